@@ -1,0 +1,145 @@
+//! Follows ACP tool calls, which arrive in pieces, and reports each once it says what it does.
+
+use std::path::Path;
+
+use super::wire::{ToolCall, ToolContent};
+use crate::{
+    agent::{Output, content_text, pretty},
+    model::{Action, CallId, EventBody, FileDiff, FileStatus, Stream, ToolResult, ToolStatus},
+};
+
+struct Open {
+    call: ToolCall,
+    /// What it was announced as.
+    action: Option<Action>,
+    asked: bool,
+    /// Agents repeat all the output so far with each update.
+    output: String,
+}
+
+#[derive(Default)]
+pub struct Calls(Vec<Open>);
+
+impl Calls {
+    pub fn update(&mut self, update: ToolCall, cwd: &Path, out: &mut Output) {
+        let (index, output) = (self.index_of(&update), update.content.as_deref().map(text));
+        let open = &mut self.0[index];
+        open.merge(update);
+        let status = match open.call.status.as_deref() {
+            Some("completed") => ToolStatus::Ok,
+            Some("failed") => ToolStatus::Failed,
+            status => {
+                // An edit has no diff yet, and some agents call it "in progress" before they ask.
+                if status == Some("in_progress") && open.call.kind.as_deref() != Some("edit") {
+                    open.announce(cwd, out);
+                    let more = output.as_deref().and_then(|all| all.strip_prefix(&open.output));
+                    if let Some(more) = more.filter(|more| !more.is_empty()) {
+                        out.delta(Stream::Output(open.call.tool_call_id.clone()), more.to_owned());
+                        open.output.push_str(more);
+                    }
+                }
+                return;
+            }
+        };
+        self.0.remove(index).finish(status, output, cwd, out);
+    }
+
+    /// The call and the action that a permission request is about.
+    pub fn asked(&mut self, mut request: ToolCall, cwd: &Path, out: &mut Output) -> (CallId, Action) {
+        // Some agents give the request an id of its own; it then means their latest call of that kind.
+        if !self.0.iter().any(|open| open.call.tool_call_id == request.tool_call_id)
+            && let Some(open) = self.0.iter().rfind(|open| !open.asked && open.call.kind == request.kind)
+        {
+            request.tool_call_id = open.call.tool_call_id.clone();
+        }
+        let index = self.index_of(&request);
+        let open = &mut self.0[index];
+        open.merge(request);
+        open.asked = true;
+        open.announce(cwd, out);
+        (open.call.tool_call_id.clone(), action(&open.call, cwd))
+    }
+
+    /// Some agents never complete a call, so the end of the turn does.
+    pub fn close_all(&mut self, cwd: &Path, out: &mut Output) {
+        self.0.drain(..).for_each(|open| open.finish(ToolStatus::Cancelled, None, cwd, out));
+    }
+
+    fn index_of(&mut self, call: &ToolCall) -> usize {
+        self.0.iter().position(|open| open.call.tool_call_id == call.tool_call_id).unwrap_or_else(|| {
+            self.0.push(Open { call: call.clone(), action: None, asked: false, output: String::new() });
+            self.0.len() - 1
+        })
+    }
+}
+
+impl Open {
+    fn merge(&mut self, update: ToolCall) {
+        let call = &mut self.call;
+        call.title = update.title.or(call.title.take());
+        call.kind = update.kind.or(call.kind.take());
+        call.status = update.status.or(call.status.take());
+        call.content = update.content.or(call.content.take());
+        call.locations = update.locations.or(call.locations.take());
+        call.raw_input = update.raw_input.or(call.raw_input.take());
+        call.raw_output = update.raw_output.or(call.raw_output.take());
+    }
+
+    fn announce(&mut self, cwd: &Path, out: &mut Output) {
+        if self.action.is_none() {
+            let action = self.action.insert(action(&self.call, cwd)).clone();
+            out.event(EventBody::ToolCall { call: self.call.tool_call_id.clone(), action });
+        }
+    }
+
+    fn finish(mut self, status: ToolStatus, output: Option<String>, cwd: &Path, out: &mut Output) {
+        self.announce(cwd, out);
+        let call = self.call.tool_call_id;
+        if let (ToolStatus::Ok, Some(Action::Edit { files })) = (status, self.action) {
+            files.into_iter().for_each(|file| out.event(EventBody::FileChange { call: call.clone(), file }));
+        }
+        let raw = self.call.raw_output.unwrap_or_default();
+        let exit_code = raw["exitCode"]
+            .as_i64()
+            .or(raw["metadata"]["exit"].as_i64())
+            .and_then(|code| code.try_into().ok());
+        let status = if exit_code.is_some_and(|code| code != 0) { ToolStatus::Failed } else { status };
+        out.event(EventBody::ToolResult(ToolResult {
+            call,
+            status,
+            output: output.unwrap_or(self.output),
+            exit_code,
+        }));
+    }
+}
+
+fn text(content: &[ToolContent]) -> String {
+    let text = |part: &ToolContent| match part {
+        ToolContent::Content { content } => Some(content_text(content)),
+        _ => None,
+    };
+    content.iter().filter_map(text).collect::<Vec<_>>().join("\n")
+}
+
+fn action(call: &ToolCall, cwd: &Path) -> Action {
+    let title = call.title.clone().unwrap_or_default();
+    let input = call.raw_input.clone().unwrap_or_default();
+    let file = |part: &ToolContent| match part {
+        ToolContent::Diff { path, old_text, new_text } => {
+            let old = old_text.as_deref().unwrap_or_default();
+            let status = if old.is_empty() { FileStatus::Added } else { FileStatus::Modified };
+            Some(FileDiff::between(cwd.join(path), status, old, new_text))
+        }
+        _ => None,
+    };
+    let files: Vec<_> = call.content.iter().flatten().filter_map(file).collect();
+    match (call.kind.as_deref(), call.locations.as_deref()) {
+        (Some("execute"), _) => {
+            Action::Command { command: input["command"].as_str().map_or(title, str::to_owned), cwd: None }
+        }
+        _ if !files.is_empty() => Action::Edit { files },
+        (Some("read"), Some([only])) => Action::Read { path: cwd.join(&only.path), pattern: None },
+        (Some("fetch"), _) => Action::Web { target: input["url"].as_str().map_or(title, str::to_owned) },
+        _ => Action::Tool { name: title, arguments: call.raw_input.as_ref().map(pretty).unwrap_or_default() },
+    }
+}

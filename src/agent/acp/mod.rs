@@ -1,0 +1,344 @@
+//! Drives any agent that speaks the Agent Client Protocol, version 1.
+
+mod calls;
+mod wire;
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use self::{
+    calls::Calls,
+    wire::{Capabilities, Initialized, Opened, PermissionOption, PermissionRequest, PromptResult, Update},
+};
+use super::{
+    AskId, Driver, Invocation, Message, NotUnderstood, Order, Output, Report, Setup, Understood, base64,
+    content_text,
+    rpc::{self, Incoming, Peer, Refusal, RequestId},
+};
+use crate::model::{
+    Answer, Catalog, EventBody, Offer, Outcome, Problem, Reason, Stream, Subject, Tuning, Usage, limits,
+};
+
+const VERSION: u32 = 1;
+const AUTH_REQUIRED: i64 = -32000;
+const NOT_FOUND: i64 = -32002;
+const PLAN_MODE: &str = "plan";
+
+enum Purpose {
+    Initialize,
+    Open,
+    Prompt,
+    Tune,
+}
+
+pub struct Acp {
+    setup: Setup,
+    peer: Peer<Purpose>,
+    capabilities: Capabilities,
+    catalog: Catalog,
+    /// Set once the session is open. Until then, updates are a replay of its history.
+    session: Option<String>,
+    /// The agent's own choices, to which switching back leads.
+    default_model: Option<String>,
+    default_mode: Option<String>,
+    waiting: Option<Message>,
+    /// ACP has only chunks, so a message ends when something else begins.
+    speaking: Option<(Stream, String)>,
+    message_id: Option<String>,
+    calls: Calls,
+    permissions: BTreeMap<AskId, (RequestId, Vec<PermissionOption>)>,
+}
+
+impl Acp {
+    pub fn new(setup: Setup) -> Self {
+        Self {
+            setup,
+            peer: Peer::default(),
+            capabilities: Capabilities::default(),
+            catalog: Catalog::default(),
+            session: None,
+            default_model: None,
+            default_mode: None,
+            waiting: None,
+            speaking: None,
+            message_id: None,
+            calls: Calls::default(),
+            permissions: BTreeMap::new(),
+        }
+    }
+
+    fn initialized(&mut self, said: Initialized, out: &mut Output) {
+        let title = &self.setup.spec.title;
+        if said.protocol_version != VERSION {
+            let detail =
+                format!("{title} speaks version {} of ACP, and Pilothouse {VERSION}.", said.protocol_version);
+            return out.report(Report::Broken(Problem::new(Reason::Ungated, detail)));
+        }
+        out.check_version(&self.setup.spec, said.agent_info.and_then(|info| info.version).as_deref());
+        self.capabilities = said.agent_capabilities;
+        if self.setup.thread.take_if(|_| !self.capabilities.load_session).is_some() {
+            out.event(EventBody::warning(format!(
+                "{title} cannot resume a conversation, so this is a new one."
+            )));
+        }
+        let mut params = json!({"cwd": self.setup.cwd, "mcpServers": []});
+        let method = self.setup.thread.as_ref().map_or("session/new", |thread| {
+            params["sessionId"] = json!(thread);
+            "session/load"
+        });
+        self.peer.request(method, params, Purpose::Open, out);
+    }
+
+    fn opened(&mut self, opened: Opened, out: &mut Output) -> Understood {
+        let session = opened.session_id.or(self.setup.thread.take()).ok_or(NotUnderstood)?;
+        out.report(Report::Thread(session.clone()));
+        self.session = Some(session);
+        self.default_mode = opened.modes.map(|modes| modes.current_mode_id).filter(|mode| mode != PLAN_MODE);
+        if let Some(models) = opened.models {
+            let offer =
+                |model: wire::Model| Offer::new(model.model_id, &model.description.unwrap_or_default());
+            self.catalog.models = models.available_models.into_iter().map(offer).collect();
+            out.report(Report::Catalog(self.catalog.clone()));
+            out.report(Report::Model(models.current_model_id.clone()));
+            self.default_model = Some(models.current_model_id);
+        }
+        let wanted = std::mem::take(&mut self.setup.tuning);
+        self.tune(wanted, out);
+        self.waiting.take().into_iter().for_each(|message| self.prompt(message, out));
+        Ok(())
+    }
+
+    fn tune(&mut self, wanted: Tuning, out: &mut Output) {
+        let before = std::mem::replace(&mut self.setup.tuning, wanted.clone());
+        let Some(session) = &self.session else { return };
+        if let Some(model) =
+            wanted.model.as_ref().or(self.default_model.as_ref()).filter(|_| wanted.model != before.model)
+        {
+            self.peer.request(
+                "session/set_model",
+                json!({"sessionId": session, "modelId": model}),
+                Purpose::Tune,
+                out,
+            );
+        }
+        if wanted.plan_mode != before.plan_mode {
+            let mode =
+                if wanted.plan_mode { PLAN_MODE } else { self.default_mode.as_deref().unwrap_or("default") };
+            self.peer.request(
+                "session/set_mode",
+                json!({"sessionId": session, "modeId": mode}),
+                Purpose::Tune,
+                out,
+            );
+        }
+    }
+
+    fn prompt(&mut self, message: Message, out: &mut Output) {
+        let Some(session) = &self.session else {
+            self.waiting = Some(message);
+            return;
+        };
+        let mut prompt = vec![json!({"type": "text", "text": message.prompt.text})];
+        if self.capabilities.prompt_capabilities.image {
+            let image = |image: &crate::model::Image| json!({"type": "image", "mimeType": image.media_type, "data": base64(image)});
+            prompt.extend(message.images.iter().map(image));
+        } else if !message.images.is_empty() {
+            out.event(EventBody::warning(format!(
+                "{} takes no images, so it got only the text.",
+                self.setup.spec.title
+            )));
+        }
+        self.peer.request(
+            "session/prompt",
+            json!({"sessionId": session, "prompt": prompt}),
+            Purpose::Prompt,
+            out,
+        );
+        out.report(Report::TurnStarted);
+    }
+
+    fn answer(&mut self, id: &AskId, answer: &Answer, out: &mut Output) {
+        let Some((request, options)) = self.permissions.remove(id) else { return };
+        // Never an "always" option: the agent would stop asking.
+        let kind = if *answer == Answer::Allow { "allow_once" } else { "reject_once" };
+        let mut result = match options.iter().find(|option| option.kind == kind) {
+            Some(option) => json!({"outcome": {"outcome": "selected", "optionId": option.option_id}}),
+            None => json!({"outcome": {"outcome": "cancelled"}}),
+        };
+        if let Some(message) = answer.words() {
+            result["_meta"] = json!({"message": message});
+        }
+        out.lines.push(request.reply(result));
+    }
+
+    fn interrupt(&mut self, out: &mut Output) {
+        if self.waiting.take().is_some() {
+            out.report(Report::TurnEnded(Outcome::Interrupted(None)));
+        }
+        out.lines.extend(
+            self.session
+                .iter()
+                .map(|session| rpc::notification("session/cancel", json!({"sessionId": session}))),
+        );
+        for (request, _) in std::mem::take(&mut self.permissions).into_values() {
+            out.lines.push(request.reply(json!({"outcome": {"outcome": "cancelled"}})));
+        }
+    }
+
+    fn update(&mut self, update: Update, out: &mut Output) {
+        match update {
+            Update::AvailableCommandsUpdate { available_commands } => {
+                let offer = |command: Offer| Offer::new(command.name, &command.description);
+                self.catalog.commands = available_commands.into_iter().map(offer).collect();
+                out.report(Report::Catalog(self.catalog.clone()));
+            }
+            _ if self.session.is_none() => {}
+            Update::AgentMessageChunk { content, message_id } => {
+                if message_id != self.message_id {
+                    self.finish_speaking(out);
+                    self.message_id = message_id;
+                }
+                self.speak(Stream::Message, content_text(&content), out);
+            }
+            Update::AgentThoughtChunk { content } => {
+                self.speak(Stream::Reasoning, content_text(&content), out)
+            }
+            Update::ToolCall(call) => {
+                self.finish_speaking(out);
+                self.calls.update(call, &self.setup.cwd, out);
+            }
+            Update::Plan { entries } => {
+                self.finish_speaking(out);
+                out.event(EventBody::Plan { text: String::new(), steps: entries });
+            }
+            Update::CurrentModeUpdate { current_mode_id } => {
+                self.setup.tuning.plan_mode = current_mode_id == PLAN_MODE;
+                out.report(Report::PlanMode(self.setup.tuning.plan_mode));
+            }
+            Update::UsageUpdate { used, size } => {
+                out.event(EventBody::Usage(Usage {
+                    context_used: Some(used),
+                    context_size: Some(size),
+                    ..Usage::default()
+                }));
+            }
+            Update::UserMessageChunk => {}
+        }
+    }
+
+    fn speak(&mut self, stream: Stream, chunk: String, out: &mut Output) {
+        // An endless message is stored in parts, so that it cannot fill the memory.
+        if self
+            .speaking
+            .as_ref()
+            .is_some_and(|(current, said)| *current != stream || said.len() > limits::TEXT / 2)
+        {
+            self.finish_speaking(out);
+        }
+        self.speaking.get_or_insert((stream.clone(), String::new())).1.push_str(&chunk);
+        out.delta(stream, chunk);
+    }
+
+    fn finish_speaking(&mut self, out: &mut Output) {
+        match self.speaking.take().map(|(stream, said)| (stream, said.trim().to_owned())) {
+            Some((Stream::Reasoning, text)) if !text.is_empty() => out.event(EventBody::Reasoning { text }),
+            Some((_, text)) if !text.is_empty() => out.event(EventBody::Message { text }),
+            _ => {}
+        }
+    }
+
+    fn turn_ended(&mut self, result: Result<Value, Refusal>, out: &mut Output) {
+        self.finish_speaking(out);
+        self.calls.close_all(&self.setup.cwd, out);
+        let stop_reason = result.map(|result| {
+            PromptResult::deserialize(result).map(|result| result.stop_reason).unwrap_or_default()
+        });
+        out.report(Report::TurnEnded(match stop_reason.as_deref() {
+            Ok("end_turn") => Outcome::Done,
+            Ok("cancelled") => Outcome::Interrupted(None),
+            Ok(other) => {
+                Outcome::Failed(Problem::new(Reason::Agent, format!("The agent stopped early: {other:?}.")))
+            }
+            Err(refusal) => Outcome::Failed(problem(refusal)),
+        }));
+    }
+}
+
+impl Driver for Acp {
+    fn start(&mut self, out: &mut Output) -> Invocation {
+        // No `fs` and no `terminal`: serving them would act in the daemon, on the agent's behalf.
+        let params = json!({
+            "protocolVersion": VERSION,
+            "clientCapabilities": {"fs": {"readTextFile": false, "writeTextFile": false}, "terminal": false},
+            "clientInfo": {"name": "pilothouse", "version": env!("CARGO_PKG_VERSION")},
+        });
+        self.peer.request("initialize", params, Purpose::Initialize, out);
+        Invocation::default()
+    }
+
+    fn order(&mut self, order: Order, out: &mut Output) {
+        match order {
+            Order::Prompt(message) => self.prompt(message, out),
+            Order::Steer(message) => out.report(Report::SteerMissed(message.prompt)),
+            Order::Answer(id, answer) => self.answer(&id, &answer, out),
+            Order::Tune(tuning) => self.tune(tuning, out),
+            Order::Interrupt => self.interrupt(out),
+        }
+    }
+
+    fn parse(&mut self, line: &str, out: &mut Output) -> Understood {
+        match self.peer.receive(line)? {
+            Incoming::Notification { method, params } if method == "session/update" => {
+                self.update(Update::deserialize(&params["update"])?, out);
+            }
+            Incoming::Notification { .. } => return Err(NotUnderstood),
+            Incoming::Request { id, method, params } if method == "session/request_permission" => {
+                let request = PermissionRequest::deserialize(params)
+                    .inspect_err(|_| out.lines.push(id.unsupported()))?;
+                self.finish_speaking(out);
+                let (call, action) = self.calls.asked(request.tool_call, &self.setup.cwd, out);
+                out.report(Report::Ask { id: id.ask(), call: Some(call), subject: Subject::Action(action) });
+                self.permissions.insert(id.ask(), (id, request.options));
+            }
+            Incoming::Request { id, .. } => out.lines.push(id.unsupported()),
+            Incoming::Response(Purpose::Prompt, result) => self.turn_ended(result, out),
+            Incoming::Response(Purpose::Initialize, Ok(result)) => {
+                self.initialized(Initialized::deserialize(result)?, out)
+            }
+            Incoming::Response(Purpose::Open, Ok(result)) => {
+                self.opened(Option::<Opened>::deserialize(result)?.unwrap_or_default(), out)?;
+            }
+            Incoming::Response(Purpose::Initialize | Purpose::Open, Err(refusal)) => {
+                out.report(Report::Broken(problem(&refusal)))
+            }
+            Incoming::Response(Purpose::Tune, Ok(_)) => {
+                let model = self.setup.tuning.model.clone().or(self.default_model.clone());
+                out.reports.extend(model.map(Report::Model));
+            }
+            Incoming::Response(Purpose::Tune, Err(refusal)) => {
+                let title = &self.setup.spec.title;
+                out.event(EventBody::warning(format!(
+                    "{title} did not switch its model or mode: {}",
+                    refusal.message
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    fn hang_up(&mut self, out: &mut Output) {
+        self.finish_speaking(out);
+    }
+}
+
+fn problem(refusal: &Refusal) -> Problem {
+    let reason = match refusal.code {
+        AUTH_REQUIRED => Reason::Auth,
+        NOT_FOUND => Reason::ThreadLost,
+        status @ 400..600 => Reason::of_http_status(status.try_into().ok()),
+        _ => Reason::Agent,
+    };
+    Problem::new(reason, &refusal.message)
+}

@@ -1,0 +1,130 @@
+//! Brings each of Claude Code's tool calls to a decision.
+//!
+//! A call is decided in the PreToolUse callback, which no setting or hook of a repository can
+//! outvote. Another hook can still rewrite it afterwards, so an allowed call is sent on to
+//! `can_use_tool`, which shows the final input, and passes there only if it is unchanged.
+
+use std::collections::HashMap;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{
+    tools::{self, TodoChange},
+    wire::{ControlRequest, ToolCall},
+};
+use crate::{
+    agent::{AskId, NotUnderstood, Output, Report, Setup, Understood, denial},
+    model::{Answer, CallId, Subject},
+};
+
+/// Two weeks, within the 24 days that a JavaScript timer can hold. Past it, the call is blocked.
+const CALLBACK_TIMEOUT_SECONDS: u32 = 14 * 24 * 3600;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Callback,
+    Permission,
+}
+
+struct Pending {
+    stage: Stage,
+    call: ToolCall,
+    subject: Subject,
+}
+
+#[derive(Default)]
+pub struct Gate {
+    pending: HashMap<AskId, Pending>,
+    /// What the callback let through, until its result comes.
+    allowed: HashMap<CallId, ToolCall>,
+}
+
+impl Gate {
+    pub fn hooks() -> Value {
+        json!({"PreToolUse": [{"hookCallbackIds": ["gate"], "timeout": CALLBACK_TIMEOUT_SECONDS, "onFailure": "block"}]})
+    }
+
+    pub fn request(&mut self, id: AskId, request: &Value, setup: &Setup, out: &mut Output) -> Understood {
+        let (stage, mut call) = match ControlRequest::deserialize(request) {
+            Ok(ControlRequest::HookCallback { input }) => (Stage::Callback, input),
+            Ok(ControlRequest::CanUseTool(call)) => (Stage::Permission, call),
+            Err(_) => {
+                let refusal = json!({"subtype": "error", "request_id": id.0, "error": "Unsupported request"});
+                out.lines.push(json!({"type": "control_response", "response": refusal}));
+                return Err(NotUnderstood);
+            }
+        };
+        let earlier = call.tool_use_id.as_ref().and_then(|id| self.allowed.remove(id));
+        call.cwd = call.cwd.or_else(|| earlier.as_ref()?.cwd.clone());
+        let cwd = call.cwd.as_ref().unwrap_or(&setup.cwd);
+        let subject = tools::subject(&call.tool_name, &call.input, cwd);
+
+        let unchanged =
+            earlier.is_some_and(|earlier| tools::subject(&earlier.tool_name, &earlier.input, cwd) == subject);
+        let bookkeeping = setup.spec.unasked_tools.contains(&call.tool_name)
+            || TodoChange::of(&call.tool_name, &call.input).is_some();
+        // A question or a plan can only be answered at the second stage.
+        let for_a_person = !matches!(subject, Subject::Action(_));
+        match stage {
+            Stage::Callback if bookkeeping || for_a_person => respond(&id, json!({}), out),
+            Stage::Permission if bookkeeping || unchanged => respond(&id, json!({"behavior": "allow"}), out),
+            _ => {
+                out.report(Report::Ask {
+                    id: id.clone(),
+                    call: call.tool_use_id.clone(),
+                    subject: subject.clone(),
+                });
+                self.pending.insert(id, Pending { stage, call, subject });
+            }
+        }
+        Ok(())
+    }
+
+    pub fn answer(&mut self, id: &AskId, answer: Answer, out: &mut Output) {
+        let Some(Pending { stage, mut call, subject }) = self.pending.remove(id) else { return };
+        let decision = |decision, reason: String| {
+            json!({"hookSpecificOutput": {
+                "hookEventName": "PreToolUse", "permissionDecision": decision, "permissionDecisionReason": reason,
+            }})
+        };
+        let response = match (stage, answer, subject) {
+            (Stage::Callback, Answer::Allow, subject) => {
+                self.allowed.extend(call.tool_use_id.clone().map(|id| (id, call)));
+                // Without an opinion, a read does not set off the user's PermissionRequest hooks.
+                match subject {
+                    Subject::Action(action) if action.must_be_gated() => {
+                        decision("ask", "Allowed in Pilothouse".into())
+                    }
+                    _ => json!({}),
+                }
+            }
+            (Stage::Callback, refusal, _) => decision("deny", denial(refusal.words().as_deref())),
+            (Stage::Permission, Answer::Allow, _) => json!({"behavior": "allow", "updatedInput": call.input}),
+            (Stage::Permission, Answer::Replies(replies), Subject::Questions(questions)) => {
+                call.input["answers"] =
+                    questions.into_iter().map(|asked| asked.question).zip(replies).collect();
+                json!({"behavior": "allow", "updatedInput": call.input})
+            }
+            (Stage::Permission, refusal, _) => {
+                json!({"behavior": "deny", "message": denial(refusal.words().as_deref())})
+            }
+        };
+        respond(id, response, out);
+    }
+
+    pub fn withdraw(&mut self, id: AskId, out: &mut Output) {
+        if self.pending.remove(&id).is_some() {
+            out.report(Report::Withdrawn(id));
+        }
+    }
+
+    pub fn call_ended(&mut self, call: &CallId) {
+        self.allowed.remove(call);
+    }
+}
+
+fn respond(id: &AskId, response: Value, out: &mut Output) {
+    let response = json!({"subtype": "success", "request_id": id.0, "response": response});
+    out.lines.push(json!({"type": "control_response", "response": response}));
+}

@@ -1,0 +1,331 @@
+//! Drives Claude Code over bidirectional stream-json: its launch, its turns and its settings.
+
+mod conversation;
+mod gate;
+mod tools;
+mod wire;
+
+use serde_json::{Value, json};
+
+use self::{
+    conversation::Conversation,
+    gate::Gate,
+    wire::{Content, ControlResponse, Initialized, Line, System, TurnResult},
+};
+use super::{AskId, Driver, Invocation, Message, Order, Output, Report, Setup, Understood, base64};
+use crate::model::{Catalog, EventBody, Offer, Outcome, Problem, Reason, Stream, Tuning, Usage};
+
+const INITIALIZE: &str = "initialize";
+
+pub struct Claude {
+    setup: Setup,
+    gate: Gate,
+    conversation: Conversation,
+    catalog: Catalog,
+    model: Option<String>,
+    context_used: Option<u64>,
+    controls_sent: u32,
+    turn: Option<Turn>,
+    /// Once Claude Code reports its state, a turn lasts until it is idle, since sub-agents work on
+    /// after a `result`.
+    reports_state: bool,
+    /// Messages written that it has not yet confirmed; none until it has confirmed a first one.
+    /// An `idle` that crosses one on the wire does not end the turn.
+    unconfirmed: Option<u32>,
+}
+
+#[derive(Default)]
+struct Turn {
+    outcome: Option<Outcome>,
+    /// Claude Code's own name for the kind of request failure.
+    api_error: Option<String>,
+}
+
+impl Claude {
+    pub fn new(setup: Setup) -> Self {
+        Self {
+            setup,
+            gate: Gate::default(),
+            conversation: Conversation::default(),
+            catalog: Catalog::default(),
+            model: None,
+            context_used: None,
+            controls_sent: 0,
+            turn: None,
+            reports_state: false,
+            unconfirmed: None,
+        }
+    }
+
+    fn control(&mut self, request: Value, out: &mut Output) {
+        self.controls_sent += 1;
+        out.lines.push(json!({"type": "control_request", "request_id": self.controls_sent.to_string(), "request": request}));
+    }
+
+    fn send(&mut self, message: &Message, out: &mut Output) {
+        let image = |image: &crate::model::Image| json!({"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": base64(image)}});
+        let text = &message.prompt.text;
+        let content: Value = match message.images.as_slice() {
+            [] => json!(text),
+            images => images.iter().map(image).chain([json!({"type": "text", "text": text})]).collect(),
+        };
+        // Only a message with a uuid is confirmed.
+        let uuid = uuid::Uuid::new_v4().to_string();
+        out.lines
+            .push(json!({"type": "user", "uuid": uuid, "message": {"role": "user", "content": content}}));
+        self.unconfirmed = self.unconfirmed.map(|count| count + 1);
+    }
+
+    fn tune(&mut self, wanted: Tuning, out: &mut Output) {
+        if wanted.model != self.setup.tuning.model {
+            self.control(
+                json!({"subtype": "set_model", "model": wanted.model.as_deref().unwrap_or("default")}),
+                out,
+            );
+        }
+        if wanted.plan_mode != self.setup.tuning.plan_mode {
+            self.control(json!({"subtype": "set_permission_mode", "mode": mode_name(&wanted)}), out);
+        }
+        self.setup.tuning = wanted;
+    }
+
+    fn control_response(&mut self, response: ControlResponse, out: &mut Output) -> Understood {
+        match (response.request_id.as_str(), response.error) {
+            (INITIALIZE, Some(error)) => {
+                let detail = format!("Claude Code would not send its tool calls for approval: {error}");
+                out.report(Report::Broken(Problem::new(Reason::Ungated, detail)));
+            }
+            (INITIALIZE, None) => self.initialized(serde_json::from_value(response.response)?, out),
+            (_, Some(error)) => {
+                out.event(EventBody::warning(format!("Claude Code refused a change: {error}")))
+            }
+            (_, None) => self.set_model(response.response["model"].as_str().map(str::to_owned), out),
+        }
+        Ok(())
+    }
+
+    fn initialized(&mut self, said: Initialized, out: &mut Output) {
+        out.check_version(&self.setup.spec, said.claude_code_version.as_deref());
+        if !said.hook_on_failure_supported {
+            out.event(EventBody::warning(
+                "This Claude Code does not promise to block a call whose approval fails or times out. Upgrade it.",
+            ));
+        }
+        if let Some(mode) =
+            said.current_permission_mode.filter(|mode| !matches!(mode.as_str(), "default" | "plan"))
+        {
+            out.event(EventBody::warning(format!(
+                "Claude Code runs in permission mode {mode}, though another was asked for. It may act without asking."
+            )));
+        }
+        self.catalog.models =
+            said.models.iter().map(|model| Offer::new(&model.value, &model.description)).collect();
+        self.set_commands(&said.commands, out);
+    }
+
+    fn set_commands(&mut self, commands: &[Offer], out: &mut Output) {
+        let public = commands.iter().filter(|command| !command.name.starts_with('_'));
+        self.catalog.commands =
+            public.map(|command| Offer::new(&command.name, &command.description)).collect();
+        out.report(Report::Catalog(self.catalog.clone()));
+    }
+
+    fn set_model(&mut self, model: Option<String>, out: &mut Output) {
+        if let Some(model) = model.filter(|model| self.model.as_ref() != Some(model)) {
+            self.model = Some(model.clone());
+            out.report(Report::Model(model));
+        }
+    }
+
+    fn set_mode(&mut self, mode: Option<String>, out: &mut Output) {
+        if let Some(plan_mode) =
+            mode.map(|mode| mode == "plan").filter(|&on| on != self.setup.tuning.plan_mode)
+        {
+            self.setup.tuning.plan_mode = plan_mode;
+            out.report(Report::PlanMode(plan_mode));
+        }
+    }
+
+    fn system(&mut self, system: System, out: &mut Output) {
+        match system {
+            System::Init { session_id, model, permission_mode, mcp_servers } => {
+                self.turn.get_or_insert_default();
+                out.report(Report::TurnStarted);
+                out.report(Report::Thread(session_id));
+                self.set_model(model, out);
+                self.set_mode(permission_mode, out);
+                for server in mcp_servers.into_iter().filter(|server| server.status == "failed") {
+                    out.event(EventBody::warning(format!("The MCP server {} did not start.", server.name)));
+                }
+            }
+            System::Status { permission_mode } => self.set_mode(permission_mode, out),
+            System::SessionStateChanged { state } => {
+                self.reports_state = true;
+                if state == "idle" && self.unconfirmed.unwrap_or(0) == 0 {
+                    self.end_turn(out);
+                }
+            }
+            System::ApiRetry { attempt, max_retries, retry_delay_ms, error_status } => {
+                let fault =
+                    error_status.map_or("No answer from the model".into(), |status| format!("HTTP {status}"));
+                let text =
+                    format!("{fault}; retry {attempt} of {max_retries} in {:.0}s", retry_delay_ms / 1000.0);
+                out.event(EventBody::Retry { reason: Reason::of_http_status(error_status), text });
+            }
+            System::ModelFallback { fallback_model, content } => {
+                out.event(EventBody::warning(content));
+                self.set_model(Some(fallback_model), out);
+            }
+            System::Informational { content } => out.event(EventBody::info(content)),
+            System::CompactBoundary => out.event(EventBody::info("The conversation was compacted.")),
+            System::HookResponse { hook_name, outcome, stderr } if outcome.as_deref() == Some("error") => {
+                out.event(EventBody::warning(format!(
+                    "The hook {hook_name} failed: {}",
+                    stderr.unwrap_or_default()
+                )));
+            }
+            System::TaskNotification { tool_use_id: Some(call), status, summary } => {
+                self.conversation.background_ended(call, &status, summary.unwrap_or_default(), out);
+            }
+            System::CommandsChanged { commands } => self.set_commands(&commands, out),
+            System::HookResponse { .. } | System::TaskNotification { .. } | System::ThinkingTokens => {}
+        }
+    }
+
+    fn result(&mut self, result: TurnResult, out: &mut Output) {
+        let usage = self.usage(&result);
+        if usage.input_tokens > 0 || usage.output_tokens > 0 {
+            out.event(EventBody::Usage(usage));
+        }
+        let failed_to_start = result.startup_failure_reason.is_some();
+        let turn = self.turn.get_or_insert_default();
+        turn.outcome = Some(outcome(result, turn.api_error.take().as_deref()));
+        if !self.reports_state || failed_to_start {
+            self.end_turn(out);
+        }
+    }
+
+    fn usage(&self, result: &TurnResult) -> Usage {
+        let mut usage = Usage { context_used: self.context_used, ..Usage::default() };
+        let by_model = result.model_usage_since_last_result.as_ref();
+        for tokens in
+            by_model.map_or_else(|| Vec::from_iter(&result.usage), |models| models.values().collect())
+        {
+            usage.add(Usage {
+                input_tokens: tokens.all_input(),
+                cached_tokens: tokens.cache_read_input_tokens.unwrap_or(0),
+                output_tokens: tokens.output_tokens,
+                cost_usd: tokens.cost_usd,
+                ..Usage::default()
+            });
+        }
+        usage.context_size =
+            by_model.zip(self.model.as_ref()).and_then(|(models, own)| models.get(own)?.context_window);
+        usage
+    }
+
+    fn end_turn(&mut self, out: &mut Output) {
+        if let Some(turn) = self.turn.take() {
+            out.report(Report::TurnEnded(turn.outcome.unwrap_or(Outcome::Done)));
+        }
+    }
+}
+
+impl Driver for Claude {
+    fn start(&mut self, out: &mut Output) -> Invocation {
+        let Setup { cwd, workspace, trusted, instructions, thread, tuning, .. } = &self.setup;
+        let mut request = json!({"subtype": INITIALIZE, "hooks": Gate::hooks()});
+        if let Some(instructions) = instructions {
+            request["appendSystemPrompt"] = json!(instructions);
+        }
+        out.lines.push(json!({"type": "control_request", "request_id": INITIALIZE, "request": request}));
+
+        let mut call =
+            Invocation { args: vec![format!("--permission-mode={}", mode_name(tuning))], env: Vec::new() };
+        call.args.extend(thread.iter().map(|thread| format!("--resume={thread}")));
+        call.args.extend(tuning.model.iter().map(|model| format!("--model={model}")));
+        if !trusted {
+            // This drops the repository's CLAUDE.md with its settings. Added folders bring back only the former.
+            call.args.push("--setting-sources=user".to_owned());
+            let folders = cwd.ancestors().take_while(|folder| folder.starts_with(workspace));
+            call.args.extend(folders.map(|folder| format!("--add-dir={}", folder.display())));
+            call.env.push(("CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD", "1"));
+        }
+        call
+    }
+
+    fn order(&mut self, order: Order, out: &mut Output) {
+        match order {
+            Order::Steer(message) if self.turn.is_none() => out.report(Report::SteerMissed(message.prompt)),
+            Order::Prompt(message) | Order::Steer(message) => {
+                self.turn.get_or_insert_default();
+                self.send(&message, out);
+            }
+            Order::Answer(id, answer) => self.gate.answer(&id, answer, out),
+            Order::Tune(tuning) => self.tune(tuning, out),
+            Order::Interrupt => self.control(json!({"subtype": "interrupt", "cancel_queued": true}), out),
+        }
+    }
+
+    fn parse(&mut self, line: &str, out: &mut Output) -> Understood {
+        match serde_json::from_str(line)? {
+            // The `result` that follows says the same.
+            Line::Assistant(said) if said.error.is_some() && said.parent_tool_use_id.is_none() => {
+                self.turn.iter_mut().for_each(|turn| turn.api_error.clone_from(&said.error));
+            }
+            Line::Assistant(said) => {
+                let (parent, content): (_, Content) =
+                    (said.parent_tool_use_id.as_ref(), said.message.content);
+                let used = said.message.usage.map(|tokens| tokens.all_input());
+                self.context_used = used.filter(|&used| used > 0 && parent.is_none()).or(self.context_used);
+                self.conversation.assistant(content, parent, &self.setup.cwd, out)?;
+            }
+            Line::User(user) => {
+                self.conversation.user(user, out).iter().for_each(|call| self.gate.call_ended(call))
+            }
+            Line::StreamEvent { event, parent_tool_use_id: None } => {
+                event.delta.thinking.into_iter().for_each(|text| out.delta(Stream::Reasoning, text));
+                event.delta.text.into_iter().for_each(|text| out.delta(Stream::Message, text));
+            }
+            Line::System(system) => self.system(system, out),
+            Line::Result(result) => self.result(result, out),
+            Line::ControlRequest { request_id, request } => {
+                self.gate.request(AskId(request_id), &request, &self.setup, out)?;
+            }
+            Line::ControlResponse { response } => self.control_response(response, out)?,
+            Line::ControlCancelRequest { request_id } => self.gate.withdraw(AskId(request_id), out),
+            Line::CommandLifecycle { state } if state == "queued" => {
+                self.unconfirmed = Some(self.unconfirmed.unwrap_or(0).saturating_sub(1));
+            }
+            Line::ConversationReset => out.event(EventBody::info("The agent began a new conversation.")),
+            Line::StreamEvent { .. } | Line::CommandLifecycle { .. } | Line::ToolProgress => {}
+        }
+        Ok(())
+    }
+}
+
+fn mode_name(tuning: &Tuning) -> &'static str {
+    if tuning.plan_mode { "plan" } else { "default" }
+}
+
+/// A failed request still has the subtype `success`, so only `is_error` is believed.
+fn outcome(result: TurnResult, api_error: Option<&str>) -> Outcome {
+    let ending = result.terminal_reason.unwrap_or_default();
+    if ending.starts_with("aborted") {
+        return Outcome::Interrupted(None);
+    } else if !result.is_error {
+        return Outcome::Done;
+    }
+    let detail = result.result.filter(|text| !text.is_empty()).unwrap_or_else(|| result.errors.join("; "));
+    let reason = match api_error {
+        _ if result.startup_failure_reason.as_deref() == Some("resume_target_not_found") => {
+            Reason::ThreadLost
+        }
+        Some("authentication_failed") => Reason::Auth,
+        Some("rate_limit") => Reason::RateLimit,
+        Some(_) => Reason::of_http_status(result.api_error_status),
+        None if ending == "api_error" => Reason::of_http_status(result.api_error_status),
+        None => Reason::Agent,
+    };
+    Outcome::Failed(Problem::new(reason, detail))
+}

@@ -1,0 +1,134 @@
+//! Brings Codex's requests to a decision, and words the answers.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde_json::{Map, Value, json};
+
+use super::{
+    items::{Items, command_action},
+    wire::{Field, ServerRequest},
+};
+use crate::{
+    agent::{AskId, NotUnderstood, Output, Report, Understood, pretty, rpc::RequestId},
+    model::{Action, Answer, Choice, Question, Subject},
+};
+
+/// The shape in which an answer is expected.
+enum Expects {
+    Decision,
+    Grant(Value),
+    Replies { ids: Vec<String> },
+    Form(BTreeMap<String, Field>),
+}
+
+pub struct Pending {
+    id: RequestId,
+    pub thread: String,
+    expects: Expects,
+}
+
+#[derive(Default)]
+pub struct Gate(HashMap<AskId, Pending>);
+
+impl Gate {
+    pub fn request(
+        &mut self,
+        id: RequestId,
+        method: &str,
+        params: Value,
+        items: &Items,
+        out: &mut Output,
+    ) -> Understood {
+        let plain = Subject::Action(Action::Tool { name: method.to_owned(), arguments: pretty(&params) });
+        let Ok(request) = serde_json::from_value(json!({"method": method, "params": params})) else {
+            out.lines.push(id.unsupported());
+            return Err(NotUnderstood);
+        };
+        let (thread, call, subject, expects) = match request {
+            ServerRequest::Command { thread_id, item_id, command, cwd } => {
+                let action = command.map(|command| command_action(&command, cwd));
+                (thread_id, Some(item_id), action.map_or(plain, Subject::Action), Expects::Decision)
+            }
+            ServerRequest::FileChange { thread_id, item_id } => {
+                let subject = items.action(&item_id).cloned().map_or(plain, Subject::Action);
+                (thread_id, Some(item_id), subject, Expects::Decision)
+            }
+            ServerRequest::Permissions { thread_id, permissions } => {
+                (thread_id, None, plain, Expects::Grant(permissions))
+            }
+            ServerRequest::UserInput { thread_id, questions } => {
+                let (ids, questions) = questions
+                    .into_iter()
+                    .map(|asked| {
+                        (
+                            asked.id,
+                            Question { question: asked.question, options: asked.options.unwrap_or_default() },
+                        )
+                    })
+                    .unzip();
+                (thread_id, None, Subject::Questions(questions), Expects::Replies { ids })
+            }
+            ServerRequest::Elicitation { thread_id, server_name, message, meta, requested_schema } => {
+                let fields = requested_schema.map(|form| form.properties).unwrap_or_default();
+                let (call, subject) = match meta
+                    .filter(|meta| meta.codex_approval_kind.as_deref() == Some("mcp_tool_call"))
+                {
+                    Some(meta) => {
+                        let tool = meta.tool_name.unwrap_or(message);
+                        let action =
+                            Action::Mcp { server: server_name, tool, arguments: pretty(&meta.tool_params) };
+                        (items.call_doing(&action), Subject::Action(action))
+                    }
+                    None if fields.is_empty() => (None, plain),
+                    None => (None, form_questions(&format!("{server_name} asks: {message}"), &fields)),
+                };
+                (thread_id, call, subject, Expects::Form(fields))
+            }
+        };
+        out.report(Report::Ask { id: id.ask(), call, subject });
+        self.0.insert(id.ask(), Pending { id, thread, expects });
+        Ok(())
+    }
+
+    pub fn take(&mut self, id: &AskId) -> Option<Pending> {
+        self.0.remove(id)
+    }
+}
+
+impl Pending {
+    pub fn reply(self, answer: Answer) -> Value {
+        let (accepted, replies) = match answer {
+            Answer::Allow => (true, Vec::new()),
+            Answer::Replies(replies) => (true, replies),
+            Answer::Deny { .. } => (false, Vec::new()),
+        };
+        self.id.reply(match self.expects {
+            Expects::Decision => json!({"decision": if accepted { "accept" } else { "decline" }}),
+            Expects::Grant(asked) => json!({"permissions": if accepted { asked } else { json!({}) }, "scope": "turn"}),
+            Expects::Replies { ids } => {
+                let answers = ids.into_iter().zip(replies).map(|(id, reply)| (id, json!({"answers": [reply]})));
+                json!({"answers": Map::from_iter(answers)})
+            }
+            Expects::Form(fields) if accepted => {
+                let typed = |((name, field), reply): ((String, Field), String)| match field.kind.as_deref() {
+                    None | Some("string") => (name, Value::String(reply)),
+                    Some(_) => (name, serde_json::from_str(&reply).unwrap_or(Value::String(reply))),
+                };
+                json!({"action": "accept", "content": Map::from_iter(fields.into_iter().zip(replies).map(typed))})
+            }
+            Expects::Form(_) => json!({"action": "decline"}),
+        })
+    }
+}
+
+fn form_questions(message: &str, fields: &BTreeMap<String, Field>) -> Subject {
+    let question = |(name, field): (&String, &Field)| {
+        let labels = match field.kind.as_deref() {
+            Some("boolean") => vec!["true".to_owned(), "false".to_owned()],
+            _ => field.values.clone(),
+        };
+        let options = labels.into_iter().map(|label| Choice { label, description: String::new() }).collect();
+        Question { question: format!("{message} ({name})"), options }
+    };
+    Subject::Questions(fields.iter().map(question).collect())
+}

@@ -1,0 +1,373 @@
+//! Drives Codex over `app-server`: its turns, and what it reports while they run.
+
+mod gate;
+mod handshake;
+mod items;
+mod wire;
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde_json::{Value, json};
+
+use self::{
+    gate::Gate,
+    handshake::Step,
+    items::{Items, Source},
+    wire::{Notification, TokenUsage},
+};
+use super::{
+    AskId, Driver, Invocation, Message, NotUnderstood, Order, Output, Report, Setup, Understood, base64,
+    denial,
+    rpc::{Incoming, Peer},
+};
+use crate::model::{Answer, Catalog, EventBody, Offer, Outcome, Problem, Prompt, Reason, Stream, Usage};
+
+/// Codex's own interface has these; over app-server, the driver carries them out.
+const COMPACT: &str = "compact";
+const CLEAR: &str = "clear";
+
+enum Purpose {
+    Handshake(Step),
+    StartTurn,
+    Steer(Prompt),
+    /// Nothing depends on the response.
+    Aside,
+}
+
+struct Thread {
+    id: String,
+    model: String,
+    reasoning_effort: Option<String>,
+}
+
+/// What waits for the thread to open.
+enum Waiting {
+    Prompt(Message),
+    Clear,
+}
+
+pub struct Codex {
+    setup: Setup,
+    peer: Peer<Purpose>,
+    gate: Gate,
+    items: Items,
+    catalog: Catalog,
+    /// Settings laid over the user's for our threads.
+    overrides: Value,
+    default_model: Option<String>,
+    thread: Option<Thread>,
+    waiting: Option<Waiting>,
+    /// Steering that came before the turn had an id.
+    early_steers: Option<Vec<Message>>,
+    /// The running turn of each thread, those of sub-agents included.
+    turns: BTreeMap<String, String>,
+    /// How the main turn ended, while sub-agents still work.
+    outcome: Option<Outcome>,
+    /// Codex repeats a usage report at times; the total tells a repeat from a new one.
+    token_totals: HashMap<String, u64>,
+}
+
+impl Codex {
+    pub fn new(setup: Setup) -> Self {
+        let commands = vec![
+            Offer::new(COMPACT, "Summarise the conversation to free up context"),
+            Offer::new(CLEAR, "Begin a new conversation"),
+        ];
+        Self {
+            setup,
+            peer: Peer::default(),
+            gate: Gate::default(),
+            items: Items::default(),
+            catalog: Catalog { commands, models: Vec::new() },
+            overrides: Value::Null,
+            default_model: None,
+            thread: None,
+            waiting: None,
+            early_steers: None,
+            turns: BTreeMap::new(),
+            outcome: None,
+            token_totals: HashMap::new(),
+        }
+    }
+
+    fn source<'a>(&self, thread: &'a str) -> Source<'a> {
+        if self.thread.as_ref().is_none_or(|main| main.id == thread) {
+            Source::Main
+        } else {
+            Source::Subagent(thread)
+        }
+    }
+
+    fn thread_opened(&mut self, out: &mut Output) {
+        match self.waiting.take() {
+            Some(Waiting::Prompt(message)) => self.prompt(message, out),
+            Some(Waiting::Clear) => {
+                out.report(Report::ThreadCleared);
+                out.event(EventBody::info("The agent began a new conversation."));
+                self.flush_steers(out);
+                out.report(Report::TurnEnded(Outcome::Done));
+            }
+            None => {}
+        }
+    }
+
+    fn prompt(&mut self, message: Message, out: &mut Output) {
+        self.early_steers.get_or_insert_default();
+        let input = self.input(&message);
+        let Some(thread) = &mut self.thread else {
+            self.waiting = Some(Waiting::Prompt(message));
+            return;
+        };
+        match message.prompt.text.trim().strip_prefix('/') {
+            Some(COMPACT) => self.peer.request(
+                "thread/compact/start",
+                json!({"threadId": thread.id}),
+                Purpose::StartTurn,
+                out,
+            ),
+            Some(CLEAR) => {
+                self.waiting = Some(Waiting::Clear);
+                self.open_thread(None, out);
+            }
+            _ => {
+                let tuning = &self.setup.tuning;
+                if let Some(model) = tuning
+                    .model
+                    .as_ref()
+                    .or(self.default_model.as_ref())
+                    .filter(|model| **model != thread.model)
+                {
+                    thread.model.clone_from(model);
+                    out.report(Report::Model(model.clone()));
+                }
+                // A thread remembers its mode, so the mode is named on every turn.
+                let mode = json!({
+                    "mode": if tuning.plan_mode { "plan" } else { "default" },
+                    "settings": {"model": thread.model, "reasoning_effort": thread.reasoning_effort, "developer_instructions": null},
+                });
+                let params = json!({"threadId": thread.id, "input": input, "collaborationMode": mode});
+                self.peer.request("turn/start", params, Purpose::StartTurn, out);
+            }
+        }
+    }
+
+    fn input(&self, message: &Message) -> Value {
+        let text = &*message.prompt.text;
+        // Skills are offered as `/name`, like every agent's commands, but Codex knows them as `$name`.
+        let is_skill = |rest: &&str| {
+            self.catalog.commands.iter().any(|skill| rest.split_whitespace().next() == Some(&skill.name))
+        };
+        let text = text
+            .strip_prefix('/')
+            .filter(is_skill)
+            .map_or_else(|| text.to_owned(), |rest| format!("${rest}"));
+        let images = message.images.iter().map(|image| {
+            json!({"type": "image", "url": format!("data:{};base64,{}", image.media_type, base64(image))})
+        });
+        images.chain([json!({"type": "text", "text": text})]).collect()
+    }
+
+    fn steer(&mut self, message: Message, out: &mut Output) {
+        if let Some(early) = &mut self.early_steers {
+            return early.push(message);
+        }
+        match self.thread.as_ref().and_then(|main| self.turns.get_key_value(&main.id)) {
+            Some((thread, turn)) => {
+                let params =
+                    json!({"threadId": thread, "expectedTurnId": turn, "input": self.input(&message)});
+                self.peer.request("turn/steer", params, Purpose::Steer(message.prompt), out);
+            }
+            None => out.report(Report::SteerMissed(message.prompt)),
+        }
+    }
+
+    fn flush_steers(&mut self, out: &mut Output) {
+        self.early_steers.take().into_iter().flatten().for_each(|message| self.steer(message, out));
+    }
+
+    fn answer(&mut self, id: &AskId, answer: Answer, out: &mut Output) {
+        let Some(pending) = self.gate.take(id) else { return };
+        // A denial has no room for words, so they are steered in just ahead of it.
+        if let (Answer::Deny { message: Some(message) }, Some(turn)) =
+            (&answer, self.turns.get(&pending.thread))
+        {
+            let input = json!([{"type": "text", "text": denial(Some(message))}]);
+            let params = json!({"threadId": pending.thread, "expectedTurnId": turn, "input": input});
+            self.peer.request("turn/steer", params, Purpose::Aside, out);
+        }
+        out.lines.push(pending.reply(answer));
+    }
+
+    fn interrupt(&mut self, out: &mut Output) {
+        if self.waiting.take().is_some() {
+            out.report(Report::TurnEnded(Outcome::Interrupted(None)));
+        }
+        for (thread, turn) in &self.turns {
+            self.peer.request(
+                "turn/interrupt",
+                json!({"threadId": thread, "turnId": turn}),
+                Purpose::Aside,
+                out,
+            );
+        }
+    }
+
+    fn notification(&mut self, notification: Notification, out: &mut Output) {
+        match notification {
+            Notification::TurnStarted { thread_id, turn } => {
+                self.turns.insert(thread_id.clone(), turn.id);
+                if self.items.parent(self.source(&thread_id), out).is_none() {
+                    self.outcome = None;
+                    out.report(Report::TurnStarted);
+                    // Not sooner: a thread that never had a turn cannot be resumed.
+                    out.report(Report::Thread(thread_id));
+                    self.flush_steers(out);
+                }
+            }
+            Notification::TurnCompleted { thread_id, turn } => self.turn_completed(&thread_id, turn, out),
+            Notification::ItemStarted { thread_id, item } => {
+                self.items.started(&item, self.source(&thread_id), out)
+            }
+            Notification::ItemCompleted { thread_id, item } => {
+                self.items.completed(item, self.source(&thread_id), out)
+            }
+            Notification::MessageDelta { thread_id, delta } => {
+                self.delta(&thread_id, Stream::Message, delta, out)
+            }
+            Notification::ReasoningDelta { thread_id, delta } => {
+                self.delta(&thread_id, Stream::Reasoning, delta, out)
+            }
+            Notification::OutputDelta { item_id, delta } => out.delta(Stream::Output(item_id), delta),
+            Notification::PatchUpdated { item_id, changes } => self.items.patch_updated(&item_id, &changes),
+            Notification::PlanUpdated { thread_id, explanation, plan } => {
+                let parent = self.items.parent(self.source(&thread_id), out);
+                out.nested(
+                    parent.as_ref(),
+                    EventBody::Plan { text: explanation.unwrap_or_default(), steps: plan },
+                );
+            }
+            Notification::TokenUsage { thread_id, token_usage } => self.usage(thread_id, token_usage, out),
+            Notification::Resolved { request_id } => {
+                self.gate
+                    .take(&request_id.ask())
+                    .into_iter()
+                    .for_each(|_| out.report(Report::Withdrawn(request_id.ask())));
+            }
+            Notification::Error { error, will_retry: true } => {
+                let Problem { reason, detail } = error.problem();
+                out.event(EventBody::Retry { reason, text: detail });
+            }
+            Notification::Warning { message } => out.event(EventBody::warning(message)),
+            // Pilothouse gives its own notice of an untrusted folder, with its own remedy.
+            Notification::ConfigWarning { summary } if !summary.contains("until the project is trusted") => {
+                out.event(EventBody::warning(summary));
+            }
+            Notification::ServerStatus { name, error: Some(error) } => {
+                out.event(EventBody::warning(format!("The MCP server {name} did not start: {error}")));
+            }
+            Notification::Rerouted { to_model } => out.report(Report::Model(to_model)),
+            // A final error comes again with the end of its turn.
+            Notification::Error { .. }
+            | Notification::ConfigWarning { .. }
+            | Notification::ServerStatus { .. } => {}
+        }
+    }
+
+    fn delta(&self, thread: &str, stream: Stream, text: String, out: &mut Output) {
+        if matches!(self.source(thread), Source::Main) {
+            out.delta(stream, text);
+        }
+    }
+
+    fn turn_completed(&mut self, thread: &str, turn: wire::Turn, out: &mut Output) {
+        self.turns.remove(thread);
+        match self.source(thread) {
+            Source::Subagent(thread) => self.items.subagent_finished(thread, &turn.status, out),
+            Source::Main => {
+                self.outcome = Some(match (turn.status.as_str(), turn.error) {
+                    ("completed", _) => Outcome::Done,
+                    ("interrupted", _) => Outcome::Interrupted(None),
+                    (_, Some(error)) => Outcome::Failed(error.problem()),
+                    (status, None) => {
+                        Outcome::Failed(Problem::new(Reason::Agent, format!("The turn ended as {status}.")))
+                    }
+                });
+            }
+        }
+        let all_quiet = self.turns.is_empty() && !self.items.subagents_at_work();
+        if let Some(outcome) = self.outcome.take_if(|outcome| all_quiet || *outcome != Outcome::Done) {
+            out.report(Report::TurnEnded(outcome));
+        }
+    }
+
+    fn usage(
+        &mut self,
+        thread: String,
+        TokenUsage { total, last, model_context_window }: TokenUsage,
+        out: &mut Output,
+    ) {
+        let (is_main, in_turn) =
+            (matches!(self.source(&thread), Source::Main), self.turns.contains_key(&thread));
+        if self.token_totals.insert(thread, total.total_tokens) != Some(total.total_tokens) && in_turn {
+            out.event(EventBody::Usage(Usage {
+                input_tokens: last.input_tokens,
+                cached_tokens: last.cached_input_tokens,
+                output_tokens: last.output_tokens,
+                cost_usd: None,
+                context_used: is_main.then_some(last.total_tokens),
+                context_size: model_context_window.filter(|_| is_main),
+            }));
+        }
+    }
+}
+
+impl Driver for Codex {
+    fn start(&mut self, out: &mut Output) -> Invocation {
+        let client = json!({"name": "pilothouse", "version": env!("CARGO_PKG_VERSION")});
+        self.ask(
+            Step::Initialize,
+            "initialize",
+            json!({"clientInfo": client, "capabilities": {"experimentalApi": true}}),
+            out,
+        );
+        let mut call = Invocation::default();
+        if self.setup.trusted {
+            // Trust for this process alone, which leaves the user's config.toml as it is.
+            let folder = toml::Value::from(self.setup.workspace.to_string_lossy().as_ref());
+            call.args.extend(["-c".to_owned(), format!("projects={{{folder}={{trust_level=\"trusted\"}}}}")]);
+        }
+        call
+    }
+
+    fn order(&mut self, order: Order, out: &mut Output) {
+        match order {
+            Order::Prompt(message) => self.prompt(message, out),
+            Order::Steer(message) => self.steer(message, out),
+            Order::Answer(id, answer) => self.answer(&id, answer, out),
+            Order::Tune(tuning) => self.setup.tuning = tuning,
+            Order::Interrupt => self.interrupt(out),
+        }
+    }
+
+    fn parse(&mut self, line: &str, out: &mut Output) -> Understood {
+        match self.peer.receive(line)? {
+            Incoming::Request { id, method, params } => {
+                self.gate.request(id, &method, params, &self.items, out)?
+            }
+            Incoming::Notification { method, params } => {
+                match serde_json::from_value(json!({"method": method, "params": params})) {
+                    Ok(notification) => self.notification(notification, out),
+                    Err(_) if wire::ROUTINE.iter().any(|start| method.starts_with(start)) => {}
+                    Err(_) => return Err(NotUnderstood),
+                }
+            }
+            Incoming::Response(Purpose::Handshake(step), result) => self.handshake(step, result, out)?,
+            Incoming::Response(Purpose::StartTurn, Err(refusal)) => {
+                out.report(Report::TurnEnded(Outcome::Failed(Problem::new(Reason::Agent, refusal.message))));
+            }
+            Incoming::Response(Purpose::Steer(prompt), Err(_)) => out.report(Report::SteerMissed(prompt)),
+            Incoming::Response(..) => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,306 @@
+//! The parts of Codex's app-server protocol that the driver reads.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{
+    agent::rpc::RequestId,
+    model::{CallId, Choice, PlanStep, Problem, Reason},
+};
+
+#[derive(Deserialize)]
+#[serde(tag = "method", content = "params", rename_all_fields = "camelCase")]
+pub enum Notification {
+    #[serde(rename = "turn/started")]
+    TurnStarted { thread_id: String, turn: Turn },
+    #[serde(rename = "turn/completed")]
+    TurnCompleted { thread_id: String, turn: Turn },
+    #[serde(rename = "item/started")]
+    ItemStarted { thread_id: String, item: Item },
+    #[serde(rename = "item/completed")]
+    ItemCompleted { thread_id: String, item: Item },
+    #[serde(rename = "item/agentMessage/delta", alias = "item/plan/delta")]
+    MessageDelta { thread_id: String, delta: String },
+    #[serde(rename = "item/reasoning/summaryTextDelta", alias = "item/reasoning/textDelta")]
+    ReasoningDelta { thread_id: String, delta: String },
+    #[serde(rename = "item/commandExecution/outputDelta")]
+    OutputDelta { item_id: CallId, delta: String },
+    #[serde(rename = "item/fileChange/patchUpdated")]
+    PatchUpdated { item_id: CallId, changes: Vec<Change> },
+    #[serde(rename = "turn/plan/updated")]
+    PlanUpdated { thread_id: String, explanation: Option<String>, plan: Vec<PlanStep> },
+    #[serde(rename = "thread/tokenUsage/updated")]
+    TokenUsage { thread_id: String, token_usage: TokenUsage },
+    #[serde(rename = "serverRequest/resolved")]
+    Resolved { request_id: RequestId },
+    #[serde(rename = "error")]
+    Error { error: TurnError, will_retry: bool },
+    #[serde(rename = "warning", alias = "guardianWarning")]
+    Warning { message: String },
+    #[serde(rename = "configWarning")]
+    ConfigWarning { summary: String },
+    #[serde(rename = "mcpServer/startupStatus/updated")]
+    ServerStatus { name: String, error: Option<String> },
+    #[serde(rename = "model/rerouted")]
+    Rerouted { to_model: String },
+}
+
+/// Notifications, by the start of their name, that tell a supervisor nothing new.
+pub const ROUTINE: &[&str] = &[
+    "account/",
+    "app/",
+    "deprecationNotice",
+    "hook/",
+    "item/commandExecution/terminalInteraction",
+    "item/fileChange/outputDelta",
+    "item/mcpToolCall/progress",
+    "item/reasoning/summaryPartAdded",
+    "model/safetyBuffering/",
+    "model/verification",
+    "project/changed",
+    "remoteControl/",
+    "skills/changed",
+    "thread/",
+    "turn/diff/",
+    "turn/moderationMetadata",
+];
+
+#[derive(Deserialize)]
+pub struct Turn {
+    pub id: String,
+    pub status: String,
+    pub error: Option<TurnError>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TurnError {
+    message: String,
+    /// A name, or an object whose one key is the name.
+    #[serde(default)]
+    codex_error_info: Value,
+    additional_details: Option<String>,
+}
+
+impl TurnError {
+    pub fn problem(self) -> Problem {
+        let info = &self.codex_error_info;
+        let status = info.as_object().and_then(|named| named.values().next()?["httpStatusCode"].as_u64());
+        let reason = match info.as_str() {
+            Some("unauthorized") => Reason::Auth,
+            Some(name) if name.ends_with("LimitExceeded") => Reason::RateLimit,
+            Some("contextWindowExceeded" | "tooManyDenials") => Reason::Agent,
+            _ if self.message.starts_with("Missing environment variable") => Reason::Auth,
+            _ => Reason::of_http_status(status.and_then(|status| status.try_into().ok())),
+        };
+        match self.additional_details {
+            Some(details) if details != self.message => {
+                Problem::new(reason, format!("{}: {details}", self.message))
+            }
+            _ => Problem::new(reason, self.message),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Item {
+    AgentMessage {
+        text: String,
+    },
+    Plan {
+        text: String,
+    },
+    Reasoning {
+        summary: Vec<String>,
+        content: Vec<String>,
+    },
+    CommandExecution {
+        id: CallId,
+        command: String,
+        cwd: Option<PathBuf>,
+        status: String,
+        aggregated_output: Option<String>,
+        exit_code: Option<i32>,
+    },
+    FileChange {
+        id: CallId,
+        changes: Vec<Change>,
+        status: String,
+    },
+    McpToolCall {
+        id: CallId,
+        server: String,
+        tool: String,
+        status: String,
+        arguments: Value,
+        #[serde(default)]
+        result: Value,
+        #[serde(default)]
+        error: Value,
+    },
+    CollabAgentToolCall {
+        id: CallId,
+        tool: String,
+        status: String,
+        receiver_thread_ids: Vec<String>,
+        prompt: Option<String>,
+    },
+    SubAgentActivity {
+        id: CallId,
+        kind: String,
+        agent_thread_id: String,
+        agent_path: String,
+    },
+    WebSearch {
+        id: CallId,
+        query: String,
+    },
+    ImageView {
+        id: CallId,
+        path: PathBuf,
+    },
+    ContextCompaction,
+    #[serde(alias = "hookPrompt", alias = "functionCallOutput", alias = "sleep")]
+    UserMessage,
+}
+
+#[derive(Deserialize)]
+pub struct Change {
+    pub path: PathBuf,
+    pub kind: ChangeKind,
+    /// Hunks for an update; otherwise the file's content.
+    pub diff: String,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub enum ChangeKind {
+    Add,
+    Delete,
+    Update { move_path: Option<PathBuf> },
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TokenUsage {
+    pub total: Tokens,
+    pub last: Tokens,
+    pub model_context_window: Option<u64>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Tokens {
+    pub total_tokens: u64,
+    pub input_tokens: u64,
+    pub cached_input_tokens: u64,
+    pub output_tokens: u64,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "method", content = "params", rename_all_fields = "camelCase")]
+pub enum ServerRequest {
+    #[serde(rename = "item/commandExecution/requestApproval")]
+    Command { thread_id: String, item_id: CallId, command: Option<String>, cwd: Option<PathBuf> },
+    #[serde(rename = "item/fileChange/requestApproval")]
+    FileChange { thread_id: String, item_id: CallId },
+    #[serde(rename = "item/permissions/requestApproval")]
+    Permissions { thread_id: String, permissions: Value },
+    #[serde(rename = "item/tool/requestUserInput")]
+    UserInput { thread_id: String, questions: Vec<UserQuestion> },
+    #[serde(rename = "mcpServer/elicitation/request")]
+    Elicitation {
+        thread_id: String,
+        server_name: String,
+        message: String,
+        #[serde(rename = "_meta")]
+        meta: Option<ElicitationMeta>,
+        requested_schema: Option<Form>,
+    },
+}
+
+#[derive(Deserialize)]
+pub struct UserQuestion {
+    pub id: String,
+    pub question: String,
+    pub options: Option<Vec<Choice>>,
+}
+
+#[derive(Deserialize)]
+pub struct ElicitationMeta {
+    pub codex_approval_kind: Option<String>,
+    pub tool_name: Option<String>,
+    #[serde(default)]
+    pub tool_params: Value,
+}
+
+#[derive(Deserialize)]
+pub struct Form {
+    #[serde(default)]
+    pub properties: BTreeMap<String, Field>,
+}
+
+#[derive(Deserialize)]
+pub struct Field {
+    #[serde(rename = "type")]
+    pub kind: Option<String>,
+    #[serde(rename = "enum", default)]
+    pub values: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Opened {
+    pub thread: Thread,
+    pub model: String,
+    pub reasoning_effort: Option<String>,
+    #[serde(default)]
+    pub approval_policy: Value,
+    #[serde(default)]
+    pub approvals_reviewer: Value,
+}
+
+#[derive(Deserialize)]
+pub struct Thread {
+    pub id: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Config {
+    pub model: Option<String>,
+    pub mcp_servers: BTreeMap<String, Server>,
+}
+
+#[derive(Deserialize)]
+pub struct Server {
+    pub tools: Option<BTreeMap<String, Value>>,
+}
+
+#[derive(Deserialize)]
+pub struct List<T> {
+    pub data: Vec<T>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Model {
+    pub model: String,
+    pub description: String,
+    pub is_default: bool,
+}
+
+#[derive(Deserialize)]
+pub struct Skills {
+    pub skills: Vec<Skill>,
+}
+
+#[derive(Deserialize)]
+pub struct Skill {
+    pub name: String,
+    pub description: String,
+    pub enabled: bool,
+}

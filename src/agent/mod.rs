@@ -1,0 +1,216 @@
+//! Drivers. Each turns a line from an agent, or an order from its session, into reports and lines
+//! to write. They do no I/O, so recorded traffic replays through them.
+
+mod acp;
+mod claude;
+mod codex;
+#[cfg(test)]
+mod replay;
+mod rpc;
+pub mod script;
+mod surrogates;
+
+use std::{path::PathBuf, sync::Arc};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::Value;
+
+use crate::{
+    config::{AgentSpec, DriverKind},
+    model::{
+        Answer, CallId, Catalog, Delta, EventBody, Image, Outcome, Problem, Prompt, Stream, Subject, Tuning,
+        limits, text,
+    },
+};
+
+/// What a driver knows before its agent starts.
+#[derive(Clone, Debug)]
+pub struct Setup {
+    pub spec: Arc<AgentSpec>,
+    pub cwd: PathBuf,
+    pub workspace: PathBuf,
+    pub trusted: bool,
+    /// The repository's instructions that the agent would not find by itself.
+    pub instructions: Option<String>,
+    /// The conversation to resume.
+    pub thread: Option<String>,
+    pub tuning: Tuning,
+}
+
+/// A driver's own name for something that its agent waits on.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct AskId(pub String);
+
+/// A prompt together with the bytes of its images.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Message {
+    pub prompt: Prompt,
+    pub images: Vec<Image>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Order {
+    /// Begins a turn.
+    Prompt(Message),
+    Steer(Message),
+    Answer(AskId, Answer),
+    Tune(Tuning),
+    Interrupt,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Report {
+    Event {
+        parent: Option<CallId>,
+        body: EventBody,
+    },
+    Delta(Delta),
+    /// The id under which the conversation can be resumed.
+    Thread(String),
+    /// The conversation was dropped, and the new one cannot be resumed yet.
+    ThreadCleared,
+    Catalog(Catalog),
+    Model(String),
+    /// The agent itself entered or left plan mode.
+    PlanMode(bool),
+    /// The agent took a prompt, or began to work without one.
+    TurnStarted,
+    /// All work of the turn is over, that of sub-agents too.
+    TurnEnded(Outcome),
+    Ask {
+        id: AskId,
+        call: Option<CallId>,
+        subject: Subject,
+    },
+    Withdrawn(AskId),
+    /// The turn could not take this in.
+    SteerMissed(Prompt),
+    /// The agent cannot go on, in a turn or outside one.
+    Broken(Problem),
+}
+
+#[derive(Debug, Default)]
+pub struct Output {
+    pub reports: Vec<Report>,
+    /// For the agent's stdin.
+    pub lines: Vec<Value>,
+}
+
+impl Output {
+    pub fn report(&mut self, report: Report) {
+        self.reports.push(report);
+    }
+
+    pub fn event(&mut self, body: EventBody) {
+        self.nested(None, body);
+    }
+
+    fn nested(&mut self, parent: Option<&CallId>, mut body: EventBody) {
+        body.clip();
+        self.report(Report::Event { parent: parent.cloned(), body });
+    }
+
+    fn delta(&mut self, stream: Stream, mut text: String) {
+        text::clip(&mut text, limits::OUTPUT);
+        match self.reports.last_mut() {
+            _ if text.is_empty() => {}
+            Some(Report::Delta(last)) if last.stream == stream => last.text.push_str(&text),
+            _ => self.report(Report::Delta(Delta { stream, text })),
+        }
+    }
+
+    fn check_version(&mut self, spec: &AgentSpec, said: Option<&str>) {
+        let doubt = match said.and_then(find_version) {
+            Some(version) => spec.doubt_about(&version),
+            None => spec.tested_version.as_ref().map(|tested| {
+                format!(
+                    "{} did not give its version. Only {tested} is known to ask before it acts.",
+                    spec.title
+                )
+            }),
+        };
+        doubt.into_iter().for_each(|doubt| self.event(EventBody::warning(doubt)));
+    }
+}
+
+/// The line means nothing to the driver.
+#[derive(Debug)]
+pub struct NotUnderstood;
+
+impl From<serde_json::Error> for NotUnderstood {
+    fn from(_: serde_json::Error) -> Self {
+        Self
+    }
+}
+
+type Understood = Result<(), NotUnderstood>;
+
+/// What a driver adds to the registry's command line and environment.
+#[derive(Debug, Default)]
+pub struct Invocation {
+    pub args: Vec<String>,
+    pub env: Vec<(&'static str, &'static str)>,
+}
+
+pub trait Driver: Send {
+    /// Also writes the opening of the handshake. Orders may follow at once.
+    fn start(&mut self, out: &mut Output) -> Invocation;
+
+    fn order(&mut self, order: Order, out: &mut Output);
+
+    fn parse(&mut self, line: &str, out: &mut Output) -> Understood;
+
+    /// The agent's output has ended. What the driver still holds back is reported now.
+    fn hang_up(&mut self, _out: &mut Output) {}
+
+    /// Takes any line at all. One that is not understood is kept as it is.
+    fn hear(&mut self, line: &str, out: &mut Output) {
+        if !line.trim().is_empty() && self.parse(&surrogates::replace_lone(line), out).is_err() {
+            out.event(EventBody::Unknown { raw: line.to_owned() });
+        }
+    }
+}
+
+pub fn driver(setup: Setup) -> Box<dyn Driver> {
+    match setup.spec.driver {
+        DriverKind::Claude => Box::new(claude::Claude::new(setup)),
+        DriverKind::Codex => Box::new(codex::Codex::new(setup)),
+        DriverKind::Acp => Box::new(acp::Acp::new(setup)),
+    }
+}
+
+/// The first version number in something like `codex-cli 0.177.3` or `client/0.177.3 (Debian 12.0.0)`.
+pub fn find_version(text: &str) -> Option<semver::Version> {
+    text.split([' ', '/', '\n']).find_map(|word| word.trim_start_matches('v').parse().ok())
+}
+
+fn base64(image: &Image) -> String {
+    BASE64_STANDARD.encode(&image.bytes)
+}
+
+/// A tool's arguments, laid out for a person.
+fn pretty(arguments: &Value) -> String {
+    format!("{arguments:#}")
+}
+
+/// Tool output that is a string, or a list of MCP-style content blocks.
+fn content_text(content: &Value) -> String {
+    let block = |block: &Value| match (block["text"].as_str(), block["type"].as_str()) {
+        (Some(text), _) => text.to_owned(),
+        (None, kind) => format!("[{}]", text::one_line(kind.unwrap_or("content"), 40)),
+    };
+    match content {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        Value::Array(blocks) => blocks.iter().map(block).collect::<Vec<_>>().join("\n"),
+        other => block(other),
+    }
+}
+
+/// What the model is told of a denial.
+fn denial(message: Option<&str>) -> String {
+    match message {
+        Some(message) => format!("The user denied this, and says: {message}"),
+        None => "The user denied this. Do not try to get the same result another way.".to_owned(),
+    }
+}

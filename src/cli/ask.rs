@@ -1,0 +1,139 @@
+//! Runs the commands that are one request to the daemon, and waits for tasks.
+
+use std::{io::Read, ops::ControlFlow, path::PathBuf, process::ExitCode, time::Duration};
+
+use anyhow::{Context, Result, bail};
+use serde_json::json;
+
+use super::print::{self, Printer};
+use crate::{
+    client::{self, Client},
+    command::{Command, Surroundings, report},
+    config::Paths,
+    model::{ApprovalKind, Environment, Event, EventBody, Seq, Task, TaskId, TaskState, limits},
+    protocol::{Reply, Request, TaskOp},
+};
+
+const TIMED_OUT: u8 = 124;
+
+pub async fn request(command: Command, paths: &Paths, out: Printer) -> Result<ExitCode> {
+    let waiting = command.waiting();
+    // Most commands work from a folder that has been deleted; the others then name it.
+    let cwd = std::env::current_dir().unwrap_or_else(|_| PathBuf::from("/the current folder, which is gone"));
+    let request = command.request(&Surroundings {
+        cwd: &cwd,
+        environment: &Environment::current(),
+        stdin: &read_stdin,
+    })?;
+    let mut client = Client::open(paths).await?;
+    let mut reply = client.call(request.clone()).await?;
+    while let (Request::List { listing, .. }, Some(after)) = (&request, reply.next_page()) {
+        reply.append_page(client.call(Request::List { listing: listing.clone(), after }).await?);
+    }
+    match &mut reply {
+        Reply::Tasks(page) => page.items.sort_by_key(Task::running_order),
+        Reply::Submitted(done) => {
+            done.warnings.iter().for_each(|warning| print::note(warning));
+            if let Some(task) = done.task.filter(|_| waiting.wait) {
+                let task = show(&mut client, task).await?;
+                return Wait { task, since: done.since, said: &done.warnings, out }
+                    .run(client, paths, waiting.timeout)
+                    .await;
+            }
+        }
+        _ => {}
+    }
+    out.reply(&reply).map(|()| ExitCode::SUCCESS)
+}
+
+/// Reads no more than it takes to know that the text is too long.
+fn read_stdin() -> Result<String> {
+    let mut bytes = Vec::new();
+    std::io::stdin().take(limits::PROMPT as u64 + 1).read_to_end(&mut bytes).context("reading stdin")?;
+    limits::check_prompt_size(bytes.len())?;
+    String::from_utf8(bytes).context("stdin is not UTF-8 text")
+}
+
+async fn show(client: &mut Client, task: TaskId) -> Result<Task> {
+    let Reply::Task(task) = client.call(Request::Task(task, TaskOp::Show)).await? else {
+        bail!("the daemon sent no task")
+    };
+    Ok(task)
+}
+
+pub async fn wait(id: TaskId, timeout: Option<Duration>, paths: &Paths, out: Printer) -> Result<ExitCode> {
+    let mut client = Client::open(paths).await?;
+    let session = show(&mut client, id).await?.session;
+    let Reply::Events(latest) = client.call(Request::History { session, before: Seq(i64::MAX) }).await?
+    else {
+        bail!("the daemon sent no events")
+    };
+    // Looked at again, since it may have ended before the last of those events.
+    let task = show(&mut client, id).await?;
+    let since = latest.items.last().map_or(Seq::default(), |event| event.seq);
+    if task.state.has_ended() {
+        return conclude(&task, out);
+    }
+    Wait { task, since, said: &[], out }.run(client, paths, timeout).await
+}
+
+struct Wait<'a> {
+    task: Task,
+    since: Seq,
+    /// Warnings that were printed already.
+    said: &'a [String],
+    out: Printer,
+}
+
+impl Wait<'_> {
+    async fn run(mut self, client: Client, paths: &Paths, timeout: Option<Duration>) -> Result<ExitCode> {
+        let (session, since) = (self.task.session.into(), self.since);
+        let following = client::follow(client, paths, Some(&session), since, |event| self.hear(event));
+        match tokio::time::timeout(timeout.unwrap_or(Duration::MAX), following).await {
+            Ok(ended) => ended.and_then(|()| conclude(&self.task, self.out)),
+            Err(_) => {
+                print::note("the time ran out; the task goes on");
+                conclude(&self.task, self.out).map(|_| ExitCode::from(TIMED_OUT))
+            }
+        }
+    }
+
+    fn hear(&mut self, event: &Event) -> Result<ControlFlow<()>> {
+        if event.task != Some(self.task.id) {
+            return Ok(ControlFlow::Continue(()));
+        }
+        match &event.body {
+            EventBody::TaskEnded { state, reason } => {
+                (self.task.state, self.task.reason) = (*state, *reason);
+                return Ok(ControlFlow::Break(()));
+            }
+            EventBody::Prompt { .. } => self.task.state = TaskState::Running,
+            EventBody::ApprovalRequested { approval, kind, .. } => {
+                let how = if *kind == ApprovalKind::Question {
+                    format!("answer {approval} TEXT")
+                } else {
+                    format!("approve {approval}")
+                };
+                print::note(&format!(
+                    "{}\n  `pilothouse {how}` or `pilothouse deny {approval}`",
+                    report::event(event)
+                ));
+            }
+            EventBody::Notice { text, .. } if self.said.contains(text) => {}
+            EventBody::Error { text, .. }
+            | EventBody::Retry { text, .. }
+            | EventBody::Notice { text, .. } => print::note(text),
+            EventBody::Usage(_) | EventBody::ThreadStarted { .. } => {}
+            _ if self.out.json => {}
+            _ => self.out.either(event, || report::event(event))?,
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+}
+
+fn conclude(task: &Task, out: Printer) -> Result<ExitCode> {
+    let Task { id, session, state, reason, .. } = task;
+    let value = json!({"session": session, "task": id, "state": state, "reason": reason});
+    out.either(&value, || format!("Task {id} in session {session}: {state}"))?;
+    Ok(if *state == TaskState::Done { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

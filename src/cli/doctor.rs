@@ -1,0 +1,171 @@
+//! Checks the settings, the store, the daemon and each agent, and says how to mend what fails.
+//! It starts no daemon and changes nothing.
+
+use std::{path::Path, process::ExitCode, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+use super::print::Printer;
+use crate::{
+    agent,
+    client::Client,
+    config::{Config, Paths, theme::Theme},
+    model::{Environment, text},
+    profile::Profile,
+    sandbox, store,
+};
+
+const PATIENCE: Duration = Duration::from_secs(20);
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Status {
+    Ok,
+    Warn,
+    Fail,
+}
+
+#[derive(Serialize)]
+struct Check {
+    check: String,
+    status: Status,
+    detail: String,
+}
+
+impl Check {
+    fn new(check: impl Into<String>, status: Status, detail: impl Into<String>) -> Self {
+        Self { check: check.into(), status, detail: detail.into() }
+    }
+
+    fn of(check: &str, result: Result<String>) -> Self {
+        result.map_or_else(
+            |error| Self::new(check, Status::Fail, format!("{error:#}")),
+            |detail| Self::new(check, Status::Ok, detail),
+        )
+    }
+}
+
+pub async fn run(paths: &Paths, out: Printer) -> Result<ExitCode> {
+    let config = Config::load(paths).and_then(|config| Theme::load(paths, &config.theme).map(|_| config));
+    let agents: Vec<_> = config.iter().flat_map(|config| config.registry.iter().cloned()).collect();
+    let file = paths.config_file();
+    let absent = if file.exists() {
+        ""
+    } else {
+        " does not exist, so the defaults apply; `pilothouse config` prints a sample"
+    };
+    let mut checks = vec![
+        Check::of("config", config.map(|_| format!("{}{absent}", file.display()))),
+        Check::of("database", database(&paths.database())),
+        Check::of("daemon", daemon(paths).await),
+    ];
+    let shell = Arc::new(Environment::current());
+    for spec in agents {
+        checks.extend(agent(&Profile { spec, shell: shell.clone() }).await);
+    }
+    out.either(&checks, || table(&checks))?;
+    Ok(if checks.iter().any(|check| check.status == Status::Fail) {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    })
+}
+
+fn table(checks: &[Check]) -> String {
+    let width = checks.iter().map(|check| check.check.len()).max().unwrap_or(0);
+    let row = |Check { check, status, detail }: &Check| {
+        let mark = match status {
+            Status::Ok => "✓ ok  ",
+            Status::Warn => "! warn",
+            Status::Fail => "✗ fail",
+        };
+        format!("{mark}  {check:width$}  {}", detail.replace('\n', "\n          "))
+    };
+    checks.iter().map(row).collect::<Vec<_>>().join("\n")
+}
+
+fn database(path: &Path) -> Result<String> {
+    if !path.exists() {
+        return Ok(format!("{} is created on first use", path.display()));
+    }
+    let version = store::check_version(path).with_context(|| path.display().to_string())?;
+    Ok(format!("{} (schema {version})", path.display()))
+}
+
+async fn daemon(paths: &Paths) -> Result<String> {
+    let Some(client) = Client::find(paths).await? else {
+        return Ok("not running; it starts on first use".to_owned());
+    };
+    client.check_version()?;
+    Ok(format!("version {}, pid {}; its log is {}", client.hello.version, client.pid, paths.log().display()))
+}
+
+async fn agent(profile: &Profile) -> Vec<Check> {
+    let spec = &profile.spec;
+    let name = &spec.name;
+    let program = match profile.program() {
+        Ok(_) if spec.scripted => {
+            return vec![Check::new(
+                name,
+                Status::Ok,
+                "scripted: it plays SAY, RUN, WRITE and SLEEP lines, with no model",
+            )];
+        }
+        Ok(program) => program,
+        Err(missing) => return vec![Check::new(name, Status::Warn, missing.to_string())],
+    };
+    let mut checks = vec![installed(profile, &program).await];
+    if let Some(args) = &spec.login_check {
+        let (status, detail) = match (probe(profile, &program, args).await, profile.own_provider()) {
+            (Ok(_), _) => (Status::Ok, "logged in".to_owned()),
+            (Err(_), Some(provider)) => {
+                (Status::Ok, format!("set to use the provider {provider}, whose key is not checked"))
+            }
+            (Err(_), None) => (Status::Fail, format!("not logged in. {}.", spec.login_hint)),
+        };
+        checks.push(Check::new(format!("{name} login"), status, detail));
+    }
+    let exceptions: String = spec.exceptions.iter().map(|exception| format!("\n- {exception}.")).collect();
+    let but = if exceptions.is_empty() { "" } else { ", with these exceptions:" };
+    checks.push(Check::new(
+        format!("{name} approvals"),
+        Status::Ok,
+        format!("every command, edit and MCP call asks{but}{exceptions}"),
+    ));
+    checks
+}
+
+async fn installed(profile: &Profile, program: &Path) -> Check {
+    let spec = &profile.spec;
+    let found = format!("{} at {}", spec.title, program.display());
+    if spec.tested_version.is_none() {
+        return Check::new(&spec.name, Status::Ok, found);
+    }
+    let (status, detail) =
+        match probe(profile, program, &["--version".to_owned()]).await.map(|said| agent::find_version(&said))
+        {
+            Ok(Some(version)) => match spec.doubt_about(&version) {
+                None => (Status::Ok, format!("{found}, version {version}")),
+                Some(doubt) => (Status::Warn, doubt),
+            },
+            Ok(None) => (Status::Warn, format!("{found} does not give its version. {}.", spec.install_hint)),
+            Err(error) => (Status::Fail, format!("{found} does not run: {error:#}. {}.", spec.install_hint)),
+        };
+    Check::new(&spec.name, status, detail)
+}
+
+/// What the agent prints for `args`, with the variables that a session would give it.
+async fn probe(profile: &Profile, program: &Path, args: &[String]) -> Result<String> {
+    let mut child = sandbox::spawn(program, &profile.args(args), Path::new("/"), &profile.variables(None))?;
+    // Held open, since closing it ends the child.
+    let _stdin = child.stdin.take();
+    let output =
+        tokio::time::timeout(PATIENCE, child.wait_with_output()).await.context("it did not answer")??;
+    anyhow::ensure!(
+        output.status.success(),
+        "{}",
+        text::one_line(&String::from_utf8_lossy(&output.stderr), 200)
+    );
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}

@@ -1,0 +1,201 @@
+//! The command line: it parses, wires things up, and chooses the exit code.
+
+mod ask;
+mod doctor;
+mod print;
+
+use std::{ffi::OsString, io, ops::ControlFlow, process::ExitCode, time::Duration};
+
+use anyhow::{Context, Result, bail};
+use clap::{Parser, Subcommand};
+use serde_json::json;
+
+use self::print::Printer;
+use crate::{
+    agent,
+    client::{self, Client},
+    cockpit,
+    command::{self, report},
+    config::{Config, Paths, assets},
+    daemon::{self, Attachment},
+    model::{Event, Seq, SessionRef, TaskId, text},
+    sandbox,
+};
+
+/// A terminal supervisor for CLI coding agents. Without a command, it opens the cockpit.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "A SESSION is its id or its name. Exit codes: 0 success, 1 failure, 2 usage, 124 timeout."
+)]
+struct Cli {
+    /// Print one JSON value, or for a stream one object a line
+    #[arg(long, global = true, display_order = 100)]
+    json: bool,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Shared(command::Command),
+    /// Wait until a task ends; exit 1 unless it is done
+    Wait {
+        task: TaskId,
+        /// Give up, with exit code 124; the task goes on
+        #[arg(long, value_name = "SECONDS", value_parser = command::seconds)]
+        timeout: Option<Duration>,
+    },
+    /// Print the events of one session, or of all
+    Events {
+        session: Option<SessionRef>,
+        /// Go on with new ones
+        #[arg(long)]
+        follow: bool,
+        /// Only those after this sequence number
+        #[arg(long, value_name = "SEQ", default_value_t = 0)]
+        since: i64,
+    },
+    /// Check the settings and the agents, and say how to mend what fails
+    Doctor,
+    /// Control the daemon, which otherwise starts on first use
+    #[command(subcommand)]
+    Daemon(DaemonCommand),
+    /// List the cockpit's commands and their keys
+    Keys,
+    /// Print where the settings live, and a sample of them
+    Config,
+    #[command(hide = true)]
+    Keeper { program: OsString, args: Vec<OsString> },
+    #[command(hide = true)]
+    ScriptAgent,
+}
+
+#[derive(Subcommand)]
+enum DaemonCommand {
+    /// Start it, unless it runs
+    Start,
+    /// Interrupt all turns, end all agents, and exit
+    Stop,
+    /// Say whether it runs; exit 1 if not
+    Status,
+    /// Run it in the foreground
+    Run {
+        #[arg(long, hide = true)]
+        detach: bool,
+    },
+}
+
+pub fn main() -> ExitCode {
+    match run(Cli::parse()) {
+        Ok(code) => code,
+        // Whoever read our output has had enough.
+        Err(error)
+            if error
+                .downcast_ref::<io::Error>()
+                .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            print::note(&format!("{error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(cli: Cli) -> Result<ExitCode> {
+    match cli.command {
+        Some(Command::Keeper { program, args }) => sandbox::keeper::keep(program, args).map(ExitCode::from),
+        Some(Command::ScriptAgent) => block_on(agent::script::serve()).map(|()| ExitCode::SUCCESS),
+        command => {
+            let paths = Paths::from_environment()?;
+            if matches!(command, Some(Command::Daemon(DaemonCommand::Run { detach: true }))) {
+                // Before the runtime opens descriptors of its own.
+                sandbox::detach()?;
+            }
+            block_on(dispatch(command, paths, Printer { json: cli.json }))
+        }
+    }
+}
+
+/// One thread, which also makes it the long-lived parent of every child.
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(work);
+    runtime.shutdown_background();
+    result
+}
+
+async fn dispatch(command: Option<Command>, paths: Paths, out: Printer) -> Result<ExitCode> {
+    match command {
+        Some(Command::Shared(command)) => return ask::request(command, &paths, out).await,
+        Some(Command::Wait { task, timeout }) => return ask::wait(task, timeout, &paths, out).await,
+        Some(Command::Doctor) => return doctor::run(&paths, out).await,
+        None => return cockpit::run(paths).await,
+        Some(Command::Events { session, follow, since }) => {
+            events(session, follow, Seq(since), &paths, out).await?
+        }
+        Some(Command::Daemon(command)) => control_daemon(command, paths, out).await?,
+        Some(Command::Keys) => out.keys(&Config::load(&paths)?.keymap)?,
+        Some(Command::Config) => {
+            let (path, sample) = (paths.config_file(), assets::template(&paths, "config.toml")?);
+            out.either(&json!({"path": path, "sample": sample}), || {
+                format!("# {}\n{sample}", path.display())
+            })?;
+        }
+        Some(Command::Keeper { .. } | Command::ScriptAgent) => bail!("this command needs no daemon"),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn events(
+    session: Option<SessionRef>,
+    follow: bool,
+    mut since: Seq,
+    paths: &Paths,
+    out: Printer,
+) -> Result<()> {
+    let mut client = Client::open(paths).await?;
+    let mut print = |event: &Event| {
+        let line = || {
+            let head = format!("{:>6} {} {}", event.seq.0, text::clock(event.at), event.session);
+            format!("{head}  {}", report::event(event).replace('\n', &format!("\n{:1$}", "", head.len() + 2)))
+        };
+        out.either(event, line).map(ControlFlow::<()>::Continue)
+    };
+    if follow {
+        client::follow(client, paths, session.as_ref(), since, print).await
+    } else {
+        client::catch_up(&mut client, session.as_ref(), &mut since, &mut print).await.map(drop)
+    }
+}
+
+async fn control_daemon(command: DaemonCommand, paths: Paths, out: Printer) -> Result<()> {
+    let client = match command {
+        DaemonCommand::Run { detach } => {
+            return daemon::run(paths, if detach { Attachment::Detached } else { Attachment::Foreground })
+                .await;
+        }
+        DaemonCommand::Stop => {
+            let running = Client::find(&paths).await?;
+            let stopped = running.is_some();
+            if let Some(client) = running {
+                client.stop_daemon().await?;
+            }
+            return out.either(&json!({"stopped": stopped}), || {
+                if stopped { "Stopped the daemon" } else { "No daemon runs" }.into()
+            });
+        }
+        DaemonCommand::Start => Client::open(&paths).await?,
+        DaemonCommand::Status => {
+            Client::find(&paths).await?.context("no daemon runs; any other command starts one")?
+        }
+    };
+    client.check_version().unwrap_or_else(|mismatch| print::note(&mismatch.to_string()));
+    let (pid, version) = (client.pid, &client.hello.version);
+    out.either(&json!({"pid": pid, "version": version}), || {
+        format!("The daemon runs: version {version}, pid {pid}")
+    })
+}

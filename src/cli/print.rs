@@ -1,0 +1,63 @@
+//! Results go to stdout, as JSON or as text. Messages go to stderr.
+
+use std::io::Write;
+
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::{command::report, config::keys::Keymap, model::text, protocol::Reply};
+
+#[derive(Clone, Copy)]
+pub struct Printer {
+    pub json: bool,
+}
+
+pub fn note(message: &str) {
+    writeln!(std::io::stderr(), "pilothouse: {}", text::visible(message)).ok();
+}
+
+impl Printer {
+    pub fn either(self, value: &impl Serialize, plain: impl FnOnce() -> String) -> Result<()> {
+        let line =
+            if self.json { serde_json::to_string(value)? } else { text::visible(&plain()).into_owned() };
+        Ok(writeln!(std::io::stdout(), "{line}")?)
+    }
+
+    pub fn reply(self, reply: &Reply) -> Result<()> {
+        let plain = || report::reply(reply, std::env::home_dir().as_deref());
+        match reply {
+            Reply::Submitted(done) => {
+                self.either(&json!({"session": done.session, "name": done.name, "task": done.task}), plain)
+            }
+            Reply::Session(session) => self.either(session, plain),
+            Reply::Task(task) => self.either(task, plain),
+            Reply::Sessions(page) => self.either(&page.items, plain),
+            Reply::Tasks(page) => self.either(&page.items, plain),
+            Reply::Approvals(page) => self.either(&page.items, plain),
+            Reply::TrustedFolders(page) => self.either(&page.items, plain),
+            _ => self.either(&json!({"message": plain()}), plain),
+        }
+    }
+
+    /// As text, this is the Markdown of the key reference.
+    pub fn keys(self, keymap: &Keymap) -> Result<()> {
+        let (mut rows, mut sections) = (Vec::new(), Vec::new());
+        for (title, commands) in keymap.reference() {
+            let mut table = vec![
+                ["| Keys", "| Command", "| Does", "|"].map(String::from),
+                ["| ---", "| ---", "| ---", "|"].map(String::from),
+            ];
+            for (command, keys) in commands {
+                let quoted: Vec<_> = keys.iter().map(|key| format!("`{key}`")).collect();
+                table.push(
+                    [quoted.join(" "), format!("`{command}`"), command.description().into(), String::new()]
+                        .map(|cell| format!("| {cell}")),
+                );
+                rows.push(json!({"command": command.to_string(), "keys": keys, "where": title, "description": command.description()}));
+            }
+            sections.push(format!("## {title}\n\n{}", report::table(&table)));
+        }
+        self.either(&rows, || sections.join("\n\n"))
+    }
+}

@@ -1,0 +1,346 @@
+//! The commands that the command line and the cockpit's `:` line share, and the request that each makes.
+
+pub mod report;
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::Result;
+use clap::{Args, Subcommand, ValueEnum};
+
+use crate::{
+    config::expand_home,
+    model::{Answer, ApprovalId, ApprovalMode, Environment, SandboxLevel, SessionRef, TaskId},
+    protocol::{Listing, Movement, NewSession, Request, SessionOp, Submission, Target, TaskOp},
+};
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Start a session with a first task
+    Run {
+        /// `pilothouse doctor` lists the agents [default: the first one installed]
+        #[arg(long)]
+        agent: Option<String>,
+        /// Each agent has a profile of its own name, which uses your own login and settings
+        #[arg(long, conflicts_with = "agent")]
+        profile: Option<String>,
+        /// Where the agent works [default: here]
+        #[arg(long, value_name = "DIR")]
+        cwd: Option<PathBuf>,
+        /// [default: the first words of the prompt]
+        #[arg(long)]
+        name: Option<String>,
+        /// [default: the agent's own]
+        #[arg(long)]
+        model: Option<String>,
+        /// Begin in plan mode
+        #[arg(long)]
+        plan: bool,
+        /// What goes unasked
+        #[arg(long, value_name = "MODE", value_enum, default_value_t)]
+        approvals: ApprovalMode,
+        /// What contains the agent
+        #[arg(long, value_name = "LEVEL", value_enum, default_value_t)]
+        sandbox: SandboxLevel,
+        /// Trust the workspace from now on: its hooks, MCP servers and rules load
+        #[arg(long)]
+        trust: bool,
+        #[command(flatten)]
+        extras: Extras,
+        /// `-` reads it from stdin
+        #[arg(required = true)]
+        prompt: Vec<String>,
+    },
+    /// Queue a task for a session, and release its queue if that is held
+    Send(Addressed),
+    /// Add to the turn that is running; without one, go ahead of the queue
+    Steer(Addressed),
+    /// End a session's turn and all its processes, and hold its queue
+    Stop { session: SessionRef },
+    /// Carry on after a stop or a failure, in the same conversation
+    Resume {
+        session: SessionRef,
+        #[command(flatten)]
+        extras: Extras,
+        /// Without one, the agent is told to carry on. `-` reads it from stdin
+        prompt: Vec<String>,
+    },
+    /// Allow an action or a plan
+    Approve { id: ApprovalId },
+    /// Refuse an action, a plan or a question
+    Deny {
+        id: ApprovalId,
+        /// What the agent is told
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
+    },
+    /// Answer an agent's question
+    Answer {
+        id: ApprovalId,
+        /// One for each question. `-` reads it from stdin
+        #[arg(required = true)]
+        text: Vec<String>,
+    },
+    /// List and change sessions
+    #[command(subcommand)]
+    Session(SessionCommand),
+    /// List and change tasks
+    #[command(subcommand)]
+    Task(TaskCommand),
+    /// See what waits for you
+    #[command(subcommand)]
+    Approval(ApprovalCommand),
+    /// Choose the folders whose own hooks, MCP servers and rules may load
+    #[command(subcommand)]
+    Trust(TrustCommand),
+}
+
+#[derive(Debug, Args)]
+pub struct Addressed {
+    session: SessionRef,
+    #[command(flatten)]
+    extras: Extras,
+    /// `-` reads it from stdin
+    #[arg(required = true)]
+    prompt: Vec<String>,
+}
+
+#[derive(Debug, Args)]
+pub struct Extras {
+    /// Attach a PNG, JPEG, GIF or WebP file; can be repeated
+    #[arg(long, value_name = "FILE")]
+    image: Vec<PathBuf>,
+    #[command(flatten)]
+    waiting: Waiting,
+}
+
+#[derive(Clone, Copy, Debug, Default, Args)]
+pub struct Waiting {
+    /// Follow the task until it ends; exit 1 unless it is done
+    #[arg(long)]
+    pub wait: bool,
+    /// Give up waiting, with exit code 124; the task goes on
+    #[arg(long, value_name = "SECONDS", requires = "wait", value_parser = seconds)]
+    pub timeout: Option<Duration>,
+}
+
+pub fn seconds(text: &str) -> Result<Duration> {
+    Ok(Duration::try_from_secs_f64(text.parse()?)?)
+}
+
+#[derive(Debug, Subcommand)]
+pub enum SessionCommand {
+    /// List the sessions
+    List {
+        /// Archived ones too
+        #[arg(long)]
+        all: bool,
+    },
+    /// Show one session, with the next step if it has a problem
+    Show { session: SessionRef },
+    /// Give a session another name
+    Rename { session: SessionRef, name: String },
+    /// Switch the model; `default` is the agent's own
+    Model { session: SessionRef, model: String },
+    /// Turn plan mode on or off
+    Plan { session: SessionRef, mode: Switch },
+    /// Hide a session from the lists; sending to it brings it back
+    Archive {
+        session: SessionRef,
+        /// Bring it back
+        #[arg(long)]
+        undo: bool,
+    },
+    /// Stop a session, and delete its history in Pilothouse; no other file is touched
+    Remove { session: SessionRef },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum Switch {
+    On,
+    Off,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum TaskCommand {
+    /// List the tasks, in the order in which they run
+    List {
+        session: Option<SessionRef>,
+        /// Ended ones too
+        #[arg(long)]
+        all: bool,
+    },
+    /// Show one task, with its whole prompt
+    Show { task: TaskId },
+    /// Cancel a queued or running task; the rest of the queue goes on
+    Cancel { task: TaskId },
+    /// Queue the prompt of an ended task again
+    Retry {
+        task: TaskId,
+        #[command(flatten)]
+        waiting: Waiting,
+    },
+    /// Move a queued task
+    Move { task: TaskId, to: Movement },
+    /// Replace the prompt of a queued task
+    Edit {
+        task: TaskId,
+        /// `-` reads it from stdin
+        #[arg(required = true)]
+        prompt: Vec<String>,
+    },
+}
+
+#[derive(Debug, Subcommand)]
+pub enum ApprovalCommand {
+    /// List what waits, oldest first, each in full
+    List,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum TrustCommand {
+    /// List the folders that you trusted in Pilothouse
+    List,
+    /// Trust the workspace around a folder
+    Add {
+        /// [default: here]
+        dir: Option<PathBuf>,
+    },
+    /// Stop trusting it
+    Remove {
+        /// [default: here]
+        dir: Option<PathBuf>,
+    },
+}
+
+/// Where a command was typed.
+pub struct Surroundings<'a> {
+    pub cwd: &'a Path,
+    pub environment: &'a Environment,
+    /// Gives the text for `-`.
+    pub stdin: &'a dyn Fn() -> Result<String>,
+}
+
+impl Surroundings<'_> {
+    pub fn path(&self, path: &Path) -> PathBuf {
+        self.cwd.join(expand_home(path, self.environment.get("HOME").map(Path::new)))
+    }
+
+    fn folder(&self, path: Option<PathBuf>) -> PathBuf {
+        path.map_or_else(|| self.cwd.to_owned(), |path| self.path(&path))
+    }
+
+    fn text(&self, words: &[String]) -> Result<String> {
+        if words == ["-"] { (self.stdin)() } else { Ok(words.join(" ")) }
+    }
+
+    fn submit(&self, target: Target, extras: &Extras, prompt: &[String]) -> Result<Request> {
+        let text = (!prompt.is_empty()).then(|| self.text(prompt)).transpose()?;
+        text.as_deref().map(crate::model::limits::check_prompt).transpose()?;
+        let images = extras.image.iter().map(|path| self.path(path)).collect();
+        Ok(Request::Submit(Submission { target, text, images, environment: self.environment.clone() }))
+    }
+}
+
+/// The model that a word stands for.
+pub fn model_named(word: String) -> Option<String> {
+    (word != "default").then_some(word)
+}
+
+impl Command {
+    pub fn waiting(&self) -> Waiting {
+        match self {
+            Self::Run { extras, .. }
+            | Self::Resume { extras, .. }
+            | Self::Send(Addressed { extras, .. })
+            | Self::Steer(Addressed { extras, .. }) => extras.waiting,
+            Self::Task(TaskCommand::Retry { waiting, .. }) => *waiting,
+            _ => Waiting::default(),
+        }
+    }
+
+    pub fn request(self, here: &Surroundings) -> Result<Request> {
+        let list = |listing| Request::List { listing, after: 0 };
+        Ok(match self {
+            Self::Run {
+                agent,
+                profile,
+                cwd,
+                name,
+                model,
+                plan,
+                approvals,
+                sandbox,
+                trust,
+                extras,
+                prompt,
+            } => {
+                let (agent, cwd, model) = (agent.or(profile), here.folder(cwd), model.and_then(model_named));
+                let wish = NewSession {
+                    agent,
+                    cwd,
+                    name,
+                    model,
+                    plan_mode: plan,
+                    approvals,
+                    sandbox,
+                    trust: trust.then_some(true),
+                };
+                here.submit(Target::New(wish), &extras, &prompt)?
+            }
+            Self::Send(to) => here.submit(Target::Send(to.session), &to.extras, &to.prompt)?,
+            Self::Steer(to) => here.submit(Target::Steer(to.session), &to.extras, &to.prompt)?,
+            Self::Resume { session, extras, prompt } => {
+                here.submit(Target::Resume(session), &extras, &prompt)?
+            }
+            Self::Stop { session } => Request::Session(session, SessionOp::Stop),
+            Self::Approve { id } => Request::Answer(id, Answer::Allow),
+            Self::Deny { id, reason } => {
+                let message = reason.map(|reason| here.text(&[reason])).transpose()?;
+                Request::Answer(
+                    id,
+                    Answer::Deny { message: message.filter(|message| !message.trim().is_empty()) },
+                )
+            }
+            Self::Answer { id, text } => {
+                let reply = |text| Ok(here.text(&[text])?.trim().to_owned());
+                Request::Answer(id, Answer::Replies(text.into_iter().map(reply).collect::<Result<_>>()?))
+            }
+            Self::Session(command) => match command {
+                SessionCommand::List { all } => list(Listing::Sessions { archived_too: all }),
+                SessionCommand::Show { session } => Request::Session(session, SessionOp::Show),
+                SessionCommand::Rename { session, name } => {
+                    Request::Session(session, SessionOp::Rename(name))
+                }
+                SessionCommand::Model { session, model } => {
+                    Request::Session(session, SessionOp::SetModel(model_named(model)))
+                }
+                SessionCommand::Plan { session, mode } => {
+                    Request::Session(session, SessionOp::SetPlanMode(mode == Switch::On))
+                }
+                SessionCommand::Archive { session, undo } => {
+                    Request::Session(session, SessionOp::Archive(!undo))
+                }
+                SessionCommand::Remove { session } => Request::Session(session, SessionOp::Remove),
+            },
+            Self::Task(command) => match command {
+                TaskCommand::List { session, all } => list(Listing::Tasks { session, ended_too: all }),
+                TaskCommand::Show { task } => Request::Task(task, TaskOp::Show),
+                TaskCommand::Cancel { task } => Request::Task(task, TaskOp::Cancel),
+                TaskCommand::Retry { task, .. } => {
+                    Request::Task(task, TaskOp::Retry(here.environment.clone()))
+                }
+                TaskCommand::Move { task, to } => Request::Task(task, TaskOp::Move(to)),
+                TaskCommand::Edit { task, prompt } => Request::Task(task, TaskOp::Edit(here.text(&prompt)?)),
+            },
+            Self::Approval(ApprovalCommand::List) => list(Listing::Approvals),
+            Self::Trust(TrustCommand::List) => list(Listing::TrustedFolders),
+            Self::Trust(TrustCommand::Add { dir }) => Request::Trust { cwd: here.folder(dir), trusted: true },
+            Self::Trust(TrustCommand::Remove { dir }) => {
+                Request::Trust { cwd: here.folder(dir), trusted: false }
+            }
+        })
+    }
+}

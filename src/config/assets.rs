@@ -1,0 +1,70 @@
+//! The data folders that are built into the binary, and the user's files of the same names.
+
+use std::{collections::BTreeSet, ffi::OsStr, path::Path};
+
+use anyhow::{Context, Result};
+use include_dir::{Dir, include_dir};
+
+use super::{Paths, toml_file::TomlFile};
+
+static REGISTRY: Dir = include_dir!("$CARGO_MANIFEST_DIR/registry");
+static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates");
+static THEMES: Dir = include_dir!("$CARGO_MANIFEST_DIR/themes");
+
+#[derive(Clone, Copy)]
+pub(super) enum Folder {
+    Registry,
+    Agents,
+    Themes,
+}
+
+impl Folder {
+    fn built_in(self) -> &'static Dir<'static> {
+        match self {
+            Self::Registry => &REGISTRY,
+            Self::Agents => REGISTRY.get_dir("agents").expect("the registry has agents"),
+            Self::Themes => &THEMES,
+        }
+    }
+
+    fn name(self) -> &'static Path {
+        Path::new(match self {
+            Self::Registry => "registry",
+            Self::Agents => "registry/agents",
+            Self::Themes => "themes",
+        })
+    }
+
+    /// The names of the TOML files, built-in and the user's, without their ending.
+    pub fn names(self, paths: &Paths) -> BTreeSet<String> {
+        let built_in = self.built_in().files().map(|file| file.path().to_owned());
+        let own = paths.config.join(self.name()).read_dir().into_iter().flatten().flatten();
+        built_in
+            .chain(own.map(|entry| entry.path()))
+            .filter(|path| path.extension() == Some(OsStr::new("toml")))
+            .filter_map(|path| Some(path.file_stem()?.to_str()?.to_owned()))
+            .collect()
+    }
+
+    /// The built-in file of that name, then the user's, as far as they exist.
+    pub fn layers(self, paths: &Paths, name: &str) -> Result<Vec<TomlFile>> {
+        let file = format!("{name}.toml");
+        let path = self.name().join(&file);
+        let built_in = self.built_in().get_file(self.built_in().path().join(file));
+        let built_in =
+            built_in.and_then(|file| file.contents_utf8()).map(|text| TomlFile::built_in(&path, text));
+        Ok(built_in.into_iter().chain(TomlFile::read(&paths.config.join(path))?).collect())
+    }
+}
+
+/// The user's template of that name, or else the built-in one.
+pub fn template(paths: &Paths, name: &str) -> Result<String> {
+    let own = paths.config.join("templates").join(name);
+    let text = if own.exists() {
+        std::fs::read_to_string(&own).with_context(|| format!("reading {}", own.display()))?
+    } else {
+        let built_in = TEMPLATES.get_file(name).and_then(|file| file.contents_utf8());
+        built_in.with_context(|| format!("there is no template {name}"))?.to_owned()
+    };
+    Ok(text.trim_start_matches('\u{feff}').trim().replace("\r\n", "\n"))
+}

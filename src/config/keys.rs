@@ -1,0 +1,323 @@
+//! The one table of the cockpit's commands. Keys, hints, help, the `:` line and the key reference
+//! all come from it.
+
+use std::{collections::BTreeMap, fmt};
+
+use anyhow::Result;
+use crokey::KeyCombination;
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use serde::Deserialize;
+use strum::{EnumMessage, EnumProperty, IntoEnumIterator};
+use toml::Spanned;
+
+use super::toml_file::TomlFile;
+
+/// Where a key acts. A key bound in the focused scope hides the same key in `Anywhere`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumIter, strum::EnumString, EnumMessage)]
+pub enum Scope {
+    /// Anywhere outside a text field
+    Anywhere,
+    /// The list of sessions
+    List,
+    /// The transcript
+    Transcript,
+    /// An approval card
+    Card,
+    /// The queue
+    Queue,
+    /// The composer and other text fields
+    Text,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(strum::Display, strum::EnumIter, strum::EnumString, EnumMessage, EnumProperty)]
+#[serde(try_from = "String")]
+#[strum(serialize_all = "snake_case")]
+#[rustfmt::skip]
+pub enum Command {
+    /// Start a session
+    #[strum(props(scope = "Anywhere", keys = "n", hint = "new"))] New,
+    /// Write to the selected session
+    #[strum(props(scope = "Anywhere", keys = "i", hint = "message"))] Message,
+    /// Go to the next approval
+    #[strum(props(scope = "Anywhere", keys = "a", hint = "approval"))] NextApproval,
+    /// Stop the session and hold its queue
+    #[strum(props(scope = "Anywhere", keys = "s", hint = "stop"))] Stop,
+    /// Resume the session
+    #[strum(props(scope = "Anywhere", keys = "r", hint = "resume"))] Resume,
+    /// Switch the session's model
+    #[strum(props(scope = "Anywhere", keys = "M", hint = "model"))] Model,
+    /// Turn plan mode on or off
+    #[strum(props(scope = "Anywhere", keys = "P", hint = "plan mode"))] PlanMode,
+    /// Show the sessions
+    #[strum(props(scope = "Anywhere", keys = "1", hint = "sessions"))] Sessions,
+    /// Show the approvals
+    #[strum(props(scope = "Anywhere", keys = "2", hint = "approvals"))] Approvals,
+    /// Show the queue
+    #[strum(props(scope = "Anywhere", keys = "3", hint = "queue"))] Queue,
+    /// Move up
+    #[strum(props(scope = "Anywhere", keys = "k up", hint = "up"))] Up,
+    /// Move down
+    #[strum(props(scope = "Anywhere", keys = "j down", hint = "down"))] Down,
+    /// Scroll up
+    #[strum(props(scope = "Anywhere", keys = "pageup ctrl-u", hint = "scroll up"))] PageUp,
+    /// Scroll down
+    #[strum(props(scope = "Anywhere", keys = "pagedown ctrl-d", hint = "scroll down"))] PageDown,
+    /// Go to the top
+    #[strum(props(scope = "Anywhere", keys = "g home", hint = "top"))] Top,
+    /// Go to the end, and follow it
+    #[strum(props(scope = "Anywhere", keys = "G end", hint = "follow"))] Bottom,
+    /// Move to the next part of the screen
+    #[strum(props(scope = "Anywhere", keys = "tab", hint = "next pane"))] NextPane,
+    /// Go back
+    #[strum(props(scope = "Anywhere", keys = "esc h left", hint = "back"))] Back,
+    /// Filter the sessions
+    #[strum(props(scope = "Anywhere", keys = "/", hint = "filter"))] Filter,
+    /// Type a command
+    #[strum(props(scope = "Anywhere", keys = ":", hint = "command"))] Line,
+    /// Switch the theme until the cockpit closes
+    #[strum(props(scope = "Anywhere", keys = "T", hint = "theme"))] Theme,
+    /// Show all keys
+    #[strum(props(scope = "Anywhere", keys = "?", hint = "help"))] Help,
+    /// Draw the screen afresh
+    #[strum(props(scope = "Anywhere", keys = "ctrl-l", hint = "redraw"))] Redraw,
+    /// Close the cockpit; the agents carry on
+    #[strum(props(scope = "Anywhere", keys = "q ctrl-c", hint = "quit"))] Quit,
+
+    /// Open the transcript
+    #[strum(props(scope = "List", keys = "enter l right", hint = "open"))] Open,
+    /// Rename the session
+    #[strum(props(scope = "List", keys = "e", hint = "rename"))] Rename,
+    /// Archive the session
+    #[strum(props(scope = "List", keys = "x", hint = "archive"))] Archive,
+    /// Remove the session and its history
+    #[strum(props(scope = "List", keys = "X", hint = "remove"))] Remove,
+
+    /// Fold or unfold the selected entry
+    #[strum(props(scope = "Transcript", keys = "enter space", hint = "fold"))] Fold,
+    /// Fold or unfold all entries
+    #[strum(props(scope = "Transcript", keys = "z", hint = "fold all"))] FoldAll,
+    /// Show the entry's events as they are stored
+    #[strum(props(scope = "Transcript", keys = "v", hint = "raw"))] Raw,
+    /// Copy the entry to the clipboard
+    #[strum(props(scope = "Transcript", keys = "c", hint = "copy"))] Copy,
+
+    /// Allow it
+    #[strum(props(scope = "Card", keys = "y", hint = "allow"))] Allow,
+    /// Deny it
+    #[strum(props(scope = "Card", keys = "d", hint = "deny"))] Deny,
+    /// Deny it, and tell the agent why
+    #[strum(props(scope = "Card", keys = "m", hint = "deny with a message"))] DenyWithMessage,
+    /// Answer the agent's question
+    #[strum(props(scope = "Card", keys = "enter", hint = "answer"))] Answer,
+
+    /// Go to the task's session
+    #[strum(props(scope = "Queue", keys = "enter", hint = "session"))] GoToSession,
+    /// Edit the queued prompt
+    #[strum(props(scope = "Queue", keys = "e", hint = "edit"))] Edit,
+    /// Cancel the task
+    #[strum(props(scope = "Queue", keys = "x", hint = "cancel"))] Cancel,
+    /// Queue the ended task again
+    #[strum(props(scope = "Queue", keys = "R", hint = "retry"))] Retry,
+    /// Move the task ahead
+    #[strum(props(scope = "Queue", keys = "K", hint = "earlier"))] Earlier,
+    /// Move the task back
+    #[strum(props(scope = "Queue", keys = "J", hint = "later"))] Later,
+
+    /// Send; while the agent works, queue
+    #[strum(props(scope = "Text", keys = "enter", hint = "send"))] Send,
+    /// Send into the running turn
+    #[strum(props(scope = "Text", keys = "ctrl-s", hint = "steer"))] Steer,
+    /// Start a new line
+    #[strum(props(scope = "Text", keys = "ctrl-j alt-enter shift-enter", hint = "new line"))] Newline,
+    /// Complete a /command, an @file or a path
+    #[strum(props(scope = "Text", keys = "tab", hint = "complete"))] Complete,
+    /// Attach an image
+    #[strum(props(scope = "Text", keys = "ctrl-o", hint = "image"))] Attach,
+    /// Empty the field, and drop its images
+    #[strum(props(scope = "Text", keys = "ctrl-u", hint = "clear"))] Clear,
+    /// Undo the last change
+    #[strum(props(scope = "Text", keys = "ctrl-z", hint = "undo"))] Undo,
+    /// Leave; a draft is kept
+    #[strum(props(scope = "Text", keys = "esc ctrl-c", hint = "back"))] Leave,
+}
+
+impl TryFrom<String> for Command {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        name.parse().map_err(|_| format!("there is no command {name:?}; `pilothouse keys` lists them"))
+    }
+}
+
+impl Command {
+    pub fn scope(self) -> Scope {
+        self.property("scope").parse().expect("the table names a scope")
+    }
+
+    pub fn hint(self) -> &'static str {
+        self.property("hint")
+    }
+
+    pub fn description(self) -> &'static str {
+        self.get_documentation().expect("every command is described")
+    }
+
+    fn default_keys(self) -> impl Iterator<Item = Key> {
+        self.property("keys").split(' ').map(|key| key.parse().expect("the table names keys"))
+    }
+
+    fn property(self, name: &str) -> &'static str {
+        self.get_str(name).expect("every command has every property")
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Key(KeyCombination);
+
+impl From<KeyEvent> for Key {
+    fn from(mut event: KeyEvent) -> Self {
+        // Terminals disagree on whether `?` comes with Shift; the character already says it all.
+        if matches!(event.code, KeyCode::Char(c) if !c.is_ascii_alphabetic()) {
+            event.modifiers.remove(KeyModifiers::SHIFT);
+        }
+        Self(KeyCombination::from(event).normalized())
+    }
+}
+
+impl std::str::FromStr for Key {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        // crokey would read "G" as "g".
+        let capital = matches!(text.as_bytes(), [b'A'..=b'Z']);
+        let parsed = crokey::parse(&if capital { format!("shift-{text}") } else { text.to_owned() });
+        let key = parsed.ok().filter(|key| key.is_ansi_compatible());
+        key.map(|key| Self(key.normalized())).ok_or_else(|| {
+            format!("{text:?} is not a key; write it like \"x\", \"X\", \"ctrl-x\" or \"pageup\"")
+        })
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = crokey::KeyCombinationFormat::default().with_implicit_shift().to_string(self.0);
+        f.write_str(&if name.chars().count() == 1 { name } else { name.to_lowercase() })
+    }
+}
+
+/// One key or a list of them, as the user writes it.
+#[derive(Deserialize)]
+#[serde(try_from = "OneOrMany")]
+pub(super) struct Keys(Vec<Key>);
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a key or a list of keys, in quotes")]
+enum OneOrMany {
+    One(String),
+    Many(Vec<String>),
+}
+
+impl TryFrom<OneOrMany> for Keys {
+    type Error = String;
+
+    fn try_from(written: OneOrMany) -> Result<Self, String> {
+        let names = match written {
+            OneOrMany::One(name) => vec![name],
+            OneOrMany::Many(names) => names,
+        };
+        names.iter().map(|name| name.parse()).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Keymap(Vec<(Command, Key)>);
+
+impl Keymap {
+    /// A key that the user binds is taken away from the command that had it in the same scope.
+    pub(super) fn new(file: &TomlFile, own: &BTreeMap<Command, Spanned<Keys>>) -> Result<Self> {
+        let mut map = Self(Vec::new());
+        for (&command, keys) in own {
+            for &key in &keys.get_ref().0 {
+                if let Some(other) = map.in_scope(command.scope(), key) {
+                    let clash = format!("{key} is also bound to {other}");
+                    return Err(file.error_at(keys.span(), &format!("keys.{command}"), clash));
+                }
+                map.0.push((command, key));
+            }
+        }
+        for command in Command::iter().filter(|command| !own.contains_key(command)) {
+            for key in command.default_keys() {
+                if map.in_scope(command.scope(), key).is_none() {
+                    map.0.push((command, key));
+                }
+            }
+        }
+        Ok(map)
+    }
+
+    pub fn command(&self, scope: Scope, key: impl Into<Key>) -> Option<Command> {
+        let key = key.into();
+        let fallback = || (scope != Scope::Text).then(|| self.in_scope(Scope::Anywhere, key)).flatten();
+        self.in_scope(scope, key).or_else(fallback)
+    }
+
+    fn in_scope(&self, scope: Scope, key: Key) -> Option<Command> {
+        self.0.iter().find(|(command, bound)| *bound == key && command.scope() == scope).map(|bound| bound.0)
+    }
+
+    pub fn keys(&self, command: Command) -> impl Iterator<Item = Key> {
+        self.0.iter().filter(move |(bound, _)| *bound == command).map(|bound| bound.1)
+    }
+
+    /// What to press for `command`; one without a key can still be typed on the `:` line.
+    pub fn label(&self, command: Command) -> String {
+        self.keys(command).next().map_or_else(|| format!(":{command}"), |key| key.to_string())
+    }
+
+    /// Each scope's title, with its commands and their keys.
+    pub fn reference(&self) -> Vec<(&'static str, Vec<(Command, Vec<String>)>)> {
+        let row = |command| (command, self.keys(command).map(|key| key.to_string()).collect());
+        let section = |scope: Scope| {
+            let rows = Command::iter().filter(|command| command.scope() == scope).map(row).collect();
+            (scope.get_documentation().expect("every scope has a title"), rows)
+        };
+        Scope::iter().map(section).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::tests::load;
+
+    fn key(name: &str) -> Key {
+        name.parse().unwrap()
+    }
+
+    #[test]
+    fn no_default_key_is_hidden_by_another() {
+        let keymap = load("").unwrap().keymap;
+        for command in Command::iter() {
+            let scopes = Scope::iter().filter(|&scope| match command.scope() {
+                Scope::Anywhere => scope != Scope::Text,
+                own => scope == own,
+            });
+            for scope in scopes {
+                assert!(
+                    command.default_keys().all(|key| keymap.command(scope, key) == Some(command)),
+                    "{command}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn a_rebound_key_leaves_its_old_command() {
+        let keymap = load("[keys]\nstop = [\"q\", \"S\"]").unwrap().keymap;
+        assert_eq!(keymap.command(Scope::List, key("q")), Some(Command::Stop));
+        assert_eq!(keymap.command(Scope::List, KeyEvent::from(KeyCode::Char('S'))), Some(Command::Stop));
+        assert_eq!(keymap.command(Scope::List, key("s")), None);
+        assert_eq!(keymap.label(Command::Quit), "ctrl-c");
+    }
+}

@@ -1,0 +1,155 @@
+//! Paths, settings, the registry of agents, keys and themes.
+
+pub mod assets;
+pub mod keys;
+mod paths;
+mod registry;
+pub mod theme;
+mod toml_file;
+
+use std::{
+    collections::BTreeMap,
+    num::{NonZeroU32, NonZeroUsize},
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+pub use paths::{Paths, expand_home, shorten_home};
+pub use registry::{AgentSpec, DriverKind, KeyInFile, Registry};
+use serde::Deserialize;
+use toml::Spanned;
+
+use self::{keys::Keymap, toml_file::TomlFile};
+
+/// `config.toml` as it is written.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, default)]
+struct Settings {
+    default_agent: Option<Spanned<String>>,
+    max_parallel: NonZeroUsize,
+    idle_seconds: u32,
+    silence_seconds: NonZeroU32,
+    theme: Option<Spanned<String>>,
+    mouse: bool,
+    keys: BTreeMap<keys::Command, Spanned<keys::Keys>>,
+    agents: BTreeMap<Spanned<String>, registry::Layer>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            default_agent: None,
+            max_parallel: const { NonZeroUsize::new(8).expect("not zero") },
+            idle_seconds: 600,
+            silence_seconds: const { NonZeroU32::new(60).expect("not zero") },
+            theme: None,
+            mouse: true,
+            keys: BTreeMap::new(),
+            agents: BTreeMap::new(),
+        }
+    }
+}
+
+/// The settings, checked, and joined with the built-in data.
+pub struct Config {
+    pub default_agent: Option<String>,
+    pub max_parallel: usize,
+    pub patience: Patience,
+    pub theme: String,
+    pub mouse: bool,
+    pub keymap: Keymap,
+    pub registry: Registry,
+    /// What an agent is told when a cut turn is resumed without a prompt.
+    pub resume_prompt: String,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Patience {
+    /// An agent with nothing to do is ended after this long.
+    pub idle: Duration,
+    /// A working agent that prints nothing for this long is pointed out.
+    pub silence: Duration,
+}
+
+impl Config {
+    pub fn load(paths: &Paths) -> Result<Self> {
+        let file = TomlFile::read(&paths.config_file())?.unwrap_or_default();
+        let settings: Settings = file.parse()?;
+        let registry = Registry::load(paths, &file, settings.agents)?;
+        if let Some(agent) = &settings.default_agent {
+            registry
+                .get(agent.get_ref())
+                .map_err(|error| file.error_at(agent.span(), "default_agent", error))?;
+        }
+        if let Some(theme) = &settings.theme {
+            theme::check_exists(paths, theme.get_ref())
+                .map_err(|error| file.error_at(theme.span(), "theme", error))?;
+        }
+        Ok(Self {
+            default_agent: settings.default_agent.map(Spanned::into_inner),
+            max_parallel: settings.max_parallel.get(),
+            patience: Patience {
+                idle: Duration::from_secs(settings.idle_seconds.into()),
+                silence: Duration::from_secs(settings.silence_seconds.get().into()),
+            },
+            theme: settings.theme.map_or_else(|| theme::DEFAULT.to_owned(), Spanned::into_inner),
+            mouse: settings.mouse,
+            keymap: Keymap::new(&file, &settings.keys)?,
+            registry,
+            resume_prompt: assets::template(paths, "resume.md").context("reading the prompt for resuming")?,
+        })
+    }
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::*;
+
+    pub fn load(text: &str) -> Result<Config> {
+        let home = tempfile::tempdir().unwrap();
+        std::fs::write(home.path().join("config.toml"), text).unwrap();
+        Config::load(&Paths::under(home.path()))
+    }
+
+    fn complaint(text: &str) -> String {
+        let error = format!("{:#}", load(text).err().expect("the file has a mistake"));
+        error[error.find("config.toml").expect("the file is named")..].to_owned()
+    }
+
+    #[test]
+    fn each_mistake_names_file_line_and_key() {
+        for (text, start) in [
+            ("mouse = true\nmax_parallel = \"many\"", "config.toml:2: max_parallel: invalid type"),
+            ("max_parallel = 0", "config.toml:1: max_parallel: invalid value"),
+            ("\n\nmax_paralel = 3", "config.toml:3: max_paralel: unknown field"),
+            ("mouse = true\ntheme = dark", "config.toml:2: theme: "),
+            ("theme = \"neon\"", "config.toml:1: theme: there is no theme \"neon\""),
+            ("\ndefault_agent = \"hal\"", "config.toml:2: default_agent: there is no agent \"hal\""),
+            ("[keys]\nstop = \"hyper-x\"", "config.toml:2: keys.stop: "),
+            ("[keys]\nhalt = \"x\"", "config.toml:2: keys.halt: "),
+            ("[keys]\nstop = \"z\"\nresume = \"z\"", "config.toml:3: keys.resume: z is also bound to stop"),
+            ("[agents.mine]\ndriver = \"acp\"", "config.toml:1: agents.mine: a new agent needs"),
+            ("[agents.claude]\ncommand = 3", "config.toml:2: agents.claude.command: invalid type"),
+        ] {
+            let said = complaint(text);
+            assert!(said.starts_with(start), "{text:?} gave {said:?}");
+        }
+    }
+
+    #[test]
+    fn a_file_saved_on_windows_reads_the_same() {
+        let config = load("\u{feff}max_parallel = 3\r\ntheme = \"dark\"\r\n").unwrap();
+        assert_eq!((config.max_parallel, config.theme.as_str()), (3, "dark"));
+    }
+
+    #[test]
+    fn the_sample_holds_the_defaults() {
+        let home = tempfile::tempdir().unwrap();
+        let sample = assets::template(&Paths::under(home.path()), "config.toml").unwrap();
+        let uncommented: Vec<_> = sample.lines().filter(|line| !line.starts_with("# ")).collect();
+        let (sample, default) = (load(&uncommented.join("\n").replace('#', "")).unwrap(), load("").unwrap());
+        let facts =
+            |c: &Config| (c.max_parallel, c.patience.idle, c.patience.silence, c.theme.clone(), c.mouse);
+        assert_eq!(facts(&sample), facts(&default));
+    }
+}

@@ -1,0 +1,73 @@
+//! Where Pilothouse keeps its files.
+
+use std::{
+    fs::{DirBuilder, Permissions},
+    os::unix::fs::{DirBuilderExt, PermissionsExt},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use etcetera::BaseStrategy;
+
+#[derive(Clone, Debug)]
+pub struct Paths {
+    pub config: PathBuf,
+    pub data: PathBuf,
+}
+
+impl Paths {
+    pub fn from_environment() -> Result<Self> {
+        if let Some(home) = std::env::var_os("PILOTHOUSE_HOME").filter(|home| !home.is_empty()) {
+            let home = expand_home(Path::new(&home), std::env::home_dir().as_deref());
+            return Ok(Self::under(&std::path::absolute(home).context("resolving PILOTHOUSE_HOME")?));
+        }
+        let xdg =
+            etcetera::base_strategy::Xdg::new().context("finding the home folder; set PILOTHOUSE_HOME")?;
+        Ok(Self { config: xdg.config_dir().join("pilothouse"), data: xdg.data_dir().join("pilothouse") })
+    }
+
+    pub fn under(home: &Path) -> Self {
+        Self { config: home.to_owned(), data: home.join("data") }
+    }
+
+    pub fn config_file(&self) -> PathBuf {
+        self.config.join("config.toml")
+    }
+
+    pub fn database(&self) -> PathBuf {
+        self.data.join("pilothouse.db")
+    }
+
+    pub fn log(&self) -> PathBuf {
+        self.data.join("daemon.log")
+    }
+
+    /// Holds the socket and the locks. It lies beside the data, not in `XDG_RUNTIME_DIR`, which
+    /// differs between logins and vanishes at logout while the daemon lives on.
+    pub fn runtime(&self) -> PathBuf {
+        self.data.join("run")
+    }
+
+    pub fn create(&self) -> Result<()> {
+        let runtime = self.runtime();
+        let created = DirBuilder::new().recursive(true).mode(0o700).create(&runtime);
+        let private =
+            created.and_then(|()| std::fs::set_permissions(&self.data, Permissions::from_mode(0o700)));
+        private.with_context(|| format!("creating {}", runtime.display()))
+    }
+}
+
+pub fn expand_home(path: &Path, home: Option<&Path>) -> PathBuf {
+    match (path.strip_prefix("~"), home) {
+        (Ok(below), Some(home)) => home.join(below),
+        _ => path.to_owned(),
+    }
+}
+
+pub fn shorten_home(path: &Path, home: Option<&Path>) -> String {
+    match home.and_then(|home| path.strip_prefix(home).ok()) {
+        Some(below) if below.as_os_str().is_empty() => "~".to_owned(),
+        Some(below) => format!("~/{}", below.display()),
+        None => path.display().to_string(),
+    }
+}

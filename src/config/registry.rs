@@ -1,0 +1,247 @@
+//! What is known about each agent: its built-in file, the user's file, and `[agents.NAME]`, in that order.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use anyhow::{Context, Result};
+use semver::Version;
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::{Paths, assets::Folder, toml_file::TomlFile};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DriverKind {
+    Claude,
+    Codex,
+    Acp,
+}
+
+/// A value in one of the agent's own JSON or TOML files.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct KeyInFile {
+    /// The first that can be expanded is used.
+    pub files: Vec<String>,
+    /// `{folder}` stands for the folder in question.
+    pub key: Vec<String>,
+    /// Without it, any value counts.
+    pub equals: Option<serde_json::Value>,
+}
+
+/// One source's part of an [`AgentSpec`]. `docs/agents.md` explains the keys.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub(super) struct Layer {
+    title: Option<String>,
+    driver: Option<DriverKind>,
+    command: Option<Vec<String>>,
+    args: Option<Vec<String>>,
+    scripted: Option<bool>,
+    tested_version: Option<Version>,
+    install_hint: Option<String>,
+    login_hint: Option<String>,
+    login_check: Option<Vec<String>>,
+    own_provider: Option<KeyInFile>,
+    own_trust: Option<KeyInFile>,
+    unasked_tools: Option<Vec<String>>,
+    exceptions: Option<Vec<String>>,
+    pass_env: Vec<String>,
+    set_env: BTreeMap<String, String>,
+    user_settings: Vec<String>,
+    project_settings: Vec<String>,
+    untrusted_instructions: Vec<Vec<String>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct AgentSpec {
+    pub name: String,
+    pub title: String,
+    pub driver: DriverKind,
+    /// The program and the arguments that always follow it. `{pilothouse}` is this binary.
+    pub command: Vec<String>,
+    /// What makes the program speak the driver's protocol.
+    pub args: Vec<String>,
+    pub scripted: bool,
+    pub tested_version: Option<Version>,
+    pub install_hint: String,
+    pub login_hint: String,
+    pub login_check: Option<Vec<String>>,
+    pub own_provider: Option<KeyInFile>,
+    /// Present for an agent whose driver can keep a repository's settings off.
+    pub own_trust: Option<KeyInFile>,
+    pub unasked_tools: Vec<String>,
+    pub exceptions: Vec<String>,
+    pub pass_env: Vec<String>,
+    pub set_env: BTreeMap<String, String>,
+    pub user_settings: Vec<String>,
+    pub project_settings: Vec<String>,
+    pub untrusted_instructions: Vec<Vec<String>>,
+}
+
+impl Layer {
+    /// Lists of variables and files add up; all else is replaced.
+    fn over(self, below: Self) -> Self {
+        Self {
+            title: self.title.or(below.title),
+            driver: self.driver.or(below.driver),
+            command: self.command.or(below.command),
+            args: self.args.or(below.args),
+            scripted: self.scripted.or(below.scripted),
+            tested_version: self.tested_version.or(below.tested_version),
+            install_hint: self.install_hint.or(below.install_hint),
+            login_hint: self.login_hint.or(below.login_hint),
+            login_check: self.login_check.or(below.login_check),
+            own_provider: self.own_provider.or(below.own_provider),
+            own_trust: self.own_trust.or(below.own_trust),
+            unasked_tools: self.unasked_tools.or(below.unasked_tools),
+            exceptions: self.exceptions.or(below.exceptions),
+            pass_env: [below.pass_env, self.pass_env].concat(),
+            set_env: below.set_env.into_iter().chain(self.set_env).collect(),
+            user_settings: [below.user_settings, self.user_settings].concat(),
+            project_settings: [below.project_settings, self.project_settings].concat(),
+            untrusted_instructions: [below.untrusted_instructions, self.untrusted_instructions].concat(),
+        }
+    }
+
+    fn complete(self, name: &str) -> Result<AgentSpec> {
+        const NEEDS: &str = "a new agent needs `driver` and a `command` that is not empty";
+        Ok(AgentSpec {
+            name: name.to_owned(),
+            title: self.title.unwrap_or_else(|| name.to_owned()),
+            driver: self.driver.context(NEEDS)?,
+            command: self.command.filter(|command| !command.is_empty()).context(NEEDS)?,
+            args: self.args.unwrap_or_default(),
+            scripted: self.scripted.unwrap_or_default(),
+            tested_version: self.tested_version,
+            install_hint: self.install_hint.unwrap_or_else(|| "Install it".to_owned()),
+            login_hint: self.login_hint.unwrap_or_else(|| "Log in with the agent's own command".to_owned()),
+            login_check: self.login_check,
+            own_provider: self.own_provider,
+            own_trust: self.own_trust,
+            unasked_tools: self.unasked_tools.unwrap_or_default(),
+            exceptions: self.exceptions.unwrap_or_else(|| {
+                vec![
+                    "Whatever this agent does not ask about: its registry entry lists no exceptions"
+                        .to_owned(),
+                ]
+            }),
+            pass_env: self.pass_env,
+            set_env: self.set_env,
+            user_settings: self.user_settings,
+            project_settings: self.project_settings,
+            untrusted_instructions: self.untrusted_instructions,
+        })
+    }
+}
+
+impl AgentSpec {
+    /// Whether the allow-list lets a variable through. The last pattern that matches decides.
+    pub fn passes(&self, variable: &str) -> bool {
+        self.last_match(variable) == Some(true)
+    }
+
+    /// Whether the allow-list names a variable in order to keep it out.
+    pub fn bars(&self, variable: &str) -> bool {
+        self.last_match(variable) == Some(false)
+    }
+
+    fn last_match(&self, variable: &str) -> Option<bool> {
+        self.pass_env.iter().rev().find_map(|pattern| {
+            let name = pattern.trim_start_matches('!');
+            let matches =
+                name.strip_suffix('*').map_or(name == variable, |start| variable.starts_with(start));
+            matches.then_some(name.len() == pattern.len())
+        })
+    }
+
+    /// Why `version` may not keep the promises that hold for the tested one.
+    pub fn doubt_about(&self, version: &Version) -> Option<String> {
+        let tested = self.tested_version.as_ref()?;
+        let title = &self.title;
+        if version < tested {
+            Some(format!(
+                "{title} {version} is older than the tested {tested}, so it may act without asking. {}.",
+                self.install_hint
+            ))
+        } else if (version.major, version.minor) != (tested.major, tested.minor) {
+            Some(format!(
+                "{title} {version} is newer than the tested {tested}. A tool that it has gained may act without asking."
+            ))
+        } else {
+            None
+        }
+    }
+}
+
+pub struct Registry(BTreeMap<String, Arc<AgentSpec>>);
+
+impl Registry {
+    pub(super) fn load(
+        paths: &Paths,
+        config: &TomlFile,
+        mut configured: BTreeMap<Spanned<String>, Layer>,
+    ) -> Result<Self> {
+        let stack = |below: Layer, files: &[TomlFile]| {
+            files.iter().try_fold(below, |below, file| anyhow::Ok(file.parse::<Layer>()?.over(below)))
+        };
+        let common = stack(Layer::default(), &Folder::Registry.layers(paths, "common")?)?;
+        let mut names = Folder::Agents.names(paths);
+        names.extend(configured.keys().map(|name| name.get_ref().clone()));
+
+        let mut agents = BTreeMap::new();
+        for name in names {
+            let layer = stack(common.clone(), &Folder::Agents.layers(paths, &name)?)?;
+            let spec = match configured.remove_entry(name.as_str()) {
+                Some((key, own)) => own
+                    .over(layer)
+                    .complete(&name)
+                    .map_err(|error| config.error_at(key.span(), &format!("agents.{name}"), error))?,
+                None => layer.complete(&name).with_context(|| format!("registry/agents/{name}.toml"))?,
+            };
+            agents.insert(name, Arc::new(spec));
+        }
+        Ok(Self(agents))
+    }
+
+    pub fn get(&self, name: &str) -> Result<&Arc<AgentSpec>> {
+        self.0.get(name).with_context(|| {
+            let known: Vec<_> = self.0.keys().map(String::as_str).collect();
+            format!("there is no agent {name:?}; choose one of {}", known.join(", "))
+        })
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<AgentSpec>> {
+        self.0.values()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::tests::load;
+
+    #[test]
+    fn the_users_entry_extends_the_built_in_one() {
+        let config =
+            load("[agents.claude]\ncommand = [\"/opt/claude\"]\npass_env = [\"MY_*\", \"!LANG\"]").unwrap();
+        let claude = config.registry.get("claude").unwrap();
+        assert_eq!((claude.command[0].as_str(), claude.driver), ("/opt/claude", DriverKind::Claude));
+        assert!(claude.passes("MY_TOKEN") && claude.passes("ANTHROPIC_API_KEY") && claude.passes("PATH"));
+        assert!(
+            !claude.passes("LANG")
+                && !claude.passes("OPENAI_API_KEY")
+                && !claude.passes("CLAUDE_CODE_SIMPLE")
+        );
+    }
+
+    #[test]
+    fn only_the_tested_line_of_versions_goes_without_a_warning() {
+        let config = load("[agents.claude]\ntested_version = \"2.1.5\"").unwrap();
+        let doubt =
+            |version| config.registry.get("claude").unwrap().doubt_about(&Version::parse(version).unwrap());
+        assert_eq!((doubt("2.1.5"), doubt("2.1.9")), (None, None));
+        assert!(doubt("2.1.4").unwrap().contains("older"));
+        assert!(doubt("2.2.0").unwrap().contains("newer"));
+    }
+}

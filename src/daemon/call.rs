@@ -1,0 +1,84 @@
+//! A request that has been admitted, and the way back to whoever made it.
+
+use std::{path::PathBuf, sync::Arc};
+
+use anyhow::Result;
+use tokio::sync::{broadcast, mpsc::OwnedPermit};
+
+use crate::{
+    config::Config,
+    model::{Answer, ApprovalId, Environment, Image, Seq, SessionId, SessionRef, TaskId},
+    protocol::{Listing, NewSession, Reply, SessionOp, TaskOp, Update},
+    workspace::Place,
+};
+
+pub struct Call {
+    pub work: Work,
+    pub responder: Responder,
+}
+
+/// A request with its files read and its paths resolved, so that the daemon's loop need not wait for a disk.
+pub enum Work {
+    Submit(Box<Submission>),
+    Session(SessionRef, SessionOp),
+    Task(TaskId, TaskOp),
+    Answer(ApprovalId, Answer),
+    Trust { workspace: PathBuf, trusted: bool },
+    List { listing: Listing, after: i64 },
+    History { session: SessionId, before: Seq },
+    WatchBoard,
+    WatchEvents(Option<SessionRef>),
+}
+
+pub struct Submission {
+    pub target: Target,
+    pub text: Option<String>,
+    pub images: Vec<(String, Image)>,
+    pub environment: Arc<Environment>,
+    /// Read afresh for each submission, so that a change needs no restart.
+    pub config: Arc<Config>,
+    pub warnings: Vec<String>,
+}
+
+pub enum Target {
+    New { wish: NewSession, agent: String, place: Place },
+    Existing(SessionRef, Delivery),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Delivery {
+    Send,
+    Steer,
+    Resume,
+}
+
+pub type Feed = broadcast::Receiver<Arc<Update>>;
+
+/// What a reply begins, besides answering.
+pub enum Subscription {
+    Board { snapshot: Vec<Update>, feed: Feed },
+    Events { session: Option<SessionId>, feed: Feed },
+}
+
+pub struct Response {
+    pub id: u64,
+    pub result: Result<Reply>,
+    pub subscription: Option<Subscription>,
+}
+
+/// Holds a place in the connection's outbox, so that responding never waits.
+pub struct Responder {
+    pub id: u64,
+    pub key: Option<String>,
+    pub place: OwnedPermit<Response>,
+}
+
+impl Responder {
+    pub fn send(self, result: Result<Reply>) {
+        self.place.send(Response { id: self.id, result, subscription: None });
+    }
+
+    pub fn subscribe(self, result: Result<Reply>, subscription: Subscription) {
+        self.place.send(Response { id: self.id, result, subscription: Some(subscription) });
+    }
+}

@@ -1,0 +1,206 @@
+//! The one door: who may ask, and the frames that go in and out for each client.
+
+use std::{io, sync::Arc, time::Duration};
+
+use anyhow::{Result, anyhow, ensure};
+use nix::unistd::{Pid, Uid};
+use serde::Serialize;
+use tokio::{
+    io::{AsyncWriteExt, BufWriter},
+    net::{
+        UnixListener, UnixStream,
+        unix::{OwnedReadHalf, OwnedWriteHalf},
+    },
+    sync::{broadcast::error::RecvError, mpsc, watch},
+};
+
+use super::{
+    call::{Call, Feed, Responder, Response, Subscription},
+    intake,
+    journal::Reader,
+};
+use crate::{
+    config::Paths,
+    model::{SessionId, limits},
+    protocol::{self, Envelope, Frame, Hello, Line, LineReader, Topic, Update},
+    sandbox,
+};
+
+/// With this many replies unread, a client's further requests wait.
+const IN_FLIGHT: usize = 32;
+
+#[derive(Clone)]
+pub struct Door {
+    pub hello: Hello,
+    pub paths: Paths,
+    pub calls: mpsc::Sender<Call>,
+    pub reader: Reader,
+    pub closing: watch::Receiver<Option<String>>,
+}
+
+/// The connection decides this, never a field of a request.
+#[derive(Clone, Copy, PartialEq)]
+enum Caller {
+    Operator,
+    /// A supervised agent, or anything that it started.
+    Agent,
+}
+
+impl Caller {
+    fn of(stream: &UnixStream) -> Result<Self> {
+        let peer = stream.peer_cred()?;
+        ensure!(Uid::from_raw(peer.uid()) == Uid::effective(), "refused user {}", peer.uid());
+        let supervised =
+            peer.pid().is_some_and(|pid| sandbox::descends_from(Pid::from_raw(pid), Pid::this()));
+        Ok(if supervised { Self::Agent } else { Self::Operator })
+    }
+
+    fn authorise(self) -> Result<()> {
+        ensure!(self == Self::Operator, "an agent cannot command the Pilothouse that supervises it");
+        Ok(())
+    }
+}
+
+impl Door {
+    pub async fn accept(self, listener: UnixListener) {
+        loop {
+            match listener.accept().await {
+                Ok((stream, _)) => drop(tokio::spawn(self.clone().serve(stream))),
+                Err(error) => {
+                    tracing::warn!(%error, "cannot accept a client");
+                    // Out of descriptors, most likely; at once it would only fail again.
+                    tokio::time::sleep(Duration::from_millis(200)).await;
+                }
+            }
+        }
+    }
+
+    async fn serve(self, stream: UnixStream) {
+        let Ok(caller) =
+            Caller::of(&stream).inspect_err(|error| tracing::warn!(%error, "closed a connection"))
+        else {
+            return;
+        };
+        let (input, output) = stream.into_split();
+        let (outbox, responses) = mpsc::channel(IN_FLIGHT);
+        let mut writer =
+            Writer { output: BufWriter::new(output), responses, board: None, events: None, session: None };
+        let closed_by_us = tokio::select! {
+            _ = self.read(input, caller, outbox) => false,
+            written = writer.run(&self.hello, self.closing.clone()) => written.is_ok(),
+        };
+        if closed_by_us {
+            // Closed by the exit itself, which is how `daemon stop` knows that it has happened.
+            std::mem::forget(writer.output);
+        }
+    }
+
+    async fn read(&self, input: OwnedReadHalf, caller: Caller, outbox: mpsc::Sender<Response>) -> Result<()> {
+        let mut lines = LineReader::new(input, limits::FRAME);
+        while let Some(line) = lines.next().await? {
+            let place = outbox.clone().reserve_owned().await.map_err(|_| anyhow!("the writer has gone"))?;
+            let envelope = match line {
+                Line::Whole(line) => {
+                    serde_json::from_str(&line).map_err(|error| anyhow!("unreadable request: {error}"))
+                }
+                Line::Clipped(_) => {
+                    Err(anyhow!("a request can have at most {} MiB", limits::FRAME / limits::MIB))
+                }
+            };
+            match envelope {
+                Err(error) => Responder { id: 0, key: None, place }.send(Err(error)),
+                Ok(Envelope { id, key, request }) => {
+                    let responder = Responder { id, key, place };
+                    match caller.authorise() {
+                        Ok(()) => intake::admit(request, responder, self).await,
+                        Err(refusal) => {
+                            tracing::warn!(request = <&str>::from(&request), "refused an agent's request");
+                            responder.send(Err(refusal));
+                        }
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+struct Writer {
+    output: BufWriter<OwnedWriteHalf>,
+    responses: mpsc::Receiver<Response>,
+    board: Option<Feed>,
+    events: Option<Feed>,
+    /// Whose events are wanted; none means everyone's.
+    session: Option<SessionId>,
+}
+
+impl Writer {
+    /// Ends well only when the daemon closes.
+    async fn run(&mut self, hello: &Hello, mut closing: watch::Receiver<Option<String>>) -> io::Result<()> {
+        self.write(hello).await?;
+        loop {
+            if self.responses.is_empty()
+                && [&self.board, &self.events].into_iter().flatten().all(Feed::is_empty)
+            {
+                self.output.flush().await?;
+            }
+            tokio::select! {
+                biased;
+                Some(response) = self.responses.recv() => self.respond(response).await?,
+                update = next(&mut self.board) => self.push(update, Topic::Board).await?,
+                update = next(&mut self.events) => self.push(update, Topic::Events).await?,
+                reason = async { closing.wait_for(Option::is_some).await.ok()?.clone() } => {
+                    self.write(&Frame::Closing(reason.unwrap_or_default())).await?;
+                    return self.output.flush().await;
+                }
+            }
+        }
+    }
+
+    async fn respond(&mut self, Response { id, result, subscription }: Response) -> io::Result<()> {
+        match subscription {
+            Some(Subscription::Board { snapshot, feed }) => {
+                self.board = Some(feed);
+                for update in snapshot {
+                    self.write(&Frame::Push(update)).await?;
+                }
+            }
+            Some(Subscription::Events { session, feed }) => {
+                (self.session, self.events) = (session, Some(feed))
+            }
+            None => {}
+        }
+        self.write(&Frame::Reply { id, result: result.map_err(|error| format!("{error:#}")) }).await?;
+        self.output.flush().await
+    }
+
+    async fn push(&mut self, update: Option<Arc<Update>>, topic: Topic) -> io::Result<()> {
+        let Some(update) = update else { return self.write(&Frame::Lagged(topic)).await };
+        let wanted = match (&*update, topic) {
+            (_, Topic::Board) => true,
+            (Update::Event(event), _) => self.session.is_none_or(|session| session == event.session),
+            (Update::Delta(session, _) | Update::SessionRemoved(session), _) => {
+                self.session == Some(*session)
+            }
+            _ => false,
+        };
+        if wanted { self.write(&Frame::Push(Update::clone(&update))).await } else { Ok(()) }
+    }
+
+    async fn write(&mut self, frame: &impl Serialize) -> io::Result<()> {
+        self.output.write_all(&protocol::encode(frame)?).await
+    }
+}
+
+/// The feed's next update, or none if the client has fallen behind; it is then cut off.
+async fn next(feed: &mut Option<Feed>) -> Option<Arc<Update>> {
+    let received = match feed {
+        Some(feed) => feed.recv().await,
+        None => Err(RecvError::Closed),
+    };
+    match received {
+        Ok(update) => Some(update),
+        Err(RecvError::Lagged(_)) => feed.take().and(None),
+        Err(RecvError::Closed) => std::future::pending().await,
+    }
+}

@@ -1,0 +1,162 @@
+//! Does a request's work on the disk away from the daemon's loop, and answers those that need nothing else.
+
+use std::{path::Path, sync::Arc};
+
+use anyhow::{Context, Result, ensure};
+use tokio::task::spawn_blocking;
+
+use super::{
+    call::{Call, Delivery, Responder, Submission, Target, Work},
+    connection::Door,
+};
+use crate::{
+    config::{Config, Paths},
+    model::{Environment, limits},
+    profile::{self, Profile},
+    protocol::{self, AgentStatus, Completion, CompletionKind, Folder, NewSession, Reply, Request, Trust},
+    workspace::{self, Place, complete},
+};
+
+/// Requests that change something reach the loop in the order in which a client sent them.
+pub async fn admit(request: Request, responder: Responder, door: &Door) {
+    let work = match request {
+        Request::Inspect { cwd, environment } => {
+            let door = door.clone();
+            tokio::spawn(async move { responder.send(inspect(&cwd, environment, &door).await) });
+            return;
+        }
+        Request::Complete(completion) => {
+            let door = door.clone();
+            tokio::spawn(async move { responder.send(complete(completion, &door).await) });
+            return;
+        }
+        Request::Submit(submission) => prepare(submission, door).await.map(Box::new).map(Work::Submit),
+        Request::Trust { cwd, trusted } => {
+            // A folder that is gone can still lose its trust.
+            let workspace = find(&cwd)
+                .await
+                .map(|place| place.workspace)
+                .or_else(|error| if trusted { Err(error) } else { Ok(cwd) });
+            workspace.map(|workspace| Work::Trust { workspace, trusted })
+        }
+        Request::Session(session, op) => Ok(Work::Session(session, op)),
+        Request::Task(task, op) => Ok(Work::Task(task, op)),
+        Request::Answer(approval, answer) => Ok(Work::Answer(approval, answer)),
+        Request::List { listing, after } => Ok(Work::List { listing, after }),
+        Request::History { session, before } => Ok(Work::History { session, before }),
+        Request::WatchBoard => Ok(Work::WatchBoard),
+        Request::WatchEvents(session) => Ok(Work::WatchEvents(session)),
+    };
+    match work {
+        Ok(work) => drop(door.calls.send(Call { work, responder }).await),
+        Err(error) => responder.send(Err(error)),
+    }
+}
+
+async fn find(folder: &Path) -> Result<Place> {
+    let folder = folder.to_owned();
+    spawn_blocking(move || Place::find(&folder)).await?
+}
+
+async fn load(paths: &Paths) -> Result<Arc<Config>> {
+    let paths = paths.clone();
+    spawn_blocking(move || Config::load(&paths).map(Arc::new)).await?
+}
+
+async fn prepare(submission: protocol::Submission, door: &Door) -> Result<Submission> {
+    let protocol::Submission { target, text, images, environment } = submission;
+    if text.is_some() || !images.is_empty() || !matches!(target, protocol::Target::Resume(_)) {
+        limits::check_prompt(text.as_deref().unwrap_or_default())?;
+    }
+    ensure!(images.len() <= limits::IMAGES, "a prompt can have at most {} images", limits::IMAGES);
+    let read = |path: std::path::PathBuf| {
+        let image =
+            workspace::read_image(&path).with_context(|| format!("cannot attach {}", path.display()))?;
+        anyhow::Ok((path.file_name().unwrap_or_default().to_string_lossy().into_owned(), image))
+    };
+    let images = spawn_blocking(move || images.into_iter().map(read).collect::<Result<_>>()).await??;
+    let (config, environment) = (load(&door.paths).await?, Arc::new(environment));
+
+    let mut warnings = Vec::new();
+    let target = match target {
+        protocol::Target::New(wish) => new_target(wish, &config, &environment, door, &mut warnings).await?,
+        protocol::Target::Send(session) => Target::Existing(session, Delivery::Send),
+        protocol::Target::Steer(session) => Target::Existing(session, Delivery::Steer),
+        protocol::Target::Resume(session) => Target::Existing(session, Delivery::Resume),
+    };
+    Ok(Submission { target, text, images, environment, config, warnings })
+}
+
+async fn new_target(
+    wish: NewSession,
+    config: &Arc<Config>,
+    shell: &Arc<Environment>,
+    door: &Door,
+    warnings: &mut Vec<String>,
+) -> Result<Target> {
+    let place = find(&wish.cwd).await?;
+    let named = wish.agent.as_ref().or(config.default_agent.as_ref());
+    let only = named.map(|name| config.registry.get(name)).transpose()?.map(|spec| spec.name.clone());
+    let agents = survey(place.clone(), config.clone(), shell.clone(), only, door).await?;
+    let agent =
+        agents.into_iter().find(|agent| named.is_some() || agent.missing.is_none() && !agent.scripted);
+    let agent = agent.context(
+        "no agent is installed. `pilothouse doctor` says how to get one, and `--agent script` needs none",
+    )?;
+
+    warnings.extend(agent.missing);
+    if wish.trust != Some(true) && matches!(agent.trust, Trust::Declined | Trust::Unasked) {
+        warnings.push(profile::untrusted_notice(&place.workspace));
+    }
+    Ok(Target::New { wish, agent: agent.name, place })
+}
+
+/// How each agent, or `only` one, would fare in `place`. The best choice comes first.
+async fn survey(
+    place: Place,
+    config: Arc<Config>,
+    shell: Arc<Environment>,
+    only: Option<String>,
+    door: &Door,
+) -> Result<Vec<AgentStatus>> {
+    let workspace = place.workspace.clone();
+    let answer = door.reader.read(move |db| db.trust(&workspace)).await?;
+    let survey = move || {
+        let specs = config.registry.iter().filter(|spec| only.as_ref().is_none_or(|only| *only == spec.name));
+        let status = |profile: Profile| AgentStatus {
+            name: profile.spec.name.clone(),
+            title: profile.spec.title.clone(),
+            scripted: profile.spec.scripted,
+            missing: profile.program().err().map(|error| error.to_string()),
+            trust: profile.trust(&place, answer),
+        };
+        let mut agents: Vec<_> =
+            specs.map(|spec| status(Profile { spec: spec.clone(), shell: shell.clone() })).collect();
+        agents.sort_by_key(|agent| {
+            (config.default_agent.as_ref() != Some(&agent.name), agent.missing.is_some(), agent.scripted)
+        });
+        agents
+    };
+    Ok(spawn_blocking(survey).await?)
+}
+
+async fn inspect(cwd: &Path, shell: Environment, door: &Door) -> Result<Reply> {
+    let place = find(cwd).await?;
+    let workspace = place.workspace.clone();
+    let agents = survey(place, load(&door.paths).await?, Arc::new(shell), None, door).await?;
+    Ok(Reply::Folder(Folder { workspace, agents }))
+}
+
+async fn complete(Completion { kind, cwd, query }: Completion, door: &Door) -> Result<Reply> {
+    let catalog = async |agent: String| {
+        let cwd = cwd.clone();
+        door.reader.read(move |db| db.catalog(&agent, &cwd)).await
+    };
+    Ok(Reply::Offers(match kind {
+        CompletionKind::Command(agent) => complete::rank(catalog(agent).await?.commands.into_iter(), &query),
+        CompletionKind::Model(agent) => complete::rank(catalog(agent).await?.models.into_iter(), &query),
+        CompletionKind::File => spawn_blocking(move || complete::files(&cwd, &query)).await?,
+        CompletionKind::Path => spawn_blocking(move || complete::paths(&cwd, &query, |_| true)).await?,
+        CompletionKind::Folder => spawn_blocking(move || complete::paths(&cwd, &query, Path::is_dir)).await?,
+    }))
+}

@@ -1,0 +1,157 @@
+//! Gathers the changes of one step, and holds back every reply, push and order until they are committed.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use anyhow::{Result, anyhow};
+use jiff::Timestamp;
+use tokio::sync::{broadcast, mpsc, oneshot};
+
+use super::call::{Feed, Responder};
+use crate::{
+    model::{Actor, CallId, Event, EventBody, Seq, SessionId, TaskId, TurnId},
+    protocol::{Reply, Topic, Update},
+    store::{Batch, Db, REMEMBERED_REPLIES, Write},
+};
+
+/// A client that falls this many updates behind is cut off, and watches anew.
+const FEED: usize = 4096;
+
+/// What an event belongs to.
+#[derive(Clone, Copy, Debug)]
+pub struct Origin {
+    pub session: SessionId,
+    pub turn: Option<TurnId>,
+    pub task: Option<TaskId>,
+}
+
+/// Reads the store from outside the daemon's loop.
+#[derive(Clone)]
+pub struct Reader(mpsc::Sender<Batch>);
+
+impl Reader {
+    pub async fn read<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&Db) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (answer, answered) = oneshot::channel();
+        let batch =
+            Batch { writes: Vec::new(), after: vec![Box::new(move |db| drop(answer.send(query(db))))] };
+        self.0.send(batch).await.ok();
+        answered.await.map_err(|_| anyhow!("the store has closed"))?
+    }
+}
+
+pub struct Journal {
+    store: Reader,
+    batch: Batch,
+    last_seq: Seq,
+    board: broadcast::Sender<Arc<Update>>,
+    events: broadcast::Sender<Arc<Update>>,
+    replies: VecDeque<(String, Reply)>,
+}
+
+impl Journal {
+    pub fn new(store: mpsc::Sender<Batch>, last_seq: Seq, replies: Vec<(String, Reply)>) -> Self {
+        let (board, events) = (broadcast::Sender::new(FEED), broadcast::Sender::new(FEED));
+        Self {
+            store: Reader(store),
+            batch: Batch::default(),
+            last_seq,
+            board,
+            events,
+            replies: replies.into(),
+        }
+    }
+
+    pub fn reader(&self) -> Reader {
+        self.store.clone()
+    }
+
+    pub fn last_seq(&self) -> Seq {
+        self.last_seq
+    }
+
+    pub fn write(&mut self, write: Write) {
+        self.batch.writes.push(write);
+    }
+
+    /// Runs on the store's thread, once all that was written so far is committed.
+    pub fn then(&mut self, after: impl FnOnce(&Db) + Send + 'static) {
+        self.batch.after.push(Box::new(after));
+    }
+
+    pub fn push(&mut self, topic: Topic, update: Update) {
+        let feed = self.feed(topic);
+        self.then(move |_| drop(feed.send(Arc::new(update))));
+    }
+
+    /// Gives `begin` a feed that starts exactly after all that was pushed so far.
+    pub fn subscribe(&mut self, topic: Topic, begin: impl FnOnce(&Db, Feed) + Send + 'static) {
+        let feed = self.feed(topic);
+        self.then(move |db| begin(db, feed.subscribe()));
+    }
+
+    fn feed(&self, topic: Topic) -> broadcast::Sender<Arc<Update>> {
+        match topic {
+            Topic::Board => self.board.clone(),
+            Topic::Events => self.events.clone(),
+        }
+    }
+
+    pub fn record(&mut self, origin: Origin, by: Actor, body: EventBody) -> Arc<Event> {
+        self.record_nested(origin, by, None, body)
+    }
+
+    pub fn record_nested(
+        &mut self,
+        origin: Origin,
+        by: Actor,
+        parent: Option<CallId>,
+        body: EventBody,
+    ) -> Arc<Event> {
+        self.last_seq.0 += 1;
+        let Origin { session, turn, task } = origin;
+        let event = Arc::new(Event {
+            seq: self.last_seq,
+            at: Timestamp::now(),
+            session,
+            turn,
+            task,
+            by,
+            parent,
+            body,
+        });
+        self.write(Write::Event(event.clone()));
+        self.push(Topic::Events, Update::Event(event.clone()));
+        event
+    }
+
+    pub fn reply(&mut self, mut responder: Responder, result: Result<Reply>) {
+        if let (Some(key), Ok(reply)) = (responder.key.take(), &result) {
+            self.write(Write::Reply { key: key.clone(), reply: reply.clone() });
+            self.replies.push_back((key, reply.clone()));
+            self.replies.drain(..self.replies.len().saturating_sub(REMEMBERED_REPLIES));
+        }
+        self.then(move |_| responder.send(result));
+    }
+
+    pub fn earlier_reply(&self, key: &str) -> Option<Reply> {
+        self.replies.iter().rfind(|(known, _)| known == key).map(|(_, reply)| reply.clone())
+    }
+
+    /// Hands the batch to the store. If that has closed, the daemon's loop is about to learn why.
+    pub async fn flush(&mut self) {
+        if !self.batch.writes.is_empty() || !self.batch.after.is_empty() {
+            self.store.0.send(std::mem::take(&mut self.batch)).await.ok();
+        }
+    }
+
+    /// Sees all that was written so far.
+    pub async fn read<T: Send + 'static>(
+        &mut self,
+        query: impl FnOnce(&Db) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.flush().await;
+        self.store.read(query).await
+    }
+}

@@ -1,0 +1,153 @@
+//! The I/O around one agent process: lines to and from its driver, its stderr, and its end.
+
+use std::{os::unix::process::ExitStatusExt, process::ExitStatus, time::Duration};
+
+use nix::sys::signal::Signal;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    process::{Child, ChildStderr, ChildStdin},
+    sync::mpsc,
+    task::spawn_blocking,
+    time::Instant,
+};
+
+use super::launch::{Launch, Ready, Remembered};
+use crate::{
+    agent::{Driver, Order, Output, Report},
+    model::{EventBody, Problem, Reason, SessionId, limits, text},
+    protocol::{self, Line, LineReader},
+};
+
+const STDERR_TAIL: usize = 1500;
+/// If the keeper itself was killed, an orphan can hold the pipes open for ever.
+const LAST_WORDS: Duration = Duration::from_secs(1);
+
+#[derive(Debug)]
+pub enum News {
+    /// The agent printed something, which may have meant nothing.
+    Heard(Vec<Report>),
+    /// Reports that did not come from the agent, and so are no sign of life.
+    Noted(Vec<Report>),
+    /// No process is left. The problem says why, in case that was not expected.
+    Exited(Problem),
+}
+
+pub type NewsSender = mpsc::Sender<(SessionId, News)>;
+
+/// Runs the agent until it exits, or until `orders` closes, which ends it. Orders need no bound:
+/// each follows from a request of the operator or of the agent.
+pub async fn run(
+    launch: Launch,
+    remembered: anyhow::Result<Remembered>,
+    orders: mpsc::UnboundedReceiver<Order>,
+    news: NewsSender,
+) {
+    let (session, title) = (launch.session.id, launch.spec.title.clone());
+    let internal = |error: anyhow::Error| Problem::new(Reason::Daemon, format!("{error:#}"));
+    let ended = async {
+        let remembered = remembered.map_err(internal)?;
+        let ready = spawn_blocking(move || launch.prepare(remembered))
+            .await
+            .map_err(|error| internal(error.into()))??;
+        let child = ready.spawn()?;
+        tracing::info!(%session, keeper = child.id(), "agent started");
+        let (status, stderr) = converse(child, ready, orders, session, &news).await.map_err(internal)?;
+        tracing::info!(%session, %status, "agent exited");
+        Ok(crash(&title, status, &stderr))
+    };
+    let (Ok(problem) | Err(problem)) = ended.await;
+    news.send((session, News::Exited(problem))).await.ok();
+}
+
+async fn converse(
+    mut child: Child,
+    Ready { mut driver, mut output, .. }: Ready,
+    mut orders: mpsc::UnboundedReceiver<Order>,
+    session: SessionId,
+    news: &NewsSender,
+) -> anyhow::Result<(ExitStatus, String)> {
+    let streams = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+    let (Some(stdin), Some(stdout), Some(stderr)) = streams else {
+        anyhow::bail!("the agent's streams are not piped")
+    };
+    // Writing has a task of its own: an agent that writes while it does not read would deadlock with us.
+    let (input, unwritten) = mpsc::unbounded_channel();
+    let writer = tokio::spawn(write_lines(stdin, unwritten));
+    let stderr = tokio::spawn(tail(stderr));
+    let mut lines = LineReader::new(stdout, limits::AGENT_LINE);
+    let (mut heard, mut ending, mut give_up_at) = (false, false, None);
+
+    loop {
+        for line in output.lines.drain(..) {
+            input.send(protocol::encode(&line)?).ok();
+        }
+        if heard || !output.reports.is_empty() {
+            let wrap = if std::mem::take(&mut heard) { News::Heard } else { News::Noted };
+            news.send((session, wrap(std::mem::take(&mut output.reports)))).await?;
+        }
+        tokio::select! {
+            biased;
+            order = orders.recv(), if !ending => match order {
+                Some(order) => driver.order(order, &mut output),
+                None => {
+                    ending = true;
+                    writer.abort();
+                }
+            },
+            _ = child.wait(), if give_up_at.is_none() => {
+                writer.abort();
+                give_up_at = Some(Instant::now() + LAST_WORDS);
+            }
+            line = lines.next() => {
+                let Some(line) = line? else { break };
+                heard = true;
+                hear(&mut *driver, line, &mut output);
+                while lines.has_line() && let Some(line) = lines.next().await? {
+                    hear(&mut *driver, line, &mut output);
+                }
+            }
+            () = tokio::time::sleep_until(give_up_at.unwrap_or_else(Instant::now)), if give_up_at.is_some() => break,
+        }
+    }
+    writer.abort();
+    driver.hang_up(&mut output);
+    news.send((session, News::Noted(output.reports))).await?;
+    let status = child.wait().await?;
+    Ok((status, tokio::time::timeout(LAST_WORDS, stderr).await.ok().and_then(Result::ok).unwrap_or_default()))
+}
+
+fn hear(driver: &mut dyn Driver, line: Line, output: &mut Output) {
+    match line {
+        Line::Whole(line) => driver.hear(&line, output),
+        Line::Clipped(raw) => output.event(EventBody::Unknown { raw }),
+    }
+}
+
+async fn write_lines(mut stdin: ChildStdin, mut lines: mpsc::UnboundedReceiver<Vec<u8>>) {
+    while let Some(line) = lines.recv().await
+        && stdin.write_all(&line).await.is_ok()
+    {}
+}
+
+async fn tail(mut stderr: ChildStderr) -> String {
+    let (mut tail, mut chunk) = (Vec::new(), [0; 4 * limits::KIB]);
+    while let Ok(read @ 1..) = stderr.read(&mut chunk).await {
+        tail.extend_from_slice(&chunk[..read]);
+        tail.drain(..tail.len().saturating_sub(STDERR_TAIL));
+    }
+    text::settled_output(String::from_utf8_lossy(&tail).trim())
+}
+
+fn crash(title: &str, status: ExitStatus, stderr: &str) -> Problem {
+    let signal = status
+        .signal()
+        .or(status.code().map(|code| code - 128))
+        .and_then(|number| Signal::try_from(number).ok());
+    let how = match signal {
+        Some(signal) => format!("was killed by {signal}"),
+        None => format!("exited with status {}", status.code().unwrap_or_default()),
+    };
+    let words =
+        if stderr.is_empty() { String::new() } else { format!(" Its last words on stderr:\n{stderr}") };
+    Problem::new(Reason::Crash, format!("{title} {how} in the middle of its turn.{words}"))
+}

@@ -1,0 +1,176 @@
+//! The owner of all state: one process per home, with one loop that everything passes through.
+//!
+//! `connection` and `intake` admit requests, `supervisor` routes them to the areas (`sessions`,
+//! `queue`, `approvals`, `runs`), and `journal` commits each change before anyone hears of it.
+
+mod approvals;
+mod call;
+mod connection;
+mod intake;
+mod journal;
+mod launch;
+mod link;
+mod machine;
+mod queue;
+mod runs;
+mod sessions;
+mod supervisor;
+
+use std::{
+    fs::{File, TryLockError},
+    io::Write,
+    os::unix::fs::OpenOptionsExt,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, anyhow, bail};
+use file_rotate::{ContentLimit, FileRotate, compression::Compression, suffix::AppendCount};
+use tokio::{
+    net::UnixListener,
+    signal::unix::{SignalKind, signal},
+    sync::{mpsc, watch},
+};
+
+use self::{connection::Door, journal::Journal, supervisor::Supervisor};
+use crate::{
+    config::{Config, Paths},
+    model::limits,
+    protocol::{Hello, PROTOCOL, SocketName, VERSION},
+    sandbox,
+    store::Db,
+};
+
+/// A full channel makes its senders wait: a client's next request, or an agent's next line.
+const CHANNEL: usize = 32;
+/// How long clients get to read their last frames.
+const FAREWELL: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Attachment {
+    Foreground,
+    /// The client that started it reads stderr until it closes, which means "ready".
+    Detached,
+}
+
+pub async fn run(paths: Paths, attachment: Attachment) -> Result<()> {
+    let config = Config::load(&paths)?;
+    paths.create()?;
+    let _lock = lock(&paths)?;
+    start_logging(&paths);
+    let result = serve(&paths, config, attachment).await;
+    match &result {
+        Ok(()) => tracing::info!("stopped"),
+        Err(error) => tracing::error!("{error:#}"),
+    }
+    result
+}
+
+/// The kernel drops the lock when its holder dies, however that happens.
+fn lock(paths: &Paths) -> Result<File> {
+    let path = paths.runtime().join("daemon.lock");
+    let mut file = File::options().create(true).append(true).open(&path)?;
+    // A daemon that was just killed closes its socket a moment before its lock.
+    let began = Instant::now();
+    while let Err(error) = file.try_lock() {
+        match error {
+            TryLockError::WouldBlock if began.elapsed() < FAREWELL => {
+                std::thread::sleep(Duration::from_millis(10))
+            }
+            TryLockError::WouldBlock => {
+                let pid = std::fs::read_to_string(&path).unwrap_or_default();
+                bail!(
+                    "a daemon already runs for {} (pid {pid}). If it does not answer, end it with `kill {pid}`",
+                    paths.data.display()
+                );
+            }
+            TryLockError::Error(error) => {
+                return Err(error).with_context(|| format!("locking {}", path.display()));
+            }
+        }
+    }
+    file.set_len(0)?;
+    write!(file, "{}", std::process::id())?;
+    Ok(file)
+}
+
+/// The log holds ids and kinds, never prompts, output or the values of variables.
+fn start_logging(paths: &Paths) {
+    let options = File::options().create(true).append(true).read(true).mode(0o600).clone();
+    let limit = ContentLimit::BytesSurpassed(2 * limits::MIB);
+    let file = FileRotate::new(paths.log(), AppendCount::new(3), limit, Compression::None, Some(options));
+    tracing_subscriber::fmt().with_writer(Mutex::new(file)).with_target(false).init();
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        tracing::error!(at = ?panic.location(), "panicked");
+        report(panic);
+        // With one task gone, its session would hang. Exiting ends the agents and marks their turns.
+        std::process::exit(101);
+    }));
+}
+
+async fn serve(paths: &Paths, config: Config, attachment: Attachment) -> Result<()> {
+    let db = Db::open(&paths.database())?;
+    let hello = Hello { version: VERSION.to_owned(), protocol: PROTOCOL, store: db.identity()? };
+    let (news_sender, mut news) = mpsc::channel(CHANNEL);
+    let saved =
+        supervisor::Saved::read(&db).with_context(|| format!("reading {}", paths.database().display()))?;
+    let (batches, mut store_ended) = db.serve()?;
+    let journal = Journal::new(batches, saved.counters.event, saved.replies.clone());
+    let reader = journal.reader();
+    let mut supervisor = Supervisor::new(saved, journal, Arc::new(config), news_sender);
+    supervisor.settle().await;
+
+    let socket = SocketName::new(paths)?;
+    // Left by a daemon that was killed; the lock proves that none is using it.
+    std::fs::remove_file(&socket.path).ok();
+    let listener = UnixListener::bind(&socket.path)
+        .with_context(|| format!("listening on {}", socket.path.display()))?;
+    let (call_sender, mut calls) = mpsc::channel(CHANNEL);
+    let (closing, closing_receiver) = watch::channel(None);
+    let door = Door { hello, paths: paths.clone(), calls: call_sender, reader, closing: closing_receiver };
+    let accepting = tokio::spawn(door.accept(listener));
+
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let _outlives_the_terminal = signal(SignalKind::hangup())?;
+    tracing::info!(version = VERSION, pid = std::process::id(), "started");
+    if attachment == Attachment::Detached {
+        sandbox::close_stderr()?;
+    }
+
+    let result = loop {
+        let deadline = supervisor.deadline();
+        tokio::select! {
+            biased;
+            ended = &mut store_ended => {
+                let cause = ended.map_or_else(Into::into, |result| result.err().unwrap_or_else(|| anyhow!("it closed")));
+                break Err(cause.context(format!("cannot write {}", paths.database().display())));
+            }
+            _ = terminate.recv() => supervisor.begin_closing(),
+            _ = interrupt.recv() => supervisor.begin_closing(),
+            Some(call) = calls.recv() => supervisor.handle(call).await,
+            () = tokio::time::sleep_until(deadline.unwrap_or_else(Instant::now).into()), if deadline.is_some() => supervisor.tick(),
+            Some((session, news)) = news.recv() => supervisor.hear(session, news).await,
+        }
+        supervisor.settle().await;
+        if supervisor.has_closed() {
+            break supervisor.committed().await;
+        }
+    };
+
+    closing.send_replace(Some(match &result {
+        Ok(()) => "the daemon was stopped".to_owned(),
+        Err(error) => format!("the daemon had to exit: {error:#}"),
+    }));
+    accepting.abort();
+    drop((supervisor, calls));
+    let farewell = async {
+        closing.closed().await;
+        if result.is_ok() {
+            store_ended.await.ok();
+        }
+    };
+    tokio::time::timeout(FAREWELL, farewell).await.ok();
+    std::fs::remove_file(&socket.path).ok();
+    result
+}

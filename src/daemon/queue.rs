@@ -1,0 +1,158 @@
+//! The tasks that have not ended, and the order in which they start.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+
+use super::journal::{Journal, Origin};
+use crate::{
+    model::{Actor, EventBody, Outcome, Prompt, SessionId, Task, TaskId, TaskState, TurnId, limits},
+    protocol::{Movement, Topic, Update},
+    store::Write,
+};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum End {
+    Front,
+    Back,
+}
+
+pub struct Queue {
+    open: HashMap<TaskId, Task>,
+    /// The queued ones, by position.
+    order: BTreeMap<i64, TaskId>,
+    last_id: TaskId,
+}
+
+impl Queue {
+    pub fn new(saved: Vec<Task>, last_id: TaskId) -> Self {
+        let queued = saved.iter().filter(|task| task.state == TaskState::Queued);
+        let order = queued.map(|task| (task.position, task.id)).collect();
+        Self { open: saved.into_iter().map(|task| (task.id, task)).collect(), order, last_id }
+    }
+
+    pub fn get(&self, id: TaskId) -> Option<&Task> {
+        self.open.get(&id)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Task> {
+        self.open.values()
+    }
+
+    /// The first queued task of each session, in order.
+    pub fn heads(&self) -> impl Iterator<Item = &Task> {
+        let mut seen = HashSet::new();
+        self.order.values().map(|id| &self.open[id]).filter(move |task| seen.insert(task.session))
+    }
+
+    fn position_at(&self, end: End) -> i64 {
+        match end {
+            End::Front => self.order.keys().next().map_or(0, |first| first - 1),
+            End::Back => self.order.keys().next_back().map_or(0, |last| last + 1),
+        }
+    }
+
+    pub fn add(&mut self, session: SessionId, prompt: Prompt, end: End, journal: &mut Journal) -> TaskId {
+        let task = Task {
+            id: self.last_id.advance(),
+            session,
+            prompt,
+            state: TaskState::Queued,
+            reason: None,
+            position: self.position_at(end),
+            delivered: false,
+            created_at: Timestamp::now(),
+            ended_at: None,
+        };
+        save(&task, journal);
+        self.order.insert(task.position, task.id);
+        self.open.insert(task.id, task);
+        self.last_id
+    }
+
+    fn change(&mut self, id: TaskId, journal: &mut Journal, edit: impl FnOnce(&mut Task)) {
+        let Some(task) = self.open.get_mut(&id) else { return };
+        // During a swap, two tasks hold one position for a moment.
+        if self.order.get(&task.position) == Some(&id) {
+            self.order.remove(&task.position);
+        }
+        edit(task);
+        if task.state == TaskState::Queued {
+            self.order.insert(task.position, id);
+        }
+        save(task, journal);
+    }
+
+    pub fn start(&mut self, id: TaskId, journal: &mut Journal) {
+        self.change(id, journal, |task| task.state = TaskState::Running);
+    }
+
+    pub fn mark_delivered(&mut self, id: TaskId, journal: &mut Journal) {
+        if self.get(id).is_some_and(|task| !task.delivered) {
+            self.change(id, journal, |task| task.delivered = true);
+        }
+    }
+
+    pub fn finish(&mut self, id: TaskId, turn: Option<TurnId>, outcome: &Outcome, journal: &mut Journal) {
+        let (state, reason) = (outcome.task_state(), outcome.problem().map(|problem| problem.reason));
+        self.change(id, journal, |task| {
+            (task.state, task.reason, task.ended_at) = (state, reason, Some(Timestamp::now()))
+        });
+        let Some(task) = self.open.remove(&id) else { return };
+        tracing::info!(task = %id, session = %task.session, %state, ?reason, "task ended");
+        let origin = Origin { session: task.session, turn, task: Some(id) };
+        journal.record(origin, Actor::Pilothouse, EventBody::TaskEnded { state, reason });
+    }
+
+    fn queued(&self, id: TaskId, verb: &str) -> Result<&Task> {
+        let task = self.get(id).filter(|task| task.state == TaskState::Queued);
+        task.with_context(|| format!("task {id} is not queued, and only a queued task can be {verb}"))
+    }
+
+    pub fn edit(&mut self, id: TaskId, text: &str, journal: &mut Journal) -> Result<()> {
+        self.queued(id, "edited")?;
+        limits::check_prompt(text)?;
+        self.change(id, journal, |task| task.prompt.text = text.into());
+        Ok(())
+    }
+
+    pub fn shift(&mut self, id: TaskId, movement: Movement, journal: &mut Journal) -> Result<()> {
+        let from = self.queued(id, "moved")?.position;
+        let neighbour = match movement {
+            Movement::Up => self.order.range(..from).next_back(),
+            Movement::Down => self.order.range(from + 1..).next(),
+            Movement::First | Movement::Last => None,
+        };
+        let to = match (movement, neighbour.map(|(&position, &other)| (position, other))) {
+            (Movement::First, _) => self.position_at(End::Front),
+            (Movement::Last, _) => self.position_at(End::Back),
+            (_, None) => return Ok(()),
+            (_, Some((position, other))) => {
+                self.change(other, journal, |task| task.position = from);
+                position
+            }
+        };
+        self.change(id, journal, |task| task.position = to);
+        Ok(())
+    }
+
+    pub fn check_empty(&self, session: SessionId) -> Result<()> {
+        ensure!(
+            self.iter().all(|task| task.session != session),
+            "it has tasks that have not ended; cancel them first"
+        );
+        Ok(())
+    }
+
+    /// For a session that is removed; its rows go with it.
+    pub fn forget(&mut self, session: SessionId) {
+        self.open.retain(|_, task| task.session != session);
+        self.order.retain(|_, id| self.open.contains_key(id));
+    }
+}
+
+fn save(task: &Task, journal: &mut Journal) {
+    journal.write(Write::Task(task.clone()));
+    journal.push(Topic::Board, Update::Task(task.abridged()));
+}

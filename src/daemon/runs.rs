@@ -1,0 +1,123 @@
+//! The sessions that have a process right now. One without costs nothing here.
+
+use std::{collections::HashMap, time::Instant};
+
+use tokio::sync::mpsc;
+
+use super::{
+    call::Call,
+    journal::{Journal, Origin},
+    launch::Launch,
+    link::{self, NewsSender},
+    machine::Machine,
+};
+use crate::{
+    agent::{Message, Order},
+    config::Patience,
+    model::{Prompt, SessionId, TaskId, TurnId, Unfinished},
+    store::Write,
+};
+
+#[derive(Clone, Copy)]
+pub struct Turn {
+    pub id: TurnId,
+    /// None if the agent began it unprompted.
+    pub task: Option<TaskId>,
+}
+
+pub struct Run {
+    pub machine: Machine,
+    pub turn: Option<Turn>,
+    pub unfinished: Unfinished,
+    /// Its variables or its trust have changed, so the next task needs a new process.
+    pub outdated: bool,
+    /// Requests that are taken up again once the process has gone.
+    pub parked: Vec<Call>,
+    /// Dropping it ends the process.
+    orders: Option<mpsc::UnboundedSender<Order>>,
+}
+
+impl Run {
+    pub fn order(&self, order: Order, journal: &mut Journal) {
+        if let Some(orders) = self.orders.clone() {
+            journal.then(move |_| drop(orders.send(order)));
+        }
+    }
+
+    /// Orders a prompt, with its images fetched from the store.
+    pub fn deliver(&self, prompt: Prompt, order: fn(Message) -> Order, journal: &mut Journal) {
+        let Some(orders) = self.orders.clone() else { return };
+        journal.then(move |db| {
+            let load = |image: &crate::model::Attachment| {
+                db.image(image.id)
+                    .inspect_err(|error| tracing::error!(image = %image.id, %error, "cannot read an image"))
+                    .ok()
+            };
+            let images = prompt.images.iter().filter_map(load).collect();
+            orders.send(order(Message { prompt, images })).ok();
+        });
+    }
+
+    pub fn terminate(&mut self) {
+        self.orders = None;
+    }
+}
+
+pub struct Runs {
+    runs: HashMap<SessionId, Run>,
+    last_turn: TurnId,
+    news: NewsSender,
+}
+
+impl Runs {
+    pub fn new(last_turn: TurnId, news: NewsSender) -> Self {
+        Self { runs: HashMap::new(), last_turn, news }
+    }
+
+    pub fn get(&self, session: SessionId) -> Option<&Run> {
+        self.runs.get(&session)
+    }
+
+    pub fn get_mut(&mut self, session: SessionId) -> Option<&mut Run> {
+        self.runs.get_mut(&session)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (SessionId, &Run)> {
+        self.runs.iter().map(|(session, run)| (*session, run))
+    }
+
+    pub fn remove(&mut self, session: SessionId) -> Option<Run> {
+        self.runs.remove(&session)
+    }
+
+    pub fn origin(&self, session: SessionId) -> Origin {
+        let turn = self.get(session).and_then(|run| run.turn);
+        Origin { session, turn: turn.map(|turn| turn.id), task: turn.and_then(|turn| turn.task) }
+    }
+
+    /// The process starts only once its turn is committed, so that no turn can run twice.
+    pub fn launch(&mut self, launch: Launch, patience: Patience, journal: &mut Journal) {
+        let (orders, received) = mpsc::unbounded_channel();
+        let run = Run {
+            machine: Machine::new(patience, Instant::now()),
+            turn: None,
+            unfinished: Unfinished::default(),
+            outdated: false,
+            parked: Vec::new(),
+            orders: Some(orders),
+        };
+        self.runs.insert(launch.session.id, run);
+        let (runtime, news) = (tokio::runtime::Handle::current(), self.news.clone());
+        journal.then(move |db| {
+            let remembered = launch.recall(db);
+            runtime.spawn(link::run(launch, remembered, received, news));
+        });
+    }
+
+    pub fn open_turn(&mut self, session: SessionId, task: Option<TaskId>, journal: &mut Journal) -> TurnId {
+        let id = self.last_turn.advance();
+        journal.write(Write::Turn { id, session, task });
+        self.runs.get_mut(&session).into_iter().for_each(|run| run.turn = Some(Turn { id, task }));
+        id
+    }
+}

@@ -1,0 +1,196 @@
+//! The sessions: their records, their names, and the shell environment that each runs with.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    hash::BuildHasher,
+    sync::Arc,
+};
+
+use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+
+use super::journal::Journal;
+use crate::{
+    config::AgentSpec,
+    model::{Environment, Session, SessionId, SessionRef, SessionState, Usage, check_name, name_from_prompt},
+    profile::Profile,
+    protocol::{NewSession, Topic, Update},
+    store::Write,
+    workspace::Place,
+};
+
+/// How many different warnings a session remembers having given.
+const WARNINGS: usize = 64;
+
+struct Entry {
+    session: Session,
+    /// Holds secrets, so it lives in memory only. None after a restart.
+    shell: Option<Arc<Environment>>,
+    warnings: HashSet<u64>,
+}
+
+pub struct Sessions {
+    entries: BTreeMap<SessionId, Entry>,
+    names: HashMap<String, SessionId>,
+    last_id: SessionId,
+}
+
+impl Sessions {
+    pub fn new(saved: Vec<Session>, last_id: SessionId) -> Self {
+        let mut sessions = Self { entries: BTreeMap::new(), names: HashMap::new(), last_id };
+        saved.into_iter().for_each(|session| sessions.insert(session));
+        sessions
+    }
+
+    fn insert(&mut self, session: Session) {
+        self.names.insert(session.name.clone(), session.id);
+        self.entries.insert(session.id, Entry { session, shell: None, warnings: HashSet::new() });
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Session> {
+        self.entries.values().map(|entry| &entry.session)
+    }
+
+    pub fn find(&self, wanted: &SessionRef) -> Result<SessionId> {
+        let by_id = wanted.0.parse().ok().filter(|id| self.entries.contains_key(id));
+        let found = by_id.or_else(|| self.names.get(&wanted.0).copied());
+        found.with_context(|| {
+            format!("there is no session {:?}; `pilothouse session list` shows them", wanted.0)
+        })
+    }
+
+    fn entry(&mut self, id: SessionId) -> &mut Entry {
+        self.entries.get_mut(&id).expect("a session outlives its tasks, its approvals and its process")
+    }
+
+    pub fn create(
+        &mut self,
+        wish: NewSession,
+        spec: &AgentSpec,
+        place: Place,
+        prompt: &str,
+        journal: &mut Journal,
+    ) -> Result<SessionId> {
+        let name = match wish.name {
+            Some(name) => self.check_free(&name).map(|()| name)?,
+            None => self.free_name(&name_from_prompt(prompt)),
+        };
+        let now = Timestamp::now();
+        let session = Session {
+            id: self.last_id.advance(),
+            name,
+            agent: spec.name.clone(),
+            profile: spec.name.clone(),
+            scripted: spec.scripted,
+            cwd: place.cwd,
+            workspace: place.workspace,
+            state: SessionState::Idle,
+            reason: None,
+            detail: None,
+            thread: None,
+            model: wish.model,
+            active_model: None,
+            plan_mode: wish.plan_mode,
+            approvals: wish.approvals,
+            sandbox: wish.sandbox,
+            usage: Usage::default(),
+            archived: false,
+            created_at: now,
+            active_at: now,
+        };
+        tracing::info!(session = %session.id, agent = session.agent, "session created");
+        save(&session, journal);
+        self.insert(session);
+        Ok(self.last_id)
+    }
+
+    fn check_free(&self, name: &str) -> Result<()> {
+        check_name(name)?;
+        ensure!(
+            !self.names.contains_key(name),
+            "the name {name} belongs to session {}; choose another",
+            self.names[name]
+        );
+        Ok(())
+    }
+
+    fn free_name(&self, stem: &str) -> String {
+        let mut candidates =
+            std::iter::once(stem.to_owned()).chain((2..).map(|number| format!("{stem}-{number}")));
+        candidates.find(|name| !self.names.contains_key(name)).expect("the candidates never run out")
+    }
+
+    /// Saves and announces the session if `edit` changes it.
+    pub fn change(&mut self, id: SessionId, journal: &mut Journal, edit: impl FnOnce(&mut Session)) {
+        let session = &mut self.entry(id).session;
+        let before = session.clone();
+        edit(session);
+        if *session != before {
+            save(session, journal);
+        }
+    }
+
+    pub fn rename(&mut self, id: SessionId, name: String, journal: &mut Journal) -> Result<()> {
+        if self[id].name != name {
+            self.check_free(&name)?;
+            self.names.retain(|_, named| *named != id);
+            self.names.insert(name.clone(), id);
+            self.change(id, journal, |session| session.name = name);
+        }
+        Ok(())
+    }
+
+    pub fn remove(&mut self, id: SessionId, journal: &mut Journal) {
+        self.entries.remove(&id);
+        self.names.retain(|_, named| *named != id);
+        journal.write(Write::RemoveSession(id));
+        journal.push(Topic::Board, Update::SessionRemoved(id));
+        journal.push(Topic::Events, Update::SessionRemoved(id));
+    }
+
+    pub fn shell(&self, id: SessionId) -> Option<Arc<Environment>> {
+        self.entries.get(&id)?.shell.clone()
+    }
+
+    /// Says whether an agent would now get other variables than before.
+    pub fn set_shell(&mut self, id: SessionId, profile: &Profile, journal: &mut Journal) -> bool {
+        // Most sessions come from the same few shells, and share them.
+        let known = self
+            .entries
+            .values()
+            .rev()
+            .take(8)
+            .filter_map(|entry| entry.shell.as_ref())
+            .find(|shell| **shell == profile.shell);
+        let shell = known.unwrap_or(&profile.shell).clone();
+        let before = self.entry(id).shell.replace(shell);
+        let changed = before
+            .is_none_or(|shell| Profile { spec: profile.spec.clone(), shell }.allowed() != profile.allowed());
+        if changed {
+            journal.write(Write::Environment(id, profile.storable()));
+        }
+        changed
+    }
+
+    /// Each start of an agent brings the same warnings, and once is enough.
+    pub fn is_new_warning(&mut self, id: SessionId, text: &str) -> bool {
+        let given = &mut self.entry(id).warnings;
+        if given.len() >= WARNINGS {
+            given.clear();
+        }
+        given.insert(given.hasher().hash_one(text))
+    }
+}
+
+impl std::ops::Index<SessionId> for Sessions {
+    type Output = Session;
+
+    fn index(&self, id: SessionId) -> &Session {
+        &self.entries[&id].session
+    }
+}
+
+fn save(session: &Session, journal: &mut Journal) {
+    journal.write(Write::Session(Box::new(session.clone())));
+    journal.push(Topic::Board, Update::Session(Box::new(session.clone())));
+}

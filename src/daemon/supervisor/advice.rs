@@ -1,0 +1,32 @@
+//! The next step for each kind of problem.
+
+use crate::{
+    config::AgentSpec,
+    model::{Problem, Reason},
+};
+
+/// For a problem that ended its turn.
+pub fn after_failure(problem: &Problem, spec: Option<&AgentSpec>) -> Problem {
+    let step = match problem.reason {
+        Reason::Auth => format!("{}, then resume.", spec.map_or("Log in", |spec| &spec.login_hint)),
+        Reason::Missing => "Then resume.".into(),
+        Reason::RateLimit => "Resume when the limit has reset, or switch the model.".into(),
+        Reason::Api => "Check the network and the provider's status, then resume.".into(),
+        Reason::ThreadLost => "The agent no longer has this conversation. Resume to begin a new one.".into(),
+        Reason::Ungated => {
+            "It was stopped, since it could act without asking. See `pilothouse doctor`.".into()
+        }
+        Reason::Workspace => "Bring it back and resume, or remove the session.".into(),
+        Reason::Crash | Reason::Silent | Reason::Daemon | Reason::Agent => "Resume to carry on.".into(),
+    };
+    Problem { reason: problem.reason, detail: format!("{}\n{step}", problem.detail) }
+}
+
+/// For a problem of a turn that still runs.
+pub fn while_running(problem: Problem) -> Problem {
+    let step = match problem.reason {
+        Reason::Silent => "It may only be busy. Wait, or stop and resume it.",
+        _ => "The agent keeps trying. Wait, or stop it and resume later.",
+    };
+    Problem { reason: problem.reason, detail: format!("{}\n{step}", problem.detail) }
+}

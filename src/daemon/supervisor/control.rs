@@ -1,0 +1,146 @@
+//! What the operator does to sessions, tasks and approvals that exist.
+
+use std::{path::Path, sync::Arc};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{Handled, Supervisor};
+use crate::{
+    agent::Order,
+    daemon::{machine::Input, queue::End},
+    model::{
+        Answer, ApprovalId, Outcome, Session, SessionId, SessionRef, SessionState, TaskId, TaskState, limits,
+    },
+    protocol::{Reply, SessionOp, TaskOp},
+    store::Write,
+};
+
+impl Supervisor {
+    pub(super) fn on_session(&mut self, session: &SessionRef, op: &SessionOp) -> Result<Handled> {
+        let id = self.sessions.find(session)?;
+        let name = self.sessions[id].name.clone();
+        let has_process = self.runs.get(id).is_some();
+        Ok(Handled::done(match op {
+            SessionOp::Show => {
+                return Ok(Handled::Reply(Reply::Session(Box::new(self.sessions[id].clone()))));
+            }
+            SessionOp::Stop | SessionOp::Remove if has_process => {
+                self.step(id, Input::Halt(Outcome::Interrupted(None)));
+                return Ok(Handled::AfterExit(id));
+            }
+            SessionOp::Stop => {
+                self.sessions.change(id, &mut self.journal, |session| {
+                    if !session.state.holds_queue() {
+                        session.state = SessionState::Stopped;
+                    }
+                });
+                format!("Stopped {name}")
+            }
+            SessionOp::Remove => {
+                self.queue.forget(id);
+                self.sessions.remove(id, &mut self.journal);
+                format!("Removed {name}")
+            }
+            SessionOp::Rename(new) => {
+                self.sessions.rename(id, new.clone(), &mut self.journal)?;
+                format!("Renamed {name} to {new}")
+            }
+            SessionOp::Archive(archived) => {
+                if *archived {
+                    ensure!(!self.sessions[id].state.is_busy(), "{name} is at work; stop it first");
+                    self.queue.check_empty(id).with_context(|| format!("cannot archive {name}"))?;
+                    self.step(id, Input::Retire);
+                }
+                self.sessions.change(id, &mut self.journal, |session| session.archived = *archived);
+                format!("{} {name}", if *archived { "Archived" } else { "Brought back" })
+            }
+            SessionOp::SetModel(model) => {
+                ensure!(
+                    model.as_ref().is_none_or(|model| !model.trim().is_empty()),
+                    "the model's name is empty"
+                );
+                self.tune(id, |session| (session.model, session.active_model) = (model.clone(), None));
+                format!("{name} now uses {}", model.as_deref().unwrap_or("its agent's default model"))
+            }
+            SessionOp::SetPlanMode(on) => {
+                self.tune(id, |session| session.plan_mode = *on);
+                format!("Plan mode is {} in {name}", if *on { "on" } else { "off" })
+            }
+            SessionOp::SaveDraft(draft) => {
+                ensure!(draft.len() <= limits::PROMPT, "the draft is too long to keep");
+                self.journal.write(Write::Draft(id, draft.clone()));
+                String::new()
+            }
+        }))
+    }
+
+    fn tune(&mut self, id: SessionId, edit: impl FnOnce(&mut Session)) {
+        self.sessions.change(id, &mut self.journal, edit);
+        if let Some(run) = self.runs.get(id) {
+            run.order(Order::Tune(self.sessions[id].tuning()), &mut self.journal);
+        }
+    }
+
+    pub(super) async fn on_task(&mut self, id: TaskId, op: &TaskOp) -> Result<Handled> {
+        let task = match self.queue.get(id) {
+            Some(task) => task.clone(),
+            None => self.journal.read(move |db| db.task(id)).await?,
+        };
+        let (session, state) = (task.session, task.state);
+        Ok(Handled::done(match op {
+            TaskOp::Show => return Ok(Handled::Reply(Reply::Task(task))),
+            TaskOp::Cancel => {
+                match state {
+                    TaskState::Running => {
+                        self.step(session, Input::Halt(Outcome::Cancelled));
+                        return Ok(Handled::AfterExit(session));
+                    }
+                    TaskState::Queued => self.queue.finish(id, None, &Outcome::Cancelled, &mut self.journal),
+                    TaskState::Cancelled => {}
+                    _ => bail!("task {id} has already ended: it is {state}"),
+                }
+                format!("Cancelled {id}")
+            }
+            TaskOp::Retry(_) if !state.has_ended() => {
+                bail!("task {id} is {state}, and only one that has ended can be retried")
+            }
+            TaskOp::Retry(_) if self.is_ending(session) => return Ok(Handled::AfterExit(session)),
+            TaskOp::Retry(shell) => {
+                let since = self.journal.last_seq();
+                // What was queued behind a task that went wrong may well depend on it.
+                let end = if self.sessions[session].state.holds_queue() { End::Front } else { End::Back };
+                let again = self.queue.add(session, task.prompt, end, &mut self.journal);
+                self.release(session, Arc::new(shell.clone()));
+                return Ok(self.submitted(session, Some(again), since, Vec::new()));
+            }
+            TaskOp::Move(movement) => {
+                self.queue.shift(id, *movement, &mut self.journal).map(|()| format!("Moved {id}"))?
+            }
+            TaskOp::Edit(text) => {
+                self.queue.edit(id, text, &mut self.journal).map(|()| format!("Changed {id}"))?
+            }
+        }))
+    }
+
+    pub(super) fn answer(&mut self, id: ApprovalId, answer: &Answer) -> Result<Handled> {
+        let (session, ask) = self.approvals.answer(id, answer, &mut self.journal)?;
+        self.step(session, Input::Answered(ask, answer.clone()));
+        Ok(Handled::done(format!("{id} of {}: {}", self.sessions[session].name, answer.resolution())))
+    }
+
+    pub(super) fn trust(&mut self, workspace: &Path, trusted: bool) -> Handled {
+        self.journal.write(Write::Trust { workspace: workspace.to_owned(), trusted });
+        for session in
+            self.running().into_iter().filter(|session| self.sessions[*session].workspace == workspace)
+        {
+            self.runs.get_mut(session).into_iter().for_each(|run| run.outdated = true);
+        }
+        Handled::done(match trusted {
+            true => format!("{} is trusted, from each session's next task on", workspace.display()),
+            false => format!(
+                "{} is not trusted, except by an agent whose own settings trust it",
+                workspace.display()
+            ),
+        })
+    }
+}

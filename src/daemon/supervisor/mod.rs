@@ -1,0 +1,185 @@
+//! Joins the areas: it routes each request, starts what may start, and carries out what a
+//! session's machine decides. Each area keeps its own state to itself.
+
+mod advice;
+mod control;
+mod submit;
+mod turns;
+mod watch;
+
+use std::{sync::Arc, time::Instant};
+
+use anyhow::{Result, anyhow};
+
+use super::{
+    approvals::Approvals,
+    call::{Call, Work},
+    journal::Journal,
+    link::{News, NewsSender},
+    machine::Input,
+    queue::Queue,
+    runs::{Runs, Turn},
+    sessions::Sessions,
+};
+use crate::{
+    config::Config,
+    model::{Approval, ImageId, Outcome, Problem, Reason, Session, SessionId, Task},
+    protocol::Reply,
+    store::{Counters, Db},
+};
+
+/// What an earlier daemon left in the store.
+pub struct Saved {
+    pub counters: Counters,
+    pub replies: Vec<(String, Reply)>,
+    sessions: Vec<Session>,
+    tasks: Vec<Task>,
+    approvals: Vec<Approval>,
+    cut_turns: Vec<(SessionId, Option<Turn>)>,
+}
+
+impl Saved {
+    pub fn read(db: &Db) -> Result<Self> {
+        let sessions = db.all_sessions()?;
+        let cut = |session: &Session| {
+            Ok((session.id, db.last_turn(session.id)?.map(|(id, task)| Turn { id, task })))
+        };
+        let cut_turns =
+            sessions.iter().filter(|session| session.state.is_busy()).map(cut).collect::<Result<_>>()?;
+        let (counters, replies, tasks, approvals) =
+            (db.counters()?, db.replies()?, db.open_tasks()?, db.all_approvals()?);
+        Ok(Self { counters, replies, sessions, tasks, approvals, cut_turns })
+    }
+}
+
+pub struct Supervisor {
+    config: Arc<Config>,
+    journal: Journal,
+    sessions: Sessions,
+    queue: Queue,
+    approvals: Approvals,
+    runs: Runs,
+    last_image: ImageId,
+    /// Something has happened that may let a task start.
+    should_schedule: bool,
+    closing: bool,
+}
+
+/// A request's fate.
+enum Handled {
+    Reply(Reply),
+    /// It is handled again when this session's process has gone.
+    AfterExit(SessionId),
+}
+
+impl Handled {
+    fn done(sentence: String) -> Self {
+        Self::Reply(Reply::Done(sentence))
+    }
+}
+
+impl Supervisor {
+    pub fn new(saved: Saved, mut journal: Journal, config: Arc<Config>, news: NewsSender) -> Self {
+        let counters = saved.counters;
+        let mut supervisor = Self {
+            config,
+            sessions: Sessions::new(saved.sessions, counters.session),
+            queue: Queue::new(saved.tasks, counters.task),
+            approvals: Approvals::new(saved.approvals, counters.approval, &mut journal),
+            runs: Runs::new(counters.turn, news),
+            journal,
+            last_image: counters.image,
+            should_schedule: true,
+            closing: false,
+        };
+        for (session, turn) in saved.cut_turns {
+            supervisor.conclude(session, turn, cut_by_daemon("The daemon died during this turn."));
+        }
+        supervisor
+    }
+
+    pub async fn handle(&mut self, Call { mut work, responder }: Call) {
+        if let Some(reply) = responder.key.as_ref().and_then(|key| self.journal.earlier_reply(key)) {
+            return self.journal.then(move |_| responder.send(Ok(reply)));
+        }
+        let handled = match &mut work {
+            Work::List { listing, after } => return self.list(listing.clone(), *after, responder),
+            Work::History { session, before } => return self.history(*session, *before, responder),
+            Work::WatchBoard => return self.watch_board(responder),
+            Work::WatchEvents(session) => return self.watch_events(session.as_ref(), responder),
+            Work::Submit(_) if self.closing => Err(anyhow!("the daemon is stopping; try again in a moment")),
+            Work::Submit(submission) => self.submit(submission).await,
+            Work::Session(session, op) => self.on_session(session, op),
+            Work::Task(task, op) => self.on_task(*task, op).await,
+            Work::Answer(approval, answer) => self.answer(*approval, answer),
+            Work::Trust { workspace, trusted } => Ok(self.trust(workspace, *trusted)),
+        };
+        self.should_schedule = true;
+        match handled {
+            Ok(Handled::AfterExit(session)) => {
+                self.runs
+                    .get_mut(session)
+                    .expect("only a running session parks a call")
+                    .parked
+                    .push(Call { work, responder });
+            }
+            Ok(Handled::Reply(reply)) => {
+                // First, so that a client who asks again at once finds its task running.
+                self.schedule();
+                self.journal.reply(responder, Ok(reply));
+            }
+            Err(error) => self.journal.reply(responder, Err(error)),
+        }
+    }
+
+    pub async fn hear(&mut self, session: SessionId, news: News) {
+        let exited = matches!(news, News::Exited(_));
+        self.step(session, Input::News(news));
+        if exited && let Some(run) = self.runs.remove(session) {
+            self.should_schedule = true;
+            for call in run.parked {
+                self.handle(call).await;
+            }
+        }
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.runs.iter().filter_map(|(_, run)| run.machine.deadline()).min()
+    }
+
+    pub fn tick(&mut self) {
+        for session in self.running() {
+            self.step(session, Input::Clock);
+        }
+    }
+
+    /// Ends a step of the daemon's loop: starts what may start, and commits.
+    pub async fn settle(&mut self) {
+        self.schedule();
+        self.journal.flush().await;
+    }
+
+    pub fn begin_closing(&mut self) {
+        self.closing = true;
+        for session in self.running() {
+            self.step(session, Input::Retire);
+            self.step(session, Input::Halt(cut_by_daemon("The daemon was stopped during this turn.")));
+        }
+    }
+
+    pub fn has_closed(&self) -> bool {
+        self.closing && self.runs.iter().next().is_none()
+    }
+
+    pub async fn committed(&mut self) -> Result<()> {
+        self.journal.read(|_| Ok(())).await
+    }
+
+    fn running(&self) -> Vec<SessionId> {
+        self.runs.iter().map(|(session, _)| session).collect()
+    }
+}
+
+fn cut_by_daemon(detail: &str) -> Outcome {
+    Outcome::Interrupted(Some(Problem::new(Reason::Daemon, detail)))
+}

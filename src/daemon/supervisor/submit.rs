@@ -1,0 +1,128 @@
+//! Takes in prompts: for a new session, behind a queue, into a running turn, or to resume.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::{Handled, Supervisor, turns::prompt_event};
+use crate::{
+    agent::Order,
+    daemon::{
+        call::{Delivery, Submission, Target},
+        queue::End,
+    },
+    model::{Actor, Attachment, Environment, Prompt, Seq, SessionId, SessionState, TaskId, TaskState},
+    profile::Profile,
+    protocol::{Reply, Submitted},
+    store::{Db, Write},
+};
+
+impl Supervisor {
+    pub(super) async fn submit(&mut self, submission: &mut Submission) -> Result<Handled> {
+        self.config = submission.config.clone();
+        let (session, delivery) = match &submission.target {
+            Target::Existing(session, delivery) => (self.sessions.find(session)?, *delivery),
+            Target::New { wish, agent, place } => {
+                let (spec, text) =
+                    (self.config.registry.get(agent)?, submission.text.as_deref().unwrap_or_default());
+                let session =
+                    self.sessions.create(wish.clone(), spec, place.clone(), text, &mut self.journal)?;
+                wish.trust.into_iter().for_each(|trusted| drop(self.trust(&place.workspace, trusted)));
+                (session, Delivery::Send)
+            }
+        };
+        if self.is_ending(session) {
+            return Ok(Handled::AfterExit(session));
+        }
+        let since = self.journal.last_seq();
+        let task = match (self.take_prompt(session, submission), delivery) {
+            (Some(prompt), Delivery::Send) => {
+                Some(self.queue.add(session, prompt, End::Back, &mut self.journal))
+            }
+            (Some(prompt), Delivery::Steer) if self.runs.origin(session).turn.is_some() => {
+                self.steer(session, prompt)
+            }
+            (Some(prompt), _) => Some(self.queue.add(session, prompt, End::Front, &mut self.journal)),
+            (None, _) => self.pick_up(session).await?,
+        };
+        self.release(session, submission.environment.clone());
+        Ok(self.submitted(session, task, since, std::mem::take(&mut submission.warnings)))
+    }
+
+    pub(super) fn is_ending(&self, session: SessionId) -> bool {
+        self.runs.get(session).is_some_and(|run| run.machine.is_ending())
+    }
+
+    pub(super) fn submitted(
+        &self,
+        session: SessionId,
+        task: Option<TaskId>,
+        since: Seq,
+        warnings: Vec<String>,
+    ) -> Handled {
+        Handled::Reply(Reply::Submitted(Submitted {
+            session,
+            name: self.sessions[session].name.clone(),
+            task,
+            since,
+            warnings,
+        }))
+    }
+
+    fn take_prompt(&mut self, session: SessionId, submission: &mut Submission) -> Option<Prompt> {
+        let text = submission.text.take()?.into();
+        let store = |(name, image)| {
+            let id = self.last_image.advance();
+            self.journal.write(Write::Image { id, session, image });
+            Attachment { id, name }
+        };
+        Some(Prompt { text, images: submission.images.drain(..).map(store).collect() })
+    }
+
+    fn steer(&mut self, session: SessionId, prompt: Prompt) -> Option<TaskId> {
+        self.record_event(session, Actor::Operator, None, prompt_event(&prompt, true));
+        self.runs.get(session)?.deliver(prompt, Order::Steer, &mut self.journal);
+        self.runs.origin(session).task
+    }
+
+    /// The task with which a session goes on when it is resumed without a prompt.
+    async fn pick_up(&mut self, session: SessionId) -> Result<Option<TaskId>> {
+        if self.sessions[session].state.holds_queue() {
+            let last = move |db: &Db| {
+                db.last_turn(session)?.and_then(|(_, task)| task).map(|task| db.task(task)).transpose()
+            };
+            let cut = self
+                .journal
+                .read(last)
+                .await?
+                .filter(|task| matches!(task.state, TaskState::Interrupted | TaskState::Failed));
+            if let Some(cut) = cut {
+                let remembered = cut.delivered && self.sessions[session].thread.is_some();
+                let prompt = if remembered { self.config.resume_prompt.as_str().into() } else { cut.prompt };
+                // It is queued already if the session was resumed and stopped again while no slot was free.
+                if !self.queue.heads().any(|task| task.session == session && task.prompt == prompt) {
+                    self.queue.add(session, prompt, End::Front, &mut self.journal);
+                }
+            }
+        }
+        let next = || self.queue.heads().find(|task| task.session == session).map(|task| task.id);
+        Ok(self.runs.origin(session).task.or_else(next))
+    }
+
+    /// Lets a held queue go on, with the variables of the shell that asked.
+    pub(super) fn release(&mut self, id: SessionId, shell: Arc<Environment>) {
+        if let Ok(spec) = self.config.registry.get(&self.sessions[id].agent)
+            && self.sessions.set_shell(id, &Profile { spec: spec.clone(), shell }, &mut self.journal)
+            && let Some(run) = self.runs.get_mut(id)
+        {
+            run.outdated = true;
+        }
+        self.sessions.change(id, &mut self.journal, |session| {
+            session.archived = false;
+            if session.state.holds_queue() {
+                session.state = SessionState::Idle;
+                session.set_problem(None);
+            }
+        });
+    }
+}

@@ -1,0 +1,244 @@
+//! Starts turns, feeds each session's machine, and carries out its effects.
+
+use std::time::Instant;
+
+use jiff::Timestamp;
+
+use super::{Supervisor, advice};
+use crate::{
+    agent::{AskId, Order, Report},
+    daemon::{
+        approvals::Asked,
+        journal::Origin,
+        launch::Launch,
+        machine::{Effect, Input},
+        queue::End,
+        runs::Turn,
+    },
+    model::{
+        Actor, Answer, CallId, EventBody, Level, Outcome, Problem, Prompt, Reason, SessionId, SessionState,
+        Subject, Task, Unfinished,
+    },
+    policy::{self, Verdict},
+    protocol::{Topic, Update},
+    store::Write,
+};
+
+impl Supervisor {
+    /// Starts queued tasks in order while slots are free. A session that waits on a person holds none.
+    pub(super) fn schedule(&mut self) {
+        while std::mem::take(&mut self.should_schedule) && !self.closing {
+            let busy = self
+                .runs
+                .iter()
+                .filter(|(session, _)| self.sessions[*session].state == SessionState::Running)
+                .count();
+            let ready = |task: &&Task| {
+                self.sessions[task.session].state == SessionState::Idle
+                    && self.runs.get(task.session).is_none_or(|run| run.machine.is_idle())
+            };
+            let free = self.config.max_parallel.saturating_sub(busy);
+            let due: Vec<_> = self.queue.heads().filter(ready).take(free).cloned().collect();
+            due.into_iter().for_each(|task| self.begin(task));
+        }
+    }
+
+    fn begin(&mut self, task: Task) {
+        let session = task.session;
+        if self.runs.get(session).is_some_and(|run| run.outdated && !run.machine.has_background_work()) {
+            return self.step(session, Input::Retire);
+        }
+        let launched = self.ensure_running(session);
+        let turn = self.runs.open_turn(session, Some(task.id), &mut self.journal);
+        self.queue.start(task.id, &mut self.journal);
+        self.sessions.change(session, &mut self.journal, |session| {
+            (session.state, session.active_at) = (SessionState::Running, Timestamp::now());
+        });
+        tracing::info!(task = %task.id, %session, "task started");
+        let origin = Origin { session, turn: Some(turn), task: Some(task.id) };
+        self.journal.record(origin, Actor::Operator, prompt_event(&task.prompt, false));
+        match launched {
+            Ok(()) => {
+                self.runs
+                    .get(session)
+                    .into_iter()
+                    .for_each(|run| run.deliver(task.prompt.clone(), Order::Prompt, &mut self.journal));
+                self.step(session, Input::Begin);
+            }
+            Err(problem) => {
+                self.conclude(session, Some(Turn { id: turn, task: Some(task.id) }), Outcome::Failed(problem))
+            }
+        }
+    }
+
+    fn ensure_running(&mut self, id: SessionId) -> Result<(), Problem> {
+        if self.runs.get(id).is_none() {
+            let session = self.sessions[id].clone();
+            let spec = self.config.registry.get(&session.agent);
+            let spec = spec.map_err(|error| {
+                Problem::new(Reason::Missing, format!("{error}. Add it to config.toml again."))
+            })?;
+            let launch = Launch { session, spec: spec.clone(), shell: self.sessions.shell(id) };
+            self.runs.launch(launch, self.config.patience, &mut self.journal);
+        }
+        Ok(())
+    }
+
+    pub(super) fn step(&mut self, session: SessionId, input: Input) {
+        let Some(run) = self.runs.get_mut(session) else { return };
+        for effect in run.machine.step(input, Instant::now()) {
+            match effect {
+                Effect::Order(order) => self
+                    .runs
+                    .get(session)
+                    .into_iter()
+                    .for_each(|run| run.order(order.clone(), &mut self.journal)),
+                Effect::Terminate => self.runs.get_mut(session).into_iter().for_each(|run| run.terminate()),
+                Effect::Report(report) => self.record_report(session, report),
+                Effect::Note(body) => self.record_event(session, Actor::Pilothouse, None, body),
+                Effect::Trouble(trouble) => {
+                    self.sessions.change(session, &mut self.journal, |session| {
+                        session.set_problem(trouble.map(advice::while_running))
+                    });
+                }
+            }
+        }
+        self.refresh_state(session);
+    }
+
+    fn refresh_state(&mut self, id: SessionId) {
+        let before = self.sessions[id].state;
+        let state = match self.runs.origin(id).turn {
+            _ if self.approvals.any_for(id) => SessionState::Waiting,
+            Some(_) => SessionState::Running,
+            None if before.is_busy() => SessionState::Idle,
+            None => before,
+        };
+        if state != before {
+            self.sessions.change(id, &mut self.journal, |session| session.state = state);
+            self.should_schedule = true;
+        }
+    }
+
+    fn record_report(&mut self, id: SessionId, report: Report) {
+        let journal = &mut self.journal;
+        match report {
+            Report::Event { body: EventBody::Notice { level: Level::Warning, text }, .. } => {
+                if self.sessions.is_new_warning(id, &text) {
+                    self.record_event(id, Actor::Agent, None, EventBody::warning(text));
+                }
+            }
+            Report::Event { parent, body } => self.record_event(id, Actor::Agent, parent, body),
+            Report::Delta(delta) => {
+                self.runs.get_mut(id).into_iter().for_each(|run| run.unfinished.extend(&delta));
+                journal.push(Topic::Events, Update::Delta(id, delta));
+            }
+            Report::Thread(thread) if self.sessions[id].thread.as_ref() == Some(&thread) => {}
+            Report::Thread(thread) => {
+                self.sessions.change(id, journal, |session| session.thread = Some(thread.clone()));
+                self.record_event(id, Actor::Agent, None, EventBody::ThreadStarted { thread });
+            }
+            Report::ThreadCleared => self.sessions.change(id, journal, |session| session.thread = None),
+            Report::Catalog(catalog) => {
+                let session = &self.sessions[id];
+                journal.write(Write::Catalog {
+                    agent: session.agent.clone(),
+                    cwd: session.cwd.clone(),
+                    catalog,
+                });
+            }
+            Report::Model(model) => {
+                self.sessions.change(id, journal, |session| session.active_model = Some(model))
+            }
+            Report::PlanMode(on) => self.sessions.change(id, journal, |session| session.plan_mode = on),
+            Report::TurnStarted => match self.runs.origin(id) {
+                Origin { task: Some(task), .. } => self.queue.mark_delivered(task, journal),
+                _ => {
+                    self.runs.open_turn(id, None, journal);
+                    self.sessions.change(id, journal, |session| session.active_at = Timestamp::now());
+                }
+            },
+            Report::TurnEnded(outcome) => {
+                let run = self.runs.get_mut(id).expect("a report comes from a run");
+                run.unfinished = Unfinished::default();
+                let turn = run.turn.take();
+                self.conclude(id, turn, outcome);
+            }
+            Report::Broken(problem) => self.step(id, Input::Halt(Outcome::Failed(problem))),
+            Report::Ask { id: ask, call, subject } => self.decide(id, ask, call, subject),
+            Report::Withdrawn(ask) => self.approvals.withdraw(id, &ask, journal),
+            Report::SteerMissed(prompt) => {
+                let task = self.queue.add(id, prompt, End::Front, journal);
+                self.should_schedule = true;
+                let text = format!(
+                    "The agent could not take that in during its turn, so it goes next, as task {task}."
+                );
+                self.record_event(id, Actor::Pilothouse, None, EventBody::info(text));
+            }
+        }
+    }
+
+    pub(super) fn record_event(&mut self, id: SessionId, by: Actor, parent: Option<CallId>, body: EventBody) {
+        if let EventBody::Usage(usage) = body {
+            self.sessions.change(id, &mut self.journal, |session| session.usage.add(usage));
+        }
+        let event = self.journal.record_nested(self.runs.origin(id), by, parent, body);
+        self.runs.get_mut(id).into_iter().for_each(|run| run.unfinished.settle(&event));
+    }
+
+    fn decide(&mut self, id: SessionId, ask: AskId, call: Option<CallId>, subject: Subject) {
+        let workspace = &self.sessions[id].workspace;
+        match policy::decide(&subject, workspace, |path| path.canonicalize().ok()) {
+            Verdict::Ask(reason) => {
+                self.approvals.raise(
+                    Asked { ask, call, subject, reason },
+                    self.runs.origin(id),
+                    workspace,
+                    &mut self.journal,
+                );
+            }
+            Verdict::Allow => self.step(id, Input::Answered(ask, Answer::Allow)),
+            Verdict::Deny(reason) => {
+                self.record_event(
+                    id,
+                    Actor::Pilothouse,
+                    None,
+                    EventBody::warning(format!("Denied: {reason}")),
+                );
+                self.step(id, Input::Answered(ask, Answer::Deny { message: Some(reason) }));
+            }
+        }
+    }
+
+    /// Ends the turn, if there is one. After a stop or a failure, the session's queue is held.
+    pub(super) fn conclude(&mut self, id: SessionId, turn: Option<Turn>, outcome: Outcome) {
+        let spec = self.config.registry.get(&self.sessions[id].agent).ok();
+        let problem =
+            outcome.problem().map(|problem| advice::after_failure(problem, spec.map(|spec| &**spec)));
+        let origin =
+            Origin { session: id, turn: turn.map(|turn| turn.id), task: turn.and_then(|turn| turn.task) };
+        if let Some(Problem { reason, detail }) = problem.clone() {
+            self.journal.record(origin, Actor::Pilothouse, EventBody::Error { reason, text: detail });
+        }
+        if let Some(task) = origin.task {
+            self.queue.finish(task, origin.turn, &outcome, &mut self.journal);
+        }
+        self.sessions.change(id, &mut self.journal, |session| {
+            session.state = match outcome {
+                Outcome::Done | Outcome::Cancelled => SessionState::Idle,
+                Outcome::Interrupted(_) => SessionState::Stopped,
+                Outcome::Failed(_) => SessionState::Failed,
+            };
+            session
+                .thread
+                .take_if(|_| problem.as_ref().is_some_and(|problem| problem.reason == Reason::ThreadLost));
+            session.set_problem(problem);
+        });
+        self.should_schedule = true;
+    }
+}
+
+pub(super) fn prompt_event(prompt: &Prompt, steer: bool) -> EventBody {
+    let images = prompt.images.iter().map(|image| image.name.clone()).collect();
+    EventBody::Prompt { text: prompt.text.to_string(), images, steer }
+}

@@ -1,0 +1,69 @@
+//! Lists and subscriptions. All are answered from the store's thread, so none shows what is not committed.
+
+use super::Supervisor;
+use crate::{
+    daemon::call::{Responder, Subscription},
+    model::{Seq, SessionId, SessionRef, Task},
+    protocol::{Listing, Reply, Topic, Transcript, Update},
+};
+
+impl Supervisor {
+    pub(super) fn list(&mut self, listing: Listing, after: i64, responder: Responder) {
+        let session = match &listing {
+            Listing::Tasks { session: Some(session), .. } | Listing::Events(Some(session)) => {
+                self.sessions.find(session).map(Some)
+            }
+            _ => Ok(None),
+        };
+        self.journal.then(move |db| {
+            responder.send(session.and_then(|session| match listing {
+                Listing::Sessions { archived_too } => db.sessions(archived_too, after).map(Reply::Sessions),
+                Listing::Tasks { ended_too, .. } => db.tasks(session, ended_too, after).map(Reply::Tasks),
+                Listing::Approvals => db.approvals(after).map(Reply::Approvals),
+                Listing::Events(_) => db.events_after(session, Seq(after)).map(Reply::Events),
+                Listing::TrustedFolders => db.trusted_folders(after).map(Reply::TrustedFolders),
+            }));
+        });
+    }
+
+    pub(super) fn history(&mut self, session: SessionId, before: Seq, responder: Responder) {
+        self.journal.then(move |db| responder.send(db.events_before(session, before).map(Reply::Events)));
+    }
+
+    pub(super) fn watch_board(&mut self, responder: Responder) {
+        let mut sessions: Vec<_> = self.sessions.iter().filter(|session| !session.archived).collect();
+        sessions.sort_by_key(|session| session.attention_order());
+        let task = |task: &Task| Update::Task(task.abridged());
+        let mut snapshot: Vec<_> =
+            sessions.into_iter().map(|session| Update::Session(Box::new(session.clone()))).collect();
+        snapshot.extend(self.approvals.iter().map(|approval| Update::Approval(Box::new(approval.clone()))));
+        snapshot.extend(self.queue.iter().map(task));
+        self.journal.subscribe(Topic::Board, move |db, feed| {
+            let ended = db.recently_ended_tasks().map(|ended| snapshot.extend(ended.iter().map(task)));
+            responder.subscribe(ended.map(|()| Reply::Watching), Subscription::Board { snapshot, feed });
+        });
+    }
+
+    pub(super) fn watch_events(&mut self, session: Option<&SessionRef>, responder: Responder) {
+        let session = match session.map(|session| self.sessions.find(session)).transpose() {
+            Ok(session) => session,
+            Err(error) => return self.journal.reply(responder, Err(error)),
+        };
+        let unfinished = session
+            .and_then(|session| self.runs.get(session))
+            .map(|run| run.unfinished.clone())
+            .unwrap_or_default();
+        // Later events may share this commit; they come through the feed.
+        let end = Seq(self.journal.last_seq().0 + 1);
+        self.journal.subscribe(Topic::Events, move |db, feed| {
+            let transcript = |session| {
+                let (events, draft) = (db.events_before(session, end)?, db.draft(session)?);
+                Ok(Reply::Transcript(Transcript { session, events, unfinished, draft }))
+            };
+            responder.subscribe(
+                session.map_or(Ok(Reply::Watching), transcript),
+                Subscription::Events { session, feed },
+            );
+        });
+    }
+}

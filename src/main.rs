@@ -1,0 +1,31 @@
+//! Pilothouse: a terminal supervisor for CLI coding agents.
+//!
+//! A module imports only from the floors below its own:
+//!
+//! | Floor | Modules |
+//! |---|---|
+//! | 5 | `cli` |
+//! | 4 | `daemon`, `cockpit` |
+//! | 3 | `profile` |
+//! | 2 | `store`, `agent`, `policy`, `sandbox`, `workspace`, `client`, `command` |
+//! | 1 | `config`, `protocol` |
+//! | 0 | `model` |
+
+mod agent;
+mod cli;
+mod client;
+mod cockpit;
+mod command;
+mod config;
+mod daemon;
+mod model;
+mod policy;
+mod profile;
+mod protocol;
+mod sandbox;
+mod store;
+mod workspace;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

@@ -1,0 +1,96 @@
+//! What a tool call does, in the same terms for every agent.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::{FileDiff, limits, text};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Action {
+    Command {
+        command: String,
+        cwd: Option<PathBuf>,
+    },
+    Edit {
+        files: Vec<FileDiff>,
+    },
+    /// Reads `path`, or searches below it for `pattern`.
+    Read {
+        path: PathBuf,
+        pattern: Option<String>,
+    },
+    /// `arguments` is JSON of the server's own making, laid out for reading.
+    Mcp {
+        server: String,
+        tool: String,
+        arguments: String,
+    },
+    Web {
+        target: String,
+    },
+    Subagent {
+        description: String,
+        prompt: String,
+    },
+    Tool {
+        name: String,
+        arguments: String,
+    },
+}
+
+impl Action {
+    pub fn verb(&self) -> &'static str {
+        match self {
+            Self::Command { .. } => "Run",
+            Self::Edit { .. } => "Edit",
+            Self::Read { pattern: None, .. } => "Read",
+            Self::Read { .. } => "Find",
+            Self::Mcp { .. } => "MCP",
+            Self::Web { .. } => "Web",
+            Self::Subagent { .. } => "Agent",
+            Self::Tool { .. } => "Tool",
+        }
+    }
+
+    /// What it acts on, with paths inside `workspace` made relative.
+    pub fn summary(&self, workspace: &Path) -> String {
+        let short = |path: &Path| match path.strip_prefix(workspace) {
+            Ok(inside) if inside.as_os_str().is_empty() => ".".to_owned(),
+            Ok(inside) => inside.display().to_string(),
+            Err(_) => path.display().to_string(),
+        };
+        match self {
+            Self::Command { command, .. } => command.clone(),
+            Self::Edit { files } => files.iter().map(|file| short(&file.path)).collect::<Vec<_>>().join(", "),
+            Self::Read { path, pattern: None } => short(path),
+            Self::Read { path, pattern: Some(pattern) } => format!("{pattern} in {}", short(path)),
+            Self::Mcp { server, tool, .. } => format!("{server}.{tool}"),
+            Self::Web { target } => target.clone(),
+            Self::Subagent { description, .. } => description.clone(),
+            Self::Tool { name, .. } => name.clone(),
+        }
+    }
+
+    /// Whether it belongs to the calls that must never run without a decision.
+    pub fn must_be_gated(&self) -> bool {
+        matches!(self, Self::Command { .. } | Self::Edit { .. } | Self::Mcp { .. })
+    }
+
+    pub fn clip(&mut self) {
+        match self {
+            Self::Command { command, .. } => text::clip(command, limits::COMMAND),
+            Self::Edit { files } => {
+                let share = limits::TEXT / files.len().max(1);
+                files.iter_mut().for_each(|file| text::clip(&mut file.diff, share));
+            }
+            Self::Read { pattern: None, .. } => {}
+            Self::Read { pattern: Some(long), .. }
+            | Self::Mcp { arguments: long, .. }
+            | Self::Web { target: long }
+            | Self::Subagent { prompt: long, .. }
+            | Self::Tool { arguments: long, .. } => text::clip(long, limits::TEXT),
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! An action, question or plan that waits for a person, and the answers to it.
+
+use std::path::Path;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Action, ApprovalId, CallId, SessionId, TaskId, limits, text};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Approval {
+    pub id: ApprovalId,
+    pub session: SessionId,
+    pub task: Option<TaskId>,
+    pub call: Option<CallId>,
+    pub at: Timestamp,
+    pub kind: ApprovalKind,
+    pub summary: String,
+    /// Why a person is asked.
+    pub reason: String,
+    pub subject: Subject,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum ApprovalKind {
+    Command,
+    Edit,
+    Read,
+    Mcp,
+    Web,
+    Tool,
+    Question,
+    Plan,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Subject {
+    Action(Action),
+    Questions(Vec<Question>),
+    Plan(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Question {
+    pub question: String,
+    #[serde(default)]
+    pub options: Vec<Choice>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Choice {
+    pub label: String,
+    #[serde(default)]
+    pub description: String,
+}
+
+impl Subject {
+    pub fn kind(&self) -> ApprovalKind {
+        match self {
+            Self::Action(Action::Command { .. }) => ApprovalKind::Command,
+            Self::Action(Action::Edit { .. }) => ApprovalKind::Edit,
+            Self::Action(Action::Read { .. }) => ApprovalKind::Read,
+            Self::Action(Action::Mcp { .. }) => ApprovalKind::Mcp,
+            Self::Action(Action::Web { .. }) => ApprovalKind::Web,
+            Self::Action(Action::Subagent { .. } | Action::Tool { .. }) => ApprovalKind::Tool,
+            Self::Questions(_) => ApprovalKind::Question,
+            Self::Plan(_) => ApprovalKind::Plan,
+        }
+    }
+
+    pub fn summary(&self, workspace: &Path) -> String {
+        match self {
+            Self::Action(action) => action.summary(workspace),
+            Self::Questions(all) => all.iter().map(|one| one.question.as_str()).collect::<Vec<_>>().join(" "),
+            Self::Plan(plan) => text::one_line(plan, 200),
+        }
+    }
+
+    pub fn clip(&mut self) {
+        match self {
+            Self::Action(action) => action.clip(),
+            Self::Questions(all) => {
+                all.iter_mut().for_each(|one| text::clip(&mut one.question, limits::OUTPUT))
+            }
+            Self::Plan(plan) => text::clip(plan, limits::TEXT),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    Allow,
+    Deny {
+        message: Option<String>,
+    },
+    /// One for each question, in order.
+    Replies(Vec<String>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Resolution {
+    Allowed,
+    Denied,
+    Answered,
+    /// The agent stopped waiting.
+    Withdrawn,
+}
+
+impl Answer {
+    pub fn resolution(&self) -> Resolution {
+        match self {
+            Self::Allow => Resolution::Allowed,
+            Self::Deny { .. } => Resolution::Denied,
+            Self::Replies(_) => Resolution::Answered,
+        }
+    }
+
+    /// What the person wrote, if anything.
+    pub fn words(&self) -> Option<String> {
+        match self {
+            Self::Allow => None,
+            Self::Deny { message } => message.clone(),
+            Self::Replies(replies) => Some(replies.join("; ")),
+        }
+    }
+}

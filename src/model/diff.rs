@@ -1,0 +1,46 @@
+//! A change to one file, as unified hunks.
+
+use std::{path::PathBuf, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FileStatus {
+    Added,
+    Modified,
+    Deleted,
+    /// The whole content is given, and the agent did not say whether the file exists.
+    Written,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FileDiff {
+    pub path: PathBuf,
+    pub status: FileStatus,
+    pub added: usize,
+    pub removed: usize,
+    /// Hunks without file headers. A bare `@@` starts one whose line numbers are not known.
+    pub diff: String,
+}
+
+impl FileDiff {
+    pub fn from_hunks(path: PathBuf, status: FileStatus, diff: String) -> Self {
+        let count = |sign| diff.lines().filter(|line| line.starts_with(sign)).count();
+        Self { path, status, added: count('+'), removed: count('-'), diff }
+    }
+
+    pub fn between(path: PathBuf, status: FileStatus, old: &str, new: &str) -> Self {
+        let lines = similar::TextDiff::configure().timeout(Duration::from_millis(100)).diff_lines(old, new);
+        Self::from_hunks(path, status, lines.unified_diff().missing_newline_hint(false).to_string())
+    }
+
+    /// A replacement somewhere inside a file.
+    pub fn of_fragment(path: PathBuf, old: &str, new: &str) -> Self {
+        let ended = |text: &str| if text.is_empty() { String::new() } else { format!("{text}\n") };
+        let mut change = Self::between(path, FileStatus::Modified, &ended(old), &ended(new));
+        let unnumbered = |line| if str::starts_with(line, "@@") { "@@\n" } else { line };
+        change.diff = change.diff.split_inclusive('\n').map(unnumbered).collect();
+        change
+    }
+}

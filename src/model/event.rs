@@ -1,0 +1,255 @@
+//! The one event model onto which every agent is mapped.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Action, ApprovalId, ApprovalKind, CallId, FileDiff, Reason, Resolution, Seq, SessionId, TaskId,
+    TaskState, TurnId, limits, text,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    pub seq: Seq,
+    pub at: Timestamp,
+    pub session: SessionId,
+    pub turn: Option<TurnId>,
+    pub task: Option<TaskId>,
+    pub by: Actor,
+    /// The call that started the sub-agent from which this comes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<CallId>,
+    #[serde(flatten)]
+    pub body: EventBody,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Actor {
+    Operator,
+    Agent,
+    Pilothouse,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum EventBody {
+    Prompt {
+        text: String,
+        images: Vec<String>,
+        steer: bool,
+    },
+    Message {
+        text: String,
+    },
+    Reasoning {
+        text: String,
+    },
+    ToolCall {
+        call: CallId,
+        #[serde(flatten)]
+        action: Action,
+    },
+    ToolResult(ToolResult),
+    FileChange {
+        call: CallId,
+        #[serde(flatten)]
+        file: FileDiff,
+    },
+    /// A proposal in prose, a checklist, or both.
+    Plan {
+        text: String,
+        steps: Vec<PlanStep>,
+    },
+    ApprovalRequested {
+        approval: ApprovalId,
+        call: Option<CallId>,
+        kind: ApprovalKind,
+        summary: String,
+        reason: String,
+    },
+    ApprovalResolved {
+        approval: ApprovalId,
+        call: Option<CallId>,
+        resolution: Resolution,
+        text: Option<String>,
+    },
+    Usage(Usage),
+    /// The agent will try its model again by itself.
+    Retry {
+        reason: Reason,
+        text: String,
+    },
+    Error {
+        reason: Reason,
+        text: String,
+    },
+    Notice {
+        level: Level,
+        text: String,
+    },
+    ThreadStarted {
+        thread: String,
+    },
+    TaskEnded {
+        state: TaskState,
+        reason: Option<Reason>,
+    },
+    /// A line from the agent that was not understood.
+    Unknown {
+        raw: String,
+    },
+}
+
+impl EventBody {
+    pub fn info(text: impl Into<String>) -> Self {
+        Self::Notice { level: Level::Info, text: text.into() }
+    }
+
+    pub fn warning(text: impl Into<String>) -> Self {
+        Self::Notice { level: Level::Warning, text: text.into() }
+    }
+
+    pub fn clip(&mut self) {
+        match self {
+            Self::Message { text } | Self::Reasoning { text } | Self::Plan { text, .. } => {
+                text::clip(text, limits::TEXT);
+            }
+            Self::ToolCall { action, .. } => action.clip(),
+            Self::FileChange { file, .. } => text::clip(&mut file.diff, limits::TEXT),
+            Self::ToolResult(ToolResult { output: text, .. })
+            | Self::Retry { text, .. }
+            | Self::Error { text, .. }
+            | Self::Notice { text, .. }
+            | Self::Unknown { raw: text } => text::clip(text, limits::OUTPUT),
+            Self::Prompt { .. }
+            | Self::ApprovalRequested { .. }
+            | Self::ApprovalResolved { .. }
+            | Self::Usage(_)
+            | Self::ThreadStarted { .. }
+            | Self::TaskEnded { .. } => {}
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolResult {
+    pub call: CallId,
+    pub status: ToolStatus,
+    pub output: String,
+    pub exit_code: Option<i32>,
+}
+
+impl ToolResult {
+    pub fn bare(call: CallId, status: ToolStatus) -> Self {
+        Self { call, status, output: String::new(), exit_code: None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum ToolStatus {
+    Ok,
+    Failed,
+    Denied,
+    Cancelled,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PlanStep {
+    /// The aliases are the agents' own spellings.
+    #[serde(alias = "content", alias = "step")]
+    pub text: String,
+    pub status: StepStatus,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StepStatus {
+    #[serde(alias = "inProgress")]
+    InProgress,
+    Completed,
+    #[serde(other)]
+    Pending,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Level {
+    Info,
+    Warning,
+}
+
+/// In an event, what was used since the last such event; on a session, the sum.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    /// Includes the cached ones.
+    pub input_tokens: u64,
+    pub cached_tokens: u64,
+    pub output_tokens: u64,
+    /// Only where the agent reports it.
+    pub cost_usd: Option<f64>,
+    pub context_used: Option<u64>,
+    pub context_size: Option<u64>,
+}
+
+impl Usage {
+    pub fn add(&mut self, more: Self) {
+        self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
+        self.cached_tokens = self.cached_tokens.saturating_add(more.cached_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
+        self.cost_usd = self.cost_usd.into_iter().chain(more.cost_usd).reduce(|a, b| a + b);
+        self.context_used = more.context_used.or(self.context_used);
+        self.context_size = more.context_size.or(self.context_size);
+    }
+}
+
+/// More text of something unfinished. It is shown and never stored: the event that follows has all of it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Delta {
+    pub stream: Stream,
+    pub text: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stream {
+    Reasoning,
+    Message,
+    Output(CallId),
+}
+
+/// The text of all that a session is in the middle of saying.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Unfinished(Vec<Delta>);
+
+impl Unfinished {
+    pub fn text(&self, stream: &Stream) -> Option<&str> {
+        self.0.iter().find(|part| part.stream == *stream).map(|part| part.text.as_str())
+    }
+
+    /// Keeps the end of each stream, up to the limit on output.
+    pub fn extend(&mut self, delta: &Delta) {
+        match self.0.iter_mut().find(|part| part.stream == delta.stream) {
+            None => self.0.push(delta.clone()),
+            Some(Delta { text, .. }) => {
+                text.push_str(&delta.text);
+                text.drain(..text.ceil_char_boundary(text.len().saturating_sub(limits::OUTPUT)));
+            }
+        }
+    }
+
+    /// Forgets what `event` completes or makes obsolete.
+    pub fn settle(&mut self, event: &Event) {
+        let own = event.parent.is_none();
+        self.0.retain(|part| match (&event.body, &part.stream) {
+            (EventBody::ToolResult(result), Stream::Output(call)) => result.call != *call,
+            (_, Stream::Output(_)) => true,
+            (EventBody::Reasoning { .. }, Stream::Reasoning) => !own,
+            (EventBody::Message { .. } | EventBody::Plan { .. } | EventBody::Retry { .. }, _) => !own,
+            (EventBody::TaskEnded { .. }, _) => event.turn.is_none(),
+            _ => true,
+        });
+    }
+}

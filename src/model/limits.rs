@@ -1,0 +1,37 @@
+//! Every limit on size, in one place. `docs/limits.md` states them for users.
+
+pub const KIB: usize = 1024;
+pub const MIB: usize = 1024 * KIB;
+
+/// A longer prompt is refused.
+pub const PROMPT: usize = 2 * MIB;
+/// The most that model providers accept for one image.
+pub const IMAGE: usize = 5 * MIB;
+/// Keeps a prompt's images, in base64, well inside [`AGENT_LINE`] when an agent echoes them.
+pub const IMAGES: usize = 4;
+/// A longer line from an agent is not parsed; its two ends are kept.
+pub const AGENT_LINE: usize = 32 * MIB;
+/// A tool's output and an unknown line are clipped to this.
+pub const OUTPUT: usize = 64 * KIB;
+/// A message, or the diffs of one edit together, are clipped to this.
+pub const TEXT: usize = 256 * KIB;
+/// A longer command cannot be shown whole, so it is denied.
+pub const COMMAND: usize = 256 * KIB;
+/// Room for a prompt in which JSON escapes every byte.
+pub const FRAME: usize = 16 * MIB;
+/// Characters in a session's name.
+pub const NAME: usize = 48;
+
+pub fn check_prompt(text: &str) -> anyhow::Result<()> {
+    anyhow::ensure!(!text.trim().is_empty(), "the prompt is empty");
+    check_prompt_size(text.len())
+}
+
+pub fn check_prompt_size(bytes: usize) -> anyhow::Result<()> {
+    let limit = PROMPT / MIB;
+    anyhow::ensure!(
+        bytes <= PROMPT,
+        "the prompt is over the limit of {limit} MiB; put the text in a file, and name that"
+    );
+    Ok(())
+}

@@ -1,0 +1,25 @@
+//! The nouns as plain types, and all else that crosses the wire.
+
+mod action;
+mod approval;
+mod diff;
+mod event;
+mod id;
+pub mod limits;
+mod session;
+mod task;
+pub mod text;
+
+pub use action::Action;
+pub use approval::{Answer, Approval, ApprovalKind, Choice, Question, Resolution, Subject};
+pub use diff::{FileDiff, FileStatus};
+pub use event::{
+    Actor, Delta, Event, EventBody, Level, PlanStep, StepStatus, Stream, ToolResult, ToolStatus, Unfinished,
+    Usage,
+};
+pub use id::{ApprovalId, CallId, ImageId, Seq, SessionId, TaskId, TurnId};
+pub use session::{
+    ApprovalMode, Catalog, Environment, Offer, Problem, Reason, SandboxLevel, Session, SessionRef,
+    SessionState, Tuning, check_name, name_from_prompt,
+};
+pub use task::{Attachment, Image, Outcome, Prompt, Task, TaskState};

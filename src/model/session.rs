@@ -1,0 +1,263 @@
+//! A conversation in a workspace, its state, and its name.
+
+use std::{collections::BTreeMap, fmt, path::PathBuf};
+
+use anyhow::ensure;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{SessionId, Usage, limits, text};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Session {
+    pub id: SessionId,
+    pub name: String,
+    pub agent: String,
+    pub profile: String,
+    /// No model stands behind the agent.
+    pub scripted: bool,
+    pub cwd: PathBuf,
+    pub workspace: PathBuf,
+    pub state: SessionState,
+    pub reason: Option<Reason>,
+    /// What `reason` means here, and what to do next.
+    pub detail: Option<String>,
+    /// The agent's own id for the conversation.
+    pub thread: Option<String>,
+    /// The model that was asked for; none means the agent's default.
+    pub model: Option<String>,
+    /// The model that the agent says it uses.
+    pub active_model: Option<String>,
+    pub plan_mode: bool,
+    pub approvals: ApprovalMode,
+    pub sandbox: SandboxLevel,
+    pub usage: Usage,
+    pub archived: bool,
+    pub created_at: Timestamp,
+    /// When the latest turn began.
+    pub active_at: Timestamp,
+}
+
+impl Session {
+    pub fn tuning(&self) -> Tuning {
+        Tuning { model: self.model.clone(), plan_mode: self.plan_mode }
+    }
+
+    pub fn set_problem(&mut self, problem: Option<Problem>) {
+        (self.reason, self.detail) = problem.map(|problem| (problem.reason, problem.detail)).unzip();
+    }
+
+    pub fn agent_label(&self) -> String {
+        if self.scripted { format!("{} (scripted)", self.agent) } else { self.agent.clone() }
+    }
+
+    /// Sorts those that need a person first, then the busy ones, then the recent ones.
+    pub fn attention_order(&self) -> impl Ord + use<> {
+        let rank = match (self.state, self.reason) {
+            (SessionState::Waiting, _) => 0,
+            (SessionState::Failed, _) | (_, Some(_)) => 1,
+            (SessionState::Running, _) => 2,
+            (SessionState::Stopped | SessionState::Idle, _) => 3,
+        };
+        (rank, std::cmp::Reverse((self.active_at, self.id)))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum SessionState {
+    Idle,
+    Running,
+    /// On a person.
+    Waiting,
+    Stopped,
+    Failed,
+}
+
+impl SessionState {
+    pub fn is_busy(self) -> bool {
+        matches!(self, Self::Running | Self::Waiting)
+    }
+
+    pub fn holds_queue(self) -> bool {
+        matches!(self, Self::Stopped | Self::Failed)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Reason {
+    /// The agent's program cannot be found or started.
+    Missing,
+    Auth,
+    RateLimit,
+    /// Any other fault of the model's service, or of the way to it.
+    Api,
+    Crash,
+    Silent,
+    /// The agent no longer has the conversation.
+    ThreadLost,
+    /// The agent would not promise to ask before it acts.
+    Ungated,
+    /// The session's folder is gone.
+    Workspace,
+    /// The daemon ended during the turn.
+    Daemon,
+    /// The agent refused, or gave up, for a reason of its own.
+    Agent,
+}
+
+impl Reason {
+    pub fn of_http_status(status: Option<u16>) -> Self {
+        match status {
+            Some(401 | 403) => Self::Auth,
+            Some(429) => Self::RateLimit,
+            _ => Self::Api,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Problem {
+    pub reason: Reason,
+    pub detail: String,
+}
+
+impl Problem {
+    pub fn new(reason: Reason, detail: impl Into<String>) -> Self {
+        let mut detail = detail.into();
+        text::clip(&mut detail, 4 * limits::KIB);
+        Self { reason, detail }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum ApprovalMode {
+    /// Only reading the workspace goes unasked
+    #[default]
+    Careful,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum SandboxLevel {
+    /// What you allow runs with all your rights
+    #[default]
+    Off,
+}
+
+/// What can be switched in the middle of a conversation.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Tuning {
+    pub model: Option<String>,
+    pub plan_mode: bool,
+}
+
+/// What an agent offers in a workspace, as it last said.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Catalog {
+    pub commands: Vec<Offer>,
+    pub models: Vec<Offer>,
+}
+
+/// Something to pick from a list.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Offer {
+    pub name: String,
+    #[serde(default)]
+    pub description: String,
+}
+
+impl Offer {
+    pub fn new(name: impl Into<String>, description: &str) -> Self {
+        Self { name: name.into(), description: text::one_line(description, 120) }
+    }
+}
+
+/// Environment variables. Its `Debug` gives names only, since values may be secret.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Environment(pub BTreeMap<String, String>);
+
+impl Environment {
+    pub fn current() -> Self {
+        let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        };
+        Self(std::env::vars_os().filter_map(text).collect())
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str).filter(|value| !value.is_empty())
+    }
+}
+
+impl fmt::Debug for Environment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.0.keys()).finish()
+    }
+}
+
+/// A session's id or its name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SessionRef(pub String);
+
+impl From<SessionId> for SessionRef {
+    fn from(id: SessionId) -> Self {
+        Self(id.to_string())
+    }
+}
+
+impl From<String> for SessionRef {
+    fn from(text: String) -> Self {
+        Self(text)
+    }
+}
+
+pub fn check_name(name: &str) -> anyhow::Result<()> {
+    ensure!(!name.trim().is_empty() && name != ".", "a session's name cannot be empty or a dot");
+    ensure!(name.chars().count() <= limits::NAME, "a session's name has at most {} characters", limits::NAME);
+    ensure!(!name.contains(':'), "a session's name cannot hold a colon, which sets off a host");
+    ensure!(!name.starts_with('-'), "a session's name cannot start with a dash, like a flag");
+    ensure!(name.parse::<SessionId>().is_err(), "the name {name} looks like a session's id; choose another");
+    ensure!(
+        text::one_line(name, 2 * limits::NAME) == name,
+        "a session's name is one line, without control characters or spaces at its ends"
+    );
+    Ok(())
+}
+
+/// A name from the first words of a prompt that say something.
+pub fn name_from_prompt(prompt: &str) -> String {
+    const FILLER: [&str; 12] =
+        ["a", "an", "the", "please", "can", "could", "you", "to", "of", "in", "for", "i"];
+    let start = prompt[..prompt.floor_char_boundary(200)].to_lowercase();
+    let words =
+        start.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty() && !FILLER.contains(word));
+    let name: String = words.take(3).collect::<Vec<_>>().join("-").chars().take(20).collect();
+    let name = name.trim_end_matches('-');
+    if check_name(name).is_ok() { name.to_owned() } else { "session".to_owned() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_come_from_the_words_that_matter() {
+        assert_eq!(name_from_prompt("Please fix the flaky login test"), "fix-flaky-login");
+        assert_eq!(name_from_prompt("修复登录测试"), "修复登录测试");
+        assert_eq!(name_from_prompt("s12"), "session");
+        assert_eq!(name_from_prompt("?!"), "session");
+    }
+
+    #[test]
+    fn a_name_cannot_pass_for_something_else() {
+        for name in ["", "s7", "box:fix", "--all", "two\nlines", "bell\x07", " padded", "."] {
+            assert!(check_name(name).is_err(), "{name:?}");
+        }
+        assert!(check_name("fix login 2").is_ok());
+    }
+}

@@ -1,0 +1,158 @@
+//! Which variables reach an agent, and which of them may be stored.
+
+use std::collections::HashSet;
+
+use super::{Profile, read_settings};
+use crate::{config::AgentSpec, model::Environment, store::StoredEnvironment, workspace::Place};
+
+impl Profile {
+    /// The part of the shell's environment that the registry's allow-list names.
+    pub fn allowed(&self) -> Environment {
+        Environment(self.shell.0.clone().into_iter().filter(|(name, _)| self.spec.passes(name)).collect())
+    }
+
+    /// All that the agent gets: the allow-list, the variables that its own settings refer to (the
+    /// key of a provider, the token of an MCP server), and those that the registry sets. A
+    /// repository's settings count only if it is trusted.
+    pub fn variables(&self, trusted: Option<&Place>) -> Environment {
+        let user_files = self.spec.user_settings.iter().filter_map(|file| self.expand(file));
+        let folders = trusted.into_iter().flat_map(Place::folders);
+        let project_files =
+            folders.flat_map(|folder| self.spec.project_settings.iter().map(|file| folder.join(file)));
+        let settings: Vec<_> =
+            user_files.chain(project_files).filter_map(|file| read_settings(&file)).collect();
+        let referred: HashSet<_> = settings.iter().flat_map(|text| referred_names(text)).collect();
+
+        let wanted =
+            |name: &str| self.spec.passes(name) || (referred.contains(name) && !self.spec.bars(name));
+        let taken = self.shell.0.clone().into_iter().filter(|(name, _)| wanted(name));
+        Environment(taken.chain(self.spec.set_env.clone()).collect())
+    }
+
+    pub fn storable(&self) -> StoredEnvironment {
+        let (secret, plain): (Vec<_>, _) =
+            self.allowed().0.into_iter().partition(|(name, value)| may_be_secret(name, value));
+        let secret_names = secret.into_iter().map(|(name, _)| name).collect();
+        StoredEnvironment { plain: Environment(plain.into_iter().collect()), secret_names }
+    }
+}
+
+/// A session's shell environment after a restart, with its secrets taken from the daemon's. Also
+/// gives the names of those that the daemon lacks.
+pub fn restore(
+    spec: &AgentSpec,
+    stored: StoredEnvironment,
+    daemon: Environment,
+) -> (Environment, Vec<String>) {
+    let missing = stored.secret_names.iter().filter(|name| !daemon.0.contains_key(*name)).cloned().collect();
+    // A key that the session never had must not creep in: it could bill another account.
+    let kept =
+        daemon.0.into_iter().filter(|(name, _)| !spec.passes(name) || stored.secret_names.contains(name));
+    (Environment(kept.chain(stored.plain.0).collect()), missing)
+}
+
+/// Names that stand as `$NAME`, as `${NAME…`, or alone in quotes.
+fn referred_names(text: &str) -> impl Iterator<Item = &str> {
+    text.match_indices(['$', '"', '\'']).filter_map(|(at, opening)| {
+        let rest = &text[at + 1..];
+        let rest = rest.strip_prefix('{').filter(|_| opening == "$").unwrap_or(rest);
+        let (name, after) = rest.split_at(rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '_')?);
+        (opening == "$" || after.starts_with(opening)).then_some(name)
+    })
+}
+
+/// A secret can hide under any name, so a value is stored only if its name or its shape is harmless:
+/// a known name, a path, a short number, or an address without a login or a query.
+fn may_be_secret(name: &str, value: &str) -> bool {
+    const HARMLESS: [&str; 14] = [
+        "USER",
+        "LOGNAME",
+        "PATH",
+        "LANG",
+        "LANGUAGE",
+        "TZ",
+        "DISPLAY",
+        "NO_PROXY",
+        "MODEL",
+        "REGION",
+        "PROFILE",
+        "VERSION",
+        "TOOLCHAIN",
+        "NAME",
+    ];
+    const TELLING: [&str; 6] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASS", "HEADERS"];
+    let name = name.to_uppercase();
+    let ends_with =
+        |word: &&str| name == *word || name.strip_suffix(word).is_some_and(|start| start.ends_with('_'));
+    let is_address = ["http://", "https://", "unix:"].iter().any(|scheme| value.starts_with(scheme));
+    let harmless = HARMLESS.iter().any(ends_with)
+        || name.starts_with("LC_")
+        || name.starts_with("GIT_") && name.ends_with("_EMAIL")
+        || value.starts_with('/') && std::path::Path::new(value).exists()
+        || is_address && !name.contains("WEBHOOK") && !value.contains(['@', '?'])
+        || value.parse::<bool>().is_ok()
+        || value.len() <= 7 && value.bytes().all(|byte| byte.is_ascii_digit());
+    TELLING.iter().any(ends_with) || !harmless
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::config::tests::load;
+
+    fn environment(pairs: &[(&str, &str)]) -> Environment {
+        Environment(pairs.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect())
+    }
+
+    fn claude(shell: &[(&str, &str)]) -> Profile {
+        Profile {
+            spec: load("").unwrap().registry.get("claude").unwrap().clone(),
+            shell: Arc::new(environment(shell)),
+        }
+    }
+
+    #[test]
+    fn a_repository_can_name_a_variable_only_if_it_is_trusted() {
+        let home = tempfile::tempdir().unwrap();
+        std::fs::write(
+            home.path().join(".claude.json"),
+            r#"{"token": "${MINE:-x}", "note": "UNRELATED text"}"#,
+        )
+        .unwrap();
+        std::fs::write(home.path().join(".mcp.json"), r#"{"args": ["$THEIRS", "$CLAUDE_CODE_SIMPLE"]}"#)
+            .unwrap();
+        let names = ["MINE", "THEIRS", "UNRELATED", "CLAUDE_CODE_SIMPLE"];
+        let profile = claude(
+            &[&names.map(|name| (name, "1"))[..], &[("HOME", home.path().to_str().unwrap())]].concat(),
+        );
+        let passed = |trusted| names.map(|name| profile.variables(trusted).0.contains_key(name));
+
+        assert_eq!(passed(None), [true, false, false, false]);
+        assert_eq!(passed(Some(&Place::find(home.path()).unwrap())), [true, true, false, false]);
+    }
+
+    #[test]
+    fn secrets_are_stored_by_name_and_come_back_from_the_daemon() {
+        let plain = [
+            ("PATH", "/bin:/opt/bin"),
+            ("ANTHROPIC_BASE_URL", "http://localhost:1"),
+            ("MAX_THINKING_TOKENS", "900"),
+        ];
+        let secret =
+            [("ANTHROPIC_API_KEY", "12"), ("CLAUDE_ODD", "sk-x"), ("HTTPS_PROXY", "http://me:pw@proxy")];
+        let profile = claude(&[plain, secret].concat());
+        let stored = profile.storable();
+        assert_eq!(stored.plain, environment(&plain));
+
+        let daemon = environment(&[
+            ("ANTHROPIC_API_KEY", "new"),
+            ("ANTHROPIC_AUTH_TOKEN", "other"),
+            ("PATH", "/usr/bin"),
+        ]);
+        let (restored, missing) = restore(&profile.spec, stored, daemon);
+        assert_eq!(restored, environment(&[&plain[..], &[("ANTHROPIC_API_KEY", "new")]].concat()));
+        assert_eq!(missing, ["CLAUDE_ODD", "HTTPS_PROXY"]);
+    }
+}

@@ -1,0 +1,107 @@
+//! An agent together with the user's own set-up for it: its program, its variables, and its files.
+
+mod environment;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Result, anyhow};
+pub use environment::restore;
+use serde_json::Value;
+
+use crate::{
+    config::{AgentSpec, KeyInFile, expand_home},
+    model::{Environment, limits},
+    protocol::Trust,
+    sandbox,
+    workspace::{self, Place},
+};
+
+/// An agent's own state file grows with use.
+const LARGEST_SETTINGS: usize = 32 * limits::MIB;
+
+pub struct Profile {
+    pub spec: Arc<AgentSpec>,
+    /// The whole environment of the shell that asked. Only a part of it reaches the agent.
+    pub shell: Arc<Environment>,
+}
+
+impl Profile {
+    pub fn program(&self) -> Result<PathBuf> {
+        let name = &self.spec.command[0];
+        if name == "{pilothouse}" {
+            return Ok(sandbox::OWN_BINARY.into());
+        }
+        // Searched from the root, so that a `.` in PATH cannot find a repository's file.
+        which::which_in(expand_home(Path::new(name), self.home()), self.shell.get("PATH"), "/").map_err(|_| {
+            let AgentSpec { title, install_hint, name: agent, .. } = &*self.spec;
+            anyhow!("{title} is not installed: `{name}` was not found. {install_hint}, or set agents.{agent}.command in config.toml.")
+        })
+    }
+
+    /// The arguments that follow the program, with `more` at the end.
+    pub fn args(&self, more: &[String]) -> Vec<String> {
+        [&self.spec.command[1..], more].concat()
+    }
+
+    /// `answer` is what the operator told Pilothouse. The agent's own trust counts for more, since
+    /// the agent may act on it whatever it is told.
+    pub fn trust(&self, place: &Place, answer: Option<bool>) -> Trust {
+        let Some(own) = &self.spec.own_trust else { return Trust::NoEffect };
+        match answer {
+            _ if answer == Some(true) || self.look_up(own, &Vec::from_iter(place.folders())).is_some() => {
+                Trust::Trusted
+            }
+            Some(_) => Trust::Declined,
+            None => Trust::Unasked,
+        }
+    }
+
+    /// The provider that the agent is set to use in place of its maker's, with a key of its own.
+    pub fn own_provider(&self) -> Option<String> {
+        let provider = self.look_up(self.spec.own_provider.as_ref()?, &[Path::new("")])?;
+        provider.as_str().map(str::to_owned)
+    }
+
+    fn look_up(&self, wanted: &KeyInFile, folders: &[&Path]) -> Option<Value> {
+        let path = wanted.files.iter().find_map(|file| self.expand(file))?;
+        let text = read_settings(&path)?;
+        let settings: Value = match path.extension()?.to_str()? {
+            "toml" => toml::from_str(&text).ok()?,
+            _ => serde_json::from_str(&text).ok()?,
+        };
+        folders.iter().find_map(|folder| {
+            let mut keys = wanted.key.iter().map(|key| key.replace("{folder}", &folder.to_string_lossy()));
+            let value = keys.try_fold(&settings, |value, key| value.get(key))?;
+            wanted.equals.as_ref().is_none_or(|equal| equal == value).then(|| value.clone())
+        })
+    }
+
+    /// Expands a leading `~` or `$NAME`; none if that variable is not set.
+    fn expand(&self, path: &str) -> Option<PathBuf> {
+        match path.strip_prefix('$').and_then(|rest| rest.split_once('/')) {
+            Some((variable, below)) => Some(Path::new(self.shell.get(variable)?).join(below)),
+            None => Some(expand_home(Path::new(path), self.home())),
+        }
+    }
+
+    fn home(&self) -> Option<&Path> {
+        self.shell.get("HOME").map(Path::new)
+    }
+}
+
+/// The agent reports on a file of its own that is missing or broken; here it only counts as empty.
+fn read_settings(path: &Path) -> Option<String> {
+    String::from_utf8(workspace::read_start(path, LARGEST_SETTINGS).ok()?).ok()
+}
+
+/// What a session is told when its workspace is not trusted.
+pub fn untrusted_notice(workspace: &Path) -> String {
+    format!(
+        "{} is not trusted, so its own hooks, servers and allow rules stay off. Its instructions still load. \
+         To turn the rest on: pilothouse trust add",
+        workspace.display()
+    )
+}

@@ -1,0 +1,100 @@
+//! Splits a byte stream into lines, in bounded memory.
+
+use std::io;
+
+use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
+
+use crate::model::{limits, text::Ends};
+
+#[derive(Debug, PartialEq)]
+pub enum Line {
+    Whole(String),
+    /// The two ends of a line past the limit, with a mark between them.
+    Clipped(String),
+}
+
+pub struct LineReader<R> {
+    source: BufReader<R>,
+    limit: usize,
+    line: Vec<u8>,
+    /// Takes the place of `line` once that is past the limit.
+    overlong: Option<Ends>,
+}
+
+impl<R: AsyncRead + Unpin> LineReader<R> {
+    pub fn new(source: R, limit: usize) -> Self {
+        Self {
+            source: BufReader::with_capacity(32 * limits::KIB, source),
+            limit,
+            line: Vec::new(),
+            overlong: None,
+        }
+    }
+
+    /// Whether the next line can be had without waiting.
+    pub fn has_line(&self) -> bool {
+        self.source.buffer().contains(&b'\n')
+    }
+
+    /// The next line, or none at the end. A last line without a newline counts. Safe to cancel.
+    pub async fn next(&mut self) -> io::Result<Option<Line>> {
+        loop {
+            let chunk = self.source.fill_buf().await?;
+            if chunk.is_empty() {
+                return Ok((!self.line.is_empty() || self.overlong.is_some()).then(|| self.finish()));
+            }
+            let end = chunk.iter().position(|&byte| byte == b'\n');
+            let taken = end.unwrap_or(chunk.len());
+            self.line.extend_from_slice(&chunk[..taken]);
+            self.source.consume(taken + usize::from(end.is_some()));
+            if self.overlong.is_some() || self.line.len() > self.limit {
+                let ends =
+                    self.overlong.get_or_insert_with(|| Ends::new((self.limit / 2).min(4 * limits::KIB)));
+                ends.push(&std::mem::take(&mut self.line));
+            }
+            if end.is_some() {
+                return Ok(Some(self.finish()));
+            }
+        }
+    }
+
+    fn finish(&mut self) -> Line {
+        match self.overlong.take() {
+            Some(ends) => Line::Clipped(ends.text()),
+            None => Line::Whole(String::from_utf8_lossy(&std::mem::take(&mut self.line)).into_owned()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::AsyncWriteExt;
+
+    use super::*;
+
+    /// Reads `bytes` through a pipe that passes `chunk` of them at a time.
+    async fn read(bytes: &[u8], chunk: usize, limit: usize) -> Vec<Line> {
+        let (mut input, output) = tokio::io::duplex(chunk);
+        let write = async move { input.write_all(bytes).await.unwrap() };
+        let read = async {
+            let (mut reader, mut lines) = (LineReader::new(output, limit), Vec::new());
+            while let Some(line) = reader.next().await.unwrap() {
+                lines.push(line);
+            }
+            lines
+        };
+        tokio::join!(write, read).1
+    }
+
+    #[tokio::test]
+    async fn lines_are_the_same_wherever_the_stream_is_split() {
+        let bytes =
+            ["会话\n".as_bytes(), b"bad \xff\n", b"0123456789abcdefghij\n", b"after\n", b"torn"].concat();
+        let whole = |text: &str| Line::Whole(text.to_owned());
+        for chunk in 1..=bytes.len() {
+            let clipped = Line::Clipped("01234\n[… 10 bytes clipped …]\nfghij".to_owned());
+            let expected = [whole("会话"), whole("bad \u{fffd}"), clipped, whole("after"), whole("torn")];
+            assert_eq!(read(&bytes, chunk, 10).await, expected, "in chunks of {chunk}");
+        }
+    }
+}

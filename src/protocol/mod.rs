@@ -1,0 +1,78 @@
+//! What clients and the daemon say to each other: JSON, one frame a line, on a Unix socket.
+
+mod lines;
+mod reply;
+mod request;
+
+use std::{fs::File, io, os::fd::AsRawFd, path::PathBuf};
+
+pub use lines::{Line, LineReader};
+pub use reply::{AgentStatus, Folder, Page, Reply, Submitted, Transcript, Trust, Update};
+pub use request::{
+    Completion, CompletionKind, Listing, Movement, NewSession, Request, SessionOp, Submission, Target,
+    TaskOp, Topic,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::config::Paths;
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// Goes up whenever a frame changes its shape.
+pub const PROTOCOL: u32 = 1;
+
+/// The daemon's first line. Its shape never changes, so that any two versions can tell that they differ.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Hello {
+    pub version: String,
+    pub protocol: u32,
+    /// Sequence numbers and ids mean something only within one store.
+    pub store: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Envelope {
+    pub id: u64,
+    /// A request repeated with the same key gets the first reply again, and changes nothing.
+    pub key: Option<String>,
+    pub request: Request,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Frame {
+    Reply {
+        id: u64,
+        result: Result<Reply, String>,
+    },
+    Push(Update),
+    /// The client fell behind. It gets no more of this topic until it watches again.
+    Lagged(Topic),
+    /// The daemon is about to exit, for this reason.
+    Closing(String),
+}
+
+pub fn encode(frame: &impl Serialize) -> io::Result<Vec<u8>> {
+    let mut line = serde_json::to_vec(frame)?;
+    line.push(b'\n');
+    Ok(line)
+}
+
+/// A name for the daemon's socket that fits the kernel's 108 bytes, however deep the home lies.
+pub struct SocketName {
+    pub path: PathBuf,
+    _folder: Option<File>,
+}
+
+impl SocketName {
+    pub fn new(paths: &Paths) -> io::Result<Self> {
+        let path = paths.runtime().join("daemon.sock");
+        if path.as_os_str().len() < 100 {
+            return Ok(Self { path, _folder: None });
+        }
+        let folder = File::open(paths.runtime())?;
+        Ok(Self {
+            path: format!("/proc/self/fd/{}/daemon.sock", folder.as_raw_fd()).into(),
+            _folder: Some(folder),
+        })
+    }
+}

@@ -1,0 +1,125 @@
+//! What the daemon answers, and what it pushes to those who watch.
+
+use std::{path::PathBuf, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{
+    Approval, ApprovalId, Delta, Event, Offer, Seq, Session, SessionId, Task, TaskId, Unfinished,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reply {
+    /// With a sentence that says what was done.
+    Done(String),
+    Submitted(Submitted),
+    Session(Box<Session>),
+    Task(Task),
+    Folder(Folder),
+    Offers(Vec<Offer>),
+    Sessions(Page<Session>),
+    Tasks(Page<Task>),
+    Approvals(Page<Approval>),
+    Events(Page<Event>),
+    TrustedFolders(Page<PathBuf>),
+    Watching,
+    Transcript(Transcript),
+}
+
+impl Reply {
+    /// Where the next page of a list begins.
+    pub fn next_page(&self) -> Option<i64> {
+        match self {
+            Self::Sessions(page) => page.next,
+            Self::Tasks(page) => page.next,
+            Self::Approvals(page) => page.next,
+            Self::TrustedFolders(page) => page.next,
+            _ => None,
+        }
+    }
+
+    pub fn append_page(&mut self, more: Self) {
+        match (self, more) {
+            (Self::Sessions(page), Self::Sessions(more)) => page.append(more),
+            (Self::Tasks(page), Self::Tasks(more)) => page.append(more),
+            (Self::Approvals(page), Self::Approvals(more)) => page.append(more),
+            (Self::TrustedFolders(page), Self::TrustedFolders(more)) => page.append(more),
+            (reply, more) => *reply = more,
+        }
+    }
+}
+
+impl<T> Page<T> {
+    fn append(&mut self, more: Self) {
+        self.items.extend(more.items);
+        self.next = more.next;
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// Present if there is more.
+    pub next: Option<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Submitted {
+    pub session: SessionId,
+    pub name: String,
+    /// None if a resumed session had nothing left to do.
+    pub task: Option<TaskId>,
+    /// The task's events come after this one.
+    pub since: Seq,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Transcript {
+    pub session: SessionId,
+    /// Oldest first; `next` leads further back.
+    pub events: Page<Event>,
+    pub unfinished: Unfinished,
+    pub draft: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Folder {
+    pub workspace: PathBuf,
+    /// The default one first.
+    pub agents: Vec<AgentStatus>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AgentStatus {
+    pub name: String,
+    pub title: String,
+    pub scripted: bool,
+    /// How to get it, if it is not installed.
+    pub missing: Option<String>,
+    pub trust: Trust,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Trust {
+    Trusted,
+    Declined,
+    Unasked,
+    /// The agent's driver cannot keep a repository's settings off.
+    NoEffect,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Update {
+    Session(Box<Session>),
+    SessionRemoved(SessionId),
+    /// Its prompt is abridged.
+    Task(Task),
+    Approval(Box<Approval>),
+    ApprovalGone(ApprovalId),
+    Event(Arc<Event>),
+    Delta(SessionId, Delta),
+}

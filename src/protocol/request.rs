@@ -1,0 +1,163 @@
+//! Everything that a client can ask of the daemon.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{
+    Answer, ApprovalId, ApprovalMode, Environment, SandboxLevel, Seq, SessionId, SessionRef, TaskId,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    Submit(Submission),
+    Session(SessionRef, SessionOp),
+    Task(TaskId, TaskOp),
+    Answer(ApprovalId, Answer),
+    /// Records whether the workspace around `cwd` is trusted.
+    Trust {
+        cwd: PathBuf,
+        trusted: bool,
+    },
+    /// What a new session in `cwd` would meet.
+    Inspect {
+        cwd: PathBuf,
+        environment: Environment,
+    },
+    Complete(Completion),
+    /// One page; `after` is the `next` of the page before.
+    List {
+        listing: Listing,
+        after: i64,
+    },
+    /// The page of a transcript that ends just before `before`.
+    History {
+        session: SessionId,
+        before: Seq,
+    },
+    /// Pushes every session, task and approval, replies, and then pushes their changes.
+    WatchBoard,
+    /// Replies with the newest events of one session, then pushes what follows; without a session,
+    /// pushes the events of all. It replaces the connection's earlier watch of events.
+    WatchEvents(Option<SessionRef>),
+}
+
+impl Request {
+    pub fn changes_state(&self) -> bool {
+        match self {
+            Self::Session(_, op) => !matches!(op, SessionOp::Show | SessionOp::SaveDraft(_)),
+            Self::Task(_, op) => *op != TaskOp::Show,
+            Self::Submit(_) | Self::Answer(..) | Self::Trust { .. } => true,
+            _ => false,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Topic {
+    Board,
+    Events,
+}
+
+/// A prompt on its way to an agent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Submission {
+    pub target: Target,
+    /// Only resuming can do without.
+    pub text: Option<String>,
+    /// Read by the daemon, at once.
+    pub images: Vec<PathBuf>,
+    pub environment: Environment,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Target {
+    New(NewSession),
+    /// Behind the session's other tasks.
+    Send(SessionRef),
+    /// Into the running turn; ahead of the queue if there is none.
+    Steer(SessionRef),
+    /// Ahead of the queue.
+    Resume(SessionRef),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct NewSession {
+    pub agent: Option<String>,
+    pub cwd: PathBuf,
+    pub name: Option<String>,
+    pub model: Option<String>,
+    pub plan_mode: bool,
+    pub approvals: ApprovalMode,
+    pub sandbox: SandboxLevel,
+    /// The operator's answer to whether the workspace is trusted, if one was given just now.
+    pub trust: Option<bool>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SessionOp {
+    Show,
+    /// The reply comes when no process of the session is left.
+    Stop,
+    Rename(String),
+    Archive(bool),
+    Remove,
+    SetModel(Option<String>),
+    SetPlanMode(bool),
+    SaveDraft(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TaskOp {
+    Show,
+    Cancel,
+    Retry(Environment),
+    Move(Movement),
+    Edit(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Movement {
+    Up,
+    Down,
+    First,
+    Last,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Listing {
+    Sessions { archived_too: bool },
+    Tasks { session: Option<SessionRef>, ended_too: bool },
+    Approvals,
+    Events(Option<SessionRef>),
+    TrustedFolders,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Completion {
+    pub kind: CompletionKind,
+    pub cwd: PathBuf,
+    pub query: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CompletionKind {
+    /// The slash commands of this agent.
+    Command(String),
+    /// The models of this agent.
+    Model(String),
+    /// Files anywhere below `cwd`, matched loosely.
+    File,
+    /// The next part of a path, as a shell would complete it.
+    Path,
+    /// The same, for folders only.
+    Folder,
+}

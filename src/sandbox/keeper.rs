@@ -1,0 +1,137 @@
+//! The keeper: a small process between the daemon and an agent, which leaves nothing behind.
+//!
+//! As a subreaper it inherits every orphan of the agent, even one in a session of its own. It ends
+//! them all when the agent exits, when it is signalled, or when the daemon's end of their shared
+//! stdin closes, which also happens when the daemon is killed.
+
+use std::{
+    ffi::OsString,
+    os::{fd::AsFd, unix::process::CommandExt},
+    process::Command,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result};
+use nix::{
+    errno::Errno,
+    poll::{PollFd, PollFlags, PollTimeout, poll},
+    sys::{
+        prctl,
+        signal::{SigSet, Signal, kill},
+        signalfd::{SfdFlags, SignalFd},
+        wait::{WaitPidFlag, WaitStatus, waitpid},
+    },
+    unistd::{Pid, setsid},
+};
+
+use super::processes::descendants;
+
+/// Between SIGTERM and SIGKILL.
+const GRACE: Duration = Duration::from_secs(2);
+/// A process can fork between being listed and being killed, so killing is repeated.
+const KILL_AGAIN: Duration = Duration::from_millis(20);
+
+struct Keeper {
+    signals: SignalFd,
+    agent: Pid,
+    /// As a shell would give it.
+    status: Option<u8>,
+}
+
+/// Runs the command, and gives its exit status once it has no descendant left.
+pub fn keep(program: OsString, args: Vec<OsString>) -> Result<u8> {
+    prctl::set_child_subreaper(true)?;
+    prctl::set_name(c"pilothouse")?;
+    // Out of reach of a Ctrl-C that is meant for a daemon in the foreground.
+    setsid()?;
+    let watched = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP]);
+    watched.thread_block()?;
+    let signals = SignalFd::with_flags(&watched, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
+
+    let mut command = Command::new(&program);
+    // In its own group, a `kill 0` of the agent misses the keeper.
+    command.args(args).process_group(0);
+    #[expect(unsafe_code, reason = "a parent-death signal can only be set in the child")]
+    // SAFETY: the closure makes two system calls and allocates nothing.
+    unsafe {
+        command.pre_exec(move || {
+            watched.thread_unblock()?;
+            Ok(prctl::set_pdeathsig(Signal::SIGTERM)?)
+        });
+    }
+    let agent = command.spawn().with_context(|| format!("starting {}", program.display()))?;
+    let mut keeper = Keeper { signals, agent: Pid::from_raw(agent.id().try_into()?), status: None };
+    let watching = keeper.watch();
+    keeper.end_all()?;
+    watching.map(|()| keeper.status.unwrap_or(1))
+}
+
+impl Keeper {
+    /// Returns when it is time to end.
+    fn watch(&mut self) -> Result<()> {
+        let stdin = std::io::stdin();
+        while self.reap() && self.status.is_none() {
+            // With no events asked for, only a hang-up wakes us, and the agent's input stays unread.
+            let mut sources = [
+                PollFd::new(stdin.as_fd(), PollFlags::empty()),
+                PollFd::new(self.signals.as_fd(), PollFlags::POLLIN),
+            ];
+            wait(&mut sources, PollTimeout::NONE)?;
+            let hung_up = sources[0].any() == Some(true);
+            if hung_up
+                || self
+                    .signals
+                    .read_signal()?
+                    .is_some_and(|signal| signal.ssi_signo != Signal::SIGCHLD as u32)
+            {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn end_all(&mut self) -> Result<()> {
+        let signal_all = |signal| {
+            descendants(Pid::this()).into_iter().filter(|&process| kill(process, signal).is_ok()).count()
+        };
+        if self.reap() {
+            signal_all(Signal::SIGTERM);
+        }
+        let deadline = Instant::now() + GRACE;
+        while self.reap() {
+            let left = deadline.saturating_duration_since(Instant::now());
+            // What remains but cannot be signalled, such as a command under sudo, is beyond us.
+            if left.is_zero() && (signal_all(Signal::SIGKILL) == 0 || deadline.elapsed() > GRACE) {
+                break;
+            }
+            let patience = PollTimeout::try_from(left.max(KILL_AGAIN))?;
+            wait(&mut [PollFd::new(self.signals.as_fd(), PollFlags::POLLIN)], patience)?;
+            self.signals.read_signal()?;
+        }
+        Ok(())
+    }
+
+    /// Collects the dead, and says whether any child lives.
+    fn reap(&mut self) -> bool {
+        loop {
+            match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
+                Ok(WaitStatus::StillAlive) => return true,
+                Ok(WaitStatus::Exited(process, code)) if process == self.agent => {
+                    self.status = Some(code as u8)
+                }
+                Ok(WaitStatus::Signaled(process, signal, _)) if process == self.agent => {
+                    self.status = Some(128 + signal as u8)
+                }
+                Err(Errno::ECHILD) => return false,
+                Ok(_) | Err(_) => {}
+            }
+        }
+    }
+}
+
+fn wait(sources: &mut [PollFd], timeout: PollTimeout) -> nix::Result<()> {
+    match poll(sources, timeout) {
+        Ok(_) | Err(Errno::EINTR) => Ok(()),
+        Err(error) => Err(error),
+    }
+}

@@ -1,0 +1,31 @@
+//! Who descends from whom, as `/proc` tells it.
+
+use std::collections::HashMap;
+
+use nix::unistd::Pid;
+
+fn parent_of(process: Pid) -> Option<Pid> {
+    let stat = std::fs::read(format!("/proc/{process}/stat")).ok()?;
+    // The name before these fields can hold anything, parentheses and bad UTF-8 too.
+    let fields = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
+    fields.split_whitespace().nth(1)?.parse().ok().map(Pid::from_raw)
+}
+
+pub fn descends_from(process: Pid, ancestor: Pid) -> bool {
+    std::iter::successors(parent_of(process), |&parent| parent_of(parent)).any(|parent| parent == ancestor)
+}
+
+pub fn descendants(root: Pid) -> Vec<Pid> {
+    let mut children: HashMap<Pid, Vec<Pid>> = HashMap::new();
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    for process in entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok().map(Pid::from_raw)) {
+        parent_of(process).into_iter().for_each(|parent| children.entry(parent).or_default().push(process));
+    }
+    let mut found = children.remove(&root).unwrap_or_default();
+    let mut next = 0;
+    while let Some(process) = found.get(next) {
+        found.extend(children.remove(process).unwrap_or_default());
+        next += 1;
+    }
+    found
+}

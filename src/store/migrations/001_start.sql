@@ -1,0 +1,68 @@
+-- Each `record` is the JSON of its type in `model`; the columns beside it are what queries need.
+-- AUTOINCREMENT remembers the highest id after its row is gone, so that no id is used twice.
+
+CREATE TABLE identity (id TEXT NOT NULL) STRICT;
+INSERT INTO identity VALUES (lower(hex(randomblob(16))));
+
+CREATE TABLE sessions (
+    id          INTEGER PRIMARY KEY AUTOINCREMENT,
+    archived    INTEGER NOT NULL,
+    record      TEXT NOT NULL,
+    draft       TEXT NOT NULL DEFAULT '',
+    environment TEXT
+) STRICT;
+
+CREATE TABLE tasks (
+    id      INTEGER PRIMARY KEY AUTOINCREMENT,
+    session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    ended   INTEGER NOT NULL,
+    record  TEXT NOT NULL
+) STRICT;
+CREATE INDEX tasks_of_session ON tasks (session);
+CREATE INDEX tasks_open ON tasks (id) WHERE NOT ended;
+
+CREATE TABLE turns (
+    id      INTEGER PRIMARY KEY AUTOINCREMENT,
+    session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    task    INTEGER
+) STRICT;
+CREATE INDEX turns_of_session ON turns (session);
+
+-- Only those that wait; the log of events has the rest.
+CREATE TABLE approvals (
+    id      INTEGER PRIMARY KEY AUTOINCREMENT,
+    session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    record  TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE events (
+    seq     INTEGER PRIMARY KEY AUTOINCREMENT,
+    session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    record  TEXT NOT NULL
+) STRICT;
+CREATE INDEX events_of_session ON events (session);
+
+CREATE TABLE images (
+    id         INTEGER PRIMARY KEY AUTOINCREMENT,
+    session    INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    media_type TEXT NOT NULL,
+    bytes      BLOB NOT NULL
+) STRICT;
+
+CREATE TABLE trust (
+    workspace TEXT NOT NULL UNIQUE,
+    trusted   INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE catalogs (
+    agent  TEXT NOT NULL,
+    cwd    TEXT NOT NULL,
+    record TEXT NOT NULL,
+    UNIQUE (agent, cwd)
+) STRICT;
+
+-- The replies to the latest requests that changed something, by the client's key.
+CREATE TABLE replies (
+    key    TEXT NOT NULL UNIQUE,
+    record TEXT NOT NULL
+) STRICT;

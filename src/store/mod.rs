@@ -1,0 +1,72 @@
+//! All SQL. One thread owns the database, commits in batches, and only then lets anyone be told.
+
+mod read;
+mod schema;
+mod write;
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+pub use read::Counters;
+use rusqlite::Connection;
+pub use schema::check_version;
+use serde::{Deserialize, Serialize};
+use tokio::sync::{mpsc, oneshot};
+pub use write::{REMEMBERED_REPLIES, Write};
+
+use crate::model::Environment;
+
+/// When this many batches wait, the daemon waits too, and so do the agents behind it.
+const BACKLOG: usize = 64;
+
+pub struct Db(Connection);
+
+/// As much of a session's environment as may be stored.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct StoredEnvironment {
+    pub plain: Environment,
+    pub secret_names: Vec<String>,
+}
+
+pub type AfterCommit = Box<dyn FnOnce(&Db) + Send>;
+
+/// Writes that are committed together, and what follows once they are safe.
+#[derive(Default)]
+pub struct Batch {
+    pub writes: Vec<Write>,
+    pub after: Vec<AfterCommit>,
+}
+
+impl Db {
+    pub fn open(path: &Path) -> Result<Self> {
+        schema::open(path).map(Self).with_context(|| format!("opening {}", path.display()))
+    }
+
+    /// Moves the database to its thread. The thread ends when the sender is dropped, or at the
+    /// first commit that fails; the receiver then says which.
+    pub fn serve(mut self) -> Result<(mpsc::Sender<Batch>, oneshot::Receiver<Result<()>>)> {
+        let (batches, mut inbox) = mpsc::channel(BACKLOG);
+        let (report_end, ended) = oneshot::channel();
+        let thread = std::thread::Builder::new().name("store".into());
+        thread.spawn(move || {
+            let mut group = Vec::new();
+            let mut result = Ok(());
+            while result.is_ok() && inbox.blocking_recv_many(&mut group, BACKLOG) > 0 {
+                result = self.commit(std::mem::take(&mut group));
+            }
+            drop(self);
+            report_end.send(result).ok();
+        })?;
+        Ok((batches, ended))
+    }
+
+    fn commit(&mut self, group: Vec<Batch>) -> Result<()> {
+        if group.iter().any(|batch| !batch.writes.is_empty()) {
+            let transaction = self.0.transaction()?;
+            group.iter().flat_map(|batch| &batch.writes).try_for_each(|write| write.apply(&transaction))?;
+            transaction.commit()?;
+        }
+        group.into_iter().flat_map(|batch| batch.after).for_each(|after| after(self));
+        Ok(())
+    }
+}

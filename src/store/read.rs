@@ -1,0 +1,184 @@
+//! Every question that can be put to the store.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use rusqlite::{OptionalExtension, Params, params};
+use serde::de::DeserializeOwned;
+
+use super::{Db, StoredEnvironment};
+use crate::{
+    model::{
+        Approval, ApprovalId, Catalog, Event, Image, ImageId, Seq, Session, SessionId, Task, TaskId, TurnId,
+        limits,
+    },
+    protocol::{Page, Reply},
+};
+
+/// A page ends at this many rows or bytes, whichever comes first, and holds at least one row.
+#[derive(Clone, Copy)]
+struct PageSize {
+    rows: usize,
+    bytes: usize,
+}
+
+const LIST: PageSize = PageSize { rows: 1000, bytes: limits::MIB };
+/// Small, since the first frame waits for it.
+const SCREENFULS: PageSize = PageSize { rows: 200, bytes: 256 * limits::KIB };
+const ALL: PageSize = PageSize { rows: usize::MAX, bytes: usize::MAX };
+
+/// The highest id of each kind that was ever given out.
+pub struct Counters {
+    pub session: SessionId,
+    pub task: TaskId,
+    pub turn: TurnId,
+    pub approval: ApprovalId,
+    pub image: ImageId,
+    pub event: Seq,
+}
+
+impl Db {
+    pub fn identity(&self) -> Result<String> {
+        Ok(self.0.query_one("SELECT id FROM identity", [], |row| row.get(0))?)
+    }
+
+    pub fn counters(&self) -> Result<Counters> {
+        let highest = |table: &str| {
+            let sql = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = ?";
+            self.0.query_one(sql, [table], |row| row.get(0))
+        };
+        Ok(Counters {
+            session: SessionId(highest("sessions")?),
+            task: TaskId(highest("tasks")?),
+            turn: TurnId(highest("turns")?),
+            approval: ApprovalId(highest("approvals")?),
+            image: ImageId(highest("images")?),
+            event: Seq(highest("events")?),
+        })
+    }
+
+    pub fn all_sessions(&self) -> Result<Vec<Session>> {
+        Ok(self.page("SELECT id, record FROM sessions", [], ALL)?.items)
+    }
+
+    pub fn sessions(&self, archived_too: bool, after: i64) -> Result<Page<Session>> {
+        let sql = "SELECT id, record FROM sessions WHERE id > ? AND (? OR NOT archived) ORDER BY id";
+        self.page(sql, params![after, archived_too], LIST)
+    }
+
+    pub fn environment(&self, session: SessionId) -> Result<StoredEnvironment> {
+        let sql = "SELECT id, environment FROM sessions WHERE id = ? AND environment IS NOT NULL";
+        Ok(self.one(sql, [session.0])?.unwrap_or_default())
+    }
+
+    pub fn draft(&self, session: SessionId) -> Result<String> {
+        let mut query = self.0.prepare_cached("SELECT draft FROM sessions WHERE id = ?")?;
+        Ok(query.query_one([session.0], |row| row.get(0)).optional()?.unwrap_or_default())
+    }
+
+    pub fn open_tasks(&self) -> Result<Vec<Task>> {
+        Ok(self.page("SELECT id, record FROM tasks WHERE NOT ended", [], ALL)?.items)
+    }
+
+    pub fn recently_ended_tasks(&self) -> Result<Vec<Task>> {
+        Ok(self.page("SELECT id, record FROM tasks WHERE ended ORDER BY id DESC LIMIT 50", [], LIST)?.items)
+    }
+
+    pub fn tasks(&self, session: Option<SessionId>, ended_too: bool, after: i64) -> Result<Page<Task>> {
+        let sql = "SELECT id, record FROM tasks
+                   WHERE id > ?1 AND (?2 OR NOT ended) AND (?3 IS NULL OR session = ?3) ORDER BY id";
+        self.page(sql, params![after, ended_too, session.map(|session| session.0)], LIST)
+    }
+
+    pub fn task(&self, id: TaskId) -> Result<Task> {
+        let task = self.one("SELECT id, record FROM tasks WHERE id = ?", [id.0])?;
+        task.with_context(|| format!("there is no task {id}; `pilothouse task list --all` shows them"))
+    }
+
+    /// The session's latest turn, and its task unless the agent began it unprompted.
+    pub fn last_turn(&self, session: SessionId) -> Result<Option<(TurnId, Option<TaskId>)>> {
+        let mut query =
+            self.0.prepare_cached("SELECT id, task FROM turns WHERE session = ? ORDER BY id DESC")?;
+        let ids = |row: &rusqlite::Row| Ok((TurnId(row.get(0)?), row.get::<_, Option<i64>>(1)?.map(TaskId)));
+        Ok(query.query_row([session.0], ids).optional()?)
+    }
+
+    pub fn all_approvals(&self) -> Result<Vec<Approval>> {
+        Ok(self.page("SELECT id, record FROM approvals", [], ALL)?.items)
+    }
+
+    pub fn approvals(&self, after: i64) -> Result<Page<Approval>> {
+        self.page("SELECT id, record FROM approvals WHERE id > ? ORDER BY id", [after], LIST)
+    }
+
+    pub fn events_after(&self, session: Option<SessionId>, after: Seq) -> Result<Page<Event>> {
+        match session {
+            None => self.page("SELECT seq, record FROM events WHERE seq > ? ORDER BY seq", [after.0], LIST),
+            Some(session) => {
+                let sql = "SELECT seq, record FROM events WHERE session = ? AND seq > ? ORDER BY seq";
+                self.page(sql, [session.0, after.0], LIST)
+            }
+        }
+    }
+
+    /// The newest events before `before`, oldest first.
+    pub fn events_before(&self, session: SessionId, before: Seq) -> Result<Page<Event>> {
+        let sql = "SELECT seq, record FROM events WHERE session = ? AND seq < ? ORDER BY seq DESC";
+        let mut page = self.page(sql, [session.0, before.0], SCREENFULS)?;
+        page.items.reverse();
+        Ok(page)
+    }
+
+    pub fn image(&self, id: ImageId) -> Result<Image> {
+        let image = |row: &rusqlite::Row| Ok(Image { media_type: row.get(0)?, bytes: row.get(1)? });
+        Ok(self.0.query_one("SELECT media_type, bytes FROM images WHERE id = ?", [id.0], image)?)
+    }
+
+    /// What the operator said when asked whether to trust `workspace`.
+    pub fn trust(&self, workspace: &Path) -> Result<Option<bool>> {
+        let mut query = self.0.prepare_cached("SELECT trusted FROM trust WHERE workspace = ?")?;
+        Ok(query.query_one([workspace.to_string_lossy()], |row| row.get(0)).optional()?)
+    }
+
+    pub fn trusted_folders(&self, after: i64) -> Result<Page<PathBuf>> {
+        let sql = "SELECT rowid, json_quote(workspace) FROM trust WHERE trusted AND rowid > ? ORDER BY rowid";
+        self.page(sql, [after], LIST)
+    }
+
+    /// What the agent offers in `cwd`, or failing that, wherever it ran last.
+    pub fn catalog(&self, agent: &str, cwd: &Path) -> Result<Catalog> {
+        let sql =
+            "SELECT rowid, record FROM catalogs WHERE agent = ? ORDER BY cwd = ? DESC, rowid DESC LIMIT 1";
+        Ok(self.one(sql, params![agent, cwd.to_string_lossy()])?.unwrap_or_default())
+    }
+
+    /// Oldest first.
+    pub fn replies(&self) -> Result<Vec<(String, Reply)>> {
+        Ok(self
+            .page("SELECT rowid, json_array(key, json(record)) FROM replies ORDER BY rowid", [], ALL)?
+            .items)
+    }
+
+    fn one<T: DeserializeOwned>(&self, sql: &str, values: impl Params) -> Result<Option<T>> {
+        Ok(self.page(sql, values, ALL)?.items.pop())
+    }
+
+    /// `sql` selects a cursor and a record.
+    fn page<T: DeserializeOwned>(&self, sql: &str, values: impl Params, size: PageSize) -> Result<Page<T>> {
+        let mut query = self.0.prepare_cached(sql)?;
+        let mut rows = query.query(values)?;
+        let (mut items, mut bytes, mut cursor) = (Vec::new(), 0, 0);
+        while let Some(row) = rows.next()? {
+            let record = row.get_ref(1)?.as_str()?;
+            bytes += record.len();
+            if !items.is_empty() && (items.len() >= size.rows || bytes > size.bytes) {
+                return Ok(Page { items, next: Some(cursor) });
+            }
+            cursor = row.get(0)?;
+            items.push(
+                serde_json::from_str(record).with_context(|| format!("reading stored record {cursor}"))?,
+            );
+        }
+        Ok(Page { items, next: None })
+    }
+}

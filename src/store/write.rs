@@ -1,0 +1,109 @@
+//! Every change that can be made to the store.
+
+use std::{path::PathBuf, sync::Arc};
+
+use anyhow::Result;
+use rusqlite::{ToSql, Transaction, params};
+use serde_json::to_string as json;
+
+use super::StoredEnvironment;
+use crate::{
+    model::{Approval, ApprovalId, Catalog, Event, Image, ImageId, Session, SessionId, Task, TaskId, TurnId},
+    protocol::Reply,
+};
+
+/// A request is only ever repeated moments later, so few replies need to be kept.
+pub const REMEMBERED_REPLIES: usize = 1000;
+
+pub enum Write {
+    Session(Box<Session>),
+    Environment(SessionId, StoredEnvironment),
+    Draft(SessionId, String),
+    /// With all that belongs to it.
+    RemoveSession(SessionId),
+    Task(Task),
+    Turn {
+        id: TurnId,
+        session: SessionId,
+        task: Option<TaskId>,
+    },
+    Approval(Box<Approval>),
+    RemoveApproval(ApprovalId),
+    Event(Arc<Event>),
+    Image {
+        id: ImageId,
+        session: SessionId,
+        image: Image,
+    },
+    Trust {
+        workspace: PathBuf,
+        trusted: bool,
+    },
+    Catalog {
+        agent: String,
+        cwd: PathBuf,
+        catalog: Catalog,
+    },
+    Reply {
+        key: String,
+        reply: Reply,
+    },
+}
+
+impl Write {
+    pub(super) fn apply(&self, transaction: &Transaction) -> Result<()> {
+        let run = |sql: &str, values: &[&dyn ToSql]| {
+            transaction.prepare_cached(sql)?.execute(values)?;
+            Ok(())
+        };
+        match self {
+            Self::Session(session) => run(
+                "INSERT INTO sessions (id, archived, record) VALUES (?1, ?2, ?3)
+                 ON CONFLICT DO UPDATE SET archived = ?2, record = ?3",
+                params![session.id.0, session.archived, json(session)?],
+            ),
+            Self::Environment(session, environment) => run(
+                "UPDATE sessions SET environment = ?2 WHERE id = ?1",
+                params![session.0, json(environment)?],
+            ),
+            Self::Draft(session, draft) => {
+                run("UPDATE sessions SET draft = ?2 WHERE id = ?1", params![session.0, draft])
+            }
+            Self::RemoveSession(session) => run("DELETE FROM sessions WHERE id = ?", params![session.0]),
+            Self::Task(task) => run(
+                "REPLACE INTO tasks VALUES (?, ?, ?, ?)",
+                params![task.id.0, task.session.0, task.state.has_ended(), json(task)?],
+            ),
+            Self::Turn { id, session, task } => {
+                run("INSERT INTO turns VALUES (?, ?, ?)", params![id.0, session.0, task.map(|task| task.0)])
+            }
+            Self::Approval(approval) => run(
+                "INSERT INTO approvals VALUES (?, ?, ?)",
+                params![approval.id.0, approval.session.0, json(approval)?],
+            ),
+            Self::RemoveApproval(approval) => run("DELETE FROM approvals WHERE id = ?", params![approval.0]),
+            Self::Event(event) => run(
+                "INSERT INTO events VALUES (?, ?, ?)",
+                params![event.seq.0, event.session.0, json(event)?],
+            ),
+            Self::Image { id, session, image } => run(
+                "INSERT INTO images VALUES (?, ?, ?, ?)",
+                params![id.0, session.0, image.media_type, image.bytes],
+            ),
+            Self::Trust { workspace, trusted } => {
+                run("REPLACE INTO trust VALUES (?, ?)", params![workspace.to_string_lossy(), trusted])
+            }
+            Self::Catalog { agent, cwd, catalog } => run(
+                "REPLACE INTO catalogs VALUES (?, ?, ?)",
+                params![agent, cwd.to_string_lossy(), json(catalog)?],
+            ),
+            Self::Reply { key, reply } => {
+                run("REPLACE INTO replies VALUES (?, ?)", params![key, json(reply)?])?;
+                run(
+                    "DELETE FROM replies WHERE rowid <= last_insert_rowid() - ?",
+                    params![REMEMBERED_REPLIES as i64],
+                )
+            }
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! The folder in which a session works, and what can be read from it.
+
+pub mod complete;
+
+use std::{
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::model::{Image, limits};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Place {
+    pub cwd: PathBuf,
+    /// The git root above `cwd`, or else `cwd` itself.
+    pub workspace: PathBuf,
+}
+
+impl Place {
+    pub fn find(folder: &Path) -> Result<Self> {
+        let cwd =
+            folder.canonicalize().with_context(|| format!("cannot use the folder {}", folder.display()))?;
+        ensure!(cwd.is_dir(), "{} is not a folder", folder.display());
+        ensure!(cwd.to_str().is_some(), "the path {} is not UTF-8, which the agents need", cwd.display());
+        let workspace =
+            cwd.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&cwd).to_owned();
+        Ok(Self { cwd, workspace })
+    }
+
+    /// From `cwd` up to the workspace.
+    pub fn folders(&self) -> impl Iterator<Item = &Path> {
+        self.cwd.ancestors().take_while(|folder| folder.starts_with(&self.workspace))
+    }
+
+    /// The text of the instruction files, outermost first. Each entry of `files` is a name,
+    /// followed by the names that make it void when they stand beside it.
+    pub fn instructions(&self, files: &[Vec<String>]) -> Option<String> {
+        let mut parts = Vec::new();
+        for folder in self.folders().collect::<Vec<_>>().into_iter().rev() {
+            for (name, rivals) in files.iter().filter_map(|names| names.split_first()) {
+                // The repository is not trusted, and could link the name to a secret.
+                let path =
+                    folder.join(name).canonicalize().ok().filter(|real| real.starts_with(&self.workspace));
+                let Some(path) = path.filter(|_| !rivals.iter().any(|rival| folder.join(rival).exists()))
+                else {
+                    continue;
+                };
+                if let Ok(bytes) = read_start(&path, limits::TEXT) {
+                    parts.push(format!(
+                        "Instructions from {}:\n\n{}",
+                        path.display(),
+                        String::from_utf8_lossy(&bytes)
+                    ));
+                }
+            }
+        }
+        (!parts.is_empty()).then(|| parts.join("\n\n"))
+    }
+}
+
+/// At most `limit` bytes of a plain file; a pipe or a device could block for ever.
+pub fn read_start(path: &Path, limit: usize) -> Result<Vec<u8>> {
+    ensure!(path.metadata()?.is_file(), "it is not a file");
+    let mut bytes = Vec::new();
+    File::open(path)?.take(limit as u64).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+pub fn read_image(path: &Path) -> Result<Image> {
+    let bytes = read_start(path, limits::IMAGE + 1)?;
+    ensure!(bytes.len() <= limits::IMAGE, "an image can have at most {} MiB", limits::IMAGE / limits::MIB);
+    let media_type = infer::get(&bytes).map(|kind| kind.mime_type());
+    let media_type =
+        media_type.filter(|kind| matches!(*kind, "image/png" | "image/jpeg" | "image/gif" | "image/webp"));
+    Ok(Image {
+        media_type: media_type.context("it is not a PNG, JPEG, GIF or WebP image")?.to_owned(),
+        bytes,
+    })
+}
+
+#[test]
+fn instructions_skip_a_voided_file_and_a_link_that_leaves() {
+    let scratch = tempfile::tempdir().unwrap();
+    let at = |path: &str| scratch.path().join(path);
+    for folder in ["repo/.git", "repo/a/b"] {
+        std::fs::create_dir_all(at(folder)).unwrap();
+    }
+    for (path, text) in [
+        ("secret", "SECRET"),
+        ("repo/AGENTS.md", "ROOT"),
+        ("repo/a/AGENTS.md", "VOID"),
+        ("repo/a/CLAUDE.md", ""),
+    ] {
+        std::fs::write(at(path), text).unwrap();
+    }
+    std::os::unix::fs::symlink(at("secret"), at("repo/a/b/AGENTS.md")).unwrap();
+
+    let place = Place::find(&at("repo/a/b")).unwrap();
+    let text = place.instructions(&[vec!["AGENTS.md".into(), "CLAUDE.md".into()]]).unwrap();
+    assert_eq!(text, format!("Instructions from {}/AGENTS.md:\n\nROOT", place.workspace.display()));
+}
