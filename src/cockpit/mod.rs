@@ -1,3 +1,175 @@
-pub async fn run(_: crate::config::Paths) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("x")
+//! The full-screen client. This file is its shell: it feeds inputs to the `app`, carries out the
+//! effects, and draws when something has changed.
+
+mod app;
+mod board;
+mod composer;
+mod field;
+mod layer;
+mod link;
+mod paint;
+mod terminal;
+#[cfg(test)]
+mod tests;
+mod transcript;
+mod view;
+
+use std::{future::poll_fn, process::ExitCode, task::Poll, time::Duration};
+
+use anyhow::{Context, Result};
+use crossterm::event::EventStream;
+use futures_util::StreamExt;
+use jiff::Timestamp;
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::mpsc,
+    time::{Instant, sleep_until},
+};
+
+use self::{
+    app::{App, Effect, Input, Setting},
+    link::LinkEvent,
+    paint::highlight::{Finished, Job},
+    terminal::Screen,
+};
+use crate::{
+    client::Client,
+    config::{Config, Paths, theme},
+    model::Environment,
+    protocol::Envelope,
+};
+
+/// Changes that the daemon pushes are drawn at most this often; a key is drawn at once.
+const FRAME: Duration = Duration::from_millis(16);
+/// How long the first frame waits for the sessions, so that it does not flash an empty list.
+const FIRST_FRAME: Duration = Duration::from_millis(100);
+/// Frames taken from the daemon between two looks at the keyboard.
+const BURST: usize = 256;
+/// How long a closing cockpit waits for its draft to be stored.
+const LAST_REPLIES: Duration = Duration::from_secs(1);
+
+pub async fn run(paths: Paths) -> Result<ExitCode> {
+    terminal::check()?;
+    let config = Config::load(&paths)?;
+    let setting = Setting {
+        keymap: config.keymap,
+        themes: theme::names(&paths).into_iter().collect(),
+        cwd: std::env::current_dir().context("finding the current folder")?,
+        environment: Environment::current(),
+    };
+    let mut app = App::new(setting, theme::Theme::load(&paths, &config.theme)?, Timestamp::now());
+    let client = Client::open(&paths).await?;
+
+    let (requests, unsent) = mpsc::unbounded_channel();
+    let (link_sender, link_events) = mpsc::channel(BURST);
+    let link = tokio::spawn(link::run(client, paths.clone(), unsent, link_sender));
+    let (jobs, colours) = start_highlighter();
+    let shell = Shell { screen: Screen::enter(config.mouse)?, paths, requests: requests.clone(), jobs };
+    let ended = shell.run(&mut app, link_events, colours).await;
+
+    for effect in app.update(Input::Closing, Timestamp::now()) {
+        if let Effect::Send(envelope) = effect {
+            requests.send(envelope).ok();
+        }
+    }
+    drop(requests);
+    tokio::time::timeout(LAST_REPLIES, link).await.ok();
+    ended
+}
+
+/// The highlighter's queues are bounded by the number of blocks that the painter keeps.
+fn start_highlighter() -> (std::sync::mpsc::Sender<Job>, mpsc::UnboundedReceiver<Finished>) {
+    let (jobs, waiting) = std::sync::mpsc::channel::<Job>();
+    let (finished, colours) = mpsc::unbounded_channel();
+    std::thread::spawn(move || waiting.into_iter().all(|job| finished.send(job.run()).is_ok()));
+    (jobs, colours)
+}
+
+struct Shell {
+    screen: Screen,
+    paths: Paths,
+    requests: mpsc::UnboundedSender<Envelope>,
+    jobs: std::sync::mpsc::Sender<Job>,
+}
+
+impl Shell {
+    async fn run(
+        mut self,
+        app: &mut App,
+        mut link: mpsc::Receiver<LinkEvent>,
+        mut colours: mpsc::UnboundedReceiver<Finished>,
+    ) -> Result<ExitCode> {
+        let mut keyboard = EventStream::new();
+        let mut fatal = std::pin::pin!(fatal_signal()?);
+        let mut drawn_at = None::<Instant>;
+        let mut draw_at = Some(Instant::now() + FIRST_FRAME);
+        let mut inputs = vec![Input::Link(LinkEvent::Connected)];
+        loop {
+            let changed = !inputs.is_empty();
+            let typed = inputs.iter().any(|input| matches!(input, Input::Terminal(_)));
+            for input in inputs.drain(..) {
+                if self.feed(app, input)? {
+                    return Ok(ExitCode::SUCCESS);
+                }
+            }
+            let now = Instant::now();
+            if changed && (drawn_at.is_some() || app.is_loaded()) {
+                draw_at = Some(drawn_at.filter(|_| !typed).map_or(now, |last| last + FRAME));
+            }
+            if draw_at.is_some_and(|due| due <= now) {
+                self.screen.draw(|frame| app.draw(frame, Timestamp::now()))?;
+                self.feed(app, Input::Drawn)?;
+                drawn_at = Some(now);
+                draw_at = app.next_change().map(|wait| Instant::now() + wait);
+            }
+
+            tokio::select! {
+                biased;
+                number = &mut fatal => return Ok(ExitCode::from(128 + number)),
+                event = keyboard.next() => {
+                    inputs.push(Input::Terminal(event.context("the terminal has closed")??));
+                    // Polled with this task's own waker, which the stream keeps until the next key.
+                    while inputs.len() < BURST
+                        && let Poll::Ready(Some(event)) = poll_fn(|context| Poll::Ready(keyboard.poll_next_unpin(context))).await
+                    {
+                        inputs.push(Input::Terminal(event?));
+                    }
+                }
+                () = sleep_until(draw_at.unwrap_or(now)), if draw_at.is_some() => {}
+                Some(finished) = colours.recv() => inputs.push(Input::Coloured(finished)),
+                Some(event) = link.recv() => {
+                    inputs.extend(std::iter::once(event).chain(std::iter::from_fn(|| link.try_recv().ok())).map(Input::Link));
+                }
+            }
+        }
+    }
+
+    /// Says whether the cockpit is to close.
+    fn feed(&mut self, app: &mut App, input: Input) -> Result<bool> {
+        for effect in app.update(input, Timestamp::now()) {
+            match effect {
+                Effect::Send(envelope) => drop(self.requests.send(envelope)),
+                Effect::Highlight(job) => drop(self.jobs.send(job)),
+                Effect::Copy(text) => self.screen.copy(&text)?,
+                Effect::Repaint => self.screen.forget()?,
+                Effect::LoadTheme(name) => {
+                    drop(self.feed(app, Input::Theme(theme::Theme::load(&self.paths, &name).map(Box::new)))?)
+                }
+                Effect::Quit => return Ok(true),
+            }
+        }
+        Ok(false)
+    }
+}
+
+/// Gives the number of the first signal that would otherwise end the process with the screen taken.
+fn fatal_signal() -> Result<impl Future<Output = u8>> {
+    let kinds = [SignalKind::terminate(), SignalKind::hangup(), SignalKind::interrupt(), SignalKind::quit()];
+    let mut signals = kinds.into_iter().map(|kind| Ok((kind, signal(kind)?))).collect::<Result<Vec<_>>>()?;
+    Ok(poll_fn(move |context| {
+        let arrived = signals
+            .iter_mut()
+            .find_map(|(kind, signal)| signal.poll_recv(context).is_ready().then_some(*kind));
+        arrived.map_or(Poll::Pending, |kind| Poll::Ready(kind.as_raw_value() as u8))
+    }))
 }

@@ -96,6 +96,12 @@ pub fn one_line(text: &str, width: usize) -> String {
     truncate(&joined, width).into_owned()
 }
 
+/// [`one_line`], padded to exactly `width` columns.
+pub fn fit(text: &str, width: usize) -> String {
+    let line = one_line(text, width);
+    format!("{line}{}", " ".repeat(width.saturating_sub(line.width())))
+}
+
 pub fn truncate(line: &str, width: usize) -> Cow<'_, str> {
     if line.width() <= width {
         return Cow::Borrowed(line);

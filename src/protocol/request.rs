@@ -44,6 +44,19 @@ pub enum Request {
 }
 
 impl Request {
+    /// The session that it names, if any.
+    pub fn session_mut(&mut self) -> Option<&mut SessionRef> {
+        match self {
+            Self::Session(session, _)
+            | Self::List { listing: Listing::Tasks { session: Some(session), .. }, .. }
+            | Self::Submit(Submission {
+                target: Target::Send(session) | Target::Steer(session) | Target::Resume(session),
+                ..
+            }) => Some(session),
+            _ => None,
+        }
+    }
+
     pub fn changes_state(&self) -> bool {
         match self {
             Self::Session(_, op) => !matches!(op, SessionOp::Show | SessionOp::SaveDraft(_)),

@@ -1,0 +1,281 @@
+//! What each command of the table does.
+
+use super::{App, Effect, Focus, View, replies::Purpose};
+use crate::{
+    cockpit::{
+        board,
+        field::{Field, Shape, Source},
+        layer::{Confirm, Dialog, Intent, Layer, Reader},
+        transcript::Motion,
+    },
+    config::keys::{Command, Scope},
+    model::{Answer, Offer, Session, Subject, text},
+    protocol::{CompletionKind, Movement, Request, SessionOp, Submission, Target, TaskOp},
+};
+
+/// Entries that a page key moves in a list.
+const PAGE: isize = 10;
+
+impl App {
+    pub(super) fn perform(&mut self, command: Command) {
+        match command.scope() {
+            Scope::Anywhere => self.anywhere(command),
+            scope if scope != self.scope() => {
+                self.complain(format!("{command} acts elsewhere: see the help"))
+            }
+            Scope::List => self.on_session(command),
+            Scope::Transcript => self.in_transcript(command),
+            Scope::Card => self.on_card(command),
+            Scope::Queue => self.on_task(command),
+            Scope::Text => {}
+        }
+    }
+
+    fn anywhere(&mut self, command: Command) {
+        let line = |source| Field::new(Shape::OneLine, source);
+        match command {
+            Command::New => self.open_form(),
+            Command::NextApproval => self.next_approval(),
+            Command::Sessions => self.show(View::Sessions),
+            Command::Approvals => self.show(View::Approvals),
+            Command::Queue => self.show(View::Queue),
+            Command::Up
+            | Command::Down
+            | Command::PageUp
+            | Command::PageDown
+            | Command::Top
+            | Command::Bottom => self.navigate(command),
+            Command::NextPane => self.next_pane(),
+            Command::Back if self.view != View::Sessions => self.show(View::Sessions),
+            Command::Back if self.focus != Focus::List => self.focus = Focus::List,
+            Command::Back => self.board.set_filter(""),
+            Command::Filter => {
+                self.show(View::Sessions);
+                self.layers.push(Dialog::layer(
+                    "/",
+                    "",
+                    line(Source::Nothing).holding(self.board.filter()),
+                    Intent::Filter,
+                ));
+            }
+            Command::Line => {
+                self.layers.push(Dialog::layer(":", "", line(Source::Nothing), Intent::Line));
+                self.layer_edited();
+            }
+            Command::Theme => {
+                let themes = self.setting.themes.iter().map(|name| Offer::new(name, "")).collect();
+                self.layers.push(Dialog::layer(
+                    "Theme",
+                    "To keep one, set `theme` in config.toml.",
+                    line(Source::Choices(themes)),
+                    Intent::Theme,
+                ));
+            }
+            Command::Help => self.layers.push(Reader::layer("Keys", None)),
+            Command::Redraw => {
+                self.effects.push(Effect::Repaint);
+                self.offline.is_some().then(|| self.watch_board());
+            }
+            Command::Quit => self.effects.push(Effect::Quit),
+            _ => self.on_session(command),
+        }
+    }
+
+    pub(super) fn show(&mut self, view: View) {
+        self.save_draft();
+        (self.view, self.focus) = (view, Focus::List);
+    }
+
+    fn next_approval(&mut self) {
+        let approvals = &self.board.approvals;
+        let next = match self.focused_card() {
+            Some(current) => approvals.range(current.id..).nth(1).map(|(_, next)| next),
+            None => self.card(),
+        };
+        let Some((id, session)) =
+            next.or_else(|| approvals.values().next()).map(|next| (next.id, next.session))
+        else {
+            return self.say("Nothing waits for you.");
+        };
+        (self.approval, self.card_shown) = (Some(id), None);
+        if self.view != View::Approvals {
+            (self.view, self.focus, self.session) = (View::Sessions, Focus::Card, Some(session));
+        }
+    }
+
+    fn next_pane(&mut self) {
+        self.focus = match self.focus {
+            _ if self.view != View::Sessions => Focus::List,
+            Focus::List => Focus::Transcript,
+            Focus::Transcript if self.card().is_some() => Focus::Card,
+            _ => Focus::List,
+        };
+    }
+
+    fn navigate(&mut self, command: Command) {
+        let by = if matches!(command, Command::Up | Command::PageUp | Command::Top) { -1 } else { 1 };
+        let (by_step, by_page) = (
+            matches!(command, Command::Up | Command::Down),
+            matches!(command, Command::PageUp | Command::PageDown),
+        );
+        match self.scope() {
+            Scope::Card if by_page => self.surface.card.by_half_pages(by),
+            Scope::Card if self.view == View::Sessions => {
+                self.surface.card.by(if by_step { by } else { by * isize::MAX })
+            }
+            Scope::List | Scope::Transcript if by_page && !self.shows_list_only() => {
+                self.scroll_transcript(Motion::HalfPages(by))
+            }
+            Scope::Transcript => self.scroll_transcript(match command {
+                Command::Up => Motion::Previous,
+                Command::Down => Motion::Next,
+                Command::Top => Motion::Top,
+                _ => Motion::End,
+            }),
+            // The key that the transcript's border names works from the list too.
+            Scope::List
+                if command == Command::Bottom
+                    && self.transcript.as_ref().is_some_and(|shown| !shown.is_following()) =>
+            {
+                self.scroll_transcript(Motion::End);
+            }
+            _ if by_step => self.move_in_list(by),
+            _ => self.move_in_list(by * if by_page { PAGE } else { isize::MAX }),
+        }
+    }
+
+    pub fn shows_list_only(&self) -> bool {
+        self.surface.is_narrow && self.focus == Focus::List
+    }
+
+    pub(super) fn move_in_list(&mut self, by: isize) {
+        match self.view {
+            View::Sessions => {
+                self.session = board::step(self.board.session_order(), self.session, by).or(self.session)
+            }
+            View::Queue => self.task = board::step(self.board.task_order(), self.task, by),
+            View::Approvals => {
+                let order: Vec<_> = self.board.approvals.keys().copied().collect();
+                self.approval = board::step(&order, self.card().map(|card| card.id), by);
+            }
+        }
+    }
+
+    fn on_session(&mut self, command: Command) {
+        let Some(Session { id, name, agent, cwd, plan_mode, .. }) = self.target().cloned() else {
+            return self.say(format!(
+                "No session is selected. Press {} to start one.",
+                self.setting.keymap.label(Command::New)
+            ));
+        };
+        let change = |op| Request::Session(id.into(), op);
+        match command {
+            Command::Open => self.focus = Focus::Transcript,
+            Command::Message => (self.view, self.session, self.focus) = (View::Sessions, Some(id), Focus::Composer),
+            Command::Stop => {
+                self.say(format!("Stopping {name}…"));
+                self.tell(change(SessionOp::Stop));
+            }
+            Command::Resume => {
+                let environment = self.setting.environment.clone();
+                self.tell(Request::Submit(Submission { target: Target::Resume(id.into()), text: None, images: Vec::new(), environment }));
+                self.scroll_transcript(Motion::End);
+            }
+            Command::PlanMode => self.tell(change(SessionOp::SetPlanMode(!plan_mode))),
+            Command::Archive => self.tell(change(SessionOp::Archive(true))),
+            Command::Model => {
+                let field = Field::new(Shape::OneLine, Source::Whole(CompletionKind::Model(agent), cwd));
+                self.layers.push(Dialog::layer(format!("Model of {name}"), "Pick one, or type a name; `default` is the agent's own.", field, Intent::Model(id)));
+            }
+            Command::Rename => {
+                let field = Field::new(Shape::OneLine, Source::Nothing).holding(&name);
+                self.layers.push(Dialog::layer("Rename", "", field, Intent::Rename(id)));
+            }
+            Command::Remove => self.layers.push(Layer::Confirm(Box::new(Confirm {
+                title: format!("Remove {name}?"),
+                text: "This stops it, and deletes its queue and its history in Pilothouse. Your files stay as they are.".to_owned(),
+                yes: ("remove", change(SessionOp::Remove)),
+                no: ("keep", None),
+            }))),
+            _ => {}
+        }
+    }
+
+    fn in_transcript(&mut self, command: Command) {
+        let Some(transcript) = &mut self.transcript else { return };
+        match (command, transcript.selected()) {
+            (Command::FoldAll, _) => transcript.cycle_all_folds(),
+            (Command::Fold, _) => transcript.view(&self.painter).toggle_fold(),
+            (Command::Raw, Some(entry)) => {
+                let events = entry.events.iter().filter_map(|event| serde_json::to_string_pretty(event).ok());
+                self.layers
+                    .push(Reader::layer("Events as stored", Some(events.collect::<Vec<_>>().join("\n"))));
+            }
+            (Command::Copy, Some(entry)) => {
+                let text = entry.plain_text();
+                self.copy(text);
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn copy(&mut self, copied: String) {
+        self.say(format!(
+            "Sent {} to the terminal's clipboard",
+            text::plural(copied.lines().count(), "line")
+        ));
+        self.effects.push(Effect::Copy(copied));
+    }
+
+    fn on_card(&mut self, command: Command) {
+        let armed = self.is_armed();
+        self.card_shown = None;
+        let Some(approval) = self.focused_card().filter(|_| armed) else { return };
+        let id = approval.id;
+        match (command, &approval.subject) {
+            (Command::Allow | Command::Answer, Subject::Questions(questions)) => {
+                self.open_question(id, questions.clone(), Vec::new())
+            }
+            (Command::Allow, _) => drop(self.ask(Request::Answer(id, Answer::Allow), Purpose::Quiet)),
+            (Command::Deny, _) => {
+                drop(self.ask(Request::Answer(id, Answer::Deny { message: None }), Purpose::Quiet))
+            }
+            (Command::DenyWithMessage, _) => {
+                let (about, field) =
+                    (text::one_line(&approval.summary, 200), Field::new(Shape::ManyLines, Source::Nothing));
+                self.layers.push(Dialog::layer(
+                    "Deny, and tell the agent why",
+                    about,
+                    field,
+                    Intent::Deny(id),
+                ));
+            }
+            _ => {}
+        }
+    }
+
+    fn on_task(&mut self, command: Command) {
+        let Some((id, session)) =
+            self.task.and_then(|id| self.board.tasks.get(&id)).map(|task| (task.id, task.session))
+        else {
+            return;
+        };
+        match command {
+            Command::GoToSession => {
+                (self.view, self.session, self.focus) = (View::Sessions, Some(session), Focus::Transcript)
+            }
+            // The list holds only the start of each prompt.
+            Command::Edit => drop(self.ask(Request::Task(id, TaskOp::Show), Purpose::Edit)),
+            Command::Cancel => self.tell(Request::Task(id, TaskOp::Cancel)),
+            Command::Retry => self.tell(Request::Task(id, TaskOp::Retry(self.setting.environment.clone()))),
+            Command::Earlier => drop(self.ask(Request::Task(id, TaskOp::Move(Movement::Up)), Purpose::Quiet)),
+            Command::Later => drop(self.ask(Request::Task(id, TaskOp::Move(Movement::Down)), Purpose::Quiet)),
+            _ => {}
+        }
+    }
+
+    /// Makes a request, and shows what comes of it.
+    pub(super) fn tell(&mut self, request: Request) {
+        self.ask(request, Purpose::Toast);
+    }
+}

@@ -1,0 +1,150 @@
+//! Routes keys, pastes and clicks: to the topmost layer, else the composer, else a command.
+
+use crossterm::event::{Event, KeyEvent, KeyEventKind, MouseButton, MouseEvent, MouseEventKind};
+
+use super::{App, Focus, View, replies::Purpose};
+use crate::{
+    cockpit::{
+        field::Pressed,
+        layer::{Layer, form::Row},
+        transcript::Motion,
+        view::Hit,
+    },
+    config::keys::{Command, Scope},
+    model::limits,
+    protocol::{Request, Submission, Target},
+};
+
+const WHEEL: isize = 3;
+
+impl App {
+    pub(super) fn terminal_event(&mut self, event: Event) {
+        match event {
+            Event::Key(key) if key.kind != KeyEventKind::Release => self.press(key),
+            Event::Paste(text) => self.paste(&text),
+            Event::Mouse(mouse) => self.mouse(mouse),
+            _ => {}
+        }
+    }
+
+    fn press(&mut self, key: KeyEvent) {
+        self.toast = None;
+        let scope = self.scope();
+        match self.setting.keymap.command(scope, key) {
+            _ if !self.layers.is_empty() => self.layer_key(key),
+            command if scope == Scope::Text => self.composer_key(key, command),
+            Some(command) => self.perform(command),
+            // Someone is typing, and has not seen the card.
+            None => self.card_shown = None,
+        }
+    }
+
+    fn paste(&mut self, text: &str) {
+        if let Some(Layer::Form(form)) = self
+            .layers
+            .last_mut()
+            .filter(|layer| matches!(layer, Layer::Form(form) if form.row == Row::Agent))
+        {
+            form.row = Row::Task;
+        }
+        match (self.field(), limits::check_prompt_size(text.len())) {
+            (Some(field), Ok(())) => {
+                field.paste(text);
+                self.layer_edited();
+            }
+            (Some(_), Err(error)) => self.complain(format!("Not pasted: {error}")),
+            (None, _) => self.say(format!(
+                "Nothing takes a paste here. Press {} to write.",
+                self.setting.keymap.label(Command::Message)
+            )),
+        }
+    }
+
+    fn composer_key(&mut self, key: KeyEvent, command: Option<Command>) {
+        match self.composer.field.press(key, command) {
+            Pressed::Edge(by) => {
+                self.composer.browse(by, self.transcript.iter().flat_map(|transcript| transcript.prompts()))
+            }
+            Pressed::Command(Command::Send) => self.send(Target::Send),
+            Pressed::Command(Command::Steer) => self.send(Target::Steer),
+            Pressed::Command(Command::Attach) => self.open_attach(),
+            Pressed::Command(Command::Clear) => self.composer.images.clear(),
+            Pressed::Command(Command::Complete) => self.composer.field.open_menu(),
+            Pressed::Command(Command::Leave) => {
+                self.focus = if self.surface.is_narrow { Focus::Transcript } else { Focus::List };
+                self.save_draft();
+            }
+            // Reading back while writing needs no change of focus.
+            Pressed::Page(by) => self.scroll_transcript(Motion::HalfPages(by)),
+            Pressed::Handled | Pressed::Command(_) => {}
+        }
+    }
+
+    fn send(&mut self, target: fn(crate::model::SessionRef) -> Target) {
+        let Some(session) = self.session.filter(|_| !self.composer.field.text().trim().is_empty()) else {
+            return;
+        };
+        if let Err(error) = limits::check_prompt(&self.composer.field.text()) {
+            return self.complain(error.to_string());
+        }
+        let draft = self.composer.take();
+        self.composer.remember(&draft.text);
+        let (text, images, environment) =
+            (Some(draft.text.clone()), draft.images.clone(), self.setting.environment.clone());
+        self.ask(
+            Request::Submit(Submission { target: target(session.into()), text, images, environment }),
+            Purpose::Sent(session, draft),
+        );
+        self.save_draft();
+        self.scroll_transcript(Motion::End);
+    }
+
+    pub(super) fn scroll_transcript(&mut self, motion: Motion) {
+        self.transcript.iter_mut().for_each(|transcript| transcript.view(&self.painter).go(motion));
+    }
+
+    /// A click selects and folds. It never answers a card.
+    fn mouse(&mut self, mouse: MouseEvent) {
+        let hit = self.surface.hit((mouse.column, mouse.row).into());
+        match mouse.kind {
+            MouseEventKind::ScrollUp => self.wheel(hit, -1),
+            MouseEventKind::ScrollDown => self.wheel(hit, 1),
+            MouseEventKind::Down(MouseButton::Left) if self.layers.is_empty() => {
+                hit.into_iter().for_each(|hit| self.click(hit))
+            }
+            _ => {}
+        }
+    }
+
+    fn wheel(&mut self, hit: Option<Hit>, by: isize) {
+        match (self.layers.last_mut(), hit) {
+            (Some(Layer::Reader(reader)), _) => reader.scroll.by(by * WHEEL),
+            (None, Some(Hit::Entry(_))) => self.scroll_transcript(Motion::Lines(by * WHEEL)),
+            (None, Some(Hit::Card)) => self.surface.card.by(by * WHEEL),
+            (None, Some(Hit::Session(_) | Hit::Approval(_) | Hit::Task(_))) => self.move_in_list(by),
+            _ => {}
+        }
+    }
+
+    fn click(&mut self, hit: Hit) {
+        match hit {
+            Hit::Tab(view) => self.show(view),
+            Hit::Session(id) => (self.session, self.focus) = (Some(id), Focus::List),
+            Hit::Approval(id) => self.approval = Some(id),
+            Hit::Task(id) => (self.task, self.view) = (Some(id), View::Queue),
+            Hit::Card => self.focus = Focus::Card,
+            Hit::Composer => self.focus = Focus::Composer,
+            Hit::Entry(seq) => {
+                if let Some((transcript, seq)) = self.transcript.as_mut().zip(seq) {
+                    let again = self.focus == Focus::Transcript
+                        && transcript.selected().is_some_and(|entry| entry.seq() == seq);
+                    transcript.select(seq);
+                    if again {
+                        transcript.view(&self.painter).toggle_fold();
+                    }
+                }
+                self.focus = Focus::Transcript;
+            }
+        }
+    }
+}

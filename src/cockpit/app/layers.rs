@@ -1,0 +1,292 @@
+//! Opens forms and dialogs, and acts on what is typed into them.
+
+use std::path::Path;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use crossterm::event::{KeyCode, KeyEvent};
+
+use super::{App, Effect, replies::Purpose};
+use crate::{
+    cockpit::{
+        board,
+        field::{Field, Pressed, Shape, Source},
+        layer::{
+            Confirm, Dialog, Intent, Layer, Progress, Reader,
+            form::Form,
+            line::{self, Typed},
+        },
+    },
+    command::{Surroundings, model_named},
+    config::{
+        keys::{Command, Scope},
+        shorten_home,
+    },
+    model::{Answer, ApprovalId, Offer, Question, limits},
+    protocol::{CompletionKind, Folder, Request, SessionOp, Submission, Target, TaskOp, Trust},
+};
+
+impl App {
+    pub(super) fn surroundings(&self) -> Surroundings<'_> {
+        let stdin = &|| Err(anyhow!("there is no stdin here; type the text itself"));
+        Surroundings { cwd: &self.setting.cwd, environment: &self.setting.environment, stdin }
+    }
+
+    pub(super) fn open_form(&mut self) {
+        let fresh =
+            || Box::new(Form::new(&self.setting.cwd, &shorten_home(&self.setting.cwd, self.setting.home())));
+        let form = self.set_aside.take().unwrap_or_else(fresh);
+        self.layers.push(Layer::Form(form));
+        self.ask(self.inspection(self.setting.cwd.clone()), Purpose::Agents);
+    }
+
+    fn inspection(&self, cwd: std::path::PathBuf) -> Request {
+        Request::Inspect { cwd, environment: self.setting.environment.clone() }
+    }
+
+    pub(super) fn open_attach(&mut self) {
+        let field =
+            Field::new(Shape::OneLine, Source::Whole(CompletionKind::Path, self.attaching_in().to_owned()));
+        self.layers.push(Dialog::layer(
+            "Attach an image",
+            "The path of a PNG, JPEG, GIF or WebP file.",
+            field,
+            Intent::Attach,
+        ));
+    }
+
+    fn attaching_in(&self) -> &Path {
+        match self.layers.first() {
+            Some(Layer::Form(form)) => form.cwd(),
+            _ => self.selected().map_or(&self.setting.cwd, |session| &session.cwd),
+        }
+    }
+
+    pub(super) fn open_question(
+        &mut self,
+        approval: ApprovalId,
+        questions: Vec<Question>,
+        replies: Vec<String>,
+    ) {
+        let Some(asked) = questions.get(replies.len()) else {
+            return self.tell(Request::Answer(approval, Answer::Replies(replies)));
+        };
+        let options =
+            asked.options.iter().map(|option| Offer::new(&option.label, &option.description)).collect();
+        let (title, intro) = (
+            format!("Question {} of {}: pick or type", replies.len() + 1, questions.len()),
+            asked.question.clone(),
+        );
+        let field = Field::new(Shape::OneLine, Source::Choices(options));
+        self.layers.push(Dialog::layer(title, intro, field, Intent::Reply { approval, questions, replies }));
+    }
+
+    pub(super) fn layer_key(&mut self, key: KeyEvent) {
+        let keymap = &self.setting.keymap;
+        let (in_text, elsewhere) = (keymap.command(Scope::Text, key), keymap.command(Scope::Transcript, key));
+        let Some(layer) = self.layers.last_mut() else { return };
+        match layer.progress() {
+            Some(Progress::Awaiting(_)) if in_text != Some(Command::Leave) => return,
+            progress => progress.into_iter().for_each(|progress| *progress = Progress::Editing),
+        }
+        let command = match layer {
+            Layer::Form(form) => form.press(key, in_text),
+            Layer::Dialog(dialog) => match dialog.field.press(key, in_text) {
+                Pressed::Command(command) => Some(command),
+                _ => None,
+            },
+            Layer::Confirm(_) => return self.confirm_key(key, in_text),
+            Layer::Reader(_) => return self.reader_key(elsewhere),
+        };
+        self.layer_edited();
+        match command {
+            Some(Command::Send) => self.submit_layer(),
+            Some(Command::Leave) => self.leave_layer(),
+            Some(Command::Attach) if matches!(self.layers.last(), Some(Layer::Form(_))) => self.open_attach(),
+            Some(Command::Complete) => self.field().into_iter().for_each(Field::open_menu),
+            _ => {}
+        }
+    }
+
+    /// Brings up to date whatever depends on a layer's text.
+    pub(super) fn layer_edited(&mut self) {
+        let scope = self.scope();
+        let folder = match self.layers.last() {
+            Some(Layer::Form(form)) => Some(self.surroundings().path(form.folder.text().trim().as_ref())),
+            _ => None,
+        };
+        match self.layers.last_mut() {
+            Some(Layer::Form(form)) => folder.into_iter().for_each(|folder| form.aim(folder)),
+            Some(Layer::Dialog(dialog)) if dialog.intent == Intent::Line => {
+                let source = Source::Words(line::words_after(&dialog.field.text(), scope, &self.board));
+                if dialog.field.source != source {
+                    dialog.field.source = source;
+                    dialog.field.refresh();
+                }
+            }
+            Some(Layer::Dialog(dialog)) if dialog.intent == Intent::Filter => {
+                self.board.set_filter(&dialog.field.text());
+                self.session = board::step(self.board.session_order(), self.session, 0).or(self.session);
+            }
+            _ => {}
+        }
+    }
+
+    fn leave_layer(&mut self) {
+        match self.layers.pop() {
+            Some(Layer::Form(form)) if !form.task.is_empty() => self.set_aside = Some(form),
+            Some(Layer::Dialog(dialog)) if dialog.intent == Intent::Filter => self.board.set_filter(""),
+            _ => {}
+        }
+    }
+
+    fn confirm_key(&mut self, key: KeyEvent, command: Option<Command>) {
+        let answers = matches!(key.code, KeyCode::Char('y' | 'n')) && key.modifiers.is_empty();
+        let Some(Layer::Confirm(confirm)) =
+            self.layers.pop_if(|_| answers || command == Some(Command::Leave))
+        else {
+            return;
+        };
+        match key.code {
+            KeyCode::Char('y') => self.await_in_layer(confirm.yes.1, Purpose::Layer),
+            KeyCode::Char('n') => {
+                confirm.no.1.into_iter().for_each(|request| self.await_in_layer(request, Purpose::Layer))
+            }
+            _ => {}
+        }
+    }
+
+    fn reader_key(&mut self, command: Option<Command>) {
+        let Some(Layer::Reader(reader)) = self.layers.last_mut() else { return };
+        match command {
+            Some(Command::Up) => reader.scroll.by(-1),
+            Some(Command::Down) => reader.scroll.by(1),
+            Some(Command::PageUp) => reader.scroll.by_half_pages(-1),
+            Some(Command::PageDown | Command::Fold) => reader.scroll.by_half_pages(1),
+            Some(Command::Top) => reader.scroll.by(isize::MIN),
+            Some(Command::Bottom) => reader.scroll.by(isize::MAX),
+            Some(Command::Copy) => reader.text.clone().into_iter().for_each(|text| self.copy(text)),
+            Some(Command::Back | Command::Quit | Command::Help | Command::Raw) => drop(self.layers.pop()),
+            _ => {}
+        }
+    }
+
+    fn await_in_layer(&mut self, request: Request, purpose: Purpose) {
+        let id = self.ask(request, purpose);
+        self.set_progress(Progress::Awaiting(id));
+    }
+
+    pub(super) fn set_progress(&mut self, now: Progress) {
+        if let Some(progress) = self.layers.last_mut().and_then(Layer::progress) {
+            *progress = now;
+        }
+    }
+
+    fn submit_layer(&mut self) {
+        let submitted = match self.layers.last() {
+            Some(Layer::Form(form)) => {
+                self.await_in_layer(self.inspection(form.cwd().to_owned()), Purpose::Start);
+                Ok(())
+            }
+            Some(Layer::Dialog(dialog)) => self.submit_dialog(dialog.intent.clone(), dialog.field.text()),
+            _ => Ok(()),
+        };
+        submitted.unwrap_or_else(|error| self.set_progress(Progress::Refused(format!("{error:#}"))));
+    }
+
+    fn submit_dialog(&mut self, intent: Intent, text: String) -> Result<()> {
+        let word = text.trim().to_owned();
+        ensure!(
+            !word.is_empty() || matches!(intent, Intent::Line | Intent::Filter),
+            "Type something first, or pick with the arrows."
+        );
+        let request = match intent {
+            Intent::Rename(session) => Request::Session(session.into(), SessionOp::Rename(word)),
+            Intent::Model(session) => {
+                Request::Session(session.into(), SessionOp::SetModel(model_named(word)))
+            }
+            Intent::EditTask(task) => {
+                limits::check_prompt(&text).map(|()| Request::Task(task, TaskOp::Edit(text)))?
+            }
+            Intent::Deny(approval) => Request::Answer(approval, Answer::Deny { message: Some(word) }),
+            Intent::Line if !word.is_empty() => return self.run_line(&word),
+            local => {
+                self.layers.pop();
+                self.finish_locally(local, word);
+                return Ok(());
+            }
+        };
+        self.await_in_layer(request, Purpose::Layer);
+        Ok(())
+    }
+
+    fn finish_locally(&mut self, intent: Intent, word: String) {
+        match intent {
+            Intent::Theme => self.effects.push(Effect::LoadTheme(word)),
+            Intent::Reply { approval, questions, mut replies } => {
+                replies.push(word);
+                self.open_question(approval, questions, replies);
+            }
+            Intent::Attach => {
+                // A file that is dropped onto a terminal arrives in quotes.
+                let path = Surroundings { cwd: self.attaching_in(), ..self.surroundings() }
+                    .path(word.trim_matches(['\'', '"']).as_ref());
+                match self.layers.last_mut() {
+                    Some(Layer::Form(form)) => form.images.push(path),
+                    _ => self.composer.images.push(path),
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn run_line(&mut self, typed: &str) -> Result<()> {
+        match line::parse(typed)? {
+            Typed::Key(command) => {
+                self.layers.pop();
+                self.perform(command);
+            }
+            Typed::Help(text) => self.layers.push(Reader::layer(typed, Some(text))),
+            Typed::Shared(command) => {
+                let mut request = command.request(&self.surroundings())?;
+                if let Some(session) = request.session_mut().filter(|session| session.0 == ".") {
+                    let Some(target) = self.target() else {
+                        bail!("no session is selected, so `.` stands for none")
+                    };
+                    *session = target.id.into();
+                }
+                self.await_in_layer(request, Purpose::Layer);
+            }
+        }
+        Ok(())
+    }
+
+    /// Goes on with the form, now that its folder is known.
+    pub(super) fn start_session(&mut self, folder: Folder) {
+        let Some(Layer::Form(form)) = self.layers.last_mut() else { return };
+        form.set_agents(folder.agents, self.last_agent.as_deref());
+        let Some(agent) = form.agent().cloned() else { return };
+        let submit = |trust| {
+            let (text, images, environment) =
+                (Some(form.task.text()), form.images.clone(), self.setting.environment.clone());
+            Request::Submit(Submission { target: Target::New(form.wish(trust)), text, images, environment })
+        };
+        let (plain, trusting, declining) = (submit(None), submit(Some(true)), submit(Some(false)));
+        let refusal =
+            agent.missing.or(limits::check_prompt(&form.task.text()).err().map(|error| error.to_string()));
+        self.last_agent = Some(agent.name);
+        match (refusal, agent.trust) {
+            (Some(refusal), _) => self.set_progress(Progress::Refused(refusal)),
+            (None, Trust::Unasked) => self.layers.push(Layer::Confirm(Box::new(Confirm {
+                title: "Trust this folder?".to_owned(),
+                text: format!(
+                    "{}\n\nA repository can bring hooks, MCP servers and allow rules, which run without asking. They load \
+                     only in a folder that you trust. Its instructions load either way.\n\nYou are asked once; `:trust` changes it.",
+                    shorten_home(&folder.workspace, self.setting.home())
+                ),
+                yes: ("trust it", trusting),
+                no: ("start without them", Some(declining)),
+            }))),
+            (None, _) => self.await_in_layer(plain, Purpose::Layer),
+        }
+    }
+}

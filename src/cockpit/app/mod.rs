@@ -1,0 +1,335 @@
+//! The cockpit's state, and its update: an input and the time go in, effects come out.
+
+mod commands;
+mod keys;
+mod layers;
+mod replies;
+
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use crossterm::event::Event as TerminalEvent;
+use jiff::{SignedDuration, Timestamp};
+
+use self::replies::Purpose;
+use super::{
+    board::{self, Board},
+    composer::Composer,
+    field::Field,
+    layer::{Layer, form::Form},
+    link::LinkEvent,
+    paint::{
+        Painter,
+        highlight::{Finished, Job},
+    },
+    transcript::Transcript,
+    view::Surface,
+};
+use crate::{
+    client,
+    config::{
+        keys::{Keymap, Scope},
+        theme::{Role, Theme},
+    },
+    model::{Approval, ApprovalId, Environment, Session, SessionId, SessionState, TaskId},
+    protocol::{Envelope, Request, SessionOp},
+};
+
+/// A card's keys act only once it has had the focus, on screen, for this long without another key.
+pub const ARMING: SignedDuration = SignedDuration::from_millis(400);
+
+/// What stays the same while the cockpit is open.
+pub struct Setting {
+    pub keymap: Keymap,
+    pub themes: Vec<String>,
+    pub cwd: PathBuf,
+    pub environment: Environment,
+}
+
+impl Setting {
+    pub fn home(&self) -> Option<&Path> {
+        self.environment.get("HOME").map(Path::new)
+    }
+}
+
+pub enum Input {
+    Terminal(TerminalEvent),
+    Link(LinkEvent),
+    Coloured(Finished),
+    Theme(anyhow::Result<Box<Theme>>),
+    /// A frame is on screen; drawing may have found that it needs something.
+    Drawn,
+    Closing,
+}
+
+pub enum Effect {
+    Send(Envelope),
+    Highlight(Job),
+    Copy(String),
+    LoadTheme(String),
+    Repaint,
+    Quit,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum View {
+    Sessions,
+    Approvals,
+    Queue,
+}
+
+/// Within the sessions' view.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Focus {
+    List,
+    Transcript,
+    Card,
+    Composer,
+}
+
+pub struct App {
+    pub setting: Setting,
+    pub painter: Painter,
+    pub now: Timestamp,
+    pub board: Board,
+    /// Fills while the board is watched anew, and then takes its place.
+    staged: Option<Board>,
+    loaded: bool,
+    pub offline: Option<String>,
+
+    pub view: View,
+    pub focus: Focus,
+    pub session: Option<SessionId>,
+    /// Just made, and selected as soon as the board has it; its reply can come first.
+    arriving: Option<SessionId>,
+    pub approval: Option<ApprovalId>,
+    pub task: Option<TaskId>,
+    pub transcript: Option<Transcript>,
+    /// The session whose events the daemon is known to push.
+    pub watched: Option<SessionId>,
+    pub composer: Composer,
+    pub layers: Vec<Layer>,
+    /// A form that was left with a task in it comes back as it was.
+    set_aside: Option<Box<Form>>,
+    last_agent: Option<String>,
+    /// Shown until the next key.
+    pub toast: Option<(Role, String)>,
+    /// The focused card, and since when it has been on screen undisturbed.
+    pub card_shown: Option<(ApprovalId, Timestamp)>,
+    pub surface: Surface,
+
+    last_request: u64,
+    awaited: HashMap<u64, Purpose>,
+    effects: Vec<Effect>,
+}
+
+impl App {
+    pub fn new(setting: Setting, theme: Theme, now: Timestamp) -> Self {
+        Self {
+            setting,
+            painter: Painter::new(theme),
+            now,
+            board: Board::default(),
+            staged: None,
+            loaded: false,
+            offline: None,
+            view: View::Sessions,
+            focus: Focus::List,
+            session: None,
+            arriving: None,
+            approval: None,
+            task: None,
+            transcript: None,
+            watched: None,
+            composer: Composer::new(),
+            layers: Vec::new(),
+            set_aside: None,
+            last_agent: None,
+            toast: None,
+            card_shown: None,
+            surface: Surface::default(),
+            last_request: 0,
+            awaited: HashMap::new(),
+            effects: Vec::new(),
+        }
+    }
+
+    pub fn update(&mut self, input: Input, now: Timestamp) -> Vec<Effect> {
+        self.now = now;
+        match input {
+            Input::Terminal(event) => self.terminal_event(event),
+            Input::Link(event) => self.link_event(event),
+            Input::Coloured(finished) => {
+                self.painter.highlights.insert(finished);
+                self.painter.revision += 1;
+            }
+            Input::Theme(Ok(theme)) => {
+                (self.painter.theme, self.painter.revision) = (*theme, self.painter.revision + 1)
+            }
+            Input::Theme(Err(error)) => self.complain(format!("{error:#}")),
+            Input::Drawn => {
+                self.effects.extend(self.painter.highlights.take_jobs().into_iter().map(Effect::Highlight));
+                self.fetch_older();
+            }
+            Input::Closing => self.save_draft(),
+        }
+        if self.loaded {
+            self.keep_selections_valid();
+            self.follow_selection();
+        }
+        std::mem::take(&mut self.effects)
+    }
+
+    pub fn is_loaded(&self) -> bool {
+        self.loaded
+    }
+
+    /// How long the screen stays right by itself. None means until the next input.
+    pub fn next_change(&self) -> Option<Duration> {
+        let arming = self
+            .card_shown
+            .map(|(_, since)| ARMING - self.now.duration_since(since))
+            .filter(|left| left.is_positive());
+        let counts = self.offline.is_none()
+            && self.board.sessions.values().any(|session| session.state == SessionState::Running);
+        arming.or(counts.then_some(SignedDuration::from_secs(1))).map(SignedDuration::unsigned_abs)
+    }
+
+    pub fn selected(&self) -> Option<&Session> {
+        self.board.sessions.get(&self.session?)
+    }
+
+    /// The session that a command is about.
+    pub fn target(&self) -> Option<&Session> {
+        self.board.sessions.get(&match self.view {
+            View::Sessions => self.session?,
+            View::Approvals => self.card()?.session,
+            View::Queue => self.board.tasks.get(&self.task?)?.session,
+        })
+    }
+
+    /// The approval whose card is on screen.
+    pub fn card(&self) -> Option<&Approval> {
+        let chosen = self.approval.and_then(|id| self.board.approvals.get(&id));
+        match self.view {
+            View::Sessions => chosen
+                .filter(|approval| Some(approval.session) == self.session)
+                .or_else(|| self.board.approvals_of(self.session?).next()),
+            View::Approvals => chosen.or_else(|| self.board.approvals.values().next()),
+            View::Queue => None,
+        }
+    }
+
+    pub fn focused_card(&self) -> Option<&Approval> {
+        self.card().filter(|_| self.layers.is_empty() && self.scope() == Scope::Card)
+    }
+
+    pub fn is_armed(&self) -> bool {
+        let ripe = |(id, since)| {
+            self.focused_card().is_some_and(|card| card.id == id) && self.now.duration_since(since) >= ARMING
+        };
+        self.card_shown.is_some_and(ripe)
+    }
+
+    /// Where keys go when no layer is open.
+    pub fn scope(&self) -> Scope {
+        match (self.view, self.focus) {
+            (View::Approvals, _) | (View::Sessions, Focus::Card) => Scope::Card,
+            (View::Queue, _) => Scope::Queue,
+            (View::Sessions, Focus::List) => Scope::List,
+            (View::Sessions, Focus::Transcript) => Scope::Transcript,
+            (View::Sessions, Focus::Composer) => Scope::Text,
+        }
+    }
+
+    fn field(&mut self) -> Option<&mut Field> {
+        let composing = self.scope() == Scope::Text;
+        match self.layers.last_mut() {
+            Some(layer) => layer.field(),
+            None => composing.then_some(&mut self.composer.field),
+        }
+    }
+
+    fn keep_selections_valid(&mut self) {
+        if let Some(session) = self.arriving.take_if(|session| self.board.sessions.contains_key(session)) {
+            self.board.set_filter("");
+            (self.view, self.session) = (View::Sessions, Some(session));
+            self.focus = if self.surface.is_narrow { Focus::Transcript } else { Focus::List };
+        }
+        if self.selected().is_none() {
+            self.session = board::step(self.board.session_order(), None, 0);
+            self.focus = Focus::List;
+        }
+        if self.view == View::Queue && self.task.is_none_or(|id| !self.board.tasks.contains_key(&id)) {
+            self.task = board::step(self.board.task_order(), None, 0);
+        }
+        if self.view == View::Sessions && self.focus == Focus::Card && self.card().is_none() {
+            self.focus = Focus::List;
+        }
+        let focused = self.focused_card().map(|card| card.id);
+        self.card_shown.take_if(|(id, _)| Some(*id) != focused);
+    }
+
+    /// One request of each kind is out at a time, so a held key costs no more than a single press.
+    fn follow_selection(&mut self) {
+        if self.composer.session() != self.session {
+            self.save_draft();
+            self.composer.switch(self.session.and_then(|id| self.board.sessions.get(&id)));
+            self.transcript =
+                self.selected().map(|session| Transcript::new(session.id, session.workspace.clone()));
+            self.watched = None;
+        }
+        if self.offline.is_some() {
+            return;
+        }
+        let is_watching = |purpose: &Purpose| matches!(purpose, Purpose::Transcript(_));
+        if let Some(session) =
+            self.session.filter(|_| self.watched != self.session && !self.awaited.values().any(is_watching))
+        {
+            self.ask(Request::WatchEvents(Some(session.into())), Purpose::Transcript(session));
+        }
+        if !self.awaited.values().any(|purpose| matches!(purpose, Purpose::Offers(_)))
+            && let Some(wanted) = self.field().and_then(|field| field.wanted())
+        {
+            self.ask(Request::Complete(wanted.clone()), Purpose::Offers(wanted));
+        }
+    }
+
+    fn fetch_older(&mut self) {
+        if self.offline.is_none()
+            && !self.awaited.values().any(|purpose| matches!(purpose, Purpose::Older(..)))
+            && let Some(transcript) = self.transcript.as_mut().filter(|_| self.view == View::Sessions)
+            && let Some(before) = transcript.older
+            && transcript.view(&self.painter).nears_start()
+        {
+            let session = transcript.session;
+            self.ask(Request::History { session, before }, Purpose::Older(session, before));
+        }
+    }
+
+    fn save_draft(&mut self) {
+        if let Some((session, text)) =
+            self.composer.unsaved().filter(|(session, _)| self.board.sessions.contains_key(session))
+        {
+            self.ask(Request::Session(session.into(), SessionOp::SaveDraft(text)), Purpose::Quiet);
+        }
+    }
+
+    fn ask(&mut self, request: Request, purpose: Purpose) -> u64 {
+        self.last_request += 1;
+        self.awaited.insert(self.last_request, purpose);
+        self.effects.push(Effect::Send(client::envelope(self.last_request, request)));
+        self.last_request
+    }
+
+    fn say(&mut self, text: impl Into<String>) {
+        self.toast = Some((Role::Text, text.into()));
+    }
+
+    fn complain(&mut self, text: impl Into<String>) {
+        self.toast = Some((Role::Error, text.into()));
+    }
+}

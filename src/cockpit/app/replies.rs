@@ -1,0 +1,170 @@
+//! Takes in what the daemon pushes and replies.
+
+use super::App;
+use crate::{
+    cockpit::{
+        board::Board,
+        composer::Draft,
+        field::{Field, Shape, Source},
+        layer::{Dialog, Intent, Layer, Progress, Reader},
+        link::LinkEvent,
+    },
+    command::report,
+    model::{Seq, SessionId, Task, TaskState},
+    protocol::{Completion, Frame, Reply, Request, Topic, Update},
+};
+
+/// Why a request was made.
+pub enum Purpose {
+    /// Only a refusal is worth a word.
+    Quiet,
+    Toast,
+    /// The topmost layer waits for it, and closes if all is well.
+    Layer,
+    Board,
+    Transcript(SessionId),
+    Older(SessionId, Seq),
+    Offers(Completion),
+    /// The draft goes back into the composer if it is refused.
+    Sent(SessionId, Draft),
+    Edit,
+    /// For the form to offer.
+    Agents,
+    /// The form is being submitted.
+    Start,
+}
+
+impl App {
+    pub(super) fn link_event(&mut self, event: LinkEvent) {
+        match event {
+            LinkEvent::Connected => {
+                (self.offline, self.watched) = (None, None);
+                self.watch_board();
+            }
+            LinkEvent::Offline(reason) => self.offline = Some(reason),
+            LinkEvent::Frame(Frame::Lagged(Topic::Board)) => self.watch_board(),
+            LinkEvent::Frame(Frame::Lagged(Topic::Events)) => self.watched = None,
+            LinkEvent::Frame(Frame::Push(update)) => self.push(update),
+            LinkEvent::Frame(Frame::Reply { id, result }) => self.reply(id, result),
+            LinkEvent::Frame(Frame::Closing(reason)) => self.offline = Some(reason),
+        }
+    }
+
+    pub(super) fn watch_board(&mut self) {
+        self.staged = Some(Board::default());
+        if !self.awaited.values().any(|purpose| matches!(purpose, Purpose::Board)) {
+            self.ask(Request::WatchBoard, Purpose::Board);
+        }
+    }
+
+    fn push(&mut self, update: Update) {
+        let transcript =
+            self.transcript.as_mut().filter(|transcript| Some(transcript.session) == self.watched);
+        match (update, transcript) {
+            (Update::Event(event), Some(transcript)) if event.session == transcript.session => {
+                self.painter.highlights.make_room();
+                transcript.push(event);
+            }
+            (Update::Delta(session, delta), Some(transcript)) if session == transcript.session => {
+                transcript.extend(&delta)
+            }
+            (update, _) => self.staged.as_mut().unwrap_or(&mut self.board).apply(update),
+        }
+    }
+
+    fn reply(&mut self, id: u64, result: Result<Reply, String>) {
+        let Some(purpose) = self.awaited.remove(&id) else { return };
+        let layer_waits = matches!(self.layers.last_mut().and_then(Layer::progress), Some(Progress::Awaiting(awaited)) if *awaited == id);
+        if layer_waits {
+            self.set_progress(result.as_ref().err().cloned().map_or(Progress::Editing, Progress::Refused));
+        }
+        match (purpose, result) {
+            (_, Err(_)) if layer_waits => {}
+            (purpose, Err(error)) => self.refused(purpose, error),
+            (Purpose::Board, Ok(_)) => {
+                let filter = self.board.filter().to_owned();
+                (self.board, self.loaded) = (self.staged.take().unwrap_or_default(), true);
+                self.board.set_filter(&filter);
+            }
+            (Purpose::Transcript(session), Ok(Reply::Transcript(loaded))) => {
+                if let Some(transcript) =
+                    self.transcript.as_mut().filter(|transcript| transcript.session == session)
+                {
+                    self.painter.highlights.make_room();
+                    self.composer.load(session, &loaded.draft);
+                    transcript.load(loaded);
+                    self.watched = Some(session);
+                }
+            }
+            (Purpose::Older(session, before), Ok(Reply::Events(page))) => {
+                if let Some(transcript) = self
+                    .transcript
+                    .as_mut()
+                    .filter(|shown| (shown.session, shown.older) == (session, Some(before)))
+                {
+                    transcript.prepend(page);
+                }
+            }
+            (Purpose::Offers(asked), Ok(Reply::Offers(offers))) => {
+                if let Some(field) = self.field() {
+                    field.offer(asked, offers);
+                }
+            }
+            (Purpose::Edit, Ok(Reply::Task(task))) => self.open_editor(&task),
+            (Purpose::Agents, Ok(Reply::Folder(folder))) => {
+                if let Some(Layer::Form(form)) = self.layers.first_mut() {
+                    form.set_agents(folder.agents, self.last_agent.as_deref());
+                    self.layer_edited();
+                }
+            }
+            (Purpose::Start, Ok(Reply::Folder(folder))) if layer_waits => self.start_session(folder),
+            (Purpose::Toast | Purpose::Layer, Ok(reply)) => {
+                let closed = self.layers.pop_if(|_| layer_waits);
+                self.announce(reply, matches!(closed, Some(Layer::Form(_))));
+            }
+            _ => {}
+        }
+    }
+
+    fn refused(&mut self, purpose: Purpose, error: String) {
+        match purpose {
+            Purpose::Sent(session, draft) => self.composer.give_back(session, draft),
+            // Counted as answered, or they would be asked for again at once.
+            Purpose::Transcript(session) => self.watched = Some(session),
+            Purpose::Older(..) => self.transcript.iter_mut().for_each(|transcript| transcript.older = None),
+            Purpose::Offers(asked) => {
+                self.field().into_iter().for_each(|field| field.offer(asked.clone(), Vec::new()))
+            }
+            _ => {}
+        }
+        if self.offline.as_ref() != Some(&error) {
+            self.complain(error);
+        }
+    }
+
+    fn open_editor(&mut self, task: &Task) {
+        if task.state != TaskState::Queued {
+            return self
+                .complain(format!("{} is {}, and only a queued task can be edited", task.id, task.state));
+        }
+        let field = Field::new(Shape::ManyLines, Source::Nothing).holding(&task.prompt.text);
+        self.layers.push(Dialog::layer(format!("Edit {}", task.id), "", field, Intent::EditTask(task.id)));
+    }
+
+    fn announce(&mut self, mut reply: Reply, from_form: bool) {
+        if let Reply::Tasks(page) = &mut reply {
+            page.items.sort_by_key(Task::running_order);
+        }
+        let mut text = report::reply(&reply, self.setting.home());
+        match reply {
+            Reply::Submitted(done) if from_form => self.arriving = Some(done.session),
+            Reply::Done(_) | Reply::Submitted(_) => self.say(text),
+            reply => {
+                text.extend(
+                    reply.next_page().map(|_| "\n\nThere are more; the command line lists them all."),
+                );
+                self.layers.push(Reader::layer("Result", Some(text)));
+            }
+        }
+    }
+}

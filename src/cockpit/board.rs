@@ -1,0 +1,105 @@
+//! The cockpit's copy of the sessions, tasks and approvals, in the order in which they are shown.
+
+use std::{
+    cell::OnceCell,
+    cmp::Reverse,
+    collections::{BTreeMap, HashMap},
+};
+
+use crate::{
+    model::{Approval, ApprovalId, Session, SessionId, Task, TaskId, TaskState},
+    protocol::Update,
+};
+
+/// Ended tasks stay in the queue's view for a while, to be looked at and retried.
+const ENDED_KEPT: usize = 50;
+
+#[derive(Default)]
+pub struct Board {
+    pub sessions: HashMap<SessionId, Session>,
+    pub tasks: HashMap<TaskId, Task>,
+    pub approvals: BTreeMap<ApprovalId, Approval>,
+    filter: String,
+    /// Sorted when first needed after a change.
+    session_order: OnceCell<Vec<SessionId>>,
+    task_order: OnceCell<Vec<TaskId>>,
+    ended: Vec<TaskId>,
+}
+
+impl Board {
+    pub fn apply(&mut self, update: Update) {
+        match update {
+            Update::Session(session) if session.archived => self.apply(Update::SessionRemoved(session.id)),
+            Update::Session(session) => {
+                self.sessions.insert(session.id, *session);
+                self.session_order.take();
+            }
+            Update::SessionRemoved(id) => {
+                self.sessions.remove(&id);
+                self.tasks.retain(|_, task| task.session != id);
+                (self.session_order, self.task_order) = Default::default();
+            }
+            Update::Task(task) if self.sessions.contains_key(&task.session) => {
+                self.ended.extend(task.state.has_ended().then_some(task.id));
+                self.tasks.insert(task.id, task);
+                for old in self.ended.drain(..self.ended.len().saturating_sub(ENDED_KEPT)) {
+                    self.tasks.remove(&old);
+                }
+                self.task_order.take();
+            }
+            Update::Approval(approval) => drop(self.approvals.insert(approval.id, *approval)),
+            Update::ApprovalGone(id) => drop(self.approvals.remove(&id)),
+            Update::Task(_) | Update::Event(_) | Update::Delta(..) => {}
+        }
+    }
+
+    pub fn filter(&self) -> &str {
+        &self.filter
+    }
+
+    pub fn set_filter(&mut self, filter: &str) {
+        self.filter = filter.trim().to_lowercase();
+        self.session_order.take();
+    }
+
+    /// Those that pass the filter; who needs the operator comes first.
+    pub fn session_order(&self) -> &[SessionId] {
+        self.session_order.get_or_init(|| {
+            let passes = |one: &&Session| {
+                let about = || {
+                    format!("{} {} {} {} {}", one.id, one.name, one.agent, one.state, one.cwd.display())
+                        .to_lowercase()
+                };
+                self.filter.split_whitespace().all(|word| about().contains(word))
+            };
+            let mut sessions: Vec<_> = self.sessions.values().filter(passes).collect();
+            sessions.sort_unstable_by_key(|session| session.attention_order());
+            sessions.into_iter().map(|session| session.id).collect()
+        })
+    }
+
+    /// Running, then queued, then ended with the latest first.
+    pub fn task_order(&self) -> &[TaskId] {
+        self.task_order.get_or_init(|| {
+            let mut tasks: Vec<_> = self.tasks.values().collect();
+            tasks.sort_unstable_by_key(|task| {
+                (task.state.has_ended(), Reverse(task.ended_at), task.running_order())
+            });
+            tasks.into_iter().map(|task| task.id).collect()
+        })
+    }
+
+    pub fn queued(&self) -> impl Iterator<Item = &Task> {
+        self.task_order().iter().map(|id| &self.tasks[id]).filter(|task| task.state == TaskState::Queued)
+    }
+
+    pub fn approvals_of(&self, session: SessionId) -> impl Iterator<Item = &Approval> {
+        self.approvals.values().filter(move |approval| approval.session == session)
+    }
+}
+
+/// The item `by` places on from `current`, stopping at the ends.
+pub fn step<T: Copy + PartialEq>(order: &[T], current: Option<T>, by: isize) -> Option<T> {
+    let index = order.iter().position(|item| Some(*item) == current).unwrap_or(0);
+    order.get(index.saturating_add_signed(by).min(order.len().checked_sub(1)?)).copied()
+}

@@ -1,0 +1,156 @@
+//! The form for a new session.
+
+use std::path::{Path, PathBuf};
+
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use strum::VariantArray;
+
+use super::Progress;
+use crate::{
+    cockpit::field::{Field, Pressed, Shape, Source},
+    command::model_named,
+    config::keys::Command,
+    protocol::{AgentStatus, CompletionKind, NewSession},
+};
+
+#[derive(Clone, Copy, PartialEq, VariantArray)]
+pub enum Row {
+    Agent,
+    Task,
+    Folder,
+    Model,
+    Name,
+    PlanMode,
+}
+
+pub struct Form {
+    pub row: Row,
+    pub agents: Vec<AgentStatus>,
+    /// Counts presses, which can come before the agents do.
+    choice: isize,
+    pub task: Field,
+    pub folder: Field,
+    pub model: Field,
+    pub name: Field,
+    pub plan_mode: bool,
+    pub images: Vec<PathBuf>,
+    pub progress: Progress,
+    cwd: PathBuf,
+}
+
+impl Form {
+    /// `folder` is `cwd` as it is shown.
+    pub fn new(cwd: &Path, folder: &str) -> Self {
+        Self {
+            row: Row::Agent,
+            agents: Vec::new(),
+            choice: 0,
+            task: Field::new(Shape::ManyLines, Source::Nothing),
+            folder: Field::new(Shape::OneLine, Source::Whole(CompletionKind::Folder, cwd.to_owned()))
+                .holding(folder),
+            model: Field::new(Shape::OneLine, Source::Nothing).holding(""),
+            name: Field::new(Shape::OneLine, Source::Nothing),
+            plan_mode: false,
+            images: Vec::new(),
+            progress: Progress::Editing,
+            cwd: cwd.to_owned(),
+        }
+    }
+
+    pub fn agent(&self) -> Option<&AgentStatus> {
+        self.agents.get(self.choice.checked_rem_euclid(self.agents.len().cast_signed())?.unsigned_abs())
+    }
+
+    /// Keeps the agent that is chosen, or else starts from `preferred`.
+    pub fn set_agents(&mut self, agents: Vec<AgentStatus>, preferred: Option<&str>) {
+        let place = |name: Option<&str>| {
+            agents.iter().position(|agent| Some(agent.name.as_str()) == name).unwrap_or(0).cast_signed()
+        };
+        self.choice = self.agent().map_or(self.choice + place(preferred), |agent| place(Some(&agent.name)));
+        self.agents = agents;
+    }
+
+    /// Points completion at the agent and the folder that are now chosen.
+    pub fn aim(&mut self, cwd: PathBuf) {
+        if let Some(agent) = self.agent().map(|agent| agent.name.clone()) {
+            self.model.source = Source::Whole(CompletionKind::Model(agent.clone()), cwd.clone());
+            self.task.source = Source::Prompt { agent, cwd: cwd.clone() };
+        }
+        self.cwd = cwd;
+    }
+
+    pub fn cwd(&self) -> &Path {
+        &self.cwd
+    }
+
+    pub fn field(&mut self) -> Option<&mut Field> {
+        match self.row {
+            Row::Task => Some(&mut self.task),
+            Row::Folder => Some(&mut self.folder),
+            Row::Model => Some(&mut self.model),
+            Row::Name => Some(&mut self.name),
+            Row::Agent | Row::PlanMode => None,
+        }
+    }
+
+    fn step(&mut self, by: isize) {
+        self.field().into_iter().for_each(Field::dismiss);
+        self.row = Row::VARIANTS
+            [(self.row as isize + by).rem_euclid(Row::VARIANTS.len().cast_signed()).unsigned_abs()];
+    }
+
+    /// Gives the commands that reach beyond the form.
+    pub fn press(&mut self, key: KeyEvent, command: Option<Command>) -> Option<Command> {
+        let row = self.row;
+        let is_text = matches!(key.code, KeyCode::Char(c) if c != ' ')
+            && (key.modifiers - KeyModifiers::SHIFT).is_empty();
+        let has_menu = self.field().is_some_and(|field| !field.offers.is_empty());
+        let pressed = match (self.field(), key.code) {
+            (_, KeyCode::BackTab) => Pressed::Edge(-1),
+            (Some(field), _) if has_menu && command == Some(Command::Leave) => {
+                field.dismiss();
+                Pressed::Handled
+            }
+            (Some(field), _) => field.press(key, command),
+            (None, KeyCode::Up) => Pressed::Edge(-1),
+            (None, KeyCode::Down) => Pressed::Edge(1),
+            (None, KeyCode::Left | KeyCode::Right | KeyCode::Char(' ')) => {
+                match row {
+                    Row::Agent => self.choice += if key.code == KeyCode::Left { -1 } else { 1 },
+                    _ => self.plan_mode = !self.plan_mode,
+                }
+                Pressed::Handled
+            }
+            // Typing goes to the task at once.
+            (None, _) if is_text => {
+                self.row = Row::Task;
+                self.task.press(key, command)
+            }
+            (None, _) => command.map_or(Pressed::Handled, Pressed::Command),
+        };
+        match pressed {
+            Pressed::Handled | Pressed::Page(_) => {}
+            Pressed::Edge(by) => self.step(by),
+            Pressed::Command(Command::Complete) => self.step(1),
+            Pressed::Command(Command::Clear) => self.images.retain(|_| row != Row::Task),
+            Pressed::Command(Command::Send) if row == Row::Agent || self.task.text().trim().is_empty() => {
+                self.row = Row::Task
+            }
+            Pressed::Command(command) => return Some(command),
+        }
+        None
+    }
+
+    pub fn wish(&self, trust: Option<bool>) -> NewSession {
+        let given = |field: &Field| Some(field.text().trim().to_owned()).filter(|text| !text.is_empty());
+        NewSession {
+            agent: self.agent().map(|agent| agent.name.clone()),
+            cwd: self.cwd.clone(),
+            name: given(&self.name),
+            model: given(&self.model).and_then(model_named),
+            plan_mode: self.plan_mode,
+            trust,
+            ..NewSession::default()
+        }
+    }
+}

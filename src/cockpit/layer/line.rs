@@ -1,0 +1,116 @@
+//! The `:` line: the cockpit's own commands by name, and those of the command line.
+
+use anyhow::{Context, Result, anyhow};
+use clap::{CommandFactory, Parser};
+use strum::IntoEnumIterator;
+
+use crate::{
+    cockpit::board::Board,
+    command,
+    config::keys::{Command, Scope},
+    model::Offer,
+};
+
+/// Type a key's command by its name, or one of these. `.` is the selected session.
+#[derive(Parser)]
+#[command(name = ":", no_binary_name = true, disable_help_subcommand = true)]
+struct Grammar {
+    #[command(subcommand)]
+    command: command::Command,
+}
+
+pub enum Typed {
+    Key(Command),
+    Shared(Box<command::Command>),
+    /// A command's `--help`.
+    Help(String),
+}
+
+pub fn parse(line: &str) -> Result<Typed> {
+    let words = shlex::split(line).context("a quote is not closed")?;
+    match words.as_slice() {
+        [word] if word == "q" => return Ok(Typed::Key(Command::Quit)),
+        [word]
+            if let Some(command) =
+                word.parse().ok().filter(|command: &Command| command.scope() != Scope::Text) =>
+        {
+            return Ok(Typed::Key(command));
+        }
+        _ => {}
+    }
+    match Grammar::try_parse_from(words) {
+        Ok(parsed) => Ok(Typed::Shared(Box::new(parsed.command))),
+        Err(error)
+            if !error.use_stderr()
+                || error.kind() == clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand =>
+        {
+            Ok(Typed::Help(error.to_string()))
+        }
+        Err(error) => {
+            let text = error.to_string();
+            let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+            Err(anyhow!("{}", cause.split_whitespace().collect::<Vec<_>>().join(" ")))
+        }
+    }
+}
+
+/// What can stand in the place of the line's last word.
+pub fn words_after(line: &str, scope: Scope, board: &Board) -> Vec<Offer> {
+    let mut words: Vec<_> = line.split(' ').collect();
+    let last = words.pop().unwrap_or_default();
+    words.retain(|word| !word.is_empty());
+    let mut grammar = Grammar::command();
+    grammar.build();
+    let (mut command, mut given) = (&grammar, 0);
+    for word in &words {
+        match command.find_subcommand(word) {
+            Some(inner) => command = inner,
+            None => given += 1,
+        }
+    }
+    let about = |text: Option<&clap::builder::StyledStr>| text.map(ToString::to_string).unwrap_or_default();
+    let mut offers: Vec<_> = command
+        .get_subcommands()
+        .filter(|_| given == 0)
+        .map(|inner| Offer::new(inner.get_name(), &about(inner.get_about())))
+        .collect();
+    let next = command.get_positionals().nth(given);
+    if words.is_empty() {
+        let own = Command::iter().filter(|own| {
+            [Scope::Anywhere, scope].contains(&own.scope())
+                && grammar.find_subcommand(own.to_string()).is_none()
+        });
+        offers.extend(own.map(|own| Offer::new(own.to_string(), own.description())));
+    } else if last.starts_with('-') {
+        offers = command
+            .get_arguments()
+            .filter_map(|flag| Some(Offer::new(format!("--{}", flag.get_long()?), &about(flag.get_help()))))
+            .collect();
+    } else if let Some(next) = next {
+        offers = match next.get_id().as_str() {
+            "session" => {
+                let named = |id| &board.sessions[id];
+                let quoted = |name: &str| shlex::try_quote(name).map_or_else(|_| name.to_owned(), Into::into);
+                board
+                    .session_order()
+                    .iter()
+                    .map(named)
+                    .map(|one| Offer::new(quoted(&one.name), &one.state.to_string()))
+                    .collect()
+            }
+            "task" => board
+                .task_order()
+                .iter()
+                .take(200)
+                .map(|id| Offer::new(id.to_string(), &board.tasks[id].prompt.text))
+                .collect(),
+            "id" => board
+                .approvals
+                .values()
+                .map(|approval| Offer::new(approval.id.to_string(), &approval.summary))
+                .collect(),
+            _ => next.get_possible_values().iter().map(|value| Offer::new(value.get_name(), "")).collect(),
+        };
+    }
+    offers
+}

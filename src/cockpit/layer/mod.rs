@@ -1,0 +1,139 @@
+//! What can lie over a view. The topmost layer gets every key.
+
+pub mod form;
+pub mod line;
+
+use self::form::Form;
+use super::{field::Field, paint::Lines};
+use crate::{
+    model::{ApprovalId, Question, SessionId, TaskId},
+    protocol::Request,
+};
+
+pub enum Layer {
+    Form(Box<Form>),
+    Dialog(Box<Dialog>),
+    Confirm(Box<Confirm>),
+    Reader(Reader),
+}
+
+/// How a layer's request stands. The layer stays until the daemon agrees, so a refusal loses nothing typed.
+#[derive(Default)]
+pub enum Progress {
+    #[default]
+    Editing,
+    Awaiting(u64),
+    Refused(String),
+}
+
+impl Layer {
+    pub fn field(&mut self) -> Option<&mut Field> {
+        match self {
+            Self::Form(form) => form.field(),
+            Self::Dialog(dialog) => Some(&mut dialog.field),
+            Self::Confirm(_) | Self::Reader(_) => None,
+        }
+    }
+
+    pub fn progress(&mut self) -> Option<&mut Progress> {
+        match self {
+            Self::Form(form) => Some(&mut form.progress),
+            Self::Dialog(dialog) => Some(&mut dialog.progress),
+            Self::Confirm(_) | Self::Reader(_) => None,
+        }
+    }
+}
+
+/// Asks for one text.
+pub struct Dialog {
+    pub title: String,
+    pub intro: String,
+    pub field: Field,
+    pub intent: Intent,
+    pub progress: Progress,
+}
+
+impl Dialog {
+    pub fn layer(title: impl Into<String>, intro: impl Into<String>, field: Field, intent: Intent) -> Layer {
+        Layer::Dialog(Box::new(Self {
+            title: title.into(),
+            intro: intro.into(),
+            field,
+            intent,
+            progress: Progress::Editing,
+        }))
+    }
+}
+
+/// What a dialog's text is for.
+#[derive(Clone, PartialEq)]
+pub enum Intent {
+    Line,
+    Filter,
+    Theme,
+    Attach,
+    Rename(SessionId),
+    Model(SessionId),
+    EditTask(TaskId),
+    Deny(ApprovalId),
+    /// The next of `questions` after those that have `replies`.
+    Reply {
+        approval: ApprovalId,
+        questions: Vec<Question>,
+        replies: Vec<String>,
+    },
+}
+
+/// Asks yes or no. Escape does neither.
+pub struct Confirm {
+    pub title: String,
+    pub text: String,
+    pub yes: (&'static str, Request),
+    pub no: (&'static str, Option<Request>),
+}
+
+/// Shows a long text.
+pub struct Reader {
+    pub title: String,
+    /// None is the help.
+    pub text: Option<String>,
+    pub scroll: Scroll,
+    pub painted: Option<(usize, Lines)>,
+}
+
+impl Reader {
+    pub fn layer(title: impl Into<String>, text: Option<String>) -> Layer {
+        Layer::Reader(Self { title: title.into(), text, scroll: Scroll::default(), painted: None })
+    }
+}
+
+/// A place in some lines, kept within them by each frame.
+#[derive(Clone, Copy, Default)]
+pub struct Scroll {
+    top: usize,
+    last_top: usize,
+    height: usize,
+}
+
+impl Scroll {
+    pub fn by(&mut self, lines: isize) {
+        self.top = self.top.saturating_add_signed(lines).min(self.last_top);
+    }
+
+    pub fn by_half_pages(&mut self, pages: isize) {
+        self.by(pages * (self.height / 2).max(1).cast_signed());
+    }
+
+    /// The lines in sight.
+    pub fn window(&mut self, lines: usize, height: usize) -> std::ops::Range<usize> {
+        (self.last_top, self.height) = (lines.saturating_sub(height), height);
+        self.by(0);
+        self.top..lines.min(self.top + height)
+    }
+
+    /// Moves no further than it takes to have `line` in sight.
+    pub fn window_with(&mut self, line: usize, lines: usize, height: usize) -> std::ops::Range<usize> {
+        self.top = self.top.min(line).max((line + 1).saturating_sub(height));
+        self.window(lines, height)
+    }
+}

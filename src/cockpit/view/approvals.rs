@@ -1,0 +1,56 @@
+//! The approvals' view: all that waits, oldest first, above the card of the selected one.
+
+use ratatui::{
+    Frame,
+    layout::{Constraint, Layout, Rect},
+};
+
+use super::{Hit, card, frame_with, list_row, placeholder, row, titled};
+use crate::{
+    cockpit::{app::App, paint::spread},
+    config::{keys::Command, theme::Role},
+    model::text,
+};
+
+pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
+    let count = app.board.approvals.len();
+    let list_least = (count.min(usize::from(area.height / 3)) as u16).max(1) + 2;
+    let card_height = card::height(app, area.width).min(area.height.saturating_sub(list_least));
+    let [top, bottom] = Layout::vertical([Constraint::Length(list_least), Constraint::Fill(1)]).areas(area);
+    let (selected, painter) = (app.card().map(|card| card.id), &app.painter);
+    let inner = frame_with(frame, titled("Approvals", false, painter), if count == 0 { area } else { top });
+    let width = usize::from(inner.width);
+    if count == 0 {
+        let advice = format!(
+            "Commands, edits and questions of every session wait here. Press {} for the sessions.",
+            app.key(Command::Sessions)
+        );
+        let lines = [
+            painter.prose("Nothing waits for you\n\n", Role::Heading, width),
+            painter.prose(&advice, Role::Muted, width.min(60)),
+        ];
+        return placeholder(frame, inner, lines.concat());
+    }
+
+    let place = app.board.approvals.keys().position(|id| Some(*id) == selected).unwrap_or(0);
+    let window = app.surface.approvals.window_with(place, count, inner.height.into());
+    for (index, approval) in app.board.approvals.values().skip(window.start).take(window.len()).enumerate() {
+        let Some(session) = app.board.sessions.get(&approval.session) else { continue };
+        let left = vec![
+            painter.span("▲ ", Role::Attention),
+            painter.span(text::fit(&session.name, (width / 4).min(20)), Role::Text),
+            painter.span(format!(" {:<9}", approval.kind), Role::Muted),
+            painter.span(text::one_line(&approval.summary, width), Role::Text),
+        ];
+        let agent = if session.scripted { "scripted" } else { &session.agent };
+        list_row(
+            frame,
+            row(inner, index),
+            spread(left, vec![painter.span(agent, Role::Muted)], width),
+            Some(approval.id) == selected,
+            painter,
+        );
+        app.surface.hits.push((row(inner, index), Hit::Approval(approval.id)));
+    }
+    card::draw(app, frame, Rect { height: card_height.min(bottom.height), ..bottom });
+}

@@ -1,0 +1,161 @@
+//! The line of tabs at the top, and the hints and messages at the bottom.
+
+use ratatui::{
+    Frame,
+    layout::Rect,
+    text::{Line, Span},
+};
+
+use super::Hit;
+use crate::{
+    cockpit::{
+        app::{App, View},
+        paint::{Lines, indent, spread},
+    },
+    config::{
+        keys::{Command, Scope},
+        theme::Role,
+    },
+    model::{SessionState, TaskState, text},
+};
+
+const MOST_MESSAGE_LINES: usize = 4;
+
+pub fn header(app: &mut App, frame: &mut Frame, area: Rect) {
+    let (painter, board) = (&app.painter, &app.board);
+    let count = |number: usize, sign: &str, role| {
+        (number > 0).then(|| painter.span(format!(" {sign}{number}"), role))
+    };
+    let tabs = [
+        (View::Sessions, Command::Sessions, "Sessions", None),
+        (
+            View::Approvals,
+            Command::Approvals,
+            "Approvals",
+            count(board.approvals.len(), "▲", Role::Attention),
+        ),
+        (View::Queue, Command::Queue, "Queue", count(board.queued().count(), "·", Role::Muted)),
+    ];
+    let mut left = vec![painter.span(if app.surface.is_narrow { "" } else { " pilothouse " }, Role::Accent)];
+    let end = |spans: &[Span]| area.x.saturating_add(spans.iter().map(Span::width).sum::<usize>() as u16);
+    for (view, command, title, badge) in tabs {
+        let start = end(&left);
+        let key = app.setting.keymap.label(command);
+        match view == app.view {
+            true => left.push(painter.span(format!(" {key} {title} "), Role::Selection)),
+            false => left.extend([
+                painter.span(format!(" {key}"), Role::Muted),
+                painter.span(format!(" {title}"), Role::Text),
+            ]),
+        }
+        let padding = if view == app.view && badge.is_none() { "" } else { " " };
+        left.extend(badge.into_iter().chain([Span::raw(padding)]));
+        app.surface.hits.push((Rect { x: start, width: end(&left) - start, ..area }, Hit::Tab(view)));
+    }
+
+    let in_state = |state| board.sessions.values().filter(|session| session.state == state).count();
+    let cost =
+        board.sessions.values().filter_map(|session| session.usage.cost_usd).reduce(|sum, cost| sum + cost);
+    let totals = [
+        (in_state(SessionState::Failed), "failed", Role::Error),
+        (in_state(SessionState::Running), "running", Role::Text),
+    ];
+    let totals = totals
+        .into_iter()
+        .filter(|total| total.0 > 0)
+        .map(|(number, what, role)| painter.span(format!(" {number} {what} "), role));
+    let mut right: Vec<_> = totals
+        .chain(cost.map(|cost| painter.span(format!(" {} ", text::dollars(cost)), Role::Muted)))
+        .collect();
+    while !right.is_empty() && end(&left).saturating_add(end(&right)) >= area.width {
+        right.pop();
+    }
+    frame.render_widget(spread(left, right, area.width.into()), area);
+}
+
+pub fn footer(app: &App, width: usize) -> Lines {
+    let offline = app.offline.as_ref().map(|reason| {
+        (
+            Role::Error,
+            format!(
+                "Not connected: {reason}. What you see may be out of date; {} connects again.",
+                app.key(Command::Redraw)
+            ),
+        )
+    });
+    let message = |(role, text): &(Role, String)| {
+        let mut lines = indent(app.painter.prose(text, *role, width.saturating_sub(2)), 1);
+        lines.truncate(MOST_MESSAGE_LINES);
+        lines
+    };
+    let last = match &app.toast {
+        // A passing word takes the place of the hints, so that nothing above it moves.
+        Some(toast) if app.layers.is_empty() || toast.0 == Role::Error => message(toast),
+        _ if app.layers.is_empty() => vec![app.hints(&commands(app), width)],
+        _ => vec![Line::default()],
+    };
+    offline.iter().flat_map(message).chain(last).collect()
+}
+
+/// What is worth pressing now, the most useful first.
+fn commands(app: &App) -> Vec<Command> {
+    use Command::*;
+    let state = app.target().map(|session| session.state);
+    let when = |applies: bool, command| applies.then_some(command);
+    let stop = when(state.is_some_and(SessionState::is_busy), Stop);
+    let resume = when(state.is_some_and(SessionState::holds_queue), Resume);
+    let approval = when(app.board.approvals.len() > usize::from(app.focused_card().is_some()), NextApproval);
+    let task = app.task.and_then(|id| app.board.tasks.get(&id)).map(|task| task.state);
+    let queued = |command| when(task == Some(TaskState::Queued), command);
+    let listed = match app.scope() {
+        Scope::Text => {
+            return [Some(Send), stop.map(|_| Steer), Some(Newline), Some(Attach), Some(Leave)]
+                .into_iter()
+                .flatten()
+                .collect();
+        }
+        _ if state.is_none() => vec![Some(New), Some(Line), Some(Quit)],
+        Scope::Transcript => vec![
+            approval,
+            Some(Fold),
+            Some(Message),
+            stop,
+            resume,
+            Some(Raw),
+            Some(Copy),
+            Some(Back),
+            Some(FoldAll),
+            Some(Bottom),
+        ],
+        Scope::Card => vec![approval, stop, Some(Message), Some(Back)],
+        Scope::Queue => {
+            let ended = task.is_some_and(TaskState::has_ended);
+            vec![
+                queued(Edit),
+                when(!ended, Cancel),
+                when(ended, Retry),
+                queued(Earlier),
+                queued(Later),
+                resume,
+                Some(GoToSession),
+                approval,
+            ]
+        }
+        Scope::List | Scope::Anywhere => {
+            vec![
+                approval,
+                Some(New),
+                Some(Message),
+                stop,
+                resume,
+                Some(Open),
+                Some(Quit),
+                Some(Line),
+                Some(Filter),
+                Some(Model),
+                Some(PlanMode),
+            ]
+        }
+    };
+    listed.into_iter().flatten().chain([Help]).collect()
+}

@@ -1,0 +1,185 @@
+//! The selected session: its transcript, its approval card, and its composer.
+
+use ratatui::{
+    Frame,
+    layout::{Constraint, Layout, Rect},
+    text::{Line, Span},
+};
+
+use super::{Hit, card, frame_with, label, layers, panel, row, sessions};
+use crate::{
+    cockpit::{
+        app::{App, Focus},
+        paint::{Lines, hang, spread},
+    },
+    config::{keys::Command, shorten_home, theme::Role},
+    model::{Session, SessionState, text},
+};
+
+const QUEUED_SHOWN: usize = 3;
+
+/// With `with_facts`, the border gives what a wide screen shows in a panel of its own.
+pub fn draw(app: &mut App, frame: &mut Frame, area: Rect, with_facts: bool) {
+    let Some(session) = app.selected().cloned() else { return };
+    let composing = app.focus == Focus::Composer;
+    let composer_height = match composing || !app.composer.field.is_empty() || !app.composer.images.is_empty()
+    {
+        true => {
+            app.composer
+                .field
+                .height(area.width.saturating_sub(4), if composing { (area.height / 3).max(1) } else { 1 })
+                + 2
+        }
+        false => 0,
+    };
+    let room = area.height.saturating_sub(composer_height);
+    let card_height = card::height(app, area.width).min(if app.focus == Focus::Card {
+        room.saturating_sub(4).max(room / 2)
+    } else {
+        room / 2
+    });
+    let rows = [Constraint::Fill(1), Constraint::Length(card_height), Constraint::Length(composer_height)];
+    let [top, middle, bottom] = Layout::vertical(rows).areas(area);
+    transcript(app, &session, frame, top, with_facts);
+    card::draw(app, frame, middle);
+    composer(app, &session, frame, bottom, area);
+}
+
+fn transcript(app: &mut App, session: &Session, frame: &mut Frame, area: Rect, with_facts: bool) {
+    let focused = app.focus == Focus::Transcript && app.layers.is_empty();
+    let (painter, follow_key) = (&app.painter, app.key(Command::Bottom));
+    let mut title = vec![
+        painter.span(&session.name, Role::Heading),
+        painter.span(format!(" · {}", session.agent_label()), Role::Muted),
+    ];
+    title.extend(session.plan_mode.then(|| painter.span(" · plan mode", Role::Accent)));
+    let room = usize::from(area.width).saturating_sub(title.iter().map(Span::width).sum::<usize>() + 4);
+    title.push(painter.span(
+        text::one_line(
+            &format!("· {}", shorten_home(&session.cwd, app.setting.home())),
+            room.saturating_sub(1),
+        ),
+        Role::Muted,
+    ));
+    title.insert(title.len() - 1, Span::raw(" "));
+    let mut block = panel(title, focused, painter);
+    let inner = block.inner(area).intersection(area);
+    let closing = closing_lines(app, session, inner.width.into());
+    let Some(transcript) = &mut app.transcript else { return };
+    transcript.set_frame(inner.width.into(), inner.height.into(), closing);
+
+    let mut view = transcript.view(painter);
+    if view.hides_end() {
+        block = block.title_bottom(
+            label(
+                vec![painter.span(format!("↓ more below; {follow_key} follows"), Role::Attention)],
+                painter,
+            )
+            .right_aligned(),
+        );
+    } else if with_facts {
+        let facts = [
+            session.active_model.clone().or(session.model.clone()),
+            sessions::context_fill(&session.usage).map(|percent| format!("context {percent}%")),
+            session.usage.cost_usd.map(text::dollars),
+        ];
+        let facts = facts.into_iter().flatten().collect::<Vec<_>>().join(" · ");
+        block = block.title_bottom(
+            label(Vec::from_iter((!facts.is_empty()).then(|| painter.span(facts, Role::Muted))), painter)
+                .right_aligned(),
+        );
+    }
+    frame_with(frame, block, area);
+    app.surface.hits.push((area, Hit::Entry(None)));
+    for (index, shown) in view.rows().into_iter().enumerate() {
+        let area = row(inner, index);
+        frame.render_widget(shown.line, area);
+        if shown.selected && focused {
+            frame.render_widget(
+                painter.span("▌", Role::Accent),
+                Rect { x: area.x.saturating_sub(1), width: 1, ..area },
+            );
+        }
+        app.surface.hits.push((area, Hit::Entry(shown.entry)));
+    }
+}
+
+/// How the session stands now, and what is queued behind its turn.
+fn closing_lines(app: &App, session: &Session, width: usize) -> Lines {
+    let painter = &app.painter;
+    let queued: Vec<_> = app.board.queued().filter(|task| task.session == session.id).collect();
+    let (sign, role, word) = sessions::status(session, !queued.is_empty(), app.now);
+    let held = if queued.is_empty() { "" } else { " The queue is held." };
+    let (resume, write, stop) = (app.key(Command::Resume), app.key(Command::Message), app.key(Command::Stop));
+    let state = match session.state {
+        SessionState::Running => Some(
+            session
+                .detail
+                .as_ref()
+                .map_or(format!("Working {word}"), |detail| format!("{detail} ({stop} stops it)")),
+        ),
+        SessionState::Stopped => {
+            Some(format!("Stopped.{held} Press {resume} to resume, or {write} to write."))
+        }
+        SessionState::Failed => Some(format!("Failed.{held} Press {resume} to resume, or {write} to write.")),
+        SessionState::Idle if !queued.is_empty() => {
+            Some("Waits for another session to finish (max_parallel).".to_owned())
+        }
+        SessionState::Idle
+            if app.watched.is_some() && app.transcript.as_ref().is_some_and(|shown| shown.is_empty()) =>
+        {
+            Some(format!("Nothing yet. Press {write} to write."))
+        }
+        SessionState::Idle | SessionState::Waiting => None,
+    };
+    let text_role = if session.state == SessionState::Running && session.detail.is_none() {
+        Role::Muted
+    } else {
+        Role::Text
+    };
+    let state = state.map(|text| {
+        hang(
+            painter.prose(&text, text_role, width.saturating_sub(2)),
+            painter.span(format!("{sign} "), role),
+            Span::raw("  "),
+        )
+    });
+    let task = |task: &&crate::model::Task| {
+        let prompt = painter.span(format!("◌ {}", text::one_line(&task.prompt.text, width)), Role::Muted);
+        spread(vec![prompt], vec![painter.span("queued", Role::Muted)], width)
+    };
+    let more = queued
+        .len()
+        .checked_sub(QUEUED_SHOWN + 1)
+        .map(|more| painter.span(format!("  and {} more", more + 1), Role::Muted).into());
+    let lines: Lines =
+        state.into_iter().flatten().chain(queued.iter().take(QUEUED_SHOWN).map(task)).chain(more).collect();
+    if lines.is_empty() { lines } else { [vec![Line::default()], lines].concat() }
+}
+
+fn composer(app: &mut App, session: &Session, frame: &mut Frame, area: Rect, bounds: Rect) {
+    let (painter, field) = (&app.painter, &app.composer.field);
+    let focused = app.focus == Focus::Composer && app.layers.is_empty();
+    let title = match app.focus {
+        Focus::Composer if session.state.is_busy() => "Queue a follow-up",
+        Focus::Composer => "Message",
+        _ => "Draft",
+    };
+    let block = panel(vec![painter.span(title, Role::Heading)], focused, painter);
+    let inner = frame_with(
+        frame,
+        block.title_bottom(label(layers::images(&app.composer.images, painter), painter)),
+        area,
+    );
+    field.draw(
+        frame,
+        inner,
+        painter,
+        if session.scripted { layers::SCRIPT_HELP } else { layers::PROMPT_HELP },
+    );
+    if focused {
+        field.show_caret(frame, inner);
+        layers::menu(frame, field, area, bounds, painter);
+    }
+    app.surface.hits.push((area, Hit::Composer));
+}

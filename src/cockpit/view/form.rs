@@ -1,0 +1,124 @@
+//! Draws the form for a new session.
+
+use ratatui::{
+    Frame,
+    layout::{Constraint, Layout, Rect},
+    text::{Line, Span},
+    widgets::Paragraph,
+};
+use strum::VariantArray;
+
+use super::{hints_of, layers};
+use crate::{
+    cockpit::{
+        app::App,
+        layer::form::{Form, Row},
+        paint::{Lines, Painter},
+    },
+    config::{keys::Command, theme::Role},
+};
+
+const LABELS: u16 = 10;
+
+pub fn draw(app: &App, form: &Form, frame: &mut Frame, bounds: Rect) {
+    let (painter, width) = (&app.painter, layers::inner_width(bounds));
+    let room = width.saturating_sub(LABELS);
+    let agents = agents(form, painter, room.into());
+    let mut notes = layers::refusal(&form.progress, painter, width);
+    notes.extend((!form.images.is_empty()).then(|| Line::from(layers::images(&form.images, painter))));
+    let heights = [
+        agents.len().max(1) as u16 + 1,
+        form.task.height(room, 8).max(2) + 1,
+        1,
+        1,
+        1,
+        1,
+        notes.len() as u16,
+    ];
+
+    let key = |command| app.key(command);
+    let hints = match form.row {
+        Row::Agent => vec![("←→".to_owned(), "choose"), (key(Command::Send), "next")],
+        Row::PlanMode => vec![(key(Command::Send), "start"), ("space".to_owned(), "switch")],
+        Row::Task => vec![
+            (key(Command::Send), "start"),
+            (key(Command::Newline), "new line"),
+            (key(Command::Complete), "next"),
+            (key(Command::Attach), "image"),
+        ],
+        Row::Folder | Row::Model | Row::Name => {
+            vec![(key(Command::Send), "start"), (key(Command::Complete), "complete or next")]
+        }
+    };
+    let hints = hints_of(
+        &[hints, vec![(key(Command::Leave), "cancel")]].concat(),
+        painter,
+        width.saturating_sub(2).into(),
+    );
+    let inner =
+        layers::popup(frame, bounds, "New session", hints, heights.iter().sum::<u16>().into(), painter);
+    let areas: [Rect; 7] = Layout::vertical(heights.map(Constraint::Length)).areas(inner);
+    frame.render_widget(Paragraph::new(notes), areas[6]);
+
+    let scripted = form.agent().is_some_and(|agent| agent.scripted);
+    let mut focused = None;
+    for (&row, area) in Row::VARIANTS.iter().zip(areas) {
+        let [left, right] = Layout::horizontal([Constraint::Length(LABELS), Constraint::Fill(1)]).areas(area);
+        let (name, field) = match row {
+            Row::Agent => ("Agent", None),
+            Row::Task => {
+                ("Task", Some((&form.task, if scripted { layers::SCRIPT_HELP } else { layers::PROMPT_HELP })))
+            }
+            Row::Folder => ("Folder", Some((&form.folder, "here"))),
+            Row::Model => ("Model", Some((&form.model, "the agent's default"))),
+            Row::Name => ("Name", Some((&form.name, "from the task"))),
+            Row::PlanMode => ("Plan", None),
+        };
+        let (mark, role) = if row == form.row { ("›", Role::Key) } else { (" ", Role::Muted) };
+        frame.render_widget(painter.span(format!("{mark} {name}"), role), left);
+        match field {
+            Some((field, help)) => {
+                let right = Rect { height: right.height.saturating_sub((row == Row::Task).into()), ..right };
+                field.draw(frame, right, painter, help);
+                focused = focused.or((row == form.row).then_some((field, right)));
+            }
+            None if row == Row::Agent => frame.render_widget(Paragraph::new(agents.clone()), right),
+            None => frame.render_widget(
+                painter.span(if form.plan_mode { "[x] plan first" } else { "[ ] plan first" }, Role::Text),
+                right,
+            ),
+        }
+    }
+    if let Some((field, area)) = focused {
+        field.show_caret(frame, area);
+        layers::menu(
+            frame,
+            field,
+            Rect { x: area.x.saturating_sub(2), width: area.width + 2, ..area },
+            bounds,
+            painter,
+        );
+    }
+}
+
+/// Side by side, on as many lines as they need.
+fn agents(form: &Form, painter: &Painter, width: usize) -> Lines {
+    let mut lines: Lines = Vec::new();
+    for agent in &form.agents {
+        let (sign, role) =
+            if form.agent() == Some(agent) { ("◉", Role::Selection) } else { ("○", Role::Text) };
+        let note = if agent.missing.is_some() {
+            " (not installed)"
+        } else if agent.scripted {
+            " (scripted)"
+        } else {
+            ""
+        };
+        let span = painter.span(format!("{sign} {}{note}", agent.title), role);
+        match lines.last_mut().filter(|line| line.width() + 3 + span.width() <= width) {
+            Some(line) => line.spans.extend([Span::raw("   "), span]),
+            None => lines.push(Line::from(span)),
+        }
+    }
+    lines
+}

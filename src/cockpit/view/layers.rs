@@ -1,0 +1,252 @@
+//! Draws what lies over a view: dialogs, questions, long texts, the `:` line, and menus.
+
+use std::path::PathBuf;
+
+use ratatui::{
+    Frame,
+    layout::{Constraint, Layout, Rect},
+    text::{Line, Span},
+    widgets::Paragraph,
+};
+
+use super::{blank, form, frame_with, hints_of, label, list_row, panel, row, titled};
+use crate::{
+    cockpit::{
+        app::App,
+        field::Field,
+        layer::{Confirm, Dialog, Intent, Layer, Progress, Reader},
+        paint::{Lines, Painter, hang, indent, spread},
+    },
+    config::{
+        keys::{Command, Keymap},
+        theme::Role,
+    },
+    model::text,
+};
+
+pub const PROMPT_HELP: &str = "What should it do? / for commands, @ for files";
+pub const SCRIPT_HELP: &str = "SAY: text, RUN: command, WRITE: path :: text, SLEEP: 2";
+const WIDTH: u16 = 76;
+const MENU_ROWS: usize = 8;
+
+pub fn draw(app: &mut App, frame: &mut Frame, body: Rect, footer: Rect) {
+    let mut layers = std::mem::take(&mut app.layers);
+    // Only the topmost is drawn, so that there is one caret and one set of hints.
+    match layers.last_mut() {
+        Some(Layer::Form(shown)) => form::draw(app, shown, frame, body),
+        Some(Layer::Dialog(shown)) if matches!(shown.intent, Intent::Line | Intent::Filter) => {
+            line(app, shown, frame, body, footer)
+        }
+        Some(Layer::Dialog(shown)) => dialog(app, shown, frame, body),
+        Some(Layer::Confirm(shown)) => confirm(app, shown, frame, body),
+        Some(Layer::Reader(shown)) => reader(app, shown, frame, body),
+        None => {}
+    }
+    app.layers = layers;
+}
+
+/// The width inside a popup.
+pub fn inner_width(bounds: Rect) -> u16 {
+    bounds.width.min(WIDTH).saturating_sub(4)
+}
+
+/// Draws an empty popup around `rows` rows, and gives them. It hangs from a fixed height, so that
+/// it does not jump as it grows.
+pub fn popup(
+    frame: &mut Frame,
+    bounds: Rect,
+    title: &str,
+    hints: Line<'static>,
+    rows: usize,
+    painter: &Painter,
+) -> Rect {
+    let height = rows.saturating_add(2).min(bounds.height.into()) as u16;
+    let area = bounds.centered_horizontally(Constraint::Length(WIDTH));
+    let area = Rect { y: bounds.y + (bounds.height / 6).min(bounds.height - height), height, ..area };
+    blank(frame, area, painter);
+    frame_with(frame, titled(title, true, painter).title_bottom(label(hints.spans, painter)), area)
+}
+
+pub fn refusal(progress: &Progress, painter: &Painter, width: u16) -> Lines {
+    match progress {
+        Progress::Refused(reason) => hang(
+            painter.prose(reason, Role::Error, width.saturating_sub(2).into()),
+            painter.span("✗ ", Role::Error),
+            Span::raw("  "),
+        ),
+        Progress::Editing | Progress::Awaiting(_) => Vec::new(),
+    }
+}
+
+pub fn images(paths: &[PathBuf], painter: &Painter) -> Vec<Span<'static>> {
+    let name = |path: &PathBuf| {
+        painter.span(format!("[image {}]", path.file_name().unwrap_or_default().display()), Role::Accent)
+    };
+    paths.iter().map(name).collect()
+}
+
+/// The field's offers, below `anchor` if they fit there, and otherwise above it.
+pub fn menu(frame: &mut Frame, field: &Field, anchor: Rect, bounds: Rect, painter: &Painter) {
+    let wanted = field.offers.len().min(MENU_ROWS) as u16 + 2;
+    let (above, below) = (anchor.y.saturating_sub(bounds.y), bounds.bottom().saturating_sub(anchor.bottom()));
+    let area = match below >= wanted.min(above) {
+        _ if field.offers.is_empty() => return,
+        true => Rect { y: anchor.bottom(), height: wanted.min(below), ..anchor },
+        false => Rect { y: anchor.y - wanted.min(above), height: wanted.min(above), ..anchor },
+    };
+    let area = Rect { width: area.width.min(100), ..area }.intersection(frame.area());
+    blank(frame, area, painter);
+    let inner = frame_with(frame, panel(Vec::new(), false, painter), area);
+    offers(frame, field, inner, painter);
+}
+
+fn offers(frame: &mut Frame, field: &Field, area: Rect, painter: &Painter) {
+    let (width, height) = (usize::from(area.width), usize::from(area.height));
+    let first = (field.chosen.unwrap_or(0) + 1).saturating_sub(height);
+    let column = field.offers.iter().map(|offer| Span::raw(&offer.name).width()).max().unwrap_or(0);
+    for (index, offer) in field.offers.iter().enumerate().skip(first).take(height) {
+        let name =
+            text::fit(&offer.name, if offer.description.is_empty() { width } else { column.min(width / 2) });
+        let spans = vec![
+            painter.span(name, Role::Text),
+            painter.span(format!("  {}", offer.description), Role::Muted),
+        ];
+        list_row(
+            frame,
+            row(area, index - first),
+            spread(spans, Vec::new(), width),
+            field.chosen == Some(index),
+            painter,
+        );
+    }
+}
+
+fn line(app: &App, dialog: &Dialog, frame: &mut Frame, body: Rect, footer: Rect) {
+    let painter = &app.painter;
+    let area = row(footer, usize::from(footer.height).saturating_sub(1));
+    let [sign, input] = Layout::horizontal([Constraint::Length(2), Constraint::Fill(1)]).areas(area);
+    blank(frame, area, painter);
+    frame.render_widget(painter.span(format!(" {}", dialog.title), Role::Key), sign);
+    let help = if dialog.intent == Intent::Line {
+        "a command; `.` is the selected session"
+    } else {
+        "name, agent, state or folder"
+    };
+    dialog.field.draw(frame, input, painter, help);
+    dialog.field.show_caret(frame, input);
+
+    let refusal = indent(refusal(&dialog.progress, painter, area.width.saturating_sub(2)), 1);
+    if refusal.is_empty() {
+        return menu(frame, &dialog.field, area, body, painter);
+    }
+    let [_, above] =
+        Layout::vertical([Constraint::Fill(1), Constraint::Length(refusal.len() as u16)]).areas(body);
+    blank(frame, above, painter);
+    frame.render_widget(Paragraph::new(refusal), above);
+}
+
+fn dialog(app: &App, dialog: &Dialog, frame: &mut Frame, bounds: Rect) {
+    let (painter, field, width) = (&app.painter, &dialog.field, inner_width(bounds));
+    let (intro, refusal) =
+        (painter.prose(&dialog.intro, Role::Muted, width.into()), refusal(&dialog.progress, painter, width));
+    let heights =
+        [intro.len(), field.height(width, 10).into(), field.offers.len().min(MENU_ROWS), refusal.len()];
+    let mut hints = vec![(app.key(Command::Send), "confirm")];
+    hints.extend((!field.offers.is_empty()).then(|| ("↑↓".to_owned(), "pick")));
+    hints.push((app.key(Command::Leave), "cancel"));
+    let inner = popup(
+        frame,
+        bounds,
+        &dialog.title,
+        hints_of(&hints, painter, width.into()),
+        heights.iter().sum(),
+        painter,
+    );
+    let [intro_rows, input_rows, offer_rows, refusal_rows] =
+        heights.map(|rows| rows.min(inner.height.into()) as u16);
+    let rows = [
+        Constraint::Max(intro_rows),
+        Constraint::Min(input_rows),
+        Constraint::Length(offer_rows),
+        Constraint::Length(refusal_rows),
+    ];
+    let [top, input, list, bottom] = Layout::vertical(rows).areas(inner);
+    let [sign, input] = Layout::horizontal([Constraint::Length(2), Constraint::Fill(1)]).areas(input);
+    frame.render_widget(Paragraph::new(intro), top);
+    frame.render_widget(painter.span("›", Role::Accent), sign);
+    field.draw(frame, input, painter, "");
+    field.show_caret(frame, input);
+    offers(frame, field, list, painter);
+    frame.render_widget(Paragraph::new(refusal), bottom);
+}
+
+fn confirm(app: &App, confirm: &Confirm, frame: &mut Frame, bounds: Rect) {
+    let (painter, width) = (&app.painter, usize::from(inner_width(bounds)));
+    let mut lines = painter.prose(&confirm.text, Role::Text, width);
+    lines.push(Line::default());
+    lines.extend([("y", confirm.yes.0), ("n", confirm.no.0)].map(|(key, does)| {
+        Line::from(vec![painter.span(key, Role::Key), painter.span(format!(" {does}"), Role::Text)])
+    }));
+    let inner =
+        popup(frame, bounds, &confirm.title, app.hints(&[Command::Leave], width), lines.len(), painter);
+    frame.render_widget(Paragraph::new(lines), inner);
+}
+
+fn reader(app: &App, reader: &mut Reader, frame: &mut Frame, bounds: Rect) {
+    let painter = &app.painter;
+    let inner = titled("", true, painter).inner(bounds).intersection(bounds);
+    let width = usize::from(inner.width);
+    reader.painted.take_if(|(painted_for, _)| *painted_for != width);
+    let (_, lines) = reader.painted.get_or_insert_with(|| {
+        (
+            width,
+            reader.text.as_ref().map_or_else(
+                || help(&app.setting.keymap, painter, width),
+                |text| painter.verbatim(text, Role::Text, width),
+            ),
+        )
+    });
+    let window = reader.scroll.window(lines.len(), inner.height.into());
+    let more = (window.end < lines.len()).then_some(Command::PageDown);
+    let commands: Vec<_> =
+        more.into_iter().chain(reader.text.as_ref().map(|_| Command::Copy)).chain([Command::Back]).collect();
+    blank(frame, bounds, painter);
+    frame_with(
+        frame,
+        titled(&reader.title, true, painter).title_bottom(label(app.hints(&commands, width).spans, painter)),
+        bounds,
+    );
+    frame.render_widget(Paragraph::new(lines[window].to_vec()), inner);
+}
+
+/// In as many columns as fit.
+fn help(keymap: &Keymap, painter: &Painter, width: usize) -> Lines {
+    const KEYS: usize = 18;
+    let columns = (width / 62).max(1);
+    let column_width = width / columns;
+    let mut lines = Vec::new();
+    for (title, commands) in keymap.reference() {
+        lines.push(painter.span(title, Role::Heading).into());
+        for (command, keys) in commands {
+            let keys = if keys.is_empty() { keymap.label(command) } else { keys.join(" ") };
+            let does =
+                painter.prose(command.description(), Role::Text, column_width.saturating_sub(KEYS + 3));
+            lines.extend(hang(
+                does,
+                painter.span(format!("  {} ", text::fit(&keys, KEYS)), Role::Key),
+                Span::raw(" ".repeat(KEYS + 3)),
+            ));
+        }
+        lines.push(Line::default());
+    }
+    let height = lines.len().div_ceil(columns);
+    let across = |index| {
+        lines
+            .iter()
+            .skip(index)
+            .step_by(height)
+            .flat_map(|line: &Line<'static>| spread(line.spans.clone(), Vec::new(), column_width).spans)
+            .collect()
+    };
+    (0..height).map(across).collect()
+}

@@ -1,0 +1,174 @@
+//! Draws the cockpit. It does no I/O, and costs what is visible.
+
+mod approvals;
+mod card;
+mod chrome;
+mod conversation;
+mod form;
+mod layers;
+mod queue;
+mod sessions;
+
+use jiff::Timestamp;
+use ratatui::{
+    Frame,
+    layout::{Constraint, Layout, Position, Rect},
+    text::{Line, Span},
+    widgets::{Block, BorderType, Clear, Padding, Paragraph},
+};
+
+use super::{
+    app::{App, View},
+    layer::Scroll,
+    paint::{Lines, Painter},
+};
+use crate::{
+    config::{keys::Command, theme::Role},
+    model::{ApprovalId, Seq, SessionId, TaskId},
+};
+
+/// Below this width, one pane shows at a time.
+const NARROW: u16 = 72;
+
+/// What lies under a point of the screen.
+#[derive(Clone, Copy)]
+pub enum Hit {
+    Tab(View),
+    Session(SessionId),
+    Approval(ApprovalId),
+    Task(TaskId),
+    Entry(Option<Seq>),
+    Card,
+    Composer,
+}
+
+/// What the last frame leaves for the next one, and for the keys and clicks between them.
+#[derive(Default)]
+pub struct Surface {
+    pub is_narrow: bool,
+    pub card: Scroll,
+    painted_card: Option<card::Painted>,
+    sessions: Scroll,
+    approvals: Scroll,
+    tasks: Scroll,
+    hits: Vec<(Rect, Hit)>,
+}
+
+impl Surface {
+    pub fn hit(&self, point: Position) -> Option<Hit> {
+        self.hits.iter().rfind(|(area, _)| area.contains(point)).map(|(_, hit)| *hit)
+    }
+}
+
+impl App {
+    pub fn draw(&mut self, frame: &mut Frame, now: Timestamp) {
+        let area = frame.area();
+        (self.now, self.surface.is_narrow) = (now, area.width < NARROW);
+        self.surface.hits.clear();
+        blank(frame, area, &self.painter);
+
+        let footer = chrome::footer(self, area.width.into());
+        let rows = [Constraint::Length(1), Constraint::Fill(1), Constraint::Length(footer.len() as u16)];
+        let [top, body, bottom] = Layout::vertical(rows).areas(area);
+        chrome::header(self, frame, top);
+        match self.view {
+            _ if !self.is_loaded() => {}
+            View::Sessions => sessions::draw(self, frame, body),
+            View::Approvals => approvals::draw(self, frame, body),
+            View::Queue => queue::draw(self, frame, body),
+        }
+        frame.render_widget(Paragraph::new(footer), bottom);
+        layers::draw(self, frame, body, bottom);
+    }
+
+    /// Keys with what they do, as many as fit.
+    fn hints(&self, commands: &[Command], width: usize) -> Line<'static> {
+        let hints: Vec<_> =
+            commands.iter().map(|&command| (self.setting.keymap.label(command), command.hint())).collect();
+        hints_of(&hints, &self.painter, width)
+    }
+
+    fn key(&self, command: Command) -> String {
+        self.setting.keymap.label(command)
+    }
+}
+
+/// The last hint is the way out or to more, so it is the last to be left out.
+fn hints_of(hints: &[(String, &str)], painter: &Painter, width: usize) -> Line<'static> {
+    let spans = |(key, does): &(String, &str)| {
+        [painter.span(format!(" {key}"), Role::Key), painter.span(format!(" {does} "), Role::Muted)]
+    };
+    let mut all: Vec<_> = hints.iter().map(spans).collect();
+    while all.len() > 1 && all.iter().flatten().map(Span::width).sum::<usize>() > width {
+        all.remove(all.len() - 2);
+    }
+    all.into_iter().flatten().collect()
+}
+
+fn blank(frame: &mut Frame, area: Rect, painter: &Painter) {
+    frame.render_widget(Clear, area);
+    frame.buffer_mut().set_style(area, painter.theme[Role::Text]);
+}
+
+/// Focus shows in the weight of the border, not only in its colour.
+fn panel(title: Vec<Span<'static>>, focused: bool, painter: &Painter) -> Block<'static> {
+    let (shape, role) =
+        if focused { (BorderType::Thick, Role::BorderFocused) } else { (BorderType::Rounded, Role::Border) };
+    let block = Block::bordered()
+        .border_type(shape)
+        .border_style(painter.theme[role])
+        .padding(Padding::horizontal(1));
+    block.title(label(title, painter))
+}
+
+/// Text for a border, which would otherwise lend it its style.
+fn label(spans: Vec<Span<'static>>, painter: &Painter) -> Line<'static> {
+    let space = (!spans.is_empty()).then(|| Span::raw(" "));
+    let base = ratatui::style::Style::reset().patch(painter.theme[Role::Text]);
+    Line::from_iter(
+        space
+            .clone()
+            .into_iter()
+            .chain(spans)
+            .chain(space)
+            .map(|span| Span::styled(span.content, base.patch(span.style))),
+    )
+}
+
+fn titled(title: &str, focused: bool, painter: &Painter) -> Block<'static> {
+    panel(vec![painter.span(title, Role::Heading)], focused, painter)
+}
+
+/// Draws `block` and gives the area inside it.
+fn frame_with(frame: &mut Frame, block: Block, area: Rect) -> Rect {
+    let inner = block.inner(area);
+    frame.render_widget(block, area);
+    inner.intersection(area)
+}
+
+fn row(area: Rect, index: usize) -> Rect {
+    Rect { y: area.y.saturating_add(index.try_into().unwrap_or(u16::MAX)), height: 1, ..area }
+        .intersection(area)
+}
+
+/// One row of a list, which reaches into the panel's padding. The selected one has a mark, for
+/// terminals without colour.
+fn list_row(frame: &mut Frame, area: Rect, line: Line<'static>, selected: bool, painter: &Painter) {
+    if !selected {
+        return frame.render_widget(line, area);
+    }
+    let padded =
+        Rect { x: area.x.saturating_sub(1), width: area.width + 2, ..area }.intersection(frame.area());
+    let style = painter.theme[Role::Selection];
+    // A selection that sets the text's colour too must not be patched over by the spans' own.
+    let keeps_colours = style.bg.is_some() && style.fg.is_none();
+    let plain = line.spans.into_iter().map(|span| if keeps_colours { span } else { Span::raw(span.content) });
+    frame.buffer_mut().set_style(padded, style);
+    frame.render_widget(Line::from_iter(std::iter::once(Span::raw("▌")).chain(plain)), padded);
+}
+
+/// For a view with nothing in it.
+fn placeholder(frame: &mut Frame, area: Rect, lines: Lines) {
+    let middle = area.centered_vertically(Constraint::Length(lines.len() as u16));
+    frame.render_widget(Paragraph::new(lines).centered(), middle);
+}

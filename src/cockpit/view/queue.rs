@@ -1,0 +1,80 @@
+//! The queue's view: what runs, what waits and in which order, and what ended lately.
+
+use ratatui::{
+    Frame,
+    layout::{Constraint, Layout, Rect},
+    widgets::Paragraph,
+};
+
+use super::{Hit, frame_with, label, list_row, placeholder, row, titled};
+use crate::{
+    cockpit::{app::App, paint::spread},
+    config::{keys::Command, theme::Role},
+    model::{Session, SessionState, Task, TaskState, text},
+};
+
+pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
+    let (painter, board) = (&app.painter, &app.board);
+    let order = board.task_order();
+    let selected = app.task.and_then(|id| board.tasks.get(&id));
+    let detail_height = if selected.is_some() { (area.height / 3).min(8) } else { 0 };
+    let [top, bottom] =
+        Layout::vertical([Constraint::Fill(1), Constraint::Length(detail_height)]).areas(area);
+    let place = order.iter().position(|id| Some(*id) == app.task).unwrap_or(0);
+    let counter =
+        (!order.is_empty()).then(|| painter.span(format!("{} of {}", place + 1, order.len()), Role::Muted));
+    let block = titled("Queue", app.layers.is_empty(), painter)
+        .title_bottom(label(Vec::from_iter(counter), painter).right_aligned());
+    let inner = frame_with(frame, block, top);
+    let width = usize::from(inner.width);
+    if order.is_empty() {
+        let advice = format!(
+            "Press {} to start a session. What you send while it works waits here.",
+            app.key(Command::New)
+        );
+        let lines = [
+            painter.prose("No tasks\n\n", Role::Heading, width),
+            painter.prose(&advice, Role::Muted, width.min(60)),
+        ];
+        return placeholder(frame, inner, lines.concat());
+    }
+
+    let window = app.surface.tasks.window_with(place, order.len(), inner.height.into());
+    for (index, task) in order[window].iter().map(|id| &board.tasks[id]).enumerate() {
+        let session = &board.sessions[&task.session];
+        let (sign, role, word) = status(task, session);
+        let left = vec![
+            painter.span(format!("{sign} {word:<12}"), role),
+            painter.span(format!("{:<6}", task.id.to_string()), Role::Muted),
+            painter.span(text::fit(&session.name, (width / 5).min(20)) + " ", Role::Muted),
+            painter.span(text::one_line(&task.prompt.text, width), Role::Text),
+        ];
+        let right = Vec::from_iter(session.scripted.then(|| painter.span("scripted", Role::Muted)));
+        list_row(frame, row(inner, index), spread(left, right, width), Some(task.id) == app.task, painter);
+        app.surface.hits.push((row(inner, index), Hit::Task(task.id)));
+    }
+    if let Some(task) = selected {
+        let images = task.prompt.images.iter().map(|image| format!(" · {}", image.name)).collect::<String>();
+        let title = format!("{} · {}{images}", task.id, board.sessions[&task.session].name);
+        frame.render_widget(
+            Paragraph::new(painter.prose(&task.prompt.text, Role::Text, width))
+                .block(titled(&title, false, painter)),
+            bottom,
+        );
+    }
+}
+
+fn status(task: &Task, session: &Session) -> (&'static str, Role, String) {
+    let (sign, role) = match task.state {
+        TaskState::Running if session.state == SessionState::Waiting => {
+            return ("▲", Role::Attention, "needs you".into());
+        }
+        TaskState::Queued if session.state.holds_queue() => return ("◌", Role::Attention, "held".into()),
+        TaskState::Running => ("●", Role::Accent),
+        TaskState::Queued => ("◌", Role::Text),
+        TaskState::Done => ("✓", Role::Success),
+        TaskState::Failed => ("✗", Role::Error),
+        TaskState::Cancelled | TaskState::Interrupted => ("■", Role::Muted),
+    };
+    (sign, role, task.state.to_string())
+}

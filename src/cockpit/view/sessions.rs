@@ -1,0 +1,210 @@
+//! The sessions' view: the list, the selected conversation, and on a wide screen the facts beside it.
+
+use std::collections::HashSet;
+
+use ratatui::{
+    Frame,
+    layout::{Constraint, Layout, Rect},
+    text::{Line, Span},
+    widgets::Paragraph,
+};
+
+use super::{Hit, conversation, frame_with, label, list_row, panel, placeholder, row, titled};
+use crate::{
+    cockpit::{
+        app::{App, Focus},
+        paint::{Lines, Painter, diff, spread},
+        transcript::checklist,
+    },
+    config::{keys::Command, shorten_home, theme::Role},
+    model::{Reason, Session, SessionState, Usage, text},
+};
+
+/// From this width on, there is room for the facts.
+const WIDE: u16 = 130;
+const FACTS: u16 = 32;
+
+pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
+    if app.board.sessions.is_empty() {
+        return welcome(app, frame, area);
+    } else if app.shows_list_only() {
+        return list(app, frame, area);
+    }
+    let left = if app.surface.is_narrow { 0 } else { (area.width / 4).clamp(27, 40) };
+    let right = if area.width >= WIDE { FACTS } else { 0 };
+    let [left, middle, right] =
+        Layout::horizontal([Constraint::Length(left), Constraint::Fill(1), Constraint::Length(right)])
+            .areas(area);
+    let queued = app.board.queued().take(6).count() as u16;
+    let queue_height = if queued == 0 { 0 } else { (queued + 2).min(area.height / 3) };
+    let [top, bottom] = Layout::vertical([Constraint::Fill(1), Constraint::Length(queue_height)]).areas(left);
+    list(app, frame, top);
+    queue(app, frame, bottom);
+    facts(app, frame, right);
+    conversation::draw(app, frame, middle, right.is_empty());
+}
+
+fn welcome(app: &App, frame: &mut Frame, area: Rect) {
+    let inner = frame_with(frame, titled("Sessions", false, &app.painter), area);
+    let say = |text: &str, role| app.painter.prose(text, role, inner.width.min(60).into());
+    let lines = [
+        say("No sessions yet", Role::Heading),
+        say(&format!("\nPress {} to give an agent its first task.", app.key(Command::New)), Role::Text),
+        say(
+            "\nIt asks here before each command and edit, and it carries on when you close the cockpit.",
+            Role::Muted,
+        ),
+    ];
+    placeholder(frame, inner, lines.concat());
+}
+
+/// A session's sign, and its state in a word or two.
+pub fn status(session: &Session, has_queue: bool, now: jiff::Timestamp) -> (&'static str, Role, String) {
+    let problem = session.reason.map(|reason| match reason {
+        Reason::Missing => "missing",
+        Reason::Auth => "log in",
+        Reason::RateLimit => "rate limit",
+        Reason::Api => "API error",
+        Reason::Crash => "crashed",
+        Reason::Silent => "silent",
+        Reason::ThreadLost => "lost",
+        Reason::Ungated => "ungated",
+        Reason::Workspace => "no folder",
+        Reason::Daemon => "cut off",
+        Reason::Agent => "failed",
+    });
+    match (session.state, problem) {
+        (SessionState::Waiting, _) => ("▲", Role::Attention, "needs you".into()),
+        (SessionState::Failed, problem) => ("✗", Role::Error, problem.unwrap_or("failed").into()),
+        (SessionState::Running, Some(problem)) => ("!", Role::Attention, problem.into()),
+        (SessionState::Running, None) => {
+            let seconds = now.duration_since(session.active_at).as_secs();
+            ("●", Role::Accent, text::duration(jiff::SignedDuration::from_secs(seconds)))
+        }
+        (SessionState::Stopped, Some(problem)) => ("■", Role::Attention, problem.into()),
+        (SessionState::Stopped, None) => ("■", Role::Muted, "stopped".into()),
+        (SessionState::Idle, _) if has_queue => ("◌", Role::Muted, "queued".into()),
+        (SessionState::Idle, _) => ("○", Role::Muted, "idle".into()),
+    }
+}
+
+fn list(app: &mut App, frame: &mut Frame, area: Rect) {
+    let (painter, board) = (&app.painter, &app.board);
+    let order = board.session_order();
+    let place = order.iter().position(|id| Some(*id) == app.session);
+    let mut title = vec![painter.span("Sessions", Role::Heading)];
+    title.extend(
+        (!board.filter().is_empty()).then(|| painter.span(format!(" /{}", board.filter()), Role::Accent)),
+    );
+    let mut block = panel(title, app.focus == Focus::List && app.layers.is_empty(), painter);
+    let height = usize::from(block.inner(area).height);
+    if order.len() > height {
+        let counter =
+            painter.span(format!("{} of {}", place.map_or(0, |place| place + 1), order.len()), Role::Muted);
+        block = block.title_bottom(label(vec![counter], painter).right_aligned());
+    }
+    let inner = frame_with(frame, block, area);
+    let width = usize::from(inner.width);
+    if order.is_empty() {
+        let text = format!("None matches. {} clears the filter.", app.key(Command::Back));
+        return placeholder(frame, inner, painter.prose(&text, Role::Muted, width));
+    }
+
+    // Two lines each for as long as all of them fit.
+    let lines_each = if order.len() * 2 <= height { 2 } else { 1 };
+    let with_queue: HashSet<_> = board.queued().map(|task| task.session).collect();
+    let window = app.surface.sessions.window_with(place.unwrap_or(0), order.len(), height / lines_each);
+    for (index, session) in order[window].iter().map(|id| &board.sessions[id]).enumerate() {
+        let (sign, role, word) = status(session, with_queue.contains(&session.id), app.now);
+        let name = vec![painter.span(format!("{sign} "), role), painter.span(&session.name, Role::Text)];
+        let lines = if lines_each == 2 {
+            let folder = session.workspace.file_name().unwrap_or_default().to_string_lossy();
+            let about = painter.span(format!("  {} · {folder}", session.agent_label()), Role::Muted);
+            vec![spread(name, vec![painter.span(word, role)], width), spread(vec![about], Vec::new(), width)]
+        } else {
+            // The label must show; the sign already gives the state.
+            let right =
+                if session.scripted { painter.span("scripted", role) } else { painter.span(word, role) };
+            vec![spread(name, vec![right], width)]
+        };
+        for (offset, line) in lines.into_iter().enumerate() {
+            let area = row(inner, index * lines_each + offset);
+            list_row(frame, area, line, Some(session.id) == app.session, painter);
+            app.surface.hits.push((area, Hit::Session(session.id)));
+        }
+    }
+}
+
+fn queue(app: &mut App, frame: &mut Frame, area: Rect) {
+    let painter = &app.painter;
+    let inner = frame_with(frame, titled("Queue", false, painter), area);
+    for (index, task) in app.board.queued().take(inner.height.into()).enumerate() {
+        let name = text::one_line(&app.board.sessions[&task.session].name, 10);
+        let spans = vec![
+            painter.span(format!("{name} "), Role::Muted),
+            painter.span(text::one_line(&task.prompt.text, 40), Role::Text),
+        ];
+        frame.render_widget(spread(spans, Vec::new(), inner.width.into()), row(inner, index));
+        app.surface.hits.push((row(inner, index), Hit::Task(task.id)));
+    }
+}
+
+/// How full the model's context is, in percent.
+pub fn context_fill(usage: &Usage) -> Option<u64> {
+    Some(usage.context_used?.saturating_mul(100).checked_div(usage.context_size?)?.min(100))
+}
+
+fn facts(app: &App, frame: &mut Frame, area: Rect) {
+    let (Some(session), Some(transcript), false) = (app.selected(), &app.transcript, area.is_empty()) else {
+        return;
+    };
+    let (painter, width) = (&app.painter, usize::from(area.width.saturating_sub(4)));
+    let edit = |(path, (added, removed)): (&std::path::PathBuf, &(usize, usize))| {
+        let name = path
+            .strip_prefix(&session.workspace)
+            .map_or_else(|_| shorten_home(path, app.setting.home()), |inside| inside.display().to_string());
+        spread(vec![painter.span(name, Role::Text)], diff::counts(*added, *removed, painter), width)
+    };
+    let mut edits: Lines = transcript.edits.iter().take(area.height.into()).map(edit).collect();
+    if edits.is_empty() {
+        edits = painter.prose("What the agent changes with its edit tools shows here.", Role::Muted, width);
+    }
+    let (about, plan) = (about(session, painter, width), checklist(&transcript.plan, painter, width));
+    let height = |lines: &Lines| {
+        Constraint::Length(if lines.is_empty() {
+            0
+        } else {
+            (lines.len() + 2).min(usize::from(area.height / 2)) as u16
+        })
+    };
+    let areas: [Rect; 3] = Layout::vertical([height(&about), height(&plan), Constraint::Fill(1)]).areas(area);
+    for ((title, lines), area) in
+        [("Session", about), ("Plan", plan), ("Recent edits", edits)].into_iter().zip(areas)
+    {
+        frame.render_widget(Paragraph::new(lines).block(titled(title, false, painter)), area);
+    }
+}
+
+fn about(session: &Session, painter: &Painter, width: usize) -> Lines {
+    let usage = &session.usage;
+    let gauge = |percent: u64| {
+        let full = percent.div_ceil(10) as usize;
+        format!("{}{} {percent}%", "█".repeat(full), "░".repeat(10 - full))
+    };
+    let tokens =
+        format!("{} in {} out", text::quantity(usage.input_tokens), text::quantity(usage.output_tokens));
+    let facts = [
+        ("id", Some(session.id.to_string())),
+        ("model", session.active_model.clone().or(session.model.clone())),
+        ("context", context_fill(usage).map(gauge)),
+        ("tokens", (usage.input_tokens > 0).then_some(tokens)),
+        ("cost", usage.cost_usd.map(text::dollars)),
+        ("sandbox", Some("none".to_owned())),
+    ];
+    let line = |(name, value): (&str, Option<String>)| -> Option<Line> {
+        let spans: Vec<Span> =
+            vec![painter.span(format!("{name:<8}"), Role::Muted), painter.span(value?, Role::Text)];
+        Some(spread(spans, Vec::new(), width))
+    };
+    facts.into_iter().filter_map(line).collect()
+}
