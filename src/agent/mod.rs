@@ -129,7 +129,9 @@ impl Output {
                 )
             }),
         };
-        doubt.into_iter().for_each(|doubt| self.event(EventBody::warning(doubt)));
+        if let Some(doubt) = doubt {
+            self.event(EventBody::warning(doubt));
+        }
     }
 }
 

@@ -6,7 +6,12 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::{command::report, config::keys::Keymap, model::text, protocol::Reply};
+use crate::{
+    command::report,
+    config::keys::{Keymap, Section},
+    model::text,
+    protocol::Reply,
+};
 
 #[derive(Clone, Copy)]
 pub struct Printer {
@@ -43,7 +48,7 @@ impl Printer {
     /// As text, this is the Markdown of the key reference.
     pub fn keys(self, keymap: &Keymap) -> Result<()> {
         let (mut rows, mut sections) = (Vec::new(), Vec::new());
-        for (title, commands) in keymap.reference() {
+        for Section { title, commands } in keymap.reference() {
             let mut table = vec![
                 ["| Keys", "| Command", "| Does", "|"].map(String::from),
                 ["| ---", "| ---", "| ---", "|"].map(String::from),

@@ -1,6 +1,9 @@
 //! The message being written to the selected session, the drafts of the others, and the history.
 
-use std::{collections::HashMap, path::PathBuf};
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    path::PathBuf,
+};
 
 use super::field::{Field, Shape, Source};
 use crate::model::{Session, SessionId};
@@ -58,8 +61,8 @@ impl Composer {
 
     /// Takes the draft that the daemon kept, unless this cockpit knows better.
     pub fn load(&mut self, session: SessionId, text: &str) {
-        if !self.saved.contains_key(&session) {
-            self.saved.insert(session, text.to_owned());
+        if let Entry::Vacant(unknown) = self.saved.entry(session) {
+            unknown.insert(text.to_owned());
             self.give_back(session, Draft { text: text.to_owned(), images: Vec::new() });
         }
     }

@@ -3,7 +3,12 @@
 use std::path::PathBuf;
 
 use crossterm::event::{KeyCode, KeyEvent};
-use ratatui::{Frame, layout::Rect, style::Style, text::Line};
+use ratatui::{
+    Frame,
+    layout::{Rect, Size},
+    style::Style,
+    text::Line,
+};
 use tui_textarea::{CursorMove, TextArea, WrapMode};
 use unicode_width::UnicodeWidthStr;
 
@@ -53,6 +58,8 @@ pub enum Shape {
 pub struct Field {
     area: TextArea<'static>,
     shape: Shape,
+    /// In the last frame.
+    size: Size,
     pub source: Source,
     /// Each token, with the paste for which it stands.
     pastes: Vec<(String, String)>,
@@ -74,6 +81,7 @@ impl Field {
         let mut field = Self {
             area,
             shape,
+            size: Size::ZERO,
             source,
             pastes: Vec::new(),
             offers: Vec::new(),
@@ -270,13 +278,19 @@ impl Field {
         self.area.lines().iter().take(most.into()).map(rows).sum::<usize>().min(most.into()) as u16
     }
 
-    pub fn draw(&self, frame: &mut Frame, area: Rect, painter: &Painter, placeholder: &str) {
+    pub fn draw(&mut self, frame: &mut Frame, area: Rect, painter: &Painter, placeholder: &str) {
         if self.is_empty() {
             frame.render_widget(
                 Line::from(painter.span(text::one_line(placeholder, area.width.into()), Role::Muted)),
                 area,
             );
         } else if !area.is_empty() {
+            if std::mem::replace(&mut self.size, area.as_size()) != area.as_size() {
+                // The editor never scrolls back by itself when it is given more room.
+                let caret = self.area.cursor();
+                self.area.scroll((-i16::MAX, -i16::MAX));
+                self.area.move_cursor(CursorMove::Jump(caret.0 as u16, caret.1 as u16));
+            }
             frame.render_widget(&self.area, area);
         }
     }

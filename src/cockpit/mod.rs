@@ -153,7 +153,7 @@ impl Shell {
                 Effect::Copy(text) => self.screen.copy(&text)?,
                 Effect::Repaint => self.screen.forget()?,
                 Effect::LoadTheme(name) => {
-                    drop(self.feed(app, Input::Theme(theme::Theme::load(&self.paths, &name).map(Box::new)))?)
+                    self.feed(app, Input::Theme(theme::Theme::load(&self.paths, &name).map(Box::new)))?;
                 }
                 Effect::Quit => return Ok(true),
             }

@@ -230,6 +230,12 @@ impl TryFrom<OneOrMany> for Keys {
     }
 }
 
+/// One scope's commands, each with its keys.
+pub struct Section {
+    pub title: &'static str,
+    pub commands: Vec<(Command, Vec<String>)>,
+}
+
 #[derive(Clone, Debug)]
 pub struct Keymap(Vec<(Command, Key)>);
 
@@ -241,7 +247,7 @@ impl Keymap {
             for &key in &keys.get_ref().0 {
                 if let Some(other) = map.in_scope(command.scope(), key) {
                     let clash = format!("{key} is also bound to {other}");
-                    return Err(file.error_at(keys.span(), &format!("keys.{command}"), clash));
+                    return Err(file.error_at(keys.span(), clash));
                 }
                 map.0.push((command, key));
             }
@@ -275,12 +281,11 @@ impl Keymap {
         self.keys(command).next().map_or_else(|| format!(":{command}"), |key| key.to_string())
     }
 
-    /// Each scope's title, with its commands and their keys.
-    pub fn reference(&self) -> Vec<(&'static str, Vec<(Command, Vec<String>)>)> {
+    pub fn reference(&self) -> Vec<Section> {
         let row = |command| (command, self.keys(command).map(|key| key.to_string()).collect());
         let section = |scope: Scope| {
             let rows = Command::iter().filter(|command| command.scope() == scope).map(row).collect();
-            (scope.get_documentation().expect("every scope has a title"), rows)
+            Section { title: scope.get_documentation().expect("every scope has a title"), commands: rows }
         };
         Scope::iter().map(section).collect()
     }

@@ -77,13 +77,11 @@ impl Config {
         let settings: Settings = file.parse()?;
         let registry = Registry::load(paths, &file, settings.agents)?;
         if let Some(agent) = &settings.default_agent {
-            registry
-                .get(agent.get_ref())
-                .map_err(|error| file.error_at(agent.span(), "default_agent", error))?;
+            registry.get(agent.get_ref()).map_err(|error| file.error_at(agent.span(), error))?;
         }
         if let Some(theme) = &settings.theme {
             theme::check_exists(paths, theme.get_ref())
-                .map_err(|error| file.error_at(theme.span(), "theme", error))?;
+                .map_err(|error| file.error_at(theme.span(), error))?;
         }
         Ok(Self {
             default_agent: settings.default_agent.map(Spanned::into_inner),

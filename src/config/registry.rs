@@ -193,10 +193,9 @@ impl Registry {
         for name in names {
             let layer = stack(common.clone(), &Folder::Agents.layers(paths, &name)?)?;
             let spec = match configured.remove_entry(name.as_str()) {
-                Some((key, own)) => own
-                    .over(layer)
-                    .complete(&name)
-                    .map_err(|error| config.error_at(key.span(), &format!("agents.{name}"), error))?,
+                Some((key, own)) => {
+                    own.over(layer).complete(&name).map_err(|error| config.error_at(key.span(), error))?
+                }
                 None => layer.complete(&name).with_context(|| format!("registry/agents/{name}.toml"))?,
             };
             agents.insert(name, Arc::new(spec));

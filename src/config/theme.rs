@@ -21,6 +21,7 @@ pub enum Role {
     Border,
     BorderFocused,
     Selection,
+    Active,
     Key,
     Prompt,
     Heading,

@@ -4,6 +4,7 @@ use std::{fmt::Display, io, ops::Range, path::Path};
 
 use anyhow::{Context, Error, Result, anyhow};
 use serde::de::DeserializeOwned;
+use toml::de::DeTable;
 
 #[derive(Default)]
 pub struct TomlFile {
@@ -27,30 +28,38 @@ impl TomlFile {
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
-        let document = toml::Deserializer::parse(&self.text).map_err(|error| {
-            let span = error.span().unwrap_or_default();
-            self.error_at(span.clone(), self.key_on_line_of(span.start), error.message())
-        })?;
-        serde_path_to_error::deserialize(document).map_err(|error| {
-            let span = error.inner().span().unwrap_or_default();
-            let path = error.path().to_string();
-            let mut keys: Vec<_> =
-                path.split('.').filter(|key| !key.is_empty() && !key.starts_with('$')).collect();
-            // A key that could not be read has no name in the path, but the span points at it.
-            if let Some(last) = keys.last_mut().filter(|last| **last == "?") {
-                *last = &self.text[span.clone()];
-            }
-            self.error_at(span.clone(), &keys.join("."), error.inner().message())
-        })
+        toml::from_str(&self.text)
+            .map_err(|error| self.error_at(error.span().unwrap_or_default(), error.message()))
     }
 
-    pub fn error_at(&self, span: Range<usize>, key: &str, message: impl Display) -> Error {
-        let line = self.text[..self.text.floor_char_boundary(span.start)].matches('\n').count() + 1;
-        anyhow!("{}:{line}: {key}: {message}", self.name)
+    pub fn error_at(&self, span: Range<usize>, message: impl Display) -> Error {
+        let before = &self.text[..self.text.floor_char_boundary(span.start)];
+        let key = DeTable::parse(&self.text).ok().and_then(|document| key_at(document.get_ref(), span.start));
+        // In a file that is not TOML at all, the start of the line is the nearest thing to a key.
+        let line_start = before.rfind('\n').map_or(0, |end| end + 1);
+        let written = self.text[line_start..]
+            .split(['=', '\n'])
+            .next()
+            .unwrap_or_default()
+            .trim_start_matches('\u{feff}')
+            .trim();
+        anyhow!(
+            "{}:{}: {}: {message}",
+            self.name,
+            before.matches('\n').count() + 1,
+            key.as_deref().unwrap_or(written)
+        )
     }
+}
 
-    fn key_on_line_of(&self, offset: usize) -> &str {
-        let start = self.text[..self.text.floor_char_boundary(offset)].rfind('\n').map_or(0, |end| end + 1);
-        self.text[start..].split(['=', '\n']).next().unwrap_or_default().trim()
-    }
+/// The dotted path of the innermost key whose name or value covers `offset`.
+fn key_at(table: &DeTable, offset: usize) -> Option<String> {
+    let nested = table
+        .iter()
+        .find_map(|(key, value)| Some(format!("{key}.{}", key_at(value.get_ref().as_table()?, offset)?)));
+    nested.or_else(|| {
+        let covering =
+            table.iter().find(|(key, value)| key.span().contains(&offset) || value.span().contains(&offset));
+        covering.map(|(key, _)| key.to_string())
+    })
 }

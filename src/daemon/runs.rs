@@ -117,7 +117,9 @@ impl Runs {
     pub fn open_turn(&mut self, session: SessionId, task: Option<TaskId>, journal: &mut Journal) -> TurnId {
         let id = self.last_turn.advance();
         journal.write(Write::Turn { id, session, task });
-        self.runs.get_mut(&session).into_iter().for_each(|run| run.turn = Some(Turn { id, task }));
+        if let Some(run) = self.runs.get_mut(&session) {
+            run.turn = Some(Turn { id, task });
+        }
         id
     }
 }

@@ -19,7 +19,9 @@ pub fn descendants(root: Pid) -> Vec<Pid> {
     let mut children: HashMap<Pid, Vec<Pid>> = HashMap::new();
     let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
     for process in entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok().map(Pid::from_raw)) {
-        parent_of(process).into_iter().for_each(|parent| children.entry(parent).or_default().push(process));
+        if let Some(parent) = parent_of(process) {
+            children.entry(parent).or_default().push(process);
+        }
     }
     let mut found = children.remove(&root).unwrap_or_default();
     let mut next = 0;

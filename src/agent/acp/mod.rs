@@ -106,7 +106,9 @@ impl Acp {
         }
         let wanted = std::mem::take(&mut self.setup.tuning);
         self.tune(wanted, out);
-        self.waiting.take().into_iter().for_each(|message| self.prompt(message, out));
+        if let Some(message) = self.waiting.take() {
+            self.prompt(message, out);
+        }
         Ok(())
     }
 

@@ -63,6 +63,7 @@ pub struct Modes {
 }
 
 #[derive(Deserialize)]
+#[expect(clippy::enum_variant_names, reason = "they are the protocol's names")]
 #[serde(tag = "sessionUpdate", rename_all = "snake_case", rename_all_fields = "camelCase")]
 pub enum Update {
     AgentMessageChunk {

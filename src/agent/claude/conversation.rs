@@ -96,10 +96,9 @@ impl Conversation {
             Content::Text(text) => {
                 let printed = text.strip_prefix("<local-command-stdout>");
                 let printed = printed.and_then(|rest| rest.strip_suffix("</local-command-stdout>"));
-                printed
-                    .filter(|text| !text.is_empty())
-                    .into_iter()
-                    .for_each(|text| out.event(EventBody::info(text)));
+                if let Some(text) = printed.filter(|text| !text.is_empty()) {
+                    out.event(EventBody::info(text));
+                }
                 return Vec::new();
             }
         };

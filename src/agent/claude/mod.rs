@@ -271,7 +271,9 @@ impl Driver for Claude {
         match serde_json::from_str(line)? {
             // The `result` that follows says the same.
             Line::Assistant(said) if said.error.is_some() && said.parent_tool_use_id.is_none() => {
-                self.turn.iter_mut().for_each(|turn| turn.api_error.clone_from(&said.error));
+                if let Some(turn) = &mut self.turn {
+                    turn.api_error.clone_from(&said.error);
+                }
             }
             Line::Assistant(said) => {
                 let (parent, content): (_, Content) =
@@ -284,8 +286,12 @@ impl Driver for Claude {
                 self.conversation.user(user, out).iter().for_each(|call| self.gate.call_ended(call))
             }
             Line::StreamEvent { event, parent_tool_use_id: None } => {
-                event.delta.thinking.into_iter().for_each(|text| out.delta(Stream::Reasoning, text));
-                event.delta.text.into_iter().for_each(|text| out.delta(Stream::Message, text));
+                if let Some(text) = event.delta.thinking {
+                    out.delta(Stream::Reasoning, text);
+                }
+                if let Some(text) = event.delta.text {
+                    out.delta(Stream::Message, text);
+                }
             }
             Line::System(system) => self.system(system, out),
             Line::Result(result) => self.result(result, out),

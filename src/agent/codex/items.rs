@@ -86,10 +86,9 @@ impl Items {
     }
 
     pub fn patch_updated(&mut self, call: &CallId, changes: &[Change]) {
-        self.open
-            .get_mut(call)
-            .into_iter()
-            .for_each(|action| *action = Action::Edit { files: files(changes) });
+        if let Some(action) = self.open.get_mut(call) {
+            *action = Action::Edit { files: files(changes) };
+        }
     }
 
     pub fn started(&mut self, item: &Item, source: Source, out: &mut Output) {
@@ -136,11 +135,10 @@ impl Items {
         self.started(&item, source, out);
         let result = match item {
             Item::AgentMessage { text } => {
-                if let Source::Subagent(thread) = source {
-                    self.subagents
-                        .get_mut(thread)
-                        .into_iter()
-                        .for_each(|agent| agent.last_message.clone_from(&text));
+                if let Source::Subagent(thread) = source
+                    && let Some(agent) = self.subagents.get_mut(thread)
+                {
+                    agent.last_message.clone_from(&text);
                 }
                 return if !text.trim().is_empty() {
                     out.nested(parent, EventBody::Message { text })

@@ -248,28 +248,26 @@ impl Codex {
             }
             Notification::TokenUsage { thread_id, token_usage } => self.usage(thread_id, token_usage, out),
             Notification::Resolved { request_id } => {
-                self.gate
-                    .take(&request_id.ask())
-                    .into_iter()
-                    .for_each(|_| out.report(Report::Withdrawn(request_id.ask())));
+                if self.gate.take(&request_id.ask()).is_some() {
+                    out.report(Report::Withdrawn(request_id.ask()));
+                }
             }
             Notification::Error { error, will_retry: true } => {
                 let Problem { reason, detail } = error.problem();
                 out.event(EventBody::Retry { reason, text: detail });
             }
-            Notification::Warning { message } => out.event(EventBody::warning(message)),
-            // Pilothouse gives its own notice of an untrusted folder, with its own remedy.
-            Notification::ConfigWarning { summary } if !summary.contains("until the project is trusted") => {
-                out.event(EventBody::warning(summary));
+
+            Notification::Warning { message } => {
+                if !wire::IRRELEVANT_WARNINGS.iter().any(|words| message.contains(words)) {
+                    out.event(EventBody::warning(message));
+                }
             }
             Notification::ServerStatus { name, error: Some(error) } => {
                 out.event(EventBody::warning(format!("The MCP server {name} did not start: {error}")));
             }
             Notification::Rerouted { to_model } => out.report(Report::Model(to_model)),
             // A final error comes again with the end of its turn.
-            Notification::Error { .. }
-            | Notification::ConfigWarning { .. }
-            | Notification::ServerStatus { .. } => {}
+            Notification::Error { .. } | Notification::ServerStatus { .. } => {}
         }
     }
 

@@ -37,15 +37,19 @@ pub enum Notification {
     Resolved { request_id: RequestId },
     #[serde(rename = "error")]
     Error { error: TurnError, will_retry: bool },
-    #[serde(rename = "warning", alias = "guardianWarning")]
-    Warning { message: String },
-    #[serde(rename = "configWarning")]
-    ConfigWarning { summary: String },
+    #[serde(rename = "warning", alias = "guardianWarning", alias = "configWarning")]
+    Warning {
+        #[serde(alias = "summary")]
+        message: String,
+    },
     #[serde(rename = "mcpServer/startupStatus/updated")]
     ServerStatus { name: String, error: Option<String> },
     #[serde(rename = "model/rerouted")]
     Rerouted { to_model: String },
 }
+
+/// Pilothouse gives its own notice of an untrusted folder, and does not use Codex's sandbox.
+pub const IRRELEVANT_WARNINGS: [&str; 2] = ["until the project is trusted", "bubblewrap"];
 
 /// Notifications, by the start of their name, that tell a supervisor nothing new.
 pub const ROUTINE: &[&str] = &[

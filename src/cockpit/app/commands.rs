@@ -74,7 +74,9 @@ impl App {
             Command::Help => self.layers.push(Reader::layer("Keys", None)),
             Command::Redraw => {
                 self.effects.push(Effect::Repaint);
-                self.offline.is_some().then(|| self.watch_board());
+                if self.offline.is_some() {
+                    self.watch_board();
+                }
             }
             Command::Quit => self.effects.push(Effect::Quit),
             _ => self.on_session(command),
@@ -236,10 +238,8 @@ impl App {
             (Command::Allow | Command::Answer, Subject::Questions(questions)) => {
                 self.open_question(id, questions.clone(), Vec::new())
             }
-            (Command::Allow, _) => drop(self.ask(Request::Answer(id, Answer::Allow), Purpose::Quiet)),
-            (Command::Deny, _) => {
-                drop(self.ask(Request::Answer(id, Answer::Deny { message: None }), Purpose::Quiet))
-            }
+            (Command::Allow, _) => self.quietly(Request::Answer(id, Answer::Allow)),
+            (Command::Deny, _) => self.quietly(Request::Answer(id, Answer::Deny { message: None })),
             (Command::DenyWithMessage, _) => {
                 let (about, field) =
                     (text::one_line(&approval.summary, 200), Field::new(Shape::ManyLines, Source::Nothing));
@@ -265,13 +265,20 @@ impl App {
                 (self.view, self.session, self.focus) = (View::Sessions, Some(session), Focus::Transcript)
             }
             // The list holds only the start of each prompt.
-            Command::Edit => drop(self.ask(Request::Task(id, TaskOp::Show), Purpose::Edit)),
+            Command::Edit => {
+                self.ask(Request::Task(id, TaskOp::Show), Purpose::Edit);
+            }
             Command::Cancel => self.tell(Request::Task(id, TaskOp::Cancel)),
             Command::Retry => self.tell(Request::Task(id, TaskOp::Retry(self.setting.environment.clone()))),
-            Command::Earlier => drop(self.ask(Request::Task(id, TaskOp::Move(Movement::Up)), Purpose::Quiet)),
-            Command::Later => drop(self.ask(Request::Task(id, TaskOp::Move(Movement::Down)), Purpose::Quiet)),
+            Command::Earlier => self.quietly(Request::Task(id, TaskOp::Move(Movement::Up))),
+            Command::Later => self.quietly(Request::Task(id, TaskOp::Move(Movement::Down))),
             _ => {}
         }
+    }
+
+    /// Makes a request whose effect shows by itself.
+    fn quietly(&mut self, request: Request) {
+        self.ask(request, Purpose::Quiet);
     }
 
     /// Makes a request, and shows what comes of it.

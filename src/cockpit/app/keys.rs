@@ -100,7 +100,9 @@ impl App {
     }
 
     pub(super) fn scroll_transcript(&mut self, motion: Motion) {
-        self.transcript.iter_mut().for_each(|transcript| transcript.view(&self.painter).go(motion));
+        if let Some(transcript) = &mut self.transcript {
+            transcript.view(&self.painter).go(motion);
+        }
     }
 
     /// A click selects and folds. It never answers a card.
@@ -110,7 +112,9 @@ impl App {
             MouseEventKind::ScrollUp => self.wheel(hit, -1),
             MouseEventKind::ScrollDown => self.wheel(hit, 1),
             MouseEventKind::Down(MouseButton::Left) if self.layers.is_empty() => {
-                hit.into_iter().for_each(|hit| self.click(hit))
+                if let Some(hit) = hit {
+                    self.click(hit);
+                }
             }
             _ => {}
         }

@@ -86,7 +86,11 @@ impl App {
         let Some(layer) = self.layers.last_mut() else { return };
         match layer.progress() {
             Some(Progress::Awaiting(_)) if in_text != Some(Command::Leave) => return,
-            progress => progress.into_iter().for_each(|progress| *progress = Progress::Editing),
+            progress => {
+                if let Some(progress) = progress {
+                    *progress = Progress::Editing;
+                }
+            }
         }
         let command = match layer {
             Layer::Form(form) => form.press(key, in_text),
@@ -115,7 +119,11 @@ impl App {
             _ => None,
         };
         match self.layers.last_mut() {
-            Some(Layer::Form(form)) => folder.into_iter().for_each(|folder| form.aim(folder)),
+            Some(Layer::Form(form)) => {
+                if let Some(folder) = folder {
+                    form.aim(folder);
+                }
+            }
             Some(Layer::Dialog(dialog)) if dialog.intent == Intent::Line => {
                 let source = Source::Words(line::words_after(&dialog.field.text(), scope, &self.board));
                 if dialog.field.source != source {
@@ -149,7 +157,9 @@ impl App {
         match key.code {
             KeyCode::Char('y') => self.await_in_layer(confirm.yes.1, Purpose::Layer),
             KeyCode::Char('n') => {
-                confirm.no.1.into_iter().for_each(|request| self.await_in_layer(request, Purpose::Layer))
+                if let Some(request) = confirm.no.1 {
+                    self.await_in_layer(request, Purpose::Layer);
+                }
             }
             _ => {}
         }
@@ -164,7 +174,11 @@ impl App {
             Some(Command::PageDown | Command::Fold) => reader.scroll.by_half_pages(1),
             Some(Command::Top) => reader.scroll.by(isize::MIN),
             Some(Command::Bottom) => reader.scroll.by(isize::MAX),
-            Some(Command::Copy) => reader.text.clone().into_iter().for_each(|text| self.copy(text)),
+            Some(Command::Copy) => {
+                if let Some(text) = reader.text.clone() {
+                    self.copy(text);
+                }
+            }
             Some(Command::Back | Command::Quit | Command::Help | Command::Raw) => drop(self.layers.pop()),
             _ => {}
         }

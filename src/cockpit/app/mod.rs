@@ -259,6 +259,9 @@ impl App {
             (self.view, self.session) = (View::Sessions, Some(session));
             self.focus = if self.surface.is_narrow { Focus::Transcript } else { Focus::List };
         }
+        if let Some(card) = self.card() {
+            (self.approval, self.session) = (Some(card.id), Some(card.session));
+        }
         if self.selected().is_none() {
             self.session = board::step(self.board.session_order(), None, 0);
             self.focus = Focus::List;
@@ -301,7 +304,7 @@ impl App {
     fn fetch_older(&mut self) {
         if self.offline.is_none()
             && !self.awaited.values().any(|purpose| matches!(purpose, Purpose::Older(..)))
-            && let Some(transcript) = self.transcript.as_mut().filter(|_| self.view == View::Sessions)
+            && let Some(transcript) = self.transcript.as_mut().filter(|_| self.view != View::Queue)
             && let Some(before) = transcript.older
             && transcript.view(&self.painter).nears_start()
         {

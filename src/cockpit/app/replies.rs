@@ -131,9 +131,15 @@ impl App {
             Purpose::Sent(session, draft) => self.composer.give_back(session, draft),
             // Counted as answered, or they would be asked for again at once.
             Purpose::Transcript(session) => self.watched = Some(session),
-            Purpose::Older(..) => self.transcript.iter_mut().for_each(|transcript| transcript.older = None),
+            Purpose::Older(..) => {
+                if let Some(transcript) = &mut self.transcript {
+                    transcript.older = None;
+                }
+            }
             Purpose::Offers(asked) => {
-                self.field().into_iter().for_each(|field| field.offer(asked.clone(), Vec::new()))
+                if let Some(field) = self.field() {
+                    field.offer(asked, Vec::new());
+                }
             }
             _ => {}
         }

@@ -139,7 +139,7 @@ impl Writer<'_> {
     fn end(&mut self, tag: TagEnd) {
         match tag {
             TagEnd::Emphasis | TagEnd::Strong | TagEnd::Strikethrough | TagEnd::TableHead => {
-                drop(self.styles.pop())
+                self.styles.pop();
             }
             TagEnd::Link | TagEnd::Image => {
                 self.styles.pop();
@@ -150,7 +150,9 @@ impl Writer<'_> {
                 }
             }
             TagEnd::TableCell => {
-                self.table.last_mut().into_iter().for_each(|row| row.push(std::mem::take(&mut self.inline)))
+                if let Some(row) = self.table.last_mut() {
+                    row.push(std::mem::take(&mut self.inline));
+                }
             }
             TagEnd::TableRow => {}
             TagEnd::Item => {

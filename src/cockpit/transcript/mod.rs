@@ -100,7 +100,9 @@ impl Transcript {
             Stream::Output(call) => self.find(call).map(|index| self.entries[index].seq()),
             Stream::Message | Stream::Reasoning => Some(viewport::UNFINISHED),
         };
-        changed.iter().for_each(|seq| drop(self.painted.remove(seq)));
+        if let Some(seq) = &changed {
+            self.painted.remove(seq);
+        }
     }
 
     fn find(&self, call: &CallId) -> Option<usize> {

@@ -1,11 +1,15 @@
-//! The approvals' view: all that waits, oldest first, above the card of the selected one.
+//! The approvals' view: all that waits, oldest first, and the selected one's card below what led to it.
 
 use ratatui::{
     Frame,
     layout::{Constraint, Layout, Rect},
 };
 
-use super::{Hit, card, frame_with, list_row, placeholder, row, titled};
+use super::{
+    Hit, card,
+    conversation::{self, Facts},
+    frame_with, list_row, placeholder, row, titled,
+};
 use crate::{
     cockpit::{app::App, paint::spread},
     config::{keys::Command, theme::Role},
@@ -16,7 +20,8 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
     let count = app.board.approvals.len();
     let list_least = (count.min(usize::from(area.height / 3)) as u16).max(1) + 2;
     let card_height = card::height(app, area.width).min(area.height.saturating_sub(list_least));
-    let [top, bottom] = Layout::vertical([Constraint::Length(list_least), Constraint::Fill(1)]).areas(area);
+    let rows = [Constraint::Length(list_least), Constraint::Fill(1), Constraint::Length(card_height)];
+    let [top, middle, bottom] = Layout::vertical(rows).areas(area);
     let (selected, painter) = (app.card().map(|card| card.id), &app.painter);
     let inner = frame_with(frame, titled("Approvals", false, painter), if count == 0 { area } else { top });
     let width = usize::from(inner.width);
@@ -52,5 +57,6 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
         );
         app.surface.hits.push((row(inner, index), Hit::Approval(approval.id)));
     }
-    card::draw(app, frame, Rect { height: card_height.min(bottom.height), ..bottom });
+    conversation::transcript(app, frame, middle, Facts::InBorder);
+    card::draw(app, frame, bottom);
 }

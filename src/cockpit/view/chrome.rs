@@ -42,7 +42,7 @@ pub fn header(app: &mut App, frame: &mut Frame, area: Rect) {
         let start = end(&left);
         let key = app.setting.keymap.label(command);
         match view == app.view {
-            true => left.push(painter.span(format!(" {key} {title} "), Role::Selection)),
+            true => left.push(painter.span(format!(" {key} {title} "), Role::Active)),
             false => left.extend([
                 painter.span(format!(" {key}"), Role::Muted),
                 painter.span(format!(" {title}"), Role::Text),

@@ -12,14 +12,24 @@ use crate::{
         app::{App, Focus},
         paint::{Lines, hang, spread},
     },
-    config::{keys::Command, shorten_home, theme::Role},
+    config::{
+        keys::{Command, Scope},
+        shorten_home,
+        theme::Role,
+    },
     model::{Session, SessionState, text},
 };
 
 const QUEUED_SHOWN: usize = 3;
 
-/// With `with_facts`, the border gives what a wide screen shows in a panel of its own.
-pub fn draw(app: &mut App, frame: &mut Frame, area: Rect, with_facts: bool) {
+/// Where the model, the context and the cost are shown.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Facts {
+    InBorder,
+    Elsewhere,
+}
+
+pub fn draw(app: &mut App, frame: &mut Frame, area: Rect, facts: Facts) {
     let Some(session) = app.selected().cloned() else { return };
     let composing = app.focus == Focus::Composer;
     let composer_height = match composing || !app.composer.field.is_empty() || !app.composer.images.is_empty()
@@ -40,13 +50,17 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect, with_facts: bool) {
     });
     let rows = [Constraint::Fill(1), Constraint::Length(card_height), Constraint::Length(composer_height)];
     let [top, middle, bottom] = Layout::vertical(rows).areas(area);
-    transcript(app, &session, frame, top, with_facts);
+    transcript(app, frame, top, facts);
     card::draw(app, frame, middle);
     composer(app, &session, frame, bottom, area);
 }
 
-fn transcript(app: &mut App, session: &Session, frame: &mut Frame, area: Rect, with_facts: bool) {
-    let focused = app.focus == Focus::Transcript && app.layers.is_empty();
+pub fn transcript(app: &mut App, frame: &mut Frame, area: Rect, facts: Facts) {
+    let Some(session) = app.session.and_then(|id| app.board.sessions.get(&id)).filter(|_| area.height > 2)
+    else {
+        return;
+    };
+    let focused = app.scope() == Scope::Transcript && app.layers.is_empty();
     let (painter, follow_key) = (&app.painter, app.key(Command::Bottom));
     let mut title = vec![
         painter.span(&session.name, Role::Heading),
@@ -77,7 +91,7 @@ fn transcript(app: &mut App, session: &Session, frame: &mut Frame, area: Rect, w
             )
             .right_aligned(),
         );
-    } else if with_facts {
+    } else if facts == Facts::InBorder {
         let facts = [
             session.active_model.clone().or(session.model.clone()),
             sessions::context_fill(&session.usage).map(|percent| format!("context {percent}%")),
@@ -110,14 +124,9 @@ fn closing_lines(app: &App, session: &Session, width: usize) -> Lines {
     let queued: Vec<_> = app.board.queued().filter(|task| task.session == session.id).collect();
     let (sign, role, word) = sessions::status(session, !queued.is_empty(), app.now);
     let held = if queued.is_empty() { "" } else { " The queue is held." };
-    let (resume, write, stop) = (app.key(Command::Resume), app.key(Command::Message), app.key(Command::Stop));
+    let (resume, write) = (app.key(Command::Resume), app.key(Command::Message));
     let state = match session.state {
-        SessionState::Running => Some(
-            session
-                .detail
-                .as_ref()
-                .map_or(format!("Working {word}"), |detail| format!("{detail} ({stop} stops it)")),
-        ),
+        SessionState::Running => Some(session.detail.clone().unwrap_or(format!("Working {word}"))),
         SessionState::Stopped => {
             Some(format!("Stopped.{held} Press {resume} to resume, or {write} to write."))
         }
@@ -158,7 +167,7 @@ fn closing_lines(app: &App, session: &Session, width: usize) -> Lines {
 }
 
 fn composer(app: &mut App, session: &Session, frame: &mut Frame, area: Rect, bounds: Rect) {
-    let (painter, field) = (&app.painter, &app.composer.field);
+    let (painter, field) = (&app.painter, &mut app.composer.field);
     let focused = app.focus == Focus::Composer && app.layers.is_empty();
     let title = match app.focus {
         Focus::Composer if session.state.is_busy() => "Queue a follow-up",

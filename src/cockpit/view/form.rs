@@ -20,7 +20,7 @@ use crate::{
 
 const LABELS: u16 = 10;
 
-pub fn draw(app: &App, form: &Form, frame: &mut Frame, bounds: Rect) {
+pub fn draw(app: &App, form: &mut Form, frame: &mut Frame, bounds: Rect) {
     let (painter, width) = (&app.painter, layers::inner_width(bounds));
     let room = width.saturating_sub(LABELS);
     let agents = agents(form, painter, room.into());
@@ -66,12 +66,13 @@ pub fn draw(app: &App, form: &Form, frame: &mut Frame, bounds: Rect) {
         let [left, right] = Layout::horizontal([Constraint::Length(LABELS), Constraint::Fill(1)]).areas(area);
         let (name, field) = match row {
             Row::Agent => ("Agent", None),
-            Row::Task => {
-                ("Task", Some((&form.task, if scripted { layers::SCRIPT_HELP } else { layers::PROMPT_HELP })))
-            }
-            Row::Folder => ("Folder", Some((&form.folder, "here"))),
-            Row::Model => ("Model", Some((&form.model, "the agent's default"))),
-            Row::Name => ("Name", Some((&form.name, "from the task"))),
+            Row::Task => (
+                "Task",
+                Some((&mut form.task, if scripted { layers::SCRIPT_HELP } else { layers::PROMPT_HELP })),
+            ),
+            Row::Folder => ("Folder", Some((&mut form.folder, "here"))),
+            Row::Model => ("Model", Some((&mut form.model, "the agent's default"))),
+            Row::Name => ("Name", Some((&mut form.name, "from the task"))),
             Row::PlanMode => ("Plan", None),
         };
         let (mark, role) = if row == form.row { ("›", Role::Key) } else { (" ", Role::Muted) };
@@ -80,7 +81,7 @@ pub fn draw(app: &App, form: &Form, frame: &mut Frame, bounds: Rect) {
             Some((field, help)) => {
                 let right = Rect { height: right.height.saturating_sub((row == Row::Task).into()), ..right };
                 field.draw(frame, right, painter, help);
-                focused = focused.or((row == form.row).then_some((field, right)));
+                focused = focused.or((row == form.row).then_some(right));
             }
             None if row == Row::Agent => frame.render_widget(Paragraph::new(agents.clone()), right),
             None => frame.render_widget(
@@ -89,7 +90,7 @@ pub fn draw(app: &App, form: &Form, frame: &mut Frame, bounds: Rect) {
             ),
         }
     }
-    if let Some((field, area)) = focused {
+    if let Some((field, area)) = form.field().zip(focused) {
         field.show_caret(frame, area);
         layers::menu(
             frame,
@@ -105,8 +106,7 @@ pub fn draw(app: &App, form: &Form, frame: &mut Frame, bounds: Rect) {
 fn agents(form: &Form, painter: &Painter, width: usize) -> Lines {
     let mut lines: Lines = Vec::new();
     for agent in &form.agents {
-        let (sign, role) =
-            if form.agent() == Some(agent) { ("◉", Role::Selection) } else { ("○", Role::Text) };
+        let (sign, role) = if form.agent() == Some(agent) { ("◉", Role::Key) } else { ("○", Role::Text) };
         let note = if agent.missing.is_some() {
             " (not installed)"
         } else if agent.scripted {

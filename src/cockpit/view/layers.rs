@@ -18,7 +18,7 @@ use crate::{
         paint::{Lines, Painter, hang, indent, spread},
     },
     config::{
-        keys::{Command, Keymap},
+        keys::{Command, Keymap, Section},
         theme::Role,
     },
     model::text,
@@ -26,6 +26,8 @@ use crate::{
 
 pub const PROMPT_HELP: &str = "What should it do? / for commands, @ for files";
 pub const SCRIPT_HELP: &str = "SAY: text, RUN: command, WRITE: path :: text, SLEEP: 2";
+const LINE_HELP: &str = "Takes the commands of the command line, such as `send . run the tests` or `task list --all`, \
+    where `.` is the selected session. It also takes the name of anything that has a key.";
 const WIDTH: u16 = 76;
 const MENU_ROWS: usize = 8;
 
@@ -121,7 +123,7 @@ fn offers(frame: &mut Frame, field: &Field, area: Rect, painter: &Painter) {
     }
 }
 
-fn line(app: &App, dialog: &Dialog, frame: &mut Frame, body: Rect, footer: Rect) {
+fn line(app: &App, dialog: &mut Dialog, frame: &mut Frame, body: Rect, footer: Rect) {
     let painter = &app.painter;
     let area = row(footer, usize::from(footer.height).saturating_sub(1));
     let [sign, input] = Layout::horizontal([Constraint::Length(2), Constraint::Fill(1)]).areas(area);
@@ -145,8 +147,8 @@ fn line(app: &App, dialog: &Dialog, frame: &mut Frame, body: Rect, footer: Rect)
     frame.render_widget(Paragraph::new(refusal), above);
 }
 
-fn dialog(app: &App, dialog: &Dialog, frame: &mut Frame, bounds: Rect) {
-    let (painter, field, width) = (&app.painter, &dialog.field, inner_width(bounds));
+fn dialog(app: &App, dialog: &mut Dialog, frame: &mut Frame, bounds: Rect) {
+    let (painter, field, width) = (&app.painter, &mut dialog.field, inner_width(bounds));
     let (intro, refusal) =
         (painter.prose(&dialog.intro, Role::Muted, width.into()), refusal(&dialog.progress, painter, width));
     let heights =
@@ -225,10 +227,12 @@ fn help(keymap: &Keymap, painter: &Painter, width: usize) -> Lines {
     let columns = (width / 62).max(1);
     let column_width = width / columns;
     let mut lines = Vec::new();
-    for (title, commands) in keymap.reference() {
+    for Section { title, commands } in keymap.reference() {
         lines.push(painter.span(title, Role::Heading).into());
         for (command, keys) in commands {
             let keys = if keys.is_empty() { keymap.label(command) } else { keys.join(" ") };
+            let (keys, own_line) = if keys.len() > KEYS { (String::new(), Some(keys)) } else { (keys, None) };
+            lines.extend(own_line.map(|keys| painter.span(format!("  {keys}"), Role::Key).into()));
             let does =
                 painter.prose(command.description(), Role::Text, column_width.saturating_sub(KEYS + 3));
             lines.extend(hang(
@@ -239,6 +243,8 @@ fn help(keymap: &Keymap, painter: &Painter, width: usize) -> Lines {
         }
         lines.push(Line::default());
     }
+    lines.push(painter.span(format!("The {} line", keymap.label(Command::Line)), Role::Heading).into());
+    lines.extend(indent(painter.prose(LINE_HELP, Role::Text, column_width.saturating_sub(4)), 2));
     let height = lines.len().div_ceil(columns);
     let across = |index| {
         lines

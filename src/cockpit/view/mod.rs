@@ -159,12 +159,9 @@ fn list_row(frame: &mut Frame, area: Rect, line: Line<'static>, selected: bool, 
     }
     let padded =
         Rect { x: area.x.saturating_sub(1), width: area.width + 2, ..area }.intersection(frame.area());
-    let style = painter.theme[Role::Selection];
-    // A selection that sets the text's colour too must not be patched over by the spans' own.
-    let keeps_colours = style.bg.is_some() && style.fg.is_none();
-    let plain = line.spans.into_iter().map(|span| if keeps_colours { span } else { Span::raw(span.content) });
-    frame.buffer_mut().set_style(padded, style);
-    frame.render_widget(Line::from_iter(std::iter::once(Span::raw("▌")).chain(plain)), padded);
+    frame.render_widget(line, area);
+    frame.render_widget(painter.span("▌", Role::Accent), padded);
+    frame.buffer_mut().set_style(padded, painter.theme[Role::Selection]);
 }
 
 /// For a view with nothing in it.

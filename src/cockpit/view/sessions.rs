@@ -9,7 +9,11 @@ use ratatui::{
     widgets::Paragraph,
 };
 
-use super::{Hit, conversation, frame_with, label, list_row, panel, placeholder, row, titled};
+use super::{
+    Hit,
+    conversation::{self, Facts},
+    frame_with, label, list_row, panel, placeholder, row, titled,
+};
 use crate::{
     cockpit::{
         app::{App, Focus},
@@ -30,7 +34,7 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
     } else if app.shows_list_only() {
         return list(app, frame, area);
     }
-    let left = if app.surface.is_narrow { 0 } else { (area.width / 4).clamp(27, 40) };
+    let left = if app.surface.is_narrow { 0 } else { (area.width / 10 * 3).clamp(27, 38) };
     let right = if area.width >= WIDE { FACTS } else { 0 };
     let [left, middle, right] =
         Layout::horizontal([Constraint::Length(left), Constraint::Fill(1), Constraint::Length(right)])
@@ -41,7 +45,7 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
     list(app, frame, top);
     queue(app, frame, bottom);
     facts(app, frame, right);
-    conversation::draw(app, frame, middle, right.is_empty());
+    conversation::draw(app, frame, middle, if right.is_empty() { Facts::InBorder } else { Facts::Elsewhere });
 }
 
 fn welcome(app: &App, frame: &mut Frame, area: Rect) {
@@ -117,15 +121,18 @@ fn list(app: &mut App, frame: &mut Frame, area: Rect) {
     for (index, session) in order[window].iter().map(|id| &board.sessions[id]).enumerate() {
         let (sign, role, word) = status(session, with_queue.contains(&session.id), app.now);
         let name = vec![painter.span(format!("{sign} "), role), painter.span(&session.name, Role::Text)];
+        let (word, label) =
+            (painter.span(word, role), if session.scripted { "scripted" } else { &session.agent });
         let lines = if lines_each == 2 {
             let folder = session.workspace.file_name().unwrap_or_default().to_string_lossy();
-            let about = painter.span(format!("  {} · {folder}", session.agent_label()), Role::Muted);
-            vec![spread(name, vec![painter.span(word, role)], width), spread(vec![about], Vec::new(), width)]
+            let about = vec![painter.span(format!("  {label} · {folder}"), Role::Muted)];
+            // The state gives way to a long name.
+            let fits = name.iter().chain([&word]).map(Span::width).sum::<usize>() < width;
+            let (first, second) = if fits { (vec![word], Vec::new()) } else { (Vec::new(), vec![word]) };
+            vec![spread(name, first, width), spread(about, second, width)]
         } else {
-            // The label must show; the sign already gives the state.
-            let right =
-                if session.scripted { painter.span("scripted", role) } else { painter.span(word, role) };
-            vec![spread(name, vec![right], width)]
+            // A scripted session's label must show; the sign already gives its state.
+            vec![spread(name, vec![if session.scripted { painter.span(label, role) } else { word }], width)]
         };
         for (offset, line) in lines.into_iter().enumerate() {
             let area = row(inner, index * lines_each + offset);

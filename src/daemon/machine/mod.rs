@@ -243,10 +243,9 @@ impl Machine {
                 match &report {
                     Report::Ask { id, call, .. } => {
                         self.asks.insert(id.clone(), call.clone());
-                        call.as_ref()
-                            .and_then(|call| self.calls.get_mut(call))
-                            .into_iter()
-                            .for_each(|open| open.0 = Gate::Asked);
+                        if let Some(open) = call.as_ref().and_then(|call| self.calls.get_mut(call)) {
+                            open.0 = Gate::Asked;
+                        }
                     }
                     Report::Withdrawn(id) => drop(self.asks.remove(id)),
                     Report::Delta(_) => self.made_progress(),
@@ -304,7 +303,9 @@ impl Machine {
         }
         self.effects.push(Effect::Report(Report::Event { parent, body }));
         self.effects.extend(warning.map(|text| Effect::Note(EventBody::warning(text))));
-        refused.into_iter().for_each(|problem| self.halt(Outcome::Failed(problem), now));
+        if let Some(problem) = refused {
+            self.halt(Outcome::Failed(problem), now);
+        }
     }
 
     fn exited(&mut self, problem: Problem) {

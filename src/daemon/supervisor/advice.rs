@@ -26,6 +26,9 @@ pub fn after_failure(problem: &Problem, spec: Option<&AgentSpec>) -> Problem {
 pub fn while_running(problem: Problem) -> Problem {
     let step = match problem.reason {
         Reason::Silent => "It may only be busy. Wait, or stop and resume it.",
+        Reason::RateLimit => {
+            "That is a rate limit, and the agent keeps trying. Wait, or stop it and resume later."
+        }
         _ => "The agent keeps trying. Wait, or stop it and resume later.",
     };
     Problem { reason: problem.reason, detail: format!("{}\n{step}", problem.detail) }

@@ -133,7 +133,9 @@ impl Supervisor {
         for session in
             self.running().into_iter().filter(|session| self.sessions[*session].workspace == workspace)
         {
-            self.runs.get_mut(session).into_iter().for_each(|run| run.outdated = true);
+            if let Some(run) = self.runs.get_mut(session) {
+                run.outdated = true;
+            }
         }
         Handled::done(match trusted {
             true => format!("{} is trusted, from each session's next task on", workspace.display()),

@@ -27,7 +27,9 @@ impl Supervisor {
                     (self.config.registry.get(agent)?, submission.text.as_deref().unwrap_or_default());
                 let session =
                     self.sessions.create(wish.clone(), spec, place.clone(), text, &mut self.journal)?;
-                wish.trust.into_iter().for_each(|trusted| drop(self.trust(&place.workspace, trusted)));
+                if let Some(trusted) = wish.trust {
+                    self.trust(&place.workspace, trusted);
+                }
                 (session, Delivery::Send)
             }
         };

@@ -59,10 +59,9 @@ impl Supervisor {
         self.journal.record(origin, Actor::Operator, prompt_event(&task.prompt, false));
         match launched {
             Ok(()) => {
-                self.runs
-                    .get(session)
-                    .into_iter()
-                    .for_each(|run| run.deliver(task.prompt.clone(), Order::Prompt, &mut self.journal));
+                if let Some(run) = self.runs.get(session) {
+                    run.deliver(task.prompt.clone(), Order::Prompt, &mut self.journal);
+                }
                 self.step(session, Input::Begin);
             }
             Err(problem) => {
@@ -88,12 +87,16 @@ impl Supervisor {
         let Some(run) = self.runs.get_mut(session) else { return };
         for effect in run.machine.step(input, Instant::now()) {
             match effect {
-                Effect::Order(order) => self
-                    .runs
-                    .get(session)
-                    .into_iter()
-                    .for_each(|run| run.order(order.clone(), &mut self.journal)),
-                Effect::Terminate => self.runs.get_mut(session).into_iter().for_each(|run| run.terminate()),
+                Effect::Order(order) => {
+                    if let Some(run) = self.runs.get(session) {
+                        run.order(order, &mut self.journal);
+                    }
+                }
+                Effect::Terminate => {
+                    if let Some(run) = self.runs.get_mut(session) {
+                        run.terminate();
+                    }
+                }
                 Effect::Report(report) => self.record_report(session, report),
                 Effect::Note(body) => self.record_event(session, Actor::Pilothouse, None, body),
                 Effect::Trouble(trouble) => {
@@ -130,7 +133,9 @@ impl Supervisor {
             }
             Report::Event { parent, body } => self.record_event(id, Actor::Agent, parent, body),
             Report::Delta(delta) => {
-                self.runs.get_mut(id).into_iter().for_each(|run| run.unfinished.extend(&delta));
+                if let Some(run) = self.runs.get_mut(id) {
+                    run.unfinished.extend(&delta);
+                }
                 journal.push(Topic::Events, Update::Delta(id, delta));
             }
             Report::Thread(thread) if self.sessions[id].thread.as_ref() == Some(&thread) => {}
@@ -183,7 +188,9 @@ impl Supervisor {
             self.sessions.change(id, &mut self.journal, |session| session.usage.add(usage));
         }
         let event = self.journal.record_nested(self.runs.origin(id), by, parent, body);
-        self.runs.get_mut(id).into_iter().for_each(|run| run.unfinished.settle(&event));
+        if let Some(run) = self.runs.get_mut(id) {
+            run.unfinished.settle(&event);
+        }
     }
 
     fn decide(&mut self, id: SessionId, ask: AskId, call: Option<CallId>, subject: Subject) {

@@ -1,0 +1,227 @@
+//! The cockpit on a screen in memory, with the test in the daemon's place. Tests read "before, keys, after".
+
+mod behaviour;
+mod scene;
+mod screens;
+
+use crossterm::event::{Event as TerminalEvent, KeyCode, KeyEvent, KeyModifiers, MouseEvent, MouseEventKind};
+use jiff::{SignedDuration, Timestamp};
+use ratatui::{Terminal, backend::TestBackend};
+use serde_json::{Value, json};
+use unicode_width::UnicodeWidthStr;
+
+use super::{
+    app::{App, Effect, Input, Setting},
+    link::LinkEvent,
+    paint::plain_painter,
+};
+use crate::{
+    config::tests::load,
+    model::{Environment, Event, Seq, SessionId, Unfinished},
+    protocol::{Envelope, Frame, Page, Reply, Request, SessionOp, Transcript, Update},
+};
+
+/// Events in a page of history.
+const PAGE: usize = 60;
+
+struct Cockpit {
+    app: App,
+    terminal: Terminal<TestBackend>,
+    now: Timestamp,
+    board: Vec<Update>,
+    events: Vec<Event>,
+    /// Those that the test has not looked at; watching and paging are answered unseen.
+    requests: Vec<Envelope>,
+    drafts: Vec<(String, String)>,
+    copied: Vec<String>,
+}
+
+fn start() -> Timestamp {
+    "2030-01-01T09:00:00Z".parse().unwrap()
+}
+
+impl Cockpit {
+    fn open(size: (u16, u16), config: &str, board: Vec<Update>, events: Vec<Event>) -> Self {
+        let setting = Setting {
+            keymap: load(config).unwrap().keymap,
+            themes: vec!["dark".into(), "light".into()],
+            cwd: "/home/me/shop".into(),
+            environment: Environment([("HOME".into(), "/home/me".into())].into()),
+        };
+        let now = start() + SignedDuration::from_secs(132);
+        let (app, terminal) = (
+            App::new(setting, plain_painter().theme, now),
+            Terminal::new(TestBackend::new(size.0, size.1)).unwrap(),
+        );
+        let mut cockpit = Self {
+            app,
+            terminal,
+            now,
+            board,
+            events,
+            requests: Vec::new(),
+            drafts: Vec::new(),
+            copied: Vec::new(),
+        };
+        cockpit.input(Input::Link(LinkEvent::Connected));
+        cockpit
+    }
+
+    /// The scene of several sessions at work.
+    fn busy(size: (u16, u16)) -> Self {
+        Self::open(size, "", scene::board(), scene::events())
+    }
+
+    fn input(&mut self, input: Input) {
+        self.feed(input);
+        self.terminal.draw(|frame| self.app.draw(frame, self.now)).unwrap();
+        self.feed(Input::Drawn);
+    }
+
+    fn feed(&mut self, input: Input) {
+        for effect in self.app.update(input, self.now) {
+            match effect {
+                Effect::Send(envelope) => self.serve(envelope),
+                Effect::Copy(text) => self.copied.push(text),
+                Effect::Highlight(_) | Effect::LoadTheme(_) | Effect::Repaint | Effect::Quit => {}
+            }
+        }
+    }
+
+    fn serve(&mut self, envelope: Envelope) {
+        let reply = match &envelope.request {
+            Request::WatchBoard => {
+                self.board
+                    .clone()
+                    .into_iter()
+                    .for_each(|update| self.feed(Input::Link(LinkEvent::Frame(Frame::Push(update)))));
+                Reply::Watching
+            }
+            Request::WatchEvents(Some(session)) => {
+                let session = session.0.parse().unwrap();
+                Reply::Transcript(Transcript {
+                    session,
+                    events: self.page(session, Seq(i64::MAX)),
+                    unfinished: Unfinished::default(),
+                    draft: String::new(),
+                })
+            }
+            Request::History { session, before } => Reply::Events(self.page(*session, *before)),
+            Request::Session(session, SessionOp::SaveDraft(text)) => {
+                self.drafts.push((session.0.clone(), text.clone()));
+                Reply::Done(String::new())
+            }
+            _ => return self.requests.push(envelope),
+        };
+        self.input(Input::Link(LinkEvent::Frame(Frame::Reply { id: envelope.id, result: Ok(reply) })));
+    }
+
+    fn page(&self, session: SessionId, before: Seq) -> Page<Event> {
+        let mut older: Vec<_> = self
+            .events
+            .iter()
+            .filter(|event| event.session == session && event.seq < before)
+            .cloned()
+            .collect();
+        let items = older.split_off(older.len().saturating_sub(PAGE));
+        Page { next: (!older.is_empty()).then(|| items[0].seq.0), items }
+    }
+
+    /// Answers the oldest open request, and gives it.
+    #[track_caller]
+    fn reply(&mut self, result: Result<Reply, &str>) -> Request {
+        assert!(!self.requests.is_empty(), "nothing was asked:\n{}", self.screen());
+        let Envelope { id, request, .. } = self.requests.remove(0);
+        self.input(Input::Link(LinkEvent::Frame(Frame::Reply { id, result: result.map_err(str::to_owned) })));
+        request
+    }
+
+    #[track_caller]
+    fn agree(&mut self) -> Request {
+        self.reply(Ok(Reply::Done("Done".into())))
+    }
+
+    fn push(&mut self, update: Update) {
+        self.input(Input::Link(LinkEvent::Frame(Frame::Push(update))));
+    }
+
+    /// Something new happens in the first session.
+    fn happen(&mut self, body: Value) {
+        let event = scene::event(self.events.len() + 1, body);
+        self.events.push(event.clone());
+        self.push(Update::Event(event.into()));
+    }
+
+    fn key(&mut self, key: KeyEvent) {
+        self.input(Input::Terminal(TerminalEvent::Key(key)));
+    }
+
+    /// Keys by name, with spaces between them.
+    fn press(&mut self, keys: &str) {
+        for name in keys.split(' ') {
+            match name.as_bytes() {
+                [single] => self.write(&char::from(*single).to_string()),
+                _ => self.key(crokey::parse(name).unwrap().into()),
+            }
+        }
+    }
+
+    fn write(&mut self, text: &str) {
+        text.chars().for_each(|c| self.key(KeyCode::Char(c).into()));
+    }
+
+    fn paste(&mut self, text: &str) {
+        self.input(Input::Terminal(TerminalEvent::Paste(text.to_owned())));
+    }
+
+    /// Uses the mouse on the first row that shows `text`.
+    fn point_at(&mut self, text: &str, kind: MouseEventKind) {
+        let screen = self.screen();
+        let (row, column) = (0..)
+            .zip(screen.lines())
+            .find_map(|(row, line)| Some((row, line[..line.find(text)?].width() as u16)))
+            .unwrap();
+        self.input(Input::Terminal(TerminalEvent::Mouse(MouseEvent {
+            kind,
+            column,
+            row,
+            modifiers: KeyModifiers::NONE,
+        })));
+    }
+
+    fn pause(&mut self) {
+        self.now += SignedDuration::from_millis(500);
+        self.input(Input::Drawn);
+    }
+
+    fn resize(&mut self, width: u16, height: u16) {
+        self.terminal.backend_mut().resize(width, height);
+        self.input(Input::Terminal(TerminalEvent::Resize(width, height)));
+    }
+
+    fn screen(&self) -> String {
+        let buffer = self.terminal.backend().buffer();
+        let row = |y| {
+            let mut line = String::new();
+            while let Some(cell) = buffer.cell((line.width() as u16, y)) {
+                line.push_str(cell.symbol());
+            }
+            line.trim_end().to_owned()
+        };
+        (0..buffer.area.height).map(row).collect::<Vec<_>>().join("\n")
+    }
+
+    #[track_caller]
+    fn shows(&self, text: &str) {
+        assert!(self.screen().contains(text), "{text:?} is not on the screen:\n{}", self.screen());
+    }
+
+    #[track_caller]
+    fn lacks(&self, text: &str) {
+        assert!(!self.screen().contains(text), "{text:?} is on the screen:\n{}", self.screen());
+    }
+}
+
+fn message(text: &str) -> Value {
+    json!({"type": "message", "text": text})
+}

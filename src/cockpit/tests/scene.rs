@@ -1,0 +1,114 @@
+//! Several sessions at work in a small shop.
+
+use jiff::SignedDuration;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::{message, start};
+use crate::{
+    model::{Event, Subject},
+    protocol::{AgentStatus, Folder, Reply, Trust, Update},
+};
+
+fn merged<T: DeserializeOwned>(mut base: Value, more: Value) -> T {
+    base.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    serde_json::from_value(base).unwrap()
+}
+
+pub fn session(number: i64, name: &str, more: Value) -> Update {
+    let base = json!({
+        "id": format!("s{number}"), "name": name, "agent": "claude", "profile": "claude", "scripted": false,
+        "cwd": "/home/me/shop", "workspace": "/home/me/shop", "state": "idle", "plan_mode": false,
+        "approvals": "careful", "sandbox": "off", "archived": false, "created_at": start(),
+        "active_at": start() - SignedDuration::from_secs(number),
+        "usage": {"input_tokens": 0, "cached_tokens": 0, "output_tokens": 0},
+    });
+    Update::Session(merged(base, more))
+}
+
+pub fn task(number: i64, session: &str, state: &str, prompt: &str) -> Update {
+    let base = json!({"id": format!("t{number}"), "position": number, "images": [], "delivered": true, "created_at": start()});
+    Update::Task(merged(base, json!({"session": session, "state": state, "prompt": prompt})))
+}
+
+pub fn approval(number: i64, session: &str, reason: &str, subject: Value) -> Update {
+    let known: Subject = serde_json::from_value(subject.clone()).unwrap();
+    let base = json!({"id": format!("a{number}"), "session": session, "at": start(), "reason": reason, "subject": subject});
+    Update::Approval(merged(
+        base,
+        json!({"kind": known.kind(), "summary": known.summary("/home/me/shop".as_ref())}),
+    ))
+}
+
+pub fn command(command: &str) -> Value {
+    json!({"action": {"kind": "command", "command": command}})
+}
+
+/// In the first session, two seconds after the one before.
+pub fn event(seq: usize, body: Value) -> Event {
+    let at = start() + SignedDuration::from_secs(2 * seq as i64);
+    merged(json!({"seq": seq, "at": at, "session": "s1", "turn": "u1", "task": "t1", "by": "agent"}), body)
+}
+
+pub fn folder(trust: Trust) -> Reply {
+    let agent = |name: &str, title: &str, missing: Option<&str>| AgentStatus {
+        name: name.into(),
+        title: title.into(),
+        scripted: name == "script",
+        missing: missing.map(str::to_owned),
+        trust,
+    };
+    let agents = vec![
+        agent("claude", "Claude Code", None),
+        agent("script", "Script", None),
+        agent("codex", "Codex", Some("Install Codex first.")),
+    ];
+    Reply::Folder(Folder { workspace: "/home/me/shop".into(), agents })
+}
+
+const RESET: &str = "git reset --hard origin/main && cargo test";
+
+pub fn board() -> Vec<Update> {
+    let usage = json!({"input_tokens": 96_400, "cached_tokens": 0, "output_tokens": 2100, "cost_usd": 0.31, "context_used": 48, "context_size": 100});
+    let diff = "@@ -3,1 +3,2 @@\n create table orders (\n+  paid_at timestamp,\n";
+    let file = json!({"path": "/home/me/shop/db/004.sql", "status": "modified", "added": 1, "removed": 0, "diff": diff});
+    vec![
+        session(1, "fix-login", json!({"state": "waiting", "active_model": "opus", "usage": usage})),
+        session(2, "migrate-db", json!({"state": "waiting", "agent": "codex"})),
+        session(3, "api-docs", json!({"state": "running", "agent": "script", "scripted": true})),
+        session(4, "billing", json!({"state": "failed", "reason": "auth", "detail": "Log in."})),
+        session(5, "重构会话", json!({})),
+        approval(1, "s1", "runs a command", command(RESET)),
+        approval(2, "s2", "changes a file", json!({"action": {"kind": "edit", "files": [file]}})),
+        task(1, "s1", "running", "Fix the flaky login test"),
+        task(2, "s3", "running", "Document the API"),
+        task(3, "s4", "failed", "Round the invoices"),
+        task(4, "s1", "queued", "Add a test for the expiry\nof tokens"),
+        task(5, "s4", "queued", "Send the reminders"),
+    ]
+}
+
+pub fn events() -> Vec<Event> {
+    let diff = "@@ -41,1 +41,1 @@\n-let ttl = 1;\n+let ttl = config.ttl;\n";
+    let file = json!({"path": "/home/me/shop/src/auth.rs", "status": "modified", "added": 1, "removed": 1, "diff": diff});
+    let ok = |call: &str, output: &str| json!({"type": "tool_result", "call": call, "status": "ok", "output": output});
+    let steps = json!([{"text": "Find the cause", "status": "completed"}, {"text": "Mend it", "status": "in_progress"}]);
+    let bodies = [
+        json!({"type": "prompt", "text": "Fix the flaky login test", "images": ["ci.png"], "steer": false}),
+        json!({"type": "reasoning", "text": "**Timing**\nThe token may expire."}),
+        json!({"type": "plan", "text": "", "steps": steps}),
+        json!({"type": "tool_call", "call": "sub", "kind": "subagent", "description": "Find the callers", "prompt": "Look"}),
+        message("The token expires **mid-test**. Checking `auth.rs`."),
+        json!({"type": "tool_call", "call": "read", "parent": "sub", "kind": "read", "path": "/home/me/shop/src/auth.rs"}),
+        ok("read", "THE FILE'S TEXT"),
+        ok("sub", "One caller."),
+        json!({"type": "tool_call", "call": "test", "kind": "command", "command": "cargo test login"}),
+        json!({"type": "tool_result", "call": "test", "status": "failed", "exit_code": 1, "output": "test login ... \x1b[31mFAILED\x1b[0m\n"}),
+        json!({"type": "tool_call", "call": "edit", "kind": "edit", "files": [file]}),
+        merged(file.clone(), json!({"type": "file_change", "call": "edit"})),
+        ok("edit", ""),
+        json!({"type": "tool_call", "call": "reset", "kind": "command", "command": RESET}),
+        json!({"type": "approval_requested", "approval": "a1", "call": "reset", "kind": "command", "summary": RESET, "reason": ""}),
+    ];
+    (1..).zip(bodies).map(|(seq, body)| event(seq, body)).collect()
+}

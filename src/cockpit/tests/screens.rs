@@ -1,0 +1,89 @@
+//! What each view looks like, and that none breaks at any size.
+
+use proptest::{prelude::*, test_runner::RngSeed};
+
+use super::*;
+use crate::protocol::Trust;
+
+/// Opens a view by keys, with every question to the daemon answered.
+fn open(size: (u16, u16), keys: &str) -> Cockpit {
+    let mut ui = Cockpit::busy(size);
+    for key in keys.split_whitespace() {
+        ui.press(key);
+        while matches!(ui.requests.first(), Some(Envelope { request: Request::Inspect { .. }, .. })) {
+            ui.reply(Ok(scene::folder(Trust::Unasked)));
+        }
+    }
+    ui
+}
+
+const VIEWS: [(&str, &str); 9] = [
+    ("sessions", ""),
+    ("card", "a"),
+    ("composer", "i H i ctrl-j t h e r e"),
+    ("approvals", "2 j"),
+    ("queue", "3 j j"),
+    ("form", "n G o"),
+    ("trust", "n G o enter"),
+    ("line", ": s t o p space"),
+    ("help", "?"),
+];
+
+#[test]
+fn each_view_at_two_sizes() {
+    for (width, height) in [(80, 24), (140, 40)] {
+        for (name, keys) in VIEWS {
+            insta::assert_snapshot!(format!("{name}_{width}x{height}"), open((width, height), keys).screen());
+        }
+    }
+}
+
+#[test]
+fn a_narrow_screen_shows_one_pane_at_a_time() {
+    let screens = ["", "a"].map(|keys| open((50, 20), keys).screen());
+    insta::assert_snapshot!(screens.join("\n\n"));
+}
+
+#[test]
+fn every_empty_view_says_what_to_press() {
+    let mut ui = Cockpit::open((80, 24), "", Vec::new(), Vec::new());
+    for (keys, advice) in
+        [("1", "Press n"), ("2", "Press 1"), ("3", "Press n"), ("i", "Press n to start one")]
+    {
+        ui.press(keys);
+        ui.shows(advice);
+    }
+}
+
+#[test]
+fn no_view_breaks_at_any_small_size() {
+    for (_, keys) in VIEWS {
+        let mut ui = open((80, 24), keys);
+        let before = ui.screen();
+        for (width, height) in [0, 1, 2, 3, 4, 5, 7, 12, 30, 72]
+            .into_iter()
+            .flat_map(|width| (0..9).map(move |height| (width, height)))
+        {
+            ui.resize(width, height);
+        }
+        ui.resize(80, 24);
+        assert_eq!(ui.screen(), before, "{keys}");
+    }
+}
+
+const KEYS: &str = "n i a s r M P 1 2 3 k j up down pageup pagedown g G tab esc / : T ? enter space z v c e x X d m R K J \
+    ctrl-j ctrl-o ctrl-u ctrl-z backspace left right backtab @ y";
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn no_burst_of_keys_answers_an_approval(
+        size in (0u16..150, 0u16..45),
+        keys in prop::collection::vec(prop::sample::select(KEYS.split_whitespace().collect::<Vec<_>>()), 60),
+    ) {
+        // Without a pause, no card's keys ever act; only the `:` line could answer, and it is not typed.
+        let ui = open(size, &keys.join(" "));
+        prop_assert!(ui.requests.iter().all(|sent| !matches!(sent.request, Request::Answer(..))));
+    }
+}

@@ -1,0 +1,14 @@
+//! Tests of the binary as its users meet it. Those that need more than Rust are ignored by default;
+//! `tests/run` installs what they need and runs them too.
+
+#![expect(clippy::unwrap_used, clippy::panic, reason = "support code fails a test in the same way as a test")]
+
+mod approvals;
+mod bad_input;
+mod commands;
+mod daemon;
+mod own_setup;
+mod queue;
+mod real_agents;
+mod support;
+mod terminal;

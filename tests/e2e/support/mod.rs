@@ -1,0 +1,282 @@
+//! A scratch home with a scratch repository, and ways to run the binary in it.
+
+pub mod real;
+pub mod tmux;
+
+use std::{
+    collections::BTreeMap,
+    io::Write,
+    os::unix::fs::{PermissionsExt, symlink},
+    path::{Path, PathBuf},
+    process::{Command, Output, Stdio},
+    time::{Duration, Instant},
+};
+
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+use serde_json::Value;
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_pilothouse");
+const DEADLINE: Duration = Duration::from_secs(60);
+
+/// All that is on the tests' PATH, so that no agent installed on the machine can be found.
+const TOOLS: [&str; 15] = [
+    "sh", "bash", "env", "cat", "touch", "sleep", "setsid", "head", "tr", "ls", "mv", "tee", "stty", "git",
+    "node",
+];
+
+/// Polls until `look` finds something.
+#[track_caller]
+pub fn until<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(began.elapsed() < DEADLINE, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(15));
+    }
+}
+
+pub fn is_alive(pid: i32) -> bool {
+    std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+}
+
+pub fn children(pid: i32) -> Vec<i32> {
+    let is_child = |other: &i32| {
+        std::fs::read_to_string(format!("/proc/{other}/status"))
+            .is_ok_and(|status| status.contains(&format!("\nPPid:\t{pid}\n")))
+    };
+    let all = std::fs::read_dir("/proc")
+        .unwrap()
+        .flatten()
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    all.filter(is_child).collect()
+}
+
+pub fn signal(pid: i32, signal: Signal) {
+    kill(Pid::from_raw(pid), signal).unwrap();
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("{value} is no string"))
+}
+
+/// One field of each item.
+pub fn column<'a>(items: &'a [Value], field: &str) -> Vec<&'a str> {
+    items.iter().map(|item| text(&item[field])).collect()
+}
+
+/// A command that leaves behind a process in a session of its own, deaf to SIGTERM, and then
+/// waits. Both write their ids to files.
+pub const STUBBORN: &str = "setsid sh -c 'trap \"\" TERM; echo $$ > escaped; while :; do sleep 1; done' & \
+    sh -c 'echo $$ > waiting; exec sleep 600'";
+
+pub struct Home {
+    pub root: PathBuf,
+    pub env: BTreeMap<String, String>,
+    _scratch: tempfile::TempDir,
+}
+
+impl Home {
+    pub fn new() -> Self {
+        Self::inside(&std::env::temp_dir())
+    }
+
+    pub fn configured(config: &str) -> Self {
+        let home = Self::new();
+        home.write("pilothouse/config.toml", config);
+        home
+    }
+
+    fn inside(folder: &Path) -> Self {
+        let scratch = tempfile::Builder::new().prefix("pilothouse").tempdir_in(folder).unwrap();
+        let root = scratch.path().canonicalize().unwrap();
+        for folder in ["bin", "home", "repo/.git", "tmp"] {
+            std::fs::create_dir_all(root.join(folder)).unwrap();
+        }
+        for (tool, path) in TOOLS.iter().filter_map(|tool| Some((tool, which::which(tool).ok()?))) {
+            symlink(path, root.join("bin").join(tool)).unwrap();
+        }
+        symlink(BINARY, root.join("bin/pilothouse")).unwrap();
+        let places =
+            [("HOME", "home"), ("PATH", "bin"), ("PILOTHOUSE_HOME", "pilothouse"), ("TMPDIR", "tmp")];
+        let mut env = BTreeMap::from(
+            places.map(|(name, folder)| (name.to_owned(), root.join(folder).display().to_string())),
+        );
+        env.insert("LANG".into(), "C.UTF-8".into());
+        Self { root, env, _scratch: scratch }
+    }
+
+    pub fn set(&mut self, name: &str, value: &str) {
+        self.env.insert(name.to_owned(), value.to_owned());
+    }
+
+    pub fn path(&self, path: &str) -> PathBuf {
+        self.root.join(path)
+    }
+
+    pub fn write(&self, path: &str, content: impl AsRef<[u8]>) {
+        std::fs::create_dir_all(self.path(path).parent().unwrap()).unwrap();
+        std::fs::write(self.path(path), content).unwrap();
+    }
+
+    pub fn read(&self, path: &str) -> Option<String> {
+        std::fs::read_to_string(self.path(path)).ok()
+    }
+
+    /// Puts a shell script on the PATH.
+    pub fn program(&self, name: &str, script: &str) {
+        self.write(&format!("bin/{name}"), format!("#!/bin/sh\n{script}\n"));
+        std::fs::set_permissions(self.path(&format!("bin/{name}")), PermissionsExt::from_mode(0o755))
+            .unwrap();
+    }
+
+    /// Waits for a process to write its id into a file of the repository.
+    pub fn pid_in(&self, file: &str) -> i32 {
+        until(file, || self.read(&format!("repo/{file}"))?.strip_suffix('\n')?.parse().ok())
+    }
+
+    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(&self.env).current_dir(self.path("repo")).stdin(Stdio::null());
+        command
+    }
+
+    pub fn output(&self, args: &[&str]) -> Output {
+        self.command(BINARY).args(args).output().unwrap()
+    }
+
+    pub fn output_given(&self, args: &[&str], input: &[u8]) -> Output {
+        let mut command = self.command(BINARY);
+        let mut child = command
+            .args(args)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        // It may refuse the input before it has read all of it.
+        child.stdin.take().unwrap().write_all(input).ok();
+        child.wait_with_output().unwrap()
+    }
+
+    /// The text of a command that must succeed.
+    #[track_caller]
+    pub fn ok(&self, args: &[&str]) -> String {
+        let output = self.output(args);
+        assert!(output.status.success(), "{args:?} failed: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// The complaint of a command that must fail with code 1.
+    #[track_caller]
+    pub fn refused(&self, args: &[&str]) -> String {
+        let output = self.output(args);
+        assert_eq!(output.status.code(), Some(1), "{args:?}: {output:?}");
+        String::from_utf8(output.stderr).unwrap()
+    }
+
+    #[track_caller]
+    pub fn json(&self, args: &[&str]) -> Value {
+        serde_json::from_str(&self.ok(&[&["--json"], args].concat())).unwrap()
+    }
+
+    #[track_caller]
+    pub fn list(&self, args: &[&str]) -> Vec<Value> {
+        serde_json::from_value(self.json(args)).unwrap()
+    }
+
+    /// Runs a command that makes a task, and gives the task.
+    #[track_caller]
+    pub fn task(&self, args: &[&str]) -> String {
+        text(&self.json(args)["task"]).to_owned()
+    }
+
+    /// Starts a session named `name`, and gives its first task.
+    #[track_caller]
+    pub fn start(&self, agent: &str, name: &str, prompt: &str) -> String {
+        self.task(&["run", "--agent", agent, "--name", name, prompt])
+    }
+
+    /// The state in which a task ends.
+    #[track_caller]
+    pub fn wait(&self, task: &str) -> String {
+        let output = self.output(&["--json", "wait", task, "--timeout", &DEADLINE.as_secs().to_string()]);
+        let ended: Value = serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
+        assert_ne!(output.status.code(), Some(124), "{task} did not end:\n{}", self.ok(&["events"]));
+        text(&ended["state"]).to_owned()
+    }
+
+    #[track_caller]
+    pub fn finish(&self, task: &str) {
+        assert_eq!(self.wait(task), "done", "{}", self.ok(&["events"]));
+    }
+
+    pub fn session(&self, name: &str) -> Value {
+        self.json(&["session", "show", name])
+    }
+
+    /// `state`, or `state/reason`.
+    pub fn state(&self, name: &str) -> String {
+        let session = self.session(name);
+        [&session["state"], &session["reason"]]
+            .iter()
+            .filter_map(|part| part.as_str())
+            .collect::<Vec<_>>()
+            .join("/")
+    }
+
+    #[track_caller]
+    pub fn await_state(&self, name: &str, state: &str) {
+        until(&format!("{name} to be {state}"), || (self.state(name) == state).then_some(()));
+    }
+
+    pub fn all_events(&self, session: &str) -> Vec<Value> {
+        self.ok(&["--json", "events", session])
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
+    }
+
+    pub fn events(&self, session: &str, kind: &str) -> Vec<Value> {
+        self.all_events(session).into_iter().filter(|event| event["type"] == kind).collect()
+    }
+
+    /// The texts of one kind of event, a line each.
+    pub fn said(&self, session: &str, kind: &str) -> String {
+        column(&self.events(session, kind), "text").join("\n")
+    }
+
+    /// Waits for the oldest approval.
+    #[track_caller]
+    pub fn approval(&self) -> Value {
+        until("an approval", || self.list(&["approval", "list"]).into_iter().next())
+    }
+
+    /// Waits for an approval with this in its summary, and allows it.
+    #[track_caller]
+    pub fn allow(&self, summary: &str) {
+        let approval = self.approval();
+        assert!(text(&approval["summary"]).contains(summary), "expected {summary:?}: {approval}");
+        self.ok(&["approve", text(&approval["id"])]);
+    }
+
+    pub fn daemon(&self) -> i32 {
+        serde_json::from_value(self.json(&["daemon", "status"])["pid"].clone()).unwrap()
+    }
+
+    pub fn kill_daemon(&self) {
+        let pid = self.daemon();
+        signal(pid, Signal::SIGKILL);
+        until("the daemon to die", || (!is_alive(pid)).then_some(()));
+    }
+}
+
+impl Drop for Home {
+    fn drop(&mut self) {
+        Command::new(BINARY).env_clear().envs(&self.env).args(["daemon", "stop"]).output().ok();
+    }
+}

@@ -1,0 +1,119 @@
+//! A home in which the real Claude Code and Codex work, each against a scripted model.
+
+use std::{
+    io::{BufRead, BufReader},
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+};
+
+use super::Home;
+
+pub struct Real {
+    pub home: Home,
+    pub agent: &'static str,
+    model: Child,
+}
+
+impl std::ops::Deref for Real {
+    type Target = Home;
+
+    fn deref(&self) -> &Home {
+        &self.home
+    }
+}
+
+pub fn script(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/models").join(name)
+}
+
+/// The interpreter itself, since a version manager's shim needs the user's own home.
+pub fn python() -> String {
+    let output =
+        Command::new("python3").args(["-c", "import sys; print(sys.executable, end='')"]).output().unwrap();
+    String::from_utf8(output.stdout).unwrap()
+}
+
+impl Real {
+    pub fn new(agent: &'static str) -> Self {
+        let agents = std::env::var("PILOTHOUSE_TEST_AGENTS")
+            .expect("run this through tests/run, which installs the agents");
+        let routes = std::fs::read_to_string("/proc/net/route").unwrap();
+        assert!(
+            routes.lines().skip(1).all(|route| route.starts_with("lo\t")),
+            "real agents run with loopback only"
+        );
+
+        // Codex does not work from a home under /tmp.
+        let mut home = Home::inside(Path::new("/var/tmp"));
+        symlink(Path::new(&agents).join(agent), home.path("bin").join(agent)).unwrap();
+        assert!(home.command("git").args(["init", "-q"]).status().unwrap().success());
+        home.write("repo/README.md", "hello\n");
+
+        let model = script(if agent == "claude" { "anthropic.py" } else { "responses.py" });
+        let mut model = home
+            .command(python())
+            .arg(model)
+            .arg(home.path("requests.jsonl"))
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let port = BufReader::new(model.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        home.set("SHELL", "/bin/bash");
+        if agent == "claude" {
+            home.set("ANTHROPIC_BASE_URL", &format!("http://127.0.0.1:{port}"));
+            home.set("ANTHROPIC_API_KEY", "sk-ant-made-up");
+            home.set("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
+        } else {
+            // Not on the allow-list: it reaches Codex because its settings name it.
+            home.set("SCRIPTED_KEY", "made-up");
+            home.write("home/.codex/config.toml", include_str!("codex.toml").replace("PORT", &port));
+        }
+        Self { home, agent, model }
+    }
+
+    /// Starts the session `work`.
+    #[track_caller]
+    pub fn begin(&self, prompt: &str) -> String {
+        self.start(self.agent, "work", prompt)
+    }
+
+    /// Every request that the model has received.
+    pub fn requests(&self) -> String {
+        self.read("requests.jsonl").unwrap_or_default()
+    }
+
+    /// The latest request that carried the conversation.
+    pub fn last_request(&self) -> String {
+        self.requests().lines().rfind(|request| request.contains("\"tools\": [{")).unwrap().to_owned()
+    }
+
+    pub fn append(&self, path: &str, more: &str) {
+        self.write(path, self.read(path).unwrap_or_default() + more);
+    }
+}
+
+impl Drop for Real {
+    fn drop(&mut self) {
+        self.model.kill().ok();
+        self.model.wait().ok();
+    }
+}
+
+/// Makes a test of each function for each real agent.
+macro_rules! with_both_agents {
+    ($($name:ident),* $(,)?) => {
+        $crate::support::real::with_both_agents!(@one claude: $($name)*);
+        $crate::support::real::with_both_agents!(@one codex: $($name)*);
+    };
+    (@one $agent:ident: $($name:ident)*) => {
+        mod $agent {$(
+            #[test]
+            #[ignore = "needs the real agents: tests/run"]
+            fn $name() {
+                super::$name($crate::support::real::Real::new(stringify!($agent)));
+            }
+        )*}
+    };
+}
+pub(crate) use with_both_agents;

@@ -1,0 +1,147 @@
+//! The cockpit in a real terminal.
+
+use nix::sys::signal::Signal;
+
+use crate::support::{
+    Home, children, column, is_alive,
+    real::{Real, with_both_agents},
+    signal,
+    tmux::Terminal,
+    until,
+};
+
+with_both_agents!(the_whole_story);
+
+fn the_whole_story(real: Real) {
+    let terminal = Terminal::open(&real);
+    terminal.start_cockpit();
+    terminal.shows("No sessions yet");
+    terminal.press("n");
+    terminal.shows(if real.agent == "claude" { "◉ Claude Code" } else { "◉ Codex" });
+    terminal.press("Enter");
+    terminal.write("Mend heliotrope");
+    terminal.press("C-j");
+    let notes = real.path("repo/notes.txt");
+    terminal.paste(&format!(
+        "SAY: On **it** now\nWRITE: {} :: fresh line\nRUN: touch denied\nRUN: echo $$ > pid; exec sleep 600",
+        notes.display()
+    ));
+    terminal.press("Enter");
+    terminal.shows("Trust this folder?");
+    terminal.press("y");
+
+    terminal.shows("On it now");
+    terminal.shows("wants to edit");
+    terminal.answer_card("y");
+    terminal.shows("✓ Edit  notes.txt");
+    terminal.shows("1 + fresh line");
+    terminal.shows("$ touch denied");
+    terminal.answer_card("d");
+    terminal.shows("⊘ Run   touch denied");
+    terminal.shows("$ echo $$");
+    terminal.answer_card("y");
+    let command = real.pid_in("pid");
+    terminal.no_longer_shows("wants to run");
+
+    terminal.press("i");
+    terminal.write("SAY: the follow-up, on @READ");
+    terminal.shows("README.md");
+    terminal.press("Tab Enter");
+    terminal.shows("◌ SAY: the follow-up, on @README.md");
+    terminal.write("half a thought");
+    terminal.press("C-c s");
+    terminal.shows("Stopped. The queue is held.");
+    assert!(!is_alive(command) && !real.path("repo/denied").exists());
+    terminal.press("q");
+    terminal.shows("shell>");
+
+    terminal.start_cockpit();
+    terminal.shows("Stopped. The queue is held.");
+    terminal.shows("half a thought");
+    terminal.press("r");
+    until("the queue to empty", || {
+        (real.list(&["task", "list", "--all"]).len() == 3 && real.list(&["task", "list"]).is_empty())
+            .then_some(())
+    });
+    terminal.shows("  the follow-up, on @README.md");
+    assert_eq!(column(&real.list(&["task", "list", "--all"]), "state"), ["interrupted", "done", "done"]);
+    assert!(real.last_request().contains("heliotrope") && real.events("s1", "thread_started").len() == 1);
+
+    terminal.press("i C-u");
+    terminal.write("/compa");
+    terminal.shows("▌compact");
+    terminal.press("C-u C-c n Enter");
+    terminal.write("SAY: second session\r");
+    until("a second session, with no question of trust", || {
+        (real.list(&["session", "list"]).len() == 2).then_some(())
+    });
+}
+
+#[test]
+#[ignore = "needs tmux: tests/run"]
+fn the_terminal_is_restored_on_quit_and_on_signals() {
+    let home = Home::new();
+    let terminal = Terminal::open(&home);
+    let modes = || terminal.format("#{alternate_on} #{mouse_any_flag} #{cursor_flag}");
+    let line_settings = |file: &str| {
+        terminal.write(&format!("stty -g > tmp; mv tmp {file}\r"));
+        until("the shell to answer", || home.read(&format!("repo/{file}")))
+    };
+    let before = line_settings("before");
+    for ending in
+        [None, Some(Signal::SIGTERM), Some(Signal::SIGINT), Some(Signal::SIGHUP), Some(Signal::SIGQUIT)]
+    {
+        let cockpit = terminal.start_cockpit();
+        assert_eq!(modes(), "1 1 0");
+        ending.map_or_else(|| terminal.press("q"), |ending| signal(cockpit, ending));
+        until("the cockpit to end", || (!is_alive(cockpit) && modes() == "0 0 1").then_some(()));
+        assert_eq!(line_settings(&format!("after{cockpit}")), before, "{ending:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs tmux: tests/run"]
+fn closing_the_terminal_harms_no_session() {
+    let home = Home::new();
+    let terminal = Terminal::open(&home);
+    let cockpit = terminal.start_cockpit();
+    home.start("script", "steady", "SLEEP: 600");
+    terminal.shows("steady · script (scripted)");
+    let (daemon, agents) = (
+        home.daemon(),
+        until("the agent", || Some(children(home.daemon())).filter(|agents| !agents.is_empty())),
+    );
+    drop(terminal);
+    until("the cockpit to end", || (!is_alive(cockpit)).then_some(()));
+    assert_eq!(
+        (home.daemon(), children(daemon), home.state("steady")),
+        (daemon, agents, "running".to_owned())
+    );
+}
+
+#[test]
+#[ignore = "needs tmux: tests/run"]
+fn the_cockpit_outlives_its_daemon_and_takes_a_large_paste_whole() {
+    let home = Home::new();
+    home.start("script", "steady", "SAY: worth copying\nSLEEP: 600");
+    let terminal = Terminal::open(&home);
+    terminal.start_cockpit();
+    terminal.shows("  worth copying");
+    terminal.press("Enter c");
+    until("the clipboard", || (terminal.tmux(&["list-buffers"]).contains("\"worth copying\"")).then_some(()));
+
+    home.kill_daemon();
+    terminal.shows("The daemon died during this turn.");
+    home.ok(&["daemon", "stop"]);
+    terminal.shows("Not connected: the daemon was stopped");
+    terminal.press("C-l");
+    terminal.no_longer_shows("Not connected");
+
+    let pasted = "say q y 数据库\n".repeat(50_000) + "SAY: got it";
+    terminal.press("i");
+    terminal.paste(&pasted);
+    terminal.shows("[paste 1: 50001 lines]");
+    terminal.press("Enter");
+    terminal.shows("  got it");
+    assert!(home.events("steady", "prompt")[1]["text"] == pasted);
+}
