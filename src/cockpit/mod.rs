@@ -36,10 +36,10 @@ use crate::{
     client::Client,
     config::{Config, Paths, theme},
     model::Environment,
-    protocol::Envelope,
+    protocol::{Envelope, Frame},
 };
 
-/// Changes that the daemon pushes are drawn at most this often; a key is drawn at once.
+/// Changes that the daemon pushes are drawn at most this often; a key or a reply is drawn at once.
 const FRAME: Duration = Duration::from_millis(16);
 /// How long the first frame waits for the sessions, so that it does not flash an empty list.
 const FIRST_FRAME: Duration = Duration::from_millis(100);
@@ -106,7 +106,10 @@ impl Shell {
         let mut inputs = vec![Input::Link(LinkEvent::Connected)];
         loop {
             let changed = !inputs.is_empty();
-            let typed = inputs.iter().any(|input| matches!(input, Input::Terminal(_)));
+            let is_awaited = |input: &Input| {
+                matches!(input, Input::Terminal(_) | Input::Link(LinkEvent::Frame(Frame::Reply { .. })))
+            };
+            let at_once = inputs.iter().any(is_awaited);
             for input in inputs.drain(..) {
                 if self.feed(app, input)? {
                     return Ok(ExitCode::SUCCESS);
@@ -114,7 +117,7 @@ impl Shell {
             }
             let now = Instant::now();
             if changed && (drawn_at.is_some() || app.is_loaded()) {
-                draw_at = Some(drawn_at.filter(|_| !typed).map_or(now, |last| last + FRAME));
+                draw_at = Some(drawn_at.filter(|_| !at_once).map_or(now, |last| last + FRAME));
             }
             if draw_at.is_some_and(|due| due <= now) {
                 self.screen.draw(|frame| app.draw(frame, Timestamp::now()))?;

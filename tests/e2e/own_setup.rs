@@ -248,6 +248,17 @@ fn no_setting_of_a_trusted_folder_lets_claude_past_the_gate() {
 
 #[test]
 #[ignore = "needs the real agents: tests/run"]
+fn claudes_own_deny_rule_holds_whatever_the_operator_says() {
+    let real = Real::new("claude");
+    real.write("home/.claude/settings.json", json!({"permissions": {"deny": ["Bash(touch:*)"]}}).to_string());
+    let task = real.begin("RUN: touch forbidden");
+    real.allow("touch forbidden");
+    real.finish(&task);
+    assert!(!real.path("repo/forbidden").exists());
+}
+
+#[test]
+#[ignore = "needs the real agents: tests/run"]
 fn a_command_that_codexs_own_rule_allows_is_pointed_out() {
     let real = Real::new("codex");
     real.write("home/.codex/rules/default.rules", "prefix_rule(pattern = [\"touch\"], decision = \"allow\")");

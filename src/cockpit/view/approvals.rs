@@ -8,7 +8,7 @@ use ratatui::{
 use super::{
     Hit, card,
     conversation::{self, Facts},
-    frame_with, list_row, placeholder, row, titled,
+    empty_view, frame_with, list_row, row, titled,
 };
 use crate::{
     cockpit::{app::App, paint::spread},
@@ -30,11 +30,7 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
             "Commands, edits and questions of every session wait here. Press {} for the sessions.",
             app.key(Command::Sessions)
         );
-        let lines = [
-            painter.prose("Nothing waits for you\n\n", Role::Heading, width),
-            painter.prose(&advice, Role::Muted, width.min(60)),
-        ];
-        return placeholder(frame, inner, lines.concat());
+        return empty_view(frame, inner, "Nothing waits for you", &advice, painter);
     }
 
     let place = app.board.approvals.keys().position(|id| Some(*id) == selected).unwrap_or(0);

@@ -164,8 +164,15 @@ fn list_row(frame: &mut Frame, area: Rect, line: Line<'static>, selected: bool, 
     frame.buffer_mut().set_style(padded, painter.theme[Role::Selection]);
 }
 
-/// For a view with nothing in it.
-fn placeholder(frame: &mut Frame, area: Rect, lines: Lines) {
+fn centred(frame: &mut Frame, area: Rect, lines: Lines) {
     let middle = area.centered_vertically(Constraint::Length(lines.len() as u16));
     frame.render_widget(Paragraph::new(lines).centered(), middle);
+}
+
+/// For a view with nothing in it; `advice` says what to press.
+fn empty_view(frame: &mut Frame, area: Rect, heading: &str, advice: &str, painter: &Painter) {
+    let width = usize::from(area.width.min(60));
+    let (heading, advice) =
+        (painter.prose(heading, Role::Heading, width), painter.prose(advice, Role::Text, width));
+    centred(frame, area, [heading, vec![Line::default()], advice].concat());
 }

@@ -6,7 +6,7 @@ use ratatui::{
     widgets::Paragraph,
 };
 
-use super::{Hit, frame_with, label, list_row, placeholder, row, titled};
+use super::{Hit, empty_view, frame_with, label, list_row, row, titled};
 use crate::{
     cockpit::{app::App, paint::spread},
     config::{keys::Command, theme::Role},
@@ -32,11 +32,7 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
             "Press {} to start a session. What you send while it works waits here.",
             app.key(Command::New)
         );
-        let lines = [
-            painter.prose("No tasks\n\n", Role::Heading, width),
-            painter.prose(&advice, Role::Muted, width.min(60)),
-        ];
-        return placeholder(frame, inner, lines.concat());
+        return empty_view(frame, inner, "No tasks", &advice, painter);
     }
 
     let window = app.surface.tasks.window_with(place, order.len(), inner.height.into());

@@ -10,9 +10,9 @@ use ratatui::{
 };
 
 use super::{
-    Hit,
+    Hit, centred,
     conversation::{self, Facts},
-    frame_with, label, list_row, panel, placeholder, row, titled,
+    empty_view, frame_with, label, list_row, panel, row, titled,
 };
 use crate::{
     cockpit::{
@@ -50,16 +50,12 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
 
 fn welcome(app: &App, frame: &mut Frame, area: Rect) {
     let inner = frame_with(frame, titled("Sessions", false, &app.painter), area);
-    let say = |text: &str, role| app.painter.prose(text, role, inner.width.min(60).into());
-    let lines = [
-        say("No sessions yet", Role::Heading),
-        say(&format!("\nPress {} to give an agent its first task.", app.key(Command::New)), Role::Text),
-        say(
-            "\nIt asks here before each command and edit, and it carries on when you close the cockpit.",
-            Role::Muted,
-        ),
-    ];
-    placeholder(frame, inner, lines.concat());
+    let advice = format!(
+        "Press {} to give an agent its first task. It asks here before each command and edit, and it carries \
+         on when you close the cockpit.",
+        app.key(Command::New)
+    );
+    empty_view(frame, inner, "No sessions yet", &advice, &app.painter);
 }
 
 /// A session's sign, and its state in a word or two.
@@ -111,7 +107,7 @@ fn list(app: &mut App, frame: &mut Frame, area: Rect) {
     let width = usize::from(inner.width);
     if order.is_empty() {
         let text = format!("None matches. {} clears the filter.", app.key(Command::Back));
-        return placeholder(frame, inner, painter.prose(&text, Role::Muted, width));
+        return centred(frame, inner, painter.prose(&text, Role::Muted, width));
     }
 
     // Two lines each for as long as all of them fit.
