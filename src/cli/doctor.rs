@@ -157,7 +157,12 @@ async fn installed(profile: &Profile, program: &Path) -> Check {
 
 /// What the agent prints for `args`, with the variables that a session would give it.
 async fn probe(profile: &Profile, program: &Path, args: &[String]) -> Result<String> {
-    let mut child = sandbox::spawn(program, &profile.args(args), Path::new("/"), &profile.variables(None))?;
+    let mut child = sandbox::spawn(
+        program,
+        &profile.args(args),
+        Path::new("/"),
+        &profile.variables(&profile.referred(None)),
+    )?;
     // Held open, since closing it ends the child.
     let _stdin = child.stdin.take();
     let output =

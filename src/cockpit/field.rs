@@ -22,6 +22,8 @@ use crate::{
 
 /// A longer paste stands in the field as a token, which keeps typing quick and the field readable.
 const LONGEST_PASTE: usize = 8 * limits::KIB;
+/// The same for a text that is opened in order to be edited.
+const LONGEST_EDITED: usize = 128 * limits::KIB;
 
 /// Where a field's completions come from.
 #[derive(Clone, Default, PartialEq)]
@@ -110,17 +112,21 @@ impl Field {
 
     pub fn set_text(&mut self, text: &str) {
         self.area.clear();
-        self.paste(text);
+        self.insert(text, LONGEST_EDITED);
         self.dismiss();
     }
 
     pub fn paste(&mut self, text: &str) {
+        self.insert(text, LONGEST_PASTE);
+    }
+
+    fn insert(&mut self, text: &str, longest: usize) {
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         if self.shape == Shape::OneLine {
             self.area.insert_str(
                 text[..text.floor_char_boundary(limits::OUTPUT)].trim_end_matches('\n').replace('\n', " "),
             );
-        } else if text.len() > LONGEST_PASTE {
+        } else if text.len() > longest {
             let token =
                 format!("[paste {}: {}]", self.pastes.len() + 1, text::plural(text.lines().count(), "line"));
             self.area.insert_str(&token);
@@ -194,10 +200,48 @@ impl Field {
             None if key.code == KeyCode::PageUp => return Pressed::Page(-1),
             None if key.code == KeyCode::PageDown => return Pressed::Page(1),
             None if self.shape == Shape::OneLine && key.code == KeyCode::Enter => {}
-            None if self.area.input(key) => self.edited(),
+            None if self.edit(key) => self.edited(),
             None => self.dismiss(),
         }
         Pressed::Handled
+    }
+
+    /// Says whether the text changed. A token is never left in part: deleting into it deletes all
+    /// of it, and typing into it does nothing.
+    fn edit(&mut self, key: KeyEvent) -> bool {
+        let (before, length) = (self.token_places(), self.length());
+        let changed = self.area.input(key);
+        let after = self.token_places();
+        if let Some((Some((row, column)), (token, _))) = before
+            .into_iter()
+            .zip(&self.pastes)
+            .zip(after)
+            .find_map(|(was, now)| (was.0.is_some() && now.is_none()).then_some(was))
+        {
+            let (deleted, token_length) = (length.saturating_sub(self.length()), token.chars().count());
+            if deleted < token_length {
+                self.area.undo();
+                self.area.move_cursor(CursorMove::Jump(row as u16, column as u16));
+                self.area.delete_str(if deleted > 0 { token_length } else { 0 });
+            }
+        }
+        changed
+    }
+
+    fn length(&self) -> usize {
+        self.area.lines().iter().map(String::len).sum()
+    }
+
+    /// The row and column of each paste's token, if it is in the text.
+    fn token_places(&self) -> Vec<Option<(usize, usize)>> {
+        let place = |token: &str| {
+            self.area
+                .lines()
+                .iter()
+                .enumerate()
+                .find_map(|(row, line)| Some((row, line[..line.find(token)?].chars().count())))
+        };
+        self.pastes.iter().map(|(token, _)| place(token)).collect()
     }
 
     /// The sign that begins the word before the caret, and the part of it that is completed.

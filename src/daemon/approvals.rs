@@ -50,8 +50,7 @@ impl Approvals {
     }
 
     pub fn raise(&mut self, asked: Asked, origin: Origin, workspace: &Path, journal: &mut Journal) {
-        let Asked { ask, call, mut subject, reason } = asked;
-        subject.clip();
+        let Asked { ask, call, subject, reason } = asked;
         let (id, kind, summary, reason) =
             (self.last_id.advance(), subject.kind(), subject.summary(workspace), reason.to_owned());
         tracing::info!(approval = %id, session = %origin.session, %kind, "approval requested");

@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow, ensure};
 use nix::unistd::{Pid, Uid};
 use serde::Serialize;
 use tokio::{
-    io::{AsyncWriteExt, BufWriter},
+    io::AsyncWriteExt,
     net::{
         UnixListener, UnixStream,
         unix::{OwnedReadHalf, OwnedWriteHalf},
@@ -28,6 +28,8 @@ use crate::{
 
 /// With this many replies unread, a client's further requests wait.
 const IN_FLIGHT: usize = 32;
+/// A client that takes no bytes for this long counts as having fallen behind.
+const STALL: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 pub struct Door {
@@ -50,8 +52,10 @@ impl Caller {
     fn of(stream: &UnixStream) -> Result<Self> {
         let peer = stream.peer_cred()?;
         ensure!(Uid::from_raw(peer.uid()) == Uid::effective(), "refused user {}", peer.uid());
-        let supervised =
-            peer.pid().is_some_and(|pid| sandbox::descends_from(Pid::from_raw(pid), Pid::this()));
+        let supervised = peer.pid().filter(|&pid| pid > 0).map(Pid::from_raw).is_some_and(|pid| {
+            // One that is gone already has left the connection to someone unknown.
+            sandbox::descends_from(pid, Pid::this()).unwrap_or(true)
+        });
         Ok(if supervised { Self::Agent } else { Self::Operator })
     }
 
@@ -84,7 +88,7 @@ impl Door {
         let (input, output) = stream.into_split();
         let (outbox, responses) = mpsc::channel(IN_FLIGHT);
         let mut writer =
-            Writer { output: BufWriter::new(output), responses, board: None, events: None, session: None };
+            Writer { output, unsent: Vec::new(), responses, board: None, events: None, session: None };
         let closed_by_us = tokio::select! {
             _ = self.read(input, caller, outbox) => false,
             written = writer.run(&self.hello, self.closing.clone()) => written.is_ok(),
@@ -126,7 +130,8 @@ impl Door {
 }
 
 struct Writer {
-    output: BufWriter<OwnedWriteHalf>,
+    output: OwnedWriteHalf,
+    unsent: Vec<u8>,
     responses: mpsc::Receiver<Response>,
     board: Option<Feed>,
     events: Option<Feed>,
@@ -142,7 +147,7 @@ impl Writer {
             if self.responses.is_empty()
                 && [&self.board, &self.events].into_iter().flatten().all(Feed::is_empty)
             {
-                self.output.flush().await?;
+                self.flush().await?;
             }
             tokio::select! {
                 biased;
@@ -151,7 +156,7 @@ impl Writer {
                 update = next(&mut self.events) => self.push(update, Topic::Events).await?,
                 reason = async { closing.wait_for(Option::is_some).await.ok()?.clone() } => {
                     self.write(&Frame::Closing(reason.unwrap_or_default())).await?;
-                    return self.output.flush().await;
+                    return self.flush().await;
                 }
             }
         }
@@ -160,10 +165,11 @@ impl Writer {
     async fn respond(&mut self, Response { id, result, subscription }: Response) -> io::Result<()> {
         match subscription {
             Some(Subscription::Board { snapshot, feed }) => {
-                self.board = Some(feed);
                 for update in snapshot {
                     self.write(&Frame::Push(update)).await?;
                 }
+                // Only now, so that word of falling behind cannot come before the reply.
+                self.board = Some(feed);
             }
             Some(Subscription::Events { session, feed }) => {
                 (self.session, self.events) = (session, Some(feed))
@@ -171,7 +177,7 @@ impl Writer {
             None => {}
         }
         self.write(&Frame::Reply { id, result: result.map_err(|error| format!("{error:#}")) }).await?;
-        self.output.flush().await
+        self.flush().await
     }
 
     async fn push(&mut self, update: Option<Arc<Update>>, topic: Topic) -> io::Result<()> {
@@ -188,7 +194,26 @@ impl Writer {
     }
 
     async fn write(&mut self, frame: &impl Serialize) -> io::Result<()> {
-        self.output.write_all(&protocol::encode(frame)?).await
+        self.unsent.extend(protocol::encode(frame)?);
+        if self.unsent.len() >= 32 * limits::KIB { self.flush().await } else { Ok(()) }
+    }
+
+    /// A feed keeps every update alive until it is read, so a client that has stalled loses its feeds.
+    async fn flush(&mut self) -> io::Result<()> {
+        while !self.unsent.is_empty() {
+            let bytes = std::mem::take(&mut self.unsent);
+            let mut writing = std::pin::pin!(self.output.write_all(&bytes));
+            if let Ok(written) = tokio::time::timeout(STALL, &mut writing).await {
+                return written;
+            }
+            for (feed, topic) in [(&mut self.board, Topic::Board), (&mut self.events, Topic::Events)] {
+                if feed.take().is_some() {
+                    self.unsent.extend(protocol::encode(&Frame::Lagged(topic))?);
+                }
+            }
+            writing.await?;
+        }
+        Ok(())
     }
 }
 

@@ -1,6 +1,6 @@
 //! Works out how a session's agent is started: its program, its variables, and what it may load.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
 use tokio::process::Child;
 
@@ -32,7 +32,8 @@ pub struct Ready {
     pub driver: Box<dyn Driver>,
     /// The opening of the handshake, and any notices.
     pub output: Output,
-    program: std::path::PathBuf,
+    pub referred: BTreeSet<String>,
+    program: PathBuf,
     args: Vec<String>,
     place: Place,
     variables: Environment,
@@ -86,10 +87,11 @@ impl Launch {
             spec: spec.clone(),
         });
         let invocation = driver.start(&mut output);
-        let mut variables = profile.variables(trusted.then_some(&place));
+        let referred = profile.referred(trusted.then_some(&place));
+        let mut variables = profile.variables(&referred);
         variables.0.extend(invocation.env.iter().map(|(name, value)| (name.to_string(), value.to_string())));
         let args = profile.args(&[spec.args.clone(), invocation.args].concat());
-        Ok(Ready { driver, output, program, args, place, variables })
+        Ok(Ready { driver, output, referred, program, args, place, variables })
     }
 }
 

@@ -1,6 +1,6 @@
 //! The I/O around one agent process: lines to and from its driver, its stderr, and its end.
 
-use std::{os::unix::process::ExitStatusExt, process::ExitStatus, time::Duration};
+use std::{collections::BTreeSet, os::unix::process::ExitStatusExt, process::ExitStatus, time::Duration};
 
 use nix::sys::signal::Signal;
 use tokio::{
@@ -24,6 +24,8 @@ const LAST_WORDS: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub enum News {
+    /// With the variables that its settings refer to.
+    Started(BTreeSet<String>),
     /// The agent printed something, which may have meant nothing.
     Heard(Vec<Report>),
     /// Reports that did not come from the agent, and so are no sign of life.
@@ -61,7 +63,7 @@ pub async fn run(
 
 async fn converse(
     mut child: Child,
-    Ready { mut driver, mut output, .. }: Ready,
+    Ready { mut driver, mut output, referred, .. }: Ready,
     mut orders: mpsc::UnboundedReceiver<Order>,
     session: SessionId,
     news: &NewsSender,
@@ -74,6 +76,7 @@ async fn converse(
     let (input, unwritten) = mpsc::unbounded_channel();
     let writer = tokio::spawn(write_lines(stdin, unwritten));
     let stderr = tokio::spawn(tail(stderr));
+    news.send((session, News::Started(referred))).await?;
     let mut lines = LineReader::new(stdout, limits::AGENT_LINE);
     let (mut heard, mut ending, mut give_up_at) = (false, false, None);
 
@@ -118,7 +121,18 @@ async fn converse(
 
 fn hear(driver: &mut dyn Driver, line: Line, output: &mut Output) {
     match line {
-        Line::Whole(line) => driver.hear(&line, output),
+        Line::Whole(line) => {
+            let heard = output.reports.len();
+            driver.hear(&line, output);
+            // Only the fields that are meant to be long are clipped, but any can be.
+            for report in output.reports[heard..].iter_mut().filter(|_| line.len() > limits::TEXT) {
+                match report {
+                    Report::Event { body, .. } => body.bound(),
+                    Report::Model(name) | Report::Thread(name) => text::clip(name, limits::KIB),
+                    _ => {}
+                }
+            }
+        }
         Line::Clipped(raw) => output.event(EventBody::Unknown { raw }),
     }
 }

@@ -12,10 +12,15 @@ use crate::{
     store::Write,
 };
 
+/// Where a new task goes.
 #[derive(Clone, Copy, PartialEq)]
-pub enum End {
+pub enum Place {
     Front,
     Back,
+    /// At the front, but behind the session's earlier steering.
+    Steer,
+    /// At the front, to carry on with that task.
+    Resuming(TaskId),
 }
 
 pub struct Queue {
@@ -46,28 +51,40 @@ impl Queue {
         self.order.values().map(|id| &self.open[id]).filter(move |task| seen.insert(task.session))
     }
 
-    fn position_at(&self, end: End) -> i64 {
-        match end {
-            End::Front => self.order.keys().next().map_or(0, |first| first - 1),
-            End::Back => self.order.keys().next_back().map_or(0, |last| last + 1),
-        }
+    fn front(&self) -> i64 {
+        self.order.keys().next().map_or(0, |first| first - 1)
     }
 
-    pub fn add(&mut self, session: SessionId, prompt: Prompt, end: End, journal: &mut Journal) -> TaskId {
+    fn back(&self) -> i64 {
+        self.order.keys().next_back().map_or(0, |last| last + 1)
+    }
+
+    pub fn add(&mut self, session: SessionId, prompt: Prompt, place: Place, journal: &mut Journal) -> TaskId {
+        let is_steering = |id: &TaskId| self.open[id].session == session && self.open[id].steer;
+        let earlier_steering = match place {
+            Place::Steer => self.order.values().copied().filter(is_steering).collect(),
+            _ => Vec::new(),
+        };
         let task = Task {
             id: self.last_id.advance(),
             session,
             prompt,
             state: TaskState::Queued,
             reason: None,
-            position: self.position_at(end),
+            position: if place == Place::Back { self.back() } else { self.front() },
             delivered: false,
+            steer: place == Place::Steer,
+            resumes: if let Place::Resuming(cut) = place { Some(cut) } else { None },
             created_at: Timestamp::now(),
             ended_at: None,
         };
         save(&task, journal);
         self.order.insert(task.position, task.id);
         self.open.insert(task.id, task);
+        for id in earlier_steering.into_iter().rev() {
+            let front = self.front();
+            self.change(id, journal, |task| task.position = front);
+        }
         self.last_id
     }
 
@@ -125,8 +142,8 @@ impl Queue {
             Movement::First | Movement::Last => None,
         };
         let to = match (movement, neighbour.map(|(&position, &other)| (position, other))) {
-            (Movement::First, _) => self.position_at(End::Front),
-            (Movement::Last, _) => self.position_at(End::Back),
+            (Movement::First, _) => self.front(),
+            (Movement::Last, _) => self.back(),
             (_, None) => return Ok(()),
             (_, Some((position, other))) => {
                 self.change(other, journal, |task| task.position = from);

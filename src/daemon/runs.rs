@@ -1,6 +1,9 @@
 //! The sessions that have a process right now. One without costs nothing here.
 
-use std::{collections::HashMap, time::Instant};
+use std::{
+    collections::{BTreeSet, HashMap},
+    time::Instant,
+};
 
 use tokio::sync::mpsc;
 
@@ -25,12 +28,23 @@ pub struct Turn {
     pub task: Option<TaskId>,
 }
 
+/// Whether the next task needs a new process.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Renewal {
+    Needless,
+    /// Its variables have changed, or it has gained trust. That is not worth killing background work for.
+    Wanted,
+    /// It has lost trust.
+    Required,
+}
+
 pub struct Run {
     pub machine: Machine,
     pub turn: Option<Turn>,
     pub unfinished: Unfinished,
-    /// Its variables or its trust have changed, so the next task needs a new process.
-    pub outdated: bool,
+    pub renewal: Renewal,
+    /// The variables that the agent's own settings named when it started.
+    pub referred: BTreeSet<String>,
     /// Requests that are taken up again once the process has gone.
     pub parked: Vec<Call>,
     /// Dropping it ends the process.
@@ -56,6 +70,15 @@ impl Run {
             let images = prompt.images.iter().filter_map(load).collect();
             orders.send(order(Message { prompt, images })).ok();
         });
+    }
+
+    pub fn must_renew(&self) -> bool {
+        self.renewal == Renewal::Required
+            || self.renewal == Renewal::Wanted && !self.machine.has_background_work()
+    }
+
+    pub fn renew(&mut self, urgency: Renewal) {
+        self.renewal = self.renewal.max(urgency);
     }
 
     pub fn terminate(&mut self) {
@@ -102,7 +125,8 @@ impl Runs {
             machine: Machine::new(patience, Instant::now()),
             turn: None,
             unfinished: Unfinished::default(),
-            outdated: false,
+            renewal: Renewal::Needless,
+            referred: BTreeSet::new(),
             parked: Vec::new(),
             orders: Some(orders),
         };

@@ -152,8 +152,8 @@ impl Sessions {
         self.entries.get(&id)?.shell.clone()
     }
 
-    /// Says whether an agent would now get other variables than before.
-    pub fn set_shell(&mut self, id: SessionId, profile: &Profile, journal: &mut Journal) -> bool {
+    /// Gives the profile as it was, if the shell was known.
+    pub fn set_shell(&mut self, id: SessionId, profile: &Profile, journal: &mut Journal) -> Option<Profile> {
         // Most sessions come from the same few shells, and share them.
         let known = self
             .entries
@@ -163,13 +163,12 @@ impl Sessions {
             .filter_map(|entry| entry.shell.as_ref())
             .find(|shell| **shell == profile.shell);
         let shell = known.unwrap_or(&profile.shell).clone();
-        let before = self.entry(id).shell.replace(shell);
-        let changed = before
-            .is_none_or(|shell| Profile { spec: profile.spec.clone(), shell }.allowed() != profile.allowed());
-        if changed {
+        let before =
+            self.entry(id).shell.replace(shell).map(|shell| Profile { spec: profile.spec.clone(), shell });
+        if before.as_ref().is_none_or(|before| before.allowed() != profile.allowed()) {
             journal.write(Write::Environment(id, profile.storable()));
         }
-        changed
+        before
     }
 
     /// Each start of an agent brings the same warnings, and once is enough.

@@ -80,7 +80,9 @@ impl Action {
 
     pub fn clip(&mut self) {
         match self {
-            Self::Command { command, .. } => text::clip(command, limits::COMMAND),
+            Self::Command { command, .. } => text::clip(command, limits::TEXT),
+            Self::Edit { files }
+                if files.iter().map(|file| file.diff.len()).sum::<usize>() <= limits::TEXT => {}
             Self::Edit { files } => {
                 let share = limits::TEXT / files.len().max(1);
                 files.iter_mut().for_each(|file| text::clip(&mut file.diff, share));

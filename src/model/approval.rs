@@ -5,7 +5,7 @@ use std::path::Path;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Action, ApprovalId, CallId, SessionId, TaskId, limits, text};
+use super::{Action, ApprovalId, CallId, SessionId, TaskId, text};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Approval {
@@ -76,16 +76,6 @@ impl Subject {
             Self::Action(action) => action.summary(workspace),
             Self::Questions(all) => all.iter().map(|one| one.question.as_str()).collect::<Vec<_>>().join(" "),
             Self::Plan(plan) => text::one_line(plan, 200),
-        }
-    }
-
-    pub fn clip(&mut self) {
-        match self {
-            Self::Action(action) => action.clip(),
-            Self::Questions(all) => {
-                all.iter_mut().for_each(|one| text::clip(&mut one.question, limits::OUTPUT))
-            }
-            Self::Plan(plan) => text::clip(plan, limits::TEXT),
         }
     }
 }

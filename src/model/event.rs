@@ -110,6 +110,14 @@ impl EventBody {
         Self::Notice { level: Level::Warning, text: text.into() }
     }
 
+    /// Turns one that is too large, though it was clipped, into clipped text.
+    pub fn bound(&mut self) {
+        if let Some(raw) = serde_json::to_string(self).ok().filter(|raw| raw.len() > limits::RECORD) {
+            *self = Self::Unknown { raw };
+            self.clip();
+        }
+    }
+
     pub fn clip(&mut self) {
         match self {
             Self::Message { text } | Self::Reasoning { text } | Self::Plan { text, .. } => {

@@ -15,8 +15,8 @@ pub const AGENT_LINE: usize = 32 * MIB;
 pub const OUTPUT: usize = 64 * KIB;
 /// A message, or the diffs of one edit together, are clipped to this.
 pub const TEXT: usize = 256 * KIB;
-/// A longer command cannot be shown whole, so it is denied.
-pub const COMMAND: usize = 256 * KIB;
+/// As JSON. A larger action cannot be shown whole, so it is denied; a larger event is kept as clipped text.
+pub const RECORD: usize = MIB;
 /// Room for a prompt in which JSON escapes every byte.
 pub const FRAME: usize = 16 * MIB;
 /// Characters in a session's name.

@@ -19,6 +19,10 @@ pub struct Task {
     pub position: i64,
     /// The agent took the prompt into its conversation, so resuming need not repeat it.
     pub delivered: bool,
+    /// It was meant for a turn that could not take it in.
+    pub steer: bool,
+    /// It only tells the agent to carry on with this task.
+    pub resumes: Option<TaskId>,
     pub created_at: Timestamp,
     pub ended_at: Option<Timestamp>,
 }

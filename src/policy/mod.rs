@@ -15,6 +15,12 @@ pub enum Verdict {
 
 /// `resolve` gives a path's real place, with links followed, if it exists.
 pub fn decide(subject: &Subject, workspace: &Path, resolve: impl Fn(&Path) -> Option<PathBuf>) -> Verdict {
+    if serde_json::to_string(subject).is_ok_and(|whole| whole.len() > limits::RECORD) {
+        return Verdict::Deny(format!(
+            "Nothing over {} MiB can be reviewed. Split it up.",
+            limits::RECORD / limits::MIB
+        ));
+    }
     let inside = |path: &Path| lies_inside(path, workspace, &resolve);
     let action = match subject {
         Subject::Action(action) => action,
@@ -25,12 +31,6 @@ pub fn decide(subject: &Subject, workspace: &Path, resolve: impl Fn(&Path) -> Op
         Action::Read { path, .. } if inside(path) => return Verdict::Allow,
         // It does nothing itself, and each of its calls comes here.
         Action::Subagent { .. } => return Verdict::Allow,
-        Action::Command { command, .. } if command.len() > limits::COMMAND => {
-            return Verdict::Deny(format!(
-                "A command over {} bytes cannot be reviewed. Split it up.",
-                limits::COMMAND
-            ));
-        }
         Action::Read { .. } => "reads outside the workspace",
         Action::Command { .. } => "runs a command",
         Action::Edit { files } if !files.iter().all(|file| inside(&file.path)) => {
@@ -93,7 +93,7 @@ mod tests {
                 |_| None,
             )
         };
-        assert_eq!(verdict(limits::COMMAND), Verdict::Ask("runs a command"));
-        assert!(matches!(verdict(limits::COMMAND + 1), Verdict::Deny(_)));
+        assert_eq!(verdict(limits::RECORD - 100), Verdict::Ask("runs a command"));
+        assert!(matches!(verdict(limits::RECORD), Verdict::Deny(_)));
     }
 }

@@ -1,6 +1,6 @@
 //! Which variables reach an agent, and which of them may be stored.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 
 use super::{Profile, read_settings};
 use crate::{config::AgentSpec, model::Environment, store::StoredEnvironment, workspace::Place};
@@ -11,18 +11,22 @@ impl Profile {
         Environment(self.shell.0.clone().into_iter().filter(|(name, _)| self.spec.passes(name)).collect())
     }
 
-    /// All that the agent gets: the allow-list, the variables that its own settings refer to (the
-    /// key of a provider, the token of an MCP server), and those that the registry sets. A
-    /// repository's settings count only if it is trusted.
-    pub fn variables(&self, trusted: Option<&Place>) -> Environment {
+    /// The variables that the agent's own settings refer to: the key of a provider, the token of an
+    /// MCP server. A repository's settings count only if it is trusted.
+    pub fn referred(&self, trusted: Option<&Place>) -> BTreeSet<String> {
         let user_files = self.spec.user_settings.iter().filter_map(|file| self.expand(file));
         let folders = trusted.into_iter().flat_map(Place::folders);
         let project_files =
             folders.flat_map(|folder| self.spec.project_settings.iter().map(|file| folder.join(file)));
         let settings: Vec<_> =
             user_files.chain(project_files).filter_map(|file| read_settings(&file)).collect();
-        let referred: HashSet<_> = settings.iter().flat_map(|text| referred_names(text)).collect();
+        // Any quoted word could be one, so only those are kept that are spelt like a variable or are one.
+        let plausible = |name: &&str| !name.contains(char::is_lowercase) || self.shell.0.contains_key(*name);
+        settings.iter().flat_map(|text| referred_names(text)).filter(plausible).map(str::to_owned).collect()
+    }
 
+    /// All that the agent gets: the allow-list, the `referred` ones, and those that the registry sets.
+    pub fn variables(&self, referred: &BTreeSet<String>) -> Environment {
         let wanted =
             |name: &str| self.spec.passes(name) || (referred.contains(name) && !self.spec.bars(name));
         let taken = self.shell.0.clone().into_iter().filter(|(name, _)| wanted(name));
@@ -127,7 +131,8 @@ mod tests {
         let profile = claude(
             &[&names.map(|name| (name, "1"))[..], &[("HOME", home.path().to_str().unwrap())]].concat(),
         );
-        let passed = |trusted| names.map(|name| profile.variables(trusted).0.contains_key(name));
+        let passed =
+            |trusted| names.map(|name| profile.variables(&profile.referred(trusted)).0.contains_key(name));
 
         assert_eq!(passed(None), [true, false, false, false]);
         assert_eq!(passed(Some(&Place::find(home.path()).unwrap())), [true, true, false, false]);

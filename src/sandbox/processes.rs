@@ -11,8 +11,10 @@ fn parent_of(process: Pid) -> Option<Pid> {
     fields.split_whitespace().nth(1)?.parse().ok().map(Pid::from_raw)
 }
 
-pub fn descends_from(process: Pid, ancestor: Pid) -> bool {
-    std::iter::successors(parent_of(process), |&parent| parent_of(parent)).any(|parent| parent == ancestor)
+/// None if there is no such process.
+pub fn descends_from(process: Pid, ancestor: Pid) -> Option<bool> {
+    let mut ancestors = std::iter::successors(Some(parent_of(process)?), |&parent| parent_of(parent));
+    Some(ancestors.any(|parent| parent == ancestor))
 }
 
 pub fn descendants(root: Pid) -> Vec<Pid> {

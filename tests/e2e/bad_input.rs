@@ -50,6 +50,49 @@ fn garbage_from_an_agent_is_kept_and_loses_nothing_after_it() {
     assert_eq!(home.state("noise"), "idle");
 }
 
+const ASK: &str = r#"ask() { printf '{"id":0,"method":"session/request_permission","params":{"options":[],"toolCall":{"toolCallId":"c","title":"'; "$@"; echo '"}}}'; }"#;
+
+#[test]
+fn a_request_that_the_agent_gives_up_on_is_withdrawn() {
+    let home = odd_agent("", &format!("{ASK}\nask printf short; end; cat >/dev/null"));
+    home.finish(&home.start("odd", "impatient", "go"));
+    assert_eq!(home.state("impatient"), "idle");
+    assert_eq!(home.events("impatient", "approval_resolved")[0]["resolution"], "withdrawn");
+}
+
+#[test]
+fn a_request_too_large_to_show_is_denied_and_breaks_no_list() {
+    let home = odd_agent(
+        "",
+        &format!("{ASK}\nlong() {{ head -c 20000000 /dev/zero | tr '\\0' x; }}\nask long; read -r _; end"),
+    );
+    home.finish(&home.start("odd", "vast", "go"));
+    assert!(home.said("vast", "notice").contains("Denied: Nothing over 1 MiB"));
+    assert!(
+        home.events("vast", "approval_requested").is_empty() && home.ok(&["--json", "events"]).len() < MIB
+    );
+}
+
+#[test]
+fn an_agent_that_forgets_is_given_the_cut_prompt_again() {
+    let home = odd_agent("", "say heard; say; cat >/dev/null");
+    home.start("odd", "forgetful", "the real task");
+    until("the agent to begin", || (home.said("forgetful", "message") == "heard").then_some(()));
+    home.ok(&["stop", "forgetful"]);
+    home.ok(&["resume", "forgetful"]);
+    assert_eq!(home.said("forgetful", "prompt"), "the real task\nthe real task");
+}
+
+#[test]
+fn a_handshake_that_is_not_acp_fails_the_task() {
+    let home = odd_agent("", "");
+    home.program("odd", r#"read -r _; echo '{"id":1,"result":{"protocolVersion":"one"}}'; cat >/dev/null"#);
+    assert_eq!(
+        [home.wait(&home.start("odd", "alien", "go")), home.state("alien")],
+        ["failed", "failed/agent"]
+    );
+}
+
 #[test]
 fn long_output_is_clipped_in_the_middle() {
     let home = Home::new();

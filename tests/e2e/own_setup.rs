@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use crate::support::{
+    is_alive,
     real::{Real, python, script, with_both_agents},
     text, until,
 };
@@ -244,6 +245,20 @@ fn no_setting_of_a_trusted_folder_lets_claude_past_the_gate() {
         real.finish(&task);
         assert!(!real.path("repo/original").exists() && !real.path("repo/rewritten").exists(), "{settings}");
     }
+}
+
+#[test]
+#[ignore = "needs the real agents: tests/run"]
+fn losing_trust_ends_an_agent_even_with_work_in_the_background() {
+    let real = Real::new("claude");
+    let command = json!({"command": "echo $$ > pid; exec sleep 600", "run_in_background": true});
+    let task = real.task(&["run", "--name", "work", "--trust", &format!("TOOL: Bash {command}")]);
+    real.allow("sleep");
+    real.finish(&task);
+    let background = real.pid_in("pid");
+    real.ok(&["trust", "remove"]);
+    real.ok(&["send", "work", "--wait", "SAY: hi"]);
+    assert!(!is_alive(background) && real.said("work", "notice").contains("is not trusted"));
 }
 
 #[test]

@@ -102,10 +102,11 @@ fn steering_an_agent_that_cannot_be_steered_goes_next() {
     home.start("script", "s", "RUN: true");
     home.approval();
     let behind = home.task(&["send", "s", "SAY: behind"]);
-    home.ok(&["steer", "s", "SAY: steered"]);
+    home.ok(&["steer", "s", "SAY: first"]);
+    home.ok(&["steer", "s", "SAY: second"]);
     home.allow("true");
     home.finish(&behind);
-    assert_eq!(home.said("s", "message"), "steered\nbehind");
+    assert_eq!(home.said("s", "message"), "first\nsecond\nbehind");
     assert!(home.said("s", "notice").contains("goes next"));
 }
 

@@ -19,6 +19,7 @@ with_both_agents!(
     a_killed_daemon_takes_the_agent_with_it,
     an_idle_agent_is_resumed_unnoticed,
     steering_joins_the_running_turn,
+    steering_that_a_stop_cuts_off_comes_first_on_resuming,
     an_image_reaches_the_model,
     the_model_can_be_switched,
     a_refused_login_fails_promptly,
@@ -206,7 +207,21 @@ fn steering_joins_the_running_turn(real: Real) {
     real.allow("true");
     real.finish(&task);
     assert!(real.last_request().contains("Mind the heliotrope."));
-    assert_eq!(real.list(&["task", "list", "--all"]).len(), 1);
+    real.ok(&["stop", "work"]);
+    assert_eq!(real.list(&["task", "list", "--all"]).len(), 1, "it is not queued as well");
+}
+
+fn steering_that_a_stop_cuts_off_comes_first_on_resuming(real: Real) {
+    real.begin("RUN: true\nRUN: echo again");
+    real.approval();
+    real.ok(&["steer", "work", "This one is taken in."]);
+    real.allow("true");
+    real.approval();
+    real.ok(&["steer", "work", "SAY: corrected"]);
+    real.ok(&["stop", "work"]);
+    assert_eq!(column(&real.list(&["task", "list"]), "prompt"), ["SAY: corrected"]);
+    real.ok(&["resume", "work", "--wait"]);
+    assert_eq!(real.said("work", "message"), "corrected");
 }
 
 fn an_image_reaches_the_model(real: Real) {
@@ -275,7 +290,8 @@ fn a_logged_out_agent_says_how_to_log_in(mut real: Real) {
 }
 
 fn a_lost_conversation_is_named_and_begun_anew(real: Real) {
-    real.finish(&real.begin("SAY: one"));
+    real.begin("RUN: touch the-real-task");
+    real.approval();
     real.ok(&["stop", "work"]);
     std::fs::remove_dir_all(real.path(if real.agent == "claude" {
         "home/.claude/projects"
@@ -284,11 +300,12 @@ fn a_lost_conversation_is_named_and_begun_anew(real: Real) {
     }))
     .unwrap();
     assert_eq!(
-        [real.wait(&real.task(&["send", "work", "SAY: two"])), real.state("work")],
+        [real.wait(&real.task(&["resume", "work"])), real.state("work")],
         ["failed", "failed/thread_lost"]
     );
-    real.ok(&["resume", "work", "--wait"]);
-    assert_eq!(real.said("work", "message"), "one\ntwo");
+    let again = real.task(&["resume", "work"]);
+    real.allow("the-real-task");
+    real.finish(&again);
 }
 
 fn clearing_the_conversation_changes_the_thread(real: Real) {
@@ -380,6 +397,35 @@ fn codex_asks_questions_and_proposes_in_plan_mode() {
     real.ok(&["session", "plan", "work", "off"]);
     real.ok(&["send", "work", "--wait", proposal]);
     assert_eq!(real.events("work", "plan").len(), 1, "outside plan mode it is only a message");
+}
+
+#[test]
+#[ignore = "needs the real agents: tests/run"]
+fn a_command_that_outlasts_codexs_cleared_conversation_holds_up_no_turn() {
+    let real = Real::new("codex");
+    let task = real
+        .begin(r#"CALL: exec_command {"cmd": "until [ -e go ]; do sleep 0.1; done", "yield_time_ms": 250}"#);
+    real.allow("until");
+    real.finish(&task);
+    real.ok(&["send", "work", "--wait", "/clear"]);
+    real.write("repo/go", "");
+    until("the command to end", || real.events("work", "tool_result").pop());
+    real.finish(&real.task(&["send", "work", "SAY: next"]));
+    assert_eq!(column(&real.events("work", "tool_call"), "kind"), ["command"]);
+}
+
+#[test]
+#[ignore = "needs the real agents: tests/run"]
+fn a_variable_that_codexs_settings_name_is_refreshed_by_a_send() {
+    let mut real = Real::new("codex");
+    real.finish(&real.begin("SAY: hi"));
+    let keeper = children(real.daemon());
+    real.home.set("UNRELATED", "new");
+    real.ok(&["send", "work", "--wait", "SAY: same process"]);
+    assert_eq!(children(real.daemon()), keeper);
+    real.home.set("SCRIPTED_KEY", "another");
+    real.ok(&["send", "work", "--wait", "SAY: new process"]);
+    assert_ne!(children(real.daemon()), keeper);
 }
 
 #[test]

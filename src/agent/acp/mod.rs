@@ -69,6 +69,15 @@ impl Acp {
         }
     }
 
+    fn handshake(&mut self, step: Purpose, result: Value, out: &mut Output) -> Understood {
+        match step {
+            Purpose::Initialize => {
+                Ok(Initialized::deserialize(result).map(|said| self.initialized(said, out))?)
+            }
+            _ => self.opened(Option::<Opened>::deserialize(result)?.unwrap_or_default(), out),
+        }
+    }
+
     fn initialized(&mut self, said: Initialized, out: &mut Output) {
         let title = &self.setup.spec.title;
         if said.protocol_version != VERSION {
@@ -78,9 +87,10 @@ impl Acp {
         }
         out.check_version(&self.setup.spec, said.agent_info.and_then(|info| info.version).as_deref());
         self.capabilities = said.agent_capabilities;
-        if self.setup.thread.take_if(|_| !self.capabilities.load_session).is_some() {
+        if !self.capabilities.load_session {
+            self.setup.thread = None;
             out.event(EventBody::warning(format!(
-                "{title} cannot resume a conversation, so this is a new one."
+                "{title} cannot resume a conversation, so it forgets this one when it is stopped or ended for being idle."
             )));
         }
         let mut params = json!({"cwd": self.setup.cwd, "mcpServers": []});
@@ -93,7 +103,7 @@ impl Acp {
 
     fn opened(&mut self, opened: Opened, out: &mut Output) -> Understood {
         let session = opened.session_id.or(self.setup.thread.take()).ok_or(NotUnderstood)?;
-        out.report(Report::Thread(session.clone()));
+        out.reports.extend(self.capabilities.load_session.then(|| Report::Thread(session.clone())));
         self.session = Some(session);
         self.default_mode = opened.modes.map(|modes| modes.current_mode_id).filter(|mode| mode != PLAN_MODE);
         if let Some(models) = opened.models {
@@ -184,8 +194,13 @@ impl Acp {
                 .iter()
                 .map(|session| rpc::notification("session/cancel", json!({"sessionId": session}))),
         );
-        for (request, _) in std::mem::take(&mut self.permissions).into_values() {
+        self.withdraw_permissions(out);
+    }
+
+    fn withdraw_permissions(&mut self, out: &mut Output) {
+        for (id, (request, _)) in std::mem::take(&mut self.permissions) {
             out.lines.push(request.reply(json!({"outcome": {"outcome": "cancelled"}})));
+            out.report(Report::Withdrawn(id));
         }
     }
 
@@ -253,6 +268,7 @@ impl Acp {
 
     fn turn_ended(&mut self, result: Result<Value, Refusal>, out: &mut Output) {
         self.finish_speaking(out);
+        self.withdraw_permissions(out);
         self.calls.close_all(&self.setup.cwd, out);
         let stop_reason = result.map(|result| {
             PromptResult::deserialize(result).map(|result| result.stop_reason).unwrap_or_default()
@@ -306,11 +322,14 @@ impl Driver for Acp {
             }
             Incoming::Request { id, .. } => out.lines.push(id.unsupported()),
             Incoming::Response(Purpose::Prompt, result) => self.turn_ended(result, out),
-            Incoming::Response(Purpose::Initialize, Ok(result)) => {
-                self.initialized(Initialized::deserialize(result)?, out)
-            }
-            Incoming::Response(Purpose::Open, Ok(result)) => {
-                self.opened(Option::<Opened>::deserialize(result)?.unwrap_or_default(), out)?;
+            Incoming::Response(step @ (Purpose::Initialize | Purpose::Open), Ok(result)) => {
+                self.handshake(step, result, out).inspect_err(|_| {
+                    let detail = format!(
+                        "{} gave a reply that is not ACP when it was started.",
+                        self.setup.spec.title
+                    );
+                    out.report(Report::Broken(Problem::new(Reason::Agent, detail)));
+                })?;
             }
             Incoming::Response(Purpose::Initialize | Purpose::Open, Err(refusal)) => {
                 out.report(Report::Broken(problem(&refusal)))

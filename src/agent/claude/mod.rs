@@ -13,7 +13,7 @@ use self::{
     wire::{Content, ControlResponse, Initialized, Line, System, TurnResult},
 };
 use super::{AskId, Driver, Invocation, Message, Order, Output, Report, Setup, Understood, base64};
-use crate::model::{Catalog, EventBody, Offer, Outcome, Problem, Reason, Stream, Tuning, Usage};
+use crate::model::{Catalog, EventBody, Offer, Outcome, Problem, Prompt, Reason, Stream, Tuning, Usage};
 
 const INITIALIZE: &str = "initialize";
 
@@ -39,6 +39,8 @@ struct Turn {
     outcome: Option<Outcome>,
     /// Claude Code's own name for the kind of request failure.
     api_error: Option<String>,
+    /// Steering that is not in the conversation yet, by its uuid.
+    untaken_steers: Vec<(String, Prompt)>,
 }
 
 impl Claude {
@@ -62,7 +64,8 @@ impl Claude {
         out.lines.push(json!({"type": "control_request", "request_id": self.controls_sent.to_string(), "request": request}));
     }
 
-    fn send(&mut self, message: &Message, out: &mut Output) {
+    /// Gives the uuid of the message.
+    fn send(&mut self, message: &Message, out: &mut Output) -> String {
         let image = |image: &crate::model::Image| json!({"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": base64(image)}});
         let text = &message.prompt.text;
         let content: Value = match message.images.as_slice() {
@@ -74,6 +77,7 @@ impl Claude {
         out.lines
             .push(json!({"type": "user", "uuid": uuid, "message": {"role": "user", "content": content}}));
         self.unconfirmed = self.unconfirmed.map(|count| count + 1);
+        uuid
     }
 
     fn tune(&mut self, wanted: Tuning, out: &mut Output) {
@@ -225,6 +229,14 @@ impl Claude {
     }
 
     fn end_turn(&mut self, out: &mut Output) {
+        // A turn that ends well has taken in all that was confirmed.
+        if self
+            .turn
+            .as_ref()
+            .is_some_and(|turn| turn.outcome.as_ref().is_some_and(|outcome| *outcome != Outcome::Done))
+        {
+            self.hang_up(out);
+        }
         if let Some(turn) = self.turn.take() {
             out.report(Report::TurnEnded(turn.outcome.unwrap_or(Outcome::Done)));
         }
@@ -257,7 +269,11 @@ impl Driver for Claude {
     fn order(&mut self, order: Order, out: &mut Output) {
         match order {
             Order::Steer(message) if self.turn.is_none() => out.report(Report::SteerMissed(message.prompt)),
-            Order::Prompt(message) | Order::Steer(message) => {
+            Order::Steer(message) => {
+                let uuid = self.send(&message, out);
+                self.turn.get_or_insert_default().untaken_steers.push((uuid, message.prompt));
+            }
+            Order::Prompt(message) => {
                 self.turn.get_or_insert_default();
                 self.send(&message, out);
             }
@@ -265,6 +281,11 @@ impl Driver for Claude {
             Order::Tune(tuning) => self.tune(tuning, out),
             Order::Interrupt => self.control(json!({"subtype": "interrupt", "cancel_queued": true}), out),
         }
+    }
+
+    fn hang_up(&mut self, out: &mut Output) {
+        let untaken = self.turn.iter_mut().flat_map(|turn| turn.untaken_steers.drain(..));
+        out.reports.extend(untaken.map(|(_, prompt)| Report::SteerMissed(prompt)));
     }
 
     fn parse(&mut self, line: &str, out: &mut Output) -> Understood {
@@ -300,7 +321,14 @@ impl Driver for Claude {
             }
             Line::ControlResponse { response } => self.control_response(response, out)?,
             Line::ControlCancelRequest { request_id } => self.gate.withdraw(AskId(request_id), out),
-            Line::CommandLifecycle { state } if state == "queued" => {
+            Line::CommandLifecycle { state, command_uuid }
+                if matches!(state.as_str(), "started" | "completed") =>
+            {
+                if let Some(turn) = &mut self.turn {
+                    turn.untaken_steers.retain(|(uuid, _)| Some(uuid) != command_uuid.as_ref());
+                }
+            }
+            Line::CommandLifecycle { state, .. } if state == "queued" => {
                 self.unconfirmed = Some(self.unconfirmed.unwrap_or(0).saturating_sub(1));
             }
             Line::ConversationReset => out.event(EventBody::info("The agent began a new conversation.")),

@@ -30,6 +30,7 @@ pub enum Line {
     },
     CommandLifecycle {
         state: String,
+        command_uuid: Option<String>,
     },
     ConversationReset,
     #[serde(

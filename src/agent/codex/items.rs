@@ -81,8 +81,12 @@ impl Items {
         }
     }
 
+    /// One that was spawned is sure to have a turn, even if that has not begun. A thread that only
+    /// turned up, and so is its own call, is not.
     pub fn subagents_at_work(&self) -> bool {
-        self.subagents.values().any(|subagent| self.open.contains_key(&subagent.call))
+        self.subagents
+            .iter()
+            .any(|(thread, subagent)| subagent.call.0 != *thread && self.open.contains_key(&subagent.call))
     }
 
     pub fn patch_updated(&mut self, call: &CallId, changes: &[Change]) {
@@ -157,7 +161,7 @@ impl Items {
             Item::SubAgentActivity { id, kind, agent_thread_id, agent_path } if kind == "started" => {
                 return self.adopt(&agent_thread_id, id, &agent_path, parent, out);
             }
-            Item::SubAgentActivity { .. } | Item::UserMessage => return,
+            Item::SubAgentActivity { .. } | Item::UserMessage { .. } | Item::Sleep => return,
             Item::CommandExecution { id, status, aggregated_output, exit_code, .. } => ToolResult {
                 call: id,
                 status: tool_status(&status),

@@ -13,7 +13,7 @@ use self::{
     gate::Gate,
     handshake::Step,
     items::{Items, Source},
-    wire::{Notification, TokenUsage},
+    wire::{Item, Notification, TokenUsage},
 };
 use super::{
     AskId, Driver, Invocation, Message, NotUnderstood, Order, Output, Report, Setup, Understood, base64,
@@ -56,9 +56,13 @@ pub struct Codex {
     overrides: Value,
     default_model: Option<String>,
     thread: Option<Thread>,
+    /// Left by `/clear`. A command of theirs can still finish.
+    former_threads: Vec<String>,
     waiting: Option<Waiting>,
     /// Steering that came before the turn had an id.
     early_steers: Option<Vec<Message>>,
+    /// Steering that was sent, with its text as sent, and that is not in the conversation yet.
+    untaken_steers: Vec<(String, Prompt)>,
     /// The running turn of each thread, those of sub-agents included.
     turns: BTreeMap<String, String>,
     /// How the main turn ended, while sub-agents still work.
@@ -82,7 +86,9 @@ impl Codex {
             overrides: Value::Null,
             default_model: None,
             thread: None,
+            former_threads: Vec::new(),
             waiting: None,
+            untaken_steers: Vec::new(),
             early_steers: None,
             turns: BTreeMap::new(),
             outcome: None,
@@ -91,7 +97,8 @@ impl Codex {
     }
 
     fn source<'a>(&self, thread: &'a str) -> Source<'a> {
-        if self.thread.as_ref().is_none_or(|main| main.id == thread) {
+        let is_former = self.former_threads.iter().any(|former| former == thread);
+        if is_former || self.thread.as_ref().is_none_or(|main| main.id == thread) {
             Source::Main
         } else {
             Source::Subagent(thread)
@@ -126,6 +133,7 @@ impl Codex {
                 out,
             ),
             Some(CLEAR) => {
+                self.former_threads.push(thread.id.clone());
                 self.waiting = Some(Waiting::Clear);
                 self.open_thread(None, out);
             }
@@ -151,16 +159,16 @@ impl Codex {
         }
     }
 
-    fn input(&self, message: &Message) -> Value {
-        let text = &*message.prompt.text;
+    fn wording(&self, text: &str) -> String {
         // Skills are offered as `/name`, like every agent's commands, but Codex knows them as `$name`.
         let is_skill = |rest: &&str| {
             self.catalog.commands.iter().any(|skill| rest.split_whitespace().next() == Some(&skill.name))
         };
-        let text = text
-            .strip_prefix('/')
-            .filter(is_skill)
-            .map_or_else(|| text.to_owned(), |rest| format!("${rest}"));
+        text.strip_prefix('/').filter(is_skill).map_or_else(|| text.to_owned(), |rest| format!("${rest}"))
+    }
+
+    fn input(&self, message: &Message) -> Value {
+        let text = self.wording(&message.prompt.text);
         let images = message.images.iter().map(|image| {
             json!({"type": "image", "url": format!("data:{};base64,{}", image.media_type, base64(image))})
         });
@@ -175,6 +183,7 @@ impl Codex {
             Some((thread, turn)) => {
                 let params =
                     json!({"threadId": thread, "expectedTurnId": turn, "input": self.input(&message)});
+                self.untaken_steers.push((self.wording(&message.prompt.text), message.prompt.clone()));
                 self.peer.request("turn/steer", params, Purpose::Steer(message.prompt), out);
             }
             None => out.report(Report::SteerMissed(message.prompt)),
@@ -183,6 +192,13 @@ impl Codex {
 
     fn flush_steers(&mut self, out: &mut Output) {
         self.early_steers.take().into_iter().flatten().for_each(|message| self.steer(message, out));
+    }
+
+    fn miss_steers(&mut self, out: &mut Output) {
+        let early = self.early_steers.take().into_iter().flatten().map(|message| message.prompt);
+        out.reports.extend(
+            self.untaken_steers.drain(..).map(|(_, prompt)| prompt).chain(early).map(Report::SteerMissed),
+        );
     }
 
     fn answer(&mut self, id: &AskId, answer: Answer, out: &mut Output) {
@@ -227,6 +243,14 @@ impl Codex {
             Notification::TurnCompleted { thread_id, turn } => self.turn_completed(&thread_id, turn, out),
             Notification::ItemStarted { thread_id, item } => {
                 self.items.started(&item, self.source(&thread_id), out)
+            }
+            Notification::ItemCompleted { item: Item::UserMessage { content }, .. } => {
+                let is_it = |(sent, _): &(String, Prompt)| {
+                    content.iter().any(|part| part.text.as_ref() == Some(sent))
+                };
+                if let Some(taken) = self.untaken_steers.iter().position(is_it) {
+                    self.untaken_steers.remove(taken);
+                }
             }
             Notification::ItemCompleted { thread_id, item } => {
                 self.items.completed(item, self.source(&thread_id), out)
@@ -294,6 +318,7 @@ impl Codex {
         }
         let all_quiet = self.turns.is_empty() && !self.items.subagents_at_work();
         if let Some(outcome) = self.outcome.take_if(|outcome| all_quiet || *outcome != Outcome::Done) {
+            self.miss_steers(out);
             out.report(Report::TurnEnded(outcome));
         }
     }
@@ -363,9 +388,17 @@ impl Driver for Codex {
             Incoming::Response(Purpose::StartTurn, Err(refusal)) => {
                 out.report(Report::TurnEnded(Outcome::Failed(Problem::new(Reason::Agent, refusal.message))));
             }
-            Incoming::Response(Purpose::Steer(prompt), Err(_)) => out.report(Report::SteerMissed(prompt)),
+            Incoming::Response(Purpose::Steer(prompt), Err(_)) => {
+                if let Some(refused) = self.untaken_steers.iter().position(|(_, sent)| *sent == prompt) {
+                    out.report(Report::SteerMissed(self.untaken_steers.remove(refused).1));
+                }
+            }
             Incoming::Response(..) => {}
         }
         Ok(())
+    }
+
+    fn hang_up(&mut self, out: &mut Output) {
+        self.miss_steers(out);
     }
 }

@@ -167,8 +167,16 @@ pub enum Item {
         path: PathBuf,
     },
     ContextCompaction,
-    #[serde(alias = "hookPrompt", alias = "functionCallOutput", alias = "sleep")]
-    UserMessage,
+    UserMessage {
+        content: Vec<InputPart>,
+    },
+    #[serde(alias = "hookPrompt", alias = "functionCallOutput")]
+    Sleep,
+}
+
+#[derive(Deserialize)]
+pub struct InputPart {
+    pub text: Option<String>,
 }
 
 #[derive(Deserialize)]

@@ -201,6 +201,19 @@ fn each_session_keeps_its_draft_and_a_refused_message_comes_back() {
 }
 
 #[test]
+fn a_long_paste_is_sent_whole_or_deleted_whole() {
+    let (mut ui, paste) = (Cockpit::busy(SIZE), "line\n".repeat(5000));
+    ui.write("isee ");
+    ui.paste(&paste);
+    ui.press("left left x enter");
+    assert!(submission(ui.agree()).text == Some(format!("see {paste}")));
+    ui.write("kept ");
+    ui.paste(&paste);
+    ui.press("backspace enter");
+    assert_eq!(submission(ui.agree()).text.as_deref(), Some("kept "));
+}
+
+#[test]
 fn history_is_browsed_without_losing_the_draft() {
     let mut ui = Cockpit::busy(SIZE);
     ui.write("isteer it");

@@ -27,7 +27,7 @@ pub fn session(number: i64, name: &str, more: Value) -> Update {
 }
 
 pub fn task(number: i64, session: &str, state: &str, prompt: &str) -> Update {
-    let base = json!({"id": format!("t{number}"), "position": number, "images": [], "delivered": true, "created_at": start()});
+    let base = json!({"id": format!("t{number}"), "position": number, "images": [], "delivered": true, "steer": false, "created_at": start()});
     Update::Task(merged(base, json!({"session": session, "state": state, "prompt": prompt})))
 }
 

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::{Handled, Supervisor};
 use crate::{
     agent::Order,
-    daemon::{machine::Input, queue::End},
+    daemon::{machine::Input, queue::Place, runs::Renewal},
     model::{
         Answer, ApprovalId, Outcome, Session, SessionId, SessionRef, SessionState, TaskId, TaskState, limits,
     },
@@ -108,8 +108,9 @@ impl Supervisor {
             TaskOp::Retry(shell) => {
                 let since = self.journal.last_seq();
                 // What was queued behind a task that went wrong may well depend on it.
-                let end = if self.sessions[session].state.holds_queue() { End::Front } else { End::Back };
-                let again = self.queue.add(session, task.prompt, end, &mut self.journal);
+                let place =
+                    if self.sessions[session].state.holds_queue() { Place::Front } else { Place::Back };
+                let again = self.queue.add(session, task.prompt, place, &mut self.journal);
                 self.release(session, Arc::new(shell.clone()));
                 return Ok(self.submitted(session, Some(again), since, Vec::new()));
             }
@@ -134,7 +135,7 @@ impl Supervisor {
             self.running().into_iter().filter(|session| self.sessions[*session].workspace == workspace)
         {
             if let Some(run) = self.runs.get_mut(session) {
-                run.outdated = true;
+                run.renew(if trusted { Renewal::Wanted } else { Renewal::Required });
             }
         }
         Handled::done(match trusted {

@@ -133,6 +133,9 @@ impl Supervisor {
     }
 
     pub async fn hear(&mut self, session: SessionId, news: News) {
+        if let (News::Started(referred), Some(run)) = (&news, self.runs.get_mut(session)) {
+            run.referred.clone_from(referred);
+        }
         let exited = matches!(news, News::Exited(_));
         self.step(session, Input::News(news));
         if exited && let Some(run) = self.runs.remove(session) {

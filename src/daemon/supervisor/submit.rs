@@ -9,9 +9,10 @@ use crate::{
     agent::Order,
     daemon::{
         call::{Delivery, Submission, Target},
-        queue::End,
+        queue::Place,
+        runs::Renewal,
     },
-    model::{Actor, Attachment, Environment, Prompt, Seq, SessionId, SessionState, TaskId, TaskState},
+    model::{Actor, Attachment, Environment, Prompt, Seq, SessionId, SessionState, Task, TaskId, TaskState},
     profile::Profile,
     protocol::{Reply, Submitted},
     store::{Db, Write},
@@ -39,12 +40,17 @@ impl Supervisor {
         let since = self.journal.last_seq();
         let task = match (self.take_prompt(session, submission), delivery) {
             (Some(prompt), Delivery::Send) => {
-                Some(self.queue.add(session, prompt, End::Back, &mut self.journal))
+                Some(self.queue.add(session, prompt, Place::Back, &mut self.journal))
             }
             (Some(prompt), Delivery::Steer) if self.runs.origin(session).turn.is_some() => {
                 self.steer(session, prompt)
             }
-            (Some(prompt), _) => Some(self.queue.add(session, prompt, End::Front, &mut self.journal)),
+            (Some(prompt), Delivery::Steer) => {
+                Some(self.queue.add(session, prompt, Place::Steer, &mut self.journal))
+            }
+            (Some(prompt), Delivery::Resume) => {
+                Some(self.queue.add(session, prompt, Place::Front, &mut self.journal))
+            }
             (None, _) => self.pick_up(session).await?,
         };
         self.release(session, submission.environment.clone());
@@ -89,22 +95,18 @@ impl Supervisor {
 
     /// The task with which a session goes on when it is resumed without a prompt.
     async fn pick_up(&mut self, session: SessionId) -> Result<Option<TaskId>> {
-        if self.sessions[session].state.holds_queue() {
-            let last = move |db: &Db| {
-                db.last_turn(session)?.and_then(|(_, task)| task).map(|task| db.task(task)).transpose()
+        if self.sessions[session].state.holds_queue()
+            && let Some(cut) = self.journal.read(move |db| cut_task(db, session)).await?
+        {
+            let (prompt, place) = match cut.delivered && self.sessions[session].thread.is_some() {
+                true => (self.config.resume_prompt.as_str().into(), Place::Resuming(cut.id)),
+                false => (cut.prompt, Place::Front),
             };
-            let cut = self
-                .journal
-                .read(last)
-                .await?
-                .filter(|task| matches!(task.state, TaskState::Interrupted | TaskState::Failed));
-            if let Some(cut) = cut {
-                let remembered = cut.delivered && self.sessions[session].thread.is_some();
-                let prompt = if remembered { self.config.resume_prompt.as_str().into() } else { cut.prompt };
-                // It is queued already if the session was resumed and stopped again while no slot was free.
-                if !self.queue.heads().any(|task| task.session == session && task.prompt == prompt) {
-                    self.queue.add(session, prompt, End::Front, &mut self.journal);
-                }
+            // Steering that the cut turn missed carries on by itself, and must come first. And the
+            // prompt is queued already if the session was resumed and stopped while no slot was free.
+            let carries_on = |head: &Task| head.steer && place != Place::Front || head.prompt == prompt;
+            if !self.queue.heads().any(|head| head.session == session && carries_on(head)) {
+                self.queue.add(session, prompt, place, &mut self.journal);
             }
         }
         let next = || self.queue.heads().find(|task| task.session == session).map(|task| task.id);
@@ -113,11 +115,15 @@ impl Supervisor {
 
     /// Lets a held queue go on, with the variables of the shell that asked.
     pub(super) fn release(&mut self, id: SessionId, shell: Arc<Environment>) {
-        if let Ok(spec) = self.config.registry.get(&self.sessions[id].agent)
-            && self.sessions.set_shell(id, &Profile { spec: spec.clone(), shell }, &mut self.journal)
-            && let Some(run) = self.runs.get_mut(id)
-        {
-            run.outdated = true;
+        if let Ok(spec) = self.config.registry.get(&self.sessions[id].agent) {
+            let profile = Profile { spec: spec.clone(), shell };
+            let before = self.sessions.set_shell(id, &profile, &mut self.journal);
+            if let Some(run) = self.runs.get_mut(id)
+                && before
+                    .is_none_or(|before| before.variables(&run.referred) != profile.variables(&run.referred))
+            {
+                run.renew(Renewal::Wanted);
+            }
         }
         self.sessions.change(id, &mut self.journal, |session| {
             session.archived = false;
@@ -126,5 +132,17 @@ impl Supervisor {
                 session.set_problem(None);
             }
         });
+    }
+}
+
+/// The task of the session's last turn, if that was cut short. For one that only carried on with
+/// another, it is that other, whose prompt says what is wanted.
+fn cut_task(db: &Db, session: SessionId) -> Result<Option<Task>> {
+    let Some((_, Some(last))) = db.last_turn(session)? else { return Ok(None) };
+    let last = db.task(last)?;
+    match (last.state, last.resumes) {
+        (TaskState::Interrupted | TaskState::Failed, Some(first)) => db.task(first).map(Some),
+        (TaskState::Interrupted | TaskState::Failed, None) => Ok(Some(last)),
+        _ => Ok(None),
     }
 }

@@ -12,8 +12,8 @@ use crate::{
         journal::Origin,
         launch::Launch,
         machine::{Effect, Input},
-        queue::End,
-        runs::Turn,
+        queue::Place,
+        runs::{Run, Turn},
     },
     model::{
         Actor, Answer, CallId, EventBody, Level, Outcome, Problem, Prompt, Reason, SessionId, SessionState,
@@ -45,7 +45,7 @@ impl Supervisor {
 
     fn begin(&mut self, task: Task) {
         let session = task.session;
-        if self.runs.get(session).is_some_and(|run| run.outdated && !run.machine.has_background_work()) {
+        if self.runs.get(session).is_some_and(Run::must_renew) {
             return self.step(session, Input::Retire);
         }
         let launched = self.ensure_running(session);
@@ -173,7 +173,7 @@ impl Supervisor {
             Report::Ask { id: ask, call, subject } => self.decide(id, ask, call, subject),
             Report::Withdrawn(ask) => self.approvals.withdraw(id, &ask, journal),
             Report::SteerMissed(prompt) => {
-                let task = self.queue.add(id, prompt, End::Front, journal);
+                let task = self.queue.add(id, prompt, Place::Steer, journal);
                 self.should_schedule = true;
                 let text = format!(
                     "The agent could not take that in during its turn, so it goes next, as task {task}."
