@@ -16,7 +16,7 @@ use tokio::{io::AsyncReadExt, net::unix::pipe, sync::mpsc};
 use super::rpc::{self, Incoming, Peer};
 use crate::model::{limits, text};
 
-const USAGE: &str = "I am scripted, and this prompt has no line that I can play. I know:\n\n\
+const USAGE: &str = "I am scripted: I play the lines of each prompt, and remember nothing. This one has none of:\n\n\
     - `SAY: text`\n- `RUN: command`\n- `WRITE: path :: text`\n- `SLEEP: seconds`";
 
 #[derive(Debug, PartialEq)]

@@ -118,21 +118,33 @@ async fn agent(profile: &Profile) -> Vec<Check> {
     let mut checks = vec![installed(profile, &program).await];
     if let Some(args) = &spec.login_check {
         let (status, detail) = match (probe(profile, &program, args).await, profile.own_provider()) {
+            (_, Some((provider, Some(variable)))) if profile.shell.get(&variable).is_none() => (
+                Status::Fail,
+                format!("set to use the provider {provider}, whose key is missing. Export {variable}."),
+            ),
             (Ok(_), _) => (Status::Ok, "logged in".to_owned()),
-            (Err(_), Some(provider)) => {
+            (Err(_), Some((provider, _))) => {
                 (Status::Ok, format!("set to use the provider {provider}, whose key is not checked"))
             }
             (Err(_), None) => (Status::Fail, format!("not logged in. {}.", spec.login_hint)),
         };
         checks.push(Check::new(format!("{name} login"), status, detail));
     }
-    let exceptions: String = spec.exceptions.iter().map(|exception| format!("\n- {exception}.")).collect();
-    let but = if exceptions.is_empty() { "" } else { ", with these exceptions:" };
-    checks.push(Check::new(
-        format!("{name} approvals"),
-        Status::Ok,
-        format!("every command, edit and MCP call asks{but}{exceptions}"),
-    ));
+    let (status, detail) = match spec.exceptions.as_deref() {
+        None => (
+            Status::Warn,
+            "it asks only about what it chooses to; its entry lists no `exceptions`".to_owned(),
+        ),
+        Some([]) => (Status::Ok, "every command, edit and MCP call asks".to_owned()),
+        Some(all) => (
+            Status::Ok,
+            format!(
+                "every command, edit and MCP call asks, with these exceptions:\n- {}.",
+                all.join(".\n- ")
+            ),
+        ),
+    };
+    checks.push(Check::new(format!("{name} approvals"), status, detail));
     checks
 }
 

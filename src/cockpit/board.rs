@@ -49,7 +49,7 @@ impl Board {
             }
             Update::Approval(approval) => drop(self.approvals.insert(approval.id, *approval)),
             Update::ApprovalGone(id) => drop(self.approvals.remove(&id)),
-            Update::Task(_) | Update::Event(_) | Update::Delta(..) => {}
+            Update::Task(_) | Update::Event(_) | Update::Delta(..) | Update::Draft(..) => {}
         }
     }
 

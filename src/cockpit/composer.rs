@@ -1,9 +1,6 @@
 //! The message being written to the selected session, the drafts of the others, and the history.
 
-use std::{
-    collections::{HashMap, hash_map::Entry},
-    path::PathBuf,
-};
+use std::{collections::HashMap, path::PathBuf};
 
 use super::field::{Field, Shape, Source};
 use crate::model::{Session, SessionId};
@@ -59,11 +56,16 @@ impl Composer {
         }
     }
 
-    /// Takes the draft that the daemon kept, unless this cockpit knows better.
+    /// Takes the draft that the daemon keeps, which another cockpit may have written. What was typed
+    /// here and is not saved yet stays.
     pub fn load(&mut self, session: SessionId, text: &str) {
-        if let Entry::Vacant(unknown) = self.saved.entry(session) {
-            unknown.insert(text.to_owned());
-            self.give_back(session, Draft { text: text.to_owned(), images: Vec::new() });
+        if self.session != Some(session) {
+            return;
+        }
+        match self.saved.insert(session, text.to_owned()) {
+            None => self.give_back(session, Draft { text: text.to_owned(), images: Vec::new() }),
+            Some(before) if before != text && before == self.field.text() => self.field.set_text(text),
+            Some(_) => {}
         }
     }
 
@@ -73,6 +75,11 @@ impl Composer {
         let changed = self.saved.get(&session).map_or(!text.is_empty(), |saved| *saved != text);
         self.saved.extend(changed.then(|| (session, text.clone())));
         changed.then_some((session, text))
+    }
+
+    /// Keeps the daemon's older copy from taking the draft's place.
+    pub fn not_saved(&mut self, session: SessionId) {
+        self.saved.insert(session, String::new());
     }
 
     pub fn take(&mut self) -> Draft {

@@ -12,7 +12,7 @@ use clap::{Args, Subcommand, ValueEnum};
 
 use crate::{
     config::expand_home,
-    model::{Answer, ApprovalId, ApprovalMode, Environment, SandboxLevel, SessionRef, TaskId},
+    model::{Answer, ApprovalId, ApprovalMode, Environment, SandboxLevel, SessionRef, TaskId, limits},
     protocol::{Listing, Movement, NewSession, Request, SessionOp, Submission, Target, TaskOp},
 };
 
@@ -50,8 +50,8 @@ pub enum Command {
         #[command(flatten)]
         extras: Extras,
         /// `-` reads it from stdin
-        #[arg(required = true)]
-        prompt: Vec<String>,
+        #[arg(allow_hyphen_values = true, value_parser = prose)]
+        prompt: String,
     },
     /// Queue a task for a session, and release its queue if that is held
     Send(Addressed),
@@ -65,7 +65,8 @@ pub enum Command {
         #[command(flatten)]
         extras: Extras,
         /// Without one, the agent is told to carry on. `-` reads it from stdin
-        prompt: Vec<String>,
+        #[arg(allow_hyphen_values = true, value_parser = prose)]
+        prompt: Option<String>,
     },
     /// Allow an action or a plan
     Approve { id: ApprovalId },
@@ -73,7 +74,7 @@ pub enum Command {
     Deny {
         id: ApprovalId,
         /// What the agent is told
-        #[arg(long, value_name = "TEXT")]
+        #[arg(long, value_name = "TEXT", allow_hyphen_values = true, value_parser = prose)]
         reason: Option<String>,
     },
     /// Answer an agent's question
@@ -103,8 +104,8 @@ pub struct Addressed {
     #[command(flatten)]
     extras: Extras,
     /// `-` reads it from stdin
-    #[arg(required = true)]
-    prompt: Vec<String>,
+    #[arg(allow_hyphen_values = true, value_parser = prose)]
+    prompt: String,
 }
 
 #[derive(Debug, Args)]
@@ -124,6 +125,15 @@ pub struct Waiting {
     /// Give up waiting, with exit code 124; the task goes on
     #[arg(long, value_name = "SECONDS", requires = "wait", value_parser = seconds)]
     pub timeout: Option<Duration>,
+}
+
+/// A text may start with a dash, as a list does, but a mistyped flag is not taken for one.
+fn prose(text: &str) -> Result<String> {
+    anyhow::ensure!(
+        text == "-" || !text.starts_with('-') || text.contains(char::is_whitespace),
+        "there is no such flag"
+    );
+    Ok(text.to_owned())
 }
 
 pub fn seconds(text: &str) -> Result<Duration> {
@@ -188,8 +198,8 @@ pub enum TaskCommand {
     Edit {
         task: TaskId,
         /// `-` reads it from stdin
-        #[arg(required = true)]
-        prompt: Vec<String>,
+        #[arg(allow_hyphen_values = true, value_parser = prose)]
+        prompt: String,
     },
 }
 
@@ -232,13 +242,13 @@ impl Surroundings<'_> {
         path.map_or_else(|| self.cwd.to_owned(), |path| self.path(&path))
     }
 
-    fn text(&self, words: &[String]) -> Result<String> {
-        if words == ["-"] { (self.stdin)() } else { Ok(words.join(" ")) }
+    fn text(&self, text: String) -> Result<String> {
+        if text == "-" { (self.stdin)() } else { Ok(text) }
     }
 
-    fn submit(&self, target: Target, extras: &Extras, prompt: &[String]) -> Result<Request> {
-        let text = (!prompt.is_empty()).then(|| self.text(prompt)).transpose()?;
-        text.as_deref().map(crate::model::limits::check_prompt).transpose()?;
+    fn submit(&self, target: Target, extras: &Extras, prompt: Option<String>) -> Result<Request> {
+        let text = prompt.map(|prompt| self.text(prompt)).transpose()?;
+        text.as_deref().map(limits::check_prompt).transpose()?;
         let images = extras.image.iter().map(|path| self.path(path)).collect();
         Ok(Request::Submit(Submission { target, text, images, environment: self.environment.clone() }))
     }
@@ -288,24 +298,24 @@ impl Command {
                     sandbox,
                     trust: trust.then_some(true),
                 };
-                here.submit(Target::New(wish), &extras, &prompt)?
+                here.submit(Target::New(wish), &extras, Some(prompt))?
             }
-            Self::Send(to) => here.submit(Target::Send(to.session), &to.extras, &to.prompt)?,
-            Self::Steer(to) => here.submit(Target::Steer(to.session), &to.extras, &to.prompt)?,
+            Self::Send(to) => here.submit(Target::Send(to.session), &to.extras, Some(to.prompt))?,
+            Self::Steer(to) => here.submit(Target::Steer(to.session), &to.extras, Some(to.prompt))?,
             Self::Resume { session, extras, prompt } => {
-                here.submit(Target::Resume(session), &extras, &prompt)?
+                here.submit(Target::Resume(session), &extras, prompt)?
             }
             Self::Stop { session } => Request::Session(session, SessionOp::Stop),
             Self::Approve { id } => Request::Answer(id, Answer::Allow),
             Self::Deny { id, reason } => {
-                let message = reason.map(|reason| here.text(&[reason])).transpose()?;
+                let message = reason.map(|reason| here.text(reason)).transpose()?;
                 Request::Answer(
                     id,
                     Answer::Deny { message: message.filter(|message| !message.trim().is_empty()) },
                 )
             }
             Self::Answer { id, text } => {
-                let reply = |text| Ok(here.text(&[text])?.trim().to_owned());
+                let reply = |text| Ok(here.text(text)?.trim().to_owned());
                 Request::Answer(id, Answer::Replies(text.into_iter().map(reply).collect::<Result<_>>()?))
             }
             Self::Session(command) => match command {
@@ -333,7 +343,7 @@ impl Command {
                     Request::Task(task, TaskOp::Retry(here.environment.clone()))
                 }
                 TaskCommand::Move { task, to } => Request::Task(task, TaskOp::Move(to)),
-                TaskCommand::Edit { task, prompt } => Request::Task(task, TaskOp::Edit(here.text(&prompt)?)),
+                TaskCommand::Edit { task, prompt } => Request::Task(task, TaskOp::Edit(here.text(prompt)?)),
             },
             Self::Approval(ApprovalCommand::List) => list(Listing::Approvals),
             Self::Trust(TrustCommand::List) => list(Listing::TrustedFolders),

@@ -118,7 +118,7 @@ fn approval(approval: &Approval) -> String {
         Subject::Questions(questions) => lines(questions.iter().flat_map(|asked| {
             let options =
                 asked.options.iter().map(|option| format!("- {}  {}", option.label, option.description));
-            std::iter::once(asked.question.clone()).chain(options)
+            std::iter::once(asked.wording()).chain(options)
         })),
     };
     let indented = lines(whole.lines().map(|line| format!("    {line}")));

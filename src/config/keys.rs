@@ -175,6 +175,13 @@ impl Command {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Key(KeyCombination);
 
+impl Key {
+    pub fn is_text(self) -> bool {
+        matches!(self.0.codes.first(), KeyCode::Char(_))
+            && (self.0.modifiers - KeyModifiers::SHIFT).is_empty()
+    }
+}
+
 impl From<KeyEvent> for Key {
     fn from(mut event: KeyEvent) -> Self {
         // Terminals disagree on whether `?` comes with Shift; the character already says it all.
@@ -201,8 +208,10 @@ impl std::str::FromStr for Key {
 
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = crokey::KeyCombinationFormat::default().with_implicit_shift().to_string(self.0);
-        f.write_str(&if name.chars().count() == 1 { name } else { name.to_lowercase() })
+        match self.0.codes.first() {
+            KeyCode::Char(c) if *c != ' ' && self.is_text() => write!(f, "{c}"),
+            _ => f.write_str(&self.0.to_string().to_lowercase()),
+        }
     }
 }
 
@@ -245,6 +254,12 @@ impl Keymap {
         let mut map = Self(Vec::new());
         for (&command, keys) in own {
             for &key in &keys.get_ref().0 {
+                if command.scope() == Scope::Text && key.is_text() {
+                    return Err(file.error_at(
+                        keys.span(),
+                        format!("{key} could no longer be typed; use a key with ctrl or alt"),
+                    ));
+                }
                 if let Some(other) = map.in_scope(command.scope(), key) {
                     let clash = format!("{key} is also bound to {other}");
                     return Err(file.error_at(keys.span(), clash));
@@ -258,6 +273,19 @@ impl Keymap {
                     map.0.push((command, key));
                 }
             }
+        }
+        // Without a key, any other command can still be typed on the `:` line.
+        let needed = [Command::Leave, Command::Send, Command::Line]
+            .into_iter()
+            .find(|&command| map.keys(command).next().is_none());
+        if let Some(command) = needed {
+            let culprit = own.get(&command).or_else(|| {
+                own.values().find(|keys| command.default_keys().any(|key| keys.get_ref().0.contains(&key)))
+            });
+            return Err(file.error_at(
+                culprit.map(Spanned::span).unwrap_or_default(),
+                format!("`{command}` must keep a key"),
+            ));
         }
         Ok(map)
     }

@@ -118,7 +118,10 @@ pub mod tests {
     fn each_mistake_names_file_line_and_key() {
         for (text, start) in [
             ("mouse = true\nmax_parallel = \"many\"", "config.toml:2: max_parallel: invalid type"),
-            ("max_parallel = 0", "config.toml:1: max_parallel: invalid value"),
+            (
+                "max_parallel = 0",
+                "config.toml:1: max_parallel: invalid value: integer `0`, expected a whole number above 0",
+            ),
             ("\n\nmax_paralel = 3", "config.toml:3: max_paralel: unknown field"),
             ("mouse = true\ntheme = dark", "config.toml:2: theme: "),
             ("theme = \"neon\"", "config.toml:1: theme: there is no theme \"neon\""),
@@ -126,7 +129,9 @@ pub mod tests {
             ("[keys]\nstop = \"hyper-x\"", "config.toml:2: keys.stop: "),
             ("[keys]\nhalt = \"x\"", "config.toml:2: keys.halt: "),
             ("[keys]\nstop = \"z\"\nresume = \"z\"", "config.toml:3: keys.resume: z is also bound to stop"),
-            ("[agents.mine]\ndriver = \"acp\"", "config.toml:1: agents.mine: a new agent needs"),
+            ("[keys]\nsend = \"a\"", "config.toml:2: keys.send: a could no longer be typed"),
+            ("[keys]\nleave = []", "config.toml:2: keys.leave: `leave` must keep a key"),
+            ("[agents.mine]\ndriver = \"acp\"", "config.toml:1: agents.mine: an agent needs"),
             ("[agents.claude]\ncommand = 3", "config.toml:2: agents.claude.command: invalid type"),
         ] {
             let said = complaint(text);

@@ -17,13 +17,24 @@ pub enum DriverKind {
     Acp,
 }
 
+impl DriverKind {
+    /// The agent that this driver was written for. Another agent on the driver starts as a copy of it.
+    fn own_agent(self) -> Option<&'static str> {
+        match self {
+            Self::Claude => Some("claude"),
+            Self::Codex => Some("codex"),
+            Self::Acp => None,
+        }
+    }
+}
+
 /// A value in one of the agent's own JSON or TOML files.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct KeyInFile {
     /// The first that can be expanded is used.
     pub files: Vec<String>,
-    /// `{folder}` stands for the folder in question.
+    /// `{}` stands for the folder or the provider in question.
     pub key: Vec<String>,
     /// Without it, any value counts.
     pub equals: Option<serde_json::Value>,
@@ -43,6 +54,7 @@ pub(super) struct Layer {
     login_hint: Option<String>,
     login_check: Option<Vec<String>>,
     own_provider: Option<KeyInFile>,
+    provider_variable: Option<KeyInFile>,
     own_trust: Option<KeyInFile>,
     unasked_tools: Option<Vec<String>>,
     exceptions: Option<Vec<String>>,
@@ -68,10 +80,12 @@ pub struct AgentSpec {
     pub login_hint: String,
     pub login_check: Option<Vec<String>>,
     pub own_provider: Option<KeyInFile>,
+    pub provider_variable: Option<KeyInFile>,
     /// Present for an agent whose driver can keep a repository's settings off.
     pub own_trust: Option<KeyInFile>,
     pub unasked_tools: Vec<String>,
-    pub exceptions: Vec<String>,
+    /// None if nobody has found out.
+    pub exceptions: Option<Vec<String>>,
     pub pass_env: Vec<String>,
     pub set_env: BTreeMap<String, String>,
     pub user_settings: Vec<String>,
@@ -93,6 +107,7 @@ impl Layer {
             login_hint: self.login_hint.or(below.login_hint),
             login_check: self.login_check.or(below.login_check),
             own_provider: self.own_provider.or(below.own_provider),
+            provider_variable: self.provider_variable.or(below.provider_variable),
             own_trust: self.own_trust.or(below.own_trust),
             unasked_tools: self.unasked_tools.or(below.unasked_tools),
             exceptions: self.exceptions.or(below.exceptions),
@@ -105,7 +120,7 @@ impl Layer {
     }
 
     fn complete(self, name: &str) -> Result<AgentSpec> {
-        const NEEDS: &str = "a new agent needs `driver` and a `command` that is not empty";
+        const NEEDS: &str = "an agent needs `driver` and a `command` that is not empty";
         Ok(AgentSpec {
             name: name.to_owned(),
             title: self.title.unwrap_or_else(|| name.to_owned()),
@@ -118,14 +133,10 @@ impl Layer {
             login_hint: self.login_hint.unwrap_or_else(|| "Log in with the agent's own command".to_owned()),
             login_check: self.login_check,
             own_provider: self.own_provider,
+            provider_variable: self.provider_variable,
             own_trust: self.own_trust,
             unasked_tools: self.unasked_tools.unwrap_or_default(),
-            exceptions: self.exceptions.unwrap_or_else(|| {
-                vec![
-                    "Whatever this agent does not ask about: its registry entry lists no exceptions"
-                        .to_owned(),
-                ]
-            }),
+            exceptions: self.exceptions,
             pass_env: self.pass_env,
             set_env: self.set_env,
             user_settings: self.user_settings,
@@ -191,13 +202,19 @@ impl Registry {
 
         let mut agents = BTreeMap::new();
         for name in names {
-            let layer = stack(common.clone(), &Folder::Agents.layers(paths, &name)?)?;
-            let spec = match configured.remove_entry(name.as_str()) {
-                Some((key, own)) => {
-                    own.over(layer).complete(&name).map_err(|error| config.error_at(key.span(), error))?
+            let (key, own) = configured.remove_entry(name.as_str()).unzip();
+            let layer =
+                own.unwrap_or_default().over(stack(Layer::default(), &Folder::Agents.layers(paths, &name)?)?);
+            let base = match layer.driver.and_then(DriverKind::own_agent).filter(|own| *own != name) {
+                Some(own) => {
+                    Layer { title: None, ..stack(common.clone(), &Folder::Agents.layers(paths, own)?)? }
                 }
-                None => layer.complete(&name).with_context(|| format!("registry/agents/{name}.toml"))?,
+                None => common.clone(),
             };
+            let spec = layer.over(base).complete(&name).map_err(|error| match key {
+                Some(key) => config.error_at(key.span(), error),
+                None => error.context(format!("registry/agents/{name}.toml")),
+            })?;
             agents.insert(name, Arc::new(spec));
         }
         Ok(Self(agents))
@@ -232,6 +249,15 @@ mod tests {
                 && !claude.passes("OPENAI_API_KEY")
                 && !claude.passes("CLAUDE_CODE_SIMPLE")
         );
+    }
+
+    #[test]
+    fn a_second_agent_on_a_built_in_driver_starts_as_a_copy() {
+        let config =
+            load("[agents.work]\ndriver = \"claude\"\nset_env.CLAUDE_CONFIG_DIR = \"/work\"").unwrap();
+        let [work, claude] = ["work", "claude"].map(|name| config.registry.get(name).unwrap());
+        assert_eq!((&work.command, &work.args, work.title.as_str()), (&claude.command, &claude.args, "work"));
+        assert!(work.own_trust.is_some() && work.set_env.len() == 2);
     }
 
     #[test]

@@ -6,6 +6,13 @@ use anyhow::{Context, Error, Result, anyhow};
 use serde::de::DeserializeOwned;
 use toml::de::DeTable;
 
+const PLAIN_WORDS: [(&str, &str); 4] = [
+    ("a nonzero usize", "a whole number above 0"),
+    ("a nonzero u32", "a whole number above 0"),
+    ("expected u32", "expected a whole number"),
+    ("a sequence", "a list"),
+];
+
 #[derive(Default)]
 pub struct TomlFile {
     name: String,
@@ -28,8 +35,12 @@ impl TomlFile {
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
-        toml::from_str(&self.text)
-            .map_err(|error| self.error_at(error.span().unwrap_or_default(), error.message()))
+        toml::from_str(&self.text).map_err(|error| {
+            let plain = PLAIN_WORDS
+                .iter()
+                .fold(error.message().to_owned(), |message, (rust, plain)| message.replace(rust, plain));
+            self.error_at(error.span().unwrap_or_default(), plain)
+        })
     }
 
     pub fn error_at(&self, span: Range<usize>, message: impl Display) -> Error {

@@ -185,7 +185,7 @@ impl Writer {
         let wanted = match (&*update, topic) {
             (_, Topic::Board) => true,
             (Update::Event(event), _) => self.session.is_none_or(|session| session == event.session),
-            (Update::Delta(session, _) | Update::SessionRemoved(session), _) => {
+            (Update::Delta(session, _) | Update::Draft(session, _) | Update::SessionRemoved(session), _) => {
                 self.session == Some(*session)
             }
             _ => false,

@@ -1,6 +1,12 @@
 //! The I/O around one agent process: lines to and from its driver, its stderr, and its end.
 
-use std::{collections::BTreeSet, os::unix::process::ExitStatusExt, process::ExitStatus, time::Duration};
+use std::{
+    collections::BTreeSet,
+    os::unix::process::ExitStatusExt,
+    process::ExitStatus,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
 
 use nix::sys::signal::Signal;
 use tokio::{
@@ -42,6 +48,7 @@ pub async fn run(
     launch: Launch,
     remembered: anyhow::Result<Remembered>,
     orders: mpsc::UnboundedReceiver<Order>,
+    stderr: StderrTail,
     news: NewsSender,
 ) {
     let (session, title) = (launch.session.id, launch.spec.title.clone());
@@ -53,9 +60,10 @@ pub async fn run(
             .map_err(|error| internal(error.into()))??;
         let child = ready.spawn()?;
         tracing::info!(%session, keeper = child.id(), "agent started");
-        let (status, stderr) = converse(child, ready, orders, session, &news).await.map_err(internal)?;
+        let status =
+            converse(child, ready, orders, stderr.clone(), session, &news).await.map_err(internal)?;
         tracing::info!(%session, %status, "agent exited");
-        Ok(crash(&title, status, &stderr))
+        Ok(stderr.explain(crash(&title, status)))
     };
     let (Ok(problem) | Err(problem)) = ended.await;
     news.send((session, News::Exited(problem))).await.ok();
@@ -65,9 +73,10 @@ async fn converse(
     mut child: Child,
     Ready { mut driver, mut output, referred, .. }: Ready,
     mut orders: mpsc::UnboundedReceiver<Order>,
+    tail: StderrTail,
     session: SessionId,
     news: &NewsSender,
-) -> anyhow::Result<(ExitStatus, String)> {
+) -> anyhow::Result<ExitStatus> {
     let streams = (child.stdin.take(), child.stdout.take(), child.stderr.take());
     let (Some(stdin), Some(stdout), Some(stderr)) = streams else {
         anyhow::bail!("the agent's streams are not piped")
@@ -75,7 +84,7 @@ async fn converse(
     // Writing has a task of its own: an agent that writes while it does not read would deadlock with us.
     let (input, unwritten) = mpsc::unbounded_channel();
     let writer = tokio::spawn(write_lines(stdin, unwritten));
-    let stderr = tokio::spawn(tail(stderr));
+    let stderr = tokio::spawn(tail.fill(stderr));
     news.send((session, News::Started(referred))).await?;
     let mut lines = LineReader::new(stdout, limits::AGENT_LINE);
     let (mut heard, mut ending, mut give_up_at) = (false, false, None);
@@ -116,7 +125,8 @@ async fn converse(
     driver.hang_up(&mut output);
     news.send((session, News::Noted(output.reports))).await?;
     let status = child.wait().await?;
-    Ok((status, tokio::time::timeout(LAST_WORDS, stderr).await.ok().and_then(Result::ok).unwrap_or_default()))
+    tokio::time::timeout(LAST_WORDS, stderr).await.ok();
+    Ok(status)
 }
 
 fn hear(driver: &mut dyn Driver, line: Line, output: &mut Output) {
@@ -143,16 +153,33 @@ async fn write_lines(mut stdin: ChildStdin, mut lines: mpsc::UnboundedReceiver<V
     {}
 }
 
-async fn tail(mut stderr: ChildStderr) -> String {
-    let (mut tail, mut chunk) = (Vec::new(), [0; 4 * limits::KIB]);
-    while let Ok(read @ 1..) = stderr.read(&mut chunk).await {
-        tail.extend_from_slice(&chunk[..read]);
-        tail.drain(..tail.len().saturating_sub(STDERR_TAIL));
+/// The end of what an agent has written to stderr.
+#[derive(Clone, Default)]
+pub struct StderrTail(Arc<Mutex<Vec<u8>>>);
+
+impl StderrTail {
+    async fn fill(self, mut stderr: ChildStderr) {
+        let mut chunk = [0; 4 * limits::KIB];
+        while let Ok(read @ 1..) = stderr.read(&mut chunk).await {
+            let mut tail = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            tail.extend_from_slice(&chunk[..read]);
+            let excess = tail.len().saturating_sub(STDERR_TAIL);
+            tail.drain(..excess);
+        }
     }
-    text::settled_output(String::from_utf8_lossy(&tail).trim())
+
+    pub fn explain(&self, problem: Problem) -> Problem {
+        let tail = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        match text::settled_output(String::from_utf8_lossy(&tail).trim()) {
+            words if words.is_empty() => problem,
+            words => {
+                Problem::new(problem.reason, format!("{} Its last words on stderr:\n{words}", problem.detail))
+            }
+        }
+    }
 }
 
-fn crash(title: &str, status: ExitStatus, stderr: &str) -> Problem {
+fn crash(title: &str, status: ExitStatus) -> Problem {
     let signal = status
         .signal()
         .or(status.code().map(|code| code - 128))
@@ -161,7 +188,5 @@ fn crash(title: &str, status: ExitStatus, stderr: &str) -> Problem {
         Some(signal) => format!("was killed by {signal}"),
         None => format!("exited with status {}", status.code().unwrap_or_default()),
     };
-    let words =
-        if stderr.is_empty() { String::new() } else { format!(" Its last words on stderr:\n{stderr}") };
-    Problem::new(Reason::Crash, format!("{title} {how} in the middle of its turn.{words}"))
+    Problem::new(Reason::Crash, format!("{title} {how}."))
 }

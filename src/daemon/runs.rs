@@ -11,13 +11,13 @@ use super::{
     call::Call,
     journal::{Journal, Origin},
     launch::Launch,
-    link::{self, NewsSender},
+    link::{self, NewsSender, StderrTail},
     machine::Machine,
 };
 use crate::{
     agent::{Message, Order},
     config::Patience,
-    model::{Prompt, SessionId, TaskId, TurnId, Unfinished},
+    model::{Attachment, Prompt, SessionId, TaskId, TurnId, Unfinished},
     store::Write,
 };
 
@@ -42,6 +42,7 @@ pub struct Run {
     pub machine: Machine,
     pub turn: Option<Turn>,
     pub unfinished: Unfinished,
+    pub stderr: StderrTail,
     pub renewal: Renewal,
     /// The variables that the agent's own settings named when it started.
     pub referred: BTreeSet<String>,
@@ -62,7 +63,7 @@ impl Run {
     pub fn deliver(&self, prompt: Prompt, order: fn(Message) -> Order, journal: &mut Journal) {
         let Some(orders) = self.orders.clone() else { return };
         journal.then(move |db| {
-            let load = |image: &crate::model::Attachment| {
+            let load = |image: &Attachment| {
                 db.image(image.id)
                     .inspect_err(|error| tracing::error!(image = %image.id, %error, "cannot read an image"))
                     .ok()
@@ -121,10 +122,12 @@ impl Runs {
     /// The process starts only once its turn is committed, so that no turn can run twice.
     pub fn launch(&mut self, launch: Launch, patience: Patience, journal: &mut Journal) {
         let (orders, received) = mpsc::unbounded_channel();
+        let stderr = StderrTail::default();
         let run = Run {
             machine: Machine::new(patience, Instant::now()),
             turn: None,
             unfinished: Unfinished::default(),
+            stderr: stderr.clone(),
             renewal: Renewal::Needless,
             referred: BTreeSet::new(),
             parked: Vec::new(),
@@ -134,7 +137,7 @@ impl Runs {
         let (runtime, news) = (tokio::runtime::Handle::current(), self.news.clone());
         journal.then(move |db| {
             let remembered = launch.recall(db);
-            runtime.spawn(link::run(launch, remembered, received, news));
+            runtime.spawn(link::run(launch, remembered, received, stderr, news));
         });
     }
 

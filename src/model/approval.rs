@@ -48,6 +48,18 @@ pub struct Question {
     pub question: String,
     #[serde(default)]
     pub options: Vec<Choice>,
+    #[serde(default, alias = "multiSelect")]
+    pub several: bool,
+}
+
+impl Question {
+    pub fn wording(&self) -> String {
+        format!(
+            "{}{}",
+            self.question,
+            if self.several { " (one or more; type them with commas)" } else { "" }
+        )
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -51,7 +51,9 @@ impl Profile {
     pub fn trust(&self, place: &Place, answer: Option<bool>) -> Trust {
         let Some(own) = &self.spec.own_trust else { return Trust::NoEffect };
         match answer {
-            _ if answer == Some(true) || self.look_up(own, &Vec::from_iter(place.folders())).is_some() => {
+            _ if answer == Some(true)
+                || self.look_up(own, &Vec::from_iter(place.folders().filter_map(Path::to_str))).is_some() =>
+            {
                 Trust::Trusted
             }
             Some(_) => Trust::Declined,
@@ -59,21 +61,26 @@ impl Profile {
         }
     }
 
-    /// The provider that the agent is set to use in place of its maker's, with a key of its own.
-    pub fn own_provider(&self) -> Option<String> {
-        let provider = self.look_up(self.spec.own_provider.as_ref()?, &[Path::new("")])?;
-        provider.as_str().map(str::to_owned)
+    /// The provider that the agent is set to use in place of its maker's, and the variable that
+    /// must hold the key, if it needs one.
+    pub fn own_provider(&self) -> Option<(String, Option<String>)> {
+        let text = |wanted: &Option<KeyInFile>, subject: &str| {
+            Some(self.look_up(wanted.as_ref()?, &[subject])?.as_str()?.to_owned())
+        };
+        let provider = text(&self.spec.own_provider, "")?;
+        let variable = text(&self.spec.provider_variable, &provider);
+        Some((provider, variable))
     }
 
-    fn look_up(&self, wanted: &KeyInFile, folders: &[&Path]) -> Option<Value> {
+    fn look_up(&self, wanted: &KeyInFile, subjects: &[&str]) -> Option<Value> {
         let path = wanted.files.iter().find_map(|file| self.expand(file))?;
         let text = read_settings(&path)?;
         let settings: Value = match path.extension()?.to_str()? {
             "toml" => toml::from_str(&text).ok()?,
             _ => serde_json::from_str(&text).ok()?,
         };
-        folders.iter().find_map(|folder| {
-            let mut keys = wanted.key.iter().map(|key| key.replace("{folder}", &folder.to_string_lossy()));
+        subjects.iter().find_map(|subject| {
+            let mut keys = wanted.key.iter().map(|key| key.replace("{}", subject));
             let value = keys.try_fold(&settings, |value, key| value.get(key))?;
             wanted.equals.as_ref().is_none_or(|equal| equal == value).then(|| value.clone())
         })
@@ -82,7 +89,10 @@ impl Profile {
     /// Expands a leading `~` or `$NAME`; none if that variable is not set.
     fn expand(&self, path: &str) -> Option<PathBuf> {
         match path.strip_prefix('$').and_then(|rest| rest.split_once('/')) {
-            Some((variable, below)) => Some(Path::new(self.shell.get(variable)?).join(below)),
+            Some((variable, below)) => {
+                let set = self.spec.set_env.get(variable).map(String::as_str);
+                Some(Path::new(set.or(self.shell.get(variable))?).join(below))
+            }
             None => Some(expand_home(Path::new(path), self.home())),
         }
     }

@@ -122,4 +122,5 @@ pub enum Update {
     ApprovalGone(ApprovalId),
     Event(Arc<Event>),
     Delta(SessionId, Delta),
+    Draft(SessionId, String),
 }

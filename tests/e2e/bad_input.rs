@@ -149,12 +149,16 @@ fn a_killed_agent_or_keeper_takes_its_approval_with_it() {
 
 #[test]
 fn a_silent_agent_is_pointed_out_and_can_still_finish() {
-    let home =
-        odd_agent("silence_seconds = 1", "until [ -e wake ]; do sleep 0.05; done; say awake; end; cat");
+    let home = odd_agent(
+        "silence_seconds = 1",
+        "echo waiting on a keychain >&2; until [ -e wake ]; do sleep 0.05; done; say awake; end; cat",
+    );
     let task = home.start("odd", "quiet", "go");
     let behind = home.task(&["send", "quiet", "next"]);
-    home.await_state("quiet", "running/silent");
-    assert!(text(&home.session("quiet")["detail"]).contains("stop and resume"));
+    let detail = until("the end of its stderr", || {
+        Some(home.ok(&["session", "show", "quiet"])).filter(|shown| shown.contains("waiting on a keychain"))
+    });
+    assert!(detail.contains("running (silent)") && detail.contains("stop and resume"), "{detail}");
     assert_eq!(home.json(&["task", "show", &behind])["state"], "queued");
     home.write("repo/wake", "");
     home.finish(&task);

@@ -44,8 +44,7 @@ fn json_has_the_promised_fields() {
         "--sandbox",
         "off",
         "--wait",
-        "SAY:",
-        "hi",
+        "SAY: hi",
     ]);
     assert_eq!(ran, json!({"session": "s1", "task": "t1", "state": "done", "reason": null}));
     let pick = |value: &Value, fields: &[&str]| {
@@ -72,6 +71,18 @@ fn json_has_the_promised_fields() {
     );
     assert!(text(&message["at"]).parse::<jiff::Timestamp>().is_ok());
     assert_eq!(home.json(&["events", "--since", "3"])["type"], "task_ended");
+}
+
+#[test]
+fn a_prompt_can_start_with_a_dash_but_is_never_a_flag_or_half_a_sentence() {
+    let home = Home::new();
+    home.ok(&["run", "--agent", "script", "--name", "dash", "- first item", "--wait"]);
+    assert_eq!(home.said("dash", "prompt"), "- first item");
+    for args in
+        [&["send", "dash", "--wiat"][..], &["resume", "dash", "--wiat"], &["send", "dash", "two", "words"]]
+    {
+        assert_eq!(home.output(args).status.code(), Some(2), "{args:?}");
+    }
 }
 
 #[test]

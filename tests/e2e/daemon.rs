@@ -84,6 +84,7 @@ fn waiting_outlives_a_killed_daemon() {
     let mut command = home.command(BINARY);
     let mut waiter = command
         .args(["run", "--agent", "script", "--wait", "SAY: begun\nSLEEP: 600"])
+        .stderr(Stdio::null())
         .stdout(Stdio::piped())
         .spawn()
         .unwrap();

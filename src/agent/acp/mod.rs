@@ -18,7 +18,8 @@ use super::{
     rpc::{self, Incoming, Peer, Refusal, RequestId},
 };
 use crate::model::{
-    Answer, Catalog, EventBody, Offer, Outcome, Problem, Reason, Stream, Subject, Tuning, Usage, limits,
+    Answer, Catalog, EventBody, Image, Offer, Outcome, Problem, Reason, Stream, Subject, Tuning, Usage,
+    limits,
 };
 
 const VERSION: u32 = 1;
@@ -30,7 +31,8 @@ enum Purpose {
     Initialize,
     Open,
     Prompt,
-    Tune,
+    Model,
+    Mode,
 }
 
 pub struct Acp {
@@ -131,7 +133,7 @@ impl Acp {
             self.peer.request(
                 "session/set_model",
                 json!({"sessionId": session, "modelId": model}),
-                Purpose::Tune,
+                Purpose::Model,
                 out,
             );
         }
@@ -141,7 +143,7 @@ impl Acp {
             self.peer.request(
                 "session/set_mode",
                 json!({"sessionId": session, "modeId": mode}),
-                Purpose::Tune,
+                Purpose::Mode,
                 out,
             );
         }
@@ -154,7 +156,8 @@ impl Acp {
         };
         let mut prompt = vec![json!({"type": "text", "text": message.prompt.text})];
         if self.capabilities.prompt_capabilities.image {
-            let image = |image: &crate::model::Image| json!({"type": "image", "mimeType": image.media_type, "data": base64(image)});
+            let image =
+                |image: &Image| json!({"type": "image", "mimeType": image.media_type, "data": base64(image)});
             prompt.extend(message.images.iter().map(image));
         } else if !message.images.is_empty() {
             out.event(EventBody::warning(format!(
@@ -334,16 +337,26 @@ impl Driver for Acp {
             Incoming::Response(Purpose::Initialize | Purpose::Open, Err(refusal)) => {
                 out.report(Report::Broken(problem(&refusal)))
             }
-            Incoming::Response(Purpose::Tune, Ok(_)) => {
-                let model = self.setup.tuning.model.clone().or(self.default_model.clone());
-                out.reports.extend(model.map(Report::Model));
+            Incoming::Response(Purpose::Model, Ok(_)) => {
+                out.reports.extend(
+                    self.setup.tuning.model.clone().or(self.default_model.clone()).map(Report::Model),
+                );
             }
-            Incoming::Response(Purpose::Tune, Err(refusal)) => {
-                let title = &self.setup.spec.title;
+            Incoming::Response(Purpose::Model, Err(refusal)) => {
                 out.event(EventBody::warning(format!(
-                    "{title} did not switch its model or mode: {}",
-                    refusal.message
+                    "{} kept its model: {}",
+                    self.setup.spec.title, refusal.message
                 )));
+                out.report(Report::Model(self.default_model.clone().unwrap_or_else(|| "its own".to_owned())));
+            }
+            Incoming::Response(Purpose::Mode, Ok(_)) => {}
+            Incoming::Response(Purpose::Mode, Err(refusal)) => {
+                out.event(EventBody::warning(format!(
+                    "{} has no plan mode: {}",
+                    self.setup.spec.title, refusal.message
+                )));
+                self.setup.tuning.plan_mode = false;
+                out.report(Report::PlanMode(false));
             }
         }
         Ok(())

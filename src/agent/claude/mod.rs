@@ -13,7 +13,9 @@ use self::{
     wire::{Content, ControlResponse, Initialized, Line, System, TurnResult},
 };
 use super::{AskId, Driver, Invocation, Message, Order, Output, Report, Setup, Understood, base64};
-use crate::model::{Catalog, EventBody, Offer, Outcome, Problem, Prompt, Reason, Stream, Tuning, Usage};
+use crate::model::{
+    Catalog, EventBody, Image, Offer, Outcome, Problem, Prompt, Reason, Stream, Tuning, Usage,
+};
 
 const INITIALIZE: &str = "initialize";
 
@@ -66,7 +68,7 @@ impl Claude {
 
     /// Gives the uuid of the message.
     fn send(&mut self, message: &Message, out: &mut Output) -> String {
-        let image = |image: &crate::model::Image| json!({"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": base64(image)}});
+        let image = |image: &Image| json!({"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": base64(image)}});
         let text = &message.prompt.text;
         let content: Value = match message.images.as_slice() {
             [] => json!(text),
@@ -361,5 +363,6 @@ fn outcome(result: TurnResult, api_error: Option<&str>) -> Outcome {
         None if ending == "api_error" => Reason::of_http_status(result.api_error_status),
         None => Reason::Agent,
     };
-    Outcome::Failed(Problem::new(reason, detail))
+    // `/login` exists only in Claude Code's own interface.
+    Outcome::Failed(Problem::new(reason, detail.replace(" · Please run /login", ".")))
 }

@@ -62,7 +62,11 @@ impl Gate {
                     .map(|asked| {
                         (
                             asked.id,
-                            Question { question: asked.question, options: asked.options.unwrap_or_default() },
+                            Question {
+                                question: asked.question,
+                                options: asked.options.unwrap_or_default(),
+                                several: false,
+                            },
                         )
                     })
                     .unzip();
@@ -128,7 +132,7 @@ fn form_questions(message: &str, fields: &BTreeMap<String, Field>) -> Subject {
             _ => field.values.clone(),
         };
         let options = labels.into_iter().map(|label| Choice { label, description: String::new() }).collect();
-        Question { question: format!("{message} ({name})"), options }
+        Question { question: format!("{message} ({name})"), options, several: false }
     };
     Subject::Questions(fields.iter().map(question).collect())
 }

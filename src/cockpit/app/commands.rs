@@ -10,7 +10,7 @@ use crate::{
     },
     config::keys::{Command, Scope},
     model::{Answer, Offer, Session, Subject, text},
-    protocol::{CompletionKind, Movement, Request, SessionOp, Submission, Target, TaskOp},
+    protocol::{CompletionKind, Movement, Request, SessionOp, Target, TaskOp},
 };
 
 /// Entries that a page key moves in a list.
@@ -179,9 +179,8 @@ impl App {
                 self.tell(change(SessionOp::Stop));
             }
             Command::Resume => {
-                let environment = self.setting.environment.clone();
-                self.tell(Request::Submit(Submission { target: Target::Resume(id.into()), text: None, images: Vec::new(), environment }));
-                self.scroll_transcript(Motion::End);
+                self.tell(self.submission(Target::Resume(id.into()), None, Vec::new()));
+self.scroll_transcript(Motion::End);
             }
             Command::PlanMode => self.tell(change(SessionOp::SetPlanMode(!plan_mode))),
             Command::Archive => self.tell(change(SessionOp::Archive(true))),

@@ -11,8 +11,8 @@ use crate::{
         view::Hit,
     },
     config::keys::{Command, Scope},
-    model::limits,
-    protocol::{Request, Submission, Target},
+    model::{SessionRef, limits},
+    protocol::Target,
 };
 
 const WHEEL: isize = 3;
@@ -80,7 +80,7 @@ impl App {
         }
     }
 
-    fn send(&mut self, target: fn(crate::model::SessionRef) -> Target) {
+    fn send(&mut self, target: fn(SessionRef) -> Target) {
         let Some(session) = self.session.filter(|_| !self.composer.field.text().trim().is_empty()) else {
             return;
         };
@@ -89,12 +89,8 @@ impl App {
         }
         let draft = self.composer.take();
         self.composer.remember(&draft.text);
-        let (text, images, environment) =
-            (Some(draft.text.clone()), draft.images.clone(), self.setting.environment.clone());
-        self.ask(
-            Request::Submit(Submission { target: target(session.into()), text, images, environment }),
-            Purpose::Sent(session, draft),
-        );
+        let request = self.submission(target(session.into()), Some(draft.text.clone()), draft.images.clone());
+        self.ask(request, Purpose::Sent(session, draft));
         self.save_draft();
         self.scroll_transcript(Motion::End);
     }

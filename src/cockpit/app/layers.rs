@@ -21,8 +21,8 @@ use crate::{
         keys::{Command, Scope},
         shorten_home,
     },
-    model::{Answer, ApprovalId, Offer, Question, limits},
-    protocol::{CompletionKind, Folder, Request, SessionOp, Submission, Target, TaskOp, Trust},
+    model::{Answer, ApprovalId, Offer, Question, TaskState, limits},
+    protocol::{CompletionKind, Folder, Request, SessionOp, Target, TaskOp, Trust},
 };
 
 impl App {
@@ -32,9 +32,11 @@ impl App {
     }
 
     pub(super) fn open_form(&mut self) {
-        let fresh =
-            || Box::new(Form::new(&self.setting.cwd, &shorten_home(&self.setting.cwd, self.setting.home())));
-        let form = self.set_aside.take().unwrap_or_else(fresh);
+        let mut form =
+            Box::new(Form::new(&self.setting.cwd, &shorten_home(&self.setting.cwd, self.setting.home())));
+        if let Some(left) = self.set_aside.take() {
+            (form.task, form.images) = (left.task, left.images);
+        }
         self.layers.push(Layer::Form(form));
         self.ask(self.inspection(self.setting.cwd.clone()), Purpose::Agents);
     }
@@ -72,10 +74,8 @@ impl App {
         };
         let options =
             asked.options.iter().map(|option| Offer::new(&option.label, &option.description)).collect();
-        let (title, intro) = (
-            format!("Question {} of {}: pick or type", replies.len() + 1, questions.len()),
-            asked.question.clone(),
-        );
+        let (title, intro) =
+            (format!("Question {} of {}: pick or type", replies.len() + 1, questions.len()), asked.wording());
         let field = Field::new(Shape::OneLine, Source::Choices(options));
         self.layers.push(Dialog::layer(title, intro, field, Intent::Reply { approval, questions, replies }));
     }
@@ -218,7 +218,16 @@ impl App {
             Intent::Model(session) => {
                 Request::Session(session.into(), SessionOp::SetModel(model_named(word)))
             }
-            Intent::EditTask(task) => {
+            Intent::EditTask(task, session)
+                if self.board.tasks.get(&task).is_none_or(|task| task.state != TaskState::Queued) =>
+            {
+                if let Some(Layer::Dialog(dialog)) = self.layers.last_mut() {
+                    dialog.intent = Intent::Send(session);
+                }
+                bail!("{task} has left the queue meanwhile. Confirm again to send this as a new message.");
+            }
+            Intent::Send(session) => self.submission(Target::Send(session.into()), Some(text), Vec::new()),
+            Intent::EditTask(task, _) => {
                 limits::check_prompt(&text).map(|()| Request::Task(task, TaskOp::Edit(text)))?
             }
             Intent::Deny(approval) => Request::Answer(approval, Answer::Deny { message: Some(word) }),
@@ -236,6 +245,7 @@ impl App {
     fn finish_locally(&mut self, intent: Intent, word: String) {
         match intent {
             Intent::Theme => self.effects.push(Effect::LoadTheme(word)),
+            Intent::Copy => self.copy(word),
             Intent::Reply { approval, questions, mut replies } => {
                 replies.push(word);
                 self.open_question(approval, questions, replies);
@@ -259,6 +269,10 @@ impl App {
                 self.layers.pop();
                 self.perform(command);
             }
+            Typed::Theme(name) => {
+                self.layers.pop();
+                self.effects.push(Effect::LoadTheme(name));
+            }
             Typed::Help(text) => self.layers.push(Reader::layer(typed, Some(text))),
             Typed::Shared(command) => {
                 let mut request = command.request(&self.surroundings())?;
@@ -279,14 +293,14 @@ impl App {
         let Some(Layer::Form(form)) = self.layers.last_mut() else { return };
         form.set_agents(folder.agents, self.last_agent.as_deref());
         let Some(agent) = form.agent().cloned() else { return };
-        let submit = |trust| {
-            let (text, images, environment) =
-                (Some(form.task.text()), form.images.clone(), self.setting.environment.clone());
-            Request::Submit(Submission { target: Target::New(form.wish(trust)), text, images, environment })
-        };
-        let (plain, trusting, declining) = (submit(None), submit(Some(true)), submit(Some(false)));
-        let refusal =
-            agent.missing.or(limits::check_prompt(&form.task.text()).err().map(|error| error.to_string()));
+        let (text, images, wishes) = (
+            form.task.text(),
+            form.images.clone(),
+            [None, Some(true), Some(false)].map(|trust| form.wish(trust)),
+        );
+        let [plain, trusting, declining] =
+            wishes.map(|wish| self.submission(Target::New(wish), Some(text.clone()), images.clone()));
+        let refusal = agent.missing.or(limits::check_prompt(&text).err().map(|error| error.to_string()));
         self.last_agent = Some(agent.name);
         match (refusal, agent.trust) {
             (Some(refusal), _) => self.set_progress(Progress::Refused(refusal)),
@@ -294,7 +308,7 @@ impl App {
                 title: "Trust this folder?".to_owned(),
                 text: format!(
                     "{}\n\nA repository can bring hooks, MCP servers and allow rules, which run without asking. They load \
-                     only in a folder that you trust. Its instructions load either way.\n\nYou are asked once; `:trust` changes it.",
+                     only in a folder that you trust. Its instructions load either way.\n\nYou are asked once; `:trust add` and `:trust remove` change it.",
                     shorten_home(&folder.workspace, self.setting.home())
                 ),
                 yes: ("trust it", trusting),

@@ -18,8 +18,8 @@ use self::replies::Purpose;
 use super::{
     board::{self, Board},
     composer::Composer,
-    field::Field,
-    layer::{Layer, form::Form},
+    field::{Field, Shape, Source},
+    layer::{Dialog, Intent, Layer, form::Form},
     link::LinkEvent,
     paint::{
         Painter,
@@ -35,7 +35,7 @@ use crate::{
         theme::{Role, Theme},
     },
     model::{Approval, ApprovalId, Environment, Session, SessionId, SessionState, TaskId},
-    protocol::{Envelope, Request, SessionOp},
+    protocol::{Envelope, Request, SessionOp, Submission, Target},
 };
 
 /// A card's keys act only once it has had the focus, on screen, for this long without another key.
@@ -112,7 +112,7 @@ pub struct App {
     pub watched: Option<SessionId>,
     pub composer: Composer,
     pub layers: Vec<Layer>,
-    /// A form that was left with a task in it comes back as it was.
+    /// The task of a form that was left comes back in the next one.
     set_aside: Option<Box<Form>>,
     last_agent: Option<String>,
     /// Shown until the next key.
@@ -263,6 +263,12 @@ impl App {
             (self.approval, self.session) = (Some(card.id), Some(card.session));
         }
         if self.selected().is_none() {
+            if self.scope() == Scope::Text {
+                // The keys that follow are text, and must not act on another session.
+                let field = Field::new(Shape::ManyLines, Source::Nothing).holding(&self.composer.take().text);
+                let intro = "It was removed or archived elsewhere. Confirm to copy what you wrote.";
+                self.layers.push(Dialog::layer("The session is gone", intro, field, Intent::Copy));
+            }
             self.session = board::step(self.board.session_order(), None, 0);
             self.focus = Focus::List;
         }
@@ -317,8 +323,12 @@ impl App {
         if let Some((session, text)) =
             self.composer.unsaved().filter(|(session, _)| self.board.sessions.contains_key(session))
         {
-            self.ask(Request::Session(session.into(), SessionOp::SaveDraft(text)), Purpose::Quiet);
+            self.ask(Request::Session(session.into(), SessionOp::SaveDraft(text)), Purpose::Draft(session));
         }
+    }
+
+    fn submission(&self, target: Target, text: Option<String>, images: Vec<PathBuf>) -> Request {
+        Request::Submit(Submission { target, text, images, environment: self.setting.environment.clone() })
     }
 
     fn ask(&mut self, request: Request, purpose: Purpose) -> u64 {

@@ -27,6 +27,7 @@ pub enum Purpose {
     Offers(Completion),
     /// The draft goes back into the composer if it is refused.
     Sent(SessionId, Draft),
+    Draft(SessionId),
     Edit,
     /// For the form to offer.
     Agents,
@@ -68,6 +69,7 @@ impl App {
             (Update::Delta(session, delta), Some(transcript)) if session == transcript.session => {
                 transcript.extend(&delta)
             }
+            (Update::Draft(session, text), _) => self.composer.load(session, &text),
             (update, _) => self.staged.as_mut().unwrap_or(&mut self.board).apply(update),
         }
     }
@@ -129,6 +131,7 @@ impl App {
     fn refused(&mut self, purpose: Purpose, error: String) {
         match purpose {
             Purpose::Sent(session, draft) => self.composer.give_back(session, draft),
+            Purpose::Draft(session) => self.composer.not_saved(session),
             // Counted as answered, or they would be asked for again at once.
             Purpose::Transcript(session) => self.watched = Some(session),
             Purpose::Older(..) => {
@@ -154,7 +157,12 @@ impl App {
                 .complain(format!("{} is {}, and only a queued task can be edited", task.id, task.state));
         }
         let field = Field::new(Shape::ManyLines, Source::Nothing).holding(&task.prompt.text);
-        self.layers.push(Dialog::layer(format!("Edit {}", task.id), "", field, Intent::EditTask(task.id)));
+        self.layers.push(Dialog::layer(
+            format!("Edit {}", task.id),
+            "",
+            field,
+            Intent::EditTask(task.id, task.session),
+        ));
     }
 
     fn announce(&mut self, mut reply: Reply, from_form: bool) {

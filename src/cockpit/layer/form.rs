@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use crossterm::event::{KeyCode, KeyEvent};
 use strum::VariantArray;
 
 use super::Progress;
 use crate::{
     cockpit::field::{Field, Pressed, Shape, Source},
     command::model_named,
-    config::keys::Command,
+    config::keys::{Command, Key},
     protocol::{AgentStatus, CompletionKind, NewSession},
 };
 
@@ -102,8 +102,7 @@ impl Form {
     /// Gives the commands that reach beyond the form.
     pub fn press(&mut self, key: KeyEvent, command: Option<Command>) -> Option<Command> {
         let row = self.row;
-        let is_text = matches!(key.code, KeyCode::Char(c) if c != ' ')
-            && (key.modifiers - KeyModifiers::SHIFT).is_empty();
+        let is_text = Key::from(key).is_text();
         let has_menu = self.field().is_some_and(|field| !field.offers.is_empty());
         let pressed = match (self.field(), key.code) {
             (_, KeyCode::BackTab) => Pressed::Edge(-1),

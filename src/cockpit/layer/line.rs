@@ -1,7 +1,7 @@
 //! The `:` line: the cockpit's own commands by name, and those of the command line.
 
 use anyhow::{Context, Result, anyhow};
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, Parser, error::ErrorKind};
 use strum::IntoEnumIterator;
 
 use crate::{
@@ -10,6 +10,8 @@ use crate::{
     config::keys::{Command, Scope},
     model::Offer,
 };
+
+const MOST_FLAG_WORDS: usize = 20;
 
 /// Type a key's command by its name, or one of these. `.` is the selected session.
 #[derive(Parser)]
@@ -21,28 +23,50 @@ struct Grammar {
 
 pub enum Typed {
     Key(Command),
+    Theme(String),
     Shared(Box<command::Command>),
     /// A command's `--help`.
     Help(String),
 }
 
 pub fn parse(line: &str) -> Result<Typed> {
-    let words = shlex::split(line).context("a quote is not closed")?;
-    match words.as_slice() {
-        [word] if word == "q" => return Ok(Typed::Key(Command::Quit)),
-        [word]
-            if let Some(command) =
-                word.parse().ok().filter(|command: &Command| command.scope() != Scope::Text) =>
-        {
-            return Ok(Typed::Key(command));
+    let own = line.parse().ok().filter(|command: &Command| command.scope() != Scope::Text);
+    match (own, line.split_once(' ').unwrap_or((line, ""))) {
+        (Some(command), _) => Ok(Typed::Key(command)),
+        (_, ("q", "")) => Ok(Typed::Key(Command::Quit)),
+        (_, ("theme", name)) => Ok(Typed::Theme(name.trim().to_owned())),
+        (_, (word @ ("doctor" | "daemon" | "events" | "wait" | "config" | "keys"), _)) => {
+            Err(anyhow!("`pilothouse {word}` runs only in a shell"))
         }
-        _ => {}
+        _ => shlex::split(line)
+            .context("a quote is not closed")
+            .and_then(shared)
+            .or_else(|error| with_unquoted_prompt(line).and_then(|words| shared(words).ok()).ok_or(error)),
     }
+}
+
+/// The words of a command that ends in a prompt, which is taken as it was typed.
+fn with_unquoted_prompt(line: &str) -> Option<Vec<String>> {
+    let mut words = line.split(' ');
+    let before_prompt = match (words.next()?, words.next()?) {
+        ("run", _) => 1,
+        ("send" | "steer" | "resume", _) => 2,
+        ("task", "edit") => 3,
+        _ => return None,
+    };
+    // Flags come first, so the prompt begins at the first word from which the whole parses.
+    let split = |head: usize| line.splitn(head + 1, ' ').map(str::to_owned).collect::<Vec<_>>();
+    let mut ways = (before_prompt..before_prompt + MOST_FLAG_WORDS).map(split);
+    ways.find(|words| {
+        words.last().is_some_and(|prompt| !prompt.starts_with("--")) && Grammar::try_parse_from(words).is_ok()
+    })
+}
+
+fn shared(words: Vec<String>) -> Result<Typed> {
     match Grammar::try_parse_from(words) {
         Ok(parsed) => Ok(Typed::Shared(Box::new(parsed.command))),
         Err(error)
-            if !error.use_stderr()
-                || error.kind() == clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand =>
+            if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand =>
         {
             Ok(Typed::Help(error.to_string()))
         }

@@ -74,7 +74,11 @@ pub enum Intent {
     Attach,
     Rename(SessionId),
     Model(SessionId),
-    EditTask(TaskId),
+    EditTask(TaskId, SessionId),
+    /// An edit that came too late for its task.
+    Send(SessionId),
+    /// A message whose session is gone.
+    Copy,
     Deny(ApprovalId),
     /// The next of `questions` after those that have `replies`.
     Reply {

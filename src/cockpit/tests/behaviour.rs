@@ -314,6 +314,39 @@ fn the_queue_is_worked_by_keys() {
 }
 
 #[test]
+fn an_edit_that_comes_too_late_can_be_sent_instead() {
+    let mut ui = Cockpit::busy(SIZE);
+    ui.press("3 j j e");
+    let Update::Task(whole) = scene::task(4, "s1", "queued", "Edited") else { panic!("no task") };
+    ui.reply(Ok(Reply::Task(whole)));
+    ui.push(scene::task(4, "s1", "running", "Edited"));
+    ui.press("enter");
+    ui.shows("has left the queue");
+    ui.press("enter");
+    assert_eq!(submission(ui.agree()).target, Target::Send(SessionId(1).into()));
+}
+
+#[test]
+fn typing_goes_on_harmlessly_when_the_session_is_removed_meanwhile() {
+    let mut ui = Cockpit::busy(SIZE);
+    ui.write("iplea");
+    ui.push(Update::SessionRemoved(SessionId(1)));
+    ui.write("se fix");
+    ui.press("enter");
+    assert!(ui.requests.is_empty());
+    assert_eq!(ui.copied, ["please fix"]);
+}
+
+#[test]
+fn another_cockpits_draft_arrives_unless_something_was_typed_here() {
+    let mut ui = Cockpit::busy(SIZE);
+    ui.push(Update::Draft(SessionId(1), "from there".into()));
+    ui.write("i and here");
+    ui.push(Update::Draft(SessionId(1), "changed".into()));
+    ui.shows("┃ from there and here");
+}
+
+#[test]
 fn the_line_takes_shared_commands_and_those_of_keys() {
     let mut ui = Cockpit::busy(SIZE);
     ui.write(":session model . haiku");
@@ -325,6 +358,11 @@ fn the_line_takes_shared_commands_and_those_of_keys() {
     ui.write(":plan_mode");
     ui.press("enter");
     assert_eq!(ui.agree(), Request::Session(SessionId(1).into(), SessionOp::SetPlanMode(true)));
+    for line in [":send . it's ls -la", ":run --plan --agent codex it's ls -la"] {
+        ui.write(line);
+        ui.press("enter");
+        assert_eq!(submission(ui.agree()).text.as_deref(), Some("it's ls -la"));
+    }
     ui.write(":task fly");
     ui.press("enter");
     ui.shows("unrecognized subcommand 'fly'");

@@ -98,12 +98,14 @@ impl Cockpit {
                 Reply::Watching
             }
             Request::WatchEvents(Some(session)) => {
+                let draft =
+                    self.drafts.iter().rfind(|(of, _)| *of == session.0).map(|(_, text)| text.clone());
                 let session = session.0.parse().unwrap();
                 Reply::Transcript(Transcript {
                     session,
                     events: self.page(session, Seq(i64::MAX)),
                     unfinished: Unfinished::default(),
-                    draft: String::new(),
+                    draft: draft.unwrap_or_default(),
                 })
             }
             Request::History { session, before } => Reply::Events(self.page(*session, *before)),

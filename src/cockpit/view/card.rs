@@ -167,7 +167,7 @@ fn body(approval: &Approval, session: &Session, painter: &Painter, width: usize)
                     hang(text, painter.span("○ ", Role::Muted), Span::raw("  "))
                 };
                 painter
-                    .prose(&asked.question, Role::Heading, width)
+                    .prose(&asked.wording(), Role::Heading, width)
                     .into_iter()
                     .chain(asked.options.iter().flat_map(option))
             })
@@ -178,7 +178,7 @@ fn body(approval: &Approval, session: &Session, painter: &Painter, width: usize)
                 let wrapped = wrap(
                     &[Span::styled(line, painter.style(Role::Heading))],
                     width.saturating_sub(2),
-                    Breaks::Anywhere,
+                    Breaks::Words,
                 );
                 hang(wrapped, painter.span("$ ", Role::Muted), Span::raw("  "))
             };

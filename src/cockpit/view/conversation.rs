@@ -17,7 +17,7 @@ use crate::{
         shorten_home,
         theme::Role,
     },
-    model::{Session, SessionState, text},
+    model::{Session, SessionState, Task, text},
 };
 
 const QUEUED_SHOWN: usize = 3;
@@ -43,11 +43,9 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect, facts: Facts) {
         false => 0,
     };
     let room = area.height.saturating_sub(composer_height);
-    let card_height = card::height(app, area.width).min(if app.focus == Focus::Card {
-        room.saturating_sub(4).max(room / 2)
-    } else {
-        room / 2
-    });
+    let share = if app.focus == Focus::Card { room.saturating_sub(4).max(room / 2) } else { room / 2 };
+    // The keys and one line of the action come before any of the transcript.
+    let card_height = card::height(app, area.width).min(share.max(room.min(5)));
     let rows = [Constraint::Fill(1), Constraint::Length(card_height), Constraint::Length(composer_height)];
     let [top, middle, bottom] = Layout::vertical(rows).areas(area);
     transcript(app, frame, top, facts);
@@ -153,7 +151,7 @@ fn closing_lines(app: &App, session: &Session, width: usize) -> Lines {
             Span::raw("  "),
         )
     });
-    let task = |task: &&crate::model::Task| {
+    let task = |task: &&Task| {
         let prompt = painter.span(format!("◌ {}", text::one_line(&task.prompt.text, width)), Role::Muted);
         spread(vec![prompt], vec![painter.span("queued", Role::Muted)], width)
     };

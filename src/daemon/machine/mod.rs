@@ -265,10 +265,10 @@ impl Machine {
         let (mut warning, mut refused) = (None, None);
         match &mut body {
             EventBody::Retry { reason, text } => {
-                let problem = Problem::new(*reason, format!("{text}."));
+                let problem = Problem::new(*reason, format!("{}.", text.trim_end_matches('.')));
                 self.auth_retries += u32::from(*reason == Reason::Auth);
                 refused = (self.auth_retries >= AUTH_RETRIES)
-                    .then(|| Problem::new(*reason, format!("The login was refused ({text}).")));
+                    .then(|| Problem::new(*reason, "The provider refused the login."));
                 self.set_trouble(Some(problem));
             }
             EventBody::Message { .. } | EventBody::Reasoning { .. } => self.made_progress(),

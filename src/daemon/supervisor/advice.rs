@@ -17,7 +17,8 @@ pub fn after_failure(problem: &Problem, spec: Option<&AgentSpec>) -> Problem {
             "It was stopped, since it could act without asking. See `pilothouse doctor`.".into()
         }
         Reason::Workspace => "Bring it back and resume, or remove the session.".into(),
-        Reason::Crash | Reason::Silent | Reason::Daemon | Reason::Agent => "Resume to carry on.".into(),
+        Reason::Crash => "Resume to carry on. If it happens again, see `pilothouse doctor`.".into(),
+        Reason::Silent | Reason::Daemon | Reason::Agent => "Resume to carry on.".into(),
     };
     Problem { reason: problem.reason, detail: format!("{}\n{step}", problem.detail) }
 }

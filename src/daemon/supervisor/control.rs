@@ -11,7 +11,7 @@ use crate::{
     model::{
         Answer, ApprovalId, Outcome, Session, SessionId, SessionRef, SessionState, TaskId, TaskState, limits,
     },
-    protocol::{Reply, SessionOp, TaskOp},
+    protocol::{Reply, SessionOp, TaskOp, Topic, Update},
     store::Write,
 };
 
@@ -69,6 +69,7 @@ impl Supervisor {
             SessionOp::SaveDraft(draft) => {
                 ensure!(draft.len() <= limits::PROMPT, "the draft is too long to keep");
                 self.journal.write(Write::Draft(id, draft.clone()));
+                self.journal.push(Topic::Events, Update::Draft(id, draft.clone()));
                 String::new()
             }
         }))

@@ -100,6 +100,10 @@ impl Supervisor {
                 Effect::Report(report) => self.record_report(session, report),
                 Effect::Note(body) => self.record_event(session, Actor::Pilothouse, None, body),
                 Effect::Trouble(trouble) => {
+                    let trouble = trouble.map(|problem| match self.runs.get(session) {
+                        Some(run) if problem.reason == Reason::Silent => run.stderr.explain(problem),
+                        _ => problem,
+                    });
                     self.sessions.change(session, &mut self.journal, |session| {
                         session.set_problem(trouble.map(advice::while_running))
                     });

@@ -1,4 +1,7 @@
-//! A text field, with a menu of completions.
+//! A text field: its keys and its drawing.
+
+mod menu;
+mod pastes;
 
 use std::path::PathBuf;
 
@@ -15,15 +18,9 @@ use unicode_width::UnicodeWidthStr;
 use super::paint::Painter;
 use crate::{
     config::{keys::Command, theme::Role},
-    model::{Offer, limits, text},
+    model::{Offer, text},
     protocol::{Completion, CompletionKind},
-    workspace::complete,
 };
-
-/// A longer paste stands in the field as a token, which keeps typing quick and the field readable.
-const LONGEST_PASTE: usize = 8 * limits::KIB;
-/// The same for a text that is opened in order to be edited.
-const LONGEST_EDITED: usize = 128 * limits::KIB;
 
 /// Where a field's completions come from.
 #[derive(Clone, Default, PartialEq)]
@@ -100,55 +97,8 @@ impl Field {
         self
     }
 
-    pub fn text(&self) -> String {
-        self.pastes
-            .iter()
-            .fold(self.area.lines().join("\n"), |text, (token, paste)| text.replacen(token, paste, 1))
-    }
-
     pub fn is_empty(&self) -> bool {
         self.area.is_empty()
-    }
-
-    pub fn set_text(&mut self, text: &str) {
-        self.area.clear();
-        self.insert(text, LONGEST_EDITED);
-        self.dismiss();
-    }
-
-    pub fn paste(&mut self, text: &str) {
-        self.insert(text, LONGEST_PASTE);
-    }
-
-    fn insert(&mut self, text: &str, longest: usize) {
-        let text = text.replace("\r\n", "\n").replace('\r', "\n");
-        if self.shape == Shape::OneLine {
-            self.area.insert_str(
-                text[..text.floor_char_boundary(limits::OUTPUT)].trim_end_matches('\n').replace('\n', " "),
-            );
-        } else if text.len() > longest {
-            let token =
-                format!("[paste {}: {}]", self.pastes.len() + 1, text::plural(text.lines().count(), "line"));
-            self.area.insert_str(&token);
-            self.pastes.push((token, text));
-        } else {
-            self.area.insert_str(text);
-        }
-        self.edited();
-    }
-
-    pub fn dismiss(&mut self) {
-        self.dismissed = true;
-        self.refresh();
-    }
-
-    pub fn open_menu(&mut self) {
-        self.edited();
-    }
-
-    fn edited(&mut self) {
-        self.dismissed = false;
-        self.refresh();
     }
 
     /// `command` is what the key is bound to in a text field, if anything.
@@ -204,111 +154,6 @@ impl Field {
             None => self.dismiss(),
         }
         Pressed::Handled
-    }
-
-    /// Says whether the text changed. A token is never left in part: deleting into it deletes all
-    /// of it, and typing into it does nothing.
-    fn edit(&mut self, key: KeyEvent) -> bool {
-        let (before, length) = (self.token_places(), self.length());
-        let changed = self.area.input(key);
-        let after = self.token_places();
-        if let Some((Some((row, column)), (token, _))) = before
-            .into_iter()
-            .zip(&self.pastes)
-            .zip(after)
-            .find_map(|(was, now)| (was.0.is_some() && now.is_none()).then_some(was))
-        {
-            let (deleted, token_length) = (length.saturating_sub(self.length()), token.chars().count());
-            if deleted < token_length {
-                self.area.undo();
-                self.area.move_cursor(CursorMove::Jump(row as u16, column as u16));
-                self.area.delete_str(if deleted > 0 { token_length } else { 0 });
-            }
-        }
-        changed
-    }
-
-    fn length(&self) -> usize {
-        self.area.lines().iter().map(String::len).sum()
-    }
-
-    /// The row and column of each paste's token, if it is in the text.
-    fn token_places(&self) -> Vec<Option<(usize, usize)>> {
-        let place = |token: &str| {
-            self.area
-                .lines()
-                .iter()
-                .enumerate()
-                .find_map(|(row, line)| Some((row, line[..line.find(token)?].chars().count())))
-        };
-        self.pastes.iter().map(|(token, _)| place(token)).collect()
-    }
-
-    /// The sign that begins the word before the caret, and the part of it that is completed.
-    fn word(&self) -> (Option<char>, String) {
-        let cursor = self.area.cursor();
-        let before: String = self.area.lines()[cursor.0].chars().take(cursor.1).collect();
-        let last = before.rsplit(' ').next().unwrap_or_default();
-        match (&self.source, last.chars().next()) {
-            (Source::Prompt { .. }, Some('/')) if cursor.0 == 0 && last == before => {
-                (Some('/'), last[1..].to_owned())
-            }
-            (Source::Prompt { .. }, Some('@')) => (Some('@'), last[1..].to_owned()),
-            (Source::Prompt { .. } | Source::Words(_), _) => (None, last.to_owned()),
-            _ => (None, before),
-        }
-    }
-
-    fn accept(&mut self, index: usize) {
-        let (name, (sign, word)) = (self.offers[index].name.clone(), self.word());
-        for _ in word.chars() {
-            self.area.delete_char();
-        }
-        let ends_word = matches!(self.source, Source::Prompt { .. } | Source::Words(_));
-        let name = if sign == Some('@') && name.contains(' ') { format!("\"{name}\"") } else { name };
-        self.area.insert_str(if ends_word { name + " " } else { name });
-        self.offers.clear();
-        self.chosen = None;
-        self.edited();
-    }
-
-    fn wish(&self) -> Option<Completion> {
-        let (sign, query) = self.word();
-        let (kind, cwd) = match (&self.source, sign) {
-            _ if self.dismissed => return None,
-            (Source::Prompt { agent, cwd }, Some('/')) => (CompletionKind::Command(agent.clone()), cwd),
-            (Source::Prompt { cwd, .. }, Some(_)) => (CompletionKind::File, cwd),
-            (Source::Whole(kind, cwd), _) => (kind.clone(), cwd),
-            _ => return None,
-        };
-        Some(Completion { kind, cwd: cwd.clone(), query })
-    }
-
-    /// What the daemon should be asked, if the menu is out of date.
-    pub fn wanted(&self) -> Option<Completion> {
-        self.wish().filter(|wish| self.answered.as_ref() != Some(wish))
-    }
-
-    pub fn offer(&mut self, asked: Completion, offers: Vec<Offer>) {
-        if self.wish().as_ref() == Some(&asked) {
-            self.chosen = (matches!(self.source, Source::Prompt { .. }) && !offers.is_empty()).then_some(0);
-            (self.offers, self.answered) = (offers, Some(asked));
-        }
-    }
-
-    /// Brings a menu that needs no daemon up to date.
-    pub fn refresh(&mut self) {
-        match &self.source {
-            Source::Choices(choices) | Source::Words(choices) if !self.dismissed => {
-                self.offers = complete::rank(choices.iter().cloned(), &self.word().1);
-                self.chosen =
-                    (matches!(self.source, Source::Choices(_)) && self.is_empty() && !self.offers.is_empty())
-                        .then_some(0);
-            }
-            // The old offers stay in sight until the new ones come, but Enter must not pick one.
-            _ if self.wish().is_some() => self.chosen = self.chosen.filter(|_| self.wanted().is_none()),
-            _ => (self.offers, self.chosen, self.answered) = Default::default(),
-        }
     }
 
     pub fn height(&self, width: u16, most: u16) -> u16 {

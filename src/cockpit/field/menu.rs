@@ -1,0 +1,91 @@
+//! A field's completions: which word they are for, where they come from, and taking one.
+
+use super::{Field, Source};
+use crate::{
+    model::Offer,
+    protocol::{Completion, CompletionKind},
+    workspace::complete,
+};
+
+impl Field {
+    pub fn dismiss(&mut self) {
+        self.dismissed = true;
+        self.refresh();
+    }
+
+    pub fn open_menu(&mut self) {
+        self.edited();
+    }
+
+    pub(super) fn edited(&mut self) {
+        self.dismissed = false;
+        self.refresh();
+    }
+
+    /// The sign that begins the word before the caret, and the part of it that is completed.
+    pub(super) fn word(&self) -> (Option<char>, String) {
+        let cursor = self.area.cursor();
+        let before: String = self.area.lines()[cursor.0].chars().take(cursor.1).collect();
+        let last = before.rsplit(' ').next().unwrap_or_default();
+        match (&self.source, last.chars().next()) {
+            (Source::Prompt { .. }, Some('/')) if cursor.0 == 0 && last == before => {
+                (Some('/'), last[1..].to_owned())
+            }
+            (Source::Prompt { .. }, Some('@')) => (Some('@'), last[1..].to_owned()),
+            (Source::Prompt { .. } | Source::Words(_), _) => (None, last.to_owned()),
+            _ => (None, before),
+        }
+    }
+
+    pub(super) fn accept(&mut self, index: usize) {
+        let (name, (sign, word)) = (self.offers[index].name.clone(), self.word());
+        for _ in word.chars() {
+            self.area.delete_char();
+        }
+        let ends_word = matches!(self.source, Source::Prompt { .. } | Source::Words(_));
+        let name = if sign == Some('@') && name.contains(' ') { format!("\"{name}\"") } else { name };
+        self.area.insert_str(if ends_word { name + " " } else { name });
+        self.offers.clear();
+        self.chosen = None;
+        self.edited();
+    }
+
+    fn wish(&self) -> Option<Completion> {
+        let (sign, query) = self.word();
+        let (kind, cwd) = match (&self.source, sign) {
+            _ if self.dismissed => return None,
+            (Source::Prompt { agent, cwd }, Some('/')) => (CompletionKind::Command(agent.clone()), cwd),
+            (Source::Prompt { cwd, .. }, Some(_)) => (CompletionKind::File, cwd),
+            (Source::Whole(kind, cwd), _) => (kind.clone(), cwd),
+            _ => return None,
+        };
+        Some(Completion { kind, cwd: cwd.clone(), query })
+    }
+
+    /// What the daemon should be asked, if the menu is out of date.
+    pub fn wanted(&self) -> Option<Completion> {
+        self.wish().filter(|wish| self.answered.as_ref() != Some(wish))
+    }
+
+    pub fn offer(&mut self, asked: Completion, offers: Vec<Offer>) {
+        if self.wish().as_ref() == Some(&asked) {
+            self.chosen = (matches!(self.source, Source::Prompt { .. }) && !offers.is_empty()).then_some(0);
+            (self.offers, self.answered) = (offers, Some(asked));
+        }
+    }
+
+    /// Brings a menu that needs no daemon up to date.
+    pub fn refresh(&mut self) {
+        match &self.source {
+            Source::Choices(choices) | Source::Words(choices) if !self.dismissed => {
+                self.offers = complete::rank(choices.iter().cloned(), &self.word().1);
+                self.chosen =
+                    (matches!(self.source, Source::Choices(_)) && self.is_empty() && !self.offers.is_empty())
+                        .then_some(0);
+            }
+            // The old offers stay in sight until the new ones come, but Enter must not pick one.
+            _ if self.wish().is_some() => self.chosen = self.chosen.filter(|_| self.wanted().is_none()),
+            _ => (self.offers, self.chosen, self.answered) = Default::default(),
+        }
+    }
+}
