@@ -11,7 +11,7 @@ use crate::{
     command::{Command, Surroundings, report},
     config::Paths,
     model::{ApprovalKind, Environment, Event, EventBody, Seq, Task, TaskId, TaskState, limits},
-    protocol::{Reply, Request, TaskOp},
+    protocol::{Reply, Request, SessionOp, TaskOp},
 };
 
 const TIMED_OUT: u8 = 124;
@@ -73,6 +73,11 @@ pub async fn wait(id: TaskId, timeout: Option<Duration>, paths: &Paths, out: Pri
     let since = latest.items.last().map_or(Seq::default(), |event| event.seq);
     if task.state.has_ended() {
         return conclude(&task, out);
+    }
+    if let Reply::Session(owner) = client.call(Request::Session(session.into(), SessionOp::Show)).await?
+        && owner.state.holds_queue()
+    {
+        print::note(&format!("{id} is held until you resume {}, which is {}", owner.name, owner.state));
     }
     Wait { task, since, said: &[], out }.run(client, paths, timeout).await
 }

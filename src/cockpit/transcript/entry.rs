@@ -81,7 +81,9 @@ impl Scene<'_> {
     }
 
     fn said(&self, mark: &str, role: Role, text: &str) -> Lines {
-        self.marked(mark, role, self.painter.prose(text, role, self.inner()))
+        // Whole sentences in yellow are hard to read on a light terminal.
+        let text_role = if role == Role::Attention { Role::Text } else { role };
+        self.marked(mark, role, self.painter.prose(text, text_role, self.inner()))
     }
 
     /// One line, unless it is unfolded.

@@ -82,7 +82,7 @@ impl<'a> Terminal<'a> {
     /// Focuses the card, waits until its keys light up, and presses one.
     pub fn answer_card(&self, key: &str) {
         self.press("a");
-        let is_lit = |line: &str| line.contains("deny with a message") && line.contains("\x1b[38;5;6m y");
+        let is_lit = |line: &str| line.contains("deny with a message") && line.contains("\x1b[1m y");
         until("the card's keys", || {
             self.tmux(&["capture-pane", "-p", "-e"]).lines().any(is_lit).then_some(())
         });
