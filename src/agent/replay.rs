@@ -240,7 +240,7 @@ fn claudes_turn_goes_on_when_steering_crosses_its_end() {
     let state =
         |state| json!({"type": "system", "subtype": "session_state_changed", "state": state}).to_string();
     let (queued, result) = (r#"{"type":"command_lifecycle","state":"queued"}"#, r#"{"type":"result"}"#);
-    [&state("running"), queued].iter().for_each(|line| operator.hear(line));
+    [&state("idle"), &state("running"), queued].iter().for_each(|line| operator.hear(line));
     operator.order(Order::Steer(message("one more thing")));
     [result, &state("idle"), &state("running"), queued, result].iter().for_each(|line| operator.hear(line));
     assert!(operator.outcomes().is_empty());

@@ -23,9 +23,7 @@ use tokio::{
 use crate::{
     config::Paths,
     model::limits,
-    protocol::{
-        self, Envelope, Frame, Hello, Line, LineReader, PROTOCOL, Reply, Request, SocketName, VERSION,
-    },
+    protocol::{self, Envelope, Frame, Hello, Line, LineReader, PROTOCOL, Reply, Request, VERSION},
 };
 
 /// For the daemon's first line, and for its exit, which waits for its agents.
@@ -63,7 +61,7 @@ impl Client {
 
     /// Connects to the daemon that runs, whatever its version.
     pub async fn find(paths: &Paths) -> Result<Option<Self>> {
-        let stream = match async { UnixStream::connect(&SocketName::new(paths)?.path).await }.await {
+        let stream = match async { UnixStream::connect(&paths.socket()?.path).await }.await {
             Err(error)
                 if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused) =>
             {

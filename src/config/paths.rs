@@ -1,8 +1,12 @@
 //! Where Pilothouse keeps its files.
 
 use std::{
-    fs::{DirBuilder, Permissions},
-    os::unix::fs::{DirBuilderExt, PermissionsExt},
+    fs::{DirBuilder, File, Permissions},
+    io,
+    os::{
+        fd::AsRawFd,
+        unix::fs::{DirBuilderExt, PermissionsExt},
+    },
     path::{Path, PathBuf},
 };
 
@@ -13,6 +17,12 @@ use etcetera::BaseStrategy;
 pub struct Paths {
     pub config: PathBuf,
     pub data: PathBuf,
+}
+
+/// A name for the daemon's socket that fits the kernel's 108 bytes, however deep the home lies.
+pub struct SocketName {
+    pub path: PathBuf,
+    _folder: Option<File>,
 }
 
 impl Paths {
@@ -46,6 +56,18 @@ impl Paths {
     /// differs between logins and vanishes at logout while the daemon lives on.
     pub fn runtime(&self) -> PathBuf {
         self.data.join("run")
+    }
+
+    pub fn socket(&self) -> io::Result<SocketName> {
+        let path = self.runtime().join("daemon.sock");
+        if path.as_os_str().len() < 100 {
+            return Ok(SocketName { path, _folder: None });
+        }
+        let folder = File::open(self.runtime())?;
+        Ok(SocketName {
+            path: format!("/proc/self/fd/{}/daemon.sock", folder.as_raw_fd()).into(),
+            _folder: Some(folder),
+        })
     }
 
     pub fn create(&self) -> Result<()> {

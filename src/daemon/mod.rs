@@ -36,7 +36,7 @@ use self::{connection::Door, journal::Journal, supervisor::Supervisor};
 use crate::{
     config::{Config, Paths},
     model::limits,
-    protocol::{Hello, PROTOCOL, SocketName, VERSION},
+    protocol::{Hello, PROTOCOL, VERSION},
     sandbox,
     store::Db,
 };
@@ -121,7 +121,7 @@ async fn serve(paths: &Paths, config: Config, attachment: Attachment) -> Result<
     let mut supervisor = Supervisor::new(saved, journal, Arc::new(config), news_sender);
     supervisor.settle().await;
 
-    let socket = SocketName::new(paths)?;
+    let socket = paths.socket()?;
     // Left by a daemon that was killed; the lock proves that none is using it.
     std::fs::remove_file(&socket.path).ok();
     let listener = UnixListener::bind(&socket.path)

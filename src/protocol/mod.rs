@@ -4,7 +4,7 @@ mod lines;
 mod reply;
 mod request;
 
-use std::{fs::File, io, os::fd::AsRawFd, path::PathBuf};
+use std::io;
 
 pub use lines::{Line, LineReader};
 pub use reply::{AgentStatus, Folder, Page, Reply, Submitted, Transcript, Trust, Update};
@@ -13,8 +13,6 @@ pub use request::{
     TaskOp, Topic,
 };
 use serde::{Deserialize, Serialize};
-
-use crate::config::Paths;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Goes up whenever a frame changes its shape.
@@ -55,24 +53,4 @@ pub fn encode(frame: &impl Serialize) -> io::Result<Vec<u8>> {
     let mut line = serde_json::to_vec(frame)?;
     line.push(b'\n');
     Ok(line)
-}
-
-/// A name for the daemon's socket that fits the kernel's 108 bytes, however deep the home lies.
-pub struct SocketName {
-    pub path: PathBuf,
-    _folder: Option<File>,
-}
-
-impl SocketName {
-    pub fn new(paths: &Paths) -> io::Result<Self> {
-        let path = paths.runtime().join("daemon.sock");
-        if path.as_os_str().len() < 100 {
-            return Ok(Self { path, _folder: None });
-        }
-        let folder = File::open(paths.runtime())?;
-        Ok(Self {
-            path: format!("/proc/self/fd/{}/daemon.sock", folder.as_raw_fd()).into(),
-            _folder: Some(folder),
-        })
-    }
 }

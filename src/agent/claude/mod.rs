@@ -38,6 +38,8 @@ pub struct Claude {
 
 #[derive(Default)]
 struct Turn {
+    /// An `idle` before this belongs to the start of the process.
+    has_begun: bool,
     outcome: Option<Outcome>,
     /// Claude Code's own name for the kind of request failure.
     api_error: Option<String>,
@@ -155,7 +157,7 @@ impl Claude {
     fn system(&mut self, system: System, out: &mut Output) {
         match system {
             System::Init { session_id, model, permission_mode, mcp_servers } => {
-                self.turn.get_or_insert_default();
+                self.turn.get_or_insert_default().has_begun = true;
                 out.report(Report::TurnStarted);
                 out.report(Report::Thread(session_id));
                 self.set_model(model, out);
@@ -167,7 +169,9 @@ impl Claude {
             System::Status { permission_mode } => self.set_mode(permission_mode, out),
             System::SessionStateChanged { state } => {
                 self.reports_state = true;
-                if state == "idle" && self.unconfirmed.unwrap_or(0) == 0 {
+                let has_worked =
+                    self.turn.as_ref().is_some_and(|turn| turn.has_begun || turn.outcome.is_some());
+                if state == "idle" && has_worked && self.unconfirmed.unwrap_or(0) == 0 {
                     self.end_turn(out);
                 }
             }
