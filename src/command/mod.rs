@@ -235,7 +235,7 @@ pub struct Surroundings<'a> {
 
 impl Surroundings<'_> {
     pub fn path(&self, path: &Path) -> PathBuf {
-        self.cwd.join(expand_home(path, self.environment.get("HOME").map(Path::new)))
+        self.cwd.join(expand_home(path, self.environment.home()))
     }
 
     fn folder(&self, path: Option<PathBuf>) -> PathBuf {

@@ -82,7 +82,7 @@ fn session(one: &Session, home: Option<&Path>) -> String {
         ("session", Some(format!("{} ({})", one.name, one.id))),
         ("state", Some(with_reason(one.state, one.reason))),
         ("agent", Some(one.agent_label())),
-        ("model", one.active_model.clone().or(one.model.clone())),
+        ("model", one.model_label()),
         ("plan mode", one.plan_mode.then(|| "on".to_owned())),
         ("folder", Some(shorten_home(&one.cwd, home))),
         ("thread", one.thread.clone()),

@@ -14,7 +14,7 @@ use crate::{
 
 /// Where a new task goes.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Place {
+pub enum Placement {
     Front,
     Back,
     /// At the front, but behind the session's earlier steering.
@@ -59,10 +59,16 @@ impl Queue {
         self.order.keys().next_back().map_or(0, |last| last + 1)
     }
 
-    pub fn add(&mut self, session: SessionId, prompt: Prompt, place: Place, journal: &mut Journal) -> TaskId {
+    pub fn add(
+        &mut self,
+        session: SessionId,
+        prompt: Prompt,
+        place: Placement,
+        journal: &mut Journal,
+    ) -> TaskId {
         let is_steering = |id: &TaskId| self.open[id].session == session && self.open[id].steer;
         let earlier_steering = match place {
-            Place::Steer => self.order.values().copied().filter(is_steering).collect(),
+            Placement::Steer => self.order.values().copied().filter(is_steering).collect(),
             _ => Vec::new(),
         };
         let task = Task {
@@ -71,10 +77,10 @@ impl Queue {
             prompt,
             state: TaskState::Queued,
             reason: None,
-            position: if place == Place::Back { self.back() } else { self.front() },
+            position: if place == Placement::Back { self.back() } else { self.front() },
             delivered: false,
-            steer: place == Place::Steer,
-            resumes: if let Place::Resuming(cut) = place { Some(cut) } else { None },
+            steer: place == Placement::Steer,
+            resumes: if let Placement::Resuming(cut) = place { Some(cut) } else { None },
             created_at: Timestamp::now(),
             ended_at: None,
         };

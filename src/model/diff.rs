@@ -1,6 +1,9 @@
 //! A change to one file, as unified hunks.
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +36,12 @@ impl FileDiff {
     pub fn between(path: PathBuf, status: FileStatus, old: &str, new: &str) -> Self {
         let lines = similar::TextDiff::configure().timeout(Duration::from_millis(100)).diff_lines(old, new);
         Self::from_hunks(path, status, lines.unified_diff().missing_newline_hint(false).to_string())
+    }
+
+    /// Its path, relative if it lies in `workspace`, and whether it is gone.
+    pub fn heading(&self, workspace: &Path) -> String {
+        let path = self.path.strip_prefix(workspace).unwrap_or(&self.path);
+        format!("{}{}", path.display(), if self.status == FileStatus::Deleted { " (deleted)" } else { "" })
     }
 
     /// A replacement somewhere inside a file.

@@ -1,6 +1,10 @@
 //! A conversation in a workspace, its state, and its name.
 
-use std::{collections::BTreeMap, fmt, path::PathBuf};
+use std::{
+    collections::BTreeMap,
+    fmt,
+    path::{Path, PathBuf},
+};
 
 use anyhow::ensure;
 use jiff::Timestamp;
@@ -45,6 +49,11 @@ impl Session {
 
     pub fn set_problem(&mut self, problem: Option<Problem>) {
         (self.reason, self.detail) = problem.map(|problem| (problem.reason, problem.detail)).unzip();
+    }
+
+    /// The model in use, or until the agent has said, the one asked for.
+    pub fn model_label(&self) -> Option<String> {
+        self.active_model.clone().or_else(|| self.model.clone())
     }
 
     pub fn agent_label(&self) -> String {
@@ -187,6 +196,10 @@ impl Environment {
             Some((name.into_string().ok()?, value.into_string().ok()?))
         };
         Self(std::env::vars_os().filter_map(text).collect())
+    }
+
+    pub fn home(&self) -> Option<&Path> {
+        self.get("HOME").map(Path::new)
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {

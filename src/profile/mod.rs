@@ -35,7 +35,7 @@ impl Profile {
             return Ok(sandbox::OWN_BINARY.into());
         }
         // Searched from the root, so that a `.` in PATH cannot find a repository's file.
-        which::which_in(expand_home(Path::new(name), self.home()), self.shell.get("PATH"), "/").map_err(|_| {
+        which::which_in(expand_home(Path::new(name), self.shell.home()), self.shell.get("PATH"), "/").map_err(|_| {
             let AgentSpec { title, install_hint, name: agent, .. } = &*self.spec;
             anyhow!("{title} is not installed: `{name}` was not found. {install_hint}, or set agents.{agent}.command in config.toml.")
         })
@@ -93,12 +93,8 @@ impl Profile {
                 let set = self.spec.set_env.get(variable).map(String::as_str);
                 Some(Path::new(set.or(self.shell.get(variable))?).join(below))
             }
-            None => Some(expand_home(Path::new(path), self.home())),
+            None => Some(expand_home(Path::new(path), self.shell.home())),
         }
-    }
-
-    fn home(&self) -> Option<&Path> {
-        self.shell.get("HOME").map(Path::new)
     }
 }
 

@@ -35,7 +35,7 @@ impl App {
         let mut form =
             Box::new(Form::new(&self.setting.cwd, &shorten_home(&self.setting.cwd, self.setting.home())));
         if let Some(left) = self.set_aside.take() {
-            (form.task, form.images) = (left.task, left.images);
+            (form.task, form.images) = left;
         }
         self.layers.push(Layer::Form(form));
         self.ask(self.inspection(self.setting.cwd.clone()), Purpose::Agents);
@@ -86,11 +86,8 @@ impl App {
         let Some(layer) = self.layers.last_mut() else { return };
         match layer.progress() {
             Some(Progress::Awaiting(_)) if in_text != Some(Command::Leave) => return,
-            progress => {
-                if let Some(progress) = progress {
-                    *progress = Progress::Editing;
-                }
-            }
+            Some(progress) => *progress = Progress::Editing,
+            None => {}
         }
         let command = match layer {
             Layer::Form(form) => form.press(key, in_text),
@@ -106,7 +103,7 @@ impl App {
             Some(Command::Send) => self.submit_layer(),
             Some(Command::Leave) => self.leave_layer(),
             Some(Command::Attach) if matches!(self.layers.last(), Some(Layer::Form(_))) => self.open_attach(),
-            Some(Command::Complete) => self.field().into_iter().for_each(Field::open_menu),
+            Some(Command::Complete) if let Some(field) = self.field() => field.open_menu(),
             _ => {}
         }
     }
@@ -141,7 +138,9 @@ impl App {
 
     fn leave_layer(&mut self) {
         match self.layers.pop() {
-            Some(Layer::Form(form)) if !form.task.is_empty() => self.set_aside = Some(form),
+            Some(Layer::Form(form)) if !form.task.is_empty() => {
+                self.set_aside = Some((form.task, form.images))
+            }
             Some(Layer::Dialog(dialog)) if dialog.intent == Intent::Filter => self.board.set_filter(""),
             _ => {}
         }

@@ -19,7 +19,7 @@ use super::{
     board::{self, Board},
     composer::Composer,
     field::{Field, Shape, Source},
-    layer::{Dialog, Intent, Layer, form::Form},
+    layer::{Dialog, Intent, Layer},
     link::LinkEvent,
     paint::{
         Painter,
@@ -51,7 +51,7 @@ pub struct Setting {
 
 impl Setting {
     pub fn home(&self) -> Option<&Path> {
-        self.environment.get("HOME").map(Path::new)
+        self.environment.home()
     }
 }
 
@@ -112,8 +112,8 @@ pub struct App {
     pub watched: Option<SessionId>,
     pub composer: Composer,
     pub layers: Vec<Layer>,
-    /// The task of a form that was left comes back in the next one.
-    set_aside: Option<Box<Form>>,
+    /// The task and images of a form that was left come back in the next one.
+    set_aside: Option<(Field, Vec<PathBuf>)>,
     last_agent: Option<String>,
     /// Shown until the next key.
     pub toast: Option<(Role, String)>,
@@ -294,13 +294,13 @@ impl App {
         if self.offline.is_some() {
             return;
         }
-        let is_watching = |purpose: &Purpose| matches!(purpose, Purpose::Transcript(_));
-        if let Some(session) =
-            self.session.filter(|_| self.watched != self.session && !self.awaited.values().any(is_watching))
+        if let Some(session) = self.session
+            && self.watched != self.session
+            && !self.awaits(|purpose| matches!(purpose, Purpose::Transcript(_)))
         {
             self.ask(Request::WatchEvents(Some(session.into())), Purpose::Transcript(session));
         }
-        if !self.awaited.values().any(|purpose| matches!(purpose, Purpose::Offers(_)))
+        if !self.awaits(|purpose| matches!(purpose, Purpose::Offers(_)))
             && let Some(wanted) = self.field().and_then(|field| field.wanted())
         {
             self.ask(Request::Complete(wanted.clone()), Purpose::Offers(wanted));
@@ -309,7 +309,7 @@ impl App {
 
     fn fetch_older(&mut self) {
         if self.offline.is_none()
-            && !self.awaited.values().any(|purpose| matches!(purpose, Purpose::Older(..)))
+            && !self.awaits(|purpose| matches!(purpose, Purpose::Older(..)))
             && let Some(transcript) = self.transcript.as_mut().filter(|_| self.view != View::Queue)
             && let Some(before) = transcript.older
             && transcript.view(&self.painter).nears_start()
@@ -329,6 +329,10 @@ impl App {
 
     fn submission(&self, target: Target, text: Option<String>, images: Vec<PathBuf>) -> Request {
         Request::Submit(Submission { target, text, images, environment: self.setting.environment.clone() })
+    }
+
+    fn awaits(&self, is_it: impl FnMut(&Purpose) -> bool) -> bool {
+        self.awaited.values().any(is_it)
     }
 
     fn ask(&mut self, request: Request, purpose: Purpose) -> u64 {

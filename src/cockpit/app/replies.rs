@@ -53,7 +53,7 @@ impl App {
 
     pub(super) fn watch_board(&mut self) {
         self.staged = Some(Board::default());
-        if !self.awaited.values().any(|purpose| matches!(purpose, Purpose::Board)) {
+        if !self.awaits(|purpose| matches!(purpose, Purpose::Board)) {
             self.ask(Request::WatchBoard, Purpose::Board);
         }
     }

@@ -94,7 +94,9 @@ impl Form {
     }
 
     fn step(&mut self, by: isize) {
-        self.field().into_iter().for_each(Field::dismiss);
+        if let Some(field) = self.field() {
+            field.dismiss();
+        }
         self.row = Row::VARIANTS
             [(self.row as isize + by).rem_euclid(Row::VARIANTS.len().cast_signed()).unsigned_abs()];
     }

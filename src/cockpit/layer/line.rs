@@ -41,12 +41,12 @@ pub fn parse(line: &str) -> Result<Typed> {
         _ => shlex::split(line)
             .context("a quote is not closed")
             .and_then(shared)
-            .or_else(|error| with_unquoted_prompt(line).and_then(|words| shared(words).ok()).ok_or(error)),
+            .or_else(|error| with_unquoted_prompt(line).ok_or(error)),
     }
 }
 
-/// The words of a command that ends in a prompt, which is taken as it was typed.
-fn with_unquoted_prompt(line: &str) -> Option<Vec<String>> {
+/// A command that ends in a prompt, which is taken as it was typed.
+fn with_unquoted_prompt(line: &str) -> Option<Typed> {
     let mut words = line.split(' ');
     let before_prompt = match (words.next()?, words.next()?) {
         ("run", _) => 1,
@@ -56,10 +56,11 @@ fn with_unquoted_prompt(line: &str) -> Option<Vec<String>> {
     };
     // Flags come first, so the prompt begins at the first word from which the whole parses.
     let split = |head: usize| line.splitn(head + 1, ' ').map(str::to_owned).collect::<Vec<_>>();
-    let mut ways = (before_prompt..before_prompt + MOST_FLAG_WORDS).map(split);
-    ways.find(|words| {
-        words.last().is_some_and(|prompt| !prompt.starts_with("--")) && Grammar::try_parse_from(words).is_ok()
-    })
+    let ways = (before_prompt..before_prompt + MOST_FLAG_WORDS).map(split);
+    let parsed = ways
+        .filter(|words| words.last().is_some_and(|prompt| !prompt.starts_with("--")))
+        .find_map(|words| Grammar::try_parse_from(words).ok())?;
+    Some(Typed::Shared(Box::new(parsed.command)))
 }
 
 fn shared(words: Vec<String>) -> Result<Typed> {

@@ -9,7 +9,7 @@ use crate::{config::theme::Role, model::FileDiff};
 
 /// Paints at most `most` of the diff's lines, and also gives the number that it left out.
 pub fn lines(file: &FileDiff, painter: &Painter, width: usize, most: usize) -> (Lines, usize) {
-    // A file with CRLF line ends would show a sign at the end of every line.
+    // `lines` drops the CR of a CRLF file, which would otherwise show at the end of every line.
     let rows: Vec<_> = file.diff.lines().collect();
     let code: String =
         rows.iter().take(most.saturating_add(1)).flat_map(|row| [split(row).1, "\n"]).collect();

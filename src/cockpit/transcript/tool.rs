@@ -1,7 +1,6 @@
 //! Paints a tool call: one line that says how it stands, and below it as much as is unfolded.
 
 use jiff::SignedDuration;
-use ratatui::text::Span;
 
 use super::entry::{Entry, Scene};
 use crate::{
@@ -136,12 +135,7 @@ fn diffs(files: &[&FileDiff], most: usize, scene: &Scene, width: usize) -> Lines
     let (mut lines, mut hidden) = (Vec::new(), 0);
     for file in files {
         if files.len() > 1 || file.status == FileStatus::Deleted {
-            let path = file.path.strip_prefix(scene.workspace).unwrap_or(&file.path).display();
-            let name: Span = scene.painter.span(
-                format!("{path}{}", if file.status == FileStatus::Deleted { " (deleted)" } else { "" }),
-                Role::Heading,
-            );
-            lines.push(name.into());
+            lines.push(scene.painter.span(file.heading(scene.workspace), Role::Heading).into());
         }
         let (painted, left) = diff::lines(file, scene.painter, width, most.saturating_sub(lines.len()));
         lines.extend(painted);

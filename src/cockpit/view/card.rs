@@ -1,7 +1,5 @@
 //! An approval's card. It shows the whole action, and says so when some of it is out of sight.
 
-use std::path::Path;
-
 use ratatui::{
     Frame,
     layout::{Constraint, Layout, Rect},
@@ -25,7 +23,7 @@ use crate::{
         shorten_home,
         theme::Role,
     },
-    model::{Action, Approval, ApprovalId, ApprovalKind, Choice, FileStatus, Session, Subject, text},
+    model::{Action, Approval, ApprovalId, ApprovalKind, Choice, Session, Subject, text},
 };
 
 /// Two borders, the reason and the keys.
@@ -187,13 +185,8 @@ fn body(approval: &Approval, session: &Session, painter: &Painter, width: usize)
         Subject::Action(Action::Edit { files }) => files
             .iter()
             .flat_map(|file| {
-                let path: &Path = file.path.strip_prefix(&session.workspace).unwrap_or(&file.path);
-                let gone = if file.status == FileStatus::Deleted { " (deleted)" } else { "" };
-                [
-                    heading(&format!("{}{gone}", path.display())),
-                    diff::lines(file, painter, width, usize::MAX).0,
-                ]
-                .concat()
+                [heading(&file.heading(&session.workspace)), diff::lines(file, painter, width, usize::MAX).0]
+                    .concat()
             })
             .collect(),
         Subject::Action(

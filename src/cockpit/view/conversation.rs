@@ -91,7 +91,7 @@ pub fn transcript(app: &mut App, frame: &mut Frame, area: Rect, facts: Facts) {
         );
     } else if facts == Facts::InBorder {
         let facts = [
-            session.active_model.clone().or(session.model.clone()),
+            session.model_label(),
             sessions::context_fill(&session.usage).map(|percent| format!("context {percent}%")),
             session.usage.cost_usd.map(text::dollars),
         ];

@@ -198,7 +198,7 @@ fn about(session: &Session, painter: &Painter, width: usize) -> Lines {
         format!("{} in {} out", text::quantity(usage.input_tokens), text::quantity(usage.output_tokens));
     let facts = [
         ("id", Some(session.id.to_string())),
-        ("model", session.active_model.clone().or(session.model.clone())),
+        ("model", session.model_label()),
         ("context", context_fill(usage).map(gauge)),
         ("tokens", (usage.input_tokens > 0).then_some(tokens)),
         ("cost", usage.cost_usd.map(text::dollars)),

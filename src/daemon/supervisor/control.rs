@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::{Handled, Supervisor};
 use crate::{
     agent::Order,
-    daemon::{machine::Input, queue::Place, runs::Renewal},
+    daemon::{machine::Input, queue::Placement, runs::Renewal},
     model::{
         Answer, ApprovalId, Outcome, Session, SessionId, SessionRef, SessionState, TaskId, TaskState, limits,
     },
@@ -109,8 +109,11 @@ impl Supervisor {
             TaskOp::Retry(shell) => {
                 let since = self.journal.last_seq();
                 // What was queued behind a task that went wrong may well depend on it.
-                let place =
-                    if self.sessions[session].state.holds_queue() { Place::Front } else { Place::Back };
+                let place = if self.sessions[session].state.holds_queue() {
+                    Placement::Front
+                } else {
+                    Placement::Back
+                };
                 let again = self.queue.add(session, task.prompt, place, &mut self.journal);
                 self.release(session, Arc::new(shell.clone()));
                 return Ok(self.submitted(session, Some(again), since, Vec::new()));

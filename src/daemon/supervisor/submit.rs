@@ -9,7 +9,7 @@ use crate::{
     agent::Order,
     daemon::{
         call::{Delivery, Submission, Target},
-        queue::Place,
+        queue::Placement,
         runs::Renewal,
     },
     model::{Actor, Attachment, Environment, Prompt, Seq, SessionId, SessionState, Task, TaskId, TaskState},
@@ -40,16 +40,16 @@ impl Supervisor {
         let since = self.journal.last_seq();
         let task = match (self.take_prompt(session, submission), delivery) {
             (Some(prompt), Delivery::Send) => {
-                Some(self.queue.add(session, prompt, Place::Back, &mut self.journal))
+                Some(self.queue.add(session, prompt, Placement::Back, &mut self.journal))
             }
             (Some(prompt), Delivery::Steer) if self.runs.origin(session).turn.is_some() => {
                 self.steer(session, prompt)
             }
             (Some(prompt), Delivery::Steer) => {
-                Some(self.queue.add(session, prompt, Place::Steer, &mut self.journal))
+                Some(self.queue.add(session, prompt, Placement::Steer, &mut self.journal))
             }
             (Some(prompt), Delivery::Resume) => {
-                Some(self.queue.add(session, prompt, Place::Front, &mut self.journal))
+                Some(self.queue.add(session, prompt, Placement::Front, &mut self.journal))
             }
             (None, _) => self.pick_up(session).await?,
         };
@@ -99,12 +99,12 @@ impl Supervisor {
             && let Some(cut) = self.journal.read(move |db| cut_task(db, session)).await?
         {
             let (prompt, place) = match cut.delivered && self.sessions[session].thread.is_some() {
-                true => (self.config.resume_prompt.as_str().into(), Place::Resuming(cut.id)),
-                false => (cut.prompt, Place::Front),
+                true => (self.config.resume_prompt.as_str().into(), Placement::Resuming(cut.id)),
+                false => (cut.prompt, Placement::Front),
             };
             // Steering that the cut turn missed carries on by itself, and must come first. And the
             // prompt is queued already if the session was resumed and stopped while no slot was free.
-            let carries_on = |head: &Task| head.steer && place != Place::Front || head.prompt == prompt;
+            let carries_on = |head: &Task| head.steer && place != Placement::Front || head.prompt == prompt;
             if !self.queue.heads().any(|head| head.session == session && carries_on(head)) {
                 self.queue.add(session, prompt, place, &mut self.journal);
             }

@@ -12,7 +12,7 @@ use crate::{
         journal::Origin,
         launch::Launch,
         machine::{Effect, Input},
-        queue::Place,
+        queue::Placement,
         runs::{Run, Turn},
     },
     model::{
@@ -177,7 +177,7 @@ impl Supervisor {
             Report::Ask { id: ask, call, subject } => self.decide(id, ask, call, subject),
             Report::Withdrawn(ask) => self.approvals.withdraw(id, &ask, journal),
             Report::SteerMissed(prompt) => {
-                let task = self.queue.add(id, prompt, Place::Steer, journal);
+                let task = self.queue.add(id, prompt, Placement::Steer, journal);
                 self.should_schedule = true;
                 let text = format!(
                     "The agent could not take that in during its turn, so it goes next, as task {task}."
