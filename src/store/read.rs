@@ -80,6 +80,7 @@ impl Db {
         Ok(self.page("SELECT id, record FROM tasks WHERE NOT ended", [], ALL)?.items)
     }
 
+    /// Newest first.
     pub fn recently_ended_tasks(&self) -> Result<Vec<Task>> {
         Ok(self.page("SELECT id, record FROM tasks WHERE ended ORDER BY id DESC LIMIT 50", [], LIST)?.items)
     }

@@ -189,6 +189,19 @@ fn a_repeated_request_changes_nothing_even_after_a_restart() {
 }
 
 #[test]
+fn the_board_gives_ended_tasks_oldest_first_so_that_a_cockpit_drops_the_oldest() {
+    let home = Home::new();
+    for name in ["one", "two", "three"] {
+        home.finish(&home.start("script", name, "SAY: hi"));
+    }
+    let (mut stream, frames) = connect(&home);
+    writeln!(stream, "{}", json!({"id": 1, "request": "watch_board"})).unwrap();
+    let snapshot = frames.take_while(|frame| frame["reply"].is_null());
+    let tasks: Vec<_> = snapshot.filter_map(|frame| frame["push"].get("task").cloned()).collect();
+    assert_eq!(column(&tasks, "id"), ["t1", "t2", "t3"]);
+}
+
+#[test]
 fn a_client_that_stops_reading_is_cut_off_and_slows_no_agent() {
     let home = Home::new();
     let (mut stream, mut frames) = connect(&home);

@@ -39,7 +39,8 @@ impl Supervisor {
         snapshot.extend(self.approvals.iter().map(|approval| Update::Approval(Box::new(approval.clone()))));
         snapshot.extend(self.queue.iter().map(task));
         self.journal.subscribe(Topic::Board, move |db, feed| {
-            let ended = db.recently_ended_tasks().map(|ended| snapshot.extend(ended.iter().map(task)));
+            // Oldest first, as later pushes come: a cockpit makes room by dropping what came first.
+            let ended = db.recently_ended_tasks().map(|ended| snapshot.extend(ended.iter().rev().map(task)));
             responder.subscribe(ended.map(|()| Reply::Watching), Subscription::Board { snapshot, feed });
         });
     }
