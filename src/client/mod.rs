@@ -3,7 +3,11 @@
 mod follow;
 mod start;
 
-use std::{collections::VecDeque, io, time::Duration};
+use std::{
+    collections::VecDeque,
+    io::ErrorKind::{ConnectionRefused, ConnectionReset, NotFound},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, bail, ensure};
 pub use follow::{catch_up, follow};
@@ -62,9 +66,8 @@ impl Client {
     /// Connects to the daemon that runs, whatever its version.
     pub async fn find(paths: &Paths) -> Result<Option<Self>> {
         let stream = match async { UnixStream::connect(&paths.socket()?.path).await }.await {
-            Err(error)
-                if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused) =>
-            {
+            // A reset comes from a daemon that dies while we connect.
+            Err(error) if matches!(error.kind(), NotFound | ConnectionRefused | ConnectionReset) => {
                 return Ok(None);
             }
             connected => connected
