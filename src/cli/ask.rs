@@ -5,12 +5,15 @@ use std::{io::Read, ops::ControlFlow, path::PathBuf, process::ExitCode, time::Du
 use anyhow::{Context, Result, bail};
 use serde_json::json;
 
-use super::print::{self, Printer};
+use super::{
+    check,
+    print::{self, Printer},
+};
 use crate::{
     client::{self, Client},
-    command::{Command, Surroundings, report},
+    command::{Command, PolicyCommand, Surroundings, report},
     config::Paths,
-    model::{ApprovalKind, Environment, Event, EventBody, Seq, Task, TaskId, TaskState, limits},
+    model::{ApprovalKind, Environment, Event, EventBody, Resolution, Seq, Task, TaskId, TaskState, limits},
     protocol::{Reply, Request, SessionOp, TaskOp},
 };
 
@@ -20,11 +23,11 @@ pub async fn request(command: Command, paths: &Paths, out: Printer) -> Result<Ex
     let waiting = command.waiting();
     // Most commands work from a folder that has been deleted; the others then name it.
     let cwd = std::env::current_dir().unwrap_or_else(|_| PathBuf::from("/the current folder, which is gone"));
-    let request = command.request(&Surroundings {
-        cwd: &cwd,
-        environment: &Environment::current(),
-        stdin: &read_stdin,
-    })?;
+    let here = Surroundings { cwd: &cwd, environment: &Environment::current(), stdin: &read_stdin };
+    let request = match command {
+        Command::Policy(PolicyCommand::Check(wanted)) => return check::run(wanted, &here, paths, out),
+        command => command.request(&here)?,
+    };
     let mut client = Client::open(paths).await?;
     let mut reply = client.call(request.clone()).await?;
     while let (Request::List { listing, .. }, Some(after)) = (&request, reply.next_page()) {
@@ -128,7 +131,9 @@ impl Wait<'_> {
             EventBody::Error { text, .. }
             | EventBody::Retry { text, .. }
             | EventBody::Notice { text, .. } => print::note(text),
-            EventBody::Usage(_) | EventBody::ThreadStarted { .. } => {}
+            EventBody::Usage(_)
+            | EventBody::ThreadStarted { .. }
+            | EventBody::Decision { resolution: Resolution::Allowed, .. } => {}
             _ if self.out.json => {}
             _ => self.out.either(event, || report::event(event))?,
         }

@@ -10,7 +10,7 @@ use super::print::Printer;
 use crate::{
     agent,
     client::Client,
-    config::{Config, Paths, theme::Theme},
+    config::{Config, Paths, knowledge::Knowledge, rules::RuleFile, theme::Theme},
     model::{Environment, text},
     profile::Profile,
     sandbox, store,
@@ -57,6 +57,7 @@ pub async fn run(paths: &Paths, out: Printer) -> Result<ExitCode> {
     };
     let mut checks = vec![
         Check::of("config", config.map(|_| format!("{}{absent}", file.display()))),
+        Check::of("rules", rules(paths)),
         Check::of("database", database(&paths.database())),
         Check::of("daemon", daemon(paths).await),
     ];
@@ -83,6 +84,15 @@ fn table(checks: &[Check]) -> String {
         format!("{mark}  {check:width$}  {}", detail.replace('\n', "\n          "))
     };
     checks.iter().map(row).collect::<Vec<_>>().join("\n")
+}
+
+fn rules(paths: &Paths) -> Result<String> {
+    Knowledge::load(paths)?;
+    Ok(format!(
+        "{} in {}",
+        text::plural(RuleFile::load(paths)?.rules.len(), "rule"),
+        paths.rules_file().display()
+    ))
 }
 
 fn database(path: &Path) -> Result<String> {
@@ -135,11 +145,11 @@ async fn agent(profile: &Profile) -> Vec<Check> {
             Status::Warn,
             "it asks only about what it chooses to; its entry lists no `exceptions`".to_owned(),
         ),
-        Some([]) => (Status::Ok, "every command, edit and MCP call asks".to_owned()),
+        Some([]) => (Status::Ok, "every command, edit and MCP call is judged".to_owned()),
         Some(all) => (
             Status::Ok,
             format!(
-                "every command, edit and MCP call asks, with these exceptions:\n- {}.",
+                "every command, edit and MCP call is judged, with these exceptions:\n- {}.",
                 all.join(".\n- ")
             ),
         ),

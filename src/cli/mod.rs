@@ -1,6 +1,7 @@
 //! The command line: it parses, wires things up, and chooses the exit code.
 
 mod ask;
+mod check;
 mod doctor;
 mod print;
 
@@ -122,7 +123,10 @@ fn run(cli: Cli) -> Result<ExitCode> {
 
 /// One thread, which also makes it the long-lived parent of every child.
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .thread_name(daemon::BLOCKING_THREAD)
+        .enable_all()
+        .build()?;
     let result = runtime.block_on(work);
     runtime.shutdown_background();
     result

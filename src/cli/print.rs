@@ -40,6 +40,9 @@ impl Printer {
             Reply::Sessions(page) => self.either(&page.items, plain),
             Reply::Tasks(page) => self.either(&page.items, plain),
             Reply::Approvals(page) => self.either(&page.items, plain),
+            Reply::Decisions(page) => self.either(&page.items, plain),
+            Reply::Rules(book) => self.either(&book.rules, plain),
+            Reply::OwnRules(own) => self.either(own, plain),
             Reply::TrustedFolders(page) => self.either(&page.items, plain),
             _ => self.either(&json!({"message": plain()}), plain),
         }

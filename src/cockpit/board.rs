@@ -49,7 +49,13 @@ impl Board {
             }
             Update::Approval(approval) => drop(self.approvals.insert(approval.id, *approval)),
             Update::ApprovalGone(id) => drop(self.approvals.remove(&id)),
-            Update::Task(_) | Update::Event(_) | Update::Delta(..) | Update::Draft(..) => {}
+            Update::Task(_)
+            | Update::Event(_)
+            | Update::Delta(..)
+            | Update::Draft(..)
+            | Update::Decision(_)
+            | Update::RulesChanged
+            | Update::Alert(_) => {}
         }
     }
 

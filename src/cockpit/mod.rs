@@ -2,6 +2,7 @@
 //! effects, and draws when something has changed.
 
 mod app;
+mod audit;
 mod board;
 mod composer;
 mod field;
@@ -64,7 +65,12 @@ pub async fn run(paths: Paths) -> Result<ExitCode> {
     let (link_sender, link_events) = mpsc::channel(BURST);
     let link = tokio::spawn(link::run(client, paths.clone(), unsent, link_sender));
     let (jobs, colours) = start_highlighter();
-    let shell = Shell { screen: Screen::enter(config.mouse)?, paths, requests: requests.clone(), jobs };
+    let shell = Shell {
+        screen: Screen::enter(config.mouse, config.attention)?,
+        paths,
+        requests: requests.clone(),
+        jobs,
+    };
     let ended = shell.run(&mut app, link_events, colours).await;
 
     for effect in app.update(Input::Closing, Timestamp::now()) {
@@ -154,6 +160,8 @@ impl Shell {
                 Effect::Send(envelope) => drop(self.requests.send(envelope)),
                 Effect::Highlight(job) => drop(self.jobs.send(job)),
                 Effect::Copy(text) => self.screen.copy(&text)?,
+                Effect::Alert(text) => self.screen.alert(&text)?,
+                Effect::Title(text) => self.screen.title(&text)?,
                 Effect::Repaint => self.screen.forget()?,
                 Effect::LoadTheme(name) => {
                     self.feed(app, Input::Theme(theme::Theme::load(&self.paths, &name).map(Box::new)))?;

@@ -7,25 +7,36 @@ use crossterm::{
     clipboard::CopyToClipboard,
     cursor::Show,
     event::{
-        DisableBracketedPaste, EnableBracketedPaste, KeyboardEnhancementFlags, PopKeyboardEnhancementFlags,
-        PushKeyboardEnhancementFlags,
+        DisableBracketedPaste, DisableFocusChange, EnableBracketedPaste, EnableFocusChange,
+        KeyboardEnhancementFlags, PopKeyboardEnhancementFlags, PushKeyboardEnhancementFlags,
     },
     execute,
     style::{Print, ResetColor},
     terminal::{
         self, BeginSynchronizedUpdate, EndSynchronizedUpdate, EnterAlternateScreen, LeaveAlternateScreen,
+        SetTitle,
     },
 };
 use ratatui::{Frame, Terminal, backend::CrosstermBackend};
 
-use crate::model::limits;
+use crate::{
+    config::{Attention, Notification},
+    model::{Environment, limits, text},
+};
 
 /// Clicks and the wheel only. crossterm's own command also reports every movement, which would
 /// wake the cockpit for nothing.
 const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1006h";
 const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1000l";
 
-pub struct Screen(Terminal<CrosstermBackend<BufWriter<Stdout>>>);
+/// The terminal keeps a stack of titles.
+const PUSH_TITLE: &str = "\x1b[22;0t";
+const POP_TITLE: &str = "\x1b[23;0t";
+
+pub struct Screen {
+    terminal: Terminal<CrosstermBackend<BufWriter<Stdout>>>,
+    attention: Attention,
+}
 
 pub fn check() -> Result<()> {
     ensure!(
@@ -36,7 +47,7 @@ pub fn check() -> Result<()> {
 }
 
 impl Screen {
-    pub fn enter(mouse: bool) -> Result<Self> {
+    pub fn enter(mouse: bool, attention: Attention) -> Result<Self> {
         let report = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
             restore();
@@ -44,10 +55,8 @@ impl Screen {
             // Whichever thread it was, the screen is gone.
             std::process::exit(101);
         }));
-        let screen = Self(Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(
-            64 * limits::KIB,
-            io::stdout(),
-        )))?);
+        let output = BufWriter::with_capacity(64 * limits::KIB, io::stdout());
+        let screen = Self { terminal: Terminal::new(CrosstermBackend::new(output))?, attention };
         terminal::enable_raw_mode()?;
         // Tells Shift+Enter from Enter. Asking first would cost a round trip, and others ignore it.
         let keys = PushKeyboardEnhancementFlags(KeyboardEnhancementFlags::DISAMBIGUATE_ESCAPE_CODES);
@@ -55,6 +64,8 @@ impl Screen {
             io::stdout(),
             EnterAlternateScreen,
             EnableBracketedPaste,
+            EnableFocusChange,
+            Print(PUSH_TITLE),
             keys,
             Print(if mouse { MOUSE_ON } else { "" })
         )?;
@@ -62,19 +73,52 @@ impl Screen {
     }
 
     pub fn draw(&mut self, draw: impl FnOnce(&mut Frame)) -> io::Result<()> {
-        crossterm::queue!(self.0.backend_mut(), BeginSynchronizedUpdate)?;
-        self.0.draw(draw)?;
-        execute!(self.0.backend_mut(), EndSynchronizedUpdate)
+        crossterm::queue!(self.terminal.backend_mut(), BeginSynchronizedUpdate)?;
+        self.terminal.draw(draw)?;
+        execute!(self.terminal.backend_mut(), EndSynchronizedUpdate)
     }
 
     /// Makes the next frame repaint every cell.
     pub fn forget(&mut self) -> io::Result<()> {
-        self.0.resize(self.0.size()?.into())
+        self.terminal.resize(self.terminal.size()?.into())
+    }
+
+    pub fn alert(&mut self, news: &str) -> io::Result<()> {
+        let notification = notification(self.attention.notification, news, &Environment::current());
+        execute!(
+            self.terminal.backend_mut(),
+            Print(notification),
+            Print(if self.attention.bell { "\x07" } else { "" })
+        )
+    }
+
+    pub fn title(&mut self, title: &str) -> io::Result<()> {
+        match self.attention.title {
+            true => execute!(self.terminal.backend_mut(), SetTitle(text::one_line(title, 80))),
+            false => Ok(()),
+        }
     }
 
     /// Through the terminal (OSC 52), so that it works over SSH too.
     pub fn copy(&mut self, text: &str) -> io::Result<()> {
-        execute!(self.0.backend_mut(), CopyToClipboard::to_clipboard_from(text))
+        execute!(self.terminal.backend_mut(), CopyToClipboard::to_clipboard_from(text))
+    }
+}
+
+/// Several terminals know both sequences, so only one is sent.
+fn notification(kind: Notification, news: &str, environment: &Environment) -> String {
+    let is_named = |name| environment.get("TERM").is_some_and(|term| term.starts_with(name));
+    let prefers_777 = environment.get("VTE_VERSION").is_some() || is_named("rxvt") || is_named("foot");
+    let news = text::one_line(news, 200).replace(';', ",");
+    let sequence = match kind {
+        Notification::Off => return String::new(),
+        Notification::Osc777 => format!("\x1b]777;notify;Pilothouse;{news}\x1b\\"),
+        Notification::Auto if prefers_777 => return notification(Notification::Osc777, &news, environment),
+        Notification::Auto | Notification::Osc9 => format!("\x1b]9;Pilothouse: {news}\x1b\\"),
+    };
+    match environment.get("TMUX") {
+        Some(_) => format!("\x1bPtmux;{}\x1b\\", sequence.replace('\x1b', "\x1b\x1b")),
+        None => sequence,
     }
 }
 
@@ -86,6 +130,18 @@ impl Drop for Screen {
 
 fn restore() {
     let modes = (EndSynchronizedUpdate, Print(MOUSE_OFF), PopKeyboardEnhancementFlags, DisableBracketedPaste);
-    execute!(io::stdout(), modes.0, modes.1, modes.2, modes.3, ResetColor, LeaveAlternateScreen, Show).ok();
+    execute!(
+        io::stdout(),
+        modes.0,
+        modes.1,
+        modes.2,
+        modes.3,
+        DisableFocusChange,
+        Print(POP_TITLE),
+        ResetColor,
+        LeaveAlternateScreen,
+        Show
+    )
+    .ok();
     terminal::disable_raw_mode().ok();
 }

@@ -1,5 +1,6 @@
 //! The commands that the command line and the cockpit's `:` line share, and the request that each makes.
 
+mod policy;
 pub mod report;
 
 use std::{
@@ -9,10 +10,14 @@ use std::{
 
 use anyhow::Result;
 use clap::{Args, Subcommand, ValueEnum};
+pub use policy::{Check, PolicyCommand};
 
 use crate::{
     config::expand_home,
-    model::{Answer, ApprovalId, ApprovalMode, Environment, SandboxLevel, SessionRef, TaskId, limits},
+    model::{
+        Answer, ApprovalId, ApprovalMode, Environment, Pattern, Reach, SandboxLevel, SessionRef, TaskId,
+        limits,
+    },
     protocol::{Listing, Movement, NewSession, Request, SessionOp, Submission, Target, TaskOp},
 };
 
@@ -38,9 +43,9 @@ pub enum Command {
         /// Begin in plan mode
         #[arg(long)]
         plan: bool,
-        /// What goes unasked
-        #[arg(long, value_name = "MODE", value_enum, default_value_t)]
-        approvals: ApprovalMode,
+        /// What goes unasked [default: careful, and inside a sandbox normal]
+        #[arg(long, value_name = "MODE", value_enum)]
+        approvals: Option<ApprovalMode>,
         /// What contains the agent
         #[arg(long, value_name = "LEVEL", value_enum, default_value_t)]
         sandbox: SandboxLevel,
@@ -69,7 +74,18 @@ pub enum Command {
         prompt: Option<String>,
     },
     /// Allow an action or a plan
-    Approve { id: ApprovalId },
+    Approve {
+        id: ApprovalId,
+        /// Also save the rules that `approval list` shows for it
+        #[arg(long)]
+        always: bool,
+        /// Where they hold
+        #[arg(long, requires = "always", value_enum, default_value_t)]
+        scope: Reach,
+        /// Save this rule in their place; can be repeated
+        #[arg(long, value_name = "PATTERN", requires = "always")]
+        rule: Vec<Pattern>,
+    },
     /// Refuse an action, a plan or a question
     Deny {
         id: ApprovalId,
@@ -90,9 +106,12 @@ pub enum Command {
     /// List and change tasks
     #[command(subcommand)]
     Task(TaskCommand),
-    /// See what waits for you
+    /// See what waits for you, and what was decided
     #[command(subcommand)]
     Approval(ApprovalCommand),
+    /// Classify a command, and keep the rules that allow, ask or deny
+    #[command(subcommand)]
+    Policy(PolicyCommand),
     /// Choose the folders whose own hooks, MCP servers and rules may load
     #[command(subcommand)]
     Trust(TrustCommand),
@@ -156,6 +175,8 @@ pub enum SessionCommand {
     Model { session: SessionRef, model: String },
     /// Turn plan mode on or off
     Plan { session: SessionRef, mode: Switch },
+    /// Choose what goes unasked, at once
+    Approvals { session: SessionRef, mode: ApprovalMode },
     /// Hide a session from the lists; sending to it brings it back
     Archive {
         session: SessionRef,
@@ -163,7 +184,7 @@ pub enum SessionCommand {
         #[arg(long)]
         undo: bool,
     },
-    /// Stop a session, and delete its history in Pilothouse; no other file is touched
+    /// Stop a session, and delete its history in Pilothouse; the audit log and your files stay
     Remove { session: SessionRef },
 }
 
@@ -207,6 +228,13 @@ pub enum TaskCommand {
 pub enum ApprovalCommand {
     /// List what waits, oldest first, each in full
     List,
+    /// List every decision, with who or which rule made it, oldest first
+    Log {
+        session: Option<SessionRef>,
+        /// Only so many of the newest
+        #[arg(long, value_name = "N")]
+        last: Option<u32>,
+    },
 }
 
 #[derive(Debug, Subcommand)]
@@ -238,11 +266,11 @@ impl Surroundings<'_> {
         self.cwd.join(expand_home(path, self.environment.home()))
     }
 
-    fn folder(&self, path: Option<PathBuf>) -> PathBuf {
+    pub fn folder(&self, path: Option<PathBuf>) -> PathBuf {
         path.map_or_else(|| self.cwd.to_owned(), |path| self.path(&path))
     }
 
-    fn text(&self, text: String) -> Result<String> {
+    pub fn text(&self, text: String) -> Result<String> {
         if text == "-" { (self.stdin)() } else { Ok(text) }
     }
 
@@ -306,7 +334,10 @@ impl Command {
                 here.submit(Target::Resume(session), &extras, prompt)?
             }
             Self::Stop { session } => Request::Session(session, SessionOp::Stop),
-            Self::Approve { id } => Request::Answer(id, Answer::Allow),
+            Self::Approve { id, always: false, .. } => Request::Answer(id, Answer::Allow),
+            Self::Approve { id, scope, rule, .. } => {
+                Request::Always { approval: id, patterns: rule, reach: scope }
+            }
             Self::Deny { id, reason } => {
                 let message = reason.map(|reason| here.text(reason)).transpose()?;
                 Request::Answer(
@@ -330,6 +361,9 @@ impl Command {
                 SessionCommand::Plan { session, mode } => {
                     Request::Session(session, SessionOp::SetPlanMode(mode == Switch::On))
                 }
+                SessionCommand::Approvals { session, mode } => {
+                    Request::Session(session, SessionOp::SetApprovals(mode))
+                }
                 SessionCommand::Archive { session, undo } => {
                     Request::Session(session, SessionOp::Archive(!undo))
                 }
@@ -346,6 +380,10 @@ impl Command {
                 TaskCommand::Edit { task, prompt } => Request::Task(task, TaskOp::Edit(here.text(prompt)?)),
             },
             Self::Approval(ApprovalCommand::List) => list(Listing::Approvals),
+            Self::Approval(ApprovalCommand::Log { session, last }) => {
+                list(Listing::Decisions { session, last })
+            }
+            Self::Policy(command) => Request::Policy(command.op(here)?),
             Self::Trust(TrustCommand::List) => list(Listing::TrustedFolders),
             Self::Trust(TrustCommand::Add { dir }) => Request::Trust { cwd: here.folder(dir), trusted: true },
             Self::Trust(TrustCommand::Remove { dir }) => {

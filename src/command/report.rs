@@ -6,8 +6,11 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::{
     config::shorten_home,
-    model::{Action, Approval, Event, EventBody, Session, StepStatus, Subject, Task, Usage, text},
-    protocol::Reply,
+    model::{
+        Action, Approval, Class, Decider, Decision, Event, EventBody, Rule, Scope, Session, StepStatus,
+        Subject, Task, Usage, text,
+    },
+    protocol::{Checked, Offered, OwnRules, Reply, Rulebook},
 };
 
 pub fn reply(reply: &Reply, home: Option<&Path>) -> String {
@@ -24,7 +27,24 @@ pub fn reply(reply: &Reply, home: Option<&Path>) -> String {
             or_else(sessions(&page.items, home), "No sessions. Start one with `pilothouse run PROMPT`.")
         }
         Reply::Tasks(page) => or_else(tasks(&page.items), "No tasks."),
-        Reply::Approvals(page) => or_else(lines(page.items.iter().map(approval)), "Nothing waits for you."),
+        Reply::Approvals(page) => {
+            or_else(lines(page.items.iter().map(|one| approval(one, home))), "Nothing waits for you.")
+        }
+        Reply::Decisions(page) => or_else(decisions(&page.items), "Nothing has been decided yet."),
+        Reply::Rules(Rulebook { rules: all, own }) => {
+            let empty =
+                "No rules. `pilothouse policy add` saves one, and so does `pilothouse approve ID --always`.";
+            let offer = (!own.offered.is_empty()).then(|| {
+                format!(
+                    "\n\nYour agents' own settings have {} more: see `pilothouse policy import`.",
+                    text::plural(own.offered.len(), "rule")
+                )
+            });
+            or_else(titled(["EFFECT", "PATTERN", "WHERE"], all.iter().map(|one| rule(one, home))), empty)
+                + &offer.unwrap_or_default()
+        }
+        Reply::OwnRules(own) => own_rules(own, home),
+        Reply::Checked(one) => checked(one),
         Reply::TrustedFolders(page) => or_else(
             lines(page.items.iter().map(|path| shorten_home(path, home))),
             "No folder is trusted. See `pilothouse trust add`.",
@@ -84,6 +104,7 @@ fn session(one: &Session, home: Option<&Path>) -> String {
         ("agent", Some(one.agent_label())),
         ("model", one.model_label()),
         ("plan mode", one.plan_mode.then(|| "on".to_owned())),
+        ("approvals", Some(one.approvals.to_string())),
         ("folder", Some(shorten_home(&one.cwd, home))),
         ("thread", one.thread.clone()),
         ("usage", (one.usage.input_tokens > 0).then(|| usage(&one.usage))),
@@ -105,7 +126,87 @@ fn tasks(tasks: &[Task]) -> String {
     titled(["ID", "SESSION", "STATE", "PROMPT"], tasks.iter().map(row))
 }
 
-fn approval(approval: &Approval) -> String {
+pub fn scope(scope: &Scope, home: Option<&Path>) -> String {
+    match scope {
+        Scope::Project(workspace) => format!("in {}", shorten_home(workspace, home)),
+        other => other.to_string(),
+    }
+}
+
+fn rule(rule: &Rule, home: Option<&Path>) -> [String; 3] {
+    [rule.effect.to_string(), rule.pattern.to_string(), scope(&rule.scope, home)]
+}
+
+fn own_rules(own: &OwnRules, home: Option<&Path>) -> String {
+    let row = |offer: &Offered| {
+        let [effect, pattern, scope] = rule(&offer.rule, home);
+        [effect, pattern, scope, shorten_home(&offer.source, home)]
+    };
+    let offered = match titled(["EFFECT", "PATTERN", "WHERE", "FROM"], own.offered.iter().map(row)) {
+        table if table.is_empty() => {
+            "Your agents' own settings have no rule that is not here already.".to_owned()
+        }
+        table => format!("{table}\n\nNothing is saved yet. Add --yes to save these, for all agents."),
+    };
+    lines(own.skipped.iter().map(|skipped| format!("Left out: {skipped}")).chain([offered]))
+}
+
+pub fn checked(checked: &Checked) -> String {
+    let part = checked.part.as_ref().filter(|_| checked.class > Class::Read);
+    format!(
+        "{}: {}{}",
+        checked.class,
+        checked.reason,
+        part.map(|part| format!("\n  {}", text::one_line(part, 200))).unwrap_or_default()
+    )
+}
+
+fn decisions(decisions: &[Decision]) -> String {
+    let row = |one: &Decision| {
+        let by = match &one.decider {
+            Decider::Rule { rules } => format!("rule {}", text::one_line(&rules[0].pattern.to_string(), 30)),
+            _ => one.by(),
+        };
+        let class = one.class.map_or_else(|| one.kind.to_string(), |class| class.to_string());
+        [
+            text::moment(one.at),
+            one.name.clone(),
+            one.resolution.to_string(),
+            by,
+            class,
+            text::one_line(&one.summary, 80),
+        ]
+    };
+    titled(["TIME", "SESSION", "DECISION", "BY", "CLASS", "WHAT"], decisions.iter().map(row))
+}
+
+pub fn decision(one: &Decision) -> String {
+    let class = one.class.map_or_else(|| one.kind.to_string(), |class| class.to_string());
+    let told = one.text.as_ref().map(|text| format!("\nThe agent was told: {text}")).unwrap_or_default();
+    format!(
+        "{} by {}\n{class}: {}\n{} ({}), {} mode, {}, {}\n{}{told}",
+        one.resolution,
+        one.decider,
+        one.reason,
+        one.name,
+        one.session,
+        one.mode,
+        containment(one.sandbox.contains()),
+        text::moment(one.at),
+        one.summary,
+    )
+}
+
+pub fn containment(sandboxed: bool) -> &'static str {
+    if sandboxed { "sandboxed" } else { "not sandboxed" }
+}
+
+/// Where an action would run, and what contains it.
+fn place(approval: &Approval, home: Option<&Path>) -> String {
+    format!("in {}, {}", shorten_home(&approval.cwd, home), containment(approval.sandboxed))
+}
+
+fn approval(approval: &Approval, home: Option<&Path>) -> String {
     let whole = match &approval.subject {
         Subject::Action(Action::Edit { files }) => {
             lines(files.iter().map(|file| format!("{}\n{}", file.path.display(), file.diff)))
@@ -122,7 +223,15 @@ fn approval(approval: &Approval) -> String {
         })),
     };
     let indented = lines(whole.lines().map(|line| format!("    {line}")));
-    format!("{}  session {}  {}\n{indented}", approval.id, approval.session, approval.reason)
+    let Approval { id, session, reason, .. } = approval;
+    let head = match approval.class {
+        Some(class) => format!("{id}  session {session}  {class}: {reason}  ({})", place(approval, home)),
+        None => format!("{id}  session {session}  {reason}"),
+    };
+    let others = approval.concerns.iter().skip(1).map(|concern| format!("  also: {}", concern.reason));
+    let said = approval.said.iter().map(|said| format!("  the agent said: {}", text::one_line(said, 200)));
+    let always = approval.always.iter().map(|pattern| format!("  --always saves: {pattern}"));
+    lines([head, indented].into_iter().chain(others).chain(said).chain(always))
 }
 
 pub fn usage(usage: &Usage) -> String {
@@ -154,8 +263,11 @@ pub fn event(event: &Event) -> String {
         EventBody::ApprovalRequested { approval, reason, summary, .. } => {
             format!("▲ {approval} waits for you ({reason}): {}", text::one_line(summary, 100))
         }
-        EventBody::ApprovalResolved { approval, resolution, text, .. } => {
-            format!("  {approval} {}", with_reason(resolution, text.as_ref()))
+        EventBody::ApprovalResolved { approval, resolution, text, decider, .. } => {
+            format!("  {approval} {}", with_reason(format!("{resolution} by {decider}"), text.as_ref()))
+        }
+        EventBody::Decision { resolution, reason, decider, .. } => {
+            format!("  {resolution} by {decider} ({reason})")
         }
         EventBody::Usage(used) => format!("(usage) {}", usage(used)),
         EventBody::Retry { text, .. } => format!("(retrying) {text}"),

@@ -15,6 +15,7 @@ static THEMES: Dir = include_dir!("$CARGO_MANIFEST_DIR/themes");
 pub(super) enum Folder {
     Registry,
     Agents,
+    Commands,
     Themes,
 }
 
@@ -23,6 +24,7 @@ impl Folder {
         match self {
             Self::Registry => &REGISTRY,
             Self::Agents => REGISTRY.get_dir("agents").expect("the registry has agents"),
+            Self::Commands => REGISTRY.get_dir("commands").expect("the registry has commands"),
             Self::Themes => &THEMES,
         }
     }
@@ -31,6 +33,7 @@ impl Folder {
         Path::new(match self {
             Self::Registry => "registry",
             Self::Agents => "registry/agents",
+            Self::Commands => "registry/commands",
             Self::Themes => "themes",
         })
     }

@@ -23,6 +23,10 @@ pub enum Scope {
     Transcript,
     /// An approval card
     Card,
+    /// The audit log
+    Log,
+    /// The rules
+    Rules,
     /// The queue
     Queue,
     /// The composer and other text fields
@@ -49,12 +53,18 @@ pub enum Command {
     #[strum(props(scope = "Anywhere", keys = "M", hint = "model"))] Model,
     /// Turn plan mode on or off
     #[strum(props(scope = "Anywhere", keys = "P", hint = "plan mode"))] PlanMode,
+    /// Choose what goes unasked in the session
+    #[strum(props(scope = "Anywhere", keys = "O", hint = "mode"))] Mode,
     /// Show the sessions
     #[strum(props(scope = "Anywhere", keys = "1", hint = "sessions"))] Sessions,
     /// Show the approvals
     #[strum(props(scope = "Anywhere", keys = "2", hint = "approvals"))] Approvals,
     /// Show the queue
     #[strum(props(scope = "Anywhere", keys = "3", hint = "queue"))] Queue,
+    /// Show the audit log
+    #[strum(props(scope = "Anywhere", keys = "L", hint = "log"))] Log,
+    /// Show the rules
+    #[strum(props(scope = "Anywhere", keys = "U", hint = "rules"))] Rules,
     /// Move up
     #[strum(props(scope = "Anywhere", keys = "k up", hint = "up"))] Up,
     /// Move down
@@ -104,12 +114,26 @@ pub enum Command {
 
     /// Allow it
     #[strum(props(scope = "Card", keys = "y", hint = "allow"))] Allow,
+    /// Allow it, and save a rule for its like
+    #[strum(props(scope = "Card", keys = "A", hint = "always"))] Always,
     /// Deny it
     #[strum(props(scope = "Card", keys = "d", hint = "deny"))] Deny,
     /// Deny it, and tell the agent why
     #[strum(props(scope = "Card", keys = "m", hint = "deny with a message"))] DenyWithMessage,
     /// Answer the agent's question
     #[strum(props(scope = "Card", keys = "enter", hint = "answer"))] Answer,
+
+    /// Show the whole decision
+    #[strum(props(scope = "Log", keys = "enter", hint = "open"))] OpenDecision,
+
+    /// Write a rule
+    #[strum(props(scope = "Rules", keys = "+", hint = "add"))] AddRule,
+    /// Remove the rule
+    #[strum(props(scope = "Rules", keys = "x", hint = "remove"))] RemoveRule,
+    /// Import this rule of an agent's own
+    #[strum(props(scope = "Rules", keys = "enter", hint = "import"))] Import,
+    /// Import all such rules
+    #[strum(props(scope = "Rules", keys = "I", hint = "import all"))] ImportAll,
 
     /// Go to the task's session
     #[strum(props(scope = "Queue", keys = "enter", hint = "session"))] GoToSession,

@@ -2,8 +2,10 @@
 
 pub mod assets;
 pub mod keys;
+pub mod knowledge;
 mod paths;
 mod registry;
+pub mod rules;
 pub mod theme;
 mod toml_file;
 
@@ -15,22 +17,25 @@ use std::{
 
 use anyhow::{Context, Result};
 pub use paths::{Paths, expand_home, shorten_home};
-pub use registry::{AgentSpec, DriverKind, KeyInFile, Registry};
+pub use registry::{AgentSpec, DriverKind, KeyInFile, Registry, RuleFormat};
 use serde::Deserialize;
 use toml::Spanned;
 
 use self::{keys::Keymap, toml_file::TomlFile};
+use crate::model::ApprovalMode;
 
 /// `config.toml` as it is written.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, default)]
 struct Settings {
     default_agent: Option<Spanned<String>>,
+    approvals: Option<ApprovalMode>,
     max_parallel: NonZeroUsize,
     idle_seconds: u32,
     silence_seconds: NonZeroU32,
     theme: Option<Spanned<String>>,
     mouse: bool,
+    attention: Attention,
     keys: BTreeMap<keys::Command, Spanned<keys::Keys>>,
     agents: BTreeMap<Spanned<String>, registry::Layer>,
 }
@@ -39,20 +44,50 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             default_agent: None,
+            approvals: None,
             max_parallel: const { NonZeroUsize::new(8).expect("not zero") },
             idle_seconds: 600,
             silence_seconds: const { NonZeroU32::new(60).expect("not zero") },
             theme: None,
             mouse: true,
+            attention: Attention::default(),
             keys: BTreeMap::new(),
             agents: BTreeMap::new(),
         }
     }
 }
 
+/// How the operator is told that a session needs them or has finished.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Attention {
+    pub bell: bool,
+    pub notification: Notification,
+    pub title: bool,
+    pub command: Option<String>,
+}
+
+impl Default for Attention {
+    fn default() -> Self {
+        Self { bell: true, notification: Notification::Auto, title: true, command: None }
+    }
+}
+
+/// The escape sequence by which a terminal is asked to notify.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Notification {
+    Auto,
+    Osc9,
+    Osc777,
+    Off,
+}
+
 /// The settings, checked, and joined with the built-in data.
 pub struct Config {
     pub default_agent: Option<String>,
+    pub approvals: Option<ApprovalMode>,
+    pub attention: Attention,
     pub max_parallel: usize,
     pub patience: Patience,
     pub theme: String,
@@ -85,6 +120,8 @@ impl Config {
         }
         Ok(Self {
             default_agent: settings.default_agent.map(Spanned::into_inner),
+            approvals: settings.approvals,
+            attention: settings.attention,
             max_parallel: settings.max_parallel.get(),
             patience: Patience {
                 idle: Duration::from_secs(settings.idle_seconds.into()),
@@ -154,5 +191,6 @@ pub mod tests {
         let facts =
             |c: &Config| (c.max_parallel, c.patience.idle, c.patience.silence, c.theme.clone(), c.mouse);
         assert_eq!(facts(&sample), facts(&default));
+        assert_eq!(Attention { command: None, ..sample.attention }, default.attention);
     }
 }

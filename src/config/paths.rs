@@ -44,6 +44,10 @@ impl Paths {
         self.config.join("config.toml")
     }
 
+    pub fn rules_file(&self) -> PathBuf {
+        self.config.join("rules.toml")
+    }
+
     pub fn database(&self) -> PathBuf {
         self.data.join("pilothouse.db")
     }

@@ -40,6 +40,23 @@ pub struct KeyInFile {
     pub equals: Option<serde_json::Value>,
 }
 
+/// Where an agent keeps rules of its own. A folder stands for the `.rules` files in it.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RuleFiles {
+    pub format: RuleFormat,
+    /// The first that can be expanded is used.
+    pub user: Vec<String>,
+    pub project: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RuleFormat {
+    Permissions,
+    PrefixRules,
+}
+
 /// One source's part of an [`AgentSpec`]. `docs/agents.md` explains the keys.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -56,6 +73,7 @@ pub(super) struct Layer {
     own_provider: Option<KeyInFile>,
     provider_variable: Option<KeyInFile>,
     own_trust: Option<KeyInFile>,
+    own_rules: Option<RuleFiles>,
     unasked_tools: Option<Vec<String>>,
     exceptions: Option<Vec<String>>,
     pass_env: Vec<String>,
@@ -83,6 +101,7 @@ pub struct AgentSpec {
     pub provider_variable: Option<KeyInFile>,
     /// Present for an agent whose driver can keep a repository's settings off.
     pub own_trust: Option<KeyInFile>,
+    pub own_rules: Option<RuleFiles>,
     pub unasked_tools: Vec<String>,
     /// None if nobody has found out.
     pub exceptions: Option<Vec<String>>,
@@ -109,6 +128,7 @@ impl Layer {
             own_provider: self.own_provider.or(below.own_provider),
             provider_variable: self.provider_variable.or(below.provider_variable),
             own_trust: self.own_trust.or(below.own_trust),
+            own_rules: self.own_rules.or(below.own_rules),
             unasked_tools: self.unasked_tools.or(below.unasked_tools),
             exceptions: self.exceptions.or(below.exceptions),
             pass_env: [below.pass_env, self.pass_env].concat(),
@@ -135,6 +155,7 @@ impl Layer {
             own_provider: self.own_provider,
             provider_variable: self.provider_variable,
             own_trust: self.own_trust,
+            own_rules: self.own_rules,
             unasked_tools: self.unasked_tools.unwrap_or_default(),
             exceptions: self.exceptions,
             pass_env: self.pass_env,

@@ -34,6 +34,14 @@ impl TomlFile {
         }
     }
 
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub fn is_built_in(&self) -> bool {
+        self.name.starts_with("built-in ")
+    }
+
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         toml::from_str(&self.text).map_err(|error| {
             let plain = PLAIN_WORDS

@@ -1,43 +1,41 @@
-//! What waits for a person. Each is answered once, and the answer is stored before the agent hears it.
+//! What waits for a person, and the audit log. Each request is decided once, and the decision is
+//! stored before the agent hears it.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 
-use super::journal::{Journal, Origin};
+use super::{
+    assess::Assessed,
+    journal::{Journal, Origin},
+};
 use crate::{
     agent::AskId,
-    model::{Actor, Answer, Approval, ApprovalId, CallId, EventBody, Resolution, SessionId, Subject, limits},
+    model::{
+        Actor, Answer, Approval, ApprovalId, Decider, Decision, EventBody, Resolution, Session, SessionId,
+        Subject, limits, text,
+    },
     protocol::{Topic, Update},
     store::Write,
 };
 
+/// An agent's request. Its approval has an id only once it waits.
 pub struct Asked {
+    pub approval: Approval,
+    pub origin: Origin,
     pub ask: AskId,
-    pub call: Option<CallId>,
-    pub subject: Subject,
-    pub reason: &'static str,
-}
-
-struct Pending {
-    approval: Approval,
-    origin: Origin,
-    ask: AskId,
+    /// None for a question or a plan, which no rule answers.
+    pub assessed: Option<Assessed>,
 }
 
 pub struct Approvals {
-    pending: BTreeMap<ApprovalId, Pending>,
+    pending: BTreeMap<ApprovalId, Asked>,
     last_id: ApprovalId,
 }
 
 impl Approvals {
-    /// Those that a dead daemon left are withdrawn, since their agents died with it.
-    pub fn new(saved: Vec<Approval>, last_id: ApprovalId, journal: &mut Journal) -> Self {
-        for approval in saved {
-            let origin = Origin { session: approval.session, turn: None, task: approval.task };
-            close(approval, origin, None, journal);
-        }
+    pub fn new(last_id: ApprovalId) -> Self {
         Self { pending: BTreeMap::new(), last_id }
     }
 
@@ -49,47 +47,42 @@ impl Approvals {
         self.iter().any(|approval| approval.session == session)
     }
 
-    pub fn raise(&mut self, asked: Asked, origin: Origin, workspace: &Path, journal: &mut Journal) {
-        let Asked { ask, call, subject, reason } = asked;
-        let (id, kind, summary, reason) =
-            (self.last_id.advance(), subject.kind(), subject.summary(workspace), reason.to_owned());
-        tracing::info!(approval = %id, session = %origin.session, %kind, "approval requested");
-        let event = EventBody::ApprovalRequested {
-            approval: id,
-            call: call.clone(),
-            kind,
-            summary: summary.clone(),
-            reason: reason.clone(),
+    pub fn get(&self, id: ApprovalId) -> Result<&Asked> {
+        ensure!(id <= self.last_id, "there is no approval {id}; `pilothouse approval list` shows them");
+        let Some(asked) = self.pending.get(&id) else {
+            bail!("approval {id} no longer waits: it was answered, or its agent stopped")
         };
-        journal.record(origin, Actor::Agent, event);
-        let approval = Approval {
-            id,
-            session: origin.session,
-            task: origin.task,
-            call,
-            at: Timestamp::now(),
-            kind,
-            summary,
-            reason,
-            subject,
-        };
-        journal.write(Write::Approval(Box::new(approval.clone())));
-        journal.push(Topic::Board, Update::Approval(Box::new(approval.clone())));
-        self.pending.insert(id, Pending { approval, origin, ask });
+        Ok(asked)
     }
 
-    /// Gives the session and the request to which the answer must go.
-    pub fn answer(
-        &mut self,
-        id: ApprovalId,
-        answer: &Answer,
-        journal: &mut Journal,
-    ) -> Result<(SessionId, AskId)> {
-        let std::collections::btree_map::Entry::Occupied(entry) = self.pending.entry(id) else {
-            ensure!(id <= self.last_id, "there is no approval {id}; `pilothouse approval list` shows them");
-            bail!("approval {id} no longer waits: it was answered, or its agent stopped");
-        };
-        match (&entry.get().approval.subject, answer) {
+    pub fn raise(&mut self, mut asked: Asked, journal: &mut Journal) -> ApprovalId {
+        asked.approval.id = self.last_id.advance();
+        let Approval { id, call, kind, summary, reason, .. } = asked.approval.clone();
+        tracing::info!(approval = %id, session = %asked.origin.session, %kind, "approval requested");
+        journal.record(
+            asked.origin,
+            Actor::Agent,
+            EventBody::ApprovalRequested { approval: id, call, kind, summary, reason },
+        );
+        save(&asked.approval, journal);
+        self.pending.insert(id, asked);
+        id
+    }
+
+    /// Saves and announces the approval if `edit` changes it.
+    pub fn change(&mut self, id: ApprovalId, journal: &mut Journal, edit: impl FnOnce(&mut Approval)) {
+        if let Some(Asked { approval, .. }) = self.pending.get_mut(&id) {
+            let before = approval.clone();
+            edit(approval);
+            if *approval != before {
+                save(approval, journal);
+            }
+        }
+    }
+
+    /// Takes the request out of the inbox, if `answer` is one that it can take.
+    pub fn take(&mut self, id: ApprovalId, answer: &Answer) -> Result<Asked> {
+        match (&self.get(id)?.approval.subject, answer) {
             (Subject::Questions(_), Answer::Allow) => {
                 bail!("{id} is a question: `pilothouse answer {id} TEXT`")
             }
@@ -103,29 +96,82 @@ impl Approvals {
         }
         let length = answer.words().map_or(0, |words| words.len());
         ensure!(length <= limits::OUTPUT, "an answer can have at most {} KiB", limits::OUTPUT / limits::KIB);
-        let Pending { approval, origin, ask } = entry.remove();
-        close(approval, origin, Some(answer), journal);
-        Ok((origin.session, ask))
+        Ok(self.pending.remove(&id).expect("it was just looked at"))
     }
 
-    pub fn withdraw(&mut self, session: SessionId, ask: &AskId, journal: &mut Journal) {
-        let gone = self
-            .pending
-            .extract_if(.., |_, pending| pending.origin.session == session && pending.ask == *ask);
-        gone.for_each(|(_, pending)| close(pending.approval, pending.origin, None, journal));
+    pub fn withdraw(&mut self, session: &Session, ask: &AskId, journal: &mut Journal) {
+        let gone =
+            self.pending.extract_if(.., |_, asked| asked.origin.session == session.id && asked.ask == *ask);
+        gone.for_each(|(_, asked)| {
+            record(asked.approval, asked.origin, None, Decider::Pilothouse, session, journal)
+        });
     }
 }
 
-fn close(approval: Approval, origin: Origin, answer: Option<&Answer>, journal: &mut Journal) {
-    let resolution = answer.map_or(Resolution::Withdrawn, Answer::resolution);
-    let by = if answer.is_some() { Actor::Operator } else { Actor::Pilothouse };
-    tracing::info!(approval = %approval.id, %resolution, "approval resolved");
-    let text = answer.and_then(Answer::words);
-    journal.record(
-        origin,
-        by,
-        EventBody::ApprovalResolved { approval: approval.id, call: approval.call, resolution, text },
-    );
-    journal.write(Write::RemoveApproval(approval.id));
-    journal.push(Topic::Board, Update::ApprovalGone(approval.id));
+fn save(approval: &Approval, journal: &mut Journal) {
+    journal.write(Write::Approval(Box::new(approval.clone())));
+    journal.push(Topic::Board, Update::Approval(Box::new(approval.clone())));
+}
+
+/// Writes a decision to the session's events and to the audit log. No answer is a withdrawal.
+pub fn record(
+    approval: Approval,
+    origin: Origin,
+    answer: Option<&Answer>,
+    decider: Decider,
+    session: &Session,
+    journal: &mut Journal,
+) {
+    let Approval { id, call, kind, mut summary, reason, class, subject, .. } = approval;
+    let (resolution, text) =
+        (answer.map_or(Resolution::Withdrawn, Answer::resolution), answer.and_then(Answer::words));
+    let waited = Some(id).filter(|id| *id != ApprovalId::default());
+    let body = match waited {
+        Some(approval) => {
+            tracing::info!(%approval, %resolution, "approval resolved");
+            journal.write(Write::RemoveApproval(approval));
+            journal.push(Topic::Board, Update::ApprovalGone(approval));
+            EventBody::ApprovalResolved {
+                approval,
+                call,
+                resolution,
+                text: text.clone(),
+                decider: decider.clone(),
+            }
+        }
+        None => EventBody::Decision {
+            call,
+            summary: text::one_line(&summary, 200),
+            class,
+            reason: reason.clone(),
+            resolution,
+            decider: decider.clone(),
+        },
+    };
+    let by = if decider == Decider::Operator { Actor::Operator } else { Actor::Pilothouse };
+    let seq = journal.record(origin, by, body).seq;
+
+    if let Some(arguments) = subject.arguments() {
+        summary = format!("{summary} {arguments}");
+    }
+    text::clip(&mut summary, limits::OUTPUT);
+    let decision = Arc::new(Decision {
+        seq,
+        at: Timestamp::now(),
+        session: session.id,
+        name: session.name.clone(),
+        task: origin.task,
+        approval: waited,
+        kind,
+        summary,
+        class,
+        reason,
+        resolution,
+        decider,
+        text,
+        mode: session.approvals,
+        sandbox: session.sandbox,
+    });
+    journal.write(Write::Decision(decision.clone()));
+    journal.push(Topic::Board, Update::Decision(decision));
 }

@@ -7,8 +7,10 @@ use tokio::sync::{broadcast, mpsc::OwnedPermit};
 
 use crate::{
     config::Config,
-    model::{Answer, ApprovalId, Environment, Image, Seq, SessionId, SessionRef, TaskId},
-    protocol::{Listing, NewSession, Reply, SessionOp, TaskOp, Update},
+    model::{
+        Answer, ApprovalId, Effect, Environment, Image, Pattern, Reach, Seq, SessionId, SessionRef, TaskId,
+    },
+    protocol::{Listing, NewRule, NewSession, OwnRules, Reply, ScopeRef, SessionOp, TaskOp, Update},
     workspace::Place,
 };
 
@@ -23,11 +25,20 @@ pub enum Work {
     Session(SessionRef, SessionOp),
     Task(TaskId, TaskOp),
     Answer(ApprovalId, Answer),
+    Always { approval: ApprovalId, patterns: Vec<Pattern>, reach: Reach },
+    Rules(RuleWork),
     Trust { workspace: PathBuf, trusted: bool },
     List { listing: Listing, after: i64 },
     History { session: SessionId, before: Seq },
     WatchBoard,
     WatchEvents(Option<SessionRef>),
+}
+
+pub enum RuleWork {
+    List(OwnRules),
+    Preview(OwnRules),
+    Add(Vec<NewRule>),
+    Remove { pattern: Pattern, effect: Option<Effect>, scope: Option<ScopeRef> },
 }
 
 pub struct Submission {

@@ -1,19 +1,26 @@
 //! Does a request's work on the disk away from the daemon's loop, and answers those that need nothing else.
 
-use std::{path::Path, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use tokio::task::spawn_blocking;
 
 use super::{
-    call::{Call, Delivery, Responder, Submission, Target, Work},
+    call::{Call, Delivery, Responder, RuleWork, Submission, Target, Work},
     connection::Door,
 };
 use crate::{
     config::{Config, Paths},
-    model::{Environment, limits},
+    model::{Environment, SandboxLevel, limits},
+    policy::Classifier,
     profile::{self, Profile},
-    protocol::{self, AgentStatus, Completion, CompletionKind, Folder, NewSession, Reply, Request, Trust},
+    protocol::{
+        self, AgentStatus, Checked, Completion, CompletionKind, Folder, NewSession, OwnRules, PolicyOp,
+        Reply, Request, ScopeRef, Trust,
+    },
     workspace::{self, Place, complete},
 };
 
@@ -42,6 +49,18 @@ pub async fn admit(request: Request, responder: Responder, door: &Door) {
         Request::Session(session, op) => Ok(Work::Session(session, op)),
         Request::Task(task, op) => Ok(Work::Task(task, op)),
         Request::Answer(approval, answer) => Ok(Work::Answer(approval, answer)),
+        Request::Always { approval, patterns, reach } => Ok(Work::Always { approval, patterns, reach }),
+        Request::Policy(PolicyOp::Check { command, cwd, sandbox, environment }) => {
+            let paths = door.paths.clone();
+            spawn_blocking(move || {
+                let Place { cwd, workspace } = Place::imagine(&cwd);
+                let classifier = Classifier::new(&paths, &workspace, &cwd, environment.home(), sandbox);
+                let worst = classifier.map(|classifier| classifier.command(&command, None).worst());
+                responder.send(worst.map(|worst| Reply::Checked(Checked::new(&command, worst))));
+            });
+            return;
+        }
+        Request::Policy(op) => rule_work(op, door).await.map(Work::Rules),
         Request::List { listing, after } => Ok(Work::List { listing, after }),
         Request::History { session, before } => Ok(Work::History { session, before }),
         Request::WatchBoard => Ok(Work::WatchBoard),
@@ -63,13 +82,60 @@ async fn load(paths: &Paths) -> Result<Arc<Config>> {
     spawn_blocking(move || Config::load(&paths).map(Arc::new)).await?
 }
 
+async fn rule_work(op: PolicyOp, door: &Door) -> Result<RuleWork> {
+    Ok(match op {
+        PolicyOp::Check { .. } => bail!("a check changes no rule"),
+        PolicyOp::List { cwd, environment } => RuleWork::List(own_rules(cwd, environment, door).await?),
+        PolicyOp::Import { cwd, environment, save } => match own_rules(cwd, environment, door).await? {
+            own if save => RuleWork::Add(own.offered.into_iter().map(|offer| offer.rule.into()).collect()),
+            own => RuleWork::Preview(own),
+        },
+        PolicyOp::Add(mut rules) => {
+            let config = load(&door.paths).await?;
+            for rule in &mut rules {
+                match &mut rule.scope {
+                    ScopeRef::Project(folder) => *folder = find(folder).await?.workspace,
+                    ScopeRef::Profile(name) => drop(config.registry.get(name)?),
+                    ScopeRef::Session(_) | ScopeRef::Global => {}
+                }
+            }
+            RuleWork::Add(rules)
+        }
+        PolicyOp::Remove { pattern, effect, mut scope } => {
+            // A folder that is gone can still lose its rules.
+            if let Some(ScopeRef::Project(folder)) = &mut scope
+                && let Ok(place) = find(folder).await
+            {
+                *folder = place.workspace;
+            }
+            RuleWork::Remove { pattern, effect, scope }
+        }
+    })
+}
+
+async fn own_rules(cwd: PathBuf, shell: Environment, door: &Door) -> Result<OwnRules> {
+    let (config, shell) = (load(&door.paths).await?, Arc::new(shell));
+    let place = spawn_blocking(move || Place::imagine(&cwd)).await?;
+    let workspace = place.workspace.clone();
+    let answer = door.reader.read(move |db| db.trust(&workspace)).await?;
+    let gather = move || {
+        let mut own = OwnRules::default();
+        for profile in config.registry.iter().map(|spec| Profile { spec: spec.clone(), shell: shell.clone() })
+        {
+            profile.own_rules((profile.trust(&place, answer) == Trust::Trusted).then_some(&place), &mut own);
+        }
+        own
+    };
+    Ok(spawn_blocking(gather).await?)
+}
+
 async fn prepare(submission: protocol::Submission, door: &Door) -> Result<Submission> {
     let protocol::Submission { target, text, images, environment } = submission;
     if text.is_some() || !images.is_empty() || !matches!(target, protocol::Target::Resume(_)) {
         limits::check_prompt(text.as_deref().unwrap_or_default())?;
     }
     ensure!(images.len() <= limits::IMAGES, "a prompt can have at most {} images", limits::IMAGES);
-    let read = |path: std::path::PathBuf| {
+    let read = |path: PathBuf| {
         let image =
             workspace::read_image(&path).with_context(|| format!("cannot attach {}", path.display()))?;
         anyhow::Ok((path.file_name().unwrap_or_default().to_string_lossy().into_owned(), image))
@@ -88,12 +154,16 @@ async fn prepare(submission: protocol::Submission, door: &Door) -> Result<Submis
 }
 
 async fn new_target(
-    wish: NewSession,
+    mut wish: NewSession,
     config: &Arc<Config>,
     shell: &Arc<Environment>,
     door: &Door,
     warnings: &mut Vec<String>,
 ) -> Result<Target> {
+    ensure!(wish.sandbox == SandboxLevel::Off, "this version has no sandbox; the only level is off");
+    // A default that needs a sandbox gives way where there is none.
+    wish.approvals = wish.approvals.or(config.approvals.filter(|mode| mode.check(wish.sandbox).is_ok()));
+    wish.approvals.map(|mode| mode.check(wish.sandbox)).transpose()?;
     let place = find(&wish.cwd).await?;
     let named = wish.agent.as_ref().or(config.default_agent.as_ref());
     let only = named.map(|name| config.registry.get(name)).transpose()?.map(|spec| spec.name.clone());

@@ -6,8 +6,9 @@ use tokio::process::Child;
 
 use crate::{
     agent::{self, Driver, Output, Setup},
-    config::AgentSpec,
+    config::{AgentSpec, Paths},
     model::{Environment, EventBody, Problem, Reason, Session},
+    policy::Classifier,
     profile::{self, Profile},
     protocol::Trust,
     sandbox,
@@ -18,6 +19,7 @@ use crate::{
 /// What the daemon's loop knows about a launch.
 pub struct Launch {
     pub session: Session,
+    pub paths: Paths,
     pub spec: Arc<AgentSpec>,
     pub shell: Option<Arc<Environment>>,
 }
@@ -33,6 +35,7 @@ pub struct Ready {
     /// The opening of the handshake, and any notices.
     pub output: Output,
     pub referred: BTreeSet<String>,
+    pub classifier: Arc<Classifier>,
     program: PathBuf,
     args: Vec<String>,
     place: Place,
@@ -49,7 +52,7 @@ impl Launch {
 
     /// Reads files, so it runs off the daemon's thread.
     pub fn prepare(self, remembered: Remembered) -> Result<Ready, Problem> {
-        let Self { session, spec, shell } = self;
+        let Self { session, paths, spec, shell } = self;
         let place = Place { cwd: session.cwd.clone(), workspace: session.workspace.clone() };
         if !place.cwd.is_dir() {
             return Err(Problem::new(
@@ -72,6 +75,11 @@ impl Launch {
         let profile = Profile { spec: spec.clone(), shell };
         let program = profile.program().map_err(|error| Problem::new(Reason::Missing, error.to_string()))?;
 
+        let classifier =
+            Classifier::new(&paths, &place.workspace, &place.cwd, profile.shell.home(), session.sandbox);
+        let classifier =
+            classifier.map(Arc::new).map_err(|error| Problem::new(Reason::Settings, format!("{error:#}")))?;
+
         let trust = profile.trust(&place, remembered.trust);
         let trusted = trust == Trust::Trusted;
         if matches!(trust, Trust::Declined | Trust::Unasked) {
@@ -91,7 +99,7 @@ impl Launch {
         let mut variables = profile.variables(&referred);
         variables.0.extend(invocation.env.iter().map(|(name, value)| (name.to_string(), value.to_string())));
         let args = profile.args(&[spec.args.clone(), invocation.args].concat());
-        Ok(Ready { driver, output, referred, program, args, place, variables })
+        Ok(Ready { driver, output, referred, classifier, program, args, place, variables })
     }
 }
 

@@ -17,10 +17,13 @@ use tokio::{
     time::Instant,
 };
 
-use super::launch::{Launch, Ready, Remembered};
+use super::{
+    assess::{self, Assessed},
+    launch::{Launch, Ready, Remembered},
+};
 use crate::{
-    agent::{Driver, Order, Output, Report},
-    model::{EventBody, Problem, Reason, SessionId, limits, text},
+    agent::{AskId, Driver, Order, Output, Report},
+    model::{EventBody, Problem, Reason, SessionId, Subject, limits, text},
     protocol::{self, Line, LineReader},
 };
 
@@ -32,6 +35,8 @@ const LAST_WORDS: Duration = Duration::from_secs(1);
 pub enum News {
     /// With the variables that its settings refer to.
     Started(BTreeSet<String>),
+    /// Comes just before the report that asks.
+    Assessed(AskId, Assessed),
     /// The agent printed something, which may have meant nothing.
     Heard(Vec<Report>),
     /// Reports that did not come from the agent, and so are no sign of life.
@@ -71,7 +76,7 @@ pub async fn run(
 
 async fn converse(
     mut child: Child,
-    Ready { mut driver, mut output, referred, .. }: Ready,
+    Ready { mut driver, mut output, referred, classifier, .. }: Ready,
     mut orders: mpsc::UnboundedReceiver<Order>,
     tail: StderrTail,
     session: SessionId,
@@ -92,6 +97,12 @@ async fn converse(
     loop {
         for line in output.lines.drain(..) {
             input.send(protocol::encode(&line)?).ok();
+        }
+        for report in &mut output.reports {
+            if let Report::Ask { id, subject: Subject::Action(action), .. } = report {
+                news.send((session, News::Assessed(id.clone(), assess::assess(action, &classifier).await)))
+                    .await?;
+            }
         }
         if heard || !output.reports.is_empty() {
             let wrap = if std::mem::take(&mut heard) { News::Heard } else { News::Noted };

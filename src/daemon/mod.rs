@@ -1,9 +1,11 @@
 //! The owner of all state: one process per home, with one loop that everything passes through.
 //!
 //! `connection` and `intake` admit requests, `supervisor` routes them to the areas (`sessions`,
-//! `queue`, `approvals`, `runs`), and `journal` commits each change before anyone hears of it.
+//! `queue`, `approvals`, `rules`, `runs`), and `journal` commits each change before anyone hears of it.
 
 mod approvals;
+mod assess;
+mod attention;
 mod call;
 mod connection;
 mod intake;
@@ -12,6 +14,7 @@ mod launch;
 mod link;
 mod machine;
 mod queue;
+mod rules;
 mod runs;
 mod sessions;
 mod supervisor;
@@ -45,6 +48,9 @@ use crate::{
 const CHANNEL: usize = 32;
 /// How long clients get to read their last frames.
 const FAREWELL: Duration = Duration::from_secs(1);
+
+/// The name of the threads on which the runtime does blocking work.
+pub const BLOCKING_THREAD: &str = "blocking";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Attachment {
@@ -105,7 +111,10 @@ fn start_logging(paths: &Paths) {
         tracing::error!(at = ?panic.location(), "panicked");
         report(panic);
         // With one task gone, its session would hang. Exiting ends the agents and marks their turns.
-        std::process::exit(101);
+        // Only blocking work has someone who waits for it, and who fails what it was for.
+        if std::thread::current().name() != Some(BLOCKING_THREAD) {
+            std::process::exit(101);
+        }
     }));
 }
 
@@ -118,7 +127,7 @@ async fn serve(paths: &Paths, config: Config, attachment: Attachment) -> Result<
     let (batches, mut store_ended) = db.serve()?;
     let journal = Journal::new(batches, saved.counters.event, saved.replies.clone());
     let reader = journal.reader();
-    let mut supervisor = Supervisor::new(saved, journal, Arc::new(config), news_sender);
+    let mut supervisor = Supervisor::new(saved, journal, paths, Arc::new(config), news_sender);
     supervisor.settle().await;
 
     let socket = paths.socket()?;

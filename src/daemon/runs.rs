@@ -8,6 +8,7 @@ use std::{
 use tokio::sync::mpsc;
 
 use super::{
+    assess::Assessed,
     call::Call,
     journal::{Journal, Origin},
     launch::Launch,
@@ -15,11 +16,14 @@ use super::{
     machine::Machine,
 };
 use crate::{
-    agent::{Message, Order},
+    agent::{AskId, Message, Order},
     config::Patience,
-    model::{Attachment, Prompt, SessionId, TaskId, TurnId, Unfinished},
+    model::{Attachment, Event, EventBody, Prompt, SessionId, TaskId, TurnId, Unfinished},
     store::Write,
 };
+
+/// Bytes of an agent's last message that an approval keeps.
+const LAST_SAID: usize = 400;
 
 #[derive(Clone, Copy)]
 pub struct Turn {
@@ -46,6 +50,10 @@ pub struct Run {
     pub renewal: Renewal,
     /// The variables that the agent's own settings named when it started.
     pub referred: BTreeSet<String>,
+    /// For the requests that are about to be reported.
+    pub assessed: HashMap<AskId, Assessed>,
+    /// The end of its last message, unless a tool has run since.
+    pub last_said: Option<String>,
     /// Requests that are taken up again once the process has gone.
     pub parked: Vec<Call>,
     /// Dropping it ends the process.
@@ -71,6 +79,19 @@ impl Run {
             let images = prompt.images.iter().filter_map(load).collect();
             orders.send(order(Message { prompt, images })).ok();
         });
+    }
+
+    pub fn witness(&mut self, event: &Event) {
+        self.unfinished.settle(event);
+        match &event.body {
+            EventBody::Message { text } => {
+                let start = text.ceil_char_boundary(text.len().saturating_sub(LAST_SAID));
+                self.last_said =
+                    Some(format!("{}{}", if start > 0 { "…" } else { "" }, text[start..].trim()));
+            }
+            EventBody::ToolResult(_) => self.last_said = None,
+            _ => {}
+        }
     }
 
     pub fn must_renew(&self) -> bool {
@@ -130,6 +151,8 @@ impl Runs {
             stderr: stderr.clone(),
             renewal: Renewal::Needless,
             referred: BTreeSet::new(),
+            assessed: HashMap::new(),
+            last_said: None,
             parked: Vec::new(),
             orders: Some(orders),
         };
@@ -145,7 +168,7 @@ impl Runs {
         let id = self.last_turn.advance();
         journal.write(Write::Turn { id, session, task });
         if let Some(run) = self.runs.get_mut(&session) {
-            run.turn = Some(Turn { id, task });
+            (run.turn, run.last_said) = (Some(Turn { id, task }), None);
         }
         id
     }

@@ -12,7 +12,10 @@ use jiff::Timestamp;
 use super::journal::Journal;
 use crate::{
     config::AgentSpec,
-    model::{Environment, Session, SessionId, SessionRef, SessionState, Usage, check_name, name_from_prompt},
+    model::{
+        ApprovalMode, Environment, Session, SessionId, SessionRef, SessionState, Usage, check_name,
+        name_from_prompt,
+    },
     profile::Profile,
     protocol::{NewSession, Topic, Update},
     store::Write,
@@ -91,7 +94,8 @@ impl Sessions {
             model: wish.model,
             active_model: None,
             plan_mode: wish.plan_mode,
-            approvals: wish.approvals,
+            approvals: wish.approvals.unwrap_or(ApprovalMode::default_for(wish.sandbox)),
+            rules: Vec::new(),
             sandbox: wish.sandbox,
             usage: Usage::default(),
             archived: false,

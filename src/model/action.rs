@@ -30,6 +30,10 @@ pub enum Action {
     Web {
         target: String,
     },
+    /// A search of the web.
+    Search {
+        query: String,
+    },
     Subagent {
         description: String,
         prompt: String,
@@ -48,7 +52,7 @@ impl Action {
             Self::Read { pattern: None, .. } => "Read",
             Self::Read { .. } => "Find",
             Self::Mcp { .. } => "MCP",
-            Self::Web { .. } => "Web",
+            Self::Web { .. } | Self::Search { .. } => "Web",
             Self::Subagent { .. } => "Agent",
             Self::Tool { .. } => "Tool",
         }
@@ -67,7 +71,7 @@ impl Action {
             Self::Read { path, pattern: None } => short(path),
             Self::Read { path, pattern: Some(pattern) } => format!("{pattern} in {}", short(path)),
             Self::Mcp { server, tool, .. } => format!("{server}.{tool}"),
-            Self::Web { target } => target.clone(),
+            Self::Web { target } | Self::Search { query: target } => target.clone(),
             Self::Subagent { description, .. } => description.clone(),
             Self::Tool { name, .. } => name.clone(),
         }
@@ -91,6 +95,7 @@ impl Action {
             Self::Read { pattern: Some(long), .. }
             | Self::Mcp { arguments: long, .. }
             | Self::Web { target: long }
+            | Self::Search { query: long }
             | Self::Subagent { prompt: long, .. }
             | Self::Tool { arguments: long, .. } => text::clip(long, limits::TEXT),
         }

@@ -1,11 +1,11 @@
 //! An action, question or plan that waits for a person, and the answers to it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Action, ApprovalId, CallId, SessionId, TaskId, text};
+use super::{Action, ApprovalId, CallId, Class, Concern, Pattern, SessionId, TaskId, text};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Approval {
@@ -16,9 +16,47 @@ pub struct Approval {
     pub at: Timestamp,
     pub kind: ApprovalKind,
     pub summary: String,
+    /// None for a question or a plan.
+    pub class: Option<Class>,
     /// Why a person is asked.
     pub reason: String,
+    /// All such reasons, with the parts of the command that give them.
+    pub concerns: Vec<Concern>,
+    /// The rules that would let it pass from now on; none if no rule could.
+    pub always: Vec<Pattern>,
+    pub cwd: PathBuf,
+    pub sandboxed: bool,
+    /// What the agent said just before.
+    pub said: Option<String>,
     pub subject: Subject,
+}
+
+impl Approval {
+    pub fn explain(&mut self, concerns: Vec<Concern>, always: Vec<Pattern>) {
+        if let Some(first) = concerns.first() {
+            self.reason.clone_from(&first.reason);
+        }
+        (self.concerns, self.always) = (concerns, always);
+    }
+}
+
+/// News for a person who may be looking elsewhere.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Alert {
+    pub kind: AlertKind,
+    pub session: SessionId,
+    pub name: String,
+    /// One safe line, which follows the name.
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum AlertKind {
+    Waiting,
+    Finished,
+    Failed,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -33,6 +71,22 @@ pub enum ApprovalKind {
     Tool,
     Question,
     Plan,
+}
+
+impl ApprovalKind {
+    /// What follows the session's name.
+    pub fn wish(self) -> &'static str {
+        match self {
+            Self::Command => "wants to run",
+            Self::Edit => "wants to edit",
+            Self::Read => "wants to read",
+            Self::Mcp => "wants to call",
+            Self::Web => "wants to look up",
+            Self::Tool => "wants to use",
+            Self::Question => "asks",
+            Self::Plan => "has a plan",
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -76,10 +130,18 @@ impl Subject {
             Self::Action(Action::Edit { .. }) => ApprovalKind::Edit,
             Self::Action(Action::Read { .. }) => ApprovalKind::Read,
             Self::Action(Action::Mcp { .. }) => ApprovalKind::Mcp,
-            Self::Action(Action::Web { .. }) => ApprovalKind::Web,
+            Self::Action(Action::Web { .. } | Action::Search { .. }) => ApprovalKind::Web,
             Self::Action(Action::Subagent { .. } | Action::Tool { .. }) => ApprovalKind::Tool,
             Self::Questions(_) => ApprovalKind::Question,
             Self::Plan(_) => ApprovalKind::Plan,
+        }
+    }
+
+    /// Those of a tool whose summary gives only its name.
+    pub fn arguments(&self) -> Option<&str> {
+        match self {
+            Self::Action(Action::Mcp { arguments, .. } | Action::Tool { arguments, .. }) => Some(arguments),
+            _ => None,
         }
     }
 

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Action, ApprovalId, ApprovalKind, CallId, FileDiff, Reason, Resolution, Seq, SessionId, TaskId,
-    TaskState, TurnId, limits, text,
+    Action, ApprovalId, ApprovalKind, CallId, Class, Decider, FileDiff, Reason, Resolution, Seq, SessionId,
+    TaskId, TaskState, TurnId, limits, text,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -73,6 +73,16 @@ pub enum EventBody {
         call: Option<CallId>,
         resolution: Resolution,
         text: Option<String>,
+        decider: Decider,
+    },
+    /// One that was made without a person.
+    Decision {
+        call: Option<CallId>,
+        summary: String,
+        class: Option<Class>,
+        reason: String,
+        resolution: Resolution,
+        decider: Decider,
     },
     Usage(Usage),
     /// The agent will try its model again by itself.
@@ -133,6 +143,7 @@ impl EventBody {
             Self::Prompt { .. }
             | Self::ApprovalRequested { .. }
             | Self::ApprovalResolved { .. }
+            | Self::Decision { .. }
             | Self::Usage(_)
             | Self::ThreadStarted { .. }
             | Self::TaskEnded { .. } => {}

@@ -19,6 +19,18 @@ pub const TEXT: usize = 256 * KIB;
 pub const RECORD: usize = MIB;
 /// Room for a prompt in which JSON escapes every byte.
 pub const FRAME: usize = 16 * MIB;
+/// A longer command is not classified; the kernel passes no longer argument to a shell.
+pub const COMMAND: usize = 128 * KIB;
+/// Of substitutions, compound commands and wrappers inside one another.
+pub const NESTING: usize = 10;
+/// The work that one command may take. A simple command is two steps, each time a loop comes to it.
+pub const STEPS: usize = 2000;
+/// Folder entries that are looked at for the globs of one command.
+pub const GLOB_ENTRIES: usize = 10_000;
+/// The kernel takes no longer one.
+pub const PATH: usize = 4 * KIB;
+/// One rule.
+pub const PATTERN: usize = 2 * KIB;
 /// Characters in a session's name.
 pub const NAME: usize = 48;
 

@@ -2,24 +2,30 @@
 
 mod action;
 mod approval;
+mod decision;
 mod diff;
 mod event;
 mod id;
 pub mod limits;
+mod risk;
+mod rule;
 mod session;
 mod task;
 pub mod text;
 
 pub use action::Action;
-pub use approval::{Answer, Approval, ApprovalKind, Choice, Question, Resolution, Subject};
+pub use approval::{Alert, AlertKind, Answer, Approval, ApprovalKind, Choice, Question, Resolution, Subject};
+pub use decision::{Decider, Decision};
 pub use diff::{FileDiff, FileStatus};
 pub use event::{
     Actor, Delta, Event, EventBody, Level, PlanStep, StepStatus, Stream, ToolResult, ToolStatus, Unfinished,
     Usage,
 };
 pub use id::{ApprovalId, CallId, ImageId, Seq, SessionId, TaskId, TurnId};
+pub use risk::{ApprovalMode, Class, Concern, Span};
+pub use rule::{Effect, Pattern, Reach, Rule, Scope, Wildcard};
 pub use session::{
-    ApprovalMode, Catalog, Environment, Offer, Problem, Reason, SandboxLevel, Session, SessionRef,
-    SessionState, Tuning, check_name, name_from_prompt,
+    Catalog, Environment, Offer, Problem, Reason, SandboxLevel, Session, SessionRef, SessionState, Tuning,
+    check_name, name_from_prompt,
 };
 pub use task::{Attachment, Image, Outcome, Prompt, Task, TaskState};

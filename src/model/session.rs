@@ -10,7 +10,7 @@ use anyhow::ensure;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{SessionId, Usage, limits, text};
+use super::{ApprovalMode, Rule, SessionId, Usage, limits, text};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Session {
@@ -34,6 +34,8 @@ pub struct Session {
     pub active_model: Option<String>,
     pub plan_mode: bool,
     pub approvals: ApprovalMode,
+    /// Those of this session alone, which end with it.
+    pub rules: Vec<Rule>,
     pub sandbox: SandboxLevel,
     pub usage: Usage,
     pub archived: bool,
@@ -112,6 +114,8 @@ pub enum Reason {
     Ungated,
     /// The session's folder is gone.
     Workspace,
+    /// A file of Pilothouse's settings has a mistake.
+    Settings,
     /// The daemon ended during the turn.
     Daemon,
     /// The agent refused, or gave up, for a reason of its own.
@@ -142,20 +146,28 @@ impl Problem {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "snake_case")]
-pub enum ApprovalMode {
-    /// Only reading the workspace goes unasked
-    #[default]
-    Careful,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, strum::Display,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum SandboxLevel {
+    /// Nothing can be written, not even the workspace
+    ReadOnly,
+    /// Only the workspace can be written, and your home is hidden
+    Workspace,
+    /// Only the agent's own settings are swapped
+    Config,
     /// What you allow runs with all your rights
     #[default]
     Off,
+}
+
+impl SandboxLevel {
+    /// Whether it limits what a command can do.
+    pub fn contains(self) -> bool {
+        matches!(self, Self::ReadOnly | Self::Workspace)
+    }
 }
 
 /// What can be switched in the middle of a conversation.

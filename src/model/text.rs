@@ -130,6 +130,11 @@ pub fn clock(at: jiff::Timestamp) -> String {
     at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%H:%M:%S").to_string()
 }
 
+/// The local date and time.
+pub fn moment(at: jiff::Timestamp) -> String {
+    at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
+}
+
 /// `950`, `12.3k`, `1.2M`.
 pub fn quantity(count: u64) -> String {
     match count {

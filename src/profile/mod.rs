@@ -1,6 +1,7 @@
 //! An agent together with the user's own set-up for it: its program, its variables, and its files.
 
 mod environment;
+mod own_rules;
 
 use std::{
     path::{Path, PathBuf},

@@ -1,12 +1,14 @@
 //! What clients and the daemon say to each other: JSON, one frame a line, on a Unix socket.
 
 mod lines;
+mod policy;
 mod reply;
 mod request;
 
 use std::io;
 
 pub use lines::{Line, LineReader};
+pub use policy::{Checked, NewRule, Offered, OwnRules, PolicyOp, Rulebook, ScopeRef};
 pub use reply::{AgentStatus, Folder, Page, Reply, Submitted, Transcript, Trust, Update};
 pub use request::{
     Completion, CompletionKind, Listing, Movement, NewSession, Request, SessionOp, Submission, Target,

@@ -4,8 +4,10 @@ use std::{path::PathBuf, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
+use super::{Checked, OwnRules, Rulebook};
 use crate::model::{
-    Approval, ApprovalId, Delta, Event, Offer, Seq, Session, SessionId, Task, TaskId, Unfinished,
+    Alert, Approval, ApprovalId, Decision, Delta, Event, Offer, Seq, Session, SessionId, Task, TaskId,
+    Unfinished,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,6 +23,10 @@ pub enum Reply {
     Sessions(Page<Session>),
     Tasks(Page<Task>),
     Approvals(Page<Approval>),
+    Decisions(Page<Decision>),
+    Rules(Rulebook),
+    OwnRules(OwnRules),
+    Checked(Checked),
     Events(Page<Event>),
     TrustedFolders(Page<PathBuf>),
     Watching,
@@ -34,6 +40,7 @@ impl Reply {
             Self::Sessions(page) => page.next,
             Self::Tasks(page) => page.next,
             Self::Approvals(page) => page.next,
+            Self::Decisions(page) => page.next,
             Self::TrustedFolders(page) => page.next,
             _ => None,
         }
@@ -44,6 +51,7 @@ impl Reply {
             (Self::Sessions(page), Self::Sessions(more)) => page.append(more),
             (Self::Tasks(page), Self::Tasks(more)) => page.append(more),
             (Self::Approvals(page), Self::Approvals(more)) => page.append(more),
+            (Self::Decisions(page), Self::Decisions(more)) => page.append(more),
             (Self::TrustedFolders(page), Self::TrustedFolders(more)) => page.append(more),
             (reply, more) => *reply = more,
         }
@@ -120,6 +128,9 @@ pub enum Update {
     Task(Task),
     Approval(Box<Approval>),
     ApprovalGone(ApprovalId),
+    Decision(Arc<Decision>),
+    RulesChanged,
+    Alert(Alert),
     Event(Arc<Event>),
     Delta(SessionId, Delta),
     Draft(SessionId, String),

@@ -4,8 +4,10 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::{NewRule, PolicyOp, ScopeRef};
 use crate::model::{
-    Answer, ApprovalId, ApprovalMode, Environment, SandboxLevel, Seq, SessionId, SessionRef, TaskId,
+    Answer, ApprovalId, ApprovalMode, Environment, Pattern, Reach, SandboxLevel, Seq, SessionId, SessionRef,
+    TaskId,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
@@ -15,6 +17,13 @@ pub enum Request {
     Session(SessionRef, SessionOp),
     Task(TaskId, TaskOp),
     Answer(ApprovalId, Answer),
+    /// Allows it, and saves allow rules: these, or if there are none, those that it offers.
+    Always {
+        approval: ApprovalId,
+        patterns: Vec<Pattern>,
+        reach: Reach,
+    },
+    Policy(PolicyOp),
     /// Records whether the workspace around `cwd` is trusted.
     Trust {
         cwd: PathBuf,
@@ -49,10 +58,16 @@ impl Request {
         match self {
             Self::Session(session, _)
             | Self::List { listing: Listing::Tasks { session: Some(session), .. }, .. }
+            | Self::List { listing: Listing::Decisions { session: Some(session), .. }, .. }
+            | Self::Policy(PolicyOp::Remove { scope: Some(ScopeRef::Session(session)), .. })
             | Self::Submit(Submission {
                 target: Target::Send(session) | Target::Steer(session) | Target::Resume(session),
                 ..
             }) => Some(session),
+            Self::Policy(PolicyOp::Add(rules)) => match rules.first_mut()? {
+                NewRule { scope: ScopeRef::Session(session), .. } => Some(session),
+                _ => None,
+            },
             _ => None,
         }
     }
@@ -61,7 +76,10 @@ impl Request {
         match self {
             Self::Session(_, op) => !matches!(op, SessionOp::Show | SessionOp::SaveDraft(_)),
             Self::Task(_, op) => *op != TaskOp::Show,
-            Self::Submit(_) | Self::Answer(..) | Self::Trust { .. } => true,
+            Self::Policy(op) => {
+                matches!(op, PolicyOp::Add(_) | PolicyOp::Remove { .. } | PolicyOp::Import { save: true, .. })
+            }
+            Self::Submit(_) | Self::Answer(..) | Self::Always { .. } | Self::Trust { .. } => true,
             _ => false,
         }
     }
@@ -104,7 +122,8 @@ pub struct NewSession {
     pub name: Option<String>,
     pub model: Option<String>,
     pub plan_mode: bool,
-    pub approvals: ApprovalMode,
+    /// None is the default.
+    pub approvals: Option<ApprovalMode>,
     pub sandbox: SandboxLevel,
     /// The operator's answer to whether the workspace is trusted, if one was given just now.
     pub trust: Option<bool>,
@@ -121,6 +140,7 @@ pub enum SessionOp {
     Remove,
     SetModel(Option<String>),
     SetPlanMode(bool),
+    SetApprovals(ApprovalMode),
     SaveDraft(String),
 }
 
@@ -146,9 +166,21 @@ pub enum Movement {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Listing {
-    Sessions { archived_too: bool },
-    Tasks { session: Option<SessionRef>, ended_too: bool },
+    Sessions {
+        archived_too: bool,
+    },
+    Tasks {
+        session: Option<SessionRef>,
+        ended_too: bool,
+    },
     Approvals,
+    /// Oldest first; with `last`, only so many of the newest.
+    Decisions {
+        session: Option<SessionRef>,
+        last: Option<u32>,
+    },
+    /// Newest first.
+    LatestDecisions,
     Events(Option<SessionRef>),
     TrustedFolders,
 }

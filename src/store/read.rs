@@ -9,8 +9,8 @@ use serde::de::DeserializeOwned;
 use super::{Db, StoredEnvironment};
 use crate::{
     model::{
-        Approval, ApprovalId, Catalog, Event, Image, ImageId, Seq, Session, SessionId, Task, TaskId, TurnId,
-        limits,
+        Approval, ApprovalId, Catalog, Decision, Event, Image, ImageId, Seq, Session, SessionId, Task,
+        TaskId, TurnId, limits,
     },
     protocol::{Page, Reply},
 };
@@ -110,6 +110,32 @@ impl Db {
 
     pub fn approvals(&self, after: i64) -> Result<Page<Approval>> {
         self.page("SELECT id, record FROM approvals WHERE id > ? ORDER BY id", [after], LIST)
+    }
+
+    pub fn decisions(
+        &self,
+        session: Option<SessionId>,
+        last: Option<u32>,
+        after: i64,
+    ) -> Result<Page<Decision>> {
+        let session = session.map(|session| session.0);
+        let before_last =
+            "SELECT seq FROM decisions WHERE ?1 IS NULL OR session = ?1 ORDER BY seq DESC LIMIT 1 OFFSET ?2";
+        let start = match last.filter(|_| after == 0) {
+            Some(last) => {
+                self.0.query_row(before_last, params![session, last], |row| row.get(0)).optional()?
+            }
+            None => None,
+        };
+        let sql =
+            "SELECT seq, record FROM decisions WHERE seq > ?1 AND (?2 IS NULL OR session = ?2) ORDER BY seq";
+        self.page(sql, params![start.unwrap_or(after), session], LIST)
+    }
+
+    /// Newest first, from the newest of all if `before` is 0.
+    pub fn latest_decisions(&self, before: i64) -> Result<Page<Decision>> {
+        let sql = "SELECT seq, record FROM decisions WHERE seq < ? ORDER BY seq DESC";
+        self.page(sql, [if before == 0 { i64::MAX } else { before }], SCREENFULS)
     }
 
     pub fn events_after(&self, session: Option<SessionId>, after: Seq) -> Result<Page<Event>> {

@@ -8,7 +8,10 @@ use serde_json::to_string as json;
 
 use super::StoredEnvironment;
 use crate::{
-    model::{Approval, ApprovalId, Catalog, Event, Image, ImageId, Session, SessionId, Task, TaskId, TurnId},
+    model::{
+        Approval, ApprovalId, Catalog, Decision, Event, Image, ImageId, Session, SessionId, Task, TaskId,
+        TurnId,
+    },
     protocol::Reply,
 };
 
@@ -29,6 +32,7 @@ pub enum Write {
     },
     Approval(Box<Approval>),
     RemoveApproval(ApprovalId),
+    Decision(Arc<Decision>),
     Event(Arc<Event>),
     Image {
         id: ImageId,
@@ -78,10 +82,14 @@ impl Write {
                 run("INSERT INTO turns VALUES (?, ?, ?)", params![id.0, session.0, task.map(|task| task.0)])
             }
             Self::Approval(approval) => run(
-                "INSERT INTO approvals VALUES (?, ?, ?)",
+                "REPLACE INTO approvals VALUES (?, ?, ?)",
                 params![approval.id.0, approval.session.0, json(approval)?],
             ),
             Self::RemoveApproval(approval) => run("DELETE FROM approvals WHERE id = ?", params![approval.0]),
+            Self::Decision(decision) => run(
+                "INSERT INTO decisions VALUES (?, ?, ?)",
+                params![decision.seq.0, decision.session.0, json(decision)?],
+            ),
             Self::Event(event) => run(
                 "INSERT INTO events VALUES (?, ?, ?)",
                 params![event.seq.0, event.session.0, json(event)?],

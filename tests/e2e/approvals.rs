@@ -10,12 +10,12 @@ fn only_what_is_allowed_happens() {
     let task = home.start(
         "script",
         "gate",
-        "RUN: echo out; exit 3\nRUN: touch denied\nWRITE: src/a.txt :: one\\ntwo\nSAY: end",
+        "RUN: echo out | tee out; exit 3\nRUN: touch denied\nWRITE: src/a.txt :: one\\ntwo\nSAY: end",
     );
     let first = home.approval();
     assert_eq!(
         ["session", "kind", "summary", "reason"].map(|field| text(&first[field])),
-        ["s1", "command", "echo out; exit 3", "runs a command"]
+        ["s1", "command", "echo out | tee out; exit 3", "writes its input to files"]
     );
     assert_eq!(home.state("gate"), "waiting");
     assert!(home.refused(&["answer", "a1", "yes"]).contains("is no question"));

@@ -67,7 +67,7 @@ fn a_request_too_large_to_show_is_denied_and_breaks_no_list() {
         &format!("{ASK}\nlong() {{ head -c 20000000 /dev/zero | tr '\\0' x; }}\nask long; read -r _; end"),
     );
     home.finish(&home.start("odd", "vast", "go"));
-    assert!(home.said("vast", "notice").contains("Denied: Nothing over 1 MiB"));
+    assert!(text(&home.events("vast", "decision")[0]["reason"]).contains("nothing over 1 MiB"));
     assert!(
         home.events("vast", "approval_requested").is_empty() && home.ok(&["--json", "events"]).len() < MIB
     );
@@ -96,8 +96,11 @@ fn a_handshake_that_is_not_acp_fails_the_task() {
 #[test]
 fn long_output_is_clipped_in_the_middle() {
     let home = Home::new();
-    let task =
-        home.start("script", "long", "RUN: echo START; head -c 3000000 /dev/zero | tr '\\0' x; echo END");
+    let task = home.start(
+        "script",
+        "long",
+        "RUN: touch a; echo START; head -c 3000000 /dev/zero | tr '\\0' x; echo END",
+    );
     home.allow("START");
     home.finish(&task);
     let output = home.events("long", "tool_result")[0]["output"].as_str().unwrap().to_owned();
@@ -132,7 +135,7 @@ fn a_crash_fails_the_task_with_the_end_of_stderr_and_holds_the_queue() {
 fn a_killed_agent_or_keeper_takes_its_approval_with_it() {
     for depth in [1, 2] {
         let home = Home::new();
-        let task = home.start("script", "victim", "RUN: true");
+        let task = home.start("script", "victim", "RUN: touch true");
         home.approval();
         let behind = home.task(&["send", "victim", "SAY: behind"]);
         let keeper = children(home.daemon())[0];
@@ -268,7 +271,7 @@ fn a_mistake_in_the_settings_is_located_and_does_not_lock_the_operator_out() {
 #[test]
 fn escape_sequences_from_an_agent_never_reach_the_terminal() {
     let home = Home::new();
-    home.start("script", "esc", "SAY: \x1b]0;title\x07\u{9b}2J\nRUN: ls \u{202e}txt.sh\x1b[2K");
+    home.start("script", "esc", "SAY: \x1b]0;title\x07\u{9b}2J\nRUN: touch \u{202e}txt.sh\x1b[2K");
     home.approval();
     for args in [&["events"][..], &["approval", "list"], &["task", "list"], &["task", "show", "t1"]] {
         let printed = home.ok(args);

@@ -8,6 +8,7 @@ mod bad_input;
 mod commands;
 mod daemon;
 mod own_setup;
+mod policy;
 mod queue;
 mod real_agents;
 mod support;

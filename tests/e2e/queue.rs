@@ -26,7 +26,7 @@ fn tasks_are_serial_in_a_session_and_parallel_up_to_the_limit() {
 #[test]
 fn a_session_that_waits_for_a_person_holds_no_slot() {
     let home = Home::configured("max_parallel = 1");
-    home.start("script", "asking", "RUN: true");
+    home.start("script", "asking", "RUN: touch true");
     home.finish(&home.start("script", "other", "SAY: hi"));
     assert_eq!(home.state("asking"), "waiting");
 }
@@ -34,7 +34,7 @@ fn a_session_that_waits_for_a_person_holds_no_slot() {
 #[test]
 fn queued_tasks_can_be_moved_edited_cancelled_and_retried() {
     let home = Home::new();
-    home.start("script", "q", "RUN: true");
+    home.start("script", "q", "RUN: touch true");
     let [a, b, c, d] = ["a", "b", "c", "d"].map(|word| home.task(&["send", "q", &format!("SAY: {word}")]));
     for change in
         [["move", &d, "first"], ["move", &c, "up"], ["move", &d, "down"], ["edit", &b, "SAY: edited"]]
@@ -83,12 +83,12 @@ fn resuming_goes_ahead_of_the_queue() {
         assert!(home.list(&["approval", "list"]).is_empty());
         behind
     };
-    home.start("script", "r", "RUN: true");
+    home.start("script", "r", "RUN: touch true");
     let behind = cut_and_queue();
     home.ok(&["resume", "r"]);
     home.finish(&behind);
 
-    home.ok(&["send", "r", "RUN: true"]);
+    home.ok(&["send", "r", "RUN: touch true"]);
     let behind = cut_and_queue();
     home.ok(&["resume", "r", "SAY: instead"]);
     home.finish(&behind);
@@ -99,7 +99,7 @@ fn resuming_goes_ahead_of_the_queue() {
 #[test]
 fn steering_an_agent_that_cannot_be_steered_goes_next() {
     let home = Home::new();
-    home.start("script", "s", "RUN: true");
+    home.start("script", "s", "RUN: touch true");
     home.approval();
     let behind = home.task(&["send", "s", "SAY: behind"]);
     home.ok(&["steer", "s", "SAY: first"]);

@@ -54,10 +54,10 @@ fn a_tour_maps_onto_one_event_model(real: Real) {
     real.ok(&["trust", "add"]);
 
     let task = real.begin(&format!(
-        "THINK: pondering\nSAY: Looking now\nRUN: echo out; exit 3\nRUN: touch denied\nWRITE: {repo}/a.txt :: one\\ntwo\\nthree\n\
+        "THINK: pondering\nSAY: Looking now\nRUN: echo out | tee out; exit 3\nRUN: touch denied\nWRITE: {repo}/a.txt :: one\\ntwo\\nthree\n\
          EDIT: {repo}/a.txt :: two :: TWO\n{mcp_call}\nSAY: All done"
     ));
-    real.allow("echo out; exit 3");
+    real.allow("echo out | tee out; exit 3");
     real.ok(&["deny", text(&real.approval()["id"]), "--reason", "keep it tidy"]);
     real.allow("a.txt");
     assert!(text(&real.approval()["subject"]["action"]["files"][0]["diff"]).contains("-two\n+TWO"));
@@ -201,7 +201,7 @@ fn an_idle_agent_is_resumed_unnoticed(real: Real) {
 }
 
 fn steering_joins_the_running_turn(real: Real) {
-    let task = real.begin("RUN: true");
+    let task = real.begin("RUN: touch true");
     real.approval();
     assert_eq!(real.task(&["steer", "work", "Mind the heliotrope."]), task);
     real.allow("true");
@@ -212,7 +212,7 @@ fn steering_joins_the_running_turn(real: Real) {
 }
 
 fn steering_that_a_stop_cuts_off_comes_first_on_resuming(real: Real) {
-    real.begin("RUN: true\nRUN: echo again");
+    real.begin("RUN: touch true\nRUN: touch again");
     real.approval();
     real.ok(&["steer", "work", "This one is taken in."]);
     real.allow("true");
@@ -229,7 +229,7 @@ fn an_image_reaches_the_model(real: Real) {
     let pixel =
         "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";
     real.write("repo/shot.png", base64::prelude::BASE64_STANDARD.decode(pixel).unwrap());
-    real.begin("RUN: true");
+    real.begin("RUN: touch true");
     let task = real.task(&["send", "work", "--image", "shot.png", "SAY: seen"]);
     std::fs::remove_file(real.path("repo/shot.png")).unwrap();
     real.allow("true");
@@ -324,12 +324,14 @@ fn claude_reads_the_workspace_unasked_and_nothing_else() {
     real.write("home/secret", "hunter2");
     std::os::unix::fs::symlink(real.path("home/secret"), real.path("repo/link")).unwrap();
     let task = real.begin(&format!(
-        "READ: {0}/README.md\nREAD: {0}/link\nREAD: ~/secret\nRUN: ls",
+        "READ: {0}/README.md\nREAD: {0}/link\nREAD: ~/secret\nRUN: cat link",
         real.path("repo").display()
     ));
-    for (summary, reason) in
-        [("link", "reads outside"), ("secret", "reads outside"), ("ls", "runs a command")]
-    {
+    for (summary, reason) in [
+        ("link", "reads ~/secret, outside"),
+        ("secret", "reads ~/secret, outside"),
+        ("cat link", "reads ~/secret, outside"),
+    ] {
         let approval = real.approval();
         assert!(
             text(&approval["summary"]).ends_with(summary) && text(&approval["reason"]).starts_with(reason),
@@ -404,7 +406,7 @@ fn codex_asks_questions_and_proposes_in_plan_mode() {
 fn a_command_that_outlasts_codexs_cleared_conversation_holds_up_no_turn() {
     let real = Real::new("codex");
     let task = real
-        .begin(r#"CALL: exec_command {"cmd": "until [ -e go ]; do sleep 0.1; done", "yield_time_ms": 250}"#);
+        .begin(r#"CALL: exec_command {"cmd": "until [ -e go ]; do touch waiting; sleep 0.1; done", "yield_time_ms": 250}"#);
     real.allow("until");
     real.finish(&task);
     real.ok(&["send", "work", "--wait", "/clear"]);
@@ -454,7 +456,8 @@ fn codex_asks_in_code_mode_too() {
 #[ignore = "needs the real agents: tests/run"]
 fn claudes_background_work_outlasts_its_task_and_starts_a_turn_of_its_own() {
     let real = Real::new("claude");
-    let command = json!({"command": "until [ -e go ]; do sleep 0.1; done", "run_in_background": true});
+    let command =
+        json!({"command": "until [ -e go ]; do touch waiting; sleep 0.1; done", "run_in_background": true});
     let task = real.begin(&format!("TOOL: Bash {command}"));
     real.allow("until");
     real.finish(&task);

@@ -145,3 +145,26 @@ fn the_cockpit_outlives_its_daemon_and_takes_a_large_paste_whole() {
     terminal.shows("  got it");
     assert!(home.events("steady", "prompt")[1]["text"] == pasted);
 }
+
+#[test]
+#[ignore = "needs tmux: tests/run"]
+fn a_request_rings_notifies_and_sets_the_title_and_always_answers_the_next() {
+    let home = Home::new();
+    let terminal = Terminal::open(&home);
+    let title = terminal.format("#{pane_title}");
+    terminal.tmux(&["pipe-pane", &format!("cat > {}", home.path("output").display())]);
+    terminal.start_cockpit();
+    let task = home.start("script", "work", "RUN: git add '\x07\x1b]0;a'\nRUN: git add b");
+    let notification = "]9;Pilothouse: work wants to run git add '␇␛]0,a'\x1b\x1b\\\x1b\\\x07";
+    until("the notification and the bell", || home.read("output")?.contains(notification).then_some(()));
+    assert_eq!(terminal.format("#{pane_title}"), "▲ work needs you - Pilothouse");
+
+    terminal.answer_card("A");
+    terminal.shows("› git add *");
+    terminal.press("Enter");
+    home.finish(&task);
+    terminal.press("L");
+    terminal.shows("allowed by your rule: allow `git add *`");
+    terminal.press("q");
+    until("the old title", || (terminal.format("#{pane_title}") == title).then_some(()));
+}

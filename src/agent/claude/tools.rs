@@ -30,6 +30,7 @@ enum Known {
     Grep {
         pattern: String,
         path: Option<String>,
+        glob: Option<String>,
     },
     Write {
         file_path: String,
@@ -82,8 +83,11 @@ pub fn subject(name: &str, input: &Value, cwd: &Path) -> Subject {
         Ok(Known::Glob { pattern, path }) if !may_leave_folder(&pattern) => {
             Action::Read { path: place(&path.unwrap_or_default()), pattern: Some(pattern) }
         }
-        Ok(Known::Grep { pattern, path }) => {
-            Action::Read { path: place(&path.unwrap_or_default()), pattern: Some(pattern) }
+        Ok(Known::Grep { pattern, path, glob }) => {
+            // It only narrows the search, but may narrow it to a secret.
+            let mut path = place(&path.unwrap_or_default());
+            path.extend(glob.iter().filter(|glob| !glob.starts_with('!') && !may_leave_folder(glob)));
+            Action::Read { path, pattern: Some(pattern) }
         }
         Ok(Known::Write { file_path, content }) => {
             edit(FileDiff::between(place(&file_path), FileStatus::Written, "", &content))
@@ -98,7 +102,8 @@ pub fn subject(name: &str, input: &Value, cwd: &Path) -> Subject {
         Ok(Known::NotebookEdit { notebook_path, new_source }) => {
             edit(FileDiff::of_fragment(place(&notebook_path), "", &new_source))
         }
-        Ok(Known::WebFetch { url: target } | Known::WebSearch { query: target }) => Action::Web { target },
+        Ok(Known::WebFetch { url: target }) => Action::Web { target },
+        Ok(Known::WebSearch { query }) => Action::Search { query },
         // With isolation it also makes a checkout, which is more than starting a sub-agent.
         Ok(Known::Agent { description, prompt, isolation: None }) => Action::Subagent { description, prompt },
         Ok(Known::Agent { .. } | Known::Glob { .. }) | Err(_) => {

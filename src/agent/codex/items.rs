@@ -112,7 +112,9 @@ impl Items {
                 }
             }
             // Its query is only known at the end.
-            Item::WebSearch { id, query } if !query.is_empty() => (id, Action::Web { target: query.clone() }),
+            Item::WebSearch { id, query } if !query.is_empty() => {
+                (id, Action::Search { query: query.clone() })
+            }
             Item::ImageView { id, path } => (id, Action::Read { path: path.clone(), pattern: None }),
             _ => return,
         };

@@ -3,6 +3,7 @@
 use super::{App, Effect, Focus, View, replies::Purpose};
 use crate::{
     cockpit::{
+        audit::Log,
         board,
         field::{Field, Shape, Source},
         layer::{Confirm, Dialog, Intent, Layer, Reader},
@@ -26,6 +27,8 @@ impl App {
             Scope::List => self.on_session(command),
             Scope::Transcript => self.in_transcript(command),
             Scope::Card => self.on_card(command),
+            Scope::Log => self.on_decision(),
+            Scope::Rules => self.on_rule(command),
             Scope::Queue => self.on_task(command),
             Scope::Text => {}
         }
@@ -38,6 +41,8 @@ impl App {
             Command::NextApproval => self.next_approval(),
             Command::Sessions => self.show(View::Sessions),
             Command::Approvals => self.show(View::Approvals),
+            Command::Log => self.show(View::Log),
+            Command::Rules => self.show(View::Rules),
             Command::Queue => self.show(View::Queue),
             Command::Up
             | Command::Down
@@ -58,10 +63,7 @@ impl App {
                     Intent::Filter,
                 ));
             }
-            Command::Line => {
-                self.layers.push(Dialog::layer(":", "", line(Source::Nothing), Intent::Line));
-                self.layer_edited();
-            }
+            Command::Line => self.open_line(""),
             Command::Theme => {
                 let themes = self.setting.themes.iter().map(|name| Offer::new(name, "")).collect();
                 self.layers.push(Dialog::layer(
@@ -83,8 +85,19 @@ impl App {
         }
     }
 
+    pub(super) fn open_line(&mut self, start: &str) {
+        self.layers.push(Dialog::layer(
+            ":",
+            "",
+            Field::new(Shape::OneLine, Source::Nothing).holding(start),
+            Intent::Line,
+        ));
+        self.layer_edited();
+    }
+
     pub(super) fn show(&mut self, view: View) {
         self.save_draft();
+        (self.log, self.rules.is_fresh) = (Log::default(), false);
         (self.view, self.focus) = (view, Focus::List);
     }
 
@@ -106,6 +119,12 @@ impl App {
     }
 
     fn next_pane(&mut self) {
+        match self.view {
+            View::Approvals => return self.show(View::Log),
+            View::Log => return self.show(View::Rules),
+            View::Rules => return self.show(View::Approvals),
+            View::Sessions | View::Queue => {}
+        }
         self.focus = match self.focus {
             _ if self.view != View::Sessions => Focus::List,
             Focus::List => Focus::Transcript,
@@ -156,6 +175,8 @@ impl App {
                 self.session = board::step(self.board.session_order(), self.session, by).or(self.session)
             }
             View::Queue => self.task = board::step(self.board.task_order(), self.task, by),
+            View::Log => self.log.select(self.log.place().saturating_add_signed(by)),
+            View::Rules => self.rules.select(self.rules.place().saturating_add_signed(by)),
             View::Approvals => {
                 let order: Vec<_> = self.board.approvals.keys().copied().collect();
                 self.approval = board::step(&order, self.card().map(|card| card.id), by);
@@ -164,12 +185,13 @@ impl App {
     }
 
     fn on_session(&mut self, command: Command) {
-        let Some(Session { id, name, agent, cwd, plan_mode, .. }) = self.target().cloned() else {
+        let Some(session) = self.target().cloned() else {
             return self.say(format!(
                 "No session is selected. Press {} to start one.",
                 self.setting.keymap.label(Command::New)
             ));
         };
+        let Session { id, name, agent, cwd, plan_mode, .. } = session.clone();
         let change = |op| Request::Session(id.into(), op);
         match command {
             Command::Open => self.focus = Focus::Transcript,
@@ -180,9 +202,10 @@ impl App {
             }
             Command::Resume => {
                 self.tell(self.submission(Target::Resume(id.into()), None, Vec::new()));
-self.scroll_transcript(Motion::End);
+                self.scroll_transcript(Motion::End);
             }
             Command::PlanMode => self.tell(change(SessionOp::SetPlanMode(!plan_mode))),
+            Command::Mode => self.open_modes(&session),
             Command::Archive => self.tell(change(SessionOp::Archive(true))),
             Command::Model => {
                 let field = Field::new(Shape::OneLine, Source::Whole(CompletionKind::Model(agent), cwd));
@@ -194,7 +217,7 @@ self.scroll_transcript(Motion::End);
             }
             Command::Remove => self.layers.push(Layer::Confirm(Box::new(Confirm {
                 title: format!("Remove {name}?"),
-                text: "This stops it, and deletes its queue and its history in Pilothouse. Your files stay as they are.".to_owned(),
+                text: "This stops it, and deletes its queue and its history in Pilothouse. Your files and the audit log stay.".to_owned(),
                 yes: ("remove", change(SessionOp::Remove)),
                 no: ("keep", None),
             }))),
@@ -238,6 +261,7 @@ self.scroll_transcript(Motion::End);
                 self.open_question(id, questions.clone(), Vec::new())
             }
             (Command::Allow, _) => self.quietly(Request::Answer(id, Answer::Allow)),
+            (Command::Always, _) => self.open_always(&approval.clone()),
             (Command::Deny, _) => self.quietly(Request::Answer(id, Answer::Deny { message: None })),
             (Command::DenyWithMessage, _) => {
                 let (about, field) =

@@ -23,12 +23,14 @@ impl App {
             Event::Key(key) if key.kind != KeyEventKind::Release => self.press(key),
             Event::Paste(text) => self.paste(&text),
             Event::Mouse(mouse) => self.mouse(mouse),
+            Event::FocusGained => self.is_watched = true,
+            Event::FocusLost => self.is_watched = false,
             _ => {}
         }
     }
 
     fn press(&mut self, key: KeyEvent) {
-        self.toast = None;
+        (self.toast, self.headline) = (None, None);
         let scope = self.scope();
         match self.setting.keymap.command(scope, key) {
             _ if !self.layers.is_empty() => self.layer_key(key),
@@ -121,7 +123,9 @@ impl App {
             (Some(Layer::Reader(reader)), _) => reader.scroll.by(by * WHEEL),
             (None, Some(Hit::Entry(_))) => self.scroll_transcript(Motion::Lines(by * WHEEL)),
             (None, Some(Hit::Card)) => self.surface.card.by(by * WHEEL),
-            (None, Some(Hit::Session(_) | Hit::Approval(_) | Hit::Task(_))) => self.move_in_list(by),
+            (None, Some(Hit::Session(_) | Hit::Approval(_) | Hit::Task(_) | Hit::Row(_))) => {
+                self.move_in_list(by)
+            }
             _ => {}
         }
     }
@@ -132,6 +136,8 @@ impl App {
             Hit::Session(id) => (self.session, self.focus) = (Some(id), Focus::List),
             Hit::Approval(id) => self.approval = Some(id),
             Hit::Task(id) => (self.task, self.view) = (Some(id), View::Queue),
+            Hit::Row(place) if self.view == View::Log => self.log.select(place),
+            Hit::Row(place) => self.rules.select(place),
             Hit::Card => self.focus = Focus::Card,
             Hit::Composer => self.focus = Focus::Composer,
             Hit::Entry(seq) => {

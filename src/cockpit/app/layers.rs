@@ -3,9 +3,11 @@
 use std::path::Path;
 
 use anyhow::{Result, anyhow, bail, ensure};
+use clap::ValueEnum;
 use crossterm::event::{KeyCode, KeyEvent};
+use strum::VariantArray;
 
-use super::{App, Effect, replies::Purpose};
+use super::{App, Effect, replies::Purpose, standing};
 use crate::{
     cockpit::{
         board,
@@ -21,7 +23,7 @@ use crate::{
         keys::{Command, Scope},
         shorten_home,
     },
-    model::{Answer, ApprovalId, Offer, Question, TaskState, limits},
+    model::{Answer, ApprovalId, Offer, Question, Reach, TaskState, limits},
     protocol::{CompletionKind, Folder, Request, SessionOp, Target, TaskOp, Trust},
 };
 
@@ -103,6 +105,12 @@ impl App {
             Some(Command::Send) => self.submit_layer(),
             Some(Command::Leave) => self.leave_layer(),
             Some(Command::Attach) if matches!(self.layers.last(), Some(Layer::Form(_))) => self.open_attach(),
+            Some(Command::Complete)
+                if let Some(Layer::Dialog(dialog)) = self.layers.last_mut()
+                    && let Intent::Always(_, reach) = &mut dialog.intent =>
+            {
+                *reach = Reach::VARIANTS[(*reach as usize + 1) % Reach::VARIANTS.len()];
+            }
             Some(Command::Complete) if let Some(field) = self.field() => field.open_menu(),
             _ => {}
         }
@@ -229,6 +237,12 @@ impl App {
             Intent::EditTask(task, _) => {
                 limits::check_prompt(&text).map(|()| Request::Task(task, TaskOp::Edit(text)))?
             }
+            Intent::Mode(session) => {
+                let mode = ValueEnum::from_str(&word, true)
+                    .map_err(|_| anyhow!("There is no mode {word:?}; pick with the arrows."))?;
+                Request::Session(session.into(), SessionOp::SetApprovals(mode))
+            }
+            Intent::Always(approval, reach) => standing::always(approval, reach, &text)?,
             Intent::Deny(approval) => Request::Answer(approval, Answer::Deny { message: Some(word) }),
             Intent::Line if !word.is_empty() => return self.run_line(&word),
             local => {

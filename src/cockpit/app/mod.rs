@@ -1,9 +1,11 @@
 //! The cockpit's state, and its update: an input and the time go in, effects come out.
 
+mod attention;
 mod commands;
 mod keys;
 mod layers;
 mod replies;
+mod standing;
 
 use std::{
     collections::HashMap,
@@ -16,6 +18,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use self::replies::Purpose;
 use super::{
+    audit::{Log, Rules},
     board::{self, Board},
     composer::Composer,
     field::{Field, Shape, Source},
@@ -69,6 +72,9 @@ pub enum Effect {
     Send(Envelope),
     Highlight(Job),
     Copy(String),
+    /// Rings, and notifies.
+    Alert(String),
+    Title(String),
     LoadTheme(String),
     Repaint,
     Quit,
@@ -78,7 +84,16 @@ pub enum Effect {
 pub enum View {
     Sessions,
     Approvals,
+    Log,
+    Rules,
     Queue,
+}
+
+impl View {
+    /// The view under whose tab it lies.
+    pub fn tab(self) -> Self {
+        if matches!(self, Self::Log | Self::Rules) { Self::Approvals } else { self }
+    }
 }
 
 /// Within the sessions' view.
@@ -111,6 +126,8 @@ pub struct App {
     /// The session whose events the daemon is known to push.
     pub watched: Option<SessionId>,
     pub composer: Composer,
+    pub log: Log,
+    pub rules: Rules,
     pub layers: Vec<Layer>,
     /// The task and images of a form that was left come back in the next one.
     set_aside: Option<(Field, Vec<PathBuf>)>,
@@ -120,6 +137,13 @@ pub struct App {
     /// The focused card, and since when it has been on screen undisturbed.
     pub card_shown: Option<(ApprovalId, Timestamp)>,
     pub surface: Surface,
+    /// The terminal has said that it has the focus. Not all terminals say.
+    is_watched: bool,
+    /// When the bell last rang.
+    rang_at: Option<Timestamp>,
+    /// News that stays in the title until the next key.
+    headline: Option<String>,
+    title: String,
 
     last_request: u64,
     awaited: HashMap<u64, Purpose>,
@@ -145,12 +169,18 @@ impl App {
             transcript: None,
             watched: None,
             composer: Composer::new(),
+            log: Log::default(),
+            rules: Rules::default(),
             layers: Vec::new(),
             set_aside: None,
             last_agent: None,
             toast: None,
             card_shown: None,
             surface: Surface::default(),
+            is_watched: false,
+            rang_at: None,
+            headline: None,
+            title: String::new(),
             last_request: 0,
             awaited: HashMap::new(),
             effects: Vec::new(),
@@ -179,6 +209,7 @@ impl App {
         if self.loaded {
             self.keep_selections_valid();
             self.follow_selection();
+            self.retitle();
         }
         std::mem::take(&mut self.effects)
     }
@@ -207,6 +238,8 @@ impl App {
         self.board.sessions.get(&match self.view {
             View::Sessions => self.session?,
             View::Approvals => self.card()?.session,
+            View::Log => self.log.selected()?.session,
+            View::Rules => return None,
             View::Queue => self.board.tasks.get(&self.task?)?.session,
         })
     }
@@ -219,7 +252,7 @@ impl App {
                 .filter(|approval| Some(approval.session) == self.session)
                 .or_else(|| self.board.approvals_of(self.session?).next()),
             View::Approvals => chosen.or_else(|| self.board.approvals.values().next()),
-            View::Queue => None,
+            View::Log | View::Rules | View::Queue => None,
         }
     }
 
@@ -238,6 +271,8 @@ impl App {
     pub fn scope(&self) -> Scope {
         match (self.view, self.focus) {
             (View::Approvals, _) | (View::Sessions, Focus::Card) => Scope::Card,
+            (View::Log, _) => Scope::Log,
+            (View::Rules, _) => Scope::Rules,
             (View::Queue, _) => Scope::Queue,
             (View::Sessions, Focus::List) => Scope::List,
             (View::Sessions, Focus::Transcript) => Scope::Transcript,
@@ -294,6 +329,7 @@ impl App {
         if self.offline.is_some() {
             return;
         }
+        self.fetch_standing();
         if let Some(session) = self.session
             && self.watched != self.session
             && !self.awaits(|purpose| matches!(purpose, Purpose::Transcript(_)))
@@ -310,7 +346,8 @@ impl App {
     fn fetch_older(&mut self) {
         if self.offline.is_none()
             && !self.awaits(|purpose| matches!(purpose, Purpose::Older(..)))
-            && let Some(transcript) = self.transcript.as_mut().filter(|_| self.view != View::Queue)
+            && let Some(transcript) =
+                self.transcript.as_mut().filter(|_| matches!(self.view, View::Sessions | View::Approvals))
             && let Some(before) = transcript.older
             && transcript.view(&self.painter).nears_start()
         {

@@ -1,8 +1,9 @@
 //! Takes in what the daemon pushes and replies.
 
-use super::App;
+use super::{App, View};
 use crate::{
     cockpit::{
+        audit::Log,
         board::Board,
         composer::Draft,
         field::{Field, Shape, Source},
@@ -11,7 +12,7 @@ use crate::{
     },
     command::report,
     model::{Seq, SessionId, Task, TaskState},
-    protocol::{Completion, Frame, Reply, Request, Topic, Update},
+    protocol::{Completion, Frame, Page, Reply, Request, Topic, Update},
 };
 
 /// Why a request was made.
@@ -29,6 +30,9 @@ pub enum Purpose {
     Sent(SessionId, Draft),
     Draft(SessionId),
     Edit,
+    /// The page that begins there.
+    Log(i64),
+    Rules,
     /// For the form to offer.
     Agents,
     /// The form is being submitted.
@@ -52,7 +56,7 @@ impl App {
     }
 
     pub(super) fn watch_board(&mut self) {
-        self.staged = Some(Board::default());
+        (self.staged, self.log, self.rules.is_fresh) = (Some(Board::default()), Log::default(), false);
         if !self.awaits(|purpose| matches!(purpose, Purpose::Board)) {
             self.ask(Request::WatchBoard, Purpose::Board);
         }
@@ -70,6 +74,15 @@ impl App {
                 transcript.extend(&delta)
             }
             (Update::Draft(session, text), _) => self.composer.load(session, &text),
+            (Update::Decision(decision), _) if self.view == View::Log => self.log.push(decision),
+            (Update::RulesChanged, _) => self.rules.is_fresh = false,
+            (Update::Alert(alert), _) => self.alert(alert),
+            (Update::Approval(changed), _)
+                if self.staged.is_none() && self.board.approvals.contains_key(&changed.id) =>
+            {
+                self.painter.revision += 1;
+                self.board.apply(Update::Approval(changed));
+            }
             (update, _) => self.staged.as_mut().unwrap_or(&mut self.board).apply(update),
         }
     }
@@ -82,6 +95,7 @@ impl App {
         }
         match (purpose, result) {
             (_, Err(_)) if layer_waits => {}
+            (Purpose::Rules, Err(mistake)) => self.rules.book = Some(Err(mistake)),
             (purpose, Err(error)) => self.refused(purpose, error),
             (Purpose::Board, Ok(_)) => {
                 let filter = self.board.filter().to_owned();
@@ -112,6 +126,8 @@ impl App {
                     field.offer(asked, offers);
                 }
             }
+            (Purpose::Log(asked), Ok(Reply::Decisions(page))) => self.log.add_page(asked, page),
+            (Purpose::Rules, Ok(Reply::Rules(book))) => self.rules.book = Some(Ok(book)),
             (Purpose::Edit, Ok(Reply::Task(task))) => self.open_editor(&task),
             (Purpose::Agents, Ok(Reply::Folder(folder))) => {
                 if let Some(Layer::Form(form)) = self.layers.first_mut() {
@@ -134,6 +150,7 @@ impl App {
             Purpose::Draft(session) => self.composer.not_saved(session),
             // Counted as answered, or they would be asked for again at once.
             Purpose::Transcript(session) => self.watched = Some(session),
+            Purpose::Log(asked) => self.log.add_page(asked, Page { items: Vec::new(), next: None }),
             Purpose::Older(..) => {
                 if let Some(transcript) = &mut self.transcript {
                     transcript.older = None;

@@ -10,6 +10,7 @@ use crate::{
     cockpit::field::{Field, Pressed, Shape, Source},
     command::model_named,
     config::keys::{Command, Key},
+    model::ApprovalMode,
     protocol::{AgentStatus, CompletionKind, NewSession},
 };
 
@@ -20,6 +21,7 @@ pub enum Row {
     Folder,
     Model,
     Name,
+    Approvals,
     PlanMode,
 }
 
@@ -32,6 +34,8 @@ pub struct Form {
     pub folder: Field,
     pub model: Field,
     pub name: Field,
+    /// None is the default.
+    pub approvals: Option<ApprovalMode>,
     pub plan_mode: bool,
     pub images: Vec<PathBuf>,
     pub progress: Progress,
@@ -50,6 +54,7 @@ impl Form {
                 .holding(folder),
             model: Field::new(Shape::OneLine, Source::Nothing).holding(""),
             name: Field::new(Shape::OneLine, Source::Nothing),
+            approvals: None,
             plan_mode: false,
             images: Vec::new(),
             progress: Progress::Editing,
@@ -89,7 +94,7 @@ impl Form {
             Row::Folder => Some(&mut self.folder),
             Row::Model => Some(&mut self.model),
             Row::Name => Some(&mut self.name),
-            Row::Agent | Row::PlanMode => None,
+            Row::Agent | Row::Approvals | Row::PlanMode => None,
         }
     }
 
@@ -116,8 +121,15 @@ impl Form {
             (None, KeyCode::Up) => Pressed::Edge(-1),
             (None, KeyCode::Down) => Pressed::Edge(1),
             (None, KeyCode::Left | KeyCode::Right | KeyCode::Char(' ')) => {
+                let by = if key.code == KeyCode::Left { -1 } else { 1 };
                 match row {
-                    Row::Agent => self.choice += if key.code == KeyCode::Left { -1 } else { 1 },
+                    Row::Agent => self.choice += by,
+                    Row::Approvals => {
+                        let place = self.approvals.map_or(0, |mode| mode as isize + 1) + by;
+                        let place =
+                            place.rem_euclid(ApprovalMode::VARIANTS.len().cast_signed() + 1).unsigned_abs();
+                        self.approvals = place.checked_sub(1).map(|place| ApprovalMode::VARIANTS[place]);
+                    }
                     _ => self.plan_mode = !self.plan_mode,
                 }
                 Pressed::Handled
@@ -150,6 +162,7 @@ impl Form {
             name: given(&self.name),
             model: given(&self.model).and_then(model_named),
             plan_mode: self.plan_mode,
+            approvals: self.approvals,
             trust,
             ..NewSession::default()
         }

@@ -6,7 +6,7 @@ pub mod line;
 use self::form::Form;
 use super::{field::Field, paint::Lines};
 use crate::{
-    model::{ApprovalId, Question, SessionId, TaskId},
+    model::{ApprovalId, Question, Reach, SessionId, TaskId},
     protocol::Request,
 };
 
@@ -79,6 +79,8 @@ pub enum Intent {
     Send(SessionId),
     /// A message whose session is gone.
     Copy,
+    Mode(SessionId),
+    Always(ApprovalId, Reach),
     Deny(ApprovalId),
     /// The next of `questions` after those that have `replies`.
     Reply {

@@ -1,5 +1,6 @@
 //! Turns text into styled lines of a given width. Nothing here knows the cockpit's state.
 
+pub mod command;
 pub mod diff;
 pub mod highlight;
 pub mod markdown;

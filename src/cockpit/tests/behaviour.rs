@@ -60,7 +60,7 @@ fn an_approval_never_takes_the_focus_or_the_selection() {
     ui.press("G i");
     ui.write("ma");
     ui.push(scene::session(5, "重构会话", json!({"state": "waiting", "active_at": ui.now})));
-    ui.push(scene::approval(3, "s5", "runs a command", scene::command("rm -rf /")));
+    ui.push(scene::approval(3, "s5", scene::command("rm -rf /")));
     ui.pause();
     ui.write("y");
     ui.shows("┃ may");
@@ -74,10 +74,10 @@ fn a_card_shows_hidden_characters_and_says_when_there_is_more() {
 
     ui.push(Update::ApprovalGone(ApprovalId(1)));
     let padded = format!("ls \u{202e}fdp.sh\r\x1b[2K{}rm -rf ~", "\n".repeat(30));
-    ui.push(scene::approval(3, "s1", "runs a command", scene::command(&padded)));
+    ui.push(scene::approval(3, "s1", scene::command(&padded)));
     ui.press("a");
     ui.shows("$ ls <U+202E>fdp.sh␍␛[2K");
-    ui.shows("↓ 17 more lines");
+    ui.shows("↓ 19 more lines");
     ui.press("G");
     ui.shows("$ rm -rf ~");
 }
@@ -94,7 +94,7 @@ fn a_denial_can_carry_a_message_and_returns_to_the_session() {
         Request::Answer(ApprovalId(1), Answer::Deny { message: Some("stash first".into()) })
     );
     ui.happen(
-        json!({"type": "approval_resolved", "approval": "a1", "resolution": "denied", "text": "stash first"}),
+        json!({"type": "approval_resolved", "decider": {"by": "operator"}, "approval": "a1", "resolution": "denied", "text": "stash first"}),
     );
     ui.happen(json!({"type": "tool_result", "call": "reset", "status": "denied", "output": ""}));
     ui.push(Update::ApprovalGone(ApprovalId(1)));
@@ -106,7 +106,7 @@ fn a_denial_can_carry_a_message_and_returns_to_the_session() {
 fn questions_are_answered_by_picking_or_by_typing() {
     let mut ui = Cockpit::busy(SIZE);
     let options = json!([{"label": "Red"}, {"label": "Blue"}]);
-    ui.push(scene::approval(3, "s2", "", json!({"questions": [{"question": "Walls?", "options": options}, {"question": "Door?", "options": options}]})));
+    ui.push(scene::approval(3, "s2", json!({"questions": [{"question": "Walls?", "options": options}, {"question": "Door?", "options": options}]})));
     ui.press("2 G");
     ui.pause();
     ui.press("enter down enter");

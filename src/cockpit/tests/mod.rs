@@ -3,6 +3,7 @@
 mod behaviour;
 mod scene;
 mod screens;
+mod standing;
 
 use crossterm::event::{Event as TerminalEvent, KeyCode, KeyEvent, KeyModifiers, MouseEvent, MouseEventKind};
 use jiff::{SignedDuration, Timestamp};
@@ -17,8 +18,10 @@ use super::{
 };
 use crate::{
     config::tests::load,
-    model::{Environment, Event, Seq, SessionId, Unfinished},
-    protocol::{Envelope, Frame, Page, Reply, Request, SessionOp, Transcript, Update},
+    model::{Decision, Environment, Event, Seq, SessionId, Unfinished},
+    protocol::{
+        Envelope, Frame, Listing, Page, PolicyOp, Reply, Request, Rulebook, SessionOp, Transcript, Update,
+    },
 };
 
 /// Events in a page of history.
@@ -34,6 +37,11 @@ struct Cockpit {
     requests: Vec<Envelope>,
     drafts: Vec<(String, String)>,
     copied: Vec<String>,
+    alerts: Vec<String>,
+    title: String,
+    rules: Rulebook,
+    /// Newest first.
+    decisions: Vec<Decision>,
 }
 
 fn start() -> Timestamp {
@@ -62,6 +70,10 @@ impl Cockpit {
             requests: Vec::new(),
             drafts: Vec::new(),
             copied: Vec::new(),
+            alerts: Vec::new(),
+            title: String::new(),
+            rules: Rulebook::default(),
+            decisions: Vec::new(),
         };
         cockpit.input(Input::Link(LinkEvent::Connected));
         cockpit
@@ -69,7 +81,8 @@ impl Cockpit {
 
     /// The scene of several sessions at work.
     fn busy(size: (u16, u16)) -> Self {
-        Self::open(size, "", scene::board(), scene::events())
+        let cockpit = Self::open(size, "", scene::board(), scene::events());
+        Self { rules: scene::rules(), decisions: scene::decisions(), ..cockpit }
     }
 
     fn input(&mut self, input: Input) {
@@ -83,6 +96,8 @@ impl Cockpit {
             match effect {
                 Effect::Send(envelope) => self.serve(envelope),
                 Effect::Copy(text) => self.copied.push(text),
+                Effect::Alert(text) => self.alerts.push(text),
+                Effect::Title(text) => self.title = text,
                 Effect::Highlight(_) | Effect::LoadTheme(_) | Effect::Repaint | Effect::Quit => {}
             }
         }
@@ -107,6 +122,12 @@ impl Cockpit {
                     unfinished: Unfinished::default(),
                     draft: draft.unwrap_or_default(),
                 })
+            }
+            Request::Policy(PolicyOp::List { .. }) => Reply::Rules(self.rules.clone()),
+            Request::List { listing: Listing::LatestDecisions, after } => {
+                let older = self.decisions.iter().filter(|one| *after == 0 || one.seq.0 < *after);
+                let items: Vec<_> = older.take(3 * PAGE).cloned().collect();
+                Reply::Decisions(Page { next: items.get(3 * PAGE - 1).map(|last| last.seq.0), items })
             }
             Request::History { session, before } => Reply::Events(self.page(*session, *before)),
             Request::Session(session, SessionOp::SaveDraft(text)) => {

@@ -1,13 +1,17 @@
 //! Several sessions at work in a small shop.
 
+use std::path::Path;
+
 use jiff::SignedDuration;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{message, start};
 use crate::{
-    model::{Event, Subject},
-    protocol::{AgentStatus, Folder, Reply, Trust, Update},
+    config::Paths,
+    model::{Approval, ApprovalMode, Decision, Event, SandboxLevel, Subject},
+    policy::{Classifier, Standing, Verdict, decide},
+    protocol::{AgentStatus, Folder, Reply, Rulebook, Trust, Update},
 };
 
 fn merged<T: DeserializeOwned>(mut base: Value, more: Value) -> T {
@@ -19,7 +23,7 @@ pub fn session(number: i64, name: &str, more: Value) -> Update {
     let base = json!({
         "id": format!("s{number}"), "name": name, "agent": "claude", "profile": "claude", "scripted": false,
         "cwd": "/home/me/shop", "workspace": "/home/me/shop", "state": "idle", "plan_mode": false,
-        "approvals": "careful", "sandbox": "off", "archived": false, "created_at": start(),
+        "approvals": "careful", "rules": [], "sandbox": "off", "archived": false, "created_at": start(),
         "active_at": start() - SignedDuration::from_secs(number),
         "usage": {"input_tokens": 0, "cached_tokens": 0, "output_tokens": 0},
     });
@@ -31,13 +35,30 @@ pub fn task(number: i64, session: &str, state: &str, prompt: &str) -> Update {
     Update::Task(merged(base, json!({"session": session, "state": state, "prompt": prompt})))
 }
 
-pub fn approval(number: i64, session: &str, reason: &str, subject: Value) -> Update {
-    let known: Subject = serde_json::from_value(subject.clone()).unwrap();
-    let base = json!({"id": format!("a{number}"), "session": session, "at": start(), "reason": reason, "subject": subject});
-    Update::Approval(merged(
-        base,
-        json!({"kind": known.kind(), "summary": known.summary("/home/me/shop".as_ref())}),
-    ))
+/// As a daemon would raise it in careful mode.
+pub fn approval(number: i64, session: &str, subject: Value) -> Update {
+    let (known, workspace): (Subject, &Path) =
+        (serde_json::from_value(subject.clone()).unwrap(), "/home/me/shop".as_ref());
+    let summary = known.summary(workspace);
+    let base = json!({
+        "id": format!("a{number}"), "session": session, "at": start(), "kind": known.kind(), "summary": summary,
+        "reason": "needs your answer", "concerns": [], "always": [], "cwd": workspace, "sandboxed": false,
+    });
+    let mut approval: Approval = merged(base, json!({"subject": subject}));
+    if let Subject::Action(action) = &known {
+        let paths = Paths::under("/nonexistent".as_ref());
+        let classifier =
+            Classifier::new(&paths, workspace, workspace, workspace.parent(), SandboxLevel::Off).unwrap();
+        let (found, ground) = (classifier.assess(action), &classifier.ground);
+        approval.class = Some(found.worst().class);
+        if let Verdict::Ask { concerns, always } =
+            decide(&found, &summary, &Standing { mode: ApprovalMode::Careful, rules: Ok(Vec::new()), ground })
+        {
+            approval.explain(concerns, always);
+        }
+    }
+    approval.said = (number == 1).then(|| "Main has the fix already, so I will start from there.".to_owned());
+    Update::Approval(Box::new(approval))
 }
 
 pub fn command(command: &str) -> Value {
@@ -66,6 +87,32 @@ pub fn folder(trust: Trust) -> Reply {
     Reply::Folder(Folder { workspace: "/home/me/shop".into(), agents })
 }
 
+pub fn rules() -> Rulebook {
+    let rules = json!([
+        {"effect": "deny", "pattern": "git push --force *", "scope": "global"},
+        {"effect": "allow", "pattern": "cargo test *", "scope": "project", "of": "/home/me/shop"},
+    ]);
+    let offered = json!([{"effect": "allow", "pattern": "npm run lint *", "scope": "global", "source": "/home/me/.claude/settings.json"}]);
+    merged(json!({"rules": rules}), json!({"own": {"offered": offered, "skipped": []}}))
+}
+
+pub fn decision(seq: i64, summary: &str, more: Value) -> Decision {
+    let base = json!({
+        "seq": seq, "at": start(), "session": "s1", "name": "fix-login", "kind": "command", "summary": summary, "class": "read",
+        "reason": "lists files", "resolution": "allowed", "by": "mode", "mode": "careful", "sandbox": "off",
+    });
+    merged(base, more)
+}
+
+pub fn decisions() -> Vec<Decision> {
+    let by_rule = json!({"class": "risky", "reason": "overwrites history on a remote", "resolution": "denied", "by": "rule", "rules": [rules().rules[0]]});
+    vec![
+        decision(3, "cargo build", json!({"class": "write", "by": "operator"})),
+        decision(2, "git push --force", by_rule),
+        decision(1, "ls src", json!({})),
+    ]
+}
+
 const RESET: &str = "git reset --hard origin/main && cargo test";
 
 pub fn board() -> Vec<Update> {
@@ -78,8 +125,8 @@ pub fn board() -> Vec<Update> {
         session(3, "api-docs", json!({"state": "running", "agent": "script", "scripted": true})),
         session(4, "billing", json!({"state": "failed", "reason": "auth", "detail": "Log in."})),
         session(5, "重构会话", json!({})),
-        approval(1, "s1", "runs a command", command(RESET)),
-        approval(2, "s2", "changes a file", json!({"action": {"kind": "edit", "files": [file]}})),
+        approval(1, "s1", command(RESET)),
+        approval(2, "s2", json!({"action": {"kind": "edit", "files": [file]}})),
         task(1, "s1", "running", "Fix the flaky login test"),
         task(2, "s3", "running", "Document the API"),
         task(3, "s4", "failed", "Round the invoices"),

@@ -3,7 +3,7 @@
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::*;
-use crate::protocol::Trust;
+use crate::{model::text, protocol::Trust};
 
 /// Opens a view by keys, with every question to the daemon answered.
 fn open(size: (u16, u16), keys: &str) -> Cockpit {
@@ -17,11 +17,19 @@ fn open(size: (u16, u16), keys: &str) -> Cockpit {
     ui
 }
 
-const VIEWS: [(&str, &str); 9] = [
+/// Times are local, so they differ from machine to machine.
+fn without_times(screen: &str) -> String {
+    screen.replace(&text::moment(start()), "2030-01-01 09:00:00").replace(&text::clock(start()), "09:00:00")
+}
+
+const VIEWS: [(&str, &str); 12] = [
     ("sessions", ""),
     ("card", "a"),
     ("composer", "i H i ctrl-j t h e r e"),
     ("approvals", "2 j"),
+    ("log", "L j"),
+    ("rules", "U G"),
+    ("mode", "O"),
     ("queue", "3 j j"),
     ("form", "n G o"),
     ("trust", "n G o enter"),
@@ -33,7 +41,10 @@ const VIEWS: [(&str, &str); 9] = [
 fn each_view_at_two_sizes() {
     for (width, height) in [(80, 24), (140, 40)] {
         for (name, keys) in VIEWS {
-            insta::assert_snapshot!(format!("{name}_{width}x{height}"), open((width, height), keys).screen());
+            insta::assert_snapshot!(
+                format!("{name}_{width}x{height}"),
+                without_times(&open((width, height), keys).screen())
+            );
         }
     }
 }
@@ -47,9 +58,14 @@ fn a_narrow_screen_shows_one_pane_at_a_time() {
 #[test]
 fn every_empty_view_says_what_to_press() {
     let mut ui = Cockpit::open((80, 24), "", Vec::new(), Vec::new());
-    for (keys, advice) in
-        [("1", "Press n"), ("2", "Press 1"), ("3", "Press n"), ("i", "Press n to start one")]
-    {
+    for (keys, advice) in [
+        ("1", "Press n"),
+        ("2", "Press L"),
+        ("L", "Press n"),
+        ("U", "Press A"),
+        ("3", "Press n"),
+        ("i", "Press n to start one"),
+    ] {
         ui.press(keys);
         ui.shows(advice);
     }
@@ -72,7 +88,7 @@ fn no_view_breaks_at_any_small_size() {
 }
 
 const KEYS: &str = "n i a s r M P 1 2 3 k j up down pageup pagedown g G tab esc / : T ? enter space z v c e x X d m R K J \
-    ctrl-j ctrl-o ctrl-u ctrl-z backspace left right backtab @ y";
+    ctrl-j ctrl-o ctrl-u ctrl-z backspace left right backtab @ y A L U O I +";
 
 proptest! {
     #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
@@ -84,6 +100,7 @@ proptest! {
     ) {
         // Without a pause, no card's keys ever act; only the `:` line could answer, and it is not typed.
         let ui = open(size, &keys.join(" "));
-        prop_assert!(ui.requests.iter().all(|sent| !matches!(sent.request, Request::Answer(..))));
+        let answers = |sent: &Envelope| matches!(sent.request, Request::Answer(..) | Request::Always { .. });
+        prop_assert!(!ui.requests.iter().any(answers));
     }
 }

@@ -14,8 +14,8 @@ use crate::{
     command::report,
     config::theme::Role,
     model::{
-        ApprovalId, CallId, Event, EventBody, Level, PlanStep, Resolution, Seq, StepStatus, TaskState,
-        Unfinished, Usage, limits, text,
+        ApprovalId, CallId, Decider, Event, EventBody, Level, PlanStep, Resolution, Seq, StepStatus,
+        TaskState, Unfinished, Usage, limits, text,
     },
 };
 
@@ -132,6 +132,21 @@ impl Entry {
         })
     }
 
+    /// How its call was decided, if that was not by the operator.
+    pub(super) fn automatic_decision(&self) -> Option<String> {
+        self.events.iter().rev().find_map(|event| match &event.body {
+            EventBody::Decision { resolution, decider, reason, .. } => {
+                Some(format!("{resolution} by {decider} ({reason})"))
+            }
+            EventBody::ApprovalResolved {
+                resolution,
+                decider: decider @ (Decider::Mode | Decider::Rule { .. }),
+                ..
+            } => Some(format!("{resolution} by {decider}")),
+            _ => None,
+        })
+    }
+
     /// Whether an empty line sets it off from the entry before.
     pub(super) fn stands_apart(&self, before: &Self) -> bool {
         let is_speech = |entry: &Self| {
@@ -158,7 +173,9 @@ impl Entry {
                 Some(text::settled_output(&result.output)).filter(|output| !output.is_empty())
             }
             EventBody::FileChange { file, .. } => Some(file.diff.clone()),
-            EventBody::ApprovalRequested { .. } | EventBody::ApprovalResolved { .. }
+            EventBody::ApprovalRequested { .. }
+            | EventBody::ApprovalResolved { .. }
+            | EventBody::Decision { .. }
                 if self.call().is_some() =>
             {
                 None
@@ -196,6 +213,9 @@ impl Entry {
                     lines.extend(scene.said(" ", Role::Muted, &answer));
                 }
                 lines
+            }
+            EventBody::Decision { summary, decider, reason, .. } => {
+                scene.said("⊘", Role::Attention, &format!("{summary}: denied by {decider} ({reason})"))
             }
             EventBody::Retry { text, .. } => scene.said("↻", Role::Attention, text),
             EventBody::Error { text, .. } => scene.said("✗", Role::Error, text),

@@ -16,7 +16,10 @@ pub use viewport::Motion;
 
 use super::paint::Lines;
 use crate::{
-    model::{CallId, Delta, Event, EventBody, PlanStep, Reason, Seq, SessionId, Stream, Unfinished, limits},
+    model::{
+        CallId, Delta, Event, EventBody, PlanStep, Reason, Resolution, Seq, SessionId, Stream, Unfinished,
+        limits,
+    },
     protocol::{self, Page},
 };
 
@@ -118,11 +121,15 @@ impl Transcript {
                 self.find(call)
             }
             EventBody::ToolResult(result) => self.find(&result.call),
-            EventBody::ApprovalRequested { call, .. } => match call.as_ref().and_then(|call| self.find(call))
-            {
-                None => return self.insert(event),
-                found => found,
-            },
+            EventBody::Decision { call, resolution: Resolution::Allowed, .. } => {
+                call.as_ref().and_then(|call| self.find(call))
+            }
+            EventBody::ApprovalRequested { call, .. } | EventBody::Decision { call, .. } => {
+                match call.as_ref().and_then(|call| self.find(call)) {
+                    None => return self.insert(event),
+                    found => found,
+                }
+            }
             EventBody::ApprovalResolved { approval, .. } => {
                 self.entries.iter().rposition(|entry| entry.asked(*approval))
             }

@@ -100,6 +100,7 @@ pub fn paint(entry: &Entry, call: &CallId, action: &Action, scene: &Scene) -> Li
                 _ if !is_whole => body.extend(painter.verbatim(&summary, Role::Code, width)),
                 _ => {}
             }
+            body.extend(painter.prose(&entry.automatic_decision().unwrap_or_default(), Role::Muted, width));
             body.extend(diffs(&facts.files, usize::MAX, scene, width));
             if facts.files.is_empty() || status != Some(ToolStatus::Ok) {
                 body.extend(painter.verbatim(&text::settled_output(output), Role::Muted, width));
@@ -108,7 +109,10 @@ pub fn paint(entry: &Entry, call: &CallId, action: &Action, scene: &Scene) -> Li
         (None, Some(ToolStatus::Ok)) => body.extend(diffs(&facts.files, DIFF_PREVIEW, scene, width)),
         (None, None | Some(ToolStatus::Failed)) => body.extend(last_lines(output, scene, width)),
         (None, Some(ToolStatus::Denied | ToolStatus::Cancelled)) => {
-            if let Some(Some((Resolution::Denied, Some(words)))) = entry.approval() {
+            if let Some(decision) = entry.automatic_decision().filter(|_| status == Some(ToolStatus::Denied))
+            {
+                body.extend(painter.prose(&decision, Role::Muted, width));
+            } else if let Some(Some((Resolution::Denied, Some(words)))) = entry.approval() {
                 body.extend(painter.prose(&format!("You said: {words}"), Role::Muted, width));
             }
         }

@@ -3,18 +3,36 @@
 use ratatui::{
     Frame,
     layout::{Constraint, Layout, Rect},
+    widgets::Block,
 };
 
 use super::{
     Hit, card,
     conversation::{self, Facts},
-    empty_view, frame_with, list_row, row, titled,
+    empty_view, frame_with, list_row, panel, row,
 };
 use crate::{
-    cockpit::{app::App, paint::spread},
+    cockpit::{
+        app::{App, View},
+        paint::spread,
+    },
     config::{keys::Command, theme::Role},
-    model::text,
+    model::{Class, text},
 };
+
+/// The frame of the inbox, the log and the rules, which names all three.
+pub fn tabbed(app: &App) -> Block<'static> {
+    let tab = |(view, name, command): (View, &str, Command)| match view == app.view {
+        true => app.painter.span(format!(" {name} "), Role::Active),
+        false => app.painter.span(format!(" {} {name} ", app.key(command)), Role::Muted),
+    };
+    let tabs = [
+        (View::Approvals, "Waiting", Command::Approvals),
+        (View::Log, "Log", Command::Log),
+        (View::Rules, "Rules", Command::Rules),
+    ];
+    panel(tabs.map(tab).into(), app.view != View::Approvals && app.layers.is_empty(), &app.painter)
+}
 
 pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
     let count = app.board.approvals.len();
@@ -23,13 +41,20 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
     let rows = [Constraint::Length(list_least), Constraint::Fill(1), Constraint::Length(card_height)];
     let [top, middle, bottom] = Layout::vertical(rows).areas(area);
     let (selected, painter) = (app.card().map(|card| card.id), &app.painter);
-    let inner = frame_with(frame, titled("Approvals", false, painter), if count == 0 { area } else { top });
+    let inner = frame_with(frame, tabbed(app), if count == 0 { area } else { top });
     let width = usize::from(inner.width);
     if count == 0 {
-        let advice = format!(
-            "Commands, edits and questions of every session wait here. Press {} for the sessions.",
-            app.key(Command::Sessions)
-        );
+        let advice = match app.rules.offered().len() {
+            0 => format!(
+                "What is risky, and every question, waits here. Press {} to see what was decided.",
+                app.key(Command::Log)
+            ),
+            own => format!(
+                "Your agents' own settings have {}. Press {} to look at them and import them.",
+                text::plural(own, "rule"),
+                app.key(Command::Rules)
+            ),
+        };
         return empty_view(frame, inner, "Nothing waits for you", &advice, painter);
     }
 
@@ -40,7 +65,13 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
         let left = vec![
             painter.span("▲ ", Role::Attention),
             painter.span(text::fit(&session.name, (width / 4).min(20)), Role::Text),
-            painter.span(format!(" {:<9}", approval.kind), Role::Muted),
+            match approval.class {
+                Some(class) => painter.span(
+                    format!(" {class:<9}"),
+                    if class == Class::Risky { Role::Error } else { Role::Muted },
+                ),
+                None => painter.span(format!(" {:<9}", approval.kind), Role::Muted),
+            },
             painter.span(text::one_line(&approval.summary, width), Role::Text),
         ];
         let agent = if session.scripted { "scripted" } else { &session.agent };

@@ -13,26 +13,31 @@ use crate::{
         app::App,
         layer::Scroll,
         paint::{
-            Breaks, Lines, Painter, diff, hang,
+            Lines, Painter, command, diff, hang,
             markdown::{self, Progress},
-            spread, wrap,
+            spread,
         },
     },
+    command::report,
     config::{
         keys::{Command, Scope},
         shorten_home,
         theme::Role,
     },
-    model::{Action, Approval, ApprovalId, ApprovalKind, Choice, Session, Subject, text},
+    model::{Action, Approval, ApprovalId, ApprovalKind, Choice, Class, Concern, Session, Subject, text},
 };
 
-/// Two borders, the reason and the keys.
+/// Two borders, the facts and the keys.
 const FRAME_ROWS: u16 = 4;
+/// What the agent said gives way until this much of the action shows.
+const LEAST_ACTION_ROWS: usize = 3;
+const SAID_ROWS: usize = 2;
 
 pub struct Painted {
     /// The approval, the width, and the painter's revision.
     key: (ApprovalId, u16, u64),
     lines: Lines,
+    said: Lines,
 }
 
 /// The rows that the card would like; none if there is no card.
@@ -48,20 +53,26 @@ pub fn height(app: &mut App, width: u16) -> u16 {
         app.surface.painted_card.as_ref().map(|painted| painted.key),
     );
     if before != Some(key) {
-        let lines = body(approval, session, &app.painter, width.saturating_sub(4).max(1).into());
-        app.surface.painted_card = Some(Painted { key, lines });
+        let width = width.saturating_sub(4).max(1).into();
+        let (lines, said) =
+            (body(approval, session, &app.painter, width), said(approval, &app.painter, width));
+        app.surface.painted_card = Some(Painted { key, lines, said });
     }
     if before.is_none_or(|before| before.0 != key.0) {
         app.surface.card = Scroll::default();
     }
-    let lines = app.surface.painted_card.as_ref().map_or(0, |painted| painted.lines.len());
+    let lines =
+        app.surface.painted_card.as_ref().map_or(0, |painted| painted.lines.len() + painted.said.len());
     u16::try_from(lines).unwrap_or(u16::MAX).saturating_add(FRAME_ROWS)
 }
 
 /// Call after [`height`], with the same width.
 pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
-    let total = app.surface.painted_card.as_ref().map_or(0, |painted| painted.lines.len());
-    let window = app.surface.card.window(total, area.height.saturating_sub(FRAME_ROWS).into());
+    let (total, said) =
+        app.surface.painted_card.as_ref().map_or((0, 0), |painted| (painted.lines.len(), painted.said.len()));
+    let room = usize::from(area.height.saturating_sub(FRAME_ROWS));
+    let said = if room >= said + total.min(LEAST_ACTION_ROWS) { said } else { 0 };
+    let window = app.surface.card.window(total, room - said);
     let (Some(approval), Some(painted)) = (app.card(), &app.surface.painted_card) else { return };
     let Some(session) = app.board.sessions.get(&approval.session) else { return };
     let (painter, focused, id) = (&app.painter, app.focused_card().is_some(), approval.id);
@@ -69,7 +80,7 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
     let who = if session.scripted { format!("{} (scripted)", session.name) } else { session.name.clone() };
     let title = vec![
         painter.span("▲ ", Role::Attention),
-        painter.span(format!("{who} {}", wish(approval.kind)), Role::Heading),
+        painter.span(format!("{who} {}", approval.kind.wish()), Role::Heading),
     ];
     let mut block = panel(title, focused, painter).border_style(painter.theme[Role::Attention]);
     let (place, count) = (app.board.approvals.range(..=id).count(), app.board.approvals.len());
@@ -90,25 +101,28 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
         .right_aligned(),
     );
     let inner = frame_with(frame, block, area);
-    let [top, reason, keys] =
-        Layout::vertical([Constraint::Fill(1), Constraint::Length(1), Constraint::Length(1)]).areas(inner);
+    let rows =
+        [Constraint::Length(said as u16), Constraint::Fill(1), Constraint::Length(1), Constraint::Length(1)];
+    let [quote, top, facts, keys] = Layout::vertical(rows).areas(inner);
+    frame.render_widget(Paragraph::new(painted.said.clone()), quote);
     let shows_something = !window.is_empty() || total == 0;
     frame.render_widget(Paragraph::new(painted.lines[window].to_vec()), top);
 
-    let folder = match &approval.subject {
-        Subject::Action(Action::Command { cwd, .. }) => {
-            format!(" in {}", shorten_home(cwd.as_ref().unwrap_or(&session.cwd), app.setting.home()))
-        }
-        _ => String::new(),
-    };
-    frame.render_widget(
-        spread(
-            vec![painter.span(format!("{}{folder}", approval.reason), Role::Muted)],
-            Vec::new(),
-            reason.width.into(),
+    let (left, right) = match approval.class {
+        None => (vec![painter.span(&approval.reason, Role::Muted)], Vec::new()),
+        Some(class) => (
+            vec![
+                painter.span(class.to_string(), command::role(class)),
+                painter
+                    .span(format!(" · in {}", shorten_home(&approval.cwd, app.setting.home())), Role::Muted),
+            ],
+            vec![painter.span(
+                report::containment(approval.sandboxed),
+                if approval.sandboxed { Role::Muted } else { Role::Attention },
+            )],
         ),
-        reason,
-    );
+    };
+    frame.render_widget(spread(left, right, facts.width.into()), facts);
     frame.render_widget(
         key_line(app, approval, keys.width.into()),
         Rect { x: keys.x.saturating_sub(1), width: keys.width + 2, ..keys }.intersection(area),
@@ -121,19 +135,6 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
     }
 }
 
-fn wish(kind: ApprovalKind) -> &'static str {
-    match kind {
-        ApprovalKind::Command => "wants to run",
-        ApprovalKind::Edit => "wants to edit",
-        ApprovalKind::Read => "wants to read",
-        ApprovalKind::Mcp => "wants to call",
-        ApprovalKind::Web => "wants to look up",
-        ApprovalKind::Tool => "wants to use",
-        ApprovalKind::Question => "asks",
-        ApprovalKind::Plan => "has a plan",
-    }
-}
-
 fn key_line(app: &App, approval: &Approval, width: usize) -> Line<'static> {
     if app.focused_card().is_none() {
         let leave =
@@ -141,14 +142,47 @@ fn key_line(app: &App, approval: &Approval, width: usize) -> Line<'static> {
         return hints_of(&[(leave + &app.key(Command::NextApproval), "to answer this")], &app.painter, width);
     }
     let accept = if approval.kind == ApprovalKind::Question { Command::Answer } else { Command::Allow };
-    let mut line = app.hints(&[accept, Command::Deny, Command::DenyWithMessage, Command::Stop], width + 2);
+    let always = (!approval.always.is_empty()).then_some(Command::Always);
+    let commands: Vec<_> =
+        [Some(accept), always, Some(Command::Deny), Some(Command::DenyWithMessage), Some(Command::Stop)]
+            .into_iter()
+            .flatten()
+            .collect();
+    let mut line = app.hints(&commands, usize::MAX);
+    if line.width() > width + 2 {
+        let short = |&command: &Command| {
+            (app.key(command), if command == Command::DenyWithMessage { "say why" } else { command.hint() })
+        };
+        line = hints_of(&commands.iter().map(short).collect::<Vec<_>>(), &app.painter, width + 2);
+    }
     if !app.is_armed() {
         line.spans.iter_mut().for_each(|span| span.style = app.painter.style(Role::Muted));
     }
     line
 }
 
+/// The end of it, which is what leads to the request.
+fn said(approval: &Approval, painter: &Painter, width: usize) -> Lines {
+    let flat = approval.said.iter().flat_map(|said| said.split_whitespace()).collect::<Vec<_>>().join(" ");
+    let mut lines = painter.prose(&flat, Role::Muted, width.saturating_sub(2));
+    let is_cut = lines.drain(..lines.len().saturating_sub(SAID_ROWS)).len() > 0;
+    hang(lines, painter.span(if is_cut { "… " } else { "“ " }, Role::Muted), Span::raw("  "))
+}
+
+/// The reasons that mark no part of the action come first.
 fn body(approval: &Approval, session: &Session, painter: &Painter, width: usize) -> Lines {
+    let is_evident = |concern: &Concern| {
+        concern.class == Class::Write
+            && approval.kind == ApprovalKind::Edit
+            && concern.reason.ends_with(&approval.summary)
+    };
+    let unmarked = approval.concerns.iter().filter(|concern| concern.span.is_none() && !is_evident(concern));
+    let reasons =
+        unmarked.flat_map(|concern| painter.prose(&concern.reason, command::role(concern.class), width));
+    reasons.chain(subject(approval, session, painter, width)).collect()
+}
+
+fn subject(approval: &Approval, session: &Session, painter: &Painter, width: usize) -> Lines {
     let heading = |text: &str| painter.verbatim(text, Role::Heading, width);
     match &approval.subject {
         Subject::Plan(plan) => markdown::lines(plan, painter, width, Progress::Finished),
@@ -171,16 +205,7 @@ fn body(approval: &Approval, session: &Session, painter: &Painter, width: usize)
             })
             .collect(),
         Subject::Action(Action::Command { command, .. }) => {
-            // A mark at the start of each line tells a new line from one that only wraps.
-            let line = |line: &str| {
-                let wrapped = wrap(
-                    &[Span::styled(line, painter.style(Role::Heading))],
-                    width.saturating_sub(2),
-                    Breaks::Words,
-                );
-                hang(wrapped, painter.span("$ ", Role::Muted), Span::raw("  "))
-            };
-            command.split_terminator('\n').flat_map(line).collect()
+            command::lines(command, &approval.concerns, painter, width)
         }
         Subject::Action(Action::Edit { files }) => files
             .iter()
@@ -194,6 +219,8 @@ fn body(approval: &Approval, session: &Session, painter: &Painter, width: usize)
             | Action::Tool { arguments, .. }
             | Action::Subagent { prompt: arguments, .. },
         ) => [heading(&approval.summary), painter.verbatim(arguments, Role::Text, width)].concat(),
-        Subject::Action(Action::Read { .. } | Action::Web { .. }) => heading(&approval.summary),
+        Subject::Action(Action::Read { .. } | Action::Web { .. } | Action::Search { .. }) => {
+            heading(&approval.summary)
+        }
     }
 }

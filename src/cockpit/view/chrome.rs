@@ -10,6 +10,7 @@ use super::Hit;
 use crate::{
     cockpit::{
         app::{App, View},
+        audit::Row,
         paint::{Lines, indent, spread},
     },
     config::{
@@ -41,14 +42,14 @@ pub fn header(app: &mut App, frame: &mut Frame, area: Rect) {
     for (view, command, title, badge) in tabs {
         let start = end(&left);
         let key = app.setting.keymap.label(command);
-        match view == app.view {
+        match view == app.view.tab() {
             true => left.push(painter.span(format!(" {key} {title} "), Role::Active)),
             false => left.extend([
                 painter.span(format!(" {key}"), Role::Muted),
                 painter.span(format!(" {title}"), Role::Text),
             ]),
         }
-        let padding = if view == app.view && badge.is_none() { "" } else { " " };
+        let padding = if view == app.view.tab() && badge.is_none() { "" } else { " " };
         left.extend(badge.into_iter().chain([Span::raw(padding)]));
         app.surface.hits.push((Rect { x: start, width: end(&left) - start, ..area }, Hit::Tab(view)));
     }
@@ -114,6 +115,21 @@ fn commands(app: &App) -> Vec<Command> {
                 .flatten()
                 .collect();
         }
+        Scope::Log => vec![approval, when(app.log.len() > 0, OpenDecision), Some(Rules), Some(Back)],
+        Scope::Rules => {
+            let is_offer = app.rules.selected().map(|row| matches!(row, Row::Offered(_)));
+            let all = when(!app.rules.offered().is_empty(), ImportAll);
+            vec![
+                approval,
+                when(is_offer == Some(true), Import),
+                all,
+                Some(AddRule),
+                when(is_offer == Some(false), RemoveRule),
+                Some(Log),
+                Some(Back),
+            ]
+        }
+        Scope::Card if state.is_none() => vec![Some(Log), Some(Rules), Some(New), Some(Back)],
         _ if state.is_none() => vec![Some(New), Some(Line), Some(Quit)],
         Scope::Transcript => vec![
             approval,
@@ -127,7 +143,7 @@ fn commands(app: &App) -> Vec<Command> {
             Some(FoldAll),
             Some(Bottom),
         ],
-        Scope::Card => vec![approval, stop, Some(Message), Some(Back)],
+        Scope::Card => vec![approval, Some(Message), Some(Back), Some(Mode), Some(Log), Some(Rules)],
         Scope::Queue => {
             let ended = task.is_some_and(TaskState::has_ended);
             vec![
@@ -152,6 +168,7 @@ fn commands(app: &App) -> Vec<Command> {
                 Some(Quit),
                 Some(Line),
                 Some(Filter),
+                Some(Mode),
                 Some(Model),
                 Some(PlanMode),
             ]

@@ -64,6 +64,7 @@ pub fn transcript(app: &mut App, frame: &mut Frame, area: Rect, facts: Facts) {
         painter.span(&session.name, Role::Heading),
         painter.span(format!(" · {}", session.agent_label()), Role::Muted),
     ];
+    title.push(painter.span(format!(" · {}", session.approvals), Role::Muted));
     title.extend(session.plan_mode.then(|| painter.span(" · plan mode", Role::Accent)));
     let room = usize::from(area.width).saturating_sub(title.iter().map(Span::width).sum::<usize>() + 4);
     title.push(painter.span(

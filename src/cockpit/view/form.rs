@@ -16,9 +16,10 @@ use crate::{
         paint::{Lines, Painter},
     },
     config::{keys::Command, theme::Role},
+    model::ApprovalMode,
 };
 
-const LABELS: u16 = 10;
+const LABELS: u16 = 12;
 
 pub fn draw(app: &App, form: &mut Form, frame: &mut Frame, bounds: Rect) {
     let (painter, width) = (&app.painter, layers::inner_width(bounds));
@@ -33,12 +34,14 @@ pub fn draw(app: &App, form: &mut Form, frame: &mut Frame, bounds: Rect) {
         1,
         1,
         1,
+        1,
         notes.len() as u16,
     ];
 
     let key = |command| app.key(command);
     let hints = match form.row {
         Row::Agent => vec![("←→".to_owned(), "choose"), (key(Command::Send), "next")],
+        Row::Approvals => vec![(key(Command::Send), "start"), ("←→".to_owned(), "choose")],
         Row::PlanMode => vec![(key(Command::Send), "start"), ("space".to_owned(), "switch")],
         Row::Task => vec![
             (key(Command::Send), "start"),
@@ -57,8 +60,8 @@ pub fn draw(app: &App, form: &mut Form, frame: &mut Frame, bounds: Rect) {
     );
     let inner =
         layers::popup(frame, bounds, "New session", hints, heights.iter().sum::<u16>().into(), painter);
-    let areas: [Rect; 7] = Layout::vertical(heights.map(Constraint::Length)).areas(inner);
-    frame.render_widget(Paragraph::new(notes), areas[6]);
+    let areas: [Rect; 8] = Layout::vertical(heights.map(Constraint::Length)).areas(inner);
+    frame.render_widget(Paragraph::new(notes), areas[7]);
 
     let scripted = form.agent().is_some_and(|agent| agent.scripted);
     let mut focused = None;
@@ -73,6 +76,7 @@ pub fn draw(app: &App, form: &mut Form, frame: &mut Frame, bounds: Rect) {
             Row::Folder => ("Folder", Some((&mut form.folder, "here"))),
             Row::Model => ("Model", Some((&mut form.model, "the agent's default"))),
             Row::Name => ("Name", Some((&mut form.name, "from the task"))),
+            Row::Approvals => ("Approvals", None),
             Row::PlanMode => ("Plan", None),
         };
         let (mark, role) = if row == form.row { ("›", Role::Key) } else { (" ", Role::Muted) };
@@ -84,6 +88,12 @@ pub fn draw(app: &App, form: &mut Form, frame: &mut Frame, bounds: Rect) {
                 focused = focused.or((row == form.row).then_some(right));
             }
             None if row == Row::Agent => frame.render_widget(Paragraph::new(agents.clone()), right),
+            None if row == Row::Approvals => {
+                let chosen = form.approvals.map(|mode| painter.span(format!("{mode}  "), Role::Text));
+                let about = painter
+                    .span(form.approvals.map_or("the default", ApprovalMode::description), Role::Muted);
+                frame.render_widget(Line::from_iter(chosen.into_iter().chain([about])), right);
+            }
             None => frame.render_widget(
                 painter.span(if form.plan_mode { "[x] plan first" } else { "[ ] plan first" }, Role::Text),
                 right,

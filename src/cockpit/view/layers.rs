@@ -8,6 +8,7 @@ use ratatui::{
     text::{Line, Span},
     widgets::Paragraph,
 };
+use strum::VariantArray;
 
 use super::{blank, form, frame_with, hints_of, label, list_row, panel, row, titled};
 use crate::{
@@ -17,11 +18,12 @@ use crate::{
         layer::{Confirm, Dialog, Intent, Layer, Progress, Reader},
         paint::{Lines, Painter, hang, indent, spread},
     },
+    command::report,
     config::{
         keys::{Command, Keymap, Section},
         theme::Role,
     },
-    model::text,
+    model::{ApprovalId, Reach, text},
 };
 
 pub const PROMPT_HELP: &str = "What should it do? / for commands, @ for files";
@@ -149,11 +151,15 @@ fn line(app: &App, dialog: &mut Dialog, frame: &mut Frame, body: Rect, footer: R
 
 fn dialog(app: &App, dialog: &mut Dialog, frame: &mut Frame, bounds: Rect) {
     let (painter, field, width) = (&app.painter, &mut dialog.field, inner_width(bounds));
-    let (intro, refusal) =
+    let (intro, mut refusal) =
         (painter.prose(&dialog.intro, Role::Muted, width.into()), refusal(&dialog.progress, painter, width));
+    let mut hints = vec![(app.key(Command::Send), "confirm")];
+    if let Intent::Always(approval, reach) = dialog.intent {
+        refusal.splice(..0, scopes(app, approval, reach, width.into()));
+        hints.push((app.key(Command::Complete), "where it holds"));
+    }
     let heights =
         [intro.len(), field.height(width, 10).into(), field.offers.len().min(MENU_ROWS), refusal.len()];
-    let mut hints = vec![(app.key(Command::Send), "confirm")];
     hints.extend((!field.offers.is_empty()).then(|| ("↑↓".to_owned(), "pick")));
     hints.push((app.key(Command::Leave), "cancel"));
     let inner = popup(
@@ -180,6 +186,21 @@ fn dialog(app: &App, dialog: &mut Dialog, frame: &mut Frame, bounds: Rect) {
     field.show_caret(frame, input);
     offers(frame, field, list, painter);
     frame.render_widget(Paragraph::new(refusal), bottom);
+}
+
+/// Where a new rule can hold.
+fn scopes(app: &App, approval: ApprovalId, chosen: Reach, width: usize) -> Lines {
+    let session =
+        app.board.approvals.get(&approval).and_then(|approval| app.board.sessions.get(&approval.session));
+    let line = |reach: &Reach| {
+        let place = match reach {
+            Reach::Session => format!("in the session {}", session?.name),
+            _ => report::scope(&reach.from(session?), app.setting.home()),
+        };
+        let (sign, role) = if *reach == chosen { ("◉", Role::Key) } else { ("○", Role::Muted) };
+        Some(spread(vec![app.painter.span(format!("{sign} {place}"), role)], Vec::new(), width))
+    };
+    std::iter::once(Line::default()).chain(Reach::VARIANTS.iter().filter_map(line)).collect()
 }
 
 fn confirm(app: &App, confirm: &Confirm, frame: &mut Frame, bounds: Rect) {

@@ -1,6 +1,7 @@
 //! Draws the cockpit. It does no I/O, and costs what is visible.
 
 mod approvals;
+mod audit;
 mod card;
 mod chrome;
 mod conversation;
@@ -37,6 +38,8 @@ pub enum Hit {
     Session(SessionId),
     Approval(ApprovalId),
     Task(TaskId),
+    /// Of the log or the rules.
+    Row(usize),
     Entry(Option<Seq>),
     Card,
     Composer,
@@ -50,6 +53,8 @@ pub struct Surface {
     painted_card: Option<card::Painted>,
     sessions: Scroll,
     approvals: Scroll,
+    log: Scroll,
+    rules: Scroll,
     tasks: Scroll,
     hits: Vec<(Rect, Hit)>,
 }
@@ -75,6 +80,8 @@ impl App {
             _ if !self.is_loaded() => {}
             View::Sessions => sessions::draw(self, frame, body),
             View::Approvals => approvals::draw(self, frame, body),
+            View::Log => audit::log(self, frame, body),
+            View::Rules => audit::rules(self, frame, body),
             View::Queue => queue::draw(self, frame, body),
         }
         frame.render_widget(Paragraph::new(footer), bottom);

@@ -51,7 +51,7 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
 fn welcome(app: &App, frame: &mut Frame, area: Rect) {
     let inner = frame_with(frame, titled("Sessions", false, &app.painter), area);
     let advice = format!(
-        "Press {} to give an agent its first task. It asks here before each command and edit, and it carries \
+        "Press {} to give an agent its first task. It asks here when it needs you, and it carries \
          on when you close the cockpit.",
         app.key(Command::New)
     );
@@ -70,6 +70,7 @@ pub fn status(session: &Session, has_queue: bool, now: jiff::Timestamp) -> (&'st
         Reason::ThreadLost => "lost",
         Reason::Ungated => "ungated",
         Reason::Workspace => "no folder",
+        Reason::Settings => "settings",
         Reason::Daemon => "cut off",
         Reason::Agent => "failed",
     });
@@ -202,6 +203,7 @@ fn about(session: &Session, painter: &Painter, width: usize) -> Lines {
         ("context", context_fill(usage).map(gauge)),
         ("tokens", (usage.input_tokens > 0).then_some(tokens)),
         ("cost", usage.cost_usd.map(text::dollars)),
+        ("mode", Some(session.approvals.to_string())),
         ("sandbox", Some("none".to_owned())),
     ];
     let line = |(name, value): (&str, Option<String>)| -> Option<Line> {

@@ -16,6 +16,7 @@ pub fn after_failure(problem: &Problem, spec: Option<&AgentSpec>) -> Problem {
         Reason::Ungated => {
             "It was stopped, since it could act without asking. See `pilothouse doctor`.".into()
         }
+        Reason::Settings => "Mend the file, then resume.".into(),
         Reason::Workspace => "Bring it back and resume, or remove the session.".into(),
         Reason::Crash => "Resume to carry on. If it happens again, see `pilothouse doctor`.".into(),
         Reason::Silent | Reason::Daemon | Reason::Agent => "Resume to carry on.".into(),

@@ -9,7 +9,7 @@ use crate::{
     agent::Order,
     daemon::{machine::Input, queue::Placement, runs::Renewal},
     model::{
-        Answer, ApprovalId, Outcome, Session, SessionId, SessionRef, SessionState, TaskId, TaskState, limits,
+        Actor, EventBody, Outcome, Session, SessionId, SessionRef, SessionState, TaskId, TaskState, limits,
     },
     protocol::{Reply, SessionOp, TaskOp, Topic, Update},
     store::Write,
@@ -65,6 +65,17 @@ impl Supervisor {
             SessionOp::SetPlanMode(on) => {
                 self.tune(id, |session| session.plan_mode = *on);
                 format!("Plan mode is {} in {name}", if *on { "on" } else { "off" })
+            }
+            SessionOp::SetApprovals(mode) => {
+                mode.check(self.sessions[id].sandbox)?;
+                self.sessions.change(id, &mut self.journal, |session| session.approvals = *mode);
+                self.record_event(
+                    id,
+                    Actor::Operator,
+                    None,
+                    EventBody::info(format!("Approvals are now {mode}.")),
+                );
+                format!("{name} is now in {mode} mode{}", self.reconsider())
             }
             SessionOp::SaveDraft(draft) => {
                 ensure!(draft.len() <= limits::PROMPT, "the draft is too long to keep");
@@ -125,12 +136,6 @@ impl Supervisor {
                 self.queue.edit(id, text, &mut self.journal).map(|()| format!("Changed {id}"))?
             }
         }))
-    }
-
-    pub(super) fn answer(&mut self, id: ApprovalId, answer: &Answer) -> Result<Handled> {
-        let (session, ask) = self.approvals.answer(id, answer, &mut self.journal)?;
-        self.step(session, Input::Answered(ask, answer.clone()));
-        Ok(Handled::done(format!("{id} of {}: {}", self.sessions[session].name, answer.resolution())))
     }
 
     pub(super) fn trust(&mut self, workspace: &Path, trusted: bool) -> Handled {

@@ -3,6 +3,8 @@
 
 mod advice;
 mod control;
+mod gate;
+mod standing;
 mod submit;
 mod turns;
 mod watch;
@@ -12,18 +14,22 @@ use std::{sync::Arc, time::Instant};
 use anyhow::{Result, anyhow};
 
 use super::{
-    approvals::Approvals,
+    approvals::{self, Approvals},
+    attention,
     call::{Call, Work},
-    journal::Journal,
+    journal::{Journal, Origin},
     link::{News, NewsSender},
     machine::Input,
     queue::Queue,
+    rules::Rules,
     runs::{Runs, Turn},
     sessions::Sessions,
 };
 use crate::{
-    config::Config,
-    model::{Approval, ImageId, Outcome, Problem, Reason, Session, SessionId, Task},
+    config::{Config, Paths},
+    model::{
+        Alert, AlertKind, Approval, Decider, ImageId, Outcome, Problem, Reason, Session, SessionId, Task,
+    },
     protocol::Reply,
     store::{Counters, Db},
 };
@@ -53,11 +59,13 @@ impl Saved {
 }
 
 pub struct Supervisor {
+    paths: Paths,
     config: Arc<Config>,
     journal: Journal,
     sessions: Sessions,
     queue: Queue,
     approvals: Approvals,
+    rules: Rules,
     runs: Runs,
     last_image: ImageId,
     /// Something has happened that may let a task start.
@@ -79,19 +87,27 @@ impl Handled {
 }
 
 impl Supervisor {
-    pub fn new(saved: Saved, mut journal: Journal, config: Arc<Config>, news: NewsSender) -> Self {
+    pub fn new(saved: Saved, journal: Journal, paths: &Paths, config: Arc<Config>, news: NewsSender) -> Self {
         let counters = saved.counters;
         let mut supervisor = Self {
+            paths: paths.clone(),
             config,
             sessions: Sessions::new(saved.sessions, counters.session),
             queue: Queue::new(saved.tasks, counters.task),
-            approvals: Approvals::new(saved.approvals, counters.approval, &mut journal),
+            approvals: Approvals::new(counters.approval),
+            rules: Rules::new(paths.clone()),
             runs: Runs::new(counters.turn, news),
             journal,
             last_image: counters.image,
             should_schedule: true,
             closing: false,
         };
+        // Their agents died with the last daemon.
+        for approval in saved.approvals {
+            let origin = Origin { session: approval.session, turn: None, task: approval.task };
+            let session = &supervisor.sessions[origin.session];
+            approvals::record(approval, origin, None, Decider::Pilothouse, session, &mut supervisor.journal);
+        }
         for (session, turn) in saved.cut_turns {
             supervisor.conclude(session, turn, cut_by_daemon("The daemon died during this turn."));
         }
@@ -112,6 +128,8 @@ impl Supervisor {
             Work::Session(session, op) => self.on_session(session, op),
             Work::Task(task, op) => self.on_task(*task, op).await,
             Work::Answer(approval, answer) => self.answer(*approval, answer),
+            Work::Always { approval, patterns, reach } => self.always(*approval, patterns, *reach),
+            Work::Rules(work) => self.on_rules(work),
             Work::Trust { workspace, trusted } => Ok(self.trust(workspace, *trusted)),
         };
         self.should_schedule = true;
@@ -133,9 +151,11 @@ impl Supervisor {
     }
 
     pub async fn hear(&mut self, session: SessionId, news: News) {
-        if let (News::Started(referred), Some(run)) = (&news, self.runs.get_mut(session)) {
-            run.referred.clone_from(referred);
-        }
+        let news = match (news, self.runs.get_mut(session)) {
+            (News::Started(referred), Some(run)) => return run.referred = referred,
+            (News::Assessed(ask, assessed), Some(run)) => return drop(run.assessed.insert(ask, assessed)),
+            (news, _) => news,
+        };
         let exited = matches!(news, News::Exited(_));
         self.step(session, Input::News(news));
         if exited && let Some(run) = self.runs.remove(session) {
@@ -176,6 +196,16 @@ impl Supervisor {
 
     pub async fn committed(&mut self) -> Result<()> {
         self.journal.read(|_| Ok(())).await
+    }
+
+    fn alert(&mut self, session: SessionId, kind: AlertKind, text: String) {
+        let alert = Alert { kind, session, name: self.sessions[session].name.clone(), text };
+        attention::raise(
+            alert,
+            self.config.attention.command.clone(),
+            self.sessions.shell(session),
+            &mut self.journal,
+        );
     }
 
     fn running(&self) -> Vec<SessionId> {

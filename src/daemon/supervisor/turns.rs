@@ -6,9 +6,8 @@ use jiff::Timestamp;
 
 use super::{Supervisor, advice};
 use crate::{
-    agent::{AskId, Order, Report},
+    agent::{Order, Report},
     daemon::{
-        approvals::Asked,
         journal::Origin,
         launch::Launch,
         machine::{Effect, Input},
@@ -16,10 +15,9 @@ use crate::{
         runs::{Run, Turn},
     },
     model::{
-        Actor, Answer, CallId, EventBody, Level, Outcome, Problem, Prompt, Reason, SessionId, SessionState,
-        Subject, Task, Unfinished,
+        Actor, AlertKind, CallId, EventBody, Level, Outcome, Problem, Prompt, Reason, SessionId,
+        SessionState, Task, Unfinished, text,
     },
-    policy::{self, Verdict},
     protocol::{Topic, Update},
     store::Write,
 };
@@ -77,7 +75,12 @@ impl Supervisor {
             let spec = spec.map_err(|error| {
                 Problem::new(Reason::Missing, format!("{error}. Add it to config.toml again."))
             })?;
-            let launch = Launch { session, spec: spec.clone(), shell: self.sessions.shell(id) };
+            let launch = Launch {
+                session,
+                paths: self.paths.clone(),
+                spec: spec.clone(),
+                shell: self.sessions.shell(id),
+            };
             self.runs.launch(launch, self.config.patience, &mut self.journal);
         }
         Ok(())
@@ -174,8 +177,8 @@ impl Supervisor {
                 self.conclude(id, turn, outcome);
             }
             Report::Broken(problem) => self.step(id, Input::Halt(Outcome::Failed(problem))),
-            Report::Ask { id: ask, call, subject } => self.decide(id, ask, call, subject),
-            Report::Withdrawn(ask) => self.approvals.withdraw(id, &ask, journal),
+            Report::Ask { id: ask, call, subject } => self.admit(id, ask, call, subject),
+            Report::Withdrawn(ask) => self.approvals.withdraw(&self.sessions[id], &ask, journal),
             Report::SteerMissed(prompt) => {
                 let task = self.queue.add(id, prompt, Placement::Steer, journal);
                 self.should_schedule = true;
@@ -193,31 +196,7 @@ impl Supervisor {
         }
         let event = self.journal.record_nested(self.runs.origin(id), by, parent, body);
         if let Some(run) = self.runs.get_mut(id) {
-            run.unfinished.settle(&event);
-        }
-    }
-
-    fn decide(&mut self, id: SessionId, ask: AskId, call: Option<CallId>, subject: Subject) {
-        let workspace = &self.sessions[id].workspace;
-        match policy::decide(&subject, workspace, |path| path.canonicalize().ok()) {
-            Verdict::Ask(reason) => {
-                self.approvals.raise(
-                    Asked { ask, call, subject, reason },
-                    self.runs.origin(id),
-                    workspace,
-                    &mut self.journal,
-                );
-            }
-            Verdict::Allow => self.step(id, Input::Answered(ask, Answer::Allow)),
-            Verdict::Deny(reason) => {
-                self.record_event(
-                    id,
-                    Actor::Pilothouse,
-                    None,
-                    EventBody::warning(format!("Denied: {reason}")),
-                );
-                self.step(id, Input::Answered(ask, Answer::Deny { message: Some(reason) }));
-            }
+            run.witness(&event);
         }
     }
 
@@ -233,6 +212,16 @@ impl Supervisor {
         }
         if let Some(task) = origin.task {
             self.queue.finish(task, origin.turn, &outcome, &mut self.journal);
+        }
+        match (&outcome, &problem) {
+            (_, Some(problem)) if problem.reason != Reason::Daemon => {
+                let cause = text::one_line(problem.detail.lines().next().unwrap_or_default(), 120);
+                self.alert(id, AlertKind::Failed, format!("has failed: {cause}"));
+            }
+            (Outcome::Done, _) if self.queue.check_empty(id).is_ok() => {
+                self.alert(id, AlertKind::Finished, "has finished".into())
+            }
+            _ => {}
         }
         self.sessions.change(id, &mut self.journal, |session| {
             session.state = match outcome {

@@ -13,6 +13,10 @@ impl Supervisor {
             Listing::Tasks { session: Some(session), .. } | Listing::Events(Some(session)) => {
                 self.sessions.find(session).map(Some)
             }
+            // The log outlives a session, which is then known by its id only.
+            Listing::Decisions { session: Some(session), .. } => {
+                self.sessions.find(session).or_else(|error| session.0.parse().map_err(|_| error)).map(Some)
+            }
             _ => Ok(None),
         };
         self.journal.then(move |db| {
@@ -20,6 +24,8 @@ impl Supervisor {
                 Listing::Sessions { archived_too } => db.sessions(archived_too, after).map(Reply::Sessions),
                 Listing::Tasks { ended_too, .. } => db.tasks(session, ended_too, after).map(Reply::Tasks),
                 Listing::Approvals => db.approvals(after).map(Reply::Approvals),
+                Listing::Decisions { last, .. } => db.decisions(session, last, after).map(Reply::Decisions),
+                Listing::LatestDecisions => db.latest_decisions(after).map(Reply::Decisions),
                 Listing::Events(_) => db.events_after(session, Seq(after)).map(Reply::Events),
                 Listing::TrustedFolders => db.trusted_folders(after).map(Reply::TrustedFolders),
             }));

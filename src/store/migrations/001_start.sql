@@ -35,6 +35,14 @@ CREATE TABLE approvals (
     record  TEXT NOT NULL
 ) STRICT;
 
+-- The audit log. It outlives its sessions, and each row has the number of the event that told of it.
+CREATE TABLE decisions (
+    seq     INTEGER PRIMARY KEY,
+    session INTEGER NOT NULL,
+    record  TEXT NOT NULL
+) STRICT;
+CREATE INDEX decisions_of_session ON decisions (session);
+
 CREATE TABLE events (
     seq     INTEGER PRIMARY KEY AUTOINCREMENT,
     session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,

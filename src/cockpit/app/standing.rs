@@ -1,0 +1,118 @@
+//! Modes, rules and the audit log: what their keys do, and what their views need fetched.
+
+use anyhow::{Result, ensure};
+use strum::VariantArray;
+
+use super::{App, View, replies::Purpose};
+use crate::{
+    cockpit::{
+        audit::Row,
+        field::{Field, Shape, Source},
+        layer::{Confirm, Dialog, Intent, Layer, Reader},
+    },
+    command::report,
+    config::keys::Command,
+    model::{Approval, ApprovalId, ApprovalMode, Offer, Pattern, Reach, Session, text},
+    protocol::{Listing, NewRule, PolicyOp, Request},
+};
+
+impl App {
+    pub(super) fn fetch_standing(&mut self) {
+        match self.view {
+            View::Log
+                if let Some(after) = self.log.wanted_page()
+                    && !self.awaits(|purpose| matches!(purpose, Purpose::Log(_))) =>
+            {
+                self.ask(Request::List { listing: Listing::LatestDecisions, after }, Purpose::Log(after));
+            }
+            // The inbox offers the agents' own rules too.
+            View::Rules | View::Approvals if !self.rules.is_fresh => {
+                self.rules.is_fresh = true;
+                let cwd = self.selected().map_or(&self.setting.cwd, |session| &session.cwd).clone();
+                self.ask(
+                    Request::Policy(PolicyOp::List { cwd, environment: self.setting.environment.clone() }),
+                    Purpose::Rules,
+                );
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn open_modes(&mut self, session: &Session) {
+        let possible = ApprovalMode::VARIANTS.iter().filter(|mode| mode.check(session.sandbox).is_ok());
+        let offers = possible.map(|mode| Offer::new(mode.to_string(), mode.description())).collect();
+        let caution = if session.sandbox.contains() {
+            ""
+        } else {
+            " It has no sandbox: a write runs the project's code with all your rights."
+        };
+        self.layers.push(Dialog::layer(
+            format!("Approvals of {}", session.name),
+            format!("It is in {} mode.{caution}", session.approvals),
+            Field::new(Shape::OneLine, Source::Choices(offers)),
+            Intent::Mode(session.id),
+        ));
+    }
+
+    pub(super) fn open_always(&mut self, approval: &Approval) {
+        if approval.always.is_empty() {
+            return self.complain(format!(
+                "No rule can allow this. {} allows it once.",
+                self.setting.keymap.label(Command::Allow)
+            ));
+        }
+        let rules: Vec<_> = approval.always.iter().map(Pattern::to_string).collect();
+        self.layers.push(Dialog::layer(
+            "Allow this, and from now on",
+            "One rule a line. A * stands for any text, but never for more risk.",
+            Field::new(Shape::ManyLines, Source::Nothing).holding(&rules.join("\n")),
+            Intent::Always(approval.id, Reach::default()),
+        ));
+    }
+
+    pub(super) fn on_decision(&mut self) {
+        if let Some(decision) = self.log.selected() {
+            self.layers.push(Reader::layer("Decision", Some(report::decision(decision))));
+        }
+    }
+
+    pub(super) fn on_rule(&mut self, command: Command) {
+        let confirm = |title: String, text: String, does, op| {
+            Layer::Confirm(Box::new(Confirm {
+                title,
+                text,
+                yes: (does, Request::Policy(op)),
+                no: ("leave it", None),
+            }))
+        };
+        let offered = self.rules.offered();
+        match (command, self.rules.selected()) {
+            (Command::AddRule, _) => self.open_line("policy add "),
+            (Command::RemoveRule, Some(Row::Saved(rule))) => {
+                let NewRule { effect, pattern, scope } = rule.clone().into();
+                let op = PolicyOp::Remove { pattern, effect: Some(effect), scope: Some(scope) };
+                self.layers.push(confirm("Remove this rule?".into(), rule.to_string(), "remove", op));
+            }
+            (Command::Import, Some(Row::Offered(offer))) => {
+                self.tell(Request::Policy(PolicyOp::Add(vec![offer.rule.clone().into()])))
+            }
+            (Command::ImportAll, _) if offered.is_empty() => {
+                self.say("Your agents' own settings have no rule that is not here already.")
+            }
+            (Command::ImportAll, _) => {
+                let title = format!("Import {}?", text::plural(offered.len(), "rule"));
+                let op = PolicyOp::Add(offered.iter().map(|offer| offer.rule.clone().into()).collect());
+                let text = "They then hold for every agent. The agents' own files stay as they are.";
+                self.layers.push(confirm(title, text.into(), "import", op));
+            }
+            _ => {}
+        }
+    }
+}
+
+pub fn always(approval: ApprovalId, reach: Reach, typed: &str) -> Result<Request> {
+    let lines = typed.lines().filter(|line| !line.trim().is_empty());
+    let patterns: Vec<Pattern> = lines.map(str::parse).collect::<Result<_>>()?;
+    ensure!(!patterns.is_empty(), "Write a rule, or cancel and allow it once.");
+    Ok(Request::Always { approval, patterns, reach })
+}

@@ -1,0 +1,64 @@
+//! Classifies what an agent asks for, away from the daemon's loop, since that looks at the disk.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::task::spawn_blocking;
+
+use crate::{
+    model::{Action, Class, FileDiff, FileStatus, limits},
+    policy::{Assessment, Classifier, Finding},
+    workspace,
+};
+
+/// Only a disk that hangs takes this long.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub struct Assessed {
+    pub assessment: Assessment,
+    pub classifier: Arc<Classifier>,
+}
+
+impl std::fmt::Debug for Assessed {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.assessment.fmt(f)
+    }
+}
+
+/// Also turns a file's whole new content into a diff against what is there now.
+pub async fn assess(action: &mut Action, classifier: &Arc<Classifier>) -> Assessed {
+    let (mut own, judge) = (action.clone(), classifier.clone());
+    let work = spawn_blocking(move || {
+        let assessment = judge.assess(&own);
+        if let Action::Edit { files } = &mut own {
+            files
+                .iter_mut()
+                .filter(|file| file.status == FileStatus::Written)
+                .for_each(|file| compare(file, &judge));
+        }
+        (own, assessment)
+    });
+    let assessment = match tokio::time::timeout(PATIENCE, work).await {
+        Ok(Ok((compared, assessment))) => {
+            *action = compared;
+            assessment
+        }
+        _ => Assessment::of(Finding::opaque("could not be checked")),
+    };
+    Assessed { assessment, classifier: classifier.clone() }
+}
+
+fn compare(file: &mut FileDiff, classifier: &Classifier) {
+    if file.path.symlink_metadata().is_err() {
+        return file.status = FileStatus::Added;
+    }
+    // The old content would be stored with the approval, so a secret's stays unread.
+    let reading = classifier.assess(&Action::Read { path: file.path.clone(), pattern: None });
+    let old =
+        (reading.worst().class == Class::Read).then(|| workspace::read_start(&file.path, limits::TEXT).ok());
+    if let Some(old) = old.flatten().filter(|old| old.len() < limits::TEXT) {
+        let new: String = file.diff.split_inclusive('\n').filter_map(|line| line.strip_prefix('+')).collect();
+        *file =
+            FileDiff::between(file.path.clone(), FileStatus::Modified, &String::from_utf8_lossy(&old), &new);
+    }
+}

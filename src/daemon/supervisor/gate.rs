@@ -1,0 +1,171 @@
+//! Brings each request of an agent to a decision: by the policy, or else by a person.
+
+use anyhow::{Result, ensure};
+use jiff::Timestamp;
+
+use super::{Handled, Supervisor};
+use crate::{
+    agent::AskId,
+    daemon::{
+        approvals::{self, Asked},
+        machine::Input,
+    },
+    model::{
+        Action, AlertKind, Answer, Approval, ApprovalId, CallId, Decider, Effect, Pattern, Reach, Rule,
+        SessionId, Subject, limits, text,
+    },
+    policy::{self, Standing, Verdict},
+};
+
+impl Supervisor {
+    pub(super) fn admit(&mut self, id: SessionId, ask: AskId, call: Option<CallId>, subject: Subject) {
+        let (origin, session) = (self.runs.origin(id), &self.sessions[id]);
+        let run = self.runs.get_mut(id).expect("a request comes from a run");
+        let (assessed, said) = (run.assessed.remove(&ask), run.last_said.clone());
+        let worst = assessed.as_ref().map(|assessed| assessed.assessment.worst());
+        let reason = match (&subject, &worst) {
+            (_, Some(worst)) => worst.reason.clone(),
+            (Subject::Plan(_), _) => "leaves plan mode to carry this out".to_owned(),
+            _ => "needs your answer".to_owned(),
+        };
+        let cwd = match &subject {
+            Subject::Action(Action::Command { cwd: Some(cwd), .. }) => session.cwd.join(cwd),
+            _ => session.cwd.clone(),
+        };
+        let approval = Approval {
+            id: ApprovalId::default(),
+            session: id,
+            task: origin.task,
+            call,
+            at: Timestamp::now(),
+            kind: subject.kind(),
+            summary: subject.summary(&session.workspace),
+            class: worst.map(|worst| worst.class),
+            reason,
+            concerns: Vec::new(),
+            always: Vec::new(),
+            cwd,
+            sandboxed: session.sandbox.contains(),
+            said,
+            subject,
+        };
+        let mut asked = Asked { approval, origin, ask, assessed };
+        if serde_json::to_string(&asked.approval.subject).is_ok_and(|whole| whole.len() > limits::RECORD) {
+            asked.approval.reason =
+                format!("nothing over {} MiB can be reviewed", limits::RECORD / limits::MIB);
+            let message = Some(format!("{}. Split it up.", asked.approval.reason));
+            return self.settle_request(asked, Answer::Deny { message }, Decider::Pilothouse);
+        }
+        self.rules.refresh();
+        match self.weigh(&asked) {
+            Verdict::Allow(decider) => self.settle_request(asked, Answer::Allow, decider),
+            Verdict::Deny(decider, message) => {
+                self.settle_request(asked, Answer::Deny { message: Some(message) }, decider)
+            }
+            Verdict::Ask { concerns, always } => {
+                asked.approval.explain(concerns, always);
+                let news = format!(
+                    "{} {}",
+                    asked.approval.kind.wish(),
+                    text::one_line(&asked.approval.summary, 120)
+                );
+                let is_first = !self.approvals.any_for(id);
+                self.approvals.raise(asked, &mut self.journal);
+                if is_first {
+                    self.alert(id, AlertKind::Waiting, news);
+                }
+            }
+        }
+    }
+
+    fn weigh(&self, asked: &Asked) -> Verdict {
+        let session = &self.sessions[asked.origin.session];
+        let Some(assessed) = &asked.assessed else {
+            return Verdict::Ask { concerns: Vec::new(), always: Vec::new() };
+        };
+        let standing = Standing {
+            mode: session.approvals,
+            rules: self.rules.of(session),
+            ground: &assessed.classifier.ground,
+        };
+        policy::decide(&assessed.assessment, &asked.approval.summary, &standing)
+    }
+
+    fn settle_request(&mut self, asked: Asked, answer: Answer, decider: Decider) {
+        let Asked { approval, origin, ask, .. } = asked;
+        approvals::record(
+            approval,
+            origin,
+            Some(&answer),
+            decider,
+            &self.sessions[origin.session],
+            &mut self.journal,
+        );
+        self.step(origin.session, Input::Answered(ask, answer));
+    }
+
+    /// Holds all that waits against the modes and rules as they are now. Says how many that settled.
+    pub(super) fn reconsider(&mut self) -> String {
+        self.rules.refresh();
+        let mut settled = 0;
+        for id in self.approvals.iter().map(|approval| approval.id).collect::<Vec<_>>() {
+            let (answer, decider) = match self.approvals.get(id).map(|asked| self.weigh(asked)) {
+                Ok(Verdict::Allow(decider)) => (Answer::Allow, decider),
+                Ok(Verdict::Deny(decider, message)) => (Answer::Deny { message: Some(message) }, decider),
+                Ok(Verdict::Ask { concerns, always }) => {
+                    self.approvals
+                        .change(id, &mut self.journal, |approval| approval.explain(concerns, always));
+                    continue;
+                }
+                Err(_) => continue,
+            };
+            if let Ok(asked) = self.approvals.take(id, &answer) {
+                self.settle_request(asked, answer, decider);
+                settled += 1;
+            }
+        }
+        if settled == 0 {
+            String::new()
+        } else {
+            format!(". That settled {}", text::plural(settled, "waiting request"))
+        }
+    }
+
+    pub(super) fn answer(&mut self, id: ApprovalId, answer: &Answer) -> Result<Handled> {
+        self.answer_as_operator(id, answer).map(Handled::done)
+    }
+
+    fn answer_as_operator(&mut self, id: ApprovalId, answer: &Answer) -> Result<String> {
+        let asked = self.approvals.take(id, answer)?;
+        let sentence =
+            format!("{id} of {}: {}", self.sessions[asked.origin.session].name, answer.resolution());
+        self.settle_request(asked, answer.clone(), Decider::Operator);
+        Ok(sentence)
+    }
+
+    /// Without `patterns`, saves those that the approval offers.
+    pub(super) fn always(&mut self, id: ApprovalId, patterns: &[Pattern], reach: Reach) -> Result<Handled> {
+        let Asked { approval, assessed, .. } = self.approvals.get(id)?;
+        ensure!(assessed.is_some(), "{id} is a {}, which no rule answers", approval.kind);
+        let patterns = if patterns.is_empty() { &approval.always } else { patterns };
+        ensure!(!patterns.is_empty(), "no rule can allow {id}: {}. It can be allowed once", approval.reason);
+        let scope = reach.from(&self.sessions[approval.session]);
+        let rule = |pattern: &Pattern| Rule {
+            effect: Effect::Allow,
+            pattern: pattern.clone(),
+            scope: scope.clone(),
+        };
+        let rules: Vec<_> = patterns.iter().map(rule).collect();
+        self.rules.change(&rules, &[], &mut self.sessions, &mut self.journal)?;
+
+        let would_pass = matches!(self.weigh(self.approvals.get(id)?), Verdict::Allow(_));
+        let answered = self.answer_as_operator(id, &Answer::Allow)?;
+        let saved: Vec<_> = rules.iter().map(|rule| format!("`{}`", rule.pattern)).collect();
+        let gap = if would_pass { "" } else { ", which does not cover all of this, so it will ask again" };
+        Ok(Handled::done(format!(
+            "{answered}. Saved {} {scope}{gap}{}",
+            saved.join(" and "),
+            self.reconsider()
+        )))
+    }
+}

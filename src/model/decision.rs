@@ -1,0 +1,71 @@
+//! One line of the audit log: what was asked, what came of it, and who or what decided.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    ApprovalId, ApprovalKind, ApprovalMode, Class, Resolution, Rule, SandboxLevel, Seq, SessionId, TaskId,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Decision {
+    /// That of the event which tells of it.
+    pub seq: Seq,
+    pub at: Timestamp,
+    pub session: SessionId,
+    /// The session's name at the time.
+    pub name: String,
+    pub task: Option<TaskId>,
+    /// None if it never waited for a person.
+    pub approval: Option<ApprovalId>,
+    pub kind: ApprovalKind,
+    pub summary: String,
+    /// None for a question or a plan.
+    pub class: Option<Class>,
+    pub reason: String,
+    pub resolution: Resolution,
+    #[serde(flatten)]
+    pub decider: Decider,
+    /// What the agent was told.
+    pub text: Option<String>,
+    pub mode: ApprovalMode,
+    pub sandbox: SandboxLevel,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "by", rename_all = "snake_case")]
+pub enum Decider {
+    Operator,
+    Rule {
+        rules: Vec<Rule>,
+    },
+    Mode,
+    /// For a limit, or for an agent that stopped waiting.
+    Pilothouse,
+}
+
+impl fmt::Display for Decider {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Operator => f.write_str("you"),
+            Self::Rule { rules } => {
+                write!(f, "your rule: {}", rules.iter().map(Rule::to_string).collect::<Vec<_>>().join("; "))
+            }
+            Self::Mode => f.write_str("the session's mode"),
+            Self::Pilothouse => f.write_str("Pilothouse"),
+        }
+    }
+}
+
+impl Decision {
+    /// Who decided, in a word.
+    pub fn by(&self) -> String {
+        match self.decider {
+            Decider::Rule { .. } => "rule".to_owned(),
+            Decider::Mode => self.mode.to_string(),
+            Decider::Operator | Decider::Pilothouse => self.decider.to_string(),
+        }
+    }
+}

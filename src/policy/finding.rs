@@ -1,0 +1,94 @@
+//! What the classifier found in an action, with all that a rule needs in order to match it.
+
+use std::{path::PathBuf, sync::Arc};
+
+use super::value::Value;
+use crate::model::{Class, Concern, Span};
+
+#[derive(Clone, Debug, Default)]
+pub struct Assessment {
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Finding {
+    pub concern: Concern,
+    pub cause: Option<Cause>,
+    pub target: Option<Target>,
+    /// No wildcard can allow it.
+    pub guarded: bool,
+    /// What runs cannot be told, so it may be something that a rule denies.
+    pub opaque: bool,
+}
+
+/// The words of a command that give a finding.
+#[derive(Clone, Debug)]
+pub struct Cause {
+    pub line: Arc<[Value]>,
+    /// Where each wrapper begins, and last, where the program itself does.
+    pub starts: Vec<usize>,
+    /// The program and its subcommands.
+    pub command: Vec<usize>,
+    pub words: Vec<usize>,
+}
+
+/// What is touched. A path has its links resolved.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Target {
+    Read(PathBuf),
+    Edit(PathBuf),
+    Delete(PathBuf),
+    Web(String),
+    Mcp(String),
+    Tool(String),
+    /// An ordinary variable, which only matters through the commands that follow.
+    Variable,
+}
+
+impl Finding {
+    pub fn new(class: Class, reason: impl Into<String>) -> Self {
+        let concern = Concern { class, reason: reason.into(), span: None };
+        Self { concern, cause: None, target: None, guarded: false, opaque: false }
+    }
+
+    pub fn risky(reason: impl Into<String>) -> Self {
+        Self::new(Class::Risky, reason)
+    }
+
+    pub fn opaque(reason: impl Into<String>) -> Self {
+        Self { opaque: true, ..Self::risky(reason) }
+    }
+
+    pub fn unclear(self) -> Self {
+        Self { opaque: true, ..self }
+    }
+
+    pub fn guarded(self) -> Self {
+        Self { guarded: true, ..self }
+    }
+
+    pub fn touching(self, target: Target) -> Self {
+        Self { target: Some(target), ..self }
+    }
+
+    pub fn at(mut self, span: Span) -> Self {
+        self.concern.span = Some(span);
+        self
+    }
+}
+
+impl Assessment {
+    pub fn of(finding: Finding) -> Self {
+        Self { findings: vec![finding] }
+    }
+
+    /// The first of the worst findings.
+    pub fn worst(&self) -> Concern {
+        let weight = |finding: &&Finding| (finding.concern.class, finding.target != Some(Target::Variable));
+        let worst = self.findings.iter().rev().max_by_key(weight);
+        worst.map_or_else(
+            || Finding::new(Class::Read, "changes nothing").concern,
+            |finding| finding.concern.clone(),
+        )
+    }
+}

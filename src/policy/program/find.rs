@@ -1,0 +1,124 @@
+//! `find`, whose arguments are a language of their own, and which runs commands on what it finds.
+
+use std::path::Path;
+
+use super::Call;
+use crate::{
+    config::knowledge::Role,
+    model::{Class, limits},
+    policy::{
+        shell::Walk,
+        value::{NAME, Value},
+    },
+};
+
+impl Walk<'_> {
+    pub(super) fn find(&mut self, call: &Call) -> Value {
+        let word = |position: usize| call.line.get(position).map_or("", |word| word);
+        let mut positions = call
+            .positions()
+            .skip_while(|&position| matches!(word(position), "-H" | "-L" | "-P" | "-E" | "--"))
+            .peekable();
+        let mut roots = Vec::new();
+        while let Some(position) = positions.next_if(|&position| !word(position).starts_with(['-', '(', '!']))
+        {
+            self.apply(Role::Look, call, position, &call.line[position]);
+            roots.push(word(position));
+        }
+        if roots.is_empty() {
+            self.check_folder(Class::Read, call.span(&[]));
+            roots.push(".");
+        }
+        let found = found(&roots, &call.line[positions.peek().copied().unwrap_or(call.line.len())..]);
+        let mut output: Value = found.iter().map(|path| format!("{}\n", &**path)).collect::<String>().into();
+
+        while let Some(position) = positions.next() {
+            match word(position) {
+                "-delete" => {
+                    self.note(call.finding(Class::Write, "deletes what it finds", &[position]));
+                    found.iter().for_each(|path| self.apply(Role::Delete, call, position, path));
+                }
+                action @ ("-exec" | "-execdir" | "-ok" | "-okdir") => {
+                    let ends =
+                        |&next: &usize| word(next) == ";" || word(next) == "+" && word(next - 1) == "{}";
+                    let command: Vec<_> = positions.by_ref().take_while(|next| !ends(next)).collect();
+                    output = self.apart(|walk| {
+                        walk.run_on_each(call, &command, &found, action.ends_with("dir").then_some(&roots))
+                    });
+                }
+                "-fprint" | "-fprint0" | "-fprintf" | "-fls" => {
+                    if let Some(file) = positions.next() {
+                        self.apply(Role::Write, call, file, &call.line[file]);
+                    }
+                }
+                "-printf" | "-ls" => output = Value::any(),
+                "-files0-from" => drop(
+                    self.refuse("searches folders that are not known until it runs", call.span(&[position])),
+                ),
+                "-name" | "-iname" | "-path" | "-ipath" | "-regex" | "-newer" => drop(positions.next()),
+                _ if call.line[position].is_unknown() => {
+                    self.refuse("has an argument that is not known until it runs", call.span(&[position]));
+                }
+                _ => {}
+            }
+        }
+        output
+    }
+
+    /// With `folders`, the command runs in those.
+    fn run_on_each(
+        &mut self,
+        call: &Call,
+        command: &[usize],
+        found: &[Value],
+        folders: Option<&Vec<&str>>,
+    ) -> Value {
+        let found: Vec<_> = found.iter().flat_map(|path| self.places(path)).collect();
+        if let Some(folders) = folders {
+            self.state.cwds = folders.iter().flat_map(|folder| self.places(folder)).collect();
+        }
+        let mut output = Value::default();
+        for path in found.iter().filter(|_| !command.is_empty()) {
+            let word = |&position: &usize| {
+                (
+                    call.line[position].replace("{}", &path.to_string_lossy()).into(),
+                    call.spans[position].clone(),
+                )
+            };
+            output.push(&self.nested(|walk| {
+                walk.apart(|walk| {
+                    walk.run(Call::new(command.iter().map(word).collect(), call.input.clone())).0
+                })
+            }));
+        }
+        output
+    }
+}
+
+/// What `find` may come up with: under each root, each name that it is after, or else any.
+fn found(roots: &[&str], expression: &[Value]) -> Vec<Value> {
+    let word = |index: Option<usize>| index.and_then(|index| expression.get(index)).map_or("", |word| word);
+    let count = |wanted: &[&str]| expression.iter().filter(|word| wanted.contains(&&***word)).count();
+    let mut names = Vec::new();
+    for index in (0..expression.len())
+        .filter(|&index| matches!(word(Some(index)), "-name" | "-iname" | "-path" | "-ipath"))
+    {
+        if !matches!(word(index.checked_sub(1)), "!" | "-not") && word(Some(index + 2)) != "-prune" {
+            let name = word(Some(index + 1)).rsplit('/').next().unwrap_or_default();
+            names.push(format!("{NAME}/{}", &*Value::unquoted(name)));
+        }
+    }
+    let negates_group =
+        expression.windows(2).any(|pair| matches!((&*pair[0], &*pair[1]), ("!" | "-not", "(")));
+    if names.len() + count(&["-prune"]) <= count(&["-o", "-or", ","]) || names.is_empty() || negates_group {
+        names.push(NAME.to_string());
+    }
+    // A root that is a file is found itself.
+    let is_file = |root: &&&str| {
+        Path::new(root).file_name().is_some_and(|name| name.as_encoded_bytes().contains(&b'.'))
+    };
+    let below = roots
+        .iter()
+        .flat_map(|root| names.iter().map(move |name| Path::new(root).join(name).to_string_lossy().into()));
+    below.chain(roots.iter().filter(is_file).map(|root| Value::from(*root))).take(limits::STEPS).collect()
+}

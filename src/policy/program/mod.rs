@@ -1,0 +1,206 @@
+//! Judges one run of a program, by what `registry/commands` knows of it.
+
+mod arguments;
+mod call;
+mod code;
+mod find;
+mod roles;
+mod sed;
+
+use std::path::Path;
+
+pub use call::Call;
+
+use self::arguments::Parsed;
+use super::{
+    Classifier, disk,
+    places::{Access, Zone},
+    shell::{Failure, Walk},
+    value::{NAME, Value},
+};
+use crate::{
+    config::knowledge::{Entry, ListName, Role},
+    model::Class,
+};
+
+impl Classifier {
+    pub(super) fn knows(&self, program: &str) -> bool {
+        self.entry(program).is_some()
+    }
+
+    /// `python3.12` and `gcc-14` are known as `python` and `gcc`.
+    fn entry<'n>(&self, name: &'n str) -> Option<(&'n str, &Entry)> {
+        let unversioned =
+            name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').trim_end_matches('-');
+        let known = |name: &'n str| Some((name, &**self.knowledge.programs.get(name)?));
+        known(name).or_else(|| known(unversioned)).filter(|_| !name.contains(' '))
+    }
+}
+
+impl Walk<'_> {
+    pub fn run(&mut self, call: Call) -> (Value, Failure) {
+        let name = call.program().clone();
+        if !self.spend(1 + call.line.len() / 8) {
+            return (Value::any(), Failure::AsOnSuccess);
+        }
+        if name.is_unknown() || !name.is_known() && !name.contains('/') {
+            return (
+                self.refuse("runs a program that is not known until then", call.span(&[])),
+                Failure::AsOnSuccess,
+            );
+        }
+        let before = self.state.clone();
+        let function = self.state.function(&name).cloned();
+        let called = function
+            .as_ref()
+            .map(|function| self.call_function(function, call.arguments(), call.input.as_ref()));
+        match (function, called) {
+            // `command name` passes a function by.
+            (Some(function), Some(output)) if !function.is_doubtful && !call.is_wrapped() => {
+                (output, Failure::AsOnSuccess)
+            }
+            (Some(_), _) => {
+                self.run_unshadowed(&name, &call);
+                self.state.merge(before);
+                (Value::any(), Failure::AsOnSuccess)
+            }
+            (None, _) => self.run_unshadowed(&name, &call),
+        }
+    }
+
+    fn run_unshadowed(&mut self, name: &Value, call: &Call) -> (Value, Failure) {
+        match self.builtin(name, call) {
+            Some(ran) => ran,
+            None if name.contains('/') => (self.run_by_path(name, call), Failure::AsOnSuccess),
+            None => (self.run_named(name, call), Failure::AsOnSuccess),
+        }
+    }
+
+    fn run_by_path(&mut self, path: &Value, call: &Call) -> Value {
+        let (folder, name) = path.rsplit_once('/').unwrap_or_default();
+        let is_installed = self.places(path).iter().all(|place| {
+            let place = disk::folded(place);
+            !path.contains("..")
+                && self.classifier.zone(&place) == Zone::Readable
+                && self.classifier.knowledge.holds(ListName::Toolchains, &self.classifier.short(&place))
+        });
+        if is_installed {
+            return self.apart(|walk| {
+                walk.builtin(name, call).map_or_else(|| walk.run_named(name, call), |ran| ran.0)
+            });
+        }
+        // A tool that the project has installed or wraps, like ./gradlew, is still that tool.
+        let is_tool = folder.ends_with("/.bin") || folder.ends_with("env/bin") || name.ends_with('w');
+        if is_tool && self.classifier.knows(name) {
+            self.own_program(call, call.start());
+            return self.run_named(name, call);
+        }
+        self.check_folder(Class::Write, call.span(&[]));
+        self.run_file(call, call.start(), None);
+        Value::any()
+    }
+
+    fn run_named(&mut self, name: &str, call: &Call) -> Value {
+        let classifier = self.classifier;
+        let Some((name, entry)) = classifier.entry(name) else {
+            self.note(call.finding(
+                Class::Risky,
+                format!("runs {}, which is not a known program", Value::from(name)),
+                &[],
+            ));
+            self.check_folder(Class::Write, call.span(&[]));
+            call.positions().for_each(|position| self.apply(Role::Any, call, position, &call.line[position]));
+            return Value::any();
+        };
+        let parsed = Parsed::of(call, name, entry, &classifier.knowledge);
+        let call = call.with_subcommands(&parsed.subcommands);
+        if parsed.only_describes(&call, entry) {
+            self.note(call.finding(Class::Read, "prints a version or help", &[]));
+            return Value::any();
+        }
+        if name == "find" {
+            self.note(call.finding(
+                Class::Read,
+                entry.judgement(false).map_or("", |(_, reason)| reason),
+                &[],
+            ));
+            return self.apart(|walk| walk.find(&call));
+        }
+
+        let before = self.state.clone();
+        for (_, position, folder) in parsed.values.iter().filter(|(role, ..)| *role == Role::Folder) {
+            self.enter(&call, *position, folder);
+        }
+        let entered = self.state.clone();
+        let output = self.run_parsed(&call, &parsed);
+        // A wrapped builtin, as in `command cd`, may or may not have changed this shell.
+        self.state.has_ended = before.has_ended;
+        match self.state.agrees_with(&entered) {
+            true => self.state.cwds = before.cwds,
+            false => self.state.merge(before),
+        }
+        output
+    }
+
+    fn enter(&mut self, call: &Call, position: usize, folder: &Value) {
+        self.touch(folder, Access::Look, call.spans[position].clone(), Some(call.cause(&[position])));
+        self.state.cwds = self.places(folder);
+    }
+
+    fn run_parsed(&mut self, call: &Call, parsed: &Parsed) -> Value {
+        let sandboxed = self.classifier.ground.sandboxed;
+        let cases: Vec<_> =
+            parsed.entry.when.iter().filter_map(|case| Some((case, parsed.meets(case)?))).collect();
+        let mut judged: Vec<_> = cases
+            .iter()
+            .filter_map(|(case, words)| Some((case.judgement(sandboxed)?, words.as_slice())))
+            .collect();
+        if judged.is_empty() {
+            judged.extend(parsed.entry.judgement(sandboxed).map(|judgement| (judgement, &[][..])));
+        }
+        let class = judged.iter().map(|((class, _), _)| *class).max().unwrap_or(Class::Risky);
+        for ((class, reason), words) in judged {
+            self.note(call.finding(class, reason, words));
+        }
+        let latest = || cases.iter().rev().map(|(case, _)| *case).chain([parsed.entry]);
+        let roles = latest().find(|entry| !entry.operands.0.is_empty()).unwrap_or(parsed.entry);
+        let operands = parsed.roles(roles, class);
+
+        if let Some((position, reason)) = parsed.doubt(&operands, sandboxed) {
+            self.note(call.finding(Class::Risky, reason, &[position]).unclear());
+        }
+        let wraps = operands.iter().any(|(role, ..)| *role == Role::Command);
+        if !(class == Class::Read && (wraps || roles.operands.0 == [Role::Text])) {
+            self.check_folder(class, call.span(&[]));
+        }
+        let wrapped = self.apply_all(call, parsed, &operands);
+        wrapped.unwrap_or_else(|| {
+            let prints = latest().find_map(|entry| entry.prints.as_deref());
+            prints.map_or_else(Value::any, |template| self.printed(template, call, &operands))
+        })
+    }
+
+    /// What a `prints` template stands for.
+    fn printed(&self, template: &str, call: &Call, operands: &[(Role, usize, Value)]) -> Value {
+        let files: Vec<_> =
+            operands.iter().filter(|(role, ..)| matches!(role, Role::Look | Role::Read)).collect();
+        let input = call.input.clone().filter(|_| files.is_empty()).unwrap_or_else(Value::any);
+
+        match template {
+            "{input}" => input,
+            "{lines}" => input.maybe(),
+            "{found}" if files.is_empty() => format!("{NAME}\n").into(),
+            "{found}" => {
+                let below = |(_, _, path): &&(Role, usize, Value)| match path.is_glob() {
+                    true => format!("{}\n", &**path),
+                    false => format!("{}\n", Path::new(&**path).join(NAME.to_string()).display()),
+                };
+                files.iter().map(below).collect::<String>().into()
+            }
+            "{cwd}" => self.variable("PWD"),
+            "{workspace}" if self.is_at_home() => self.classifier.ground.workspace.to_string_lossy().into(),
+            "{workspace}" => Value::any(),
+            _ => template.replace("{name}", &Value::name()).replace("{any}", &Value::any()).into(),
+        }
+    }
+}

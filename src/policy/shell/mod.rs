@@ -1,0 +1,283 @@
+//! Walks a shell command as bash would run it, down every branch, and notes what each part does.
+//!
+//! Nothing is run. Each part gets what is known of its input and gives what is known of its
+//! output, so that `find | xargs` and `echo | sh` are judged by what they pass on.
+
+mod builtins;
+mod expand;
+mod flow;
+mod parameter;
+mod parse;
+mod simple;
+mod state;
+
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+    rc::Rc,
+};
+
+use brush_parser::SourceSpan;
+pub use flow::Failure;
+pub use state::State;
+
+use super::{
+    Classifier, disk,
+    finding::{Assessment, Cause, Finding},
+    places::{Access, Zone},
+    value::{NAME, Value, is_stand_in},
+};
+use crate::{
+    config::expand_home,
+    model::{Class, Span, limits},
+};
+
+/// What a command reads; none is nothing at all.
+pub type Input<'a> = Option<&'a Value>;
+
+pub struct Walk<'a> {
+    pub classifier: &'a Classifier,
+    pub state: State,
+    /// What the command has put into files so far, in case it goes on to run them.
+    written: HashMap<PathBuf, Vec<Value>>,
+    pub has_linked: bool,
+    command: &'a str,
+    source: Source,
+    findings: Vec<Finding>,
+    /// The states at each `break`, `continue` and `return`, until its loop or function ends.
+    left_early: Vec<State>,
+    depth: usize,
+    steps_left: usize,
+    entries_left: usize,
+    given_up: bool,
+    /// Secrets are only being tested for their presence.
+    testing: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Writing {
+    Anew,
+    Appended,
+}
+
+/// The text that is being walked, which may be nested in the command.
+#[derive(Clone)]
+struct Source {
+    text: Rc<str>,
+    /// Where it stands in the command; or if it is not there letter for letter, what holds it.
+    place: Span,
+    verbatim: bool,
+}
+
+/// Bytes of expanded text that count as much as a command.
+const BYTES_PER_STEP: usize = limits::KIB;
+
+pub fn assess(classifier: &Classifier, command: &str, cwd: &Path) -> Assessment {
+    if command.len() > limits::COMMAND {
+        return Assessment::of(Finding::opaque(format!(
+            "is too long to check: over {} KiB",
+            limits::COMMAND / limits::KIB
+        )));
+    }
+    if command.contains(|c| c == '\0' || is_stand_in(c)) {
+        return Assessment::of(Finding::opaque("holds characters that are not text"));
+    }
+    let mut walk = Walk {
+        classifier,
+        state: State::new(cwd),
+        written: HashMap::new(),
+        has_linked: false,
+        command,
+        source: Source { text: "".into(), place: 0..0, verbatim: true },
+        findings: Vec::new(),
+        left_early: Vec::new(),
+        depth: 0,
+        steps_left: limits::STEPS,
+        entries_left: limits::GLOB_ENTRIES,
+        given_up: false,
+        testing: false,
+    };
+    walk.script(command, 0..command.len(), None);
+    Assessment { findings: walk.findings }
+}
+
+impl Walk<'_> {
+    /// Walks `text` in the current shell, and gives its output. `within` holds it.
+    pub fn script(&mut self, text: &str, within: Span, input: Input) -> Value {
+        if Value::from(text).is_unknown() {
+            return self.refuse("runs text that is not known until then", within);
+        }
+        if !self.spend(text.len() / BYTES_PER_STEP + 1) {
+            return Value::any();
+        }
+        let text = Value::from(text).spelled();
+        let program = match parse::program(&text) {
+            Ok(program) => program,
+            Err(reason) => return self.refuse(reason, within),
+        };
+        let found = self.command.get(within.clone()).and_then(|outer| outer.find(&text));
+        let place =
+            found.map_or(within.clone(), |offset| within.start + offset..within.start + offset + text.len());
+        let outer = std::mem::replace(
+            &mut self.source,
+            Source { text: text.into(), place, verbatim: found.is_some() },
+        );
+        let testing = std::mem::take(&mut self.testing);
+        let output = self.nested(|walk| walk.lists(&program.complete_commands, input));
+        (self.source, self.testing) = (outer, testing);
+        output
+    }
+
+    /// Goes one level deeper, unless that is past the limit.
+    pub fn nested(&mut self, inner: impl FnOnce(&mut Self) -> Value) -> Value {
+        if self.depth > limits::NESTING {
+            self.give_up(parse::TOO_DEEP);
+        }
+        if self.given_up {
+            return Value::any();
+        }
+        self.depth += 1;
+        let output = inner(self);
+        self.depth -= 1;
+        output
+    }
+
+    /// What `inner` changes in the shell is forgotten afterwards.
+    pub fn apart(&mut self, inner: impl FnOnce(&mut Self) -> Value) -> Value {
+        let before = self.state.clone();
+        let output = inner(self);
+        self.state = before;
+        output
+    }
+
+    /// Says whether the walk may go on.
+    pub fn spend(&mut self, steps: usize) -> bool {
+        match self.steps_left.checked_sub(steps) {
+            Some(left) => self.steps_left = left,
+            None => self.give_up("has too many parts to check"),
+        }
+        !self.given_up
+    }
+
+    fn give_up(&mut self, reason: &str) {
+        if !std::mem::replace(&mut self.given_up, true) {
+            self.findings.insert(0, Finding::opaque(reason));
+        }
+    }
+
+    pub fn note(&mut self, finding: Finding) {
+        self.findings.push(finding);
+    }
+
+    /// Notes that what runs at `span` cannot be told.
+    pub fn refuse(&mut self, reason: &str, span: Span) -> Value {
+        self.note(Finding::opaque(reason).at(span));
+        Value::any()
+    }
+
+    /// The parser counts characters, and within the text that it was given.
+    fn span(&self, location: Option<&SourceSpan>) -> Span {
+        let Source { text, place, verbatim } = &self.source;
+        let Some(location) = location.filter(|_| *verbatim) else { return place.clone() };
+        let offset = |index: usize| match text.is_ascii() {
+            true => index.min(text.len()),
+            false => text.char_indices().nth(index).map_or(text.len(), |(offset, _)| offset),
+        };
+        let (start, end) = (offset(location.start.index), offset(location.end.index));
+        let written = &text[start..end.max(start)];
+        let start = start + written.len() - written.trim_start().len();
+        place.start + start..place.start + start + written.trim().len()
+    }
+
+    /// Every absolute path that `path` may mean. Programs expand a `~` that the shell left alone.
+    pub fn places(&self, path: &str) -> Vec<PathBuf> {
+        let home = self.classifier.ground.home.as_deref().unwrap_or(Path::new("/~"));
+        let path = expand_home(Path::new(path), Some(home));
+        let mut places: Vec<_> = self.state.cwds.iter().map(|cwd| cwd.join(&path)).collect();
+        places.dedup();
+        places
+    }
+
+    /// Notes a use of `path`. A rule for the command can allow it only if `cause` shows the whole
+    /// of it: not if a link or an earlier `cd` leads somewhere else.
+    pub fn touch(&mut self, path: &Value, access: Access, span: Span, cause: Option<Cause>) {
+        if path.len() > limits::PATH && access != Access::Any {
+            return self.note(Finding::risky("names a path that is too long to check").at(span));
+        }
+        if self.has_linked && path.split('/').any(|part| part == "..") {
+            self.note(
+                Finding::risky("goes up from a path that may be a link made just now").at(span.clone()),
+            );
+        }
+        let is_plain = path.starts_with(['/', '~']) || self.is_at_home();
+        // What a search found comes one to a line.
+        let paths: Vec<_> = if path.contains(NAME) { path.lines().collect() } else { vec![path] };
+        for path in paths.into_iter().filter(|path| !path.is_empty() && path.len() <= limits::PATH) {
+            for place in self.places(path) {
+                let judged = self.classifier.judge_path(
+                    &place.to_string_lossy().into(),
+                    access,
+                    &mut self.entries_left,
+                );
+                for (index, finding) in judged.into_iter().enumerate() {
+                    let shows = finding.concern.class < Class::Risky || is_plain && index == 0;
+                    let cause = cause.clone().filter(|_| shows && finding.target.is_some());
+                    self.note(Finding { cause, ..finding.at(span.clone()) });
+                }
+                if access == Access::Write {
+                    self.state.made(&place);
+                }
+            }
+        }
+    }
+
+    pub fn is_at_home(&self) -> bool {
+        let is_inside = |cwd: &PathBuf| {
+            disk::resolve(cwd).is_some_and(|real| self.classifier.zone(&real) == Zone::Workspace)
+        };
+        self.state.cwds.iter().all(is_inside)
+    }
+
+    /// A program works on its folder even where no argument names it.
+    pub fn check_folder(&mut self, class: Class, span: Span) {
+        let access = if class == Class::Read { Access::Look } else { Access::Write };
+        for cwd in self.state.cwds.clone().into_iter().filter(|cwd| *cwd != self.classifier.ground.workspace)
+        {
+            let judged =
+                self.classifier.judge_path(&cwd.to_string_lossy().into(), access, &mut self.entries_left);
+            for mut finding in judged {
+                finding.concern.reason = finding.concern.reason.replacen(access.verb(), "runs in", 1);
+                // The program has its own class; this is noted for the sake of deny rules.
+                if finding.concern.class == Class::Write {
+                    finding.concern.class = Class::Read;
+                }
+                self.note(finding.at(span.clone()));
+            }
+        }
+    }
+
+    /// All that the command may have put into the file at `path`.
+    pub fn contents(&self, path: &str) -> Vec<Value> {
+        self.places(path)
+            .iter()
+            .filter_map(|place| self.written.get(&disk::folded(place)))
+            .flatten()
+            .cloned()
+            .collect()
+    }
+
+    /// Remembers that `content` goes into the file at `path`. What it replaces is kept too, since
+    /// the part that replaces it may not run.
+    pub fn remember(&mut self, path: &str, content: &Value, writing: Writing) {
+        for place in self.places(path) {
+            let versions = self.written.entry(disk::folded(&place)).or_default();
+            if writing == Writing::Anew || versions.is_empty() {
+                versions.push(Value::default());
+            }
+            let changed = if writing == Writing::Anew { versions.len() - 1 } else { 0 };
+            versions[changed..].iter_mut().for_each(|version| version.push(content));
+            let bytes = (versions.len() - changed) * content.len();
+            self.spend(bytes / BYTES_PER_STEP);
+        }
+    }
+}

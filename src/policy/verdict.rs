@@ -1,0 +1,123 @@
+//! Weighs an action's findings against the session's mode and rules: deny, then ask, then allow.
+
+use super::{
+    Ground,
+    finding::{Assessment, Finding, Target},
+    matching, suggest,
+};
+use crate::model::{ApprovalMode, Concern, Decider, Effect, Pattern, Rule, text};
+
+/// What holds for a session.
+pub struct Standing<'a> {
+    pub mode: ApprovalMode,
+    /// Or else what is wrong with them.
+    pub rules: Result<Vec<&'a Rule>, &'a str>,
+    pub ground: &'a Ground,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Verdict {
+    Allow(Decider),
+    /// The worst concern comes first. `always` would let the action pass, and is empty if no rule could.
+    Ask {
+        concerns: Vec<Concern>,
+        always: Vec<Pattern>,
+    },
+    /// With what the agent is told.
+    Deny(Decider, String),
+}
+
+/// As many as a card can mark.
+const MOST_CONCERNS: usize = 8;
+
+/// `summary` is the text to which the spans refer.
+pub fn decide(assessment: &Assessment, summary: &str, standing: &Standing) -> Verdict {
+    let (findings, Standing { mode, ground, .. }) = (&assessment.findings, standing);
+    let rules = match &standing.rules {
+        Ok(rules) => rules,
+        Err(mistake) => {
+            let reason = format!("the rules cannot be read: {mistake}");
+            return ask(
+                vec![Concern { reason, span: None, ..assessment.worst() }],
+                Vec::new(),
+                summary,
+                *mode,
+            );
+        }
+    };
+    let having = |effect| rules.iter().copied().filter(move |rule: &&Rule| rule.effect == effect);
+    let caught = |effect| {
+        having(effect).find_map(|rule| {
+            Some((rule, findings.iter().find(|finding| matching::catches(&rule.pattern, finding, ground))?))
+        })
+    };
+    if let Some((rule, _)) = caught(Effect::Deny) {
+        let message = format!(
+            "a standing rule forbids `{}`. Do not try to get the same result another way; go on without it, and say \
+             what was left undone.",
+            rule.pattern
+        );
+        return Verdict::Deny(Decider::Rule { rules: vec![rule.clone()] }, message);
+    }
+    if *mode == ApprovalMode::Trusting {
+        return match findings.iter().find(|finding| finding.opaque).zip(having(Effect::Deny).next()) {
+            None => Verdict::Allow(Decider::Mode),
+            Some((finding, _)) => Verdict::Deny(
+                Decider::Mode,
+                format!(
+                    "this {}, so it cannot be checked against the deny rules. Write it out plainly.",
+                    finding.concern.reason
+                ),
+            ),
+        };
+    }
+    if let Some((rule, finding)) = caught(Effect::Ask) {
+        let reason = format!("your rule asks about `{}`", rule.pattern);
+        let concerns = vec![Concern { reason, ..finding.concern.clone() }];
+        let worst = Some(assessment.worst()).filter(|worst| worst.class > mode.tolerates());
+        return match ask(concerns.into_iter().chain(worst).collect(), Vec::new(), summary, *mode) {
+            Verdict::Deny(_, message) => Verdict::Deny(Decider::Rule { rules: vec![rule.clone()] }, message),
+            verdict => verdict,
+        };
+    }
+
+    let (mut used, mut open) = (Vec::new(), Vec::<&Finding>::new());
+    for finding in findings.iter().filter(|finding| finding.concern.class > mode.tolerates()) {
+        match having(Effect::Allow).find(|rule| matching::allows(&rule.pattern, finding, ground)) {
+            Some(rule) if used.contains(rule) => {}
+            Some(rule) => used.push(rule.clone()),
+            None => open.push(finding),
+        }
+    }
+    // A rule for a command holds whichever ordinary variables it is given.
+    if open.iter().any(|finding| finding.target != Some(Target::Variable)) || !used.is_empty() {
+        open.retain(|finding| finding.target != Some(Target::Variable));
+    }
+    let Some(worst) = open.iter().map(|finding| finding.concern.class).max() else {
+        return Verdict::Allow(if used.is_empty() { Decider::Mode } else { Decider::Rule { rules: used } });
+    };
+    let mut concerns = Vec::new();
+    for finding in open.iter().filter(|finding| finding.concern.class == worst) {
+        if concerns.len() < MOST_CONCERNS && !concerns.contains(&finding.concern) {
+            concerns.push(finding.concern.clone());
+        }
+    }
+    ask(concerns, suggest::patterns(&open, findings, ground), summary, *mode)
+}
+
+fn ask(concerns: Vec<Concern>, always: Vec<Pattern>, summary: &str, mode: ApprovalMode) -> Verdict {
+    if mode != ApprovalMode::Unattended {
+        return Verdict::Ask { concerns, always };
+    }
+    let word = |concern: &Concern| match concern.span.clone().and_then(|span| summary.get(span)) {
+        Some(part) => format!("`{}`: {}", text::one_line(part, 120), concern.reason),
+        None => concern.reason.clone(),
+    };
+    let message = format!(
+        "this session runs unattended, so nobody can approve it ({}). None of it was run. Reading, editing, building \
+         and testing inside the workspace need no approval: go on without that part, and say at the end what is left \
+         for the user to do.",
+        concerns.iter().map(word).collect::<Vec<_>>().join("; ")
+    );
+    Verdict::Deny(Decider::Mode, message)
+}
