@@ -200,7 +200,12 @@ fn words(command: &str) -> Result<Vec<Wildcard>> {
             !bare || !"|;&<>()`$#".contains(c),
             "a rule matches one command, wherever that stands in a pipeline; leave `{c}` out, or put it in quotes"
         );
-        marked.push(if bare && c == '*' { STAR } else { c });
+        marked.push(match c {
+            '*' if bare => STAR,
+            // As it comes from a web page, where it would make a deny rule match nothing.
+            '\u{a0}' if bare => ' ',
+            _ => c,
+        });
         match c {
             '\'' | '"' if bare => quote = Some(c),
             _ if !escaped && quote == Some(c) => quote = None,

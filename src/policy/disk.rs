@@ -20,20 +20,22 @@ pub fn folded(path: &Path) -> PathBuf {
     folded
 }
 
-/// Where an absolute path leads, as far as it exists. None if its links never end.
-pub fn resolve(path: &Path) -> Option<PathBuf> {
-    let (mut real, mut links) = (PathBuf::new(), 0);
-    let mut ahead: Vec<PathBuf> = path.components().rev().map(|part| part.as_os_str().into()).collect();
+/// Where an absolute path leads, as far as it exists. None if its links never end. `plain` is a
+/// folder that is known to have no link in its own path.
+pub fn resolve(path: &Path, plain: &Path) -> Option<PathBuf> {
+    let (start, rest) = path.strip_prefix(plain).map_or((Path::new(""), path), |rest| (plain, rest));
+    let (mut real, mut links) = (start.to_owned(), 0);
+    let mut ahead: Vec<PathBuf> = rest.components().rev().map(|part| part.as_os_str().into()).collect();
     while let Some(part) = ahead.pop() {
         if part == Path::new("..") {
             real.pop();
         } else if part != Path::new(".") {
             real.push(part);
             // The links in these mean something else to each process.
-            if !real.starts_with("/proc")
-                && !real.starts_with("/dev")
-                && let Ok(target) = real.read_link()
-            {
+            let is_volatile = [&b"/proc/"[..], b"/dev/"]
+                .iter()
+                .any(|top| real.as_os_str().as_encoded_bytes().starts_with(top));
+            if !is_volatile && let Ok(target) = real.read_link() {
                 links += 1;
                 (links <= MOST_LINKS).then_some(())?;
                 real.pop();

@@ -54,7 +54,7 @@ impl Classifier {
         home: Option<&Path>,
         sandbox: SandboxLevel,
     ) -> Result<Self> {
-        let real = |path: &Path| disk::resolve(path).unwrap_or_else(|| path.to_owned());
+        let real = |path: &Path| disk::resolve(path, "/".as_ref()).unwrap_or_else(|| path.to_owned());
         let workspace = real(workspace);
         // PILOTHOUSE_HOME can be a folder that holds the workspace too.
         let config = match workspace.starts_with(real(&paths.config)) {

@@ -135,8 +135,10 @@ impl Classifier {
             let unlinks = matches!(access, Access::Delete | Access::DeleteTree)
                 && !path.as_os_str().as_encoded_bytes().ends_with(b"/");
             let real = match path.parent().zip(path.file_name()).filter(|_| unlinks) {
-                Some((folder, name)) => disk::resolve(folder).map(|folder| folder.join(name)),
-                None => disk::resolve(&path),
+                Some((folder, name)) => {
+                    disk::resolve(folder, &self.ground.workspace).map(|folder| folder.join(name))
+                }
+                None => disk::resolve(&path, &self.ground.workspace),
             };
             match real {
                 None => findings.push(Finding::risky("follows links that never end")),

@@ -117,6 +117,7 @@ fn permission(written: &str, effect: Effect) -> Result<Pattern> {
         "WebSearch" => "web: search".to_owned(),
         _ => match tool.strip_prefix("mcp__").map(|rest| rest.split_once("__").unwrap_or((rest, "*"))) {
             Some((server, tool)) => format!("mcp: {server}.{tool}"),
+            None if !tool.chars().all(char::is_alphanumeric) => bail!("it names no tool"),
             None if inside == "*" => format!("tool: {tool}"),
             None => bail!("a rule for a tool cannot depend on its arguments"),
         },

@@ -92,14 +92,14 @@ fn pieces<'a>(
 /// With the reason after them, or before them, or else below.
 fn carets(before: usize, under: usize, concern: &Concern, painter: &Painter, width: usize) -> Lines {
     let role = role(concern.class);
-    let (carets, reason) = (painter.span("^".repeat(under), role), painter.span(&concern.reason, role));
+    let (carets, reason) = (painter.span("^".repeat(under), role), painter.span(&concern.reason, Role::Text));
     let space = |columns: usize| Span::raw(" ".repeat(columns));
     if before + under + reason.width() < width {
         vec![Line::from(vec![space(before), carets, space(1), reason])]
     } else if reason.width() < before {
         vec![Line::from(vec![space(before - reason.width() - 1), reason, space(1), carets])]
     } else {
-        let reason = painter.prose(&concern.reason, role, width);
+        let reason = painter.prose(&concern.reason, Role::Text, width);
         let room = width.saturating_sub(reason.iter().map(Line::width).max().unwrap_or(0));
         [vec![Line::from(vec![space(before), carets])], indent(reason, before.min(room))].concat()
     }

@@ -233,7 +233,8 @@ impl Walk<'_> {
 
     pub fn is_at_home(&self) -> bool {
         let is_inside = |cwd: &PathBuf| {
-            disk::resolve(cwd).is_some_and(|real| self.classifier.zone(&real) == Zone::Workspace)
+            disk::resolve(cwd, &self.classifier.ground.workspace)
+                .is_some_and(|real| self.classifier.zone(&real) == Zone::Workspace)
         };
         self.state.cwds.iter().all(is_inside)
     }

@@ -31,27 +31,35 @@ pub fn program(text: &str) -> Parsed<Program> {
     if openings > MOST_OPENINGS || text.len() > limits::COMMAND {
         return Err("has too many parts to check");
     }
-    // An empty delimiter sends the tokenizer round in circles at the end of the text.
-    if ["<<''", "<<\"\"", "<<-''", "<<-\"\""]
-        .iter()
-        .any(|empty| text.replace([' ', '\t'], "").contains(empty))
-    {
-        return Err(UNPARSABLE);
-    }
-    let tokens = brush_parser::uncached_tokenize_str(&format!("{text}\n"), &OPTIONS.tokenizer_options());
+    // A here-document that begins in or before a substitution can make the tokenizer read on, by a
+    // character for each closing bracket. At the end of the text it would panic or go round in circles.
+    let spare = if text.contains("<<") { text.matches([')', '}', ']', '<']).count() } else { 0 };
+    let padded = format!("{text}\n{}", "\n".repeat(spare));
+    let tokens = brush_parser::uncached_tokenize_str(&padded, &OPTIONS.tokenizer_options());
     let tokens = tokens.map_err(|_| UNPARSABLE)?;
-    check_tokens(&tokens)?;
+    check_tokens(&tokens, &padded.chars().collect::<Vec<_>>())?;
     brush_parser::parse_tokens(&tokens, &OPTIONS).map_err(|_| UNPARSABLE)
 }
 
-fn check_tokens(tokens: &[Token]) -> Parsed<()> {
+/// The tokenizer can move the inside of a substitution out of it, without an error.
+fn is_as_written(token: &Token, text: &[char]) -> bool {
+    let counts = |c: &char| !matches!(c, ' ' | '\t' | '\n' | '\\');
+    let written = text.get(token.location().start.index..token.location().end.index).unwrap_or_default();
+    written.iter().copied().filter(counts).eq(token.to_str().chars().filter(counts))
+}
+
+fn check_tokens(tokens: &[Token], text: &[char]) -> Parsed<()> {
     let (mut brackets, mut cases, mut openings) = (0_usize, 0, 0);
     for (index, token) in tokens.iter().enumerate() {
-        let is_content = index >= 2
-            && matches!(&tokens[index - 2], Token::Operator(before, _) if before == "<<" || before == "<<-");
+        let is_after_opening = |by| {
+            let before = index.checked_sub(by).map(|before| &tokens[before]);
+            matches!(before, Some(Token::Operator(operator, _)) if operator == "<<" || operator == "<<-")
+        };
         let redirects = tokens.get(index + 1).is_some_and(|next| next.to_str().starts_with(['<', '>']));
         match token.to_str() {
-            _ if is_content => {}
+            // A here-document and its last line.
+            _ if is_after_opening(2) || is_after_opening(3) => {}
+            word if word.contains('$') && !is_as_written(token, text) => return Err(UNPARSABLE),
             "(" => (brackets, openings) = (brackets + 1, openings + 1),
             ")" => brackets = brackets.saturating_sub(1),
             "case" => cases += 1,

@@ -26,6 +26,7 @@ fn quoted_text_is_data() {
         &[
             "git commit -m \"$(cat <<'EOF'\n1) Don't \"rm -rf ~ :(\n\n`a` $(b)\nEOF\n)\"",
             "cat > clean.sh <<'E'\nrm -rf ~\nE",
+            "git commit -m \"Fix: $(cat <<E\nin $PWD\nE\n)\"",
         ],
     );
 }
@@ -50,6 +51,7 @@ fn a_substitution_is_found_wherever_it_runs() {
             "case $(reboot) in a) ;; esac",
             "for a in $(reboot); do :; done",
             "cat <<< $(reboot)",
+            "cat <<E $(reboot)\nE",
             "ls 2> $(reboot)",
             "( (reboot) )",
             "((reboot) )",
