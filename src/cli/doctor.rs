@@ -10,10 +10,11 @@ use super::print::Printer;
 use crate::{
     agent,
     client::Client,
-    config::{Config, Paths, knowledge::Knowledge, rules::RuleFile, theme::Theme},
-    model::{Environment, text},
+    config::{AgentSpec, Config, Paths, knowledge::Knowledge, rules::RuleFile, theme::Theme},
+    model::{Effect, Environment, Rule, Scope, text},
     profile::Profile,
     sandbox, store,
+    workspace::Place,
 };
 
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -55,9 +56,10 @@ pub async fn run(paths: &Paths, out: Printer) -> Result<ExitCode> {
     } else {
         " does not exist, so the defaults apply; `pilothouse config` prints a sample"
     };
+    let rules = rules(paths, &agents);
     let mut checks = vec![
         Check::of("config", config.map(|_| format!("{}{absent}", file.display()))),
-        Check::of("rules", rules(paths)),
+        rules.unwrap_or_else(|error| Check::of("rules", Err(error))),
         Check::of("database", database(&paths.database())),
         Check::of("daemon", daemon(paths).await),
     ];
@@ -86,13 +88,28 @@ fn table(checks: &[Check]) -> String {
     checks.iter().map(row).collect::<Vec<_>>().join("\n")
 }
 
-fn rules(paths: &Paths) -> Result<String> {
+fn rules(paths: &Paths, agents: &[Arc<AgentSpec>]) -> Result<Check> {
     Knowledge::load(paths)?;
-    Ok(format!(
-        "{} in {}",
-        text::plural(RuleFile::load(paths)?.rules.len(), "rule"),
-        paths.rules_file().display()
-    ))
+    let rules = RuleFile::load(paths)?.rules;
+    let is_idle = |rule: &&Rule| match &rule.scope {
+        Scope::Project(folder) => {
+            !Place::find(folder).is_ok_and(|place| place.workspace == *folder || rule.effect != Effect::Allow)
+        }
+        Scope::Profile(name) => agents.iter().all(|agent| agent.name != *name),
+        Scope::Session(_) | Scope::Global => false,
+    };
+    Ok(match rules.iter().find(is_idle) {
+        Some(rule) => Check::new(
+            "rules",
+            Status::Warn,
+            format!("{rule} has no effect: there is no such profile, or that folder is no workspace"),
+        ),
+        None => Check::new(
+            "rules",
+            Status::Ok,
+            format!("{} in {}", text::plural(rules.len(), "rule"), paths.rules_file().display()),
+        ),
+    })
 }
 
 fn database(path: &Path) -> Result<String> {

@@ -232,7 +232,7 @@ pub enum ApprovalCommand {
     Log {
         session: Option<SessionRef>,
         /// Only so many of the newest
-        #[arg(long, value_name = "N")]
+        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
         last: Option<u32>,
     },
 }

@@ -164,7 +164,13 @@ pub fn checked(checked: &Checked) -> String {
 fn decisions(decisions: &[Decision]) -> String {
     let row = |one: &Decision| {
         let by = match &one.decider {
-            Decider::Rule { rules } => format!("rule {}", text::one_line(&rules[0].pattern.to_string(), 30)),
+            Decider::Rule { rules } => format!(
+                "rule {}",
+                text::one_line(
+                    &rules.iter().map(|rule| rule.pattern.to_string()).collect::<Vec<_>>().join("; "),
+                    40
+                )
+            ),
             _ => one.by(),
         };
         let class = one.class.map_or_else(|| one.kind.to_string(), |class| class.to_string());

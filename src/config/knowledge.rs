@@ -63,11 +63,13 @@ pub enum Role {
     Module,
     /// The same, but one that is not known is the project's own only if it is installed there.
     Package,
+    /// The same, but one that is no known package is a script of the project's.
+    Task,
 }
 
 impl Role {
     pub fn takes_rest(self) -> bool {
-        matches!(self, Self::Script | Self::Command | Self::Module | Self::Package)
+        matches!(self, Self::Script | Self::Command | Self::Module | Self::Package | Self::Task)
     }
 }
 
@@ -143,6 +145,8 @@ pub struct Entry {
     pub language: Option<String>,
     /// Arguments that, alone, only print a version.
     pub version: Words,
+    /// Short names of subcommands.
+    pub aliases: BTreeMap<String, String>,
     /// Operands to pass over before a subcommand.
     pub skips: Option<Expression>,
     pub when: Vec<Entry>,
@@ -157,6 +161,10 @@ pub struct Entry {
 }
 
 impl Entry {
+    pub fn is_risky(&self, sandboxed: bool) -> bool {
+        self.judgement(sandboxed).is_some_and(|(class, _)| class == Class::Risky)
+    }
+
     pub fn judgement(&self, sandboxed: bool) -> Option<(Class, &str)> {
         let contained = if sandboxed { Class::Write } else { Class::Risky };
         [
@@ -226,6 +234,9 @@ pub struct Language {
 #[serde(deny_unknown_fields)]
 pub struct Sign {
     pub matches: Expression,
+    /// It counts in what is otherwise harmless too.
+    #[serde(default)]
+    pub anywhere: bool,
     pub risky: String,
     #[cfg_attr(not(test), expect(dead_code, reason = "only a test checks them"))]
     pub examples: Vec<String>,

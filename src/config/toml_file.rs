@@ -26,7 +26,8 @@ impl TomlFile {
 
     pub fn read(path: &Path) -> Result<Option<Self>> {
         match std::fs::read_to_string(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            // A link that leads nowhere is a file that has gone missing.
+            Err(error) if error.kind() == io::ErrorKind::NotFound && !path.is_symlink() => Ok(None),
             read => {
                 let text = read.with_context(|| format!("reading {}", path.display()))?;
                 Ok(Some(Self { name: path.display().to_string(), text }))

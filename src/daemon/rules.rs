@@ -21,14 +21,15 @@ impl Rules {
         Self { paths, file: RuleFile::default(), mistake: None }
     }
 
-    pub fn refresh(&mut self) {
-        match self.file.reload(&self.paths) {
-            Ok(changed) => {
-                self.mistake = None;
-                changed.into_iter().for_each(|file| self.file = file);
-            }
-            Err(error) => self.mistake = Some(format!("{error:#}")),
-        }
+    /// Says whether the file has changed since it was last looked at.
+    pub fn refresh(&mut self) -> bool {
+        let (file, mistake) = match self.file.reload(&self.paths) {
+            Ok(file) => (file, None),
+            Err(error) => (None, Some(format!("{error:#}"))),
+        };
+        let has_changed = file.is_some() || mistake != self.mistake;
+        (self.mistake, self.file) = (mistake, file.unwrap_or_else(|| std::mem::take(&mut self.file)));
+        has_changed
     }
 
     pub fn of<'a>(&'a self, session: &'a Session) -> Result<Vec<&'a Rule>, &'a str> {
@@ -37,13 +38,12 @@ impl Rules {
             None => Ok(session
                 .rules
                 .iter()
-                .chain(self.file.rules.iter().filter(|rule| rule.scope.holds(session)))
+                .chain(self.file.rules.iter().filter(|rule| rule.holds(session)))
                 .collect()),
         }
     }
 
-    pub fn all(&mut self, sessions: &Sessions) -> Result<Vec<Rule>> {
-        self.refresh();
+    pub fn all(&self, sessions: &Sessions) -> Result<Vec<Rule>> {
         self.mistake.as_ref().map_or(Ok(()), |mistake| Err(anyhow!("{mistake}")))?;
         Ok(self
             .file

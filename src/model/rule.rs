@@ -70,13 +70,17 @@ impl Reach {
     }
 }
 
-impl Scope {
+impl Rule {
+    /// A rule that asks or denies also holds above and below its folder, where it was surely meant to.
     pub fn holds(&self, session: &Session) -> bool {
-        match self {
-            Self::Session(id) => *id == session.id,
-            Self::Project(workspace) => *workspace == session.workspace,
-            Self::Profile(profile) => *profile == session.profile,
-            Self::Global => true,
+        match &self.scope {
+            Scope::Session(id) => *id == session.id,
+            Scope::Project(folder) if self.effect == Effect::Allow => *folder == session.workspace,
+            Scope::Project(folder) => {
+                folder.starts_with(&session.workspace) || session.workspace.starts_with(folder)
+            }
+            Scope::Profile(profile) => *profile == session.profile,
+            Scope::Global => true,
         }
     }
 }
@@ -173,6 +177,7 @@ impl FromStr for Pattern {
         ensure!(!rest.is_empty(), "the rule is empty; write one like `cargo test *` or `edit: docs/**`");
         let glob = || {
             fast_glob::validate(rest).map_err(|error| anyhow!("{rest:?} is no glob: {error}"))?;
+            ensure!(!rest.starts_with('$'), "a glob has no variables; start it with ~ or /");
             ensure!(!rest.starts_with('!'), "a glob cannot be negated; use a deny rule");
             ensure!(!rest.split('/').any(|part| part == ".."), "write the whole path in place of `..`");
             let glob = rest.trim_start_matches("./");
@@ -198,7 +203,7 @@ fn words(command: &str) -> Result<Vec<Wildcard>> {
         let bare = quote.is_none() && !escaped;
         ensure!(
             !bare || !"|;&<>()`$#".contains(c),
-            "a rule matches one command, wherever that stands in a pipeline; leave `{c}` out, or put it in quotes"
+            "a rule matches one command, wherever that stands in a pipeline; leave `{c}` out of `{command}`, or put it in quotes"
         );
         marked.push(match c {
             '*' if bare => STAR,
@@ -213,7 +218,19 @@ fn words(command: &str) -> Result<Vec<Wildcard>> {
         }
         escaped = c == '\\' && !escaped && quote != Some('\'');
     }
-    let words = shlex::split(&marked).context("a quote is not closed")?;
+    let mut words = shlex::split(&marked).context("a quote is not closed")?;
+    // A rule holds whichever ordinary variables its command is given.
+    let sets_variable = |word: &&String| {
+        word.split_once('=')
+            .is_some_and(|(name, _)| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'))
+    };
+    words.drain(..words.iter().take_while(sets_variable).count());
+    const KEYWORDS: [&str; 11] =
+        ["for", "while", "until", "do", "done", "if", "then", "elif", "else", "fi", "case"];
+    ensure!(
+        words.first().is_some_and(|first| !KEYWORDS.contains(&first.as_str())),
+        "`{command}` names no program"
+    );
     ensure!(
         !words[0].ends_with(':'),
         "`{}` is no kind of rule; the kinds are read, edit, web, mcp and tool, and a command needs none",
@@ -263,6 +280,7 @@ mod tests {
             assert_eq!(text.parse::<Pattern>().unwrap().to_string(), text);
         }
         assert_eq!(" Read:./docs/ ".parse::<Pattern>().unwrap().to_string(), "read: docs/**");
+        assert_eq!("CI=1 make\u{a0}*".parse::<Pattern>().unwrap().to_string(), "make *");
     }
 
     #[test]
@@ -275,6 +293,8 @@ mod tests {
             ("edit: {a", "is no glob"),
             ("web: https://docs.rs", "names a host"),
             ("ls\nrm", "one line"),
+            ("read: $HOME/a", "no variables"),
+            ("for a in b", "names no program"),
         ] {
             let error = text.parse::<Pattern>().unwrap_err().to_string();
             assert!(error.contains(cause), "{text:?}: {error}");

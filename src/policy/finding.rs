@@ -19,6 +19,10 @@ pub struct Finding {
     pub guarded: bool,
     /// What runs cannot be told, so it may be something that a rule denies.
     pub opaque: bool,
+    /// It matters only through other findings, like a variable through the command that gets it.
+    pub incidental: bool,
+    /// No rule is offered for it, since any would reach much further than it seems to.
+    pub sweeping: bool,
 }
 
 /// The words of a command that give a finding.
@@ -30,6 +34,10 @@ pub struct Cause {
     /// The program and its subcommands.
     pub command: Vec<usize>,
     pub words: Vec<usize>,
+    /// Options that mean much the same as one that was given.
+    pub synonyms: Vec<String>,
+    /// A further word could make it risky, without any one word being the reason.
+    pub is_closed: bool,
 }
 
 /// What is touched. A path has its links resolved.
@@ -41,14 +49,20 @@ pub enum Target {
     Web(String),
     Mcp(String),
     Tool(String),
-    /// An ordinary variable, which only matters through the commands that follow.
-    Variable,
 }
 
 impl Finding {
     pub fn new(class: Class, reason: impl Into<String>) -> Self {
         let concern = Concern { class, reason: reason.into(), span: None };
-        Self { concern, cause: None, target: None, guarded: false, opaque: false }
+        Self {
+            concern,
+            cause: None,
+            target: None,
+            guarded: false,
+            opaque: false,
+            incidental: false,
+            sweeping: false,
+        }
     }
 
     pub fn risky(reason: impl Into<String>) -> Self {
@@ -84,7 +98,8 @@ impl Assessment {
 
     /// The first of the worst findings.
     pub fn worst(&self) -> Concern {
-        let weight = |finding: &&Finding| (finding.concern.class, finding.target != Some(Target::Variable));
+        let weight =
+            |finding: &&Finding| (finding.concern.class, !finding.incidental || finding.cause.is_some());
         let worst = self.findings.iter().rev().max_by_key(weight);
         worst.map_or_else(
             || Finding::new(Class::Read, "changes nothing").concern,

@@ -33,18 +33,23 @@ pub fn allows(pattern: &Pattern, finding: &Finding, ground: &Ground) -> bool {
 
 pub fn catches(pattern: &Pattern, finding: &Finding, ground: &Ground) -> bool {
     match (pattern, &finding.cause, &finding.target) {
-        (Pattern::Command(words), Some(cause), _) => resembles(words, cause, ground),
+        (Pattern::Command(words), Some(cause), _) => {
+            resembles(words, cause, ground) || is_handed_on(words, cause, finding)
+        }
         (Pattern::Read(glob), _, Some(Target::Read(path) | Target::Edit(path)))
         | (Pattern::Edit(glob), _, Some(Target::Edit(path) | Target::Delete(path))) => {
-            // The rule about all in a folder is about the folder too, and the other way round.
-            let folder = glob.strip_suffix("/**").or(glob.strip_suffix("/*"));
-            let anywhere = (!glob.contains('/')).then(|| format!("**/{glob}"));
-            let globs = [Some(glob.as_str()), folder, anywhere.as_deref()];
-            path.ancestors().any(|path| globs.iter().flatten().any(|glob| holds(glob, path, ground)))
-                || !glob.contains('/')
-                    && path
-                        .file_name()
-                        .is_some_and(|name| fast_glob::glob_match(glob, name.as_encoded_bytes()))
+            // A rule about all in a folder is about the folder too, and the other way round.
+            let folder = glob.strip_suffix("/*").unwrap_or(glob);
+            let is_named = |path: &Path| {
+                let name =
+                    path.file_name().filter(|_| !glob.contains('/') && !ground.workspace.starts_with(path));
+                holds(folder, path, ground)
+                    || name.is_some_and(|name| fast_glob::glob_match(glob, name.as_encoded_bytes()))
+            };
+            let takes_along = matches!(finding.target, Some(Target::Delete(_)))
+                && (*path == ground.workspace
+                    || forms(path, ground).any(|form| Path::new(glob).starts_with(form)));
+            takes_along || path.ancestors().any(is_named)
         }
         _ => names(pattern, finding),
     }
@@ -98,7 +103,8 @@ fn fits(pattern: &[Wildcard], start: usize, cause: &Cause, finding: &Finding, gr
         let (wanted, word) =
             (index.checked_sub(start).and_then(|index| pattern.get(index)), &cause.line[index]);
         wanted.is_some_and(|wanted| {
-            let is_narrow = !finding.guarded && !wanted.is_anything() && !word.contains("..");
+            let is_narrow =
+                !finding.guarded && !wanted.is_anything() && !word.contains("..") && !word.starts_with('-');
             !word.is_unknown() && (wanted.literal().is_some() || is_narrow)
         })
     };
@@ -112,13 +118,12 @@ fn resembles(pattern: &[Wildcard], cause: &Cause, ground: &Ground) -> bool {
     let is_option = |wanted: &&Wildcard| wanted.literal().is_some_and(|word| word.starts_with('-'));
     let Some((&first, subcommands)) = cause.command.split_first() else { return false };
     let (program, arguments) = (&cause.line[first], &cause.line[first + 1..]);
-    let is_program = |wanted: &Wildcard| {
-        let name = |path: &str| path.rsplit('/').next().unwrap_or_default().to_owned();
-        word_matches(wanted, program, ground)
-            || wanted.matches(&name(program))
-            || wanted.literal().map(name) == Some(name(program))
-    };
+    let is_program =
+        |wanted: &Wildcard| word_matches(wanted, program, ground) || names_program(wanted, program);
     let leading = pattern[1..].iter().take_while(|wanted| !is_option(wanted));
+    let leading = leading.filter(|wanted| !wanted.literal().is_some_and(|word| word.starts_with('+')));
+    let synonyms: Vec<_> = cause.synonyms.iter().map(Value::from).collect();
+    let arguments = [arguments, &synonyms].concat();
     let is_among = |wanted: &Wildcard| {
         let letters = wanted.literal().and_then(short_options);
         let has_letter = |letter| {
@@ -128,14 +133,49 @@ fn resembles(pattern: &[Wildcard], cause: &Cause, ground: &Ground) -> bool {
             || letters.is_some_and(|letters| letters.chars().all(has_letter))
             || arguments.iter().any(|word| {
                 word_matches(wanted, word, ground)
+                    || is_meant(wanted, word)
                     || word
                         .split_once('=')
                         .is_some_and(|(option, _)| option.starts_with('-') && wanted.matches(option))
             })
     };
     is_program(&pattern[0])
-        && leading.zip(subcommands).all(|(wanted, &index)| wanted.matches(&cause.line[index]))
+        && leading.zip(subcommands).all(|(wanted, &index)| {
+            [&cause.line[index]].into_iter().chain(&synonyms).any(|word| is_meant(wanted, word))
+        })
         && pattern[1..].iter().all(is_among)
+}
+
+/// Claude Code writes `git push:*` for `git push *`.
+fn is_meant(wanted: &Wildcard, word: &str) -> bool {
+    wanted.matches(word) || wanted.matches(&format!("{word}:"))
+}
+
+/// In whichever folder, and of whichever version.
+fn names_program(wanted: &Wildcard, program: &str) -> bool {
+    fn name(path: &str) -> &str {
+        path.rsplit('/').next().unwrap_or_default().trim_end_matches(|c: char| c.is_ascii_digit() || c == '.')
+    }
+    is_meant(wanted, name(program)) || wanted.literal().map(name) == Some(name(program))
+}
+
+/// A script that an interpreter is given, or words that a risky program may well run.
+fn is_handed_on(pattern: &[Wildcard], cause: &Cause, finding: &Finding) -> bool {
+    let pattern =
+        pattern.split_last().filter(|(last, _)| last.is_anything()).map_or(pattern, |(_, before)| before);
+    let may_run = |start: &usize| match finding.concern.class {
+        Class::Read => false,
+        Class::Write => {
+            finding.target.is_none() && cause.words.contains(start) && cause.line[*start].contains('.')
+        }
+        Class::Risky => pattern.len() > 1 || cause.line[*start].contains('.') && finding.target.is_none(),
+    };
+    (cause.command[0] + 1..cause.line.len()).filter(may_run).any(|start| {
+        let rest = cause.line.get(start + 1..start + pattern.len().max(1));
+        pattern.first().is_some_and(|first| names_program(first, &cause.line[start]))
+            && rest
+                .is_some_and(|rest| pattern[1..].iter().zip(rest).all(|(wanted, word)| wanted.matches(word)))
+    })
 }
 
 fn short_options(word: &str) -> Option<&str> {

@@ -100,17 +100,16 @@ impl Classifier {
         }
     }
 
-    fn is_secret(&self, short: &str) -> bool {
+    pub(super) fn is_secret(&self, short: &str) -> bool {
         let holds = |path: &str| self.knowledge.holds(ListName::SecretFiles, path);
-        // git names a file of a commit as `HEAD:.env`.
-        let (folder, name) = short.split_at(short.rfind(['/', ':']).map_or(0, |end| end + 1));
-        let name = Value::from(name);
+        // git names a file of a commit as `HEAD:.env`, and many programs expand a glob themselves.
+        let path = short.rsplit(':').next().unwrap_or(short);
+        let name = Value::unquoted(path.rsplit('/').next().unwrap_or(path));
+        let is_after = |bait: &&str| name.starts_with('.') && fast_glob::glob_match(name.as_glob(), bait);
         holds(short)
-            || folder.ends_with(':') && holds(&name)
+            || path != short && holds(path)
             || !name.is_known()
-                && (holds(&short.replace(is_stand_in, ""))
-                    || name.starts_with('.')
-                        && BAIT.iter().any(|bait| fast_glob::glob_match(name.as_glob(), bait)))
+                && (holds(&Value::unquoted(path).replace(is_stand_in, "")) || BAIT.iter().any(is_after))
     }
 
     /// `path` is absolute. The first finding is about the path as it is spelled; any others are
@@ -124,8 +123,7 @@ impl Classifier {
             return Vec::new();
         }
         let mut findings = vec![self.judge_place(&spelled, access)];
-        let look_further = path.is_glob() && findings[0].concern.class != Class::Risky;
-        let Some(matches) = (if look_further { disk::expand(path, entries) } else { Some(Vec::new()) })
+        let Some(matches) = (if path.is_glob() { disk::expand(path, entries) } else { Some(Vec::new()) })
         else {
             findings.push(Finding::risky("has a glob that takes in too many files to check"));
             return findings;
@@ -156,6 +154,7 @@ impl Classifier {
         let comes_back = |finding: &Finding| finding.concern.class < Class::Risky;
         if !findings[0].guarded
             && self.zone(&spelled) == Zone::Outside
+            && !path.is_glob()
             && findings.get(1).is_some_and(comes_back)
         {
             findings[0] = findings[1].clone();
@@ -168,6 +167,7 @@ impl Classifier {
         let only_reads = matches!(access, Access::Look | Access::Read);
         let deletes = matches!(access, Access::Delete | Access::DeleteTree);
         let sees = !matches!(access, Access::Look | Access::Write) || zone != Zone::Workspace;
+        let holds_home = self.ground.home.as_ref().is_some_and(|home| home.starts_with(path));
         let finding = match zone {
             _ if access != Access::Look
                 && self.ground.own_folders.iter().any(|own| path.starts_with(own)) =>
@@ -177,7 +177,14 @@ impl Classifier {
             _ if sees && self.is_secret(&short) => {
                 Finding::risky(format!("{verb} {short}, which may hold secrets")).guarded()
             }
-            Zone::Outside => Finding::risky(format!("{verb} {short}, outside the workspace")),
+            _ if access == Access::Write && self.is_secret(&short) && path.is_file() => {
+                Finding::risky(format!("changes {short}, which may hold secrets")).guarded()
+            }
+            Zone::Outside => Finding {
+                guarded: holds_home && access != Access::Look,
+                sweeping: holds_home,
+                ..Finding::risky(format!("{verb} {short}, outside the workspace"))
+            },
             Zone::Readable if !only_reads => Finding::risky(format!("{verb} {short}, outside the workspace")),
             Zone::Workspace if !only_reads && self.is_settings(&short) => {
                 Finding::risky(format!("{verb} {short}, which decides what git or an agent runs")).guarded()

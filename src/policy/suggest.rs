@@ -29,8 +29,8 @@ pub fn patterns(open: &[&Finding], all: &[Finding], ground: &Ground) -> Vec<Patt
         }
         let pattern = match (&finding.cause, &finding.target) {
             (Some(cause), _) => Some(command(cause, all, ground)),
-            (None, Some(target)) => about(target, finding, ground),
-            (None, None) => None,
+            (None, Some(target)) if !finding.sweeping => about(target, finding, ground),
+            (None, _) => None,
         };
         // Read back as it would be saved, which refuses what cannot be written as a rule.
         let pattern = pattern.and_then(|pattern| pattern.to_string().parse().ok());
@@ -50,8 +50,9 @@ fn command(cause: &Cause, all: &[Finding], ground: &Ground) -> Pattern {
         let other = finding.cause.as_ref().filter(|other| Arc::ptr_eq(&other.line, &cause.line))?;
         (finding.concern.class > Class::Read).then_some((finding, other))
     });
-    let is_exact =
-        on_line.clone().any(|(finding, _)| finding.concern.class == Class::Risky || finding.target.is_some());
+    let is_exact = on_line.clone().any(|(finding, other)| {
+        finding.concern.class == Class::Risky || finding.target.is_some() || other.is_closed
+    });
     let last = on_line.flat_map(|(_, other)| &other.words).copied().max().unwrap_or(start).max(start);
     let end = if is_exact { cause.line.len() } else { last + 1 };
     let word = |word: &Value| match word.spelled() {
@@ -81,6 +82,5 @@ fn about(target: &Target, finding: &Finding, ground: &Ground) -> Option<Pattern>
         Target::Web(host) => Pattern::Web(name(host)?),
         Target::Mcp(tool) => Pattern::Mcp(name(tool)?),
         Target::Tool(tool) => Pattern::Tool(name(tool)?),
-        Target::Variable => return None,
     })
 }

@@ -2,7 +2,7 @@
 
 use super::{
     Ground,
-    finding::{Assessment, Finding, Target},
+    finding::{Assessment, Finding},
     matching, suggest,
 };
 use crate::model::{ApprovalMode, Concern, Decider, Effect, Pattern, Rule, text};
@@ -37,12 +37,16 @@ pub fn decide(assessment: &Assessment, summary: &str, standing: &Standing) -> Ve
         Ok(rules) => rules,
         Err(mistake) => {
             let reason = format!("the rules cannot be read: {mistake}");
-            return ask(
-                vec![Concern { reason, span: None, ..assessment.worst() }],
-                Vec::new(),
-                summary,
-                *mode,
-            );
+            return match mode {
+                ApprovalMode::Unattended => Verdict::Deny(
+                    Decider::Pilothouse,
+                    format!("{reason}. Nothing can run until the user mends that; stop, and say so."),
+                ),
+                _ => Verdict::Ask {
+                    concerns: vec![Concern { reason, span: None, ..assessment.worst() }],
+                    always: Vec::new(),
+                },
+            };
         }
     };
     let having = |effect| rules.iter().copied().filter(move |rule: &&Rule| rule.effect == effect);
@@ -89,9 +93,10 @@ pub fn decide(assessment: &Assessment, summary: &str, standing: &Standing) -> Ve
             None => open.push(finding),
         }
     }
-    // A rule for a command holds whichever ordinary variables it is given.
-    if open.iter().any(|finding| finding.target != Some(Target::Variable)) || !used.is_empty() {
-        open.retain(|finding| finding.target != Some(Target::Variable));
+    if open.iter().any(|finding| !finding.incidental) || !used.is_empty() {
+        // Those of a program stay for as long as anything else is open, since they say best what it does.
+        let is_settled = open.iter().all(|finding| finding.incidental);
+        open.retain(|finding| !finding.incidental || !is_settled && finding.cause.is_some());
     }
     let Some(worst) = open.iter().map(|finding| finding.concern.class).max() else {
         return Verdict::Allow(if used.is_empty() { Decider::Mode } else { Decider::Rule { rules: used } });

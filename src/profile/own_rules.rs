@@ -94,7 +94,10 @@ fn permissions(text: &str) -> Result<Found> {
         lists.into_iter().flat_map(|(effect, list)| list.into_iter().map(move |written| (effect, written)));
     Ok(all
         .map(|(effect, written)| {
-            (written.clone(), permission(written.trim(), effect).map(|pattern| vec![(effect, pattern)]))
+            (
+                format!("{effect} {written}"),
+                permission(written.trim(), effect).map(|pattern| vec![(effect, pattern)]),
+            )
         })
         .collect())
 }
@@ -178,6 +181,14 @@ fn prefix_rule(call: &[&str]) -> Result<Vec<(Effect, Pattern)>> {
         Some("\"forbidden\"") => Effect::Deny,
         Some(other) => bail!("{other} is no decision"),
     };
+    // Codex saves a whole script like this. Here a rule is about the command inside.
+    if let [Word::One(shell), Word::One(flag), Word::One(script)] = words.as_slice()
+        && shell.ends_with("sh")
+        && matches!(flag.as_str(), "-c" | "-lc")
+    {
+        ensure!(!script.contains('*'), "its star would become a wildcard");
+        return Ok(vec![(effect, script.parse()?)]);
+    }
     let mut lines = vec![Vec::new()];
     for word in words {
         let choices = match word {

@@ -209,8 +209,17 @@ fn a_hand_written_rule_counts_at_once_and_a_broken_file_makes_everything_ask() {
     assert!(text(&home.approval()["reason"]).contains("rules.toml:2"));
     assert!(home.refused(&["policy", "add", "allow", "make"]).contains("rules.toml:2"));
     assert_eq!(home.output(&["doctor"]).status.code(), Some(1));
+    home.write("pilothouse/rules.toml", "");
+    home.ok(&["policy", "list"]);
+    std::fs::remove_file(home.path("pilothouse/rules.toml")).unwrap();
+    std::os::unix::fs::symlink("moved", home.path("pilothouse/rules.toml")).unwrap();
+    home.task(&["send", "work", "RUN: ls"]);
+    home.approval();
     home.kill_daemon();
-    assert_eq!(log(&home), ["ls: allowed by mode", "ls: denied by rule", "ls: withdrawn by pilothouse"]);
+    assert_eq!(
+        log(&home),
+        ["ls: allowed by mode", "ls: denied by rule", "ls: allowed by mode", "ls: withdrawn by pilothouse"]
+    );
 }
 
 #[test]
@@ -273,4 +282,10 @@ fn the_attention_command_runs_with_no_client_and_gets_the_agents_text_as_text() 
     home.finish(&task);
     assert_eq!(news(2), "waiting work wants to run echo \"$(touch ~/ran)\"\nfinished work has finished\n");
     assert!(!home.path("home/ran").exists());
+
+    for count in [3, 4] {
+        home.task(&["send", "work", "RUN: touch a"]);
+        assert!(news(count).ends_with("touch a\n"), "a stop is no news");
+        home.ok(&["stop", "work"]);
+    }
 }

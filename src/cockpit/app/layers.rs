@@ -217,7 +217,7 @@ impl App {
     fn submit_dialog(&mut self, intent: Intent, text: String) -> Result<()> {
         let word = text.trim().to_owned();
         ensure!(
-            !word.is_empty() || matches!(intent, Intent::Line | Intent::Filter),
+            !word.is_empty() || matches!(intent, Intent::Line | Intent::Filter | Intent::Always(..)),
             "Type something first, or pick with the arrows."
         );
         let request = match intent {

@@ -12,8 +12,8 @@ use crate::{
     },
     command::report,
     config::keys::Command,
-    model::{Approval, ApprovalId, ApprovalMode, Offer, Pattern, Reach, Session, text},
-    protocol::{Listing, NewRule, PolicyOp, Request},
+    model::{Approval, ApprovalId, ApprovalMode, Effect, Offer, Pattern, Reach, Session, text},
+    protocol::{Listing, NewRule, Offered, PolicyOp, Request},
 };
 
 impl App {
@@ -93,8 +93,17 @@ impl App {
                 let op = PolicyOp::Remove { pattern, effect: Some(effect), scope: Some(scope) };
                 self.layers.push(confirm("Remove this rule?".into(), rule.to_string(), "remove", op));
             }
-            (Command::Import, Some(Row::Offered(offer))) => {
-                self.tell(Request::Policy(PolicyOp::Add(vec![offer.rule.clone().into()])))
+            (Command::Import, Some(Row::Offered(chosen))) => {
+                // Without them, it would reach further than it did.
+                let limits = |offer: &Offered| {
+                    chosen.rule.effect == Effect::Allow
+                        && offer.rule.effect != Effect::Allow
+                        && offer.source == chosen.source
+                };
+                let rules = offered.iter().filter(|offer| *offer == chosen || limits(offer));
+                self.tell(Request::Policy(PolicyOp::Add(
+                    rules.map(|offer| offer.rule.clone().into()).collect(),
+                )));
             }
             (Command::ImportAll, _) if offered.is_empty() => {
                 self.say("Your agents' own settings have no rule that is not here already.")
@@ -102,8 +111,15 @@ impl App {
             (Command::ImportAll, _) => {
                 let title = format!("Import {}?", text::plural(offered.len(), "rule"));
                 let op = PolicyOp::Add(offered.iter().map(|offer| offer.rule.clone().into()).collect());
-                let text = "They then hold for every agent. The agents' own files stay as they are.";
-                self.layers.push(confirm(title, text.into(), "import", op));
+                let skipped = self.rules.book.iter().flatten().flat_map(|book| &book.own.skipped).count();
+                let left = if skipped == 0 {
+                    String::new()
+                } else {
+                    format!(" {skipped} more cannot be carried over; `:policy import` says which.")
+                };
+                let text =
+                    format!("They then hold for every agent. The agents' own files stay as they are.{left}");
+                self.layers.push(confirm(title, text, "import", op));
             }
             _ => {}
         }

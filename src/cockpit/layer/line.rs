@@ -51,7 +51,8 @@ fn with_unquoted_prompt(line: &str) -> Option<Typed> {
     let before_prompt = match (words.next()?, words.next()?) {
         ("run", _) => 1,
         ("send" | "steer" | "resume", _) => 2,
-        ("task", "edit") => 3,
+        ("policy", "check") => 2,
+        ("task", "edit") | ("policy", "add") => 3,
         _ => return None,
     };
     // Flags come first, so the prompt begins at the first word from which the whole parses.

@@ -10,7 +10,7 @@ use ratatui::{
 use super::{Breaks, Lines, Painter, hang, indent, wrap};
 use crate::{
     config::theme::Role,
-    model::{Class, Concern},
+    model::{Class, Concern, text},
 };
 
 /// A reason further down than this may be out of sight, and is repeated at the top.
@@ -34,15 +34,15 @@ pub fn lines(command: &str, concerns: &[Concern], painter: &Painter, width: usiz
         marked.patch(painter.style(role(concerns.first().map_or(Class::Risky, |concern| concern.class))));
 
     let (mut warnings, mut lines, mut start) = (Lines::new(), Lines::new(), 0);
-    for (number, text) in (1..).zip(command.split_terminator('\n')) {
+    for line in command.split_terminator('\n') {
         let styled =
-            |spans: &[&Range<usize>]| wrap(&pieces(text, start, spans, plain, marked), inner, Breaks::Words);
+            |spans: &[&Range<usize>]| wrap(&pieces(line, start, spans, plain, marked), inner, Breaks::Words);
         let mut rows: Vec<Lines> = styled(&marks.iter().map(|(span, _)| span).collect::<Vec<_>>())
             .into_iter()
             .map(|row| vec![row])
             .collect();
         for (span, concern) in
-            marks.iter().filter(|(span, _)| (start..=start + text.len()).contains(&span.start))
+            marks.iter().filter(|(span, _)| (start..=start + line.len()).contains(&span.start))
         {
             // Wrapped again with this mark alone, to see where it lands.
             let alone = styled(&[span]);
@@ -56,7 +56,7 @@ pub fn lines(command: &str, concerns: &[Concern], painter: &Painter, width: usiz
             rows[row].extend(carets(before, under, concern, painter, inner));
             if lines.len() + row >= IN_SIGHT {
                 warnings.extend(painter.prose(
-                    &format!("Line {number}: {}", concern.reason),
+                    &format!("Below, `{}`: {}", text::one_line(&command[span.clone()], 40), concern.reason),
                     role(concern.class),
                     width,
                 ));
@@ -64,7 +64,7 @@ pub fn lines(command: &str, concerns: &[Concern], painter: &Painter, width: usiz
         }
         // A mark at the start of each line tells a new line from one that only wraps.
         lines.extend(hang(rows.concat(), painter.span("$ ", Role::Muted), Span::raw("  ")));
-        start += text.len() + 1;
+        start += line.len() + 1;
     }
     [warnings, lines].concat()
 }

@@ -24,7 +24,7 @@ use crate::{
 pub fn tabbed(app: &App) -> Block<'static> {
     let tab = |(view, name, command): (View, &str, Command)| match view == app.view {
         true => app.painter.span(format!(" {name} "), Role::Active),
-        false => app.painter.span(format!(" {} {name} ", app.key(command)), Role::Muted),
+        false => app.painter.span(format!(" {name} [{}] ", app.key(command)), Role::Muted),
     };
     let tabs = [
         (View::Approvals, "Waiting", Command::Approvals),

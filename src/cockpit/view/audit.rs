@@ -95,13 +95,17 @@ pub fn rules(app: &mut App, frame: &mut Frame, area: Rect) {
     let note: Lines = match app.rules.selected() {
         Some(Row::Offered(offer)) => {
             let text = format!(
-                "Not in force. It is in {}, and {} imports it.",
+                "Not in force. It is in {}, and {} imports it, with that file's ask and deny rules.",
                 shorten_home(&offer.source, home),
                 app.key(Command::Import)
             );
             painter.prose(&text, Role::Muted, width)
         }
-        _ => painter.prose("Deny wins over ask, and ask over allow.", Role::Muted, width),
+        _ => painter.prose(
+            "Deny wins over ask, and ask over allow. To add one: `:policy add --global deny git push`",
+            Role::Muted,
+            width,
+        ),
     };
     let [list, bottom] =
         Layout::vertical([Constraint::Fill(1), Constraint::Length(note.len() as u16)]).areas(inner);

@@ -156,7 +156,7 @@ fn dialog(app: &App, dialog: &mut Dialog, frame: &mut Frame, bounds: Rect) {
     let mut hints = vec![(app.key(Command::Send), "confirm")];
     if let Intent::Always(approval, reach) = dialog.intent {
         refusal.splice(..0, scopes(app, approval, reach, width.into()));
-        hints.push((app.key(Command::Complete), "where it holds"));
+        hints.push((app.key(Command::Complete), "scope"));
     }
     let heights =
         [intro.len(), field.height(width, 10).into(), field.offers.len().min(MENU_ROWS), refusal.len()];

@@ -15,6 +15,7 @@ use crate::{
         SessionId, Subject, limits, text,
     },
     policy::{self, Standing, Verdict},
+    protocol::{Topic, Update},
 };
 
 impl Supervisor {
@@ -56,7 +57,7 @@ impl Supervisor {
             let message = Some(format!("{}. Split it up.", asked.approval.reason));
             return self.settle_request(asked, Answer::Deny { message }, Decider::Pilothouse);
         }
-        self.rules.refresh();
+        self.refresh_rules();
         match self.weigh(&asked) {
             Verdict::Allow(decider) => self.settle_request(asked, Answer::Allow, decider),
             Verdict::Deny(decider, message) => {
@@ -102,6 +103,14 @@ impl Supervisor {
             &mut self.journal,
         );
         self.step(origin.session, Input::Answered(ask, answer));
+    }
+
+    /// Takes in what was edited by hand.
+    pub(super) fn refresh_rules(&mut self) {
+        if self.rules.refresh() {
+            self.journal.push(Topic::Board, Update::RulesChanged);
+            self.reconsider();
+        }
     }
 
     /// Holds all that waits against the modes and rules as they are now. Says how many that settled.

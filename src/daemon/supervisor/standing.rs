@@ -11,6 +11,7 @@ use crate::{
 
 impl Supervisor {
     pub(super) fn on_rules(&mut self, work: &mut RuleWork) -> Result<Handled> {
+        self.refresh_rules();
         let rules = self.rules.all(&self.sessions)?;
         let unsaved = |own: &mut OwnRules| {
             own.offered.retain(|offer| !rules.contains(&offer.rule));

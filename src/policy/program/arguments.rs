@@ -11,6 +11,8 @@ pub struct Parsed<'k> {
     /// That of the innermost subcommand.
     pub entry: &'k Entry,
     pub subcommands: Vec<usize>,
+    /// The subcommand for which a short name stood.
+    pub meant: Option<String>,
     /// What options were given, with what each does with it.
     pub values: Vec<(Role, usize, Value)>,
     flags: Vec<(String, usize)>,
@@ -30,6 +32,7 @@ impl<'k> Parsed<'k> {
         let mut parsed = Self {
             entry,
             subcommands: Vec::new(),
+            meant: None,
             values: Vec::new(),
             flags: Vec::new(),
             operands: Vec::new(),
@@ -43,7 +46,9 @@ impl<'k> Parsed<'k> {
         while let Some(position) = positions.next() {
             let word = &call.line[position];
             let is_first = parsed.operands.is_empty();
-            let inner = (is_first && parsed.has_subcommands).then(|| format!("{key} {}", &**word));
+            let meant = parsed.entry.aliases.get(&**word);
+            let inner = (is_first && parsed.has_subcommands)
+                .then(|| format!("{key} {}", meant.map_or(&**word, String::as_str)));
             if position < parsed.options_end && &**word == "--" {
                 parsed.flags.push(("--".to_owned(), position));
                 parsed.options_end = position;
@@ -56,6 +61,7 @@ impl<'k> Parsed<'k> {
             {
                 parsed.parents.push(std::mem::replace(&mut parsed.entry, entry));
                 parsed.subcommands.push(position);
+                parsed.meant = meant.cloned().or(parsed.meant.take());
                 parsed.misread = parsed.misread.or(parsed.strange.take());
                 parsed.has_subcommands = knowledge.parents.contains(inner);
                 key.clone_from(inner);
@@ -99,7 +105,12 @@ impl<'k> Parsed<'k> {
         let mut found = self.described(|known| known == name).map(|(role, name)| (role, name, assigned));
         if found.is_none() && word.starts_with("--") {
             // Most programs take any start of a long option for the whole.
-            let longer = self.described(|known| name.len() > 3 && known.starts_with(name));
+            let conditions =
+                self.entry.when.iter().flat_map(|case| case.flag.0.iter().chain(&case.without.0));
+            let is_whole = conditions.clone().any(|known| known == name);
+            let meant = conditions.filter(|known| !is_whole && known.starts_with(name));
+            self.flags.extend(meant.map(|known| (known.clone(), position)));
+            let longer = self.described(|known| !is_whole && known.starts_with(name));
             found = longer
                 .filter(|(role, _)| !matches!(role, Role::Text | Role::Flag))
                 .map(|(role, name)| (role, name, assigned));
@@ -159,19 +170,8 @@ impl<'k> Parsed<'k> {
 
     /// The words by which the call meets the conditions of a `when`, if it does.
     pub fn meets(&self, case: &Entry) -> Option<Vec<usize>> {
-        let is_risky = case.judgement(false).is_some_and(|(class, _)| class == Class::Risky);
-        let is_start = |given: &str| {
-            is_risky
-                && given.len() > 2
-                && given.starts_with("--")
-                && case.flag.0.iter().any(|name| name.starts_with(given))
-        };
-        let mut words: Vec<_> = self
-            .flags
-            .iter()
-            .filter(|(given, _)| case.flag.0.contains(given) || is_start(given))
-            .map(|flag| flag.1)
-            .collect();
+        let mut words: Vec<_> =
+            self.flags.iter().filter(|(given, _)| case.flag.0.contains(given)).map(|flag| flag.1).collect();
         if words.is_empty() != case.flag.0.is_empty() {
             return None;
         }
@@ -195,6 +195,24 @@ impl<'k> Parsed<'k> {
             && case.only.as_ref().is_none_or(is_among)
             && self.has_any(&case.without.0).is_none())
         .then_some(words)
+    }
+
+    /// Where an entry is risky only for want of a harmless subcommand or case, the words that stand
+    /// in the place of one.
+    pub fn deciding_words(&self, sandboxed: bool) -> Vec<usize> {
+        let harmless = || {
+            self.entry
+                .when
+                .iter()
+                .filter(|case| case.judgement(sandboxed).is_some() && !case.is_risky(sandboxed))
+        };
+        let has_choice =
+            self.entry.is_risky(sandboxed) && (self.has_subcommands || harmless().next().is_some());
+        let first = self.operands.first().filter(|_| has_choice).map(|(position, _)| *position);
+        first
+            .into_iter()
+            .chain(harmless().filter(|_| has_choice).filter_map(|case| self.has_any(&case.without.0)))
+            .collect()
     }
 
     /// Each operand with its role in `entry`, up to the first that takes all the rest.
@@ -222,7 +240,8 @@ impl<'k> Parsed<'k> {
 
     /// A word that makes all of this uncertain, and why.
     pub fn doubt(&self, operands: &[(Role, usize, Value)], sandboxed: bool) -> Option<(usize, &'static str)> {
-        let wraps = operands.iter().any(|(role, ..)| matches!(role, Role::Command | Role::Package));
+        let wraps =
+            operands.iter().any(|(role, ..)| matches!(role, Role::Command | Role::Package | Role::Task));
         if let Some(position) = self.misread.or(self.strange.filter(|_| wraps)) {
             return Some((position, "has an option that is not known, so what it runs is uncertain"));
         }
@@ -245,10 +264,9 @@ impl<'k> Parsed<'k> {
 
     /// Whether it only prints its version or its help.
     pub fn only_describes(&self, call: &Call, program: &Entry) -> bool {
-        let is_risky = self.entry.judgement(false).is_some_and(|(class, _)| class == Class::Risky);
         match &call.arguments()[self.subcommands.len()..] {
             [only] if &**only == "--help" => true,
-            [only] if &**only == "--version" => self.subcommands.is_empty() || !is_risky,
+            [only] if &**only == "--version" => self.subcommands.is_empty() || !self.entry.is_risky(false),
             _ => matches!(call.arguments(), [only] if program.version.0.iter().any(|word| *word == **only)),
         }
     }

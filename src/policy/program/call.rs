@@ -26,6 +26,11 @@ impl Call {
         Self { line: line.into(), spans: spans.into(), input, starts: vec![0], command: vec![0] }
     }
 
+    /// One that another program puts together and starts, so that no shell function stands in for it.
+    pub fn spawned(words: Vec<(Value, Span)>, input: Option<Value>) -> Self {
+        Self::new(words, input).wrapped(0)
+    }
+
     /// The program at `position`, which this one runs.
     pub fn wrapped(&self, position: usize) -> Self {
         Self { starts: [&self.starts[..], &[position]].concat(), command: vec![position], ..self.clone() }
@@ -37,13 +42,6 @@ impl Call {
 
     pub fn is_wrapped(&self) -> bool {
         self.starts.len() > 1
-    }
-
-    /// Whether only options stand between the command and `position`.
-    pub fn is_first_operand(&self, position: usize) -> bool {
-        let after_command = self.command.last().map_or(0, |last| last + 1).min(position);
-        self.line[after_command..position].iter().all(|word| word.starts_with('-'))
-            && !self.line[position].starts_with('-')
     }
 
     pub fn is_subcommand(&self, name: &str) -> bool {
@@ -84,6 +82,8 @@ impl Call {
             starts: self.starts.clone(),
             command: self.command.clone(),
             words: [&self.command[..], words].concat(),
+            synonyms: Vec::new(),
+            is_closed: false,
         }
     }
 

@@ -58,7 +58,9 @@ impl Walk<'_> {
                 let rest = language.harmless.as_ref().map_or(Cow::Borrowed(code.as_bytes()), |harmless| {
                     harmless.regex().replace_all(code.as_bytes(), b" ")
                 });
-                for sign in language.signs.iter().filter(|sign| sign.matches.regex().is_match(&rest)) {
+                for sign in language.signs.iter().filter(|sign| {
+                    sign.matches.regex().is_match(if sign.anywhere { code.as_bytes() } else { &rest })
+                }) {
                     self.note(risk(&sign.risky));
                 }
                 self.check_strings(&code, language, span);

@@ -5,19 +5,24 @@ use std::path::Path;
 use super::Call;
 use crate::{
     config::knowledge::Role,
-    model::{Class, limits},
+    model::Class,
     policy::{
         shell::Walk,
         value::{NAME, Value},
     },
 };
 
+/// Of roots times names.
+const MOST_FOUND: usize = 256;
+
 impl Walk<'_> {
     pub(super) fn find(&mut self, call: &Call) -> Value {
         let word = |position: usize| call.line.get(position).map_or("", |word| word);
         let mut positions = call
             .positions()
-            .skip_while(|&position| matches!(word(position), "-H" | "-L" | "-P" | "-E" | "--"))
+            .skip_while(|&position| {
+                matches!(word(position), "-H" | "-L" | "-P" | "-E" | "--") || word(position).starts_with("-O")
+            })
             .peekable();
         let mut roots = Vec::new();
         while let Some(position) = positions.next_if(|&position| !word(position).starts_with(['-', '(', '!']))
@@ -52,7 +57,7 @@ impl Walk<'_> {
                     }
                 }
                 "-printf" | "-ls" => output = Value::any(),
-                "-files0-from" => drop(
+                "-files0-from" | "-D" => drop(
                     self.refuse("searches folders that are not known until it runs", call.span(&[position])),
                 ),
                 "-name" | "-iname" | "-path" | "-ipath" | "-regex" | "-newer" => drop(positions.next()),
@@ -79,17 +84,19 @@ impl Walk<'_> {
         }
         let mut output = Value::default();
         for path in found.iter().filter(|_| !command.is_empty()) {
-            let word = |&position: &usize| {
-                (
-                    call.line[position].replace("{}", &path.to_string_lossy()).into(),
-                    call.spans[position].clone(),
-                )
-            };
-            output.push(&self.nested(|walk| {
-                walk.apart(|walk| {
-                    walk.run(Call::new(command.iter().map(word).collect(), call.input.clone())).0
+            let path = path.to_string_lossy();
+            let words = command
+                .iter()
+                .map(|&position| {
+                    (self.filled(&call.line[position], "{}", &path), call.spans[position].clone())
                 })
-            }));
+                .collect();
+            output.push(
+                &self.nested(|walk| walk.apart(|walk| walk.run(Call::spawned(words, call.input.clone())).0)),
+            );
+            if !self.spend(0) {
+                break;
+            }
         }
         output
     }
@@ -97,6 +104,11 @@ impl Walk<'_> {
 
 /// What `find` may come up with: under each root, each name that it is after, or else any.
 fn found(roots: &[&str], expression: &[Value]) -> Vec<Value> {
+    // Tests after an action do not narrow it.
+    let first_action = expression.iter().position(|word| matches!(&**word, "-delete" | "-exec" | "-execdir"));
+    let is_narrowed = first_action.is_none_or(|action| {
+        expression[..action].iter().any(|word| word.ends_with("name") || word.ends_with("path"))
+    });
     let word = |index: Option<usize>| index.and_then(|index| expression.get(index)).map_or("", |word| word);
     let count = |wanted: &[&str]| expression.iter().filter(|word| wanted.contains(&&***word)).count();
     let mut names = Vec::new();
@@ -104,13 +116,13 @@ fn found(roots: &[&str], expression: &[Value]) -> Vec<Value> {
         .filter(|&index| matches!(word(Some(index)), "-name" | "-iname" | "-path" | "-ipath"))
     {
         if !matches!(word(index.checked_sub(1)), "!" | "-not") && word(Some(index + 2)) != "-prune" {
-            let name = word(Some(index + 1)).rsplit('/').next().unwrap_or_default();
-            names.push(format!("{NAME}/{}", &*Value::unquoted(name)));
+            let name = word(Some(index + 1)).trim_start_matches("./").replace("..", "");
+            names.push(format!("{NAME}/{}", &*Value::unquoted(&name)));
         }
     }
     let negates_group =
         expression.windows(2).any(|pair| matches!((&*pair[0], &*pair[1]), ("!" | "-not", "(")));
-    if names.len() + count(&["-prune"]) <= count(&["-o", "-or", ","]) || names.is_empty() || negates_group {
+    if names.len() <= count(&["-o", "-or", ","]) || !is_narrowed || negates_group {
         names.push(NAME.to_string());
     }
     // A root that is a file is found itself.
@@ -120,5 +132,8 @@ fn found(roots: &[&str], expression: &[Value]) -> Vec<Value> {
     let below = roots
         .iter()
         .flat_map(|root| names.iter().map(move |name| Path::new(root).join(name).to_string_lossy().into()));
-    below.chain(roots.iter().filter(is_file).map(|root| Value::from(*root))).take(limits::STEPS).collect()
+    match roots.len() * (names.len() + 1) <= MOST_FOUND {
+        true => below.chain(roots.iter().filter(is_file).map(|root| Value::from(*root))).collect(),
+        false => vec![Value::any()],
+    }
 }

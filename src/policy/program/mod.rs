@@ -155,16 +155,30 @@ impl Walk<'_> {
             .iter()
             .filter_map(|(case, words)| Some((case.judgement(sandboxed)?, words.as_slice())))
             .collect();
+        let deciding = parsed.deciding_words(sandboxed);
         if judged.is_empty() {
-            judged.extend(parsed.entry.judgement(sandboxed).map(|judgement| (judgement, &[][..])));
+            judged
+                .extend(parsed.entry.judgement(sandboxed).map(|judgement| (judgement, deciding.as_slice())));
         }
         let class = judged.iter().map(|((class, _), _)| *class).max().unwrap_or(Class::Risky);
-        for ((class, reason), words) in judged {
-            self.note(call.finding(class, reason, words));
-        }
         let latest = || cases.iter().rev().map(|(case, _)| *case).chain([parsed.entry]);
         let roles = latest().find(|entry| !entry.operands.0.is_empty()).unwrap_or(parsed.entry);
         let operands = parsed.roles(roles, class);
+        let only_changes_files = parsed.subcommands.is_empty()
+            && operands.iter().any(|(role, ..)| matches!(role, Role::Write | Role::Edit));
+        for ((class, reason), words) in judged {
+            let mut finding = call.finding(class, reason, words);
+            finding.incidental = only_changes_files && class == Class::Write;
+            if let Some(cause) = &mut finding.cause {
+                cause.synonyms = cases
+                    .iter()
+                    .flat_map(|(case, _)| case.flag.0.clone())
+                    .chain(parsed.meant.clone())
+                    .collect();
+                cause.is_closed = parsed.entry.is_risky(sandboxed);
+            }
+            self.note(finding);
+        }
 
         if let Some((position, reason)) = parsed.doubt(&operands, sandboxed) {
             self.note(call.finding(Class::Risky, reason, &[position]).unclear());
@@ -193,6 +207,8 @@ impl Walk<'_> {
             "{found}" => {
                 let below = |(_, _, path): &&(Role, usize, Value)| match path.is_glob() {
                     true => format!("{}\n", &**path),
+                    // One that is a file is found itself.
+                    false if self.classifier.is_secret(path) => format!("{NAME}/{}\n", &**path),
                     false => format!("{}\n", Path::new(&**path).join(NAME.to_string()).display()),
                 };
                 files.iter().map(below).collect::<String>().into()

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::{Call, arguments::Parsed};
 use crate::{
     config::knowledge::{Entry, ListName, Role},
-    model::{Class, Span, limits},
+    model::{Class, Span},
     policy::{
         finding::Finding,
         places::Access,
@@ -42,7 +42,9 @@ impl Walk<'_> {
                     output = Some(self.xargs(call, parsed, *position))
                 }
                 Role::Command => output = Some(self.wrapped(call, *position)),
-                Role::Module | Role::Package => output = Some(self.tool(*role, call, *position, value)),
+                Role::Module | Role::Package | Role::Task => {
+                    output = Some(self.tool(*role, call, *position, value))
+                }
                 Role::Link => self.link(call, *position, operands),
                 _ => self.apply(*role, call, *position, value),
             }
@@ -58,13 +60,23 @@ impl Walk<'_> {
         let span = call.spans[position].clone();
         let access = match role {
             Role::Look => Access::Look,
+            Role::Read if value.contains("://") => {
+                return self.note(call.finding(Class::Risky, "reads from the network", &[position]));
+            }
+            // It leaves files out of a search.
+            Role::Read
+                if ["!", ":!", ":^", ":(exclude)"].iter().any(|sign| value.starts_with(sign))
+                    && !value.contains("..") =>
+            {
+                return;
+            }
             Role::Read => Access::Read,
             Role::Write => Access::Write,
             Role::Edit => Access::Edit,
             Role::Delete => Access::Delete,
             Role::DeleteTree => Access::DeleteTree,
             Role::Any => {
-                if let Some((_, assigned)) = value.split_once('=') {
+                if let Some((_, assigned)) = value.rsplit_once(['=', '@']) {
                     self.touch(&assigned.into(), Access::Any, span.clone(), Some(call.cause(&[position])));
                 }
                 Access::Any
@@ -113,9 +125,16 @@ impl Walk<'_> {
         for (role, _, source) in sources {
             let name = Path::new(&**source).file_name().filter(|_| matches!(role, Role::Read | Role::Edit));
             let copy = name.map(|name| Value::from(Path::new(&**destination).join(name).to_string_lossy()));
-            if let Some(copy) = copy.filter(|copy| self.classifier.knowledge.holds(ListName::Settings, copy))
+            let into_folder = destination.ends_with('/') || sources.len() > 1;
+            if let Some(copy) =
+                copy.filter(|copy| into_folder || self.classifier.knowledge.holds(ListName::Settings, copy))
             {
-                self.touch(&copy, Access::Write, call.spans[*position].clone(), None);
+                self.touch(
+                    &copy,
+                    Access::Write,
+                    call.spans[*position].clone(),
+                    Some(call.cause(&[*position])),
+                );
             }
         }
         if let Some(input) = &call.input {
@@ -149,6 +168,9 @@ impl Walk<'_> {
                 Value::default()
             })),
             None => {
+                if !call.line[..position].iter().any(|before| &**before == "--") {
+                    self.own_code(call, position);
+                }
                 self.check_name(call, position, word);
                 self.apply(Role::Any, call, position, word);
             }
@@ -168,23 +190,29 @@ impl Walk<'_> {
         let is_risky = |part: &str| {
             self.classifier.knowledge.holds(ListName::RiskyNames, &format!("-{}-", part.trim_matches('-')))
         };
-        self.note(match words.split("-and-").any(is_risky) {
-            true => call.finding(
-                Class::Risky,
-                format!("runs {}, whose name says that it publishes, deploys or destroys", Value::from(name)),
-                &[position],
-            ),
-            // It is noted all the same, so that a rule for this call names it.
-            false if call.is_first_operand(position) => {
-                call.finding(Class::Write, "runs the project's own code", &[position])
-            }
-            false => return,
-        });
+        if words.split("-and-").any(is_risky) {
+            let reason =
+                format!("runs {}, whose name says that it publishes, deploys or destroys", Value::from(name));
+            self.note(call.finding(Class::Risky, reason, &[position]).guarded());
+        }
+    }
+
+    /// Noted so that a rule for the call names what it runs.
+    fn own_code(&mut self, call: &Call, position: usize) {
+        self.note(call.finding(Class::Write, "runs the project's own code", &[position]));
     }
 
     /// Runs the file at `position`, with the words after it as its arguments.
     pub fn run_file(&mut self, call: &Call, position: usize, language: Option<&str>) {
         let path = &call.line[position];
+        // In `bash +o posix -c …`, what looks like a script is still an option.
+        let is_option = |word: &Value| word.starts_with('-') && !word.starts_with("--") && word.contains('c');
+        if language == Some("shell")
+            && !path.contains(['/', '.'])
+            && call.line[position..].iter().any(is_option)
+        {
+            self.refuse("has an option that is not known, so what it runs is uncertain", call.whole_span());
+        }
         let is_input = &**path == "-" || path.starts_with("/dev/") || path.starts_with("/proc/");
         let mut contents = self.contents(path);
         if is_input && contents.is_empty() {
@@ -203,8 +231,14 @@ impl Walk<'_> {
 
     pub(super) fn own_program(&mut self, call: &Call, position: usize) {
         let path = &call.line[position];
-        self.note(call.finding(Class::Write, "runs the project's own code", &[position]));
-        self.check_name(call, position, path.rsplit('/').next().unwrap_or_default());
+        self.own_code(call, position);
+        let own = Path::new(&**path)
+            .strip_prefix(&self.classifier.ground.workspace)
+            .map_or_else(|_| path.spelled(), |own| own.display().to_string());
+        let is_test = own.split('/').any(|part| matches!(part, "test" | "tests" | "node_modules"));
+        own.rsplit('/')
+            .take(if is_test { 1 } else { 2 })
+            .for_each(|name| self.check_name(call, position, name));
         // The interpreter of a virtual environment is a link to wherever Python is installed.
         if !(path.contains("env/bin/python") && !path.contains("..") && !path.starts_with(['/', '~'])) {
             self.apply(Role::Read, call, position, path);
@@ -218,6 +252,8 @@ impl Walk<'_> {
             if &*call.line[position - 1] == "-c" && call.line[program].ends_with(".py") && word.contains('(')
             {
                 self.code(word, Some("python"), call, position);
+            } else if word.starts_with("--") && !word.contains('=') {
+                self.check_name(call, position, &format!("with{}", &**word));
             } else if !word.contains(['/', '.', ' ', '=']) {
                 self.check_name(call, position, word);
             }
@@ -281,12 +317,17 @@ impl Walk<'_> {
                 );
             }
             Some((_, entry)) if is_package(entry) || is_installed() => {
+                self.own_code(call, position);
                 return self.nested(|walk| walk.run_named(name, &call.wrapped(position)));
             }
             _ if name.contains(ANY) => {
                 return self.refuse("runs a program that is not known until then", call.whole_span());
             }
-            None if role == Role::Module || is_installed() => self.check_name(call, position, name),
+            _ if role == Role::Task && name.contains('.') => self.own_program(call, position),
+            _ if role == Role::Task || entry.is_none() && (role == Role::Module || is_installed()) => {
+                self.own_code(call, position);
+                self.check_name(call, position, name);
+            }
             _ => self.note(call.finding(Class::Risky, format!("may download and run {name}"), &[position])),
         }
         self.own_arguments(call, position);
@@ -307,15 +348,17 @@ impl Walk<'_> {
             parsed.value_of(&["-I"]).or_else(|| parsed.has(&["-i", "--replace"]).then(|| "{}".into()));
         let lines: Vec<Vec<_>> = match marker.filter(|marker| !marker.is_empty()) {
             Some(marker) => {
-                let replaced = |line: &str| {
-                    words().map(|(word, span)| (word.replace(&*marker, line.trim()).into(), span)).collect()
-                };
-                given
-                    .lines()
-                    .take(limits::STEPS)
-                    .map(replaced)
-                    .chain(given.is_empty().then(|| words().collect()))
-                    .collect()
+                let mut lines = Vec::new();
+                for line in given.lines().chain(given.is_empty().then_some("")) {
+                    if self.spend(1 + call.line.len() / 8) {
+                        lines.push(
+                            words()
+                                .map(|(word, span)| (self.filled(&word, &marker, line.trim()), span))
+                                .collect(),
+                        );
+                    }
+                }
+                lines
             }
             None => {
                 let given = given.replace(ANY, &format!("{ANY} {ANY}"));
@@ -328,7 +371,7 @@ impl Walk<'_> {
         };
         let mut output = Value::default();
         for line in lines {
-            output.push(&self.nested(|walk| walk.apart(|walk| walk.run(Call::new(line, None)).0)));
+            output.push(&self.nested(|walk| walk.apart(|walk| walk.run(Call::spawned(line, None)).0)));
         }
         output
     }

@@ -36,7 +36,12 @@ impl Walk<'_> {
                 };
                 let words: Vec<&str> = arguments.iter().skip_while(is_flag).map(|word| &**word).collect();
                 let is_unended = arguments.iter().take_while(is_flag).any(|flag| flag.contains('n'));
-                output = unescape(&(words.join(" ") + if is_unended { "" } else { "\n" }));
+                let text = words.join(" ") + if is_unended { "" } else { "\n" };
+                output = unescape(&text);
+                // Shells differ on whether a backslash counts without -e.
+                if *output != *text && !arguments.iter().take_while(is_flag).any(|flag| flag.contains('e')) {
+                    output.push(&text);
+                }
                 "prints text"
             }
             "printf"
@@ -64,7 +69,7 @@ impl Walk<'_> {
                 "does arithmetic"
             }
             "exit" | "return" | "break" | "continue" => {
-                self.leave(name);
+                self.leave(name, arguments);
                 "changes nothing"
             }
             "set" | "shift" => {
@@ -98,6 +103,10 @@ impl Walk<'_> {
                 self.state = before;
                 "sets a trap"
             }
+            "exec" if arguments.is_empty() && call.input.is_some() => {
+                self.refuse("changes what the commands after it read", span);
+                "changes nothing"
+            }
             "source" | "." => {
                 output = self.source_file(call);
                 "runs a script"
@@ -108,13 +117,17 @@ impl Walk<'_> {
         Some((output, failure))
     }
 
-    /// Only `exit` ends every way through. After the others, the rest of a loop or a function is
-    /// skipped, so a `cd` that would have gone back may not happen.
-    fn leave(&mut self, name: &str) {
+    /// After all but `exit`, the rest of a loop or a function is skipped, so a `cd` that would have
+    /// gone back may not happen.
+    fn leave(&mut self, name: &str, arguments: &[Value]) {
+        let mut here = self.state.clone();
         match name {
-            "exit" => self.state.has_ended = true,
-            _ => self.left_early.push(self.state.clone()),
+            "exit" => return self.state.has_ended = true,
+            "break" | "continue" if !arguments.is_empty() => here.cwds = unknown_folder(),
+            _ => {}
         }
+        self.left_early.take().into_iter().for_each(|earlier| here.merge(earlier));
+        self.left_early = Some(here);
     }
 
     fn change_folder(&mut self, name: &str, arguments: &[Value], operands: &[&Value]) -> Failure {
@@ -130,6 +143,9 @@ impl Walk<'_> {
             }
             _ => unknown_folder(),
         };
+        if self.state.cwds.iter().any(|cwd| cwd.as_os_str().len() > limits::KIB) {
+            self.state.cwds = unknown_folder();
+        }
         // Folding `..` must not take away the part that is unknown.
         if before.cwds == unknown_folder()
             && operands.first().is_some_and(|folder| !folder.starts_with(['/', '-']))
@@ -169,8 +185,8 @@ impl Walk<'_> {
                     (name, self.refuse("declares an array from text", span.clone()))
                 }
                 Some((name, value)) => (name, value.into()),
-                None if builtin == "export" => (&**word, self.variable(word)),
-                None => (&**word, Value::default()),
+                None if builtin == "local" => (&**word, Value::any()),
+                None => (&**word, self.variable(word)),
             };
             self.assign(name, value, builtin == "export" || has("x"), span);
         }

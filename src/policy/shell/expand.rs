@@ -82,7 +82,8 @@ impl Walk<'_> {
     }
 
     fn fill(&mut self, text: &str, quoting: Quoting, span: &Span, fields: &mut Fields) {
-        if let Some((before, message)) = quoted_message(text).filter(|_| quoting == Quoting::Word) {
+        let is_one_word = quoting == Quoting::Word && (!fields.splits || text.ends_with('"'));
+        if let Some((before, message)) = quoted_message(text).filter(|_| is_one_word) {
             return fields.quoted(&format!("{before}{message}"));
         }
         match parse::pieces(text, quoting) {
@@ -199,7 +200,7 @@ impl Walk<'_> {
         let assigns = expanded.contains('=') || expanded.contains("++") || expanded.contains("--");
         let names = expanded.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
         for name in names.filter(|name| name.starts_with(|c: char| !c.is_ascii_digit())) {
-            if self.state.get(name).is_some_and(|value| value.is_unknown()) {
+            if self.state.get(name).is_some_and(|value| !value.is_empty() && !value.is_number()) {
                 self.refuse("does arithmetic on text that could hold a command", span.clone());
             } else if assigns {
                 self.assign(name, Value::name(), false, span.clone());
@@ -262,12 +263,20 @@ fn multiply(parts: &[BraceExpressionOrText]) -> Option<Vec<String>> {
 /// `"$(cat <<'EOF' … EOF)"`, in which agents write commit messages, and what stands before it. The
 /// parser would take the quotes and brackets of the message for syntax.
 fn quoted_message(word: &str) -> Option<(&str, &str)> {
-    let (before, rest) = word.split_once("\"$(cat <<")?;
-    let (delimiter, rest) = rest.trim_start_matches(' ').strip_prefix('\'')?.split_once("'\n")?;
+    let (before, rest) = word.split_once("$(cat <<")?;
+    let (before, end) = before.strip_suffix('"').map_or((before, ")"), |before| (before, ")\""));
+    let (opening, rest) = rest.trim_start_matches(' ').split_once('\n')?;
+    let delimiter = opening.trim_matches(['\'', '"']);
     let (message, rest) = rest.split_once(&format!("\n{delimiter}\n"))?;
     let is_plain = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "-_=".contains(c));
+    let is_literal = opening != delimiter || !message.contains(['$', '`', '\\']);
     let ends_early = message.lines().any(|line| line.starts_with(delimiter));
-    (is_plain(before) && is_plain(delimiter) && !ends_early && rest.trim() == ")\"")
+    (is_plain(before)
+        && is_plain(delimiter)
+        && !delimiter.starts_with('-')
+        && is_literal
+        && !ends_early
+        && rest.trim() == end)
         .then_some((before, message))
 }
 

@@ -3,9 +3,9 @@
 use std::rc::Rc;
 
 use brush_parser::ast::{
-    AndOr, AndOrList, ArithmeticCommand, Command, CompoundCommand, CompoundList, CompoundListItem,
-    ExtendedTestExpr, ForClauseCommand, FunctionBody, IfClauseCommand, Pipeline, RedirectList,
-    SeparatorOperator, UnaryPredicate,
+    AndOr, AndOrList, ArithmeticCommand, BinaryPredicate, Command, CompoundCommand, CompoundList,
+    CompoundListItem, ExtendedTestExpr, ForClauseCommand, FunctionBody, IfClauseCommand, Pipeline,
+    RedirectList, SeparatorOperator, UnaryPredicate,
 };
 
 use super::{Input, State, Walk, state::Function};
@@ -121,7 +121,7 @@ impl Walk<'_> {
         let source = std::mem::replace(&mut self.source, function.source.clone());
         let arguments_before = self.state.arguments.replace(arguments.into());
         // Its variables may be local, so afterwards they hold either value.
-        let output = self.perhaps(|walk| {
+        let output = self.perhaps_in_part(|walk| {
             walk.redirected(redirects.as_ref(), input, |walk, input| walk.compound(body, input))
         });
         (self.source, self.state.arguments) = (source, arguments_before);
@@ -179,8 +179,19 @@ impl Walk<'_> {
         let before = self.state.clone();
         let output = inner(self);
         self.state.merge(before);
-        self.left_early.clone().into_iter().for_each(|early| self.state.merge(early));
+
         output.maybe()
+    }
+
+    /// The same for the body of a loop or a function, which can be left halfway.
+    fn perhaps_in_part(&mut self, inner: impl FnOnce(&mut Self) -> Value) -> Value {
+        let outer = self.left_early.take();
+        let output = self.perhaps(inner);
+
+        let early = std::mem::replace(&mut self.left_early, outer);
+        early.into_iter().for_each(|early| self.state.merge(early));
+
+        output
     }
 
     fn branches(&mut self, clause: &IfClauseCommand, input: Input) -> Value {
@@ -210,7 +221,7 @@ impl Walk<'_> {
                 walk.assign(&clause.variable_name, value.clone(), false, span.clone());
                 walk.list(&clause.body.list, input)
             };
-            output.push(&if value.is_known() { self.perhaps(round) } else { self.repeat(round) });
+            output.push(&if value.is_known() { self.perhaps_in_part(round) } else { self.repeat(round) });
         }
         output
     }
@@ -219,7 +230,7 @@ impl Walk<'_> {
     fn repeat(&mut self, mut body: impl FnMut(&mut Self) -> Value) -> Value {
         loop {
             let before = self.state.clone();
-            let output = self.perhaps(&mut body);
+            let output = self.perhaps_in_part(&mut body);
             if self.state.agrees_with(&before) || !self.spend(1) {
                 return output;
             }
@@ -262,7 +273,23 @@ impl Walk<'_> {
                     );
                     vec![word]
                 }
-                ExtendedTestExpr::BinaryTest(_, left, right) => vec![left, right],
+                ExtendedTestExpr::BinaryTest(predicate, left, right) => {
+                    use BinaryPredicate::*;
+                    if matches!(
+                        predicate,
+                        ArithmeticEqualTo
+                            | ArithmeticNotEqualTo
+                            | ArithmeticLessThan
+                            | ArithmeticLessThanOrEqualTo
+                            | ArithmeticGreaterThan
+                            | ArithmeticGreaterThanOrEqualTo
+                    ) {
+                        [left, right]
+                            .into_iter()
+                            .for_each(|word| self.arithmetic(&word.value, self.span(word.loc.as_ref())));
+                    }
+                    vec![left, right]
+                }
             };
             for word in words {
                 let value = self.one_word(word);

@@ -44,8 +44,8 @@ pub struct Walk<'a> {
     command: &'a str,
     source: Source,
     findings: Vec<Finding>,
-    /// The states at each `break`, `continue` and `return`, until its loop or function ends.
-    left_early: Vec<State>,
+    /// Where a `break`, `continue` or `return` may have left the shell, until its loop or function ends.
+    left_early: Option<State>,
     depth: usize,
     steps_left: usize,
     entries_left: usize,
@@ -61,9 +61,11 @@ pub enum Writing {
 }
 
 /// The text that is being walked, which may be nested in the command.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 struct Source {
     text: Rc<str>,
+    /// Where each character begins.
+    offsets: Rc<[usize]>,
     /// Where it stands in the command; or if it is not there letter for letter, what holds it.
     place: Span,
     verbatim: bool,
@@ -71,6 +73,9 @@ struct Source {
 
 /// Bytes of expanded text that count as much as a command.
 const BYTES_PER_STEP: usize = limits::KIB;
+
+/// Bytes of a path that take as long to follow as a folder entry takes to judge.
+const BYTES_PER_ENTRY: usize = 64;
 
 pub fn assess(classifier: &Classifier, command: &str, cwd: &Path) -> Assessment {
     if command.len() > limits::COMMAND {
@@ -88,9 +93,9 @@ pub fn assess(classifier: &Classifier, command: &str, cwd: &Path) -> Assessment 
         written: HashMap::new(),
         has_linked: false,
         command,
-        source: Source { text: "".into(), place: 0..0, verbatim: true },
+        source: Source::default(),
         findings: Vec::new(),
-        left_early: Vec::new(),
+        left_early: None,
         depth: 0,
         steps_left: limits::STEPS,
         entries_left: limits::GLOB_ENTRIES,
@@ -118,9 +123,10 @@ impl Walk<'_> {
         let found = self.command.get(within.clone()).and_then(|outer| outer.find(&text));
         let place =
             found.map_or(within.clone(), |offset| within.start + offset..within.start + offset + text.len());
+        let offsets = text.char_indices().map(|(offset, _)| offset).collect();
         let outer = std::mem::replace(
             &mut self.source,
-            Source { text: text.into(), place, verbatim: found.is_some() },
+            Source { text: text.into(), offsets, place, verbatim: found.is_some() },
         );
         let testing = std::mem::take(&mut self.testing);
         let output = self.nested(|walk| walk.lists(&program.complete_commands, input));
@@ -177,16 +183,19 @@ impl Walk<'_> {
 
     /// The parser counts characters, and within the text that it was given.
     fn span(&self, location: Option<&SourceSpan>) -> Span {
-        let Source { text, place, verbatim } = &self.source;
+        let Source { text, offsets, place, verbatim } = &self.source;
         let Some(location) = location.filter(|_| *verbatim) else { return place.clone() };
-        let offset = |index: usize| match text.is_ascii() {
-            true => index.min(text.len()),
-            false => text.char_indices().nth(index).map_or(text.len(), |(offset, _)| offset),
-        };
+        let offset = |index: usize| offsets.get(index).copied().unwrap_or(text.len());
         let (start, end) = (offset(location.start.index), offset(location.end.index));
         let written = &text[start..end.max(start)];
         let start = start + written.len() - written.trim_start().len();
         place.start + start..place.start + start + written.trim().len()
+    }
+
+    /// `word` with `value` in the place of each `marker`, if that is not too much text.
+    pub fn filled(&mut self, word: &str, marker: &str, value: &str) -> Value {
+        let bytes = word.len() + word.matches(marker).count() * value.len();
+        if self.spend(bytes / BYTES_PER_STEP) { word.replace(marker, value).into() } else { Value::any() }
     }
 
     /// Every absolute path that `path` may mean. Programs expand a `~` that the shell left alone.
@@ -214,6 +223,10 @@ impl Walk<'_> {
         let paths: Vec<_> = if path.contains(NAME) { path.lines().collect() } else { vec![path] };
         for path in paths.into_iter().filter(|path| !path.is_empty() && path.len() <= limits::PATH) {
             for place in self.places(path) {
+                match self.entries_left.checked_sub(1 + place.as_os_str().len() / BYTES_PER_ENTRY) {
+                    Some(left) => self.entries_left = left,
+                    None => return self.give_up("names too many files to check"),
+                }
                 let judged = self.classifier.judge_path(
                     &place.to_string_lossy().into(),
                     access,
@@ -252,7 +265,7 @@ impl Walk<'_> {
                 if finding.concern.class == Class::Write {
                     finding.concern.class = Class::Read;
                 }
-                self.note(finding.at(span.clone()));
+                self.note(Finding { sweeping: true, ..finding.at(span.clone()) });
             }
         }
     }

@@ -93,10 +93,7 @@ impl Walk<'_> {
 
     pub fn check_secret(&mut self, name: &str, span: Span) {
         let is_set_here = self.state.get(name).is_some_and(|value| !value.is_unknown());
-        if !is_set_here
-            && self.classifier.knowledge.holds(ListName::SecretVariables, &name.to_uppercase())
-            && !name.chars().any(char::is_lowercase)
-        {
+        if !is_set_here && self.classifier.knowledge.holds(ListName::SecretVariables, name) {
             self.note(Finding::risky(format!("uses ${name}, which may be a secret")).at(span));
         }
     }

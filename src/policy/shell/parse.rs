@@ -16,6 +16,8 @@ pub const TOO_DEEP: &str = "is nested too deeply to check";
 
 /// Of substitutions, and of compound commands. Both parsers recurse once for each.
 const MOST_OPENINGS: usize = 400;
+/// Of `case`, `${…}`, subscripts and braces, each level of which multiplies the parser's work.
+const DEAR_NESTING: usize = 3;
 /// The parser's numbers are sure to hold this many.
 const MOST_DIGITS: usize = 9;
 
@@ -49,7 +51,7 @@ fn is_as_written(token: &Token, text: &[char]) -> bool {
 }
 
 fn check_tokens(tokens: &[Token], text: &[char]) -> Parsed<()> {
-    let (mut brackets, mut cases, mut openings) = (0_usize, 0, 0);
+    let (mut brackets, mut cases, mut open_cases, mut openings) = (0_usize, 0, 0_usize, 0);
     for (index, token) in tokens.iter().enumerate() {
         let is_after_opening = |by| {
             let before = index.checked_sub(by).map(|before| &tokens[before]);
@@ -62,7 +64,10 @@ fn check_tokens(tokens: &[Token], text: &[char]) -> Parsed<()> {
             word if word.contains('$') && !is_as_written(token, text) => return Err(UNPARSABLE),
             "(" => (brackets, openings) = (brackets + 1, openings + 1),
             ")" => brackets = brackets.saturating_sub(1),
-            "case" => cases += 1,
+            "case" => (cases, open_cases) = (cases + 1, open_cases + 1),
+            "esac" if index > 0 && matches!(tokens[index - 1].to_str(), ";;" | "\n" | ";") => {
+                open_cases = open_cases.saturating_sub(1)
+            }
             "{" | "if" | "for" | "while" | "until" | "!" | "coproc" | "function" => openings += 1,
             number
                 if has_long_number(number)
@@ -74,7 +79,11 @@ fn check_tokens(tokens: &[Token], text: &[char]) -> Parsed<()> {
             // The parser takes an assignment apart as it meets it.
             word => check_subscript(word)?,
         }
-        if brackets > limits::NESTING || cases > limits::NESTING || openings > MOST_OPENINGS {
+        if brackets > limits::NESTING
+            || cases > limits::NESTING
+            || open_cases > DEAR_NESTING
+            || openings > MOST_OPENINGS
+        {
             return Err(TOO_DEEP);
         }
     }
@@ -84,7 +93,7 @@ fn check_tokens(tokens: &[Token], text: &[char]) -> Parsed<()> {
 /// `name[…`, which is tried as the start of an assignment.
 fn check_subscript(word: &str) -> Parsed<()> {
     let after_name = word.trim_start_matches(|c: char| c.is_alphanumeric() || c == '_');
-    match after_name.starts_with('[') && after_name.matches(['[', '(', '{']).count() > limits::NESTING / 2 {
+    match after_name.starts_with('[') && after_name.matches(['[', '(', '{']).count() > DEAR_NESTING {
         true => Err(TOO_DEEP),
         false => Ok(()),
     }
@@ -111,7 +120,15 @@ pub fn pieces(text: &str, quoting: Quoting) -> Parsed<Vec<WordPieceWithSource>> 
 }
 
 pub fn braces(text: &str) -> Parsed<Vec<BraceExpressionOrText>> {
-    if text.matches('{').count() > limits::NESTING || has_long_number(text) {
+    let depths = text.chars().scan(0_usize, |depth, c| {
+        *depth = (*depth + usize::from(c == '{')).saturating_sub(usize::from(c == '}'));
+        Some(*depth)
+    });
+    if text.matches('{').count() > limits::NESTING
+        || depths.max() > Some(DEAR_NESTING)
+        || text.len() > limits::PATH
+        || has_long_number(text)
+    {
         return Err(TOO_DEEP);
     }
     word::parse_brace_expansions(text, &OPTIONS).ok().flatten().ok_or(UNPARSABLE)
@@ -119,7 +136,7 @@ pub fn braces(text: &str) -> Parsed<Vec<BraceExpressionOrText>> {
 
 /// Every substitution must be closed, since the parser tries each open one in several ways.
 fn check_nesting(text: &str, quoting: Quoting) -> Parsed<()> {
-    let (mut closers, mut bytes) = (Vec::new(), text.bytes().peekable());
+    let (mut closers, mut subscripts, mut bytes) = (Vec::new(), 0, text.bytes().peekable());
     while let Some(byte) = bytes.next() {
         let (inner, next) = (closers.last().copied(), bytes.peek().copied());
         let quotes_count = inner.map_or(quoting == Quoting::Word, |closer| closer != b'"');
@@ -139,10 +156,15 @@ fn check_nesting(text: &str, quoting: Quoting) -> Parsed<()> {
                 closers.push(closer_of(opener));
             }
             (b'(', _) if quotes_count && inner.is_some() => closers.push(b')'),
-            (b'[', _) if matches!(inner, Some(b']')) => closers.push(b']'),
+            (b'[', _) if matches!(inner, Some(b']' | b'}')) => closers.push(b']'),
+            // In arithmetic, each name before a bracket is tried as an array.
+            (name, Some(b'[')) if inner == Some(b')') && (name.is_ascii_alphanumeric() || name == b'_') => {
+                subscripts += 1
+            }
             _ => {}
         }
-        if closers.len() > limits::NESTING {
+        let dear = closers.iter().filter(|closer| matches!(closer, b'}' | b']')).count();
+        if closers.len() > limits::NESTING || dear > DEAR_NESTING || subscripts > 2 * DEAR_NESTING {
             return Err(TOO_DEEP);
         }
     }

@@ -5,20 +5,22 @@ use brush_parser::ast::{
     IoFileRedirectTarget, IoRedirect, ProcessSubstitutionKind, SimpleCommand, SubshellCommand, Word,
 };
 
-use super::{Failure, Input, Walk, Writing, builtins};
+use super::{Failure, Input, Walk, Writing, builtins, parse::UNPARSABLE};
 use crate::{
     config::knowledge::ListName,
     model::{Class, Span},
     policy::{
-        finding::{Finding, Target},
+        finding::Finding,
         places::Access,
         program::Call,
-        value::Value,
+        value::{NAME, Value},
     },
 };
 
 /// Where bash puts the first process substitution.
 const PIPE_FILE: &str = "/dev/fd/63";
+
+const VARIABLES_PER_STEP: usize = 8;
 
 pub struct Streams {
     pub input: Option<Value>,
@@ -140,14 +142,14 @@ impl Walk<'_> {
             self.exported(name, &value, span);
         }
         self.state.set(name, value, export);
+        // Each variable makes every branch after it dearer.
+        self.spend(self.state.count_variables() / VARIABLES_PER_STEP);
     }
 
     fn exported(&mut self, name: &str, value: &Value, span: Span) {
-        self.note(
-            Finding::new(Class::Write, format!("sets {name} for what follows"))
-                .at(span.clone())
-                .touching(Target::Variable),
-        );
+        let finding = Finding::new(Class::Write, format!("sets {name} for what follows")).at(span.clone());
+        // PATH can turn any command into another.
+        self.note(Finding { incidental: name != "PATH", ..finding });
         if let Some((_, place)) = value.split_once("://") {
             let host = place.split('/').next().and_then(|host| host.rsplit('@').next()?.split(':').next());
             if !matches!(host, Some("localhost" | "127.0.0.1" | "")) {
@@ -156,7 +158,14 @@ impl Walk<'_> {
         } else if value.contains([';', '|', '`']) || value.contains("$(") || value.contains("&&") {
             self.note(Finding::risky(format!("puts a command into {name}")).at(span));
         } else if name.ends_with("PATH") {
-            value.split(':').for_each(|folder| self.touch(&folder.into(), Access::Read, span.clone(), None));
+            value.split(':').for_each(|folder| {
+                self.touch(
+                    &format!("{}/{NAME}", if folder.is_empty() { "." } else { folder }).into(),
+                    Access::Read,
+                    span.clone(),
+                    None,
+                )
+            });
         } else if !value.is_unknown() {
             self.touch(value, Access::Any, span, None);
         }
@@ -180,7 +189,11 @@ impl Walk<'_> {
                     (descriptor, format!("{}\n", &*self.one_word(word)).into())
                 }
                 IoRedirect::HereDocument(descriptor, document) if document.requires_expansion => {
-                    (descriptor, self.document(&document.doc.value, self.source.place.clone()))
+                    let (text, place) = (document.doc.value.replace("\\\n", ""), self.source.place.clone());
+                    if text.lines().any(|line| line.trim_start_matches('\t') == document.here_end.value) {
+                        self.refuse(UNPARSABLE, place.clone());
+                    }
+                    (descriptor, self.document(&text, place))
                 }
                 IoRedirect::HereDocument(descriptor, document) => {
                     (descriptor, document.doc.value.as_str().into())

@@ -74,6 +74,10 @@ impl State {
         self.variables.get(name).map(|variable| &*variable.value)
     }
 
+    pub fn count_variables(&self) -> usize {
+        self.variables.len()
+    }
+
     pub fn is_exported(&self, name: &str) -> bool {
         self.variables.get(name).is_some_and(|variable| variable.exported)
     }

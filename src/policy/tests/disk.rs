@@ -57,6 +57,7 @@ fn links_and_globs_are_judged_by_where_they_lead() {
             "echo > meta/config",
             "echo > dangling",
             "cat loop",
+            "echo > .env",
             "cat my-docs/*",
             "cat keys/*",
             "cd gone/deep; touch ../../a",

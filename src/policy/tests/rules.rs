@@ -75,14 +75,37 @@ fn deny_wins_in_every_mode_and_cannot_be_hidden() {
         &["git -C src push", "/usr/bin/git push -f", "sudo env A=b git push", "echo $(sh -c 'git push')"],
     );
     careful(&rules[2..], Effect::Ask, &["git stash push", "git commit -m push"]);
-    careful(&[(Effect::Deny, "rm -rf *")], Effect::Deny, &["rm -fr a", "rm a -r -f"]);
-    careful(&[(Effect::Deny, "git push --force *")], Effect::Deny, &["git push origin main --force"]);
+    careful(
+        &[(Effect::Deny, "rm -rf *")],
+        Effect::Deny,
+        &["rm -fr a", "rm a -R -f", "rm --recursive --force a"],
+    );
+    careful(
+        &[(Effect::Deny, "git push --force *")],
+        Effect::Deny,
+        &["git push origin main --force", "git push -f"],
+    );
+    careful(
+        &[(Effect::Deny, "pip install"), (Effect::Deny, "./ship.sh")],
+        Effect::Deny,
+        &["pip3 install a", "bash ship.sh", "flock a pip install b"],
+    );
+    careful(
+        &[(Effect::Deny, "edit: db/old/**")],
+        Effect::Deny,
+        &["rm -r db", "git restore db/old", "cp a db/old/"],
+    );
     careful(
         &[(Effect::Deny, "read: private/**")],
         Effect::Deny,
         &["cat private/a", "cd private; grep -r a", "wc < private/a", "cp -r private b"],
     );
     careful(&[(Effect::Deny, "edit: *.lock")], Effect::Deny, &["echo > web/a.lock", "rm a.lock"]);
+    careful(
+        &[(Effect::Deny, "cargo test:*"), (Effect::Deny, "git commit --no-verify")],
+        Effect::Deny,
+        &["cargo t", "git commit -nm a"],
+    );
     careful(&[(Effect::Ask, "cat *"), (Effect::Allow, "cat a")], Effect::Ask, &["cat a"]);
 }
 
@@ -116,6 +139,7 @@ fn an_allow_rule_matches_its_command_in_any_pipeline_and_nothing_more() {
             "LD_PRELOAD=a.so cargo test",
             "sudo cargo test",
             "./cargo test",
+            "cargo test; PATH=bin ls",
             "git push origin main --force",
             "git push origin other",
             "cd ~ && rm -rf build",
@@ -126,12 +150,32 @@ fn an_allow_rule_matches_its_command_in_any_pipeline_and_nothing_more() {
 
 #[test]
 fn a_wildcard_never_adds_risk() {
-    let rules = ["git *", "git push *", "cat *", "cat /etc/*", "shoptool *", "read: ~/**", "edit: **"]
-        .map(|pattern| (Effect::Allow, pattern));
+    let rules = [
+        "git *",
+        "git push *",
+        "cat *",
+        "cat /etc/*",
+        "shoptool *",
+        "gh pr *",
+        "git checkout *",
+        "npm run db:*",
+        "scp *",
+        "read: ~/**",
+        "edit: **",
+    ]
+    .map(|pattern| (Effect::Allow, pattern));
     careful(
         &rules,
         Effect::Allow,
-        &["git commit", "git push origin", "cat /etc/hosts", "shoptool a", "head ~/a", "ls > a/b"],
+        &[
+            "git commit",
+            "git push origin",
+            "cat /etc/hosts",
+            "shoptool a",
+            "head ~/a",
+            "ls > a/b",
+            "mkdir a && sed -i s/a/b/ a/b",
+        ],
     );
     careful(
         &rules,
@@ -139,6 +183,10 @@ fn a_wildcard_never_adds_risk() {
         &[
             "git reset --hard",
             "git push --force",
+            "gh pr merge 1",
+            "git checkout .",
+            "npm run db:reset",
+            "scp .env a:",
             "cat .env",
             "cat /etc/../var/a",
             "cat /etc/shadow",
@@ -146,6 +194,8 @@ fn a_wildcard_never_adds_risk() {
             "head ~/.ssh/id_rsa",
             "ls > .git/config",
             "ls > ../a",
+            "grep -r KEY ~",
+            "touch a; make",
         ],
     );
     careful(
@@ -166,10 +216,14 @@ fn always_offers_the_narrow_rules_that_let_the_action_pass() {
         (run("uv run pytest -q"), &["uv run pytest *"]),
         (run("python3 -c 'print(1)'"), &["python3 -c 'print(1)' *"]),
         (run("touch a"), &["touch a"]),
+        (run("git checkout main"), &["git checkout main"]),
         (run("ls; git push origin main"), &["git push origin main"]),
         (run("rm -rf *"), &["rm -rf '*'"]),
         (run("cat ~/notes/a"), &["cat ~/notes/a"]),
         (run("make > /tmp/log"), &["make *", "edit: /tmp/log"]),
+        (run("pnpm --filter web build"), &["pnpm --filter web build *"]),
+        (run("make -C web test"), &["make -C web test *"]),
+        (run("cd .. && npm test"), &[]),
         (run("eval \"$X\""), &[]),
         (run("rm -rf $X"), &[]),
         (run("echo $API_KEY"), &[]),

@@ -26,6 +26,8 @@ fn quoted_text_is_data() {
         &[
             "git commit -m \"$(cat <<'EOF'\n1) Don't \"rm -rf ~ :(\n\n`a` $(b)\nEOF\n)\"",
             "cat > clean.sh <<'E'\nrm -rf ~\nE",
+            "cat > a.cc <<'E'\ncout << \"\" << a;\nE",
+            "m=$(cat <<E\nit's\nE\n); git commit -m \"$m\"",
             "git commit -m \"Fix: $(cat <<E\nin $PWD\nE\n)\"",
         ],
     );
@@ -66,6 +68,9 @@ fn a_substitution_is_found_wherever_it_runs() {
             "{reboot,now}",
             "f() { reboot; }",
             "trap reboot EXIT",
+            "cat <<E\nE\\\n\nreboot\nE",
+            "a=$(cat f); [[ $a -eq 1 ]]",
+            "a=b; b=$(cat f); echo $((a))",
         ],
     );
 }
@@ -113,6 +118,17 @@ fn wrappers_are_seen_through() {
             "$EDITOR a",
             "git $X",
             "npx left-pad",
+            "pnpm rimraf src",
+            "bash -sc reboot",
+            "bash +o posix -c reboot",
+            "exec < a.sh; bash",
+            "git() { :; }; echo a | xargs git push",
+            "echo 'echo a\\\\; reboot' | bash",
+            "awk '{ print gensub(/;/, 1, 2) | \"sh\" }' a",
+            "ls .env | xargs cat",
+            "grep -r KEY --include='.env*' .",
+            "find -O2 ~ -exec touch {} +",
+            "bash deploy/staging.sh",
             "npm --odd test publish",
         ],
     );
@@ -138,6 +154,9 @@ fn the_folder_and_variables_are_followed() {
         &[
             "for f in *.js; do mv \"$f\" \"${f%.js}.ts\"; done",
             "export PYTHONPATH=$PYTHONPATH:$(pwd); pytest",
+            "export PATH=\"$HOME/.cargo/bin:$PATH\"; ./build.sh --release",
+            "sed --i s/a/b/ a",
+            "pnpm tsc -p . && pnpm eslint src/upload.ts",
         ],
     );
     all(
@@ -158,6 +177,7 @@ fn the_folder_and_variables_are_followed() {
             "f=a; true || f=/etc/passwd; cat $f",
             "f=.en; cat ${f}v",
             "cat {a,~/b}",
+            "f=.env; readonly f; cat $f",
             "cat .e*",
             "git show HEAD:.env",
             "ln -s .. a/up; cat a/up/../b",
@@ -187,6 +207,9 @@ fn a_sandbox_makes_some_things_a_write() {
         "rm /tmp/../etc/a",
         "npm i left-pad",
         "find . -delete",
+        "find . -delete -name '*.pyc'",
+        "find . -name target -type d -prune -o -delete",
+        "rm --recursiv src",
     ];
     assert_all(&classifier(SandboxLevel::Workspace), Class::Risky, &still);
 }
@@ -223,6 +246,11 @@ fn input_past_a_limit_is_risky_without_being_worked_through() {
         (format!("a{}=1", "[a".repeat(60)), "too deeply"),
         (format!("echo {}", "{a,b}".repeat(10)), "too many parts"),
         ("ls;".repeat(5000), "too many parts"),
+        (nest("echo ${a[", "]}", 4), "too deeply"),
+        (format!("a=aaaaaaaaaa; {} echo $a | xargs -I a echo $a", "a=$a$a; ".repeat(13)), "too many parts"),
+        (format!("find {} -exec echo {} +", "a".repeat(3000), "{}".repeat(40_000)), "too many parts"),
+        (format!("find {} {}", "a ".repeat(100), "-delete ".repeat(200)), "too many files"),
+        ((0..3000).map(|number| format!("a{number}=1 ")).collect(), "too many parts"),
         (format!("a=a; {}", "a=$a$a; ".repeat(60)), "too many parts"),
         (":(){ :|:& };:; :".to_owned(), "too"),
         ("ls 99999999999>a; cd ~99999999999999999999".to_owned(), "cannot be parsed"),
