@@ -32,6 +32,8 @@ pub struct Setup {
     pub trusted: bool,
     /// The repository's instructions that the agent would not find by itself.
     pub instructions: Option<String>,
+    /// The commands of hooks that the operator has applied, which need no further review.
+    pub vouched_hooks: Vec<String>,
     /// The conversation to resume.
     pub thread: Option<String>,
     pub tuning: Tuning,
@@ -209,10 +211,11 @@ fn content_text(content: &Value) -> String {
     }
 }
 
-/// What the model is told of a denial.
-fn denial(message: Option<&str>) -> String {
-    match message {
-        Some(message) => format!("The user denied this, and says: {message}"),
-        None => "The user denied this. Do not try to get the same result another way.".to_owned(),
+/// What the model is told of an answer that does not let its call run.
+fn refusal(answer: &Answer) -> String {
+    match answer {
+        Answer::Result(told) => told.clone(),
+        Answer::Deny { message: Some(message) } => format!("The user denied this, and says: {message}"),
+        _ => "The user denied this. Do not try to get the same result another way.".to_owned(),
     }
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::json;
 
 use super::{
-    check,
+    check, edit,
     print::{self, Printer},
 };
 use crate::{
@@ -33,6 +33,9 @@ pub async fn request(command: Command, paths: &Paths, out: Printer) -> Result<Ex
     while let (Request::List { listing, .. }, Some(after)) = (&request, reply.next_page()) {
         reply.append_page(client.call(Request::List { listing: listing.clone(), after }).await?);
     }
+    if let (Request::Profile(asked), Reply::Editable(text)) = (request, &reply) {
+        reply = edit::edit(text.clone(), asked, &mut client).await?;
+    }
     match &mut reply {
         Reply::Tasks(page) => page.items.sort_by_key(Task::running_order),
         Reply::Submitted(done) => {
@@ -46,7 +49,8 @@ pub async fn request(command: Command, paths: &Paths, out: Printer) -> Result<Ex
         }
         _ => {}
     }
-    out.reply(&reply).map(|()| ExitCode::SUCCESS)
+    let is_sound = !matches!(&reply, Reply::Tab(tab) if !tab.problems.is_empty());
+    out.reply(&reply).map(|()| if is_sound { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 /// Reads no more than it takes to know that the text is too long.

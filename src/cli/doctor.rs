@@ -10,10 +10,11 @@ use super::print::Printer;
 use crate::{
     agent,
     client::Client,
-    config::{AgentSpec, Config, Paths, knowledge::Knowledge, rules::RuleFile, theme::Theme},
-    model::{Effect, Environment, Rule, Scope, text},
-    profile::Profile,
-    sandbox, store,
+    config::{Config, Paths, knowledge::Knowledge, rules::RuleFile, theme::Theme},
+    model::{Effect, Environment, Rule, SandboxLevel, Scope, text},
+    profile::{self, Profile},
+    sandbox::{self, Start},
+    store,
     workspace::Place,
 };
 
@@ -56,7 +57,12 @@ pub async fn run(paths: &Paths, out: Printer) -> Result<ExitCode> {
     } else {
         " does not exist, so the defaults apply; `pilothouse config` prints a sample"
     };
-    let rules = rules(paths, &agents);
+    let names = config.iter().flat_map(|config| config.profile_names(paths)).collect::<Vec<_>>();
+    let profiles: Vec<_> = config
+        .iter()
+        .flat_map(|config| names.iter().map(|name| (name, config.profile(paths, name))))
+        .collect();
+    let rules = rules(paths, &names);
     let mut checks = vec![
         Check::of("config", config.map(|_| format!("{}{absent}", file.display()))),
         rules.unwrap_or_else(|error| Check::of("rules", Err(error))),
@@ -64,6 +70,27 @@ pub async fn run(paths: &Paths, out: Printer) -> Result<ExitCode> {
         Check::of("daemon", daemon(paths).await),
     ];
     let shell = Arc::new(Environment::current());
+    checks.push(match sandbox::find_bwrap(&shell, &paths.data) {
+        Ok(bwrap) => Check::new(
+            "sandbox",
+            Status::Ok,
+            format!("{} starts one. The network is shared", bwrap.display()),
+        ),
+        Err(error) => {
+            Check::new("sandbox", Status::Warn, format!("{error:#}. Until then, sessions have none."))
+        }
+    });
+    for (name, entry) in profiles {
+        let hook = entry.map(|entry| {
+            Profile { spec: entry.spec(SandboxLevel::Workspace), shell: shell.clone() }.answering_hook(None)
+        });
+        checks.extend(match hook {
+            Ok(file) => file.map(|file| {
+                Check::new(format!("profile {name}"), Status::Warn, profile::ungated_notice(&file))
+            }),
+            Err(error) => Some(Check::of(&format!("profile {name}"), Err(error))),
+        });
+    }
     for spec in agents {
         checks.extend(agent(&Profile { spec, shell: shell.clone() }).await);
     }
@@ -88,14 +115,14 @@ fn table(checks: &[Check]) -> String {
     checks.iter().map(row).collect::<Vec<_>>().join("\n")
 }
 
-fn rules(paths: &Paths, agents: &[Arc<AgentSpec>]) -> Result<Check> {
+fn rules(paths: &Paths, profiles: &[String]) -> Result<Check> {
     Knowledge::load(paths)?;
     let rules = RuleFile::load(paths)?.rules;
     let is_idle = |rule: &&Rule| match &rule.scope {
         Scope::Project(folder) => {
             !Place::find(folder).is_ok_and(|place| place.workspace == *folder || rule.effect != Effect::Allow)
         }
-        Scope::Profile(name) => agents.iter().all(|agent| agent.name != *name),
+        Scope::Profile(name) => !profiles.contains(name),
         Scope::Session(_) | Scope::Global => false,
     };
     Ok(match rules.iter().find(is_idle) {
@@ -196,12 +223,10 @@ async fn installed(profile: &Profile, program: &Path) -> Check {
 
 /// What the agent prints for `args`, with the variables that a session would give it.
 async fn probe(profile: &Profile, program: &Path, args: &[String]) -> Result<String> {
-    let mut child = sandbox::spawn(
-        program,
-        &profile.args(args),
-        Path::new("/"),
-        &profile.variables(&profile.referred(None)),
-    )?;
+    let words =
+        std::iter::once(program.as_os_str().to_owned()).chain(profile.args(args).into_iter().map(Into::into));
+    let mut child =
+        Start::plain(words, Path::new("/"), profile.variables(&profile.referred(None))).spawn()?;
     // Held open, since closing it ends the child.
     let _stdin = child.stdin.take();
     let output =

@@ -3,9 +3,11 @@
 mod ask;
 mod check;
 mod doctor;
+mod edit;
+mod launch;
 mod print;
 
-use std::{ffi::OsString, io, ops::ControlFlow, process::ExitCode, time::Duration};
+use std::{ffi::OsString, io, ops::ControlFlow, path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use clap::{Parser, Subcommand};
@@ -58,6 +60,8 @@ enum Command {
         #[arg(long, value_name = "SEQ", default_value_t = 0)]
         since: i64,
     },
+    /// Run an agent's own interface in a profile's sandbox; this is also how a profile logs in
+    Launch(launch::Launch),
     /// Check the settings and the agents, and say how to mend what fails
     Doctor,
     /// Control the daemon, which otherwise starts on first use
@@ -68,7 +72,9 @@ enum Command {
     /// Print where the settings live, and a sample of them
     Config,
     #[command(hide = true)]
-    Keeper { program: OsString, args: Vec<OsString> },
+    Keeper { charge: String, program: OsString, args: Vec<OsString> },
+    #[command(hide = true)]
+    Remount { process: i32, paths: Vec<PathBuf> },
     #[command(hide = true)]
     ScriptAgent,
 }
@@ -108,7 +114,12 @@ pub fn main() -> ExitCode {
 
 fn run(cli: Cli) -> Result<ExitCode> {
     match cli.command {
-        Some(Command::Keeper { program, args }) => sandbox::keeper::keep(program, args).map(ExitCode::from),
+        Some(Command::Keeper { charge, program, args }) => {
+            sandbox::keeper::keep(&charge, program, args).map(ExitCode::from)
+        }
+        Some(Command::Remount { process, paths }) => {
+            sandbox::remount(process, &paths).map(|()| ExitCode::SUCCESS)
+        }
         Some(Command::ScriptAgent) => block_on(agent::script::serve()).map(|()| ExitCode::SUCCESS),
         command => {
             let paths = Paths::from_environment()?;
@@ -136,6 +147,7 @@ async fn dispatch(command: Option<Command>, paths: Paths, out: Printer) -> Resul
     match command {
         Some(Command::Shared(command)) => return ask::request(command, &paths, out).await,
         Some(Command::Wait { task, timeout }) => return ask::wait(task, timeout, &paths, out).await,
+        Some(Command::Launch(wish)) => return launch::run(wish, &paths).await,
         Some(Command::Doctor) => return doctor::run(&paths, out).await,
         None => return cockpit::run(paths).await,
         Some(Command::Events { session, follow, since }) => {
@@ -149,7 +161,9 @@ async fn dispatch(command: Option<Command>, paths: Paths, out: Printer) -> Resul
                 format!("# {}\n{sample}", path.display())
             })?;
         }
-        Some(Command::Keeper { .. } | Command::ScriptAgent) => bail!("this command needs no daemon"),
+        Some(Command::Keeper { .. } | Command::Remount { .. } | Command::ScriptAgent) => {
+            bail!("this command needs no daemon")
+        }
     }
     Ok(ExitCode::SUCCESS)
 }

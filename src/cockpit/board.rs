@@ -55,6 +55,7 @@ impl Board {
             | Update::Draft(..)
             | Update::Decision(_)
             | Update::RulesChanged
+            | Update::ProfilesChanged
             | Update::Alert(_) => {}
         }
     }

@@ -9,6 +9,7 @@ mod field;
 mod layer;
 mod link;
 mod paint;
+mod profiles;
 mod terminal;
 #[cfg(test)]
 mod tests;

@@ -1,6 +1,7 @@
 //! The commands that the command line and the cockpit's `:` line share, and the request that each makes.
 
 mod policy;
+mod profile;
 pub mod report;
 
 use std::{
@@ -28,7 +29,7 @@ pub enum Command {
         /// `pilothouse doctor` lists the agents [default: the first one installed]
         #[arg(long)]
         agent: Option<String>,
-        /// Each agent has a profile of its own name, which uses your own login and settings
+        /// `pilothouse profile list` lists them. Each agent has one of its own name, with your login and settings
         #[arg(long, conflicts_with = "agent")]
         profile: Option<String>,
         /// Where the agent works [default: here]
@@ -46,9 +47,9 @@ pub enum Command {
         /// What goes unasked [default: careful, and inside a sandbox normal]
         #[arg(long, value_name = "MODE", value_enum)]
         approvals: Option<ApprovalMode>,
-        /// What contains the agent
-        #[arg(long, value_name = "LEVEL", value_enum, default_value_t)]
-        sandbox: SandboxLevel,
+        /// What contains the agent [default: the profile's, or workspace wherever bwrap works]
+        #[arg(long, value_name = "LEVEL", value_enum)]
+        sandbox: Option<SandboxLevel>,
         /// Trust the workspace from now on: its hooks, MCP servers and rules load
         #[arg(long)]
         trust: bool,
@@ -85,6 +86,12 @@ pub enum Command {
         /// Save this rule in their place; can be repeated
         #[arg(long, value_name = "PATTERN", requires = "always")]
         rule: Vec<Pattern>,
+        /// Run the command once outside the sandbox, with all your rights; the agent gets its output
+        #[arg(long, conflicts_with = "always")]
+        outside: bool,
+        /// The same, and give the profile the grants that `approval list` shows for it
+        #[arg(long, conflicts_with_all = ["always", "outside"])]
+        grant: bool,
     },
     /// Refuse an action, a plan or a question
     Deny {
@@ -112,6 +119,9 @@ pub enum Command {
     /// Classify a command, and keep the rules that allow, ask or deny
     #[command(subcommand)]
     Policy(PolicyCommand),
+    /// Keep named identities for agents, each with its own login, settings and sandbox
+    #[command(subcommand)]
+    Profile(profile::ProfileCommand),
     /// Choose the folders whose own hooks, MCP servers and rules may load
     #[command(subcommand)]
     Trust(TrustCommand),
@@ -315,9 +325,10 @@ impl Command {
                 extras,
                 prompt,
             } => {
-                let (agent, cwd, model) = (agent.or(profile), here.folder(cwd), model.and_then(model_named));
+                let (profile, cwd, model) =
+                    (agent.or(profile), here.folder(cwd), model.and_then(model_named));
                 let wish = NewSession {
-                    agent,
+                    profile,
                     cwd,
                     name,
                     model,
@@ -334,6 +345,8 @@ impl Command {
                 here.submit(Target::Resume(session), &extras, prompt)?
             }
             Self::Stop { session } => Request::Session(session, SessionOp::Stop),
+            Self::Approve { id, outside: true, .. } => Request::Answer(id, Answer::Outside),
+            Self::Approve { id, grant: true, .. } => Request::Answer(id, Answer::Grant),
             Self::Approve { id, always: false, .. } => Request::Answer(id, Answer::Allow),
             Self::Approve { id, scope, rule, .. } => {
                 Request::Always { approval: id, patterns: rule, reach: scope }
@@ -384,6 +397,7 @@ impl Command {
                 list(Listing::Decisions { session, last })
             }
             Self::Policy(command) => Request::Policy(command.op(here)?),
+            Self::Profile(command) => Request::Profile(command.request(here)?),
             Self::Trust(TrustCommand::List) => list(Listing::TrustedFolders),
             Self::Trust(TrustCommand::Add { dir }) => Request::Trust { cwd: here.folder(dir), trusted: true },
             Self::Trust(TrustCommand::Remove { dir }) => {

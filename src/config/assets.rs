@@ -16,6 +16,7 @@ pub(super) enum Folder {
     Registry,
     Agents,
     Commands,
+    Presets,
     Themes,
 }
 
@@ -25,6 +26,7 @@ impl Folder {
             Self::Registry => &REGISTRY,
             Self::Agents => REGISTRY.get_dir("agents").expect("the registry has agents"),
             Self::Commands => REGISTRY.get_dir("commands").expect("the registry has commands"),
+            Self::Presets => TEMPLATES.get_dir("profiles").expect("the templates have presets"),
             Self::Themes => &THEMES,
         }
     }
@@ -34,6 +36,7 @@ impl Folder {
             Self::Registry => "registry",
             Self::Agents => "registry/agents",
             Self::Commands => "registry/commands",
+            Self::Presets => "templates/profiles",
             Self::Themes => "themes",
         })
     }

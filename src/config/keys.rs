@@ -29,6 +29,8 @@ pub enum Scope {
     Rules,
     /// The queue
     Queue,
+    /// The profiles
+    Profiles,
     /// The composer and other text fields
     Text,
 }
@@ -61,6 +63,8 @@ pub enum Command {
     #[strum(props(scope = "Anywhere", keys = "2", hint = "approvals"))] Approvals,
     /// Show the queue
     #[strum(props(scope = "Anywhere", keys = "3", hint = "queue"))] Queue,
+    /// Show the profiles
+    #[strum(props(scope = "Anywhere", keys = "4", hint = "profiles"))] Profiles,
     /// Show the audit log
     #[strum(props(scope = "Anywhere", keys = "L", hint = "log"))] Log,
     /// Show the rules
@@ -116,6 +120,10 @@ pub enum Command {
     #[strum(props(scope = "Card", keys = "y", hint = "allow"))] Allow,
     /// Allow it, and save a rule for its like
     #[strum(props(scope = "Card", keys = "A", hint = "always"))] Always,
+    /// Run it once outside the sandbox
+    #[strum(props(scope = "Card", keys = "o", hint = "run outside"))] Outside,
+    /// Give the profile the grant that it needs
+    #[strum(props(scope = "Card", keys = "+", hint = "grant"))] Grant,
     /// Deny it
     #[strum(props(scope = "Card", keys = "d", hint = "deny"))] Deny,
     /// Deny it, and tell the agent why
@@ -148,9 +156,36 @@ pub enum Command {
     /// Move the task back
     #[strum(props(scope = "Queue", keys = "J", hint = "later"))] Later,
 
+    /// Go into the tab; there, apply or unapply the resource, or edit the file
+    #[strum(props(scope = "Profiles", keys = "enter space", hint = "choose"))] Choose,
+    /// Open the next tab
+    #[strum(props(scope = "Profiles", keys = "]", hint = "next tab"))] NextTab,
+    /// Open the previous tab
+    #[strum(props(scope = "Profiles", keys = "[", hint = "previous tab"))] PreviousTab,
+    /// Edit what the tab shows
+    #[strum(props(scope = "Profiles", keys = "e", hint = "edit"))] EditProfile,
+    /// Make a profile; in a tab, a file or a resource
+    #[strum(props(scope = "Profiles", keys = "+", hint = "add"))] Add,
+    /// Edit the library of resources
+    #[strum(props(scope = "Profiles", keys = "B", hint = "library"))] Library,
+    /// Test the provider
+    #[strum(props(scope = "Profiles", keys = "t", hint = "test"))] Test,
+    /// List the provider's models
+    #[strum(props(scope = "Profiles", keys = "m", hint = "models"))] Models,
+    /// Rename the profile
+    #[strum(props(scope = "Profiles", keys = "R", hint = "rename"))] RenameProfile,
+    /// Copy the profile
+    #[strum(props(scope = "Profiles", keys = "c", hint = "copy"))] CopyProfile,
+    /// Export the profile
+    #[strum(props(scope = "Profiles", keys = "E", hint = "export"))] ExportProfile,
+    /// Import a profile
+    #[strum(props(scope = "Profiles", keys = "I", hint = "import"))] ImportProfile,
+    /// Remove the profile
+    #[strum(props(scope = "Profiles", keys = "X", hint = "remove"))] RemoveProfile,
+
     /// Send; while the agent works, queue
     #[strum(props(scope = "Text", keys = "enter", hint = "send"))] Send,
-    /// Send into the running turn
+    /// Send into the running turn; in a file, save
     #[strum(props(scope = "Text", keys = "ctrl-s", hint = "steer"))] Steer,
     /// Start a new line
     #[strum(props(scope = "Text", keys = "ctrl-j alt-enter shift-enter", hint = "new line"))] Newline,

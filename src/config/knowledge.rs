@@ -132,6 +132,10 @@ pub struct Entry {
     pub last: Option<Role>,
     pub prints: Option<String>,
     pub examples: Vec<String>,
+    /// What a sandbox keeps from it, by its name in `registry/sandbox.toml`.
+    pub needs: Option<String>,
+    /// The same, in a repository that has a remote over SSH.
+    pub needs_over_ssh: Option<String>,
 
     pub options: Options,
     /// Options that count only before a subcommand.

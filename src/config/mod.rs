@@ -3,9 +3,14 @@
 pub mod assets;
 pub mod keys;
 pub mod knowledge;
+pub mod library;
 mod paths;
+mod profiles;
 mod registry;
+mod replace;
+pub mod resources;
 pub mod rules;
+pub mod sandbox;
 pub mod theme;
 mod toml_file;
 
@@ -17,12 +22,14 @@ use std::{
 
 use anyhow::{Context, Result};
 pub use paths::{Paths, expand_home, shorten_home};
+pub use profiles::{Preset, ProfileEntry, check_name as check_profile_name};
 pub use registry::{AgentSpec, DriverKind, KeyInFile, Registry, RuleFormat};
+pub use replace::replace_file;
 use serde::Deserialize;
 use toml::Spanned;
 
-use self::{keys::Keymap, toml_file::TomlFile};
-use crate::model::ApprovalMode;
+use self::{keys::Keymap, sandbox::SandboxDefaults, toml_file::TomlFile};
+use crate::model::{ApprovalMode, SandboxLevel};
 
 /// `config.toml` as it is written.
 #[derive(Deserialize)]
@@ -30,6 +37,7 @@ use crate::model::ApprovalMode;
 struct Settings {
     default_agent: Option<Spanned<String>>,
     approvals: Option<ApprovalMode>,
+    sandbox: Option<SandboxLevel>,
     max_parallel: NonZeroUsize,
     idle_seconds: u32,
     silence_seconds: NonZeroU32,
@@ -45,6 +53,7 @@ impl Default for Settings {
         Self {
             default_agent: None,
             approvals: None,
+            sandbox: None,
             max_parallel: const { NonZeroUsize::new(8).expect("not zero") },
             idle_seconds: 600,
             silence_seconds: const { NonZeroU32::new(60).expect("not zero") },
@@ -87,6 +96,8 @@ pub enum Notification {
 pub struct Config {
     pub default_agent: Option<String>,
     pub approvals: Option<ApprovalMode>,
+    pub sandbox: Option<SandboxLevel>,
+    pub containment: SandboxDefaults,
     pub attention: Attention,
     pub max_parallel: usize,
     pub patience: Patience,
@@ -121,6 +132,8 @@ impl Config {
         Ok(Self {
             default_agent: settings.default_agent.map(Spanned::into_inner),
             approvals: settings.approvals,
+            sandbox: settings.sandbox,
+            containment: SandboxDefaults::load(paths)?,
             attention: settings.attention,
             max_parallel: settings.max_parallel.get(),
             patience: Patience {

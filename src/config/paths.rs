@@ -48,6 +48,23 @@ impl Paths {
         self.config.join("rules.toml")
     }
 
+    pub fn library_file(&self) -> PathBuf {
+        self.config.join("library.toml")
+    }
+
+    pub fn profile_file(&self, name: &str) -> PathBuf {
+        self.config.join("profiles").join(format!("{name}.toml"))
+    }
+
+    pub fn profile_folder(&self, name: &str) -> PathBuf {
+        self.data.join("profiles").join(name)
+    }
+
+    /// Holds a journal for each workspace, of what its sandboxes have put there.
+    pub fn placeholders(&self) -> PathBuf {
+        self.runtime().join("placeholders")
+    }
+
     pub fn database(&self) -> PathBuf {
         self.data.join("pilothouse.db")
     }

@@ -7,7 +7,13 @@ use semver::Version;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{Paths, assets::Folder, toml_file::TomlFile};
+use super::{
+    Paths,
+    assets::Folder,
+    resources::{Endpoint, Section},
+    sandbox::AgentHome,
+    toml_file::TomlFile,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -74,6 +80,10 @@ pub(super) struct Layer {
     provider_variable: Option<KeyInFile>,
     own_trust: Option<KeyInFile>,
     own_rules: Option<RuleFiles>,
+    home: Option<AgentHome>,
+    resources: Option<Vec<Section>>,
+    endpoints: Option<Vec<Endpoint>>,
+    cc_switch_app: Option<String>,
     unasked_tools: Option<Vec<String>>,
     exceptions: Option<Vec<String>>,
     pass_env: Vec<String>,
@@ -102,6 +112,11 @@ pub struct AgentSpec {
     /// Present for an agent whose driver can keep a repository's settings off.
     pub own_trust: Option<KeyInFile>,
     pub own_rules: Option<RuleFiles>,
+    pub home: Option<AgentHome>,
+    pub resources: Vec<Section>,
+    pub endpoints: Vec<Endpoint>,
+    /// Its name in the database of cc-switch.
+    pub cc_switch_app: Option<String>,
     pub unasked_tools: Vec<String>,
     /// None if nobody has found out.
     pub exceptions: Option<Vec<String>>,
@@ -129,6 +144,10 @@ impl Layer {
             provider_variable: self.provider_variable.or(below.provider_variable),
             own_trust: self.own_trust.or(below.own_trust),
             own_rules: self.own_rules.or(below.own_rules),
+            home: self.home.or(below.home),
+            resources: self.resources.or(below.resources),
+            endpoints: self.endpoints.or(below.endpoints),
+            cc_switch_app: self.cc_switch_app.or(below.cc_switch_app),
             unasked_tools: self.unasked_tools.or(below.unasked_tools),
             exceptions: self.exceptions.or(below.exceptions),
             pass_env: [below.pass_env, self.pass_env].concat(),
@@ -156,6 +175,10 @@ impl Layer {
             provider_variable: self.provider_variable,
             own_trust: self.own_trust,
             own_rules: self.own_rules,
+            home: self.home,
+            resources: self.resources.unwrap_or_default(),
+            endpoints: self.endpoints.unwrap_or_default(),
+            cc_switch_app: self.cc_switch_app,
             unasked_tools: self.unasked_tools.unwrap_or_default(),
             exceptions: self.exceptions,
             pass_env: self.pass_env,

@@ -1,17 +1,13 @@
 //! `rules.toml`, which both the operator and Pilothouse write. A change keeps all comments.
 
-use std::{
-    collections::BTreeMap,
-    io::Write,
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeMap, path::Path};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use toml::Spanned;
 use toml_edit::{Array, DocumentMut, Item, Table, TableLike};
 
-use super::{Paths, assets, expand_home, toml_file::TomlFile};
+use super::{Paths, assets, expand_home, replace_file, toml_file::TomlFile};
 use crate::model::{Effect, Pattern, Rule, Scope};
 
 type Lists = BTreeMap<Effect, Vec<Pattern>>;
@@ -88,8 +84,7 @@ impl RuleFile {
         }
         let ending = if text.contains("\r\n") { "\r\n" } else { "\n" };
         let text = document.to_string().replace("\r\n", "\n").replace('\n', ending);
-        replace(&paths.rules_file(), &text)
-            .with_context(|| format!("writing {}", paths.rules_file().display()))?;
+        replace_file(&paths.rules_file(), text.as_bytes())?;
         Self::load(paths)
     }
 }
@@ -170,21 +165,6 @@ fn take_out(document: &mut DocumentMut, rule: &Rule) {
             }
         }
     }
-}
-
-/// All at once or not at all. A link stays a link.
-fn replace(path: &Path, text: &str) -> Result<()> {
-    let path: PathBuf = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    let folder = path.parent().context("it has no folder")?;
-    std::fs::create_dir_all(folder)?;
-    let mut new = tempfile::NamedTempFile::new_in(folder)?;
-    if let Ok(old) = path.metadata() {
-        new.as_file().set_permissions(old.permissions())?;
-    }
-    new.write_all(text.as_bytes())?;
-    new.as_file().sync_all()?;
-    new.persist(&path)?;
-    Ok(std::fs::File::open(folder)?.sync_all()?)
 }
 
 #[cfg(test)]

@@ -24,6 +24,10 @@ impl TomlFile {
         Self { name: format!("built-in {}", name.display()), text: text.to_owned() }
     }
 
+    pub fn of(path: &Path, text: &str) -> Self {
+        Self { name: path.display().to_string(), text: text.to_owned() }
+    }
+
     pub fn read(path: &Path) -> Result<Option<Self>> {
         match std::fs::read_to_string(path) {
             // A link that leads nowhere is a file that has gone missing.

@@ -91,6 +91,10 @@ impl Approvals {
                 "{id} needs one answer, not empty, for each of its questions; it has {}",
                 questions.len()
             ),
+            (_, Answer::Outside | Answer::Grant) => ensure!(
+                self.get(id)?.approval.can_run_outside(),
+                "{id} is no command in a sandbox, so it cannot be run outside one"
+            ),
             (_, Answer::Replies(_)) => bail!("{id} is no question: approve or deny it"),
             _ => {}
         }

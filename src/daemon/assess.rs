@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use tokio::task::spawn_blocking;
 
 use crate::{
-    model::{Action, Class, FileDiff, FileStatus, limits},
+    model::{Action, Class, FileDiff, FileStatus, Need, limits},
     policy::{Assessment, Classifier, Finding},
     workspace,
 };
@@ -16,6 +16,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 #[derive(Clone)]
 pub struct Assessed {
     pub assessment: Assessment,
+    pub needs: Vec<Need>,
     pub classifier: Arc<Classifier>,
 }
 
@@ -45,7 +46,7 @@ pub async fn assess(action: &mut Action, classifier: &Arc<Classifier>) -> Assess
         }
         _ => Assessment::of(Finding::opaque("could not be checked")),
     };
-    Assessed { assessment, classifier: classifier.clone() }
+    Assessed { needs: classifier.needs(&assessment), assessment, classifier: classifier.clone() }
 }
 
 fn compare(file: &mut FileDiff, classifier: &Classifier) {

@@ -8,7 +8,7 @@ use super::journal::Journal;
 use crate::{
     model::{Alert, Environment},
     protocol::{Topic, Update},
-    sandbox,
+    sandbox::Start,
 };
 
 /// A command that takes longer is ended.
@@ -37,8 +37,8 @@ async fn run(command: String, alert: Alert, shell: Option<Arc<Environment>>) {
     ];
     environment.0.extend(facts.map(|(name, value)| (format!("PILOTHOUSE_{name}"), value)));
     let ended = async {
-        let args = ["-c".to_owned(), format!("exec </dev/null >/dev/null 2>&1\n{command}")];
-        let mut child = sandbox::spawn(Path::new("/bin/sh"), &args, Path::new("/"), &environment)?;
+        let script = format!("exec </dev/null >/dev/null 2>&1\n{command}");
+        let mut child = Start::plain(["/bin/sh", "-c", &script], Path::new("/"), environment).spawn()?;
         // Held open, since closing it ends the child.
         let _stdin = child.stdin.take();
         anyhow::Ok(tokio::time::timeout(PATIENCE, child.wait()).await??)

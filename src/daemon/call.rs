@@ -6,11 +6,15 @@ use anyhow::Result;
 use tokio::sync::{broadcast, mpsc::OwnedPermit};
 
 use crate::{
-    config::Config,
+    config::{Config, ProfileEntry},
     model::{
-        Answer, ApprovalId, Effect, Environment, Image, Pattern, Reach, Seq, SessionId, SessionRef, TaskId,
+        Answer, ApprovalId, ApprovalMode, Effect, Environment, Image, Pattern, Reach, SandboxLevel, Seq,
+        SessionId, SessionRef, TaskId,
     },
-    protocol::{Listing, NewRule, NewSession, OwnRules, Reply, ScopeRef, SessionOp, TaskOp, Update},
+    profile::Desk,
+    protocol::{
+        Listing, NewRule, NewSession, OwnRules, ProfileChange, Reply, ScopeRef, SessionOp, TaskOp, Update,
+    },
     workspace::Place,
 };
 
@@ -27,6 +31,7 @@ pub enum Work {
     Answer(ApprovalId, Answer),
     Always { approval: ApprovalId, patterns: Vec<Pattern>, reach: Reach },
     Rules(RuleWork),
+    Profile(Arc<Desk>, ProfileChange),
     Trust { workspace: PathBuf, trusted: bool },
     List { listing: Listing, after: i64 },
     History { session: SessionId, before: Seq },
@@ -51,8 +56,19 @@ pub struct Submission {
     pub warnings: Vec<String>,
 }
 
+/// A new session, with all that was left open decided.
+pub struct Opening {
+    pub wish: NewSession,
+    pub entry: ProfileEntry,
+    pub place: Place,
+    pub sandbox: SandboxLevel,
+    pub approvals: ApprovalMode,
+    /// Why it has no sandbox, if it should have had one.
+    pub notice: Option<String>,
+}
+
 pub enum Target {
-    New { wish: NewSession, agent: String, place: Place },
+    New(Box<Opening>),
     Existing(SessionRef, Delivery),
 }
 

@@ -11,15 +11,16 @@ use tokio::task::spawn_blocking;
 use super::{
     call::{Call, Delivery, Responder, RuleWork, Submission, Target, Work},
     connection::Door,
+    opening, profiles,
 };
 use crate::{
     config::{Config, Paths},
-    model::{Environment, SandboxLevel, limits},
+    model::{Environment, limits},
     policy::Classifier,
-    profile::{self, Profile},
+    profile::Profile,
     protocol::{
-        self, AgentStatus, Checked, Completion, CompletionKind, Folder, NewSession, OwnRules, PolicyOp,
-        Reply, Request, ScopeRef, Trust,
+        self, Checked, Completion, CompletionKind, Folder, OwnRules, PolicyOp, Reply, Request, ScopeRef,
+        Trust,
     },
     workspace::{self, Place, complete},
 };
@@ -60,6 +61,7 @@ pub async fn admit(request: Request, responder: Responder, door: &Door) {
             });
             return;
         }
+        Request::Profile(request) => return profiles::admit(request, responder, door).await,
         Request::Policy(op) => rule_work(op, door).await.map(Work::Rules),
         Request::List { listing, after } => Ok(Work::List { listing, after }),
         Request::History { session, before } => Ok(Work::History { session, before }),
@@ -72,7 +74,7 @@ pub async fn admit(request: Request, responder: Responder, door: &Door) {
     }
 }
 
-async fn find(folder: &Path) -> Result<Place> {
+pub async fn find(folder: &Path) -> Result<Place> {
     let folder = folder.to_owned();
     spawn_blocking(move || Place::find(&folder)).await?
 }
@@ -95,7 +97,7 @@ async fn rule_work(op: PolicyOp, door: &Door) -> Result<RuleWork> {
             for rule in &mut rules {
                 match &mut rule.scope {
                     ScopeRef::Project(folder) => *folder = find(folder).await?.workspace,
-                    ScopeRef::Profile(name) => drop(config.registry.get(name)?),
+                    ScopeRef::Profile(name) => drop(config.profile(&door.paths, name)?),
                     ScopeRef::Session(_) | ScopeRef::Global => {}
                 }
             }
@@ -145,7 +147,9 @@ async fn prepare(submission: protocol::Submission, door: &Door) -> Result<Submis
 
     let mut warnings = Vec::new();
     let target = match target {
-        protocol::Target::New(wish) => new_target(wish, &config, &environment, door, &mut warnings).await?,
+        protocol::Target::New(wish) => {
+            Target::New(Box::new(opening::decide(wish, &config, &environment, door, &mut warnings).await?))
+        }
         protocol::Target::Send(session) => Target::Existing(session, Delivery::Send),
         protocol::Target::Steer(session) => Target::Existing(session, Delivery::Steer),
         protocol::Target::Resume(session) => Target::Existing(session, Delivery::Resume),
@@ -153,67 +157,10 @@ async fn prepare(submission: protocol::Submission, door: &Door) -> Result<Submis
     Ok(Submission { target, text, images, environment, config, warnings })
 }
 
-async fn new_target(
-    mut wish: NewSession,
-    config: &Arc<Config>,
-    shell: &Arc<Environment>,
-    door: &Door,
-    warnings: &mut Vec<String>,
-) -> Result<Target> {
-    ensure!(wish.sandbox == SandboxLevel::Off, "this version has no sandbox; the only level is off");
-    // A default that needs a sandbox gives way where there is none.
-    wish.approvals = wish.approvals.or(config.approvals.filter(|mode| mode.check(wish.sandbox).is_ok()));
-    wish.approvals.map(|mode| mode.check(wish.sandbox)).transpose()?;
-    let place = find(&wish.cwd).await?;
-    let named = wish.agent.as_ref().or(config.default_agent.as_ref());
-    let only = named.map(|name| config.registry.get(name)).transpose()?.map(|spec| spec.name.clone());
-    let agents = survey(place.clone(), config.clone(), shell.clone(), only, door).await?;
-    let agent =
-        agents.into_iter().find(|agent| named.is_some() || agent.missing.is_none() && !agent.scripted);
-    let agent = agent.context(
-        "no agent is installed. `pilothouse doctor` says how to get one, and `--agent script` needs none",
-    )?;
-
-    warnings.extend(agent.missing);
-    if wish.trust != Some(true) && matches!(agent.trust, Trust::Declined | Trust::Unasked) {
-        warnings.push(profile::untrusted_notice(&place.workspace));
-    }
-    Ok(Target::New { wish, agent: agent.name, place })
-}
-
-/// How each agent, or `only` one, would fare in `place`. The best choice comes first.
-async fn survey(
-    place: Place,
-    config: Arc<Config>,
-    shell: Arc<Environment>,
-    only: Option<String>,
-    door: &Door,
-) -> Result<Vec<AgentStatus>> {
-    let workspace = place.workspace.clone();
-    let answer = door.reader.read(move |db| db.trust(&workspace)).await?;
-    let survey = move || {
-        let specs = config.registry.iter().filter(|spec| only.as_ref().is_none_or(|only| *only == spec.name));
-        let status = |profile: Profile| AgentStatus {
-            name: profile.spec.name.clone(),
-            title: profile.spec.title.clone(),
-            scripted: profile.spec.scripted,
-            missing: profile.program().err().map(|error| error.to_string()),
-            trust: profile.trust(&place, answer),
-        };
-        let mut agents: Vec<_> =
-            specs.map(|spec| status(Profile { spec: spec.clone(), shell: shell.clone() })).collect();
-        agents.sort_by_key(|agent| {
-            (config.default_agent.as_ref() != Some(&agent.name), agent.missing.is_some(), agent.scripted)
-        });
-        agents
-    };
-    Ok(spawn_blocking(survey).await?)
-}
-
 async fn inspect(cwd: &Path, shell: Environment, door: &Door) -> Result<Reply> {
     let place = find(cwd).await?;
     let workspace = place.workspace.clone();
-    let agents = survey(place, load(&door.paths).await?, Arc::new(shell), None, door).await?;
+    let agents = opening::survey(place, load(&door.paths).await?, Arc::new(shell), None, door).await?;
     Ok(Reply::Folder(Folder { workspace, agents }))
 }
 

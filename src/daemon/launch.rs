@@ -1,17 +1,18 @@
 //! Works out how a session's agent is started: its program, its variables, and what it may load.
 
-use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc};
 
 use tokio::process::Child;
 
+use super::outside::Outside;
 use crate::{
     agent::{self, Driver, Output, Setup},
-    config::{AgentSpec, Paths},
+    config::{Config, Paths, ProfileEntry},
     model::{Environment, EventBody, Problem, Reason, Session},
-    policy::Classifier,
-    profile::{self, Profile},
+    policy::{Classifier, Confinement},
+    profile::{self, Prepared, Profile, Use, Wanted},
     protocol::Trust,
-    sandbox,
+    sandbox::Start,
     store::{Db, StoredEnvironment},
     workspace::Place,
 };
@@ -20,7 +21,8 @@ use crate::{
 pub struct Launch {
     pub session: Session,
     pub paths: Paths,
-    pub spec: Arc<AgentSpec>,
+    pub config: Arc<Config>,
+    pub entry: ProfileEntry,
     pub shell: Option<Arc<Environment>>,
 }
 
@@ -34,12 +36,18 @@ pub struct Ready {
     pub driver: Box<dyn Driver>,
     /// The opening of the handshake, and any notices.
     pub output: Output,
-    pub referred: BTreeSet<String>,
+    pub facts: Facts,
     pub classifier: Arc<Classifier>,
-    program: PathBuf,
-    args: Vec<String>,
-    place: Place,
-    variables: Environment,
+    pub outside: Outside,
+    pub start: Start,
+}
+
+/// What the agent's own settings turned out to hold.
+#[derive(Debug)]
+pub struct Facts {
+    /// The variables that they refer to.
+    pub referred: BTreeSet<String>,
+    pub fully_gated: bool,
 }
 
 impl Launch {
@@ -52,7 +60,8 @@ impl Launch {
 
     /// Reads files, so it runs off the daemon's thread.
     pub fn prepare(self, remembered: Remembered) -> Result<Ready, Problem> {
-        let Self { session, paths, spec, shell } = self;
+        let Self { session, paths, config, entry, shell } = self;
+        let (level, spec) = (session.sandbox, entry.spec(session.sandbox));
         let place = Place { cwd: session.cwd.clone(), workspace: session.workspace.clone() };
         if !place.cwd.is_dir() {
             return Err(Problem::new(
@@ -73,42 +82,78 @@ impl Launch {
             Arc::new(shell)
         });
         let profile = Profile { spec: spec.clone(), shell };
-        let program = profile.program().map_err(|error| Problem::new(Reason::Missing, error.to_string()))?;
-
-        let classifier =
-            Classifier::new(&paths, &place.workspace, &place.cwd, profile.shell.home(), session.sandbox);
-        let classifier =
-            classifier.map(Arc::new).map_err(|error| Problem::new(Reason::Settings, format!("{error:#}")))?;
+        profile.program().map_err(|error| Problem::new(Reason::Missing, error.to_string()))?;
+        let failed = |reason| move |error: anyhow::Error| Problem::new(reason, format!("{error:#}."));
+        profile::choose_level(Some(level), &entry, &config, &paths, &profile.shell, &place.workspace)
+            .map_err(failed(Reason::Sandbox))?;
+        let mut classifier =
+            Classifier::new(&paths, &place.workspace, &place.cwd, profile.shell.home(), level)
+                .map_err(failed(Reason::Settings))?;
 
         let trust = profile.trust(&place, remembered.trust);
-        let trusted = trust == Trust::Trusted;
-        if matches!(trust, Trust::Declined | Trust::Unasked) {
+        let trusted = profile::trusted_place(&entry, &place, trust);
+        if trusted.is_none() && trust != Trust::NoEffect {
             output.event(EventBody::warning(profile::untrusted_notice(&place.workspace)));
         }
+        let answering = profile.answering_hook(trusted.as_ref());
+        answering.iter().for_each(|file| output.event(EventBody::warning(profile::ungated_notice(file))));
         let mut driver = agent::driver(Setup {
             cwd: place.cwd.clone(),
             workspace: place.workspace.clone(),
-            trusted,
-            instructions: place.instructions(if trusted { &[] } else { &spec.untrusted_instructions }),
+            trusted: trusted.is_some(),
+            instructions: place.instructions(if trusted.is_some() {
+                &[]
+            } else {
+                &spec.untrusted_instructions
+            }),
+            vouched_hooks: profile::applied_hooks(&entry),
             tuning: session.tuning(),
             thread: session.thread,
             spec: spec.clone(),
         });
         let invocation = driver.start(&mut output);
-        let referred = profile.referred(trusted.then_some(&place));
+        let referred = profile.referred(trusted.as_ref());
         let mut variables = profile.variables(&referred);
         variables.0.extend(invocation.env.iter().map(|(name, value)| (name.to_string(), value.to_string())));
-        let args = profile.args(&[spec.args.clone(), invocation.args].concat());
-        Ok(Ready { driver, output, referred, classifier, program, args, place, variables })
+        let args = profile
+            .args(&[spec.args.clone(), invocation.args].concat())
+            .into_iter()
+            .map(Into::into)
+            .collect();
+
+        let wanted = Wanted {
+            config: &config,
+            paths: &paths,
+            entry: &entry,
+            profile: &profile,
+            place: &place,
+            level,
+            trusted: trusted.as_ref(),
+            purpose: Use::Supervised,
+        };
+        let Prepared { start, warnings } =
+            profile::prepare(wanted, args, variables).map_err(failed(Reason::Sandbox))?;
+        warnings.into_iter().for_each(|warning| output.event(EventBody::warning(warning)));
+        classifier.confinement = start.containment.as_ref().map(|inside| {
+            Confinement::new(
+                inside.plan.clone(),
+                &config.containment,
+                &entry.grants,
+                profile::has_ssh_remote(&place.workspace),
+            )
+        });
+        let (facts, outside) =
+            (Facts { referred, fully_gated: answering.is_none() }, Outside::new(profile.shell, place.cwd));
+        Ok(Ready { driver, output, facts, classifier: Arc::new(classifier), outside, start })
     }
 }
 
 impl Ready {
     pub fn spawn(&self) -> Result<Child, Problem> {
-        sandbox::spawn(&self.program, &self.args, &self.place.cwd, &self.variables).map_err(|error| {
+        self.start.spawn().map_err(|error| {
             Problem::new(
                 Reason::Missing,
-                format!("{} could not be started: {error}.", self.program.display()),
+                format!("{} could not be started: {error}.", self.start.command[0].display()),
             )
         })
     }

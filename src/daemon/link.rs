@@ -1,8 +1,8 @@
 //! The I/O around one agent process: lines to and from its driver, its stderr, and its end.
 
 use std::{
-    collections::BTreeSet,
     os::unix::process::ExitStatusExt,
+    path::PathBuf,
     process::ExitStatus,
     sync::{Arc, Mutex, PoisonError},
     time::Duration,
@@ -19,12 +19,13 @@ use tokio::{
 
 use super::{
     assess::{self, Assessed},
-    launch::{Launch, Ready, Remembered},
+    launch::{Facts, Launch, Ready, Remembered},
 };
 use crate::{
     agent::{AskId, Driver, Order, Output, Report},
-    model::{EventBody, Problem, Reason, SessionId, Subject, limits, text},
+    model::{Answer, EventBody, Problem, Reason, SessionId, Subject, limits, text},
     protocol::{self, Line, LineReader},
+    sandbox::{self, nested},
 };
 
 const STDERR_TAIL: usize = 1500;
@@ -33,8 +34,7 @@ const LAST_WORDS: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub enum News {
-    /// With the variables that its settings refer to.
-    Started(BTreeSet<String>),
+    Started(Facts),
     /// Comes just before the report that asks.
     Assessed(AskId, Assessed),
     /// The agent printed something, which may have meant nothing.
@@ -56,7 +56,7 @@ pub async fn run(
     stderr: StderrTail,
     news: NewsSender,
 ) {
-    let (session, title) = (launch.session.id, launch.spec.title.clone());
+    let (session, title) = (launch.session.id, launch.entry.agent.title.clone());
     let internal = |error: anyhow::Error| Problem::new(Reason::Daemon, format!("{error:#}"));
     let ended = async {
         let remembered = remembered.map_err(internal)?;
@@ -76,7 +76,7 @@ pub async fn run(
 
 async fn converse(
     mut child: Child,
-    Ready { mut driver, mut output, referred, classifier, .. }: Ready,
+    Ready { mut driver, mut output, facts, classifier, mut outside, start }: Ready,
     mut orders: mpsc::UnboundedReceiver<Order>,
     tail: StderrTail,
     session: SessionId,
@@ -90,7 +90,7 @@ async fn converse(
     let (input, unwritten) = mpsc::unbounded_channel();
     let writer = tokio::spawn(write_lines(stdin, unwritten));
     let stderr = tokio::spawn(tail.fill(stderr));
-    news.send((session, News::Started(referred))).await?;
+    news.send((session, News::Started(facts))).await?;
     let mut lines = LineReader::new(stdout, limits::AGENT_LINE);
     let (mut heard, mut ending, mut give_up_at) = (false, false, None);
 
@@ -99,10 +99,23 @@ async fn converse(
             input.send(protocol::encode(&line)?).ok();
         }
         for report in &mut output.reports {
+            outside.witness(report);
             if let Report::Ask { id, subject: Subject::Action(action), .. } = report {
                 news.send((session, News::Assessed(id.clone(), assess::assess(action, &classifier).await)))
                     .await?;
             }
+        }
+        if let Some(end) = output.reports.iter().position(|report| matches!(report, Report::TurnEnded(_)))
+            && let Some(inside) = &start.containment
+        {
+            let nested = inside.duties.nested.clone();
+            let warn = |held: PathBuf| Report::Event {
+                parent: None,
+                body: EventBody::warning(nested::held_notice(&held)),
+            };
+            output
+                .reports
+                .splice(end..end, spawn_blocking(move || nested.disarm()).await?.into_iter().map(warn));
         }
         if heard || !output.reports.is_empty() {
             let wrap = if std::mem::take(&mut heard) { News::Heard } else { News::Noted };
@@ -111,12 +124,17 @@ async fn converse(
         tokio::select! {
             biased;
             order = orders.recv(), if !ending => match order {
-                Some(order) => driver.order(order, &mut output),
+                Some(Order::Answer(ask, Answer::Outside | Answer::Grant)) => outside.run(ask),
+                Some(order) => {
+                    outside.note(&order);
+                    driver.order(order, &mut output);
+                }
                 None => {
                     ending = true;
                     writer.abort();
                 }
             },
+            Some((ask, told)) = outside.ended() => driver.order(Order::Answer(ask, Answer::Result(told)), &mut output),
             _ = child.wait(), if give_up_at.is_none() => {
                 writer.abort();
                 give_up_at = Some(Instant::now() + LAST_WORDS);
@@ -136,6 +154,10 @@ async fn converse(
     driver.hang_up(&mut output);
     news.send((session, News::Noted(output.reports))).await?;
     let status = child.wait().await?;
+    if let Some(inside) = start.containment.filter(|_| status.signal().is_some()) {
+        // The keeper was killed, and could not clean up.
+        spawn_blocking(move || sandbox::sweep(&inside.duties.journal)).await?;
+    }
     tokio::time::timeout(LAST_WORDS, stderr).await.ok();
     Ok(status)
 }

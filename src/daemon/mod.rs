@@ -13,6 +13,9 @@ mod journal;
 mod launch;
 mod link;
 mod machine;
+mod opening;
+mod outside;
+mod profiles;
 mod queue;
 mod rules;
 mod runs;
@@ -64,6 +67,14 @@ pub async fn run(paths: Paths, attachment: Attachment) -> Result<()> {
     paths.create()?;
     let _lock = lock(&paths)?;
     start_logging(&paths);
+    // What the sandboxes of a machine that crashed have left in workspaces.
+    paths
+        .placeholders()
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .for_each(|journal| sandbox::sweep(&journal.path()));
     let result = serve(&paths, config, attachment).await;
     match &result {
         Ok(()) => tracing::info!("stopped"),

@@ -38,7 +38,7 @@ pub enum Renewal {
     Needless,
     /// Its variables have changed, or it has gained trust. That is not worth killing background work for.
     Wanted,
-    /// It has lost trust.
+    /// It has lost trust, or its profile has changed.
     Required,
 }
 

@@ -9,17 +9,12 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 
-use super::journal::Journal;
+use super::{call::Opening, journal::Journal};
 use crate::{
-    config::AgentSpec,
-    model::{
-        ApprovalMode, Environment, Session, SessionId, SessionRef, SessionState, Usage, check_name,
-        name_from_prompt,
-    },
+    model::{Environment, Session, SessionId, SessionRef, SessionState, Usage, check_name, name_from_prompt},
     profile::Profile,
-    protocol::{NewSession, Topic, Update},
+    protocol::{Topic, Update},
     store::Write,
-    workspace::Place,
 };
 
 /// How many different warnings a session remembers having given.
@@ -66,15 +61,9 @@ impl Sessions {
         self.entries.get_mut(&id).expect("a session outlives its tasks, its approvals and its process")
     }
 
-    pub fn create(
-        &mut self,
-        wish: NewSession,
-        spec: &AgentSpec,
-        place: Place,
-        prompt: &str,
-        journal: &mut Journal,
-    ) -> Result<SessionId> {
-        let name = match wish.name {
+    pub fn create(&mut self, opening: &Opening, prompt: &str, journal: &mut Journal) -> Result<SessionId> {
+        let Opening { wish, entry, place, sandbox, approvals, .. } = opening;
+        let name = match wish.name.clone() {
             Some(name) => self.check_free(&name).map(|()| name)?,
             None => self.free_name(&name_from_prompt(prompt)),
         };
@@ -82,21 +71,22 @@ impl Sessions {
         let session = Session {
             id: self.last_id.advance(),
             name,
-            agent: spec.name.clone(),
-            profile: spec.name.clone(),
-            scripted: spec.scripted,
-            cwd: place.cwd,
-            workspace: place.workspace,
+            agent: entry.agent.name.clone(),
+            profile: entry.name.clone(),
+            scripted: entry.agent.scripted,
+            cwd: place.cwd.clone(),
+            workspace: place.workspace.clone(),
             state: SessionState::Idle,
             reason: None,
             detail: None,
             thread: None,
-            model: wish.model,
+            model: wish.model.clone().or_else(|| entry.settings.model.clone()),
             active_model: None,
             plan_mode: wish.plan_mode,
-            approvals: wish.approvals.unwrap_or(ApprovalMode::default_for(wish.sandbox)),
+            approvals: *approvals,
             rules: Vec::new(),
-            sandbox: wish.sandbox,
+            sandbox: *sandbox,
+            fully_gated: true,
             usage: Usage::default(),
             archived: false,
             created_at: now,

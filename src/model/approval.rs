@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Action, ApprovalId, CallId, Class, Concern, Pattern, SessionId, TaskId, text};
+use super::{Action, ApprovalId, CallId, Class, Concern, GrantOffer, Need, Pattern, SessionId, TaskId, text};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Approval {
@@ -26,6 +26,8 @@ pub struct Approval {
     pub always: Vec<Pattern>,
     pub cwd: PathBuf,
     pub sandboxed: bool,
+    /// What it wants that the sandbox keeps from it.
+    pub needs: Vec<Need>,
     /// What the agent said just before.
     pub said: Option<String>,
     pub subject: Subject,
@@ -36,7 +38,16 @@ impl Approval {
         if let Some(first) = concerns.first() {
             self.reason.clone_from(&first.reason);
         }
-        (self.concerns, self.always) = (concerns, always);
+        // A rule would let it run inside, where it fails.
+        (self.concerns, self.always) = (concerns, if self.needs.is_empty() { always } else { Vec::new() });
+    }
+
+    pub fn can_run_outside(&self) -> bool {
+        self.sandboxed && self.kind == ApprovalKind::Command
+    }
+
+    pub fn grants(&self) -> impl Iterator<Item = &GrantOffer> {
+        self.needs.iter().filter_map(|need| need.grant.as_ref())
     }
 }
 
@@ -163,6 +174,13 @@ pub enum Answer {
     },
     /// One for each question, in order.
     Replies(Vec<String>),
+    /// Pilothouse runs the command, outside the sandbox.
+    Outside,
+    /// The same, and the profile gets the grants that the approval offers.
+    Grant,
+    /// What came of running it outside. The agent takes it for a refusal, with these words.
+    #[serde(skip)]
+    Result(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -170,6 +188,8 @@ pub enum Answer {
 #[strum(serialize_all = "snake_case")]
 pub enum Resolution {
     Allowed,
+    #[strum(serialize = "allowed outside")]
+    AllowedOutside,
     Denied,
     Answered,
     /// The agent stopped waiting.
@@ -180,6 +200,7 @@ impl Answer {
     pub fn resolution(&self) -> Resolution {
         match self {
             Self::Allow => Resolution::Allowed,
+            Self::Outside | Self::Grant | Self::Result(_) => Resolution::AllowedOutside,
             Self::Deny { .. } => Resolution::Denied,
             Self::Replies(_) => Resolution::Answered,
         }
@@ -188,7 +209,7 @@ impl Answer {
     /// What the person wrote, if anything.
     pub fn words(&self) -> Option<String> {
         match self {
-            Self::Allow => None,
+            Self::Allow | Self::Outside | Self::Grant | Self::Result(_) => None,
             Self::Deny { message } => message.clone(),
             Self::Replies(replies) => Some(replies.join("; ")),
         }

@@ -31,7 +31,9 @@ pub const GLOB_ENTRIES: usize = 10_000;
 pub const PATH: usize = 4 * KIB;
 /// One rule.
 pub const PATTERN: usize = 2 * KIB;
-/// Characters in a session's name.
+/// The files of one skill, or of a profile that is copied, exported or imported.
+pub const BUNDLE: usize = 64 * MIB;
+/// Characters in the name of a session or a profile.
 pub const NAME: usize = 48;
 
 pub fn check_prompt(text: &str) -> anyhow::Result<()> {

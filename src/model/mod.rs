@@ -9,6 +9,7 @@ mod id;
 pub mod limits;
 mod risk;
 mod rule;
+mod sandbox;
 mod session;
 mod task;
 pub mod text;
@@ -24,8 +25,9 @@ pub use event::{
 pub use id::{ApprovalId, CallId, ImageId, Seq, SessionId, TaskId, TurnId};
 pub use risk::{ApprovalMode, Class, Concern, Span};
 pub use rule::{Effect, Pattern, Reach, Rule, Scope, Wildcard};
+pub use sandbox::{GrantOffer, MountKind, MountPlan, Need, SandboxLevel, Sight};
 pub use session::{
-    Catalog, Environment, Offer, Problem, Reason, SandboxLevel, Session, SessionRef, SessionState, Tuning,
-    check_name, name_from_prompt,
+    Catalog, Environment, Offer, Problem, Reason, Session, SessionRef, SessionState, Tuning, check_name,
+    name_from_prompt,
 };
 pub use task::{Attachment, Image, Outcome, Prompt, Task, TaskState};

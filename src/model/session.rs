@@ -10,7 +10,7 @@ use anyhow::ensure;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{ApprovalMode, Rule, SessionId, Usage, limits, text};
+use super::{ApprovalMode, Rule, SandboxLevel, SessionId, Usage, limits, text};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Session {
@@ -37,6 +37,8 @@ pub struct Session {
     /// Those of this session alone, which end with it.
     pub rules: Vec<Rule>,
     pub sandbox: SandboxLevel,
+    /// False if a hook in the agent's settings can answer a request in the operator's place.
+    pub fully_gated: bool,
     pub usage: Usage,
     pub archived: bool,
     pub created_at: Timestamp,
@@ -59,7 +61,11 @@ impl Session {
     }
 
     pub fn agent_label(&self) -> String {
-        if self.scripted { format!("{} (scripted)", self.agent) } else { self.agent.clone() }
+        match (self.scripted, self.profile == self.agent) {
+            (true, _) => format!("{} (scripted)", self.profile),
+            (false, true) => self.agent.clone(),
+            (false, false) => format!("{} ({})", self.profile, self.agent),
+        }
     }
 
     /// Sorts those that need a person first, then the busy ones, then the recent ones.
@@ -116,6 +122,8 @@ pub enum Reason {
     Workspace,
     /// A file of Pilothouse's settings has a mistake.
     Settings,
+    /// The session's sandbox cannot start, or no longer holds.
+    Sandbox,
     /// The daemon ended during the turn.
     Daemon,
     /// The agent refused, or gave up, for a reason of its own.
@@ -143,30 +151,6 @@ impl Problem {
         let mut detail = detail.into();
         text::clip(&mut detail, 4 * limits::KIB);
         Self { reason, detail }
-    }
-}
-
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, strum::Display,
-)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum SandboxLevel {
-    /// Nothing can be written, not even the workspace
-    ReadOnly,
-    /// Only the workspace can be written, and your home is hidden
-    Workspace,
-    /// Only the agent's own settings are swapped
-    Config,
-    /// What you allow runs with all your rights
-    #[default]
-    Off,
-}
-
-impl SandboxLevel {
-    /// Whether it limits what a command can do.
-    pub fn contains(self) -> bool {
-        matches!(self, Self::ReadOnly | Self::Workspace)
     }
 }
 

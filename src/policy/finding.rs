@@ -3,7 +3,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use super::value::Value;
-use crate::model::{Class, Concern, Span};
+use crate::model::{Class, Concern, Need, Span};
 
 #[derive(Clone, Debug, Default)]
 pub struct Assessment {
@@ -23,6 +23,7 @@ pub struct Finding {
     pub incidental: bool,
     /// No rule is offered for it, since any would reach much further than it seems to.
     pub sweeping: bool,
+    pub need: Option<Need>,
 }
 
 /// The words of a command that give a finding.
@@ -62,6 +63,7 @@ impl Finding {
             opaque: false,
             incidental: false,
             sweeping: false,
+            need: None,
         }
     }
 

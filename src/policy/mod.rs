@@ -7,6 +7,7 @@ mod actions;
 mod disk;
 mod finding;
 mod matching;
+mod needs;
 mod places;
 mod program;
 mod shell;
@@ -23,6 +24,7 @@ use std::{
 
 use anyhow::Result;
 pub use finding::{Assessment, Finding};
+pub use needs::Confinement;
 pub use verdict::{Standing, Verdict, decide};
 
 use crate::{
@@ -44,6 +46,8 @@ pub struct Ground {
 pub struct Classifier {
     knowledge: Arc<Knowledge>,
     pub ground: Ground,
+    /// That of the sandbox in which the agent runs.
+    pub confinement: Option<Confinement>,
 }
 
 impl Classifier {
@@ -58,7 +62,13 @@ impl Classifier {
         let workspace = real(workspace);
         // PILOTHOUSE_HOME can be a folder that holds the workspace too.
         let config = match workspace.starts_with(real(&paths.config)) {
-            true => vec![paths.config_file(), paths.rules_file(), paths.config.join("registry")],
+            true => vec![
+                paths.config_file(),
+                paths.rules_file(),
+                paths.library_file(),
+                paths.config.join("registry"),
+                paths.config.join("profiles"),
+            ],
             false => vec![paths.config.clone(), paths.config_file(), paths.rules_file()],
         };
         let ground = Ground {
@@ -68,6 +78,6 @@ impl Classifier {
             sandboxed: sandbox.contains(),
             own_folders: config.iter().chain([&paths.data]).map(|path| real(path)).collect(),
         };
-        Ok(Self { knowledge: Knowledge::load(paths)?, ground })
+        Ok(Self { knowledge: Knowledge::load(paths)?, ground, confinement: None })
     }
 }

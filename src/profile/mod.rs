@@ -1,7 +1,17 @@
 //! An agent together with the user's own set-up for it: its program, its variables, and its files.
 
+mod bundle;
+mod desk;
+mod enclosure;
 mod environment;
+mod launches;
+mod lifecycle;
+mod native;
 mod own_rules;
+mod resources;
+mod secrets;
+mod start;
+mod transfer;
 
 use std::{
     path::{Path, PathBuf},
@@ -9,13 +19,17 @@ use std::{
 };
 
 use anyhow::{Result, anyhow};
+pub use desk::Desk;
+pub use enclosure::{Enclosure, Use, Wanted, has_ssh_remote};
 pub use environment::restore;
+pub use launches::LaunchLog;
 use serde_json::Value;
+pub use start::{Prepared, choose_level, prepare, trusted_place};
 
 use crate::{
-    config::{AgentSpec, KeyInFile, expand_home},
+    config::{AgentSpec, KeyInFile, ProfileEntry, expand_home},
     model::{Environment, limits},
-    protocol::Trust,
+    protocol::{ResourceKind, Trust},
     sandbox,
     workspace::{self, Place},
 };
@@ -73,13 +87,40 @@ impl Profile {
         Some((provider, variable))
     }
 
+    /// The settings file with a hook that can answer a request before Pilothouse does, if there is one.
+    pub fn answering_hook(&self, trusted: Option<&Place>) -> Option<PathBuf> {
+        let layout = self.spec.home.as_ref()?;
+        let (hook, folder) = (layout.answering_hook.as_ref()?, self.agent_folder()?);
+        let own = layout.settings.iter().map(|name| folder.join(name));
+        let folders = trusted.into_iter().flat_map(Place::folders);
+        let project =
+            folders.flat_map(|folder| self.spec.project_settings.iter().map(|file| folder.join(file)));
+        let has_it =
+            |settings: Value| settings["hooks"][hook].as_array().is_some_and(|hooks| !hooks.is_empty());
+        own.chain(project).find(|file| parse_settings(file).is_some_and(has_it))
+    }
+
+    /// The folder to which a variable has moved the agent's things.
+    fn moved_folder(&self) -> Option<PathBuf> {
+        self.expand(&format!("${}/", self.spec.home.as_ref()?.variable))
+            .map(|path| path.components().collect())
+    }
+
+    fn agent_folder(&self) -> Option<PathBuf> {
+        self.moved_folder().or_else(|| Some(self.shell.home()?.join(&self.spec.home.as_ref()?.folder)))
+    }
+
+    /// Where a file of the agent's folder lies.
+    fn own_file(&self, name: &str) -> Option<PathBuf> {
+        match self.spec.home.as_ref()?.state.as_deref() == Some(name) && self.moved_folder().is_none() {
+            true => Some(self.shell.home()?.join(name)),
+            false => Some(self.agent_folder()?.join(name.trim_end_matches('/'))),
+        }
+    }
+
     fn look_up(&self, wanted: &KeyInFile, subjects: &[&str]) -> Option<Value> {
         let path = wanted.files.iter().find_map(|file| self.expand(file))?;
-        let text = read_settings(&path)?;
-        let settings: Value = match path.extension()?.to_str()? {
-            "toml" => toml::from_str(&text).ok()?,
-            _ => serde_json::from_str(&text).ok()?,
-        };
+        let settings = parse_settings(&path)?;
         subjects.iter().find_map(|subject| {
             let mut keys = wanted.key.iter().map(|key| key.replace("{}", subject));
             let value = keys.try_fold(&settings, |value, key| value.get(key))?;
@@ -104,6 +145,34 @@ fn read_settings(path: &Path) -> Option<String> {
     String::from_utf8(workspace::read_start(path, LARGEST_SETTINGS).ok()?).ok()
 }
 
+fn parse_settings(path: &Path) -> Option<Value> {
+    native::Format::of(path)?.parse(path, &read_settings(path)?).ok()
+}
+
+/// An agent that was launched by hand could have left a link in its profile, to be shown something else.
+fn check_unlinked(entry: &ProfileEntry, path: &Path) -> Result<()> {
+    let link = path
+        .ancestors()
+        .take_while(|part| part.starts_with(&entry.folder) && *part != entry.folder)
+        .find(|part| part.is_symlink());
+    link.map_or(Ok(()), |link| {
+        Err(anyhow!(
+            "{} is a link, which a profile cannot have there; put a copy in its place",
+            link.display()
+        ))
+    })
+}
+
+/// The commands of the hooks that the operator has applied to a profile.
+pub fn applied_hooks(entry: &ProfileEntry) -> Vec<String> {
+    let mut commands = Vec::new();
+    let record = resources::Record::load(entry).unwrap_or_default();
+    for hook in record.values(ResourceKind::Hook).flat_map(|group| group["hooks"].as_array()).flatten() {
+        commands.extend(hook["command"].as_str().map(str::to_owned));
+    }
+    commands
+}
+
 /// What a session is told when its workspace is not trusted.
 pub fn untrusted_notice(workspace: &Path) -> String {
     format!(
@@ -111,4 +180,8 @@ pub fn untrusted_notice(workspace: &Path) -> String {
          To turn the rest on: pilothouse trust add",
         workspace.display()
     )
+}
+
+pub fn ungated_notice(file: &Path) -> String {
+    format!("Not fully gated: a hook in {} can answer a request in your place.", file.display())
 }

@@ -2,6 +2,7 @@
 
 mod lines;
 mod policy;
+mod profile;
 mod reply;
 mod request;
 
@@ -9,6 +10,10 @@ use std::io;
 
 pub use lines::{Line, LineReader};
 pub use policy::{Checked, NewRule, Offered, OwnRules, PolicyOp, Rulebook, ScopeRef};
+pub use profile::{
+    Application, Editable, Inquiry, LaunchRecord, Part, ProfileChange, ProfileDetails, ProfileList,
+    ProfileLook, ProfileOp, ProfileRequest, ProfileSummary, ResourceKind, ResourceRow, Tab,
+};
 pub use reply::{AgentStatus, Folder, Page, Reply, Submitted, Transcript, Trust, Update};
 pub use request::{
     Completion, CompletionKind, Listing, Movement, NewSession, Request, SessionOp, Submission, Target,

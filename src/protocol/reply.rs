@@ -4,7 +4,7 @@ use std::{path::PathBuf, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Checked, OwnRules, Rulebook};
+use super::{Checked, Editable, OwnRules, ProfileDetails, ProfileList, Rulebook, Tab};
 use crate::model::{
     Alert, Approval, ApprovalId, Decision, Delta, Event, Offer, Seq, Session, SessionId, Task, TaskId,
     Unfinished,
@@ -27,6 +27,11 @@ pub enum Reply {
     Rules(Rulebook),
     OwnRules(OwnRules),
     Checked(Checked),
+    Profiles(ProfileList),
+    Profile(Box<ProfileDetails>),
+    Tab(Tab),
+    Editable(Editable),
+    Models(Vec<Offer>),
     Events(Page<Event>),
     TrustedFolders(Page<PathBuf>),
     Watching,
@@ -101,7 +106,9 @@ pub struct Folder {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AgentStatus {
+    /// That of the profile.
     pub name: String,
+    pub agent: String,
     pub title: String,
     pub scripted: bool,
     /// How to get it, if it is not installed.
@@ -130,6 +137,7 @@ pub enum Update {
     ApprovalGone(ApprovalId),
     Decision(Arc<Decision>),
     RulesChanged,
+    ProfilesChanged,
     Alert(Alert),
     Event(Arc<Event>),
     Delta(SessionId, Delta),

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{NewRule, PolicyOp, ScopeRef};
+use super::{NewRule, PolicyOp, ProfileOp, ProfileRequest, ScopeRef};
 use crate::model::{
     Answer, ApprovalId, ApprovalMode, Environment, Pattern, Reach, SandboxLevel, Seq, SessionId, SessionRef,
     TaskId,
@@ -24,6 +24,7 @@ pub enum Request {
         reach: Reach,
     },
     Policy(PolicyOp),
+    Profile(ProfileRequest),
     /// Records whether the workspace around `cwd` is trusted.
     Trust {
         cwd: PathBuf,
@@ -79,6 +80,7 @@ impl Request {
             Self::Policy(op) => {
                 matches!(op, PolicyOp::Add(_) | PolicyOp::Remove { .. } | PolicyOp::Import { save: true, .. })
             }
+            Self::Profile(request) => matches!(request.op, ProfileOp::Change(_)),
             Self::Submit(_) | Self::Answer(..) | Self::Always { .. } | Self::Trust { .. } => true,
             _ => false,
         }
@@ -117,14 +119,15 @@ pub enum Target {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct NewSession {
-    pub agent: Option<String>,
+    /// An agent's name stands for its implicit profile.
+    pub profile: Option<String>,
     pub cwd: PathBuf,
     pub name: Option<String>,
     pub model: Option<String>,
     pub plan_mode: bool,
     /// None is the default.
     pub approvals: Option<ApprovalMode>,
-    pub sandbox: SandboxLevel,
+    pub sandbox: Option<SandboxLevel>,
     /// The operator's answer to whether the workspace is trusted, if one was given just now.
     pub trust: Option<bool>,
 }

@@ -2,7 +2,8 @@
 //!
 //! As a subreaper it inherits every orphan of the agent, even one in a session of its own. It ends
 //! them all when the agent exits, when it is signalled, or when the daemon's end of their shared
-//! stdin closes, which also happens when the daemon is killed.
+//! stdin closes, which also happens when the daemon is killed. For a sandbox it is also the
+//! [`Warden`].
 
 use std::{
     ffi::OsString,
@@ -23,15 +24,32 @@ use nix::{
     },
     unistd::{Pid, setsid},
 };
+use serde::{Deserialize, Serialize};
 
-use super::processes::descendants;
+use super::{Duties, processes::descendants, warden::Warden};
 
 /// Between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
 /// A process can fork between being listed and being killed, so killing is repeated.
 const KILL_AGAIN: Duration = Duration::from_millis(20);
 
+/// The keeper's first argument, as JSON.
+#[derive(Serialize, Deserialize)]
+pub struct Charge {
+    pub(super) lifetime: Lifetime,
+    pub(super) duties: Option<Duties>,
+}
+
+/// What the child must not outlive.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(super) enum Lifetime {
+    Stdin,
+    Parent,
+}
+
 struct Keeper {
+    lifetime: Lifetime,
+    warden: Option<Warden>,
     signals: SignalFd,
     agent: Pid,
     /// As a shell would give it.
@@ -39,7 +57,8 @@ struct Keeper {
 }
 
 /// Runs the command, and gives its exit status once it has no descendant left.
-pub fn keep(program: OsString, args: Vec<OsString>) -> Result<u8> {
+pub fn keep(charge: &str, program: OsString, args: Vec<OsString>) -> Result<u8> {
+    let Charge { lifetime, duties } = serde_json::from_str(charge)?;
     prctl::set_child_subreaper(true)?;
     prctl::set_name(c"pilothouse")?;
     // Out of reach of a Ctrl-C that is meant for a daemon in the foreground.
@@ -47,6 +66,11 @@ pub fn keep(program: OsString, args: Vec<OsString>) -> Result<u8> {
     let watched = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP]);
     watched.thread_block()?;
     let signals = SignalFd::with_flags(&watched, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
+
+    if lifetime == Lifetime::Parent {
+        prctl::set_pdeathsig(Signal::SIGTERM)?;
+    }
+    let warden = duties.map(Warden::new).transpose()?;
 
     let mut command = Command::new(&program);
     // In its own group, a `kill 0` of the agent misses the keeper.
@@ -60,9 +84,11 @@ pub fn keep(program: OsString, args: Vec<OsString>) -> Result<u8> {
         });
     }
     let agent = command.spawn().with_context(|| format!("starting {}", program.display()))?;
-    let mut keeper = Keeper { signals, agent: Pid::from_raw(agent.id().try_into()?), status: None };
+    let mut keeper =
+        Keeper { lifetime, warden, signals, agent: Pid::from_raw(agent.id().try_into()?), status: None };
     let watching = keeper.watch();
     keeper.end_all()?;
+    keeper.warden.into_iter().for_each(Warden::finish);
     watching.map(|()| keeper.status.unwrap_or(1))
 }
 
@@ -72,12 +98,14 @@ impl Keeper {
         let stdin = std::io::stdin();
         while self.reap() && self.status.is_none() {
             // With no events asked for, only a hang-up wakes us, and the agent's input stays unread.
-            let mut sources = [
-                PollFd::new(stdin.as_fd(), PollFlags::empty()),
-                PollFd::new(self.signals.as_fd(), PollFlags::POLLIN),
-            ];
+            let input =
+                (self.lifetime == Lifetime::Stdin).then(|| PollFd::new(stdin.as_fd(), PollFlags::empty()));
+            let news = self.warden.iter().map(Warden::source).chain([self.signals.as_fd()]);
+            let mut sources: Vec<_> =
+                input.into_iter().chain(news.map(|source| PollFd::new(source, PollFlags::POLLIN))).collect();
             wait(&mut sources, PollTimeout::NONE)?;
-            let hung_up = sources[0].any() == Some(true);
+            let hung_up = self.lifetime == Lifetime::Stdin && sources[0].any() == Some(true);
+            self.warden.iter_mut().try_for_each(Warden::attend)?;
             if hung_up
                 || self
                     .signals
@@ -91,8 +119,15 @@ impl Keeper {
     }
 
     fn end_all(&mut self) -> Result<()> {
+        // bwrap answers SIGTERM by killing all inside, which would leave the agent no time to save.
+        let spared = self.warden.is_some().then_some(self.agent);
         let signal_all = |signal| {
-            descendants(Pid::this()).into_iter().filter(|&process| kill(process, signal).is_ok()).count()
+            let meant = |process: &Pid| signal == Signal::SIGKILL || Some(*process) != spared;
+            descendants(Pid::this())
+                .into_iter()
+                .filter(meant)
+                .filter(|&process| kill(process, signal).is_ok())
+                .count()
         };
         if self.reap() {
             signal_all(Signal::SIGTERM);

@@ -1,42 +1,104 @@
 //! The one way to start a child, and all that is particular to Linux.
 
+mod bwrap;
+mod guards;
+mod home;
+mod index;
 pub mod keeper;
+mod logins;
+pub mod nested;
 mod processes;
+mod remount;
+pub mod terminal;
+mod warden;
 
 use std::{
+    ffi::OsString,
     fs::File,
     io,
     path::{Path, PathBuf},
     process::Stdio,
 };
 
+pub use bwrap::{find as find_bwrap, find_program};
+pub use guards::{Guard, sweep};
+pub use home::Home;
+pub use index::Checkout;
+pub use logins::Login;
 use nix::unistd;
 pub use processes::descends_from;
+pub use remount::remount;
 use tokio::process::{Child, Command};
+pub use warden::Duties;
 
-use crate::model::Environment;
+use self::keeper::{Charge, Lifetime};
+use crate::model::{Environment, MountPlan};
 
 /// This binary, even after an upgrade has replaced its file.
 pub const OWN_BINARY: &str = "/proc/self/exe";
+pub const OWN_BINARY_INSIDE: &str = "/run/pilothouse/pilothouse";
 
-/// The hidden subcommand that runs [`keeper::keep`].
+/// The hidden subcommands that run [`keeper::keep`] and [`remount`].
 const KEEPER: &str = "keeper";
+const REMOUNT: &str = "remount";
 
-/// Starts `program` under a keeper, with exactly this environment and all three streams piped.
-/// Closing its stdin ends it and everything that it started; the child exits once they are gone.
-pub fn spawn(program: &Path, args: &[String], cwd: &Path, environment: &Environment) -> io::Result<Child> {
-    Command::new(OWN_BINARY)
-        .arg0("pilothouse")
-        .args([KEEPER, "--"])
-        .arg(program)
-        .args(args)
-        .current_dir(cwd)
-        .env_clear()
-        .envs(&environment.0)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
+/// This binary as a file that can be mounted: after an upgrade, the new one.
+pub fn own_file() -> io::Result<PathBuf> {
+    let path = std::env::current_exe()?;
+    Ok(path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map_or(path.clone(), PathBuf::from))
+}
+
+/// A child, with exactly these variables.
+pub struct Start {
+    pub command: Vec<OsString>,
+    pub cwd: PathBuf,
+    pub variables: Environment,
+    pub containment: Option<Containment>,
+}
+
+pub struct Containment {
+    pub bwrap: PathBuf,
+    pub plan: MountPlan,
+    pub duties: Duties,
+}
+
+impl Start {
+    pub fn plain(words: impl IntoIterator<Item: Into<OsString>>, cwd: &Path, variables: Environment) -> Self {
+        Self {
+            command: words.into_iter().map(Into::into).collect(),
+            cwd: cwd.to_owned(),
+            variables,
+            containment: None,
+        }
+    }
+
+    /// With all three streams piped. Closing its stdin ends it and everything that it started; the
+    /// child exits once they are gone.
+    pub fn spawn(&self) -> io::Result<Child> {
+        self.keeper(Lifetime::Stdin)?
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+    }
+
+    fn keeper(&self, lifetime: Lifetime) -> io::Result<Command> {
+        let charge =
+            Charge { lifetime, duties: self.containment.as_ref().map(|inside| inside.duties.clone()) };
+        let mut keeper = Command::new(OWN_BINARY);
+        keeper.arg0("pilothouse").args([KEEPER, "--", &serde_json::to_string(&charge)?]);
+        keeper.current_dir(&self.cwd).env_clear().envs(&self.variables.0);
+        if let Some(Containment { bwrap, plan, .. }) = &self.containment {
+            keeper.arg(bwrap).args(bwrap::arguments(plan, &self.cwd));
+            // The loader's variables can name a library that the agent has written.
+            for (name, value) in self.variables.0.iter().filter(|(name, _)| name.starts_with("LD_")) {
+                keeper.env_remove(name).args(["--setenv", name, value]);
+            }
+            keeper.arg("--");
+        }
+        keeper.args(&self.command);
+        Ok(keeper)
+    }
 }
 
 /// Leaves the terminal's session, and lets go of what the caller left open: whoever waits for

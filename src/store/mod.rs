@@ -1,5 +1,6 @@
 //! All SQL. One thread owns the database, commits in batches, and only then lets anyone be told.
 
+mod cc_switch;
 mod read;
 mod schema;
 mod write;
@@ -7,6 +8,7 @@ mod write;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+pub use cc_switch::{CcSwitch, Entry as CcSwitchEntry};
 pub use read::Counters;
 use rusqlite::Connection;
 pub use schema::check_version;

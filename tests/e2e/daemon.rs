@@ -114,7 +114,7 @@ fn stopping_the_daemon_ends_its_agents_first() {
 
 #[test]
 fn an_idle_agent_is_ended_and_resumed_unnoticed() {
-    let home = Home::configured("idle_seconds = 0");
+    let home = Home::configured("idle_seconds = 0\nsandbox = 'off'");
     home.finish(&home.start("script", "nap", "SAY: one"));
     until("the agent to end", || children(home.daemon()).is_empty().then_some(()));
     assert_eq!(home.state("nap"), "idle");

@@ -14,6 +14,7 @@ with_both_agents!(
     a_trusted_folder_loads_all_that_the_bare_cli_loads,
     an_untrusted_folder_gives_only_its_instructions,
     the_agents_own_trust_counts,
+    a_sandbox_loads_all_that_the_bare_cli_loads,
 );
 
 /// Gives the user and the repository instructions, a skill, a hook and an MCP server each. What
@@ -169,6 +170,16 @@ fn a_trusted_folder_loads_all_that_the_bare_cli_loads(mut real: Real) {
     real.ok(&["send", "work", "--wait", "/repo-skill now"]);
     assert!(loaded(&real).contains("REPO_INVOKED"));
     assert_eq!(settings(), before, "the user's settings are not edited");
+}
+
+fn a_sandbox_loads_all_that_the_bare_cli_loads(real: Real) {
+    // The hooks and servers leave their marks there.
+    real.write(
+        &format!("pilothouse/profiles/{}.toml", real.agent),
+        format!("write = [{:?}]", real.path("marks")),
+    );
+    real.write("pilothouse/config.toml", "sandbox = 'workspace'");
+    a_trusted_folder_loads_all_that_the_bare_cli_loads(real.sandboxed());
 }
 
 fn an_untrusted_folder_gives_only_its_instructions(mut real: Real) {

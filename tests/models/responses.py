@@ -12,6 +12,7 @@ The newest user message that holds directives is the script. One tool call is se
   SSEFAIL: code            response.failed event
 A literal \\n in WRITE and SAY text is a newline. Models that are only offered the code-mode `exec` tool
 get RUN/WRITE/EDIT/DELETE wrapped in JavaScript automatically.
+It lists two models, unless the key is `no-list`; listing refuses the key `wrong-key`.
 """
 import collections, json, re, sys, threading, time, uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -95,7 +96,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def log(self, body):
         with lock, open(sys.argv[1], "a") as f:
-            f.write(json.dumps({"t": time.time(), "method": self.command, "path": self.path, "body": body}) + "\n")
+            f.write(json.dumps({"t": time.time(), "method": self.command, "path": self.path, "keys": self.headers.get("authorization"), "body": body}) + "\n")
 
     def error(self, status, code):
         data = json.dumps({"error": {"message": f"scripted {status}", "type": code, "code": code}}).encode()
@@ -110,13 +111,22 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         self.log(None)
-        self.error(404, "not_found")
+        key = self.headers.get("authorization", "")
+        if "wrong-key" in key:
+            return self.error(401, "invalid_api_key")
+        if self.path != "/v1/models" or "no-list" in key:
+            return self.error(404, "not_found")
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(json.dumps({"data": [{"id": "scripted-large"}, {"id": "scripted-small"}]}).encode())
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
         self.log(body)
         if not self.path.endswith("/responses"):
             return self.error(404, "not_found")
+        if "input" not in body:
+            return self.error(400, "missing_required_parameter")
         try:
             self.respond(body)
         except (BrokenPipeError, ConnectionResetError):

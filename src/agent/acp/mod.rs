@@ -182,7 +182,7 @@ impl Acp {
             Some(option) => json!({"outcome": {"outcome": "selected", "optionId": option.option_id}}),
             None => json!({"outcome": {"outcome": "cancelled"}}),
         };
-        if let Some(message) = answer.words() {
+        if let Answer::Deny { message: Some(message) } | Answer::Result(message) = answer {
             result["_meta"] = json!({"message": message});
         }
         out.lines.push(request.reply(result));

@@ -14,7 +14,7 @@ use super::{
     wire::{ControlRequest, ToolCall},
 };
 use crate::{
-    agent::{AskId, NotUnderstood, Output, Report, Setup, Understood, denial},
+    agent::{AskId, NotUnderstood, Output, Report, Setup, Understood, refusal},
     model::{Answer, CallId, Subject},
 };
 
@@ -99,15 +99,15 @@ impl Gate {
                     _ => json!({}),
                 }
             }
-            (Stage::Callback, refusal, _) => decision("deny", denial(refusal.words().as_deref())),
+            (Stage::Callback, other, _) => decision("deny", refusal(&other)),
             (Stage::Permission, Answer::Allow, _) => json!({"behavior": "allow", "updatedInput": call.input}),
             (Stage::Permission, Answer::Replies(replies), Subject::Questions(questions)) => {
                 call.input["answers"] =
                     questions.into_iter().map(|asked| asked.question).zip(replies).collect();
                 json!({"behavior": "allow", "updatedInput": call.input})
             }
-            (Stage::Permission, refusal, _) => {
-                json!({"behavior": "deny", "message": denial(refusal.words().as_deref())})
+            (Stage::Permission, other, _) => {
+                json!({"behavior": "deny", "message": refusal(&other)})
             }
         };
         respond(id, response, out);

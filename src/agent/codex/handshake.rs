@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     Codex, Purpose, Thread,
-    wire::{Config, List, Model, Opened, Skills},
+    wire::{Config, Hooks, List, Model, Opened, Skills},
 };
 use crate::{
     agent::{Output, Report, Understood, rpc},
@@ -23,6 +23,7 @@ pub enum Step {
     Models,
     Skills,
     Config,
+    Hooks,
     Open,
 }
 
@@ -80,8 +81,12 @@ impl Codex {
                 Ok(config) => {
                     self.overrides = ask_for_every_tool(&config);
                     self.default_model = config.model.or(self.default_model.take());
-                    let resumed = self.setup.thread.take();
-                    self.open_thread(resumed, out);
+                    if self.setup.vouched_hooks.is_empty() {
+                        let resumed = self.setup.thread.take();
+                        self.open_thread(resumed, out);
+                    } else {
+                        self.ask(Step::Hooks, "hooks/list", json!({"cwds": [self.setup.cwd]}), out);
+                    }
                 }
                 Err(error) => broken(
                     Reason::Ungated,
@@ -89,6 +94,20 @@ impl Codex {
                     out,
                 ),
             },
+            // Codex passes over a hook in silence until it is given that hook's hash.
+            Step::Hooks => {
+                let hooks = List::<Hooks>::deserialize(result)
+                    .into_iter()
+                    .flat_map(|list| list.data)
+                    .flat_map(|folder| folder.hooks);
+                let vouched = hooks.filter(|hook| {
+                    hook.command.as_ref().is_some_and(|command| self.setup.vouched_hooks.contains(command))
+                });
+                self.overrides["hooks"]["state"] =
+                    vouched.map(|hook| (hook.key, json!({"trusted_hash": hook.current_hash}))).collect();
+                let resumed = self.setup.thread.take();
+                self.open_thread(resumed, out);
+            }
             Step::Open => match Opened::deserialize(result) {
                 Ok(opened) if opened.approval_policy == POLICY && opened.approvals_reviewer == REVIEWER => {
                     let Opened { thread, model, reasoning_effort, .. } = opened;

@@ -17,7 +17,7 @@ use self::{
 };
 use super::{
     AskId, Driver, Invocation, Message, NotUnderstood, Order, Output, Report, Setup, Understood, base64,
-    denial,
+    refusal,
     rpc::{Incoming, Peer},
 };
 use crate::model::{Answer, Catalog, EventBody, Offer, Outcome, Problem, Prompt, Reason, Stream, Usage};
@@ -204,10 +204,10 @@ impl Codex {
     fn answer(&mut self, id: &AskId, answer: Answer, out: &mut Output) {
         let Some(pending) = self.gate.take(id) else { return };
         // A denial has no room for words, so they are steered in just ahead of it.
-        if let (Answer::Deny { message: Some(message) }, Some(turn)) =
+        if let (Answer::Deny { message: Some(_) } | Answer::Result(_), Some(turn)) =
             (&answer, self.turns.get(&pending.thread))
         {
-            let input = json!([{"type": "text", "text": denial(Some(message))}]);
+            let input = json!([{"type": "text", "text": refusal(&answer)}]);
             let params = json!({"threadId": pending.thread, "expectedTurnId": turn, "input": input});
             self.peer.request("turn/steer", params, Purpose::Aside, out);
         }

@@ -306,6 +306,19 @@ pub struct Model {
 }
 
 #[derive(Deserialize)]
+pub struct Hooks {
+    pub hooks: Vec<Hook>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Hook {
+    pub key: String,
+    pub current_hash: String,
+    pub command: Option<String>,
+}
+
+#[derive(Deserialize)]
 pub struct Skills {
     pub skills: Vec<Skill>,
 }

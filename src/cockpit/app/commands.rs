@@ -30,6 +30,7 @@ impl App {
             Scope::Log => self.on_decision(),
             Scope::Rules => self.on_rule(command),
             Scope::Queue => self.on_task(command),
+            Scope::Profiles => self.on_profile(command),
             Scope::Text => {}
         }
     }
@@ -44,6 +45,7 @@ impl App {
             Command::Log => self.show(View::Log),
             Command::Rules => self.show(View::Rules),
             Command::Queue => self.show(View::Queue),
+            Command::Profiles => self.show(View::Profiles),
             Command::Up
             | Command::Down
             | Command::PageUp
@@ -51,6 +53,9 @@ impl App {
             | Command::Top
             | Command::Bottom => self.navigate(command),
             Command::NextPane => self.next_pane(),
+            Command::Back if self.view == View::Profiles && self.profiles.is_inside => {
+                self.profiles.is_inside = false
+            }
             Command::Back if self.view != View::Sessions => self.show(View::Sessions),
             Command::Back if self.focus != Focus::List => self.focus = Focus::List,
             Command::Back => self.board.set_filter(""),
@@ -98,6 +103,8 @@ impl App {
     pub(super) fn show(&mut self, view: View) {
         self.save_draft();
         (self.log, self.rules.is_fresh) = (Log::default(), false);
+        self.profiles.forget();
+        self.profiles.cwd = self.selected().map_or(&self.setting.cwd, |session| &session.cwd).clone();
         (self.view, self.focus) = (view, Focus::List);
     }
 
@@ -123,6 +130,7 @@ impl App {
             View::Approvals => return self.show(View::Log),
             View::Log => return self.show(View::Rules),
             View::Rules => return self.show(View::Approvals),
+            View::Profiles => return self.profiles.is_inside = !self.profiles.is_inside,
             View::Sessions | View::Queue => {}
         }
         self.focus = match self.focus {
@@ -140,6 +148,7 @@ impl App {
             matches!(command, Command::PageUp | Command::PageDown),
         );
         match self.scope() {
+            Scope::Profiles if by_page => self.surface.page.by_half_pages(by),
             Scope::Card if by_page => self.surface.card.by_half_pages(by),
             Scope::Card if self.view == View::Sessions => {
                 self.surface.card.by(if by_step { by } else { by * isize::MAX })
@@ -175,6 +184,7 @@ impl App {
                 self.session = board::step(self.board.session_order(), self.session, by).or(self.session)
             }
             View::Queue => self.task = board::step(self.board.task_order(), self.task, by),
+            View::Profiles => self.move_in_profiles(by),
             View::Log => self.log.select(self.log.place().saturating_add_signed(by)),
             View::Rules => self.rules.select(self.rules.place().saturating_add_signed(by)),
             View::Approvals => {
@@ -262,6 +272,7 @@ impl App {
             }
             (Command::Allow, _) => self.quietly(Request::Answer(id, Answer::Allow)),
             (Command::Always, _) => self.open_always(&approval.clone()),
+            (Command::Outside | Command::Grant, _) => self.open_outside(&approval.clone(), command),
             (Command::Deny, _) => self.quietly(Request::Answer(id, Answer::Deny { message: None })),
             (Command::DenyWithMessage, _) => {
                 let (about, field) =

@@ -122,6 +122,10 @@ impl App {
         match (self.layers.last_mut(), hit) {
             (Some(Layer::Reader(reader)), _) => reader.scroll.by(by * WHEEL),
             (None, Some(Hit::Entry(_))) => self.scroll_transcript(Motion::Lines(by * WHEEL)),
+            (None, Some(Hit::Page)) => self.surface.page.by(by * WHEEL),
+            (None, Some(Hit::Profile(_))) => {
+                self.profiles.select(self.profiles.place().saturating_add_signed(by))
+            }
             (None, Some(Hit::Card)) => self.surface.card.by(by * WHEEL),
             (None, Some(Hit::Session(_) | Hit::Approval(_) | Hit::Task(_) | Hit::Row(_))) => {
                 self.move_in_list(by)
@@ -136,6 +140,16 @@ impl App {
             Hit::Session(id) => (self.session, self.focus) = (Some(id), Focus::List),
             Hit::Approval(id) => self.approval = Some(id),
             Hit::Task(id) => (self.task, self.view) = (Some(id), View::Queue),
+            Hit::Profile(place) => {
+                self.profiles.is_inside = false;
+                self.profiles.select(place);
+            }
+            Hit::ProfileTab(place) => self.profiles.open_tab(place.cast_signed()),
+            Hit::Page => self.profiles.is_inside = true,
+            Hit::Row(place) if self.view == View::Profiles => {
+                self.profiles.is_inside = true;
+                self.profiles.select_row(place);
+            }
             Hit::Row(place) if self.view == View::Log => self.log.select(place),
             Hit::Row(place) => self.rules.select(place),
             Hit::Card => self.focus = Focus::Card,

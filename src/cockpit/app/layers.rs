@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use crossterm::event::{KeyCode, KeyEvent};
 use strum::VariantArray;
 
-use super::{App, Effect, replies::Purpose, standing};
+use super::{App, Effect, View, replies::Purpose, standing};
 use crate::{
     cockpit::{
         board,
@@ -38,6 +38,9 @@ impl App {
             Box::new(Form::new(&self.setting.cwd, &shorten_home(&self.setting.cwd, self.setting.home())));
         if let Some(left) = self.set_aside.take() {
             (form.task, form.images) = left;
+        }
+        if let Some(one) = self.profiles.selected().filter(|_| self.view == View::Profiles) {
+            self.last_agent = Some(one.name.clone());
         }
         self.layers.push(Layer::Form(form));
         self.ask(self.inspection(self.setting.cwd.clone()), Purpose::Agents);
@@ -93,6 +96,13 @@ impl App {
         }
         let command = match layer {
             Layer::Form(form) => form.press(key, in_text),
+            Layer::Dialog(dialog) if dialog.intent.is_file() && in_text == Some(Command::Steer) => {
+                Some(Command::Send)
+            }
+            Layer::Dialog(dialog) if dialog.intent.is_file() && in_text == Some(Command::Send) => {
+                dialog.field.press(key, Some(Command::Newline));
+                None
+            }
             Layer::Dialog(dialog) => match dialog.field.press(key, in_text) {
                 Pressed::Command(command) => Some(command),
                 _ => None,
@@ -217,7 +227,9 @@ impl App {
     fn submit_dialog(&mut self, intent: Intent, text: String) -> Result<()> {
         let word = text.trim().to_owned();
         ensure!(
-            !word.is_empty() || matches!(intent, Intent::Line | Intent::Filter | Intent::Always(..)),
+            !word.is_empty()
+                || intent.is_file()
+                || matches!(intent, Intent::Line | Intent::Filter | Intent::Always(..)),
             "Type something first, or pick with the arrows."
         );
         let request = match intent {
@@ -244,6 +256,10 @@ impl App {
             }
             Intent::Always(approval, reach) => standing::always(approval, reach, &text)?,
             Intent::Deny(approval) => Request::Answer(approval, Answer::Deny { message: Some(word) }),
+            Intent::Profile(intent) => match self.submit_profile(intent, text)? {
+                Some(request) => request,
+                None => return Ok(()),
+            },
             Intent::Line if !word.is_empty() => return self.run_line(&word),
             local => {
                 self.layers.pop();
@@ -294,6 +310,9 @@ impl App {
                         bail!("no session is selected, so `.` stands for none")
                     };
                     *session = target.id.into();
+                }
+                if let Request::Profile(asked) = &request {
+                    self.profiles.cwd.clone_from(&asked.cwd);
                 }
                 self.await_in_layer(request, Purpose::Layer);
             }

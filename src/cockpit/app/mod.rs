@@ -4,6 +4,7 @@ mod attention;
 mod commands;
 mod keys;
 mod layers;
+mod profiles;
 mod replies;
 mod standing;
 
@@ -28,6 +29,7 @@ use super::{
         Painter,
         highlight::{Finished, Job},
     },
+    profiles::Profiles,
     transcript::Transcript,
     view::Surface,
 };
@@ -87,6 +89,7 @@ pub enum View {
     Log,
     Rules,
     Queue,
+    Profiles,
 }
 
 impl View {
@@ -128,6 +131,7 @@ pub struct App {
     pub composer: Composer,
     pub log: Log,
     pub rules: Rules,
+    pub profiles: Profiles,
     pub layers: Vec<Layer>,
     /// The task and images of a form that was left come back in the next one.
     set_aside: Option<(Field, Vec<PathBuf>)>,
@@ -171,6 +175,7 @@ impl App {
             composer: Composer::new(),
             log: Log::default(),
             rules: Rules::default(),
+            profiles: Profiles::default(),
             layers: Vec::new(),
             set_aside: None,
             last_agent: None,
@@ -239,7 +244,7 @@ impl App {
             View::Sessions => self.session?,
             View::Approvals => self.card()?.session,
             View::Log => self.log.selected()?.session,
-            View::Rules => return None,
+            View::Rules | View::Profiles => return None,
             View::Queue => self.board.tasks.get(&self.task?)?.session,
         })
     }
@@ -252,7 +257,7 @@ impl App {
                 .filter(|approval| Some(approval.session) == self.session)
                 .or_else(|| self.board.approvals_of(self.session?).next()),
             View::Approvals => chosen.or_else(|| self.board.approvals.values().next()),
-            View::Log | View::Rules | View::Queue => None,
+            View::Log | View::Rules | View::Queue | View::Profiles => None,
         }
     }
 
@@ -273,6 +278,7 @@ impl App {
             (View::Approvals, _) | (View::Sessions, Focus::Card) => Scope::Card,
             (View::Log, _) => Scope::Log,
             (View::Rules, _) => Scope::Rules,
+            (View::Profiles, _) => Scope::Profiles,
             (View::Queue, _) => Scope::Queue,
             (View::Sessions, Focus::List) => Scope::List,
             (View::Sessions, Focus::Transcript) => Scope::Transcript,
@@ -330,6 +336,7 @@ impl App {
             return;
         }
         self.fetch_standing();
+        self.fetch_profiles();
         if let Some(session) = self.session
             && self.watched != self.session
             && !self.awaits(|purpose| matches!(purpose, Purpose::Transcript(_)))

@@ -12,7 +12,7 @@ use crate::{
     },
     command::report,
     model::{Seq, SessionId, Task, TaskState},
-    protocol::{Completion, Frame, Page, Reply, Request, Topic, Update},
+    protocol::{Completion, Frame, Page, ProfileLook, Reply, Request, Topic, Update},
 };
 
 /// Why a request was made.
@@ -33,6 +33,7 @@ pub enum Purpose {
     /// The page that begins there.
     Log(i64),
     Rules,
+    Profiles(ProfileLook),
     /// For the form to offer.
     Agents,
     /// The form is being submitted.
@@ -57,6 +58,7 @@ impl App {
 
     pub(super) fn watch_board(&mut self) {
         (self.staged, self.log, self.rules.is_fresh) = (Some(Board::default()), Log::default(), false);
+        self.profiles.forget();
         if !self.awaits(|purpose| matches!(purpose, Purpose::Board)) {
             self.ask(Request::WatchBoard, Purpose::Board);
         }
@@ -76,6 +78,7 @@ impl App {
             (Update::Draft(session, text), _) => self.composer.load(session, &text),
             (Update::Decision(decision), _) if self.view == View::Log => self.log.push(decision),
             (Update::RulesChanged, _) => self.rules.is_fresh = false,
+            (Update::ProfilesChanged, _) => self.profiles.forget(),
             (Update::Alert(alert), _) => self.alert(alert),
             (Update::Approval(changed), _)
                 if self.staged.is_none() && self.board.approvals.contains_key(&changed.id) =>
@@ -95,6 +98,7 @@ impl App {
         }
         match (purpose, result) {
             (_, Err(_)) if layer_waits => {}
+            (Purpose::Profiles(asked), result) => self.take_profiles(asked, result),
             (Purpose::Rules, Err(mistake)) => self.rules.book = Some(Err(mistake)),
             (purpose, Err(error)) => self.refused(purpose, error),
             (Purpose::Board, Ok(_)) => {
@@ -189,6 +193,7 @@ impl App {
         let mut text = report::reply(&reply, self.setting.home());
         match reply {
             Reply::Submitted(done) if from_form => self.arriving = Some(done.session),
+            Reply::Editable(editable) => self.open_text(editable),
             Reply::Done(_) | Reply::Submitted(_) => self.say(text),
             reply => {
                 text.extend(

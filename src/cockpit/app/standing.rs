@@ -12,7 +12,7 @@ use crate::{
     },
     command::report,
     config::keys::Command,
-    model::{Approval, ApprovalId, ApprovalMode, Effect, Offer, Pattern, Reach, Session, text},
+    model::{Answer, Approval, ApprovalId, ApprovalMode, Effect, Offer, Pattern, Reach, Session, text},
     protocol::{Listing, NewRule, Offered, PolicyOp, Request},
 };
 
@@ -68,6 +68,43 @@ impl App {
             Field::new(Shape::ManyLines, Source::Nothing).holding(&rules.join("\n")),
             Intent::Always(approval.id, Reach::default()),
         ));
+    }
+
+    pub(super) fn open_outside(&mut self, approval: &Approval, command: Command) {
+        let profile = self.board.sessions.get(&approval.session).map_or("", |session| &session.profile);
+        let grants: Vec<_> = approval.grants().collect();
+        let once = format!(
+            "{}\n\nAll of it runs once with all your rights, and the agent gets its output.",
+            text::one_line(&approval.summary, 400)
+        );
+        let (title, text, does, answer) = match command {
+            _ if !approval.can_run_outside() => {
+                return self.complain("Only a command in a sandbox can be run outside it.");
+            }
+            Command::Outside => ("Run it outside the sandbox?".to_owned(), once, "run it", Answer::Outside),
+            _ if grants.is_empty() => return self.complain("No grant would help this command."),
+            _ => {
+                let names: Vec<_> = grants.iter().map(|grant| grant.name.as_str()).collect();
+                let warnings: Vec<_> = grants.iter().map(|grant| grant.warning.as_str()).collect();
+                let text = format!(
+                    "{}\n\nIt holds for all of the profile's sessions, from their next task on. Until then:\n{once}",
+                    warnings.join("\n")
+                );
+                (
+                    format!("Give {profile} the grant {}?", names.join(" and ")),
+                    text,
+                    "grant it, and run this outside",
+                    Answer::Grant,
+                )
+            }
+        };
+        let yes = (does, Request::Answer(approval.id, answer));
+        self.layers.push(Layer::Confirm(Box::new(Confirm {
+            title,
+            text,
+            yes,
+            no: ("leave it waiting", None),
+        })));
     }
 
     pub(super) fn on_decision(&mut self) {

@@ -97,6 +97,10 @@ impl Field {
         self
     }
 
+    pub fn go_to_start(&mut self) {
+        self.area.move_cursor(CursorMove::Jump(0, 0));
+    }
+
     pub fn is_empty(&self) -> bool {
         self.area.is_empty()
     }

@@ -77,7 +77,7 @@ impl Form {
 
     /// Points completion at the agent and the folder that are now chosen.
     pub fn aim(&mut self, cwd: PathBuf) {
-        if let Some(agent) = self.agent().map(|agent| agent.name.clone()) {
+        if let Some(agent) = self.agent().map(|agent| agent.agent.clone()) {
             self.model.source = Source::Whole(CompletionKind::Model(agent.clone()), cwd.clone());
             self.task.source = Source::Prompt { agent, cwd: cwd.clone() };
         }
@@ -157,7 +157,7 @@ impl Form {
     pub fn wish(&self, trust: Option<bool>) -> NewSession {
         let given = |field: &Field| Some(field.text().trim().to_owned()).filter(|text| !text.is_empty());
         NewSession {
-            agent: self.agent().map(|agent| agent.name.clone()),
+            profile: self.agent().map(|agent| agent.name.clone()),
             cwd: self.cwd.clone(),
             name: given(&self.name),
             model: given(&self.model).and_then(model_named),

@@ -35,7 +35,7 @@ pub fn parse(line: &str) -> Result<Typed> {
         (Some(command), _) => Ok(Typed::Key(command)),
         (_, ("q", "")) => Ok(Typed::Key(Command::Quit)),
         (_, ("theme", name)) => Ok(Typed::Theme(name.trim().to_owned())),
-        (_, (word @ ("doctor" | "daemon" | "events" | "wait" | "config" | "keys"), _)) => {
+        (_, (word @ ("doctor" | "daemon" | "events" | "wait" | "config" | "keys" | "launch"), _)) => {
             Err(anyhow!("`pilothouse {word}` runs only in a shell"))
         }
         _ => shlex::split(line)

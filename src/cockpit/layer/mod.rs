@@ -7,7 +7,7 @@ use self::form::Form;
 use super::{field::Field, paint::Lines};
 use crate::{
     model::{ApprovalId, Question, Reach, SessionId, TaskId},
-    protocol::Request,
+    protocol::{Part, Request},
 };
 
 pub enum Layer {
@@ -82,12 +82,41 @@ pub enum Intent {
     Mode(SessionId),
     Always(ApprovalId, Reach),
     Deny(ApprovalId),
+    Profile(ProfileIntent),
     /// The next of `questions` after those that have `replies`.
     Reply {
         approval: ApprovalId,
         questions: Vec<Question>,
         replies: Vec<String>,
     },
+}
+
+#[derive(Clone, PartialEq)]
+pub enum ProfileIntent {
+    /// The three steps to a new profile.
+    Name,
+    Agent(String),
+    Preset {
+        profile: String,
+        agent: String,
+    },
+    Rename(String),
+    Copy(String),
+    Export(String),
+    Import,
+    File {
+        profile: String,
+        tab: String,
+    },
+    /// With the version that was read.
+    Save(Part, u32),
+}
+
+impl Intent {
+    /// In a file, Enter starts a line, and another key saves.
+    pub fn is_file(&self) -> bool {
+        matches!(self, Self::Profile(ProfileIntent::Save(..)))
+    }
 }
 
 /// Asks yes or no. Escape does neither.

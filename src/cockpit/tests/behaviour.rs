@@ -284,7 +284,7 @@ fn the_form_completes_its_folder_asks_about_trust_and_selects_the_new_session() 
         panic!("not new")
     };
     assert_eq!(
-        (wish.agent.as_deref(), wish.cwd, wish.trust, wish.plan_mode),
+        (wish.profile.as_deref(), wish.cwd, wish.trust, wish.plan_mode),
         (Some("claude"), "/home/me/shop/web".into(), Some(false), true)
     );
 

@@ -23,7 +23,7 @@ pub fn session(number: i64, name: &str, more: Value) -> Update {
     let base = json!({
         "id": format!("s{number}"), "name": name, "agent": "claude", "profile": "claude", "scripted": false,
         "cwd": "/home/me/shop", "workspace": "/home/me/shop", "state": "idle", "plan_mode": false,
-        "approvals": "careful", "rules": [], "sandbox": "off", "archived": false, "created_at": start(),
+        "approvals": "careful", "rules": [], "sandbox": "off", "fully_gated": true, "archived": false, "created_at": start(),
         "active_at": start() - SignedDuration::from_secs(number),
         "usage": {"input_tokens": 0, "cached_tokens": 0, "output_tokens": 0},
     });
@@ -42,7 +42,7 @@ pub fn approval(number: i64, session: &str, subject: Value) -> Update {
     let summary = known.summary(workspace);
     let base = json!({
         "id": format!("a{number}"), "session": session, "at": start(), "kind": known.kind(), "summary": summary,
-        "reason": "needs your answer", "concerns": [], "always": [], "cwd": workspace, "sandboxed": false,
+        "reason": "needs your answer", "concerns": [], "always": [], "cwd": workspace, "sandboxed": false, "needs": [],
     });
     let mut approval: Approval = merged(base, json!({"subject": subject}));
     if let Subject::Action(action) = &known {
@@ -74,6 +74,7 @@ pub fn event(seq: usize, body: Value) -> Event {
 pub fn folder(trust: Trust) -> Reply {
     let agent = |name: &str, title: &str, missing: Option<&str>| AgentStatus {
         name: name.into(),
+        agent: name.into(),
         title: title.into(),
         scripted: name == "script",
         missing: missing.map(str::to_owned),
@@ -121,8 +122,12 @@ pub fn board() -> Vec<Update> {
     let file = json!({"path": "/home/me/shop/db/004.sql", "status": "modified", "added": 1, "removed": 0, "diff": diff});
     vec![
         session(1, "fix-login", json!({"state": "waiting", "active_model": "opus", "usage": usage})),
-        session(2, "migrate-db", json!({"state": "waiting", "agent": "codex"})),
-        session(3, "api-docs", json!({"state": "running", "agent": "script", "scripted": true})),
+        session(2, "migrate-db", json!({"state": "waiting", "agent": "codex", "profile": "codex"})),
+        session(
+            3,
+            "api-docs",
+            json!({"state": "running", "agent": "script", "profile": "script", "scripted": true}),
+        ),
         session(4, "billing", json!({"state": "failed", "reason": "auth", "detail": "Log in."})),
         session(5, "重构会话", json!({})),
         approval(1, "s1", command(RESET)),

@@ -72,6 +72,9 @@ pub fn paint(entry: &Entry, call: &CallId, action: &Action, scene: &Scene) -> Li
     } else if let Some(took) = facts.took.filter(|took| took.as_secs() >= 1) {
         right.push(painter.span(format!("  {}", text::duration(took)), Role::Muted));
     }
+    if matches!(entry.approval(), Some(Some((Resolution::AllowedOutside, _)))) {
+        right.insert(0, painter.span(if word.is_empty() { "outside" } else { "outside  " }, Role::Attention));
+    }
     let summary = action.summary(scene.workspace);
     let left = vec![
         painter.span(format!("{mark} "), role),

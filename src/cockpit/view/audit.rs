@@ -50,6 +50,7 @@ pub fn log(app: &mut App, frame: &mut Frame, area: Rect) {
     for (index, (place, one)) in log.iter().enumerate().skip(window.start).take(window.len()).enumerate() {
         let (sign, role) = match one.resolution {
             Resolution::Allowed | Resolution::Answered => ("✓", Role::Success),
+            Resolution::AllowedOutside => ("↗", Role::Attention),
             Resolution::Denied => ("⊘", Role::Attention),
             Resolution::Withdrawn => ("■", Role::Muted),
         };

@@ -143,11 +143,20 @@ fn key_line(app: &App, approval: &Approval, width: usize) -> Line<'static> {
     }
     let accept = if approval.kind == ApprovalKind::Question { Command::Answer } else { Command::Allow };
     let always = (!approval.always.is_empty()).then_some(Command::Always);
-    let commands: Vec<_> =
-        [Some(accept), always, Some(Command::Deny), Some(Command::DenyWithMessage), Some(Command::Stop)]
-            .into_iter()
-            .flatten()
-            .collect();
+    let outside = (approval.can_run_outside() && !approval.needs.is_empty()).then_some(Command::Outside);
+    let grant = approval.grants().next().map(|_| Command::Grant);
+    let commands: Vec<_> = [
+        outside,
+        grant,
+        Some(accept),
+        always,
+        Some(Command::Deny),
+        Some(Command::DenyWithMessage),
+        Some(Command::Stop),
+    ]
+    .into_iter()
+    .flatten()
+    .collect();
     let mut line = app.hints(&commands, usize::MAX);
     if line.width() > width + 2 {
         let short = |&command: &Command| {
@@ -179,7 +188,12 @@ fn body(approval: &Approval, session: &Session, painter: &Painter, width: usize)
     let unmarked = approval.concerns.iter().filter(|concern| concern.span.is_none() && !is_evident(concern));
     let reasons =
         unmarked.flat_map(|concern| painter.prose(&concern.reason, command::role(concern.class), width));
-    reasons.chain(subject(approval, session, painter, width)).collect()
+    let needs = approval
+        .needs
+        .iter()
+        .filter(|need| approval.concerns.iter().all(|concern| concern.reason != need.text));
+    let needs = needs.flat_map(|need| painter.prose(&format!("It {}.", need.text), Role::Attention, width));
+    reasons.chain(subject(approval, session, painter, width)).chain(needs).collect()
 }
 
 fn subject(approval: &Approval, session: &Session, painter: &Painter, width: usize) -> Lines {

@@ -36,11 +36,13 @@ pub fn header(app: &mut App, frame: &mut Frame, area: Rect) {
             count(board.approvals.len(), "▲", Role::Attention),
         ),
         (View::Queue, Command::Queue, "Queue", count(board.queued().count(), "·", Role::Muted)),
+        (View::Profiles, Command::Profiles, "Profiles", None),
     ];
     let mut left = vec![painter.span(if app.surface.is_narrow { "" } else { " pilothouse " }, Role::Accent)];
     let end = |spans: &[Span]| area.x.saturating_add(spans.iter().map(Span::width).sum::<usize>() as u16);
     for (view, command, title, badge) in tabs {
         let start = end(&left);
+        let title = if app.surface.is_narrow && view != app.view.tab() { &title[..4] } else { title };
         let key = app.setting.keymap.label(command);
         match view == app.view.tab() {
             true => left.push(painter.span(format!(" {key} {title} "), Role::Active)),
@@ -126,6 +128,27 @@ fn commands(app: &App) -> Vec<Command> {
                 Some(AddRule),
                 when(is_offer == Some(false), RemoveRule),
                 Some(Log),
+                Some(Back),
+            ]
+        }
+        Scope::Profiles => {
+            let (is_inside, has_provider) = (app.profiles.is_inside, app.profiles.tab() == Some("provider"));
+            let is_named = !is_inside && app.profiles.selected().is_some_and(|one| !one.implicit);
+            vec![
+                approval,
+                when(!is_inside || app.profiles.row().is_some(), Choose),
+                Some(NextTab),
+                Some(EditProfile),
+                Some(Add),
+                when(has_provider, Test),
+                when(has_provider, Models),
+                when(is_inside, Library),
+                when(!is_inside, New),
+                when(!is_inside, CopyProfile),
+                when(is_named, RenameProfile),
+                when(is_named, RemoveProfile),
+                when(!is_inside, ExportProfile),
+                when(!is_inside, ImportProfile),
                 Some(Back),
             ]
         }

@@ -17,7 +17,7 @@ use crate::{
         shorten_home,
         theme::Role,
     },
-    model::{Session, SessionState, Task, text},
+    model::{SandboxLevel, Session, SessionState, Task, text},
 };
 
 const QUEUED_SHOWN: usize = 3;
@@ -65,6 +65,12 @@ pub fn transcript(app: &mut App, frame: &mut Frame, area: Rect, facts: Facts) {
         painter.span(format!(" · {}", session.agent_label()), Role::Muted),
     ];
     title.push(painter.span(format!(" · {}", session.approvals), Role::Muted));
+    title.push(match session.sandbox {
+        SandboxLevel::Workspace => painter.span(" · sandboxed", Role::Muted),
+        SandboxLevel::ReadOnly => painter.span(" · read-only", Role::Muted),
+        SandboxLevel::Config | SandboxLevel::Off => painter.span(" · unsandboxed", Role::Attention),
+    });
+    title.extend((!session.fully_gated).then(|| painter.span(" · not fully gated", Role::Attention)));
     title.extend(session.plan_mode.then(|| painter.span(" · plan mode", Role::Accent)));
     let room = usize::from(area.width).saturating_sub(title.iter().map(Span::width).sum::<usize>() + 4);
     title.push(painter.span(

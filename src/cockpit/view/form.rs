@@ -68,7 +68,7 @@ pub fn draw(app: &App, form: &mut Form, frame: &mut Frame, bounds: Rect) {
     for (&row, area) in Row::VARIANTS.iter().zip(areas) {
         let [left, right] = Layout::horizontal([Constraint::Length(LABELS), Constraint::Fill(1)]).areas(area);
         let (name, field) = match row {
-            Row::Agent => ("Agent", None),
+            Row::Agent => ("Profile", None),
             Row::Task => (
                 "Task",
                 Some((&mut form.task, if scripted { layers::SCRIPT_HELP } else { layers::PROMPT_HELP })),

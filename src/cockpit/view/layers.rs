@@ -41,6 +41,7 @@ pub fn draw(app: &mut App, frame: &mut Frame, body: Rect, footer: Rect) {
         Some(Layer::Dialog(shown)) if matches!(shown.intent, Intent::Line | Intent::Filter) => {
             line(app, shown, frame, body, footer)
         }
+        Some(Layer::Dialog(shown)) if shown.intent.is_file() => file(app, shown, frame, body),
         Some(Layer::Dialog(shown)) => dialog(app, shown, frame, body),
         Some(Layer::Confirm(shown)) => confirm(app, shown, frame, body),
         Some(Layer::Reader(shown)) => reader(app, shown, frame, body),
@@ -185,6 +186,27 @@ fn dialog(app: &App, dialog: &mut Dialog, frame: &mut Frame, bounds: Rect) {
     field.draw(frame, input, painter, "");
     field.show_caret(frame, input);
     offers(frame, field, list, painter);
+    frame.render_widget(Paragraph::new(refusal), bottom);
+}
+
+fn file(app: &App, dialog: &mut Dialog, frame: &mut Frame, bounds: Rect) {
+    let painter = &app.painter;
+    let hints = hints_of(
+        &[(app.key(Command::Steer), "save"), (app.key(Command::Leave), "discard")],
+        painter,
+        bounds.width.into(),
+    );
+    let title = &dialog.title[dialog
+        .title
+        .ceil_char_boundary(dialog.title.len().saturating_sub(bounds.width.saturating_sub(4).into()))..];
+    blank(frame, bounds, painter);
+    let inner =
+        frame_with(frame, titled(title, true, painter).title_bottom(label(hints.spans, painter)), bounds);
+    let refusal = refusal(&dialog.progress, painter, inner.width);
+    let [input, bottom] =
+        Layout::vertical([Constraint::Fill(1), Constraint::Length(refusal.len() as u16)]).areas(inner);
+    dialog.field.draw(frame, input, painter, "");
+    dialog.field.show_caret(frame, input);
     frame.render_widget(Paragraph::new(refusal), bottom);
 }
 

@@ -7,6 +7,7 @@ mod chrome;
 mod conversation;
 mod form;
 mod layers;
+mod profiles;
 mod queue;
 mod sessions;
 
@@ -38,7 +39,11 @@ pub enum Hit {
     Session(SessionId),
     Approval(ApprovalId),
     Task(TaskId),
-    /// Of the log or the rules.
+    Profile(usize),
+    ProfileTab(usize),
+    /// The text of a profile's tab.
+    Page,
+    /// Of the log, the rules or a profile's tab.
     Row(usize),
     Entry(Option<Seq>),
     Card,
@@ -56,6 +61,9 @@ pub struct Surface {
     log: Scroll,
     rules: Scroll,
     tasks: Scroll,
+    profiles: Scroll,
+    page_rows: Scroll,
+    pub page: Scroll,
     hits: Vec<(Rect, Hit)>,
 }
 
@@ -82,6 +90,7 @@ impl App {
             View::Approvals => approvals::draw(self, frame, body),
             View::Log => audit::log(self, frame, body),
             View::Rules => audit::rules(self, frame, body),
+            View::Profiles => profiles::draw(self, frame, body),
             View::Queue => queue::draw(self, frame, body),
         }
         frame.render_widget(Paragraph::new(footer), bottom);

@@ -71,6 +71,7 @@ pub fn status(session: &Session, has_queue: bool, now: jiff::Timestamp) -> (&'st
         Reason::Ungated => "ungated",
         Reason::Workspace => "no folder",
         Reason::Settings => "settings",
+        Reason::Sandbox => "no sandbox",
         Reason::Daemon => "cut off",
         Reason::Agent => "failed",
     });
@@ -119,7 +120,7 @@ fn list(app: &mut App, frame: &mut Frame, area: Rect) {
         let (sign, role, word) = status(session, with_queue.contains(&session.id), app.now);
         let name = vec![painter.span(format!("{sign} "), role), painter.span(&session.name, Role::Text)];
         let (word, label) =
-            (painter.span(word, role), if session.scripted { "scripted" } else { &session.agent });
+            (painter.span(word, role), if session.scripted { "scripted" } else { &session.profile });
         let lines = if lines_each == 2 {
             let folder = session.workspace.file_name().unwrap_or_default().to_string_lossy();
             let about = vec![painter.span(format!("  {label} · {folder}"), Role::Muted)];
@@ -204,7 +205,8 @@ fn about(session: &Session, painter: &Painter, width: usize) -> Lines {
         ("tokens", (usage.input_tokens > 0).then_some(tokens)),
         ("cost", usage.cost_usd.map(text::dollars)),
         ("mode", Some(session.approvals.to_string())),
-        ("sandbox", Some("none".to_owned())),
+        ("sandbox", Some(session.sandbox.to_string())),
+        ("profile", (session.profile != session.agent).then(|| session.profile.clone())),
     ];
     let line = |(name, value): (&str, Option<String>)| -> Option<Line> {
         let spans: Vec<Span> =

@@ -2,12 +2,16 @@
 
 use crate::{
     config::AgentSpec,
-    model::{Problem, Reason},
+    model::{Problem, Reason, Session},
 };
 
 /// For a problem that ended its turn.
-pub fn after_failure(problem: &Problem, spec: Option<&AgentSpec>) -> Problem {
+pub fn after_failure(problem: &Problem, spec: Option<&AgentSpec>, session: &Session) -> Problem {
     let step = match problem.reason {
+        Reason::Auth if session.profile != session.agent => format!(
+            "Log in within `pilothouse launch {}`, or apply a provider to it, then resume.",
+            session.profile
+        ),
         Reason::Auth => format!("{}, then resume.", spec.map_or("Log in", |spec| &spec.login_hint)),
         Reason::Missing => "Then resume.".into(),
         Reason::RateLimit => "Resume when the limit has reset, or switch the model.".into(),
@@ -17,6 +21,7 @@ pub fn after_failure(problem: &Problem, spec: Option<&AgentSpec>) -> Problem {
             "It was stopped, since it could act without asking. See `pilothouse doctor`.".into()
         }
         Reason::Settings => "Mend the file, then resume.".into(),
+        Reason::Sandbox => "Mend that and resume; `pilothouse doctor` checks the sandbox.".into(),
         Reason::Workspace => "Bring it back and resume, or remove the session.".into(),
         Reason::Crash => "Resume to carry on. If it happens again, see `pilothouse doctor`.".into(),
         Reason::Silent | Reason::Daemon | Reason::Agent => "Resume to carry on.".into(),

@@ -11,8 +11,8 @@ use crate::{
         machine::Input,
     },
     model::{
-        Action, AlertKind, Answer, Approval, ApprovalId, CallId, Decider, Effect, Pattern, Reach, Rule,
-        SessionId, Subject, limits, text,
+        Action, Actor, AlertKind, Answer, Approval, ApprovalId, CallId, Decider, Effect, EventBody, Pattern,
+        Reach, Rule, SessionId, Subject, limits, text,
     },
     policy::{self, Standing, Verdict},
     protocol::{Topic, Update},
@@ -47,6 +47,7 @@ impl Supervisor {
             always: Vec::new(),
             cwd,
             sandboxed: session.sandbox.contains(),
+            needs: assessed.as_ref().map(|assessed| assessed.needs.clone()).unwrap_or_default(),
             said,
             subject,
         };
@@ -141,7 +142,24 @@ impl Supervisor {
     }
 
     pub(super) fn answer(&mut self, id: ApprovalId, answer: &Answer) -> Result<Handled> {
-        self.answer_as_operator(id, answer).map(Handled::done)
+        let approval = &self.approvals.get(id)?.approval;
+        let (profile, grants): (_, Vec<_>) = (
+            self.sessions[approval.session].profile.clone(),
+            approval.grants().map(|offer| offer.name.clone()).collect(),
+        );
+        if *answer != Answer::Grant {
+            return self.answer_as_operator(id, answer).map(Handled::done);
+        }
+        ensure!(!grants.is_empty(), "no grant would help {id}; it can be run outside once");
+        self.config.add_grants(&self.paths, &profile, &grants)?;
+        let granted = format!(
+            "The profile {profile} has the grant {} from each session's next task on",
+            grants.join(" and ")
+        );
+        self.record_event(approval.session, Actor::Operator, None, EventBody::info(format!("{granted}.")));
+        self.renew_profile(&profile);
+        self.journal.push(Topic::Board, Update::ProfilesChanged);
+        Ok(Handled::done(format!("{}. {granted}", self.answer_as_operator(id, answer)?)))
     }
 
     fn answer_as_operator(&mut self, id: ApprovalId, answer: &Answer) -> Result<String> {

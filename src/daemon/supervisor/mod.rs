@@ -4,6 +4,7 @@
 mod advice;
 mod control;
 mod gate;
+mod profiles;
 mod standing;
 mod submit;
 mod turns;
@@ -130,6 +131,7 @@ impl Supervisor {
             Work::Answer(approval, answer) => self.answer(*approval, answer),
             Work::Always { approval, patterns, reach } => self.always(*approval, patterns, *reach),
             Work::Rules(work) => self.on_rules(work),
+            Work::Profile(desk, change) => self.change_profile(desk, change).await,
             Work::Trust { workspace, trusted } => Ok(self.trust(workspace, *trusted)),
         };
         self.should_schedule = true;
@@ -152,7 +154,12 @@ impl Supervisor {
 
     pub async fn hear(&mut self, session: SessionId, news: News) {
         let news = match (news, self.runs.get_mut(session)) {
-            (News::Started(referred), Some(run)) => return run.referred = referred,
+            (News::Started(facts), Some(run)) => {
+                run.referred = facts.referred;
+                return self
+                    .sessions
+                    .change(session, &mut self.journal, |session| session.fully_gated = facts.fully_gated);
+            }
             (News::Assessed(ask, assessed), Some(run)) => return drop(run.assessed.insert(ask, assessed)),
             (news, _) => news,
         };

@@ -8,11 +8,14 @@ use super::{Handled, Supervisor, turns::prompt_event};
 use crate::{
     agent::Order,
     daemon::{
-        call::{Delivery, Submission, Target},
+        call::{Delivery, Opening, Submission, Target},
         queue::Placement,
         runs::Renewal,
     },
-    model::{Actor, Attachment, Environment, Prompt, Seq, SessionId, SessionState, Task, TaskId, TaskState},
+    model::{
+        Actor, Attachment, Environment, EventBody, Prompt, Seq, SessionId, SessionState, Task, TaskId,
+        TaskState,
+    },
     profile::Profile,
     protocol::{Reply, Submitted},
     store::{Db, Write},
@@ -23,11 +26,13 @@ impl Supervisor {
         self.config = submission.config.clone();
         let (session, delivery) = match &submission.target {
             Target::Existing(session, delivery) => (self.sessions.find(session)?, *delivery),
-            Target::New { wish, agent, place } => {
-                let (spec, text) =
-                    (self.config.registry.get(agent)?, submission.text.as_deref().unwrap_or_default());
-                let session =
-                    self.sessions.create(wish.clone(), spec, place.clone(), text, &mut self.journal)?;
+            Target::New(opening) => {
+                let Opening { wish, place, .. } = &**opening;
+                let text = submission.text.as_deref().unwrap_or_default();
+                let session = self.sessions.create(opening, text, &mut self.journal)?;
+                opening.notice.iter().for_each(|notice| {
+                    self.record_event(session, Actor::Pilothouse, None, EventBody::warning(notice))
+                });
                 if let Some(trusted) = wish.trust {
                     self.trust(&place.workspace, trusted);
                 }
@@ -115,8 +120,8 @@ impl Supervisor {
 
     /// Lets a held queue go on, with the variables of the shell that asked.
     pub(super) fn release(&mut self, id: SessionId, shell: Arc<Environment>) {
-        if let Ok(spec) = self.config.registry.get(&self.sessions[id].agent) {
-            let profile = Profile { spec: spec.clone(), shell };
+        if let Ok(entry) = self.config.profile(&self.paths, &self.sessions[id].profile) {
+            let profile = Profile { spec: entry.spec(self.sessions[id].sandbox), shell };
             let before = self.sessions.set_shell(id, &profile, &mut self.journal);
             if let Some(run) = self.runs.get_mut(id)
                 && before

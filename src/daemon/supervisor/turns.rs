@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use anyhow::ensure;
 use jiff::Timestamp;
 
 use super::{Supervisor, advice};
@@ -71,14 +72,24 @@ impl Supervisor {
     fn ensure_running(&mut self, id: SessionId) -> Result<(), Problem> {
         if self.runs.get(id).is_none() {
             let session = self.sessions[id].clone();
-            let spec = self.config.registry.get(&session.agent);
-            let spec = spec.map_err(|error| {
+            self.config.registry.get(&session.agent).map_err(|error| {
                 Problem::new(Reason::Missing, format!("{error}. Add it to config.toml again."))
             })?;
+            let entry = self.config.profile(&self.paths, &session.profile).and_then(|entry| {
+                ensure!(
+                    entry.agent.name == session.agent,
+                    "the profile {} is no longer one of {}",
+                    entry.name,
+                    session.agent
+                );
+                Ok(entry)
+            });
+            let entry = entry.map_err(|error| Problem::new(Reason::Settings, format!("{error:#}.")))?;
             let launch = Launch {
                 session,
                 paths: self.paths.clone(),
-                spec: spec.clone(),
+                config: self.config.clone(),
+                entry,
                 shell: self.sessions.shell(id),
             };
             self.runs.launch(launch, self.config.patience, &mut self.journal);
@@ -203,8 +214,9 @@ impl Supervisor {
     /// Ends the turn, if there is one. After a stop or a failure, the session's queue is held.
     pub(super) fn conclude(&mut self, id: SessionId, turn: Option<Turn>, outcome: Outcome) {
         let spec = self.config.registry.get(&self.sessions[id].agent).ok();
-        let problem =
-            outcome.problem().map(|problem| advice::after_failure(problem, spec.map(|spec| &**spec)));
+        let problem = outcome
+            .problem()
+            .map(|problem| advice::after_failure(problem, spec.map(|spec| &**spec), &self.sessions[id]));
         let origin =
             Origin { session: id, turn: turn.map(|turn| turn.id), task: turn.and_then(|turn| turn.task) };
         if let Some(Problem { reason, detail }) = problem.clone() {

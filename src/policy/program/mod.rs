@@ -132,7 +132,7 @@ impl Walk<'_> {
             self.enter(&call, *position, folder);
         }
         let entered = self.state.clone();
-        let output = self.run_parsed(&call, &parsed);
+        let output = self.run_parsed(&call, &parsed, entry);
         // A wrapped builtin, as in `command cd`, may or may not have changed this shell.
         self.state.has_ended = before.has_ended;
         match self.state.agrees_with(&entered) {
@@ -147,7 +147,7 @@ impl Walk<'_> {
         self.state.cwds = self.places(folder);
     }
 
-    fn run_parsed(&mut self, call: &Call, parsed: &Parsed) -> Value {
+    fn run_parsed(&mut self, call: &Call, parsed: &Parsed, program: &Entry) -> Value {
         let sandboxed = self.classifier.ground.sandboxed;
         let cases: Vec<_> =
             parsed.entry.when.iter().filter_map(|case| Some((case, parsed.meets(case)?))).collect();
@@ -180,6 +180,9 @@ impl Walk<'_> {
             self.note(finding);
         }
 
+        if let Some(finding) = self.classifier.lack([parsed.entry, program], class) {
+            self.note(finding.at(call.span(&[])));
+        }
         if let Some((position, reason)) = parsed.doubt(&operands, sandboxed) {
             self.note(call.finding(Class::Risky, reason, &[position]).unclear());
         }

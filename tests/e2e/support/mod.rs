@@ -56,6 +56,10 @@ pub fn children(pid: i32) -> Vec<i32> {
     all.filter(is_child).collect()
 }
 
+pub fn descendants(pid: i32) -> Vec<i32> {
+    children(pid).into_iter().flat_map(|child| [vec![child], descendants(child)].concat()).collect()
+}
+
 pub fn signal(pid: i32, signal: Signal) {
     kill(Pid::from_raw(pid), signal).unwrap();
 }
@@ -82,7 +86,7 @@ pub struct Home {
 
 impl Home {
     pub fn new() -> Self {
-        Self::inside(&std::env::temp_dir())
+        Self::within(&std::env::temp_dir())
     }
 
     pub fn configured(config: &str) -> Self {
@@ -91,7 +95,7 @@ impl Home {
         home
     }
 
-    fn inside(folder: &Path) -> Self {
+    fn within(folder: &Path) -> Self {
         let scratch = tempfile::Builder::new().prefix("pilothouse").tempdir_in(folder).unwrap();
         let root = scratch.path().canonicalize().unwrap();
         for folder in ["bin", "home", "repo/.git", "tmp"] {
@@ -108,6 +112,60 @@ impl Home {
         );
         env.insert("LANG".into(), "C.UTF-8".into());
         Self { root, env, _scratch: scratch }
+    }
+
+    /// With bwrap on the PATH, and a real repository that has one commit.
+    pub fn sandboxed() -> Self {
+        let home = Self::new();
+        home.add_sandbox();
+        home
+    }
+
+    pub fn add_sandbox(&self) {
+        self.link_tools(&["bwrap", "mkdir", "rm", "ln", "grep", "chmod"]);
+        self.write(
+            "home/.gitconfig",
+            "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n",
+        );
+        self.write("repo/README.md", "hello\n");
+        self.shell("git init -q && git add . && git commit -qm start");
+    }
+
+    pub fn link_tools(&self, tools: &[&str]) {
+        for tool in tools {
+            symlink(
+                which::which(tool).unwrap_or_else(|_| panic!("{tool} is installed")),
+                self.path("bin").join(tool),
+            )
+            .unwrap();
+        }
+    }
+
+    /// The output of a script that must succeed in the repository, outside any sandbox.
+    #[track_caller]
+    pub fn shell(&self, script: &str) -> String {
+        let output = self.command("/bin/sh").args(["-ec", script]).output().unwrap();
+        assert!(output.status.success(), "{script}: {output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// The output of the session's latest tool call.
+    #[track_caller]
+    pub fn last_output(&self, session: &str) -> String {
+        let results = self.events(session, "tool_result");
+        text(&results.last().unwrap_or_else(|| panic!("nothing ran:\n{}", self.ok(&["events"])))["output"])
+            .to_owned()
+    }
+
+    /// The output of a command that an agent runs unasked, in a new session with these flags.
+    #[track_caller]
+    pub fn inside(&self, flags: &[&str], command: &str) -> String {
+        let started =
+            self.json(&[&["run", "--approvals", "trusting"], flags, &[&format!("RUN: {command}")]].concat());
+        self.finish(text(&started["task"]));
+        let output = self.last_output(text(&started["session"]));
+        self.ok(&["stop", text(&started["session"])]);
+        output
     }
 
     pub fn set(&mut self, name: &str, value: &str) {
@@ -272,6 +330,17 @@ impl Home {
         let pid = self.daemon();
         signal(pid, Signal::SIGKILL);
         until("the daemon to die", || (!is_alive(pid)).then_some(()));
+    }
+
+    /// As when the machine goes down: neither the daemon nor a keeper gets to clean up.
+    pub fn crash_and_restart(&self) {
+        let daemon = self.daemon();
+        signal(daemon, Signal::SIGSTOP);
+        for pid in children(daemon).into_iter().chain([daemon]) {
+            signal(pid, Signal::SIGKILL);
+            until("it to die", || (!is_alive(pid)).then_some(()));
+        }
+        self.ok(&["daemon", "start"]);
     }
 }
 

@@ -12,6 +12,7 @@ use super::Home;
 pub struct Real {
     pub home: Home,
     pub agent: &'static str,
+    pub port: String,
     model: Child,
 }
 
@@ -45,7 +46,7 @@ impl Real {
         );
 
         // Codex does not work from a home under /tmp.
-        let mut home = Home::inside(Path::new("/var/tmp"));
+        let mut home = Home::within(Path::new("/var/tmp"));
         symlink(Path::new(&agents).join(agent), home.path("bin").join(agent)).unwrap();
         assert!(home.command("git").args(["init", "-q"]).status().unwrap().success());
         home.write("repo/README.md", "hello\n");
@@ -69,7 +70,36 @@ impl Real {
             home.set("SCRIPTED_KEY", "made-up");
             home.write("home/.codex/config.toml", include_str!("codex.toml").replace("PORT", &port));
         }
-        Self { home, agent, model }
+        Self { home, agent, port, model }
+    }
+
+    /// In a sandbox, by default.
+    pub fn sandboxed(self) -> Self {
+        self.add_sandbox();
+        self
+    }
+
+    /// Makes a named profile that works against the scripted model.
+    pub fn profile(&self, name: &str, flags: &[&str]) {
+        self.ok(&[&["profile", "create", name, "--agent", self.agent], flags].concat());
+        if let Some(settings) = self.read("home/.codex/config.toml") {
+            self.write(&format!("pilothouse/data/profiles/{name}/agent/config.toml"), settings);
+        }
+    }
+
+    /// What the bare CLI prints when it runs `prompt`, with no sandbox.
+    #[track_caller]
+    pub fn bare(&self, args: &[&str], prompt: &str) -> String {
+        let mode = if self.agent == "claude" { "-p" } else { "exec" };
+        let output = self
+            .command(self.path("bin").join(self.agent))
+            .arg(mode)
+            .args(args)
+            .arg(prompt)
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
     }
 
     /// Starts the session `work`.

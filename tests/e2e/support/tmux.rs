@@ -83,8 +83,7 @@ impl<'a> Terminal<'a> {
     pub fn answer_card(&self, key: &str) {
         self.press("a");
         let is_bold = |card: &str| card.contains("\x1b[1m") || card.contains("\x1b[0;1m");
-        let is_lit =
-            |line: &str| line.split('┃').any(|card| card.contains("deny with a message") && is_bold(card));
+        let is_lit = |line: &str| line.split('┃').any(|card| card.contains(" deny ") && is_bold(card));
         until("the card's keys", || {
             self.tmux(&["capture-pane", "-p", "-e"]).lines().any(is_lit).then_some(())
         });

@@ -1,5 +1,7 @@
 //! Replies and events as plain text for a person. What comes from an agent is made safe for a terminal here.
 
+pub mod profile;
+
 use std::path::Path;
 
 use unicode_width::UnicodeWidthStr;
@@ -44,6 +46,16 @@ pub fn reply(reply: &Reply, home: Option<&Path>) -> String {
                 + &offer.unwrap_or_default()
         }
         Reply::OwnRules(own) => own_rules(own, home),
+        Reply::Profiles(list) => profile::list(&list.profiles),
+        Reply::Profile(details) => profile::details(details, home),
+        Reply::Tab(tab) => profile::tab(tab, home),
+        Reply::Editable(editable) => editable.text.clone(),
+        Reply::Models(models) => or_else(
+            table(&Vec::from_iter(
+                models.iter().map(|model| [model.name.clone(), model.description.clone()]),
+            )),
+            "It lists no models.",
+        ),
         Reply::Checked(one) => checked(one),
         Reply::TrustedFolders(page) => or_else(
             lines(page.items.iter().map(|path| shorten_home(path, home))),
@@ -104,7 +116,11 @@ fn session(one: &Session, home: Option<&Path>) -> String {
         ("agent", Some(one.agent_label())),
         ("model", one.model_label()),
         ("plan mode", one.plan_mode.then(|| "on".to_owned())),
-        ("approvals", Some(one.approvals.to_string())),
+        (
+            "approvals",
+            Some(format!("{}{}", one.approvals, if one.fully_gated { "" } else { ", not fully gated" })),
+        ),
+        ("sandbox", Some(one.sandbox.to_string())),
         ("folder", Some(shorten_home(&one.cwd, home))),
         ("thread", one.thread.clone()),
         ("usage", (one.usage.input_tokens > 0).then(|| usage(&one.usage))),
@@ -237,7 +253,26 @@ fn approval(approval: &Approval, home: Option<&Path>) -> String {
     let others = approval.concerns.iter().skip(1).map(|concern| format!("  also: {}", concern.reason));
     let said = approval.said.iter().map(|said| format!("  the agent said: {}", text::one_line(said, 200)));
     let always = approval.always.iter().map(|pattern| format!("  --always saves: {pattern}"));
-    lines([head, indented].into_iter().chain(others).chain(said).chain(always))
+    let needs = approval
+        .needs
+        .iter()
+        .filter(|need| approval.concerns.iter().all(|concern| concern.reason != need.text));
+    let needs = needs.map(|need| format!("  it {}", need.text));
+    let outside = (approval.can_run_outside() && !approval.needs.is_empty())
+        .then(|| "  --outside runs it once with all your rights".to_owned());
+    let grants = approval
+        .grants()
+        .map(|offer| format!("  --grant also gives the profile {}: {}", offer.name, offer.warning));
+    lines(
+        [head, indented]
+            .into_iter()
+            .chain(others)
+            .chain(needs)
+            .chain(said)
+            .chain(always)
+            .chain(outside)
+            .chain(grants),
+    )
 }
 
 pub fn usage(usage: &Usage) -> String {

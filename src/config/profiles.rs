@@ -1,0 +1,193 @@
+//! The files in the config folder's `profiles`. Each agent has a profile of its own name, with or without a file.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use toml::Spanned;
+use toml_edit::{Array, DocumentMut};
+
+use super::{AgentSpec, Config, Paths, assets::Folder, replace_file, sandbox::Grant, toml_file::TomlFile};
+use crate::model::{ApprovalMode, SandboxLevel, limits};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct ProfileSettings {
+    agent: Option<Spanned<String>>,
+    pub description: String,
+    pub sandbox: Option<SandboxLevel>,
+    pub approvals: Option<ApprovalMode>,
+    pub model: Option<String>,
+    pub isolate_project: bool,
+    grants: Vec<Spanned<String>>,
+    pub read: Vec<String>,
+    pub write: Vec<String>,
+    pass_env: Vec<String>,
+    env: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ProfileEntry {
+    pub name: String,
+    pub settings: ProfileSettings,
+    pub grants: Vec<String>,
+    /// Holds its home, and what Pilothouse keeps about it.
+    pub folder: PathBuf,
+    pub agent: Arc<AgentSpec>,
+}
+
+impl ProfileEntry {
+    /// Whether it stands for the user's own login and settings.
+    pub fn is_implicit(&self) -> bool {
+        self.name == self.agent.name
+    }
+
+    /// The home inside its sandboxes, where the agent can write.
+    pub fn home(&self) -> PathBuf {
+        self.folder.join("home")
+    }
+
+    /// A named profile's settings, login and history, laid out as in the agent's own folder.
+    pub fn agent_folder(&self) -> PathBuf {
+        self.folder.join("agent")
+    }
+
+    /// Where it keeps its own project files for a folder of the user's.
+    pub fn project_folder(&self, folder: &Path) -> PathBuf {
+        self.folder.join("projects").join(folder.strip_prefix("/").unwrap_or(folder))
+    }
+
+    /// The agent with this profile's variables, among them the one that points it to the profile's settings.
+    pub fn spec(&self, level: SandboxLevel) -> Arc<AgentSpec> {
+        let mut spec = AgentSpec::clone(&self.agent);
+        spec.pass_env.extend(self.settings.pass_env.clone());
+        spec.set_env.extend(self.settings.env.clone());
+        if !self.is_implicit() && level != SandboxLevel::Off {
+            let (variable, folder) = match &spec.home {
+                Some(home) => (home.variable.clone(), self.agent_folder()),
+                None => ("HOME".to_owned(), self.home()),
+            };
+            spec.set_env.insert(variable, folder.display().to_string());
+            spec.user_settings.retain(|file| !file.starts_with('~'));
+        }
+        Arc::new(spec)
+    }
+}
+
+/// What a new profile starts with.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Preset {
+    pub description: String,
+    pub sandbox: Option<SandboxLevel>,
+    pub instructions: Option<String>,
+}
+
+impl Preset {
+    pub fn names(paths: &Paths) -> Vec<String> {
+        Folder::Presets.names(paths).into_iter().collect()
+    }
+
+    pub fn load(paths: &Paths, name: &str) -> Result<Self> {
+        let names = Self::names(paths);
+        ensure!(
+            names.iter().any(|known| known == name),
+            "there is no preset {name:?}; choose one of {}",
+            names.join(", ")
+        );
+        Folder::Presets.layers(paths, name)?.pop().unwrap_or_default().parse()
+    }
+}
+
+pub fn check_name(name: &str) -> Result<()> {
+    let is_plain = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_');
+    ensure!(
+        name.starts_with(char::is_alphanumeric)
+            && name.chars().all(is_plain)
+            && name.chars().count() <= limits::NAME,
+        "{name:?} is no name for a profile, which has up to {} letters, digits, - and _, and starts with a letter or digit",
+        limits::NAME
+    );
+    Ok(())
+}
+
+impl Config {
+    pub fn profile_names(&self, paths: &Paths) -> Vec<String> {
+        let files = paths.config.join("profiles").read_dir().into_iter().flatten().flatten();
+        let mut named: Vec<_> = files
+            .filter_map(|entry| Some(entry.file_name().to_str()?.strip_suffix(".toml")?.to_owned()))
+            .collect();
+        named.retain(|name| check_name(name).is_ok() && self.registry.get(name).is_err());
+        named.sort();
+        self.registry.iter().map(|agent| agent.name.clone()).chain(named).collect()
+    }
+
+    /// Read afresh, so that a mistake in one profile leaves the others alone.
+    pub fn profile(&self, paths: &Paths, name: &str) -> Result<ProfileEntry> {
+        self.check_profile_exists(paths, name)?;
+        self.parse_profile(paths, name, &TomlFile::read(&paths.profile_file(name))?.unwrap_or_default())
+    }
+
+    pub fn check_profile_exists(&self, paths: &Paths, name: &str) -> Result<()> {
+        let exists = self.registry.get(name).is_ok()
+            || check_name(name).is_ok() && paths.profile_file(name).symlink_metadata().is_ok();
+        ensure!(
+            exists,
+            "there is no agent or profile {name:?}; choose one of {}",
+            self.profile_names(paths).join(", ")
+        );
+        Ok(())
+    }
+
+    pub fn check_profile(&self, paths: &Paths, name: &str, text: &str) -> Result<ProfileEntry> {
+        self.parse_profile(paths, name, &TomlFile::of(&paths.profile_file(name), text))
+    }
+
+    fn parse_profile(&self, paths: &Paths, name: &str, file: &TomlFile) -> Result<ProfileEntry> {
+        let settings: ProfileSettings = file.parse()?;
+        let agent = match (&settings.agent, self.registry.get(name)) {
+            (Some(other), Ok(_)) if other.get_ref() != name => {
+                return Err(file.error_at(
+                    other.span(),
+                    format!("the profile {name} belongs to the agent of that name"),
+                ));
+            }
+            (_, Ok(own)) => own,
+            (Some(agent), _) => {
+                self.registry.get(agent.get_ref()).map_err(|error| file.error_at(agent.span(), error))?
+            }
+            (None, _) => return Err(file.error_at(0..0, "a profile needs `agent`")),
+        };
+        for grant in &settings.grants {
+            self.grant(grant.get_ref()).map_err(|error| file.error_at(grant.span(), error))?;
+        }
+        Ok(ProfileEntry {
+            name: name.to_owned(),
+            grants: settings.grants.iter().map(|grant| grant.get_ref().clone()).collect(),
+            folder: paths.profile_folder(name),
+            agent: agent.clone(),
+            settings,
+        })
+    }
+
+    /// Writes grants into a profile's file, and keeps all else in it.
+    pub fn add_grants(&self, paths: &Paths, name: &str, more: &[String]) -> Result<()> {
+        let (had, path) = (self.profile(paths, name)?.grants, paths.profile_file(name));
+        let mut document: DocumentMut = TomlFile::read(&path)?.unwrap_or_default().text().parse()?;
+        let list = document.entry("grants").or_insert(toml_edit::value(Array::new()));
+        list.as_array_mut()
+            .context("`grants` is no list")?
+            .extend(more.iter().filter(|grant| !had.contains(grant)));
+        replace_file(&path, document.to_string().as_bytes())
+    }
+
+    pub fn grant(&self, name: &str) -> Result<&Grant> {
+        let grants = &self.containment.grants;
+        let known = || grants.keys().cloned().collect::<Vec<_>>().join(", ");
+        grants.get(name).with_context(|| format!("there is no grant {name:?}; choose one of {}", known()))
+    }
+}

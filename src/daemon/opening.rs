@@ -1,0 +1,99 @@
+//! Decides what a wish for a new session leaves open: its profile, its sandbox and its mode.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use tokio::task::spawn_blocking;
+
+use super::{call::Opening, connection::Door, intake::find};
+use crate::{
+    config::{Config, ProfileEntry},
+    model::{ApprovalMode, Environment, SandboxLevel},
+    profile::{self, Profile},
+    protocol::{AgentStatus, NewSession, Trust},
+    workspace::Place,
+};
+
+pub async fn decide(
+    wish: NewSession,
+    config: &Arc<Config>,
+    shell: &Arc<Environment>,
+    door: &Door,
+    warnings: &mut Vec<String>,
+) -> Result<Opening> {
+    let place = find(&wish.cwd).await?;
+    let named = wish.profile.clone().or_else(|| config.default_agent.clone());
+    let agents = survey(place.clone(), config.clone(), shell.clone(), named.clone(), door).await?;
+    let agent = agents.into_iter().find(|agent| {
+        named.is_some() || agent.missing.is_none() && !agent.scripted && agent.name == agent.agent
+    });
+    let agent = agent.context(
+        "no agent is installed. `pilothouse doctor` says how to get one, and `--agent script` needs none",
+    )?;
+    warnings.extend(agent.missing);
+    if wish.trust != Some(true) && matches!(agent.trust, Trust::Declined | Trust::Unasked) {
+        warnings.push(profile::untrusted_notice(&place.workspace));
+    }
+
+    let (config, shell, paths) = (config.clone(), shell.clone(), door.paths.clone());
+    let decide = move || {
+        let entry = config.profile(&paths, &agent.name)?;
+        let (sandbox, notice) =
+            profile::choose_level(wish.sandbox, &entry, &config, &paths, &shell, &place.workspace)?;
+        wish.approvals.map(|mode| mode.check(sandbox)).transpose()?;
+        // A default gives way where it was meant for a sandbox, and there is none.
+        let default = entry
+            .settings
+            .approvals
+            .or(config.approvals)
+            .filter(|mode| notice.is_none() && mode.check(sandbox).is_ok());
+        let approvals = wish.approvals.or(default).unwrap_or(ApprovalMode::default_for(sandbox));
+        anyhow::Ok(Opening { wish, entry, place, sandbox, approvals, notice })
+    };
+    let opening = spawn_blocking(decide).await??;
+    warnings.extend(opening.notice.clone());
+    Ok(opening)
+}
+
+/// How each profile, or `only` one, would fare in `place`. The best choice comes first.
+pub async fn survey(
+    place: Place,
+    config: Arc<Config>,
+    shell: Arc<Environment>,
+    only: Option<String>,
+    door: &Door,
+) -> Result<Vec<AgentStatus>> {
+    let (workspace, paths) = (place.workspace.clone(), door.paths.clone());
+    let answer = door.reader.read(move |db| db.trust(&workspace)).await?;
+    let survey = move || {
+        let entries = match only {
+            Some(name) => vec![config.profile(&paths, &name)?],
+            None => config
+                .profile_names(&paths)
+                .iter()
+                .filter_map(|name| config.profile(&paths, name).ok())
+                .collect(),
+        };
+        let status = |entry: ProfileEntry| {
+            let profile = Profile { spec: entry.spec(SandboxLevel::Workspace), shell: shell.clone() };
+            AgentStatus {
+                title: if entry.is_implicit() { entry.agent.title.clone() } else { entry.name.clone() },
+                agent: entry.agent.name.clone(),
+                scripted: entry.agent.scripted,
+                missing: profile.program().err().map(|error| error.to_string()),
+                trust: if entry.settings.isolate_project {
+                    Trust::NoEffect
+                } else {
+                    profile.trust(&place, answer)
+                },
+                name: entry.name,
+            }
+        };
+        let mut agents: Vec<_> = entries.into_iter().map(status).collect();
+        agents.sort_by_key(|agent| {
+            (config.default_agent.as_ref() != Some(&agent.name), agent.missing.is_some(), agent.scripted)
+        });
+        Ok(agents)
+    };
+    spawn_blocking(survey).await?
+}

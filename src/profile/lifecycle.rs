@@ -1,0 +1,174 @@
+//! Makes, changes, renames, copies and removes profiles. Each gives a sentence that says what it did.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+
+use super::{Desk, bundle::Bundle, launches, native::Document, resources::read_text, transfer::Secrets};
+use crate::{
+    config::{Preset, assets, check_profile_name, replace_file},
+    protocol::ProfileChange,
+};
+
+impl Desk {
+    pub fn change(&self, change: ProfileChange) -> Result<String> {
+        match change {
+            ProfileChange::Create { profile, agent, preset, set } => {
+                self.create(&profile, &agent, preset.as_deref(), &set)
+            }
+            ProfileChange::Set { profile, set } => {
+                let text = self.with_settings(&profile, self.profile_text(&profile)?, pairs(&set)?)?;
+                self.config.check_profile(&self.paths, &profile, &text)?;
+                replace_file(&self.paths.profile_file(&profile), text.as_bytes())
+                    .map(|()| format!("Changed {profile}"))
+            }
+            ProfileChange::Save { part, version, text } => self.save(&part, version, &text),
+            ProfileChange::Rename { profile, to } => self.rename(&profile, &to),
+            ProfileChange::Copy { profile, to } => {
+                let (text, files) = self.pack(&profile, Secrets::AllButLogin)?;
+                self.install(&to, &text, &files)
+                    .map(|()| format!("Copied {profile} to {to}, without its login and history"))
+            }
+            ProfileChange::Remove(profile) => self.remove(&profile),
+            ProfileChange::Export { profile, to, credentials } => self.export(&profile, &to, credentials),
+            ProfileChange::Import { from, name } => {
+                self.import(&from, name).with_context(|| format!("cannot import {}", from.display()))
+            }
+            ProfileChange::Apply(application) => self.apply(&application),
+            ProfileChange::Unapply(application) => self.unapply(&application),
+        }
+    }
+
+    /// Even if it has a mistake.
+    pub(super) fn profile_text(&self, name: &str) -> Result<String> {
+        self.config.check_profile_exists(&self.paths, name)?;
+        read_text(&self.paths.profile_file(name))
+    }
+
+    /// Null takes a key away.
+    pub(super) fn with_settings(
+        &self,
+        name: &str,
+        text: String,
+        settings: Vec<(String, Value)>,
+    ) -> Result<String> {
+        let mut document = Document::parse(&self.paths.profile_file(name), text.clone())?;
+        for (key, value) in settings {
+            let key: Vec<_> = key.split('.').map(str::to_owned).collect();
+            document.set(&key, Some(value).filter(|value| !value.is_null()))?;
+        }
+        Ok(document.changed_text()?.unwrap_or(text))
+    }
+
+    fn create(&self, name: &str, agent: &str, preset: Option<&str>, set: &[String]) -> Result<String> {
+        let layout = &self.config.registry.get(agent)?.home;
+        let Preset { description, sandbox, instructions } =
+            Preset::load(&self.paths, preset.unwrap_or("blank"))?;
+        let mut settings =
+            vec![("agent".to_owned(), agent.into()), ("description".to_owned(), description.into())];
+        settings.extend(sandbox.map(|level| ("sandbox".to_owned(), level.to_string().into())));
+        settings.extend(pairs(set)?);
+        let text =
+            self.with_settings(name, assets::template(&self.paths, "profile.toml")? + "\n", settings)?;
+        let mut files = Bundle::default();
+        if let Some((file, instructions)) =
+            layout.as_ref().and_then(|layout| layout.instructions.as_ref()).zip(instructions)
+        {
+            files.put(Path::new("agent").join(file), instructions.into())?;
+        }
+        self.install(name, &text, &files)?;
+        Ok(format!("Created {name}. To log it in: pilothouse launch {name}"))
+    }
+
+    fn check_free(&self, name: &str) -> Result<(PathBuf, PathBuf)> {
+        check_profile_name(name)?;
+        ensure!(
+            !self.config.profile_names(&self.paths).iter().any(|known| known == name),
+            "there is already a profile {name}; choose another name"
+        );
+        let folder = self.paths.profile_folder(name);
+        ensure!(
+            !folder.exists(),
+            "{} is left from an earlier profile; remove it, or choose another name",
+            folder.display()
+        );
+        Ok((self.paths.profile_file(name), folder))
+    }
+
+    pub(super) fn install(&self, name: &str, text: &str, files: &Bundle) -> Result<()> {
+        let (file, folder) = self.check_free(name)?;
+        self.config.check_profile(&self.paths, name, text)?;
+        files.unpack(&folder)?;
+        replace_file(&file, text.as_bytes()).inspect_err(|_| drop(std::fs::remove_dir_all(&folder)))
+    }
+
+    /// The file and the folder of a named profile that no launch is using.
+    fn at_rest(&self, name: &str) -> Result<(PathBuf, PathBuf)> {
+        self.config.check_profile_exists(&self.paths, name)?;
+        ensure!(
+            self.config.registry.get(name).is_err(),
+            "{name} stands for your own login and settings, and stays; it can be copied"
+        );
+        let folder = self.paths.profile_folder(name);
+        ensure!(!launches::is_launched(&folder), "{name} is launched in a terminal; end that first");
+        Ok((self.paths.profile_file(name), folder))
+    }
+
+    fn rename(&self, name: &str, to: &str) -> Result<String> {
+        let ((file, folder), (new_file, new_folder)) = (self.at_rest(name)?, self.check_free(to)?);
+        if folder.exists() {
+            std::fs::rename(&folder, &new_folder)?;
+        }
+        std::fs::rename(file, new_file).inspect_err(|_| drop(std::fs::rename(new_folder, folder)))?;
+        Ok(format!("Renamed {name} to {to}"))
+    }
+
+    fn remove(&self, name: &str) -> Result<String> {
+        let (file, folder) = self.at_rest(name)?;
+        if folder.exists() {
+            // Its caches can take long to delete.
+            let trash = tempfile::tempdir_in(&self.paths.data)?;
+            std::fs::rename(&folder, trash.path().join(name))?;
+            std::thread::spawn(move || {
+                unlock_folders(trash.path());
+                drop(trash);
+            });
+        }
+        std::fs::remove_file(file)?;
+        Ok(format!("Removed {name}, with its login and history"))
+    }
+}
+
+/// Go's cache, for one, is made of folders that cannot be written.
+fn unlock_folders(folder: &Path) {
+    std::fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o700)).ok();
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    entries
+        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+        .for_each(|entry| unlock_folders(&entry.path()));
+}
+
+/// A list, a table or a truth is written as in TOML, and all else is text. Nothing takes the key away.
+fn pairs(set: &[String]) -> Result<Vec<(String, Value)>> {
+    let pair = |written: &String| {
+        let Some((key, value)) = written.split_once('=').map(|(key, value)| (key.trim(), value.trim()))
+        else {
+            bail!("{written:?} is not like KEY=VALUE")
+        };
+        let is_toml =
+            value.starts_with(['[', '{', '"']) || !key.contains('.') && value.parse::<bool>().is_ok();
+        let value = match value {
+            "" => Value::Null,
+            _ if is_toml => {
+                let parsed = value.parse::<toml::Value>().ok();
+                serde_json::to_value(parsed.with_context(|| {
+                    format!("the value of {key} is not TOML; a list is like [\"a\", \"b\"]")
+                })?)?
+            }
+            _ => value.into(),
+        };
+        Ok((key.to_owned(), value))
+    };
+    set.iter().map(pair).collect()
+}

@@ -1,0 +1,244 @@
+//! What can be applied to a profile: the entries of the user's library, then those of cc-switch.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    config::{
+        AgentSpec, expand_home,
+        library::{Library, Server, Transport},
+        resources::Section,
+    },
+    model::text,
+    profile::{Desk, native::Format, secrets},
+    protocol::ResourceKind,
+    store::{CcSwitch, CcSwitchEntry},
+};
+
+pub struct Resource {
+    pub name: String,
+    pub source: &'static str,
+    pub detail: String,
+    /// Or why it cannot be used.
+    pub body: Result<Body>,
+}
+
+pub enum Body {
+    /// For the templates of the agent's file.
+    Fields(Value),
+    /// Pieces of the agent's own files, by their names.
+    Native(Vec<(String, Value)>),
+    Text(String),
+    Folder(PathBuf),
+}
+
+#[derive(Default)]
+pub struct Catalog {
+    pub resources: Vec<Resource>,
+    /// A source that cannot be read leaves the other usable.
+    pub problems: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct ProviderMeta {
+    common_config_enabled: bool,
+    api_format: Option<String>,
+}
+
+impl Catalog {
+    fn add(&mut self, name: &str, source: &'static str, detail: &str, body: Result<Body>) {
+        let detail = body
+            .as_ref()
+            .map_or_else(|error| format!("cannot be used: {error:#}"), |_| secrets::mask(detail));
+        self.resources.push(Resource {
+            name: name.to_owned(),
+            source,
+            detail: text::one_line(&detail, 200),
+            body,
+        });
+    }
+
+    pub fn take(self, kind: ResourceKind, name: &str) -> Result<Body> {
+        let known: Vec<_> = self.resources.iter().map(|resource| resource.name.clone()).collect();
+        match (self.resources.into_iter().find(|resource| resource.name == name), self.problems.first()) {
+            (Some(resource), _) => resource.body.with_context(|| format!("the {kind} {name} cannot be used")),
+            (None, Some(problem)) => bail!("{problem}"),
+            (None, None) if known.is_empty() => {
+                bail!("the library has no {kind} for this agent; `pilothouse profile library` edits it")
+            }
+            (None, None) => bail!("the library has no {kind} {name:?}; choose one of {}", known.join(", ")),
+        }
+    }
+
+    fn add_server(&mut self, name: &str, source: &'static str, mut server: Server) {
+        server.transport.get_or_insert(if server.url.is_some() { Transport::Http } else { Transport::Stdio });
+        let words: Vec<_> = server
+            .url
+            .iter()
+            .chain(&server.command)
+            .chain(server.args.iter().flatten())
+            .map(String::as_str)
+            .collect();
+        self.add(name, source, &words.join(" "), fields(&server));
+    }
+}
+
+fn fields(entry: &impl Serialize) -> Result<Body> {
+    Ok(Body::Fields(serde_json::to_value(entry)?))
+}
+
+impl Desk {
+    pub(super) fn catalog(&self, agent: &AgentSpec, section: &Section, kind: ResourceKind) -> Catalog {
+        let mut catalog = Catalog::default();
+        let library = Library::load(&self.paths).unwrap_or_else(|error| {
+            catalog.problems.push(format!("{error:#}"));
+            Library::default()
+        });
+        let path = |written: &Path| self.paths.config.join(expand_home(written, self.shell.home()));
+        let is_for =
+            |agents: &Option<Vec<String>>| agents.as_ref().is_none_or(|agents| agents.contains(&agent.name));
+        const OWN: &str = "library";
+        match kind {
+            ResourceKind::Provider => {
+                for (name, one) in library.provider.iter().filter(|(_, one)| is_for(&one.agents)) {
+                    catalog.add(name, OWN, &one.base_url, fields(one));
+                }
+            }
+            ResourceKind::Mcp => {
+                for (name, one) in library.mcp.iter().filter(|(_, one)| is_for(&one.get_ref().agents)) {
+                    catalog.add_server(name, OWN, one.get_ref().clone());
+                }
+            }
+            ResourceKind::Skill => {
+                for (name, one) in library.skill.iter().filter(|(_, one)| is_for(&one.agents)) {
+                    catalog.add(name, OWN, &one.path.to_string_lossy(), skill([path(&one.path)]));
+                }
+            }
+            ResourceKind::Prompt => {
+                for (name, one) in library.prompt.iter().filter(|(_, one)| is_for(&one.agents)) {
+                    catalog.add(name, OWN, &one.text, Ok(Body::Text(one.text.clone())));
+                }
+            }
+            ResourceKind::Hook => {
+                for (name, one) in library.hook.iter().filter(|(_, one)| is_for(&one.agents)) {
+                    catalog.add(name, OWN, &format!("{}: {}", one.event, one.command), fields(one));
+                }
+            }
+        }
+        let usual = Some(path("~/.cc-switch/cc-switch.db".as_ref())).filter(|usual| usual.exists());
+        if let Some(database) = library.cc_switch.as_deref().map(path).or(usual)
+            && let Err(error) = self.add_cc_switch(&database, agent, section, kind, &mut catalog)
+        {
+            catalog.problems.push(format!("{} cannot be read: {error:#}", database.display()));
+        }
+        catalog
+    }
+
+    fn add_cc_switch(
+        &self,
+        path: &Path,
+        agent: &AgentSpec,
+        section: &Section,
+        kind: ResourceKind,
+        catalog: &mut Catalog,
+    ) -> Result<()> {
+        const SOURCE: &str = "cc-switch";
+        let (database, app) = (CcSwitch::open(path)?, agent.cc_switch_app.as_deref().unwrap_or(&agent.name));
+        let (table, content) = match kind {
+            ResourceKind::Provider => ("providers", "settings_config"),
+            ResourceKind::Mcp => ("mcp_servers", "server_config"),
+            ResourceKind::Prompt => ("prompts", "content"),
+            ResourceKind::Skill => ("skills", "directory"),
+            ResourceKind::Hook => return Ok(()),
+        };
+        let common = database
+            .entries("settings", "value", app)?
+            .into_iter()
+            .find(|entry| entry.id == format!("common_config_{app}"));
+        for entry in database.entries(table, content, app)? {
+            // The names of servers and skills go into settings and paths.
+            let name = match kind {
+                ResourceKind::Mcp => &entry.id,
+                ResourceKind::Skill => entry.content.rsplit('/').next().unwrap_or_default(),
+                _ => &entry.name,
+            };
+            let is_taken = catalog.resources.iter().any(|known| known.name == name);
+            let name = &if is_taken {
+                format!("{name}-{}", if entry.id == name { SOURCE } else { &entry.id })
+            } else {
+                name.to_owned()
+            };
+            match kind {
+                ResourceKind::Provider => {
+                    let address = entry
+                        .content
+                        .split('"')
+                        .find(|word| word.starts_with("http"))
+                        .unwrap_or_default()
+                        .trim_end_matches('\\');
+                    catalog.add(name, SOURCE, address, provider(&entry, common.as_ref(), section));
+                }
+                ResourceKind::Mcp => match server(&entry.content) {
+                    Ok(server) => catalog.add_server(name, SOURCE, server),
+                    Err(error) => catalog.add(name, SOURCE, "", Err(error)),
+                },
+                ResourceKind::Skill => {
+                    let folders = [
+                        path.with_file_name("skills"),
+                        expand_home("~/.agents/skills".as_ref(), self.shell.home()),
+                    ];
+                    let body = super::check_inside(&entry.content)
+                        .and_then(|()| skill(folders.map(|folder| folder.join(&entry.content))));
+                    catalog.add(name, SOURCE, &entry.name, body);
+                }
+                _ => catalog.add(name, SOURCE, &entry.content, Ok(Body::Text(entry.content.clone()))),
+            }
+        }
+        Ok(())
+    }
+}
+
+fn skill<const N: usize>(places: [PathBuf; N]) -> Result<Body> {
+    let found = places.iter().find(|folder| folder.join("SKILL.md").is_file());
+    found.cloned().map(Body::Folder).with_context(|| format!("{} has no SKILL.md", places[0].display()))
+}
+
+fn server(json: &str) -> Result<Server> {
+    let mut fields: serde_json::Map<String, Value> = serde_json::from_str(json)?;
+    fields
+        .retain(|key, _| ["type", "command", "args", "env", "cwd", "url", "headers"].contains(&key.as_str()));
+    Ok(serde_json::from_value(fields.into())?)
+}
+
+fn provider(entry: &CcSwitchEntry, common: Option<&CcSwitchEntry>, section: &Section) -> Result<Body> {
+    let shape =
+        section.cc_switch.as_ref().context("the agent's file does not say how cc-switch keeps one")?;
+    let meta: ProviderMeta =
+        entry.meta.as_deref().and_then(|meta| serde_json::from_str(meta).ok()).unwrap_or_default();
+    let is_native = meta.api_format.is_none() || meta.api_format == shape.format;
+    ensure!(is_native && !entry.content.contains("PROXY_MANAGED"), "it works only through cc-switch's proxy");
+    let settings: Value = serde_json::from_str(&entry.content)?;
+    let parse = |file: &str, text: &str| {
+        Format::of(file.as_ref()).context("no known format")?.parse(file.as_ref(), text)
+    };
+    let mut pieces = Vec::new();
+    if let Some((common, part)) = common.filter(|_| meta.common_config_enabled).zip(shape.parts.first()) {
+        pieces.push((part.file.clone(), parse(&part.file, &common.content)?));
+    }
+    for part in &shape.parts {
+        let mut piece = match settings.pointer(&part.from) {
+            Some(Value::String(text)) => parse(&part.file, text)?,
+            Some(piece) => piece.clone(),
+            None => continue,
+        };
+        if let Some(fields) = piece.as_object_mut() {
+            fields.retain(|key, _| part.keys.is_empty() || part.keys.contains(key));
+            pieces.push((part.file.clone(), piece));
+        }
+    }
+    Ok(Body::Native(pieces))
+}

@@ -1,0 +1,181 @@
+//! Asks a profile's provider for its models, and whether it takes the key. Neither costs a token.
+
+use std::{
+    cell::RefCell,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use reqwest::{
+    Client, NoProxy, Proxy, RequestBuilder, StatusCode,
+    header::{HeaderMap, HeaderName},
+    redirect,
+};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::template;
+use crate::{
+    config::resources::Endpoint,
+    model::{Offer, limits, text},
+    profile::{Desk, secrets},
+    protocol::ResourceKind,
+};
+
+const PATIENCE: Duration = Duration::from_secs(15);
+
+pub struct Provider {
+    client: Client,
+    base: String,
+    endpoint: Endpoint,
+    has_key: bool,
+}
+
+#[derive(Deserialize)]
+struct Models {
+    #[serde(alias = "models")]
+    data: Vec<Model>,
+}
+
+#[derive(Deserialize)]
+struct Model {
+    #[serde(alias = "slug")]
+    id: String,
+    display_name: Option<String>,
+}
+
+impl Desk {
+    /// The one that the profile uses, or that it would use with `named` applied.
+    pub fn provider(&self, profile: &str, named: Option<&str>) -> Result<Provider> {
+        let outfit = self.outfit(profile)?;
+        let draft = RefCell::new(self.drafted(&outfit, named.map(|name| (ResourceKind::Provider, name)))?);
+        if let Some(file) = &outfit.section("provider")?.file {
+            draft.borrow_mut().document(file)?;
+        }
+        let variables = outfit.profile.variables(&outfit.profile.referred(None));
+        let look_up = |mark: &str| match mark.strip_prefix('$') {
+            Some(name) => variables.get(name).map(str::to_owned),
+            None => {
+                let (file, key) = mark.split_at(mark.find('/')?);
+                match draft.borrow_mut().document(file).ok()?.value.pointer(key)? {
+                    Value::String(text) if !text.is_empty() => Some(text.clone()),
+                    // A condition.
+                    Value::Bool(true) => Some(String::new()),
+                    _ => None,
+                }
+            }
+        };
+        let mut endpoints = outfit.entry.agent.endpoints.iter();
+        let found = endpoints
+            .find_map(|endpoint| Some((template::text(&endpoint.base, &look_up)?, endpoint.clone())));
+        let (base, endpoint) = found.with_context(|| format!("{profile} has no provider to ask"))?;
+        let (mut headers, mut has_key) = (HeaderMap::new(), false);
+        for (name, choices) in &endpoint.headers {
+            if let Some(value) = choices.iter().find_map(|choice| template::text(choice, &look_up)) {
+                has_key |= !choices.contains(&value);
+                headers.insert(
+                    HeaderName::try_from(name)?,
+                    value.parse().context("the key has characters that cannot be sent")?,
+                );
+            }
+        }
+        #[expect(deprecated, reason = "the provider that replaces it needs a large native build")]
+        rustls::crypto::ring::default_provider().install_default().ok();
+        // A redirect could carry the key to another host.
+        let mut client = Client::builder()
+            .default_headers(headers)
+            .timeout(PATIENCE)
+            .redirect(redirect::Policy::none())
+            .no_proxy();
+        let either_case = |name: &str| variables.get(name).or_else(|| variables.get(&name.to_lowercase()));
+        if let Some(proxy) = either_case(if base.starts_with("https") { "HTTPS_PROXY" } else { "HTTP_PROXY" })
+        {
+            client = client
+                .proxy(Proxy::all(proxy)?.no_proxy(either_case("NO_PROXY").and_then(NoProxy::from_string)));
+        }
+        Ok(Provider {
+            client: client.build()?,
+            base: base.trim_end_matches('/').to_owned(),
+            endpoint,
+            has_key,
+        })
+    }
+}
+
+impl Provider {
+    pub async fn models(&self) -> Result<Vec<Offer>> {
+        self.listed().await?.with_context(|| format!("{} does not list its models", self.shown()))
+    }
+
+    pub async fn test(&self) -> Result<String> {
+        let began = Instant::now();
+        let found = match self.listed().await? {
+            Some(models) => format!("lists {}", text::plural(models.len(), "model")),
+            None => {
+                // A request for nothing is refused as such only after its key has passed.
+                let request = self
+                    .client
+                    .post(self.base.clone() + &self.endpoint.chat)
+                    .header("content-type", "application/json")
+                    .body("{}");
+                let (status, _) = self.send(request).await?;
+                let is_understood = status.is_success()
+                    || matches!(status, StatusCode::BAD_REQUEST | StatusCode::UNPROCESSABLE_ENTITY);
+                ensure!(
+                    is_understood,
+                    "{} answers {status} at {}; check its address",
+                    self.shown(),
+                    self.endpoint.chat
+                );
+                "takes requests, but lists no models".to_owned()
+            }
+        };
+        Ok(format!("{} answered in {} ms, and {found}", self.shown(), began.elapsed().as_millis()))
+    }
+
+    async fn listed(&self) -> Result<Option<Vec<Offer>>> {
+        let (status, body) = self.send(self.client.get(self.base.clone() + &self.endpoint.models)).await?;
+        let models = serde_json::from_slice::<Models>(&body).ok().filter(|_| status.is_success());
+        Ok(models.map(|models| {
+            models
+                .data
+                .into_iter()
+                .map(|model| Offer::new(model.id, &model.display_name.unwrap_or_default()))
+                .collect()
+        }))
+    }
+
+    async fn send(&self, request: RequestBuilder) -> Result<(StatusCode, Vec<u8>)> {
+        let unreachable = |error: reqwest::Error| {
+            let cause = if error.is_timeout() {
+                "no answer in time".to_owned()
+            } else {
+                anyhow::Error::from(error).root_cause().to_string()
+            };
+            anyhow::anyhow!("{} cannot be reached: {cause}", self.shown())
+        };
+        let (mut response, mut body) = (request.send().await.map_err(unreachable)?, Vec::new());
+        while let Some(piece) = response.chunk().await.map_err(unreachable)? {
+            body.extend(piece);
+            ensure!(
+                body.len() <= limits::PROMPT,
+                "{} sent over {} MiB",
+                self.shown(),
+                limits::PROMPT / limits::MIB
+            );
+        }
+        match response.status() {
+            status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) if self.has_key => {
+                bail!("{} refuses the key ({status})", self.shown())
+            }
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
+                bail!("{} wants a key, and the profile has none; a login is not tested", self.shown())
+            }
+            status => Ok((status, body)),
+        }
+    }
+
+    fn shown(&self) -> String {
+        secrets::scrub(&self.base)
+    }
+}

@@ -1,0 +1,218 @@
+//! Shows each part of a profile, and reads and saves the texts that can be edited.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{Outfit, Record, check_inside, read_text};
+use crate::{
+    config::{assets, library::Library, replace_file},
+    model::limits,
+    profile::{
+        Desk,
+        bundle::checksum,
+        desk::PROJECT_TAB,
+        native::{Document, Format},
+        secrets,
+    },
+    protocol::{Editable, Part, ResourceKind, ResourceRow, Tab},
+};
+
+/// Of one tab.
+const MOST_FILES: usize = 500;
+
+/// Where a part is kept.
+struct Location {
+    path: PathBuf,
+    /// Those of the file that make up the part. Without any, all of it does.
+    keys: Vec<String>,
+}
+
+impl Location {
+    fn text(&self) -> Result<String> {
+        let whole = read_text(&self.path)?;
+        if self.keys.is_empty() {
+            return Ok(whole.trim_start_matches('\u{feff}').replace("\r\n", "\n"));
+        }
+        let document = Document::parse(&self.path, whole)?;
+        document.format().print(&document.part(&self.keys))
+    }
+
+    /// With the version of what is behind the masks.
+    fn masked(&self) -> Result<(String, u32)> {
+        let text = self.text()?;
+        ensure!(
+            text.len() <= limits::TEXT,
+            "{} has over {} KiB; open it in an editor",
+            self.path.display(),
+            limits::TEXT / limits::KIB
+        );
+        Ok((secrets::mask(&text), checksum([text.as_bytes()])))
+    }
+
+    /// The whole file, with `text` as the part.
+    fn with(&self, text: &str) -> Result<String> {
+        let (whole, text) =
+            (read_text(&self.path)?, text.trim_start_matches('\u{feff}').replace("\r\n", "\n"));
+        if self.keys.is_empty() {
+            Format::of(&self.path).map(|format| format.parse(&self.path, &text)).transpose()?;
+            return Ok(text.replace('\n', if whole.contains("\r\n") { "\r\n" } else { "\n" }));
+        }
+        let mut document = Document::parse(&self.path, whole.clone())?;
+        let part = document.format().parse("the text".as_ref(), &text)?;
+        if let Some(stray) =
+            part.as_object().and_then(|part| part.keys().find(|key| !self.keys.contains(key)))
+        {
+            bail!("`{stray}` does not belong to this part, which has {}", self.keys.join(", "));
+        }
+        self.keys
+            .iter()
+            .try_for_each(|key| document.set(std::slice::from_ref(key), part.get(key).cloned()))?;
+        Ok(document.changed_text()?.unwrap_or(whole))
+    }
+}
+
+fn files_in(folder: &Path) -> Vec<String> {
+    let walk = ignore::WalkBuilder::new(folder).standard_filters(false).sort_by_file_path(Path::cmp).build();
+    let files = walk.flatten().filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));
+    files
+        .filter_map(|entry| Some(entry.path().strip_prefix(folder).ok()?.to_str()?.to_owned()))
+        .take(MOST_FILES)
+        .collect()
+}
+
+impl Desk {
+    pub fn tab(&self, profile: &str, name: &str) -> Result<Tab> {
+        let outfit = self.outfit(profile)?;
+        if name == PROJECT_TAB {
+            let folder = self.project_folder(&outfit)?;
+            return Ok(Tab {
+                name: name.to_owned(),
+                files: files_in(&folder),
+                path: Some(folder),
+                ..Tab::default()
+            });
+        }
+        let section = outfit.section(name)?;
+        let mut tab = Tab { name: section.name.clone(), ..Tab::default() };
+        if let Some(folder) = &section.folder {
+            let folder = outfit.path(folder)?;
+            (tab.files, tab.path) = (files_in(&folder), Some(folder));
+        } else {
+            let location = self.locate_in(&outfit, name, None)?;
+            match location.masked() {
+                Ok((text, _)) => tab.text = text,
+                Err(error) => tab.problems.push(format!("{error:#}")),
+            }
+            tab.path = Some(location.path);
+        }
+        if let Ok(kind) = section.name.parse::<ResourceKind>() {
+            let (catalog, record) =
+                (self.catalog(&outfit.entry.agent, section, kind), Record::load(&outfit.entry)?);
+            let mut applied: Vec<_> =
+                record.0.into_iter().filter(|one| one.kind == kind).map(|one| one.name).collect();
+            for resource in catalog.resources {
+                let applied = applied.extract_if(.., |name| *name == resource.name).count() > 0;
+                tab.resources.push(ResourceRow {
+                    name: resource.name,
+                    applied,
+                    source: resource.source.into(),
+                    detail: resource.detail,
+                });
+            }
+            let orphan = |name| ResourceRow {
+                name,
+                applied: true,
+                source: String::new(),
+                detail: "no longer in the library".into(),
+            };
+            tab.resources.extend(applied.into_iter().map(orphan));
+            tab.problems.extend(catalog.problems);
+        }
+        Ok(tab)
+    }
+
+    pub fn read(&self, part: Part) -> Result<Editable> {
+        let location = self.locate(&part)?;
+        let (mut text, version) = location.masked()?;
+        if text.is_empty() && part == Part::Library {
+            text = assets::template(&self.paths, "library.toml")? + "\n";
+        }
+        Ok(Editable { part, path: location.path, text, version })
+    }
+
+    pub(in crate::profile) fn save(&self, part: &Part, version: Option<u32>, text: &str) -> Result<String> {
+        let location = self.locate(part)?;
+        let (before, shown) = (location.text()?, location.path.display());
+        ensure!(
+            version.is_none_or(|read| read == checksum([before.as_bytes()])),
+            "{shown} was changed meanwhile, so nothing was saved"
+        );
+        let text = secrets::unmask(text, &before)?;
+        match part {
+            Part::Library => drop(Library::check(&self.paths, &text)?),
+            Part::Profile { profile, tab: None, .. } => {
+                drop(self.config.check_profile(&self.paths, profile, &text)?)
+            }
+            Part::Profile { .. } => {}
+        }
+        replace_file(&location.path, location.with(&text)?.as_bytes())?;
+        Ok(format!("Saved {shown}"))
+    }
+
+    fn locate(&self, part: &Part) -> Result<Location> {
+        let whole = |path| Ok(Location { path, keys: Vec::new() });
+        match part {
+            Part::Library => whole(self.paths.library_file()),
+            Part::Profile { profile, tab: None, .. } => {
+                self.config.check_profile_exists(&self.paths, profile)?;
+                whole(self.paths.profile_file(profile))
+            }
+            Part::Profile { profile, tab: Some(tab), file } => {
+                self.locate_in(&self.outfit(profile)?, tab, file.as_deref())
+            }
+        }
+    }
+
+    fn locate_in(&self, outfit: &Outfit, tab: &str, file: Option<&str>) -> Result<Location> {
+        file.map(check_inside).transpose()?;
+        if tab == PROJECT_TAB {
+            let layout = outfit.entry.agent.home.as_ref();
+            let file =
+                file.or(layout.and_then(|layout| layout.instructions.as_deref())).context("name a file")?;
+            let surfaces: Vec<_> = self
+                .config
+                .registry
+                .iter()
+                .flat_map(|agent| &agent.home)
+                .flat_map(|layout| &layout.surfaces)
+                .collect();
+            let is_surface = |surface: &&String| {
+                format!("/{file}/").contains(&format!("/{}/", surface.trim_end_matches('/')))
+            };
+            let known = || layout.map(|layout| layout.surfaces.join(", ")).unwrap_or_default();
+            ensure!(
+                surfaces.iter().any(is_surface),
+                "the agent would never see {file}; it reads {}",
+                known()
+            );
+            return Ok(Location { path: self.project_folder(outfit)?.join(file), keys: Vec::new() });
+        }
+        let section = outfit.section(tab)?;
+        let name = match (file, &section.folder) {
+            (Some(file), Some(folder)) => format!("{folder}/{file}"),
+            (Some(_), None) => bail!("{tab} is kept in one file, so name none"),
+            (None, _) => section.file.clone().with_context(|| format!("name one of the files of {tab}"))?,
+        };
+        Ok(Location { path: outfit.path(&name)?, keys: section.keys.clone() })
+    }
+
+    fn project_folder(&self, Outfit { entry, .. }: &Outfit) -> Result<PathBuf> {
+        ensure!(
+            entry.settings.isolate_project,
+            "{0} does not isolate the project; to do so: pilothouse profile edit {0} --set isolate_project=true",
+            entry.name
+        );
+        Ok(entry.project_folder(&self.place.workspace))
+    }
+}

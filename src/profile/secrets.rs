@@ -1,0 +1,120 @@
+//! Finds tokens and passwords in a settings file of any usual format, by their names or their shapes.
+
+use std::{ops::Range, sync::LazyLock};
+
+use anyhow::{Context, Result};
+use regex::bytes::{Regex, RegexBuilder};
+
+const NAME: &str = r"(?:token|secret|password|passwd|api[_-]?key|access[_-]?key|private[_-]?key|_auth|authident|authorization|extraheader|cookie|(?-i:_KEY|_PAT|_PASS|_HEADERS))";
+const MASK: &str = "••••";
+
+/// The one group of each is the secret.
+static SECRETS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+    let named = format!(r#"{NAME}["']?[ \t]*[:=][ \t]*"#);
+    let patterns = [
+        format!(r#"{named}"((?:[^"\\\n]|\\.)+)""#),
+        format!(r"{named}'([^'\n]+)'"),
+        format!(r#"(?m)^[ \t]*[^\s"'=]*?{named}([^\s"'{{\[][^\r\n]*)"#),
+        format!(r#"{NAME}=([^\s"'&\\]+)"#),
+        format!(r#"--[\w-]*{NAME}(?:"\s*,\s*"| )([^\s"'\\-][^\s"'\\]*)"#),
+        r#"\w://([^/\s"'@]*:[^/\s"'@]+@)"#.to_owned(),
+        r#"https?://([^/\s"'@]+@)"#.to_owned(),
+        r#"[?&]key=([^\s"'&\\]+)"#.to_owned(),
+        r"\bBearer ([\w.~+/=-]{8,})".to_owned(),
+        r"(?-i)\b((?:sk-|gh[pousr]_|github_pat_|glpat-|xox[abp]-|AKIA)[\w-]{12,})".to_owned(),
+    ];
+    let compile = |pattern: &String| {
+        RegexBuilder::new(pattern)
+            .unicode(false)
+            .case_insensitive(true)
+            .build()
+            .expect("the pattern is valid")
+    };
+    patterns.iter().map(compile).collect()
+});
+
+/// In order, and apart from one another.
+fn spans(text: &str) -> Vec<Range<usize>> {
+    let found = SECRETS.iter().flat_map(|pattern| pattern.captures_iter(text.as_bytes()));
+    let mut spans: Vec<_> = found.filter_map(|groups| Some(groups.get(1)?.range())).collect();
+    // These name a secret or switch something, and are none themselves.
+    spans.retain(|span| !text[span.clone()].starts_with('$') && text[span.clone()].parse::<bool>().is_err());
+    spans.sort_by_key(|span| span.start);
+    spans.dedup_by(|next, kept| {
+        let overlaps = next.start <= kept.end;
+        kept.end = if overlaps { kept.end.max(next.end) } else { kept.end };
+        overlaps
+    });
+    spans
+}
+
+fn replace(text: &str, with: impl Fn(usize) -> String) -> String {
+    let mut text = text.to_owned();
+    spans(&text)
+        .into_iter()
+        .enumerate()
+        .rev()
+        .for_each(|(index, span)| text.replace_range(span, &with(index)));
+    text
+}
+
+/// Takes them out, and leaves the file valid.
+pub fn scrub(text: &str) -> String {
+    replace(text, |_| String::new())
+}
+
+/// Puts a numbered mark in the place of each.
+pub fn mask(text: &str) -> String {
+    replace(text, |index| format!("{MASK}{}•", index + 1))
+}
+
+/// Puts the secrets of `original` back where `edited` still has their marks.
+pub fn unmask(edited: &str, original: &str) -> Result<String> {
+    let (spans, mut pieces) = (spans(original), edited.split(MASK));
+    let mut text = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let secret = piece.split_once('•').and_then(|(number, rest)| {
+            Some((spans.get(number.parse::<usize>().ok()?.checked_sub(1)?)?, rest))
+        });
+        let (span, rest) = secret.with_context(|| {
+            format!("a masked key ({MASK}) was changed in part; keep all of it, or replace all of it")
+        })?;
+        text.extend([&original[span.clone()], rest]);
+    }
+    Ok(text)
+}
+
+#[test]
+fn secrets_go_and_all_else_stays() {
+    for (before, after) in [
+        (
+            "registry=https://me:pw@npm.example\n//npm.example/:_authToken=abc\n",
+            "registry=https://npm.example\n//npm.example/:_authToken=\n",
+        ),
+        (
+            r#"{"env": {"ANTHROPIC_AUTH_TOKEN": "a\"b", "MODEL": "x"}, "apiKeyHelper": "key.sh"}"#,
+            r#"{"env": {"ANTHROPIC_AUTH_TOKEN": "", "MODEL": "x"}, "apiKeyHelper": "key.sh"}"#,
+        ),
+        (
+            "env_key = \"MY_API_KEY\"\nexperimental_bearer_token = 'abc' # mine",
+            "env_key = \"MY_API_KEY\"\nexperimental_bearer_token = '' # mine",
+        ),
+        (
+            "[user]\n\temail = me@example.com\n[github]\n\ttoken = abc\r\n",
+            "[user]\n\temail = me@example.com\n[github]\n\ttoken = \r\n",
+        ),
+        (
+            r#"["--token", "abc", "--api-key=界", "postgres://me:pw@db/x", "ssh://git@host"]"#,
+            r#"["--token", "", "--api-key=", "postgres://db/x", "ssh://git@host"]"#,
+        ),
+        (
+            r#"{"STRIPE_KEY": "abc", "A_TOKEN": "${MINE}", "x": "ghp_0123456789abcdef"}"#,
+            r#"{"STRIPE_KEY": "", "A_TOKEN": "${MINE}", "x": ""}"#,
+        ),
+        ("Never print the password: it is private.", "Never print the password: it is private."),
+    ] {
+        assert_eq!(scrub(before), after);
+        assert_eq!(unmask(&mask(before), before).unwrap(), before);
+    }
+    assert!(unmask("token = \"••••1\"", "token = \"abc\"").is_err());
+}

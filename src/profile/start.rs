@@ -1,0 +1,86 @@
+//! From a profile and a workspace to a child that is ready to start, in its sandbox if it has one.
+
+use std::{ffi::OsString, path::Path};
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Enclosure, Wanted, enclosure::check_workspace};
+use crate::{
+    config::{Config, Paths, ProfileEntry},
+    model::{Environment, SandboxLevel},
+    protocol::Trust,
+    sandbox::{self, Containment, Start},
+    workspace::Place,
+};
+
+pub struct Prepared {
+    pub start: Start,
+
+    pub warnings: Vec<String>,
+}
+
+/// The level of a new session, and if that is none for want of a sandbox, why. A level that was
+/// named is never given up.
+pub fn choose_level(
+    asked: Option<SandboxLevel>,
+    entry: &ProfileEntry,
+    config: &Config,
+    paths: &Paths,
+    shell: &Environment,
+    workspace: &Path,
+) -> Result<(SandboxLevel, Option<String>)> {
+    let named = asked
+        .or(entry.settings.sandbox)
+        .or(config.sandbox)
+        .or((!entry.is_implicit() || entry.settings.isolate_project).then_some(SandboxLevel::Workspace));
+    let level = named.unwrap_or(SandboxLevel::Workspace);
+    if !level.contains() {
+        ensure!(
+            !entry.settings.isolate_project,
+            "the profile {} isolates the project, which needs a sandbox",
+            entry.name
+        );
+        return Ok((level, None));
+    }
+    match check_workspace(workspace, shell, paths).and_then(|()| sandbox::find_bwrap(shell, workspace)) {
+        Ok(_) => Ok((level, None)),
+        Err(error) if named.is_none() => {
+            Ok((SandboxLevel::Off, Some(format!("There is no sandbox: {error:#}."))))
+        }
+        Err(error) => Err(error.context(format!("the sandbox level {level} cannot be had"))),
+    }
+}
+
+/// `variables` are those that the agent would get with no sandbox.
+pub fn prepare(wanted: Wanted, args: Vec<OsString>, mut variables: Environment) -> Result<Prepared> {
+    let Wanted { entry, profile, place, level, .. } = wanted;
+    let (mut program, mut containment, mut warnings) = (profile.program()?, None, Vec::new());
+    if level.contains() {
+        let bwrap = sandbox::find_bwrap(&profile.shell, &place.workspace)?;
+        let enclosure = Enclosure::survey(wanted)?;
+        enclosure.furnish().with_context(|| format!("preparing {}", entry.folder.display()))?;
+        enclosure.adjust(&mut variables);
+        if program == Path::new(sandbox::OWN_BINARY) {
+            program = sandbox::OWN_BINARY_INSIDE.into();
+        }
+        warnings = enclosure.warnings;
+        containment = Some(Containment { bwrap, plan: enclosure.plan, duties: enclosure.duties });
+    } else if !entry.is_implicit() {
+        [entry.home(), entry.agent_folder()].iter().try_for_each(std::fs::create_dir_all)?;
+    }
+    let command = std::iter::once(program.into()).chain(args).collect();
+
+    Ok(Prepared { start: Start { command, cwd: place.cwd.clone(), variables, containment }, warnings })
+}
+
+/// Where the project settings lie that a profile's agent loads in `place`; none if it is not
+/// trusted. An isolated profile has only its own, which need no trust.
+pub fn trusted_place(entry: &ProfileEntry, place: &Place, trust: Trust) -> Option<Place> {
+    match entry.settings.isolate_project {
+        true => Some(Place {
+            cwd: entry.project_folder(&place.cwd),
+            workspace: entry.project_folder(&place.workspace),
+        }),
+        false => (trust == Trust::Trusted).then(|| place.clone()),
+    }
+}

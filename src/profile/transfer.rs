@@ -1,0 +1,136 @@
+//! Packs a profile's settings, to copy or export them, and takes in an archive of them.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{
+    Desk,
+    bundle::{Bundle, Links},
+    native::Format,
+    resources::{Outfit, Record},
+    secrets,
+};
+use crate::model::SandboxLevel;
+
+const FORMAT: u32 = 1;
+const MANIFEST: &str = "pilothouse.json";
+const SETTINGS: &str = "profile.toml";
+
+#[derive(Serialize, Deserialize)]
+struct Manifest {
+    format: u32,
+    name: String,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Secrets {
+    None,
+    /// Two copies of a login would spend each other's refresh tokens.
+    AllButLogin,
+    All,
+}
+
+impl Desk {
+    /// The profile's file, and the files of its folder.
+    pub(super) fn pack(&self, name: &str, with: Secrets) -> Result<(String, Bundle)> {
+        let outfit = self.outfit(name)?;
+        let Outfit { entry, profile } = &outfit;
+        let text = self.with_settings(
+            name,
+            self.profile_text(name)?,
+            vec![("agent".into(), entry.agent.name.clone().into())],
+        )?;
+        let (mut files, links) =
+            (Bundle::default(), if entry.is_implicit() { Links::Follow } else { Links::Skip });
+        files.gather(&entry.project_folder("/".as_ref()), "projects".as_ref(), Links::Skip)?;
+        if let Some(layout) = &profile.spec.home {
+            let logins = layout.logins.iter().filter(|_| with == Secrets::All);
+            for name in layout.settings.iter().chain(&layout.emptied).chain(logins) {
+                files.gather(&outfit.path(name)?, &Path::new("agent").join(name), links)?;
+            }
+            // The rest of that file is the agent's notes on the account and its projects.
+            for section in profile.spec.resources.iter().filter(|section| section.file == layout.state) {
+                if let Some(name) = &section.file {
+                    let document = outfit.document(name)?;
+                    let kept = if with == Secrets::All {
+                        document.value.clone()
+                    } else {
+                        document.part(&section.keys)
+                    };
+                    files.put(Path::new("agent").join(name), document.format().print(&kept)?.into())?;
+                }
+            }
+        }
+        if with == Secrets::AllButLogin {
+            files.gather(&Record::path(entry), Record::FILE.as_ref(), Links::Skip)?;
+        }
+        if with != Secrets::None {
+            return Ok((text, files));
+        }
+        files.files.retain(|name, _| {
+            name.file_name().is_none_or(|name| !name.as_encoded_bytes().starts_with(b".env"))
+        });
+        for (_, content) in files.files.iter_mut().filter(|(name, _)| Format::of(name).is_some()) {
+            content.bytes = secrets::scrub(&String::from_utf8_lossy(&content.bytes)).into();
+        }
+        Ok((secrets::scrub(&text), files))
+    }
+
+    pub(super) fn export(&self, name: &str, to: &Path, credentials: bool) -> Result<String> {
+        ensure!(!to.exists(), "{} exists; remove it, or name another file", to.display());
+        let (text, mut files) = self.pack(name, if credentials { Secrets::All } else { Secrets::None })?;
+        files.put(SETTINGS, text.into())?;
+        files.put(MANIFEST, serde_json::to_vec(&Manifest { format: FORMAT, name: name.to_owned() })?)?;
+        files.write_archive(to).with_context(|| format!("writing {}", to.display()))?;
+        let with = if credentials {
+            "with its login and keys; keep it private"
+        } else {
+            "without its login and keys"
+        };
+        Ok(format!("Exported {name} to {}, {with}", to.display()))
+    }
+
+    pub(super) fn import(&self, from: &Path, name: Option<String>) -> Result<String> {
+        let mut files = Bundle::read_archive(from)?;
+        let mut take = |name: &str| {
+            files
+                .files
+                .remove(Path::new(name))
+                .with_context(|| format!("it has no {name}, so it is no exported profile"))
+        };
+        let manifest: Manifest = serde_json::from_slice(&take(MANIFEST)?.bytes).context(MANIFEST)?;
+        ensure!(manifest.format <= FORMAT, "it was made by a newer Pilothouse; upgrade this one");
+        let (name, text) =
+            (name.unwrap_or(manifest.name), String::from_utf8(take(SETTINGS)?.bytes).context(SETTINGS)?);
+        let is_known = |name: &&PathBuf| name.starts_with("agent") || name.starts_with("projects");
+        if let Some(stray) = files.files.keys().find(|name| !is_known(name)) {
+            bail!("{} is no part of a profile", stray.display());
+        }
+
+        // An archive comes from anywhere, and must not open the sandbox by itself.
+        let written = Format::Toml.parse(SETTINGS.as_ref(), &text)?;
+        let level = serde_json::from_value::<SandboxLevel>(written["sandbox"].clone())
+            .ok()
+            .filter(|level| level.contains());
+        let widens = |key: &&str| match *key {
+            "sandbox" => level.is_none(),
+            "approvals" => written[key] == "trusting",
+            _ => true,
+        };
+        let keys = ["sandbox", "approvals", "grants", "read", "write", "pass_env", "env"];
+        let dropped: Vec<_> =
+            keys.into_iter().filter(|key| written.get(key).is_some()).filter(widens).collect();
+        let mut settings: Vec<_> = dropped.iter().map(|key| (key.to_string(), Value::Null)).collect();
+        settings.push(("sandbox".into(), level.unwrap_or(SandboxLevel::Workspace).to_string().into()));
+        self.install(&name, &self.with_settings(&name, text, settings)?, &files)?;
+        let left = if dropped.is_empty() {
+            String::new()
+        } else {
+            format!(" Left out, since they could widen its sandbox: {}.", dropped.join(", "))
+        };
+        Ok(format!("Imported {name}. Its hooks and servers run unasked, so look at them first.{left}"))
+    }
+}

@@ -1,0 +1,78 @@
+//! A profile's home, seen from outside. An agent may have left links in it, so nothing here follows
+//! one out of it.
+
+use std::{
+    io::{self, Read, Write},
+    path::Path,
+    time::SystemTime,
+};
+
+use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+
+use crate::model::limits;
+
+/// An agent's own state file grows with use.
+pub const LARGEST_FILE: usize = 32 * limits::MIB;
+
+pub struct Home(Dir);
+
+impl Home {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        std::fs::create_dir_all(path)?;
+        Dir::open_ambient_dir(path, cap_std::ambient_authority()).map(Self)
+    }
+
+    /// None unless it is a plain file.
+    pub fn read(&self, path: &Path) -> Option<Vec<u8>> {
+        // Without waiting, in case it is a pipe.
+        let file =
+            self.0.open_with(path, OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK)).ok()?;
+        file.metadata().ok().filter(|facts| facts.is_file() && facts.len() <= LARGEST_FILE as u64)?;
+        let mut bytes = Vec::new();
+        file.take(LARGEST_FILE as u64).read_to_end(&mut bytes).ok().map(|_| bytes)
+    }
+
+    pub fn modified(&self, path: &Path) -> Option<SystemTime> {
+        Some(self.0.metadata(path).ok()?.modified().ok()?.into_std())
+    }
+
+    /// All at once, and for the owner's eyes only.
+    pub fn write(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        self.make_folder(path.parent().unwrap_or(path))?;
+        let new = path.with_file_name(format!(".{}", uuid::Uuid::new_v4()));
+        self.0
+            .open_with(&new, OpenOptions::new().write(true).create_new(true).mode(0o600))?
+            .write_all(bytes)?;
+        self.0.remove_dir_all(path).ok();
+        self.0.rename(&new, &self.0, path)
+    }
+
+    pub fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.0.rename(from, &self.0, to)
+    }
+
+    pub fn remove(&self, path: &Path) {
+        self.0.remove_file(path).ok();
+    }
+
+    /// Makes each part of `path` a real folder, in the place of any link or file.
+    pub fn make_folder(&self, path: &Path) -> io::Result<()> {
+        for folder in path.ancestors().collect::<Vec<_>>().into_iter().rev().skip(1) {
+            if !self.0.symlink_metadata(folder).is_ok_and(|facts| facts.is_dir()) {
+                self.remove(folder);
+                self.0.create_dir_all(folder)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes `path` a real file, with `content` unless it is one already.
+    pub fn make_file(&self, path: &Path, content: &[u8]) -> io::Result<()> {
+        self.make_folder(path.parent().unwrap_or(path))?;
+        if self.0.symlink_metadata(path).is_ok_and(|facts| facts.is_file()) {
+            Ok(())
+        } else {
+            self.write(path, content)
+        }
+    }
+}
