@@ -87,7 +87,7 @@ impl App {
                 let names: Vec<_> = grants.iter().map(|grant| grant.name.as_str()).collect();
                 let warnings: Vec<_> = grants.iter().map(|grant| grant.warning.as_str()).collect();
                 let text = format!(
-                    "{}\n\nIt holds for all of the profile's sessions, from their next task on. Until then:\n{once}",
+                    "{}\n\nIt holds for all of the profile's sessions, from their next task on.\n\nThis command goes outside now: {once}",
                     warnings.join("\n")
                 );
                 (

@@ -1,6 +1,7 @@
 //! The cockpit on a screen in memory, with the test in the daemon's place. Tests read "before, keys, after".
 
 mod behaviour;
+mod profiles;
 mod scene;
 mod screens;
 mod standing;
@@ -20,7 +21,8 @@ use crate::{
     config::tests::load,
     model::{Decision, Environment, Event, Seq, SessionId, Unfinished},
     protocol::{
-        Envelope, Frame, Listing, Page, PolicyOp, Reply, Request, Rulebook, SessionOp, Transcript, Update,
+        Envelope, Frame, Listing, Page, PolicyOp, ProfileOp, ProfileRequest, Reply, Request, Rulebook,
+        SessionOp, Transcript, Update,
     },
 };
 
@@ -128,6 +130,11 @@ impl Cockpit {
                 let older = self.decisions.iter().filter(|one| *after == 0 || one.seq.0 < *after);
                 let items: Vec<_> = older.take(3 * PAGE).cloned().collect();
                 Reply::Decisions(Page { next: items.get(3 * PAGE - 1).map(|last| last.seq.0), items })
+            }
+            Request::Profile(ProfileRequest { op: ProfileOp::Look(look), .. })
+                if let Some(reply) = scene::profiles(look) =>
+            {
+                reply
             }
             Request::History { session, before } => Reply::Events(self.page(*session, *before)),
             Request::Session(session, SessionOp::SaveDraft(text)) => {

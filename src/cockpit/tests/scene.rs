@@ -11,7 +11,7 @@ use crate::{
     config::Paths,
     model::{Approval, ApprovalMode, Decision, Event, SandboxLevel, Subject},
     policy::{Classifier, Standing, Verdict, decide},
-    protocol::{AgentStatus, Folder, Reply, Rulebook, Trust, Update},
+    protocol::{AgentStatus, Folder, ProfileLook, Reply, Rulebook, Trust, Update},
 };
 
 fn merged<T: DeserializeOwned>(mut base: Value, more: Value) -> T {
@@ -95,6 +95,38 @@ pub fn rules() -> Rulebook {
     ]);
     let offered = json!([{"effect": "allow", "pattern": "npm run lint *", "scope": "global", "source": "/home/me/.claude/settings.json"}]);
     merged(json!({"rules": rules}), json!({"own": {"offered": offered, "skipped": []}}))
+}
+
+/// What the daemon would answer; none for what a test answers itself.
+pub fn profiles(look: &ProfileLook) -> Option<Reply> {
+    let summary = |name: &str, more: Value| -> Value {
+        let tabs = ["provider", "mcp", "skill", "prompt", "hook", "permissions", "rules", "plugins"];
+        let base = json!({
+            "name": name, "agent": "claude", "description": "", "implicit": name == "claude", "sandbox": "workspace",
+            "grants": [], "isolate_project": false, "fully_gated": true, "tabs": tabs,
+        });
+        merged(base, more)
+    };
+    let reply = match look {
+        ProfileLook::List => json!({"profiles": {
+            "profiles": [summary("claude", json!({})), summary("work", json!({"fully_gated": false})), summary("broken", json!({"problem": "broken.toml:2", "tabs": []}))],
+            "presets": [{"name": "blank"}, {"name": "reviewer", "description": "Reviews code"}],
+        }}),
+        ProfileLook::Show(name) => json!({"profile": summary(name, json!({
+            "file": "/home/me/.config/pilothouse/profiles/work.toml", "applied": ["provider gateway"], "launches": [], "workspace": "/home/me/shop",
+            "warnings": ["~/.claude/settings.json refers to ~/bin/gone.sh, which the sandbox does not have."],
+            "mounts": [{"path": "/tmp", "kind": "private", "why": "hidden"}, {"path": "/home/me/shop", "kind": "writable", "source": "/home/me/shop", "why": "the workspace"}],
+        }))}),
+        ProfileLook::Tab { tab, .. } => json!({"tab": {
+            "name": tab, "files": [], "text": "{\"env\": {\"TOKEN\": \"••••1•\"}}", "path": "/home/me/settings.json", "problems": [],
+            "resources": [
+                {"name": "gateway", "applied": true, "source": "library", "detail": "https://gateway.example"},
+                {"name": "月之 \u{1b}[2J", "applied": false, "source": "cc-switch", "detail": "https://other.example"},
+            ],
+        }}),
+        ProfileLook::Read(_) | ProfileLook::Ask { .. } => return None,
+    };
+    Some(serde_json::from_value(reply).unwrap())
 }
 
 pub fn decision(seq: i64, summary: &str, more: Value) -> Decision {

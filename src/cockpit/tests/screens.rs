@@ -22,7 +22,7 @@ fn without_times(screen: &str) -> String {
     screen.replace(&text::moment(start()), "2030-01-01 09:00:00").replace(&text::clock(start()), "09:00:00")
 }
 
-const VIEWS: [(&str, &str); 12] = [
+const VIEWS: [(&str, &str); 14] = [
     ("sessions", ""),
     ("card", "a"),
     ("composer", "i H i ctrl-j t h e r e"),
@@ -31,6 +31,8 @@ const VIEWS: [(&str, &str); 12] = [
     ("rules", "U G"),
     ("mode", "O"),
     ("queue", "3 j j"),
+    ("profiles", "4 j"),
+    ("resources", "4 j ] enter"),
     ("form", "n G o"),
     ("trust", "n G o enter"),
     ("line", ": s t o p space"),
@@ -51,7 +53,7 @@ fn each_view_at_two_sizes() {
 
 #[test]
 fn a_narrow_screen_shows_one_pane_at_a_time() {
-    let screens = ["", "a"].map(|keys| open((50, 20), keys).screen());
+    let screens = ["", "a", "4 ] enter"].map(|keys| open((50, 20), keys).screen());
     insta::assert_snapshot!(screens.join("\n\n"));
 }
 
@@ -88,7 +90,7 @@ fn no_view_breaks_at_any_small_size() {
 }
 
 const KEYS: &str = "n i a s r M P 1 2 3 k j up down pageup pagedown g G tab esc / : T ? enter space z v c e x X d m R K J \
-    ctrl-j ctrl-o ctrl-u ctrl-z backspace left right backtab @ y A L U O I +";
+    ctrl-j ctrl-o ctrl-u ctrl-z backspace left right backtab @ y A L U O I + 4 o ] [ B E t";
 
 proptest! {
     #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]

@@ -21,6 +21,8 @@ use crate::{
 };
 
 const MOST_MESSAGE_LINES: usize = 4;
+/// Below this width, a tab with no news is only its key.
+const ALL_TITLES: u16 = 56;
 
 pub fn header(app: &mut App, frame: &mut Frame, area: Rect) {
     let (painter, board) = (&app.painter, &app.board);
@@ -42,13 +44,20 @@ pub fn header(app: &mut App, frame: &mut Frame, area: Rect) {
     let end = |spans: &[Span]| area.x.saturating_add(spans.iter().map(Span::width).sum::<usize>() as u16);
     for (view, command, title, badge) in tabs {
         let start = end(&left);
-        let title = if app.surface.is_narrow && view != app.view.tab() { &title[..4] } else { title };
+
         let key = app.setting.keymap.label(command);
         match view == app.view.tab() {
             true => left.push(painter.span(format!(" {key} {title} "), Role::Active)),
             false => left.extend([
                 painter.span(format!(" {key}"), Role::Muted),
-                painter.span(format!(" {title}"), Role::Text),
+                painter.span(
+                    if area.width < ALL_TITLES && badge.is_none() {
+                        String::new()
+                    } else {
+                        format!(" {title}")
+                    },
+                    Role::Text,
+                ),
             ]),
         }
         let padding = if view == app.view.tab() && badge.is_none() { "" } else { " " };

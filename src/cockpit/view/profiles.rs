@@ -29,7 +29,7 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
     let list_width = match (app.surface.is_narrow, app.profiles.is_inside) {
         (true, true) => 0,
         (true, false) => area.width,
-        (false, _) => (area.width / 4).min(32),
+        (false, _) => (area.width / 5).clamp(20, 32),
     };
     let [left, right] = Layout::horizontal([Constraint::Length(list_width), Constraint::Fill(1)]).areas(area);
     list(app, frame, left);
