@@ -81,15 +81,18 @@ pub async fn run(paths: &Paths, out: Printer) -> Result<ExitCode> {
         }
     });
     for (name, entry) in profiles {
-        let hook = entry.map(|entry| {
-            Profile { spec: entry.spec(SandboxLevel::Workspace), shell: shell.clone() }.answering_hook(None)
-        });
-        checks.extend(match hook {
-            Ok(file) => file.map(|file| {
-                Check::new(format!("profile {name}"), Status::Warn, profile::ungated_notice(&file))
-            }),
-            Err(error) => Some(Check::of(&format!("profile {name}"), Err(error))),
-        });
+        let check = |status, detail| Check::new(format!("profile {name}"), status, detail);
+        match entry.map(|entry| Profile { spec: entry.spec(SandboxLevel::Workspace), shell: shell.clone() }) {
+            Ok(profile) => {
+                checks.extend(
+                    profile
+                        .answering_hook(None)
+                        .map(|file| check(Status::Warn, profile::ungated_notice(&file))),
+                );
+                checks.extend(profile.mistakes().into_iter().map(|mistake| check(Status::Fail, mistake)));
+            }
+            Err(error) => checks.push(check(Status::Fail, format!("{error:#}"))),
+        }
     }
     for spec in agents {
         checks.extend(agent(&Profile { spec, shell: shell.clone() }).await);

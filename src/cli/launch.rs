@@ -70,6 +70,9 @@ pub async fn run(wish: Launch, paths: &Paths) -> Result<ExitCode> {
     };
     let Prepared { start, warnings } = profile::prepare(wanted, args, variables)?;
     notice.iter().chain(&warnings).for_each(|warning| print::note(warning));
+    if entry.is_implicit() && level.contains() && profile.spec.home.is_some() {
+        print::note("changes to your settings last only for this launch; with `--sandbox off` they stay");
+    }
     let record = LaunchRecord {
         started_at: Timestamp::now(),
         cwd: place.cwd.clone(),

@@ -16,7 +16,7 @@ mod tests;
 mod transcript;
 mod view;
 
-use std::{future::poll_fn, process::ExitCode, task::Poll, time::Duration};
+use std::{ffi::OsString, future::poll_fn, process::ExitCode, task::Poll, time::Duration};
 
 use anyhow::{Context, Result};
 use crossterm::event::EventStream;
@@ -71,6 +71,7 @@ pub async fn run(paths: Paths) -> Result<ExitCode> {
         paths,
         requests: requests.clone(),
         jobs,
+        guest: None,
     };
     let ended = shell.run(&mut app, link_events, colours).await;
 
@@ -97,6 +98,8 @@ struct Shell {
     paths: Paths,
     requests: mpsc::UnboundedSender<Envelope>,
     jobs: std::sync::mpsc::Sender<Job>,
+    /// A command that waits for the terminal.
+    guest: Option<Vec<OsString>>,
 }
 
 impl Shell {
@@ -121,6 +124,15 @@ impl Shell {
                 if self.feed(app, input)? {
                     return Ok(ExitCode::SUCCESS);
                 }
+            }
+            if let Some(words) = self.guest.take() {
+                // Its thread would take the guest's keys.
+                drop(keyboard);
+                inputs.push(Input::Returned(self.screen.lend(&words).await));
+                keyboard = EventStream::new();
+                // A Ctrl-C was meant for the guest.
+                fatal.set(fatal_signal()?);
+                continue;
             }
             let now = Instant::now();
             if changed && (drawn_at.is_some() || app.is_loaded()) {
@@ -167,6 +179,7 @@ impl Shell {
                 Effect::LoadTheme(name) => {
                     self.feed(app, Input::Theme(theme::Theme::load(&self.paths, &name).map(Box::new)))?;
                 }
+                Effect::Yield(words) => self.guest = Some(words),
                 Effect::Quit => return Ok(true),
             }
         }

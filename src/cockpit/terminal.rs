@@ -1,8 +1,12 @@
 //! Takes over the terminal, and gives it back however the cockpit ends.
 
-use std::io::{self, BufWriter, IsTerminal, Stdout};
+use std::{
+    ffi::OsString,
+    io::{self, BufWriter, IsTerminal, Stdout},
+    process::Stdio,
+};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use crossterm::{
     clipboard::CopyToClipboard,
     cursor::Show,
@@ -18,6 +22,7 @@ use crossterm::{
     },
 };
 use ratatui::{Frame, Terminal, backend::CrosstermBackend};
+use tokio::process::Command;
 
 use crate::{
     config::{Attention, Notification},
@@ -36,6 +41,7 @@ const POP_TITLE: &str = "\x1b[23;0t";
 pub struct Screen {
     terminal: Terminal<CrosstermBackend<BufWriter<Stdout>>>,
     attention: Attention,
+    mouse: bool,
 }
 
 pub fn check() -> Result<()> {
@@ -56,7 +62,11 @@ impl Screen {
             std::process::exit(101);
         }));
         let output = BufWriter::with_capacity(64 * limits::KIB, io::stdout());
-        let screen = Self { terminal: Terminal::new(CrosstermBackend::new(output))?, attention };
+        let screen = Self { terminal: Terminal::new(CrosstermBackend::new(output))?, attention, mouse };
+        screen.take().map(|()| screen)
+    }
+
+    fn take(&self) -> Result<()> {
         terminal::enable_raw_mode()?;
         // Tells Shift+Enter from Enter. Asking first would cost a round trip, and others ignore it.
         let keys = PushKeyboardEnhancementFlags(KeyboardEnhancementFlags::DISAMBIGUATE_ESCAPE_CODES);
@@ -67,9 +77,29 @@ impl Screen {
             EnableFocusChange,
             Print(PUSH_TITLE),
             keys,
-            Print(if mouse { MOUSE_ON } else { "" })
+            Print(if self.mouse { MOUSE_ON } else { "" })
         )?;
-        Ok(screen)
+        Ok(())
+    }
+
+    /// Runs a command on the terminal as it was found. A failure comes with what it wrote to stderr.
+    pub async fn lend(&mut self, words: &[OsString]) -> Result<()> {
+        restore();
+        let ended = async {
+            Command::new(&words[0]).args(&words[1..]).stderr(Stdio::piped()).spawn()?.wait_with_output().await
+        }
+        .await;
+        self.take()?;
+        self.forget()?;
+        let ended = ended.with_context(|| format!("starting {}", words[0].display()))?;
+        let said = String::from_utf8_lossy(&ended.stderr);
+        ensure!(
+            ended.status.success(),
+            "It ended with {}. {}",
+            ended.status,
+            said.lines().last().unwrap_or_default()
+        );
+        Ok(())
     }
 
     pub fn draw(&mut self, draw: impl FnOnce(&mut Frame)) -> io::Result<()> {

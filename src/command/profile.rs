@@ -13,7 +13,7 @@ use crate::{
     },
 };
 
-const PART_HELP: &str = "provider, mcp, skill, prompt, hook, permissions, rules, plugins or project, as far as the profile has them";
+const PART_HELP: &str = "One of the parts that `profile show PROFILE` lists, such as provider or permissions";
 
 #[derive(Debug, Subcommand)]
 pub enum ProfileCommand {

@@ -172,6 +172,8 @@ pub enum Command {
     #[strum(props(scope = "Profiles", keys = "t", hint = "test"))] Test,
     /// List the provider's models
     #[strum(props(scope = "Profiles", keys = "m", hint = "models"))] Models,
+    /// Run the agent's own interface, to log in or to work by hand
+    #[strum(props(scope = "Profiles", keys = "o", hint = "launch"))] Launch,
     /// Rename the profile
     #[strum(props(scope = "Profiles", keys = "R", hint = "rename"))] RenameProfile,
     /// Copy the profile

@@ -23,6 +23,8 @@ pub struct ProfileSettings {
     pub approvals: Option<ApprovalMode>,
     pub model: Option<String>,
     pub isolate_project: bool,
+    /// Its settings came from elsewhere, so they get no variable or path by naming it.
+    pub unreviewed: bool,
     grants: Vec<Spanned<String>>,
     pub read: Vec<String>,
     pub write: Vec<String>,
@@ -73,6 +75,10 @@ impl ProfileEntry {
             };
             spec.set_env.insert(variable, folder.display().to_string());
             spec.user_settings.retain(|file| !file.starts_with('~'));
+        }
+        if self.settings.unreviewed {
+            // All that is not passed by name is then barred.
+            spec.pass_env.insert(0, "!*".to_owned());
         }
         Arc::new(spec)
     }

@@ -22,7 +22,10 @@ pub struct Section {
     /// Items for lists.
     #[serde(default)]
     pub add: Vec<Placement>,
-    /// Set first, for one of cc-switch too.
+    /// Keys that are taken away first. The last part of one can end in `*`.
+    #[serde(default)]
+    pub clear: Vec<Vec<String>>,
+    /// Set next, for one of cc-switch too.
     #[serde(default)]
     pub always: Vec<Placement>,
     pub cc_switch: Option<CcSwitchShape>,
@@ -52,8 +55,11 @@ pub struct CcSwitchShape {
 pub struct CcSwitchPart {
     /// A JSON pointer, to an object or to a text in the format of `file`.
     pub from: String,
-    #[serde(default)]
+    /// Those that are taken. One can end in `*`.
     pub keys: Vec<String>,
+    /// Set beside them, if any is there.
+    #[serde(default)]
+    pub with: serde_json::Map<String, Value>,
     pub file: String,
 }
 

@@ -14,7 +14,7 @@ pub struct SandboxDefaults {
     pub shown: Vec<String>,
     pub mixed: Vec<String>,
     pub scrubbed: Vec<String>,
-    pub startup: Vec<String>,
+    pub files: BTreeMap<String, String>,
     pub guarded: Vec<String>,
     pub unset: Vec<String>,
     pub set: BTreeMap<String, String>,
@@ -37,13 +37,13 @@ impl SandboxDefaults {
     pub(super) fn load(paths: &Paths) -> Result<Self> {
         let mut all = Self::default();
         for file in Folder::Registry.layers(paths, "sandbox")? {
-            let Self { hidden, shown, mixed, scrubbed, startup, guarded, unset, set, grants, ungranted } =
+            let Self { hidden, shown, mixed, scrubbed, files, guarded, unset, set, grants, ungranted } =
                 file.parse()?;
             all.hidden.extend(hidden);
             all.shown.extend(shown);
             all.mixed.extend(mixed);
             all.scrubbed.extend(scrubbed);
-            all.startup.extend(startup);
+            all.files.extend(files);
             all.guarded.extend(guarded);
             all.unset.extend(unset);
             all.set.extend(set);
@@ -72,6 +72,10 @@ pub struct AgentHome {
     pub history: Vec<String>,
     /// Its settings in a project.
     pub guarded: Vec<String>,
+    /// What stands for a file of these, if `{}` or nothing will not do.
+    pub blanks: BTreeMap<String, String>,
+    /// Whether it takes comments in a file that ends in `.json`.
+    pub json_comments: bool,
     /// All that it reads in a project, for which an isolated profile has its own.
     pub surfaces: Vec<String>,
     /// A surface that would hide another even when empty, and that other.

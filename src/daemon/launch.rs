@@ -95,6 +95,7 @@ impl Launch {
         if trusted.is_none() && trust != Trust::NoEffect {
             output.event(EventBody::warning(profile::untrusted_notice(&place.workspace)));
         }
+        profile.mistakes().into_iter().for_each(|mistake| output.event(EventBody::warning(mistake)));
         let answering = profile.answering_hook(trusted.as_ref());
         answering.iter().for_each(|file| output.event(EventBody::warning(profile::ungated_notice(file))));
         let mut driver = agent::driver(Setup {

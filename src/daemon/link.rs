@@ -2,7 +2,6 @@
 
 use std::{
     os::unix::process::ExitStatusExt,
-    path::PathBuf,
     process::ExitStatus,
     sync::{Arc, Mutex, PoisonError},
     time::Duration,
@@ -19,13 +18,14 @@ use tokio::{
 
 use super::{
     assess::{self, Assessed},
+    contained,
     launch::{Facts, Launch, Ready, Remembered},
 };
 use crate::{
     agent::{AskId, Driver, Order, Output, Report},
     model::{Answer, EventBody, Problem, Reason, SessionId, Subject, limits, text},
     protocol::{self, Line, LineReader},
-    sandbox::{self, nested},
+    sandbox,
 };
 
 const STDERR_TAIL: usize = 1500;
@@ -105,17 +105,8 @@ async fn converse(
                     .await?;
             }
         }
-        if let Some(end) = output.reports.iter().position(|report| matches!(report, Report::TurnEnded(_)))
-            && let Some(inside) = &start.containment
-        {
-            let nested = inside.duties.nested.clone();
-            let warn = |held: PathBuf| Report::Event {
-                parent: None,
-                body: EventBody::warning(nested::held_notice(&held)),
-            };
-            output
-                .reports
-                .splice(end..end, spawn_blocking(move || nested.disarm()).await?.into_iter().map(warn));
+        if let Some(inside) = &start.containment {
+            contained::remark(&mut output.reports, &inside.duties).await?;
         }
         if heard || !output.reports.is_empty() {
             let wrap = if std::mem::take(&mut heard) { News::Heard } else { News::Noted };

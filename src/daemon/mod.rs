@@ -8,6 +8,7 @@ mod assess;
 mod attention;
 mod call;
 mod connection;
+mod contained;
 mod intake;
 mod journal;
 mod launch;

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     profile::Desk,
-    protocol::{Inquiry, ProfileLook, ProfileOp, ProfileRequest, Reply},
+    protocol::{Inquiry, ProfileChange, ProfileLook, ProfileOp, ProfileRequest, Reply},
 };
 
 pub async fn admit(
@@ -23,6 +23,10 @@ pub async fn admit(
     let desk = async { spawn_blocking(move || Desk::new(paths, environment, &cwd)).await? };
     match (desk.await, op) {
         (Err(error), _) => responder.send(Err(error)),
+        // It changes no profile, and can take long.
+        (Ok(desk), ProfileOp::Change(export @ ProfileChange::Export { .. })) => {
+            spawn_blocking(move || responder.send(desk.change(export).map(Reply::Done)));
+        }
         (Ok(desk), ProfileOp::Change(change)) => {
             drop(door.calls.send(Call { work: Work::Profile(Arc::new(desk), change), responder }).await)
         }

@@ -27,6 +27,7 @@ pub struct Approval {
     pub cwd: PathBuf,
     pub sandboxed: bool,
     /// What it wants that the sandbox keeps from it.
+    #[serde(default)]
     pub needs: Vec<Need>,
     /// What the agent said just before.
     pub said: Option<String>,

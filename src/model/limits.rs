@@ -31,6 +31,8 @@ pub const GLOB_ENTRIES: usize = 10_000;
 pub const PATH: usize = 4 * KIB;
 /// One rule.
 pub const PATTERN: usize = 2 * KIB;
+/// One file of an agent's own. That of its state grows with use.
+pub const SETTINGS: usize = 32 * MIB;
 /// The files of one skill, or of a profile that is copied, exported or imported.
 pub const BUNDLE: usize = 64 * MIB;
 /// Characters in the name of a session or a profile.

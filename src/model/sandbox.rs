@@ -80,6 +80,13 @@ impl MountPlan {
         self.0.iter().rfind(|mount| path.starts_with(&mount.path))
     }
 
+    /// Where what appears at `path` lies outside, if it is mounted from somewhere.
+    pub fn source(&self, path: &Path) -> Option<PathBuf> {
+        let mount = self.covering(path)?;
+        let (MountKind::ReadOnly(source) | MountKind::Writable(source)) = &mount.kind else { return None };
+        Some(source.join(path.strip_prefix(&mount.path).ok()?).components().collect())
+    }
+
     pub fn sight(&self, path: &Path) -> Sight {
         let Some(mount) = self.covering(path) else { return Sight::ReadOnly };
         match &mount.kind {

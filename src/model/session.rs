@@ -38,12 +38,17 @@ pub struct Session {
     pub rules: Vec<Rule>,
     pub sandbox: SandboxLevel,
     /// False if a hook in the agent's settings can answer a request in the operator's place.
+    #[serde(default = "yes")]
     pub fully_gated: bool,
     pub usage: Usage,
     pub archived: bool,
     pub created_at: Timestamp,
     /// When the latest turn began.
     pub active_at: Timestamp,
+}
+
+fn yes() -> bool {
+    true
 }
 
 impl Session {

@@ -79,7 +79,10 @@ impl Classifier {
             Target::Edit(path) | Target::Delete(path) => (path, true),
             Target::Web(_) | Target::Mcp(_) | Target::Tool(_) => return None,
         };
-        let how = match self.confinement.as_ref()?.plan.sight(path) {
+        let plan = &self.confinement.as_ref()?.plan;
+        let how = match plan.sight(path) {
+            // The profile's home has its own, such as the copy of a login.
+            _ if !writes && plan.source(path).is_some_and(|source| source.exists()) => return None,
             _ if self.zone(path) == Zone::Scratch || is_stream(path) => return None,
             Sight::Hidden => "hides",
             Sight::ReadOnly if writes => "keeps read-only",

@@ -39,6 +39,16 @@ pub fn checksum<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> u32 {
     sum.sum()
 }
 
+/// The first few hundred, by their names within it.
+pub fn files_in(folder: &Path) -> Vec<String> {
+    let walk = ignore::WalkBuilder::new(folder).standard_filters(false).sort_by_file_path(Path::cmp).build();
+    let files = walk.flatten().filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));
+    files
+        .filter_map(|entry| Some(entry.path().strip_prefix(folder).ok()?.to_str()?.to_owned()))
+        .take(500)
+        .collect()
+}
+
 impl Content {
     fn mode(&self) -> u32 {
         if self.is_program { 0o700 } else { 0o600 }

@@ -69,14 +69,23 @@ impl Desk {
             agent: Some(entry.agent.name.clone()),
             description: settings.description.clone(),
             implicit: entry.is_implicit(),
-            sandbox: Some(settings.sandbox.or(self.config.sandbox).unwrap_or(SandboxLevel::Workspace)),
+            sandbox: choose_level(None, entry, &self.config, &self.paths, &self.shell, &self.place.workspace)
+                .map(|(level, _)| level)
+                .ok()
+                .or(settings.sandbox)
+                .or(self.config.sandbox)
+                .or(Some(SandboxLevel::Workspace)),
             approvals: settings.approvals,
             model: settings.model.clone(),
             grants: entry.grants.clone(),
             isolate_project: settings.isolate_project,
             fully_gated: profile.answering_hook(None).is_none(),
             tabs: sections.chain(settings.isolate_project.then(|| PROJECT_TAB.to_owned())).collect(),
-            problem: profile.program().err().map(|error| error.to_string()),
+            problem: profile
+                .program()
+                .err()
+                .map(|error| error.to_string())
+                .or_else(|| profile.mistakes().pop()),
         }
     }
 
@@ -99,7 +108,6 @@ impl Desk {
         details.summary.fully_gated = details.warnings.is_empty();
         let surveyed =
             choose_level(None, entry, config, paths, shell, &place.workspace).and_then(|(level, notice)| {
-                details.summary.sandbox = Some(level);
                 details.warnings.extend(notice);
                 let wanted = Wanted {
                     config,

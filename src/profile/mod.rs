@@ -34,9 +34,6 @@ use crate::{
     workspace::{self, Place},
 };
 
-/// An agent's own state file grows with use.
-const LARGEST_SETTINGS: usize = 32 * limits::MIB;
-
 pub struct Profile {
     pub spec: Arc<AgentSpec>,
     /// The whole environment of the shell that asked. Only a part of it reaches the agent.
@@ -100,6 +97,31 @@ impl Profile {
         own.chain(project).find(|file| parse_settings(file).is_some_and(has_it))
     }
 
+    /// A sentence for each settings file that the agent cannot read. It would go on without the hooks
+    /// and the deny rules in it.
+    pub fn mistakes(&self) -> Vec<String> {
+        let Some(layout) = &self.spec.home else { return Vec::new() };
+        let mistake = |path: PathBuf| {
+            let text = read_settings(&path).filter(|text| !text.trim().is_empty())?;
+            let is_strict = !layout.json_comments && path.extension()? == "json";
+            let error =
+                native::Format::of(&path)?.parse(&path, &text).err().map(|error| error.to_string()).or_else(
+                    || {
+                        let error = serde_json::from_str::<Value>(text.trim_start_matches('\u{feff}'))
+                            .err()
+                            .filter(|_| is_strict)?;
+                        Some(format!(
+                            "{}:{}: a comment or a trailing comma is not JSON",
+                            path.display(),
+                            error.line()
+                        ))
+                    },
+                )?;
+            Some(format!("{error}. {} cannot read this file, so nothing in it holds.", self.spec.title))
+        };
+        layout.settings.iter().filter_map(|name| mistake(self.own_file(name)?)).collect()
+    }
+
     /// The folder to which a variable has moved the agent's things.
     fn moved_folder(&self) -> Option<PathBuf> {
         self.expand(&format!("${}/", self.spec.home.as_ref()?.variable))
@@ -142,7 +164,7 @@ impl Profile {
 
 /// The agent reports on a file of its own that is missing or broken; here it only counts as empty.
 fn read_settings(path: &Path) -> Option<String> {
-    String::from_utf8(workspace::read_start(path, LARGEST_SETTINGS).ok()?).ok()
+    String::from_utf8(workspace::read_start(path, limits::SETTINGS).ok()?).ok()
 }
 
 fn parse_settings(path: &Path) -> Option<Value> {

@@ -6,10 +6,10 @@ use anyhow::{Context, Result, bail, ensure};
 use regex::bytes::{Regex, RegexBuilder};
 use serde::Deserialize;
 
-use super::{LARGEST_SETTINGS, Profile};
+use super::Profile;
 use crate::{
     config::RuleFormat,
-    model::{Effect, Pattern, Rule, Scope, Wildcard, text},
+    model::{Effect, Pattern, Rule, Scope, Wildcard, limits, text},
     protocol::{Offered, OwnRules},
     workspace::{self, Place},
 };
@@ -64,7 +64,7 @@ impl Profile {
 
 fn read(path: &Path, format: RuleFormat) -> Result<Found> {
     let text =
-        String::from_utf8(workspace::read_start(path, LARGEST_SETTINGS)?).context("it is not UTF-8 text")?;
+        String::from_utf8(workspace::read_start(path, limits::SETTINGS)?).context("it is not UTF-8 text")?;
     let text = text.trim_start_matches('\u{feff}');
     match format {
         RuleFormat::Permissions if text.trim().is_empty() => Ok(Vec::new()),

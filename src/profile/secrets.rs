@@ -5,15 +5,15 @@ use std::{ops::Range, sync::LazyLock};
 use anyhow::{Context, Result};
 use regex::bytes::{Regex, RegexBuilder};
 
-const NAME: &str = r"(?:token|secret|password|passwd|api[_-]?key|access[_-]?key|private[_-]?key|_auth|authident|authorization|extraheader|cookie|(?-i:_KEY|_PAT|_PASS|_HEADERS))";
+const NAME: &str = r"(?:token|secret|password|passwd|api[_-]?key|access[_-]?key|private[_-]?key|_auth|authident|authorization|extraheader|cookie|(?-i:_KEY|_PAT|_PWD|_PASS|_HEADERS))";
 const MASK: &str = "••••";
 
 /// The one group of each is the secret.
 static SECRETS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     let named = format!(r#"{NAME}["']?[ \t]*[:=][ \t]*"#);
     let patterns = [
-        format!(r#"{named}"((?:[^"\\\n]|\\.)+)""#),
-        format!(r"{named}'([^'\n]+)'"),
+        format!(r#"{named}"((?:[^"\\\n]|\\.)+)"#),
+        format!(r"{named}'([^'\n]+)"),
         format!(r#"(?m)^[ \t]*[^\s"'=]*?{named}([^\s"'{{\[][^\r\n]*)"#),
         format!(r#"{NAME}=([^\s"'&\\]+)"#),
         format!(r#"--[\w-]*{NAME}(?:"\s*,\s*"| )([^\s"'\\-][^\s"'\\]*)"#),
@@ -48,24 +48,32 @@ fn spans(text: &str) -> Vec<Range<usize>> {
     spans
 }
 
-fn replace(text: &str, with: impl Fn(usize) -> String) -> String {
-    let mut text = text.to_owned();
+fn replace(original: &str, with: impl Fn(usize, &str) -> String) -> String {
+    let mut text = original.to_owned();
     spans(&text)
         .into_iter()
         .enumerate()
         .rev()
-        .for_each(|(index, span)| text.replace_range(span, &with(index)));
+        .for_each(|(index, span)| text.replace_range(span.clone(), &with(index, &original[span])));
     text
 }
 
 /// Takes them out, and leaves the file valid.
 pub fn scrub(text: &str) -> String {
-    replace(text, |_| String::new())
+    replace(text, |_, _| String::new())
+}
+
+/// Takes out only those that look like one too, for code and prose.
+pub fn scrub_evident(text: &str) -> String {
+    let is_evident = |found: &str| {
+        found.len() >= 16 && found.contains(|c: char| c.is_ascii_digit()) && !found.contains([' ', '(', '['])
+    };
+    replace(text, |_, found| if is_evident(found) { String::new() } else { found.to_owned() })
 }
 
 /// Puts a numbered mark in the place of each.
 pub fn mask(text: &str) -> String {
-    replace(text, |index| format!("{MASK}{}•", index + 1))
+    replace(text, |index, _| format!("{MASK}{}•", index + 1))
 }
 
 /// Puts the secrets of `original` back where `edited` still has their marks.
@@ -116,5 +124,7 @@ fn secrets_go_and_all_else_stays() {
         assert_eq!(scrub(before), after);
         assert_eq!(unmask(&mask(before), before).unwrap(), before);
     }
+    let code = r#"{"jsonwebtoken": "^9.0.0"} token = read_token_2(file); key = "#;
+    assert_eq!(scrub_evident(&format!("{code}sk-0123456789abcdef")), code);
     assert!(unmask("token = \"••••1\"", "token = \"abc\"").is_err());
 }

@@ -73,8 +73,14 @@ impl Desk {
         files.files.retain(|name, _| {
             name.file_name().is_none_or(|name| !name.as_encoded_bytes().starts_with(b".env"))
         });
-        for (_, content) in files.files.iter_mut().filter(|(name, _)| Format::of(name).is_some()) {
-            content.bytes = secrets::scrub(&String::from_utf8_lossy(&content.bytes)).into();
+        for (name, content) in &mut files.files {
+            // Elsewhere, as in a skill's code, a name like `token` says little.
+            let is_settings =
+                Format::of(name).is_some() && !name.iter().any(|part| part == "skills" || part == "plugins");
+            if let Ok(text) = str::from_utf8(&content.bytes) {
+                content.bytes =
+                    if is_settings { secrets::scrub(text) } else { secrets::scrub_evident(text) }.into();
+            }
         }
         Ok((secrets::scrub(&text), files))
     }
@@ -125,12 +131,15 @@ impl Desk {
             keys.into_iter().filter(|key| written.get(key).is_some()).filter(widens).collect();
         let mut settings: Vec<_> = dropped.iter().map(|key| (key.to_string(), Value::Null)).collect();
         settings.push(("sandbox".into(), level.unwrap_or(SandboxLevel::Workspace).to_string().into()));
+        settings.push(("unreviewed".into(), true.into()));
         self.install(&name, &self.with_settings(&name, text, settings)?, &files)?;
         let left = if dropped.is_empty() {
             String::new()
         } else {
             format!(" Left out, since they could widen its sandbox: {}.", dropped.join(", "))
         };
-        Ok(format!("Imported {name}. Its hooks and servers run unasked, so look at them first.{left}"))
+        Ok(format!(
+            "Imported {name}. Its hooks and servers run unasked, so look at them first, and then: pilothouse profile edit {name} --set unreviewed=false.{left}"
+        ))
     }
 }

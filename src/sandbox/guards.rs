@@ -14,6 +14,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::Checkout;
+use crate::{config::replace_file, protocol};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Guard {
@@ -28,6 +29,8 @@ pub struct Guard {
 enum Change {
     Placeholder(Guard),
     Flags(Checkout, Vec<PathBuf>),
+    /// Text at the end of git's private list of what to ignore.
+    Excluded(PathBuf, String),
 }
 
 pub struct Journal(File, PathBuf);
@@ -42,37 +45,58 @@ impl Journal {
         open().map(|file| Self(file, path.to_owned())).with_context(|| format!("opening {}", path.display()))
     }
 
-    fn record(&mut self, change: &Change) -> io::Result<()> {
-        self.0.write_all(format!("{}\n", serde_json::to_string(change)?).as_bytes())?;
+    fn record(&mut self, changes: impl IntoIterator<Item = Change>) -> io::Result<()> {
+        let lines =
+            changes.into_iter().map(|change| protocol::encode(&change)).collect::<io::Result<Vec<_>>>()?;
+        if lines.is_empty() {
+            return Ok(());
+        }
+        self.0.write_all(&lines.concat())?;
         self.0.sync_data()
     }
 
     /// Has git overlook the tracked files at or below `paths`.
     pub fn overlook(&mut self, checkout: &Checkout, paths: &[PathBuf]) -> Result<()> {
         let files = checkout.tracked(paths, false)?;
-        if !files.is_empty() {
-            self.record(&Change::Flags(checkout.clone(), files.clone()))?;
-        }
+        self.record((!files.is_empty()).then(|| Change::Flags(checkout.clone(), files.clone())))?;
         checkout.flag(&files, true)
     }
 
-    pub fn ensure(&mut self, guard: &Guard) -> io::Result<()> {
-        if guard.mask.is_some() && guard.content.is_some() {
-            // A file cannot cover the empty folder that another sandbox has put there.
-            std::fs::remove_dir(&guard.path).ok();
-        }
-        if guard.path.symlink_metadata().is_ok() {
-            return Ok(());
-        }
-        self.record(&Change::Placeholder(guard.clone()))?;
-        let made = match &guard.content {
-            None => std::fs::create_dir(&guard.path),
+    /// Keeps files that stand in a checkout only as placeholders from being listed or committed outside.
+    pub fn exclude(&mut self, list: &Path, files: &[&Path]) -> io::Result<()> {
+        let lines: String = files.iter().map(|file| format!("/{}\n", literally(file))).collect();
+        let text = format!("\n# Placeholders of Pilothouse, while a sandbox is open\n{lines}");
+        self.record([Change::Excluded(list.to_owned(), text.clone())])?;
+        File::options().append(true).open(list)?.write_all(text.as_bytes())
+    }
+
+    /// Gives those that got a placeholder.
+    pub fn ensure<'a>(&mut self, guards: &[&'a Guard]) -> Result<Vec<&'a Guard>> {
+        let missing: Vec<_> =
+            guards.iter().copied().filter(|guard| guard.path.symlink_metadata().is_err()).collect();
+        self.record(missing.iter().map(|&guard| Change::Placeholder(guard.clone())))?;
+        missing.iter().try_for_each(|guard| {
+            guard.make().with_context(|| format!("guarding {}", guard.path.display()))
+        })?;
+        Ok(missing)
+    }
+}
+
+/// As a pattern of an ignore file that matches nothing else.
+pub fn literally(path: &Path) -> String {
+    "\\*?[ ".chars().fold(path.display().to_string(), |text, sign| text.replace(sign, &format!("\\{sign}")))
+}
+
+impl Guard {
+    fn make(&self) -> io::Result<()> {
+        let made = match &self.content {
+            None => std::fs::create_dir(&self.path),
             Some(content) => {
                 // git must never meet it half written.
-                let mut file = tempfile::NamedTempFile::new_in(guard.path.parent().unwrap_or(&guard.path))?;
+                let mut file = tempfile::NamedTempFile::new_in(self.path.parent().unwrap_or(&self.path))?;
                 file.write_all(content.as_bytes())?;
                 file.as_file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
-                file.persist_noclobber(&guard.path).map(drop).map_err(|failure| failure.error)
+                file.persist_noclobber(&self.path).map(drop).map_err(|failure| failure.error)
             }
         };
         made.or_else(|error| if error.kind() == io::ErrorKind::AlreadyExists { Ok(()) } else { Err(error) })
@@ -106,6 +130,13 @@ pub fn sweep(journal: &Path) {
             {
                 is_done &=
                     checkout.tracked(&files, true).and_then(|files| checkout.flag(&files, false)).is_ok();
+            }
+            Ok(Change::Excluded(list, text)) => {
+                if let Some((before, after)) =
+                    std::fs::read_to_string(&list).ok().as_deref().and_then(|now| now.rsplit_once(&text))
+                {
+                    is_done &= replace_file(&list, [before, after].concat().as_bytes()).is_ok();
+                }
             }
             Ok(_) | Err(_) => {}
         }

@@ -11,9 +11,6 @@ use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 
 use crate::model::limits;
 
-/// An agent's own state file grows with use.
-pub const LARGEST_FILE: usize = 32 * limits::MIB;
-
 pub struct Home(Dir);
 
 impl Home {
@@ -27,9 +24,9 @@ impl Home {
         // Without waiting, in case it is a pipe.
         let file =
             self.0.open_with(path, OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK)).ok()?;
-        file.metadata().ok().filter(|facts| facts.is_file() && facts.len() <= LARGEST_FILE as u64)?;
+        file.metadata().ok().filter(|facts| facts.is_file() && facts.len() <= limits::SETTINGS as u64)?;
         let mut bytes = Vec::new();
-        file.take(LARGEST_FILE as u64).read_to_end(&mut bytes).ok().map(|_| bytes)
+        file.take(limits::SETTINGS as u64).read_to_end(&mut bytes).ok().map(|_| bytes)
     }
 
     pub fn modified(&self, path: &Path) -> Option<SystemTime> {

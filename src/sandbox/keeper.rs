@@ -8,6 +8,7 @@
 use std::{
     ffi::OsString,
     os::{fd::AsFd, unix::process::CommandExt},
+    path::PathBuf,
     process::Command,
     time::{Duration, Instant},
 };
@@ -37,7 +38,7 @@ const KILL_AGAIN: Duration = Duration::from_millis(20);
 #[derive(Serialize, Deserialize)]
 pub struct Charge {
     pub(super) lifetime: Lifetime,
-    pub(super) duties: Option<Duties>,
+    pub(super) duties: Option<PathBuf>,
 }
 
 /// What the child must not outlive.
@@ -70,7 +71,7 @@ pub fn keep(charge: &str, program: OsString, args: Vec<OsString>) -> Result<u8> 
     if lifetime == Lifetime::Parent {
         prctl::set_pdeathsig(Signal::SIGTERM)?;
     }
-    let warden = duties.map(Warden::new).transpose()?;
+    let warden = duties.map(|file| Warden::new(Duties::take_over(&file)?)).transpose()?;
 
     let mut command = Command::new(&program);
     // In its own group, a `kill 0` of the agent misses the keeper.

@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::Home;
 use crate::config::replace_file;
@@ -23,6 +23,8 @@ pub struct Login {
     pub copy: PathBuf,
     /// Out of the agent's reach, it holds what both last agreed on, and is their lock.
     pub agreed: PathBuf,
+    /// Whether a login that is made inside becomes the real one, if there is none.
+    pub may_begin: bool,
 }
 
 impl Login {
@@ -42,7 +44,19 @@ impl Login {
         let is_newer =
             || home.modified(&self.copy) > self.real.metadata().and_then(|real| real.modified()).ok();
         let next = match copy.filter(|copy| *copy != agreed && *copy != real) {
-            Some(copy) if is_refresh(&real, &copy) && (real == agreed || is_newer()) => {
+            Some(copy)
+                if !agreed.is_empty() && is_refresh(&real, &copy) && (real == agreed || is_newer()) =>
+            {
+                replace_file(&self.agreed.with_added_extension("previous"), &real)?;
+                replace_file(&self.real, &copy)?;
+                copy
+            }
+            Some(copy)
+                if self.may_begin
+                    && real.is_empty()
+                    && agreed.is_empty()
+                    && serde_json::from_slice::<Value>(&copy).is_ok() =>
+            {
                 replace_file(&self.real, &copy)?;
                 copy
             }
@@ -78,20 +92,52 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
         .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(Vec::new()) } else { Err(error) })
 }
 
-/// A refresh keeps every part of the login, and replaces no API key. Anything else stays inside.
+/// A refresh keeps every token, and changes no account and no API key. Anything else stays inside.
 fn is_refresh(before: &[u8], after: &[u8]) -> bool {
-    let parse = |bytes| serde_json::from_slice::<serde_json::Map<String, Value>>(bytes).ok();
-    parse(before).zip(parse(after)).is_some_and(|(before, after)| {
-        let is_key = |name: &&String| name.to_uppercase().ends_with("KEY");
-        let key = |all: &serde_json::Map<String, Value>, name| {
-            all.get(name).filter(|value| !value.is_null()).cloned()
-        };
-        before.iter().all(|(name, value)| {
-            value.is_null() || after.get(name).is_some_and(|new| new.is_object() == value.is_object())
-        }) && before
-            .keys()
-            .chain(after.keys())
-            .filter(is_key)
-            .all(|name| key(&before, name) == key(&after, name))
-    })
+    let parse = |bytes| serde_json::from_slice::<Map<String, Value>>(bytes).ok();
+    let Some((before, after)) = parse(before).zip(parse(after)) else { return false };
+    let is_key = |name: &&String| name.to_uppercase().ends_with("KEY");
+    let keeps = |(name, old): (&String, &Value), new: &Value| match (name.to_lowercase(), old.as_str()) {
+        (name, Some(old)) if name.contains("account") => new == old,
+        (name, Some(old)) if name.ends_with("token") && !old.is_empty() => {
+            new.as_str().is_some_and(|new| !new.is_empty())
+        }
+        _ => true,
+    };
+    let (old, new) = (Value::Object(before.clone()), Value::Object(after.clone()));
+    before.keys().chain(after.keys()).filter(is_key).all(|name| old[name] == new[name])
+        && before.iter().all(|(name, value)| {
+            keeps((name, value), &new[name])
+                && value.as_object().into_iter().flatten().all(|inner| keeps(inner, &new[name][inner.0]))
+        })
+}
+
+#[test]
+fn only_a_refresh_or_a_first_login_comes_out() {
+    let scratch = tempfile::tempdir().unwrap();
+    let at = |name: &str| scratch.path().join(name);
+    let mut login =
+        Login { real: at("real"), home: at(""), copy: "copy".into(), agreed: at("agreed"), may_begin: false };
+    let comes_out = |login: &Login, text: &str| {
+        std::fs::write(at("copy"), text).unwrap();
+        login.reconcile().unwrap();
+        read(&login.real).unwrap() == text.as_bytes()
+    };
+    let tokens = |account: &str, token: &str| {
+        format!(r#"{{"tokens": {{"account_id": "{account}", "access_token": "{token}"}}}}"#)
+    };
+    assert!(!comes_out(&login, &tokens("me", "1")));
+    login.may_begin = true;
+    assert!(comes_out(&login, &tokens("me", "1")) && comes_out(&login, &tokens("me", "2")));
+    for other in [
+        tokens("you", "3"),
+        tokens("me", ""),
+        r#"{"tokens": {}}"#.into(),
+        tokens("me", "3").replacen('{', r#"{"API_KEY": "k", "#, 1),
+        "{".into(),
+    ] {
+        assert!(!comes_out(&login, &other), "{other}");
+    }
+    std::fs::remove_file(at("agreed")).unwrap();
+    assert!(!comes_out(&login, &tokens("me", "left over")));
 }

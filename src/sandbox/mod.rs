@@ -21,7 +21,7 @@ use std::{
 };
 
 pub use bwrap::{find as find_bwrap, find_program};
-pub use guards::{Guard, sweep};
+pub use guards::{Guard, literally, sweep};
 pub use home::Home;
 pub use index::Checkout;
 pub use logins::Login;
@@ -83,8 +83,8 @@ impl Start {
     }
 
     fn keeper(&self, lifetime: Lifetime) -> io::Result<Command> {
-        let charge =
-            Charge { lifetime, duties: self.containment.as_ref().map(|inside| inside.duties.clone()) };
+        let duties = self.containment.as_ref().map(|inside| inside.duties.hand_over()).transpose()?;
+        let charge = Charge { lifetime, duties };
         let mut keeper = Command::new(OWN_BINARY);
         keeper.arg0("pilothouse").args([KEEPER, "--", &serde_json::to_string(&charge)?]);
         keeper.current_dir(&self.cwd).env_clear().envs(&self.variables.0);

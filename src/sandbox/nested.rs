@@ -2,6 +2,10 @@
 //! outside enters a submodule, and runs whatever that one's settings name.
 
 use std::{
+    collections::BTreeSet,
+    fs::{File, Permissions},
+    io::{self, Read},
+    os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
     sync::LazyLock,
 };
@@ -10,6 +14,7 @@ use regex::bytes::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
 use super::{Checkout, Home};
+use crate::model::limits;
 
 /// Of the workspace's top folder, which is looked through for repositories.
 const MOST_ENTRIES: usize = 2000;
@@ -35,7 +40,8 @@ pub struct Nested {
 }
 
 impl Nested {
-    /// The workspace, the folders at its top, and its submodules, as far as they are checkouts.
+    /// The workspace, the folders at its top, and its submodules with theirs, as far as git would
+    /// take them for repositories.
     pub fn checkouts(&self) -> Vec<PathBuf> {
         let top = self
             .workspace
@@ -45,15 +51,19 @@ impl Nested {
             .flatten()
             .take(MOST_ENTRIES)
             .map(|entry| entry.path());
-        let submodules = self.checkout.iter().flat_map(Checkout::submodules);
-        let mut all: Vec<_> = top
-            .chain(submodules)
-            .chain([self.workspace.clone()])
-            .filter(|folder| folder.join(".git").exists())
-            .collect();
-        all.sort();
-        all.dedup();
-        all
+        let mut all: BTreeSet<_> = top.filter(|folder| !folder.ends_with(".git")).collect();
+        let mut unread = vec![self.workspace.clone()];
+        let mut seen = BTreeSet::new();
+        while let Some(checkout) = unread.pop() {
+            if let Some((git, folder)) = self.checkout.as_ref().zip(git_folder(&checkout))
+                && seen.len() < MOST_ENTRIES
+                && seen.insert(folder.clone())
+            {
+                unread.extend(git.submodules(&folder.join("index")).iter().map(|inner| checkout.join(inner)));
+            }
+            all.insert(checkout);
+        }
+        all.into_iter().filter(|folder| folder.join(".git").exists() || is_bare(folder)).collect()
     }
 
     /// Gives all that is held for review, now or from before.
@@ -62,16 +72,25 @@ impl Nested {
             self.writable.iter().any(|root| folder.starts_with(root)) && !self.guarded.contains(folder)
         };
         let mut held = Vec::new();
-        for own in self.checkouts().iter().filter_map(|checkout| git_folder(checkout)) {
-            let named = Home::open(&own)
-                .ok()
-                .and_then(|folder| String::from_utf8(folder.read("commondir".as_ref())?).ok());
-            let common = named.and_then(|named| own.join(named.trim_end()).canonicalize().ok());
+        for own in self.checkouts().iter().flat_map(|checkout| git_folders(checkout)) {
+            let named = read_name(&own.join("commondir"));
+            let common = named.and_then(|named| own.join(named).canonicalize().ok());
             held.extend([own].into_iter().chain(common).filter(is_open).flat_map(|folder| disarm(&folder)));
         }
         held.dedup();
         held
     }
+}
+
+/// git falls back on such a folder when it finds no sound `.git` in it.
+fn is_bare(folder: &Path) -> bool {
+    folder.join("HEAD").symlink_metadata().is_ok()
+        && ["objects", "commondir"].iter().any(|name| folder.join(name).exists())
+}
+
+/// All that git could take a checkout's settings from.
+pub fn git_folders(checkout: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    git_folder(checkout).into_iter().chain(checkout.canonicalize().ok().filter(|folder| is_bare(folder)))
 }
 
 /// Where the settings of a checkout lie, with links resolved.
@@ -80,16 +99,25 @@ pub fn git_folder(checkout: &Path) -> Option<PathBuf> {
     if entry.is_dir() {
         return Some(entry);
     }
-    let named =
-        String::from_utf8(Home::open(entry.parent()?).ok()?.read(entry.file_name()?.as_ref())?).ok()?;
     checkout
-        .join(named.strip_prefix("gitdir: ")?.trim_end_matches(['\r', '\n']))
+        .join(read_name(&entry)?.strip_prefix("gitdir: ")?)
         .canonicalize()
         .ok()
         .filter(|folder| folder.is_dir())
 }
 
+fn read_name(file: &Path) -> Option<String> {
+    let file = File::options().read(true).custom_flags(nix::libc::O_NONBLOCK).open(file).ok()?;
+    Some(io::read_to_string(file.take(limits::PATH as u64)).ok()?.trim_end_matches(['\r', '\n']).to_owned())
+}
+
 fn disarm(path: &Path) -> Vec<PathBuf> {
+    // The agent may have taken our rights to it.
+    if let Ok(facts) = path.metadata()
+        && facts.mode() & 0o700 != 0o700
+    {
+        std::fs::set_permissions(path, Permissions::from_mode(facts.mode() | 0o700)).ok();
+    }
     let Ok(folder) = Home::open(path) else { return Vec::new() };
     let hold = |name: &str| {
         let free = (0..).map(|number| {
@@ -111,8 +139,10 @@ fn disarm(path: &Path) -> Vec<PathBuf> {
         hold("config");
         folder.write("config".as_ref(), &kept).ok();
     }
-    let mut hooks = path.join("hooks").read_dir().into_iter().flatten().flatten();
-    if hooks.any(|hook| hook.path().extension().is_none_or(|ending| ending != "sample")) {
+    let is_armed = |hooks: std::fs::ReadDir| {
+        hooks.flatten().any(|hook| hook.path().extension().is_none_or(|ending| ending != "sample"))
+    };
+    if path.join("hooks").read_dir().map_or_else(|_| path.join("hooks").is_dir(), is_armed) {
         hold("hooks");
     }
     ["config", "hooks"]

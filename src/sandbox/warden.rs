@@ -3,6 +3,7 @@
 
 use std::{
     collections::BTreeSet,
+    io,
     os::fd::{AsFd, BorrowedFd},
     path::{Path, PathBuf},
     process::Command,
@@ -34,6 +35,8 @@ pub struct Duties {
     pub logins: Vec<Login>,
     /// Paths of the workspace at which the sandbox shows something else.
     pub masked: Vec<PathBuf>,
+    /// git's private list of what to ignore.
+    pub exclude: Option<PathBuf>,
     pub nested: Nested,
 }
 
@@ -45,17 +48,44 @@ pub struct Warden {
 }
 
 impl Duties {
-    fn index(&self) -> Option<PathBuf> {
-        Some(self.nested.checkout.as_ref()?.git_folder.join("index"))
+    /// Through a file, since they can outgrow an argument.
+    pub(super) fn hand_over(&self) -> io::Result<PathBuf> {
+        let folder = self.journal.parent().unwrap_or(&self.journal);
+        std::fs::create_dir_all(folder)?;
+        let path = folder.with_file_name(format!("duties-{}", uuid::Uuid::new_v4()));
+        std::fs::write(&path, serde_json::to_vec(self)?).map(|()| path)
+    }
+
+    pub(super) fn take_over(file: &Path) -> Result<Self> {
+        let duties = serde_json::from_slice(&std::fs::read(file)?)?;
+        std::fs::remove_file(file)?;
+        Ok(duties)
+    }
+
+    /// When one of these changes, git may find a repository that it did not before.
+    fn signposts(&self) -> Vec<PathBuf> {
+        self.nested
+            .checkout
+            .iter()
+            .flat_map(|checkout| [checkout.index(), checkout.git_folder.join("HEAD")])
+            .collect()
     }
 }
 
 impl Warden {
     pub fn new(duties: Duties) -> Result<Self> {
         let mut journal = Journal::open(&duties.journal)?;
-        for guard in &duties.guards {
-            journal.ensure(guard).with_context(|| format!("guarding {}", guard.path.display()))?;
-        }
+        let made = journal.ensure(&Vec::from_iter(&duties.guards))?;
+        let files = made
+            .iter()
+            .filter(|guard| guard.content.is_some())
+            .filter_map(|guard| guard.path.strip_prefix(&duties.nested.workspace).ok());
+        let files: Vec<_> = files.filter(|file| !file.iter().any(|part| part == ".git")).collect();
+        duties
+            .exclude
+            .iter()
+            .filter(|_| !files.is_empty())
+            .try_for_each(|list| journal.exclude(list, &files))?;
         duties.nested.checkout.iter().try_for_each(|checkout| journal.overlook(checkout, &duties.masked))?;
         let changes = Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK)
             .context("watching files; raise fs.inotify.max_user_instances")?;
@@ -64,7 +94,7 @@ impl Warden {
             .guards
             .iter()
             .map(|guard| guard.path.clone())
-            .chain(duties.index())
+            .chain(duties.signposts())
             .map(|path| (path, replaced));
         let logins =
             duties.logins.iter().flat_map(|login| [login.real.clone(), login.home.join(&login.copy)]);
@@ -103,7 +133,7 @@ impl Warden {
         {
             self.reconcile();
         }
-        if self.duties.index().is_some_and(|index| changed.contains(&index)) {
+        if self.duties.signposts().iter().any(|file| changed.contains(file)) {
             self.duties.nested.disarm();
         }
         let mut lost: Vec<_> =
@@ -112,7 +142,7 @@ impl Warden {
             std::thread::sleep(AFTER_DELETION);
         }
         lost.retain(|guard| guard.path.parent().is_some_and(Path::exists));
-        lost.iter().try_for_each(|guard| self.journal.ensure(guard))?;
+        self.journal.ensure(&lost)?;
         let namespace =
             |process: &dyn std::fmt::Display| std::fs::read_link(format!("/proc/{process}/ns/mnt")).ok();
         let is_inside =

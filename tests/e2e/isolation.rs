@@ -54,6 +54,7 @@ fn project() -> Home {
     home.write("repo/CLAUDE.md", "theirs");
     home.write("repo/.claude/settings.json", "{}");
     home.write("repo/app/file", "");
+    home.write("repo/app/.gitignore", "!*.md\n");
     home.shell("ln -s CLAUDE.md AGENTS.md; git add -A && git commit -qm settings; echo edited >> CLAUDE.md");
     home.ok(&[&["profile", "create", "own", "--agent", "script"][..], &ISOLATED].concat());
     for file in ["CLAUDE.md", "CLAUDE.local.md", ".claude/more.md", "app/AGENTS.md", ".codex/notes.md"] {
@@ -75,6 +76,8 @@ fn git_inside_neither_sees_nor_commits_the_profiles_files() {
         home.inside(&["--profile", "own", "--cwd", "app"], work),
         "own\nown\nown\nmore.md\napp/file\n"
     );
+    home.ok(&["send", "plain", "--wait", "RUN: git status --short -- . ':!app'"]);
+    assert_eq!(home.last_output("plain"), "", "nor does the other see their placeholders");
     home.ok(&["stop", "plain"]);
     assert_eq!(home.shell(STATE), before);
 }

@@ -161,6 +161,30 @@ fn an_export_has_credentials_only_if_asked_and_an_import_opens_no_sandbox() {
 }
 
 #[test]
+fn imported_settings_get_no_variable_by_naming_it_until_they_are_reviewed() {
+    let mut home = Home::configured("agents.script.user_settings = ['$SETTINGS/named.json']");
+    home.set("SETTINGS", &home.path("home").display().to_string());
+    home.set("PRIVATE", "hush");
+    home.write("home/named.json", r#"{"x": "PRIVATE"}"#);
+    home.ok(&["profile", "export", "script"]);
+    home.ok(&["profile", "import", "script.tar.gz", "--name", "theirs"]);
+    for (unreviewed, expected) in [(None, "\n"), (Some("unreviewed=false"), "hush\n")] {
+        unreviewed.iter().for_each(|set| drop(home.ok(&["profile", "edit", "theirs", "--set", set])));
+        let started = home.json(&[
+            "run",
+            "--profile",
+            "theirs",
+            "--sandbox",
+            "config",
+            "RUN: echo $PRIVATE | tee seen",
+        ]);
+        home.allow("PRIVATE");
+        home.finish(text(&started["task"]));
+        assert_eq!(home.read("repo/seen").unwrap(), expected);
+    }
+}
+
+#[test]
 fn an_archive_cannot_write_outside_its_profile() {
     use tar::EntryType::{Link, Regular, Symlink};
     let home = Home::new();

@@ -50,7 +50,10 @@ fn a_tour_maps_onto_one_event_model(real: Real) {
         )
     };
     real.program("recorded", &format!("{agent} \"$@\" | tee -a {}", real.path("traffic").display()));
-    real.write("pilothouse/config.toml", format!("[agents.{agent}]\ncommand = [\"recorded\"]"));
+    real.write(
+        "pilothouse/config.toml",
+        format!("sandbox = 'off'\n[agents.{agent}]\ncommand = [\"recorded\"]"),
+    );
     real.ok(&["trust", "add"]);
 
     let task = real.begin(&format!(

@@ -24,7 +24,8 @@ fn address(real: &Real) -> String {
 /// Each resource is named `mine`.
 fn fill_library(home: &Home, address: &str) {
     home.write("home/skills/mine/SKILL.md", "---\nname: applied-skill\ndescription: A skill\n---\n");
-    home.write("home/tools/server.py", std::fs::read(script("mcp_server.py")).unwrap());
+    home.write("home/tools/server.py", "import beside");
+    home.write("home/tools/beside.py", std::fs::read(script("mcp_server.py")).unwrap());
     home.write("home/tools/hook.sh", "echo applied-hook");
     let (python, server) = (python(), home.path("home/tools/server.py"));
     home.write(
@@ -112,7 +113,7 @@ fn cc_switch(home: &Home, address: &str) -> Vec<u8> {
         INSERT INTO skills VALUES ('a/b:pdf', 'PDF', 'pdf'), ('up', 'Up', '../../.ssh');
         INSERT INTO providers VALUES ('p', 'claude', 'proxied', '{}', '{"apiFormat": "openai_chat"}');
     "#).unwrap();
-    let claude = json!({"env": {"ANTHROPIC_BASE_URL": address, "ANTHROPIC_AUTH_TOKEN": "switched-key"}});
+    let claude = json!({"env": {"ANTHROPIC_BASE_URL": address, "ANTHROPIC_AUTH_TOKEN": "switched-key"}, "permissions": {"allow": []}});
     let config = format!(
         "model_provider = 'other'\n[model_providers.other]\nname = 'other'\nbase_url = '{address}'\nrequires_openai_auth = true"
     );
@@ -126,9 +127,21 @@ fn cc_switch(home: &Home, address: &str) -> Vec<u8> {
 fn a_provider_of_cc_switch_is_used(real: Real) {
     cc_switch(&real, &address(&real));
     real.profile("work", &["--sandbox", "config"]);
+    let tokens = json!({"id_token": "e30.e30.c2ln", "access_token": "own-login", "refresh_token": "r"});
+    real.write(
+        "pilothouse/data/profiles/work/agent/auth.json",
+        json!({"auth_mode": "chatgpt", "tokens": tokens, "last_refresh": "2999-01-01T00:00:00Z"}).to_string(),
+    );
+    let own = json!({"env": {"ANTHROPIC_MODEL": "of-another-provider"}, "permissions": {"allow": ["Read"]}});
+    real.write("pilothouse/data/profiles/work/agent/settings.json", own.to_string());
     real.ok(&["profile", "apply", "work", "provider", "月之 Gateway"]);
     real.ok(&["run", "--profile", "work", "--wait", "SAY: hi"]);
-    assert!(real.last_request().contains("Bearer switched-key"));
+    assert!(
+        real.last_request().contains("Bearer switched-key")
+            && !real.requests().contains("own-login")
+            && !real.requests().contains("of-another-provider")
+    );
+    assert!(real.read("pilothouse/data/profiles/work/agent/settings.json").unwrap().contains("Read"));
     assert!(real.ok(&["profile", "test", "work"]).contains("lists 2 models"));
 }
 
@@ -248,6 +261,11 @@ fn what_was_changed_by_hand_stays_and_a_malformed_file_is_left_alone() {
         home.ok(&["profile", "unapply", "codex", "provider", "mine"]).contains("stays: model in config.toml")
     );
 
+    let hooks = home.read("home/.codex/hooks.json").unwrap();
+    home.write("home/.claude/settings.json", &hooks);
+    ["apply", "unapply"].iter().for_each(|verb| drop(home.ok(&["profile", verb, "claude", "hook", "mine"])));
+    assert_eq!(home.read("home/.claude/settings.json").unwrap(), hooks, "the same hook was there before");
+
     for (profile, path, broken) in [
         ("codex", "home/.codex/config.toml", "a = 1\nb = [\n= 2"),
         ("claude", "home/.claude/settings.json", "{\n\"a\": 1,\n\"b\" 2}"),
@@ -259,7 +277,10 @@ fn what_was_changed_by_hand_stays_and_a_malformed_file_is_left_alone() {
         let shown = home.output(&["profile", "show", profile, "permissions"]);
         assert!(shown.status.code() == Some(1) && String::from_utf8_lossy(&shown.stdout).contains(&place));
         assert_eq!(home.read(path).unwrap(), broken);
+        assert!(String::from_utf8_lossy(&home.output(&["doctor"]).stdout).contains(&place));
     }
+    home.write("home/.claude/settings.json", "{\n// mine\n}");
+    assert!(home.ok(&["profile", "apply", "claude", "hook", "mine"]).contains("settings.json:2: a comment"));
 }
 
 #[test]

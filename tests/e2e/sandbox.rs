@@ -116,7 +116,7 @@ fn nothing_that_git_would_run_outside_can_be_written() {
         );
         assert_eq!(worked, [""; 0]);
     }
-    home.shell("git config core.hooksPath .githooks");
+    home.shell("git config core.hooksPath .githooks/_");
     assert_eq!(attempts(&home, &SCRIPT, &["touch .githooks/pre-commit", "mv .githooks old"]), [""; 0]);
     assert_eq!(
         home.shell("git commit -q --allow-empty -m after; git status --short --ignored; ls -A"),
@@ -135,12 +135,15 @@ fn a_repository_inside_the_workspace_cannot_be_armed_either() {
     let arm = |repository: &str| {
         format!("git -C {repository} config core.fsmonitor 'touch {}'", home.path("ran").display())
     };
-    let new = "git init -q deep/new && git -C deep/new commit -q --allow-empty -m a && git add deep/new && git init -q plain";
+    let new = "git init -q deep/new && git -C deep/new commit -q --allow-empty -m a && git init -q plain";
     let hook = format!(
         "echo 'touch {}' > deep/new/.git/hooks/post-commit && chmod +x deep/new/.git/hooks/*",
         home.path("ran").display()
     );
-    assert_eq!(attempts(&home, &SCRIPT, &[new, &hook, &arm("deep/new"), &arm("old")]).len(), 3);
+    assert_eq!(
+        attempts(&home, &SCRIPT, &[new, &hook, &arm("deep/new"), &arm("old"), "git add deep/new"]).len(),
+        4
+    );
     home.shell("git status; git -C old mine; git -C deep/new commit -q --allow-empty -m b");
     assert!(
         !home.path("ran").exists()
@@ -151,6 +154,51 @@ fn a_repository_inside_the_workspace_cannot_be_armed_either() {
         notices.contains("deep/new/.git/hooks.held is set aside") && !notices.contains("plain"),
         "{notices}"
     );
+}
+
+#[test]
+#[ignore = "needs bwrap: tests/run"]
+fn no_other_way_leads_git_to_settings_that_were_written_inside() {
+    let repository = |path: &str| format!("git init -q {path} && git -C {path} commit -q --allow-empty -m a");
+    for (before, inside) in [
+        ("git config include.path ../.local", "ARM -f .local".to_owned()),
+        ("git config --global core.hooksPath .hooks", "echo 'touch RAN' > .hooks/post-index-change || mkdir .hooks; echo 'touch RAN' > .hooks/post-index-change; chmod +x .hooks/*".to_owned()),
+        ("", format!("{} && ARM -f a/s/.git/config && chmod 555 a/s/.git && git add a/s", repository("a/s"))),
+        ("", format!("{} && {} && git -C a/s add t && git add a/s && ARM -f a/s/t/.git/config", repository("a/s"), repository("a/s/t"))),
+        ("", "mkdir objects refs; mv .git/HEAD .; printf '[core]\\nrepositoryformatversion=0\\nbare=false\\nworktree=.\\n' > config; ARM -f config".to_owned()),
+        ("", "mkfifo pipe; mv pipe .git/index".to_owned()),
+    ] {
+        let home = Home::sandboxed();
+        home.link_tools(&["mkfifo"]);
+        home.shell(before);
+        let ran = home.path("ran").display().to_string();
+        let script = format!("arm() {{ git config $1 $2 core.fsmonitor 'touch RAN'; }}; {}", inside.replace("ARM", "arm")).replace("RAN", &ran);
+        home.inside(&SCRIPT, &script);
+        home.shell("test -p .git/index || { git status; touch README.md; git add README.md; }");
+        assert!(!home.path("ran").exists(), "{inside}");
+    }
+}
+
+#[test]
+#[ignore = "needs bwrap: tests/run"]
+fn worktrees_share_their_placeholders_and_linked_settings_are_guarded() {
+    let home = Home::sandboxed();
+    home.write("repo/dotfiles/settings.json", "{}");
+    home.write("repo/dotfiles/other.toml", "agent = 'script'");
+    home.shell("git worktree add -q ../linked; mkdir -p ~/.claude ../pilothouse/profiles; ln -s $PWD/dotfiles/settings.json ~/.claude; ln -s $PWD/dotfiles/other.toml ../pilothouse/profiles");
+    home.ok(&["run", "--agent", "script", "--cwd", "../linked", "--wait", "SAY: hi"]);
+    let placeholder =
+        || std::os::unix::fs::MetadataExt::ctime_nsec(&home.path("repo/.git/commondir").metadata().unwrap());
+    let before = placeholder();
+    assert_eq!(
+        attempts(
+            &home,
+            &SCRIPT,
+            &["echo >> dotfiles/settings.json", "echo >> dotfiles/other.toml", "touch dotfiles/more"]
+        ),
+        ["touch dotfiles/more"]
+    );
+    assert_eq!(placeholder(), before);
 }
 
 #[test]
@@ -177,6 +225,8 @@ fn a_guard_comes_back_after_its_file_is_replaced_outside() {
     };
     until("the guard", || is_guarded().then_some(()));
     home.ok(&["send", "work", "--wait", "RUN: git config user.name; echo '[x]' >> .git/config"]);
+    home.ok(&["send", "work", "--wait", "RUN: git config user.name; git config a.b c"]);
+    assert!(home.said("work", "notice").contains("a file that the sandbox guards"));
     assert!(
         home.last_output("work").starts_with("Other\n")
             && !home.read("repo/.git/config").unwrap().contains("[x]")
@@ -204,7 +254,8 @@ fn no_process_or_placeholder_outlives_a_stop_the_daemon_or_the_keeper() {
             .iter()
             .for_each(|pid| assert!(*pid < 100, "ids are the sandbox's own"));
         let processes = descendants(home.daemon());
-        assert!(processes.len() >= 5 && home.path("repo/.claude").exists());
+        assert!(processes.len() >= 5 && home.path("repo/.mcp.json").is_file());
+        assert_eq!(home.shell("git status --short"), "?? escaped\n?? waiting\n");
         end();
         until("all to end", || processes.iter().all(|pid| !is_alive(*pid)).then_some(()));
         assert_eq!(home.shell("rm escaped waiting; ls -A"), ".git\nREADME.md\n");
@@ -354,4 +405,16 @@ fn a_launch_has_a_terminal_of_its_own_that_follows_ours() {
     terminal.shows("size 20 90");
     terminal.press("C-c");
     terminal.shows("code 7");
+
+    home.write("pilothouse/config.toml", "agents.shell = {driver = 'acp', command = ['sh', '-c', 'echo ready; read line; echo $line > typed']}");
+    terminal.start_cockpit();
+    terminal.press("4");
+    terminal.shows("mine");
+    terminal.press("G o");
+    terminal.shows("ready");
+    terminal.write("every key\r");
+    terminal.shows("launched");
+    assert_eq!(home.read("repo/typed").unwrap(), "every key\n");
+    terminal.press("q");
+    terminal.shows("shell>");
 }

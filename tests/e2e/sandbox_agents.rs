@@ -131,6 +131,17 @@ fn a_login_is_kept_in_step_both_ways(real: Real) {
     real.ok(&["stop", "work"]);
     real.ok(&["send", "work", "--wait", "SAY: hi"]);
     assert!(real.last_request().contains("Bearer token-three"), "what is no refresh stays inside");
+
+    if real.agent == "claude" {
+        real.write("home/.other/.credentials.json", login("other-account"));
+        real.home.set("CLAUDE_CONFIG_DIR", &real.path("home/.other").display().to_string());
+        real.ok(&["run", "--wait", "SAY: hi"]);
+        assert!(real.last_request().contains("Bearer other-account"));
+        assert_eq!(
+            [real.read(&outside), real.read("home/.other/.credentials.json")],
+            ["token-three", "other-account"].map(|token| Some(login(token)))
+        );
+    }
 }
 
 fn two_profiles_at_once_have_their_own_settings_and_history(real: Real) {

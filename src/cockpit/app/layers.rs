@@ -89,6 +89,16 @@ impl App {
         let keymap = &self.setting.keymap;
         let (in_text, elsewhere) = (keymap.command(Scope::Text, key), keymap.command(Scope::Transcript, key));
         let Some(layer) = self.layers.last_mut() else { return };
+        if let Layer::Dialog(dialog) = layer
+            && in_text == Some(Command::Leave)
+            && matches!(dialog.progress, Progress::Editing)
+            && dialog.has_unsaved_file()
+        {
+            return dialog.progress = Progress::Refused(format!(
+                "Not saved. Press {} again to discard your changes.",
+                keymap.label(Command::Leave)
+            ));
+        }
         match layer.progress() {
             Some(Progress::Awaiting(_)) if in_text != Some(Command::Leave) => return,
             Some(progress) => *progress = Progress::Editing,

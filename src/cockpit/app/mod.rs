@@ -10,6 +10,7 @@ mod standing;
 
 use std::{
     collections::HashMap,
+    ffi::OsString,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -67,6 +68,8 @@ pub enum Input {
     Theme(anyhow::Result<Box<Theme>>),
     /// A frame is on screen; drawing may have found that it needs something.
     Drawn,
+    /// The command that had the terminal has ended.
+    Returned(anyhow::Result<()>),
     Closing,
 }
 
@@ -79,6 +82,8 @@ pub enum Effect {
     Title(String),
     LoadTheme(String),
     Repaint,
+    /// Gives the terminal to this command until it ends.
+    Yield(Vec<OsString>),
     Quit,
 }
 
@@ -208,6 +213,10 @@ impl App {
             Input::Drawn => {
                 self.effects.extend(self.painter.highlights.take_jobs().into_iter().map(Effect::Highlight));
                 self.fetch_older();
+            }
+            Input::Returned(result) => {
+                self.profiles.forget();
+                result.unwrap_or_else(|error| self.complain(format!("{error:#}")));
             }
             Input::Closing => self.save_draft(),
         }

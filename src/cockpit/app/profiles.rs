@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::{App, View, replies::Purpose};
+use super::{App, Effect, View, replies::Purpose};
 use crate::{
     cockpit::{
         field::{Field, Shape, Source},
@@ -15,6 +15,7 @@ use crate::{
         Application, CompletionKind, Editable, Inquiry, Part, ProfileChange, ProfileLook, ProfileOp,
         ProfileRequest, ProfileSummary, Reply, Request, ResourceKind,
     },
+    sandbox::OWN_BINARY,
 };
 
 impl App {
@@ -96,6 +97,16 @@ impl App {
             Command::Choose | Command::EditProfile => {
                 self.tell(self.about_profiles(read(Part::Profile { profile, tab, file })))
             }
+            Command::Launch => {
+                let words = [
+                    OWN_BINARY.into(),
+                    "launch".into(),
+                    profile.into(),
+                    "--cwd".into(),
+                    self.profiles.cwd.clone().into(),
+                ];
+                self.effects.push(Effect::Yield(words.into()));
+            }
             Command::Library => self.tell(self.about_profiles(read(Part::Library))),
             Command::Add if let Some(tab) = tab.clone().filter(|_| self.profiles.is_inside) => {
                 match tab.parse::<ResourceKind>() {
@@ -114,6 +125,9 @@ impl App {
                 line(Source::Nothing),
                 ProfileIntent::Name,
             ),
+            Command::RenameProfile | Command::RemoveProfile if one.implicit => {
+                self.complain(format!("{profile} stands for your own login and settings, and stays."))
+            }
             Command::RenameProfile => self.ask_for(
                 "Rename",
                 "",
@@ -199,7 +213,7 @@ impl App {
             &shorten_home(&path, self.setting.home()),
             "",
             field,
-            ProfileIntent::Save(part, version),
+            ProfileIntent::Save { part, version, was: text.into() },
         );
     }
 
@@ -258,7 +272,9 @@ impl App {
             ProfileIntent::Import => {
                 ProfileChange::Import { from: self.surroundings().path(word.as_ref()), name: None }
             }
-            ProfileIntent::Save(part, version) => ProfileChange::Save { part, version: Some(version), text },
+            ProfileIntent::Save { part, version, .. } => {
+                ProfileChange::Save { part, version: Some(version), text }
+            }
         };
         if let ProfileChange::Create { profile: new, .. }
         | ProfileChange::Rename { to: new, .. }

@@ -3,6 +3,8 @@
 pub mod form;
 pub mod line;
 
+use std::sync::Arc;
+
 use self::form::Form;
 use super::{field::Field, paint::Lines};
 use crate::{
@@ -54,6 +56,10 @@ pub struct Dialog {
 }
 
 impl Dialog {
+    pub fn has_unsaved_file(&self) -> bool {
+        matches!(&self.intent, Intent::Profile(ProfileIntent::Save { was, .. }) if **was != self.field.text())
+    }
+
     pub fn layer(title: impl Into<String>, intro: impl Into<String>, field: Field, intent: Intent) -> Layer {
         Layer::Dialog(Box::new(Self {
             title: title.into(),
@@ -108,14 +114,17 @@ pub enum ProfileIntent {
         profile: String,
         tab: String,
     },
-    /// With the version that was read.
-    Save(Part, u32),
+    Save {
+        part: Part,
+        version: u32,
+        was: Arc<str>,
+    },
 }
 
 impl Intent {
     /// In a file, Enter starts a line, and another key saves.
     pub fn is_file(&self) -> bool {
-        matches!(self, Self::Profile(ProfileIntent::Save(..)))
+        matches!(self, Self::Profile(ProfileIntent::Save { .. }))
     }
 }
 

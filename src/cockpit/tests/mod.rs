@@ -100,7 +100,11 @@ impl Cockpit {
                 Effect::Copy(text) => self.copied.push(text),
                 Effect::Alert(text) => self.alerts.push(text),
                 Effect::Title(text) => self.title = text,
-                Effect::Highlight(_) | Effect::LoadTheme(_) | Effect::Repaint | Effect::Quit => {}
+                Effect::Highlight(_)
+                | Effect::LoadTheme(_)
+                | Effect::Repaint
+                | Effect::Yield(_)
+                | Effect::Quit => {}
             }
         }
     }

@@ -52,7 +52,9 @@ fn a_file_keeps_what_was_typed_until_it_is_saved() {
         text: "b = 2\n".into(),
         version: 7,
     })));
-    ui.press("a enter ctrl-s");
+    ui.press("a enter esc");
+    ui.shows("Not saved");
+    ui.press("ctrl-s");
     ui.reply(Err("library.toml:1: a: no value"));
     ui.shows("library.toml:1");
     ui.press("up # ctrl-s");

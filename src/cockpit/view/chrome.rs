@@ -153,6 +153,7 @@ fn commands(app: &App) -> Vec<Command> {
                 when(has_provider, Models),
                 when(is_inside, Library),
                 when(!is_inside, New),
+                when(!is_inside, Launch),
                 when(!is_inside, CopyProfile),
                 when(is_named, RenameProfile),
                 when(is_named, RemoveProfile),

@@ -169,8 +169,9 @@ fn warnings(app: &App, all: &[String], width: usize) -> Lines {
 fn overview(app: &App, details: &ProfileDetails, width: usize) -> Lines {
     let (painter, home) = (&app.painter, app.setting.home());
     let mut lines = warnings(app, &details.warnings, width);
-    let launch = ["launch".to_owned(), format!("pilothouse launch {}", details.summary.name)];
-    for [name, value] in report::facts(details, home).into_iter().skip(1).chain([launch]) {
+    for [name, value] in
+        report::facts(details, home).into_iter().filter(|[name, _]| name != "profile" && name != "parts")
+    {
         let value = painter.prose(&value, Role::Text, width.saturating_sub(FACT_NAMES));
         lines.extend(hang(
             value,

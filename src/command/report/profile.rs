@@ -38,6 +38,7 @@ pub fn facts(details: &ProfileDetails, home: Option<&Path>) -> Vec<[String; 2]> 
         ("grants", Some(one.grants.join(", "))),
         ("project", one.isolate_project.then(|| "isolated".to_owned())),
         ("applied", Some(details.applied.join(", "))),
+        ("parts", Some(one.tabs.join(", "))),
         ("file", Some(short(&details.file))),
         ("settings", details.folder.as_deref().map(short)),
     ];

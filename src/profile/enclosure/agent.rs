@@ -12,11 +12,6 @@ pub(super) const SETTINGS: &str = "the agent's settings";
 /// Past this, an agent shortens the name in a way of its own, and the history stays in the shadow.
 const LONGEST_SLUG: usize = 200;
 
-/// What stands for a settings file that does not exist.
-pub(super) fn blank(name: &str) -> &'static str {
-    if name.ends_with(".json") { "{}\n" } else { "" }
-}
-
 impl Survey<'_> {
     pub(super) fn agent(&mut self) -> Result<()> {
         let Wanted { entry, profile, purpose, .. } = self.wanted;
@@ -43,15 +38,23 @@ impl Survey<'_> {
                 "the agent's folder",
             );
             if let Some(name) = &layout.state {
-                self.found.copies.push(match moved {
+                let (from, to) = match moved {
                     Some(_) => (self.source(&outside, name)?, Path::new(&layout.folder).join(name)),
                     None => (self.home.join(name), name.into()),
-                });
+                };
+                self.found.copies.push((from, to, self.blank(name)));
             }
             self.shadow(layout, &outside, &inside)?;
         }
         self.references(layout);
         Ok(())
+    }
+
+    /// What stands for a settings file that does not exist.
+    pub(super) fn blank(&self, name: &str) -> String {
+        let mut layouts = self.wanted.config.registry.iter().flat_map(|agent| &agent.home);
+        let usual = if name.ends_with(".json") { "{}\n" } else { "" };
+        layouts.find_map(|layout| layout.blanks.get(name)).map_or(usual, String::as_str).to_owned()
     }
 
     /// Where something in the agent's real folder lies.
@@ -62,19 +65,19 @@ impl Survey<'_> {
     }
 
     fn shadow(&mut self, layout: &AgentHome, outside: &Path, inside: &Path) -> Result<()> {
-        let Wanted { entry, place, purpose, .. } = self.wanted;
+        let Wanted { place, purpose, .. } = self.wanted;
         for name in layout.settings.iter().chain(&layout.emptied) {
             let (path, source) = (inside.join(name.trim_end_matches('/')), self.source(outside, name)?);
             self.guard_existing(&source, SETTINGS);
             if purpose == Use::Interactive && !name.ends_with('/') {
                 // An agent's interface does not go on until it has saved an answer, such as trust.
-                self.found.copies.push((source, Path::new(&layout.folder).join(name)));
+                self.found.copies.push((source, Path::new(&layout.folder).join(name), self.blank(name)));
             } else if source.exists() && !(purpose == Use::Supervised && layout.emptied.contains(name)) {
                 self.found.plan.add(&path, MountKind::ReadOnly(source), SETTINGS);
             } else if name.ends_with('/') {
                 self.found.plan.add(&path, MountKind::Sealed, SETTINGS);
             } else {
-                self.generate(&path, blank(name), SETTINGS);
+                self.generate(&path, self.blank(name), SETTINGS);
             }
         }
         let slug = place.cwd.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
@@ -95,10 +98,8 @@ impl Survey<'_> {
                 real: self.source(outside, name)?,
                 home: self.wanted.home(),
                 copy: PathBuf::from(&layout.folder).join(name),
-                agreed: entry.folder.join(format!(
-                    "agreed-{}",
-                    super::fingerprint(&(outside.join(name), purpose == Use::Interactive))
-                )),
+                agreed: self.wanted.home().with_extension(format!("agreed-{}", name.replace('/', "-"))),
+                may_begin: purpose == Use::Interactive,
             });
         }
         Ok(())

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use super::{Survey, real};
 use crate::{
     model::{SandboxLevel, Sight, limits},
-    sandbox::{self, Checkout, Guard, nested},
+    sandbox::{self, Checkout, Guard, literally, nested},
     workspace,
 };
 
@@ -23,7 +23,7 @@ struct Repository {
     common: PathBuf,
 }
 
-fn read(path: &Path) -> String {
+pub(super) fn read(path: &Path) -> String {
     workspace::read_start(path, limits::TEXT)
         .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
         .unwrap_or_default()
@@ -37,11 +37,6 @@ fn values<'a>(config: &'a str, key: &'a str) -> impl Iterator<Item = &'a str> {
         .map(|(_, value)| value.trim().trim_matches('"'))
 }
 
-/// As a pattern of an ignore file that matches nothing else.
-fn literally(path: &Path) -> String {
-    "\\*?[ ".chars().fold(path.display().to_string(), |text, sign| text.replace(sign, &format!("\\{sign}")))
-}
-
 impl Repository {
     /// A `.git` file is believed only if the folder that it names points back: an agent may have
     /// written it, to be given another repository.
@@ -50,7 +45,7 @@ impl Repository {
         if entry.symlink_metadata().ok()?.is_dir() {
             return Some(Self { own: entry.clone(), common: entry });
         }
-        let own = workspace.join(read(&entry).strip_prefix("gitdir:")?.trim()).canonicalize().ok()?;
+        let own = nested::git_folder(workspace)?;
         let leads_to = |written: &str, expected: &Path| real(&own.join(written.trim())) == expected;
         if leads_to(&read(&own.join("gitdir")), &entry)
             && own.parent()?.ends_with("worktrees")
@@ -62,6 +57,11 @@ impl Repository {
             .any(|path| leads_to(path, workspace))
             .then(|| Self { common: own.clone(), own })
     }
+}
+
+/// What the sandboxes of all worktrees of a repository have in common, and so keep one journal for.
+pub(super) fn shared_folder(workspace: &Path) -> PathBuf {
+    Repository::of(workspace).map_or_else(|| workspace.join(".git"), |repository| repository.common)
 }
 
 pub fn has_ssh_remote(workspace: &Path) -> bool {
@@ -115,7 +115,7 @@ impl Survey<'_> {
             let is_new = |folder: &PathBuf| {
                 folder.join("config").exists() && !self.found.duties.nested.guarded.contains(folder)
             };
-            if let Some(folder) = nested::git_folder(&checkout).filter(is_new) {
+            for folder in nested::git_folders(&checkout).filter(is_new).collect::<Vec<_>>() {
                 self.guard_git_folder(&folder, 0);
             }
         }
@@ -135,10 +135,10 @@ impl Survey<'_> {
                 .iter()
                 .for_each(|folder| self.guard(&folder.join("config.worktree"), Some(""), WHY));
         }
-        for hooks in values(&config, "hooksPath") {
-            self.guard(&self.path(hooks).unwrap_or_else(|| workspace.join(hooks)), None, WHY);
-        }
-        for included in values(&config, "path").map(|path| common.join(path)).filter(|path| path.exists()) {
+        self.guard_hooks(&config);
+        for included in values(&config, "path") {
+            let included = real(&self.path(included).unwrap_or_else(|| common.join(included)));
+            self.guard_hooks(&read(&included));
             self.guard(&included, Some(""), WHY);
         }
         let exclude = real(&common.join("info/exclude"));
@@ -153,9 +153,22 @@ impl Survey<'_> {
                 mask: None,
             }));
         }
+        self.found.duties.exclude = Some(exclude.clone());
         let inside = overlooked.iter().filter_map(|path| path.strip_prefix(workspace).ok());
         let lines: String = inside.map(|path| format!("\n/{}", literally(path))).collect();
         self.generate(&exclude, read(&exclude) + &lines + "\n", "leaves the placeholders out");
+    }
+
+    pub(super) fn guard_hooks(&mut self, config: &str) {
+        for hooks in values(config, "hooksPath") {
+            // husky's hooks in `_` only pass on to the folder above.
+            let hooks = hooks.trim_end_matches('/').trim_end_matches("/_");
+            self.guard(
+                &self.path(hooks).unwrap_or_else(|| self.wanted.place.workspace.join(hooks)),
+                None,
+                WHY,
+            );
+        }
     }
 
     fn guard_git_folder(&mut self, folder: &Path, depth: usize) {

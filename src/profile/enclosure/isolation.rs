@@ -5,10 +5,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Survey, Wanted, agent::blank, real};
+use ignore::gitignore::Gitignore;
+
+use super::{Survey, Wanted, git, real};
 use crate::{
     model::{MountKind, Sight},
-    sandbox::Guard,
+    profile::bundle::files_in,
+    sandbox::{Guard, literally},
 };
 
 const WHY: &str = "in the place of the project's";
@@ -51,23 +54,83 @@ impl Survey<'_> {
                 }
             }
         }
-        for (number, (path, (name, own))) in masks.iter().enumerate() {
-            let kind = match own {
-                Some(own) => MountKind::ReadOnly(own.clone()),
-                None if path.is_dir() => MountKind::Sealed,
-                None => MountKind::ReadOnly(self.generated(blank(name).into())),
-            };
+        let mut masks: BTreeMap<_, _> = masks
+            .into_iter()
+            .map(|(path, (name, own))| {
+                let kind = match own {
+                    Some(own) => MountKind::ReadOnly(own),
+                    None if path.is_dir() => MountKind::Sealed,
+                    None => MountKind::ReadOnly(self.generated(self.blank(name).into())),
+                };
+                (path, (kind, self.blank(name)))
+            })
+            .collect();
+        for (file, text) in stricter_ignores(&place.workspace, masks.keys()) {
+            masks.insert(file, (MountKind::ReadOnly(self.generated(text.into())), String::new()));
+        }
+        for (number, (path, (kind, placeholder))) in masks.iter().enumerate() {
             let spare = Path::new(SPARES).join(number.to_string());
             [path, &spare].iter().for_each(|at| self.found.plan.add(at, kind.clone(), WHY));
-            let is_folder = own.as_ref().unwrap_or(path).is_dir();
+            let is_file = matches!(kind, MountKind::ReadOnly(source) if !source.is_dir());
             let guards = &mut self.found.duties.guards;
             guards.retain(|guard| !guard.path.starts_with(path));
             guards.push(Guard {
                 path: path.clone(),
-                content: (!is_folder).then(|| blank(name).to_owned()),
+                content: is_file.then(|| placeholder.clone()),
                 mask: Some(spare),
             });
         }
         masks.into_keys().collect()
     }
+
+    /// The files that an isolated profile has and the project lacks. Their placeholders can appear
+    /// at any time, and this sandbox must not commit them either.
+    pub(super) fn placeholders_of_others(&self) -> Vec<PathBuf> {
+        let Wanted { config, paths, place, .. } = self.wanted;
+        let surfaces: Vec<_> = config
+            .registry
+            .iter()
+            .flat_map(|agent| &agent.home)
+            .flat_map(|layout| &layout.surfaces)
+            .collect();
+        let others =
+            config.profile_names(paths).into_iter().filter_map(|name| config.profile(paths, &name).ok());
+        let mut found = Vec::new();
+        for own in others
+            .filter(|other| other.settings.isolate_project)
+            .map(|other| other.project_folder(&place.workspace))
+        {
+            for file in files_in(&own)
+                .iter()
+                .filter(|file| surfaces.iter().any(|name| Path::new(file).ends_with(name)))
+            {
+                let path = place.workspace.join(file);
+                found.extend(path.metadata().map_or(true, |facts| facts.len() == 0).then_some(path));
+            }
+        }
+        found
+    }
+}
+
+/// A `!` in a `.gitignore` outranks git's private list. Gives each such file, with the masks added to it.
+fn stricter_ignores<'a>(
+    workspace: &Path,
+    masks: impl Iterator<Item = &'a PathBuf>,
+) -> BTreeMap<PathBuf, String> {
+    let mut files = BTreeMap::new();
+    for mask in masks {
+        for folder in mask.ancestors().skip(1).take_while(|folder| folder.starts_with(workspace)) {
+            let file = folder.join(".gitignore");
+            let is_plain = file.symlink_metadata().is_ok_and(|facts| facts.is_file());
+            if is_plain
+                && [false, true]
+                    .iter()
+                    .any(|is_folder| Gitignore::new(&file).0.matched(mask, *is_folder).is_whitelist())
+            {
+                let line = format!("\n/{}\n", literally(mask.strip_prefix(folder).unwrap_or(mask)));
+                files.entry(file).or_insert_with_key(|file| git::read(file)).push_str(&line);
+            }
+        }
+    }
+    files
 }

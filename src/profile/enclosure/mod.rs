@@ -16,7 +16,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 pub use git::has_ssh_remote;
 
-use super::Profile;
+use super::{Profile, bundle::checksum};
 use crate::{
     config::{
         Config, Paths, ProfileEntry,
@@ -49,13 +49,14 @@ pub struct Wanted<'a> {
 }
 
 impl Wanted<'_> {
-    /// A launch has one apart, or a session could leave it something that changes the profile's settings.
+    /// A launch has one apart, or a session could leave it something that changes the profile's
+    /// settings. So has each folder that a variable moves the user's own login to.
     fn home(&self) -> PathBuf {
-        if self.purpose == Use::Interactive {
-            self.entry.folder.join("launch-home")
-        } else {
-            self.entry.home()
-        }
+        let name = if self.purpose == Use::Interactive { "launch-home" } else { "home" };
+        self.entry.folder.join(match self.profile.moved_folder().filter(|_| self.entry.is_implicit()) {
+            Some(moved) => format!("{name}-{:08x}", checksum([real(&moved).as_os_str().as_encoded_bytes()])),
+            None => name.to_owned(),
+        })
     }
 }
 
@@ -71,8 +72,8 @@ pub struct Enclosure {
     generated: BTreeMap<PathBuf, Vec<u8>>,
     /// Folders of the user's own that must exist.
     folders: Vec<PathBuf>,
-    /// Files to copy into the profile's home, from where and to where in it.
-    copies: Vec<(PathBuf, PathBuf)>,
+    /// Files to copy into the profile's home, from where, to where in it, and what stands for a missing one.
+    copies: Vec<(PathBuf, PathBuf, String)>,
     home: PathBuf,
 }
 
@@ -101,8 +102,14 @@ pub fn check_workspace(workspace: &Path, shell: &Environment, paths: &Paths) -> 
     Ok(())
 }
 
+/// With links and `..` resolved, as far as it exists.
 fn real(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+    let missing = |_| {
+        path.parent()
+            .zip(path.file_name())
+            .map_or_else(|| path.to_owned(), |(folder, name)| real(folder).join(name))
+    };
+    path.canonicalize().unwrap_or_else(missing)
 }
 
 fn fingerprint(value: &(impl Hash + ?Sized)) -> String {
@@ -117,7 +124,7 @@ impl Enclosure {
         check_workspace(&place.workspace, &profile.shell, paths)?;
         let (home, defaults) = (real(profile.shell.home().unwrap_or(Path::new("/"))), &config.containment);
         let mut found = Self { home: wanted.home(), ..Self::default() };
-        found.duties.journal = paths.placeholders().join(fingerprint(&place.workspace));
+        found.duties.journal = paths.placeholders().join(fingerprint(&git::shared_folder(&place.workspace)));
         let mut survey =
             Survey { knowledge: Knowledge::load(paths)?, closed: Vec::new(), home, found, wanted };
 
@@ -159,11 +166,8 @@ impl Enclosure {
             replace_file(path, content)?;
         }
         self.folders.iter().try_for_each(std::fs::create_dir_all)?;
-        for (from, to) in &self.copies {
-            home.write(
-                to,
-                &std::fs::read(from).unwrap_or_else(|_| agent::blank(&to.to_string_lossy()).into()),
-            )?;
+        for (from, to, blank) in &self.copies {
+            home.write(to, &std::fs::read(from).unwrap_or_else(|_| blank.clone().into()))?;
         }
 
         for login in &self.duties.logins {
@@ -303,15 +307,21 @@ impl Survey<'_> {
         let (always, mut empty) = (Vec::from_iter(of_agents), Vec::new());
         for folder in place.folders() {
             let existing = config.containment.guarded.iter().filter(|name| folder.join(name).exists());
-            for path in
-                always.iter().copied().chain(existing).map(|name| folder.join(name.trim_end_matches('/')))
-            {
-                self.guard(&path, None, "runs outside later");
-                if !path.exists() || path.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
+            for name in always.iter().copied().chain(existing) {
+                let (path, content) = (
+                    folder.join(name.trim_end_matches('/')),
+                    (!name.ends_with('/')).then(|| self.blank(name)),
+                );
+                self.guard(&path, content.as_deref(), "runs outside later");
+                if !path.exists()
+                    || path.is_file() && content == Some(git::read(&path))
+                    || path.read_dir().is_ok_and(|mut entries| entries.next().is_none())
+                {
                     empty.push(path);
                 }
             }
         }
+        empty.extend(self.placeholders_of_others());
         let masked = self.isolate();
         self.git(&empty, masked)
     }
@@ -354,14 +364,26 @@ impl Survey<'_> {
                 self.found.plan.add(&folder, MountKind::Private, "Pilothouse's own");
             }
         }
-        // They may be links into a repository of dot files.
-        for file in [
-            paths.config_file(),
-            paths.rules_file(),
-            paths.library_file(),
-            paths.profile_file(&self.wanted.entry.name),
-        ] {
-            self.guard_existing(&file, "Pilothouse's own");
+        // These may be links into a repository of dot files, and so may those of every agent.
+        let entries =
+            |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        let own = entries(paths.config.clone())
+            .filter(|path| path.is_symlink() || path.ends_with("profiles") || path.ends_with("registry"));
+        let own = own
+            .chain([paths.config_file(), paths.rules_file(), paths.library_file()])
+            .chain(entries(paths.config.join("profiles")));
+        own.filter(|path| !self.wanted.place.workspace.starts_with(real(path)))
+            .collect::<Vec<_>>()
+            .iter()
+            .for_each(|path| self.guard_existing(path, "Pilothouse's own"));
+        for layout in self.wanted.config.registry.iter().flat_map(|agent| &agent.home) {
+            let folder = self.home.join(&layout.folder);
+            let settings = layout.settings.iter().chain(&layout.emptied).map(|name| folder.join(name));
+            for path in
+                settings.chain(layout.state.as_ref().map(|name| self.home.join(name))).collect::<Vec<_>>()
+            {
+                self.guard_existing(&path, "runs outside later");
+            }
         }
     }
 

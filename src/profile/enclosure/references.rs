@@ -1,7 +1,7 @@
 //! Shows the hooks, servers, skills and imports that an agent's settings refer to. A guard hook that
 //! cannot be found would fail open, so each one that stays missing is pointed out.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
@@ -17,6 +17,7 @@ use crate::{
 const WHY: &str = "the agent's settings refer to it";
 /// Of imports within imports, as far as agents follow them.
 const MOST_HOPS: usize = 5;
+const MOST_MODULES: usize = 30;
 const SCRIPT_ENDINGS: [&str; 7] = ["sh", "py", "js", "mjs", "cjs", "ts", "rb"];
 
 impl Survey<'_> {
@@ -48,7 +49,7 @@ impl Survey<'_> {
                 .spec
                 .project_settings
                 .iter()
-                .for_each(|name| self.commands_in(&folder.join(name), layout, true));
+                .for_each(|name| self.commands_in(&folder.join(name), layout, !entry.settings.unreviewed));
         }
     }
 
@@ -101,6 +102,9 @@ impl Survey<'_> {
                 if !file.starts_with(&self.wanted.place.workspace) && path.exists() {
                     self.guard(&path, None, WHY);
                 }
+                if is_script && !path.starts_with(&self.wanted.place.workspace) {
+                    self.show_modules_beside(&path);
+                }
                 self.show_program(&path, WHY)
             }
             Some(path) if may_show => self.show(&path, WHY) || !path.exists(),
@@ -130,6 +134,33 @@ impl Survey<'_> {
         };
         if !is_found {
             self.missing(file, word);
+        }
+    }
+
+    /// What a script may import. The rest of its folder could be anything.
+    fn show_modules_beside(&mut self, script: &Path) {
+        let Ok(script) = script.canonicalize() else { return };
+        let Some(folder) =
+            script.parent().filter(|folder| !self.is_closed(folder) && self.package_of(&script) == script)
+        else {
+            return;
+        };
+        let is_module = |path: &PathBuf| {
+            path.extension() == script.extension()
+                || path.join("__init__.py").exists()
+                || path.ends_with("node_modules")
+        };
+        for module in folder
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path())
+            .filter(is_module)
+            .take(MOST_MODULES)
+        {
+            self.guard(&module, None, WHY);
+            self.show(&module, "a script of the agent's settings may import it");
         }
     }
 

@@ -63,8 +63,13 @@ impl Survey<'_> {
                 self.scrub(&path, &text);
             }
         }
-        for path in self.paths(&defaults.startup) {
-            self.generate(&path, "export PATH=\"${PILOTHOUSE_PATH:-$PATH}\"\n", "keeps the PATH");
+        for (path, content) in defaults
+            .files
+            .iter()
+            .filter_map(|(path, content)| Some((self.path(path)?, content)))
+            .collect::<Vec<_>>()
+        {
+            self.generate(&path, format!("{content}\n"), "keeps programs working");
         }
         let variables = &mut self.found.variables;
         variables.extend(
@@ -81,6 +86,7 @@ impl Survey<'_> {
     }
 
     pub(super) fn scrub(&mut self, path: &Path, text: &str) {
+        self.guard_hooks(text);
         match self.found.plan.sight(path) {
             Sight::Hidden => self.generate(path, secrets::scrub(text), "without its secrets"),
             Sight::ReadOnly | Sight::Writable => {}
@@ -119,7 +125,7 @@ impl Survey<'_> {
 
     /// The tree of packages, the virtual environment or the installation that a file belongs to,
     /// or else the file itself.
-    fn package_of(&self, file: &Path) -> PathBuf {
+    pub(super) fn package_of(&self, file: &Path) -> PathBuf {
         let folders = || file.ancestors().skip(1).take_while(|folder| !self.is_closed(folder));
         let modules = folders().filter(|folder| folder.ends_with("node_modules")).last();
         let is_root = |folder: &&Path| {

@@ -48,7 +48,10 @@ impl Desk {
     ) -> Result<String> {
         let outfit = self.outfit(profile)?;
         let draft = self.drafted(&outfit, Some((*kind, resource)))?;
-        Ok(format!("Applied the {kind} {resource} to {profile}{}", draft.commit()?))
+        let rest = draft.commit()?;
+        let mistakes: String =
+            outfit.profile.mistakes().iter().map(|mistake| format!(". But: {mistake}")).collect();
+        Ok(format!("Applied the {kind} {resource} to {profile}{rest}{mistakes}"))
     }
 
     pub(in crate::profile) fn unapply(
@@ -115,23 +118,30 @@ impl Draft<'_> {
         let lacks = |key| format!("the agent's file gives no `{key}` for {}", section.name);
         let file = || section.file.as_deref().with_context(|| lacks("file"));
         let mut changes = Vec::new();
+        for (pattern, parents) in section.clear.iter().filter_map(|key| key.split_last()) {
+            let known =
+                self.document(file()?)?.get(parents).and_then(Value::as_object).cloned().unwrap_or_default();
+            for key in known.keys().filter(|key| fast_glob::glob_match(pattern, key)) {
+                changes.push(self.set(file()?, [parents, std::slice::from_ref(key)].concat(), None)?);
+            }
+        }
         for Placement { key, value, .. } in &section.always {
-            changes.push(self.set(file()?, key.clone(), value.clone())?);
+            changes.push(self.set(file()?, key.clone(), Some(value.clone()))?);
         }
         match body {
             Body::Fields(mut fields) => {
                 fields["name"] = name.into();
                 for (key, value) in section.set.iter().filter_map(|placement| filled(placement, &fields)) {
-                    changes.push(self.set(file()?, key, value)?);
+                    changes.push(self.set(file()?, key, Some(value))?);
                 }
                 for (key, value) in section.add.iter().filter_map(|placement| filled(placement, &fields)) {
-                    changes.push(self.add(file()?, key, value)?);
+                    changes.extend(self.add(file()?, key, value)?);
                 }
             }
             Body::Native(pieces) => {
                 for (file, piece) in pieces {
                     for (key, value) in leaves(piece, Vec::new()) {
-                        changes.push(self.set(&file, key, value)?);
+                        changes.push(self.set(&file, key, Some(value))?);
                     }
                 }
             }
@@ -173,23 +183,26 @@ impl Draft<'_> {
         Ok(Spot { file: file.to_owned(), key, existed })
     }
 
-    fn set(&mut self, file: &str, key: Vec<String>, after: Value) -> Result<Change> {
+    fn set(&mut self, file: &str, key: Vec<String>, after: Option<Value>) -> Result<Change> {
         let (at, document) = (self.spot(file, key)?, self.document(file)?);
         let before = document.get(&at.key).cloned();
-        document.set(&at.key, Some(after.clone()))?;
+        document.set(&at.key, after.clone())?;
         Ok(Change::Key { at, before, after })
     }
 
-    fn add(&mut self, file: &str, key: Vec<String>, value: Value) -> Result<Change> {
+    fn add(&mut self, file: &str, key: Vec<String>, value: Value) -> Result<Option<Change>> {
         let (at, document) = (self.spot(file, key)?, self.document(file)?);
         let known = document
             .get(&at.key)
             .filter(|known| !known.is_null())
             .map_or(Some(Vec::new()), |known| known.as_array().cloned());
         let mut items = known.with_context(|| format!("{file}: `{}` must be a list", at.key.join(".")))?;
-        items.extend((!items.contains(&value)).then(|| value.clone()));
+        if items.contains(&value) {
+            return Ok(None);
+        }
+        items.push(value.clone());
         document.set(&at.key, Some(items.into()))?;
-        Ok(Change::Item { at, value })
+        Ok(Some(Change::Item { at, value }))
     }
 
     fn take_back(&mut self, is_it: impl Fn(&Applied) -> bool) -> Result<()> {
@@ -200,7 +213,7 @@ impl Draft<'_> {
     fn undo(&mut self, change: Change) -> Result<()> {
         match change {
             Change::Key { at, before, after } => match self.document(&at.file)?.get(&at.key).cloned() {
-                now if now == Some(after) => self.restore(&at, before)?,
+                now if now == after => self.restore(&at, before)?,
                 now => self.kept.extend(
                     (now.is_some() && now != before).then(|| format!("{} in {}", at.key.join("."), at.file)),
                 ),
@@ -273,6 +286,8 @@ impl Draft<'_> {
             files.iter().try_for_each(|files| files.unpack(&path))?;
         }
         self.record.save(&self.outfit.entry)?;
+        self.kept.sort();
+        self.kept.dedup();
         Ok(if self.kept.is_empty() {
             String::new()
         } else {

@@ -225,19 +225,24 @@ fn provider(entry: &CcSwitchEntry, common: Option<&CcSwitchEntry>, section: &Sec
     let parse = |file: &str, text: &str| {
         Format::of(file.as_ref()).context("no known format")?.parse(file.as_ref(), text)
     };
+    let common =
+        common.filter(|_| meta.common_config_enabled).map(|common| Value::from(common.content.as_str()));
+    let sources = shape
+        .parts
+        .first()
+        .zip(common.as_ref())
+        .into_iter()
+        .chain(shape.parts.iter().filter_map(|part| Some((part, settings.pointer(&part.from)?))));
     let mut pieces = Vec::new();
-    if let Some((common, part)) = common.filter(|_| meta.common_config_enabled).zip(shape.parts.first()) {
-        pieces.push((part.file.clone(), parse(&part.file, &common.content)?));
-    }
-    for part in &shape.parts {
-        let mut piece = match settings.pointer(&part.from) {
-            Some(Value::String(text)) => parse(&part.file, text)?,
-            Some(piece) => piece.clone(),
-            None => continue,
-        };
-        if let Some(fields) = piece.as_object_mut() {
-            fields.retain(|key, _| part.keys.is_empty() || part.keys.contains(key));
-            pieces.push((part.file.clone(), piece));
+    for (part, source) in sources {
+        let piece = source.as_str().map_or_else(|| Ok(source.clone()), |text| parse(&part.file, text))?;
+        let mut fields = piece.as_object().cloned().unwrap_or_default();
+        fields.retain(|key, value| {
+            !value.is_null() && part.keys.iter().any(|wanted| fast_glob::glob_match(wanted, key))
+        });
+        if !fields.is_empty() {
+            fields.extend(part.with.clone());
+            pieces.push((part.file.clone(), fields.into()));
         }
     }
     Ok(Body::Native(pieces))

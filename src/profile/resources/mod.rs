@@ -16,7 +16,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 pub use record::Record;
 
-use super::{LARGEST_SETTINGS, Profile, native::Document};
+use super::{Profile, native::Document};
 use crate::{
     config::{ProfileEntry, resources::Section},
     model::limits,
@@ -75,8 +75,8 @@ pub fn read_text(path: &Path) -> Result<String> {
         return Ok(String::new());
     }
     let read = || {
-        let bytes = workspace::read_start(path, LARGEST_SETTINGS + 1)?;
-        ensure!(bytes.len() <= LARGEST_SETTINGS, "it has over {} MiB", LARGEST_SETTINGS / limits::MIB);
+        let bytes = workspace::read_start(path, limits::SETTINGS + 1)?;
+        ensure!(bytes.len() <= limits::SETTINGS, "it has over {} MiB", limits::SETTINGS / limits::MIB);
         String::from_utf8(bytes).context("it is not UTF-8 text")
     };
     read().with_context(|| format!("reading {}", path.display()))

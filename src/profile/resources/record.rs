@@ -27,7 +27,7 @@ pub struct Applied {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Change {
-    Key { at: Spot, before: Option<Value>, after: Value },
+    Key { at: Spot, before: Option<Value>, after: Option<Value> },
     Item { at: Spot, value: Value },
     Text { file: String, text: String },
     Folder { name: String, checksum: u32 },
@@ -65,7 +65,8 @@ impl Record {
         let changes =
             self.0.iter().filter(move |applied| applied.kind == kind).flat_map(|applied| &applied.changes);
         changes.filter_map(|change| match change {
-            Change::Key { after: value, .. } | Change::Item { value, .. } => Some(value),
+            Change::Key { after, .. } => after.as_ref(),
+            Change::Item { value, .. } => Some(value),
             Change::Text { .. } | Change::Folder { .. } => None,
         })
     }

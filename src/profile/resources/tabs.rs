@@ -1,6 +1,6 @@
 //! Shows each part of a profile, and reads and saves the texts that can be edited.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -10,16 +10,13 @@ use crate::{
     model::limits,
     profile::{
         Desk,
-        bundle::checksum,
+        bundle::{checksum, files_in},
         desk::PROJECT_TAB,
         native::{Document, Format},
         secrets,
     },
     protocol::{Editable, Part, ResourceKind, ResourceRow, Tab},
 };
-
-/// Of one tab.
-const MOST_FILES: usize = 500;
 
 /// Where a part is kept.
 struct Location {
@@ -72,15 +69,6 @@ impl Location {
     }
 }
 
-fn files_in(folder: &Path) -> Vec<String> {
-    let walk = ignore::WalkBuilder::new(folder).standard_filters(false).sort_by_file_path(Path::cmp).build();
-    let files = walk.flatten().filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));
-    files
-        .filter_map(|entry| Some(entry.path().strip_prefix(folder).ok()?.to_str()?.to_owned()))
-        .take(MOST_FILES)
-        .collect()
-}
-
 impl Desk {
     pub fn tab(&self, profile: &str, name: &str) -> Result<Tab> {
         let outfit = self.outfit(profile)?;
@@ -124,7 +112,7 @@ impl Desk {
                 name,
                 applied: true,
                 source: String::new(),
-                detail: "no longer in the library".into(),
+                detail: "not found in the library".into(),
             };
             tab.resources.extend(applied.into_iter().map(orphan));
             tab.problems.extend(catalog.problems);
