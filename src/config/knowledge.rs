@@ -270,8 +270,23 @@ impl Knowledge {
         }
     }
 
-    fn read(paths: &Paths) -> Result<Self> {
+    /// Without programs and languages, which take most of the time.
+    pub fn only_lists(paths: &Paths) -> Result<Self> {
         let mut known = Self::default();
+        for file in Folder::Registry.layers(paths, "risk")? {
+            for (name, more) in file.parse::<HashMap<ListName, List>>()? {
+                let list = known.lists.entry(name).or_default();
+                list.globs.extend(more.globs);
+                list.except.extend(more.except);
+                list.examples.extend(more.examples);
+                list.counterexamples.extend(more.counterexamples);
+            }
+        }
+        Ok(known)
+    }
+
+    fn read(paths: &Paths) -> Result<Self> {
+        let mut known = Self::only_lists(paths)?;
         let mut files = Vec::new();
         for name in Folder::Commands.names(paths) {
             files.extend(Folder::Commands.layers(paths, &name)?);
@@ -285,15 +300,6 @@ impl Knowledge {
                     );
                 }
                 known.add(key.get_ref(), Arc::new(entry));
-            }
-        }
-        for file in Folder::Registry.layers(paths, "risk")? {
-            for (name, more) in file.parse::<HashMap<ListName, List>>()? {
-                let list = known.lists.entry(name).or_default();
-                list.globs.extend(more.globs);
-                list.except.extend(more.except);
-                list.examples.extend(more.examples);
-                list.counterexamples.extend(more.counterexamples);
             }
         }
         for file in Folder::Registry.layers(paths, "languages")? {

@@ -23,6 +23,7 @@ pub use desk::Desk;
 pub use enclosure::{Enclosure, Use, Wanted, has_ssh_remote};
 pub use environment::restore;
 pub use launches::LaunchLog;
+pub use secrets::compile_ahead;
 use serde_json::Value;
 pub use start::{Prepared, choose_level, prepare, trusted_place};
 

@@ -33,6 +33,11 @@ static SECRETS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     patterns.iter().map(compile).collect()
 });
 
+/// Compiles the patterns on a thread of their own, for a process that starts only one sandbox.
+pub fn compile_ahead() {
+    std::thread::spawn(|| LazyLock::force(&SECRETS));
+}
+
 /// In order, and apart from one another.
 fn spans(text: &str) -> Vec<Range<usize>> {
     let found = SECRETS.iter().flat_map(|pattern| pattern.captures_iter(text.as_bytes()));

@@ -62,6 +62,12 @@ impl Duties {
         Ok(duties)
     }
 
+    fn reconcile(&self) {
+        if let Err(error) = self.logins.iter().try_for_each(Login::reconcile) {
+            eprintln!("pilothouse: the login is out of step: {error:#}");
+        }
+    }
+
     /// When one of these changes, git may find a repository that it did not before.
     fn signposts(&self) -> Vec<PathBuf> {
         self.nested
@@ -131,7 +137,7 @@ impl Warden {
             .iter()
             .any(|login| changed.contains(&login.real) || changed.contains(&login.home.join(&login.copy)))
         {
-            self.reconcile();
+            self.duties.reconcile();
         }
         if self.duties.signposts().iter().any(|file| changed.contains(file)) {
             self.duties.nested.disarm();
@@ -163,19 +169,19 @@ impl Warden {
         Ok(())
     }
 
-    fn reconcile(&self) {
-        if let Err(error) = self.duties.logins.iter().try_for_each(Login::reconcile) {
-            eprintln!("pilothouse: the login is out of step: {error:#}");
-        }
-    }
-
     /// Once nothing is left inside.
     pub fn finish(self) {
-        self.duties
-            .nested
-            .disarm()
-            .iter()
-            .for_each(|held| eprintln!("pilothouse: {}", text::visible(&nested::held_notice(held))));
-        self.reconcile();
+        let Self { duties, journal, changes, .. } = self;
+        std::thread::scope(|scope| {
+            // Closing it takes the kernel several milliseconds.
+            scope.spawn(|| drop(changes));
+            duties
+                .nested
+                .disarm()
+                .iter()
+                .for_each(|held| eprintln!("pilothouse: {}", text::visible(&nested::held_notice(held))));
+            duties.reconcile();
+            drop(journal);
+        });
     }
 }

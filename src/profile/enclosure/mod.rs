@@ -79,7 +79,7 @@ pub struct Enclosure {
 
 struct Survey<'a> {
     wanted: Wanted<'a>,
-    knowledge: std::sync::Arc<Knowledge>,
+    knowledge: Knowledge,
     /// The user's, with links resolved.
     home: PathBuf,
     /// Folders that are never shown whole.
@@ -126,7 +126,7 @@ impl Enclosure {
         let mut found = Self { home: wanted.home(), ..Self::default() };
         found.duties.journal = paths.placeholders().join(fingerprint(&git::shared_folder(&place.workspace)));
         let mut survey =
-            Survey { knowledge: Knowledge::load(paths)?, closed: Vec::new(), home, found, wanted };
+            Survey { knowledge: Knowledge::only_lists(paths)?, closed: Vec::new(), home, found, wanted };
 
         let hidden: Vec<_> =
             survey.paths(&defaults.hidden).iter().filter_map(|path| path.canonicalize().ok()).collect();
