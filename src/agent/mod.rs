@@ -18,8 +18,8 @@ use serde_json::Value;
 use crate::{
     config::{AgentSpec, DriverKind},
     model::{
-        Answer, CallId, Catalog, Delta, EventBody, Image, Outcome, Problem, Prompt, Stream, Subject, Tuning,
-        limits, text,
+        Answer, CallId, Catalog, Checkpoint, Delta, EventBody, Image, Outcome, Problem, Prompt, Stream,
+        Subject, Tuning, limits, text,
     },
 };
 
@@ -89,6 +89,16 @@ pub enum Report {
     SteerMissed(Prompt),
     /// The agent cannot go on, in a turn or outside one.
     Broken(Problem),
+    /// No driver makes one, but it must keep its place among their reports.
+    Mark(Mark),
+}
+
+/// A checkpoint of the turn that is going on.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Mark {
+    Before(Checkpoint),
+    Risky(Checkpoint),
+    After(Checkpoint),
 }
 
 #[derive(Debug, Default)]

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::json;
 
 use super::{
-    check, edit,
+    changes, check, edit,
     print::{self, Printer},
 };
 use crate::{
@@ -29,10 +29,10 @@ pub async fn request(command: Command, paths: &Paths, out: Printer) -> Result<Ex
         command => command.request(&here)?,
     };
     let mut client = Client::open(paths).await?;
-    let mut reply = client.call(request.clone()).await?;
-    while let (Request::List { listing, .. }, Some(after)) = (&request, reply.next_page()) {
-        reply.append_page(client.call(Request::List { listing: listing.clone(), after }).await?);
+    if matches!(request, Request::Changes(_) | Request::Clean(_)) {
+        return changes::run(request, &mut client, out).await;
     }
+    let mut reply = client.call_for_all(&request).await?;
     if let (Request::Profile(asked), Reply::Editable(text)) = (request, &reply) {
         reply = edit::edit(text.clone(), asked, &mut client).await?;
     }

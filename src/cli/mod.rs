@@ -1,6 +1,7 @@
 //! The command line: it parses, wires things up, and chooses the exit code.
 
 mod ask;
+mod changes;
 mod check;
 mod doctor;
 mod edit;

@@ -10,7 +10,7 @@ use crate::{
     command::report,
     config::keys::{Keymap, Section},
     model::text,
-    protocol::Reply,
+    protocol::{Reply, Undoing},
 };
 
 #[derive(Clone, Copy)]
@@ -46,6 +46,12 @@ impl Printer {
             Reply::Profile(details) => self.either(details, plain),
             Reply::Tab(tab) => self.either(tab, plain),
             Reply::Models(models) => self.either(models, plain),
+            Reply::Diff(diff) => self.either(&diff.files.items, plain),
+            Reply::Undoing(Undoing { files, more, warnings, done, .. }) => {
+                self.either(&json!({"done": done, "files": files, "more": more, "warnings": warnings}), plain)
+            }
+            Reply::Landed(landed) => self.either(landed, plain),
+            Reply::Leftovers(leftovers) => self.either(&leftovers.items, plain),
             Reply::OwnRules(own) => self.either(own, plain),
             Reply::TrustedFolders(page) => self.either(&page.items, plain),
             _ => self.either(&json!({"message": plain()}), plain),

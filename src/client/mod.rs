@@ -147,6 +147,15 @@ impl Client {
         }
     }
 
+    /// With all the pages of a list in one reply.
+    pub async fn call_for_all(&mut self, request: &Request) -> Result<Reply> {
+        let mut reply = self.call(request.clone()).await?;
+        while let Some(next) = reply.next_page() {
+            reply.append_page(self.call(request.continued(next)).await?);
+        }
+        Ok(reply)
+    }
+
     pub async fn call(&mut self, request: Request) -> Result<Reply> {
         self.last_id += 1;
         self.send(&envelope(self.last_id, request)).await?;

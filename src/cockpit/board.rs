@@ -56,6 +56,7 @@ impl Board {
             | Update::Decision(_)
             | Update::RulesChanged
             | Update::ProfilesChanged
+            | Update::FilesChanged(_)
             | Update::Alert(_) => {}
         }
     }

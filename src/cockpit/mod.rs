@@ -10,6 +10,7 @@ mod layer;
 mod link;
 mod paint;
 mod profiles;
+mod review;
 mod terminal;
 #[cfg(test)]
 mod tests;

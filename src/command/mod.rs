@@ -1,5 +1,6 @@
 //! The commands that the command line and the cockpit's `:` line share, and the request that each makes.
 
+mod changes;
 mod policy;
 mod profile;
 pub mod report;
@@ -50,6 +51,9 @@ pub enum Command {
         /// What contains the agent [default: the profile's, or workspace wherever bwrap works]
         #[arg(long, value_name = "LEVEL", value_enum)]
         sandbox: Option<SandboxLevel>,
+        /// Work in a checkout and on a branch of its own; `pilothouse land` brings the work back
+        #[arg(long)]
+        isolate: bool,
         /// Trust the workspace from now on: its hooks, MCP servers and rules load
         #[arg(long)]
         trust: bool,
@@ -107,6 +111,8 @@ pub enum Command {
         #[arg(required = true)]
         text: Vec<String>,
     },
+    #[command(flatten)]
+    Changes(changes::ChangeCommand),
     /// List and change sessions
     #[command(subcommand)]
     Session(SessionCommand),
@@ -321,6 +327,7 @@ impl Command {
                 plan,
                 approvals,
                 sandbox,
+                isolate,
                 trust,
                 extras,
                 prompt,
@@ -335,6 +342,7 @@ impl Command {
                     plan_mode: plan,
                     approvals,
                     sandbox,
+                    isolate,
                     trust: trust.then_some(true),
                 };
                 here.submit(Target::New(wish), &extras, Some(prompt))?
@@ -396,6 +404,7 @@ impl Command {
             Self::Approval(ApprovalCommand::Log { session, last }) => {
                 list(Listing::Decisions { session, last })
             }
+            Self::Changes(command) => command.request(here)?,
             Self::Policy(command) => Request::Policy(command.op(here)?),
             Self::Profile(command) => Request::Profile(command.request(here)?),
             Self::Trust(TrustCommand::List) => list(Listing::TrustedFolders),

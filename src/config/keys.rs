@@ -23,6 +23,8 @@ pub enum Scope {
     Transcript,
     /// An approval card
     Card,
+    /// The review of changes
+    Review,
     /// The audit log
     Log,
     /// The rules
@@ -57,6 +59,14 @@ pub enum Command {
     #[strum(props(scope = "Anywhere", keys = "P", hint = "plan mode"))] PlanMode,
     /// Choose what goes unasked in the session
     #[strum(props(scope = "Anywhere", keys = "O", hint = "mode"))] Mode,
+    /// Review what the session has changed
+    #[strum(props(scope = "Anywhere", keys = "D", hint = "diff"))] Diff,
+    /// Undo the session's last turn, or the one under review
+    #[strum(props(scope = "Anywhere", keys = "u", hint = "undo"))] UndoTurn,
+    /// Bring back what was undone
+    #[strum(props(scope = "Anywhere", keys = "ctrl-r", hint = "redo"))] Redo,
+    /// Land the work of an isolated session
+    #[strum(props(scope = "Anywhere", keys = "W", hint = "land"))] Land,
     /// Show the sessions
     #[strum(props(scope = "Anywhere", keys = "1", hint = "sessions"))] Sessions,
     /// Show the approvals
@@ -130,6 +140,31 @@ pub enum Command {
     #[strum(props(scope = "Card", keys = "m", hint = "deny with a message"))] DenyWithMessage,
     /// Answer the agent's question
     #[strum(props(scope = "Card", keys = "enter", hint = "answer"))] Answer,
+
+    /// Go into the file's lines
+    #[strum(props(scope = "Review", keys = "enter l right", hint = "lines"))] OpenFile,
+    /// Show the next file
+    #[strum(props(scope = "Review", keys = "J", hint = "next file"))] NextFile,
+    /// Show the previous file
+    #[strum(props(scope = "Review", keys = "K", hint = "previous file"))] PreviousFile,
+    /// Go to the next change in the file
+    #[strum(props(scope = "Review", keys = "} space", hint = "next change"))] NextChange,
+    /// Go to the previous change in the file
+    #[strum(props(scope = "Review", keys = "{", hint = "previous change"))] PreviousChange,
+    /// Show only one turn, or the one before it
+    #[strum(props(scope = "Review", keys = "[", hint = "by turn"))] OlderTurn,
+    /// Show the next turn, and then the whole session
+    #[strum(props(scope = "Review", keys = "]", hint = "next turn"))] NewerTurn,
+    /// Switch between unified and side by side
+    #[strum(props(scope = "Review", keys = "v", hint = "columns"))] Split,
+    /// Open the file in your editor
+    #[strum(props(scope = "Review", keys = "e", hint = "edit"))] Editor,
+    /// Revert the file
+    #[strum(props(scope = "Review", keys = "x", hint = "revert"))] Revert,
+    /// Comment on the line; an empty comment takes one away
+    #[strum(props(scope = "Review", keys = "c", hint = "comment"))] Comment,
+    /// Send the comments to the agent as its next task
+    #[strum(props(scope = "Review", keys = "S", hint = "send comments"))] SendComments,
 
     /// Show the whole decision
     #[strum(props(scope = "Log", keys = "enter", hint = "open"))] OpenDecision,

@@ -188,6 +188,7 @@ impl Entry {
 pub enum ListName {
     SecretFiles,
     Settings,
+    RunsLater,
     Readable,
     Toolchains,
     AgentNotes,

@@ -27,8 +27,9 @@ pub use registry::{AgentSpec, DriverKind, KeyInFile, Registry, RuleFormat};
 pub use replace::replace_file;
 use serde::Deserialize;
 use toml::Spanned;
+pub use toml_file::TomlFile;
 
-use self::{keys::Keymap, sandbox::SandboxDefaults, toml_file::TomlFile};
+use self::{keys::Keymap, sandbox::SandboxDefaults};
 use crate::model::{ApprovalMode, SandboxLevel};
 
 /// `config.toml` as it is written.

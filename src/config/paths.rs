@@ -17,6 +17,8 @@ use etcetera::BaseStrategy;
 pub struct Paths {
     pub config: PathBuf,
     pub data: PathBuf,
+    /// Holds the isolated checkouts. It lies apart from the data, which no sandbox may see.
+    pub checkouts: PathBuf,
 }
 
 /// A name for the daemon's socket that fits the kernel's 108 bytes, however deep the home lies.
@@ -33,11 +35,15 @@ impl Paths {
         }
         let xdg =
             etcetera::base_strategy::Xdg::new().context("finding the home folder; set PILOTHOUSE_HOME")?;
-        Ok(Self { config: xdg.config_dir().join("pilothouse"), data: xdg.data_dir().join("pilothouse") })
+        Ok(Self {
+            config: xdg.config_dir().join("pilothouse"),
+            data: xdg.data_dir().join("pilothouse"),
+            checkouts: xdg.data_dir().join("pilothouse-checkouts"),
+        })
     }
 
     pub fn under(home: &Path) -> Self {
-        Self { config: home.to_owned(), data: home.join("data") }
+        Self { config: home.to_owned(), data: home.join("data"), checkouts: home.join("checkouts") }
     }
 
     pub fn config_file(&self) -> PathBuf {
@@ -63,6 +69,11 @@ impl Paths {
     /// Holds a journal for each workspace, of what its sandboxes have put there.
     pub fn placeholders(&self) -> PathBuf {
         self.runtime().join("placeholders")
+    }
+
+    /// Holds a git store for each workspace.
+    pub fn checkpoints(&self) -> PathBuf {
+        self.data.join("checkpoints")
     }
 
     pub fn database(&self) -> PathBuf {

@@ -40,6 +40,8 @@ pub struct ProfileEntry {
     /// Holds its home, and what Pilothouse keeps about it.
     pub folder: PathBuf,
     pub agent: Arc<AgentSpec>,
+    /// An isolated checkout, and the project whose files it is to get.
+    pub checkout_of: Option<(PathBuf, PathBuf)>,
 }
 
 impl ProfileEntry {
@@ -60,6 +62,11 @@ impl ProfileEntry {
 
     /// Where it keeps its own project files for a folder of the user's.
     pub fn project_folder(&self, folder: &Path) -> PathBuf {
+        let in_project = self
+            .checkout_of
+            .as_ref()
+            .and_then(|(checkout, project)| Some(project.join(folder.strip_prefix(checkout).ok()?)));
+        let folder = in_project.as_deref().unwrap_or(folder);
         self.folder.join("projects").join(folder.strip_prefix("/").unwrap_or(folder))
     }
 
@@ -172,6 +179,7 @@ impl Config {
             self.grant(grant.get_ref()).map_err(|error| file.error_at(grant.span(), error))?;
         }
         Ok(ProfileEntry {
+            checkout_of: None,
             name: name.to_owned(),
             grants: settings.grants.iter().map(|grant| grant.get_ref().clone()).collect(),
             folder: paths.profile_folder(name),

@@ -34,6 +34,8 @@ pub enum Role {
     Removed,
     AddedLine,
     RemovedLine,
+    AddedWord,
+    RemovedWord,
     Keyword,
     String,
     Comment,

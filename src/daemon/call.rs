@@ -13,7 +13,8 @@ use crate::{
     },
     profile::Desk,
     protocol::{
-        Listing, NewRule, NewSession, OwnRules, ProfileChange, Reply, ScopeRef, SessionOp, TaskOp, Update,
+        ChangeRequest, Cleaning, Listing, NewRule, NewSession, OwnRules, ProfileChange, Reply, ScopeRef,
+        SessionOp, TaskOp, Update,
     },
     workspace::Place,
 };
@@ -32,6 +33,8 @@ pub enum Work {
     Always { approval: ApprovalId, patterns: Vec<Pattern>, reach: Reach },
     Rules(RuleWork),
     Profile(Arc<Desk>, ProfileChange),
+    Changes(ChangeRequest),
+    Clean(Cleaning),
     Trust { workspace: PathBuf, trusted: bool },
     List { listing: Listing, after: i64 },
     History { session: SessionId, before: Seq },
@@ -63,6 +66,8 @@ pub struct Opening {
     pub place: Place,
     pub sandbox: SandboxLevel,
     pub approvals: ApprovalMode,
+    /// The folder of all checkouts, if it is to have one.
+    pub checkouts: Option<PathBuf>,
     /// Why it has no sandbox, if it should have had one.
     pub notice: Option<String>,
 }

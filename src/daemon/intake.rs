@@ -48,6 +48,8 @@ pub async fn admit(request: Request, responder: Responder, door: &Door) {
             workspace.map(|workspace| Work::Trust { workspace, trusted })
         }
         Request::Session(session, op) => Ok(Work::Session(session, op)),
+        Request::Changes(request) => Ok(Work::Changes(request)),
+        Request::Clean(wish) => Ok(Work::Clean(wish)),
         Request::Task(task, op) => Ok(Work::Task(task, op)),
         Request::Answer(approval, answer) => Ok(Work::Answer(approval, answer)),
         Request::Always { approval, patterns, reach } => Ok(Work::Always { approval, patterns, reach }),
@@ -161,7 +163,11 @@ async fn inspect(cwd: &Path, shell: Environment, door: &Door) -> Result<Reply> {
     let place = find(cwd).await?;
     let workspace = place.workspace.clone();
     let agents = opening::survey(place, load(&door.paths).await?, Arc::new(shell), None, door).await?;
-    Ok(Reply::Folder(Folder { workspace, agents }))
+    Ok(Reply::Folder(Folder {
+        is_repository: tokio::fs::try_exists(workspace.join(".git")).await?,
+        workspace,
+        agents,
+    }))
 }
 
 async fn complete(Completion { kind, cwd, query }: Completion, door: &Door) -> Result<Reply> {

@@ -4,7 +4,11 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use tokio::process::Child;
 
-use super::outside::Outside;
+use super::{
+    changes::Site,
+    isolate::{self, SetUp},
+    outside::Outside,
+};
 use crate::{
     agent::{self, Driver, Output, Setup},
     config::{Config, Paths, ProfileEntry},
@@ -16,6 +20,9 @@ use crate::{
     store::{Db, StoredEnvironment},
     workspace::Place,
 };
+
+/// The need of `registry/sandbox.toml` that an isolated checkout meets.
+const GIT_SETTINGS: &str = "git-settings";
 
 /// What the daemon's loop knows about a launch.
 pub struct Launch {
@@ -40,6 +47,8 @@ pub struct Ready {
     pub classifier: Arc<Classifier>,
     pub outside: Outside,
     pub start: Start,
+    pub site: anyhow::Result<Site>,
+    pub set_up: Option<SetUp>,
 }
 
 /// What the agent's own settings turned out to hold.
@@ -53,22 +62,16 @@ pub struct Facts {
 impl Launch {
     pub fn recall(&self, db: &Db) -> anyhow::Result<Remembered> {
         Ok(Remembered {
-            trust: db.trust(&self.session.workspace)?,
+            trust: db.trust(self.session.project())?,
             environment: db.environment(self.session.id)?,
         })
     }
 
     /// Reads files, so it runs off the daemon's thread.
     pub fn prepare(self, remembered: Remembered) -> Result<Ready, Problem> {
-        let Self { session, paths, config, entry, shell } = self;
+        let Self { session, paths, config, mut entry, shell } = self;
         let (level, spec) = (session.sandbox, entry.spec(session.sandbox));
         let place = Place { cwd: session.cwd.clone(), workspace: session.workspace.clone() };
-        if !place.cwd.is_dir() {
-            return Err(Problem::new(
-                Reason::Workspace,
-                format!("The folder {} is gone.", place.cwd.display()),
-            ));
-        }
         let mut output = Output::default();
         let shell = shell.unwrap_or_else(|| {
             let (shell, missing) = profile::restore(&spec, remembered.environment, Environment::current());
@@ -84,16 +87,29 @@ impl Launch {
         let profile = Profile { spec: spec.clone(), shell };
         profile.program().map_err(|error| Problem::new(Reason::Missing, error.to_string()))?;
         let failed = |reason| move |error: anyhow::Error| Problem::new(reason, format!("{error:#}."));
+        let trust = profile.trust(&place.moved_to(session.project()), remembered.trust);
+        let mut set_up = None;
+        if let Some(isolation) = &session.isolation {
+            let is_trusted = trust == Trust::Trusted || remembered.trust == Some(true);
+            set_up = isolate::ensure(&session, isolation, &paths, &profile.shell, is_trusted, &mut output)
+                .map_err(failed(Reason::Workspace))?;
+            entry.checkout_of = Some((place.workspace.clone(), isolation.project.clone()));
+        }
+        if !place.cwd.is_dir() {
+            return Err(Problem::new(
+                Reason::Workspace,
+                format!("The folder {} is gone.", place.cwd.display()),
+            ));
+        }
         profile::choose_level(Some(level), &entry, &config, &paths, &profile.shell, &place.workspace)
             .map_err(failed(Reason::Sandbox))?;
         let mut classifier =
             Classifier::new(&paths, &place.workspace, &place.cwd, profile.shell.home(), level)
                 .map_err(failed(Reason::Settings))?;
 
-        let trust = profile.trust(&place, remembered.trust);
         let trusted = profile::trusted_place(&entry, &place, trust);
         if trusted.is_none() && trust != Trust::NoEffect {
-            output.event(EventBody::warning(profile::untrusted_notice(&place.workspace)));
+            output.event(EventBody::warning(profile::untrusted_notice(session.project())));
         }
         profile.mistakes().into_iter().for_each(|mistake| output.event(EventBody::warning(mistake)));
         let answering = profile.answering_hook(trusted.as_ref());
@@ -109,7 +125,7 @@ impl Launch {
             }),
             vouched_hooks: profile::applied_hooks(&entry),
             tuning: session.tuning(),
-            thread: session.thread,
+            thread: session.thread.clone(),
             spec: spec.clone(),
         });
         let invocation = driver.start(&mut output);
@@ -135,27 +151,28 @@ impl Launch {
         let Prepared { start, warnings } =
             profile::prepare(wanted, args, variables).map_err(failed(Reason::Sandbox))?;
         warnings.into_iter().for_each(|warning| output.event(EventBody::warning(warning)));
+        let mut granted = entry.grants.clone();
+        granted.extend(session.isolation.is_some().then(|| GIT_SETTINGS.to_owned()));
         classifier.confinement = start.containment.as_ref().map(|inside| {
             Confinement::new(
                 inside.plan.clone(),
                 &config.containment,
-                &entry.grants,
+                &granted,
                 profile::has_ssh_remote(&place.workspace),
             )
         });
+        let site = Site::open(&paths, &place.workspace, &profile.shell);
         let (facts, outside) =
             (Facts { referred, fully_gated: answering.is_none() }, Outside::new(profile.shell, place.cwd));
-        Ok(Ready { driver, output, facts, classifier: Arc::new(classifier), outside, start })
+        Ok(Ready { driver, output, facts, classifier: Arc::new(classifier), outside, start, site, set_up })
     }
 }
 
-impl Ready {
-    pub fn spawn(&self) -> Result<Child, Problem> {
-        self.start.spawn().map_err(|error| {
-            Problem::new(
-                Reason::Missing,
-                format!("{} could not be started: {error}.", self.start.command[0].display()),
-            )
-        })
-    }
+pub fn spawn(start: &Start) -> Result<Child, Problem> {
+    start.spawn().map_err(|error| {
+        Problem::new(
+            Reason::Missing,
+            format!("{} could not be started: {error}.", start.command[0].display()),
+        )
+    })
 }

@@ -1,6 +1,7 @@
 //! The I/O around one agent process: lines to and from its driver, its stderr, and its end.
 
 use std::{
+    collections::HashMap,
     os::unix::process::ExitStatusExt,
     process::ExitStatus,
     sync::{Arc, Mutex, PoisonError},
@@ -19,11 +20,12 @@ use tokio::{
 use super::{
     assess::{self, Assessed},
     contained,
-    launch::{Facts, Launch, Ready, Remembered},
+    launch::{self, Facts, Launch, Ready, Remembered},
+    tracker::{Orders, Tracker},
 };
 use crate::{
     agent::{AskId, Driver, Order, Output, Report},
-    model::{Answer, EventBody, Problem, Reason, SessionId, Subject, limits, text},
+    model::{Answer, EventBody, Problem, Reason, SandboxLevel, SessionId, Subject, limits, text},
     protocol::{self, Line, LineReader},
     sandbox,
 };
@@ -52,21 +54,27 @@ pub type NewsSender = mpsc::Sender<(SessionId, News)>;
 pub async fn run(
     launch: Launch,
     remembered: anyhow::Result<Remembered>,
-    orders: mpsc::UnboundedReceiver<Order>,
+    orders: Orders,
     stderr: StderrTail,
     news: NewsSender,
 ) {
     let (session, title) = (launch.session.id, launch.entry.agent.title.clone());
+    let is_read_only = launch.session.sandbox == SandboxLevel::ReadOnly;
     let internal = |error: anyhow::Error| Problem::new(Reason::Daemon, format!("{error:#}"));
     let ended = async {
         let remembered = remembered.map_err(internal)?;
-        let ready = spawn_blocking(move || launch.prepare(remembered))
+        let mut ready = spawn_blocking(move || launch.prepare(remembered))
             .await
             .map_err(|error| internal(error.into()))??;
-        let child = ready.spawn()?;
+        if let Some(set_up) = ready.set_up.take() {
+            news.send((session, News::Noted(std::mem::take(&mut ready.output.reports)))).await.ok();
+            set_up.run(&ready.start, session, &orders, &news).await.map_err(internal)?;
+        }
+        let child = launch::spawn(&ready.start)?;
         tracing::info!(%session, keeper = child.id(), "agent started");
-        let status =
-            converse(child, ready, orders, stderr.clone(), session, &news).await.map_err(internal)?;
+        let status = converse(child, ready, orders, stderr.clone(), session, is_read_only, &news)
+            .await
+            .map_err(internal)?;
         tracing::info!(%session, %status, "agent exited");
         Ok(stderr.explain(crash(&title, status)))
     };
@@ -76,10 +84,11 @@ pub async fn run(
 
 async fn converse(
     mut child: Child,
-    Ready { mut driver, mut output, facts, classifier, mut outside, start }: Ready,
-    mut orders: mpsc::UnboundedReceiver<Order>,
+    Ready { mut driver, mut output, facts, classifier, mut outside, start, site, .. }: Ready,
+    mut orders: Orders,
     tail: StderrTail,
     session: SessionId,
+    is_read_only: bool,
     news: &NewsSender,
 ) -> anyhow::Result<ExitStatus> {
     let streams = (child.stdin.take(), child.stdout.take(), child.stderr.take());
@@ -91,6 +100,7 @@ async fn converse(
     let writer = tokio::spawn(write_lines(stdin, unwritten));
     let stderr = tokio::spawn(tail.fill(stderr));
     news.send((session, News::Started(facts))).await?;
+    let mut tracker = Tracker::new(site, session, is_read_only, news.clone());
     let mut lines = LineReader::new(stdout, limits::AGENT_LINE);
     let (mut heard, mut ending, mut give_up_at) = (false, false, None);
 
@@ -98,13 +108,16 @@ async fn converse(
         for line in output.lines.drain(..) {
             input.send(protocol::encode(&line)?).ok();
         }
+        let mut classes = HashMap::new();
         for report in &mut output.reports {
             outside.witness(report);
             if let Report::Ask { id, subject: Subject::Action(action), .. } = report {
-                news.send((session, News::Assessed(id.clone(), assess::assess(action, &classifier).await)))
-                    .await?;
+                let assessed = assess::assess(action, &classifier).await;
+                classes.insert(id.clone(), assessed.assessment.worst().class);
+                news.send((session, News::Assessed(id.clone(), assessed))).await?;
             }
         }
+        output.reports = tracker.follow(std::mem::take(&mut output.reports), &classes, &orders).await;
         if let Some(inside) = &start.containment {
             contained::remark(&mut output.reports, &inside.duties).await?;
         }
@@ -115,10 +128,20 @@ async fn converse(
         tokio::select! {
             biased;
             order = orders.recv(), if !ending => match order {
-                Some(Order::Answer(ask, Answer::Outside | Answer::Grant)) => outside.run(ask),
                 Some(order) => {
-                    outside.note(&order);
-                    driver.order(order, &mut output);
+                    let marks = tracker.prepare(&order, &orders).await;
+                    if !marks.is_empty() {
+                        news.send((session, News::Noted(marks))).await?;
+                    }
+                    match order {
+                        // It was stopped during the checkpoint.
+                        Order::Prompt(_) if orders.is_closed() => {}
+                        Order::Answer(ask, Answer::Outside | Answer::Grant) => outside.run(ask),
+                        order => {
+                            outside.note(&order);
+                            driver.order(order, &mut output);
+                        }
+                    }
                 }
                 None => {
                     ending = true;
@@ -143,12 +166,14 @@ async fn converse(
     }
     writer.abort();
     driver.hang_up(&mut output);
-    news.send((session, News::Noted(output.reports))).await?;
+    news.send((session, News::Noted(tracker.follow(output.reports, &HashMap::new(), &orders).await))).await?;
     let status = child.wait().await?;
     if let Some(inside) = start.containment.filter(|_| status.signal().is_some()) {
         // The keeper was killed, and could not clean up.
         spawn_blocking(move || sandbox::sweep(&inside.duties.journal)).await?;
     }
+    news.send((session, News::Noted(tracker.end().await))).await?;
+    tracker.close().await;
     tokio::time::timeout(LAST_WORDS, stderr).await.ok();
     Ok(status)
 }

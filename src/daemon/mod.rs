@@ -1,15 +1,19 @@
 //! The owner of all state: one process per home, with one loop that everything passes through.
 //!
 //! `connection` and `intake` admit requests, `supervisor` routes them to the areas (`sessions`,
-//! `queue`, `approvals`, `rules`, `runs`), and `journal` commits each change before anyone hears of it.
+//! `queue`, `approvals`, `rules`, `runs`, `chores`), and `journal` commits each change before anyone hears of it.
 
 mod approvals;
 mod assess;
 mod attention;
 mod call;
+mod changes;
+mod chores;
 mod connection;
 mod contained;
+mod errand;
 mod intake;
+mod isolate;
 mod journal;
 mod launch;
 mod link;
@@ -22,6 +26,7 @@ mod rules;
 mod runs;
 mod sessions;
 mod supervisor;
+mod tracker;
 
 use std::{
     fs::{File, TryLockError},
@@ -171,6 +176,7 @@ async fn serve(paths: &Paths, config: Config, attachment: Attachment) -> Result<
             _ = interrupt.recv() => supervisor.begin_closing(),
             Some(call) = calls.recv() => supervisor.handle(call).await,
             () = tokio::time::sleep_until(deadline.unwrap_or_else(Instant::now).into()), if deadline.is_some() => supervisor.tick(),
+            Some(chore) = supervisor.chores.next() => supervisor.finish(chore).await,
             Some((session, news)) = news.recv() => supervisor.hear(session, news).await,
         }
         supervisor.settle().await;

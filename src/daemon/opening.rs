@@ -5,13 +5,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use tokio::task::spawn_blocking;
 
-use super::{call::Opening, connection::Door, intake::find};
+use super::{call::Opening, changes::project_git, connection::Door, intake::find};
 use crate::{
     config::{Config, ProfileEntry},
     model::{ApprovalMode, Environment, SandboxLevel},
     profile::{self, Profile},
     protocol::{AgentStatus, NewSession, Trust},
-    workspace::Place,
+    workspace::{Place, checkout},
 };
 
 pub async fn decide(
@@ -48,10 +48,18 @@ pub async fn decide(
             .or(config.approvals)
             .filter(|mode| notice.is_none() && mode.check(sandbox).is_ok());
         let approvals = wish.approvals.or(default).unwrap_or(ApprovalMode::default_for(sandbox));
-        anyhow::Ok(Opening { wish, entry, place, sandbox, approvals, notice })
+        let (mut checkouts, mut is_dirty) = (None, false);
+        if wish.isolate {
+            is_dirty = checkout::check_project(&place.workspace, &project_git(&shell, &place.workspace)?)?;
+            checkouts = Some(checkout::root(&paths.checkouts)?);
+        }
+        anyhow::Ok((Opening { wish, entry, place, sandbox, approvals, checkouts, notice }, is_dirty))
     };
-    let opening = spawn_blocking(decide).await??;
+    let (opening, is_dirty) = spawn_blocking(decide).await??;
     warnings.extend(opening.notice.clone());
+    warnings.extend(is_dirty.then(|| {
+        "The checkout starts from the project's last commit, without your uncommitted changes.".to_owned()
+    }));
     Ok(opening)
 }
 

@@ -1,17 +1,17 @@
 //! Runs a command outside the sandbox when the operator says so, and hands its result to the agent,
 //! which sees its own call refused.
 
-use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
-use tokio::{io::AsyncReadExt, task::JoinSet};
+use tokio::task::JoinSet;
+
+use super::errand;
 
 use crate::{
     agent::{AskId, Order, Report},
-    model::{Action, CallId, Environment, EventBody, Subject, ToolResult, ToolStatus, limits, text},
+    model::{Action, CallId, Environment, EventBody, Subject, ToolResult, ToolStatus},
     sandbox::Start,
 };
-
-const PATIENCE: Duration = Duration::from_secs(600);
 
 struct Asked {
     call: Option<CallId>,
@@ -59,31 +59,10 @@ impl Outside {
 
     pub fn run(&mut self, ask: AskId) {
         let Some(Asked { call, command, cwd }) = self.asked.remove(&ask) else { return };
-        let script = format!("exec </dev/null 2>&1\n{command}");
-        let start = Start::plain(["bash", "-c", &script], &cwd, Environment::clone(&self.shell));
+        let start = Start::plain(errand::words(&command), &cwd, Environment::clone(&self.shell));
         self.running.spawn(async move {
-            let mut output = text::Ends::new(limits::OUTPUT / 4);
-            let ended = async {
-                let mut child = start.spawn()?;
-                // Held open, since closing it ends the child.
-                let (_stdin, mut stdout, mut piece) = (child.stdin.take(), child.stdout.take(), [0; 8192]);
-                while let Some(stdout) = &mut stdout
-                    && let length @ 1.. = stdout.read(&mut piece).await?
-                {
-                    output.push(&piece[..length]);
-                }
-                anyhow::Ok(child.wait().await?.code())
-            };
-            match tokio::time::timeout(PATIENCE, ended).await {
-                Ok(Ok(code)) => (ask, call, code, output.text()),
-                Ok(Err(error)) => (ask, call, None, format!("It could not be started: {error:#}")),
-                Err(_) => (
-                    ask,
-                    call,
-                    None,
-                    format!("{}\nIt was ended after {} minutes.", output.text(), PATIENCE.as_secs() / 60),
-                ),
-            }
+            let (code, output) = errand::run(&start).await;
+            (ask, call, code, output)
         });
     }
 

@@ -18,7 +18,7 @@ use super::{
 use crate::{
     agent::{AskId, Message, Order},
     config::Patience,
-    model::{Attachment, Event, EventBody, Prompt, SessionId, TaskId, TurnId, Unfinished},
+    model::{Attachment, Bracket, Event, EventBody, Prompt, SessionId, TaskId, TurnId, Unfinished},
     store::Write,
 };
 
@@ -45,6 +45,10 @@ pub enum Renewal {
 pub struct Run {
     pub machine: Machine,
     pub turn: Option<Turn>,
+    /// The checkpoints of that turn.
+    pub bracket: Option<Bracket>,
+    /// Its prompt carries what the session had yet to tell the agent.
+    pub is_telling: bool,
     pub unfinished: Unfinished,
     pub stderr: StderrTail,
     pub renewal: Renewal,
@@ -147,6 +151,8 @@ impl Runs {
         let run = Run {
             machine: Machine::new(patience, Instant::now()),
             turn: None,
+            bracket: None,
+            is_telling: false,
             unfinished: Unfinished::default(),
             stderr: stderr.clone(),
             renewal: Renewal::Needless,

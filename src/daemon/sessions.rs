@@ -15,6 +15,7 @@ use crate::{
     profile::Profile,
     protocol::{Topic, Update},
     store::Write,
+    workspace::checkout,
 };
 
 /// How many different warnings a session remembers having given.
@@ -62,20 +63,25 @@ impl Sessions {
     }
 
     pub fn create(&mut self, opening: &Opening, prompt: &str, journal: &mut Journal) -> Result<SessionId> {
-        let Opening { wish, entry, place, sandbox, approvals, .. } = opening;
+        let Opening { wish, entry, place, sandbox, approvals, checkouts, .. } = opening;
         let name = match wish.name.clone() {
             Some(name) => self.check_free(&name).map(|()| name)?,
             None => self.free_name(&name_from_prompt(prompt)),
         };
-        let now = Timestamp::now();
+        let (id, now) = (self.last_id.advance(), Timestamp::now());
+        let (checkout, isolation) =
+            checkouts.as_ref().map(|root| checkout::plan(root, &place.workspace, id, &name)).unzip();
+        let workspace = checkout.unwrap_or_else(|| place.workspace.clone());
         let session = Session {
-            id: self.last_id.advance(),
+            id,
             name,
             agent: entry.agent.name.clone(),
             profile: entry.name.clone(),
             scripted: entry.agent.scripted,
-            cwd: place.cwd.clone(),
-            workspace: place.workspace.clone(),
+            cwd: place.moved_to(&workspace).cwd,
+            workspace,
+            isolation,
+            untold: Vec::new(),
             state: SessionState::Idle,
             reason: None,
             detail: None,

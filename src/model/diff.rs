@@ -17,6 +17,16 @@ pub enum FileStatus {
     Written,
 }
 
+impl FileStatus {
+    pub fn letter(self) -> char {
+        match self {
+            Self::Added => 'A',
+            Self::Modified | Self::Written => 'M',
+            Self::Deleted => 'D',
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FileDiff {
     pub path: PathBuf,

@@ -52,9 +52,15 @@ pub enum EventBody {
     },
     ToolResult(ToolResult),
     FileChange {
-        call: CallId,
+        /// None if it was only found at the end of the turn.
+        call: Option<CallId>,
         #[serde(flatten)]
         file: FileDiff,
+        /// What its lines do not tell, such as that it cannot be undone.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        note: Option<String>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        runs_outside: bool,
     },
     /// A proposal in prose, a checklist, or both.
     Plan {
@@ -118,6 +124,11 @@ impl EventBody {
 
     pub fn warning(text: impl Into<String>) -> Self {
         Self::Notice { level: Level::Warning, text: text.into() }
+    }
+
+    /// An edit as the agent itself tells of it.
+    pub fn edited(call: &CallId, file: FileDiff) -> Self {
+        Self::FileChange { call: Some(call.clone()), file, note: None, runs_outside: false }
     }
 
     /// Turns one that is too large, though it was clipped, into clipped text.

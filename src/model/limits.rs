@@ -35,6 +35,17 @@ pub const PATTERN: usize = 2 * KIB;
 pub const SETTINGS: usize = 32 * MIB;
 /// The files of one skill, or of a profile that is copied, exported or imported.
 pub const BUNDLE: usize = 64 * MIB;
+/// Of a larger file, a checkpoint has only the size and the time.
+pub const CHECKPOINTED_FILE: usize = 20 * MIB;
+/// A workspace with more files and folders, or more bytes to take in at once, gets no checkpoint.
+pub const CHECKPOINTED_FILES: usize = 200_000;
+pub const CHECKPOINT: usize = 2048 * MIB;
+/// Files of one tool call that get an event each.
+pub const CHANGE_EVENTS: usize = 200;
+/// Files in one page of a diff, and in the list of an undo.
+pub const DIFF_FILES: usize = 2000;
+/// The hunks of one file, as JSON. A page of a diff ends once it has as much.
+pub const DIFF: usize = 6 * MIB;
 /// Characters in the name of a session or a profile.
 pub const NAME: usize = 48;
 

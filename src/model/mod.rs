@@ -2,6 +2,7 @@
 
 mod action;
 mod approval;
+mod changes;
 mod decision;
 mod diff;
 mod event;
@@ -16,6 +17,9 @@ pub mod text;
 
 pub use action::Action;
 pub use approval::{Alert, AlertKind, Answer, Approval, ApprovalKind, Choice, Question, Resolution, Subject};
+pub use changes::{
+    Amendment, Bracket, ChangedFile, Checkpoint, Isolation, Landing, Reversal, Reversing, TurnBrief, Undone,
+};
 pub use decision::{Decider, Decision};
 pub use diff::{FileDiff, FileStatus};
 pub use event::{

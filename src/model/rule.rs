@@ -63,7 +63,7 @@ impl Reach {
     pub fn from(self, session: &Session) -> Scope {
         match self {
             Self::Session => Scope::Session(session.id),
-            Self::Project => Scope::Project(session.workspace.clone()),
+            Self::Project => Scope::Project(session.project().to_owned()),
             Self::Profile => Scope::Profile(session.profile.clone()),
             Self::Global => Scope::Global,
         }
@@ -75,9 +75,9 @@ impl Rule {
     pub fn holds(&self, session: &Session) -> bool {
         match &self.scope {
             Scope::Session(id) => *id == session.id,
-            Scope::Project(folder) if self.effect == Effect::Allow => *folder == session.workspace,
+            Scope::Project(folder) if self.effect == Effect::Allow => folder == session.project(),
             Scope::Project(folder) => {
-                folder.starts_with(&session.workspace) || session.workspace.starts_with(folder)
+                folder.starts_with(session.project()) || session.project().starts_with(folder)
             }
             Scope::Profile(profile) => *profile == session.profile,
             Scope::Global => true,

@@ -10,7 +10,7 @@ use anyhow::ensure;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{ApprovalMode, Rule, SandboxLevel, SessionId, Usage, limits, text};
+use super::{ApprovalMode, Isolation, Rule, SandboxLevel, SessionId, Usage, limits, text};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Session {
@@ -22,6 +22,8 @@ pub struct Session {
     pub scripted: bool,
     pub cwd: PathBuf,
     pub workspace: PathBuf,
+    /// Present if the workspace is a checkout of the session's own.
+    pub isolation: Option<Isolation>,
     pub state: SessionState,
     pub reason: Option<Reason>,
     /// What `reason` means here, and what to do next.
@@ -40,6 +42,9 @@ pub struct Session {
     /// False if a hook in the agent's settings can answer a request in the operator's place.
     #[serde(default = "yes")]
     pub fully_gated: bool,
+    /// What the agent is told with its next prompt.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub untold: Vec<String>,
     pub usage: Usage,
     pub archived: bool,
     pub created_at: Timestamp,
@@ -52,6 +57,11 @@ fn yes() -> bool {
 }
 
 impl Session {
+    /// The user's folder, to which rules and trust belong.
+    pub fn project(&self) -> &Path {
+        self.isolation.as_ref().map_or(&self.workspace, |isolation| &isolation.project)
+    }
+
     pub fn tuning(&self) -> Tuning {
         Tuning { model: self.model.clone(), plan_mode: self.plan_mode }
     }

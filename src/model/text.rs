@@ -145,6 +145,14 @@ pub fn quantity(count: u64) -> String {
 }
 
 /// `$1.84`; a sum that would round to nothing reads `<$0.01`.
+pub fn bytes(count: u64) -> String {
+    match count as f64 / 1024.0 {
+        kib @ ..1000.0 => format!("{kib:.0} KiB"),
+        kib @ ..1_024_000.0 => format!("{:.1} MiB", kib / 1024.0),
+        kib => format!("{:.1} GiB", kib / 1024.0 / 1024.0),
+    }
+}
+
 pub fn dollars(amount: f64) -> String {
     if amount > 0.0 && amount < 0.005 { "<$0.01".to_owned() } else { format!("${amount:.2}") }
 }

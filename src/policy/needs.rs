@@ -41,7 +41,11 @@ impl Confinement {
                     ),
                 )
             });
-        let others = defaults.ungranted.iter().map(|(name, what)| (name.clone(), need(what, None)));
+        let others = defaults
+            .ungranted
+            .iter()
+            .filter(|(name, _)| !granted.contains(name))
+            .map(|(name, what)| (name.clone(), need(what, None)));
         Self { plan, lacking: grants.chain(others).collect(), has_ssh_remote }
     }
 }

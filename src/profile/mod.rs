@@ -20,7 +20,7 @@ use std::{
 
 use anyhow::{Result, anyhow};
 pub use desk::Desk;
-pub use enclosure::{Enclosure, Use, Wanted, has_ssh_remote};
+pub use enclosure::{Enclosure, Use, Wanted, has_ssh_remote, journal};
 pub use environment::restore;
 pub use launches::LaunchLog;
 pub use secrets::compile_ahead;

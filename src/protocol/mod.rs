@@ -1,5 +1,6 @@
 //! What clients and the daemon say to each other: JSON, one frame a line, on a Unix socket.
 
+mod changes;
 mod lines;
 mod policy;
 mod profile;
@@ -8,6 +9,10 @@ mod request;
 
 use std::io;
 
+pub use changes::{
+    ChangeOp, ChangeRequest, Cleaning, Diff, Extent, Fate, Hunks, Landed, Leftover, LeftoverKind, Leftovers,
+    Reversion, Undoing,
+};
 pub use lines::{Line, LineReader};
 pub use policy::{Checked, NewRule, Offered, OwnRules, PolicyOp, Rulebook, ScopeRef};
 pub use profile::{

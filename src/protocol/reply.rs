@@ -4,7 +4,9 @@ use std::{path::PathBuf, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Checked, Editable, OwnRules, ProfileDetails, ProfileList, Rulebook, Tab};
+use super::{
+    Checked, Diff, Editable, Landed, Leftovers, OwnRules, ProfileDetails, ProfileList, Rulebook, Tab, Undoing,
+};
 use crate::model::{
     Alert, Approval, ApprovalId, Decision, Delta, Event, Offer, Seq, Session, SessionId, Task, TaskId,
     Unfinished,
@@ -32,6 +34,10 @@ pub enum Reply {
     Tab(Tab),
     Editable(Editable),
     Models(Vec<Offer>),
+    Diff(Diff),
+    Undoing(Undoing),
+    Landed(Landed),
+    Leftovers(Leftovers),
     Events(Page<Event>),
     TrustedFolders(Page<PathBuf>),
     Watching,
@@ -47,6 +53,7 @@ impl Reply {
             Self::Approvals(page) => page.next,
             Self::Decisions(page) => page.next,
             Self::TrustedFolders(page) => page.next,
+            Self::Diff(diff) => diff.files.next,
             _ => None,
         }
     }
@@ -58,13 +65,14 @@ impl Reply {
             (Self::Approvals(page), Self::Approvals(more)) => page.append(more),
             (Self::Decisions(page), Self::Decisions(more)) => page.append(more),
             (Self::TrustedFolders(page), Self::TrustedFolders(more)) => page.append(more),
+            (Self::Diff(diff), Self::Diff(more)) => diff.files.append(more.files),
             (reply, more) => *reply = more,
         }
     }
 }
 
 impl<T> Page<T> {
-    fn append(&mut self, more: Self) {
+    pub fn append(&mut self, more: Self) {
         self.items.extend(more.items);
         self.next = more.next;
     }
@@ -100,6 +108,7 @@ pub struct Transcript {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Folder {
     pub workspace: PathBuf,
+    pub is_repository: bool,
     /// The default one first.
     pub agents: Vec<AgentStatus>,
 }
@@ -138,6 +147,8 @@ pub enum Update {
     Decision(Arc<Decision>),
     RulesChanged,
     ProfilesChanged,
+    /// Its diff is another now.
+    FilesChanged(SessionId),
     Alert(Alert),
     Event(Arc<Event>),
     Delta(SessionId, Delta),

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{NewRule, PolicyOp, ProfileOp, ProfileRequest, ScopeRef};
+use super::{
+    ChangeOp, ChangeRequest, Cleaning, Fate, NewRule, PolicyOp, ProfileOp, ProfileRequest, Reply, ScopeRef,
+};
 use crate::model::{
     Answer, ApprovalId, ApprovalMode, Environment, Pattern, Reach, SandboxLevel, Seq, SessionId, SessionRef,
     TaskId,
@@ -25,6 +27,8 @@ pub enum Request {
     },
     Policy(PolicyOp),
     Profile(ProfileRequest),
+    Changes(ChangeRequest),
+    Clean(Cleaning),
     /// Records whether the workspace around `cwd` is trusted.
     Trust {
         cwd: PathBuf,
@@ -58,6 +62,7 @@ impl Request {
     pub fn session_mut(&mut self) -> Option<&mut SessionRef> {
         match self {
             Self::Session(session, _)
+            | Self::Changes(ChangeRequest { session, .. })
             | Self::List { listing: Listing::Tasks { session: Some(session), .. }, .. }
             | Self::List { listing: Listing::Decisions { session: Some(session), .. }, .. }
             | Self::Policy(PolicyOp::Remove { scope: Some(ScopeRef::Session(session)), .. })
@@ -73,6 +78,37 @@ impl Request {
         }
     }
 
+    /// The same request for the page that begins at `next`.
+    pub fn continued(&self, next: i64) -> Self {
+        let mut request = self.clone();
+        if let Self::List { after, .. }
+        | Self::Changes(ChangeRequest { op: ChangeOp::Diff { after, .. }, .. }) = &mut request
+        {
+            *after = next;
+        }
+        request
+    }
+
+    /// The request that does what `reply` has only listed.
+    pub fn confirmed(&self, reply: &Reply) -> Option<Self> {
+        match (self, reply) {
+            (Self::Changes(asked), Reply::Undoing(listed)) if !listed.done => {
+                let op = ChangeOp::Reverse {
+                    reversion: listed.reversion.clone(),
+                    extent: listed.extent,
+                    is_real: true,
+                };
+                Some(Self::Changes(ChangeRequest { op, ..asked.clone() }))
+            }
+            (Self::Clean(asked), Reply::Leftovers(listed))
+                if !listed.done && listed.items.iter().any(|item| item.action != Fate::Keep) =>
+            {
+                Some(Self::Clean(Cleaning { is_real: true, ..asked.clone() }))
+            }
+            _ => None,
+        }
+    }
+
     pub fn changes_state(&self) -> bool {
         match self {
             Self::Session(_, op) => !matches!(op, SessionOp::Show | SessionOp::SaveDraft(_)),
@@ -81,6 +117,8 @@ impl Request {
                 matches!(op, PolicyOp::Add(_) | PolicyOp::Remove { .. } | PolicyOp::Import { save: true, .. })
             }
             Self::Profile(request) => matches!(request.op, ProfileOp::Change(_)),
+            Self::Changes(request) => request.op.changes_state(),
+            Self::Clean(cleaning) => cleaning.is_real,
             Self::Submit(_) | Self::Answer(..) | Self::Always { .. } | Self::Trust { .. } => true,
             _ => false,
         }
@@ -128,6 +166,8 @@ pub struct NewSession {
     /// None is the default.
     pub approvals: Option<ApprovalMode>,
     pub sandbox: Option<SandboxLevel>,
+    /// It works in a checkout of its own.
+    pub isolate: bool,
     /// The operator's answer to whether the workspace is trusted, if one was given just now.
     pub trust: Option<bool>,
 }

@@ -110,6 +110,19 @@ impl Drop for Journal {
     }
 }
 
+/// Those of a journal that nobody has filled.
+pub fn placeholders(journal: &Path) -> Vec<PathBuf> {
+    let standing = |line: &str| match serde_json::from_str(line).ok()? {
+        Change::Placeholder(Guard { path, content, .. })
+            if content.is_none() || std::fs::read_to_string(&path).ok() == content =>
+        {
+            Some(path)
+        }
+        _ => None,
+    };
+    std::fs::read_to_string(journal).unwrap_or_default().lines().filter_map(standing).collect()
+}
+
 /// Undoes a journal that nobody holds. A placeholder that the user has filled stays.
 pub fn sweep(journal: &Path) {
     let Ok(file) = File::options().read(true).write(true).open(journal) else { return };

@@ -21,7 +21,7 @@ use std::{
 };
 
 pub use bwrap::{find as find_bwrap, find_program};
-pub use guards::{Guard, literally, sweep};
+pub use guards::{Guard, literally, placeholders, sweep};
 pub use home::Home;
 pub use index::Checkout;
 pub use logins::Login;
@@ -49,6 +49,7 @@ pub fn own_file() -> io::Result<PathBuf> {
 }
 
 /// A child, with exactly these variables.
+#[derive(Clone)]
 pub struct Start {
     pub command: Vec<OsString>,
     pub cwd: PathBuf,
@@ -56,6 +57,7 @@ pub struct Start {
     pub containment: Option<Containment>,
 }
 
+#[derive(Clone)]
 pub struct Containment {
     pub bwrap: PathBuf,
     pub plan: MountPlan,

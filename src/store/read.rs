@@ -9,8 +9,8 @@ use serde::de::DeserializeOwned;
 use super::{Db, StoredEnvironment};
 use crate::{
     model::{
-        Approval, ApprovalId, Catalog, Decision, Event, Image, ImageId, Seq, Session, SessionId, Task,
-        TaskId, TurnId, limits,
+        Approval, ApprovalId, Bracket, Catalog, Decision, Event, Image, ImageId, Seq, Session, SessionId,
+        Task, TaskId, TurnId, limits,
     },
     protocol::{Page, Reply},
 };
@@ -102,6 +102,25 @@ impl Db {
             self.0.prepare_cached("SELECT id, task FROM turns WHERE session = ? ORDER BY id DESC")?;
         let ids = |row: &rusqlite::Row| Ok((TurnId(row.get(0)?), row.get::<_, Option<i64>>(1)?.map(TaskId)));
         Ok(query.query_row([session.0], ids).optional()?)
+    }
+
+    /// Oldest first.
+    pub fn brackets(&self, session: SessionId) -> Result<Vec<Bracket>> {
+        Ok(self
+            .page("SELECT turn, record FROM brackets WHERE session = ? ORDER BY turn", [session.0], ALL)?
+            .items)
+    }
+
+    pub fn all_brackets(&self) -> Result<Vec<Bracket>> {
+        Ok(self.page("SELECT turn, record FROM brackets ORDER BY turn", [], ALL)?.items)
+    }
+
+    /// The turns of other sessions, anywhere, that went on at the same time.
+    pub fn brackets_beside(&self, own: &Bracket) -> Result<Vec<Bracket>> {
+        let sql = "SELECT turn, record FROM brackets WHERE session != ? AND seen >= ? AND began <= ?";
+        Ok(self
+            .page(sql, [own.session.0, own.began_at.as_microsecond(), own.seen_at.as_microsecond()], ALL)?
+            .items)
     }
 
     pub fn all_approvals(&self) -> Result<Vec<Approval>> {

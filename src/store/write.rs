@@ -9,8 +9,8 @@ use serde_json::to_string as json;
 use super::StoredEnvironment;
 use crate::{
     model::{
-        Approval, ApprovalId, Catalog, Decision, Event, Image, ImageId, Session, SessionId, Task, TaskId,
-        TurnId,
+        Approval, ApprovalId, Bracket, Catalog, Decision, Event, Image, ImageId, Session, SessionId, Task,
+        TaskId, TurnId,
     },
     protocol::Reply,
 };
@@ -30,6 +30,8 @@ pub enum Write {
         session: SessionId,
         task: Option<TaskId>,
     },
+    Bracket(Box<Bracket>),
+    RemoveBracket(TurnId),
     Approval(Box<Approval>),
     RemoveApproval(ApprovalId),
     Decision(Arc<Decision>),
@@ -81,6 +83,14 @@ impl Write {
             Self::Turn { id, session, task } => {
                 run("INSERT INTO turns VALUES (?, ?, ?)", params![id.0, session.0, task.map(|task| task.0)])
             }
+            Self::Bracket(bracket) => {
+                let [began, seen] = [bracket.began_at, bracket.seen_at].map(|at| at.as_microsecond());
+                run(
+                    "REPLACE INTO brackets VALUES (?, ?, ?, ?, ?)",
+                    params![bracket.turn.0, bracket.session.0, began, seen, json(bracket)?],
+                )
+            }
+            Self::RemoveBracket(turn) => run("DELETE FROM brackets WHERE turn = ?", params![turn.0]),
             Self::Approval(approval) => run(
                 "REPLACE INTO approvals VALUES (?, ?, ?)",
                 params![approval.id.0, approval.session.0, json(approval)?],

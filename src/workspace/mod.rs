@@ -1,10 +1,14 @@
 //! The folder in which a session works, and what can be read from it.
 
+pub mod checkout;
+pub mod checkpoint;
 pub mod complete;
+pub mod git;
 
 use std::{
     fs::File,
     io::Read,
+    os::unix::fs::{MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
 };
 
@@ -34,6 +38,12 @@ impl Place {
         let workspace =
             cwd.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&cwd).to_owned();
         Self { cwd, workspace }
+    }
+
+    /// The same place in another checkout.
+    pub fn moved_to(&self, workspace: &Path) -> Self {
+        let below = self.cwd.strip_prefix(&self.workspace).unwrap_or(Path::new(""));
+        Self { cwd: workspace.join(below).components().collect(), workspace: workspace.to_owned() }
     }
 
     /// From `cwd` up to the workspace.
@@ -73,6 +83,29 @@ pub fn read_start(path: &Path, limit: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(path)?.take(limit as u64).read_to_end(&mut bytes)?;
     Ok(bytes)
+}
+
+/// All below `path`, and itself. No link is followed.
+fn walk(path: &Path) -> impl Iterator<Item = ignore::DirEntry> + use<> {
+    ignore::WalkBuilder::new(path).standard_filters(false).build().flatten()
+}
+
+/// The bytes that a folder takes on the disk.
+pub fn size(folder: &Path) -> u64 {
+    walk(folder).filter_map(|entry| entry.metadata().ok()).map(|facts| facts.blocks() * 512).sum()
+}
+
+/// Also where a folder is read-only, as in Go's cache of modules. Of a link, only the link goes.
+fn remove_tree(path: &Path) -> std::io::Result<()> {
+    if !path.symlink_metadata()?.is_dir() {
+        return std::fs::remove_file(path);
+    }
+    std::fs::remove_dir_all(path).or_else(|_| {
+        for folder in walk(path).filter(|entry| entry.file_type().is_some_and(|kind| kind.is_dir())) {
+            std::fs::set_permissions(folder.path(), PermissionsExt::from_mode(0o700))?;
+        }
+        std::fs::remove_dir_all(path)
+    })
 }
 
 pub fn read_image(path: &Path) -> Result<Image> {

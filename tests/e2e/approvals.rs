@@ -35,7 +35,8 @@ fn only_what_is_allowed_happens() {
         (&3.into(), vec!["out\n", "not now", ""])
     );
     assert_eq!(column(&home.events("gate", "approval_resolved"), "by"), ["operator"; 3]);
-    assert_eq!(home.events("gate", "file_change")[0]["path"], home.path("repo/src/a.txt").to_str().unwrap());
+    let changed = ["repo/out", "repo/src/a.txt"].map(|path| home.path(path).display().to_string());
+    assert_eq!(column(&home.events("gate", "file_change"), "path"), changed);
 }
 
 #[test]

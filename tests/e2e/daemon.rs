@@ -230,6 +230,8 @@ fn an_agent_gets_allowed_variables_from_the_shell_that_sent_its_task_and_no_secr
     let mut home = Home::configured("[agents.script]\npass_env = [\"SHOP_*\"]");
     home.set("SHOP_REGION", "the daemon's");
     home.ok(&["daemon", "start"]);
+    // What an agent writes into a covered file is kept, as any output is.
+    home.write("repo/.gitignore", "variables");
     let variables_after = |home: &Home, task: &str| {
         home.allow("env");
         home.finish(task);

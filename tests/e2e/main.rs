@@ -5,6 +5,8 @@
 
 mod approvals;
 mod bad_input;
+mod changes;
+mod checkouts;
 mod commands;
 mod daemon;
 mod isolation;

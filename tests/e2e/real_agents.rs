@@ -86,8 +86,8 @@ fn a_tour_maps_onto_one_event_model(real: Real) {
         (&json!(3), "out", "pong")
     );
     let changes = real.events("work", "file_change");
-    assert_eq!(column(&changes, "status"), ["added", "modified"]);
-    assert!(text(&changes[1]["diff"]).starts_with("@@ -1,3 +1,3 @@\n one\n-two\n+TWO\n"), "{}", changes[1]);
+    assert_eq!(column(&changes, "status"), ["added", "added", "modified"]);
+    assert!(text(&changes[2]["diff"]).starts_with("@@ -1,3 +1,3 @@\n one\n-two\n+TWO\n"), "{}", changes[2]);
     assert_eq!(real.session("work")["usage"]["output_tokens"], 6 * if agent == "claude" { 20 } else { 50 });
 
     let task = real.task(&["send", "work", subagent]);
@@ -96,7 +96,7 @@ fn a_tour_maps_onto_one_event_model(real: Real) {
     let spawn = real.events("work", "tool_call").into_iter().find(|call| call["kind"] == "subagent").unwrap();
     let nested: Vec<_> =
         real.all_events("work").into_iter().filter(|event| event["parent"] == spawn["call"]).collect();
-    assert_eq!(column(&nested, "type"), ["tool_call", "tool_result", "message"]);
+    assert_eq!(column(&nested, "type"), ["tool_call", "file_change", "tool_result", "message"]);
     assert_eq!(real.events("work", "tool_result").last().unwrap()["output"], "nested done");
     assert_eq!((real.events("work", "unknown"), real.said("work", "notice")), (Vec::new(), String::new()));
 

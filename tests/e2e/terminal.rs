@@ -107,10 +107,9 @@ fn closing_the_terminal_harms_no_session() {
     let cockpit = terminal.start_cockpit();
     home.start("script", "steady", "SLEEP: 600");
     terminal.shows("steady · script (scripted)");
-    let (daemon, agents) = (
-        home.daemon(),
-        until("the agent", || Some(children(home.daemon())).filter(|agents| !agents.is_empty())),
-    );
+    // Until its first checkpoint is made, git is among the daemon's children too.
+    until("the agent", || home.session("steady")["thread"].as_str().map(drop));
+    let (daemon, agents) = (home.daemon(), children(home.daemon()));
     drop(terminal);
     until("the cockpit to end", || (!is_alive(cockpit)).then_some(()));
     assert_eq!(

@@ -96,7 +96,7 @@ impl Open {
         self.announce(cwd, out);
         let call = self.call.tool_call_id;
         if let (ToolStatus::Ok, Some(Action::Edit { files })) = (status, self.action) {
-            files.into_iter().for_each(|file| out.event(EventBody::FileChange { call: call.clone(), file }));
+            files.into_iter().for_each(|file| out.event(EventBody::edited(&call, file)));
         }
         let raw = self.call.raw_output.unwrap_or_default();
         let exit_code = raw["exitCode"]

@@ -139,7 +139,7 @@ impl Conversation {
             }
             Some(Call::Shown { is_command }) => {
                 if let Some(file) = tools::changed_file(details) {
-                    out.nested(parent, EventBody::FileChange { call: result.call.clone(), file });
+                    out.nested(parent, EventBody::edited(&result.call, file));
                 }
                 match tools::split_exit_code(&result.output).filter(|_| is_command && !succeeded) {
                     Some((code, output)) => {

@@ -172,7 +172,7 @@ impl Items {
             },
             Item::FileChange { id, changes, status } => {
                 for file in files(&changes).into_iter().filter(|_| status == "completed") {
-                    out.nested(parent, EventBody::FileChange { call: id.clone(), file });
+                    out.nested(parent, EventBody::edited(&id, file));
                 }
                 ToolResult::bare(id, tool_status(&status))
             }

@@ -27,6 +27,7 @@ impl App {
             Scope::List => self.on_session(command),
             Scope::Transcript => self.in_transcript(command),
             Scope::Card => self.on_card(command),
+            Scope::Review => self.in_review(command),
             Scope::Log => self.on_decision(),
             Scope::Rules => self.on_rule(command),
             Scope::Queue => self.on_task(command),
@@ -56,6 +57,11 @@ impl App {
             Command::Back if self.view == View::Profiles && self.profiles.is_inside => {
                 self.profiles.is_inside = false
             }
+            Command::Back
+                if let Some(review) = self.changes.review.as_mut().filter(|review| review.is_inside) =>
+            {
+                review.is_inside = false
+            }
             Command::Back if self.view != View::Sessions => self.show(View::Sessions),
             Command::Back if self.focus != Focus::List => self.focus = Focus::List,
             Command::Back => self.board.set_filter(""),
@@ -84,6 +90,10 @@ impl App {
                 if self.offline.is_some() {
                     self.watch_board();
                 }
+            }
+            Command::Quit if !self.is_warned && self.comments.values().any(|comments| comments.len() > 0) => {
+                self.is_warned = true;
+                self.complain("You have comments on a diff that are not sent. Quit again to discard them.");
             }
             Command::Quit => self.effects.push(Effect::Quit),
             _ => self.on_session(command),
@@ -131,6 +141,13 @@ impl App {
             View::Log => return self.show(View::Rules),
             View::Rules => return self.show(View::Approvals),
             View::Profiles => return self.profiles.is_inside = !self.profiles.is_inside,
+            View::Review => {
+                return self
+                    .changes
+                    .review
+                    .iter_mut()
+                    .for_each(|review| review.is_inside = !review.is_inside);
+            }
             View::Sessions | View::Queue => {}
         }
         self.focus = match self.focus {
@@ -148,6 +165,9 @@ impl App {
             matches!(command, Command::PageUp | Command::PageDown),
         );
         match self.scope() {
+            Scope::Review => {
+                self.move_in_review(if by_step || by_page { by } else { by * isize::MAX }, by_page)
+            }
             Scope::Profiles if by_page => self.surface.page.by_half_pages(by),
             Scope::Card if by_page => self.surface.card.by_half_pages(by),
             Scope::Card if self.view == View::Sessions => {
@@ -184,6 +204,11 @@ impl App {
                 self.session = board::step(self.board.session_order(), self.session, by).or(self.session)
             }
             View::Queue => self.task = board::step(self.board.task_order(), self.task, by),
+            View::Review => self
+                .changes
+                .review
+                .iter_mut()
+                .for_each(|review| review.select(review.place().saturating_add_signed(by))),
             View::Profiles => self.move_in_profiles(by),
             View::Log => self.log.select(self.log.place().saturating_add_signed(by)),
             View::Rules => self.rules.select(self.rules.place().saturating_add_signed(by)),
@@ -216,6 +241,7 @@ impl App {
             }
             Command::PlanMode => self.tell(change(SessionOp::SetPlanMode(!plan_mode))),
             Command::Mode => self.open_modes(&session),
+            Command::Diff | Command::UndoTurn | Command::Redo | Command::Land => self.on_changes(&session, command),
             Command::Archive => self.tell(change(SessionOp::Archive(true))),
             Command::Model => {
                 let field = Field::new(Shape::OneLine, Source::Whole(CompletionKind::Model(agent), cwd));

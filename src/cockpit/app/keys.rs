@@ -122,6 +122,10 @@ impl App {
         match (self.layers.last_mut(), hit) {
             (Some(Layer::Reader(reader)), _) => reader.scroll.by(by * WHEEL),
             (None, Some(Hit::Entry(_))) => self.scroll_transcript(Motion::Lines(by * WHEEL)),
+            (Some(Layer::Confirm(_)), _) => self.surface.question.by(by * WHEEL),
+            (None, Some(Hit::Page | Hit::Line(_))) if let Some(review) = &mut self.changes.review => {
+                review.view().into_iter().for_each(|view| view.scroll(by * WHEEL))
+            }
             (None, Some(Hit::Page)) => self.surface.page.by(by * WHEEL),
             (None, Some(Hit::Profile(_))) => {
                 self.profiles.select(self.profiles.place().saturating_add_signed(by))
@@ -145,6 +149,18 @@ impl App {
                 self.profiles.select(place);
             }
             Hit::ProfileTab(place) => self.profiles.open_tab(place.cast_signed()),
+            Hit::Row(place) if let Some(review) = &mut self.changes.review => {
+                review.is_inside = false;
+                review.select(place);
+            }
+            Hit::Line(row) if let Some(review) = &mut self.changes.review => {
+                review.is_inside = true;
+                review
+                    .view()
+                    .into_iter()
+                    .for_each(|view| view.step(row.cast_signed() - view.cursor.cast_signed()));
+            }
+            Hit::Line(_) => {}
             Hit::Page => self.profiles.is_inside = true,
             Hit::Row(place) if self.view == View::Profiles => {
                 self.profiles.is_inside = true;

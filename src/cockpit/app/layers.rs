@@ -23,7 +23,7 @@ use crate::{
         keys::{Command, Scope},
         shorten_home,
     },
-    model::{Answer, ApprovalId, Offer, Question, Reach, TaskState, limits},
+    model::{Answer, ApprovalId, Offer, Question, Reach, SandboxLevel, Session, TaskState, limits},
     protocol::{CompletionKind, Folder, Request, SessionOp, Target, TaskOp, Trust},
 };
 
@@ -117,7 +117,10 @@ impl App {
                 Pressed::Command(command) => Some(command),
                 _ => None,
             },
-            Layer::Confirm(_) => return self.confirm_key(key, in_text),
+            Layer::Confirm(_) => {
+                self.surface.question.go(elsewhere);
+                return self.confirm_key(key, in_text);
+            }
             Layer::Reader(_) => return self.reader_key(elsewhere),
         };
         self.layer_edited();
@@ -194,13 +197,8 @@ impl App {
 
     fn reader_key(&mut self, command: Option<Command>) {
         let Some(Layer::Reader(reader)) = self.layers.last_mut() else { return };
+        reader.scroll.go(command);
         match command {
-            Some(Command::Up) => reader.scroll.by(-1),
-            Some(Command::Down) => reader.scroll.by(1),
-            Some(Command::PageUp) => reader.scroll.by_half_pages(-1),
-            Some(Command::PageDown | Command::Fold) => reader.scroll.by_half_pages(1),
-            Some(Command::Top) => reader.scroll.by(isize::MIN),
-            Some(Command::Bottom) => reader.scroll.by(isize::MAX),
             Some(Command::Copy) => {
                 if let Some(text) = reader.text.clone() {
                     self.copy(text);
@@ -212,7 +210,9 @@ impl App {
     }
 
     fn await_in_layer(&mut self, request: Request, purpose: Purpose) {
-        let id = self.ask(request, purpose);
+        let is_proposal = matches!(request, Request::Changes(_) | Request::Clean(_));
+        let id = self
+            .ask(request.clone(), if is_proposal { Purpose::Proposal(Box::new(request)) } else { purpose });
         self.set_progress(Progress::Awaiting(id));
     }
 
@@ -239,7 +239,10 @@ impl App {
         ensure!(
             !word.is_empty()
                 || intent.is_file()
-                || matches!(intent, Intent::Line | Intent::Filter | Intent::Always(..)),
+                || matches!(
+                    intent,
+                    Intent::Line | Intent::Filter | Intent::Always(..) | Intent::Comment { .. }
+                ),
             "Type something first, or pick with the arrows."
         );
         let request = match intent {
@@ -255,6 +258,14 @@ impl App {
                 }
                 bail!("{task} has left the queue meanwhile. Confirm again to send this as a new message.");
             }
+            Intent::SendComments(session) => {
+                self.await_in_layer(
+                    self.submission(Target::Send(session.into()), Some(text), Vec::new()),
+                    Purpose::Comments(session),
+                );
+                return Ok(());
+            }
+            Intent::Land(session) => self.landing(session, &word)?,
             Intent::Send(session) => self.submission(Target::Send(session.into()), Some(text), Vec::new()),
             Intent::EditTask(task, _) => {
                 limits::check_prompt(&text).map(|()| Request::Task(task, TaskOp::Edit(text)))?
@@ -285,6 +296,10 @@ impl App {
         match intent {
             Intent::Theme => self.effects.push(Effect::LoadTheme(word)),
             Intent::Copy => self.copy(word),
+            Intent::Comment { session, path, place, code } => {
+                self.comments.entry(session).or_default().set(path, place, code, word);
+                self.is_warned = false;
+            }
             Intent::Reply { approval, questions, mut replies } => {
                 replies.push(word);
                 self.open_question(approval, questions, replies);
@@ -335,6 +350,20 @@ impl App {
         let Some(Layer::Form(form)) = self.layers.last_mut() else { return };
         form.set_agents(folder.agents, self.last_agent.as_deref());
         let Some(agent) = form.agent().cloned() else { return };
+        let is_writing = |session: &&Session| {
+            let has_work =
+                session.state.is_busy() || self.board.queued().any(|task| task.session == session.id);
+            has_work && session.workspace == folder.workspace && session.sandbox != SandboxLevel::ReadOnly
+        };
+        if let Some(rival) = self
+            .board
+            .sessions
+            .values()
+            .find(is_writing)
+            .filter(|_| folder.is_repository && form.isolate.is_none())
+        {
+            return form.offer_isolation(&rival.name);
+        }
         let (text, images, wishes) = (
             form.task.text(),
             form.images.clone(),

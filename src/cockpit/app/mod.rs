@@ -1,6 +1,7 @@
 //! The cockpit's state, and its update: an input and the time go in, effects come out.
 
 mod attention;
+mod changes;
 mod commands;
 mod keys;
 mod layers;
@@ -31,6 +32,7 @@ use super::{
         highlight::{Finished, Job},
     },
     profiles::Profiles,
+    review::{Changes, Comments},
     transcript::Transcript,
     view::Surface,
 };
@@ -90,6 +92,7 @@ pub enum Effect {
 #[derive(Clone, Copy, PartialEq)]
 pub enum View {
     Sessions,
+    Review,
     Approvals,
     Log,
     Rules,
@@ -100,7 +103,11 @@ pub enum View {
 impl View {
     /// The view under whose tab it lies.
     pub fn tab(self) -> Self {
-        if matches!(self, Self::Log | Self::Rules) { Self::Approvals } else { self }
+        match self {
+            Self::Log | Self::Rules => Self::Approvals,
+            Self::Review => Self::Sessions,
+            own => own,
+        }
     }
 }
 
@@ -137,6 +144,12 @@ pub struct App {
     pub log: Log,
     pub rules: Rules,
     pub profiles: Profiles,
+    pub changes: Changes,
+    pub comments: HashMap<SessionId, Comments>,
+    /// The review is side by side.
+    pub is_split: bool,
+    /// Leaving would lose comments, and that has been said.
+    is_warned: bool,
     pub layers: Vec<Layer>,
     /// The task and images of a form that was left come back in the next one.
     set_aside: Option<(Field, Vec<PathBuf>)>,
@@ -181,6 +194,10 @@ impl App {
             log: Log::default(),
             rules: Rules::default(),
             profiles: Profiles::default(),
+            changes: Changes::default(),
+            comments: HashMap::new(),
+            is_split: false,
+            is_warned: false,
             layers: Vec::new(),
             set_aside: None,
             last_agent: None,
@@ -250,7 +267,7 @@ impl App {
     /// The session that a command is about.
     pub fn target(&self) -> Option<&Session> {
         self.board.sessions.get(&match self.view {
-            View::Sessions => self.session?,
+            View::Sessions | View::Review => self.session?,
             View::Approvals => self.card()?.session,
             View::Log => self.log.selected()?.session,
             View::Rules | View::Profiles => return None,
@@ -266,7 +283,7 @@ impl App {
                 .filter(|approval| Some(approval.session) == self.session)
                 .or_else(|| self.board.approvals_of(self.session?).next()),
             View::Approvals => chosen.or_else(|| self.board.approvals.values().next()),
-            View::Log | View::Rules | View::Queue | View::Profiles => None,
+            View::Review | View::Log | View::Rules | View::Queue | View::Profiles => None,
         }
     }
 
@@ -285,6 +302,7 @@ impl App {
     pub fn scope(&self) -> Scope {
         match (self.view, self.focus) {
             (View::Approvals, _) | (View::Sessions, Focus::Card) => Scope::Card,
+            (View::Review, _) => Scope::Review,
             (View::Log, _) => Scope::Log,
             (View::Rules, _) => Scope::Rules,
             (View::Profiles, _) => Scope::Profiles,
@@ -319,6 +337,9 @@ impl App {
                 let intro = "It was removed or archived elsewhere. Confirm to copy what you wrote.";
                 self.layers.push(Dialog::layer("The session is gone", intro, field, Intent::Copy));
             }
+            if self.view == View::Review {
+                self.view = View::Sessions;
+            }
             self.session = board::step(self.board.session_order(), None, 0);
             self.focus = Focus::List;
         }
@@ -341,6 +362,7 @@ impl App {
                 self.selected().map(|session| Transcript::new(session.id, session.workspace.clone()));
             self.watched = None;
         }
+        self.fetch_changes();
         if self.offline.is_some() {
             return;
         }

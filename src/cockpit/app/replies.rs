@@ -1,6 +1,6 @@
 //! Takes in what the daemon pushes and replies.
 
-use super::{App, View};
+use super::{App, View, changes::Wanted};
 use crate::{
     cockpit::{
         audit::Log,
@@ -29,11 +29,16 @@ pub enum Purpose {
     /// The draft goes back into the composer if it is refused.
     Sent(SessionId, Draft),
     Draft(SessionId),
+    /// They are forgotten once they are sent.
+    Comments(SessionId),
     Edit,
     /// The page that begins there.
     Log(i64),
     Rules,
     Profiles(ProfileLook),
+    Diff(SessionId, Wanted),
+    /// Its reply may need a second word from the operator.
+    Proposal(Box<Request>),
     /// For the form to offer.
     Agents,
     /// The form is being submitted.
@@ -59,6 +64,7 @@ impl App {
     pub(super) fn watch_board(&mut self) {
         (self.staged, self.log, self.rules.is_fresh) = (Some(Board::default()), Log::default(), false);
         self.profiles.forget();
+        self.changes.expire();
         if !self.awaits(|purpose| matches!(purpose, Purpose::Board)) {
             self.ask(Request::WatchBoard, Purpose::Board);
         }
@@ -79,6 +85,9 @@ impl App {
             (Update::Decision(decision), _) if self.view == View::Log => self.log.push(decision),
             (Update::RulesChanged, _) => self.rules.is_fresh = false,
             (Update::ProfilesChanged, _) => self.profiles.forget(),
+            (Update::FilesChanged(session), _) if self.changes.session == Some(session) => {
+                self.changes.expire()
+            }
             (Update::Alert(alert), _) => self.alert(alert),
             (Update::Approval(changed), _)
                 if self.staged.is_none() && self.board.approvals.contains_key(&changed.id) =>
@@ -99,6 +108,7 @@ impl App {
         match (purpose, result) {
             (_, Err(_)) if layer_waits => {}
             (Purpose::Profiles(asked), result) => self.take_profiles(asked, result),
+            (Purpose::Diff(session, wanted), result) => self.take_diff(session, wanted, result),
             (Purpose::Rules, Err(mistake)) => self.rules.book = Some(Err(mistake)),
             (purpose, Err(error)) => self.refused(purpose, error),
             (Purpose::Board, Ok(_)) => {
@@ -140,6 +150,15 @@ impl App {
                 }
             }
             (Purpose::Start, Ok(Reply::Folder(folder))) if layer_waits => self.start_session(folder),
+            (Purpose::Proposal(request), Ok(reply)) => {
+                self.layers.pop_if(|_| layer_waits);
+                self.follow_up(&request, reply);
+            }
+            (Purpose::Comments(session), Ok(reply)) => {
+                self.layers.pop_if(|_| layer_waits);
+                self.comments.remove(&session);
+                self.announce(reply, false);
+            }
             (Purpose::Toast | Purpose::Layer, Ok(reply)) => {
                 let closed = self.layers.pop_if(|_| layer_waits);
                 self.announce(reply, matches!(closed, Some(Layer::Form(_))));

@@ -23,6 +23,7 @@ pub enum Row {
     Name,
     Approvals,
     PlanMode,
+    Isolate,
 }
 
 pub struct Form {
@@ -37,6 +38,10 @@ pub struct Form {
     /// None is the default.
     pub approvals: Option<ApprovalMode>,
     pub plan_mode: bool,
+    /// None until it is chosen or offered.
+    pub isolate: Option<bool>,
+    /// Why it was offered.
+    pub offer: Option<String>,
     pub images: Vec<PathBuf>,
     pub progress: Progress,
     cwd: PathBuf,
@@ -56,6 +61,8 @@ impl Form {
             name: Field::new(Shape::OneLine, Source::Nothing),
             approvals: None,
             plan_mode: false,
+            isolate: None,
+            offer: None,
             images: Vec::new(),
             progress: Progress::Editing,
             cwd: cwd.to_owned(),
@@ -84,6 +91,13 @@ impl Form {
         self.cwd = cwd;
     }
 
+    pub fn offer_isolation(&mut self, rival: &str) {
+        (self.row, self.isolate) = (Row::Isolate, Some(true));
+        self.offer = Some(format!(
+            "{rival} is at work in this folder. In a checkout of its own, this session cannot get in its way. Switch that off to share the folder."
+        ));
+    }
+
     pub fn cwd(&self) -> &Path {
         &self.cwd
     }
@@ -94,7 +108,7 @@ impl Form {
             Row::Folder => Some(&mut self.folder),
             Row::Model => Some(&mut self.model),
             Row::Name => Some(&mut self.name),
-            Row::Agent | Row::Approvals | Row::PlanMode => None,
+            Row::Agent | Row::Approvals | Row::PlanMode | Row::Isolate => None,
         }
     }
 
@@ -130,6 +144,7 @@ impl Form {
                             place.rem_euclid(ApprovalMode::VARIANTS.len().cast_signed() + 1).unsigned_abs();
                         self.approvals = place.checked_sub(1).map(|place| ApprovalMode::VARIANTS[place]);
                     }
+                    Row::Isolate => self.isolate = Some(self.isolate != Some(true)),
                     _ => self.plan_mode = !self.plan_mode,
                 }
                 Pressed::Handled
@@ -163,6 +178,7 @@ impl Form {
             model: given(&self.model).and_then(model_named),
             plan_mode: self.plan_mode,
             approvals: self.approvals,
+            isolate: self.isolate == Some(true),
             trust,
             ..NewSession::default()
         }

@@ -33,6 +33,7 @@ pub fn parse(line: &str) -> Result<Typed> {
     let own = line.parse().ok().filter(|command: &Command| command.scope() != Scope::Text);
     match (own, line.split_once(' ').unwrap_or((line, ""))) {
         (Some(command), _) => Ok(Typed::Key(command)),
+        (_, ("undo", "")) => Ok(Typed::Key(Command::UndoTurn)),
         (_, ("q", "")) => Ok(Typed::Key(Command::Quit)),
         (_, ("theme", name)) => Ok(Typed::Theme(name.trim().to_owned())),
         (_, (word @ ("doctor" | "daemon" | "events" | "wait" | "config" | "keys" | "launch"), _)) => {

@@ -6,8 +6,9 @@ pub mod line;
 use std::sync::Arc;
 
 use self::form::Form;
-use super::{field::Field, paint::Lines};
+use super::{field::Field, paint::Lines, review::hunks::Place};
 use crate::{
+    config::keys::Command,
     model::{ApprovalId, Question, Reach, SessionId, TaskId},
     protocol::{Part, Request},
 };
@@ -88,6 +89,14 @@ pub enum Intent {
     Mode(SessionId),
     Always(ApprovalId, Reach),
     Deny(ApprovalId),
+    Land(SessionId),
+    Comment {
+        session: SessionId,
+        path: String,
+        place: Place,
+        code: String,
+    },
+    SendComments(SessionId),
     Profile(ProfileIntent),
     /// The next of `questions` after those that have `replies`.
     Reply {
@@ -166,6 +175,19 @@ impl Scroll {
 
     pub fn by_half_pages(&mut self, pages: isize) {
         self.by(pages * (self.height / 2).max(1).cast_signed());
+    }
+
+    /// Other commands do nothing.
+    pub fn go(&mut self, command: Option<Command>) {
+        match command {
+            Some(Command::Up) => self.by(-1),
+            Some(Command::Down) => self.by(1),
+            Some(Command::PageUp) => self.by_half_pages(-1),
+            Some(Command::PageDown | Command::Fold) => self.by_half_pages(1),
+            Some(Command::Top) => self.by(isize::MIN),
+            Some(Command::Bottom) => self.by(isize::MAX),
+            _ => {}
+        }
     }
 
     /// The lines in sight.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use ratatui::text::Span;
+use ratatui::{style::Style, text::Span};
 
 use super::{Breaks, Lines, Painter, hang, wrap};
 use crate::{config::theme::Role, model::FileDiff};
@@ -56,21 +56,24 @@ pub fn lines(file: &FileDiff, painter: &Painter, width: usize, most: usize) -> (
             false => spans,
         };
         let room = width.saturating_sub(digits + 3).max(1);
-        let mut body = hang(
-            wrap(&spans, room, Breaks::Anywhere),
-            painter.span(format!(" {sign} "), role),
-            Span::raw("   "),
-        );
-        for line in &mut body {
-            line.spans.push(Span::raw(" ".repeat((room + 3).saturating_sub(line.width()))));
-            line.spans.iter_mut().for_each(|span| span.style = tint.patch(span.style));
-        }
+        let body =
+            tinted(wrap(&spans, room, Breaks::Anywhere), painter.span(format!(" {sign} "), role), room, tint);
         let gutter = |number: &str| painter.span(format!("{number:>digits$}"), Role::Muted);
         painted.extend(hang(body, gutter(&number.unwrap_or_default()), gutter("")));
     }
     let cut_short = painted.len() > most;
     painted.truncate(most);
     (painted, rows.len() - used + usize::from(cut_short))
+}
+
+/// Hangs `lines`, of at most `room` columns, from `sign`, and lays a tint under them all.
+pub fn tinted(lines: Lines, sign: Span<'static>, room: usize, tint: Style) -> Lines {
+    let mut lines = hang(lines, sign, Span::raw("   "));
+    for line in &mut lines {
+        line.spans.push(Span::raw(" ".repeat((room + 3).saturating_sub(line.width()))));
+        line.spans.iter_mut().for_each(|span| span.style = tint.patch(span.style));
+    }
+    lines
 }
 
 /// The sign and the code of a line that is part of the file.
@@ -82,13 +85,13 @@ fn split(row: &str) -> (Option<char>, &str) {
 }
 
 /// The first old and new line numbers in `@@ -41,3 +41,4 @@`.
-fn starts(row: &str) -> Option<(usize, usize)> {
+pub fn starts(row: &str) -> Option<(usize, usize)> {
     let (old, new) = row.strip_prefix("@@ -")?.split_once(" +")?;
     let first = |range: &str| range.split([',', ' ']).next()?.parse().ok();
     Some((first(old)?, first(new)?))
 }
 
-fn language(path: &Path) -> &str {
+pub fn language(path: &Path) -> &str {
     path.extension().or(path.file_name()).and_then(|name| name.to_str()).unwrap_or_default()
 }
 

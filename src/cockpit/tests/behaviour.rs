@@ -270,7 +270,7 @@ fn the_form_completes_its_folder_asks_about_trust_and_selects_the_new_session() 
     ui.reply(offers(&["~/shop/api/", "~/shop/web/"]));
     ui.press("down down tab");
     ui.reply(offers(&[]));
-    ui.press("up up up space enter");
+    ui.press("up up up up space enter");
     ui.reply(Ok(scene::folder(Trust::Unasked)));
     ui.press("n");
     let done = Submitted {

@@ -2,6 +2,7 @@
 
 mod behaviour;
 mod profiles;
+mod review;
 mod scene;
 mod screens;
 mod standing;
@@ -19,10 +20,10 @@ use super::{
 };
 use crate::{
     config::tests::load,
-    model::{Decision, Environment, Event, Seq, SessionId, Unfinished},
+    model::{ChangedFile, Decision, Environment, Event, Seq, SessionId, Unfinished},
     protocol::{
-        Envelope, Frame, Listing, Page, PolicyOp, ProfileOp, ProfileRequest, Reply, Request, Rulebook,
-        SessionOp, Transcript, Update,
+        ChangeOp, ChangeRequest, Envelope, Frame, Listing, Page, PolicyOp, ProfileOp, ProfileRequest, Reply,
+        Request, Rulebook, SessionOp, Transcript, Update,
     },
 };
 
@@ -42,6 +43,8 @@ struct Cockpit {
     alerts: Vec<String>,
     title: String,
     rules: Rulebook,
+    changed: Vec<ChangedFile>,
+    yielded: Vec<Vec<std::ffi::OsString>>,
     /// Newest first.
     decisions: Vec<Decision>,
 }
@@ -75,6 +78,8 @@ impl Cockpit {
             alerts: Vec::new(),
             title: String::new(),
             rules: Rulebook::default(),
+            changed: review::files(),
+            yielded: Vec::new(),
             decisions: Vec::new(),
         };
         cockpit.input(Input::Link(LinkEvent::Connected));
@@ -100,11 +105,8 @@ impl Cockpit {
                 Effect::Copy(text) => self.copied.push(text),
                 Effect::Alert(text) => self.alerts.push(text),
                 Effect::Title(text) => self.title = text,
-                Effect::Highlight(_)
-                | Effect::LoadTheme(_)
-                | Effect::Repaint
-                | Effect::Yield(_)
-                | Effect::Quit => {}
+                Effect::Yield(words) => self.yielded.push(words),
+                Effect::Highlight(_) | Effect::LoadTheme(_) | Effect::Repaint | Effect::Quit => {}
             }
         }
     }
@@ -139,6 +141,9 @@ impl Cockpit {
                 if let Some(reply) = scene::profiles(look) =>
             {
                 reply
+            }
+            Request::Changes(ChangeRequest { op: ChangeOp::Diff { extent, hunks, .. }, .. }) => {
+                Reply::Diff(review::diff(&self.changed, *extent, hunks))
             }
             Request::History { session, before } => Reply::Events(self.page(*session, *before)),
             Request::Session(session, SessionOp::SaveDraft(text)) => {

@@ -85,7 +85,7 @@ pub fn folder(trust: Trust) -> Reply {
         agent("script", "Script", None),
         agent("codex", "Codex", Some("Install Codex first.")),
     ];
-    Reply::Folder(Folder { workspace: "/home/me/shop".into(), agents })
+    Reply::Folder(Folder { workspace: "/home/me/shop".into(), is_repository: false, agents })
 }
 
 pub fn rules() -> Rulebook {

@@ -22,10 +22,12 @@ fn without_times(screen: &str) -> String {
     screen.replace(&text::moment(start()), "2030-01-01 09:00:00").replace(&text::clock(start()), "09:00:00")
 }
 
-const VIEWS: [(&str, &str); 14] = [
+const VIEWS: [(&str, &str); 16] = [
     ("sessions", ""),
     ("card", "a"),
     ("composer", "i H i ctrl-j t h e r e"),
+    ("review", "D G"),
+    ("columns", "D G enter v j c O K enter"),
     ("approvals", "2 j"),
     ("log", "L j"),
     ("rules", "U G"),
@@ -53,7 +55,7 @@ fn each_view_at_two_sizes() {
 
 #[test]
 fn a_narrow_screen_shows_one_pane_at_a_time() {
-    let screens = ["", "a", "4 ] enter"].map(|keys| open((50, 20), keys).screen());
+    let screens = ["", "a", "4 ] enter", "D G enter"].map(|keys| open((50, 20), keys).screen());
     insta::assert_snapshot!(screens.join("\n\n"));
 }
 
@@ -90,7 +92,7 @@ fn no_view_breaks_at_any_small_size() {
 }
 
 const KEYS: &str = "n i a s r M P 1 2 3 k j up down pageup pagedown g G tab esc / : T ? enter space z v c e x X d m R K J \
-    ctrl-j ctrl-o ctrl-u ctrl-z backspace left right backtab @ y A L U O I + 4 o ] [ B E t";
+    ctrl-j ctrl-o ctrl-u ctrl-z backspace left right backtab @ y A L U O I + 4 o ] [ B E t D u W S } { ctrl-r";
 
 proptest! {
     #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]

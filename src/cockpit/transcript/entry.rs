@@ -234,9 +234,9 @@ impl Entry {
                     &facts.join(" · "),
                 )
             }
+            EventBody::FileChange { .. } => tool::strays(self, scene),
             // These only ever complete another entry.
             EventBody::ToolResult(_)
-            | EventBody::FileChange { .. }
             | EventBody::ApprovalResolved { .. }
             | EventBody::Usage(_)
             | EventBody::ThreadStarted { .. } => Vec::new(),

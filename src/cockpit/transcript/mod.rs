@@ -4,12 +4,7 @@ mod entry;
 mod tool;
 mod viewport;
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    path::PathBuf,
-    rc::Rc,
-    sync::Arc,
-};
+use std::{collections::HashMap, path::PathBuf, rc::Rc, sync::Arc};
 
 pub use entry::{Entry, checklist};
 pub use viewport::Motion;
@@ -37,8 +32,6 @@ pub struct Transcript {
     pub unfinished: Unfinished,
     /// The agent's latest checklist.
     pub plan: Vec<PlanStep>,
-    /// Lines added and removed in each file, by the edits that are loaded.
-    pub edits: BTreeMap<PathBuf, (usize, usize)>,
     /// The operator's choices; other entries show a preview.
     unfolded: HashMap<Seq, bool>,
     all_unfolded: Option<bool>,
@@ -59,7 +52,7 @@ impl Transcript {
             entries: Vec::new(),
             unfinished: Unfinished::default(),
             plan: Vec::new(),
-            edits: BTreeMap::new(),
+
             unfolded: HashMap::new(),
             all_unfolded: None,
             place: viewport::Place::default(),
@@ -81,7 +74,7 @@ impl Transcript {
     }
 
     fn rebuild(&mut self) {
-        (self.weight, self.entries, self.edits, self.painted) = Default::default();
+        (self.weight, self.entries, self.painted) = Default::default();
         self.events.clone().iter().for_each(|event| self.gather(event));
     }
 
@@ -115,10 +108,14 @@ impl Transcript {
     fn gather(&mut self, event: &Arc<Event>) {
         self.weight += weight(&event.body);
         let owner = match &event.body {
-            EventBody::FileChange { call, file } => {
-                let (added, removed) = self.edits.entry(file.path.clone()).or_default();
-                (*added, *removed) = (*added + file.added, *removed + file.removed);
-                self.find(call)
+            EventBody::FileChange { call, .. } => {
+                let is_stray = |entry: &Entry| matches!(entry.events[0].body, EventBody::FileChange { .. });
+                let strays =
+                    || self.entries.last().filter(|last| is_stray(last)).map(|_| self.entries.len() - 1);
+                match call.as_ref().and_then(|call| self.find(call)).or_else(strays) {
+                    None => return self.insert(event),
+                    found => found,
+                }
             }
             EventBody::ToolResult(result) => self.find(&result.call),
             EventBody::Decision { call, resolution: Resolution::Allowed, .. } => {

@@ -5,6 +5,7 @@ use jiff::SignedDuration;
 use super::entry::{Entry, Scene};
 use crate::{
     cockpit::paint::{Lines, diff, indent, spread},
+    command::report,
     config::theme::Role,
     model::{
         Action, CallId, EventBody, FileDiff, FileStatus, Resolution, Stream, ToolResult, ToolStatus, limits,
@@ -21,25 +22,54 @@ struct Facts<'a> {
     /// Without the wait for a person.
     took: Option<SignedDuration>,
     /// What really changed; until that is known, what was proposed.
-    files: Vec<&'a FileDiff>,
+    files: Vec<Changed<'a>>,
+}
+
+struct Changed<'a> {
+    file: &'a FileDiff,
+    /// What its lines do not tell.
+    remarks: String,
+}
+
+fn changed(entry: &Entry) -> Vec<Changed<'_>> {
+    let files = entry.events.iter().filter_map(|event| match &event.body {
+        EventBody::FileChange { file, note, runs_outside, .. } => {
+            Some(Changed { file, remarks: report::changes::remarks(note.as_deref(), *runs_outside) })
+        }
+        _ => None,
+    });
+    files.collect()
+}
+
+/// Changes that no call accounts for.
+pub fn strays(entry: &Entry, scene: &Scene) -> Lines {
+    let (files, width) = (changed(entry), scene.width.saturating_sub(INDENT).max(1));
+    let head =
+        scene.painter.span(format!("· {} changed meanwhile", text::plural(files.len(), "file")), Role::Muted);
+    let body = match scene.unfolded {
+        Some(false) => Vec::new(),
+        Some(true) => diffs(&files, usize::MAX, true, scene, width),
+        None => names(&files, scene, width),
+    };
+    [vec![head.into()], indent(body, INDENT)].concat()
 }
 
 impl<'a> Facts<'a> {
     fn of(entry: &'a Entry, action: &'a Action) -> Self {
         let (mut facts, mut began) =
-            (Self { result: None, took: None, files: Vec::new() }, entry.events[0].at);
+            (Self { result: None, took: None, files: changed(entry) }, entry.events[0].at);
         for event in &entry.events {
             match &event.body {
                 EventBody::ApprovalResolved { .. } => began = event.at,
                 EventBody::ToolResult(result) => {
                     (facts.result, facts.took) = (Some(result), Some(event.at.duration_since(began)))
                 }
-                EventBody::FileChange { file, .. } => facts.files.push(file),
+
                 _ => {}
             }
         }
         if let (Action::Edit { files }, true) = (action, facts.files.is_empty()) {
-            facts.files.extend(files);
+            facts.files.extend(files.iter().map(|file| Changed { file, remarks: String::new() }));
         }
         facts
     }
@@ -67,7 +97,7 @@ pub fn paint(entry: &Entry, call: &CallId, action: &Action, scene: &Scene) -> Li
     };
     let mut right = vec![painter.span(&word, role)];
     if !facts.files.is_empty() && word.is_empty() {
-        let sum = |count: fn(&FileDiff) -> usize| facts.files.iter().map(|file| count(file)).sum();
+        let sum = |count: fn(&FileDiff) -> usize| facts.files.iter().map(|changed| count(changed.file)).sum();
         right = diff::counts(sum(|file| file.added), sum(|file| file.removed), painter);
     } else if let Some(took) = facts.took.filter(|took| took.as_secs() >= 1) {
         right.push(painter.span(format!("  {}", text::duration(took)), Role::Muted));
@@ -90,7 +120,7 @@ pub fn paint(entry: &Entry, call: &CallId, action: &Action, scene: &Scene) -> Li
         .map(|result| result.output.as_str())
         .or(scene.unfinished.text(&Stream::Output(call.clone())));
     let output = output.unwrap_or_default().trim_end();
-    let mut body = Vec::new();
+    let (mut body, is_edit) = (Vec::new(), matches!(action, Action::Edit { .. }));
     match (scene.unfolded, status) {
         (Some(false), _) => {}
         (Some(true), _) => {
@@ -104,12 +134,15 @@ pub fn paint(entry: &Entry, call: &CallId, action: &Action, scene: &Scene) -> Li
                 _ => {}
             }
             body.extend(painter.prose(&entry.automatic_decision().unwrap_or_default(), Role::Muted, width));
-            body.extend(diffs(&facts.files, usize::MAX, scene, width));
-            if facts.files.is_empty() || status != Some(ToolStatus::Ok) {
+            body.extend(diffs(&facts.files, usize::MAX, !is_edit, scene, width));
+            if !is_edit || status != Some(ToolStatus::Ok) {
                 body.extend(painter.verbatim(&text::settled_output(output), Role::Muted, width));
             }
         }
-        (None, Some(ToolStatus::Ok)) => body.extend(diffs(&facts.files, DIFF_PREVIEW, scene, width)),
+        (None, Some(ToolStatus::Ok)) if is_edit => {
+            body.extend(diffs(&facts.files, DIFF_PREVIEW, false, scene, width))
+        }
+        (None, Some(ToolStatus::Ok)) => {}
         (None, None | Some(ToolStatus::Failed)) => body.extend(last_lines(output, scene, width)),
         (None, Some(ToolStatus::Denied | ToolStatus::Cancelled)) => {
             if let Some(decision) = entry.automatic_decision().filter(|_| status == Some(ToolStatus::Denied))
@@ -120,7 +153,34 @@ pub fn paint(entry: &Entry, call: &CallId, action: &Action, scene: &Scene) -> Li
             }
         }
     }
+    if scene.unfolded.is_none() && !is_edit {
+        body.extend(names(&facts.files, scene, width));
+    }
     [vec![head], indent(body, INDENT)].concat()
+}
+
+/// Those with a remark come first.
+fn names(files: &[Changed], scene: &Scene, width: usize) -> Lines {
+    let line = |Changed { file, remarks }: &Changed| {
+        let (painter, path) = (scene.painter, file.path.strip_prefix(scene.workspace).unwrap_or(&file.path));
+        let left = vec![
+            painter.span(format!("{} {}", file.status.letter(), path.display()), Role::Text),
+            painter.span(format!("  {remarks}"), Role::Attention),
+        ];
+        spread(
+            left,
+            if files.len() > 1 { diff::counts(file.added, file.removed, painter) } else { Vec::new() },
+            width,
+        )
+    };
+    let ordered = [false, true]
+        .into_iter()
+        .flat_map(|is_plain| files.iter().filter(move |changed| changed.remarks.is_empty() == is_plain));
+    ordered
+        .take(OUTPUT_PREVIEW)
+        .map(line)
+        .chain(scene.more(files.len().saturating_sub(OUTPUT_PREVIEW)))
+        .collect()
 }
 
 fn last_lines(output: &str, scene: &Scene, width: usize) -> Lines {
@@ -138,12 +198,13 @@ fn last_lines(output: &str, scene: &Scene, width: usize) -> Lines {
         .collect()
 }
 
-fn diffs(files: &[&FileDiff], most: usize, scene: &Scene, width: usize) -> Lines {
+fn diffs(files: &[Changed], most: usize, needs_names: bool, scene: &Scene, width: usize) -> Lines {
     let (mut lines, mut hidden) = (Vec::new(), 0);
-    for file in files {
-        if files.len() > 1 || file.status == FileStatus::Deleted {
+    for Changed { file, remarks } in files {
+        if needs_names || files.len() > 1 || file.status == FileStatus::Deleted {
             lines.push(scene.painter.span(file.heading(scene.workspace), Role::Heading).into());
         }
+        lines.extend(scene.painter.prose(remarks, Role::Attention, width));
         let (painted, left) = diff::lines(file, scene.painter, width, most.saturating_sub(lines.len()));
         lines.extend(painted);
         hidden += left;

@@ -119,7 +119,35 @@ fn commands(app: &App) -> Vec<Command> {
     let approval = when(app.board.approvals.len() > usize::from(app.focused_card().is_some()), NextApproval);
     let task = app.task.and_then(|id| app.board.tasks.get(&id)).map(|task| task.state);
     let queued = |command| when(task == Some(TaskState::Queued), command);
+    let has_changes = app.changes.whole.diff().is_some_and(|diff| !diff.turns.is_empty());
+    let (diff, undo) = (when(has_changes, Diff), when(has_changes && stop.is_none(), UndoTurn));
+    let land = when(stop.is_none() && app.target().is_some_and(|session| session.isolation.is_some()), Land);
     let listed = match app.scope() {
+        Scope::Review => {
+            let is_inside = app.changes.review.as_ref().is_some_and(|review| review.is_inside);
+            let has_comments =
+                app.session.and_then(|id| app.comments.get(&id)).is_some_and(|comments| comments.len() > 0);
+            let is_undone = app
+                .changes
+                .review
+                .as_ref()
+                .and_then(|review| review.list.diff()?.of)
+                .is_some_and(|turn| turn.is_undone);
+            vec![
+                approval,
+                when(has_comments, SendComments),
+                Some(if is_inside { Comment } else { OpenFile }),
+                when(is_inside, NextFile),
+                Some(OlderTurn),
+                Some(Split),
+                Some(Revert),
+                Some(if is_undone { Redo } else { UndoTurn }),
+                land,
+                Some(Editor),
+                Some(NextChange),
+                Some(Back),
+            ]
+        }
         Scope::Text => {
             return [Some(Send), stop.map(|_| Steer), Some(Newline), Some(Attach), Some(Leave)]
                 .into_iter()
@@ -170,6 +198,7 @@ fn commands(app: &App) -> Vec<Command> {
             Some(Message),
             stop,
             resume,
+            diff,
             Some(Raw),
             Some(Copy),
             Some(Back),
@@ -197,6 +226,9 @@ fn commands(app: &App) -> Vec<Command> {
                 Some(Message),
                 stop,
                 resume,
+                diff,
+                land,
+                undo,
                 Some(Open),
                 Some(Quit),
                 Some(Line),

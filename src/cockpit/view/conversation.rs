@@ -6,7 +6,7 @@ use ratatui::{
     text::{Line, Span},
 };
 
-use super::{Hit, card, frame_with, label, layers, panel, row, sessions};
+use super::{Hit, card, changes, frame_with, label, layers, panel, row, sessions};
 use crate::{
     cockpit::{
         app::{App, Focus},
@@ -75,7 +75,12 @@ pub fn transcript(app: &mut App, frame: &mut Frame, area: Rect, facts: Facts) {
     let room = usize::from(area.width).saturating_sub(title.iter().map(Span::width).sum::<usize>() + 4);
     title.push(painter.span(
         text::one_line(
-            &format!("· {}", shorten_home(&session.cwd, app.setting.home())),
+            &match &session.isolation {
+                Some(isolation) => {
+                    format!("· isolated from {}", shorten_home(&isolation.project, app.setting.home()))
+                }
+                None => format!("· {}", shorten_home(&session.cwd, app.setting.home())),
+            },
             room.saturating_sub(1),
         ),
         Role::Muted,
@@ -84,6 +89,7 @@ pub fn transcript(app: &mut App, frame: &mut Frame, area: Rect, facts: Facts) {
     let mut block = panel(title, focused, painter);
     let inner = block.inner(area).intersection(area);
     let closing = closing_lines(app, session, inner.width.into());
+    let changed = changes::summary(app);
     let Some(transcript) = &mut app.transcript else { return };
     transcript.set_frame(inner.width.into(), inner.height.into(), closing);
 
@@ -103,10 +109,14 @@ pub fn transcript(app: &mut App, frame: &mut Frame, area: Rect, facts: Facts) {
             session.usage.cost_usd.map(text::dollars),
         ];
         let facts = facts.into_iter().flatten().collect::<Vec<_>>().join(" · ");
-        block = block.title_bottom(
-            label(Vec::from_iter((!facts.is_empty()).then(|| painter.span(facts, Role::Muted))), painter)
-                .right_aligned(),
-        );
+        let facts =
+            label(Vec::from_iter((!facts.is_empty()).then(|| painter.span(facts, Role::Muted))), painter);
+        let changed = label(changed, painter);
+        // Where only one fits, the changes say more.
+        if facts.width() + changed.width() + 3 <= area.width.into() {
+            block = block.title_bottom(facts.right_aligned());
+        }
+        block = block.title_bottom(changed);
     }
     frame_with(frame, block, area);
     app.surface.hits.push((area, Hit::Entry(None)));

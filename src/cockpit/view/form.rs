@@ -27,9 +27,11 @@ pub fn draw(app: &App, form: &mut Form, frame: &mut Frame, bounds: Rect) {
     let agents = agents(form, painter, room.into());
     let mut notes = layers::refusal(&form.progress, painter, width);
     notes.extend((!form.images.is_empty()).then(|| Line::from(layers::images(&form.images, painter))));
+    notes.extend(form.offer.iter().flat_map(|offer| painter.prose(offer, Role::Attention, width.into())));
     let heights = [
         agents.len().max(1) as u16 + 1,
         form.task.height(room, 8).max(2) + 1,
+        1,
         1,
         1,
         1,
@@ -42,7 +44,7 @@ pub fn draw(app: &App, form: &mut Form, frame: &mut Frame, bounds: Rect) {
     let hints = match form.row {
         Row::Agent => vec![("←→".to_owned(), "choose"), (key(Command::Send), "next")],
         Row::Approvals => vec![(key(Command::Send), "start"), ("←→".to_owned(), "choose")],
-        Row::PlanMode => vec![(key(Command::Send), "start"), ("space".to_owned(), "switch")],
+        Row::PlanMode | Row::Isolate => vec![(key(Command::Send), "start"), ("space".to_owned(), "switch")],
         Row::Task => vec![
             (key(Command::Send), "start"),
             (key(Command::Newline), "new line"),
@@ -60,8 +62,8 @@ pub fn draw(app: &App, form: &mut Form, frame: &mut Frame, bounds: Rect) {
     );
     let inner =
         layers::popup(frame, bounds, "New session", hints, heights.iter().sum::<u16>().into(), painter);
-    let areas: [Rect; 8] = Layout::vertical(heights.map(Constraint::Length)).areas(inner);
-    frame.render_widget(Paragraph::new(notes), areas[7]);
+    let areas: [Rect; 9] = Layout::vertical(heights.map(Constraint::Length)).areas(inner);
+    frame.render_widget(Paragraph::new(notes), areas[8]);
 
     let scripted = form.agent().is_some_and(|agent| agent.scripted);
     let mut focused = None;
@@ -78,6 +80,7 @@ pub fn draw(app: &App, form: &mut Form, frame: &mut Frame, bounds: Rect) {
             Row::Name => ("Name", Some((&mut form.name, "from the task"))),
             Row::Approvals => ("Approvals", None),
             Row::PlanMode => ("Plan", None),
+            Row::Isolate => ("Isolate", None),
         };
         let (mark, role) = if row == form.row { ("›", Role::Key) } else { (" ", Role::Muted) };
         frame.render_widget(painter.span(format!("{mark} {name}"), role), left);
@@ -94,10 +97,16 @@ pub fn draw(app: &App, form: &mut Form, frame: &mut Frame, bounds: Rect) {
                     .span(form.approvals.map_or("the default", ApprovalMode::description), Role::Muted);
                 frame.render_widget(Line::from_iter(chosen.into_iter().chain([about])), right);
             }
-            None => frame.render_widget(
-                painter.span(if form.plan_mode { "[x] plan first" } else { "[ ] plan first" }, Role::Text),
-                right,
-            ),
+            None => {
+                let (is_on, what) = match row {
+                    Row::Isolate => (form.isolate == Some(true), "in a checkout and on a branch of its own"),
+                    _ => (form.plan_mode, "plan first"),
+                };
+                frame.render_widget(
+                    painter.span(format!("[{}] {what}", if is_on { 'x' } else { ' ' }), Role::Text),
+                    right,
+                );
+            }
         }
     }
     if let Some((field, area)) = form.field().zip(focused) {

@@ -225,10 +225,25 @@ fn scopes(app: &App, approval: ApprovalId, chosen: Reach, width: usize) -> Lines
     std::iter::once(Line::default()).chain(Reach::VARIANTS.iter().filter_map(line)).collect()
 }
 
-fn confirm(app: &App, confirm: &Confirm, frame: &mut Frame, bounds: Rect) {
+fn confirm(app: &mut App, confirm: &Confirm, frame: &mut Frame, bounds: Rect) {
     let (painter, width) = (&app.painter, usize::from(inner_width(bounds)));
-    let mut lines = painter.prose(&confirm.text, Role::Text, width);
-    lines.push(Line::default());
+    // Only the lines in sight are wrapped, since an undo can list thousands.
+    let (all, room) = (Vec::from_iter(confirm.text.lines()), usize::from(bounds.height.saturating_sub(5)));
+    let paint = |line: &&str| {
+        painter.prose(
+            &format!("{line}\n"),
+            if line.starts_with("! ") { Role::Attention } else { Role::Text },
+            width,
+        )
+    };
+    let last_screen = all.iter().rev().scan(0, |used, line| {
+        *used += paint(line).len();
+        (*used <= room).then_some(())
+    });
+    let window = app.surface.question.window(all.len(), last_screen.count().max(1));
+    let mut lines: Lines = all[window.start..].iter().flat_map(paint).take(room).collect();
+    let more = (window.end < all.len()).then(|| format!("{} shows more", app.key(Command::Down)));
+    lines.push(painter.span(more.unwrap_or_default(), Role::Muted).into());
     lines.extend([("y", confirm.yes.0), ("n", confirm.no.0)].map(|(key, does)| {
         Line::from(vec![painter.span(key, Role::Key), painter.span(format!(" {does}"), Role::Text)])
     }));

@@ -3,12 +3,14 @@
 mod approvals;
 mod audit;
 mod card;
+mod changes;
 mod chrome;
 mod conversation;
 mod form;
 mod layers;
 mod profiles;
 mod queue;
+mod review;
 mod sessions;
 
 use jiff::Timestamp;
@@ -41,10 +43,12 @@ pub enum Hit {
     Task(TaskId),
     Profile(usize),
     ProfileTab(usize),
-    /// The text of a profile's tab.
+    /// The text of a profile's tab, or of a file under review.
     Page,
-    /// Of the log, the rules or a profile's tab.
+    /// Of the log, the rules, a profile's tab or the changed files.
     Row(usize),
+    /// Of a file under review.
+    Line(usize),
     Entry(Option<Seq>),
     Card,
     Composer,
@@ -64,6 +68,9 @@ pub struct Surface {
     profiles: Scroll,
     page_rows: Scroll,
     pub page: Scroll,
+    files: Scroll,
+    /// The text of a yes or no.
+    pub question: Scroll,
     hits: Vec<(Rect, Hit)>,
 }
 
@@ -87,6 +94,7 @@ impl App {
         match self.view {
             _ if !self.is_loaded() => {}
             View::Sessions => sessions::draw(self, frame, body),
+            View::Review => review::draw(self, frame, body),
             View::Approvals => approvals::draw(self, frame, body),
             View::Log => audit::log(self, frame, body),
             View::Rules => audit::rules(self, frame, body),

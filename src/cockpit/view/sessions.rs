@@ -10,17 +10,17 @@ use ratatui::{
 };
 
 use super::{
-    Hit, centred,
+    Hit, centred, changes,
     conversation::{self, Facts},
     empty_view, frame_with, label, list_row, panel, row, titled,
 };
 use crate::{
     cockpit::{
         app::{App, Focus},
-        paint::{Lines, Painter, diff, spread},
+        paint::{Lines, Painter, spread},
         transcript::checklist,
     },
-    config::{keys::Command, shorten_home, theme::Role},
+    config::{keys::Command, theme::Role},
     model::{Reason, Session, SessionState, Usage, text},
 };
 
@@ -122,8 +122,14 @@ fn list(app: &mut App, frame: &mut Frame, area: Rect) {
         let (word, label) =
             (painter.span(word, role), if session.scripted { "scripted" } else { &session.profile });
         let lines = if lines_each == 2 {
-            let folder = session.workspace.file_name().unwrap_or_default().to_string_lossy();
-            let about = vec![painter.span(format!("  {label} · {folder}"), Role::Muted)];
+            let folder = session.project().file_name().unwrap_or_default().to_string_lossy();
+            let about = vec![painter.span(
+                format!(
+                    "  {label} · {folder}{}",
+                    if session.isolation.is_some() { " (isolated)" } else { "" }
+                ),
+                Role::Muted,
+            )];
             // The state gives way to a long name.
             let fits = name.iter().chain([&word]).map(Span::width).sum::<usize>() < width;
             let (first, second) = if fits { (vec![word], Vec::new()) } else { (Vec::new(), vec![word]) };
@@ -159,21 +165,11 @@ pub fn context_fill(usage: &Usage) -> Option<u64> {
     Some(usage.context_used?.saturating_mul(100).checked_div(usage.context_size?)?.min(100))
 }
 
-fn facts(app: &App, frame: &mut Frame, area: Rect) {
+fn facts(app: &mut App, frame: &mut Frame, area: Rect) {
     let (Some(session), Some(transcript), false) = (app.selected(), &app.transcript, area.is_empty()) else {
         return;
     };
     let (painter, width) = (&app.painter, usize::from(area.width.saturating_sub(4)));
-    let edit = |(path, (added, removed)): (&std::path::PathBuf, &(usize, usize))| {
-        let name = path
-            .strip_prefix(&session.workspace)
-            .map_or_else(|_| shorten_home(path, app.setting.home()), |inside| inside.display().to_string());
-        spread(vec![painter.span(name, Role::Text)], diff::counts(*added, *removed, painter), width)
-    };
-    let mut edits: Lines = transcript.edits.iter().take(area.height.into()).map(edit).collect();
-    if edits.is_empty() {
-        edits = painter.prose("What the agent changes with its edit tools shows here.", Role::Muted, width);
-    }
     let (about, plan) = (about(session, painter, width), checklist(&transcript.plan, painter, width));
     let height = |lines: &Lines| {
         Constraint::Length(if lines.is_empty() {
@@ -183,11 +179,10 @@ fn facts(app: &App, frame: &mut Frame, area: Rect) {
         })
     };
     let areas: [Rect; 3] = Layout::vertical([height(&about), height(&plan), Constraint::Fill(1)]).areas(area);
-    for ((title, lines), area) in
-        [("Session", about), ("Plan", plan), ("Recent edits", edits)].into_iter().zip(areas)
-    {
+    for ((title, lines), area) in [("Session", about), ("Plan", plan)].into_iter().zip(areas) {
         frame.render_widget(Paragraph::new(lines).block(titled(title, false, painter)), area);
     }
+    changes::draw(app, frame, areas[2]);
 }
 
 fn about(session: &Session, painter: &Painter, width: usize) -> Lines {
@@ -206,6 +201,7 @@ fn about(session: &Session, painter: &Painter, width: usize) -> Lines {
         ("cost", usage.cost_usd.map(text::dollars)),
         ("mode", Some(session.approvals.to_string())),
         ("sandbox", Some(session.sandbox.to_string())),
+        ("branch", session.isolation.as_ref().map(|isolation| isolation.branch.clone())),
         ("profile", (session.profile != session.agent).then(|| session.profile.clone())),
     ];
     let line = |(name, value): (&str, Option<String>)| -> Option<Line> {

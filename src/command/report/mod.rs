@@ -1,5 +1,6 @@
 //! Replies and events as plain text for a person. What comes from an agent is made safe for a terminal here.
 
+pub mod changes;
 pub mod profile;
 
 use std::path::Path;
@@ -56,6 +57,10 @@ pub fn reply(reply: &Reply, home: Option<&Path>) -> String {
             )),
             "It lists no models.",
         ),
+        Reply::Diff(diff) => changes::stat(diff),
+        Reply::Undoing(undoing) => changes::undoing(undoing),
+        Reply::Landed(landed) => landed.message.clone(),
+        Reply::Leftovers(leftovers) => changes::leftovers(leftovers, home),
         Reply::Checked(one) => checked(one),
         Reply::TrustedFolders(page) => or_else(
             lines(page.items.iter().map(|path| shorten_home(path, home))),
@@ -103,7 +108,13 @@ fn sessions(sessions: &[Session], home: Option<&Path>) -> String {
             one.name.clone(),
             one.agent_label(),
             state,
-            text::one_line(&shorten_home(&one.cwd, home), 80),
+            text::one_line(
+                &match one.isolation {
+                    Some(_) => format!("{} (isolated)", shorten_home(one.project(), home)),
+                    None => shorten_home(&one.cwd, home),
+                },
+                80,
+            ),
         ]
     };
     titled(["ID", "NAME", "AGENT", "STATE", "FOLDER"], sessions.iter().map(row))
@@ -122,6 +133,8 @@ fn session(one: &Session, home: Option<&Path>) -> String {
         ),
         ("sandbox", Some(one.sandbox.to_string())),
         ("folder", Some(shorten_home(&one.cwd, home))),
+        ("project", one.isolation.as_ref().map(|isolation| shorten_home(&isolation.project, home))),
+        ("branch", one.isolation.as_ref().map(|isolation| isolation.branch.clone())),
         ("thread", one.thread.clone()),
         ("usage", (one.usage.input_tokens > 0).then(|| usage(&one.usage))),
     ];
@@ -292,8 +305,15 @@ pub fn event(event: &Event) -> String {
             let head = with_reason(result.status, result.exit_code.map(|code| format!("exit {code}")));
             lines(std::iter::once(head.as_str()).chain(output.lines()).map(|line| format!("  {line}")))
         }
-        EventBody::FileChange { file, .. } => {
-            format!("  {} +{} -{}", file.path.display(), file.added, file.removed)
+        EventBody::FileChange { file, note, runs_outside, .. } => {
+            let (path, remarks) = (
+                text::one_line(&file.path.to_string_lossy(), 400),
+                changes::remarks(note.as_deref(), *runs_outside),
+            );
+            with_reason(
+                format!("  {} {path} +{} -{}", file.status.letter(), file.added, file.removed),
+                Some(remarks).filter(|text| !text.is_empty()),
+            )
         }
         EventBody::Plan { text, steps } => {
             let steps = steps.iter().map(|step| {

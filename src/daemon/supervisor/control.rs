@@ -24,6 +24,7 @@ impl Supervisor {
             SessionOp::Show => {
                 return Ok(Handled::Reply(Reply::Session(Box::new(self.sessions[id].clone()))));
             }
+            SessionOp::Remove if self.chores.holds(id) => return Ok(Handled::AfterChore(id)),
             SessionOp::Stop | SessionOp::Remove if has_process => {
                 self.step(id, Input::Halt(Outcome::Interrupted(None)));
                 return Ok(Handled::AfterExit(id));
@@ -37,9 +38,14 @@ impl Supervisor {
                 format!("Stopped {name}")
             }
             SessionOp::Remove => {
+                let kept = if self.sessions[id].isolation.is_some() {
+                    ". Its checkout stays until `pilothouse clean`"
+                } else {
+                    ""
+                };
                 self.queue.forget(id);
                 self.sessions.remove(id, &mut self.journal);
-                format!("Removed {name}")
+                format!("Removed {name}{kept}")
             }
             SessionOp::Rename(new) => {
                 self.sessions.rename(id, new.clone(), &mut self.journal)?;
@@ -141,7 +147,7 @@ impl Supervisor {
     pub(super) fn trust(&mut self, workspace: &Path, trusted: bool) -> Handled {
         self.journal.write(Write::Trust { workspace: workspace.to_owned(), trusted });
         for session in
-            self.running().into_iter().filter(|session| self.sessions[*session].workspace == workspace)
+            self.running().into_iter().filter(|session| self.sessions[*session].project() == workspace)
         {
             if let Some(run) = self.runs.get_mut(session) {
                 run.renew(if trusted { Renewal::Wanted } else { Renewal::Required });

@@ -2,6 +2,7 @@
 //! session's machine decides. Each area keeps its own state to itself.
 
 mod advice;
+mod changes;
 mod control;
 mod gate;
 mod profiles;
@@ -18,6 +19,7 @@ use super::{
     approvals::{self, Approvals},
     attention,
     call::{Call, Work},
+    chores::{Chores, Finished},
     journal::{Journal, Origin},
     link::{News, NewsSender},
     machine::Input,
@@ -29,7 +31,8 @@ use super::{
 use crate::{
     config::{Config, Paths},
     model::{
-        Alert, AlertKind, Approval, Decider, ImageId, Outcome, Problem, Reason, Session, SessionId, Task,
+        Alert, AlertKind, Approval, Bracket, Decider, ImageId, Outcome, Problem, Reason, Session, SessionId,
+        Task,
     },
     protocol::Reply,
     store::{Counters, Db},
@@ -43,6 +46,7 @@ pub struct Saved {
     tasks: Vec<Task>,
     approvals: Vec<Approval>,
     cut_turns: Vec<(SessionId, Option<Turn>)>,
+    cut_brackets: Vec<Bracket>,
 }
 
 impl Saved {
@@ -51,11 +55,17 @@ impl Saved {
         let cut = |session: &Session| {
             Ok((session.id, db.last_turn(session.id)?.map(|(id, task)| Turn { id, task })))
         };
-        let cut_turns =
+        let cut_turns: Vec<(_, Option<Turn>)> =
             sessions.iter().filter(|session| session.state.is_busy()).map(cut).collect::<Result<_>>()?;
+        let mut cut_brackets = Vec::new();
+        for (session, turn) in &cut_turns {
+            cut_brackets.extend(
+                db.brackets(*session)?.pop().filter(|last| turn.is_some_and(|turn| turn.id == last.turn)),
+            );
+        }
         let (counters, replies, tasks, approvals) =
             (db.counters()?, db.replies()?, db.open_tasks()?, db.all_approvals()?);
-        Ok(Self { counters, replies, sessions, tasks, approvals, cut_turns })
+        Ok(Self { counters, replies, sessions, tasks, approvals, cut_turns, cut_brackets })
     }
 }
 
@@ -68,6 +78,7 @@ pub struct Supervisor {
     approvals: Approvals,
     rules: Rules,
     runs: Runs,
+    pub chores: Chores,
     last_image: ImageId,
     /// Something has happened that may let a task start.
     should_schedule: bool,
@@ -79,6 +90,12 @@ enum Handled {
     Reply(Reply),
     /// It is handled again when this session's process has gone.
     AfterExit(SessionId),
+    /// The same, when the chore that holds this session is over.
+    AfterChore(SessionId),
+    /// It only reads, and is answered off the loop.
+    Aside(Box<dyn FnOnce() -> Result<Reply> + Send>),
+    /// It holds these sessions until it is done.
+    Chore(Vec<SessionId>, Box<dyn FnOnce() -> Result<Finished> + Send>),
 }
 
 impl Handled {
@@ -99,6 +116,7 @@ impl Supervisor {
             rules: Rules::new(paths.clone()),
             runs: Runs::new(counters.turn, news),
             journal,
+            chores: Chores::default(),
             last_image: counters.image,
             should_schedule: true,
             closing: false,
@@ -112,6 +130,7 @@ impl Supervisor {
         for (session, turn) in saved.cut_turns {
             supervisor.conclude(session, turn, cut_by_daemon("The daemon died during this turn."));
         }
+        saved.cut_brackets.into_iter().for_each(|bracket| supervisor.salvage(bracket));
         supervisor
     }
 
@@ -132,6 +151,8 @@ impl Supervisor {
             Work::Always { approval, patterns, reach } => self.always(*approval, patterns, *reach),
             Work::Rules(work) => self.on_rules(work),
             Work::Profile(desk, change) => self.change_profile(desk, change).await,
+            Work::Changes(request) => self.on_changes(request).await,
+            Work::Clean(wish) => self.clean(wish).await,
             Work::Trust { workspace, trusted } => Ok(self.trust(workspace, *trusted)),
         };
         self.should_schedule = true;
@@ -143,6 +164,9 @@ impl Supervisor {
                     .parked
                     .push(Call { work, responder });
             }
+            Ok(Handled::AfterChore(session)) => self.chores.park(session, Call { work, responder }),
+            Ok(Handled::Aside(work)) => drop(tokio::task::spawn_blocking(move || responder.send(work()))),
+            Ok(Handled::Chore(sessions, work)) => self.chores.start(sessions, Some(responder), work),
             Ok(Handled::Reply(reply)) => {
                 // First, so that a client who asks again at once finds its task running.
                 self.schedule();

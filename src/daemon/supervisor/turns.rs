@@ -34,6 +34,7 @@ impl Supervisor {
                 .count();
             let ready = |task: &&Task| {
                 self.sessions[task.session].state == SessionState::Idle
+                    && !self.chores.holds(task.session)
                     && self.runs.get(task.session).is_none_or(|run| run.machine.is_idle())
             };
             let free = self.config.max_parallel.saturating_sub(busy);
@@ -58,8 +59,16 @@ impl Supervisor {
         self.journal.record(origin, Actor::Operator, prompt_event(&task.prompt, false));
         match launched {
             Ok(()) => {
-                if let Some(run) = self.runs.get(session) {
-                    run.deliver(task.prompt.clone(), Order::Prompt, &mut self.journal);
+                if let Some(run) = self.runs.get_mut(session) {
+                    let (mut prompt, untold) = (task.prompt.clone(), &self.sessions[session].untold);
+                    // A slash command must stand first, and reaches no model.
+                    run.is_telling = !untold.is_empty() && !prompt.text.trim_start().starts_with('/');
+                    if run.is_telling {
+                        prompt.text =
+                            format!("[Pilothouse] {}\n\n{}", untold.join("\n[Pilothouse] "), prompt.text)
+                                .into();
+                    }
+                    run.deliver(prompt, Order::Prompt, &mut self.journal);
                 }
                 self.step(session, Input::Begin);
             }
@@ -175,7 +184,12 @@ impl Supervisor {
             }
             Report::PlanMode(on) => self.sessions.change(id, journal, |session| session.plan_mode = on),
             Report::TurnStarted => match self.runs.origin(id) {
-                Origin { task: Some(task), .. } => self.queue.mark_delivered(task, journal),
+                Origin { task: Some(task), .. } => {
+                    self.queue.mark_delivered(task, journal);
+                    if self.runs.get(id).is_some_and(|run| run.is_telling) {
+                        self.sessions.change(id, journal, |session| session.untold.clear());
+                    }
+                }
                 _ => {
                     self.runs.open_turn(id, None, journal);
                     self.sessions.change(id, journal, |session| session.active_at = Timestamp::now());
@@ -183,10 +197,11 @@ impl Supervisor {
             },
             Report::TurnEnded(outcome) => {
                 let run = self.runs.get_mut(id).expect("a report comes from a run");
-                run.unfinished = Unfinished::default();
+                (run.unfinished, run.bracket) = (Unfinished::default(), None);
                 let turn = run.turn.take();
                 self.conclude(id, turn, outcome);
             }
+            Report::Mark(mark) => self.mark(id, mark),
             Report::Broken(problem) => self.step(id, Input::Halt(Outcome::Failed(problem))),
             Report::Ask { id: ask, call, subject } => self.admit(id, ask, call, subject),
             Report::Withdrawn(ask) => self.approvals.withdraw(&self.sessions[id], &ask, journal),

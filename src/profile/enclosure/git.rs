@@ -9,7 +9,7 @@ use super::{Survey, real};
 use crate::{
     model::{SandboxLevel, Sight, limits},
     sandbox::{self, Checkout, Guard, literally, nested},
-    workspace,
+    workspace::{self, checkout::Isolated},
 };
 
 const WHY: &str = "git runs it outside";
@@ -124,6 +124,18 @@ impl Survey<'_> {
     fn own_repository(&mut self, Repository { own, common }: &Repository, overlooked: &[PathBuf]) {
         let workspace = &self.wanted.place.workspace;
         self.open(common, "the repository");
+        match Isolated::at(&self.wanted.paths.checkouts, workspace).filter(|checkout| checkout.is_diverted) {
+            Some(checkout) => {
+                self.generate(&common.join("commondir"), ".\n", "git outside has other settings and hooks");
+                self.reveal(&checkout.source, "the project's repository");
+                self.found.duties.nested.guarded.push(common.clone());
+            }
+            None => self.guard_settings(own, common),
+        }
+        self.hide_from_git(common, overlooked);
+    }
+
+    fn guard_settings(&mut self, own: &Path, common: &Path) {
         self.guard_git_folder(common, 0);
         if own != common {
             self.open(own, "this worktree");
@@ -141,7 +153,10 @@ impl Survey<'_> {
             self.guard_hooks(&read(&included));
             self.guard(&included, Some(""), WHY);
         }
-        let exclude = real(&common.join("info/exclude"));
+    }
+
+    fn hide_from_git(&mut self, common: &Path, overlooked: &[PathBuf]) {
+        let (workspace, exclude) = (&self.wanted.place.workspace, real(&common.join("info/exclude")));
         if self.found.plan.sight(&exclude) != Sight::Writable || exclude.is_symlink() {
             return;
         }

@@ -102,6 +102,11 @@ pub fn check_workspace(workspace: &Path, shell: &Environment, paths: &Paths) -> 
     Ok(())
 }
 
+/// Of what sandboxes have put into a workspace.
+pub fn journal(paths: &Paths, workspace: &Path) -> PathBuf {
+    paths.placeholders().join(fingerprint(&git::shared_folder(workspace)))
+}
+
 /// With links and `..` resolved, as far as it exists.
 fn real(path: &Path) -> PathBuf {
     let missing = |_| {
@@ -124,7 +129,7 @@ impl Enclosure {
         check_workspace(&place.workspace, &profile.shell, paths)?;
         let (home, defaults) = (real(profile.shell.home().unwrap_or(Path::new("/"))), &config.containment);
         let mut found = Self { home: wanted.home(), ..Self::default() };
-        found.duties.journal = paths.placeholders().join(fingerprint(&git::shared_folder(&place.workspace)));
+        found.duties.journal = journal(paths, &place.workspace);
         let mut survey =
             Survey { knowledge: Knowledge::only_lists(paths)?, closed: Vec::new(), home, found, wanted };
 

@@ -28,6 +28,17 @@ CREATE TABLE turns (
 ) STRICT;
 CREATE INDEX turns_of_session ON turns (session);
 
+-- The checkpoints of a turn. Times are in microseconds.
+CREATE TABLE brackets (
+    turn    INTEGER PRIMARY KEY,
+    session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    began   INTEGER NOT NULL,
+    seen    INTEGER NOT NULL,
+    record  TEXT NOT NULL
+) STRICT;
+CREATE INDEX brackets_of_session ON brackets (session);
+CREATE INDEX brackets_by_end ON brackets (seen);
+
 -- Only those that wait; the log of events has the rest.
 CREATE TABLE approvals (
     id      INTEGER PRIMARY KEY AUTOINCREMENT,

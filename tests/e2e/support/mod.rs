@@ -185,6 +185,24 @@ impl Home {
         std::fs::read_to_string(self.path(path)).ok()
     }
 
+    /// All below a folder but `.git`: each path with its mode, and its content or its target.
+    pub fn picture(&self, folder: &str) -> BTreeMap<PathBuf, (u32, Vec<u8>)> {
+        let root = self.path(folder);
+        let walk = ignore::WalkBuilder::new(&root)
+            .standard_filters(false)
+            .filter_entry(|entry| entry.file_name() != ".git")
+            .build();
+        let entry = |entry: ignore::DirEntry| {
+            let (path, mode) = (entry.path(), entry.metadata().unwrap().permissions().mode());
+            let target = std::fs::read_link(path).map(|target| target.into_os_string().into_encoded_bytes());
+            (
+                path.strip_prefix(&root).unwrap().to_owned(),
+                (mode, target.or_else(|_| std::fs::read(path)).unwrap_or_default()),
+            )
+        };
+        walk.skip(1).map(Result::unwrap).map(entry).collect()
+    }
+
     /// Puts a shell script on the PATH.
     pub fn program(&self, name: &str, script: &str) {
         self.write(&format!("bin/{name}"), format!("#!/bin/sh\n{script}\n"));

@@ -1,0 +1,90 @@
+//! Prints a patch page by page, and asks before an undo or a clean-up.
+
+use std::{
+    io::{IsTerminal, Write},
+    process::ExitCode,
+};
+
+use anyhow::{Result, bail};
+
+use super::print::{self, Printer};
+use crate::{
+    client::Client,
+    command::report,
+    model::text,
+    protocol::{ChangeOp, ChangeRequest, Hunks, Reply, Request},
+};
+
+fn code(is_success: bool) -> ExitCode {
+    if is_success { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+pub async fn run(mut request: Request, client: &mut Client, out: Printer) -> Result<ExitCode> {
+    if let Request::Changes(ChangeRequest { op: ChangeOp::Diff { hunks, .. }, .. }) = &mut request {
+        match hunks {
+            _ if out.json => *hunks = Hunks::None,
+            Hunks::All => return patch(request, client).await.map(|()| ExitCode::SUCCESS),
+            _ => {}
+        }
+    }
+    let mut reply = client.call_for_all(&request).await?;
+    if let Some(confirmed) = request.confirmed(&reply) {
+        out.reply(&reply)?;
+        if out.json || !std::io::stdin().is_terminal() {
+            print::note("nothing was changed; add --yes to go ahead");
+            // A list of sizes is an answer in itself.
+            return Ok(code(matches!(reply, Reply::Leftovers(_))));
+        }
+        if !agrees()? {
+            return Ok(ExitCode::FAILURE);
+        }
+        reply = client.call(confirmed).await?;
+    }
+    out.reply(&reply)?;
+    Ok(code(match &reply {
+        Reply::Undoing(undoing) => undoing.is_whole(),
+        Reply::Landed(landed) => {
+            landed.warnings.iter().for_each(|warning| print::note(warning));
+            if !landed.conflicts.is_empty() && landed.task.is_none() {
+                print::note("add --resolve to hand the conflicts to the agent");
+            }
+            landed.commit.is_some()
+        }
+        _ => true,
+    }))
+}
+
+fn agrees() -> Result<bool> {
+    write!(std::io::stderr(), "Go ahead? [y/N] ")?;
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer)?;
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+}
+
+async fn patch(first: Request, client: &mut Client) -> Result<()> {
+    let mut next = Some(0);
+    while let Some(after) = next {
+        let Reply::Diff(diff) = client.call(first.continued(after)).await? else {
+            bail!("the daemon sent no diff")
+        };
+        if let Some(turn) = diff.of.filter(|turn| turn.is_undone && after == 0) {
+            print::note(&format!("{turn} has been undone"));
+        }
+        for file in &diff.files.items {
+            let (patch, mut stdout) = (report::changes::patch(file), std::io::stdout());
+            // A file or a pipe gets every byte, or the patch would not apply.
+            let shown = if stdout.is_terminal() { text::visible(&patch) } else { patch.as_str().into() };
+            stdout.write_all(shown.as_bytes())?;
+            let note = file.note.as_deref().filter(|_| file.is_opaque || patch.is_empty());
+            if file.runs_outside || note.is_some() {
+                print::note(&format!(
+                    "{}: {}",
+                    text::one_line(&file.path, 200),
+                    report::changes::remarks(note, file.runs_outside)
+                ));
+            }
+        }
+        next = diff.files.next;
+    }
+    Ok(())
+}

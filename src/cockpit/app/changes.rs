@@ -1,0 +1,323 @@
+//! Fetches diffs, and acts on them: the review's keys, undo, redo and landing.
+
+use std::path::Path;
+
+use anyhow::{Result, anyhow};
+use clap::ValueEnum;
+use strum::{EnumMessage, VariantArray};
+
+use super::{App, Effect, View, replies::Purpose};
+use crate::{
+    cockpit::{
+        field::{Field, Shape, Source},
+        layer::{Confirm, Dialog, Intent, Layer, Reader, Scroll},
+        review::{Changes, Fetched, Review, hunks::FileView},
+    },
+    command::report,
+    config::{keys::Command, shorten_home},
+    model::{ChangedFile, FileStatus, Landing, Offer, Session, SessionId, text},
+    protocol::{ChangeOp, ChangeRequest, Extent, Hunks, Reply, Request, Reversion},
+};
+
+/// These take `+LINE`.
+const EDITORS: [&str; 9] = ["vi", "vim", "nvim", "nano", "emacs", "emacsclient", "micro", "kak", "hx"];
+
+#[derive(Clone, PartialEq)]
+pub enum Wanted {
+    Latest,
+    Whole,
+    /// The page that begins there.
+    List(Extent, i64),
+    File(Extent, String),
+}
+
+impl App {
+    fn about_changes(&self, session: SessionId, op: ChangeOp) -> Request {
+        Request::Changes(ChangeRequest {
+            session: session.into(),
+            op,
+            environment: self.setting.environment.clone(),
+        })
+    }
+
+    /// One request is out at a time, so a stream of changes costs no more than the daemon can answer.
+    pub(super) fn fetch_changes(&mut self) {
+        if self.changes.session != self.session {
+            self.changes = Changes { session: self.session, ..Changes::default() };
+        }
+        match self.view {
+            View::Review => drop(self.changes.review.get_or_insert_with(|| Review::new(Extent::Session))),
+            _ => self.changes.review = None,
+        }
+        let is_idle = self.offline.is_none() && !self.awaits(|purpose| matches!(purpose, Purpose::Diff(..)));
+        let Some(session) = self.session.filter(|_| is_idle) else { return };
+        let Some(wanted) = self.next_wanted() else { return };
+        let (extent, hunks, after) = match wanted.clone() {
+            Wanted::Latest => (Extent::Latest, Hunks::Glimpse, 0),
+            Wanted::Whole => (Extent::Session, Hunks::Glimpse, 0),
+            Wanted::List(extent, after) => (extent, Hunks::None, after),
+            Wanted::File(extent, path) => (extent, Hunks::Of(path), 0),
+        };
+        self.ask(
+            self.about_changes(session, ChangeOp::Diff { extent, hunks, after }),
+            Purpose::Diff(session, wanted),
+        );
+    }
+
+    /// It counts as fresh from now on, so that a change meanwhile is fetched again.
+    fn next_wanted(&mut self) -> Option<Wanted> {
+        let is_stale = |is_fresh: &mut bool| !std::mem::replace(is_fresh, true);
+        let Changes { latest, whole, review, .. } = &mut self.changes;
+        let Some(review) = review else {
+            return match self.view {
+                View::Sessions if is_stale(&mut whole.is_fresh) => Some(Wanted::Whole),
+                View::Sessions
+                    if whole.diff().is_some_and(|diff| !diff.turns.is_empty())
+                        && is_stale(&mut latest.is_fresh) =>
+                {
+                    Some(Wanted::Latest)
+                }
+                _ => None,
+            };
+        };
+        let (extent, path) = (review.extent, review.selected().map(|file| file.path.clone()));
+        if let Some(path) = path.filter(|_| is_stale(&mut review.is_file_fresh) | review.view().is_none()) {
+            return Some(Wanted::File(extent, path));
+        }
+        if is_stale(&mut review.list.is_fresh) {
+            return Some(Wanted::List(extent, 0));
+        }
+        review.list.diff()?.files.next.map(|next| Wanted::List(extent, next))
+    }
+
+    pub(super) fn take_diff(&mut self, session: SessionId, wanted: Wanted, result: Result<Reply, String>) {
+        let Changes { latest, whole, review, session: shown } = &mut self.changes;
+        let result = result.and_then(|reply| {
+            if let Reply::Diff(diff) = reply { Ok(diff) } else { Err("the daemon sent no diff".to_owned()) }
+        });
+        match (wanted, review) {
+            _ if *shown != Some(session) => {}
+            (Wanted::Latest, _) => latest.shown = Some(result),
+            (Wanted::Whole, _) => whole.shown = Some(result),
+            (Wanted::List(extent, after), Some(review)) if review.extent == extent => {
+                match (&mut review.list.shown, result) {
+                    (Some(Ok(known)), Ok(more)) if after > 0 => known.files.append(more.files),
+                    (shown, result) => *shown = Some(result),
+                }
+            }
+            (Wanted::File(extent, path), Some(review)) if review.extent == extent => {
+                let Some(listed) = review.selected().filter(|file| file.path == path).cloned() else {
+                    return;
+                };
+                let found = result.and_then(|diff| {
+                    diff.files.items.into_iter().next().ok_or("it is no longer among the changes".to_owned())
+                });
+                let mut view =
+                    FileView::new(found.unwrap_or_else(|error| ChangedFile { note: Some(error), ..listed }));
+                if let Some(old) = review.view() {
+                    view.split(old.is_split);
+                    view.step(old.cursor.cast_signed());
+                    view.top = old.top;
+                }
+                review.file = Some(view);
+                self.painter.highlights.make_room();
+            }
+            (Wanted::List(..) | Wanted::File(..), _) => {}
+        }
+    }
+
+    /// Makes a request that may need a second word from the operator.
+    fn propose(&mut self, session: SessionId, op: ChangeOp) {
+        let request = self.about_changes(session, op);
+        self.ask(request.clone(), Purpose::Proposal(Box::new(request)));
+    }
+
+    pub(super) fn on_changes(&mut self, session: &Session, command: Command) {
+        let shown = self
+            .changes
+            .review
+            .as_ref()
+            .map(|review| review.extent)
+            .filter(|extent| *extent != Extent::Session);
+        let reverse = |reversion| ChangeOp::Reverse {
+            reversion,
+            extent: shown.unwrap_or(Extent::Latest),
+            is_real: false,
+        };
+        match (command, &session.isolation) {
+            (Command::Diff, _) => {
+                self.session = Some(session.id);
+                self.show(View::Review);
+            }
+            (Command::UndoTurn, _) => self.propose(session.id, reverse(Reversion::Undo)),
+            (Command::Redo, _) => self.propose(session.id, reverse(Reversion::Redo)),
+            (_, None) => self
+                .say(format!("{} works in the project itself, so there is nothing to land.", session.name)),
+            (_, Some(isolation)) => {
+                let offer =
+                    |how: &Landing| Offer::new(how.to_string(), how.get_documentation().unwrap_or_default());
+                let field = Field::new(
+                    Shape::OneLine,
+                    Source::Choices(Landing::VARIANTS.iter().map(offer).collect()),
+                );
+                let intro = format!(
+                    "Into {}. A conflict changes nothing.",
+                    shorten_home(&isolation.project, self.setting.home())
+                );
+                self.layers.push(Dialog::layer(
+                    format!("Land {}", session.name),
+                    intro,
+                    field,
+                    Intent::Land(session.id),
+                ));
+            }
+        }
+    }
+
+    pub(super) fn landing(&self, session: SessionId, word: &str) -> Result<Request> {
+        let how = Landing::from_str(word, true)
+            .map_err(|_| anyhow!("There is no way {word:?}; pick with the arrows."))?;
+        Ok(self.about_changes(session, ChangeOp::Land { how, message: None, resolve: false }))
+    }
+
+    /// Shows what came of `request`, and asks if there is more to decide.
+    pub(super) fn follow_up(&mut self, request: &Request, reply: Reply) {
+        let whole = report::reply(&reply, self.setting.home());
+        let (title, text, yes) = match (&reply, request.confirmed(&reply), request) {
+            (Reply::Undoing(undoing), Some(confirmed), _) => {
+                let parts = undoing
+                    .warnings
+                    .iter()
+                    .map(|warning| format!("! {warning}"))
+                    .chain([report::changes::undoing_files(undoing), report::changes::coverage()]);
+                (
+                    report::changes::undoing_summary(undoing),
+                    Vec::from_iter(parts).join("\n\n"),
+                    ("go ahead", confirmed),
+                )
+            }
+            (_, Some(confirmed), _) => ("Clean up?".to_owned(), whole, ("go ahead", confirmed)),
+            (Reply::Undoing(undoing), ..) if undoing.is_whole() => {
+                return self.say(report::changes::undoing_summary(undoing));
+            }
+            (Reply::Landed(landed), _, Request::Changes(asked)) => match asked.op.clone() {
+                ChangeOp::Land { how, message, resolve: false } if !landed.conflicts.is_empty() => {
+                    let again =
+                        ChangeRequest { op: ChangeOp::Land { how, message, resolve: true }, ..asked.clone() };
+                    (
+                        "It cannot land as it is".to_owned(),
+                        format!("{whole}."),
+                        ("hand the conflicts to the agent", Request::Changes(again)),
+                    )
+                }
+                _ => return self.say([vec![whole], landed.warnings.clone()].concat().join(". ")),
+            },
+            _ => return self.layers.push(Reader::layer("Result", Some(whole))),
+        };
+        self.surface.question = Scroll::default();
+        self.layers.push(Layer::Confirm(Box::new(Confirm { title, text, yes, no: ("leave it", None) })));
+    }
+
+    pub(super) fn move_in_review(&mut self, by: isize, is_by_page: bool) {
+        let Some(review) = &mut self.changes.review else { return };
+        self.painter.highlights.make_room();
+        match (review.is_inside, review.view()) {
+            (_, Some(view)) if is_by_page => view.scroll(by * (view.in_sight / 2).max(1).cast_signed()),
+            (true, Some(view)) => view.step(by),
+            (true, None) => {}
+            (false, _) => review.select(review.place().saturating_add_signed(by)),
+        }
+    }
+
+    pub(super) fn in_review(&mut self, command: Command) {
+        let (Some(session), Some(review)) = (self.selected().cloned(), &mut self.changes.review) else {
+            return;
+        };
+        let (extent, file) = (review.extent, review.selected().cloned());
+        match command {
+            Command::OpenFile => review.is_inside = true,
+            Command::NextFile => review.select(review.place() + 1),
+            Command::PreviousFile => review.select(review.place().saturating_sub(1)),
+            Command::NextChange | Command::PreviousChange => {
+                review.is_inside = true;
+                review.view().into_iter().for_each(|view| view.jump(command == Command::NextChange));
+            }
+            Command::OlderTurn | Command::NewerTurn => {
+                let Some(diff) = review.list.diff() else { return };
+                let all: Vec<_> =
+                    diff.turns.iter().map(|turn| Extent::Turn(turn.turn)).chain([Extent::Session]).collect();
+                let place = all.iter().position(|known| *known == extent).unwrap_or(0);
+                review.extent =
+                    all[(place + if command == Command::NewerTurn { 1 } else { all.len() - 1 }) % all.len()];
+                (review.list, review.file) = (Fetched::default(), None);
+            }
+            Command::Split => self.is_split = !self.is_split,
+            Command::Revert if let Some(file) = file => {
+                self.propose(
+                    session.id,
+                    ChangeOp::Reverse { reversion: Reversion::File(file.path), extent, is_real: false },
+                );
+            }
+            Command::Editor if let Some(file) = file => {
+                let line = review.view().and_then(|view| Some(view.lines[view.current()?].new));
+                self.open_in_editor(&session.workspace, &file, line.unwrap_or(1));
+            }
+            Command::Comment if !review.is_inside => {
+                review.is_inside = true;
+                self.say(format!("Move to a line, and press {} again.", self.setting.keymap.label(command)));
+            }
+            Command::Comment => self.open_comment(session.id),
+            Command::SendComments => {
+                match self.comments.get(&session.id).filter(|comments| comments.len() > 0) {
+                    Some(comments) => {
+                        let field = Field::new(Shape::ManyLines, Source::Nothing).holding(&comments.prompt());
+                        let title =
+                            format!("Send {} to {}", text::plural(comments.len(), "comment"), session.name);
+                        self.layers.push(Dialog::layer(title, "", field, Intent::SendComments(session.id)));
+                    }
+                    None => self.say(format!(
+                        "There is no comment yet. Press {} on a line.",
+                        self.setting.keymap.label(Command::Comment)
+                    )),
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn open_comment(&mut self, session: SessionId) {
+        let Some(view) = self.changes.review.as_mut().and_then(Review::view) else { return };
+        let Some((line, place)) = view.current().and_then(|line| Some((line, view.lines[line].place()?)))
+        else {
+            return self.say("A comment needs a line of the file.");
+        };
+        let (path, code) = (view.file.path.clone(), text::one_line(view.text(line), 200));
+        let known = self.comments.get(&session).and_then(|comments| comments.at(&path, place));
+        let field = Field::new(Shape::ManyLines, Source::Nothing).holding(known.unwrap_or_default());
+        let title = format!("Comment on {path}:{}", place.number);
+        self.layers.push(Dialog::layer(
+            title,
+            code.clone(),
+            field,
+            Intent::Comment { session, path, place, code },
+        ));
+    }
+
+    fn open_in_editor(&mut self, workspace: &Path, file: &ChangedFile, line: usize) {
+        if file.status == FileStatus::Deleted || file.is_link() {
+            return self.say(format!("{} is deleted or a link, so it is not opened.", file.path));
+        }
+        let editor = ["VISUAL", "EDITOR"]
+            .into_iter()
+            .find_map(|name| self.setting.environment.get(name))
+            .unwrap_or("vi");
+        let program =
+            editor.split(' ').next().and_then(|program| program.rsplit('/').next()).unwrap_or_default();
+        // As with git, the variable can hold arguments.
+        let mut words =
+            vec!["/bin/sh".into(), "-c".into(), format!("{editor} \"$@\"").into(), "editor".into()];
+        words.extend(EDITORS.contains(&program).then(|| format!("+{}", line.max(1)).into()));
+        words.push(workspace.join(&file.path).into());
+        self.effects.push(Effect::Yield(words));
+    }
+}

@@ -1,0 +1,223 @@
+//! The panel of changes, the review, undo and landing.
+
+use ratatui::style::Modifier;
+
+use super::*;
+use crate::{
+    model::{FileDiff, FileStatus, Isolation, Landing, Reversal, Reversing, TaskId, TurnBrief, TurnId},
+    protocol::{Diff, Extent, Hunks, Landed, Reversion, Submission, Target, Trust, Undoing},
+};
+
+fn file(path: &str, status: FileStatus, old: &str, new: &str) -> ChangedFile {
+    let FileDiff { added, removed, diff, .. } = FileDiff::between(path.into(), status, old, new);
+    let (path, runs_outside) = (path.to_owned(), path.starts_with(".github"));
+    ChangedFile {
+        path,
+        status,
+        added,
+        removed,
+        note: None,
+        runs_outside,
+        modes: [None, None],
+        is_opaque: false,
+        diff,
+    }
+}
+
+pub fn files() -> Vec<ChangedFile> {
+    let old = "fn token() -> Token {\n    let ttl = 1;\n    Token::new(ttl)\n}\n";
+    vec![
+        file(
+            ".github/workflows/ci.yml",
+            FileStatus::Modified,
+            "run: cargo test\n",
+            "run: cargo test --all\n",
+        ),
+        file("notes.txt", FileStatus::Deleted, "ask about 登录\n", ""),
+        file(
+            "src/auth.rs",
+            FileStatus::Modified,
+            old,
+            &old.replace("= 1;", "= config.ttl;\n    assert!(ttl > 0);"),
+        ),
+    ]
+}
+
+/// Two turns have changed something, and the second only the last file.
+pub fn diff(files: &[ChangedFile], extent: Extent, hunks: &Hunks) -> Diff {
+    let turns = [1, 2].map(|id| TurnBrief { turn: TurnId(id), task: Some(TaskId(id)), is_undone: false });
+    let (of, files) = match extent {
+        Extent::Session => (None, files),
+        Extent::Turn(TurnId(1)) => (Some(turns[0]), &files[..files.len() - 1]),
+        _ => (Some(turns[1]), &files[files.len() - 1..]),
+    };
+    let items: Vec<_> = files
+        .iter()
+        .filter(|file| !matches!(hunks, Hunks::Of(path) if *path != file.path))
+        .cloned()
+        .collect();
+    Diff { count: items.len(), files: Page { items, next: None }, of, turns: turns.into() }
+}
+
+fn op(request: Request) -> ChangeOp {
+    let Request::Changes(ChangeRequest { op, .. }) = request else { panic!("{request:?}") };
+    op
+}
+
+fn listed(reversion: Reversion, files: &[(&str, Reversing)]) -> Reply {
+    let files = files.iter().map(|&(path, action)| Reversal { path: path.into(), action }).collect();
+    let warnings = vec!["api-docs is at work in this folder now.".to_owned()];
+    Reply::Undoing(Undoing {
+        what: "undo task t2".into(),
+        reversion,
+        extent: Extent::Turn(TurnId(2)),
+        files,
+        more: 0,
+        warnings,
+        done: false,
+    })
+}
+
+#[test]
+fn the_panel_follows_the_disk_and_the_review_keeps_its_place() {
+    let mut ui = Cockpit::busy((140, 40));
+    ui.changed.insert(2, file("src/a.rs", FileStatus::Added, "", "one\n"));
+    ui.lacks("A src/a.rs");
+    ui.push(Update::FilesChanged(SessionId(1)));
+    ui.shows("A src/a.rs");
+
+    ui.press("D G enter j j");
+    ui.shows("3 of 6");
+    ui.changed.remove(0);
+    ui.push(Update::FilesChanged(SessionId(1)));
+    ui.shows("3 of 6");
+    ui.lacks("ci.yml");
+}
+
+#[test]
+fn the_review_steps_through_turns_and_marks_changed_words() {
+    let mut ui = Cockpit::busy((100, 24));
+    ui.press("D [");
+    ui.shows("task t2");
+    ui.lacks("notes.txt");
+    let marked = ui
+        .terminal
+        .backend()
+        .buffer()
+        .content
+        .iter()
+        .skip(100)
+        .filter(|cell| cell.modifier.contains(Modifier::REVERSED));
+    assert_eq!(marked.map(|cell| cell.symbol()).collect::<String>(), "1config.ttl");
+    ui.press("[");
+    ui.shows("notes.txt");
+    ui.press("] ]");
+    ui.shows("whole session");
+}
+
+#[test]
+fn comments_become_one_task_and_outlast_a_refusal() {
+    let mut ui = Cockpit::busy((100, 24));
+    ui.press("D G enter j c");
+    ui.write("keep this");
+    ui.press("enter j c");
+    ui.write("which config?");
+    ui.press("enter");
+    ui.shows("» which config?");
+    ui.press("q");
+    ui.shows("not sent");
+
+    ui.press("S enter");
+    ui.reply(Err("the daemon is stopping"));
+    ui.press("enter");
+    let Request::Submit(Submission { target: Target::Send(_), text: Some(text), .. }) = ui.agree() else {
+        panic!()
+    };
+    let wanted = "src/auth.rs:2\n> let ttl = config.ttl;\nwhich config?\n\nsrc/auth.rs:2 (a line that you removed)\n> let ttl = 1;\nkeep this";
+    assert!(text.ends_with(wanted), "{text}");
+    ui.lacks("which config?");
+}
+
+#[test]
+fn an_undo_is_listed_first_and_then_names_that_very_turn() {
+    let mut ui = Cockpit::busy((80, 24));
+    ui.press("u");
+    let mut files = vec![("src/auth.rs", Reversing::Conflict)];
+    files.extend([("gen/one.rs", Reversing::Delete); 40]);
+    let asked = op(ui.reply(Ok(listed(Reversion::Undo, &files))));
+    assert_eq!(
+        asked,
+        ChangeOp::Reverse { reversion: Reversion::Undo, extent: Extent::Latest, is_real: false }
+    );
+    ["40 files to change, 1 left alone", "api-docs is at work", "changed since", "y go ahead"]
+        .iter()
+        .for_each(|text| ui.shows(text));
+    ui.press("G");
+    ui.shows("Not covered: ignored files");
+    ui.press("y");
+    assert_eq!(
+        op(ui.agree()),
+        ChangeOp::Reverse { reversion: Reversion::Undo, extent: Extent::Turn(TurnId(2)), is_real: true }
+    );
+}
+
+#[test]
+fn a_file_is_reverted_or_opened_at_its_line() {
+    let mut ui = Cockpit::busy((80, 24));
+    ui.press("D j e");
+    ui.shows("is deleted");
+    ui.press("j enter G e x");
+    assert_eq!(ui.yielded, [["/bin/sh", "-c", "vi \"$@\"", "editor", "+5", "/home/me/shop/src/auth.rs"]]);
+    let reversion = Reversion::File("src/auth.rs".into());
+    assert_eq!(
+        op(ui.reply(Err("no"))),
+        ChangeOp::Reverse { reversion, extent: Extent::Session, is_real: false }
+    );
+}
+
+#[test]
+fn a_conflict_in_landing_can_go_to_the_agent() {
+    let mut ui = Cockpit::busy((80, 24));
+    ui.press("W");
+    ui.shows("nothing to land");
+    let mut session = ui.app.selected().unwrap().clone();
+    session.isolation =
+        Some(Isolation { project: "/home/me/shop".into(), branch: "pilothouse/s1-fix".into() });
+    ui.push(Update::Session(Box::new(session)));
+    ui.press("W s q u a s h enter");
+    ui.reply(Ok(Reply::Landed(Landed {
+        message: "It conflicts".into(),
+        conflicts: vec!["a".into()],
+        ..Landed::default()
+    })));
+    ui.press("y");
+    assert_eq!(op(ui.agree()), ChangeOp::Land { how: Landing::Squash, message: None, resolve: true });
+}
+
+#[test]
+fn a_second_writer_is_offered_a_checkout_and_can_refuse_it() {
+    for (keys, isolate) in [("enter", true), ("space enter", false)] {
+        let mut ui = Cockpit::busy((80, 24));
+        let Reply::Folder(mut folder) = scene::folder(Trust::Trusted) else { panic!() };
+        folder.is_repository = true;
+        for keys in ["n", "G o enter", keys] {
+            ui.press(keys);
+            ui.reply(Ok(Reply::Folder(folder.clone())));
+        }
+        ui.shows("is at work in this folder");
+        let Request::Submit(Submission { target: Target::New(wish), .. }) = ui.agree() else { panic!() };
+        assert_eq!(wish.isolate, isolate);
+    }
+}
+
+#[test]
+fn a_long_diff_is_whole_in_both_layouts_and_its_text_stays_text() {
+    let mut ui = Cockpit::busy((160, 30));
+    let new: String = (1..=20_000).map(|number| format!("line {number} \x1b[31m\n")).collect();
+    ui.changed = vec![file("big\n\x1b]0;x.txt", FileStatus::Added, "", &new)];
+    ui.press("D enter G");
+    ui.shows("20000 + line 20000 ␛[31m");
+    ui.press("v");
+    ui.shows("│20000 + line 20000");
+    assert!(!ui.screen().contains('\x1b'));
+}

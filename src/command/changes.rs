@@ -1,0 +1,117 @@
+//! The commands about what sessions did to files.
+
+use clap::Subcommand;
+
+use super::{Surroundings, prose};
+use crate::{
+    model::{Landing, SessionRef, TaskId},
+    protocol::{ChangeOp, ChangeRequest, Cleaning, Extent, Hunks, Request, Reversion},
+};
+
+#[derive(Debug, Subcommand)]
+pub enum ChangeCommand {
+    /// Print what a session has changed on the disk, as a patch
+    Diff {
+        session: SessionRef,
+        /// Only this task
+        #[arg(long)]
+        task: Option<TaskId>,
+        /// Only list the files
+        #[arg(long)]
+        stat: bool,
+    },
+    /// List what the last turn changed, and take it back. Each further undo goes one turn back
+    Undo {
+        session: SessionRef,
+        /// This task, whatever came after it
+        #[arg(long)]
+        task: Option<TaskId>,
+        /// Only this file or folder, as `diff` names it: all that the session, or the task, did to it
+        #[arg(long, value_name = "PATH")]
+        file: Option<String>,
+        /// Only as far back as the last risky action
+        #[arg(long, conflicts_with = "file")]
+        last_risky: bool,
+        /// Do not ask
+        #[arg(long, short)]
+        yes: bool,
+    },
+    /// Bring back what was undone last
+    Redo {
+        session: SessionRef,
+        #[arg(long)]
+        task: Option<TaskId>,
+        #[arg(long, short, hide = true)]
+        yes: bool,
+    },
+    /// Bring the work of an isolated session into its project; a conflict changes nothing
+    Land {
+        session: SessionRef,
+        #[arg(long = "as", value_name = "HOW", value_enum, default_value_t)]
+        how: Landing,
+        /// For what is not committed yet, a squash or a pull request [default: the start of the first prompt]
+        #[arg(long, short, value_name = "TEXT", allow_hyphen_values = true, value_parser = prose)]
+        message: Option<String>,
+        /// If there are conflicts, hand them to the agent as its next task
+        #[arg(long)]
+        resolve: bool,
+    },
+    /// List checkouts and checkpoints with their sizes, and remove those that are not needed
+    Clean {
+        /// Remove this session's checkout even if its work has not landed; can be repeated
+        #[arg(long, value_name = "SESSION")]
+        discard: Vec<String>,
+        /// Do not ask
+        #[arg(long, short)]
+        yes: bool,
+    },
+}
+
+impl ChangeCommand {
+    pub fn request(self, here: &Surroundings) -> anyhow::Result<Request> {
+        let environment = here.environment.clone();
+        let (session, op) = match self {
+            Self::Clean { discard, yes } => {
+                return Ok(Request::Clean(Cleaning { is_real: yes, discard, environment }));
+            }
+            Self::Diff { session, task, stat } => {
+                let hunks = if stat { Hunks::None } else { Hunks::All };
+                (
+                    session,
+                    ChangeOp::Diff { extent: task.map_or(Extent::Session, Extent::Task), hunks, after: 0 },
+                )
+            }
+            Self::Undo { session, task, file, last_risky, yes } => {
+                let (reversion, otherwise) = match file {
+                    Some(file) => {
+                        anyhow::ensure!(!file.is_empty(), "the path is empty");
+                        (Reversion::File(file.trim_start_matches("./").to_owned()), Extent::Session)
+                    }
+                    None if last_risky => (Reversion::LastRisky, Extent::Latest),
+                    None => (Reversion::Undo, Extent::Latest),
+                };
+                (
+                    session,
+                    ChangeOp::Reverse {
+                        reversion,
+                        extent: task.map_or(otherwise, Extent::Task),
+                        is_real: yes,
+                    },
+                )
+            }
+            Self::Redo { session, task, .. } => (
+                session,
+                ChangeOp::Reverse {
+                    reversion: Reversion::Redo,
+                    extent: task.map_or(Extent::Latest, Extent::Task),
+                    is_real: true,
+                },
+            ),
+            Self::Land { session, how, message, resolve } => (
+                session,
+                ChangeOp::Land { how, message: message.map(|text| here.text(text)).transpose()?, resolve },
+            ),
+        };
+        Ok(Request::Changes(ChangeRequest { session, op, environment }))
+    }
+}

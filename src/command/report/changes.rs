@@ -1,0 +1,132 @@
+//! Diffs, undos and clean-ups as text.
+
+use std::{fmt::Write, path::Path};
+
+use strum::EnumMessage;
+
+use super::{lines, table, titled};
+use crate::{
+    config::shorten_home,
+    model::{ChangedFile, FileStatus, Reversal, limits, text},
+    protocol::{Diff, Fate, Leftover, Leftovers, Undoing},
+};
+
+pub const RUNS_OUTSIDE: &str = "runs outside the sandbox";
+
+pub fn coverage() -> String {
+    format!("Not covered: ignored files, .git, files over {} MiB.", limits::CHECKPOINTED_FILE / limits::MIB)
+}
+
+/// What its lines do not tell.
+pub fn remarks(note: Option<&str>, runs_outside: bool) -> String {
+    Vec::from_iter(runs_outside.then_some(RUNS_OUTSIDE).into_iter().chain(note)).join("; ")
+}
+
+pub fn stat(diff: &Diff) -> String {
+    let row = |file: &ChangedFile| {
+        let counts = format!("+{} -{}", file.added, file.removed);
+        [
+            file.status.letter().to_string(),
+            text::one_line(&file.path, limits::PATH),
+            counts,
+            remarks(file.note.as_deref(), file.runs_outside),
+        ]
+    };
+    if diff.count == 0 {
+        "No changes.".to_owned()
+    } else {
+        table(&Vec::from_iter(diff.files.items.iter().map(row)))
+    }
+}
+
+/// As `git apply` takes it. It is not yet safe for a terminal.
+pub fn patch(file: &ChangedFile) -> String {
+    let [a, b] = ["a", "b"].map(|side| quoted(&format!("{side}/{}", file.path)));
+    let mut patch = format!("diff --git {a} {b}\n");
+    match &file.modes {
+        [None, Some(mode)] => writeln!(patch, "new file mode {mode}"),
+        [Some(mode), None] => writeln!(patch, "deleted file mode {mode}"),
+        [Some(old), Some(new)] if old != new => writeln!(patch, "old mode {old}\nnew mode {new}"),
+        // git knows no other change of a mode.
+        _ if file.diff.is_empty() && !file.is_opaque => return String::new(),
+        _ => Ok(()),
+    }
+    .ok();
+    let side =
+        |name: String, lacks: FileStatus| if file.status == lacks { "/dev/null".to_owned() } else { name };
+    let (a, b) = (side(a, FileStatus::Added), side(b, FileStatus::Deleted));
+    match file.diff.as_str() {
+        _ if file.is_opaque => patch + &format!("Binary files {a} and {b} differ\n"),
+        "" => patch,
+        hunks => patch + &format!("--- {a}\n+++ {b}\n{hunks}"),
+    }
+}
+
+fn quoted(name: &str) -> String {
+    let is_special = |c: char| c.is_ascii_control() || matches!(c, '"' | '\\');
+    if !name.contains(is_special) && !name.contains(' ') {
+        return name.to_owned();
+    }
+    let escaped: String = name
+        .chars()
+        .map(|c| if is_special(c) { format!("\\{:03o}", u32::from(c)) } else { c.to_string() })
+        .collect();
+    format!("\"{escaped}\"")
+}
+
+pub fn undoing_files(undoing: &Undoing) -> String {
+    let row = |file: &Reversal| {
+        [
+            file.action.to_string(),
+            text::one_line(&file.path, limits::PATH),
+            file.action.get_documentation().unwrap_or_default().to_owned(),
+        ]
+    };
+    let more = (undoing.more > 0).then(|| format!("and {} more", undoing.more));
+    lines(
+        [table(&Vec::from_iter(undoing.files.iter().map(row)))]
+            .into_iter()
+            .filter(|listed| !listed.is_empty())
+            .chain(more),
+    )
+}
+
+pub fn undoing_summary(undoing: &Undoing) -> String {
+    let left = undoing.files.iter().filter(|file| !file.action.is_done()).count();
+    let count = text::plural(undoing.files.len() + undoing.more - left, "file");
+    let left = if left == 0 { String::new() } else { format!(", {left} left alone") };
+    match undoing.done {
+        true => format!("Done: {} ({count} changed{left})", undoing.what),
+        false => format!("To {}: {count} to change{left}", undoing.what),
+    }
+}
+
+pub fn undoing(undoing: &Undoing) -> String {
+    let parts =
+        [undoing_summary(undoing), undoing_files(undoing)].into_iter().chain(undoing.warnings.clone());
+    lines(parts.chain([coverage()]).filter(|part| !part.is_empty()))
+}
+
+pub fn leftovers(Leftovers { items, done }: &Leftovers, home: Option<&Path>) -> String {
+    let row = |item: &Leftover| {
+        let name = text::one_line(&shorten_home(Path::new(&item.name), home), 80);
+        [
+            item.action.to_string(),
+            item.kind.to_string(),
+            name,
+            text::bytes(item.bytes),
+            text::one_line(&item.reason, 200),
+        ]
+    };
+    let sum = |size: fn(&Leftover) -> u64| text::bytes(items.iter().map(size).sum());
+    let total = match done {
+        _ if items.is_empty() => return "There are no checkouts and no checkpoints.".to_owned(),
+        true => format!("Freed {} of {}.", sum(|item| item.freed), sum(|item| item.bytes)),
+        false => format!(
+            "{} in all, of which at least {} can go.",
+            sum(|item| item.bytes),
+            sum(|item| if item.action == Fate::Remove { item.bytes } else { 0 })
+        ),
+    };
+    format!("{}\n\n{total}", titled(["ACTION", "KIND", "OF", "SIZE", "WHY"], items.iter().map(row)))
+}

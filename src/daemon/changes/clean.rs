@@ -1,0 +1,176 @@
+//! Lists what Pilothouse keeps on the disk, and removes what is no longer needed.
+
+use std::{
+    collections::{HashMap, HashSet},
+    path::Path,
+};
+
+use anyhow::{Result, ensure};
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Site, project_git};
+use crate::{
+    config::Paths,
+    model::{Bracket, Session, SessionId, TurnId, text},
+    protocol::{Cleaning, Fate, Leftover, LeftoverKind, Leftovers},
+    workspace::{self, checkout::Isolated, checkpoint},
+};
+
+/// A turn stays while it is one of so many that its session last changed something in, or is this young.
+const KEPT_TURNS: usize = 20;
+const KEPT_DAYS: i64 = 14;
+
+pub struct Sweep {
+    pub paths: Paths,
+    pub wish: Cleaning,
+    pub sessions: Vec<Session>,
+    /// Those that have a process, or tasks to come.
+    pub in_use: HashSet<SessionId>,
+    pub brackets: Vec<Bracket>,
+}
+
+/// The turns whose checkpoints are to go.
+fn stale(brackets: &[Bracket], since: Timestamp) -> HashSet<TurnId> {
+    let mut newer = HashMap::<SessionId, usize>::new();
+    let is_stale = |turn: &&Bracket| {
+        let count = newer.entry(turn.session).or_default();
+        *count += usize::from(turn.has_changes());
+        let last = turn.amendments.last().map_or(turn.seen_at, |amendment| amendment.at);
+        last < since && (*count > KEPT_TURNS || !turn.has_changes())
+    };
+    brackets.iter().rev().filter(is_stale).map(|turn| turn.turn).collect()
+}
+
+impl Sweep {
+    /// Also gives the turns that are to be forgotten.
+    pub fn run(&self) -> Result<(Leftovers, Vec<TurnId>)> {
+        let checkouts = Isolated::all(&self.paths.checkouts);
+        for name in &self.wish.discard {
+            ensure!(
+                checkouts.iter().any(|checkout| self.is_called(checkout, name)),
+                "there is no checkout of {name:?}; `pilothouse clean` lists them"
+            );
+        }
+        let mut items: Vec<_> = checkouts.iter().map(|checkout| self.checkout(checkout)).collect();
+        let since = Timestamp::now() - SignedDuration::from_hours(24 * KEPT_DAYS);
+        let mut stale = stale(&self.brackets, since);
+        let gone: Vec<_> =
+            items.iter().filter(|item| item.action == Fate::Remove).map(|item| &item.path).collect();
+        stale.extend(
+            self.brackets.iter().filter(|turn| gone.contains(&&turn.workspace)).map(|turn| turn.turn),
+        );
+        items.extend(
+            checkpoint::workspaces(&self.paths.checkpoints())
+                .iter()
+                .map(|workspace| self.store(workspace, &stale, since)),
+        );
+        Ok((
+            Leftovers { items, done: self.wish.is_real },
+            stale.into_iter().filter(|_| self.wish.is_real).collect(),
+        ))
+    }
+
+    fn users<'a>(&'a self, workspace: &'a Path) -> impl Iterator<Item = &'a Session> {
+        self.sessions.iter().filter(move |session| session.workspace.starts_with(workspace))
+    }
+
+    fn is_called(&self, checkout: &Isolated, name: &str) -> bool {
+        name == checkout.isolation.branch
+            || name == checkout.session.to_string()
+            || self.users(&checkout.path).any(|session| session.name == name)
+    }
+
+    fn checkout(&self, checkout: &Isolated) -> Leftover {
+        let unlanded =
+            || checkout.unlanded(&project_git(&self.wish.environment, &checkout.isolation.project)?);
+        let (action, reason) =
+            match self.users(&checkout.path).find(|session| self.in_use.contains(&session.id)) {
+                Some(session) => (Fate::Keep, format!("{} is using it", session.name)),
+                None if self.wish.discard.iter().any(|name| self.is_called(checkout, name)) => {
+                    (Fate::Remove, "you discard it".to_owned())
+                }
+                None => match unlanded() {
+                    Ok(None) => (Fate::Remove, "the project has all of its work".to_owned()),
+                    Ok(Some(reason)) => (Fate::Keep, reason),
+                    Err(error) => (Fate::Keep, format!("it cannot be checked: {error:#}")),
+                },
+            };
+        let (name, path) = (checkout.isolation.branch.clone(), checkout.path.clone());
+        self.carry_out(
+            Leftover { kind: LeftoverKind::Checkout, name, path, bytes: 0, freed: 0, action, reason },
+            checkout.folder(),
+            || checkout.remove(),
+        )
+    }
+
+    fn store(&self, workspace: &Path, stale: &HashSet<TurnId>, since: Timestamp) -> Leftover {
+        let (old, kept): (Vec<_>, Vec<_>) = self
+            .brackets
+            .iter()
+            .filter(|turn| turn.workspace == workspace)
+            .partition(|turn| stale.contains(&turn.turn));
+        let is_in_use = self.users(workspace).any(|session| self.in_use.contains(&session.id));
+        let (action, reason) = match (old.len(), kept.len()) {
+            (_, 0) if !is_in_use => (Fate::Remove, "no turn needs them".to_owned()),
+            (0, kept) => (Fate::Keep, format!("of {}", text::plural(kept, "turn"))),
+            (old, kept) => {
+                (Fate::Prune, format!("of {}, and of {old} that are old", text::plural(kept, "turn")))
+            }
+        };
+        let path = checkpoint::folder(&self.paths.checkpoints(), workspace);
+        let item = Leftover {
+            kind: LeftoverKind::Checkpoints,
+            name: workspace.display().to_string(),
+            path: path.clone(),
+            bytes: 0,
+            freed: 0,
+            action,
+            reason,
+        };
+        self.carry_out(item, &path, || {
+            let store = Site::open(&self.paths, workspace, &self.wish.environment)?.store;
+            match action {
+                Fate::Remove => store.remove(),
+                // Even where every turn stays, there is what removed sessions have left.
+                Fate::Keep | Fate::Prune => {
+                    store.prune(&kept.iter().flat_map(|turn| turn.checkpoints()).cloned().collect(), since)
+                }
+            }
+        })
+    }
+
+    fn carry_out(&self, mut item: Leftover, folder: &Path, work: impl FnOnce() -> Result<()>) -> Leftover {
+        item.bytes = workspace::size(folder);
+        if self.wish.is_real && (item.action != Fate::Keep || item.kind == LeftoverKind::Checkpoints) {
+            if let Err(error) = work() {
+                (item.action, item.reason) = (Fate::Keep, format!("it could not be cleaned: {error:#}"));
+            }
+            item.freed = item.bytes.saturating_sub(workspace::size(folder));
+        }
+        item
+    }
+}
+
+#[test]
+fn a_turn_goes_once_it_is_old_and_twenty_newer_ones_have_changed_something() {
+    let turn = |turn: i64, session: i64, has_changes: bool| {
+        let (before, at) = (crate::model::Checkpoint("a".into()), Timestamp::from_second(turn).unwrap());
+        let after = if has_changes { crate::model::Checkpoint("b".into()) } else { before.clone() };
+        Bracket {
+            after,
+            seen_at: at,
+            ..Bracket::new(TurnId(turn), SessionId(session), None, "/w".into(), before)
+        }
+    };
+    let brackets: Vec<_> =
+        [turn(1, 2, true)].into_iter().chain((2..=25).map(|number| turn(number, 1, number != 10))).collect();
+    let gone = |since| {
+        let mut turns = Vec::from_iter(
+            stale(&brackets, Timestamp::from_second(since).unwrap()).iter().map(|turn| turn.0),
+        );
+        turns.sort();
+        turns
+    };
+    assert_eq!(gone(100), [2, 3, 4, 10]);
+    assert_eq!(gone(3), [2]);
+}

@@ -1,0 +1,163 @@
+//! Requests about what sessions did to files, and their replies.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::Page;
+use crate::model::{ChangedFile, Environment, Landing, Reversal, SessionRef, TaskId, TurnBrief, TurnId};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ChangeRequest {
+    pub session: SessionRef,
+    pub op: ChangeOp,
+    pub environment: Environment,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ChangeOp {
+    Diff {
+        extent: Extent,
+        hunks: Hunks,
+        /// The `next` of the page before.
+        after: i64,
+    },
+    /// Unless it is real, it only lists what it would do.
+    Reverse {
+        reversion: Reversion,
+        extent: Extent,
+        is_real: bool,
+    },
+    Land {
+        how: Landing,
+        message: Option<String>,
+        resolve: bool,
+    },
+}
+
+impl ChangeOp {
+    pub fn changes_state(&self) -> bool {
+        matches!(self, Self::Reverse { is_real: true, .. } | Self::Land { .. })
+    }
+}
+
+/// Which turns of a session are meant.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Extent {
+    Session,
+    /// The last that the request can apply to.
+    Latest,
+    Task(TaskId),
+    Turn(TurnId),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Hunks {
+    None,
+    /// None either, and only the first files.
+    Glimpse,
+    All,
+    /// No other file is listed.
+    Of(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reversion {
+    Undo,
+    /// Only as far back as the last risky action that was followed by a change.
+    LastRisky,
+    /// Only this file. The turn does not count as undone.
+    File(String),
+    Redo,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Diff {
+    pub files: Page<ChangedFile>,
+    /// Of all pages.
+    pub count: usize,
+    /// None for a whole session, and if no turn has changed anything.
+    pub of: Option<TurnBrief>,
+    /// All of the session that have changed something, oldest first.
+    pub turns: Vec<TurnBrief>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Undoing {
+    /// Such as "undo task t3".
+    pub what: String,
+    pub reversion: Reversion,
+    /// Names the same turns, whatever happens next.
+    pub extent: Extent,
+    /// Those that are left as they are come first.
+    pub files: Vec<Reversal>,
+    /// Beyond the limit of the list.
+    pub more: usize,
+    pub warnings: Vec<String>,
+    pub done: bool,
+}
+
+impl Undoing {
+    pub fn is_whole(&self) -> bool {
+        self.files.iter().all(|file| file.action.is_done())
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Landed {
+    pub message: String,
+    /// Present if the work has landed.
+    pub commit: Option<String>,
+    pub conflicts: Vec<String>,
+    /// The one with which the agent was handed the conflicts.
+    pub task: Option<TaskId>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cleaning {
+    pub is_real: bool,
+    /// Checkouts that go even if their work has not landed, by session or by branch.
+    pub discard: Vec<String>,
+    pub environment: Environment,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Leftovers {
+    pub items: Vec<Leftover>,
+    pub done: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Leftover {
+    pub kind: LeftoverKind,
+    /// A checkout's branch, or the workspace that the checkpoints are of.
+    pub name: String,
+    pub path: PathBuf,
+    pub bytes: u64,
+    /// Known once it is done.
+    pub freed: u64,
+    pub action: Fate,
+    pub reason: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum LeftoverKind {
+    Checkout,
+    Checkpoints,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Fate {
+    Keep,
+    Prune,
+    Remove,
+}

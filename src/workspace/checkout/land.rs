@@ -1,0 +1,193 @@
+//! Brings a checkout's work into its project. The merge is worked out in git's objects alone, and the
+//! project's branch and files move only if it is clean.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{Isolated, Landmark, work::Work};
+use crate::{
+    model::{Landing, text},
+    workspace::git::{self, Git},
+};
+
+pub struct Lander<'a> {
+    /// Runs git in the project.
+    pub git: Git,
+    pub gh: Option<&'a Path>,
+    pub how: Landing,
+    /// For what is not committed, and for a squash or a pull request.
+    pub message: &'a str,
+}
+
+pub enum Outcome {
+    Landed {
+        sentence: String,
+        commit: String,
+        files: Vec<String>,
+        left_out: Vec<String>,
+    },
+    /// Nothing was changed.
+    Conflict {
+        onto: String,
+        files: Vec<String>,
+    },
+}
+
+impl Lander<'_> {
+    pub fn land(mut self, checkout: &mut Isolated) -> Result<Outcome> {
+        self.git.ensure_identity();
+        let (branch, found) = (checkout.isolation.branch.clone(), checkout.fetch(&self.git)?);
+        let earlier = checkout.landed.clone().filter(|earlier| self.git.commit(&earlier.work).is_some());
+        let work = self.commit_all(&found, earlier.as_ref())?;
+        let head = self.git.commit("HEAD").context("the project has no commit")?;
+        let onto = self.git.text(&["symbolic-ref", "--quiet", "--short", "HEAD"]).ok();
+        ensure!(
+            !self.git.descends(&head, &work),
+            "there is nothing to land: the project has all that the checkout has"
+        );
+        let (result, since, sentence) = match self.how {
+            Landing::Merge | Landing::Squash => {
+                let onto = onto
+                    .context("the project is on no branch; check one out, or land it with `--as branch`")?;
+                let tree = match self.merge(&head, &work, earlier.as_ref())? {
+                    Ok(tree) => tree,
+                    Err(files) => return Ok(Outcome::Conflict { onto, files }),
+                };
+                let result = match self.how {
+                    _ if tree == self.tree(&head)? => {
+                        bail!("there is nothing to land: {onto} has all of its changes")
+                    }
+                    Landing::Squash => self.commit(&tree, &[&head], self.message)?,
+                    _ if self.git.descends(&work, &head) => work.clone(),
+                    _ => self.commit(&tree, &[&head, &work], &format!("Merge branch '{branch}'"))?,
+                };
+                let forward = [
+                    "merge",
+                    "--quiet",
+                    "--ff-only",
+                    "--no-autostash",
+                    "--no-overwrite-ignore",
+                    "--no-squash",
+                    &result,
+                ];
+                self.git
+                    .text(&forward)
+                    .context("nothing was changed, since the project's own files are in the way")?;
+                (
+                    result,
+                    head,
+                    format!(
+                        "{} {branch} into {onto}",
+                        if self.how == Landing::Merge { "Merged" } else { "Squashed" }
+                    ),
+                )
+            }
+            Landing::Branch | Landing::Pr => {
+                let gh = self.gh.filter(|_| self.how == Landing::Pr);
+                ensure!(
+                    self.how == Landing::Branch || gh.is_some(),
+                    "a pull request needs GitHub's `gh`, which is not installed"
+                );
+                // A fetch moves a branch only forward, and never the one that is checked out.
+                let name = [
+                    "fetch",
+                    "--quiet",
+                    "--no-write-fetch-head",
+                    "--no-recurse-submodules",
+                    ".",
+                    &format!("{work}:refs/heads/{branch}"),
+                ];
+                self.git.text(&name).with_context(|| {
+                    format!("the project's branch {branch} is checked out, or has commits of its own")
+                })?;
+                let sentence = match gh {
+                    Some(gh) => self
+                        .propose(gh, &branch, onto.as_deref())
+                        .with_context(|| format!("the branch {branch} is made, but no pull request"))?,
+                    None => format!("The project has the work as the branch {branch}"),
+                };
+                (work.clone(), self.git.text(&["merge-base", &head, &work]).unwrap_or(head), sentence)
+            }
+        };
+        checkout.landed = Some(Landmark { work, result: result.clone() });
+        checkout.save()?;
+        let changed = self.git.text(&["diff-tree", "-r", "-z", "--name-only", &since, &result])?;
+        let files = changed.split_terminator('\0').map(str::to_owned).collect();
+        Ok(Outcome::Landed { sentence, commit: result, files, left_out: found.left_out })
+    }
+
+    /// The checkout never learns of this commit, so the next one must be joined to it here.
+    fn commit_all(&self, Work { head, tree, .. }: &Work, earlier: Option<&Landmark>) -> Result<String> {
+        let parents = match earlier.map(|earlier| &earlier.work) {
+            Some(earlier) if self.git.descends(earlier, head) => vec![earlier],
+            Some(earlier) if !self.git.descends(head, earlier) => vec![head, earlier],
+            _ => vec![head],
+        };
+        match parents[..] {
+            [only] if self.tree(only)? == *tree => Ok(only.clone()),
+            _ => self.commit(tree, &Vec::from_iter(parents.into_iter().map(String::as_str)), self.message),
+        }
+    }
+
+    /// The merged tree, or the files that conflict.
+    fn merge(
+        &self,
+        head: &str,
+        work: &str,
+        earlier: Option<&Landmark>,
+    ) -> Result<Result<String, Vec<String>>> {
+        // After a squash, git does not know what has landed already.
+        let ours = match earlier.filter(|earlier| {
+            self.git.descends(head, &earlier.result) && !self.git.descends(head, &earlier.work)
+        }) {
+            Some(squashed) => self.commit(&self.tree(head)?, &[head, &squashed.work], self.message)?,
+            None => head.to_owned(),
+        };
+        let output = self
+            .git
+            .command(&["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", &ours, work])
+            .output()?;
+        let mut lines = git::names(&output.stdout).map(|line| String::from_utf8_lossy(line).into_owned());
+        match (output.status.code(), lines.next()) {
+            (Some(0), Some(tree)) => Ok(Ok(tree)),
+            (Some(1), Some(_)) => Ok(Err(lines.collect())),
+            _ => bail!(
+                "git could not merge it, which takes git 2.38 or later: {}",
+                text::one_line(&String::from_utf8_lossy(&output.stderr), 200)
+            ),
+        }
+    }
+
+    fn propose(&self, gh: &Path, branch: &str, base: Option<&str>) -> Result<String> {
+        self.git.text(&["push", "--quiet", "origin", &format!("refs/heads/{branch}")])?;
+        let run = |args: &[&str]| {
+            anyhow::Ok(text::one_line(
+                &String::from_utf8_lossy(&git::succeed(self.git.beside(gh).args(args))?),
+                200,
+            ))
+        };
+        let open = run(&["pr", "list", "--head", branch, "--json", "url", "--jq", ".[].url"])?;
+        if !open.is_empty() {
+            return Ok(format!("Pushed {branch} to {open}"));
+        }
+        let (title, body) = self.message.split_once('\n').unwrap_or((self.message, ""));
+        let (title, body, base) = (
+            format!("--title={title}"),
+            format!("--body={}", body.trim()),
+            base.map(|base| format!("--base={base}")),
+        );
+        let args = ["pr", "create", "--head", branch, &title, &body].into_iter().chain(base.as_deref());
+        Ok(format!("Opened {}", run(&Vec::from_iter(args))?))
+    }
+
+    fn tree(&self, commit: &str) -> Result<String> {
+        self.git.text(&["rev-parse", &format!("{commit}^{{tree}}")])
+    }
+
+    fn commit(&self, tree: &str, parents: &[&str], message: &str) -> Result<String> {
+        let args = ["commit-tree", tree].into_iter().chain(parents.iter().flat_map(|parent| ["-p", parent]));
+        let id = self.git.fed(&Vec::from_iter(args), |input| Ok(writeln!(input, "{}", message.trim())?))?;
+        Ok(String::from_utf8(id)?.trim_end().to_owned())
+    }
+}
