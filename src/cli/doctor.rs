@@ -80,6 +80,14 @@ pub async fn run(paths: &Paths, out: Printer) -> Result<ExitCode> {
             Check::new("sandbox", Status::Warn, format!("{error:#}. Until then, sessions have none."))
         }
     });
+    checks.push(match sandbox::find_program("git", &shell, &paths.data) {
+        Some(git) => Check::new("checkpoints", Status::Ok, format!("{} keeps them", git.display())),
+        None => Check::new(
+            "checkpoints",
+            Status::Warn,
+            "git is not installed. Until it is, nothing can be undone.",
+        ),
+    });
     for (name, entry) in profiles {
         let check = |status, detail| Check::new(format!("profile {name}"), status, detail);
         match entry.map(|entry| Profile { spec: entry.spec(SandboxLevel::Workspace), shell: shell.clone() }) {

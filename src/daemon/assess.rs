@@ -17,6 +17,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 pub struct Assessed {
     pub assessment: Assessment,
     pub needs: Vec<Need>,
+    pub caution: Option<String>,
     pub classifier: Arc<Classifier>,
 }
 
@@ -46,7 +47,12 @@ pub async fn assess(action: &mut Action, classifier: &Arc<Classifier>) -> Assess
         }
         _ => Assessment::of(Finding::opaque("could not be checked")),
     };
-    Assessed { needs: classifier.needs(&assessment), assessment, classifier: classifier.clone() }
+    Assessed {
+        caution: None,
+        needs: classifier.needs(&assessment),
+        assessment,
+        classifier: classifier.clone(),
+    }
 }
 
 fn compare(file: &mut FileDiff, classifier: &Classifier) {

@@ -112,7 +112,8 @@ async fn converse(
         for report in &mut output.reports {
             outside.witness(report);
             if let Report::Ask { id, subject: Subject::Action(action), .. } = report {
-                let assessed = assess::assess(action, &classifier).await;
+                let mut assessed = assess::assess(action, &classifier).await;
+                assessed.caution = tracker.caution(&assessed.assessment).await;
                 classes.insert(id.clone(), assessed.assessment.worst().class);
                 news.send((session, News::Assessed(id.clone(), assessed))).await?;
             }

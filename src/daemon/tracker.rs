@@ -20,6 +20,7 @@ use crate::{
         Action, Answer, CallId, ChangedFile, Checkpoint, Class, EventBody, FileDiff, Outcome, SessionId,
         limits, text,
     },
+    policy::Assessment,
     workspace::checkpoint::{self, Progress, Rules},
 };
 
@@ -141,6 +142,28 @@ impl Tracker {
         }
         told.extend(self.uncovered(claims).await);
         told
+    }
+
+    /// For the card of an action that would change something that exists, and that no undo brings back.
+    pub async fn caution(&self, assessment: &Assessment) -> Option<String> {
+        let written: Vec<_> = assessment.written().take(limits::CHANGE_EVENTS).cloned().collect();
+        let (site, (rules, _)) = match self.site.as_ref().ok().cloned().zip(self.turn.clone()) {
+            _ if written.is_empty() || self.is_read_only => return None,
+            None => return Some("This turn has no checkpoint, so it cannot be undone.".to_owned()),
+            Some(both) => both,
+        };
+        let find = move || {
+            let is_at_stake = |facts: std::fs::Metadata| facts.is_file() || facts.is_dir();
+            let is_large = |path: &Path| {
+                path.metadata().is_ok_and(|facts| facts.len() > limits::CHECKPOINTED_FILE as u64)
+            };
+            let lost = written.iter().find(|path| {
+                path.metadata().is_ok_and(is_at_stake) && (is_large(path) || !site.store.covers(path, &rules))
+            })?;
+            let name = lost.strip_prefix(&site.workspace).unwrap_or(lost);
+            Some(format!("Undo does not cover {}.", text::one_line(&name.to_string_lossy(), 200)))
+        };
+        spawn_blocking(find).await.ok()?
     }
 
     pub async fn end(&mut self) -> Vec<Report> {

@@ -29,6 +29,8 @@ pub struct Approval {
     /// What it wants that the sandbox keeps from it.
     #[serde(default)]
     pub needs: Vec<Need>,
+    /// A sentence, if it is known to change what no checkpoint has.
+    pub caution: Option<String>,
     /// What the agent said just before.
     pub said: Option<String>,
     pub subject: Subject,

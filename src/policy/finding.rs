@@ -98,6 +98,14 @@ impl Assessment {
         Self { findings: vec![finding] }
     }
 
+    /// The paths that it is known to change or delete.
+    pub fn written(&self) -> impl Iterator<Item = &PathBuf> {
+        self.findings.iter().filter_map(|finding| match &finding.target {
+            Some(Target::Edit(path) | Target::Delete(path)) => Some(path),
+            _ => None,
+        })
+    }
+
     /// The first of the worst findings.
     pub fn worst(&self) -> Concern {
         let weight =

@@ -135,7 +135,7 @@ pub struct Leftovers {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Leftover {
     pub kind: LeftoverKind,
-    /// A checkout's branch, or the workspace that the checkpoints are of.
+    /// The branch of a checkout, and otherwise the workspace.
     pub name: String,
     pub path: PathBuf,
     pub bytes: u64,

@@ -110,7 +110,7 @@ fn a_folder_that_is_no_repository_is_diffed_undone_and_redone_turn_by_turn() {
         ["modified a b.txt +1 -1", "added link +1 -0", "deleted old +0 -1", "added 登\n录 +1 -0"]
     );
     assert_eq!(diff(&home, &[]).len(), 5);
-    assert!(home.ok(&["diff", "work", "--stat"]).contains("ci.yml  +1 -0  runs outside the sandbox"));
+    assert!(home.ok(&["diff", "work", "--stat"]).contains("ci.yml  +1 -0  later runs outside the sandbox"));
     assert_eq!(
         home.events("work", "file_change").iter().filter(|event| event["runs_outside"] == true).count(),
         1
@@ -190,6 +190,11 @@ fn what_is_not_covered_is_said_and_a_secret_stays_out_of_the_log() {
         String::from_utf8_lossy(&home.output(&["undo", "work", "--yes"]).stdout).contains("uncovered  big")
     );
     assert_eq!(home.shell("ls; cat .env"), "big\ncache\nKEY=hunter2\n");
+    home.ok(&["send", "work", "RUN: rm .env\nRUN: rm cache"]);
+    for caution in [Value::Null, json!("Undo does not cover cache.")] {
+        assert_eq!(home.approval()["caution"], caution);
+        home.allow("rm ");
+    }
 
     let task = home.task(&["run", "--agent", "script", "--name", "home", "--cwd", "~", "WRITE: note :: x"]);
     home.allow("note");

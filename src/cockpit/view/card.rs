@@ -193,7 +193,8 @@ fn body(approval: &Approval, session: &Session, painter: &Painter, width: usize)
         .iter()
         .filter(|need| approval.concerns.iter().all(|concern| concern.reason != need.text));
     let needs = needs.flat_map(|need| painter.prose(&format!("It {}.", need.text), Role::Attention, width));
-    reasons.chain(subject(approval, session, painter, width)).chain(needs).collect()
+    let caution = approval.caution.iter().flat_map(|caution| painter.prose(caution, Role::Attention, width));
+    reasons.chain(subject(approval, session, painter, width)).chain(needs).chain(caution).collect()
 }
 
 fn subject(approval: &Approval, session: &Session, painter: &Painter, width: usize) -> Lines {

@@ -94,9 +94,8 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
         (Some(Ok(whole)), Some(latest)) => {
             let is_flagged =
                 [whole, latest].iter().flat_map(|diff| &diff.files.items).any(|file| file.runs_outside);
-            let legend = is_flagged.then(|| {
-                Line::from(painter.span(format!("{FLAG} runs outside the sandbox"), Role::Attention))
-            });
+            let legend = is_flagged
+                .then(|| Line::from(painter.span(format!("{FLAG} later runs unsandboxed"), Role::Attention)));
             let (room, title) = (
                 height.saturating_sub(legend.iter().count()),
                 latest.of.map(|turn| format!("{turn}{}", if turn.is_undone { ", undone" } else { "" })),

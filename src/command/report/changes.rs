@@ -11,7 +11,7 @@ use crate::{
     protocol::{Diff, Fate, Leftover, Leftovers, Undoing},
 };
 
-pub const RUNS_OUTSIDE: &str = "runs outside the sandbox";
+pub const RUNS_OUTSIDE: &str = "later runs outside the sandbox";
 
 pub fn coverage() -> String {
     format!("Not covered: ignored files, .git, files over {} MiB.", limits::CHECKPOINTED_FILE / limits::MIB)
@@ -122,6 +122,9 @@ pub fn leftovers(Leftovers { items, done }: &Leftovers, home: Option<&Path>) -> 
     let total = match done {
         _ if items.is_empty() => return "There are no checkouts and no checkpoints.".to_owned(),
         true => format!("Freed {} of {}.", sum(|item| item.freed), sum(|item| item.bytes)),
+        false if items.iter().all(|item| item.action != Fate::Remove) => {
+            format!("{} in all.", sum(|item| item.bytes))
+        }
         false => format!(
             "{} in all, of which at least {} can go.",
             sum(|item| item.bytes),

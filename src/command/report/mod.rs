@@ -281,6 +281,7 @@ fn approval(approval: &Approval, home: Option<&Path>) -> String {
             .into_iter()
             .chain(others)
             .chain(needs)
+            .chain(approval.caution.iter().map(|caution| format!("  {caution}")))
             .chain(said)
             .chain(always)
             .chain(outside)

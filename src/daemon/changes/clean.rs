@@ -59,11 +59,13 @@ impl Sweep {
         stale.extend(
             self.brackets.iter().filter(|turn| gone.contains(&&turn.workspace)).map(|turn| turn.turn),
         );
-        items.extend(
-            checkpoint::workspaces(&self.paths.checkpoints())
+        items.extend(checkpoint::workspaces(&self.paths.checkpoints()).iter().map(|workspace| {
+            let branch = checkouts
                 .iter()
-                .map(|workspace| self.store(workspace, &stale, since)),
-        );
+                .find(|checkout| checkout.path == *workspace)
+                .map(|checkout| checkout.isolation.branch.clone());
+            self.store(workspace, branch.unwrap_or_else(|| workspace.display().to_string()), &stale, since)
+        }));
         Ok((
             Leftovers { items, done: self.wish.is_real },
             stale.into_iter().filter(|_| self.wish.is_real).collect(),
@@ -103,7 +105,7 @@ impl Sweep {
         )
     }
 
-    fn store(&self, workspace: &Path, stale: &HashSet<TurnId>, since: Timestamp) -> Leftover {
+    fn store(&self, workspace: &Path, name: String, stale: &HashSet<TurnId>, since: Timestamp) -> Leftover {
         let (old, kept): (Vec<_>, Vec<_>) = self
             .brackets
             .iter()
@@ -120,7 +122,7 @@ impl Sweep {
         let path = checkpoint::folder(&self.paths.checkpoints(), workspace);
         let item = Leftover {
             kind: LeftoverKind::Checkpoints,
-            name: workspace.display().to_string(),
+            name,
             path: path.clone(),
             bytes: 0,
             freed: 0,

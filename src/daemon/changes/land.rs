@@ -39,7 +39,7 @@ pub fn run(job: &Job, how: Landing, message: &str) -> Result<(Landed, Option<Str
                 let message = format!("{sentence} ({})", text::plural(files.len(), "file"));
                 files.retain(|file| runs_outside(&lists, file));
                 let warnings = [
-                    (files, "These run outside the sandbox"),
+                    (files, "These later run outside the sandbox"),
                     (left_out, "These repositories of their own did not land"),
                 ];
                 let warnings = warnings

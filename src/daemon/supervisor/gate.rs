@@ -48,6 +48,7 @@ impl Supervisor {
             cwd,
             sandboxed: session.sandbox.contains(),
             needs: assessed.as_ref().map(|assessed| assessed.needs.clone()).unwrap_or_default(),
+            caution: assessed.as_ref().and_then(|assessed| assessed.caution.clone()),
             said,
             subject,
         };

@@ -147,7 +147,7 @@ impl Store {
     /// Whether a change to this file shows in checkpoints, under these rules.
     pub fn covers(&self, path: &Path, rules: &Rules) -> bool {
         let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        real.strip_prefix(&self.workspace).is_ok_and(|path| !rules.ignore(path))
+        real.strip_prefix(&self.workspace).is_ok_and(|path| !rules.ignore(path, real.is_dir()))
     }
 
     /// From the first checkpoint of each pair to its second, one after the other.

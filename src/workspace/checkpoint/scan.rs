@@ -53,15 +53,15 @@ pub struct Rules {
 }
 
 impl Rules {
-    /// Whether the file at `path` is left out.
-    pub(super) fn ignore(&self, path: &Path) -> bool {
+    /// Whether `path` is left out.
+    pub(super) fn ignore(&self, path: &Path, is_folder: bool) -> bool {
         let is_ignored = |part: &Path| {
             let matchers = part
                 .ancestors()
                 .skip(1)
                 .filter_map(|folder| self.of_folder.get(folder))
                 .flat_map(|matchers| matchers.iter().rev());
-            part.ends_with(".git") || ignores(matchers, part, part != path)
+            part.ends_with(".git") || ignores(matchers, part, is_folder || part != path)
         };
         !self.exempt.contains(path) && path.ancestors().any(is_ignored)
     }
