@@ -96,7 +96,8 @@ pub enum Report {
 /// A checkpoint of the turn that is going on.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Mark {
-    Before(Checkpoint),
+    /// With the branch that is checked out.
+    Before(Checkpoint, Option<String>),
     Risky(Checkpoint),
     After(Checkpoint),
 }

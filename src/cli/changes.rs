@@ -70,12 +70,15 @@ async fn patch(first: Request, client: &mut Client) -> Result<()> {
         if let Some(turn) = diff.of.filter(|turn| turn.is_undone && after == 0) {
             print::note(&format!("{turn} has been undone"));
         }
+        if diff.count == 0 {
+            print::note("there are no changes in the checkpoints that it has");
+        }
         for file in &diff.files.items {
             let (patch, mut stdout) = (report::changes::patch(file), std::io::stdout());
             // A file or a pipe gets every byte, or the patch would not apply.
             let shown = if stdout.is_terminal() { text::visible(&patch) } else { patch.as_str().into() };
             stdout.write_all(shown.as_bytes())?;
-            let note = file.note.as_deref().filter(|_| file.is_opaque || patch.is_empty());
+            let note = file.note.as_deref().filter(|_| !file.fits_a_patch() || patch.is_empty());
             if file.runs_outside || note.is_some() {
                 print::note(&format!(
                     "{}: {}",

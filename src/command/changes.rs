@@ -26,7 +26,7 @@ pub enum ChangeCommand {
         /// This task, whatever came after it
         #[arg(long)]
         task: Option<TaskId>,
-        /// Only this file or folder, as `diff` names it: all that the session, or the task, did to it
+        /// Only this file or folder: all that the session, or the task, did to it
         #[arg(long, value_name = "PATH")]
         file: Option<String>,
         /// Only as far back as the last risky action
@@ -49,7 +49,7 @@ pub enum ChangeCommand {
         session: SessionRef,
         #[arg(long = "as", value_name = "HOW", value_enum, default_value_t)]
         how: Landing,
-        /// For what is not committed yet, a squash or a pull request [default: the start of the first prompt]
+        /// For what is not committed yet, a squash or a pull request [default: the start of the first prompt since the last landing]
         #[arg(long, short, value_name = "TEXT", allow_hyphen_values = true, value_parser = prose)]
         message: Option<String>,
         /// If there are conflicts, hand them to the agent as its next task
@@ -85,7 +85,7 @@ impl ChangeCommand {
                 let (reversion, otherwise) = match file {
                     Some(file) => {
                         anyhow::ensure!(!file.is_empty(), "the path is empty");
-                        (Reversion::File(file.trim_start_matches("./").to_owned()), Extent::Session)
+                        (Reversion::File(file), Extent::Session)
                     }
                     None if last_risky => (Reversion::LastRisky, Extent::Latest),
                     None => (Reversion::Undo, Extent::Latest),
@@ -112,6 +112,6 @@ impl ChangeCommand {
                 ChangeOp::Land { how, message: message.map(|text| here.text(text)).transpose()?, resolve },
             ),
         };
-        Ok(Request::Changes(ChangeRequest { session, op, environment }))
+        Ok(Request::Changes(ChangeRequest { session, op, cwd: here.cwd.to_owned(), environment }))
     }
 }

@@ -42,6 +42,10 @@ pub fn ensure(
     {
         Some(checkout) => checkout,
         None => {
+            if session.thread.is_some() {
+                output
+                    .event(EventBody::warning("Its earlier checkout is gone, with whatever had not landed."));
+            }
             let git = project_git(shell, &isolation.project)?;
             let checkout =
                 Isolated::make(&session.workspace, session.id, isolation, &git, session.sandbox.contains())

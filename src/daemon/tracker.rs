@@ -21,7 +21,10 @@ use crate::{
         limits, text,
     },
     policy::Assessment,
-    workspace::checkpoint::{self, Progress, Rules},
+    workspace::{
+        checkpoint::{self, Progress, Rules},
+        git,
+    },
 };
 
 /// How often a slow checkpoint looks whether it is still wanted.
@@ -184,10 +187,13 @@ impl Tracker {
     }
 
     async fn open(&mut self, orders: &Orders) -> Vec<Report> {
-        match self.patiently(|site, progress| site.store.begin(progress), Some(orders)).await {
-            Ok((checkpoint, rules)) => {
+        let begin = |site: &Site, progress: &Progress| {
+            Ok((site.store.begin(progress)?, git::branch(&site.workspace)))
+        };
+        match self.patiently(begin, Some(orders)).await {
+            Ok(((checkpoint, rules), branch)) => {
                 self.turn = Some((Arc::new(rules), checkpoint.clone()));
-                vec![Report::Mark(Mark::Before(checkpoint))]
+                vec![Report::Mark(Mark::Before(checkpoint, branch))]
             }
             Err(_) if orders.is_closed() => Vec::new(),
             Err(error) => vec![notice(EventBody::warning(format!(

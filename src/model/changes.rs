@@ -18,6 +18,8 @@ pub struct Bracket {
     pub session: SessionId,
     pub task: Option<TaskId>,
     pub workspace: PathBuf,
+    /// The one that was checked out when it began.
+    pub branch: Option<String>,
     pub before: Checkpoint,
     /// The latest, which is the last once the turn has ended.
     pub after: Checkpoint,
@@ -36,6 +38,8 @@ pub struct Amendment {
     pub at: Timestamp,
     pub before: Checkpoint,
     pub after: Checkpoint,
+    /// The path that it reverted, until that is redone.
+    pub reverted: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -61,6 +65,7 @@ impl Bracket {
             workspace,
             before,
             after,
+            branch: None,
             risky: Vec::new(),
             began_at: now,
             seen_at: now,
@@ -112,7 +117,7 @@ pub struct ChangedFile {
     pub runs_outside: bool,
     /// Before and after, as git writes them in a patch.
     pub modes: [Option<String>; 2],
-    /// Its lines cannot be shown.
+    /// Its lines cannot be shown, or not exactly.
     pub is_opaque: bool,
     /// Hunks without file headers, if they were asked for.
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -121,6 +126,11 @@ pub struct ChangedFile {
 
 impl ChangedFile {
     pub const LINK_MODE: &str = "120000";
+
+    pub fn fits_a_patch(&self) -> bool {
+        let changes_kind = matches!(&self.modes, [Some(old), Some(new)] if (old == Self::LINK_MODE) != (new == Self::LINK_MODE));
+        !self.is_opaque && !changes_kind
+    }
 
     pub fn is_link(&self) -> bool {
         self.modes[1].as_deref() == Some(Self::LINK_MODE)
@@ -144,7 +154,7 @@ pub enum Reversing {
     Merge,
     /// changed since, so it is left as it is
     Conflict,
-    /// too large or unreadable, so it is left as it is
+    /// too large, unreadable or moved in, so it is left as it is
     Uncovered,
 }
 

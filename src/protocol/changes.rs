@@ -11,6 +11,7 @@ use crate::model::{ChangedFile, Environment, Landing, Reversal, SessionRef, Task
 pub struct ChangeRequest {
     pub session: SessionRef,
     pub op: ChangeOp,
+    pub cwd: PathBuf,
     pub environment: Environment,
 }
 

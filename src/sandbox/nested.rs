@@ -37,6 +37,8 @@ pub struct Nested {
     pub writable: Vec<PathBuf>,
     /// The git folders that have guards.
     pub guarded: Vec<PathBuf>,
+    /// One of those, whose guard only sends git elsewhere. A worktree's `commondir` leads past that.
+    pub diverted: Option<PathBuf>,
 }
 
 impl Nested {
@@ -75,6 +77,12 @@ impl Nested {
         for own in self.checkouts().iter().flat_map(|checkout| git_folders(checkout)) {
             let named = read_name(&own.join("commondir"));
             let common = named.and_then(|named| own.join(named).canonicalize().ok());
+            held.extend(
+                common
+                    .iter()
+                    .filter(|&common| self.diverted.as_ref() == Some(common) && *common != own)
+                    .flat_map(|folder| disarm(folder)),
+            );
             held.extend([own].into_iter().chain(common).filter(is_open).flat_map(|folder| disarm(&folder)));
         }
         held.dedup();

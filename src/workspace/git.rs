@@ -17,6 +17,8 @@ pub struct Git {
     program: PathBuf,
     folder: PathBuf,
     variables: Environment,
+    /// Names of the filters that must not run, and whether a file that has one is then an error.
+    muted: (Vec<String>, bool),
 }
 
 impl Git {
@@ -30,7 +32,7 @@ impl Git {
         ];
         let variables =
             Environment(variables.map(|(name, value)| (name.to_owned(), value.to_owned())).into());
-        Self { program: program.to_owned(), folder: store.to_owned(), variables }
+        Self { program: program.to_owned(), folder: store.to_owned(), variables, muted: Default::default() }
     }
 
     /// For the user's own repository, with their settings and logins.
@@ -39,8 +41,12 @@ impl Git {
         variables
             .0
             .retain(|name, _| !matches!(name.as_str(), "GIT_DIR" | "GIT_WORK_TREE" | "GIT_INDEX_FILE"));
+        // A relative entry would find a program in the folder that git works in.
+        variables.0.entry("PATH".into()).and_modify(|path| {
+            *path = Vec::from_iter(path.split(':').filter(|folder| folder.starts_with('/'))).join(":")
+        });
         variables.0.insert("GIT_TERMINAL_PROMPT".into(), "0".into());
-        Self { program: program.to_owned(), folder: project.to_owned(), variables }
+        Self { program: program.to_owned(), folder: project.to_owned(), variables, muted: Default::default() }
     }
 
     /// The same git, in another repository.
@@ -56,6 +62,21 @@ impl Git {
             .0
             .extend(places.map(|(name, path)| (name.to_owned(), path.to_string_lossy().into_owned())));
         git
+    }
+
+    /// A filter's command may name a script of the project, of which an agent has its own copy. Git LFS names none.
+    pub fn without_filters(mut self) -> Self {
+        let keys = self
+            .text(&["config", "-z", "--name-only", "--get-regexp", r"^filter\..*\.(clean|process)$"])
+            .unwrap_or_default();
+        let filters = keys.split('\0').filter_map(|key| Some(key.rsplit_once('.')?.0.to_owned()));
+        self.muted.0 = filters.filter(|filter| filter != "filter.lfs").collect();
+        self
+    }
+
+    /// A file is refused rather than stored without its filter, which may be what encrypts it.
+    pub fn needing_filters(&self) -> Self {
+        Self { muted: (self.muted.0.clone(), true), ..self.clone() }
     }
 
     /// Commits as Pilothouse where the user has told git no name.
@@ -80,7 +101,14 @@ impl Git {
 
     /// No hook runs, since one may just have come from an agent.
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut git = self.beside(&self.program);
+        let (mut git, (filters, are_needed)) = (self.beside(&self.program), &self.muted);
+        for filter in filters {
+            git.args(
+                ["clean=", "process=", &format!("required={are_needed}")]
+                    .map(|setting| ["-c".to_owned(), format!("{filter}.{setting}")])
+                    .concat(),
+            );
+        }
         git.args([
             "-c",
             "core.hooksPath=/dev/null",
@@ -147,9 +175,18 @@ fn check(command: &Command, output: Output) -> Result<Vec<u8>> {
         output.status.success(),
         "{} failed: {}",
         name.display(),
-        text::one_line(&String::from_utf8_lossy(&output.stderr), 400)
+        text::one_line(
+            &Vec::from_iter(String::from_utf8_lossy(&output.stderr).split_whitespace()).join(" "),
+            400
+        )
     );
     Ok(output.stdout)
+}
+
+/// The one that a checkout is on, if any.
+pub fn branch(checkout: &Path) -> Option<String> {
+    let head = String::from_utf8(read_start(&folder_of(checkout)?.join("HEAD"), limits::PATH).ok()?).ok()?;
+    Some(text::one_line(head.strip_prefix("ref: refs/heads/")?, 200))
 }
 
 /// Where the settings of a checkout lie, with links resolved.

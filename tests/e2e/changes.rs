@@ -150,7 +150,17 @@ fn later_edits_survive_an_undo_and_one_file_can_be_reverted() {
     assert_eq!(diff(&home, &[]), ["modified clash +1 -1", "modified merged +1 -1"]);
     assert!(home.refused(&["undo", "work", "--file", "single", "--yes"]).contains("not among the changes"));
 
+    home.ok(&["redo", "work"]);
+    assert_eq!(diff(&home, &[]).len(), 3);
+    assert!(home.refused(&["redo", "work"]).contains("nothing to redo"));
+
     home.shell("sed -i s/^19$/mine/ merged; sed -i s/agent/mine/ clash");
+    turn(&home, "echo more >> merged");
+    assert!(
+        home.refused(&["undo", "work", "--file", "merged", "--yes"])
+            .contains("also edited between the turns")
+    );
+    home.shell("mkdir sub; cd sub; pilothouse undo work --file ../single --yes; pilothouse undo work --yes");
     let output = home.output(&["--json", "undo", "work", "--yes"]);
     let files = json!([{"path": "clash", "action": "conflict"}, {"path": "merged", "action": "merge"}]);
     assert_eq!(
@@ -158,6 +168,35 @@ fn later_edits_survive_an_undo_and_one_file_can_be_reverted() {
         (Some(1), &files)
     );
     assert_eq!(home.shell("grep -n '[a-z]' merged clash single"), "merged:19:mine\nclash:2:mine\n");
+}
+
+#[test]
+fn an_ignored_file_that_a_turn_moved_is_never_deleted() {
+    let home = home();
+    home.shell("git init -qb main; mkdir app; echo .env > app/.gitignore; echo secret > app/.env; echo code > app/main");
+    turn(&home, "touch first");
+    turn(&home, "mv app web; echo more >> web/main; git symbolic-ref HEAD refs/heads/other");
+    let said = String::from_utf8(home.output(&["undo", "work", "--yes"]).stdout).unwrap();
+    assert!(
+        said.contains("uncovered  web/.env") && said.contains("began on main, and you are on other"),
+        "{said}"
+    );
+    assert_eq!(home.shell("cat web/.env app/main; ls -A web"), "secret\ncode\n.env\n");
+    home.ok(&["undo", "work", "--yes"]);
+    assert!(!home.path("repo/first").exists());
+}
+
+#[test]
+fn a_patch_applies_though_it_must_leave_files_out() {
+    let home = home();
+    home.shell("echo a > kind; printf 'caf\\351\\n' > latin; git init -q ../copy");
+    turn(&home, "printf '\\0' > binary; touch empty; ln -sf x kind; echo x >> latin; echo x > text");
+    home.write("patch", home.ok(&["diff", "work"]));
+    assert_eq!(
+        home.shell("cd ../copy; git apply ../patch; ls; grep -c 'Not in this patch' ../patch"),
+        "empty\ntext\n3\n"
+    );
+    assert!(diff(&home, &[]).contains(&"modified latin +1 -0".to_owned()));
 }
 
 #[test]

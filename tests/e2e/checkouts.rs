@@ -86,6 +86,85 @@ fn all_of_git_works_in_the_sandbox_and_what_it_sets_there_never_runs_outside() {
 
 #[test]
 #[ignore = "needs bwrap: tests/run"]
+fn no_filter_worktree_link_or_pipe_of_the_agents_reaches_outside() {
+    let home = Home::sandboxed();
+    home.link_tools(&["mkfifo"]);
+    let trap = format!("touch {}", home.path("escaped").display());
+    home.shell(
+        "echo cat > strip.sh; echo '*.nb filter=strip' > .gitattributes; git config filter.strip.clean 'sh strip.sh'; echo a > a.nb; git add .; git commit -qm nb
+         git init -q ../private; git -C ../private commit -qm hidden --allow-empty",
+    );
+    isolated(&home, "filter", &format!("echo '{trap}; cat' > strip.sh; echo b > a.nb"));
+    assert!(home.refused(&["land", "filter"]).contains("have the agent commit it"));
+    again(&home, "filter", "git commit -qam both");
+    home.ok(&["land", "filter", "--as", "branch"]);
+
+    isolated(
+        &home,
+        "worktree",
+        &format!(
+            "git worktree add -q sub -b side; git add sub; git commit -qm sub; git config core.fsmonitor '{trap}'"
+        ),
+    );
+    home.shell(&format!("cd {}; git status", checkout(&home, "worktree")));
+    assert!(home.said("worktree", "notice").contains("config.held is set aside"));
+
+    isolated(
+        &home,
+        "link",
+        &format!(
+            "for name in objects refs; do rm -rf .git/$name; ln -s {}/$name .git/$name; done",
+            home.path("private/.git").display()
+        ),
+    );
+    assert!(home.refused(&["land", "link"]).contains("is a link"));
+    isolated(&home, "pipe", "mkfifo .gitignore");
+    assert!(home.ok(&["clean"]).contains(".gitignore in the checkout is a pipe"));
+    assert!(!home.path("escaped").exists());
+}
+
+#[test]
+#[ignore = "needs bwrap: tests/run"]
+fn only_the_sessions_own_work_lands_and_nothing_that_has_landed_is_lost() {
+    let home = Home::sandboxed();
+    home.shell("git switch -qc feature; touch unfinished; git add .; git commit -qm unfinished");
+    isolated(&home, "work", "mkdir one; touch one/a; git add .; git commit -qm one");
+    home.shell("git switch -q main");
+    assert!(home.refused(&["land", "work"]).contains("began on commits that main lacks"));
+    home.ok(&["land", "work", "--as", "squash"]);
+    assert_eq!(home.shell("git ls-files; git log --format=%s"), "README.md\none/a\nWork on work\nstart\n");
+
+    isolated(&home, "twice", "touch first; git add .; git commit -qm first");
+    home.ok(&["land", "twice"]);
+    again(&home, "twice", "git switch -qc second HEAD~; rm -r one; ln -s /tmp one");
+    home.ok(&["land", "twice"]);
+    assert_eq!(
+        home.shell("git ls-files; git log -1 --format=%s HEAD^2 | head -c 12"),
+        "README.md\nfirst\none\nRUN: git swi"
+    );
+
+    isolated(
+        &home,
+        "inner",
+        "git init -q lib; git -C lib commit -qm x --allow-empty; git add .; git commit -qm lib",
+    );
+    assert!(text(&home.json(&["land", "inner"])["warnings"][0]).contains("lib/"));
+    isolated(&home, "module", "echo x > lib/x");
+    isolated(&home, "tag", "git commit -qm x --allow-empty; git tag only; git reset -q HEAD~");
+    let (gone, kept): (Vec<_>, Vec<_>) = home
+        .list(&["clean"])
+        .into_iter()
+        .filter(|item| item["kind"] == "checkout")
+        .partition(|item| item["action"] == "remove");
+    assert_eq!(column(&gone, "name"), ["pilothouse/s1-work", "pilothouse/s2-twice"]);
+    assert_eq!(
+        column(&kept, "reason"),
+        ["it holds the repository lib/", "it holds the repository lib/", "refs/tags/only has not landed"]
+    );
+}
+
+#[test]
+#[ignore = "needs bwrap: tests/run"]
 fn a_project_names_files_to_copy_and_a_set_up_that_needs_trust_and_is_sandboxed() {
     let home = Home::sandboxed();
     home.write("repo/.gitignore", ".env\nbuilt\n");
@@ -103,6 +182,11 @@ fn a_project_names_files_to_copy_and_a_set_up_that_needs_trust_and_is_sandboxed(
     }
     assert!(!Path::new(&checkout(&home, "work")).with_file_name("beside").exists());
     assert!(home.refused(&["land", "work"]).contains("nothing to land"));
+
+    again(&home, "work", "git add -f .env; git commit -qm secret");
+    assert!(
+        home.refused(&["land", "work", "--as", "branch"]).contains("adds .env, which was only copied in")
+    );
 
     home.ok(&["policy", "add", "deny", "touch *"]);
     assert!(again(&home, "work", "touch x").contains("touch *"));
@@ -142,7 +226,7 @@ fn work_lands_again_and_again_in_each_way() {
     );
     assert_eq!(
         home.shell("git log --format=%s -- squash; git -C ../origin show pilothouse/s4-pr:pr"),
-        "Work on squash\nWork on squash\n3\n"
+        "RUN: echo 3 > squash\nWork on squash\n3\n"
     );
     assert_eq!(
         home.read("home/gh").unwrap(),

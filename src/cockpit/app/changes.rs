@@ -35,6 +35,8 @@ impl App {
     fn about_changes(&self, session: SessionId, op: ChangeOp) -> Request {
         Request::Changes(ChangeRequest {
             session: session.into(),
+            // Paths are named from the top of the workspace.
+            cwd: "/".into(),
             op,
             environment: self.setting.environment.clone(),
         })
@@ -251,6 +253,7 @@ impl App {
                     all[(place + if command == Command::NewerTurn { 1 } else { all.len() - 1 }) % all.len()];
                 (review.list, review.file) = (Fetched::default(), None);
             }
+            Command::Split if self.surface.is_narrow => self.say("Two columns need a wider screen."),
             Command::Split => self.is_split = !self.is_split,
             Command::Revert if let Some(file) = file => {
                 self.propose(

@@ -74,7 +74,13 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
     let comments = changes.session.and_then(|session| comments.get(&session)).unwrap_or(&none);
     let mut drawing = Drawing { painter, comments, surface, frame };
     drawing.list(review, &extent, has_keys, left);
-    drawing.file(review, &name, *is_split && right.width >= TWO_COLUMNS, has_keys, right);
+    drawing.file(
+        review,
+        if is_alone { &extent } else { &name },
+        *is_split && right.width >= TWO_COLUMNS,
+        has_keys,
+        right,
+    );
 }
 
 struct Drawing<'a, 'b> {
@@ -117,11 +123,11 @@ impl Drawing<'_, '_> {
         }
     }
 
-    fn file(&mut self, review: &mut Review, session: &str, is_split: bool, has_keys: bool, area: Rect) {
+    fn file(&mut self, review: &mut Review, context: &str, is_split: bool, has_keys: bool, area: Rect) {
         let (painter, is_inside) = (self.painter, review.is_inside);
         let Some(file) = review.selected().cloned().filter(|_| !area.is_empty()) else { return };
         let title =
-            vec![painter.span(&file.path, Role::Heading), painter.span(format!(" · {session}"), Role::Muted)];
+            vec![painter.span(&file.path, Role::Heading), painter.span(format!(" · {context}"), Role::Muted)];
         let mut block = panel(title, has_keys && is_inside, painter);
         if let Some(view) = review.view().filter(|view| !view.rows.is_empty()) {
             view.split(is_split);

@@ -42,13 +42,16 @@ pub fn stat(diff: &Diff) -> String {
 /// As `git apply` takes it. It is not yet safe for a terminal.
 pub fn patch(file: &ChangedFile) -> String {
     let [a, b] = ["a", "b"].map(|side| quoted(&format!("{side}/{}", file.path)));
+    if !file.fits_a_patch() {
+        return format!("# Not in this patch: {} {b}\n", file.status.letter());
+    }
     let mut patch = format!("diff --git {a} {b}\n");
     match &file.modes {
         [None, Some(mode)] => writeln!(patch, "new file mode {mode}"),
         [Some(mode), None] => writeln!(patch, "deleted file mode {mode}"),
         [Some(old), Some(new)] if old != new => writeln!(patch, "old mode {old}\nnew mode {new}"),
         // git knows no other change of a mode.
-        _ if file.diff.is_empty() && !file.is_opaque => return String::new(),
+        _ if file.diff.is_empty() => return String::new(),
         _ => Ok(()),
     }
     .ok();
@@ -56,7 +59,6 @@ pub fn patch(file: &ChangedFile) -> String {
         |name: String, lacks: FileStatus| if file.status == lacks { "/dev/null".to_owned() } else { name };
     let (a, b) = (side(a, FileStatus::Added), side(b, FileStatus::Deleted));
     match file.diff.as_str() {
-        _ if file.is_opaque => patch + &format!("Binary files {a} and {b} differ\n"),
         "" => patch,
         hunks => patch + &format!("--- {a}\n+++ {b}\n{hunks}"),
     }

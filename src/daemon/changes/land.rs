@@ -5,7 +5,7 @@ use anyhow::{Context, Result, ensure};
 use super::{Job, project_git, runs_outside};
 use crate::{
     config::knowledge::Knowledge,
-    model::{Landing, limits, text},
+    model::{Landing, Task, limits, text},
     protocol::Landed,
     sandbox,
     workspace::checkout::{Isolated, Lander, Outcome},
@@ -20,7 +20,12 @@ fn some_of(files: &[String]) -> String {
 }
 
 /// With a conflict comes the prompt that would resolve it.
-pub fn run(job: &Job, how: Landing, message: &str) -> Result<(Landed, Option<String>)> {
+pub fn run(
+    job: &Job,
+    how: Landing,
+    message: Option<String>,
+    tasks: &[Task],
+) -> Result<(Landed, Option<String>)> {
     let Job { paths, shell, session, .. } = job;
     let (name, project) = (&session.name, session.project());
     ensure!(
@@ -30,6 +35,9 @@ pub fn run(job: &Job, how: Landing, message: &str) -> Result<(Landed, Option<Str
     let found = Isolated::at(&paths.checkouts, &session.workspace).filter(|checkout| checkout.path.is_dir());
     let mut checkout =
         found.with_context(|| format!("{name} has no checkout now: it has not begun, or was cleaned up"))?;
+    let first = tasks.iter().find(|task| checkout.landed_at().is_none_or(|at| task.created_at > at));
+    let subject = first.and_then(|task| Some(text::one_line(task.prompt.text.trim().lines().next()?, 72)));
+    let message = &message.or(subject).unwrap_or_else(|| name.clone());
     let (gh, lists) = (sandbox::find_program("gh", shell, project), Knowledge::only_lists(paths)?);
     Ok(
         match (Lander { git: project_git(shell, project)?, gh: gh.as_deref(), how, message })
@@ -40,7 +48,7 @@ pub fn run(job: &Job, how: Landing, message: &str) -> Result<(Landed, Option<Str
                 files.retain(|file| runs_outside(&lists, file));
                 let warnings = [
                     (files, "These later run outside the sandbox"),
-                    (left_out, "These repositories of their own did not land"),
+                    (left_out, "The files in these repositories did not land"),
                 ];
                 let warnings = warnings
                     .iter()

@@ -39,6 +39,8 @@ pub struct Site {
 pub struct Job {
     pub paths: Paths,
     pub shell: Environment,
+    /// The client's.
+    pub cwd: PathBuf,
     pub session: Session,
     /// Oldest first.
     pub brackets: Vec<Bracket>,

@@ -15,7 +15,7 @@ use crate::{
         queue::Placement,
         runs::Run,
     },
-    model::{Actor, Bracket, Environment, EventBody, Session, SessionId, text},
+    model::{Actor, Bracket, Environment, EventBody, Session, SessionId},
     protocol::{ChangeOp, ChangeRequest, Cleaning, Reply, Topic, Update},
     store::Write,
 };
@@ -28,14 +28,10 @@ impl Supervisor {
         let Some(run) = self.runs.get_mut(id) else { return };
         let Some(turn) = run.turn else { return };
         let is_news = match (mark, &mut run.bracket) {
-            (Mark::Before(checkpoint), bracket) => {
-                *bracket = Some(Bracket::new(
-                    turn.id,
-                    id,
-                    turn.task,
-                    self.sessions[id].workspace.clone(),
-                    checkpoint,
-                ));
+            (Mark::Before(checkpoint, branch), bracket) => {
+                let workspace = self.sessions[id].workspace.clone();
+                *bracket =
+                    Some(Bracket { branch, ..Bracket::new(turn.id, id, turn.task, workspace, checkpoint) });
                 false
             }
             (Mark::Risky(checkpoint), Some(bracket)) => {
@@ -79,7 +75,13 @@ impl Supervisor {
             session.name
         );
         let brackets = self.journal.read(move |db| db.brackets(id)).await?;
-        let job = Job { paths: self.paths.clone(), shell: request.environment.clone(), session, brackets };
+        let job = Job {
+            paths: self.paths.clone(),
+            shell: request.environment.clone(),
+            cwd: request.cwd.clone(),
+            session,
+            brackets,
+        };
         Ok(match request.op.clone() {
             ChangeOp::Diff { extent, hunks, after } => {
                 Handled::Aside(Box::new(move || diff::run(&job, extent, &hunks, after).map(Reply::Diff)))
@@ -100,15 +102,13 @@ impl Supervisor {
                 Handled::AfterExit(id)
             }
             ChangeOp::Land { how, message, resolve } => {
-                let first =
-                    self.journal.read(move |db| db.tasks(Some(id), true, 0)).await?.items.into_iter().next();
-                let subject = first.map(|task| {
-                    text::one_line(task.prompt.text.trim().lines().next().unwrap_or_default(), 72)
-                });
-                let message = message.or(subject).unwrap_or_else(|| job.session.name.clone());
-                ensure!(!message.trim().is_empty(), "the message is empty");
+                let tasks = self.journal.read(move |db| db.tasks(Some(id), true, 0)).await?.items;
+                ensure!(
+                    message.as_ref().is_none_or(|message| !message.trim().is_empty()),
+                    "the message is empty"
+                );
                 let work = move || {
-                    let (landed, prompt) = land::run(&job, how, &message)?;
+                    let (landed, prompt) = land::run(&job, how, message, &tasks)?;
                     Ok(Finished::Landed(
                         id,
                         landed,
@@ -157,7 +157,11 @@ impl Supervisor {
                 || self.queue.check_empty(session.id).is_err()
                 || self.runs.get(session.id).is_some_and(|run| !is_lingering(run))
         };
-        let (in_use, idle): (Vec<_>, Vec<_>) = self.sessions.iter().partition(|session| is_wanted(session));
+        let (in_use, idle): (Vec<_>, Vec<_>) = self
+            .sessions
+            .iter()
+            .filter(|session| is_wanted(session) || session.isolation.is_some())
+            .partition(|session| is_wanted(session));
         let (in_use, idle): (_, Vec<_>) = (
             in_use.iter().map(|session| session.id).collect(),
             idle.iter().map(|session| session.id).collect(),

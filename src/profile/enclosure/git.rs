@@ -129,6 +129,7 @@ impl Survey<'_> {
                 self.generate(&common.join("commondir"), ".\n", "git outside has other settings and hooks");
                 self.reveal(&checkout.source, "the project's repository");
                 self.found.duties.nested.guarded.push(common.clone());
+                self.found.duties.nested.diverted = Some(common.clone());
             }
             None => self.guard_settings(own, common),
         }

@@ -44,13 +44,25 @@ impl Lander<'_> {
         let onto = self.git.text(&["symbolic-ref", "--quiet", "--short", "HEAD"]).ok();
         ensure!(
             !self.git.descends(&head, &work),
-            "there is nothing to land: the project has all that the checkout has"
+            "there is nothing to land: the project has all that it can take from the checkout"
         );
         let (result, since, sentence) = match self.how {
             Landing::Merge | Landing::Squash => {
                 let onto = onto
                     .context("the project is on no branch; check one out, or land it with `--as branch`")?;
-                let tree = match self.merge(&head, &work, earlier.as_ref())? {
+                ensure!(
+                    self.git.commit("MERGE_HEAD").is_none(),
+                    "the project is in the middle of a merge; finish that first"
+                );
+                ensure!(
+                    self.how == Landing::Squash || self.git.descends(&head, &checkout.base),
+                    "the checkout began on commits that {onto} lacks, and a merge would bring them along. Switch back to their branch, or take only its own changes with `--as squash`"
+                );
+                let squashed = earlier
+                    .iter()
+                    .filter(|earlier| self.git.descends(&head, &earlier.result))
+                    .map(|earlier| &earlier.work);
+                let tree = match self.merge(&head, &work, squashed.chain([&checkout.base]))? {
                     Ok(tree) => tree,
                     Err(files) => return Ok(Outcome::Conflict { onto, files }),
                 };
@@ -92,7 +104,6 @@ impl Lander<'_> {
                 // A fetch moves a branch only forward, and never the one that is checked out.
                 let name = [
                     "fetch",
-                    "--quiet",
                     "--no-write-fetch-head",
                     "--no-recurse-submodules",
                     ".",
@@ -102,24 +113,34 @@ impl Lander<'_> {
                     format!("the project's branch {branch} is checked out, or has commits of its own")
                 })?;
                 let sentence = match gh {
-                    Some(gh) => self
-                        .propose(gh, &branch, onto.as_deref())
-                        .with_context(|| format!("the branch {branch} is made, but no pull request"))?,
+                    Some(gh) => {
+                        self.git
+                            .text(&["push", "--quiet", "origin", &format!("refs/heads/{branch}")])
+                            .with_context(|| format!("the branch {branch} is made, but not pushed"))?;
+                        self.propose(gh, &branch, onto.as_deref()).with_context(|| {
+                            format!("the branch {branch} is pushed, but has no pull request")
+                        })?
+                    }
                     None => format!("The project has the work as the branch {branch}"),
                 };
                 (work.clone(), self.git.text(&["merge-base", &head, &work]).unwrap_or(head), sentence)
             }
         };
-        checkout.landed = Some(Landmark { work, result: result.clone() });
+        checkout.landed =
+            Some(Landmark { at: jiff::Timestamp::now(), head: found.head, work, result: result.clone() });
         checkout.save()?;
         let changed = self.git.text(&["diff-tree", "-r", "-z", "--name-only", &since, &result])?;
         let files = changed.split_terminator('\0').map(str::to_owned).collect();
         Ok(Outcome::Landed { sentence, commit: result, files, left_out: found.left_out })
     }
 
-    /// The checkout never learns of this commit, so the next one must be joined to it here.
+    /// The checkout never learns of this commit, so the next one must be joined to it here, unless
+    /// the checkout has gone on from somewhere else.
     fn commit_all(&self, Work { head, tree, .. }: &Work, earlier: Option<&Landmark>) -> Result<String> {
-        let parents = match earlier.map(|earlier| &earlier.work) {
+        let parents = match earlier
+            .filter(|earlier| self.git.descends(head, &earlier.head))
+            .map(|earlier| &earlier.work)
+        {
             Some(earlier) if self.git.descends(earlier, head) => vec![earlier],
             Some(earlier) if !self.git.descends(head, earlier) => vec![head, earlier],
             _ => vec![head],
@@ -130,20 +151,20 @@ impl Lander<'_> {
         }
     }
 
-    /// The merged tree, or the files that conflict.
-    fn merge(
+    /// The merged tree, or the files that conflict. What `settled` commits did is left out, as if `head` had them.
+    fn merge<'a>(
         &self,
-        head: &str,
+        head: &'a str,
         work: &str,
-        earlier: Option<&Landmark>,
+        settled: impl Iterator<Item = &'a String>,
     ) -> Result<Result<String, Vec<String>>> {
-        // After a squash, git does not know what has landed already.
-        let ours = match earlier.filter(|earlier| {
-            self.git.descends(head, &earlier.result) && !self.git.descends(head, &earlier.work)
-        }) {
-            Some(squashed) => self.commit(&self.tree(head)?, &[head, &squashed.work], self.message)?,
-            None => head.to_owned(),
-        };
+        let lacking = settled.map(String::as_str).filter(|commit| !self.git.descends(head, commit));
+        let ours = self.commit_with(
+            &["--no-gpg-sign"],
+            &self.tree(head)?,
+            &Vec::from_iter([head].into_iter().chain(lacking)),
+            "scratch",
+        )?;
         let output = self
             .git
             .command(&["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", &ours, work])
@@ -160,7 +181,6 @@ impl Lander<'_> {
     }
 
     fn propose(&self, gh: &Path, branch: &str, base: Option<&str>) -> Result<String> {
-        self.git.text(&["push", "--quiet", "origin", &format!("refs/heads/{branch}")])?;
         let run = |args: &[&str]| {
             anyhow::Ok(text::one_line(
                 &String::from_utf8_lossy(&git::succeed(self.git.beside(gh).args(args))?),
@@ -186,7 +206,16 @@ impl Lander<'_> {
     }
 
     fn commit(&self, tree: &str, parents: &[&str], message: &str) -> Result<String> {
-        let args = ["commit-tree", tree].into_iter().chain(parents.iter().flat_map(|parent| ["-p", parent]));
+        let is_signed =
+            self.git.text(&["config", "--type=bool", "commit.gpgsign"]).is_ok_and(|value| value == "true");
+        self.commit_with(if is_signed { &["--gpg-sign"] } else { &[] }, tree, parents, message)
+    }
+
+    fn commit_with(&self, flags: &[&str], tree: &str, parents: &[&str], message: &str) -> Result<String> {
+        let args = ["commit-tree", tree]
+            .into_iter()
+            .chain(flags.iter().copied())
+            .chain(parents.iter().flat_map(|parent| ["-p", parent]));
         let id = self.git.fed(&Vec::from_iter(args), |input| Ok(writeln!(input, "{}", message.trim())?))?;
         Ok(String::from_utf8(id)?.trim_end().to_owned())
     }

@@ -18,6 +18,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
 pub use land::{Lander, Outcome};
 use serde::{Deserialize, Serialize};
 
@@ -39,6 +40,8 @@ pub struct Isolated {
     pub isolation: Isolation,
     /// The project's git folder, which is the remote `project`.
     pub source: PathBuf,
+    /// The last commit that is not the session's own work.
+    base: String,
     pub is_diverted: bool,
     /// Patterns of the files that were copied in, and never land.
     copied: Vec<String>,
@@ -48,10 +51,13 @@ pub struct Isolated {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Landmark {
-    /// A commit of all that the checkout held.
+    /// The commit that the checkout was on.
+    head: String,
+    /// A commit of all that it held.
     work: String,
     /// The commit that it became.
     result: String,
+    at: Timestamp,
 }
 
 /// What a project asks for its checkouts.
@@ -137,6 +143,10 @@ impl Isolated {
         self.path.parent().unwrap_or(&self.path)
     }
 
+    pub fn landed_at(&self) -> Option<Timestamp> {
+        self.landed.as_ref().map(|landed| landed.at)
+    }
+
     pub fn save(&self) -> Result<()> {
         replace_file(&self.folder().join(RECORD), &serde_json::to_vec_pretty(self)?)
     }
@@ -151,7 +161,14 @@ impl Isolated {
     ) -> Result<Self> {
         let source = project.text(&["rev-parse", "--path-format=absolute", "--git-common-dir"])?.into();
         let copied = Wishes::of(&isolation.project)?.copy;
+        let head = project.commit("HEAD").context("the project has no commit")?;
+        // Work that has landed only as a branch goes on from there.
+        let unmerged = project
+            .commit(&format!("refs/heads/{}", isolation.branch))
+            .filter(|tip| !project.descends(&head, tip));
+        let start = unmerged.unwrap_or_else(|| head.clone());
         let checkout = Self {
+            base: project.text(&["merge-base", &head, &start])?,
             path: path.to_owned(),
             session,
             isolation: isolation.clone(),
@@ -166,7 +183,7 @@ impl Isolated {
             fs::remove_dir_all(folder).ok();
         }
         checkout.save()?;
-        checkout.clone_into(&unfinished, project)?;
+        checkout.clone_into(&unfinished, &start, project)?;
         checkout.copy_into(&unfinished, project).context("copying the files that the project names")?;
         if is_diverted {
             fs::create_dir(&outer)?;
@@ -178,12 +195,7 @@ impl Isolated {
         Ok(checkout)
     }
 
-    fn clone_into(&self, folder: &Path, project: &Git) -> Result<()> {
-        let branch = &self.isolation.branch;
-        // Work that has landed only as a branch goes on from there.
-        let unmerged =
-            project.commit(&format!("refs/heads/{branch}")).filter(|tip| !project.descends("HEAD", tip));
-        let start = unmerged.or_else(|| project.commit("HEAD")).context("the project has no commit")?;
+    fn clone_into(&self, folder: &Path, start: &str, project: &Git) -> Result<()> {
         // Through a hard link, an agent could change the project's objects.
         git::succeed(
             project
@@ -191,6 +203,7 @@ impl Isolated {
                     "clone",
                     "--quiet",
                     "--no-hardlinks",
+                    "--dissociate",
                     "--no-checkout",
                     "--template=",
                     "--origin=project",
@@ -199,7 +212,7 @@ impl Isolated {
                 .args([&self.source, folder]),
         )?;
         let clone = project.within(folder);
-        clone.text(&["checkout", "--quiet", "--no-track", "-B", branch, &start])?;
+        clone.text(&["checkout", "--quiet", "--no-track", "-B", &self.isolation.branch, start])?;
         let settings = project
             .text(&[
                 "config",

@@ -4,7 +4,7 @@ use std::{
     ffi::OsString,
     io::{self, Read},
     os::unix::ffi::OsStringExt,
-    path::{Path, PathBuf},
+    path::Path,
     sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
 };
 
@@ -13,7 +13,7 @@ use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 
 use super::{
     Latest, Store,
-    scan::{Facts, Listing},
+    scan::{Facts, Listing, differing, uncover},
     tree::{self, Kind},
 };
 use crate::model::{Checkpoint, limits};
@@ -39,25 +39,6 @@ pub struct Progress {
     pub done: AtomicUsize,
     pub total: AtomicUsize,
     pub is_cancelled: AtomicBool,
-}
-
-/// The entries of `listing` that `other` lacks, or has in another state.
-fn differing<'a>(
-    listing: &'a Listing,
-    other: &'a Listing,
-    is_same: impl Fn(&Facts, &Facts) -> bool,
-) -> Vec<(PathBuf, Facts)> {
-    let mut found = Vec::new();
-    for (folder, entries) in listing {
-        let mut others = other.get(folder).into_iter().flatten().peekable();
-        for (name, facts) in entries {
-            while others.next_if(|(other, _)| other < name).is_some() {}
-            if !others.peek().is_some_and(|(other, theirs)| other == name && is_same(facts, theirs)) {
-                found.push((Path::new(folder).join(name), *facts));
-            }
-        }
-    }
-    found
 }
 
 impl Store {
@@ -122,19 +103,14 @@ impl Store {
             }
             Ok(input.write_all(b"ls \"\"\n\ndone\n")?)
         })?;
-        for (path, _) in unreadable {
-            let entries = listing.get_mut(path.parent().unwrap_or(&path).as_os_str()).into_iter().flatten();
-            entries
-                .filter(|(name, _)| Some(name.as_os_str()) == path.file_name())
-                .for_each(|(_, facts)| facts.kind = Kind::Uncovered);
-        }
+        unreadable.iter().for_each(|(path, _)| uncover(&mut listing, path));
         let said = String::from_utf8_lossy(&said);
         let checkpoint =
             Checkpoint(match said.strip_prefix("040000 tree ").and_then(|rest| rest.split_once('\t')) {
                 Some((id, _)) => id.to_owned(),
                 None => self.git.text(&["mktree"])?,
             });
-        *latest = Latest { checkpoint: Some(checkpoint.clone()), listing, is_unsaved: true };
+        *latest = Latest { checkpoint: Some(checkpoint.clone()), listing: listing.into(), is_unsaved: true };
         if new.len() >= WORTH_SAVING {
             self.save(latest)?;
         }

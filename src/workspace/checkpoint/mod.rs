@@ -64,7 +64,7 @@ pub struct Store {
 #[derive(Default, Serialize, Deserialize)]
 struct Latest {
     checkpoint: Option<Checkpoint>,
-    listing: Listing,
+    listing: Arc<Listing>,
     #[serde(skip)]
     is_unsaved: bool,
 }
@@ -230,7 +230,8 @@ impl Store {
         ensure!(self.workspace.is_dir(), "{} is gone", self.workspace.display());
         // One can come or go while the files are listed.
         let mut placeholders = (self.placeholders)();
-        let (mut listing, learnt) = Scan::run(self, rules, wanted)?;
+        let began = jiff::Timestamp::now();
+        let (mut listing, mut learnt) = Scan::run(self, rules, wanted)?;
         placeholders.extend((self.placeholders)());
         for path in placeholders.iter().filter_map(|path| path.strip_prefix(&self.workspace).ok()) {
             if listing.get(path.as_os_str()).is_none_or(Vec::is_empty)
@@ -239,7 +240,10 @@ impl Store {
                 entries.retain(|(name, _)| Some(name.as_os_str()) != path.file_name());
             }
         }
-        Ok((self.import(latest, listing, progress)?, learnt))
+        rules.iter().for_each(|rules| rules.spare_strangers(&mut listing, &self.workspace));
+        let checkpoint = self.import(latest, listing, progress)?;
+        learnt.start = Some((began, latest.listing.clone()));
+        Ok((checkpoint, learnt))
     }
 
     /// The content of each, by its id.

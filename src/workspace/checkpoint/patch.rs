@@ -1,6 +1,6 @@
 //! Describes changes for a person: their lines, and what lines do not tell.
 
-use std::{collections::HashMap, path::Path, time::Duration};
+use std::{borrow::Cow, collections::HashMap, path::Path, time::Duration};
 
 use anyhow::Result;
 
@@ -26,8 +26,8 @@ impl Change {
     }
 }
 
-pub(super) fn as_text(bytes: &[u8]) -> Option<&str> {
-    str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'))
+pub(super) fn is_binary(bytes: &[u8]) -> bool {
+    bytes.contains(&0)
 }
 
 impl Store {
@@ -63,13 +63,15 @@ fn describe(path: &Path, change: &Change, blobs: &HashMap<String, Vec<u8>>) -> C
         (_, None) => FileStatus::Deleted,
         _ => FileStatus::Modified,
     };
-    let text = |entry: Option<&Entry>| {
-        entry.map_or(Some(""), |entry| as_text(&blobs[&entry.blob]).filter(|_| entry.kind != Kind::Uncovered))
+    let text = |entry: Option<&Entry>| match entry {
+        Some(entry) if entry.kind == Kind::Uncovered || is_binary(&blobs[&entry.blob]) => None,
+        entry => Some(String::from_utf8_lossy(entry.map_or(&[], |entry| &blobs[&entry.blob]))),
     };
     let texts = text(before).zip(text(after));
+    let is_exact = matches!(texts, Some((Cow::Borrowed(_), Cow::Borrowed(_))));
     let note = match [before, after].map(|entry| entry.map(|entry| entry.kind)) {
         kinds if kinds.contains(&Some(Kind::Uncovered)) => Some(format!(
-            "over {} MiB or unreadable, so it cannot be undone",
+            "over {} MiB, unreadable or moved in, so it cannot be undone",
             limits::CHECKPOINTED_FILE / limits::MIB
         )),
         [_, Some(Kind::Link)] | [Some(Kind::Link), None] => Some("a link".to_owned()),
@@ -77,11 +79,12 @@ fn describe(path: &Path, change: &Change, blobs: &HashMap<String, Vec<u8>>) -> C
         [Some(Kind::File(old)), Some(Kind::File(new))] if old != new => {
             Some(format!("mode {old:o} → {new:o}"))
         }
-        _ => texts.is_none().then(|| "binary".to_owned()),
+        _ if change.is_mixed => Some("also edited between the turns".to_owned()),
+        _ => (!is_exact).then(|| if texts.is_none() { "binary" } else { "not UTF-8" }.to_owned()),
     };
     // A carriage return alone ends no line.
     let lines = |text| str::split_inclusive(text, '\n').collect::<Vec<_>>();
-    let (old, new) = texts.map(|(old, new)| (lines(old), lines(new))).unwrap_or_default();
+    let (old, new) = texts.as_ref().map(|(old, new)| (lines(old), lines(new))).unwrap_or_default();
     let diff = similar::TextDiff::configure()
         .timeout(PATIENCE)
         .newline_terminated(true)
@@ -102,7 +105,7 @@ fn describe(path: &Path, change: &Change, blobs: &HashMap<String, Vec<u8>>) -> C
         note,
         runs_outside: false,
         modes: [before, after].map(|entry| entry.map(mode)),
-        is_opaque: texts.is_none(),
+        is_opaque: !is_exact,
         diff,
     }
 }

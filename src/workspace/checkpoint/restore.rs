@@ -16,7 +16,7 @@ use cap_std::fs::{Dir, Permissions, PermissionsExt};
 
 use super::{
     Latest, Progress, Store,
-    patch::as_text,
+    patch::is_binary,
     tree::{Change, Changes, Entry, Kind},
 };
 use crate::model::{Amendment, Checkpoint, Reversal, Reversing};
@@ -70,7 +70,12 @@ impl Store {
         let left = is_real
             .then(|| self.capture(&mut latest, Some(&rules), &paths, &Progress::default()).ok())
             .flatten();
-        let amendment = left.map(|(after, _)| Amendment { at: jiff::Timestamp::now(), before: found, after });
+        let amendment = left.map(|(after, _)| Amendment {
+            at: jiff::Timestamp::now(),
+            before: found,
+            after,
+            reverted: None,
+        });
         Ok(Restored { files: files.collect(), amendment })
     }
 
@@ -82,7 +87,7 @@ impl Store {
     ) -> Result<BTreeMap<PathBuf, Step>> {
         let mut present = self.entries(found)?;
         let mut steps = BTreeMap::new();
-        for (path, Change { before, after }) in changes {
+        for (path, Change { before, after, .. }) in changes {
             let (now, mut wanted) = (present.remove(path), after.clone());
             let action = match (before, &now, after) {
                 _ if now == *after => continue,
@@ -180,7 +185,7 @@ impl Store {
             .command(&["merge-file", "--stdout", &now.blob, &base.blob, &after.blob])
             .current_dir(scratch.path())
             .output()?;
-        if !merged.status.success() || blobs.values().any(|content| as_text(content).is_none()) {
+        if !merged.status.success() || blobs.values().any(|content| is_binary(content)) {
             return Ok(None);
         }
         let id = self.git.fed(&["hash-object", "-w", "--no-filters", "--stdin"], |input| {
@@ -277,6 +282,8 @@ fn place(workspace: &Dir, steps: &mut BTreeMap<PathBuf, Step>, latest: &Latest) 
 pub fn reversed(changes: Changes) -> Changes {
     changes
         .into_iter()
-        .map(|(path, Change { before, after })| (path, Change { before: after, after: before }))
+        .map(|(path, Change { before, after, is_mixed })| {
+            (path, Change { before: after, after: before, is_mixed })
+        })
         .collect()
 }

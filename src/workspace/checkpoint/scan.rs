@@ -2,7 +2,8 @@
 //! their settings name, and it reads the ignore rules anew each time.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    cell::LazyCell,
+    collections::{BTreeSet, HashMap, HashSet},
     ffi::{OsStr, OsString},
     fs::Metadata,
     os::unix::{ffi::OsStrExt, fs::MetadataExt},
@@ -28,6 +29,8 @@ use crate::{
 /// The kernel's clock for files ticks this coarsely at worst; that of some file systems, by seconds.
 const TICK: SignedDuration = SignedDuration::from_millis(20);
 const COARSE_TICK: SignedDuration = SignedDuration::from_secs(2);
+/// Of one folder, ignored or not.
+const MOST_ENTRIES: usize = 5 * limits::CHECKPOINTED_FILES;
 
 /// Enough to tell that a file has not changed. No program can set back the time of its last change.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -36,12 +39,39 @@ pub struct Facts {
     pub size: u64,
     pub modified: (i64, i64),
     changed: (i64, i64),
+    inode: u64,
     /// It could change again within the same tick, unseen.
     pub is_fresh: bool,
 }
 
 /// The entries of each folder, by name. Paths are relative to the workspace.
 pub type Listing = HashMap<OsString, Vec<(OsString, Facts)>>;
+
+/// The entries of `listing` that `other` lacks, or has in another state.
+pub fn differing<'a>(
+    listing: &'a Listing,
+    other: &'a Listing,
+    is_same: impl Fn(&Facts, &Facts) -> bool,
+) -> Vec<(PathBuf, Facts)> {
+    let mut found = Vec::new();
+    for (folder, entries) in listing {
+        let mut others = other.get(folder).into_iter().flatten().peekable();
+        for (name, facts) in entries {
+            while others.next_if(|(other, _)| other < name).is_some() {}
+            if !others.peek().is_some_and(|(other, theirs)| other == name && is_same(facts, theirs)) {
+                found.push((Path::new(folder).join(name), *facts));
+            }
+        }
+    }
+    found
+}
+
+pub fn uncover(listing: &mut Listing, path: &Path) {
+    let entries = listing.get_mut(path.parent().unwrap_or(path).as_os_str()).into_iter().flatten();
+    entries
+        .filter(|(name, _)| Some(name.as_os_str()) == path.file_name())
+        .for_each(|(_, facts)| facts.kind = Kind::Uncovered);
+}
 
 /// What is ignored, as it was when a turn began. An agent that edits `.gitignore` changes nothing here.
 #[derive(Default)]
@@ -50,6 +80,8 @@ pub struct Rules {
     /// Tracked, and so covered though they are ignored.
     exempt: BTreeSet<PathBuf>,
     ignores_all: bool,
+    /// When they were learnt, and what was covered then.
+    pub(super) start: Option<(Timestamp, Arc<Listing>)>,
 }
 
 impl Rules {
@@ -64,6 +96,27 @@ impl Rules {
             part.ends_with(".git") || ignores(matchers, part, is_folder || part != path)
         };
         !self.exempt.contains(path) && path.ancestors().any(is_ignored)
+    }
+
+    /// Marks the files that are older than the turn, and were not covered when it began. They have been moved
+    /// here, most likely from an ignored place, and an undo would take away the only copy.
+    pub(super) fn spare_strangers(&self, listing: &mut Listing, workspace: &Path) {
+        let Some((began, known)) = &self.start else { return };
+        let inodes = LazyCell::new(|| {
+            HashSet::<u64>::from_iter(known.values().flatten().map(|(_, facts)| facts.inode))
+        });
+        for (path, facts) in
+            differing(listing, known, |new, old| new.inode == old.inode || new.is_same_file(old))
+        {
+            let born =
+                || Timestamp::try_from(workspace.join(&path).symlink_metadata().ok()?.created().ok()?).ok();
+            if !matches!(facts.kind, Kind::Folder(_))
+                && born().is_some_and(|born| born < *began - TICK)
+                && !inodes.contains(&facts.inode)
+            {
+                uncover(listing, &path);
+            }
+        }
     }
 
     pub(super) fn of_nothing() -> Self {
@@ -81,6 +134,7 @@ impl Facts {
                     size: 0,
                     modified: (0, 0),
                     changed: (0, 0),
+                    inode: 0,
                     is_fresh: false,
                 });
             }
@@ -97,6 +151,7 @@ impl Facts {
             size: metadata.len(),
             modified: (metadata.mtime(), metadata.mtime_nsec()),
             changed,
+            inode: metadata.ino(),
             is_fresh,
         })
     }
@@ -173,15 +228,14 @@ impl<'a> Scan<'a> {
 
     fn folder(&self, folder: &Path, mut above: Above) -> Vec<(OsString, Vec<(OsString, Facts)>)> {
         let whole = self.store.workspace.join(folder);
-        let room = limits::CHECKPOINTED_FILES.saturating_sub(self.count.load(Ordering::Relaxed)) + 1;
-        let found: Vec<_> = whole
-            .read_dir()
-            .into_iter()
-            .flatten()
-            .flatten()
-            .take(room)
-            .map(|entry| (entry.file_name(), entry))
-            .collect();
+        let entries = whole.read_dir().into_iter().flatten().flatten();
+        let found: Vec<_> = entries.take(MOST_ENTRIES).map(|entry| (entry.file_name(), entry)).collect();
+        if found.len() == MOST_ENTRIES {
+            self.count.fetch_add(MOST_ENTRIES, Ordering::Relaxed);
+        }
+        if self.count.load(Ordering::Relaxed) > limits::CHECKPOINTED_FILES {
+            return Vec::new();
+        }
         let has = |name: &str| found.iter().any(|(found, _)| found == name);
         match self.frozen {
             Some(rules) => above.matchers.extend(rules.of_folder.get(folder).into_iter().flatten().cloned()),
@@ -220,9 +274,7 @@ impl<'a> Scan<'a> {
         let mut files =
             Vec::from_iter(self.store.global_ignore.clone().filter(|_| folder.as_os_str().is_empty()));
         if is_repository && let Some(own) = git::folder_of(&whole) {
-            let common = read_start(&own.join("commondir"), limits::PATH)
-                .map(|named| own.join(OsStr::from_bytes(named.trim_ascii())));
-            files.push(common.unwrap_or(own).join("info/exclude"));
+            files.push(common_folder(&own).join("info/exclude"));
             above.repository = Some(folder.to_owned());
         }
         files.extend(has_own.then(|| whole.join(".gitignore")));
@@ -250,6 +302,13 @@ impl<'a> Scan<'a> {
         }
         is_tracked || holds_or_leads_to(self.wanted, path)
     }
+}
+
+/// The one that a git folder shares with other worktrees.
+fn common_folder(own: &Path) -> PathBuf {
+    own.join(OsStr::from_bytes(
+        read_start(&own.join("commondir"), limits::PATH).unwrap_or_default().trim_ascii(),
+    ))
 }
 
 /// The paths in a repository's index, in its order.
@@ -304,10 +363,23 @@ impl Store {
 
     /// The index is read from our own store, so that its repository's settings play no part.
     fn tracked(&self, repository: &Path) -> Arc<Tracked> {
-        let index = git::folder_of(&self.workspace.join(repository)).unwrap_or_default().join("index");
+        let own = git::folder_of(&self.workspace.join(repository)).unwrap_or_default();
+        let index = own.join("index");
         let read = || {
-            let listed = git::succeed(self.git.command(&["ls-files", "-z"]).env("GIT_INDEX_FILE", &index))
-                .unwrap_or_default();
+            let mut list = self.git.command(&["ls-files", "-z"]);
+            // An index can be read only from a repository with the same kind of ids.
+            let config = read_start(&common_folder(&own).join("config"), limits::TEXT).unwrap_or_default();
+            if String::from_utf8_lossy(&config).contains("objectformat = sha256") {
+                let other = self.folder.join("sha256");
+                git::succeed(
+                    self.git
+                        .command(&["init", "--quiet", "--bare", "--template=", "--object-format=sha256"])
+                        .env("GIT_DIR", &other),
+                )
+                .ok()?;
+                list.env("GIT_DIR", other);
+            }
+            let listed = git::succeed(list.env("GIT_INDEX_FILE", &index)).unwrap_or_default();
             Some(Tracked(git::names(&listed).map(Into::into).collect()))
         };
         remember(&self.indexes, index.clone(), &index, read).unwrap_or_default()

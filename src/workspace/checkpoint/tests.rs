@@ -131,6 +131,15 @@ fn tracked_files_are_covered_though_ignored_and_the_private_list_counts() {
 }
 
 #[test]
+fn an_index_with_longer_ids_is_read_too() {
+    let bench = Bench::new(
+        "git init -q --object-format=sha256; echo a > a; echo b > b; commit; echo '*' > .gitignore",
+    );
+    let changes = bench.turn(|| drop(bench.shell("echo c > b")));
+    assert_eq!(bench.undo(&changes), [("b".to_owned(), Reversing::Restore)]);
+}
+
+#[test]
 fn nested_repositories_are_covered_and_no_repositorys_settings_run() {
     let arm = "git config core.fsmonitor 'touch ~/ran'; git config filter.x.clean 'touch ~/ran'; echo '* filter=x' > .gitattributes; echo '*.log' > .gitignore; touch a.log";
     let bench = Bench::new(&format!(

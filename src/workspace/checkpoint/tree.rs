@@ -34,6 +34,8 @@ pub struct Entry {
 pub struct Change {
     pub before: Option<Entry>,
     pub after: Option<Entry>,
+    /// Someone else changed it between two of the steps that this is made of.
+    pub is_mixed: bool,
 }
 
 /// A folder comes before what is in it.
@@ -103,7 +105,12 @@ pub fn compose(output: &[u8]) -> Result<Changes> {
     let (mut all, mut step) = (Changes::new(), Changes::new());
     let mut fold = |step: &mut Changes| {
         for (path, change) in std::mem::take(step) {
-            all.entry(path).and_modify(|known| known.after.clone_from(&change.after)).or_insert(change);
+            all.entry(path)
+                .and_modify(|known| {
+                    known.is_mixed |= known.after != change.before;
+                    known.after.clone_from(&change.after);
+                })
+                .or_insert(change);
         }
     };
     let mut fields = output.split(|&byte| byte == 0);
