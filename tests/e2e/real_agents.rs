@@ -1,6 +1,6 @@
 //! The real Claude Code and Codex, behind scripted models.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
@@ -143,6 +143,12 @@ fn record(real: &Real) {
 fn hang(real: &Real) -> (String, [i32; 2]) {
     let task = real.begin(&format!("The password is heliotrope.\nRUN: {STUBBORN}"));
     real.allow("setsid");
+    // Claude Code saves a conversation a moment after it begins.
+    let is_saved = |(path, (_, content)): (PathBuf, (u32, Vec<u8>))| {
+        path.extension().is_some_and(|ending| ending == "jsonl")
+            && String::from_utf8_lossy(&content).contains("heliotrope")
+    };
+    until("the conversation to be saved", || real.picture("home").into_iter().any(is_saved).then_some(()));
     (task, [real.pid_in("escaped"), real.pid_in("waiting")])
 }
 
