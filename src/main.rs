@@ -7,7 +7,7 @@
 //! | 5 | `cli` |
 //! | 4 | `daemon`, `cockpit` |
 //! | 3 | `profile` |
-//! | 2 | `store`, `agent`, `policy`, `sandbox`, `workspace`, `client`, `command` |
+//! | 2 | `store`, `agent`, `policy`, `sandbox`, `workspace`, `term`, `client`, `command` |
 //! | 1 | `config`, `protocol` |
 //! | 0 | `model` |
 
@@ -24,6 +24,7 @@ mod profile;
 mod protocol;
 mod sandbox;
 mod store;
+mod term;
 mod workspace;
 
 fn main() -> std::process::ExitCode {

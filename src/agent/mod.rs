@@ -4,6 +4,7 @@
 mod acp;
 mod claude;
 mod codex;
+pub mod hooks;
 #[cfg(test)]
 mod replay;
 mod rpc;
@@ -34,6 +35,8 @@ pub struct Setup {
     pub instructions: Option<String>,
     /// The commands of hooks that the operator has applied, which need no further review.
     pub vouched_hooks: Vec<String>,
+    /// The command of the MCP server for its team; empty if it has none.
+    pub team_server: Vec<String>,
     /// The conversation to resume.
     pub thread: Option<String>,
     pub tuning: Tuning,

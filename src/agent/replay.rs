@@ -27,6 +27,7 @@ impl Operator {
     fn new(driver_name: &str) -> Self {
         let config = load("[agents.acp]\ndriver = \"acp\"\ncommand = [\"any\"]").unwrap();
         let mut driver = driver(Setup {
+            team_server: Vec::new(),
             vouched_hooks: Vec::new(),
             spec: config.registry.get(driver_name).unwrap().clone(),
             cwd: "/srv/repo".into(),

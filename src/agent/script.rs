@@ -11,13 +11,17 @@ use std::{
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use tokio::{io::AsyncReadExt, net::unix::pipe, sync::mpsc};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
+    net::unix::pipe,
+    sync::mpsc,
+};
 
 use super::rpc::{self, Incoming, Peer};
 use crate::model::{limits, text};
 
 const USAGE: &str = "I am scripted: I play the lines of each prompt, and remember nothing. This one has none of:\n\n\
-    - `SAY: text`\n- `RUN: command`\n- `WRITE: path :: text`\n- `SLEEP: seconds`";
+    - `SAY: text`\n- `RUN: command`\n- `WRITE: path :: text`\n- `SLEEP: seconds`\n- `TOOL: name {json}`, in a team";
 
 #[derive(Debug, PartialEq)]
 enum Step {
@@ -25,6 +29,7 @@ enum Step {
     Run(String),
     Write { path: String, text: String },
     Sleep(Duration),
+    Tool { name: String, arguments: Value },
 }
 
 /// Lines that start with no known word are passed over.
@@ -45,6 +50,12 @@ fn parse(prompt: &str) -> Result<Vec<Step>> {
                     text: text.strip_prefix(' ').unwrap_or(text).replace("\\n", "\n"),
                 }
             }
+            "TOOL" => {
+                let (name, arguments) = rest.split_once(' ').unwrap_or((rest, "{}"));
+                let arguments = serde_json::from_str(arguments)
+                    .with_context(|| format!("line {number}: write it as TOOL: name {{json}}"))?;
+                Step::Tool { name: name.to_owned(), arguments }
+            }
             "SLEEP" => {
                 let span = rest.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
                 Step::Sleep(
@@ -60,9 +71,10 @@ fn parse(prompt: &str) -> Result<Vec<Step>> {
 /// Serves one client until it closes stdin.
 pub async fn serve() -> Result<()> {
     let mut lines = stdin_lines();
-    let mut client = Peer::<()>::default();
+    let (mut client, mut server) = (Peer::<()>::default(), Value::Null);
     while let Some(line) = lines.recv().await {
         let Ok(Incoming::Request { id, method, params }) = client.receive(&line) else { continue };
+        server = params["mcpServers"].get(0).cloned().unwrap_or(server);
         let reply = match method.as_str() {
             "initialize" => {
                 id.reply(json!({"protocolVersion": 1, "agentCapabilities": {"loadSession": true}}))
@@ -70,9 +82,9 @@ pub async fn serve() -> Result<()> {
             "session/new" => id.reply(json!({"sessionId": uuid::Uuid::new_v4().to_string()})),
             "session/load" => id.reply(json!({})),
             "session/prompt" => match parse(params["prompt"][0]["text"].as_str().unwrap_or_default()) {
-                Ok(steps) => {
-                    id.reply(json!({"stopReason": turn(steps, &params["sessionId"], &mut lines).await?}))
-                }
+                Ok(steps) => id.reply(
+                    json!({"stopReason": turn(steps, &params["sessionId"], &server, &mut lines).await?}),
+                ),
                 Err(error) => id.refuse(rpc::INVALID_PARAMS, &error.to_string()),
             },
             _ => id.unsupported(),
@@ -95,9 +107,14 @@ fn send(message: &Value) -> Result<()> {
 }
 
 /// Plays the steps while listening for answers and for a cancellation. Gives the stop reason.
-async fn turn(steps: Vec<Step>, session: &Value, lines: &mut mpsc::Receiver<String>) -> Result<&'static str> {
+async fn turn(
+    steps: Vec<Step>,
+    session: &Value,
+    server: &Value,
+    lines: &mut mpsc::Receiver<String>,
+) -> Result<&'static str> {
     let (answered, answers) = mpsc::channel(1);
-    let mut player = Player { session, answers };
+    let mut player = Player { session, server, answers };
     let listen = async {
         while let Some(line) = lines.recv().await {
             let message: Value = serde_json::from_str(&line).unwrap_or_default();
@@ -114,6 +131,8 @@ async fn turn(steps: Vec<Step>, session: &Value, lines: &mut mpsc::Receiver<Stri
 
 struct Player<'a> {
     session: &'a Value,
+    /// The first MCP server that it was given.
+    server: &'a Value,
     answers: mpsc::Receiver<Value>,
 }
 
@@ -130,6 +149,13 @@ impl Player<'_> {
                     }
                 }
                 Step::Sleep(span) => tokio::time::sleep(span).await,
+                Step::Tool { name, arguments } => {
+                    self.update(json!({"sessionUpdate": "tool_call", "toolCallId": id, "kind": "other", "title": name, "rawInput": arguments}))?;
+                    match call_tool(self.server, &name, arguments).await {
+                        Ok(text) => self.progress(&id, "completed", &text, None)?,
+                        Err(error) => self.progress(&id, "failed", &format!("{error:#}"), None)?,
+                    }
+                }
                 Step::Run(command) => {
                     let call = json!({"toolCallId": id, "kind": "execute", "title": command, "rawInput": {"command": command}});
                     if self.permitted(&id, call).await? {
@@ -226,6 +252,42 @@ impl Player<'_> {
     fn update(&self, update: Value) -> Result<()> {
         send(&rpc::notification("session/update", json!({"sessionId": self.session, "update": update})))
     }
+}
+
+async fn call_tool(server: &Value, name: &str, arguments: Value) -> Result<String> {
+    let (program, args): (_, Vec<String>) = (
+        server["command"].as_str().context("I am in no team, so I have no tools")?,
+        serde_json::from_value(server["args"].clone())?,
+    );
+    let mut child = tokio::process::Command::new(program)
+        .args(args)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .kill_on_drop(true)
+        .spawn()?;
+    let (mut input, output) = child.stdin.take().zip(child.stdout.take()).context("it has no streams")?;
+    let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "script", "version": "1"}});
+    let request =
+        |id, method, params| json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
+    let call = request(2, "tools/call", json!({"name": name, "arguments": arguments}));
+    input
+        .write_all(
+            format!(
+                "{}\n{}\n{call}\n",
+                request(1, "initialize", hello),
+                rpc::notification("notifications/initialized", json!({}))
+            )
+            .as_bytes(),
+        )
+        .await?;
+    let mut lines = BufReader::new(output).lines();
+    lines.next_line().await?;
+    let result = serde_json::from_str::<Value>(
+        &lines.next_line().await?.context("the server gave no answer")?,
+    )?["result"]
+        .take();
+    anyhow::ensure!(result["isError"] != true, super::content_text(&result["content"]));
+    Ok(super::content_text(&result["content"]))
 }
 
 fn write_file(path: &Path, text: &str) -> std::io::Result<()> {

@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     client::{self, Client},
+    cockpit,
     command::{Command, PolicyCommand, Surroundings, report},
     config::Paths,
     model::{ApprovalKind, Environment, Event, EventBody, Resolution, Seq, Task, TaskId, TaskState, limits},
@@ -20,7 +21,10 @@ use crate::{
 const TIMED_OUT: u8 = 124;
 
 pub async fn request(command: Command, paths: &Paths, out: Printer) -> Result<ExitCode> {
-    let waiting = command.waiting();
+    let (waiting, attaches) = (command.waiting(), command.attaches());
+    if attaches {
+        cockpit::check_terminal()?;
+    }
     // Most commands work from a folder that has been deleted; the others then name it.
     let cwd = std::env::current_dir().unwrap_or_else(|_| PathBuf::from("/the current folder, which is gone"));
     let here = Surroundings { cwd: &cwd, environment: &Environment::current(), stdin: &read_stdin };
@@ -33,6 +37,10 @@ pub async fn request(command: Command, paths: &Paths, out: Printer) -> Result<Ex
         return changes::run(request, &mut client, out).await;
     }
     let mut reply = client.call_for_all(&request).await?;
+    if attaches {
+        drop(client);
+        return cockpit::run(paths.clone(), true).await;
+    }
     if let (Request::Profile(asked), Reply::Editable(text)) = (request, &reply) {
         reply = edit::edit(text.clone(), asked, &mut client).await?;
     }

@@ -2,6 +2,7 @@
 
 mod ask;
 mod changes;
+mod channel;
 mod check;
 mod doctor;
 mod edit;
@@ -23,6 +24,7 @@ use crate::{
     config::{Config, Paths, assets},
     daemon::{self, Attachment},
     model::{Event, Seq, SessionRef, TaskId, text},
+    protocol::Purpose,
     sandbox,
 };
 
@@ -77,6 +79,8 @@ enum Command {
     #[command(hide = true)]
     Remount { process: i32, paths: Vec<PathBuf> },
     #[command(hide = true)]
+    Channel { purpose: Purpose, socket: PathBuf },
+    #[command(hide = true)]
     ScriptAgent,
 }
 
@@ -121,6 +125,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Some(Command::Remount { process, paths }) => {
             sandbox::remount(process, &paths).map(|()| ExitCode::SUCCESS)
         }
+        Some(Command::Channel { purpose, socket }) => Ok(channel::run(purpose, &socket)),
         Some(Command::ScriptAgent) => block_on(agent::script::serve()).map(|()| ExitCode::SUCCESS),
         command => {
             let paths = Paths::from_environment()?;
@@ -150,7 +155,7 @@ async fn dispatch(command: Option<Command>, paths: Paths, out: Printer) -> Resul
         Some(Command::Wait { task, timeout }) => return ask::wait(task, timeout, &paths, out).await,
         Some(Command::Launch(wish)) => return launch::run(wish, &paths).await,
         Some(Command::Doctor) => return doctor::run(&paths, out).await,
-        None => return cockpit::run(paths).await,
+        None => return cockpit::run(paths, false).await,
         Some(Command::Events { session, follow, since }) => {
             events(session, follow, Seq(since), &paths, out).await?
         }
@@ -162,7 +167,9 @@ async fn dispatch(command: Option<Command>, paths: Paths, out: Printer) -> Resul
                 format!("# {}\n{sample}", path.display())
             })?;
         }
-        Some(Command::Keeper { .. } | Command::Remount { .. } | Command::ScriptAgent) => {
+        Some(
+            Command::Keeper { .. } | Command::Remount { .. } | Command::Channel { .. } | Command::ScriptAgent,
+        ) => {
             bail!("this command needs no daemon")
         }
     }

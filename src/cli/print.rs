@@ -45,11 +45,22 @@ impl Printer {
             Reply::Profiles(list) => self.either(&list.profiles, plain),
             Reply::Profile(details) => self.either(details, plain),
             Reply::Tab(tab) => self.either(tab, plain),
-            Reply::Models(models) => self.either(models, plain),
+            Reply::Models(models) | Reply::Templates(models) => self.either(models, plain),
             Reply::Diff(diff) => self.either(&diff.files.items, plain),
             Reply::Undoing(Undoing { files, more, warnings, done, .. }) => {
                 self.either(&json!({"done": done, "files": files, "more": more, "warnings": warnings}), plain)
             }
+            Reply::Arranged(done) if done.message.is_empty() => {
+                self.either(&report::panes::listed(&done.desktop), plain)
+            }
+            Reply::Arranged(done) => self.either(&json!({"pane": done.pane, "message": done.message}), plain),
+            Reply::Text(Some(text)) => self.either(&json!({"text": text}), plain),
+            Reply::TeamStarted(started) => {
+                started.warnings.iter().for_each(|warning| note(warning));
+                self.either(&json!({"team": started.team.id, "name": started.team.name, "members": started.team.members}), plain)
+            }
+            Reply::Team(team) => self.either(team, plain),
+            Reply::Teams(teams) => self.either(teams, plain),
             Reply::Landed(landed) => self.either(landed, plain),
             Reply::Leftovers(leftovers) => self.either(&leftovers.items, plain),
             Reply::OwnRules(own) => self.either(own, plain),

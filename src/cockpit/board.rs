@@ -7,7 +7,7 @@ use std::{
 };
 
 use crate::{
-    model::{Approval, ApprovalId, Session, SessionId, Task, TaskId, TaskState},
+    model::{Approval, ApprovalId, Session, SessionId, Task, TaskId, TaskState, Team, TeamId},
     protocol::Update,
 };
 
@@ -19,6 +19,7 @@ pub struct Board {
     pub sessions: HashMap<SessionId, Session>,
     pub tasks: HashMap<TaskId, Task>,
     pub approvals: BTreeMap<ApprovalId, Approval>,
+    pub teams: HashMap<TeamId, Team>,
     filter: String,
     /// Sorted when first needed after a change.
     session_order: OnceCell<Vec<SessionId>>,
@@ -49,7 +50,11 @@ impl Board {
             }
             Update::Approval(approval) => drop(self.approvals.insert(approval.id, *approval)),
             Update::ApprovalGone(id) => drop(self.approvals.remove(&id)),
+            Update::Team(team) => drop(self.teams.insert(team.id, *team)),
+            Update::TeamRemoved(id) => drop(self.teams.remove(&id)),
             Update::Task(_)
+            | Update::Desktop(_)
+            | Update::Screen(_)
             | Update::Event(_)
             | Update::Delta(..)
             | Update::Draft(..)

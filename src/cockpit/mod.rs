@@ -9,6 +9,7 @@ mod field;
 mod layer;
 mod link;
 mod paint;
+mod panes;
 mod profiles;
 mod review;
 mod terminal;
@@ -29,8 +30,9 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
+pub use self::terminal::check as check_terminal;
 use self::{
-    app::{App, Effect, Input, Setting},
+    app::{App, Effect, Input, Setting, View},
     link::LinkEvent,
     paint::highlight::{Finished, Job},
     terminal::Screen,
@@ -39,7 +41,7 @@ use crate::{
     client::Client,
     config::{Config, Paths, theme},
     model::Environment,
-    protocol::{Envelope, Frame},
+    protocol::{Envelope, Frame, Update},
 };
 
 /// Changes that the daemon pushes are drawn at most this often; a key or a reply is drawn at once.
@@ -51,16 +53,24 @@ const BURST: usize = 256;
 /// How long a closing cockpit waits for its draft to be stored.
 const LAST_REPLIES: Duration = Duration::from_secs(1);
 
-pub async fn run(paths: Paths) -> Result<ExitCode> {
+pub async fn run(paths: Paths, on_panes: bool) -> Result<ExitCode> {
     terminal::check()?;
     let config = Config::load(&paths)?;
     let setting = Setting {
+        profiles: config
+            .profile_names(&paths)
+            .into_iter()
+            .filter(|name| config.profile(&paths, name).is_ok_and(|entry| !entry.agent.scripted))
+            .collect(),
         keymap: config.keymap,
         themes: theme::names(&paths).into_iter().collect(),
         cwd: std::env::current_dir().context("finding the current folder")?,
         environment: Environment::current(),
     };
     let mut app = App::new(setting, theme::Theme::load(&paths, &config.theme)?, Timestamp::now());
+    if on_panes {
+        app.view = View::Panes;
+    }
     let client = Client::open(&paths).await?;
 
     let (requests, unsent) = mpsc::unbounded_channel();
@@ -73,6 +83,9 @@ pub async fn run(paths: Paths) -> Result<ExitCode> {
         requests: requests.clone(),
         jobs,
         guest: None,
+        wants_colours: false,
+        is_stale: true,
+        is_urgent: false,
     };
     let ended = shell.run(&mut app, link_events, colours).await;
 
@@ -101,6 +114,11 @@ struct Shell {
     jobs: std::sync::mpsc::Sender<Job>,
     /// A command that waits for the terminal.
     guest: Option<Vec<OsString>>,
+    wants_colours: bool,
+    /// The screen is behind the state.
+    is_stale: bool,
+    /// Someone waits for the next frame.
+    is_urgent: bool,
 }
 
 impl Shell {
@@ -116,15 +134,28 @@ impl Shell {
         let mut draw_at = Some(Instant::now() + FIRST_FRAME);
         let mut inputs = vec![Input::Link(LinkEvent::Connected)];
         loop {
-            let changed = !inputs.is_empty();
-            let is_awaited = |input: &Input| {
-                matches!(input, Input::Terminal(_) | Input::Link(LinkEvent::Frame(Frame::Reply { .. })))
-            };
-            let at_once = inputs.iter().any(is_awaited);
+            let mut changed = false;
             for input in inputs.drain(..) {
+                let is_awaited = match &input {
+                    Input::Link(LinkEvent::Frame(Frame::Push(Update::Screen(change)))) => change.is_echo,
+                    other => matches!(
+                        other,
+                        Input::Terminal(_) | Input::Link(LinkEvent::Frame(Frame::Reply { .. }))
+                    ),
+                };
                 if self.feed(app, input)? {
                     return Ok(ExitCode::SUCCESS);
                 }
+                if !app.is_unchanged {
+                    (changed, self.is_stale, self.is_urgent) = (true, true, self.is_urgent || is_awaited);
+                }
+            }
+            if std::mem::take(&mut self.wants_colours) {
+                // Its thread would take the answer.
+                drop(keyboard);
+                inputs.push(Input::Palette(terminal::palette()));
+                keyboard = EventStream::new();
+                continue;
             }
             if let Some(words) = self.guest.take() {
                 // Its thread would take the guest's keys.
@@ -136,11 +167,16 @@ impl Shell {
                 continue;
             }
             let now = Instant::now();
-            if changed && (drawn_at.is_some() || app.is_loaded()) {
+            let at_once = std::mem::take(&mut self.is_urgent);
+            if (changed || at_once) && (drawn_at.is_some() || app.is_loaded()) {
                 draw_at = Some(drawn_at.filter(|_| !at_once).map_or(now, |last| last + FRAME));
             }
             if draw_at.is_some_and(|due| due <= now) {
-                self.screen.draw(|frame| app.draw(frame, Timestamp::now()))?;
+                self.screen.draw(|frame| {
+                    app.draw(frame, Timestamp::now());
+                    app.surface.caret
+                })?;
+                self.is_stale = false;
                 self.feed(app, Input::Drawn)?;
                 drawn_at = Some(now);
                 draw_at = app.next_change().map(|wait| Instant::now() + wait);
@@ -181,6 +217,9 @@ impl Shell {
                     self.feed(app, Input::Theme(theme::Theme::load(&self.paths, &name).map(Box::new)))?;
                 }
                 Effect::Yield(words) => self.guest = Some(words),
+                Effect::AskColours => self.wants_colours = true,
+                Effect::Patch(_) if self.is_stale => self.is_urgent = true,
+                Effect::Patch(patch) => self.screen.patch(patch)?,
                 Effect::Quit => return Ok(true),
             }
         }

@@ -1,15 +1,17 @@
 //! Takes over the terminal, and gives it back however the cockpit ends.
 
 use std::{
+    collections::HashSet,
     ffi::OsString,
     io::{self, BufWriter, IsTerminal, Stdout},
     process::Stdio,
+    time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
 use crossterm::{
     clipboard::CopyToClipboard,
-    cursor::Show,
+    cursor::{Hide, MoveTo, RestorePosition, SavePosition, Show},
     event::{
         DisableBracketedPaste, DisableFocusChange, EnableBracketedPaste, EnableFocusChange,
         KeyboardEnhancementFlags, PopKeyboardEnhancementFlags, PushKeyboardEnhancementFlags,
@@ -21,18 +23,24 @@ use crossterm::{
         SetTitle,
     },
 };
-use ratatui::{Frame, Terminal, backend::CrosstermBackend};
+use ratatui::{
+    Frame, Terminal,
+    backend::{Backend, CrosstermBackend},
+    buffer::Buffer,
+    layout::{Position, Rect},
+};
 use tokio::process::Command;
+use unicode_width::UnicodeWidthStr;
 
 use crate::{
     config::{Attention, Notification},
-    model::{Environment, limits, text},
+    model::{Environment, Palette, limits, text},
 };
 
-/// Clicks and the wheel only. crossterm's own command also reports every movement, which would
+/// Clicks, drags and the wheel only. crossterm's own command also reports every movement, which would
 /// wake the cockpit for nothing.
-const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1006h";
-const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1000l";
+const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1002h\x1b[?1006h";
+const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1002l\x1b[?1000l";
 
 /// The terminal keeps a stack of titles.
 const PUSH_TITLE: &str = "\x1b[22;0t";
@@ -42,6 +50,28 @@ pub struct Screen {
     terminal: Terminal<CrosstermBackend<BufWriter<Stdout>>>,
     attention: Attention,
     mouse: bool,
+    /// Rows that were written behind ratatui's back.
+    patched: HashSet<Rect>,
+}
+
+/// Where a terminal's cursor is, and whether it shows. Input methods need it either way.
+pub type Caret = Option<(Position, bool)>;
+
+pub struct Patch {
+    /// Each as it is on the screen, and as it is to be.
+    pub rows: Vec<[Buffer; 2]>,
+    pub caret: Caret,
+}
+
+/// Those of the user's terminal, if it tells them.
+pub fn palette() -> Option<Palette> {
+    let mut options = terminal_colorsaurus::QueryOptions::default();
+    options.timeout = Duration::from_millis(300);
+    let colours = terminal_colorsaurus::color_palette(options).ok()?;
+    Some(Palette {
+        foreground: colours.foreground.scale_to_8bit().into(),
+        background: colours.background.scale_to_8bit().into(),
+    })
 }
 
 pub fn check() -> Result<()> {
@@ -62,7 +92,12 @@ impl Screen {
             std::process::exit(101);
         }));
         let output = BufWriter::with_capacity(64 * limits::KIB, io::stdout());
-        let screen = Self { terminal: Terminal::new(CrosstermBackend::new(output))?, attention, mouse };
+        let screen = Self {
+            terminal: Terminal::new(CrosstermBackend::new(output))?,
+            attention,
+            mouse,
+            patched: HashSet::new(),
+        };
         screen.take().map(|()| screen)
     }
 
@@ -102,10 +137,43 @@ impl Screen {
         Ok(())
     }
 
-    pub fn draw(&mut self, draw: impl FnOnce(&mut Frame)) -> io::Result<()> {
+    pub fn draw(&mut self, draw: impl FnOnce(&mut Frame) -> Caret) -> io::Result<()> {
         crossterm::queue!(self.terminal.backend_mut(), BeginSynchronizedUpdate)?;
-        self.terminal.draw(draw)?;
+        let mut caret = None;
+        let drawn = self.terminal.draw(|frame| caret = draw(frame))?.buffer;
+        let mut cells = Vec::new();
+        for row in self.patched.drain().map(|row| row.intersection(drawn.area)) {
+            let mut points = row.positions();
+            while let Some(point) = points.next() {
+                cells.push((point, drawn[point].clone()));
+                points.by_ref().take(drawn[point].symbol().width().saturating_sub(1)).for_each(drop);
+            }
+        }
+        if !cells.is_empty() {
+            let backend = self.terminal.backend_mut();
+            crossterm::queue!(backend, SavePosition)?;
+            backend.draw(cells.iter().map(|(point, cell)| (point.x, point.y, cell)))?;
+            crossterm::queue!(backend, RestorePosition)?;
+        }
+        self.place(caret)?;
         execute!(self.terminal.backend_mut(), EndSynchronizedUpdate)
+    }
+
+    pub fn patch(&mut self, Patch { rows, caret }: Patch) -> io::Result<()> {
+        for [old, new] in &rows {
+            self.terminal.backend_mut().draw(old.diff(new).into_iter())?;
+            self.patched.insert(new.area);
+        }
+        self.place(caret)?;
+        Backend::flush(self.terminal.backend_mut())
+    }
+
+    fn place(&mut self, caret: Caret) -> io::Result<()> {
+        match caret {
+            Some((at, true)) => crossterm::queue!(self.terminal.backend_mut(), MoveTo(at.x, at.y), Show),
+            Some((at, false)) => crossterm::queue!(self.terminal.backend_mut(), MoveTo(at.x, at.y), Hide),
+            None => Ok(()),
+        }
     }
 
     /// Makes the next frame repaint every cell.

@@ -1,9 +1,11 @@
 //! The commands that the command line and the cockpit's `:` line share, and the request that each makes.
 
 mod changes;
+mod pane;
 mod policy;
 mod profile;
 pub mod report;
+mod team;
 
 use std::{
     path::{Path, PathBuf},
@@ -20,7 +22,7 @@ use crate::{
         Answer, ApprovalId, ApprovalMode, Environment, Pattern, Reach, SandboxLevel, SessionRef, TaskId,
         limits,
     },
-    protocol::{Listing, Movement, NewSession, Request, SessionOp, Submission, Target, TaskOp},
+    protocol::{Listing, Movement, NewSession, PaneOp, Request, SessionOp, Submission, Target, TaskOp},
 };
 
 #[derive(Debug, Subcommand)]
@@ -116,6 +118,12 @@ pub enum Command {
     /// List and change sessions
     #[command(subcommand)]
     Session(SessionCommand),
+    /// Open and arrange panes, and type into their terminals
+    #[command(subcommand)]
+    Pane(pane::PaneCommand),
+    /// Start agents that work together
+    #[command(subcommand)]
+    Team(team::TeamCommand),
     /// List and change tasks
     #[command(subcommand)]
     Task(TaskCommand),
@@ -193,6 +201,10 @@ pub enum SessionCommand {
     Plan { session: SessionRef, mode: Switch },
     /// Choose what goes unasked, at once
     Approvals { session: SessionRef, mode: ApprovalMode },
+    /// Move it into its agent's own interface, in a pane; a turn that runs is stopped
+    TakeOver { session: SessionRef },
+    /// End that interface, and go on with the same conversation
+    HandBack { session: SessionRef },
     /// Hide a session from the lists; sending to it brings it back
     Archive {
         session: SessionRef,
@@ -304,6 +316,11 @@ pub fn model_named(word: String) -> Option<String> {
 }
 
 impl Command {
+    /// Whether the cockpit is to open on what it makes.
+    pub fn attaches(&self) -> bool {
+        matches!(self, Self::Pane(pane::PaneCommand::Open { attach: true, .. }))
+    }
+
     pub fn waiting(&self) -> Waiting {
         match self {
             Self::Run { extras, .. }
@@ -388,6 +405,10 @@ impl Command {
                 SessionCommand::Archive { session, undo } => {
                     Request::Session(session, SessionOp::Archive(!undo))
                 }
+                SessionCommand::TakeOver { session } => {
+                    Request::Pane(PaneOp::TakeOver(session, here.environment.clone()))
+                }
+                SessionCommand::HandBack { session } => Request::Pane(PaneOp::HandBack(session)),
                 SessionCommand::Remove { session } => Request::Session(session, SessionOp::Remove),
             },
             Self::Task(command) => match command {
@@ -404,6 +425,8 @@ impl Command {
             Self::Approval(ApprovalCommand::Log { session, last }) => {
                 list(Listing::Decisions { session, last })
             }
+            Self::Pane(command) => command.request(here)?,
+            Self::Team(command) => Request::Team(command.op(here)?),
             Self::Changes(command) => command.request(here)?,
             Self::Policy(command) => Request::Policy(command.op(here)?),
             Self::Profile(command) => Request::Profile(command.request(here)?),

@@ -17,6 +17,8 @@ pub(super) enum Folder {
     Agents,
     Commands,
     Presets,
+    Teams,
+
     Themes,
 }
 
@@ -27,6 +29,7 @@ impl Folder {
             Self::Agents => REGISTRY.get_dir("agents").expect("the registry has agents"),
             Self::Commands => REGISTRY.get_dir("commands").expect("the registry has commands"),
             Self::Presets => TEMPLATES.get_dir("profiles").expect("the templates have presets"),
+            Self::Teams => TEMPLATES.get_dir("teams").expect("the templates have teams"),
             Self::Themes => &THEMES,
         }
     }
@@ -37,6 +40,7 @@ impl Folder {
             Self::Agents => "registry/agents",
             Self::Commands => "registry/commands",
             Self::Presets => "templates/profiles",
+            Self::Teams => "templates/teams",
             Self::Themes => "themes",
         })
     }

@@ -33,6 +33,14 @@ pub enum Scope {
     Queue,
     /// The profiles
     Profiles,
+    /// The panes
+    Terminal,
+    /// The panes, after the prefix; 1 to 9 choose a window, and most keys that act anywhere work too
+    Prefix,
+    /// A terminal's history
+    History,
+    /// A team's pane
+    Team,
     /// The composer and other text fields
     Text,
 }
@@ -67,6 +75,12 @@ pub enum Command {
     #[strum(props(scope = "Anywhere", keys = "ctrl-r", hint = "redo"))] Redo,
     /// Land the work of an isolated session
     #[strum(props(scope = "Anywhere", keys = "W", hint = "land"))] Land,
+    /// Start a team
+    #[strum(props(scope = "Anywhere", keys = "N", hint = "team"))] NewTeam,
+    /// Show the session in a pane
+    #[strum(props(scope = "Anywhere", keys = "p", hint = "pane"))] InPane,
+    /// Move the session into its agent's own interface, or back
+    #[strum(props(scope = "Anywhere", keys = "F", hint = "take over"))] TakeOver,
     /// Show the sessions
     #[strum(props(scope = "Anywhere", keys = "1", hint = "sessions"))] Sessions,
     /// Show the approvals
@@ -75,6 +89,8 @@ pub enum Command {
     #[strum(props(scope = "Anywhere", keys = "3", hint = "queue"))] Queue,
     /// Show the profiles
     #[strum(props(scope = "Anywhere", keys = "4", hint = "profiles"))] Profiles,
+    /// Show the panes
+    #[strum(props(scope = "Anywhere", keys = "5", hint = "panes"))] Panes,
     /// Show the audit log
     #[strum(props(scope = "Anywhere", keys = "L", hint = "log"))] Log,
     /// Show the rules
@@ -220,6 +236,100 @@ pub enum Command {
     /// Remove the profile
     #[strum(props(scope = "Profiles", keys = "X", hint = "remove"))] RemoveProfile,
 
+    /// The prefix; pressed twice, it reaches the program
+    #[strum(props(scope = "Terminal", keys = "ctrl-b ctrl-g", hint = "panes"))] Prefix,
+
+    /// Open a shell in a new window
+    #[strum(props(scope = "Prefix", keys = "c", hint = "window"))] NewWindow,
+    /// Open a shell to the right
+    #[strum(props(scope = "Prefix", keys = "% |", hint = "split"))] SplitRight,
+    /// Open a shell below
+    #[strum(props(scope = "Prefix", keys = "\" hyphen", hint = "split down"))] SplitDown,
+    /// Open a session, its sandbox, or an agent's own interface
+    #[strum(props(scope = "Prefix", keys = "e", hint = "open"))] OpenPane,
+    /// Go to the pane on the left
+    #[strum(props(scope = "Prefix", keys = "left", hint = "left"))] PaneLeft,
+    /// Go to the pane on the right
+    #[strum(props(scope = "Prefix", keys = "right", hint = "right"))] PaneRight,
+    /// Go to the pane above
+    #[strum(props(scope = "Prefix", keys = "up", hint = "up"))] PaneUp,
+    /// Go to the pane below
+    #[strum(props(scope = "Prefix", keys = "down", hint = "down"))] PaneDown,
+    /// Go to the next pane
+    #[strum(props(scope = "Prefix", keys = "o", hint = "next pane"))] OtherPane,
+    /// Go back to the last pane
+    #[strum(props(scope = "Prefix", keys = "; l", hint = "last pane"))] LastPane,
+    /// Go to the next window
+    #[strum(props(scope = "Prefix", keys = "n", hint = "next window"))] NextWindow,
+    /// Go to the previous window
+    #[strum(props(scope = "Prefix", keys = "p", hint = "previous window"))] PreviousWindow,
+    /// Move the divider left; it repeats without the prefix
+    #[strum(props(scope = "Prefix", keys = "ctrl-left alt-left", hint = "resize"))] GrowLeft,
+    /// Move it right
+    #[strum(props(scope = "Prefix", keys = "ctrl-right alt-right", hint = "resize"))] GrowRight,
+    /// Move it up
+    #[strum(props(scope = "Prefix", keys = "ctrl-up alt-up", hint = "resize"))] GrowUp,
+    /// Move it down
+    #[strum(props(scope = "Prefix", keys = "ctrl-down alt-down", hint = "resize"))] GrowDown,
+    /// Let the pane fill the window, or no longer
+    #[strum(props(scope = "Prefix", keys = "z", hint = "zoom"))] Zoom,
+    /// Swap it with the previous pane
+    #[strum(props(scope = "Prefix", keys = "{", hint = "swap"))] SwapPrevious,
+    /// Swap it with the next pane
+    #[strum(props(scope = "Prefix", keys = "}", hint = "swap"))] SwapNext,
+    /// Take the next preset layout
+    #[strum(props(scope = "Prefix", keys = "space", hint = "layout"))] NextLayout,
+    /// Move it into a window of its own
+    #[strum(props(scope = "Prefix", keys = "!", hint = "break out"))] BreakPane,
+    /// Type into all terminals of the window, or no longer
+    #[strum(props(scope = "Prefix", keys = "S", hint = "sync"))] Sync,
+    /// Name the window
+    #[strum(props(scope = "Prefix", keys = ",", hint = "rename"))] RenameWindow,
+    /// Move through the terminal's history
+    #[strum(props(scope = "Prefix", keys = "[ pageup", hint = "history"))] History,
+    /// Close the pane
+    #[strum(props(scope = "Prefix", keys = "x", hint = "close"))] ClosePane,
+    /// Close the window
+    #[strum(props(scope = "Prefix", keys = "&", hint = "close window"))] CloseWindow,
+    /// Show the sessions
+    #[strum(props(scope = "Prefix", keys = "s", hint = "sessions"))] Leaving,
+    /// Close the cockpit; all goes on
+    #[strum(props(scope = "Prefix", keys = "d", hint = "detach"))] Detach,
+
+    /// Move left
+    #[strum(props(scope = "History", keys = "h left", hint = "left"))] Left,
+    /// Move right
+    #[strum(props(scope = "History", keys = "l right", hint = "right"))] Right,
+    /// Go to the next word
+    #[strum(props(scope = "History", keys = "w", hint = "word"))] NextWord,
+    /// Go to the previous word
+    #[strum(props(scope = "History", keys = "b", hint = "back a word"))] PreviousWord,
+    /// Go to the start of the line
+    #[strum(props(scope = "History", keys = "0", hint = "start"))] LineStart,
+    /// Go to the end of the line
+    #[strum(props(scope = "History", keys = "$", hint = "end"))] LineEnd,
+    /// Begin or drop a selection
+    #[strum(props(scope = "History", keys = "v space", hint = "select"))] Select,
+    /// The same, by whole lines
+    #[strum(props(scope = "History", keys = "V", hint = "lines"))] SelectLines,
+    /// Copy the selection, or else the line, and leave
+    #[strum(props(scope = "History", keys = "y enter", hint = "copy"))] Take,
+    /// Find a text above
+    #[strum(props(scope = "History", keys = "/ ?", hint = "find"))] Find,
+    /// Find it further above
+    #[strum(props(scope = "History", keys = "n", hint = "again"))] FindAgain,
+    /// Find it below
+    #[strum(props(scope = "History", keys = "N", hint = "below"))] FindBelow,
+
+    /// Go to the member's pane
+    #[strum(props(scope = "Team", keys = "enter", hint = "go to"))] GoToMember,
+    /// Stop the whole team
+    #[strum(props(scope = "Team", keys = "S", hint = "stop all"))] StopTeam,
+    /// Resume the whole team
+    #[strum(props(scope = "Team", keys = "R", hint = "resume all"))] ResumeTeam,
+    /// List the latest messages
+    #[strum(props(scope = "Team", keys = "m", hint = "messages"))] TeamMessages,
+
     /// Send; while the agent works, queue
     #[strum(props(scope = "Text", keys = "enter", hint = "send"))] Send,
     /// Send into the running turn; in a file, save
@@ -236,6 +346,13 @@ pub enum Command {
     #[strum(props(scope = "Text", keys = "ctrl-z", hint = "undo"))] Undo,
     /// Leave; a draft is kept
     #[strum(props(scope = "Text", keys = "esc ctrl-c", hint = "back"))] Leave,
+}
+
+impl Scope {
+    /// A key that is not bound here is typed.
+    pub fn takes_text(self) -> bool {
+        matches!(self, Self::Text | Self::Terminal)
+    }
 }
 
 impl TryFrom<String> for Command {
@@ -350,7 +467,7 @@ impl Keymap {
         let mut map = Self(Vec::new());
         for (&command, keys) in own {
             for &key in &keys.get_ref().0 {
-                if command.scope() == Scope::Text && key.is_text() {
+                if command.scope().takes_text() && key.is_text() {
                     return Err(file.error_at(
                         keys.span(),
                         format!("{key} could no longer be typed; use a key with ctrl or alt"),
@@ -371,7 +488,7 @@ impl Keymap {
             }
         }
         // Without a key, any other command can still be typed on the `:` line.
-        let needed = [Command::Leave, Command::Send, Command::Line]
+        let needed = [Command::Leave, Command::Send, Command::Line, Command::Prefix]
             .into_iter()
             .find(|&command| map.keys(command).next().is_none());
         if let Some(command) = needed {
@@ -388,7 +505,7 @@ impl Keymap {
 
     pub fn command(&self, scope: Scope, key: impl Into<Key>) -> Option<Command> {
         let key = key.into();
-        let fallback = || (scope != Scope::Text).then(|| self.in_scope(Scope::Anywhere, key)).flatten();
+        let fallback = || (!scope.takes_text()).then(|| self.in_scope(Scope::Anywhere, key)).flatten();
         self.in_scope(scope, key).or_else(fallback)
     }
 
@@ -429,7 +546,8 @@ mod tests {
         let keymap = load("").unwrap().keymap;
         for command in Command::iter() {
             let scopes = Scope::iter().filter(|&scope| match command.scope() {
-                Scope::Anywhere => scope != Scope::Text,
+                // These two have the keys of tmux and vi.
+                Scope::Anywhere => !scope.takes_text() && !matches!(scope, Scope::Prefix | Scope::History),
                 own => scope == own,
             });
             for scope in scopes {

@@ -11,6 +11,7 @@ mod replace;
 pub mod resources;
 pub mod rules;
 pub mod sandbox;
+pub mod teams;
 pub mod theme;
 mod toml_file;
 
@@ -21,7 +22,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-pub use paths::{Paths, expand_home, shorten_home};
+pub use paths::{Paths, SocketName, expand_home, shorten_home};
 pub use profiles::{Preset, ProfileEntry, check_name as check_profile_name};
 pub use registry::{AgentSpec, DriverKind, KeyInFile, Registry, RuleFormat};
 pub use replace::replace_file;
@@ -30,7 +31,7 @@ use toml::Spanned;
 pub use toml_file::TomlFile;
 
 use self::{keys::Keymap, sandbox::SandboxDefaults};
-use crate::model::{ApprovalMode, SandboxLevel};
+use crate::model::{ApprovalMode, SandboxLevel, limits};
 
 /// `config.toml` as it is written.
 #[derive(Deserialize)]
@@ -44,6 +45,7 @@ struct Settings {
     silence_seconds: NonZeroU32,
     theme: Option<Spanned<String>>,
     mouse: bool,
+    scrollback: Option<Spanned<usize>>,
     attention: Attention,
     keys: BTreeMap<keys::Command, Spanned<keys::Keys>>,
     agents: BTreeMap<Spanned<String>, registry::Layer>,
@@ -60,6 +62,7 @@ impl Default for Settings {
             silence_seconds: const { NonZeroU32::new(60).expect("not zero") },
             theme: None,
             mouse: true,
+            scrollback: None,
             attention: Attention::default(),
             keys: BTreeMap::new(),
             agents: BTreeMap::new(),
@@ -104,6 +107,8 @@ pub struct Config {
     pub patience: Patience,
     pub theme: String,
     pub mouse: bool,
+    /// Lines that each terminal keeps.
+    pub scrollback: usize,
     pub keymap: Keymap,
     pub registry: Registry,
     /// What an agent is told when a cut turn is resumed without a prompt.
@@ -126,6 +131,11 @@ impl Config {
         if let Some(agent) = &settings.default_agent {
             registry.get(agent.get_ref()).map_err(|error| file.error_at(agent.span(), error))?;
         }
+        if let Some(lines) =
+            settings.scrollback.as_ref().filter(|lines| *lines.get_ref() > limits::SCROLLBACK)
+        {
+            return Err(file.error_at(lines.span(), format!("it can be at most {}", limits::SCROLLBACK)));
+        }
         if let Some(theme) = &settings.theme {
             theme::check_exists(paths, theme.get_ref())
                 .map_err(|error| file.error_at(theme.span(), error))?;
@@ -143,6 +153,7 @@ impl Config {
             },
             theme: settings.theme.map_or_else(|| theme::DEFAULT.to_owned(), Spanned::into_inner),
             mouse: settings.mouse,
+            scrollback: settings.scrollback.map_or(2000, Spanned::into_inner),
             keymap: Keymap::new(&file, &settings.keys)?,
             registry,
             resume_prompt: assets::template(paths, "resume.md").context("reading the prompt for resuming")?,

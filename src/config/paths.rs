@@ -21,10 +21,25 @@ pub struct Paths {
     pub checkouts: PathBuf,
 }
 
-/// A name for the daemon's socket that fits the kernel's 108 bytes, however deep the home lies.
+/// A name for a socket that fits the kernel's 108 bytes, however deep the home lies.
 pub struct SocketName {
     pub path: PathBuf,
     _folder: Option<File>,
+}
+
+impl SocketName {
+    pub fn of(path: &Path) -> io::Result<Self> {
+        let Some((folder, name)) =
+            path.parent().zip(path.file_name()).filter(|_| path.as_os_str().len() >= 100)
+        else {
+            return Ok(Self { path: path.to_owned(), _folder: None });
+        };
+        let folder = File::open(folder)?;
+        Ok(Self {
+            path: Path::new(&format!("/proc/self/fd/{}", folder.as_raw_fd())).join(name),
+            _folder: Some(folder),
+        })
+    }
 }
 
 impl Paths {
@@ -90,16 +105,13 @@ impl Paths {
         self.data.join("run")
     }
 
+    /// Holds a socket for each agent process that has a team or hooks.
+    pub fn channels(&self) -> PathBuf {
+        self.runtime().join("channels")
+    }
+
     pub fn socket(&self) -> io::Result<SocketName> {
-        let path = self.runtime().join("daemon.sock");
-        if path.as_os_str().len() < 100 {
-            return Ok(SocketName { path, _folder: None });
-        }
-        let folder = File::open(self.runtime())?;
-        Ok(SocketName {
-            path: format!("/proc/self/fd/{}/daemon.sock", folder.as_raw_fd()).into(),
-            _folder: Some(folder),
-        })
+        SocketName::of(&self.runtime().join("daemon.sock"))
     }
 
     pub fn create(&self) -> Result<()> {

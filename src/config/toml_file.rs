@@ -78,9 +78,13 @@ impl TomlFile {
 
 /// The dotted path of the innermost key whose name or value covers `offset`.
 fn key_at(table: &DeTable, offset: usize) -> Option<String> {
-    let nested = table
-        .iter()
-        .find_map(|(key, value)| Some(format!("{key}.{}", key_at(value.get_ref().as_table()?, offset)?)));
+    let nested = table.iter().find_map(|(key, value)| {
+        let items = value.get_ref().as_array().into_iter().flatten().chain([value]);
+        items
+            .filter_map(|item| key_at(item.get_ref().as_table()?, offset))
+            .map(|inner| format!("{key}.{inner}"))
+            .next()
+    });
     nested.or_else(|| {
         let covering =
             table.iter().find(|(key, value)| key.span().contains(&offset) || value.span().contains(&offset));

@@ -5,6 +5,7 @@ use std::{path::PathBuf, sync::Arc};
 use anyhow::Result;
 use tokio::sync::{broadcast, mpsc::OwnedPermit};
 
+use super::{screens::Screens, teams::Founding};
 use crate::{
     config::{Config, ProfileEntry},
     model::{
@@ -13,8 +14,8 @@ use crate::{
     },
     profile::Desk,
     protocol::{
-        ChangeRequest, Cleaning, Listing, NewRule, NewSession, OwnRules, ProfileChange, Reply, ScopeRef,
-        SessionOp, TaskOp, Update,
+        ChangeRequest, Cleaning, Listing, NewRule, NewSession, OwnRules, PaneOp, ProfileChange, Reply,
+        ScopeRef, SessionOp, TaskOp, TeamOp, Update,
     },
     workspace::Place,
 };
@@ -30,14 +31,32 @@ pub enum Work {
     Session(SessionRef, SessionOp),
     Task(TaskId, TaskOp),
     Answer(ApprovalId, Answer),
-    Always { approval: ApprovalId, patterns: Vec<Pattern>, reach: Reach },
+    Always {
+        approval: ApprovalId,
+        patterns: Vec<Pattern>,
+        reach: Reach,
+    },
     Rules(RuleWork),
     Profile(Arc<Desk>, ProfileChange),
     Changes(ChangeRequest),
     Clean(Cleaning),
-    Trust { workspace: PathBuf, trusted: bool },
-    List { listing: Listing, after: i64 },
-    History { session: SessionId, before: Seq },
+    /// With the settings, where it starts a program.
+    Pane(PaneOp, Option<Arc<Config>>),
+    Team(TeamOp),
+    StartTeam(Box<Founding>),
+    WatchSessions(Vec<SessionId>),
+    Trust {
+        workspace: PathBuf,
+        trusted: bool,
+    },
+    List {
+        listing: Listing,
+        after: i64,
+    },
+    History {
+        session: SessionId,
+        before: Seq,
+    },
     WatchBoard,
     WatchEvents(Option<SessionRef>),
 }
@@ -88,8 +107,16 @@ pub type Feed = broadcast::Receiver<Arc<Update>>;
 
 /// What a reply begins, besides answering.
 pub enum Subscription {
-    Board { snapshot: Vec<Update>, feed: Feed },
-    Events { session: Option<SessionId>, feed: Feed },
+    Board {
+        snapshot: Vec<Update>,
+        feed: Feed,
+    },
+    /// None means everyone's.
+    Events {
+        sessions: Option<Vec<SessionId>>,
+        feed: Feed,
+    },
+    Screens(Screens),
 }
 
 pub struct Response {

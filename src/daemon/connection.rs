@@ -18,6 +18,7 @@ use super::{
     call::{Call, Feed, Responder, Response, Subscription},
     intake,
     journal::Reader,
+    screens::{Screens, Terminals},
 };
 use crate::{
     config::Paths,
@@ -37,6 +38,7 @@ pub struct Door {
     pub paths: Paths,
     pub calls: mpsc::Sender<Call>,
     pub reader: Reader,
+    pub terminals: Terminals,
     pub closing: watch::Receiver<Option<String>>,
 }
 
@@ -49,12 +51,12 @@ enum Caller {
 }
 
 impl Caller {
-    fn of(stream: &UnixStream) -> Result<Self> {
+    fn of(stream: &UnixStream, terminals: &Terminals) -> Result<Self> {
         let peer = stream.peer_cred()?;
         ensure!(Uid::from_raw(peer.uid()) == Uid::effective(), "refused user {}", peer.uid());
         let supervised = peer.pid().filter(|&pid| pid > 0).map(Pid::from_raw).is_some_and(|pid| {
             // One that is gone already has left the connection to someone unknown.
-            sandbox::descends_from(pid, Pid::this()).unwrap_or(true)
+            sandbox::descends_from(pid, Pid::this()).unwrap_or(true) && !terminals.is_the_users(pid)
         });
         Ok(if supervised { Self::Agent } else { Self::Operator })
     }
@@ -80,15 +82,22 @@ impl Door {
     }
 
     async fn serve(self, stream: UnixStream) {
-        let Ok(caller) =
-            Caller::of(&stream).inspect_err(|error| tracing::warn!(%error, "closed a connection"))
+        let Ok(caller) = Caller::of(&stream, &self.terminals)
+            .inspect_err(|error| tracing::warn!(%error, "closed a connection"))
         else {
             return;
         };
         let (input, output) = stream.into_split();
         let (outbox, responses) = mpsc::channel(IN_FLIGHT);
-        let mut writer =
-            Writer { output, unsent: Vec::new(), responses, board: None, events: None, session: None };
+        let mut writer = Writer {
+            output,
+            unsent: Vec::new(),
+            responses,
+            board: None,
+            events: None,
+            sessions: None,
+            screens: Screens::default(),
+        };
         let closed_by_us = tokio::select! {
             _ = self.read(input, caller, outbox) => false,
             written = writer.run(&self.hello, self.closing.clone()) => written.is_ok(),
@@ -100,7 +109,7 @@ impl Door {
     }
 
     async fn read(&self, input: OwnedReadHalf, caller: Caller, outbox: mpsc::Sender<Response>) -> Result<()> {
-        let mut lines = LineReader::new(input, limits::FRAME);
+        let (mut lines, mut viewer) = (LineReader::new(input, limits::FRAME), self.terminals.viewer());
         while let Some(line) = lines.next().await? {
             let place = outbox.clone().reserve_owned().await.map_err(|_| anyhow!("the writer has gone"))?;
             let envelope = match line {
@@ -116,7 +125,7 @@ impl Door {
                 Ok(Envelope { id, key, request }) => {
                     let responder = Responder { id, key, place };
                     match caller.authorise() {
-                        Ok(()) => intake::admit(request, responder, self).await,
+                        Ok(()) => intake::admit(request, responder, self, &mut viewer).await,
                         Err(refusal) => {
                             tracing::warn!(request = <&str>::from(&request), "refused an agent's request");
                             responder.send(Err(refusal));
@@ -136,7 +145,8 @@ struct Writer {
     board: Option<Feed>,
     events: Option<Feed>,
     /// Whose events are wanted; none means everyone's.
-    session: Option<SessionId>,
+    sessions: Option<Vec<SessionId>>,
+    screens: Screens,
 }
 
 impl Writer {
@@ -154,6 +164,7 @@ impl Writer {
                 Some(response) = self.responses.recv() => self.respond(response).await?,
                 update = next(&mut self.board) => self.push(update, Topic::Board).await?,
                 update = next(&mut self.events) => self.push(update, Topic::Events).await?,
+                change = self.screens.next() => self.write(&Frame::Push(Update::Screen(change))).await?,
                 reason = async { closing.wait_for(Option::is_some).await.ok()?.clone() } => {
                     self.write(&Frame::Closing(reason.unwrap_or_default())).await?;
                     return self.flush().await;
@@ -171,9 +182,10 @@ impl Writer {
                 // Only now, so that word of falling behind cannot come before the reply.
                 self.board = Some(feed);
             }
-            Some(Subscription::Events { session, feed }) => {
-                (self.session, self.events) = (session, Some(feed))
+            Some(Subscription::Events { sessions, feed }) => {
+                (self.sessions, self.events) = (sessions, Some(feed))
             }
+            Some(Subscription::Screens(screens)) => self.screens = screens,
             None => {}
         }
         self.write(&Frame::Reply { id, result: result.map_err(|error| format!("{error:#}")) }).await?;
@@ -184,9 +196,11 @@ impl Writer {
         let Some(update) = update else { return self.write(&Frame::Lagged(topic)).await };
         let wanted = match (&*update, topic) {
             (_, Topic::Board) => true,
-            (Update::Event(event), _) => self.session.is_none_or(|session| session == event.session),
+            (Update::Event(event), _) => {
+                self.sessions.as_ref().is_none_or(|sessions| sessions.contains(&event.session))
+            }
             (Update::Delta(session, _) | Update::Draft(session, _) | Update::SessionRemoved(session), _) => {
-                self.session == Some(*session)
+                self.sessions.as_ref().is_some_and(|sessions| sessions.contains(session))
             }
             _ => false,
         };

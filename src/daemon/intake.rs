@@ -12,6 +12,8 @@ use super::{
     call::{Call, Delivery, Responder, RuleWork, Submission, Target, Work},
     connection::Door,
     opening, profiles,
+    screens::Viewer,
+    teams,
 };
 use crate::{
     config::{Config, Paths},
@@ -19,14 +21,14 @@ use crate::{
     policy::Classifier,
     profile::Profile,
     protocol::{
-        self, Checked, Completion, CompletionKind, Folder, OwnRules, PolicyOp, Reply, Request, ScopeRef,
-        Trust,
+        self, Checked, Completion, CompletionKind, Folder, OwnRules, PaneOf, PaneOp, PolicyOp, Reply,
+        Request, ScopeRef, TeamOp, Trust,
     },
     workspace::{self, Place, complete},
 };
 
 /// Requests that change something reach the loop in the order in which a client sent them.
-pub async fn admit(request: Request, responder: Responder, door: &Door) {
+pub async fn admit(request: Request, responder: Responder, door: &Door, viewer: &mut Viewer) {
     let work = match request {
         Request::Inspect { cwd, environment } => {
             let door = door.clone();
@@ -50,6 +52,14 @@ pub async fn admit(request: Request, responder: Responder, door: &Door) {
         Request::Session(session, op) => Ok(Work::Session(session, op)),
         Request::Changes(request) => Ok(Work::Changes(request)),
         Request::Clean(wish) => Ok(Work::Clean(wish)),
+        Request::Terminal(op) => return viewer.serve(op, responder),
+        Request::Pane(op) => pane_work(op, door).await,
+        Request::Team(TeamOp::Templates) => return responder.send(teams::templates(door).await),
+        Request::Team(TeamOp::Start(wish)) => {
+            teams::prepare(*wish, door).await.map(Box::new).map(Work::StartTeam)
+        }
+        Request::Team(op) => Ok(Work::Team(op)),
+        Request::WatchSessions(sessions) => Ok(Work::WatchSessions(sessions)),
         Request::Task(task, op) => Ok(Work::Task(task, op)),
         Request::Answer(approval, answer) => Ok(Work::Answer(approval, answer)),
         Request::Always { approval, patterns, reach } => Ok(Work::Always { approval, patterns, reach }),
@@ -81,7 +91,26 @@ pub async fn find(folder: &Path) -> Result<Place> {
     spawn_blocking(move || Place::find(&folder)).await?
 }
 
-async fn load(paths: &Paths) -> Result<Arc<Config>> {
+async fn pane_work(mut op: PaneOp, door: &Door) -> Result<Work> {
+    if let PaneOp::Open(wish) = &mut op
+        && matches!(wish.of, PaneOf::Command | PaneOf::Profile(_))
+    {
+        wish.cwd = find(&wish.cwd).await?.cwd;
+        if let Some(program) = wish.command.first().filter(|_| wish.of == PaneOf::Command).cloned() {
+            let (search, cwd) = (wish.environment.get("PATH").map(str::to_owned), wish.cwd.clone());
+            let find = move || {
+                which::which_in(&program, search, cwd).ok().with_context(|| {
+                    format!("there is no program {program:?}. For a shell's syntax, run `sh -c`")
+                })
+            };
+            spawn_blocking(find).await??;
+        }
+    }
+    let starts = matches!(op, PaneOp::Open(_) | PaneOp::Restart(..) | PaneOp::TakeOver(..));
+    Ok(Work::Pane(op, if starts { Some(load(&door.paths).await?) } else { None }))
+}
+
+pub async fn load(paths: &Paths) -> Result<Arc<Config>> {
     let paths = paths.clone();
     spawn_blocking(move || Config::load(&paths).map(Arc::new)).await?
 }

@@ -1,23 +1,26 @@
 //! Works out how a session's agent is started: its program, its variables, and what it may load.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, os::fd::OwnedFd, sync::Arc};
 
 use tokio::process::Child;
 
 use super::{
     changes::Site,
+    channel::Channel,
     isolate::{self, SetUp},
     outside::Outside,
+    panes,
 };
 use crate::{
     agent::{self, Driver, Output, Setup},
-    config::{Config, Paths, ProfileEntry},
+    config::{Config, DriverKind, Paths, ProfileEntry},
     model::{Environment, EventBody, Problem, Reason, Session},
     policy::{Classifier, Confinement},
     profile::{self, Prepared, Profile, Use, Wanted},
-    protocol::Trust,
+    protocol::{Purpose, Trust},
     sandbox::Start,
     store::{Db, StoredEnvironment},
+    term::Terminal,
     workspace::Place,
 };
 
@@ -31,6 +34,13 @@ pub struct Launch {
     pub config: Arc<Config>,
     pub entry: ProfileEntry,
     pub shell: Option<Arc<Environment>>,
+    pub attendance: Option<Attendance>,
+}
+
+/// The terminal on which the agent is to run its own interface.
+pub struct Attendance {
+    pub side: OwnedFd,
+    pub terminal: Arc<Terminal>,
 }
 
 /// What the store adds.
@@ -49,6 +59,8 @@ pub struct Ready {
     pub start: Start,
     pub site: anyhow::Result<Site>,
     pub set_up: Option<SetUp>,
+    pub channel: Option<Channel>,
+    pub attendance: Option<Attendance>,
 }
 
 /// What the agent's own settings turned out to hold.
@@ -69,7 +81,7 @@ impl Launch {
 
     /// Reads files, so it runs off the daemon's thread.
     pub fn prepare(self, remembered: Remembered) -> Result<Ready, Problem> {
-        let Self { session, paths, config, mut entry, shell } = self;
+        let Self { session, paths, config, mut entry, shell, attendance } = self;
         let (level, spec) = (session.sandbox, entry.spec(session.sandbox));
         let place = Place { cwd: session.cwd.clone(), workspace: session.workspace.clone() };
         let mut output = Output::default();
@@ -114,7 +126,21 @@ impl Launch {
         profile.mistakes().into_iter().for_each(|mistake| output.event(EventBody::warning(mistake)));
         let answering = profile.answering_hook(trusted.as_ref());
         answering.iter().for_each(|file| output.event(EventBody::warning(profile::ungated_notice(file))));
-        let mut driver = agent::driver(Setup {
+        let (is_attended, internal) = (attendance.is_some(), failed(Reason::Daemon));
+        let channel = (is_attended || session.team.is_some())
+            .then(|| Channel::open(&paths, level.contains()))
+            .transpose()
+            .map_err(internal)?;
+        let command = |purpose, is_wanted| {
+            channel
+                .iter()
+                .filter(|_| is_wanted)
+                .try_fold(Vec::new(), |_, channel| channel.command(purpose))
+                .map_err(internal)
+        };
+        classifier.is_in_team = session.team.is_some();
+        let setup = Setup {
+            team_server: command(Purpose::Tools, session.team.is_some())?,
             cwd: place.cwd.clone(),
             workspace: place.workspace.clone(),
             trusted: trusted.is_some(),
@@ -127,13 +153,19 @@ impl Launch {
             tuning: session.tuning(),
             thread: session.thread.clone(),
             spec: spec.clone(),
-        });
+        };
+        let mut driver = match is_attended {
+            true => agent::hooks::driver(setup, &command(Purpose::Hook, true)?)
+                .ok_or_else(|| Problem::new(Reason::Agent, "It has no interface of its own."))?,
+            false => agent::driver(setup),
+        };
         let invocation = driver.start(&mut output);
         let referred = profile.referred(trusted.as_ref());
         let mut variables = profile.variables(&referred);
         variables.0.extend(invocation.env.iter().map(|(name, value)| (name.to_string(), value.to_string())));
+        variables.0.extend(profile.terminal_variables().filter(|_| is_attended));
         let args = profile
-            .args(&[spec.args.clone(), invocation.args].concat())
+            .args(&[if is_attended { Vec::new() } else { spec.args.clone() }, invocation.args].concat())
             .into_iter()
             .map(Into::into)
             .collect();
@@ -146,11 +178,17 @@ impl Launch {
             place: &place,
             level,
             trusted: trusted.as_ref(),
-            purpose: Use::Supervised,
+            purpose: if is_attended { Use::Interactive } else { Use::Supervised },
         };
-        let Prepared { start, warnings } =
+        let Prepared { mut start, warnings } =
             profile::prepare(wanted, args, variables).map_err(failed(Reason::Sandbox))?;
         warnings.into_iter().for_each(|warning| output.event(EventBody::warning(warning)));
+        channel.iter().try_for_each(|channel| channel.mount(&mut start)).map_err(internal)?;
+        if is_attended {
+            panes::on_terminal(&mut start);
+        }
+        // If a hook of Codex fails, its call runs.
+        let fully_gated = answering.is_none() && !(is_attended && spec.driver == DriverKind::Codex);
         let mut granted = entry.grants.clone();
         granted.extend(session.isolation.is_some().then(|| GIT_SETTINGS.to_owned()));
         classifier.confinement = start.containment.as_ref().map(|inside| {
@@ -162,14 +200,24 @@ impl Launch {
             )
         });
         let site = Site::open(&paths, &place.workspace, &profile.shell);
-        let (facts, outside) =
-            (Facts { referred, fully_gated: answering.is_none() }, Outside::new(profile.shell, place.cwd));
-        Ok(Ready { driver, output, facts, classifier: Arc::new(classifier), outside, start, site, set_up })
+        let (facts, outside) = (Facts { referred, fully_gated }, Outside::new(profile.shell, place.cwd));
+        Ok(Ready {
+            driver,
+            output,
+            facts,
+            classifier: Arc::new(classifier),
+            outside,
+            start,
+            site,
+            set_up,
+            channel,
+            attendance,
+        })
     }
 }
 
-pub fn spawn(start: &Start) -> Result<Child, Problem> {
-    start.spawn().map_err(|error| {
+pub fn spawn(start: &Start, terminal: Option<OwnedFd>) -> Result<Child, Problem> {
+    terminal.map_or_else(|| start.spawn(), |terminal| start.spawn_on(terminal)).map_err(|error| {
         Problem::new(
             Reason::Missing,
             format!("{} could not be started: {error}.", start.command[0].display()),

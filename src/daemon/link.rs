@@ -8,19 +8,21 @@ use std::{
     time::Duration,
 };
 
-use nix::sys::signal::Signal;
+use nix::{sys::signal::Signal, unistd::Pid};
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    process::{Child, ChildStderr, ChildStdin},
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
+    process::{Child, ChildStderr},
     sync::mpsc,
-    task::spawn_blocking,
+    task::{JoinSet, spawn_blocking},
     time::Instant,
 };
 
 use super::{
     assess::{self, Assessed},
+    channel::HookStreams,
     contained,
     launch::{self, Facts, Launch, Ready, Remembered},
+    mcp::{TeamCall, ToolReply},
     tracker::{Orders, Tracker},
 };
 use crate::{
@@ -43,6 +45,8 @@ pub enum News {
     Heard(Vec<Report>),
     /// Reports that did not come from the agent, and so are no sign of life.
     Noted(Vec<Report>),
+    /// A member calls one of its team's tools.
+    Tool(TeamCall, ToolReply),
     /// No process is left. The problem says why, in case that was not expected.
     Exited(Problem),
 }
@@ -70,13 +74,21 @@ pub async fn run(
             news.send((session, News::Noted(std::mem::take(&mut ready.output.reports)))).await.ok();
             set_up.run(&ready.start, session, &orders, &news).await.map_err(internal)?;
         }
-        let child = launch::spawn(&ready.start)?;
+        let (side, terminal) = ready.attendance.take().map(|own| (own.side, own.terminal)).unzip();
+        let child = launch::spawn(&ready.start, side)?;
         tracing::info!(%session, keeper = child.id(), "agent started");
         let status = converse(child, ready, orders, stderr.clone(), session, is_read_only, &news)
             .await
             .map_err(internal)?;
         tracing::info!(%session, %status, "agent exited");
-        Ok(stderr.explain(crash(&title, status)))
+        Ok(match terminal {
+            Some(_) if status.success() => Problem::new(Reason::Agent, ""),
+            Some(terminal) => Problem::new(
+                Reason::Crash,
+                format!("{} Its screen:\n{}", crash(&title, status).detail, terminal.capture(false)),
+            ),
+            None => stderr.explain(crash(&title, status)),
+        })
     };
     let (Ok(problem) | Err(problem)) = ended.await;
     news.send((session, News::Exited(problem))).await.ok();
@@ -84,21 +96,22 @@ pub async fn run(
 
 async fn converse(
     mut child: Child,
-    Ready { mut driver, mut output, facts, classifier, mut outside, start, site, .. }: Ready,
+    Ready { mut driver, mut output, facts, classifier, mut outside, start, site, channel, .. }: Ready,
     mut orders: Orders,
     tail: StderrTail,
     session: SessionId,
     is_read_only: bool,
     news: &NewsSender,
 ) -> anyhow::Result<ExitStatus> {
-    let streams = (child.stdin.take(), child.stdout.take(), child.stderr.take());
-    let (Some(stdin), Some(stdout), Some(stderr)) = streams else {
-        anyhow::bail!("the agent's streams are not piped")
-    };
+    let (is_attended, mut serving) = (child.stdin.is_none(), JoinSet::new());
+    let (stdin, stdout, hooks) = streams(&mut child);
+    if let Some((channel, keeper)) = channel.zip(child.id()) {
+        serving.spawn(channel.serve(session, Pid::from_raw(keeper.cast_signed()), news.clone(), hooks));
+    }
     // Writing has a task of its own: an agent that writes while it does not read would deadlock with us.
     let (input, unwritten) = mpsc::unbounded_channel();
     let writer = tokio::spawn(write_lines(stdin, unwritten));
-    let stderr = tokio::spawn(tail.fill(stderr));
+    let stderr = tokio::spawn(tail.fill(child.stderr.take()));
     news.send((session, News::Started(facts))).await?;
     let mut tracker = Tracker::new(site, session, is_read_only, news.clone());
     let mut lines = LineReader::new(stdout, limits::AGENT_LINE);
@@ -166,6 +179,9 @@ async fn converse(
         }
     }
     writer.abort();
+    if is_attended {
+        sandbox::terminal::end(&child);
+    }
     driver.hang_up(&mut output);
     news.send((session, News::Noted(tracker.follow(output.reports, &HashMap::new(), &orders).await))).await?;
     let status = child.wait().await?;
@@ -177,6 +193,17 @@ async fn converse(
     tracker.close().await;
     tokio::time::timeout(LAST_WORDS, stderr).await.ok();
     Ok(status)
+}
+
+type Input = Box<dyn AsyncWrite + Send + Unpin>;
+
+/// An agent in its own interface has no pipes, and its hooks stand in for them.
+fn streams(child: &mut Child) -> (Input, Box<dyn AsyncRead + Send + Unpin>, Option<HookStreams>) {
+    if let Some((stdin, stdout)) = child.stdin.take().zip(child.stdout.take()) {
+        return (Box::new(stdin), Box::new(stdout), None);
+    }
+    let [(stdin, from_driver), (to_driver, stdout)] = [(); 2].map(|()| tokio::io::duplex(limits::OUTPUT));
+    (Box::new(stdin), Box::new(stdout), Some(HookStreams { to_driver, from_driver }))
 }
 
 fn hear(driver: &mut dyn Driver, line: Line, output: &mut Output) {
@@ -197,7 +224,7 @@ fn hear(driver: &mut dyn Driver, line: Line, output: &mut Output) {
     }
 }
 
-async fn write_lines(mut stdin: ChildStdin, mut lines: mpsc::UnboundedReceiver<Vec<u8>>) {
+async fn write_lines(mut stdin: Input, mut lines: mpsc::UnboundedReceiver<Vec<u8>>) {
     while let Some(line) = lines.recv().await
         && stdin.write_all(&line).await.is_ok()
     {}
@@ -208,7 +235,8 @@ async fn write_lines(mut stdin: ChildStdin, mut lines: mpsc::UnboundedReceiver<V
 pub struct StderrTail(Arc<Mutex<Vec<u8>>>);
 
 impl StderrTail {
-    async fn fill(self, mut stderr: ChildStderr) {
+    async fn fill(self, stderr: Option<ChildStderr>) {
+        let Some(mut stderr) = stderr else { return };
         let mut chunk = [0; 4 * limits::KIB];
         while let Ok(read @ 1..) = stderr.read(&mut chunk).await {
             let mut tail = self.0.lock().unwrap_or_else(PoisonError::into_inner);

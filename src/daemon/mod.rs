@@ -1,13 +1,14 @@
 //! The owner of all state: one process per home, with one loop that everything passes through.
 //!
 //! `connection` and `intake` admit requests, `supervisor` routes them to the areas (`sessions`,
-//! `queue`, `approvals`, `rules`, `runs`, `chores`), and `journal` commits each change before anyone hears of it.
+//! `queue`, `approvals`, `rules`, `runs`, `chores`, `panes`, `teams`), and `journal` commits each change before anyone hears of it.
 
 mod approvals;
 mod assess;
 mod attention;
 mod call;
 mod changes;
+mod channel;
 mod chores;
 mod connection;
 mod contained;
@@ -18,14 +19,18 @@ mod journal;
 mod launch;
 mod link;
 mod machine;
+mod mcp;
 mod opening;
 mod outside;
+mod panes;
 mod profiles;
 mod queue;
 mod rules;
 mod runs;
+mod screens;
 mod sessions;
 mod supervisor;
+mod teams;
 mod tracker;
 
 use std::{
@@ -81,6 +86,7 @@ pub async fn run(paths: Paths, attachment: Attachment) -> Result<()> {
         .flatten()
         .flatten()
         .for_each(|journal| sandbox::sweep(&journal.path()));
+    std::fs::remove_dir_all(paths.channels()).ok();
     let result = serve(&paths, config, attachment).await;
     match &result {
         Ok(()) => tracing::info!("stopped"),
@@ -154,7 +160,14 @@ async fn serve(paths: &Paths, config: Config, attachment: Attachment) -> Result<
         .with_context(|| format!("listening on {}", socket.path.display()))?;
     let (call_sender, mut calls) = mpsc::channel(CHANNEL);
     let (closing, closing_receiver) = watch::channel(None);
-    let door = Door { hello, paths: paths.clone(), calls: call_sender, reader, closing: closing_receiver };
+    let door = Door {
+        hello,
+        paths: paths.clone(),
+        calls: call_sender,
+        reader,
+        terminals: supervisor.panes.terminals.clone(),
+        closing: closing_receiver,
+    };
     let accepting = tokio::spawn(door.accept(listener));
 
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -177,6 +190,7 @@ async fn serve(paths: &Paths, config: Config, attachment: Attachment) -> Result<
             Some(call) = calls.recv() => supervisor.handle(call).await,
             () = tokio::time::sleep_until(deadline.unwrap_or_else(Instant::now).into()), if deadline.is_some() => supervisor.tick(),
             Some(chore) = supervisor.chores.next() => supervisor.finish(chore).await,
+            Some(exit) = supervisor.panes.next_exit() => supervisor.pane_exited(exit),
             Some((session, news)) = news.recv() => supervisor.hear(session, news).await,
         }
         supervisor.settle().await;

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use tokio::sync::mpsc;
@@ -18,7 +18,9 @@ use super::{
 use crate::{
     agent::{AskId, Message, Order},
     config::Patience,
-    model::{Attachment, Bracket, Event, EventBody, Prompt, SessionId, TaskId, TurnId, Unfinished},
+    model::{
+        Attachment, Bracket, Event, EventBody, Prompt, SessionId, TaskId, TurnId, Unfinished, limits, text,
+    },
     store::Write,
 };
 
@@ -49,6 +51,10 @@ pub struct Run {
     pub bracket: Option<Bracket>,
     /// Its prompt carries what the session had yet to tell the agent.
     pub is_telling: bool,
+    /// It runs in its own interface, and takes no tasks.
+    pub is_attended: bool,
+    /// Its last message in this turn.
+    pub result: Option<String>,
     pub unfinished: Unfinished,
     pub stderr: StderrTail,
     pub renewal: Renewal,
@@ -89,6 +95,9 @@ impl Run {
         self.unfinished.settle(event);
         match &event.body {
             EventBody::Message { text } => {
+                if event.parent.is_none() {
+                    text::clip(self.result.insert(text.clone()), limits::OUTPUT);
+                }
                 let start = text.ceil_char_boundary(text.len().saturating_sub(LAST_SAID));
                 self.last_said =
                     Some(format!("{}{}", if start > 0 { "…" } else { "" }, text[start..].trim()));
@@ -147,12 +156,17 @@ impl Runs {
     /// The process starts only once its turn is committed, so that no turn can run twice.
     pub fn launch(&mut self, launch: Launch, patience: Patience, journal: &mut Journal) {
         let (orders, received) = mpsc::unbounded_channel();
-        let stderr = StderrTail::default();
+        let (stderr, ever) = (StderrTail::default(), Duration::from_secs(u32::MAX.into()));
+        // A person may be idle and silent for as long as they like.
+        let patience =
+            if launch.attendance.is_some() { Patience { idle: ever, silence: ever } } else { patience };
         let run = Run {
             machine: Machine::new(patience, Instant::now()),
             turn: None,
             bracket: None,
             is_telling: false,
+            is_attended: launch.attendance.is_some(),
+            result: None,
             unfinished: Unfinished::default(),
             stderr: stderr.clone(),
             renewal: Renewal::Needless,

@@ -82,6 +82,7 @@ impl Sessions {
             workspace,
             isolation,
             untold: Vec::new(),
+            team: None,
             state: SessionState::Idle,
             reason: None,
             detail: None,

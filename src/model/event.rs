@@ -38,6 +38,9 @@ pub enum EventBody {
         text: String,
         images: Vec<String>,
         steer: bool,
+        /// The role of the teammate who sent it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        from: Option<String>,
     },
     Message {
         text: String,

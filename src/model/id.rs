@@ -62,6 +62,9 @@ id!(TaskId, 't', "a task");
 id!(TurnId, 'u', "a turn");
 id!(ApprovalId, 'a', "an approval");
 id!(ImageId, 'i', "an image");
+id!(PaneId, 'p', "a pane");
+id!(WindowId, 'w', "a window");
+id!(TeamId, 'g', "a team");
 
 /// An event's place in the daemon-wide log.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -46,6 +46,13 @@ pub const CHANGE_EVENTS: usize = 200;
 pub const DIFF_FILES: usize = 2000;
 /// The hunks of one file, as JSON. A page of a diff ends once it has as much.
 pub const DIFF: usize = 6 * MIB;
+pub const PANES: usize = 100;
+/// Columns or rows of one terminal.
+pub const TERMINAL_SIDE: u16 = 1000;
+/// Lines of its history.
+pub const SCROLLBACK: usize = 100_000;
+/// Of one team.
+pub const MEMBERS: usize = 16;
 /// Characters in the name of a session or a profile.
 pub const NAME: usize = 48;
 

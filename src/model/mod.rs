@@ -4,15 +4,19 @@ mod action;
 mod approval;
 mod changes;
 mod decision;
+mod desktop;
 mod diff;
 mod event;
 mod id;
+mod layout;
 pub mod limits;
 mod risk;
 mod rule;
 mod sandbox;
+mod screen;
 mod session;
 mod task;
+mod team;
 pub mod text;
 
 pub use action::Action;
@@ -21,17 +25,23 @@ pub use changes::{
     Amendment, Bracket, ChangedFile, Checkpoint, Isolation, Landing, Reversal, Reversing, TurnBrief, Undone,
 };
 pub use decision::{Decider, Decision};
+pub use desktop::{Arrangement, Content, Desktop, Pane, Window};
 pub use diff::{FileDiff, FileStatus};
 pub use event::{
     Actor, Delta, Event, EventBody, Level, PlanStep, StepStatus, Stream, ToolResult, ToolStatus, Unfinished,
     Usage,
 };
-pub use id::{ApprovalId, CallId, ImageId, Seq, SessionId, TaskId, TurnId};
+pub use id::{ApprovalId, CallId, ImageId, PaneId, Seq, SessionId, TaskId, TeamId, TurnId, WindowId};
+pub use layout::{Divider, Layout, Preset, Side};
 pub use risk::{ApprovalMode, Class, Concern, Span};
 pub use rule::{Effect, Pattern, Reach, Rule, Scope, Wildcard};
 pub use sandbox::{GrantOffer, MountKind, MountPlan, Need, SandboxLevel, Sight};
+pub use screen::{
+    Colour, Copying, Cursor, Look, Palette, Row, Run, Screen, ScreenChange, ScreenStatus, Size, TerminalInput,
+};
 pub use session::{
     Catalog, Environment, Offer, Problem, Reason, Session, SessionRef, SessionState, Tuning, check_name,
     name_from_prompt,
 };
 pub use task::{Attachment, Image, Outcome, Prompt, Task, TaskState};
+pub use team::{Member, MessageKind, Sender, TEAM_SERVER, Team, TeamMessage};

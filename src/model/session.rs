@@ -10,7 +10,7 @@ use anyhow::ensure;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{ApprovalMode, Isolation, Rule, SandboxLevel, SessionId, Usage, limits, text};
+use super::{ApprovalMode, Isolation, Rule, SandboxLevel, SessionId, TeamId, Usage, limits, text};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Session {
@@ -24,6 +24,7 @@ pub struct Session {
     pub workspace: PathBuf,
     /// Present if the workspace is a checkout of the session's own.
     pub isolation: Option<Isolation>,
+    pub team: Option<TeamId>,
     pub state: SessionState,
     pub reason: Option<Reason>,
     /// What `reason` means here, and what to do next.

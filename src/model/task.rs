@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{ImageId, Problem, Reason, SessionId, TaskId};
+use super::{ImageId, Problem, Reason, Sender, SessionId, TaskId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Task {
@@ -50,11 +50,21 @@ pub struct Prompt {
     #[serde(rename = "prompt")]
     pub text: Arc<str>,
     pub images: Vec<Attachment>,
+    /// None is the operator.
+    pub from: Option<Sender>,
+}
+
+impl Prompt {
+    /// Its start, behind the name of a teammate who sent it.
+    pub fn labelled(&self) -> String {
+        let start = &self.text[..self.text.floor_char_boundary(4000)];
+        self.from.as_ref().map_or_else(|| start.to_owned(), |from| format!("from {}: {start}", from.role))
+    }
 }
 
 impl From<&str> for Prompt {
     fn from(text: &str) -> Self {
-        Self { text: text.into(), images: Vec::new() }
+        Self { text: text.into(), images: Vec::new(), from: None }
     }
 }
 

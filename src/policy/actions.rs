@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     config::{expand_home, knowledge::ListName},
-    model::{Action, Class, FileDiff, FileStatus, limits},
+    model::{Action, Class, FileDiff, FileStatus, TEAM_SERVER, limits},
 };
 
 /// Takes no user name and no backslash, on which parsers of addresses disagree.
@@ -43,7 +43,10 @@ impl Classifier {
             }
             Action::Web { target } => one(self.fetch(target)),
             Action::Mcp { server, tool, .. } => {
-                let finding = Finding::risky("calls an MCP server, which can do anything");
+                let finding = match self.is_in_team && server == TEAM_SERVER {
+                    true => Finding::new(Class::Read, "talks to its team"),
+                    false => Finding::risky("calls an MCP server, which can do anything"),
+                };
                 one(finding.touching(Target::Mcp(format!("{server}.{tool}"))))
             }
             Action::Subagent { .. } => {

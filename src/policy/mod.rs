@@ -48,6 +48,8 @@ pub struct Classifier {
     pub ground: Ground,
     /// That of the sandbox in which the agent runs.
     pub confinement: Option<Confinement>,
+    /// It has our own MCP server.
+    pub is_in_team: bool,
 }
 
 impl Classifier {
@@ -78,6 +80,6 @@ impl Classifier {
             sandboxed: sandbox.contains(),
             own_folders: config.iter().chain([&paths.data]).map(|path| real(path)).collect(),
         };
-        Ok(Self { knowledge: Knowledge::load(paths)?, ground, confinement: None })
+        Ok(Self { knowledge: Knowledge::load(paths)?, ground, confinement: None, is_in_team: false })
     }
 }

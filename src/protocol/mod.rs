@@ -2,10 +2,12 @@
 
 mod changes;
 mod lines;
+mod pane;
 mod policy;
 mod profile;
 mod reply;
 mod request;
+mod team;
 
 use std::io;
 
@@ -14,6 +16,7 @@ pub use changes::{
     Reversion, Undoing,
 };
 pub use lines::{Line, LineReader};
+pub use pane::{Arranged, NewPane, PaneOf, PaneOp, TerminalOp};
 pub use policy::{Checked, NewRule, Offered, OwnRules, PolicyOp, Rulebook, ScopeRef};
 pub use profile::{
     Application, Editable, Inquiry, LaunchRecord, Part, ProfileChange, ProfileDetails, ProfileList,
@@ -25,6 +28,7 @@ pub use request::{
     TaskOp, Topic,
 };
 use serde::{Deserialize, Serialize};
+pub use team::{NewTeam, StartedTeam, TeamOp};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Goes up whenever a frame changes its shape.
@@ -59,6 +63,14 @@ pub enum Frame {
     Lagged(Topic),
     /// The daemon is about to exit, for this reason.
     Closing(String),
+}
+
+/// The first byte on an agent's own channel.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Purpose {
+    Tools,
+    Hook,
 }
 
 pub fn encode(frame: &impl Serialize) -> io::Result<Vec<u8>> {

@@ -5,11 +5,12 @@ use std::{path::PathBuf, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Checked, Diff, Editable, Landed, Leftovers, OwnRules, ProfileDetails, ProfileList, Rulebook, Tab, Undoing,
+    Arranged, Checked, Diff, Editable, Landed, Leftovers, OwnRules, ProfileDetails, ProfileList, Rulebook,
+    StartedTeam, Tab, Undoing,
 };
 use crate::model::{
-    Alert, Approval, ApprovalId, Decision, Delta, Event, Offer, Seq, Session, SessionId, Task, TaskId,
-    Unfinished,
+    Alert, Approval, ApprovalId, Decision, Delta, Desktop, Event, Offer, ScreenChange, Seq, Session,
+    SessionId, Task, TaskId, Team, TeamId, Unfinished,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,6 +35,14 @@ pub enum Reply {
     Tab(Tab),
     Editable(Editable),
     Models(Vec<Offer>),
+    Arranged(Box<Arranged>),
+    /// What was captured or copied from a terminal, if anything.
+    Text(Option<String>),
+    TeamStarted(Box<StartedTeam>),
+    Team(Box<Team>),
+    Teams(Vec<Team>),
+    Templates(Vec<Offer>),
+    Transcripts(Vec<Transcript>),
     Diff(Diff),
     Undoing(Undoing),
     Landed(Landed),
@@ -149,6 +158,10 @@ pub enum Update {
     ProfilesChanged,
     /// Its diff is another now.
     FilesChanged(SessionId),
+    Desktop(Box<Desktop>),
+    Screen(ScreenChange),
+    Team(Box<Team>),
+    TeamRemoved(TeamId),
     Alert(Alert),
     Event(Arc<Event>),
     Delta(SessionId, Delta),

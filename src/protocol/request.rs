@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ChangeOp, ChangeRequest, Cleaning, Fate, NewRule, PolicyOp, ProfileOp, ProfileRequest, Reply, ScopeRef,
+    ChangeOp, ChangeRequest, Cleaning, Fate, NewRule, PaneOf, PaneOp, PolicyOp, ProfileOp, ProfileRequest,
+    Reply, ScopeRef, TeamOp, TerminalOp,
 };
 use crate::model::{
     Answer, ApprovalId, ApprovalMode, Environment, Pattern, Reach, SandboxLevel, Seq, SessionId, SessionRef,
@@ -29,6 +30,9 @@ pub enum Request {
     Profile(ProfileRequest),
     Changes(ChangeRequest),
     Clean(Cleaning),
+    Pane(PaneOp),
+    Terminal(TerminalOp),
+    Team(TeamOp),
     /// Records whether the workspace around `cwd` is trusted.
     Trust {
         cwd: PathBuf,
@@ -55,6 +59,8 @@ pub enum Request {
     /// Replies with the newest events of one session, then pushes what follows; without a session,
     /// pushes the events of all. It replaces the connection's earlier watch of events.
     WatchEvents(Option<SessionRef>),
+    /// The same for several sessions.
+    WatchSessions(Vec<SessionId>),
 }
 
 impl Request {
@@ -63,6 +69,7 @@ impl Request {
         match self {
             Self::Session(session, _)
             | Self::Changes(ChangeRequest { session, .. })
+            | Self::Pane(PaneOp::TakeOver(session, _) | PaneOp::HandBack(session))
             | Self::List { listing: Listing::Tasks { session: Some(session), .. }, .. }
             | Self::List { listing: Listing::Decisions { session: Some(session), .. }, .. }
             | Self::Policy(PolicyOp::Remove { scope: Some(ScopeRef::Session(session)), .. })
@@ -70,6 +77,10 @@ impl Request {
                 target: Target::Send(session) | Target::Steer(session) | Target::Resume(session),
                 ..
             }) => Some(session),
+            Self::Pane(PaneOp::Open(wish)) => match &mut wish.of {
+                PaneOf::Session(session) | PaneOf::Sandbox(session) => Some(session),
+                PaneOf::Command | PaneOf::Profile(_) => None,
+            },
             Self::Policy(PolicyOp::Add(rules)) => match rules.first_mut()? {
                 NewRule { scope: ScopeRef::Session(session), .. } => Some(session),
                 _ => None,
@@ -119,6 +130,8 @@ impl Request {
             Self::Profile(request) => matches!(request.op, ProfileOp::Change(_)),
             Self::Changes(request) => request.op.changes_state(),
             Self::Clean(cleaning) => cleaning.is_real,
+            Self::Pane(op) => *op != PaneOp::List,
+            Self::Team(op) => !matches!(op, TeamOp::Templates | TeamOp::List | TeamOp::Show(_)),
             Self::Submit(_) | Self::Answer(..) | Self::Always { .. } | Self::Trust { .. } => true,
             _ => false,
         }

@@ -4,7 +4,7 @@
 use std::{
     fs::File,
     io::{self, IsTerminal, Read, Write},
-    os::fd::AsRawFd,
+    os::fd::{AsRawFd, OwnedFd},
     process::{ExitStatus, Stdio},
 };
 
@@ -15,7 +15,10 @@ use nix::{
     pty::{Winsize, openpty},
     sys::termios::tcgetattr,
 };
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::{
+    process::{Child, Command},
+    signal::unix::{SignalKind, signal},
+};
 
 use super::{Lifetime, Start};
 
@@ -46,7 +49,35 @@ fn relay(
     })
 }
 
-pub async fn run(mut start: Start) -> Result<ExitStatus> {
+impl Start {
+    /// With a terminal of its own. A hang-up or SIGTERM ends it and everything that it started.
+    pub fn spawn_on(&self, terminal: OwnedFd) -> io::Result<Child> {
+        // Taken inside, so that Ctrl-C reaches the agent and not bwrap.
+        let command =
+            ["setsid", "--wait", "--ctty"].map(Into::into).into_iter().chain(self.command.clone()).collect();
+        Self { command, ..self.clone() }
+            .keeper(Lifetime::Parent)?
+            .stdin(terminal.try_clone()?)
+            .stdout(terminal.try_clone()?)
+            .stderr(terminal)
+            .spawn()
+    }
+
+    /// The same for the user's own program. As in any terminal, it is only hung up on, and what it detaches lives on.
+    #[expect(unsafe_code, reason = "a controlling terminal can only be taken in the child")]
+    pub fn spawn_unkept(&self, terminal: OwnedFd) -> io::Result<Child> {
+        nix::ioctl_write_int_bad!(take_terminal, nix::libc::TIOCSCTTY);
+        let mut command = Command::new(&self.command[0]);
+        command.args(&self.command[1..]).current_dir(&self.cwd).env_clear().envs(&self.variables.0);
+        // SAFETY: the closure makes two system calls and allocates nothing.
+        unsafe {
+            command.pre_exec(|| Ok(nix::unistd::setsid().and_then(|_| take_terminal(0, 0)).map(drop)?))
+        };
+        command.stdin(terminal.try_clone()?).stdout(terminal.try_clone()?).stderr(terminal).spawn()
+    }
+}
+
+pub async fn run(start: Start) -> Result<ExitStatus> {
     if !(io::stdin().is_terminal() && io::stdout().is_terminal()) {
         return run_piped(start).await;
     }
@@ -54,14 +85,7 @@ pub async fn run(mut start: Start) -> Result<ExitStatus> {
     for end in [&ends.master, &ends.slave] {
         fcntl(end, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
     }
-    // Taken inside, so that Ctrl-C reaches the agent and not bwrap.
-    start.command.splice(..0, ["setsid", "--wait", "--ctty"].map(Into::into));
-    let mut child = start
-        .keeper(Lifetime::Parent)?
-        .stdin(ends.slave.try_clone()?)
-        .stdout(ends.slave.try_clone()?)
-        .stderr(ends.slave)
-        .spawn()?;
+    let mut child = start.spawn_on(ends.slave)?;
     let (master, mut resized) = (File::from(ends.master), signal(SignalKind::window_change())?);
     let (mut terminate, mut hangup) = (signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
     terminal::enable_raw_mode()?;
@@ -80,7 +104,7 @@ pub async fn run(mut start: Start) -> Result<ExitStatus> {
     Ok(status?)
 }
 
-fn end(child: &tokio::process::Child) {
+pub fn end(child: &Child) {
     if let Some(id) = child.id() {
         nix::sys::signal::kill(
             nix::unistd::Pid::from_raw(id.cast_signed()),

@@ -9,8 +9,8 @@ use serde::de::DeserializeOwned;
 use super::{Db, StoredEnvironment};
 use crate::{
     model::{
-        Approval, ApprovalId, Bracket, Catalog, Decision, Event, Image, ImageId, Seq, Session, SessionId,
-        Task, TaskId, TurnId, limits,
+        Approval, ApprovalId, Bracket, Catalog, Decision, Desktop, Event, Image, ImageId, Seq, Session,
+        SessionId, Task, TaskId, Team, TeamId, TurnId, limits,
     },
     protocol::{Page, Reply},
 };
@@ -34,6 +34,7 @@ pub struct Counters {
     pub turn: TurnId,
     pub approval: ApprovalId,
     pub image: ImageId,
+    pub team: TeamId,
     pub event: Seq,
 }
 
@@ -53,6 +54,7 @@ impl Db {
             turn: TurnId(highest("turns")?),
             approval: ApprovalId(highest("approvals")?),
             image: ImageId(highest("images")?),
+            team: TeamId(highest("teams")?),
             event: Seq(highest("events")?),
         })
     }
@@ -121,6 +123,14 @@ impl Db {
         Ok(self
             .page(sql, [own.session.0, own.began_at.as_microsecond(), own.seen_at.as_microsecond()], ALL)?
             .items)
+    }
+
+    pub fn desktop(&self) -> Result<Desktop> {
+        Ok(self.one("SELECT id, record FROM desktop", [])?.unwrap_or_default())
+    }
+
+    pub fn teams(&self) -> Result<Vec<Team>> {
+        Ok(self.page("SELECT id, record FROM teams", [], ALL)?.items)
     }
 
     pub fn all_approvals(&self) -> Result<Vec<Approval>> {

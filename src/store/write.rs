@@ -9,8 +9,8 @@ use serde_json::to_string as json;
 use super::StoredEnvironment;
 use crate::{
     model::{
-        Approval, ApprovalId, Bracket, Catalog, Decision, Event, Image, ImageId, Session, SessionId, Task,
-        TaskId, TurnId,
+        Approval, ApprovalId, Bracket, Catalog, Decision, Desktop, Event, Image, ImageId, Session, SessionId,
+        Task, TaskId, Team, TeamId, TurnId,
     },
     protocol::Reply,
 };
@@ -32,6 +32,9 @@ pub enum Write {
     },
     Bracket(Box<Bracket>),
     RemoveBracket(TurnId),
+    Desktop(Box<Desktop>),
+    Team(Box<Team>),
+    RemoveTeam(TeamId),
     Approval(Box<Approval>),
     RemoveApproval(ApprovalId),
     Decision(Arc<Decision>),
@@ -90,6 +93,9 @@ impl Write {
                     params![bracket.turn.0, bracket.session.0, began, seen, json(bracket)?],
                 )
             }
+            Self::Desktop(desktop) => run("REPLACE INTO desktop VALUES (1, ?)", params![json(desktop)?]),
+            Self::Team(team) => run("REPLACE INTO teams VALUES (?, ?)", params![team.id.0, json(team)?]),
+            Self::RemoveTeam(team) => run("DELETE FROM teams WHERE id = ?", params![team.0]),
             Self::RemoveBracket(turn) => run("DELETE FROM brackets WHERE turn = ?", params![turn.0]),
             Self::Approval(approval) => run(
                 "REPLACE INTO approvals VALUES (?, ?, ?)",

@@ -18,8 +18,8 @@ use super::{
     rpc::{self, Incoming, Peer, Refusal, RequestId},
 };
 use crate::model::{
-    Answer, Catalog, EventBody, Image, Offer, Outcome, Problem, Reason, Stream, Subject, Tuning, Usage,
-    limits,
+    Answer, Catalog, EventBody, Image, Offer, Outcome, Problem, Reason, Stream, Subject, TEAM_SERVER, Tuning,
+    Usage, limits,
 };
 
 const VERSION: u32 = 1;
@@ -95,7 +95,9 @@ impl Acp {
                 "{title} cannot resume a conversation, so it forgets this one when it is stopped or ended for being idle."
             )));
         }
-        let mut params = json!({"cwd": self.setup.cwd, "mcpServers": []});
+        let server =
+            |(command, args)| json!({"name": TEAM_SERVER, "command": command, "args": args, "env": []});
+        let mut params = json!({"cwd": self.setup.cwd, "mcpServers": Vec::from_iter(self.setup.team_server.split_first().map(server))});
         let method = self.setup.thread.as_ref().map_or("session/new", |thread| {
             params["sessionId"] = json!(thread);
             "session/load"

@@ -14,12 +14,9 @@ use super::{
     wire::{ControlRequest, ToolCall},
 };
 use crate::{
-    agent::{AskId, NotUnderstood, Output, Report, Setup, Understood, refusal},
+    agent::{AskId, NotUnderstood, Output, Report, Setup, Understood, hooks::TIMEOUT_SECONDS, refusal},
     model::{Answer, CallId, Subject},
 };
-
-/// Two weeks, within the 24 days that a JavaScript timer can hold. Past it, the call is blocked.
-const CALLBACK_TIMEOUT_SECONDS: u32 = 14 * 24 * 3600;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
@@ -42,7 +39,7 @@ pub struct Gate {
 
 impl Gate {
     pub fn hooks() -> Value {
-        json!({"PreToolUse": [{"hookCallbackIds": ["gate"], "timeout": CALLBACK_TIMEOUT_SECONDS, "onFailure": "block"}]})
+        json!({"PreToolUse": [{"hookCallbackIds": ["gate"], "timeout": TIMEOUT_SECONDS, "onFailure": "block"}]})
     }
 
     pub fn request(&mut self, id: AskId, request: &Value, setup: &Setup, out: &mut Output) -> Understood {
@@ -62,8 +59,7 @@ impl Gate {
 
         let unchanged =
             earlier.is_some_and(|earlier| tools::subject(&earlier.tool_name, &earlier.input, cwd) == subject);
-        let bookkeeping = setup.spec.unasked_tools.contains(&call.tool_name)
-            || TodoChange::of(&call.tool_name, &call.input).is_some();
+        let bookkeeping = is_bookkeeping(&call.tool_name, &call.input, setup);
         // A question or a plan can only be answered at the second stage.
         let for_a_person = !matches!(subject, Subject::Action(_));
         match stage {
@@ -122,6 +118,10 @@ impl Gate {
     pub fn call_ended(&mut self, call: &CallId) {
         self.allowed.remove(call);
     }
+}
+
+pub fn is_bookkeeping(tool: &str, input: &Value, setup: &Setup) -> bool {
+    setup.spec.unasked_tools.iter().any(|unasked| unasked == tool) || TodoChange::of(tool, input).is_some()
 }
 
 fn respond(id: &AskId, response: Value, out: &mut Output) {

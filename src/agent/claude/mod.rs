@@ -2,10 +2,14 @@
 
 mod conversation;
 mod gate;
+mod launch;
 mod tools;
 mod wire;
 
+pub(super) use gate::is_bookkeeping;
+pub(super) use launch::interface;
 use serde_json::{Value, json};
+pub(super) use tools::subject;
 
 use self::{
     conversation::Conversation,
@@ -78,8 +82,12 @@ impl Claude {
         };
         // Only a message with a uuid is confirmed.
         let uuid = uuid::Uuid::new_v4().to_string();
-        out.lines
-            .push(json!({"type": "user", "uuid": uuid, "message": {"role": "user", "content": content}}));
+        let mut line = json!({"type": "user", "uuid": uuid, "message": {"role": "user", "content": content}});
+        if message.prompt.from.is_some() {
+            // Or a teammate could have any file read unasked, by naming it after an @.
+            line["client_composed"] = true.into();
+        }
+        out.lines.push(line);
         self.unconfirmed = self.unconfirmed.map(|count| count + 1);
         uuid
     }
@@ -251,25 +259,14 @@ impl Claude {
 
 impl Driver for Claude {
     fn start(&mut self, out: &mut Output) -> Invocation {
-        let Setup { cwd, workspace, trusted, instructions, thread, tuning, .. } = &self.setup;
+        let Setup { instructions, tuning, .. } = &self.setup;
         let mut request = json!({"subtype": INITIALIZE, "hooks": Gate::hooks()});
         if let Some(instructions) = instructions {
             request["appendSystemPrompt"] = json!(instructions);
         }
         out.lines.push(json!({"type": "control_request", "request_id": INITIALIZE, "request": request}));
 
-        let mut call =
-            Invocation { args: vec![format!("--permission-mode={}", mode_name(tuning))], env: Vec::new() };
-        call.args.extend(thread.iter().map(|thread| format!("--resume={thread}")));
-        call.args.extend(tuning.model.iter().map(|model| format!("--model={model}")));
-        if !trusted {
-            // This drops the repository's CLAUDE.md with its settings. Added folders bring back only the former.
-            call.args.push("--setting-sources=user".to_owned());
-            let folders = cwd.ancestors().take_while(|folder| folder.starts_with(workspace));
-            call.args.extend(folders.map(|folder| format!("--add-dir={}", folder.display())));
-            call.env.push(("CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD", "1"));
-        }
-        call
+        launch::invocation(&self.setup, mode_name(tuning))
     }
 
     fn order(&mut self, order: Order, out: &mut Output) {

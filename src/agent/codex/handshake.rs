@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     agent::{Output, Report, Understood, rpc},
-    model::{Offer, Problem, Reason},
+    model::{Offer, Problem, Reason, TEAM_SERVER},
 };
 
 /// The only policy that asks about every command and patch.
@@ -80,6 +80,11 @@ impl Codex {
             Step::Config => match Config::deserialize(&result["config"]) {
                 Ok(config) => {
                     self.overrides = ask_for_every_tool(&config);
+                    // These take the place of the arguments that named it.
+                    if let Some((command, args)) = self.setup.team_server.split_first() {
+                        let own = &mut self.overrides["mcp_servers"][TEAM_SERVER];
+                        (own["command"], own["args"]) = (json!(command), json!(args));
+                    }
                     self.default_model = config.model.or(self.default_model.take());
                     if self.setup.vouched_hooks.is_empty() {
                         let resumed = self.setup.thread.take();

@@ -3,7 +3,10 @@
 mod gate;
 mod handshake;
 mod items;
+mod launch;
 mod wire;
+
+pub(super) use launch::{interface, patch_action};
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -353,13 +356,7 @@ impl Driver for Codex {
             json!({"clientInfo": client, "capabilities": {"experimentalApi": true}}),
             out,
         );
-        let mut call = Invocation::default();
-        if self.setup.trusted {
-            // Trust for this process alone, which leaves the user's config.toml as it is.
-            let folder = toml::Value::from(self.setup.workspace.to_string_lossy().as_ref());
-            call.args.extend(["-c".to_owned(), format!("projects={{{folder}={{trust_level=\"trusted\"}}}}")]);
-        }
-        call
+        launch::invocation(&self.setup)
     }
 
     fn order(&mut self, order: Order, out: &mut Output) {

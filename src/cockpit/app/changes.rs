@@ -15,7 +15,7 @@ use crate::{
     },
     command::report,
     config::{keys::Command, shorten_home},
-    model::{ChangedFile, FileStatus, Landing, Offer, Session, SessionId, text},
+    model::{ChangedFile, Content, FileStatus, Landing, Offer, SandboxLevel, Session, SessionId, text},
     protocol::{ChangeOp, ChangeRequest, Extent, Hunks, Reply, Request, Reversion},
 };
 
@@ -26,6 +26,8 @@ const EDITORS: [&str; 9] = ["vi", "vim", "nvim", "nano", "emacs", "emacsclient",
 pub enum Wanted {
     Latest,
     Whole,
+    Member,
+
     /// The page that begins there.
     List(Extent, i64),
     File(Extent, String),
@@ -45,18 +47,27 @@ impl App {
     /// One request is out at a time, so a stream of changes costs no more than the daemon can answer.
     pub(super) fn fetch_changes(&mut self) {
         if self.changes.session != self.session {
-            self.changes = Changes { session: self.session, ..Changes::default() };
+            self.changes = Changes {
+                session: self.session,
+                of_members: std::mem::take(&mut self.changes.of_members),
+                ..Changes::default()
+            };
         }
         match self.view {
             View::Review => drop(self.changes.review.get_or_insert_with(|| Review::new(Extent::Session))),
             _ => self.changes.review = None,
         }
         let is_idle = self.offline.is_none() && !self.awaits(|purpose| matches!(purpose, Purpose::Diff(..)));
-        let Some(session) = self.session.filter(|_| is_idle) else { return };
-        let Some(wanted) = self.next_wanted() else { return };
+        if !is_idle {
+            return;
+        }
+        let own = self.session.and_then(|session| Some((session, self.next_wanted()?)));
+        let Some((session, wanted)) = own.or_else(|| Some((self.next_member()?, Wanted::Member))) else {
+            return;
+        };
         let (extent, hunks, after) = match wanted.clone() {
             Wanted::Latest => (Extent::Latest, Hunks::Glimpse, 0),
-            Wanted::Whole => (Extent::Session, Hunks::Glimpse, 0),
+            Wanted::Whole | Wanted::Member => (Extent::Session, Hunks::Glimpse, 0),
             Wanted::List(extent, after) => (extent, Hunks::None, after),
             Wanted::File(extent, path) => (extent, Hunks::Of(path), 0),
         };
@@ -66,13 +77,32 @@ impl App {
         );
     }
 
+    fn next_member(&mut self) -> Option<SessionId> {
+        let panes = self.panes.visible().into_iter().filter(|_| self.view == View::Panes);
+        let teams = panes.filter_map(|(pane, _)| {
+            if let Content::Team { team } = self.panes.content(pane)? {
+                self.board.teams.get(team)
+            } else {
+                None
+            }
+        });
+        // One who cannot write has nothing of its own.
+        let writes = |session: &SessionId| {
+            self.board.sessions.get(session).is_some_and(|session| session.sandbox != SandboxLevel::ReadOnly)
+        };
+        let mut members = teams.flat_map(|team| &team.members).map(|member| member.session).filter(writes);
+        members.find(|session| {
+            !std::mem::replace(&mut self.changes.of_members.entry(*session).or_default().is_fresh, true)
+        })
+    }
+
     /// It counts as fresh from now on, so that a change meanwhile is fetched again.
     fn next_wanted(&mut self) -> Option<Wanted> {
         let is_stale = |is_fresh: &mut bool| !std::mem::replace(is_fresh, true);
         let Changes { latest, whole, review, .. } = &mut self.changes;
         let Some(review) = review else {
             return match self.view {
-                View::Sessions if is_stale(&mut whole.is_fresh) => Some(Wanted::Whole),
+                View::Sessions | View::Panes if is_stale(&mut whole.is_fresh) => Some(Wanted::Whole),
                 View::Sessions
                     if whole.diff().is_some_and(|diff| !diff.turns.is_empty())
                         && is_stale(&mut latest.is_fresh) =>
@@ -93,11 +123,12 @@ impl App {
     }
 
     pub(super) fn take_diff(&mut self, session: SessionId, wanted: Wanted, result: Result<Reply, String>) {
-        let Changes { latest, whole, review, session: shown } = &mut self.changes;
+        let Changes { latest, whole, review, session: shown, of_members } = &mut self.changes;
         let result = result.and_then(|reply| {
             if let Reply::Diff(diff) = reply { Ok(diff) } else { Err("the daemon sent no diff".to_owned()) }
         });
         match (wanted, review) {
+            (Wanted::Member, _) => of_members.entry(session).or_default().shown = Some(result),
             _ if *shown != Some(session) => {}
             (Wanted::Latest, _) => latest.shown = Some(result),
             (Wanted::Whole, _) => whole.shown = Some(result),
@@ -149,6 +180,7 @@ impl App {
         match (command, &session.isolation) {
             (Command::Diff, _) => {
                 self.session = Some(session.id);
+                self.origin = if self.view == View::Panes { View::Panes } else { View::Sessions };
                 self.show(View::Review);
             }
             (Command::UndoTurn, _) => self.propose(session.id, reverse(Reversion::Undo)),

@@ -11,7 +11,7 @@ use crate::{
     },
     config::keys::{Command, Scope},
     model::{Answer, Offer, Session, Subject, text},
-    protocol::{CompletionKind, Movement, Request, SessionOp, Target, TaskOp},
+    protocol::{CompletionKind, Movement, Request, SessionOp, Target, TaskOp, TeamOp},
 };
 
 /// Entries that a page key moves in a list.
@@ -21,6 +21,7 @@ impl App {
     pub(super) fn perform(&mut self, command: Command) {
         match command.scope() {
             Scope::Anywhere => self.anywhere(command),
+            Scope::Prefix => self.on_panes(command),
             scope if scope != self.scope() => {
                 self.complain(format!("{command} acts elsewhere: see the help"))
             }
@@ -32,7 +33,9 @@ impl App {
             Scope::Rules => self.on_rule(command),
             Scope::Queue => self.on_task(command),
             Scope::Profiles => self.on_profile(command),
-            Scope::Text => {}
+            Scope::History => self.in_history(command),
+            Scope::Team => self.on_team(command),
+            Scope::Text | Scope::Terminal => {}
         }
     }
 
@@ -47,6 +50,8 @@ impl App {
             Command::Rules => self.show(View::Rules),
             Command::Queue => self.show(View::Queue),
             Command::Profiles => self.show(View::Profiles),
+            Command::Panes => self.show(View::Panes),
+            Command::NewTeam => drop(self.ask(Request::Team(TeamOp::Templates), Purpose::Templates)),
             Command::Up
             | Command::Down
             | Command::PageUp
@@ -62,6 +67,11 @@ impl App {
             {
                 review.is_inside = false
             }
+            Command::Back if self.view == View::Review => self.show(self.origin),
+            Command::Back if self.view == View::Panes && self.focus == Focus::Card => {
+                self.focus = Focus::Transcript
+            }
+            Command::Back if self.view == View::Panes && self.panes.focus().is_some() => {}
             Command::Back if self.view != View::Sessions => self.show(View::Sessions),
             Command::Back if self.focus != Focus::List => self.focus = Focus::List,
             Command::Back => self.board.set_filter(""),
@@ -130,7 +140,9 @@ impl App {
             return self.say("Nothing waits for you.");
         };
         (self.approval, self.card_shown) = (Some(id), None);
-        if self.view != View::Approvals {
+        if self.focus_session(session) {
+            self.focus = Focus::Card;
+        } else if self.view != View::Approvals {
             (self.view, self.focus, self.session) = (View::Sessions, Focus::Card, Some(session));
         }
     }
@@ -148,6 +160,7 @@ impl App {
                     .iter_mut()
                     .for_each(|review| review.is_inside = !review.is_inside);
             }
+            View::Panes => return self.on_panes(Command::OtherPane),
             View::Sessions | View::Queue => {}
         }
         self.focus = match self.focus {
@@ -170,7 +183,7 @@ impl App {
             }
             Scope::Profiles if by_page => self.surface.page.by_half_pages(by),
             Scope::Card if by_page => self.surface.card.by_half_pages(by),
-            Scope::Card if self.view == View::Sessions => {
+            Scope::Card if self.view != View::Approvals => {
                 self.surface.card.by(if by_step { by } else { by * isize::MAX })
             }
             Scope::List | Scope::Transcript if by_page && !self.shows_list_only() => {
@@ -195,7 +208,7 @@ impl App {
     }
 
     pub fn shows_list_only(&self) -> bool {
-        self.surface.is_narrow && self.focus == Focus::List
+        self.surface.is_narrow && self.focus == Focus::List && self.view != View::Panes
     }
 
     pub(super) fn move_in_list(&mut self, by: isize) {
@@ -209,6 +222,7 @@ impl App {
                 .review
                 .iter_mut()
                 .for_each(|review| review.select(review.place().saturating_add_signed(by))),
+            View::Panes => self.panes.member = self.panes.member.saturating_add_signed(by),
             View::Profiles => self.move_in_profiles(by),
             View::Log => self.log.select(self.log.place().saturating_add_signed(by)),
             View::Rules => self.rules.select(self.rules.place().saturating_add_signed(by)),
@@ -230,7 +244,9 @@ impl App {
         let change = |op| Request::Session(id.into(), op);
         match command {
             Command::Open => self.focus = Focus::Transcript,
-            Command::Message => (self.view, self.session, self.focus) = (View::Sessions, Some(id), Focus::Composer),
+            Command::Message => self.write_to(id),
+            Command::InPane => self.show_in_pane(id),
+            Command::TakeOver => self.take_over(&session),
             Command::Stop => {
                 self.say(format!("Stopping {name}…"));
                 self.tell(change(SessionOp::Stop));

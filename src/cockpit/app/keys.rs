@@ -11,8 +11,8 @@ use crate::{
         view::Hit,
     },
     config::keys::{Command, Scope},
-    model::{SessionRef, limits},
-    protocol::Target,
+    model::{Arrangement, SessionRef, limits},
+    protocol::{PaneOp, Target},
 };
 
 const WHEEL: isize = 3;
@@ -20,6 +20,7 @@ const WHEEL: isize = 3;
 impl App {
     pub(super) fn terminal_event(&mut self, event: Event) {
         match event {
+            _ if self.pane_event(&event) => {}
             Event::Key(key) if key.kind != KeyEventKind::Release => self.press(key),
             Event::Paste(text) => self.paste(&text),
             Event::Mouse(mouse) => self.mouse(mouse),
@@ -161,6 +162,8 @@ impl App {
                     .for_each(|view| view.step(row.cast_signed() - view.cursor.cast_signed()));
             }
             Hit::Line(_) => {}
+            Hit::Member(place) => self.panes.member = place,
+            Hit::Window(pane) => self.arrange(PaneOp::Arrange(pane, Arrangement::Focus)),
             Hit::Page => self.profiles.is_inside = true,
             Hit::Row(place) if self.view == View::Profiles => {
                 self.profiles.is_inside = true;

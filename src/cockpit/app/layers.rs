@@ -23,8 +23,10 @@ use crate::{
         keys::{Command, Scope},
         shorten_home,
     },
-    model::{Answer, ApprovalId, Offer, Question, Reach, SandboxLevel, Session, TaskState, limits},
-    protocol::{CompletionKind, Folder, Request, SessionOp, Target, TaskOp, Trust},
+    model::{
+        Answer, ApprovalId, Arrangement, Offer, Question, Reach, SandboxLevel, Session, TaskState, limits,
+    },
+    protocol::{CompletionKind, Folder, PaneOp, Request, SessionOp, Target, TaskOp, Trust},
 };
 
 impl App {
@@ -241,7 +243,11 @@ impl App {
                 || intent.is_file()
                 || matches!(
                     intent,
-                    Intent::Line | Intent::Filter | Intent::Always(..) | Intent::Comment { .. }
+                    Intent::Line
+                        | Intent::Filter
+                        | Intent::Always(..)
+                        | Intent::Comment { .. }
+                        | Intent::RenameWindow(_)
                 ),
             "Type something first, or pick with the arrows."
         );
@@ -265,6 +271,9 @@ impl App {
                 );
                 return Ok(());
             }
+            Intent::OpenPane => self.chosen_pane(&word)?,
+            Intent::RenameWindow(pane) => Request::Pane(PaneOp::Arrange(pane, Arrangement::Rename(word))),
+            Intent::TeamGoal(template) => self.new_team(template, text),
             Intent::Land(session) => self.landing(session, &word)?,
             Intent::Send(session) => self.submission(Target::Send(session.into()), Some(text), Vec::new()),
             Intent::EditTask(task, _) => {
@@ -296,6 +305,11 @@ impl App {
         match intent {
             Intent::Theme => self.effects.push(Effect::LoadTheme(word)),
             Intent::Copy => self.copy(word),
+            Intent::TeamTemplate => self.ask_for_goal(word),
+            Intent::Find => {
+                self.panes.search = word;
+                self.in_history(Command::FindAgain);
+            }
             Intent::Comment { session, path, place, code } => {
                 self.comments.entry(session).or_default().set(path, place, code, word);
                 self.is_warned = false;

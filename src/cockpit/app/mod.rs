@@ -8,6 +8,8 @@ mod layers;
 mod profiles;
 mod replies;
 mod standing;
+mod terminals;
+mod windows;
 
 use std::{
     collections::HashMap,
@@ -31,8 +33,10 @@ use super::{
         Painter,
         highlight::{Finished, Job},
     },
+    panes::Panes,
     profiles::Profiles,
     review::{Changes, Comments},
+    terminal::Patch,
     transcript::Transcript,
     view::Surface,
 };
@@ -42,7 +46,7 @@ use crate::{
         keys::{Keymap, Scope},
         theme::{Role, Theme},
     },
-    model::{Approval, ApprovalId, Environment, Session, SessionId, SessionState, TaskId},
+    model::{Approval, ApprovalId, Content, Environment, Palette, Session, SessionId, SessionState, TaskId},
     protocol::{Envelope, Request, SessionOp, Submission, Target},
 };
 
@@ -53,6 +57,8 @@ pub const ARMING: SignedDuration = SignedDuration::from_millis(400);
 pub struct Setting {
     pub keymap: Keymap,
     pub themes: Vec<String>,
+    /// Those with an interface of their own.
+    pub profiles: Vec<String>,
     pub cwd: PathBuf,
     pub environment: Environment,
 }
@@ -72,6 +78,8 @@ pub enum Input {
     Drawn,
     /// The command that had the terminal has ended.
     Returned(anyhow::Result<()>),
+    /// The answer to [`Effect::AskColours`].
+    Palette(Option<Palette>),
     Closing,
 }
 
@@ -84,6 +92,9 @@ pub enum Effect {
     Title(String),
     LoadTheme(String),
     Repaint,
+    Patch(Patch),
+    AskColours,
+
     /// Gives the terminal to this command until it ends.
     Yield(Vec<OsString>),
     Quit,
@@ -98,6 +109,7 @@ pub enum View {
     Rules,
     Queue,
     Profiles,
+    Panes,
 }
 
 impl View {
@@ -144,6 +156,11 @@ pub struct App {
     pub log: Log,
     pub rules: Rules,
     pub profiles: Profiles,
+    pub panes: Panes,
+    /// The last input needs no new frame.
+    pub is_unchanged: bool,
+    /// Where the review was opened from.
+    origin: View,
     pub changes: Changes,
     pub comments: HashMap<SessionId, Comments>,
     /// The review is side by side.
@@ -194,6 +211,9 @@ impl App {
             log: Log::default(),
             rules: Rules::default(),
             profiles: Profiles::default(),
+            panes: Panes::default(),
+            is_unchanged: false,
+            origin: View::Sessions,
             changes: Changes::default(),
             comments: HashMap::new(),
             is_split: false,
@@ -215,7 +235,7 @@ impl App {
     }
 
     pub fn update(&mut self, input: Input, now: Timestamp) -> Vec<Effect> {
-        self.now = now;
+        (self.now, self.is_unchanged) = (now, false);
         match input {
             Input::Terminal(event) => self.terminal_event(event),
             Input::Link(event) => self.link_event(event),
@@ -230,19 +250,34 @@ impl App {
             Input::Drawn => {
                 self.effects.extend(self.painter.highlights.take_jobs().into_iter().map(Effect::Highlight));
                 self.fetch_older();
+                if self.panes.escape.as_ref().is_some_and(|escape| escape.due() <= now) {
+                    self.release_escape();
+                }
             }
             Input::Returned(result) => {
                 self.profiles.forget();
                 result.unwrap_or_else(|error| self.complain(format!("{error:#}")));
             }
+            Input::Palette(palette) => self.panes.palette = Some(palette),
             Input::Closing => self.save_draft(),
         }
-        if self.loaded {
-            self.keep_selections_valid();
-            self.follow_selection();
-            self.retitle();
+        if self.loaded && !self.is_unchanged {
+            self.settle();
+            while !self.panes.held.is_empty() && !self.awaits(|purpose| matches!(purpose, Purpose::Arranged))
+            {
+                let event = self.panes.held.remove(0);
+                self.terminal_event(event);
+                self.settle();
+                self.is_unchanged = false;
+            }
         }
         std::mem::take(&mut self.effects)
+    }
+
+    fn settle(&mut self) {
+        self.keep_selections_valid();
+        self.follow_selection();
+        self.retitle();
     }
 
     pub fn is_loaded(&self) -> bool {
@@ -257,7 +292,12 @@ impl App {
             .filter(|left| left.is_positive());
         let counts = self.offline.is_none()
             && self.board.sessions.values().any(|session| session.state == SessionState::Running);
-        arming.or(counts.then_some(SignedDuration::from_secs(1))).map(SignedDuration::unsigned_abs)
+        let escape = self
+            .panes
+            .escape
+            .as_ref()
+            .map(|escape| escape.due().duration_since(self.now).max(SignedDuration::ZERO));
+        escape.or(arming).or(counts.then_some(SignedDuration::from_secs(1))).map(SignedDuration::unsigned_abs)
     }
 
     pub fn selected(&self) -> Option<&Session> {
@@ -267,7 +307,7 @@ impl App {
     /// The session that a command is about.
     pub fn target(&self) -> Option<&Session> {
         self.board.sessions.get(&match self.view {
-            View::Sessions | View::Review => self.session?,
+            View::Sessions | View::Review | View::Panes => self.session?,
             View::Approvals => self.card()?.session,
             View::Log => self.log.selected()?.session,
             View::Rules | View::Profiles => return None,
@@ -279,7 +319,8 @@ impl App {
     pub fn card(&self) -> Option<&Approval> {
         let chosen = self.approval.and_then(|id| self.board.approvals.get(&id));
         match self.view {
-            View::Sessions => chosen
+            View::Panes if !self.panes.focus()?.1.is_talk_of(self.session?) => None,
+            View::Sessions | View::Panes => chosen
                 .filter(|approval| Some(approval.session) == self.session)
                 .or_else(|| self.board.approvals_of(self.session?).next()),
             View::Approvals => chosen.or_else(|| self.board.approvals.values().next()),
@@ -301,7 +342,15 @@ impl App {
     /// Where keys go when no layer is open.
     pub fn scope(&self) -> Scope {
         match (self.view, self.focus) {
-            (View::Approvals, _) | (View::Sessions, Focus::Card) => Scope::Card,
+            (View::Approvals, _) | (View::Sessions | View::Panes, Focus::Card) => Scope::Card,
+            (View::Panes, focus) => match self.panes.focus() {
+                None => Scope::Anywhere,
+                Some((_, Content::Team { .. })) => Scope::Team,
+                Some((_, Content::Session { .. })) if focus == Focus::Composer => Scope::Text,
+                Some((_, Content::Session { .. })) => Scope::Transcript,
+                Some((pane, _)) if self.panes.copying == Some(pane) => Scope::History,
+                Some(_) => Scope::Terminal,
+            },
             (View::Review, _) => Scope::Review,
             (View::Log, _) => Scope::Log,
             (View::Rules, _) => Scope::Rules,
@@ -327,10 +376,13 @@ impl App {
             (self.view, self.session) = (View::Sessions, Some(session));
             self.focus = if self.surface.is_narrow { Focus::Transcript } else { Focus::List };
         }
+        if self.view == View::Panes {
+            self.follow_focus();
+        }
         if let Some(card) = self.card() {
             (self.approval, self.session) = (Some(card.id), Some(card.session));
         }
-        if self.selected().is_none() {
+        if self.selected().is_none() && self.view != View::Panes {
             if self.scope() == Scope::Text {
                 // The keys that follow are text, and must not act on another session.
                 let field = Field::new(Shape::ManyLines, Source::Nothing).holding(&self.composer.take().text);
@@ -358,8 +410,13 @@ impl App {
         if self.composer.session() != self.session {
             self.save_draft();
             self.composer.switch(self.session.and_then(|id| self.board.sessions.get(&id)));
-            self.transcript =
-                self.selected().map(|session| Transcript::new(session.id, session.workspace.clone()));
+            let known = self.session.and_then(|session| self.panes.transcripts.remove(&session));
+            let new = known.or_else(|| {
+                self.selected().map(|session| Transcript::new(session.id, session.workspace.clone()))
+            });
+            let old = std::mem::replace(&mut self.transcript, new)
+                .filter(|old| self.panes.followed.contains(&old.session));
+            self.panes.transcripts.extend(old.map(|old| (old.session, old)));
             self.watched = None;
         }
         self.fetch_changes();
@@ -368,7 +425,10 @@ impl App {
         }
         self.fetch_standing();
         self.fetch_profiles();
-        if let Some(session) = self.session
+        self.watch_panes();
+        if self.view == View::Panes {
+            self.watched = self.session.filter(|session| self.panes.followed.contains(session));
+        } else if let Some(session) = self.session
             && self.watched != self.session
             && !self.awaits(|purpose| matches!(purpose, Purpose::Transcript(_)))
         {
@@ -384,8 +444,10 @@ impl App {
     fn fetch_older(&mut self) {
         if self.offline.is_none()
             && !self.awaits(|purpose| matches!(purpose, Purpose::Older(..)))
-            && let Some(transcript) =
-                self.transcript.as_mut().filter(|_| matches!(self.view, View::Sessions | View::Approvals))
+            && let Some(transcript) = self
+                .transcript
+                .as_mut()
+                .filter(|_| matches!(self.view, View::Sessions | View::Approvals | View::Panes))
             && let Some(before) = transcript.older
             && transcript.view(&self.painter).nears_start()
         {

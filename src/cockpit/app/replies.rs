@@ -23,6 +23,12 @@ pub enum Purpose {
     /// The topmost layer waits for it, and closes if all is well.
     Layer,
     Board,
+    /// Input waits for it.
+    Arranged,
+    /// Nothing shows of it, but for text that was copied.
+    Terminal,
+    Transcripts,
+    Templates,
     Transcript(SessionId),
     Older(SessionId, Seq),
     Offers(Completion),
@@ -50,11 +56,15 @@ impl App {
         match event {
             LinkEvent::Connected => {
                 (self.offline, self.watched) = (None, None);
+                (self.panes.watched, self.panes.followed, self.panes.screens, self.panes.desktop.revision) =
+                    Default::default();
                 self.watch_board();
             }
             LinkEvent::Offline(reason) => self.offline = Some(reason),
             LinkEvent::Frame(Frame::Lagged(Topic::Board)) => self.watch_board(),
-            LinkEvent::Frame(Frame::Lagged(Topic::Events)) => self.watched = None,
+            LinkEvent::Frame(Frame::Lagged(Topic::Events)) => {
+                (self.watched, self.panes.followed) = Default::default()
+            }
             LinkEvent::Frame(Frame::Push(update)) => self.push(update),
             LinkEvent::Frame(Frame::Reply { id, result }) => self.reply(id, result),
             LinkEvent::Frame(Frame::Closing(reason)) => self.offline = Some(reason),
@@ -73,7 +83,14 @@ impl App {
     fn push(&mut self, update: Update) {
         let transcript =
             self.transcript.as_mut().filter(|transcript| Some(transcript.session) == self.watched);
-        match (update, transcript) {
+        let about = match &update {
+            Update::Event(event) => Some(event.session),
+            Update::Delta(session, _) => Some(*session),
+            _ => None,
+        };
+        match (update, about.and_then(|session| self.panes.transcripts.get_mut(&session)).or(transcript)) {
+            (Update::Screen(change), _) => self.take_screen(change),
+            (Update::Desktop(desktop), _) => self.panes.take(*desktop),
             (Update::Event(event), Some(transcript)) if event.session == transcript.session => {
                 self.painter.highlights.make_room();
                 transcript.push(event);
@@ -85,9 +102,7 @@ impl App {
             (Update::Decision(decision), _) if self.view == View::Log => self.log.push(decision),
             (Update::RulesChanged, _) => self.rules.is_fresh = false,
             (Update::ProfilesChanged, _) => self.profiles.forget(),
-            (Update::FilesChanged(session), _) if self.changes.session == Some(session) => {
-                self.changes.expire()
-            }
+            (Update::FilesChanged(session), _) => self.changes.note(session),
             (Update::Alert(alert), _) => self.alert(alert),
             (Update::Approval(changed), _)
                 if self.staged.is_none() && self.board.approvals.contains_key(&changed.id) =>
@@ -140,6 +155,11 @@ impl App {
                     field.offer(asked, offers);
                 }
             }
+            (Purpose::Terminal, Ok(Reply::Text(Some(text)))) => self.copy(text),
+            (Purpose::Terminal, Ok(_)) => self.is_unchanged = true,
+            (Purpose::Arranged, Ok(Reply::Arranged(done))) => self.take_arranged(*done),
+            (Purpose::Transcripts, Ok(Reply::Transcripts(all))) => self.take_transcripts(all),
+            (Purpose::Templates, Ok(Reply::Templates(templates))) => self.open_team_form(templates),
             (Purpose::Log(asked), Ok(Reply::Decisions(page))) => self.log.add_page(asked, page),
             (Purpose::Rules, Ok(Reply::Rules(book))) => self.rules.book = Some(Ok(book)),
             (Purpose::Edit, Ok(Reply::Task(task))) => self.open_editor(&task),
@@ -213,7 +233,12 @@ impl App {
         match reply {
             Reply::Submitted(done) if from_form => self.arriving = Some(done.session),
             Reply::Editable(editable) => self.open_text(editable),
-            Reply::Done(_) | Reply::Submitted(_) => self.say(text),
+            Reply::Arranged(done) if !done.message.is_empty() => self.take_arranged(*done),
+            Reply::TeamStarted(started) => {
+                self.show(View::Panes);
+                self.say([vec![text], started.warnings].concat().join(". "));
+            }
+            Reply::Done(_) | Reply::Submitted(_) | Reply::Text(None) => self.say(text),
             reply => {
                 text.extend(
                     reply.next_page().map(|_| "\n\nThere are more; the command line lists them all."),

@@ -30,7 +30,7 @@ pub enum Typed {
 }
 
 pub fn parse(line: &str) -> Result<Typed> {
-    let own = line.parse().ok().filter(|command: &Command| command.scope() != Scope::Text);
+    let own = line.parse().ok().filter(|command: &Command| !command.scope().takes_text());
     match (own, line.split_once(' ').unwrap_or((line, ""))) {
         (Some(command), _) => Ok(Typed::Key(command)),
         (_, ("undo", "")) => Ok(Typed::Key(Command::UndoTurn)),

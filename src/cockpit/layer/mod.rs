@@ -9,7 +9,7 @@ use self::form::Form;
 use super::{field::Field, paint::Lines, review::hunks::Place};
 use crate::{
     config::keys::Command,
-    model::{ApprovalId, Question, Reach, SessionId, TaskId},
+    model::{ApprovalId, PaneId, Question, Reach, SessionId, TaskId},
     protocol::{Part, Request},
 };
 
@@ -90,6 +90,11 @@ pub enum Intent {
     Always(ApprovalId, Reach),
     Deny(ApprovalId),
     Land(SessionId),
+    Find,
+    OpenPane,
+    RenameWindow(PaneId),
+    TeamTemplate,
+    TeamGoal(String),
     Comment {
         session: SessionId,
         path: String,

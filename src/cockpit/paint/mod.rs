@@ -4,6 +4,7 @@ pub mod command;
 pub mod diff;
 pub mod highlight;
 pub mod markdown;
+pub mod screen;
 pub mod words;
 mod wrap;
 

@@ -2,7 +2,7 @@
 
 pub mod hunks;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use self::hunks::{FileView, Place};
 use crate::{
@@ -33,6 +33,8 @@ pub struct Changes {
     pub session: Option<SessionId>,
     pub latest: Fetched,
     pub whole: Fetched,
+    /// Of the members of the teams in sight.
+    pub of_members: HashMap<SessionId, Fetched>,
     /// None while the review is closed.
     pub review: Option<Review>,
 }
@@ -48,6 +50,14 @@ pub struct Review {
 }
 
 impl Changes {
+    /// Its files have changed.
+    pub fn note(&mut self, session: SessionId) {
+        self.of_members.entry(session).and_modify(|fetched| fetched.is_fresh = false);
+        if self.session == Some(session) {
+            self.expire();
+        }
+    }
+
     pub fn expire(&mut self) {
         (self.latest.is_fresh, self.whole.is_fresh) = (false, false);
         if let Some(review) = &mut self.review {

@@ -1,6 +1,7 @@
 //! The cockpit on a screen in memory, with the test in the daemon's place. Tests read "before, keys, after".
 
 mod behaviour;
+mod panes;
 mod profiles;
 mod review;
 mod scene;
@@ -23,7 +24,7 @@ use crate::{
     model::{ChangedFile, Decision, Environment, Event, Seq, SessionId, Unfinished},
     protocol::{
         ChangeOp, ChangeRequest, Envelope, Frame, Listing, Page, PolicyOp, ProfileOp, ProfileRequest, Reply,
-        Request, Rulebook, SessionOp, Transcript, Update,
+        Request, Rulebook, SessionOp, TerminalOp, Transcript, Update,
     },
 };
 
@@ -57,6 +58,7 @@ impl Cockpit {
     fn open(size: (u16, u16), config: &str, board: Vec<Update>, events: Vec<Event>) -> Self {
         let setting = Setting {
             keymap: load(config).unwrap().keymap,
+            profiles: vec!["claude".into()],
             themes: vec!["dark".into(), "light".into()],
             cwd: "/home/me/shop".into(),
             environment: Environment([("HOME".into(), "/home/me".into())].into()),
@@ -106,7 +108,12 @@ impl Cockpit {
                 Effect::Alert(text) => self.alerts.push(text),
                 Effect::Title(text) => self.title = text,
                 Effect::Yield(words) => self.yielded.push(words),
-                Effect::Highlight(_) | Effect::LoadTheme(_) | Effect::Repaint | Effect::Quit => {}
+                Effect::Highlight(_)
+                | Effect::LoadTheme(_)
+                | Effect::Repaint
+                | Effect::Patch(_)
+                | Effect::AskColours
+                | Effect::Quit => {}
             }
         }
     }
@@ -145,6 +152,16 @@ impl Cockpit {
             Request::Changes(ChangeRequest { op: ChangeOp::Diff { extent, hunks, .. }, .. }) => {
                 Reply::Diff(review::diff(&self.changed, *extent, hunks))
             }
+            Request::WatchSessions(sessions) => {
+                let transcript = |&session: &SessionId| Transcript {
+                    session,
+                    events: self.page(session, Seq(i64::MAX)),
+                    unfinished: Unfinished::default(),
+                    draft: String::new(),
+                };
+                Reply::Transcripts(sessions.iter().map(transcript).collect())
+            }
+            Request::Terminal(TerminalOp::Watch { .. }) => Reply::Watching,
             Request::History { session, before } => Reply::Events(self.page(*session, *before)),
             Request::Session(session, SessionOp::SaveDraft(text)) => {
                 self.drafts.push((session.0.clone(), text.clone()));

@@ -193,7 +193,11 @@ impl Entry {
         let painter = scene.painter;
         match &self.events[0].body {
             EventBody::ToolCall { call, action } => tool::paint(self, call, action, scene),
-            EventBody::Prompt { text, images, steer } => prompt(text, images, *steer, scene),
+            EventBody::Prompt { text, from: Some(role), .. } => {
+                [scene.said("«", Role::Accent, &format!("from {role}")), prompt(text, &[], false, scene)]
+                    .concat()
+            }
+            EventBody::Prompt { text, images, steer, .. } => prompt(text, images, *steer, scene),
             EventBody::Message { text } if scene.unfolded == Some(false) => scene.aside(" ", text),
             EventBody::Message { text } => scene.message(text, Progress::Finished),
             EventBody::Reasoning { text } => scene.thought(text),

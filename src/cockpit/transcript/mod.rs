@@ -178,7 +178,7 @@ impl Transcript {
     /// The operator's earlier prompts, oldest first.
     pub fn prompts(&self) -> impl Iterator<Item = &str> {
         self.events.iter().filter_map(|event| match &event.body {
-            EventBody::Prompt { text, .. } => Some(text.as_str()),
+            EventBody::Prompt { text, from: None, .. } => Some(text.as_str()),
             _ => None,
         })
     }

@@ -137,8 +137,11 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
 
 fn key_line(app: &App, approval: &Approval, width: usize) -> Line<'static> {
     if app.focused_card().is_none() {
-        let leave =
-            if app.scope() == Scope::Text { format!("{} ", app.key(Command::Leave)) } else { String::new() };
+        let leave = match app.scope() {
+            Scope::Text => format!("{} ", app.key(Command::Leave)),
+            Scope::Terminal => format!("{} ", app.key(Command::Prefix)),
+            _ => String::new(),
+        };
         return hints_of(&[(leave + &app.key(Command::NextApproval), "to answer this")], &app.painter, width);
     }
     let accept = if approval.kind == ApprovalKind::Question { Command::Answer } else { Command::Allow };

@@ -57,9 +57,15 @@ pub fn file_row(file: &ChangedFile, painter: &Painter, width: usize) -> Line<'st
 
 /// For a border, where there is no room for the panel.
 pub fn summary(app: &App) -> Vec<Span<'static>> {
-    let (painter, Some(diff)) = (&app.painter, app.changes.whole.diff().filter(|diff| diff.count > 0)) else {
+    let diff = app.changes.whole.diff().filter(|_| app.changes.session == app.session);
+    diff.map(|diff| brief(diff, &app.painter)).unwrap_or_default()
+}
+
+/// Empty if nothing has changed.
+pub fn brief(diff: &Diff, painter: &Painter) -> Vec<Span<'static>> {
+    if diff.count == 0 {
         return Vec::new();
-    };
+    }
     let flag = diff
         .files
         .items

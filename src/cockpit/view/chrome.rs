@@ -22,7 +22,9 @@ use crate::{
 
 const MOST_MESSAGE_LINES: usize = 4;
 /// Below this width, a tab with no news is only its key.
-const ALL_TITLES: u16 = 56;
+const ALL_TITLES: u16 = 66;
+/// Below this width, the totals take the place of our name.
+const NAMED: u16 = 96;
 
 pub fn header(app: &mut App, frame: &mut Frame, area: Rect) {
     let (painter, board) = (&app.painter, &app.board);
@@ -39,8 +41,9 @@ pub fn header(app: &mut App, frame: &mut Frame, area: Rect) {
         ),
         (View::Queue, Command::Queue, "Queue", count(board.queued().count(), "·", Role::Muted)),
         (View::Profiles, Command::Profiles, "Profiles", None),
+        (View::Panes, Command::Panes, "Panes", None),
     ];
-    let mut left = vec![painter.span(if app.surface.is_narrow { "" } else { " pilothouse " }, Role::Accent)];
+    let mut left = vec![painter.span(if area.width < NAMED { "" } else { " pilothouse " }, Role::Accent)];
     let end = |spans: &[Span]| area.x.saturating_add(spans.iter().map(Span::width).sum::<usize>() as u16);
     for (view, command, title, badge) in tabs {
         let start = end(&left);
@@ -103,14 +106,14 @@ pub fn footer(app: &App, width: usize) -> Lines {
     let last = match &app.toast {
         // A passing word takes the place of the hints, so that nothing above it moves.
         Some(toast) if app.layers.is_empty() || toast.0 == Role::Error => message(toast),
-        _ if app.layers.is_empty() => vec![app.hints(&commands(app), width)],
+        _ if app.layers.is_empty() && app.view != View::Panes => vec![app.hints(&commands(app), width)],
         _ => vec![Line::default()],
     };
     offline.iter().flat_map(message).chain(last).collect()
 }
 
 /// What is worth pressing now, the most useful first.
-fn commands(app: &App) -> Vec<Command> {
+pub fn commands(app: &App) -> Vec<Command> {
     use Command::*;
     let state = app.target().map(|session| session.state);
     let when = |applies: bool, command| applies.then_some(command);
@@ -123,6 +126,21 @@ fn commands(app: &App) -> Vec<Command> {
     let (diff, undo) = (when(has_changes, Diff), when(has_changes && stop.is_none(), UndoTurn));
     let land = when(stop.is_none() && app.target().is_some_and(|session| session.isolation.is_some()), Land);
     let listed = match app.scope() {
+        Scope::Terminal | Scope::Prefix => return Vec::new(),
+        Scope::History => return vec![Select, Take, Find, FindAgain, Back],
+        Scope::Team => vec![
+            approval,
+            Some(GoToMember),
+            Some(StopTeam),
+            Some(ResumeTeam),
+            diff,
+            land,
+            Some(Message),
+            Some(TeamMessages),
+        ],
+        Scope::Transcript if app.view == View::Panes => {
+            vec![approval, Some(Message), stop, resume, diff, land, Some(TakeOver), Some(Fold)]
+        }
         Scope::Review => {
             let is_inside = app.changes.review.as_ref().is_some_and(|review| review.is_inside);
             let has_comments =
@@ -236,6 +254,9 @@ fn commands(app: &App) -> Vec<Command> {
                 Some(Mode),
                 Some(Model),
                 Some(PlanMode),
+                Some(NewTeam),
+                Some(InPane),
+                Some(TakeOver),
             ]
         }
     };

@@ -9,7 +9,7 @@ use ratatui::{
 use super::{Hit, card, changes, frame_with, label, layers, panel, row, sessions};
 use crate::{
     cockpit::{
-        app::{App, Focus},
+        app::{App, Focus, View},
         paint::{Lines, hang, spread},
     },
     config::{
@@ -17,7 +17,7 @@ use crate::{
         shorten_home,
         theme::Role,
     },
-    model::{SandboxLevel, Session, SessionState, Task, text},
+    model::{Content, SandboxLevel, Session, SessionState, Task, text},
 };
 
 const QUEUED_SHOWN: usize = 3;
@@ -27,6 +27,8 @@ const QUEUED_SHOWN: usize = 3;
 pub enum Facts {
     InBorder,
     Elsewhere,
+    /// In the border of a pane that lacks the focus.
+    Bystander,
 }
 
 pub fn draw(app: &mut App, frame: &mut Frame, area: Rect, facts: Facts) {
@@ -58,7 +60,7 @@ pub fn transcript(app: &mut App, frame: &mut Frame, area: Rect, facts: Facts) {
     else {
         return;
     };
-    let focused = app.scope() == Scope::Transcript && app.layers.is_empty();
+    let focused = app.scope() == Scope::Transcript && app.layers.is_empty() && facts != Facts::Bystander;
     let (painter, follow_key) = (&app.painter, app.key(Command::Bottom));
     let mut title = vec![
         painter.span(&session.name, Role::Heading),
@@ -102,7 +104,7 @@ pub fn transcript(app: &mut App, frame: &mut Frame, area: Rect, facts: Facts) {
             )
             .right_aligned(),
         );
-    } else if facts == Facts::InBorder {
+    } else if facts != Facts::Elsewhere {
         let facts = [
             session.model_label(),
             sessions::context_fill(&session.usage).map(|percent| format!("context {percent}%")),
@@ -113,7 +115,7 @@ pub fn transcript(app: &mut App, frame: &mut Frame, area: Rect, facts: Facts) {
             label(Vec::from_iter((!facts.is_empty()).then(|| painter.span(facts, Role::Muted))), painter);
         let changed = label(changed, painter);
         // Where only one fits, the changes say more.
-        if facts.width() + changed.width() + 3 <= area.width.into() {
+        if facts.width() + changed.width() + 3 <= usize::from(area.width) {
             block = block.title_bottom(facts.right_aligned());
         }
         block = block.title_bottom(changed);
@@ -141,6 +143,18 @@ fn closing_lines(app: &App, session: &Session, width: usize) -> Lines {
     let held = if queued.is_empty() { "" } else { " The queue is held." };
     let (resume, write) = (app.key(Command::Resume), app.key(Command::Message));
     let state = match session.state {
+        _ if app
+            .panes
+            .desktop
+            .panes
+            .values()
+            .any(|pane| pane.content == Content::Takeover { session: session.id }) =>
+        {
+            Some(format!("Taken over.{held} Press {} to hand it back.", app.key(Command::TakeOver)))
+        }
+        SessionState::Waiting if app.view == View::Panes && app.card().is_none() => {
+            Some(format!("Needs you. Press {}.", app.prefixed(Command::NextApproval)))
+        }
         SessionState::Running => Some(session.detail.clone().unwrap_or(format!("Working {word}"))),
         SessionState::Stopped => {
             Some(format!("Stopped.{held} Press {resume} to resume, or {write} to write."))
@@ -169,7 +183,8 @@ fn closing_lines(app: &App, session: &Session, width: usize) -> Lines {
         )
     });
     let task = |task: &&Task| {
-        let prompt = painter.span(format!("◌ {}", text::one_line(&task.prompt.text, width)), Role::Muted);
+        let prompt =
+            painter.span(format!("◌ {}", text::one_line(&task.prompt.labelled(), width)), Role::Muted);
         spread(vec![prompt], vec![painter.span("queued", Role::Muted)], width)
     };
     let more = queued

@@ -8,10 +8,12 @@ mod chrome;
 mod conversation;
 mod form;
 mod layers;
+mod panes;
 mod profiles;
 mod queue;
 mod review;
 mod sessions;
+mod team;
 
 use jiff::Timestamp;
 use ratatui::{
@@ -21,14 +23,16 @@ use ratatui::{
     widgets::{Block, BorderType, Clear, Padding, Paragraph},
 };
 
+pub use self::panes::caret;
 use super::{
     app::{App, View},
     layer::Scroll,
     paint::{Lines, Painter},
+    terminal::Caret,
 };
 use crate::{
     config::{keys::Command, theme::Role},
-    model::{ApprovalId, Seq, SessionId, TaskId},
+    model::{ApprovalId, PaneId, Seq, SessionId, TaskId},
 };
 
 /// Below this width, one pane shows at a time.
@@ -52,12 +56,17 @@ pub enum Hit {
     Entry(Option<Seq>),
     Card,
     Composer,
+    /// By its focused pane.
+    Window(PaneId),
+    /// Of a team.
+    Member(usize),
 }
 
 /// What the last frame leaves for the next one, and for the keys and clicks between them.
 #[derive(Default)]
 pub struct Surface {
     pub is_narrow: bool,
+    pub caret: Caret,
     pub card: Scroll,
     painted_card: Option<card::Painted>,
     sessions: Scroll,
@@ -85,6 +94,7 @@ impl App {
         let area = frame.area();
         (self.now, self.surface.is_narrow) = (now, area.width < NARROW);
         self.surface.hits.clear();
+        self.surface.caret = None;
         blank(frame, area, &self.painter);
 
         let footer = chrome::footer(self, area.width.into());
@@ -95,13 +105,24 @@ impl App {
             _ if !self.is_loaded() => {}
             View::Sessions => sessions::draw(self, frame, body),
             View::Review => review::draw(self, frame, body),
+            // A long message lies over the panes, whose terminals would otherwise change their size.
+            View::Panes => panes::draw(
+                self,
+                frame,
+                Rect { height: area.height.saturating_sub(2), ..body }.intersection(area),
+            ),
             View::Approvals => approvals::draw(self, frame, body),
             View::Log => audit::log(self, frame, body),
             View::Rules => audit::rules(self, frame, body),
             View::Profiles => profiles::draw(self, frame, body),
             View::Queue => queue::draw(self, frame, body),
         }
+        blank(frame, bottom, &self.painter);
         frame.render_widget(Paragraph::new(footer), bottom);
+        if self.view == View::Panes && self.toast.is_none() {
+            let keys = if self.layers.is_empty() { chrome::commands(self) } else { Vec::new() };
+            panes::windows(self, frame, row(bottom, usize::from(bottom.height).saturating_sub(1)), &keys);
+        }
         layers::draw(self, frame, body, bottom);
     }
 

@@ -43,7 +43,7 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
             painter.span(format!("{sign} {word:<12}"), role),
             painter.span(format!("{:<6}", task.id.to_string()), Role::Muted),
             painter.span(text::fit(&session.name, (width / 5).min(20)) + " ", Role::Muted),
-            painter.span(text::one_line(&task.prompt.text, width), Role::Text),
+            painter.span(text::one_line(&task.prompt.labelled(), width), Role::Text),
         ];
         let right = Vec::from_iter(session.scripted.then(|| painter.span("scripted", Role::Muted)));
         list_row(frame, row(inner, index), spread(left, right, width), Some(task.id) == app.task, painter);

@@ -153,7 +153,7 @@ fn queue(app: &mut App, frame: &mut Frame, area: Rect) {
         let name = text::one_line(&app.board.sessions[&task.session].name, 10);
         let spans = vec![
             painter.span(format!("{name} "), Role::Muted),
-            painter.span(text::one_line(&task.prompt.text, 40), Role::Text),
+            painter.span(text::one_line(&task.prompt.labelled(), 40), Role::Text),
         ];
         frame.render_widget(spread(spans, Vec::new(), inner.width.into()), row(inner, index));
         app.surface.hits.push((row(inner, index), Hit::Task(task.id)));

@@ -1,6 +1,7 @@
 //! Replies and events as plain text for a person. What comes from an agent is made safe for a terminal here.
 
 pub mod changes;
+pub mod panes;
 pub mod profile;
 
 use std::path::Path;
@@ -51,12 +52,22 @@ pub fn reply(reply: &Reply, home: Option<&Path>) -> String {
         Reply::Profile(details) => profile::details(details, home),
         Reply::Tab(tab) => profile::tab(tab, home),
         Reply::Editable(editable) => editable.text.clone(),
-        Reply::Models(models) => or_else(
+        Reply::Models(models) | Reply::Templates(models) => or_else(
             table(&Vec::from_iter(
                 models.iter().map(|model| [model.name.clone(), model.description.clone()]),
             )),
             "It lists no models.",
         ),
+        Reply::Arranged(done) if done.message.is_empty() => {
+            or_else(panes::list(&done.desktop, home), "No panes. Open one with `pilothouse pane open`.")
+        }
+        Reply::Arranged(done) => done.message.clone(),
+        Reply::Text(text) => text.clone().unwrap_or_else(|| "Sent".to_owned()),
+        Reply::TeamStarted(started) => panes::started(&started.team),
+        Reply::Team(team) => panes::team(team),
+        Reply::Teams(teams) => {
+            or_else(panes::teams(teams), "No teams. Start one with `pilothouse team start pair GOAL`.")
+        }
         Reply::Diff(diff) => changes::stat(diff),
         Reply::Undoing(undoing) => changes::undoing(undoing),
         Reply::Landed(landed) => landed.message.clone(),
@@ -66,9 +77,12 @@ pub fn reply(reply: &Reply, home: Option<&Path>) -> String {
             lines(page.items.iter().map(|path| shorten_home(path, home))),
             "No folder is trusted. See `pilothouse trust add`.",
         ),
-        Reply::Events(_) | Reply::Folder(_) | Reply::Offers(_) | Reply::Watching | Reply::Transcript(_) => {
-            String::new()
-        }
+        Reply::Events(_)
+        | Reply::Folder(_)
+        | Reply::Offers(_)
+        | Reply::Watching
+        | Reply::Transcript(_)
+        | Reply::Transcripts(_) => String::new(),
     };
     text::visible(&plain).into_owned()
 }
@@ -149,7 +163,7 @@ fn tasks(tasks: &[Task]) -> String {
             task.id.to_string(),
             task.session.to_string(),
             with_reason(task.state, task.reason),
-            text::one_line(&task.prompt.text, 60),
+            text::one_line(&task.prompt.labelled(), 60),
         ]
     };
     titled(["ID", "SESSION", "STATE", "PROMPT"], tasks.iter().map(row))
@@ -297,6 +311,7 @@ pub fn usage(usage: &Usage) -> String {
 
 pub fn event(event: &Event) -> String {
     let plain = match &event.body {
+        EventBody::Prompt { text, from: Some(role), .. } => format!("› (from {role}) {text}"),
         EventBody::Prompt { text, .. } => format!("› {text}"),
         EventBody::Message { text } => text.clone(),
         EventBody::Reasoning { text } => format!("(thinking) {}", text::one_line(text, 100)),

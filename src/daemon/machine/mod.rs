@@ -131,7 +131,7 @@ impl Machine {
             Input::Answered(ask, answer) => self.answered(ask, answer, now),
             Input::Halt(outcome) => self.halt(outcome, now),
             Input::Retire if self.is_idle() => self.terminate(None, now),
-            Input::Retire | Input::News(News::Started(_) | News::Assessed(..)) => {}
+            Input::Retire | Input::News(News::Started(_) | News::Assessed(..) | News::Tool(..)) => {}
             Input::News(News::Heard(reports)) => {
                 self.has_spoken = true;
                 if matches!(self.phase, Phase::Starting | Phase::Working) {

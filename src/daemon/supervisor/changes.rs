@@ -152,7 +152,9 @@ impl Supervisor {
 
     pub(super) async fn clean(&mut self, wish: &Cleaning) -> Result<Handled> {
         let is_wanted = |session: &Session| {
-            let is_lingering = |run: &Run| !run.machine.has_background_work() && session.isolation.is_some();
+            let is_lingering = |run: &Run| {
+                !run.machine.has_background_work() && session.isolation.is_some() && !run.is_attended
+            };
             session.state.is_busy()
                 || self.queue.check_empty(session.id).is_err()
                 || self.runs.get(session.id).is_some_and(|run| !is_lingering(run))

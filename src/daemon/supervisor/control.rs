@@ -44,6 +44,8 @@ impl Supervisor {
                     ""
                 };
                 self.queue.forget(id);
+                self.close_panes_of(id);
+                self.leave_team(id);
                 self.sessions.remove(id, &mut self.journal);
                 format!("Removed {name}{kept}")
             }
@@ -56,6 +58,7 @@ impl Supervisor {
                     ensure!(!self.sessions[id].state.is_busy(), "{name} is at work; stop it first");
                     self.queue.check_empty(id).with_context(|| format!("cannot archive {name}"))?;
                     self.step(id, Input::Retire);
+                    self.close_panes_of(id);
                 }
                 self.sessions.change(id, &mut self.journal, |session| session.archived = *archived);
                 format!("{} {name}", if *archived { "Archived" } else { "Brought back" })
@@ -113,7 +116,10 @@ impl Supervisor {
                         self.step(session, Input::Halt(Outcome::Cancelled));
                         return Ok(Handled::AfterExit(session));
                     }
-                    TaskState::Queued => self.queue.finish(id, None, &Outcome::Cancelled, &mut self.journal),
+                    TaskState::Queued => {
+                        self.queue.finish(id, None, &Outcome::Cancelled, &mut self.journal);
+                        self.return_result(&task, &Outcome::Cancelled, None);
+                    }
                     TaskState::Cancelled => {}
                     _ => bail!("task {id} has already ended: it is {state}"),
                 }

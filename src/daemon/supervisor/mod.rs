@@ -5,9 +5,12 @@ mod advice;
 mod changes;
 mod control;
 mod gate;
+mod panes;
 mod profiles;
 mod standing;
 mod submit;
+mod takeover;
+mod teams;
 mod turns;
 mod watch;
 
@@ -23,16 +26,18 @@ use super::{
     journal::{Journal, Origin},
     link::{News, NewsSender},
     machine::Input,
+    panes::Panes,
     queue::Queue,
     rules::Rules,
     runs::{Runs, Turn},
     sessions::Sessions,
+    teams::Teams,
 };
 use crate::{
     config::{Config, Paths},
     model::{
-        Alert, AlertKind, Approval, Bracket, Decider, ImageId, Outcome, Problem, Reason, Session, SessionId,
-        Task,
+        Alert, AlertKind, Approval, Bracket, Decider, Desktop, ImageId, Outcome, Problem, Reason, Session,
+        SessionId, Task, Team,
     },
     protocol::Reply,
     store::{Counters, Db},
@@ -47,6 +52,8 @@ pub struct Saved {
     approvals: Vec<Approval>,
     cut_turns: Vec<(SessionId, Option<Turn>)>,
     cut_brackets: Vec<Bracket>,
+    desktop: Desktop,
+    teams: Vec<Team>,
 }
 
 impl Saved {
@@ -65,7 +72,17 @@ impl Saved {
         }
         let (counters, replies, tasks, approvals) =
             (db.counters()?, db.replies()?, db.open_tasks()?, db.all_approvals()?);
-        Ok(Self { counters, replies, sessions, tasks, approvals, cut_turns, cut_brackets })
+        Ok(Self {
+            counters,
+            replies,
+            sessions,
+            tasks,
+            approvals,
+            cut_turns,
+            cut_brackets,
+            desktop: db.desktop()?,
+            teams: db.teams()?,
+        })
     }
 }
 
@@ -79,6 +96,8 @@ pub struct Supervisor {
     rules: Rules,
     runs: Runs,
     pub chores: Chores,
+    pub panes: Panes,
+    teams: Teams,
     last_image: ImageId,
     /// Something has happened that may let a task start.
     should_schedule: bool,
@@ -117,6 +136,8 @@ impl Supervisor {
             runs: Runs::new(counters.turn, news),
             journal,
             chores: Chores::default(),
+            panes: Panes::new(saved.desktop),
+            teams: Teams::new(saved.teams, counters.team),
             last_image: counters.image,
             should_schedule: true,
             closing: false,
@@ -143,6 +164,7 @@ impl Supervisor {
             Work::History { session, before } => return self.history(*session, *before, responder),
             Work::WatchBoard => return self.watch_board(responder),
             Work::WatchEvents(session) => return self.watch_events(session.as_ref(), responder),
+            Work::WatchSessions(sessions) => return self.watch_sessions(sessions.clone(), responder),
             Work::Submit(_) if self.closing => Err(anyhow!("the daemon is stopping; try again in a moment")),
             Work::Submit(submission) => self.submit(submission).await,
             Work::Session(session, op) => self.on_session(session, op),
@@ -152,6 +174,9 @@ impl Supervisor {
             Work::Rules(work) => self.on_rules(work),
             Work::Profile(desk, change) => self.change_profile(desk, change).await,
             Work::Changes(request) => self.on_changes(request).await,
+            Work::Pane(op, config) => self.on_pane(op, config).await,
+            Work::Team(op) => self.on_team(op).await,
+            Work::StartTeam(founding) => self.start_team(founding),
             Work::Clean(wish) => self.clean(wish).await,
             Work::Trust { workspace, trusted } => Ok(self.trust(workspace, *trusted)),
         };
@@ -185,6 +210,11 @@ impl Supervisor {
                     .change(session, &mut self.journal, |session| session.fully_gated = facts.fully_gated);
             }
             (News::Assessed(ask, assessed), Some(run)) => return drop(run.assessed.insert(ask, assessed)),
+            (News::Tool(call, reply), _) => return self.on_tool(session, call, reply).await,
+            (News::Exited(problem), Some(run)) if run.is_attended => {
+                self.handed_back(session, &problem);
+                News::Exited(problem)
+            }
             (news, _) => news,
         };
         let exited = matches!(news, News::Exited(_));
@@ -215,6 +245,7 @@ impl Supervisor {
 
     pub fn begin_closing(&mut self) {
         self.closing = true;
+        self.panes.end_all();
         for session in self.running() {
             self.step(session, Input::Retire);
             self.step(session, Input::Halt(cut_by_daemon("The daemon was stopped during this turn.")));
@@ -222,7 +253,7 @@ impl Supervisor {
     }
 
     pub fn has_closed(&self) -> bool {
-        self.closing && self.runs.iter().next().is_none()
+        self.closing && self.panes.is_quiet() && self.runs.iter().next().is_none()
     }
 
     pub async fn committed(&mut self) -> Result<()> {

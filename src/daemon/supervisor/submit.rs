@@ -27,15 +27,7 @@ impl Supervisor {
         let (session, delivery) = match &submission.target {
             Target::Existing(session, delivery) => (self.sessions.find(session)?, *delivery),
             Target::New(opening) => {
-                let Opening { wish, place, .. } = &**opening;
-                let text = submission.text.as_deref().unwrap_or_default();
-                let session = self.sessions.create(opening, text, &mut self.journal)?;
-                opening.notice.iter().for_each(|notice| {
-                    self.record_event(session, Actor::Pilothouse, None, EventBody::warning(notice))
-                });
-                if let Some(trusted) = wish.trust {
-                    self.trust(&place.workspace, trusted);
-                }
+                let session = self.create_session(opening, submission.text.as_deref().unwrap_or_default())?;
                 (session, Delivery::Send)
             }
         };
@@ -60,6 +52,17 @@ impl Supervisor {
         };
         self.release(session, submission.environment.clone());
         Ok(self.submitted(session, task, since, std::mem::take(&mut submission.warnings)))
+    }
+
+    pub(super) fn create_session(&mut self, opening: &Opening, prompt: &str) -> Result<SessionId> {
+        let session = self.sessions.create(opening, prompt, &mut self.journal)?;
+        opening.notice.iter().for_each(|notice| {
+            self.record_event(session, Actor::Pilothouse, None, EventBody::warning(notice))
+        });
+        if let Some(trusted) = opening.wish.trust {
+            self.trust(&opening.place.workspace, trusted);
+        }
+        Ok(session)
     }
 
     pub(super) fn is_ending(&self, session: SessionId) -> bool {
@@ -89,7 +92,7 @@ impl Supervisor {
             self.journal.write(Write::Image { id, session, image });
             Attachment { id, name }
         };
-        Some(Prompt { text, images: submission.images.drain(..).map(store).collect() })
+        Some(Prompt { text, images: submission.images.drain(..).map(store).collect(), from: None })
     }
 
     fn steer(&mut self, session: SessionId, prompt: Prompt) -> Option<TaskId> {
@@ -99,12 +102,15 @@ impl Supervisor {
     }
 
     /// The task with which a session goes on when it is resumed without a prompt.
-    async fn pick_up(&mut self, session: SessionId) -> Result<Option<TaskId>> {
+    pub(super) async fn pick_up(&mut self, session: SessionId) -> Result<Option<TaskId>> {
         if self.sessions[session].state.holds_queue()
             && let Some(cut) = self.journal.read(move |db| cut_task(db, session)).await?
         {
             let (prompt, place) = match cut.delivered && self.sessions[session].thread.is_some() {
-                true => (self.config.resume_prompt.as_str().into(), Placement::Resuming(cut.id)),
+                true => (
+                    Prompt { from: cut.prompt.from, ..self.config.resume_prompt.as_str().into() },
+                    Placement::Resuming(cut.id),
+                ),
                 false => (cut.prompt, Placement::Front),
             };
             // Steering that the cut turn missed carries on by itself, and must come first. And the

@@ -35,7 +35,7 @@ impl Supervisor {
             let ready = |task: &&Task| {
                 self.sessions[task.session].state == SessionState::Idle
                     && !self.chores.holds(task.session)
-                    && self.runs.get(task.session).is_none_or(|run| run.machine.is_idle())
+                    && self.runs.get(task.session).is_none_or(|run| run.machine.is_idle() && !run.is_attended)
             };
             let free = self.config.max_parallel.saturating_sub(busy);
             let due: Vec<_> = self.queue.heads().filter(ready).take(free).cloned().collect();
@@ -56,11 +56,18 @@ impl Supervisor {
         });
         tracing::info!(task = %task.id, %session, "task started");
         let origin = Origin { session, turn: Some(turn), task: Some(task.id) };
-        self.journal.record(origin, Actor::Operator, prompt_event(&task.prompt, false));
+        self.journal.record(
+            origin,
+            if task.prompt.from.is_some() { Actor::Agent } else { Actor::Operator },
+            prompt_event(&task.prompt, false),
+        );
         match launched {
             Ok(()) => {
                 if let Some(run) = self.runs.get_mut(session) {
                     let (mut prompt, untold) = (task.prompt.clone(), &self.sessions[session].untold);
+                    if let Some(from) = &prompt.from {
+                        prompt.text = format!("[Pilothouse] {}\n\n{}", from.heading(), prompt.text).into();
+                    }
                     // A slash command must stand first, and reaches no model.
                     run.is_telling = !untold.is_empty() && !prompt.text.trim_start().starts_with('/');
                     if run.is_telling {
@@ -80,30 +87,34 @@ impl Supervisor {
 
     fn ensure_running(&mut self, id: SessionId) -> Result<(), Problem> {
         if self.runs.get(id).is_none() {
-            let session = self.sessions[id].clone();
-            self.config.registry.get(&session.agent).map_err(|error| {
-                Problem::new(Reason::Missing, format!("{error}. Add it to config.toml again."))
-            })?;
-            let entry = self.config.profile(&self.paths, &session.profile).and_then(|entry| {
-                ensure!(
-                    entry.agent.name == session.agent,
-                    "the profile {} is no longer one of {}",
-                    entry.name,
-                    session.agent
-                );
-                Ok(entry)
-            });
-            let entry = entry.map_err(|error| Problem::new(Reason::Settings, format!("{error:#}.")))?;
-            let launch = Launch {
-                session,
-                paths: self.paths.clone(),
-                config: self.config.clone(),
-                entry,
-                shell: self.sessions.shell(id),
-            };
-            self.runs.launch(launch, self.config.patience, &mut self.journal);
+            self.runs.launch(self.launch_of(id)?, self.config.patience, &mut self.journal);
         }
         Ok(())
+    }
+
+    pub(super) fn launch_of(&self, id: SessionId) -> Result<Launch, Problem> {
+        let session = self.sessions[id].clone();
+        self.config.registry.get(&session.agent).map_err(|error| {
+            Problem::new(Reason::Missing, format!("{error}. Add it to config.toml again."))
+        })?;
+        let entry = self.config.profile(&self.paths, &session.profile).and_then(|entry| {
+            ensure!(
+                entry.agent.name == session.agent,
+                "the profile {} is no longer one of {}",
+                entry.name,
+                session.agent
+            );
+            Ok(entry)
+        });
+        let entry = entry.map_err(|error| Problem::new(Reason::Settings, format!("{error:#}.")))?;
+        Ok(Launch {
+            session,
+            paths: self.paths.clone(),
+            config: self.config.clone(),
+            entry,
+            shell: self.sessions.shell(id),
+            attendance: None,
+        })
     }
 
     pub(super) fn step(&mut self, session: SessionId, input: Input) {
@@ -226,6 +237,12 @@ impl Supervisor {
         }
     }
 
+    /// Nothing is left to do for it, or for anyone in its team.
+    fn is_at_rest(&self, id: SessionId) -> bool {
+        let mates = self.teams.of(id).into_iter().flat_map(|team| &team.members).map(|member| member.session);
+        mates.chain([id]).all(|session| self.queue.check_empty(session).is_ok())
+    }
+
     /// Ends the turn, if there is one. After a stop or a failure, the session's queue is held.
     pub(super) fn conclude(&mut self, id: SessionId, turn: Option<Turn>, outcome: Outcome) {
         let spec = self.config.registry.get(&self.sessions[id].agent).ok();
@@ -237,15 +254,17 @@ impl Supervisor {
         if let Some(Problem { reason, detail }) = problem.clone() {
             self.journal.record(origin, Actor::Pilothouse, EventBody::Error { reason, text: detail });
         }
-        if let Some(task) = origin.task {
-            self.queue.finish(task, origin.turn, &outcome, &mut self.journal);
+        let said = self.runs.get_mut(id).and_then(|run| run.result.take());
+        if let Some(task) = origin.task.and_then(|task| self.queue.get(task)).cloned() {
+            self.queue.finish(task.id, origin.turn, &outcome, &mut self.journal);
+            self.return_result(&task, &outcome, said);
         }
         match (&outcome, &problem) {
             (_, Some(problem)) if problem.reason != Reason::Daemon => {
                 let cause = text::one_line(problem.detail.lines().next().unwrap_or_default(), 120);
                 self.alert(id, AlertKind::Failed, format!("has failed: {cause}"));
             }
-            (Outcome::Done, _) if self.queue.check_empty(id).is_ok() => {
+            (Outcome::Done, _) if self.is_at_rest(id) => {
                 self.alert(id, AlertKind::Finished, "has finished".into())
             }
             _ => {}
@@ -267,5 +286,10 @@ impl Supervisor {
 
 pub(super) fn prompt_event(prompt: &Prompt, steer: bool) -> EventBody {
     let images = prompt.images.iter().map(|image| image.name.clone()).collect();
-    EventBody::Prompt { text: prompt.text.to_string(), images, steer }
+    EventBody::Prompt {
+        text: prompt.text.to_string(),
+        images,
+        steer,
+        from: prompt.from.as_ref().map(|from| from.role.clone()),
+    }
 }

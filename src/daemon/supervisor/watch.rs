@@ -3,7 +3,7 @@
 use super::Supervisor;
 use crate::{
     daemon::call::{Responder, Subscription},
-    model::{Seq, SessionId, SessionRef, Task},
+    model::{Seq, SessionId, SessionRef, Task, limits},
     protocol::{Listing, Reply, Topic, Transcript, Update},
 };
 
@@ -44,6 +44,8 @@ impl Supervisor {
             sessions.into_iter().map(|session| Update::Session(Box::new(session.clone()))).collect();
         snapshot.extend(self.approvals.iter().map(|approval| Update::Approval(Box::new(approval.clone()))));
         snapshot.extend(self.queue.iter().map(task));
+        snapshot.extend(self.teams.iter().map(|team| Update::Team(Box::new(team.clone()))));
+        snapshot.push(Update::Desktop(Box::new(self.panes.desktop.clone())));
         self.journal.subscribe(Topic::Board, move |db, feed| {
             // Oldest first, as later pushes come: a cockpit makes room by dropping what came first.
             let ended = db.recently_ended_tasks().map(|ended| snapshot.extend(ended.iter().rev().map(task)));
@@ -56,21 +58,39 @@ impl Supervisor {
             Ok(session) => session,
             Err(error) => return self.journal.reply(responder, Err(error)),
         };
-        let unfinished = session
-            .and_then(|session| self.runs.get(session))
-            .map(|run| run.unfinished.clone())
-            .unwrap_or_default();
+        self.subscribe(session.map(|session| vec![session]), responder, |mut all| {
+            all.pop().map_or(Reply::Watching, Reply::Transcript)
+        });
+    }
+
+    pub(super) fn watch_sessions(&mut self, mut sessions: Vec<SessionId>, responder: Responder) {
+        sessions.truncate(limits::PANES);
+        self.subscribe(Some(sessions), responder, Reply::Transcripts);
+    }
+
+    fn subscribe(
+        &mut self,
+        sessions: Option<Vec<SessionId>>,
+        responder: Responder,
+        reply: fn(Vec<Transcript>) -> Reply,
+    ) {
+        let unfinished = |session: &SessionId| {
+            (*session, self.runs.get(*session).map(|run| run.unfinished.clone()).unwrap_or_default())
+        };
+        let watched: Vec<_> = sessions.iter().flatten().map(unfinished).collect();
         // Later events may share this commit; they come through the feed.
         let end = Seq(self.journal.last_seq().0 + 1);
         self.journal.subscribe(Topic::Events, move |db, feed| {
-            let transcript = |session| {
-                let (events, draft) = (db.events_before(session, end)?, db.draft(session)?);
-                Ok(Reply::Transcript(Transcript { session, events, unfinished, draft }))
+            let transcript = |(session, unfinished)| {
+                Ok(Transcript {
+                    session,
+                    events: db.events_before(session, end)?,
+                    unfinished,
+                    draft: db.draft(session)?,
+                })
             };
-            responder.subscribe(
-                session.map_or(Ok(Reply::Watching), transcript),
-                Subscription::Events { session, feed },
-            );
+            let all: anyhow::Result<_> = watched.into_iter().map(transcript).collect();
+            responder.subscribe(all.map(reply), Subscription::Events { sessions, feed });
         });
     }
 }

@@ -68,6 +68,17 @@ CREATE TABLE images (
     bytes      BLOB NOT NULL
 ) STRICT;
 
+CREATE TABLE teams (
+    id     INTEGER PRIMARY KEY AUTOINCREMENT,
+    record TEXT NOT NULL
+) STRICT;
+
+-- One row, with all windows and panes.
+CREATE TABLE desktop (
+    id     INTEGER PRIMARY KEY CHECK (id = 1),
+    record TEXT NOT NULL
+) STRICT;
+
 CREATE TABLE trust (
     workspace TEXT NOT NULL UNIQUE,
     trusted   INTEGER NOT NULL

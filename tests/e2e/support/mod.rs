@@ -340,6 +340,23 @@ impl Home {
         self.ok(&["approve", text(&approval["id"])]);
     }
 
+    /// Opens a pane with these flags, and gives it.
+    #[track_caller]
+    pub fn pane(&self, flags: &[&str]) -> String {
+        text(&self.json(&[&["pane", "open"], flags].concat())["pane"]).to_owned()
+    }
+
+    /// Waits for a terminal to show something, and gives its screen.
+    #[track_caller]
+    pub fn pane_shows(&self, pane: &str, wanted: &str) -> String {
+        let began = Instant::now();
+        until(wanted, || {
+            let screen = self.ok(&["pane", "capture", pane]);
+            assert!(began.elapsed() < DEADLINE / 2, "{wanted:?} is not in {pane}:\n{screen}");
+            screen.contains(wanted).then_some(screen)
+        })
+    }
+
     pub fn daemon(&self) -> i32 {
         serde_json::from_value(self.json(&["daemon", "status"])["pid"].clone()).unwrap()
     }

@@ -13,7 +13,7 @@ pub struct Real {
     pub home: Home,
     pub agent: &'static str,
     pub port: String,
-    model: Child,
+    models: Vec<Child>,
 }
 
 impl std::ops::Deref for Real {
@@ -37,8 +37,6 @@ pub fn python() -> String {
 
 impl Real {
     pub fn new(agent: &'static str) -> Self {
-        let agents = std::env::var("PILOTHOUSE_TEST_AGENTS")
-            .expect("run this through tests/run, which installs the agents");
         let routes = std::fs::read_to_string("/proc/net/route").unwrap();
         assert!(
             routes.lines().skip(1).all(|route| route.starts_with("lo\t")),
@@ -46,11 +44,28 @@ impl Real {
         );
 
         // Codex does not work from a home under /tmp.
-        let mut home = Home::within(Path::new("/var/tmp"));
-        symlink(Path::new(&agents).join(agent), home.path("bin").join(agent)).unwrap();
+        let home = Home::within(Path::new("/var/tmp"));
         assert!(home.command("git").args(["init", "-q"]).status().unwrap().success());
         home.write("repo/README.md", "hello\n");
 
+        let mut real = Self { home, agent, port: String::new(), models: Vec::new() };
+        real.port = real.install(agent);
+        real
+    }
+
+    /// With Codex beside Claude Code.
+    pub fn both() -> Self {
+        let mut real = Self::new("claude");
+        real.install("codex");
+        real
+    }
+
+    /// Gives the port of its model.
+    fn install(&mut self, agent: &str) -> String {
+        let agents = std::env::var("PILOTHOUSE_TEST_AGENTS")
+            .expect("run this through tests/run, which installs the agents");
+        let home = &mut self.home;
+        symlink(Path::new(&agents).join(agent), home.path("bin").join(agent)).unwrap();
         let model = script(if agent == "claude" { "anthropic.py" } else { "responses.py" });
         let mut model = home
             .command(python())
@@ -70,7 +85,8 @@ impl Real {
             home.set("SCRIPTED_KEY", "made-up");
             home.write("home/.codex/config.toml", include_str!("codex.toml").replace("PORT", &port));
         }
-        Self { home, agent, port, model }
+        self.models.push(model);
+        port
     }
 
     /// In a sandbox, by default.
@@ -125,8 +141,10 @@ impl Real {
 
 impl Drop for Real {
     fn drop(&mut self) {
-        self.model.kill().ok();
-        self.model.wait().ok();
+        for model in &mut self.models {
+            model.kill().ok();
+            model.wait().ok();
+        }
     }
 }
 

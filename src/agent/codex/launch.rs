@@ -1,0 +1,93 @@
+//! The arguments of Codex, supervised or in its own interface, and its patches as its hooks show them.
+
+use std::path::Path;
+
+use sha2::{Digest, Sha256};
+use toml::{Table, Value};
+
+use crate::{
+    agent::{Invocation, Setup, hooks},
+    model::{Action, FileDiff, FileStatus, TEAM_SERVER},
+};
+
+fn set(call: &mut Invocation, key: &str, value: impl std::fmt::Display) {
+    call.args.extend(["-c".to_owned(), format!("{key}={value}")]);
+}
+
+/// What the two have in common. It holds for this process alone, and leaves the user's config.toml as it is.
+pub fn invocation(setup: &Setup) -> Invocation {
+    let mut call = Invocation::default();
+    if setup.trusted {
+        set(
+            &mut call,
+            "projects",
+            format!(
+                "{{{}={{trust_level=\"trusted\"}}}}",
+                Value::from(setup.workspace.to_string_lossy().as_ref())
+            ),
+        );
+    }
+    if let Some((command, args)) = setup.team_server.split_first() {
+        set(
+            &mut call,
+            &format!("mcp_servers.{TEAM_SERVER}"),
+            format!("{{command={},args={}}}", Value::from(command.as_str()), Value::from(args.to_vec())),
+        );
+    }
+    call
+}
+
+pub fn interface(setup: &Setup, hook: &str) -> Invocation {
+    let mut call = invocation(setup);
+    call.args.splice(..0, setup.thread.iter().flat_map(|thread| ["resume".to_owned(), thread.clone()]));
+    call.args.extend(
+        ["--no-daemon", "--sandbox=danger-full-access", "--disable=unified_exec_tty"].map(String::from),
+    );
+    call.args.extend(setup.tuning.model.iter().map(|model| format!("--model={model}")));
+    let (mut trusted, timeout) = (Table::new(), hooks::TIMEOUT_SECONDS);
+    for event in hooks::EVENTS {
+        set(
+            &mut call,
+            &format!("hooks.{event}"),
+            format!("[{{hooks=[{{type=\"command\",command={},timeout={timeout}}}]}}]", Value::from(hook)),
+        );
+        // Codex passes over a hook in silence unless it is given this hash of it.
+        let name: String = event
+            .char_indices()
+            .flat_map(|(at, c)| {
+                (at > 0 && c.is_uppercase()).then_some('_').into_iter().chain([c.to_ascii_lowercase()])
+            })
+            .collect();
+        let command = serde_json::Value::from(hook);
+        let canonical = format!(
+            r#"{{"event_name":"{name}","hooks":[{{"async":false,"command":{command},"timeout":{timeout},"type":"command"}}]}}"#
+        );
+        let hash: String = Sha256::digest(canonical).iter().map(|byte| format!("{byte:02x}")).collect();
+        trusted.insert(
+            format!("/<session-flags>/config.toml:{name}:0:0"),
+            Table::from_iter([("trusted_hash".to_owned(), format!("sha256:{hash}").into())]).into(),
+        );
+    }
+    set(&mut call, "hooks.state", Value::from(trusted));
+    call
+}
+
+pub fn patch_action(patch: &str, cwd: &Path) -> Action {
+    let mut files: Vec<(&str, FileStatus, String)> = Vec::new();
+    for line in patch.lines() {
+        // Codex takes a header with spaces around it too.
+        match line.trim().strip_prefix("*** ").map(|header| header.split_once(": ").unwrap_or_default()) {
+            Some(("Add File" | "Move to", path)) => files.push((path, FileStatus::Added, "@@\n".to_owned())),
+            Some(("Update File", path)) => files.push((path, FileStatus::Modified, String::new())),
+            Some(("Delete File", path)) => files.push((path, FileStatus::Deleted, String::new())),
+            Some(_) => {}
+            None => files.last_mut().into_iter().for_each(|(_, _, diff)| diff.extend([line, "\n"])),
+        }
+    }
+    Action::Edit {
+        files: files
+            .into_iter()
+            .map(|(path, status, diff)| FileDiff::from_hunks(cwd.join(path.trim()), status, diff))
+            .collect(),
+    }
+}

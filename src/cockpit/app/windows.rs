@@ -1,0 +1,317 @@
+//! The commands that arrange panes, take a session over, and start and steer teams.
+
+use anyhow::{Result, bail};
+use strum::VariantArray;
+
+use super::{App, Focus, View, replies::Purpose};
+use crate::{
+    cockpit::{
+        field::{Field, Shape, Source},
+        layer::{Confirm, Dialog, Intent, Layer},
+        panes::Prefixed,
+    },
+    config::{keys::Command, shorten_home},
+    model::{Arrangement, Content, Offer, PaneId, Preset, Session, SessionId, Side, Team},
+    protocol::{Arranged, NewPane, NewTeam, PaneOf, PaneOp, Request, TeamOp},
+};
+
+/// What one key moves a divider by, in columns and in rows.
+const STEPS: [i16; 2] = [4, 2];
+
+impl App {
+    pub(super) fn arrange(&mut self, op: PaneOp) {
+        self.ask(Request::Pane(op), Purpose::Arranged);
+    }
+
+    pub(super) fn take_arranged(&mut self, Arranged { desktop, pane, .. }: Arranged) {
+        self.panes.take(desktop);
+        if pane.is_some() && self.view != View::Panes {
+            self.show(View::Panes);
+        }
+    }
+
+    pub fn focused_team(&self) -> Option<&Team> {
+        let (_, Content::Team { team }) = self.panes.focus()? else { return None };
+        self.board.teams.get(team)
+    }
+
+    /// Where the focused pane works, or else the selected session.
+    fn new_pane(&self, of: PaneOf, split: Option<Side>) -> PaneOp {
+        let of_pane =
+            self.panes.desktop.focused().filter(|_| self.view == View::Panes).map(|(_, pane)| &pane.cwd);
+        let cwd = of_pane.unwrap_or(&self.setting.cwd).clone();
+        PaneOp::Open(Box::new(NewPane {
+            of,
+            command: Vec::new(),
+            cwd,
+            split,
+            focus: true,
+            environment: self.setting.environment.clone(),
+        }))
+    }
+
+    pub(super) fn go_to_window(&mut self, place: usize) {
+        match self.panes.desktop.windows.get(place) {
+            Some(window) => self.arrange(PaneOp::Arrange(window.focus, Arrangement::Focus)),
+            None => self.say(format!("There is no window {}.", place + 1)),
+        }
+    }
+
+    /// Gives the focus to a session's pane, if the current window has one.
+    pub(super) fn focus_session(&mut self, session: SessionId) -> bool {
+        let panes = self
+            .panes
+            .desktop
+            .current()
+            .map(|window| [vec![window.focus], window.layout.panes()].concat())
+            .unwrap_or_default();
+        let own = panes.iter().find(|pane| {
+            self.view == View::Panes
+                && self.panes.content(**pane).is_some_and(|content| content.is_talk_of(session))
+        });
+        if let Some(&pane) = own.filter(|pane| **pane != panes[0]) {
+            // At once, since what has the focus in it is set now too.
+            self.panes.desktop.arrange(pane, &Arrangement::Focus).ok();
+            self.follow_focus();
+            self.arrange(PaneOp::Arrange(pane, Arrangement::Focus));
+        }
+        own.is_some()
+    }
+
+    pub(super) fn on_panes(&mut self, command: Command) {
+        match command {
+            Command::NewWindow => self.arrange(self.new_pane(PaneOf::Command, None)),
+            Command::SplitRight => self.arrange(self.new_pane(PaneOf::Command, Some(Side::Right))),
+            Command::SplitDown => self.arrange(self.new_pane(PaneOf::Command, Some(Side::Down))),
+            Command::OpenPane => self.open_choices(),
+            Command::Leaving => self.show(View::Sessions),
+            Command::Detach => self.perform(Command::Quit),
+            Command::History => self.in_history(command),
+            _ => self.on_window(command),
+        }
+    }
+
+    fn on_window(&mut self, command: Command) {
+        let (desktop, area) = (&self.panes.desktop, self.panes.area);
+        let Some(window) = desktop.current() else { return };
+        let (focus, panes) = (window.focus, window.layout.panes());
+        let around = |all: &[PaneId], by: usize| {
+            all[(all.iter().position(|pane| *pane == focus).unwrap_or(0) + by) % all.len()]
+        };
+        let of_windows: Vec<_> = desktop.windows.iter().map(|window| window.focus).collect();
+        let (side, is_forward) = match command {
+            Command::PaneLeft | Command::GrowLeft => (Side::Right, false),
+            Command::PaneRight | Command::GrowRight => (Side::Right, true),
+            Command::PaneUp | Command::GrowUp => (Side::Down, false),
+            _ => (Side::Down, true),
+        };
+        let (pane, change) = match command {
+            Command::PaneLeft | Command::PaneRight | Command::PaneUp | Command::PaneDown => {
+                (window.layout.neighbour(focus, side, is_forward, area).unwrap_or(focus), Arrangement::Focus)
+            }
+            Command::OtherPane => (around(&panes, 1), Arrangement::Focus),
+            Command::LastPane => (
+                self.panes.focused[1].filter(|pane| desktop.panes.contains_key(pane)).unwrap_or(focus),
+                Arrangement::Focus,
+            ),
+            Command::NextWindow => (around(&of_windows, 1), Arrangement::Focus),
+            Command::PreviousWindow => (around(&of_windows, of_windows.len() - 1), Arrangement::Focus),
+            Command::SwapNext => (focus, Arrangement::Swap(around(&panes, 1))),
+            Command::SwapPrevious => (focus, Arrangement::Swap(around(&panes, panes.len() - 1))),
+            Command::NextLayout => (
+                focus,
+                Arrangement::Preset(Preset::VARIANTS[(window.preset as usize + 1) % Preset::VARIANTS.len()]),
+            ),
+            Command::Zoom => (focus, Arrangement::Zoom),
+            Command::Sync => (focus, Arrangement::Sync),
+            Command::BreakPane => (focus, Arrangement::Break),
+            Command::GrowLeft | Command::GrowRight | Command::GrowUp | Command::GrowDown => {
+                let path = window.layout.path_to(focus).unwrap_or_default();
+                let Some(divider) = window
+                    .layout
+                    .dividers(area)
+                    .into_iter()
+                    .rfind(|divider| divider.side == side && path.starts_with(&divider.path))
+                else {
+                    return;
+                };
+                let to =
+                    divider.at.saturating_add_signed(STEPS[side as usize] * if is_forward { 1 } else { -1 });
+                self.panes.prefix = Prefixed::Resizing;
+                (focus, Arrangement::Share(divider.path.clone(), divider.share_at(to)))
+            }
+            Command::RenameWindow => {
+                let field = Field::new(Shape::OneLine, Source::Nothing)
+                    .holding(window.name.as_deref().unwrap_or_default());
+                return self.layers.push(Dialog::layer(
+                    "Name of the window",
+                    "",
+                    field,
+                    Intent::RenameWindow(focus),
+                ));
+            }
+            Command::ClosePane => return self.close(PaneOp::Close(focus), &[focus]),
+            Command::CloseWindow => return self.close(PaneOp::CloseWindow(focus), &panes),
+            _ => return,
+        };
+        self.arrange(PaneOp::Arrange(pane, change));
+    }
+
+    /// Asks only if a program would end.
+    fn close(&mut self, op: PaneOp, panes: &[PaneId]) {
+        if !panes.iter().any(|pane| self.panes.desktop.get(*pane).is_ok_and(|pane| pane.running)) {
+            return self.arrange(op);
+        }
+        let (title, text) = (
+            format!("Close the {}?", if panes.len() == 1 { "pane" } else { "window" }),
+            "What runs in its terminals ends. Sessions go on.".to_owned(),
+        );
+        self.layers.push(Layer::Confirm(Box::new(Confirm {
+            title,
+            text,
+            yes: ("close it", Request::Pane(op)),
+            no: ("keep it", None),
+        })));
+    }
+
+    fn open_choices(&mut self) {
+        let sessions = self.board.session_order().iter().map(|id| &self.board.sessions[id]).take(200);
+        let mut offers: Vec<_> = sessions
+            .flat_map(|one| {
+                [
+                    Offer::new(format!("session {}", one.name), "its transcript and composer"),
+                    Offer::new(format!("shell {}", one.name), "in its sandbox"),
+                ]
+            })
+            .collect();
+        offers.splice(
+            ..0,
+            self.setting
+                .profiles
+                .iter()
+                .map(|name| Offer::new(format!("profile {name}"), "the agent's own interface, unsupervised")),
+        );
+        let intro = format!(
+            "For any command, use `{}pane open -- COMMAND`.",
+            self.setting.keymap.label(Command::Line)
+        );
+        self.layers.push(Dialog::layer(
+            "Open beside this pane",
+            intro,
+            Field::new(Shape::OneLine, Source::Choices(offers)),
+            Intent::OpenPane,
+        ));
+    }
+
+    pub(super) fn chosen_pane(&self, choice: &str) -> Result<Request> {
+        let of = match choice.split_once(' ') {
+            Some(("session", name)) => PaneOf::Session(name.to_owned().into()),
+            Some(("shell", name)) => PaneOf::Sandbox(name.to_owned().into()),
+            Some(("profile", name)) => PaneOf::Profile(name.to_owned()),
+            _ => bail!("Pick one with the arrows."),
+        };
+        let focused = self
+            .panes
+            .focus()
+            .and_then(|(focus, _)| self.panes.visible().into_iter().find(|(pane, _)| *pane == focus));
+        Ok(Request::Pane(self.new_pane(
+            of,
+            Some(if focused.is_some_and(|(_, area)| area.width < 3 * area.height) {
+                Side::Down
+            } else {
+                Side::Right
+            }),
+        )))
+    }
+
+    pub(super) fn take_over(&mut self, session: &Session) {
+        let is_taken = self
+            .panes
+            .desktop
+            .panes
+            .values()
+            .any(|pane| pane.content == Content::Takeover { session: session.id });
+        let op = PaneOp::TakeOver(session.id.into(), self.setting.environment.clone());
+        match (is_taken, session.state.is_busy()) {
+            (true, _) => self.arrange(PaneOp::HandBack(session.id.into())),
+            (false, false) => self.arrange(op),
+            (false, true) => {
+                let (title, text) = (
+                    format!("Take {} over?", session.name),
+                    "It is at work, and its turn would be stopped.".to_owned(),
+                );
+                self.layers.push(Layer::Confirm(Box::new(Confirm {
+                    title,
+                    text,
+                    yes: ("stop it, and take over", Request::Pane(op)),
+                    no: ("leave it", None),
+                })));
+            }
+        }
+    }
+
+    pub(super) fn show_in_pane(&mut self, session: SessionId) {
+        let own = self
+            .panes
+            .desktop
+            .panes
+            .iter()
+            .find(|(_, pane)| pane.content.is_talk_of(session))
+            .map(|(pane, _)| *pane);
+        self.arrange(own.map_or_else(
+            || self.new_pane(PaneOf::Session(session.into()), Some(Side::Right)),
+            |pane| PaneOp::Arrange(pane, Arrangement::Focus),
+        ));
+        self.show(View::Panes);
+    }
+
+    pub(super) fn open_team_form(&mut self, templates: Vec<Offer>) {
+        self.layers.push(Dialog::layer(
+            "New team",
+            "Pick a template.",
+            Field::new(Shape::OneLine, Source::Choices(templates)),
+            Intent::TeamTemplate,
+        ));
+    }
+
+    pub(super) fn ask_for_goal(&mut self, template: String) {
+        let intro =
+            format!("What should they reach, in {}?", shorten_home(&self.setting.cwd, self.setting.home()));
+        self.layers.push(Dialog::layer(
+            format!("New team: {template}"),
+            intro,
+            Field::new(Shape::ManyLines, Source::Nothing),
+            Intent::TeamGoal(template),
+        ));
+    }
+
+    pub(super) fn new_team(&self, template: String, goal: String) -> Request {
+        let (cwd, environment) = (self.setting.cwd.clone(), self.setting.environment.clone());
+        Request::Team(TeamOp::Start(Box::new(NewTeam {
+            template,
+            goal,
+            cwd,
+            environment,
+            ..NewTeam::default()
+        })))
+    }
+
+    pub(super) fn on_team(&mut self, command: Command) {
+        let Some(team) = self.focused_team().map(|team| team.id.to_string()) else { return };
+        match command {
+            Command::StopTeam => self.tell(Request::Team(TeamOp::Stop(team))),
+            Command::ResumeTeam => {
+                self.tell(Request::Team(TeamOp::Resume(team, self.setting.environment.clone())))
+            }
+            Command::TeamMessages => self.tell(Request::Team(TeamOp::Show(team))),
+            _ => self.session.into_iter().for_each(|session| self.show_in_pane(session)),
+        }
+    }
+
+    pub(super) fn write_to(&mut self, session: SessionId) {
+        if !self.focus_session(session) {
+            (self.view, self.session) = (View::Sessions, Some(session));
+        }
+        self.focus = Focus::Composer;
+    }
+}

@@ -1,0 +1,85 @@
+//! Sessions with roles, and the messages between them.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{SessionId, TaskId, TeamId};
+
+/// The name under which a member's agent knows our MCP server.
+pub const TEAM_SERVER: &str = "pilothouse";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Team {
+    pub id: TeamId,
+    pub name: String,
+    pub template: String,
+    /// Its start only.
+    pub goal: String,
+    pub cwd: PathBuf,
+    pub members: Vec<Member>,
+    /// The longest chain of messages that a task of the operator's can set off.
+    pub max_hops: u32,
+    pub max_turns: u32,
+    /// Tasks that members have given each other since the team was started or resumed.
+    pub turns: u32,
+    /// The latest, oldest first.
+    pub messages: Vec<TeamMessage>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Member {
+    pub role: String,
+    pub session: SessionId,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TeamMessage {
+    pub at: Timestamp,
+    pub from: String,
+    pub to: String,
+    pub kind: MessageKind,
+    /// None if a limit held it back.
+    pub task: Option<TaskId>,
+    /// Its start only.
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum MessageKind {
+    Message,
+    /// Its result goes back to the sender.
+    Task,
+    Result,
+}
+
+/// The teammate from whom a prompt comes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sender {
+    pub session: SessionId,
+    pub role: String,
+    pub kind: MessageKind,
+    pub hops: u32,
+}
+
+impl Sender {
+    /// Stands before the text, which therefore is never taken for a slash command.
+    pub fn heading(&self) -> String {
+        let Self { role, kind, .. } = self;
+        let more = if *kind == MessageKind::Task {
+            " Your last message in this turn goes back as its result."
+        } else {
+            ""
+        };
+        format!("A {kind} from your teammate {role}, who is an agent and not the user.{more}")
+    }
+}
+
+impl Team {
+    pub fn role_of(&self, session: SessionId) -> Option<&str> {
+        self.members.iter().find(|member| member.session == session).map(|member| member.role.as_str())
+    }
+}

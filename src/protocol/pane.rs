@@ -1,0 +1,71 @@
+//! Requests about panes, and about the terminals in them.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{
+    Arrangement, Desktop, Environment, Palette, PaneId, SessionRef, Side, Size, TerminalInput,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PaneOp {
+    List,
+    Open(Box<NewPane>),
+    Close(PaneId),
+    CloseWindow(PaneId),
+    Arrange(PaneId, Arrangement),
+    /// Runs a program that has ended once more.
+    Restart(PaneId, Environment),
+    /// Moves a session into its agent's own interface.
+    TakeOver(SessionRef, Environment),
+    HandBack(SessionRef),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NewPane {
+    pub of: PaneOf,
+    /// The program, or an agent's arguments.
+    pub command: Vec<String>,
+    pub cwd: PathBuf,
+    /// Without one, it gets a new window.
+    pub split: Option<Side>,
+    pub focus: bool,
+    pub environment: Environment,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PaneOf {
+    Command,
+    Profile(String),
+    Session(SessionRef),
+    Sandbox(SessionRef),
+}
+
+/// These never pass through the daemon's loop, and nothing of them is stored.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TerminalOp {
+    Input(Vec<PaneId>, Vec<TerminalInput>),
+    Capture {
+        pane: PaneId,
+        with_history: bool,
+    },
+    /// Pushes these screens and their changes, in the place of those watched before. Each comes with the room that it has.
+    Watch {
+        panes: Vec<(PaneId, Size)>,
+        palette: Option<Palette>,
+        has_typed: bool,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Arranged {
+    pub desktop: Desktop,
+    /// The one that was opened.
+    pub pane: Option<PaneId>,
+    /// Empty for a list.
+    pub message: String,
+}

@@ -1,0 +1,196 @@
+//! Terminals: a pseudo-terminal, and an emulator that keeps its screen while nobody looks.
+
+mod copying;
+mod emulator;
+mod input;
+mod render;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    fs::File,
+    io::{self, Read, Write},
+    os::fd::{AsFd, AsRawFd, OwnedFd},
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Instant,
+};
+
+use anyhow::{Result, ensure};
+use nix::{
+    fcntl::OFlag,
+    poll::{PollFd, PollFlags, PollTimeout, poll},
+    pty::{Winsize, grantpt, posix_openpt, ptsname_r, unlockpt},
+    sys::termios::{InputFlags, SetArg, tcgetattr, tcsetattr},
+};
+use tokio::sync::watch;
+
+use self::emulator::Emulator;
+use crate::model::{Palette, Screen, Size, TerminalInput, limits};
+
+/// What programs in a terminal are told that it is. Every system knows this name.
+pub const VARIABLES: [(&str, &str); 3] =
+    [("TERM", "xterm-256color"), ("COLORTERM", "truecolor"), ("TERM_PROGRAM", "pilothouse")];
+const FIRST_SIZE: Size = Size { columns: 80, rows: 24 };
+
+/// Dropping it hangs up on its program.
+pub struct Terminal {
+    shared: Arc<Shared>,
+    /// A byte wakes the thread, and closing it ends the thread.
+    waker: io::PipeWriter,
+    /// Counts the inputs.
+    inputs: AtomicU64,
+}
+
+struct Shared {
+    master: File,
+    emulator: Mutex<Emulator>,
+    /// Says whether the program's side has closed, and all that it wrote is on the screen.
+    changed: watch::Sender<bool>,
+}
+
+impl Terminal {
+    /// Also gives the program's side.
+    pub fn open(history: usize, palette: Palette) -> Result<(Self, OwnedFd)> {
+        let master = posix_openpt(OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC | OFlag::O_NONBLOCK)?;
+        grantpt(&master)?;
+        unlockpt(&master)?;
+        let slave = nix::fcntl::open(
+            ptsname_r(&master)?.as_str(),
+            OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC,
+            nix::sys::stat::Mode::empty(),
+        )?;
+        let mut settings = tcgetattr(&slave)?;
+        settings.input_flags |= InputFlags::IUTF8;
+        tcsetattr(&slave, SetArg::TCSANOW, &settings)?;
+        let (master, emulator) =
+            (File::from(OwnedFd::from(master)), Mutex::new(Emulator::new(FIRST_SIZE, history, palette)));
+        let (shared, (woken, waker)) =
+            (Arc::new(Shared { master, emulator, changed: watch::Sender::new(false) }), io::pipe()?);
+        shared.tell_size(FIRST_SIZE)?;
+        let own = shared.clone();
+        std::thread::Builder::new().name("terminal".into()).spawn(move || own.pump(woken))?;
+        Ok((Self { shared, waker, inputs: AtomicU64::new(0) }, slave))
+    }
+
+    pub fn changes(&self) -> watch::Receiver<bool> {
+        self.shared.changed.subscribe()
+    }
+
+    pub fn inputs(&self) -> u64 {
+        self.inputs.load(Relaxed)
+    }
+
+    pub fn screen(&self) -> Screen {
+        self.shared.lock().screen()
+    }
+
+    pub fn capture(&self, with_history: bool) -> String {
+        self.shared.lock().text(with_history)
+    }
+
+    /// Shows a message of ours.
+    pub fn print(&self, text: &str) {
+        self.shared
+            .lock()
+            .feed(format!("{}\n", crate::model::text::visible(text)).replace('\n', "\r\n").as_bytes());
+        self.shared.changed.send_modify(|_| {});
+    }
+
+    pub fn set_palette(&self, palette: Palette) {
+        self.shared.lock().palette = palette;
+    }
+
+    pub fn resize(&self, size: Size) {
+        let mut emulator = self.shared.lock();
+        if let Some(size) = emulator.resize(size) {
+            self.shared.tell_size(size).ok();
+            self.shared.changed.send_modify(|_| {});
+        }
+    }
+
+    /// Gives any text that was copied by it.
+    pub fn input(&self, input: &TerminalInput) -> Result<Option<String>> {
+        let mut emulator = self.shared.lock();
+        ensure!(
+            emulator.unsent.len() <= limits::PROMPT,
+            "its program has not read the last {} MiB",
+            limits::PROMPT / limits::MIB
+        );
+        let (was_waiting, was_scrolled) = (!emulator.unsent.is_empty(), emulator.is_scrolled_or_selected());
+        let copied = emulator.input(input)?;
+        self.inputs.fetch_add(1, Relaxed);
+        if was_scrolled || emulator.is_scrolled_or_selected() {
+            self.shared.changed.send_modify(|_| {});
+        }
+        self.shared.flush(&mut emulator);
+        if !was_waiting && !emulator.unsent.is_empty() {
+            (&self.waker).write_all(b"w")?;
+        }
+        Ok(copied)
+    }
+}
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, Emulator> {
+        self.emulator.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    #[expect(unsafe_code, reason = "only an ioctl sets a terminal's size")]
+    fn tell_size(&self, size: Size) -> nix::Result<()> {
+        nix::ioctl_write_ptr_bad!(set_size, nix::libc::TIOCSWINSZ, Winsize);
+        let size = Winsize { ws_row: size.rows, ws_col: size.columns, ws_xpixel: 0, ws_ypixel: 0 };
+        // SAFETY: the descriptor is open, and the pointer is to a live `Winsize`.
+        unsafe { set_size(self.master.as_raw_fd(), &size) }.map(drop)
+    }
+
+    /// As much as the program takes now.
+    fn flush(&self, emulator: &mut Emulator) {
+        if *self.changed.borrow() {
+            emulator.unsent.clear();
+        }
+        while !emulator.unsent.is_empty()
+            && let Ok(written @ 1..) = (&self.master).write(&emulator.unsent)
+        {
+            emulator.unsent.drain(..written);
+        }
+    }
+
+    fn pump(&self, mut woken: io::PipeReader) {
+        let (mut piece, mut wanted, mut deadline) =
+            (vec![0; 16 * limits::KIB], PollFlags::POLLIN, None::<Instant>);
+        loop {
+            let mut sources =
+                [PollFd::new(self.master.as_fd(), wanted), PollFd::new(woken.as_fd(), PollFlags::POLLIN)];
+            let patience = deadline
+                .and_then(|at| PollTimeout::try_from(at.saturating_duration_since(Instant::now())).ok());
+            poll(&mut sources, patience).ok();
+            if sources[1].any() == Some(true) && matches!(woken.read(&mut piece), Ok(0)) {
+                break;
+            }
+            let length = match (&self.master).read(&mut piece) {
+                Ok(length @ 1..) => length,
+                Err(error)
+                    if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) =>
+                {
+                    0
+                }
+                _ => break,
+            };
+            let mut emulator = self.lock();
+            deadline = emulator.feed(&piece[..length]);
+            self.flush(&mut emulator);
+            wanted = if emulator.unsent.is_empty() {
+                PollFlags::POLLIN
+            } else {
+                PollFlags::POLLIN | PollFlags::POLLOUT
+            };
+            drop(emulator);
+            self.changed.send_modify(|_| {});
+        }
+        self.lock().end_update();
+        self.changed.send_replace(true);
+    }
+}

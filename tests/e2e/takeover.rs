@@ -1,0 +1,68 @@
+//! The real agents' own interfaces, in panes.
+
+use serde_json::json;
+
+use crate::support::{
+    children, column,
+    real::{Real, with_both_agents},
+    text,
+    tmux::Terminal,
+};
+
+with_both_agents!(a_session_is_taken_over_and_handed_back_in_one_conversation);
+
+/// Answers what each would ask at its first start.
+fn settle_in(real: &Real) {
+    let repo = real.path("repo").display().to_string();
+    match real.agent {
+        "claude" => real.write(
+            "home/.claude.json",
+            json!({"hasCompletedOnboarding": true, "projects": {repo: {"hasTrustDialogAccepted": true}}, "customApiKeyResponses": {"approved": ["sk-ant-made-up"]}}).to_string(),
+        ),
+        _ => real.append("home/.codex/config.toml", &format!("\n[projects.{repo:?}]\ntrust_level = 'trusted'\n")),
+    }
+}
+
+fn a_session_is_taken_over_and_handed_back_in_one_conversation(real: Real) {
+    let real = real.sandboxed();
+    settle_in(&real);
+    real.finish(&real.begin("The password is heliotrope.\nSAY: Noted it"));
+    let thread = real.session("work")["thread"].clone();
+    let terminal = Terminal::open(&real);
+    terminal.start_cockpit();
+    terminal.shows("Noted it");
+    terminal.press("F");
+    terminal.shows("taken over");
+    if real.agent == "codex" {
+        terminal.shows("Use existing model");
+        terminal.press("Down Enter");
+    }
+    real.pane_shows("p1", "Noted it");
+    let queued = real.task(&["send", "work", "SAY: Back again"]);
+
+    terminal.paste("RUN: echo typed 界 > typed.txt");
+    real.pane_shows("p1", "typed.txt");
+    terminal.write("\x1b[13;2u");
+    terminal.paste("RUN: git reset --hard");
+    real.pane_shows("p1", "reset --hard");
+    terminal.press("Enter");
+    terminal.shows("wants to run");
+    assert_eq!((real.state("work"), children(real.daemon()).len()), ("waiting".to_owned(), 1));
+    terminal.press("C-b");
+    terminal.answer_card("d");
+    real.await_state("work", "idle");
+    assert_eq!(column(&real.events("work", "tool_result"), "status"), ["ok", "denied"]);
+    assert_eq!(column(&real.list(&["diff", "work"]), "path"), ["typed.txt"]);
+    assert!(
+        real.last_request().contains("heliotrope")
+            && real.json(&["task", "show", &queued])["state"] == "queued"
+    );
+
+    terminal.press("C-b F");
+    real.finish(&queued);
+    terminal.shows("Back again");
+    assert!(real.last_request().contains("typed.txt") && real.session("work")["thread"] == thread);
+    assert_eq!(text(&real.list(&["pane", "list"])[0]["kind"]), "session");
+    real.ok(&["undo", "work", "--yes"]);
+    assert!(!real.path("repo/typed.txt").exists());
+}
