@@ -29,6 +29,8 @@ pub struct Panes {
     /// The terminal through whose history the keys move.
     pub copying: Option<PaneId>,
     pub search: String,
+    /// What this cockpit copied last.
+    pub copied: String,
     /// The selected one of a team.
     pub member: usize,
     /// The focus, and the one before it.

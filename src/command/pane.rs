@@ -83,7 +83,7 @@ pub enum PaneCommand {
     /// Give a pane so much of the split that it is in
     Resize {
         pane: PaneId,
-        #[arg(value_parser = clap::value_parser!(u16).range(1..100))]
+        #[arg(value_parser = clap::value_parser!(u16).range(1..=99))]
         percent: u16,
     },
     /// Lay a pane's window out anew

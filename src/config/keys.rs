@@ -287,6 +287,8 @@ pub enum Command {
     #[strum(props(scope = "Prefix", keys = ",", hint = "rename"))] RenameWindow,
     /// Move through the terminal's history
     #[strum(props(scope = "Prefix", keys = "[ pageup", hint = "history"))] History,
+    /// Paste what you copied last
+    #[strum(props(scope = "Prefix", keys = "]", hint = "paste"))] Paste,
     /// Close the pane
     #[strum(props(scope = "Prefix", keys = "x", hint = "close"))] ClosePane,
     /// Close the window

@@ -134,8 +134,8 @@ fn start_logging(paths: &Paths) {
         tracing::error!(at = ?panic.location(), "panicked");
         report(panic);
         // With one task gone, its session would hang. Exiting ends the agents and marks their turns.
-        // Only blocking work has someone who waits for it, and who fails what it was for.
-        if std::thread::current().name() != Some(BLOCKING_THREAD) {
+        // Only blocking work has someone who waits for it, and who fails what it was for. A terminal resets itself.
+        if std::thread::current().name() != Some(BLOCKING_THREAD) && !crate::term::is_guarded() {
             std::process::exit(101);
         }
     }));

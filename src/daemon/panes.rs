@@ -120,12 +120,13 @@ impl Panes {
         if self.leashes.remove(&id).is_none() {
             return;
         }
+        let was_left = code == 0 || self.terminals.get(id).is_ok_and(|terminal| terminal.inputs() > 0);
         self.change(journal, |desktop| {
             let Some(pane) = desktop.panes.get_mut(&id) else { return };
             (pane.running, pane.exit_code) = (false, Some(code));
             match &pane.content {
                 Content::Command { command } | Content::Sandbox { command, .. }
-                    if command.is_empty() && code != NOT_STARTED =>
+                    if command.is_empty() && was_left =>
                 {
                     desktop.close(id)
                 }

@@ -142,7 +142,25 @@ impl Teams {
         journal.push(Topic::Board, Update::TeamRemoved(id));
     }
 
-    /// Without a task, the message was held back.
+    /// Gives what it owed before.
+    pub fn owe(
+        &mut self,
+        session: SessionId,
+        debt: Option<(TaskId, Sender)>,
+        journal: &mut Journal,
+    ) -> Option<(TaskId, Sender)> {
+        let mut team = self.of(session)?.clone();
+        let member = team
+            .members
+            .iter_mut()
+            .find(|member| member.session == session)
+            .filter(|member| member.owes != debt)?;
+        let before = std::mem::replace(&mut member.owes, debt);
+        self.save(team, journal);
+        before
+    }
+
+    /// Without a task, the message was not sent.
     pub fn note(
         &mut self,
         from: &Sender,

@@ -51,6 +51,8 @@ pub const PANES: usize = 100;
 pub const TERMINAL_SIDE: u16 = 1000;
 /// Lines of its history.
 pub const SCROLLBACK: usize = 100_000;
+/// Text that is captured or copied from a terminal at once.
+pub const CAPTURE: usize = 6 * MIB;
 /// Of one team.
 pub const MEMBERS: usize = 16;
 /// Characters in the name of a session or a profile.

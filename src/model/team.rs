@@ -32,6 +32,9 @@ pub struct Team {
 pub struct Member {
     pub role: String,
     pub session: SessionId,
+    /// A delegated task that was interrupted, and who waits for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owes: Option<(TaskId, Sender)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,7 +43,7 @@ pub struct TeamMessage {
     pub from: String,
     pub to: String,
     pub kind: MessageKind,
-    /// None if a limit held it back.
+    /// None if a limit kept it from being sent.
     pub task: Option<TaskId>,
     /// Its start only.
     pub text: String,

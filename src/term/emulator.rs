@@ -1,6 +1,11 @@
 //! A terminal without I/O: output goes in, and input becomes bytes for the program.
 
-use std::{sync::mpsc, time::Instant};
+use std::{
+    cell::Cell,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::mpsc,
+    time::Instant,
+};
 
 use alacritty_terminal::{
     Term,
@@ -12,12 +17,21 @@ use alacritty_terminal::{
 use anyhow::Result;
 use crossterm::event::{KeyCode, MouseEventKind};
 
-use super::input;
+use super::{filter::Filter, input};
 use crate::model::{Palette, Size, TerminalInput, limits, text};
 
 const WHEEL: i32 = 3;
-/// Sets xterm's modifyOtherKeys, which the emulator passes over.
-const MODIFY_OTHER_KEYS: &[u8] = b"\x1b[>4";
+/// Of one cell. A program can pile up any number.
+pub(super) const MOST_MARKS: usize = 8;
+
+thread_local! {
+    static IS_GUARDED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether a panic on this thread is about to be caught.
+pub fn is_guarded() -> bool {
+    IS_GUARDED.get()
+}
 
 pub struct Events(mpsc::Sender<Event>);
 
@@ -34,7 +48,8 @@ pub struct Emulator {
     parser: Processor,
     events: mpsc::Receiver<Event>,
     pub(super) title: String,
-    modifies_other_keys: bool,
+    filter: Filter,
+    history: usize,
     pub palette: Palette,
     /// For the program.
     pub unsent: Vec<u8>,
@@ -68,10 +83,27 @@ impl Emulator {
             parser: Processor::new(),
             events,
             title: String::new(),
-            modifies_other_keys: false,
+            filter: Filter::default(),
+            history,
             palette,
             unsent: Vec::new(),
         }
+    }
+
+    /// The emulator's crate panics on some output. That costs this one terminal its screen, and nothing else.
+    pub fn guarded<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> Option<T> {
+        let size = self.size();
+        IS_GUARDED.set(true);
+        let result = catch_unwind(AssertUnwindSafe(|| work(self))).ok();
+        IS_GUARDED.set(false);
+        if result.is_none() {
+            *self = Self {
+                unsent: std::mem::take(&mut self.unsent),
+                ..Self::new(size, self.history, self.palette)
+            };
+            self.feed(b"pilothouse: the terminal could not follow its program, and was reset\r\n");
+        }
+        result
     }
 
     pub fn size(&self) -> Size {
@@ -81,8 +113,12 @@ impl Emulator {
     /// Gives the new size, if it is another.
     pub fn resize(&mut self, size: Size) -> Option<Size> {
         let size = Some(bounded(size)).filter(|size| *size != self.size())?;
-        self.term.resize(TermSize::new(size.columns.into(), size.rows.into()));
-        // A resize sets a thousand rows aside, which an idle terminal never needs.
+        let (columns, rows) = (usize::from(size.columns), usize::from(size.rows));
+        // More rows set a thousand others aside. The hidden screen gives them back only when its width changes.
+        if columns == self.term.columns() && rows > self.term.screen_lines() {
+            self.term.resize(TermSize::new(columns + 1, rows));
+        }
+        self.term.resize(TermSize::new(columns, rows));
         self.term.grid_mut().truncate();
         Some(size)
     }
@@ -92,11 +128,10 @@ impl Emulator {
         if self.parser.sync_timeout().sync_timeout().is_some_and(|due| due <= Instant::now()) {
             self.end_update();
         }
-        if let Some(at) = memchr::memmem::rfind(output, MODIFY_OTHER_KEYS) {
-            self.modifies_other_keys =
-                matches!(output[at + MODIFY_OTHER_KEYS.len()..], [b';', b'1' | b'2', b'm', ..]);
-        }
-        self.parser.advance(&mut self.term, output);
+        self.filter.pass(output, |piece| self.parser.advance(&mut self.term, piece));
+        self.trim_marks();
+        // Deleting lines can leave the view above the oldest row, and this brings it back.
+        self.term.grid_mut().scroll_display(Scroll::Delta(0));
         while let Ok(event) = self.events.try_recv() {
             let answer = self.answer(event);
             // A program that asks without reading gets no more answers.
@@ -105,6 +140,16 @@ impl Emulator {
             }
         }
         self.parser.sync_timeout().sync_timeout()
+    }
+
+    /// Marks go onto the cell before the cursor.
+    fn trim_marks(&mut self) {
+        let cursor = self.term.grid().cursor.point;
+        for cell in self.term.grid_mut()[cursor.line][..][..=cursor.column.0].iter_mut().rev().take(3) {
+            if cell.zerowidth().is_some_and(|marks| marks.len() > MOST_MARKS) {
+                cell.extra = None;
+            }
+        }
     }
 
     pub fn end_update(&mut self) {
@@ -167,7 +212,7 @@ impl Emulator {
         let mode = *self.term.mode();
         let bytes = match input {
             TerminalInput::Copying(step) => return self.copy(step),
-            TerminalInput::Key(key) => input::key(*key, mode, self.modifies_other_keys),
+            TerminalInput::Key(key) => input::key(*key, mode, self.filter.modifies_other_keys),
             TerminalInput::Text(text) => text.replace("\r\n", "\r").replace('\n', "\r").into(),
             TerminalInput::Paste(text) => input::paste(text, mode),
             TerminalInput::Mouse(mouse)

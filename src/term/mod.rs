@@ -2,6 +2,7 @@
 
 mod copying;
 mod emulator;
+mod filter;
 mod input;
 mod render;
 #[cfg(test)]
@@ -28,6 +29,7 @@ use nix::{
 use tokio::sync::watch;
 
 use self::emulator::Emulator;
+pub use self::emulator::is_guarded;
 use crate::model::{Palette, Screen, Size, TerminalInput, limits};
 
 /// What programs in a terminal are told that it is. Every system knows this name.
@@ -84,11 +86,11 @@ impl Terminal {
     }
 
     pub fn screen(&self) -> Screen {
-        self.shared.lock().screen()
+        self.shared.lock().guarded(|emulator| emulator.screen()).unwrap_or_default()
     }
 
     pub fn capture(&self, with_history: bool) -> String {
-        self.shared.lock().text(with_history)
+        self.shared.lock().guarded(|emulator| emulator.text(with_history)).unwrap_or_default()
     }
 
     /// Shows a message of ours.
@@ -105,7 +107,7 @@ impl Terminal {
 
     pub fn resize(&self, size: Size) {
         let mut emulator = self.shared.lock();
-        if let Some(size) = emulator.resize(size) {
+        if let Some(size) = emulator.guarded(|emulator| emulator.resize(size)).flatten() {
             self.shared.tell_size(size).ok();
             self.shared.changed.send_modify(|_| {});
         }
@@ -120,7 +122,7 @@ impl Terminal {
             limits::PROMPT / limits::MIB
         );
         let (was_waiting, was_scrolled) = (!emulator.unsent.is_empty(), emulator.is_scrolled_or_selected());
-        let copied = emulator.input(input)?;
+        let copied = emulator.guarded(|emulator| emulator.input(input)).transpose()?.flatten();
         self.inputs.fetch_add(1, Relaxed);
         if was_scrolled || emulator.is_scrolled_or_selected() {
             self.shared.changed.send_modify(|_| {});
@@ -180,7 +182,7 @@ impl Shared {
                 _ => break,
             };
             let mut emulator = self.lock();
-            deadline = emulator.feed(&piece[..length]);
+            deadline = emulator.guarded(|emulator| emulator.feed(&piece[..length])).flatten();
             self.flush(&mut emulator);
             wanted = if emulator.unsent.is_empty() {
                 PollFlags::POLLIN
@@ -190,7 +192,7 @@ impl Shared {
             drop(emulator);
             self.changed.send_modify(|_| {});
         }
-        self.lock().end_update();
+        self.lock().guarded(Emulator::end_update);
         self.changed.send_replace(true);
     }
 }

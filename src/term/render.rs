@@ -11,8 +11,8 @@ use alacritty_terminal::{
 };
 use ratatui::style::Modifier;
 
-use super::emulator::Emulator;
-use crate::model::{Colour, Cursor, Look, Row, Run, Screen, ScreenStatus};
+use super::emulator::{Emulator, MOST_MARKS};
+use crate::model::{Colour, Cursor, Look, Row, Run, Screen, ScreenStatus, limits};
 
 const MODIFIERS: [(Flags, Modifier); 7] = [
     (Flags::BOLD, Modifier::BOLD),
@@ -23,8 +23,6 @@ const MODIFIERS: [(Flags, Modifier); 7] = [
     (Flags::HIDDEN, Modifier::HIDDEN),
     (Flags::STRIKEOUT, Modifier::CROSSED_OUT),
 ];
-/// Of one cell. A program can pile up any number.
-const MOST_MARKS: usize = 8;
 
 fn colour(colour: Color) -> Option<Colour> {
     match colour {
@@ -108,10 +106,9 @@ impl Emulator {
     pub fn text(&self, with_history: bool) -> String {
         let term = &self.term;
         let top = if with_history { term.topmost_line() } else { Line(0) };
-        let text = term.bounds_to_string(
-            Point::new(top, Column(0)),
-            Point::new(term.bottommost_line(), term.last_column()),
-        );
+        let text = self
+            .text_between(Point::new(top, Column(0)), Point::new(term.bottommost_line(), term.last_column()));
+        let text = &text[text.ceil_char_boundary(text.len().saturating_sub(limits::CAPTURE))..];
         Vec::from_iter(text.trim_end().lines().map(str::trim_end)).join("\n")
     }
 }

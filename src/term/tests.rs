@@ -129,8 +129,57 @@ fn the_history_is_searched_and_copied_by_keys_and_by_the_mouse() {
     assert_eq!(emulator.screen().status.scrolled, None);
 }
 
+#[test]
+fn output_that_would_fill_the_memory_or_panic_costs_nothing_else() {
+    let title = format!("\x1b]0;{}\x07", "t".repeat(limits::MIB));
+    let mut emulator =
+        emulator(20, 2, &format!("{title}e{}\x1b[999b-\x1b[3b\x1b[65535b", "\u{301}".repeat(5000)));
+    assert!(emulator.text(true).len() < 20_000 && emulator.text(true).ends_with("----"));
+    assert!(emulator.guarded(|emulator| emulator.feed("\x1b[>1u".repeat(5000).as_bytes())).is_none());
+    assert!(emulator.text(true).contains("was reset"));
+}
+
+fn steps() -> Vec<Copying> {
+    use Copying::*;
+    let find = |backwards| Find { text: "界".into(), backwards };
+    vec![
+        Up,
+        Down,
+        Left,
+        Right,
+        NextWord,
+        PreviousWord,
+        LineStart,
+        LineEnd,
+        HalfPages(-1),
+        HalfPages(1),
+        Top,
+        Bottom,
+        Select { whole_lines: false },
+        find(true),
+        find(false),
+        Take,
+    ]
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn moving_through_any_history_neither_panics_nor_hangs(
+        rounds in prop::collection::vec(("([x界 \n]{1,12}|\x1bM|\x1b\\[[0-9]?[HLM]|\x1b\\[\\?1049[hl]){0,8}", (2u16..9, 1u16..5), prop::collection::vec(prop::sample::select(steps()), 6)), 1..8),
+    ) {
+        let mut emulator = emulator(6, 3, "");
+        for (output, (columns, rows), steps) in rounds {
+            emulator.feed(output.as_bytes());
+            emulator.resize(Size { columns, rows });
+            for step in steps {
+                emulator.input(&TerminalInput::Copying(step)).ok();
+                let cursor = emulator.screen().cursor;
+                prop_assert!(cursor.column < columns && cursor.row < rows);
+            }
+        }
+    }
 
     #[test]
     fn a_client_that_gets_only_changes_has_the_whole_screen(

@@ -66,6 +66,18 @@ fn a_large_paste_arrives_whole_and_a_commands_output_outlasts_it() {
 }
 
 #[test]
+fn output_that_the_emulator_cannot_take_ends_nothing() {
+    let home = home();
+    home.write("repo/bad", "\x1b[>1u".repeat(5000));
+    let (pane, daemon) =
+        (home.pane(&["--", "sh", "-c", "cat bad; read -r line; echo still $line"]), home.daemon());
+    home.pane_shows(&pane, "was reset");
+    home.ok(&["pane", "send", &pane, "here\n"]);
+    home.pane_shows(&pane, "still here");
+    assert_eq!(home.daemon(), daemon);
+}
+
+#[test]
 fn a_layout_comes_back_with_its_sessions_and_no_command_runs_twice() {
     let home = home();
     home.finish(&home.start("script", "work", "SAY: hi"));
@@ -160,7 +172,7 @@ fn the_keys_of_tmux_arrange_panes_and_typing_never_goes_astray() {
     terminal.write("\x1b[<0;58;5M\x1b[<32;31;5M\x1b[<0;31;5m\x1b[<0;80;9M\x1b[<0;80;9m");
     size("p2", "28 68");
     terminal.press("C-b x");
-    terminal.shows("Close the pane?");
+    terminal.shows("Close p2?");
     terminal.press("y");
     until("it to close", || (column(&panes(&home), "id") == ["p1"]).then_some(()));
 }

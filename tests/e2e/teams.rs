@@ -84,6 +84,27 @@ fn a_stopped_team_holds_its_messages_across_a_restart_and_the_result_still_comes
 }
 
 #[test]
+fn a_sender_is_told_when_its_task_is_dropped_or_its_teammate_removed() {
+    for (commands, told) in [
+        ([["stop", "own-b", "--json"], ["send", "own-b", "SAY: other"]], "will not be finished"),
+        ([["session", "show", "own-b"], ["session", "remove", "own-b"]], "cancelled it"),
+    ] {
+        let home = home(TWO);
+        home.ok(&[
+            "team",
+            "start",
+            "own",
+            &[tool("delegate", "b", "SLEEP: 600"), tool("delegate", "b", "SAY: second")].join("\n"),
+        ]);
+        home.await_state("own-b", "running");
+        commands.iter().for_each(|command| drop(home.ok(command)));
+        rest(&home);
+        let heard = home.said("own-a", "prompt");
+        assert!(heard.contains(told) && heard.contains("About t2") && heard.contains("About t3"), "{heard}");
+    }
+}
+
+#[test]
 fn a_member_reaches_only_its_own_team_and_only_through_its_own_channel() {
     let home = home(TWO);
     home.write("pilothouse/rules.toml", "[global]\nallow = ['sh *']");
@@ -167,7 +188,7 @@ fn a_race_is_started_compared_and_landed_in_the_cockpit() {
     terminal.press("N");
     terminal.shows("Pick a template");
     terminal.write("race\r");
-    terminal.shows("What should they reach");
+    terminal.shows("What is their goal");
     terminal.write("RUN: git branch --show-current > winner\r");
     until("both diffs", || {
         (terminal.screen().lines().filter(|line| line.contains("idle") && line.contains("1 file +1")).count()
@@ -192,6 +213,7 @@ fn a_race_is_started_compared_and_landed_in_the_cockpit() {
     terminal.shows("denied");
     home.ok(&["team", "start", "squad", "--agent", "script", "SAY: hi"]);
     terminal.shows("worker-2");
+    home.pane_shows(&home.pane(&["--in", "race-first", "--", "cat", "winner"]), "race-first");
 }
 
 #[test]

@@ -300,6 +300,7 @@ impl App {
             "Sent {} to the terminal's clipboard",
             text::plural(copied.lines().count(), "line")
         ));
+        self.panes.copied.clone_from(&copied);
         self.effects.push(Effect::Copy(copied));
     }
 

@@ -90,7 +90,7 @@ impl App {
         };
         match (update, about.and_then(|session| self.panes.transcripts.get_mut(&session)).or(transcript)) {
             (Update::Screen(change), _) => self.take_screen(change),
-            (Update::Desktop(desktop), _) => self.panes.take(*desktop),
+            (Update::Desktop(desktop), _) => self.take_desktop(*desktop),
             (Update::Event(event), Some(transcript)) if event.session == transcript.session => {
                 self.painter.highlights.make_room();
                 transcript.push(event);

@@ -106,7 +106,12 @@ impl App {
 
     /// An echo goes straight to the screen, since a whole frame would take longer than all else on its way.
     pub(super) fn take_screen(&mut self, change: ScreenChange) {
-        let area = self.panes.terminals().find(|(pane, _)| *pane == change.pane).map(|(_, area)| area);
+        let area = self
+            .panes
+            .terminals()
+            .find(|(pane, _)| *pane == change.pane)
+            .map(|(_, area)| area)
+            .filter(|area| change.status.rows <= area.height);
         let is_bare =
             self.layers.is_empty() && self.toast.is_none() && self.offline.is_none() && self.card().is_none();
         let is_typed_in =
@@ -203,7 +208,12 @@ impl App {
                 self.go_to_window(digit as usize - '1' as usize)
             }
             (Prefixed::Pressed, KeyCode::Esc) => {}
-            (Prefixed::Pressed, _) => behind.into_iter().for_each(|command| self.perform(command)),
+            // In tmux, q shows the panes' numbers.
+            (Prefixed::Pressed, _) => match behind.filter(|command| *command != Command::Quit) {
+                Some(command) => self.perform(command),
+                None => self
+                    .say(format!("That key does nothing here; {} lists them.", self.prefixed(Command::Help))),
+            },
             (Prefixed::Resizing, _)
                 if let Some(
                     command @ (Command::GrowLeft | Command::GrowRight | Command::GrowUp | Command::GrowDown),

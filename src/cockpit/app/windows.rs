@@ -1,6 +1,8 @@
 //! The commands that arrange panes, take a session over, and start and steer teams.
 
 use anyhow::{Result, bail};
+use crossterm::event::Event;
+use ratatui::layout::{Rect, Size};
 use strum::VariantArray;
 
 use super::{App, Focus, View, replies::Purpose};
@@ -10,13 +12,18 @@ use crate::{
         layer::{Confirm, Dialog, Intent, Layer},
         panes::Prefixed,
     },
-    config::{keys::Command, shorten_home},
-    model::{Arrangement, Content, Offer, PaneId, Preset, Session, SessionId, Side, Team},
+    config::{
+        keys::{Command, Scope},
+        shorten_home,
+    },
+    model::{Arrangement, Content, Desktop, Offer, PaneId, Preset, Session, SessionId, Side, Team},
     protocol::{Arranged, NewPane, NewTeam, PaneOf, PaneOp, Request, TeamOp},
 };
 
 /// What one key moves a divider by, in columns and in rows.
 const STEPS: [i16; 2] = [4, 2];
+/// Of a pane that a key makes.
+const LEAST: Size = Size::new(8, 3);
 
 impl App {
     pub(super) fn arrange(&mut self, op: PaneOp) {
@@ -33,6 +40,33 @@ impl App {
     pub fn focused_team(&self) -> Option<&Team> {
         let (_, Content::Team { team }) = self.panes.focus()? else { return None };
         self.board.teams.get(team)
+    }
+
+    fn focused_area(&self) -> Option<Rect> {
+        let (focus, _) = self.panes.focus()?;
+        self.panes.visible().into_iter().find(|(pane, _)| *pane == focus).map(|(_, area)| area)
+    }
+
+    /// Another cockpit or a script can move the focus, and what is being written must not go on in a shell.
+    pub(super) fn take_desktop(&mut self, desktop: Desktop) {
+        let was_writing = self.view == View::Panes
+            && self.scope() == Scope::Text
+            && self.layers.is_empty()
+            && !self.awaits(|purpose| matches!(purpose, Purpose::Arranged));
+        let before = self.panes.focus().map(|(pane, _)| pane);
+        self.panes.take(desktop);
+        if let Some(session) =
+            self.session.filter(|_| was_writing && self.panes.focus().map(|(pane, _)| pane) != before)
+        {
+            let field = Field::new(Shape::ManyLines, Source::Nothing).holding(&self.composer.field.text());
+            self.composer.field.set_text("");
+            self.layers.push(Dialog::layer(
+                "The focus was moved elsewhere",
+                "Finish your message here.",
+                field,
+                Intent::Send(session),
+            ));
+        }
     }
 
     /// Where the focused pane works, or else the selected session.
@@ -79,7 +113,15 @@ impl App {
     }
 
     pub(super) fn on_panes(&mut self, command: Command) {
+        let room = self.focused_area().unwrap_or(self.panes.area);
         match command {
+            Command::SplitRight if room.width < 2 * LEAST.width => {
+                self.say("There is no room for another pane.")
+            }
+            Command::SplitDown if room.height < 2 * LEAST.height => {
+                self.say("There is no room for another pane.")
+            }
+            Command::Paste => self.terminal_event(Event::Paste(self.panes.copied.clone())),
             Command::NewWindow => self.arrange(self.new_pane(PaneOf::Command, None)),
             Command::SplitRight => self.arrange(self.new_pane(PaneOf::Command, Some(Side::Right))),
             Command::SplitDown => self.arrange(self.new_pane(PaneOf::Command, Some(Side::Down))),
@@ -163,7 +205,7 @@ impl App {
             return self.arrange(op);
         }
         let (title, text) = (
-            format!("Close the {}?", if panes.len() == 1 { "pane" } else { "window" }),
+            format!("Close {}?", Vec::from_iter(panes.iter().map(PaneId::to_string)).join(", ")),
             "What runs in its terminals ends. Sessions go on.".to_owned(),
         );
         self.layers.push(Layer::Confirm(Box::new(Confirm {
@@ -210,13 +252,9 @@ impl App {
             Some(("profile", name)) => PaneOf::Profile(name.to_owned()),
             _ => bail!("Pick one with the arrows."),
         };
-        let focused = self
-            .panes
-            .focus()
-            .and_then(|(focus, _)| self.panes.visible().into_iter().find(|(pane, _)| *pane == focus));
         Ok(Request::Pane(self.new_pane(
             of,
-            Some(if focused.is_some_and(|(_, area)| area.width < 3 * area.height) {
+            Some(if self.focused_area().is_some_and(|area| area.width < 3 * area.height) {
                 Side::Down
             } else {
                 Side::Right
@@ -275,8 +313,10 @@ impl App {
     }
 
     pub(super) fn ask_for_goal(&mut self, template: String) {
-        let intro =
-            format!("What should they reach, in {}?", shorten_home(&self.setting.cwd, self.setting.home()));
+        let intro = format!(
+            "What is their goal? They work in {}.",
+            shorten_home(&self.setting.cwd, self.setting.home())
+        );
         self.layers.push(Dialog::layer(
             format!("New team: {template}"),
             intro,

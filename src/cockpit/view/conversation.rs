@@ -21,6 +21,7 @@ use crate::{
 };
 
 const QUEUED_SHOWN: usize = 3;
+const NARROW_TITLE: u16 = 48;
 
 /// Where the model, the context and the cost are shown.
 #[derive(Clone, Copy, PartialEq)]
@@ -67,6 +68,8 @@ pub fn transcript(app: &mut App, frame: &mut Frame, area: Rect, facts: Facts) {
         painter.span(format!(" · {}", session.agent_label()), Role::Muted),
     ];
     title.push(painter.span(format!(" · {}", session.approvals), Role::Muted));
+    // In a narrow pane, what contains it says the most.
+    title.truncate(if area.width < NARROW_TITLE { 1 } else { 3 });
     title.push(match session.sandbox {
         SandboxLevel::Workspace => painter.span(" · sandboxed", Role::Muted),
         SandboxLevel::ReadOnly => painter.span(" · read-only", Role::Muted),

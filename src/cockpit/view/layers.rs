@@ -13,14 +13,14 @@ use strum::VariantArray;
 use super::{blank, form, frame_with, hints_of, label, list_row, panel, row, titled};
 use crate::{
     cockpit::{
-        app::App,
+        app::{App, View},
         field::Field,
         layer::{Confirm, Dialog, Intent, Layer, Progress, Reader},
         paint::{Lines, Painter, hang, indent, spread},
     },
     command::report,
     config::{
-        keys::{Command, Keymap, Section},
+        keys::{Command, Keymap, Scope, Section},
         theme::Role,
     },
     model::{ApprovalId, Reach, text},
@@ -261,7 +261,7 @@ fn reader(app: &App, reader: &mut Reader, frame: &mut Frame, bounds: Rect) {
         (
             width,
             reader.text.as_ref().map_or_else(
-                || help(&app.setting.keymap, painter, width),
+                || help(&app.setting.keymap, app.view == View::Panes, painter, width),
                 |text| painter.verbatim(text, Role::Text, width),
             ),
         )
@@ -280,12 +280,19 @@ fn reader(app: &App, reader: &mut Reader, frame: &mut Frame, bounds: Rect) {
 }
 
 /// In as many columns as fit.
-fn help(keymap: &Keymap, painter: &Painter, width: usize) -> Lines {
+fn help(keymap: &Keymap, panes_first: bool, painter: &Painter, width: usize) -> Lines {
     const KEYS: usize = 18;
     let columns = (width / 62).max(1);
     let column_width = width / columns;
     let mut lines = Vec::new();
-    for Section { title, commands } in keymap.reference() {
+    let mut sections = keymap.reference();
+    let is_of_panes = |section: &Section| {
+        section.commands.first().is_some_and(|(command, _)| {
+            matches!(command.scope(), Scope::Terminal | Scope::Prefix | Scope::History | Scope::Team)
+        })
+    };
+    sections.sort_by_key(|section| !(panes_first && is_of_panes(section)));
+    for Section { title, commands } in sections {
         lines.push(painter.span(title, Role::Heading).into());
         for (command, keys) in commands {
             let keys = if keys.is_empty() { keymap.label(command) } else { keys.join(" ") };

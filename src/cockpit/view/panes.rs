@@ -138,12 +138,16 @@ fn terminal(app: &mut App, id: PaneId, is_focused: bool, frame: &mut Frame, area
         area,
     );
     let inner = inside(area).intersection(area);
-    for (index, cells) in screen.iter().flat_map(|screen| &screen.rows).take(inner.height.into()).enumerate()
+    // Of a terminal that has another cockpit's size, the part with the cursor shows.
+    let above = screen.map_or(0, |screen| (screen.cursor.row + 1).saturating_sub(inner.height.max(1)));
+    for (index, cells) in
+        screen.iter().flat_map(|screen| &screen.rows).skip(above.into()).take(inner.height.into()).enumerate()
     {
         screen::row(cells, row(inner, index), frame.buffer_mut());
     }
     if has_keys {
-        app.surface.caret = screen.and_then(|screen| caret(screen.cursor, inner));
+        app.surface.caret = screen
+            .and_then(|screen| caret(Cursor { row: screen.cursor.row - above, ..screen.cursor }, inner));
     }
     // It lies over the terminal, whose size would otherwise jump.
     if is_focused && app.card().is_some() {

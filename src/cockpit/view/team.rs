@@ -37,7 +37,7 @@ pub fn draw(app: &mut App, id: TeamId, is_focused: bool, frame: &mut Frame, area
     );
 
     let first = (app.panes.member + 1).saturating_sub(top.height.into());
-    for (place, Member { role, session }) in team.members.iter().enumerate().skip(first) {
+    for (place, Member { role, session, .. }) in team.members.iter().enumerate().skip(first) {
         let mut left = vec![painter.span(text::fit(role, column + 1), Role::Heading)];
         if let Some(session) = board.sessions.get(session) {
             let task = board

@@ -85,7 +85,7 @@ pub fn teams(teams: &[Team]) -> String {
 }
 
 pub fn message_kind(message: &TeamMessage) -> String {
-    message.task.map_or_else(|| "held back".to_owned(), |task| format!("{} {task}", message.kind))
+    message.task.map_or_else(|| "not sent".to_owned(), |task| format!("{} {task}", message.kind))
 }
 
 pub fn team(team: &Team) -> String {

@@ -43,9 +43,9 @@ impl Supervisor {
                 } else {
                     ""
                 };
+                self.leave_team(id);
                 self.queue.forget(id);
                 self.close_panes_of(id);
-                self.leave_team(id);
                 self.sessions.remove(id, &mut self.journal);
                 format!("Removed {name}{kept}")
             }

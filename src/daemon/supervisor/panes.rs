@@ -53,7 +53,7 @@ impl Supervisor {
             }
             PaneOp::Arrange(pane, change) => {
                 self.panes.change(&mut self.journal, |desktop| desktop.arrange(*pane, change))?;
-                format!("Arranged {pane}")
+                "Done".to_owned()
             }
             PaneOp::Restart(id, shell) => {
                 let pane = self.panes.desktop.get(*id)?.clone();
@@ -134,7 +134,8 @@ impl Supervisor {
             Content::Sandbox { session, command } => {
                 let mut launch = self.launch_of(session).map_err(|problem| anyhow!(problem.detail))?;
                 let command = words(&command, &shell).into_iter().map(Into::into).collect();
-                launch.shell = Some(shell);
+                // It is no member, and gets no channel.
+                (launch.shell, launch.session.team) = (Some(shell), None);
                 let (launch, remembered) = self
                     .journal
                     .read(move |db| launch.recall(db).map(|remembered| (launch, remembered)))

@@ -53,6 +53,7 @@ impl Supervisor {
             (launch.shell, launch.attendance) =
                 (Some(Arc::new(shell.clone())), Some(Attendance { side, terminal: terminal.clone() }));
             self.panes.terminals.insert(pane, terminal);
+            self.settle_debt(id);
             self.record_event(
                 id,
                 Actor::Operator,

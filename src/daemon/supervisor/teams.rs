@@ -63,10 +63,10 @@ impl Supervisor {
             .chain((2..).map(|number| format!("{stem}{number}")))
             .find(is_free)
             .unwrap_or_default();
-        ensure!(
-            founding.wish.name.as_ref().is_none_or(|wanted| *wanted == name),
-            "a team's name is one that is not taken, of at most 20 characters"
-        );
+        if let Some(wanted) = &founding.wish.name {
+            ensure!(*wanted == stem && !stem.is_empty(), "a team's name is one line of 1 to 20 characters");
+            ensure!(*wanted == name, "the name {wanted} is taken; choose another");
+        }
         ensure!(name.parse::<TeamId>().is_err(), "the name {name} looks like a team's id; choose another");
         founding.template.roles.iter().try_for_each(|role| check_name(&format!("{name}-{}", role.name)))?;
 
@@ -87,7 +87,7 @@ impl Supervisor {
                     &mut self.journal,
                 );
             }
-            members.push(Member { role: role.name, session });
+            members.push(Member { role: role.name, session, owes: None });
         }
         let (template, cwd) = (&founding.template, founding.openings[0].place.cwd.clone());
         let (max_hops, max_turns, goal) =
@@ -202,7 +202,20 @@ impl Supervisor {
         }))
     }
 
+    /// The session goes on with something. Unless that is its interrupted task, whoever waits for this is told.
+    pub(super) fn settle_debt(&mut self, session: SessionId) {
+        if let Some((task, from)) = self.teams.owe(session, None, &mut self.journal)
+            && !self.queue.iter().any(|open| open.resumes == Some(task))
+        {
+            let words = format!("About {task}:\nThe user stopped it, and it will not be finished.");
+            self.post(session, from.session, MessageKind::Result, from.hops + 1, &words).ok();
+        }
+    }
+
     pub(super) fn leave_team(&mut self, session: SessionId) {
+        let open: Vec<_> = self.queue.iter().filter(|task| task.session == session).cloned().collect();
+        self.settle_debt(session);
+        open.iter().for_each(|task| self.return_result(task, &Outcome::Cancelled, None));
         if let Some(mut team) = self.teams.of(session).cloned() {
             team.members.retain(|member| member.session != session);
             self.teams.save(team, &mut self.journal);
@@ -237,7 +250,7 @@ impl Supervisor {
     }
 
     fn roster(&self, caller: SessionId) -> Result<String> {
-        let line = |Member { role, session: id }: &Member| {
+        let line = |Member { role, session: id, .. }: &Member| {
             let (session, tasks) =
                 (&self.sessions[*id], self.queue.iter().filter(|task| task.session == *id).count());
             let place =
@@ -290,7 +303,7 @@ impl Supervisor {
         if let Some(limit) = limit_met(team, &from) {
             self.teams.note(&from, &to, None, words, &mut self.journal);
             let notice = format!(
-                "A message to {to} was held back: {limit}. Write to a member, or resume the team, to go on."
+                "A message to {to} was not sent: {limit}. To go on, resume the team and write to a member."
             );
             if self.sessions.is_new_warning(session, &format!("{notice}{:?}", self.runs.origin(session).turn))
             {
@@ -306,6 +319,7 @@ impl Supervisor {
             &mut self.journal,
         );
         self.teams.note(&from, &to, Some(task), words, &mut self.journal);
+        self.sessions.change(target, &mut self.journal, |session| session.archived = false);
         self.should_schedule = true;
         Ok(task)
     }
@@ -316,7 +330,13 @@ impl Supervisor {
             return;
         };
         let words = match outcome {
-            Outcome::Interrupted(_) => return,
+            Outcome::Interrupted(_) => {
+                return drop(self.teams.owe(
+                    task.session,
+                    Some((task.resumes.unwrap_or(task.id), from.clone())),
+                    &mut self.journal,
+                ));
+            }
             Outcome::Done => said.unwrap_or_else(|| "It is done, and there was no message.".to_owned()),
             Outcome::Cancelled => "The user cancelled it.".to_owned(),
             Outcome::Failed(problem) => {

@@ -48,6 +48,7 @@ impl Supervisor {
         if self.runs.get(session).is_some_and(Run::must_renew) {
             return self.step(session, Input::Retire);
         }
+        self.settle_debt(session);
         let launched = self.ensure_running(session);
         let turn = self.runs.open_turn(session, Some(task.id), &mut self.journal);
         self.queue.start(task.id, &mut self.journal);

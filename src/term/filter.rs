@@ -1,0 +1,88 @@
+//! Looks at a program's output before the emulator does, for the sequences that it would take without
+//! limit, and for one that it passes over.
+
+/// Of a title, a link or another such string. The rest is dropped.
+const LONGEST_STRING: usize = 4096;
+const MOST_REPEATS: u32 = 1000;
+const ESCAPE: u8 = 0x1b;
+const CANCEL: u8 = 0x18;
+
+#[derive(Default)]
+enum State {
+    #[default]
+    Text,
+    Escape,
+    /// With the start of its parameters.
+    Control(Vec<u8>),
+    /// With its length so far.
+    String(usize),
+}
+
+#[derive(Default)]
+pub struct Filter {
+    state: State,
+    /// The last text may have been a combining mark, which a repeat would pile onto one cell.
+    is_after_wide_text: bool,
+    /// xterm's mode of that name.
+    pub modifies_other_keys: bool,
+}
+
+impl Filter {
+    pub fn pass(&mut self, mut output: &[u8], mut keep: impl FnMut(&[u8])) {
+        let (whole, mut start) = (output, 0);
+        while let Some((&byte, rest)) = output.split_first() {
+            if matches!(self.state, State::Text) && byte != ESCAPE {
+                let (text, rest) = output.split_at(memchr::memchr(ESCAPE, output).unwrap_or(output.len()));
+                self.is_after_wide_text = text
+                    .iter()
+                    .rfind(|byte| !byte.is_ascii_control())
+                    .map_or(self.is_after_wide_text, |byte| !byte.is_ascii());
+                output = rest;
+                continue;
+            }
+            if let Some(instead) = self.step(byte) {
+                keep(&whole[start..whole.len() - output.len()]);
+                keep(instead);
+                start = whole.len() - rest.len();
+            }
+            output = rest;
+        }
+        keep(&whole[start..]);
+    }
+
+    /// Gives what takes the byte's place, if it is not to pass.
+    fn step(&mut self, byte: u8) -> Option<&'static [u8]> {
+        match (&mut self.state, byte) {
+            (_, ESCAPE) => self.state = State::Escape,
+            (_, CANCEL | 0x1a) | (State::String(_), 0x07) => self.state = State::Text,
+            (State::String(LONGEST_STRING..), _) => return Some(&[]),
+            (State::String(length), _) => *length += 1,
+            (State::Escape, b'[') => self.state = State::Control(Vec::new()),
+            (State::Escape, b']') => self.state = State::String(0),
+            (_, ..0x20 | 0x7f..) => {}
+            (State::Control(parameters), ..0x40) => parameters.extend((parameters.len() < 8).then_some(byte)),
+            (State::Control(parameters), end) => {
+                let (parameters, is_wide) = (std::mem::take(parameters), self.is_after_wide_text);
+                self.state = State::Text;
+                match (end, &parameters[..]) {
+                    (b'm', [b'>', b'4', level @ ..]) => {
+                        self.modifies_other_keys = matches!(level, b";1" | b";2")
+                    }
+                    (b'b', count)
+                        if is_wide
+                            || count.len() > 4
+                            || str::from_utf8(count)
+                                .ok()?
+                                .parse()
+                                .map_or(!count.is_empty(), |count: u32| count > MOST_REPEATS) =>
+                    {
+                        return Some(&[CANCEL]);
+                    }
+                    _ => {}
+                }
+            }
+            (State::Escape | State::Text, _) => self.state = State::Text,
+        }
+        None
+    }
+}
