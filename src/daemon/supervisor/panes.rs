@@ -7,10 +7,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use super::{Handled, Supervisor};
 use crate::{
     config::Config,
-    daemon::{
-        machine::Input,
-        panes::{Preparation, Program},
-    },
+    daemon::panes::{Preparation, Program},
     model::{Arrangement, Content, Environment, Outcome, PaneId, SessionId},
     profile::{self, Interface},
     protocol::{Arranged, NewPane, PaneOf, PaneOp, Reply},
@@ -43,8 +40,7 @@ impl Supervisor {
                 let panes = window.map_or(vec![*pane], |window| window.layout.panes());
                 for pane in &panes {
                     if let Content::Takeover { session, .. } = self.panes.desktop.get(*pane)?.content {
-                        self.step(session, Input::Retire);
-                        self.step(session, Input::Halt(Outcome::Cancelled));
+                        self.vacate(session, Outcome::Cancelled);
                     }
                 }
                 self.panes

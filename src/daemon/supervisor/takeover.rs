@@ -17,6 +17,12 @@ impl Supervisor {
         self.runs.get(id).is_some_and(|run| run.is_attended)
     }
 
+    /// Ends its process, and any open turn with `outcome`, so that another process can have the conversation.
+    pub(super) fn vacate(&mut self, id: SessionId, outcome: Outcome) {
+        self.step(id, Input::Retire);
+        self.step(id, Input::Halt(outcome));
+    }
+
     pub(super) fn take_over(&mut self, id: SessionId, shell: &Environment) -> Result<Handled> {
         let (session, desktop) = (self.sessions[id].clone(), &self.panes.desktop);
         let mut launch = self.launch_of(id).map_err(|problem| anyhow!(problem.detail))?;
@@ -36,8 +42,7 @@ impl Supervisor {
         if self.chores.holds(id) {
             return Ok(Handled::AfterChore(id));
         } else if is_new && self.runs.get(id).is_some() {
-            self.step(id, Input::Retire);
-            self.step(id, Input::Halt(Outcome::Interrupted(None)));
+            self.vacate(id, Outcome::Interrupted(None));
             return Ok(Handled::AfterExit(id));
         }
         let (terminal, content) = (
@@ -67,8 +72,7 @@ impl Supervisor {
 
     pub(super) fn hand_back(&mut self, id: SessionId) -> Result<Handled> {
         if self.is_attended(id) {
-            self.step(id, Input::Retire);
-            self.step(id, Input::Halt(Outcome::Cancelled));
+            self.vacate(id, Outcome::Cancelled);
             return Ok(Handled::AfterExit(id));
         }
         Ok(self.arranged(None, format!("{} is supervised", self.sessions[id].name)))
