@@ -215,8 +215,9 @@ fn a_guard_comes_back_after_its_file_is_replaced_outside() {
         "trusting",
         "SAY: hi",
     ]));
-    home.shell("git config user.name Other");
+    // Before the change, which starts a short-lived helper beside the agent.
     let inside = *descendants(home.daemon()).last().unwrap();
+    home.shell("git config user.name Other");
     let is_guarded = || {
         std::fs::read_to_string(format!("/proc/{inside}/mountinfo"))
             .unwrap()
