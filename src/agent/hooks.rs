@@ -92,7 +92,7 @@ fn answer(id: u64, output: Value, out: &mut Output) {
 pub fn driver(setup: Setup, command: &[String]) -> Option<Box<dyn Driver>> {
     let command = shlex::try_join(command.iter().map(String::as_str))
         .ok()
-        .filter(|_| setup.spec.driver != DriverKind::Acp)?;
+        .filter(|_| setup.spec.driver.can_be_attended())?;
     Some(Box::new(Hooked {
         setup,
         command,
@@ -146,7 +146,7 @@ impl Driver for Hooked {
     fn start(&mut self, _: &mut Output) -> Invocation {
         match self.setup.spec.driver {
             DriverKind::Claude => claude::interface(&self.setup, &self.command),
-            DriverKind::Codex | DriverKind::Acp => codex::interface(&self.setup, &self.command),
+            _ => codex::interface(&self.setup, &self.command),
         }
     }
 

@@ -4,11 +4,13 @@
 mod acp;
 mod claude;
 mod codex;
+pub mod generic;
 pub mod hooks;
 #[cfg(test)]
 mod replay;
 mod rpc;
 pub mod script;
+mod serving;
 mod surrogates;
 
 use std::{path::PathBuf, sync::Arc};
@@ -39,6 +41,8 @@ pub struct Setup {
     pub team_server: Vec<String>,
     /// The conversation to resume.
     pub thread: Option<String>,
+    /// What that has cost so far.
+    pub thread_cost_usd: f64,
     pub tuning: Tuning,
 }
 
@@ -193,7 +197,7 @@ pub fn driver(setup: Setup) -> Box<dyn Driver> {
     match setup.spec.driver {
         DriverKind::Claude => Box::new(claude::Claude::new(setup)),
         DriverKind::Codex => Box::new(codex::Codex::new(setup)),
-        DriverKind::Acp => Box::new(acp::Acp::new(setup)),
+        DriverKind::Acp | DriverKind::Generic => Box::new(acp::Acp::new(setup)),
     }
 }
 

@@ -25,7 +25,8 @@ struct Operator {
 
 impl Operator {
     fn new(driver_name: &str) -> Self {
-        let config = load("[agents.acp]\ndriver = \"acp\"\ncommand = [\"any\"]").unwrap();
+        let config =
+            load("[agents.acp]\ndriver = \"acp\"\ncommand = [\"any\"]\nacp.reads_reasons = true").unwrap();
         let mut driver = driver(Setup {
             team_server: Vec::new(),
             vouched_hooks: Vec::new(),
@@ -35,6 +36,7 @@ impl Operator {
             trusted: true,
             instructions: None,
             thread: None,
+            thread_cost_usd: 0.0,
             tuning: Tuning::default(),
         });
         driver.start(&mut Output::default());

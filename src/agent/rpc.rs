@@ -9,6 +9,7 @@ use super::{AskId, NotUnderstood, Output};
 
 const METHOD_NOT_FOUND: i64 = -32601;
 pub const INVALID_PARAMS: i64 = -32602;
+pub const INTERNAL_ERROR: i64 = -32603;
 
 #[derive(Deserialize)]
 struct Frame {
@@ -26,6 +27,8 @@ pub struct Refusal {
     #[serde(default)]
     pub code: i64,
     pub message: String,
+    #[serde(default)]
+    pub data: Value,
 }
 
 pub enum Incoming<P> {

@@ -2,7 +2,6 @@
 //! the lines of its prompt for real, and asks before each command and edit like any other agent.
 
 use std::{
-    io::Write,
     os::{fd::OwnedFd, unix::process::ExitStatusExt},
     path::Path,
     process::Stdio,
@@ -17,7 +16,10 @@ use tokio::{
     sync::mpsc,
 };
 
-use super::rpc::{self, Incoming, Peer};
+use super::{
+    rpc::{self, Incoming, Peer},
+    serving::{self, send, stdin_lines},
+};
 use crate::model::{limits, text};
 
 const USAGE: &str = "I am scripted: I play the lines of each prompt, and remember nothing. This one has none of:\n\n\
@@ -92,18 +94,6 @@ pub async fn serve() -> Result<()> {
         send(&reply)?;
     }
     Ok(())
-}
-
-fn stdin_lines() -> mpsc::Receiver<String> {
-    let (sender, lines) = mpsc::channel(1);
-    std::thread::spawn(move || {
-        std::io::stdin().lines().map_while(Result::ok).try_for_each(|line| sender.blocking_send(line))
-    });
-    lines
-}
-
-fn send(message: &Value) -> Result<()> {
-    Ok(writeln!(std::io::stdout(), "{message}")?)
 }
 
 /// Plays the steps while listening for answers and for a cancellation. Gives the stop reason.
@@ -250,7 +240,7 @@ impl Player<'_> {
     }
 
     fn update(&self, update: Value) -> Result<()> {
-        send(&rpc::notification("session/update", json!({"sessionId": self.session, "update": update})))
+        serving::update(self.session, update)
     }
 }
 

@@ -10,7 +10,7 @@ use super::print::Printer;
 use crate::{
     agent,
     client::Client,
-    config::{Config, Paths, knowledge::Knowledge, rules::RuleFile, theme::Theme},
+    config::{Config, DriverKind, Paths, knowledge::Knowledge, rules::RuleFile, theme::Theme},
     model::{Effect, Environment, Rule, SandboxLevel, Scope, text},
     profile::{self, Profile},
     sandbox::{self, Start},
@@ -195,7 +195,12 @@ async fn agent(profile: &Profile) -> Vec<Check> {
         };
         checks.push(Check::new(format!("{name} login"), status, detail));
     }
+    let cautions = spec.cautions();
+    if !cautions.is_empty() {
+        checks.push(Check::new(format!("{name} limits"), Status::Warn, cautions.join("\n")));
+    }
     let (status, detail) = match spec.exceptions.as_deref() {
+        _ if spec.driver == DriverKind::Generic => (Status::Warn, "none: it acts without asking".to_owned()),
         None => (
             Status::Warn,
             "it asks only about what it chooses to; its entry lists no `exceptions`".to_owned(),

@@ -82,6 +82,8 @@ enum Command {
     Channel { purpose: Purpose, socket: PathBuf },
     #[command(hide = true)]
     ScriptAgent,
+    #[command(hide = true)]
+    GenericAgent { tool: String, program: PathBuf },
 }
 
 #[derive(Subcommand)]
@@ -127,6 +129,9 @@ fn run(cli: Cli) -> Result<ExitCode> {
         }
         Some(Command::Channel { purpose, socket }) => Ok(channel::run(purpose, &socket)),
         Some(Command::ScriptAgent) => block_on(agent::script::serve()).map(|()| ExitCode::SUCCESS),
+        Some(Command::GenericAgent { tool, program }) => {
+            block_on(agent::generic::serve(&tool, program)).map(|()| ExitCode::SUCCESS)
+        }
         command => {
             let paths = Paths::from_environment()?;
             if matches!(command, Some(Command::Daemon(DaemonCommand::Run { detach: true }))) {
@@ -168,7 +173,11 @@ async fn dispatch(command: Option<Command>, paths: Paths, out: Printer) -> Resul
             })?;
         }
         Some(
-            Command::Keeper { .. } | Command::Remount { .. } | Command::Channel { .. } | Command::ScriptAgent,
+            Command::Keeper { .. }
+            | Command::Remount { .. }
+            | Command::Channel { .. }
+            | Command::ScriptAgent
+            | Command::GenericAgent { .. },
         ) => {
             bail!("this command needs no daemon")
         }

@@ -78,3 +78,24 @@ pub fn template(paths: &Paths, name: &str) -> Result<String> {
     };
     Ok(text.trim_start_matches('\u{feff}').trim().replace("\r\n", "\n"))
 }
+
+/// The files that make an agent ask, by their paths within its folder.
+pub fn gate(agent: &str) -> Vec<(&'static Path, &'static [u8])> {
+    files_below(&REGISTRY, &Path::new("gates").join(agent))
+}
+
+/// The files of its own with which a new profile of an agent starts.
+pub fn profile_template(agent: &str) -> Vec<(&'static Path, &'static [u8])> {
+    files_below(&TEMPLATES, &Path::new("agents").join(agent))
+}
+
+fn files_below(data: &'static Dir, root: &Path) -> Vec<(&'static Path, &'static [u8])> {
+    let (mut folders, mut files) = (Vec::from_iter(data.get_dir(root)), Vec::new());
+    while let Some(folder) = folders.pop() {
+        folders.extend(folder.dirs());
+        files.extend(
+            folder.files().filter_map(|file| Some((file.path().strip_prefix(root).ok()?, file.contents()))),
+        );
+    }
+    files
+}

@@ -1,6 +1,7 @@
 //! Paths, settings, the registry of agents, keys and themes.
 
 pub mod assets;
+pub mod driving;
 pub mod keys;
 pub mod knowledge;
 pub mod library;

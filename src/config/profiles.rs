@@ -14,6 +14,8 @@ use toml_edit::{Array, DocumentMut};
 use super::{AgentSpec, Config, Paths, assets::Folder, replace_file, sandbox::Grant, toml_file::TomlFile};
 use crate::model::{ApprovalMode, SandboxLevel, limits};
 
+const AGENT_FOLDER: &str = "agent";
+
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct ProfileSettings {
@@ -44,6 +46,15 @@ pub struct ProfileEntry {
     pub checkout_of: Option<(PathBuf, PathBuf)>,
 }
 
+impl AgentSpec {
+    /// Where its own files lie within the folder of a named profile.
+    pub fn folder_in_profile(&self) -> PathBuf {
+        let below =
+            self.home.iter().filter(|home| home.variable_names_parent).map(|home| home.folder.as_str());
+        std::iter::once(AGENT_FOLDER).chain(below).collect()
+    }
+}
+
 impl ProfileEntry {
     /// Whether it stands for the user's own login and settings.
     pub fn is_implicit(&self) -> bool {
@@ -57,7 +68,7 @@ impl ProfileEntry {
 
     /// A named profile's settings, login and history, laid out as in the agent's own folder.
     pub fn agent_folder(&self) -> PathBuf {
-        self.folder.join("agent")
+        self.folder.join(self.agent.folder_in_profile())
     }
 
     /// Where it keeps its own project files for a folder of the user's.
@@ -76,11 +87,17 @@ impl ProfileEntry {
         spec.pass_env.extend(self.settings.pass_env.clone());
         spec.set_env.extend(self.settings.env.clone());
         if !self.is_implicit() && level != SandboxLevel::Off {
-            let (variable, folder) = match &spec.home {
-                Some(home) => (home.variable.clone(), self.agent_folder()),
-                None => ("HOME".to_owned(), self.home()),
+            let moved = match &self.agent.home {
+                Some(home) => std::iter::once((home.variable.as_str(), self.folder.join(AGENT_FOLDER)))
+                    .chain(home.data.iter().map(|data| (data.variable.as_str(), self.folder.join("data"))))
+                    .collect(),
+                None => vec![("HOME", self.home())],
             };
-            spec.set_env.insert(variable, folder.display().to_string());
+            spec.set_env.extend(
+                moved
+                    .into_iter()
+                    .map(|(variable, folder)| (variable.to_owned(), folder.display().to_string())),
+            );
             spec.user_settings.retain(|file| !file.starts_with('~'));
         }
         if self.settings.unreviewed {

@@ -1,6 +1,6 @@
 //! What is known about each agent: its built-in file, the user's file, and `[agents.NAME]`, in that order.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, num::NonZeroU32, sync::Arc};
 
 use anyhow::{Context, Result};
 use semver::Version;
@@ -10,6 +10,7 @@ use toml::Spanned;
 use super::{
     Paths,
     assets::Folder,
+    driving::{AcpHabits, Additions, Gate, OutputPattern},
     resources::{Endpoint, Section},
     sandbox::AgentHome,
     toml_file::TomlFile,
@@ -21,6 +22,7 @@ pub enum DriverKind {
     Claude,
     Codex,
     Acp,
+    Generic,
 }
 
 impl DriverKind {
@@ -29,8 +31,13 @@ impl DriverKind {
         match self {
             Self::Claude => Some("claude"),
             Self::Codex => Some("codex"),
-            Self::Acp => None,
+            Self::Acp | Self::Generic => None,
         }
+    }
+
+    /// Whether the agent's own interface can take a conversation over.
+    pub fn can_be_attended(self) -> bool {
+        matches!(self, Self::Claude | Self::Codex)
     }
 }
 
@@ -86,6 +93,13 @@ pub(super) struct Layer {
     cc_switch_app: Option<String>,
     unasked_tools: Option<Vec<String>>,
     exceptions: Option<Vec<String>>,
+    caveats: Option<Vec<String>>,
+    listener: Option<String>,
+    gate: Option<Gate>,
+    acp: Option<AcpHabits>,
+    model_args: Option<Vec<String>>,
+    output_pattern: Option<OutputPattern>,
+    timeout_seconds: Option<NonZeroU32>,
     pass_env: Vec<String>,
     set_env: BTreeMap<String, String>,
     user_settings: Vec<String>,
@@ -109,7 +123,6 @@ pub struct AgentSpec {
     pub login_check: Option<Vec<String>>,
     pub own_provider: Option<KeyInFile>,
     pub provider_variable: Option<KeyInFile>,
-    /// Present for an agent whose driver can keep a repository's settings off.
     pub own_trust: Option<KeyInFile>,
     pub own_rules: Option<RuleFiles>,
     pub home: Option<AgentHome>,
@@ -120,6 +133,14 @@ pub struct AgentSpec {
     pub unasked_tools: Vec<String>,
     /// None if nobody has found out.
     pub exceptions: Option<Vec<String>>,
+    /// What else it cannot guarantee.
+    caveats: Vec<String>,
+    listener: Option<String>,
+    pub gate: Gate,
+    pub acp: AcpHabits,
+    pub model_args: Vec<String>,
+    pub output_pattern: Option<OutputPattern>,
+    pub timeout_seconds: Option<NonZeroU32>,
     pub pass_env: Vec<String>,
     pub set_env: BTreeMap<String, String>,
     pub user_settings: Vec<String>,
@@ -150,6 +171,13 @@ impl Layer {
             cc_switch_app: self.cc_switch_app.or(below.cc_switch_app),
             unasked_tools: self.unasked_tools.or(below.unasked_tools),
             exceptions: self.exceptions.or(below.exceptions),
+            caveats: self.caveats.or(below.caveats),
+            listener: self.listener.or(below.listener),
+            gate: self.gate.or(below.gate),
+            acp: self.acp.or(below.acp),
+            model_args: self.model_args.or(below.model_args),
+            output_pattern: self.output_pattern.or(below.output_pattern),
+            timeout_seconds: self.timeout_seconds.or(below.timeout_seconds),
             pass_env: [below.pass_env, self.pass_env].concat(),
             set_env: below.set_env.into_iter().chain(self.set_env).collect(),
             user_settings: [below.user_settings, self.user_settings].concat(),
@@ -181,6 +209,13 @@ impl Layer {
             cc_switch_app: self.cc_switch_app,
             unasked_tools: self.unasked_tools.unwrap_or_default(),
             exceptions: self.exceptions,
+            caveats: self.caveats.unwrap_or_default(),
+            gate: self.gate.unwrap_or_default(),
+            acp: self.acp.unwrap_or_default(),
+            model_args: self.model_args.unwrap_or_default(),
+            listener: self.listener,
+            output_pattern: self.output_pattern,
+            timeout_seconds: self.timeout_seconds,
             pass_env: self.pass_env,
             set_env: self.set_env,
             user_settings: self.user_settings,
@@ -191,6 +226,30 @@ impl Layer {
 }
 
 impl AgentSpec {
+    /// Whether a repository's settings can be kept off.
+    pub fn minds_trust(&self) -> bool {
+        self.own_trust.is_some() || self.gate.untrusted != Additions::default()
+    }
+
+    /// Whether it is known to ask before it acts.
+    pub fn is_gated(&self) -> bool {
+        self.driver != DriverKind::Generic && self.exceptions.is_some()
+    }
+
+    /// Sentences on the listener that it opens, and on what it cannot guarantee.
+    pub fn cautions(&self) -> Vec<String> {
+        const GENERIC: [&str; 2] = [
+            "It has no approvals: it acts without asking, and only its sandbox and the checkpoints cover it",
+            "Each task is a new run of its command, which is told nothing of earlier tasks",
+        ];
+        let generic = GENERIC.map(str::to_owned).into_iter().filter(|_| self.driver == DriverKind::Generic);
+        generic
+            .chain(self.listener.clone())
+            .chain(self.caveats.clone())
+            .map(|sentence| sentence + ".")
+            .collect()
+    }
+
     /// Whether the allow-list lets a variable through. The last pattern that matches decides.
     pub fn passes(&self, variable: &str) -> bool {
         self.last_match(variable) == Some(true)

@@ -35,6 +35,8 @@ pub struct Section {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Placement {
+    /// For one of `always`, if it is not the section's.
+    pub file: Option<String>,
     pub key: Vec<String>,
     pub value: Value,
     /// A field that the resource must have.

@@ -60,6 +60,8 @@ impl SandboxDefaults {
 pub struct AgentHome {
     /// Moves the folder.
     pub variable: String,
+    /// The variable names the folder in which this one lies.
+    pub variable_names_parent: bool,
     /// In the home, unless it is moved.
     pub folder: String,
     pub instructions: Option<String>,
@@ -68,10 +70,15 @@ pub struct AgentHome {
     /// A file that it rewrites all the time. It lies beside the folder, or in it once that is moved.
     pub state: Option<String>,
     pub logins: Vec<String>,
+    pub data: Option<DataHome>,
+    /// The variables that it is given from its `.env`.
+    pub dotenv: Vec<String>,
     /// `{slug}` is the session's folder, with a dash for all but letters and digits.
     pub history: Vec<String>,
     /// Its settings in a project.
     pub guarded: Vec<String>,
+    /// Files that it must find in those, with the content of their placeholders.
+    pub needed: BTreeMap<String, String>,
     /// What stands for a file of these, if `{}` or nothing will not do.
     pub blanks: BTreeMap<String, String>,
     /// Whether it takes comments in a file that ends in `.json`.
@@ -84,4 +91,13 @@ pub struct AgentHome {
     pub command_keys: Vec<String>,
     /// A hook by this name can answer a request before Pilothouse does.
     pub answering_hook: Option<String>,
+}
+
+/// A second folder, in which an agent keeps its login.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DataHome {
+    pub variable: String,
+    pub folder: String,
+    pub logins: Vec<String>,
 }

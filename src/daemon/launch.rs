@@ -121,6 +121,7 @@ impl Launch {
 
         let trusted = profile::trusted_place(&entry, &place, trust);
         if trusted.is_none() && trust != Trust::NoEffect {
+            profile::check_untrusted(&spec, &place).map_err(failed(Reason::Ungated))?;
             output.event(EventBody::warning(profile::untrusted_notice(session.project())));
         }
         profile.mistakes().into_iter().for_each(|mistake| output.event(EventBody::warning(mistake)));
@@ -152,6 +153,7 @@ impl Launch {
             vouched_hooks: profile::applied_hooks(&entry),
             tuning: session.tuning(),
             thread: session.thread.clone(),
+            thread_cost_usd: session.thread_cost_usd,
             spec: spec.clone(),
         };
         let mut driver = match is_attended {
@@ -186,9 +188,12 @@ impl Launch {
         channel.iter().try_for_each(|channel| channel.mount(&mut start)).map_err(internal)?;
         if is_attended {
             panes::on_terminal(&mut start);
+        } else {
+            profile::install_gate(&spec, trusted.is_some(), &paths, &mut start).map_err(internal)?;
         }
         // If a hook of Codex fails, its call runs.
-        let fully_gated = answering.is_none() && !(is_attended && spec.driver == DriverKind::Codex);
+        let fully_gated =
+            spec.is_gated() && answering.is_none() && !(is_attended && spec.driver == DriverKind::Codex);
         let mut granted = entry.grants.clone();
         granted.extend(session.isolation.is_some().then(|| GIT_SETTINGS.to_owned()));
         classifier.confinement = start.containment.as_ref().map(|inside| {

@@ -31,6 +31,9 @@ pub struct Session {
     pub detail: Option<String>,
     /// The agent's own id for the conversation.
     pub thread: Option<String>,
+    /// What that conversation has cost, for an agent that reports only its total.
+    #[serde(default)]
+    pub thread_cost_usd: f64,
     /// The model that was asked for; none means the agent's default.
     pub model: Option<String>,
     /// The model that the agent says it uses.
@@ -40,7 +43,7 @@ pub struct Session {
     /// Those of this session alone, which end with it.
     pub rules: Vec<Rule>,
     pub sandbox: SandboxLevel,
-    /// False if a hook in the agent's settings can answer a request in the operator's place.
+    /// False if its agent is not known to ask, or a hook can answer a request in the operator's place.
     #[serde(default = "yes")]
     pub fully_gated: bool,
     /// What the agent is told with its next prompt.

@@ -79,7 +79,7 @@ impl Desk {
             model: settings.model.clone(),
             grants: entry.grants.clone(),
             isolate_project: settings.isolate_project,
-            fully_gated: profile.answering_hook(None).is_none(),
+            fully_gated: profile.spec.is_gated() && profile.answering_hook(None).is_none(),
             tabs: sections.chain(settings.isolate_project.then(|| PROJECT_TAB.to_owned())).collect(),
             problem: profile
                 .program()
@@ -105,7 +105,8 @@ impl Desk {
             mounts: MountPlan::default(),
             warnings: Vec::from_iter(profile.answering_hook(trusted.as_ref()).as_deref().map(ungated_notice)),
         };
-        details.summary.fully_gated = details.warnings.is_empty();
+        details.summary.fully_gated &= details.warnings.is_empty();
+        details.warnings.extend(entry.agent.cautions());
         let surveyed =
             choose_level(None, entry, config, paths, shell, &place.workspace).and_then(|(level, notice)| {
                 details.warnings.extend(notice);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Profile, read_settings};
+use super::{Profile, parse_settings, read_settings};
 use crate::{config::AgentSpec, model::Environment, store::StoredEnvironment, workspace::Place};
 
 impl Profile {
@@ -30,7 +30,14 @@ impl Profile {
         let wanted =
             |name: &str| self.spec.passes(name) || (referred.contains(name) && !self.spec.bars(name));
         let taken = self.shell.0.clone().into_iter().filter(|(name, _)| wanted(name));
-        Environment(taken.chain(self.spec.set_env.clone()).collect())
+        Environment(taken.chain(self.dotenv().unwrap_or_default()).chain(self.spec.set_env.clone()).collect())
+    }
+
+    /// They count for more than the shell's, whose key would otherwise go to another provider's address.
+    fn dotenv(&self) -> Option<Vec<(String, String)>> {
+        let names = &self.spec.home.as_ref().filter(|layout| !layout.dotenv.is_empty())?.dotenv;
+        let file = parse_settings(&self.own_file(".env")?)?;
+        Some(names.iter().filter_map(|name| Some((name.clone(), file[name].as_str()?.to_owned()))).collect())
     }
 
     pub fn storable(&self) -> StoredEnvironment {

@@ -2,11 +2,11 @@
 
 use std::{ffi::OsString, path::Path, sync::Arc};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::{Prepared, Profile, Use, Wanted, choose_level, prepare, trusted_place};
 use crate::{
-    config::{Config, Paths, ProfileEntry},
+    config::{Config, DriverKind, Paths, ProfileEntry},
     model::{Environment, SandboxLevel},
     sandbox::Start,
     workspace::Place,
@@ -48,6 +48,11 @@ pub fn interface(
     level: Option<SandboxLevel>,
     args: Vec<OsString>,
 ) -> Result<Interface> {
+    ensure!(
+        entry.agent.driver != DriverKind::Generic,
+        "{} is a plain command, and has no interface of its own",
+        entry.agent.title
+    );
     let place = &Place::find(cwd)?;
     let (level, notice) = choose_level(level, entry, config, paths, &shell, &place.workspace)?;
     let profile = &Profile { spec: entry.spec(level), shell };

@@ -62,7 +62,8 @@ impl Desk {
     }
 
     fn create(&self, name: &str, agent: &str, preset: Option<&str>, set: &[String]) -> Result<String> {
-        let layout = &self.config.registry.get(agent)?.home;
+        let spec = self.config.registry.get(agent)?;
+        let (layout, folder) = (&spec.home, spec.folder_in_profile());
         let Preset { description, sandbox, instructions } =
             Preset::load(&self.paths, preset.unwrap_or("blank"))?;
         let mut settings =
@@ -72,10 +73,13 @@ impl Desk {
         let text =
             self.with_settings(name, assets::template(&self.paths, "profile.toml")? + "\n", settings)?;
         let mut files = Bundle::default();
+        for (file, content) in assets::profile_template(agent) {
+            files.put(folder.join(file), content.into())?;
+        }
         if let Some((file, instructions)) =
             layout.as_ref().and_then(|layout| layout.instructions.as_ref()).zip(instructions)
         {
-            files.put(Path::new("agent").join(file), instructions.into())?;
+            files.put(folder.join(file), instructions.into())?;
         }
         self.install(name, &text, &files)?;
         Ok(format!("Created {name}. To log it in: pilothouse launch {name}"))

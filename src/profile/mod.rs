@@ -4,6 +4,7 @@ mod bundle;
 mod desk;
 mod enclosure;
 mod environment;
+mod gate;
 mod interface;
 mod launches;
 mod lifecycle;
@@ -23,6 +24,7 @@ use anyhow::{Result, anyhow};
 pub use desk::Desk;
 pub use enclosure::{Enclosure, Use, Wanted, has_ssh_remote, journal};
 pub use environment::restore;
+pub use gate::{check_untrusted, install_gate};
 pub use interface::{Interface, interface};
 pub use launches::LaunchLog;
 pub use secrets::compile_ahead;
@@ -64,13 +66,12 @@ impl Profile {
     /// `answer` is what the operator told Pilothouse. The agent's own trust counts for more, since
     /// the agent may act on it whatever it is told.
     pub fn trust(&self, place: &Place, answer: Option<bool>) -> Trust {
-        let Some(own) = &self.spec.own_trust else { return Trust::NoEffect };
+        let folders = Vec::from_iter(place.folders().filter_map(Path::to_str));
+        let has_own =
+            || self.spec.own_trust.as_ref().is_some_and(|own| self.look_up(own, &folders).is_some());
         match answer {
-            _ if answer == Some(true)
-                || self.look_up(own, &Vec::from_iter(place.folders().filter_map(Path::to_str))).is_some() =>
-            {
-                Trust::Trusted
-            }
+            _ if !self.spec.minds_trust() => Trust::NoEffect,
+            _ if answer == Some(true) || has_own() => Trust::Trusted,
             Some(_) => Trust::Declined,
             None => Trust::Unasked,
         }
@@ -127,8 +128,9 @@ impl Profile {
 
     /// The folder to which a variable has moved the agent's things.
     fn moved_folder(&self) -> Option<PathBuf> {
-        self.expand(&format!("${}/", self.spec.home.as_ref()?.variable))
-            .map(|path| path.components().collect())
+        let layout = self.spec.home.as_ref()?;
+        let below = if layout.variable_names_parent { layout.folder.as_str() } else { "" };
+        self.expand(&format!("${}/{below}", layout.variable)).map(|path| path.components().collect())
     }
 
     fn agent_folder(&self) -> Option<PathBuf> {

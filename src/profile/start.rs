@@ -6,7 +6,8 @@ use anyhow::{Context, Result, ensure};
 
 use super::{Enclosure, Wanted, enclosure::check_workspace};
 use crate::{
-    config::{Config, Paths, ProfileEntry},
+    agent::generic,
+    config::{Config, DriverKind, Paths, ProfileEntry, replace_file},
     model::{Environment, SandboxLevel},
     protocol::Trust,
     sandbox::{self, Containment, Start},
@@ -57,6 +58,15 @@ pub fn prepare(wanted: Wanted, args: Vec<OsString>, mut variables: Environment) 
     let (mut program, mut containment, mut warnings) = (profile.program()?, None, Vec::new());
     if level.contains() {
         let bwrap = sandbox::find_bwrap(&profile.shell, &place.workspace)?;
+        let needed =
+            profile.spec.home.iter().flat_map(|home| &home.needed).filter(|_| entry.settings.isolate_project);
+        for (name, content) in needed {
+            place
+                .folders()
+                .map(|folder| entry.project_folder(folder).join(name))
+                .filter(|path| !path.exists())
+                .try_for_each(|path| replace_file(&path, content.as_bytes()))?;
+        }
         let enclosure = Enclosure::survey(wanted)?;
         enclosure.furnish().with_context(|| format!("preparing {}", entry.folder.display()))?;
         enclosure.adjust(&mut variables);
@@ -68,7 +78,14 @@ pub fn prepare(wanted: Wanted, args: Vec<OsString>, mut variables: Environment) 
     } else if !entry.is_implicit() {
         [entry.home(), entry.agent_folder()].iter().try_for_each(std::fs::create_dir_all)?;
     }
-    let command = std::iter::once(program.into()).chain(args).collect();
+    let command = match profile.spec.driver {
+        DriverKind::Generic => {
+            let own = if level.contains() { sandbox::OWN_BINARY_INSIDE } else { sandbox::OWN_BINARY };
+            let serving = generic::arguments(&profile.spec)?.map(OsString::from);
+            std::iter::once(own.into()).chain(serving).chain([program.into()]).collect()
+        }
+        _ => std::iter::once(program.into()).chain(args).collect(),
+    };
 
     Ok(Prepared { start: Start { command, cwd: place.cwd.clone(), variables, containment }, warnings })
 }

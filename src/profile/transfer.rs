@@ -49,7 +49,7 @@ impl Desk {
         if let Some(layout) = &profile.spec.home {
             let logins = layout.logins.iter().filter(|_| with == Secrets::All);
             for name in layout.settings.iter().chain(&layout.emptied).chain(logins) {
-                files.gather(&outfit.path(name)?, &Path::new("agent").join(name), links)?;
+                files.gather(&outfit.path(name)?, &entry.agent.folder_in_profile().join(name), links)?;
             }
             // The rest of that file is the agent's notes on the account and its projects.
             for section in profile.spec.resources.iter().filter(|section| section.file == layout.state) {
@@ -60,7 +60,10 @@ impl Desk {
                     } else {
                         document.part(&section.keys)
                     };
-                    files.put(Path::new("agent").join(name), document.format().print(&kept)?.into())?;
+                    files.put(
+                        entry.agent.folder_in_profile().join(name),
+                        document.format().print(&kept)?.into(),
+                    )?;
                 }
             }
         }

@@ -8,7 +8,9 @@ const MIB: usize = 1024 * 1024;
 
 /// A home with an agent `odd` that opens an ACP session, reads its prompt, and then runs `turn`.
 fn odd_agent(settings: &str, turn: &str) -> Home {
-    let home = Home::configured(&format!("{settings}\n[agents.odd]\ndriver = \"acp\"\ncommand = [\"odd\"]"));
+    let home = Home::configured(&format!(
+        "{settings}\n[agents.odd]\nacp.reads_reasons = true\ndriver = \"acp\"\ncommand = [\"odd\"]"
+    ));
     let script = r#"
         say() { printf '{"method":"session/update","params":{"update":{"sessionUpdate":"agent_message_chunk","messageId":"%s","content":{"text":"%s"}}}}\n' "$1" "$1"; }
         end() { echo '{"id":3,"result":{"stopReason":"end_turn"}}'; }
@@ -183,7 +185,7 @@ fn a_missing_agent_says_how_to_get_it_and_its_prompt_is_kept() {
     assert!(home.refused(&["run", "hello"]).contains("no agent is installed"));
     assert!(
         home.refused(&["run", "--agent", "nope", "hello"])
-            .contains("choose one of claude, codex, later, script")
+            .contains("choose one of claude, codebuddy, codex, gemini, hermes, later, opencode, script")
     );
     assert!(
         home.refused(&["run", "--agent", "claude", "--wait", "hello"])

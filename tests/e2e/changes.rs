@@ -10,13 +10,13 @@ use serde_json::{Value, json};
 
 use crate::support::{
     Home, column, is_alive,
-    real::{Real, with_both_agents},
+    real::{Real, with_agents},
     signal, text,
     tmux::Terminal,
     until,
 };
 
-with_both_agents!(one_undo_brings_back_what_the_shell_and_git_destroyed);
+with_agents!(claude codex: one_undo_brings_back_what_the_shell_and_git_destroyed);
 
 const TOOLS: [&str; 8] = ["sed", "rm", "mkdir", "ln", "chmod", "seq", "truncate", "grep"];
 

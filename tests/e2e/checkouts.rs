@@ -6,11 +6,11 @@ use serde_json::Value;
 
 use crate::support::{
     Home, column,
-    real::{Real, with_both_agents},
+    real::{Real, with_agents},
     text,
 };
 
-with_both_agents!(an_agent_commits_in_its_sandboxed_checkout_and_the_work_lands);
+with_agents!(claude codex: an_agent_commits_in_its_sandboxed_checkout_and_the_work_lands);
 
 /// Starts the isolated session `name`, and gives the output of its command.
 #[track_caller]

@@ -2,11 +2,11 @@
 
 use crate::support::{
     Home,
-    real::{Real, with_both_agents},
+    real::{Real, with_agents},
     until,
 };
 
-with_both_agents!(the_agent_loads_the_profiles_files_at_each_level_and_none_of_the_projects);
+with_agents!(claude codex: the_agent_loads_the_profiles_files_at_each_level_and_none_of_the_projects);
 
 const ISOLATED: [&str; 2] = ["--set", "isolate_project=true"];
 const STATE: &str =

@@ -3,12 +3,15 @@
 
 #![expect(clippy::unwrap_used, clippy::panic, reason = "support code fails a test in the same way as a test")]
 
+mod acp_agents;
 mod approvals;
 mod bad_input;
 mod changes;
 mod checkouts;
 mod commands;
+mod conformance;
 mod daemon;
+mod generic;
 mod isolation;
 mod own_setup;
 mod panes;

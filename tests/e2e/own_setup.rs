@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 
 use crate::support::{
     is_alive,
-    real::{Real, python, script, with_both_agents},
+    real::{Real, python, script, with_agents},
     text, until,
 };
 
-with_both_agents!(
+with_agents!(claude codex:
     a_trusted_folder_loads_all_that_the_bare_cli_loads,
     an_untrusted_folder_gives_only_its_instructions,
     the_agents_own_trust_counts,

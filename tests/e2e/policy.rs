@@ -4,11 +4,11 @@ use serde_json::{Value, json};
 
 use crate::support::{
     Home, column,
-    real::{Real, with_both_agents},
+    real::{Real, with_agents},
     text, until,
 };
 
-with_both_agents!(
+with_agents!(claude codex:
     a_denied_command_never_runs_and_the_model_is_told_why,
     always_holds_for_its_command_in_any_pipeline,
     a_card_has_the_agents_last_words_and_the_diff_of_a_rewritten_file,

@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 
 use crate::support::{
     STUBBORN, children, column, is_alive,
-    real::{Real, python, script, with_both_agents},
+    real::{Real, python, script, with_agents},
     signal, text, until,
 };
 
-with_both_agents!(
+with_agents!(claude codex:
     a_tour_maps_onto_one_event_model,
     stop_leaves_no_process_and_resume_keeps_the_conversation,
     stop_withdraws_a_waiting_approval,

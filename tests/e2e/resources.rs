@@ -4,11 +4,11 @@ use serde_json::json;
 
 use crate::support::{
     Home, column,
-    real::{Real, python, script, with_both_agents},
+    real::{Real, python, script, with_agents},
     text, until,
 };
 
-with_both_agents!(
+with_agents!(claude codex:
     each_applied_resource_reaches_the_model_and_leaves_again,
     a_provider_is_asked_for_its_models_and_tested,
     a_provider_of_cc_switch_is_used,

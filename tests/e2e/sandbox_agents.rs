@@ -3,13 +3,13 @@
 use serde_json::json;
 
 use crate::support::{
-    real::{Real, with_both_agents},
+    real::{Real, with_agents},
     text,
     tmux::Terminal,
     until,
 };
 
-with_both_agents!(
+with_agents!(claude codex:
     it_edits_and_commits_unasked_and_the_bare_cli_resumes_the_conversation,
     settings_written_inside_take_effect_nowhere,
     a_login_is_kept_in_step_both_ways,

@@ -2,13 +2,13 @@
 
 use crate::support::{
     Home, column, is_alive,
-    real::{Real, with_both_agents},
+    real::{Real, with_agents},
     text,
     tmux::Terminal,
     until,
 };
 
-with_both_agents!(a_push_runs_outside_once_and_the_agent_gets_its_output);
+with_agents!(claude codex: a_push_runs_outside_once_and_the_agent_gets_its_output);
 
 fn a_push_runs_outside_once_and_the_agent_gets_its_output(real: Real) {
     let real = real.sandboxed();

@@ -4,12 +4,12 @@ use serde_json::json;
 
 use crate::support::{
     children, column,
-    real::{Real, with_both_agents},
+    real::{Real, with_agents},
     text,
     tmux::Terminal,
 };
 
-with_both_agents!(a_session_is_taken_over_and_handed_back_in_one_conversation);
+with_agents!(claude codex: a_session_is_taken_over_and_handed_back_in_one_conversation);
 
 /// Answers what each would ask at its first start.
 fn settle_in(real: &Real) {

@@ -4,13 +4,13 @@ use nix::sys::signal::Signal;
 
 use crate::support::{
     Home, children, column, is_alive,
-    real::{Real, with_both_agents},
+    real::{Real, with_agents},
     signal,
     tmux::Terminal,
     until,
 };
 
-with_both_agents!(the_whole_story);
+with_agents!(claude codex: the_whole_story);
 
 fn the_whole_story(real: Real) {
     let terminal = Terminal::open(&real);

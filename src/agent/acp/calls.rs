@@ -1,11 +1,11 @@
 //! Follows ACP tool calls, which arrive in pieces, and reports each once it says what it does.
 
-use std::path::Path;
+use serde_json::Value;
 
 use super::wire::{ToolCall, ToolContent};
 use crate::{
-    agent::{Output, content_text, pretty},
-    model::{Action, CallId, EventBody, FileDiff, FileStatus, Stream, ToolResult, ToolStatus},
+    agent::{Output, Setup, content_text, pretty},
+    model::{Action, CallId, EventBody, FileDiff, FileStatus, Stream, TEAM_SERVER, ToolResult, ToolStatus},
 };
 
 struct Open {
@@ -21,7 +21,7 @@ struct Open {
 pub struct Calls(Vec<Open>);
 
 impl Calls {
-    pub fn update(&mut self, update: ToolCall, cwd: &Path, out: &mut Output) {
+    pub fn update(&mut self, update: ToolCall, setup: &Setup, out: &mut Output) {
         let (index, output) = (self.index_of(&update), update.content.as_deref().map(text));
         let open = &mut self.0[index];
         open.merge(update);
@@ -31,7 +31,7 @@ impl Calls {
             status => {
                 // An edit has no diff yet, and some agents call it "in progress" before they ask.
                 if status == Some("in_progress") && open.call.kind.as_deref() != Some("edit") {
-                    open.announce(cwd, out);
+                    open.announce(setup, out);
                     let more = output.as_deref().and_then(|all| all.strip_prefix(&open.output));
                     if let Some(more) = more.filter(|more| !more.is_empty()) {
                         out.delta(Stream::Output(open.call.tool_call_id.clone()), more.to_owned());
@@ -41,11 +41,11 @@ impl Calls {
                 return;
             }
         };
-        self.0.remove(index).finish(status, output, cwd, out);
+        self.0.remove(index).finish(status, output, setup, out);
     }
 
     /// The call and the action that a permission request is about.
-    pub fn asked(&mut self, mut request: ToolCall, cwd: &Path, out: &mut Output) -> (CallId, Action) {
+    pub fn asked(&mut self, mut request: ToolCall, setup: &Setup, out: &mut Output) -> (CallId, Action) {
         // Some agents give the request an id of its own; it then means their latest call of that kind.
         if !self.0.iter().any(|open| open.call.tool_call_id == request.tool_call_id)
             && let Some(open) = self.0.iter().rfind(|open| !open.asked && open.call.kind == request.kind)
@@ -56,13 +56,17 @@ impl Calls {
         let open = &mut self.0[index];
         open.merge(request);
         open.asked = true;
-        open.announce(cwd, out);
-        (open.call.tool_call_id.clone(), action(&open.call, cwd))
+        open.announce(setup, out);
+        (open.call.tool_call_id.clone(), action(&open.call, setup))
+    }
+
+    pub fn is_open(&self, call: &CallId) -> bool {
+        self.0.iter().any(|open| open.call.tool_call_id == *call)
     }
 
     /// Some agents never complete a call, so the end of the turn does.
-    pub fn close_all(&mut self, cwd: &Path, out: &mut Output) {
-        self.0.drain(..).for_each(|open| open.finish(ToolStatus::Cancelled, None, cwd, out));
+    pub fn close_all(&mut self, setup: &Setup, out: &mut Output) {
+        self.0.drain(..).for_each(|open| open.finish(ToolStatus::Cancelled, None, setup, out));
     }
 
     fn index_of(&mut self, call: &ToolCall) -> usize {
@@ -80,20 +84,25 @@ impl Open {
         call.kind = update.kind.or(call.kind.take());
         call.status = update.status.or(call.status.take());
         call.content = update.content.or(call.content.take());
-        call.locations = update.locations.or(call.locations.take());
-        call.raw_input = update.raw_input.or(call.raw_input.take());
+        call.locations = update.locations.filter(|places| !places.is_empty()).or(call.locations.take());
+        // A request repeats only a part of the input.
+        match (&mut call.raw_input, update.raw_input) {
+            (Some(Value::Object(known)), Some(Value::Object(more))) => known.extend(more),
+            (known, more) => *known = more.or(known.take()),
+        }
+        call.meta = update.meta.or(call.meta.take());
         call.raw_output = update.raw_output.or(call.raw_output.take());
     }
 
-    fn announce(&mut self, cwd: &Path, out: &mut Output) {
+    fn announce(&mut self, setup: &Setup, out: &mut Output) {
         if self.action.is_none() {
-            let action = self.action.insert(action(&self.call, cwd)).clone();
+            let action = self.action.insert(action(&self.call, setup)).clone();
             out.event(EventBody::ToolCall { call: self.call.tool_call_id.clone(), action });
         }
     }
 
-    fn finish(mut self, status: ToolStatus, output: Option<String>, cwd: &Path, out: &mut Output) {
-        self.announce(cwd, out);
+    fn finish(mut self, status: ToolStatus, output: Option<String>, setup: &Setup, out: &mut Output) {
+        self.announce(setup, out);
         let call = self.call.tool_call_id;
         if let (ToolStatus::Ok, Some(Action::Edit { files })) = (status, self.action) {
             files.into_iter().for_each(|file| out.event(EventBody::edited(&call, file)));
@@ -121,8 +130,8 @@ fn text(content: &[ToolContent]) -> String {
     content.iter().filter_map(text).collect::<Vec<_>>().join("\n")
 }
 
-fn action(call: &ToolCall, cwd: &Path) -> Action {
-    let title = call.title.clone().unwrap_or_default();
+fn action(call: &ToolCall, setup: &Setup) -> Action {
+    let (title, cwd) = (call.title.clone().unwrap_or_default(), &setup.cwd);
     let input = call.raw_input.clone().unwrap_or_default();
     let file = |part: &ToolContent| match part {
         ToolContent::Diff { path, old_text, new_text } => {
@@ -133,13 +142,49 @@ fn action(call: &ToolCall, cwd: &Path) -> Action {
         _ => None,
     };
     let files: Vec<_> = call.content.iter().flatten().filter_map(file).collect();
-    match (call.kind.as_deref(), call.locations.as_deref()) {
+    let arguments = call.raw_input.as_ref().map(pretty).unwrap_or_default();
+    match (call.kind.as_deref(), call.locations.as_deref().unwrap_or_default()) {
         (Some("execute"), _) => {
-            Action::Command { command: input["command"].as_str().map_or(title, str::to_owned), cwd: None }
+            let command = input["command"].as_str().unwrap_or(&title);
+            let command = command.strip_prefix(&setup.spec.acp.command_prefix).unwrap_or(command).to_owned();
+            Action::Command { command, cwd: folder(call, &input).map(|folder| cwd.join(folder)) }
         }
         _ if !files.is_empty() => Action::Edit { files },
-        (Some("read"), Some([only])) => Action::Read { path: cwd.join(&only.path), pattern: None },
+        (Some("read"), [only]) => Action::Read { path: cwd.join(&only.path), pattern: None },
+        (Some("search"), [] | [_])
+            if let Some(pattern) = input["pattern"].as_str()
+                && !pattern.contains("..") =>
+        {
+            let named = call.locations.iter().flatten().next().map(|only| only.path.clone());
+            let path = named.or(input["path"].as_str().map(Into::into)).unwrap_or_default();
+            Action::Read { path: cwd.join(path), pattern: Some(pattern.to_owned()) }
+        }
         (Some("fetch"), _) => Action::Web { target: input["url"].as_str().map_or(title, str::to_owned) },
-        _ => Action::Tool { name: title, arguments: call.raw_input.as_ref().map(pretty).unwrap_or_default() },
+        _ => match server_and_tool(call) {
+            // Where there is no input, the title shows it.
+            Some((server, tool)) => Action::Mcp {
+                server: server.to_owned(),
+                tool: tool.to_owned(),
+                arguments: if arguments.is_empty() { title } else { arguments },
+            },
+            None => Action::Tool { name: title, arguments },
+        },
     }
+}
+
+/// Where a command runs. Gemini CLI says that only in prose.
+fn folder(call: &ToolCall, input: &Value) -> Option<String> {
+    let in_prose =
+        || Some(text(call.content.as_deref()?).strip_prefix("[in ")?.split_once(']')?.0.to_owned());
+    input["workdir"].as_str().or(input["cwd"].as_str()).map(str::to_owned).or_else(in_prose)
+}
+
+/// ACP has no word for an MCP call, and each agent has its own way to name one.
+fn server_and_tool(call: &ToolCall) -> Option<(&str, &str)> {
+    let title = call.title.as_deref().filter(|_| call.kind.as_deref() == Some("other"))?;
+    let gemini = call.meta.as_ref().map(|meta| &meta["gemini-cli"]["mcp"]);
+    gemini
+        .and_then(|mcp| mcp["server_name"].as_str().zip(mcp["tool_name"].as_str()))
+        .or_else(|| title.strip_prefix("mcp__")?.split_once("__"))
+        .or_else(|| Some((TEAM_SERVER, title.strip_prefix(TEAM_SERVER)?.strip_prefix('_')?)))
 }

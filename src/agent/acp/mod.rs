@@ -1,6 +1,8 @@
 //! Drives any agent that speaks the Agent Client Protocol, version 1.
 
 mod calls;
+mod choices;
+mod spending;
 mod wire;
 
 use std::collections::BTreeMap;
@@ -10,22 +12,27 @@ use serde_json::{Value, json};
 
 use self::{
     calls::Calls,
-    wire::{Capabilities, Initialized, Opened, PermissionOption, PermissionRequest, PromptResult, Update},
+    choices::{Choices, PLAN_MODE},
+    spending::Spending,
+    wire::{
+        Capabilities, FromGate, Initialized, Opened, PermissionOption, PermissionRequest, PromptResult,
+        Update,
+    },
 };
 use super::{
     AskId, Driver, Invocation, Message, NotUnderstood, Order, Output, Report, Setup, Understood, base64,
-    content_text,
+    content_text, refusal,
     rpc::{self, Incoming, Peer, Refusal, RequestId},
 };
+use crate::config::DriverKind;
 use crate::model::{
-    Answer, Catalog, EventBody, Image, Offer, Outcome, Problem, Reason, Stream, Subject, TEAM_SERVER, Tuning,
-    Usage, limits,
+    Answer, CallId, Catalog, EventBody, Image, Offer, Outcome, Problem, Reason, Stream, Subject, TEAM_SERVER,
+    Tuning, Usage, limits, text,
 };
 
 const VERSION: u32 = 1;
 const AUTH_REQUIRED: i64 = -32000;
 const NOT_FOUND: i64 = -32002;
-const PLAN_MODE: &str = "plan";
 
 enum Purpose {
     Initialize,
@@ -42,27 +49,40 @@ pub struct Acp {
     catalog: Catalog,
     /// Set once the session is open. Until then, updates are a replay of its history.
     session: Option<String>,
-    /// The agent's own choices, to which switching back leads.
-    default_model: Option<String>,
-    default_mode: Option<String>,
+    choices: Choices,
+    spending: Spending,
+    is_gated: bool,
+    failed_status: Option<u16>,
+    /// What goes to the agent once it pauses, since it takes no message with a denial.
+    reasons: Vec<String>,
     waiting: Option<Message>,
     /// ACP has only chunks, so a message ends when something else begins.
     speaking: Option<(Stream, String)>,
     message_id: Option<String>,
     calls: Calls,
-    permissions: BTreeMap<AskId, (RequestId, Vec<PermissionOption>)>,
+    permissions: BTreeMap<AskId, Permission>,
+}
+
+struct Permission {
+    request: RequestId,
+    call: CallId,
+    summary: String,
+    options: Vec<PermissionOption>,
 }
 
 impl Acp {
     pub fn new(setup: Setup) -> Self {
         Self {
+            spending: Spending::new(setup.thread.as_ref().map_or(0.0, |_| setup.thread_cost_usd)),
+            is_gated: !setup.spec.gate.announces,
             setup,
             peer: Peer::default(),
             capabilities: Capabilities::default(),
             catalog: Catalog::default(),
             session: None,
-            default_model: None,
-            default_mode: None,
+            choices: Choices::default(),
+            failed_status: None,
+            reasons: Vec::new(),
             waiting: None,
             speaking: None,
             message_id: None,
@@ -89,7 +109,7 @@ impl Acp {
         }
         out.check_version(&self.setup.spec, said.agent_info.and_then(|info| info.version).as_deref());
         self.capabilities = said.agent_capabilities;
-        if !self.capabilities.load_session {
+        if !self.capabilities.load_session && self.setup.spec.driver != DriverKind::Generic {
             self.setup.thread = None;
             out.event(EventBody::warning(format!(
                 "{title} cannot resume a conversation, so it forgets this one when it is stopped or ended for being idle."
@@ -105,18 +125,21 @@ impl Acp {
         self.peer.request(method, params, Purpose::Open, out);
     }
 
-    fn opened(&mut self, opened: Opened, out: &mut Output) -> Understood {
-        let session = opened.session_id.or(self.setup.thread.take()).ok_or(NotUnderstood)?;
+    fn opened(&mut self, mut opened: Opened, out: &mut Output) -> Understood {
+        if !self.is_gated {
+            let detail = format!("{} did not load the plugin that makes it ask.", self.setup.spec.title);
+            out.report(Report::Broken(Problem::new(Reason::Ungated, detail)));
+            return Ok(());
+        }
+        // A conversation that goes on has had them.
+        self.setup.instructions.take_if(|_| self.setup.thread.is_some());
+        let session = opened.session_id.take().or(self.setup.thread.take()).ok_or(NotUnderstood)?;
         out.reports.extend(self.capabilities.load_session.then(|| Report::Thread(session.clone())));
         self.session = Some(session);
-        self.default_mode = opened.modes.map(|modes| modes.current_mode_id).filter(|mode| mode != PLAN_MODE);
-        if let Some(models) = opened.models {
-            let offer =
-                |model: wire::Model| Offer::new(model.model_id, &model.description.unwrap_or_default());
-            self.catalog.models = models.available_models.into_iter().map(offer).collect();
+        (self.choices, self.catalog.models) = Choices::of(opened);
+        if let Some(model) = &self.choices.default_model {
             out.report(Report::Catalog(self.catalog.clone()));
-            out.report(Report::Model(models.current_model_id.clone()));
-            self.default_model = Some(models.current_model_id);
+            out.report(Report::Model(model.clone()));
         }
         let wanted = std::mem::take(&mut self.setup.tuning);
         self.tune(wanted, out);
@@ -129,25 +152,13 @@ impl Acp {
     fn tune(&mut self, wanted: Tuning, out: &mut Output) {
         let before = std::mem::replace(&mut self.setup.tuning, wanted.clone());
         let Some(session) = &self.session else { return };
-        if let Some(model) =
-            wanted.model.as_ref().or(self.default_model.as_ref()).filter(|_| wanted.model != before.model)
-        {
-            self.peer.request(
-                "session/set_model",
-                json!({"sessionId": session, "modelId": model}),
-                Purpose::Model,
-                out,
-            );
+        if wanted.model != before.model {
+            let (method, params) = self.choices.set_model(session, wanted.model.as_ref());
+            self.peer.request(method, params, Purpose::Model, out);
         }
         if wanted.plan_mode != before.plan_mode {
-            let mode =
-                if wanted.plan_mode { PLAN_MODE } else { self.default_mode.as_deref().unwrap_or("default") };
-            self.peer.request(
-                "session/set_mode",
-                json!({"sessionId": session, "modeId": mode}),
-                Purpose::Mode,
-                out,
-            );
+            let (method, params) = self.choices.set_plan_mode(session, wanted.plan_mode);
+            self.peer.request(method, params, Purpose::Mode, out);
         }
     }
 
@@ -156,7 +167,11 @@ impl Acp {
             self.waiting = Some(message);
             return;
         };
-        let mut prompt = vec![json!({"type": "text", "text": message.prompt.text})];
+        // A slash command must stand alone.
+        let instructions = self.setup.instructions.take_if(|_| !message.prompt.text.starts_with('/'));
+        let texts =
+            instructions.map(|text| text + "\n\n").into_iter().chain([message.prompt.text.to_string()]);
+        let mut prompt: Vec<_> = texts.map(|text| json!({"type": "text", "text": text})).collect();
         if self.capabilities.prompt_capabilities.image {
             let image =
                 |image: &Image| json!({"type": "image", "mimeType": image.media_type, "data": base64(image)});
@@ -177,7 +192,7 @@ impl Acp {
     }
 
     fn answer(&mut self, id: &AskId, answer: &Answer, out: &mut Output) {
-        let Some((request, options)) = self.permissions.remove(id) else { return };
+        let Some(Permission { request, summary, options, .. }) = self.permissions.remove(id) else { return };
         // Never an "always" option: the agent would stop asking.
         let kind = if *answer == Answer::Allow { "allow_once" } else { "reject_once" };
         let mut result = match options.iter().find(|option| option.kind == kind) {
@@ -185,7 +200,10 @@ impl Acp {
             None => json!({"outcome": {"outcome": "cancelled"}}),
         };
         if let Answer::Deny { message: Some(message) } | Answer::Result(message) = answer {
-            result["_meta"] = json!({"message": message});
+            match self.setup.spec.acp.reads_reasons {
+                true => result["_meta"] = json!({"message": message}),
+                false => self.reasons.push(format!("[Pilothouse] About `{summary}`: {}", refusal(answer))),
+            }
         }
         out.lines.push(request.reply(result));
     }
@@ -199,13 +217,16 @@ impl Acp {
                 .iter()
                 .map(|session| rpc::notification("session/cancel", json!({"sessionId": session}))),
         );
-        self.withdraw_permissions(out);
+        self.reasons.clear();
+        for (id, Permission { request, .. }) in std::mem::take(&mut self.permissions) {
+            withdraw(id, &request, out);
+        }
     }
 
-    fn withdraw_permissions(&mut self, out: &mut Output) {
-        for (id, (request, _)) in std::mem::take(&mut self.permissions) {
-            out.lines.push(request.reply(json!({"outcome": {"outcome": "cancelled"}})));
-            out.report(Report::Withdrawn(id));
+    /// An agent can end a call while its question is still open.
+    fn withdraw_stale_permissions(&mut self, out: &mut Output) {
+        for (id, stale) in self.permissions.extract_if(.., |_, open| !self.calls.is_open(&open.call)) {
+            withdraw(id, &stale.request, out);
         }
     }
 
@@ -229,7 +250,8 @@ impl Acp {
             }
             Update::ToolCall(call) => {
                 self.finish_speaking(out);
-                self.calls.update(call, &self.setup.cwd, out);
+                self.calls.update(call, &self.setup, out);
+                self.withdraw_stale_permissions(out);
             }
             Update::Plan { entries } => {
                 self.finish_speaking(out);
@@ -239,8 +261,9 @@ impl Acp {
                 self.setup.tuning.plan_mode = current_mode_id == PLAN_MODE;
                 out.report(Report::PlanMode(self.setup.tuning.plan_mode));
             }
-            Update::UsageUpdate { used, size } => {
+            Update::UsageUpdate { used, size, cost } => {
                 out.event(EventBody::Usage(Usage {
+                    cost_usd: cost.and_then(|cost| self.spending.of_cost(cost)),
                     context_used: Some(used),
                     context_size: Some(size),
                     ..Usage::default()
@@ -273,18 +296,26 @@ impl Acp {
 
     fn turn_ended(&mut self, result: Result<Value, Refusal>, out: &mut Output) {
         self.finish_speaking(out);
-        self.withdraw_permissions(out);
-        self.calls.close_all(&self.setup.cwd, out);
-        let stop_reason = result.map(|result| {
-            PromptResult::deserialize(result).map(|result| result.stop_reason).unwrap_or_default()
-        });
-        out.report(Report::TurnEnded(match stop_reason.as_deref() {
+        self.calls.close_all(&self.setup, out);
+        self.withdraw_stale_permissions(out);
+        let result = result.map(|result| PromptResult::deserialize(result).unwrap_or_default());
+        let tokens = result.as_ref().ok().and_then(|result| result.usage);
+        if let Some(usage) =
+            tokens.and_then(|tokens| self.spending.of_prompt(tokens, self.setup.spec.acp.prompt_usage))
+        {
+            out.event(EventBody::Usage(usage));
+        }
+        let (reasons, status) = (std::mem::take(&mut self.reasons).join("\n\n"), self.failed_status.take());
+        out.report(Report::TurnEnded(match result.as_ref().map(|result| result.stop_reason.as_str()) {
+            Ok("end_turn") if !reasons.is_empty() => {
+                return self.prompt(Message { prompt: reasons.as_str().into(), images: Vec::new() }, out);
+            }
             Ok("end_turn") => Outcome::Done,
             Ok("cancelled") => Outcome::Interrupted(None),
             Ok(other) => {
                 Outcome::Failed(Problem::new(Reason::Agent, format!("The agent stopped early: {other:?}.")))
             }
-            Err(refusal) => Outcome::Failed(problem(refusal)),
+            Err(refusal) => Outcome::Failed(problem(refusal, status)),
         }));
     }
 }
@@ -316,14 +347,25 @@ impl Driver for Acp {
             Incoming::Notification { method, params } if method == "session/update" => {
                 self.update(Update::deserialize(&params["update"])?, out);
             }
-            Incoming::Notification { .. } => return Err(NotUnderstood),
+            Incoming::Notification { .. } => match serde_json::from_str(line)? {
+                FromGate::Loaded {} => self.is_gated = true,
+                FromGate::Tokens(tokens) => out.event(EventBody::Usage(tokens.into())),
+                FromGate::Retry { text } => out.event(EventBody::Retry { reason: Reason::Api, text }),
+                FromGate::Status { status } => self.failed_status = Some(status),
+            },
             Incoming::Request { id, method, params } if method == "session/request_permission" => {
                 let request = PermissionRequest::deserialize(params)
                     .inspect_err(|_| out.lines.push(id.unsupported()))?;
                 self.finish_speaking(out);
-                let (call, action) = self.calls.asked(request.tool_call, &self.setup.cwd, out);
-                out.report(Report::Ask { id: id.ask(), call: Some(call), subject: Subject::Action(action) });
-                self.permissions.insert(id.ask(), (id, request.options));
+                let (call, action) = self.calls.asked(request.tool_call, &self.setup, out);
+                let (ask, summary) = (id.ask(), text::one_line(&action.summary(&self.setup.workspace), 200));
+                out.report(Report::Ask {
+                    id: ask.clone(),
+                    call: Some(call.clone()),
+                    subject: Subject::Action(action),
+                });
+                self.permissions
+                    .insert(ask, Permission { request: id, call, summary, options: request.options });
             }
             Incoming::Request { id, .. } => out.lines.push(id.unsupported()),
             Incoming::Response(Purpose::Prompt, result) => self.turn_ended(result, out),
@@ -337,11 +379,22 @@ impl Driver for Acp {
                 })?;
             }
             Incoming::Response(Purpose::Initialize | Purpose::Open, Err(refusal)) => {
-                out.report(Report::Broken(problem(&refusal)))
+                let mut problem = problem(&refusal, None);
+                let is_lost = self
+                    .setup
+                    .spec
+                    .acp
+                    .lost_thread
+                    .as_ref()
+                    .is_some_and(|pattern| pattern.extract(&problem.detail).is_some());
+                if is_lost && self.setup.thread.is_some() {
+                    problem.reason = Reason::ThreadLost;
+                }
+                out.report(Report::Broken(problem))
             }
             Incoming::Response(Purpose::Model, Ok(_)) => {
                 out.reports.extend(
-                    self.setup.tuning.model.clone().or(self.default_model.clone()).map(Report::Model),
+                    self.setup.tuning.model.clone().or(self.choices.default_model.clone()).map(Report::Model),
                 );
             }
             Incoming::Response(Purpose::Model, Err(refusal)) => {
@@ -349,7 +402,9 @@ impl Driver for Acp {
                     "{} kept its model: {}",
                     self.setup.spec.title, refusal.message
                 )));
-                out.report(Report::Model(self.default_model.clone().unwrap_or_else(|| "its own".to_owned())));
+                out.report(Report::Model(
+                    self.choices.default_model.clone().unwrap_or_else(|| "its own".to_owned()),
+                ));
             }
             Incoming::Response(Purpose::Mode, Ok(_)) => {}
             Incoming::Response(Purpose::Mode, Err(refusal)) => {
@@ -369,12 +424,17 @@ impl Driver for Acp {
     }
 }
 
-fn problem(refusal: &Refusal) -> Problem {
-    let reason = match refusal.code {
+fn withdraw(id: AskId, request: &RequestId, out: &mut Output) {
+    out.lines.push(request.reply(json!({"outcome": {"outcome": "cancelled"}})));
+    out.report(Report::Withdrawn(id));
+}
+
+fn problem(refusal: &Refusal, status: Option<u16>) -> Problem {
+    let reason = match status.map_or(refusal.code, i64::from) {
         AUTH_REQUIRED => Reason::Auth,
         NOT_FOUND => Reason::ThreadLost,
         status @ 400..600 => Reason::of_http_status(status.try_into().ok()),
         _ => Reason::Agent,
     };
-    Problem::new(reason, &refusal.message)
+    Problem::new(reason, refusal.data["details"].as_str().unwrap_or(&refusal.message))
 }

@@ -40,6 +40,39 @@ pub struct Opened {
     pub session_id: Option<String>,
     pub models: Option<Models>,
     pub modes: Option<Modes>,
+    /// Some agents offer their models and modes only in this way.
+    pub config_options: Option<Vec<ConfigOption>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ConfigOption {
+    pub id: String,
+    pub category: Option<String>,
+    #[serde(default)]
+    pub current_value: Value,
+    #[serde(default)]
+    pub options: Vec<Choice>,
+}
+
+#[derive(Deserialize)]
+pub struct Choice {
+    pub value: Option<String>,
+    pub description: Option<String>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Tokens {
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    pub cached_read_tokens: Option<u64>,
+}
+
+#[derive(Deserialize)]
+pub struct Cost {
+    pub amount: f64,
+    pub currency: String,
 }
 
 #[derive(Deserialize)]
@@ -87,6 +120,7 @@ pub enum Update {
     UsageUpdate {
         used: u64,
         size: u64,
+        cost: Option<Cost>,
     },
     #[serde(alias = "session_info_update", alias = "config_option_update")]
     UserMessageChunk,
@@ -104,6 +138,8 @@ pub struct ToolCall {
     pub locations: Option<Vec<Location>>,
     pub raw_input: Option<Value>,
     pub raw_output: Option<Value>,
+    #[serde(rename = "_meta")]
+    pub meta: Option<Value>,
 }
 
 #[derive(Clone, Deserialize)]
@@ -140,8 +176,24 @@ pub struct PermissionOption {
     pub kind: String,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PromptResult {
     pub stop_reason: String,
+    pub usage: Option<Tokens>,
+}
+
+/// A notification from one of the plugins in `registry/gates`.
+#[derive(Deserialize)]
+#[serde(tag = "method", content = "params")]
+pub enum FromGate {
+    #[serde(rename = "_pilothouse/gate")]
+    Loaded {},
+    #[serde(rename = "_pilothouse/tokens")]
+    Tokens(Tokens),
+    #[serde(rename = "_pilothouse/retry")]
+    Retry { text: String },
+    /// That of the request with which the turn is about to fail.
+    #[serde(rename = "_pilothouse/status")]
+    Status { status: u16 },
 }

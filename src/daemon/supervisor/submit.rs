@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::{Handled, Supervisor, turns::prompt_event};
 use crate::{
     agent::Order,
+    config::AgentSpec,
     daemon::{
         call::{Delivery, Opening, Submission, Target},
         queue::Placement,
@@ -59,10 +60,21 @@ impl Supervisor {
         opening.notice.iter().for_each(|notice| {
             self.record_event(session, Actor::Pilothouse, None, EventBody::warning(notice))
         });
+        self.introduce(session, &opening.entry.agent);
         if let Some(trusted) = opening.wish.trust {
             self.trust(&opening.place.workspace, trusted);
         }
         Ok(session)
+    }
+
+    /// Says what a session's new agent cannot guarantee.
+    pub(super) fn introduce(&mut self, session: SessionId, agent: &AgentSpec) {
+        let cautions = agent.cautions();
+        if !cautions.is_empty() {
+            let text = format!("{}: {}", agent.title, cautions.join(" "));
+            let body = if agent.is_gated() { EventBody::info(text) } else { EventBody::warning(text) };
+            self.record_event(session, Actor::Pilothouse, None, body);
+        }
     }
 
     pub(super) fn is_ending(&self, session: SessionId) -> bool {

@@ -7,7 +7,6 @@ use anyhow::{Result, anyhow, ensure};
 
 use super::{Handled, Supervisor};
 use crate::{
-    config::DriverKind,
     daemon::{launch::Attendance, machine::Input},
     model::{Actor, Arrangement, Content, Environment, EventBody, Outcome, Problem, SessionId},
 };
@@ -27,7 +26,7 @@ impl Supervisor {
         let (session, desktop) = (self.sessions[id].clone(), &self.panes.desktop);
         let mut launch = self.launch_of(id).map_err(|problem| anyhow!(problem.detail))?;
         ensure!(
-            launch.entry.agent.driver != DriverKind::Acp,
+            launch.entry.agent.driver.can_be_attended(),
             "{} has no interface of its own that can take a conversation over",
             launch.entry.agent.title
         );

@@ -179,7 +179,9 @@ impl Supervisor {
             }
             Report::Thread(thread) if self.sessions[id].thread.as_ref() == Some(&thread) => {}
             Report::Thread(thread) => {
-                self.sessions.change(id, journal, |session| session.thread = Some(thread.clone()));
+                self.sessions.change(id, journal, |session| {
+                    (session.thread, session.thread_cost_usd) = (Some(thread.clone()), 0.0)
+                });
                 self.record_event(id, Actor::Agent, None, EventBody::ThreadStarted { thread });
             }
             Report::ThreadCleared => self.sessions.change(id, journal, |session| session.thread = None),
@@ -230,7 +232,10 @@ impl Supervisor {
 
     pub(super) fn record_event(&mut self, id: SessionId, by: Actor, parent: Option<CallId>, body: EventBody) {
         if let EventBody::Usage(usage) = body {
-            self.sessions.change(id, &mut self.journal, |session| session.usage.add(usage));
+            self.sessions.change(id, &mut self.journal, |session| {
+                session.usage.add(usage);
+                session.thread_cost_usd += usage.cost_usd.unwrap_or_default();
+            });
         }
         let event = self.journal.record_nested(self.runs.origin(id), by, parent, body);
         if let Some(run) = self.runs.get_mut(id) {

@@ -22,7 +22,8 @@ impl Survey<'_> {
         // The user's own folder keeps its path, by which their settings refer to it.
         let inside = if entry.is_implicit() { outside.clone() } else { usual };
         if moved.is_some() {
-            self.found.variables.insert(layout.variable.clone(), Some(inside.display().to_string()));
+            let named = inside.parent().filter(|_| layout.variable_names_parent).unwrap_or(&inside);
+            self.found.variables.insert(layout.variable.clone(), Some(named.display().to_string()));
         }
         if purpose == Use::Interactive && !entry.is_implicit() {
             self.found.plan.add(
@@ -45,6 +46,13 @@ impl Survey<'_> {
                 self.found.copies.push((from, to, self.blank(name)));
             }
             self.shadow(layout, &outside, &inside)?;
+        }
+        if let Some(data) = &layout.data {
+            let outside = profile
+                .expand(&format!("${}/", data.variable))
+                .unwrap_or_else(|| self.home.join(&data.folder));
+            self.found.variables.insert(data.variable.clone(), None);
+            self.logins(&data.logins, &outside, &data.folder)?;
         }
         self.references(layout);
         Ok(())
@@ -93,13 +101,18 @@ impl Survey<'_> {
             );
             self.found.folders.push(source);
         }
-        for name in &layout.logins {
+        self.logins(&layout.logins, outside, &layout.folder)
+    }
+
+    /// Keeps these files of `outside` in step with their copies in `folder` of the sandbox's home.
+    fn logins(&mut self, names: &[String], outside: &Path, folder: &str) -> Result<()> {
+        for name in names {
             self.found.duties.logins.push(Login {
                 real: self.source(outside, name)?,
                 home: self.wanted.home(),
-                copy: PathBuf::from(&layout.folder).join(name),
+                copy: Path::new(folder).join(name),
                 agreed: self.wanted.home().with_extension(format!("agreed-{}", name.replace('/', "-"))),
-                may_begin: purpose == Use::Interactive,
+                may_begin: self.wanted.purpose == Use::Interactive,
             });
         }
         Ok(())

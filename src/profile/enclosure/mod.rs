@@ -11,6 +11,7 @@ use std::{
     collections::BTreeMap,
     hash::{DefaultHasher, Hash, Hasher},
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -19,7 +20,7 @@ pub use git::has_ssh_remote;
 use super::{Profile, bundle::checksum};
 use crate::{
     config::{
-        Config, Paths, ProfileEntry,
+        AgentSpec, Config, DriverKind, Paths, ProfileEntry,
         knowledge::{Knowledge, ListName},
         replace_file, shorten_home,
     },
@@ -307,8 +308,17 @@ impl Survey<'_> {
     fn workspace(&mut self) -> Result<()> {
         let Wanted { config, place, .. } = self.wanted;
         self.open(&place.workspace, "the workspace");
-        let of_agents =
-            config.registry.iter().flat_map(|agent| agent.home.iter().flat_map(|home| &home.guarded));
+        // Placeholders for every agent that there is would litter the workspace.
+        let shell = &self.wanted.profile.shell;
+        let is_at_hand = |agent: &&Arc<AgentSpec>| {
+            agent.driver != DriverKind::Acp
+                || Profile { spec: Arc::clone(agent), shell: shell.clone() }.program().is_ok()
+        };
+        let of_agents = config
+            .registry
+            .iter()
+            .filter(is_at_hand)
+            .flat_map(|agent| agent.home.iter().flat_map(|home| &home.guarded));
         let (always, mut empty) = (Vec::from_iter(of_agents), Vec::new());
         for folder in place.folders() {
             let existing = config.containment.guarded.iter().filter(|name| folder.join(name).exists());
@@ -323,6 +333,17 @@ impl Survey<'_> {
                     || path.read_dir().is_ok_and(|mut entries| entries.next().is_none())
                 {
                     empty.push(path);
+                }
+            }
+            let needed = self.wanted.profile.spec.home.iter().flat_map(|home| &home.needed);
+            for (name, content) in needed.filter(|_| self.wanted.trusted == Some(place)) {
+                let path = real(&folder.join(name));
+                let has_folder = path.parent().is_some_and(|parent| {
+                    parent.is_dir() || self.found.duties.guards.iter().any(|guard| guard.path == parent)
+                });
+                if has_folder && path.starts_with(&place.workspace) && !path.is_symlink() {
+                    self.found.plan.add(&path, MountKind::ReadOnly(path.clone()), "the agent needs it");
+                    self.found.duties.guards.push(Guard { path, content: Some(content.clone()), mask: None });
                 }
             }
         }

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::{Survey, Wanted};
 use crate::{
+    config::DriverKind,
     model::{MountKind, Sight, limits},
     profile::secrets,
     sandbox, workspace,
@@ -39,16 +40,17 @@ impl Survey<'_> {
                 self.show_linked(folder, "a program's package");
             }
         }
-        match profile.program() {
-            Ok(own) if own == Path::new(sandbox::OWN_BINARY) => {
-                self.found.plan.add(
-                    sandbox::OWN_BINARY_INSIDE.as_ref(),
-                    MountKind::ReadOnly(sandbox::own_file()?),
-                    "the agent",
-                );
-            }
-            Ok(program) => drop(self.show_program(&program, "the agent")),
-            Err(_) => {}
+        let program = profile.program().ok();
+        let is_own = program.as_deref() == Some(Path::new(sandbox::OWN_BINARY));
+        if is_own || profile.spec.driver == DriverKind::Generic {
+            self.found.plan.add(
+                sandbox::OWN_BINARY_INSIDE.as_ref(),
+                MountKind::ReadOnly(sandbox::own_file()?),
+                "the agent",
+            );
+        }
+        if let Some(program) = program.filter(|_| !is_own) {
+            self.show_program(&program, "the agent");
         }
         for path in
             profile.spec.command[1..].iter().filter_map(|argument| self.path(argument)).collect::<Vec<_>>()
@@ -101,7 +103,15 @@ impl Survey<'_> {
             return true;
         }
         if !self.is_closed(&target) {
-            self.show(&self.package_of(&target), why);
+            let package = self.package_of(&target);
+            self.show(&package, why);
+            // The interpreter of a virtual environment lies outside it.
+            if package.join("pyvenv.cfg").exists()
+                && let Ok(python) = package.join("bin/python").canonicalize()
+                && !python.starts_with(&package)
+            {
+                self.show(&self.package_of(&python), why);
+            }
         }
         // The first link may pass through another, such as a version manager's `current`.
         if let Ok(next) = path.read_link()

@@ -1,6 +1,7 @@
-//! An agent's own settings file, in JSON, JSONC, TOML or YAML. It is changed as a value, and only the
-//! differences are written back, so that comments, order and layout stay.
+//! An agent's own settings file, in JSON, JSONC, TOML, YAML or as a `.env`. It is changed as a value, and only
+//! the differences are written back, so that comments, order and layout stay.
 
+mod dotenv;
 mod json;
 #[cfg(test)]
 mod tests;
@@ -19,6 +20,7 @@ pub enum Format {
     Json,
     Toml,
     Yaml,
+    Dotenv,
 }
 
 pub struct Document {
@@ -46,7 +48,8 @@ enum Op<'a> {
 
 impl Format {
     pub fn of(path: &Path) -> Option<Self> {
-        match path.extension()?.to_str()? {
+        match path.extension().or(path.file_name())?.to_str()? {
+            ".env" => Some(Self::Dotenv),
             "json" | "jsonc" => Some(Self::Json),
             "toml" => Some(Self::Toml),
             "yaml" | "yml" => Some(Self::Yaml),
@@ -61,6 +64,7 @@ impl Format {
             Self::Json => json::parse(text),
             Self::Toml => toml::parse(text),
             Self::Yaml => yaml::parse(text),
+            Self::Dotenv => dotenv::parse(text),
         };
         match parsed {
             Ok(Value::Null) => Ok(Map::new().into()),
@@ -75,6 +79,12 @@ impl Format {
             Self::Json => serde_json::to_string_pretty(value)? + "\n",
             Self::Toml => ::toml::to_string(value)?,
             Self::Yaml => serde_saphyr::to_string(value)?,
+            Self::Dotenv => value
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter_map(|(name, value)| dotenv::line(name, value))
+                .collect(),
         })
     }
 }
@@ -108,6 +118,7 @@ impl Document {
             Format::Json => json::edit(&plain, &edits),
             Format::Toml => toml::edit(&plain, &edits),
             Format::Yaml => yaml::edit(&plain, &edits),
+            Format::Dotenv => dotenv::edit(&plain, &edits),
         };
         let edited = edited
             .filter(|edited| self.format.parse(&self.path, edited).is_ok_and(|read| read == self.value));

@@ -125,8 +125,12 @@ impl Draft<'_> {
                 changes.push(self.set(file()?, [parents, std::slice::from_ref(key)].concat(), None)?);
             }
         }
-        for Placement { key, value, .. } in &section.always {
-            changes.push(self.set(file()?, key.clone(), Some(value.clone()))?);
+        for Placement { file: own, key, value, .. } in &section.always {
+            changes.push(self.set(
+                own.as_deref().map_or_else(file, Ok)?,
+                key.clone(),
+                Some(value.clone()),
+            )?);
         }
         match body {
             Body::Fields(mut fields) => {
@@ -296,7 +300,7 @@ impl Draft<'_> {
     }
 }
 
-fn filled(Placement { key, value, when }: &Placement, fields: &Value) -> Option<(Vec<String>, Value)> {
+fn filled(Placement { key, value, when, .. }: &Placement, fields: &Value) -> Option<(Vec<String>, Value)> {
     let key =
         key.iter().map(|part| Some(template::value(&part.as_str().into(), fields)?.as_str()?.to_owned()));
     key.collect::<Option<_>>()

@@ -40,7 +40,9 @@ struct Models {
 #[derive(Deserialize)]
 struct Model {
     #[serde(alias = "slug")]
-    id: String,
+    id: Option<String>,
+    /// Gemini's has no id.
+    name: Option<String>,
     display_name: Option<String>,
 }
 
@@ -57,7 +59,11 @@ impl Desk {
             Some(name) => variables.get(name).map(str::to_owned),
             None => {
                 let (file, key) = mark.split_at(mark.find('/')?);
-                match draft.borrow_mut().document(file).ok()?.value.pointer(key)? {
+                let provider_of = key.strip_suffix(":provider");
+                match draft.borrow_mut().document(file).ok()?.value.pointer(provider_of.unwrap_or(key))? {
+                    Value::String(model) if provider_of.is_some() => {
+                        Some(model.split_once('/')?.0.to_owned())
+                    }
                     Value::String(text) if !text.is_empty() => Some(text.clone()),
                     // A condition.
                     Value::Bool(true) => Some(String::new()),
@@ -140,7 +146,12 @@ impl Provider {
             models
                 .data
                 .into_iter()
-                .map(|model| Offer::new(model.id, &model.display_name.unwrap_or_default()))
+                .filter_map(|model| {
+                    Some(Offer::new(
+                        model.id.or(model.name)?.trim_start_matches("models/"),
+                        &model.display_name.unwrap_or_default(),
+                    ))
+                })
                 .collect()
         }))
     }

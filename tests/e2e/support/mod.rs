@@ -329,7 +329,11 @@ impl Home {
     /// Waits for the oldest approval.
     #[track_caller]
     pub fn approval(&self) -> Value {
-        until("an approval", || self.list(&["approval", "list"]).into_iter().next())
+        let began = Instant::now();
+        until("an approval", || {
+            assert!(began.elapsed() < DEADLINE * 3 / 4, "nothing asks:\n{}", self.ok(&["events"]));
+            self.list(&["approval", "list"]).into_iter().next()
+        })
     }
 
     /// Waits for an approval with this in its summary, and allows it.

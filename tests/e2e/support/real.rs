@@ -1,4 +1,4 @@
-//! A home in which the real Claude Code and Codex work, each against a scripted model.
+//! A home in which the real agents work, each against a scripted model.
 
 use std::{
     io::{BufRead, BufReader},
@@ -49,7 +49,9 @@ impl Real {
         home.write("repo/README.md", "hello\n");
 
         let mut real = Self { home, agent, port: String::new(), models: Vec::new() };
-        real.port = real.install(agent);
+        if agent != "script" {
+            real.port = real.install(agent);
+        }
         real
     }
 
@@ -61,12 +63,16 @@ impl Real {
     }
 
     /// Gives the port of its model.
-    fn install(&mut self, agent: &str) -> String {
+    pub fn install(&mut self, agent: &str) -> String {
         let agents = std::env::var("PILOTHOUSE_TEST_AGENTS")
             .expect("run this through tests/run, which installs the agents");
         let home = &mut self.home;
         symlink(Path::new(&agents).join(agent), home.path("bin").join(agent)).unwrap();
-        let model = script(if agent == "claude" { "anthropic.py" } else { "responses.py" });
+        let model = script(match agent {
+            "claude" => "anthropic.py",
+            "codex" => "responses.py",
+            _ => "chat.py",
+        });
         let mut model = home
             .command(python())
             .arg(model)
@@ -76,14 +82,33 @@ impl Real {
             .unwrap();
         let port = BufReader::new(model.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         home.set("SHELL", "/bin/bash");
-        if agent == "claude" {
-            home.set("ANTHROPIC_BASE_URL", &format!("http://127.0.0.1:{port}"));
-            home.set("ANTHROPIC_API_KEY", "sk-ant-made-up");
-            home.set("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
-        } else {
-            // Not on the allow-list: it reaches Codex because its settings name it.
-            home.set("SCRIPTED_KEY", "made-up");
-            home.write("home/.codex/config.toml", include_str!("codex.toml").replace("PORT", &port));
+        let address = format!("http://127.0.0.1:{port}");
+        match agent {
+            "claude" => {
+                home.set("ANTHROPIC_BASE_URL", &address);
+                home.set("ANTHROPIC_API_KEY", "sk-ant-made-up");
+                home.set("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
+            }
+            "codex" => {
+                // Not on the allow-list: it reaches Codex because its settings name it.
+                home.set("SCRIPTED_KEY", "made-up");
+                home.write("home/.codex/config.toml", include_str!("codex.toml").replace("PORT", &port));
+            }
+            "opencode" => {
+                for part in ["MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS"] {
+                    home.set(&format!("OPENCODE_DISABLE_{part}"), "1");
+                }
+                home.write(
+                    "home/.config/opencode/opencode.json",
+                    include_str!("opencode.json").replace("PORT", &port),
+                );
+            }
+            "gemini" => {
+                home.write("home/.gemini/.env", format!("GOOGLE_GEMINI_BASE_URL={address}\nGEMINI_API_KEY=made-up\nGEMINI_MODEL=gemini-2.5-flash\n"));
+                let settings = r#"{"security": {"auth": {"selectedType": "gemini-api-key"}}, "privacy": {"usageStatisticsEnabled": false}}"#;
+                home.write("home/.gemini/settings.json", settings);
+            }
+            _ => home.write("home/.hermes/config.yaml", include_str!("hermes.yaml").replace("PORT", &port)),
         }
         self.models.push(model);
         port
@@ -148,13 +173,15 @@ impl Drop for Real {
     }
 }
 
-/// Makes a test of each function for each real agent.
-macro_rules! with_both_agents {
-    ($($name:ident),* $(,)?) => {
-        $crate::support::real::with_both_agents!(@one claude: $($name)*);
-        $crate::support::real::with_both_agents!(@one codex: $($name)*);
+/// Makes a test of each function for each of these agents.
+macro_rules! with_agents {
+    ($($agent:ident)+: $($name:ident),* $(,)?) => {
+        $crate::support::real::with_agents!(@each [$($name)*] $($agent)+);
     };
-    (@one $agent:ident: $($name:ident)*) => {
+    (@each $names:tt $($agent:ident)+) => {
+        $($crate::support::real::with_agents!(@one $agent $names);)+
+    };
+    (@one $agent:ident [$($name:ident)*]) => {
         mod $agent {$(
             #[test]
             #[ignore = "needs the real agents: tests/run"]
@@ -164,4 +191,4 @@ macro_rules! with_both_agents {
         )*}
     };
 }
-pub(crate) use with_both_agents;
+pub(crate) use with_agents;
