@@ -12,6 +12,7 @@ mod rpc;
 pub mod script;
 mod serving;
 mod surrogates;
+pub mod transcript;
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -21,8 +22,8 @@ use serde_json::Value;
 use crate::{
     config::{AgentSpec, DriverKind},
     model::{
-        Answer, CallId, Catalog, Checkpoint, Delta, EventBody, Image, Outcome, Problem, Prompt, Stream,
-        Subject, Tuning, limits, text,
+        Answer, CallId, Catalog, Checkpoint, Delta, EventBody, Image, Outcome, Problem, Prompt, RateLimit,
+        Stream, Subject, Tuning, limits, text,
     },
 };
 
@@ -80,6 +81,7 @@ pub enum Report {
     ThreadCleared,
     Catalog(Catalog),
     Model(String),
+    RateLimit(RateLimit),
     /// The agent itself entered or left plan mode.
     PlanMode(bool),
     /// The agent took a prompt, or began to work without one.

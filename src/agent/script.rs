@@ -20,10 +20,13 @@ use super::{
     rpc::{self, Incoming, Peer},
     serving::{self, send, stdin_lines},
 };
-use crate::model::{limits, text};
+use crate::{
+    config::expand_home,
+    model::{limits, text},
+};
 
 const USAGE: &str = "I am scripted: I play the lines of each prompt, and remember nothing. This one has none of:\n\n\
-    - `SAY: text`\n- `RUN: command`\n- `WRITE: path :: text`\n- `SLEEP: seconds`\n- `TOOL: name {json}`, in a team";
+    - `SAY: text`\n- `RUN: command`\n- `WRITE: path :: text`\n- `SLEEP: seconds`\n- `PLAY: file`\n- `TOOL: name {json}`, in a team";
 
 #[derive(Debug, PartialEq)]
 enum Step {
@@ -35,7 +38,7 @@ enum Step {
 }
 
 /// Lines that start with no known word are passed over.
-fn parse(prompt: &str) -> Result<Vec<Step>> {
+fn parse(prompt: &str, may_include: bool) -> Result<Vec<Step>> {
     let mut steps = Vec::new();
     for (number, line) in (1..).zip(prompt.trim_start_matches('\u{feff}').lines()) {
         let Some((word, rest)) = line.trim().split_once(':') else { continue };
@@ -58,6 +61,13 @@ fn parse(prompt: &str) -> Result<Vec<Step>> {
                     .with_context(|| format!("line {number}: write it as TOOL: name {{json}}"))?;
                 Step::Tool { name: name.to_owned(), arguments }
             }
+            "PLAY" if may_include => {
+                let path = expand_home(Path::new(rest), std::env::home_dir().as_deref());
+                let lines = std::fs::read_to_string(&path)
+                    .with_context(|| format!("line {number}: cannot read {}", path.display()))?;
+                steps.extend(parse(&lines, false)?);
+                continue;
+            }
             "SLEEP" => {
                 let span = rest.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
                 Step::Sleep(
@@ -67,7 +77,9 @@ fn parse(prompt: &str) -> Result<Vec<Step>> {
             _ => continue,
         });
     }
-    Ok(if steps.is_empty() { vec![Step::Say(USAGE.to_owned())] } else { steps })
+    // A teammate's result needs no answer.
+    let is_lost = steps.is_empty() && !prompt.starts_with("[Pilothouse]");
+    Ok(if is_lost { vec![Step::Say(USAGE.to_owned())] } else { steps })
 }
 
 /// Serves one client until it closes stdin.
@@ -83,11 +95,11 @@ pub async fn serve() -> Result<()> {
             }
             "session/new" => id.reply(json!({"sessionId": uuid::Uuid::new_v4().to_string()})),
             "session/load" => id.reply(json!({})),
-            "session/prompt" => match parse(params["prompt"][0]["text"].as_str().unwrap_or_default()) {
+            "session/prompt" => match parse(params["prompt"][0]["text"].as_str().unwrap_or_default(), true) {
                 Ok(steps) => id.reply(
                     json!({"stopReason": turn(steps, &params["sessionId"], &server, &mut lines).await?}),
                 ),
-                Err(error) => id.refuse(rpc::INVALID_PARAMS, &error.to_string()),
+                Err(error) => id.refuse(rpc::INVALID_PARAMS, &format!("{error:#}")),
             },
             _ => id.unsupported(),
         };
@@ -291,9 +303,11 @@ mod tests {
 
     #[test]
     fn a_prompt_reads_the_same_with_crlf_indents_and_prose() {
-        let steps =
-            parse("\u{feff}SAY: a: b\r\nSome prose: here\r\n  WRITE: x y.txt :: 1\\n2\r\nSLEEP:0.5\r\n")
-                .unwrap();
+        let steps = parse(
+            "\u{feff}SAY: a: b\r\nSome prose: here\r\n  WRITE: x y.txt :: 1\\n2\r\nSLEEP:0.5\r\n",
+            true,
+        )
+        .unwrap();
         let write = Step::Write { path: "x y.txt".into(), text: "1\n2".into() };
         assert_eq!(steps, [Step::Say("a: b".into()), write, Step::Sleep(Duration::from_millis(500))]);
     }
@@ -301,7 +315,7 @@ mod tests {
     #[test]
     fn a_bad_line_is_named() {
         assert_eq!(
-            parse("SAY: a\nSLEEP: -1").unwrap_err().to_string(),
+            parse("SAY: a\nSLEEP: -1", true).unwrap_err().to_string(),
             "line 2: SLEEP takes seconds, not \"-1\""
         );
     }

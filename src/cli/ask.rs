@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::json;
 
 use super::{
-    changes, check, edit,
+    changes, check, edit, history,
     print::{self, Printer},
 };
 use crate::{
@@ -21,7 +21,7 @@ use crate::{
 const TIMED_OUT: u8 = 124;
 
 pub async fn request(command: Command, paths: &Paths, out: Printer) -> Result<ExitCode> {
-    let (waiting, attaches) = (command.waiting(), command.attaches());
+    let (waiting, attaches, edits) = (command.waiting(), command.attaches(), command.edits());
     if attaches {
         cockpit::check_terminal()?;
     }
@@ -35,6 +35,8 @@ pub async fn request(command: Command, paths: &Paths, out: Printer) -> Result<Ex
     let mut client = Client::open(paths).await?;
     if matches!(request, Request::Changes(_) | Request::Clean(_)) {
         return changes::run(request, &mut client, out).await;
+    } else if let Request::Past(op) = request {
+        return history::run(op, edits, &mut client, out).await;
     }
     let mut reply = client.call_for_all(&request).await?;
     if attaches {
@@ -62,7 +64,7 @@ pub async fn request(command: Command, paths: &Paths, out: Printer) -> Result<Ex
 }
 
 /// Reads no more than it takes to know that the text is too long.
-fn read_stdin() -> Result<String> {
+pub fn read_stdin() -> Result<String> {
     let mut bytes = Vec::new();
     std::io::stdin().take(limits::PROMPT as u64 + 1).read_to_end(&mut bytes).context("reading stdin")?;
     limits::check_prompt_size(bytes.len())?;

@@ -4,18 +4,28 @@ mod ask;
 mod changes;
 mod channel;
 mod check;
+mod demo;
 mod doctor;
 mod edit;
+mod history;
 mod launch;
 mod print;
+mod script;
 
-use std::{ffi::OsString, io, ops::ControlFlow, path::PathBuf, process::ExitCode, time::Duration};
+use std::{
+    ffi::OsString,
+    io::{self, Write},
+    ops::ControlFlow,
+    path::PathBuf,
+    process::ExitCode,
+    time::Duration,
+};
 
-use anyhow::{Context, Result, bail};
-use clap::{Parser, Subcommand};
+use anyhow::{Context, Result, anyhow, bail};
+use clap::{CommandFactory, Parser, Subcommand};
 use serde_json::json;
 
-use self::print::Printer;
+use self::{print::Printer, script::Step};
 use crate::{
     agent,
     client::{self, Client},
@@ -28,18 +38,29 @@ use crate::{
     sandbox,
 };
 
+const USAGE: u8 = 2;
+
 /// A terminal supervisor for CLI coding agents. Without a command, it opens the cockpit.
 #[derive(Parser)]
 #[command(
+    name = "pilothouse",
     version,
     after_help = "A SESSION is its id or its name. Exit codes: 0 success, 1 failure, 2 usage, 124 timeout."
 )]
-struct Cli {
+struct Cli<C: Subcommand> {
     /// Print one JSON value, or for a stream one object a line
     #[arg(long, global = true, display_order = 100)]
     json: bool,
     #[command(subcommand)]
-    command: Option<Command>,
+    command: Option<C>,
+}
+
+#[derive(Subcommand)]
+enum AnyCommand {
+    #[command(flatten)]
+    Public(Box<Command>),
+    #[command(flatten)]
+    Internal(Internal),
 }
 
 #[derive(Subcommand)]
@@ -74,6 +95,21 @@ enum Command {
     Keys,
     /// Print where the settings live, and a sample of them
     Config,
+    /// Try the cockpit with scripted agents in a scratch folder; it needs no account
+    Demo,
+    /// Run commands, parted by `;` or lines, until one fails
+    Exec {
+        /// It takes a shell's quotes and # comments, and expands nothing. `-` reads it from stdin
+        #[arg(default_value = "-")]
+        script: String,
+    },
+    /// Print the script that completes commands in a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+/// What this binary is to its own children.
+#[derive(Subcommand)]
+enum Internal {
     #[command(hide = true)]
     Keeper { charge: String, program: OsString, args: Vec<OsString> },
     #[command(hide = true)]
@@ -102,7 +138,11 @@ enum DaemonCommand {
 }
 
 pub fn main() -> ExitCode {
-    match run(Cli::parse()) {
+    conclude(run(Cli::parse()))
+}
+
+fn conclude(result: Result<ExitCode>) -> ExitCode {
+    match result {
         Ok(code) => code,
         // Whoever read our output has had enough.
         Err(error)
@@ -119,28 +159,31 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn run(cli: Cli) -> Result<ExitCode> {
-    match cli.command {
-        Some(Command::Keeper { charge, program, args }) => {
-            sandbox::keeper::keep(&charge, program, args).map(ExitCode::from)
-        }
-        Some(Command::Remount { process, paths }) => {
-            sandbox::remount(process, &paths).map(|()| ExitCode::SUCCESS)
-        }
-        Some(Command::Channel { purpose, socket }) => Ok(channel::run(purpose, &socket)),
-        Some(Command::ScriptAgent) => block_on(agent::script::serve()).map(|()| ExitCode::SUCCESS),
-        Some(Command::GenericAgent { tool, program }) => {
-            block_on(agent::generic::serve(&tool, program)).map(|()| ExitCode::SUCCESS)
-        }
-        command => {
-            let paths = Paths::from_environment()?;
-            if matches!(command, Some(Command::Daemon(DaemonCommand::Run { detach: true }))) {
-                // Before the runtime opens descriptors of its own.
-                sandbox::detach()?;
-            }
-            block_on(dispatch(command, paths, Printer { json: cli.json }))
-        }
+fn run(cli: Cli<AnyCommand>) -> Result<ExitCode> {
+    let command = match cli.command {
+        Some(AnyCommand::Internal(command)) => return run_internal(command),
+        Some(AnyCommand::Public(command)) => Some(*command),
+        None => None,
+    };
+    let paths = Paths::from_environment()?;
+    if matches!(command, Some(Command::Daemon(DaemonCommand::Run { detach: true }))) {
+        // Before the runtime opens descriptors of its own.
+        sandbox::detach()?;
     }
+    block_on(dispatch(command, paths, Printer { json: cli.json }))
+}
+
+fn run_internal(command: Internal) -> Result<ExitCode> {
+    match command {
+        Internal::Keeper { charge, program, args } => {
+            return sandbox::keeper::keep(&charge, program, args).map(ExitCode::from);
+        }
+        Internal::Channel { purpose, socket } => return Ok(channel::run(purpose, &socket)),
+        Internal::Remount { process, paths } => sandbox::remount(process, &paths)?,
+        Internal::ScriptAgent => block_on(agent::script::serve())?,
+        Internal::GenericAgent { tool, program } => block_on(agent::generic::serve(&tool, program))?,
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
 /// One thread, which also makes it the long-lived parent of every child.
@@ -172,14 +215,46 @@ async fn dispatch(command: Option<Command>, paths: Paths, out: Printer) -> Resul
                 format!("# {}\n{sample}", path.display())
             })?;
         }
-        Some(
-            Command::Keeper { .. }
-            | Command::Remount { .. }
-            | Command::Channel { .. }
-            | Command::ScriptAgent
-            | Command::GenericAgent { .. },
-        ) => {
-            bail!("this command needs no daemon")
+        Some(Command::Demo) => return demo::run().await,
+        Some(Command::Exec { script }) => return exec(script, paths, out).await,
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::<Command>::command(), "pilothouse", &mut script);
+            io::stdout().write_all(&script)?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// All is parsed first, so that a script with a mistake does nothing.
+async fn exec(script: String, paths: Paths, out: Printer) -> Result<ExitCode> {
+    let script = if script == "-" { ask::read_stdin()? } else { script };
+    let parse = |Step { line, words }| {
+        let own = usize::from(words.first().is_some_and(|first| first == "pilothouse"));
+        let parsed = Cli::<Command>::try_parse_from(["pilothouse".to_owned()].iter().chain(&words[own..]));
+        match parsed.map_err(|error| {
+            anyhow!("line {line}: {}", error.to_string().trim_start_matches("error: ").trim_end())
+        })? {
+            Cli {
+                command: None | Some(Command::Exec { .. } | Command::Daemon(DaemonCommand::Run { .. })),
+                ..
+            } => bail!("line {line}: this cannot be part of a script"),
+            Cli { command, json } => Ok((line, command, Printer { json: json || out.json })),
+        }
+    };
+    let steps: Vec<_> = match script::parse(&script).and_then(|steps| steps.into_iter().map(parse).collect())
+    {
+        Ok(steps) => steps,
+        Err(mistake) => {
+            print::note(&format!("{mistake}\nNothing was run."));
+            return Ok(ExitCode::from(USAGE));
+        }
+    };
+    for (number, (line, command, out)) in (1..).zip(steps) {
+        let code = conclude(Box::pin(dispatch(command, paths.clone(), out)).await);
+        if code != ExitCode::SUCCESS {
+            print::note(&format!("the script stopped at its command {number}, on line {line}"));
+            return Ok(code);
         }
     }
     Ok(ExitCode::SUCCESS)

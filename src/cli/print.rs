@@ -59,6 +59,16 @@ impl Printer {
                 started.warnings.iter().for_each(|warning| note(warning));
                 self.either(&json!({"team": started.team.id, "name": started.team.name, "members": started.team.members}), plain)
             }
+            Reply::Found(found) => {
+                report::history::unindexed(found).iter().for_each(|text| note(text));
+                self.either(&found.hits, plain)
+            }
+            Reply::Usage(report) => self.either(report, plain),
+            Reply::Importing(progress) => self.either(progress, plain),
+            Reply::Inherited(session, warnings) => {
+                warnings.iter().for_each(|warning| note(warning));
+                self.either(&json!({"session": session.id, "name": session.name, "agent": session.agent, "profile": session.profile}), plain)
+            }
             Reply::Team(team) => self.either(team, plain),
             Reply::Teams(teams) => self.either(teams, plain),
             Reply::Landed(landed) => self.either(landed, plain),

@@ -228,7 +228,7 @@ impl Shell {
 }
 
 /// Gives the number of the first signal that would otherwise end the process with the screen taken.
-fn fatal_signal() -> Result<impl Future<Output = u8>> {
+pub fn fatal_signal() -> Result<impl Future<Output = u8>> {
     let kinds = [SignalKind::terminate(), SignalKind::hangup(), SignalKind::interrupt(), SignalKind::quit()];
     let mut signals = kinds.into_iter().map(|kind| Ok((kind, signal(kind)?))).collect::<Result<Vec<_>>>()?;
     Ok(poll_fn(move |context| {

@@ -1,6 +1,7 @@
 //! The commands that the command line and the cockpit's `:` line share, and the request that each makes.
 
 mod changes;
+pub mod history;
 mod pane;
 mod policy;
 mod profile;
@@ -115,6 +116,8 @@ pub enum Command {
     },
     #[command(flatten)]
     Changes(changes::ChangeCommand),
+    #[command(flatten)]
+    History(history::HistoryCommand),
     /// List and change sessions
     #[command(subcommand)]
     Session(SessionCommand),
@@ -205,6 +208,8 @@ pub enum SessionCommand {
     TakeOver { session: SessionRef },
     /// End that interface, and go on with the same conversation
     HandBack { session: SessionRef },
+    #[command(flatten)]
+    Past(history::PastCommand),
     /// Hide a session from the lists; sending to it brings it back
     Archive {
         session: SessionRef,
@@ -321,6 +326,11 @@ impl Command {
         matches!(self, Self::Pane(pane::PaneCommand::Open { attach: true, .. }))
     }
 
+    /// Whether its hand-over is to be edited first.
+    pub fn edits(&self) -> bool {
+        matches!(self, Self::Session(SessionCommand::Past(command)) if command.edits())
+    }
+
     pub fn waiting(&self) -> Waiting {
         match self {
             Self::Run { extras, .. }
@@ -409,6 +419,7 @@ impl Command {
                     Request::Pane(PaneOp::TakeOver(session, here.environment.clone()))
                 }
                 SessionCommand::HandBack { session } => Request::Pane(PaneOp::HandBack(session)),
+                SessionCommand::Past(command) => Request::Past(command.op(here)?),
                 SessionCommand::Remove { session } => Request::Session(session, SessionOp::Remove),
             },
             Self::Task(command) => match command {
@@ -425,6 +436,7 @@ impl Command {
             Self::Approval(ApprovalCommand::Log { session, last }) => {
                 list(Listing::Decisions { session, last })
             }
+            Self::History(command) => Request::Past(command.op()?),
             Self::Pane(command) => command.request(here)?,
             Self::Team(command) => Request::Team(command.op(here)?),
             Self::Changes(command) => command.request(here)?,

@@ -89,6 +89,11 @@ pub fn profile_template(agent: &str) -> Vec<(&'static Path, &'static [u8])> {
     files_below(&TEMPLATES, &Path::new("agents").join(agent))
 }
 
+/// The home of the demo.
+pub fn demo() -> Vec<(&'static Path, &'static [u8])> {
+    files_below(&TEMPLATES, Path::new("demo"))
+}
+
 fn files_below(data: &'static Dir, root: &Path) -> Vec<(&'static Path, &'static [u8])> {
     let (mut folders, mut files) = (Vec::from_iter(data.get_dir(root)), Vec::new());
     while let Some(folder) = folders.pop() {

@@ -81,6 +81,18 @@ pub enum Command {
     #[strum(props(scope = "Anywhere", keys = "p", hint = "pane"))] InPane,
     /// Move the session into its agent's own interface, or back
     #[strum(props(scope = "Anywhere", keys = "F", hint = "take over"))] TakeOver,
+    /// Go on with another agent, which gets a hand-over
+    #[strum(props(scope = "Anywhere", keys = "C", hint = "switch agent"))] SwitchAgent,
+    /// Start a new session with a hand-over from this one
+    #[strum(props(scope = "Anywhere", keys = "Y", hint = "fork"))] Fork,
+    /// Search all transcripts
+    #[strum(props(scope = "Anywhere", keys = "f ctrl-f", hint = "search"))] Search,
+    /// Show tokens, cost and rate limits
+    #[strum(props(scope = "Anywhere", keys = "$", hint = "usage"))] Usage,
+    /// Import your conversations with Claude Code and Codex
+    #[strum(props(scope = "Anywhere", keys = "H", hint = "import"))] ImportSessions,
+    /// Open the demo, while there is no session
+    #[strum(props(scope = "Anywhere", keys = "t", hint = "demo"))] Demo,
     /// Show the sessions
     #[strum(props(scope = "Anywhere", keys = "1", hint = "sessions"))] Sessions,
     /// Show the approvals
@@ -128,6 +140,8 @@ pub enum Command {
     #[strum(props(scope = "List", keys = "enter l right", hint = "open"))] Open,
     /// Rename the session
     #[strum(props(scope = "List", keys = "e", hint = "rename"))] Rename,
+    /// Export the transcript to a file
+    #[strum(props(scope = "List", keys = "E", hint = "export"))] ExportSession,
     /// Archive the session
     #[strum(props(scope = "List", keys = "x", hint = "archive"))] Archive,
     /// Remove the session and its history

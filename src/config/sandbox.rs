@@ -75,6 +75,8 @@ pub struct AgentHome {
     pub dotenv: Vec<String>,
     /// `{slug}` is the session's folder, with a dash for all but letters and digits.
     pub history: Vec<String>,
+    /// Where it saves its conversations, for importing.
+    pub transcripts: Option<String>,
     /// Its settings in a project.
     pub guarded: Vec<String>,
     /// Files that it must find in those, with the content of their placeholders.

@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc};
 use anyhow::Result;
 use tokio::sync::{broadcast, mpsc::OwnedPermit};
 
-use super::{screens::Screens, teams::Founding};
+use super::{history::Inheritance, screens::Screens, teams::Founding};
 use crate::{
     config::{Config, ProfileEntry},
     model::{
@@ -44,6 +44,7 @@ pub enum Work {
     Pane(PaneOp, Option<Arc<Config>>),
     Team(TeamOp),
     StartTeam(Box<Founding>),
+    Inherit(Box<Inheritance>),
     WatchSessions(Vec<SessionId>),
     Trust {
         workspace: PathBuf,

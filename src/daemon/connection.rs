@@ -16,6 +16,7 @@ use tokio::{
 
 use super::{
     call::{Call, Feed, Responder, Response, Subscription},
+    history::import::Importer,
     intake,
     journal::Reader,
     screens::{Screens, Terminals},
@@ -25,6 +26,7 @@ use crate::{
     model::{SessionId, limits},
     protocol::{self, Envelope, Frame, Hello, Line, LineReader, Topic, Update},
     sandbox,
+    store::Searcher,
 };
 
 /// With this many replies unread, a client's further requests wait.
@@ -38,6 +40,8 @@ pub struct Door {
     pub paths: Paths,
     pub calls: mpsc::Sender<Call>,
     pub reader: Reader,
+    pub searcher: Searcher,
+    pub importer: Importer,
     pub terminals: Terminals,
     pub closing: watch::Receiver<Option<String>>,
 }

@@ -109,10 +109,9 @@ impl Journal {
         parent: Option<CallId>,
         body: EventBody,
     ) -> Arc<Event> {
-        self.last_seq.0 += 1;
         let Origin { session, turn, task } = origin;
-        let event = Arc::new(Event {
-            seq: self.last_seq,
+        self.append(Event {
+            seq: Seq::default(),
             at: Timestamp::now(),
             session,
             turn,
@@ -120,7 +119,27 @@ impl Journal {
             by,
             parent,
             body,
+        })
+    }
+
+    /// An event of an imported conversation, with its own time.
+    pub fn record_past(&mut self, session: SessionId, at: Timestamp, body: EventBody) {
+        let by = if matches!(body, EventBody::Prompt { .. }) { Actor::Operator } else { Actor::Agent };
+        self.append(Event {
+            seq: Seq::default(),
+            at,
+            session,
+            turn: None,
+            task: None,
+            by,
+            parent: None,
+            body,
         });
+    }
+
+    fn append(&mut self, event: Event) -> Arc<Event> {
+        self.last_seq.0 += 1;
+        let event = Arc::new(Event { seq: self.last_seq, ..event });
         self.write(Write::Event(event.clone()));
         self.push(Topic::Events, Update::Event(event.clone()));
         event

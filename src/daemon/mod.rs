@@ -13,6 +13,7 @@ mod chores;
 mod connection;
 mod contained;
 mod errand;
+mod history;
 mod intake;
 mod isolate;
 mod journal;
@@ -49,13 +50,13 @@ use tokio::{
     sync::{mpsc, watch},
 };
 
-use self::{connection::Door, journal::Journal, supervisor::Supervisor};
+use self::{connection::Door, history::import::Importer, journal::Journal, supervisor::Supervisor};
 use crate::{
     config::{Config, Paths},
     model::limits,
     protocol::{Hello, PROTOCOL, VERSION},
     sandbox,
-    store::Db,
+    store::{Db, Searcher},
 };
 
 /// A full channel makes its senders wait: a client's next request, or an agent's next line.
@@ -147,7 +148,8 @@ async fn serve(paths: &Paths, config: Config, attachment: Attachment) -> Result<
     let (news_sender, mut news) = mpsc::channel(CHANNEL);
     let saved =
         supervisor::Saved::read(&db).with_context(|| format!("reading {}", paths.database().display()))?;
-    let (batches, mut store_ended) = db.serve()?;
+    let searcher = Searcher::start(&paths.database())?;
+    let (batches, mut store_ended) = db.serve(searcher.clone())?;
     let journal = Journal::new(batches, saved.counters.event, saved.replies.clone());
     let reader = journal.reader();
     let mut supervisor = Supervisor::new(saved, journal, paths, Arc::new(config), news_sender);
@@ -160,7 +162,10 @@ async fn serve(paths: &Paths, config: Config, attachment: Attachment) -> Result<
         .with_context(|| format!("listening on {}", socket.path.display()))?;
     let (call_sender, mut calls) = mpsc::channel(CHANNEL);
     let (closing, closing_receiver) = watch::channel(None);
+    let ((importer, mut imported), mut importing) = (Importer::new(), None);
     let door = Door {
+        searcher,
+        importer,
         hello,
         paths: paths.clone(),
         calls: call_sender,
@@ -192,6 +197,7 @@ async fn serve(paths: &Paths, config: Config, attachment: Attachment) -> Result<
             Some(chore) = supervisor.chores.next() => supervisor.finish(chore).await,
             Some(exit) = supervisor.panes.next_exit() => supervisor.pane_exited(exit),
             Some((session, news)) = news.recv() => supervisor.hear(session, news).await,
+            Some(piece) = imported.recv() => importing = supervisor.take_imported(piece, importing),
         }
         supervisor.settle().await;
         if supervisor.has_closed() {
@@ -204,7 +210,7 @@ async fn serve(paths: &Paths, config: Config, attachment: Attachment) -> Result<
         Err(error) => format!("the daemon had to exit: {error:#}"),
     }));
     accepting.abort();
-    drop((supervisor, calls));
+    drop((supervisor, calls, imported));
     let farewell = async {
         closing.closed().await;
         if result.is_ok() {

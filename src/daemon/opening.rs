@@ -7,7 +7,7 @@ use tokio::task::spawn_blocking;
 
 use super::{call::Opening, changes::project_git, connection::Door, intake::find};
 use crate::{
-    config::{Config, ProfileEntry},
+    config::{Config, Paths, ProfileEntry},
     model::{ApprovalMode, Environment, SandboxLevel},
     profile::{self, Profile},
     protocol::{AgentStatus, NewSession, Trust},
@@ -28,7 +28,7 @@ pub async fn decide(
         named.is_some() || agent.missing.is_none() && !agent.scripted && agent.name == agent.agent
     });
     let agent = agent.context(
-        "no agent is installed. `pilothouse doctor` says how to get one, and `--agent script` needs none",
+        "no agent is installed. `pilothouse doctor` says how to get one, and `pilothouse demo` or `--agent script` needs none",
     )?;
     warnings.extend(agent.missing);
     if wish.trust != Some(true) && matches!(agent.trust, Trust::Declined | Trust::Unasked) {
@@ -38,22 +38,13 @@ pub async fn decide(
     let (config, shell, paths) = (config.clone(), shell.clone(), door.paths.clone());
     let decide = move || {
         let entry = config.profile(&paths, &agent.name)?;
-        let (sandbox, notice) =
-            profile::choose_level(wish.sandbox, &entry, &config, &paths, &shell, &place.workspace)?;
-        wish.approvals.map(|mode| mode.check(sandbox)).transpose()?;
-        // A default gives way where it was meant for a sandbox, and there is none.
-        let default = entry
-            .settings
-            .approvals
-            .or(config.approvals)
-            .filter(|mode| notice.is_none() && mode.check(sandbox).is_ok());
-        let approvals = wish.approvals.or(default).unwrap_or(ApprovalMode::default_for(sandbox));
-        let (mut checkouts, mut is_dirty) = (None, false);
-        if wish.isolate {
-            is_dirty = checkout::check_project(&place.workspace, &project_git(&shell, &place.workspace)?)?;
-            checkouts = Some(checkout::root(&paths.checkouts)?);
+        let mut opening = settle(wish, entry, place, &config, &paths, &shell)?;
+        let (workspace, mut is_dirty) = (&opening.place.workspace, false);
+        if opening.wish.isolate {
+            is_dirty = checkout::check_project(workspace, &project_git(&shell, workspace)?)?;
+            opening.checkouts = Some(checkout::root(&paths.checkouts)?);
         }
-        anyhow::Ok((Opening { wish, entry, place, sandbox, approvals, checkouts, notice }, is_dirty))
+        anyhow::Ok((opening, is_dirty))
     };
     let (opening, is_dirty) = spawn_blocking(decide).await??;
     warnings.extend(opening.notice.clone());
@@ -61,6 +52,28 @@ pub async fn decide(
         "The checkout starts from the project's last commit, without your uncommitted changes.".to_owned()
     }));
     Ok(opening)
+}
+
+/// Chooses the sandbox and the mode. It looks at the disk.
+pub fn settle(
+    wish: NewSession,
+    entry: ProfileEntry,
+    place: Place,
+    config: &Config,
+    paths: &Paths,
+    shell: &Environment,
+) -> Result<Opening> {
+    let (sandbox, notice) =
+        profile::choose_level(wish.sandbox, &entry, config, paths, shell, &place.workspace)?;
+    wish.approvals.map(|mode| mode.check(sandbox)).transpose()?;
+    // A default gives way where it was meant for a sandbox, and there is none.
+    let default = entry
+        .settings
+        .approvals
+        .or(config.approvals)
+        .filter(|mode| notice.is_none() && mode.check(sandbox).is_ok());
+    let approvals = wish.approvals.or(default).unwrap_or(ApprovalMode::default_for(sandbox));
+    Ok(Opening { wish, entry, place, sandbox, approvals, checkouts: None, notice })
 }
 
 /// How each profile, or `only` one, would fare in `place`. The best choice comes first.

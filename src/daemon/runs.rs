@@ -51,6 +51,8 @@ pub struct Run {
     pub bracket: Option<Bracket>,
     /// Its prompt carries what the session had yet to tell the agent.
     pub is_telling: bool,
+    /// How many pieces of news that is.
+    pub told: usize,
     /// It runs in its own interface, and takes no tasks.
     pub is_attended: bool,
     /// Its last message in this turn.
@@ -165,6 +167,7 @@ impl Runs {
             turn: None,
             bracket: None,
             is_telling: false,
+            told: 0,
             is_attended: launch.attendance.is_some(),
             result: None,
             unfinished: Unfinished::default(),

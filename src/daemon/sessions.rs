@@ -53,9 +53,7 @@ impl Sessions {
     pub fn find(&self, wanted: &SessionRef) -> Result<SessionId> {
         let by_id = wanted.0.parse().ok().filter(|id| self.entries.contains_key(id));
         let found = by_id.or_else(|| self.names.get(&wanted.0).copied());
-        found.with_context(|| {
-            format!("there is no session {:?}; `pilothouse session list` shows them", wanted.0)
-        })
+        found.with_context(|| wanted.unknown())
     }
 
     fn entry(&mut self, id: SessionId) -> &mut Entry {
@@ -82,6 +80,7 @@ impl Sessions {
             workspace,
             isolation,
             untold: Vec::new(),
+            handover: None,
             team: None,
             state: SessionState::Idle,
             reason: None,
@@ -106,6 +105,25 @@ impl Sessions {
         Ok(self.last_id)
     }
 
+    /// Gives a session to another profile, with which a new conversation begins.
+    pub fn reassign(&mut self, id: SessionId, opening: &Opening, journal: &mut Journal) {
+        let Opening { wish, entry, sandbox, approvals, .. } = opening;
+        self.change(id, journal, |session| {
+            (session.agent, session.profile) = (entry.agent.name.clone(), entry.name.clone());
+            (session.scripted, session.fully_gated) = (entry.agent.scripted, entry.agent.is_gated());
+            (session.model, session.active_model) =
+                (wish.model.clone().or_else(|| entry.settings.model.clone()), None);
+            (session.sandbox, session.approvals, session.archived) = (*sandbox, *approvals, false);
+            (session.thread, session.usage.context_used, session.usage.context_size) = (None, None, None);
+            // The hand-over has these.
+            session.untold.clear();
+            session.set_problem(None);
+            if session.state == SessionState::Failed {
+                session.state = SessionState::Stopped;
+            }
+        });
+    }
+
     fn check_free(&self, name: &str) -> Result<()> {
         check_name(name)?;
         ensure!(
@@ -116,7 +134,7 @@ impl Sessions {
         Ok(())
     }
 
-    fn free_name(&self, stem: &str) -> String {
+    pub fn free_name(&self, stem: &str) -> String {
         let mut candidates =
             std::iter::once(stem.to_owned()).chain((2..).map(|number| format!("{stem}-{number}")));
         candidates.find(|name| !self.names.contains_key(name)).expect("the candidates never run out")

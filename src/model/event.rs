@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Action, ApprovalId, ApprovalKind, CallId, Class, Decider, FileDiff, Reason, Resolution, Seq, SessionId,
-    TaskId, TaskState, TurnId, limits, text,
+    TaskId, TaskState, TurnId, Usage, limits, text,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,8 +31,9 @@ pub enum Actor {
     Pilothouse,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(tag = "type", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum EventBody {
     Prompt {
         text: String,
@@ -110,6 +111,12 @@ pub enum EventBody {
     ThreadStarted {
         thread: String,
     },
+    /// A new conversation begins here, with this text. `from` is a profile, or for a fork a session.
+    Handover {
+        from: String,
+        to: String,
+        text: String,
+    },
     TaskEnded {
         state: TaskState,
         reason: Option<Reason>,
@@ -121,6 +128,10 @@ pub enum EventBody {
 }
 
 impl EventBody {
+    pub fn prompt(text: String) -> Self {
+        Self::Prompt { text, images: Vec::new(), steer: false, from: None }
+    }
+
     pub fn info(text: impl Into<String>) -> Self {
         Self::Notice { level: Level::Info, text: text.into() }
     }
@@ -160,6 +171,7 @@ impl EventBody {
             | Self::Decision { .. }
             | Self::Usage(_)
             | Self::ThreadStarted { .. }
+            | Self::Handover { .. }
             | Self::TaskEnded { .. } => {}
         }
     }
@@ -212,30 +224,6 @@ pub enum StepStatus {
 pub enum Level {
     Info,
     Warning,
-}
-
-/// In an event, what was used since the last such event; on a session, the sum.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Usage {
-    /// Includes the cached ones.
-    pub input_tokens: u64,
-    pub cached_tokens: u64,
-    pub output_tokens: u64,
-    /// Only where the agent reports it.
-    pub cost_usd: Option<f64>,
-    pub context_used: Option<u64>,
-    pub context_size: Option<u64>,
-}
-
-impl Usage {
-    pub fn add(&mut self, more: Self) {
-        self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
-        self.cached_tokens = self.cached_tokens.saturating_add(more.cached_tokens);
-        self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
-        self.cost_usd = self.cost_usd.into_iter().chain(more.cost_usd).reduce(|a, b| a + b);
-        self.context_used = more.context_used.or(self.context_used);
-        self.context_size = more.context_size.or(self.context_size);
-    }
 }
 
 /// More text of something unfinished. It is shown and never stored: the event that follows has all of it.

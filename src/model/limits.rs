@@ -46,6 +46,8 @@ pub const CHANGE_EVENTS: usize = 200;
 pub const DIFF_FILES: usize = 2000;
 /// The hunks of one file, as JSON. A page of a diff ends once it has as much.
 pub const DIFF: usize = 6 * MIB;
+/// The hand-over that Pilothouse writes. One of the operator's can be as long as a prompt.
+pub const HANDOVER: usize = 16 * KIB;
 pub const PANES: usize = 100;
 /// Columns or rows of one terminal.
 pub const TERMINAL_SIDE: u16 = 1000;

@@ -14,10 +14,12 @@ mod risk;
 mod rule;
 mod sandbox;
 mod screen;
+pub mod search;
 mod session;
 mod task;
 mod team;
 pub mod text;
+mod usage;
 
 pub use action::Action;
 pub use approval::{Alert, AlertKind, Answer, Approval, ApprovalKind, Choice, Question, Resolution, Subject};
@@ -29,7 +31,6 @@ pub use desktop::{Arrangement, Content, Desktop, Pane, Window};
 pub use diff::{FileDiff, FileStatus};
 pub use event::{
     Actor, Delta, Event, EventBody, Level, PlanStep, StepStatus, Stream, ToolResult, ToolStatus, Unfinished,
-    Usage,
 };
 pub use id::{ApprovalId, CallId, ImageId, PaneId, Seq, SessionId, TaskId, TeamId, TurnId, WindowId};
 pub use layout::{Divider, Layout, Preset, Side};
@@ -45,3 +46,4 @@ pub use session::{
 };
 pub use task::{Attachment, Image, Outcome, Prompt, Task, TaskState};
 pub use team::{Member, MessageKind, Sender, TEAM_SERVER, Team, TeamMessage};
+pub use usage::{RateLimit, Usage};

@@ -49,6 +49,9 @@ pub struct Session {
     /// What the agent is told with its next prompt.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub untold: Vec<String>,
+    /// It goes with each prompt until the agent has shown that it got one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub handover: Option<String>,
     pub usage: Usage,
     pub archived: bool,
     pub created_at: Timestamp,
@@ -231,6 +234,12 @@ impl fmt::Debug for Environment {
 /// A session's id or its name.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SessionRef(pub String);
+
+impl SessionRef {
+    pub fn unknown(&self) -> String {
+        format!("there is no session {:?}; `pilothouse session list` shows them", self.0)
+    }
+}
 
 impl From<SessionId> for SessionRef {
     fn from(id: SessionId) -> Self {

@@ -135,16 +135,21 @@ pub fn moment(at: jiff::Timestamp) -> String {
     at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
 }
 
+/// The same, without the seconds.
+pub fn minute(at: jiff::Timestamp) -> String {
+    at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M").to_string()
+}
+
 /// `950`, `12.3k`, `1.2M`.
 pub fn quantity(count: u64) -> String {
     match count {
         0..1_000 => count.to_string(),
         1_000..1_000_000 => format!("{:.1}k", count as f64 / 1e3),
-        _ => format!("{:.1}M", count as f64 / 1e6),
+        1_000_000..1_000_000_000 => format!("{:.1}M", count as f64 / 1e6),
+        _ => format!("{:.1}B", count as f64 / 1e9),
     }
 }
 
-/// `$1.84`; a sum that would round to nothing reads `<$0.01`.
 pub fn bytes(count: u64) -> String {
     match count as f64 / 1024.0 {
         kib @ ..1000.0 => format!("{kib:.0} KiB"),
@@ -153,6 +158,7 @@ pub fn bytes(count: u64) -> String {
     }
 }
 
+/// `$1.84`; a sum that would round to nothing reads `<$0.01`.
 pub fn dollars(amount: f64) -> String {
     if amount > 0.0 && amount < 0.005 { "<$0.01".to_owned() } else { format!("${amount:.2}") }
 }

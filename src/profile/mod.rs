@@ -126,6 +126,10 @@ impl Profile {
         layout.settings.iter().filter_map(|name| mistake(self.own_file(name)?)).collect()
     }
 
+    pub fn transcripts(&self) -> Option<PathBuf> {
+        self.own_file(self.spec.home.as_ref()?.transcripts.as_ref()?)
+    }
+
     /// The folder to which a variable has moved the agent's things.
     fn moved_folder(&self) -> Option<PathBuf> {
         let layout = self.spec.home.as_ref()?;

@@ -1,6 +1,7 @@
 //! What clients and the daemon say to each other: JSON, one frame a line, on a Unix socket.
 
 mod changes;
+mod history;
 mod lines;
 mod pane;
 mod policy;
@@ -14,6 +15,10 @@ use std::io;
 pub use changes::{
     ChangeOp, ChangeRequest, Cleaning, Diff, Extent, Fate, Hunks, Landed, Leftover, LeftoverKind, Leftovers,
     Reversion, Undoing,
+};
+pub use history::{
+    AgentUsage, Day, DayUsage, ExportFormat, Found, Heir, HistoryOp, Hit, ImportProgress, ImportStage,
+    ProfileLimit, SessionUsage, Succession, UsageReport,
 };
 pub use lines::{Line, LineReader};
 pub use pane::{Arranged, NewPane, PaneOf, PaneOp, TerminalOp};

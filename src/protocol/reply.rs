@@ -5,8 +5,8 @@ use std::{path::PathBuf, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Arranged, Checked, Diff, Editable, Landed, Leftovers, OwnRules, ProfileDetails, ProfileList, Rulebook,
-    StartedTeam, Tab, Undoing,
+    Arranged, Checked, Diff, Editable, Found, ImportProgress, Landed, Leftovers, OwnRules, ProfileDetails,
+    ProfileList, Rulebook, StartedTeam, Tab, Undoing, UsageReport,
 };
 use crate::model::{
     Alert, Approval, ApprovalId, Decision, Delta, Desktop, Event, Offer, ScreenChange, Seq, Session,
@@ -36,13 +36,19 @@ pub enum Reply {
     Editable(Editable),
     Models(Vec<Offer>),
     Arranged(Box<Arranged>),
-    /// What was captured or copied from a terminal, if anything.
+    /// A hand-over, or what was captured or copied from a terminal, if anything.
     Text(Option<String>),
     TeamStarted(Box<StartedTeam>),
     Team(Box<Team>),
     Teams(Vec<Team>),
     Templates(Vec<Offer>),
     Transcripts(Vec<Transcript>),
+    Found(Found),
+    Usage(UsageReport),
+    Importing(ImportProgress),
+    Exported(Page<String>),
+    /// The session after a switch, or the fork, with warnings.
+    Inherited(Box<Session>, Vec<String>),
     Diff(Diff),
     Undoing(Undoing),
     Landed(Landed),
@@ -63,6 +69,7 @@ impl Reply {
             Self::Decisions(page) => page.next,
             Self::TrustedFolders(page) => page.next,
             Self::Diff(diff) => diff.files.next,
+            Self::Exported(page) => page.next,
             _ => None,
         }
     }

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ChangeOp, ChangeRequest, Cleaning, Fate, NewRule, PaneOf, PaneOp, PolicyOp, ProfileOp, ProfileRequest,
-    Reply, ScopeRef, TeamOp, TerminalOp,
+    ChangeOp, ChangeRequest, Cleaning, Fate, HistoryOp, NewRule, PaneOf, PaneOp, PolicyOp, ProfileOp,
+    ProfileRequest, Reply, ScopeRef, TeamOp, TerminalOp,
 };
 use crate::model::{
     Answer, ApprovalId, ApprovalMode, Environment, Pattern, Reach, SandboxLevel, Seq, SessionId, SessionRef,
@@ -33,6 +33,7 @@ pub enum Request {
     Pane(PaneOp),
     Terminal(TerminalOp),
     Team(TeamOp),
+    Past(HistoryOp),
     /// Records whether the workspace around `cwd` is trusted.
     Trust {
         cwd: PathBuf,
@@ -77,6 +78,7 @@ impl Request {
                 target: Target::Send(session) | Target::Steer(session) | Target::Resume(session),
                 ..
             }) => Some(session),
+            Self::Past(op) => op.session_mut(),
             Self::Pane(PaneOp::Open(wish)) => match &mut wish.of {
                 PaneOf::Session(session) | PaneOf::Sandbox(session) => Some(session),
                 PaneOf::Command | PaneOf::Profile(_) => None,
@@ -93,6 +95,7 @@ impl Request {
     pub fn continued(&self, next: i64) -> Self {
         let mut request = self.clone();
         if let Self::List { after, .. }
+        | Self::Past(HistoryOp::Export { after, .. })
         | Self::Changes(ChangeRequest { op: ChangeOp::Diff { after, .. }, .. }) = &mut request
         {
             *after = next;
@@ -130,6 +133,7 @@ impl Request {
             Self::Profile(request) => matches!(request.op, ProfileOp::Change(_)),
             Self::Changes(request) => request.op.changes_state(),
             Self::Clean(cleaning) => cleaning.is_real,
+            Self::Past(op) => matches!(op, HistoryOp::Succeed(_)),
             Self::Pane(op) => *op != PaneOp::List,
             Self::Team(op) => !matches!(op, TeamOp::Templates | TeamOp::List | TeamOp::Show(_)),
             Self::Submit(_) | Self::Answer(..) | Self::Always { .. } | Self::Trust { .. } => true,

@@ -25,7 +25,10 @@ pub use guards::{Guard, literally, placeholders, sweep};
 pub use home::Home;
 pub use index::Checkout;
 pub use logins::Login;
-use nix::unistd;
+use nix::{
+    sys::{prctl, signal::Signal},
+    unistd,
+};
 pub use processes::descends_from;
 pub use remount::remount;
 use tokio::process::{Child, Command};
@@ -100,6 +103,15 @@ impl Start {
         }
         keeper.args(&self.command);
         Ok(keeper)
+    }
+}
+
+/// For a child that must share our terminal, and so can have no keeper.
+pub fn end_with_us(command: &mut Command) {
+    #[expect(unsafe_code, reason = "a parent-death signal can only be set in the child")]
+    // SAFETY: the closure makes one system call and allocates nothing.
+    unsafe {
+        command.pre_exec(|| Ok(prctl::set_pdeathsig(Signal::SIGTERM)?));
     }
 }
 

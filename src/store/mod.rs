@@ -3,6 +3,8 @@
 mod cc_switch;
 mod read;
 mod schema;
+mod search;
+mod usage;
 mod write;
 
 use std::path::Path;
@@ -10,13 +12,15 @@ use std::path::Path;
 use anyhow::{Context, Result};
 pub use cc_switch::{CcSwitch, Entry as CcSwitchEntry};
 pub use read::Counters;
-use rusqlite::Connection;
+use rusqlite::{Connection, OpenFlags};
 pub use schema::check_version;
+pub use search::Searcher;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot};
+pub use usage::Spent;
 pub use write::{REMEMBERED_REPLIES, Write};
 
-use crate::model::Environment;
+use crate::model::{Environment, SessionId};
 
 /// When this many batches wait, the daemon waits too, and so do the agents behind it.
 const BACKLOG: usize = 64;
@@ -28,6 +32,13 @@ pub struct Db(Connection);
 pub struct StoredEnvironment {
     pub plain: Environment,
     pub secret_names: Vec<String>,
+}
+
+#[derive(Clone, Copy)]
+pub struct KnownThread {
+    pub session: SessionId,
+    /// None once it has run here.
+    pub imported_bytes: Option<u64>,
 }
 
 pub type AfterCommit = Box<dyn FnOnce(&Db) + Send>;
@@ -44,9 +55,17 @@ impl Db {
         schema::open(path).map(Self).with_context(|| format!("opening {}", path.display()))
     }
 
+    /// Beside the one that writes.
+    fn open_to_read(path: &Path) -> Result<Self> {
+        Ok(Self(Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?))
+    }
+
     /// Moves the database to its thread. The thread ends when the sender is dropped, or at the
     /// first commit that fails; the receiver then says which.
-    pub fn serve(mut self) -> Result<(mpsc::Sender<Batch>, oneshot::Receiver<Result<()>>)> {
+    pub fn serve(
+        mut self,
+        searcher: Searcher,
+    ) -> Result<(mpsc::Sender<Batch>, oneshot::Receiver<Result<()>>)> {
         let (batches, mut inbox) = mpsc::channel(BACKLOG);
         let (report_end, ended) = oneshot::channel();
         let thread = std::thread::Builder::new().name("store".into());
@@ -54,7 +73,7 @@ impl Db {
             let mut group = Vec::new();
             let mut result = Ok(());
             while result.is_ok() && inbox.blocking_recv_many(&mut group, BACKLOG) > 0 {
-                result = self.commit(std::mem::take(&mut group));
+                result = self.commit(std::mem::take(&mut group), &searcher);
             }
             drop(self);
             report_end.send(result).ok();
@@ -62,11 +81,18 @@ impl Db {
         Ok((batches, ended))
     }
 
-    fn commit(&mut self, group: Vec<Batch>) -> Result<()> {
+    fn commit(&mut self, group: Vec<Batch>, searcher: &Searcher) -> Result<()> {
         if group.iter().any(|batch| !batch.writes.is_empty()) {
             let transaction = self.0.transaction()?;
             group.iter().flat_map(|batch| &batch.writes).try_for_each(|write| write.apply(&transaction))?;
             transaction.commit()?;
+            if group
+                .iter()
+                .flat_map(|batch| &batch.writes)
+                .any(|write| matches!(write, Write::Event(_) | Write::RemoveSession(_)))
+            {
+                searcher.wake();
+            }
         }
         group.into_iter().flat_map(|batch| batch.after).for_each(|after| after(self));
         Ok(())

@@ -1,18 +1,21 @@
 //! Every question that can be put to the store.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result};
 use rusqlite::{OptionalExtension, Params, params};
 use serde::de::DeserializeOwned;
 
-use super::{Db, StoredEnvironment};
+use super::{Db, KnownThread, StoredEnvironment};
 use crate::{
     model::{
         Approval, ApprovalId, Bracket, Catalog, Decision, Desktop, Event, Image, ImageId, Seq, Session,
-        SessionId, Task, TaskId, Team, TeamId, TurnId, limits,
+        SessionId, SessionRef, Task, TaskId, Team, TeamId, TurnId, limits,
     },
-    protocol::{Page, Reply},
+    protocol::{Page, ProfileLimit, Reply},
 };
 
 /// A page ends at this many rows or bytes, whichever comes first, and holds at least one row.
@@ -25,6 +28,7 @@ struct PageSize {
 const LIST: PageSize = PageSize { rows: 1000, bytes: limits::MIB };
 /// Small, since the first frame waits for it.
 const SCREENFULS: PageSize = PageSize { rows: 200, bytes: 256 * limits::KIB };
+const BULK: PageSize = PageSize { rows: 10_000, bytes: 4 * limits::MIB };
 const ALL: PageSize = PageSize { rows: usize::MAX, bytes: usize::MAX };
 
 /// The highest id of each kind that was ever given out.
@@ -66,6 +70,45 @@ impl Db {
     pub fn sessions(&self, archived_too: bool, after: i64) -> Result<Page<Session>> {
         let sql = "SELECT id, record FROM sessions WHERE id > ? AND (? OR NOT archived) ORDER BY id";
         self.page(sql, params![after, archived_too], LIST)
+    }
+
+    pub fn session(&self, id: SessionId) -> Result<Option<Session>> {
+        self.one("SELECT id, record FROM sessions WHERE id = ?", [id.0])
+    }
+
+    pub fn find_session(&self, wanted: &SessionRef) -> Result<Session> {
+        let found = match wanted.0.parse() {
+            Ok(id) => self.session(id)?,
+            Err(_) => self.one("SELECT id, record FROM sessions WHERE record ->> 'name' = ?", [&wanted.0])?,
+        };
+        found.with_context(|| wanted.unknown())
+    }
+
+    /// In order.
+    pub(super) fn session_ids(&self) -> Result<Vec<SessionId>> {
+        let mut query = self.0.prepare_cached("SELECT id FROM sessions ORDER BY id")?;
+        Ok(query.query_map([], |row| row.get(0).map(SessionId))?.collect::<Result<_, _>>()?)
+    }
+
+    pub fn threads(&self) -> Result<HashMap<String, KnownThread>> {
+        let known = |row: &rusqlite::Row| {
+            let imported_bytes = row.get::<_, Option<i64>>(2)?.map(i64::cast_unsigned);
+            Ok((row.get(0)?, KnownThread { session: SessionId(row.get(1)?), imported_bytes }))
+        };
+        Ok(self
+            .0
+            .prepare("SELECT thread, session, imported FROM threads")?
+            .query_map([], known)?
+            .collect::<Result<_, _>>()?)
+    }
+
+    pub fn imported_replies(&self) -> Result<HashMap<i64, i64>> {
+        let mut query = self.0.prepare("SELECT reply, thread FROM imported_replies")?;
+        Ok(query.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?)
+    }
+
+    pub(super) fn rate_limits(&self) -> Result<Vec<ProfileLimit>> {
+        Ok(self.page("SELECT rowid, record FROM rate_limits ORDER BY profile, name", [], ALL)?.items)
     }
 
     pub fn environment(&self, session: SessionId) -> Result<StoredEnvironment> {
@@ -175,6 +218,21 @@ impl Db {
                 self.page(sql, [session.0, after.0], LIST)
             }
         }
+    }
+
+    pub(super) fn events_in_bulk(&self, after: Seq) -> Result<Page<Event>> {
+        self.page("SELECT seq, record FROM events WHERE seq > ? ORDER BY seq", [after.0], BULK)
+    }
+
+    pub(super) fn newest_event(&self) -> Result<Seq> {
+        Ok(Seq(self.0.query_one("SELECT coalesce(max(seq), 0) FROM events", [], |row| row.get(0))?))
+    }
+
+    pub(super) fn event(&self, seq: Seq) -> Result<Option<(Event, Session)>> {
+        let Some(event) = self.one::<Event>("SELECT seq, record FROM events WHERE seq = ?", [seq.0])? else {
+            return Ok(None);
+        };
+        Ok(self.session(event.session)?.map(|session| (event, session)))
     }
 
     /// The newest events before `before`, oldest first.

@@ -6,13 +6,13 @@ use anyhow::Result;
 use rusqlite::{ToSql, Transaction, params};
 use serde_json::to_string as json;
 
-use super::StoredEnvironment;
+use super::{KnownThread, Spent, StoredEnvironment};
 use crate::{
     model::{
         Approval, ApprovalId, Bracket, Catalog, Decision, Desktop, Event, Image, ImageId, Session, SessionId,
         Task, TaskId, Team, TeamId, TurnId,
     },
-    protocol::Reply,
+    protocol::{ProfileLimit, Reply},
 };
 
 /// A request is only ever repeated moments later, so few replies need to be kept.
@@ -39,6 +39,14 @@ pub enum Write {
     RemoveApproval(ApprovalId),
     Decision(Arc<Decision>),
     Event(Arc<Event>),
+    Thread(String, KnownThread),
+    ImportedReplies {
+        session: SessionId,
+        thread: i64,
+        replies: Vec<i64>,
+    },
+    Spent(Spent),
+    RateLimit(ProfileLimit),
     Image {
         id: ImageId,
         session: SessionId,
@@ -78,7 +86,22 @@ impl Write {
             Self::Draft(session, draft) => {
                 run("UPDATE sessions SET draft = ?2 WHERE id = ?1", params![session.0, draft])
             }
-            Self::RemoveSession(session) => run("DELETE FROM sessions WHERE id = ?", params![session.0]),
+            Self::RemoveSession(session) => {
+                run("DELETE FROM usage WHERE session = ? AND imported", params![session.0])?;
+                run("DELETE FROM sessions WHERE id = ?", params![session.0])
+            }
+            Self::Thread(thread, known) => run(
+                "REPLACE INTO threads VALUES (?, ?, ?)",
+                params![thread, known.session.0, known.imported_bytes.map(u64::cast_signed)],
+            ),
+            Self::ImportedReplies { session, thread, replies } => replies.iter().try_for_each(|reply| {
+                run("REPLACE INTO imported_replies VALUES (?, ?, ?)", params![reply, thread, session.0])
+            }),
+            Self::Spent(spent) => spent.add(transaction),
+            Self::RateLimit(one) => run(
+                "REPLACE INTO rate_limits VALUES (?, ?, ?)",
+                params![one.profile, one.limit.window, json(one)?],
+            ),
             Self::Task(task) => run(
                 "REPLACE INTO tasks VALUES (?, ?, ?, ?)",
                 params![task.id.0, task.session.0, task.state.has_ended(), json(task)?],

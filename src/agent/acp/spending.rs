@@ -4,31 +4,26 @@ use super::wire::{Cost, Tokens};
 use crate::{config::driving::PromptUsage, model::Usage};
 
 pub struct Spending {
-    tokens: Tokens,
+    tokens: Usage,
     /// Of the whole conversation, earlier processes included.
     cost_usd: f64,
 }
 
 impl Spending {
     pub fn new(cost_usd: f64) -> Self {
-        Self { tokens: Tokens::default(), cost_usd }
+        Self { tokens: Usage::default(), cost_usd }
     }
 
     pub fn of_prompt(&mut self, said: Tokens, counted: PromptUsage) -> Option<Usage> {
+        let said = Usage::from(said);
         let before = std::mem::replace(&mut self.tokens, said);
         let new = match counted {
             PromptUsage::Ignored => return None,
             // A total that has fallen was begun anew, as when the model is switched.
-            PromptUsage::Process if said.input_tokens >= before.input_tokens => Tokens {
-                input_tokens: said.input_tokens - before.input_tokens,
-                output_tokens: said.output_tokens.saturating_sub(before.output_tokens),
-                cached_read_tokens: said
-                    .cached_read_tokens
-                    .map(|now| now.saturating_sub(before.cached_read_tokens.unwrap_or(0))),
-            },
+            PromptUsage::Process if said.input_tokens >= before.input_tokens => said.since(&before),
             PromptUsage::Process | PromptUsage::Turn => said,
         };
-        (new.input_tokens > 0 || new.output_tokens > 0).then(|| new.into())
+        (new.tokens() > 0).then_some(new)
     }
 
     /// An agent that knows no price says 0.

@@ -3,11 +3,13 @@
 mod conversation;
 mod gate;
 mod launch;
+mod saved;
 mod tools;
 mod wire;
 
 pub(super) use gate::is_bookkeeping;
 pub(super) use launch::interface;
+pub(super) use saved::Saved;
 use serde_json::{Value, json};
 pub(super) use tools::subject;
 
@@ -333,6 +335,9 @@ impl Driver for Claude {
             }
             Line::CommandLifecycle { state, .. } if state == "queued" => {
                 self.unconfirmed = Some(self.unconfirmed.unwrap_or(0).saturating_sub(1));
+            }
+            Line::RateLimitEvent { rate_limit_info } => {
+                out.reports.extend(rate_limit_info.windows().map(Report::RateLimit))
             }
             Line::ConversationReset => out.event(EventBody::info("The agent began a new conversation.")),
             Line::StreamEvent { .. } | Line::CommandLifecycle { .. } | Line::ToolProgress => {}

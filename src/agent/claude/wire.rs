@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::model::{CallId, Offer};
+use crate::model::{CallId, Offer, RateLimit};
 
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -33,12 +33,10 @@ pub enum Line {
         command_uuid: Option<String>,
     },
     ConversationReset,
-    #[serde(
-        alias = "attachment",
-        alias = "keep_alive",
-        alias = "rate_limit_event",
-        alias = "tool_use_summary"
-    )]
+    RateLimitEvent {
+        rate_limit_info: RateLimits,
+    },
+    #[serde(alias = "attachment", alias = "keep_alive", alias = "tool_use_summary")]
     ToolProgress,
 }
 
@@ -119,6 +117,37 @@ impl Tokens {
     pub fn all_input(&self) -> u64 {
         let cached = [self.cache_read_input_tokens, self.cache_creation_input_tokens];
         cached.into_iter().flatten().fold(self.input_tokens, u64::saturating_add)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RateLimits {
+    /// The window that is nearest to its limit.
+    rate_limit_type: Option<String>,
+    #[serde(flatten)]
+    nearest: Window,
+    #[serde(default)]
+    unified_windows: BTreeMap<String, Window>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Window {
+    utilization: Option<f64>,
+    resets_at: Option<i64>,
+}
+
+impl RateLimits {
+    pub fn windows(mut self) -> impl Iterator<Item = RateLimit> {
+        if let Some(name) = self.rate_limit_type {
+            self.unified_windows.entry(name).or_insert(self.nearest);
+        }
+        self.unified_windows.into_iter().map(|(name, window)| RateLimit {
+            window: name.replace("five_hour", "5 hours").replace("seven_day", "7 days").replace('_', " "),
+            used_percent: window.utilization.map(|share| share * 100.0),
+            resets_at: window.resets_at.and_then(|second| jiff::Timestamp::from_second(second).ok()),
+        })
     }
 }
 

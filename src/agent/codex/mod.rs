@@ -4,9 +4,11 @@ mod gate;
 mod handshake;
 mod items;
 mod launch;
+mod rollout;
 mod wire;
 
 pub(super) use launch::{interface, patch_action};
+pub(super) use rollout::Rollout;
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -272,6 +274,9 @@ impl Codex {
                     parent.as_ref(),
                     EventBody::Plan { text: explanation.unwrap_or_default(), steps: plan },
                 );
+            }
+            Notification::RateLimits { rate_limits } => {
+                out.reports.extend(rate_limits.windows().map(Report::RateLimit))
             }
             Notification::TokenUsage { thread_id, token_usage } => self.usage(thread_id, token_usage, out),
             Notification::Resolved { request_id } => {

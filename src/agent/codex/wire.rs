@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     agent::rpc::RequestId,
-    model::{CallId, Choice, PlanStep, Problem, Reason},
+    model::{CallId, Choice, PlanStep, Problem, RateLimit, Reason, text},
 };
 
 #[derive(Deserialize)]
@@ -33,6 +33,8 @@ pub enum Notification {
     PlanUpdated { thread_id: String, explanation: Option<String>, plan: Vec<PlanStep> },
     #[serde(rename = "thread/tokenUsage/updated")]
     TokenUsage { thread_id: String, token_usage: TokenUsage },
+    #[serde(rename = "account/rateLimits/updated")]
+    RateLimits { rate_limits: RateLimits },
     #[serde(rename = "serverRequest/resolved")]
     Resolved { request_id: RequestId },
     #[serde(rename = "error")]
@@ -328,4 +330,41 @@ pub struct Skill {
     pub name: String,
     pub description: String,
     pub enabled: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RateLimits {
+    limit_name: Option<String>,
+    primary: Option<Window>,
+    secondary: Option<Window>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Window {
+    used_percent: f64,
+    window_duration_mins: Option<usize>,
+    resets_at: Option<i64>,
+}
+
+impl RateLimits {
+    pub fn windows(self) -> impl Iterator<Item = RateLimit> {
+        let windows = [("primary", self.primary), ("secondary", self.secondary)].into_iter();
+        windows.filter_map(move |(rank, window)| {
+            let Window { used_percent, window_duration_mins, resets_at } = window?;
+            let span = window_duration_mins.map_or(rank.to_owned(), |minutes| {
+                match (minutes % 1440, minutes % 60) {
+                    (0, _) => text::plural(minutes / 1440, "day"),
+                    (_, 0) => text::plural(minutes / 60, "hour"),
+                    _ => text::plural(minutes, "minute"),
+                }
+            });
+            Some(RateLimit {
+                window: self.limit_name.as_ref().map_or(span.clone(), |name| format!("{span} {name}")),
+                used_percent: Some(used_percent),
+                resets_at: resets_at.and_then(|second| jiff::Timestamp::from_second(second).ok()),
+            })
+        })
+    }
 }

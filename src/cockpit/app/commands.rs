@@ -11,11 +11,11 @@ use crate::{
     },
     config::keys::{Command, Scope},
     model::{Answer, Offer, Session, Subject, text},
-    protocol::{CompletionKind, Movement, Request, SessionOp, Target, TaskOp, TeamOp},
+    protocol::{CompletionKind, Heir, Movement, Request, SessionOp, Target, TaskOp, TeamOp},
 };
 
 /// Entries that a page key moves in a list.
-const PAGE: isize = 10;
+pub(super) const PAGE: isize = 10;
 
 impl App {
     pub(super) fn perform(&mut self, command: Command) {
@@ -85,6 +85,9 @@ impl App {
                 ));
             }
             Command::Line => self.open_line(""),
+            Command::Search | Command::Usage | Command::ImportSessions | Command::Demo => {
+                self.on_history(command)
+            }
             Command::Theme => {
                 let themes = self.setting.themes.iter().map(|name| Offer::new(name, "")).collect();
                 self.layers.push(Dialog::layer(
@@ -257,6 +260,9 @@ impl App {
             }
             Command::PlanMode => self.tell(change(SessionOp::SetPlanMode(!plan_mode))),
             Command::Mode => self.open_modes(&session),
+            Command::SwitchAgent => self.begin_succession(&session, Heir::SameSession),
+            Command::Fork => self.begin_succession(&session, Heir::Fork { name: None, isolate: false }),
+            Command::ExportSession => self.open_line(&format!("session export . --output {id}.md")),
             Command::Diff | Command::UndoTurn | Command::Redo | Command::Land => self.on_changes(&session, command),
             Command::Archive => self.tell(change(SessionOp::Archive(true))),
             Command::Model => {

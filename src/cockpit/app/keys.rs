@@ -121,6 +121,7 @@ impl App {
 
     fn wheel(&mut self, hit: Option<Hit>, by: isize) {
         match (self.layers.last_mut(), hit) {
+            (Some(Layer::Search(search)), _) => search.step(by),
             (Some(Layer::Reader(reader)), _) => reader.scroll.by(by * WHEEL),
             (None, Some(Hit::Entry(_))) => self.scroll_transcript(Motion::Lines(by * WHEEL)),
             (Some(Layer::Confirm(_)), _) => self.surface.question.by(by * WHEEL),

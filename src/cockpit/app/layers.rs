@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use crossterm::event::{KeyCode, KeyEvent};
 use strum::VariantArray;
 
-use super::{App, Effect, View, replies::Purpose, standing};
+use super::{App, Effect, View, commands::PAGE, replies::Purpose, standing};
 use crate::{
     cockpit::{
         board,
@@ -26,7 +26,9 @@ use crate::{
     model::{
         Answer, ApprovalId, Arrangement, Offer, Question, Reach, SandboxLevel, Session, TaskState, limits,
     },
-    protocol::{CompletionKind, Folder, PaneOp, Request, SessionOp, Target, TaskOp, Trust},
+    protocol::{
+        CompletionKind, Folder, HistoryOp, PaneOp, Request, SessionOp, Succession, Target, TaskOp, Trust,
+    },
 };
 
 impl App {
@@ -48,7 +50,7 @@ impl App {
         self.ask(self.inspection(self.setting.cwd.clone()), Purpose::Agents);
     }
 
-    fn inspection(&self, cwd: std::path::PathBuf) -> Request {
+    pub(super) fn inspection(&self, cwd: std::path::PathBuf) -> Request {
         Request::Inspect { cwd, environment: self.setting.environment.clone() }
     }
 
@@ -118,6 +120,13 @@ impl App {
             Layer::Dialog(dialog) => match dialog.field.press(key, in_text) {
                 Pressed::Command(command) => Some(command),
                 _ => None,
+            },
+            Layer::Search(search) => match search.field.press(key, in_text) {
+                Pressed::Command(Command::Send) => return self.go_to_hit(),
+                Pressed::Command(command) => Some(command),
+                Pressed::Edge(by) => return search.step(by),
+                Pressed::Page(by) => return search.step(by * PAGE),
+                Pressed::Handled => None,
             },
             Layer::Confirm(_) => {
                 self.surface.question.go(elsewhere);
@@ -211,7 +220,7 @@ impl App {
         }
     }
 
-    fn await_in_layer(&mut self, request: Request, purpose: Purpose) {
+    pub(super) fn await_in_layer(&mut self, request: Request, purpose: Purpose) {
         let is_proposal = matches!(request, Request::Changes(_) | Request::Clean(_));
         let id = self
             .ask(request.clone(), if is_proposal { Purpose::Proposal(Box::new(request)) } else { purpose });
@@ -270,6 +279,13 @@ impl App {
                     Purpose::Comments(session),
                 );
                 return Ok(());
+            }
+            Intent::Successor(wish) => {
+                self.fetch_handover(Box::new(Succession { profile: Some(word), ..*wish }));
+                return Ok(());
+            }
+            Intent::Handover { wish, .. } => {
+                Request::Past(HistoryOp::Succeed(Box::new(Succession { handover: Some(text), ..*wish })))
             }
             Intent::OpenPane => self.chosen_pane(&word)?,
             Intent::RenameWindow(pane) => Request::Pane(PaneOp::Arrange(pane, Arrangement::Rename(word))),
@@ -343,7 +359,7 @@ impl App {
             }
             Typed::Help(text) => self.layers.push(Reader::layer(typed, Some(text))),
             Typed::Shared(command) => {
-                let mut request = command.request(&self.surroundings())?;
+                let (edits, mut request) = (command.edits(), command.request(&self.surroundings())?);
                 if let Some(session) = request.session_mut().filter(|session| session.0 == ".") {
                     let Some(target) = self.target() else {
                         bail!("no session is selected, so `.` stands for none")
@@ -353,7 +369,10 @@ impl App {
                 if let Request::Profile(asked) = &request {
                     self.profiles.cwd.clone_from(&asked.cwd);
                 }
-                self.await_in_layer(request, Purpose::Layer);
+                match request {
+                    Request::Past(HistoryOp::Succeed(wish)) if edits => self.fetch_handover(wish),
+                    request => self.await_in_layer(request, Purpose::Layer),
+                }
             }
         }
         Ok(())

@@ -3,6 +3,7 @@
 mod attention;
 mod changes;
 mod commands;
+mod history;
 mod keys;
 mod layers;
 mod profiles;
@@ -27,7 +28,7 @@ use super::{
     board::{self, Board},
     composer::Composer,
     field::{Field, Shape, Source},
-    layer::{Dialog, Intent, Layer},
+    layer::{Dialog, Intent, Layer, search::Search},
     link::LinkEvent,
     paint::{
         Painter,
@@ -46,7 +47,9 @@ use crate::{
         keys::{Keymap, Scope},
         theme::{Role, Theme},
     },
-    model::{Approval, ApprovalId, Content, Environment, Palette, Session, SessionId, SessionState, TaskId},
+    model::{
+        Approval, ApprovalId, Content, Environment, Palette, Seq, Session, SessionId, SessionState, TaskId,
+    },
     protocol::{Envelope, Request, SessionOp, Submission, Target},
 };
 
@@ -147,6 +150,12 @@ pub struct App {
     pub session: Option<SessionId>,
     /// Just made, and selected as soon as the board has it; its reply can come first.
     arriving: Option<SessionId>,
+    /// The hit to which that session's transcript is to go.
+    jump: Option<(SessionId, Seq)>,
+    /// It comes back as it was left, for the next hit.
+    last_search: Option<Box<Search>>,
+    /// No agent with a model is installed.
+    pub lacks_agents: bool,
     pub approval: Option<ApprovalId>,
     pub task: Option<TaskId>,
     pub transcript: Option<Transcript>,
@@ -203,6 +212,9 @@ impl App {
             focus: Focus::List,
             session: None,
             arriving: None,
+            jump: None,
+            last_search: None,
+            lacks_agents: false,
             approval: None,
             task: None,
             transcript: None,
@@ -250,6 +262,7 @@ impl App {
             Input::Drawn => {
                 self.effects.extend(self.painter.highlights.take_jobs().into_iter().map(Effect::Highlight));
                 self.fetch_older();
+                self.fetch_newer();
                 if self.panes.escape.as_ref().is_some_and(|escape| escape.due() <= now) {
                     self.release_escape();
                 }
@@ -423,6 +436,8 @@ impl App {
         if self.offline.is_some() {
             return;
         }
+        self.fetch_hits();
+        self.fetch_hit();
         self.fetch_standing();
         self.fetch_profiles();
         self.watch_panes();

@@ -12,7 +12,7 @@ use crate::{
     },
     command::report,
     model::{Seq, SessionId, Task, TaskState},
-    protocol::{Completion, Frame, Page, ProfileLook, Reply, Request, Topic, Update},
+    protocol::{Completion, Frame, Page, ProfileLook, Reply, Request, Succession, Topic, Update},
 };
 
 /// Why a request was made.
@@ -31,6 +31,14 @@ pub enum Purpose {
     Templates,
     Transcript(SessionId),
     Older(SessionId, Seq),
+    Newer(SessionId, Seq),
+    /// The page that ends at this event.
+    Hit(SessionId, Seq),
+    Search(String),
+    Successors(SessionId, Box<Succession>),
+    Handover(Box<Succession>),
+    /// Whether the first screen is to offer the demo.
+    Welcome,
     Offers(Completion),
     /// The draft goes back into the composer if it is refused.
     Sent(SessionId, Draft),
@@ -124,12 +132,41 @@ impl App {
             (_, Err(_)) if layer_waits => {}
             (Purpose::Profiles(asked), result) => self.take_profiles(asked, result),
             (Purpose::Diff(session, wanted), result) => self.take_diff(session, wanted, result),
+            (Purpose::Search(query), result) => self.take_hits(query, result),
             (Purpose::Rules, Err(mistake)) => self.rules.book = Some(Err(mistake)),
             (purpose, Err(error)) => self.refused(purpose, error),
             (Purpose::Board, Ok(_)) => {
                 let filter = self.board.filter().to_owned();
                 (self.board, self.loaded) = (self.staged.take().unwrap_or_default(), true);
                 self.board.set_filter(&filter);
+                if self.board.sessions.is_empty() {
+                    self.ask(self.inspection(self.setting.cwd.clone()), Purpose::Welcome);
+                }
+            }
+            (Purpose::Welcome, Ok(Reply::Folder(folder))) => {
+                self.lacks_agents =
+                    folder.agents.iter().all(|agent| agent.scripted || agent.missing.is_some())
+            }
+            (Purpose::Hit(session, seq), Ok(Reply::Events(page))) => {
+                if let Some(transcript) = self.transcript.as_mut().filter(|shown| shown.session == session) {
+                    transcript.load_up_to(seq, page);
+                }
+            }
+            (Purpose::Newer(session, after), Ok(Reply::Events(page))) => {
+                if let Some(transcript) = self
+                    .transcript
+                    .as_mut()
+                    .filter(|shown| (shown.session, shown.newer) == (session, Some(after)))
+                {
+                    transcript.append(page);
+                }
+            }
+            (Purpose::Successors(session, wish), Ok(Reply::Folder(folder))) => {
+                self.choose_successor(session, wish, folder)
+            }
+            (Purpose::Handover(wish), Ok(Reply::Text(Some(text)))) if layer_waits => {
+                self.layers.pop();
+                self.edit_handover(wish, text);
             }
             (Purpose::Transcript(session), Ok(Reply::Transcript(loaded))) => {
                 if let Some(transcript) =
@@ -194,9 +231,9 @@ impl App {
             // Counted as answered, or they would be asked for again at once.
             Purpose::Transcript(session) => self.watched = Some(session),
             Purpose::Log(asked) => self.log.add_page(asked, Page { items: Vec::new(), next: None }),
-            Purpose::Older(..) => {
+            Purpose::Older(..) | Purpose::Newer(..) => {
                 if let Some(transcript) = &mut self.transcript {
-                    transcript.older = None;
+                    (transcript.older, transcript.newer) = (None, None);
                 }
             }
             Purpose::Offers(asked) => {
@@ -232,6 +269,12 @@ impl App {
         let mut text = report::reply(&reply, self.setting.home());
         match reply {
             Reply::Submitted(done) if from_form => self.arriving = Some(done.session),
+            Reply::Importing(progress) => self.follow_import(&progress),
+            Reply::Usage(_) => self.layers.push(Reader::layer("Usage", Some(text))),
+            Reply::Inherited(session, warnings) => {
+                self.arriving = Some(session.id);
+                self.say(format!("{text}. {}", warnings.join(" ")));
+            }
             Reply::Editable(editable) => self.open_text(editable),
             Reply::Arranged(done) if !done.message.is_empty() => self.take_arranged(*done),
             Reply::TeamStarted(started) => {

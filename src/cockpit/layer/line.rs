@@ -36,9 +36,14 @@ pub fn parse(line: &str) -> Result<Typed> {
         (_, ("undo", "")) => Ok(Typed::Key(Command::UndoTurn)),
         (_, ("q", "")) => Ok(Typed::Key(Command::Quit)),
         (_, ("theme", name)) => Ok(Typed::Theme(name.trim().to_owned())),
-        (_, (word @ ("doctor" | "daemon" | "events" | "wait" | "config" | "keys" | "launch"), _)) => {
-            Err(anyhow!("`pilothouse {word}` runs only in a shell"))
-        }
+        (
+            _,
+            (
+                word @ ("doctor" | "daemon" | "events" | "wait" | "config" | "keys" | "launch" | "exec"
+                | "completions"),
+                _,
+            ),
+        ) => Err(anyhow!("`pilothouse {word}` runs only in a shell")),
         _ => shlex::split(line)
             .context("a quote is not closed")
             .and_then(shared)

@@ -2,15 +2,16 @@
 
 pub mod form;
 pub mod line;
+pub mod search;
 
 use std::sync::Arc;
 
-use self::form::Form;
+use self::{form::Form, search::Search};
 use super::{field::Field, paint::Lines, review::hunks::Place};
 use crate::{
     config::keys::Command,
     model::{ApprovalId, PaneId, Question, Reach, SessionId, TaskId},
-    protocol::{Part, Request},
+    protocol::{Part, Request, Succession},
 };
 
 pub enum Layer {
@@ -18,6 +19,7 @@ pub enum Layer {
     Dialog(Box<Dialog>),
     Confirm(Box<Confirm>),
     Reader(Reader),
+    Search(Box<Search>),
 }
 
 /// How a layer's request stands. The layer stays until the daemon agrees, so a refusal loses nothing typed.
@@ -34,6 +36,7 @@ impl Layer {
         match self {
             Self::Form(form) => form.field(),
             Self::Dialog(dialog) => Some(&mut dialog.field),
+            Self::Search(search) => Some(&mut search.field),
             Self::Confirm(_) | Self::Reader(_) => None,
         }
     }
@@ -42,7 +45,7 @@ impl Layer {
         match self {
             Self::Form(form) => Some(&mut form.progress),
             Self::Dialog(dialog) => Some(&mut dialog.progress),
-            Self::Confirm(_) | Self::Reader(_) => None,
+            Self::Confirm(_) | Self::Reader(_) | Self::Search(_) => None,
         }
     }
 }
@@ -58,7 +61,7 @@ pub struct Dialog {
 
 impl Dialog {
     pub fn has_unsaved_file(&self) -> bool {
-        matches!(&self.intent, Intent::Profile(ProfileIntent::Save { was, .. }) if **was != self.field.text())
+        matches!(&self.intent, Intent::Profile(ProfileIntent::Save { was, .. }) | Intent::Handover { was, .. } if **was != self.field.text())
     }
 
     pub fn layer(title: impl Into<String>, intro: impl Into<String>, field: Field, intent: Intent) -> Layer {
@@ -102,6 +105,12 @@ pub enum Intent {
         code: String,
     },
     SendComments(SessionId),
+    /// The two steps of a switch or a fork.
+    Successor(Box<Succession>),
+    Handover {
+        wish: Box<Succession>,
+        was: Arc<str>,
+    },
     Profile(ProfileIntent),
     /// The next of `questions` after those that have `replies`.
     Reply {
@@ -138,7 +147,7 @@ pub enum ProfileIntent {
 impl Intent {
     /// In a file, Enter starts a line, and another key saves.
     pub fn is_file(&self) -> bool {
-        matches!(self, Self::Profile(ProfileIntent::Save { .. }))
+        matches!(self, Self::Profile(ProfileIntent::Save { .. }) | Self::Handover { .. })
     }
 }
 

@@ -1,6 +1,7 @@
 //! The cockpit on a screen in memory, with the test in the daemon's place. Tests read "before, keys, after".
 
 mod behaviour;
+mod history;
 mod panes;
 mod profiles;
 mod review;
@@ -162,6 +163,20 @@ impl Cockpit {
                 Reply::Transcripts(sessions.iter().map(transcript).collect())
             }
             Request::Terminal(TerminalOp::Watch { .. }) => Reply::Watching,
+            Request::List { listing: Listing::Events(_), after } => {
+                let items: Vec<_> =
+                    self.events.iter().filter(|event| event.seq.0 > *after).take(PAGE).cloned().collect();
+                Reply::Events(Page { next: items.get(PAGE - 1).map(|last| last.seq.0), items })
+            }
+            Request::Inspect { cwd, .. } if self.app.layers.is_empty() && self.board.is_empty() => {
+                let claude = json!({"name": "claude", "agent": "claude", "title": "Claude Code", "scripted": false, "trust": "trusted"});
+                Reply::Folder(
+                    serde_json::from_value(
+                        json!({"workspace": cwd, "is_repository": true, "agents": [claude]}),
+                    )
+                    .unwrap(),
+                )
+            }
             Request::History { session, before } => Reply::Events(self.page(*session, *before)),
             Request::Session(session, SessionOp::SaveDraft(text)) => {
                 self.drafts.push((session.0.clone(), text.clone()));

@@ -152,7 +152,10 @@ impl Entry {
         let is_speech = |entry: &Self| {
             matches!(
                 entry.events[0].body,
-                EventBody::Prompt { .. } | EventBody::Message { .. } | EventBody::Plan { .. }
+                EventBody::Prompt { .. }
+                    | EventBody::Message { .. }
+                    | EventBody::Plan { .. }
+                    | EventBody::Handover { .. }
             )
         };
         let is_end = matches!(self.events[0].body, EventBody::TaskEnded { .. });
@@ -220,6 +223,18 @@ impl Entry {
             }
             EventBody::Decision { summary, decider, reason, .. } => {
                 scene.said("⊘", Role::Attention, &format!("{summary}: denied by {decider} ({reason})"))
+            }
+            EventBody::Handover { from, to, text } => {
+                let head = scene.said("⇒", Role::Heading, &format!("Handed over from {from} to {to}"));
+                [
+                    head,
+                    if scene.unfolded == Some(true) {
+                        scene.message(text, Progress::Finished)
+                    } else {
+                        indent(Vec::from_iter(scene.more(text.lines().count())), 2)
+                    },
+                ]
+                .concat()
             }
             EventBody::Retry { text, .. } => scene.said("↻", Role::Attention, text),
             EventBody::Error { text, .. } => scene.said("✗", Role::Error, text),

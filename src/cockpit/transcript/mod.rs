@@ -28,6 +28,8 @@ pub struct Transcript {
     weight: usize,
     /// There are events before this one.
     pub older: Option<Seq>,
+    /// There may be events after this one, which are not pushed until all before them are here.
+    pub newer: Option<Seq>,
     entries: Vec<Entry>,
     pub unfinished: Unfinished,
     /// The agent's latest checklist.
@@ -49,6 +51,7 @@ impl Transcript {
             events: Vec::new(),
             weight: 0,
             older: None,
+            newer: None,
             entries: Vec::new(),
             unfinished: Unfinished::default(),
             plan: Vec::new(),
@@ -63,8 +66,37 @@ impl Transcript {
 
     pub fn load(&mut self, loaded: protocol::Transcript) {
         self.events.clear();
-        self.unfinished = loaded.unfinished;
+        (self.unfinished, self.newer) = (loaded.unfinished, None);
         self.prepend(loaded.events);
+    }
+
+    /// Shows the entry that holds `hit`, the last event of `page`.
+    pub fn load_up_to(&mut self, hit: Seq, page: Page<Event>) {
+        if self.events.first().is_none_or(|first| first.seq > hit)
+            || self.newer.is_some_and(|newer| newer < hit)
+        {
+            self.events.clear();
+            self.newer = Some(hit);
+            self.prepend(page);
+        }
+        if let Some(entry) = self
+            .entries
+            .iter()
+            .rfind(|entry| entry.events.iter().any(|event| event.seq == hit))
+            .map(Entry::seq)
+        {
+            self.unfolded.insert(entry, true);
+            self.painted.remove(&entry);
+            self.put_at_top(entry);
+        }
+    }
+
+    pub fn append(&mut self, page: Page<Event>) {
+        self.newer = page.next.map(Seq);
+        for event in page.items.into_iter().map(Arc::new) {
+            self.gather(&event);
+            self.events.push(event);
+        }
     }
 
     pub fn prepend(&mut self, page: Page<Event>) {
@@ -81,6 +113,10 @@ impl Transcript {
     pub fn push(&mut self, event: Arc<Event>) {
         self.unfinished.settle(&event);
         self.painted.remove(&viewport::UNFINISHED);
+        // A page can overtake the pushes of its own events.
+        if self.newer.is_some() || self.events.last().is_some_and(|last| last.seq >= event.seq) {
+            return;
+        }
         self.gather(&event);
         self.events.push(event);
         if self.weight > HEAVIEST && self.is_following() {

@@ -82,6 +82,10 @@ impl Transcript {
         self.place.selected = Some(seq);
     }
 
+    pub(super) fn put_at_top(&mut self, seq: Seq) {
+        (self.place.top, self.place.selected) = (Some((seq, 0)), Some(seq));
+    }
+
     fn selected_index(&self) -> Option<usize> {
         let chosen = self.place.selected.and_then(|seq| self.index_of(seq));
         chosen.or_else(|| self.entries.iter().rposition(|entry| !self.is_hidden(entry)))
@@ -281,6 +285,12 @@ impl Viewport<'_> {
     pub fn nears_start(&mut self) -> bool {
         let top = self.top();
         self.back(top, self.height()).block == 0
+    }
+
+    /// The same for its end.
+    pub fn nears_end(&mut self) -> bool {
+        let top = self.top();
+        self.forward(top, 3 * self.height()).block >= self.block_count()
     }
 
     /// Whether there is more below the view.

@@ -250,6 +250,7 @@ pub fn commands(app: &App) -> Vec<Command> {
                 Some(Open),
                 Some(Quit),
                 Some(Line),
+                Some(Search),
                 Some(Filter),
                 Some(Mode),
                 Some(Model),
@@ -257,6 +258,9 @@ pub fn commands(app: &App) -> Vec<Command> {
                 Some(NewTeam),
                 Some(InPane),
                 Some(TakeOver),
+                Some(SwitchAgent),
+                Some(Fork),
+                Some(Usage),
             ]
         }
     };

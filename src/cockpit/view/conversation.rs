@@ -110,7 +110,7 @@ pub fn transcript(app: &mut App, frame: &mut Frame, area: Rect, facts: Facts) {
     } else if facts != Facts::Elsewhere {
         let facts = [
             session.model_label(),
-            sessions::context_fill(&session.usage).map(|percent| format!("context {percent}%")),
+            session.usage.context_fill().map(|percent| format!("context {percent}%")),
             session.usage.cost_usd.map(text::dollars),
         ];
         let facts = facts.into_iter().flatten().collect::<Vec<_>>().join(" · ");

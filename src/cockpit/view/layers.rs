@@ -10,7 +10,7 @@ use ratatui::{
 };
 use strum::VariantArray;
 
-use super::{blank, form, frame_with, hints_of, label, list_row, panel, row, titled};
+use super::{blank, form, frame_with, hints_of, label, list_row, panel, row, search, titled};
 use crate::{
     cockpit::{
         app::{App, View},
@@ -45,6 +45,7 @@ pub fn draw(app: &mut App, frame: &mut Frame, body: Rect, footer: Rect) {
         Some(Layer::Dialog(shown)) => dialog(app, shown, frame, body),
         Some(Layer::Confirm(shown)) => confirm(app, shown, frame, body),
         Some(Layer::Reader(shown)) => reader(app, shown, frame, body),
+        Some(Layer::Search(shown)) => search::draw(app, shown, frame, body),
         None => {}
     }
     app.layers = layers;
@@ -192,7 +193,13 @@ fn dialog(app: &App, dialog: &mut Dialog, frame: &mut Frame, bounds: Rect) {
 fn file(app: &App, dialog: &mut Dialog, frame: &mut Frame, bounds: Rect) {
     let painter = &app.painter;
     let hints = hints_of(
-        &[(app.key(Command::Steer), "save"), (app.key(Command::Leave), "discard")],
+        &[
+            (
+                app.key(Command::Steer),
+                if matches!(dialog.intent, Intent::Handover { .. }) { "hand over" } else { "save" },
+            ),
+            (app.key(Command::Leave), "discard"),
+        ],
         painter,
         bounds.width.into(),
     );

@@ -12,6 +12,7 @@ mod panes;
 mod profiles;
 mod queue;
 mod review;
+mod search;
 mod sessions;
 mod team;
 

@@ -21,7 +21,7 @@ use crate::{
         transcript::checklist,
     },
     config::{keys::Command, theme::Role},
-    model::{Reason, Session, SessionState, Usage, text},
+    model::{Reason, Session, SessionState, text},
 };
 
 /// From this width on, there is room for the facts.
@@ -50,12 +50,23 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
 
 fn welcome(app: &App, frame: &mut Frame, area: Rect) {
     let inner = frame_with(frame, titled("Sessions", false, &app.painter), area);
-    let advice = format!(
-        "Press {} to give an agent its first task. It asks here when it needs you, and it carries \
-         on when you close the cockpit.",
-        app.key(Command::New)
-    );
-    empty_view(frame, inner, "No sessions yet", &advice, &app.painter);
+    let [new, import, demo] =
+        [Command::New, Command::ImportSessions, Command::Demo].map(|command| app.key(command));
+    let (heading, advice) = match app.lacks_agents {
+        true => (
+            "No agent is installed",
+            format!(
+                "Press {demo} for a demo, which needs no account and touches nothing of yours.\n\n`pilothouse doctor` says how to install an agent."
+            ),
+        ),
+        false => (
+            "No sessions yet",
+            format!(
+                "Press {new} to give an agent its first task. It asks here when it needs you, and it carries on when you close the cockpit.\n\nPress {import} to import your conversations, or {demo} for a demo."
+            ),
+        ),
+    };
+    empty_view(frame, inner, heading, &advice, &app.painter);
 }
 
 /// A session's sign, and its state in a word or two.
@@ -160,11 +171,6 @@ fn queue(app: &mut App, frame: &mut Frame, area: Rect) {
     }
 }
 
-/// How full the model's context is, in percent.
-pub fn context_fill(usage: &Usage) -> Option<u64> {
-    Some(usage.context_used?.saturating_mul(100).checked_div(usage.context_size?)?.min(100))
-}
-
 fn facts(app: &mut App, frame: &mut Frame, area: Rect) {
     let (Some(session), Some(transcript), false) = (app.selected(), &app.transcript, area.is_empty()) else {
         return;
@@ -196,7 +202,7 @@ fn about(session: &Session, painter: &Painter, width: usize) -> Lines {
     let facts = [
         ("id", Some(session.id.to_string())),
         ("model", session.model_label()),
-        ("context", context_fill(usage).map(gauge)),
+        ("context", usage.context_fill().map(gauge)),
         ("tokens", (usage.input_tokens > 0).then_some(tokens)),
         ("cost", usage.cost_usd.map(text::dollars)),
         ("mode", Some(session.approvals.to_string())),

@@ -1,6 +1,8 @@
 //! Replies and events as plain text for a person. What comes from an agent is made safe for a terminal here.
 
 pub mod changes;
+pub mod history;
+pub mod markdown;
 pub mod panes;
 pub mod profile;
 
@@ -68,6 +70,11 @@ pub fn reply(reply: &Reply, home: Option<&Path>) -> String {
         Reply::Teams(teams) => {
             or_else(panes::teams(teams), "No teams. Start one with `pilothouse team start pair GOAL`.")
         }
+        Reply::Found(found) => history::found(found),
+        Reply::Usage(report) => history::usage(report),
+        Reply::Importing(progress) => history::import(progress),
+        Reply::Exported(page) => page.items.concat(),
+        Reply::Inherited(session, _) => history::inherited(session),
         Reply::Diff(diff) => changes::stat(diff),
         Reply::Undoing(undoing) => changes::undoing(undoing),
         Reply::Landed(landed) => landed.message.clone(),
@@ -350,6 +357,7 @@ pub fn event(event: &Event) -> String {
         EventBody::Retry { text, .. } => format!("(retrying) {text}"),
         EventBody::Error { reason, text } => format!("Error ({reason}): {text}"),
         EventBody::Notice { text, .. } => format!("Note: {text}"),
+        EventBody::Handover { from, to, text } => format!("Handed over from {from} to {to}\n{text}"),
         EventBody::ThreadStarted { thread } => format!("(thread) {thread}"),
         EventBody::TaskEnded { state, reason } => {
             format!("Task {} {}", event.task.unwrap_or_default(), with_reason(state, *reason))

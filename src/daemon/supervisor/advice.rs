@@ -14,7 +14,7 @@ pub fn after_failure(problem: &Problem, spec: Option<&AgentSpec>, session: &Sess
         ),
         Reason::Auth => format!("{}, then resume.", spec.map_or("Log in", |spec| &spec.login_hint)),
         Reason::Missing => "Then resume.".into(),
-        Reason::RateLimit => "Resume when the limit has reset, or switch the model.".into(),
+        Reason::RateLimit => "Resume when the limit has reset, or switch the model or the agent.".into(),
         Reason::Api => "Check the network and the provider's status, then resume.".into(),
         Reason::ThreadLost => "The agent no longer has this conversation. Resume to begin a new one.".into(),
         Reason::Ungated => {

@@ -5,6 +5,7 @@ mod advice;
 mod changes;
 mod control;
 mod gate;
+mod history;
 mod panes;
 mod profiles;
 mod standing;
@@ -177,6 +178,7 @@ impl Supervisor {
             Work::Pane(op, config) => self.on_pane(op, config).await,
             Work::Team(op) => self.on_team(op).await,
             Work::StartTeam(founding) => self.start_team(founding),
+            Work::Inherit(inheritance) => self.inherit(inheritance),
             Work::Clean(wish) => self.clean(wish).await,
             Work::Trust { workspace, trusted } => Ok(self.trust(workspace, *trusted)),
         };
@@ -247,8 +249,7 @@ impl Supervisor {
         self.closing = true;
         self.panes.end_all();
         for session in self.running() {
-            self.step(session, Input::Retire);
-            self.step(session, Input::Halt(cut_by_daemon("The daemon was stopped during this turn.")));
+            self.vacate(session, cut_by_daemon("The daemon was stopped during this turn."));
         }
     }
 

@@ -16,11 +16,11 @@ use crate::{
         runs::{Run, Turn},
     },
     model::{
-        Actor, AlertKind, CallId, EventBody, Level, Outcome, Problem, Prompt, Reason, SessionId,
+        Actor, AlertKind, CallId, EventBody, Level, Outcome, Problem, Prompt, Reason, Session, SessionId,
         SessionState, Task, Unfinished, text,
     },
-    protocol::{Topic, Update},
-    store::Write,
+    protocol::{ProfileLimit, Topic, Update},
+    store::{KnownThread, Spent, Write},
 };
 
 impl Supervisor {
@@ -65,16 +65,21 @@ impl Supervisor {
         match launched {
             Ok(()) => {
                 if let Some(run) = self.runs.get_mut(session) {
-                    let (mut prompt, untold) = (task.prompt.clone(), &self.sessions[session].untold);
+                    let (mut prompt, Session { untold, handover, .. }) =
+                        (task.prompt.clone(), &self.sessions[session]);
                     if let Some(from) = &prompt.from {
                         prompt.text = format!("[Pilothouse] {}\n\n{}", from.heading(), prompt.text).into();
                     }
                     // A slash command must stand first, and reaches no model.
-                    run.is_telling = !untold.is_empty() && !prompt.text.trim_start().starts_with('/');
-                    if run.is_telling {
+                    run.is_telling = !prompt.text.trim_start().starts_with('/');
+                    run.told = if run.is_telling { untold.len() } else { 0 };
+                    if run.told > 0 {
                         prompt.text =
                             format!("[Pilothouse] {}\n\n{}", untold.join("\n[Pilothouse] "), prompt.text)
                                 .into();
+                    }
+                    if let Some(handover) = handover.as_ref().filter(|_| run.is_telling) {
+                        prompt.text = format!("{handover}\n\n# Your task now\n\n{}", prompt.text).into();
                     }
                     run.deliver(prompt, Order::Prompt, &mut self.journal);
                 }
@@ -177,13 +182,21 @@ impl Supervisor {
                 }
                 journal.push(Topic::Events, Update::Delta(id, delta));
             }
-            Report::Thread(thread) if self.sessions[id].thread.as_ref() == Some(&thread) => {}
             Report::Thread(thread) => {
-                self.sessions.change(id, journal, |session| {
-                    (session.thread, session.thread_cost_usd) = (Some(thread.clone()), 0.0)
-                });
-                self.record_event(id, Actor::Agent, None, EventBody::ThreadStarted { thread });
+                journal
+                    .write(Write::Thread(thread.clone(), KnownThread { session: id, imported_bytes: None }));
+                if self.sessions[id].thread.as_ref() != Some(&thread) {
+                    self.sessions.change(id, journal, |session| {
+                        (session.thread, session.thread_cost_usd) = (Some(thread.clone()), 0.0)
+                    });
+                    self.record_event(id, Actor::Agent, None, EventBody::ThreadStarted { thread });
+                }
             }
+            Report::RateLimit(limit) => journal.write(Write::RateLimit(ProfileLimit {
+                profile: self.sessions[id].profile.clone(),
+                seen_at: Timestamp::now(),
+                limit,
+            })),
             Report::ThreadCleared => self.sessions.change(id, journal, |session| session.thread = None),
             Report::Catalog(catalog) => {
                 let session = &self.sessions[id];
@@ -200,9 +213,10 @@ impl Supervisor {
             Report::TurnStarted => match self.runs.origin(id) {
                 Origin { task: Some(task), .. } => {
                     self.queue.mark_delivered(task, journal);
-                    if self.runs.get(id).is_some_and(|run| run.is_telling) {
-                        self.sessions.change(id, journal, |session| session.untold.clear());
-                    }
+                    let told = self.runs.get_mut(id).map_or(0, |run| std::mem::take(&mut run.told));
+                    self.sessions.change(id, journal, |session| {
+                        drop(session.untold.drain(..told.min(session.untold.len())))
+                    });
                 }
                 _ => {
                     self.runs.open_turn(id, None, journal);
@@ -236,6 +250,17 @@ impl Supervisor {
                 session.usage.add(usage);
                 session.thread_cost_usd += usage.cost_usd.unwrap_or_default();
             });
+            if usage.tokens() > 0 || usage.cost_usd.is_some() {
+                let (agent, at) = (self.sessions[id].agent.clone(), Timestamp::now());
+                self.journal.write(Write::Spent(Spent { session: id, agent, at, usage, is_imported: false }));
+            }
+        }
+        let is_answer = matches!(body, EventBody::Message { .. } | EventBody::ToolCall { .. });
+        if is_answer
+            && self.sessions[id].handover.is_some()
+            && self.runs.get(id).is_some_and(|run| run.is_telling)
+        {
+            self.sessions.change(id, &mut self.journal, |session| session.handover = None);
         }
         let event = self.journal.record_nested(self.runs.origin(id), by, parent, body);
         if let Some(run) = self.runs.get_mut(id) {

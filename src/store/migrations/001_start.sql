@@ -61,6 +61,43 @@ CREATE TABLE events (
 ) STRICT;
 CREATE INDEX events_of_session ON events (session);
 
+-- Every conversation of an agent's that a session has had. `imported` is how many bytes of its file
+-- were read, and is null once it has run here: the log then has what the file gains.
+CREATE TABLE threads (
+    thread   TEXT PRIMARY KEY,
+    session  INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    imported INTEGER
+) STRICT;
+CREATE INDEX threads_of_session ON threads (session);
+
+-- Fingerprints of the model's replies whose tokens an import has counted, since a fork's file repeats them.
+CREATE TABLE imported_replies (
+    reply   INTEGER PRIMARY KEY,
+    thread  INTEGER NOT NULL,
+    session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE
+) STRICT;
+CREATE INDEX imported_replies_of_session ON imported_replies (session);
+
+-- It outlives its sessions, except for what was imported, which could be imported again.
+CREATE TABLE usage (
+    quarter  INTEGER NOT NULL,
+    session  INTEGER NOT NULL,
+    agent    TEXT NOT NULL,
+    imported INTEGER NOT NULL,
+    input    INTEGER NOT NULL,
+    cached   INTEGER NOT NULL,
+    output   INTEGER NOT NULL,
+    cost     REAL,
+    PRIMARY KEY (quarter, session, agent, imported)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE rate_limits (
+    profile TEXT NOT NULL,
+    name    TEXT NOT NULL,
+    record  TEXT NOT NULL,
+    UNIQUE (profile, name)
+) STRICT;
+
 CREATE TABLE images (
     id         INTEGER PRIMARY KEY AUTOINCREMENT,
     session    INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,

@@ -1,0 +1,232 @@
+//! A conversation as Codex saves it.
+//!
+//! Most things are in it twice. Calls and answers are taken from the model's items, which every version
+//! writes, and prompts from the events, since the items mix them with what Codex adds.
+
+use std::{collections::HashMap, path::PathBuf};
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+
+use super::{items::command_action, launch::patch_action};
+use crate::{
+    agent::{
+        NotUnderstood, Output, Understood, content_text,
+        transcript::{Format, IsOwn, Known},
+    },
+    model::{Action, CallId, EventBody, FileDiff, PlanStep, ToolResult, ToolStatus, Usage},
+};
+
+#[derive(Deserialize)]
+struct Line<'a> {
+    #[serde(rename = "type")]
+    kind: &'a str,
+    timestamp: Option<Timestamp>,
+    payload: &'a RawValue,
+}
+
+#[derive(Deserialize)]
+struct Context {
+    cwd: Option<PathBuf>,
+    model: Option<String>,
+    #[serde(default)]
+    source: Value,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Item {
+    Message {
+        role: String,
+        content: Value,
+    },
+    Reasoning {
+        summary: Value,
+    },
+    #[serde(alias = "custom_tool_call")]
+    FunctionCall {
+        call_id: CallId,
+        name: String,
+        #[serde(alias = "input")]
+        arguments: String,
+    },
+    #[serde(alias = "custom_tool_call_output")]
+    FunctionCallOutput {
+        call_id: CallId,
+        output: Value,
+    },
+    #[serde(
+        alias = "tool_search_call",
+        alias = "tool_search_output",
+        alias = "ghost_snapshot",
+        alias = "compaction"
+    )]
+    WebSearchCall,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Happening {
+    UserMessage {
+        message: String,
+    },
+    ItemCompleted {
+        item: Completed,
+    },
+    TokenCount {
+        info: Option<Counts>,
+    },
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type")]
+enum Completed {
+    UserMessage {
+        content: Value,
+    },
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Deserialize)]
+struct Counts {
+    total_token_usage: Tokens,
+    last_token_usage: Tokens,
+    model_context_window: Option<u64>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct Tokens {
+    input_tokens: u64,
+    cached_input_tokens: u64,
+    output_tokens: u64,
+}
+
+#[derive(Default)]
+pub struct Rollout {
+    cwd: PathBuf,
+    /// A count is repeated at times; the total tells a repeat from a new one.
+    total: Tokens,
+    /// With the files that each would change.
+    calls: HashMap<CallId, Vec<FileDiff>>,
+}
+
+impl Format for Rollout {
+    fn parse(&mut self, line: &str, known: &mut Known, _: IsOwn, out: &mut Output) -> Understood {
+        let Line { kind, timestamp, payload } = serde_json::from_str(line)?;
+        known.at = timestamp.or(known.at);
+        match kind {
+            "session_meta" | "turn_context" => {
+                let Context { cwd, model, source } = serde_json::from_str(payload.get())?;
+                self.cwd = cwd.clone().unwrap_or_default();
+                (known.cwd, known.model) = (known.cwd.take().or(cwd), model.or(known.model.take()));
+                known.is_nested |= source.get("subagent").is_some();
+            }
+            "response_item" => self.item(serde_json::from_str(payload.get())?, out),
+            "event_msg" => self.happening(serde_json::from_str(payload.get())?, out),
+            "compacted" => out.event(EventBody::info("The agent compacted its conversation.")),
+            "world_state" | "token_usage_record" => {}
+            _ => return Err(NotUnderstood),
+        }
+        Ok(())
+    }
+}
+
+impl Rollout {
+    fn happening(&mut self, happening: Happening, out: &mut Output) {
+        match happening {
+            Happening::UserMessage { message } => out.event(EventBody::prompt(message)),
+            Happening::ItemCompleted { item: Completed::UserMessage { content } } => {
+                out.event(EventBody::prompt(content_text(&content)))
+            }
+            Happening::TokenCount {
+                info: Some(Counts { total_token_usage: total, last_token_usage: last, model_context_window }),
+            } if std::mem::replace(&mut self.total, total) != total => {
+                out.event(EventBody::Usage(Usage {
+                    input_tokens: last.input_tokens,
+                    cached_tokens: last.cached_input_tokens,
+                    output_tokens: last.output_tokens,
+                    cost_usd: None,
+                    context_used: Some(last.input_tokens.saturating_add(last.output_tokens)),
+                    context_size: model_context_window,
+                }));
+            }
+            _ => {}
+        }
+    }
+
+    fn item(&mut self, item: Item, out: &mut Output) {
+        let said = |content: &Value| Some(content_text(content)).filter(|text| !text.trim().is_empty());
+        match item {
+            Item::Message { role, content }
+                if role == "assistant"
+                    && let Some(text) = said(&content) =>
+            {
+                out.event(EventBody::Message { text })
+            }
+            Item::Reasoning { summary } if let Some(text) = said(&summary) => {
+                out.event(EventBody::Reasoning { text })
+            }
+            Item::FunctionCall { call_id: call, name, arguments } => {
+                let input: Value = serde_json::from_str(&arguments).unwrap_or_default();
+                if name == "update_plan"
+                    && let Ok(steps) = Vec::<PlanStep>::deserialize(&input["plan"])
+                {
+                    return out.event(EventBody::Plan { text: String::new(), steps });
+                }
+                let action = self.action(name, arguments, &input);
+                self.calls.insert(
+                    call.clone(),
+                    if let Action::Edit { files } = &action { files.clone() } else { Vec::new() },
+                );
+                out.event(EventBody::ToolCall { call, action });
+            }
+            Item::FunctionCallOutput { call_id: call, output }
+                if let Some(files) = self.calls.remove(&call) =>
+            {
+                let (exit_code, output) = split_exit_code(content_text(&output));
+                let has_failed = exit_code.map_or(!files.is_empty(), |code| code != 0);
+                files
+                    .into_iter()
+                    .filter(|_| !has_failed)
+                    .for_each(|file| out.event(EventBody::edited(&call, file)));
+                let status = if has_failed { ToolStatus::Failed } else { ToolStatus::Ok };
+                out.event(EventBody::ToolResult(ToolResult { call, status, output, exit_code }));
+            }
+            _ => {}
+        }
+    }
+
+    fn action(&self, name: String, arguments: String, input: &Value) -> Action {
+        let cwd = Some(self.cwd.join(input["workdir"].as_str().unwrap_or_default()).components().collect());
+        match (name.as_str(), input.get("cmd").or(input.get("command"))) {
+            ("apply_patch", _) => patch_action(input["input"].as_str().unwrap_or(&arguments), &self.cwd),
+            ("exec_command" | "shell_command", Some(Value::String(command))) => {
+                Action::Command { command: command.clone(), cwd }
+            }
+            ("shell", Some(Value::Array(words))) => command_action(
+                &shlex::try_join(words.iter().filter_map(Value::as_str)).unwrap_or_default(),
+                cwd,
+            ),
+            _ => Action::Tool { name, arguments },
+        }
+    }
+}
+
+/// A result begins with a few lines about the run, or in older versions is JSON.
+fn split_exit_code(told: String) -> (Option<i32>, String) {
+    if let Ok(old) = serde_json::from_str::<Value>(&told)
+        && let Some((code, output)) = old["metadata"]["exit_code"].as_i64().zip(old["output"].as_str())
+    {
+        return (code.try_into().ok(), output.to_owned());
+    }
+    let Some((head, output)) = told.split_once("\nOutput:\n") else { return (None, told) };
+    let code = |line: &str| {
+        line.strip_prefix("Exit code: ").or(line.strip_prefix("Process exited with code "))?.parse().ok()
+    };
+    (head.lines().find_map(code), output.to_owned())
+}

@@ -1,0 +1,63 @@
+//! The commands about history that take more than one request: an import, an export, an edited hand-over.
+
+use std::{
+    io::{IsTerminal, Write},
+    process::ExitCode,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{edit::Draft, print::Printer};
+use crate::{
+    client::Client,
+    command::report,
+    protocol::{ExportFormat, HistoryOp, ImportStage, Reply, Request},
+};
+
+pub async fn run(mut op: HistoryOp, edits: bool, client: &mut Client, out: Printer) -> Result<ExitCode> {
+    match &mut op {
+        HistoryOp::Export { format, .. } if out.json => *format = ExportFormat::Jsonl,
+        HistoryOp::Succeed(wish) if edits => {
+            let Reply::Text(Some(text)) =
+                client.call(Request::Past(HistoryOp::Handover(wish.session.clone()))).await?
+            else {
+                bail!("the daemon sent no hand-over")
+            };
+            let draft = Draft::edit("hand-over.md".as_ref(), &text, &wish.environment)?;
+            ensure!(!draft.text.trim().is_empty(), "the hand-over is empty, so nothing was done");
+            wish.handover = Some(draft.text.clone());
+            let reply = client.call(Request::Past(op)).await.with_context(|| draft.keep())?;
+            return out.reply(&reply).map(|()| ExitCode::SUCCESS);
+        }
+        _ => {}
+    }
+    let (mut request, mut bar) = (Request::Past(op), Some(std::io::stderr()).filter(IsTerminal::is_terminal));
+    loop {
+        let reply = client.call(request.clone()).await?;
+        match &reply {
+            Reply::Exported(page) => {
+                std::io::stdout().write_all(page.items.concat().as_bytes())?;
+                let Some(next) = page.next else { return Ok(ExitCode::SUCCESS) };
+                request = request.continued(next);
+            }
+            Reply::Importing(progress) => {
+                let is_done = progress.stage == ImportStage::Done;
+                if let Some(bar) = &mut bar {
+                    // Without wrapping, so that a narrow terminal keeps to one line.
+                    write!(
+                        bar,
+                        "\r\x1b[?7l{}\x1b[K\x1b[?7h",
+                        if is_done { String::new() } else { report::history::import(progress) }
+                    )?;
+                }
+                if is_done {
+                    return out.reply(&reply).map(|()| {
+                        if progress.problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+                    });
+                }
+                request = Request::Past(HistoryOp::ImportProgress);
+            }
+            _ => return out.reply(&reply).map(|()| ExitCode::SUCCESS),
+        }
+    }
+}

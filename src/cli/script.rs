@@ -1,0 +1,60 @@
+//! Splits a script into commands. It has a shell's quotes and comments, and expands nothing.
+
+use anyhow::{Context, Result};
+
+#[derive(Debug, PartialEq)]
+pub struct Step {
+    /// Where it begins.
+    pub line: usize,
+    pub words: Vec<String>,
+}
+
+pub fn parse(script: &str) -> Result<Vec<Step>> {
+    let script = script.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    let step = |(start, text): (usize, String)| {
+        let line = 1 + memchr::memchr_iter(b'\n', &script.as_bytes()[..start]).count();
+        Ok(Step {
+            line,
+            words: shlex::split(&text).with_context(|| format!("line {line}: a quote is not closed"))?,
+        })
+    };
+    commands(&script).into_iter().filter(|(_, text)| !text.trim().is_empty()).map(step).collect()
+}
+
+/// Each with the place where it begins, and without comments and escaped line breaks.
+fn commands(script: &str) -> Vec<(usize, String)> {
+    let (mut commands, mut current, mut quote, mut begins_word) =
+        (Vec::new(), (0, String::new()), None, true);
+    let mut characters = script.char_indices().peekable();
+    while let Some((at, c)) = characters.next() {
+        match (quote, c) {
+            (None | Some('"'), '\\') => match characters.next() {
+                Some((_, '\n')) => continue,
+                escaped => current.1.extend(std::iter::once(c).chain(escaped.map(|(_, c)| c))),
+            },
+            (None, '#') if begins_word => while characters.next_if(|(_, c)| *c != '\n').is_some() {},
+            (None, ';' | '\n') => commands.push(std::mem::replace(&mut current, (at + 1, String::new()))),
+            _ => {
+                quote = if quote.is_none() && matches!(c, '"' | '\'') {
+                    Some(c)
+                } else {
+                    quote.filter(|open| *open != c)
+                };
+                current.1.push(c);
+            }
+        }
+        begins_word = matches!(c, ' ' | '\t' | '\n' | ';');
+    }
+    commands.push(current);
+    commands
+}
+
+#[test]
+fn quotes_and_comments_hold_their_semicolons() {
+    let steps =
+        parse("\u{feff}# it's; a note\r\na 'b; #c' \"d\\\"\r\ne\";; f#g \\; $HOME # h; i\r\n\r\nj \\\n k")
+            .unwrap();
+    let steps: Vec<_> = steps.iter().map(|step| (step.line, step.words.join("|"))).collect();
+    assert_eq!(steps, [(2, "a|b; #c|d\"\ne".into()), (3, "f#g|;|$HOME".into()), (5, "j|k".into())]);
+    assert_eq!(parse("a\nb 'c").unwrap_err().to_string(), "line 2: a quote is not closed");
+}

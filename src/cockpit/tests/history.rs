@@ -1,0 +1,83 @@
+//! Searching and jumping to a hit, and handing a session over.
+
+use serde_json::json;
+
+use super::{Cockpit, message, scene, start};
+use crate::{
+    model::{Seq, SessionId},
+    protocol::{Found, HistoryOp, Hit, Reply, Request},
+};
+
+fn found(seq: i64, text: &str) -> Reply {
+    let (name, agent, kind, text) = ("work".into(), "claude".into(), "message".into(), text.into());
+    Reply::Found(Found {
+        hits: vec![Hit { seq: Seq(seq), at: start(), session: SessionId(1), name, agent, kind, text }],
+        unindexed: 0,
+    })
+}
+
+fn at_an_old_hit() -> Cockpit {
+    let events = (1..=1000).map(|seq| scene::event(seq, message(&format!("step {seq}.")))).collect();
+    let mut ui = Cockpit::open((80, 24), "", vec![scene::session(1, "work", json!({}))], events);
+    ui.press("f");
+    ui.write("step 100");
+    let asked = [(); 2].map(|()| match ui.reply(Ok(found(100, "step 100."))) {
+        Request::Past(HistoryOp::Search { query, .. }) => query,
+        other => panic!("{other:?}"),
+    });
+    assert_eq!((asked, ui.requests.len()), (["s", "step 100*"].map(String::from), 0));
+    ui.shows("claude · message");
+    ui.press("enter");
+    ui.shows("step 100.");
+    ui
+}
+
+#[test]
+fn a_hit_far_back_is_shown_and_the_rest_comes_as_it_is_scrolled_to() {
+    let mut ui = at_an_old_hit();
+    ui.shows("step 105.");
+    ui.happen(message("step 1001."));
+    ui.lacks("step 1001.");
+    for step in 101..=1001 {
+        ui.press("j");
+        ui.shows(&format!("step {step}."));
+    }
+    ui.press("G");
+    ui.happen(message("step 1002."));
+    assert_eq!(ui.screen().matches("step 100").count(), 3);
+}
+
+#[test]
+fn the_end_is_one_key_from_a_hit_and_the_search_comes_back_as_it_was() {
+    let mut ui = at_an_old_hit();
+    ui.press("G");
+    ui.shows("step 1000.");
+    ui.press("f");
+    ui.shows("› step 100");
+}
+
+#[test]
+fn a_switch_shows_its_handover_and_sends_it_as_edited() {
+    let mut ui = Cockpit::open((80, 24), "", vec![scene::session(1, "work", json!({}))], Vec::new());
+    ui.press("C");
+    let agent =
+        |name| json!({"name": name, "agent": name, "title": name, "scripted": false, "trust": "trusted"});
+    let folder =
+        json!({"workspace": "/w", "is_repository": true, "agents": [agent("claude"), agent("codex")]});
+    ui.reply(Ok(Reply::Folder(serde_json::from_value(folder).unwrap())));
+    ui.press("enter");
+    ui.reply(Ok(Reply::Text(Some("## Goal".into()))));
+    ui.shows("Hand-over to codex");
+    ui.write("Be brief.");
+    ui.press("enter esc");
+    ui.shows("Not saved");
+    ui.press("ctrl-s");
+    let Request::Past(HistoryOp::Succeed(wish)) = ui.reply(Err("Codex is not installed")) else {
+        panic!("no switch")
+    };
+    assert_eq!(
+        (wish.profile.unwrap(), wish.handover.unwrap()),
+        ("codex".into(), "Be brief.\n## Goal".into())
+    );
+    ui.shows("Be brief.");
+}

@@ -1,0 +1,171 @@
+//! Requests about what has happened: searching it, adding it up, handing it over, and moving it in and out.
+
+use std::path::PathBuf;
+
+use jiff::{Timestamp, civil::Date};
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Environment, RateLimit, SandboxLevel, Seq, SessionId, SessionRef, Usage};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HistoryOp {
+    Search {
+        query: String,
+        session: Option<SessionRef>,
+        limit: u32,
+    },
+    /// With the days that are wanted, oldest first, since only the client knows its time zone.
+    Usage(Vec<Day>),
+    /// The reply says how far it has come. It goes on whether or not anyone waits.
+    Import {
+        profile: Option<String>,
+        environment: Environment,
+    },
+    /// The reply comes when it has come further.
+    ImportProgress,
+    /// All of it into a new file, or else the page after `after`.
+    Export {
+        session: SessionRef,
+        format: ExportFormat,
+        to: Option<PathBuf>,
+        after: i64,
+    },
+    /// What another agent would be told.
+    Handover(SessionRef),
+    Succeed(Box<Succession>),
+}
+
+impl HistoryOp {
+    pub fn session_mut(&mut self) -> Option<&mut SessionRef> {
+        match self {
+            Self::Search { session, .. } => session.as_mut(),
+            Self::Export { session, .. } | Self::Handover(session) => Some(session),
+            Self::Succeed(succession) => Some(&mut succession.session),
+            Self::Usage(_) | Self::Import { .. } | Self::ImportProgress => None,
+        }
+    }
+}
+
+/// A new conversation that takes over from a session's.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Succession {
+    pub session: SessionRef,
+    pub heir: Heir,
+    /// None is the session's own.
+    pub profile: Option<String>,
+    pub model: Option<String>,
+    pub sandbox: Option<SandboxLevel>,
+    /// None is the one that Pilothouse writes.
+    pub handover: Option<String>,
+    pub environment: Environment,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Heir {
+    SameSession,
+    Fork { name: Option<String>, isolate: bool },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum ExportFormat {
+    #[value(alias = "md")]
+    Markdown,
+    Jsonl,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Found {
+    /// The best first.
+    pub hits: Vec<Hit>,
+    /// At most so many of the newest events were not searched yet.
+    pub unindexed: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hit {
+    pub seq: Seq,
+    pub at: Timestamp,
+    pub session: SessionId,
+    pub name: String,
+    pub agent: String,
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// One line around the match.
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Day {
+    pub day: Date,
+    pub start: Timestamp,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct UsageReport {
+    pub total: Usage,
+    pub days: Vec<DayUsage>,
+    /// The heaviest first, as are the sessions.
+    pub agents: Vec<AgentUsage>,
+    pub sessions: Vec<SessionUsage>,
+    pub limits: Vec<ProfileLimit>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DayUsage {
+    pub day: Date,
+    #[serde(flatten)]
+    pub usage: Usage,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AgentUsage {
+    pub agent: String,
+    #[serde(flatten)]
+    pub usage: Usage,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SessionUsage {
+    pub session: SessionId,
+    /// None once it is removed.
+    pub name: Option<String>,
+    #[serde(flatten)]
+    pub usage: Usage,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ProfileLimit {
+    pub profile: String,
+    pub seen_at: Timestamp,
+    #[serde(flatten)]
+    pub limit: RateLimit,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ImportProgress {
+    pub stage: ImportStage,
+    /// Of what is new in the agents' files.
+    pub bytes: u64,
+    pub bytes_read: u64,
+    pub files: u64,
+    pub new_sessions: u64,
+    /// Those that had gone on since they were imported.
+    pub extended_sessions: u64,
+    pub events: u64,
+    pub torn_lines: u64,
+    pub unknown_lines: u64,
+    /// The first few files that could not be read, each with the cause.
+    pub problems: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ImportStage {
+    Reading,
+    Indexing,
+    #[default]
+    Done,
+}

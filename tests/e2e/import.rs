@@ -1,0 +1,133 @@
+//! Conversations that the agents saved by themselves.
+
+use serde_json::{Value, json};
+
+use crate::support::{
+    Home, column,
+    real::{Real, with_agents},
+    text,
+};
+
+with_agents!(claude codex: a_conversation_of_the_bare_cli_is_imported_once_and_resumes);
+
+fn a_conversation_of_the_bare_cli_is_imported_once_and_resumes(real: Real) {
+    let real = real.sandboxed();
+    let file = real.path("repo/a.txt").display().to_string();
+    let prompt = format!(
+        "The password is heliotrope.\nTHINK: pondering\nRUN: echo out; exit 3\nWRITE: {file} :: one\nSAY: noted"
+    );
+    let allow: &[&str] = if real.agent == "claude" {
+        &["--allowedTools=Bash,Write"]
+    } else {
+        &["--dangerously-bypass-approvals-and-sandbox"]
+    };
+    real.bare(allow, &prompt);
+    let before = real.picture("home");
+
+    let done = real.json(&["session", "import"]);
+    assert_eq!([&done["new_sessions"], &done["torn_lines"], &done["unknown_lines"]], [1, 0, 0], "{done}");
+    assert!(real.picture("home") == before);
+    let name = "password-is-heliotro";
+    assert_eq!(
+        [real.said(name, "prompt"), real.said(name, "reasoning"), real.said(name, "message")],
+        [&prompt, "pondering", "noted"]
+    );
+    assert_eq!(column(&real.events(name, "tool_call"), "kind"), ["command", "edit"]);
+    assert_eq!(column(&real.events(name, "file_change"), "path"), [&file]);
+    let failed = &real.events(name, "tool_result")[0];
+    assert_eq!((&failed["exit_code"], text(&failed["output"]).trim()), (&json!(3), "out"));
+    let each = if real.agent == "claude" { 20 } else { 50 };
+    assert_eq!(real.json(&["usage"])["total"]["output_tokens"], 3 * each);
+    assert_eq!(real.json(&["usage"])["total"]["cost_usd"].is_null(), real.agent == "codex");
+    assert_eq!(real.json(&["session", "import"])["events"], 0);
+
+    // It goes on outside, and for Claude Code a fork copies it.
+    let thread = text(&real.session(name)["thread"]).to_owned();
+    real.bare(&[if real.agent == "claude" { "--resume" } else { "resume" }, &thread], "SAY: more");
+    let forks = usize::from(real.agent == "claude");
+    (0..forks).for_each(|_| drop(real.bare(&["--resume", &thread, "--fork-session"], "SAY: forked")));
+    let done = real.json(&["session", "import"]);
+    assert_eq!([&done["extended_sessions"], &done["new_sessions"]], [1, forks]);
+    assert_eq!(real.said(name, "message"), "noted\nmore");
+    assert_eq!(real.json(&["usage"])["total"]["output_tokens"], (4 + forks) * each);
+
+    real.finish(&real.task(&["send", name, "SAY: back again"]));
+    assert!(real.last_request().contains("heliotrope") && real.session(name)["sandbox"] == "workspace");
+    real.finish(&real.begin("SAY: one of Pilothouse's own"));
+    assert_eq!(real.json(&["session", "import"])["events"], 0);
+}
+
+const FILE: &str = "home/.claude/projects/-srv-gone/0b0e7e95-7e51-4a79-8e2f-2101efb0aaaa.jsonl";
+
+fn line(role: &str, content: Value) -> String {
+    json!({"type": role, "cwd": "/srv/gone", "timestamp": "2026-01-02T03:04:05Z", "message": {"content": content}}).to_string()
+}
+
+#[test]
+fn torn_and_unknown_lines_are_counted_and_a_half_written_one_comes_later() {
+    let home = Home::new();
+    assert!(home.ok(&["session", "import"]).contains("No conversation"));
+    let last = line("assistant", json!("迁移 done"));
+    let (start, end) = last.split_at(30);
+    let lines = [
+        "\u{feff}".to_owned() + &line("user", json!("Move the orders")),
+        line("user", json!("<command-name>/model</command-name>\n<command-args>opus</command-args>")),
+        line("user", json!("<local-command-stdout></local-command-stdout>")),
+        r#"{"type": "user", "mess"#.to_owned(),
+        r#"{"type": "from-the-future"}"#.to_owned(),
+        "[1]".to_owned(),
+        String::new(),
+        start.to_owned(),
+    ];
+    home.write(FILE, lines.join("\r\n"));
+    let done = home.json(&["session", "import"]);
+    assert_eq!([&done["events"], &done["torn_lines"], &done["unknown_lines"]], [2, 2, 2]);
+    assert_eq!(home.said("move-orders", "prompt"), "Move the orders\n/model opus");
+    assert_eq!(home.session("move-orders")["active_at"], "2026-01-02T03:04:05Z");
+
+    home.write(FILE, home.read(FILE).unwrap() + end + "\n");
+    assert_eq!(home.ok(&["session", "import"]), "Imported 0 sessions and added to 1, with 1 event.\n");
+    assert_eq!(column(&home.list(&["search", "迁移"]), "name"), ["move-orders"]);
+    assert!(home.refused(&["session", "import", "--agent", "script"]).contains("cannot be imported"));
+}
+
+#[test]
+fn a_file_of_many_pieces_is_one_session_and_an_overlong_line_is_passed_over() {
+    let home = Home::new();
+    let said = |number| line("assistant", json!(format!("step {number} {}", "word ".repeat(2000))));
+    let mut lines: Vec<_> = (0..300).map(said).collect();
+    lines.insert(150, line("assistant", json!("x".repeat(33 << 20))));
+    home.write(FILE, line("user", json!("long")) + "\n" + &lines.join("\n"));
+    let done = home.json(&["session", "import"]);
+    assert_eq!([&done["new_sessions"], &done["events"], &done["torn_lines"]], [1, 301, 1]);
+    assert_eq!(home.ok(&["session", "export", "long", "--format", "jsonl"]).lines().count(), 301);
+    assert_eq!(home.list(&["search", "\"step 299\""]).len(), 1);
+}
+
+#[test]
+fn an_older_codex_file_reads_too() {
+    let home = Home::new();
+    let lines = [
+        ("session_meta", json!({"cwd": home.path("repo")})),
+        (
+            "response_item",
+            json!({"type": "message", "role": "user", "content": [{"type": "input_text", "text": "<environment_context>"}]}),
+        ),
+        ("event_msg", json!({"type": "user_message", "message": "List files"})),
+        (
+            "response_item",
+            json!({"type": "function_call", "call_id": "c", "name": "shell", "arguments": r#"{"command": ["/bin/bash", "-lc", "ls -l"]}"#}),
+        ),
+        (
+            "response_item",
+            json!({"type": "function_call_output", "call_id": "c", "output": r#"{"output": "a.txt", "metadata": {"exit_code": 0}}"#}),
+        ),
+    ];
+    let lines = lines.map(|(kind, payload)| json!({"type": kind, "payload": payload}).to_string()).join("\n");
+    home.write("home/.codex/sessions/2025/01/01/rollout-2025-01-01T00-00-00-0b0e7e95-7e51-4a79-8e2f-2101efb0aaaa.jsonl", lines);
+    assert_eq!(home.json(&["session", "import"])["events"], 3);
+    assert_eq!(
+        (column(&home.events("list-files", "tool_call"), "command"), home.last_output("list-files")),
+        (vec!["ls -l"], "a.txt".into())
+    );
+}
