@@ -92,7 +92,7 @@ pub enum Command {
     /// Import your conversations with Claude Code and Codex
     #[strum(props(scope = "Anywhere", keys = "H", hint = "import"))] ImportSessions,
     /// Open the demo, while there is no session
-    #[strum(props(scope = "Anywhere", keys = "t", hint = "demo"))] Demo,
+    #[strum(props(scope = "Anywhere", keys = "ctrl-t", hint = "demo"))] Demo,
     /// Show the sessions
     #[strum(props(scope = "Anywhere", keys = "1", hint = "sessions"))] Sessions,
     /// Show the approvals

@@ -1,6 +1,7 @@
 //! All SQL. One thread owns the database, commits in batches, and only then lets anyone be told.
 
 mod cc_switch;
+mod index;
 mod read;
 mod schema;
 mod search;

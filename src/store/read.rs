@@ -28,7 +28,7 @@ struct PageSize {
 const LIST: PageSize = PageSize { rows: 1000, bytes: limits::MIB };
 /// Small, since the first frame waits for it.
 const SCREENFULS: PageSize = PageSize { rows: 200, bytes: 256 * limits::KIB };
-const BULK: PageSize = PageSize { rows: 10_000, bytes: 4 * limits::MIB };
+const BULK: PageSize = PageSize { rows: 20_000, bytes: 12 * limits::MIB };
 const ALL: PageSize = PageSize { rows: usize::MAX, bytes: usize::MAX };
 
 /// The highest id of each kind that was ever given out.

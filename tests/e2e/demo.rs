@@ -18,7 +18,7 @@ fn a_cockpit_without_an_agent_offers_it_and_it_shows_each_part() {
     terminal.start_cockpit();
     terminal.shows("No agent is installed");
     let before = ["home", "repo", "tmp"].map(|folder| home.picture(folder));
-    terminal.press("t");
+    terminal.press("C-t");
     terminal.shows("rm -rf old-exports && git clean -fd");
     ["Queue ·3", "write-docs", "fix-discount", "running"].iter().for_each(|text| terminal.shows(text));
     terminal.answer_card("y");

@@ -64,6 +64,18 @@ fn the_index_forgets_a_removed_session_and_is_built_anew_when_damaged() {
 }
 
 #[test]
+fn a_search_reaches_across_the_stretches_of_the_index() {
+    let home = Home::new();
+    session_saying(&home, "old", &["marigold, long ago"]);
+    home.ok(&["daemon", "stop"]);
+    let store = rusqlite::Connection::open(home.path("pilothouse/data/pilothouse.db")).unwrap();
+    store.execute("UPDATE sqlite_sequence SET seq = 1000000 WHERE name = 'events'", []).unwrap();
+    session_saying(&home, "new", &["marigold, just now"]);
+    assert_eq!(found(&home, &["marigold"]), ["marigold, just now", "marigold, long ago"]);
+    assert_eq!(found(&home, &["marigold", "--session", "old"]), ["marigold, long ago"]);
+}
+
+#[test]
 fn an_export_keeps_output_inside_its_fence_and_overwrites_nothing() {
     let home = Home::new();
     let prompt = "Say hello\nRUN: echo '```'; echo '# no heading'\nSAY: ```rust\\nnever closed \u{1b}[2J";

@@ -1,0 +1,167 @@
+//! The full-text index: a file of its own, which can always be built again from the log.
+//!
+//! It has a table for each stretch of the log. To rank even one match, FTS5 reads all the matches of its
+//! table, so a common word then costs one stretch however long the log is.
+
+use std::{borrow::Cow, cmp::Reverse, path::Path};
+
+use anyhow::{Result, ensure};
+use rusqlite::{Connection, params};
+
+use super::Db;
+use crate::{
+    model::{
+        Seq, SessionId,
+        search::{Query, is_unspaced},
+    },
+    protocol::{Found, Hit},
+};
+
+/// An index of another version, or of another store, is thrown away.
+const VERSION: u32 = 1;
+const SCHEMA: &str = "
+    CREATE TABLE IF NOT EXISTS progress (source TEXT NOT NULL, seq INTEGER NOT NULL) STRICT;
+    CREATE TABLE IF NOT EXISTS stretches (stretch INTEGER, session INTEGER, PRIMARY KEY (stretch, session)) STRICT, WITHOUT ROWID;";
+/// Events in one stretch.
+const STRETCH: i64 = 1 << 17;
+/// Only so many of the newest matches are ranked.
+const RANKED: usize = 2000;
+
+#[derive(Debug, thiserror::Error)]
+#[error("it is the index of another store")]
+pub struct Foreign;
+
+pub struct Index {
+    own: Connection,
+    log: Db,
+    /// The last event that it has.
+    seq: Seq,
+}
+
+impl Index {
+    /// It also forgets the sessions that have been removed.
+    pub fn open(file: &Path, database: &Path) -> Result<Self> {
+        let (mut own, log) = (Connection::open(file)?, Db::open_to_read(database)?);
+        own.execute_batch("PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = NORMAL")?;
+        let (source, setting_up) = (format!("{VERSION} {}", log.identity()?), own.transaction()?);
+        setting_up.execute_batch(SCHEMA)?;
+        setting_up.execute(
+            "INSERT INTO progress SELECT ?, 0 WHERE NOT EXISTS (SELECT * FROM progress)",
+            [&source],
+        )?;
+        let (known, seq): (String, i64) =
+            setting_up.query_one("SELECT source, seq FROM progress", [], |row| row.try_into())?;
+        // A store that was put back from a copy is behind its index.
+        ensure!(known == source && Seq(seq) <= log.counters()?.event, Foreign);
+        let indexed: Vec<(i64, i64)> = setting_up
+            .prepare("SELECT stretch, session FROM stretches")?
+            .query_map([], |row| row.try_into())?
+            .collect::<Result<_, _>>()?;
+        let living = log.session_ids()?;
+        for (stretch, removed) in
+            indexed.into_iter().filter(|(_, session)| living.binary_search(&SessionId(*session)).is_err())
+        {
+            let sql =
+                format!("DELETE FROM words{stretch} WHERE rowid IN (SELECT rowid FROM words{stretch}(?))");
+            setting_up.execute(&sql, [format!("session: {}", SessionId(removed))])?;
+            setting_up
+                .execute("DELETE FROM stretches WHERE stretch = ? AND session = ?", [stretch, removed])?;
+        }
+        setting_up.commit()?;
+        Ok(Self { own, log, seq: Seq(seq) })
+    }
+
+    /// Takes in the next events, and says at most how many are left.
+    pub fn advance(&mut self) -> Result<u64> {
+        let page = self.log.events_in_bulk(self.seq)?;
+        let Some(last) = page.items.last().map(|event| event.seq) else { return Ok(0) };
+        let transaction = self.own.transaction()?;
+        for events in page.items.chunk_by(|a, b| a.seq.0 / STRETCH == b.seq.0 / STRETCH) {
+            let stretch = events[0].seq.0 / STRETCH;
+            let table = format!("words{stretch}");
+            if !transaction.table_exists(None, table.as_str())? {
+                // With room for a whole page of events, and few merges, an import is indexed in half the time.
+                transaction.execute_batch(&format!(
+                    "CREATE VIRTUAL TABLE {table} USING fts5(text, session, content = '', contentless_delete = 1, tokenize = 'unicode61 remove_diacritics 2');
+                     INSERT INTO {table} ({table}, rank) VALUES ('hashsize', 32000000), ('automerge', 12)"
+                ))?;
+            }
+            let mut note = transaction.prepare("INSERT OR IGNORE INTO stretches VALUES (?, ?)")?;
+            events
+                .chunk_by(|a, b| a.session == b.session)
+                .try_for_each(|run| note.execute([stretch, run[0].session.0]).map(drop))?;
+            let mut insert = transaction
+                .prepare(&format!("INSERT INTO {table} (rowid, text, session) VALUES (?, ?, ?)"))?;
+            for (event, text) in events.iter().filter_map(|event| Some((event, event.body.searchable()?))) {
+                insert.execute(params![event.seq.0, spaced(&text), event.session.to_string()])?;
+            }
+        }
+        transaction.execute("UPDATE progress SET seq = ?", [last.0])?;
+        transaction.commit()?;
+        self.seq = last;
+        self.left()
+    }
+
+    fn left(&self) -> Result<u64> {
+        Ok((self.log.newest_event()?.0 - self.seq.0).try_into().unwrap_or(0))
+    }
+
+    pub fn search(&self, query: &Query, session: Option<SessionId>, limit: u32) -> Result<Found> {
+        let mut hits = Vec::new();
+        for seq in self.rank(query, session)?.into_iter().take(limit as usize) {
+            // Its session may have been removed a moment ago.
+            let Some((event, session)) = self.log.event(seq)? else { continue };
+            hits.push(Hit {
+                seq,
+                at: event.at,
+                session: session.id,
+                name: session.name,
+                agent: session.agent,
+                kind: <&str>::from(&event.body).to_owned(),
+                text: query.snippet(&event.body.searchable().unwrap_or_default()),
+            });
+        }
+        Ok(Found { hits, unindexed: self.left()? })
+    }
+
+    /// The best first. Scores of two tables cannot be compared, so each counts as a share of its table's best.
+    fn rank(&self, query: &Query, session: Option<SessionId>) -> Result<Vec<Seq>> {
+        let phrases = query.0.iter().map(|term| {
+            format!("\"{}\"{}", spaced(&term.text).replace('\0', " "), if term.is_prefix { "*" } else { "" })
+        });
+        let within = session.map(|session| format!(" AND session: {session}")).unwrap_or_default();
+        let wanted = format!("text: ({}){within}", phrases.collect::<Vec<_>>().join(" "));
+        let mut stretches = self.own.prepare(
+            "SELECT DISTINCT stretch FROM stretches WHERE ?1 IS NULL OR session = ?1 ORDER BY stretch DESC",
+        )?;
+        let mut ranked = Vec::new();
+        for stretch in stretches.query_map([session.map(|session| session.0)], |row| row.get::<_, i64>(0))? {
+            let sql = format!(
+                "SELECT rowid, -bm25(words{0}, 1, 0) FROM words{0}(?) ORDER BY rowid DESC LIMIT ?",
+                stretch?
+            );
+            let scored: Vec<(i64, f64)> = self
+                .own
+                .prepare(&sql)?
+                .query_map(params![wanted, (RANKED - ranked.len()) as i64], |row| row.try_into())?
+                .collect::<Result<_, _>>()?;
+            let best = scored.iter().map(|(_, score)| *score).fold(f64::MIN_POSITIVE, f64::max);
+            ranked.extend(scored.into_iter().map(|(seq, score)| ((score / best * 1000.0) as u32, Seq(seq))));
+            if ranked.len() == RANKED {
+                break;
+            }
+        }
+        ranked.sort_by_key(|&rank| Reverse(rank));
+        Ok(ranked.into_iter().map(|(_, seq)| seq).collect())
+    }
+}
+
+/// Makes a word of each character of a script without spaces. A phrase then finds any run of them.
+fn spaced(text: &str) -> Cow<'_, str> {
+    if text.is_ascii() {
+        return text.into();
+    }
+    let mut spaced = String::with_capacity(text.len() * 2);
+    text.chars().for_each(|c| if is_unspaced(c) { spaced.extend([' ', c, ' ']) } else { spaced.push(c) });
+    spaced.into()
+}
