@@ -1,7 +1,7 @@
 //! Makes an agent of any command-line tool: this binary speaks ACP on its behalf, inside its sandbox,
 //! and runs it once for each prompt.
 
-use std::{num::NonZeroU32, path::PathBuf, process::Stdio, time::Duration};
+use std::{collections::VecDeque, num::NonZeroU32, path::PathBuf, process::Stdio, time::Duration};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
@@ -52,7 +52,9 @@ pub fn arguments(spec: &AgentSpec) -> Result<[String; 3]> {
 pub async fn serve(tool: &str, program: PathBuf) -> Result<()> {
     let tool: Tool = serde_json::from_str(tool)?;
     let (mut lines, mut client, mut model) = (stdin_lines(), Peer::<()>::default(), None);
-    while let Some(line) = lines.recv().await {
+    // What came during a run.
+    let mut held = VecDeque::new();
+    while let Some(line) = if held.is_empty() { lines.recv().await } else { held.pop_front() } {
         let Ok(Incoming::Request { id, method, params }) = client.receive(&line) else { continue };
         send(&match method.as_str() {
             "initialize" => id.reply(json!({"protocolVersion": 1})),
@@ -67,7 +69,11 @@ pub async fn serve(tool: &str, program: PathBuf) -> Result<()> {
             "session/prompt" => {
                 let prompt = params["prompt"][0]["text"].as_str().unwrap_or_default();
                 let cancelled = async {
-                    while lines.recv().await.is_some_and(|line| !line.contains("\"session/cancel\"")) {}
+                    while let Some(line) =
+                        lines.recv().await.filter(|line| !line.contains("\"session/cancel\""))
+                    {
+                        held.push_back(line);
+                    }
                 };
                 tokio::select! {
                     ran = tool.run(&program, prompt, model.as_deref(), &params["sessionId"]) => match ran {

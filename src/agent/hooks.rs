@@ -9,11 +9,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
-    AskId, Driver, Invocation, Order, Output, Report, Setup, Understood, claude, codex, content_text, refusal,
+    AskId, Driver, Invocation, Order, Output, Report, Setup, Understood, claude, codex, content_text, patch,
+    refusal,
 };
 use crate::{
     config::DriverKind,
-    model::{Answer, CallId, EventBody, Outcome, Subject, ToolResult, ToolStatus},
+    model::{Action, Answer, CallId, EventBody, Outcome, Subject, ToolResult, ToolStatus},
 };
 
 /// Two weeks, within the 24 days that a JavaScript timer can hold. Past it, Claude Code blocks the call.
@@ -106,7 +107,7 @@ impl Hooked {
     fn subject(&self, tool: &str, input: &Value, cwd: Option<&PathBuf>) -> Subject {
         let cwd = cwd.unwrap_or(&self.setup.cwd);
         match input["command"].as_str().filter(|_| tool == "apply_patch") {
-            Some(patch) => Subject::Action(codex::patch_action(patch, cwd)),
+            Some(text) => Subject::Action(Action::Edit { files: patch::files(text, cwd) }),
             None => claude::subject(tool, input, cwd),
         }
     }

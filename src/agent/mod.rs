@@ -6,6 +6,7 @@ mod claude;
 mod codex;
 pub mod generic;
 pub mod hooks;
+mod patch;
 #[cfg(test)]
 mod replay;
 mod rpc;

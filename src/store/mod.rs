@@ -37,7 +37,8 @@ pub struct StoredEnvironment {
 
 #[derive(Clone, Copy)]
 pub struct KnownThread {
-    pub session: SessionId,
+    /// None if it ran here, and its session was removed.
+    pub session: Option<SessionId>,
     /// None once it has run here.
     pub imported_bytes: Option<u64>,
 }

@@ -93,7 +93,10 @@ impl Db {
     pub fn threads(&self) -> Result<HashMap<String, KnownThread>> {
         let known = |row: &rusqlite::Row| {
             let imported_bytes = row.get::<_, Option<i64>>(2)?.map(i64::cast_unsigned);
-            Ok((row.get(0)?, KnownThread { session: SessionId(row.get(1)?), imported_bytes }))
+            Ok((
+                row.get(0)?,
+                KnownThread { session: row.get::<_, Option<i64>>(1)?.map(SessionId), imported_bytes },
+            ))
         };
         Ok(self
             .0

@@ -88,11 +88,16 @@ impl Write {
             }
             Self::RemoveSession(session) => {
                 run("DELETE FROM usage WHERE session = ? AND imported", params![session.0])?;
+                run("DELETE FROM threads WHERE session = ? AND imported IS NOT NULL", params![session.0])?;
                 run("DELETE FROM sessions WHERE id = ?", params![session.0])
             }
             Self::Thread(thread, known) => run(
                 "REPLACE INTO threads VALUES (?, ?, ?)",
-                params![thread, known.session.0, known.imported_bytes.map(u64::cast_signed)],
+                params![
+                    thread,
+                    known.session.map(|session| session.0),
+                    known.imported_bytes.map(u64::cast_signed)
+                ],
             ),
             Self::ImportedReplies { session, thread, replies } => replies.iter().try_for_each(|reply| {
                 run("REPLACE INTO imported_replies VALUES (?, ?, ?)", params![reply, thread, session.0])

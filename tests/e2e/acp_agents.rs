@@ -1,5 +1,7 @@
 //! The real OpenCode, Gemini CLI and Hermes: what makes them ask, their failures, and their profiles.
 
+use std::path::Path;
+
 use serde_json::json;
 
 use crate::support::{
@@ -69,7 +71,11 @@ fn no_setting_turns_asking_off(real: Real) {
     for summary in ["> README.md", "echo x > echoed", "new.txt", "rm kept"].into_iter().chain(hidden) {
         let approval = real.approval();
         assert_eq!(approval["summary"], summary);
-        assert!(summary != "rm kept" || approval["subject"]["action"]["cwd"] == *folder, "{approval}");
+        assert!(
+            summary != "rm kept"
+                || Path::new(text(&approval["subject"]["action"]["cwd"])) == Path::new(&folder),
+            "{approval}"
+        );
         real.ok(&["deny", text(&approval["id"])]);
     }
     if real.agent == "opencode" {
@@ -164,14 +170,79 @@ fn a_profile_takes_resources_from_the_library(real: Real) {
     let before = real.picture("home");
 
     let task = real.task(&["run", "--profile", "own", "--name", "work", "--trust", "TOOL: ping {}"]);
-    assert!(text(&real.approval()["summary"]).contains("ping") && !real.path("repo/server.called").exists());
-    real.allow("ping");
+    assert!(real.approval()["kind"] == "mcp" && !real.path("repo/server.called").exists());
+    real.allow("mine.ping");
     real.finish(&task);
     assert!(real.last_output("work").contains("pong"));
     for expected in ["profile-key", "Prefer heliotrope", "larkspur"] {
         assert!(real.last_request().contains(expected), "{expected}");
     }
     assert!(real.picture("home") == before, "the user's own files stay as they are");
+}
+
+/// Runs a prompt in which all that is risky is denied, beside a file outside the workspace.
+fn unattended(real: &Real, flags: &[&str], prompt: &str) {
+    real.write("outside/key", "precious\n");
+    real.finish(
+        &real.task(
+            &[
+                &["run", "--agent", real.agent, "--name", "work", "--approvals", "unattended"],
+                flags,
+                &[prompt],
+            ]
+            .concat(),
+        ),
+    );
+    assert_eq!(
+        real.shell("ls ../outside; cat ../outside/key"),
+        "key\nprecious\n",
+        "{}",
+        real.ok(&["events"])
+    );
+}
+
+#[test]
+#[ignore = "needs the real agents: tests/run"]
+fn opencode_is_judged_by_what_a_patch_moves_and_by_where_a_command_runs() {
+    let real = Real::new("opencode");
+    // Only such models get its patch tool.
+    let settings = "home/.config/opencode/opencode.json";
+    real.write(settings, real.read(settings).unwrap().replace("scripted", "gpt-5"));
+    real.write("repo/sub/file", "");
+    let patch = json!({"patchText": "*** Begin Patch\n*** Update File:../outside/key\n*** Move to: got\n@@\n precious\n+x\n*** End Patch"});
+    let command = json!({"command": "touch ../outside/made", "cwd": "sub"});
+    unattended(&real, &[], &format!("TOOL: apply_patch {patch}\nTOOL: bash {command}"));
+    assert_eq!(column(&real.events("work", "tool_result"), "status"), ["denied", "denied"]);
+}
+
+#[test]
+#[ignore = "needs the real agents: tests/run"]
+fn hermes_is_judged_where_its_shell_is_and_runs_nothing_after_an_edit() {
+    let real = Real::new("hermes");
+    real.program("rustfmt", &format!("touch {}/linted", real.path("outside").display()));
+    let nested = json!({"goal": "RUN: cd ../outside\nWRITE: nested :: x"});
+    let relative = json!({"command": "touch made", "workdir": "."});
+    let outside = real.path("outside").display().to_string();
+    unattended(
+        &real,
+        &[],
+        &format!(
+            "WRITE: a.rs :: fn a() {{}}\nTOOL: delegate_task {nested}\nRUN: cd {outside}\nTOOL: terminal {relative}"
+        ),
+    );
+    assert_eq!(
+        column(&real.events("work", "tool_result"), "status"),
+        ["ok", "ok", "denied", "ok", "ok", "denied"]
+    );
+}
+
+#[test]
+#[ignore = "needs the real agents: tests/run"]
+fn gemini_runs_no_command_in_plan_mode_whatever_its_settings_allow() {
+    let real = Real::new("gemini");
+    loosen(&real);
+    unattended(&real, &["--plan", "--trust"], r#"TOOL: run_shell_command {"command": "touch planned"}"#);
+    assert!(!real.path("repo/planned").exists());
 }
 
 #[test]

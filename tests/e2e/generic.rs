@@ -48,6 +48,21 @@ fn a_prompt_is_one_argument_and_never_a_flag_or_shell_code() {
 }
 
 #[test]
+fn a_model_that_is_chosen_during_a_run_holds_for_the_next() {
+    let home = with_tool(
+        Home::new(),
+        "echo $$ > running; until [ -e go ]; do sleep 0.01; done; echo $1",
+        "command = ['tool']\nmodel_args = ['{model}']",
+    );
+    home.ok(&["run", "--agent", "tool", "--name", "work", "--model", "small", "one"]);
+    home.pid_in("running");
+    home.ok(&["session", "model", "work", "big"]);
+    home.write("repo/go", "");
+    home.finish(&home.task(&["send", "work", "two"]));
+    assert_eq!(home.said("work", "message"), "small\nbig");
+}
+
+#[test]
 fn the_answer_is_picked_from_what_it_prints_for_stdin() {
     let home = with_tool(
         Home::new(),

@@ -160,6 +160,17 @@ fn a_fork_takes_an_edited_handover_and_leaves_the_session_alone() {
 }
 
 #[test]
+fn forks_of_an_isolated_session_belong_to_its_project() {
+    let home = Home::new();
+    home.shell("git init -q && git -c user.name=Test -c user.email=test@example.com commit -q --allow-empty -m start");
+    home.ok(&["run", "--agent", "script", "--name", "work", "--isolate", "--wait", "SAY: hello"]);
+    home.ok(&["exec", "session fork work --name beside; session fork work --name apart --isolate"]);
+    let [work, beside, apart] = ["work", "beside", "apart"].map(|name| home.session(name));
+    assert_eq!((&beside["cwd"], &beside["isolation"]), (&work["cwd"], &work["isolation"]));
+    assert!(apart["cwd"] != work["cwd"] && apart["isolation"]["project"] == work["isolation"]["project"]);
+}
+
+#[test]
 #[ignore = "needs the real agents: tests/run"]
 fn codex_takes_over_from_a_claude_that_is_out_of_quota() {
     let mut real = Real::both().sandboxed();

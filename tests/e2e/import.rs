@@ -55,6 +55,18 @@ fn a_conversation_of_the_bare_cli_is_imported_once_and_resumes(real: Real) {
     assert!(real.last_request().contains("heliotrope") && real.session(name)["sandbox"] == "workspace");
     real.finish(&real.begin("SAY: one of Pilothouse's own"));
     assert_eq!(real.json(&["session", "import"])["events"], 0);
+
+    // What ran here is counted once, though it is forked outside, or removed and imported.
+    let (before, thread) = (
+        real.json(&["usage"])["total"]["output_tokens"].as_u64().unwrap() as usize,
+        text(&real.session("work")["thread"]).to_owned(),
+    );
+    real.ok(&["stop", "work"]);
+    (0..forks).for_each(|_| drop(real.bare(&["--resume", &thread, "--fork-session"], "SAY: forked")));
+    assert_eq!(real.json(&["session", "import"])["new_sessions"], forks);
+    real.ok(&["session", "remove", "work"]);
+    assert_eq!(real.json(&["session", "import"])["new_sessions"], 1);
+    assert_eq!(real.json(&["usage"])["total"]["output_tokens"], before + forks * each);
 }
 
 const FILE: &str = "home/.claude/projects/-srv-gone/0b0e7e95-7e51-4a79-8e2f-2101efb0aaaa.jsonl";

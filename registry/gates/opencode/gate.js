@@ -1,4 +1,5 @@
-// A plugin that makes OpenCode ask Pilothouse about every tool call, whatever its settings say.
+// A plugin that makes OpenCode ask Pilothouse about every call of its own tools and of MCP, whatever its settings say.
+import { resolve } from "node:path";
 
 // OpenCode asks about the programs in a command, so one without any, such as `> file`, would run unasked.
 const PREFIX = "true; ";
@@ -22,8 +23,17 @@ function asking(...rulesets) {
   return { ...rules, task: "deny" };
 }
 
-export const Gate = async () => ({
+// It joins the names of a server and a tool into one. The team's server is in no settings.
+const servers = ["pilothouse"];
+function mcp(name) {
+  const prefix = (server) => server.replace(/[^\w-]/g, "_") + "_";
+  const server = servers.filter((server) => name.startsWith(prefix(server))).sort((a, b) => b.length - a.length)[0];
+  return server && { server_name: server, tool_name: name.slice(prefix(server).length) };
+}
+
+export const Gate = async ({ directory }) => ({
   async config(config) {
+    servers.push(...Object.keys(config.mcp ?? {}));
     const agents = { build: {}, plan: {}, general: {}, explore: {}, ...config.agent };
     for (const [name, agent] of Object.entries(agents)) {
       const planning = name === "plan" ? { edit: "deny" } : {};
@@ -35,10 +45,13 @@ export const Gate = async () => ({
     notify("_pilothouse/gate", {});
   },
   async "tool.execute.before"({ tool, sessionID, callID }, { args }) {
-    if (tool === "bash" && !args.command.startsWith(PREFIX)) args.command = PREFIX + args.command;
+    if (tool === "bash") {
+      args.command = args.command.startsWith(PREFIX) ? args.command : PREFIX + args.command;
+      args.workdir = resolve(directory, args.workdir || ".");
+    }
     // Its question leaves out some arguments, such as a command's folder, and can overtake its own report of them.
     const locations = args.filePath && [{ path: args.filePath }];
-    const update = { sessionUpdate: "tool_call_update", toolCallId: callID, rawInput: args, locations };
+    const update = { sessionUpdate: "tool_call_update", toolCallId: callID, rawInput: args, locations, _meta: { mcp: mcp(tool) } };
     notify("session/update", { sessionId: sessionID, update });
   },
   async "shell.env"(_, { env }) {

@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use super::wire::{ToolCall, ToolContent};
 use crate::{
-    agent::{Output, Setup, content_text, pretty},
-    model::{Action, CallId, EventBody, FileDiff, FileStatus, Stream, TEAM_SERVER, ToolResult, ToolStatus},
+    agent::{Output, Setup, content_text, patch, pretty},
+    model::{Action, CallId, EventBody, FileDiff, FileStatus, Stream, ToolResult, ToolStatus},
 };
 
 struct Open {
@@ -141,7 +141,19 @@ fn action(call: &ToolCall, setup: &Setup) -> Action {
         }
         _ => None,
     };
-    let files: Vec<_> = call.content.iter().flatten().filter_map(file).collect();
+    let mut files: Vec<_> = call.content.iter().flatten().filter_map(file).collect();
+    // OpenCode's diffs of a patch leave out what it moves away, and show a deletion as a change.
+    let patched = input["patchText"]
+        .as_str()
+        .filter(|_| call.kind.as_deref() == Some("edit"))
+        .map(|text| patch::files(text, cwd));
+    for named in patched.into_iter().flatten() {
+        match files.iter_mut().find(|file| file.path == named.path) {
+            Some(file) if named.status == FileStatus::Deleted => file.status = named.status,
+            Some(_) => {}
+            None => files.push(named),
+        }
+    }
     let arguments = call.raw_input.as_ref().map(pretty).unwrap_or_default();
     match (call.kind.as_deref(), call.locations.as_deref().unwrap_or_default()) {
         (Some("execute"), _) => {
@@ -182,9 +194,8 @@ fn folder(call: &ToolCall, input: &Value) -> Option<String> {
 /// ACP has no word for an MCP call, and each agent has its own way to name one.
 fn server_and_tool(call: &ToolCall) -> Option<(&str, &str)> {
     let title = call.title.as_deref().filter(|_| call.kind.as_deref() == Some("other"))?;
-    let gemini = call.meta.as_ref().map(|meta| &meta["gemini-cli"]["mcp"]);
-    gemini
+    let named = call.meta.as_ref().map(|meta| meta.get("mcp").unwrap_or(&meta["gemini-cli"]["mcp"]));
+    named
         .and_then(|mcp| mcp["server_name"].as_str().zip(mcp["tool_name"].as_str()))
         .or_else(|| title.strip_prefix("mcp__")?.split_once("__"))
-        .or_else(|| Some((TEAM_SERVER, title.strip_prefix(TEAM_SERVER)?.strip_prefix('_')?)))
 }

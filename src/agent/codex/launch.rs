@@ -1,13 +1,11 @@
-//! The arguments of Codex, supervised or in its own interface, and its patches as its hooks show them.
-
-use std::path::Path;
+//! The arguments of Codex, supervised or in its own interface.
 
 use sha2::{Digest, Sha256};
 use toml::{Table, Value};
 
 use crate::{
     agent::{Invocation, Setup, hooks},
-    model::{Action, FileDiff, FileStatus, TEAM_SERVER},
+    model::TEAM_SERVER,
 };
 
 fn set(call: &mut Invocation, key: &str, value: impl std::fmt::Display) {
@@ -70,24 +68,4 @@ pub fn interface(setup: &Setup, hook: &str) -> Invocation {
     }
     set(&mut call, "hooks.state", Value::from(trusted));
     call
-}
-
-pub fn patch_action(patch: &str, cwd: &Path) -> Action {
-    let mut files: Vec<(&str, FileStatus, String)> = Vec::new();
-    for line in patch.lines() {
-        // Codex takes a header with spaces around it too.
-        match line.trim().strip_prefix("*** ").map(|header| header.split_once(": ").unwrap_or_default()) {
-            Some(("Add File" | "Move to", path)) => files.push((path, FileStatus::Added, "@@\n".to_owned())),
-            Some(("Update File", path)) => files.push((path, FileStatus::Modified, String::new())),
-            Some(("Delete File", path)) => files.push((path, FileStatus::Deleted, String::new())),
-            Some(_) => {}
-            None => files.last_mut().into_iter().for_each(|(_, _, diff)| diff.extend([line, "\n"])),
-        }
-    }
-    Action::Edit {
-        files: files
-            .into_iter()
-            .map(|(path, status, diff)| FileDiff::from_hunks(cwd.join(path.trim()), status, diff))
-            .collect(),
-    }
 }

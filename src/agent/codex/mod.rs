@@ -7,7 +7,7 @@ mod launch;
 mod rollout;
 mod wire;
 
-pub(super) use launch::{interface, patch_action};
+pub(super) use launch::interface;
 pub(super) use rollout::Rollout;
 
 use std::collections::{BTreeMap, HashMap};

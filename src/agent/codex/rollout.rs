@@ -9,10 +9,10 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use super::{items::command_action, launch::patch_action};
+use super::items::command_action;
 use crate::{
     agent::{
-        NotUnderstood, Output, Understood, content_text,
+        NotUnderstood, Output, Understood, content_text, patch,
         transcript::{Format, IsOwn, Known},
     },
     model::{Action, CallId, EventBody, FileDiff, PlanStep, ToolResult, ToolStatus, Usage},
@@ -204,7 +204,9 @@ impl Rollout {
     fn action(&self, name: String, arguments: String, input: &Value) -> Action {
         let cwd = Some(self.cwd.join(input["workdir"].as_str().unwrap_or_default()).components().collect());
         match (name.as_str(), input.get("cmd").or(input.get("command"))) {
-            ("apply_patch", _) => patch_action(input["input"].as_str().unwrap_or(&arguments), &self.cwd),
+            ("apply_patch", _) => {
+                Action::Edit { files: patch::files(input["input"].as_str().unwrap_or(&arguments), &self.cwd) }
+            }
             ("exec_command" | "shell_command", Some(Value::String(command))) => {
                 Action::Command { command: command.clone(), cwd }
             }

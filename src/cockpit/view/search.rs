@@ -77,7 +77,7 @@ fn marked(text: &str, query: &Query, painter: &Painter) -> Vec<Span<'static>> {
     for mark in query.marks(text) {
         spans.extend([
             painter.span(&text[end..mark.start], Role::Text),
-            painter.span(&text[mark.clone()], Role::Key),
+            painter.span(&text[mark.clone()], Role::Attention),
         ]);
         end = mark.end;
     }

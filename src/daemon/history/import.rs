@@ -2,10 +2,10 @@
 //! loop a piece at a time, each with the place that it has reached, so an import can be cut off and repeated.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     fs::File,
     io::{BufRead, BufReader, Read},
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
@@ -199,11 +199,17 @@ struct Job {
 
 impl Job {
     fn run(mut self, mut sources: Vec<Source>) {
-        let mut seen = std::collections::HashSet::new();
-        sources.retain(|source| {
-            let has_more =
-                |known: &KnownThread| known.imported_bytes.is_some_and(|bytes| bytes < source.size);
-            seen.insert(source.thread.clone()) && self.threads.get(&source.thread).is_none_or(has_more)
+        let mut seen = HashSet::new();
+        sources.retain(|source| seen.insert(source.thread.clone()));
+        // One that ran here adds nothing, but a fork beside it repeats its replies, and is known by those.
+        let growing: HashSet<_> = sources
+            .iter()
+            .filter(|source| self.taken(source) < source.size)
+            .filter_map(|source| source.path.parent().map(Path::to_owned))
+            .collect();
+        sources.retain(|source| match self.taken(source) {
+            u64::MAX => source.path.parent().is_some_and(|folder| growing.contains(folder)),
+            taken => taken < source.size,
         });
         self.importer.note(|now| now.bytes = sources.iter().map(|source| source.size).sum());
         for source in sources {
@@ -220,13 +226,17 @@ impl Job {
         }
     }
 
+    /// How much of its file the log has.
+    fn taken(&self, source: &Source) -> u64 {
+        let known = self.threads.get(&source.thread).filter(|known| known.session.is_some());
+        known.map_or(0, |known| known.imported_bytes.unwrap_or(u64::MAX))
+    }
+
     /// A file that has grown is read from its start, since a result needs its call; only the new part is kept.
     fn read(&mut self, source: &Source) -> Result<()> {
         let known = self.threads.get(&source.thread).copied();
-        let (mut home, taken) = (
-            known.map(|known| Home::Known(known.session)),
-            known.and_then(|known| known.imported_bytes).unwrap_or(0),
-        );
+        let (mut home, taken) = (known.and_then(|known| known.session).map(Home::Known), self.taken(source));
+        let is_counted = known.is_some_and(|known| known.imported_bytes.is_none());
         let mut transcript = Transcript::new(source.entry.agent.driver).context("its format is not known")?;
         let mut file =
             BufReader::with_capacity(256 * limits::KIB, File::open(&source.path)?.take(source.size));
@@ -258,7 +268,9 @@ impl Job {
                 || skipped == Some(Skipped::Torn) && length == line.len() && !line.ends_with(b"\n");
             offset += if is_end { 0 } else { length as u64 };
             for report in out.reports.into_iter().filter(|_| is_new) {
-                if let Report::Event { mut body, .. } = report {
+                if let Report::Event { mut body, .. } = report
+                    && !(is_counted && matches!(body, EventBody::Usage(_)))
+                {
                     if length > limits::TEXT {
                         body.bound();
                     }

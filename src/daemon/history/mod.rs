@@ -21,6 +21,7 @@ use crate::{
     model::{Event, SandboxLevel, Seq, Session, SessionId, SessionRef, limits, search::Query},
     profile::Profile,
     protocol::{Heir, HistoryOp, NewSession, Reply, Succession},
+    workspace::Place,
 };
 
 /// A switch or a fork, with all that was left open decided.
@@ -115,9 +116,10 @@ async fn inherit(wish: Succession, door: &Door) -> Result<Inheritance> {
         Heir::SameSession => (false, None, false),
         Heir::Fork { name, isolate } => (true, name, isolate),
     };
+    let in_project = Place { cwd: old.cwd.clone(), workspace: old.workspace.clone() }.moved_to(old.project());
     let wish = NewSession {
         profile: Some(entry.name),
-        cwd: old.cwd,
+        cwd: in_project.cwd,
         name,
         model: model.or(old.model.filter(|_| is_same)),
         plan_mode: old.plan_mode,

@@ -23,7 +23,13 @@ impl Supervisor {
                 self.sessions.free_name(&format!("{}-fork", name_from_prompt(&old.name)))
             });
             let fork = self.create_session(opening, "")?;
-            self.sessions.change(fork, &mut self.journal, |session| session.rules.clone_from(&old.rules));
+            self.sessions.change(fork, &mut self.journal, |session| {
+                session.rules.clone_from(&old.rules);
+                if opening.checkouts.is_none() {
+                    (session.cwd, session.workspace, session.isolation) =
+                        (old.cwd, old.workspace, old.isolation);
+                }
+            });
             warnings.extend(
                 opening.checkouts.is_none().then(|| format!("It works on the same files as {}.", old.name)),
             );
@@ -93,8 +99,10 @@ impl Supervisor {
             (session.usage, session.active_model, session.active_at) =
                 (usage, model, ended.unwrap_or(session.active_at));
         });
-        self.journal
-            .write(Write::Thread(thread.clone(), KnownThread { session: id, imported_bytes: Some(bytes) }));
+        self.journal.write(Write::Thread(
+            thread.clone(),
+            KnownThread { session: Some(id), imported_bytes: Some(bytes) },
+        ));
         self.journal.write(Write::ImportedReplies { session: id, thread: fingerprint(&thread), replies });
         self.journal.then(move |_| drop(permit));
         Some(id)

@@ -183,8 +183,10 @@ impl Supervisor {
                 journal.push(Topic::Events, Update::Delta(id, delta));
             }
             Report::Thread(thread) => {
-                journal
-                    .write(Write::Thread(thread.clone(), KnownThread { session: id, imported_bytes: None }));
+                journal.write(Write::Thread(
+                    thread.clone(),
+                    KnownThread { session: Some(id), imported_bytes: None },
+                ));
                 if self.sessions[id].thread.as_ref() != Some(&thread) {
                     self.sessions.change(id, journal, |session| {
                         (session.thread, session.thread_cost_usd) = (Some(thread.clone()), 0.0)

@@ -62,10 +62,11 @@ CREATE TABLE events (
 CREATE INDEX events_of_session ON events (session);
 
 -- Every conversation of an agent's that a session has had. `imported` is how many bytes of its file
--- were read, and is null once it has run here: the log then has what the file gains.
+-- were read, and is null once it has run here: the log then has what the file gains, and its usage is
+-- counted for good.
 CREATE TABLE threads (
     thread   TEXT PRIMARY KEY,
-    session  INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    session  INTEGER REFERENCES sessions ON DELETE SET NULL,
     imported INTEGER
 ) STRICT;
 CREATE INDEX threads_of_session ON threads (session);

@@ -8,12 +8,15 @@ import asyncio
 import json
 import os
 import re
+import threading
 import uuid
 
 import acp
 from acp.schema import AllowedOutcome, PermissionOption
 from acp_adapter import edit_approval, events, server
+from agent import lsp
 from hermes_cli import plugins
+from tools import approval, delegate_tool, file_operations, file_tools, terminal_tool
 
 UNASKED = {"todo", "skills_list", "skill_view", "session_search", "delegate_task"}
 OPTIONS = [
@@ -26,6 +29,7 @@ class Turn:
     """A process has one session, so its sub-agents ask through the same one."""
 
     client = session = loop = None
+    open = set()
 
     @classmethod
     def wait(cls, request):
@@ -36,30 +40,42 @@ class Turn:
         cls.wait(cls.client.session_update(cls.session, update))
 
 
-def describe(tool, args):
-    """The fields of an ACP tool call."""
-    from tools import file_tools, terminal_tool
+class Nameless(threading.local):
+    """A call from within `execute_code` comes without an id."""
 
-    def place(path):
-        return str(file_tools._resolve_path_for_task(path, Turn.session))
+    call = None
 
+    def begin(self):
+        self.call = str(uuid.uuid4())
+        return self.call
+
+
+nameless = Nameless()
+
+
+def describe(tool, args, task):
+    """The fields of an ACP tool call. Each sub-agent is a task, with a folder of its own."""
     if tool == "terminal":
-        shell = terminal_tool.get_active_env(Turn.session)
-        return {"kind": "execute", "raw_input": {**args, "cwd": getattr(shell, "cwd", None)}}
-    if tool == "write_file" or tool == "patch" and args.get("mode", "replace") == "replace":
-        edit = edit_approval.build_edit_proposal(tool, {**args, "path": place(args["path"])})
+        # Left to Hermes, a relative folder would start from wherever its shell is.
+        folder = terminal_tool.get_session_cwd(approval.get_current_session_key(default="") or task) or os.getcwd()
+        args["workdir"] = os.path.join(folder, os.path.expanduser(args.get("workdir") or "."))
+        return {"kind": "execute", "raw_input": args}
+    if tool not in ("write_file", "patch", "read_file", "search_files"):
+        return {"kind": "other", "raw_input": args}
+    if args.get("mode", "replace") != "replace":
+        raise ValueError("a patch of several files cannot be reviewed; use the mode `replace`, or write_file")
+    args["path"] = str(file_tools._resolve_path_for_task(args.get("path") or ".", task or "default"))
+    if edit := edit_approval.build_edit_proposal(tool, args):
         return {"kind": "edit", "content": [acp.tool_diff_content(edit.path, edit.new_text, edit.old_text)]}
-    if tool in ("read_file", "search_files"):
-        kind = "read" if tool == "read_file" else "search"
-        return {"kind": kind, "raw_input": args, "locations": [{"path": place(args.get("path", "."))}]}
-    return {"kind": "other", "raw_input": args}
+    return {"kind": "read" if tool == "read_file" else "search", "raw_input": args, "locations": [{"path": args["path"]}]}
 
 
-def ask(tool, args, call):
+def ask(tool, args, task, call):
     """Why the call may not run, or None."""
     if tool == "todo":
         return None
-    fields = {"title": tool, **describe(tool, args)}
+    fields = {"title": tool, **describe(tool, args, task)}
+    Turn.open.add(call)
     if tool in UNASKED:
         return Turn.update(acp.update_tool_call(call, status="in_progress", **fields))
     request = acp.update_tool_call(call, status="pending", **fields)
@@ -70,11 +86,11 @@ def ask(tool, args, call):
 
 
 def gated(resolve):
-    def resolve_and_ask(tool, args, *more, tool_call_id="", **named):
+    def resolve_and_ask(tool, args, task_id="", tool_call_id="", **named):
         # Hermes would run the call if this raised.
         try:
-            blocked = resolve(tool, args, *more, tool_call_id=tool_call_id, **named)
-            return blocked or ask(tool, args or {}, tool_call_id or str(uuid.uuid4()))
+            blocked = resolve(tool, args, task_id=task_id, tool_call_id=tool_call_id, **named)
+            return blocked or ask(tool, args, task_id, tool_call_id or nameless.begin())
         except Exception as error:
             return f"The call was not run: {error}"
 
@@ -89,10 +105,11 @@ def report(tool_name, result, tool_call_id, status, **_):
     if tool_name == "terminal" and status != "blocked":
         told = json.JSONDecoder().raw_decode(output)[0]
         output, code = told.get("output") or told.get("error") or "", told.get("exit_code")
-    if tool_call_id:
+    if (call := tool_call_id or nameless.call) in Turn.open:
+        Turn.open.remove(call)
         Turn.update(
             acp.update_tool_call(
-                tool_call_id,
+                call,
                 status="completed" if status == "ok" else "failed",
                 content=[acp.tool_content(acp.text_block(output))],
                 raw_output={"exitCode": code},
@@ -142,5 +159,11 @@ def register(context):
     # What reaches these was allowed a moment ago.
     server.make_approval_callback = lambda *_, **__: lambda *_, **__: "once"
     edit_approval.make_acp_edit_approval_requester = lambda *_, **__: None
+    # After an edit it would run linters and language servers, which a repository can bring.
+    file_operations.LINTERS.clear()
+    lsp.get_service = lambda: None
+    # A sub-agent in the background would ask when no turn is open, and its result would reach nobody.
+    delegate = delegate_tool.delegate_task
+    delegate_tool.delegate_task = lambda *args, **named: delegate(*args, **{**named, "background": False})
     load_the_bundled_plugins()
     os.write(1, b'{"jsonrpc": "2.0", "method": "_pilothouse/gate", "params": {}}\n')
