@@ -158,12 +158,14 @@ impl Tool {
             "{}",
             format!("{title} failed ({status}).\n{}", complaints.text()).trim_end()
         );
-        match self.output_pattern.as_ref().map(|pattern| pattern.extract(&output.text())) {
-            Some(Some(answer)) => say("agent_message_chunk", &answer),
-            Some(None) => say(
+        match &self.output_pattern {
+            Some(pattern) => say(
                 "agent_message_chunk",
-                &format!("Its `output_pattern` matches nothing in:\n\n{}", output.text()),
+                &pattern
+                    .extract(&output.text())
+                    .with_context(|| format!("Nothing that {title} printed matches its `output_pattern`."))?,
             ),
+            None if output.text().trim().is_empty() => say("agent_message_chunk", &complaints.text()),
             None => Ok(()),
         }
     }

@@ -135,7 +135,7 @@ impl PastCommand {
                 return Ok(HistoryOp::Export {
                     session,
                     format,
-                    to: output.map(|path| here.path(&path)),
+                    to: output.filter(|path| path != "-").map(|path| here.path(&path)),
                     after: 0,
                 });
             }

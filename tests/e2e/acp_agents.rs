@@ -225,7 +225,7 @@ fn hermes_is_judged_where_its_shell_is_and_runs_nothing_after_an_edit() {
     let outside = real.path("outside").display().to_string();
     unattended(
         &real,
-        &[],
+        &["--plan"],
         &format!(
             "WRITE: a.rs :: fn a() {{}}\nTOOL: delegate_task {nested}\nRUN: cd {outside}\nTOOL: terminal {relative}"
         ),
@@ -233,6 +233,10 @@ fn hermes_is_judged_where_its_shell_is_and_runs_nothing_after_an_edit() {
     assert_eq!(
         column(&real.events("work", "tool_result"), "status"),
         ["ok", "ok", "denied", "ok", "ok", "denied"]
+    );
+    assert!(
+        real.said("work", "notice").contains("Hermes has no plan mode")
+            && real.session("work")["plan_mode"] == false
     );
 }
 
@@ -243,6 +247,18 @@ fn gemini_runs_no_command_in_plan_mode_whatever_its_settings_allow() {
     loosen(&real);
     unattended(&real, &["--plan", "--trust"], r#"TOOL: run_shell_command {"command": "touch planned"}"#);
     assert!(!real.path("repo/planned").exists());
+    assert_eq!(real.said("work", "message"), "done");
+}
+
+#[test]
+#[ignore = "needs the real agents: tests/run"]
+fn opencodes_own_interface_starts_in_a_sandbox() {
+    let real = Real::new("opencode").sandboxed();
+    let before = real.picture("repo");
+    let pane = real.pane(&["--profile", "opencode"]);
+    real.pane_shows(&pane, "Ask anything");
+    real.ok(&["pane", "close", &pane]);
+    crate::support::until("its placeholders to go", || (real.picture("repo") == before).then_some(()));
 }
 
 #[test]

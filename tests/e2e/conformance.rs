@@ -117,6 +117,7 @@ fn stop_and_resume(real: &Real) {
     real.ok(&["stop", "work"]);
     assert!(!processes.into_iter().any(is_alive) && children(real.daemon()).is_empty());
     assert_eq!([real.wait(&task), real.state("work")], ["interrupted", "stopped"]);
+    assert_eq!(real.events("work", "tool_result").last().unwrap()["status"], "cancelled");
     resume(real, "back again");
 }
 

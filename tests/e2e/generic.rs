@@ -70,10 +70,11 @@ fn the_answer_is_picked_from_what_it_prints_for_stdin() {
         "command = ['tool']\noutput_pattern = '^Answer: (\\S+)$'",
     );
     home.start("tool", "work", "第一");
-    home.finish(&home.task(&["send", "work", "two words"]));
-    assert_eq!(
-        home.said("work", "message"),
-        "第一\nIts `output_pattern` matches nothing in:\n\nbanner\nAnswer: two words"
+    assert_eq!(home.wait(&home.task(&["send", "work", "two words"])), "failed");
+    assert_eq!(home.said("work", "message"), "第一");
+    assert!(
+        home.said("work", "reasoning").ends_with("banner\nAnswer: two words")
+            && home.said("work", "error").contains("output_pattern")
     );
 
     home.write(

@@ -151,6 +151,9 @@ fn a_fork_takes_an_edited_handover_and_leaves_the_session_alone() {
     );
     assert_eq!(home.session("work"), before);
 
+    let next = home.ok(&["session", "handover", "work-fork"]);
+    assert!(next.contains("## Goal\n\n> PLAY: ../scene\n\n## Notes\n\nMind the gap.\n\n## Decisions\n\n- The user asked: Go on"), "{next}");
+
     let refusal = home.refused(&["session", "fork", "work", "--name", "work-fork", "--edit"]);
     assert!(refusal.contains("your text is kept in") && refusal.contains("belongs to session"), "{refusal}");
     // What is quoted is not played again.
@@ -168,6 +171,9 @@ fn forks_of_an_isolated_session_belong_to_its_project() {
     let [work, beside, apart] = ["work", "beside", "apart"].map(|name| home.session(name));
     assert_eq!((&beside["cwd"], &beside["isolation"]), (&work["cwd"], &work["isolation"]));
     assert!(apart["cwd"] != work["cwd"] && apart["isolation"]["project"] == work["isolation"]["project"]);
+    home.shell("git config user.name Test && git config user.email test@example.com");
+    home.ok(&["exec", "session remove work; clean --yes; session approvals beside normal; send beside --wait 'WRITE: a :: b'; land beside"]);
+    assert_eq!(home.read("repo/a").unwrap(), "b");
 }
 
 #[test]

@@ -13,6 +13,7 @@ struct Open {
     /// What it was announced as.
     action: Option<Action>,
     asked: bool,
+    is_cancelled: bool,
     /// Agents repeat all the output so far with each update.
     output: String,
 }
@@ -60,6 +61,10 @@ impl Calls {
         (open.call.tool_call_id.clone(), action(&open.call, setup))
     }
 
+    pub fn cancel_all(&mut self) {
+        self.0.iter_mut().for_each(|open| open.is_cancelled = true);
+    }
+
     pub fn is_open(&self, call: &CallId) -> bool {
         self.0.iter().any(|open| open.call.tool_call_id == *call)
     }
@@ -71,7 +76,13 @@ impl Calls {
 
     fn index_of(&mut self, call: &ToolCall) -> usize {
         self.0.iter().position(|open| open.call.tool_call_id == call.tool_call_id).unwrap_or_else(|| {
-            self.0.push(Open { call: call.clone(), action: None, asked: false, output: String::new() });
+            self.0.push(Open {
+                call: call.clone(),
+                action: None,
+                asked: false,
+                is_cancelled: false,
+                output: String::new(),
+            });
             self.0.len() - 1
         })
     }
@@ -112,7 +123,13 @@ impl Open {
             .as_i64()
             .or(raw["metadata"]["exit"].as_i64())
             .and_then(|code| code.try_into().ok());
-        let status = if exit_code.is_some_and(|code| code != 0) { ToolStatus::Failed } else { status };
+        let status = match exit_code {
+            None if self.is_cancelled && matches!(self.call.kind.as_deref(), Some("execute")) => {
+                ToolStatus::Cancelled
+            }
+            Some(code) if code != 0 => ToolStatus::Failed,
+            _ => status,
+        };
         out.event(EventBody::ToolResult(ToolResult {
             call,
             status,

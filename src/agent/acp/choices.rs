@@ -12,6 +12,8 @@ pub struct Choices {
     /// The agent's own, to which switching back leads.
     pub default_model: Option<String>,
     default_mode: Option<String>,
+    /// It lists its modes, and none is for planning. Hermes would agree to one all the same.
+    pub lacks_plan_mode: bool,
     /// The ids of the options that set them, if options do.
     model_option: Option<String>,
     mode_option: Option<String>,
@@ -41,6 +43,10 @@ impl Choices {
             .map(|(name, about)| Offer::new(name, about.as_deref().unwrap_or_default()))
             .collect();
         let choices = Self {
+            lacks_plan_mode: opened
+                .modes
+                .as_ref()
+                .is_some_and(|modes| modes.available_modes.iter().all(|mode| mode.id != PLAN_MODE)),
             default_model: opened.models.map(|models| models.current_model_id).or(model.and_then(current)),
             default_mode: opened
                 .modes

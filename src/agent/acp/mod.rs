@@ -156,10 +156,18 @@ impl Acp {
             let (method, params) = self.choices.set_model(session, wanted.model.as_ref());
             self.peer.request(method, params, Purpose::Model, out);
         }
-        if wanted.plan_mode != before.plan_mode {
+        if wanted.plan_mode && self.choices.lacks_plan_mode {
+            self.refuse_plan_mode(".", out);
+        } else if wanted.plan_mode != before.plan_mode {
             let (method, params) = self.choices.set_plan_mode(session, wanted.plan_mode);
             self.peer.request(method, params, Purpose::Mode, out);
         }
+    }
+
+    fn refuse_plan_mode(&mut self, why: &str, out: &mut Output) {
+        out.event(EventBody::warning(format!("{} has no plan mode{why}", self.setup.spec.title)));
+        self.setup.tuning.plan_mode = false;
+        out.report(Report::PlanMode(false));
     }
 
     fn prompt(&mut self, message: Message, out: &mut Output) {
@@ -218,6 +226,8 @@ impl Acp {
                 .map(|session| rpc::notification("session/cancel", json!({"sessionId": session}))),
         );
         self.reasons.clear();
+        // Agents would report the commands that this cuts off as completed.
+        self.calls.cancel_all();
         for (id, Permission { request, .. }) in std::mem::take(&mut self.permissions) {
             withdraw(id, &request, out);
         }
@@ -238,6 +248,9 @@ impl Acp {
                 out.report(Report::Catalog(self.catalog.clone()));
             }
             _ if self.session.is_none() => {}
+            // That is how Gemini CLI confirms a change of mode.
+            Update::AgentMessageChunk { content, .. }
+                if content["text"].as_str().is_some_and(|text| text.starts_with("[MODE_UPDATE] ")) => {}
             Update::AgentMessageChunk { content, message_id } => {
                 if message_id != self.message_id {
                     self.finish_speaking(out);
@@ -408,12 +421,7 @@ impl Driver for Acp {
             }
             Incoming::Response(Purpose::Mode, Ok(_)) => {}
             Incoming::Response(Purpose::Mode, Err(refusal)) => {
-                out.event(EventBody::warning(format!(
-                    "{} has no plan mode: {}",
-                    self.setup.spec.title, refusal.message
-                )));
-                self.setup.tuning.plan_mode = false;
-                out.report(Report::PlanMode(false));
+                self.refuse_plan_mode(&format!(": {}", refusal.message), out)
             }
         }
         Ok(())

@@ -93,6 +93,13 @@ pub struct Model {
 #[serde(rename_all = "camelCase")]
 pub struct Modes {
     pub current_mode_id: String,
+    #[serde(default)]
+    pub available_modes: Vec<Mode>,
+}
+
+#[derive(Deserialize)]
+pub struct Mode {
+    pub id: String,
 }
 
 #[derive(Deserialize)]

@@ -11,7 +11,7 @@ use crate::{
         link::LinkEvent,
     },
     command::report,
-    model::{Seq, SessionId, Task, TaskState},
+    model::{Seq, SessionId, Task, TaskState, search::Query},
     protocol::{Completion, Frame, Page, ProfileLook, Reply, Request, Succession, Topic, Update},
 };
 
@@ -150,6 +150,8 @@ impl App {
             (Purpose::Hit(session, seq), Ok(Reply::Events(page))) => {
                 if let Some(transcript) = self.transcript.as_mut().filter(|shown| shown.session == session) {
                     transcript.load_up_to(seq, page);
+                    let query = Query::parse(self.last_search.as_ref().map_or("", |search| &search.answered));
+                    transcript.view(&self.painter).reveal_line(|line| !query.marks(line).is_empty());
                 }
             }
             (Purpose::Newer(session, after), Ok(Reply::Events(page))) => {
@@ -270,7 +272,9 @@ impl App {
         match reply {
             Reply::Submitted(done) if from_form => self.arriving = Some(done.session),
             Reply::Importing(progress) => self.follow_import(&progress),
-            Reply::Usage(_) => self.layers.push(Reader::layer("Usage", Some(text))),
+            Reply::Usage(used) => self
+                .layers
+                .push(Reader::layer("Usage", Some(report::history::usage(&used, self.surface.is_narrow)))),
             Reply::Inherited(session, warnings) => {
                 self.arriving = Some(session.id);
                 self.say(format!("{text}. {}", warnings.join(" ")));

@@ -57,6 +57,22 @@ fn the_end_is_one_key_from_a_hit_and_the_search_comes_back_as_it_was() {
 }
 
 #[test]
+fn a_hit_deep_in_a_long_entry_is_scrolled_to() {
+    let lines: String = (1..=400).map(|number| format!("- line {number}\n")).collect();
+    let mut ui = Cockpit::open(
+        (80, 24),
+        "",
+        vec![scene::session(1, "work", json!({}))],
+        vec![scene::event(1, message(&lines))],
+    );
+    ui.press("f");
+    ui.paste("201");
+    ui.reply(Ok(found(1, "line 201")));
+    ui.press("enter");
+    ui.shows("line 201");
+}
+
+#[test]
 fn a_switch_shows_its_handover_and_sends_it_as_edited() {
     let mut ui = Cockpit::open((80, 24), "", vec![scene::session(1, "work", json!({}))], Vec::new());
     ui.press("C");

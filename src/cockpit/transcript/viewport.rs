@@ -265,6 +265,15 @@ impl Viewport<'_> {
         self.transcript.place.selected = Some(self.transcript.entries[block].seq());
     }
 
+    /// Scrolls within the selected entry, if the first such line of it would be out of sight.
+    pub fn reveal_line(&mut self, is_it: impl Fn(&str) -> bool) {
+        let Some(block) = self.transcript.selected_index() else { return };
+        let found = self.lines(block).iter().position(|line| is_it(&line.to_string()));
+        if let Some(line) = found.filter(|line| *line >= self.height()) {
+            self.hold(Position { block, line: line - self.height() / 3 });
+        }
+    }
+
     pub fn toggle_fold(&mut self) {
         let (top, Some(block)) = (self.top(), self.transcript.selected_index()) else { return };
         let (seq, before) = (self.transcript.entries[block].seq(), self.lines(block).len());

@@ -33,13 +33,15 @@ pub fn unindexed(found: &Found) -> Option<String> {
 }
 
 /// In eighths of a column, and visible whenever it is not nothing.
-fn bar(part: u64, whole: u64) -> String {
+fn bar(part: u64, whole: u64, width: usize) -> String {
     let eighths =
-        (part as f64 / whole.max(1) as f64 * (8 * BAR) as f64).ceil().min((8 * BAR) as f64) as usize;
+        (part as f64 / whole.max(1) as f64 * (8 * width) as f64).ceil().min((8 * width) as f64) as usize;
     "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
 }
 
-pub fn usage(report: &UsageReport) -> String {
+/// `is_narrow` leaves out what does not fit into 46 columns.
+pub fn usage(report: &UsageReport, is_narrow: bool) -> String {
+    let bar = |part, whole| bar(part, whole, if is_narrow { 5 } else { BAR });
     let row = |name: String, usage: &Usage, last: String| {
         let [input, cached, output] = [usage.input_tokens, usage.cached_tokens, usage.output_tokens]
             .map(|count| format!("{:>6}", text::quantity(count)));
@@ -81,7 +83,7 @@ pub fn usage(report: &UsageReport) -> String {
             .usage
             .context_fill()
             .map(|percent| format!("{percent}%"))
-            .or(one.usage.context_used.map(text::quantity));
+            .or(one.usage.context_used.map(|used| text::quantity(used) + " tokens"));
         row(name, &one.usage, context.unwrap_or_default())
     }));
     let more = report
@@ -90,15 +92,24 @@ pub fn usage(report: &UsageReport) -> String {
         .checked_sub(MOST_SESSIONS)
         .filter(|more| *more > 0)
         .map(|more| format!("\nand {more} more"));
+    let narrow = |[name, input, _, output, cost, last]: [String; 6]| {
+        [text::one_line(&name, 14), input, output, cost, text::one_line(&last, 5)]
+    };
+    let rows = if is_narrow { table(&Vec::from_iter(rows.into_iter().map(narrow))) } else { table(&rows) };
     let spent = match report.sessions.is_empty() {
         true => format!("No agent has reported any use in {}.", text::plural(report.days.len(), "day")),
-        false => format!(
-            "{}{}\n\nA cost is only what an agent itself reports; - means that none did.",
-            table(&rows),
-            more.unwrap_or_default()
-        ),
+        false => {
+            format!("{rows}{}\n\nA cost is only what an agent itself reports.", more.unwrap_or_default())
+        }
     };
-    let limits = titled(["PROFILE", "LIMIT", "USED", "RESETS", "AS OF"], report.limits.iter().map(limit));
+    let limits = report.limits.iter().map(limit);
+    let limits = match is_narrow {
+        true => titled(
+            ["PROFILE", "LIMIT", "USED", "RESETS"],
+            limits.map(|[profile, window, used, resets, _]| [profile, window, used, resets]),
+        ),
+        false => titled(["PROFILE", "LIMIT", "USED", "RESETS", "AS OF"], limits),
+    };
     format!("{spent}\n\n{limits}").trim_end().to_owned()
 }
 
@@ -132,13 +143,13 @@ pub fn import(progress: &ImportProgress) -> String {
         ImportStage::Reading => {
             return format!(
                 "Importing [{:<BAR$}] {} of {}, {}",
-                bar(*bytes_read, *bytes),
+                bar(*bytes_read, *bytes, BAR),
                 text::bytes(*bytes_read),
                 text::bytes(*bytes),
                 count(new_sessions, "session")
             );
         }
-        ImportStage::Indexing => return format!("Indexing  [{}] {}", bar(1, 1), count(events, "event")),
+        ImportStage::Indexing => return format!("Indexing  [{}] {}", bar(1, 1, BAR), count(events, "event")),
         ImportStage::Done if *files == 0 => "No conversation of Claude Code or Codex was found.".to_owned(),
         ImportStage::Done if new_sessions + extended_sessions == 0 => {
             format!("Nothing is new in {}.", count(files, "file"))

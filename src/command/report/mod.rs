@@ -71,7 +71,7 @@ pub fn reply(reply: &Reply, home: Option<&Path>) -> String {
             or_else(panes::teams(teams), "No teams. Start one with `pilothouse team start pair GOAL`.")
         }
         Reply::Found(found) => history::found(found),
-        Reply::Usage(report) => history::usage(report),
+        Reply::Usage(report) => history::usage(report, false),
         Reply::Importing(progress) => history::import(progress),
         Reply::Exported(page) => page.items.concat(),
         Reply::Inherited(session, _) => history::inherited(session),

@@ -11,12 +11,16 @@ use crate::model::{
     TaskState, ToolStatus, limits, text,
 };
 
+const HEAD: &str = "# Hand-over\n\nYou take over work from an earlier conversation. This is a record of it, and your task follows \
+                    at the end. The files on disk count for more than this record.\n";
+
 // Bytes for each part. With the headings they stay within `limits::HANDOVER`.
-const GOAL: usize = 3000;
-const DECISIONS: usize = 3000;
+const GOAL: usize = 2500;
+const DECISIONS: usize = 2500;
+const NOTES: usize = 2000;
 const PLAN: usize = 1500;
 const FILES: usize = 2000;
-const LAST_TURNS: usize = 6000;
+const LAST_TURNS: usize = 5000;
 const SPEECH: usize = 1500;
 /// Columns of a line that only mentions something.
 const MENTION: usize = 200;
@@ -31,6 +35,12 @@ struct Latest<const BYTES: usize> {
 }
 
 impl<const BYTES: usize> Latest<BYTES> {
+    fn of(entries: Vec<&str>) -> Self {
+        let mut latest = Self::default();
+        entries.into_iter().for_each(|entry| latest.push(entry.to_owned()));
+        latest
+    }
+
     fn push(&mut self, mut entry: String) {
         text::clip(&mut entry, BYTES - limits::KIB / 8);
         self.bytes += entry.len() + 1;
@@ -52,6 +62,8 @@ impl<const BYTES: usize> Latest<BYTES> {
 pub struct Handover {
     goal: Option<String>,
     decisions: Latest<DECISIONS>,
+    /// What the operator wrote into an earlier hand-over.
+    notes: String,
     plan: String,
     files: BTreeMap<String, FileStatus>,
     turns: Latest<LAST_TURNS>,
@@ -84,8 +96,7 @@ impl Handover {
                 }
             }
             _ if event.parent.is_some() => {}
-            // That of a fork stands for all that came before it.
-            EventBody::Handover { text, .. } if self.goal.is_none() => self.goal = Some(quoted(text, GOAL)),
+            EventBody::Handover { text, .. } => self.start_from(text),
             EventBody::Prompt { text, .. } => {
                 match self.goal {
                     _ if text.starts_with('/') && !text.contains(' ') => {}
@@ -123,9 +134,12 @@ impl Handover {
                     .lines()
                     .rfind(|line| !line.trim().is_empty())
                     .filter(|_| result.status == ToolStatus::Failed);
+                // Without an exit code, a command may well have failed.
+                let is_unknown =
+                    did.starts_with("Run") && result.status == ToolStatus::Ok && result.exit_code.is_none();
+                let status = if is_unknown { "ended".to_owned() } else { result.status.to_string() };
                 self.turns.push(format!(
-                    "- {did}: {}{}",
-                    result.status,
+                    "- {did}: {status}{}",
                     last.map(|line| format!(" ({})", mention(line))).unwrap_or_default()
                 ));
             }
@@ -134,6 +148,58 @@ impl Handover {
             }
             _ => {}
         }
+    }
+
+    /// Each part that an earlier hand-over has, as the operator left it, stands for what came before.
+    fn start_from(&mut self, earlier: &str) {
+        let mut notes = Vec::new();
+        for part in format!("\n{earlier}").split("\n## ") {
+            let (title, body) = part.split_once('\n').unwrap_or((part, ""));
+            let (own, added): (Vec<_>, Vec<_>) = body.lines().partition(|line| {
+                ["- ", ">", "User:", "Agent:"].iter().any(|start| line.starts_with(start))
+                    || line.is_empty()
+                    || line.ends_with(" left out)")
+            });
+            let bounded = |bytes| {
+                let mut text = own.join("\n");
+                text::clip(&mut text, bytes);
+                text
+            };
+            match title {
+                "Goal" => self.goal = Some(bounded(GOAL)),
+                "Plan" => self.plan = bounded(PLAN),
+                "Decisions" => self.decisions = Latest::of(own),
+                "Last turns" => self.turns = Latest::of(own),
+                "Changed files" => {
+                    self.files = own
+                        .iter()
+                        .filter_map(|line| line.strip_prefix("- ")?.split_once(' '))
+                        .map(|(letter, path)| {
+                            let status = [FileStatus::Added, FileStatus::Deleted]
+                                .into_iter()
+                                .find(|status| letter.starts_with(status.letter()));
+                            (path.to_owned(), status.unwrap_or(FileStatus::Modified))
+                        })
+                        .collect()
+                }
+                _ => {
+                    notes.extend(
+                        [title]
+                            .into_iter()
+                            .filter(|title| !["", "Notes"].contains(title))
+                            .chain(
+                                body.lines()
+                                    .filter(|line| !line.is_empty() && !HEAD.lines().any(|own| own == *line)),
+                            )
+                            .map(str::to_owned),
+                    );
+                    continue;
+                }
+            }
+            notes.extend(added.into_iter().map(str::to_owned));
+        }
+        self.notes = notes.join("\n");
+        text::clip(&mut self.notes, NOTES);
     }
 
     pub fn write(self, session: &Session) -> String {
@@ -145,6 +211,7 @@ impl Handover {
             .for_each(|news| decisions.push(format!("- {}", text::one_line(news, 2 * MENTION))));
         let parts = [
             ("Goal", self.goal.unwrap_or_default()),
+            ("Notes", self.notes),
             ("Decisions", decisions.text()),
             ("Plan", self.plan),
             ("Changed files", files.text()),
@@ -154,9 +221,7 @@ impl Handover {
             .iter()
             .filter(|(_, text)| !text.is_empty())
             .map(|(title, text)| format!("\n## {title}\n\n{}\n", text.trim()));
-        let head = "# Hand-over\n\nYou take over work from an earlier conversation. This is a record of it, and your task follows \
-                    at the end. The files on disk count for more than this record.\n";
-        let mut whole = parts.fold(head.to_owned(), |all, part| all + &part);
+        let mut whole = parts.fold(HEAD.to_owned(), |all, part| all + &part);
         text::clip(&mut whole, limits::HANDOVER);
         whole
     }

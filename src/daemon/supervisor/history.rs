@@ -8,10 +8,12 @@ use crate::{
         Inheritance,
         import::{Home, Piece, fingerprint},
     },
-    model::{Actor, EventBody, Outcome, SessionId, SessionState, name_from_prompt},
+    model::{Actor, EventBody, Outcome, SessionId, SessionState, limits},
     protocol::Reply,
     store::{KnownThread, Spent, Write},
 };
+
+const NEW_CHECKOUT: &str = "You work in a new checkout of the project's last commit, which lacks the changes that were not committed there.";
 
 impl Supervisor {
     pub(super) fn inherit(&mut self, inheritance: &mut Inheritance) -> Result<Handled> {
@@ -19,12 +21,12 @@ impl Supervisor {
         let old = self.sessions[self.sessions.find(&(*from).into())?].clone();
         self.config = config.clone();
         let id = if *is_fork {
-            opening.wish.name.get_or_insert_with(|| {
-                self.sessions.free_name(&format!("{}-fork", name_from_prompt(&old.name)))
-            });
+            let stem: String = old.name.chars().take(limits::NAME - 12).collect();
+            opening.wish.name.get_or_insert_with(|| self.sessions.free_name(&format!("{stem}-fork")));
             let fork = self.create_session(opening, "")?;
             self.sessions.change(fork, &mut self.journal, |session| {
                 session.rules.clone_from(&old.rules);
+                session.untold.extend(opening.checkouts.is_some().then(|| NEW_CHECKOUT.to_owned()));
                 if opening.checkouts.is_none() {
                     (session.cwd, session.workspace, session.isolation) =
                         (old.cwd, old.workspace, old.isolation);

@@ -319,6 +319,9 @@ impl Survey<'_> {
             .iter()
             .filter(is_at_hand)
             .flat_map(|agent| agent.home.iter().flat_map(|home| &home.guarded));
+        let Wanted { entry, trusted, purpose, .. } = self.wanted;
+        let loads_project =
+            !entry.settings.isolate_project && (trusted.is_some() || purpose == Use::Interactive);
         let (always, mut empty) = (Vec::from_iter(of_agents), Vec::new());
         for folder in place.folders() {
             let existing = config.containment.guarded.iter().filter(|name| folder.join(name).exists());
@@ -336,7 +339,7 @@ impl Survey<'_> {
                 }
             }
             let needed = self.wanted.profile.spec.home.iter().flat_map(|home| &home.needed);
-            for (name, content) in needed.filter(|_| self.wanted.trusted == Some(place)) {
+            for (name, content) in needed.filter(|_| loads_project) {
                 let path = real(&folder.join(name));
                 let has_folder = path.parent().is_some_and(|parent| {
                     parent.is_dir() || self.found.duties.guards.iter().any(|guard| guard.path == parent)
