@@ -181,6 +181,8 @@ fn forks_of_an_isolated_session_belong_to_its_project() {
 fn codex_takes_over_from_a_claude_that_is_out_of_quota() {
     let mut real = Real::both().sandboxed();
     real.home.set("CLAUDE_CODE_MAX_RETRIES", "0");
+    real.home.env.remove("ANTHROPIC_API_KEY");
+    real.home.set("CLAUDE_CODE_OAUTH_TOKEN", "sk-ant-oat01-made-up");
     let file = real.path("repo/a.txt").display().to_string();
     real.finish(&real.begin(&format!("The password is heliotrope.\nWRITE: {file} :: one\nSAY: Written")));
     assert_eq!(real.wait(&real.task(&["send", "work", "FAIL: 429"])), "failed");
@@ -209,10 +211,9 @@ fn codex_takes_over_from_a_claude_that_is_out_of_quota() {
         [40, 50, 90]
     );
     assert!(of("claude")["cost_usd"].is_f64() && of("codex")["cost_usd"].is_null());
-    assert_eq!(
-        (&usage["limits"][0]["profile"], &usage["limits"][0]["window"]),
-        (&json!("codex"), &json!("5 hours"))
-    );
+    let limits = usage["limits"].as_array().unwrap();
+    assert_eq!([column(limits, "profile"), column(limits, "window")], [["claude", "codex"], ["5 hours"; 2]]);
+    assert_eq!([&limits[0]["used_percent"], &limits[1]["used_percent"]], [92.0, 13.0]);
     real.ok(&["session", "remove", "work"]);
     assert_eq!(real.json(&["usage"])["total"], usage["total"]);
 }

@@ -337,7 +337,7 @@ impl Driver for Claude {
                 self.unconfirmed = Some(self.unconfirmed.unwrap_or(0).saturating_sub(1));
             }
             Line::RateLimitEvent { rate_limit_info } => {
-                out.reports.extend(rate_limit_info.windows().map(Report::RateLimit))
+                out.reports.extend(rate_limit_info.limit().map(Report::RateLimit))
             }
             Line::ConversationReset => out.event(EventBody::info("The agent began a new conversation.")),
             Line::StreamEvent { .. } | Line::CommandLifecycle { .. } | Line::ToolProgress => {}

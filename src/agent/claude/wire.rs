@@ -34,7 +34,7 @@ pub enum Line {
     },
     ConversationReset,
     RateLimitEvent {
-        rate_limit_info: RateLimits,
+        rate_limit_info: LimitWindow,
     },
     #[serde(alias = "attachment", alias = "keep_alive", alias = "tool_use_summary")]
     ToolProgress,
@@ -120,33 +120,25 @@ impl Tokens {
     }
 }
 
+/// The window that is nearest to its limit. How much of it is used comes only with a warning.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct RateLimits {
-    /// The window that is nearest to its limit.
+pub struct LimitWindow {
     rate_limit_type: Option<String>,
-    #[serde(flatten)]
-    nearest: Window,
-    #[serde(default)]
-    unified_windows: BTreeMap<String, Window>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Window {
     utilization: Option<f64>,
     resets_at: Option<i64>,
 }
 
-impl RateLimits {
-    pub fn windows(mut self) -> impl Iterator<Item = RateLimit> {
-        if let Some(name) = self.rate_limit_type {
-            self.unified_windows.entry(name).or_insert(self.nearest);
-        }
-        self.unified_windows.into_iter().map(|(name, window)| RateLimit {
-            window: name.replace("five_hour", "5 hours").replace("seven_day", "7 days").replace('_', " "),
-            used_percent: window.utilization.map(|share| share * 100.0),
-            resets_at: window.resets_at.and_then(|second| jiff::Timestamp::from_second(second).ok()),
+impl LimitWindow {
+    pub fn limit(self) -> Option<RateLimit> {
+        Some(RateLimit {
+            window: self
+                .rate_limit_type?
+                .replace("five_hour", "5 hours")
+                .replace("seven_day", "7 days")
+                .replace('_', " "),
+            used_percent: self.utilization.map(|share| (share * 100.0).round()),
+            resets_at: self.resets_at.and_then(|second| jiff::Timestamp::from_second(second).ok()),
         })
     }
 }

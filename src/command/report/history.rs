@@ -41,7 +41,7 @@ fn bar(part: u64, whole: u64, width: usize) -> String {
 
 /// `is_narrow` leaves out what does not fit into 46 columns.
 pub fn usage(report: &UsageReport, is_narrow: bool) -> String {
-    let bar = |part, whole| bar(part, whole, if is_narrow { 5 } else { BAR });
+    let bar = |part, whole| bar(part, whole, if is_narrow { 7 } else { BAR });
     let row = |name: String, usage: &Usage, last: String| {
         let [input, cached, output] = [usage.input_tokens, usage.cached_tokens, usage.output_tokens]
             .map(|count| format!("{:>6}", text::quantity(count)));
@@ -60,7 +60,11 @@ pub fn usage(report: &UsageReport, is_narrow: bool) -> String {
     let days = report.days.iter().skip_while(|day| day.usage == Usage::default());
     let mut rows = vec![head("DAY", "TOKENS")];
     rows.extend(days.map(|one| {
-        row(one.day.strftime("%a %Y-%m-%d").to_string(), &one.usage, bar(one.usage.tokens(), most))
+        row(
+            one.day.strftime(if is_narrow { "%a %m-%d" } else { "%a %Y-%m-%d" }).to_string(),
+            &one.usage,
+            bar(one.usage.tokens(), most),
+        )
     }));
     rows.extend([
         row("total".to_owned(), &report.total, String::new()),
@@ -93,7 +97,7 @@ pub fn usage(report: &UsageReport, is_narrow: bool) -> String {
         .filter(|more| *more > 0)
         .map(|more| format!("\nand {more} more"));
     let narrow = |[name, input, _, output, cost, last]: [String; 6]| {
-        [text::one_line(&name, 14), input, output, cost, text::one_line(&last, 5)]
+        [text::one_line(&name, 12), input, output, cost, text::one_line(&last, 7)]
     };
     let rows = if is_narrow { table(&Vec::from_iter(rows.into_iter().map(narrow))) } else { table(&rows) };
     let spent = match report.sessions.is_empty() {
