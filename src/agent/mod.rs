@@ -240,3 +240,7 @@ fn refusal(answer: &Answer) -> String {
         _ => "The user denied this. Do not try to get the same result another way.".to_owned(),
     }
 }
+
+fn may_leave_folder(glob: &str) -> bool {
+    glob.contains("..") || glob.split(['{', ',']).any(|part| part.trim_start().starts_with(['/', '~']))
+}

@@ -90,6 +90,10 @@ impl<P> Peer<P> {
         out.lines.push(json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params}));
     }
 
+    pub fn awaits(&self, is_it: impl FnMut(&P) -> bool) -> bool {
+        self.waiting.values().any(is_it)
+    }
+
     pub fn receive(&mut self, line: &str) -> Result<Incoming<P>, NotUnderstood> {
         let Frame { id, method, params, result, error } = serde_json::from_str(line)?;
         match (id, method) {

@@ -7,10 +7,10 @@ mod check;
 mod demo;
 mod doctor;
 mod edit;
+mod exec;
 mod history;
 mod launch;
 mod print;
-mod script;
 
 use std::{
     ffi::OsString,
@@ -21,11 +21,11 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser, Subcommand};
 use serde_json::json;
 
-use self::{print::Printer, script::Step};
+use self::print::Printer;
 use crate::{
     agent,
     client::{self, Client},
@@ -37,8 +37,6 @@ use crate::{
     protocol::Purpose,
     sandbox,
 };
-
-const USAGE: u8 = 2;
 
 /// A terminal supervisor for CLI coding agents. Without a command, it opens the cockpit.
 #[derive(Parser)]
@@ -216,45 +214,11 @@ async fn dispatch(command: Option<Command>, paths: Paths, out: Printer) -> Resul
             })?;
         }
         Some(Command::Demo) => return demo::run().await,
-        Some(Command::Exec { script }) => return exec(script, paths, out).await,
+        Some(Command::Exec { script }) => return exec::run(script, paths, out).await,
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::<Command>::command(), "pilothouse", &mut script);
             io::stdout().write_all(&script)?;
-        }
-    }
-    Ok(ExitCode::SUCCESS)
-}
-
-/// All is parsed first, so that a script with a mistake does nothing.
-async fn exec(script: String, paths: Paths, out: Printer) -> Result<ExitCode> {
-    let script = if script == "-" { ask::read_stdin()? } else { script };
-    let parse = |Step { line, words }| {
-        let own = usize::from(words.first().is_some_and(|first| first == "pilothouse"));
-        let parsed = Cli::<Command>::try_parse_from(["pilothouse".to_owned()].iter().chain(&words[own..]));
-        match parsed.map_err(|error| {
-            anyhow!("line {line}: {}", error.to_string().trim_start_matches("error: ").trim_end())
-        })? {
-            Cli {
-                command: None | Some(Command::Exec { .. } | Command::Daemon(DaemonCommand::Run { .. })),
-                ..
-            } => bail!("line {line}: this cannot be part of a script"),
-            Cli { command, json } => Ok((line, command, Printer { json: json || out.json })),
-        }
-    };
-    let steps: Vec<_> = match script::parse(&script).and_then(|steps| steps.into_iter().map(parse).collect())
-    {
-        Ok(steps) => steps,
-        Err(mistake) => {
-            print::note(&format!("{mistake}\nNothing was run."));
-            return Ok(ExitCode::from(USAGE));
-        }
-    };
-    for (number, (line, command, out)) in (1..).zip(steps) {
-        let code = conclude(Box::pin(dispatch(command, paths.clone(), out)).await);
-        if code != ExitCode::SUCCESS {
-            print::note(&format!("the script stopped at its command {number}, on line {line}"));
-            return Ok(code);
         }
     }
     Ok(ExitCode::SUCCESS)

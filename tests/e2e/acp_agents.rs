@@ -252,6 +252,16 @@ fn gemini_runs_no_command_in_plan_mode_whatever_its_settings_allow() {
 
 #[test]
 #[ignore = "needs the real agents: tests/run"]
+fn opencode_keeps_the_users_own_denials_and_takes_a_model_with_its_first_task() {
+    let real = Real::new("opencode");
+    real.write("repo/opencode.json", r#"{"permission": {"bash": {"*": "allow", "touch *": "deny"}}}"#);
+    unattended(&real, &["--trust", "--model", "lab/other"], "RUN: touch refused");
+    assert!(!real.path("repo/refused").exists() && real.list(&["approval", "log"]).is_empty());
+    assert!(real.last_request().contains(r#""model": "other""#));
+}
+
+#[test]
+#[ignore = "needs the real agents: tests/run"]
 fn opencodes_own_interface_starts_in_a_sandbox() {
     let real = Real::new("opencode").sandboxed();
     let before = real.picture("repo");

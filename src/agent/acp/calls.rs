@@ -2,10 +2,13 @@
 
 use serde_json::Value;
 
-use super::wire::{ToolCall, ToolContent};
+use super::{
+    action::{action, text},
+    wire::ToolCall,
+};
 use crate::{
-    agent::{Output, Setup, content_text, patch, pretty},
-    model::{Action, CallId, EventBody, FileDiff, FileStatus, Stream, ToolResult, ToolStatus},
+    agent::{Output, Setup},
+    model::{Action, CallId, EventBody, Stream, ToolResult, ToolStatus},
 };
 
 struct Open {
@@ -48,7 +51,9 @@ impl Calls {
     /// The call and the action that a permission request is about.
     pub fn asked(&mut self, mut request: ToolCall, setup: &Setup, out: &mut Output) -> (CallId, Action) {
         // Some agents give the request an id of its own; it then means their latest call of that kind.
-        if !self.0.iter().any(|open| open.call.tool_call_id == request.tool_call_id)
+        // Our own plugins never do.
+        if !setup.spec.gate.announces
+            && !self.is_open(&request.tool_call_id)
             && let Some(open) = self.0.iter().rfind(|open| !open.asked && open.call.kind == request.kind)
         {
             request.tool_call_id = open.call.tool_call_id.clone();
@@ -137,82 +142,4 @@ impl Open {
             exit_code,
         }));
     }
-}
-
-fn text(content: &[ToolContent]) -> String {
-    let text = |part: &ToolContent| match part {
-        ToolContent::Content { content } => Some(content_text(content)),
-        _ => None,
-    };
-    content.iter().filter_map(text).collect::<Vec<_>>().join("\n")
-}
-
-fn action(call: &ToolCall, setup: &Setup) -> Action {
-    let (title, cwd) = (call.title.clone().unwrap_or_default(), &setup.cwd);
-    let input = call.raw_input.clone().unwrap_or_default();
-    let file = |part: &ToolContent| match part {
-        ToolContent::Diff { path, old_text, new_text } => {
-            let old = old_text.as_deref().unwrap_or_default();
-            let status = if old.is_empty() { FileStatus::Added } else { FileStatus::Modified };
-            Some(FileDiff::between(cwd.join(path), status, old, new_text))
-        }
-        _ => None,
-    };
-    let mut files: Vec<_> = call.content.iter().flatten().filter_map(file).collect();
-    // OpenCode's diffs of a patch leave out what it moves away, and show a deletion as a change.
-    let patched = input["patchText"]
-        .as_str()
-        .filter(|_| call.kind.as_deref() == Some("edit"))
-        .map(|text| patch::files(text, cwd));
-    for named in patched.into_iter().flatten() {
-        match files.iter_mut().find(|file| file.path == named.path) {
-            Some(file) if named.status == FileStatus::Deleted => file.status = named.status,
-            Some(_) => {}
-            None => files.push(named),
-        }
-    }
-    let arguments = call.raw_input.as_ref().map(pretty).unwrap_or_default();
-    match (call.kind.as_deref(), call.locations.as_deref().unwrap_or_default()) {
-        (Some("execute"), _) => {
-            let command = input["command"].as_str().unwrap_or(&title);
-            let command = command.strip_prefix(&setup.spec.acp.command_prefix).unwrap_or(command).to_owned();
-            Action::Command { command, cwd: folder(call, &input).map(|folder| cwd.join(folder)) }
-        }
-        _ if !files.is_empty() => Action::Edit { files },
-        (Some("read"), [only]) => Action::Read { path: cwd.join(&only.path), pattern: None },
-        (Some("search"), [] | [_])
-            if let Some(pattern) = input["pattern"].as_str()
-                && !pattern.contains("..") =>
-        {
-            let named = call.locations.iter().flatten().next().map(|only| only.path.clone());
-            let path = named.or(input["path"].as_str().map(Into::into)).unwrap_or_default();
-            Action::Read { path: cwd.join(path), pattern: Some(pattern.to_owned()) }
-        }
-        (Some("fetch"), _) => Action::Web { target: input["url"].as_str().map_or(title, str::to_owned) },
-        _ => match server_and_tool(call) {
-            // Where there is no input, the title shows it.
-            Some((server, tool)) => Action::Mcp {
-                server: server.to_owned(),
-                tool: tool.to_owned(),
-                arguments: if arguments.is_empty() { title } else { arguments },
-            },
-            None => Action::Tool { name: title, arguments },
-        },
-    }
-}
-
-/// Where a command runs. Gemini CLI says that only in prose.
-fn folder(call: &ToolCall, input: &Value) -> Option<String> {
-    let in_prose =
-        || Some(text(call.content.as_deref()?).strip_prefix("[in ")?.split_once(']')?.0.to_owned());
-    input["workdir"].as_str().or(input["cwd"].as_str()).map(str::to_owned).or_else(in_prose)
-}
-
-/// ACP has no word for an MCP call, and each agent has its own way to name one.
-fn server_and_tool(call: &ToolCall) -> Option<(&str, &str)> {
-    let title = call.title.as_deref().filter(|_| call.kind.as_deref() == Some("other"))?;
-    let named = call.meta.as_ref().map(|meta| meta.get("mcp").unwrap_or(&meta["gemini-cli"]["mcp"]));
-    named
-        .and_then(|mcp| mcp["server_name"].as_str().zip(mcp["tool_name"].as_str()))
-        .or_else(|| title.strip_prefix("mcp__")?.split_once("__"))
 }

@@ -1,5 +1,6 @@
 //! Drives any agent that speaks the Agent Client Protocol, version 1.
 
+mod action;
 mod calls;
 mod choices;
 mod spending;
@@ -24,10 +25,12 @@ use super::{
     content_text, refusal,
     rpc::{self, Incoming, Peer, Refusal, RequestId},
 };
-use crate::config::DriverKind;
-use crate::model::{
-    Answer, CallId, Catalog, EventBody, Image, Offer, Outcome, Problem, Reason, Stream, Subject, TEAM_SERVER,
-    Tuning, Usage, limits, text,
+use crate::{
+    config::DriverKind,
+    model::{
+        Answer, CallId, Catalog, EventBody, Image, Offer, Outcome, Problem, Reason, Stream, Subject,
+        TEAM_SERVER, Tuning, Usage, limits, text,
+    },
 };
 
 const VERSION: u32 = 1;
@@ -143,9 +146,6 @@ impl Acp {
         }
         let wanted = std::mem::take(&mut self.setup.tuning);
         self.tune(wanted, out);
-        if let Some(message) = self.waiting.take() {
-            self.prompt(message, out);
-        }
         Ok(())
     }
 
@@ -171,7 +171,9 @@ impl Acp {
     }
 
     fn prompt(&mut self, message: Message, out: &mut Output) {
-        let Some(session) = &self.session else {
+        // An agent could take the prompt before it has changed its model or its mode.
+        let is_tuning = self.peer.awaits(|purpose| matches!(purpose, Purpose::Model | Purpose::Mode));
+        let Some(session) = self.session.as_ref().filter(|_| !is_tuning) else {
             self.waiting = Some(message);
             return;
         };
@@ -423,6 +425,9 @@ impl Driver for Acp {
             Incoming::Response(Purpose::Mode, Err(refusal)) => {
                 self.refuse_plan_mode(&format!(": {}", refusal.message), out)
             }
+        }
+        if let Some(message) = self.waiting.take() {
+            self.prompt(message, out);
         }
         Ok(())
     }

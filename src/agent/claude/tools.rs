@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    agent::pretty,
+    agent::{may_leave_folder, pretty},
     model::{Action, FileDiff, FileStatus, PlanStep, Question, StepStatus, Subject},
 };
 
@@ -115,10 +115,6 @@ pub fn subject(name: &str, input: &Value, cwd: &Path) -> Subject {
             }
         }
     })
-}
-
-fn may_leave_folder(glob: &str) -> bool {
-    glob.contains("..") || glob.split(['{', ',']).any(|part| part.trim_start().starts_with(['/', '~']))
 }
 
 #[derive(Deserialize)]

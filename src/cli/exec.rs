@@ -1,15 +1,59 @@
-//! Splits a script into commands. It has a shell's quotes and comments, and expands nothing.
+//! Runs a script of commands. It has a shell's quotes and comments, and expands nothing.
 
-use anyhow::{Context, Result};
+use std::process::ExitCode;
 
-#[derive(Debug, PartialEq)]
-pub struct Step {
-    /// Where it begins.
-    pub line: usize,
-    pub words: Vec<String>,
+use anyhow::{Context, Result, anyhow, bail};
+use clap::Parser;
+
+use super::{
+    Cli, Command, DaemonCommand, ask, conclude, dispatch,
+    print::{self, Printer},
+};
+use crate::config::Paths;
+
+const USAGE: u8 = 2;
+
+/// All is parsed first, so that a script with a mistake does nothing.
+pub async fn run(script: String, paths: Paths, out: Printer) -> Result<ExitCode> {
+    let script = if script == "-" { ask::read_stdin()? } else { script };
+    let understand = |Step { line, words }| {
+        let own = usize::from(words.first().is_some_and(|first| first == "pilothouse"));
+        let parsed = Cli::<Command>::try_parse_from(["pilothouse".to_owned()].iter().chain(&words[own..]));
+        match parsed.map_err(|error| {
+            anyhow!("line {line}: {}", error.to_string().trim_start_matches("error: ").trim_end())
+        })? {
+            Cli {
+                command: None | Some(Command::Exec { .. } | Command::Daemon(DaemonCommand::Run { .. })),
+                ..
+            } => bail!("line {line}: this cannot be part of a script"),
+            Cli { command, json } => Ok((line, command, Printer { json: json || out.json })),
+        }
+    };
+    let steps: Vec<_> = match parse(&script).and_then(|steps| steps.into_iter().map(understand).collect()) {
+        Ok(steps) => steps,
+        Err(mistake) => {
+            print::note(&format!("{mistake}\nNothing was run."));
+            return Ok(ExitCode::from(USAGE));
+        }
+    };
+    for (number, (line, command, out)) in (1..).zip(steps) {
+        let code = conclude(Box::pin(dispatch(command, paths.clone(), out)).await);
+        if code != ExitCode::SUCCESS {
+            print::note(&format!("the script stopped at its command {number}, on line {line}"));
+            return Ok(code);
+        }
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
-pub fn parse(script: &str) -> Result<Vec<Step>> {
+#[derive(Debug, PartialEq)]
+struct Step {
+    /// Where it begins.
+    line: usize,
+    words: Vec<String>,
+}
+
+fn parse(script: &str) -> Result<Vec<Step>> {
     let script = script.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     let step = |(start, text): (usize, String)| {
         let line = 1 + memchr::memchr_iter(b'\n', &script.as_bytes()[..start]).count();
