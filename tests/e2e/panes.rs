@@ -237,7 +237,7 @@ fn a_terminal_has_the_size_of_the_cockpit_that_was_typed_in_last() {
     home.pane_shows(&pane, "28 98");
     terminal.tmux(&["new-session", "-d", "-s", "phone", "-x", "36", "-y", "27", "pilothouse"]);
     let phone = || terminal.tmux(&["capture-pane", "-p", "-t", "phone:"]);
-    until("the phone", || phone().contains("No sessions").then_some(()));
+    until("the phone", || phone().contains("? help").then_some(()));
     terminal.tmux(&["send-keys", "-t", "phone:", "5"]);
     until("its pane", || phone().contains("28 98").then_some(()));
     assert_eq!(home.ok(&["pane", "capture", &pane]), "28 98\n");
