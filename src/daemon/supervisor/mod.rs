@@ -166,7 +166,9 @@ impl Supervisor {
             Work::WatchBoard => return self.watch_board(responder),
             Work::WatchEvents(session) => return self.watch_events(session.as_ref(), responder),
             Work::WatchSessions(sessions) => return self.watch_sessions(sessions.clone(), responder),
-            Work::Submit(_) if self.closing => Err(anyhow!("the daemon is stopping; try again in a moment")),
+            Work::Submit(_) | Work::Pane(..) | Work::StartTeam(_) if self.closing => {
+                Err(anyhow!("the daemon is stopping; try again in a moment"))
+            }
             Work::Submit(submission) => self.submit(submission).await,
             Work::Session(session, op) => self.on_session(session, op),
             Work::Task(task, op) => self.on_task(*task, op).await,

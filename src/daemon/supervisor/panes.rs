@@ -26,7 +26,6 @@ fn words(command: &[String], shell: &Environment) -> Vec<String> {
 impl Supervisor {
     pub(super) async fn on_pane(&mut self, op: &PaneOp, config: &Option<Arc<Config>>) -> Result<Handled> {
         config.iter().for_each(|config| self.config = config.clone());
-        ensure!(!self.closing, "the daemon is stopping; try again in a moment");
         let message = match op {
             PaneOp::List => String::new(),
             PaneOp::Open(wish) => {

@@ -46,7 +46,6 @@ fn briefing(founding: &Founding, index: usize) -> String {
 
 impl Supervisor {
     pub(super) fn start_team(&mut self, founding: &mut Founding) -> Result<Handled> {
-        ensure!(!self.closing, "the daemon is stopping; try again in a moment");
         self.config = founding.config.clone();
         self.panes.desktop.check_room(founding.openings.len() + 1)?;
         let stem = text::one_line(founding.wish.name.as_ref().unwrap_or(&founding.template.name), 20);
