@@ -33,10 +33,6 @@ fn a_session_is_taken_over_and_handed_back_in_one_conversation(real: Real) {
     terminal.shows("Noted it");
     terminal.press("F");
     terminal.shows("taken over");
-    if real.agent == "codex" {
-        terminal.shows("Use existing model");
-        terminal.press("Down Enter");
-    }
     real.pane_shows("p1", "Noted it");
     let queued = real.task(&["send", "work", "SAY: Back again"]);
 
