@@ -6,7 +6,7 @@
 //! |---|---|
 //! | 5 | `cli` |
 //! | 4 | `daemon`, `cockpit` |
-//! | 3 | `profile` |
+//! | 3 | `profile`, `memory` |
 //! | 2 | `store`, `agent`, `policy`, `sandbox`, `workspace`, `term`, `client`, `command` |
 //! | 1 | `config`, `protocol` |
 //! | 0 | `model` |
@@ -18,6 +18,7 @@ mod cockpit;
 mod command;
 mod config;
 mod daemon;
+mod memory;
 mod model;
 mod policy;
 mod profile;

@@ -13,10 +13,10 @@ use tokio::{
 
 use super::{
     rpc::{self, Incoming, Peer},
-    serving::{send, stdin_lines, update},
+    serving::{context_and_prompt, send, stdin_lines, update},
 };
 use crate::{
-    config::{AgentSpec, driving::OutputPattern},
+    config::{AgentSpec, CONTEXT_MARK, driving::OutputPattern},
     model::{limits, text},
     protocol::{Line, LineReader},
 };
@@ -67,7 +67,7 @@ pub async fn serve(tool: &str, program: PathBuf) -> Result<()> {
                 id.reply(json!({}))
             }
             "session/prompt" => {
-                let prompt = params["prompt"][0]["text"].as_str().unwrap_or_default();
+                let (context, prompt) = context_and_prompt(&params);
                 let cancelled = async {
                     while let Some(line) =
                         lines.recv().await.filter(|line| !line.contains("\"session/cancel\""))
@@ -76,7 +76,7 @@ pub async fn serve(tool: &str, program: PathBuf) -> Result<()> {
                     }
                 };
                 tokio::select! {
-                    ran = tool.run(&program, prompt, model.as_deref(), &params["sessionId"]) => match ran {
+                    ran = tool.run(&program, context, prompt, model.as_deref(), &params["sessionId"]) => match ran {
                         Ok(()) => id.reply(json!({"stopReason": "end_turn"})),
                         Err(error) => id.refuse(rpc::INTERNAL_ERROR, &format!("{error:#}")),
                     },
@@ -90,20 +90,29 @@ pub async fn serve(tool: &str, program: PathBuf) -> Result<()> {
 }
 
 impl Tool {
-    fn words(&self, prompt: &str, model: Option<&str>, cwd: &str) -> Vec<String> {
+    fn words(&self, context: &str, prompt: &str, model: Option<&str>, cwd: &str) -> Vec<String> {
         let fill = |word: &String| {
             // A prompt that begins with a dash must not pass for a flag.
             let gap = if word.starts_with(PROMPT) && prompt.starts_with('-') { " " } else { "" };
             // Marks in the prompt stay as they are.
-            let around = word
-                .split(PROMPT)
-                .map(|part| part.replace("{model}", model.unwrap_or_default()).replace("{cwd}", cwd));
+            let around = word.split(PROMPT).map(|part| {
+                part.replace("{model}", model.unwrap_or_default())
+                    .replace("{cwd}", cwd)
+                    .replace(CONTEXT_MARK, context)
+            });
             format!("{gap}{}", around.collect::<Vec<_>>().join(prompt))
         };
         self.args.iter().chain(self.model_args.iter().filter(|_| model.is_some())).map(fill).collect()
     }
 
-    async fn run(&self, program: &PathBuf, prompt: &str, model: Option<&str>, session: &Value) -> Result<()> {
+    async fn run(
+        &self,
+        program: &PathBuf,
+        context: &str,
+        prompt: &str,
+        model: Option<&str>,
+        session: &Value,
+    ) -> Result<()> {
         let (title, is_argument) = (&self.title, self.args.iter().any(|word| word.contains(PROMPT)));
         ensure!(
             !is_argument || prompt.len() < limits::COMMAND,
@@ -111,7 +120,7 @@ impl Tool {
             limits::COMMAND / limits::KIB
         );
         let mut child = Command::new(program)
-            .args(self.words(prompt, model, &std::env::current_dir()?.to_string_lossy()))
+            .args(self.words(context, prompt, model, &std::env::current_dir()?.to_string_lossy()))
             .stdin(if is_argument { Stdio::null() } else { Stdio::piped() })
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())

@@ -81,6 +81,8 @@ pub struct Hooked {
     /// The command of every hook.
     command: String,
     is_in_turn: bool,
+    /// The hook that waits for context, and its event.
+    unbriefed: Option<(u64, &'static str)>,
     asked: HashMap<u64, (CallId, Subject)>,
     allowed: HashMap<CallId, Subject>,
 }
@@ -98,6 +100,7 @@ pub fn driver(setup: Setup, command: &[String]) -> Option<Box<dyn Driver>> {
         setup,
         command,
         is_in_turn: false,
+        unbriefed: None,
         asked: HashMap::new(),
         allowed: HashMap::new(),
     }))
@@ -118,6 +121,21 @@ impl Hooked {
         }
     }
 
+    fn ask_for_context(
+        &mut self,
+        id: u64,
+        event: &'static str,
+        prompt: String,
+        out: &mut Output,
+    ) -> Understood {
+        self.unbriefed
+            .replace((id, event))
+            .into_iter()
+            .for_each(|(earlier, _)| answer(earlier, json!({}), out));
+        out.report(Report::Cue(prompt));
+        Ok(())
+    }
+
     fn end(&mut self, out: &mut Output) {
         for (id, (call, subject)) in self.asked.drain() {
             out.report(Report::Withdrawn(AskId(id.to_string())));
@@ -136,6 +154,14 @@ impl Hooked {
         if self.allowed.remove(&call).is_some() {
             out.event(EventBody::ToolResult(ToolResult { call, status, output, exit_code: None }));
         }
+    }
+}
+
+pub(super) fn added_context(event: &str, text: &str) -> Value {
+    if text.is_empty() {
+        json!({})
+    } else {
+        json!({"hookSpecificOutput": {"hookEventName": event, "additionalContext": text}})
     }
 }
 
@@ -164,6 +190,11 @@ impl Driver for Hooked {
                 answer(id, denial(&refusal(&given)), out);
                 self.result(call, ToolStatus::Failed, refusal(&given), out);
             }
+            Order::Brief(briefing) => {
+                if let Some((id, event)) = self.unbriefed.take() {
+                    answer(id, added_context(event, &out.give(briefing.fresh)), out);
+                }
+            }
             Order::Interrupt => self.end(out),
             Order::Steer(message) | Order::Prompt(message) => out.report(Report::SteerMissed(message.prompt)),
             Order::Answer(..) | Order::Tune(_) => {}
@@ -185,12 +216,20 @@ impl Driver for Hooked {
         let mut output = json!({});
         match what {
             What::SessionStart { source } if source == "clear" => out.report(Report::ThreadCleared),
+            What::SessionStart { source } if source == "compact" => {
+                out.report(Report::Forgot);
+                return self.ask_for_context(id, "SessionStart", String::new(), out);
+            }
+            What::SessionStart { .. } if self.setup.thread != Some(session_id.to_string()) => {
+                out.report(Report::Forgot)
+            }
             What::SessionStart { .. } => {}
             What::UserPromptSubmit { prompt } => {
                 let steer = self.is_in_turn;
                 self.begin(out);
                 out.report(Report::Thread(session_id.to_string()));
-                out.event(EventBody::Prompt { text: prompt, images: Vec::new(), steer, from: None });
+                out.event(EventBody::Prompt { text: prompt.clone(), images: Vec::new(), steer, from: None });
+                return self.ask_for_context(id, "UserPromptSubmit", prompt, out);
             }
             What::PreToolUse { tool_name, tool_input, tool_use_id: call } => {
                 let subject = self.subject(&tool_name, &tool_input, cwd.as_ref());

@@ -23,8 +23,8 @@ use serde_json::Value;
 use crate::{
     config::{AgentSpec, DriverKind},
     model::{
-        Answer, CallId, Catalog, Checkpoint, Delta, EventBody, Image, Outcome, Problem, Prompt, RateLimit,
-        Stream, Subject, Tuning, limits, text,
+        Answer, Block, Briefing, CallId, Catalog, Checkpoint, Delta, EventBody, Image, Outcome, Problem,
+        Prompt, RateLimit, Stream, Subject, Tuning, limits, text,
     },
 };
 
@@ -35,12 +35,10 @@ pub struct Setup {
     pub cwd: PathBuf,
     pub workspace: PathBuf,
     pub trusted: bool,
-    /// The repository's instructions that the agent would not find by itself.
-    pub instructions: Option<String>,
     /// The commands of hooks that the operator has applied, which need no further review.
     pub vouched_hooks: Vec<String>,
-    /// The command of the MCP server for its team; empty if it has none.
-    pub team_server: Vec<String>,
+    /// The command of the MCP server with the tools of memory and of its team; empty if it has none.
+    pub own_server: Vec<String>,
     /// The conversation to resume.
     pub thread: Option<String>,
     /// What that has cost so far.
@@ -57,10 +55,20 @@ pub struct AskId(pub String);
 pub struct Message {
     pub prompt: Prompt,
     pub images: Vec<Image>,
+    /// What memory is searched for: the prompt without what Pilothouse has put before it.
+    pub cue: Arc<str>,
+}
+
+impl From<&str> for Message {
+    fn from(text: &str) -> Self {
+        Self { prompt: text.into(), images: Vec::new(), cue: text.into() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Order {
+    /// What goes with the next prompt, or the answer to a [`Report::Cue`].
+    Brief(Briefing),
     /// Begins a turn.
     Prompt(Message),
     Steer(Message),
@@ -80,6 +88,10 @@ pub enum Report {
     Thread(String),
     /// The conversation was dropped, and the new one cannot be resumed yet.
     ThreadCleared,
+    /// It was compacted, and has lost the context that it was given.
+    Forgot,
+    /// The agent waits for the context of this prompt, which it took in its own interface.
+    Cue(String),
     Catalog(Catalog),
     Model(String),
     RateLimit(RateLimit),
@@ -131,6 +143,15 @@ impl Output {
     fn nested(&mut self, parent: Option<&CallId>, mut body: EventBody) {
         body.clip();
         self.report(Report::Event { parent: parent.cloned(), body });
+    }
+
+    /// Records that the agent gets these, and gives their text.
+    fn give(&mut self, blocks: Vec<Block>) -> String {
+        let text = Vec::from_iter(blocks.iter().map(|block| block.text.as_str())).join("\n\n");
+        if !blocks.is_empty() {
+            self.event(EventBody::Context { blocks });
+        }
+        text
     }
 
     fn delta(&mut self, stream: Stream, mut text: String) {

@@ -28,13 +28,12 @@ impl Operator {
         let config =
             load("[agents.acp]\ndriver = \"acp\"\ncommand = [\"any\"]\nacp.reads_reasons = true").unwrap();
         let mut driver = driver(Setup {
-            team_server: Vec::new(),
+            own_server: Vec::new(),
             vouched_hooks: Vec::new(),
             spec: config.registry.get(driver_name).unwrap().clone(),
             cwd: "/srv/repo".into(),
             workspace: "/srv/repo".into(),
             trusted: true,
-            instructions: None,
             thread: None,
             thread_cost_usd: 0.0,
             tuning: Tuning::default(),
@@ -94,7 +93,7 @@ impl Operator {
 }
 
 fn message(text: &str) -> Message {
-    Message { prompt: text.into(), images: Vec::new() }
+    text.into()
 }
 
 fn answer(subject: &Subject, denies_all: bool) -> Answer {

@@ -26,7 +26,7 @@ use crate::{
 };
 
 const USAGE: &str = "I am scripted: I play the lines of each prompt, and remember nothing. This one has none of:\n\n\
-    - `SAY: text`\n- `RUN: command`\n- `WRITE: path :: text`\n- `SLEEP: seconds`\n- `PLAY: file`\n- `TOOL: name {json}`, in a team";
+    - `SAY: text`\n- `RUN: command`\n- `WRITE: path :: text`\n- `SLEEP: seconds`\n- `PLAY: file`\n- `TOOL: name {json}`";
 
 #[derive(Debug, PartialEq)]
 enum Step {
@@ -95,7 +95,7 @@ pub async fn serve() -> Result<()> {
             }
             "session/new" => id.reply(json!({"sessionId": uuid::Uuid::new_v4().to_string()})),
             "session/load" => id.reply(json!({})),
-            "session/prompt" => match parse(params["prompt"][0]["text"].as_str().unwrap_or_default(), true) {
+            "session/prompt" => match parse(serving::context_and_prompt(&params).1, true) {
                 Ok(steps) => id.reply(
                     json!({"stopReason": turn(steps, &params["sessionId"], &server, &mut lines).await?}),
                 ),
@@ -258,7 +258,7 @@ impl Player<'_> {
 
 async fn call_tool(server: &Value, name: &str, arguments: Value) -> Result<String> {
     let (program, args): (_, Vec<String>) = (
-        server["command"].as_str().context("I am in no team, so I have no tools")?,
+        server["command"].as_str().context("I was given no tools")?,
         serde_json::from_value(server["args"].clone())?,
     );
     let mut child = tokio::process::Command::new(program)

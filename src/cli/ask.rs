@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::json;
 
 use super::{
-    changes, check, edit, history,
+    changes, check, edit, history, memory,
     print::{self, Printer},
 };
 use crate::{
@@ -30,6 +30,7 @@ pub async fn request(command: Command, paths: &Paths, out: Printer) -> Result<Ex
     let here = Surroundings { cwd: &cwd, environment: &Environment::current(), stdin: &read_stdin };
     let request = match command {
         Command::Policy(PolicyCommand::Check(wanted)) => return check::run(wanted, &here, paths, out),
+        Command::Memory(command) => return memory::run(command, &here, paths, out).await,
         command => command.request(&here)?,
     };
     let mut client = Client::open(paths).await?;
@@ -39,6 +40,20 @@ pub async fn request(command: Command, paths: &Paths, out: Printer) -> Result<Ex
         return history::run(op, edits, &mut client, out).await;
     }
     let mut reply = client.call_for_all(&request).await?;
+    if let (Request::Session(session, _), true) = (&request, edits) {
+        if let Reply::Submitted(asked) = &reply
+            && let Some(task) = asked.task
+        {
+            let task = show(&mut client, task).await?;
+            let code =
+                Wait { task, since: asked.since, said: &[], out: None }.run(client, paths, None).await?;
+            if code != ExitCode::SUCCESS {
+                return Ok(code);
+            }
+            client = Client::open(paths).await?;
+        }
+        reply = history::correct(session, here.environment, &mut client).await?;
+    }
     if attaches {
         drop(client);
         return cockpit::run(paths.clone(), true).await;
@@ -52,7 +67,7 @@ pub async fn request(command: Command, paths: &Paths, out: Printer) -> Result<Ex
             done.warnings.iter().for_each(|warning| print::note(warning));
             if let Some(task) = done.task.filter(|_| waiting.wait) {
                 let task = show(&mut client, task).await?;
-                return Wait { task, since: done.since, said: &done.warnings, out }
+                return Wait { task, since: done.since, said: &done.warnings, out: Some(out) }
                     .run(client, paths, waiting.timeout)
                     .await;
             }
@@ -89,14 +104,14 @@ pub async fn wait(id: TaskId, timeout: Option<Duration>, paths: &Paths, out: Pri
     let task = show(&mut client, id).await?;
     let since = latest.items.last().map_or(Seq::default(), |event| event.seq);
     if task.state.has_ended() {
-        return conclude(&task, out);
+        return conclude(&task, Some(out));
     }
     if let Reply::Session(owner) = client.call(Request::Session(session.into(), SessionOp::Show)).await?
         && owner.state.holds_queue()
     {
         print::note(&format!("{id} is held until you resume {}, which is {}", owner.name, owner.state));
     }
-    Wait { task, since, said: &[], out }.run(client, paths, timeout).await
+    Wait { task, since, said: &[], out: Some(out) }.run(client, paths, timeout).await
 }
 
 struct Wait<'a> {
@@ -104,7 +119,8 @@ struct Wait<'a> {
     since: Seq,
     /// Warnings that were printed already.
     said: &'a [String],
-    out: Printer,
+    /// None if only its problems are printed.
+    out: Option<Printer>,
 }
 
 impl Wait<'_> {
@@ -148,16 +164,20 @@ impl Wait<'_> {
             EventBody::Usage(_)
             | EventBody::ThreadStarted { .. }
             | EventBody::Decision { resolution: Resolution::Allowed, .. } => {}
-            _ if self.out.json => {}
-            _ => self.out.either(event, || report::event(event))?,
+            _ => self
+                .out
+                .iter()
+                .filter(|out| !out.json)
+                .try_for_each(|out| out.either(event, || report::event(event)))?,
         }
         Ok(ControlFlow::Continue(()))
     }
 }
 
-fn conclude(task: &Task, out: Printer) -> Result<ExitCode> {
+fn conclude(task: &Task, out: Option<Printer>) -> Result<ExitCode> {
     let Task { id, session, state, reason, .. } = task;
     let value = json!({"session": session, "task": id, "state": state, "reason": reason});
-    out.either(&value, || format!("Task {id} in session {session}: {state}"))?;
+    out.iter()
+        .try_for_each(|out| out.either(&value, || format!("Task {id} in session {session}: {state}")))?;
     Ok(if *state == TaskState::Done { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -1,18 +1,18 @@
 //! `policy check`, which needs no daemon.
 
-use std::{
-    io::{BufRead, Read},
-    process::ExitCode,
-};
+use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::Deserialize;
 
-use super::print::{self, Printer};
+use super::{
+    lines::json_lines,
+    print::{self, Printer},
+};
 use crate::{
     command::{Check, Surroundings, report},
     config::Paths,
-    model::{Class, Concern, limits, text},
+    model::{Class, Concern, text},
     policy::Classifier,
     protocol::Checked,
     workspace::Place,
@@ -31,21 +31,11 @@ pub fn run(check: Check, here: &Surroundings, paths: &Paths, out: Printer) -> Re
         let checked = judge(&here.text(command)?);
         return out.either(&checked, || report::checked(&checked)).map(|()| ExitCode::SUCCESS);
     }
-    let (mut input, mut code) = (std::io::stdin().lock(), ExitCode::SUCCESS);
-    for number in 1.. {
-        let mut line = Vec::new();
-        if input.by_ref().take(limits::FRAME as u64).read_until(b'\n', &mut line).context("reading stdin")?
-            == 0
-        {
-            break;
-        }
-        if line.len() == limits::FRAME && !line.ends_with(b"\n") {
-            input.skip_until(b'\n')?;
-        }
-        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
+    let mut code = ExitCode::SUCCESS;
+    for line in json_lines::<Line>(std::io::stdin().lock()) {
+        let (number, parsed) = line?;
         // A bad line gets an answer too, so that those after it stay in step.
-        let checked = match serde_json::from_slice::<Line>(line) {
-            _ if line.is_empty() => continue,
+        let checked = match parsed {
             Ok(line) => judge(&line.command),
             Err(error) => {
                 let reason = format!("line {number} is not like {{\"command\": \"ls\"}}: {error}");

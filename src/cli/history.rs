@@ -11,8 +11,22 @@ use super::{edit::Draft, print::Printer};
 use crate::{
     client::Client,
     command::report,
-    protocol::{ExportFormat, HistoryOp, ImportStage, Reply, Request},
+    model::{Environment, SessionRef},
+    protocol::{ExportFormat, HistoryOp, ImportStage, Reply, Request, SessionOp},
 };
+
+/// Has the user correct the summary that a session's next prompt will carry.
+pub async fn correct(session: &SessionRef, shell: &Environment, client: &mut Client) -> Result<Reply> {
+    let Reply::Text(Some(text)) =
+        client.call(Request::Session(session.clone(), SessionOp::ShowHandover)).await?
+    else {
+        bail!("the daemon sent no summary")
+    };
+    let draft = Draft::edit("summary.md".as_ref(), &text, shell)
+        .context("the summary stands as it is, and `pilothouse session summary` can correct it")?;
+    let correction = SessionOp::CorrectHandover(draft.text.clone(), shell.clone());
+    client.call(Request::Session(session.clone(), correction)).await.with_context(|| draft.keep())
+}
 
 pub async fn run(mut op: HistoryOp, edits: bool, client: &mut Client, out: Printer) -> Result<ExitCode> {
     match &mut op {

@@ -30,7 +30,7 @@ pub struct Launch {
 }
 
 pub async fn run(wish: Launch, paths: &Paths) -> Result<ExitCode> {
-    profile::compile_ahead();
+    crate::policy::secrets::compile_ahead();
     let (config, shell) = (&Config::load(paths)?, Arc::new(Environment::current()));
     let entry = &config.profile(paths, &wish.profile)?;
     let cwd = expand_home(&wish.cwd.unwrap_or_else(|| ".".into()), shell.home());

@@ -10,6 +10,8 @@ mod edit;
 mod exec;
 mod history;
 mod launch;
+mod lines;
+mod memory;
 mod print;
 
 use std::{

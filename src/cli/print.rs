@@ -10,7 +10,7 @@ use crate::{
     command::report,
     config::keys::{Keymap, Section},
     model::text,
-    protocol::{Reply, Undoing},
+    protocol::{MemoryReply, Reply, Undoing},
 };
 
 #[derive(Clone, Copy)]
@@ -63,6 +63,33 @@ impl Printer {
                 report::history::unindexed(found).iter().for_each(|text| note(text));
                 self.either(&found.hits, plain)
             }
+            Reply::Memory(reply) => match reply {
+                MemoryReply::Entry(entry, _) => self.either(entry, plain),
+                MemoryReply::Imported { added, known } => {
+                    self.either(&json!({"added": added, "known": known}), plain)
+                }
+                MemoryReply::Recalled(found, warning) => {
+                    warning.iter().for_each(|warning| note(warning));
+                    self.either(found, plain)
+                }
+                MemoryReply::Entries(page) => self.either(&page.items, plain),
+                MemoryReply::Proposals(all) => self.either(all, plain),
+                MemoryReply::Files(all) => self.either(all, plain),
+                MemoryReply::Opened(document) => self.either(
+                    &json!({"name": document.file.name, "path": document.file.path, "text": document.text}),
+                    plain,
+                ),
+                MemoryReply::Saved(document) | MemoryReply::Conflict(document) => {
+                    self.either(&document.file, plain)
+                }
+                MemoryReply::Versions(all) => self.either(all, plain),
+                MemoryReply::Version { version, text, diff } => self.either(
+                    &json!({"number": version.number, "at": version.at, "text": text, "diff": diff.diff}),
+                    plain,
+                ),
+                MemoryReply::Folders(all) => self.either(all, plain),
+                MemoryReply::Context(all) => self.either(all, plain),
+            },
             Reply::Usage(report) => self.either(report, plain),
             Reply::Importing(progress) => self.either(progress, plain),
             Reply::Inherited(session, warnings) => {

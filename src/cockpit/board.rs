@@ -61,6 +61,7 @@ impl Board {
             | Update::Decision(_)
             | Update::RulesChanged
             | Update::ProfilesChanged
+            | Update::MemoryChanged { .. }
             | Update::FilesChanged(_)
             | Update::Alert(_) => {}
         }

@@ -2,6 +2,7 @@
 
 mod changes;
 pub mod history;
+pub mod memory;
 mod pane;
 mod policy;
 mod profile;
@@ -20,8 +21,8 @@ pub use policy::{Check, PolicyCommand};
 use crate::{
     config::expand_home,
     model::{
-        Answer, ApprovalId, ApprovalMode, Environment, Pattern, Reach, SandboxLevel, SessionRef, TaskId,
-        limits,
+        Answer, ApprovalId, ApprovalMode, Environment, Pattern, Reach, SandboxLevel, Sequel, SessionRef,
+        TaskId, limits,
     },
     protocol::{Listing, Movement, NewSession, PaneOp, Request, SessionOp, Submission, Target, TaskOp},
 };
@@ -139,6 +140,8 @@ pub enum Command {
     /// Keep named identities for agents, each with its own login, settings and sandbox
     #[command(subcommand)]
     Profile(profile::ProfileCommand),
+    /// Read, edit and search what all agents remember
+    Memory(memory::MemoryCommand),
     /// Choose the folders whose own hooks, MCP servers and rules may load
     #[command(subcommand)]
     Trust(TrustCommand),
@@ -210,6 +213,34 @@ pub enum SessionCommand {
     HandBack { session: SessionRef },
     #[command(flatten)]
     Past(history::PastCommand),
+    /// Make room in its context: begin a fresh conversation from its agent's summary, which memory keeps too
+    Rollover {
+        session: SessionRef,
+        /// Have the agent compact the conversation in its own way instead
+        #[arg(long)]
+        compact: bool,
+        /// Wait for the summary, and correct it in your editor
+        #[arg(long, conflicts_with_all = ["compact", "wait"])]
+        edit: bool,
+        #[command(flatten)]
+        waiting: Waiting,
+    },
+    /// Print the summary that its next prompt will carry, or replace it
+    Summary {
+        session: SessionRef,
+        /// Correct it in your editor
+        #[arg(long, conflicts_with = "text")]
+        edit: bool,
+        /// `-` reads it from stdin
+        #[arg(allow_hyphen_values = true, value_parser = prose)]
+        text: Option<String>,
+    },
+    /// Ask its agent for decisions, preferences and open work, keep those in memory, and archive it
+    Close {
+        session: SessionRef,
+        #[command(flatten)]
+        waiting: Waiting,
+    },
     /// Hide a session from the lists; sending to it brings it back
     Archive {
         session: SessionRef,
@@ -328,7 +359,13 @@ impl Command {
 
     /// Whether its hand-over is to be edited first.
     pub fn edits(&self) -> bool {
-        matches!(self, Self::Session(SessionCommand::Past(command)) if command.edits())
+        match self {
+            Self::Session(SessionCommand::Past(command)) => command.edits(),
+            Self::Session(SessionCommand::Rollover { edit, .. } | SessionCommand::Summary { edit, .. }) => {
+                *edit
+            }
+            _ => false,
+        }
     }
 
     pub fn waiting(&self) -> Waiting {
@@ -337,7 +374,10 @@ impl Command {
             | Self::Resume { extras, .. }
             | Self::Send(Addressed { extras, .. })
             | Self::Steer(Addressed { extras, .. }) => extras.waiting,
-            Self::Task(TaskCommand::Retry { waiting, .. }) => *waiting,
+            Self::Task(TaskCommand::Retry { waiting, .. })
+            | Self::Session(
+                SessionCommand::Rollover { waiting, .. } | SessionCommand::Close { waiting, .. },
+            ) => *waiting,
             _ => Waiting::default(),
         }
     }
@@ -418,6 +458,23 @@ impl Command {
                 SessionCommand::TakeOver { session } => {
                     Request::Pane(PaneOp::TakeOver(session, here.environment.clone()))
                 }
+                SessionCommand::Rollover { session, compact: true, .. } => {
+                    Request::Session(session, SessionOp::Compact(here.environment.clone()))
+                }
+                SessionCommand::Rollover { session, edit, .. } => {
+                    let sequel = if edit { Sequel::HeldRollover } else { Sequel::Rollover };
+                    Request::Session(session, SessionOp::SumUp(sequel, here.environment.clone()))
+                }
+                SessionCommand::Close { session, .. } => {
+                    Request::Session(session, SessionOp::SumUp(Sequel::Close, here.environment.clone()))
+                }
+                SessionCommand::Summary { session, text: None, .. } => {
+                    Request::Session(session, SessionOp::ShowHandover)
+                }
+                SessionCommand::Summary { session, text: Some(text), .. } => Request::Session(
+                    session,
+                    SessionOp::CorrectHandover(here.text(text)?, here.environment.clone()),
+                ),
                 SessionCommand::HandBack { session } => Request::Pane(PaneOp::HandBack(session)),
                 SessionCommand::Past(command) => Request::Past(command.op(here)?),
                 SessionCommand::Remove { session } => Request::Session(session, SessionOp::Remove),
@@ -442,6 +499,7 @@ impl Command {
             Self::Changes(command) => command.request(here)?,
             Self::Policy(command) => Request::Policy(command.op(here)?),
             Self::Profile(command) => Request::Profile(command.request(here)?),
+            Self::Memory(command) => Request::Memory(command.request(here)?),
             Self::Trust(TrustCommand::List) => list(Listing::TrustedFolders),
             Self::Trust(TrustCommand::Add { dir }) => Request::Trust { cwd: here.folder(dir), trusted: true },
             Self::Trust(TrustCommand::Remove { dir }) => {

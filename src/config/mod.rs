@@ -5,6 +5,7 @@ pub mod driving;
 pub mod keys;
 pub mod knowledge;
 pub mod library;
+pub mod memory;
 mod paths;
 mod profiles;
 mod registry;
@@ -25,13 +26,13 @@ use std::{
 use anyhow::{Context, Result};
 pub use paths::{Paths, SocketName, expand_home, shorten_home};
 pub use profiles::{Preset, ProfileEntry, check_name as check_profile_name};
-pub use registry::{AgentSpec, DriverKind, KeyInFile, Registry, RuleFormat};
+pub use registry::{AgentSpec, CONTEXT_MARK, DriverKind, KeyInFile, Registry, RuleFormat};
 pub use replace::replace_file;
 use serde::Deserialize;
 use toml::Spanned;
 pub use toml_file::TomlFile;
 
-use self::{keys::Keymap, sandbox::SandboxDefaults};
+use self::{keys::Keymap, memory::MemorySettings, sandbox::SandboxDefaults};
 use crate::model::{ApprovalMode, SandboxLevel, limits};
 
 /// `config.toml` as it is written.
@@ -48,6 +49,7 @@ struct Settings {
     mouse: bool,
     scrollback: Option<Spanned<usize>>,
     attention: Attention,
+    memory: MemorySettings,
     keys: BTreeMap<keys::Command, Spanned<keys::Keys>>,
     agents: BTreeMap<Spanned<String>, registry::Layer>,
 }
@@ -65,6 +67,7 @@ impl Default for Settings {
             mouse: true,
             scrollback: None,
             attention: Attention::default(),
+            memory: MemorySettings::default(),
             keys: BTreeMap::new(),
             agents: BTreeMap::new(),
         }
@@ -104,6 +107,7 @@ pub struct Config {
     pub sandbox: Option<SandboxLevel>,
     pub containment: SandboxDefaults,
     pub attention: Attention,
+    pub memory: MemorySettings,
     pub max_parallel: usize,
     pub patience: Patience,
     pub theme: String,
@@ -147,6 +151,7 @@ impl Config {
             sandbox: settings.sandbox,
             containment: SandboxDefaults::load(paths)?,
             attention: settings.attention,
+            memory: settings.memory,
             max_parallel: settings.max_parallel.get(),
             patience: Patience {
                 idle: Duration::from_secs(settings.idle_seconds.into()),
@@ -190,6 +195,10 @@ pub mod tests {
             ("theme = \"neon\"", "config.toml:1: theme: there is no theme \"neon\""),
             ("\ndefault_agent = \"hal\"", "config.toml:2: default_agent: there is no agent \"hal\""),
             ("[keys]\nstop = \"hyper-x\"", "config.toml:2: keys.stop: "),
+            (
+                "[memory]\nthreshold = 25",
+                "config.toml:2: memory.threshold: it must be at least 0, and below 1",
+            ),
             ("[keys]\nhalt = \"x\"", "config.toml:2: keys.halt: "),
             ("[keys]\nstop = \"z\"\nresume = \"z\"", "config.toml:3: keys.resume: z is also bound to stop"),
             ("[keys]\nsend = \"a\"", "config.toml:2: keys.send: a could no longer be typed"),
@@ -218,5 +227,6 @@ pub mod tests {
             |c: &Config| (c.max_parallel, c.patience.idle, c.patience.silence, c.theme.clone(), c.mouse);
         assert_eq!(facts(&sample), facts(&default));
         assert_eq!(Attention { command: None, ..sample.attention }, default.attention);
+        assert_eq!(MemorySettings { embeddings: None, ..sample.memory }, default.memory);
     }
 }

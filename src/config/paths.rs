@@ -95,6 +95,15 @@ impl Paths {
         self.data.join("pilothouse.db")
     }
 
+    /// Holds the Markdown files.
+    pub fn memory(&self) -> PathBuf {
+        self.data.join("memory")
+    }
+
+    pub fn memory_database(&self) -> PathBuf {
+        self.data.join("memory.db")
+    }
+
     pub fn log(&self) -> PathBuf {
         self.data.join("daemon.log")
     }
@@ -105,7 +114,7 @@ impl Paths {
         self.data.join("run")
     }
 
-    /// Holds a socket for each agent process that has a team or hooks.
+    /// Holds a socket for each agent process that has tools of ours or hooks.
     pub fn channels(&self) -> PathBuf {
         self.runtime().join("channels")
     }

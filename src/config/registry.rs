@@ -11,10 +11,14 @@ use super::{
     Paths,
     assets::Folder,
     driving::{AcpHabits, Additions, Gate, OutputPattern},
+    memory::AgentMemory,
     resources::{Endpoint, Section},
     sandbox::AgentHome,
     toml_file::TomlFile,
 };
+
+/// Stands for the context in the command of a generic tool.
+pub const CONTEXT_MARK: &str = "{context}";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -97,6 +101,7 @@ pub(super) struct Layer {
     listener: Option<String>,
     gate: Option<Gate>,
     acp: Option<AcpHabits>,
+    memory: Option<AgentMemory>,
     model_args: Option<Vec<String>>,
     output_pattern: Option<OutputPattern>,
     timeout_seconds: Option<NonZeroU32>,
@@ -138,6 +143,7 @@ pub struct AgentSpec {
     listener: Option<String>,
     pub gate: Gate,
     pub acp: AcpHabits,
+    pub memory: AgentMemory,
     pub model_args: Vec<String>,
     pub output_pattern: Option<OutputPattern>,
     pub timeout_seconds: Option<NonZeroU32>,
@@ -175,6 +181,7 @@ impl Layer {
             listener: self.listener.or(below.listener),
             gate: self.gate.or(below.gate),
             acp: self.acp.or(below.acp),
+            memory: self.memory.or(below.memory),
             model_args: self.model_args.or(below.model_args),
             output_pattern: self.output_pattern.or(below.output_pattern),
             timeout_seconds: self.timeout_seconds.or(below.timeout_seconds),
@@ -212,6 +219,7 @@ impl Layer {
             caveats: self.caveats.unwrap_or_default(),
             gate: self.gate.unwrap_or_default(),
             acp: self.acp.unwrap_or_default(),
+            memory: self.memory.unwrap_or_default(),
             model_args: self.model_args.unwrap_or_default(),
             listener: self.listener,
             output_pattern: self.output_pattern,
@@ -229,6 +237,12 @@ impl AgentSpec {
     /// Whether a repository's settings can be kept off.
     pub fn minds_trust(&self) -> bool {
         self.own_trust.is_some() || self.gate.untrusted != Additions::default()
+    }
+
+    /// Whether it has a way to take context beside its prompt.
+    pub fn takes_context(&self) -> bool {
+        self.driver != DriverKind::Generic
+            || self.command.iter().chain(&self.args).any(|word| word.contains(CONTEXT_MARK))
     }
 
     /// Whether it is known to ask before it acts.

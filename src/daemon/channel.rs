@@ -1,4 +1,4 @@
-//! A socket of one agent process's own, for its team's tools and for its hooks. Only that process's descendants
+//! A socket of one agent process's own, for our tools and for its hooks. Only that process's descendants
 //! are heard, so the socket says who is asking.
 
 use std::{
@@ -17,11 +17,11 @@ use tokio::{
     task::JoinSet,
 };
 
-use super::{link::NewsSender, mcp};
+use super::mcp::Server;
 use crate::{
     agent::hooks::HookAnswer,
     config::{Paths, SocketName},
-    model::{MountKind, SessionId, limits},
+    model::{MountKind, limits},
     protocol::{self, Line, LineReader, Purpose},
     sandbox::{self, Start},
 };
@@ -86,13 +86,7 @@ impl Channel {
     }
 
     /// With hooks, it returns once the driver's input is closed.
-    pub async fn serve(
-        self,
-        session: SessionId,
-        keeper: Pid,
-        news: NewsSender,
-        streams: Option<HookStreams>,
-    ) -> Result<()> {
+    pub async fn serve(self, server: Server, keeper: Pid, streams: Option<HookStreams>) -> Result<()> {
         let (listener, mut connections, mut count) =
             (UnixListener::from_std(self.listener)?, JoinSet::new(), 0);
         let hook_ends = |streams: HookStreams| {
@@ -108,7 +102,7 @@ impl Channel {
                     let stream = accepted?.0;
                     if stream.peer_cred()?.pid().and_then(|peer| sandbox::descends_from(Pid::from_raw(peer), keeper)) == Some(true) {
                         count += 1;
-                        connections.spawn(attend(stream, session, news.clone(), hooks.clone(), count));
+                        connections.spawn(attend(stream, server.clone(), hooks.clone(), count));
                     }
                 }
                 Some(_) = connections.join_next() => {}
@@ -122,18 +116,12 @@ impl Channel {
     }
 }
 
-async fn attend(
-    mut stream: UnixStream,
-    session: SessionId,
-    news: NewsSender,
-    hooks: Option<Hooks>,
-    id: u64,
-) -> Result<()> {
+async fn attend(mut stream: UnixStream, server: Server, hooks: Option<Hooks>, id: u64) -> Result<()> {
     let (purpose, (input, mut output)) = (stream.read_u8().await?, stream.into_split());
     // What an agent sends is held in memory until its line ends.
     let input = input.take(limits::AGENT_LINE as u64);
     if purpose == Purpose::Tools as u8 {
-        mcp::serve(session, news, input, output).await;
+        server.attend(input, output).await;
         return Ok(());
     }
     let (hooks, mut lines) = (hooks.context("it has no hooks")?, LineReader::new(input, limits::AGENT_LINE));

@@ -10,7 +10,7 @@ use super::{
     changes::undo::Reversed,
 };
 use crate::{
-    model::{Bracket, Environment, SessionId, TurnId},
+    model::{Bracket, Environment, EventBody, SessionId, TurnId},
     protocol::{Landed, Leftovers},
 };
 
@@ -20,6 +20,13 @@ pub enum Finished {
     Landed(SessionId, Landed, Option<(String, Environment)>),
     Cleaned(Leftovers, Vec<TurnId>),
     Salvaged(Box<Bracket>),
+    /// With a hand-over, a fresh conversation begins.
+    SummedUp {
+        session: SessionId,
+        notice: EventBody,
+        handover: Option<String>,
+        is_held: bool,
+    },
 }
 
 pub struct Chore {

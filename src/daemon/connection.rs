@@ -19,6 +19,7 @@ use super::{
     history::import::Importer,
     intake,
     journal::Reader,
+    memory,
     screens::{Screens, Terminals},
 };
 use crate::{
@@ -42,6 +43,7 @@ pub struct Door {
     pub reader: Reader,
     pub searcher: Searcher,
     pub importer: Importer,
+    pub memory: memory::Desk,
     pub terminals: Terminals,
     pub closing: watch::Receiver<Option<String>>,
 }

@@ -11,7 +11,7 @@ use tokio::task::spawn_blocking;
 use super::{
     call::{Call, Delivery, Responder, RuleWork, Submission, Target, Work},
     connection::Door,
-    history, opening, profiles,
+    history, memory, opening, profiles,
     screens::Viewer,
     teams,
 };
@@ -74,6 +74,7 @@ pub async fn admit(request: Request, responder: Responder, door: &Door, viewer: 
             return;
         }
         Request::Past(op) => return history::admit(op, responder, door).await,
+        Request::Memory(request) => return memory::admit(request, responder, door).await,
         Request::Profile(request) => return profiles::admit(request, responder, door).await,
         Request::Policy(op) => rule_work(op, door).await.map(Work::Rules),
         Request::List { listing, after } => Ok(Work::List { listing, after }),

@@ -41,6 +41,15 @@ impl Reader {
     }
 }
 
+/// Pushes to the board what was committed elsewhere.
+pub struct Announcer(broadcast::Sender<Arc<Update>>);
+
+impl Announcer {
+    pub fn announce(&self, update: Update) {
+        self.0.send(Arc::new(update)).ok();
+    }
+}
+
 pub struct Journal {
     store: Reader,
     batch: Batch,
@@ -65,6 +74,10 @@ impl Journal {
 
     pub fn reader(&self) -> Reader {
         self.store.clone()
+    }
+
+    pub fn announcer(&self) -> Announcer {
+        Announcer(self.board.clone())
     }
 
     pub fn last_seq(&self) -> Seq {

@@ -8,12 +8,15 @@ use super::{
     changes::Site,
     channel::Channel,
     isolate::{self, SetUp},
+    mcp::Tools,
+    memory::{Briefer, Desk, tools::Caller},
     outside::Outside,
     panes,
 };
 use crate::{
     agent::{self, Driver, Output, Setup},
     config::{Config, DriverKind, Paths, ProfileEntry},
+    memory::layers::Told,
     model::{Environment, EventBody, Problem, Reason, Session},
     policy::{Classifier, Confinement},
     profile::{self, Prepared, Profile, Use, Wanted},
@@ -35,6 +38,7 @@ pub struct Launch {
     pub entry: ProfileEntry,
     pub shell: Option<Arc<Environment>>,
     pub attendance: Option<Attendance>,
+    pub memory: Desk,
 }
 
 /// The terminal on which the agent is to run its own interface.
@@ -47,6 +51,7 @@ pub struct Attendance {
 pub struct Remembered {
     trust: Option<bool>,
     environment: StoredEnvironment,
+    told: Told,
 }
 
 pub struct Ready {
@@ -59,7 +64,8 @@ pub struct Ready {
     pub start: Start,
     pub site: anyhow::Result<Site>,
     pub set_up: Option<SetUp>,
-    pub channel: Option<Channel>,
+    pub channel: Option<(Channel, Tools)>,
+    pub briefer: Briefer,
     pub attendance: Option<Attendance>,
 }
 
@@ -73,7 +79,14 @@ pub struct Facts {
 
 impl Launch {
     pub fn recall(&self, db: &Db) -> anyhow::Result<Remembered> {
+        let mut told = Told::default();
+        for event in db.held_contexts(self.session.id, usize::MAX)? {
+            if let EventBody::Context { blocks } = &event.body {
+                told.absorb(blocks);
+            }
+        }
         Ok(Remembered {
+            told,
             trust: db.trust(self.session.project())?,
             environment: db.environment(self.session.id)?,
         })
@@ -81,7 +94,7 @@ impl Launch {
 
     /// Reads files, so it runs off the daemon's thread.
     pub fn prepare(self, remembered: Remembered) -> Result<Ready, Problem> {
-        let Self { session, paths, config, mut entry, shell, attendance } = self;
+        let Self { session, paths, config, mut entry, shell, attendance, memory } = self;
         let (level, spec) = (session.sandbox, entry.spec(session.sandbox));
         let place = Place { cwd: session.cwd.clone(), workspace: session.workspace.clone() };
         let mut output = Output::default();
@@ -128,7 +141,17 @@ impl Launch {
         let answering = profile.answering_hook(trusted.as_ref());
         answering.iter().for_each(|file| output.event(EventBody::warning(profile::ungated_notice(file))));
         let (is_attended, internal) = (attendance.is_some(), failed(Reason::Daemon));
-        let channel = (is_attended || session.team.is_some())
+        let project = session.project().to_owned();
+        let caller = Caller {
+            desk: memory.clone(),
+            session: session.id,
+            agent: session.agent.clone(),
+            project: project.clone(),
+        };
+        let tools =
+            Tools { memory: config.memory.enabled.then_some(caller), is_in_team: session.team.is_some() };
+        let has_tools = (tools.memory.is_some() || tools.is_in_team) && spec.driver != DriverKind::Generic;
+        let channel = (is_attended || has_tools)
             .then(|| Channel::open(&paths, level.contains()))
             .transpose()
             .map_err(internal)?;
@@ -139,17 +162,12 @@ impl Launch {
                 .try_fold(Vec::new(), |_, channel| channel.command(purpose))
                 .map_err(internal)
         };
-        classifier.is_in_team = session.team.is_some();
+        classifier.has_own_server = has_tools;
         let setup = Setup {
-            team_server: command(Purpose::Tools, session.team.is_some())?,
+            own_server: command(Purpose::Tools, has_tools)?,
             cwd: place.cwd.clone(),
             workspace: place.workspace.clone(),
             trusted: trusted.is_some(),
-            instructions: place.instructions(if trusted.is_some() {
-                &[]
-            } else {
-                &spec.untrusted_instructions
-            }),
             vouched_hooks: profile::applied_hooks(&entry),
             tuning: session.tuning(),
             thread: session.thread.clone(),
@@ -204,6 +222,14 @@ impl Launch {
                 profile::has_ssh_remote(&place.workspace),
             )
         });
+        let briefer = Briefer {
+            desk: memory,
+            agent: spec,
+            project: Some(project),
+            place: Some(place.clone()).filter(|_| !entry.settings.isolate_project),
+            is_trusted: trusted.is_some(),
+            told: remembered.told,
+        };
         let site = Site::open(&paths, &place.workspace, &profile.shell);
         let (facts, outside) = (Facts { referred, fully_gated }, Outside::new(profile.shell, place.cwd));
         Ok(Ready {
@@ -215,7 +241,8 @@ impl Launch {
             start,
             site,
             set_up,
-            channel,
+            channel: channel.map(|channel| (channel, tools)),
+            briefer,
             attendance,
         })
     }

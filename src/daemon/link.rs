@@ -22,7 +22,8 @@ use super::{
     channel::HookStreams,
     contained,
     launch::{self, Facts, Launch, Ready, Remembered},
-    mcp::{TeamCall, ToolReply},
+    mcp::{Server, TeamCall, ToolReply},
+    memory::Briefer,
     tracker::{Orders, Tracker},
 };
 use crate::{
@@ -96,7 +97,9 @@ pub async fn run(
 
 async fn converse(
     mut child: Child,
-    Ready { mut driver, mut output, facts, classifier, mut outside, start, site, channel, .. }: Ready,
+    Ready {
+        mut driver, mut output, facts, classifier, mut outside, start, site, channel, mut briefer, ..
+    }: Ready,
     mut orders: Orders,
     tail: StderrTail,
     session: SessionId,
@@ -105,8 +108,12 @@ async fn converse(
 ) -> anyhow::Result<ExitStatus> {
     let (is_attended, mut serving) = (child.stdin.is_none(), JoinSet::new());
     let (stdin, stdout, hooks) = streams(&mut child);
-    if let Some((channel, keeper)) = channel.zip(child.id()) {
-        serving.spawn(channel.serve(session, Pid::from_raw(keeper.cast_signed()), news.clone(), hooks));
+    if let Some(((channel, tools), keeper)) = channel.zip(child.id()) {
+        serving.spawn(channel.serve(
+            Server { session, news: news.clone(), tools },
+            Pid::from_raw(keeper.cast_signed()),
+            hooks,
+        ));
     }
     // Writing has a task of its own: an agent that writes while it does not read would deadlock with us.
     let (input, unwritten) = mpsc::unbounded_channel();
@@ -118,6 +125,7 @@ async fn converse(
     let (mut heard, mut ending, mut give_up_at) = (false, false, None);
 
     loop {
+        briefer.follow(&mut *driver, &mut output).await;
         for line in output.lines.drain(..) {
             input.send(protocol::encode(&line)?).ok();
         }
@@ -143,7 +151,12 @@ async fn converse(
             biased;
             order = orders.recv(), if !ending => match order {
                 Some(order) => {
-                    let marks = tracker.prepare(&order, &orders).await;
+                    let briefing = async {
+                        let Order::Prompt(message) = &order else { return None };
+                        Some(briefer.brief(&message.cue).await)
+                    };
+                    let (marks, briefed) = tokio::join!(tracker.prepare(&order, &orders), briefing);
+                    briefed.into_iter().for_each(|briefed| Briefer::deliver(briefed, &mut *driver, &mut output));
                     if !marks.is_empty() {
                         news.send((session, News::Noted(marks))).await?;
                     }

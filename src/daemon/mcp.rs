@@ -1,4 +1,4 @@
-//! The MCP tools through which a team's members work together. They are all that a member can ask of us.
+//! The MCP server of one agent process, with the tools of memory and of its team. They are all that it can ask of us.
 
 use std::sync::Arc;
 
@@ -17,26 +17,54 @@ use tokio::{
     sync::oneshot,
 };
 
-use super::link::{News, NewsSender};
+use super::{
+    link::{News, NewsSender},
+    memory::tools::{self, Caller, MemoryCall},
+};
 use crate::model::SessionId;
 
 const ROLE: &str = "The teammate's role, as `teammates` lists it";
 
-/// Each has a description, and its arguments with theirs.
-type Described = (&'static str, &'static str, &'static [(&'static str, &'static str)]);
-const TOOLS: [Described; 4] = [
+/// A tool's name, its description and its arguments.
+pub type Described = (&'static str, &'static str, &'static [Argument]);
+
+pub struct Argument {
+    name: &'static str,
+    json_type: &'static str,
+    about: &'static str,
+    is_required: bool,
+}
+
+impl Argument {
+    pub const fn text(name: &'static str, about: &'static str) -> Self {
+        Self { name, json_type: "string", about, is_required: true }
+    }
+
+    pub const fn optional(name: &'static str, json_type: &'static str, about: &'static str) -> Self {
+        Self { name, json_type, about, is_required: false }
+    }
+}
+
+const TEAM_TOOLS: [Described; 4] = [
     ("teammates", "List the members of your team, with their roles and what they are doing.", &[]),
     (
         "message",
         "Send a teammate a message, which it gets as its next task. No answer comes by itself.",
-        &[("to", ROLE), ("text", "The message")],
+        &[Argument::text("to", ROLE), Argument::text("text", "The message")],
     ),
     (
         "delegate",
         "Give a teammate a task. It returns at once: end your turn, and the result arrives as your next message.",
-        &[("to", ROLE), ("task", "What to do, with all that the teammate needs to know")],
+        &[
+            Argument::text("to", ROLE),
+            Argument::text("task", "What to do, with all that the teammate needs to know"),
+        ],
     ),
-    ("read_diff", "Read what a teammate has changed in files so far, as a patch.", &[("of", ROLE)]),
+    (
+        "read_diff",
+        "Read what a teammate has changed in files so far, as a patch.",
+        &[Argument::text("of", ROLE)],
+    ),
 ];
 
 #[derive(Debug, Deserialize)]
@@ -50,27 +78,38 @@ pub enum TeamCall {
 
 pub type ToolReply = oneshot::Sender<anyhow::Result<String>>;
 
-/// The channel decides whose it is, never a field of a call.
-struct Server {
-    session: SessionId,
-    news: NewsSender,
+#[derive(Clone)]
+pub struct Tools {
+    pub memory: Option<Caller>,
+    pub is_in_team: bool,
 }
 
-pub async fn serve(
-    session: SessionId,
-    news: NewsSender,
-    input: impl AsyncRead + Send + Unpin + 'static,
-    output: impl AsyncWrite + Send + Unpin + 'static,
-) {
-    if let Ok(running) = (Server { session, news }).serve((input, output)).await {
-        running.waiting().await.ok();
+/// The channel decides whose it is, never a field of a call.
+#[derive(Clone)]
+pub struct Server {
+    pub session: SessionId,
+    pub news: NewsSender,
+    pub tools: Tools,
+}
+
+impl Server {
+    pub async fn attend(
+        self,
+        input: impl AsyncRead + Send + Unpin + 'static,
+        output: impl AsyncWrite + Send + Unpin + 'static,
+    ) {
+        if let Ok(running) = self.serve((input, output)).await {
+            running.waiting().await.ok();
+        }
     }
 }
 
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
+        let memory = self.tools.memory.as_ref().map(|_| tools::INSTRUCTIONS);
+        let team = self.tools.is_in_team.then_some("Tools to work with the other agents of your team.");
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
-            .with_instructions("Tools to work with the other agents of your team.")
+            .with_instructions(Vec::from_iter(memory.into_iter().chain(team)).join(" "))
     }
 
     async fn list_tools(
@@ -81,11 +120,11 @@ impl ServerHandler for Server {
         let tool = |(name, description, arguments): Described| {
             let properties: Map<_, _> = arguments
                 .iter()
-                .map(|(name, about)| (name.to_string(), json!({"type": "string", "description": about})))
+                .map(|one| (one.name.to_owned(), json!({"type": one.json_type, "description": one.about})))
                 .collect();
             let schema = [
                 ("type", json!("object")),
-                ("required", json!(Vec::from_iter(properties.keys()))),
+                ("required", arguments.iter().filter(|one| one.is_required).map(|one| one.name).collect()),
                 ("properties", properties.into()),
             ];
             Tool::new(
@@ -94,7 +133,9 @@ impl ServerHandler for Server {
                 Arc::new(Map::from_iter(schema.map(|(key, value)| (key.to_owned(), value)))),
             )
         };
-        Ok(ListToolsResult::with_all_items(TOOLS.map(tool).into()))
+        let memory = tools::TOOLS.into_iter().filter(|_| self.tools.memory.is_some());
+        let team = TEAM_TOOLS.into_iter().filter(|_| self.tools.is_in_team);
+        Ok(ListToolsResult::with_all_items(memory.chain(team).map(tool).collect()))
     }
 
     async fn call_tool(
@@ -103,7 +144,13 @@ impl ServerHandler for Server {
         _: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let called = async {
-            let call = TeamCall::deserialize(json!({request.name: request.arguments.unwrap_or_default()}))?;
+            let caller =
+                self.tools.memory.as_ref().filter(|_| tools::TOOLS.iter().any(|tool| tool.0 == request.name));
+            let call = json!({request.name: request.arguments.unwrap_or_default()});
+            if let Some(caller) = caller {
+                return caller.call(MemoryCall::deserialize(call)?).await;
+            }
+            let call = TeamCall::deserialize(call)?;
             let (reply, replied) = oneshot::channel();
             self.news.send((self.session, News::Tool(call, reply))).await.ok();
             replied.await?

@@ -21,6 +21,7 @@ mod launch;
 mod link;
 mod machine;
 mod mcp;
+mod memory;
 mod opening;
 mod outside;
 mod panes;
@@ -152,7 +153,9 @@ async fn serve(paths: &Paths, config: Config, attachment: Attachment) -> Result<
     let (batches, mut store_ended) = db.serve(searcher.clone())?;
     let journal = Journal::new(batches, saved.counters.event, saved.replies.clone());
     let reader = journal.reader();
-    let mut supervisor = Supervisor::new(saved, journal, paths, Arc::new(config), news_sender);
+    let memory = memory::Desk::start(paths, journal.announcer(), reader.clone(), searcher.clone())?;
+    let mut supervisor =
+        Supervisor::new(saved, journal, memory.clone(), paths, Arc::new(config), news_sender);
     supervisor.settle().await;
 
     let socket = paths.socket()?;
@@ -166,6 +169,7 @@ async fn serve(paths: &Paths, config: Config, attachment: Attachment) -> Result<
     let door = Door {
         searcher,
         importer,
+        memory,
         hello,
         paths: paths.clone(),
         calls: call_sender,

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::journal::{Journal, Origin};
 use crate::{
-    model::{Actor, EventBody, Outcome, Prompt, SessionId, Task, TaskId, TaskState, TurnId, limits},
+    model::{Actor, EventBody, Outcome, Prompt, Sequel, SessionId, Task, TaskId, TaskState, TurnId, limits},
     protocol::{Movement, Topic, Update},
     store::Write,
 };
@@ -81,6 +81,7 @@ impl Queue {
             delivered: false,
             steer: place == Placement::Steer,
             resumes: if let Placement::Resuming(cut) = place { Some(cut) } else { None },
+            sequel: None,
             created_at: Timestamp::now(),
             ended_at: None,
         };
@@ -105,6 +106,12 @@ impl Queue {
             self.order.insert(task.position, id);
         }
         save(task, journal);
+    }
+
+    pub fn set_sequel(&mut self, id: TaskId, sequel: Option<Sequel>, journal: &mut Journal) {
+        if sequel.is_some() {
+            self.change(id, journal, |task| task.sequel = sequel);
+        }
     }
 
     pub fn start(&mut self, id: TaskId, journal: &mut Journal) {

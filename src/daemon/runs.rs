@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -19,13 +20,17 @@ use crate::{
     agent::{AskId, Message, Order},
     config::Patience,
     model::{
-        Attachment, Bracket, Event, EventBody, Prompt, SessionId, TaskId, TurnId, Unfinished, limits, text,
+        Actor, Attachment, Bracket, Event, EventBody, Prompt, SessionId, TaskId, TurnId, Unfinished, limits,
+        text,
     },
     store::Write,
 };
 
 /// Bytes of an agent's last message that an approval keeps.
 const LAST_SAID: usize = 400;
+/// What the daily log keeps of one turn: so many messages, of so many bytes each.
+const LOGGED_MESSAGES: usize = 32;
+const LOGGED_BYTES: usize = 8 * limits::KIB;
 
 #[derive(Clone, Copy)]
 pub struct Turn {
@@ -57,6 +62,8 @@ pub struct Run {
     pub is_attended: bool,
     /// Its last message in this turn.
     pub result: Option<String>,
+    /// Who has said what in this turn.
+    pub said: Vec<(String, String)>,
     pub unfinished: Unfinished,
     pub stderr: StderrTail,
     pub renewal: Renewal,
@@ -80,7 +87,7 @@ impl Run {
     }
 
     /// Orders a prompt, with its images fetched from the store.
-    pub fn deliver(&self, prompt: Prompt, order: fn(Message) -> Order, journal: &mut Journal) {
+    pub fn deliver(&self, prompt: Prompt, cue: Arc<str>, order: fn(Message) -> Order, journal: &mut Journal) {
         let Some(orders) = self.orders.clone() else { return };
         journal.then(move |db| {
             let load = |image: &Attachment| {
@@ -89,15 +96,19 @@ impl Run {
                     .ok()
             };
             let images = prompt.images.iter().filter_map(load).collect();
-            orders.send(order(Message { prompt, images })).ok();
+            orders.send(order(Message { prompt, images, cue })).ok();
         });
     }
 
     pub fn witness(&mut self, event: &Event) {
         self.unfinished.settle(event);
         match &event.body {
+            EventBody::Prompt { text, from, .. } if event.by != Actor::Pilothouse => {
+                self.note(from.as_deref().unwrap_or("You"), text)
+            }
             EventBody::Message { text } => {
                 if event.parent.is_none() {
+                    self.note("Agent", text);
                     text::clip(self.result.insert(text.clone()), limits::OUTPUT);
                 }
                 let start = text.ceil_char_boundary(text.len().saturating_sub(LAST_SAID));
@@ -107,6 +118,14 @@ impl Run {
             EventBody::ToolResult(_) => self.last_said = None,
             _ => {}
         }
+    }
+
+    /// The start of a turn and its last words matter most.
+    fn note(&mut self, speaker: &str, words: &str) {
+        self.said.truncate(LOGGED_MESSAGES - 1);
+        let mut words = words.to_owned();
+        text::clip(&mut words, LOGGED_BYTES);
+        self.said.push((speaker.to_owned(), words));
     }
 
     pub fn must_renew(&self) -> bool {
@@ -170,6 +189,7 @@ impl Runs {
             told: 0,
             is_attended: launch.attendance.is_some(),
             result: None,
+            said: Vec::new(),
             unfinished: Unfinished::default(),
             stderr: stderr.clone(),
             renewal: Renewal::Needless,
@@ -180,6 +200,9 @@ impl Runs {
             orders: Some(orders),
         };
         self.runs.insert(launch.session.id, run);
+        if launch.session.thread.is_none() {
+            journal.write(Write::ForgetContexts(launch.session.id));
+        }
         let (runtime, news) = (tokio::runtime::Handle::current(), self.news.clone());
         journal.then(move |db| {
             let remembered = launch.recall(db);

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Action, ApprovalId, ApprovalKind, CallId, Class, Decider, FileDiff, Reason, Resolution, Seq, SessionId,
-    TaskId, TaskState, TurnId, Usage, limits, text,
+    Action, ApprovalId, ApprovalKind, Block, CallId, Class, Decider, FileDiff, Reason, Resolution, Seq,
+    SessionId, TaskId, TaskState, TurnId, Usage, limits, text,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -117,6 +117,10 @@ pub enum EventBody {
         to: String,
         text: String,
     },
+    /// What the agent was given beside its prompt.
+    Context {
+        blocks: Vec<Block>,
+    },
     TaskEnded {
         state: TaskState,
         reason: Option<Reason>,
@@ -172,6 +176,7 @@ impl EventBody {
             | Self::Usage(_)
             | Self::ThreadStarted { .. }
             | Self::Handover { .. }
+            | Self::Context { .. }
             | Self::TaskEnded { .. } => {}
         }
     }

@@ -65,6 +65,7 @@ id!(ImageId, 'i', "an image");
 id!(PaneId, 'p', "a pane");
 id!(WindowId, 'w', "a window");
 id!(TeamId, 'g', "a team");
+id!(EntryId, 'm', "an entry");
 
 /// An event's place in the daemon-wide log.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -47,7 +47,26 @@ pub const DIFF_FILES: usize = 2000;
 /// The hunks of one file, as JSON. A page of a diff ends once it has as much.
 pub const DIFF: usize = 6 * MIB;
 /// The hand-over that Pilothouse writes. One of the operator's can be as long as a prompt.
-pub const HANDOVER: usize = 16 * KIB;
+pub const HANDOVER: usize = 24 * KIB;
+/// One entry of memory.
+pub const ENTRY: usize = 16 * KIB;
+/// Its author, its source or its ref.
+pub const LABEL: usize = KIB;
+/// Results of one search.
+pub const RECALLED: usize = 500;
+pub const LINKS: usize = 64;
+/// A file that is edited as memory, or indexed in a knowledge folder.
+pub const MEMORY_FILE: usize = 2 * MIB;
+/// The files of one knowledge folder.
+pub const KNOWLEDGE_FILES: usize = 50_000;
+/// One file for `memory import`.
+pub const MEMORY_IMPORT: usize = 256 * MIB;
+/// What waits for review. An agent that proposes more is refused.
+pub const PROPOSALS: usize = 200;
+/// One layer of what an agent is given. Codex cuts a longer one.
+pub const CONTEXT_LAYER: usize = 32 * KIB;
+/// Of `@path` imports inside one another.
+pub const IMPORT_DEPTH: usize = 5;
 pub const PANES: usize = 100;
 /// Columns or rows of one terminal.
 pub const TERMINAL_SIDE: u16 = 1000;
@@ -63,6 +82,21 @@ pub const NAME: usize = 48;
 pub fn check_prompt(text: &str) -> anyhow::Result<()> {
     anyhow::ensure!(!text.trim().is_empty(), "the prompt is empty");
     check_prompt_size(text.len())
+}
+
+pub fn check_entry(text: &str) -> anyhow::Result<()> {
+    anyhow::ensure!(!text.trim().is_empty(), "the text is empty");
+    anyhow::ensure!(
+        text.len() <= ENTRY,
+        "an entry has at most {} KiB; put a longer text in a knowledge folder",
+        ENTRY / KIB
+    );
+    Ok(())
+}
+
+pub fn check_memory_file(bytes: usize) -> anyhow::Result<()> {
+    anyhow::ensure!(bytes <= MEMORY_FILE, "it is over the limit of {} MiB", MEMORY_FILE / MIB);
+    Ok(())
 }
 
 pub fn check_prompt_size(bytes: usize) -> anyhow::Result<()> {

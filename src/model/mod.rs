@@ -10,6 +10,7 @@ mod event;
 mod id;
 mod layout;
 pub mod limits;
+mod memory;
 mod risk;
 mod rule;
 mod sandbox;
@@ -32,8 +33,14 @@ pub use diff::{FileDiff, FileStatus};
 pub use event::{
     Actor, Delta, Event, EventBody, Level, PlanStep, StepStatus, Stream, ToolResult, ToolStatus, Unfinished,
 };
-pub use id::{ApprovalId, CallId, ImageId, PaneId, Seq, SessionId, TaskId, TeamId, TurnId, WindowId};
+pub use id::{
+    ApprovalId, CallId, EntryId, ImageId, PaneId, Seq, SessionId, TaskId, TeamId, TurnId, WindowId,
+};
 pub use layout::{Divider, Layout, Preset, Side};
+pub use memory::{
+    Block, BlockItem, Briefing, ContextLayer, Entry, EntryKind, EntryOrigin, EntryState, FileEdit,
+    Fingerprint, Link, Statement,
+};
 pub use risk::{ApprovalMode, Class, Concern, Span};
 pub use rule::{Effect, Pattern, Reach, Rule, Scope, Wildcard};
 pub use sandbox::{GrantOffer, MountKind, MountPlan, Need, SandboxLevel, Sight};
@@ -44,6 +51,6 @@ pub use session::{
     Catalog, Environment, Offer, Problem, Reason, Session, SessionRef, SessionState, Tuning, check_name,
     name_from_prompt,
 };
-pub use task::{Attachment, Image, Outcome, Prompt, Task, TaskState};
-pub use team::{Member, MessageKind, Sender, TEAM_SERVER, Team, TeamMessage};
+pub use task::{Attachment, Image, Outcome, Prompt, Sequel, Task, TaskState};
+pub use team::{Member, MessageKind, OWN_SERVER, Sender, Team, TeamMessage};
 pub use usage::{RateLimit, Usage};

@@ -23,8 +23,21 @@ pub struct Task {
     pub steer: bool,
     /// It only tells the agent to carry on with this task.
     pub resumes: Option<TaskId>,
+    /// It asks for a summary, and this follows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sequel: Option<Sequel>,
     pub created_at: Timestamp,
     pub ended_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Sequel {
+    Close,
+    /// A fresh conversation begins from the summary.
+    Rollover,
+    /// The same, but the queue is held until the operator has seen the summary.
+    HeldRollover,
 }
 
 impl Task {

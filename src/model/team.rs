@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{SessionId, TaskId, TeamId};
 
-/// The name under which a member's agent knows our MCP server.
-pub const TEAM_SERVER: &str = "pilothouse";
+/// The name under which an agent knows our MCP server.
+pub const OWN_SERVER: &str = "pilothouse";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Team {

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     config::{expand_home, knowledge::ListName},
-    model::{Action, Class, FileDiff, FileStatus, TEAM_SERVER, limits},
+    model::{Action, Class, FileDiff, FileStatus, OWN_SERVER, limits},
 };
 
 /// Takes no user name and no backslash, on which parsers of addresses disagree.
@@ -43,8 +43,8 @@ impl Classifier {
             }
             Action::Web { target } => one(self.fetch(target)),
             Action::Mcp { server, tool, .. } => {
-                let finding = match self.is_in_team && server == TEAM_SERVER {
-                    true => Finding::new(Class::Read, "talks to its team"),
+                let finding = match self.has_own_server && server == OWN_SERVER {
+                    true => Finding::new(Class::Read, "uses a tool of Pilothouse's own"),
                     false => Finding::risky("calls an MCP server, which can do anything"),
                 };
                 one(finding.touching(Target::Mcp(format!("{server}.{tool}"))))

@@ -10,6 +10,7 @@ mod matching;
 mod needs;
 mod places;
 mod program;
+pub mod secrets;
 mod shell;
 mod suggest;
 #[cfg(test)]
@@ -49,7 +50,7 @@ pub struct Classifier {
     /// That of the sandbox in which the agent runs.
     pub confinement: Option<Confinement>,
     /// It has our own MCP server.
-    pub is_in_team: bool,
+    pub has_own_server: bool,
 }
 
 impl Classifier {
@@ -80,6 +81,6 @@ impl Classifier {
             sandboxed: sandbox.contains(),
             own_folders: config.iter().chain([&paths.data]).map(|path| real(path)).collect(),
         };
-        Ok(Self { knowledge: Knowledge::load(paths)?, ground, confinement: None, is_in_team: false })
+        Ok(Self { knowledge: Knowledge::load(paths)?, ground, confinement: None, has_own_server: false })
     }
 }

@@ -9,9 +9,9 @@ mod interface;
 mod launches;
 mod lifecycle;
 mod native;
+mod own_memory;
 mod own_rules;
 mod resources;
-mod secrets;
 mod start;
 mod transfer;
 
@@ -27,7 +27,7 @@ pub use environment::restore;
 pub use gate::{check_untrusted, install_gate};
 pub use interface::{Interface, interface};
 pub use launches::LaunchLog;
-pub use secrets::compile_ahead;
+pub use own_memory::{OwnFile, own_memory};
 use serde_json::Value;
 pub use start::{Prepared, choose_level, prepare, trusted_place};
 

@@ -11,9 +11,8 @@ use super::{
     bundle::{Bundle, Links},
     native::Format,
     resources::{Outfit, Record},
-    secrets,
 };
-use crate::model::SandboxLevel;
+use crate::{model::SandboxLevel, policy::secrets};
 
 const FORMAT: u32 = 1;
 const MANIFEST: &str = "pilothouse.json";

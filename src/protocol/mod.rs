@@ -3,6 +3,7 @@
 mod changes;
 mod history;
 mod lines;
+mod memory;
 mod pane;
 mod policy;
 mod profile;
@@ -21,6 +22,11 @@ pub use history::{
     ProfileLimit, SessionUsage, Succession, UsageReport,
 };
 pub use lines::{Line, LineReader};
+pub use memory::{
+    Document, EntryFilter, Expiry, FileOp, ImportedEntry, Injection, Judgement, KnowledgeFolder, MemoryFile,
+    MemoryOp, MemoryReply, MemoryRequest, NewEntry, Proposal, Recollection, Revision, TurnRef, Unsaved,
+    Version,
+};
 pub use pane::{Arranged, NewPane, PaneOf, PaneOp, TerminalOp};
 pub use policy::{Checked, NewRule, Offered, OwnRules, PolicyOp, Rulebook, ScopeRef};
 pub use profile::{

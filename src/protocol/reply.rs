@@ -5,8 +5,8 @@ use std::{path::PathBuf, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Arranged, Checked, Diff, Editable, Found, ImportProgress, Landed, Leftovers, OwnRules, ProfileDetails,
-    ProfileList, Rulebook, StartedTeam, Tab, Undoing, UsageReport,
+    Arranged, Checked, Diff, Editable, Found, ImportProgress, Landed, Leftovers, MemoryReply, OwnRules,
+    ProfileDetails, ProfileList, Rulebook, StartedTeam, Tab, Undoing, UsageReport,
 };
 use crate::model::{
     Alert, Approval, ApprovalId, Decision, Delta, Desktop, Event, Offer, ScreenChange, Seq, Session,
@@ -44,6 +44,7 @@ pub enum Reply {
     Templates(Vec<Offer>),
     Transcripts(Vec<Transcript>),
     Found(Found),
+    Memory(MemoryReply),
     Usage(UsageReport),
     Importing(ImportProgress),
     Exported(Page<String>),
@@ -70,6 +71,7 @@ impl Reply {
             Self::TrustedFolders(page) => page.next,
             Self::Diff(diff) => diff.files.next,
             Self::Exported(page) => page.next,
+            Self::Memory(MemoryReply::Entries(page)) => page.next,
             _ => None,
         }
     }
@@ -82,6 +84,9 @@ impl Reply {
             (Self::Decisions(page), Self::Decisions(more)) => page.append(more),
             (Self::TrustedFolders(page), Self::TrustedFolders(more)) => page.append(more),
             (Self::Diff(diff), Self::Diff(more)) => diff.files.append(more.files),
+            (Self::Memory(MemoryReply::Entries(page)), Self::Memory(MemoryReply::Entries(more))) => {
+                page.append(more)
+            }
             (reply, more) => *reply = more,
         }
     }
@@ -163,6 +168,10 @@ pub enum Update {
     Decision(Arc<Decision>),
     RulesChanged,
     ProfilesChanged,
+    /// With how much now waits for review. A new watcher of the board gets one too.
+    MemoryChanged {
+        proposals: usize,
+    },
     /// Its diff is another now.
     FilesChanged(SessionId),
     Desktop(Box<Desktop>),

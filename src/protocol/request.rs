@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ChangeOp, ChangeRequest, Cleaning, Fate, HistoryOp, NewRule, PaneOf, PaneOp, PolicyOp, ProfileOp,
-    ProfileRequest, Reply, ScopeRef, TeamOp, TerminalOp,
+    ChangeOp, ChangeRequest, Cleaning, Fate, HistoryOp, MemoryOp, MemoryRequest, NewRule, PaneOf, PaneOp,
+    PolicyOp, ProfileOp, ProfileRequest, Reply, ScopeRef, TeamOp, TerminalOp,
 };
 use crate::model::{
-    Answer, ApprovalId, ApprovalMode, Environment, Pattern, Reach, SandboxLevel, Seq, SessionId, SessionRef,
-    TaskId,
+    Answer, ApprovalId, ApprovalMode, Environment, Pattern, Reach, SandboxLevel, Seq, Sequel, SessionId,
+    SessionRef, TaskId,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
@@ -34,6 +34,7 @@ pub enum Request {
     Terminal(TerminalOp),
     Team(TeamOp),
     Past(HistoryOp),
+    Memory(MemoryRequest),
     /// Records whether the workspace around `cwd` is trusted.
     Trust {
         cwd: PathBuf,
@@ -70,6 +71,7 @@ impl Request {
         match self {
             Self::Session(session, _)
             | Self::Changes(ChangeRequest { session, .. })
+            | Self::Memory(MemoryRequest { op: MemoryOp::Context { session, .. }, .. })
             | Self::Pane(PaneOp::TakeOver(session, _) | PaneOp::HandBack(session))
             | Self::List { listing: Listing::Tasks { session: Some(session), .. }, .. }
             | Self::List { listing: Listing::Decisions { session: Some(session), .. }, .. }
@@ -96,6 +98,7 @@ impl Request {
         let mut request = self.clone();
         if let Self::List { after, .. }
         | Self::Past(HistoryOp::Export { after, .. })
+        | Self::Memory(MemoryRequest { op: MemoryOp::List { after, .. }, .. })
         | Self::Changes(ChangeRequest { op: ChangeOp::Diff { after, .. }, .. }) = &mut request
         {
             *after = next;
@@ -125,7 +128,9 @@ impl Request {
 
     pub fn changes_state(&self) -> bool {
         match self {
-            Self::Session(_, op) => !matches!(op, SessionOp::Show | SessionOp::SaveDraft(_)),
+            Self::Session(_, op) => {
+                !matches!(op, SessionOp::Show | SessionOp::SaveDraft(_) | SessionOp::ShowHandover)
+            }
             Self::Task(_, op) => *op != TaskOp::Show,
             Self::Policy(op) => {
                 matches!(op, PolicyOp::Add(_) | PolicyOp::Remove { .. } | PolicyOp::Import { save: true, .. })
@@ -134,6 +139,7 @@ impl Request {
             Self::Changes(request) => request.op.changes_state(),
             Self::Clean(cleaning) => cleaning.is_real,
             Self::Past(op) => matches!(op, HistoryOp::Succeed(_)),
+            Self::Memory(request) => request.op.changes_state(),
             Self::Pane(op) => *op != PaneOp::List,
             Self::Team(op) => !matches!(op, TeamOp::Templates | TeamOp::List | TeamOp::Show(_)),
             Self::Submit(_) | Self::Answer(..) | Self::Always { .. } | Self::Trust { .. } => true,
@@ -202,6 +208,15 @@ pub enum SessionOp {
     SetPlanMode(bool),
     SetApprovals(ApprovalMode),
     SaveDraft(String),
+    /// Queues a task that asks its agent for a summary. The reply is `Submitted`, or if a session that is to be
+    /// closed has nothing to sum up, `Done`.
+    SumUp(Sequel, Environment),
+    /// Queues its agent's own command for compacting the conversation.
+    Compact(Environment),
+    /// The hand-over that its next prompt will carry, as `Text`.
+    ShowHandover,
+    /// Replaces that, and lets a held queue go on.
+    CorrectHandover(String, Environment),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

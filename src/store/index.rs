@@ -106,9 +106,9 @@ impl Index {
         Ok((self.log.newest_event()?.0 - self.seq.0).try_into().unwrap_or(0))
     }
 
-    pub fn search(&self, query: &Query, session: Option<SessionId>, limit: u32) -> Result<Found> {
+    pub fn search(&self, query: &Query, sessions: Option<&[SessionId]>, limit: u32) -> Result<Found> {
         let mut hits = Vec::new();
-        for seq in self.rank(query, session)?.into_iter().take(limit as usize) {
+        for seq in self.rank(query, sessions)?.into_iter().take(limit as usize) {
             // Its session may have been removed a moment ago.
             let Some((event, session)) = self.log.event(seq)? else { continue };
             hits.push(Hit {
@@ -125,17 +125,26 @@ impl Index {
     }
 
     /// The best first. Scores of two tables cannot be compared, so each counts as a share of its table's best.
-    fn rank(&self, query: &Query, session: Option<SessionId>) -> Result<Vec<Seq>> {
+    fn rank(&self, query: &Query, sessions: Option<&[SessionId]>) -> Result<Vec<Seq>> {
         let phrases = query.0.iter().map(|term| {
             format!("\"{}\"{}", spaced(&term.text).replace('\0', " "), if term.is_prefix { "*" } else { "" })
         });
-        let within = session.map(|session| format!(" AND session: {session}")).unwrap_or_default();
+        let within = sessions
+            .map(|all| {
+                format!(
+                    " AND session: ({})",
+                    Vec::from_iter(all.iter().map(SessionId::to_string)).join(" OR ")
+                )
+            })
+            .unwrap_or_default();
+        let numbers =
+            sessions.map(|all| serde_json::Value::from_iter(all.iter().map(|session| session.0)).to_string());
         let wanted = format!("text: ({}){within}", phrases.collect::<Vec<_>>().join(" "));
         let mut stretches = self.own.prepare(
-            "SELECT DISTINCT stretch FROM stretches WHERE ?1 IS NULL OR session = ?1 ORDER BY stretch DESC",
+            "SELECT DISTINCT stretch FROM stretches WHERE ?1 IS NULL OR session IN (SELECT value FROM json_each(?1)) ORDER BY stretch DESC",
         )?;
         let mut ranked = Vec::new();
-        for stretch in stretches.query_map([session.map(|session| session.0)], |row| row.get::<_, i64>(0))? {
+        for stretch in stretches.query_map([numbers], |row| row.get::<_, i64>(0))? {
             let sql = format!(
                 "SELECT rowid, -bm25(words{0}, 1, 0) FROM words{0}(?) ORDER BY rowid DESC LIMIT ?",
                 stretch?

@@ -2,6 +2,7 @@
 
 mod cc_switch;
 mod index;
+pub mod memory;
 mod read;
 mod schema;
 mod search;
@@ -54,7 +55,9 @@ pub struct Batch {
 
 impl Db {
     pub fn open(path: &Path) -> Result<Self> {
-        schema::open(path).map(Self).with_context(|| format!("opening {}", path.display()))
+        schema::open(path, schema::MIGRATIONS)
+            .map(Self)
+            .with_context(|| format!("opening {}", path.display()))
     }
 
     /// Beside the one that writes.

@@ -15,7 +15,7 @@ use crate::{
         Approval, ApprovalId, Bracket, Catalog, Decision, Desktop, Event, Image, ImageId, Seq, Session,
         SessionId, SessionRef, Task, TaskId, Team, TeamId, TurnId, limits,
     },
-    protocol::{Page, ProfileLimit, Reply},
+    protocol::{Page, ProfileLimit, Reply, TurnRef},
 };
 
 /// A page ends at this many rows or bytes, whichever comes first, and holds at least one row.
@@ -231,7 +231,7 @@ impl Db {
         Ok(Seq(self.0.query_one("SELECT coalesce(max(seq), 0) FROM events", [], |row| row.get(0))?))
     }
 
-    pub(super) fn event(&self, seq: Seq) -> Result<Option<(Event, Session)>> {
+    pub fn event(&self, seq: Seq) -> Result<Option<(Event, Session)>> {
         let Some(event) = self.one::<Event>("SELECT seq, record FROM events WHERE seq = ?", [seq.0])? else {
             return Ok(None);
         };
@@ -244,6 +244,24 @@ impl Db {
         let mut page = self.page(sql, [session.0, before.0], SCREENFULS)?;
         page.items.reverse();
         Ok(page)
+    }
+
+    /// Oldest first, and of more than so many bytes, the newest.
+    pub fn held_contexts(&self, session: SessionId, bytes: usize) -> Result<Vec<Event>> {
+        let sql = "SELECT seq, record FROM contexts JOIN events USING (seq) WHERE contexts.session = ? AND held ORDER BY contexts.seq DESC";
+        Ok(self.page(sql, [session.0], PageSize { bytes, ..ALL })?.items.into_iter().rev().collect())
+    }
+
+    /// None if the session has had no such turn.
+    pub fn contexts_of_turn(&self, session: SessionId, turn: TurnRef) -> Result<Option<Vec<Event>>> {
+        let (turn, task) = match turn {
+            TurnRef::Turn(turn) => (Some(turn.0), None),
+            TurnRef::Task(task) => (None, Some(task.0)),
+        };
+        let sql = "SELECT id, id || '' FROM turns WHERE session = ? AND (id = ? OR task = ?)";
+        let Some(turn) = self.one::<i64>(sql, params![session.0, turn, task])? else { return Ok(None) };
+        let sql = "SELECT seq, record FROM contexts JOIN events USING (seq) WHERE contexts.session = ? AND turn = ? ORDER BY seq";
+        Ok(Some(self.page(sql, [session.0, turn], LIST)?.items))
     }
 
     pub fn image(&self, id: ImageId) -> Result<Image> {

@@ -1,4 +1,4 @@
-//! Opens the database, and brings its schema up to date.
+//! Opens a database, and brings its schema up to date.
 
 use std::path::Path;
 
@@ -6,29 +6,33 @@ use anyhow::{Result, ensure};
 use rusqlite::{Connection, OpenFlags};
 
 /// `user_version` counts how many of these have run. A released one never changes.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/001_start.sql")];
+pub(super) const MIGRATIONS: &[&str] = &[include_str!("migrations/001_start.sql")];
 
 /// The schema version of an existing database, which is refused if it is newer than ours. It is
 /// opened read-only, so a refused one stays as it is.
-pub fn check_version(path: &Path) -> Result<usize> {
+fn version(path: &Path, migrations: &[&str]) -> Result<usize> {
     let db = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
     let version = db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? as usize;
     ensure!(
-        version <= MIGRATIONS.len(),
+        version <= migrations.len(),
         "a newer Pilothouse wrote this database (schema {version}; this version knows {}). It was left \
          untouched: upgrade Pilothouse, or set PILOTHOUSE_HOME to another folder",
-        MIGRATIONS.len()
+        migrations.len()
     );
     Ok(version)
 }
 
-pub fn open(path: &Path) -> Result<Connection> {
-    let version = if path.exists() { check_version(path)? } else { 0 };
+pub fn check_version(path: &Path) -> Result<usize> {
+    version(path, MIGRATIONS)
+}
+
+pub(super) fn open(path: &Path, migrations: &[&str]) -> Result<Connection> {
+    let version = if path.exists() { version(path, migrations)? } else { 0 };
     let mut db = Connection::open(path)?;
     // FULL, because what was acknowledged must survive a power cut too.
     db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")?;
     db.set_prepared_statement_cache_capacity(48);
-    for (number, migration) in (1u32..).zip(MIGRATIONS).skip(version) {
+    for (number, migration) in (1u32..).zip(migrations).skip(version) {
         let transaction = db.transaction()?;
         transaction.execute_batch(migration)?;
         transaction.pragma_update(None, "user_version", number)?;

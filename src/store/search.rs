@@ -55,13 +55,13 @@ impl Searcher {
         }
     }
 
-    pub async fn search(&self, query: Query, session: Option<SessionId>, limit: u32) -> Result<Found> {
+    pub async fn search(&self, query: Query, sessions: Option<Vec<SessionId>>, limit: u32) -> Result<Found> {
         ensure!(!query.0.is_empty(), "a search needs a word: only letters and digits are indexed");
         let (answer, answered) = oneshot::channel();
         let search = move |index: &mut Index| {
             let began = Instant::now();
             while index.advance()? > 0 && began.elapsed() < PATIENCE {}
-            index.search(&query, session, limit)
+            index.search(&query, sessions.as_deref(), limit)
         };
         let job = move |worker: &mut Worker| {
             answer.send(worker.with_index(search)).ok();

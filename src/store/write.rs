@@ -9,8 +9,8 @@ use serde_json::to_string as json;
 use super::{KnownThread, Spent, StoredEnvironment};
 use crate::{
     model::{
-        Approval, ApprovalId, Bracket, Catalog, Decision, Desktop, Event, Image, ImageId, Session, SessionId,
-        Task, TaskId, Team, TeamId, TurnId,
+        Approval, ApprovalId, Bracket, Catalog, Decision, Desktop, Event, EventBody, Image, ImageId, Session,
+        SessionId, Task, TaskId, Team, TeamId, TurnId,
     },
     protocol::{ProfileLimit, Reply},
 };
@@ -39,6 +39,8 @@ pub enum Write {
     RemoveApproval(ApprovalId),
     Decision(Arc<Decision>),
     Event(Arc<Event>),
+    /// Its conversation no longer holds what it was given.
+    ForgetContexts(SessionId),
     Thread(String, KnownThread),
     ImportedReplies {
         session: SessionId,
@@ -134,10 +136,21 @@ impl Write {
                 "INSERT INTO decisions VALUES (?, ?, ?)",
                 params![decision.seq.0, decision.session.0, json(decision)?],
             ),
-            Self::Event(event) => run(
-                "INSERT INTO events VALUES (?, ?, ?)",
-                params![event.seq.0, event.session.0, json(event)?],
-            ),
+            Self::Event(event) => {
+                if matches!(event.body, EventBody::Context { .. }) {
+                    run(
+                        "INSERT INTO contexts VALUES (?, ?, ?, TRUE)",
+                        params![event.seq.0, event.session.0, event.turn.map(|turn| turn.0)],
+                    )?;
+                }
+                run(
+                    "INSERT INTO events VALUES (?, ?, ?)",
+                    params![event.seq.0, event.session.0, json(event)?],
+                )
+            }
+            Self::ForgetContexts(session) => {
+                run("UPDATE contexts SET held = FALSE WHERE session = ? AND held", params![session.0])
+            }
             Self::Image { id, session, image } => run(
                 "INSERT INTO images VALUES (?, ?, ?, ?)",
                 params![id.0, session.0, image.media_type, image.bytes],

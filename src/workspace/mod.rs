@@ -50,31 +50,6 @@ impl Place {
     pub fn folders(&self) -> impl Iterator<Item = &Path> {
         self.cwd.ancestors().take_while(|folder| folder.starts_with(&self.workspace))
     }
-
-    /// The text of the instruction files, outermost first. Each entry of `files` is a name,
-    /// followed by the names that make it void when they stand beside it.
-    pub fn instructions(&self, files: &[Vec<String>]) -> Option<String> {
-        let mut parts = Vec::new();
-        for folder in self.folders().collect::<Vec<_>>().into_iter().rev() {
-            for (name, rivals) in files.iter().filter_map(|names| names.split_first()) {
-                // The repository is not trusted, and could link the name to a secret.
-                let path =
-                    folder.join(name).canonicalize().ok().filter(|real| real.starts_with(&self.workspace));
-                let Some(path) = path.filter(|_| !rivals.iter().any(|rival| folder.join(rival).exists()))
-                else {
-                    continue;
-                };
-                if let Ok(bytes) = read_start(&path, limits::TEXT) {
-                    parts.push(format!(
-                        "Instructions from {}:\n\n{}",
-                        path.display(),
-                        String::from_utf8_lossy(&bytes)
-                    ));
-                }
-            }
-        }
-        (!parts.is_empty()).then(|| parts.join("\n\n"))
-    }
 }
 
 /// At most `limit` bytes of a plain file; a pipe or a device could block for ever.
@@ -118,26 +93,4 @@ pub fn read_image(path: &Path) -> Result<Image> {
         media_type: media_type.context("it is not a PNG, JPEG, GIF or WebP image")?.to_owned(),
         bytes,
     })
-}
-
-#[test]
-fn instructions_skip_a_voided_file_and_a_link_that_leaves() {
-    let scratch = tempfile::tempdir().unwrap();
-    let at = |path: &str| scratch.path().join(path);
-    for folder in ["repo/.git", "repo/a/b"] {
-        std::fs::create_dir_all(at(folder)).unwrap();
-    }
-    for (path, text) in [
-        ("secret", "SECRET"),
-        ("repo/AGENTS.md", "ROOT"),
-        ("repo/a/AGENTS.md", "VOID"),
-        ("repo/a/CLAUDE.md", ""),
-    ] {
-        std::fs::write(at(path), text).unwrap();
-    }
-    std::os::unix::fs::symlink(at("secret"), at("repo/a/b/AGENTS.md")).unwrap();
-
-    let place = Place::find(&at("repo/a/b")).unwrap();
-    let text = place.instructions(&[vec!["AGENTS.md".into(), "CLAUDE.md".into()]]).unwrap();
-    assert_eq!(text, format!("Instructions from {}/AGENTS.md:\n\nROOT", place.workspace.display()));
 }

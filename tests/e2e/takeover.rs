@@ -28,6 +28,7 @@ fn a_session_is_taken_over_and_handed_back_in_one_conversation(real: Real) {
     settle_in(&real);
     real.finish(&real.begin("The password is heliotrope.\nSAY: Noted it"));
     let thread = real.session("work")["thread"].clone();
+    real.write("pilothouse/data/memory/USER.md", "I am a potter.");
     let terminal = Terminal::open(&real);
     terminal.start_cockpit();
     terminal.shows("Noted it");
@@ -53,6 +54,8 @@ fn a_session_is_taken_over_and_handed_back_in_one_conversation(real: Real) {
         real.last_request().contains("heliotrope")
             && real.json(&["task", "show", &queued])["state"] == "queued"
     );
+
+    assert_eq!(real.last_request().matches("I am a potter.").count(), 1);
 
     terminal.press("C-b F");
     real.finish(&queued);

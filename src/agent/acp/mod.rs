@@ -28,8 +28,8 @@ use super::{
 use crate::{
     config::DriverKind,
     model::{
-        Answer, CallId, Catalog, EventBody, Image, Offer, Outcome, Problem, Reason, Stream, Subject,
-        TEAM_SERVER, Tuning, Usage, limits, text,
+        Answer, Block, CallId, Catalog, EventBody, Image, OWN_SERVER, Offer, Outcome, Problem, Reason,
+        Stream, Subject, Tuning, Usage, limits, text,
     },
 };
 
@@ -59,6 +59,9 @@ pub struct Acp {
     /// What goes to the agent once it pauses, since it takes no message with a denial.
     reasons: Vec<String>,
     waiting: Option<Message>,
+    /// What goes with the next prompt.
+    context: Vec<Block>,
+    context_used: u64,
     /// ACP has only chunks, so a message ends when something else begins.
     speaking: Option<(Stream, String)>,
     message_id: Option<String>,
@@ -87,6 +90,8 @@ impl Acp {
             failed_status: None,
             reasons: Vec::new(),
             waiting: None,
+            context: Vec::new(),
+            context_used: 0,
             speaking: None,
             message_id: None,
             calls: Calls::default(),
@@ -119,8 +124,8 @@ impl Acp {
             )));
         }
         let server =
-            |(command, args)| json!({"name": TEAM_SERVER, "command": command, "args": args, "env": []});
-        let mut params = json!({"cwd": self.setup.cwd, "mcpServers": Vec::from_iter(self.setup.team_server.split_first().map(server))});
+            |(command, args)| json!({"name": OWN_SERVER, "command": command, "args": args, "env": []});
+        let mut params = json!({"cwd": self.setup.cwd, "mcpServers": Vec::from_iter(self.setup.own_server.split_first().map(server))});
         let method = self.setup.thread.as_ref().map_or("session/new", |thread| {
             params["sessionId"] = json!(thread);
             "session/load"
@@ -134,8 +139,6 @@ impl Acp {
             out.report(Report::Broken(Problem::new(Reason::Ungated, detail)));
             return Ok(());
         }
-        // A conversation that goes on has had them.
-        self.setup.instructions.take_if(|_| self.setup.thread.is_some());
         let session = opened.session_id.take().or(self.setup.thread.take()).ok_or(NotUnderstood)?;
         out.reports.extend(self.capabilities.load_session.then(|| Report::Thread(session.clone())));
         self.session = Some(session);
@@ -177,11 +180,17 @@ impl Acp {
             self.waiting = Some(message);
             return;
         };
+        let (text, blocks, mut prompt) =
+            (&*message.prompt.text, std::mem::take(&mut self.context), Vec::new());
         // A slash command must stand alone.
-        let instructions = self.setup.instructions.take_if(|_| !message.prompt.text.starts_with('/'));
-        let texts =
-            instructions.map(|text| text + "\n\n").into_iter().chain([message.prompt.text.to_string()]);
-        let mut prompt: Vec<_> = texts.map(|text| json!({"type": "text", "text": text})).collect();
+        if !text.starts_with('/') && !blocks.is_empty() {
+            prompt.push(json!({"type": "text", "text": out.give(blocks) + "\n\n"}));
+        } else if ["/clear", "/reset"].contains(&text.trim())
+            || self.setup.spec.memory.compact.as_deref() == Some(text.trim())
+        {
+            out.report(Report::Forgot);
+        }
+        prompt.push(json!({"type": "text", "text": text}));
         if self.capabilities.prompt_capabilities.image {
             let image =
                 |image: &Image| json!({"type": "image", "mimeType": image.media_type, "data": base64(image)});
@@ -277,6 +286,10 @@ impl Acp {
                 out.report(Report::PlanMode(self.setup.tuning.plan_mode));
             }
             Update::UsageUpdate { used, size, cost } => {
+                // ACP has no word for a compaction, but nothing else halves a conversation.
+                if used > 0 && used < std::mem::replace(&mut self.context_used, used) / 2 {
+                    out.report(Report::Forgot);
+                }
                 out.event(EventBody::Usage(Usage {
                     cost_usd: cost.and_then(|cost| self.spending.of_cost(cost)),
                     context_used: Some(used),
@@ -323,7 +336,7 @@ impl Acp {
         let (reasons, status) = (std::mem::take(&mut self.reasons).join("\n\n"), self.failed_status.take());
         out.report(Report::TurnEnded(match result.as_ref().map(|result| result.stop_reason.as_str()) {
             Ok("end_turn") if !reasons.is_empty() => {
-                return self.prompt(Message { prompt: reasons.as_str().into(), images: Vec::new() }, out);
+                return self.prompt(reasons.as_str().into(), out);
             }
             Ok("end_turn") => Outcome::Done,
             Ok("cancelled") => Outcome::Interrupted(None),
@@ -349,6 +362,7 @@ impl Driver for Acp {
 
     fn order(&mut self, order: Order, out: &mut Output) {
         match order {
+            Order::Brief(briefing) => self.context = briefing.fresh,
             Order::Prompt(message) => self.prompt(message, out),
             Order::Steer(message) => out.report(Report::SteerMissed(message.prompt)),
             Order::Answer(id, answer) => self.answer(&id, &answer, out),

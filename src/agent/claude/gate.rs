@@ -124,7 +124,7 @@ pub fn is_bookkeeping(tool: &str, input: &Value, setup: &Setup) -> bool {
     setup.spec.unasked_tools.iter().any(|unasked| unasked == tool) || TodoChange::of(tool, input).is_some()
 }
 
-fn respond(id: &AskId, response: Value, out: &mut Output) {
+pub fn respond(id: &AskId, response: Value, out: &mut Output) {
     let response = json!({"subtype": "success", "request_id": id.0, "response": response});
     out.lines.push(json!({"type": "control_response", "response": response}));
 }

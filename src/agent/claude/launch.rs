@@ -4,19 +4,19 @@ use serde_json::{Map, json};
 
 use crate::{
     agent::{Invocation, Setup, hooks},
-    model::TEAM_SERVER,
+    model::OWN_SERVER,
 };
 
 /// What the two have in common.
 pub fn invocation(setup: &Setup, mode: &str) -> Invocation {
-    let Setup { cwd, workspace, trusted, thread, tuning, team_server, .. } = setup;
+    let Setup { cwd, workspace, trusted, thread, tuning, own_server, .. } = setup;
     let mut call = Invocation { args: vec![format!("--permission-mode={mode}")], env: Vec::new() };
     call.args.extend(thread.iter().map(|thread| format!("--resume={thread}")));
     call.args.extend(tuning.model.iter().map(|model| format!("--model={model}")));
-    if let Some((command, args)) = team_server.split_first() {
+    if let Some((command, args)) = own_server.split_first() {
         call.args.push(format!(
             "--mcp-config={}",
-            json!({"mcpServers": {TEAM_SERVER: {"command": command, "args": args, "alwaysLoad": true}}})
+            json!({"mcpServers": {OWN_SERVER: {"command": command, "args": args, "alwaysLoad": true}}})
         ));
     }
     if !trusted {

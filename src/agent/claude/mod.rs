@@ -1,5 +1,6 @@
 //! Drives Claude Code over bidirectional stream-json: its launch, its turns and its settings.
 
+mod context;
 mod conversation;
 mod gate;
 mod launch;
@@ -14,6 +15,7 @@ use serde_json::{Value, json};
 pub(super) use tools::subject;
 
 use self::{
+    context::Context,
     conversation::Conversation,
     gate::Gate,
     wire::{Content, ControlResponse, Initialized, Line, System, TurnResult},
@@ -28,6 +30,7 @@ const INITIALIZE: &str = "initialize";
 pub struct Claude {
     setup: Setup,
     gate: Gate,
+    context: Context,
     conversation: Conversation,
     catalog: Catalog,
     model: Option<String>,
@@ -58,6 +61,7 @@ impl Claude {
         Self {
             setup,
             gate: Gate::default(),
+            context: Context::default(),
             conversation: Conversation::default(),
             catalog: Catalog::default(),
             model: None,
@@ -197,7 +201,10 @@ impl Claude {
                 self.set_model(Some(fallback_model), out);
             }
             System::Informational { content } => out.event(EventBody::info(content)),
-            System::CompactBoundary => out.event(EventBody::info("The conversation was compacted.")),
+            System::CompactBoundary => {
+                self.context_used = None;
+                out.event(EventBody::info("The conversation was compacted."));
+            }
             System::HookResponse { hook_name, outcome, stderr } if outcome.as_deref() == Some("error") => {
                 out.event(EventBody::warning(format!(
                     "The hook {hook_name} failed: {}",
@@ -261,14 +268,11 @@ impl Claude {
 
 impl Driver for Claude {
     fn start(&mut self, out: &mut Output) -> Invocation {
-        let Setup { instructions, tuning, .. } = &self.setup;
         let mut request = json!({"subtype": INITIALIZE, "hooks": Gate::hooks()});
-        if let Some(instructions) = instructions {
-            request["appendSystemPrompt"] = json!(instructions);
-        }
+        Context::add_hooks(&mut request["hooks"]);
         out.lines.push(json!({"type": "control_request", "request_id": INITIALIZE, "request": request}));
 
-        launch::invocation(&self.setup, mode_name(tuning))
+        launch::invocation(&self.setup, mode_name(&self.setup.tuning))
     }
 
     fn order(&mut self, order: Order, out: &mut Output) {
@@ -282,6 +286,7 @@ impl Driver for Claude {
                 self.turn.get_or_insert_default();
                 self.send(&message, out);
             }
+            Order::Brief(briefing) => self.context.brief(briefing),
             Order::Answer(id, answer) => self.gate.answer(&id, answer, out),
             Order::Tune(tuning) => self.tune(tuning, out),
             Order::Interrupt => self.control(json!({"subtype": "interrupt", "cancel_queued": true}), out),
@@ -322,7 +327,10 @@ impl Driver for Claude {
             Line::System(system) => self.system(system, out),
             Line::Result(result) => self.result(result, out),
             Line::ControlRequest { request_id, request } => {
-                self.gate.request(AskId(request_id), &request, &self.setup, out)?;
+                let id = AskId(request_id);
+                if !self.context.answer(&id, &request, out) {
+                    self.gate.request(id, &request, &self.setup, out)?;
+                }
             }
             Line::ControlResponse { response } => self.control_response(response, out)?,
             Line::ControlCancelRequest { request_id } => self.gate.withdraw(AskId(request_id), out),
@@ -339,7 +347,10 @@ impl Driver for Claude {
             Line::RateLimitEvent { rate_limit_info } => {
                 out.reports.extend(rate_limit_info.limit().map(Report::RateLimit))
             }
-            Line::ConversationReset => out.event(EventBody::info("The agent began a new conversation.")),
+            Line::ConversationReset => {
+                out.report(Report::Forgot);
+                out.event(EventBody::info("The agent began a new conversation."));
+            }
             Line::StreamEvent { .. } | Line::CommandLifecycle { .. } | Line::ToolProgress => {}
         }
         Ok(())

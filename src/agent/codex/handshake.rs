@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     agent::{Output, Report, Understood, rpc},
-    model::{Offer, Problem, Reason, TEAM_SERVER},
+    model::{OWN_SERVER, Offer, Problem, Reason},
 };
 
 /// The only policy that asks about every command and patch.
@@ -81,8 +81,8 @@ impl Codex {
                 Ok(config) => {
                     self.overrides = ask_for_every_tool(&config);
                     // These take the place of the arguments that named it.
-                    if let Some((command, args)) = self.setup.team_server.split_first() {
-                        let own = &mut self.overrides["mcp_servers"][TEAM_SERVER];
+                    if let Some((command, args)) = self.setup.own_server.split_first() {
+                        let own = &mut self.overrides["mcp_servers"][OWN_SERVER];
                         (own["command"], own["args"]) = (json!(command), json!(args));
                     }
                     self.default_model = config.model.or(self.default_model.take());

@@ -5,7 +5,7 @@ use toml::{Table, Value};
 
 use crate::{
     agent::{Invocation, Setup, hooks},
-    model::TEAM_SERVER,
+    model::OWN_SERVER,
 };
 
 fn set(call: &mut Invocation, key: &str, value: impl std::fmt::Display) {
@@ -25,10 +25,10 @@ pub fn invocation(setup: &Setup) -> Invocation {
             ),
         );
     }
-    if let Some((command, args)) = setup.team_server.split_first() {
+    if let Some((command, args)) = setup.own_server.split_first() {
         set(
             &mut call,
-            &format!("mcp_servers.{TEAM_SERVER}"),
+            &format!("mcp_servers.{OWN_SERVER}"),
             format!("{{command={},args={}}}", Value::from(command.as_str()), Value::from(args.to_vec())),
         );
     }

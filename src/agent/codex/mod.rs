@@ -25,7 +25,9 @@ use super::{
     refusal,
     rpc::{Incoming, Peer},
 };
-use crate::model::{Answer, Catalog, EventBody, Offer, Outcome, Problem, Prompt, Reason, Stream, Usage};
+use crate::model::{
+    Answer, Briefing, Catalog, EventBody, Offer, Outcome, Problem, Prompt, Reason, Stream, Usage,
+};
 
 /// Codex's own interface has these; over app-server, the driver carries them out.
 const COMPACT: &str = "compact";
@@ -64,6 +66,7 @@ pub struct Codex {
     /// Left by `/clear`. A command of theirs can still finish.
     former_threads: Vec<String>,
     waiting: Option<Waiting>,
+    briefing: Briefing,
     /// Steering that came before the turn had an id.
     early_steers: Option<Vec<Message>>,
     /// Steering that was sent, with its text as sent, and that is not in the conversation yet.
@@ -93,6 +96,7 @@ impl Codex {
             thread: None,
             former_threads: Vec::new(),
             waiting: None,
+            briefing: Briefing::default(),
             untaken_steers: Vec::new(),
             early_steers: None,
             turns: BTreeMap::new(),
@@ -158,7 +162,13 @@ impl Codex {
                     "mode": if tuning.plan_mode { "plan" } else { "default" },
                     "settings": {"model": thread.model, "reasoning_effort": thread.reasoning_effort, "developer_instructions": null},
                 });
-                let params = json!({"threadId": thread.id, "input": input, "collaborationMode": mode});
+                let mut params = json!({"threadId": thread.id, "input": input, "collaborationMode": mode});
+                // Codex adds only a value that has changed, and keeps the latest of each through a compaction.
+                for block in self.briefing.all() {
+                    params["additionalContext"][format!("pilothouse_{}", block.layer)] =
+                        json!({"kind": "application", "value": block.text});
+                }
+                out.give(std::mem::take(&mut self.briefing).fresh);
                 self.peer.request("turn/start", params, Purpose::StartTurn, out);
             }
         }
@@ -367,6 +377,7 @@ impl Driver for Codex {
     fn order(&mut self, order: Order, out: &mut Output) {
         match order {
             Order::Prompt(message) => self.prompt(message, out),
+            Order::Brief(briefing) => self.briefing = briefing,
             Order::Steer(message) => self.steer(message, out),
             Order::Answer(id, answer) => self.answer(&id, answer, out),
             Order::Tune(tuning) => self.setup.tuning = tuning,

@@ -258,6 +258,7 @@ impl Entry {
             EventBody::ToolResult(_)
             | EventBody::ApprovalResolved { .. }
             | EventBody::Usage(_)
+            | EventBody::Context { .. }
             | EventBody::ThreadStarted { .. } => Vec::new(),
         }
     }

@@ -3,6 +3,7 @@
 pub mod changes;
 pub mod history;
 pub mod markdown;
+pub mod memory;
 pub mod panes;
 pub mod profile;
 
@@ -13,8 +14,8 @@ use unicode_width::UnicodeWidthStr;
 use crate::{
     config::shorten_home,
     model::{
-        Action, Approval, Class, Decider, Decision, Event, EventBody, Rule, Scope, Session, StepStatus,
-        Subject, Task, Usage, text,
+        Action, Approval, Block, Class, Decider, Decision, Event, EventBody, Rule, Scope, Session,
+        StepStatus, Subject, Task, Usage, text,
     },
     protocol::{Checked, Offered, OwnRules, Reply, Rulebook},
 };
@@ -71,6 +72,7 @@ pub fn reply(reply: &Reply, home: Option<&Path>) -> String {
             or_else(panes::teams(teams), "No teams. Start one with `pilothouse team start pair GOAL`.")
         }
         Reply::Found(found) => history::found(found),
+        Reply::Memory(reply) => memory::reply(reply, home),
         Reply::Usage(report) => history::usage(report, false),
         Reply::Importing(progress) => history::import(progress),
         Reply::Exported(page) => page.items.concat(),
@@ -358,6 +360,7 @@ pub fn event(event: &Event) -> String {
         EventBody::Error { reason, text } => format!("Error ({reason}): {text}"),
         EventBody::Notice { text, .. } => format!("Note: {text}"),
         EventBody::Handover { from, to, text } => format!("Handed over from {from} to {to}\n{text}"),
+        EventBody::Context { blocks } => format!("(memory) {}", Block::summary(blocks)),
         EventBody::ThreadStarted { thread } => format!("(thread) {thread}"),
         EventBody::TaskEnded { state, reason } => {
             format!("Task {} {}", event.task.unwrap_or_default(), with_reason(state, *reason))

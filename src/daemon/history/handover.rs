@@ -16,6 +16,7 @@ const HEAD: &str = "# Hand-over\n\nYou take over work from an earlier conversati
 
 // Bytes for each part. With the headings they stay within `limits::HANDOVER`.
 const GOAL: usize = 2500;
+const SUMMARY: usize = 7000;
 const DECISIONS: usize = 2500;
 const NOTES: usize = 2000;
 const PLAN: usize = 1500;
@@ -61,6 +62,8 @@ impl<const BYTES: usize> Latest<BYTES> {
 #[derive(Default)]
 pub struct Handover {
     goal: Option<String>,
+    /// Its agent's own, from the last rollover.
+    summary: String,
     decisions: Latest<DECISIONS>,
     /// What the operator wrote into an earlier hand-over.
     notes: String,
@@ -150,6 +153,19 @@ impl Handover {
         }
     }
 
+    /// Its headings go below those of the hand-over.
+    pub fn sum_up(&mut self, summary: &str) {
+        let demoted = |line: &str| {
+            if line.starts_with("# ") || line.starts_with("## ") {
+                format!("### {}\n", line.trim_start_matches(['#', ' ']))
+            } else {
+                format!("{line}\n")
+            }
+        };
+        self.summary = text::visible(&summary.replace("\r\n", "\n")).lines().map(demoted).collect();
+        text::clip(&mut self.summary, SUMMARY);
+    }
+
     /// Each part that an earlier hand-over has, as the operator left it, stands for what came before.
     fn start_from(&mut self, earlier: &str) {
         let mut notes = Vec::new();
@@ -167,6 +183,10 @@ impl Handover {
             };
             match title {
                 "Goal" => self.goal = Some(bounded(GOAL)),
+                "Summary" => {
+                    self.sum_up(body);
+                    continue;
+                }
                 "Plan" => self.plan = bounded(PLAN),
                 "Decisions" => self.decisions = Latest::of(own),
                 "Last turns" => self.turns = Latest::of(own),
@@ -211,6 +231,7 @@ impl Handover {
             .for_each(|news| decisions.push(format!("- {}", text::one_line(news, 2 * MENTION))));
         let parts = [
             ("Goal", self.goal.unwrap_or_default()),
+            ("Summary", self.summary),
             ("Notes", self.notes),
             ("Decisions", decisions.text()),
             ("Plan", self.plan),

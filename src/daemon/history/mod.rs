@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     config::Config,
-    model::{Event, SandboxLevel, Seq, Session, SessionId, SessionRef, limits, search::Query},
+    model::{Event, SandboxLevel, Seq, Session, SessionId, SessionRef, TaskId, limits, search::Query},
     profile::Profile,
     protocol::{Heir, HistoryOp, NewSession, Reply, Succession},
     workspace::Place,
@@ -61,7 +61,9 @@ async fn answer(op: HistoryOp, door: &Door) -> Result<Reply> {
             let session =
                 reader.read(|db| session.map(|session| db.find_session(&session)).transpose()).await?;
             Reply::Found(
-                door.searcher.search(Query::parse(&query), session.map(|session| session.id), limit).await?,
+                door.searcher
+                    .search(Query::parse(&query), session.map(|session| vec![session.id]), limit)
+                    .await?,
             )
         }
         HistoryOp::Usage(days) => Reply::Usage(reader.read(move |db| db.usage(&days)).await?),
@@ -77,7 +79,7 @@ async fn answer(op: HistoryOp, door: &Door) -> Result<Reply> {
             }
         }
         HistoryOp::Handover(session) => {
-            Reply::Text(Some(write_handover(&find(session, reader).await?, reader).await?))
+            Reply::Text(Some(write_handover(&find(session, reader).await?, None, reader).await?))
         }
         HistoryOp::Succeed(_) => bail!("a switch goes through the daemon's loop"),
     })
@@ -87,13 +89,20 @@ async fn find(session: SessionRef, reader: &Reader) -> Result<Session> {
     reader.read(move |db| db.find_session(&session)).await
 }
 
-async fn write_handover(session: &Session, reader: &Reader) -> Result<String> {
+/// `summary` is what its agent said in the task that asked for one.
+pub async fn write_handover(
+    session: &Session,
+    summary: Option<(TaskId, String)>,
+    reader: &Reader,
+) -> Result<String> {
     let (id, mut handover, mut next) = (session.id, Handover::default(), Some(0));
     while let Some(after) = next {
         let page = reader.read(move |db| db.events_after(Some(id), Seq(after))).await?;
-        page.items.iter().for_each(|event: &Event| handover.take(event, &session.workspace));
+        let is_work = |event: &&Event| summary.as_ref().is_none_or(|(task, _)| event.task != Some(*task));
+        page.items.iter().filter(is_work).for_each(|event| handover.take(event, &session.workspace));
         next = page.next;
     }
+    summary.iter().for_each(|(_, summary)| handover.sum_up(summary));
     Ok(handover.write(session))
 }
 
@@ -109,7 +118,7 @@ async fn inherit(wish: Succession, door: &Door) -> Result<Inheritance> {
     Profile { spec: entry.spec(sandbox), shell: shell.clone() }.program()?;
     let handover = match handover {
         Some(text) => text,
-        None => write_handover(&old, &door.reader).await?,
+        None => write_handover(&old, None, &door.reader).await?,
     };
     limits::check_prompt_size(handover.len())?;
     let (is_fork, name, isolate) = match heir {

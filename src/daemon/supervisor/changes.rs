@@ -195,7 +195,7 @@ impl Supervisor {
         self.schedule();
         match (chore.responder, reply) {
             (Some(responder), reply) => self.journal.reply(responder, reply),
-            (None, Err(error)) => tracing::warn!(%error, "a cut turn got no last checkpoint"),
+            (None, Err(error)) => tracing::warn!(%error, "work that followed a turn has failed"),
             (None, Ok(_)) => {}
         }
         for call in chore.parked {
@@ -205,6 +205,9 @@ impl Supervisor {
 
     fn record(&mut self, finished: Finished) -> Reply {
         match finished {
+            Finished::SummedUp { session, notice, handover, is_held } => {
+                self.summed_up(session, notice, handover, is_held)
+            }
             Finished::Salvaged(bracket) => {
                 self.journal.push(Topic::Board, Update::FilesChanged(bracket.session));
                 self.journal.write(Write::Bracket(bracket));

@@ -24,7 +24,11 @@ impl Supervisor {
             SessionOp::Show => {
                 return Ok(Handled::Reply(Reply::Session(Box::new(self.sessions[id].clone()))));
             }
-            SessionOp::Remove if self.chores.holds(id) => return Ok(Handled::AfterChore(id)),
+            SessionOp::Remove | SessionOp::ShowHandover | SessionOp::CorrectHandover(..)
+                if self.chores.holds(id) =>
+            {
+                return Ok(Handled::AfterChore(id));
+            }
             SessionOp::Stop | SessionOp::Remove if has_process => {
                 self.step(id, Input::Halt(Outcome::Interrupted(None)));
                 return Ok(Handled::AfterExit(id));
@@ -86,6 +90,16 @@ impl Supervisor {
                 );
                 format!("{name} is now in {mode} mode{}", self.reconsider())
             }
+            SessionOp::SumUp(sequel, shell) => return self.sum_up(id, *sequel, shell),
+            SessionOp::Compact(shell) => return self.compact(id, shell),
+            SessionOp::ShowHandover => {
+                let text = self.sessions[id]
+                    .handover
+                    .clone()
+                    .with_context(|| format!("no summary waits for {name}'s next prompt"))?;
+                return Ok(Handled::Reply(Reply::Text(Some(text))));
+            }
+            SessionOp::CorrectHandover(text, shell) => return self.correct_handover(id, text, shell),
             SessionOp::SaveDraft(draft) => {
                 ensure!(draft.len() <= limits::PROMPT, "the draft is too long to keep");
                 self.journal.write(Write::Draft(id, draft.clone()));
@@ -138,6 +152,7 @@ impl Supervisor {
                     Placement::Back
                 };
                 let again = self.queue.add(session, task.prompt, place, &mut self.journal);
+                self.queue.set_sequel(again, task.sequel, &mut self.journal);
                 self.release(session, Arc::new(shell.clone()));
                 return Ok(self.submitted(session, Some(again), since, Vec::new()));
             }

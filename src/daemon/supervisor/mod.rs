@@ -6,6 +6,7 @@ mod changes;
 mod control;
 mod gate;
 mod history;
+mod memory;
 mod panes;
 mod profiles;
 mod standing;
@@ -27,6 +28,7 @@ use super::{
     journal::{Journal, Origin},
     link::{News, NewsSender},
     machine::Input,
+    memory::Desk,
     panes::Panes,
     queue::Queue,
     rules::Rules,
@@ -91,6 +93,7 @@ pub struct Supervisor {
     paths: Paths,
     config: Arc<Config>,
     journal: Journal,
+    memory: Desk,
     sessions: Sessions,
     queue: Queue,
     approvals: Approvals,
@@ -125,7 +128,14 @@ impl Handled {
 }
 
 impl Supervisor {
-    pub fn new(saved: Saved, journal: Journal, paths: &Paths, config: Arc<Config>, news: NewsSender) -> Self {
+    pub fn new(
+        saved: Saved,
+        journal: Journal,
+        memory: Desk,
+        paths: &Paths,
+        config: Arc<Config>,
+        news: NewsSender,
+    ) -> Self {
         let counters = saved.counters;
         let mut supervisor = Self {
             paths: paths.clone(),
@@ -136,6 +146,7 @@ impl Supervisor {
             rules: Rules::new(paths.clone()),
             runs: Runs::new(counters.turn, news),
             journal,
+            memory,
             chores: Chores::default(),
             panes: Panes::new(saved.desktop),
             teams: Teams::new(saved.teams, counters.team),

@@ -109,7 +109,7 @@ impl Supervisor {
 
     fn steer(&mut self, session: SessionId, prompt: Prompt) -> Option<TaskId> {
         self.record_event(session, Actor::Operator, None, prompt_event(&prompt, true));
-        self.runs.get(session)?.deliver(prompt, Order::Steer, &mut self.journal);
+        self.runs.get(session)?.deliver(prompt, "".into(), Order::Steer, &mut self.journal);
         self.runs.origin(session).task
     }
 
@@ -118,18 +118,20 @@ impl Supervisor {
         if self.sessions[session].state.holds_queue()
             && let Some(cut) = self.journal.read(move |db| cut_task(db, session)).await?
         {
-            let (prompt, place) = match cut.delivered && self.sessions[session].thread.is_some() {
-                true => (
-                    Prompt { from: cut.prompt.from, ..self.config.resume_prompt.as_str().into() },
-                    Placement::Resuming(cut.id),
-                ),
-                false => (cut.prompt, Placement::Front),
-            };
+            let (prompt, place) =
+                match cut.delivered && cut.sequel.is_none() && self.sessions[session].thread.is_some() {
+                    true => (
+                        Prompt { from: cut.prompt.from, ..self.config.resume_prompt.as_str().into() },
+                        Placement::Resuming(cut.id),
+                    ),
+                    false => (cut.prompt, Placement::Front),
+                };
             // Steering that the cut turn missed carries on by itself, and must come first. And the
             // prompt is queued already if the session was resumed and stopped while no slot was free.
             let carries_on = |head: &Task| head.steer && place != Placement::Front || head.prompt == prompt;
             if !self.queue.heads().any(|head| head.session == session && carries_on(head)) {
-                self.queue.add(session, prompt, place, &mut self.journal);
+                let again = self.queue.add(session, prompt, place, &mut self.journal);
+                self.queue.set_sequel(again, cut.sequel, &mut self.journal);
             }
         }
         let next = || self.queue.heads().find(|task| task.session == session).map(|task| task.id);

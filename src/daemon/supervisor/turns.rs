@@ -57,11 +57,12 @@ impl Supervisor {
         });
         tracing::info!(task = %task.id, %session, "task started");
         let origin = Origin { session, turn: Some(turn), task: Some(task.id) };
-        self.journal.record(
-            origin,
-            if task.prompt.from.is_some() { Actor::Agent } else { Actor::Operator },
-            prompt_event(&task.prompt, false),
-        );
+        let by = match (task.sequel, &task.prompt.from) {
+            (Some(_), _) => Actor::Pilothouse,
+            (_, Some(_)) => Actor::Agent,
+            _ => Actor::Operator,
+        };
+        let asked = self.journal.record(origin, by, prompt_event(&task.prompt, false));
         match launched {
             Ok(()) => {
                 if let Some(run) = self.runs.get_mut(session) {
@@ -81,7 +82,9 @@ impl Supervisor {
                     if let Some(handover) = handover.as_ref().filter(|_| run.is_telling) {
                         prompt.text = format!("{handover}\n\n# Your task now\n\n{}", prompt.text).into();
                     }
-                    run.deliver(prompt, Order::Prompt, &mut self.journal);
+                    run.witness(&asked);
+                    let cue = if task.sequel.is_some() { "".into() } else { task.prompt.text };
+                    run.deliver(prompt, cue, Order::Prompt, &mut self.journal);
                 }
                 self.step(session, Input::Begin);
             }
@@ -120,6 +123,7 @@ impl Supervisor {
             entry,
             shell: self.sessions.shell(id),
             attendance: None,
+            memory: self.memory.clone(),
         })
     }
 
@@ -175,6 +179,11 @@ impl Supervisor {
                     self.record_event(id, Actor::Agent, None, EventBody::warning(text));
                 }
             }
+            Report::Event { body: body @ EventBody::Context { .. }, .. } => {
+                self.record_event(id, Actor::Pilothouse, None, body)
+            }
+            Report::Forgot => self.forget_context(id),
+            Report::Cue(_) => {}
             Report::Event { parent, body } => self.record_event(id, Actor::Agent, parent, body),
             Report::Delta(delta) => {
                 if let Some(run) = self.runs.get_mut(id) {
@@ -199,7 +208,10 @@ impl Supervisor {
                 seen_at: Timestamp::now(),
                 limit,
             })),
-            Report::ThreadCleared => self.sessions.change(id, journal, |session| session.thread = None),
+            Report::ThreadCleared => {
+                self.sessions.change(id, journal, |session| session.thread = None);
+                self.forget_context(id);
+            }
             Report::Catalog(catalog) => {
                 let session = &self.sessions[id];
                 journal.write(Write::Catalog {
@@ -288,9 +300,11 @@ impl Supervisor {
             self.journal.record(origin, Actor::Pilothouse, EventBody::Error { reason, text: detail });
         }
         let said = self.runs.get_mut(id).and_then(|run| run.result.take());
-        if let Some(task) = origin.task.and_then(|task| self.queue.get(task)).cloned() {
+        let task = origin.task.and_then(|task| self.queue.get(task)).cloned();
+        self.log_turn(id);
+        if let Some(task) = &task {
             self.queue.finish(task.id, origin.turn, &outcome, &mut self.journal);
-            self.return_result(&task, &outcome, said);
+            self.return_result(task, &outcome, said.clone());
         }
         match (&outcome, &problem) {
             (_, Some(problem)) if problem.reason != Reason::Daemon => {
@@ -313,6 +327,9 @@ impl Supervisor {
                 .take_if(|_| problem.as_ref().is_some_and(|problem| problem.reason == Reason::ThreadLost));
             session.set_problem(problem);
         });
+        if let Some(task) = task {
+            self.after_task(&task, &outcome, said);
+        }
         self.should_schedule = true;
     }
 }

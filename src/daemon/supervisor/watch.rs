@@ -46,7 +46,9 @@ impl Supervisor {
         snapshot.extend(self.queue.iter().map(task));
         snapshot.extend(self.teams.iter().map(|team| Update::Team(Box::new(team.clone()))));
         snapshot.push(Update::Desktop(Box::new(self.panes.desktop.clone())));
+        let memory = self.memory.clone();
         self.journal.subscribe(Topic::Board, move |db, feed| {
+            snapshot.push(memory.news());
             // Oldest first, as later pushes come: a cockpit makes room by dropping what came first.
             let ended = db.recently_ended_tasks().map(|ended| snapshot.extend(ended.iter().rev().map(task)));
             responder.subscribe(ended.map(|()| Reply::Watching), Subscription::Board { snapshot, feed });

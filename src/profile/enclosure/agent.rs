@@ -6,7 +6,12 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::{Survey, Use, Wanted, real};
-use crate::{config::sandbox::AgentHome, model::MountKind, profile::check_unlinked, sandbox::Login};
+use crate::{
+    config::sandbox::AgentHome,
+    model::MountKind,
+    profile::{check_unlinked, own_memory::slug},
+    sandbox::Login,
+};
 
 pub(super) const SETTINGS: &str = "the agent's settings";
 /// Past this, an agent shortens the name in a way of its own, and the history stays in the shadow.
@@ -88,7 +93,7 @@ impl Survey<'_> {
                 self.generate(&path, self.blank(name), SETTINGS);
             }
         }
-        let slug = place.cwd.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+        let slug = slug(&place.cwd);
         for name in
             layout.history.iter().filter(|name| slug.len() <= LONGEST_SLUG || !name.contains("{slug}"))
         {

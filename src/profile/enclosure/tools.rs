@@ -8,7 +8,7 @@ use super::{Survey, Wanted};
 use crate::{
     config::DriverKind,
     model::{MountKind, Sight, limits},
-    profile::secrets,
+    policy::secrets,
     sandbox, workspace,
 };
 

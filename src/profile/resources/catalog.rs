@@ -13,7 +13,8 @@ use crate::{
         resources::Section,
     },
     model::text,
-    profile::{Desk, native::Format, secrets},
+    policy::secrets,
+    profile::{Desk, native::Format},
     protocol::ResourceKind,
     store::{CcSwitch, CcSwitchEntry},
 };

@@ -18,7 +18,8 @@ use super::template;
 use crate::{
     config::resources::Endpoint,
     model::{Offer, limits, text},
-    profile::{Desk, secrets},
+    policy::secrets,
+    profile::Desk,
     protocol::ResourceKind,
 };
 

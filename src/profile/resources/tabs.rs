@@ -8,12 +8,12 @@ use super::{Outfit, Record, check_inside, read_text};
 use crate::{
     config::{assets, library::Library, replace_file},
     model::limits,
+    policy::secrets,
     profile::{
         Desk,
         bundle::{checksum, files_in},
         desk::PROJECT_TAB,
         native::{Document, Format},
-        secrets,
     },
     protocol::{Editable, Part, ResourceKind, ResourceRow, Tab},
 };

@@ -61,6 +61,15 @@ CREATE TABLE events (
 ) STRICT;
 CREATE INDEX events_of_session ON events (session);
 
+-- The events that gave an agent context, and whether its conversation still holds that.
+CREATE TABLE contexts (
+    seq     INTEGER PRIMARY KEY,
+    session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    turn    INTEGER,
+    held    INTEGER NOT NULL
+) STRICT;
+CREATE INDEX contexts_of_session ON contexts (session);
+
 -- Every conversation of an agent's that a session has had. `imported` is how many bytes of its file
 -- were read, and is null once it has run here: the log then has what the file gains, and its usage is
 -- counted for good.

@@ -1,11 +1,12 @@
-//! Finds tokens and passwords in a settings file of any usual format, by their names or their shapes.
+//! Finds tokens and passwords in prose, or in a settings file of any usual format, by their names or their shapes.
 
 use std::{ops::Range, sync::LazyLock};
 
 use anyhow::{Context, Result};
-use regex::bytes::{Regex, RegexBuilder};
+use regex::bytes::{Captures, Regex, RegexBuilder};
 
 const NAME: &str = r"(?:token|secret|password|passwd|api[_-]?key|access[_-]?key|private[_-]?key|_auth|authident|authorization|extraheader|cookie|(?-i:_KEY|_PAT|_PWD|_PASS|_HEADERS))";
+pub const REDACTED: &str = "[redacted]";
 const MASK: &str = "••••";
 
 /// The one group of each is the secret.
@@ -23,15 +24,64 @@ static SECRETS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         r"\bBearer ([\w.~+/=-]{8,})".to_owned(),
         r"(?-i)\b((?:sk-|gh[pousr]_|github_pat_|glpat-|xox[abp]-|AKIA)[\w-]{12,})".to_owned(),
     ];
-    let compile = |pattern: &String| {
-        RegexBuilder::new(pattern)
-            .unicode(false)
-            .case_insensitive(true)
-            .build()
-            .expect("the pattern is valid")
-    };
-    patterns.iter().map(compile).collect()
+    patterns.iter().map(|pattern| compile(pattern)).collect()
 });
+
+/// In prose a name is often just a word, so what follows it must look like a secret too.
+static NAMED_IN_PROSE: LazyLock<Regex> = LazyLock::new(|| {
+    compile(&format!(
+        r#"(?:{NAME}|passphrase|(?:api|access|secret) key|\bBearer|密码|密钥|令牌)(?:["'`*]*[ \t]*(?:[:=]|：|是|为)| is| was| for \S+ is|\b)[ \t]*["'`*]*([!#-&(-+\--_a-~]{{6,}})"#
+    ))
+});
+
+static SHAPED: LazyLock<Regex> = LazyLock::new(|| {
+    compile(concat!(
+        r"(?-i)\b((?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|xapp-|A[KS]IA|AIza|hf_|npm_|pypi-)[\w-]{12,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
+        r#"|\w://[^/\s"'@:]*:([^/\s"'@]+)@|(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?s:.*?)(?:-----END [A-Z ]*-----|\z))"#,
+    ))
+});
+
+fn compile(pattern: &str) -> Regex {
+    RegexBuilder::new(pattern).unicode(false).case_insensitive(true).build().expect("the pattern is valid")
+}
+
+/// For what is remembered: puts a mark in the place of each.
+pub fn redact(text: &str) -> String {
+    let with_marks = |pattern: &Regex, text: &[u8], is_secret: &dyn Fn(&[u8], &[u8]) -> bool| {
+        let mark = |groups: &Captures| {
+            let (whole, found) = (
+                groups.get_match(),
+                groups.iter().skip(1).flatten().next().expect("each pattern has a group"),
+            );
+            let (before, secret) = (
+                &text[whole.start()..found.start()],
+                found.as_bytes().strip_suffix(b".").unwrap_or(found.as_bytes()),
+            );
+            let kept = if is_secret(before, secret) { REDACTED.as_bytes() } else { secret };
+            [before, kept, &text[found.start() + secret.len()..whole.end()]].concat()
+        };
+        pattern.replace_all(text, mark).into_owned()
+    };
+    let has = |text: &[u8], test: fn(&u8) -> bool| text.iter().any(test);
+    let is_real = |before: &[u8], value: &[u8]| {
+        let is_code =
+            value.starts_with(b"$") || value.starts_with(b"/") || has(value, |byte| b"([{<".contains(byte));
+        let is_assigned = before.ends_with(b"=") || before.ends_with(b"\"") || before.ends_with(b"'");
+        let is_bare = !has(before, |byte| b":=".contains(byte) || !byte.is_ascii())
+            && !before.windows(3).any(|word| word == b" is");
+        let is_mixed = has(value, u8::is_ascii_digit) && has(value, u8::is_ascii_alphabetic);
+        !is_code
+            && if is_bare {
+                is_mixed && value.len() >= 16 && before.ends_with(b" ")
+            } else {
+                is_assigned || is_mixed || value.iter().all(u8::is_ascii_digit)
+            }
+    };
+    let shaped = with_marks(&SHAPED, text.as_bytes(), &|before, value| {
+        !before.is_empty() || has(value, |byte| byte.is_ascii_digit() || byte.is_ascii_uppercase())
+    });
+    String::from_utf8_lossy(&with_marks(&NAMED_IN_PROSE, &shaped, &is_real)).into_owned()
+}
 
 /// Compiles the patterns on a thread of their own, for a process that starts only one sandbox.
 pub fn compile_ahead() {
@@ -95,6 +145,24 @@ pub fn unmask(edited: &str, original: &str) -> Result<String> {
         text.extend([&original[span.clone()], rest]);
     }
     Ok(text)
+}
+
+#[test]
+fn prose_loses_its_secrets_and_keeps_its_words() {
+    for (before, after) in [
+        ("The db password is hunter2. Use it", "The db password is *. Use it"),
+        ("export API_KEY=letmein && go", "export API_KEY=* && go"),
+        ("key sk-ant-api03-0123456789abcdef, then postgres://me:pw@db/x", "key *, then postgres://me:*@db/x"),
+        ("Authorization: Bearer 0123456789abcdef0123", "Authorization: Bearer *"),
+        ("数据库密码是abc12345，别忘", "数据库密码是*，别忘"),
+        ("a\n-----BEGIN RSA PRIVATE KEY-----\nMIIE\n-----END RSA PRIVATE KEY-----\nb", "a\n*\nb"),
+        ("{\"password\": \"letmein\"}", "{\"password\": \"*\"}"),
+    ] {
+        assert_eq!(redact(before), after.replace('*', REDACTED));
+    }
+    let harmless = "Token: refreshed hourly. The secret is rotated; password sha256 hashing; token = read_token2(file); \
+                    API_KEY=$MINE; sk-learn-pipelines-guide; npm_config_registry_url";
+    assert_eq!(redact(harmless), harmless);
 }
 
 #[test]

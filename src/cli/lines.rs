@@ -1,0 +1,30 @@
+//! Reads JSON Lines that a person or a script has written.
+
+use std::io::{BufRead, Read};
+
+use anyhow::{Context, Result};
+use serde::de::DeserializeOwned;
+
+use crate::model::limits;
+
+/// Each line that is not blank, with its number. One that is too long counts as unreadable.
+pub fn json_lines<T: DeserializeOwned>(
+    mut input: impl BufRead,
+) -> impl Iterator<Item = Result<(usize, serde_json::Result<T>)>> {
+    let mut next = move || {
+        let mut line = Vec::new();
+        input.by_ref().take(limits::FRAME as u64).read_until(b'\n', &mut line)?;
+        if line.len() == limits::FRAME && !line.ends_with(b"\n") {
+            input.skip_until(b'\n')?;
+        }
+        std::io::Result::Ok(Some(line).filter(|line| !line.is_empty()))
+    };
+    let parse = |(line, number): (Result<Vec<u8>>, usize)| {
+        let parsed = line.map(|line| {
+            let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
+            (!line.is_empty()).then(|| (number, serde_json::from_slice(line)))
+        });
+        parsed.transpose()
+    };
+    std::iter::from_fn(move || next().context("reading the lines").transpose()).zip(1..).filter_map(parse)
+}

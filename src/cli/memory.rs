@@ -1,0 +1,229 @@
+//! The commands about memory that take more than one request: an import, an export, a batch, an edit.
+
+use std::{
+    collections::HashMap,
+    fs::File,
+    io::{BufReader, Read, Write},
+    path::Path,
+    process::ExitCode,
+};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::Deserialize;
+
+use super::{
+    edit::Draft,
+    lines::json_lines,
+    print::{self, Printer},
+};
+use crate::{
+    client::Client,
+    command::{
+        Surroundings,
+        memory::{MemoryCommand, MemoryVerb},
+    },
+    config::Paths,
+    model::{Fingerprint, limits},
+    protocol::{
+        FileOp, ImportedEntry, MemoryOp, MemoryReply, MemoryRequest, Reply, Request, Revision, Unsaved,
+    },
+};
+
+/// A batch of an import ends at so many entries or bytes, so that turns can recall in between.
+const BATCH: usize = 2000;
+const BATCH_BYTES: usize = limits::MIB;
+
+struct Asker {
+    client: Client,
+    first: MemoryRequest,
+}
+
+pub async fn run(
+    command: MemoryCommand,
+    here: &Surroundings<'_>,
+    paths: &Paths,
+    out: Printer,
+) -> Result<ExitCode> {
+    let verb = command.verb.clone();
+    let mut asker = Asker { first: command.request(here)?, client: Client::open(paths).await? };
+    let reply = match (verb, asker.first.op.clone()) {
+        (MemoryVerb::Import { file }, _) => asker.import(read_entries(&file, here)?).await?,
+        (MemoryVerb::Search { batch: true, limit, .. }, _) => return asker.search_each(limit.into()).await,
+        (MemoryVerb::Export { .. }, _) => return asker.export().await.map(|()| ExitCode::SUCCESS),
+        (MemoryVerb::Edit { .. }, MemoryOp::Show(id)) => {
+            let MemoryReply::Entry(entry, _) = asker.ask(MemoryOp::Show(id)).await? else {
+                bail!("the daemon sent no entry")
+            };
+            let draft =
+                Draft::edit(format!("{id}.md").as_ref(), &format!("{}\n", entry.text), here.environment)?;
+            let revision = Revision { text: Some(draft.text.clone()), ..Revision::default() };
+            asker.ask(MemoryOp::Amend(id, revision)).await.with_context(|| draft.keep())?
+        }
+        (MemoryVerb::Edit { text, .. }, MemoryOp::File(name, _)) => match asker
+            .edit_file(name, text.map(|text| here.text(text)).transpose()?)
+            .await?
+        {
+            Some(saved) => saved,
+            None => {
+                return out.reply(&Reply::Done("Nothing was changed".to_owned())).map(|()| ExitCode::SUCCESS);
+            }
+        },
+        _ => {
+            return out
+                .reply(&asker.client.call_for_all(&Request::Memory(asker.first)).await?)
+                .map(|()| ExitCode::SUCCESS);
+        }
+    };
+    out.reply(&Reply::Memory(reply)).map(|()| ExitCode::SUCCESS)
+}
+
+/// All of it is read first, so that a mistake on any line imports nothing.
+fn read_entries(file: &Path, here: &Surroundings) -> Result<Vec<ImportedEntry>> {
+    let input: Box<dyn Read> = match file == "-" {
+        true => Box::new(std::io::stdin()),
+        false => {
+            Box::new(File::open(here.path(file)).with_context(|| format!("cannot read {}", file.display()))?)
+        }
+    };
+    let (mut input, mut entries, mut seen) =
+        (BufReader::new(input.take(limits::MEMORY_IMPORT as u64 + 1)), Vec::new(), HashMap::new());
+    let mut read = || {
+        for line in json_lines::<ImportedEntry>(&mut input) {
+            let (number, parsed) = line.with_context(|| format!("cannot read {}", file.display()))?;
+            let checked = parsed
+                .map_err(|error| anyhow!("it is not like {{\"text\": \"…\"}}: {error}"))
+                .and_then(|entry| entry.check().map(|()| entry));
+            let mut entry =
+                checked.with_context(|| format!("nothing was imported: {}:{number}", file.display()))?;
+            let key = Fingerprint::of(serde_json::to_vec(&(
+                &entry.text,
+                &entry.reference,
+                &entry.source,
+                entry.at,
+            ))?);
+            entry.repeat = *seen.entry(key).and_modify(|count| *count += 1).or_default();
+            entries.push(entry);
+        }
+        anyhow::Ok(())
+    };
+    let result = read();
+    ensure!(
+        input.get_ref().limit() > 0,
+        "an import has at most {} MiB; split the file",
+        limits::MEMORY_IMPORT / limits::MIB
+    );
+    result.map(|()| entries)
+}
+
+impl Asker {
+    async fn ask(&mut self, op: MemoryOp) -> Result<MemoryReply> {
+        // Only files are found by it, and it would outweigh each query of a batch.
+        let environment = if matches!(op, MemoryOp::File(..)) {
+            self.first.environment.clone()
+        } else {
+            Default::default()
+        };
+        match self
+            .client
+            .call(Request::Memory(MemoryRequest { op, cwd: self.first.cwd.clone(), environment }))
+            .await?
+        {
+            Reply::Memory(reply) => Ok(reply),
+            _ => bail!("the daemon's reply is not about memory"),
+        }
+    }
+
+    async fn import(&mut self, entries: Vec<ImportedEntry>) -> Result<MemoryReply> {
+        let (total, mut entries, mut all_added) = (entries.len(), entries.into_iter().peekable(), 0);
+        while entries.peek().is_some() {
+            let mut bytes = 0;
+            let batch = std::iter::from_fn(|| {
+                entries.next_if(|_| bytes < BATCH_BYTES).inspect(|entry| bytes += entry.bytes())
+            })
+            .take(BATCH)
+            .collect();
+            let reply = self.ask(MemoryOp::Import(batch)).await;
+            let reply = if all_added > 0 {
+                reply.context("only a part was imported; importing again adds the rest")
+            } else {
+                reply
+            };
+            if let MemoryReply::Imported { added, .. } = reply? {
+                all_added += added;
+            }
+        }
+        Ok(MemoryReply::Imported { added: all_added, known: total - all_added })
+    }
+
+    async fn search_each(&mut self, limit: usize) -> Result<ExitCode> {
+        #[derive(Deserialize)]
+        struct Line {
+            query: String,
+        }
+        let mut code = ExitCode::SUCCESS;
+        for line in json_lines::<Line>(std::io::stdin().lock()) {
+            let reply = match line? {
+                (_, Ok(Line { query })) => {
+                    self.ask(MemoryOp::Search { query: crate::memory::cue(&query), limit }).await?
+                }
+                // A bad line gets an answer too, so that those after it stay in step.
+                (number, Err(error)) => {
+                    print::note(&format!("line {number} is not like {{\"query\": \"words\"}}: {error}"));
+                    code = ExitCode::FAILURE;
+                    MemoryReply::Recalled(Vec::new(), None)
+                }
+            };
+            Printer { json: true }.reply(&Reply::Memory(reply))?;
+        }
+        Ok(code)
+    }
+
+    async fn export(&mut self) -> Result<()> {
+        let (mut request, mut output) =
+            (Request::Memory(self.first.clone()), std::io::BufWriter::new(std::io::stdout()));
+        loop {
+            let Reply::Memory(MemoryReply::Entries(page)) = self.client.call(request.clone()).await? else {
+                bail!("the daemon sent no entries")
+            };
+            for entry in page.items {
+                writeln!(output, "{}", serde_json::to_string(&entry)?)?;
+            }
+            let Some(next) = page.next else { return Ok(output.flush()?) };
+            request = request.continued(next);
+        }
+    }
+
+    /// None if the editor changed nothing.
+    async fn edit_file(&mut self, name: String, given: Option<String>) -> Result<Option<MemoryReply>> {
+        let MemoryReply::Opened(opened) = self.ask(MemoryOp::File(name.clone(), FileOp::Open)).await? else {
+            bail!("the daemon sent no file")
+        };
+        if let Some(text) = given {
+            let text = if text.is_empty() || text.ends_with('\n') { text } else { text + "\n" };
+            return self.save(name, Unsaved { base: opened.fingerprint, text }).await.map(Some);
+        }
+        let Unsaved { base, text } =
+            opened.draft.unwrap_or(Unsaved { base: opened.fingerprint, text: opened.text });
+        if opened.file.has_draft {
+            print::note("this goes on from the text that was left unsaved in the cockpit");
+        }
+        let draft =
+            Draft::edit(opened.file.path.file_name().unwrap_or_default(), &text, &self.first.environment)?;
+        if draft.text == text && !opened.file.has_draft {
+            return Ok(None);
+        }
+        self.save(name, Unsaved { base, text: draft.text.clone() })
+            .await
+            .map(Some)
+            .with_context(|| draft.keep())
+    }
+
+    async fn save(&mut self, name: String, unsaved: Unsaved) -> Result<MemoryReply> {
+        match self.ask(MemoryOp::File(name, FileOp::Save(unsaved))).await? {
+            MemoryReply::Conflict(now) => {
+                bail!("{} has changed meanwhile, so nothing was saved", now.file.path.display())
+            }
+            saved => Ok(saved),
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Works out the context for each prompt of one agent process. Whatever goes wrong here, the turn goes on.
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use anyhow::{Result, anyhow};
+use jiff::Timestamp;
+use tokio::task::spawn_blocking;
+
+use super::{Desk, meaning};
+use crate::{
+    agent::{Driver, Order, Output, Report},
+    config::{AgentSpec, DriverKind},
+    memory::{Memory, Query, cue, layers::Told, rules},
+    model::{Briefing, ContextLayer, EventBody},
+    workspace::Place,
+};
+
+/// How long a turn waits for memory, and of that, for knowledge folders that have changed.
+const PATIENCE: Duration = Duration::from_secs(2);
+const FOR_FOLDERS: Duration = Duration::from_millis(300);
+
+pub struct Briefer {
+    pub desk: Desk,
+    pub agent: Arc<AgentSpec>,
+    pub project: Option<PathBuf>,
+    /// Where the project's rules lie, unless the profile keeps them out.
+    pub place: Option<Place>,
+    pub is_trusted: bool,
+    pub told: Told,
+}
+
+impl Briefer {
+    /// Keeps count of what the driver has delivered or lost, and briefs it where it asks for that.
+    pub async fn follow(&mut self, driver: &mut dyn Driver, output: &mut Output) {
+        let mut index = 0;
+        while let Some(report) = output.reports.get(index) {
+            index += 1;
+            match report {
+                Report::Forgot | Report::ThreadCleared => self.told = Told::default(),
+                // Each run of a generic tool begins with nothing.
+                Report::Event { body: EventBody::Context { blocks }, .. }
+                    if self.agent.driver != DriverKind::Generic =>
+                {
+                    self.told.absorb(blocks)
+                }
+                Report::Cue(prompt) => {
+                    let briefed = self.brief(prompt).await;
+                    Self::deliver(briefed, driver, output);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    pub fn deliver(
+        (briefing, warnings): (Briefing, Vec<String>),
+        driver: &mut dyn Driver,
+        output: &mut Output,
+    ) {
+        warnings.into_iter().for_each(|warning| output.event(EventBody::warning(warning)));
+        driver.order(Order::Brief(briefing), output);
+    }
+
+    /// With warnings.
+    pub async fn brief(&self, prompt: &str) -> (Briefing, Vec<String>) {
+        let (mut briefing, mut warnings) = (Briefing::default(), Vec::new());
+        if !self.agent.takes_context() {
+            return (briefing, warnings);
+        }
+        let (rules, remembered) = tokio::join!(in_time(self.rules()), in_time(self.remembered(prompt)));
+        for (part, what) in [(rules, "the project's rules"), (remembered, "memory")] {
+            match part {
+                Ok((Briefing { fresh, held }, more)) => {
+                    briefing.fresh.extend(fresh);
+                    briefing.held.extend(held);
+                    warnings.extend(more);
+                }
+                Err(error) => warnings.push(format!("This turn goes on without {what}: {error:#}.")),
+            }
+        }
+        (briefing, warnings)
+    }
+
+    async fn rules(&self) -> Result<(Briefing, Vec<String>)> {
+        let Some(place) = self.place.clone() else { return Ok(Default::default()) };
+        let (agent, is_trusted, paths) = (self.agent.clone(), self.is_trusted, self.desk.0.paths.clone());
+        let (parts, mut warnings) =
+            spawn_blocking(move || rules::to_hand(&agent, &place, is_trusted, &paths)).await?;
+        let mut briefing = Briefing::default();
+        warnings.extend(self.told.brief(ContextLayer::Rules, parts, &mut briefing));
+        Ok((briefing, warnings))
+    }
+
+    async fn remembered(&self, prompt: &str) -> Result<(Briefing, Vec<String>)> {
+        let settings = self.desk.settings().await?;
+        if !settings.enabled {
+            return Ok(Default::default());
+        }
+        // The name of a slash command is no subject.
+        let text = cue(if prompt.starts_with('/') {
+            prompt.split_once(' ').map_or("", |(_, rest)| rest)
+        } else {
+            prompt
+        });
+        let (desk, project, told) = (self.desk.clone(), self.project.clone(), self.told.clone());
+        let indexing = tokio::spawn(async move { desk.index_folders(Some(project)).await });
+        let behind = match tokio::time::timeout(FOR_FOLDERS, indexing).await {
+            Ok(indexed) => indexed?.map(|()| None)?,
+            Err(_) => Some(
+                "Knowledge folders are still being indexed, so their latest changes may be missed."
+                    .to_owned(),
+            ),
+        };
+        let ((meaning, unembedded), project) =
+            (self.desk.meaning(&text, &settings, meaning::FOR_A_TURN).await, self.project.clone());
+        let brief = move |memory: &mut Memory| {
+            let query = Query {
+                text: &text,
+                meaning: meaning.as_ref(),
+                project: project.as_deref(),
+                now: Timestamp::now(),
+            };
+            memory.brief(&query, &told, &settings)
+        };
+        let (briefing, mut warnings) = self.desk.run(brief).await?;
+        warnings.extend(behind.into_iter().chain(unembedded));
+        Ok((briefing, warnings))
+    }
+}
+
+async fn in_time<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(PATIENCE, work)
+        .await
+        .map_err(|_| anyhow!("it took over {} s", PATIENCE.as_secs()))?
+}

@@ -1,0 +1,89 @@
+//! Gets the embeddings of queries, and in the background those of entries.
+
+use std::{
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use anyhow::Result;
+
+use super::Desk;
+use crate::{
+    config::memory::{Embeddings, MemorySettings},
+    memory::{Embedder, Meaning},
+};
+
+/// How long a recall waits for new entries to be embedded, and then for its own query.
+#[derive(Clone, Copy)]
+pub struct Patience {
+    entries: Duration,
+    query: Duration,
+}
+
+pub const FOR_A_TURN: Patience =
+    Patience { entries: Duration::from_millis(300), query: Duration::from_secs(1) };
+pub const FOR_A_SEARCH: Patience =
+    Patience { entries: Duration::from_secs(30), query: Duration::from_secs(10) };
+/// For one batch of entries. A local server may first have to load its model.
+const BATCH: Duration = Duration::from_secs(120);
+
+#[derive(Default)]
+pub struct Embedding {
+    embedder: Mutex<Option<Arc<Embedder>>>,
+    /// Held by whoever embeds entries.
+    at_work: Arc<tokio::sync::Mutex<()>>,
+}
+
+impl Desk {
+    fn embedder(&self, settings: &Embeddings) -> Result<Arc<Embedder>> {
+        let mut kept = self.0.embedding.embedder.lock().unwrap_or_else(PoisonError::into_inner);
+        let embedder = match kept.take().filter(|embedder| embedder.settings == *settings) {
+            Some(embedder) => embedder,
+            None => Arc::new(Embedder::new(settings.clone())?),
+        };
+        Ok(kept.insert(embedder).clone())
+    }
+
+    async fn embed_entries(&self, embedder: &Embedder) -> Result<()> {
+        loop {
+            let model = embedder.settings.model.clone();
+            let entries = self.run(move |memory| memory.unembedded(&model)).await?;
+            if entries.is_empty() {
+                return Ok(());
+            }
+            let meanings = embedder
+                .embed(&Vec::from_iter(entries.iter().map(|entry| entry.text.as_str())), BATCH)
+                .await?;
+            self.run(move |memory| memory.keep_meanings(&entries, &meanings)).await?;
+        }
+    }
+
+    /// None where embeddings are off, and with a warning where they fail.
+    pub(super) async fn meaning(
+        &self,
+        text: &str,
+        settings: &MemorySettings,
+        patience: Patience,
+    ) -> (Option<Meaning>, Option<String>) {
+        let Some(settings) = settings.embeddings.as_ref().filter(|_| !text.trim().is_empty()) else {
+            return (None, None);
+        };
+        let find = async {
+            let embedder = self.embedder(settings)?;
+            let catching_up = async {
+                let (turn, desk, embedder) =
+                    (self.0.embedding.at_work.clone().lock_owned().await, self.clone(), embedder.clone());
+                // It goes on when nobody waits any more.
+                tokio::spawn(async move { desk.embed_entries(&embedder).await.map(|()| drop(turn)) }).await?
+            };
+            let caught_up = tokio::time::timeout(patience.entries, catching_up).await.ok().transpose()?;
+            let warning = caught_up.is_none().then(|| {
+                "Some entries are still being embedded, and are found by their words alone.".to_owned()
+            });
+            anyhow::Ok((embedder.embed(&[text], patience.query).await?.pop(), warning))
+        };
+        find.await.unwrap_or_else(|error| {
+            (None, Some(format!("Memory is searched by words alone: {error}: {}.", error.root_cause())))
+        })
+    }
+}

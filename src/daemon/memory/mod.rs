@@ -1,0 +1,136 @@
+//! The way to memory's thread. Requests, agents' tools and turns all reach it without the daemon's loop.
+
+mod briefer;
+mod meaning;
+mod requests;
+pub mod tools;
+
+use std::{
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+        mpsc,
+    },
+};
+
+use anyhow::{Result, anyhow};
+pub use briefer::Briefer;
+use jiff::Timestamp;
+pub use requests::admit;
+use tokio::sync::oneshot;
+
+use super::journal::{Announcer, Reader};
+use crate::{
+    config::{Paths, memory::MemorySettings},
+    memory::{Memory, Query, cue},
+    protocol::{Recollection, Update},
+    store::Searcher,
+};
+
+type Job = Box<dyn FnOnce(Result<&mut Memory>) + Send>;
+
+/// Its queue is bounded by the requests that clients have in flight, and by the agents that run.
+#[derive(Clone)]
+pub struct Desk(Arc<Shared>);
+
+struct Shared {
+    paths: Paths,
+    jobs: mpsc::Sender<Job>,
+    proposals: AtomicUsize,
+    board: Announcer,
+    log: Reader,
+    searcher: Searcher,
+    embedding: meaning::Embedding,
+}
+
+impl Desk {
+    pub fn start(paths: &Paths, board: Announcer, log: Reader, searcher: Searcher) -> Result<Self> {
+        let ((jobs, inbox), own_paths) = (mpsc::channel::<Job>(), paths.clone());
+        std::thread::Builder::new().name("memory".into()).spawn(move || {
+            let mut open = None;
+            for job in inbox {
+                // A database that cannot be opened fails each job, and nothing else.
+                job(open
+                    .take()
+                    .map_or_else(|| Memory::open(&own_paths), Ok)
+                    .map(|memory| open.insert(memory)));
+            }
+        })?;
+        let (proposals, embedding) = Default::default();
+        let desk =
+            Self(Arc::new(Shared { paths: paths.clone(), jobs, proposals, board, log, searcher, embedding }));
+        drop(desk.change(|_| Ok(())));
+        Ok(desk)
+    }
+
+    pub fn news(&self) -> Update {
+        Update::MemoryChanged { proposals: self.0.proposals.load(Relaxed) }
+    }
+
+    /// The work takes its place in the queue at once, and is done whether or not anyone waits for it.
+    pub fn run<T: Send + 'static, F: FnOnce(&mut Memory) -> Result<T> + Send + 'static>(
+        &self,
+        work: F,
+    ) -> impl Future<Output = Result<T>> + use<T, F> {
+        let (answer, answered) = oneshot::channel();
+        self.0.jobs.send(Box::new(move |memory| drop(answer.send(memory.and_then(work))))).ok();
+        async { answered.await.map_err(|_| anyhow!("memory has closed"))? }
+    }
+
+    /// The same, and then cockpits are told.
+    pub fn change<T: Send + 'static, F: FnOnce(&mut Memory) -> Result<T> + Send + 'static>(
+        &self,
+        work: F,
+    ) -> impl Future<Output = Result<T>> + use<T, F> {
+        let desk = self.clone();
+        self.run(move |memory| {
+            let result = work(memory);
+            desk.0.proposals.store(memory.count_proposals()?, Relaxed);
+            desk.0.board.announce(desk.news());
+            result
+        })
+    }
+
+    async fn settings(&self) -> Result<MemorySettings> {
+        let paths = self.0.paths.clone();
+        tokio::task::spawn_blocking(move || MemorySettings::load(&paths)).await?
+    }
+
+    /// Brings the knowledge folders that a project sees up to date, or with none named, all of them.
+    async fn index_folders(&self, seen_from: Option<Option<PathBuf>>) -> Result<()> {
+        loop {
+            let seen_from = seen_from.clone();
+            let is_wanted = move |project: Option<&_>| {
+                project.is_none() || seen_from.as_ref().is_none_or(|own| own.as_deref() == project)
+            };
+            if self.run(|memory| memory.index_folders(is_wanted)).await? == 0 {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Unlike a turn, it waits for what is still to be indexed. With a warning if it had to do without embeddings.
+    async fn search(
+        &self,
+        project: Option<PathBuf>,
+        text: &str,
+        limit: usize,
+    ) -> Result<(Vec<Recollection>, Option<String>)> {
+        let (settings, text) = (self.settings().await?, cue(text));
+        self.index_folders(Some(project.clone())).await?;
+        let (meaning, warning) = self.meaning(&text, &settings, meaning::FOR_A_SEARCH).await;
+        let recall = move |memory: &mut Memory| {
+            memory.recall(
+                &Query {
+                    text: &text,
+                    meaning: meaning.as_ref(),
+                    project: project.as_deref(),
+                    now: Timestamp::now(),
+                },
+                limit,
+            )
+        };
+        Ok((self.run(recall).await?, warning))
+    }
+}

@@ -1,0 +1,212 @@
+//! Answers the operator's requests about memory.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+use tokio::task::spawn_blocking;
+
+use super::{Briefer, Desk};
+use crate::{
+    config::{Config, Paths},
+    daemon::{call::Responder, connection::Door, intake, opening},
+    memory::{Location, Memory, Writer, files},
+    model::{Block, Entry, EntryOrigin, Environment, Event, EventBody, SessionRef, limits, text},
+    profile,
+    protocol::{FileOp, Injection, Judgement, MemoryOp, MemoryReply, MemoryRequest, Reply, Trust, TurnRef},
+    workspace::Place,
+};
+
+/// What changes something is done in the order in which a client sent it.
+pub async fn admit(request: MemoryRequest, responder: Responder, door: &Door) {
+    let is_ordered = request.op.changes_state() && !matches!(request.op, MemoryOp::AddFolder(_))
+        || matches!(request.op, MemoryOp::File(..));
+    let door = door.clone();
+    let answering = async move { responder.send(answer(request, &door).await) };
+    if is_ordered { answering.await } else { drop(tokio::spawn(answering)) }
+}
+
+/// An isolated checkout stands for its project.
+async fn place_of(cwd: PathBuf, door: &Door) -> Result<Place> {
+    let place = intake::find(&cwd).await?;
+    if !tokio::fs::canonicalize(&door.paths.checkouts)
+        .await
+        .is_ok_and(|root| place.workspace.starts_with(root))
+    {
+        return Ok(place);
+    }
+    let sessions = door.reader.read(|db| db.all_sessions()).await?;
+    let owner = sessions.iter().find(|session| session.workspace == place.workspace);
+    Ok(owner.map_or(place.clone(), |session| place.moved_to(session.project())))
+}
+
+fn operator(origin: EntryOrigin, project: Option<&Path>) -> Writer<'_> {
+    Writer { origin, project, agent: None, now: Timestamp::now() }
+}
+
+async fn answer(MemoryRequest { op, cwd, environment }: MemoryRequest, door: &Door) -> Result<Reply> {
+    let is_anywhere = matches!(
+        op,
+        MemoryOp::Show(_)
+            | MemoryOp::Judge(..)
+            | MemoryOp::Review
+            | MemoryOp::Folders
+            | MemoryOp::Context { .. }
+    );
+    let place = match cwd.filter(|_| !is_anywhere) {
+        Some(cwd) => Some(place_of(cwd, door).await?),
+        None => None,
+    };
+    let (desk, project) = (&door.memory, place.as_ref().map(|place| place.workspace.clone()));
+    let told = |entry, verb: &str| {
+        let entry: Box<Entry> = Box::new(entry);
+        let done = format!("{verb} {}: {}", entry.id, text::one_line(&entry.text, 100));
+        MemoryReply::Entry(entry, done)
+    };
+    Ok(Reply::Memory(match op {
+        MemoryOp::Add(new) => told(
+            desk.change(move |memory| {
+                memory.add(new, false, operator(EntryOrigin::Operator, project.as_deref()))
+            })
+            .await?,
+            "Remembered",
+        ),
+        MemoryOp::Import(lines) => {
+            let count = lines.len();
+            let added = desk
+                .change(move |memory| memory.import(lines, operator(EntryOrigin::Import, project.as_deref())))
+                .await?;
+            MemoryReply::Imported { added, known: count - added }
+        }
+        MemoryOp::Search { query, limit } => {
+            let (found, warning) = desk.search(project, &query, limit.min(limits::RECALLED)).await?;
+            MemoryReply::Recalled(found, warning)
+        }
+        MemoryOp::List { filter, after } => MemoryReply::Entries(
+            desk.run(move |memory| memory.list(project.as_deref(), filter, after)).await?,
+        ),
+        MemoryOp::Show(id) => {
+            MemoryReply::Entry(Box::new(desk.run(move |memory| memory.entry(id)).await?), String::new())
+        }
+        MemoryOp::Amend(id, revision) => {
+            told(desk.change(move |memory| memory.revise(id, revision, project.as_deref())).await?, "Changed")
+        }
+        MemoryOp::Judge(ids, judgement) => {
+            let named = Vec::from_iter(ids.iter().map(ToString::to_string)).join(", ");
+            desk.change(move |memory| memory.judge(&ids, judgement)).await?;
+            return Ok(Reply::Done(match judgement {
+                Judgement::Accept => format!("Accepted {named}"),
+                Judgement::Reject => format!("Rejected {named}"),
+                Judgement::Withdraw => format!("Withdrew {named}"),
+                Judgement::Restore => format!("Brought back {named}"),
+                Judgement::Purge => format!("Deleted {named}"),
+            }));
+        }
+        MemoryOp::Review => MemoryReply::Proposals(desk.run(|memory| memory.proposals()).await?),
+        MemoryOp::Files => {
+            let all = locations(&door.paths, place, environment).await?;
+            MemoryReply::Files(
+                desk.run(move |memory| all.iter().map(|one| memory.describe(one)).collect()).await?,
+            )
+        }
+        MemoryOp::File(name, op) => {
+            let cwd = place.as_ref().map(|place| place.cwd.clone());
+            let file = files::find(locations(&door.paths, place, environment).await?, &name, cwd.as_deref())?;
+            let (writes, work) =
+                (matches!(op, FileOp::Save(_) | FileOp::Restore(_)), move |memory: &mut Memory| {
+                    memory.on_file(&file, op)
+                });
+            if writes { desk.change(work).await? } else { desk.run(work).await? }
+        }
+        MemoryOp::Folders => folders(desk).await?,
+        MemoryOp::AddFolder(folder) => {
+            desk.run(move |memory| memory.add_folder(project.as_deref(), &folder)).await?;
+            let listed = folders(desk).await?;
+            desk.0.board.announce(desk.news());
+            listed
+        }
+        MemoryOp::RemoveFolder(folder) => {
+            let done = format!("Nothing is recalled from {} any more", folder.display());
+            return desk
+                .change(move |memory| memory.remove_folder(project.as_deref(), &folder))
+                .await
+                .map(|()| Reply::Done(done));
+        }
+        MemoryOp::Context { session, turn } => MemoryReply::Context(given(session, turn, door).await?),
+        MemoryOp::Preview { profile, prompt } => {
+            MemoryReply::Context(preview(profile, &prompt, place, environment, door).await?)
+        }
+    }))
+}
+
+async fn folders(desk: &Desk) -> Result<MemoryReply> {
+    desk.index_folders(None).await?;
+    desk.run(|memory| memory.folders()).await.map(MemoryReply::Folders)
+}
+
+async fn locations(paths: &Paths, place: Option<Place>, shell: Environment) -> Result<Vec<Location>> {
+    let (paths, shell) = (paths.clone(), Arc::new(shell));
+    let list = move || {
+        let own = profile::own_memory(&Config::load(&paths)?, &paths, &shell, place.as_ref());
+        let own = own.into_iter().map(|profile::OwnFile { name, about, path, base }| Location {
+            name,
+            about,
+            path,
+            base,
+        });
+        Ok(files::locations(&paths, place.as_ref(), own.collect()))
+    };
+    spawn_blocking(list).await?
+}
+
+fn injection(at: Timestamp, blocks: Vec<Block>) -> Injection {
+    Injection { at, turn: None, task: None, bytes: blocks.iter().map(|block| block.text.len()).sum(), blocks }
+}
+
+async fn given(session: SessionRef, turn: Option<TurnRef>, door: &Door) -> Result<Vec<Injection>> {
+    let events = door.reader.read(move |db| {
+        let session = db.find_session(&session)?;
+        let Some(turn) = turn else { return db.held_contexts(session.id, limits::FRAME / 2) };
+        let events = db.contexts_of_turn(session.id, turn)?;
+        events.with_context(|| {
+            format!("{} has had no such turn; `pilothouse task list {0} --all` shows its tasks", session.name)
+        })
+    });
+    let take = |Event { at, turn, task, body, .. }| match body {
+        EventBody::Context { blocks } => Some(Injection { turn, task, ..injection(at, blocks) }),
+        _ => None,
+    };
+    Ok(events.await?.into_iter().filter_map(take).collect())
+}
+
+async fn preview(
+    profile: Option<String>,
+    prompt: &str,
+    place: Option<Place>,
+    shell: Environment,
+    door: &Door,
+) -> Result<Vec<Injection>> {
+    let (config, here) =
+        (intake::load(&door.paths).await?, place.clone().unwrap_or_else(|| Place::imagine("/".as_ref())));
+    profile.iter().try_for_each(|name| config.check_profile_exists(&door.paths, name))?;
+    let agents = opening::survey(here, config.clone(), Arc::new(shell), None, door).await?;
+    let status = agents
+        .iter()
+        .find(|status| profile.as_ref().is_none_or(|name| *name == status.name))
+        .context("there is no agent")?;
+    let entry = config.profile(&door.paths, &status.name)?;
+    let briefer = Briefer {
+        desk: door.memory.clone(),
+        project: place.as_ref().map(|place| place.workspace.clone()),
+        place: place.filter(|_| !entry.settings.isolate_project),
+        is_trusted: status.trust == Trust::Trusted,
+        agent: entry.agent,
+        told: Default::default(),
+    };
+    let (briefing, warnings) = briefer.brief(prompt).await;
+    ensure!(warnings.is_empty() || !briefing.fresh.is_empty(), warnings.join(" "));
+    Ok(Vec::from_iter((!briefing.fresh.is_empty()).then(|| injection(Timestamp::now(), briefing.fresh))))
+}

@@ -1,0 +1,137 @@
+//! Embeddings from an OpenAI-compatible endpoint, and how they are kept and compared.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use reqwest::{Client, header::CONTENT_TYPE, redirect};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::Memory;
+use crate::{
+    config::memory::Embeddings,
+    model::{Entry, text},
+    store::memory::Sketch,
+};
+
+/// Texts in one request, and the bytes of each. Small models read no more.
+const BATCH: u32 = 32;
+const TEXT: usize = 2000;
+
+pub struct Meaning {
+    /// Of length one.
+    vector: Vec<f32>,
+    sketch: Sketch,
+    floor: f32,
+}
+
+impl Meaning {
+    fn new(mut vector: Vec<f32>, floor: f32) -> Self {
+        let (length, mut sketch) =
+            (vector.iter().map(|part| part * part).sum::<f32>().sqrt(), Sketch::default());
+        vector.iter_mut().for_each(|part| *part /= length.max(f32::MIN_POSITIVE));
+        for (byte, parts) in sketch.iter_mut().zip(vector.chunks(8)) {
+            *byte = parts.iter().fold(0, |bits, part| bits << 1 | u8::from(*part > 0.0));
+        }
+        Self { vector, sketch, floor }
+    }
+
+    /// A signed byte for each part.
+    fn packed(&self) -> Vec<u8> {
+        let largest = self.vector.iter().fold(f32::MIN_POSITIVE, |largest, part| largest.max(part.abs()));
+        self.vector.iter().map(|part| ((part / largest * 127.0).round() as i8).cast_unsigned()).collect()
+    }
+
+    /// Higher for more signs in common, which is quick to count and follows the angle.
+    pub(super) fn agreement(&self, other: &Sketch) -> f32 {
+        let words = |sketch: &Sketch| [0, 1].map(|half| u128::from_le_bytes(sketch.as_chunks().0[half]));
+        words(&self.sketch).into_iter().zip(words(other)).map(|(a, b)| (a ^ b).count_zeros()).sum::<u32>()
+            as f32
+    }
+
+    pub(super) fn similarity(&self, packed: &[u8]) -> Option<f32> {
+        let parts = || packed.iter().map(|byte| f32::from(byte.cast_signed()));
+        let length = parts().map(|part| part * part).sum::<f32>().sqrt();
+        let product: f32 = parts().zip(&self.vector).map(|(a, b)| a * b).sum();
+        (packed.len() == self.vector.len() && length > 0.0).then(|| product / length)
+    }
+
+    /// From 0 to 1.
+    pub(super) fn above_floor(&self, similarity: f32) -> f32 {
+        ((similarity - self.floor) / (1.0 - self.floor)).max(0.0)
+    }
+}
+
+pub struct Embedder {
+    client: Client,
+    pub settings: Embeddings,
+}
+
+#[derive(Deserialize)]
+struct Answer {
+    data: Vec<Embedded>,
+}
+
+#[derive(Deserialize)]
+struct Embedded {
+    #[serde(default)]
+    index: usize,
+    embedding: Vec<f32>,
+}
+
+impl Embedder {
+    pub fn new(settings: Embeddings) -> Result<Self> {
+        #[expect(deprecated, reason = "the provider that replaces it needs a large native build")]
+        rustls::crypto::ring::default_provider().install_default().ok();
+        // Memory goes to the endpoint that was named, and through no proxy or redirect to another.
+        Ok(Self {
+            client: Client::builder().redirect(redirect::Policy::none()).no_proxy().build()?,
+            settings,
+        })
+    }
+
+    pub async fn embed(&self, texts: &[&str], patience: Duration) -> Result<Vec<Meaning>> {
+        let Embeddings { url, model, api_key, floor } = &self.settings;
+        let input = Vec::from_iter(texts.iter().map(|text| &text[..text.floor_char_boundary(TEXT)]));
+        let mut request =
+            self.client.post(format!("{}/embeddings", url.trim_end_matches('/'))).timeout(patience);
+        request = request
+            .header(CONTENT_TYPE, "application/json")
+            .body(json!({"model": model, "input": input}).to_string());
+        let ask = async {
+            let response =
+                api_key.iter().fold(request, |request, key| request.bearer_auth(key)).send().await?;
+            let (status, body) = (response.status(), response.text().await?);
+            ensure!(status.is_success(), "{status}: {}", text::one_line(&body, 200));
+            let mut answer: Answer = serde_json::from_str(&body)?;
+            ensure!(
+                answer.data.len() == texts.len(),
+                "it gave {} vectors for {} texts",
+                answer.data.len(),
+                texts.len()
+            );
+            answer.data.sort_by_key(|one| one.index);
+            Ok(answer.data.into_iter().map(|one| Meaning::new(one.embedding, *floor)).collect())
+        };
+        ask.await.context("the embeddings endpoint failed")
+    }
+}
+
+impl Memory {
+    pub fn unembedded(&self, model: &str) -> Result<Vec<Entry>> {
+        self.db.use_embedder(model)?;
+        self.db.unembedded(BATCH)
+    }
+
+    pub fn keep_meanings(&self, entries: &[Entry], meanings: &[Meaning]) -> Result<()> {
+        self.db.atomically(|| {
+            for (entry, meaning) in entries.iter().zip(meanings) {
+                // It may have been edited while the endpoint worked.
+                if self.db.entry(entry.id)?.is_some_and(|now| now.text == entry.text) {
+                    self.db.put_vector(entry.id, &meaning.sketch, &meaning.packed())?;
+                }
+            }
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,234 @@
+//! Writing entries: what is active at once, what waits for review, and what replaces what.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use jiff::Timestamp;
+
+use super::{Memory, terms};
+use crate::{
+    model::{Entry, EntryId, EntryKind, EntryOrigin, EntryState, Fingerprint, Link, SessionId, limits},
+    policy::secrets,
+    protocol::{EntryFilter, Expiry, ImportedEntry, NewEntry, Page, Revision},
+    store::memory::{DocumentId, Filing},
+};
+
+/// Who writes, and from where.
+#[derive(Clone, Copy)]
+pub struct Writer<'a> {
+    pub origin: EntryOrigin,
+    pub project: Option<&'a Path>,
+    pub agent: Option<(SessionId, &'a str)>,
+    pub now: Timestamp,
+}
+
+impl Writer<'_> {
+    pub(super) fn entry(&self, text: String) -> Entry {
+        Entry {
+            project: self.project.map(Path::to_owned),
+            session: self.agent.map(|(session, _)| session),
+            author: self.agent.map(|(_, name)| name.to_owned()),
+            ..Entry::new(text, self.origin, self.now)
+        }
+    }
+}
+
+pub(super) fn terms_of(entry: &Entry) -> Vec<String> {
+    let name = if entry.origin == EntryOrigin::Folder { entry.reference.as_deref() } else { speaker(entry) };
+    terms::of_entry(&format!("{} {}", name.unwrap_or_default().replace(".md", " "), entry.text))
+}
+
+/// An agent's name says nothing of what it wrote down.
+fn speaker(entry: &Entry) -> Option<&str> {
+    entry.author.as_deref().filter(|_| entry.origin == EntryOrigin::Import)
+}
+
+fn identity(entry: &Entry, repeat: u32) -> Fingerprint {
+    let Entry { text, reference, source, edit, .. } = entry;
+    Fingerprint::of(serde_json::json!([text, reference, source, edit, repeat]).to_string())
+}
+
+pub(super) fn clean(text: &str) -> Result<String> {
+    limits::check_entry(text)?;
+    Ok(secrets::redact(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").trim()))
+}
+
+impl Memory {
+    pub fn entry(&self, id: EntryId) -> Result<Entry> {
+        self.db
+            .entry(id)?
+            .with_context(|| format!("there is no entry {id}; `pilothouse memory list --all` shows them"))
+    }
+
+    pub fn list(&self, project: Option<&Path>, filter: EntryFilter, after: i64) -> Result<Page<Entry>> {
+        self.db.list(project, filter, after, Timestamp::now())
+    }
+
+    pub(super) fn put(&self, entry: &mut Entry) -> Result<()> {
+        self.file(entry, 0, None)
+    }
+
+    pub(super) fn file(&self, entry: &mut Entry, repeat: u32, document: Option<DocumentId>) -> Result<()> {
+        let (terms, speaker) = (terms_of(entry), speaker(entry).map(str::to_owned));
+        let identity = identity(entry, repeat);
+        self.db.put(entry, &Filing { identity, terms: &terms, speaker: speaker.as_deref(), document })
+    }
+
+    /// With `is_global`, it holds beyond the writer's project. Gives the entry that says it already, if there is one.
+    pub fn add(&self, new: NewEntry, is_global: bool, writer: Writer) -> Result<Entry> {
+        let NewEntry { text, kind, expires, supersedes, links } = new;
+        ensure!(expires.is_none_or(|end| end > writer.now), "it would have expired already");
+        let mut entry = Entry { kind, expires, supersedes, ..writer.entry(clean(&text)?) };
+        entry.project.take_if(|_| is_global);
+        self.link(&mut entry, links, writer.project)?;
+        if let Some(old) = supersedes {
+            entry.project =
+                self.visible(old, writer.project).and_then(editable)?.project.filter(|_| !is_global);
+        }
+        self.db.atomically(|| self.admit(entry))
+    }
+
+    pub(super) fn admit(&self, mut entry: Entry) -> Result<Entry> {
+        let is_agents = entry.session.is_some();
+        if let Some(known) = self.db.alike(entry.project.as_deref(), identity(&entry, 0), None)? {
+            let is_same = known.kind == entry.kind
+                && !known.has_expired(entry.at)
+                && (known.supersedes == entry.supersedes || entry.supersedes.is_none());
+            match known.state {
+                EntryState::Active if is_same => return Ok(known),
+                EntryState::Proposed if is_same && is_agents => return Ok(known),
+                EntryState::Rejected | EntryState::Withdrawn if is_agents => {
+                    bail!("the user has {} this before, as {}", known.state, known.id)
+                }
+                _ => {}
+            }
+        }
+        if is_agents && self.reason_to_wait(&entry)?.is_some() {
+            ensure!(
+                self.db.count_proposals()? < limits::PROPOSALS,
+                "{} proposals wait for review already",
+                limits::PROPOSALS
+            );
+            entry.state = EntryState::Proposed;
+            self.put(&mut entry)?;
+        } else {
+            self.activate(&mut entry)?;
+        }
+        Ok(entry)
+    }
+
+    /// Why an agent cannot make this active by itself.
+    pub(super) fn reason_to_wait(&self, entry: &Entry) -> Result<Option<&'static str>> {
+        let steers = |entry: &Entry| matches!(entry.kind, EntryKind::Preference | EntryKind::Constraint);
+        let old = self.rival(entry)?;
+        Ok(Some(match entry.kind {
+            _ if entry.edit.is_some() => "it changes a file",
+            EntryKind::Preference => "a preference speaks for you",
+            EntryKind::Constraint => "a constraint binds every agent",
+            _ if entry.project.is_none() => "it would hold in every project",
+            _ if old.is_some_and(|old| old.session.is_none() || steers(&old)) => {
+                "it replaces an entry that you wrote or accepted"
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    /// The active entry that this one contradicts: the one that it supersedes, or whatever has superseded that since.
+    pub(super) fn rival(&self, entry: &Entry) -> Result<Option<Entry>> {
+        match entry.supersedes {
+            Some(old) => Ok(self.latest(old)?.filter(|rival| rival.id != entry.id)),
+            None => Ok(None),
+        }
+    }
+
+    /// An entry if it is active, or else the active one that has come to replace it.
+    pub(super) fn latest(&self, id: EntryId) -> Result<Option<Entry>> {
+        let mut entry = self.db.entry(id)?;
+        let mut seen = std::collections::HashSet::new();
+        while let Some(old) =
+            entry.as_ref().filter(|entry| entry.state == EntryState::Superseded && seen.insert(entry.id))
+        {
+            entry = self.db.successor(old.id)?;
+        }
+        Ok(entry.filter(Entry::is_known))
+    }
+
+    pub(super) fn activate(&self, entry: &mut Entry) -> Result<()> {
+        if let Some(mut rival) = self.rival(entry)? {
+            (rival.state, entry.supersedes) = (EntryState::Superseded, Some(rival.id));
+            self.put(&mut rival)?;
+        }
+        entry.state = EntryState::Active;
+        self.put(entry)
+    }
+
+    /// To one project, another's entries do not exist.
+    fn visible(&self, id: EntryId, project: Option<&Path>) -> Result<Entry> {
+        let entry =
+            self.db.entry(id)?.filter(|entry| entry.project.is_none() || entry.project.as_deref() == project);
+        entry.with_context(|| format!("there is no entry {id} in this project, nor a global one"))
+    }
+
+    fn link(&self, entry: &mut Entry, links: Vec<Link>, project: Option<&Path>) -> Result<()> {
+        for link in links {
+            entry.links.retain(|known| known.to != link.to);
+            if link.weight > 0.0 {
+                ensure!(
+                    link.to != entry.id && link.weight <= 1.0,
+                    "a link leads to another entry, and weighs at most 1"
+                );
+                self.visible(link.to, project).and_then(editable)?;
+                entry.links.push(link);
+            }
+            ensure!(entry.links.len() <= limits::LINKS, "an entry has at most {} links", limits::LINKS);
+        }
+        Ok(())
+    }
+
+    pub fn revise(&self, id: EntryId, revision: Revision, project: Option<&Path>) -> Result<Entry> {
+        let mut entry = self.entry(id).and_then(editable)?;
+        if let Some(text) = revision.text {
+            entry.text =
+                if entry.edit.is_some() && text.trim().is_empty() { String::new() } else { clean(&text)? };
+        }
+        entry.kind = revision.kind.unwrap_or(entry.kind);
+        entry.expires = match revision.expires {
+            Some(Expiry::At(end)) => Some(end),
+            Some(Expiry::Never) => None,
+            None => entry.expires,
+        };
+        let own = entry.project.clone();
+        self.link(&mut entry, revision.links, own.as_deref().or(project))?;
+        self.db.atomically(|| self.put(&mut entry))?;
+        Ok(entry)
+    }
+
+    /// Gives how many were new.
+    pub fn import(&self, lines: Vec<ImportedEntry>, writer: Writer) -> Result<usize> {
+        self.db.atomically(|| {
+            let mut added = 0;
+            for line in lines {
+                line.check()?;
+                let ImportedEntry { text, reference, at, author, source, kind, expires, repeat } = line;
+                let (kind, base) = (kind.unwrap_or_default(), writer.entry(clean(&text)?));
+                let mut entry =
+                    Entry { kind, expires, reference, author, source, at: at.unwrap_or(writer.now), ..base };
+                if self.db.alike(writer.project, identity(&entry, repeat), at)?.is_none() {
+                    self.file(&mut entry, repeat, None)?;
+                    added += 1;
+                }
+            }
+            Ok(added)
+        })
+    }
+}
+
+pub(super) fn editable(entry: Entry) -> Result<Entry> {
+    let file = entry.source.as_deref().unwrap_or_default();
+    ensure!(
+        entry.origin != EntryOrigin::Folder,
+        "{} is a passage of {file}, and changes only with that file",
+        entry.id
+    );
+    Ok(entry)
+}

@@ -1,0 +1,120 @@
+//! Where a memory file lies, and reading and writing it there without being led elsewhere.
+
+use std::{
+    io::{ErrorKind, Read, Write},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+
+use crate::{
+    config::{Paths, replace_file},
+    model::{Fingerprint, limits},
+};
+
+pub const USER: &str = "USER.md";
+pub const SOUL: &str = "SOUL.md";
+pub const NOTES: &str = "NOTES.md";
+
+#[derive(Clone, Debug)]
+pub struct Location {
+    pub name: String,
+    pub about: String,
+    pub path: PathBuf,
+    /// If an agent can write there, the folder that no link may leave.
+    pub base: Option<PathBuf>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("it leads out of {}", .0.display())]
+pub struct Escape(pub PathBuf);
+
+impl Location {
+    /// One of Pilothouse's own, which the user may link to anywhere.
+    pub(super) fn own(path: PathBuf, about: &str) -> Self {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        Self { name, about: about.to_owned(), path, base: None }
+    }
+
+    pub(super) fn within(base: &Path, path: PathBuf) -> Self {
+        let name = path.strip_prefix(base).unwrap_or(&path).display().to_string();
+        Self { name, about: String::new(), path, base: Some(base.to_owned()) }
+    }
+
+    /// Those that every agent gets, in that order.
+    pub fn standing(paths: &Paths, project: Option<&Path>) -> Vec<Self> {
+        let notes = project.map(|project| {
+            let name = project.file_name().unwrap_or_default().to_string_lossy();
+            let mark = Fingerprint::of(project.as_os_str().as_encoded_bytes()).0 as u32;
+            let folder = format!("{}-{mark:08x}", &name[..name.floor_char_boundary(100)]);
+            (Path::new("projects").join(folder).join(NOTES), "your notes on this project")
+        });
+        let own = [(SOUL.into(), "how agents should work"), (USER.into(), "who you are")];
+        own.into_iter()
+            .chain(notes)
+            .map(|(path, about)| Self::own(paths.memory().join(path), about))
+            .collect()
+    }
+
+    /// None if it does not exist.
+    pub fn read(&self) -> Result<Option<Vec<u8>>> {
+        let read = || {
+            let real = match self.path.canonicalize() {
+                Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+                    return Ok(None);
+                }
+                real => real?,
+            };
+            let (folder, below) = self.anchor(&real)?;
+            // A pipe would block for ever.
+            let file =
+                folder.open_with(below, OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK))?;
+            ensure!(file.metadata()?.is_file(), "it is not a file");
+            let mut bytes = Vec::new();
+            file.take(limits::MEMORY_FILE as u64 + 1).read_to_end(&mut bytes)?;
+            limits::check_memory_file(bytes.len()).map(|()| Some(bytes))
+        };
+        read().with_context(|| format!("cannot read {}", self.path.display()))
+    }
+
+    /// All at once or not at all. A link stays a link, and the mode stays.
+    pub(super) fn write(&self, content: &[u8]) -> Result<()> {
+        let Some(base) = &self.base else { return replace_file(&self.path, content) };
+        let write = || {
+            std::fs::create_dir_all(base)?;
+            let unborn = || anyhow::Ok(base.canonicalize()?.join(self.path.strip_prefix(base)?));
+            let (folder, below) = self.anchor(&self.path.canonicalize().or_else(|_| unborn())?)?;
+            below.parent().iter().try_for_each(|parent| folder.create_dir_all(parent))?;
+            let scratch = below.with_file_name(format!(".{}.tmp", uuid::Uuid::new_v4().simple()));
+            let replace = || {
+                let mut new = folder.open_with(&scratch, OpenOptions::new().write(true).create_new(true))?;
+                folder
+                    .metadata(&below)
+                    .into_iter()
+                    .try_for_each(|old| new.set_permissions(old.permissions()))?;
+                new.write_all(content)?;
+                new.sync_all()?;
+                folder.rename(&scratch, &folder, &below)
+            };
+            anyhow::Ok(replace().inspect_err(|_| drop(folder.remove_file(&scratch)))?)
+        };
+        write().with_context(|| format!("cannot write {}", self.path.display()))
+    }
+
+    /// The way to `real` from an open folder, which holds even if a link is put there meanwhile.
+    fn anchor(&self, real: &Path) -> Result<(Dir, PathBuf)> {
+        let base = match &self.base {
+            Some(base) => base.canonicalize()?,
+            None => real.parent().unwrap_or(real).to_owned(),
+        };
+        let below = real.strip_prefix(&base).map_err(|_| Escape(base.clone()))?;
+        Ok((Dir::open_ambient_dir(&base, cap_std::ambient_authority())?, below.to_owned()))
+    }
+}
+
+/// Without a byte-order mark, and with `\n` for every line ending.
+pub(super) fn plain(bytes: &[u8]) -> Result<String> {
+    let text = str::from_utf8(bytes).context("it is not UTF-8 text")?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+}

@@ -1,0 +1,161 @@
+//! From a query to the best entries: their words, then their meaning, then their links.
+
+use std::{collections::HashMap, path::Path};
+
+use anyhow::Result;
+use jiff::{Timestamp, tz::TimeZone};
+
+use super::{
+    Memory,
+    catalog::Slot,
+    dates,
+    embed::Meaning,
+    passages,
+    rank::{self, Cue},
+    terms,
+};
+use crate::{
+    model::{Entry, EntryId, EntryOrigin, Link, limits},
+    protocol::Recollection,
+};
+
+/// Of a long prompt, the start and the end say what it is about.
+const CUE_ENDS: usize = 4 * limits::KIB;
+const CUE_TERMS: usize = 400;
+/// So many of the best by words, and of the nearest by meaning, are compared in full.
+const SHORTLIST: usize = 100;
+/// What the closest meaning adds to a score. Meaning alone ranks worse than words do, so it mostly breaks ties.
+const MEANING: f32 = 2.0;
+/// So many of the best pass some of their score along their links.
+const LENDERS: usize = 20;
+const WIKI_LINK: f32 = 0.5;
+
+pub struct Query<'a> {
+    pub text: &'a str,
+    pub meaning: Option<&'a Meaning>,
+    pub project: Option<&'a Path>,
+    pub now: Timestamp,
+}
+
+#[derive(Default)]
+struct Candidate {
+    score: f32,
+    similarity: Option<f32>,
+    lender: Option<EntryId>,
+}
+
+/// As much of a text as is searched for.
+pub fn cue(text: &str) -> String {
+    match text.len().checked_sub(CUE_ENDS).filter(|end| *end > CUE_ENDS) {
+        Some(end) => format!(
+            "{}\n{}",
+            &text[..text.floor_char_boundary(CUE_ENDS)],
+            &text[text.ceil_char_boundary(end)..]
+        ),
+        None => text.to_owned(),
+    }
+}
+
+/// The highest first, and of equals the later.
+fn best(mut scored: Vec<(Slot, f32)>, count: usize) -> Vec<(Slot, f32)> {
+    let order = |a: &(Slot, f32), b: &(Slot, f32)| b.1.total_cmp(&a.1).then(b.0.cmp(&a.0));
+    if scored.len() > count {
+        scored.select_nth_unstable_by(count, order);
+        scored.truncate(count);
+    }
+    scored.sort_unstable_by(order);
+    scored
+}
+
+impl Memory {
+    pub fn recall(&mut self, query: &Query, limit: usize) -> Result<Vec<Recollection>> {
+        self.catalog.refresh(&self.db, query.meaning.is_some())?;
+        let (db, catalog, text, zone) = (&self.db, &self.catalog, cue(query.text), TimeZone::system());
+        let (mut terms, scopes) = (terms::of_query(&text), db.scopes(query.project)?);
+        if terms.len() > CUE_TERMS {
+            terms.drain(CUE_TERMS / 2..terms.len() - CUE_TERMS / 2);
+        }
+        let dates = dates::named(&text, query.now.to_zoned_datetime(zone.clone()).date(), &zone);
+        let cue = Cue { terms: &terms, dates: &dates, scopes: &scopes, now: query.now.as_second() };
+        let is_open = |slot: &Slot| {
+            scopes.contains(&catalog.cards[*slot].scope) && catalog.cards[*slot].expires > cue.now
+        };
+
+        let by_words = best(rank::score(db, catalog, &cue)?, limit.max(SHORTLIST));
+        let mut candidates: HashMap<Slot, Candidate> = by_words
+            .into_iter()
+            .map(|(slot, score)| (slot, Candidate { score, ..Candidate::default() }))
+            .collect();
+        if let Some(meaning) = query.meaning {
+            let slots = catalog.slots(catalog.sketches.iter().map(|(entry, _)| *entry));
+            let near = slots.zip(&catalog.sketches).filter(|(slot, _)| is_open(slot));
+            for (slot, _) in
+                best(near.map(|(slot, (_, sketch))| (slot, meaning.agreement(sketch))).collect(), SHORTLIST)
+            {
+                candidates.entry(slot).or_default();
+            }
+            for (slot, candidate) in &mut candidates {
+                candidate.similarity =
+                    db.vector(catalog.cards[*slot].entry)?.and_then(|vector| meaning.similarity(&vector));
+                candidate.score +=
+                    candidate.similarity.map_or(0.0, |similarity| MEANING * meaning.above_floor(similarity));
+            }
+            candidates.retain(|_, candidate| candidate.score > 0.0);
+        }
+
+        let ranked = |candidates: &HashMap<Slot, Candidate>, count| {
+            best(candidates.iter().map(|(slot, candidate)| (*slot, candidate.score)).collect(), count)
+        };
+        for (slot, score) in ranked(&candidates, LENDERS) {
+            let lender = catalog.cards[slot].entry;
+            for link in self.links_of(lender)? {
+                let Some(other) = catalog.slot(link.to).filter(is_open) else { continue };
+                let other = candidates.entry(other).or_default();
+                if other.score < link.weight * score {
+                    (other.score, other.lender) = (link.weight * score, Some(lender));
+                }
+            }
+        }
+
+        let mut found = Vec::new();
+        for (slot, score) in ranked(&candidates, limit) {
+            let Some(entry) = db.entry(catalog.cards[slot].entry)? else { continue };
+            let why = explain(&entry, &candidates[&slot], &text, &terms);
+            found.push(Recollection { entry, score: score / (1.0 + score), why });
+        }
+        Ok(found)
+    }
+
+    fn links_of(&self, id: EntryId) -> Result<Vec<Link>> {
+        let mut links = self.db.links(id)?;
+        if let Some(passage) = self.db.entry(id)?.filter(|entry| entry.origin == EntryOrigin::Folder) {
+            for name in passages::wiki_links(&passage.text).take(limits::LINKS) {
+                links.extend(self.db.openings(&name)?.into_iter().map(|to| Link { to, weight: WIKI_LINK }));
+            }
+        }
+        Ok(links)
+    }
+}
+
+fn explain(entry: &Entry, candidate: &Candidate, query: &str, asked: &[String]) -> String {
+    const NAMED: usize = 6;
+    if let Some(lender) = candidate.lender {
+        return format!("linked to {lender}");
+    }
+    let own = super::entries::terms_of(entry);
+    // As they were typed, since a stem is hard to read.
+    let typed = |term: &String| {
+        let mut words = query.split(|c: char| !c.is_ascii_alphanumeric());
+        let is_it =
+            |word: &&str| word.get(..term.len()).is_some_and(|start| start.eq_ignore_ascii_case(term));
+        words.find(is_it).map_or_else(|| term.clone(), str::to_owned)
+    };
+    let shared =
+        Vec::from_iter(asked.iter().filter(|term| own.contains(term)).take(NAMED).map(typed)).join(", ");
+    match (candidate.similarity, shared.is_empty()) {
+        (Some(similarity), true) => format!("similarity {similarity:.2}"),
+        (Some(similarity), false) => format!("matches {shared}; similarity {similarity:.2}"),
+        (None, true) => "stands beside a match in its source".to_owned(),
+        (None, false) => format!("matches {shared}"),
+    }
+}

@@ -1,0 +1,104 @@
+//! The review list, and all else that the operator decides about an entry.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{
+    Location, Memory, Writer,
+    entries::{clean, editable},
+};
+use crate::{
+    model::{Entry, EntryId, EntryState, FileDiff, FileEdit, FileStatus, limits},
+    protocol::{Judgement, Proposal},
+};
+
+impl Memory {
+    pub fn count_proposals(&self) -> Result<usize> {
+        self.db.count_proposals()
+    }
+
+    pub fn proposals(&self) -> Result<Vec<Proposal>> {
+        let describe = |entry: Entry| {
+            let mut reason = self.reason_to_wait(&entry)?.unwrap_or("you have edited it").to_owned();
+            let diff = entry.edit.as_ref().and_then(|edit| {
+                let texts = self.edited(edit, &entry.text).inspect_err(|error| reason = format!("{error:#}"));
+                texts
+                    .ok()
+                    .map(|(old, new)| FileDiff::between(edit.path.clone(), FileStatus::Modified, &old, &new))
+            });
+            Ok(Proposal { replaces: self.rival(&entry)?.map(|old| old.text), reason, diff, entry })
+        };
+        self.db.proposals()?.into_iter().map(describe).collect()
+    }
+
+    pub fn propose_edit(&self, file: &Location, old: &str, new: &str, writer: Writer) -> Result<Entry> {
+        ensure!(
+            old.len() <= limits::ENTRY,
+            "the text to replace has at most {} KiB",
+            limits::ENTRY / limits::KIB
+        );
+        let edit = FileEdit { path: file.path.clone(), old: old.replace("\r\n", "\n").trim().to_owned() };
+        let text = if new.trim().is_empty() && !edit.old.is_empty() { String::new() } else { clean(new)? };
+        self.edited(&edit, &text)?;
+        self.db.atomically(|| self.admit(Entry { edit: Some(edit), ..writer.entry(text) }))
+    }
+
+    /// The text of its file now, and as the edit would leave it.
+    fn edited(&self, edit: &FileEdit, text: &str) -> Result<(String, String)> {
+        let document = self.open_file(&Location::own(edit.path.clone(), ""))?;
+        let (name, now) = (document.file.name, document.text);
+        let new = match now.matches(&edit.old).count() {
+            _ if edit.old.is_empty() => format!("{}\n\n{text}\n", now.trim_end()).trim_start().to_owned(),
+            1 => now.replacen(&edit.old, text, 1),
+            0 => bail!("{name} does not have the text that is to be replaced"),
+            _ => bail!("{name} has the text that is to be replaced more than once"),
+        };
+        Ok((now, new))
+    }
+
+    /// All are looked up first, so that a mistyped id changes nothing.
+    pub fn judge(&self, ids: &[EntryId], judgement: Judgement) -> Result<()> {
+        ids.iter().try_for_each(|id| self.entry(*id).and_then(editable).map(drop))?;
+        for &id in ids {
+            let Some(entry) = self.db.entry(id)? else { continue };
+            self.db
+                .atomically(|| self.decide(entry, judgement))
+                .with_context(|| format!("{id} is left as it was"))?;
+        }
+        Ok(())
+    }
+
+    fn decide(&self, mut entry: Entry, judgement: Judgement) -> Result<()> {
+        use EntryState::{Active, Applied, Proposed, Rejected, Superseded, Withdrawn};
+        entry.state = match (judgement, entry.state, entry.edit.clone()) {
+            (Judgement::Purge, ..) => return self.db.purge(entry.id),
+            (Judgement::Accept, Active | Applied, _) | (Judgement::Reject, Rejected, _) => return Ok(()),
+            (Judgement::Withdraw, Withdrawn | Rejected, _) => return Ok(()),
+            (_, Applied, _) => {
+                bail!("its file has it already; `pilothouse memory restore FILE VERSION` takes that back")
+            }
+            (Judgement::Accept, Proposed, Some(edit)) => {
+                let (_, new) = self.edited(&edit, &entry.text)?;
+                self.write_text(&Location::own(edit.path, ""), &new, &format!("proposal {}", entry.id))?;
+                Applied
+            }
+            (Judgement::Reject | Judgement::Withdraw, Proposed, _) => Rejected,
+            (Judgement::Withdraw, Active | Superseded, _) => Withdrawn,
+            (Judgement::Restore, _, Some(_)) => Proposed,
+            (Judgement::Accept, Proposed, None) | (Judgement::Restore, _, None) => {
+                // Whatever took its place gives way, or both would be recalled.
+                if let Some(mut successor) =
+                    self.db.successor(entry.id)?.map(|next| self.latest(next.id)).transpose()?.flatten()
+                {
+                    successor.state = Withdrawn;
+                    self.put(&mut successor)?;
+                }
+                entry.expires.take_if(|end| *end <= jiff::Timestamp::now());
+                return self.activate(&mut entry);
+            }
+            (Judgement::Accept | Judgement::Reject, state, _) => {
+                bail!("it is {state}, and waits for no review")
+            }
+        };
+        self.put(&mut entry)
+    }
+}

@@ -1,0 +1,141 @@
+//! Stores entries, and finds them by anything but their words.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use rusqlite::{Params, params};
+
+use super::{DocumentId, MemoryDb};
+use crate::{
+    model::{Entry, EntryId, Fingerprint, Link},
+    protocol::{EntryFilter, Page},
+};
+
+/// As many as fit a frame when each is as long as it can be.
+const PAGE: usize = 128;
+
+/// What is stored beside an entry.
+pub struct Filing<'a> {
+    pub identity: Fingerprint,
+    pub terms: &'a [String],
+    /// The person whose words it is, whom a question may name.
+    pub speaker: Option<&'a str>,
+    pub document: Option<DocumentId>,
+}
+
+impl MemoryDb {
+    /// Gives a new one its id.
+    pub fn put(&self, entry: &mut Entry, filing: &Filing) -> Result<()> {
+        if entry.id == EntryId::default() {
+            let last =
+                self.one("SELECT seq FROM sqlite_sequence WHERE name = 'entries'", [], |row| row.get(0))?;
+            entry.id = EntryId(last.unwrap_or(0)).advance();
+        } else {
+            self.run("DELETE FROM cards WHERE entry = ?", [entry.id.0])?;
+            self.run("DELETE FROM links WHERE entry = ?", [entry.id.0])?;
+            self.reshuffle();
+        }
+        let scope = self.make_scope(entry.project.as_deref())?;
+        self.run(
+            "INSERT INTO entries VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
+             ON CONFLICT DO UPDATE SET state = ?3, kind = ?4, expires = ?6, identity = ?7, supersedes = ?8, record = ?10",
+            params![
+                entry.id.0,
+                scope.0,
+                entry.state.to_string(),
+                entry.kind.to_string(),
+                entry.at.as_second(),
+                entry.expires.map(Timestamp::as_second),
+                filing.identity.0,
+                entry.supersedes.map(|old| old.0),
+                filing.document.map(|document| document.0),
+                serde_json::to_string(entry)?,
+            ],
+        )?;
+        for link in &entry.links {
+            self.run("REPLACE INTO links VALUES (?, ?, ?)", params![entry.id.0, link.to.0, link.weight])?;
+        }
+        if entry.is_known() { self.index(entry, scope, filing) } else { Ok(()) }
+    }
+
+    pub fn purge(&self, id: EntryId) -> Result<()> {
+        self.reshuffle();
+        self.run("DELETE FROM entries WHERE id = ?", [id.0]).map(drop)
+    }
+
+    pub fn entry(&self, id: EntryId) -> Result<Option<Entry>> {
+        Ok(self.entries("SELECT record FROM entries WHERE id = ?", [id.0])?.pop())
+    }
+
+    /// The newest in this very scope that says the same, and if a time is given, did so then.
+    pub fn alike(
+        &self,
+        project: Option<&Path>,
+        identity: Fingerprint,
+        at: Option<Timestamp>,
+    ) -> Result<Option<Entry>> {
+        let (from, to) = at.map_or((i64::MIN, i64::MAX), |at| (at.as_second(), at.as_second()));
+        let sql = "SELECT record FROM entries WHERE scope = ? AND identity = ? AND at BETWEEN ? AND ? AND document IS NULL
+                   ORDER BY at DESC, id DESC LIMIT 1";
+        Ok(self.entries(sql, [self.make_scope(project)?.0, identity.0, from, to])?.pop())
+    }
+
+    /// The latest that has taken its place, whatever has become of that since.
+    pub fn successor(&self, id: EntryId) -> Result<Option<Entry>> {
+        let sql = "SELECT record FROM entries WHERE supersedes = ? AND state IN ('active', 'superseded') ORDER BY id DESC LIMIT 1";
+        Ok(self.entries(sql, [id.0])?.pop())
+    }
+
+    pub fn proposals(&self) -> Result<Vec<Entry>> {
+        self.entries("SELECT record FROM entries WHERE state = 'proposed' ORDER BY id", [])
+    }
+
+    pub fn count_proposals(&self) -> Result<usize> {
+        self.count("SELECT count(*) FROM entries WHERE state = 'proposed'", [])
+    }
+
+    /// The global ones first.
+    pub fn constraints(&self, project: Option<&Path>) -> Result<Vec<Entry>> {
+        let sql = "SELECT record FROM entries WHERE scope = ? AND state = 'active' AND kind = 'constraint' ORDER BY id";
+        let each = self.scopes(project)?.into_iter().map(|scope| self.entries(sql, [scope.0]));
+        Ok(each.collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    /// Both ways.
+    pub fn links(&self, id: EntryId) -> Result<Vec<Link>> {
+        let sql = "SELECT other, weight FROM links WHERE entry = ?1 UNION ALL SELECT entry, weight FROM links WHERE other = ?1";
+        self.all(sql, [id.0], |row| Ok(Link { to: EntryId(row.get(0)?), weight: row.get(1)? }))
+    }
+
+    pub fn list(
+        &self,
+        project: Option<&Path>,
+        filter: EntryFilter,
+        after: i64,
+        now: Timestamp,
+    ) -> Result<Page<Entry>> {
+        let (beyond, order, start) =
+            if filter.oldest_first { ('>', "ASC", 0) } else { ('<', "DESC", i64::MAX) };
+        let sql = format!(
+            "SELECT record FROM entries NOT INDEXED WHERE id {beyond} ?1 AND document IS NULL AND (?2 OR scope IN (0, ?3))
+             AND (?4 IS NULL OR kind = ?4) AND (?5 OR state = 'active' AND coalesce(expires > ?6, TRUE))
+             ORDER BY id {order} LIMIT {PAGE} + 1"
+        );
+        let (own, kind) =
+            (self.scopes(project)?.pop().map(|scope| scope.0), filter.kind.map(|kind| kind.to_string()));
+        let start = if after == 0 { start } else { after };
+        let mut items = self.entries(
+            &sql,
+            params![start, filter.any_project, own, kind, filter.any_state, now.as_second()],
+        )?;
+        let next = (items.len() > PAGE).then(|| items[PAGE - 1].id.0);
+        items.truncate(PAGE);
+        Ok(Page { items, next })
+    }
+
+    pub(super) fn entries(&self, sql: &str, values: impl Params) -> Result<Vec<Entry>> {
+        let records = self.all(sql, values, |row| row.get::<_, String>(0))?;
+        records.iter().map(|record| serde_json::from_str(record).context("reading a stored entry")).collect()
+    }
+}
