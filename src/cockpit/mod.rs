@@ -5,9 +5,12 @@ mod app;
 mod audit;
 mod board;
 mod composer;
+mod editor;
 mod field;
+mod guest;
 mod layer;
 mod link;
+mod memory;
 mod paint;
 mod panes;
 mod profiles;
@@ -18,7 +21,7 @@ mod tests;
 mod transcript;
 mod view;
 
-use std::{ffi::OsString, future::poll_fn, process::ExitCode, task::Poll, time::Duration};
+use std::{future::poll_fn, process::ExitCode, task::Poll, time::Duration};
 
 use anyhow::{Context, Result};
 use crossterm::event::EventStream;
@@ -33,6 +36,7 @@ use tokio::{
 pub use self::terminal::check as check_terminal;
 use self::{
     app::{App, Effect, Input, Setting, View},
+    guest::Guest,
     link::LinkEvent,
     paint::highlight::{Finished, Job},
     terminal::Screen,
@@ -113,7 +117,7 @@ struct Shell {
     requests: mpsc::UnboundedSender<Envelope>,
     jobs: std::sync::mpsc::Sender<Job>,
     /// A command that waits for the terminal.
-    guest: Option<Vec<OsString>>,
+    guest: Option<Guest>,
     wants_colours: bool,
     /// The screen is behind the state.
     is_stale: bool,
@@ -157,10 +161,10 @@ impl Shell {
                 keyboard = EventStream::new();
                 continue;
             }
-            if let Some(words) = self.guest.take() {
+            if let Some(guest) = self.guest.take() {
                 // Its thread would take the guest's keys.
                 drop(keyboard);
-                inputs.push(Input::Returned(self.screen.lend(&words).await));
+                inputs.push(Input::Returned(guest.run(&mut self.screen).await));
                 keyboard = EventStream::new();
                 // A Ctrl-C was meant for the guest.
                 fatal.set(fatal_signal()?);
@@ -216,7 +220,7 @@ impl Shell {
                 Effect::LoadTheme(name) => {
                     self.feed(app, Input::Theme(theme::Theme::load(&self.paths, &name).map(Box::new)))?;
                 }
-                Effect::Yield(words) => self.guest = Some(words),
+                Effect::Yield(guest) => self.guest = Some(guest),
                 Effect::AskColours => self.wants_colours = true,
                 Effect::Patch(_) if self.is_stale => self.is_urgent = true,
                 Effect::Patch(patch) => self.screen.patch(patch)?,

@@ -33,6 +33,10 @@ pub enum Scope {
     Queue,
     /// The profiles
     Profiles,
+    /// The memory
+    Memory,
+    /// The editor; it moves and deletes as the composer does, and shift selects
+    Editor,
     /// The panes
     Terminal,
     /// The panes, after the prefix; 1 to 9 choose a window, and most keys that act anywhere work too
@@ -85,6 +89,10 @@ pub enum Command {
     #[strum(props(scope = "Anywhere", keys = "C", hint = "switch agent"))] SwitchAgent,
     /// Start a new session with a hand-over from this one
     #[strum(props(scope = "Anywhere", keys = "Y", hint = "fork"))] Fork,
+    /// Compact the conversation, or begin afresh from a summary
+    #[strum(props(scope = "Anywhere", keys = "Z", hint = "rollover"))] Rollover,
+    /// Show what memory gave the agent in this turn, and why
+    #[strum(props(scope = "Anywhere", keys = "w", hint = "why"))] Why,
     /// Search all transcripts
     #[strum(props(scope = "Anywhere", keys = "f ctrl-f", hint = "search"))] Search,
     /// Show tokens, cost and rate limits
@@ -103,6 +111,8 @@ pub enum Command {
     #[strum(props(scope = "Anywhere", keys = "4", hint = "profiles"))] Profiles,
     /// Show the panes
     #[strum(props(scope = "Anywhere", keys = "5", hint = "panes"))] Panes,
+    /// Show the memory
+    #[strum(props(scope = "Anywhere", keys = "6", hint = "memory"))] Memory,
     /// Show the audit log
     #[strum(props(scope = "Anywhere", keys = "L", hint = "log"))] Log,
     /// Show the rules
@@ -123,7 +133,7 @@ pub enum Command {
     #[strum(props(scope = "Anywhere", keys = "tab", hint = "next pane"))] NextPane,
     /// Go back
     #[strum(props(scope = "Anywhere", keys = "esc h left", hint = "back"))] Back,
-    /// Filter the sessions
+    /// Filter the sessions; in the memory, search it
     #[strum(props(scope = "Anywhere", keys = "/", hint = "filter"))] Filter,
     /// Type a command
     #[strum(props(scope = "Anywhere", keys = ":", hint = "command"))] Line,
@@ -142,7 +152,7 @@ pub enum Command {
     #[strum(props(scope = "List", keys = "e", hint = "rename"))] Rename,
     /// Export the transcript to a file
     #[strum(props(scope = "List", keys = "E", hint = "export"))] ExportSession,
-    /// Archive the session
+    /// Archive the session, or close it with a summary
     #[strum(props(scope = "List", keys = "x", hint = "archive"))] Archive,
     /// Remove the session and its history
     #[strum(props(scope = "List", keys = "X", hint = "remove"))] Remove,
@@ -249,6 +259,44 @@ pub enum Command {
     #[strum(props(scope = "Profiles", keys = "I", hint = "import"))] ImportProfile,
     /// Remove the profile
     #[strum(props(scope = "Profiles", keys = "X", hint = "remove"))] RemoveProfile,
+
+    /// Open the next tab
+    #[strum(props(scope = "Memory", keys = "]", hint = "next tab"))] NextMemoryTab,
+    /// Open the previous tab
+    #[strum(props(scope = "Memory", keys = "[", hint = "previous tab"))] PreviousMemoryTab,
+    /// Edit the file, the entry or the proposal
+    #[strum(props(scope = "Memory", keys = "e enter", hint = "edit"))] EditMemory,
+    /// Show the file's versions
+    #[strum(props(scope = "Memory", keys = "v", hint = "history"))] FileHistory,
+    /// Add an entry; among the folders, a folder
+    #[strum(props(scope = "Memory", keys = "+", hint = "add"))] Remember,
+    /// Write an entry that replaces this one
+    #[strum(props(scope = "Memory", keys = "S", hint = "supersede"))] Supersede,
+    /// Withdraw the entry, or restore it; remove the folder
+    #[strum(props(scope = "Memory", keys = "x", hint = "withdraw"))] Forget,
+    /// List inactive entries too, or no longer
+    #[strum(props(scope = "Memory", keys = "A", hint = "all"))] Inactive,
+    /// Accept the proposal
+    #[strum(props(scope = "Memory", keys = "y", hint = "accept"))] Accept,
+    /// Reject the proposal
+    #[strum(props(scope = "Memory", keys = "d", hint = "reject"))] Reject,
+
+    /// Save
+    #[strum(props(scope = "Editor", keys = "ctrl-s", hint = "save"))] Save,
+    /// Undo the last change
+    #[strum(props(scope = "Editor", keys = "ctrl-z", hint = "undo"))] UndoEdit,
+    /// Bring back what was undone
+    #[strum(props(scope = "Editor", keys = "ctrl-r", hint = "redo"))] RedoEdit,
+    /// Find a text
+    #[strum(props(scope = "Editor", keys = "ctrl-f", hint = "find"))] FindText,
+    /// Go to the next match
+    #[strum(props(scope = "Editor", keys = "ctrl-g f3", hint = "next"))] NextMatch,
+    /// Go to the previous match
+    #[strum(props(scope = "Editor", keys = "alt-g shift-f3", hint = "previous"))] PreviousMatch,
+    /// Go on in your own editor
+    #[strum(props(scope = "Editor", keys = "ctrl-o", hint = "$EDITOR"))] OwnEditor,
+    /// Show the file's versions
+    #[strum(props(scope = "Editor", keys = "ctrl-t", hint = "history"))] Versions,
 
     /// The prefix; pressed twice, it reaches the program
     #[strum(props(scope = "Terminal", keys = "ctrl-b ctrl-g", hint = "panes"))] Prefix,
@@ -367,7 +415,7 @@ pub enum Command {
 impl Scope {
     /// A key that is not bound here is typed.
     pub fn takes_text(self) -> bool {
-        matches!(self, Self::Text | Self::Terminal)
+        matches!(self, Self::Text | Self::Editor | Self::Terminal)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Fetches diffs, and acts on them: the review's keys, undo, redo and landing.
 
-use std::path::Path;
+use std::{ffi::OsString, path::Path};
 
 use anyhow::{Result, anyhow};
 use clap::ValueEnum;
@@ -10,6 +10,7 @@ use super::{App, Effect, View, replies::Purpose};
 use crate::{
     cockpit::{
         field::{Field, Shape, Source},
+        guest::Guest,
         layer::{Confirm, Dialog, Intent, Layer, Reader, Scroll},
         review::{Changes, Fetched, Review, hunks::FileView},
     },
@@ -342,6 +343,13 @@ impl App {
         if file.status == FileStatus::Deleted || file.is_link() {
             return self.say(format!("{} is deleted or a link, so it is not opened.", file.path));
         }
+        let mut words = self.editor_words(line);
+        words.push(workspace.join(&file.path).into());
+        self.effects.push(Effect::Yield(Guest::Command(words)));
+    }
+
+    /// The operator's own editor, but for its file.
+    pub(super) fn editor_words(&self, line: usize) -> Vec<OsString> {
         let editor = ["VISUAL", "EDITOR"]
             .into_iter()
             .find_map(|name| self.setting.environment.get(name))
@@ -352,7 +360,6 @@ impl App {
         let mut words =
             vec!["/bin/sh".into(), "-c".into(), format!("{editor} \"$@\"").into(), "editor".into()];
         words.extend(EDITORS.contains(&program).then(|| format!("+{}", line.max(1)).into()));
-        words.push(workspace.join(&file.path).into());
-        self.effects.push(Effect::Yield(words));
+        words
     }
 }

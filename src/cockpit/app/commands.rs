@@ -35,7 +35,8 @@ impl App {
             Scope::Profiles => self.on_profile(command),
             Scope::History => self.in_history(command),
             Scope::Team => self.on_team(command),
-            Scope::Text | Scope::Terminal => {}
+            Scope::Memory => self.on_memory(command),
+            Scope::Text | Scope::Editor | Scope::Terminal => {}
         }
     }
 
@@ -51,6 +52,7 @@ impl App {
             Command::Queue => self.show(View::Queue),
             Command::Profiles => self.show(View::Profiles),
             Command::Panes => self.show(View::Panes),
+            Command::Memory => self.show(View::Memory),
             Command::NewTeam => drop(self.ask(Request::Team(TeamOp::Templates), Purpose::Templates)),
             Command::Up
             | Command::Down
@@ -67,6 +69,9 @@ impl App {
             {
                 review.is_inside = false
             }
+            Command::Back if self.view == View::Memory && !self.memory.query.is_empty() => {
+                self.memory.open(self.memory.tab)
+            }
             Command::Back if self.view == View::Review => self.show(self.origin),
             Command::Back if self.view == View::Panes && self.focus == Focus::Card => {
                 self.focus = Focus::Transcript
@@ -75,6 +80,7 @@ impl App {
             Command::Back if self.view != View::Sessions => self.show(View::Sessions),
             Command::Back if self.focus != Focus::List => self.focus = Focus::List,
             Command::Back => self.board.set_filter(""),
+            Command::Filter if self.view == View::Memory => self.search_memory(),
             Command::Filter => {
                 self.show(View::Sessions);
                 self.layers.push(Dialog::layer(
@@ -128,6 +134,9 @@ impl App {
         (self.log, self.rules.is_fresh) = (Log::default(), false);
         self.profiles.forget();
         self.profiles.cwd = self.selected().map_or(&self.setting.cwd, |session| &session.cwd).clone();
+        if view == View::Memory && self.view != view {
+            self.aim_memory();
+        }
         (self.view, self.focus) = (view, Focus::List);
     }
 
@@ -163,6 +172,7 @@ impl App {
                     .iter_mut()
                     .for_each(|review| review.is_inside = !review.is_inside);
             }
+            View::Memory => return self.memory.turn_tab(1),
             View::Panes => return self.on_panes(Command::OtherPane),
             View::Sessions | View::Queue => {}
         }
@@ -184,7 +194,7 @@ impl App {
             Scope::Review => {
                 self.move_in_review(if by_step || by_page { by } else { by * isize::MAX }, by_page)
             }
-            Scope::Profiles if by_page => self.surface.page.by_half_pages(by),
+            Scope::Profiles | Scope::Memory if by_page => self.surface.page.by_half_pages(by),
             Scope::Card if by_page => self.surface.card.by_half_pages(by),
             Scope::Card if self.view != View::Approvals => {
                 self.surface.card.by(if by_step { by } else { by * isize::MAX })
@@ -227,6 +237,7 @@ impl App {
                 .for_each(|review| review.select(review.place().saturating_add_signed(by))),
             View::Panes => self.panes.member = self.panes.member.saturating_add_signed(by),
             View::Profiles => self.move_in_profiles(by),
+            View::Memory => self.memory.step(by),
             View::Log => self.log.select(self.log.place().saturating_add_signed(by)),
             View::Rules => self.rules.select(self.rules.place().saturating_add_signed(by)),
             View::Approvals => {
@@ -264,7 +275,9 @@ impl App {
             Command::Fork => self.begin_succession(&session, Heir::Fork { name: None, isolate: false }),
             Command::ExportSession => self.open_line(&format!("session export . --output {id}.md")),
             Command::Diff | Command::UndoTurn | Command::Redo | Command::Land => self.on_changes(&session, command),
-            Command::Archive => self.tell(change(SessionOp::Archive(true))),
+            Command::Archive => self.archive(&session),
+            Command::Rollover => self.open_rollover(&session),
+            Command::Why => self.open_inspector(&session),
             Command::Model => {
                 let field = Field::new(Shape::OneLine, Source::Whole(CompletionKind::Model(agent), cwd));
                 self.layers.push(Dialog::layer(format!("Model of {name}"), "Pick one, or type a name; `default` is the agent's own.", field, Intent::Model(id)));

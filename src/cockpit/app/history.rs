@@ -6,6 +6,7 @@ use super::{App, Effect, Focus, View, replies::Purpose};
 use crate::{
     cockpit::{
         field::{Field, Shape, Source},
+        guest::Guest,
         layer::{Dialog, Intent, Layer, Reader},
     },
     command::{history, report},
@@ -33,7 +34,7 @@ impl App {
                 environment: self.setting.environment.clone(),
             })),
             _ if self.board.sessions.is_empty() => {
-                self.effects.push(Effect::Yield(vec![OWN_BINARY.into(), "demo".into()]))
+                self.effects.push(Effect::Yield(Guest::Command(vec![OWN_BINARY.into(), "demo".into()])))
             }
             _ => self.say("Run `pilothouse demo` in a shell."),
         }

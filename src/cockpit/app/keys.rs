@@ -43,6 +43,11 @@ impl App {
     }
 
     fn paste(&mut self, text: &str) {
+        if let Some(editor) =
+            self.layers.last_mut().and_then(Layer::editor).filter(|editor| editor.find.field.is_none())
+        {
+            return editor.paste(text);
+        }
         if let Some(Layer::Form(form)) = self
             .layers
             .last_mut()
@@ -115,6 +120,26 @@ impl App {
                     self.click(hit);
                 }
             }
+            MouseEventKind::Down(MouseButton::Left) | MouseEventKind::Drag(MouseButton::Left) => {
+                self.point_in_layer(mouse, hit)
+            }
+            _ => {}
+        }
+    }
+
+    fn point_in_layer(&mut self, mouse: MouseEvent, hit: Option<Hit>) {
+        match (self.layers.last_mut(), hit) {
+            (Some(Layer::Menu(menu)), Some(Hit::Choice(place))) => {
+                menu.step(place.cast_signed() - menu.chosen.cast_signed())
+            }
+            (Some(Layer::Versions(versions)), Some(Hit::Choice(place))) => versions.place = place,
+            (Some(Layer::Editor(editor)), _) => {
+                match (editor.viewport.under(&editor.buffer, (mouse.column, mouse.row).into()), mouse.kind) {
+                    (Some(at), MouseEventKind::Drag(_)) => editor.buffer.select_to(at),
+                    (Some(at), _) => editor.buffer.go_to(at),
+                    (None, _) => {}
+                }
+            }
             _ => {}
         }
     }
@@ -123,6 +148,11 @@ impl App {
         match (self.layers.last_mut(), hit) {
             (Some(Layer::Search(search)), _) => search.step(by),
             (Some(Layer::Reader(reader)), _) => reader.scroll.by(by * WHEEL),
+            (Some(Layer::Editor(editor)), _) => editor.scroll(by * WHEEL),
+            (Some(Layer::Menu(menu)), _) => menu.sheet.scroll.by(by * WHEEL),
+            (Some(Layer::Inspector(inspector)), _) => inspector.sheet.scroll.by(by * WHEEL),
+            (Some(Layer::Versions(versions)), Some(Hit::Choice(_))) => versions.step(by),
+            (Some(Layer::Versions(versions)), _) => versions.sheet.scroll.by(by * WHEEL),
             (None, Some(Hit::Entry(_))) => self.scroll_transcript(Motion::Lines(by * WHEEL)),
             (Some(Layer::Confirm(_)), _) => self.surface.question.by(by * WHEEL),
             (None, Some(Hit::Page | Hit::Line(_))) if let Some(review) = &mut self.changes.review => {
@@ -162,7 +192,10 @@ impl App {
                     .into_iter()
                     .for_each(|view| view.step(row.cast_signed() - view.cursor.cast_signed()));
             }
-            Hit::Line(_) => {}
+            Hit::Line(_) | Hit::Choice(_) => {}
+            Hit::MemoryTab(tab) => self.memory.open(tab),
+            Hit::Page if self.view == View::Memory => {}
+            Hit::Row(place) if self.view == View::Memory => self.memory.select(place),
             Hit::Member(place) => self.panes.member = place,
             Hit::Window(pane) => self.arrange(PaneOp::Arrange(pane, Arrangement::Focus)),
             Hit::Page => self.profiles.is_inside = true,

@@ -7,10 +7,11 @@ use clap::ValueEnum;
 use crossterm::event::{KeyCode, KeyEvent};
 use strum::VariantArray;
 
-use super::{App, Effect, View, commands::PAGE, replies::Purpose, standing};
+use super::{App, Effect, View, commands::PAGE, context::purpose_of, replies::Purpose, standing};
 use crate::{
     cockpit::{
         board,
+        editor::find::Seek,
         field::{Field, Pressed, Shape, Source},
         layer::{
             Confirm, Dialog, Intent, Layer, Progress, Reader,
@@ -18,7 +19,7 @@ use crate::{
             line::{self, Typed},
         },
     },
-    command::{Surroundings, model_named},
+    command::{Command as Shared, Surroundings, memory::MemoryVerb, model_named},
     config::{
         keys::{Command, Scope},
         shorten_home,
@@ -27,7 +28,8 @@ use crate::{
         Answer, ApprovalId, Arrangement, Offer, Question, Reach, SandboxLevel, Session, TaskState, limits,
     },
     protocol::{
-        CompletionKind, Folder, HistoryOp, PaneOp, Request, SessionOp, Succession, Target, TaskOp, Trust,
+        CompletionKind, Folder, HistoryOp, MemoryOp, MemoryRequest, PaneOp, Request, SessionOp, Succession,
+        Target, TaskOp, Trust,
     },
 };
 
@@ -108,6 +110,12 @@ impl App {
             Some(progress) => *progress = Progress::Editing,
             None => {}
         }
+        if let Layer::Dialog(dialog) = layer
+            && let Intent::Add(addition) = &mut dialog.intent
+            && addition.press(key, in_text)
+        {
+            return;
+        }
         let command = match layer {
             Layer::Form(form) => form.press(key, in_text),
             Layer::Dialog(dialog) if dialog.intent.is_file() && in_text == Some(Command::Steer) => {
@@ -133,6 +141,12 @@ impl App {
                 return self.confirm_key(key, in_text);
             }
             Layer::Reader(_) => return self.reader_key(elsewhere),
+            Layer::Menu(_) => return self.menu_key(key),
+            Layer::Editor(_) => return self.editor_key(key),
+            Layer::Versions(_) => {
+                return self.versions_key(in_text.filter(|command| *command == Command::Send).or(elsewhere));
+            }
+            Layer::Inspector(_) => return self.inspector_key(elsewhere),
         };
         self.layer_edited();
         match command {
@@ -174,6 +188,13 @@ impl App {
                 self.board.set_filter(&dialog.field.text());
                 self.session = board::step(self.board.session_order(), self.session, 0).or(self.session);
             }
+            Some(Layer::Dialog(dialog)) if dialog.intent == Intent::Recall => {
+                self.memory.query = dialog.field.text().trim().to_owned()
+            }
+            Some(Layer::Editor(editor)) if let Some(field) = &editor.find.field => {
+                editor.find.wanted = field.text();
+                editor.seek(Seek::FromHere);
+            }
             _ => {}
         }
     }
@@ -184,6 +205,9 @@ impl App {
                 self.set_aside = Some((form.task, form.images))
             }
             Some(Layer::Dialog(dialog)) if dialog.intent == Intent::Filter => self.board.set_filter(""),
+            Some(Layer::Dialog(dialog)) if dialog.intent == Intent::Recall => {
+                self.memory.open(self.memory.tab)
+            }
             _ => {}
         }
     }
@@ -254,6 +278,7 @@ impl App {
                     intent,
                     Intent::Line
                         | Intent::Filter
+                        | Intent::Recall
                         | Intent::Always(..)
                         | Intent::Comment { .. }
                         | Intent::RenameWindow(_)
@@ -287,6 +312,7 @@ impl App {
             Intent::Handover { wish, .. } => {
                 Request::Past(HistoryOp::Succeed(Box::new(Succession { handover: Some(text), ..*wish })))
             }
+            Intent::Add(addition) => self.adding(addition, word),
             Intent::OpenPane => self.chosen_pane(&word)?,
             Intent::RenameWindow(pane) => Request::Pane(PaneOp::Arrange(pane, Arrangement::Rename(word))),
             Intent::TeamGoal(template) => self.new_team(template, text),
@@ -359,7 +385,12 @@ impl App {
             }
             Typed::Help(text) => self.layers.push(Reader::layer(typed, Some(text))),
             Typed::Shared(command) => {
-                let (edits, mut request) = (command.edits(), command.request(&self.surroundings())?);
+                let mut edits = command.edits();
+                if let Shared::Memory(memory) = &*command {
+                    line::check_memory(&memory.verb)?;
+                    edits = matches!(memory.verb, MemoryVerb::Edit { .. });
+                }
+                let mut request = command.request(&self.surroundings())?;
                 if let Some(session) = request.session_mut().filter(|session| session.0 == ".") {
                     let Some(target) = self.target() else {
                         bail!("no session is selected, so `.` stands for none")
@@ -371,7 +402,18 @@ impl App {
                 }
                 match request {
                     Request::Past(HistoryOp::Succeed(wish)) if edits => self.fetch_handover(wish),
-                    request => self.await_in_layer(request, Purpose::Layer),
+                    Request::Session(session, op @ SessionOp::ShowHandover) if edits => {
+                        self.await_in_layer(Request::Session(session.clone(), op), Purpose::Summary(session))
+                    }
+                    Request::Memory(MemoryRequest { op, cwd, .. }) => {
+                        let opens = edits && matches!(op, MemoryOp::Show(_) | MemoryOp::File(..));
+                        let purpose = if opens { Purpose::Open(cwd.clone()) } else { Purpose::Layer };
+                        self.await_in_layer(self.about_memory(op, cwd), purpose);
+                    }
+                    request => {
+                        let purpose = purpose_of(&request);
+                        self.await_in_layer(request, purpose);
+                    }
                 }
             }
         }

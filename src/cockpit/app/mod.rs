@@ -3,18 +3,23 @@
 mod attention;
 mod changes;
 mod commands;
+mod context;
+mod editor;
 mod history;
 mod keys;
 mod layers;
+mod memory;
+mod menu;
 mod profiles;
 mod replies;
+mod saving;
 mod standing;
 mod terminals;
+mod versions;
 mod windows;
 
 use std::{
     collections::HashMap,
-    ffi::OsString,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -22,14 +27,16 @@ use std::{
 use crossterm::event::Event as TerminalEvent;
 use jiff::{SignedDuration, Timestamp};
 
-use self::replies::Purpose;
+use self::{context::Correction, replies::Purpose, saving::Afterwards};
 use super::{
     audit::{Log, Rules},
     board::{self, Board},
     composer::Composer,
     field::{Field, Shape, Source},
+    guest::Guest,
     layer::{Dialog, Intent, Layer, search::Search},
     link::LinkEvent,
+    memory::Memory,
     paint::{
         Painter,
         highlight::{Finished, Job},
@@ -79,8 +86,8 @@ pub enum Input {
     Theme(anyhow::Result<Box<Theme>>),
     /// A frame is on screen; drawing may have found that it needs something.
     Drawn,
-    /// The command that had the terminal has ended.
-    Returned(anyhow::Result<()>),
+    /// The command that had the terminal has ended; an editor, with its text.
+    Returned(anyhow::Result<Option<String>>),
     /// The answer to [`Effect::AskColours`].
     Palette(Option<Palette>),
     Closing,
@@ -99,7 +106,7 @@ pub enum Effect {
     AskColours,
 
     /// Gives the terminal to this command until it ends.
-    Yield(Vec<OsString>),
+    Yield(Guest),
     Quit,
 }
 
@@ -113,6 +120,7 @@ pub enum View {
     Queue,
     Profiles,
     Panes,
+    Memory,
 }
 
 impl View {
@@ -166,6 +174,8 @@ pub struct App {
     pub rules: Rules,
     pub profiles: Profiles,
     pub panes: Panes,
+    pub memory: Memory,
+    corrections: Vec<Correction>,
     /// The last input needs no new frame.
     pub is_unchanged: bool,
     /// Where the review was opened from.
@@ -224,6 +234,8 @@ impl App {
             rules: Rules::default(),
             profiles: Profiles::default(),
             panes: Panes::default(),
+            memory: Memory::default(),
+            corrections: Vec::new(),
             is_unchanged: false,
             origin: View::Sessions,
             changes: Changes::default(),
@@ -269,10 +281,16 @@ impl App {
             }
             Input::Returned(result) => {
                 self.profiles.forget();
-                result.unwrap_or_else(|error| self.complain(format!("{error:#}")));
+                match result {
+                    Ok(edited) => edited.iter().for_each(|text| self.take_edited(text)),
+                    Err(error) => self.complain(format!("{error:#}")),
+                }
             }
             Input::Palette(palette) => self.panes.palette = Some(palette),
-            Input::Closing => self.save_draft(),
+            Input::Closing => {
+                self.keep_draft(Afterwards::Stay);
+                self.save_draft();
+            }
         }
         if self.loaded && !self.is_unchanged {
             self.settle();
@@ -310,7 +328,8 @@ impl App {
             .escape
             .as_ref()
             .map(|escape| escape.due().duration_since(self.now).max(SignedDuration::ZERO));
-        escape.or(arming).or(counts.then_some(SignedDuration::from_secs(1))).map(SignedDuration::unsigned_abs)
+        let shown = escape.or(arming).or(counts.then_some(SignedDuration::from_secs(1)));
+        shown.map(SignedDuration::unsigned_abs).into_iter().chain(self.draft_wait()).min()
     }
 
     pub fn selected(&self) -> Option<&Session> {
@@ -323,7 +342,7 @@ impl App {
             View::Sessions | View::Review | View::Panes => self.session?,
             View::Approvals => self.card()?.session,
             View::Log => self.log.selected()?.session,
-            View::Rules | View::Profiles => return None,
+            View::Rules | View::Profiles | View::Memory => return None,
             View::Queue => self.board.tasks.get(&self.task?)?.session,
         })
     }
@@ -337,7 +356,7 @@ impl App {
                 .filter(|approval| Some(approval.session) == self.session)
                 .or_else(|| self.board.approvals_of(self.session?).next()),
             View::Approvals => chosen.or_else(|| self.board.approvals.values().next()),
-            View::Review | View::Log | View::Rules | View::Queue | View::Profiles => None,
+            View::Review | View::Log | View::Rules | View::Queue | View::Profiles | View::Memory => None,
         }
     }
 
@@ -368,6 +387,7 @@ impl App {
             (View::Log, _) => Scope::Log,
             (View::Rules, _) => Scope::Rules,
             (View::Profiles, _) => Scope::Profiles,
+            (View::Memory, _) => Scope::Memory,
             (View::Queue, _) => Scope::Queue,
             (View::Sessions, Focus::List) => Scope::List,
             (View::Sessions, Focus::Transcript) => Scope::Transcript,
@@ -440,6 +460,11 @@ impl App {
         self.fetch_hit();
         self.fetch_standing();
         self.fetch_profiles();
+        self.fetch_memory();
+        self.fetch_versions();
+        self.fetch_context();
+        self.follow_editor();
+        self.open_correction();
         self.watch_panes();
         if self.view == View::Panes {
             self.watched = self.session.filter(|session| self.panes.followed.contains(session));

@@ -6,6 +6,7 @@ use super::{App, Effect, View, replies::Purpose};
 use crate::{
     cockpit::{
         field::{Field, Shape, Source},
+        guest::Guest,
         layer::{Confirm, Dialog, Intent, Layer, ProfileIntent, Scroll},
         profiles::{Page, Row},
     },
@@ -105,7 +106,7 @@ impl App {
                     "--cwd".into(),
                     self.profiles.cwd.clone().into(),
                 ];
-                self.effects.push(Effect::Yield(words.into()));
+                self.effects.push(Effect::Yield(Guest::Command(words.into())));
             }
             Command::Library => self.tell(self.about_profiles(read(Part::Library))),
             Command::Add if let Some(tab) = tab.clone().filter(|_| self.profiles.is_inside) => {

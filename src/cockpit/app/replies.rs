@@ -1,18 +1,24 @@
 //! Takes in what the daemon pushes and replies.
 
-use super::{App, View, changes::Wanted};
+use std::path::PathBuf;
+
+use super::{App, View, changes::Wanted, saving::Errand};
 use crate::{
     cockpit::{
         audit::Log,
         board::Board,
         composer::Draft,
+        editor::FileRef,
         field::{Field, Shape, Source},
         layer::{Dialog, Intent, Layer, Progress, Reader},
         link::LinkEvent,
     },
     command::report,
-    model::{Seq, SessionId, Task, TaskState, search::Query},
-    protocol::{Completion, Frame, Page, ProfileLook, Reply, Request, Succession, Topic, Update},
+    model::{Seq, SessionId, SessionRef, Task, TaskState, TurnId, search::Query},
+    protocol::{
+        Completion, Frame, MemoryOp, MemoryReply, Page, ProfileLook, Reply, Request, Succession, Topic,
+        Update,
+    },
 };
 
 /// Why a request was made.
@@ -50,6 +56,19 @@ pub enum Purpose {
     Log(i64),
     Rules,
     Profiles(ProfileLook),
+    /// For the Memory view, about this project.
+    Memory(PathBuf, Box<MemoryOp>),
+    /// The editor opens on the file or the entry, which is that of this project.
+    Open(Option<PathBuf>),
+    /// The editor opens on it.
+    Summary(SessionRef),
+    /// The summary is to be corrected once it is written.
+    Correction,
+    /// With the editor's serial.
+    Editor(u64, Errand),
+    /// One of them, or else their list.
+    Versions(FileRef, Option<u32>),
+    Context(SessionId, Option<TurnId>),
     Diff(SessionId, Wanted),
     /// Its reply may need a second word from the operator.
     Proposal(Box<Request>),
@@ -66,6 +85,7 @@ impl App {
                 (self.offline, self.watched) = (None, None);
                 (self.panes.watched, self.panes.followed, self.panes.screens, self.panes.desktop.revision) =
                     Default::default();
+                self.doubt_draft();
                 self.watch_board();
             }
             LinkEvent::Offline(reason) => self.offline = Some(reason),
@@ -82,6 +102,7 @@ impl App {
     pub(super) fn watch_board(&mut self) {
         (self.staged, self.log, self.rules.is_fresh) = (Some(Board::default()), Log::default(), false);
         self.profiles.forget();
+        self.forget_memory();
         self.changes.expire();
         if !self.awaits(|purpose| matches!(purpose, Purpose::Board)) {
             self.ask(Request::WatchBoard, Purpose::Board);
@@ -110,6 +131,10 @@ impl App {
             (Update::Decision(decision), _) if self.view == View::Log => self.log.push(decision),
             (Update::RulesChanged, _) => self.rules.is_fresh = false,
             (Update::ProfilesChanged, _) => self.profiles.forget(),
+            (Update::MemoryChanged { proposals }, _) => {
+                self.memory.proposals = proposals;
+                self.forget_memory();
+            }
             (Update::FilesChanged(session), _) => self.changes.note(session),
             (Update::Alert(alert), _) => self.alert(alert),
             (Update::Approval(changed), _)
@@ -132,6 +157,10 @@ impl App {
             (_, Err(_)) if layer_waits => {}
             (Purpose::Profiles(asked), result) => self.take_profiles(asked, result),
             (Purpose::Diff(session, wanted), result) => self.take_diff(session, wanted, result),
+            (Purpose::Memory(cwd, asked), result) => self.take_memory(cwd, *asked, result),
+            (Purpose::Editor(serial, errand), result) => self.take_errand(serial, errand, result),
+            (Purpose::Versions(file, number), result) => self.take_versions(file, number, result),
+            (Purpose::Context(session, turn), result) => self.take_context(session, turn, result),
             (Purpose::Search(query), result) => self.take_hits(query, result),
             (Purpose::Rules, Err(mistake)) => self.rules.book = Some(Err(mistake)),
             (purpose, Err(error)) => self.refused(purpose, error),
@@ -218,7 +247,23 @@ impl App {
                 self.comments.remove(&session);
                 self.announce(reply, false);
             }
-            (Purpose::Toast | Purpose::Layer, Ok(reply)) => {
+            (Purpose::Open(cwd), Ok(Reply::Memory(reply))) => {
+                self.layers.pop_if(|_| layer_waits);
+                match reply {
+                    MemoryReply::Opened(document) => self.edit_file(cwd, document),
+                    MemoryReply::Entry(entry, _) => self.edit_entry(*entry),
+                    _ => {}
+                }
+            }
+            (Purpose::Summary(session), Ok(Reply::Text(Some(text)))) => {
+                self.layers.pop_if(|_| layer_waits);
+                self.edit_summary(session, text);
+            }
+            (Purpose::Correction, Ok(Reply::Submitted(submitted))) => {
+                self.layers.pop_if(|_| layer_waits);
+                self.await_summary(&submitted);
+            }
+            (Purpose::Toast | Purpose::Layer | Purpose::Summary(_) | Purpose::Correction, Ok(reply)) => {
                 let closed = self.layers.pop_if(|_| layer_waits);
                 self.announce(reply, matches!(closed, Some(Layer::Form(_))));
             }
@@ -264,7 +309,7 @@ impl App {
         ));
     }
 
-    fn announce(&mut self, mut reply: Reply, from_form: bool) {
+    pub(super) fn announce(&mut self, mut reply: Reply, from_form: bool) {
         if let Reply::Tasks(page) = &mut reply {
             page.items.sort_by_key(Task::running_order);
         }
@@ -279,6 +324,7 @@ impl App {
                 self.arriving = Some(session.id);
                 self.say(format!("{text}. {}", warnings.join(" ")));
             }
+            Reply::Memory(reply) => self.announce_memory(&reply),
             Reply::Editable(editable) => self.open_text(editable),
             Reply::Arranged(done) if !done.message.is_empty() => self.take_arranged(*done),
             Reply::TeamStarted(started) => {

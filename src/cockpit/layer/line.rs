@@ -6,9 +6,9 @@ use strum::IntoEnumIterator;
 
 use crate::{
     cockpit::board::Board,
-    command,
+    command::{self, memory::MemoryVerb},
     config::keys::{Command, Scope},
-    model::Offer,
+    model::{EntryId, Offer},
 };
 
 const MOST_FLAG_WORDS: usize = 20;
@@ -57,8 +57,8 @@ fn with_unquoted_prompt(line: &str) -> Option<Typed> {
     let before_prompt = match (words.next()?, words.next()?) {
         ("run", _) => 1,
         ("send" | "steer" | "resume", _) => 2,
-        ("policy", "check") => 2,
-        ("task", "edit") | ("policy", "add") => 3,
+        ("policy", "check") | ("memory", "add" | "search") => 2,
+        ("task" | "memory", "edit") | ("policy", "add") | ("session", "summary") => 3,
         _ => return None,
     };
     // Flags come first, so the prompt begins at the first word from which the whole parses.
@@ -68,6 +68,18 @@ fn with_unquoted_prompt(line: &str) -> Option<Typed> {
         .filter(|words| words.last().is_some_and(|prompt| !prompt.starts_with("--")))
         .find_map(|words| Grammar::try_parse_from(words).ok())?;
     Some(Typed::Shared(Box::new(parsed.command)))
+}
+
+/// Refuses what takes a file or stdin, or is only of use when piped.
+pub fn check_memory(verb: &MemoryVerb) -> Result<()> {
+    let words = match verb {
+        MemoryVerb::Import { .. } => "import",
+        MemoryVerb::Export { .. } => "export",
+        MemoryVerb::Search { batch: true, .. } => "search --batch",
+        MemoryVerb::Edit { what, text: Some(_), .. } if what.parse::<EntryId>().is_err() => "edit FILE TEXT",
+        _ => return Ok(()),
+    };
+    Err(anyhow!("`pilothouse memory {words}` runs only in a shell"))
 }
 
 fn shared(words: Vec<String>) -> Result<Typed> {

@@ -2,12 +2,19 @@
 
 pub mod form;
 pub mod line;
+pub mod memory;
+pub mod menu;
 pub mod search;
 
 use std::sync::Arc;
 
-use self::{form::Form, search::Search};
-use super::{field::Field, paint::Lines, review::hunks::Place};
+use self::{
+    form::Form,
+    memory::{Addition, Inspector, Versions},
+    menu::Menu,
+    search::Search,
+};
+use super::{editor::Editor, field::Field, paint::Lines, review::hunks::Place};
 use crate::{
     config::keys::Command,
     model::{ApprovalId, PaneId, Question, Reach, SessionId, TaskId},
@@ -20,6 +27,10 @@ pub enum Layer {
     Confirm(Box<Confirm>),
     Reader(Reader),
     Search(Box<Search>),
+    Menu(Box<Menu>),
+    Editor(Box<Editor>),
+    Versions(Box<Versions>),
+    Inspector(Box<Inspector>),
 }
 
 /// How a layer's request stands. The layer stays until the daemon agrees, so a refusal loses nothing typed.
@@ -37,15 +48,22 @@ impl Layer {
             Self::Form(form) => form.field(),
             Self::Dialog(dialog) => Some(&mut dialog.field),
             Self::Search(search) => Some(&mut search.field),
-            Self::Confirm(_) | Self::Reader(_) => None,
+            Self::Editor(editor) => editor.find.field.as_mut(),
+            Self::Confirm(_) | Self::Reader(_) | Self::Menu(_) | Self::Versions(_) | Self::Inspector(_) => {
+                None
+            }
         }
+    }
+
+    pub fn editor(&mut self) -> Option<&mut Editor> {
+        if let Self::Editor(editor) = self { Some(editor) } else { None }
     }
 
     pub fn progress(&mut self) -> Option<&mut Progress> {
         match self {
             Self::Form(form) => Some(&mut form.progress),
             Self::Dialog(dialog) => Some(&mut dialog.progress),
-            Self::Confirm(_) | Self::Reader(_) | Self::Search(_) => None,
+            _ => None,
         }
     }
 }
@@ -80,6 +98,9 @@ impl Dialog {
 pub enum Intent {
     Line,
     Filter,
+    /// Searches memory.
+    Recall,
+    Add(Addition),
     Theme,
     Attach,
     Rename(SessionId),
@@ -172,6 +193,14 @@ impl Reader {
     pub fn layer(title: impl Into<String>, text: Option<String>) -> Layer {
         Layer::Reader(Self { title: title.into(), text, scroll: Scroll::default(), painted: None })
     }
+}
+
+/// A long text that scrolls.
+#[derive(Default)]
+pub struct Sheet {
+    pub scroll: Scroll,
+    /// For one width and one revision of the painter.
+    pub painted: Option<((usize, u64), Lines)>,
 }
 
 /// A place in some lines, kept within them by each frame.

@@ -1,7 +1,10 @@
 //! The cockpit on a screen in memory, with the test in the daemon's place. Tests read "before, keys, after".
 
 mod behaviour;
+mod context;
+mod editor;
 mod history;
+mod memory;
 mod panes;
 mod profiles;
 mod review;
@@ -17,6 +20,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{
     app::{App, Effect, Input, Setting},
+    guest::Guest,
     link::LinkEvent,
     paint::plain_painter,
 };
@@ -45,6 +49,7 @@ struct Cockpit {
     alerts: Vec<String>,
     title: String,
     rules: Rulebook,
+    memory: memory::Stored,
     changed: Vec<ChangedFile>,
     yielded: Vec<Vec<std::ffi::OsString>>,
     /// Newest first.
@@ -81,6 +86,7 @@ impl Cockpit {
             alerts: Vec::new(),
             title: String::new(),
             rules: Rulebook::default(),
+            memory: memory::Stored::default(),
             changed: review::files(),
             yielded: Vec::new(),
             decisions: Vec::new(),
@@ -108,7 +114,9 @@ impl Cockpit {
                 Effect::Copy(text) => self.copied.push(text),
                 Effect::Alert(text) => self.alerts.push(text),
                 Effect::Title(text) => self.title = text,
-                Effect::Yield(words) => self.yielded.push(words),
+                Effect::Yield(Guest::Command(words) | Guest::Editor { words, .. }) => {
+                    self.yielded.push(words)
+                }
                 Effect::Highlight(_)
                 | Effect::LoadTheme(_)
                 | Effect::Repaint
@@ -153,6 +161,7 @@ impl Cockpit {
             Request::Changes(ChangeRequest { op: ChangeOp::Diff { extent, hunks, .. }, .. }) => {
                 Reply::Diff(review::diff(&self.changed, *extent, hunks))
             }
+            Request::Memory(request) if let Some(reply) = self.memory.answer(&request.op) => reply,
             Request::WatchSessions(sessions) => {
                 let transcript = |&session: &SessionId| Transcript {
                     session,

@@ -18,11 +18,12 @@ fn open(size: (u16, u16), keys: &str) -> Cockpit {
 }
 
 /// Times are local, so they differ from machine to machine.
-fn without_times(screen: &str) -> String {
-    screen.replace(&text::moment(start()), "2030-01-01 09:00:00").replace(&text::clock(start()), "09:00:00")
+pub fn without_times(screen: &str) -> String {
+    let screen = screen.replace(&text::moment(start()), "2030-01-01 09:00:00");
+    screen.replace(&text::minute(start()), "2030-01-01 09:00").replace(&text::clock(start()), "09:00:00")
 }
 
-const VIEWS: [(&str, &str); 16] = [
+const VIEWS: [(&str, &str); 20] = [
     ("sessions", ""),
     ("card", "a"),
     ("composer", "i H i ctrl-j t h e r e"),
@@ -35,6 +36,10 @@ const VIEWS: [(&str, &str); 16] = [
     ("queue", "3 j j"),
     ("profiles", "4 j"),
     ("resources", "4 j ] enter"),
+    ("entries", "6 ]"),
+    ("proposals", "6 ] ] j"),
+    ("editor", "6 enter a ctrl-f r"),
+    ("versions", "6 v"),
     ("form", "n G o"),
     ("trust", "n G o enter"),
     ("line", ": s t o p space"),
@@ -68,6 +73,7 @@ fn every_empty_view_says_what_to_press() {
         ("L", "Press n"),
         ("U", "Press A"),
         ("3", "Press n"),
+        ("6 [", "Press +"),
         ("i", "Press n to start one"),
     ] {
         ui.press(keys);
@@ -92,7 +98,7 @@ fn no_view_breaks_at_any_small_size() {
 }
 
 const KEYS: &str = "n i a s r M P 1 2 3 k j up down pageup pagedown g G tab esc / : T ? enter space z v c e x X d m R K J \
-    ctrl-j ctrl-o ctrl-u ctrl-z backspace left right backtab @ y A L U O I + 4 o ] [ B E t D u W S } { ctrl-r";
+    ctrl-j ctrl-o ctrl-u ctrl-z backspace left right backtab @ y A L U O I + 4 o ] [ B E t D u W S } { ctrl-r 6 w Z ctrl-f ctrl-t";
 
 proptest! {
     #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]

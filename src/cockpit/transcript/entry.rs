@@ -14,7 +14,7 @@ use crate::{
     command::report,
     config::theme::Role,
     model::{
-        ApprovalId, CallId, Decider, Event, EventBody, Level, PlanStep, Resolution, Seq, StepStatus,
+        ApprovalId, Block, CallId, Decider, Event, EventBody, Level, PlanStep, Resolution, Seq, StepStatus,
         TaskState, Unfinished, Usage, limits, text,
     },
 };
@@ -236,6 +236,7 @@ impl Entry {
                 ]
                 .concat()
             }
+            EventBody::Context { blocks } => scene.aside("·", &format!("memory: {}", Block::summary(blocks))),
             EventBody::Retry { text, .. } => scene.said("↻", Role::Attention, text),
             EventBody::Error { text, .. } => scene.said("✗", Role::Error, text),
             EventBody::Notice { level: Level::Warning, text } => scene.said("!", Role::Attention, text),

@@ -12,8 +12,8 @@ pub use viewport::Motion;
 use super::paint::Lines;
 use crate::{
     model::{
-        CallId, Delta, Event, EventBody, PlanStep, Reason, Resolution, Seq, SessionId, Stream, Unfinished,
-        limits,
+        CallId, ContextLayer, Delta, Event, EventBody, PlanStep, Reason, Resolution, Seq, SessionId, Stream,
+        TurnId, Unfinished, limits,
     },
     protocol::{self, Page},
 };
@@ -211,6 +211,25 @@ impl Transcript {
         self.entries.is_empty()
     }
 
+    /// That of the selected entry, or else the last one before it.
+    pub fn selected_turn(&self) -> Option<TurnId> {
+        let selected = self.selected()?.seq();
+        self.events.iter().rev().skip_while(|event| event.seq > selected).find_map(|event| event.turn)
+    }
+
+    /// How many entries the latest turn was given, if any.
+    pub fn recalled(&self) -> Option<usize> {
+        let latest = self.events.iter().rev().find_map(|event| event.turn)?;
+        let events =
+            self.events.iter().rev().take_while(|event| event.turn.is_none_or(|turn| turn == latest));
+        let blocks = events.flat_map(|event| match &event.body {
+            EventBody::Context { blocks } => blocks.as_slice(),
+            _ => &[],
+        });
+        let recalled = blocks.filter(|block| block.layer == ContextLayer::Recalled);
+        recalled.map(|block| block.items.len()).reduce(|sum, more| sum + more)
+    }
+
     /// The operator's earlier prompts, oldest first.
     pub fn prompts(&self) -> impl Iterator<Item = &str> {
         self.events.iter().filter_map(|event| match &event.body {
@@ -229,6 +248,7 @@ fn weight(body: &EventBody) -> usize {
             }
             EventBody::Unknown { raw } => raw.len(),
             EventBody::ToolResult(result) => result.output.len(),
+            EventBody::Context { blocks } => blocks.iter().map(|block| block.text.len()).sum(),
             // Its call holds the diff as well.
             EventBody::FileChange { file, .. } => 2 * file.diff.len(),
             _ => 0,

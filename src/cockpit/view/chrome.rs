@@ -6,7 +6,7 @@ use ratatui::{
     text::{Line, Span},
 };
 
-use super::Hit;
+use super::{Hit, memory};
 use crate::{
     cockpit::{
         app::{App, View},
@@ -22,9 +22,9 @@ use crate::{
 
 const MOST_MESSAGE_LINES: usize = 4;
 /// Below this width, a tab with no news is only its key.
-const ALL_TITLES: u16 = 66;
+const ALL_TITLES: u16 = 76;
 /// Below this width, the totals take the place of our name.
-const NAMED: u16 = 96;
+const NAMED: u16 = 106;
 
 pub fn header(app: &mut App, frame: &mut Frame, area: Rect) {
     let (painter, board) = (&app.painter, &app.board);
@@ -42,6 +42,7 @@ pub fn header(app: &mut App, frame: &mut Frame, area: Rect) {
         (View::Queue, Command::Queue, "Queue", count(board.queued().count(), "·", Role::Muted)),
         (View::Profiles, Command::Profiles, "Profiles", None),
         (View::Panes, Command::Panes, "Panes", None),
+        (View::Memory, Command::Memory, "Memory", count(app.memory.proposals, "·", Role::Attention)),
     ];
     let mut left = vec![painter.span(if area.width < NAMED { "" } else { " pilothouse " }, Role::Accent)];
     let end = |spans: &[Span]| area.x.saturating_add(spans.iter().map(Span::width).sum::<usize>() as u16);
@@ -72,17 +73,21 @@ pub fn header(app: &mut App, frame: &mut Frame, area: Rect) {
     let cost =
         board.sessions.values().filter_map(|session| session.usage.cost_usd).reduce(|sum, cost| sum + cost);
     let totals = [
-        (in_state(SessionState::Failed), "failed", Role::Error),
-        (in_state(SessionState::Running), "running", Role::Text),
+        (in_state(SessionState::Failed), "failed", "✗", Role::Error),
+        (in_state(SessionState::Running), "running", "●", Role::Text),
     ];
-    let totals = totals
-        .into_iter()
-        .filter(|total| total.0 > 0)
-        .map(|(number, what, role)| painter.span(format!(" {number} {what} "), role));
+    let totals = totals.into_iter().filter(|total| total.0 > 0);
+    let fits = |right: &[Span]| end(&left).saturating_add(end(right)) < area.width;
     let mut right: Vec<_> = totals
-        .chain(cost.map(|cost| painter.span(format!(" {} ", text::dollars(cost)), Role::Muted)))
+        .clone()
+        .map(|(number, what, _, role)| painter.span(format!(" {number} {what} "), role))
         .collect();
-    while !right.is_empty() && end(&left).saturating_add(end(&right)) >= area.width {
+    if !fits(&right) {
+        right =
+            totals.map(|(number, _, sign, role)| painter.span(format!("{sign}{number} "), role)).collect();
+    }
+    right.extend(cost.map(|cost| painter.span(format!(" {} ", text::dollars(cost)), Role::Muted)));
+    while !right.is_empty() && !fits(&right) {
         right.pop();
     }
     frame.render_widget(spread(left, right, area.width.into()), area);
@@ -126,7 +131,8 @@ pub fn commands(app: &App) -> Vec<Command> {
     let (diff, undo) = (when(has_changes, Diff), when(has_changes && stop.is_none(), UndoTurn));
     let land = when(stop.is_none() && app.target().is_some_and(|session| session.isolation.is_some()), Land);
     let listed = match app.scope() {
-        Scope::Terminal | Scope::Prefix => return Vec::new(),
+        Scope::Terminal | Scope::Prefix | Scope::Editor => return Vec::new(),
+        Scope::Memory => memory::commands(app).into_iter().map(Some).collect(),
         Scope::History => return vec![Select, Take, Find, FindAgain, Back],
         Scope::Team => vec![
             approval,
@@ -217,6 +223,7 @@ pub fn commands(app: &App) -> Vec<Command> {
             stop,
             resume,
             diff,
+            Some(Why),
             Some(Raw),
             Some(Copy),
             Some(Back),
@@ -260,6 +267,8 @@ pub fn commands(app: &App) -> Vec<Command> {
                 Some(TakeOver),
                 Some(SwitchAgent),
                 Some(Fork),
+                Some(Why),
+                Some(Rollover),
                 Some(Usage),
             ]
         }

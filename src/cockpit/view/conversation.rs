@@ -159,6 +159,10 @@ fn closing_lines(app: &App, session: &Session, width: usize) -> Lines {
             Some(format!("Needs you. Press {}.", app.prefixed(Command::NextApproval)))
         }
         SessionState::Running => Some(session.detail.clone().unwrap_or(format!("Working {word}"))),
+        SessionState::Stopped if session.handover.is_some() => Some(format!(
+            "Stopped.{held} Press {} to correct its summary, {resume} to resume, or {write} to write.",
+            app.key(Command::Rollover)
+        )),
         SessionState::Stopped => {
             Some(format!("Stopped.{held} Press {resume} to resume, or {write} to write."))
         }

@@ -10,12 +10,15 @@ use ratatui::{
 };
 use strum::VariantArray;
 
-use super::{blank, form, frame_with, hints_of, label, list_row, panel, row, search, titled};
+use super::{
+    blank, editor, form, frame_with, hints_of, inspector, label, list_row, memory, panel, row, search,
+    titled, versions,
+};
 use crate::{
     cockpit::{
         app::{App, View},
         field::Field,
-        layer::{Confirm, Dialog, Intent, Layer, Progress, Reader},
+        layer::{Confirm, Dialog, Intent, Layer, Progress, Reader, memory::Added},
         paint::{Lines, Painter, hang, indent, spread},
     },
     command::report,
@@ -35,10 +38,15 @@ const MENU_ROWS: usize = 8;
 
 pub fn draw(app: &mut App, frame: &mut Frame, body: Rect, footer: Rect) {
     let mut layers = std::mem::take(&mut app.layers);
-    // Only the topmost is drawn, so that there is one caret and one set of hints.
+    if let [.., Layer::Editor(below), Layer::Menu(_)] = layers.as_mut_slice() {
+        editor::draw(app, below, frame, body, false);
+    }
+    // Only the topmost has a caret and hints.
     match layers.last_mut() {
         Some(Layer::Form(shown)) => form::draw(app, shown, frame, body),
-        Some(Layer::Dialog(shown)) if matches!(shown.intent, Intent::Line | Intent::Filter) => {
+        Some(Layer::Dialog(shown))
+            if matches!(shown.intent, Intent::Line | Intent::Filter | Intent::Recall) =>
+        {
             line(app, shown, frame, body, footer)
         }
         Some(Layer::Dialog(shown)) if shown.intent.is_file() => file(app, shown, frame, body),
@@ -46,6 +54,10 @@ pub fn draw(app: &mut App, frame: &mut Frame, body: Rect, footer: Rect) {
         Some(Layer::Confirm(shown)) => confirm(app, shown, frame, body),
         Some(Layer::Reader(shown)) => reader(app, shown, frame, body),
         Some(Layer::Search(shown)) => search::draw(app, shown, frame, body),
+        Some(Layer::Menu(shown)) => super::menu::draw(app, shown, frame, body),
+        Some(Layer::Editor(shown)) => editor::draw(app, shown, frame, body, true),
+        Some(Layer::Versions(shown)) => versions::draw(app, shown, frame, body),
+        Some(Layer::Inspector(shown)) => inspector::draw(app, shown, frame, body),
         None => {}
     }
     app.layers = layers;
@@ -133,10 +145,10 @@ fn line(app: &App, dialog: &mut Dialog, frame: &mut Frame, body: Rect, footer: R
     let [sign, input] = Layout::horizontal([Constraint::Length(2), Constraint::Fill(1)]).areas(area);
     blank(frame, area, painter);
     frame.render_widget(painter.span(format!(" {}", dialog.title), Role::Key), sign);
-    let help = if dialog.intent == Intent::Line {
-        "a command; `.` is the selected session"
-    } else {
-        "name, agent, state or folder"
+    let help = match dialog.intent {
+        Intent::Line => "a command; `.` is the selected session",
+        Intent::Recall => "words or a question",
+        _ => "name, agent, state or folder",
     };
     dialog.field.draw(frame, input, painter, help);
     dialog.field.show_caret(frame, input);
@@ -159,6 +171,11 @@ fn dialog(app: &App, dialog: &mut Dialog, frame: &mut Frame, bounds: Rect) {
     if let Intent::Always(approval, reach) = dialog.intent {
         refusal.splice(..0, scopes(app, approval, reach, width.into()));
         hints.push((app.key(Command::Complete), "scope"));
+    }
+    if let Intent::Add(addition) = &dialog.intent {
+        refusal.splice(..0, memory::choices(app, addition, width.into()));
+        hints.extend((addition.what != Added::Folder).then(|| (app.key(Command::Complete), "kind")));
+        hints.push(("shift-tab".to_owned(), "where"));
     }
     let heights =
         [intro.len(), field.height(width, 10).into(), field.offers.len().min(MENU_ROWS), refusal.len()];

@@ -6,15 +6,21 @@ mod card;
 mod changes;
 mod chrome;
 mod conversation;
+mod editor;
 mod form;
+mod inspector;
 mod layers;
+mod memory;
+mod menu;
 mod panes;
 mod profiles;
 mod queue;
 mod review;
 mod search;
 mod sessions;
+mod sheet;
 mod team;
+mod versions;
 
 use jiff::Timestamp;
 use ratatui::{
@@ -28,6 +34,7 @@ pub use self::panes::caret;
 use super::{
     app::{App, View},
     layer::Scroll,
+    memory::Tab,
     paint::{Lines, Painter},
     terminal::Caret,
 };
@@ -48,9 +55,12 @@ pub enum Hit {
     Task(TaskId),
     Profile(usize),
     ProfileTab(usize),
-    /// The text of a profile's tab, or of a file under review.
+    MemoryTab(Tab),
+    /// Of a menu, or of a file's versions.
+    Choice(usize),
+    /// The text of a profile's tab, of a row of memory, or of a file under review.
     Page,
-    /// Of the log, the rules, a profile's tab or the changed files.
+    /// Of the log, the rules, a profile's tab, memory or the changed files.
     Row(usize),
     /// Of a file under review.
     Line(usize),
@@ -76,6 +86,9 @@ pub struct Surface {
     rules: Scroll,
     tasks: Scroll,
     profiles: Scroll,
+    memory: Scroll,
+    /// The row of memory that `page` is about.
+    memory_row: Option<(Tab, usize)>,
     page_rows: Scroll,
     pub page: Scroll,
     files: Scroll,
@@ -116,6 +129,7 @@ impl App {
             View::Log => audit::log(self, frame, body),
             View::Rules => audit::rules(self, frame, body),
             View::Profiles => profiles::draw(self, frame, body),
+            View::Memory => memory::draw(self, frame, body),
             View::Queue => queue::draw(self, frame, body),
         }
         blank(frame, bottom, &self.painter);
@@ -129,8 +143,9 @@ impl App {
 
     /// Keys with what they do, as many as fit.
     fn hints(&self, commands: &[Command], width: usize) -> Line<'static> {
-        let hints: Vec<_> =
-            commands.iter().map(|&command| (self.setting.keymap.label(command), command.hint())).collect();
+        let own = |command| memory::hint(self, command).filter(|_| self.view == View::Memory);
+        let hint = |&command: &Command| (self.key(command), own(command).unwrap_or(command.hint()));
+        let hints: Vec<_> = commands.iter().map(hint).collect();
         hints_of(&hints, &self.painter, width)
     }
 

@@ -176,7 +176,8 @@ fn facts(app: &mut App, frame: &mut Frame, area: Rect) {
         return;
     };
     let (painter, width) = (&app.painter, usize::from(area.width.saturating_sub(4)));
-    let (about, plan) = (about(session, painter, width), checklist(&transcript.plan, painter, width));
+    let (about, plan) =
+        (about(session, transcript.recalled(), painter, width), checklist(&transcript.plan, painter, width));
     let height = |lines: &Lines| {
         Constraint::Length(if lines.is_empty() {
             0
@@ -191,7 +192,7 @@ fn facts(app: &mut App, frame: &mut Frame, area: Rect) {
     changes::draw(app, frame, areas[2]);
 }
 
-fn about(session: &Session, painter: &Painter, width: usize) -> Lines {
+fn about(session: &Session, recalled: Option<usize>, painter: &Painter, width: usize) -> Lines {
     let usage = &session.usage;
     let gauge = |percent: u64| {
         let full = percent.div_ceil(10) as usize;
@@ -203,6 +204,7 @@ fn about(session: &Session, painter: &Painter, width: usize) -> Lines {
         ("id", Some(session.id.to_string())),
         ("model", session.model_label()),
         ("context", usage.context_fill().map(gauge)),
+        ("memory", recalled.map(|count| format!("{count} recalled"))),
         ("tokens", (usage.input_tokens > 0).then_some(tokens)),
         ("cost", usage.cost_usd.map(text::dollars)),
         ("mode", Some(session.approvals.to_string())),

@@ -1,0 +1,39 @@
+//! A command that is lent the terminal.
+
+use std::ffi::OsString;
+
+use anyhow::{Context, Result};
+
+use super::terminal::Screen;
+
+pub enum Guest {
+    Command(Vec<OsString>),
+    /// Its last word is to be a temporary file of this name and text.
+    Editor {
+        words: Vec<OsString>,
+        name: OsString,
+        text: String,
+    },
+}
+
+impl Guest {
+    /// Gives the text as an editor left it.
+    pub async fn run(self, screen: &mut Screen) -> Result<Option<String>> {
+        match self {
+            Self::Command(words) => screen.lend(&words).await.map(|()| None),
+            Self::Editor { mut words, name, text } => {
+                let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+                let folder = tempfile::Builder::new().prefix("pilothouse-").permissions(private).tempdir();
+                let folder = folder.context("making a temporary folder")?;
+                let file = folder.path().join(name);
+                std::fs::write(&file, text).with_context(|| format!("writing {}", file.display()))?;
+                words.push(file.clone().into());
+                screen.lend(&words).await?;
+                std::fs::read_to_string(&file).map(Some).with_context(|| {
+                    let _ = folder.keep();
+                    format!("your text is kept in {}, but cannot be read", file.display())
+                })
+            }
+        }
+    }
+}
