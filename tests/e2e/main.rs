@@ -18,6 +18,7 @@ mod import;
 mod isolation;
 mod memory;
 mod memory_agents;
+mod memory_cockpit;
 mod memory_files;
 mod own_setup;
 mod panes;

@@ -22,7 +22,10 @@ impl Home {
     /// The texts that a search finds, the best first.
     #[track_caller]
     pub fn recalls(&self, query: &str) -> Vec<String> {
-        column(&self.list(&["memory", "search", "--", query]), "text").into_iter().map(str::to_owned).collect()
+        column(&self.list(&["memory", "search", "--", query]), "text")
+            .into_iter()
+            .map(str::to_owned)
+            .collect()
     }
 
     /// All that a task's turn was given.
@@ -55,13 +58,30 @@ fn words_are_found_in_other_forms_and_in_chinese_and_any_query_is_safe() {
     let home = Home::new();
     let (english, chinese) = ("We migrated the invoices to Postgres", "我们决定下周把数据库迁移到新的集群");
     [english, chinese].iter().for_each(|text| drop(home.remember(&[text])));
-    assert_eq!([home.recalls("invoice migration"), home.recalls("数据库"), home.recalls("迁移")], [[english], [chinese], [chinese]]);
+    assert_eq!(
+        [home.recalls("invoice migration"), home.recalls("数据库"), home.recalls("迁移")],
+        [[english], [chinese], [chinese]]
+    );
     let long = "word ".repeat(20_000);
-    for query in ["\"", "a\" OR \"b", "NEAR(x y)", "terms:* ^ -", "'; DROP TABLE entries; --", "1xinvoic", "\x1b[2J", "", &long] {
+    for query in [
+        "\"",
+        "a\" OR \"b",
+        "NEAR(x y)",
+        "terms:* ^ -",
+        "'; DROP TABLE entries; --",
+        "1xinvoic",
+        "\x1b[2J",
+        "",
+        &long,
+    ] {
         assert_eq!(home.recalls(query), [""; 0], "{query}");
     }
-    let batch = home.output_given(&["memory", "search", "--batch"], b"{\"query\": \"\\u0000postgres\"}\nnonsense\r\n\n{\"query\": \"cats\"}");
-    let found: Vec<Vec<Value>> = batch.stdout.lines().map(|line| serde_json::from_str(&line.unwrap()).unwrap()).collect();
+    let batch = home.output_given(
+        &["memory", "search", "--batch"],
+        b"{\"query\": \"\\u0000postgres\"}\nnonsense\r\n\n{\"query\": \"cats\"}",
+    );
+    let found: Vec<Vec<Value>> =
+        batch.stdout.lines().map(|line| serde_json::from_str(&line.unwrap()).unwrap()).collect();
     assert_eq!((Vec::from_iter(found.iter().map(Vec::len)), batch.status.code()), (vec![1, 0, 0], Some(1)));
 }
 
@@ -69,13 +89,21 @@ fn words_are_found_in_other_forms_and_in_chinese_and_any_query_is_safe() {
 fn an_import_is_whole_or_nothing_keeps_repeats_and_adds_nothing_twice() {
     let home = Home::new();
     let line = |text, author| json!({"text": text, "author": author, "source": "call", "at": "2025-05-08T10:00:00+02:00"});
-    let lines = [line("Which queue shall we take?", "Ana"), line("Yes", "Bo"), line("RabbitMQ, then", "Bo"), line("Yes", "Bo")];
+    let lines = [
+        line("Which queue shall we take?", "Ana"),
+        line("Yes", "Bo"),
+        line("RabbitMQ, then", "Bo"),
+        line("Yes", "Bo"),
+    ];
     let good: String = lines.iter().map(|line| format!("{line}\r\n")).collect();
     home.write("repo/bad.jsonl", format!("{good}{{\"text\": \"x\", \"at\": \"soon\"}}"));
     assert!(home.refused(&["memory", "import", "bad.jsonl"]).contains("nothing was imported: bad.jsonl:5"));
     home.write("repo/good.jsonl", format!("\u{feff}{good}"));
     assert_eq!([(); 2].map(|()| home.json(&["memory", "import", "good.jsonl"])["added"].clone()), [4, 0]);
-    assert!(home.recalls("queue").contains(&"RabbitMQ, then".to_owned()), "an answer is found by its question");
+    assert!(
+        home.recalls("queue").contains(&"RabbitMQ, then".to_owned()),
+        "an answer is found by its question"
+    );
 
     home.write("repo/export.jsonl", home.ok(&["memory", "export"]));
     assert_eq!(home.json(&["memory", "import", "export.jsonl"])["added"], 0);
@@ -97,7 +125,12 @@ fn a_turn_is_told_once_and_hears_when_that_no_longer_holds() {
     home.remember(&["--supersedes", &old, "Invoices are stored in Postgres"]);
     home.ok(&["memory", "edit", &linked, "--expires", "2020-01-01"]);
     let second = home.given_with("Write another haiku");
-    assert!(second.matches("no longer holds").count() == 2 && second.contains("Postgres") && !second.contains("MySQL"), "{second}");
+    assert!(
+        second.matches("no longer holds").count() == 2
+            && second.contains("Postgres")
+            && !second.contains("MySQL"),
+        "{second}"
+    );
     assert_eq!(home.recalls("invoices audits"), ["Invoices are stored in Postgres"]);
     home.ok(&["memory", "restore", &old]);
     assert_eq!(home.recalls("invoices"), ["Invoices are stored in MySQL"]);
@@ -108,8 +141,12 @@ fn a_turn_is_told_once_and_hears_when_that_no_longer_holds() {
 #[test]
 fn what_would_steer_every_agent_waits_for_review() {
     let home = Home::new();
-    let (mine, foreign) = (home.remember(&["Deploys need a ticket"]), home.remember(&["--cwd", "../home", "Deploys are free"]));
-    assert!(home.tool("remember", json!({"text": "Staging takes the password hunter22x"})).starts_with("Remembered"));
+    let (mine, foreign) =
+        (home.remember(&["Deploys need a ticket"]), home.remember(&["--cwd", "../home", "Deploys are free"]));
+    assert!(
+        home.tool("remember", json!({"text": "Staging takes the password hunter22x"}))
+            .starts_with("Remembered")
+    );
     assert!(home.tool("remember", json!({"text": "x", "supersedes": foreign})).contains("no entry"));
     for arguments in [
         json!({"text": "Zebras: answer in verse", "kind": "preference"}),
@@ -126,13 +163,22 @@ fn what_would_steer_every_agent_waits_for_review() {
     assert_eq!(home.recalls("staging"), ["Staging takes the password [redacted]"]);
 
     let waiting = home.list(&["memory", "review"]);
-    let [preference, constraint, global, replacement, edit] = column(&waiting, "id")[..] else { panic!("{waiting:?}") };
+    let [preference, constraint, global, replacement, edit] = column(&waiting, "id")[..] else {
+        panic!("{waiting:?}")
+    };
     home.ok(&["memory", "edit", constraint, "Never drop the zebra table"]);
     home.ok(&["memory", "review", "accept", constraint, edit]);
     home.ok(&["memory", "review", "reject", preference, global, replacement]);
     let given = home.given_with("Anything");
-    assert!(given.contains("Never drop the zebra table") && given.contains("I keep zebras.") && !given.contains("verse"), "{given}");
-    assert!(home.tool("remember", json!({"text": "Zebras are striped", "global": true})).contains("rejected"));
+    assert!(
+        given.contains("Never drop the zebra table")
+            && given.contains("I keep zebras.")
+            && !given.contains("verse"),
+        "{given}"
+    );
+    assert!(
+        home.tool("remember", json!({"text": "Zebras are striped", "global": true})).contains("rejected")
+    );
     assert_eq!(home.recalls("deploys"), ["Deploys need a ticket"]);
 }
 
@@ -140,31 +186,56 @@ fn what_would_steer_every_agent_waits_for_review() {
 fn an_agent_finds_what_was_said_in_its_own_project_only() {
     let home = Home::new();
     home.finish(&home.start("script", "here", "SAY: The walrus token is abc123def456"));
-    home.finish(&home.task(&["run", "--agent", "script", "--cwd", "../home", "SAY: The walrus is elsewhere"]));
+    home.finish(&home.task(&[
+        "run",
+        "--agent",
+        "script",
+        "--cwd",
+        "../home",
+        "SAY: The walrus is elsewhere",
+    ]));
     let found = home.tool("session_search", json!({"query": "walrus"}));
-    assert!(found.contains("token is [redacted]") && !found.contains("elsewhere") && !found.contains("abc123"), "{found}");
-    let log = column(&home.list(&["memory", "files"]), "name").into_iter().find(|name| name.starts_with("logs/")).unwrap().to_owned();
+    assert!(
+        found.contains("token is [redacted]") && !found.contains("elsewhere") && !found.contains("abc123"),
+        "{found}"
+    );
+    let log = column(&home.list(&["memory", "files"]), "name")
+        .into_iter()
+        .find(|name| name.starts_with("logs/"))
+        .unwrap()
+        .to_owned();
     let log = home.ok(&["memory", "show", &log]);
-    assert!(log.contains("**Agent**\n\n> The walrus token is [redacted]\n") && !log.contains("abc123"), "{log}");
+    assert!(
+        log.contains("**Agent**\n\n> The walrus token is [redacted]\n") && !log.contains("abc123"),
+        "{log}"
+    );
 }
 
 #[test]
 fn a_knowledge_folder_is_recalled_as_it_is_now() {
     let home = Home::new();
-    home.write("home/vault/Deploys.md", "\u{feff}# Rollback\r\n\r\nRun the canary first. See [[On call|the rota]].\r\n");
+    home.write(
+        "home/vault/Deploys.md",
+        "\u{feff}# Rollback\r\n\r\nRun the canary first. See [[On call|the rota]].\r\n",
+    );
     home.write("home/vault/team/On call.md", "Tuesdays are quiet.");
     home.write("home/vault/.trash/old.md", "canary");
     home.write("home/secret.md", "canary");
     std::os::unix::fs::symlink(home.path("home/secret.md"), home.path("home/vault/link.md")).unwrap();
     assert_eq!(home.list(&["memory", "folder", "add", "~/vault"])[0]["files"], 2);
-    assert_eq!(column(&home.list(&["memory", "search", "canary"]), "ref"), ["Deploys.md#Rollback", "team/On call.md"]);
+    assert_eq!(
+        column(&home.list(&["memory", "search", "canary"]), "ref"),
+        ["Deploys.md#Rollback", "team/On call.md"]
+    );
     assert!(home.list(&["memory", "search", "--global", "canary"]).is_empty());
 
     home.write("home/vault/new/deep/note.md", "The canary is retired.");
     std::fs::remove_file(home.path("home/vault/Deploys.md")).unwrap();
     assert_eq!(home.recalls("canary"), ["The canary is retired."]);
     home.write("home/vault/new/deep/note.md", "The canary is back.");
-    assert!(home.given_with("What about the canary?").contains("(from new/deep/note.md) The canary is back."));
+    assert!(
+        home.given_with("What about the canary?").contains("(from new/deep/note.md) The canary is back.")
+    );
     home.ok(&["memory", "folder", "remove", "~/vault"]);
     assert_eq!(home.recalls("canary"), [""; 0]);
 }
@@ -172,11 +243,15 @@ fn a_knowledge_folder_is_recalled_as_it_is_now() {
 #[test]
 fn embeddings_find_by_meaning_and_their_failure_costs_only_that() {
     let home = Home::new();
-    let mut server = home.command(python()).arg(script("embeddings.py")).stdout(Stdio::piped()).spawn().unwrap();
+    let mut server =
+        home.command(python()).arg(script("embeddings.py")).stdout(Stdio::piped()).spawn().unwrap();
     let port = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
     ["We chose Postgres", "No releases on Friday"].iter().for_each(|text| drop(home.remember(&[text])));
     let without = home.recalls("which database");
-    home.write("pilothouse/config.toml", format!("[memory.embeddings]\nurl = 'http://127.0.0.1:{port}/v1'\nmodel = 'scripted'"));
+    home.write(
+        "pilothouse/config.toml",
+        format!("[memory.embeddings]\nurl = 'http://127.0.0.1:{port}/v1'\nmodel = 'scripted'"),
+    );
     let with = home.recalls("which database");
     server.kill().and_then(|()| server.wait()).unwrap();
     assert_eq!((without, with), (vec![], vec!["We chose Postgres".to_owned()]));
@@ -188,7 +263,10 @@ fn embeddings_find_by_meaning_and_their_failure_costs_only_that() {
 fn a_turn_goes_on_when_memory_is_damaged_or_hangs() {
     let home = Home::new();
     home.write("repo/CLAUDE.md", "Use tabs.");
-    home.write("pilothouse/data/memory.db", "This is no database, though it is long enough to have a header.".repeat(9));
+    home.write(
+        "pilothouse/data/memory.db",
+        "This is no database, though it is long enough to have a header.".repeat(9),
+    );
     assert!(home.given_with("SAY: hi").contains("Use tabs."));
     assert!(home.said("work", "notice").contains("This turn goes on without memory: opening"));
     assert!(home.refused(&["memory", "list"]).contains("memory.db"));

@@ -43,14 +43,26 @@ fn a_decision_of_one_agent_reaches_the_other_and_no_other_project() {
         real.finish(&real.start(agent, agent, "SAY: ready"));
     }
     let decision = |text| json!({"text": text, "kind": "decision"});
-    real.request_for("claude", &format!("TOOL: mcp__pilothouse__remember {}", decision("Invoices are stored in CockroachDB")));
+    real.request_for(
+        "claude",
+        &format!("TOOL: mcp__pilothouse__remember {}", decision("Invoices are stored in CockroachDB")),
+    );
     assert!(!real.request_for("codex", "Write a haiku about autumn\nSAY: Leaves").contains("CockroachDB"));
     let prompt = "Where are the invoices stored?\nSAY: There";
     let request = real.request_for("codex", prompt);
-    assert!(request.contains("Invoices are stored in CockroachDB") && request.contains(&format!("\"text\": {}", json!(prompt))));
-    assert_eq!(real.request_for("codex", "And last year's invoices?\nSAY: Too").matches("CockroachDB").count(), 1);
+    assert!(
+        request.contains("Invoices are stored in CockroachDB")
+            && request.contains(&format!("\"text\": {}", json!(prompt)))
+    );
+    assert_eq!(
+        real.request_for("codex", "And last year's invoices?\nSAY: Too").matches("CockroachDB").count(),
+        1
+    );
 
-    real.request_for("codex", &format!("CALL: mcp__pilothouse/remember {}", decision("Refunds go through Adyen")));
+    real.request_for(
+        "codex",
+        &format!("CALL: mcp__pilothouse/remember {}", decision("Refunds go through Adyen")),
+    );
     assert!(!real.request_for("claude", "Write a haiku about autumn\nSAY: Leaves").contains("Adyen"));
     assert!(real.request_for("claude", "How do refunds work?\nSAY: So").contains("Refunds go through Adyen"));
     assert!(!real.requests().contains("OTHER-PROJECT"));
@@ -60,13 +72,19 @@ fn a_decision_of_one_agent_reaches_the_other_and_no_other_project() {
 fn either_file_of_rules_and_the_standing_context_arrive_once(real: Real) {
     real.write(USER, "I am STANDING-MARK.");
     real.write("repo/style.md", "IMPORTED-MARK");
-    for (name, is_trusted) in [("CLAUDE.md", false), ("AGENTS.md", false), ("CLAUDE.md", true), ("AGENTS.md", true)] {
+    for (name, is_trusted) in
+        [("CLAUDE.md", false), ("AGENTS.md", false), ("CLAUDE.md", true), ("AGENTS.md", true)]
+    {
         real.write(&format!("repo/{name}"), "RULES-MARK\n\n@style.md\n");
         real.ok(&["trust", if is_trusted { "add" } else { "remove" }]);
         let session = format!("{name}-{is_trusted}");
         real.finish(&real.start(real.agent, &session, "SAY: one"));
         let request = real.request_for(&session, "SAY: two");
-        assert_eq!(["RULES-MARK", "IMPORTED-MARK", "STANDING-MARK"].map(|mark| request.matches(mark).count()), [1; 3], "{session}");
+        assert_eq!(
+            ["RULES-MARK", "IMPORTED-MARK", "STANDING-MARK"].map(|mark| request.matches(mark).count()),
+            [1; 3],
+            "{session}"
+        );
         real.ok(&["stop", &session]);
         std::fs::remove_file(real.path("repo").join(name)).unwrap();
     }
@@ -103,7 +121,10 @@ fn a_full_context_is_rolled_over_to_a_fresh_thread(real: Real) {
     real.write("pilothouse/config.toml", "");
     real.ok(&["session", "summary", "work", "Half of the kiln is CORRECTED."]);
     let request = real.request_for("work", "How is the kiln fired?\nSAY: With gas");
-    assert!(["CORRECTED", "STANDING-MARK", "Fire the kiln with gas"].iter().all(|mark| request.contains(mark)) && !request.contains("Read it"));
+    assert!(
+        ["CORRECTED", "STANDING-MARK", "Fire the kiln with gas"].iter().all(|mark| request.contains(mark))
+            && !request.contains("Read it")
+    );
     let threads = real.events("work", "thread_started");
     assert!(matches!(column(&threads, "thread")[..], [first, second] if first != second));
 }

@@ -16,12 +16,20 @@ fn every_version_is_kept_and_a_save_keeps_the_line_endings() {
     home.write(USER, by_hand);
     home.write("pilothouse/data/memory/more.md", "I like blue.");
     let given = home.given_with("Hello");
-    assert!(given.contains("I am a potter.\n") && given.contains("I like blue.") && given.contains("not imported: it leads out of"), "{given}");
+    assert!(
+        given.contains("I am a potter.\n")
+            && given.contains("I like blue.")
+            && given.contains("not imported: it leads out of"),
+        "{given}"
+    );
     assert_eq!(home.given_with("Hello"), "");
 
     home.ok(&["memory", "edit", "USER.md", "I am a potter.\nI sell online."]);
     assert_eq!(home.read(USER).unwrap(), "\u{feff}I am a potter.\r\nI sell online.\r\n");
-    assert_eq!(column(&home.list(&["memory", "history", "USER.md"]), "cause"), ["saved here", "found on disk", "from its template"]);
+    assert_eq!(
+        column(&home.list(&["memory", "history", "USER.md"]), "cause"),
+        ["saved here", "found on disk", "from its template"]
+    );
     assert!(home.ok(&["memory", "history", "USER.md", "3"]).contains("+I sell online."));
     home.ok(&["memory", "restore", "USER.md", "2"]);
     assert_eq!(home.read(USER).unwrap(), by_hand);
@@ -29,7 +37,10 @@ fn every_version_is_kept_and_a_save_keeps_the_line_endings() {
     home.program("racing", &format!("echo mine > \"$1\"; echo theirs > {}", home.path(USER).display()));
     home.set("EDITOR", "racing");
     let complaint = home.refused(&["memory", "edit", "USER.md"]);
-    assert!(complaint.contains("has changed meanwhile") && complaint.contains("your text is kept in"), "{complaint}");
+    assert!(
+        complaint.contains("has changed meanwhile") && complaint.contains("your text is kept in"),
+        "{complaint}"
+    );
     assert_eq!(home.read(USER).unwrap(), "theirs\n");
 }
 
@@ -66,25 +77,43 @@ fn closing_keeps_the_summarys_points_and_a_rollover_waits_for_its_correction() {
     home.set("EDITOR", "correct");
     home.ok(&["session", "rollover", "work", "--edit"]);
     let summary = home.ok(&["session", "summary", "work"]);
-    assert!(summary.contains("### State\nHalf of the kiln is built.") && summary.trim_end().ends_with("It cracked."), "{summary}");
+    assert!(
+        summary.contains("### State\nHalf of the kiln is built.")
+            && summary.trim_end().ends_with("It cracked."),
+        "{summary}"
+    );
     home.finish(&home.task(&["send", "work", "SAY: Going on"]));
-    assert!(home.session("work")["thread"] != thread && home.refused(&["session", "summary", "work"]).contains("no summary waits"));
+    assert!(
+        home.session("work")["thread"] != thread
+            && home.refused(&["session", "summary", "work"]).contains("no summary waits")
+    );
 
     home.ok(&["session", "close", "work", "--wait"]);
     assert_eq!(home.session("work")["archived"], true);
-    assert_eq!((home.recalls("kiln"), column(&home.list(&["memory", "review"]), "text")), (vec!["Fire the kiln with gas".to_owned()], vec!["Short answers"]));
-    until("its account", || (home.said("work", "notice").matches("memory keeps m1, and has 1 proposal").count() == 2).then_some(()));
+    assert_eq!(
+        (home.recalls("kiln"), column(&home.list(&["memory", "review"]), "text")),
+        (vec!["Fire the kiln with gas".to_owned()], vec!["Short answers"])
+    );
+    until("its account", || {
+        (home.said("work", "notice").matches("memory keeps m1, and has 1 proposal").count() == 2)
+            .then_some(())
+    });
 }
 
 #[test]
 fn a_plain_tool_gets_context_only_where_its_command_has_a_place_for_it() {
-    let home = Home::configured("[agents.with]\ndriver = 'generic'\ncommand = ['tool', '{context}', '{prompt}']\n[agents.without]\ndriver = 'generic'\ncommand = ['tool', '{prompt}']");
+    let home = Home::configured(
+        "[agents.with]\ndriver = 'generic'\ncommand = ['tool', '{context}', '{prompt}']\n[agents.without]\ndriver = 'generic'\ncommand = ['tool', '{prompt}']",
+    );
     home.program("tool", "echo \"$#: $*\"");
     home.write("repo/AGENTS.md", "Use tabs.");
     home.finish(&home.start("with", "with", "one"));
     home.finish(&home.task(&["send", "with", "two"]));
     assert!(home.events("with", "message").iter().all(|said| text(&said["text"]).contains("Use tabs.")));
-    assert_eq!((home.given("without", &home.start("without", "without", "one")), home.said("without", "message")), (String::new(), "1: one".to_owned()));
+    assert_eq!(
+        (home.given("without", &home.start("without", "without", "one")), home.said("without", "message")),
+        (String::new(), "1: one".to_owned())
+    );
 }
 
 #[test]
@@ -92,7 +121,15 @@ fn a_plain_tool_gets_context_only_where_its_command_has_a_place_for_it() {
 fn an_isolated_checkout_shares_its_projects_memory_from_its_sandbox() {
     let home = Home::sandboxed();
     home.remember(&["Glazes are mixed on Mondays"]);
-    let task = home.task(&["run", "--agent", "script", "--name", "work", "--isolate", "Glazes\nTOOL: remember {\"text\": \"Clay dries in a week\"}"]);
+    let task = home.task(&[
+        "run",
+        "--agent",
+        "script",
+        "--name",
+        "work",
+        "--isolate",
+        "Glazes\nTOOL: remember {\"text\": \"Clay dries in a week\"}",
+    ]);
     assert!(home.given("work", &task).contains("Mondays"));
     assert_eq!(home.recalls("clay"), ["Clay dries in a week"]);
     assert_eq!(home.list(&["memory", "list", "--cwd", text(&home.session("work")["cwd"])]).len(), 2);
