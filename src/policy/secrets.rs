@@ -3,7 +3,7 @@
 use std::{ops::Range, sync::LazyLock};
 
 use anyhow::{Context, Result};
-use regex::bytes::{Captures, Regex, RegexBuilder};
+use regex::bytes::{Regex, RegexBuilder};
 
 const NAME: &str = r"(?:token|secret|password|passwd|api[_-]?key|access[_-]?key|private[_-]?key|_auth|authident|authorization|extraheader|cookie|(?-i:_KEY|_PAT|_PWD|_PASS|_HEADERS))";
 pub const REDACTED: &str = "[redacted]";
@@ -30,7 +30,7 @@ static SECRETS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
 /// In prose a name is often just a word, so what follows it must look like a secret too.
 static NAMED_IN_PROSE: LazyLock<Regex> = LazyLock::new(|| {
     compile(&format!(
-        r#"(?:{NAME}|passphrase|(?:api|access|secret) key|\bBearer|密码|密钥|令牌)(?:["'`*]*[ \t]*(?:[:=]|：|是|为)| is| was| for \S+ is|\b)[ \t]*["'`*]*([!#-&(-+\--_a-~]{{6,}})"#
+        r#"(?:{NAME}|passphrase|(?:api|access|secret) key|\bBearer|密码|密钥|令牌)(?:["'`*]*[ \t]*(?:[:=]|：|是|为)| is| was| for \S+ is|\b)[ \t]*["'`*]*(?:Basic |Bearer )?([!#-&(-+\--_a-~]{{6,}})"#
     ))
 });
 
@@ -47,40 +47,42 @@ fn compile(pattern: &str) -> Regex {
 
 /// For what is remembered: puts a mark in the place of each.
 pub fn redact(text: &str) -> String {
-    let with_marks = |pattern: &Regex, text: &[u8], is_secret: &dyn Fn(&[u8], &[u8]) -> bool| {
-        let mark = |groups: &Captures| {
-            let (whole, found) = (
-                groups.get_match(),
-                groups.iter().skip(1).flatten().next().expect("each pattern has a group"),
-            );
-            let (before, secret) = (
-                &text[whole.start()..found.start()],
-                found.as_bytes().strip_suffix(b".").unwrap_or(found.as_bytes()),
-            );
-            let kept = if is_secret(before, secret) { REDACTED.as_bytes() } else { secret };
-            [before, kept, &text[found.start() + secret.len()..whole.end()]].concat()
-        };
-        pattern.replace_all(text, mark).into_owned()
+    let is_no_word = |before: &str, value: &str| {
+        !before.is_empty() || value.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase())
     };
-    let has = |text: &[u8], test: fn(&u8) -> bool| text.iter().any(test);
-    let is_real = |before: &[u8], value: &[u8]| {
-        let is_code =
-            value.starts_with(b"$") || value.starts_with(b"/") || has(value, |byte| b"([{<".contains(byte));
-        let is_assigned = before.ends_with(b"=") || before.ends_with(b"\"") || before.ends_with(b"'");
-        let is_bare = !has(before, |byte| b":=".contains(byte) || !byte.is_ascii())
-            && !before.windows(3).any(|word| word == b" is");
-        let is_mixed = has(value, u8::is_ascii_digit) && has(value, u8::is_ascii_alphabetic);
-        !is_code
-            && if is_bare {
-                is_mixed && value.len() >= 16 && before.ends_with(b" ")
-            } else {
-                is_assigned || is_mixed || value.iter().all(u8::is_ascii_digit)
-            }
-    };
-    let shaped = with_marks(&SHAPED, text.as_bytes(), &|before, value| {
-        !before.is_empty() || has(value, |byte| byte.is_ascii_digit() || byte.is_ascii_uppercase())
-    });
-    String::from_utf8_lossy(&with_marks(&NAMED_IN_PROSE, &shaped, &is_real)).into_owned()
+    mark(&NAMED_IN_PROSE, &mark(&SHAPED, text, is_no_word), is_named_secret)
+}
+
+/// `is_secret` gets what a match has before its group, and the group.
+fn mark(pattern: &Regex, text: &str, is_secret: impl Fn(&str, &str) -> bool) -> String {
+    let (mut marked, mut copied, mut from) = (String::new(), 0, 0);
+    while let Some(groups) = pattern.captures_at(text.as_bytes(), from) {
+        let found = groups.iter().skip(1).flatten().next().expect("each pattern has a group");
+        let value = &text[found.range()];
+        let value = value.strip_suffix('.').unwrap_or(value);
+        // What is no secret may be the name of one. Going back over a long run would take quadratic time.
+        from =
+            if value.len() < 200 { found.start().max(groups.get_match().start() + 1) } else { found.end() };
+        if is_secret(&text[groups.get_match().start()..found.start()], value) {
+            marked.extend([&text[copied..found.start()], REDACTED]);
+            (copied, from) = (found.start() + value.len(), found.end());
+        }
+    }
+    marked + &text[copied..]
+}
+
+fn is_named_secret(name: &str, value: &str) -> bool {
+    let is_code = value.starts_with(['$', '/']) || value.contains(['(', '[', '{', '<']);
+    let is_mixed = value.contains(|c: char| c.is_ascii_digit()) && value.contains(char::is_alphabetic);
+    let is_stated =
+        name.contains([':', '=']) || !name.is_ascii() || name.contains(" is") || name.contains(" was");
+    let shortest_unstated = if name.to_lowercase().starts_with("pass") { 8 } else { 16 };
+    match name.chars().next_back() {
+        _ if is_code => false,
+        Some('=' | '"' | '\'') if is_stated => true,
+        _ if is_stated => is_mixed || value.chars().all(|c| c.is_ascii_digit()),
+        last => last == Some(' ') && is_mixed && value.len() >= shortest_unstated && !value.contains('='),
+    }
 }
 
 /// Compiles the patterns on a thread of their own, for a process that starts only one sandbox.
@@ -154,6 +156,7 @@ fn prose_loses_its_secrets_and_keeps_its_words() {
         ("export API_KEY=letmein && go", "export API_KEY=* && go"),
         ("key sk-ant-api03-0123456789abcdef, then postgres://me:pw@db/x", "key *, then postgres://me:*@db/x"),
         ("Authorization: Bearer 0123456789abcdef0123", "Authorization: Bearer *"),
+        ("The secret password: hunter2, or passphrase hunter22x", "The secret password: *, or passphrase *"),
         ("数据库密码是abc12345，别忘", "数据库密码是*，别忘"),
         ("a\n-----BEGIN RSA PRIVATE KEY-----\nMIIE\n-----END RSA PRIVATE KEY-----\nb", "a\n*\nb"),
         ("{\"password\": \"letmein\"}", "{\"password\": \"*\"}"),

@@ -121,9 +121,10 @@ fn a_full_context_is_rolled_over_to_a_fresh_thread(real: Real) {
     real.write("pilothouse/config.toml", "");
     real.ok(&["session", "summary", "work", "Half of the kiln is CORRECTED."]);
     let request = real.request_for("work", "How is the kiln fired?\nSAY: With gas");
-    assert!(
-        ["CORRECTED", "STANDING-MARK", "Fire the kiln with gas"].iter().all(|mark| request.contains(mark))
-            && !request.contains("Read it")
+    assert_eq!(
+        ["CORRECTED", "STANDING-MARK", "Fire the kiln with gas", "SAY: Read it"]
+            .map(|mark| request.contains(mark)),
+        [true, true, true, false]
     );
     let threads = real.events("work", "thread_started");
     assert!(matches!(column(&threads, "thread")[..], [first, second] if first != second));

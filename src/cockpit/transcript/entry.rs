@@ -259,7 +259,6 @@ impl Entry {
             EventBody::ToolResult(_)
             | EventBody::ApprovalResolved { .. }
             | EventBody::Usage(_)
-            | EventBody::Context { .. }
             | EventBody::ThreadStarted { .. } => Vec::new(),
         }
     }
