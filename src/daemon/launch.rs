@@ -39,6 +39,8 @@ pub struct Launch {
     pub shell: Option<Arc<Environment>>,
     pub attendance: Option<Attendance>,
     pub memory: Desk,
+    /// Not so for another program in the session's sandbox, which gets no channel.
+    pub is_for_agent: bool,
 }
 
 /// The terminal on which the agent is to run its own interface.
@@ -94,7 +96,7 @@ impl Launch {
 
     /// Reads files, so it runs off the daemon's thread.
     pub fn prepare(self, remembered: Remembered) -> Result<Ready, Problem> {
-        let Self { session, paths, config, mut entry, shell, attendance, memory } = self;
+        let Self { session, paths, config, mut entry, shell, attendance, memory, is_for_agent } = self;
         let (level, spec) = (session.sandbox, entry.spec(session.sandbox));
         let place = Place { cwd: session.cwd.clone(), workspace: session.workspace.clone() };
         let mut output = Output::default();
@@ -150,7 +152,9 @@ impl Launch {
         };
         let tools =
             Tools { memory: config.memory.enabled.then_some(caller), is_in_team: session.team.is_some() };
-        let has_tools = (tools.memory.is_some() || tools.is_in_team) && spec.driver != DriverKind::Generic;
+        let has_tools = is_for_agent
+            && (tools.memory.is_some() || tools.is_in_team)
+            && spec.driver != DriverKind::Generic;
         let channel = (is_attended || has_tools)
             .then(|| Channel::open(&paths, level.contains()))
             .transpose()

@@ -129,8 +129,7 @@ impl Supervisor {
             Content::Sandbox { session, command } => {
                 let mut launch = self.launch_of(session).map_err(|problem| anyhow!(problem.detail))?;
                 let command = words(&command, &shell).into_iter().map(Into::into).collect();
-                // It is no member, and gets no channel.
-                (launch.shell, launch.session.team) = (Some(shell), None);
+                (launch.shell, launch.is_for_agent) = (Some(shell), false);
                 let (launch, remembered) = self
                     .journal
                     .read(move |db| launch.recall(db).map(|remembered| (launch, remembered)))

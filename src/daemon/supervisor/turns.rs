@@ -117,6 +117,7 @@ impl Supervisor {
         });
         let entry = entry.map_err(|error| Problem::new(Reason::Settings, format!("{error:#}.")))?;
         Ok(Launch {
+            is_for_agent: true,
             session,
             paths: self.paths.clone(),
             config: self.config.clone(),
