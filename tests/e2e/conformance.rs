@@ -123,6 +123,12 @@ fn stop_and_resume(real: &Real) {
 
 fn crash_and_resume(real: &Real) {
     let (task, processes) = hang(real, "foxglove");
+    // Claude Code writes its transcript a moment late.
+    let has_prompt = |(_, bytes): &(u32, Vec<u8>)| {
+        String::from_utf8_lossy(bytes).contains(r#""user","content":"Remember foxglove"#)
+    };
+    let is_written = || real.picture("home/.claude/projects").values().any(has_prompt);
+    until("its transcript", || (real.agent != "claude" || is_written()).then_some(()));
     // Past the keeper and bwrap's two.
     let agent = (0..4).fold(real.daemon(), |parent, _| children(parent).into_iter().min().unwrap());
     signal(agent, Signal::SIGKILL);
