@@ -56,9 +56,9 @@ impl Meaning {
         (packed.len() == self.vector.len() && length > 0.0).then(|| product / length)
     }
 
-    /// From 0 to 1.
+    /// At most 1, and negative below the floor.
     pub(super) fn above_floor(&self, similarity: f32) -> f32 {
-        ((similarity - self.floor) / (1.0 - self.floor)).max(0.0)
+        (similarity - self.floor) / (1.0 - self.floor).max(f32::EPSILON)
     }
 }
 

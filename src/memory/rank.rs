@@ -27,15 +27,22 @@ const SLIGHT: f32 = 0.3;
 const RECENCY_HALVES_SECONDS: f32 = 30.0 * 86_400.0;
 /// Among fewer entries, how many have a word says little about it.
 const FEWEST: usize = 50;
-/// Of a query with more terms, the rarest are read, until so many matches have been.
-const FEW_TERMS: usize = 12;
-const MATCHES: usize = 120_000;
+/// The terms of a query share out so many matches, and each can have at least so many.
+const MATCHES: usize = 80_000;
+const MATCHES_OF_A_TERM: usize = 700;
 
 pub struct Cue<'a> {
     pub terms: &'a [String],
     pub dates: &'a [Range<i64>],
     pub scopes: &'a [Scope],
     pub now: i64,
+}
+
+struct Matches<'a> {
+    term: &'a str,
+    /// At least so many entries have it.
+    count: usize,
+    slots: Vec<Slot>,
 }
 
 /// Adds up what one term is worth to each slot, without a pass over all of them.
@@ -49,6 +56,8 @@ impl Tally {
         Self { values: vec![0.0; slots], touched: Vec::new() }
     }
 
+    // The release is built for size, which would leave this a call.
+    #[inline(always)]
     fn add(&mut self, slot: Slot, value: f32) {
         if self.values[slot] == 0.0 {
             self.touched.push(slot);
@@ -73,38 +82,28 @@ pub fn score(db: &MemoryDb, catalog: &Catalog, cue: &Cue) -> Result<Vec<(Slot, f
         let entries = (entries.max(1) as f32).min(size);
         (1.0 + (size - entries + 0.5) / (entries + 0.5)).ln() / (1.0 + size / 1.5).ln()
     };
-    let [mut scores, mut source_scores, mut evidence, mut near, mut in_source] =
-        [(); 5].map(|()| Tally::new(cards.len()));
-    let (mut asked, mut read) = (0.0, 0);
-    for (term, known_count) in by_rarity(db, cue)? {
+    let [mut scores, mut source_scores, mut near, mut in_source] = [(); 4].map(|()| Tally::new(cards.len()));
+    let (mut evidence, mut asked) = (vec![0.0; cards.len()], 0.0);
+    for Matches { term, count, slots } in matches(db, catalog, cue)? {
         let plainness = if terms::is_common(term) { COMMON } else { 1.0 };
-        if let Some(count) = known_count.filter(|count| *count == 0 || read > 0 && read + count > MATCHES) {
-            asked += plainness * rarity(count);
-            continue;
-        }
-        let mut count = 0;
-        for scope in cue.scopes {
-            for slot in catalog.slots(db.entries_with(*scope, term)?) {
-                count += 1;
-                let after = catalog.next(slot);
-                let around = [
-                    (after, AFTER),
-                    (after.and_then(|after| catalog.next(after)), LATER),
-                    (catalog.previous(slot), BEFORE),
-                ];
-                near.add(slot, 1.0);
-                around
-                    .into_iter()
-                    .for_each(|(other, share)| other.into_iter().for_each(|other| near.add(other, share)));
-                in_source.add(cards[slot].source as Slot, 1.0);
+        let weight = plainness * rarity(count);
+        asked += weight;
+        for slot in slots {
+            near.add(slot, 1.0);
+            in_source.add(cards[slot].source as Slot, 1.0);
+            if let Some(before) = catalog.previous(slot) {
+                near.add(before, BEFORE);
+            }
+            let Some(after) = catalog.next(slot) else { continue };
+            near.add(after, AFTER);
+            if let Some(later) = catalog.next(after) {
+                near.add(later, LATER);
             }
         }
-        let weight = plainness * rarity(count);
-        (asked, read) = (asked + weight, read + count);
         for (slot, count) in near.drain() {
             let length = 1.0 - LENGTH_MATTERS + LENGTH_MATTERS * cards[slot].terms as f32 / usual_terms;
             scores.add(slot, weight * saturated(count, length));
-            evidence.add(slot, plainness);
+            evidence[slot] += plainness;
         }
         in_source
             .drain()
@@ -113,6 +112,8 @@ pub fn score(db: &MemoryDb, catalog: &Catalog, cue: &Cue) -> Result<Vec<(Slot, f
 
     let is_named = |name: &Vec<String>| name.iter().any(|part| cue.terms.contains(part));
     let named: Vec<_> = catalog.speakers.iter().map(is_named).collect();
+    // A long prompt shares some word with nearly anything, so it has to share more.
+    let scale = f32::max(asked, COMMON).sqrt().recip();
     let finish = |(slot, own): (Slot, f32)| {
         let card = &cards[slot];
         let dates = cue.dates.iter().filter(|span| span.contains(&card.at)).count() as f32;
@@ -120,24 +121,39 @@ pub fn score(db: &MemoryDb, catalog: &Catalog, cue: &Cue) -> Result<Vec<(Slot, f
         if card.speaker.is_some_and(|speaker| named[usize::from(speaker)]) {
             score *= SPEAKER;
         }
-        if cue.terms.len() > 1 && evidence.values[slot] <= COMMON {
+        if cue.terms.len() > 1 && evidence[slot] <= COMMON {
             score *= SLIGHT;
         }
         let age = (cue.now - card.at).max(0) as f32 / RECENCY_HALVES_SECONDS;
-        // A long prompt shares some word with nearly anything, so it has to share more.
-        (slot, score * (1.0 + (RECENT - 1.0) / (1.0 + age)) / asked.max(COMMON).sqrt())
+        (slot, score * (1.0 + (RECENT - 1.0) / (1.0 + age)) * scale)
     };
-    Ok(scores.drain().filter(|(slot, _)| cards[*slot].expires > cue.now).map(finish).collect())
+    let mut found = Vec::with_capacity(scores.touched.len());
+    for (slot, own) in scores.drain() {
+        if cards[slot].expires > cue.now {
+            found.push(finish((slot, own)));
+        }
+    }
+    Ok(found)
 }
 
-/// Counting a term's entries is far quicker than reading them, but is only worth it where some will be left out.
-fn by_rarity<'a>(db: &MemoryDb, cue: &Cue<'a>) -> Result<Vec<(&'a str, Option<usize>)>> {
-    let count =
-        |term| cue.scopes.iter().map(|scope| db.count_entries_with(*scope, term)).sum::<Result<usize>>();
-    let counted = |term: &'a String| {
-        Ok((term.as_str(), (cue.terms.len() > FEW_TERMS).then(|| count(term)).transpose()?))
+/// A word that too many entries have says little, and would take most of the time. So it is passed over, unless
+/// nothing else is found.
+fn matches<'a>(db: &MemoryDb, catalog: &Catalog, cue: &Cue<'a>) -> Result<Vec<Matches<'a>>> {
+    let read = |term: &'a str, most: usize| {
+        let mut lists = Vec::new();
+        for scope in cue.scopes.iter().filter(|scope| catalog.size(&[**scope]).0 > 0) {
+            lists.push(db.entries_with(*scope, term, most)?);
+        }
+        let (count, mut slots) = (lists.iter().map(Vec::len).sum(), Vec::new());
+        lists.into_iter().filter(|_| count < most).for_each(|list| slots.extend(catalog.slots(list)));
+        anyhow::Ok(Matches { term, count, slots })
     };
-    let mut terms = cue.terms.iter().map(counted).collect::<Result<Vec<_>>>()?;
-    terms.sort_by_key(|(_, count)| *count);
-    Ok(terms)
+    let most = (MATCHES / cue.terms.len().max(1)).max(MATCHES_OF_A_TERM);
+    let mut all = cue.terms.iter().map(|term| read(term, most)).collect::<Result<Vec<_>>>()?;
+    if all.iter().all(|one| one.slots.is_empty())
+        && let Some(first) = all.iter_mut().find(|one| one.count > 0)
+    {
+        *first = read(first.term, usize::MAX)?;
+    }
+    Ok(all)
 }

@@ -24,8 +24,11 @@ const CUE_ENDS: usize = 4 * limits::KIB;
 const CUE_TERMS: usize = 400;
 /// So many of the best by words, and of the nearest by meaning, are compared in full.
 const SHORTLIST: usize = 100;
-/// What the closest meaning adds to a score. Meaning alone ranks worse than words do, so it mostly breaks ties.
-const MEANING: f32 = 2.0;
+/// What the closest meaning adds to a match by words. Meaning ranks worse than words do, so it mostly breaks ties.
+const MEANING: f32 = 0.6;
+/// What it scores by itself, and the share of its score that a match keeps however far its meaning is.
+const MEANING_ALONE: f32 = 2.0;
+const KEPT: f32 = 0.1;
 /// So many of the best pass some of their score along their links.
 const LENDERS: usize = 20;
 const WIKI_LINK: f32 = 0.5;
@@ -97,8 +100,12 @@ impl Memory {
             for (slot, candidate) in &mut candidates {
                 candidate.similarity =
                     db.vector(catalog.cards[*slot].entry)?.and_then(|vector| meaning.similarity(&vector));
-                candidate.score +=
-                    candidate.similarity.map_or(0.0, |similarity| MEANING * meaning.above_floor(similarity));
+                let (words, nearness) = (
+                    candidate.score,
+                    candidate.similarity.map_or(0.0, |similarity| meaning.above_floor(similarity)),
+                );
+                candidate.score =
+                    (words + MEANING * nearness).max(MEANING_ALONE * nearness).max(KEPT * words);
             }
             candidates.retain(|_, candidate| candidate.score > 0.0);
         }

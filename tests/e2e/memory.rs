@@ -86,6 +86,17 @@ fn words_are_found_in_other_forms_and_in_chinese_and_any_query_is_safe() {
 }
 
 #[test]
+fn a_long_prompt_finds_its_rare_word_among_many_common_ones() {
+    let home = Home::new();
+    let line = |text: &str| format!("{}\n", json!({"text": text}));
+    home.write("repo/many.jsonl", line("invoice ledger").repeat(800) + &line("The walrus sleeps"));
+    home.ok(&["memory", "import", "many.jsonl"]);
+    let padding: String = (0..300).map(|number| format!(" w{number}")).collect();
+    assert_eq!(home.recalls(&format!("invoice ledger walrus{padding}"))[0], "The walrus sleeps");
+    assert_eq!(home.recalls(&format!("invoice{padding}"))[0], "invoice ledger");
+}
+
+#[test]
 fn an_import_is_whole_or_nothing_keeps_repeats_and_adds_nothing_twice() {
     let home = Home::new();
     let line = |text, author| json!({"text": text, "author": author, "source": "call", "at": "2025-05-08T10:00:00+02:00"});

@@ -1,7 +1,7 @@
 """OpenAI-compatible embeddings server.  usage: embeddings.py [MODEL]
 
 It prints the loopback port that it listens on. With a MODEL from Hugging Face, such as Xenova/all-MiniLM-L6-v2, it
-needs onnxruntime, tokenizers and huggingface_hub. Without one it is scripted: a text means what its words' topics do.
+needs onnxruntime, tokenizers 1.x and huggingface_hub. Without one it is scripted: a text means what its words' topics do.
 """
 import json, sys
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -17,8 +17,8 @@ def real(name):
     import numpy, onnxruntime, tokenizers
     from huggingface_hub import hf_hub_download
     tokenizer = tokenizers.Tokenizer.from_file(hf_hub_download(name, "tokenizer.json"))
-    tokenizer.enable_truncation(256)
-    tokenizer.enable_padding()
+    tokenizer.truncation, tokenizer.padding = tokenizers.Truncation(max_length=256), tokenizers.Padding()
+    tokenizer = tokenizer.compile()
     model = onnxruntime.InferenceSession(hf_hub_download(name, "onnx/model.onnx"))
 
     def embed(texts):

@@ -49,14 +49,17 @@ impl MemoryDb {
         self.all(sql, [last.0], read).map(drop)
     }
 
-    /// In order. A term has only letters and digits.
-    pub fn entries_with(&self, scope: Scope, term: &str) -> Result<Vec<EntryId>> {
-        let sql = "SELECT rowid FROM words WHERE words MATCH ? ORDER BY rowid";
-        self.all(sql, [format!("\"{}\"", word(scope, term))], |row| row.get(0).map(EntryId))
-    }
-
-    pub fn count_entries_with(&self, scope: Scope, term: &str) -> Result<usize> {
-        self.count("SELECT doc FROM vocabulary WHERE term = ?", [word(scope, term)])
+    /// The first `most`, in order. A term has only letters and digits.
+    pub fn entries_with(&self, scope: Scope, term: &str, most: usize) -> Result<Vec<EntryId>> {
+        let mut select =
+            self.own.prepare_cached("SELECT rowid FROM words WHERE words MATCH ? ORDER BY rowid")?;
+        let (mut rows, mut found) = (select.query([format!("\"{}\"", word(scope, term))])?, Vec::new());
+        while found.len() < most
+            && let Some(row) = rows.next()?
+        {
+            found.push(EntryId(row.get_ref(0)?.as_i64()?));
+        }
+        Ok(found)
     }
 
     /// Vectors of two models cannot be compared, so those of another are dropped.

@@ -46,7 +46,6 @@ CREATE INDEX cards_unembedded ON cards (entry) WHERE NOT embedded;
 
 -- Its words are stemmed already, and each begins with its scope, so no other project's are ever read.
 CREATE VIRTUAL TABLE words USING fts5(terms, content = '', contentless_delete = 1, detail = none, tokenize = 'ascii');
-CREATE VIRTUAL TABLE vocabulary USING fts5vocab(words, row);
 CREATE TRIGGER card_removed AFTER DELETE ON cards BEGIN
     DELETE FROM words WHERE rowid = old.entry;
 END;
