@@ -25,7 +25,9 @@ fn a_cockpit_without_an_agent_offers_it_and_it_shows_each_part() {
     terminal.shows("takes back");
     terminal.press("5");
     ["builder", "reviewer"].iter().for_each(|text| terminal.shows(text));
-    terminal.press("C-b s f");
+    terminal.press("C-b s 6");
+    terminal.shows("a preference speaks for you");
+    terminal.press("1 f");
     terminal.write("odd cent");
     terminal.shows("1 of 1");
     terminal.press("Enter");
