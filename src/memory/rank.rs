@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{
     catalog::{Catalog, Slot},
-    terms,
+    terms::{self, Telling},
 };
 use crate::store::memory::{MemoryDb, Scope};
 
@@ -20,10 +20,12 @@ const LATER: f32 = 0.25;
 const BEFORE: f32 = 0.3;
 const SOURCE: f32 = 0.5;
 const COMMON: f32 = 0.4;
-/// Factors: for an entry whose speaker is named, for one of today, and for one that shares just a common word.
+/// Factors: for an entry whose speaker is named, for one of today, and for one that shares too little with the query.
 const SPEAKER: f32 = 1.6;
 const RECENT: f32 = 1.1;
-const SLIGHT: f32 = 0.3;
+const SLIGHT: f32 = 0.15;
+/// Enough is one particular word, or two plain ones.
+const PROOF: u16 = 2;
 const RECENCY_HALVES_SECONDS: f32 = 30.0 * 86_400.0;
 /// Among fewer entries, how many have a word says little about it.
 const FEWEST: usize = 50;
@@ -83,9 +85,14 @@ pub fn score(db: &MemoryDb, catalog: &Catalog, cue: &Cue) -> Result<Vec<(Slot, f
         (1.0 + (size - entries + 0.5) / (entries + 0.5)).ln() / (1.0 + size / 1.5).ln()
     };
     let [mut scores, mut source_scores, mut near, mut in_source] = [(); 4].map(|()| Tally::new(cards.len()));
-    let (mut evidence, mut asked) = (vec![0.0; cards.len()], 0.0);
+    let (mut evidence, mut asked) = (vec![0; cards.len()], 0.0);
     for Matches { term, count, slots } in matches(db, catalog, cue)? {
-        let plainness = if terms::is_common(term) { COMMON } else { 1.0 };
+        let (plainness, proof) = match terms::telling(term) {
+            Telling::Filler => (COMMON, 0),
+            Telling::Common => (COMMON, PROOF / 2),
+            Telling::Everyday if cue.terms.len() > 1 => (1.0, PROOF / 2),
+            Telling::Everyday | Telling::Particular => (1.0, PROOF),
+        };
         let weight = plainness * rarity(count);
         asked += weight;
         for slot in slots {
@@ -103,7 +110,8 @@ pub fn score(db: &MemoryDb, catalog: &Catalog, cue: &Cue) -> Result<Vec<(Slot, f
         for (slot, count) in near.drain() {
             let length = 1.0 - LENGTH_MATTERS + LENGTH_MATTERS * cards[slot].terms as f32 / usual_terms;
             scores.add(slot, weight * saturated(count, length));
-            evidence[slot] += plainness;
+            // Plain words count only where they stand themselves.
+            evidence[slot] += if count >= 1.0 || proof == PROOF { proof } else { 0 };
         }
         in_source
             .drain()
@@ -121,7 +129,7 @@ pub fn score(db: &MemoryDb, catalog: &Catalog, cue: &Cue) -> Result<Vec<(Slot, f
         if card.speaker.is_some_and(|speaker| named[usize::from(speaker)]) {
             score *= SPEAKER;
         }
-        if cue.terms.len() > 1 && evidence[slot] <= COMMON {
+        if evidence[slot] < PROOF {
             score *= SLIGHT;
         }
         let age = (cue.now - card.at).max(0) as f32 / RECENCY_HALVES_SECONDS;

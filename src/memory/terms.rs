@@ -1,6 +1,9 @@
 //! Turns text into the terms by which it is indexed and found.
 
-use std::{collections::HashSet, sync::LazyLock};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::LazyLock,
+};
 
 use rust_stemmers::{Algorithm, Stemmer};
 use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
@@ -10,29 +13,40 @@ use crate::model::search::is_unspaced;
 /// Bytes. A longer run of letters is a hash or a blob.
 const LONGEST: usize = 64;
 
-/// These say nothing of a subject.
-const EMPTY: &str = "a about after again all also am an and any are aren as at be because been before being both but by can \
-    cannot could couldn d did didn do does doesn doing don done during each for from had has hasn have haven having he her here \
-    hers herself him himself his how i if in into is isn it its itself just ll m many me might more most much must my myself no \
-    nor not of off on once only or other our ours out over own please re s same shall she should shouldn so some such t than \
-    that the their theirs them themselves then there these they this those through to too up us ve very was wasn we were weren \
-    what when where whether which while who whom whose why will with would wouldn you your yours yourself \
-    我们 你们 他们 这个 那个 这些 那些 一个 一下 什么 怎么 为什 如何 可以 应该 需要 已经 现在 然后 因为 所以 但是 如果 没有 帮我 请问";
-/// Each is a word of its own in Chinese, with as little to say.
+/// Each is a word of its own in Chinese, which says nothing of a subject.
 const PARTICLES: &str = "的了吗呢吧啊是和";
+/// So are these as a rule, so a pair that has one is seldom a word.
+const GLUE: &str = "不在有这那我你他要能会就都也个一把被到给让再很";
 
-/// Texts that share only one of these have little to do with each other, however rare it is in a small memory.
-const COMMON: &str = "add always answer ask back bad begin best better big call change check code come create day different end \
-    even ever every example explain feel file find first fix follow get give go good great help hello keep kind know last let \
-    like line list little long look lot make mean mention need never new next now number ok old one part people project put read \
-    really right run say see set short show simple small start still sure take tell test thank thing think time today try two \
-    type update use user want way well word work write yes 使用 问题 文件 代码 项目 今天";
+/// These say nothing either, and are not indexed.
+static EMPTY_WORDS: LazyLock<HashSet<&str>> =
+    LazyLock::new(|| include_str!("words/empty.txt").split_whitespace().collect());
 
-static EMPTY_WORDS: LazyLock<HashSet<&str>> = LazyLock::new(|| EMPTY.split(' ').collect());
-static COMMON_TERMS: LazyLock<HashSet<String>> = LazyLock::new(|| of_query(COMMON).into_iter().collect());
+/// How much a term says. A small memory cannot tell that by counting.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Telling {
+    /// It keeps a talk going.
+    Filler,
+    Common,
+    Everyday,
+    Particular,
+}
 
-pub fn is_common(term: &str) -> bool {
-    COMMON_TERMS.contains(term)
+static PLAIN_TERMS: LazyLock<HashMap<String, Telling>> = LazyLock::new(|| {
+    let lists = [
+        (include_str!("words/everyday.txt"), Telling::Everyday),
+        (include_str!("words/common.txt"), Telling::Common),
+        (include_str!("words/filler.txt"), Telling::Filler),
+    ];
+    lists
+        .into_iter()
+        .flat_map(|(words, telling)| of_query(words).into_iter().map(move |term| (term, telling)))
+        .collect()
+});
+
+pub fn telling(term: &str) -> Telling {
+    let unlisted = if term.contains(|c| GLUE.contains(c)) { Telling::Common } else { Telling::Particular };
+    PLAIN_TERMS.get(term).copied().unwrap_or(unlisted)
 }
 
 /// Each once, in order. A script without spaces gives each character, and each pair of them.
@@ -45,9 +59,21 @@ pub fn of_query(text: &str) -> Vec<String> {
     split(text, |run| run.len() == 1)
 }
 
+/// The parts of each name in camel case, so that `getUser` meets `get_user`.
+fn humps(text: &str) -> String {
+    let mut parts = String::new();
+    for word in text.split(|c: char| !c.is_ascii_alphabetic()).filter(|word| word.len() <= LONGEST) {
+        let pieces = || word.as_bytes().chunk_by(|a, b| !(a.is_ascii_lowercase() && b.is_ascii_uppercase()));
+        for piece in pieces().filter(|piece| (2..word.len()).contains(&piece.len())) {
+            parts.extend(b" ".iter().chain(piece).map(|byte| char::from(*byte)));
+        }
+    }
+    parts
+}
+
 fn split(text: &str, wants_characters: impl Fn(&[char]) -> bool) -> Vec<String> {
     let (stemmer, mut terms) = (Stemmer::create(Algorithm::English), Vec::new());
-    let letters: Vec<char> = text.nfkc().flat_map(char::to_lowercase).collect();
+    let letters: Vec<char> = text.nfkc().chain(humps(text).chars()).flat_map(char::to_lowercase).collect();
     let words = letters.split(|c| !c.is_alphanumeric() || !c.is_ascii() && PARTICLES.contains(*c));
     for run in words.flat_map(|word| word.chunk_by(|a, b| is_unspaced(*a) == is_unspaced(*b))) {
         if is_unspaced(run[0]) {
@@ -75,7 +101,7 @@ mod tests {
     #[test]
     fn forms_of_a_word_meet_and_chinese_is_found_in_pairs() {
         assert_eq!(of_query("The Migrations, migrated at the Café’s ＡＰＩ"), ["migrat", "cafe", "api"]);
-        assert_eq!(of_query("PostgreSQL数据库的锁"), ["postgresql", "数据", "据库", "锁"]);
+        assert_eq!(of_query("PostgreSQL数据库的锁"), ["postgresql", "数据", "据库", "锁", "postgr", "sql"]);
         assert_eq!(of_entry("迁移"), ["迁移", "迁", "移"]);
     }
 
