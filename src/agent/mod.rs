@@ -90,6 +90,8 @@ pub enum Report {
     ThreadCleared,
     /// It was compacted, and has lost the context that it was given.
     Forgot,
+    /// The same, but it still has the latest block of each layer.
+    KeptLatest,
     /// The agent waits for the context of this prompt, which it took in its own interface.
     Cue(String),
     Catalog(Catalog),
@@ -146,7 +148,7 @@ impl Output {
     }
 
     /// Records that the agent gets these, and gives their text.
-    fn give(&mut self, blocks: Vec<Block>) -> String {
+    pub fn give(&mut self, blocks: Vec<Block>) -> String {
         let text = Vec::from_iter(blocks.iter().map(|block| block.text.as_str())).join("\n\n");
         if !blocks.is_empty() {
             self.event(EventBody::Context { blocks });

@@ -1,18 +1,13 @@
 //! The commands about memory that take more than one request: an import, an export, a batch, an edit.
 
-use std::{
-    collections::HashMap,
-    fs::File,
-    io::{BufReader, Read, Write},
-    path::Path,
-    process::ExitCode,
-};
+use std::{io::Write, process::ExitCode};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 
 use super::{
     edit::Draft,
+    entry_file,
     lines::json_lines,
     print::{self, Printer},
 };
@@ -25,7 +20,8 @@ use crate::{
     config::Paths,
     model::{Fingerprint, limits},
     protocol::{
-        FileOp, ImportedEntry, MemoryOp, MemoryReply, MemoryRequest, Reply, Request, Revision, Unsaved,
+        EditorMark, FileOp, ImportedEntry, MemoryOp, MemoryReply, MemoryRequest, Reply, Request, Revision,
+        Unsaved,
     },
 };
 
@@ -47,7 +43,7 @@ pub async fn run(
     let verb = command.verb.clone();
     let mut asker = Asker { first: command.request(here)?, client: Client::open(paths).await? };
     let reply = match (verb, asker.first.op.clone()) {
-        (MemoryVerb::Import { file }, _) => asker.import(read_entries(&file, here)?).await?,
+        (MemoryVerb::Import { file }, _) => asker.import(entry_file::read(&file, here)?).await?,
         (MemoryVerb::Search { batch: true, limit, .. }, _) => return asker.search_each(limit.into()).await,
         (MemoryVerb::Export { .. }, _) => return asker.export().await.map(|()| ExitCode::SUCCESS),
         (MemoryVerb::Edit { .. }, MemoryOp::Show(id)) => {
@@ -56,8 +52,16 @@ pub async fn run(
             };
             let draft =
                 Draft::edit(format!("{id}.md").as_ref(), &format!("{}\n", entry.text), here.environment)?;
-            let revision = Revision { text: Some(draft.text.clone()), ..Revision::default() };
-            asker.ask(MemoryOp::Amend(id, revision)).await.with_context(|| draft.keep())?
+            let revision = Revision {
+                base: Some(Fingerprint::of(&entry.text)),
+                text: Some(draft.text.clone()),
+                ..Revision::default()
+            };
+            let saved = asker.ask(MemoryOp::Amend(id, revision)).await.and_then(|reply| match reply {
+                MemoryReply::Outdated(_) => bail!("{id} has changed meanwhile, so nothing was saved"),
+                saved => Ok(saved),
+            });
+            saved.with_context(|| draft.keep())?
         }
         (MemoryVerb::Edit { text, .. }, MemoryOp::File(name, _)) => match asker
             .edit_file(name, text.map(|text| here.text(text)).transpose()?)
@@ -75,44 +79,6 @@ pub async fn run(
         }
     };
     out.reply(&Reply::Memory(reply)).map(|()| ExitCode::SUCCESS)
-}
-
-/// All of it is read first, so that a mistake on any line imports nothing.
-fn read_entries(file: &Path, here: &Surroundings) -> Result<Vec<ImportedEntry>> {
-    let input: Box<dyn Read> = match file == "-" {
-        true => Box::new(std::io::stdin()),
-        false => {
-            Box::new(File::open(here.path(file)).with_context(|| format!("cannot read {}", file.display()))?)
-        }
-    };
-    let (mut input, mut entries, mut seen) =
-        (BufReader::new(input.take(limits::MEMORY_IMPORT as u64 + 1)), Vec::new(), HashMap::new());
-    let mut read = || {
-        for line in json_lines::<ImportedEntry>(&mut input) {
-            let (number, parsed) = line.with_context(|| format!("cannot read {}", file.display()))?;
-            let checked = parsed
-                .map_err(|error| anyhow!("it is not like {{\"text\": \"…\"}}: {error}"))
-                .and_then(|entry| entry.check().map(|()| entry));
-            let mut entry =
-                checked.with_context(|| format!("nothing was imported: {}:{number}", file.display()))?;
-            let key = Fingerprint::of(serde_json::to_vec(&(
-                &entry.text,
-                &entry.reference,
-                &entry.source,
-                entry.at,
-            ))?);
-            entry.repeat = *seen.entry(key).and_modify(|count| *count += 1).or_default();
-            entries.push(entry);
-        }
-        anyhow::Ok(())
-    };
-    let result = read();
-    ensure!(
-        input.get_ref().limit() > 0,
-        "an import has at most {} MiB; split the file",
-        limits::MEMORY_IMPORT / limits::MIB
-    );
-    result.map(|()| entries)
 }
 
 impl Asker {
@@ -198,12 +164,12 @@ impl Asker {
         let MemoryReply::Opened(opened) = self.ask(MemoryOp::File(name.clone(), FileOp::Open)).await? else {
             bail!("the daemon sent no file")
         };
+        let fresh = Unsaved { editor: EditorMark::default(), base: opened.fingerprint, text: opened.text };
         if let Some(text) = given {
             let text = if text.is_empty() || text.ends_with('\n') { text } else { text + "\n" };
-            return self.save(name, Unsaved { base: opened.fingerprint, text }).await.map(Some);
+            return self.save(name, Unsaved { text, ..fresh }).await.map(Some);
         }
-        let Unsaved { base, text } =
-            opened.draft.unwrap_or(Unsaved { base: opened.fingerprint, text: opened.text });
+        let Unsaved { editor, base, text } = opened.draft.unwrap_or(fresh);
         if opened.file.has_draft {
             print::note("this goes on from the text that was left unsaved in the cockpit");
         }
@@ -212,7 +178,7 @@ impl Asker {
         if draft.text == text && !opened.file.has_draft {
             return Ok(None);
         }
-        self.save(name, Unsaved { base, text: draft.text.clone() })
+        self.save(name, Unsaved { editor, base, text: draft.text.clone() })
             .await
             .map(Some)
             .with_context(|| draft.keep())

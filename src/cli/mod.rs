@@ -7,6 +7,7 @@ mod check;
 mod demo;
 mod doctor;
 mod edit;
+mod entry_file;
 mod exec;
 mod history;
 mod launch;

@@ -64,7 +64,7 @@ impl Printer {
                 self.either(&found.hits, plain)
             }
             Reply::Memory(reply) => match reply {
-                MemoryReply::Entry(entry, _) => self.either(entry, plain),
+                MemoryReply::Entry(entry, _) | MemoryReply::Outdated(entry) => self.either(entry, plain),
                 MemoryReply::Imported { added, known } => {
                     self.either(&json!({"added": added, "known": known}), plain)
                 }

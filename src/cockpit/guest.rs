@@ -26,13 +26,18 @@ impl Guest {
                 let folder = tempfile::Builder::new().prefix("pilothouse-").permissions(private).tempdir();
                 let folder = folder.context("making a temporary folder")?;
                 let file = folder.path().join(name);
-                std::fs::write(&file, text).with_context(|| format!("writing {}", file.display()))?;
+                std::fs::write(&file, &text).with_context(|| format!("writing {}", file.display()))?;
                 words.push(file.clone().into());
-                screen.lend(&words).await?;
-                std::fs::read_to_string(&file).map(Some).with_context(|| {
+                let ended = screen.lend(&words).await;
+                let edited = ended
+                    .and_then(|()| std::fs::read_to_string(&file).context("reading what the editor left"));
+                if edited.is_err() && std::fs::read(&file).is_ok_and(|left| left != text.as_bytes()) {
                     let _ = folder.keep();
-                    format!("your text is kept in {}, but cannot be read", file.display())
-                })
+                    return edited
+                        .map(Some)
+                        .with_context(|| format!("your text is kept in {}", file.display()));
+                }
+                edited.map(Some)
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use jiff::Timestamp;
 use strum::VariantArray;
 
 use crate::{
@@ -78,6 +79,8 @@ pub struct Memory {
     /// A file's name, with the start of its text or else why that cannot be read.
     pub preview: Option<(String, Result<String, String>)>,
     pub preview_is_fresh: bool,
+    /// When a key last judged an entry, unless the selection was moved since.
+    pub judged: Option<Timestamp>,
 }
 
 impl Memory {
@@ -167,6 +170,7 @@ impl Memory {
 
     /// A step off either end of a page of entries turns it.
     pub fn step(&mut self, by: isize) {
+        self.judged = None;
         let is_last = self.place() + 1 == self.rows.len();
         if self.rows.is_empty() {
             // The page is on its way.

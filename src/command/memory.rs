@@ -30,8 +30,9 @@ pub struct MemoryCommand {
 pub enum MemoryVerb {
     /// Remember something, from the next turn on
     Add {
-        #[arg(long, value_enum, default_value_t)]
-        kind: EntryKind,
+        /// By default a fact, or the kind of the entry that it supersedes
+        #[arg(long, value_enum)]
+        kind: Option<EntryKind>,
         /// The entry that this one replaces
         #[arg(long, value_name = "ID")]
         supersedes: Option<EntryId>,
@@ -225,7 +226,7 @@ impl MemoryCommand {
             }
             MemoryVerb::Edit { what, kind, details, text } => {
                 let mut revision =
-                    Revision { text: None, kind, expires: details.expires, links: details.link };
+                    Revision { kind, expires: details.expires, links: details.link, ..Revision::default() };
                 match what.parse() {
                     Ok(id) => {
                         revision.text = text.map(|text| here.text(text)).transpose()?;

@@ -43,6 +43,10 @@ fn speaker(entry: &Entry) -> Option<&str> {
     entry.author.as_deref().filter(|_| entry.origin == EntryOrigin::Import)
 }
 
+fn is_an_agents(entry: &Entry) -> bool {
+    matches!(entry.origin, EntryOrigin::Agent | EntryOrigin::Summary)
+}
+
 fn identity(entry: &Entry, repeat: u32) -> Fingerprint {
     let Entry { text, reference, source, edit, .. } = entry;
     Fingerprint::of(serde_json::json!([text, reference, source, edit, repeat]).to_string())
@@ -78,24 +82,33 @@ impl Memory {
     pub fn add(&self, new: NewEntry, is_global: bool, writer: Writer) -> Result<Entry> {
         let NewEntry { text, kind, expires, supersedes, links } = new;
         ensure!(expires.is_none_or(|end| end > writer.now), "it would have expired already");
-        let mut entry = Entry { kind, expires, supersedes, ..writer.entry(clean(&text)?) };
+        let mut entry =
+            Entry { kind: kind.unwrap_or_default(), expires, supersedes, ..writer.entry(clean(&text)?) };
         entry.project.take_if(|_| is_global);
         self.link(&mut entry, links, writer.project)?;
         if let Some(old) = supersedes {
-            entry.project =
-                self.visible(old, writer.project).and_then(editable)?.project.filter(|_| !is_global);
+            let old = self.visible(old, writer.project).and_then(editable)?;
+            (entry.kind, entry.project) = (kind.unwrap_or(old.kind), old.project.filter(|_| !is_global));
         }
         self.db.atomically(|| self.admit(entry))
     }
 
     pub(super) fn admit(&self, mut entry: Entry) -> Result<Entry> {
-        let is_agents = entry.session.is_some();
-        if let Some(known) = self.db.alike(entry.project.as_deref(), identity(&entry, 0), None)? {
-            let is_same = known.kind == entry.kind
+        let is_agents = is_an_agents(&entry);
+        if let Some(mut known) = self.db.alike(entry.project.as_deref(), identity(&entry, 0), None)? {
+            let is_same = (known.kind, &known.text) == (entry.kind, &entry.text)
                 && !known.has_expired(entry.at)
                 && (known.supersedes == entry.supersedes || entry.supersedes.is_none());
             match known.state {
-                EntryState::Active if is_same => return Ok(known),
+                EntryState::Active if is_same => {
+                    let may_change =
+                        !is_agents || is_an_agents(&known) && self.reason_to_wait(&known)?.is_none();
+                    if entry.expires.is_some() && may_change {
+                        known.expires = entry.expires;
+                        self.put(&mut known)?;
+                    }
+                    return Ok(known);
+                }
                 EntryState::Proposed if is_same && is_agents => return Ok(known),
                 EntryState::Rejected | EntryState::Withdrawn if is_agents => {
                     bail!("the user has {} this before, as {}", known.state, known.id)
@@ -126,7 +139,7 @@ impl Memory {
             EntryKind::Preference => "a preference speaks for you",
             EntryKind::Constraint => "a constraint binds every agent",
             _ if entry.project.is_none() => "it would hold in every project",
-            _ if old.is_some_and(|old| old.session.is_none() || steers(&old)) => {
+            _ if old.is_some_and(|old| !is_an_agents(&old) || steers(&old)) => {
                 "it replaces an entry that you wrote or accepted"
             }
             _ => return Ok(None),
@@ -188,8 +201,12 @@ impl Memory {
     pub fn revise(&self, id: EntryId, revision: Revision, project: Option<&Path>) -> Result<Entry> {
         let mut entry = self.entry(id).and_then(editable)?;
         if let Some(text) = revision.text {
-            entry.text =
+            let text =
                 if entry.edit.is_some() && text.trim().is_empty() { String::new() } else { clean(&text)? };
+            // A correction is the operator's word, which no agent replaces unasked.
+            if std::mem::replace(&mut entry.text, text) != entry.text && is_an_agents(&entry) {
+                (entry.origin, entry.author) = (EntryOrigin::Operator, None);
+            }
         }
         entry.kind = revision.kind.unwrap_or(entry.kind);
         entry.expires = match revision.expires {
@@ -211,6 +228,8 @@ impl Memory {
                 line.check()?;
                 let ImportedEntry { text, reference, at, author, source, kind, expires, repeat } = line;
                 let (kind, base) = (kind.unwrap_or_default(), writer.entry(clean(&text)?));
+                let [reference, source] =
+                    [reference, source].map(|label| label.as_deref().map(secrets::redact));
                 let mut entry =
                     Entry { kind, expires, reference, author, source, at: at.unwrap_or(writer.now), ..base };
                 if self.db.alike(writer.project, identity(&entry, repeat), at)?.is_none() {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use similar::{ChangeTag, TextDiff};
 
@@ -109,8 +109,20 @@ impl Memory {
             FileOp::Open => MemoryReply::Opened(self.open_file(location)?),
             FileOp::Save(unsaved) => self.save(location, &unsaved)?,
             FileOp::KeepDraft(draft) => {
-                draft.iter().try_for_each(|draft| limits::check_memory_file(draft.text.len()))?;
-                self.db.keep_draft(path, draft.as_ref())?;
+                limits::check_memory_file(draft.text.len())?;
+                if let Some(other) = self.db.draft(path)?.filter(|old| old.editor != draft.editor) {
+                    self.db.add_version(
+                        path,
+                        other.text.as_bytes(),
+                        "another editor's unsaved text",
+                        Timestamp::now(),
+                    )?;
+                }
+                self.db.keep_draft(path, &draft)?;
+                MemoryReply::Files(vec![self.describe(location)?])
+            }
+            FileOp::DropDraft(editor) => {
+                self.db.drop_draft(path, editor)?;
                 MemoryReply::Files(vec![self.describe(location)?])
             }
             FileOp::History => {
@@ -144,7 +156,7 @@ impl Memory {
             return Ok(MemoryReply::Conflict(now));
         }
         self.write_text(location, &text, "saved here")?;
-        self.db.keep_draft(&location.path, None)?;
+        self.db.drop_draft(&location.path, unsaved.editor)?;
         self.open_file(location).map(MemoryReply::Saved)
     }
 
@@ -155,6 +167,9 @@ impl Memory {
 
     fn write(&self, location: &Location, content: &[u8], cause: &str) -> Result<()> {
         limits::check_memory_file(content.len())?;
+        // Replacing it would work, but is not what its mode asks for.
+        let is_locked = location.path.metadata().is_ok_and(|facts| facts.permissions().readonly());
+        ensure!(!is_locked, "{} is read-only", location.path.display());
         location.write(content)?;
         self.db.add_version(&location.path, content, cause, Timestamp::now())
     }
@@ -185,6 +200,28 @@ fn in_the_manner_of(old: &str, text: &str) -> String {
         }
     }
     written
+}
+
+#[test]
+fn no_editor_loses_anothers_draft() {
+    let scratch = tempfile::tempdir().unwrap();
+    let paths = Paths::under(scratch.path());
+    std::fs::create_dir_all(paths.memory()).unwrap();
+    let (memory, file) = (Memory::open(&paths).unwrap(), Location::standing(&paths, None).remove(0));
+    let draft = |mark, text: &str| Unsaved {
+        editor: crate::protocol::EditorMark(mark),
+        base: Fingerprint::of(""),
+        text: text.into(),
+    };
+    for op in [
+        FileOp::KeepDraft(draft(1, "first")),
+        FileOp::KeepDraft(draft(2, "second")),
+        FileOp::DropDraft(draft(1, "").editor),
+    ] {
+        memory.on_file(&file, op).unwrap();
+    }
+    assert_eq!(memory.db.version(&file.path, 2).unwrap().unwrap(), b"first");
+    assert_eq!(memory.open_file(&file).unwrap().draft, Some(draft(2, "second")));
 }
 
 #[test]

@@ -48,7 +48,9 @@ impl Watch {
     fn may_be_stale(&self) -> bool {
         let Some(changes) = &self.changes else { return self.due.is_empty() };
         let matters = |event: nix::sys::inotify::InotifyEvent| {
-            let is_known = |name: &std::ffi::OsString| is_document(name.as_ref()) || name == ".gitignore";
+            let is_known = |name: &std::ffi::OsString| {
+                is_document(name.as_ref()) || name == ".gitignore" || name == ".ignore"
+            };
             event.mask.contains(AddWatchFlags::IN_ISDIR) || event.name.as_ref().is_none_or(is_known)
         };
         std::iter::from_fn(|| changes.read_events().ok())

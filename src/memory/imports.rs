@@ -156,7 +156,8 @@ fn without_comments(source: &str) -> String {
 
 /// Whether it has only headings, as a template has until someone fills it in.
 pub fn says_nothing(text: &str) -> bool {
-    text.lines().all(|line| line.trim().is_empty() || line.starts_with('#'))
+    let is_heading = |line: &str| line.starts_with('#') && line.trim_start_matches('#').starts_with(' ');
+    text.split(['\n', '\r']).all(|line| line.trim().is_empty() || is_heading(line))
 }
 
 #[test]

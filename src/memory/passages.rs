@@ -8,24 +8,26 @@ const LONGEST: usize = 1500;
 
 #[derive(Debug, PartialEq)]
 pub struct Passage {
+    /// With those above it, as a wiki link has them.
     pub heading: String,
     pub text: String,
 }
 
 pub fn cut(document: &str) -> Vec<Passage> {
-    let (mut passages, mut heading, mut depth, mut is_open) =
-        (Vec::<Passage>::new(), String::new(), 0, false);
+    let (mut passages, mut headings, mut depth, mut is_open) = (Vec::<Passage>::new(), Vec::new(), 0, false);
     for (event, span) in
         Parser::new_ext(document, Options::ENABLE_YAML_STYLE_METADATA_BLOCKS).into_offset_iter()
     {
         let block = document[span].trim();
         match &event {
-            Event::Start(Tag::Heading { .. }) if depth == 0 => {
-                (heading, is_open) =
-                    (block.lines().next().unwrap_or_default().trim_matches(['#', ' ']).to_owned(), false);
-                heading.truncate(heading.floor_char_boundary(200));
+            Event::Start(Tag::Heading { level, .. }) if depth == 0 => {
+                let title = block.lines().next().unwrap_or_default().trim_matches(['#', ' ']);
+                headings.retain(|(outer, _)| outer < level);
+                headings.push((*level, &title[..title.floor_char_boundary(100)]));
+                is_open = false;
             }
             Event::Start(_) if depth == 0 => {
+                let heading = Vec::from_iter(headings.iter().map(|(_, title)| *title)).join("#");
                 for piece in pieces(block) {
                     match passages
                         .last_mut()
@@ -69,6 +71,6 @@ fn passages_follow_headings_and_stay_short() {
     let document = format!("Intro\n\n# One\n\na\n\n```\n# no heading\n```\n\nTwo\n---\n{}", "界".repeat(600));
     let passages = cut(&document);
     let shape = Vec::from_iter(passages.iter().map(|one| (one.heading.as_str(), one.text.len())));
-    assert_eq!(shape, [("", 5), ("One", 23), ("Two", 1500), ("Two", 300)]);
+    assert_eq!(shape, [("", 5), ("One", 23), ("One#Two", 1500), ("One#Two", 300)]);
     assert_eq!(Vec::from_iter(wiki_links("[[Ops/Run Book#Steps|it]] [[open")), ["run book"]);
 }

@@ -124,9 +124,16 @@ impl Memory {
             }
         }
 
-        let mut found = Vec::new();
+        let mut found = Vec::<Recollection>::new();
         for (slot, score) in ranked(&candidates, limit) {
             let Some(entry) = db.entry(catalog.cards[slot].entry)? else { continue };
+            // One knowledge folder can lie within another.
+            let is_twin = |other: &Recollection| {
+                (&other.entry.source, &other.entry.text) == (&entry.source, &entry.text)
+            };
+            if entry.origin == EntryOrigin::Folder && found.iter().any(is_twin) {
+                continue;
+            }
             let why = explain(&entry, &candidates[&slot], &text, &terms);
             found.push(Recollection { entry, score: score / (1.0 + score), why });
         }

@@ -64,11 +64,18 @@ impl Memory {
                 .atomically(|| self.decide(entry, judgement))
                 .with_context(|| format!("{id} is left as it was"))?;
         }
-        Ok(())
+        if judgement == Judgement::Purge { self.db.scrub() } else { Ok(()) }
     }
 
     fn decide(&self, mut entry: Entry, judgement: Judgement) -> Result<()> {
         use EntryState::{Active, Applied, Proposed, Rejected, Superseded, Withdrawn};
+        // The chain stays whole, so that bringing back an earlier one still retires the latest.
+        if matches!(judgement, Judgement::Purge | Judgement::Withdraw)
+            && let Some(mut successor) = self.db.successor(entry.id)?.filter(|_| entry.supersedes.is_some())
+        {
+            successor.supersedes = entry.supersedes;
+            self.put(&mut successor)?;
+        }
         entry.state = match (judgement, entry.state, entry.edit.clone()) {
             (Judgement::Purge, ..) => return self.db.purge(entry.id),
             (Judgement::Accept, Active | Applied, _) | (Judgement::Reject, Rejected, _) => return Ok(()),

@@ -1,10 +1,11 @@
 //! Takes the decisions, preferences and open work out of an agent's summary.
 
+use anyhow::Result;
 use jiff::SignedDuration;
 
 use super::{Memory, Writer};
 use crate::{
-    model::{Entry, EntryKind},
+    model::{Entry, EntryKind, EntryState},
     protocol::NewEntry,
 };
 
@@ -46,7 +47,11 @@ fn points(summary: &str) -> Vec<(EntryKind, String)> {
     }
     let is_nothing = |text: &str| {
         let text = text.trim_matches(|c: char| !c.is_alphanumeric()).to_lowercase();
-        ["", "n/a", "nothing"].contains(&text.as_str()) || text.starts_with("none") && text.len() < 30
+        let denied = text.strip_prefix("no ").unwrap_or_default();
+        ["", "n/a", "nothing"].contains(&text.as_str())
+            || text.len() < 50
+                && (text.starts_with("none") && !text.starts_with("none of")
+                    || HEADINGS.iter().any(|(title, _)| denied.starts_with(title)))
     };
     points.retain(|(_, text)| !is_nothing(text));
     points
@@ -58,18 +63,32 @@ impl Memory {
         let (mut kept, mut refusal) = (Vec::new(), None);
         for (kind, text) in points(summary).into_iter().take(POINTS) {
             let expires = writer.now.checked_add(OPEN_WORK_LASTS).ok().filter(|_| kind == EntryKind::Task);
-            match self.add(NewEntry { text, kind, expires, ..NewEntry::default() }, false, writer) {
+            match self.add(NewEntry { text, kind: Some(kind), expires, ..NewEntry::default() }, false, writer)
+            {
                 Ok(entry) => kept.push(entry),
                 Err(error) => refusal = Some(error),
             }
         }
+        if summary.to_lowercase().contains("open work") {
+            refusal = self.retire_open_work(&kept, writer).err().or(refusal);
+        }
         (kept, refusal)
+    }
+
+    /// What a session's latest summary no longer names is done.
+    fn retire_open_work(&self, kept: &[Entry], writer: Writer) -> Result<()> {
+        let Some((session, _)) = writer.agent else { return Ok(()) };
+        self.db.atomically(|| {
+            let mut done =
+                self.db.open_work(session)?.into_iter().filter(|old| kept.iter().all(|new| new.id != old.id));
+            done.try_for_each(|old| self.put(&mut Entry { state: EntryState::Superseded, ..old }))
+        })
     }
 }
 
 #[test]
 fn points_are_found_under_headings_as_models_write_them() {
-    let summary = "## State\n- Not a point\n\n**Decisions:**\n1. Use SQLite,\n   for one file.\n* No ORM\n### Preferences\n- None.\nOpen work:\r\n- Index it\r\n";
+    let summary = "## State\n- Not a point\n\n**Decisions:**\n1. Use SQLite,\n   for one file.\n* No ORM\n### Preferences\n- None.\n- No preferences were stated.\nOpen work:\r\n- Index it\r\n";
     let expected = [
         (EntryKind::Decision, "Use SQLite, for one file."),
         (EntryKind::Decision, "No ORM"),

@@ -191,8 +191,8 @@ impl Block {
     /// `standing, 3 recalled (1.2k bytes)`.
     pub fn summary(blocks: &[Self]) -> String {
         let part = |block: &Self| match block.layer {
-            ContextLayer::Rules => "project rules".to_owned(),
-            ContextLayer::Standing => "standing context".to_owned(),
+            ContextLayer::Rules => "rules".to_owned(),
+            ContextLayer::Standing => "standing".to_owned(),
             ContextLayer::Recalled => format!("{} recalled", block.items.len()),
         };
         let bytes: usize = blocks.iter().map(|block| block.text.len()).sum();

@@ -83,17 +83,16 @@ pub enum TurnRef {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct NewEntry {
     pub text: String,
-    pub kind: EntryKind,
+    /// Without one it is a fact, or of the kind that it supersedes.
+    pub kind: Option<EntryKind>,
     pub expires: Option<Timestamp>,
     pub supersedes: Option<EntryId>,
     pub links: Vec<Link>,
 }
 
-/// A line of a file for `memory import`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ImportedEntry {
     pub text: String,
-    #[serde(rename = "ref")]
     pub reference: Option<String>,
     pub at: Option<Timestamp>,
     pub author: Option<String>,
@@ -101,7 +100,6 @@ pub struct ImportedEntry {
     pub kind: Option<EntryKind>,
     pub expires: Option<Timestamp>,
     /// How many equal lines came before it in its file. Each of those is an entry of its own.
-    #[serde(default)]
     pub repeat: u32,
 }
 
@@ -136,6 +134,8 @@ pub struct EntryFilter {
 /// What is none stays as it is.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Revision {
+    /// The text when the editing began. If that has changed, the reply is `Outdated`.
+    pub base: Option<Fingerprint>,
     pub text: Option<String>,
     pub kind: Option<EntryKind>,
     pub expires: Option<Expiry>,
@@ -168,16 +168,23 @@ pub enum FileOp {
     Open,
     /// The reply is `Saved`, or `Conflict` if the file is no longer the base.
     Save(Unsaved),
-    /// Keeps text that is not saved yet, for the next `Open`. None drops it, and so does saving.
-    KeepDraft(Option<Unsaved>),
+    /// Keeps text that is not saved yet, for the next `Open`. Another editor's becomes a version.
+    KeepDraft(Unsaved),
+    /// Only if it is this editor's. Saving does that too.
+    DropDraft(EditorMark),
     History,
     /// What this version changed.
     Version(u32),
     Restore(u32),
 }
 
+/// Tells the editors of one file apart. One that goes on from a draft takes over its mark.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct EditorMark(pub i64);
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Unsaved {
+    pub editor: EditorMark,
     /// What the file was when the editing began.
     pub base: Fingerprint,
     pub text: String,
@@ -188,6 +195,8 @@ pub struct Unsaved {
 pub enum MemoryReply {
     /// With a sentence that says what was done to it, if anything.
     Entry(Box<Entry>, String),
+    /// Nothing was written. This is the entry as it is now.
+    Outdated(Box<Entry>),
     Imported {
         added: usize,
         known: usize,

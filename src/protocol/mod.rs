@@ -23,9 +23,9 @@ pub use history::{
 };
 pub use lines::{Line, LineReader};
 pub use memory::{
-    Document, EntryFilter, Expiry, FileOp, ImportedEntry, Injection, Judgement, KnowledgeFolder, MemoryFile,
-    MemoryOp, MemoryReply, MemoryRequest, NewEntry, Proposal, Recollection, Revision, TurnRef, Unsaved,
-    Version,
+    Document, EditorMark, EntryFilter, Expiry, FileOp, ImportedEntry, Injection, Judgement, KnowledgeFolder,
+    MemoryFile, MemoryOp, MemoryReply, MemoryRequest, NewEntry, Proposal, Recollection, Revision, TurnRef,
+    Unsaved, Version,
 };
 pub use pane::{Arranged, NewPane, PaneOf, PaneOp, TerminalOp};
 pub use policy::{Checked, NewRule, Offered, OwnRules, PolicyOp, Rulebook, ScopeRef};

@@ -86,6 +86,53 @@ fn words_are_found_in_other_forms_and_in_chinese_and_any_query_is_safe() {
 }
 
 #[test]
+fn one_plain_word_in_common_recalls_nothing() {
+    let home = Home::new();
+    for text in [
+        "Refunds need a second approver",
+        "Go ahead and run tests with make",
+        "日志里不能打印手机号",
+        "getUserById caches",
+    ] {
+        home.remember(&[text]);
+    }
+    let given = |prompt| home.ok(&["memory", "context", "--agent", "script", "--prompt", prompt]);
+    for prompt in ["wait a second", "yes, go ahead", "Run to the shop", "这个不能用"] {
+        assert!(!given(prompt).contains("recalled"), "{prompt}");
+    }
+    for (prompt, wanted) in [
+        ("Add a refund column", "approver"),
+        ("How do I run the tests?", "make"),
+        ("fix get_user_by_id", "caches"),
+    ] {
+        assert!(given(prompt).contains(wanted), "{prompt}");
+    }
+}
+
+#[test]
+fn a_correction_stands_and_a_chain_has_one_active_end() {
+    let home = Home::new();
+    home.tool("remember", json!({"text": "The queue is RabbitMQ"}));
+    assert!(home.given_with("Which queue?").contains("RabbitMQ"));
+    home.ok(&["memory", "edit", "m1", "The queue is Kafka"]);
+    assert!(home.given_with("Hello").contains("m1, which was recalled earlier, has been corrected"));
+    assert!(
+        home.tool("remember", json!({"text": "The queue is SQS", "supersedes": "m1"}))
+            .contains("once the user")
+    );
+
+    let first = home.remember(&["--kind", "constraint", "Deploy on Monday"]);
+    let second = home.remember(&["--supersedes", &first, "Deploy on Tuesday with quokka"]);
+    let third = home.remember(&["--supersedes", &second, "Deploy on Friday"]);
+    assert_eq!(home.json(&["memory", "show", &third])["kind"], "constraint");
+    home.ok(&["memory", "forget", "--purge", &second]);
+    let has_trace = |(_, bytes): &(u32, Vec<u8>)| String::from_utf8_lossy(bytes).contains("quokka");
+    assert!(!home.picture("pilothouse/data").values().any(has_trace));
+    home.ok(&["memory", "restore", &first]);
+    assert_eq!(home.recalls("deploy"), ["Deploy on Monday"]);
+}
+
+#[test]
 fn a_long_prompt_finds_its_rare_word_among_many_common_ones() {
     let home = Home::new();
     let line = |text: &str| format!("{}\n", json!({"text": text}));
@@ -103,18 +150,28 @@ fn an_import_is_whole_or_nothing_keeps_repeats_and_adds_nothing_twice() {
     let lines = [
         line("Which queue shall we take?", "Ana"),
         line("Yes", "Bo"),
+        line("", "Ana"),
         line("RabbitMQ, then", "Bo"),
         line("Yes", "Bo"),
     ];
     let good: String = lines.iter().map(|line| format!("{line}\r\n")).collect();
     home.write("repo/bad.jsonl", format!("{good}{{\"text\": \"x\", \"at\": \"soon\"}}"));
-    assert!(home.refused(&["memory", "import", "bad.jsonl"]).contains("nothing was imported: bad.jsonl:5"));
+    assert!(home.refused(&["memory", "import", "bad.jsonl"]).contains("nothing was imported: bad.jsonl:6"));
     home.write("repo/good.jsonl", format!("\u{feff}{good}"));
     assert_eq!([(); 2].map(|()| home.json(&["memory", "import", "good.jsonl"])["added"].clone()), [4, 0]);
     assert!(
         home.recalls("queue").contains(&"RabbitMQ, then".to_owned()),
         "an answer is found by its question"
     );
+
+    let typed = br#"{"text": "Kilns are hot", "ref": 12, "at": "2024-03-05", "kind": "Decision"}"#;
+    home.write("repo/typed.jsonl", typed);
+    home.ok(&["memory", "import", "--global", "typed.jsonl"]);
+    let kiln = home.list(&["memory", "search", "kiln"]).remove(0);
+    assert_eq!([&kiln["ref"], &kiln["kind"]], ["12", "decision"]);
+    home.ok(&["memory", "edit", text(&kiln["id"]), "Kilns are cold"]);
+    assert_eq!(home.json(&["memory", "import", "--global", "typed.jsonl"])["added"], 0);
+    home.ok(&["memory", "forget", text(&kiln["id"])]);
 
     home.write("repo/export.jsonl", home.ok(&["memory", "export"]));
     assert_eq!(home.json(&["memory", "import", "export.jsonl"])["added"], 0);

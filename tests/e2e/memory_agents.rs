@@ -21,6 +21,7 @@ mod in_a_thread {
     with_agents!(claude codex:
         standing_context_follows_an_edit_a_resume_and_a_compaction,
         a_full_context_is_rolled_over_to_a_fresh_thread,
+        what_outlasts_a_compaction_is_taken_back_when_it_is_withdrawn,
     );
 }
 
@@ -110,6 +111,19 @@ fn standing_context_follows_an_edit_a_resume_and_a_compaction(real: Real) {
     let request = real.request_for("work", "SAY: four");
     assert_eq!(["FIRST-MARK", "SECOND-MARK"].map(|mark| request.matches(mark).count()), [0, 1]);
     assert_eq!(real.ok(&["memory", "context", "work"]).matches("-MARK").count(), 1);
+}
+
+fn what_outlasts_a_compaction_is_taken_back_when_it_is_withdrawn(real: Real) {
+    let entry = real.remember(&["Invoices live in ENTRY-MARK"]);
+    real.write(USER, "I am STANDING-MARK.");
+    real.finish(&real.begin("Invoices?\nSAY: one"));
+    real.finish(&real.task(&["session", "rollover", "work", "--compact"]));
+    real.ok(&["daemon", "stop"]);
+    real.ok(&["memory", "forget", &entry]);
+    real.write(USER, "");
+    let request = real.request_for("work", "SAY: two");
+    assert_eq!(request.contains("ENTRY-MARK"), request.contains("recalled earlier, no longer holds"));
+    assert_eq!(request.contains("STANDING-MARK"), request.contains("There is none any more"));
 }
 
 fn a_full_context_is_rolled_over_to_a_fresh_thread(real: Real) {

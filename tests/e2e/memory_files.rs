@@ -101,6 +101,18 @@ fn closing_keeps_the_summarys_points_and_a_rollover_waits_for_its_correction() {
 }
 
 #[test]
+fn a_later_summary_retires_the_open_work_of_the_earlier() {
+    let home = Home::new();
+    home.finish(&home.start("script", "work", "SAY: Begun"));
+    for work in ["Build the kiln\\n- Clean the kiln", "Clean the kiln"] {
+        home.write("pilothouse/templates/summary.md", format!("SAY: ## Open work\\n- {work}"));
+        home.ok(&["session", "rollover", "work", "--wait"]);
+        home.finish(&home.task(&["send", "work", "SAY: Going on"]));
+    }
+    assert_eq!(home.recalls("kiln"), ["Clean the kiln"]);
+}
+
+#[test]
 fn a_plain_tool_gets_context_only_where_its_command_has_a_place_for_it() {
     let home = Home::configured(
         "[agents.with]\ndriver = 'generic'\ncommand = ['tool', '{context}', '{prompt}']\n[agents.without]\ndriver = 'generic'\ncommand = ['tool', '{prompt}']",

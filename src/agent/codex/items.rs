@@ -158,7 +158,7 @@ impl Items {
             }
             Item::Plan { text } => return out.nested(parent, EventBody::Plan { text, steps: Vec::new() }),
             Item::ContextCompaction => {
-                out.reports.extend(parent.is_none().then_some(crate::agent::Report::Forgot));
+                out.reports.extend(parent.is_none().then_some(crate::agent::Report::KeptLatest));
                 return out.nested(parent, EventBody::info("The conversation was compacted."));
             }
             Item::SubAgentActivity { id, kind, agent_thread_id, agent_path } if kind == "started" => {

@@ -21,7 +21,7 @@ use crate::{
         theme::Role,
     },
     model::{Entry, SessionRef},
-    protocol::{Document, FileOp},
+    protocol::{Document, EditorMark, FileOp},
 };
 
 impl App {
@@ -49,7 +49,8 @@ impl App {
 
     pub(super) fn edit_file(&mut self, cwd: Option<PathBuf>, document: Document) {
         let (title, now) = (shorten_home(&document.file.path, self.setting.home()), document.fingerprint);
-        let mut editor = Editor::of_file(self.serial(), title, cwd, document);
+        let mut editor =
+            Editor::of_file(self.serial(), title, cwd, document, EditorMark(self.now.as_microsecond()));
         if editor.is_changed() {
             let since = match editor.file().is_some_and(|open| open.base == now) {
                 true => "",
@@ -116,7 +117,9 @@ impl App {
 
     fn leave_editor(&mut self) {
         let Some(editor) = self.editor() else { return };
-        if !editor.is_changed() {
+        if editor.is_peeking() {
+            return self.close_with_draft();
+        } else if !editor.is_changed() {
             return self.discard();
         }
         let keep = editor.file().map(|_| ("Keep it as a draft, for the next time", Act::KeepAndClose));

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::ValueEnum;
 use crossterm::event::{KeyCode, KeyEvent};
+use jiff::SignedDuration;
 
 use super::{App, View, replies::Purpose};
 use crate::{
@@ -26,6 +27,7 @@ use crate::{
 
 /// Of a file's text, beside the list.
 const PREVIEWED: usize = 8 * limits::KIB;
+const DOUBLE_PRESS: SignedDuration = SignedDuration::from_millis(400);
 
 pub(super) fn of_memory(result: Result<Reply, String>) -> Result<MemoryReply, String> {
     match result? {
@@ -163,6 +165,15 @@ impl App {
             (Command::Forget, _) => Judgement::Restore,
             _ => return,
         };
+        // The next row has moved up by now, and a double press must not land on it.
+        if self
+            .memory
+            .judged
+            .replace(self.now)
+            .is_some_and(|last| self.now.duration_since(last) < DOUBLE_PRESS)
+        {
+            return;
+        }
         self.tell(self.in_project(MemoryOp::Judge(vec![entry.id], judgement)));
     }
 
@@ -193,7 +204,7 @@ impl App {
                 if self.memory.tab != Tab::Entries || supersedes.is_none() {
                     self.memory.open(Tab::Entries);
                 }
-                MemoryOp::Add(NewEntry { text, kind, supersedes, ..NewEntry::default() })
+                MemoryOp::Add(NewEntry { text, kind: Some(kind), supersedes, ..NewEntry::default() })
             }
         };
         self.about_memory(op, (!is_global).then_some(project))

@@ -14,7 +14,7 @@ use crate::{
         },
     },
     config::{keys::Command, theme::Role},
-    model::{FileDiff, FileStatus, Fingerprint},
+    model::{FileDiff, FileStatus, Fingerprint, text},
     protocol::{Document, FileOp, MemoryOp, MemoryReply, Reply, Request, Revision, SessionOp, Unsaved},
 };
 
@@ -39,10 +39,12 @@ pub enum Errand {
     },
     /// The file may no longer be this.
     Reload(Fingerprint),
+    /// The text is to be compared with the file as it is now, and stay as it is.
+    Compare,
 }
 
 impl App {
-    fn run_errand(&mut self, request: Request, errand: Errand) {
+    pub(super) fn run_errand(&mut self, request: Request, errand: Errand) {
         if let Some(serial) = self.editor().map(|editor| editor.serial) {
             self.ask(request, Purpose::Editor(serial, errand));
         }
@@ -58,11 +60,16 @@ impl App {
         let text = editor.buffer.text().to_owned();
         let request = match &editor.subject {
             Subject::File(open) => {
-                let (file, base) = (open.file.clone(), open.base);
-                self.about_file(file, FileOp::Save(Unsaved { base, text: text.clone() }))
+                let (file, unsaved) =
+                    (open.file.clone(), Unsaved { editor: open.mark, base: open.base, text: text.clone() });
+                self.about_file(file, FileOp::Save(unsaved))
             }
             &Subject::Entry(id) => {
-                let revision = Revision { text: Some(text.clone()), ..Revision::default() };
+                let revision = Revision {
+                    base: Some(Fingerprint::of(&editor.stored)),
+                    text: Some(text.clone()),
+                    ..Revision::default()
+                };
                 self.about_memory(MemoryOp::Amend(id, revision), None)
             }
             Subject::Summary(session) => Request::Session(
@@ -75,16 +82,14 @@ impl App {
 
     /// Brings the daemon's draft up to date at once.
     pub(super) fn keep_draft(&mut self, afterwards: Afterwards) {
-        let Some(editor) = self.editor() else { return };
+        let Some(editor) = self.editor().filter(|editor| !editor.is_peeking()) else { return };
         let (mark, draft) = (editor.draft_mark(), editor.draft());
         let Some(open) = editor.file_mut() else { return };
         open.due = None;
         if open.kept != mark {
-            let file = open.file.clone();
-            self.run_errand(
-                self.about_file(file, FileOp::KeepDraft(draft)),
-                Errand::Draft { mark, afterwards },
-            );
+            let (file, op) =
+                (open.file.clone(), draft.map_or(FileOp::DropDraft(open.mark), FileOp::KeepDraft));
+            self.run_errand(self.about_file(file, op), Errand::Draft { mark, afterwards });
         } else if afterwards == Afterwards::Close {
             self.close_with_draft();
         }
@@ -97,7 +102,7 @@ impl App {
         self.memory.forget();
     }
 
-    fn close_with_draft(&mut self) {
+    pub(super) fn close_with_draft(&mut self) {
         self.close_editor();
         self.say("Your text is kept, and comes back when you open the file.");
     }
@@ -106,8 +111,8 @@ impl App {
         let is_keeping = self.awaits(|purpose| matches!(purpose, Purpose::Editor(_, Errand::Draft { .. })));
         let drafted =
             self.editor().and_then(|editor| editor.file()).filter(|open| open.kept.is_some() || is_keeping);
-        if let Some(file) = drafted.map(|open| open.file.clone()) {
-            self.ask(self.about_file(file, FileOp::KeepDraft(None)), Purpose::Quiet);
+        if let Some((file, mark)) = drafted.map(|open| (open.file.clone(), open.mark)) {
+            self.ask(self.about_file(file, FileOp::DropDraft(mark)), Purpose::Quiet);
         }
         self.close_editor();
     }
@@ -136,8 +141,11 @@ impl App {
     pub(super) fn follow_editor(&mut self) {
         let (now, is_out) = (self.now, self.is_on_errand());
         let Some(editor) = self.editor().filter(|_| !is_out) else { return };
-        let mark = editor.draft_mark();
+        let (mark, is_peeking) = (editor.draft_mark(), editor.is_peeking());
         let Some(open) = editor.file_mut() else { return };
+        if is_peeking {
+            return open.due = None;
+        }
         open.due = (open.kept != mark).then(|| open.due.unwrap_or(now + DRAFT_DELAY));
         if open.due.is_some_and(|due| due <= now) {
             self.keep_draft(Afterwards::Stay);
@@ -164,6 +172,11 @@ impl App {
                 editor.file_mut().into_iter().for_each(|open| open.kept = mark);
                 if afterwards == Afterwards::Close {
                     self.keep_draft(afterwards);
+                }
+            }
+            (Errand::Compare, result) => {
+                if let Ok(MemoryReply::Opened(document)) = of_memory(result) {
+                    editor.stored = document.text;
                 }
             }
             (Errand::Reload(base), result) => {
@@ -194,6 +207,14 @@ impl App {
                     self.announce_memory(&MemoryReply::Saved(document));
                 }
             }
+            Reply::Memory(MemoryReply::Outdated(now)) => {
+                let note = format!(
+                    "Not saved; saving again overwrites what it has become: {}",
+                    text::one_line(&now.text, 200)
+                );
+                editor.stored = now.text;
+                editor.tell(Role::Attention, note);
+            }
             // An entry or a summary is done with once it is saved.
             reply if is_as_sent => {
                 self.close_editor();
@@ -211,7 +232,8 @@ impl App {
         editor.tell(Role::Attention, "Not saved: the file has changed.");
         let (path, mine) = (theirs.file.path.clone(), editor.buffer.text());
         let diff = FileDiff::between(path, FileStatus::Modified, &theirs.text, mine);
-        let title = format!("{} has changed meanwhile", theirs.file.name);
+        let news = if theirs.file.bytes.is_some() { "has changed" } else { "was deleted" };
+        let title = format!("{} {news} meanwhile", theirs.file.name);
         let answers = vec![
             ("Keep editing", Act::Nothing),
             ("Overwrite it with my text", Act::Overwrite(Box::new(theirs.clone()))),

@@ -1,6 +1,6 @@
 //! A file's history: what its keys do, and what it needs fetched.
 
-use super::{App, memory::of_memory, replies::Purpose};
+use super::{App, memory::of_memory, replies::Purpose, saving::Errand};
 use crate::{
     cockpit::{
         editor::FileRef,
@@ -88,6 +88,7 @@ impl App {
                     Role::Attention,
                     format!("This is version {number}. {save} saves it; {undo} goes back."),
                 );
+                self.run_errand(self.about_file(file, FileOp::Open), Errand::Compare);
             }
             None => self.layers.push(Layer::Confirm(Box::new(Confirm {
                 title: format!("Restore version {number} of {}?", file.name),

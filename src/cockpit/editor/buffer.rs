@@ -55,6 +55,10 @@ impl Buffer {
         memchr::memrchr(b'\n', &self.text.as_bytes()[..at]).map_or(0, |newline| newline + 1)
     }
 
+    pub fn line_end(&self, at: usize) -> usize {
+        self.text[at..].find('\n').map_or(self.text.len(), |newline| at + newline)
+    }
+
     /// Those of the caret, from 1.
     pub fn line_and_column(&self) -> (usize, usize) {
         let start = self.line_start(self.caret);
@@ -136,6 +140,10 @@ impl Buffer {
             self.splice(change.at..change.at + change.new.len(), &change.old);
             self.undone.push(change);
         }
+    }
+
+    pub fn can_redo(&self) -> bool {
+        !self.undone.is_empty()
     }
 
     pub fn redo(&mut self) {

@@ -17,6 +17,7 @@ impl Editor {
         let [ctrl, alt] = [KeyModifiers::CONTROL, KeyModifiers::ALT].map(|held| key.modifiers.contains(held));
         let selects = key.modifiers.contains(KeyModifiers::SHIFT) && !matches!(key.code, KeyCode::Char(_));
         let (column, selection, page) = (self.column.take(), self.buffer.selection(), self.viewport.height());
+        let caret = self.buffer.caret();
         let to = match key.code {
             KeyCode::Up => self.below(-1, column),
             KeyCode::Down => self.below(1, column),
@@ -29,19 +30,31 @@ impl Editor {
             KeyCode::End if ctrl => usize::MAX,
             KeyCode::Char('<') if alt => 0,
             KeyCode::Char('>') if alt => usize::MAX,
+            KeyCode::Home => self.buffer.line_start(caret),
+            KeyCode::End => self.buffer.line_end(caret),
+            KeyCode::Char('a') if ctrl => self.buffer.line_start(caret),
+            KeyCode::Char('e') if ctrl => self.buffer.line_end(caret),
+            KeyCode::Char('u') if ctrl => return self.cut_to(self.buffer.line_start(caret)),
+            KeyCode::Char('k') if ctrl => return self.cut_to(self.buffer.line_end(caret).max(caret + 1)),
             KeyCode::Enter => return self.buffer.insert("\n"),
             KeyCode::Char('j') if ctrl => return self.buffer.insert("\n"),
             KeyCode::Tab => return self.buffer.type_letter('\t'),
             KeyCode::Char(letter) if !ctrl && !alt => return self.buffer.type_letter(letter),
             KeyCode::Backspace | KeyCode::Delete if !selection.is_empty() => return self.buffer.insert(""),
-            KeyCode::Char('x' | 'w') if ctrl && !selection.is_empty() => {
-                self.cut = self.buffer.text()[selection].to_owned();
-                return self.buffer.insert("");
-            }
+            KeyCode::Char('x' | 'w') if ctrl && !selection.is_empty() => return self.cut_to(caret),
             KeyCode::Char('y') if ctrl => return self.insert(&self.cut.clone()),
             _ => self.lend(key),
         };
         if selects { self.buffer.select_to(to) } else { self.buffer.go_to(to) }
+    }
+
+    /// From the other end of the selection, or else from the caret.
+    fn cut_to(&mut self, end: usize) {
+        self.buffer.select_to(end);
+        if !self.buffer.selection().is_empty() {
+            self.cut = self.buffer.text()[self.buffer.selection()].to_owned();
+            self.buffer.insert("");
+        }
     }
 
     /// For the wheel.

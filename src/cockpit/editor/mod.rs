@@ -13,7 +13,7 @@ use self::{buffer::Buffer, find::Find, viewport::Viewport};
 use crate::{
     config::theme::Role,
     model::{EntryId, Fingerprint, SessionRef, limits},
-    protocol::{Document, Unsaved},
+    protocol::{Document, EditorMark, Unsaved},
 };
 
 pub struct Editor {
@@ -51,6 +51,9 @@ pub struct OpenFile {
     pub path: PathBuf,
     /// What the file was when the editing began.
     pub base: Fingerprint,
+    pub mark: EditorMark,
+    /// It was opened with a draft, which is neither saved nor given up yet.
+    pub is_resumed: bool,
     pub is_fresh: bool,
     /// The draft that the daemon has.
     pub kept: Option<DraftMark>,
@@ -83,7 +86,13 @@ impl Editor {
 
     /// A draft comes back as a change that can be undone. It keeps its own base, so that saving it
     /// does not overwrite what came after it.
-    pub fn of_file(serial: u64, title: String, cwd: Option<PathBuf>, document: Document) -> Self {
+    pub fn of_file(
+        serial: u64,
+        title: String,
+        cwd: Option<PathBuf>,
+        document: Document,
+        mark: EditorMark,
+    ) -> Self {
         let Document { file, text, fingerprint, draft } = document;
         let mut buffer = Buffer::new(text.clone());
         draft.iter().for_each(|draft| buffer.set_text(&draft.text));
@@ -92,6 +101,8 @@ impl Editor {
             file: FileRef { name: file.name, cwd },
             path: file.path,
             base,
+            mark: draft.as_ref().map_or(mark, |draft| draft.editor),
+            is_resumed: buffer.text() != text,
             is_fresh: true,
             kept: draft.map(|_| DraftMark { base, revision: buffer.revision() }),
             due: None,
@@ -111,6 +122,11 @@ impl Editor {
         self.buffer.text() != self.stored
     }
 
+    /// The draft that it was opened with is undone for a look at the file, and must outlast that.
+    pub fn is_peeking(&self) -> bool {
+        self.file().is_some_and(|open| open.is_resumed) && self.buffer.can_redo() && !self.is_changed()
+    }
+
     /// That of the draft which the daemon should have.
     pub fn draft_mark(&self) -> Option<DraftMark> {
         let base = self.file().filter(|_| self.is_changed())?.base;
@@ -118,13 +134,19 @@ impl Editor {
     }
 
     pub fn draft(&self) -> Option<Unsaved> {
-        self.draft_mark().map(|mark| Unsaved { base: mark.base, text: self.buffer.text().to_owned() })
+        self.file().filter(|_| self.is_changed()).map(|open| Unsaved {
+            editor: open.mark,
+            base: open.base,
+            text: self.buffer.text().to_owned(),
+        })
     }
 
     /// From now on, changes are changes to `document`.
     pub fn rebase(&mut self, document: &Document) {
         self.stored.clone_from(&document.text);
-        self.file_mut().into_iter().for_each(|open| open.base = document.fingerprint);
+        self.file_mut()
+            .into_iter()
+            .for_each(|open| (open.base, open.is_resumed) = (document.fingerprint, false));
     }
 
     pub fn paste(&mut self, text: &str) {

@@ -30,7 +30,7 @@ fn one_key_shows_what_the_selected_turn_was_given() {
     ];
     let events = (1..).zip(bodies).map(|(seq, body)| scene::event(seq, body)).collect();
     let mut ui = Cockpit::open((80, 24), "", vec![talking(json!({}))], events);
-    ui.shows("· memory: standing context, 1 recalled");
+    ui.shows("· memory: standing, 1 recalled");
     let turn = |ui: &mut Cockpit, given: Value| {
         let reply = Reply::Memory(serde_json::from_value(json!({"context": given})).unwrap());
         let MemoryOp::Context { turn, .. } = asked(ui.reply(Ok(reply))).op else { panic!("no context") };

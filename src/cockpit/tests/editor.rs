@@ -6,7 +6,7 @@ use proptest::{prelude::*, test_runner::RngSeed};
 use super::{Cockpit, Input, LinkEvent, memory::asked};
 use crate::{
     model::Fingerprint,
-    protocol::{FileOp, MemoryOp, MemoryReply, Reply, Unsaved, Update},
+    protocol::{EditorMark, FileOp, MemoryOp, MemoryReply, Reply, Unsaved, Update},
 };
 
 fn editing(text: &str) -> Cockpit {
@@ -17,11 +17,11 @@ fn editing(text: &str) -> Cockpit {
 }
 
 fn unsaved(base: &str, text: &str) -> Unsaved {
-    Unsaved { base: Fingerprint::of(base), text: text.to_owned() }
+    Unsaved { editor: EditorMark::default(), base: Fingerprint::of(base), text: text.to_owned() }
 }
 
 impl Cockpit {
-    /// Does with the oldest open request what the daemon would.
+    /// Does with the oldest open request what the daemon would, and gives it without its mark.
     #[track_caller]
     fn store(&mut self) -> FileOp {
         let request = self.requests.first().map(|sent| asked(sent.request.clone()).op);
@@ -35,13 +35,21 @@ impl Cockpit {
                 Reply::Memory(MemoryReply::Saved(self.memory.document()))
             }
             FileOp::KeepDraft(draft) => {
-                self.memory.draft = draft;
+                self.memory.draft = Some(draft);
+                Reply::Done(String::new())
+            }
+            FileOp::DropDraft(mark) => {
+                self.memory.draft.take_if(|draft| draft.editor == mark);
                 Reply::Done(String::new())
             }
             _ => Reply::Done(String::new()),
         };
         self.reply(Ok(reply));
-        op
+        match op {
+            FileOp::Save(new) => FileOp::Save(Unsaved { editor: EditorMark::default(), ..new }),
+            FileOp::KeepDraft(new) => FileOp::KeepDraft(Unsaved { editor: EditorMark::default(), ..new }),
+            other => other,
+        }
     }
 
     #[track_caller]
@@ -96,7 +104,7 @@ fn unsaved_text_outlasts_a_lost_connection_and_a_closed_cockpit() {
     ui.write("a ");
     assert!(ui.requests.is_empty() && ui.app.next_change().is_some_and(|wait| wait.as_millis() <= 500));
     ui.pause();
-    assert_eq!(ui.store(), FileOp::KeepDraft(Some(unsaved("one\n", "a one\n"))));
+    assert_eq!(ui.store(), FileOp::KeepDraft(unsaved("one\n", "a one\n")));
 
     ui.input(Input::Link(LinkEvent::Offline("gone".into())));
     ui.write("b ");
@@ -107,7 +115,7 @@ fn unsaved_text_outlasts_a_lost_connection_and_a_closed_cockpit() {
     ui.shows("a b one");
     ui.input(Input::Link(LinkEvent::Connected));
     ui.pause();
-    assert_eq!(ui.store(), FileOp::KeepDraft(Some(unsaved("one\n", "a b one\n"))));
+    assert_eq!(ui.store(), FileOp::KeepDraft(unsaved("one\n", "a b one\n")));
     ui.write("c ");
     ui.feed(Input::Closing);
     ui.store();
@@ -121,13 +129,46 @@ fn unsaved_text_outlasts_a_lost_connection_and_a_closed_cockpit() {
 }
 
 #[test]
+fn a_look_at_the_file_neither_loses_a_draft_nor_lets_it_overwrite() {
+    let mut ui = Cockpit::busy((80, 24));
+    (ui.memory.user, ui.memory.draft) = ("theirs\n".into(), Some(unsaved("one\n", "mine\n")));
+    ui.press("6 enter ctrl-z");
+    ui.pause();
+    ui.press("esc");
+    assert!(ui.requests.is_empty() && ui.app.layers.is_empty());
+    ui.press("enter ctrl-z");
+    ui.push(Update::MemoryChanged { proposals: 0 });
+    ui.press("ctrl-r");
+    assert_eq!(ui.saved(), "theirs\n");
+}
+
+#[test]
+fn the_text_that_was_opened_can_be_restored_over_another_editors() {
+    let mut ui = editing("Text 1\n");
+    ui.memory.user = "clobbered\n".into();
+    ui.press("x ctrl-t j enter");
+    ui.shows("not saved");
+    ui.saved();
+    ui.press("down enter");
+    assert_eq!(ui.store(), FileOp::Save(unsaved("clobbered\n", "Text 1\n")));
+}
+
+#[test]
+fn the_keys_for_a_line_reach_the_ends_of_a_long_one() {
+    let mut ui = editing(&format!("{}\nb", "a".repeat(10_000)));
+    ui.press("end x ctrl-u y ctrl-k ctrl-e z home ctrl-y");
+    assert_eq!(ui.saved(), "\nybz");
+}
+
+#[test]
 fn leaving_asks_whether_to_save_keep_or_discard() {
     let mut ui = editing("one");
     ui.press("a esc down enter");
     ui.store();
     ui.shows("Your text is kept");
     ui.press("enter esc down down enter");
-    assert_eq!(ui.store(), FileOp::KeepDraft(None));
+    ui.store();
+    assert_eq!(ui.memory.draft, None);
     ui.press("enter b esc enter");
     ui.store();
     assert!(ui.memory.user == "bone" && ui.app.layers.is_empty());

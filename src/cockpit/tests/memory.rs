@@ -147,7 +147,7 @@ fn an_entry_is_added_with_its_kind_and_reach_and_a_refusal_loses_nothing() {
     let MemoryRequest { op: MemoryOp::Add(new), cwd, .. } = asked(ui.reply(Err("it is too long"))) else {
         panic!("nothing was added")
     };
-    assert_eq!((new.text.as_str(), new.kind, cwd), ("Use tabs", EntryKind::Preference, None));
+    assert_eq!((new.text.as_str(), new.kind, cwd), ("Use tabs", Some(EntryKind::Preference), None));
     ui.shows("Use tabs");
 }
 
@@ -158,7 +158,7 @@ fn waiting_proposals_are_counted_in_the_header_and_come_first() {
     ui.shows("6 Memory ·2");
     ui.press("6");
     ui.shows("replaces Answer at length");
-    ui.press("y j d");
+    ui.press("y y j d");
     let judged = [(8, Judgement::Accept), (9, Judgement::Reject)];
     assert_eq!(
         [(); 2].map(|()| asked(ui.agree()).op),
@@ -189,8 +189,11 @@ fn the_line_edits_files_and_entries_and_leaves_imports_to_the_shell() {
     ui.reply(Ok(Reply::Memory(MemoryReply::Entry(shown, String::new()))));
     ui.write("In ");
     ui.press("ctrl-s");
-    assert!(
-        matches!(asked(ui.agree()).op, MemoryOp::Amend(EntryId(3), new) if new.text.as_deref() == Some("In cents"))
-    );
+    let theirs = serde_json::from_value(entry(3, "euros")).unwrap();
+    ui.reply(Ok(Reply::Memory(MemoryReply::Outdated(theirs))));
+    ui.shows("what it has become: euros");
+    ui.press("ctrl-s");
+    let MemoryOp::Amend(EntryId(3), new) = asked(ui.agree()).op else { panic!("nothing was saved") };
+    assert_eq!((new.base, new.text.as_deref()), (Some(Fingerprint::of("euros")), Some("In cents")));
     ui.lacks("ctrl-s save");
 }

@@ -15,6 +15,9 @@ pub fn reply(reply: &MemoryReply, home: Option<&Path>) -> String {
     let or_else = |text: String, empty: &str| if text.is_empty() { empty.to_owned() } else { text };
     match reply {
         MemoryReply::Entry(one, done) => or_else(done.clone(), &entry(one, home)),
+        MemoryReply::Outdated(now) => {
+            format!("Not saved: {} has changed meanwhile, to “{}”", now.id, text::one_line(&now.text, 200))
+        }
         MemoryReply::Imported { added, known: 0 } => format!("Added {added} to memory"),
         MemoryReply::Imported { added, known } => format!("Added {added} to memory; it had {known} already"),
         MemoryReply::Recalled(found, _) => {

@@ -37,6 +37,12 @@ impl Briefer {
             index += 1;
             match report {
                 Report::Forgot | Report::ThreadCleared => self.told = Told::default(),
+                Report::KeptLatest => {
+                    let (blocks, mut instead) = (self.told.latest(), Output::default());
+                    instead.report(Report::Forgot);
+                    instead.give(blocks);
+                    output.reports.splice(index..index, instead.reports);
+                }
                 // Each run of a generic tool begins with nothing.
                 Report::Event { body: EventBody::Context { blocks }, .. }
                     if self.agent.driver != DriverKind::Generic =>

@@ -14,7 +14,9 @@ use crate::{
     config::{Config, Paths},
     daemon::{call::Responder, connection::Door, intake, opening},
     memory::{Location, Memory, Writer, files},
-    model::{Block, Entry, EntryOrigin, Environment, Event, EventBody, SessionRef, limits, text},
+    model::{
+        Block, Entry, EntryOrigin, Environment, Event, EventBody, Fingerprint, SessionRef, limits, text,
+    },
     profile,
     protocol::{FileOp, Injection, Judgement, MemoryOp, MemoryReply, MemoryRequest, Reply, Trust, TurnRef},
     workspace::Place,
@@ -63,7 +65,8 @@ async fn answer(MemoryRequest { op, cwd, environment }: MemoryRequest, door: &Do
     let (desk, project) = (&door.memory, place.as_ref().map(|place| place.workspace.clone()));
     let told = |entry, verb: &str| {
         let entry: Box<Entry> = Box::new(entry);
-        let done = format!("{verb} {}: {}", entry.id, text::one_line(&entry.text, 100));
+        let reach = if entry.project.is_none() { " for every project" } else { "" };
+        let done = format!("{verb} {}{reach}: {}", entry.id, text::one_line(&entry.text, 100));
         MemoryReply::Entry(entry, done)
     };
     Ok(Reply::Memory(match op {
@@ -92,7 +95,13 @@ async fn answer(MemoryRequest { op, cwd, environment }: MemoryRequest, door: &Do
             MemoryReply::Entry(Box::new(desk.run(move |memory| memory.entry(id)).await?), String::new())
         }
         MemoryOp::Amend(id, revision) => {
-            told(desk.change(move |memory| memory.revise(id, revision, project.as_deref())).await?, "Changed")
+            let amend = move |memory: &mut Memory| match memory.entry(id)? {
+                now if revision.base.is_some_and(|base| base != Fingerprint::of(&now.text)) => {
+                    Ok(MemoryReply::Outdated(Box::new(now)))
+                }
+                _ => Ok(told(memory.revise(id, revision, project.as_deref())?, "Changed")),
+            };
+            desk.change(amend).await?
         }
         MemoryOp::Judge(ids, judgement) => {
             let named = Vec::from_iter(ids.iter().map(ToString::to_string)).join(", ");

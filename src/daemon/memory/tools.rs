@@ -132,15 +132,17 @@ impl Caller {
                         Timestamp::now().checked_add(SignedDuration::try_from_secs_f64(days * 86_400.0)?)?,
                     )
                 };
+                let mut replaced = ids(supersedes)?;
+                ensure!(replaced.len() <= 1, "an entry supersedes only one other");
                 let new = NewEntry {
                     text,
-                    kind: kind.unwrap_or_default(),
+                    kind,
                     expires: expires_in_days
                         .filter(|days| *days != 0.0)
                         .map(end)
                         .transpose()
                         .context("expires_in_days")?,
-                    supersedes: ids(supersedes)?.pop(),
+                    supersedes: replaced.pop(),
                     links: ids(related)?.into_iter().map(|to| Link { to, weight: RELATED }).collect(),
                 };
                 desk.change(move |memory| {

@@ -98,12 +98,9 @@ impl Supervisor {
     fn hand_over(&mut self, id: SessionId, text: String, by: Actor) {
         self.sessions.change(id, &mut self.journal, |session| session.handover = Some(text.clone()));
         let from = self.sessions[id].profile.clone();
-        self.record_event(
-            id,
-            by,
-            None,
-            EventBody::Handover { from, to: "a fresh conversation".to_owned(), text },
-        );
+        let to =
+            if by == Actor::Operator { "a fresh conversation, as corrected" } else { "a fresh conversation" };
+        self.record_event(id, by, None, EventBody::Handover { from, to: to.to_owned(), text });
     }
 
     /// The conversation no longer holds what it was given, nor is it as full as it was.

@@ -184,7 +184,7 @@ impl Supervisor {
                 self.record_event(id, Actor::Pilothouse, None, body)
             }
             Report::Forgot => self.forget_context(id),
-            Report::Cue(_) => {}
+            Report::Cue(_) | Report::KeptLatest => {}
             Report::Event { parent, body } => self.record_event(id, Actor::Agent, parent, body),
             Report::Delta(delta) => {
                 if let Some(run) = self.runs.get_mut(id) {

@@ -8,7 +8,7 @@ use rusqlite::{Params, params};
 
 use super::{DocumentId, MemoryDb};
 use crate::{
-    model::{Entry, EntryId, Fingerprint, Link},
+    model::{Entry, EntryId, Fingerprint, Link, SessionId},
     protocol::{EntryFilter, Page},
 };
 
@@ -25,7 +25,7 @@ pub struct Filing<'a> {
 }
 
 impl MemoryDb {
-    /// Gives a new one its id.
+    /// Gives a new one its id. An imported one keeps its identity, so that importing again does not undo a correction.
     pub fn put(&self, entry: &mut Entry, filing: &Filing) -> Result<()> {
         if entry.id == EntryId::default() {
             let last =
@@ -39,7 +39,8 @@ impl MemoryDb {
         let scope = self.make_scope(entry.project.as_deref())?;
         self.run(
             "INSERT INTO entries VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
-             ON CONFLICT DO UPDATE SET state = ?3, kind = ?4, expires = ?6, identity = ?7, supersedes = ?8, record = ?10",
+             ON CONFLICT DO UPDATE SET state = ?3, kind = ?4, expires = ?6, supersedes = ?8, record = ?10,
+             identity = iif(record ->> 'origin' = 'import', identity, ?7)",
             params![
                 entry.id.0,
                 scope.0,
@@ -62,6 +63,20 @@ impl MemoryDb {
     pub fn purge(&self, id: EntryId) -> Result<()> {
         self.reshuffle();
         self.run("DELETE FROM entries WHERE id = ?", [id.0]).map(drop)
+    }
+
+    /// Takes what was purged out of the index and the log of writes too.
+    pub fn scrub(&self) -> Result<()> {
+        Ok(self.own.execute_batch(
+            "INSERT INTO words (words) VALUES ('optimize'); PRAGMA wal_checkpoint(TRUNCATE)",
+        )?)
+    }
+
+    /// What is active of a session's summaries.
+    pub fn open_work(&self, session: SessionId) -> Result<Vec<Entry>> {
+        let sql = "SELECT record FROM entries WHERE state = 'active' AND kind = 'task'
+                   AND record ->> 'origin' = 'summary' AND record ->> 'session' = ?";
+        self.entries(sql, [session.to_string()])
     }
 
     pub fn entry(&self, id: EntryId) -> Result<Option<Entry>> {

@@ -38,7 +38,7 @@ impl MemoryDb {
     pub fn open(path: &Path) -> Result<Self> {
         let own = schema::open(path, MIGRATIONS).with_context(|| format!("opening {}", path.display()))?;
         // What is purged may be a secret.
-        own.execute_batch("PRAGMA secure_delete = FAST")?;
+        own.execute_batch("PRAGMA secure_delete = ON")?;
         Ok(Self { own, reshuffles: Cell::new(0) })
     }
 

@@ -9,7 +9,7 @@ use rusqlite::params;
 use super::MemoryDb;
 use crate::{
     model::Fingerprint,
-    protocol::{Unsaved, Version},
+    protocol::{EditorMark, Unsaved, Version},
 };
 
 impl MemoryDb {
@@ -49,19 +49,21 @@ impl MemoryDb {
     }
 
     pub fn draft(&self, path: &Path) -> Result<Option<Unsaved>> {
-        self.one("SELECT base, text FROM drafts WHERE path = ?", [path.to_string_lossy()], |row| {
-            Ok(Unsaved { base: Fingerprint(row.get(0)?), text: row.get(1)? })
+        self.one("SELECT editor, base, text FROM drafts WHERE path = ?", [path.to_string_lossy()], |row| {
+            Ok(Unsaved { editor: EditorMark(row.get(0)?), base: Fingerprint(row.get(1)?), text: row.get(2)? })
         })
     }
 
-    pub fn keep_draft(&self, path: &Path, draft: Option<&Unsaved>) -> Result<()> {
-        let path = path.to_string_lossy();
-        match draft {
-            Some(draft) => {
-                self.run("REPLACE INTO drafts VALUES (?, ?, ?)", params![path, draft.base.0, draft.text])
-            }
-            None => self.run("DELETE FROM drafts WHERE path = ?", [path]),
-        }
+    pub fn keep_draft(&self, path: &Path, draft: &Unsaved) -> Result<()> {
+        let values = params![path.to_string_lossy(), draft.editor.0, draft.base.0, draft.text];
+        self.run("REPLACE INTO drafts VALUES (?, ?, ?, ?)", values).map(drop)
+    }
+
+    pub fn drop_draft(&self, path: &Path, editor: EditorMark) -> Result<()> {
+        self.run(
+            "DELETE FROM drafts WHERE path = ? AND editor = ?",
+            params![path.to_string_lossy(), editor.0],
+        )
         .map(drop)
     }
 }

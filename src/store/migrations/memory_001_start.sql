@@ -88,7 +88,8 @@ CREATE TABLE versions (
 ) STRICT;
 
 CREATE TABLE drafts (
-    path TEXT PRIMARY KEY,
-    base INTEGER NOT NULL,
-    text TEXT NOT NULL
+    path   TEXT PRIMARY KEY,
+    editor INTEGER NOT NULL,
+    base   INTEGER NOT NULL,
+    text   TEXT NOT NULL
 ) STRICT;
