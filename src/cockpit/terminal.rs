@@ -108,6 +108,8 @@ impl Screen {
         execute!(
             io::stdout(),
             EnterAlternateScreen,
+            // After a cockpit was killed, that screen is in use already.
+            terminal::Clear(terminal::ClearType::All),
             EnableBracketedPaste,
             EnableFocusChange,
             Print(PUSH_TITLE),

@@ -213,7 +213,9 @@ pub struct Scroll {
 
 impl Scroll {
     pub fn by(&mut self, lines: isize) {
-        self.top = self.top.saturating_add_signed(lines).min(self.last_top);
+        // A key can come before the first frame, which then finds the end.
+        let end = if self.height == 0 { usize::MAX } else { self.last_top };
+        self.top = self.top.saturating_add_signed(lines).min(end);
     }
 
     pub fn by_half_pages(&mut self, pages: isize) {
@@ -236,7 +238,7 @@ impl Scroll {
     /// The lines in sight.
     pub fn window(&mut self, lines: usize, height: usize) -> std::ops::Range<usize> {
         (self.last_top, self.height) = (lines.saturating_sub(height), height);
-        self.by(0);
+        self.top = self.top.min(self.last_top);
         self.top..lines.min(self.top + height)
     }
 
@@ -245,4 +247,11 @@ impl Scroll {
         self.top = self.top.min(line).max((line + 1).saturating_sub(height));
         self.window(lines, height)
     }
+}
+
+#[test]
+fn a_key_before_the_first_frame_scrolls() {
+    let mut scroll = Scroll::default();
+    scroll.go(Some(Command::Bottom));
+    assert_eq!(scroll.window(100, 10), 90..100);
 }
