@@ -192,15 +192,24 @@ impl Home {
             .standard_filters(false)
             .filter_entry(|entry| entry.file_name() != ".git")
             .build();
-        let entry = |entry: ignore::DirEntry| {
-            let (path, mode) = (entry.path(), entry.metadata().unwrap().permissions().mode());
+        let entry = |entry: Result<ignore::DirEntry, ignore::Error>| -> Result<_, ignore::Error> {
+            let entry = entry?;
+            let (path, mode) = (entry.path(), entry.metadata()?.permissions().mode());
             let target = std::fs::read_link(path).map(|target| target.into_os_string().into_encoded_bytes());
-            (
+            Ok((
                 path.strip_prefix(&root).unwrap().to_owned(),
                 (mode, target.or_else(|_| std::fs::read(path)).unwrap_or_default()),
-            )
+            ))
         };
-        walk.skip(1).map(Result::unwrap).map(entry).collect()
+        // Tests also watch folders that are changing, where a file may go between being listed and being read.
+        let is_gone = |error: &ignore::Error| {
+            error.io_error().is_some_and(|io| io.kind() == std::io::ErrorKind::NotFound)
+        };
+        walk.skip(1)
+            .map(entry)
+            .filter(|found| !found.as_ref().is_err_and(is_gone))
+            .map(Result::unwrap)
+            .collect()
     }
 
     /// Puts a shell script on the PATH.
