@@ -5,13 +5,14 @@
 //! | Floor | Modules |
 //! |---|---|
 //! | 5 | `cli` |
-//! | 4 | `daemon`, `cockpit` |
+//! | 4 | `daemon`, `cockpit`, `bridge` |
 //! | 3 | `profile`, `memory` |
 //! | 2 | `store`, `agent`, `policy`, `sandbox`, `workspace`, `term`, `client`, `command` |
 //! | 1 | `config`, `protocol` |
 //! | 0 | `model` |
 
 mod agent;
+mod bridge;
 mod cli;
 mod client;
 mod cockpit;

@@ -1,39 +1,53 @@
 //! Runs the commands that are one request to the daemon, and waits for tasks.
 
-use std::{io::Read, ops::ControlFlow, path::PathBuf, process::ExitCode, time::Duration};
+use std::{io::Read, ops::ControlFlow, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use serde_json::json;
 
 use super::{
-    changes, check, edit, history, memory,
+    Venue, changes, check, edit, history, memory,
     print::{self, Printer},
 };
 use crate::{
     client::{self, Client},
     cockpit,
     command::{Command, PolicyCommand, Surroundings, report},
-    config::Paths,
-    model::{ApprovalKind, Environment, Event, EventBody, Resolution, Seq, Task, TaskId, TaskState, limits},
-    protocol::{Reply, Request, SessionOp, TaskOp},
+    model::{ApprovalKind, Event, EventBody, Login, Resolution, Seq, Task, TaskId, TaskState, limits},
+    protocol::{Reply, Request, SessionOp, Submission, Target, TaskOp},
 };
 
 const TIMED_OUT: u8 = 124;
 
-pub async fn request(command: Command, paths: &Paths, out: Printer) -> Result<ExitCode> {
+pub async fn request(command: Command, venue: &Venue, out: Printer) -> Result<ExitCode> {
     let (waiting, attaches, edits) = (command.waiting(), command.attaches(), command.edits());
     if attaches {
         cockpit::check_terminal()?;
     }
-    // Most commands work from a folder that has been deleted; the others then name it.
-    let cwd = std::env::current_dir().unwrap_or_else(|_| PathBuf::from("/the current folder, which is gone"));
-    let here = Surroundings { cwd: &cwd, environment: &Environment::current(), stdin: &read_stdin };
+    // Paths are a host's own, so it is reached first. Here, a command with a mistake starts no daemon.
+    let (own, reached) =
+        (Login::current(), if venue.remote().is_some() { Some(venue.open().await?) } else { None });
+    let there = reached.as_ref().map_or(&own, |client| &client.arrival.login).clone();
+    let here =
+        Surroundings { cwd: &there.cwd, environment: &there.environment, own: &own, stdin: &read_stdin };
+    let connect = async |reached| match reached {
+        Some(client) => Ok(client),
+        None => venue.open().await,
+    };
     let request = match command {
-        Command::Policy(PolicyCommand::Check(wanted)) => return check::run(wanted, &here, paths, out),
-        Command::Memory(command) => return memory::run(command, &here, paths, out).await,
+        Command::Policy(PolicyCommand::Check(wanted)) => {
+            return check::run(wanted, &here, &venue.paths, reached, out).await;
+        }
+        Command::Memory(command) => return memory::run(command, &here, connect(reached), out).await,
         command => command.request(&here)?,
     };
-    let mut client = Client::open(paths).await?;
+    let mut client = connect(reached).await?;
+    if let Some(host) = venue.remote().filter(|host| host.way.cwd.is_none())
+        && matches!(&request, Request::Submit(Submission { target: Target::New(wish), .. }) if wish.cwd == there.cwd)
+        && there.cwd.file_name() != own.cwd.file_name()
+    {
+        print::note(&format!("on {}, the folder is {}; --cwd names another", host.name, there.cwd.display()));
+    }
     if matches!(request, Request::Changes(_) | Request::Clean(_)) {
         return changes::run(request, &mut client, out).await;
     } else if let Request::Past(op) = request {
@@ -45,18 +59,16 @@ pub async fn request(command: Command, paths: &Paths, out: Printer) -> Result<Ex
             && let Some(task) = asked.task
         {
             let task = show(&mut client, task).await?;
-            let code =
-                Wait { task, since: asked.since, said: &[], out: None }.run(client, paths, None).await?;
+            let code = Wait { task, since: asked.since, said: &[], out: None }.run(&mut client, None).await?;
             if code != ExitCode::SUCCESS {
                 return Ok(code);
             }
-            client = Client::open(paths).await?;
         }
         reply = history::correct(session, here.environment, &mut client).await?;
     }
     if attaches {
         drop(client);
-        return cockpit::run(paths.clone(), true).await;
+        return venue.cockpit(true).await;
     }
     if let (Request::Profile(asked), Reply::Editable(text)) = (request, &reply) {
         reply = edit::edit(text.clone(), asked, &mut client).await?;
@@ -68,7 +80,7 @@ pub async fn request(command: Command, paths: &Paths, out: Printer) -> Result<Ex
             if let Some(task) = done.task.filter(|_| waiting.wait) {
                 let task = show(&mut client, task).await?;
                 return Wait { task, since: done.since, said: &done.warnings, out: Some(out) }
-                    .run(client, paths, waiting.timeout)
+                    .run(&mut client, waiting.timeout)
                     .await;
             }
         }
@@ -93,8 +105,8 @@ async fn show(client: &mut Client, task: TaskId) -> Result<Task> {
     Ok(task)
 }
 
-pub async fn wait(id: TaskId, timeout: Option<Duration>, paths: &Paths, out: Printer) -> Result<ExitCode> {
-    let mut client = Client::open(paths).await?;
+pub async fn wait(id: TaskId, timeout: Option<Duration>, venue: &Venue, out: Printer) -> Result<ExitCode> {
+    let mut client = venue.open().await?;
     let session = show(&mut client, id).await?.session;
     let Reply::Events(latest) = client.call(Request::History { session, before: Seq(i64::MAX) }).await?
     else {
@@ -111,7 +123,7 @@ pub async fn wait(id: TaskId, timeout: Option<Duration>, paths: &Paths, out: Pri
     {
         print::note(&format!("{id} is held until you resume {}, which is {}", owner.name, owner.state));
     }
-    Wait { task, since, said: &[], out: Some(out) }.run(client, paths, timeout).await
+    Wait { task, since, said: &[], out: Some(out) }.run(&mut client, timeout).await
 }
 
 struct Wait<'a> {
@@ -124,9 +136,9 @@ struct Wait<'a> {
 }
 
 impl Wait<'_> {
-    async fn run(mut self, client: Client, paths: &Paths, timeout: Option<Duration>) -> Result<ExitCode> {
+    async fn run(mut self, client: &mut Client, timeout: Option<Duration>) -> Result<ExitCode> {
         let (session, since) = (self.task.session.into(), self.since);
-        let following = client::follow(client, paths, Some(&session), since, |event| self.hear(event));
+        let following = client::follow(client, Some(&session), since, |event| self.hear(event));
         match tokio::time::timeout(timeout.unwrap_or(Duration::MAX), following).await {
             Ok(ended) => ended.and_then(|()| conclude(&self.task, self.out)),
             Err(_) => {

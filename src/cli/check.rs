@@ -1,8 +1,8 @@
-//! `policy check`, which needs no daemon.
+//! `policy check`, which on this machine needs no daemon.
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde::Deserialize;
 
 use super::{
@@ -10,11 +10,12 @@ use super::{
     print::{self, Printer},
 };
 use crate::{
+    client::Client,
     command::{Check, Surroundings, report},
     config::Paths,
     model::{Class, Concern, text},
     policy::Classifier,
-    protocol::Checked,
+    protocol::{Checked, PolicyOp, Reply, Request},
     workspace::Place,
 };
 
@@ -23,12 +24,40 @@ struct Line {
     command: String,
 }
 
-pub fn run(check: Check, here: &Surroundings, paths: &Paths, out: Printer) -> Result<ExitCode> {
-    let Place { cwd, workspace } = Place::imagine(&here.folder(check.cwd));
-    let classifier = Classifier::new(paths, &workspace, &cwd, here.environment.home(), check.sandbox)?;
-    let judge = |command: &str| Checked::new(command, classifier.command(command, None).worst());
+enum Judge {
+    Here(Box<Classifier>),
+    There(Box<Client>),
+}
+
+/// `remote` is the connection to a host, whose files and registry then count.
+pub async fn run(
+    check: Check,
+    here: &Surroundings<'_>,
+    paths: &Paths,
+    remote: Option<Client>,
+    out: Printer,
+) -> Result<ExitCode> {
+    let (cwd, sandbox) = (here.folder(check.cwd), check.sandbox);
+    let mut judge = match remote {
+        Some(client) => Judge::There(Box::new(client)),
+        None => {
+            let Place { cwd, workspace } = Place::imagine(&cwd);
+            Judge::Here(Box::new(Classifier::new(paths, &workspace, &cwd, here.environment.home(), sandbox)?))
+        }
+    };
+    let mut judge = async |command: String| match &mut judge {
+        Judge::Here(classifier) => Ok(Checked::new(&command, classifier.command(&command, None).worst())),
+        Judge::There(client) => {
+            let op =
+                PolicyOp::Check { command, cwd: cwd.clone(), sandbox, environment: here.environment.clone() };
+            match client.call(Request::Policy(op)).await? {
+                Reply::Checked(checked) => Ok(checked),
+                _ => bail!("the daemon sent no class"),
+            }
+        }
+    };
     if let Some(command) = check.command {
-        let checked = judge(&here.text(command)?);
+        let checked = judge(here.text(command)?).await?;
         return out.either(&checked, || report::checked(&checked)).map(|()| ExitCode::SUCCESS);
     }
     let mut code = ExitCode::SUCCESS;
@@ -36,7 +65,7 @@ pub fn run(check: Check, here: &Surroundings, paths: &Paths, out: Printer) -> Re
         let (number, parsed) = line?;
         // A bad line gets an answer too, so that those after it stay in step.
         let checked = match parsed {
-            Ok(line) => judge(&line.command),
+            Ok(line) => judge(line.command).await?,
             Err(error) => {
                 let reason = format!("line {number} is not like {{\"command\": \"ls\"}}: {error}");
                 print::note(&reason);

@@ -10,9 +10,10 @@ use super::print::Printer;
 use crate::{
     agent,
     client::Client,
-    config::{Config, DriverKind, Paths, knowledge::Knowledge, rules::RuleFile, theme::Theme},
+    config::{Config, DriverKind, Paths, hosts, knowledge::Knowledge, rules::RuleFile, theme::Theme},
     model::{Effect, Environment, Rule, SandboxLevel, Scope, text},
     profile::{self, Profile},
+    protocol::Arrival,
     sandbox::{self, Start},
     store,
     workspace::Place,
@@ -69,6 +70,7 @@ pub async fn run(paths: &Paths, out: Printer) -> Result<ExitCode> {
         Check::of("database", database(&paths.database())),
         Check::of("daemon", daemon(paths).await),
     ];
+    checks.extend(hosts::saved(paths).err().map(|mistake| Check::of("hosts", Err(mistake))));
     let shell = Arc::new(Environment::current());
     checks.push(match sandbox::find_bwrap(&shell, &paths.data) {
         Ok(bwrap) => Check::new(
@@ -163,7 +165,8 @@ async fn daemon(paths: &Paths) -> Result<String> {
         return Ok("not running; it starts on first use".to_owned());
     };
     client.check_version()?;
-    Ok(format!("version {}, pid {}; its log is {}", client.hello.version, client.pid, paths.log().display()))
+    let Arrival { hello, pid, .. } = client.arrival;
+    Ok(format!("version {}, pid {pid}; its log is {}", hello.version, paths.log().display()))
 }
 
 async fn agent(profile: &Profile) -> Vec<Check> {

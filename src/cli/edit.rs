@@ -18,7 +18,8 @@ pub struct Draft {
 }
 
 impl Draft {
-    pub fn edit(name: &OsStr, text: &str, shell: &Environment) -> Result<Self> {
+    pub fn edit(name: &OsStr, text: &str) -> Result<Self> {
+        let shell = Environment::current();
         let named = ["VISUAL", "EDITOR"].into_iter().find_map(|name| shell.get(name));
         ensure!(
             named.is_some() || std::io::stdin().is_terminal(),
@@ -56,7 +57,7 @@ pub async fn edit(
     asked: ProfileRequest,
     client: &mut Client,
 ) -> Result<Reply> {
-    let draft = Draft::edit(path.file_name().unwrap_or_default(), &text, &asked.environment)?;
+    let draft = Draft::edit(path.file_name().unwrap_or_default(), &text)?;
     if draft.text == text {
         return Ok(Reply::Done("Nothing was changed".to_owned()));
     }

@@ -85,9 +85,9 @@ impl Line {
 pub fn read(file: &Path, here: &Surroundings) -> Result<Vec<ImportedEntry>> {
     let input: Box<dyn Read> = match file == "-" {
         true => Box::new(std::io::stdin()),
-        false => {
-            Box::new(File::open(here.path(file)).with_context(|| format!("cannot read {}", file.display()))?)
-        }
+        false => Box::new(
+            File::open(here.own_path(file)).with_context(|| format!("cannot read {}", file.display()))?,
+        ),
     };
     let (mut input, mut entries, mut seen) =
         (BufReader::new(input.take(limits::MEMORY_IMPORT as u64 + 1)), Vec::new(), HashMap::new());

@@ -3,30 +3,36 @@
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, bail};
-use clap::Parser;
 
 use super::{
-    Cli, Command, DaemonCommand, ask, conclude, dispatch,
+    Cli, Command, DaemonCommand, Venue, ask, conclude, dispatch,
     print::{self, Printer},
 };
-use crate::config::Paths;
+use crate::command::address;
 
 const USAGE: u8 = 2;
 
 /// All is parsed first, so that a script with a mistake does nothing.
-pub async fn run(script: String, paths: Paths, out: Printer) -> Result<ExitCode> {
+pub async fn run(script: String, venue: Venue, out: Printer) -> Result<ExitCode> {
     let script = if script == "-" { ask::read_stdin()? } else { script };
     let understand = |Step { line, words }| {
         let own = usize::from(words.first().is_some_and(|first| first == "pilothouse"));
-        let parsed = Cli::<Command>::try_parse_from(["pilothouse".to_owned()].iter().chain(&words[own..]));
+        let parsed = address::parse::<Cli<Command>>(["pilothouse".to_owned()].iter().chain(&words[own..]));
         match parsed.map_err(|error| {
             anyhow!("line {line}: {}", error.to_string().trim_start_matches("error: ").trim_end())
         })? {
-            Cli {
-                command: None | Some(Command::Exec { .. } | Command::Daemon(DaemonCommand::Run { .. })),
-                ..
-            } => bail!("line {line}: this cannot be part of a script"),
-            Cli { command, json } => Ok((line, command, Printer { json: json || out.json })),
+            (
+                Cli {
+                    command: None | Some(Command::Exec { .. } | Command::Daemon(DaemonCommand::Run { .. })),
+                    ..
+                },
+                _,
+            ) => {
+                bail!("line {line}: this cannot be part of a script")
+            }
+            (Cli { command, json, .. }, host) => {
+                Ok((line, command, host, Printer { json: json || out.json }))
+            }
         }
     };
     let steps: Vec<_> = match parse(&script).and_then(|steps| steps.into_iter().map(understand).collect()) {
@@ -36,8 +42,9 @@ pub async fn run(script: String, paths: Paths, out: Printer) -> Result<ExitCode>
             return Ok(ExitCode::from(USAGE));
         }
     };
-    for (number, (line, command, out)) in (1..).zip(steps) {
-        let code = conclude(Box::pin(dispatch(command, paths.clone(), out)).await);
+    for (number, (line, command, host, out)) in (1..).zip(steps) {
+        let step = async { Box::pin(dispatch(command, venue.clone().at(host.as_deref())?, out)).await };
+        let code = conclude(step.await);
         if code != ExitCode::SUCCESS {
             print::note(&format!("the script stopped at its command {number}, on line {line}"));
             return Ok(code);

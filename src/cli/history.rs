@@ -22,7 +22,7 @@ pub async fn correct(session: &SessionRef, shell: &Environment, client: &mut Cli
     else {
         bail!("the daemon sent no summary")
     };
-    let draft = Draft::edit("summary.md".as_ref(), &text, shell)
+    let draft = Draft::edit("summary.md".as_ref(), &text)
         .context("the summary stands as it is, and `pilothouse session summary` can correct it")?;
     let correction = SessionOp::CorrectHandover(draft.text.clone(), shell.clone());
     client.call(Request::Session(session.clone(), correction)).await.with_context(|| draft.keep())
@@ -37,7 +37,7 @@ pub async fn run(mut op: HistoryOp, edits: bool, client: &mut Client, out: Print
             else {
                 bail!("the daemon sent no hand-over")
             };
-            let draft = Draft::edit("hand-over.md".as_ref(), &text, &wish.environment)?;
+            let draft = Draft::edit("hand-over.md".as_ref(), &text)?;
             ensure!(!draft.text.trim().is_empty(), "the hand-over is empty, so nothing was done");
             wish.handover = Some(draft.text.clone());
             let reply = client.call(Request::Past(op)).await.with_context(|| draft.keep())?;

@@ -1,17 +1,18 @@
-//! `launch`: an agent's own interface, in its profile's sandbox. It needs no daemon.
+//! `launch`: an agent's own interface, in its profile's sandbox. On this machine, it needs no daemon.
 
 use std::{ffi::OsString, os::unix::process::ExitStatusExt, path::PathBuf, process::ExitCode, sync::Arc};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 use jiff::Timestamp;
 
-use super::print;
+use super::{Venue, print};
 use crate::{
+    cockpit,
     config::{Config, Paths, expand_home},
     model::{Environment, SandboxLevel},
     profile::{self, Interface, LaunchLog},
-    protocol::LaunchRecord,
+    protocol::{LaunchRecord, NewPane, PaneOf, PaneOp, Request},
     sandbox,
 };
 
@@ -27,6 +28,25 @@ pub struct Launch {
     /// For the agent
     #[arg(last = true)]
     args: Vec<OsString>,
+}
+
+/// On a host, where a pane outlives the link.
+pub async fn in_pane(wish: Launch, venue: &Venue) -> Result<ExitCode> {
+    ensure!(wish.sandbox.is_none(), "on a host, it has the profile's own sandbox; leave out --sandbox");
+    cockpit::check_terminal()?;
+    let mut client = venue.open().await?;
+    let there = client.arrival.login.clone();
+    let pane = NewPane {
+        of: PaneOf::Profile(wish.profile),
+        command: wish.args.iter().map(|arg| arg.to_string_lossy().into_owned()).collect(),
+        cwd: there.cwd.join(expand_home(&wish.cwd.unwrap_or_default(), there.home())),
+        split: None,
+        focus: true,
+        environment: there.environment,
+    };
+    client.call(Request::Pane(PaneOp::Open(Box::new(pane)))).await?;
+    drop(client);
+    venue.cockpit(true).await
 }
 
 pub async fn run(wish: Launch, paths: &Paths) -> Result<ExitCode> {

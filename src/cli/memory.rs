@@ -17,7 +17,6 @@ use crate::{
         Surroundings,
         memory::{MemoryCommand, MemoryVerb},
     },
-    config::Paths,
     model::{Fingerprint, limits},
     protocol::{
         EditorMark, FileOp, ImportedEntry, MemoryOp, MemoryReply, MemoryRequest, Reply, Request, Revision,
@@ -37,11 +36,11 @@ struct Asker {
 pub async fn run(
     command: MemoryCommand,
     here: &Surroundings<'_>,
-    paths: &Paths,
+    client: impl Future<Output = Result<Client>>,
     out: Printer,
 ) -> Result<ExitCode> {
     let verb = command.verb.clone();
-    let mut asker = Asker { first: command.request(here)?, client: Client::open(paths).await? };
+    let mut asker = Asker { first: command.request(here)?, client: client.await? };
     let reply = match (verb, asker.first.op.clone()) {
         (MemoryVerb::Import { file }, _) => asker.import(entry_file::read(&file, here)?).await?,
         (MemoryVerb::Search { batch: true, limit, .. }, _) => return asker.search_each(limit.into()).await,
@@ -50,8 +49,7 @@ pub async fn run(
             let MemoryReply::Entry(entry, _) = asker.ask(MemoryOp::Show(id)).await? else {
                 bail!("the daemon sent no entry")
             };
-            let draft =
-                Draft::edit(format!("{id}.md").as_ref(), &format!("{}\n", entry.text), here.environment)?;
+            let draft = Draft::edit(format!("{id}.md").as_ref(), &format!("{}\n", entry.text))?;
             let revision = Revision {
                 base: Some(Fingerprint::of(&entry.text)),
                 text: Some(draft.text.clone()),
@@ -173,8 +171,7 @@ impl Asker {
         if opened.file.has_draft {
             print::note("this goes on from the text that was left unsaved in the cockpit");
         }
-        let draft =
-            Draft::edit(opened.file.path.file_name().unwrap_or_default(), &text, &self.first.environment)?;
+        let draft = Draft::edit(opened.file.path.file_name().unwrap_or_default(), &text)?;
         if draft.text == text && !opened.file.has_draft {
             return Ok(None);
         }

@@ -10,10 +10,12 @@ mod edit;
 mod entry_file;
 mod exec;
 mod history;
+mod host;
 mod launch;
 mod lines;
 mod memory;
 mod print;
+mod unit;
 
 use std::{
     ffi::OsString,
@@ -24,17 +26,18 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use clap::{CommandFactory, Parser, Subcommand};
 use serde_json::json;
 
 use self::print::Printer;
 use crate::{
     agent,
-    client::{self, Client},
+    bridge::{self, login::Stage},
+    client::{self, Client, Route},
     cockpit,
-    command::{self, report},
-    config::{Config, Paths, assets},
+    command::{self, address, report},
+    config::{Config, Paths, assets, hosts::Host},
     daemon::{self, Attachment},
     model::{Event, Seq, SessionRef, TaskId, text},
     protocol::Purpose,
@@ -46,12 +49,15 @@ use crate::{
 #[command(
     name = "pilothouse",
     version,
-    after_help = "A SESSION is its id or its name. Exit codes: 0 success, 1 failure, 2 usage, 124 timeout."
+    after_help = "A SESSION is its id or its name. HOST:ID names one of another machine. Exit codes: 0 success, 1 failure, 2 usage, 124 timeout."
 )]
 struct Cli<C: Subcommand> {
     /// Print one JSON value, or for a stream one object a line
     #[arg(long, global = true, display_order = 100)]
     json: bool,
+    /// Work with the daemon of a saved host, or of any ssh destination
+    #[arg(long, global = true, display_order = 100)]
+    host: Option<String>,
     #[command(subcommand)]
     command: Option<C>,
 }
@@ -92,6 +98,9 @@ enum Command {
     /// Control the daemon, which otherwise starts on first use
     #[command(subcommand)]
     Daemon(DaemonCommand),
+    /// Keep the machines whose sessions show in the cockpit
+    #[command(subcommand)]
+    Host(host::HostCommand),
     /// List the cockpit's commands and their keys
     Keys,
     /// Print where the settings live, and a sample of them
@@ -108,7 +117,7 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-/// What this binary is to its own children.
+/// What this binary is to its own children, and to a client on another machine.
 #[derive(Subcommand)]
 enum Internal {
     #[command(hide = true)]
@@ -117,6 +126,8 @@ enum Internal {
     Remount { process: i32, paths: Vec<PathBuf> },
     #[command(hide = true)]
     Channel { purpose: Purpose, socket: PathBuf },
+    #[command(hide = true)]
+    Bridge { stage: Option<Stage> },
     #[command(hide = true)]
     ScriptAgent,
     #[command(hide = true)]
@@ -131,6 +142,12 @@ enum DaemonCommand {
     Stop,
     /// Say whether it runs; exit 1 if not
     Status,
+    /// Print a systemd user unit, under which no logout ends it
+    Unit {
+        /// Write it to where systemd looks, and say how to turn it on
+        #[arg(long)]
+        install: bool,
+    },
     /// Run it in the foreground
     Run {
         #[arg(long, hide = true)]
@@ -138,8 +155,40 @@ enum DaemonCommand {
     },
 }
 
+/// Where a command is carried out.
+#[derive(Clone)]
+pub struct Venue {
+    /// This machine's.
+    paths: Paths,
+    /// None unless the command names a host.
+    named: Option<Route>,
+}
+
+impl Venue {
+    fn at(self, host: Option<&str>) -> Result<Self> {
+        let Some(name) = host else { return Ok(self) };
+        let route = Host::named(&self.paths, name)?.map_or(Route::Local(self.paths.clone()), Route::Remote);
+        Ok(Self { named: Some(route), ..self })
+    }
+
+    fn remote(&self) -> Option<&Host> {
+        if let Some(Route::Remote(host)) = &self.named { Some(host) } else { None }
+    }
+
+    async fn open(&self) -> Result<Client> {
+        let mut client = self.named.clone().unwrap_or(Route::Local(self.paths.clone())).open().await?;
+        client.report = print::note;
+        Ok(client)
+    }
+
+    async fn cockpit(&self, on_panes: bool) -> Result<ExitCode> {
+        cockpit::run(self.paths.clone(), self.named.clone(), on_panes).await
+    }
+}
+
 pub fn main() -> ExitCode {
-    conclude(run(Cli::parse()))
+    let (cli, host) = address::parse(std::env::args_os()).unwrap_or_else(|error| error.exit());
+    conclude(run(Cli { host, ..cli }))
 }
 
 fn conclude(result: Result<ExitCode>) -> ExitCode {
@@ -171,7 +220,8 @@ fn run(cli: Cli<AnyCommand>) -> Result<ExitCode> {
         // Before the runtime opens descriptors of its own.
         sandbox::detach()?;
     }
-    block_on(dispatch(command, paths, Printer { json: cli.json }))
+    let venue = Venue { paths, named: None }.at(cli.host.as_deref())?;
+    block_on(dispatch(command, venue, Printer { json: cli.json }))
 }
 
 fn run_internal(command: Internal) -> Result<ExitCode> {
@@ -181,6 +231,9 @@ fn run_internal(command: Internal) -> Result<ExitCode> {
         }
         Internal::Channel { purpose, socket } => return Ok(channel::run(purpose, &socket)),
         Internal::Remount { process, paths } => sandbox::remount(process, &paths)?,
+        Internal::Bridge { stage: None } => match bridge::login::enter()? {},
+        Internal::Bridge { stage: Some(Stage::Report) } => bridge::login::report()?,
+        Internal::Bridge { stage: Some(Stage::Serve) } => block_on(bridge::run())?,
         Internal::ScriptAgent => block_on(agent::script::serve())?,
         Internal::GenericAgent { tool, program } => block_on(agent::generic::serve(&tool, program))?,
     }
@@ -198,15 +251,42 @@ fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     result
 }
 
-async fn dispatch(command: Option<Command>, paths: Paths, out: Printer) -> Result<ExitCode> {
+/// The words of a command that a host must run itself, since no daemon carries it out.
+fn words_for_host(command: &Command) -> Result<Option<&'static [&'static str]>> {
+    Ok(Some(match command {
+        Command::Doctor => &["doctor"],
+        Command::Config => &["config"],
+        Command::Daemon(DaemonCommand::Start) => &["daemon", "start"],
+        Command::Daemon(DaemonCommand::Stop) => &["daemon", "stop"],
+        Command::Daemon(DaemonCommand::Status) => &["daemon", "status"],
+        Command::Daemon(DaemonCommand::Unit { install: false }) => &["daemon", "unit"],
+        Command::Daemon(DaemonCommand::Unit { install: true }) => &["daemon", "unit", "--install"],
+        Command::Daemon(DaemonCommand::Run { .. }) | Command::Demo | Command::Host(_) => {
+            bail!("this command is about the machine where it is typed; leave out --host")
+        }
+        _ => return Ok(None),
+    }))
+}
+
+async fn dispatch(command: Option<Command>, venue: Venue, out: Printer) -> Result<ExitCode> {
+    if let Some((host, command)) = venue.remote().zip(command.as_ref())
+        && let Some(words) = words_for_host(command)?
+    {
+        return host::run_there(host, words, out).await;
+    }
+    let paths = venue.paths.clone();
     match command {
-        Some(Command::Shared(command)) => return ask::request(command, &paths, out).await,
-        Some(Command::Wait { task, timeout }) => return ask::wait(task, timeout, &paths, out).await,
+        Some(Command::Shared(command)) => return ask::request(command, &venue, out).await,
+        Some(Command::Wait { task, timeout }) => return ask::wait(task, timeout, &venue, out).await,
+        Some(Command::Launch(wish)) if venue.remote().is_some() => {
+            return launch::in_pane(wish, &venue).await;
+        }
         Some(Command::Launch(wish)) => return launch::run(wish, &paths).await,
         Some(Command::Doctor) => return doctor::run(&paths, out).await,
-        None => return cockpit::run(paths, false).await,
+        Some(Command::Host(command)) => return host::run(command, &paths, out).await,
+        None => return venue.cockpit(false).await,
         Some(Command::Events { session, follow, since }) => {
-            events(session, follow, Seq(since), &paths, out).await?
+            events(session, follow, Seq(since), &venue, out).await?
         }
         Some(Command::Daemon(command)) => control_daemon(command, paths, out).await?,
         Some(Command::Keys) => out.keys(&Config::load(&paths)?.keymap)?,
@@ -217,7 +297,7 @@ async fn dispatch(command: Option<Command>, paths: Paths, out: Printer) -> Resul
             })?;
         }
         Some(Command::Demo) => return demo::run().await,
-        Some(Command::Exec { script }) => return exec::run(script, paths, out).await,
+        Some(Command::Exec { script }) => return exec::run(script, venue, out).await,
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::<Command>::command(), "pilothouse", &mut script);
@@ -231,10 +311,10 @@ async fn events(
     session: Option<SessionRef>,
     follow: bool,
     mut since: Seq,
-    paths: &Paths,
+    venue: &Venue,
     out: Printer,
 ) -> Result<()> {
-    let mut client = Client::open(paths).await?;
+    let mut client = venue.open().await?;
     let mut print = |event: &Event| {
         let line = || {
             let head = format!("{:>6} {} {}", event.seq.0, text::clock(event.at), event.session);
@@ -243,7 +323,7 @@ async fn events(
         out.either(event, line).map(ControlFlow::<()>::Continue)
     };
     if follow {
-        client::follow(client, paths, session.as_ref(), since, print).await
+        client::follow(&mut client, session.as_ref(), since, print).await
     } else {
         client::catch_up(&mut client, session.as_ref(), &mut since, &mut print).await.map(drop)
     }
@@ -265,13 +345,14 @@ async fn control_daemon(command: DaemonCommand, paths: Paths, out: Printer) -> R
                 if stopped { "Stopped the daemon" } else { "No daemon runs" }.into()
             });
         }
+        DaemonCommand::Unit { install } => return unit::run(install, &paths, out),
         DaemonCommand::Start => Client::open(&paths).await?,
         DaemonCommand::Status => {
             Client::find(&paths).await?.context("no daemon runs; any other command starts one")?
         }
     };
     client.check_version().unwrap_or_else(|mismatch| print::note(&mismatch.to_string()));
-    let (pid, version) = (client.pid, &client.hello.version);
+    let (pid, version) = (client.arrival.pid, &client.arrival.hello.version);
     out.either(&json!({"pid": pid, "version": version}), || {
         format!("The daemon runs: version {version}, pid {pid}")
     })

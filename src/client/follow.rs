@@ -1,12 +1,11 @@
 //! Reads the log of events from a sequence number on, with nothing lost and nothing repeated.
 
-use std::ops::ControlFlow;
+use std::{ops::ControlFlow, time::Duration};
 
 use anyhow::{Result, bail};
 
 use super::{Client, Disconnected};
 use crate::{
-    config::Paths,
     model::{Event, Seq, SessionRef},
     protocol::{Frame, Listing, Reply, Request, Update},
 };
@@ -33,29 +32,25 @@ pub async fn catch_up<T>(
     }
 }
 
-/// Goes on with new events until `each` breaks off. It outlives a daemon that is killed.
+/// Goes on with new events until `each` breaks off. It outlives a daemon that is killed, and a link that breaks.
 pub async fn follow<T>(
-    mut client: Client,
-    paths: &Paths,
+    client: &mut Client,
     session: Option<&SessionRef>,
     mut since: Seq,
     mut each: impl FnMut(&Event) -> Result<ControlFlow<T>>,
 ) -> Result<T> {
+    client.patience = Duration::MAX;
     loop {
-        match watch(&mut client, session, &mut since, &mut each).await {
+        match watch(client, session, &mut since, &mut each).await {
             Ok(ControlFlow::Break(found)) => return Ok(found),
             Ok(ControlFlow::Continue(())) => {}
-            Err(error) if matches!(error.downcast_ref(), Some(Disconnected::Lost)) => {
-                let store = client.hello.store;
-                client = Client::open(paths).await?;
-                anyhow::ensure!(client.hello.store == store, "the daemon came back with another database");
-            }
+            Err(error) if Disconnected::is_a_break(&error) => client.reconnect(error).await?,
             Err(error) => return Err(error),
         }
     }
 }
 
-/// Continues when the client has fallen behind.
+/// Continues when the watch has ended: the client fell behind, or had to connect again.
 async fn watch<T>(
     client: &mut Client,
     session: Option<&SessionRef>,
@@ -67,8 +62,9 @@ async fn watch<T>(
         return Ok(ControlFlow::Break(found));
     }
     client.call(Request::WatchEvents(session.cloned())).await?;
+    let breaks = client.breaks;
     let mut flow = catch_up(client, session, since, each).await?;
-    while flow.is_continue() {
+    while flow.is_continue() && client.breaks == breaks {
         match client.receive().await? {
             Frame::Push(Update::Event(event)) if event.seq > *since => {
                 *since = event.seq;

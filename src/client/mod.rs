@@ -1,125 +1,156 @@
-//! The connection to the daemon, which is started if none runs.
+//! The connection to a daemon: this machine's, or through a bridge that of another.
 
+mod carrier;
 mod follow;
-mod start;
+mod local;
+mod remote;
+mod trouble;
 
 use std::{
     collections::VecDeque,
-    io::ErrorKind::{ConnectionRefused, ConnectionReset, NotFound},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, bail, ensure};
 pub use follow::{catch_up, follow};
-use nix::{
-    sys::signal::{Signal, kill},
-    unistd::Pid,
-};
+pub use remote::{Attempts, run_on};
 use tokio::{
     io::AsyncWriteExt,
-    net::{
-        UnixStream,
-        unix::{OwnedReadHalf, OwnedWriteHalf},
-    },
-    time::timeout,
+    net::unix::{OwnedReadHalf, OwnedWriteHalf},
 };
 
+use self::carrier::Carrier;
 use crate::{
-    config::Paths,
+    config::{Paths, hosts::Host},
     model::limits,
-    protocol::{self, Envelope, Frame, Hello, Line, LineReader, PROTOCOL, Reply, Request, VERSION},
+    protocol::{self, Arrival, Envelope, Errand, Frame, Line, LineReader, Reply, Request},
 };
 
-/// For the daemon's first line, and for its exit, which waits for its agents.
-const PATIENCE: Duration = Duration::from_secs(15);
+/// For how long a command tries to get back a link that broke.
+const OUTAGE: Duration = Duration::from_secs(60);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Disconnected {
-    #[error("the connection to the daemon was lost")]
-    Lost,
-    /// It said goodbye, with this reason.
+    #[error("{0}")]
+    Lost(String),
+    /// Nothing has come for too long.
+    #[error("{0}")]
+    Silent(String),
+    /// The daemon said goodbye, or does not run.
     #[error("{0}")]
     Closed(String),
+    /// Trying again is of no use until the operator has done something.
+    #[error("{0}")]
+    Refused(String),
+}
+
+impl Disconnected {
+    pub fn is_a_break(error: &anyhow::Error) -> bool {
+        matches!(error.downcast_ref(), Some(Self::Lost(_) | Self::Silent(_)))
+    }
+
+    fn from_daemon() -> Self {
+        Self::Lost("the connection to the daemon was lost".to_owned())
+    }
+}
+
+#[derive(Clone)]
+pub enum Route {
+    Local(Paths),
+    Remote(Host),
+}
+
+impl Route {
+    /// Starts the daemon if need be.
+    pub async fn open(&self) -> Result<Client> {
+        self.attempt(&Attempts::default()).await
+    }
+
+    /// The line that carries it. A failure is the request's, and not the connection's.
+    pub fn pack(&self, mut envelope: Envelope) -> Result<Vec<u8>> {
+        if let (Request::Submit(submission), Self::Remote(_)) = (&mut envelope.request, self) {
+            limits::check_image_count(submission.images.len())?;
+            submission.images.iter_mut().try_for_each(remote::load)?;
+        }
+        let line = protocol::encode(&envelope)?;
+        ensure!(
+            line.len() <= limits::FRAME,
+            "a request can have at most {} MiB",
+            limits::FRAME / limits::MIB
+        );
+        Ok(line)
+    }
+
+    async fn attempt(&self, attempts: &Attempts) -> Result<Client> {
+        match self {
+            Self::Local(paths) => Client::open(paths).await,
+            Self::Remote(host) => attempts.reach(host, Errand::Open, &[]).await,
+        }
+    }
+}
+
+enum Channel {
+    Socket { input: LineReader<OwnedReadHalf>, output: OwnedWriteHalf },
+    Bridge(Box<Carrier>),
+}
+
+impl Channel {
+    /// Safe to cancel.
+    async fn receive(&mut self) -> Result<Vec<u8>> {
+        match self {
+            Self::Bridge(carrier) => Ok(carrier.receive().await?),
+            Self::Socket { input, .. } => match input.next().await {
+                Ok(Some(Line::Whole(line))) => Ok(line.into_bytes()),
+                Ok(Some(Line::Clipped(_))) => {
+                    bail!("the daemon sent a frame of over {} MiB", limits::FRAME / limits::MIB)
+                }
+                Ok(None) | Err(_) => bail!(Disconnected::from_daemon()),
+            },
+        }
+    }
 }
 
 pub struct Client {
-    pub hello: Hello,
-    pub pid: i32,
-    input: LineReader<OwnedReadHalf>,
-    output: OwnedWriteHalf,
+    pub arrival: Arrival,
+    /// Hears of a link that broke, and of its return.
+    pub report: fn(&str),
+    pub route: Route,
+    channel: Channel,
+    /// How often it has connected again. Watches end with each.
+    breaks: u64,
+    patience: Duration,
     last_id: u64,
     /// What arrived while a reply was awaited.
     early: VecDeque<Frame>,
 }
 
 impl Client {
-    /// Connects to a daemon of this version, starting one if need be.
-    pub async fn open(paths: &Paths) -> Result<Self> {
-        let client = match Self::find(paths).await? {
-            Some(client) => client,
-            None => start::start(paths).await?,
-        };
-        client.check_version()?;
-        Ok(client)
+    fn new(route: Route, arrival: Arrival, channel: Channel) -> Self {
+        Self {
+            arrival,
+            report: |_| {},
+            route,
+            channel,
+            breaks: 0,
+            patience: OUTAGE,
+            last_id: 0,
+            early: VecDeque::new(),
+        }
     }
 
-    /// Connects to the daemon that runs, whatever its version.
-    pub async fn find(paths: &Paths) -> Result<Option<Self>> {
-        let stream = match async { UnixStream::connect(&paths.socket()?.path).await }.await {
-            // A reset comes from a daemon that dies while we connect.
-            Err(error) if matches!(error.kind(), NotFound | ConnectionRefused | ConnectionReset) => {
-                return Ok(None);
+    fn is_remote(&self) -> bool {
+        matches!(self.route, Route::Remote(_))
+    }
+
+    /// Over a bridge, it leaves while frames are being received.
+    pub async fn send(&mut self, line: &[u8]) -> Result<()> {
+        match &mut self.channel {
+            Channel::Socket { output, .. } => {
+                output.write_all(line).await.map_err(|_| Disconnected::from_daemon())?
             }
-            connected => connected
-                .with_context(|| format!("connecting to the daemon in {}", paths.runtime().display()))?,
-        };
-        let pid = stream.peer_cred()?.pid().unwrap_or_default();
-        let (input, output) = stream.into_split();
-        let mut input = LineReader::new(input, limits::FRAME);
-        let first = timeout(PATIENCE, input.next()).await;
-        // A daemon on its way out can still accept a connection.
-        let Ok(Some(Line::Whole(line))) = first.with_context(|| {
-            format!("the daemon (pid {pid}) does not answer; end it with `kill -9 {pid}`")
-        })?
-        else {
-            return Ok(None);
-        };
-        let hello = serde_json::from_str(&line)
-            .with_context(|| format!("process {pid} holds the socket, and is no Pilothouse daemon"))?;
-        Ok(Some(Self { hello, pid, input, output, last_id: 0, early: VecDeque::new() }))
-    }
-
-    pub fn check_version(&self) -> Result<()> {
-        let Hello { version, protocol, .. } = &self.hello;
-        ensure!(
-            version == VERSION && *protocol == PROTOCOL,
-            "the daemon that runs is version {version} (protocol {protocol}), and this program is {VERSION} (protocol \
-             {PROTOCOL}). Run `pilothouse daemon stop` when its agents can be interrupted; the next command starts \
-             this version, and `pilothouse resume` picks the sessions up"
-        );
+            Channel::Bridge(carrier) => carrier.send(line),
+        }
         Ok(())
-    }
-
-    /// By signal, which a daemon of any version understands. Returns once it has exited.
-    pub async fn stop_daemon(mut self) -> Result<()> {
-        let pid = self.pid;
-        ensure!(pid > 0, "the daemon runs in another PID namespace; stop it from there");
-        kill(Pid::from_raw(pid), Signal::SIGTERM)
-            .with_context(|| format!("signalling the daemon (pid {pid})"))?;
-        let exit = async { while let Ok(Some(_)) = self.input.next().await {} };
-        timeout(PATIENCE, exit)
-            .await
-            .with_context(|| format!("the daemon has not exited; end it with `kill -9 {pid}`"))
-    }
-
-    pub async fn send(&mut self, envelope: &Envelope) -> Result<()> {
-        let line = protocol::encode(envelope)?;
-        ensure!(
-            line.len() <= limits::FRAME,
-            "a request can have at most {} MiB",
-            limits::FRAME / limits::MIB
-        );
-        Ok(self.output.write_all(&line).await.map_err(|_| Disconnected::Lost)?)
     }
 
     /// Safe to cancel.
@@ -131,19 +162,13 @@ impl Client {
     }
 
     async fn read(&mut self) -> Result<Frame> {
-        match self.input.next().await {
-            Ok(Some(Line::Whole(line))) => match serde_json::from_str(&line) {
-                Ok(Frame::Closing(reason)) => bail!(Disconnected::Closed(reason)),
-                Ok(frame) => Ok(frame),
-                Err(error) if error.is_eof() => bail!(Disconnected::Lost),
-                Err(error) => {
-                    Err(error).context("the daemon's frame is unreadable; `pilothouse daemon stop` may help")
-                }
-            },
-            Ok(Some(Line::Clipped(_))) => {
-                bail!("the daemon sent a frame of over {} MiB", limits::FRAME / limits::MIB)
+        match serde_json::from_slice(&self.channel.receive().await?) {
+            Ok(Frame::Closing(reason)) => bail!(Disconnected::Closed(reason)),
+            Ok(frame) => Ok(frame),
+            Err(error) if error.is_eof() => bail!(Disconnected::from_daemon()),
+            Err(error) => {
+                Err(error).context("the daemon's frame is unreadable; `pilothouse daemon stop` may help")
             }
-            Ok(None) | Err(_) => bail!(Disconnected::Lost),
         }
     }
 
@@ -156,15 +181,56 @@ impl Client {
         Ok(reply)
     }
 
+    /// If a link breaks meanwhile, the request is sent again under the same key.
     pub async fn call(&mut self, request: Request) -> Result<Reply> {
         self.last_id += 1;
-        self.send(&envelope(self.last_id, request)).await?;
+        let is_change = request.changes_state();
+        let line = self.route.pack(envelope(self.last_id, request))?;
+        loop {
+            match self.exchange(&line).await {
+                Err(error) if self.is_remote() && Disconnected::is_a_break(&error) => match self
+                    .reconnect(error)
+                    .await
+                {
+                    Err(error) if is_change => return Err(error.context("it may or may not have been done")),
+                    reconnected => reconnected?,
+                },
+                answered => return answered,
+            }
+        }
+    }
+
+    async fn exchange(&mut self, line: &[u8]) -> Result<Reply> {
+        self.send(line).await?;
         loop {
             match self.read().await? {
                 Frame::Reply { result, .. } => return result.map_err(anyhow::Error::msg),
                 other => self.early.push_back(other),
             }
         }
+    }
+
+    async fn reconnect(&mut self, mut failure: anyhow::Error) -> Result<()> {
+        let (mut attempts, began) = (Attempts::default(), Instant::now());
+        let report = if self.is_remote() { self.report } else { |_: &str| {} };
+        report(&format!("{failure}; connecting again"));
+        while let Some(pause) = attempts.after(&failure).filter(|_| began.elapsed() < self.patience) {
+            tokio::time::sleep(pause).await;
+            match self.route.attempt(&attempts).await {
+                Ok(Self { arrival, channel, .. }) => {
+                    ensure!(
+                        arrival.hello.store == self.arrival.hello.store,
+                        "the daemon came back with another database"
+                    );
+                    (self.arrival, self.channel, self.breaks) = (arrival, channel, self.breaks + 1);
+                    self.early.clear();
+                    report("connected again");
+                    return Ok(());
+                }
+                Err(error) => failure = error,
+            }
+        }
+        Err(failure)
     }
 }
 

@@ -20,6 +20,8 @@ pub struct Board {
     pub tasks: HashMap<TaskId, Task>,
     pub approvals: BTreeMap<ApprovalId, Approval>,
     pub teams: HashMap<TeamId, Team>,
+    /// The filter matches it too.
+    host: String,
     filter: String,
     /// Sorted when first needed after a change.
     session_order: OnceCell<Vec<SessionId>>,
@@ -28,6 +30,18 @@ pub struct Board {
 }
 
 impl Board {
+    pub fn of(host: &str) -> Self {
+        Self { host: host.to_owned(), ..Self::default() }
+    }
+
+    /// Takes in the start of a newer board, which has all approvals and teams.
+    pub fn overlay(&mut self, newer: &Self) {
+        (self.approvals, self.teams) = (newer.approvals.clone(), newer.teams.clone());
+        self.sessions.extend(newer.sessions.clone());
+        self.tasks.extend(newer.tasks.clone());
+        (self.session_order, self.task_order) = Default::default();
+    }
+
     pub fn apply(&mut self, update: Update) {
         match update {
             Update::Session(session) if session.archived => self.apply(Update::SessionRemoved(session.id)),
@@ -59,6 +73,7 @@ impl Board {
             | Update::Delta(..)
             | Update::Draft(..)
             | Update::Decision(_)
+            | Update::CaughtUp
             | Update::RulesChanged
             | Update::ProfilesChanged
             | Update::MemoryChanged { .. }
@@ -81,8 +96,16 @@ impl Board {
         self.session_order.get_or_init(|| {
             let passes = |one: &&Session| {
                 let about = || {
-                    format!("{} {} {} {} {}", one.id, one.name, one.agent, one.state, one.cwd.display())
-                        .to_lowercase()
+                    format!(
+                        "{} {}:{} {} {} {}",
+                        one.id,
+                        self.host,
+                        one.name,
+                        one.agent,
+                        one.state,
+                        one.cwd.display()
+                    )
+                    .to_lowercase()
                 };
                 self.filter.split_whitespace().all(|word| about().contains(word))
             };
@@ -93,12 +116,14 @@ impl Board {
     }
 
     /// Running, then queued, then ended with the latest first.
+    pub fn task_rank(task: &Task) -> impl Ord + use<> {
+        (task.state.has_ended(), Reverse(task.ended_at), task.running_order())
+    }
+
     pub fn task_order(&self) -> &[TaskId] {
         self.task_order.get_or_init(|| {
             let mut tasks: Vec<_> = self.tasks.values().collect();
-            tasks.sort_unstable_by_key(|task| {
-                (task.state.has_ended(), Reverse(task.ended_at), task.running_order())
-            });
+            tasks.sort_unstable_by_key(|task| Self::task_rank(task));
             tasks.into_iter().map(|task| task.id).collect()
         })
     }

@@ -1,6 +1,9 @@
 //! The message being written to the selected session, the drafts of the others, and the history.
 
-use std::{collections::HashMap, path::PathBuf};
+use std::{
+    collections::{HashMap, HashSet},
+    path::PathBuf,
+};
 
 use super::field::{Field, Shape, Source};
 use crate::model::{Session, SessionId};
@@ -20,6 +23,8 @@ pub struct Composer {
     drafts: HashMap<SessionId, Draft>,
     /// What the daemon holds for each session that was opened.
     saved: HashMap<SessionId, String>,
+    /// Those whose draft did not reach it.
+    refused: HashSet<SessionId>,
     /// What was sent from this cockpit, to any session.
     sent: Vec<String>,
     /// While going through the history: its texts, the draft last of all, and the place in it.
@@ -34,6 +39,7 @@ impl Composer {
             session: None,
             drafts: HashMap::new(),
             saved: HashMap::new(),
+            refused: HashSet::new(),
             sent: Vec::new(),
             browsing: None,
         }
@@ -80,6 +86,31 @@ impl Composer {
     /// Keeps the daemon's older copy from taking the draft's place.
     pub fn not_saved(&mut self, session: SessionId) {
         self.saved.insert(session, String::new());
+        self.refused.insert(session);
+    }
+
+    /// The drafts that did not reach the daemon, as they are now. They then count as saved.
+    pub fn take_refused(&mut self) -> Vec<(SessionId, String)> {
+        let drafts =
+            Vec::from_iter(std::mem::take(&mut self.refused).into_iter().map(|id| (id, self.text_for(id))));
+        self.saved.extend(drafts.clone());
+        drafts
+    }
+
+    /// Whether some text is only here.
+    pub fn has_unsaved(&self) -> bool {
+        let is_only_here = |id: &SessionId| {
+            let text = self.text_for(*id);
+            !text.is_empty() && self.saved.get(id) != Some(&text)
+        };
+        self.drafts.keys().chain(&self.session).any(is_only_here)
+    }
+
+    fn text_for(&self, session: SessionId) -> String {
+        match self.session == Some(session) {
+            true => self.field.text(),
+            false => self.drafts.get(&session).map(|draft| draft.text.clone()).unwrap_or_default(),
+        }
     }
 
     pub fn take(&mut self) -> Draft {

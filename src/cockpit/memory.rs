@@ -59,8 +59,6 @@ impl Row {
 
 #[derive(Default)]
 pub struct Memory {
-    /// How many wait for review.
-    pub proposals: usize,
     /// The project in question.
     pub cwd: PathBuf,
     pub tab: Tab,

@@ -23,7 +23,7 @@ mod view;
 
 use std::{future::poll_fn, process::ExitCode, task::Poll, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use crossterm::event::EventStream;
 use futures_util::StreamExt;
 use jiff::Timestamp;
@@ -37,15 +37,15 @@ pub use self::terminal::check as check_terminal;
 use self::{
     app::{App, Effect, Input, Setting, View},
     guest::Guest,
-    link::LinkEvent,
+    link::{HostId, LinkEvent, Links},
     paint::highlight::{Finished, Job},
-    terminal::Screen,
+    terminal::{Abilities, Screen},
 };
 use crate::{
-    client::Client,
-    config::{Config, Paths, theme},
-    model::Environment,
-    protocol::{Envelope, Frame, Update},
+    client::{Client, Route},
+    config::{Config, Paths, hosts, theme},
+    model::Login,
+    protocol::{Frame, Update},
 };
 
 /// Changes that the daemon pushes are drawn at most this often; a key or a reply is drawn at once.
@@ -54,37 +54,40 @@ const FRAME: Duration = Duration::from_millis(16);
 const FIRST_FRAME: Duration = Duration::from_millis(100);
 /// Frames taken from the daemon between two looks at the keyboard.
 const BURST: usize = 256;
-/// How long a closing cockpit waits for its draft to be stored.
-const LAST_REPLIES: Duration = Duration::from_secs(1);
 
-pub async fn run(paths: Paths, on_panes: bool) -> Result<ExitCode> {
+/// `only` is the one host to show. Without it, there are this machine and all saved hosts.
+pub async fn run(paths: Paths, only: Option<Route>, on_panes: bool) -> Result<ExitCode> {
     terminal::check()?;
-    let config = Config::load(&paths)?;
+    let (config, own) = (Config::load(&paths)?, Login::current());
+    let abilities = Abilities::of(&own.environment, &config);
+    let theme = abilities.theme(&paths, &config.theme)?;
+    let (link_sender, link_events) = mpsc::channel(BURST);
+    let (mut links, shows_saved_hosts) = (Links::new(link_sender), only.is_none());
+    match only.unwrap_or(Route::Local(paths.clone())) {
+        remote @ Route::Remote(_) => links.open(remote, None),
+        local => links.open(local, Some(Client::open(&paths).await?)),
+    }
+    if shows_saved_hosts {
+        links.keep(hosts::saved(&paths)?);
+    }
     let setting = Setting {
-        profiles: config
-            .profile_names(&paths)
-            .into_iter()
-            .filter(|name| config.profile(&paths, name).is_ok_and(|entry| !entry.agent.scripted))
-            .collect(),
+        interfaces: config.interfaces(&paths),
         keymap: config.keymap,
         themes: theme::names(&paths).into_iter().collect(),
-        cwd: std::env::current_dir().context("finding the current folder")?,
-        environment: Environment::current(),
+        own,
     };
-    let mut app = App::new(setting, theme::Theme::load(&paths, &config.theme)?, Timestamp::now());
+    let mut app = App::new(setting, theme, links.names(), Timestamp::now());
     if on_panes {
         app.view = View::Panes;
     }
-    let client = Client::open(&paths).await?;
 
-    let (requests, unsent) = mpsc::unbounded_channel();
-    let (link_sender, link_events) = mpsc::channel(BURST);
-    let link = tokio::spawn(link::run(client, paths.clone(), unsent, link_sender));
     let (jobs, colours) = start_highlighter();
     let shell = Shell {
-        screen: Screen::enter(config.mouse, config.attention)?,
+        screen: Screen::enter(config.mouse, config.attention, abilities)?,
         paths,
-        requests: requests.clone(),
+        abilities,
+        links: &mut links,
+        shows_saved_hosts,
         jobs,
         guest: None,
         wants_colours: false,
@@ -94,12 +97,11 @@ pub async fn run(paths: Paths, on_panes: bool) -> Result<ExitCode> {
     let ended = shell.run(&mut app, link_events, colours).await;
 
     for effect in app.update(Input::Closing, Timestamp::now()) {
-        if let Effect::Send(envelope) = effect {
-            requests.send(envelope).ok();
+        if let Effect::Send(host, envelope) = effect {
+            links.send(host, envelope);
         }
     }
-    drop(requests);
-    tokio::time::timeout(LAST_REPLIES, link).await.ok();
+    links.close().await;
     ended
 }
 
@@ -111,10 +113,12 @@ fn start_highlighter() -> (std::sync::mpsc::Sender<Job>, mpsc::UnboundedReceiver
     (jobs, colours)
 }
 
-struct Shell {
+struct Shell<'a> {
     screen: Screen,
     paths: Paths,
-    requests: mpsc::UnboundedSender<Envelope>,
+    abilities: Abilities,
+    links: &'a mut Links,
+    shows_saved_hosts: bool,
     jobs: std::sync::mpsc::Sender<Job>,
     /// A command that waits for the terminal.
     guest: Option<Guest>,
@@ -125,26 +129,32 @@ struct Shell {
     is_urgent: bool,
 }
 
-impl Shell {
+impl Shell<'_> {
     async fn run(
         mut self,
         app: &mut App,
-        mut link: mpsc::Receiver<LinkEvent>,
+        mut link: mpsc::Receiver<(HostId, LinkEvent)>,
         mut colours: mpsc::UnboundedReceiver<Finished>,
     ) -> Result<ExitCode> {
         let mut keyboard = EventStream::new();
         let mut fatal = std::pin::pin!(fatal_signal()?);
         let mut drawn_at = None::<Instant>;
         let mut draw_at = Some(Instant::now() + FIRST_FRAME);
-        let mut inputs = vec![Input::Link(LinkEvent::Connected)];
+        let mut inputs = vec![Input::Opened];
         loop {
             let mut changed = false;
             for input in inputs.drain(..) {
                 let is_awaited = match &input {
-                    Input::Link(LinkEvent::Frame(Frame::Push(Update::Screen(change)))) => change.is_echo,
+                    // With nothing to show, the error is better left on the user's terminal.
+                    Input::Link(_, LinkEvent::Offline(reason, _))
+                        if app.others.is_empty() && !app.is_loaded() =>
+                    {
+                        bail!("{reason}")
+                    }
+                    Input::Link(_, LinkEvent::Frame(Frame::Push(Update::Screen(change)))) => change.is_echo,
                     other => matches!(
                         other,
-                        Input::Terminal(_) | Input::Link(LinkEvent::Frame(Frame::Reply { .. }))
+                        Input::Terminal(_) | Input::Link(_, LinkEvent::Frame(Frame::Reply { .. }))
                     ),
                 };
                 if self.feed(app, input)? {
@@ -201,7 +211,8 @@ impl Shell {
                 () = sleep_until(draw_at.unwrap_or(now)), if draw_at.is_some() => {}
                 Some(finished) = colours.recv() => inputs.push(Input::Coloured(finished)),
                 Some(event) = link.recv() => {
-                    inputs.extend(std::iter::once(event).chain(std::iter::from_fn(|| link.try_recv().ok())).map(Input::Link));
+                    let burst = std::iter::once(event).chain(std::iter::from_fn(|| link.try_recv().ok()));
+                    inputs.extend(burst.map(|(host, event)| Input::Link(host, event)));
                 }
             }
         }
@@ -211,14 +222,21 @@ impl Shell {
     fn feed(&mut self, app: &mut App, input: Input) -> Result<bool> {
         for effect in app.update(input, Timestamp::now()) {
             match effect {
-                Effect::Send(envelope) => drop(self.requests.send(envelope)),
+                Effect::Send(host, envelope) => self.links.send(host, envelope),
+                Effect::LoadHosts => {
+                    let loaded = match self.shows_saved_hosts {
+                        true => hosts::saved(&self.paths).map(|saved| self.links.keep(saved)),
+                        false => Ok(()),
+                    };
+                    self.feed(app, Input::Hosts(loaded.map(|()| self.links.names())))?;
+                }
                 Effect::Highlight(job) => drop(self.jobs.send(job)),
                 Effect::Copy(text) => self.screen.copy(&text)?,
                 Effect::Alert(text) => self.screen.alert(&text)?,
                 Effect::Title(text) => self.screen.title(&text)?,
                 Effect::Repaint => self.screen.forget()?,
                 Effect::LoadTheme(name) => {
-                    self.feed(app, Input::Theme(theme::Theme::load(&self.paths, &name).map(Box::new)))?;
+                    self.feed(app, Input::Theme(self.abilities.theme(&self.paths, &name).map(Box::new)))?;
                 }
                 Effect::Yield(guest) => self.guest = Some(guest),
                 Effect::AskColours => self.wants_colours = true,

@@ -97,6 +97,13 @@ impl Panes {
         }
     }
 
+    /// What belongs to the screen and the operator goes along to another host.
+    pub fn take_over_from(&mut self, other: &mut Self) {
+        (self.area, self.palette, self.copied) =
+            (other.area, other.palette, std::mem::take(&mut other.copied));
+        (other.transcripts, other.screens, other.held, other.drag) = Default::default();
+    }
+
     /// Each with its border.
     pub fn visible(&self) -> Vec<(PaneId, Rect)> {
         match self.desktop.current() {

@@ -1,5 +1,6 @@
 //! The commands that the command line and the cockpit's `:` line share, and the request that each makes.
 
+pub mod address;
 mod changes;
 pub mod history;
 pub mod memory;
@@ -21,8 +22,8 @@ pub use policy::{Check, PolicyCommand};
 use crate::{
     config::expand_home,
     model::{
-        Answer, ApprovalId, ApprovalMode, Environment, Pattern, Reach, SandboxLevel, Sequel, SessionRef,
-        TaskId, limits,
+        Answer, ApprovalId, ApprovalMode, Environment, Login, Pattern, Reach, SandboxLevel, Sequel,
+        SessionRef, TaskId, limits,
     },
     protocol::{Listing, Movement, NewSession, PaneOp, Request, SessionOp, Submission, Target, TaskOp},
 };
@@ -321,6 +322,8 @@ pub enum TrustCommand {
 pub struct Surroundings<'a> {
     pub cwd: &'a Path,
     pub environment: &'a Environment,
+    /// Of the machine where it was typed. The two above are those of the daemon's machine.
+    pub own: &'a Login,
     /// Gives the text for `-`.
     pub stdin: &'a dyn Fn() -> Result<String>,
 }
@@ -328,6 +331,10 @@ pub struct Surroundings<'a> {
 impl Surroundings<'_> {
     pub fn path(&self, path: &Path) -> PathBuf {
         self.cwd.join(expand_home(path, self.environment.home()))
+    }
+
+    pub fn own_path(&self, path: &Path) -> PathBuf {
+        self.own.cwd.join(expand_home(path, self.own.home()))
     }
 
     pub fn folder(&self, path: Option<PathBuf>) -> PathBuf {
@@ -341,7 +348,7 @@ impl Surroundings<'_> {
     fn submit(&self, target: Target, extras: &Extras, prompt: Option<String>) -> Result<Request> {
         let text = prompt.map(|prompt| self.text(prompt)).transpose()?;
         text.as_deref().map(limits::check_prompt).transpose()?;
-        let images = extras.image.iter().map(|path| self.path(path)).collect();
+        let images = extras.image.iter().map(|path| self.own_path(path).into()).collect();
         Ok(Request::Submit(Submission { target, text, images, environment: self.environment.clone() }))
     }
 }

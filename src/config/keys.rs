@@ -113,6 +113,8 @@ pub enum Command {
     #[strum(props(scope = "Anywhere", keys = "5", hint = "panes"))] Panes,
     /// Show the memory
     #[strum(props(scope = "Anywhere", keys = "6", hint = "memory"))] Memory,
+    /// Go to another host
+    #[strum(props(scope = "Anywhere", keys = "@", hint = "host"))] Host,
     /// Show the audit log
     #[strum(props(scope = "Anywhere", keys = "L", hint = "log"))] Log,
     /// Show the rules
@@ -141,7 +143,7 @@ pub enum Command {
     #[strum(props(scope = "Anywhere", keys = "T", hint = "theme"))] Theme,
     /// Show all keys
     #[strum(props(scope = "Anywhere", keys = "?", hint = "help"))] Help,
-    /// Draw the screen afresh
+    /// Draw the screen afresh, and connect again where the link is down
     #[strum(props(scope = "Anywhere", keys = "ctrl-l", hint = "redraw"))] Redraw,
     /// Close the cockpit; the agents carry on
     #[strum(props(scope = "Anywhere", keys = "q ctrl-c", hint = "quit"))] Quit,

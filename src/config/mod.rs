@@ -2,9 +2,11 @@
 
 pub mod assets;
 pub mod driving;
+pub mod hosts;
 pub mod keys;
 pub mod knowledge;
 pub mod library;
+pub mod logins;
 pub mod memory;
 mod paths;
 mod profiles;
@@ -46,6 +48,8 @@ struct Settings {
     idle_seconds: u32,
     silence_seconds: NonZeroU32,
     theme: Option<Spanned<String>>,
+    colours: Option<Colours>,
+    unicode: Option<bool>,
     mouse: bool,
     scrollback: Option<Spanned<usize>>,
     attention: Attention,
@@ -64,6 +68,8 @@ impl Default for Settings {
             idle_seconds: 600,
             silence_seconds: const { NonZeroU32::new(60).expect("not zero") },
             theme: None,
+            colours: None,
+            unicode: None,
             mouse: true,
             scrollback: None,
             attention: Attention::default(),
@@ -100,6 +106,30 @@ pub enum Notification {
     Off,
 }
 
+/// How many colours a terminal has.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "toml::Value")]
+pub enum Colours {
+    None,
+    Sixteen,
+    Indexed,
+    True,
+}
+
+impl TryFrom<toml::Value> for Colours {
+    type Error = &'static str;
+
+    fn try_from(written: toml::Value) -> Result<Self, Self::Error> {
+        Ok(match written.to_string().trim_matches('"') {
+            "none" | "0" => Self::None,
+            "16" => Self::Sixteen,
+            "256" => Self::Indexed,
+            "24bit" => Self::True,
+            _ => return Err("it is one of \"none\", 16, 256 and \"24bit\""),
+        })
+    }
+}
+
 /// The settings, checked, and joined with the built-in data.
 pub struct Config {
     pub default_agent: Option<String>,
@@ -111,6 +141,9 @@ pub struct Config {
     pub max_parallel: usize,
     pub patience: Patience,
     pub theme: String,
+    /// None goes by the terminal's variables.
+    pub colours: Option<Colours>,
+    pub unicode: Option<bool>,
     pub mouse: bool,
     /// Lines that each terminal keeps.
     pub scrollback: usize,
@@ -158,6 +191,8 @@ impl Config {
                 silence: Duration::from_secs(settings.silence_seconds.get().into()),
             },
             theme: settings.theme.map_or_else(|| theme::DEFAULT.to_owned(), Spanned::into_inner),
+            colours: settings.colours,
+            unicode: settings.unicode,
             mouse: settings.mouse,
             scrollback: settings.scrollback.map_or(2000, Spanned::into_inner),
             keymap: Keymap::new(&file, &settings.keys)?,

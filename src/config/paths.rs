@@ -69,6 +69,10 @@ impl Paths {
         self.config.join("rules.toml")
     }
 
+    pub fn hosts_file(&self) -> PathBuf {
+        self.config.join("hosts.toml")
+    }
+
     pub fn library_file(&self) -> PathBuf {
         self.config.join("library.toml")
     }
@@ -117,6 +121,16 @@ impl Paths {
     /// Holds a socket for each agent process that has tools of ours or hooks.
     pub fn channels(&self) -> PathBuf {
         self.runtime().join("channels")
+    }
+
+    /// Holds a link to the ssh-agent of each login over SSH.
+    pub fn logins(&self) -> PathBuf {
+        self.runtime().join("logins")
+    }
+
+    /// The daemon's socket that leads to the newest of those.
+    pub fn ssh_agent(&self) -> PathBuf {
+        self.runtime().join("ssh-agent.sock")
     }
 
     pub fn socket(&self) -> io::Result<SocketName> {

@@ -156,6 +156,12 @@ impl Config {
         self.registry.iter().map(|agent| agent.name.clone()).chain(named).collect()
     }
 
+    /// The profiles that have an interface of their own.
+    pub fn interfaces(&self, paths: &Paths) -> Vec<String> {
+        let has_one = |name: &String| self.profile(paths, name).is_ok_and(|entry| !entry.agent.scripted);
+        self.profile_names(paths).into_iter().filter(has_one).collect()
+    }
+
     /// Read afresh, so that a mistake in one profile leaves the others alone.
     pub fn profile(&self, paths: &Paths, name: &str) -> Result<ProfileEntry> {
         self.check_profile_exists(paths, name)?;

@@ -82,6 +82,14 @@ impl std::ops::Index<Role> for Theme {
 }
 
 impl Theme {
+    pub fn colours(&self) -> impl Iterator<Item = Color> {
+        self.0
+            .iter()
+            .flat_map(|style| [style.fg, style.bg])
+            .flatten()
+            .filter(|colour| *colour != Color::Reset)
+    }
+
     pub fn load(paths: &Paths, name: &str) -> Result<Self> {
         check_exists(paths, name)?;
         let mut styles = [Style::new(); Role::COUNT];

@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc};
 use anyhow::Result;
 use tokio::sync::{broadcast, mpsc::OwnedPermit};
 
-use super::{history::Inheritance, screens::Screens, teams::Founding};
+use super::{history::Inheritance, receipts::Receipt, screens::Screens, teams::Founding};
 use crate::{
     config::{Config, ProfileEntry},
     model::{
@@ -118,6 +118,7 @@ pub enum Subscription {
         feed: Feed,
     },
     Screens(Screens),
+    Decisions(bool),
 }
 
 pub struct Response {
@@ -130,11 +131,13 @@ pub struct Response {
 pub struct Responder {
     pub id: u64,
     pub key: Option<String>,
+    pub receipt: Option<Receipt>,
     pub place: OwnedPermit<Response>,
 }
 
 impl Responder {
     pub fn send(self, result: Result<Reply>) {
+        self.receipt.into_iter().for_each(|receipt| receipt.settle(&result));
         self.place.send(Response { id: self.id, result, subscription: None });
     }
 

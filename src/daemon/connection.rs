@@ -20,7 +20,9 @@ use super::{
     intake,
     journal::Reader,
     memory,
+    receipts::Receipts,
     screens::{Screens, Terminals},
+    ssh_agent::SshAgent,
 };
 use crate::{
     config::Paths,
@@ -45,6 +47,8 @@ pub struct Door {
     pub importer: Importer,
     pub memory: memory::Desk,
     pub terminals: Terminals,
+    pub receipts: Receipts,
+    pub ssh_agent: SshAgent,
     pub closing: watch::Receiver<Option<String>>,
 }
 
@@ -102,16 +106,21 @@ impl Door {
             board: None,
             events: None,
             sessions: None,
+            wants_decisions: false,
             screens: Screens::default(),
         };
-        let closed_by_us = tokio::select! {
-            _ = self.read(input, caller, outbox) => false,
-            written = writer.run(&self.hello, self.closing.clone()) => written.is_ok(),
+        let mut reading = std::pin::pin!(self.read(input, caller, outbox));
+        let written = tokio::select! {
+            _ = &mut reading => return,
+            written = writer.run(&self.hello, self.closing.clone()) => written,
         };
-        if closed_by_us {
+        if written.is_ok() {
             // Closed by the exit itself, which is how `daemon stop` knows that it has happened.
-            std::mem::forget(writer.output);
+            return std::mem::forget(writer.output);
         }
+        drop(writer);
+        // A request that is being admitted is not left half done.
+        reading.await.ok();
     }
 
     async fn read(&self, input: OwnedReadHalf, caller: Caller, outbox: mpsc::Sender<Response>) -> Result<()> {
@@ -127,11 +136,15 @@ impl Door {
                 }
             };
             match envelope {
-                Err(error) => Responder { id: 0, key: None, place }.send(Err(error)),
+                Err(error) => Responder { id: 0, key: None, receipt: None, place }.send(Err(error)),
                 Ok(Envelope { id, key, request }) => {
-                    let responder = Responder { id, key, place };
+                    let responder = Responder { id, key, receipt: None, place };
                     match caller.authorise() {
-                        Ok(()) => intake::admit(request, responder, self, &mut viewer).await,
+                        Ok(()) => {
+                            if let Some(responder) = self.receipts.unless_repeated(responder) {
+                                intake::admit(request, responder, self, &mut viewer).await
+                            }
+                        }
                         Err(refusal) => {
                             tracing::warn!(request = <&str>::from(&request), "refused an agent's request");
                             responder.send(Err(refusal));
@@ -152,6 +165,7 @@ struct Writer {
     events: Option<Feed>,
     /// Whose events are wanted; none means everyone's.
     sessions: Option<Vec<SessionId>>,
+    wants_decisions: bool,
     screens: Screens,
 }
 
@@ -192,6 +206,7 @@ impl Writer {
                 (self.sessions, self.events) = (sessions, Some(feed))
             }
             Some(Subscription::Screens(screens)) => self.screens = screens,
+            Some(Subscription::Decisions(are_wanted)) => self.wants_decisions = are_wanted,
             None => {}
         }
         self.write(&Frame::Reply { id, result: result.map_err(|error| format!("{error:#}")) }).await?;
@@ -201,6 +216,7 @@ impl Writer {
     async fn push(&mut self, update: Option<Arc<Update>>, topic: Topic) -> io::Result<()> {
         let Some(update) = update else { return self.write(&Frame::Lagged(topic)).await };
         let wanted = match (&*update, topic) {
+            (Update::Decision(_), _) => self.wants_decisions,
             (_, Topic::Board) => true,
             (Update::Event(event), _) => {
                 self.sessions.as_ref().is_none_or(|sessions| sessions.contains(&event.session))

@@ -5,11 +5,12 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
+use base64::{Engine, prelude::BASE64_STANDARD};
 use tokio::task::spawn_blocking;
 
 use super::{
-    call::{Call, Delivery, Responder, RuleWork, Submission, Target, Work},
+    call::{Call, Delivery, Responder, RuleWork, Submission, Subscription, Target, Work},
     connection::Door,
     history, memory, opening, profiles,
     screens::Viewer,
@@ -21,14 +22,15 @@ use crate::{
     policy::Classifier,
     profile::Profile,
     protocol::{
-        self, Checked, Completion, CompletionKind, Folder, OwnRules, PaneOf, PaneOp, PolicyOp, Reply,
-        Request, ScopeRef, TeamOp, Trust,
+        self, Checked, Completion, CompletionKind, Folder, ImageFile, OwnRules, PaneOf, PaneOp, PolicyOp,
+        Reply, Request, ScopeRef, TeamOp, Trust,
     },
     workspace::{self, Place, complete},
 };
 
 /// Requests that change something reach the loop in the order in which a client sent them.
-pub async fn admit(request: Request, responder: Responder, door: &Door, viewer: &mut Viewer) {
+pub async fn admit(mut request: Request, responder: Responder, door: &Door, viewer: &mut Viewer) {
+    request.environment_mut().into_iter().for_each(|shell| door.ssh_agent.stand_in(shell));
     let work = match request {
         Request::Inspect { cwd, environment } => {
             let door = door.clone();
@@ -60,6 +62,9 @@ pub async fn admit(request: Request, responder: Responder, door: &Door, viewer: 
         }
         Request::Team(op) => Ok(Work::Team(op)),
         Request::WatchSessions(sessions) => Ok(Work::WatchSessions(sessions)),
+        Request::WatchDecisions(are_wanted) => {
+            return responder.subscribe(Ok(Reply::Watching), Subscription::Decisions(are_wanted));
+        }
         Request::Task(task, op) => Ok(Work::Task(task, op)),
         Request::Answer(approval, answer) => Ok(Work::Answer(approval, answer)),
         Request::Always { approval, patterns, reach } => Ok(Work::Always { approval, patterns, reach }),
@@ -169,10 +174,13 @@ async fn prepare(submission: protocol::Submission, door: &Door) -> Result<Submis
     if text.is_some() || !images.is_empty() || !matches!(target, protocol::Target::Resume(_)) {
         limits::check_prompt(text.as_deref().unwrap_or_default())?;
     }
-    ensure!(images.len() <= limits::IMAGES, "a prompt can have at most {} images", limits::IMAGES);
-    let read = |path: PathBuf| {
-        let image =
-            workspace::read_image(&path).with_context(|| format!("cannot attach {}", path.display()))?;
+    limits::check_image_count(images.len())?;
+    let read = |ImageFile { path, content }| {
+        let image = match content {
+            Some(content) => workspace::image_of(BASE64_STANDARD.decode(content)?),
+            None => workspace::read_image(&path),
+        };
+        let image = image.with_context(|| format!("cannot attach {}", path.display()))?;
         anyhow::Ok((path.file_name().unwrap_or_default().to_string_lossy().into_owned(), image))
     };
     let images = spawn_blocking(move || images.into_iter().map(read).collect::<Result<_>>()).await??;

@@ -27,10 +27,12 @@ mod outside;
 mod panes;
 mod profiles;
 mod queue;
+mod receipts;
 mod rules;
 mod runs;
 mod screens;
 mod sessions;
+mod ssh_agent;
 mod supervisor;
 mod teams;
 mod tracker;
@@ -175,6 +177,8 @@ async fn serve(paths: &Paths, config: Config, attachment: Attachment) -> Result<
         calls: call_sender,
         reader,
         terminals: supervisor.panes.terminals.clone(),
+        receipts: Default::default(),
+        ssh_agent: ssh_agent::SshAgent::start(paths),
         closing: closing_receiver,
     };
     let accepting = tokio::spawn(door.accept(listener));

@@ -84,6 +84,16 @@ pub fn check_prompt(text: &str) -> anyhow::Result<()> {
     check_prompt_size(text.len())
 }
 
+pub fn check_image_size(bytes: usize) -> anyhow::Result<()> {
+    anyhow::ensure!(bytes <= IMAGE, "an image can have at most {} MiB", IMAGE / MIB);
+    Ok(())
+}
+
+pub fn check_image_count(count: usize) -> anyhow::Result<()> {
+    anyhow::ensure!(count <= IMAGES, "a prompt can have at most {IMAGES} images");
+    Ok(())
+}
+
 pub fn check_entry(text: &str) -> anyhow::Result<()> {
     anyhow::ensure!(!text.trim().is_empty(), "the text is empty");
     anyhow::ensure!(

@@ -6,6 +6,7 @@ mod changes;
 mod decision;
 mod desktop;
 mod diff;
+mod environment;
 mod event;
 mod id;
 mod layout;
@@ -30,6 +31,7 @@ pub use changes::{
 pub use decision::{Decider, Decision};
 pub use desktop::{Arrangement, Content, Desktop, Pane, Window};
 pub use diff::{FileDiff, FileStatus};
+pub use environment::{Environment, Login};
 pub use event::{
     Actor, Delta, Event, EventBody, Level, PlanStep, StepStatus, Stream, ToolResult, ToolStatus, Unfinished,
 };
@@ -48,8 +50,7 @@ pub use screen::{
     Colour, Copying, Cursor, Look, Palette, Row, Run, Screen, ScreenChange, ScreenStatus, Size, TerminalInput,
 };
 pub use session::{
-    Catalog, Environment, Offer, Problem, Reason, Session, SessionRef, SessionState, Tuning, check_name,
-    name_from_prompt,
+    Catalog, Offer, Problem, Reason, Session, SessionRef, SessionState, Tuning, check_name, name_from_prompt,
 };
 pub use task::{Attachment, Image, Outcome, Prompt, Sequel, Task, TaskState};
 pub use team::{Member, MessageKind, OWN_SERVER, Sender, Team, TeamMessage};

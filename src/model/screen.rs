@@ -75,6 +75,17 @@ pub struct ScreenChange {
     pub is_echo: bool,
 }
 
+impl ScreenChange {
+    /// Makes one change of this and the one after it.
+    pub fn absorb(&mut self, mut later: Self) {
+        let is_kept =
+            |index: u16| index < later.status.rows && later.rows.iter().all(|(new, _)| *new != index);
+        self.rows.retain(|(index, _)| is_kept(*index));
+        later.rows.append(&mut self.rows);
+        *self = Self { is_echo: self.is_echo || later.is_echo, ..later };
+    }
+}
+
 impl Screen {
     /// None if it is the same.
     pub fn since(&self, old: &Self, pane: PaneId, is_echo: bool) -> Option<ScreenChange> {

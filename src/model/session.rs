@@ -1,10 +1,6 @@
 //! A conversation in a workspace, its state, and its name.
 
-use std::{
-    collections::BTreeMap,
-    fmt,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
 use jiff::Timestamp;
@@ -201,33 +197,6 @@ pub struct Offer {
 impl Offer {
     pub fn new(name: impl Into<String>, description: &str) -> Self {
         Self { name: name.into(), description: text::one_line(description, 120) }
-    }
-}
-
-/// Environment variables. Its `Debug` gives names only, since values may be secret.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Environment(pub BTreeMap<String, String>);
-
-impl Environment {
-    pub fn current() -> Self {
-        let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
-            Some((name.into_string().ok()?, value.into_string().ok()?))
-        };
-        Self(std::env::vars_os().filter_map(text).collect())
-    }
-
-    pub fn home(&self) -> Option<&Path> {
-        self.get("HOME").map(Path::new)
-    }
-
-    pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(String::as_str).filter(|value| !value.is_empty())
-    }
-}
-
-impl fmt::Debug for Environment {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_set().entries(self.0.keys()).finish()
     }
 }
 

@@ -1,5 +1,6 @@
-//! What clients and the daemon say to each other: JSON, one frame a line, on a Unix socket.
+//! What clients and the daemon say to each other: JSON, one frame a line, on a Unix socket or over a `wire`.
 
+mod bridge;
 mod changes;
 mod history;
 mod lines;
@@ -10,9 +11,11 @@ mod profile;
 mod reply;
 mod request;
 mod team;
+mod wire;
 
 use std::io;
 
+pub use bridge::{Arrival, BRIDGE, Errand, Opening, Ran, Stamp, Welcome};
 pub use changes::{
     ChangeOp, ChangeRequest, Cleaning, Diff, Extent, Fate, Hunks, Landed, Leftover, LeftoverKind, Leftovers,
     Reversion, Undoing,
@@ -35,11 +38,12 @@ pub use profile::{
 };
 pub use reply::{AgentStatus, Folder, Page, Reply, Submitted, Transcript, Trust, Update};
 pub use request::{
-    Completion, CompletionKind, Listing, Movement, NewSession, Request, SessionOp, Submission, Target,
-    TaskOp, Topic,
+    Completion, CompletionKind, ImageFile, Listing, Movement, NewSession, Request, SessionOp, Submission,
+    Target, TaskOp, Topic,
 };
 use serde::{Deserialize, Serialize};
 pub use team::{NewTeam, StartedTeam, TeamOp};
+pub use wire::{Broken, Lane, Wire};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Goes up whenever a frame changes its shape.

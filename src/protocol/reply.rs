@@ -57,6 +57,8 @@ pub enum Reply {
     Events(Page<Event>),
     TrustedFolders(Page<PathBuf>),
     Watching,
+    /// Of a board, only the first screenful has come. [`Update::CaughtUp`] follows the rest.
+    Begun,
     Transcript(Transcript),
 }
 
@@ -166,6 +168,7 @@ pub enum Update {
     Approval(Box<Approval>),
     ApprovalGone(ApprovalId),
     Decision(Arc<Decision>),
+    CaughtUp,
     RulesChanged,
     ProfilesChanged,
     /// With how much now waits for review. A new watcher of the board gets one too.

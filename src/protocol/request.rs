@@ -63,6 +63,8 @@ pub enum Request {
     WatchEvents(Option<SessionRef>),
     /// The same for several sessions.
     WatchSessions(Vec<SessionId>),
+    /// Whether each decision is pushed with the board.
+    WatchDecisions(bool),
 }
 
 impl Request {
@@ -89,6 +91,37 @@ impl Request {
                 NewRule { scope: ScopeRef::Session(session), .. } => Some(session),
                 _ => None,
             },
+            _ => None,
+        }
+    }
+
+    /// The variables that it carries, if any.
+    pub fn environment_mut(&mut self) -> Option<&mut Environment> {
+        match self {
+            Self::Submit(Submission { environment, .. })
+            | Self::Session(
+                _,
+                SessionOp::SumUp(_, environment)
+                | SessionOp::Compact(environment)
+                | SessionOp::CorrectHandover(_, environment),
+            )
+            | Self::Task(_, TaskOp::Retry(environment))
+            | Self::Policy(
+                PolicyOp::Check { environment, .. }
+                | PolicyOp::List { environment, .. }
+                | PolicyOp::Import { environment, .. },
+            )
+            | Self::Profile(ProfileRequest { environment, .. })
+            | Self::Changes(ChangeRequest { environment, .. })
+            | Self::Clean(Cleaning { environment, .. })
+            | Self::Pane(PaneOp::Restart(_, environment) | PaneOp::TakeOver(_, environment))
+            | Self::Team(TeamOp::Resume(_, environment))
+            | Self::Past(HistoryOp::Import { environment, .. })
+            | Self::Memory(MemoryRequest { environment, .. })
+            | Self::Inspect { environment, .. } => Some(environment),
+            Self::Pane(PaneOp::Open(wish)) => Some(&mut wish.environment),
+            Self::Team(TeamOp::Start(wish)) => Some(&mut wish.environment),
+            Self::Past(HistoryOp::Succeed(wish)) => Some(&mut wish.environment),
             _ => None,
         }
     }
@@ -141,6 +174,7 @@ impl Request {
             Self::Past(op) => matches!(op, HistoryOp::Succeed(_)),
             Self::Memory(request) => request.op.changes_state(),
             Self::Pane(op) => *op != PaneOp::List,
+            Self::Terminal(op) => matches!(op, TerminalOp::Input(..)),
             Self::Team(op) => !matches!(op, TeamOp::Templates | TeamOp::List | TeamOp::Show(_)),
             Self::Submit(_) | Self::Answer(..) | Self::Always { .. } | Self::Trust { .. } => true,
             _ => false,
@@ -161,9 +195,22 @@ pub struct Submission {
     pub target: Target,
     /// Only resuming can do without.
     pub text: Option<String>,
-    /// Read by the daemon, at once.
-    pub images: Vec<PathBuf>,
+    pub images: Vec<ImageFile>,
     pub environment: Environment,
+}
+
+/// A file of the client's machine.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ImageFile {
+    pub path: PathBuf,
+    /// In base64. Without it, the daemon reads the file, at once.
+    pub content: Option<String>,
+}
+
+impl From<PathBuf> for ImageFile {
+    fn from(path: PathBuf) -> Self {
+        Self { path, content: None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

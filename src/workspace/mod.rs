@@ -84,8 +84,11 @@ fn remove_tree(path: &Path) -> std::io::Result<()> {
 }
 
 pub fn read_image(path: &Path) -> Result<Image> {
-    let bytes = read_start(path, limits::IMAGE + 1)?;
-    ensure!(bytes.len() <= limits::IMAGE, "an image can have at most {} MiB", limits::IMAGE / limits::MIB);
+    image_of(read_start(path, limits::IMAGE + 1)?)
+}
+
+pub fn image_of(bytes: Vec<u8>) -> Result<Image> {
+    limits::check_image_size(bytes.len())?;
     let media_type = infer::get(&bytes).map(|kind| kind.mime_type());
     let media_type =
         media_type.filter(|kind| matches!(*kind, "image/png" | "image/jpeg" | "image/gif" | "image/webp"));

@@ -3,16 +3,24 @@
 use jiff::SignedDuration;
 
 use super::{App, Effect};
-use crate::model::{Alert, AlertKind};
+use crate::{
+    cockpit::link::HostId,
+    model::{Alert, AlertKind},
+};
 
 /// Sessions that finish together ring once.
 const QUIET: SignedDuration = SignedDuration::from_secs(2);
 
 impl App {
-    pub(super) fn alert(&mut self, Alert { kind, session, name, text }: Alert) {
-        if self.is_watched && self.target().is_some_and(|shown| shown.id == session) {
+    pub(super) fn alert(&mut self, host: HostId, Alert { kind, session, name, text }: Alert) {
+        if self.is_watched && host == self.host.id && self.target().is_some_and(|shown| shown.id == session) {
             return;
         }
+        let Some(name) =
+            self.fleet().hosts().iter().find(|one| one.id == host).map(|host| host.qualify(&name))
+        else {
+            return;
+        };
         let news = format!("{name} {text}");
         match kind {
             AlertKind::Waiting => {}
@@ -28,11 +36,13 @@ impl App {
     }
 
     pub(super) fn retitle(&mut self) {
-        let first =
-            self.board.approvals.values().next().and_then(|first| self.board.sessions.get(&first.session));
-        let news = match (first, self.board.approvals.len()) {
+        let approvals = self.fleet().approvals();
+        let first = approvals
+            .first()
+            .and_then(|(host, first)| Some(host.qualify(&host.board.sessions.get(&first.session)?.name)));
+        let news = match (first, approvals.len()) {
             (None, _) => self.headline.clone(),
-            (Some(session), 1) => Some(format!("▲ {} needs you", session.name)),
+            (Some(name), 1) => Some(format!("▲ {name} needs you")),
             (_, count) => Some(format!("▲ {count} requests need you")),
         };
         let title = news.map_or_else(|| "Pilothouse".to_owned(), |news| format!("{news} - Pilothouse"));

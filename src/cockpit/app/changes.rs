@@ -17,7 +17,7 @@ use crate::{
     command::report,
     config::{keys::Command, shorten_home},
     model::{ChangedFile, Content, FileStatus, Landing, Offer, SandboxLevel, Session, SessionId, text},
-    protocol::{ChangeOp, ChangeRequest, Extent, Hunks, Reply, Request, Reversion},
+    protocol::{ChangeOp, ChangeRequest, Extent, Hunks, PaneOf, Reply, Request, Reversion},
 };
 
 /// These take `+LINE`.
@@ -41,7 +41,7 @@ impl App {
             // Paths are named from the top of the workspace.
             cwd: "/".into(),
             op,
-            environment: self.setting.environment.clone(),
+            environment: self.host.login.environment.clone(),
         })
     }
 
@@ -58,7 +58,7 @@ impl App {
             View::Review => drop(self.changes.review.get_or_insert_with(|| Review::new(Extent::Session))),
             _ => self.changes.review = None,
         }
-        let is_idle = self.offline.is_none() && !self.awaits(|purpose| matches!(purpose, Purpose::Diff(..)));
+        let is_idle = !self.host.is_offline() && !self.awaits(|purpose| matches!(purpose, Purpose::Diff(..)));
         if !is_idle {
             return;
         }
@@ -79,17 +79,21 @@ impl App {
     }
 
     fn next_member(&mut self) -> Option<SessionId> {
-        let panes = self.panes.visible().into_iter().filter(|_| self.view == View::Panes);
+        let panes = self.host.panes.visible().into_iter().filter(|_| self.view == View::Panes);
         let teams = panes.filter_map(|(pane, _)| {
-            if let Content::Team { team } = self.panes.content(pane)? {
-                self.board.teams.get(team)
+            if let Content::Team { team } = self.host.panes.content(pane)? {
+                self.host.board.teams.get(team)
             } else {
                 None
             }
         });
         // One who cannot write has nothing of its own.
         let writes = |session: &SessionId| {
-            self.board.sessions.get(session).is_some_and(|session| session.sandbox != SandboxLevel::ReadOnly)
+            self.host
+                .board
+                .sessions
+                .get(session)
+                .is_some_and(|session| session.sandbox != SandboxLevel::ReadOnly)
         };
         let mut members = teams.flat_map(|team| &team.members).map(|member| member.session).filter(writes);
         members.find(|session| {
@@ -197,7 +201,7 @@ impl App {
                 );
                 let intro = format!(
                     "Into {}. A conflict changes nothing.",
-                    shorten_home(&isolation.project, self.setting.home())
+                    shorten_home(&isolation.project, self.host.login.home())
                 );
                 self.layers.push(Dialog::layer(
                     format!("Land {}", session.name),
@@ -217,7 +221,7 @@ impl App {
 
     /// Shows what came of `request`, and asks if there is more to decide.
     pub(super) fn follow_up(&mut self, request: &Request, reply: Reply) {
-        let whole = report::reply(&reply, self.setting.home());
+        let whole = report::reply(&reply, self.host.login.home());
         let (title, text, yes) = match (&reply, request.confirmed(&reply), request) {
             (Reply::Undoing(undoing), Some(confirmed), _) => {
                 let parts = undoing
@@ -304,7 +308,7 @@ impl App {
             }
             Command::Comment => self.open_comment(session.id),
             Command::SendComments => {
-                match self.comments.get(&session.id).filter(|comments| comments.len() > 0) {
+                match self.host.comments.get(&session.id).filter(|comments| comments.len() > 0) {
                     Some(comments) => {
                         let field = Field::new(Shape::ManyLines, Source::Nothing).holding(&comments.prompt());
                         let title =
@@ -328,7 +332,7 @@ impl App {
             return self.say("A comment needs a line of the file.");
         };
         let (path, code) = (view.file.path.clone(), text::one_line(view.text(line), 200));
-        let known = self.comments.get(&session).and_then(|comments| comments.at(&path, place));
+        let known = self.host.comments.get(&session).and_then(|comments| comments.at(&path, place));
         let field = Field::new(Shape::ManyLines, Source::Nothing).holding(known.unwrap_or_default());
         let title = format!("Comment on {path}:{}", place.number);
         self.layers.push(Dialog::layer(
@@ -343,6 +347,12 @@ impl App {
         if file.status == FileStatus::Deleted || file.is_link() {
             return self.say(format!("{} is deleted or a link, so it is not opened.", file.path));
         }
+        if self.host.is_remote() {
+            // Its editor and its file, which reaches the shell only as an argument.
+            let editor = ["/bin/sh", "-c", "${VISUAL:-${EDITOR:-vi}} \"$1\"", "editor"].map(String::from);
+            let command = editor.into_iter().chain([workspace.join(&file.path).display().to_string()]);
+            return self.open_window(PaneOf::Command, command.collect(), workspace.to_owned());
+        }
         let mut words = self.editor_words(line);
         words.push(workspace.join(&file.path).into());
         self.effects.push(Effect::Yield(Guest::Command(words)));
@@ -352,7 +362,7 @@ impl App {
     pub(super) fn editor_words(&self, line: usize) -> Vec<OsString> {
         let editor = ["VISUAL", "EDITOR"]
             .into_iter()
-            .find_map(|name| self.setting.environment.get(name))
+            .find_map(|name| self.setting.own.environment.get(name))
             .unwrap_or("vi");
         let program =
             editor.split(' ').next().and_then(|program| program.rsplit('/').next()).unwrap_or_default();

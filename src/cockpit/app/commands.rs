@@ -1,10 +1,9 @@
 //! What each command of the table does.
 
-use super::{App, Effect, Focus, View, replies::Purpose};
+use super::{App, Effect, Focus, Host, View, replies::Purpose};
 use crate::{
     cockpit::{
         audit::Log,
-        board,
         field::{Field, Shape, Source},
         layer::{Confirm, Dialog, Intent, Layer, Reader},
         transcript::Motion,
@@ -53,6 +52,7 @@ impl App {
             Command::Profiles => self.show(View::Profiles),
             Command::Panes => self.show(View::Panes),
             Command::Memory => self.show(View::Memory),
+            Command::Host => self.effects.push(Effect::LoadHosts),
             Command::NewTeam => drop(self.ask(Request::Team(TeamOp::Templates), Purpose::Templates)),
             Command::Up
             | Command::Down
@@ -76,17 +76,17 @@ impl App {
             Command::Back if self.view == View::Panes && self.focus == Focus::Card => {
                 self.focus = Focus::Transcript
             }
-            Command::Back if self.view == View::Panes && self.panes.focus().is_some() => {}
+            Command::Back if self.view == View::Panes && self.host.panes.focus().is_some() => {}
             Command::Back if self.view != View::Sessions => self.show(View::Sessions),
             Command::Back if self.focus != Focus::List => self.focus = Focus::List,
-            Command::Back => self.board.set_filter(""),
+            Command::Back => self.set_filter(""),
             Command::Filter if self.view == View::Memory => self.search_memory(),
             Command::Filter => {
                 self.show(View::Sessions);
                 self.layers.push(Dialog::layer(
                     "/",
                     "",
-                    line(Source::Nothing).holding(self.board.filter()),
+                    line(Source::Nothing).holding(self.host.board.filter()),
                     Intent::Filter,
                 ));
             }
@@ -106,13 +106,14 @@ impl App {
             Command::Help => self.layers.push(Reader::layer("Keys", None)),
             Command::Redraw => {
                 self.effects.push(Effect::Repaint);
-                if self.offline.is_some() {
-                    self.watch_board();
-                }
+                self.reconnect();
             }
-            Command::Quit if !self.is_warned && self.comments.values().any(|comments| comments.len() > 0) => {
+            Command::Quit
+                if !self.is_warned
+                    && let Some(loss) = self.fleet().hosts().into_iter().find_map(lost_by_quitting) =>
+            {
                 self.is_warned = true;
-                self.complain("You have comments on a diff that are not sent. Quit again to discard them.");
+                self.complain(loss);
             }
             Command::Quit => self.effects.push(Effect::Quit),
             _ => self.on_session(command),
@@ -133,7 +134,7 @@ impl App {
         self.save_draft();
         (self.log, self.rules.is_fresh) = (Log::default(), false);
         self.profiles.forget();
-        self.profiles.cwd = self.selected().map_or(&self.setting.cwd, |session| &session.cwd).clone();
+        self.profiles.cwd = self.selected().map_or(&self.host.login.cwd, |session| &session.cwd).clone();
         if view == View::Memory && self.view != view {
             self.aim_memory();
         }
@@ -141,17 +142,24 @@ impl App {
     }
 
     fn next_approval(&mut self) {
-        let approvals = &self.board.approvals;
-        let next = match self.focused_card() {
-            Some(current) => approvals.range(current.id..).nth(1).map(|(_, next)| next),
-            None => self.card(),
+        let (front, mut all) = (self.host.id, self.fleet().approvals());
+        // Those that cannot be answered come last.
+        all.sort_by_key(|(host, _)| host.is_offline());
+        let shown = self
+            .card()
+            .and_then(|card| all.iter().position(|(host, one)| (host.id, one.id) == (front, card.id)));
+        let place = match (self.focused_card(), shown) {
+            (Some(_), Some(place)) => place + 1,
+            (None, Some(place)) if !self.host.is_offline() => place,
+            _ => 0,
         };
-        let Some((id, session)) =
-            next.or_else(|| approvals.values().next()).map(|next| (next.id, next.session))
+        let Some((next, session)) =
+            all.get(place).or(all.first()).map(|(host, next)| ((host.id, next.id), next.session))
         else {
             return self.say("Nothing waits for you.");
         };
-        (self.approval, self.card_shown) = (Some(id), None);
+        self.select_approval(next);
+        self.card_shown = None;
         if self.focus_session(session) {
             self.focus = Focus::Card;
         } else if self.view != View::Approvals {
@@ -226,24 +234,17 @@ impl App {
 
     pub(super) fn move_in_list(&mut self, by: isize) {
         match self.view {
-            View::Sessions => {
-                self.session = board::step(self.board.session_order(), self.session, by).or(self.session)
-            }
-            View::Queue => self.task = board::step(self.board.task_order(), self.task, by),
+            View::Sessions | View::Queue | View::Approvals => self.step_in(self.view, by),
             View::Review => self
                 .changes
                 .review
                 .iter_mut()
                 .for_each(|review| review.select(review.place().saturating_add_signed(by))),
-            View::Panes => self.panes.member = self.panes.member.saturating_add_signed(by),
+            View::Panes => self.host.panes.member = self.host.panes.member.saturating_add_signed(by),
             View::Profiles => self.move_in_profiles(by),
             View::Memory => self.memory.step(by),
             View::Log => self.log.select(self.log.place().saturating_add_signed(by)),
             View::Rules => self.rules.select(self.rules.place().saturating_add_signed(by)),
-            View::Approvals => {
-                let order: Vec<_> = self.board.approvals.keys().copied().collect();
-                self.approval = board::step(&order, self.card().map(|card| card.id), by);
-            }
         }
     }
 
@@ -319,7 +320,7 @@ impl App {
             "Sent {} to the terminal's clipboard",
             text::plural(copied.lines().count(), "line")
         ));
-        self.panes.copied.clone_from(&copied);
+        self.host.panes.copied.clone_from(&copied);
         self.effects.push(Effect::Copy(copied));
     }
 
@@ -352,7 +353,7 @@ impl App {
 
     fn on_task(&mut self, command: Command) {
         let Some((id, session)) =
-            self.task.and_then(|id| self.board.tasks.get(&id)).map(|task| (task.id, task.session))
+            self.task.and_then(|id| self.host.board.tasks.get(&id)).map(|task| (task.id, task.session))
         else {
             return;
         };
@@ -365,7 +366,9 @@ impl App {
                 self.ask(Request::Task(id, TaskOp::Show), Purpose::Edit);
             }
             Command::Cancel => self.tell(Request::Task(id, TaskOp::Cancel)),
-            Command::Retry => self.tell(Request::Task(id, TaskOp::Retry(self.setting.environment.clone()))),
+            Command::Retry => {
+                self.tell(Request::Task(id, TaskOp::Retry(self.host.login.environment.clone())))
+            }
             Command::Earlier => self.quietly(Request::Task(id, TaskOp::Move(Movement::Up))),
             Command::Later => self.quietly(Request::Task(id, TaskOp::Move(Movement::Down))),
             _ => {}
@@ -381,4 +384,13 @@ impl App {
     pub(super) fn tell(&mut self, request: Request) {
         self.ask(request, Purpose::Toast);
     }
+}
+
+fn lost_by_quitting(host: &Host) -> Option<String> {
+    if host.comments.values().any(|comments| comments.len() > 0) {
+        return Some("You have comments on a diff that are not sent. Quit again to discard them.".to_owned());
+    }
+    let is_cut_off = host.is_remote() && host.is_offline();
+    (is_cut_off && (host.unconfirmed() > 0 || host.composer.has_unsaved()))
+        .then(|| format!("What you wrote has not all reached {}. Quit again to discard it.", host.name))
 }

@@ -66,7 +66,7 @@ impl App {
     }
 
     fn summing_up(&self, session: SessionId, sequel: Sequel) -> Act {
-        let op = SessionOp::SumUp(sequel, self.setting.environment.clone());
+        let op = SessionOp::SumUp(sequel, self.host.login.environment.clone());
         Act::Request(Box::new(Request::Session(session.into(), op)))
     }
 
@@ -77,7 +77,8 @@ impl App {
             answers.push(("Read or correct the summary that waits", Act::CorrectSummary(id)));
         }
         if session.thread.is_some() {
-            let compact = Request::Session(id.into(), SessionOp::Compact(self.setting.environment.clone()));
+            let compact =
+                Request::Session(id.into(), SessionOp::Compact(self.host.login.environment.clone()));
             answers.extend([
                 ("Compact the conversation, in the agent's own way", Act::Request(Box::new(compact))),
                 ("Begin a fresh conversation from a summary", self.summing_up(id, Sequel::Rollover)),
@@ -106,7 +107,7 @@ impl App {
     }
 
     pub(super) fn await_summary(&mut self, submitted: &Submitted) {
-        self.corrections.push(Correction { session: submitted.session, task: submitted.task });
+        self.host.corrections.push(Correction { session: submitted.session, task: submitted.task });
         self.say(format!("Asking {} for a summary, which opens here.", submitted.name));
     }
 
@@ -116,9 +117,9 @@ impl App {
 
     /// A summary waits until no key is meant for something else.
     pub(super) fn open_correction(&mut self) {
-        let board = &self.board;
+        let board = &self.host.board;
         let task = |one: &Correction| one.task.and_then(|id| board.tasks.get(&id)).map(|task| task.state);
-        self.corrections.retain(|one| {
+        self.host.corrections.retain(|one| {
             board.sessions.contains_key(&one.session)
                 && task(one).is_none_or(|state| state == TaskState::Done || !state.has_ended())
         });
@@ -130,9 +131,9 @@ impl App {
         };
         if self.layers.is_empty()
             && !self.scope().takes_text()
-            && let Some(place) = self.corrections.iter().position(is_ready)
+            && let Some(place) = self.host.corrections.iter().position(is_ready)
         {
-            let session = self.corrections.remove(place).session;
+            let session = self.host.corrections.remove(place).session;
             self.fetch_summary(session);
         }
     }

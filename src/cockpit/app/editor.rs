@@ -48,7 +48,7 @@ impl App {
     }
 
     pub(super) fn edit_file(&mut self, cwd: Option<PathBuf>, document: Document) {
-        let (title, now) = (shorten_home(&document.file.path, self.setting.home()), document.fingerprint);
+        let (title, now) = (shorten_home(&document.file.path, self.host.login.home()), document.fingerprint);
         let mut editor =
             Editor::of_file(self.serial(), title, cwd, document, EditorMark(self.now.as_microsecond()));
         if editor.is_changed() {
@@ -64,7 +64,7 @@ impl App {
 
     pub(super) fn edit_entry(&mut self, entry: Entry) {
         let title = match &entry.edit {
-            Some(edit) => format!("{}, for {}", entry.id, shorten_home(&edit.path, self.setting.home())),
+            Some(edit) => format!("{}, for {}", entry.id, shorten_home(&edit.path, self.host.login.home())),
             None => format!("{}, {}", entry.id, entry.kind),
         };
         let editor = Editor::new(self.serial(), title, Subject::Entry(entry.id), entry.text);
@@ -72,7 +72,7 @@ impl App {
     }
 
     pub(super) fn edit_summary(&mut self, session: SessionRef, text: String) {
-        let known = session.0.parse().ok().and_then(|id| self.board.sessions.get(&id));
+        let known = session.0.parse().ok().and_then(|id| self.host.board.sessions.get(&id));
         let title = format!("Summary for {}", known.map_or(&session.0, |known| &known.name));
         let mut editor = Editor::new(self.serial(), title, Subject::Summary(session), text);
         editor.tell(Role::Muted, "The fresh conversation begins from this. Correct it, and save to go on.");

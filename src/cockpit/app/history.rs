@@ -31,9 +31,9 @@ impl App {
             },
             Command::ImportSessions => self.tell(Request::Past(HistoryOp::Import {
                 profile: None,
-                environment: self.setting.environment.clone(),
+                environment: self.host.login.environment.clone(),
             })),
-            _ if self.board.sessions.is_empty() => {
+            _ if self.host.board.sessions.is_empty() => {
                 self.effects.push(Effect::Yield(Guest::Command(vec![OWN_BINARY.into(), "demo".into()])))
             }
             _ => self.say("Run `pilothouse demo` in a shell."),
@@ -73,7 +73,7 @@ impl App {
         if let Some(Layer::Search(search)) = self.layers.pop() {
             self.last_search = Some(search);
         }
-        if !self.board.sessions.contains_key(&session) {
+        if !self.host.board.sessions.contains_key(&session) {
             self.tell(Request::Session(session.into(), SessionOp::Archive(false)));
         }
         self.show(View::Sessions);
@@ -90,7 +90,7 @@ impl App {
 
     /// Fills in what lies between a hit and the end as the view comes near it, or skips to the end.
     pub(super) fn fetch_newer(&mut self) {
-        let is_out = self.offline.is_some()
+        let is_out = self.host.is_offline()
             || self.awaits(|purpose| matches!(purpose, Purpose::Newer(..) | Purpose::Transcript(_)));
         let Some(transcript) = self.transcript.as_mut().filter(|_| !is_out) else { return };
         let (session, Some(after)) = (transcript.session, transcript.newer) else { return };
@@ -112,13 +112,13 @@ impl App {
             model: None,
             sandbox: None,
             handover: None,
-            environment: self.setting.environment.clone(),
+            environment: self.host.login.environment.clone(),
         };
         self.ask(self.inspection(session.cwd.clone()), Purpose::Successors(session.id, Box::new(wish)));
     }
 
     pub(super) fn choose_successor(&mut self, session: SessionId, wish: Box<Succession>, mut folder: Folder) {
-        let Some(Session { name, profile, .. }) = self.board.sessions.get(&session) else { return };
+        let Some(Session { name, profile, .. }) = self.host.board.sessions.get(&session) else { return };
         let is_fork = wish.heir != Heir::SameSession;
         folder.agents.sort_by_key(|agent| (agent.name == *profile) != is_fork);
         let installed = folder.agents.iter().filter(|agent| agent.missing.is_none());

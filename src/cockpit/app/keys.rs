@@ -69,15 +69,16 @@ impl App {
     }
 
     fn composer_key(&mut self, key: KeyEvent, command: Option<Command>) {
-        match self.composer.field.press(key, command) {
-            Pressed::Edge(by) => {
-                self.composer.browse(by, self.transcript.iter().flat_map(|transcript| transcript.prompts()))
-            }
+        match self.host.composer.field.press(key, command) {
+            Pressed::Edge(by) => self
+                .host
+                .composer
+                .browse(by, self.transcript.iter().flat_map(|transcript| transcript.prompts())),
             Pressed::Command(Command::Send) => self.send(Target::Send),
             Pressed::Command(Command::Steer) => self.send(Target::Steer),
             Pressed::Command(Command::Attach) => self.open_attach(),
-            Pressed::Command(Command::Clear) => self.composer.images.clear(),
-            Pressed::Command(Command::Complete) => self.composer.field.open_menu(),
+            Pressed::Command(Command::Clear) => self.host.composer.images.clear(),
+            Pressed::Command(Command::Complete) => self.host.composer.field.open_menu(),
             Pressed::Command(Command::Leave) => {
                 self.focus = if self.surface.is_narrow { Focus::Transcript } else { Focus::List };
                 self.save_draft();
@@ -89,14 +90,15 @@ impl App {
     }
 
     fn send(&mut self, target: fn(SessionRef) -> Target) {
-        let Some(session) = self.session.filter(|_| !self.composer.field.text().trim().is_empty()) else {
+        let Some(session) = self.session.filter(|_| !self.host.composer.field.text().trim().is_empty())
+        else {
             return;
         };
-        if let Err(error) = limits::check_prompt(&self.composer.field.text()) {
+        if let Err(error) = limits::check_prompt(&self.host.composer.field.text()) {
             return self.complain(error.to_string());
         }
-        let draft = self.composer.take();
-        self.composer.remember(&draft.text);
+        let draft = self.host.composer.take();
+        self.host.composer.remember(&draft.text);
         let request = self.submission(target(session.into()), Some(draft.text.clone()), draft.images.clone());
         self.ask(request, Purpose::Sent(session, draft));
         self.save_draft();
@@ -173,9 +175,16 @@ impl App {
     fn click(&mut self, hit: Hit) {
         match hit {
             Hit::Tab(view) => self.show(view),
-            Hit::Session(id) => (self.session, self.focus) = (Some(id), Focus::List),
-            Hit::Approval(id) => self.approval = Some(id),
-            Hit::Task(id) => (self.task, self.view) = (Some(id), View::Queue),
+            Hit::Host(id) => self.choose_host(id),
+            Hit::Session(session) => {
+                self.select_session(session);
+                self.focus = Focus::List;
+            }
+            Hit::Approval(approval) => self.select_approval(approval),
+            Hit::Task(task) => {
+                self.select_task(task);
+                self.view = View::Queue;
+            }
             Hit::Profile(place) => {
                 self.profiles.is_inside = false;
                 self.profiles.select(place);
@@ -196,7 +205,7 @@ impl App {
             Hit::MemoryTab(tab) => self.memory.open(tab),
             Hit::Page if self.view == View::Memory => {}
             Hit::Row(place) if self.view == View::Memory => self.memory.select(place),
-            Hit::Member(place) => self.panes.member = place,
+            Hit::Member(place) => self.host.panes.member = place,
             Hit::Window(pane) => self.arrange(PaneOp::Arrange(pane, Arrangement::Focus)),
             Hit::Page => self.profiles.is_inside = true,
             Hit::Row(place) if self.view == View::Profiles => {

@@ -10,7 +10,6 @@ use strum::VariantArray;
 use super::{App, Effect, View, commands::PAGE, context::purpose_of, replies::Purpose, standing};
 use crate::{
     cockpit::{
-        board,
         editor::find::Seek,
         field::{Field, Pressed, Shape, Source},
         layer::{
@@ -21,6 +20,7 @@ use crate::{
     },
     command::{Command as Shared, Surroundings, memory::MemoryVerb, model_named},
     config::{
+        expand_home,
         keys::{Command, Scope},
         shorten_home,
     },
@@ -36,12 +36,17 @@ use crate::{
 impl App {
     pub(super) fn surroundings(&self) -> Surroundings<'_> {
         let stdin = &|| Err(anyhow!("there is no stdin here; type the text itself"));
-        Surroundings { cwd: &self.setting.cwd, environment: &self.setting.environment, stdin }
+        Surroundings {
+            cwd: &self.host.login.cwd,
+            environment: &self.host.login.environment,
+            own: &self.setting.own,
+            stdin,
+        }
     }
 
     pub(super) fn open_form(&mut self) {
-        let mut form =
-            Box::new(Form::new(&self.setting.cwd, &shorten_home(&self.setting.cwd, self.setting.home())));
+        let hosts = self.fleet().hosts().into_iter().map(|host| (host.id, host.name.clone())).collect();
+        let mut form = Box::new(Form::new(hosts, self.host.id, &self.host.login));
         if let Some(left) = self.set_aside.take() {
             (form.task, form.images) = left;
         }
@@ -49,28 +54,33 @@ impl App {
             self.last_agent = Some(one.name.clone());
         }
         self.layers.push(Layer::Form(form));
-        self.ask(self.inspection(self.setting.cwd.clone()), Purpose::Agents);
+        self.ask(self.inspection(self.host.login.cwd.clone()), Purpose::Agents);
     }
 
     pub(super) fn inspection(&self, cwd: std::path::PathBuf) -> Request {
-        Request::Inspect { cwd, environment: self.setting.environment.clone() }
+        Request::Inspect { cwd, environment: self.host.login.environment.clone() }
     }
 
     pub(super) fn open_attach(&mut self) {
-        let field =
-            Field::new(Shape::OneLine, Source::Whole(CompletionKind::Path, self.attaching_in().to_owned()));
+        // Only a daemon completes paths, and that of a host knows none of this machine.
+        let (source, whose) = match self.host.is_remote() {
+            true => (Source::Nothing, " of this machine"),
+            false => (Source::Whole(CompletionKind::Path, self.attaching_in().to_owned()), ""),
+        };
+        let intro = format!("The path of a PNG, JPEG, GIF or WebP file{whose}.");
         self.layers.push(Dialog::layer(
             "Attach an image",
-            "The path of a PNG, JPEG, GIF or WebP file.",
-            field,
+            intro,
+            Field::new(Shape::OneLine, source),
             Intent::Attach,
         ));
     }
 
     fn attaching_in(&self) -> &Path {
         match self.layers.first() {
+            _ if self.host.is_remote() => &self.setting.own.cwd,
             Some(Layer::Form(form)) => form.cwd(),
-            _ => self.selected().map_or(&self.setting.cwd, |session| &session.cwd),
+            _ => self.selected().map_or(&self.host.login.cwd, |session| &session.cwd),
         }
     }
 
@@ -166,6 +176,7 @@ impl App {
 
     /// Brings up to date whatever depends on a layer's text.
     pub(super) fn layer_edited(&mut self) {
+        self.follow_form();
         let scope = self.scope();
         let folder = match self.layers.last() {
             Some(Layer::Form(form)) => Some(self.surroundings().path(form.folder.text().trim().as_ref())),
@@ -178,15 +189,16 @@ impl App {
                 }
             }
             Some(Layer::Dialog(dialog)) if dialog.intent == Intent::Line => {
-                let source = Source::Words(line::words_after(&dialog.field.text(), scope, &self.board));
+                let source = Source::Words(line::words_after(&dialog.field.text(), scope, &self.host.board));
                 if dialog.field.source != source {
                     dialog.field.source = source;
                     dialog.field.refresh();
                 }
             }
             Some(Layer::Dialog(dialog)) if dialog.intent == Intent::Filter => {
-                self.board.set_filter(&dialog.field.text());
-                self.session = board::step(self.board.session_order(), self.session, 0).or(self.session);
+                let filter = dialog.field.text();
+                self.set_filter(&filter);
+                self.step_in(View::Sessions, 0);
             }
             Some(Layer::Dialog(dialog)) if dialog.intent == Intent::Recall => {
                 self.memory.query = dialog.field.text().trim().to_owned()
@@ -199,12 +211,25 @@ impl App {
         }
     }
 
+    /// The host that is chosen in the form comes to the front.
+    fn follow_form(&mut self) {
+        let Some(Layer::Form(form)) = self.layers.last().filter(|_| self.layers.len() == 1) else { return };
+        if form.host() != self.host.id {
+            self.turn_to(form.host());
+            if let Some(Layer::Form(form)) = self.layers.last_mut() {
+                form.move_to(&self.host.login);
+            }
+            self.ask(self.inspection(self.host.login.cwd.clone()), Purpose::Agents);
+        }
+    }
+
     fn leave_layer(&mut self) {
         match self.layers.pop() {
-            Some(Layer::Form(form)) if !form.task.is_empty() => {
-                self.set_aside = Some((form.task, form.images))
+            Some(Layer::Form(form)) => {
+                self.turn_to(form.opened_on);
+                self.set_aside = (!form.task.is_empty()).then_some((form.task, form.images));
             }
-            Some(Layer::Dialog(dialog)) if dialog.intent == Intent::Filter => self.board.set_filter(""),
+            Some(Layer::Dialog(dialog)) if dialog.intent == Intent::Filter => self.set_filter(""),
             Some(Layer::Dialog(dialog)) if dialog.intent == Intent::Recall => {
                 self.memory.open(self.memory.tab)
             }
@@ -291,7 +316,7 @@ impl App {
                 Request::Session(session.into(), SessionOp::SetModel(model_named(word)))
             }
             Intent::EditTask(task, session)
-                if self.board.tasks.get(&task).is_none_or(|task| task.state != TaskState::Queued) =>
+                if self.host.board.tasks.get(&task).is_none_or(|task| task.state != TaskState::Queued) =>
             {
                 if let Some(Layer::Dialog(dialog)) = self.layers.last_mut() {
                     dialog.intent = Intent::Send(session);
@@ -332,6 +357,12 @@ impl App {
                 Some(request) => request,
                 None => return Ok(()),
             },
+            Intent::Host => {
+                let host = self.host_named(&word)?;
+                self.layers.pop();
+                self.choose_host(host);
+                return Ok(());
+            }
             Intent::Line if !word.is_empty() => return self.run_line(&word),
             local => {
                 self.layers.pop();
@@ -349,11 +380,11 @@ impl App {
             Intent::Copy => self.copy(word),
             Intent::TeamTemplate => self.ask_for_goal(word),
             Intent::Find => {
-                self.panes.search = word;
+                self.host.panes.search = word;
                 self.in_history(Command::FindAgain);
             }
             Intent::Comment { session, path, place, code } => {
-                self.comments.entry(session).or_default().set(path, place, code, word);
+                self.host.comments.entry(session).or_default().set(path, place, code, word);
                 self.is_warned = false;
             }
             Intent::Reply { approval, questions, mut replies } => {
@@ -362,11 +393,11 @@ impl App {
             }
             Intent::Attach => {
                 // A file that is dropped onto a terminal arrives in quotes.
-                let path = Surroundings { cwd: self.attaching_in(), ..self.surroundings() }
-                    .path(word.trim_matches(['\'', '"']).as_ref());
+                let typed = Path::new(word.trim_matches(['\'', '"']));
+                let path = self.attaching_in().join(expand_home(typed, self.setting.own.home()));
                 match self.layers.last_mut() {
                     Some(Layer::Form(form)) => form.images.push(path),
-                    _ => self.composer.images.push(path),
+                    _ => self.host.composer.images.push(path),
                 }
             }
             _ => {}
@@ -384,7 +415,10 @@ impl App {
                 self.effects.push(Effect::LoadTheme(name));
             }
             Typed::Help(text) => self.layers.push(Reader::layer(typed, Some(text))),
-            Typed::Shared(command) => {
+            Typed::Shared(command, host) => {
+                if let Some(name) = host {
+                    self.turn_to(self.host_named(&name)?);
+                }
                 let mut edits = command.edits();
                 if let Shared::Memory(memory) = &*command {
                     line::check_memory(&memory.verb)?;
@@ -427,10 +461,11 @@ impl App {
         let Some(agent) = form.agent().cloned() else { return };
         let is_writing = |session: &&Session| {
             let has_work =
-                session.state.is_busy() || self.board.queued().any(|task| task.session == session.id);
+                session.state.is_busy() || self.host.board.queued().any(|task| task.session == session.id);
             has_work && session.workspace == folder.workspace && session.sandbox != SandboxLevel::ReadOnly
         };
         if let Some(rival) = self
+            .host
             .board
             .sessions
             .values()
@@ -455,7 +490,7 @@ impl App {
                 text: format!(
                     "{}\n\nA repository can bring hooks, MCP servers and allow rules, which run without asking. They load \
                      only in a folder that you trust. Its instructions load either way.\n\nYou are asked once; `:trust add` and `:trust remove` change it.",
-                    shorten_home(&folder.workspace, self.setting.home())
+                    shorten_home(&folder.workspace, self.host.login.home())
                 ),
                 yes: ("trust it", trusting),
                 no: ("start without them", Some(declining)),

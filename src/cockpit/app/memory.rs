@@ -40,7 +40,7 @@ impl App {
     pub(super) fn about_memory(&self, op: MemoryOp, cwd: Option<PathBuf>) -> Request {
         let environment = match op {
             MemoryOp::Files | MemoryOp::File(..) | MemoryOp::Preview { .. } => {
-                self.setting.environment.clone()
+                self.host.login.environment.clone()
             }
             _ => Environment::default(),
         };
@@ -56,8 +56,9 @@ impl App {
     }
 
     pub(super) fn aim_memory(&mut self) {
-        self.memory.cwd = self.selected().map_or(&*self.setting.cwd, |session| session.project()).to_owned();
-        self.memory.open(if self.memory.proposals > 0 { Tab::Review } else { self.memory.tab });
+        self.memory.cwd =
+            self.selected().map_or(&*self.host.login.cwd, |session| session.project()).to_owned();
+        self.memory.open(if self.host.proposals > 0 { Tab::Review } else { self.memory.tab });
         self.surface.page = Scroll::default();
     }
 
@@ -123,7 +124,7 @@ impl App {
             (Command::NextMemoryTab, _) => self.memory.turn_tab(1),
             (Command::PreviousMemoryTab, _) => self.memory.turn_tab(-1),
             (Command::Remember, _) if self.memory.tab == Tab::Folders => {
-                let paths = Source::Whole(CompletionKind::Path, self.setting.cwd.clone());
+                let paths = Source::Whole(CompletionKind::Path, self.host.login.cwd.clone());
                 let intro = "Its Markdown and text files are recalled, and indexed again as they change.";
                 let addition =
                     Addition { what: Added::Folder, project: self.memory.cwd.clone(), is_global: false };
@@ -142,7 +143,7 @@ impl App {
                     self.about_memory(MemoryOp::RemoveFolder(one.path.clone()), one.project.clone());
                 self.layers.push(Layer::Confirm(Box::new(Confirm {
                     title: "Stop recalling from this folder?".to_owned(),
-                    text: format!("{}\n\nIts files stay.", shorten_home(&one.path, self.setting.home())),
+                    text: format!("{}\n\nIts files stay.", shorten_home(&one.path, self.host.login.home())),
                     yes: ("remove", request),
                     no: ("keep", None),
                 })));
@@ -211,7 +212,7 @@ impl App {
     }
 
     pub(super) fn announce_memory(&mut self, reply: &MemoryReply) {
-        let mut text = report::memory::reply(reply, self.setting.home());
+        let mut text = report::memory::reply(reply, self.host.login.home());
         match reply {
             MemoryReply::Entry(_, done) if !done.is_empty() => return self.say(text),
             MemoryReply::Saved(_) | MemoryReply::Conflict(_) => return self.say(text),

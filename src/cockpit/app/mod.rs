@@ -6,6 +6,8 @@ mod commands;
 mod context;
 mod editor;
 mod history;
+mod host;
+mod hosts;
 mod keys;
 mod layers;
 mod memory;
@@ -18,45 +20,37 @@ mod terminals;
 mod versions;
 mod windows;
 
-use std::{
-    collections::HashMap,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{path::PathBuf, time::Duration};
 
 use crossterm::event::Event as TerminalEvent;
 use jiff::{SignedDuration, Timestamp};
 
-use self::{context::Correction, replies::Purpose, saving::Afterwards};
+pub use self::host::{Fleet, Host, Outage};
+use self::{replies::Purpose, saving::Afterwards};
 use super::{
     audit::{Log, Rules},
-    board::{self, Board},
-    composer::Composer,
+    board,
     field::{Field, Shape, Source},
     guest::Guest,
     layer::{Dialog, Intent, Layer, search::Search},
-    link::LinkEvent,
+    link::{HostId, LinkEvent},
     memory::Memory,
     paint::{
         Painter,
         highlight::{Finished, Job},
     },
-    panes::Panes,
     profiles::Profiles,
-    review::{Changes, Comments},
+    review::Changes,
     terminal::Patch,
     transcript::Transcript,
     view::Surface,
 };
 use crate::{
-    client,
     config::{
         keys::{Keymap, Scope},
         theme::{Role, Theme},
     },
-    model::{
-        Approval, ApprovalId, Content, Environment, Palette, Seq, Session, SessionId, SessionState, TaskId,
-    },
+    model::{Approval, ApprovalId, Content, Login, Palette, Seq, Session, SessionId, SessionState, TaskId},
     protocol::{Envelope, Request, SessionOp, Submission, Target},
 };
 
@@ -67,21 +61,18 @@ pub const ARMING: SignedDuration = SignedDuration::from_millis(400);
 pub struct Setting {
     pub keymap: Keymap,
     pub themes: Vec<String>,
-    /// Those with an interface of their own.
-    pub profiles: Vec<String>,
-    pub cwd: PathBuf,
-    pub environment: Environment,
-}
-
-impl Setting {
-    pub fn home(&self) -> Option<&Path> {
-        self.environment.home()
-    }
+    /// Of the machine on which the cockpit runs.
+    pub own: Login,
+    /// Its profiles that have an interface of their own.
+    pub interfaces: Vec<String>,
 }
 
 pub enum Input {
+    Opened,
     Terminal(TerminalEvent),
-    Link(LinkEvent),
+    Link(HostId, LinkEvent),
+    /// The answer to [`Effect::LoadHosts`].
+    Hosts(anyhow::Result<Vec<(HostId, String)>>),
     Coloured(Finished),
     Theme(anyhow::Result<Box<Theme>>),
     /// A frame is on screen; drawing may have found that it needs something.
@@ -94,13 +85,14 @@ pub enum Input {
 }
 
 pub enum Effect {
-    Send(Envelope),
+    Send(HostId, Envelope),
     Highlight(Job),
     Copy(String),
     /// Rings, and notifies.
     Alert(String),
     Title(String),
     LoadTheme(String),
+    LoadHosts,
     Repaint,
     Patch(Patch),
     AskColours,
@@ -147,11 +139,11 @@ pub struct App {
     pub setting: Setting,
     pub painter: Painter,
     pub now: Timestamp,
-    pub board: Board,
-    /// Fills while the board is watched anew, and then takes its place.
-    staged: Option<Board>,
-    loaded: bool,
-    pub offline: Option<String>,
+    /// The one in front.
+    pub host: Host,
+    pub others: Vec<Host>,
+    /// The operator has asked for that one, so it stays in front even with nothing to select.
+    is_host_chosen: bool,
 
     pub view: View,
     pub focus: Focus,
@@ -169,22 +161,18 @@ pub struct App {
     pub transcript: Option<Transcript>,
     /// The session whose events the daemon is known to push.
     pub watched: Option<SessionId>,
-    pub composer: Composer,
     pub log: Log,
     pub rules: Rules,
     pub profiles: Profiles,
-    pub panes: Panes,
     pub memory: Memory,
-    corrections: Vec<Correction>,
     /// The last input needs no new frame.
     pub is_unchanged: bool,
     /// Where the review was opened from.
     origin: View,
     pub changes: Changes,
-    pub comments: HashMap<SessionId, Comments>,
     /// The review is side by side.
     pub is_split: bool,
-    /// Leaving would lose comments, and that has been said.
+    /// Leaving would lose something, and that has been said.
     is_warned: bool,
     pub layers: Vec<Layer>,
     /// The task and images of a form that was left come back in the next one.
@@ -204,20 +192,20 @@ pub struct App {
     title: String,
 
     last_request: u64,
-    awaited: HashMap<u64, Purpose>,
     effects: Vec<Effect>,
 }
 
 impl App {
-    pub fn new(setting: Setting, theme: Theme, now: Timestamp) -> Self {
-        Self {
+    /// `hosts` has at least one.
+    pub fn new(setting: Setting, theme: Theme, hosts: Vec<(HostId, String)>, now: Timestamp) -> Self {
+        let (first, name) = hosts[0].clone();
+        let mut app = Self {
             setting,
             painter: Painter::new(theme),
             now,
-            board: Board::default(),
-            staged: None,
-            loaded: false,
-            offline: None,
+            host: Host::new(first, name),
+            others: Vec::new(),
+            is_host_chosen: false,
             view: View::Sessions,
             focus: Focus::List,
             session: None,
@@ -229,17 +217,13 @@ impl App {
             task: None,
             transcript: None,
             watched: None,
-            composer: Composer::new(),
             log: Log::default(),
             rules: Rules::default(),
             profiles: Profiles::default(),
-            panes: Panes::default(),
             memory: Memory::default(),
-            corrections: Vec::new(),
             is_unchanged: false,
             origin: View::Sessions,
             changes: Changes::default(),
-            comments: HashMap::new(),
             is_split: false,
             is_warned: false,
             layers: Vec::new(),
@@ -253,16 +237,24 @@ impl App {
             headline: None,
             title: String::new(),
             last_request: 0,
-            awaited: HashMap::new(),
             effects: Vec::new(),
-        }
+        };
+        app.watch_board(first);
+        app.set_hosts(hosts);
+        app
     }
 
     pub fn update(&mut self, input: Input, now: Timestamp) -> Vec<Effect> {
         (self.now, self.is_unchanged) = (now, false);
         match input {
+            Input::Opened => {}
             Input::Terminal(event) => self.terminal_event(event),
-            Input::Link(event) => self.link_event(event),
+            Input::Link(host, event) => self.link_event(host, event),
+            Input::Hosts(Ok(all)) => {
+                self.set_hosts(all);
+                self.open_hosts();
+            }
+            Input::Hosts(Err(error)) => self.complain(format!("{error:#}")),
             Input::Coloured(finished) => {
                 self.painter.highlights.insert(finished);
                 self.painter.revision += 1;
@@ -275,7 +267,7 @@ impl App {
                 self.effects.extend(self.painter.highlights.take_jobs().into_iter().map(Effect::Highlight));
                 self.fetch_older();
                 self.fetch_newer();
-                if self.panes.escape.as_ref().is_some_and(|escape| escape.due() <= now) {
+                if self.host.panes.escape.as_ref().is_some_and(|escape| escape.due() <= now) {
                     self.release_escape();
                 }
             }
@@ -286,17 +278,18 @@ impl App {
                     Err(error) => self.complain(format!("{error:#}")),
                 }
             }
-            Input::Palette(palette) => self.panes.palette = Some(palette),
+            Input::Palette(palette) => self.host.panes.palette = Some(palette),
             Input::Closing => {
                 self.keep_draft(Afterwards::Stay);
                 self.save_draft();
             }
         }
-        if self.loaded && !self.is_unchanged {
+        if self.is_loaded() && !self.is_unchanged {
             self.settle();
-            while !self.panes.held.is_empty() && !self.awaits(|purpose| matches!(purpose, Purpose::Arranged))
+            while !self.host.panes.held.is_empty()
+                && !self.awaits(|purpose| matches!(purpose, Purpose::Arranged))
             {
-                let event = self.panes.held.remove(0);
+                let event = self.host.panes.held.remove(0);
                 self.terminal_event(event);
                 self.settle();
                 self.is_unchanged = false;
@@ -312,7 +305,7 @@ impl App {
     }
 
     pub fn is_loaded(&self) -> bool {
-        self.loaded
+        self.host.is_loaded || self.others.iter().any(|host| host.is_loaded)
     }
 
     /// How long the screen stays right by itself. None means until the next input.
@@ -321,9 +314,12 @@ impl App {
             .card_shown
             .map(|(_, since)| ARMING - self.now.duration_since(since))
             .filter(|left| left.is_positive());
-        let counts = self.offline.is_none()
-            && self.board.sessions.values().any(|session| session.state == SessionState::Running);
+        let counts =
+            self.fleet().hosts().into_iter().filter(|host| !host.is_offline()).any(|host| {
+                host.board.sessions.values().any(|session| session.state == SessionState::Running)
+            });
         let escape = self
+            .host
             .panes
             .escape
             .as_ref()
@@ -333,29 +329,29 @@ impl App {
     }
 
     pub fn selected(&self) -> Option<&Session> {
-        self.board.sessions.get(&self.session?)
+        self.host.board.sessions.get(&self.session?)
     }
 
     /// The session that a command is about.
     pub fn target(&self) -> Option<&Session> {
-        self.board.sessions.get(&match self.view {
+        self.host.board.sessions.get(&match self.view {
             View::Sessions | View::Review | View::Panes => self.session?,
             View::Approvals => self.card()?.session,
             View::Log => self.log.selected()?.session,
             View::Rules | View::Profiles | View::Memory => return None,
-            View::Queue => self.board.tasks.get(&self.task?)?.session,
+            View::Queue => self.host.board.tasks.get(&self.task?)?.session,
         })
     }
 
     /// The approval whose card is on screen.
     pub fn card(&self) -> Option<&Approval> {
-        let chosen = self.approval.and_then(|id| self.board.approvals.get(&id));
+        let chosen = self.approval.and_then(|id| self.host.board.approvals.get(&id));
         match self.view {
-            View::Panes if !self.panes.focus()?.1.is_talk_of(self.session?) => None,
+            View::Panes if !self.host.panes.focus()?.1.is_talk_of(self.session?) => None,
             View::Sessions | View::Panes => chosen
                 .filter(|approval| Some(approval.session) == self.session)
-                .or_else(|| self.board.approvals_of(self.session?).next()),
-            View::Approvals => chosen.or_else(|| self.board.approvals.values().next()),
+                .or_else(|| self.host.board.approvals_of(self.session?).next()),
+            View::Approvals => chosen.or_else(|| self.host.board.approvals.values().next()),
             View::Review | View::Log | View::Rules | View::Queue | View::Profiles | View::Memory => None,
         }
     }
@@ -375,12 +371,12 @@ impl App {
     pub fn scope(&self) -> Scope {
         match (self.view, self.focus) {
             (View::Approvals, _) | (View::Sessions | View::Panes, Focus::Card) => Scope::Card,
-            (View::Panes, focus) => match self.panes.focus() {
+            (View::Panes, focus) => match self.host.panes.focus() {
                 None => Scope::Anywhere,
                 Some((_, Content::Team { .. })) => Scope::Team,
                 Some((_, Content::Session { .. })) if focus == Focus::Composer => Scope::Text,
                 Some((_, Content::Session { .. })) => Scope::Transcript,
-                Some((pane, _)) if self.panes.copying == Some(pane) => Scope::History,
+                Some((pane, _)) if self.host.panes.copying == Some(pane) => Scope::History,
                 Some(_) => Scope::Terminal,
             },
             (View::Review, _) => Scope::Review,
@@ -399,37 +395,40 @@ impl App {
         let composing = self.scope() == Scope::Text;
         match self.layers.last_mut() {
             Some(layer) => layer.field(),
-            None => composing.then_some(&mut self.composer.field),
+            None => composing.then_some(&mut self.host.composer.field),
         }
     }
 
     fn keep_selections_valid(&mut self) {
-        if let Some(session) = self.arriving.take_if(|session| self.board.sessions.contains_key(session)) {
-            self.board.set_filter("");
+        if let Some(session) = self.arriving.take_if(|session| self.host.board.sessions.contains_key(session))
+        {
+            self.set_filter("");
             (self.view, self.session) = (View::Sessions, Some(session));
             self.focus = if self.surface.is_narrow { Focus::Transcript } else { Focus::List };
         }
         if self.view == View::Panes {
             self.follow_focus();
         }
+        if self.selected().is_none() && self.view != View::Panes && self.scope() == Scope::Text {
+            // The keys that follow are text, and must not act on another session.
+            let field =
+                Field::new(Shape::ManyLines, Source::Nothing).holding(&self.host.composer.take().text);
+            let intro = "It was removed or archived elsewhere. Confirm to copy what you wrote.";
+            self.layers.push(Dialog::layer("The session is gone", intro, field, Intent::Copy));
+        }
+        self.find_selection();
         if let Some(card) = self.card() {
             (self.approval, self.session) = (Some(card.id), Some(card.session));
         }
         if self.selected().is_none() && self.view != View::Panes {
-            if self.scope() == Scope::Text {
-                // The keys that follow are text, and must not act on another session.
-                let field = Field::new(Shape::ManyLines, Source::Nothing).holding(&self.composer.take().text);
-                let intro = "It was removed or archived elsewhere. Confirm to copy what you wrote.";
-                self.layers.push(Dialog::layer("The session is gone", intro, field, Intent::Copy));
-            }
             if self.view == View::Review {
                 self.view = View::Sessions;
             }
-            self.session = board::step(self.board.session_order(), None, 0);
+            self.session = board::step(self.host.board.session_order(), None, 0);
             self.focus = Focus::List;
         }
-        if self.view == View::Queue && self.task.is_none_or(|id| !self.board.tasks.contains_key(&id)) {
-            self.task = board::step(self.board.task_order(), None, 0);
+        if self.view == View::Queue && self.task.is_none_or(|id| !self.host.board.tasks.contains_key(&id)) {
+            self.task = board::step(self.host.board.task_order(), None, 0);
         }
         if self.view == View::Sessions && self.focus == Focus::Card && self.card().is_none() {
             self.focus = Focus::List;
@@ -440,24 +439,25 @@ impl App {
 
     /// One request of each kind is out at a time, so a held key costs no more than a single press.
     fn follow_selection(&mut self) {
-        if self.composer.session() != self.session {
+        if self.host.composer.session() != self.session {
             self.save_draft();
-            self.composer.switch(self.session.and_then(|id| self.board.sessions.get(&id)));
-            let known = self.session.and_then(|session| self.panes.transcripts.remove(&session));
+            self.host.composer.switch(self.session.and_then(|id| self.host.board.sessions.get(&id)));
+            let known = self.session.and_then(|session| self.host.panes.transcripts.remove(&session));
             let new = known.or_else(|| {
                 self.selected().map(|session| Transcript::new(session.id, session.workspace.clone()))
             });
             let old = std::mem::replace(&mut self.transcript, new)
-                .filter(|old| self.panes.followed.contains(&old.session));
-            self.panes.transcripts.extend(old.map(|old| (old.session, old)));
+                .filter(|old| self.host.panes.followed.contains(&old.session));
+            self.host.panes.transcripts.extend(old.map(|old| (old.session, old)));
             self.watched = None;
         }
         self.fetch_changes();
-        if self.offline.is_some() {
+        if self.host.is_offline() {
             return;
         }
         self.fetch_hits();
         self.fetch_hit();
+        self.stream_decisions(self.view == View::Log);
         self.fetch_standing();
         self.fetch_profiles();
         self.fetch_memory();
@@ -466,8 +466,14 @@ impl App {
         self.follow_editor();
         self.open_correction();
         self.watch_panes();
-        if self.view == View::Panes {
-            self.watched = self.session.filter(|session| self.panes.followed.contains(session));
+        let shows_events = match self.view {
+            View::Sessions | View::Approvals => self.session.is_some(),
+            _ => !self.host.panes.followed.is_empty(),
+        };
+        if self.host.is_remote() && !shows_events {
+            self.stop_events();
+        } else if self.view == View::Panes {
+            self.watched = self.session.filter(|session| self.host.panes.followed.contains(session));
         } else if let Some(session) = self.session
             && self.watched != self.session
             && !self.awaits(|purpose| matches!(purpose, Purpose::Transcript(_)))
@@ -482,7 +488,7 @@ impl App {
     }
 
     fn fetch_older(&mut self) {
-        if self.offline.is_none()
+        if !self.host.is_offline()
             && !self.awaits(|purpose| matches!(purpose, Purpose::Older(..)))
             && let Some(transcript) = self
                 .transcript
@@ -498,25 +504,33 @@ impl App {
 
     fn save_draft(&mut self) {
         if let Some((session, text)) =
-            self.composer.unsaved().filter(|(session, _)| self.board.sessions.contains_key(session))
+            self.host.composer.unsaved().filter(|(session, _)| self.host.board.sessions.contains_key(session))
         {
-            self.ask(Request::Session(session.into(), SessionOp::SaveDraft(text)), Purpose::Draft(session));
+            self.store_draft(self.host.id, session, text);
         }
     }
 
+    fn store_draft(&mut self, host: HostId, session: SessionId, text: String) {
+        self.ask_of(
+            host,
+            Request::Session(session.into(), SessionOp::SaveDraft(text)),
+            Purpose::Draft(session),
+        );
+    }
+
     fn submission(&self, target: Target, text: Option<String>, images: Vec<PathBuf>) -> Request {
-        Request::Submit(Submission { target, text, images, environment: self.setting.environment.clone() })
+        let (images, environment) =
+            (images.into_iter().map(Into::into).collect(), self.host.login.environment.clone());
+        Request::Submit(Submission { target, text, images, environment })
     }
 
     fn awaits(&self, is_it: impl FnMut(&Purpose) -> bool) -> bool {
-        self.awaited.values().any(is_it)
+        self.host.awaited.values().any(is_it)
     }
 
     fn ask(&mut self, request: Request, purpose: Purpose) -> u64 {
-        self.last_request += 1;
-        self.awaited.insert(self.last_request, purpose);
-        self.effects.push(Effect::Send(client::envelope(self.last_request, request)));
-        self.last_request
+        self.host.streams_events |= matches!(purpose, Purpose::Transcript(_) | Purpose::Transcripts);
+        self.ask_of(self.host.id, request, purpose)
     }
 
     fn say(&mut self, text: impl Into<String>) {

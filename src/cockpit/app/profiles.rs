@@ -13,7 +13,7 @@ use crate::{
     config::{check_profile_name, keys::Command, shorten_home},
     model::{Offer, text},
     protocol::{
-        Application, CompletionKind, Editable, Inquiry, Part, ProfileChange, ProfileLook, ProfileOp,
+        Application, CompletionKind, Editable, Inquiry, PaneOf, Part, ProfileChange, ProfileLook, ProfileOp,
         ProfileRequest, ProfileSummary, Reply, Request, ResourceKind,
     },
     sandbox::OWN_BINARY,
@@ -24,7 +24,7 @@ impl App {
         Request::Profile(ProfileRequest {
             op,
             cwd: self.profiles.cwd.clone(),
-            environment: self.setting.environment.clone(),
+            environment: self.host.login.environment.clone(),
         })
     }
 
@@ -78,7 +78,7 @@ impl App {
     pub(super) fn on_profile(&mut self, command: Command) {
         let Some(one) = self.profiles.selected().cloned() else { return };
         let (profile, tab) = (one.name.clone(), self.profiles.tab().map(str::to_owned));
-        let (line, cwd) = (|source| Field::new(Shape::OneLine, source), self.setting.cwd.clone());
+        let (line, cwd) = (|source| Field::new(Shape::OneLine, source), self.host.login.cwd.clone());
         let read = |part| ProfileOp::Look(ProfileLook::Read(part));
         let (resource, file) = match self.profiles.row() {
             Some(Row::Resource(row)) => (Some(row.clone()), None),
@@ -97,6 +97,9 @@ impl App {
             }
             Command::Choose | Command::EditProfile => {
                 self.tell(self.about_profiles(read(Part::Profile { profile, tab, file })))
+            }
+            Command::Launch if self.host.is_remote() => {
+                self.open_window(PaneOf::Profile(profile), Vec::new(), self.profiles.cwd.clone())
             }
             Command::Launch => {
                 let words = [
@@ -211,7 +214,7 @@ impl App {
         }
         field.go_to_start();
         self.ask_for(
-            &shorten_home(&path, self.setting.home()),
+            &shorten_home(&path, self.host.login.home()),
             "",
             field,
             ProfileIntent::Save { part, version, was: text.into() },

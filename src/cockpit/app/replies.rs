@@ -1,30 +1,26 @@
-//! Takes in what the daemon pushes and replies.
+//! Takes in what the daemon of the host in front pushes and replies.
 
 use std::path::PathBuf;
 
-use super::{App, View, changes::Wanted, saving::Errand};
+use super::{App, Outage, View, changes::Wanted, saving::Errand};
 use crate::{
     cockpit::{
-        audit::Log,
-        board::Board,
         composer::Draft,
         editor::FileRef,
         field::{Field, Shape, Source},
         layer::{Dialog, Intent, Layer, Progress, Reader},
-        link::LinkEvent,
     },
     command::report,
     model::{Seq, SessionId, SessionRef, Task, TaskState, TurnId, search::Query},
-    protocol::{
-        Completion, Frame, MemoryOp, MemoryReply, Page, ProfileLook, Reply, Request, Succession, Topic,
-        Update,
-    },
+    protocol::{Completion, MemoryOp, MemoryReply, Page, ProfileLook, Reply, Request, Succession, Update},
 };
 
 /// Why a request was made.
 pub enum Purpose {
     /// Only a refusal is worth a word.
     Quiet,
+    /// Not even that.
+    Unseen,
     Toast,
     /// The topmost layer waits for it, and closes if all is well.
     Layer,
@@ -78,38 +74,24 @@ pub enum Purpose {
     Start,
 }
 
+impl Purpose {
+    /// The operator asked for it, and wants to hear of a refusal wherever they have gone since.
+    pub fn is_a_wish(&self) -> bool {
+        matches!(
+            self,
+            Self::Quiet
+                | Self::Toast
+                | Self::Layer
+                | Self::Sent(..)
+                | Self::Comments(_)
+                | Self::Correction
+                | Self::Proposal(_)
+        )
+    }
+}
+
 impl App {
-    pub(super) fn link_event(&mut self, event: LinkEvent) {
-        match event {
-            LinkEvent::Connected => {
-                (self.offline, self.watched) = (None, None);
-                (self.panes.watched, self.panes.followed, self.panes.screens, self.panes.desktop.revision) =
-                    Default::default();
-                self.doubt_draft();
-                self.watch_board();
-            }
-            LinkEvent::Offline(reason) => self.offline = Some(reason),
-            LinkEvent::Frame(Frame::Lagged(Topic::Board)) => self.watch_board(),
-            LinkEvent::Frame(Frame::Lagged(Topic::Events)) => {
-                (self.watched, self.panes.followed) = Default::default()
-            }
-            LinkEvent::Frame(Frame::Push(update)) => self.push(update),
-            LinkEvent::Frame(Frame::Reply { id, result }) => self.reply(id, result),
-            LinkEvent::Frame(Frame::Closing(reason)) => self.offline = Some(reason),
-        }
-    }
-
-    pub(super) fn watch_board(&mut self) {
-        (self.staged, self.log, self.rules.is_fresh) = (Some(Board::default()), Log::default(), false);
-        self.profiles.forget();
-        self.forget_memory();
-        self.changes.expire();
-        if !self.awaits(|purpose| matches!(purpose, Purpose::Board)) {
-            self.ask(Request::WatchBoard, Purpose::Board);
-        }
-    }
-
-    fn push(&mut self, update: Update) {
+    pub(super) fn push(&mut self, update: Update) {
         let transcript =
             self.transcript.as_mut().filter(|transcript| Some(transcript.session) == self.watched);
         let about = match &update {
@@ -117,7 +99,8 @@ impl App {
             Update::Delta(session, _) => Some(*session),
             _ => None,
         };
-        match (update, about.and_then(|session| self.panes.transcripts.get_mut(&session)).or(transcript)) {
+        match (update, about.and_then(|session| self.host.panes.transcripts.get_mut(&session)).or(transcript))
+        {
             (Update::Screen(change), _) => self.take_screen(change),
             (Update::Desktop(desktop), _) => self.take_desktop(*desktop),
             (Update::Event(event), Some(transcript)) if event.session == transcript.session => {
@@ -127,34 +110,31 @@ impl App {
             (Update::Delta(session, delta), Some(transcript)) if session == transcript.session => {
                 transcript.extend(&delta)
             }
-            (Update::Draft(session, text), _) => self.composer.load(session, &text),
+            (Update::Draft(session, text), _) => self.host.composer.load(session, &text),
             (Update::Decision(decision), _) if self.view == View::Log => self.log.push(decision),
             (Update::RulesChanged, _) => self.rules.is_fresh = false,
             (Update::ProfilesChanged, _) => self.profiles.forget(),
             (Update::MemoryChanged { proposals }, _) => {
-                self.memory.proposals = proposals;
+                self.host.proposals = proposals;
                 self.forget_memory();
             }
             (Update::FilesChanged(session), _) => self.changes.note(session),
-            (Update::Alert(alert), _) => self.alert(alert),
-            (Update::Approval(changed), _)
-                if self.staged.is_none() && self.board.approvals.contains_key(&changed.id) =>
-            {
+            (Update::Approval(changed), _) if self.host.board.approvals.contains_key(&changed.id) => {
                 self.painter.revision += 1;
-                self.board.apply(Update::Approval(changed));
+                self.host.apply(Update::Approval(changed));
             }
-            (update, _) => self.staged.as_mut().unwrap_or(&mut self.board).apply(update),
+            (update, _) => self.host.apply(update),
         }
     }
 
-    fn reply(&mut self, id: u64, result: Result<Reply, String>) {
-        let Some(purpose) = self.awaited.remove(&id) else { return };
+    pub(super) fn reply(&mut self, id: u64, purpose: Purpose, result: Result<Reply, String>) {
         let layer_waits = matches!(self.layers.last_mut().and_then(Layer::progress), Some(Progress::Awaiting(awaited)) if *awaited == id);
         if layer_waits {
             self.set_progress(result.as_ref().err().cloned().map_or(Progress::Editing, Progress::Refused));
         }
         match (purpose, result) {
             (_, Err(_)) if layer_waits => {}
+            (Purpose::Unseen, _) => {}
             (Purpose::Profiles(asked), result) => self.take_profiles(asked, result),
             (Purpose::Diff(session, wanted), result) => self.take_diff(session, wanted, result),
             (Purpose::Memory(cwd, asked), result) => self.take_memory(cwd, *asked, result),
@@ -164,14 +144,6 @@ impl App {
             (Purpose::Search(query), result) => self.take_hits(query, result),
             (Purpose::Rules, Err(mistake)) => self.rules.book = Some(Err(mistake)),
             (purpose, Err(error)) => self.refused(purpose, error),
-            (Purpose::Board, Ok(_)) => {
-                let filter = self.board.filter().to_owned();
-                (self.board, self.loaded) = (self.staged.take().unwrap_or_default(), true);
-                self.board.set_filter(&filter);
-                if self.board.sessions.is_empty() {
-                    self.ask(self.inspection(self.setting.cwd.clone()), Purpose::Welcome);
-                }
-            }
             (Purpose::Welcome, Ok(Reply::Folder(folder))) => {
                 self.lacks_agents =
                     folder.agents.iter().all(|agent| agent.scripted || agent.missing.is_some())
@@ -204,7 +176,7 @@ impl App {
                     self.transcript.as_mut().filter(|transcript| transcript.session == session)
                 {
                     self.painter.highlights.make_room();
-                    self.composer.load(session, &loaded.draft);
+                    self.host.composer.load(session, &loaded.draft);
                     transcript.load(loaded);
                     self.watched = Some(session);
                 }
@@ -244,7 +216,7 @@ impl App {
             }
             (Purpose::Comments(session), Ok(reply)) => {
                 self.layers.pop_if(|_| layer_waits);
-                self.comments.remove(&session);
+                self.host.comments.remove(&session);
                 self.announce(reply, false);
             }
             (Purpose::Open(cwd), Ok(Reply::Memory(reply))) => {
@@ -273,8 +245,8 @@ impl App {
 
     fn refused(&mut self, purpose: Purpose, error: String) {
         match purpose {
-            Purpose::Sent(session, draft) => self.composer.give_back(session, draft),
-            Purpose::Draft(session) => self.composer.not_saved(session),
+            Purpose::Sent(session, draft) => self.host.composer.give_back(session, draft),
+            Purpose::Draft(session) => self.host.composer.not_saved(session),
             // Counted as answered, or they would be asked for again at once.
             Purpose::Transcript(session) => self.watched = Some(session),
             Purpose::Log(asked) => self.log.add_page(asked, Page { items: Vec::new(), next: None }),
@@ -290,7 +262,7 @@ impl App {
             }
             _ => {}
         }
-        if self.offline.as_ref() != Some(&error) {
+        if !matches!(&self.host.outage, Some(Outage::Lost { reason, .. }) if *reason == error) {
             self.complain(error);
         }
     }
@@ -313,7 +285,7 @@ impl App {
         if let Reply::Tasks(page) = &mut reply {
             page.items.sort_by_key(Task::running_order);
         }
-        let mut text = report::reply(&reply, self.setting.home());
+        let mut text = report::reply(&reply, self.host.login.home());
         match reply {
             Reply::Submitted(done) if from_form => self.arriving = Some(done.session),
             Reply::Importing(progress) => self.follow_import(&progress),

@@ -74,7 +74,7 @@ impl App {
             }
             Subject::Summary(session) => Request::Session(
                 session.clone(),
-                SessionOp::CorrectHandover(text.clone(), self.setting.environment.clone()),
+                SessionOp::CorrectHandover(text.clone(), self.host.login.environment.clone()),
             ),
         };
         self.run_errand(request, Errand::Save { text, afterwards });
@@ -134,7 +134,7 @@ impl App {
             Layer::Editor(editor) => editor.file()?.due,
             _ => None,
         });
-        due.filter(|_| self.offline.is_none() && !self.is_on_errand())
+        due.filter(|_| !self.host.is_offline() && !self.is_on_errand())
             .map(|due| due.duration_since(self.now).max(SignedDuration::ZERO).unsigned_abs())
     }
 
@@ -156,7 +156,7 @@ impl App {
     }
 
     pub(super) fn take_errand(&mut self, serial: u64, errand: Errand, result: Result<Reply, String>) {
-        let (now, is_offline) = (self.now, self.offline.is_some());
+        let (now, is_offline) = (self.now, self.host.is_offline());
         let Some(editor) = self.editor().filter(|editor| editor.serial == serial) else { return };
         match (errand, result) {
             (Errand::Save { .. }, Err(_)) if is_offline => {

@@ -28,9 +28,9 @@ impl App {
             // The inbox offers the agents' own rules too.
             View::Rules | View::Approvals if !self.rules.is_fresh => {
                 self.rules.is_fresh = true;
-                let cwd = self.selected().map_or(&self.setting.cwd, |session| &session.cwd).clone();
+                let cwd = self.selected().map_or(&self.host.login.cwd, |session| &session.cwd).clone();
                 self.ask(
-                    Request::Policy(PolicyOp::List { cwd, environment: self.setting.environment.clone() }),
+                    Request::Policy(PolicyOp::List { cwd, environment: self.host.login.environment.clone() }),
                     Purpose::Rules,
                 );
             }
@@ -71,7 +71,7 @@ impl App {
     }
 
     pub(super) fn open_outside(&mut self, approval: &Approval, command: Command) {
-        let profile = self.board.sessions.get(&approval.session).map_or("", |session| &session.profile);
+        let profile = self.host.board.sessions.get(&approval.session).map_or("", |session| &session.profile);
         let grants: Vec<_> = approval.grants().collect();
         let once = format!(
             "{}\n\nAll of it runs once with all your rights, and the agent gets its output.",

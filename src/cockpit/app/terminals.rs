@@ -32,17 +32,17 @@ const PATCHED_ROWS: usize = 3;
 impl App {
     /// The selected session is that of the focused pane.
     pub(super) fn follow_focus(&mut self) {
-        let (pane, content) = self.panes.focus().unzip();
+        let (pane, content) = self.host.panes.focus().unzip();
         let members = self.focused_team().map_or(&[][..], |team| &team.members);
-        let member = self.panes.member.min(members.len().saturating_sub(1));
+        let member = self.host.panes.member.min(members.len().saturating_sub(1));
         self.session =
             content.and_then(Content::session).or(members.get(member).map(|member| member.session));
-        self.panes.member = member;
-        if self.panes.focused[0] != pane {
-            (self.panes.focused, self.panes.copying) = ([pane, self.panes.focused[0]], None);
+        self.host.panes.member = member;
+        if self.host.panes.focused[0] != pane {
+            (self.host.panes.focused, self.host.panes.copying) = ([pane, self.host.panes.focused[0]], None);
             self.focus = if self.focus == Focus::Card { Focus::Card } else { Focus::Transcript };
         }
-        let has_composer = matches!(self.panes.focus(), Some((_, Content::Session { .. })));
+        let has_composer = matches!(self.host.panes.focus(), Some((_, Content::Session { .. })));
         if self.focus == Focus::List
             || self.focus == Focus::Card && self.card().is_none()
             || self.focus == Focus::Composer && !has_composer
@@ -53,33 +53,41 @@ impl App {
 
     pub(super) fn watch_panes(&mut self) {
         let is_shown = self.view == View::Panes;
-        let sessions = if is_shown { self.panes.sessions() } else { Vec::new() };
-        if self.panes.followed != sessions {
-            self.panes.transcripts.retain(|session, _| sessions.contains(session));
-            (self.panes.followed, self.watched) = (sessions.clone(), None);
+        let sessions = if is_shown { self.host.panes.sessions() } else { Vec::new() };
+        if self.host.panes.followed != sessions {
+            self.host.panes.transcripts.retain(|session, _| sessions.contains(session));
+            (self.host.panes.followed, self.watched) = (sessions.clone(), None);
             if !sessions.is_empty() {
                 self.ask(Request::WatchSessions(sessions), Purpose::Transcripts);
             }
         }
-        if is_shown && self.panes.palette.is_none() {
-            self.panes.palette = Some(None);
+        if is_shown && self.host.panes.palette.is_none() {
+            self.host.panes.palette = Some(None);
             self.effects.push(Effect::AskColours);
         }
         let size = |(pane, area): (PaneId, Rect)| (pane, Size { columns: area.width, rows: area.height });
-        let panes: Vec<_> =
-            self.panes.terminals().filter(|_| is_shown && !self.panes.area.is_empty()).map(size).collect();
+        let panes: Vec<_> = self
+            .host
+            .panes
+            .terminals()
+            .filter(|_| is_shown && !self.host.panes.area.is_empty())
+            .map(size)
+            .collect();
         let palette = match self.painter.theme[Role::Text].fg.zip(self.painter.theme[Role::Text].bg) {
             Some((Color::Rgb(r, g, b), Color::Rgb(red, green, blue))) => {
                 Some(Palette { foreground: [r, g, b], background: [red, green, blue] })
             }
-            _ => self.panes.palette.flatten(),
+            _ => self.host.panes.palette.flatten(),
         };
         // A program that is started again has a new terminal.
-        let wanted =
-            if is_shown { (panes.clone(), self.panes.desktop.revision, palette) } else { Default::default() };
-        if self.panes.watched != wanted {
-            self.panes.watched = wanted;
-            let has_typed = std::mem::take(&mut self.panes.has_typed);
+        let wanted = if is_shown {
+            (panes.clone(), self.host.panes.desktop.revision, palette)
+        } else {
+            Default::default()
+        };
+        if self.host.panes.watched != wanted {
+            self.host.panes.watched = wanted;
+            let has_typed = std::mem::take(&mut self.host.panes.has_typed);
             self.ask(Request::Terminal(TerminalOp::Watch { panes, palette, has_typed }), Purpose::Terminal);
         }
     }
@@ -87,14 +95,16 @@ impl App {
     pub(super) fn take_transcripts(&mut self, all: Vec<protocol::Transcript>) {
         for loaded in all {
             let id = loaded.session;
-            let Some(session) = self.board.sessions.get(&id).filter(|_| self.panes.followed.contains(&id))
+            let Some(session) =
+                self.host.board.sessions.get(&id).filter(|_| self.host.panes.followed.contains(&id))
             else {
                 continue;
             };
-            self.composer.load(id, &loaded.draft);
+            self.host.composer.load(id, &loaded.draft);
             match self.transcript.as_mut().filter(|own| own.session == id) {
                 Some(own) => own.load(loaded),
                 None => self
+                    .host
                     .panes
                     .transcripts
                     .entry(id)
@@ -107,17 +117,20 @@ impl App {
     /// An echo goes straight to the screen, since a whole frame would take longer than all else on its way.
     pub(super) fn take_screen(&mut self, change: ScreenChange) {
         let area = self
+            .host
             .panes
             .terminals()
             .find(|(pane, _)| *pane == change.pane)
             .map(|(_, area)| area)
             .filter(|area| change.status.rows <= area.height);
-        let is_bare =
-            self.layers.is_empty() && self.toast.is_none() && self.offline.is_none() && self.card().is_none();
+        let is_bare = self.layers.is_empty()
+            && self.toast.is_none()
+            && !self.host.is_offline()
+            && self.card().is_none();
         let is_typed_in =
-            self.view == View::Panes && self.panes.focus().is_some_and(|(pane, _)| pane == change.pane);
+            self.view == View::Panes && self.host.panes.focus().is_some_and(|(pane, _)| pane == change.pane);
         let (base, own) =
-            (self.painter.theme[Role::Text], self.panes.screens.entry(change.pane).or_default());
+            (self.painter.theme[Role::Text], self.host.panes.screens.entry(change.pane).or_default());
         if let Some(area) = area.filter(|_| {
             is_bare
                 && is_typed_in
@@ -149,7 +162,7 @@ impl App {
     }
 
     pub(super) fn release_escape(&mut self) {
-        if let Some(Escape { panes, text, .. }) = self.panes.escape.take() {
+        if let Some(Escape { panes, text, .. }) = self.host.panes.escape.take() {
             let inputs = vec![TerminalInput::Key(KeyCode::Esc.into()), TerminalInput::Text(text)];
             self.ask(Request::Terminal(TerminalOp::Input(panes, inputs)), Purpose::Terminal);
         }
@@ -158,16 +171,16 @@ impl App {
     /// Says whether the event was one for the panes.
     pub(super) fn pane_event(&mut self, event: &Event) -> bool {
         if let Event::Key(KeyEvent { code: KeyCode::Char(letter), .. }) = *event
-            && self.panes.escape.as_mut().is_some_and(|escape| escape.extend(letter))
+            && self.host.panes.escape.as_mut().is_some_and(|escape| escape.extend(letter))
         {
-            self.panes.escape.take_if(|_| matches!(letter, 'M' | 'm'));
+            self.host.panes.escape.take_if(|_| matches!(letter, 'M' | 'm'));
             return true;
         }
         self.release_escape();
         if self.awaits(|purpose| matches!(purpose, Purpose::Arranged))
             && matches!(event, Event::Key(_) | Event::Paste(_) | Event::Mouse(_))
         {
-            self.panes.held.push(event.clone());
+            self.host.panes.held.push(event.clone());
             return true;
         }
         match event {
@@ -176,7 +189,7 @@ impl App {
             Event::Mouse(mouse) => return self.pane_mouse(*mouse),
             Event::Paste(text) if self.scope() == Scope::Terminal => {
                 match limits::check_prompt_size(text.len()) {
-                    Ok(()) => self.type_into(self.panes.listeners(), TerminalInput::Paste(text.clone())),
+                    Ok(()) => self.type_into(self.host.panes.listeners(), TerminalInput::Paste(text.clone())),
                     Err(_) => {
                         self.complain(format!("Not pasted: it is over {} MiB", limits::PROMPT / limits::MIB))
                     }
@@ -189,7 +202,7 @@ impl App {
 
     fn pane_key(&mut self, key: KeyEvent) -> bool {
         let (keymap, prefix, scope) =
-            (&self.setting.keymap, std::mem::take(&mut self.panes.prefix), self.scope());
+            (&self.setting.keymap, std::mem::take(&mut self.host.panes.prefix), self.scope());
         let (is_prefix, behind, own) = (
             keymap.command(Scope::Terminal, key).is_some(),
             keymap.command(Scope::Prefix, key),
@@ -198,11 +211,11 @@ impl App {
         let was_plain =
             (self.toast.take(), self.headline.take()) == (None, None) && prefix != Prefixed::Pressed;
         // What goes into a terminal says so by itself.
-        self.panes.has_typed |= scope != Scope::Terminal || prefix == Prefixed::Pressed;
+        self.host.panes.has_typed |= scope != Scope::Terminal || prefix == Prefixed::Pressed;
         match (prefix, key.code) {
             (Prefixed::Pressed, _) if is_prefix && scope != Scope::Terminal => return false,
             (Prefixed::Pressed, _) if is_prefix => {
-                self.type_into(self.panes.listeners(), TerminalInput::Key(key))
+                self.type_into(self.host.panes.listeners(), TerminalInput::Key(key))
             }
             (Prefixed::Pressed, KeyCode::Char(digit @ '1'..='9')) => {
                 self.go_to_window(digit as usize - '1' as usize)
@@ -221,22 +234,22 @@ impl App {
             {
                 self.perform(command)
             }
-            _ if is_prefix => self.panes.prefix = Prefixed::Pressed,
+            _ if is_prefix => self.host.panes.prefix = Prefixed::Pressed,
             _ if scope == Scope::History => own.into_iter().for_each(|command| self.in_history(command)),
             _ if scope != Scope::Terminal => return false,
-            _ => match self.panes.desktop.focused().filter(|(_, pane)| !pane.running) {
+            _ => match self.host.panes.desktop.focused().filter(|(_, pane)| !pane.running) {
                 Some((pane, _)) if key.code == KeyCode::Enter => {
-                    self.arrange(PaneOp::Restart(pane, self.setting.environment.clone()))
+                    self.arrange(PaneOp::Restart(pane, self.host.login.environment.clone()))
                 }
                 Some(_) => self.say(format!(
                     "Its program has ended. Enter runs it again, and {} closes the pane.",
                     self.prefixed(Command::ClosePane)
                 )),
                 None if key == KeyCode::Esc.into() => {
-                    self.panes.escape = Some(Escape::new(self.panes.listeners(), self.now))
+                    self.host.panes.escape = Some(Escape::new(self.host.panes.listeners(), self.now))
                 }
                 None => {
-                    self.type_into(self.panes.listeners(), TerminalInput::Key(key));
+                    self.type_into(self.host.panes.listeners(), TerminalInput::Key(key));
                     self.is_unchanged = was_plain;
                 }
             },
@@ -245,9 +258,10 @@ impl App {
     }
 
     pub(super) fn in_history(&mut self, command: Command) {
-        let (text, Some((pane, _))) =
-            (self.panes.search.clone(), self.panes.focus().filter(|(_, content)| content.is_terminal()))
-        else {
+        let (text, Some((pane, _))) = (
+            self.host.panes.search.clone(),
+            self.host.panes.focus().filter(|(_, content)| content.is_terminal()),
+        ) else {
             return;
         };
         let step = match command {
@@ -282,21 +296,28 @@ impl App {
             Command::Back | Command::Quit => Copying::End,
             _ => return,
         };
-        self.panes.copying = (!matches!(step, Copying::Take | Copying::End)).then_some(pane);
+        self.host.panes.copying = (!matches!(step, Copying::Take | Copying::End)).then_some(pane);
         self.type_into(vec![pane], TerminalInput::Copying(step));
     }
 
     fn pane_mouse(&mut self, mouse: MouseEvent) -> bool {
-        let (point, Some(window)) = (Position::new(mouse.column, mouse.row), self.panes.desktop.current())
+        let (point, Some(window)) =
+            (Position::new(mouse.column, mouse.row), self.host.panes.desktop.current())
         else {
             return false;
         };
         let (focus, under) = (
             window.focus,
-            self.panes.visible().into_iter().find(|(_, area)| area.contains(point)).map(|(pane, _)| pane),
+            self.host
+                .panes
+                .visible()
+                .into_iter()
+                .find(|(_, area)| area.contains(point))
+                .map(|(pane, _)| pane),
         );
-        let mut dividers = window.layout.dividers(self.panes.area).into_iter().filter(|_| !window.is_zoomed);
-        let target = match (mouse.kind, &self.panes.drag) {
+        let mut dividers =
+            window.layout.dividers(self.host.panes.area).into_iter().filter(|_| !window.is_zoomed);
+        let target = match (mouse.kind, &self.host.panes.drag) {
             (MouseEventKind::Drag(_), Some(Drag::Divider(divider))) => {
                 let share = divider.share_at(divider.side.of(point));
                 self.arrange(PaneOp::Arrange(focus, Arrangement::Share(divider.path.clone(), share)));
@@ -306,22 +327,22 @@ impl App {
             (MouseEventKind::Down(MouseButton::Left), _)
                 if let Some(divider) = dividers.find(|divider| divider.is_at(point)) =>
             {
-                self.panes.drag = Some(Drag::Divider(divider));
+                self.host.panes.drag = Some(Drag::Divider(divider));
                 return true;
             }
             (MouseEventKind::Down(_), _) if let Some(pane) = under.filter(|pane| *pane != focus) => {
-                (self.panes.drag, self.panes.has_typed) = (Some(Drag::Within(pane)), true);
+                (self.host.panes.drag, self.host.panes.has_typed) = (Some(Drag::Within(pane)), true);
                 self.arrange(PaneOp::Arrange(pane, Arrangement::Focus));
                 under
             }
             (MouseEventKind::Down(_), _) => {
-                self.panes.drag = under.map(Drag::Within);
+                self.host.panes.drag = under.map(Drag::Within);
                 under.filter(|_| self.card().is_none())
             }
             (MouseEventKind::ScrollUp | MouseEventKind::ScrollDown, _) => under,
             _ => return true,
         };
-        let Some((pane, area)) = self.panes.terminals().find(|(pane, _)| Some(*pane) == target) else {
+        let Some((pane, area)) = self.host.panes.terminals().find(|(pane, _)| Some(*pane) == target) else {
             return under.is_some_and(|pane| pane != focus) && !self.scroll_bystander(under, mouse.kind);
         };
         let within =
@@ -335,13 +356,13 @@ impl App {
     /// Says whether the wheel is left to the selected session's transcript.
     fn scroll_bystander(&mut self, pane: Option<PaneId>, kind: MouseEventKind) -> bool {
         let (session, lines) = (
-            pane.and_then(|pane| self.panes.content(pane)?.session()),
+            pane.and_then(|pane| self.host.panes.content(pane)?.session()),
             if kind == MouseEventKind::ScrollUp { -3 } else { 3 },
         );
         if !matches!(kind, MouseEventKind::ScrollUp | MouseEventKind::ScrollDown) {
             return false;
         }
-        if let Some(transcript) = session.and_then(|session| self.panes.transcripts.get_mut(&session)) {
+        if let Some(transcript) = session.and_then(|session| self.host.panes.transcripts.get_mut(&session)) {
             transcript.view(&self.painter).go(Motion::Lines(lines));
         }
         session == self.session

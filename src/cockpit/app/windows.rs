@@ -1,5 +1,7 @@
 //! The commands that arrange panes, take a session over, and start and steer teams.
 
+use std::path::PathBuf;
+
 use anyhow::{Result, bail};
 use crossterm::event::Event;
 use ratatui::layout::{Rect, Size};
@@ -31,20 +33,20 @@ impl App {
     }
 
     pub(super) fn take_arranged(&mut self, Arranged { desktop, pane, .. }: Arranged) {
-        self.panes.take(desktop);
+        self.host.panes.take(desktop);
         if pane.is_some() && self.view != View::Panes {
             self.show(View::Panes);
         }
     }
 
     pub fn focused_team(&self) -> Option<&Team> {
-        let (_, Content::Team { team }) = self.panes.focus()? else { return None };
-        self.board.teams.get(team)
+        let (_, Content::Team { team }) = self.host.panes.focus()? else { return None };
+        self.host.board.teams.get(team)
     }
 
     fn focused_area(&self) -> Option<Rect> {
-        let (focus, _) = self.panes.focus()?;
-        self.panes.visible().into_iter().find(|(pane, _)| *pane == focus).map(|(_, area)| area)
+        let (focus, _) = self.host.panes.focus()?;
+        self.host.panes.visible().into_iter().find(|(pane, _)| *pane == focus).map(|(_, area)| area)
     }
 
     /// Another cockpit or a script can move the focus, and what is being written must not go on in a shell.
@@ -53,13 +55,14 @@ impl App {
             && self.scope() == Scope::Text
             && self.layers.is_empty()
             && !self.awaits(|purpose| matches!(purpose, Purpose::Arranged));
-        let before = self.panes.focus().map(|(pane, _)| pane);
-        self.panes.take(desktop);
+        let before = self.host.panes.focus().map(|(pane, _)| pane);
+        self.host.panes.take(desktop);
         if let Some(session) =
-            self.session.filter(|_| was_writing && self.panes.focus().map(|(pane, _)| pane) != before)
+            self.session.filter(|_| was_writing && self.host.panes.focus().map(|(pane, _)| pane) != before)
         {
-            let field = Field::new(Shape::ManyLines, Source::Nothing).holding(&self.composer.field.text());
-            self.composer.field.set_text("");
+            let field =
+                Field::new(Shape::ManyLines, Source::Nothing).holding(&self.host.composer.field.text());
+            self.host.composer.field.set_text("");
             self.layers.push(Dialog::layer(
                 "The focus was moved elsewhere",
                 "Finish your message here.",
@@ -72,20 +75,33 @@ impl App {
     /// Where the focused pane works, or else the selected session.
     fn new_pane(&self, of: PaneOf, split: Option<Side>) -> PaneOp {
         let of_pane =
-            self.panes.desktop.focused().filter(|_| self.view == View::Panes).map(|(_, pane)| &pane.cwd);
-        let cwd = of_pane.unwrap_or(&self.setting.cwd).clone();
+            self.host.panes.desktop.focused().filter(|_| self.view == View::Panes).map(|(_, pane)| &pane.cwd);
+        let cwd = of_pane.unwrap_or(&self.host.login.cwd).clone();
         PaneOp::Open(Box::new(NewPane {
             of,
             command: Vec::new(),
             cwd,
             split,
             focus: true,
-            environment: self.setting.environment.clone(),
+            environment: self.host.login.environment.clone(),
         }))
     }
 
+    /// For what would be lent the terminal, if it ran on this machine.
+    pub(super) fn open_window(&mut self, of: PaneOf, command: Vec<String>, cwd: PathBuf) {
+        let environment = self.host.login.environment.clone();
+        self.arrange(PaneOp::Open(Box::new(NewPane {
+            of,
+            command,
+            cwd,
+            split: None,
+            focus: true,
+            environment,
+        })));
+    }
+
     pub(super) fn go_to_window(&mut self, place: usize) {
-        match self.panes.desktop.windows.get(place) {
+        match self.host.panes.desktop.windows.get(place) {
             Some(window) => self.arrange(PaneOp::Arrange(window.focus, Arrangement::Focus)),
             None => self.say(format!("There is no window {}.", place + 1)),
         }
@@ -94,6 +110,7 @@ impl App {
     /// Gives the focus to a session's pane, if the current window has one.
     pub(super) fn focus_session(&mut self, session: SessionId) -> bool {
         let panes = self
+            .host
             .panes
             .desktop
             .current()
@@ -101,11 +118,11 @@ impl App {
             .unwrap_or_default();
         let own = panes.iter().find(|pane| {
             self.view == View::Panes
-                && self.panes.content(**pane).is_some_and(|content| content.is_talk_of(session))
+                && self.host.panes.content(**pane).is_some_and(|content| content.is_talk_of(session))
         });
         if let Some(&pane) = own.filter(|pane| **pane != panes[0]) {
             // At once, since what has the focus in it is set now too.
-            self.panes.desktop.arrange(pane, &Arrangement::Focus).ok();
+            self.host.panes.desktop.arrange(pane, &Arrangement::Focus).ok();
             self.follow_focus();
             self.arrange(PaneOp::Arrange(pane, Arrangement::Focus));
         }
@@ -113,7 +130,7 @@ impl App {
     }
 
     pub(super) fn on_panes(&mut self, command: Command) {
-        let room = self.focused_area().unwrap_or(self.panes.area);
+        let room = self.focused_area().unwrap_or(self.host.panes.area);
         match command {
             Command::SplitRight if room.width < 2 * LEAST.width => {
                 self.say("There is no room for another pane.")
@@ -121,7 +138,7 @@ impl App {
             Command::SplitDown if room.height < 2 * LEAST.height => {
                 self.say("There is no room for another pane.")
             }
-            Command::Paste => self.terminal_event(Event::Paste(self.panes.copied.clone())),
+            Command::Paste => self.terminal_event(Event::Paste(self.host.panes.copied.clone())),
             Command::NewWindow => self.arrange(self.new_pane(PaneOf::Command, None)),
             Command::SplitRight => self.arrange(self.new_pane(PaneOf::Command, Some(Side::Right))),
             Command::SplitDown => self.arrange(self.new_pane(PaneOf::Command, Some(Side::Down))),
@@ -134,7 +151,7 @@ impl App {
     }
 
     fn on_window(&mut self, command: Command) {
-        let (desktop, area) = (&self.panes.desktop, self.panes.area);
+        let (desktop, area) = (&self.host.panes.desktop, self.host.panes.area);
         let Some(window) = desktop.current() else { return };
         let (focus, panes) = (window.focus, window.layout.panes());
         let around = |all: &[PaneId], by: usize| {
@@ -153,7 +170,7 @@ impl App {
             }
             Command::OtherPane => (around(&panes, 1), Arrangement::Focus),
             Command::LastPane => (
-                self.panes.focused[1].filter(|pane| desktop.panes.contains_key(pane)).unwrap_or(focus),
+                self.host.panes.focused[1].filter(|pane| desktop.panes.contains_key(pane)).unwrap_or(focus),
                 Arrangement::Focus,
             ),
             Command::NextWindow => (around(&of_windows, 1), Arrangement::Focus),
@@ -179,7 +196,7 @@ impl App {
                 };
                 let to =
                     divider.at.saturating_add_signed(STEPS[side as usize] * if is_forward { 1 } else { -1 });
-                self.panes.prefix = Prefixed::Resizing;
+                self.host.panes.prefix = Prefixed::Resizing;
                 (focus, Arrangement::Share(divider.path.clone(), divider.share_at(to)))
             }
             Command::RenameWindow => {
@@ -201,7 +218,7 @@ impl App {
 
     /// Asks only if a program would end.
     fn close(&mut self, op: PaneOp, panes: &[PaneId]) {
-        if !panes.iter().any(|pane| self.panes.desktop.get(*pane).is_ok_and(|pane| pane.running)) {
+        if !panes.iter().any(|pane| self.host.panes.desktop.get(*pane).is_ok_and(|pane| pane.running)) {
             return self.arrange(op);
         }
         let (title, text) = (
@@ -217,7 +234,8 @@ impl App {
     }
 
     fn open_choices(&mut self) {
-        let sessions = self.board.session_order().iter().map(|id| &self.board.sessions[id]).take(200);
+        let sessions =
+            self.host.board.session_order().iter().map(|id| &self.host.board.sessions[id]).take(200);
         let mut offers: Vec<_> = sessions
             .flat_map(|one| {
                 [
@@ -228,8 +246,8 @@ impl App {
             .collect();
         offers.splice(
             ..0,
-            self.setting
-                .profiles
+            self.host
+                .interfaces
                 .iter()
                 .map(|name| Offer::new(format!("profile {name}"), "the agent's own interface, unsupervised")),
         );
@@ -264,12 +282,13 @@ impl App {
 
     pub(super) fn take_over(&mut self, session: &Session) {
         let is_taken = self
+            .host
             .panes
             .desktop
             .panes
             .values()
             .any(|pane| pane.content == Content::Takeover { session: session.id });
-        let op = PaneOp::TakeOver(session.id.into(), self.setting.environment.clone());
+        let op = PaneOp::TakeOver(session.id.into(), self.host.login.environment.clone());
         match (is_taken, session.state.is_busy()) {
             (true, _) => self.arrange(PaneOp::HandBack(session.id.into())),
             (false, false) => self.arrange(op),
@@ -290,6 +309,7 @@ impl App {
 
     pub(super) fn show_in_pane(&mut self, session: SessionId) {
         let own = self
+            .host
             .panes
             .desktop
             .panes
@@ -315,7 +335,7 @@ impl App {
     pub(super) fn ask_for_goal(&mut self, template: String) {
         let intro = format!(
             "What is their goal? They work in {}.",
-            shorten_home(&self.setting.cwd, self.setting.home())
+            shorten_home(&self.host.login.cwd, self.host.login.home())
         );
         self.layers.push(Dialog::layer(
             format!("New team: {template}"),
@@ -326,7 +346,7 @@ impl App {
     }
 
     pub(super) fn new_team(&self, template: String, goal: String) -> Request {
-        let (cwd, environment) = (self.setting.cwd.clone(), self.setting.environment.clone());
+        let (cwd, environment) = (self.host.login.cwd.clone(), self.host.login.environment.clone());
         Request::Team(TeamOp::Start(Box::new(NewTeam {
             template,
             goal,
@@ -341,7 +361,7 @@ impl App {
         match command {
             Command::StopTeam => self.tell(Request::Team(TeamOp::Stop(team))),
             Command::ResumeTeam => {
-                self.tell(Request::Team(TeamOp::Resume(team, self.setting.environment.clone())))
+                self.tell(Request::Team(TeamOp::Resume(team, self.host.login.environment.clone())))
             }
             Command::TeamMessages => self.tell(Request::Team(TeamOp::Show(team))),
             _ => self.session.into_iter().for_each(|session| self.show_in_pane(session)),

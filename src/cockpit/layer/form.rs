@@ -7,15 +7,23 @@ use strum::VariantArray;
 
 use super::Progress;
 use crate::{
-    cockpit::field::{Field, Pressed, Shape, Source},
+    cockpit::{
+        field::{Field, Pressed, Shape, Source},
+        link::HostId,
+    },
     command::model_named,
-    config::keys::{Command, Key},
-    model::ApprovalMode,
+    config::{
+        keys::{Command, Key},
+        shorten_home,
+    },
+    model::{ApprovalMode, Login},
     protocol::{AgentStatus, CompletionKind, NewSession},
 };
 
 #[derive(Clone, Copy, PartialEq, VariantArray)]
 pub enum Row {
+    /// Only where there are several.
+    Host,
     Agent,
     Task,
     Folder,
@@ -28,6 +36,9 @@ pub enum Row {
 
 pub struct Form {
     pub row: Row,
+    pub hosts: Vec<(HostId, String)>,
+    host: usize,
+    pub opened_on: HostId,
     pub agents: Vec<AgentStatus>,
     /// Counts presses, which can come before the agents do.
     choice: isize,
@@ -47,16 +58,22 @@ pub struct Form {
     cwd: PathBuf,
 }
 
+fn folder_field(login: &Login) -> Field {
+    let source = Source::Whole(CompletionKind::Folder, login.cwd.clone());
+    Field::new(Shape::OneLine, source).holding(&shorten_home(&login.cwd, login.home()))
+}
+
 impl Form {
-    /// `folder` is `cwd` as it is shown.
-    pub fn new(cwd: &Path, folder: &str) -> Self {
+    pub fn new(hosts: Vec<(HostId, String)>, opened_on: HostId, login: &Login) -> Self {
         Self {
             row: Row::Agent,
+            host: hosts.iter().position(|(id, _)| *id == opened_on).unwrap_or(0),
+            hosts,
+            opened_on,
             agents: Vec::new(),
             choice: 0,
             task: Field::new(Shape::ManyLines, Source::Nothing),
-            folder: Field::new(Shape::OneLine, Source::Whole(CompletionKind::Folder, cwd.to_owned()))
-                .holding(folder),
+            folder: folder_field(login),
             model: Field::new(Shape::OneLine, Source::Nothing).holding(""),
             name: Field::new(Shape::OneLine, Source::Nothing),
             approvals: None,
@@ -65,8 +82,18 @@ impl Form {
             offer: None,
             images: Vec::new(),
             progress: Progress::Editing,
-            cwd: cwd.to_owned(),
+            cwd: login.cwd.clone(),
         }
+    }
+
+    pub fn host(&self) -> HostId {
+        self.hosts[self.host].0
+    }
+
+    /// Starts over with the folder and the agents of another host.
+    pub fn move_to(&mut self, login: &Login) {
+        (self.folder, self.cwd) = (folder_field(login), login.cwd.clone());
+        (self.agents, self.choice, self.offer) = Default::default();
     }
 
     pub fn agent(&self) -> Option<&AgentStatus> {
@@ -108,7 +135,7 @@ impl Form {
             Row::Folder => Some(&mut self.folder),
             Row::Model => Some(&mut self.model),
             Row::Name => Some(&mut self.name),
-            Row::Agent | Row::Approvals | Row::PlanMode | Row::Isolate => None,
+            Row::Host | Row::Agent | Row::Approvals | Row::PlanMode | Row::Isolate => None,
         }
     }
 
@@ -118,6 +145,9 @@ impl Form {
         }
         self.row = Row::VARIANTS
             [(self.row as isize + by).rem_euclid(Row::VARIANTS.len().cast_signed()).unsigned_abs()];
+        if self.row == Row::Host && self.hosts.len() == 1 {
+            self.step(by);
+        }
     }
 
     /// Gives the commands that reach beyond the form.
@@ -137,6 +167,10 @@ impl Form {
             (None, KeyCode::Left | KeyCode::Right | KeyCode::Char(' ')) => {
                 let by = if key.code == KeyCode::Left { -1 } else { 1 };
                 match row {
+                    Row::Host => {
+                        self.host =
+                            (self.host + self.hosts.len()).saturating_add_signed(by) % self.hosts.len()
+                    }
                     Row::Agent => self.choice += by,
                     Row::Approvals => {
                         let place = self.approvals.map_or(0, |mode| mode as isize + 1) + by;
@@ -161,6 +195,7 @@ impl Form {
             Pressed::Edge(by) => self.step(by),
             Pressed::Command(Command::Complete) => self.step(1),
             Pressed::Command(Command::Clear) => self.images.retain(|_| row != Row::Task),
+            Pressed::Command(Command::Send) if row == Row::Host => self.row = Row::Agent,
             Pressed::Command(Command::Send) if row == Row::Agent || self.task.text().trim().is_empty() => {
                 self.row = Row::Task
             }

@@ -6,7 +6,7 @@ use strum::IntoEnumIterator;
 
 use crate::{
     cockpit::board::Board,
-    command::{self, memory::MemoryVerb},
+    command::{self, address, memory::MemoryVerb},
     config::keys::{Command, Scope},
     model::{EntryId, Offer},
 };
@@ -24,7 +24,8 @@ struct Grammar {
 pub enum Typed {
     Key(Command),
     Theme(String),
-    Shared(Box<command::Command>),
+    /// With the host that its ids name.
+    Shared(Box<command::Command>, Option<String>),
     /// A command's `--help`.
     Help(String),
 }
@@ -40,7 +41,7 @@ pub fn parse(line: &str) -> Result<Typed> {
             _,
             (
                 word @ ("doctor" | "daemon" | "events" | "wait" | "config" | "keys" | "launch" | "exec"
-                | "completions"),
+                | "completions" | "host"),
                 _,
             ),
         ) => Err(anyhow!("`pilothouse {word}` runs only in a shell")),
@@ -64,10 +65,10 @@ fn with_unquoted_prompt(line: &str) -> Option<Typed> {
     // Flags come first, so the prompt begins at the first word from which the whole parses.
     let split = |head: usize| line.splitn(head + 1, ' ').map(str::to_owned).collect::<Vec<_>>();
     let ways = (before_prompt..before_prompt + MOST_FLAG_WORDS).map(split);
-    let parsed = ways
+    let (parsed, host) = ways
         .filter(|words| words.last().is_some_and(|prompt| !prompt.starts_with("--")))
-        .find_map(|words| Grammar::try_parse_from(words).ok())?;
-    Some(Typed::Shared(Box::new(parsed.command)))
+        .find_map(|words| address::parse::<Grammar>(words).ok())?;
+    Some(Typed::Shared(Box::new(parsed.command), host))
 }
 
 /// Refuses what takes a file or stdin, or is only of use when piped.
@@ -83,8 +84,8 @@ pub fn check_memory(verb: &MemoryVerb) -> Result<()> {
 }
 
 fn shared(words: Vec<String>) -> Result<Typed> {
-    match Grammar::try_parse_from(words) {
-        Ok(parsed) => Ok(Typed::Shared(Box::new(parsed.command))),
+    match address::parse::<Grammar>(words) {
+        Ok((parsed, host)) => Ok(Typed::Shared(Box::new(parsed.command), host)),
         Err(error)
             if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand =>
         {

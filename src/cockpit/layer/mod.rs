@@ -102,6 +102,7 @@ pub enum Intent {
     Recall,
     Add(Addition),
     Theme,
+    Host,
     Attach,
     Rename(SessionId),
     Model(SessionId),

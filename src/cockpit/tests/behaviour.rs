@@ -252,7 +252,7 @@ fn commands_files_and_images_are_completed_through_the_daemon() {
     let sent = submission(ui.agree());
     assert_eq!(
         (sent.text.as_deref(), sent.images),
-        (Some("/review @\"my notes.md\" "), vec!["/home/me/shop/shot.png".into()])
+        (Some("/review @\"my notes.md\" "), vec![std::path::PathBuf::from("/home/me/shop/shot.png").into()])
     );
 }
 
@@ -409,7 +409,7 @@ fn a_cockpit_that_fell_behind_catches_up_in_place() {
     ui.board.retain(|update| !matches!(update, Update::Approval(_)));
     ui.events.push(scene::event(16, message("missed")));
     for topic in [Topic::Board, Topic::Events] {
-        ui.input(Input::Link(LinkEvent::Frame(Frame::Lagged(topic))));
+        ui.input(Input::Link(HERE, LinkEvent::Frame(Frame::Lagged(topic))));
     }
     ui.lacks("wants to run");
     assert_eq!(["missed", "The token expires"].map(|text| ui.screen().matches(text).count()), [1, 1]);

@@ -3,7 +3,7 @@
 use crossterm::event::{MouseButton, MouseEventKind};
 use proptest::{prelude::*, test_runner::RngSeed};
 
-use super::{Cockpit, Input, LinkEvent, memory::asked};
+use super::{Cockpit, HERE, Input, LinkEvent, Recovery, connected, memory::asked};
 use crate::{
     model::Fingerprint,
     protocol::{EditorMark, FileOp, MemoryOp, MemoryReply, Reply, Unsaved, Update},
@@ -106,14 +106,14 @@ fn unsaved_text_outlasts_a_lost_connection_and_a_closed_cockpit() {
     ui.pause();
     assert_eq!(ui.store(), FileOp::KeepDraft(unsaved("one\n", "a one\n")));
 
-    ui.input(Input::Link(LinkEvent::Offline("gone".into())));
+    ui.input(Input::Link(HERE, LinkEvent::Offline("gone".into(), Recovery::WhenAsked)));
     ui.write("b ");
     ui.pause();
     assert!(ui.requests.is_empty());
     ui.press("esc down enter");
     ui.reply(Err("gone"));
     ui.shows("a b one");
-    ui.input(Input::Link(LinkEvent::Connected));
+    ui.input(connected(HERE));
     ui.pause();
     assert_eq!(ui.store(), FileOp::KeepDraft(unsaved("one\n", "a b one\n")));
     ui.write("c ");

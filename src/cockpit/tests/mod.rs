@@ -4,6 +4,7 @@ mod behaviour;
 mod context;
 mod editor;
 mod history;
+mod hosts;
 mod memory;
 mod panes;
 mod profiles;
@@ -21,15 +22,15 @@ use unicode_width::UnicodeWidthStr;
 use super::{
     app::{App, Effect, Input, Setting},
     guest::Guest,
-    link::LinkEvent,
+    link::{HostId, LinkEvent, Recovery},
     paint::plain_painter,
 };
 use crate::{
-    config::tests::load,
-    model::{ChangedFile, Decision, Environment, Event, Seq, SessionId, Unfinished},
+    config::{hosts::LOCAL, tests::load},
+    model::{ChangedFile, Decision, Environment, Event, Login, Seq, SessionId, Unfinished},
     protocol::{
-        ChangeOp, ChangeRequest, Envelope, Frame, Listing, Page, PolicyOp, ProfileOp, ProfileRequest, Reply,
-        Request, Rulebook, SessionOp, TerminalOp, Transcript, Update,
+        Arrival, ChangeOp, ChangeRequest, Envelope, Frame, Hello, Listing, Page, PolicyOp, ProfileOp,
+        ProfileRequest, Reply, Request, Rulebook, SessionOp, TerminalOp, Transcript, Update,
     },
 };
 
@@ -44,6 +45,8 @@ struct Cockpit {
     events: Vec<Event>,
     /// Those that the test has not looked at; watching and paging are answered unseen.
     requests: Vec<Envelope>,
+    /// Those for other hosts, of which none is answered unseen.
+    abroad: Vec<(HostId, Envelope)>,
     drafts: Vec<(String, String)>,
     copied: Vec<String>,
     alerts: Vec<String>,
@@ -60,18 +63,35 @@ fn start() -> Timestamp {
     "2030-01-01T09:00:00Z".parse().unwrap()
 }
 
+const HERE: HostId = HostId(0);
+
+fn login() -> Login {
+    Login {
+        cwd: "/home/me/shop".into(),
+        environment: Environment([("HOME".into(), "/home/me".into())].into()),
+    }
+}
+
+fn arrival(store: &str) -> Box<Arrival> {
+    let hello = Hello { version: String::new(), protocol: 0, store: store.into() };
+    Box::new(Arrival { hello, pid: 0, login: login(), interfaces: vec!["claude".into()] })
+}
+
+fn connected(host: HostId) -> Input {
+    Input::Link(host, LinkEvent::Connected(arrival("first")))
+}
+
 impl Cockpit {
     fn open(size: (u16, u16), config: &str, board: Vec<Update>, events: Vec<Event>) -> Self {
         let setting = Setting {
             keymap: load(config).unwrap().keymap,
-            profiles: vec!["claude".into()],
             themes: vec!["dark".into(), "light".into()],
-            cwd: "/home/me/shop".into(),
-            environment: Environment([("HOME".into(), "/home/me".into())].into()),
+            own: login(),
+            interfaces: vec!["claude".into()],
         };
         let now = start() + SignedDuration::from_secs(132);
         let (app, terminal) = (
-            App::new(setting, plain_painter().theme, now),
+            App::new(setting, plain_painter().theme, vec![(HERE, LOCAL.into())], now),
             Terminal::new(TestBackend::new(size.0, size.1)).unwrap(),
         );
         let mut cockpit = Self {
@@ -81,6 +101,7 @@ impl Cockpit {
             board,
             events,
             requests: Vec::new(),
+            abroad: Vec::new(),
             drafts: Vec::new(),
             copied: Vec::new(),
             alerts: Vec::new(),
@@ -91,7 +112,7 @@ impl Cockpit {
             yielded: Vec::new(),
             decisions: Vec::new(),
         };
-        cockpit.input(Input::Link(LinkEvent::Connected));
+        cockpit.input(connected(HERE));
         cockpit
     }
 
@@ -110,7 +131,8 @@ impl Cockpit {
     fn feed(&mut self, input: Input) {
         for effect in self.app.update(input, self.now) {
             match effect {
-                Effect::Send(envelope) => self.serve(envelope),
+                Effect::Send(HERE, envelope) => self.serve(envelope),
+                Effect::Send(host, envelope) => self.abroad.push((host, envelope)),
                 Effect::Copy(text) => self.copied.push(text),
                 Effect::Alert(text) => self.alerts.push(text),
                 Effect::Title(text) => self.title = text,
@@ -119,6 +141,7 @@ impl Cockpit {
                 }
                 Effect::Highlight(_)
                 | Effect::LoadTheme(_)
+                | Effect::LoadHosts
                 | Effect::Repaint
                 | Effect::Patch(_)
                 | Effect::AskColours
@@ -133,7 +156,7 @@ impl Cockpit {
                 self.board
                     .clone()
                     .into_iter()
-                    .for_each(|update| self.feed(Input::Link(LinkEvent::Frame(Frame::Push(update)))));
+                    .for_each(|update| self.feed(Input::Link(HERE, LinkEvent::Frame(Frame::Push(update)))));
                 Reply::Watching
             }
             Request::WatchEvents(Some(session)) => {
@@ -171,7 +194,7 @@ impl Cockpit {
                 };
                 Reply::Transcripts(sessions.iter().map(transcript).collect())
             }
-            Request::Terminal(TerminalOp::Watch { .. }) => Reply::Watching,
+            Request::Terminal(TerminalOp::Watch { .. }) | Request::WatchDecisions(_) => Reply::Watching,
             Request::List { listing: Listing::Events(_), after } => {
                 let items: Vec<_> =
                     self.events.iter().filter(|event| event.seq.0 > *after).take(PAGE).cloned().collect();
@@ -193,7 +216,7 @@ impl Cockpit {
             }
             _ => return self.requests.push(envelope),
         };
-        self.input(Input::Link(LinkEvent::Frame(Frame::Reply { id: envelope.id, result: Ok(reply) })));
+        self.input(Input::Link(HERE, LinkEvent::Frame(Frame::Reply { id: envelope.id, result: Ok(reply) })));
     }
 
     fn page(&self, session: SessionId, before: Seq) -> Page<Event> {
@@ -212,7 +235,10 @@ impl Cockpit {
     fn reply(&mut self, result: Result<Reply, &str>) -> Request {
         assert!(!self.requests.is_empty(), "nothing was asked:\n{}", self.screen());
         let Envelope { id, request, .. } = self.requests.remove(0);
-        self.input(Input::Link(LinkEvent::Frame(Frame::Reply { id, result: result.map_err(str::to_owned) })));
+        self.input(Input::Link(
+            HERE,
+            LinkEvent::Frame(Frame::Reply { id, result: result.map_err(str::to_owned) }),
+        ));
         request
     }
 
@@ -222,7 +248,7 @@ impl Cockpit {
     }
 
     fn push(&mut self, update: Update) {
-        self.input(Input::Link(LinkEvent::Frame(Frame::Push(update))));
+        self.input(Input::Link(HERE, LinkEvent::Frame(Frame::Push(update))));
     }
 
     /// Something new happens in the first session.

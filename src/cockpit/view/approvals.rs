@@ -5,15 +5,16 @@ use ratatui::{
     layout::{Constraint, Layout, Rect},
     widgets::Block,
 };
+use unicode_width::UnicodeWidthStr;
 
 use super::{
     Hit, card,
     conversation::{self, Facts},
-    empty_view, frame_with, list_row, panel, row,
+    empty_view, frame_with, hosts, list_row, panel, row,
 };
 use crate::{
     cockpit::{
-        app::{App, View},
+        app::{App, Fleet, View},
         paint::spread,
     },
     config::{keys::Command, theme::Role},
@@ -35,12 +36,12 @@ pub fn tabbed(app: &App) -> Block<'static> {
 }
 
 pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
-    let count = app.board.approvals.len();
+    let count = app.fleet().count(|board| board.approvals.len());
     let list_least = (count.min(usize::from(area.height / 3)) as u16).max(1) + 2;
     let card_height = card::height(app, area.width).min(area.height.saturating_sub(list_least));
     let rows = [Constraint::Length(list_least), Constraint::Fill(1), Constraint::Length(card_height)];
     let [top, middle, bottom] = Layout::vertical(rows).areas(area);
-    let (selected, painter) = (app.card().map(|card| card.id), &app.painter);
+    let (selected, painter) = (app.card().map(|card| (app.host.id, card.id)), &app.painter);
     let inner = frame_with(frame, tabbed(app), if count == 0 { area } else { top });
     let width = usize::from(inner.width);
     if count == 0 {
@@ -58,13 +59,22 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
         return empty_view(frame, inner, "Nothing waits for you", &advice, painter);
     }
 
-    let place = app.board.approvals.keys().position(|id| Some(*id) == selected).unwrap_or(0);
+    let fleet = Fleet(&app.host, &app.others);
+    let all = fleet.approvals();
+    let place = all.iter().position(|(host, one)| Some((host.id, one.id)) == selected).unwrap_or(0);
     let window = app.surface.approvals.window_with(place, count, inner.height.into());
-    for (index, approval) in app.board.approvals.values().skip(window.start).take(window.len()).enumerate() {
-        let Some(session) = app.board.sessions.get(&approval.session) else { continue };
+    for (index, (host, approval)) in all[window].iter().enumerate() {
+        let Some(session) = host.board.sessions.get(&approval.session) else { continue };
+        let label = hosts::label(fleet, host);
+        let name = text::fit(&session.name, (width / 4).min(20).saturating_sub(label.width()));
         let left = vec![
-            painter.span("▲ ", Role::Attention),
-            painter.span(text::fit(&session.name, (width / 4).min(20)), Role::Text),
+            if host.is_stale() {
+                painter.span("? ", Role::Muted)
+            } else {
+                painter.span("▲ ", Role::Attention)
+            },
+            painter.span(label, Role::Accent),
+            painter.span(name, Role::Text),
             match approval.class {
                 Some(class) => painter.span(
                     format!(" {class:<9}"),
@@ -75,14 +85,15 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
             painter.span(text::one_line(&approval.summary, width), Role::Text),
         ];
         let agent = if session.scripted { "scripted" } else { &session.agent };
+        let agent = if host.is_stale() { "stale" } else { agent };
         list_row(
             frame,
             row(inner, index),
             spread(left, vec![painter.span(agent, Role::Muted)], width),
-            Some(approval.id) == selected,
+            Some((host.id, approval.id)) == selected,
             painter,
         );
-        app.surface.hits.push((row(inner, index), Hit::Approval(approval.id)));
+        app.surface.hits.push((row(inner, index), Hit::Approval((host.id, approval.id))));
     }
     conversation::transcript(app, frame, middle, Facts::InBorder);
     card::draw(app, frame, bottom);

@@ -76,7 +76,7 @@ pub fn log(app: &mut App, frame: &mut Frame, area: Rect) {
 }
 
 pub fn rules(app: &mut App, frame: &mut Frame, area: Rect) {
-    let (painter, home, count) = (&app.painter, app.setting.home(), app.rules.rows().count());
+    let (painter, home, count) = (&app.painter, app.host.login.home(), app.rules.rows().count());
     let inner = frame_with(frame, tabbed(app), area);
     match &app.rules.book {
         None => return,

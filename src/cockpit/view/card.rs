@@ -43,7 +43,7 @@ pub struct Painted {
 /// The rows that the card would like; none if there is no card.
 pub fn height(app: &mut App, width: u16) -> u16 {
     let Some((approval, session)) =
-        app.card().and_then(|card| Some((card, app.board.sessions.get(&card.session)?)))
+        app.card().and_then(|card| Some((card, app.host.board.sessions.get(&card.session)?)))
     else {
         app.surface.painted_card = None;
         return 0;
@@ -74,16 +74,19 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
     let said = if room >= said + total.min(LEAST_ACTION_ROWS) { said } else { 0 };
     let window = app.surface.card.window(total, room - said);
     let (Some(approval), Some(painted)) = (app.card(), &app.surface.painted_card) else { return };
-    let Some(session) = app.board.sessions.get(&approval.session) else { return };
+    let Some(session) = app.host.board.sessions.get(&approval.session) else { return };
     let (painter, focused, id) = (&app.painter, app.focused_card().is_some(), approval.id);
 
-    let who = if session.scripted { format!("{} (scripted)", session.name) } else { session.name.clone() };
+    let is_cut_off = app.host.is_remote() && app.host.is_stale();
+    let who = app.host.qualify(&session.name) + if session.scripted { " (scripted)" } else { "" };
     let title = vec![
         painter.span("▲ ", Role::Attention),
         painter.span(format!("{who} {}", approval.kind.wish()), Role::Heading),
     ];
     let mut block = panel(title, focused, painter).border_style(painter.theme[Role::Attention]);
-    let (place, count) = (app.board.approvals.range(..=id).count(), app.board.approvals.len());
+    let all = app.fleet().approvals();
+    let place = all.iter().position(|(host, one)| (host.id, one.id) == (app.host.id, id)).unwrap_or(0) + 1;
+    let count = all.len();
     let unseen = match (window.start, total - window.end) {
         (0, 0) => None,
         (above, 0) => Some(format!("↑ {} above", text::plural(above, "line"))),
@@ -113,8 +116,10 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
         Some(class) => (
             vec![
                 painter.span(class.to_string(), command::role(class)),
-                painter
-                    .span(format!(" · in {}", shorten_home(&approval.cwd, app.setting.home())), Role::Muted),
+                painter.span(
+                    format!(" · in {}", shorten_home(&approval.cwd, app.host.login.home())),
+                    Role::Muted,
+                ),
             ],
             vec![painter.span(
                 report::containment(approval.sandboxed),
@@ -124,12 +129,15 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
     };
     frame.render_widget(spread(left, right, facts.width.into()), facts);
     frame.render_widget(
-        key_line(app, approval, keys.width.into()),
+        match is_cut_off {
+            true => painter.span(" stale: it can be answered once the link is back", Role::Error).into(),
+            false => key_line(app, approval, keys.width.into()),
+        },
         Rect { x: keys.x.saturating_sub(1), width: keys.width + 2, ..keys }.intersection(area),
     );
 
     app.surface.hits.push((area, Hit::Card));
-    match focused && shows_something {
+    match focused && shows_something && !is_cut_off {
         true => drop(app.card_shown.get_or_insert((id, app.now))),
         false => app.card_shown = None,
     }

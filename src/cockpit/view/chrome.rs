@@ -6,10 +6,10 @@ use ratatui::{
     text::{Line, Span},
 };
 
-use super::{Hit, memory};
+use super::{Hit, hosts, memory};
 use crate::{
     cockpit::{
-        app::{App, View},
+        app::{App, Fleet, View},
         audit::Row,
         paint::{Lines, indent, spread},
     },
@@ -27,7 +27,7 @@ const ALL_TITLES: u16 = 76;
 const NAMED: u16 = 106;
 
 pub fn header(app: &mut App, frame: &mut Frame, area: Rect) {
-    let (painter, board) = (&app.painter, &app.board);
+    let (painter, fleet) = (&app.painter, Fleet(&app.host, &app.others));
     let count = |number: usize, sign: &str, role| {
         (number > 0).then(|| painter.span(format!(" {sign}{number}"), role))
     };
@@ -37,12 +37,17 @@ pub fn header(app: &mut App, frame: &mut Frame, area: Rect) {
             View::Approvals,
             Command::Approvals,
             "Approvals",
-            count(board.approvals.len(), "▲", Role::Attention),
+            count(fleet.count(|board| board.approvals.len()), "▲", Role::Attention),
         ),
-        (View::Queue, Command::Queue, "Queue", count(board.queued().count(), "·", Role::Muted)),
+        (
+            View::Queue,
+            Command::Queue,
+            "Queue",
+            count(fleet.count(|board| board.queued().count()), "·", Role::Muted),
+        ),
         (View::Profiles, Command::Profiles, "Profiles", None),
         (View::Panes, Command::Panes, "Panes", None),
-        (View::Memory, Command::Memory, "Memory", count(app.memory.proposals, "·", Role::Attention)),
+        (View::Memory, Command::Memory, "Memory", count(app.host.proposals, "·", Role::Attention)),
     ];
     let mut left = vec![painter.span(if area.width < NAMED { "" } else { " pilothouse " }, Role::Accent)];
     let end = |spans: &[Span]| area.x.saturating_add(spans.iter().map(Span::width).sum::<usize>() as u16);
@@ -69,9 +74,9 @@ pub fn header(app: &mut App, frame: &mut Frame, area: Rect) {
         app.surface.hits.push((Rect { x: start, width: end(&left) - start, ..area }, Hit::Tab(view)));
     }
 
-    let in_state = |state| board.sessions.values().filter(|session| session.state == state).count();
-    let cost =
-        board.sessions.values().filter_map(|session| session.usage.cost_usd).reduce(|sum, cost| sum + cost);
+    let sessions = || fleet.hosts().into_iter().flat_map(|host| host.board.sessions.values());
+    let in_state = |state| sessions().filter(|session| session.state == state).count();
+    let cost = sessions().filter_map(|session| session.usage.cost_usd).reduce(|sum, cost| sum + cost);
     let totals = [
         (in_state(SessionState::Failed), "failed", "✗", Role::Error),
         (in_state(SessionState::Running), "running", "●", Role::Text),
@@ -94,15 +99,7 @@ pub fn header(app: &mut App, frame: &mut Frame, area: Rect) {
 }
 
 pub fn footer(app: &App, width: usize) -> Lines {
-    let offline = app.offline.as_ref().map(|reason| {
-        (
-            Role::Error,
-            format!(
-                "Not connected: {reason}. What you see may be out of date; {} connects again.",
-                app.key(Command::Redraw)
-            ),
-        )
-    });
+    let offline = hosts::outage(app);
     let message = |(role, text): &(Role, String)| {
         let mut lines = indent(app.painter.prose(text, *role, width.saturating_sub(2)), 1);
         lines.truncate(MOST_MESSAGE_LINES);
@@ -124,8 +121,11 @@ pub fn commands(app: &App) -> Vec<Command> {
     let when = |applies: bool, command| applies.then_some(command);
     let stop = when(state.is_some_and(SessionState::is_busy), Stop);
     let resume = when(state.is_some_and(SessionState::holds_queue), Resume);
-    let approval = when(app.board.approvals.len() > usize::from(app.focused_card().is_some()), NextApproval);
-    let task = app.task.and_then(|id| app.board.tasks.get(&id)).map(|task| task.state);
+    let approval = when(
+        app.fleet().count(|board| board.approvals.len()) > usize::from(app.focused_card().is_some()),
+        NextApproval,
+    );
+    let task = app.task.and_then(|id| app.host.board.tasks.get(&id)).map(|task| task.state);
     let queued = |command| when(task == Some(TaskState::Queued), command);
     let has_changes = app.changes.whole.diff().is_some_and(|diff| !diff.turns.is_empty());
     let (diff, undo) = (when(has_changes, Diff), when(has_changes && stop.is_none(), UndoTurn));
@@ -149,8 +149,10 @@ pub fn commands(app: &App) -> Vec<Command> {
         }
         Scope::Review => {
             let is_inside = app.changes.review.as_ref().is_some_and(|review| review.is_inside);
-            let has_comments =
-                app.session.and_then(|id| app.comments.get(&id)).is_some_and(|comments| comments.len() > 0);
+            let has_comments = app
+                .session
+                .and_then(|id| app.host.comments.get(&id))
+                .is_some_and(|comments| comments.len() > 0);
             let is_undone = app
                 .changes
                 .review

@@ -6,7 +6,7 @@ use ratatui::{
     text::{Line, Span},
 };
 
-use super::{Hit, card, changes, frame_with, label, layers, panel, row, sessions};
+use super::{Hit, card, changes, frame_with, hosts, label, layers, panel, row, sessions};
 use crate::{
     cockpit::{
         app::{App, Focus, View},
@@ -35,16 +35,16 @@ pub enum Facts {
 pub fn draw(app: &mut App, frame: &mut Frame, area: Rect, facts: Facts) {
     let Some(session) = app.selected().cloned() else { return };
     let composing = app.focus == Focus::Composer;
-    let composer_height = match composing || !app.composer.field.is_empty() || !app.composer.images.is_empty()
-    {
-        true => {
-            app.composer
-                .field
-                .height(area.width.saturating_sub(4), if composing { (area.height / 3).max(1) } else { 1 })
-                + 2
-        }
-        false => 0,
-    };
+    let composer_height =
+        match composing || !app.host.composer.field.is_empty() || !app.host.composer.images.is_empty() {
+            true => {
+                app.host.composer.field.height(
+                    area.width.saturating_sub(4),
+                    if composing { (area.height / 3).max(1) } else { 1 },
+                ) + 2
+            }
+            false => 0,
+        };
     let room = area.height.saturating_sub(composer_height);
     let share = if app.focus == Focus::Card { room.saturating_sub(4).max(room / 2) } else { room / 2 };
     // The keys and one line of the action come before any of the transcript.
@@ -57,19 +57,21 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect, facts: Facts) {
 }
 
 pub fn transcript(app: &mut App, frame: &mut Frame, area: Rect, facts: Facts) {
-    let Some(session) = app.session.and_then(|id| app.board.sessions.get(&id)).filter(|_| area.height > 2)
+    let Some(session) =
+        app.session.and_then(|id| app.host.board.sessions.get(&id)).filter(|_| area.height > 2)
     else {
         return;
     };
     let focused = app.scope() == Scope::Transcript && app.layers.is_empty() && facts != Facts::Bystander;
     let (painter, follow_key) = (&app.painter, app.key(Command::Bottom));
     let mut title = vec![
-        painter.span(&session.name, Role::Heading),
+        painter.span(app.host.qualify(&session.name), Role::Heading),
         painter.span(format!(" · {}", session.agent_label()), Role::Muted),
     ];
     title.push(painter.span(format!(" · {}", session.approvals), Role::Muted));
     // In a narrow pane, what contains it says the most.
     title.truncate(if area.width < NARROW_TITLE { 1 } else { 3 });
+    title.splice(1..1, hosts::stale_mark(&app.host, painter));
     title.push(match session.sandbox {
         SandboxLevel::Workspace => painter.span(" · sandboxed", Role::Muted),
         SandboxLevel::ReadOnly => painter.span(" · read-only", Role::Muted),
@@ -82,9 +84,9 @@ pub fn transcript(app: &mut App, frame: &mut Frame, area: Rect, facts: Facts) {
         text::one_line(
             &match &session.isolation {
                 Some(isolation) => {
-                    format!("· isolated from {}", shorten_home(&isolation.project, app.setting.home()))
+                    format!("· isolated from {}", shorten_home(&isolation.project, app.host.login.home()))
                 }
-                None => format!("· {}", shorten_home(&session.cwd, app.setting.home())),
+                None => format!("· {}", shorten_home(&session.cwd, app.host.login.home())),
             },
             room.saturating_sub(1),
         ),
@@ -141,12 +143,13 @@ pub fn transcript(app: &mut App, frame: &mut Frame, area: Rect, facts: Facts) {
 /// How the session stands now, and what is queued behind its turn.
 fn closing_lines(app: &App, session: &Session, width: usize) -> Lines {
     let painter = &app.painter;
-    let queued: Vec<_> = app.board.queued().filter(|task| task.session == session.id).collect();
+    let queued: Vec<_> = app.host.board.queued().filter(|task| task.session == session.id).collect();
     let (sign, role, word) = sessions::status(session, !queued.is_empty(), app.now);
     let held = if queued.is_empty() { "" } else { " The queue is held." };
     let (resume, write) = (app.key(Command::Resume), app.key(Command::Message));
     let state = match session.state {
         _ if app
+            .host
             .panes
             .desktop
             .panes
@@ -158,6 +161,7 @@ fn closing_lines(app: &App, session: &Session, width: usize) -> Lines {
         SessionState::Waiting if app.view == View::Panes && app.card().is_none() => {
             Some(format!("Needs you. Press {}.", app.prefixed(Command::NextApproval)))
         }
+        SessionState::Running if app.host.is_stale() => Some("It was working.".to_owned()),
         SessionState::Running => Some(session.detail.clone().unwrap_or(format!("Working {word}"))),
         SessionState::Stopped if session.handover.is_some() => Some(format!(
             "Stopped.{held} Press {} to correct its summary, {resume} to resume, or {write} to write.",
@@ -204,7 +208,7 @@ fn closing_lines(app: &App, session: &Session, width: usize) -> Lines {
 }
 
 fn composer(app: &mut App, session: &Session, frame: &mut Frame, area: Rect, bounds: Rect) {
-    let (painter, field) = (&app.painter, &mut app.composer.field);
+    let (painter, field) = (&app.painter, &mut app.host.composer.field);
     let focused = app.focus == Focus::Composer && app.layers.is_empty();
     let title = match app.focus {
         Focus::Composer if session.state.is_busy() => "Queue a follow-up",
@@ -214,7 +218,7 @@ fn composer(app: &mut App, session: &Session, frame: &mut Frame, area: Rect, bou
     let block = panel(vec![painter.span(title, Role::Heading)], focused, painter);
     let inner = frame_with(
         frame,
-        block.title_bottom(label(layers::images(&app.composer.images, painter), painter)),
+        block.title_bottom(label(layers::images(&app.host.composer.images, painter), painter)),
         area,
     );
     field.draw(

@@ -17,6 +17,7 @@ use crate::{
     },
     config::{keys::Command, theme::Role},
     model::ApprovalMode,
+    protocol::AgentStatus,
 };
 
 const LABELS: u16 = 12;
@@ -24,11 +25,12 @@ const LABELS: u16 = 12;
 pub fn draw(app: &App, form: &mut Form, frame: &mut Frame, bounds: Rect) {
     let (painter, width) = (&app.painter, layers::inner_width(bounds));
     let room = width.saturating_sub(LABELS);
-    let agents = agents(form, painter, room.into());
+    let (hosts, agents) = (hosts(form, painter, room.into()), agents(form, painter, room.into()));
     let mut notes = layers::refusal(&form.progress, painter, width);
     notes.extend((!form.images.is_empty()).then(|| Line::from(layers::images(&form.images, painter))));
     notes.extend(form.offer.iter().flat_map(|offer| painter.prose(offer, Role::Attention, width.into())));
     let heights = [
+        hosts.len() as u16,
         agents.len().max(1) as u16 + 1,
         form.task.height(room, 8).max(2) + 1,
         1,
@@ -42,7 +44,7 @@ pub fn draw(app: &App, form: &mut Form, frame: &mut Frame, bounds: Rect) {
 
     let key = |command| app.key(command);
     let hints = match form.row {
-        Row::Agent => vec![("←→".to_owned(), "choose"), (key(Command::Send), "next")],
+        Row::Host | Row::Agent => vec![("←→".to_owned(), "choose"), (key(Command::Send), "next")],
         Row::Approvals => vec![(key(Command::Send), "start"), ("←→".to_owned(), "choose")],
         Row::PlanMode | Row::Isolate => vec![(key(Command::Send), "start"), ("space".to_owned(), "switch")],
         Row::Task => vec![
@@ -62,14 +64,15 @@ pub fn draw(app: &App, form: &mut Form, frame: &mut Frame, bounds: Rect) {
     );
     let inner =
         layers::popup(frame, bounds, "New session", hints, heights.iter().sum::<u16>().into(), painter);
-    let areas: [Rect; 9] = Layout::vertical(heights.map(Constraint::Length)).areas(inner);
-    frame.render_widget(Paragraph::new(notes), areas[8]);
+    let areas: [Rect; 10] = Layout::vertical(heights.map(Constraint::Length)).areas(inner);
+    frame.render_widget(Paragraph::new(notes), areas[9]);
 
     let scripted = form.agent().is_some_and(|agent| agent.scripted);
     let mut focused = None;
     for (&row, area) in Row::VARIANTS.iter().zip(areas) {
         let [left, right] = Layout::horizontal([Constraint::Length(LABELS), Constraint::Fill(1)]).areas(area);
         let (name, field) = match row {
+            Row::Host => ("Host", None),
             Row::Agent => ("Profile", None),
             Row::Task => (
                 "Task",
@@ -90,6 +93,7 @@ pub fn draw(app: &App, form: &mut Form, frame: &mut Frame, bounds: Rect) {
                 field.draw(frame, right, painter, help);
                 focused = focused.or((row == form.row).then_some(right));
             }
+            None if row == Row::Host => frame.render_widget(Paragraph::new(hosts.clone()), right),
             None if row == Row::Agent => frame.render_widget(Paragraph::new(agents.clone()), right),
             None if row == Row::Approvals => {
                 let chosen = form.approvals.map(|mode| painter.span(format!("{mode}  "), Role::Text));
@@ -121,11 +125,13 @@ pub fn draw(app: &App, form: &mut Form, frame: &mut Frame, bounds: Rect) {
     }
 }
 
-/// Side by side, on as many lines as they need.
+fn hosts(form: &Form, painter: &Painter, width: usize) -> Lines {
+    let several = form.hosts.iter().filter(|_| form.hosts.len() > 1);
+    choices(several.map(|(id, name)| (name.clone(), *id == form.host())), painter, width)
+}
+
 fn agents(form: &Form, painter: &Painter, width: usize) -> Lines {
-    let mut lines: Lines = Vec::new();
-    for agent in &form.agents {
-        let (sign, role) = if form.agent() == Some(agent) { ("◉", Role::Key) } else { ("○", Role::Text) };
+    let choice = |agent: &AgentStatus| {
         let note = if agent.missing.is_some() {
             " (not installed)"
         } else if agent.scripted {
@@ -133,7 +139,17 @@ fn agents(form: &Form, painter: &Painter, width: usize) -> Lines {
         } else {
             ""
         };
-        let span = painter.span(format!("{sign} {}{note}", agent.title), role);
+        (format!("{}{note}", agent.title), form.agent() == Some(agent))
+    };
+    choices(form.agents.iter().map(choice), painter, width)
+}
+
+/// Side by side, on as many lines as they need. Each says whether it is the chosen one.
+fn choices(all: impl Iterator<Item = (String, bool)>, painter: &Painter, width: usize) -> Lines {
+    let mut lines: Lines = Vec::new();
+    for (name, is_chosen) in all {
+        let (sign, role) = if is_chosen { ("◉", Role::Key) } else { ("○", Role::Text) };
+        let span = painter.span(format!("{sign} {name}"), role);
         match lines.last_mut().filter(|line| line.width() + 3 + span.width() <= width) {
             Some(line) => line.spans.extend([Span::raw("   "), span]),
             None => lines.push(Line::from(span)),

@@ -236,12 +236,16 @@ fn file(app: &App, dialog: &mut Dialog, frame: &mut Frame, bounds: Rect) {
 
 /// Where a new rule can hold.
 fn scopes(app: &App, approval: ApprovalId, chosen: Reach, width: usize) -> Lines {
-    let session =
-        app.board.approvals.get(&approval).and_then(|approval| app.board.sessions.get(&approval.session));
+    let session = app
+        .host
+        .board
+        .approvals
+        .get(&approval)
+        .and_then(|approval| app.host.board.sessions.get(&approval.session));
     let line = |reach: &Reach| {
         let place = match reach {
             Reach::Session => format!("in the session {}", session?.name),
-            _ => report::scope(&reach.from(session?), app.setting.home()),
+            _ => report::scope(&reach.from(session?), app.host.login.home()),
         };
         let (sign, role) = if *reach == chosen { ("◉", Role::Key) } else { ("○", Role::Muted) };
         Some(spread(vec![app.painter.span(format!("{sign} {place}"), role)], Vec::new(), width))

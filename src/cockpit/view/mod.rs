@@ -8,6 +8,7 @@ mod chrome;
 mod conversation;
 mod editor;
 mod form;
+mod hosts;
 mod inspector;
 mod layers;
 mod memory;
@@ -34,6 +35,7 @@ pub use self::panes::caret;
 use super::{
     app::{App, View},
     layer::Scroll,
+    link::HostId,
     memory::Tab,
     paint::{Lines, Painter},
     terminal::Caret,
@@ -50,9 +52,10 @@ const NARROW: u16 = 72;
 #[derive(Clone, Copy)]
 pub enum Hit {
     Tab(View),
-    Session(SessionId),
-    Approval(ApprovalId),
-    Task(TaskId),
+    Host(HostId),
+    Session((HostId, SessionId)),
+    Approval((HostId, ApprovalId)),
+    Task((HostId, TaskId)),
     Profile(usize),
     ProfileTab(usize),
     MemoryTab(Tab),
@@ -98,6 +101,10 @@ pub struct Surface {
 }
 
 impl Surface {
+    pub fn forget_card(&mut self) {
+        self.painted_card = None;
+    }
+
     pub fn hit(&self, point: Position) -> Option<Hit> {
         self.hits.iter().rfind(|(area, _)| area.contains(point)).map(|(_, hit)| *hit)
     }
@@ -112,9 +119,11 @@ impl App {
         blank(frame, area, &self.painter);
 
         let footer = chrome::footer(self, area.width.into());
-        let rows = [Constraint::Length(1), Constraint::Fill(1), Constraint::Length(footer.len() as u16)];
-        let [top, body, bottom] = Layout::vertical(rows).areas(area);
+        let [links, footing] = [hosts::height(self), footer.len() as u16].map(Constraint::Length);
+        let [top, links, body, bottom] =
+            Layout::vertical([Constraint::Length(1), links, Constraint::Fill(1), footing]).areas(area);
         chrome::header(self, frame, top);
+        hosts::draw(self, frame, links);
         match self.view {
             _ if !self.is_loaded() => {}
             View::Sessions => sessions::draw(self, frame, body),
@@ -123,7 +132,7 @@ impl App {
             View::Panes => panes::draw(
                 self,
                 frame,
-                Rect { height: area.height.saturating_sub(2), ..body }.intersection(area),
+                Rect { height: area.height.saturating_sub(2 + links.height), ..body }.intersection(area),
             ),
             View::Approvals => approvals::draw(self, frame, body),
             View::Log => audit::log(self, frame, body),

@@ -10,7 +10,7 @@ use ratatui::{
 use super::{
     Hit, blank, card,
     conversation::{self, Facts},
-    empty_view, frame_with, hints_of, label, panel, row, sessions, team, titled,
+    empty_view, frame_with, hints_of, hosts, label, panel, row, sessions, team, titled,
 };
 use crate::{
     cockpit::{
@@ -31,15 +31,15 @@ impl App {
 
     fn pane_name(&self, pane: PaneId) -> String {
         let session = |id: &SessionId| {
-            self.board.sessions.get(id).map_or_else(|| id.to_string(), |session| session.name.clone())
+            self.host.board.sessions.get(id).map_or_else(|| id.to_string(), |session| session.name.clone())
         };
         let program = |command: &[String]| {
             command.first().and_then(|program| program.rsplit('/').next()).unwrap_or("shell").to_owned()
         };
-        match self.panes.content(pane) {
+        match self.host.panes.content(pane) {
             Some(Content::Session { session: id } | Content::Takeover { session: id }) => session(id),
             Some(Content::Team { team }) => {
-                self.board.teams.get(team).map(|team| team.name.clone()).unwrap_or_default()
+                self.host.board.teams.get(team).map(|team| team.name.clone()).unwrap_or_default()
             }
             Some(Content::Command { command }) => program(command),
             Some(Content::Profile { profile, .. }) => profile.clone(),
@@ -59,8 +59,8 @@ pub fn caret(cursor: Cursor, area: Rect) -> Option<(Position, bool)> {
 }
 
 pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
-    app.panes.area = area;
-    let Some(focus) = app.panes.focus().map(|(pane, _)| pane) else {
+    app.host.panes.area = area;
+    let Some(focus) = app.host.panes.focus().map(|(pane, _)| pane) else {
         let inner = frame_with(frame, titled("Panes", false, &app.painter), area);
         let advice = format!(
             "Press {} for a shell, {} for a session or an agent's own interface, or {} to start a team.",
@@ -70,8 +70,8 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
         );
         return empty_view(frame, inner, "No panes yet", &advice, &app.painter);
     };
-    for (pane, area) in app.panes.visible() {
-        match app.panes.content(pane).cloned() {
+    for (pane, area) in app.host.panes.visible() {
+        match app.host.panes.content(pane).cloned() {
             Some(Content::Session { .. }) if pane == focus => {
                 conversation::draw(app, frame, area, Facts::InBorder)
             }
@@ -89,25 +89,27 @@ fn bystander(app: &mut App, session: SessionId, frame: &mut Frame, area: Rect) {
     }
     let own = (
         app.session.replace(session),
-        std::mem::replace(&mut app.transcript, app.panes.transcripts.remove(&session)),
+        std::mem::replace(&mut app.transcript, app.host.panes.transcripts.remove(&session)),
     );
     conversation::transcript(app, frame, area, Facts::Bystander);
     app.session = own.0;
-    app.panes
+    app.host
+        .panes
         .transcripts
         .extend(std::mem::replace(&mut app.transcript, own.1).map(|transcript| (session, transcript)));
 }
 
 fn terminal(app: &mut App, id: PaneId, is_focused: bool, frame: &mut Frame, area: Rect) {
     let (painter, Some(pane), screen) =
-        (&app.painter, app.panes.desktop.panes.get(&id), app.panes.screens.get(&id))
+        (&app.painter, app.host.panes.desktop.panes.get(&id), app.host.panes.screens.get(&id))
     else {
         return;
     };
     let mut title =
         vec![painter.span(app.pane_name(id), Role::Heading), painter.span(format!(" {id}"), Role::Muted)];
+    title.extend(hosts::stale_mark(&app.host, painter));
     let mut note = |text: &str, role| title.push(painter.span(format!(" · {text}"), role));
-    match (&pane.content, pane.content.session().and_then(|session| app.board.sessions.get(&session))) {
+    match (&pane.content, pane.content.session().and_then(|session| app.host.board.sessions.get(&session))) {
         (Content::Takeover { .. }, Some(session)) => {
             let (sign, role, word) = sessions::status(session, false, app.now);
             note(&format!("{sign} {word}"), role);
@@ -161,7 +163,7 @@ fn terminal(app: &mut App, id: PaneId, is_focused: bool, frame: &mut Frame, area
 /// The windows by number, and beside them the keys.
 pub fn windows(app: &mut App, frame: &mut Frame, area: Rect, own_keys: &[Command]) {
     use Command::*;
-    let (painter, desktop) = (&app.painter, &app.panes.desktop);
+    let (painter, desktop) = (&app.painter, &app.host.panes.desktop);
     let current = desktop.current().map(|window| window.id);
     let tab = |(window, number): (&Window, usize)| {
         let name = text::one_line(&window.name.clone().unwrap_or_else(|| app.pane_name(window.focus)), 16);
@@ -184,15 +186,15 @@ pub fn windows(app: &mut App, frame: &mut Frame, area: Rect, own_keys: &[Command
     tabs.drain(..first);
 
     let plain = |command: &Command| (app.key(*command), command.hint());
-    let is_taken = matches!(app.panes.focus(), Some((_, Content::Takeover { .. })));
-    let hints: Vec<_> = match app.panes.prefix {
+    let is_taken = matches!(app.host.panes.focus(), Some((_, Content::Takeover { .. })));
+    let hints: Vec<_> = match app.host.panes.prefix {
         Prefixed::Pressed => [SplitRight, SplitDown, NewWindow, Zoom, ClosePane, History, Leaving, Help]
             .iter()
             .map(plain)
             .collect(),
         _ if own_keys.is_empty() => {
-            let approval =
-                (!app.board.approvals.is_empty()).then(|| (app.prefixed(NextApproval), NextApproval.hint()));
+            let approval = (app.fleet().count(|board| board.approvals.len()) > 0)
+                .then(|| (app.prefixed(NextApproval), NextApproval.hint()));
             approval
                 .into_iter()
                 .chain(is_taken.then(|| (app.prefixed(TakeOver), "hand back")))

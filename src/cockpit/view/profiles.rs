@@ -167,7 +167,7 @@ fn warnings(app: &App, all: &[String], width: usize) -> Lines {
 }
 
 fn overview(app: &App, details: &ProfileDetails, width: usize) -> Lines {
-    let (painter, home) = (&app.painter, app.setting.home());
+    let (painter, home) = (&app.painter, app.host.login.home());
     let mut lines = warnings(app, &details.warnings, width);
     for [name, value] in
         report::facts(details, home).into_iter().filter(|[name, _]| name != "profile" && name != "parts")
@@ -205,9 +205,9 @@ fn settings(app: &App, tab: &Tab, width: usize) -> Lines {
         lines.extend(painter.prose(&advice, Role::Text, width));
     }
     lines.extend(
-        tab.path
-            .iter()
-            .flat_map(|path| painter.verbatim(&shorten_home(path, app.setting.home()), Role::Muted, width)),
+        tab.path.iter().flat_map(|path| {
+            painter.verbatim(&shorten_home(path, app.host.login.home()), Role::Muted, width)
+        }),
     );
     match tab.text.trim() {
         "" | "{}" if from_library || !tab.files.is_empty() || !tab.problems.is_empty() => {}

@@ -12,7 +12,7 @@ use ratatui::{
 use super::{Hit, Surface, changes, empty_view, frame_with, label, list_row, panel, row, titled};
 use crate::{
     cockpit::{
-        app::App,
+        app::{App, Host},
         paint::{Breaks, Lines, Painter, diff, hang, words, wrap},
         review::{
             Comments, Review,
@@ -34,7 +34,7 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
         app.key(Command::Back),
         [Command::OlderTurn, Command::NewerTurn].map(|command| app.key(command)).join(" and "),
     );
-    let App { changes, painter, surface, comments, is_split, layers, .. } = app;
+    let App { changes, painter, surface, host: Host { comments, .. }, is_split, layers, .. } = app;
     let Some(review) = &mut changes.review else { return };
     let extent = match review.list.diff().and_then(|diff| diff.of) {
         Some(turn) => format!("{turn}{}", if turn.is_undone { ", undone" } else { "" }),

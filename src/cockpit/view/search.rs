@@ -54,7 +54,7 @@ pub fn draw(app: &App, search: &mut Search, frame: &mut Frame, bounds: Rect) {
         search.scroll.window_with(search.chosen, hits.len(), usize::from(list.height / 2)),
     );
     for (index, (place, hit)) in hits.iter().enumerate().skip(window.start).take(window.len()).enumerate() {
-        let is_archived = !app.board.sessions.contains_key(&hit.session);
+        let is_archived = !app.host.board.sessions.contains_key(&hit.session);
         let about = format!(
             "  {} · {}{}",
             hit.agent,

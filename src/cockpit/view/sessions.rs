@@ -12,16 +12,16 @@ use ratatui::{
 use super::{
     Hit, centred, changes,
     conversation::{self, Facts},
-    empty_view, frame_with, label, list_row, panel, row, titled,
+    empty_view, frame_with, hosts, label, list_row, panel, row, titled,
 };
 use crate::{
     cockpit::{
-        app::{App, Focus},
+        app::{App, Fleet, Focus},
         paint::{Lines, Painter, spread},
         transcript::checklist,
     },
     config::{keys::Command, theme::Role},
-    model::{Reason, Session, SessionState, text},
+    model::{Reason, Session, SessionState, TaskState, text},
 };
 
 /// From this width on, there is room for the facts.
@@ -29,7 +29,7 @@ const WIDE: u16 = 130;
 const FACTS: u16 = 32;
 
 pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
-    if app.board.sessions.is_empty() {
+    if app.fleet().count(|board| board.sessions.len()) == 0 {
         return welcome(app, frame, area);
     } else if app.shows_list_only() {
         return list(app, frame, area);
@@ -39,11 +39,17 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
     let [left, middle, right] =
         Layout::horizontal([Constraint::Length(left), Constraint::Fill(1), Constraint::Length(right)])
             .areas(area);
-    let queued = app.board.queued().take(6).count() as u16;
+    let queued = app.fleet().count(|board| board.queued().take(6).count()).min(6) as u16;
     let queue_height = if queued == 0 { 0 } else { (queued + 2).min(area.height / 3) };
     let [top, bottom] = Layout::vertical([Constraint::Fill(1), Constraint::Length(queue_height)]).areas(left);
     list(app, frame, top);
     queue(app, frame, bottom);
+    if app.selected().is_none() && app.fleet().is_several() {
+        let (area, name) = (middle.union(right), &app.host.name);
+        let inner = frame_with(frame, titled(name, false, &app.painter), area);
+        let advice = format!("Press {} to start one there.", app.key(Command::New));
+        return empty_view(frame, inner, &format!("No session to show on {name}"), &advice, &app.painter);
+    }
     facts(app, frame, right);
     conversation::draw(app, frame, middle, if right.is_empty() { Facts::InBorder } else { Facts::Elsewhere });
 }
@@ -102,9 +108,9 @@ pub fn status(session: &Session, has_queue: bool, now: jiff::Timestamp) -> (&'st
 }
 
 fn list(app: &mut App, frame: &mut Frame, area: Rect) {
-    let (painter, board) = (&app.painter, &app.board);
-    let order = board.session_order();
-    let place = order.iter().position(|id| Some(*id) == app.session);
+    let (painter, board, fleet) = (&app.painter, &app.host.board, Fleet(&app.host, &app.others));
+    let (order, selected) = (fleet.sessions(), app.session.map(|session| (app.host.id, session)));
+    let place = order.iter().position(|(host, session)| Some((host.id, session.id)) == selected);
     let mut title = vec![painter.span("Sessions", Role::Heading)];
     title.extend(
         (!board.filter().is_empty()).then(|| painter.span(format!(" /{}", board.filter()), Role::Accent)),
@@ -125,11 +131,22 @@ fn list(app: &mut App, frame: &mut Frame, area: Rect) {
 
     // Two lines each for as long as all of them fit.
     let lines_each = if order.len() * 2 <= height { 2 } else { 1 };
-    let with_queue: HashSet<_> = board.queued().map(|task| task.session).collect();
+    let with_queue: HashSet<_> = fleet
+        .hosts()
+        .into_iter()
+        .flat_map(|host| host.board.queued().map(|task| (host.id, task.session)))
+        .collect();
     let window = app.surface.sessions.window_with(place.unwrap_or(0), order.len(), height / lines_each);
-    for (index, session) in order[window].iter().map(|id| &board.sessions[id]).enumerate() {
-        let (sign, role, word) = status(session, with_queue.contains(&session.id), app.now);
-        let name = vec![painter.span(format!("{sign} "), role), painter.span(&session.name, Role::Text)];
+    for (index, (host, session)) in order[window].iter().enumerate() {
+        let (sign, role, word) = match host.is_stale() {
+            true => ("?", Role::Muted, "stale".to_owned()),
+            false => status(session, with_queue.contains(&(host.id, session.id)), app.now),
+        };
+        let name = vec![
+            painter.span(format!("{sign} "), role),
+            painter.span(hosts::label(fleet, host), Role::Accent),
+            painter.span(&session.name, if host.is_stale() { Role::Muted } else { Role::Text }),
+        ];
         let (word, label) =
             (painter.span(word, role), if session.scripted { "scripted" } else { &session.profile });
         let lines = if lines_each == 2 {
@@ -151,8 +168,8 @@ fn list(app: &mut App, frame: &mut Frame, area: Rect) {
         };
         for (offset, line) in lines.into_iter().enumerate() {
             let area = row(inner, index * lines_each + offset);
-            list_row(frame, area, line, Some(session.id) == app.session, painter);
-            app.surface.hits.push((area, Hit::Session(session.id)));
+            list_row(frame, area, line, Some((host.id, session.id)) == selected, painter);
+            app.surface.hits.push((area, Hit::Session((host.id, session.id))));
         }
     }
 }
@@ -160,14 +177,17 @@ fn list(app: &mut App, frame: &mut Frame, area: Rect) {
 fn queue(app: &mut App, frame: &mut Frame, area: Rect) {
     let painter = &app.painter;
     let inner = frame_with(frame, titled("Queue", false, painter), area);
-    for (index, task) in app.board.queued().take(inner.height.into()).enumerate() {
-        let name = text::one_line(&app.board.sessions[&task.session].name, 10);
+    let fleet = Fleet(&app.host, &app.others);
+    let queued = fleet.tasks().into_iter().filter(|(_, task)| task.state == TaskState::Queued);
+    for (index, (host, task)) in queued.take(inner.height.into()).enumerate() {
+        let name = text::one_line(&host.board.sessions[&task.session].name, 10);
         let spans = vec![
+            painter.span(hosts::label(fleet, host), Role::Accent),
             painter.span(format!("{name} "), Role::Muted),
             painter.span(text::one_line(&task.prompt.labelled(), 40), Role::Text),
         ];
         frame.render_widget(spread(spans, Vec::new(), inner.width.into()), row(inner, index));
-        app.surface.hits.push((row(inner, index), Hit::Task(task.id)));
+        app.surface.hits.push((row(inner, index), Hit::Task((host.id, task.id))));
     }
 }
 

@@ -16,7 +16,7 @@ use crate::{
 };
 
 pub fn draw(app: &mut App, id: TeamId, is_focused: bool, frame: &mut Frame, area: Rect) {
-    let (painter, board) = (&app.painter, &app.board);
+    let (painter, board) = (&app.painter, &app.host.board);
     let Some(team) = board.teams.get(&id) else { return };
     let title = vec![
         painter.span(format!("Team {}", team.name), Role::Heading),
@@ -36,7 +36,7 @@ pub fn draw(app: &mut App, id: TeamId, is_focused: bool, frame: &mut Frame, area
         team.members.iter().map(|member| Line::raw(&member.role).width()).max().unwrap_or(0),
     );
 
-    let first = (app.panes.member + 1).saturating_sub(top.height.into());
+    let first = (app.host.panes.member + 1).saturating_sub(top.height.into());
     for (place, Member { role, session, .. }) in team.members.iter().enumerate().skip(first) {
         let mut left = vec![painter.span(text::fit(role, column + 1), Role::Heading)];
         if let Some(session) = board.sessions.get(session) {
@@ -62,7 +62,7 @@ pub fn draw(app: &mut App, id: TeamId, is_focused: bool, frame: &mut Frame, area
             frame,
             at,
             spread(left, diff.map(|diff| changes::brief(diff, painter)).unwrap_or_default(), width),
-            is_focused && place == app.panes.member,
+            is_focused && place == app.host.panes.member,
             painter,
         );
         app.surface.hits.push((at, Hit::Member(place)));

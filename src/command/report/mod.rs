@@ -90,6 +90,7 @@ pub fn reply(reply: &Reply, home: Option<&Path>) -> String {
         | Reply::Folder(_)
         | Reply::Offers(_)
         | Reply::Watching
+        | Reply::Begun
         | Reply::Transcript(_)
         | Reply::Transcripts(_) => String::new(),
     };

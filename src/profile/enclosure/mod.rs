@@ -399,7 +399,7 @@ impl Survey<'_> {
         let own = entries(paths.config.clone())
             .filter(|path| path.is_symlink() || path.ends_with("profiles") || path.ends_with("registry"));
         let own = own
-            .chain([paths.config_file(), paths.rules_file(), paths.library_file()])
+            .chain([paths.config_file(), paths.rules_file(), paths.library_file(), paths.hosts_file()])
             .chain(entries(paths.config.join("profiles")));
         own.filter(|path| !self.wanted.place.workspace.starts_with(real(path)))
             .collect::<Vec<_>>()

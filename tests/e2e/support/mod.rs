@@ -1,6 +1,7 @@
 //! A scratch home with a scratch repository, and ways to run the binary in it.
 
 pub mod real;
+pub mod ssh;
 pub mod tmux;
 
 use std::{

@@ -51,8 +51,8 @@ fn tabs(app: &mut App, frame: &mut Frame, area: Rect) {
     let width = |spans: &[Span]| spans.iter().map(Span::width).sum::<usize>();
     for &tab in Tab::VARIANTS {
         let span = match tab {
-            Tab::Review if memory.proposals > 0 => painter.span(
-                format!(" {tab} ·{} ", memory.proposals),
+            Tab::Review if app.host.proposals > 0 => painter.span(
+                format!(" {tab} ·{} ", app.host.proposals),
                 if tab == memory.tab { Role::Active } else { Role::Attention },
             ),
             _ => painter.span(format!(" {tab} "), if tab == memory.tab { Role::Active } else { Role::Muted }),
@@ -62,7 +62,9 @@ fn tabs(app: &mut App, frame: &mut Frame, area: Rect) {
         spans.push(span);
     }
     let about = match memory.tab {
-        Tab::Files | Tab::Entries => format!("{} and global", shorten_home(&memory.cwd, app.setting.home())),
+        Tab::Files | Tab::Entries => {
+            format!("{} and global", shorten_home(&memory.cwd, app.host.login.home()))
+        }
         Tab::Review | Tab::Folders => "all projects".to_owned(),
     };
     // The end of a path says the most.
@@ -190,7 +192,7 @@ pub fn choices(app: &App, addition: &Addition, width: usize) -> Lines {
         let kinds = EntryKind::value_variants().iter().map(|one| choice(one.to_string(), *one == kind));
         lines.extend(wrap(&Vec::from_iter(kinds), width, Breaks::Words));
     }
-    let project = format!("in {}", shorten_home(&addition.project, app.setting.home()));
+    let project = format!("in {}", shorten_home(&addition.project, app.host.login.home()));
     let reaches =
         [choice(project, !addition.is_global), choice("in every project".into(), addition.is_global)];
     lines.extend(wrap(&reaches, width, Breaks::Words));

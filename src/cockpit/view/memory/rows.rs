@@ -54,7 +54,7 @@ pub fn line(app: &App, row: &Row, width: usize) -> Line<'static> {
         }
         Row::Folder(folder) => {
             let sign = folder.problem.as_ref().map(|_| painter.span("! ", Role::Attention));
-            let path = painter.span(shorten_home(&folder.path, app.setting.home()), Role::Text);
+            let path = painter.span(shorten_home(&folder.path, app.host.login.home()), Role::Text);
             (sign.into_iter().chain([path]).collect(), vec![muted(text::plural(folder.files, "file"))])
         }
     };
@@ -72,7 +72,7 @@ fn kind(entry: &Entry) -> String {
 pub fn title(app: &App, row: &Row) -> String {
     match row {
         Row::File(MemoryFile { path, .. }) | Row::Folder(KnowledgeFolder { path, .. }) => {
-            shorten_home(path, app.setting.home())
+            shorten_home(path, app.host.login.home())
         }
         _ => row.entry().map_or_else(String::new, |entry| {
             format!("{} · {} · {}", entry.id, kind(entry), report::state(entry, app.now))
@@ -81,7 +81,7 @@ pub fn title(app: &App, row: &Row) -> String {
 }
 
 pub fn details(app: &App, row: &Row, width: usize) -> Lines {
-    let (painter, home) = (&app.painter, app.setting.home());
+    let (painter, home) = (&app.painter, app.host.login.home());
     let prose = |text: &str| painter.prose(text, Role::Text, width);
     let (body, own, entry) = match row {
         Row::File(file) => return preview(app, file, width),

@@ -1,5 +1,9 @@
 //! Takes over the terminal, and gives it back however the cockpit ends.
 
+mod abilities;
+mod backend;
+mod tmux;
+
 use std::{
     collections::HashSet,
     ffi::OsString,
@@ -32,6 +36,8 @@ use ratatui::{
 use tokio::process::Command;
 use unicode_width::UnicodeWidthStr;
 
+pub use self::abilities::Abilities;
+use self::{backend::Adapting, tmux::Tmux};
 use crate::{
     config::{Attention, Notification},
     model::{Environment, Palette, limits, text},
@@ -47,7 +53,8 @@ const PUSH_TITLE: &str = "\x1b[22;0t";
 const POP_TITLE: &str = "\x1b[23;0t";
 
 pub struct Screen {
-    terminal: Terminal<CrosstermBackend<BufWriter<Stdout>>>,
+    terminal: Terminal<Adapting>,
+    tmux: Option<Tmux>,
     attention: Attention,
     mouse: bool,
     /// Rows that were written behind ratatui's back.
@@ -83,7 +90,7 @@ pub fn check() -> Result<()> {
 }
 
 impl Screen {
-    pub fn enter(mouse: bool, attention: Attention) -> Result<Self> {
+    pub fn enter(mouse: bool, attention: Attention, abilities: Abilities) -> Result<Self> {
         let report = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
             restore();
@@ -93,12 +100,17 @@ impl Screen {
         }));
         let output = BufWriter::with_capacity(64 * limits::KIB, io::stdout());
         let screen = Self {
-            terminal: Terminal::new(CrosstermBackend::new(output))?,
+            terminal: Terminal::new(Adapting { plain: CrosstermBackend::new(output), abilities })?,
+            tmux: Tmux::around(&Environment::current()),
             attention,
             mouse,
             patched: HashSet::new(),
         };
         screen.take().map(|()| screen)
+    }
+
+    fn output(&mut self) -> &mut CrosstermBackend<BufWriter<Stdout>> {
+        &mut self.terminal.backend_mut().plain
     }
 
     fn take(&self) -> Result<()> {
@@ -140,7 +152,7 @@ impl Screen {
     }
 
     pub fn draw(&mut self, draw: impl FnOnce(&mut Frame) -> Caret) -> io::Result<()> {
-        crossterm::queue!(self.terminal.backend_mut(), BeginSynchronizedUpdate)?;
+        crossterm::queue!(self.output(), BeginSynchronizedUpdate)?;
         let mut caret = None;
         let drawn = self.terminal.draw(|frame| caret = draw(frame))?.buffer;
         let mut cells = Vec::new();
@@ -153,12 +165,12 @@ impl Screen {
         }
         if !cells.is_empty() {
             let backend = self.terminal.backend_mut();
-            crossterm::queue!(backend, SavePosition)?;
+            crossterm::queue!(backend.plain, SavePosition)?;
             backend.draw(cells.iter().map(|(point, cell)| (point.x, point.y, cell)))?;
-            crossterm::queue!(backend, RestorePosition)?;
+            crossterm::queue!(backend.plain, RestorePosition)?;
         }
         self.place(caret)?;
-        execute!(self.terminal.backend_mut(), EndSynchronizedUpdate)
+        execute!(self.output(), EndSynchronizedUpdate)
     }
 
     pub fn patch(&mut self, Patch { rows, caret }: Patch) -> io::Result<()> {
@@ -172,8 +184,8 @@ impl Screen {
 
     fn place(&mut self, caret: Caret) -> io::Result<()> {
         match caret {
-            Some((at, true)) => crossterm::queue!(self.terminal.backend_mut(), MoveTo(at.x, at.y), Show),
-            Some((at, false)) => crossterm::queue!(self.terminal.backend_mut(), MoveTo(at.x, at.y), Hide),
+            Some((at, true)) => crossterm::queue!(self.output(), MoveTo(at.x, at.y), Show),
+            Some((at, false)) => crossterm::queue!(self.output(), MoveTo(at.x, at.y), Hide),
             None => Ok(()),
         }
     }
@@ -184,41 +196,41 @@ impl Screen {
     }
 
     pub fn alert(&mut self, news: &str) -> io::Result<()> {
-        let notification = notification(self.attention.notification, news, &Environment::current());
-        execute!(
-            self.terminal.backend_mut(),
-            Print(notification),
-            Print(if self.attention.bell { "\x07" } else { "" })
-        )
+        let news = self.terminal.backend().abilities.text(news);
+        let notification =
+            match (notification(self.attention.notification, &news, &Environment::current()), &mut self.tmux)
+            {
+                (Some(sequence), Some(tmux)) => tmux.pass_through(&sequence),
+                (sequence, _) => sequence.unwrap_or_default(),
+            };
+        let bell = if self.attention.bell { "\x07" } else { "" };
+        execute!(self.output(), Print(notification), Print(bell))
     }
 
     pub fn title(&mut self, title: &str) -> io::Result<()> {
-        match self.attention.title {
-            true => execute!(self.terminal.backend_mut(), SetTitle(text::one_line(title, 80))),
-            false => Ok(()),
-        }
+        let title = self.terminal.backend().abilities.text(&text::one_line(title, 80)).into_owned();
+        if self.attention.title { execute!(self.output(), SetTitle(title)) } else { Ok(()) }
     }
 
     /// Through the terminal (OSC 52), so that it works over SSH too.
     pub fn copy(&mut self, text: &str) -> io::Result<()> {
-        execute!(self.terminal.backend_mut(), CopyToClipboard::to_clipboard_from(text))
+        if self.tmux.as_ref().is_some_and(|tmux| tmux.copy(text)) {
+            return Ok(());
+        }
+        execute!(self.output(), CopyToClipboard::to_clipboard_from(text))
     }
 }
 
 /// Several terminals know both sequences, so only one is sent.
-fn notification(kind: Notification, news: &str, environment: &Environment) -> String {
+fn notification(kind: Notification, news: &str, environment: &Environment) -> Option<String> {
     let is_named = |name| environment.get("TERM").is_some_and(|term| term.starts_with(name));
     let prefers_777 = environment.get("VTE_VERSION").is_some() || is_named("rxvt") || is_named("foot");
     let news = text::one_line(news, 200).replace(';', ",");
-    let sequence = match kind {
-        Notification::Off => return String::new(),
-        Notification::Osc777 => format!("\x1b]777;notify;Pilothouse;{news}\x1b\\"),
-        Notification::Auto if prefers_777 => return notification(Notification::Osc777, &news, environment),
-        Notification::Auto | Notification::Osc9 => format!("\x1b]9;Pilothouse: {news}\x1b\\"),
-    };
-    match environment.get("TMUX") {
-        Some(_) => format!("\x1bPtmux;{}\x1b\\", sequence.replace('\x1b', "\x1b\x1b")),
-        None => sequence,
+    match kind {
+        Notification::Off => None,
+        Notification::Osc777 => Some(format!("\x1b]777;notify;Pilothouse;{news}\x1b\\")),
+        Notification::Auto if prefers_777 => notification(Notification::Osc777, &news, environment),
+        Notification::Auto | Notification::Osc9 => Some(format!("\x1b]9;Pilothouse: {news}\x1b\\")),
     }
 }
 

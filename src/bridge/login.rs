@@ -1,0 +1,78 @@
+//! Gives the bridge the variables of a login. ssh runs a command without the user's profile, which is where
+//! the agents' folders get onto the PATH and their keys are exported.
+
+use std::{
+    convert::Infallible,
+    io::{BufRead, BufReader, Write},
+    os::unix::process::CommandExt,
+    process::{Command, Stdio},
+    sync::mpsc,
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+
+use crate::{model::Environment, protocol::BRIDGE};
+
+/// Profiles can print, so the line with the variables starts with this.
+const MARK: &str = "pilothouse-variables:";
+const OWN_FILE: &str = "PILOTHOUSE_BRIDGE";
+/// A profile that takes longer is done without.
+const PATIENCE: Duration = Duration::from_secs(8);
+
+#[derive(Clone, Copy, clap::ValueEnum, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Stage {
+    /// In the login shell.
+    Report,
+    /// With that shell's variables.
+    Serve,
+}
+
+/// Becomes the next stage.
+pub fn enter() -> Result<Infallible> {
+    let own = Environment::current();
+    let mut next = Command::new(std::env::current_exe()?);
+    if let Some(login) = own.get("SHELL").and_then(ask) {
+        next.env_clear().envs(merge(&own, login).0);
+    }
+    Err(next.args([BRIDGE, &Stage::Serve.to_string()]).exec()).context("starting the bridge")
+}
+
+pub fn report() -> Result<()> {
+    Ok(writeln!(std::io::stdout(), "\n{MARK}{}", serde_json::to_string(&Environment::current())?)?)
+}
+
+fn ask(shell: &str) -> Option<Environment> {
+    let mut child = Command::new(shell)
+        .args(["-l", "-c", &format!("exec \"${OWN_FILE}\" {BRIDGE} {}", Stage::Report)])
+        .env(OWN_FILE, std::env::current_exe().ok()?)
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .ok()?;
+    let ((tell, told), output) = (mpsc::channel(), BufReader::new(child.stdout.take()?));
+    // What a profile leaves running keeps the pipe open, so this reads no further than the line.
+    std::thread::spawn(move || {
+        let mut lines = output.split(b'\n').map_while(Result::ok);
+        tell.send(lines.find_map(|line| serde_json::from_slice(line.strip_prefix(MARK.as_bytes())?).ok()))
+    });
+    let variables = told.recv_timeout(PATIENCE);
+    child.kill().and_then(|()| child.wait()).ok();
+    variables.ok()?
+}
+
+/// `/etc/profile` may set the PATH anew, and drop what a container or a scheduler had put first in it.
+fn merge(own: &Environment, mut login: Environment) -> Environment {
+    let folders = |environment: &Environment| {
+        Vec::from_iter(
+            environment.get("PATH").into_iter().flat_map(|path| path.split(':')).map(str::to_owned),
+        )
+    };
+    let (mut lost, kept) = (folders(own), folders(&login));
+    lost.retain(|folder| !kept.contains(folder));
+    login.0.insert("PATH".to_owned(), [lost, kept].concat().join(":"));
+    login.0.remove(OWN_FILE);
+    login
+}

@@ -1,0 +1,116 @@
+//! The far end of a link: it joins its stdin and stdout to this machine's daemon, as a client of that.
+
+mod backlog;
+pub mod login;
+mod outbox;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    os::fd::{AsFd, BorrowedFd},
+    path::PathBuf,
+    process::Stdio,
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use strum::VariantArray;
+use tokio::{fs::File, process::Command};
+
+use self::outbox::Outbox;
+use crate::{
+    client::{Client, Disconnected},
+    config::{Config, Paths, expand_home},
+    model::{Environment, Login, limits},
+    protocol::{self, Arrival, Envelope, Errand, Frame, Lane, Opening, Ran, Welcome},
+};
+
+/// A client is silent for a while when its laptop sleeps, or its user is in an editor. It connects again.
+const PATIENCE: Duration = Duration::from_secs(60);
+/// With this much unsent, nothing more is taken from the daemon, which then sees a slow client.
+const MOST_UNSENT: usize = limits::FRAME;
+
+type Wire = protocol::Wire<File, File>;
+
+pub async fn run() -> Result<()> {
+    // Past the standard library's buffer, which would break a packet at each line feed.
+    let unbuffered = |stream: BorrowedFd| stream.try_clone_to_owned().map(|own| File::from_std(own.into()));
+    let mut wire =
+        Wire::new(unbuffered(std::io::stdin().as_fd())?, unbuffered(std::io::stdout().as_fd())?, PATIENCE);
+    let opening: Opening = serde_json::from_slice(&wire.next().await?)?;
+    let (welcome, daemon) = match receive(opening).await {
+        Ok(received) => received,
+        Err(error) => (Welcome::Refused(format!("{error:#}")), None),
+    };
+    wire.queue(Lane::Urgent, &protocol::encode(&welcome)?);
+    if let Some(daemon) = daemon {
+        relay(&mut wire, daemon).await?;
+    }
+    // The client hangs up once it has had our last line.
+    while wire.next().await.is_ok() {}
+    Ok(())
+}
+
+async fn receive(Opening { errand, folders }: Opening) -> Result<(Welcome, Option<Client>)> {
+    let (paths, mut own) = (Paths::from_environment()?, Login::current());
+    let mut folders = folders.iter().map(|folder| own.cwd.join(expand_home(folder, own.home())));
+    let last = folders.next_back().unwrap_or_default();
+    let cwd: PathBuf = folders.find(|folder| folder.is_dir()).unwrap_or(last).components().collect();
+    let daemon = match errand {
+        Errand::Run(words) => return Ok((Welcome::Ran(run_command(words).await?), None)),
+        Errand::Open => Some(Client::open(&paths).await?),
+        Errand::Find => Client::find(&paths).await?,
+    };
+    let Some(daemon) = daemon else { return Ok((Welcome::NoDaemon, None)) };
+    daemon.check_version()?;
+    own.environment.0.retain(|name, _| name == "HOME");
+    let arrival = Arrival {
+        login: Login { cwd, ..own },
+        interfaces: Config::load(&paths).map(|config| config.interfaces(&paths)).unwrap_or_default(),
+        ..daemon.arrival.clone()
+    };
+    Ok((Welcome::Connected(Box::new(arrival)), Some(daemon)))
+}
+
+async fn run_command(words: Vec<String>) -> Result<Ran> {
+    let output = Command::new(std::env::current_exe()?).args(words).stdin(Stdio::null()).output().await?;
+    let [stdout, stderr] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    Ok(Ran { stdout, stderr, code: output.status.code().and_then(|code| code.try_into().ok()).unwrap_or(1) })
+}
+
+/// Ends well when the daemon has said goodbye, and that is on its way.
+async fn relay(wire: &mut Wire, mut daemon: Client) -> Result<()> {
+    let (mut outbox, environment, mut farewell) = (Outbox::default(), Environment::current(), None);
+    loop {
+        for &lane in Lane::VARIANTS {
+            // The board's backlog would otherwise go ahead of the other lanes.
+            let has_room = wire.has_room(lane) && (lane != Lane::Urgent || wire.unsent() == 0);
+            wire.queue(lane, &outbox.take(lane, has_room)?);
+        }
+        if let Some(reason) = farewell.take_if(|_| outbox.is_empty() && wire.unsent() == 0) {
+            wire.queue(Lane::Urgent, &protocol::encode(&Frame::Closing(reason))?);
+            return Ok(());
+        }
+        tokio::select! {
+            line = wire.turn() => if let Some(line) = line?.filter(|_| farewell.is_none()) {
+                let mut envelope: Envelope = serde_json::from_slice(&line).context("reading a request")?;
+                envelope.request.environment_mut().into_iter().for_each(|own| own.clone_from(&environment));
+                outbox.expect(&envelope);
+                let id = envelope.id;
+                match daemon.route.pack(envelope) {
+                    // If the daemon has gone, reading from it says why.
+                    Ok(line) => drop(daemon.send(&line).await),
+                    Err(error) => outbox.put(Frame::Reply { id, result: Err(format!("{error:#}")) }, wire.capacity())?,
+                }
+            },
+            frame = daemon.receive(), if farewell.is_none() && wire.unsent() < MOST_UNSENT => match frame {
+                Ok(frame) => outbox.put(frame, wire.capacity())?,
+                Err(error) => match error.downcast()? {
+                    Disconnected::Closed(reason) => farewell = Some(reason),
+                    lost => return Err(lost.into()),
+                },
+            },
+        }
+    }
+}

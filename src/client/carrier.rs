@@ -1,0 +1,149 @@
+//! The child that carries a link to another machine: the system's ssh, or the host's own command.
+
+use std::{process::Stdio, time::Duration};
+
+use anyhow::Result;
+use nix::{
+    sys::signal::{Signal, killpg},
+    unistd::{Pid, setsid},
+};
+use tokio::{
+    io::AsyncReadExt,
+    process::{Child, ChildStdin, ChildStdout, Command},
+    sync::watch,
+};
+
+use super::{Disconnected, trouble::Trouble};
+use crate::{
+    config::hosts::Host,
+    model::{limits, text},
+    protocol::{BRIDGE, Broken, Lane, Wire},
+};
+
+/// For the bridge's first line. A scheduler can take a while, and so can a daemon's start.
+const CONNECTING: Duration = Duration::from_secs(30);
+/// Three heartbeats.
+const SILENCE: Duration = Duration::from_secs(6);
+/// For a child that has closed its output to exit, and to finish its complaint.
+const LAST_WORDS: Duration = Duration::from_millis(500);
+
+/// It asks nothing, and leaves out what the user's settings do for an interactive login.
+const SSH_OPTIONS: [&str; 9] = [
+    "BatchMode=yes",
+    "RequestTTY=no",
+    "RemoteCommand=none",
+    "PermitLocalCommand=no",
+    "ClearAllForwardings=yes",
+    "ForwardX11=no",
+    "ConnectTimeout=10",
+    "ServerAliveInterval=10",
+    "EscapeChar=none",
+];
+/// All that a remote shell ever reads. ssh's PATH lacks the folders into which users install.
+const IN_USUAL_PLACES: &str =
+    r#"/bin/sh -c 'PATH="$PATH:$HOME/.local/bin:$HOME/.cargo/bin"; exec pilothouse bridge'"#;
+
+/// Whether ssh may use a connection that its `ControlMaster` keeps, which can outlive its link.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Sharing {
+    #[default]
+    AsConfigured,
+    Off,
+}
+
+pub struct Carrier {
+    wire: Wire<ChildStdout, ChildStdin>,
+    host: Host,
+    child: Child,
+    complaints: watch::Receiver<String>,
+    has_answered: bool,
+    /// Kept, so that finding its cause can be cancelled.
+    broken: Option<Broken>,
+}
+
+fn words(host: &Host, sharing: Sharing) -> Vec<String> {
+    let program = host.way.program.as_deref();
+    if let Some(command) = &host.way.command {
+        return [command.clone(), vec![program.unwrap_or("pilothouse").into(), BRIDGE.into()]].concat();
+    }
+    let options = SSH_OPTIONS.into_iter().chain((sharing == Sharing::Off).then_some("ControlPath=none"));
+    let there = program.map_or(IN_USUAL_PLACES.to_owned(), |program| format!("{program} {BRIDGE}"));
+    let words = ["ssh"].into_iter().chain(options.flat_map(|option| ["-o", option]));
+    words.chain(["--", host.destination(), &there]).map(str::to_owned).collect()
+}
+
+impl Carrier {
+    pub fn start(host: &Host, sharing: Sharing) -> Result<Self> {
+        let words = words(host, sharing);
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]).env("SSH_ASKPASS_REQUIRE", "never");
+        #[expect(unsafe_code, reason = "only the child can leave our terminal")]
+        // SAFETY: the closure makes one system call and allocates nothing.
+        unsafe {
+            // The ssh of a jump host gets none of our options, and would prompt on the terminal.
+            command.pre_exec(|| Ok(setsid().map(drop)?));
+        }
+        let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        let mut child = spawned.map_err(|error| {
+            Disconnected::Refused(format!(
+                "cannot run {}, which is the way to {}: {error}",
+                words[0], host.name
+            ))
+        })?;
+        let (Some(input), Some(output), Some(mut stderr)) =
+            (child.stdout.take(), child.stdin.take(), child.stderr.take())
+        else {
+            unreachable!("all three are piped")
+        };
+        let (complain, complaints) = watch::channel(String::new());
+        tokio::spawn(async move {
+            let (mut said, mut piece) = (text::Ends::new(2 * limits::KIB), [0; 1024]);
+            while let Ok(count @ 1..) = stderr.read(&mut piece).await
+                && !complain.is_closed()
+            {
+                said.push(&piece[..count]);
+                complain.send_replace(said.text());
+            }
+        });
+        let wire = Wire::new(input, output, CONNECTING);
+        Ok(Self { wire, host: host.clone(), child, complaints, has_answered: false, broken: None })
+    }
+
+    pub fn send(&mut self, line: &[u8]) {
+        self.wire.queue(Lane::Urgent, line);
+    }
+
+    /// Safe to cancel.
+    pub async fn receive(&mut self) -> Result<Vec<u8>, Disconnected> {
+        let broken = match &self.broken {
+            Some(broken) => broken,
+            None => match self.wire.next().await {
+                Ok(line) => {
+                    (self.has_answered, self.wire.patience) = (true, SILENCE);
+                    return Ok(line);
+                }
+                Err(broken) => self.broken.insert(broken),
+            },
+        };
+        let mut code = None;
+        if matches!(broken, Broken::Closed) && !self.has_answered {
+            let exit = async {
+                code = self.child.wait().await.ok().and_then(|status| status.code());
+                self.complaints.wait_for(|_| false).await.ok();
+            };
+            tokio::time::timeout(LAST_WORDS, exit).await.ok();
+        }
+        let said = format!("{}\n{}", self.wire.noise(), *self.complaints.borrow());
+        Err(Trouble { host: &self.host, broken, had_answered: self.has_answered, code, said: &said }
+            .explain())
+    }
+}
+
+impl Drop for Carrier {
+    /// With whatever it has started, and gently, so that a scheduler's client can cancel its step.
+    fn drop(&mut self) {
+        if let Some(leader) = self.child.id() {
+            killpg(Pid::from_raw(leader.cast_signed()), Signal::SIGTERM).ok();
+        }
+    }
+}

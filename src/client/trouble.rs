@@ -1,0 +1,74 @@
+//! Says why a link failed and what to do next, from what ssh and the far side have printed.
+
+use super::Disconnected;
+use crate::{
+    config::hosts::Host,
+    model::text,
+    protocol::{Broken, PROTOCOL, Stamp, VERSION},
+};
+
+/// As a shell exits for a program that it cannot run, or cannot find.
+const NOT_RUN: [i32; 2] = [126, 127];
+
+pub struct Trouble<'a> {
+    pub host: &'a Host,
+    pub broken: &'a Broken,
+    pub had_answered: bool,
+    pub code: Option<i32>,
+    pub said: &'a str,
+}
+
+impl Trouble<'_> {
+    pub fn explain(&self) -> Disconnected {
+        let name = &self.host.name;
+        let last =
+            self.said.lines().rfind(|line| !line.trim().is_empty()).map(|line| text::one_line(line, 200));
+        match self.broken {
+            Broken::Mismatch(Stamp { version, protocol }) => Disconnected::Refused(format!(
+                "{name} has Pilothouse {} (protocol {protocol}), and this is {VERSION} (protocol {PROTOCOL}). Install the same version on both",
+                text::one_line(version, 40)
+            )),
+            Broken::Silent(_) => Disconnected::Silent(format!("{name} has given {}", self.broken)),
+            _ if self.had_answered => Disconnected::Lost(format!("the link to {name} was cut")),
+            _ if let Some(advice) = self.advice() => Disconnected::Refused(advice),
+            _ => Disconnected::Lost(format!(
+                "{name} cannot be reached: {}",
+                last.unwrap_or_else(|| self.broken.to_string()).trim_end_matches('.')
+            )),
+        }
+    }
+
+    /// For what trying again would not mend.
+    fn advice(&self) -> Option<String> {
+        let (name, destination) = (&self.host.name, self.host.destination());
+        let login = match &self.host.way.command {
+            None => format!("`ssh {destination}`"),
+            Some(_) => "its command by hand".to_owned(),
+        };
+        let says = |words: &str| self.said.contains(words);
+        Some(if says("REMOTE HOST IDENTIFICATION HAS CHANGED") {
+            format!(
+                "the key of {name} has changed, so it may be another machine. Run {login} to see the warning, and ask whoever runs it"
+            )
+        } else if says("Host key verification failed") {
+            format!("ssh does not know the key of {name}. Run {login} once, to check the key and accept it")
+        } else if says("Permission denied (")
+            || says("Permission denied, please")
+            || says("Too many authentication failures")
+        {
+            format!(
+                "{name} wants a password or another key, and Pilothouse asks for none. Load your key with `ssh-add`, \
+                 install it with `ssh-copy-id {destination}`, or keep a login open with ssh's ControlMaster"
+            )
+        } else if says(&format!("unrecognized subcommand '{}'", crate::protocol::BRIDGE)) {
+            format!("{name} has an older Pilothouse. Install version {VERSION} there")
+        } else if self.code.is_some_and(|code| NOT_RUN.contains(&code)) || says("executable file not found") {
+            format!(
+                "{name} has no {} that runs. Install Pilothouse {VERSION} there, or say where it is with `pilothouse host add --program`",
+                self.host.way.program.as_deref().unwrap_or("`pilothouse`")
+            )
+        } else {
+            return None;
+        })
+    }
+}

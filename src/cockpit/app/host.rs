@@ -1,0 +1,204 @@
+//! All that the cockpit keeps of one machine, whether or not that is in front.
+//!
+//! Ids mean something only on their own host. So whatever is selected, open or asked belongs to the one in front.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+
+use super::{context::Correction, replies::Purpose};
+use crate::{
+    cockpit::{
+        board::Board,
+        composer::Composer,
+        link::{HostId, Recovery},
+        panes::Panes,
+        review::Comments,
+    },
+    config::hosts::LOCAL,
+    model::{Approval, Login, Session, SessionId, Task},
+    protocol::Update,
+};
+
+pub enum Outage {
+    /// For the first time.
+    Connecting,
+    Lost {
+        reason: String,
+        recovery: Recovery,
+        since: Timestamp,
+    },
+}
+
+pub struct Host {
+    pub id: HostId,
+    pub name: String,
+    pub outage: Option<Outage>,
+    pub login: Login,
+    /// The profiles that have an interface of their own.
+    pub interfaces: Vec<String>,
+    pub(super) store: Option<String>,
+
+    pub board: Board,
+    /// Fills while the board is watched anew, and then takes its place.
+    staged: Option<Board>,
+    /// The first screenful of that is in the board already.
+    has_begun: bool,
+    pub is_loaded: bool,
+    /// Of memory, for review.
+    pub proposals: usize,
+    pub panes: Panes,
+
+    pub composer: Composer,
+    pub comments: HashMap<SessionId, Comments>,
+    pub(super) corrections: Vec<Correction>,
+    /// The session that was selected when another host came to the front.
+    pub(super) left_at: Option<SessionId>,
+    pub(super) awaited: HashMap<u64, Purpose>,
+    /// What its daemon has been asked to push besides the board and screens.
+    pub(super) streams_events: bool,
+    pub(super) streams_decisions: bool,
+}
+
+impl Host {
+    pub fn new(id: HostId, name: String) -> Self {
+        Self {
+            id,
+            outage: Some(Outage::Connecting),
+            login: Login::default(),
+            interfaces: Vec::new(),
+            store: None,
+            board: Board::of(&name),
+            name,
+            staged: None,
+            has_begun: false,
+            is_loaded: false,
+            proposals: 0,
+            panes: Panes::default(),
+            composer: Composer::new(),
+            comments: HashMap::new(),
+            corrections: Vec::new(),
+            left_at: None,
+            awaited: HashMap::new(),
+            streams_events: false,
+            streams_decisions: false,
+        }
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.name != LOCAL
+    }
+
+    pub fn is_offline(&self) -> bool {
+        self.outage.is_some()
+    }
+
+    pub fn is_catching_up(&self) -> bool {
+        self.staged.is_some()
+    }
+
+    /// What it shows may be out of date.
+    pub fn is_stale(&self) -> bool {
+        self.is_offline() || self.is_remote() && self.staged.is_some() && !self.has_begun
+    }
+
+    /// A session's name or an id, as the command line takes it.
+    pub fn qualify(&self, name: &str) -> String {
+        if self.is_remote() { format!("{}:{name}", self.name) } else { name.to_owned() }
+    }
+
+    /// Changes that were sent, and that will be sent again if the link has lost them.
+    pub fn unconfirmed(&self) -> usize {
+        self.awaited.values().filter(|purpose| purpose.is_a_wish()).count()
+    }
+
+    pub(super) fn stage(&mut self) {
+        (self.staged, self.has_begun) = (Some(Board::of(&self.name)), false);
+    }
+
+    pub(super) fn apply(&mut self, update: Update) {
+        match (update, &mut self.staged) {
+            (Update::CaughtUp, _) => self.take_staged(),
+            (Update::Desktop(desktop), _) => self.panes.take(*desktop),
+            (Update::MemoryChanged { proposals }, _) => self.proposals = proposals,
+            (update, None) => self.board.apply(update),
+            (update, Some(staged)) if self.has_begun => {
+                staged.apply(update.clone());
+                self.board.apply(update);
+            }
+            (update, Some(staged)) => staged.apply(update),
+        }
+    }
+
+    /// The staged approvals that the board does not have.
+    pub(super) fn new_approvals(&self) -> impl Iterator<Item = (&Session, &Approval)> {
+        self.staged.iter().flat_map(|staged| {
+            let unknown = staged.approvals.values().filter(|one| !self.board.approvals.contains_key(&one.id));
+            unknown.filter_map(|one| Some((staged.sessions.get(&one.session)?, one)))
+        })
+    }
+
+    /// Sessions that have not come yet stay as they were, so that the selection and its draft do too.
+    pub(super) fn begin_with_staged(&mut self) {
+        self.staged.iter().for_each(|staged| self.board.overlay(staged));
+        (self.has_begun, self.is_loaded) = (true, true);
+    }
+
+    pub(super) fn take_staged(&mut self) {
+        if let Some(mut staged) = self.staged.take() {
+            staged.set_filter(self.board.filter());
+            (self.board, self.is_loaded) = (staged, true);
+        }
+    }
+}
+
+/// The host in front and the others, as one.
+#[derive(Clone, Copy)]
+pub struct Fleet<'a>(pub &'a Host, pub &'a [Host]);
+
+impl<'a> Fleet<'a> {
+    pub fn hosts(self) -> Vec<&'a Host> {
+        let mut all = Vec::from_iter(self.1.iter().chain([self.0]));
+        all.sort_by_key(|host| host.id);
+        all
+    }
+
+    /// Whether things need their host's name.
+    pub fn is_several(self) -> bool {
+        !self.1.is_empty()
+    }
+
+    fn merged<T: 'a, K: Ord, I: Iterator<Item = &'a T>>(
+        self,
+        of: impl Fn(&'a Board) -> I,
+        order: impl Fn(&T) -> K,
+    ) -> Vec<(&'a Host, &'a T)> {
+        let each = |host: &'a Host| of(&host.board).map(move |item| (host, item));
+        let mut all = Vec::from_iter(self.hosts().into_iter().flat_map(each));
+        if self.is_several() {
+            all.sort_by_key(|(_, item)| order(item));
+        }
+        all
+    }
+
+    /// Those that pass the filter; who needs the operator comes first.
+    pub fn sessions(self) -> Vec<(&'a Host, &'a Session)> {
+        self.merged(
+            |board| board.session_order().iter().map(|id| &board.sessions[id]),
+            Session::attention_order,
+        )
+    }
+
+    /// Oldest first.
+    pub fn approvals(self) -> Vec<(&'a Host, &'a Approval)> {
+        self.merged(|board| board.approvals.values(), |approval| approval.at)
+    }
+
+    pub fn tasks(self) -> Vec<(&'a Host, &'a Task)> {
+        self.merged(|board| board.task_order().iter().map(|id| &board.tasks[id]), Board::task_rank)
+    }
+
+    pub fn count(self, of: impl Fn(&Board) -> usize) -> usize {
+        self.1.iter().chain([self.0]).map(|host| of(&host.board)).sum()
+    }
+}

@@ -1,0 +1,343 @@
+//! Brings a host to the front, and keeps up with those behind it.
+
+use anyhow::{Context, Result};
+
+use super::{
+    App, Effect, Focus, View,
+    host::{Fleet, Host, Outage},
+    replies::Purpose,
+};
+use crate::{
+    client,
+    cockpit::{
+        board,
+        field::{Field, Shape, Source},
+        layer::{Dialog, Intent, Layer},
+        link::{HostId, LinkEvent, Recovery},
+    },
+    command::report,
+    config::keys::Command,
+    model::{Alert, AlertKind, ApprovalId, Offer, SessionId, TaskId, text},
+    protocol::{Arrival, Frame, Reply, Request, TerminalOp, Topic, Update},
+};
+
+impl App {
+    pub fn fleet(&self) -> Fleet<'_> {
+        Fleet(&self.host, &self.others)
+    }
+
+    fn host_mut(&mut self, id: HostId) -> Option<&mut Host> {
+        self.others.iter_mut().chain([&mut self.host]).find(|host| host.id == id)
+    }
+
+    pub(super) fn ask_of(&mut self, host: HostId, request: Request, purpose: Purpose) -> u64 {
+        self.last_request += 1;
+        let id = self.last_request;
+        if let Some(host) = self.host_mut(host) {
+            host.awaited.insert(id, purpose);
+        }
+        self.effects.push(Effect::Send(host, client::envelope(id, request)));
+        id
+    }
+
+    /// The first of them is there from the start, and stays.
+    pub fn set_hosts(&mut self, all: Vec<(HostId, String)>) {
+        let is_kept = |id: HostId| all.iter().any(|(kept, _)| *kept == id);
+        if !is_kept(self.host.id) {
+            self.turn_to(all[0].0);
+        }
+        self.others.retain(|host| is_kept(host.id));
+        for (id, name) in all {
+            if self.host_mut(id).is_none() {
+                let mut host = Host::new(id, name);
+                host.board.set_filter(self.host.board.filter());
+                self.others.push(host);
+                self.watch_board(id);
+            }
+        }
+    }
+
+    pub(super) fn watch_board(&mut self, id: HostId) {
+        let Some(host) = self.host_mut(id) else { return };
+        host.stage();
+        if !host.awaited.values().any(|purpose| matches!(purpose, Purpose::Board)) {
+            self.ask_of(id, Request::WatchBoard, Purpose::Board);
+        }
+        if id == self.host.id {
+            (self.log, self.rules.is_fresh) = Default::default();
+            self.profiles.forget();
+            self.forget_memory();
+            self.changes.expire();
+        }
+    }
+
+    pub(super) fn reconnect(&mut self) {
+        let offline = self.fleet().hosts().into_iter().filter(|host| host.is_offline());
+        Vec::from_iter(offline.map(|host| host.id)).into_iter().for_each(|id| self.watch_board(id));
+    }
+
+    pub(super) fn link_event(&mut self, id: HostId, event: LinkEvent) {
+        let (is_front, now) = (id == self.host.id, self.now);
+        let Some(host) = self.host_mut(id) else { return };
+        match event {
+            LinkEvent::Connected(arrival) => self.connected(id, *arrival),
+            LinkEvent::Offline(reason, recovery) => {
+                let since = if let Some(Outage::Lost { since, .. }) = host.outage { since } else { now };
+                let is_news =
+                    !matches!(&host.outage, Some(Outage::Lost { recovery: Recovery::WhenAsked, .. }));
+                let news = format!("Not connected to {}: {reason}.", host.name);
+                host.outage = Some(Outage::Lost { reason, recovery, since });
+                // The keys must not wait for it, nor land in a pane much later.
+                host.awaited.retain(|_, purpose| !matches!(purpose, Purpose::Arranged));
+                host.panes.held.clear();
+                if is_news && !is_front && recovery == Recovery::WhenAsked {
+                    self.complain(format!(
+                        "{news} {} connects again.",
+                        self.setting.keymap.label(Command::Redraw)
+                    ));
+                }
+            }
+            LinkEvent::Frame(Frame::Lagged(Topic::Board)) => self.watch_board(id),
+            LinkEvent::Frame(Frame::Lagged(Topic::Events)) if is_front => {
+                (self.watched, self.host.panes.followed) = Default::default()
+            }
+            LinkEvent::Frame(Frame::Push(Update::Alert(alert))) => self.alert(id, alert),
+            LinkEvent::Frame(Frame::Push(update)) if is_front => self.push(update),
+            LinkEvent::Frame(Frame::Push(update)) => host.apply(update),
+            LinkEvent::Frame(Frame::Reply { id: request, result }) => {
+                match (host.awaited.remove(&request), result) {
+                    (Some(Purpose::Board), Ok(reply)) => self.take_board(id, &reply),
+                    (Some(purpose), result) if is_front => self.reply(request, purpose, result),
+                    (Some(purpose), result) => self.reply_from_behind(id, purpose, result),
+                    (None, _) => {}
+                }
+            }
+            LinkEvent::Frame(Frame::Lagged(Topic::Events) | Frame::Closing(_)) => {}
+        }
+    }
+
+    fn connected(&mut self, id: HostId, Arrival { hello, login, interfaces, .. }: Arrival) {
+        let own_interfaces = self.setting.interfaces.clone();
+        let Some(host) = self.host_mut(id) else { return };
+        let is_another = host.store.as_ref().is_some_and(|store| *store != hello.store);
+        if is_another {
+            *host = Host::new(id, std::mem::take(&mut host.name));
+        }
+        (host.outage, host.store, host.login) = (None, Some(hello.store), login);
+        host.interfaces = if host.is_remote() { interfaces } else { own_interfaces };
+        (host.streams_events, host.streams_decisions) = (false, false);
+        (host.panes.watched, host.panes.followed, host.panes.desktop.revision) = Default::default();
+        if id == self.host.id {
+            if is_another {
+                // The same ids now name other things.
+                self.layers.retain(|layer| matches!(layer, Layer::Form(_) | Layer::Editor(_)));
+                self.forget_selections();
+            }
+            self.watched = None;
+            self.doubt_draft();
+        }
+        self.watch_board(id);
+        let unsaved = self.host_mut(id).map(|host| host.composer.take_refused()).unwrap_or_default();
+        unsaved.into_iter().for_each(|(session, text)| self.store_draft(id, session, text));
+    }
+
+    fn take_board(&mut self, id: HostId, reply: &Reply) {
+        let Some(host) = self.host_mut(id) else { return };
+        // Their own alerts went unheard.
+        let missed =
+            host.new_approvals().filter(|_| host.is_loaded).last().map(|(session, approval)| Alert {
+                kind: AlertKind::Waiting,
+                session: session.id,
+                name: session.name.clone(),
+                text: format!("{} {}", approval.kind.wish(), text::one_line(&approval.summary, 200)),
+            });
+        if *reply == Reply::Begun {
+            host.begin_with_staged()
+        } else {
+            host.take_staged()
+        }
+        missed.into_iter().for_each(|alert| self.alert(id, alert));
+        if id == self.host.id && self.host.board.sessions.is_empty() {
+            self.ask(self.inspection(self.host.login.cwd.clone()), Purpose::Welcome);
+        }
+    }
+
+    /// It opens nothing, since whatever is open belongs to the host in front.
+    fn reply_from_behind(&mut self, id: HostId, purpose: Purpose, result: Result<Reply, String>) {
+        let Some(host) = self.host_mut(id) else { return };
+        let (name, is_a_wish) = (host.name.clone(), purpose.is_a_wish());
+        match (purpose, &result) {
+            (Purpose::Sent(session, draft), Err(_)) => host.composer.give_back(session, draft),
+            (Purpose::Draft(session), Err(_)) => host.composer.not_saved(session),
+            (Purpose::Comments(session), Ok(_)) => drop(host.comments.remove(&session)),
+            (Purpose::Toast | Purpose::Layer, Ok(reply @ (Reply::Done(_) | Reply::Submitted(_)))) => {
+                self.say(format!("{name}: {}", report::reply(reply, None)))
+            }
+            _ => {}
+        }
+        if let (Err(refusal), true) = (result, is_a_wish) {
+            self.complain(format!("{name}: {refusal}"));
+        }
+    }
+
+    /// Only while no layer holds an id.
+    pub(super) fn turn_to(&mut self, id: HostId) {
+        let Some(place) = self.others.iter().position(|host| host.id == id) else { return };
+        self.save_draft();
+        self.stop_events();
+        self.stream_decisions(false);
+        if !std::mem::take(&mut self.host.panes.watched).0.is_empty() && !self.host.is_offline() {
+            let none = TerminalOp::Watch { panes: Vec::new(), palette: None, has_typed: false };
+            self.ask(Request::Terminal(none), Purpose::Terminal);
+        }
+        let (old, new) = (&mut self.host, &mut self.others[place]);
+        old.awaited.retain(|_, purpose| {
+            purpose.is_a_wish() || matches!(purpose, Purpose::Board | Purpose::Draft(_))
+        });
+        old.composer.switch(None);
+        old.left_at = self.session;
+        new.panes.take_over_from(&mut old.panes);
+        std::mem::swap(old, new);
+        self.forget_selections();
+        self.session = self.host.left_at;
+    }
+
+    fn forget_selections(&mut self) {
+        (self.session, self.approval, self.task, self.arriving, self.jump, self.card_shown) =
+            Default::default();
+        (self.transcript, self.watched, self.last_search, self.is_host_chosen) = Default::default();
+        (self.changes, self.log, self.rules, self.profiles, self.memory) = Default::default();
+        self.surface.forget_card();
+        (self.profiles.cwd, self.memory.cwd) = (self.host.login.cwd.clone(), self.host.login.cwd.clone());
+    }
+
+    pub(super) fn select_session(&mut self, (host, session): (HostId, SessionId)) {
+        self.turn_to(host);
+        self.session = Some(session);
+    }
+
+    pub(super) fn select_approval(&mut self, (host, approval): (HostId, ApprovalId)) {
+        self.turn_to(host);
+        self.approval = Some(approval);
+    }
+
+    pub(super) fn select_task(&mut self, (host, task): (HostId, TaskId)) {
+        self.turn_to(host);
+        self.task = Some(task);
+    }
+
+    /// Moves through a list of all hosts.
+    pub(super) fn step_in(&mut self, view: View, by: isize) {
+        fn step<T, I: Copy + PartialEq>(
+            all: Vec<(&Host, &T)>,
+            id: fn(&T) -> I,
+            from: Option<(HostId, I)>,
+            by: isize,
+        ) -> Option<(HostId, I)> {
+            board::step(&Vec::from_iter(all.into_iter().map(|(host, item)| (host.id, id(item)))), from, by)
+        }
+        let (fleet, front) = (self.fleet(), Some(self.host.id));
+        match view {
+            View::Queue => step(fleet.tasks(), |task| task.id, front.zip(self.task), by)
+                .into_iter()
+                .for_each(|task| self.select_task(task)),
+            View::Approvals => {
+                step(fleet.approvals(), |one| one.id, front.zip(self.card().map(|card| card.id)), by)
+                    .into_iter()
+                    .for_each(|approval| self.select_approval(approval))
+            }
+            _ => step(fleet.sessions(), |session| session.id, front.zip(self.session), by)
+                .into_iter()
+                .for_each(|session| self.select_session(session)),
+        }
+    }
+
+    /// A list whose selection has gone selects its first row, on whichever host.
+    pub(super) fn find_selection(&mut self) {
+        if !self.layers.is_empty() || self.others.is_empty() {
+            return;
+        }
+        let board = &self.host.board;
+        match self.view {
+            View::Sessions if self.selected().is_none() && !self.is_host_chosen => {
+                self.step_in(View::Sessions, 0);
+                self.focus = Focus::List;
+            }
+            View::Queue if self.task.is_none_or(|id| !board.tasks.contains_key(&id)) => {
+                self.step_in(View::Queue, 0)
+            }
+            View::Approvals if self.approval.is_none_or(|id| !board.approvals.contains_key(&id)) => {
+                let first = self.fleet().approvals().into_iter().min_by_key(|(host, _)| host.is_offline());
+                first
+                    .map(|(host, first)| (host.id, first.id))
+                    .into_iter()
+                    .for_each(|one| self.select_approval(one));
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn set_filter(&mut self, filter: &str) {
+        self.others.iter_mut().chain([&mut self.host]).for_each(|host| host.board.set_filter(filter));
+    }
+
+    pub(super) fn open_hosts(&mut self) {
+        if self.others.is_empty() {
+            return self.say(match self.host.is_remote() {
+                true => "Without --host, the cockpit shows all saved hosts.",
+                false => "No host is saved. Run `pilothouse host add NAME` in a shell.",
+            });
+        }
+        let offer = |host: &Host| {
+            let state = match &host.outage {
+                None => text::plural(host.board.sessions.len(), "session"),
+                Some(Outage::Connecting) => "connecting".to_owned(),
+                Some(Outage::Lost { reason, .. }) => reason.clone(),
+            };
+            Offer::new(&host.name, &state)
+        };
+        // The next one first, so that confirming goes round.
+        let mut hosts = self.fleet().hosts();
+        hosts.sort_by_key(|host| host.id <= self.host.id);
+        let field = Field::new(Shape::OneLine, Source::Choices(hosts.into_iter().map(offer).collect()));
+        let intro = "Panes, memory, profiles, rules, search and new sessions are those of this host.";
+        self.layers.push(Dialog::layer("Go to a host", intro, field, Intent::Host));
+    }
+
+    pub(super) fn host_named(&self, name: &str) -> Result<HostId> {
+        let found = self.fleet().hosts().into_iter().find(|host| host.name == name);
+        Ok(found.with_context(|| format!("This cockpit has no host {name:?}."))?.id)
+    }
+
+    pub(super) fn choose_host(&mut self, id: HostId) {
+        self.turn_to(id);
+        self.is_host_chosen = true;
+        let view = match self.view {
+            // These would go straight back to their selection's host.
+            View::Review | View::Approvals | View::Queue => View::Sessions,
+            own => own,
+        };
+        self.view = View::Sessions;
+        self.keep_selections_valid();
+        self.show(view);
+    }
+
+    /// Over a link, only what is on screen is streamed.
+    pub(super) fn stop_events(&mut self) {
+        if std::mem::take(&mut self.host.streams_events) && !self.host.is_offline() {
+            self.host
+                .awaited
+                .retain(|_, purpose| !matches!(purpose, Purpose::Transcript(_) | Purpose::Transcripts));
+            self.ask(Request::WatchSessions(Vec::new()), Purpose::Unseen);
+        }
+        (self.watched, self.host.panes.followed) = Default::default();
+    }
+
+    pub(super) fn stream_decisions(&mut self, are_shown: bool) {
+        if std::mem::replace(&mut self.host.streams_decisions, are_shown) != are_shown
+            && !self.host.is_offline()
+        {
+            self.ask(Request::WatchDecisions(are_shown), Purpose::Unseen);
+        }
+    }
+}

@@ -1,0 +1,220 @@
+//! Keeps one link up. A change whose reply was lost is sent again, under the same key.
+
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use jiff::{SignedDuration, Timestamp};
+use tokio::sync::mpsc;
+
+use super::{HostId, LinkEvent, Recovery};
+use crate::{
+    client::{Attempts, Client, Disconnected, Route},
+    config::hosts::Host,
+    protocol::{Envelope, Errand, Frame, Request},
+};
+
+/// A daemon that dies again this soon after a restart is not restarted at once.
+const CRASH_LOOP: Duration = Duration::from_secs(3);
+/// An older change is not sent again: the daemon may have forgotten its key, and the operator the wish.
+const STILL_MEANT: SignedDuration = SignedDuration::from_mins(10);
+
+struct Unanswered {
+    line: Vec<u8>,
+    is_change: bool,
+    /// By the wall clock, which goes on while a laptop sleeps.
+    at: Timestamp,
+}
+
+pub struct Link {
+    id: HostId,
+    route: Route,
+    requests: mpsc::UnboundedReceiver<Envelope>,
+    events: mpsc::Sender<(HostId, LinkEvent)>,
+    unanswered: BTreeMap<u64, Unanswered>,
+    store: Option<String>,
+}
+
+impl Link {
+    pub fn new(
+        id: HostId,
+        route: Route,
+        requests: mpsc::UnboundedReceiver<Envelope>,
+        events: mpsc::Sender<(HostId, LinkEvent)>,
+    ) -> Self {
+        Self { id, route, requests, events, unanswered: BTreeMap::new(), store: None }
+    }
+
+    /// Returns once `requests` is closed, and all of them are answered or the link is down.
+    pub async fn run(mut self, connected: Option<Client>) {
+        match self.route.clone() {
+            Route::Local(_) => self.keep_local(connected).await,
+            Route::Remote(host) => self.keep_remote(&host).await,
+        };
+    }
+
+    /// Any request starts a daemon that was stopped.
+    async fn keep_local(&mut self, mut connected: Option<Client>) -> Option<()> {
+        let mut restarted = None::<Instant>;
+        loop {
+            let connection = match connected.take() {
+                Some(client) => Ok(client),
+                None => self.route.open().await,
+            };
+            let failure = match connection {
+                Ok(client) => self.serve(client, None).await.err()?,
+                Err(failure) => failure,
+            };
+            if !Disconnected::is_a_break(&failure)
+                || restarted.replace(Instant::now()).is_some_and(|last| last.elapsed() < CRASH_LOOP)
+            {
+                let reason = format!("{failure:#}");
+                self.tell(LinkEvent::Offline(reason.clone(), Recovery::WhenAsked)).await;
+                self.fail(|_| true, &reason).await;
+                let next = self.requests.recv().await?;
+                self.note(next).await;
+            }
+        }
+    }
+
+    async fn keep_remote(&mut self, host: &Host) -> Option<()> {
+        // The first request is the watch of the board.
+        let first = self.requests.recv().await?;
+        let (mut eager, mut attempts, mut errand) =
+            (self.note(first).await, Attempts::default(), Errand::Open);
+        loop {
+            let line = eager.map(|id| self.unanswered[&id].line.clone()).unwrap_or_default();
+            let connection = {
+                let mut reaching = std::pin::pin!(attempts.reach(host, errand.clone(), &line));
+                loop {
+                    tokio::select! {
+                        connection = &mut reaching => break connection,
+                        request = self.requests.recv() => self.turn_down(request?, host).await,
+                    }
+                }
+            };
+            let (began, sent) = (Instant::now(), eager.take());
+            let failure = match connection {
+                Ok(client) => {
+                    errand = Errand::Open;
+                    self.serve(client, sent).await.err()?
+                }
+                Err(failure) => failure,
+            };
+            if began.elapsed() > CRASH_LOOP {
+                attempts = Attempts::default();
+            }
+            // A daemon that was stopped is waited for, and not started.
+            if matches!(failure.downcast_ref(), Some(Disconnected::Closed(_))) {
+                errand = Errand::Find;
+            }
+            let (pause, reason) = (attempts.after(&failure), format!("{failure:#}"));
+            let is_automatic = pause.is_some() && errand == Errand::Open;
+            let recovery = if is_automatic { Recovery::Automatic } else { Recovery::WhenAsked };
+            self.tell(LinkEvent::Offline(reason.clone(), recovery)).await;
+            self.fail(|request| !request.is_change, &reason).await;
+            self.give_up(is_automatic).await;
+            if self.wait(pause, host).await? {
+                (errand, attempts) = (Errand::Open, Attempts::default());
+            }
+        }
+    }
+
+    /// Says whether the operator has cut the pause short.
+    async fn wait(&mut self, pause: Option<Duration>, host: &Host) -> Option<bool> {
+        let mut over = std::pin::pin!(tokio::time::sleep(pause.unwrap_or(Duration::MAX)));
+        loop {
+            let envelope = tokio::select! {
+                () = &mut over => return Some(false),
+                request = self.requests.recv() => request?,
+            };
+            if envelope.request == Request::WatchBoard {
+                self.note(envelope).await;
+                return Some(true);
+            }
+            self.turn_down(envelope, host).await;
+        }
+    }
+
+    /// `sent` has left already.
+    async fn serve(&mut self, mut client: Client, sent: Option<u64>) -> Result<()> {
+        let store = client.arrival.hello.store.clone();
+        if self.store.replace(store.clone()).is_some_and(|before| before != store) {
+            self.fail(|_| true, "the daemon came back with another database").await;
+        }
+        self.give_up(true).await;
+        self.tell(LinkEvent::Connected(Box::new(client.arrival.clone()))).await;
+        for (_, request) in self.unanswered.iter().filter(|(id, _)| Some(**id) != sent) {
+            client.send(&request.line).await?;
+        }
+        let mut open = true;
+        while open || !self.unanswered.is_empty() {
+            tokio::select! {
+                biased;
+                request = self.requests.recv(), if open => match request {
+                    Some(envelope) => if let Some(id) = self.note(envelope).await {
+                        client.send(&self.unanswered[&id].line).await?
+                    },
+                    None => open = false,
+                },
+                frame = client.receive() => {
+                    let frame = frame?;
+                    if let Frame::Reply { id, .. } = &frame {
+                        self.unanswered.remove(id);
+                    }
+                    self.tell(LinkEvent::Frame(frame)).await;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives its id, unless it cannot be sent.
+    async fn note(&mut self, envelope: Envelope) -> Option<u64> {
+        let (id, is_change) = (envelope.id, envelope.key.is_some());
+        match self.route.pack(envelope) {
+            Ok(line) => {
+                drop(self.unanswered.insert(id, Unanswered { line, is_change, at: Timestamp::now() }))
+            }
+            Err(error) => self.refuse(id, format!("{error:#}")).await,
+        }
+        self.unanswered.contains_key(&id).then_some(id)
+    }
+
+    /// What is asked on the strength of a stale screen is not kept for later.
+    async fn turn_down(&mut self, envelope: Envelope, host: &Host) {
+        match envelope.request {
+            Request::WatchBoard => drop(self.note(envelope).await),
+            _ => self.refuse(envelope.id, format!("Not sent: {} is not connected.", host.name)).await,
+        }
+    }
+
+    async fn give_up(&mut self, only_on_old_ones: bool) {
+        let now = Timestamp::now();
+        let is_over = |request: &Unanswered| {
+            request.is_change && (!only_on_old_ones || now.duration_since(request.at) > STILL_MEANT)
+        };
+        self.fail(
+            is_over,
+            "The link broke before the answer came. Look whether it was done before you repeat it.",
+        )
+        .await;
+    }
+
+    async fn fail(&mut self, is_it: impl Fn(&Unanswered) -> bool, reason: &str) {
+        for (id, _) in Vec::from_iter(self.unanswered.extract_if(.., |_, request| is_it(request))) {
+            self.refuse(id, reason.to_owned()).await;
+        }
+    }
+
+    async fn refuse(&self, id: u64, reason: String) {
+        self.tell(LinkEvent::Frame(Frame::Reply { id, result: Err(reason) })).await;
+    }
+
+    /// A cockpit that is closing no longer listens.
+    async fn tell(&self, event: LinkEvent) {
+        self.events.send((self.id, event)).await.ok();
+    }
+}

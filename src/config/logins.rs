@@ -1,0 +1,39 @@
+//! Notes where the ssh-agent of each login over SSH listens, for sessions that outlive their own login.
+
+use std::{
+    io,
+    os::unix::{ffi::OsStrExt, fs::symlink},
+    path::PathBuf,
+};
+
+use uuid::Uuid;
+
+use super::Paths;
+use crate::model::Environment;
+
+/// Also forgets the logins that have ended.
+pub fn note(paths: &Paths, shell: &Environment) -> io::Result<()> {
+    let Some(socket) = shell.forwarded_agent().filter(|socket| socket.is_absolute()) else { return Ok(()) };
+    let link = paths
+        .logins()
+        .join(Uuid::new_v5(&Uuid::NAMESPACE_URL, socket.as_os_str().as_bytes()).simple().to_string());
+    if link.exists() || socket == paths.ssh_agent() {
+        return Ok(());
+    }
+    std::fs::create_dir_all(paths.logins())?;
+    links(paths).filter(|link| !link.exists()).try_for_each(std::fs::remove_file)?;
+    symlink(socket, link)
+}
+
+fn links(paths: &Paths) -> impl Iterator<Item = PathBuf> {
+    paths.logins().read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// The newest first.
+pub fn agents(paths: &Paths) -> Vec<PathBuf> {
+    let dated =
+        |link: PathBuf| Some((link.symlink_metadata().ok()?.modified().ok()?, link.canonicalize().ok()?));
+    let mut all: Vec<_> = links(paths).filter_map(dated).collect();
+    all.sort();
+    all.into_iter().rev().map(|(_, socket)| socket).collect()
+}
