@@ -1,0 +1,77 @@
+"""Terminals in panes, beside tmux."""
+import json
+import os
+import random
+import shutil
+import subprocess
+import sys
+import time
+import tty
+
+from tools import BINARY, IDLE_SECONDS, Terminal, percentiles, status, wakeups
+
+
+def echoing_program(text):
+    """Answers each key with a sign that no flood holds, and ! with the whole text."""
+    tty.setcbreak(0)
+    os.write(1, "⏵".encode())
+    while key := os.read(0, 1):
+        if key == b"!":
+            subprocess.run(["cat", text])
+        os.write(1, b"\r" + sign(key))
+
+
+def sign(key):
+    return chr(0x2800 + key[0]).encode()
+
+
+def measure(home, env, run):
+    pick, text = random.Random(1), home / "text"
+    text.write_text("".join("".join(pick.choices("etaoinshrdlu  ", k=79)) + "\n" for _ in range(625)) * 1000)
+    echo, tmux = [sys.executable, __file__, str(text)], [shutil.which("tmux"), "-u", "-f", "/dev/null", "-S", str(home / "tmux")]
+
+    def peer(*args):
+        return subprocess.run([*tmux, *args], env=env, check=True, capture_output=True).stdout
+
+    def own_split(command):
+        run("pane", "open", "--split", "down", "--no-focus", "--", *command)
+        run("pane", "layout", json.loads(run("--json", "pane", "list"))[0]["id"], "tiled")
+
+    def own_end():
+        run("pane", "close", "--window", json.loads(run("--json", "pane", "list"))[0]["id"])
+        run("daemon", "stop")
+
+    rivals = {
+        "Pilothouse": ([BINARY, "pane", "open", "--attach", "--"], own_split, lambda: json.loads(run("--json", "daemon", "status"))["pid"], own_end),
+        "tmux": ([*tmux, "new"], lambda command: peer("split-window", "-d", *command, ";", "select-layout", "tiled"), lambda: int(peer("display", "-p", "#{pid}")), lambda: peer("kill-server")),
+    }
+    for name, (start, split, server, end) in rivals.items():
+        for scene in ("alone", "beside a flood", "among 16 panes"):
+            terminal = Terminal([*start, *echo], env)
+            terminal.until("⏵".encode())
+            for _ in range({"beside a flood": 1, "among 16 panes": 15}.get(scene, 0)):
+                split(["sh", "-c", f"while cat {text}; do :; done"] if "flood" in scene else ["sleep", "600"])
+                terminal.read_for(0.02)
+            terminal.read_for(11 if "16" in scene else 1)
+            if "16" in scene:
+                pids = [server(), terminal.process.pid]
+                before = wakeups(pids)
+                terminal.read_for(IDLE_SECONDS)
+                memory = sum(status(f"/proc/{pid}/status", "VmRSS") for pid in pids) / 1024
+                print(f"{name}, 16 idle panes: {memory:.1f} MB resident, {wakeups(pids) - before} wake-ups in {IDLE_SECONDS} s")
+            else:
+                times, began, read = [], time.perf_counter(), terminal.received
+                for key in (bytes([ord("a") + number % 26]) for number in range(300)):
+                    terminal.read_for(0.02)
+                    times.append(terminal.type(key, sign(key)))
+                percentiles(f"{name}: echo, {scene}", times)
+                print(f"    sent {(terminal.received - read) / (time.perf_counter() - began) / 1000:.0f} kB a second")
+                if scene == "alone":
+                    print(f"    50 MB through the pane: {terminal.type(b'!', sign(b'!')) / 1000:.2f} s")
+            terminal.close()
+            end()
+            time.sleep(0.2)
+
+
+if __name__ == "__main__":
+    echoing_program(sys.argv[1])
