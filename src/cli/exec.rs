@@ -31,7 +31,7 @@ pub async fn run(script: String, venue: Venue, out: Printer) -> Result<ExitCode>
                 bail!("line {line}: this cannot be part of a script")
             }
             (Cli { command, json, .. }, host) => {
-                Ok((line, command, host, Printer { json: json || out.json }))
+                Ok((line, command, host, Printer { json: json || out.json, ..out }))
             }
         }
     };

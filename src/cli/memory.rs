@@ -43,7 +43,9 @@ pub async fn run(
     let mut asker = Asker { first: command.request(here)?, client: client.await? };
     let reply = match (verb, asker.first.op.clone()) {
         (MemoryVerb::Import { file }, _) => asker.import(entry_file::read(&file, here)?).await?,
-        (MemoryVerb::Search { batch: true, limit, .. }, _) => return asker.search_each(limit.into()).await,
+        (MemoryVerb::Search { batch: true, limit, .. }, _) => {
+            return asker.search_each(limit.into(), Printer { json: true, ..out }).await;
+        }
         (MemoryVerb::Export { .. }, _) => return asker.export().await.map(|()| ExitCode::SUCCESS),
         (MemoryVerb::Edit { .. }, MemoryOp::Show(id)) => {
             let MemoryReply::Entry(entry, _) = asker.ask(MemoryOp::Show(id)).await? else {
@@ -119,7 +121,7 @@ impl Asker {
         Ok(MemoryReply::Imported { added: all_added, known: total - all_added })
     }
 
-    async fn search_each(&mut self, limit: usize) -> Result<ExitCode> {
+    async fn search_each(&mut self, limit: usize, out: Printer) -> Result<ExitCode> {
         #[derive(Deserialize)]
         struct Line {
             query: String,
@@ -137,7 +139,7 @@ impl Asker {
                     MemoryReply::Recalled(Vec::new(), None)
                 }
             };
-            Printer { json: true }.reply(&Reply::Memory(reply))?;
+            out.reply(&Reply::Memory(reply))?;
         }
         Ok(code)
     }

@@ -221,7 +221,7 @@ fn run(cli: Cli<AnyCommand>) -> Result<ExitCode> {
         sandbox::detach()?;
     }
     let venue = Venue { paths, named: None }.at(cli.host.as_deref())?;
-    block_on(dispatch(command, venue, Printer { json: cli.json }))
+    block_on(dispatch(command, venue, Printer { json: cli.json, is_remote: false }))
 }
 
 fn run_internal(command: Internal) -> Result<ExitCode> {
@@ -274,7 +274,7 @@ async fn dispatch(command: Option<Command>, venue: Venue, out: Printer) -> Resul
     {
         return host::run_there(host, words, out).await;
     }
-    let paths = venue.paths.clone();
+    let (paths, out) = (venue.paths.clone(), Printer { is_remote: venue.remote().is_some(), ..out });
     match command {
         Some(Command::Shared(command)) => return ask::request(command, &venue, out).await,
         Some(Command::Wait { task, timeout }) => return ask::wait(task, timeout, &venue, out).await,

@@ -16,6 +16,8 @@ use crate::{
 #[derive(Clone, Copy)]
 pub struct Printer {
     pub json: bool,
+    /// Our home folder is then not the `~` of the paths in a reply.
+    pub is_remote: bool,
 }
 
 pub fn note(message: &str) {
@@ -30,7 +32,7 @@ impl Printer {
     }
 
     pub fn reply(self, reply: &Reply) -> Result<()> {
-        let plain = || report::reply(reply, std::env::home_dir().as_deref());
+        let plain = || report::reply(reply, std::env::home_dir().filter(|_| !self.is_remote).as_deref());
         match reply {
             Reply::Submitted(done) => {
                 self.either(&json!({"session": done.session, "name": done.name, "task": done.task}), plain)

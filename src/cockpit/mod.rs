@@ -39,7 +39,7 @@ use self::{
     guest::Guest,
     link::{HostId, LinkEvent, Links},
     paint::highlight::{Finished, Job},
-    terminal::{Abilities, Screen},
+    terminal::{Abilities, Screen, Tmux},
 };
 use crate::{
     client::{Client, Route},
@@ -58,7 +58,10 @@ const BURST: usize = 256;
 /// `only` is the one host to show. Without it, there are this machine and all saved hosts.
 pub async fn run(paths: Paths, only: Option<Route>, on_panes: bool) -> Result<ExitCode> {
     terminal::check()?;
-    let (config, own) = (Config::load(&paths)?, Login::current());
+    let (mut config, own) = (Config::load(&paths)?, Login::current());
+    if Tmux::around(&own.environment).is_some() {
+        config.keymap.make_way_for_tmux();
+    }
     let abilities = Abilities::of(&own.environment, &config);
     let theme = abilities.theme(&paths, &config.theme)?;
     let (link_sender, link_events) = mpsc::channel(BURST);

@@ -12,6 +12,7 @@ use crate::model::{ApprovalId, EntryId, PaneId, SessionRef, TaskId};
 
 /// The flag that names a host for a whole command.
 const FLAG: &str = "host";
+const ENTRY_OR_FILE: &str = "what";
 
 /// Gives the command without its hosts, and the one host that it names, if any.
 pub fn parse<P: Parser>(
@@ -33,6 +34,11 @@ fn split(text: &str) -> (Option<&str>, &str) {
     text.rsplit_once(':').map_or((None, text), |(host, id)| (Some(host), id))
 }
 
+/// An entry or a file, whose name can have a colon.
+fn split_entry(text: &str) -> (Option<&str>, &str) {
+    Some(split(text)).filter(|(_, id)| id.parse::<EntryId>().is_ok()).unwrap_or((None, text))
+}
+
 /// What reads the argument without its host, if it can have one.
 fn parser_for(arg: &Arg) -> Option<ValueParser> {
     let bare = || StringValueParser::new().map(|text| split(&text).1.to_owned());
@@ -43,6 +49,9 @@ fn parser_for(arg: &Arg) -> Option<ValueParser> {
         kind if kind == TypeId::of::<PaneId>() => bare().try_map(|id| id.parse::<PaneId>()).into(),
         kind if kind == TypeId::of::<EntryId>() => bare().try_map(|id| id.parse::<EntryId>()).into(),
         _ if arg.get_id() == "team" => bare().into(),
+        _ if arg.get_id() == ENTRY_OR_FILE => {
+            StringValueParser::new().map(|text| split_entry(&text).1.to_owned()).into()
+        }
         _ => return None,
     })
 }
@@ -61,7 +70,12 @@ fn named(command: &Command, matches: &ArgMatches) -> Vec<String> {
         for text in
             matches.get_raw(arg.get_id().as_str()).into_iter().flatten().filter_map(|text| text.to_str())
         {
-            hosts.extend(if arg.get_id() == FLAG { Some(text) } else { split(text).0 }.map(str::to_owned));
+            let host = match arg.get_id().as_str() {
+                FLAG => Some(text),
+                ENTRY_OR_FILE => split_entry(text).0,
+                _ => split(text).0,
+            };
+            hosts.extend(host.map(str::to_owned));
         }
     }
     let inner =

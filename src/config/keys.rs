@@ -583,6 +583,12 @@ impl Keymap {
         self.0.iter().filter(move |(bound, _)| *bound == command).map(|bound| bound.1)
     }
 
+    /// Hints then name another prefix than tmux's own, if there is one.
+    pub fn make_way_for_tmux(&mut self) {
+        let taken = "ctrl-b".parse().map(|key| (Command::Prefix, key));
+        self.0.sort_by_key(|bound| Ok(*bound) == taken);
+    }
+
     /// What to press for `command`; one without a key can still be typed on the `:` line.
     pub fn label(&self, command: Command) -> String {
         self.keys(command).next().map_or_else(|| format!(":{command}"), |key| key.to_string())

@@ -251,7 +251,8 @@ fn a_host_can_be_any_command_that_gives_stdio() {
     );
 
     near.ok(&on_box(&["exec", "memory import facts.jsonl; profile create far --agent claude"]));
-    assert_eq!(far.list(&["memory", "search", "heliotrope"]).len(), 1);
+    near.ok(&["memory", "edit", "box:m1", "The heliotrope is mauve"]);
+    assert_eq!(far.list(&["memory", "search", "mauve"]).len(), 1);
     assert!(column(&far.list(&["profile", "list"]), "name").contains(&"far"));
     assert_eq!(near.json(&on_box(&["policy", "check", "git reset --hard"]))["class"], "risky");
     assert!(near.ok(&on_box(&["doctor"])).contains(far.root.to_str().unwrap()));

@@ -36,8 +36,8 @@ fn all_hosts_are_in_one_cockpit_and_a_dead_one_stalls_no_other() {
     terminal.shows(far.root.file_name().unwrap().to_str().unwrap());
     terminal.shows("◉ Script");
     terminal.write("SAY: made from afar\r");
-    terminal.shows("Trust this folder?");
-    terminal.press("y");
+    terminal.shows("work is at work in this folder");
+    terminal.press("Space Enter");
     terminal.shows("  made from afar");
     assert_eq!((far.list(&["session", "list"]).len(), near.list(&["session", "list"]).len()), (2, 1));
 
@@ -46,7 +46,7 @@ fn all_hosts_are_in_one_cockpit_and_a_dead_one_stalls_no_other() {
     terminal.write("echo \"in $HOME\"\r");
     terminal.shows(&format!("in {}", far.path("home").display()));
     far.ok(&["memory", "add", "Only the box knows this"]);
-    terminal.press("C-g 6 ]");
+    terminal.press("C-g s 6 ]");
     terminal.shows("Only the box knows this");
     terminal.press("@");
     terminal.write("local\r");
@@ -79,13 +79,14 @@ fn a_dead_link_is_shown_and_what_was_sent_into_it_arrives_once() {
     terminal.shows("? work");
     terminal.shows("stale: it can be answered once the link is back");
     terminal.press("Enter");
-    terminal.shows("Not sent: box is not connected.");
+    terminal.shows("Not sent: box was not connected.");
 
     far.link.mend();
     terminal.shows("$ touch two");
-    terminal.shows("  meanwhile");
+    terminal.shows("│   meanwhile");
     terminal.shows("half a thought");
-    assert!(!terminal.screen().contains("stale") && terminal.screen().matches("meanwhile").count() <= 2);
+    terminal.no_longer_shows("stale");
+    assert_eq!(terminal.screen().matches("│   meanwhile").count(), 1);
     assert_eq!(column(&far.list(&["task", "list"]), "state"), ["running", "queued"]);
     assert_eq!(far.approval()["id"], "a2");
 
@@ -111,7 +112,7 @@ fn only_what_is_on_screen_crosses_the_link() {
     terminal.shows("  first words");
     terminal.press("5");
     terminal.shows("sh p1");
-    terminal.press("C-g 4");
+    terminal.press("C-g s 4");
     terminal.shows("not installed");
 
     let before = far.link.received.load(SeqCst);

@@ -208,7 +208,7 @@ fn a_race_is_started_compared_and_landed_in_the_cockpit() {
     terminal.write("RUN: git reset --hard\r");
     terminal.shows("wants to run");
     terminal.press("C-b Left");
-    terminal.shows("Needs you. Press ctrl-b a");
+    terminal.shows("Needs you. Press ctrl-g a");
     terminal.answer_card("d");
     terminal.shows("denied");
     home.ok(&["team", "start", "squad", "--agent", "script", "SAY: hi"]);

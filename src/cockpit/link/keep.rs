@@ -187,7 +187,7 @@ impl Link {
     async fn turn_down(&mut self, envelope: Envelope, host: &Host) {
         match envelope.request {
             Request::WatchBoard => drop(self.note(envelope).await),
-            _ => self.refuse(envelope.id, format!("Not sent: {} is not connected.", host.name)).await,
+            _ => self.refuse(envelope.id, format!("Not sent: {} was not connected.", host.name)).await,
         }
     }
 

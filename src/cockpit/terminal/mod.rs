@@ -36,8 +36,8 @@ use ratatui::{
 use tokio::process::Command;
 use unicode_width::UnicodeWidthStr;
 
-pub use self::abilities::Abilities;
-use self::{backend::Adapting, tmux::Tmux};
+use self::backend::Adapting;
+pub use self::{abilities::Abilities, tmux::Tmux};
 use crate::{
     config::{Attention, Notification},
     model::{Environment, Palette, limits, text},

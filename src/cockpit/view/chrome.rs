@@ -20,7 +20,8 @@ use crate::{
     model::{SessionState, TaskState, text},
 };
 
-const MOST_MESSAGE_LINES: usize = 4;
+/// Of a message. A narrow screen gives it more lines, so that its next step is not cut off.
+const MESSAGE_CELLS: usize = 320;
 /// Below this width, a tab with no news is only its key.
 const ALL_TITLES: u16 = 76;
 /// Below this width, the totals take the place of our name.
@@ -102,7 +103,7 @@ pub fn footer(app: &App, width: usize) -> Lines {
     let offline = hosts::outage(app);
     let message = |(role, text): &(Role, String)| {
         let mut lines = indent(app.painter.prose(text, *role, width.saturating_sub(2)), 1);
-        lines.truncate(MOST_MESSAGE_LINES);
+        lines.truncate((MESSAGE_CELLS / width.max(1)).clamp(4, 8));
         lines
     };
     let last = match &app.toast {

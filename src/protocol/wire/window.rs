@@ -9,7 +9,7 @@ use crate::model::limits::{KIB, MIB};
 
 /// How long bytes are to wait in the link's buffers.
 const QUEUED: Duration = Duration::from_millis(100);
-const FIRST: usize = 8 * KIB;
+const FIRST: usize = 6 * KIB;
 const LEAST: usize = 4 * KIB;
 const MOST: usize = MIB;
 
@@ -43,7 +43,8 @@ impl Window {
         let arrived = self.flight.partition_point(|(end, _)| *end <= count);
         let Some((end, left)) = self.flight.drain(..arrived).next_back() else { return };
         self.quickest = self.quickest.min(now - left);
-        let gain = (1.0 - (now - left - self.quickest).div_duration_f64(QUEUED)).max(-0.5);
+        // Within a round trip, the window comes to the size at which this one would have waited as long as it is to.
+        let gain = ((self.quickest + QUEUED).div_duration_f64(now - left) - 1.0).clamp(-0.5, 1.0);
         // A window that is not used says nothing about a larger one.
         if gain < 0.0 || 2 * self.used() >= self.size {
             let change = gain * (end - self.acknowledged) as f64;

@@ -102,5 +102,7 @@ impl Drop for Terminal<'_> {
             eprintln!("{}", String::from_utf8_lossy(&screen.unwrap_or_default()));
         }
         self.command().arg("kill-server").output().ok();
+        // The next terminal would otherwise reach the server that is still ending.
+        std::fs::remove_file(self.home.path("tmux.sock")).ok();
     }
 }
