@@ -138,6 +138,8 @@ impl App {
         if view == View::Memory && self.view != view {
             self.aim_memory();
         }
+        // A terminal selects no session, and the first of the list may be another host's.
+        self.is_host_chosen |= self.view == View::Panes;
         (self.view, self.focus) = (view, Focus::List);
     }
 

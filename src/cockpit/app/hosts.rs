@@ -278,6 +278,7 @@ impl App {
     }
 
     pub(super) fn set_filter(&mut self, filter: &str) {
+        self.is_host_chosen = false;
         self.others.iter_mut().chain([&mut self.host]).for_each(|host| host.board.set_filter(filter));
     }
 
