@@ -38,9 +38,11 @@ pub async fn run() -> Result<()> {
     let mut wire =
         Wire::new(unbuffered(std::io::stdin().as_fd())?, unbuffered(std::io::stdout().as_fd())?, PATIENCE);
     let opening: Opening = serde_json::from_slice(&wire.next().await?)?;
-    let (welcome, daemon) = match receive(opening).await {
-        Ok(received) => received,
-        Err(error) => (Welcome::Refused(format!("{error:#}")), None),
+    let is_a_command = matches!(opening.errand, Errand::Run(_));
+    let (welcome, daemon) = tokio::select! {
+        received = receive(opening) => received.unwrap_or_else(|error| (Welcome::Refused(format!("{error:#}")), None)),
+        // A slow one needs the keep-alives.
+        Err(broken) = wire.next(), if is_a_command => return Err(broken.into()),
     };
     wire.queue(Lane::Urgent, &protocol::encode(&welcome)?);
     if let Some(daemon) = daemon {

@@ -4,7 +4,7 @@ use std::{process::Stdio, time::Duration};
 
 use anyhow::Result;
 use nix::{
-    sys::signal::{Signal, killpg},
+    sys::signal::{Signal, kill, killpg},
     unistd::{Pid, setsid},
 };
 use tokio::{
@@ -26,6 +26,8 @@ const CONNECTING: Duration = Duration::from_secs(30);
 const SILENCE: Duration = Duration::from_secs(6);
 /// For a child that has closed its output to exit, and to finish its complaint.
 const LAST_WORDS: Duration = Duration::from_millis(500);
+/// One with an image can take minutes, for which no answer to an approval is to wait.
+const LONG_PROMPT: usize = 16 * limits::KIB;
 
 /// It asks nothing, and leaves out what the user's settings do for an interactive login.
 const SSH_OPTIONS: [&str; 9] = [
@@ -113,6 +115,12 @@ impl Carrier {
         self.wire.queue(Lane::Urgent, line);
     }
 
+    /// Prompts keep their order.
+    pub fn send_prompt(&mut self, line: &[u8]) {
+        let can_wait = line.len() > LONG_PROMPT || self.wire.has_unsent(Lane::Bulk);
+        self.wire.queue(if can_wait { Lane::Bulk } else { Lane::Urgent }, line);
+    }
+
     /// Safe to cancel.
     pub async fn receive(&mut self) -> Result<Vec<u8>, Disconnected> {
         let broken = match &self.broken {
@@ -140,10 +148,13 @@ impl Carrier {
 }
 
 impl Drop for Carrier {
-    /// With whatever it has started, and gently, so that a scheduler's client can cancel its step.
+    /// Gently, so that a scheduler's client can cancel its step.
     fn drop(&mut self) {
-        if let Some(leader) = self.child.id() {
-            killpg(Pid::from_raw(leader.cast_signed()), Signal::SIGTERM).ok();
-        }
+        let Some(leader) = self.child.id().map(|id| Pid::from_raw(id.cast_signed())) else { return };
+        match self.host.way.command {
+            Some(_) => killpg(leader, Signal::SIGTERM).ok(),
+            // Its jump host's ssh may carry a shared connection that is meant to stay.
+            None => kill(leader, Signal::SIGTERM).ok(),
+        };
     }
 }

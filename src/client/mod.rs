@@ -153,6 +153,15 @@ impl Client {
         Ok(())
     }
 
+    /// Over a bridge, other requests pass a long one.
+    pub async fn send_prompt(&mut self, line: &[u8]) -> Result<()> {
+        match &mut self.channel {
+            Channel::Socket { .. } => self.send(line).await?,
+            Channel::Bridge(carrier) => carrier.send_prompt(line),
+        }
+        Ok(())
+    }
+
     /// Safe to cancel.
     pub async fn receive(&mut self) -> Result<Frame> {
         match self.early.pop_front() {
@@ -186,17 +195,19 @@ impl Client {
         self.last_id += 1;
         let is_change = request.changes_state();
         let line = self.route.pack(envelope(self.last_id, request))?;
+        let mut first_break = None;
         loop {
-            match self.exchange(&line).await {
-                Err(error) if self.is_remote() && Disconnected::is_a_break(&error) => match self
-                    .reconnect(error)
-                    .await
-                {
-                    Err(error) if is_change => return Err(error.context("it may or may not have been done")),
-                    reconnected => reconnected?,
-                },
+            let recovery = match self.exchange(&line).await {
+                Err(error) if self.is_remote() && Disconnected::is_a_break(&error) => {
+                    // The request itself may be what breaks each link.
+                    match first_break.get_or_insert_with(Instant::now).elapsed() < self.patience {
+                        true => self.reconnect(error).await,
+                        false => Err(error),
+                    }
+                }
                 answered => return answered,
-            }
+            };
+            if is_change { recovery.context("it may or may not have been done")? } else { recovery? }
         }
     }
 

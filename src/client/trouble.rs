@@ -64,7 +64,7 @@ impl Trouble<'_> {
             format!("{name} has an older Pilothouse. Install version {VERSION} there")
         } else if self.code.is_some_and(|code| NOT_RUN.contains(&code)) || says("executable file not found") {
             format!(
-                "{name} has no {} that runs. Install Pilothouse {VERSION} there, or say where it is with `pilothouse host add --program`",
+                "{name} has no {} that runs. Install Pilothouse {VERSION} there, or give its path as the host's `program` in hosts.toml",
                 self.host.way.program.as_deref().unwrap_or("`pilothouse`")
             )
         } else {

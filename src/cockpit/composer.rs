@@ -23,6 +23,8 @@ pub struct Composer {
     drafts: HashMap<SessionId, Draft>,
     /// What the daemon holds for each session that was opened.
     saved: HashMap<SessionId, String>,
+    /// Those whose draft it has ever sent.
+    loaded: HashSet<SessionId>,
     /// Those whose draft did not reach it.
     refused: HashSet<SessionId>,
     /// What was sent from this cockpit, to any session.
@@ -39,6 +41,7 @@ impl Composer {
             session: None,
             drafts: HashMap::new(),
             saved: HashMap::new(),
+            loaded: HashSet::new(),
             refused: HashSet::new(),
             sent: Vec::new(),
             browsing: None,
@@ -68,6 +71,9 @@ impl Composer {
         if self.session != Some(session) {
             return;
         }
+        if self.loaded.insert(session) {
+            self.refused.remove(&session);
+        }
         match self.saved.insert(session, text.to_owned()) {
             None => self.give_back(session, Draft { text: text.to_owned(), images: Vec::new() }),
             Some(before) if before != text && before == self.field.text() => self.field.set_text(text),
@@ -83,27 +89,38 @@ impl Composer {
         changed.then_some((session, text))
     }
 
-    /// Keeps the daemon's older copy from taking the draft's place.
+    /// Keeps the daemon's older copy from taking the draft's place. One that was never seen is joined to it later.
     pub fn not_saved(&mut self, session: SessionId) {
-        self.saved.insert(session, String::new());
+        match self.loaded.contains(&session) {
+            true => self.saved.insert(session, String::new()),
+            false => self.saved.remove(&session),
+        };
         self.refused.insert(session);
     }
 
     /// The drafts that did not reach the daemon, as they are now. They then count as saved.
     pub fn take_refused(&mut self) -> Vec<(SessionId, String)> {
-        let drafts =
-            Vec::from_iter(std::mem::take(&mut self.refused).into_iter().map(|id| (id, self.text_for(id))));
+        let known = Vec::from_iter(self.refused.extract_if(|id| self.loaded.contains(id)));
+        let drafts = Vec::from_iter(known.into_iter().map(|id| (id, self.text_for(id))));
         self.saved.extend(drafts.clone());
         drafts
     }
 
-    /// Whether some text is only here.
-    pub fn has_unsaved(&self) -> bool {
-        let is_only_here = |id: &SessionId| {
-            let text = self.text_for(*id);
-            !text.is_empty() && self.saved.get(id) != Some(&text)
+    pub fn has_refused(&self) -> bool {
+        self.refused.iter().any(|id| !self.text_for(*id).is_empty())
+    }
+
+    /// Those that are only here.
+    pub fn unsaved_texts(&self) -> Vec<String> {
+        let only_here = |id: &SessionId| {
+            Some(self.text_for(*id)).filter(|text| !text.is_empty() && self.saved.get(id) != Some(text))
         };
-        self.drafts.keys().chain(&self.session).any(is_only_here)
+        self.drafts.keys().chain(&self.session).filter_map(only_here).collect()
+    }
+
+    /// The daemon has lost its drafts.
+    pub fn forget_saved(&mut self) {
+        self.saved.clear();
     }
 
     fn text_for(&self, session: SessionId) -> String {

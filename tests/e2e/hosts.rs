@@ -227,6 +227,20 @@ fn any_destination_works_through_a_jump_host_in_the_folder_of_the_same_name() {
 }
 
 #[test]
+#[ignore = "needs sshd: tests/run"]
+fn a_shared_connection_through_a_jump_host_outlives_the_command_that_opened_it() {
+    let near = Home::new();
+    let (_gate, far) = (Far::behind_ssh(Home::new(), &near, "gate"), Far::saved(&near, "box"));
+    let sharing =
+        format!("ControlMaster auto\nControlPersist 60\nControlPath {}\n", near.path("tmp/master").display());
+    append(&near, "ssh_config", &format!("ProxyJump gate\n{sharing}"));
+    for _ in 0..3 {
+        near.ok(&on_box(&["session", "list"]));
+    }
+    assert_eq!(far.read("sshd.log").unwrap().matches("Accepted publickey").count(), 1);
+}
+
+#[test]
 fn a_host_can_be_any_command_that_gives_stdio() {
     let near = Home::new();
     let far = behind_command(&near);

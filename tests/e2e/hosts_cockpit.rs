@@ -59,6 +59,23 @@ fn all_hosts_are_in_one_cockpit_and_a_dead_one_stalls_no_other() {
 
 #[test]
 #[ignore = "needs sshd and tmux: tests/run"]
+fn the_first_session_of_a_host_is_selected_when_it_starts() {
+    let near = Home::new();
+    let far = Far::saved(&near, "box");
+    far.ok(&["trust", "add"]);
+    near.start("script", "work", "RUN: touch near");
+    let terminal = Terminal::open(&near);
+    terminal.start_cockpit();
+    terminal.no_longer_shows("◌");
+    terminal.press("2 n Up Right");
+    terminal.shows(far.root.file_name().unwrap().to_str().unwrap());
+    terminal.shows("◉ Script");
+    terminal.write("SAY: made from afar\r");
+    terminal.shows("│   made from afar");
+}
+
+#[test]
+#[ignore = "needs sshd and tmux: tests/run"]
 fn a_dead_link_is_shown_and_what_was_sent_into_it_arrives_once() {
     let near = Home::new();
     let far = Far::saved(&near, "box");
@@ -75,9 +92,9 @@ fn a_dead_link_is_shown_and_what_was_sent_into_it_arrives_once() {
     until("both to arrive", || {
         (far.approval()["id"] == "a2" && far.list(&["task", "list"]).len() == 2).then_some(())
     });
-    terminal.shows("Not connected to box: box has given no answer for 6 seconds");
+    terminal.shows("Not connected: box has given no answer for 6 seconds");
     terminal.shows("? work");
-    terminal.shows("stale: it can be answered once the link is back");
+    terminal.shows("stale: answer once the link is back");
     terminal.press("Enter");
     terminal.shows("Not sent: box was not connected.");
 

@@ -140,7 +140,7 @@ impl App {
         }
         // A terminal selects no session, and the first of the list may be another host's.
         self.is_host_chosen |= self.view == View::Panes;
-        (self.view, self.focus) = (view, Focus::List);
+        (self.view, self.focus, self.line_origin) = (view, Focus::List, None);
     }
 
     fn next_approval(&mut self) {
@@ -392,7 +392,8 @@ fn lost_by_quitting(host: &Host) -> Option<String> {
     if host.comments.values().any(|comments| comments.len() > 0) {
         return Some("You have comments on a diff that are not sent. Quit again to discard them.".to_owned());
     }
-    let is_cut_off = host.is_remote() && host.is_offline();
-    (is_cut_off && (host.unconfirmed() > 0 || host.composer.has_unsaved()))
+    let is_stranded =
+        host.composer.has_refused() || host.is_offline() && !host.composer.unsaved_texts().is_empty();
+    (host.is_remote() && (host.unconfirmed() > 0 || is_stranded))
         .then(|| format!("What you wrote has not all reached {}. Quit again to discard it.", host.name))
 }

@@ -18,6 +18,12 @@ pub struct Correction {
     task: Option<TaskId>,
 }
 
+impl From<&Submitted> for Correction {
+    fn from(submitted: &Submitted) -> Self {
+        Self { session: submitted.session, task: submitted.task }
+    }
+}
+
 impl App {
     pub(super) fn open_inspector(&mut self, session: &Session) {
         let shown = self.transcript.as_ref().filter(|shown| shown.session == session.id);
@@ -107,7 +113,7 @@ impl App {
     }
 
     pub(super) fn await_summary(&mut self, submitted: &Submitted) {
-        self.host.corrections.push(Correction { session: submitted.session, task: submitted.task });
+        self.host.corrections.push(submitted.into());
         self.say(format!("Asking {} for a summary, which opens here.", submitted.name));
     }
 

@@ -16,7 +16,7 @@ use crate::{
         },
     },
     config::{
-        keys::{Command, Key, Scope},
+        keys::{Command, Scope},
         shorten_home,
         theme::Role,
     },
@@ -82,8 +82,6 @@ impl App {
     pub(super) fn editor_key(&mut self, key: KeyEvent) {
         let keymap = &self.setting.keymap;
         let (own, in_text) = (keymap.command(Scope::Editor, key), keymap.command(Scope::Text, key));
-        let redraws =
-            !Key::from(key).is_text() && keymap.command(Scope::Anywhere, key) == Some(Command::Redraw);
         let Some(editor) = self.editor() else { return };
         (editor.note, editor.find.tally) = (None, None);
         match own {
@@ -100,7 +98,6 @@ impl App {
                 self.open_versions(file)
             }
             Some(_) => {}
-            None if redraws => self.perform(Command::Redraw),
             None if let Some(field) = &mut editor.find.field => match field.press(key, in_text) {
                 Pressed::Command(Command::Leave) => editor.find.field = None,
                 Pressed::Command(Command::Send) | Pressed::Edge(1) => editor.seek(Seek::Next),

@@ -107,9 +107,26 @@ impl Host {
         if self.is_remote() { format!("{}:{name}", self.name) } else { name.to_owned() }
     }
 
+    pub fn not_connected(&self, reason: &str) -> String {
+        match !self.is_remote() || reason.split([' ', ',']).any(|word| word == self.name) {
+            true => format!("Not connected: {reason}."),
+            false => format!("Not connected to {}: {reason}.", self.name),
+        }
+    }
+
     /// Changes that were sent, and that will be sent again if the link has lost them.
     pub fn unconfirmed(&self) -> usize {
         self.awaited.values().filter(|purpose| purpose.is_a_wish()).count()
+    }
+
+    /// All that the operator wrote and that its daemon may not have.
+    pub(super) fn unsent_text(&self) -> String {
+        let sent = self.awaited.values().filter_map(|purpose| match purpose {
+            Purpose::Sent(_, draft) => Some(draft.text.clone()),
+            _ => None,
+        });
+        let comments = self.comments.values().filter(|comments| comments.len() > 0).map(Comments::prompt);
+        Vec::from_iter(sent.chain(comments).chain(self.composer.unsaved_texts())).join("\n\n")
     }
 
     pub(super) fn stage(&mut self) {

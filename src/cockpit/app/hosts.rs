@@ -46,7 +46,9 @@ impl App {
         if !is_kept(self.host.id) {
             self.turn_to(all[0].0);
         }
-        self.others.retain(|host| is_kept(host.id));
+        for gone in Vec::from_iter(self.others.extract_if(.., |host| !is_kept(host.id))) {
+            self.rescue(&gone, "Its entry in hosts.toml has changed.");
+        }
         for (id, name) in all {
             if self.host_mut(id).is_none() {
                 let mut host = Host::new(id, name);
@@ -54,6 +56,16 @@ impl App {
                 self.others.push(host);
                 self.watch_board(id);
             }
+        }
+    }
+
+    fn rescue(&mut self, gone: &Host, cause: &str) {
+        let text = gone.unsent_text();
+        if !text.is_empty() {
+            let field = Field::new(Shape::ManyLines, Source::Nothing).holding(&text);
+            let intro = format!("{cause} Confirm to copy what you wrote.");
+            self.layers.push(Dialog::layer(format!("Not sent to {}", gone.name), intro, field, Intent::Copy));
+            self.focus = Focus::List;
         }
     }
 
@@ -85,7 +97,7 @@ impl App {
                 let since = if let Some(Outage::Lost { since, .. }) = host.outage { since } else { now };
                 let is_news =
                     !matches!(&host.outage, Some(Outage::Lost { recovery: Recovery::WhenAsked, .. }));
-                let news = format!("Not connected to {}: {reason}.", host.name);
+                let news = host.not_connected(&reason);
                 host.outage = Some(Outage::Lost { reason, recovery, since });
                 // The keys must not wait for it, nor land in a pane much later.
                 host.awaited.retain(|_, purpose| !matches!(purpose, Purpose::Arranged));
@@ -120,9 +132,7 @@ impl App {
         let own_interfaces = self.setting.interfaces.clone();
         let Some(host) = self.host_mut(id) else { return };
         let is_another = host.store.as_ref().is_some_and(|store| *store != hello.store);
-        if is_another {
-            *host = Host::new(id, std::mem::take(&mut host.name));
-        }
+        let gone = is_another.then(|| std::mem::replace(host, Host::new(id, host.name.clone())));
         (host.outage, host.store, host.login) = (None, Some(hello.store), login);
         host.interfaces = if host.is_remote() { interfaces } else { own_interfaces };
         (host.streams_events, host.streams_decisions) = (false, false);
@@ -136,6 +146,11 @@ impl App {
             self.watched = None;
             self.doubt_draft();
         }
+        if let Some(mut gone) = gone {
+            gone.composer.forget_saved();
+            self.rescue(&gone, "It came back with another database.");
+        }
+        self.is_warned = false;
         self.watch_board(id);
         let unsaved = self.host_mut(id).map(|host| host.composer.take_refused()).unwrap_or_default();
         unsaved.into_iter().for_each(|(session, text)| self.store_draft(id, session, text));
@@ -170,7 +185,10 @@ impl App {
             (Purpose::Sent(session, draft), Err(_)) => host.composer.give_back(session, draft),
             (Purpose::Draft(session), Err(_)) => host.composer.not_saved(session),
             (Purpose::Comments(session), Ok(_)) => drop(host.comments.remove(&session)),
-            (Purpose::Toast | Purpose::Layer, Ok(reply @ (Reply::Done(_) | Reply::Submitted(_)))) => {
+            (Purpose::Correction, Ok(Reply::Submitted(submitted))) => host.corrections.push(submitted.into()),
+            (Purpose::Proposal(asked), Ok(reply)) if asked.confirmed(reply).is_some() => {}
+            (Purpose::Proposal(_), Ok(reply))
+            | (Purpose::Toast | Purpose::Layer, Ok(reply @ (Reply::Done(_) | Reply::Submitted(_)))) => {
                 self.say(format!("{name}: {}", report::reply(reply, None)))
             }
             _ => {}
@@ -200,6 +218,14 @@ impl App {
         std::mem::swap(old, new);
         self.forget_selections();
         self.session = self.host.left_at;
+    }
+
+    /// From the host that a command on the `:` line has named.
+    pub(super) fn turn_back(&mut self) {
+        if let Some(origin) = self.line_origin.take() {
+            self.turn_to(origin);
+            self.is_host_chosen = true;
+        }
     }
 
     fn forget_selections(&mut self) {
@@ -254,9 +280,10 @@ impl App {
 
     /// A list whose selection has gone selects its first row, on whichever host.
     pub(super) fn find_selection(&mut self) {
-        if !self.layers.is_empty() || self.others.is_empty() {
+        if !self.layers.is_empty() || self.others.is_empty() || self.arriving.is_some() {
             return;
         }
+        self.turn_back();
         let board = &self.host.board;
         match self.view {
             View::Sessions if self.selected().is_none() && !self.is_host_chosen => {
@@ -318,7 +345,7 @@ impl App {
             View::Review | View::Approvals | View::Queue => View::Sessions,
             own => own,
         };
-        self.view = View::Sessions;
+        (self.view, self.focus) = (View::Sessions, Focus::List);
         self.keep_selections_valid();
         self.show(view);
     }

@@ -10,7 +10,7 @@ use crate::{
         transcript::Motion,
         view::Hit,
     },
-    config::keys::{Command, Scope},
+    config::keys::{Command, Key, Scope},
     model::{Arrangement, SessionRef, limits},
     protocol::{PaneOp, Target},
 };
@@ -20,6 +20,8 @@ const WHEEL: isize = 3;
 impl App {
     pub(super) fn terminal_event(&mut self, event: Event) {
         match event {
+            // A terminal that cannot be reached has no use for it.
+            Event::Key(key) if self.host.is_offline() && self.redraws(key) => self.press(key),
             _ if self.pane_event(&event) => {}
             Event::Key(key) if key.kind != KeyEventKind::Release => self.press(key),
             Event::Paste(text) => self.paste(&text),
@@ -34,12 +36,22 @@ impl App {
         (self.toast, self.headline) = (None, None);
         let scope = self.scope();
         match self.setting.keymap.command(scope, key) {
+            command if self.redraws(key) && (command.is_none() || !self.layers.is_empty()) => {
+                self.perform(Command::Redraw)
+            }
             _ if !self.layers.is_empty() => self.layer_key(key),
             command if scope == Scope::Text => self.composer_key(key, command),
             Some(command) => self.perform(command),
             // Someone is typing, and has not seen the card.
             None => self.card_shown = None,
         }
+    }
+
+    /// That works while writing too, since it is also how to connect again.
+    fn redraws(&self, key: KeyEvent) -> bool {
+        let bound = [Scope::Anywhere, Scope::Text, Scope::Editor]
+            .map(|scope| self.setting.keymap.command(scope, key));
+        bound == [Some(Command::Redraw), None, None] && !Key::from(key).is_text()
     }
 
     fn paste(&mut self, text: &str) {
@@ -99,6 +111,7 @@ impl App {
         }
         let draft = self.host.composer.take();
         self.host.composer.remember(&draft.text);
+        self.is_warned = false;
         let request = self.submission(target(session.into()), Some(draft.text.clone()), draft.images.clone());
         self.ask(request, Purpose::Sent(session, draft));
         self.save_draft();

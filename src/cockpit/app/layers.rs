@@ -405,6 +405,7 @@ impl App {
     }
 
     fn run_line(&mut self, typed: &str) -> Result<()> {
+        self.turn_back();
         match line::parse(typed)? {
             Typed::Key(command) => {
                 self.layers.pop();
@@ -417,7 +418,9 @@ impl App {
             Typed::Help(text) => self.layers.push(Reader::layer(typed, Some(text))),
             Typed::Shared(command, host) => {
                 if let Some(name) = host {
-                    self.turn_to(self.host_named(&name)?);
+                    let named = self.host_named(&name)?;
+                    self.line_origin = Some(self.host.id).filter(|front| *front != named);
+                    self.turn_to(named);
                 }
                 let mut edits = command.edits();
                 if let Shared::Memory(memory) = &*command {

@@ -144,6 +144,8 @@ pub struct App {
     pub others: Vec<Host>,
     /// The operator has asked for that one, so it stays in front even with nothing to select.
     is_host_chosen: bool,
+    /// The one that was in front before a command on the `:` line named another. It comes back unless that leads somewhere.
+    line_origin: Option<HostId>,
 
     pub view: View,
     pub focus: Focus,
@@ -206,6 +208,7 @@ impl App {
             host: Host::new(first, name),
             others: Vec::new(),
             is_host_chosen: false,
+            line_origin: None,
             view: View::Sessions,
             focus: Focus::List,
             session: None,
@@ -252,7 +255,9 @@ impl App {
             Input::Link(host, event) => self.link_event(host, event),
             Input::Hosts(Ok(all)) => {
                 self.set_hosts(all);
-                self.open_hosts();
+                if self.layers.is_empty() {
+                    self.open_hosts();
+                }
             }
             Input::Hosts(Err(error)) => self.complain(format!("{error:#}")),
             Input::Coloured(finished) => {
@@ -403,7 +408,7 @@ impl App {
         if let Some(session) = self.arriving.take_if(|session| self.host.board.sessions.contains_key(session))
         {
             self.set_filter("");
-            (self.view, self.session) = (View::Sessions, Some(session));
+            (self.view, self.session, self.line_origin) = (View::Sessions, Some(session), None);
             self.focus = if self.surface.is_narrow { Focus::Transcript } else { Focus::List };
         }
         if self.view == View::Panes {

@@ -160,7 +160,7 @@ impl App {
         let Some(editor) = self.editor().filter(|editor| editor.serial == serial) else { return };
         match (errand, result) {
             (Errand::Save { .. }, Err(_)) if is_offline => {
-                editor.tell(Role::Error, "Not saved. Your text stays here; saving again connects first.")
+                editor.tell(Role::Error, "Not saved. Your text stays here; save it again once connected.")
             }
             (Errand::Save { .. }, Err(refusal)) => editor.tell(Role::Error, format!("Not saved: {refusal}")),
             (Errand::Save { text, afterwards }, Ok(reply)) => self.take_saved(text, afterwards, reply),

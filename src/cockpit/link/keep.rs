@@ -20,12 +20,31 @@ use crate::{
 const CRASH_LOOP: Duration = Duration::from_secs(3);
 /// An older change is not sent again: the daemon may have forgotten its key, and the operator the wish.
 const STILL_MEANT: SignedDuration = SignedDuration::from_mins(10);
+/// The same for keys in a terminal, which may by then run something else.
+const KEYS_STILL_MEANT: SignedDuration = SignedDuration::from_secs(15);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Query,
+    Prompt,
+    Keys,
+    OtherChange,
+}
 
 struct Unanswered {
     line: Vec<u8>,
-    is_change: bool,
+    kind: Kind,
     /// By the wall clock, which goes on while a laptop sleeps.
     at: Timestamp,
+}
+
+impl Unanswered {
+    async fn send(&self, client: &mut Client) -> Result<()> {
+        match self.kind {
+            Kind::Prompt => client.send_prompt(&self.line).await,
+            _ => client.send(&self.line).await,
+        }
+    }
 }
 
 pub struct Link {
@@ -86,12 +105,13 @@ impl Link {
             (self.note(first).await, Attempts::default(), Errand::Open);
         loop {
             let line = eager.map(|id| self.unanswered[&id].line.clone()).unwrap_or_default();
+            let mut is_asked_again = false;
             let connection = {
                 let mut reaching = std::pin::pin!(attempts.reach(host, errand.clone(), &line));
                 loop {
                     tokio::select! {
                         connection = &mut reaching => break connection,
-                        request = self.requests.recv() => self.turn_down(request?, host).await,
+                        request = self.requests.recv() => is_asked_again |= self.take_offline(request?, host).await,
                     }
                 }
             };
@@ -100,6 +120,10 @@ impl Link {
                 Ok(client) => {
                     errand = Errand::Open;
                     self.serve(client, sent).await.err()?
+                }
+                Err(_) if is_asked_again => {
+                    (errand, attempts) = (Errand::Open, Attempts::default());
+                    continue;
                 }
                 Err(failure) => failure,
             };
@@ -114,7 +138,7 @@ impl Link {
             let is_automatic = pause.is_some() && errand == Errand::Open;
             let recovery = if is_automatic { Recovery::Automatic } else { Recovery::WhenAsked };
             self.tell(LinkEvent::Offline(reason.clone(), recovery)).await;
-            self.fail(|request| !request.is_change, &reason).await;
+            self.fail(|request| request.kind == Kind::Query, &reason).await;
             self.give_up(is_automatic).await;
             if self.wait(pause, host).await? {
                 (errand, attempts) = (Errand::Open, Attempts::default());
@@ -130,11 +154,9 @@ impl Link {
                 () = &mut over => return Some(false),
                 request = self.requests.recv() => request?,
             };
-            if envelope.request == Request::WatchBoard {
-                self.note(envelope).await;
+            if self.take_offline(envelope, host).await {
                 return Some(true);
             }
-            self.turn_down(envelope, host).await;
         }
     }
 
@@ -147,7 +169,7 @@ impl Link {
         self.give_up(true).await;
         self.tell(LinkEvent::Connected(Box::new(client.arrival.clone()))).await;
         for (_, request) in self.unanswered.iter().filter(|(id, _)| Some(**id) != sent) {
-            client.send(&request.line).await?;
+            request.send(&mut client).await?;
         }
         let mut open = true;
         while open || !self.unanswered.is_empty() {
@@ -155,7 +177,7 @@ impl Link {
                 biased;
                 request = self.requests.recv(), if open => match request {
                     Some(envelope) => if let Some(id) = self.note(envelope).await {
-                        client.send(&self.unanswered[&id].line).await?
+                        self.unanswered[&id].send(&mut client).await?
                     },
                     None => open = false,
                 },
@@ -173,28 +195,38 @@ impl Link {
 
     /// Gives its id, unless it cannot be sent.
     async fn note(&mut self, envelope: Envelope) -> Option<u64> {
-        let (id, is_change) = (envelope.id, envelope.key.is_some());
+        let id = envelope.id;
+        let kind = match envelope.request {
+            _ if envelope.key.is_none() => Kind::Query,
+            Request::Submit(_) => Kind::Prompt,
+            Request::Terminal(_) => Kind::Keys,
+            _ => Kind::OtherChange,
+        };
         match self.route.pack(envelope) {
-            Ok(line) => {
-                drop(self.unanswered.insert(id, Unanswered { line, is_change, at: Timestamp::now() }))
-            }
+            Ok(line) => drop(self.unanswered.insert(id, Unanswered { line, kind, at: Timestamp::now() })),
             Err(error) => self.refuse(id, format!("{error:#}")).await,
         }
         self.unanswered.contains_key(&id).then_some(id)
     }
 
-    /// What is asked on the strength of a stale screen is not kept for later.
-    async fn turn_down(&mut self, envelope: Envelope, host: &Host) {
-        match envelope.request {
-            Request::WatchBoard => drop(self.note(envelope).await),
-            _ => self.refuse(envelope.id, format!("Not sent: {} was not connected.", host.name)).await,
+    /// Says whether it asks to connect. What is asked on the strength of a stale screen is not kept for later.
+    async fn take_offline(&mut self, envelope: Envelope, host: &Host) -> bool {
+        if envelope.request == Request::WatchBoard {
+            return self.note(envelope).await.is_some();
         }
+        self.refuse(envelope.id, format!("Not sent: {} was not connected.", host.name)).await;
+        false
     }
 
     async fn give_up(&mut self, only_on_old_ones: bool) {
         let now = Timestamp::now();
-        let is_over = |request: &Unanswered| {
-            request.is_change && (!only_on_old_ones || now.duration_since(request.at) > STILL_MEANT)
+        let is_old = |at: Timestamp, limit| !only_on_old_ones || now.duration_since(at) > limit;
+        // All keys go or none, so that no end of a line arrives without its start.
+        let first_key = self.unanswered.values().find(|request| request.kind == Kind::Keys).map(|key| key.at);
+        let is_over = |request: &Unanswered| match request.kind {
+            Kind::Query => false,
+            Kind::Keys => first_key.is_some_and(|at| is_old(at, KEYS_STILL_MEANT)),
+            Kind::Prompt | Kind::OtherChange => is_old(request.at, STILL_MEANT),
         };
         self.fail(
             is_over,

@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::{Cockpit, Frame, HERE, HostId, Input, LinkEvent, Recovery, arrival, connected, scene};
 use crate::{
-    model::{Answer, ApprovalId},
-    protocol::{Reply, Request, Submission, Target, Update},
+    model::{Answer, ApprovalId, SessionId},
+    protocol::{Reply, Request, SessionOp, Submission, Target, Update},
 };
 
 const BOX: HostId = HostId(1);
@@ -176,6 +176,63 @@ fn an_id_with_a_host_on_the_command_line_goes_there() {
     ui.press("enter");
     assert!(ui.requests.is_empty());
     assert_eq!(ui.changes_abroad(), [&Request::Answer(ApprovalId(1), Answer::Allow)]);
+    ui.answer_box(|request| request.changes_state(), Ok(Reply::Done("Allowed a1".into())));
+    assert_eq!(ui.app.host.id, HERE);
+}
+
+#[test]
+fn a_line_that_is_corrected_to_name_no_host_goes_to_the_one_that_it_was_opened_on() {
+    let mut ui = Cockpit::with_box((80, 24));
+    ui.write(":approve box:a9");
+    ui.press("enter");
+    ui.answer_box(|request| request.changes_state(), Err("there is no approval a9"));
+    ui.press("backspace backspace backspace backspace backspace backspace a 1 enter");
+    assert!(ui.changes_abroad().is_empty());
+    assert_eq!(ui.requests[0].request, Request::Answer(ApprovalId(1), Answer::Allow));
+}
+
+#[test]
+fn quitting_warns_of_a_prompt_that_is_still_on_its_way() {
+    let mut ui = Cockpit::with_box((80, 24));
+    ui.press("j i h i enter esc q");
+    ui.shows("has not all reached box");
+}
+
+#[test]
+fn what_was_written_outlives_the_database_of_its_host() {
+    let mut ui = Cockpit::with_box((80, 24));
+    ui.press("j i h i");
+    ui.lose_box();
+    ui.input(Input::Link(BOX, LinkEvent::Connected(arrival("second"))));
+    ui.shows("Not sent to box");
+    ui.press("enter");
+    assert_eq!(ui.copied, ["hi"]);
+}
+
+#[test]
+fn a_link_can_be_connected_again_from_a_dialog_without_losing_its_text() {
+    let mut ui = Cockpit::with_box((80, 24));
+    ui.press("2 G");
+    ui.pause();
+    ui.press("m");
+    ui.write("use the cache");
+    ui.lose_box();
+    ui.press("ctrl-l");
+    assert_eq!(ui.abroad.last().unwrap().1.request, Request::WatchBoard);
+    ui.shows("use the cache");
+}
+
+#[test]
+fn a_draft_that_was_written_offline_is_joined_to_one_that_was_never_seen() {
+    let mut ui = Cockpit::with_box((80, 24));
+    ui.lose_box();
+    ui.press("j i h i esc");
+    let is_draft = |request: &Request| matches!(request, Request::Session(_, SessionOp::SaveDraft(_)));
+    ui.answer_box(is_draft, Err("Not sent"));
+    ui.input(connected(BOX));
+    assert!(!ui.abroad.iter().any(|(_, asked)| is_draft(&asked.request)));
+    ui.hear_box(Frame::Push(Update::Draft(SessionId(1), "older".into())));
+    assert_eq!(ui.app.host.composer.field.text(), "older\nhi");
 }
 
 #[test]

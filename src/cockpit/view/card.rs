@@ -130,7 +130,7 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
     frame.render_widget(spread(left, right, facts.width.into()), facts);
     frame.render_widget(
         match is_cut_off {
-            true => painter.span(" stale: it can be answered once the link is back", Role::Error).into(),
+            true => painter.span(" stale: answer once the link is back", Role::Error).into(),
             false => key_line(app, approval, keys.width.into()),
         },
         Rect { x: keys.x.saturating_sub(1), width: keys.width + 2, ..keys }.intersection(area),

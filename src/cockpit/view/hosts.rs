@@ -80,7 +80,6 @@ pub fn outage(app: &App) -> Option<(Role, String)> {
         return host.is_remote().then(|| (Role::Muted, format!("Connecting to {}…", host.name)));
     };
     let key = app.key(Command::Redraw);
-    let whom = if host.is_remote() { format!(" to {}", host.name) } else { String::new() };
     let stale = match (host.is_loaded, host.is_remote()) {
         (false, _) => String::new(),
         (true, false) => " What you see may be out of date.".to_owned(),
@@ -93,5 +92,5 @@ pub fn outage(app: &App) -> Option<(Role, String)> {
             format!("Trying again, with {} to repeat…", text::plural(count, "request"))
         }
     };
-    Some((Role::Error, format!("Not connected{whom}: {reason}.{stale} {next}")))
+    Some((Role::Error, format!("{}{stale} {next}", host.not_connected(reason))))
 }

@@ -106,7 +106,11 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Wire<R, W> {
 
     /// Whether a line for this lane would leave at once.
     pub fn has_room(&self, lane: Lane) -> bool {
-        self.unsent[lane as usize].is_empty() && self.window.used() < self.window.size
+        !self.has_unsent(lane) && self.window.used() < self.window.size
+    }
+
+    pub fn has_unsent(&self, lane: Lane) -> bool {
+        !self.unsent[lane as usize].is_empty()
     }
 
     pub fn unsent(&self) -> usize {
