@@ -3,16 +3,19 @@
 
 use std::{
     convert::Infallible,
-    io::{BufRead, BufReader, Write},
+    io::{BufRead, BufReader, IsTerminal, Write},
     os::unix::process::CommandExt,
     process::{Command, Stdio},
     sync::mpsc,
     time::Duration,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
-use crate::{model::Environment, protocol::BRIDGE};
+use crate::{
+    model::Environment,
+    protocol::{BRIDGE, INPUT_IS_SPOILT},
+};
 
 /// Profiles can print, so the line with the variables starts with this.
 const MARK: &str = "pilothouse-variables:";
@@ -31,6 +34,7 @@ pub enum Stage {
 
 /// Becomes the next stage.
 pub fn enter() -> Result<Infallible> {
+    ensure!(!std::io::stdin().is_terminal(), INPUT_IS_SPOILT);
     let own = Environment::current();
     let mut next = Command::new(std::env::current_exe()?);
     if let Some(login) = own.get("SHELL").and_then(ask) {

@@ -22,11 +22,13 @@ use crate::{
     client::{Client, Disconnected},
     config::{Config, Paths, expand_home},
     model::{Environment, Login, limits},
-    protocol::{self, Arrival, Envelope, Errand, Frame, Lane, Opening, Ran, Welcome},
+    protocol::{self, Arrival, Envelope, Errand, Frame, INPUT_IS_SPOILT, Lane, Opening, Ran, Welcome},
 };
 
 /// A client is silent for a while when its laptop sleeps, or its user is in an editor. It connects again.
 const PATIENCE: Duration = Duration::from_secs(60);
+/// The client has sent it before the bridge starts.
+const OPENING: Duration = Duration::from_secs(10);
 /// With this much unsent, nothing more is taken from the daemon, which then sees a slow client.
 const MOST_UNSENT: usize = limits::FRAME;
 
@@ -37,7 +39,9 @@ pub async fn run() -> Result<()> {
     let unbuffered = |stream: BorrowedFd| stream.try_clone_to_owned().map(|own| File::from_std(own.into()));
     let mut wire =
         Wire::new(unbuffered(std::io::stdin().as_fd())?, unbuffered(std::io::stdout().as_fd())?, PATIENCE);
-    let opening: Opening = serde_json::from_slice(&wire.next().await?)?;
+    let first = tokio::time::timeout(OPENING, wire.next()).await.context(INPUT_IS_SPOILT)?;
+    let opening: Opening =
+        serde_json::from_slice(&first.context(INPUT_IS_SPOILT)?).context(INPUT_IS_SPOILT)?;
     let is_a_command = matches!(opening.errand, Errand::Run(_));
     let (welcome, daemon) = tokio::select! {
         received = receive(opening) => received.unwrap_or_else(|error| (Welcome::Refused(format!("{error:#}")), None)),

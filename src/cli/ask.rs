@@ -59,7 +59,9 @@ pub async fn request(command: Command, venue: &Venue, out: Printer) -> Result<Ex
             && let Some(task) = asked.task
         {
             let task = show(&mut client, task).await?;
-            let code = Wait { task, since: asked.since, said: &[], out: None }.run(&mut client, None).await?;
+            let code = Wait { task, since: asked.since, said: &[], out, is_quiet: true }
+                .run(&mut client, None)
+                .await?;
             if code != ExitCode::SUCCESS {
                 return Ok(code);
             }
@@ -76,10 +78,10 @@ pub async fn request(command: Command, venue: &Venue, out: Printer) -> Result<Ex
     match &mut reply {
         Reply::Tasks(page) => page.items.sort_by_key(Task::running_order),
         Reply::Submitted(done) => {
-            done.warnings.iter().for_each(|warning| print::note(warning));
+            done.warnings.iter().for_each(|warning| print::note(&out.aim(warning)));
             if let Some(task) = done.task.filter(|_| waiting.wait) {
                 let task = show(&mut client, task).await?;
-                return Wait { task, since: done.since, said: &done.warnings, out: Some(out) }
+                return Wait { task, since: done.since, said: &done.warnings, out, is_quiet: false }
                     .run(&mut client, waiting.timeout)
                     .await;
             }
@@ -123,7 +125,7 @@ pub async fn wait(id: TaskId, timeout: Option<Duration>, venue: &Venue, out: Pri
     {
         print::note(&format!("{id} is held until you resume {}, which is {}", owner.name, owner.state));
     }
-    Wait { task, since, said: &[], out: Some(out) }.run(&mut client, timeout).await
+    Wait { task, since, said: &[], out, is_quiet: false }.run(&mut client, timeout).await
 }
 
 struct Wait<'a> {
@@ -131,19 +133,24 @@ struct Wait<'a> {
     since: Seq,
     /// Warnings that were printed already.
     said: &'a [String],
-    /// None if only its problems are printed.
-    out: Option<Printer>,
+    out: Printer,
+    /// Only its problems are printed.
+    is_quiet: bool,
 }
 
 impl Wait<'_> {
+    fn results(&self) -> Option<Printer> {
+        (!self.is_quiet).then_some(self.out)
+    }
+
     async fn run(mut self, client: &mut Client, timeout: Option<Duration>) -> Result<ExitCode> {
         let (session, since) = (self.task.session.into(), self.since);
         let following = client::follow(client, Some(&session), since, |event| self.hear(event));
         match tokio::time::timeout(timeout.unwrap_or(Duration::MAX), following).await {
-            Ok(ended) => ended.and_then(|()| conclude(&self.task, self.out)),
+            Ok(ended) => ended.and_then(|()| conclude(&self.task, self.results())),
             Err(_) => {
                 print::note("the time ran out; the task goes on");
-                conclude(&self.task, self.out).map(|_| ExitCode::from(TIMED_OUT))
+                conclude(&self.task, self.results()).map(|_| ExitCode::from(TIMED_OUT))
             }
         }
     }
@@ -164,20 +171,18 @@ impl Wait<'_> {
                 } else {
                     format!("approve {approval}")
                 };
-                print::note(&format!(
-                    "{}\n  `pilothouse {how}` or `pilothouse deny {approval}`",
-                    report::event(event)
-                ));
+                let hint = self.out.aim(&format!("`pilothouse {how}` or `pilothouse deny {approval}`"));
+                print::note(&format!("{}\n  {hint}", report::event(event)));
             }
             EventBody::Notice { text, .. } if self.said.contains(text) => {}
             EventBody::Error { text, .. }
             | EventBody::Retry { text, .. }
-            | EventBody::Notice { text, .. } => print::note(text),
+            | EventBody::Notice { text, .. } => print::note(&self.out.aim(text)),
             EventBody::Usage(_)
             | EventBody::ThreadStarted { .. }
             | EventBody::Decision { resolution: Resolution::Allowed, .. } => {}
             _ => self
-                .out
+                .results()
                 .iter()
                 .filter(|out| !out.json)
                 .try_for_each(|out| out.either(event, || report::event(event)))?,

@@ -112,6 +112,7 @@ pub async fn run_there(host: &Host, words: &[&str], out: Printer) -> Result<Exit
     for line in ran.stderr.lines() {
         print::note(&format!("{}: {}", host.name, line.trim_start_matches("pilothouse: ")));
     }
-    std::io::stdout().write_all(text::visible(&ran.stdout).as_bytes())?;
+    std::io::stdout()
+        .write_all(text::visible(&if out.json { ran.stdout } else { out.aim(&ran.stdout) }).as_bytes())?;
     Ok(ran.code.into())
 }

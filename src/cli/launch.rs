@@ -2,7 +2,7 @@
 
 use std::{ffi::OsString, os::unix::process::ExitStatusExt, path::PathBuf, process::ExitCode, sync::Arc};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use jiff::Timestamp;
 
@@ -33,7 +33,7 @@ pub struct Launch {
 /// On a host, where a pane outlives the link.
 pub async fn in_pane(wish: Launch, venue: &Venue) -> Result<ExitCode> {
     ensure!(wish.sandbox.is_none(), "on a host, it has the profile's own sandbox; leave out --sandbox");
-    cockpit::check_terminal()?;
+    cockpit::check_terminal().context("on a host, it runs in a pane")?;
     let mut client = venue.open().await?;
     let there = client.arrival.login.clone();
     let pane = NewPane {

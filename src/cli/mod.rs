@@ -26,7 +26,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use clap::{CommandFactory, Parser, Subcommand};
 use serde_json::json;
 
@@ -43,6 +43,8 @@ use crate::{
     protocol::Purpose,
     sandbox,
 };
+
+const SLOW_TO_CONNECT: Duration = Duration::from_secs(5);
 
 /// A terminal supervisor for CLI coding agents. Without a command, it opens the cockpit.
 #[derive(Parser)]
@@ -176,7 +178,15 @@ impl Venue {
     }
 
     async fn open(&self) -> Result<Client> {
-        let mut client = self.named.clone().unwrap_or(Route::Local(self.paths.clone())).open().await?;
+        let route = self.named.clone().unwrap_or(Route::Local(self.paths.clone()));
+        let mut opening = std::pin::pin!(route.open());
+        let mut client = match (tokio::time::timeout(SLOW_TO_CONNECT, &mut opening).await, self.remote()) {
+            (Ok(opened), _) => opened?,
+            (Err(_), host) => {
+                host.iter().for_each(|host| print::note(&format!("still connecting to {}", host.name)));
+                opening.await?
+            }
+        };
         client.report = print::note;
         Ok(client)
     }
@@ -221,7 +231,7 @@ fn run(cli: Cli<AnyCommand>) -> Result<ExitCode> {
         sandbox::detach()?;
     }
     let venue = Venue { paths, named: None }.at(cli.host.as_deref())?;
-    block_on(dispatch(command, venue, Printer { json: cli.json, is_remote: false }))
+    block_on(dispatch(command, venue, Printer { json: cli.json, host: None }))
 }
 
 fn run_internal(command: Internal) -> Result<ExitCode> {
@@ -269,12 +279,19 @@ fn words_for_host(command: &Command) -> Result<Option<&'static [&'static str]>> 
 }
 
 async fn dispatch(command: Option<Command>, venue: Venue, out: Printer) -> Result<ExitCode> {
-    if let Some((host, command)) = venue.remote().zip(command.as_ref())
-        && let Some(words) = words_for_host(command)?
-    {
+    let out = Printer { host: venue.remote().map(|host| &*host.name.clone().leak()), ..out };
+    let Some(host) = venue.remote() else { return carry_out(command, venue, out).await };
+    if let Some(words) = command.as_ref().map(words_for_host).transpose()?.flatten() {
         return host::run_there(host, words, out).await;
     }
-    let (paths, out) = (venue.paths.clone(), Printer { is_remote: venue.remote().is_some(), ..out });
+    carry_out(command, venue, out).await.map_err(|error| match error.is::<io::Error>() {
+        true => error,
+        false => anyhow!(out.aim(&format!("{error:#}"))),
+    })
+}
+
+async fn carry_out(command: Option<Command>, venue: Venue, out: Printer) -> Result<ExitCode> {
+    let paths = venue.paths.clone();
     match command {
         Some(Command::Shared(command)) => return ask::request(command, &venue, out).await,
         Some(Command::Wait { task, timeout }) => return ask::wait(task, timeout, &venue, out).await,

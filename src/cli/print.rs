@@ -16,15 +16,39 @@ use crate::{
 #[derive(Clone, Copy)]
 pub struct Printer {
     pub json: bool,
-    /// Our home folder is then not the `~` of the paths in a reply.
-    pub is_remote: bool,
+    /// The other machine that the results are from.
+    pub host: Option<&'static str>,
 }
 
 pub fn note(message: &str) {
     writeln!(std::io::stderr(), "pilothouse: {}", text::visible(message)).ok();
 }
 
+/// The others may quote an agent or a file, which stay as they are.
+fn gives_hints(reply: &Reply) -> bool {
+    use Reply::*;
+    matches!(
+        reply,
+        Done(_)
+            | Session(_)
+            | Sessions(_)
+            | Rules(_)
+            | Arranged(_)
+            | Teams(_)
+            | TrustedFolders(_)
+            | Memory(MemoryReply::Entries(_) | MemoryReply::Proposals(_) | MemoryReply::Folders(_))
+    )
+}
+
 impl Printer {
+    /// Adds the host to each command that `hint` suggests, since the same id names something else here.
+    pub fn aim(self, hint: &str) -> String {
+        match self.host {
+            Some(host) => hint.replace("`pilothouse ", &format!("`pilothouse --host {host} ")),
+            None => hint.to_owned(),
+        }
+    }
+
     pub fn either(self, value: &impl Serialize, plain: impl FnOnce() -> String) -> Result<()> {
         let line =
             if self.json { serde_json::to_string(value)? } else { text::visible(&plain()).into_owned() };
@@ -32,7 +56,10 @@ impl Printer {
     }
 
     pub fn reply(self, reply: &Reply) -> Result<()> {
-        let plain = || report::reply(reply, std::env::home_dir().filter(|_| !self.is_remote).as_deref());
+        let plain = || {
+            let text = report::reply(reply, std::env::home_dir().filter(|_| self.host.is_none()).as_deref());
+            if gives_hints(reply) { self.aim(&text) } else { text }
+        };
         match reply {
             Reply::Submitted(done) => {
                 self.either(&json!({"session": done.session, "name": done.name, "task": done.task}), plain)

@@ -4,11 +4,12 @@ use super::Disconnected;
 use crate::{
     config::hosts::Host,
     model::text,
-    protocol::{Broken, PROTOCOL, Stamp, VERSION},
+    protocol::{Broken, INPUT_IS_SPOILT, PROTOCOL, Stamp, VERSION},
 };
 
 /// As a shell exits for a program that it cannot run, or cannot find.
 const NOT_RUN: [i32; 2] = [126, 127];
+const SPOILERS: &str = "look for a start-up file that reads stdin, or a -t in the host's command";
 
 pub struct Trouble<'a> {
     pub host: &'a Host,
@@ -27,6 +28,10 @@ impl Trouble<'_> {
             Broken::Mismatch(Stamp { version, protocol }) => Disconnected::Refused(format!(
                 "{name} has Pilothouse {} (protocol {protocol}), and this is {VERSION} (protocol {PROTOCOL}). Install the same version on both",
                 text::one_line(version, 40)
+            )),
+            Broken::Silent(_) if !self.had_answered => Disconnected::Silent(format!(
+                "{name} has given {}. If you can log in there: {SPOILERS}",
+                self.broken
             )),
             Broken::Silent(_) => Disconnected::Silent(format!("{name} has given {}", self.broken)),
             _ if self.had_answered => Disconnected::Lost(format!("the link to {name} was cut")),
@@ -60,6 +65,8 @@ impl Trouble<'_> {
                 "{name} wants a password or another key, and Pilothouse asks for none. Load your key with `ssh-add`, \
                  install it with `ssh-copy-id {destination}`, or keep a login open with ssh's ControlMaster"
             )
+        } else if says(INPUT_IS_SPOILT) {
+            format!("what is sent to {name} does not arrive unchanged: {SPOILERS}")
         } else if says(&format!("unrecognized subcommand '{}'", crate::protocol::BRIDGE)) {
             format!("{name} has an older Pilothouse. Install version {VERSION} there")
         } else if self.code.is_some_and(|code| NOT_RUN.contains(&code)) || says("executable file not found") {

@@ -43,7 +43,10 @@ use self::{
 };
 use crate::{
     client::{Client, Route},
-    config::{Config, Paths, hosts, theme},
+    config::{
+        Config, Paths, hosts,
+        theme::{self, Role},
+    },
     model::Login,
     protocol::{Frame, Update},
 };
@@ -70,9 +73,7 @@ pub async fn run(paths: Paths, only: Option<Route>, on_panes: bool) -> Result<Ex
         remote @ Route::Remote(_) => links.open(remote, None),
         local => links.open(local, Some(Client::open(&paths).await?)),
     }
-    if shows_saved_hosts {
-        links.keep(hosts::saved(&paths)?);
-    }
+    let loaded = if shows_saved_hosts { hosts::saved(&paths).map(|saved| links.keep(saved)) } else { Ok(()) };
     let setting = Setting {
         interfaces: config.interfaces(&paths),
         keymap: config.keymap,
@@ -83,6 +84,8 @@ pub async fn run(paths: Paths, only: Option<Route>, on_panes: bool) -> Result<Ex
     if on_panes {
         app.view = View::Panes;
     }
+    // A mistake there is no reason to keep the operator from this machine's agents.
+    app.toast = loaded.err().map(|mistake| (Role::Error, format!("{mistake:#}")));
 
     let (jobs, colours) = start_highlighter();
     let shell = Shell {

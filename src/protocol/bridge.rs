@@ -10,6 +10,9 @@ use crate::model::Login;
 /// The hidden subcommand that is the bridge.
 pub const BRIDGE: &str = "bridge";
 
+/// What a bridge says on stderr when the client's bytes cannot reach it as they were sent.
+pub const INPUT_IS_SPOILT: &str = "the bridge does not get its input unchanged";
+
 /// Each side's first packet. Its shape never changes, so that any two versions can tell that they differ.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stamp {

@@ -191,6 +191,14 @@ fn each_failure_to_connect_names_the_next_step() {
     says("box", "wants a password or another key");
     far.write("authorized_keys", keys);
 
+    near.ok(&["host", "add", "tty", "--", "ssh", "-tt", "box"]);
+    says("tty", "a -t in the host's command");
+    near.ok(&["host", "remove", "tty"]);
+    far.write("home/.bashrc", "head -c 50 > /dev/null\n");
+    let complaint = near.refused(&on_box(&["session", "list"]));
+    assert!(complaint.contains("a start-up file that reads stdin"), "{complaint}");
+    far.write("home/.bashrc", "");
+
     std::fs::rename(far.path("bin/pilothouse"), far.path("home/elsewhere")).unwrap();
     says("box", "box has no `pilothouse` that runs. Install");
     near.ok(&["host", "add", "told", "box", "--program", "~/elsewhere"]);
@@ -271,6 +279,21 @@ fn a_host_can_be_any_command_that_gives_stdio() {
     assert_eq!(near.json(&on_box(&["policy", "check", "git reset --hard"]))["class"], "risky");
     assert!(near.ok(&on_box(&["doctor"])).contains(far.root.to_str().unwrap()));
     assert!(near.refused(&["daemon", "status"]).contains("no daemon runs"));
+}
+
+#[test]
+fn a_hint_names_the_host_that_it_is_about() {
+    let near = Home::new();
+    let _far = behind_command(&near);
+    assert!(near.ok(&on_box(&["session", "list"])).contains("`pilothouse --host box run PROMPT`"));
+    assert!(near.refused(&["stop", "box:s9"]).contains("`pilothouse --host box session list`"));
+    let mut run = near.command(BINARY);
+    run.args(on_box(&["run", "--agent", "script", "--wait", "RUN: git reset --hard"]));
+    let mut waiter =
+        run.stdout(Stdio::null()).stderr(File::create(near.path("said")).unwrap()).spawn().unwrap();
+    until("the hint", || near.read("said")?.contains("`pilothouse --host box deny a1`").then_some(()));
+    near.ok(&on_box(&["deny", "a1"]));
+    assert!(waiter.wait().unwrap().success());
 }
 
 #[test]

@@ -51,7 +51,7 @@ fn a_poor_terminal_gets_only_what_it_can_show() {
     );
     let (codes, output) = styles("NO_COLOR=1 LC_ALL=C");
     assert!(has(&codes, "7") && codes.iter().all(|code| code.len() <= 1), "{codes:?}");
-    assert!(output.is_ascii() && output.contains("????"));
+    assert!(output.is_ascii() && output.contains("? ? "));
 }
 
 #[test]

@@ -48,7 +48,10 @@ impl App {
     }
 
     pub(super) fn edit_file(&mut self, cwd: Option<PathBuf>, document: Document) {
-        let (title, now) = (shorten_home(&document.file.path, self.host.login.home()), document.fingerprint);
+        let (title, now) = (
+            self.host.qualify(&shorten_home(&document.file.path, self.host.login.home())),
+            document.fingerprint,
+        );
         let mut editor =
             Editor::of_file(self.serial(), title, cwd, document, EditorMark(self.now.as_microsecond()));
         if editor.is_changed() {

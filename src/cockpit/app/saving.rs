@@ -198,9 +198,11 @@ impl App {
             Reply::Memory(MemoryReply::Saved(document) | MemoryReply::Conflict(document)) => {
                 editor.rebase(&document);
                 editor.file_mut().into_iter().for_each(|open| open.kept = None);
-                editor.tell(Role::Success, "Saved");
                 if is_as_sent {
+                    editor.tell(Role::Success, "Saved");
                     editor.buffer.set_text(&document.text);
+                } else {
+                    editor.tell(Role::Attention, "Saved, but not what you have typed since.");
                 }
                 if is_as_sent && afterwards == Afterwards::Close {
                     self.close_editor();

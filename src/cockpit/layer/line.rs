@@ -17,6 +17,9 @@ const MOST_FLAG_WORDS: usize = 20;
 #[derive(Parser)]
 #[command(name = ":", no_binary_name = true, disable_help_subcommand = true)]
 struct Grammar {
+    /// Another host of this cockpit
+    #[arg(long, global = true)]
+    host: Option<String>,
     #[command(subcommand)]
     command: command::Command,
 }

@@ -111,7 +111,8 @@ impl Abilities {
         let plain = |grapheme: &str| match SIGNS.iter().find(|(signs, _)| signs.contains(grapheme)) {
             _ if grapheme.is_ascii() => grapheme.to_owned(),
             Some((_, plain)) => plain.to_string(),
-            None => "?".repeat(grapheme.width()),
+            // The cell behind a wide character counts as blank, and is not drawn again when that goes.
+            None => format!("{:1$.1$}", "?", grapheme.width()),
         };
         text.graphemes(true).map(plain).collect::<String>().into()
     }

@@ -44,6 +44,9 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
         let (sign, word, role) = match (&host.outage, host.board.approvals.len()) {
             (Some(Outage::Lost { .. }), _) => ("✗".to_owned(), " offline", Role::Error),
             (Some(Outage::Connecting), _) => ("◌".to_owned(), " connecting", Role::Muted),
+            (None, _) if host.is_remote() && host.unconfirmed() > 0 => {
+                ("↑".to_owned(), " sending", Role::Muted)
+            }
             (None, waiting @ 1..) => (format!("▲{waiting}"), "", Role::Attention),
             (None, _) if host.is_catching_up() => ("◌".to_owned(), " loading", Role::Muted),
             (None, _) => (String::new(), "", Role::Muted),

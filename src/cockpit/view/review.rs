@@ -29,7 +29,7 @@ const TWO_COLUMNS: u16 = 60;
 const TWO_COLUMNS_AND_LIST: u16 = 150;
 
 pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
-    let name = app.selected().map(|session| session.name.clone()).unwrap_or_default();
+    let name = app.selected().map(|session| app.host.qualify(&session.name)).unwrap_or_default();
     let (back, turns) = (
         app.key(Command::Back),
         [Command::OlderTurn, Command::NewerTurn].map(|command| app.key(command)).join(" and "),

@@ -47,8 +47,17 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
     if app.selected().is_none() && app.fleet().is_several() {
         let (area, name) = (middle.union(right), &app.host.name);
         let inner = frame_with(frame, titled(name, false, &app.painter), area);
-        let advice = format!("Press {} to start one there.", app.key(Command::New));
-        return empty_view(frame, inner, &format!("No session to show on {name}"), &advice, &app.painter);
+        let (heading, advice) = match app.host.is_offline() {
+            true => (
+                format!("{name} is not connected"),
+                format!("Press {} for another host.", app.key(Command::Host)),
+            ),
+            false => (
+                format!("No session to show on {name}"),
+                format!("Press {} to start one there.", app.key(Command::New)),
+            ),
+        };
+        return empty_view(frame, inner, &heading, &advice, &app.painter);
     }
     facts(app, frame, right);
     conversation::draw(app, frame, middle, if right.is_empty() { Facts::InBorder } else { Facts::Elsewhere });

@@ -6,6 +6,8 @@ use crate::model::limits;
 const MARK: &[u8] = b"\xf5PH\xff";
 /// The mark, the kind, and the length.
 const HEADER: usize = MARK.len() + 3;
+/// A terminal on the way echoes our packets, with this in the place of their kind.
+const ECHOED: u8 = b'^';
 /// Of what is not ours, this much is kept for an error message.
 const NOISE: usize = limits::KIB;
 
@@ -33,7 +35,10 @@ impl Scanner {
 
     pub fn next(&mut self) -> Option<Packet> {
         // A mark may be only half here.
-        let could_be_ours = |at: &usize| self.unread[*at..].iter().zip(MARK).all(|(byte, ours)| byte == ours);
+        let could_be_ours = |at: &usize| {
+            let rest = &self.unread[*at..];
+            rest.iter().zip(MARK).all(|(byte, ours)| byte == ours) && rest.get(MARK.len()) != Some(&ECHOED)
+        };
         let start =
             memchr::memchr_iter(MARK[0], &self.unread).find(could_be_ours).unwrap_or(self.unread.len());
         self.noise.extend(self.unread.drain(..start));
