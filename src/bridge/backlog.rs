@@ -5,7 +5,7 @@ use std::collections::{HashSet, VecDeque};
 use crate::{model::SessionId, protocol::Update};
 
 /// Of the sessions, which come with the most pressing first, and of their open tasks.
-const SCREENFUL: usize = 50;
+const SCREENFUL: usize = 24;
 
 /// Sessions and tasks, and last the word that there are no more.
 #[derive(Default)]

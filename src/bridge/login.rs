@@ -14,7 +14,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::{
     model::Environment,
-    protocol::{BRIDGE, INPUT_IS_SPOILT},
+    protocol::{BRIDGE, INPUT_IS_SPOILT, WATCH},
 };
 
 /// Profiles can print, so the line with the variables starts with this.
@@ -33,14 +33,15 @@ pub enum Stage {
 }
 
 /// Becomes the next stage.
-pub fn enter() -> Result<Infallible> {
+pub fn enter(watches: bool) -> Result<Infallible> {
     ensure!(!std::io::stdin().is_terminal(), INPUT_IS_SPOILT);
     let own = Environment::current();
     let mut next = Command::new(std::env::current_exe()?);
     if let Some(login) = own.get("SHELL").and_then(ask) {
         next.env_clear().envs(merge(&own, login).0);
     }
-    Err(next.args([BRIDGE, &Stage::Serve.to_string()]).exec()).context("starting the bridge")
+    Err(next.args([BRIDGE, &Stage::Serve.to_string()]).args(watches.then_some(WATCH)).exec())
+        .context("starting the bridge")
 }
 
 pub fn report() -> Result<()> {

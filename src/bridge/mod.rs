@@ -21,8 +21,11 @@ use self::outbox::Outbox;
 use crate::{
     client::{Client, Disconnected},
     config::{Config, Paths, expand_home},
-    model::{Environment, Login, limits},
-    protocol::{self, Arrival, Envelope, Errand, Frame, INPUT_IS_SPOILT, Lane, Opening, Ran, Welcome},
+    model::{Login, limits},
+    protocol::{
+        self, Arrival, Envelope, Errand, Frame, INPUT_IS_SPOILT, Lane, Opening, Ran, Request, UNASKED,
+        Update, Welcome,
+    },
 };
 
 /// A client is silent for a while when its laptop sleeps, or its user is in an editor. It connects again.
@@ -34,14 +37,15 @@ const MOST_UNSENT: usize = limits::FRAME;
 
 type Wire = protocol::Wire<File, File>;
 
-pub async fn run() -> Result<()> {
+pub async fn run(watches: bool) -> Result<()> {
     // Past the standard library's buffer, which would break a packet at each line feed.
     let unbuffered = |stream: BorrowedFd| stream.try_clone_to_owned().map(|own| File::from_std(own.into()));
     let mut wire =
         Wire::new(unbuffered(std::io::stdin().as_fd())?, unbuffered(std::io::stdout().as_fd())?, PATIENCE);
-    let first = tokio::time::timeout(OPENING, wire.next()).await.context(INPUT_IS_SPOILT)?;
-    let opening: Opening =
-        serde_json::from_slice(&first.context(INPUT_IS_SPOILT)?).context(INPUT_IS_SPOILT)?;
+    let opening = match watches {
+        true => Opening { errand: Errand::Watch, folders: Vec::new() },
+        false => read_opening(&mut wire).await.context(INPUT_IS_SPOILT)?,
+    };
     let is_a_command = matches!(opening.errand, Errand::Run(_));
     let (welcome, daemon) = tokio::select! {
         received = receive(opening) => received.unwrap_or_else(|error| (Welcome::Refused(format!("{error:#}")), None)),
@@ -50,21 +54,29 @@ pub async fn run() -> Result<()> {
     };
     wire.queue(Lane::Urgent, &protocol::encode(&welcome)?);
     if let Some(daemon) = daemon {
-        relay(&mut wire, daemon).await?;
+        relay(&mut wire, daemon, watches).await?;
     }
     // The client hangs up once it has had our last line.
     while wire.next().await.is_ok() {}
     Ok(())
 }
 
+async fn read_opening(wire: &mut Wire) -> Result<Opening> {
+    Ok(serde_json::from_slice(&tokio::time::timeout(OPENING, wire.next()).await??)?)
+}
+
+fn choose_folder(folders: &[PathBuf], own: &Login) -> PathBuf {
+    let mut folders = folders.iter().map(|folder| own.cwd.join(expand_home(folder, own.home())));
+    let last = folders.next_back().unwrap_or_else(|| own.cwd.clone());
+    folders.find(|folder| folder.is_dir()).unwrap_or(last).components().collect()
+}
+
 async fn receive(Opening { errand, folders }: Opening) -> Result<(Welcome, Option<Client>)> {
     let (paths, mut own) = (Paths::from_environment()?, Login::current());
-    let mut folders = folders.iter().map(|folder| own.cwd.join(expand_home(folder, own.home())));
-    let last = folders.next_back().unwrap_or_default();
-    let cwd: PathBuf = folders.find(|folder| folder.is_dir()).unwrap_or(last).components().collect();
+    let cwd = choose_folder(&folders, &own);
     let daemon = match errand {
         Errand::Run(words) => return Ok((Welcome::Ran(run_command(words).await?), None)),
-        Errand::Open => Some(Client::open(&paths).await?),
+        Errand::Open | Errand::Watch => Some(Client::open(&paths).await?),
         Errand::Find => Client::find(&paths).await?,
     };
     let Some(daemon) = daemon else { return Ok((Welcome::NoDaemon, None)) };
@@ -86,8 +98,14 @@ async fn run_command(words: Vec<String>) -> Result<Ran> {
 }
 
 /// Ends well when the daemon has said goodbye, and that is on its way.
-async fn relay(wire: &mut Wire, mut daemon: Client) -> Result<()> {
-    let (mut outbox, environment, mut farewell) = (Outbox::default(), Environment::current(), None);
+async fn relay(wire: &mut Wire, mut daemon: Client, watches: bool) -> Result<()> {
+    let (mut outbox, own, mut farewell) = (Outbox::default(), Login::current(), None);
+    let mut awaits_opening = watches;
+    if watches {
+        let watch = Envelope { id: UNASKED, key: None, request: Request::WatchBoard };
+        outbox.expect(&watch);
+        daemon.send(&protocol::encode(&watch)?).await?;
+    }
     loop {
         for &lane in Lane::VARIANTS {
             // The board's backlog would otherwise go ahead of the other lanes.
@@ -100,8 +118,13 @@ async fn relay(wire: &mut Wire, mut daemon: Client) -> Result<()> {
         }
         tokio::select! {
             line = wire.turn() => if let Some(line) = line?.filter(|_| farewell.is_none()) {
+                if std::mem::take(&mut awaits_opening) {
+                    let Opening { folders, .. } = serde_json::from_slice(&line).context(INPUT_IS_SPOILT)?;
+                    outbox.put(Frame::Push(Update::Folder(choose_folder(&folders, &own))), wire.capacity())?;
+                    continue;
+                }
                 let mut envelope: Envelope = serde_json::from_slice(&line).context("reading a request")?;
-                envelope.request.environment_mut().into_iter().for_each(|own| own.clone_from(&environment));
+                envelope.request.environment_mut().into_iter().for_each(|given| given.clone_from(&own.environment));
                 outbox.expect(&envelope);
                 let id = envelope.id;
                 match daemon.route.pack(envelope) {

@@ -72,14 +72,14 @@ fn news_passes_the_rest_of_a_large_board_and_is_not_undone_by_it() {
         Reply::Watching,
     );
     let first = sent(&mut outbox, false);
-    assert!(first.len() == 51 && matches!(first[50], Frame::Reply { result: Ok(Reply::Begun), .. }));
+    assert!(first.len() == 25 && matches!(first[24], Frame::Reply { result: Ok(Reply::Begun), .. }));
 
     let news = [session(700, "new"), Update::SessionRemoved(SessionId(800)), task(900)];
     push(&mut outbox, news.clone());
     let [renamed, removed, task] = news;
     assert_eq!(updates(sent(&mut outbox, false)), [renamed, removed, session(900, "old"), task]);
     let rest =
-        (51..=1000).filter(|number| ![700, 800, 900].contains(number)).map(|number| session(number, "old"));
+        (25..=1000).filter(|number| ![700, 800, 900].contains(number)).map(|number| session(number, "old"));
     assert_eq!(updates(sent(&mut outbox, true)), Vec::from_iter(rest.chain([Update::CaughtUp])));
 }
 

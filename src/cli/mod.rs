@@ -129,7 +129,11 @@ enum Internal {
     #[command(hide = true)]
     Channel { purpose: Purpose, socket: PathBuf },
     #[command(hide = true)]
-    Bridge { stage: Option<Stage> },
+    Bridge {
+        stage: Option<Stage>,
+        #[arg(long)]
+        watch: bool,
+    },
     #[command(hide = true)]
     ScriptAgent,
     #[command(hide = true)]
@@ -241,9 +245,9 @@ fn run_internal(command: Internal) -> Result<ExitCode> {
         }
         Internal::Channel { purpose, socket } => return Ok(channel::run(purpose, &socket)),
         Internal::Remount { process, paths } => sandbox::remount(process, &paths)?,
-        Internal::Bridge { stage: None } => match bridge::login::enter()? {},
-        Internal::Bridge { stage: Some(Stage::Report) } => bridge::login::report()?,
-        Internal::Bridge { stage: Some(Stage::Serve) } => block_on(bridge::run())?,
+        Internal::Bridge { stage: None, watch } => match bridge::login::enter(watch)? {},
+        Internal::Bridge { stage: Some(Stage::Report), .. } => bridge::login::report()?,
+        Internal::Bridge { stage: Some(Stage::Serve), watch } => block_on(bridge::run(watch))?,
         Internal::ScriptAgent => block_on(agent::script::serve())?,
         Internal::GenericAgent { tool, program } => block_on(agent::generic::serve(&tool, program))?,
     }

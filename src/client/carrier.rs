@@ -17,7 +17,7 @@ use super::{Disconnected, trouble::Trouble};
 use crate::{
     config::hosts::Host,
     model::{limits, text},
-    protocol::{BRIDGE, Broken, Lane, Wire},
+    protocol::{BRIDGE, Broken, Errand, Lane, WATCH, Wire},
 };
 
 /// For the bridge's first line. A scheduler can take a while, and so can a daemon's start.
@@ -41,9 +41,8 @@ const SSH_OPTIONS: [&str; 9] = [
     "ServerAliveInterval=10",
     "EscapeChar=none",
 ];
-/// All that a remote shell ever reads. ssh's PATH lacks the folders into which users install.
-const IN_USUAL_PLACES: &str =
-    r#"/bin/sh -c 'PATH="$PATH:$HOME/.local/bin:$HOME/.cargo/bin"; exec pilothouse bridge'"#;
+/// ssh's PATH lacks the folders into which users install.
+const WIDER_PATH: &str = r#"PATH="$PATH:$HOME/.local/bin:$HOME/.cargo/bin""#;
 
 /// Whether ssh may use a connection that its `ControlMaster` keeps, which can outlive its link.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -63,20 +62,28 @@ pub struct Carrier {
     broken: Option<Broken>,
 }
 
-fn words(host: &Host, sharing: Sharing) -> Vec<String> {
+fn words(host: &Host, sharing: Sharing, errand: &Errand) -> Vec<String> {
     let program = host.way.program.as_deref();
+    let bridge = [program.unwrap_or("pilothouse"), BRIDGE]
+        .into_iter()
+        .chain((*errand == Errand::Watch).then_some(WATCH));
+    let bridge = Vec::from_iter(bridge.map(str::to_owned));
     if let Some(command) = &host.way.command {
-        return [command.clone(), vec![program.unwrap_or("pilothouse").into(), BRIDGE.into()]].concat();
+        return [command.clone(), bridge].concat();
     }
     let options = SSH_OPTIONS.into_iter().chain((sharing == Sharing::Off).then_some("ControlPath=none"));
-    let there = program.map_or(IN_USUAL_PLACES.to_owned(), |program| format!("{program} {BRIDGE}"));
+    // All that a remote shell ever reads.
+    let there = match program {
+        Some(_) => bridge.join(" "),
+        None => format!("/bin/sh -c '{WIDER_PATH}; exec {}'", bridge.join(" ")),
+    };
     let words = ["ssh"].into_iter().chain(options.flat_map(|option| ["-o", option]));
     words.chain(["--", host.destination(), &there]).map(str::to_owned).collect()
 }
 
 impl Carrier {
-    pub fn start(host: &Host, sharing: Sharing) -> Result<Self> {
-        let words = words(host, sharing);
+    pub fn start(host: &Host, sharing: Sharing, errand: &Errand) -> Result<Self> {
+        let words = words(host, sharing, errand);
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).env("SSH_ASKPASS_REQUIRE", "never");
         #[expect(unsafe_code, reason = "only the child can leave our terminal")]

@@ -84,7 +84,7 @@ impl Route {
     async fn attempt(&self, attempts: &Attempts) -> Result<Client> {
         match self {
             Self::Local(paths) => Client::open(paths).await,
-            Self::Remote(host) => attempts.reach(host, Errand::Open, &[]).await,
+            Self::Remote(host) => attempts.reach(host, Errand::Open).await,
         }
     }
 }

@@ -42,9 +42,8 @@ impl Attempts {
         Some(std::mem::replace(&mut self.pause, next))
     }
 
-    /// The request `eager` leaves with the opening, which saves a round trip. It must change nothing.
-    pub async fn reach(&self, host: &Host, errand: Errand, eager: &[u8]) -> Result<Client> {
-        let (carrier, arrival) = match greet(host, errand, self.sharing, eager).await? {
+    pub async fn reach(&self, host: &Host, errand: Errand) -> Result<Client> {
+        let (carrier, arrival) = match greet(host, errand, self.sharing).await? {
             (carrier, Welcome::Connected(arrival)) => (carrier, arrival),
             _ => bail!(Disconnected::Closed(format!("no daemon runs on {}", host.name))),
         };
@@ -54,16 +53,15 @@ impl Attempts {
 
 /// Runs a command of Pilothouse there. Its words pass through no shell.
 pub async fn run_on(host: &Host, words: Vec<String>) -> Result<Ran> {
-    match greet(host, Errand::Run(words), Sharing::default(), &[]).await? {
+    match greet(host, Errand::Run(words), Sharing::default()).await? {
         (_, Welcome::Ran(ran)) => Ok(ran),
         _ => bail!("{} did not run the command", host.name),
     }
 }
 
-async fn greet(host: &Host, errand: Errand, sharing: Sharing, eager: &[u8]) -> Result<(Carrier, Welcome)> {
-    let mut carrier = Carrier::start(host, sharing)?;
+async fn greet(host: &Host, errand: Errand, sharing: Sharing) -> Result<(Carrier, Welcome)> {
+    let mut carrier = Carrier::start(host, sharing, &errand)?;
     carrier.send(&protocol::encode(&Opening { errand, folders: folders(host, &Login::current()) })?);
-    carrier.send(eager);
     match serde_json::from_slice(&carrier.receive().await?).context("the bridge's answer is unreadable")? {
         Welcome::Refused(reason) => bail!(Disconnected::Refused(format!("on {}, {reason}", host.name))),
         welcome => Ok((carrier, welcome)),

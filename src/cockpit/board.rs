@@ -74,6 +74,7 @@ impl Board {
             | Update::Draft(..)
             | Update::Decision(_)
             | Update::CaughtUp
+            | Update::Folder(_)
             | Update::RulesChanged
             | Update::ProfilesChanged
             | Update::MemoryChanged { .. }

@@ -66,7 +66,7 @@ impl Receipts {
 
 impl Receipt {
     pub fn settle(self, result: &Result<Reply>) {
-        let outcome = result.as_ref().map(Reply::clone).map_err(|error| format!("{error:#}"));
+        let outcome = result.as_ref().cloned().map_err(|error| format!("{error:#}"));
         let weight = OVERHEAD + protocol::encode(&outcome).map_or(0, |line| line.len());
         self.outcome.send_replace(Some(outcome));
         let mut known = self.receipts.lock();

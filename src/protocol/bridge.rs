@@ -10,6 +10,11 @@ use crate::model::Login;
 /// The hidden subcommand that is the bridge.
 pub const BRIDGE: &str = "bridge";
 
+/// The flag for `Errand::Watch`.
+pub const WATCH: &str = "--watch";
+/// No client gives a request this id.
+pub const UNASKED: u64 = 0;
+
 /// What a bridge says on stderr when the client's bytes cannot reach it as they were sent.
 pub const INPUT_IS_SPOILT: &str = "the bridge does not get its input unchanged";
 
@@ -39,7 +44,10 @@ pub struct Opening {
 pub enum Errand {
     /// Connects to the daemon, which is started if none runs.
     Open,
-    /// The same, but starts none.
+    /// The same, and watches the board under the id `UNASKED`. ssh passes on stdin a round trip after the command,
+    /// so the bridge is told by a flag and does not wait for the opening. The folder follows as an update.
+    Watch,
+    /// Like `Open`, but starts none.
     Find,
     /// Runs a command of Pilothouse that needs no daemon.
     Run(Vec<String>),

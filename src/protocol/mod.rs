@@ -15,7 +15,7 @@ mod wire;
 
 use std::io;
 
-pub use bridge::{Arrival, BRIDGE, Errand, INPUT_IS_SPOILT, Opening, Ran, Stamp, Welcome};
+pub use bridge::{Arrival, BRIDGE, Errand, INPUT_IS_SPOILT, Opening, Ran, Stamp, UNASKED, WATCH, Welcome};
 pub use changes::{
     ChangeOp, ChangeRequest, Cleaning, Diff, Extent, Fate, Hunks, Landed, Leftover, LeftoverKind, Leftovers,
     Reversion, Undoing,

@@ -169,6 +169,8 @@ pub enum Update {
     ApprovalGone(ApprovalId),
     Decision(Arc<Decision>),
     CaughtUp,
+    /// The folder of a host that stands for the current one.
+    Folder(PathBuf),
     RulesChanged,
     ProfilesChanged,
     /// With how much now waits for review. A new watcher of the board gets one too.

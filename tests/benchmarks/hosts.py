@@ -145,8 +145,11 @@ def measure_quiet(laptop, relay):
 
     own = Terminal([BINARY, "--host", "box"], laptop)
     own.until(b"job1000")
-    os.write(own.master, b"G")
-    report("until the last of the sessions can be reached", [own.until(b"job1 ")])
+    while True:
+        os.write(own.master, b"G")
+        if b"job1 " in own.read_for(0.2):
+            break
+    report("until the last of the sessions can be reached", [(time.perf_counter() - own.began) * 1000])
     own.read_for(2)
     traffic("idle, while a pane floods out of sight")
     own.press(b"i", FRAME_END)

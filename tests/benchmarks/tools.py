@@ -46,9 +46,10 @@ class Terminal:
         return piece
 
     def read_for(self, seconds):
-        end = time.perf_counter() + seconds
+        end, seen = time.perf_counter() + seconds, b""
         while select.select([self.master], [], [], max(0, end - time.perf_counter()))[0] and time.perf_counter() < end:
-            self.read()
+            seen = seen[-(1 << 16):] + self.read()
+        return seen
 
     def press(self, key, *texts):
         while select.select([self.master], [], [], 0.03)[0]:

@@ -1,5 +1,7 @@
 //! Brings a host to the front, and keeps up with those behind it.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, Result};
 
 use super::{
@@ -114,6 +116,7 @@ impl App {
                 (self.watched, self.host.panes.followed) = Default::default()
             }
             LinkEvent::Frame(Frame::Push(Update::Alert(alert))) => self.alert(id, alert),
+            LinkEvent::Frame(Frame::Push(Update::Folder(cwd))) => self.settle_folder(id, cwd),
             LinkEvent::Frame(Frame::Push(update)) if is_front => self.push(update),
             LinkEvent::Frame(Frame::Push(update)) => host.apply(update),
             LinkEvent::Frame(Frame::Reply { id: request, result }) => {
@@ -154,6 +157,19 @@ impl App {
         self.watch_board(id);
         let unsaved = self.host_mut(id).map(|host| host.composer.take_refused()).unwrap_or_default();
         unsaved.into_iter().for_each(|(session, text)| self.store_draft(id, session, text));
+    }
+
+    /// A form that was opened before it was known follows.
+    fn settle_folder(&mut self, id: HostId, cwd: PathBuf) {
+        let Some(host) = self.host_mut(id) else { return };
+        let guess = std::mem::replace(&mut host.login.cwd, cwd);
+        if let Some(Layer::Form(form)) = self.layers.first_mut()
+            && id == self.host.id
+            && (form.cwd() == guess || form.folder.is_empty())
+        {
+            form.move_to(&self.host.login);
+            self.ask(self.inspection(self.host.login.cwd.clone()), Purpose::Agents);
+        }
     }
 
     fn take_board(&mut self, id: HostId, reply: &Reply) {

@@ -13,7 +13,7 @@ use super::{HostId, LinkEvent, Recovery};
 use crate::{
     client::{Attempts, Client, Disconnected, Route},
     config::hosts::Host,
-    protocol::{Envelope, Errand, Frame, Request},
+    protocol::{Envelope, Errand, Frame, Request, UNASKED},
 };
 
 /// A daemon that dies again this soon after a restart is not restarted at once.
@@ -102,12 +102,11 @@ impl Link {
         // The first request is the watch of the board.
         let first = self.requests.recv().await?;
         let (mut eager, mut attempts, mut errand) =
-            (self.note(first).await, Attempts::default(), Errand::Open);
+            (self.note(first).await, Attempts::default(), Errand::Watch);
         loop {
-            let line = eager.map(|id| self.unanswered[&id].line.clone()).unwrap_or_default();
             let mut is_asked_again = false;
             let connection = {
-                let mut reaching = std::pin::pin!(attempts.reach(host, errand.clone(), &line));
+                let mut reaching = std::pin::pin!(attempts.reach(host, errand.clone()));
                 loop {
                     tokio::select! {
                         connection = &mut reaching => break connection,
@@ -116,11 +115,11 @@ impl Link {
                 }
             };
             let (began, sent) = (Instant::now(), eager.take());
+            if connection.is_ok() || errand == Errand::Watch {
+                errand = Errand::Open;
+            }
             let failure = match connection {
-                Ok(client) => {
-                    errand = Errand::Open;
-                    self.serve(client, sent).await.err()?
-                }
+                Ok(client) => self.serve(client, sent).await.err()?,
                 Err(_) if is_asked_again => {
                     (errand, attempts) = (Errand::Open, Attempts::default());
                     continue;
@@ -160,7 +159,7 @@ impl Link {
         }
     }
 
-    /// `sent` has left already.
+    /// The bridge has made the request `sent` by itself.
     async fn serve(&mut self, mut client: Client, sent: Option<u64>) -> Result<()> {
         let store = client.arrival.hello.store.clone();
         if self.store.replace(store.clone()).is_some_and(|before| before != store) {
@@ -182,8 +181,9 @@ impl Link {
                     None => open = false,
                 },
                 frame = client.receive() => {
-                    let frame = frame?;
-                    if let Frame::Reply { id, .. } = &frame {
+                    let mut frame = frame?;
+                    if let Frame::Reply { id, .. } = &mut frame {
+                        *id = sent.filter(|_| *id == UNASKED).unwrap_or(*id);
                         self.unanswered.remove(id);
                     }
                     self.tell(LinkEvent::Frame(frame)).await;
