@@ -145,10 +145,10 @@ def measure_quiet(laptop, relay):
 
     own = Terminal([BINARY, "--host", "box"], laptop)
     own.until(b"job1000")
-    while True:
-        os.write(own.master, b"G")
-        if b"job1 " in own.read_for(0.2):
-            break
+    # Drawn afresh, since a frame sends only the cells that have changed.
+    while b"1000 of 1000" not in own.read_for(0.2):
+        assert time.perf_counter() - own.began < 30, "the last session never came"
+        os.write(own.master, b"G\x0c")
     report("until the last of the sessions can be reached", [(time.perf_counter() - own.began) * 1000])
     own.read_for(2)
     traffic("idle, while a pane floods out of sight")
