@@ -15,7 +15,7 @@ mod serving;
 mod surrogates;
 pub mod transcript;
 
-use std::{path::PathBuf, sync::Arc};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
@@ -43,6 +43,8 @@ pub struct Setup {
     pub thread: Option<String>,
     /// What that has cost so far.
     pub thread_cost_usd: f64,
+    /// What its budgets leave to this process.
+    pub cost_left_usd: Option<f64>,
     pub tuning: Tuning,
 }
 
@@ -57,11 +59,19 @@ pub struct Message {
     pub images: Vec<Image>,
     /// What memory is searched for: the prompt without what Pilothouse has put before it.
     pub cue: Arc<str>,
+    /// No driver runs it; it follows the turn.
+    pub check: Option<Check>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Check {
+    pub command: String,
+    pub patience: Duration,
 }
 
 impl From<&str> for Message {
     fn from(text: &str) -> Self {
-        Self { prompt: text.into(), images: Vec::new(), cue: text.into() }
+        Self { prompt: text.into(), images: Vec::new(), cue: text.into(), check: None }
     }
 }
 
@@ -97,6 +107,8 @@ pub enum Report {
     Catalog(Catalog),
     Model(String),
     RateLimit(RateLimit),
+    /// The tokens since the last event of usage, from an agent that gives one only as its turn ends.
+    Unbilled(u64),
     /// The agent itself entered or left plan mode.
     PlanMode(bool),
     /// The agent took a prompt, or began to work without one.

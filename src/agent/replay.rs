@@ -36,6 +36,7 @@ impl Operator {
             trusted: true,
             thread: None,
             thread_cost_usd: 0.0,
+            cost_left_usd: None,
             tuning: Tuning::default(),
         });
         driver.start(&mut Output::default());

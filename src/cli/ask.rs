@@ -76,7 +76,7 @@ pub async fn request(command: Command, venue: &Venue, out: Printer) -> Result<Ex
         reply = edit::edit(text.clone(), asked, &mut client).await?;
     }
     match &mut reply {
-        Reply::Tasks(page) => page.items.sort_by_key(Task::running_order),
+        Reply::Tasks(page) => page.items.sort_by_key(Task::rank),
         Reply::Submitted(done) => {
             done.warnings.iter().for_each(|warning| print::note(&out.aim(warning)));
             if let Some(task) = done.task.filter(|_| waiting.wait) {
@@ -104,7 +104,7 @@ async fn show(client: &mut Client, task: TaskId) -> Result<Task> {
     let Reply::Task(task) = client.call(Request::Task(task, TaskOp::Show)).await? else {
         bail!("the daemon sent no task")
     };
-    Ok(task)
+    Ok(*task)
 }
 
 pub async fn wait(id: TaskId, timeout: Option<Duration>, venue: &Venue, out: Printer) -> Result<ExitCode> {
@@ -125,6 +125,7 @@ pub async fn wait(id: TaskId, timeout: Option<Duration>, venue: &Venue, out: Pri
     {
         print::note(&format!("{id} is held until you resume {}, which is {}", owner.name, owner.state));
     }
+    task.detail.iter().for_each(|hold| print::note(&out.aim(hold)));
     Wait { task, since, said: &[], out, is_quiet: false }.run(&mut client, timeout).await
 }
 
@@ -173,6 +174,12 @@ impl Wait<'_> {
                 };
                 let hint = self.out.aim(&format!("`pilothouse {how}` or `pilothouse deny {approval}`"));
                 print::note(&format!("{}\n  {hint}", report::event(event)));
+            }
+            EventBody::TaskHeld { text, .. } => {
+                self.task.state = TaskState::Queued;
+                if !self.said.contains(text) {
+                    print::note(&self.out.aim(text));
+                }
             }
             EventBody::Notice { text, .. } if self.said.contains(text) => {}
             EventBody::Error { text, .. }

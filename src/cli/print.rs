@@ -35,6 +35,8 @@ fn gives_hints(reply: &Reply) -> bool {
             | Rules(_)
             | Arranged(_)
             | Teams(_)
+            | Schedules(_)
+            | Budgets(_)
             | TrustedFolders(_)
             | Memory(MemoryReply::Entries(_) | MemoryReply::Proposals(_) | MemoryReply::Folders(_))
     )
@@ -68,6 +70,14 @@ impl Printer {
             Reply::Task(task) => self.either(task, plain),
             Reply::Sessions(page) => self.either(&page.items, plain),
             Reply::Tasks(page) => self.either(&page.items, plain),
+            Reply::Schedule(schedule) => self.either(schedule, plain),
+            Reply::Schedules(all) => self.either(all, plain),
+            Reply::Scheduled(one, warnings) => {
+                warnings.iter().for_each(|warning| note(warning));
+                self.either(&json!({"schedule": one.id, "name": one.name, "next_at": one.next_at}), plain)
+            }
+            Reply::Budgets(all) => self.either(all, plain),
+            Reply::Away(away) => self.either(away, plain),
             Reply::Approvals(page) => self.either(&page.items, plain),
             Reply::Decisions(page) => self.either(&page.items, plain),
             Reply::Rules(book) => self.either(&book.rules, plain),

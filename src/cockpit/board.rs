@@ -2,22 +2,21 @@
 
 use std::{
     cell::OnceCell,
-    cmp::Reverse,
     collections::{BTreeMap, HashMap},
 };
 
+use super::tasks::Tasks;
 use crate::{
-    model::{Approval, ApprovalId, Session, SessionId, Task, TaskId, TaskState, Team, TeamId},
-    protocol::Update,
+    model::{Approval, ApprovalId, Budget, BudgetScope, ScheduleId, Session, SessionId, Team, TeamId},
+    protocol::{Schedule, Update},
 };
-
-/// Ended tasks stay in the queue's view for a while, to be looked at and retried.
-const ENDED_KEPT: usize = 50;
 
 #[derive(Default)]
 pub struct Board {
     pub sessions: HashMap<SessionId, Session>,
-    pub tasks: HashMap<TaskId, Task>,
+    pub tasks: Tasks,
+    pub schedules: BTreeMap<ScheduleId, Schedule>,
+    pub budgets: BTreeMap<BudgetScope, Budget>,
     pub approvals: BTreeMap<ApprovalId, Approval>,
     pub teams: HashMap<TeamId, Team>,
     /// The filter matches it too.
@@ -25,8 +24,6 @@ pub struct Board {
     filter: String,
     /// Sorted when first needed after a change.
     session_order: OnceCell<Vec<SessionId>>,
-    task_order: OnceCell<Vec<TaskId>>,
-    ended: Vec<TaskId>,
 }
 
 impl Board {
@@ -34,12 +31,13 @@ impl Board {
         Self { host: host.to_owned(), ..Self::default() }
     }
 
-    /// Takes in the start of a newer board, which has all approvals and teams.
+    /// Takes in the start of a newer board, which has all but its sessions and tasks.
     pub fn overlay(&mut self, newer: &Self) {
         (self.approvals, self.teams) = (newer.approvals.clone(), newer.teams.clone());
         self.sessions.extend(newer.sessions.clone());
-        self.tasks.extend(newer.tasks.clone());
-        (self.session_order, self.task_order) = Default::default();
+        (self.schedules, self.budgets) = (newer.schedules.clone(), newer.budgets.clone());
+        newer.tasks.iter().for_each(|task| self.tasks.insert(task.clone()));
+        self.session_order.take();
     }
 
     pub fn apply(&mut self, update: Update) {
@@ -51,17 +49,14 @@ impl Board {
             }
             Update::SessionRemoved(id) => {
                 self.sessions.remove(&id);
-                self.tasks.retain(|_, task| task.session != id);
-                (self.session_order, self.task_order) = Default::default();
+                self.tasks.remove_session(id);
+                self.session_order.take();
             }
-            Update::Task(task) if self.sessions.contains_key(&task.session) => {
-                self.ended.extend(task.state.has_ended().then_some(task.id));
-                self.tasks.insert(task.id, task);
-                for old in self.ended.drain(..self.ended.len().saturating_sub(ENDED_KEPT)) {
-                    self.tasks.remove(&old);
-                }
-                self.task_order.take();
-            }
+            Update::Task(task) if self.sessions.contains_key(&task.session) => self.tasks.insert(*task),
+            Update::Schedule(schedule) => drop(self.schedules.insert(schedule.id, *schedule)),
+            Update::ScheduleRemoved(id) => drop(self.schedules.remove(&id)),
+            Update::Budget(budget) => drop(self.budgets.insert(budget.scope, *budget)),
+            Update::BudgetRemoved(scope) => drop(self.budgets.remove(&scope)),
             Update::Approval(approval) => drop(self.approvals.insert(approval.id, *approval)),
             Update::ApprovalGone(id) => drop(self.approvals.remove(&id)),
             Update::Team(team) => drop(self.teams.insert(team.id, *team)),
@@ -114,23 +109,6 @@ impl Board {
             sessions.sort_unstable_by_key(|session| session.attention_order());
             sessions.into_iter().map(|session| session.id).collect()
         })
-    }
-
-    /// Running, then queued, then ended with the latest first.
-    pub fn task_rank(task: &Task) -> impl Ord + use<> {
-        (task.state.has_ended(), Reverse(task.ended_at), task.running_order())
-    }
-
-    pub fn task_order(&self) -> &[TaskId] {
-        self.task_order.get_or_init(|| {
-            let mut tasks: Vec<_> = self.tasks.values().collect();
-            tasks.sort_unstable_by_key(|task| Self::task_rank(task));
-            tasks.into_iter().map(|task| task.id).collect()
-        })
-    }
-
-    pub fn queued(&self) -> impl Iterator<Item = &Task> {
-        self.task_order().iter().map(|id| &self.tasks[id]).filter(|task| task.state == TaskState::Queued)
     }
 
     pub fn approvals_of(&self, session: SessionId) -> impl Iterator<Item = &Approval> {

@@ -15,6 +15,7 @@ mod paint;
 mod panes;
 mod profiles;
 mod review;
+mod tasks;
 mod terminal;
 #[cfg(test)]
 mod tests;
@@ -77,6 +78,7 @@ pub async fn run(paths: Paths, only: Option<Route>, on_panes: bool) -> Result<Ex
     let setting = Setting {
         interfaces: config.interfaces(&paths),
         keymap: config.keymap,
+        opens_on_news: config.attention.away,
         themes: theme::names(&paths).into_iter().collect(),
         own,
     };

@@ -48,7 +48,7 @@ fn parser_for(arg: &Arg) -> Option<ValueParser> {
         kind if kind == TypeId::of::<ApprovalId>() => bare().try_map(|id| id.parse::<ApprovalId>()).into(),
         kind if kind == TypeId::of::<PaneId>() => bare().try_map(|id| id.parse::<PaneId>()).into(),
         kind if kind == TypeId::of::<EntryId>() => bare().try_map(|id| id.parse::<EntryId>()).into(),
-        _ if arg.get_id() == "team" => bare().into(),
+        _ if arg.get_id() == "team" || arg.get_id() == "schedule" => bare().into(),
         _ if arg.get_id() == ENTRY_OR_FILE => {
             StringValueParser::new().map(|text| split_entry(&text).1.to_owned()).into()
         }

@@ -1,6 +1,8 @@
 //! The commands that the command line and the cockpit's `:` line share, and the request that each makes.
 
 pub mod address;
+pub mod amounts;
+mod budget;
 mod changes;
 pub mod history;
 pub mod memory;
@@ -8,6 +10,8 @@ mod pane;
 mod policy;
 mod profile;
 pub mod report;
+pub mod schedule;
+mod start;
 mod team;
 
 use std::{
@@ -22,46 +26,25 @@ pub use policy::{Check, PolicyCommand};
 use crate::{
     config::expand_home,
     model::{
-        Answer, ApprovalId, ApprovalMode, Environment, Login, Pattern, Reach, SandboxLevel, Sequel,
-        SessionRef, TaskId, limits,
+        Answer, ApprovalId, ApprovalMode, Environment, Login, Pattern, Priority, Reach, Sequel, SessionRef,
+        TaskId, Terms, Zone, limits,
     },
-    protocol::{Listing, Movement, NewSession, PaneOp, Request, SessionOp, Submission, Target, TaskOp},
+    protocol::{AwayOp, Listing, Movement, PaneOp, Request, SessionOp, Submission, Target, TaskOp},
 };
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
     /// Start a session with a first task
     Run {
-        /// `pilothouse doctor` lists the agents [default: the first one installed]
-        #[arg(long)]
-        agent: Option<String>,
-        /// `pilothouse profile list` lists them. Each agent has one of its own name, with your login and settings
-        #[arg(long, conflicts_with = "agent")]
-        profile: Option<String>,
-        /// Where the agent works [default: here]
-        #[arg(long, value_name = "DIR")]
-        cwd: Option<PathBuf>,
         /// [default: the first words of the prompt]
         #[arg(long)]
         name: Option<String>,
-        /// [default: the agent's own]
-        #[arg(long)]
-        model: Option<String>,
-        /// Begin in plan mode
-        #[arg(long)]
-        plan: bool,
-        /// What goes unasked [default: careful, and inside a sandbox normal]
-        #[arg(long, value_name = "MODE", value_enum)]
-        approvals: Option<ApprovalMode>,
-        /// What contains the agent [default: the profile's, or workspace wherever bwrap works]
-        #[arg(long, value_name = "LEVEL", value_enum)]
-        sandbox: Option<SandboxLevel>,
-        /// Work in a checkout and on a branch of its own; `pilothouse land` brings the work back
-        #[arg(long)]
-        isolate: bool,
-        /// Trust the workspace from now on: its hooks, MCP servers and rules load
-        #[arg(long)]
-        trust: bool,
+        #[command(flatten)]
+        start: start::SessionFlags,
+        #[command(flatten)]
+        budget: start::BudgetFlags,
+        #[command(flatten)]
+        terms: start::TaskFlags,
         #[command(flatten)]
         extras: Extras,
         /// `-` reads it from stdin
@@ -69,7 +52,12 @@ pub enum Command {
         prompt: String,
     },
     /// Queue a task for a session, and release its queue if that is held
-    Send(Addressed),
+    Send {
+        #[command(flatten)]
+        to: Addressed,
+        #[command(flatten)]
+        terms: start::TaskFlags,
+    },
     /// Add to the turn that is running; without one, go ahead of the queue
     Steer(Addressed),
     /// End a session's turn and all its processes, and hold its queue
@@ -132,6 +120,21 @@ pub enum Command {
     /// List and change tasks
     #[command(subcommand)]
     Task(TaskCommand),
+    /// Run prompts at set times
+    #[command(subcommand)]
+    Schedule(schedule::ScheduleCommand),
+    /// Limit what a session, a team or a day may use
+    #[command(subcommand)]
+    Budget(budget::BudgetCommand),
+    /// Say what has finished, failed, was denied or waits since you were last in the cockpit
+    Away {
+        /// Since this time instead, such as 12h, 18:00 or 2027-01-31
+        #[arg(long, value_name = "TIME")]
+        since: Option<String>,
+        /// Count it as seen, so that the next report begins now
+        #[arg(long)]
+        clear: bool,
+    },
     /// See what waits for you, and what was decided
     #[command(subcommand)]
     Approval(ApprovalCommand),
@@ -280,6 +283,14 @@ pub enum TaskCommand {
     },
     /// Move a queued task
     Move { task: TaskId, to: Movement },
+    /// Choose the tasks that a queued one waits for; with none, it waits for nothing
+    After {
+        task: TaskId,
+        #[arg(value_name = "PARENT", value_delimiter = ',')]
+        parents: Vec<TaskId>,
+    },
+    /// Change the priority of a queued task
+    Priority { task: TaskId, priority: Priority },
     /// Replace the prompt of a queued task
     Edit {
         task: TaskId,
@@ -345,11 +356,17 @@ impl Surroundings<'_> {
         if text == "-" { (self.stdin)() } else { Ok(text) }
     }
 
-    fn submit(&self, target: Target, extras: &Extras, prompt: Option<String>) -> Result<Request> {
+    fn submit(
+        &self,
+        target: Target,
+        extras: &Extras,
+        terms: Terms,
+        prompt: Option<String>,
+    ) -> Result<Request> {
         let text = prompt.map(|prompt| self.text(prompt)).transpose()?;
         text.as_deref().map(limits::check_prompt).transpose()?;
         let images = extras.image.iter().map(|path| self.own_path(path).into()).collect();
-        Ok(Request::Submit(Submission { target, text, images, environment: self.environment.clone() }))
+        Ok(Request::Submit(Submission { target, text, images, terms, environment: self.environment.clone() }))
     }
 }
 
@@ -379,9 +396,10 @@ impl Command {
         match self {
             Self::Run { extras, .. }
             | Self::Resume { extras, .. }
-            | Self::Send(Addressed { extras, .. })
+            | Self::Send { to: Addressed { extras, .. }, .. }
             | Self::Steer(Addressed { extras, .. }) => extras.waiting,
             Self::Task(TaskCommand::Retry { waiting, .. })
+            | Self::Schedule(schedule::ScheduleCommand::Run { waiting, .. })
             | Self::Session(
                 SessionCommand::Rollover { waiting, .. } | SessionCommand::Close { waiting, .. },
             ) => *waiting,
@@ -392,39 +410,20 @@ impl Command {
     pub fn request(self, here: &Surroundings) -> Result<Request> {
         let list = |listing| Request::List { listing, after: 0 };
         Ok(match self {
-            Self::Run {
-                agent,
-                profile,
-                cwd,
-                name,
-                model,
-                plan,
-                approvals,
-                sandbox,
-                isolate,
-                trust,
-                extras,
-                prompt,
-            } => {
-                let (profile, cwd, model) =
-                    (agent.or(profile), here.folder(cwd), model.and_then(model_named));
-                let wish = NewSession {
-                    profile,
-                    cwd,
-                    name,
-                    model,
-                    plan_mode: plan,
-                    approvals,
-                    sandbox,
-                    isolate,
-                    trust: trust.then_some(true),
-                };
-                here.submit(Target::New(wish), &extras, Some(prompt))?
+            Self::Run { name, start, budget, terms, extras, prompt } => here.submit(
+                Target::New(start.wish(name, budget, here)),
+                &extras,
+                terms.terms(),
+                Some(prompt),
+            )?,
+            Self::Send { to, terms } => {
+                here.submit(Target::Send(to.session), &to.extras, terms.terms(), Some(to.prompt))?
             }
-            Self::Send(to) => here.submit(Target::Send(to.session), &to.extras, Some(to.prompt))?,
-            Self::Steer(to) => here.submit(Target::Steer(to.session), &to.extras, Some(to.prompt))?,
+            Self::Steer(to) => {
+                here.submit(Target::Steer(to.session), &to.extras, Terms::default(), Some(to.prompt))?
+            }
             Self::Resume { session, extras, prompt } => {
-                here.submit(Target::Resume(session), &extras, prompt)?
+                here.submit(Target::Resume(session), &extras, Terms::default(), prompt)?
             }
             Self::Stop { session } => Request::Session(session, SessionOp::Stop),
             Self::Approve { id, outside: true, .. } => Request::Answer(id, Answer::Outside),
@@ -494,8 +493,22 @@ impl Command {
                     Request::Task(task, TaskOp::Retry(here.environment.clone()))
                 }
                 TaskCommand::Move { task, to } => Request::Task(task, TaskOp::Move(to)),
+                TaskCommand::After { task, parents } => Request::Task(task, TaskOp::After(parents)),
+                TaskCommand::Priority { task, priority } => Request::Task(task, TaskOp::Prioritise(priority)),
                 TaskCommand::Edit { task, prompt } => Request::Task(task, TaskOp::Edit(here.text(prompt)?)),
             },
+            Self::Schedule(command) => Request::Schedule(command.op(here)?),
+            Self::Budget(command) => Request::Budget(command.op()),
+            Self::Away { since, clear } => {
+                let past = |text: String| {
+                    amounts::time(&text, amounts::Tense::Past, jiff::Timestamp::now(), Zone::here().get()?)
+                };
+                Request::Away(AwayOp::Report {
+                    since: since.map(past).transpose()?,
+                    clears: clear,
+                    environment: here.environment.clone(),
+                })
+            }
             Self::Approval(ApprovalCommand::List) => list(Listing::Approvals),
             Self::Approval(ApprovalCommand::Log { session, last }) => {
                 list(Listing::Decisions { session, last })

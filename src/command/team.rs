@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Subcommand;
 
-use super::{Surroundings, prose};
+use super::{Surroundings, prose, start::BudgetFlags};
 use crate::protocol::{NewTeam, TeamOp};
 
 #[derive(Debug, Subcommand)]
@@ -26,6 +26,8 @@ pub enum TeamCommand {
         /// Trust the workspace from now on: its hooks, MCP servers and rules load
         #[arg(long)]
         trust: bool,
+        #[command(flatten)]
+        budget: BudgetFlags,
         /// `-` reads it from stdin
         #[arg(allow_hyphen_values = true, value_parser = prose)]
         goal: String,
@@ -49,7 +51,7 @@ pub enum TeamCommand {
 impl TeamCommand {
     pub fn op(self, here: &Surroundings) -> Result<TeamOp> {
         Ok(match self {
-            Self::Start { template, cwd, name, agent, trust, goal } => {
+            Self::Start { template, cwd, name, agent, trust, budget, goal } => {
                 let player = |given: &String| {
                     given.split_once('=').map_or((None, given.clone()), |(role, profile)| {
                         (Some(role.to_owned()), profile.to_owned())
@@ -69,6 +71,7 @@ impl TeamCommand {
                     name,
                     players,
                     trust,
+                    allowance: budget.allowance(),
                     environment: here.environment.clone(),
                 }))
             }

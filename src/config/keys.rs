@@ -31,6 +31,10 @@ pub enum Scope {
     Rules,
     /// The queue
     Queue,
+    /// The schedules
+    Schedules,
+    /// While you were away
+    Away,
     /// The profiles
     Profiles,
     /// The memory
@@ -107,6 +111,10 @@ pub enum Command {
     #[strum(props(scope = "Anywhere", keys = "2", hint = "approvals"))] Approvals,
     /// Show the queue
     #[strum(props(scope = "Anywhere", keys = "3", hint = "queue"))] Queue,
+    /// Show the schedules
+    #[strum(props(scope = "Anywhere", keys = "S", hint = "schedules"))] Schedules,
+    /// Show what happened while you were away
+    #[strum(props(scope = "Anywhere", keys = "b", hint = "while away"))] Away,
     /// Show the profiles
     #[strum(props(scope = "Anywhere", keys = "4", hint = "profiles"))] Profiles,
     /// Show the panes
@@ -232,6 +240,24 @@ pub enum Command {
     #[strum(props(scope = "Queue", keys = "K", hint = "earlier"))] Earlier,
     /// Move the task back
     #[strum(props(scope = "Queue", keys = "J", hint = "later"))] Later,
+    /// Give the task the next priority
+    #[strum(props(scope = "Queue", keys = "!", hint = "priority"))] Priority,
+    /// Choose the tasks that it waits for
+    #[strum(props(scope = "Queue", keys = "A", hint = "after"))] After,
+
+    /// Add a schedule
+    #[strum(props(scope = "Schedules", keys = "+", hint = "add"))] AddSchedule,
+    /// Go to the session of its last run
+    #[strum(props(scope = "Schedules", keys = "enter", hint = "last run"))] LastRun,
+    /// Pause the schedule, or resume it
+    #[strum(props(scope = "Schedules", keys = "space", hint = "pause/resume"))] PauseSchedule,
+    /// Run it now
+    #[strum(props(scope = "Schedules", keys = "R", hint = "run now"))] RunSchedule,
+    /// Remove the schedule
+    #[strum(props(scope = "Schedules", keys = "x", hint = "remove"))] RemoveSchedule,
+
+    /// Go to its session, or to its request
+    #[strum(props(scope = "Away", keys = "enter l right", hint = "open"))] OpenNews,
 
     /// Go into the tab; there, apply or unapply the resource, or edit the file
     #[strum(props(scope = "Profiles", keys = "enter space", hint = "choose"))] Choose,

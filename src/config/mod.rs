@@ -15,6 +15,7 @@ mod replace;
 pub mod resources;
 pub mod rules;
 pub mod sandbox;
+pub mod tasks;
 pub mod teams;
 pub mod theme;
 mod toml_file;
@@ -34,7 +35,7 @@ use serde::Deserialize;
 use toml::Spanned;
 pub use toml_file::TomlFile;
 
-use self::{keys::Keymap, memory::MemorySettings, sandbox::SandboxDefaults};
+use self::{keys::Keymap, memory::MemorySettings, sandbox::SandboxDefaults, tasks::TaskSettings};
 use crate::model::{ApprovalMode, SandboxLevel, limits};
 
 /// `config.toml` as it is written.
@@ -53,6 +54,7 @@ struct Settings {
     mouse: bool,
     scrollback: Option<Spanned<usize>>,
     attention: Attention,
+    tasks: TaskSettings,
     memory: MemorySettings,
     keys: BTreeMap<keys::Command, Spanned<keys::Keys>>,
     agents: BTreeMap<Spanned<String>, registry::Layer>,
@@ -73,6 +75,7 @@ impl Default for Settings {
             mouse: true,
             scrollback: None,
             attention: Attention::default(),
+            tasks: TaskSettings::default(),
             memory: MemorySettings::default(),
             keys: BTreeMap::new(),
             agents: BTreeMap::new(),
@@ -87,12 +90,14 @@ pub struct Attention {
     pub bell: bool,
     pub notification: Notification,
     pub title: bool,
+    /// The cockpit opens on what happened meanwhile, if anything did.
+    pub away: bool,
     pub command: Option<String>,
 }
 
 impl Default for Attention {
     fn default() -> Self {
-        Self { bell: true, notification: Notification::Auto, title: true, command: None }
+        Self { bell: true, notification: Notification::Auto, title: true, away: true, command: None }
     }
 }
 
@@ -137,6 +142,7 @@ pub struct Config {
     pub sandbox: Option<SandboxLevel>,
     pub containment: SandboxDefaults,
     pub attention: Attention,
+    pub tasks: TaskSettings,
     pub memory: MemorySettings,
     pub max_parallel: usize,
     pub patience: Patience,
@@ -184,6 +190,7 @@ impl Config {
             sandbox: settings.sandbox,
             containment: SandboxDefaults::load(paths)?,
             attention: settings.attention,
+            tasks: settings.tasks,
             memory: settings.memory,
             max_parallel: settings.max_parallel.get(),
             patience: Patience {
@@ -234,6 +241,7 @@ pub mod tests {
                 "[memory]\nthreshold = 25",
                 "config.toml:2: memory.threshold: it must be at least 0, and below 1",
             ),
+            ("[tasks]\nretries = 21", "config.toml:2: tasks.retries: it can be at most 20"),
             ("[keys]\nhalt = \"x\"", "config.toml:2: keys.halt: "),
             ("[keys]\nstop = \"z\"\nresume = \"z\"", "config.toml:3: keys.resume: z is also bound to stop"),
             ("[keys]\nsend = \"a\"", "config.toml:2: keys.send: a could no longer be typed"),
@@ -262,6 +270,7 @@ pub mod tests {
             |c: &Config| (c.max_parallel, c.patience.idle, c.patience.silence, c.theme.clone(), c.mouse);
         assert_eq!(facts(&sample), facts(&default));
         assert_eq!(Attention { command: None, ..sample.attention }, default.attention);
+        assert_eq!(TaskSettings { time_limit_seconds: None, ..sample.tasks }, default.tasks);
         assert_eq!(MemorySettings { embeddings: None, ..sample.memory }, default.memory);
     }
 }

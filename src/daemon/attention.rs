@@ -31,7 +31,7 @@ async fn run(command: String, alert: Alert, shell: Option<Arc<Environment>>) {
     let mut environment = shell.map_or_else(Environment::current, Arc::unwrap_or_clone);
     let facts = [
         ("EVENT", alert.kind.to_string()),
-        ("SESSION", alert.session.to_string()),
+        ("SESSION", alert.session.map(|session| session.to_string()).unwrap_or_default()),
         ("NAME", alert.name),
         ("TEXT", alert.text),
     ];

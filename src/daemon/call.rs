@@ -5,17 +5,17 @@ use std::{path::PathBuf, sync::Arc};
 use anyhow::Result;
 use tokio::sync::{broadcast, mpsc::OwnedPermit};
 
-use super::{history::Inheritance, receipts::Receipt, screens::Screens, teams::Founding};
+use super::{history::Inheritance, receipts::Receipt, schedules::Plan, screens::Screens, teams::Founding};
 use crate::{
     config::{Config, ProfileEntry},
     model::{
         Answer, ApprovalId, ApprovalMode, Effect, Environment, Image, Pattern, Reach, SandboxLevel, Seq,
-        SessionId, SessionRef, TaskId,
+        SessionId, SessionRef, TaskId, Terms,
     },
     profile::Desk,
     protocol::{
-        ChangeRequest, Cleaning, Listing, NewRule, NewSession, OwnRules, PaneOp, ProfileChange, Reply,
-        ScopeRef, SessionOp, TaskOp, TeamOp, Update,
+        AwayOp, BudgetOp, ChangeRequest, Cleaning, Listing, NewRule, NewSession, OwnRules, PaneOp,
+        ProfileChange, Reply, ScheduleOp, ScopeRef, SessionOp, TaskOp, TeamOp, Update,
     },
     workspace::Place,
 };
@@ -44,6 +44,10 @@ pub enum Work {
     Pane(PaneOp, Option<Arc<Config>>),
     Team(TeamOp),
     StartTeam(Box<Founding>),
+    AddSchedule(Box<Plan>),
+    Schedule(ScheduleOp),
+    Budget(BudgetOp),
+    Away(AwayOp),
     Inherit(Box<Inheritance>),
     WatchSessions(Vec<SessionId>),
     Trust {
@@ -73,6 +77,7 @@ pub struct Submission {
     pub target: Target,
     pub text: Option<String>,
     pub images: Vec<(String, Image)>,
+    pub terms: Terms,
     pub environment: Arc<Environment>,
     /// Read afresh for each submission, so that a change needs no restart.
     pub config: Arc<Config>,

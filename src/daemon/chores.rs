@@ -8,9 +8,10 @@ use tokio::task::{Id, JoinSet};
 use super::{
     call::{Call, Responder},
     changes::undo::Reversed,
+    schedules::Prepared,
 };
 use crate::{
-    model::{Bracket, Environment, EventBody, SessionId, TurnId},
+    model::{Bracket, Environment, EventBody, ScheduleId, SessionId, TurnId},
     protocol::{Landed, Leftovers},
 };
 
@@ -19,6 +20,7 @@ pub enum Finished {
     /// With a task for the agent, and the shell that asked.
     Landed(SessionId, Landed, Option<(String, Environment)>),
     Cleaned(Leftovers, Vec<TurnId>),
+    Fired(ScheduleId, Result<Box<Prepared>>),
     Salvaged(Box<Bracket>),
     /// With a hand-over, a fresh conversation begins.
     SummedUp {

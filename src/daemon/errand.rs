@@ -18,6 +18,11 @@ pub fn words(command: &str) -> Vec<OsString> {
 
 /// Its exit code and its output. Dropping it ends the command.
 pub async fn run(start: &Start) -> (Option<i32>, String) {
+    follow(start, PATIENCE, |_| ()).await
+}
+
+/// The same, and `show` gets the output as it comes.
+pub async fn follow(start: &Start, patience: Duration, mut show: impl FnMut(&[u8])) -> (Option<i32>, String) {
     let mut output = text::Ends::new(limits::OUTPUT / 4);
     let ended = async {
         let mut child = start.spawn()?;
@@ -27,14 +32,16 @@ pub async fn run(start: &Start) -> (Option<i32>, String) {
             && let length @ 1.. = stdout.read(&mut piece).await?
         {
             output.push(&piece[..length]);
+            show(&piece[..length]);
         }
         anyhow::Ok(child.wait().await?.code())
     };
-    match tokio::time::timeout(PATIENCE, ended).await {
+    match tokio::time::timeout(patience, ended).await {
         Ok(Ok(code)) => (code, output.text()),
         Ok(Err(error)) => (None, format!("It could not be started: {error:#}")),
         Err(_) => {
-            (None, format!("{}\nIt was ended after {} minutes.", output.text(), PATIENCE.as_secs() / 60))
+            let span = text::duration(patience.try_into().unwrap_or_default());
+            (None, format!("{}\nIt was ended after {span}.", output.text()))
         }
     }
 }

@@ -12,7 +12,7 @@ use tokio::task::spawn_blocking;
 use super::{
     call::{Call, Delivery, Responder, RuleWork, Submission, Subscription, Target, Work},
     connection::Door,
-    history, memory, opening, profiles,
+    history, memory, opening, profiles, schedules,
     screens::Viewer,
     teams,
 };
@@ -23,7 +23,7 @@ use crate::{
     profile::Profile,
     protocol::{
         self, Checked, Completion, CompletionKind, Folder, ImageFile, OwnRules, PaneOf, PaneOp, PolicyOp,
-        Reply, Request, ScopeRef, TeamOp, Trust,
+        Reply, Request, ScheduleOp, ScopeRef, TeamOp, Trust,
     },
     workspace::{self, Place, complete},
 };
@@ -61,6 +61,12 @@ pub async fn admit(mut request: Request, responder: Responder, door: &Door, view
             teams::prepare(*wish, door).await.map(Box::new).map(Work::StartTeam)
         }
         Request::Team(op) => Ok(Work::Team(op)),
+        Request::Schedule(ScheduleOp::Add(wish)) => {
+            schedules::plan(*wish, door).await.map(Box::new).map(Work::AddSchedule)
+        }
+        Request::Schedule(op) => Ok(Work::Schedule(op)),
+        Request::Budget(op) => Ok(Work::Budget(op)),
+        Request::Away(op) => Ok(Work::Away(op)),
         Request::WatchSessions(sessions) => Ok(Work::WatchSessions(sessions)),
         Request::WatchDecisions(are_wanted) => {
             return responder.subscribe(Ok(Reply::Watching), Subscription::Decisions(are_wanted));
@@ -170,7 +176,8 @@ async fn own_rules(cwd: PathBuf, shell: Environment, door: &Door) -> Result<OwnR
 }
 
 async fn prepare(submission: protocol::Submission, door: &Door) -> Result<Submission> {
-    let protocol::Submission { target, text, images, environment } = submission;
+    let protocol::Submission { target, text, images, terms, environment } = submission;
+    terms.check_limits()?;
     if text.is_some() || !images.is_empty() || !matches!(target, protocol::Target::Resume(_)) {
         limits::check_prompt(text.as_deref().unwrap_or_default())?;
     }
@@ -188,20 +195,22 @@ async fn prepare(submission: protocol::Submission, door: &Door) -> Result<Submis
 
     let mut warnings = Vec::new();
     let target = match target {
-        protocol::Target::New(wish) => {
-            Target::New(Box::new(opening::decide(wish, &config, &environment, door, &mut warnings).await?))
-        }
+        protocol::Target::New(wish) => Target::New(Box::new(
+            opening::decide(wish, &config, &environment, &door.paths, &door.reader, &mut warnings).await?,
+        )),
         protocol::Target::Send(session) => Target::Existing(session, Delivery::Send),
         protocol::Target::Steer(session) => Target::Existing(session, Delivery::Steer),
         protocol::Target::Resume(session) => Target::Existing(session, Delivery::Resume),
     };
-    Ok(Submission { target, text, images, environment, config, warnings })
+    Ok(Submission { target, text, images, terms, environment, config, warnings })
 }
 
 async fn inspect(cwd: &Path, shell: Environment, door: &Door) -> Result<Reply> {
     let place = find(cwd).await?;
     let workspace = place.workspace.clone();
-    let agents = opening::survey(place, load(&door.paths).await?, Arc::new(shell), None, door).await?;
+    let agents =
+        opening::survey(place, load(&door.paths).await?, Arc::new(shell), None, &door.paths, &door.reader)
+            .await?;
     Ok(Reply::Folder(Folder {
         is_repository: tokio::fs::try_exists(workspace.join(".git")).await?,
         workspace,

@@ -39,6 +39,8 @@ pub struct Launch {
     pub shell: Option<Arc<Environment>>,
     pub attendance: Option<Attendance>,
     pub memory: Desk,
+    /// What the session's budgets leave.
+    pub cost_left_usd: Option<f64>,
     /// Not so for another program in the session's sandbox, which gets no channel.
     pub is_for_agent: bool,
 }
@@ -96,19 +98,23 @@ impl Launch {
 
     /// Reads files, so it runs off the daemon's thread.
     pub fn prepare(self, remembered: Remembered) -> Result<Ready, Problem> {
-        let Self { session, paths, config, mut entry, shell, attendance, memory, is_for_agent } = self;
+        let Self {
+            session,
+            paths,
+            config,
+            mut entry,
+            shell,
+            attendance,
+            memory,
+            cost_left_usd,
+            is_for_agent,
+        } = self;
         let (level, spec) = (session.sandbox, entry.spec(session.sandbox));
         let place = Place { cwd: session.cwd.clone(), workspace: session.workspace.clone() };
         let mut output = Output::default();
         let shell = shell.unwrap_or_else(|| {
             let (shell, missing) = profile::restore(&spec, remembered.environment, Environment::current());
-            if !missing.is_empty() {
-                output.event(EventBody::warning(format!(
-                    "The agent runs without {}: what may be secret is not stored, and the daemon has restarted. \
-                     Send or resume from a shell that has it.",
-                    missing.join(", ")
-                )));
-            }
+            lacking(&missing, "Send or resume").into_iter().for_each(|warning| output.event(warning));
             Arc::new(shell)
         });
         let profile = Profile { spec: spec.clone(), shell };
@@ -176,6 +182,7 @@ impl Launch {
             tuning: session.tuning(),
             thread: session.thread.clone(),
             thread_cost_usd: session.thread_cost_usd,
+            cost_left_usd,
             spec: spec.clone(),
         };
         let mut driver = match is_attended {
@@ -258,5 +265,15 @@ pub fn spawn(start: &Start, terminal: Option<OwnedFd>) -> Result<Child, Problem>
             Reason::Missing,
             format!("{} could not be started: {error}.", start.command[0].display()),
         )
+    })
+}
+
+/// For the variables that a restart has lost.
+pub fn lacking(missing: &[String], remedy: &str) -> Option<EventBody> {
+    (!missing.is_empty()).then(|| {
+        EventBody::warning(format!(
+            "The agent runs without {}: what may be secret is not stored, and the daemon has restarted. {remedy} from a shell that has it.",
+            missing.join(", ")
+        ))
     })
 }

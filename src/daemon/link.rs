@@ -20,6 +20,7 @@ use tokio::{
 use super::{
     assess::{self, Assessed},
     channel::HookStreams,
+    check::Checker,
     contained,
     launch::{self, Facts, Launch, Ready, Remembered},
     mcp::{Server, TeamCall, ToolReply},
@@ -121,6 +122,7 @@ async fn converse(
     let stderr = tokio::spawn(tail.fill(child.stderr.take()));
     news.send((session, News::Started(facts))).await?;
     let mut tracker = Tracker::new(site, session, is_read_only, news.clone());
+    let mut checker = Checker::default();
     let mut lines = LineReader::new(stdout, limits::AGENT_LINE);
     let (mut heard, mut ending, mut give_up_at) = (false, false, None);
 
@@ -129,6 +131,7 @@ async fn converse(
         for line in output.lines.drain(..) {
             input.send(protocol::encode(&line)?).ok();
         }
+        checker.follow(&start, &mut output);
         let mut classes = HashMap::new();
         for report in &mut output.reports {
             outside.witness(report);
@@ -163,6 +166,7 @@ async fn converse(
                     match order {
                         // It was stopped during the checkpoint.
                         Order::Prompt(_) if orders.is_closed() => {}
+                        order if !checker.passes_on(&order, &mut output) => {}
                         Order::Answer(ask, Answer::Outside | Answer::Grant) => outside.run(ask),
                         order => {
                             outside.note(&order);
@@ -172,6 +176,7 @@ async fn converse(
                 }
                 None => {
                     ending = true;
+                    checker.passes_on(&Order::Interrupt, &mut output);
                     writer.abort();
                 }
             },
@@ -188,6 +193,10 @@ async fn converse(
                     hear(&mut *driver, line, &mut output);
                 }
             }
+            Some(reports) = checker.next() => {
+                heard = true;
+                output.reports.extend(reports);
+            }
             () = tokio::time::sleep_until(give_up_at.unwrap_or_else(Instant::now)), if give_up_at.is_some() => break,
         }
     }
@@ -195,6 +204,7 @@ async fn converse(
     if is_attended {
         sandbox::terminal::end(&child);
     }
+    checker.cancel(&mut output);
     driver.hang_up(&mut output);
     news.send((session, News::Noted(tracker.follow(output.reports, &HashMap::new(), &orders).await))).await?;
     let status = child.wait().await?;

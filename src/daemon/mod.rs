@@ -1,14 +1,17 @@
 //! The owner of all state: one process per home, with one loop that everything passes through.
 //!
 //! `connection` and `intake` admit requests, `supervisor` routes them to the areas (`sessions`,
-//! `queue`, `approvals`, `rules`, `runs`, `chores`, `panes`, `teams`), and `journal` commits each change before anyone hears of it.
+//! `queue`, `schedules`, `budgets`, `approvals`, `rules`, `runs`, `chores`, `panes`, `teams`), and `journal` commits each change before anyone hears of it.
 
 mod approvals;
 mod assess;
 mod attention;
+mod away;
+mod budgets;
 mod call;
 mod changes;
 mod channel;
+mod check;
 mod chores;
 mod connection;
 mod contained;
@@ -30,10 +33,12 @@ mod queue;
 mod receipts;
 mod rules;
 mod runs;
+mod schedules;
 mod screens;
 mod sessions;
 mod ssh_agent;
 mod supervisor;
+mod tally;
 mod teams;
 mod tracker;
 
@@ -190,8 +195,10 @@ async fn serve(paths: &Paths, config: Config, attachment: Attachment) -> Result<
         sandbox::close_stderr()?;
     }
 
+    let mut alarm = sandbox::Alarm::new()?;
     let result = loop {
         let deadline = supervisor.deadline();
+        alarm.set(supervisor.alarm())?;
         tokio::select! {
             biased;
             ended = &mut store_ended => {
@@ -202,6 +209,7 @@ async fn serve(paths: &Paths, config: Config, attachment: Attachment) -> Result<
             _ = interrupt.recv() => supervisor.begin_closing(),
             Some(call) = calls.recv() => supervisor.handle(call).await,
             () = tokio::time::sleep_until(deadline.unwrap_or_else(Instant::now).into()), if deadline.is_some() => supervisor.tick(),
+            rung = alarm.rung() => rung?,
             Some(chore) = supervisor.chores.next() => supervisor.finish(chore).await,
             Some(exit) = supervisor.panes.next_exit() => supervisor.pane_exited(exit),
             Some((session, news)) = news.recv() => supervisor.hear(session, news).await,

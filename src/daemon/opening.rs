@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use tokio::task::spawn_blocking;
 
-use super::{call::Opening, changes::project_git, connection::Door, intake::find};
+use super::{call::Opening, changes::project_git, intake::find, journal::Reader};
 use crate::{
     config::{Config, Paths, ProfileEntry},
     model::{ApprovalMode, Environment, SandboxLevel},
@@ -18,12 +18,13 @@ pub async fn decide(
     wish: NewSession,
     config: &Arc<Config>,
     shell: &Arc<Environment>,
-    door: &Door,
+    paths: &Paths,
+    reader: &Reader,
     warnings: &mut Vec<String>,
 ) -> Result<Opening> {
     let place = find(&wish.cwd).await?;
     let named = wish.profile.clone().or_else(|| config.default_agent.clone());
-    let agents = survey(place.clone(), config.clone(), shell.clone(), named.clone(), door).await?;
+    let agents = survey(place.clone(), config.clone(), shell.clone(), named.clone(), paths, reader).await?;
     let agent = agents.into_iter().find(|agent| {
         named.is_some() || agent.missing.is_none() && !agent.scripted && agent.name == agent.agent
     });
@@ -35,7 +36,7 @@ pub async fn decide(
         warnings.push(profile::untrusted_notice(&place.workspace));
     }
 
-    let (config, shell, paths) = (config.clone(), shell.clone(), door.paths.clone());
+    let (config, shell, paths) = (config.clone(), shell.clone(), paths.clone());
     let decide = move || {
         let entry = config.profile(&paths, &agent.name)?;
         let mut opening = settle(wish, entry, place, &config, &paths, &shell)?;
@@ -82,10 +83,11 @@ pub async fn survey(
     config: Arc<Config>,
     shell: Arc<Environment>,
     only: Option<String>,
-    door: &Door,
+    paths: &Paths,
+    reader: &Reader,
 ) -> Result<Vec<AgentStatus>> {
-    let (workspace, paths) = (place.workspace.clone(), door.paths.clone());
-    let answer = door.reader.read(move |db| db.trust(&workspace)).await?;
+    let (workspace, paths) = (place.workspace.clone(), paths.clone());
+    let answer = reader.read(move |db| db.trust(&workspace)).await?;
     let survey = move || {
         let entries = match only {
             Some(name) => vec![config.profile(&paths, &name)?],

@@ -15,9 +15,10 @@ use super::{
     launch::Launch,
     link::{self, NewsSender, StderrTail},
     machine::Machine,
+    tally::Tally,
 };
 use crate::{
-    agent::{AskId, Message, Order},
+    agent::{AskId, Check, Message, Order},
     config::Patience,
     model::{
         Actor, Attachment, Bracket, Event, EventBody, Prompt, SessionId, TaskId, TurnId, Unfinished, limits,
@@ -54,6 +55,7 @@ pub struct Run {
     pub turn: Option<Turn>,
     /// The checkpoints of that turn.
     pub bracket: Option<Bracket>,
+    pub tally: Tally,
     /// Its prompt carries what the session had yet to tell the agent.
     pub is_telling: bool,
     /// How many pieces of news that is.
@@ -87,7 +89,14 @@ impl Run {
     }
 
     /// Orders a prompt, with its images fetched from the store.
-    pub fn deliver(&self, prompt: Prompt, cue: Arc<str>, order: fn(Message) -> Order, journal: &mut Journal) {
+    pub fn deliver(
+        &self,
+        prompt: Prompt,
+        cue: Arc<str>,
+        check: Option<Check>,
+        order: fn(Message) -> Order,
+        journal: &mut Journal,
+    ) {
         let Some(orders) = self.orders.clone() else { return };
         journal.then(move |db| {
             let load = |image: &Attachment| {
@@ -96,12 +105,13 @@ impl Run {
                     .ok()
             };
             let images = prompt.images.iter().filter_map(load).collect();
-            orders.send(order(Message { prompt, images, cue })).ok();
+            orders.send(order(Message { prompt, images, cue, check })).ok();
         });
     }
 
     pub fn witness(&mut self, event: &Event) {
         self.unfinished.settle(event);
+        self.tally.witness(&event.body);
         match &event.body {
             EventBody::Prompt { text, from, .. } if event.by != Actor::Pilothouse => {
                 self.note(from.as_deref().unwrap_or("You"), text)
@@ -126,6 +136,11 @@ impl Run {
         let mut words = words.to_owned();
         text::clip(&mut words, LOGGED_BYTES);
         self.said.push((speaker.to_owned(), words));
+    }
+
+    /// When its task has worked for as long as it may.
+    pub fn time_limit(&self) -> Option<Instant> {
+        self.tally.deadline().filter(|_| !self.machine.is_ending())
     }
 
     pub fn must_renew(&self) -> bool {
@@ -185,6 +200,7 @@ impl Runs {
             machine: Machine::new(patience, Instant::now()),
             turn: None,
             bracket: None,
+            tally: Tally::default(),
             is_telling: false,
             told: 0,
             is_attended: launch.attendance.is_some(),
@@ -214,7 +230,7 @@ impl Runs {
         let id = self.last_turn.advance();
         journal.write(Write::Turn { id, session, task });
         if let Some(run) = self.runs.get_mut(&session) {
-            (run.turn, run.last_said) = (Some(Turn { id, task }), None);
+            (run.turn, run.last_said, run.tally) = (Some(Turn { id, task }), None, Tally::default());
         }
         id
     }

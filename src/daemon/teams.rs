@@ -64,8 +64,15 @@ pub async fn prepare(wish: NewTeam, door: &Door) -> Result<Founding> {
             template.name
         );
     }
-    let known =
-        opening::survey(intake::find(&wish.cwd).await?, config.clone(), shell.clone(), None, door).await?;
+    let known = opening::survey(
+        intake::find(&wish.cwd).await?,
+        config.clone(),
+        shell.clone(),
+        None,
+        &door.paths,
+        &door.reader,
+    )
+    .await?;
     let missing = |name: &String| {
         known.iter().find(|agent| agent.name == *name).and_then(|agent| agent.missing.clone())
     };
@@ -95,7 +102,7 @@ pub async fn prepare(wish: NewTeam, door: &Door) -> Result<Founding> {
                 trust,
                 ..NewSession::default()
             };
-            opening::decide(session, &config, &shell, door, &mut warnings).await
+            opening::decide(session, &config, &shell, &door.paths, &door.reader, &mut warnings).await
         };
         openings.push(
             decided.await.with_context(|| {

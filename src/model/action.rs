@@ -42,6 +42,10 @@ pub enum Action {
         name: String,
         arguments: String,
     },
+    /// The operator's check of a task, which Pilothouse runs.
+    Check {
+        command: String,
+    },
 }
 
 impl Action {
@@ -55,6 +59,7 @@ impl Action {
             Self::Web { .. } | Self::Search { .. } => "Web",
             Self::Subagent { .. } => "Agent",
             Self::Tool { .. } => "Tool",
+            Self::Check { .. } => "Check",
         }
     }
 
@@ -66,7 +71,7 @@ impl Action {
             Err(_) => path.display().to_string(),
         };
         match self {
-            Self::Command { command, .. } => command.clone(),
+            Self::Command { command, .. } | Self::Check { command } => command.clone(),
             Self::Edit { files } => files.iter().map(|file| short(&file.path)).collect::<Vec<_>>().join(", "),
             Self::Read { path, pattern: None } => short(path),
             Self::Read { path, pattern: Some(pattern) } => format!("{pattern} in {}", short(path)),
@@ -84,7 +89,7 @@ impl Action {
 
     pub fn clip(&mut self) {
         match self {
-            Self::Command { command, .. } => text::clip(command, limits::TEXT),
+            Self::Command { command, .. } | Self::Check { command } => text::clip(command, limits::TEXT),
             Self::Edit { files }
                 if files.iter().map(|file| file.diff.len()).sum::<usize>() <= limits::TEXT => {}
             Self::Edit { files } => {

@@ -58,7 +58,8 @@ impl Approval {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Alert {
     pub kind: AlertKind,
-    pub session: SessionId,
+    /// None for a schedule that could not start one.
+    pub session: Option<SessionId>,
     pub name: String,
     /// One safe line, which follows the name.
     pub text: String,
@@ -71,6 +72,8 @@ pub enum AlertKind {
     Waiting,
     Finished,
     Failed,
+    /// By a budget or a rate limit.
+    Paused,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -140,7 +143,7 @@ pub struct Choice {
 impl Subject {
     pub fn kind(&self) -> ApprovalKind {
         match self {
-            Self::Action(Action::Command { .. }) => ApprovalKind::Command,
+            Self::Action(Action::Command { .. } | Action::Check { .. }) => ApprovalKind::Command,
             Self::Action(Action::Edit { .. }) => ApprovalKind::Edit,
             Self::Action(Action::Read { .. }) => ApprovalKind::Read,
             Self::Action(Action::Mcp { .. }) => ApprovalKind::Mcp,

@@ -121,6 +121,12 @@ pub enum EventBody {
     Context {
         blocks: Vec<Block>,
     },
+    /// The session's next task cannot start, or cannot go on.
+    TaskHeld {
+        reason: Reason,
+        text: String,
+        until: Option<Timestamp>,
+    },
     TaskEnded {
         state: TaskState,
         reason: Option<Reason>,
@@ -168,6 +174,7 @@ impl EventBody {
             | Self::Retry { text, .. }
             | Self::Error { text, .. }
             | Self::Notice { text, .. }
+            | Self::TaskHeld { text, .. }
             | Self::Unknown { raw: text } => text::clip(text, limits::OUTPUT),
             Self::Prompt { .. }
             | Self::ApprovalRequested { .. }
@@ -275,6 +282,7 @@ impl Unfinished {
             (EventBody::Reasoning { .. }, Stream::Reasoning) => !own,
             (EventBody::Message { .. } | EventBody::Plan { .. } | EventBody::Retry { .. }, _) => !own,
             (EventBody::TaskEnded { .. }, _) => event.turn.is_none(),
+            (EventBody::TaskHeld { .. }, _) => false,
             _ => true,
         });
     }

@@ -66,6 +66,7 @@ id!(PaneId, 'p', "a pane");
 id!(WindowId, 'w', "a window");
 id!(TeamId, 'g', "a team");
 id!(EntryId, 'm', "an entry");
+id!(ScheduleId, 'c', "a schedule");
 
 /// An event's place in the daemon-wide log.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -76,6 +76,15 @@ pub const SCROLLBACK: usize = 100_000;
 pub const CAPTURE: usize = 6 * MIB;
 /// Of one team.
 pub const MEMBERS: usize = 16;
+/// That one task waits for.
+pub const PARENTS: usize = 100;
+/// The command of a check.
+pub const CHECK: usize = 16 * KIB;
+/// Retries of one task, rounds of its check, and its pauses for a rate limit or a budget, each.
+pub const ATTEMPTS: u32 = 20;
+pub const SCHEDULES: usize = 1000;
+/// Rows of each kind in the report of an absence.
+pub const AWAY_ROWS: usize = 100;
 /// Characters in the name of a session or a profile.
 pub const NAME: usize = 48;
 
@@ -91,6 +100,11 @@ pub fn check_image_size(bytes: usize) -> anyhow::Result<()> {
 
 pub fn check_image_count(count: usize) -> anyhow::Result<()> {
     anyhow::ensure!(count <= IMAGES, "a prompt can have at most {IMAGES} images");
+    Ok(())
+}
+
+pub fn check_parents(count: usize) -> anyhow::Result<()> {
+    anyhow::ensure!(count <= PARENTS, "a task can wait for at most {PARENTS} others");
     Ok(())
 }
 

@@ -2,6 +2,7 @@
 
 mod action;
 mod approval;
+mod budget;
 mod changes;
 mod decision;
 mod desktop;
@@ -21,10 +22,12 @@ mod session;
 mod task;
 mod team;
 pub mod text;
+mod timing;
 mod usage;
 
 pub use action::Action;
 pub use approval::{Alert, AlertKind, Answer, Approval, ApprovalKind, Choice, Question, Resolution, Subject};
+pub use budget::{Allowance, Budget, BudgetScope};
 pub use changes::{
     Amendment, Bracket, ChangedFile, Checkpoint, Isolation, Landing, Reversal, Reversing, TurnBrief, Undone,
 };
@@ -36,7 +39,8 @@ pub use event::{
     Actor, Delta, Event, EventBody, Level, PlanStep, StepStatus, Stream, ToolResult, ToolStatus, Unfinished,
 };
 pub use id::{
-    ApprovalId, CallId, EntryId, ImageId, PaneId, Seq, SessionId, TaskId, TeamId, TurnId, WindowId,
+    ApprovalId, CallId, EntryId, ImageId, PaneId, ScheduleId, Seq, SessionId, TaskId, TeamId, TurnId,
+    WindowId,
 };
 pub use layout::{Divider, Layout, Preset, Side};
 pub use memory::{
@@ -52,6 +56,9 @@ pub use screen::{
 pub use session::{
     Catalog, Offer, Problem, Reason, Session, SessionRef, SessionState, Tuning, check_name, name_from_prompt,
 };
-pub use task::{Attachment, Image, Outcome, Prompt, Sequel, Task, TaskState};
+pub use task::{
+    Attachment, Image, Outcome, Priority, Progress, Prompt, Rank, Sequel, Task, TaskState, Terms,
+};
 pub use team::{Member, MessageKind, OWN_SERVER, Sender, Team, TeamMessage};
+pub use timing::{Timing, Zone};
 pub use usage::{RateLimit, Usage};

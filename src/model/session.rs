@@ -73,6 +73,13 @@ impl Session {
         (self.reason, self.detail) = problem.map(|problem| (problem.reason, problem.detail)).unzip();
     }
 
+    pub fn stop_if_idle(&mut self) {
+        if self.state == SessionState::Idle {
+            self.state = SessionState::Stopped;
+            self.set_problem(None);
+        }
+    }
+
     /// The model in use, or until the agent has said, the one asked for.
     pub fn model_label(&self) -> Option<String> {
         self.active_model.clone().or_else(|| self.model.clone())
@@ -146,6 +153,12 @@ pub enum Reason {
     Daemon,
     /// The agent refused, or gave up, for a reason of its own.
     Agent,
+    /// A task that it waits for has ended without being done.
+    Dependency,
+    /// The task's check still fails.
+    Check,
+    TimeLimit,
+    Budget,
 }
 
 impl Reason {
@@ -162,13 +175,22 @@ impl Reason {
 pub struct Problem {
     pub reason: Reason,
     pub detail: String,
+    /// The same request may well succeed later.
+    pub is_passing: bool,
 }
 
 impl Problem {
     pub fn new(reason: Reason, detail: impl Into<String>) -> Self {
         let mut detail = detail.into();
         text::clip(&mut detail, 4 * limits::KIB);
-        Self { reason, detail }
+        Self { reason, detail, is_passing: false }
+    }
+
+    /// For a request to the model that failed with this status, or with none. The rest of 4xx would fail again.
+    pub fn of_request(reason: Reason, status: Option<u16>, detail: impl Into<String>) -> Self {
+        let is_passing = reason == Reason::RateLimit
+            || reason == Reason::Api && status.is_none_or(|status| status == 408 || status >= 500);
+        Self { is_passing, ..Self::new(reason, detail) }
     }
 }
 

@@ -140,6 +140,13 @@ pub fn minute(at: jiff::Timestamp) -> String {
     at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M").to_string()
 }
 
+/// The same, and for a time today, without the date.
+pub fn soon(at: jiff::Timestamp) -> String {
+    let (whole, now) = (minute(at), minute(jiff::Timestamp::now()));
+    let today = now.split_inclusive(' ').next().unwrap_or_default();
+    whole.strip_prefix(today).unwrap_or(&whole).to_owned()
+}
+
 /// `950`, `12.3k`, `1.2M`.
 pub fn quantity(count: u64) -> String {
     match count {

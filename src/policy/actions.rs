@@ -56,6 +56,8 @@ impl Classifier {
             Action::Tool { name, .. } => {
                 one(Finding::risky("uses a tool that is not known").touching(Target::Tool(name.clone())))
             }
+            // No agent can ask for one.
+            Action::Check { command } => return self.command(command, None),
         };
         Assessment { findings }
     }

@@ -1,6 +1,8 @@
 //! What clients and the daemon say to each other: JSON, one frame a line, on a Unix socket or over a `wire`.
 
+mod away;
 mod bridge;
+mod budget;
 mod changes;
 mod history;
 mod lines;
@@ -10,12 +12,15 @@ mod policy;
 mod profile;
 mod reply;
 mod request;
+mod schedule;
 mod team;
 mod wire;
 
 use std::io;
 
+pub use away::{Away, AwayItem, AwayKind, AwayOp, ChangeSum};
 pub use bridge::{Arrival, BRIDGE, Errand, INPUT_IS_SPOILT, Opening, Ran, Stamp, UNASKED, WATCH, Welcome};
+pub use budget::{BudgetOp, BudgetRef, NamedBudget};
 pub use changes::{
     ChangeOp, ChangeRequest, Cleaning, Diff, Extent, Fate, Hunks, Landed, Leftover, LeftoverKind, Leftovers,
     Reversion, Undoing,
@@ -41,6 +46,7 @@ pub use request::{
     Completion, CompletionKind, ImageFile, Listing, Movement, NewSession, Request, SessionOp, Submission,
     Target, TaskOp, Topic,
 };
+pub use schedule::{Missed, NewSchedule, Recipient, RunResult, Schedule, ScheduleOp, ScheduledRun};
 use serde::{Deserialize, Serialize};
 pub use team::{NewTeam, StartedTeam, TeamOp};
 pub use wire::{Broken, Lane, Wire};

@@ -5,12 +5,13 @@ use std::{path::PathBuf, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Arranged, Checked, Diff, Editable, Found, ImportProgress, Landed, Leftovers, MemoryReply, OwnRules,
-    ProfileDetails, ProfileList, Rulebook, StartedTeam, Tab, Undoing, UsageReport,
+    Arranged, Away, Checked, Diff, Editable, Found, ImportProgress, Landed, Leftovers, MemoryReply,
+    NamedBudget, OwnRules, ProfileDetails, ProfileList, Rulebook, Schedule, StartedTeam, Tab, Undoing,
+    UsageReport,
 };
 use crate::model::{
-    Alert, Approval, ApprovalId, Decision, Delta, Desktop, Event, Offer, ScreenChange, Seq, Session,
-    SessionId, Task, TaskId, Team, TeamId, Unfinished,
+    Alert, Approval, ApprovalId, Budget, BudgetScope, Decision, Delta, Desktop, Event, Offer, ScheduleId,
+    ScreenChange, Seq, Session, SessionId, Task, TaskId, Team, TeamId, Unfinished,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -20,7 +21,7 @@ pub enum Reply {
     Done(String),
     Submitted(Submitted),
     Session(Box<Session>),
-    Task(Task),
+    Task(Box<Task>),
     Folder(Folder),
     Offers(Vec<Offer>),
     Sessions(Page<Session>),
@@ -42,6 +43,13 @@ pub enum Reply {
     Team(Box<Team>),
     Teams(Vec<Team>),
     Templates(Vec<Offer>),
+    Schedule(Box<Schedule>),
+    /// Their prompts are abridged.
+    Schedules(Vec<Schedule>),
+    /// A new one, with warnings.
+    Scheduled(Box<Schedule>, Vec<String>),
+    Budgets(Vec<NamedBudget>),
+    Away(Box<Away>),
     Transcripts(Vec<Transcript>),
     Found(Found),
     Memory(MemoryReply),
@@ -164,7 +172,7 @@ pub enum Update {
     Session(Box<Session>),
     SessionRemoved(SessionId),
     /// Its prompt is abridged.
-    Task(Task),
+    Task(Box<Task>),
     Approval(Box<Approval>),
     ApprovalGone(ApprovalId),
     Decision(Arc<Decision>),
@@ -183,6 +191,11 @@ pub enum Update {
     Screen(ScreenChange),
     Team(Box<Team>),
     TeamRemoved(TeamId),
+    /// Its prompt is abridged.
+    Schedule(Box<Schedule>),
+    ScheduleRemoved(ScheduleId),
+    Budget(Box<Budget>),
+    BudgetRemoved(BudgetScope),
     Alert(Alert),
     Event(Arc<Event>),
     Delta(SessionId, Delta),

@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ChangeOp, ChangeRequest, Cleaning, Fate, HistoryOp, MemoryOp, MemoryRequest, NewRule, PaneOf, PaneOp,
-    PolicyOp, ProfileOp, ProfileRequest, Reply, ScopeRef, TeamOp, TerminalOp,
+    AwayOp, BudgetOp, BudgetRef, ChangeOp, ChangeRequest, Cleaning, Fate, HistoryOp, MemoryOp, MemoryRequest,
+    NewRule, PaneOf, PaneOp, PolicyOp, ProfileOp, ProfileRequest, Recipient, Reply, ScheduleOp, ScopeRef,
+    TeamOp, TerminalOp,
 };
 use crate::model::{
-    Answer, ApprovalId, ApprovalMode, Environment, Pattern, Reach, SandboxLevel, Seq, Sequel, SessionId,
-    SessionRef, TaskId,
+    Allowance, Answer, ApprovalId, ApprovalMode, Environment, Pattern, Priority, Reach, SandboxLevel, Seq,
+    Sequel, SessionId, SessionRef, TaskId, Terms,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
@@ -33,6 +34,9 @@ pub enum Request {
     Pane(PaneOp),
     Terminal(TerminalOp),
     Team(TeamOp),
+    Schedule(ScheduleOp),
+    Budget(BudgetOp),
+    Away(AwayOp),
     Past(HistoryOp),
     Memory(MemoryRequest),
     /// Records whether the workspace around `cwd` is trusted.
@@ -78,11 +82,18 @@ impl Request {
             | Self::List { listing: Listing::Tasks { session: Some(session), .. }, .. }
             | Self::List { listing: Listing::Decisions { session: Some(session), .. }, .. }
             | Self::Policy(PolicyOp::Remove { scope: Some(ScopeRef::Session(session)), .. })
+            | Self::Budget(
+                BudgetOp::Set(BudgetRef::Session(session), _) | BudgetOp::Remove(BudgetRef::Session(session)),
+            )
             | Self::Submit(Submission {
                 target: Target::Send(session) | Target::Steer(session) | Target::Resume(session),
                 ..
             }) => Some(session),
             Self::Past(op) => op.session_mut(),
+            Self::Schedule(ScheduleOp::Add(wish)) => match &mut wish.to {
+                Recipient::Session(session) => Some(session),
+                Recipient::NewSession(_) => None,
+            },
             Self::Pane(PaneOp::Open(wish)) => match &mut wish.of {
                 PaneOf::Session(session) | PaneOf::Sandbox(session) => Some(session),
                 PaneOf::Command | PaneOf::Profile(_) => None,
@@ -116,11 +127,14 @@ impl Request {
             | Self::Clean(Cleaning { environment, .. })
             | Self::Pane(PaneOp::Restart(_, environment) | PaneOp::TakeOver(_, environment))
             | Self::Team(TeamOp::Resume(_, environment))
+            | Self::Schedule(ScheduleOp::Resume(_, environment))
+            | Self::Away(AwayOp::Report { environment, .. })
             | Self::Past(HistoryOp::Import { environment, .. })
             | Self::Memory(MemoryRequest { environment, .. })
             | Self::Inspect { environment, .. } => Some(environment),
             Self::Pane(PaneOp::Open(wish)) => Some(&mut wish.environment),
             Self::Team(TeamOp::Start(wish)) => Some(&mut wish.environment),
+            Self::Schedule(ScheduleOp::Add(wish)) => Some(&mut wish.environment),
             Self::Past(HistoryOp::Succeed(wish)) => Some(&mut wish.environment),
             _ => None,
         }
@@ -176,6 +190,8 @@ impl Request {
             Self::Pane(op) => *op != PaneOp::List,
             Self::Terminal(op) => matches!(op, TerminalOp::Input(..)),
             Self::Team(op) => !matches!(op, TeamOp::Templates | TeamOp::List | TeamOp::Show(_)),
+            Self::Schedule(op) => !matches!(op, ScheduleOp::List | ScheduleOp::Show(_)),
+            Self::Budget(op) => *op != BudgetOp::List,
             Self::Submit(_) | Self::Answer(..) | Self::Always { .. } | Self::Trust { .. } => true,
             _ => false,
         }
@@ -196,6 +212,7 @@ pub struct Submission {
     /// Only resuming can do without.
     pub text: Option<String>,
     pub images: Vec<ImageFile>,
+    pub terms: Terms,
     pub environment: Environment,
 }
 
@@ -240,6 +257,8 @@ pub struct NewSession {
     pub isolate: bool,
     /// The operator's answer to whether the workspace is trusted, if one was given just now.
     pub trust: Option<bool>,
+    #[serde(flatten)]
+    pub allowance: Allowance,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -274,6 +293,9 @@ pub enum TaskOp {
     Retry(Environment),
     Move(Movement),
     Edit(String),
+    /// In the place of those that it has waited for.
+    After(Vec<TaskId>),
+    Prioritise(Priority),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]

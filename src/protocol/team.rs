@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Environment, Team};
+use crate::model::{Allowance, Environment, Team};
 
 /// A team is named by its id or its name.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,6 +31,7 @@ pub struct NewTeam {
     /// Profiles in the place of the template's, by role; one without a role plays all others.
     pub players: Vec<(Option<String>, String)>,
     pub trust: bool,
+    pub allowance: Allowance,
     pub environment: Environment,
 }
 

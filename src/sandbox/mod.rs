@@ -1,5 +1,6 @@
 //! The one way to start a child, and all that is particular to Linux.
 
+mod alarm;
 mod bwrap;
 mod guards;
 mod home;
@@ -20,6 +21,7 @@ use std::{
     process::Stdio,
 };
 
+pub use alarm::Alarm;
 pub use bwrap::{find as find_bwrap, find_program};
 pub use guards::{Guard, literally, placeholders, sweep};
 pub use home::Home;

@@ -6,16 +6,17 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use jiff::Timestamp;
 use rusqlite::{OptionalExtension, Params, params};
 use serde::de::DeserializeOwned;
 
 use super::{Db, KnownThread, StoredEnvironment};
 use crate::{
     model::{
-        Approval, ApprovalId, Bracket, Catalog, Decision, Desktop, Event, Image, ImageId, Seq, Session,
-        SessionId, SessionRef, Task, TaskId, Team, TeamId, TurnId, limits,
+        Approval, ApprovalId, Bracket, Budget, Catalog, Decision, Desktop, Event, Image, ImageId, ScheduleId,
+        Seq, Session, SessionId, SessionRef, Task, TaskId, Team, TeamId, TurnId, limits,
     },
-    protocol::{Page, ProfileLimit, Reply, TurnRef},
+    protocol::{Page, ProfileLimit, Reply, Schedule, TurnRef},
 };
 
 /// A page ends at this many rows or bytes, whichever comes first, and holds at least one row.
@@ -39,6 +40,7 @@ pub struct Counters {
     pub approval: ApprovalId,
     pub image: ImageId,
     pub team: TeamId,
+    pub schedule: ScheduleId,
     pub event: Seq,
 }
 
@@ -59,6 +61,7 @@ impl Db {
             approval: ApprovalId(highest("approvals")?),
             image: ImageId(highest("images")?),
             team: TeamId(highest("teams")?),
+            schedule: ScheduleId(highest("schedules")?),
             event: Seq(highest("events")?),
         })
     }
@@ -125,23 +128,66 @@ impl Db {
     }
 
     pub fn open_tasks(&self) -> Result<Vec<Task>> {
-        Ok(self.page("SELECT id, record FROM tasks WHERE NOT ended", [], ALL)?.items)
+        Ok(self.page("SELECT id, record FROM tasks WHERE ended IS NULL", [], ALL)?.items)
     }
 
     /// Newest first.
     pub fn recently_ended_tasks(&self) -> Result<Vec<Task>> {
-        Ok(self.page("SELECT id, record FROM tasks WHERE ended ORDER BY id DESC LIMIT 50", [], LIST)?.items)
+        Ok(self
+            .page(
+                "SELECT id, record FROM tasks WHERE ended IS NOT NULL ORDER BY ended DESC LIMIT 50",
+                [],
+                LIST,
+            )?
+            .items)
+    }
+
+    /// Newest first, and without the bulk of their prompts.
+    pub fn tasks_ended_since(&self, since: Timestamp) -> Result<Vec<Task>> {
+        let sql = "SELECT id, json_set(record, '$.prompt', substr(record ->> 'prompt', 1, 400)) FROM tasks WHERE ended > ? ORDER BY ended DESC";
+        Ok(self.page(sql, [since.as_microsecond()], ALL)?.items)
+    }
+
+    /// Newest first.
+    pub fn denials_since(&self, since: Timestamp) -> Result<Vec<Decision>> {
+        let sql = "SELECT seq, record FROM decisions WHERE denied > ? ORDER BY denied DESC";
+        Ok(self.page(sql, [since.as_microsecond()], ALL)?.items)
+    }
+
+    pub fn last_seen(&self) -> Result<Option<Timestamp>> {
+        self.one("SELECT id, record FROM presence", [])
+    }
+
+    pub fn schedules(&self) -> Result<Vec<Schedule>> {
+        Ok(self.page("SELECT id, record FROM schedules", [], ALL)?.items)
+    }
+
+    pub fn schedule_environment(&self, schedule: ScheduleId) -> Result<StoredEnvironment> {
+        Ok(self
+            .one(
+                "SELECT id, environment FROM schedules WHERE id = ? AND environment IS NOT NULL",
+                [schedule.0],
+            )?
+            .unwrap_or_default())
+    }
+
+    pub fn budgets(&self) -> Result<Vec<Budget>> {
+        Ok(self.page("SELECT rowid, record FROM budgets", [], ALL)?.items)
     }
 
     pub fn tasks(&self, session: Option<SessionId>, ended_too: bool, after: i64) -> Result<Page<Task>> {
         let sql = "SELECT id, record FROM tasks
-                   WHERE id > ?1 AND (?2 OR NOT ended) AND (?3 IS NULL OR session = ?3) ORDER BY id";
+                   WHERE id > ?1 AND (?2 OR ended IS NULL) AND (?3 IS NULL OR session = ?3) ORDER BY id";
         self.page(sql, params![after, ended_too, session.map(|session| session.0)], LIST)
     }
 
     pub fn task(&self, id: TaskId) -> Result<Task> {
-        let task = self.one("SELECT id, record FROM tasks WHERE id = ?", [id.0])?;
-        task.with_context(|| format!("there is no task {id}; `pilothouse task list --all` shows them"))
+        self.find_task(id)?
+            .with_context(|| format!("there is no task {id}; `pilothouse task list --all` shows them"))
+    }
+
+    pub fn find_task(&self, id: TaskId) -> Result<Option<Task>> {
+        self.one("SELECT id, record FROM tasks WHERE id = ?", [id.0])
     }
 
     /// The session's latest turn, and its task unless the agent began it unprompted.

@@ -45,7 +45,27 @@ impl Spent {
     }
 }
 
+/// From four columns, of which this is the first.
+fn usage_at(row: &rusqlite::Row, first: usize) -> rusqlite::Result<Usage> {
+    let count = |offset: usize| row.get(first + offset).map(i64::cast_unsigned);
+    Ok(Usage {
+        input_tokens: count(0)?,
+        cached_tokens: count(1)?,
+        output_tokens: count(2)?,
+        cost_usd: row.get(first + 3)?,
+        ..Usage::default()
+    })
+}
+
 impl Db {
+    /// By the agents that ran here.
+    pub fn spent_since(&self, start: Timestamp) -> Result<Usage> {
+        let sql =
+            "SELECT coalesce(sum(input), 0), coalesce(sum(cached), 0), coalesce(sum(output), 0), sum(cost)
+                   FROM usage WHERE quarter >= ? AND NOT imported";
+        Ok(self.0.query_one(sql, [start.as_second() / QUARTER], |row| usage_at(row, 0))?)
+    }
+
     pub fn usage(&self, days: &[Day]) -> Result<UsageReport> {
         let mut report = UsageReport {
             days: days.iter().map(|day| DayUsage { day: day.day, usage: Usage::default() }).collect(),
@@ -59,14 +79,7 @@ impl Db {
         let mut rows =
             query.query([days.first().map_or(i64::MAX, |first| first.start.as_second() / QUARTER)])?;
         while let Some(row) = rows.next()? {
-            let count = |column| row.get(column).map(i64::cast_unsigned);
-            let usage = Usage {
-                input_tokens: count(3)?,
-                cached_tokens: count(4)?,
-                output_tokens: count(5)?,
-                cost_usd: row.get(6)?,
-                ..Usage::default()
-            };
+            let usage = usage_at(row, 3)?;
             let second = row.get::<_, i64>(0)? * QUARTER;
             let day = days.partition_point(|day| day.start.as_second() <= second).saturating_sub(1);
             let sums = [

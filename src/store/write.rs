@@ -3,16 +3,17 @@
 use std::{path::PathBuf, sync::Arc};
 
 use anyhow::Result;
+use jiff::Timestamp;
 use rusqlite::{ToSql, Transaction, params};
 use serde_json::to_string as json;
 
 use super::{KnownThread, Spent, StoredEnvironment};
 use crate::{
     model::{
-        Approval, ApprovalId, Bracket, Catalog, Decision, Desktop, Event, EventBody, Image, ImageId, Session,
-        SessionId, Task, TaskId, Team, TeamId, TurnId,
+        Approval, ApprovalId, Bracket, Budget, BudgetScope, Catalog, Decision, Desktop, Event, EventBody,
+        Image, ImageId, Resolution, ScheduleId, Session, SessionId, Task, TaskId, Team, TeamId, TurnId,
     },
-    protocol::{ProfileLimit, Reply},
+    protocol::{ProfileLimit, Reply, Schedule},
 };
 
 /// A request is only ever repeated moments later, so few replies need to be kept.
@@ -24,7 +25,7 @@ pub enum Write {
     Draft(SessionId, String),
     /// With all that belongs to it.
     RemoveSession(SessionId),
-    Task(Task),
+    Task(Box<Task>),
     Turn {
         id: TurnId,
         session: SessionId,
@@ -35,6 +36,12 @@ pub enum Write {
     Desktop(Box<Desktop>),
     Team(Box<Team>),
     RemoveTeam(TeamId),
+    Schedule(Box<Schedule>),
+    ScheduleEnvironment(ScheduleId, StoredEnvironment),
+    RemoveSchedule(ScheduleId),
+    Budget(Budget),
+    RemoveBudget(BudgetScope),
+    Seen(Timestamp),
     Approval(Box<Approval>),
     RemoveApproval(ApprovalId),
     Decision(Arc<Decision>),
@@ -111,7 +118,7 @@ impl Write {
             ),
             Self::Task(task) => run(
                 "REPLACE INTO tasks VALUES (?, ?, ?, ?)",
-                params![task.id.0, task.session.0, task.state.has_ended(), json(task)?],
+                params![task.id.0, task.session.0, task.ended_at.map(|at| at.as_microsecond()), json(task)?],
             ),
             Self::Turn { id, session, task } => {
                 run("INSERT INTO turns VALUES (?, ?, ?)", params![id.0, session.0, task.map(|task| task.0)])
@@ -126,16 +133,34 @@ impl Write {
             Self::Desktop(desktop) => run("REPLACE INTO desktop VALUES (1, ?)", params![json(desktop)?]),
             Self::Team(team) => run("REPLACE INTO teams VALUES (?, ?)", params![team.id.0, json(team)?]),
             Self::RemoveTeam(team) => run("DELETE FROM teams WHERE id = ?", params![team.0]),
+            Self::Schedule(schedule) => run(
+                "INSERT INTO schedules (id, record) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET record = ?2",
+                params![schedule.id.0, json(schedule)?],
+            ),
+            Self::ScheduleEnvironment(schedule, environment) => run(
+                "UPDATE schedules SET environment = ?2 WHERE id = ?1",
+                params![schedule.0, json(environment)?],
+            ),
+            Self::RemoveSchedule(schedule) => run("DELETE FROM schedules WHERE id = ?", params![schedule.0]),
+            Self::Budget(budget) => {
+                run("REPLACE INTO budgets VALUES (?, ?)", params![json(&budget.scope)?, json(budget)?])
+            }
+            Self::RemoveBudget(scope) => run("DELETE FROM budgets WHERE scope = ?", params![json(scope)?]),
+            Self::Seen(at) => run("REPLACE INTO presence VALUES (1, ?)", params![json(at)?]),
             Self::RemoveBracket(turn) => run("DELETE FROM brackets WHERE turn = ?", params![turn.0]),
             Self::Approval(approval) => run(
                 "REPLACE INTO approvals VALUES (?, ?, ?)",
                 params![approval.id.0, approval.session.0, json(approval)?],
             ),
             Self::RemoveApproval(approval) => run("DELETE FROM approvals WHERE id = ?", params![approval.0]),
-            Self::Decision(decision) => run(
-                "INSERT INTO decisions VALUES (?, ?, ?)",
-                params![decision.seq.0, decision.session.0, json(decision)?],
-            ),
+            Self::Decision(decision) => {
+                let denied =
+                    (decision.resolution == Resolution::Denied).then(|| decision.at.as_microsecond());
+                run(
+                    "INSERT INTO decisions VALUES (?, ?, ?, ?)",
+                    params![decision.seq.0, decision.session.0, denied, json(decision)?],
+                )
+            }
             Self::Event(event) => {
                 if matches!(event.body, EventBody::Context { .. }) {
                     run(

@@ -59,7 +59,7 @@ def measure(home, env, run):
     timed("git add -A, for the first time", lambda: git("git init -q && git add -A"))
     git("git -c user.name=a -c user.email=a@example.com -c gc.auto=0 commit -qm a && git status -s")
     os.sync()
-    (home / "config.toml").write_text(f'sandbox = "off"\n[agents.editing]\ndriver = "acp"\ncommand = {json.dumps([sys.executable, __file__])}')
+    (home / "config.toml").write_text(f'sandbox = "off"\nattention.away = false\n[agents.editing]\ndriver = "acp"\ncommand = {json.dumps([sys.executable, __file__])}')
     (home / "rules.toml").write_text('[global]\nallow = ["touch *", "sed *"]')
     timed("a first turn, with its two checkpoints", lambda: run("run", "--agent", "script", "--name", "long", "--wait", "SAY: hi"))
     print("   ", *(json.loads(line)["text"] for line in run("--json", "events").splitlines() if b'"notice"' in line))

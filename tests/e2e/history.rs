@@ -185,7 +185,7 @@ fn codex_takes_over_from_a_claude_that_is_out_of_quota() {
     real.home.set("CLAUDE_CODE_OAUTH_TOKEN", "sk-ant-oat01-made-up");
     let file = real.path("repo/a.txt").display().to_string();
     real.finish(&real.begin(&format!("The password is heliotrope.\nWRITE: {file} :: one\nSAY: Written")));
-    assert_eq!(real.wait(&real.task(&["send", "work", "FAIL: 429"])), "failed");
+    assert_eq!(real.wait(&real.task(&["send", "work", "--retries", "0", "FAIL: 429"])), "failed");
     let asked = real.requests().lines().count();
 
     real.ok(&["session", "switch", "work", "--agent", "codex"]);

@@ -5,9 +5,13 @@
 
 mod acp_agents;
 mod approvals;
+mod away;
 mod bad_input;
+mod budgets;
+mod chains;
 mod changes;
 mod checkouts;
+mod checks;
 mod commands;
 mod conformance;
 mod daemon;
@@ -30,9 +34,11 @@ mod profiles;
 mod queue;
 mod real_agents;
 mod resources;
+mod retries;
 mod sandbox;
 mod sandbox_agents;
 mod sandbox_needs;
+mod schedules;
 mod scripting;
 mod support;
 mod takeover;

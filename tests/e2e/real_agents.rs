@@ -273,8 +273,8 @@ fn a_refused_login_fails_promptly(real: Real) {
 
 fn a_rate_limit_has_its_own_state(real: Real) {
     real.begin("FAIL: 429");
-    // Claude Code keeps retrying for minutes; Codex gives up at once.
-    real.await_state("work", if real.agent == "claude" { "running/rate_limit" } else { "failed/rate_limit" });
+    // Claude Code keeps retrying for minutes; Codex gives up at once, and its task waits for a retry.
+    real.await_state("work", if real.agent == "claude" { "running/rate_limit" } else { "idle/rate_limit" });
     assert!(text(&real.session("work")["detail"]).contains("429"));
 }
 

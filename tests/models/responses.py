@@ -8,7 +8,7 @@ The newest user message that holds directives is the script. One tool call is se
   CALL: [ns/]name {json}   any function tool       JS: source        code-mode `exec` cell
   SAY: text                assistant message       THINK: text       reasoning summary
   SLEEP: seconds           stall the stream        CUT: [times]      drop the stream half way
-  FAIL: status [times] [error code]                HTTP error (always, unless times > 0)
+  FAIL: status [times] [error code [reset]]        HTTP error (always, unless times > 0); a limit resets at that Unix time
   SSEFAIL: code            response.failed event
 A literal \\n in WRITE and SAY text is a newline. Models that are only offered the code-mode `exec` tool
 get RUN/WRITE/EDIT/DELETE wrapped in JavaScript automatically.
@@ -98,9 +98,11 @@ class Handler(BaseHTTPRequestHandler):
         with lock, open(sys.argv[1], "a") as f:
             f.write(json.dumps({"t": time.time(), "method": self.command, "path": self.path, "keys": self.headers.get("authorization"), "body": body}) + "\n")
 
-    def error(self, status, code):
-        data = json.dumps({"error": {"message": f"scripted {status}", "type": code, "code": code}}).encode()
+    def error(self, status, code="scripted", reset=None):
+        data = json.dumps({"error": {"message": f"scripted {status}", "type": code, "code": code, "resets_at": reset and int(reset)}}).encode()
         self.send_response(status)
+        for k, v in (("used-percent", "100"), ("window-minutes", "300"), ("reset-at", reset)) if reset else ():
+            self.send_header("x-codex-primary-" + k, v)
         self.send_header("content-type", "application/json")
         self.send_header("content-length", str(len(data)))
         self.end_headers()
@@ -140,7 +142,7 @@ class Handler(BaseHTTPRequestHandler):
         for kind, arg in steps:
             a = arg.split()
             if kind == "FAIL" and active(a[1] if len(a) > 1 else 0):
-                return self.error(int(a[0]), a[2] if len(a) > 2 else "scripted")
+                return self.error(int(a[0]), *a[2:])
         self.send_response(200)
         self.send_header("content-type", "text/event-stream")
         for k, v in (("used-percent", "12.5"), ("window-minutes", "300"), ("reset-at", "1900000000")):

@@ -457,11 +457,16 @@ fn withdraw(id: AskId, request: &RequestId, out: &mut Output) {
 }
 
 fn problem(refusal: &Refusal, status: Option<u16>) -> Problem {
-    let reason = match status.map_or(refusal.code, i64::from) {
+    let code = status.map_or(refusal.code, i64::from);
+    let reason = match code {
         AUTH_REQUIRED => Reason::Auth,
         NOT_FOUND => Reason::ThreadLost,
         status @ 400..600 => Reason::of_http_status(status.try_into().ok()),
         _ => Reason::Agent,
     };
-    Problem::new(reason, refusal.data["details"].as_str().unwrap_or(&refusal.message))
+    Problem::of_request(
+        reason,
+        code.try_into().ok(),
+        refusal.data["details"].as_str().unwrap_or(&refusal.message),
+    )
 }

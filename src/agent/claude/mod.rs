@@ -8,6 +8,8 @@ mod saved;
 mod tools;
 mod wire;
 
+use std::collections::HashMap;
+
 pub(super) use gate::is_bookkeeping;
 pub(super) use launch::interface;
 pub(super) use saved::Saved;
@@ -35,6 +37,8 @@ pub struct Claude {
     catalog: Catalog,
     model: Option<String>,
     context_used: Option<u64>,
+    /// The tokens of each of the model's replies since the last result. One reply comes in several lines.
+    unbilled: HashMap<String, u64>,
     controls_sent: u32,
     turn: Option<Turn>,
     /// Once Claude Code reports its state, a turn lasts until it is idle, since sub-agents work on
@@ -66,6 +70,7 @@ impl Claude {
             catalog: Catalog::default(),
             model: None,
             context_used: None,
+            unbilled: HashMap::new(),
             controls_sent: 0,
             turn: None,
             reports_state: false,
@@ -221,6 +226,7 @@ impl Claude {
 
     fn result(&mut self, result: TurnResult, out: &mut Output) {
         let usage = self.usage(&result);
+        self.unbilled.clear();
         if usage.input_tokens > 0 || usage.output_tokens > 0 {
             out.event(EventBody::Usage(usage));
         }
@@ -272,7 +278,10 @@ impl Driver for Claude {
         Context::add_hooks(&mut request["hooks"]);
         out.lines.push(json!({"type": "control_request", "request_id": INITIALIZE, "request": request}));
 
-        launch::invocation(&self.setup, mode_name(&self.setup.tuning))
+        let mut call = launch::invocation(&self.setup, mode_name(&self.setup.tuning));
+        // It tells its cost only at the end of a turn, so it has to keep to the budget by itself.
+        call.args.extend(self.setup.cost_left_usd.map(|left| format!("--max-budget-usd={left}")));
+        call
     }
 
     fn order(&mut self, order: Order, out: &mut Output) {
@@ -309,6 +318,12 @@ impl Driver for Claude {
             Line::Assistant(said) => {
                 let (parent, content): (_, Content) =
                     (said.parent_tool_use_id.as_ref(), said.message.content);
+                if let Some((id, tokens)) = said.message.id.zip(said.message.usage.as_ref()) {
+                    self.unbilled.insert(id, tokens.all_input().saturating_add(tokens.output_tokens));
+                    out.report(Report::Unbilled(
+                        self.unbilled.values().copied().fold(0, u64::saturating_add),
+                    ));
+                }
                 let used = said.message.usage.map(|tokens| tokens.all_input());
                 self.context_used = used.filter(|&used| used > 0 && parent.is_none()).or(self.context_used);
                 self.conversation.assistant(content, parent, &self.setup.cwd, out)?;
@@ -374,6 +389,7 @@ fn outcome(result: TurnResult, api_error: Option<&str>) -> Outcome {
         _ if result.startup_failure_reason.as_deref() == Some("resume_target_not_found") => {
             Reason::ThreadLost
         }
+        _ if ending == "budget_exhausted" => Reason::Budget,
         Some("authentication_failed") => Reason::Auth,
         Some("rate_limit") => Reason::RateLimit,
         Some(_) => Reason::of_http_status(result.api_error_status),
@@ -381,5 +397,9 @@ fn outcome(result: TurnResult, api_error: Option<&str>) -> Outcome {
         None => Reason::Agent,
     };
     // `/login` exists only in Claude Code's own interface.
-    Outcome::Failed(Problem::new(reason, detail.replace(" · Please run /login", ".")))
+    Outcome::Failed(Problem::of_request(
+        reason,
+        result.api_error_status,
+        detail.replace(" · Please run /login", "."),
+    ))
 }

@@ -59,6 +59,7 @@ pub struct User {
 
 #[derive(Deserialize)]
 pub struct Message {
+    pub id: Option<String>,
     pub content: Content,
     pub usage: Option<Tokens>,
 }
@@ -124,6 +125,7 @@ impl Tokens {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct LimitWindow {
+    status: Option<String>,
     rate_limit_type: Option<String>,
     utilization: Option<f64>,
     resets_at: Option<i64>,
@@ -131,13 +133,14 @@ pub struct LimitWindow {
 
 impl LimitWindow {
     pub fn limit(self) -> Option<RateLimit> {
+        let refused = (self.status.as_deref() == Some("rejected")).then_some(1.0);
         Some(RateLimit {
             window: self
                 .rate_limit_type?
                 .replace("five_hour", "5 hours")
                 .replace("seven_day", "7 days")
                 .replace('_', " "),
-            used_percent: self.utilization.map(|share| (share * 100.0).round()),
+            used_percent: refused.or(self.utilization).map(|share| (share * 100.0).round()),
             resets_at: self.resets_at.and_then(|second| jiff::Timestamp::from_second(second).ok()),
         })
     }

@@ -295,7 +295,7 @@ impl Codex {
                 }
             }
             Notification::Error { error, will_retry: true } => {
-                let Problem { reason, detail } = error.problem();
+                let Problem { reason, detail, .. } = error.problem();
                 out.event(EventBody::Retry { reason, text: detail });
             }
 

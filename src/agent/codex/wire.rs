@@ -94,18 +94,24 @@ impl TurnError {
     pub fn problem(self) -> Problem {
         let info = &self.codex_error_info;
         let status = info.as_object().and_then(|named| named.values().next()?["httpStatusCode"].as_u64());
+        let status = status.and_then(|status| status.try_into().ok());
         let reason = match info.as_str() {
             Some("unauthorized") => Reason::Auth,
             Some(name) if name.ends_with("LimitExceeded") => Reason::RateLimit,
             Some("contextWindowExceeded" | "tooManyDenials") => Reason::Agent,
             _ if self.message.starts_with("Missing environment variable") => Reason::Auth,
-            _ => Reason::of_http_status(status.and_then(|status| status.try_into().ok())),
+            _ => Reason::of_http_status(status),
         };
-        match self.additional_details {
-            Some(details) if details != self.message => {
-                Problem::new(reason, format!("{}: {details}", self.message))
+        let detail = match self.additional_details {
+            Some(details) if details != self.message => format!("{}: {details}", self.message),
+            _ => self.message,
+        };
+        match info.as_str() {
+            // A request that the provider would not take, among others.
+            Some("other" | "badRequest") if !detail.starts_with("stream disconnected") => {
+                Problem::new(reason, detail)
             }
-            _ => Problem::new(reason, self.message),
+            _ => Problem::of_request(reason, status, detail),
         }
     }
 }

@@ -13,7 +13,10 @@ const QUIET: SignedDuration = SignedDuration::from_secs(2);
 
 impl App {
     pub(super) fn alert(&mut self, host: HostId, Alert { kind, session, name, text }: Alert) {
-        if self.is_watched && host == self.host.id && self.target().is_some_and(|shown| shown.id == session) {
+        if self.is_watched
+            && host == self.host.id
+            && self.target().is_some_and(|shown| Some(shown.id) == session)
+        {
             return;
         }
         let Some(name) =
@@ -26,6 +29,7 @@ impl App {
             AlertKind::Waiting => {}
             AlertKind::Finished => self.headline = Some(format!("✓ {news}")),
             AlertKind::Failed => self.headline = Some(format!("✗ {name} has failed")),
+            AlertKind::Paused => self.headline = Some(format!("! {name} is paused")),
         }
         if kind != AlertKind::Finished
             || self.rang_at.is_none_or(|then| self.now.duration_since(then) >= QUIET)

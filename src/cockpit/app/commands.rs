@@ -10,7 +10,7 @@ use crate::{
     },
     config::keys::{Command, Scope},
     model::{Answer, Offer, Session, Subject, text},
-    protocol::{CompletionKind, Heir, Movement, Request, SessionOp, Target, TaskOp, TeamOp},
+    protocol::{CompletionKind, Heir, Request, SessionOp, Target, TeamOp},
 };
 
 /// Entries that a page key moves in a list.
@@ -31,6 +31,8 @@ impl App {
             Scope::Log => self.on_decision(),
             Scope::Rules => self.on_rule(command),
             Scope::Queue => self.on_task(command),
+            Scope::Schedules => self.on_schedule(command),
+            Scope::Away => self.open_news(),
             Scope::Profiles => self.on_profile(command),
             Scope::History => self.in_history(command),
             Scope::Team => self.on_team(command),
@@ -49,6 +51,8 @@ impl App {
             Command::Log => self.show(View::Log),
             Command::Rules => self.show(View::Rules),
             Command::Queue => self.show(View::Queue),
+            Command::Schedules => self.show(View::Schedules),
+            Command::Away => self.show_news(),
             Command::Profiles => self.show(View::Profiles),
             Command::Panes => self.show(View::Panes),
             Command::Memory => self.show(View::Memory),
@@ -184,7 +188,9 @@ impl App {
             }
             View::Memory => return self.memory.turn_tab(1),
             View::Panes => return self.on_panes(Command::OtherPane),
-            View::Sessions | View::Queue => {}
+            View::Queue => return self.show(View::Schedules),
+            View::Schedules => return self.show(View::Queue),
+            View::Sessions | View::Away => {}
         }
         self.focus = match self.focus {
             _ if self.view != View::Sessions => Focus::List,
@@ -236,7 +242,8 @@ impl App {
 
     pub(super) fn move_in_list(&mut self, by: isize) {
         match self.view {
-            View::Sessions | View::Queue | View::Approvals => self.step_in(self.view, by),
+            View::Sessions | View::Queue | View::Schedules | View::Approvals => self.step_in(self.view, by),
+            View::Away => self.select_news(self.presence.place.saturating_add_signed(by)),
             View::Review => self
                 .changes
                 .review
@@ -353,32 +360,8 @@ impl App {
         }
     }
 
-    fn on_task(&mut self, command: Command) {
-        let Some((id, session)) =
-            self.task.and_then(|id| self.host.board.tasks.get(&id)).map(|task| (task.id, task.session))
-        else {
-            return;
-        };
-        match command {
-            Command::GoToSession => {
-                (self.view, self.session, self.focus) = (View::Sessions, Some(session), Focus::Transcript)
-            }
-            // The list holds only the start of each prompt.
-            Command::Edit => {
-                self.ask(Request::Task(id, TaskOp::Show), Purpose::Edit);
-            }
-            Command::Cancel => self.tell(Request::Task(id, TaskOp::Cancel)),
-            Command::Retry => {
-                self.tell(Request::Task(id, TaskOp::Retry(self.host.login.environment.clone())))
-            }
-            Command::Earlier => self.quietly(Request::Task(id, TaskOp::Move(Movement::Up))),
-            Command::Later => self.quietly(Request::Task(id, TaskOp::Move(Movement::Down))),
-            _ => {}
-        }
-    }
-
     /// Makes a request whose effect shows by itself.
-    fn quietly(&mut self, request: Request) {
+    pub(super) fn quietly(&mut self, request: Request) {
         self.ask(request, Purpose::Quiet);
     }
 

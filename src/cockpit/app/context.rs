@@ -124,7 +124,7 @@ impl App {
     /// A summary waits until no key is meant for something else.
     pub(super) fn open_correction(&mut self) {
         let board = &self.host.board;
-        let task = |one: &Correction| one.task.and_then(|id| board.tasks.get(&id)).map(|task| task.state);
+        let task = |one: &Correction| one.task.and_then(|id| board.tasks.get(id)).map(|task| task.state);
         self.host.corrections.retain(|one| {
             board.sessions.contains_key(&one.session)
                 && task(one).is_none_or(|state| state == TaskState::Done || !state.has_ended())

@@ -14,10 +14,11 @@ use crate::{
         link::{HostId, Recovery},
         panes::Panes,
         review::Comments,
+        tasks::Tasks,
     },
     config::hosts::LOCAL,
-    model::{Approval, Login, Session, SessionId, Task},
-    protocol::Update,
+    model::{Approval, Login, Session, SessionId, TaskId},
+    protocol::{Away, AwayItem, Schedule, Update},
 };
 
 pub enum Outage {
@@ -48,6 +49,8 @@ pub struct Host {
     /// Of memory, for review.
     pub proposals: usize,
     pub panes: Panes,
+    /// What happened during the operator's last absence.
+    pub away: Option<Away>,
 
     pub composer: Composer,
     pub comments: HashMap<SessionId, Comments>,
@@ -75,6 +78,7 @@ impl Host {
             is_loaded: false,
             proposals: 0,
             panes: Panes::default(),
+            away: None,
             composer: Composer::new(),
             comments: HashMap::new(),
             corrections: Vec::new(),
@@ -211,8 +215,34 @@ impl<'a> Fleet<'a> {
         self.merged(|board| board.approvals.values(), |approval| approval.at)
     }
 
-    pub fn tasks(self) -> Vec<(&'a Host, &'a Task)> {
-        self.merged(|board| board.task_order().iter().map(|id| &board.tasks[id]), Board::task_rank)
+    fn of_each<I: Iterator<Item = TaskId>>(
+        self,
+        of: fn(&'a Tasks) -> I,
+    ) -> impl Iterator<Item = (&'a Host, TaskId)> {
+        self.hosts().into_iter().flat_map(move |host| of(&host.board.tasks).map(move |task| (host, task)))
+    }
+
+    pub fn queued(self) -> impl Iterator<Item = (&'a Host, TaskId)> {
+        self.of_each(Tasks::queued)
+    }
+
+    /// Running, then queued, then ended. Each host has a queue of its own.
+    pub fn tasks(self) -> impl Iterator<Item = (&'a Host, TaskId)> {
+        self.of_each(Tasks::running).chain(self.queued()).chain(self.of_each(Tasks::ended))
+    }
+
+    /// Oldest first, so that no row moves under the selection.
+    pub fn schedules(self) -> Vec<(&'a Host, &'a Schedule)> {
+        self.merged(|board| board.schedules.values(), |schedule| schedule.created_at)
+    }
+
+    /// The rows of all reports of an absence.
+    pub fn news(self) -> Vec<(&'a Host, &'a AwayItem)> {
+        let each =
+            |host: &'a Host| host.away.iter().flat_map(|away| &away.items).map(move |item| (host, item));
+        let mut all = Vec::from_iter(self.hosts().into_iter().flat_map(each));
+        all.sort_by_key(|(_, item)| (item.kind, item.at));
+        all
     }
 
     pub fn count(self, of: impl Fn(&Board) -> usize) -> usize {

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 
 use super::{
     App, Effect, Focus, View,
+    away::Occasion,
     host::{Fleet, Host, Outage},
     replies::Purpose,
 };
@@ -19,7 +20,7 @@ use crate::{
     },
     command::report,
     config::keys::Command,
-    model::{Alert, AlertKind, ApprovalId, Offer, SessionId, TaskId, text},
+    model::{Alert, AlertKind, ApprovalId, Offer, ScheduleId, SessionId, TaskId, text},
     protocol::{Arrival, Frame, Reply, Request, TerminalOp, Topic, Update},
 };
 
@@ -28,7 +29,7 @@ impl App {
         Fleet(&self.host, &self.others)
     }
 
-    fn host_mut(&mut self, id: HostId) -> Option<&mut Host> {
+    pub(super) fn host_mut(&mut self, id: HostId) -> Option<&mut Host> {
         self.others.iter_mut().chain([&mut self.host]).find(|host| host.id == id)
     }
 
@@ -122,6 +123,9 @@ impl App {
             LinkEvent::Frame(Frame::Reply { id: request, result }) => {
                 match (host.awaited.remove(&request), result) {
                     (Some(Purpose::Board), Ok(reply)) => self.take_board(id, &reply),
+                    (Some(Purpose::Away(occasion)), Ok(Reply::Away(away))) => {
+                        self.take_news(id, occasion, *away)
+                    }
                     (Some(purpose), result) if is_front => self.reply(request, purpose, result),
                     (Some(purpose), result) => self.reply_from_behind(id, purpose, result),
                     (None, _) => {}
@@ -178,16 +182,20 @@ impl App {
         let missed =
             host.new_approvals().filter(|_| host.is_loaded).last().map(|(session, approval)| Alert {
                 kind: AlertKind::Waiting,
-                session: session.id,
+                session: Some(session.id),
                 name: session.name.clone(),
                 text: format!("{} {}", approval.kind.wish(), text::one_line(&approval.summary, 200)),
             });
+        let is_first = !host.is_loaded;
         if *reply == Reply::Begun {
             host.begin_with_staged()
         } else {
             host.take_staged()
         }
         missed.into_iter().for_each(|alert| self.alert(id, alert));
+        if is_first {
+            self.ask_for_news(id, Occasion::Return);
+        }
         if id == self.host.id && self.host.board.sessions.is_empty() {
             self.ask(self.inspection(self.host.login.cwd.clone()), Purpose::Welcome);
         }
@@ -226,7 +234,7 @@ impl App {
         }
         let (old, new) = (&mut self.host, &mut self.others[place]);
         old.awaited.retain(|_, purpose| {
-            purpose.is_a_wish() || matches!(purpose, Purpose::Board | Purpose::Draft(_))
+            purpose.is_a_wish() || matches!(purpose, Purpose::Board | Purpose::Draft(_) | Purpose::Away(_))
         });
         old.composer.switch(None);
         old.left_at = self.session;
@@ -247,7 +255,8 @@ impl App {
     fn forget_selections(&mut self) {
         (self.session, self.approval, self.task, self.arriving, self.jump, self.card_shown) =
             Default::default();
-        (self.transcript, self.watched, self.last_search, self.is_host_chosen) = Default::default();
+        (self.schedule, self.transcript, self.watched, self.last_search, self.is_host_chosen) =
+            Default::default();
         (self.changes, self.log, self.rules, self.profiles, self.memory) = Default::default();
         self.surface.forget_card();
         (self.profiles.cwd, self.memory.cwd) = (self.host.login.cwd.clone(), self.host.login.cwd.clone());
@@ -268,6 +277,11 @@ impl App {
         self.task = Some(task);
     }
 
+    pub(super) fn select_schedule(&mut self, (host, schedule): (HostId, ScheduleId)) {
+        self.turn_to(host);
+        self.schedule = Some(schedule);
+    }
+
     /// Moves through a list of all hosts.
     pub(super) fn step_in(&mut self, view: View, by: isize) {
         fn step<T, I: Copy + PartialEq>(
@@ -280,9 +294,15 @@ impl App {
         }
         let (fleet, front) = (self.fleet(), Some(self.host.id));
         match view {
-            View::Queue => step(fleet.tasks(), |task| task.id, front.zip(self.task), by)
+            View::Queue => {
+                let all = Vec::from_iter(fleet.tasks().map(|(host, task)| (host.id, task)));
+                board::step(&all, front.zip(self.task), by)
+                    .into_iter()
+                    .for_each(|task| self.select_task(task))
+            }
+            View::Schedules => step(fleet.schedules(), |one| one.id, front.zip(self.schedule), by)
                 .into_iter()
-                .for_each(|task| self.select_task(task)),
+                .for_each(|schedule| self.select_schedule(schedule)),
             View::Approvals => {
                 step(fleet.approvals(), |one| one.id, front.zip(self.card().map(|card| card.id)), by)
                     .into_iter()
@@ -306,9 +326,11 @@ impl App {
                 self.step_in(View::Sessions, 0);
                 self.focus = Focus::List;
             }
-            View::Queue if self.task.is_none_or(|id| !board.tasks.contains_key(&id)) => {
+            View::Queue if self.task.is_none_or(|id| board.tasks.get(id).is_none()) => {
                 self.step_in(View::Queue, 0)
             }
+            View::Schedules if self.selected_schedule().is_none() => self.step_in(View::Schedules, 0),
+            View::Away => self.select_news(self.presence.place),
             View::Approvals if self.approval.is_none_or(|id| !board.approvals.contains_key(&id)) => {
                 let first = self.fleet().approvals().into_iter().min_by_key(|(host, _)| host.is_offline());
                 first
@@ -358,7 +380,7 @@ impl App {
         self.is_host_chosen = true;
         let view = match self.view {
             // These would go straight back to their selection's host.
-            View::Review | View::Approvals | View::Queue => View::Sessions,
+            View::Review | View::Approvals | View::Queue | View::Schedules | View::Away => View::Sessions,
             own => own,
         };
         (self.view, self.focus) = (View::Sessions, Focus::List);

@@ -178,9 +178,10 @@ impl App {
                 self.profiles.select(self.profiles.place().saturating_add_signed(by))
             }
             (None, Some(Hit::Card)) => self.surface.card.by(by * WHEEL),
-            (None, Some(Hit::Session(_) | Hit::Approval(_) | Hit::Task(_) | Hit::Row(_))) => {
-                self.move_in_list(by)
-            }
+            (
+                None,
+                Some(Hit::Session(_) | Hit::Approval(_) | Hit::Task(_) | Hit::Schedule(_) | Hit::Row(_)),
+            ) => self.move_in_list(by),
             _ => {}
         }
     }
@@ -198,6 +199,11 @@ impl App {
                 self.select_task(task);
                 self.view = View::Queue;
             }
+            Hit::Schedule(schedule) => {
+                self.select_schedule(schedule);
+                self.view = View::Schedules;
+            }
+            Hit::Row(place) if self.view == View::Away => self.select_news(place),
             Hit::Profile(place) => {
                 self.profiles.is_inside = false;
                 self.profiles.select(place);

@@ -316,7 +316,7 @@ impl App {
                 Request::Session(session.into(), SessionOp::SetModel(model_named(word)))
             }
             Intent::EditTask(task, session)
-                if self.host.board.tasks.get(&task).is_none_or(|task| task.state != TaskState::Queued) =>
+                if self.host.board.tasks.get(task).is_none_or(|task| task.state != TaskState::Queued) =>
             {
                 if let Some(Layer::Dialog(dialog)) = self.layers.last_mut() {
                     dialog.intent = Intent::Send(session);
@@ -363,6 +363,7 @@ impl App {
                 self.choose_host(host);
                 return Ok(());
             }
+            Intent::Timing => return self.take_timing(&word),
             Intent::Line if !word.is_empty() => return self.run_line(&word),
             local => {
                 self.layers.pop();
@@ -463,8 +464,7 @@ impl App {
         form.set_agents(folder.agents, self.last_agent.as_deref());
         let Some(agent) = form.agent().cloned() else { return };
         let is_writing = |session: &&Session| {
-            let has_work =
-                session.state.is_busy() || self.host.board.queued().any(|task| task.session == session.id);
+            let has_work = session.state.is_busy() || self.host.board.tasks.count_queued_of(session.id) > 0;
             has_work && session.workspace == folder.workspace && session.sandbox != SandboxLevel::ReadOnly
         };
         if let Some(rival) = self
@@ -473,18 +473,24 @@ impl App {
             .sessions
             .values()
             .find(is_writing)
-            .filter(|_| folder.is_repository && form.isolate.is_none())
+            .filter(|_| folder.is_repository && form.isolate.is_none() && form.timing.is_none())
         {
             return form.offer_isolation(&rival.name);
         }
-        let (text, images, wishes) = (
+        let (timing, text, images, wishes) = (
+            form.timing.clone(),
             form.task.text(),
             form.images.clone(),
             [None, Some(true), Some(false)].map(|trust| form.wish(trust)),
         );
-        let [plain, trusting, declining] =
-            wishes.map(|wish| self.submission(Target::New(wish), Some(text.clone()), images.clone()));
-        let refusal = agent.missing.or(limits::check_prompt(&text).err().map(|error| error.to_string()));
+        let [plain, trusting, declining] = wishes.map(|wish| match timing.clone() {
+            Some(timing) => self.new_schedule(timing, wish, text.clone()),
+            None => self.submission(Target::New(wish), Some(text.clone()), images.clone()),
+        });
+        let no_images =
+            (timing.is_some() && !images.is_empty()).then(|| "A schedule takes no images.".to_owned());
+        let refusal =
+            agent.missing.or(no_images).or(limits::check_prompt(&text).err().map(|error| error.to_string()));
         self.last_agent = Some(agent.name);
         match (refusal, agent.trust) {
             (Some(refusal), _) => self.set_progress(Progress::Refused(refusal)),

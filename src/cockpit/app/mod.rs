@@ -1,6 +1,7 @@
 //! The cockpit's state, and its update: an input and the time go in, effects come out.
 
 mod attention;
+mod away;
 mod changes;
 mod commands;
 mod context;
@@ -13,6 +14,7 @@ mod layers;
 mod memory;
 mod menu;
 mod profiles;
+mod queue;
 mod replies;
 mod saving;
 mod standing;
@@ -26,7 +28,7 @@ use crossterm::event::Event as TerminalEvent;
 use jiff::{SignedDuration, Timestamp};
 
 pub use self::host::{Fleet, Host, Outage};
-use self::{replies::Purpose, saving::Afterwards};
+use self::{away::Presence, replies::Purpose, saving::Afterwards};
 use super::{
     audit::{Log, Rules},
     board,
@@ -50,7 +52,10 @@ use crate::{
         keys::{Keymap, Scope},
         theme::{Role, Theme},
     },
-    model::{Approval, ApprovalId, Content, Login, Palette, Seq, Session, SessionId, SessionState, TaskId},
+    model::{
+        Approval, ApprovalId, Content, Login, Palette, ScheduleId, Seq, Session, SessionId, SessionState,
+        TaskId, Terms,
+    },
     protocol::{Envelope, Request, SessionOp, Submission, Target},
 };
 
@@ -60,6 +65,7 @@ pub const ARMING: SignedDuration = SignedDuration::from_millis(400);
 /// What stays the same while the cockpit is open.
 pub struct Setting {
     pub keymap: Keymap,
+    pub opens_on_news: bool,
     pub themes: Vec<String>,
     /// Of the machine on which the cockpit runs.
     pub own: Login,
@@ -110,6 +116,8 @@ pub enum View {
     Log,
     Rules,
     Queue,
+    Schedules,
+    Away,
     Profiles,
     Panes,
     Memory,
@@ -120,7 +128,8 @@ impl View {
     pub fn tab(self) -> Self {
         match self {
             Self::Log | Self::Rules => Self::Approvals,
-            Self::Review => Self::Sessions,
+            Self::Review | Self::Away => Self::Sessions,
+            Self::Schedules => Self::Queue,
             own => own,
         }
     }
@@ -160,6 +169,9 @@ pub struct App {
     pub lacks_agents: bool,
     pub approval: Option<ApprovalId>,
     pub task: Option<TaskId>,
+    pub schedule: Option<ScheduleId>,
+    pub presence: Presence,
+    opened_at: Timestamp,
     pub transcript: Option<Transcript>,
     /// The session whose events the daemon is known to push.
     pub watched: Option<SessionId>,
@@ -218,6 +230,9 @@ impl App {
             lacks_agents: false,
             approval: None,
             task: None,
+            schedule: None,
+            presence: Presence::default(),
+            opened_at: now,
             transcript: None,
             watched: None,
             log: Log::default(),
@@ -251,7 +266,12 @@ impl App {
         (self.now, self.is_unchanged) = (now, false);
         match input {
             Input::Opened => {}
-            Input::Terminal(event) => self.terminal_event(event),
+            Input::Terminal(event) => {
+                if event.is_key_press() || event.as_mouse_event().is_some_and(|mouse| mouse.kind.is_down()) {
+                    self.note_key();
+                }
+                self.terminal_event(event);
+            }
             Input::Link(host, event) => self.link_event(host, event),
             Input::Hosts(Ok(all)) => {
                 self.set_hosts(all);
@@ -287,6 +307,7 @@ impl App {
             Input::Closing => {
                 self.keep_draft(Afterwards::Stay);
                 self.save_draft();
+                self.take_leave();
             }
         }
         if self.is_loaded() && !self.is_unchanged {
@@ -343,8 +364,9 @@ impl App {
             View::Sessions | View::Review | View::Panes => self.session?,
             View::Approvals => self.card()?.session,
             View::Log => self.log.selected()?.session,
-            View::Rules | View::Profiles | View::Memory => return None,
-            View::Queue => self.host.board.tasks.get(&self.task?)?.session,
+            View::Rules | View::Profiles | View::Memory | View::Schedules => return None,
+            View::Queue => self.host.board.tasks.get(self.task?)?.session,
+            View::Away => self.news_item()?.session?,
         })
     }
 
@@ -357,7 +379,14 @@ impl App {
                 .filter(|approval| Some(approval.session) == self.session)
                 .or_else(|| self.host.board.approvals_of(self.session?).next()),
             View::Approvals => chosen.or_else(|| self.host.board.approvals.values().next()),
-            View::Review | View::Log | View::Rules | View::Queue | View::Profiles | View::Memory => None,
+            View::Review
+            | View::Log
+            | View::Rules
+            | View::Queue
+            | View::Schedules
+            | View::Away
+            | View::Profiles
+            | View::Memory => None,
         }
     }
 
@@ -390,6 +419,8 @@ impl App {
             (View::Profiles, _) => Scope::Profiles,
             (View::Memory, _) => Scope::Memory,
             (View::Queue, _) => Scope::Queue,
+            (View::Schedules, _) => Scope::Schedules,
+            (View::Away, _) => Scope::Away,
             (View::Sessions, Focus::List) => Scope::List,
             (View::Sessions, Focus::Transcript) => Scope::Transcript,
             (View::Sessions, Focus::Composer) => Scope::Text,
@@ -432,8 +463,11 @@ impl App {
             self.session = board::step(self.host.board.session_order(), None, 0);
             self.focus = Focus::List;
         }
-        if self.view == View::Queue && self.task.is_none_or(|id| !self.host.board.tasks.contains_key(&id)) {
-            self.task = board::step(self.host.board.task_order(), None, 0);
+        if self.view == View::Queue && self.task.is_none_or(|id| self.host.board.tasks.get(id).is_none()) {
+            self.task = self.host.board.tasks.iter().next().map(|task| task.id);
+        }
+        if self.view == View::Schedules && self.selected_schedule().is_none() {
+            self.schedule = self.host.board.schedules.keys().next().copied();
         }
         if self.view == View::Sessions && self.focus == Focus::Card && self.card().is_none() {
             self.focus = Focus::List;
@@ -526,7 +560,7 @@ impl App {
     fn submission(&self, target: Target, text: Option<String>, images: Vec<PathBuf>) -> Request {
         let (images, environment) =
             (images.into_iter().map(Into::into).collect(), self.host.login.environment.clone());
-        Request::Submit(Submission { target, text, images, environment })
+        Request::Submit(Submission { target, text, images, terms: Terms::default(), environment })
     }
 
     fn awaits(&self, is_it: impl FnMut(&Purpose) -> bool) -> bool {

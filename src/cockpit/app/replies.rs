@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{App, Outage, View, changes::Wanted, saving::Errand};
+use super::{App, Outage, View, away::Occasion, changes::Wanted, saving::Errand};
 use crate::{
     cockpit::{
         composer::Draft,
@@ -25,6 +25,7 @@ pub enum Purpose {
     /// The topmost layer waits for it, and closes if all is well.
     Layer,
     Board,
+    Away(Occasion),
     /// Input waits for it.
     Arranged,
     /// Nothing shows of it, but for text that was copied.
@@ -283,7 +284,7 @@ impl App {
 
     pub(super) fn announce(&mut self, mut reply: Reply, from_form: bool) {
         if let Reply::Tasks(page) = &mut reply {
-            page.items.sort_by_key(Task::running_order);
+            page.items.sort_by_key(Task::rank);
         }
         let mut text = report::reply(&reply, self.host.login.home());
         match reply {
@@ -302,6 +303,12 @@ impl App {
             Reply::TeamStarted(started) => {
                 self.show(View::Panes);
                 self.say([vec![text], started.warnings].concat().join(". "));
+            }
+            Reply::Scheduled(schedule, warnings) => {
+                self.show(View::Schedules);
+                self.schedule = Some(schedule.id);
+                self.host.apply(Update::Schedule(schedule));
+                self.say([vec![text], warnings].concat().join(". "));
             }
             Reply::Done(_) | Reply::Submitted(_) | Reply::Text(None) => self.say(text),
             reply => {

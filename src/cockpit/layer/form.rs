@@ -1,4 +1,4 @@
-//! The form for a new session.
+//! The form for a new session, now or on a schedule.
 
 use std::path::{Path, PathBuf};
 
@@ -16,7 +16,7 @@ use crate::{
         keys::{Command, Key},
         shorten_home,
     },
-    model::{ApprovalMode, Login},
+    model::{ApprovalMode, Login, Timing},
     protocol::{AgentStatus, CompletionKind, NewSession},
 };
 
@@ -53,6 +53,8 @@ pub struct Form {
     pub isolate: Option<bool>,
     /// Why it was offered.
     pub offer: Option<String>,
+    /// With one, it makes a schedule.
+    pub timing: Option<Timing>,
     pub images: Vec<PathBuf>,
     pub progress: Progress,
     cwd: PathBuf,
@@ -80,6 +82,7 @@ impl Form {
             plan_mode: false,
             isolate: None,
             offer: None,
+            timing: None,
             images: Vec::new(),
             progress: Progress::Editing,
             cwd: login.cwd.clone(),

@@ -61,7 +61,7 @@ fn with_unquoted_prompt(line: &str) -> Option<Typed> {
     let before_prompt = match (words.next()?, words.next()?) {
         ("run", _) => 1,
         ("send" | "steer" | "resume", _) => 2,
-        ("policy", "check") | ("memory", "add" | "search") => 2,
+        ("policy", "check") | ("memory", "add" | "search") | ("schedule", "add") => 2,
         ("task" | "memory", "edit") | ("policy", "add") | ("session", "summary") => 3,
         _ => return None,
     };
@@ -122,7 +122,10 @@ pub fn words_after(line: &str, scope: Scope, board: &Board) -> Vec<Offer> {
         .filter(|_| given == 0)
         .map(|inner| Offer::new(inner.get_name(), &about(inner.get_about())))
         .collect();
-    let next = command.get_positionals().nth(given);
+    let next = command
+        .get_positionals()
+        .nth(given)
+        .or(command.get_positionals().find(|list| given > 0 && list.get_id() == "parents"));
     if words.is_empty() {
         let own = Command::iter().filter(|own| {
             [Scope::Anywhere, scope].contains(&own.scope())
@@ -146,12 +149,15 @@ pub fn words_after(line: &str, scope: Scope, board: &Board) -> Vec<Offer> {
                     .map(|one| Offer::new(quoted(&one.name), &one.state.to_string()))
                     .collect()
             }
-            "task" => board
-                .task_order()
+            "task" | "parents" => board
+                .tasks
                 .iter()
                 .take(200)
-                .map(|id| Offer::new(id.to_string(), &board.tasks[id].prompt.text))
+                .map(|task| Offer::new(task.id.to_string(), &task.prompt.text))
                 .collect(),
+            "schedule" => {
+                board.schedules.values().map(|one| Offer::new(one.id.to_string(), &one.name)).collect()
+            }
             "id" => board
                 .approvals
                 .values()

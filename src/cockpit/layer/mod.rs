@@ -102,6 +102,8 @@ pub enum Intent {
     Recall,
     Add(Addition),
     Theme,
+    /// Of a new schedule.
+    Timing,
     Host,
     Attach,
     Rename(SessionId),

@@ -12,6 +12,7 @@ mod review;
 mod scene;
 mod screens;
 mod standing;
+mod unattended;
 
 use crossterm::event::{Event as TerminalEvent, KeyCode, KeyEvent, KeyModifiers, MouseEvent, MouseEventKind};
 use jiff::{SignedDuration, Timestamp};
@@ -29,8 +30,8 @@ use crate::{
     config::{hosts::LOCAL, tests::load},
     model::{ChangedFile, Decision, Environment, Event, Login, Seq, SessionId, Unfinished},
     protocol::{
-        Arrival, ChangeOp, ChangeRequest, Envelope, Frame, Hello, Listing, Page, PolicyOp, ProfileOp,
-        ProfileRequest, Reply, Request, Rulebook, SessionOp, TerminalOp, Transcript, Update,
+        Arrival, Away, AwayOp, ChangeOp, ChangeRequest, Envelope, Frame, Hello, Listing, Page, PolicyOp,
+        ProfileOp, ProfileRequest, Reply, Request, Rulebook, SessionOp, TerminalOp, Transcript, Update,
     },
 };
 
@@ -52,6 +53,9 @@ struct Cockpit {
     alerts: Vec<String>,
     title: String,
     rules: Rulebook,
+    away: Away,
+    /// When the daemon was told that the operator is here.
+    seen: Vec<Timestamp>,
     memory: memory::Stored,
     changed: Vec<ChangedFile>,
     yielded: Vec<Vec<std::ffi::OsString>>,
@@ -85,6 +89,7 @@ impl Cockpit {
     fn open(size: (u16, u16), config: &str, board: Vec<Update>, events: Vec<Event>) -> Self {
         let setting = Setting {
             keymap: load(config).unwrap().keymap,
+            opens_on_news: load(config).unwrap().attention.away,
             themes: vec!["dark".into(), "light".into()],
             own: login(),
             interfaces: vec!["claude".into()],
@@ -107,6 +112,8 @@ impl Cockpit {
             alerts: Vec::new(),
             title: String::new(),
             rules: Rulebook::default(),
+            away: Away::default(),
+            seen: Vec::new(),
             memory: memory::Stored::default(),
             changed: review::files(),
             yielded: Vec::new(),
@@ -208,6 +215,11 @@ impl Cockpit {
                     )
                     .unwrap(),
                 )
+            }
+            Request::Away(AwayOp::Report { .. }) => Reply::Away(Box::new(self.away.clone())),
+            Request::Away(AwayOp::Seen) => {
+                self.seen.push(self.now);
+                Reply::Done(String::new())
             }
             Request::History { session, before } => Reply::Events(self.page(*session, *before)),
             Request::Session(session, SessionOp::SaveDraft(text)) => {

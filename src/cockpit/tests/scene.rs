@@ -14,7 +14,7 @@ use crate::{
     protocol::{AgentStatus, Folder, ProfileLook, Reply, Rulebook, Trust, Update},
 };
 
-fn merged<T: DeserializeOwned>(mut base: Value, more: Value) -> T {
+pub fn merged<T: DeserializeOwned>(mut base: Value, more: Value) -> T {
     base.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     serde_json::from_value(base).unwrap()
 }

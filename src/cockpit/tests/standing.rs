@@ -103,7 +103,7 @@ fn news_rings_unless_the_operator_is_looking_at_it() {
     let alert = |session, kind, text: &str| {
         Update::Alert(Alert {
             kind,
-            session: SessionId(session),
+            session: Some(SessionId(session)),
             name: format!("no{session}"),
             text: text.into(),
         })

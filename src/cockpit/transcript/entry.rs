@@ -14,8 +14,8 @@ use crate::{
     command::report,
     config::theme::Role,
     model::{
-        ApprovalId, Block, CallId, Decider, Event, EventBody, Level, PlanStep, Resolution, Seq, StepStatus,
-        TaskState, Unfinished, Usage, limits, text,
+        Actor, ApprovalId, Block, CallId, Decider, Event, EventBody, Level, PlanStep, Resolution, Seq,
+        StepStatus, TaskState, Unfinished, Usage, limits, text,
     },
 };
 
@@ -200,6 +200,9 @@ impl Entry {
                 [scene.said("«", Role::Accent, &format!("from {role}")), prompt(text, &[], false, scene)]
                     .concat()
             }
+            EventBody::Prompt { text, .. } if self.events[0].by == Actor::Pilothouse => {
+                scene.aside("›", text)
+            }
             EventBody::Prompt { text, images, steer, .. } => prompt(text, images, *steer, scene),
             EventBody::Message { text } if scene.unfolded == Some(false) => scene.aside(" ", text),
             EventBody::Message { text } => scene.message(text, Progress::Finished),
@@ -238,6 +241,7 @@ impl Entry {
             }
             EventBody::Context { blocks } => scene.aside("·", &format!("memory: {}", Block::summary(blocks))),
             EventBody::Retry { text, .. } => scene.said("↻", Role::Attention, text),
+            EventBody::TaskHeld { text, .. } => scene.said("◌", Role::Attention, text),
             EventBody::Error { text, .. } => scene.said("✗", Role::Error, text),
             EventBody::Notice { level: Level::Warning, text } => scene.said("!", Role::Attention, text),
             EventBody::Notice { level: Level::Info, text } => scene.said("·", Role::Muted, text),

@@ -12,8 +12,8 @@ pub use viewport::Motion;
 use super::paint::Lines;
 use crate::{
     model::{
-        CallId, ContextLayer, Delta, Event, EventBody, PlanStep, Reason, Resolution, Seq, SessionId, Stream,
-        TurnId, Unfinished, limits,
+        Actor, CallId, ContextLayer, Delta, Event, EventBody, PlanStep, Reason, Resolution, Seq, SessionId,
+        Stream, TurnId, Unfinished, limits,
     },
     protocol::{self, Page},
 };
@@ -233,7 +233,7 @@ impl Transcript {
     /// The operator's earlier prompts, oldest first.
     pub fn prompts(&self) -> impl Iterator<Item = &str> {
         self.events.iter().filter_map(|event| match &event.body {
-            EventBody::Prompt { text, from: None, .. } => Some(text.as_str()),
+            EventBody::Prompt { text, from: None, .. } if event.by == Actor::Operator => Some(text.as_str()),
             _ => None,
         })
     }

@@ -230,7 +230,7 @@ fn subject(approval: &Approval, session: &Session, painter: &Painter, width: usi
                     .chain(asked.options.iter().flat_map(option))
             })
             .collect(),
-        Subject::Action(Action::Command { command, .. }) => {
+        Subject::Action(Action::Command { command, .. } | Action::Check { command }) => {
             command::lines(command, &approval.concerns, painter, width)
         }
         Subject::Action(Action::Edit { files }) => files

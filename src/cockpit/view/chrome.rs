@@ -17,7 +17,7 @@ use crate::{
         keys::{Command, Scope},
         theme::Role,
     },
-    model::{SessionState, TaskState, text},
+    model::{BudgetScope, Reason, SessionState, Task, TaskState, text},
 };
 
 /// Of a message. A narrow screen gives it more lines, so that its next step is not cut off.
@@ -44,7 +44,7 @@ pub fn header(app: &mut App, frame: &mut Frame, area: Rect) {
             View::Queue,
             Command::Queue,
             "Queue",
-            count(fleet.count(|board| board.queued().count()), "·", Role::Muted),
+            count(fleet.count(|board| board.tasks.count_queued()), "·", Role::Muted),
         ),
         (View::Profiles, Command::Profiles, "Profiles", None),
         (View::Panes, Command::Panes, "Panes", None),
@@ -92,7 +92,20 @@ pub fn header(app: &mut App, frame: &mut Frame, area: Rect) {
         right =
             totals.map(|(number, _, sign, role)| painter.span(format!("{sign}{number} "), role)).collect();
     }
-    right.extend(cost.map(|cost| painter.span(format!(" {} ", text::dollars(cost)), Role::Muted)));
+    // A budget counts the sessions of one host.
+    let today = app
+        .host
+        .board
+        .budgets
+        .get(&BudgetScope::Day)
+        .filter(|day| day.resets_at.is_some_and(|at| at > app.now));
+    right.extend(match today {
+        Some(day) => Some(painter.span(
+            format!(" today {}% ", day.percent_used()),
+            if day.is_used_up(0) { Role::Attention } else { Role::Muted },
+        )),
+        None => cost.map(|cost| painter.span(format!(" {} ", text::dollars(cost)), Role::Muted)),
+    });
     while !right.is_empty() && !fits(&right) {
         right.pop();
     }
@@ -121,12 +134,19 @@ pub fn commands(app: &App) -> Vec<Command> {
     let state = app.target().map(|session| session.state);
     let when = |applies: bool, command| applies.then_some(command);
     let stop = when(state.is_some_and(SessionState::is_busy), Stop);
-    let resume = when(state.is_some_and(SessionState::holds_queue), Resume);
+    let resume = when(
+        app.target().is_some_and(|session| {
+            let is_timed = |task: &Task| task.resumes_at.is_some() && task.reason != Some(Reason::Budget);
+            session.state.holds_queue()
+                || app.host.board.tasks.queued_of(session.id).next().is_some_and(is_timed)
+        }),
+        Resume,
+    );
     let approval = when(
         app.fleet().count(|board| board.approvals.len()) > usize::from(app.focused_card().is_some()),
         NextApproval,
     );
-    let task = app.task.and_then(|id| app.host.board.tasks.get(&id)).map(|task| task.state);
+    let task = app.task.and_then(|id| app.host.board.tasks.get(id)).map(|task| task.state);
     let queued = |command| when(task == Some(TaskState::Queued), command);
     let has_changes = app.changes.whole.diff().is_some_and(|diff| !diff.turns.is_empty());
     let (diff, undo) = (when(has_changes, Diff), when(has_changes && stop.is_none(), UndoTurn));
@@ -217,6 +237,29 @@ pub fn commands(app: &App) -> Vec<Command> {
                 Some(Back),
             ]
         }
+        Scope::Schedules => {
+            let any = |command| when(app.selected_schedule().is_some(), command);
+            vec![
+                approval,
+                Some(AddSchedule),
+                any(PauseSchedule),
+                any(RunSchedule),
+                any(RemoveSchedule),
+                any(LastRun),
+                Some(Queue),
+            ]
+        }
+        Scope::Away => {
+            let item = app.news_item();
+            vec![
+                approval,
+                item.map(|_| OpenNews),
+                when(item.is_some_and(|item| item.changes.is_some()), Diff),
+                resume,
+                Some(Back),
+            ]
+        }
+        Scope::Queue if state.is_none() => vec![Some(New), Some(Schedules), Some(Line), Some(Quit)],
         Scope::Card if state.is_none() => vec![Some(Log), Some(Rules), Some(New), Some(Back)],
         _ if state.is_none() => vec![Some(New), Some(Line), Some(Quit)],
         Scope::Transcript => vec![
@@ -245,6 +288,9 @@ pub fn commands(app: &App) -> Vec<Command> {
                 resume,
                 Some(GoToSession),
                 approval,
+                Some(Schedules),
+                queued(Priority),
+                queued(After),
             ]
         }
         Scope::List | Scope::Anywhere => {
@@ -273,6 +319,7 @@ pub fn commands(app: &App) -> Vec<Command> {
                 Some(Why),
                 Some(Rollover),
                 Some(Usage),
+                Some(Away),
             ]
         }
     };

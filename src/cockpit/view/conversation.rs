@@ -143,7 +143,7 @@ pub fn transcript(app: &mut App, frame: &mut Frame, area: Rect, facts: Facts) {
 /// How the session stands now, and what is queued behind its turn.
 fn closing_lines(app: &App, session: &Session, width: usize) -> Lines {
     let painter = &app.painter;
-    let queued: Vec<_> = app.host.board.queued().filter(|task| task.session == session.id).collect();
+    let queued: Vec<_> = app.host.board.tasks.queued_of(session.id).take(QUEUED_SHOWN).collect();
     let (sign, role, word) = sessions::status(session, !queued.is_empty(), app.now);
     let held = if queued.is_empty() { "" } else { " The queue is held." };
     let (resume, write) = (app.key(Command::Resume), app.key(Command::Message));
@@ -171,9 +171,15 @@ fn closing_lines(app: &App, session: &Session, width: usize) -> Lines {
             Some(format!("Stopped.{held} Press {resume} to resume, or {write} to write."))
         }
         SessionState::Failed => Some(format!("Failed.{held} Press {resume} to resume, or {write} to write.")),
-        SessionState::Idle if !queued.is_empty() => {
-            Some("Waits for another session to finish (max_parallel).".to_owned())
-        }
+        // The transcript's last entry says why.
+        SessionState::Idle if session.reason.is_some() => None,
+        SessionState::Idle if let Some(next) = queued.first() => Some(match next.waits_for.is_empty() {
+            true => "Waits for another session to finish (max_parallel).".to_owned(),
+            false => format!(
+                "Waits for {}.",
+                Vec::from_iter(next.waits_for.iter().map(ToString::to_string)).join(", ")
+            ),
+        }),
         SessionState::Idle
             if app.watched.is_some() && app.transcript.as_ref().is_some_and(|shown| shown.is_empty()) =>
         {
@@ -196,14 +202,16 @@ fn closing_lines(app: &App, session: &Session, width: usize) -> Lines {
     let task = |task: &&Task| {
         let prompt =
             painter.span(format!("◌ {}", text::one_line(&task.prompt.labelled(), width)), Role::Muted);
-        spread(vec![prompt], vec![painter.span("queued", Role::Muted)], width)
+        spread(vec![prompt], vec![painter.span(super::queue::state_of(task), Role::Muted)], width)
     };
-    let more = queued
-        .len()
+    let more = app
+        .host
+        .board
+        .tasks
+        .count_queued_of(session.id)
         .checked_sub(QUEUED_SHOWN + 1)
         .map(|more| painter.span(format!("  and {} more", more + 1), Role::Muted).into());
-    let lines: Lines =
-        state.into_iter().flatten().chain(queued.iter().take(QUEUED_SHOWN).map(task)).chain(more).collect();
+    let lines: Lines = state.into_iter().flatten().chain(queued.iter().map(task)).chain(more).collect();
     if lines.is_empty() { lines } else { [vec![Line::default()], lines].concat() }
 }
 

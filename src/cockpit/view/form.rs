@@ -16,7 +16,7 @@ use crate::{
         paint::{Lines, Painter},
     },
     config::{keys::Command, theme::Role},
-    model::ApprovalMode,
+    model::{ApprovalMode, Zone},
     protocol::AgentStatus,
 };
 
@@ -43,18 +43,22 @@ pub fn draw(app: &App, form: &mut Form, frame: &mut Frame, bounds: Rect) {
     ];
 
     let key = |command| app.key(command);
+    let (title, start) = match &form.timing {
+        Some(timing) => (format!("New schedule: {}", timing.describe(&Zone::here())), "add"),
+        None => ("New session".to_owned(), "start"),
+    };
     let hints = match form.row {
         Row::Host | Row::Agent => vec![("←→".to_owned(), "choose"), (key(Command::Send), "next")],
-        Row::Approvals => vec![(key(Command::Send), "start"), ("←→".to_owned(), "choose")],
-        Row::PlanMode | Row::Isolate => vec![(key(Command::Send), "start"), ("space".to_owned(), "switch")],
+        Row::Approvals => vec![(key(Command::Send), start), ("←→".to_owned(), "choose")],
+        Row::PlanMode | Row::Isolate => vec![(key(Command::Send), start), ("space".to_owned(), "switch")],
         Row::Task => vec![
-            (key(Command::Send), "start"),
+            (key(Command::Send), start),
             (key(Command::Newline), "new line"),
             (key(Command::Complete), "next"),
             (key(Command::Attach), "image"),
         ],
         Row::Folder | Row::Model | Row::Name => {
-            vec![(key(Command::Send), "start"), (key(Command::Complete), "complete or next")]
+            vec![(key(Command::Send), start), (key(Command::Complete), "complete or next")]
         }
     };
     let hints = hints_of(
@@ -62,8 +66,7 @@ pub fn draw(app: &App, form: &mut Form, frame: &mut Frame, bounds: Rect) {
         painter,
         width.saturating_sub(2).into(),
     );
-    let inner =
-        layers::popup(frame, bounds, "New session", hints, heights.iter().sum::<u16>().into(), painter);
+    let inner = layers::popup(frame, bounds, &title, hints, heights.iter().sum::<u16>().into(), painter);
     let areas: [Rect; 10] = Layout::vertical(heights.map(Constraint::Length)).areas(inner);
     frame.render_widget(Paragraph::new(notes), areas[9]);
 

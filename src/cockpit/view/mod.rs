@@ -2,6 +2,7 @@
 
 mod approvals;
 mod audit;
+mod away;
 mod card;
 mod changes;
 mod chrome;
@@ -17,6 +18,7 @@ mod panes;
 mod profiles;
 mod queue;
 mod review;
+mod schedules;
 mod search;
 mod sessions;
 mod sheet;
@@ -42,7 +44,7 @@ use super::{
 };
 use crate::{
     config::{keys::Command, theme::Role},
-    model::{ApprovalId, PaneId, Seq, SessionId, TaskId},
+    model::{ApprovalId, PaneId, ScheduleId, Seq, SessionId, TaskId},
 };
 
 /// Below this width, one pane shows at a time.
@@ -56,6 +58,7 @@ pub enum Hit {
     Session((HostId, SessionId)),
     Approval((HostId, ApprovalId)),
     Task((HostId, TaskId)),
+    Schedule((HostId, ScheduleId)),
     Profile(usize),
     ProfileTab(usize),
     MemoryTab(Tab),
@@ -63,7 +66,7 @@ pub enum Hit {
     Choice(usize),
     /// The text of a profile's tab, of a row of memory, or of a file under review.
     Page,
-    /// Of the log, the rules, a profile's tab, memory or the changed files.
+    /// Of the log, the rules, a profile's tab, memory, the changed files or an absence.
     Row(usize),
     /// Of a file under review.
     Line(usize),
@@ -88,6 +91,8 @@ pub struct Surface {
     log: Scroll,
     rules: Scroll,
     tasks: Scroll,
+    schedules: Scroll,
+    news: Scroll,
     profiles: Scroll,
     memory: Scroll,
     /// The row of memory that `page` is about.
@@ -139,7 +144,8 @@ impl App {
             View::Rules => audit::rules(self, frame, body),
             View::Profiles => profiles::draw(self, frame, body),
             View::Memory => memory::draw(self, frame, body),
-            View::Queue => queue::draw(self, frame, body),
+            View::Queue | View::Schedules => queue::draw(self, frame, body),
+            View::Away => away::draw(self, frame, body),
         }
         blank(frame, bottom, &self.painter);
         frame.render_widget(Paragraph::new(footer), bottom);

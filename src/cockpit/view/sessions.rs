@@ -1,7 +1,5 @@
 //! The sessions' view: the list, the selected conversation, and on a wide screen the facts beside it.
 
-use std::collections::HashSet;
-
 use ratatui::{
     Frame,
     layout::{Constraint, Layout, Rect},
@@ -21,7 +19,7 @@ use crate::{
         transcript::checklist,
     },
     config::{keys::Command, theme::Role},
-    model::{Reason, Session, SessionState, TaskState, text},
+    model::{Budget, BudgetScope, Reason, Session, SessionState, text},
 };
 
 /// From this width on, there is room for the facts.
@@ -39,7 +37,7 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
     let [left, middle, right] =
         Layout::horizontal([Constraint::Length(left), Constraint::Fill(1), Constraint::Length(right)])
             .areas(area);
-    let queued = app.fleet().count(|board| board.queued().take(6).count()).min(6) as u16;
+    let queued = app.fleet().count(|board| board.tasks.count_queued()).min(6) as u16;
     let queue_height = if queued == 0 { 0 } else { (queued + 2).min(area.height / 3) };
     let [top, bottom] = Layout::vertical([Constraint::Fill(1), Constraint::Length(queue_height)]).areas(left);
     list(app, frame, top);
@@ -84,9 +82,9 @@ fn welcome(app: &App, frame: &mut Frame, area: Rect) {
     empty_view(frame, inner, heading, &advice, &app.painter);
 }
 
-/// A session's sign, and its state in a word or two.
-pub fn status(session: &Session, has_queue: bool, now: jiff::Timestamp) -> (&'static str, Role, String) {
-    let problem = session.reason.map(|reason| match reason {
+/// In a word or two.
+pub fn problem(reason: Reason) -> &'static str {
+    match reason {
         Reason::Missing => "missing",
         Reason::Auth => "log in",
         Reason::RateLimit => "rate limit",
@@ -100,8 +98,16 @@ pub fn status(session: &Session, has_queue: bool, now: jiff::Timestamp) -> (&'st
         Reason::Sandbox => "no sandbox",
         Reason::Daemon => "cut off",
         Reason::Agent => "failed",
-    });
-    match (session.state, problem) {
+        Reason::Dependency => "held",
+        Reason::Check => "check fails",
+        Reason::TimeLimit => "time is up",
+        Reason::Budget => "budget",
+    }
+}
+
+/// A session's sign, and its state in a word or two.
+pub fn status(session: &Session, has_queue: bool, now: jiff::Timestamp) -> (&'static str, Role, String) {
+    match (session.state, session.reason.map(problem)) {
         (SessionState::Waiting, _) => ("▲", Role::Attention, "needs you".into()),
         (SessionState::Failed, problem) => ("✗", Role::Error, problem.unwrap_or("failed").into()),
         (SessionState::Running, Some(problem)) => ("!", Role::Attention, problem.into()),
@@ -111,6 +117,7 @@ pub fn status(session: &Session, has_queue: bool, now: jiff::Timestamp) -> (&'st
         }
         (SessionState::Stopped, Some(problem)) => ("■", Role::Attention, problem.into()),
         (SessionState::Stopped, None) => ("■", Role::Muted, "stopped".into()),
+        (SessionState::Idle, Some(problem)) => ("◌", Role::Attention, problem.into()),
         (SessionState::Idle, _) if has_queue => ("◌", Role::Muted, "queued".into()),
         (SessionState::Idle, _) => ("○", Role::Muted, "idle".into()),
     }
@@ -140,16 +147,11 @@ fn list(app: &mut App, frame: &mut Frame, area: Rect) {
 
     // Two lines each for as long as all of them fit.
     let lines_each = if order.len() * 2 <= height { 2 } else { 1 };
-    let with_queue: HashSet<_> = fleet
-        .hosts()
-        .into_iter()
-        .flat_map(|host| host.board.queued().map(|task| (host.id, task.session)))
-        .collect();
     let window = app.surface.sessions.window_with(place.unwrap_or(0), order.len(), height / lines_each);
     for (index, (host, session)) in order[window].iter().enumerate() {
         let (sign, role, word) = match host.is_stale() {
             true => ("?", Role::Muted, "stale".to_owned()),
-            false => status(session, with_queue.contains(&(host.id, session.id)), app.now),
+            false => status(session, host.board.tasks.count_queued_of(session.id) > 0, app.now),
         };
         let name = vec![
             painter.span(format!("{sign} "), role),
@@ -187,8 +189,8 @@ fn queue(app: &mut App, frame: &mut Frame, area: Rect) {
     let painter = &app.painter;
     let inner = frame_with(frame, titled("Queue", false, painter), area);
     let fleet = Fleet(&app.host, &app.others);
-    let queued = fleet.tasks().into_iter().filter(|(_, task)| task.state == TaskState::Queued);
-    for (index, (host, task)) in queued.take(inner.height.into()).enumerate() {
+    for (index, (host, task)) in fleet.queued().take(inner.height.into()).enumerate() {
+        let task = &host.board.tasks[task];
         let name = text::one_line(&host.board.sessions[&task.session].name, 10);
         let spans = vec![
             painter.span(hosts::label(fleet, host), Role::Accent),
@@ -205,8 +207,12 @@ fn facts(app: &mut App, frame: &mut Frame, area: Rect) {
         return;
     };
     let (painter, width) = (&app.painter, usize::from(area.width.saturating_sub(4)));
-    let (about, plan) =
-        (about(session, transcript.recalled(), painter, width), checklist(&transcript.plan, painter, width));
+    let budget = app.host.board.budgets.get(&BudgetScope::Session(session.id));
+    let budget = budget.or_else(|| app.host.board.budgets.get(&BudgetScope::Team(session.team?)));
+    let (about, plan) = (
+        about(session, budget, transcript.recalled(), painter, width),
+        checklist(&transcript.plan, painter, width),
+    );
     let height = |lines: &Lines| {
         Constraint::Length(if lines.is_empty() {
             0
@@ -221,7 +227,13 @@ fn facts(app: &mut App, frame: &mut Frame, area: Rect) {
     changes::draw(app, frame, areas[2]);
 }
 
-fn about(session: &Session, recalled: Option<usize>, painter: &Painter, width: usize) -> Lines {
+fn about(
+    session: &Session,
+    budget: Option<&Budget>,
+    recalled: Option<usize>,
+    painter: &Painter,
+    width: usize,
+) -> Lines {
     let usage = &session.usage;
     let gauge = |percent: u64| {
         let full = percent.div_ceil(10) as usize;
@@ -236,6 +248,10 @@ fn about(session: &Session, recalled: Option<usize>, painter: &Painter, width: u
         ("memory", recalled.map(|count| format!("{count} recalled"))),
         ("tokens", (usage.input_tokens > 0).then_some(tokens)),
         ("cost", usage.cost_usd.map(text::dollars)),
+        (
+            "budget",
+            budget.map(|budget| format!("{}% of {}", budget.percent_used(), budget.allowance.describe())),
+        ),
         ("mode", Some(session.approvals.to_string())),
         ("sandbox", Some(session.sandbox.to_string())),
         ("branch", session.isolation.as_ref().map(|isolation| isolation.branch.clone())),

@@ -40,11 +40,7 @@ pub fn draw(app: &mut App, id: TeamId, is_focused: bool, frame: &mut Frame, area
     for (place, Member { role, session, .. }) in team.members.iter().enumerate().skip(first) {
         let mut left = vec![painter.span(text::fit(role, column + 1), Role::Heading)];
         if let Some(session) = board.sessions.get(session) {
-            let task = board
-                .task_order()
-                .iter()
-                .map(|task| &board.tasks[task])
-                .find(|task| task.session == session.id && !task.state.has_ended());
+            let task = board.tasks.open_of(session.id).next();
             let (sign, role, word) =
                 sessions::status(session, task.is_some_and(|task| task.state == TaskState::Queued), app.now);
             left.insert(0, painter.span(format!("{sign} "), role));

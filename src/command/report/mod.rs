@@ -1,11 +1,13 @@
 //! Replies and events as plain text for a person. What comes from an agent is made safe for a terminal here.
 
+pub mod away;
 pub mod changes;
 pub mod history;
 pub mod markdown;
 pub mod memory;
 pub mod panes;
 pub mod profile;
+pub mod tasks;
 
 use std::path::Path;
 
@@ -15,7 +17,7 @@ use crate::{
     config::shorten_home,
     model::{
         Action, Approval, Block, Class, Decider, Decision, Event, EventBody, Rule, Scope, Session,
-        StepStatus, Subject, Task, Usage, text,
+        StepStatus, Subject, Usage, text,
     },
     protocol::{Checked, Offered, OwnRules, Reply, Rulebook},
 };
@@ -29,11 +31,26 @@ pub fn reply(reply: &Reply, home: Option<&Path>) -> String {
             None => format!("{} has nothing left to do; send it a task", done.name),
         },
         Reply::Session(one) => session(one, home),
-        Reply::Task(task) => format!("{}\n\n{}", tasks(std::slice::from_ref(task)), task.prompt.text),
+        Reply::Task(task) => tasks::task(task),
         Reply::Sessions(page) => {
             or_else(sessions(&page.items, home), "No sessions. Start one with `pilothouse run PROMPT`.")
         }
-        Reply::Tasks(page) => or_else(tasks(&page.items), "No tasks."),
+        Reply::Tasks(page) => or_else(tasks::list(&page.items), "No tasks."),
+        Reply::Schedule(one) => tasks::schedule(one, home),
+        Reply::Schedules(all) => or_else(
+            tasks::schedules(all),
+            "No schedules. Add one with `pilothouse schedule add --every 1h PROMPT`.",
+        ),
+        Reply::Scheduled(one, _) => format!(
+            "Schedule {} ({}); first run: {}",
+            one.name,
+            one.id,
+            one.next_at.map(text::moment).unwrap_or_default()
+        ),
+        Reply::Budgets(all) => {
+            or_else(tasks::budgets(all), "No budgets. Set one with `pilothouse budget set --day --cost 20`.")
+        }
+        Reply::Away(report) => away::report(report),
         Reply::Approvals(page) => {
             or_else(lines(page.items.iter().map(|one| approval(one, home))), "Nothing waits for you.")
         }
@@ -120,6 +137,11 @@ fn titled<const N: usize>(titles: [&str; N], rows: impl Iterator<Item = [String;
     if rows.len() == 1 { String::new() } else { table(&rows) }
 }
 
+/// Leaves out those without a value.
+fn facts(all: impl IntoIterator<Item = (&'static str, Option<String>)>) -> String {
+    table(&Vec::from_iter(all.into_iter().filter_map(|(name, value)| Some([name.to_owned(), value?]))))
+}
+
 fn with_reason(state: impl std::fmt::Display, reason: Option<impl std::fmt::Display>) -> String {
     reason.map_or_else(|| state.to_string(), |reason| format!("{state} ({reason})"))
 }
@@ -145,7 +167,7 @@ fn sessions(sessions: &[Session], home: Option<&Path>) -> String {
 }
 
 fn session(one: &Session, home: Option<&Path>) -> String {
-    let facts = [
+    let known = [
         ("session", Some(format!("{} ({})", one.name, one.id))),
         ("state", Some(with_reason(one.state, one.reason))),
         ("agent", Some(one.agent_label())),
@@ -162,21 +184,7 @@ fn session(one: &Session, home: Option<&Path>) -> String {
         ("thread", one.thread.clone()),
         ("usage", (one.usage.input_tokens > 0).then(|| usage(&one.usage))),
     ];
-    let rows: Vec<_> =
-        facts.into_iter().filter_map(|(name, value)| Some([name.to_owned(), value?])).collect();
-    table(&rows) + &one.detail.as_ref().map(|detail| format!("\n\n{detail}")).unwrap_or_default()
-}
-
-fn tasks(tasks: &[Task]) -> String {
-    let row = |task: &Task| {
-        [
-            task.id.to_string(),
-            task.session.to_string(),
-            with_reason(task.state, task.reason),
-            text::one_line(&task.prompt.labelled(), 60),
-        ]
-    };
-    titled(["ID", "SESSION", "STATE", "PROMPT"], tasks.iter().map(row))
+    facts(known) + &one.detail.as_ref().map(|detail| format!("\n\n{detail}")).unwrap_or_default()
 }
 
 pub fn scope(scope: &Scope, home: Option<&Path>) -> String {
@@ -359,6 +367,7 @@ pub fn event(event: &Event) -> String {
         EventBody::Usage(used) => format!("(usage) {}", usage(used)),
         EventBody::Retry { text, .. } => format!("(retrying) {text}"),
         EventBody::Error { reason, text } => format!("Error ({reason}): {text}"),
+        EventBody::TaskHeld { reason, text, .. } => format!("Held ({reason}): {text}"),
         EventBody::Notice { text, .. } => format!("Note: {text}"),
         EventBody::Handover { from, to, text } => format!("Handed over from {from} to {to}\n{text}"),
         EventBody::Context { blocks } => format!("(memory) {}", Block::summary(blocks)),

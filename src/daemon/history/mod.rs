@@ -135,9 +135,9 @@ async fn inherit(wish: Succession, door: &Door) -> Result<Inheritance> {
         approvals: Some(old.approvals).filter(|mode| mode.check(sandbox).is_ok()),
         sandbox: Some(sandbox),
         isolate,
-        trust: None,
+        ..NewSession::default()
     };
     let mut warnings = Vec::new();
-    let opening = opening::decide(wish, &config, &shell, door, &mut warnings).await?;
+    let opening = opening::decide(wish, &config, &shell, &door.paths, &door.reader, &mut warnings).await?;
     Ok(Inheritance { from: old.id, is_fork, opening, handover, config, warnings })
 }

@@ -201,7 +201,8 @@ async fn preview(
     let (config, here) =
         (intake::load(&door.paths).await?, place.clone().unwrap_or_else(|| Place::imagine("/".as_ref())));
     profile.iter().try_for_each(|name| config.check_profile_exists(&door.paths, name))?;
-    let agents = opening::survey(here, config.clone(), Arc::new(shell), None, door).await?;
+    let agents =
+        opening::survey(here, config.clone(), Arc::new(shell), None, &door.paths, &door.reader).await?;
     let status = agents
         .iter()
         .find(|status| profile.as_ref().is_none_or(|name| *name == status.name))

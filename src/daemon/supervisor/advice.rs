@@ -24,9 +24,12 @@ pub fn after_failure(problem: &Problem, spec: Option<&AgentSpec>, session: &Sess
         Reason::Sandbox => "Mend that and resume; `pilothouse doctor` checks the sandbox.".into(),
         Reason::Workspace => "Bring it back and resume, or remove the session.".into(),
         Reason::Crash => "Resume to carry on. If it happens again, see `pilothouse doctor`.".into(),
-        Reason::Silent | Reason::Daemon | Reason::Agent => "Resume to carry on.".into(),
+        Reason::Check => "Resume to give the agent more rounds, or send it a hint.".into(),
+        Reason::TimeLimit => "Resume to give it as long again.".into(),
+        Reason::Budget => "Raise the budget, then resume.".into(),
+        Reason::Silent | Reason::Daemon | Reason::Agent | Reason::Dependency => "Resume to carry on.".into(),
     };
-    Problem { reason: problem.reason, detail: format!("{}\n{step}", problem.detail) }
+    Problem { detail: format!("{}\n{step}", problem.detail), ..problem.clone() }
 }
 
 /// For a problem of a turn that still runs.
@@ -38,5 +41,5 @@ pub fn while_running(problem: Problem) -> Problem {
         }
         _ => "The agent keeps trying. Wait, or stop it and resume later.",
     };
-    Problem { reason: problem.reason, detail: format!("{}\n{step}", problem.detail) }
+    Problem { detail: format!("{}\n{step}", problem.detail), ..problem }
 }

@@ -190,12 +190,12 @@ impl Supervisor {
     }
 
     pub async fn finish(&mut self, (chore, result): (Chore, Result<Finished>)) {
-        let reply = result.map(|finished| self.record(finished));
+        let reply = result.and_then(|finished| self.record(finished));
         self.should_schedule = true;
         self.schedule();
         match (chore.responder, reply) {
             (Some(responder), reply) => self.journal.reply(responder, reply),
-            (None, Err(error)) => tracing::warn!(%error, "work that followed a turn has failed"),
+            (None, Err(error)) => tracing::warn!(%error, "work in the background has failed"),
             (None, Ok(_)) => {}
         }
         for call in chore.parked {
@@ -203,8 +203,9 @@ impl Supervisor {
         }
     }
 
-    fn record(&mut self, finished: Finished) -> Reply {
-        match finished {
+    fn record(&mut self, finished: Finished) -> Result<Reply> {
+        Ok(match finished {
+            Finished::Fired(schedule, prepared) => self.fired(schedule, prepared)?,
             Finished::SummedUp { session, notice, handover, is_held } => {
                 self.summed_up(session, notice, handover, is_held)
             }
@@ -243,6 +244,6 @@ impl Supervisor {
                 turns.into_iter().for_each(|turn| self.journal.write(Write::RemoveBracket(turn)));
                 Reply::Leftovers(leftovers)
             }
-        }
+        })
     }
 }

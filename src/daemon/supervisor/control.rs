@@ -1,17 +1,15 @@
-//! What the operator does to sessions, tasks and approvals that exist.
+//! What the operator does to sessions that exist.
 
-use std::{path::Path, sync::Arc};
+use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::{Handled, Supervisor};
 use crate::{
     agent::Order,
-    daemon::{machine::Input, queue::Placement, runs::Renewal},
-    model::{
-        Actor, EventBody, Outcome, Session, SessionId, SessionRef, SessionState, TaskId, TaskState, limits,
-    },
-    protocol::{Reply, SessionOp, TaskOp, Topic, Update},
+    daemon::{machine::Input, runs::Renewal},
+    model::{Actor, BudgetScope, EventBody, Outcome, Session, SessionId, SessionRef, limits},
+    protocol::{Reply, SessionOp, Topic, Update},
     store::Write,
 };
 
@@ -34,11 +32,7 @@ impl Supervisor {
                 return Ok(Handled::AfterExit(id));
             }
             SessionOp::Stop => {
-                self.sessions.change(id, &mut self.journal, |session| {
-                    if !session.state.holds_queue() {
-                        session.state = SessionState::Stopped;
-                    }
-                });
+                self.sessions.change(id, &mut self.journal, Session::stop_if_idle);
                 format!("Stopped {name}")
             }
             SessionOp::Remove => {
@@ -48,10 +42,16 @@ impl Supervisor {
                     ""
                 };
                 self.leave_team(id);
-                self.queue.forget(id);
+                self.queue.forget(id, &mut self.journal).iter().for_each(|task| self.end_run(task));
+                self.budgets.remove(BudgetScope::Session(id), &mut self.journal);
+                let paused: String = self
+                    .pause_schedules_of(id)
+                    .iter()
+                    .map(|name| format!(". The schedule {name} is paused"))
+                    .collect();
                 self.close_panes_of(id);
                 self.sessions.remove(id, &mut self.journal);
-                format!("Removed {name}{kept}")
+                format!("Removed {name}{kept}{paused}")
             }
             SessionOp::Rename(new) => {
                 self.sessions.rename(id, new.clone(), &mut self.journal)?;
@@ -61,8 +61,7 @@ impl Supervisor {
                 if *archived {
                     ensure!(!self.sessions[id].state.is_busy(), "{name} is at work; stop it first");
                     self.queue.check_empty(id).with_context(|| format!("cannot archive {name}"))?;
-                    self.step(id, Input::Retire);
-                    self.close_panes_of(id);
+                    self.archive(id);
                 }
                 self.sessions.change(id, &mut self.journal, |session| session.archived = *archived);
                 format!("{} {name}", if *archived { "Archived" } else { "Brought back" })
@@ -73,6 +72,7 @@ impl Supervisor {
                     "the model's name is empty"
                 );
                 self.tune(id, |session| (session.model, session.active_model) = (model.clone(), None));
+                self.queue.hasten(id, &mut self.journal);
                 format!("{name} now uses {}", model.as_deref().unwrap_or("its agent's default model"))
             }
             SessionOp::SetPlanMode(on) => {
@@ -116,53 +116,11 @@ impl Supervisor {
         }
     }
 
-    pub(super) async fn on_task(&mut self, id: TaskId, op: &TaskOp) -> Result<Handled> {
-        let task = match self.queue.get(id) {
-            Some(task) => task.clone(),
-            None => self.journal.read(move |db| db.task(id)).await?,
-        };
-        let (session, state) = (task.session, task.state);
-        Ok(Handled::done(match op {
-            TaskOp::Show => return Ok(Handled::Reply(Reply::Task(task))),
-            TaskOp::Cancel => {
-                match state {
-                    TaskState::Running => {
-                        self.step(session, Input::Halt(Outcome::Cancelled));
-                        return Ok(Handled::AfterExit(session));
-                    }
-                    TaskState::Queued => {
-                        self.queue.finish(id, None, &Outcome::Cancelled, &mut self.journal);
-                        self.return_result(&task, &Outcome::Cancelled, None);
-                    }
-                    TaskState::Cancelled => {}
-                    _ => bail!("task {id} has already ended: it is {state}"),
-                }
-                format!("Cancelled {id}")
-            }
-            TaskOp::Retry(_) if !state.has_ended() => {
-                bail!("task {id} is {state}, and only one that has ended can be retried")
-            }
-            TaskOp::Retry(_) if self.is_ending(session) => return Ok(Handled::AfterExit(session)),
-            TaskOp::Retry(shell) => {
-                let since = self.journal.last_seq();
-                // What was queued behind a task that went wrong may well depend on it.
-                let place = if self.sessions[session].state.holds_queue() {
-                    Placement::Front
-                } else {
-                    Placement::Back
-                };
-                let again = self.queue.add(session, task.prompt, place, &mut self.journal);
-                self.queue.set_sequel(again, task.sequel, &mut self.journal);
-                self.release(session, Arc::new(shell.clone()));
-                return Ok(self.submitted(session, Some(again), since, Vec::new()));
-            }
-            TaskOp::Move(movement) => {
-                self.queue.shift(id, *movement, &mut self.journal).map(|()| format!("Moved {id}"))?
-            }
-            TaskOp::Edit(text) => {
-                self.queue.edit(id, text, &mut self.journal).map(|()| format!("Changed {id}"))?
-            }
-        }))
+    /// For a session that is at rest.
+    pub(super) fn archive(&mut self, id: SessionId) {
+        self.step(id, Input::Retire);
+        self.close_panes_of(id);
+        self.sessions.change(id, &mut self.journal, |session| session.archived = true);
     }
 
     pub(super) fn trust(&mut self, workspace: &Path, trusted: bool) -> Handled {

@@ -43,6 +43,7 @@ impl Supervisor {
                 return Ok(Handled::AfterExit(old.id));
             }
             self.sessions.reassign(old.id, opening, &mut self.journal);
+            self.queue.hasten(old.id, &mut self.journal);
             self.introduce(old.id, &opening.entry.agent);
             old.id
         };

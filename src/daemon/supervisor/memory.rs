@@ -58,13 +58,12 @@ impl Supervisor {
     }
 
     fn ask_for_summary(&mut self, id: SessionId, sequel: Sequel, place: Placement) -> Result<TaskId> {
-        if let Some(asked) = self.queue.iter().find(|task| task.session == id && task.sequel == Some(sequel))
-        {
+        if let Some(asked) = self.queue.of(id).find(|task| task.sequel == Some(sequel)) {
             return Ok(asked.id);
         }
         let prompt = assets::template(&self.paths, "summary.md")?;
         let task = self.queue.add(id, prompt.as_str().into(), place, &mut self.journal);
-        self.queue.set_sequel(task, Some(sequel), &mut self.journal);
+        self.queue.set_sequel(task, sequel, &mut self.journal);
         Ok(task)
     }
 
@@ -180,8 +179,7 @@ impl Supervisor {
         self.runs.get_mut(id).into_iter().for_each(|run| run.renew(Renewal::Required));
         self.step(id, Input::Retire);
         if sequel == Sequel::Close && self.queue.check_empty(id).is_ok() {
-            self.close_panes_of(id);
-            self.sessions.change(id, &mut self.journal, |session| session.archived = true);
+            self.archive(id);
         }
         let (runtime, reader) = (tokio::runtime::Handle::current(), self.journal.reader());
         self.chores.start(vec![id], None, move || {

@@ -2,27 +2,35 @@
 //! session's machine decides. Each area keeps its own state to itself.
 
 mod advice;
+mod away;
+mod budgets;
 mod changes;
+mod conclusion;
 mod control;
 mod gate;
 mod history;
 mod memory;
 mod panes;
 mod profiles;
+mod schedules;
 mod standing;
+mod starts;
 mod submit;
 mod takeover;
+mod tasks;
 mod teams;
 mod turns;
 mod watch;
 
-use std::{sync::Arc, time::Instant};
+use std::{collections::BTreeSet, sync::Arc, time::Instant};
 
 use anyhow::{Result, anyhow};
+use jiff::Timestamp;
 
 use super::{
     approvals::{self, Approvals},
     attention,
+    budgets::Budgets,
     call::{Call, Work},
     chores::{Chores, Finished},
     journal::{Journal, Origin},
@@ -32,17 +40,18 @@ use super::{
     panes::Panes,
     queue::Queue,
     rules::Rules,
-    runs::{Runs, Turn},
+    runs::{Run, Runs, Turn},
+    schedules::Schedules,
     sessions::Sessions,
     teams::Teams,
 };
 use crate::{
     config::{Config, Paths},
     model::{
-        Alert, AlertKind, Approval, Bracket, Decider, Desktop, ImageId, Outcome, Problem, Reason, Session,
-        SessionId, Task, Team,
+        Alert, AlertKind, Approval, Bracket, Budget, Decider, Desktop, ImageId, Outcome, Problem, Reason,
+        Session, SessionId, Task, Team,
     },
-    protocol::Reply,
+    protocol::{Reply, Schedule},
     store::{Counters, Db},
 };
 
@@ -52,6 +61,10 @@ pub struct Saved {
     pub replies: Vec<(String, Reply)>,
     sessions: Vec<Session>,
     tasks: Vec<Task>,
+    /// The ended ones that those wait for.
+    parents: Vec<Task>,
+    schedules: Vec<Schedule>,
+    budgets: Vec<Budget>,
     approvals: Vec<Approval>,
     cut_turns: Vec<(SessionId, Option<Turn>)>,
     cut_brackets: Vec<Bracket>,
@@ -75,7 +88,17 @@ impl Saved {
         }
         let (counters, replies, tasks, approvals) =
             (db.counters()?, db.replies()?, db.open_tasks()?, db.all_approvals()?);
+        let open = BTreeSet::from_iter(tasks.iter().map(|task| task.id));
+        let waited_for = BTreeSet::from_iter(
+            tasks.iter().flat_map(|task| &task.waits_for).copied().filter(|id| !open.contains(id)),
+        );
         Ok(Self {
+            parents: waited_for
+                .into_iter()
+                .filter_map(|id| db.find_task(id).transpose())
+                .collect::<Result<_>>()?,
+            schedules: db.schedules()?,
+            budgets: db.budgets()?,
             counters,
             replies,
             sessions,
@@ -96,6 +119,8 @@ pub struct Supervisor {
     memory: Desk,
     sessions: Sessions,
     queue: Queue,
+    schedules: Schedules,
+    budgets: Budgets,
     approvals: Approvals,
     rules: Rules,
     runs: Runs,
@@ -141,7 +166,9 @@ impl Supervisor {
             paths: paths.clone(),
             config,
             sessions: Sessions::new(saved.sessions, counters.session),
-            queue: Queue::new(saved.tasks, counters.task),
+            queue: Queue::new(saved.tasks, &saved.parents, counters.task),
+            schedules: Schedules::new(saved.schedules, counters.schedule),
+            budgets: Budgets::new(saved.budgets),
             approvals: Approvals::new(counters.approval),
             rules: Rules::new(paths.clone()),
             runs: Runs::new(counters.turn, news),
@@ -191,6 +218,10 @@ impl Supervisor {
             Work::Pane(op, config) => self.on_pane(op, config).await,
             Work::Team(op) => self.on_team(op).await,
             Work::StartTeam(founding) => self.start_team(founding),
+            Work::AddSchedule(plan) => self.add_schedule(plan),
+            Work::Schedule(op) => self.on_schedule(op),
+            Work::Budget(op) => self.on_budget(op).await,
+            Work::Away(op) => self.on_away(op).await,
             Work::Inherit(inheritance) => self.inherit(inheritance),
             Work::Clean(wish) => self.clean(wish).await,
             Work::Trust { workspace, trusted } => Ok(self.trust(workspace, *trusted)),
@@ -243,17 +274,36 @@ impl Supervisor {
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        self.runs.iter().filter_map(|(_, run)| run.machine.deadline()).min()
+        self.runs.iter().flat_map(|(_, run)| [run.machine.deadline(), run.time_limit()]).flatten().min()
+    }
+
+    /// The next thing that is due by the wall clock.
+    pub fn alarm(&self) -> Option<Timestamp> {
+        self.schedules
+            .times()
+            .map(|(at, _)| at)
+            .chain(self.queue.next_timer())
+            .min()
+            .filter(|_| !self.closing)
     }
 
     pub fn tick(&mut self) {
         for session in self.running() {
             self.step(session, Input::Clock);
+            if self.runs.get(session).and_then(Run::time_limit).is_some_and(|limit| limit <= Instant::now()) {
+                self.end_overtime(session);
+            }
         }
     }
 
     /// Ends a step of the daemon's loop: starts what may start, and commits.
     pub async fn settle(&mut self) {
+        if !self.closing {
+            let now = Timestamp::now();
+            self.budgets.turn_day(now, &mut self.journal);
+            self.should_schedule |= self.queue.wake(now, &mut self.journal);
+            self.run_due_schedules(now);
+        }
         self.schedule();
         self.journal.flush().await;
     }
@@ -275,13 +325,12 @@ impl Supervisor {
     }
 
     fn alert(&mut self, session: SessionId, kind: AlertKind, text: String) {
-        let alert = Alert { kind, session, name: self.sessions[session].name.clone(), text };
-        attention::raise(
-            alert,
-            self.config.attention.command.clone(),
-            self.sessions.shell(session),
-            &mut self.journal,
-        );
+        self.raise(Alert { kind, session: Some(session), name: self.sessions[session].name.clone(), text });
+    }
+
+    fn raise(&mut self, alert: Alert) {
+        let shell = alert.session.and_then(|session| self.sessions.shell(session));
+        attention::raise(alert, self.config.attention.command.clone(), shell, &mut self.journal);
     }
 
     fn running(&self) -> Vec<SessionId> {

@@ -10,12 +10,12 @@ use crate::{
     config::AgentSpec,
     daemon::{
         call::{Delivery, Opening, Submission, Target},
-        queue::Placement,
+        queue::{Parents, Placement},
         runs::Renewal,
     },
     model::{
-        Actor, Attachment, Environment, EventBody, Prompt, Seq, SessionId, SessionState, Task, TaskId,
-        TaskState,
+        Actor, Attachment, BudgetScope, Environment, EventBody, Prompt, Seq, SessionId, SessionState, Task,
+        TaskId, TaskState, Terms,
     },
     profile::Profile,
     protocol::{Reply, Submitted},
@@ -25,6 +25,7 @@ use crate::{
 impl Supervisor {
     pub(super) async fn submit(&mut self, submission: &mut Submission) -> Result<Handled> {
         self.config = submission.config.clone();
+        let parents = self.parents(&submission.terms.after).await?;
         let (session, delivery) = match &submission.target {
             Target::Existing(session, delivery) => (self.sessions.find(session)?, *delivery),
             Target::New(opening) => {
@@ -38,7 +39,11 @@ impl Supervisor {
         let since = self.journal.last_seq();
         let task = match (self.take_prompt(session, submission), delivery) {
             (Some(prompt), Delivery::Send) => {
-                Some(self.queue.add(session, prompt, Placement::Back, &mut self.journal))
+                let mut task = Task { terms: submission.terms.clone(), ..self.queue.draft(session, prompt) };
+                self.queue.place(&mut task, Placement::Back);
+                let task = self.queue.admit(task, &parents, &[], &mut self.journal)?;
+                submission.warnings.extend(self.obstacle(session, task));
+                Some(task)
             }
             (Some(prompt), Delivery::Steer) if self.runs.origin(session).turn.is_some() => {
                 self.steer(session, prompt)
@@ -55,12 +60,20 @@ impl Supervisor {
         Ok(self.submitted(session, task, since, std::mem::take(&mut submission.warnings)))
     }
 
+    /// Why a task that was just sent will not start soon, unless that is for its own events to tell.
+    fn obstacle(&self, session: SessionId, id: TaskId) -> Option<String> {
+        let head = self.queue.head(session).filter(|head| head.id != id && head.reason.is_some());
+        let behind = head.map(|head| format!("{id} is queued behind {}: {}.", head.id, head.standing()));
+        behind.or_else(|| self.queue.get(id)?.detail.clone())
+    }
+
     pub(super) fn create_session(&mut self, opening: &Opening, prompt: &str) -> Result<SessionId> {
         let session = self.sessions.create(opening, prompt, &mut self.journal)?;
         opening.notice.iter().for_each(|notice| {
             self.record_event(session, Actor::Pilothouse, None, EventBody::warning(notice))
         });
         self.introduce(session, &opening.entry.agent);
+        self.allow(BudgetScope::Session(session), opening.wish.allowance);
         if let Some(trusted) = opening.wish.trust {
             self.trust(&opening.place.workspace, trusted);
         }
@@ -109,14 +122,15 @@ impl Supervisor {
 
     fn steer(&mut self, session: SessionId, prompt: Prompt) -> Option<TaskId> {
         self.record_event(session, Actor::Operator, None, prompt_event(&prompt, true));
-        self.runs.get(session)?.deliver(prompt, "".into(), Order::Steer, &mut self.journal);
+        self.runs.get(session)?.deliver(prompt, "".into(), None, Order::Steer, &mut self.journal);
         self.runs.origin(session).task
     }
 
     /// The task with which a session goes on when it is resumed without a prompt.
     pub(super) async fn pick_up(&mut self, session: SessionId) -> Result<Option<TaskId>> {
+        self.queue.hasten(session, &mut self.journal);
         if self.sessions[session].state.holds_queue()
-            && let Some(cut) = self.journal.read(move |db| cut_task(db, session)).await?
+            && let Some((cut, last)) = self.journal.read(move |db| cut_task(db, session)).await?
         {
             let (prompt, place) =
                 match cut.delivered && cut.sequel.is_none() && self.sessions[session].thread.is_some() {
@@ -128,13 +142,22 @@ impl Supervisor {
                 };
             // Steering that the cut turn missed carries on by itself, and must come first. And the
             // prompt is queued already if the session was resumed and stopped while no slot was free.
-            let carries_on = |head: &Task| head.steer && place != Placement::Front || head.prompt == prompt;
-            if !self.queue.heads().any(|head| head.session == session && carries_on(head)) {
-                let again = self.queue.add(session, prompt, place, &mut self.journal);
-                self.queue.set_sequel(again, cut.sequel, &mut self.journal);
-            }
+            let carries_on = |head: &Task| {
+                head.waits_for.is_empty()
+                    && (head.steer && place != Placement::Front || head.prompt == prompt)
+            };
+            let mut again =
+                self.queue.head(session).filter(|head| carries_on(head)).cloned().unwrap_or_else(|| {
+                    let mut again = Task { sequel: cut.sequel, ..self.queue.draft(session, prompt) };
+                    again.terms.priority = cut.terms.priority;
+                    self.queue.place(&mut again, place);
+                    again
+                });
+            (again.terms, again.schedule) =
+                (Terms { priority: again.terms.priority, ..cut.terms }, cut.schedule);
+            self.queue.admit(again, &Parents::default(), &[cut.id, last], &mut self.journal)?;
         }
-        let next = || self.queue.heads().find(|task| task.session == session).map(|task| task.id);
+        let next = || self.queue.head(session).map(|task| task.id);
         Ok(self.runs.origin(session).task.or_else(next))
     }
 
@@ -161,13 +184,13 @@ impl Supervisor {
 }
 
 /// The task of the session's last turn, if that was cut short. For one that only carried on with
-/// another, it is that other, whose prompt says what is wanted.
-fn cut_task(db: &Db, session: SessionId) -> Result<Option<Task>> {
+/// another, it is that other, whose prompt says what is wanted. With it comes the last turn's own.
+fn cut_task(db: &Db, session: SessionId) -> Result<Option<(Task, TaskId)>> {
     let Some((_, Some(last))) = db.last_turn(session)? else { return Ok(None) };
-    let last = db.task(last)?;
-    match (last.state, last.resumes) {
-        (TaskState::Interrupted | TaskState::Failed, Some(first)) => db.task(first).map(Some),
-        (TaskState::Interrupted | TaskState::Failed, None) => Ok(Some(last)),
+    let task = db.task(last)?;
+    match (task.state, task.resumes) {
+        (TaskState::Interrupted | TaskState::Failed, Some(first)) => Ok(Some((db.task(first)?, last))),
+        (TaskState::Interrupted | TaskState::Failed, None) => Ok(Some((task, last))),
         _ => Ok(None),
     }
 }

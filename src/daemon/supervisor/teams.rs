@@ -18,8 +18,9 @@ use crate::{
         teams::{Founding, limit_met},
     },
     model::{
-        Actor, AlertKind, Arrangement, Content, Environment, EventBody, Member, MessageKind, Outcome, Preset,
-        Prompt, Sender, SessionId, SessionState, Task, TaskId, Team, TeamId, check_name, limits, text,
+        Actor, AlertKind, Arrangement, BudgetScope, Content, Environment, EventBody, Member, MessageKind,
+        Outcome, Preset, Prompt, Sender, Session, SessionId, Task, TaskId, Team, TeamId, check_name, limits,
+        text,
     },
     protocol::{Extent, Hunks, Reply, StartedTeam, TeamOp},
 };
@@ -104,6 +105,7 @@ impl Supervisor {
             messages: Vec::new(),
         };
         self.teams.save(team.clone(), &mut self.journal);
+        self.allow(BudgetScope::Team(id), founding.wish.allowance);
         self.open_team_window(&team, template.layout);
         Ok(Handled::Reply(Reply::TeamStarted(Box::new(StartedTeam {
             team,
@@ -147,13 +149,7 @@ impl Supervisor {
             TeamOp::Stop(_) => {
                 for &id in &members {
                     self.step(id, Input::Halt(Outcome::Interrupted(None)));
-                    self.sessions.change(id, &mut self.journal, |session| {
-                        session.state = if session.state == SessionState::Idle {
-                            SessionState::Stopped
-                        } else {
-                            session.state
-                        };
-                    });
+                    self.sessions.change(id, &mut self.journal, Session::stop_if_idle);
                 }
                 if let Some(id) = members.iter().find(|id| self.runs.get(**id).is_some()) {
                     return Ok(Handled::AfterExit(*id));
@@ -189,6 +185,7 @@ impl Supervisor {
                     self.sessions.change(id, &mut self.journal, |session| session.team = None);
                     self.runs.get_mut(id).into_iter().for_each(|run| run.renew(Renewal::Required));
                 }
+                self.budgets.remove(BudgetScope::Team(team.id), &mut self.journal);
                 self.teams.remove(team.id, &mut self.journal);
                 self.panes.change(&mut self.journal, |desktop| {
                     shown.into_iter().for_each(|pane| desktop.close(pane))
@@ -204,7 +201,7 @@ impl Supervisor {
     /// The session goes on with something. Unless that is its interrupted task, whoever waits for this is told.
     pub(super) fn settle_debt(&mut self, session: SessionId) {
         if let Some((task, from)) = self.teams.owe(session, None, &mut self.journal)
-            && !self.queue.iter().any(|open| open.resumes == Some(task))
+            && !self.queue.of(session).any(|open| open.resumes == Some(task))
         {
             let words = format!("About {task}:\nThe user stopped it, and it will not be finished.");
             self.post(session, from.session, MessageKind::Result, from.hops + 1, &words).ok();
@@ -212,7 +209,7 @@ impl Supervisor {
     }
 
     pub(super) fn leave_team(&mut self, session: SessionId) {
-        let open: Vec<_> = self.queue.iter().filter(|task| task.session == session).cloned().collect();
+        let open: Vec<_> = self.queue.of(session).cloned().collect();
         self.settle_debt(session);
         open.iter().for_each(|task| self.return_result(task, &Outcome::Cancelled, None));
         if let Some(mut team) = self.teams.of(session).cloned() {
@@ -250,8 +247,7 @@ impl Supervisor {
 
     fn roster(&self, caller: SessionId) -> Result<String> {
         let line = |Member { role, session: id, .. }: &Member| {
-            let (session, tasks) =
-                (&self.sessions[*id], self.queue.iter().filter(|task| task.session == *id).count());
+            let (session, tasks) = (&self.sessions[*id], self.queue.of(*id).count());
             let place =
                 if session.isolation.is_some() { "in a checkout of its own" } else { "in the shared folder" };
             format!(

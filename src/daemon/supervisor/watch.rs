@@ -39,12 +39,15 @@ impl Supervisor {
     pub(super) fn watch_board(&mut self, responder: Responder) {
         let mut sessions: Vec<_> = self.sessions.iter().filter(|session| !session.archived).collect();
         sessions.sort_by_key(|session| session.attention_order());
-        let task = |task: &Task| Update::Task(task.abridged());
+        let task = |task: &Task| Update::Task(Box::new(task.abridged()));
         let mut snapshot: Vec<_> =
             sessions.into_iter().map(|session| Update::Session(Box::new(session.clone()))).collect();
         snapshot.extend(self.approvals.iter().map(|approval| Update::Approval(Box::new(approval.clone()))));
         snapshot.extend(self.queue.iter().map(task));
         snapshot.extend(self.teams.iter().map(|team| Update::Team(Box::new(team.clone()))));
+        snapshot
+            .extend(self.schedules.iter().map(|schedule| Update::Schedule(Box::new(schedule.abridged()))));
+        snapshot.extend(self.current_budgets().map(|budget| Update::Budget(Box::new(budget.clone()))));
         snapshot.push(Update::Desktop(Box::new(self.panes.desktop.clone())));
         let memory = self.memory.clone();
         self.journal.subscribe(Topic::Board, move |db, feed| {

@@ -15,11 +15,11 @@ CREATE TABLE sessions (
 CREATE TABLE tasks (
     id      INTEGER PRIMARY KEY AUTOINCREMENT,
     session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
-    ended   INTEGER NOT NULL,
+    ended   INTEGER, -- when, in microseconds
     record  TEXT NOT NULL
 ) STRICT;
 CREATE INDEX tasks_of_session ON tasks (session);
-CREATE INDEX tasks_open ON tasks (id) WHERE NOT ended;
+CREATE INDEX tasks_by_end ON tasks (ended);
 
 CREATE TABLE turns (
     id      INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -50,9 +50,11 @@ CREATE TABLE approvals (
 CREATE TABLE decisions (
     seq     INTEGER PRIMARY KEY,
     session INTEGER NOT NULL,
+    denied  INTEGER, -- when, in microseconds
     record  TEXT NOT NULL
 ) STRICT;
 CREATE INDEX decisions_of_session ON decisions (session);
+CREATE INDEX denials ON decisions (denied) WHERE denied IS NOT NULL;
 
 CREATE TABLE events (
     seq     INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -117,6 +119,23 @@ CREATE TABLE images (
 
 CREATE TABLE teams (
     id     INTEGER PRIMARY KEY AUTOINCREMENT,
+    record TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE schedules (
+    id          INTEGER PRIMARY KEY AUTOINCREMENT,
+    record      TEXT NOT NULL,
+    environment TEXT
+) STRICT;
+
+CREATE TABLE budgets (
+    scope  TEXT NOT NULL UNIQUE,
+    record TEXT NOT NULL
+) STRICT;
+
+-- One row, with when the operator was last seen.
+CREATE TABLE presence (
+    id     INTEGER PRIMARY KEY CHECK (id = 1),
     record TEXT NOT NULL
 ) STRICT;
 

@@ -1,5 +1,6 @@
 //! A scratch home with a scratch repository, and ways to run the binary in it.
 
+pub mod clock;
 pub mod real;
 pub mod ssh;
 pub mod tmux;
@@ -67,6 +68,11 @@ pub fn signal(pid: i32, signal: Signal) {
 
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("{value} is no string"))
+}
+
+/// `state`, or `state/reason`.
+fn standing(of: &Value) -> String {
+    Vec::from_iter([&of["state"], &of["reason"]].iter().filter_map(|part| part.as_str())).join("/")
 }
 
 /// One field of each item.
@@ -305,14 +311,31 @@ impl Home {
         self.json(&["session", "show", name])
     }
 
-    /// `state`, or `state/reason`.
     pub fn state(&self, name: &str) -> String {
-        let session = self.session(name);
-        [&session["state"], &session["reason"]]
-            .iter()
-            .filter_map(|part| part.as_str())
-            .collect::<Vec<_>>()
-            .join("/")
+        standing(&self.session(name))
+    }
+
+    pub fn shown(&self, task: &str) -> Value {
+        self.json(&["task", "show", task])
+    }
+
+    pub fn task_state(&self, task: &str) -> String {
+        standing(&self.shown(task))
+    }
+
+    /// Keeps a line for each alert in the file `alerts`.
+    pub fn log_alerts(&self) {
+        let command =
+            format!("echo \"$PILOTHOUSE_EVENT $PILOTHOUSE_NAME\" >> {}", self.path("alerts").display());
+        let config = self.read("pilothouse/config.toml").unwrap_or_default();
+        self.write("pilothouse/config.toml", format!("{config}\n[attention]\ncommand = '{command}'\n"));
+    }
+
+    /// All alerts, once this one has come.
+    #[track_caller]
+    pub fn alerts_up_to(&self, last: &str) -> Vec<String> {
+        let all = until(last, || self.read("alerts").filter(|all| all.contains(last)));
+        all.lines().map(str::to_owned).collect()
     }
 
     #[track_caller]

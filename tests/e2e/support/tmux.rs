@@ -10,7 +10,13 @@ pub struct Terminal<'a> {
 }
 
 impl<'a> Terminal<'a> {
+    /// A cockpit in it opens on the sessions, whatever the test has done before.
     pub fn open(home: &'a Home) -> Self {
+        let config = home.read("pilothouse/config.toml").unwrap_or_default();
+        let (before, after) = config.split_once("[attention]").unwrap_or((&config, ""));
+        if !after.contains("away = ") {
+            home.write("pilothouse/config.toml", format!("{before}\n[attention]\naway = false\n{after}"));
+        }
         let terminal = Self { home, tmux: which::which("tmux").expect("tmux is installed") };
         home.write("tmux.conf", "set -g status off\nset -g set-clipboard on\n");
         let config = home.path("tmux.conf").display().to_string();

@@ -1,0 +1,113 @@
+//! What the keys do to tasks and to schedules.
+
+use anyhow::Result;
+
+use super::{App, Focus, View, replies::Purpose};
+use crate::{
+    cockpit::{
+        field::{Field, Shape, Source},
+        layer::{Confirm, Dialog, Intent, Layer},
+    },
+    command::schedule::timing_of,
+    config::keys::Command,
+    model::{Priority, SessionId, Terms, Timing, Zone},
+    protocol::{Missed, Movement, NewSchedule, NewSession, Recipient, Request, Schedule, ScheduleOp, TaskOp},
+};
+
+const TIMINGS: &str = "Such as `every 30m`, `at 22:30`, `in 2h`, `@daily`, or the cron line `0 3 * * 1-5`. \
+    For a check, a budget or an existing session, see `:schedule add --help`.";
+
+impl App {
+    pub(super) fn on_task(&mut self, command: Command) {
+        let Some(task) = self.task.and_then(|id| self.host.board.tasks.get(id)) else { return };
+        let (id, session, priority) = (task.id, task.session, task.terms.priority);
+        match command {
+            Command::GoToSession => self.go_to_session(session),
+            // The list holds only the start of each prompt.
+            Command::Edit => drop(self.ask(Request::Task(id, TaskOp::Show), Purpose::Edit)),
+            Command::Cancel => self.tell(Request::Task(id, TaskOp::Cancel)),
+            Command::Retry => {
+                self.tell(Request::Task(id, TaskOp::Retry(self.host.login.environment.clone())))
+            }
+            Command::Earlier => self.quietly(Request::Task(id, TaskOp::Move(Movement::Up))),
+            Command::Later => self.quietly(Request::Task(id, TaskOp::Move(Movement::Down))),
+            Command::Priority => {
+                let next = match priority {
+                    Priority::Normal => Priority::High,
+                    Priority::High => Priority::Low,
+                    Priority::Low => Priority::Normal,
+                };
+                self.tell(Request::Task(id, TaskOp::Prioritise(next)));
+            }
+            Command::After => {
+                let parents: String = task.waits_for.iter().map(|parent| format!("{parent} ")).collect();
+                self.open_line(&format!("task after {id} {parents}"));
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn go_to_session(&mut self, session: SessionId) {
+        if self.host.board.sessions.contains_key(&session) {
+            (self.view, self.session, self.focus) = (View::Sessions, Some(session), Focus::Transcript);
+        } else {
+            self.say(format!("{session} is archived or removed. `:session archive {session} --undo` brings an archived one back."));
+        }
+    }
+
+    pub fn selected_schedule(&self) -> Option<&Schedule> {
+        self.host.board.schedules.get(&self.schedule?)
+    }
+
+    pub(super) fn on_schedule(&mut self, command: Command) {
+        if command == Command::AddSchedule {
+            let field = Field::new(Shape::OneLine, Source::Nothing);
+            return self.layers.push(Dialog::layer("New schedule: when?", TIMINGS, field, Intent::Timing));
+        }
+        let Some(schedule) = self.selected_schedule() else { return };
+        let (id, name) = (schedule.id.to_string(), &schedule.name);
+        match command {
+            Command::LastRun => match schedule.last_run.as_ref().and_then(|run| run.session) {
+                Some(session) => self.go_to_session(session),
+                None => self.say(format!("No run of {name} has a session yet.")),
+            },
+            Command::PauseSchedule if schedule.paused => {
+                self.tell(Request::Schedule(ScheduleOp::Resume(id, self.host.login.environment.clone())))
+            }
+            Command::PauseSchedule => self.tell(Request::Schedule(ScheduleOp::Pause(id))),
+            Command::RunSchedule => self.tell(Request::Schedule(ScheduleOp::Run(id))),
+            Command::RemoveSchedule => self.layers.push(Layer::Confirm(Box::new(Confirm {
+                title: format!("Remove the schedule {name}?"),
+                text: "Its prompt is deleted. Its sessions stay, and a run that has begun goes on."
+                    .to_owned(),
+                yes: ("remove", Request::Schedule(ScheduleOp::Remove(id))),
+                no: ("keep", None),
+            }))),
+            _ => {}
+        }
+    }
+
+    /// The form for a new session says the rest.
+    pub(super) fn take_timing(&mut self, text: &str) -> Result<()> {
+        let timing = timing_of(text, &Zone::here())?;
+        self.layers.pop();
+        self.open_form();
+        if let Some(Layer::Form(form)) = self.layers.last_mut() {
+            form.timing = Some(timing);
+        }
+        Ok(())
+    }
+
+    pub(super) fn new_schedule(&self, timing: Timing, mut wish: NewSession, prompt: String) -> Request {
+        Request::Schedule(ScheduleOp::Add(Box::new(NewSchedule {
+            name: wish.name.take(),
+            timing,
+            zone: Zone::here(),
+            missed: Missed::default(),
+            to: Recipient::NewSession(wish),
+            prompt,
+            terms: Terms::default(),
+            environment: self.host.login.environment.clone(),
+        })))
+    }
+}

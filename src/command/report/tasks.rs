@@ -1,0 +1,142 @@
+//! Tasks, schedules and budgets as plain text.
+
+use std::path::Path;
+
+use jiff::SignedDuration;
+
+use super::{facts, titled, usage};
+use crate::{
+    config::shorten_home,
+    model::{BudgetScope, Priority, Task, TaskId, Terms, text},
+    protocol::{NamedBudget, Recipient, Schedule, ScheduledRun},
+};
+
+pub fn list(tasks: &[Task]) -> String {
+    let row = |task: &Task| {
+        let priority = Some(task.terms.priority)
+            .filter(|priority| *priority != Priority::Normal && !task.state.has_ended());
+        let state = task.standing() + &priority.map(|priority| format!(", {priority}")).unwrap_or_default();
+        [task.id.to_string(), task.session.to_string(), state, text::one_line(&task.prompt.labelled(), 60)]
+    };
+    titled(["ID", "SESSION", "STATE", "PROMPT"], tasks.iter().map(row))
+}
+
+fn terms(terms: &Terms) -> [(&'static str, Option<String>); 6] {
+    let after = Vec::from_iter(terms.after.iter().map(TaskId::to_string)).join(", ");
+    [
+        ("after", Some(after).filter(|after| !after.is_empty())),
+        ("priority", (terms.priority != Priority::Normal).then(|| terms.priority.to_string())),
+        (
+            "time limit",
+            terms.time_limit_seconds.map(|seconds| text::duration(SignedDuration::from_secs(seconds.into()))),
+        ),
+        ("retries", terms.retries.map(|count| count.to_string())),
+        ("check", terms.check.as_ref().map(|check| text::one_line(check, 400))),
+        ("check rounds", terms.check_rounds.map(|count| count.to_string())),
+    ]
+}
+
+/// What a row of the list leaves out.
+pub fn particulars(task: &Task) -> Vec<(&'static str, Option<String>)> {
+    let progress = &task.progress;
+    let counts = [
+        (progress.retried, "retried"),
+        (progress.pauses, "paused"),
+        (progress.checks_failed, "after a failed check"),
+    ];
+    let causes: String = counts
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, what)| format!(", {count} {what}"))
+        .collect();
+    let worked = SignedDuration::from_millis(progress.worked_ms.cast_signed());
+    let so_far = [
+        ("schedule", task.schedule.map(|id| id.to_string())),
+        ("turns", (!causes.is_empty()).then(|| format!("{}{causes}", progress.turns))),
+        ("worked", (progress.worked_ms > 0).then(|| text::duration(worked))),
+        ("usage", (progress.usage.tokens() > 0).then(|| usage(&progress.usage))),
+    ];
+    terms(&task.terms).into_iter().chain(so_far).collect()
+}
+
+fn paragraphs(parts: impl IntoIterator<Item = String>) -> String {
+    Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("\n\n")
+}
+
+pub fn task(task: &Task) -> String {
+    let detail = task.detail.clone().unwrap_or_default();
+    paragraphs([
+        list(std::slice::from_ref(task)),
+        facts(particulars(task)),
+        detail,
+        task.prompt.text.to_string(),
+    ])
+}
+
+pub fn schedules(all: &[Schedule]) -> String {
+    let row = |one: &Schedule| {
+        let last = one.latest().map(ScheduledRun::describe).unwrap_or_default();
+        [
+            one.id.to_string(),
+            one.name.clone(),
+            one.timing.describe(&one.zone),
+            one.next(),
+            last,
+            text::one_line(&one.prompt, 40),
+        ]
+    };
+    titled(["ID", "NAME", "WHEN", "NEXT", "LAST", "PROMPT"], all.iter().map(row))
+}
+
+pub fn schedule(one: &Schedule, home: Option<&Path>) -> String {
+    let name = ("schedule", Some(format!("{} ({})", one.name, one.id)));
+    paragraphs([facts([name].into_iter().chain(schedule_facts(one, home))), one.prompt.to_string()])
+}
+
+pub fn schedule_facts(one: &Schedule, home: Option<&Path>) -> Vec<(&'static str, Option<String>)> {
+    let run = |run: &ScheduledRun| {
+        let task =
+            run.task.zip(run.session).map(|(task, session)| format!("task {task} in session {session}"));
+        format!(
+            "{} {}: {}",
+            text::moment(run.at),
+            run.result,
+            task.or(run.detail.clone()).unwrap_or_default()
+        )
+    };
+    let (to, budget) = match &one.to {
+        Recipient::Session(session) => (format!("session {session}"), None),
+        Recipient::NewSession(wish) => (
+            format!(
+                "a new session of {} in {}",
+                wish.profile.as_deref().unwrap_or_default(),
+                shorten_home(&wish.cwd, home)
+            ),
+            wish.allowance.is_set().then(|| format!("{} a run", wish.allowance.describe())),
+        ),
+    };
+    let own = [
+        ("when", Some(one.timing.describe(&one.zone))),
+        ("if missed", Some(one.missed.to_string())),
+        ("into", Some(to)),
+        ("budget", budget),
+        ("next run", Some(one.next_at.map_or_else(|| one.next(), text::moment))),
+        ("last run", one.last_run.as_ref().map(run)),
+        ("last left out", one.last_skip.as_ref().map(run)),
+    ];
+    own.into_iter().chain(terms(&one.terms)).collect()
+}
+
+pub fn budgets(all: &[NamedBudget]) -> String {
+    let row = |NamedBudget { name, budget }: &NamedBudget| {
+        let name = name.as_deref().unwrap_or_default();
+        let whose = match budget.scope {
+            BudgetScope::Session(id) => format!("session {name} ({id})"),
+            BudgetScope::Team(id) => format!("team {name} ({id})"),
+            BudgetScope::Day => "each day".to_owned(),
+        };
+        let state = if budget.is_used_up(0) { "used up" } else { "open" };
+        [whose, budget.allowance.describe(), budget.used(), state.to_owned()]
+    };
+    titled(["FOR", "LIMIT", "USED", "STATE"], all.iter().map(row))
+}

@@ -1,0 +1,124 @@
+//! The commands about schedules.
+
+use anyhow::{Context, Result};
+use clap::{Args, Subcommand};
+use jiff::Timestamp;
+
+use super::{
+    Surroundings, Waiting,
+    amounts::{self, Tense},
+    prose,
+    start::{BudgetFlags, SessionFlags, TermFlags},
+};
+use crate::{
+    model::{SessionRef, Timing, Zone, limits},
+    protocol::{Missed, NewSchedule, Recipient, ScheduleOp},
+};
+
+#[derive(Debug, Subcommand)]
+pub enum ScheduleCommand {
+    /// Run a prompt at set times, each time in a new session or always in the same one
+    Add(Box<Addition>),
+    /// List the schedules, with their next and last runs
+    List,
+    /// Show one schedule, with its whole prompt
+    Show { schedule: String },
+    /// Start no more runs; one that has begun goes on
+    Pause { schedule: String },
+    /// Go on from now, with the variables of this shell
+    Resume { schedule: String },
+    /// Run it now, beside its own times
+    Run {
+        schedule: String,
+        #[command(flatten)]
+        waiting: Waiting,
+    },
+    /// Delete a schedule; its sessions stay
+    Remove { schedule: String },
+}
+
+#[derive(Debug, Args)]
+pub struct Addition {
+    #[command(flatten)]
+    when: When,
+    /// The time zone of --cron or --at, such as Europe/Berlin [default: yours]
+    #[arg(long, value_name = "ZONE", conflicts_with = "every")]
+    tz: Option<String>,
+    /// What becomes of runs that were due while the daemon was stopped or the machine slept
+    #[arg(long, value_name = "RULE", value_enum, default_value_t)]
+    missed: Missed,
+    /// [default: the first words of the prompt]
+    #[arg(long)]
+    name: Option<String>,
+    /// Send each run to this session, and not to a new one
+    #[arg(long, conflicts_with_all = ["SessionFlags", "BudgetFlags"])]
+    session: Option<SessionRef>,
+    #[command(flatten)]
+    start: SessionFlags,
+    #[command(flatten)]
+    budget: BudgetFlags,
+    #[command(flatten)]
+    terms: TermFlags,
+    /// `-` reads it from stdin
+    #[arg(allow_hyphen_values = true, value_parser = prose)]
+    prompt: String,
+}
+
+#[derive(Debug, Args)]
+#[group(required = true, multiple = false)]
+struct When {
+    /// Five fields, such as "0 3 * * 1-5", or a nickname, such as @daily
+    #[arg(long, value_name = "EXPR")]
+    cron: Option<String>,
+    /// Such as 30m, 6h or 1d, counted from now
+    #[arg(long, value_name = "SPAN", value_parser = amounts::span)]
+    every: Option<u32>,
+    /// Once, such as at 22:30, on "2027-01-31 09:00", or in 2h
+    #[arg(long, value_name = "TIME")]
+    at: Option<String>,
+}
+
+/// One line for any of the three: `every 30m`, `at 22:30`, `in 2h`, or a cron line.
+pub fn timing_of(text: &str, zone: &Zone) -> Result<Timing> {
+    let (text, now) = (text.trim(), Timestamp::now());
+    let timing = match text.split_once(' ').unwrap_or((text, "")) {
+        ("every", span) => Timing::EverySeconds(amounts::span(span)?),
+        ("at" | "in", time) => Timing::At(amounts::time(time, Tense::Future, now, zone.get()?)?),
+        _ => Timing::Cron(Vec::from_iter(text.split_whitespace()).join(" ")),
+    };
+    timing.first(now, zone).map(|_| timing)
+}
+
+impl ScheduleCommand {
+    pub fn op(self, here: &Surroundings) -> Result<ScheduleOp> {
+        Ok(match self {
+            Self::Add(addition) => ScheduleOp::Add(Box::new(addition.wish(here)?)),
+            Self::List => ScheduleOp::List,
+            Self::Show { schedule } => ScheduleOp::Show(schedule),
+            Self::Pause { schedule } => ScheduleOp::Pause(schedule),
+            Self::Resume { schedule } => ScheduleOp::Resume(schedule, here.environment.clone()),
+            Self::Run { schedule, .. } => ScheduleOp::Run(schedule),
+            Self::Remove { schedule } => ScheduleOp::Remove(schedule),
+        })
+    }
+}
+
+impl Addition {
+    fn wish(self, here: &Surroundings) -> Result<NewSchedule> {
+        let (zone, now) = (self.tz.map_or_else(Zone::here, |name| Zone(Some(name))), Timestamp::now());
+        let timing = match self.when {
+            When { cron: Some(line), .. } => Timing::Cron(Vec::from_iter(line.split_whitespace()).join(" ")),
+            When { at: Some(time), .. } => Timing::At(amounts::time(&time, Tense::Future, now, zone.get()?)?),
+            When { every, .. } => Timing::EverySeconds(every.context("it needs --cron, --every or --at")?),
+        };
+        timing.first(now, &zone)?;
+        let prompt = here.text(self.prompt)?;
+        limits::check_prompt(&prompt)?;
+        let to = self.session.map_or_else(
+            || Recipient::NewSession(self.start.wish(None, self.budget, here)),
+            Recipient::Session,
+        );
+        let (terms, environment) = (self.terms.terms(), here.environment.clone());
+        Ok(NewSchedule { name: self.name, timing, zone, missed: self.missed, to, prompt, terms, environment })
+    }
+}

@@ -1,0 +1,116 @@
+//! The flags that say how a session starts, and on what terms a task runs.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::{Surroundings, amounts, model_named};
+use crate::{
+    model::{Allowance, ApprovalMode, Priority, SandboxLevel, TaskId, Terms},
+    protocol::NewSession,
+};
+
+#[derive(Debug, Args)]
+pub struct SessionFlags {
+    /// `pilothouse doctor` lists the agents [default: the first one installed]
+    #[arg(long)]
+    agent: Option<String>,
+    /// `pilothouse profile list` lists them. Each agent has one of its own name, with your login and settings
+    #[arg(long, conflicts_with = "agent")]
+    profile: Option<String>,
+    /// Where the agent works [default: here]
+    #[arg(long, value_name = "DIR")]
+    cwd: Option<PathBuf>,
+    /// [default: the agent's own]
+    #[arg(long)]
+    model: Option<String>,
+    /// Begin in plan mode
+    #[arg(long)]
+    plan: bool,
+    /// What goes unasked [default: careful, and inside a sandbox normal]
+    #[arg(long, value_name = "MODE", value_enum)]
+    approvals: Option<ApprovalMode>,
+    /// What contains the agent [default: the profile's, or workspace wherever bwrap works]
+    #[arg(long, value_name = "LEVEL", value_enum)]
+    sandbox: Option<SandboxLevel>,
+    /// Work in a checkout and on a branch of its own; `pilothouse land` brings the work back
+    #[arg(long)]
+    isolate: bool,
+    /// Trust the workspace from now on: its hooks, MCP servers and rules load
+    #[arg(long)]
+    trust: bool,
+}
+
+impl SessionFlags {
+    pub fn wish(self, name: Option<String>, budget: BudgetFlags, here: &Surroundings) -> NewSession {
+        NewSession {
+            profile: self.agent.or(self.profile),
+            cwd: here.folder(self.cwd),
+            name,
+            model: self.model.and_then(model_named),
+            plan_mode: self.plan,
+            approvals: self.approvals,
+            sandbox: self.sandbox,
+            isolate: self.isolate,
+            trust: self.trust.then_some(true),
+            allowance: budget.allowance(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Args)]
+pub struct BudgetFlags {
+    /// Pause the work when it has cost this much
+    #[arg(long, value_name = "DOLLARS", value_parser = amounts::dollars)]
+    max_cost: Option<f64>,
+    /// Pause the work when it has used so many, such as 500k or 2M
+    #[arg(long, value_name = "COUNT", value_parser = amounts::tokens)]
+    max_tokens: Option<u64>,
+}
+
+impl BudgetFlags {
+    pub fn allowance(self) -> Allowance {
+        Allowance { max_cost_usd: self.max_cost, max_tokens: self.max_tokens }
+    }
+}
+
+#[derive(Debug, Args)]
+pub struct TermFlags {
+    /// Higher ones start first
+    #[arg(long, value_enum, default_value_t)]
+    priority: Priority,
+    /// Fail the task when it has worked for this long, such as 45m or 2h
+    #[arg(long, value_name = "SPAN", value_parser = amounts::span)]
+    time_limit: Option<u32>,
+    /// How often a passing fault of the model's service is retried [default: 3]
+    #[arg(long, value_name = "N")]
+    retries: Option<u32>,
+    /// Run this in the sandbox when the agent has finished; a failure goes back to the agent
+    #[arg(long, value_name = "COMMAND")]
+    check: Option<String>,
+    /// How often it goes back [default: 3]
+    #[arg(long, value_name = "N", requires = "check")]
+    check_rounds: Option<u32>,
+}
+
+impl TermFlags {
+    pub fn terms(self) -> Terms {
+        let Self { priority, time_limit, retries, check, check_rounds } = self;
+        Terms { after: Vec::new(), priority, time_limit_seconds: time_limit, retries, check, check_rounds }
+    }
+}
+
+#[derive(Debug, Args)]
+pub struct TaskFlags {
+    /// Start only when that task is done; can be repeated
+    #[arg(long, value_name = "TASK", value_delimiter = ',')]
+    after: Vec<TaskId>,
+    #[command(flatten)]
+    rest: TermFlags,
+}
+
+impl TaskFlags {
+    pub fn terms(self) -> Terms {
+        Terms { after: self.after, ..self.rest.terms() }
+    }
+}

@@ -1,0 +1,92 @@
+//! Runs a task's check in its agent's sandbox. The turn does not end before the check has.
+
+use tokio::{sync::mpsc, task::JoinSet};
+
+use super::errand;
+use crate::{
+    agent::{Check, Order, Output, Report},
+    model::{Action, CallId, Delta, EventBody, Outcome, Stream, ToolResult, ToolStatus},
+    sandbox::Start,
+};
+
+/// Output that comes faster than it is shown is left to the result.
+const UNSHOWN_PIECES: usize = 4;
+
+/// Dropping it ends the command.
+struct Running {
+    call: CallId,
+    command: JoinSet<(Option<i32>, String)>,
+    pieces: mpsc::Receiver<String>,
+}
+
+#[derive(Default)]
+pub struct Checker {
+    wanted: Option<Check>,
+    running: Option<Running>,
+}
+
+impl Checker {
+    /// Says whether the order is the agent's to take.
+    pub fn passes_on(&mut self, order: &Order, out: &mut Output) -> bool {
+        match order {
+            Order::Prompt(message) => self.wanted.clone_from(&message.check),
+            Order::Interrupt => {
+                self.wanted = None;
+                if self.cancel(out) {
+                    out.report(Report::TurnEnded(Outcome::Interrupted(None)));
+                    return false;
+                }
+            }
+            _ => {}
+        }
+        true
+    }
+
+    /// Puts the start of the check in the place of the turn's end.
+    pub fn follow(&mut self, agent: &Start, out: &mut Output) {
+        for report in std::mem::take(&mut out.reports) {
+            // An agent that takes up work by itself is checked anew when it has finished.
+            if matches!(report, Report::TurnStarted | Report::TurnEnded(_)) {
+                self.cancel(out);
+            }
+            match (report, self.wanted.clone()) {
+                (Report::TurnEnded(Outcome::Done), Some(check)) => self.start(check, agent, out),
+                (report, _) => out.report(report),
+            }
+        }
+    }
+
+    fn start(&mut self, Check { command, patience }: Check, agent: &Start, out: &mut Output) {
+        let start = Start { command: errand::words(&command), ..agent.clone() };
+        let call = CallId(format!("check-{}", uuid::Uuid::new_v4()));
+        out.event(EventBody::ToolCall { call: call.clone(), action: Action::Check { command } });
+        let ((shown, pieces), mut command) = (mpsc::channel(UNSHOWN_PIECES), JoinSet::new());
+        command.spawn(async move {
+            errand::follow(&start, patience, |piece| {
+                drop(shown.try_send(String::from_utf8_lossy(piece).into_owned()))
+            })
+            .await
+        });
+        self.running = Some(Running { call, command, pieces });
+    }
+
+    /// Says whether one was running.
+    pub fn cancel(&mut self, out: &mut Output) -> bool {
+        let Some(Running { call, .. }) = self.running.take() else { return false };
+        out.event(EventBody::ToolResult(ToolResult::bare(call, ToolStatus::Cancelled)));
+        true
+    }
+
+    /// More of its output, or its result and the turn's end. Safe to cancel.
+    pub async fn next(&mut self) -> Option<Vec<Report>> {
+        let Running { call, command, pieces } = self.running.as_mut()?;
+        if let Some(text) = pieces.recv().await {
+            return Some(vec![Report::Delta(Delta { stream: Stream::Output(call.clone()), text })]);
+        }
+        let (exit_code, output) = command.join_next().await?.ok()?;
+        let status = if exit_code == Some(0) { ToolStatus::Ok } else { ToolStatus::Failed };
+        let body = EventBody::ToolResult(ToolResult { call: call.clone(), status, output, exit_code });
+        *self = Self::default();
+        Some(vec![Report::Event { parent: None, body }, Report::TurnEnded(Outcome::Done)])
+    }
+}

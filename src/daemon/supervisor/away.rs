@@ -1,0 +1,78 @@
+//! Tells the operator what happened while they were away, and notes when they were last here.
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use super::{Handled, Supervisor};
+use crate::{
+    daemon::away::{Draft, item, task_item},
+    model::{Approval, Task, limits},
+    protocol::{Away, AwayItem, AwayKind, AwayOp, Reply, RunResult},
+    store::Write,
+};
+
+impl Supervisor {
+    pub(super) async fn on_away(&mut self, op: &AwayOp) -> Result<Handled> {
+        let AwayOp::Report { since, clears, environment } = op else {
+            self.journal.write(Write::Seen(Timestamp::now()));
+            return Ok(Handled::done(String::new()));
+        };
+        let since =
+            since.or(self.journal.read(|db| db.last_seen()).await?).filter(|at| *at > Timestamp::UNIX_EPOCH);
+        if *clears {
+            self.journal.write(Write::Seen(Timestamp::now()));
+        }
+        let (away, paths, shell) = (self.still_open(since), self.paths.clone(), environment.clone());
+        let (runtime, reader) = (tokio::runtime::Handle::current(), self.journal.reader());
+        Ok(Handled::Aside(Box::new(move || {
+            let draft = runtime.block_on(reader.read(move |db| Draft::read(away, db, &paths, &shell)))?;
+            Ok(Reply::Away(Box::new(draft.with_changes())))
+        })))
+    }
+
+    /// What waits, since whenever, and the schedules that could not start.
+    fn still_open(&self, since: Option<Timestamp>) -> Away {
+        let mut away = Away { since, ..Away::default() };
+        let asks = |approval: &Approval| {
+            let (name, wish) = (&self.sessions[approval.session].name, approval.kind.wish());
+            let row = item(
+                AwayKind::Waits,
+                approval.at,
+                name,
+                &format!("{wish} {}", approval.summary),
+                &format!("It {}.", approval.reason),
+            );
+            AwayItem {
+                session: Some(approval.session),
+                task: approval.task,
+                approval: Some(approval.id),
+                ..row
+            }
+        };
+        let held =
+            |task: &Task| Some(task_item(AwayKind::Waits, task.held_at?, &self.sessions[task.session], task));
+        away.items
+            .extend(self.approvals.iter().map(asks).chain(self.queue.heads().into_iter().filter_map(held)));
+        away.more = away.items.drain(limits::AWAY_ROWS.min(away.items.len())..).len();
+        self.queue
+            .iter()
+            .filter(|task| task.progress.turn_at > since)
+            .for_each(|task| away.usage.add(task.progress.usage));
+        for schedule in self.schedules.iter() {
+            for run in schedule.last_run.iter().chain(&schedule.last_skip).filter(|run| Some(run.at) > since)
+            {
+                if let (RunResult::Failed | RunResult::Missed, Some(cause)) = (run.result, &run.detail) {
+                    let detail = format!("The schedule {} did not run: {cause}.", schedule.id);
+                    away.items.push(item(
+                        AwayKind::Failed,
+                        run.at,
+                        &schedule.name,
+                        &schedule.prompt,
+                        &detail,
+                    ));
+                }
+            }
+        }
+        away
+    }
+}

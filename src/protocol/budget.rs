@@ -1,0 +1,30 @@
+//! Requests about budgets.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Allowance, Budget, SessionRef, Zone};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BudgetOp {
+    List,
+    /// A unit that is left out keeps its limit.
+    Set(BudgetRef, Allowance),
+    Remove(BudgetRef),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BudgetRef {
+    Session(SessionRef),
+    Team(String),
+    Day(Zone),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NamedBudget {
+    /// Of its session or its team.
+    pub name: Option<String>,
+    #[serde(flatten)]
+    pub budget: Budget,
+}

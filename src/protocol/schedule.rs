@@ -1,0 +1,128 @@
+//! Schedules, and the requests about them.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::NewSession;
+use crate::model::{Environment, ScheduleId, SessionId, SessionRef, TaskId, Terms, Timing, Zone, text};
+
+/// A schedule is named by its id or its name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ScheduleOp {
+    List,
+    Add(Box<NewSchedule>),
+    Show(String),
+    Pause(String),
+    /// With the variables that its runs have from now on.
+    Resume(String, Environment),
+    /// Now, beside its own times. The reply is `Submitted`.
+    Run(String),
+    Remove(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NewSchedule {
+    pub name: Option<String>,
+    pub timing: Timing,
+    pub zone: Zone,
+    pub missed: Missed,
+    pub to: Recipient<SessionRef>,
+    pub prompt: String,
+    pub terms: Terms,
+    pub environment: Environment,
+}
+
+/// Where each run goes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Recipient<S = SessionId> {
+    NewSession(NewSession),
+    Session(S),
+}
+
+/// What becomes of the runs whose time came while the daemon was not running, or the machine slept.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Missed {
+    /// One run makes up for them all
+    #[default]
+    Once,
+    /// A run that is over five minutes late is left out
+    Skip,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Schedule {
+    pub id: ScheduleId,
+    pub name: String,
+    #[serde(flatten)]
+    pub timing: Timing,
+    pub zone: Zone,
+    pub missed: Missed,
+    #[serde(flatten)]
+    pub to: Recipient,
+    pub prompt: Arc<str>,
+    #[serde(flatten)]
+    pub terms: Terms,
+    pub paused: bool,
+    /// None while it is paused, and once its last time has passed.
+    pub next_at: Option<Timestamp>,
+    pub runs: u32,
+    pub last_run: Option<ScheduledRun>,
+    /// The latest time that came to no run.
+    pub last_skip: Option<ScheduledRun>,
+    pub created_at: Timestamp,
+}
+
+impl Schedule {
+    /// With only as much of the prompt as a list can show.
+    pub fn abridged(&self) -> Self {
+        Self { prompt: self.prompt[..self.prompt.floor_char_boundary(400)].into(), ..self.clone() }
+    }
+
+    pub fn next(&self) -> String {
+        self.next_at.map_or_else(|| if self.paused { "paused" } else { "never" }.to_owned(), text::soon)
+    }
+
+    /// The later of its last run and its last skip.
+    pub fn latest(&self) -> Option<&ScheduledRun> {
+        self.last_run.iter().chain(&self.last_skip).max_by_key(|run| run.at)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ScheduledRun {
+    /// When it began, or was left out, or came to its result.
+    pub at: Timestamp,
+    pub result: RunResult,
+    pub session: Option<SessionId>,
+    pub task: Option<TaskId>,
+    /// Why there was no task.
+    pub detail: Option<String>,
+}
+
+impl ScheduledRun {
+    pub fn describe(&self) -> String {
+        format!("{} {}", text::soon(self.at), self.result)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum RunResult {
+    /// Its task has not ended.
+    Started,
+    Done,
+    Silent,
+    Failed,
+    Cancelled,
+    Interrupted,
+    /// The run before had not ended.
+    Skipped,
+    Missed,
+}
