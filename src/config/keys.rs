@@ -111,8 +111,6 @@ pub enum Command {
     #[strum(props(scope = "Anywhere", keys = "2", hint = "approvals"))] Approvals,
     /// Show the queue
     #[strum(props(scope = "Anywhere", keys = "3", hint = "queue"))] Queue,
-    /// Show the schedules
-    #[strum(props(scope = "Anywhere", keys = "S", hint = "schedules"))] Schedules,
     /// Show what happened while you were away
     #[strum(props(scope = "Anywhere", keys = "b", hint = "while away"))] Away,
     /// Show the profiles
@@ -244,6 +242,8 @@ pub enum Command {
     #[strum(props(scope = "Queue", keys = "!", hint = "priority"))] Priority,
     /// Choose the tasks that it waits for
     #[strum(props(scope = "Queue", keys = "A", hint = "after"))] After,
+    /// Go to the schedules
+    #[strum(props(scope = "Queue", keys = "S", hint = "schedules"))] Schedules,
 
     /// Add a schedule
     #[strum(props(scope = "Schedules", keys = "+", hint = "add"))] AddSchedule,

@@ -212,6 +212,7 @@ pub struct Submission {
     /// Only resuming can do without.
     pub text: Option<String>,
     pub images: Vec<ImageFile>,
+    #[serde(default)]
     pub terms: Terms,
     pub environment: Environment,
 }

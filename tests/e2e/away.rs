@@ -59,7 +59,7 @@ fn the_cockpit_opens_on_the_report_once() {
         terminal.shows(text);
     }
     terminal.press("G Enter");
-    terminal.shows("Run  git push");
+    terminal.shows("┏ writer · ");
     terminal.press("q");
     terminal.shows("shell>");
     assert_eq!(column(&items(&home, &[]), "kind"), ["waits", "waits"]);

@@ -37,7 +37,7 @@ fn a_check_that_fails_once_takes_two_turns(real: Real) {
     let own = real.events("work", "tool_result").into_iter().filter(|result| result["by"] == "pilothouse");
     assert_eq!(Vec::from_iter(own.map(|result| result["exit_code"].clone())), [3, 0]);
     assert_eq!(real.events("work", "task_ended").len(), 1);
-    assert!(real.ok(&["diff", &task]).contains("mended"));
+    assert!(real.ok(&["diff", "work", "--task", &task]).contains("mended"));
 }
 
 with_agents!(claude codex opencode: a_check_that_fails_once_takes_two_turns);

@@ -107,7 +107,7 @@ fn the_queue_says_what_each_task_waits_for() {
 #[test]
 fn the_keys_of_a_schedule_act_on_the_selected_one() {
     let mut ui = Cockpit::open((80, 24), "", evening(), Vec::new());
-    ui.press("S space");
+    ui.press("3 S space");
     assert!(matches!(ui.agree(), Request::Schedule(ScheduleOp::Resume(id, _)) if id == "c1"));
     ui.press("j space R x y");
     let expected =

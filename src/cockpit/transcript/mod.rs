@@ -233,7 +233,9 @@ impl Transcript {
     /// The operator's earlier prompts, oldest first.
     pub fn prompts(&self) -> impl Iterator<Item = &str> {
         self.events.iter().filter_map(|event| match &event.body {
-            EventBody::Prompt { text, from: None, .. } if event.by == Actor::Operator => Some(text.as_str()),
+            EventBody::Prompt { text, from: None, .. } if event.by != Actor::Pilothouse => {
+                Some(text.as_str())
+            }
             _ => None,
         })
     }
