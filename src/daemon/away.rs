@@ -13,10 +13,11 @@ use crate::{
     store::Db,
 };
 
-const WIDTH: usize = 300;
+const WIDTH: usize = 400;
 
 pub fn item(kind: AwayKind, at: Timestamp, name: &str, summary: &str, detail: &str) -> AwayItem {
-    let start = |text: &str| text::one_line(&text[..text.floor_char_boundary(4 * WIDTH)], WIDTH);
+    let start =
+        |text: &str| text::one_line(&text[..text.floor_char_boundary(4 * WIDTH)].replace('\n', " "), WIDTH);
     let (name, summary, detail) = (name.to_owned(), start(summary), start(detail));
     AwayItem {
         kind,
@@ -56,11 +57,11 @@ impl Draft {
         let since = away.since.unwrap_or_default();
         let (mut changers, mut jobs, mut counts) =
             (Vec::new(), HashMap::new(), HashMap::<bool, usize>::new());
-        for task in db.tasks_ended_since(since)? {
+        for mut task in db.tasks_ended_since(since)? {
             away.usage.add(task.progress.usage);
             away.silent += usize::from(task.silent);
-            // The operator has cancelled or stopped these, or they only made room in a context.
-            let is_known = task.state != TaskState::Done && task.reason.is_none()
+            // The operator has cancelled, stopped or taken up these, or they only made room in a context.
+            let is_known = task.state != TaskState::Done && (task.reason.is_none() || task.heir.is_some())
                 || task.state == TaskState::Done && task.sequel.is_some();
             if task.silent || is_known {
                 continue;
@@ -85,6 +86,9 @@ impl Draft {
                     })
                 }
             };
+            if let Some(first) = task.resumes {
+                task.prompt = db.task(first)?.prompt;
+            }
             let kind = if is_done { AwayKind::Finished } else { AwayKind::Failed };
             away.items.push(task_item(kind, task.ended_at.unwrap_or(since), &job.session, &task));
             changers.extend(task.progress.changed_files.then_some(task.id));

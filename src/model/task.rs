@@ -44,6 +44,8 @@ pub struct Task {
     pub steer: bool,
     /// It only tells the agent to carry on with this task.
     pub resumes: Option<TaskId>,
+    /// The task that has taken its place, by a retry or a resume.
+    pub heir: Option<TaskId>,
     /// It asks for a summary, and this follows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sequel: Option<Sequel>,
@@ -180,6 +182,7 @@ impl Task {
             delivered: false,
             steer: false,
             resumes: None,
+            heir: None,
             sequel: None,
             created_at: Timestamp::now(),
             ended_at: None,

@@ -29,7 +29,9 @@ fn tokens_pause_a_turn_in_the_middle_and_a_raise_lets_it_go_on(real: Real) {
     let task = start(&real, &["--max-tokens", "200"], STEPS);
     await_pause(&real, &task);
     assert!(real.read("repo/1").is_some() && real.read("repo/5").is_none());
-    assert!(text(&real.session("work")["detail"]).contains("`pilothouse budget set --session s1`"));
+    assert!(
+        text(&real.session("work")["detail"]).contains("`pilothouse budget set --session s1 --tokens COUNT`")
+    );
     assert!(real.ok(&["budget", "list"]).contains("used up"));
 
     real.crash_and_restart();

@@ -1,6 +1,6 @@
 //! Tasks that wait for tasks, priorities, and time limits.
 
-use crate::support::{Home, column, text};
+use crate::support::{Home, column, text, until};
 
 /// It waits for the operator, and so holds no slot.
 const ASKS: &str = "RUN: touch asked";
@@ -169,4 +169,51 @@ fn a_time_limit_ends_work_but_does_not_count_waiting_for_a_person() {
     assert!(text(&home.shown(&endless)["detail"]).contains("time limit of 5s"));
     home.allow("touch");
     home.finish(&patient);
+}
+
+#[test]
+fn a_hint_takes_the_place_of_a_failed_task_with_its_check_and_its_chain() {
+    let home = Home::new();
+    let failed = home.task(&[
+        "run",
+        "--agent",
+        "script",
+        "--name",
+        "work",
+        "--check",
+        "test -e asked",
+        "--check-rounds",
+        "0",
+        "SAY: hi",
+    ]);
+    let behind = home.task(&["send", "work", "SAY: behind"]);
+    let early = after(&home, "early", &failed, &[]);
+    assert_eq!(home.wait(&failed), "failed");
+    assert_eq!(home.task_state(&behind), "queued");
+    assert!(home.ok(&["away"]).contains("The session is failed, and holds 1 task until you resume it"));
+
+    let hint = home.task(&["resume", "work", ASKS]);
+    home.allow("touch");
+    home.finish(&early);
+    assert_eq!(home.shown(&hint)["check"], "test -e asked");
+    home.finish(&after(&home, "late", &failed, &[]));
+    assert!(!home.ok(&["away"]).contains("Failed"));
+}
+
+#[test]
+fn steering_that_comes_too_late_is_checked_and_waited_for() {
+    let home = Home::new();
+    let task = home.task(&["run", "--agent", "script", "--name", "work", "--check", "true", ASKS]);
+    let next = after(&home, "next", &task, &[]);
+    home.approval();
+    home.ok(&["steer", "work", "SAY: correction"]);
+    until("the steering to be queued", || {
+        (home.shown(&next)["after"] == serde_json::json!(["t3"])).then_some(())
+    });
+    home.allow("touch");
+    home.finish(&next);
+    assert_eq!(
+        (story(&home).join(" "), &home.shown("t3")["check"]),
+        ("+t1 +t1 -t1 +t3 -t3 +t2 -t2".to_owned(), &"true".into())
+    );
 }

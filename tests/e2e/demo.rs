@@ -45,6 +45,7 @@ fn a_cockpit_without_an_agent_offers_it_and_it_shows_each_part() {
 fn it_leaves_no_process_however_it_ends() {
     let home = home();
     let terminal = Terminal::open(&home);
+    let own = home.picture("pilothouse");
     for end in [Signal::SIGHUP, Signal::SIGKILL] {
         terminal.write("pilothouse demo\r");
         terminal.shows("needs you");
@@ -55,5 +56,5 @@ fn it_leaves_no_process_however_it_ends() {
         assert!(end == Signal::SIGKILL || home.picture("tmp").is_empty());
         terminal.no_longer_shows("needs you");
     }
-    assert!(!home.path("pilothouse").exists());
+    assert_eq!(home.picture("pilothouse"), own);
 }

@@ -152,7 +152,7 @@ fn a_run_with_nothing_to_report_stays_silent(real: Real) {
         real.ok(&["schedule", "run", name, "--wait"]);
         text(&show(&real, name)["last_run"]["result"]).to_owned()
     };
-    assert_eq!(run("quiet", "SAY: All is well.\\n**NOTHING_TO_REPORT**"), "silent");
+    assert_eq!(run("quiet", "SAY: **NOTHING_TO_REPORT**"), "silent");
     assert!(real.last_request().contains("answer with NOTHING_TO_REPORT alone"));
     assert_eq!(run("sly", "RUN: touch changed\nSAY: NOTHING_TO_REPORT"), "done");
     assert_eq!(real.alerts_up_to("sly-1"), ["finished sly-1"]);
@@ -232,4 +232,24 @@ fn a_bad_schedule_is_refused_with_its_cause() {
     }
     home.ok(&["schedule", "remove", "c1"]);
     assert_eq!(home.list(&["schedule", "list"]).len(), 0);
+}
+
+#[test]
+fn a_finding_beside_the_silent_word_is_reported_and_a_retry_is_a_run() {
+    let home = Home::new();
+    add(&home, "audit", &["--every", "1d"], "SAY: One package has a hole.\\nNOTHING_TO_REPORT");
+    home.ok(&["schedule", "run", "audit", "--wait"]);
+    await_run(&home, "audit", 1, "done");
+    home.ok(&["send", "audit-1", "RUN: touch asked"]);
+    home.ok(&["task", "retry", "t1"]);
+    assert!(home.refused(&["schedule", "run", "audit"]).contains("runs never overlap"));
+}
+
+#[test]
+fn a_schedule_follows_its_profile_to_a_new_name() {
+    let home = Home::new();
+    home.ok(&["profile", "create", "work", "--agent", "script", "--sandbox", "off"]);
+    home.ok(&["schedule", "add", "--every", "1d", "--profile", "work", "SAY: hi"]);
+    home.ok(&["profile", "rename", "work", "job"]);
+    home.ok(&["schedule", "run", "c1", "--wait"]);
 }

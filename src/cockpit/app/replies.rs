@@ -310,7 +310,13 @@ impl App {
                 self.host.apply(Update::Schedule(schedule));
                 self.say([vec![text], warnings].concat().join(". "));
             }
-            Reply::Done(_) | Reply::Submitted(_) | Reply::Text(None) => self.say(text),
+            Reply::Submitted(done) => {
+                if self.view == View::Away {
+                    self.show_news();
+                }
+                self.say([vec![text], done.warnings].concat().join(". "));
+            }
+            Reply::Done(_) | Reply::Text(None) => self.say(text),
             reply => {
                 text.extend(
                     reply.next_page().map(|_| "\n\nThere are more; the command line lists them all."),

@@ -11,7 +11,7 @@ use super::{Hit, empty_view, frame_with, hosts, label, list_row, row, titled};
 use crate::{
     cockpit::{
         app::{App, Fleet},
-        paint::{Lines, spread},
+        paint::{Lines, indent, spread},
     },
     command::report::away::{heading, headline, toll},
     config::{keys::Command, theme::Role},
@@ -24,7 +24,7 @@ enum Part {
     Gap,
     Heading(AwayKind),
     Item(usize),
-    Detail(usize),
+    Detail(usize, Line<'static>),
 }
 
 pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
@@ -60,14 +60,25 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
         if index == 0 || news[index - 1].1.kind != item.kind {
             parts.extend((index > 0).then_some(Part::Gap).into_iter().chain([Part::Heading(item.kind)]));
         }
+        parts.push(Part::Item(index));
+        let room = width.saturating_sub(2);
+        let detail = if index == place {
+            item.detail.clone()
+        } else {
+            text::truncate(&item.detail, room).into_owned()
+        };
         parts.extend(
-            [Part::Item(index)].into_iter().chain((!item.detail.is_empty()).then_some(Part::Detail(index))),
+            indent(painter.prose(&detail, Role::Muted, room), 2)
+                .into_iter()
+                .map(|line| Part::Detail(index, line)),
         );
     }
-    let line =
-        parts.iter().position(|part| matches!(part, Part::Item(index) if *index == place)).unwrap_or(0);
+    let is_chosen =
+        |part: &Part| matches!(part, Part::Item(index) | Part::Detail(index, _) if *index == place);
+    let (first, last) =
+        (parts.iter().position(is_chosen).unwrap_or(0), parts.iter().rposition(is_chosen).unwrap_or(0));
     // Its heading and its detail stay in sight with it.
-    let [_, _, window] = [line.saturating_sub(1), line + 1, line]
+    let [_, _, window] = [first.saturating_sub(1), last, first]
         .map(|line| app.surface.news.window_with(line, parts.len(), list.height.into()));
     for (offset, part) in parts[window].iter().enumerate() {
         let area = row(list, offset);
@@ -77,13 +88,7 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
                 frame.render_widget(painter.span(heading(kind), Role::Heading), area);
                 continue;
             }
-            Part::Detail(index) => (
-                index,
-                Line::from(painter.span(
-                    format!("  {}", text::one_line(&news[index].1.detail, width.saturating_sub(2))),
-                    Role::Muted,
-                )),
-            ),
+            Part::Detail(index, ref line) => (index, line.clone()),
             Part::Item(index) => {
                 let (host, item) = news[index];
                 let (sign, role) = match item.kind {

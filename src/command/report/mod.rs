@@ -42,7 +42,7 @@ pub fn reply(reply: &Reply, home: Option<&Path>) -> String {
             "No schedules. Add one with `pilothouse schedule add --every 1h PROMPT`.",
         ),
         Reply::Scheduled(one, _) => format!(
-            "Schedule {} ({}); first run: {}",
+            "Schedule {} ({}); first run: {} your time",
             one.name,
             one.id,
             one.next_at.map(text::moment).unwrap_or_default()

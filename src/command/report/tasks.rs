@@ -39,20 +39,15 @@ fn terms(terms: &Terms) -> [(&'static str, Option<String>); 6] {
 /// What a row of the list leaves out.
 pub fn particulars(task: &Task) -> Vec<(&'static str, Option<String>)> {
     let progress = &task.progress;
-    let counts = [
-        (progress.retried, "retried"),
-        (progress.pauses, "paused"),
-        (progress.checks_failed, "after a failed check"),
-    ];
-    let causes: String = counts
-        .iter()
-        .filter(|(count, _)| *count > 0)
-        .map(|(count, what)| format!(", {count} {what}"))
-        .collect();
+    let count = |count: u32| (count > 0).then(|| count.to_string());
     let worked = SignedDuration::from_millis(progress.worked_ms.cast_signed());
     let so_far = [
         ("schedule", task.schedule.map(|id| id.to_string())),
-        ("turns", (!causes.is_empty()).then(|| format!("{}{causes}", progress.turns))),
+        ("went on as", task.heir.map(|id| id.to_string())),
+        ("turns", count(progress.turns).filter(|_| progress.turns > 1)),
+        ("retried", count(progress.retried)),
+        ("pauses", count(progress.pauses)),
+        ("failed checks", count(progress.checks_failed)),
         ("worked", (progress.worked_ms > 0).then(|| text::duration(worked))),
         ("usage", (progress.usage.tokens() > 0).then(|| usage(&progress.usage))),
     ];

@@ -68,6 +68,31 @@ impl Queue {
         Ok(id)
     }
 
+    /// The same, and the tasks that have ended remember it, for whatever is made to wait for them later.
+    pub fn succeed(
+        &mut self,
+        task: Task,
+        parents: &Parents,
+        ended: Vec<Task>,
+        journal: &mut Journal,
+    ) -> Result<TaskId> {
+        let heir = self.admit(task, parents, &Vec::from_iter(ended.iter().map(|old| old.id)), journal)?;
+        ended
+            .into_iter()
+            .filter(|old| old.state != TaskState::Done)
+            .for_each(|old| save(&Task { heir: Some(heir), ..old }, journal));
+        Ok(heir)
+    }
+
+    /// Steering that a turn has missed is a part of its task: it is checked too, and the chain waits for it.
+    pub fn take_over_from(&mut self, steering: TaskId, running: TaskId, journal: &mut Journal) -> Result<()> {
+        let (mut task, own) = (self.queued(steering, "checked")?, &self.open[&running]);
+        (task.terms.check, task.terms.check_rounds) = (own.terms.check.clone(), own.terms.check_rounds);
+        let ahead =
+            Vec::from_iter(self.of(task.session).map(|task| task.id).take_while(|id| *id != steering));
+        self.admit(task, &Parents::default(), &ahead, journal).map(drop)
+    }
+
     pub fn set_parents(&mut self, id: TaskId, parents: &Parents, journal: &mut Journal) -> Result<()> {
         let mut task = self.queued(id, "made to wait")?;
         task.terms.after = parents.0.iter().map(|parent| parent.id).collect();

@@ -24,7 +24,10 @@ pub fn after_failure(problem: &Problem, spec: Option<&AgentSpec>, session: &Sess
         Reason::Sandbox => "Mend that and resume; `pilothouse doctor` checks the sandbox.".into(),
         Reason::Workspace => "Bring it back and resume, or remove the session.".into(),
         Reason::Crash => "Resume to carry on. If it happens again, see `pilothouse doctor`.".into(),
-        Reason::Check => "Resume to give the agent more rounds, or send it a hint.".into(),
+        Reason::Check => format!(
+            "Resume to give the agent more rounds; `pilothouse resume {} HINT` adds a hint.",
+            session.id
+        ),
         Reason::TimeLimit => "Resume to give it as long again.".into(),
         Reason::Budget => "Raise the budget, then resume.".into(),
         Reason::Silent | Reason::Daemon | Reason::Agent | Reason::Dependency => "Resume to carry on.".into(),

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use super::{Handled, Supervisor};
 use crate::{
     daemon::away::{Draft, item, task_item},
-    model::{Approval, Task, limits},
+    model::{Approval, Task, limits, text},
     protocol::{Away, AwayItem, AwayKind, AwayOp, Reply, RunResult},
     store::Write,
 };
@@ -49,8 +49,27 @@ impl Supervisor {
                 ..row
             }
         };
-        let held =
-            |task: &Task| Some(task_item(AwayKind::Waits, task.held_at?, &self.sessions[task.session], task));
+        let held = |task: &Task| {
+            let session = &self.sessions[task.session];
+            let row = task_item(
+                AwayKind::Waits,
+                task.held_at.unwrap_or(task.created_at.max(session.active_at)),
+                session,
+                task,
+            );
+            let count = || text::plural(self.queue.of(session.id).count(), "task");
+            match task.reason {
+                Some(_) => Some(row),
+                None => session.state.holds_queue().then(|| AwayItem {
+                    detail: format!(
+                        "The session is {}, and holds {} until you resume it.",
+                        session.state,
+                        count()
+                    ),
+                    ..row
+                }),
+            }
+        };
         away.items
             .extend(self.approvals.iter().map(asks).chain(self.queue.heads().into_iter().filter_map(held)));
         away.more = away.items.drain(limits::AWAY_ROWS.min(away.items.len())..).len();
@@ -61,7 +80,10 @@ impl Supervisor {
         for schedule in self.schedules.iter() {
             for run in schedule.last_run.iter().chain(&schedule.last_skip).filter(|run| Some(run.at) > since)
             {
-                if let (RunResult::Failed | RunResult::Missed, Some(cause)) = (run.result, &run.detail) {
+                // A skip matters while the run that caused it is still in the way.
+                let is_past = run.result == RunResult::Skipped
+                    && schedule.last_run.as_ref().is_some_and(|last| last.result != RunResult::Started);
+                if let Some(cause) = run.detail.as_ref().filter(|_| !is_past) {
                     let detail = format!("The schedule {} did not run: {cause}.", schedule.id);
                     away.items.push(item(
                         AwayKind::Failed,

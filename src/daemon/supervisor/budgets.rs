@@ -40,7 +40,11 @@ impl Supervisor {
                 budget.spent = self.journal.read(move |db| db.spent_since(start)).await?;
                 (budget.zone, budget.resets_at) = (zone.clone(), Some(end));
             }
-            let sentence = format!("{title} is {}; used so far: {}", allowance.describe(), budget.used());
+            let is_used_up = budget.is_used_up(0);
+            budget.reached = is_used_up && self.budgets.get(scope).is_some_and(|old| old.reached);
+            let effect = if is_used_up { ". That is all of it, so its work is paused" } else { "" };
+            let sentence =
+                format!("{title} is {}; used so far: {}{effect}", allowance.describe(), budget.used());
             self.budgets.save(budget, &mut self.journal);
             sentence
         } else {
@@ -149,8 +153,13 @@ impl Supervisor {
             let budget = is_next.then(|| self.used_up(task.session)).flatten();
             let problem = budget.map(|budget| {
                 let step = format!(
-                    "The task goes on once you raise it, with `pilothouse budget set {}`",
-                    budget.scope.flag()
+                    "The task goes on once you raise it, with `pilothouse budget set {} {}`",
+                    budget.scope.flag(),
+                    if budget.cost_left().is_some_and(|left| left <= 0.0) {
+                        "--cost DOLLARS"
+                    } else {
+                        "--tokens COUNT"
+                    }
                 );
                 let end = if budget.resets_at.is_some() { ", or at midnight." } else { "." };
                 Problem::new(Reason::Budget, format!("{}\n{step}{end}", self.complaint(budget).detail))

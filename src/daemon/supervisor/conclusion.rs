@@ -17,6 +17,9 @@ const LONGEST_BACKOFF: SignedDuration = SignedDuration::from_hours(1);
 /// Bytes of an agent's last message that its task keeps.
 const SAID: usize = 400;
 
+/// To the agent, the call at which it was cut looks refused.
+const AFTER_BUDGET: &str = "You were paused by a budget, and nobody refused your last call. Check what is already done, then carry on with the task.";
+
 enum Next {
     Turn,
     End(Outcome),
@@ -81,7 +84,11 @@ impl Supervisor {
             (Outcome::Done, Some(failed), _) => return self.after_failed_check(task, failed),
             // Its budgets are looked at before it starts again.
             (Outcome::Failed(problem), ..) if problem.reason == Reason::Budget && can_pause => {
-                self.queue.put_first(task.id, &mut self.journal, |task| task.progress.pauses += 1);
+                self.queue.put_first(task.id, &mut self.journal, |task| {
+                    task.progress.pauses += 1;
+                    task.progress.follow_up =
+                        (task.delivered && task.sequel.is_none()).then(|| AFTER_BUDGET.to_owned());
+                });
             }
             (Outcome::Failed(problem), _, Some(at)) if problem.reason == Reason::RateLimit && can_pause => {
                 let detail = format!(
@@ -127,10 +134,17 @@ impl Supervisor {
         }
         self.sessions.change(task.session, &mut self.journal, |session| session.untold.push(report));
         let command = text::one_line(task.terms.check.as_deref().unwrap_or_default(), 80);
+        let output = text::settled_output(&result.output);
+        let last_words = output
+            .trim()
+            .lines()
+            .next_back()
+            .map(|line| format!(" Its last line: {}", text::one_line(line, 120)))
+            .unwrap_or_default();
         let times = if failures == 1 { String::new() } else { format!(" {failures} times") };
         Next::End(Outcome::Failed(Problem::new(
             Reason::Check,
-            format!("The check `{command}` has failed{times}."),
+            format!("The check `{command}` has failed{times}.{last_words}"),
         )))
     }
 

@@ -55,6 +55,7 @@ impl Supervisor {
                 for id in self.sessions_of(profile) {
                     self.sessions.change(id, &mut self.journal, |session| session.profile.clone_from(to));
                 }
+                self.rename_profile_of_schedules(profile, to);
                 self.rules.change(&moved(to), &rules, &mut self.sessions, &mut self.journal)?;
             }
             ProfileChange::Copy { to, .. } => {

@@ -34,9 +34,11 @@ pub fn preface() -> String {
     )
 }
 
+/// Any other word may be a finding.
 pub fn is_silence(said: Option<&str>) -> bool {
-    let last_line = said.and_then(|said| said.trim().lines().next_back());
-    last_line.is_none_or(|line| line.trim_matches(|sign: char| !sign.is_alphanumeric()) == NOTHING)
+    said.is_none_or(|said| {
+        ["", NOTHING].contains(&said.trim_matches(|sign: char| sign.is_whitespace() || "*`.".contains(sign)))
+    })
 }
 
 fn without_task(result: RunResult, detail: String) -> Option<ScheduledRun> {
@@ -135,6 +137,11 @@ impl Supervisor {
                 format!("Paused {name}")
             }
             ScheduleOp::Resume(_, shell) => {
+                if let Recipient::Session(session) = schedule.to {
+                    self.sessions
+                        .find(&session.into())
+                        .with_context(|| format!("the runs of {name} have nowhere to go"))?;
+                }
                 let next_at = schedule.next_at.or_else(|| next_time(&schedule, Timestamp::now()));
                 let at = next_at.with_context(|| {
                     format!("the time of {name} has passed; `pilothouse schedule run {id}` runs it now")
@@ -159,7 +166,7 @@ impl Supervisor {
         }))
     }
 
-    fn overlap(&mut self, id: ScheduleId) -> Option<String> {
+    pub(super) fn overlap(&mut self, id: ScheduleId) -> Option<String> {
         let open = self.queue.iter().find(|task| task.schedule == Some(id));
         let open = open.map(|task| format!("its run {} has not ended", task.id));
         open.or(self.schedules.entry(id)?.is_firing.then(|| "a run of it is starting".to_owned()))
@@ -316,6 +323,17 @@ impl Supervisor {
             .is_some_and(|entry| matches!(entry.schedule.to, Recipient::NewSession(_)));
         if task.silent && has_own_session && self.queue.check_empty(task.session).is_ok() {
             self.archive(task.session);
+        }
+    }
+
+    pub(super) fn rename_profile_of_schedules(&mut self, from: &String, to: &str) {
+        let uses_it = |schedule: &&Schedule| matches!(&schedule.to, Recipient::NewSession(wish) if wish.profile.as_ref() == Some(from));
+        for id in Vec::from_iter(self.schedules.iter().filter(uses_it).map(|schedule| schedule.id)) {
+            self.schedules.change(id, &mut self.journal, |schedule| {
+                if let Recipient::NewSession(wish) = &mut schedule.to {
+                    wish.profile = Some(to.to_owned());
+                }
+            });
         }
     }
 

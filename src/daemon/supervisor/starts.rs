@@ -20,6 +20,9 @@ use crate::{
     },
 };
 
+const BEGUN: &str =
+    "This task was begun earlier, and cut short. Check what is already done before you go on.";
+
 /// A slash command must stand first, and reaches no model.
 fn is_slash_command(prompt: &Prompt) -> bool {
     prompt.text.trim_start().starts_with('/')
@@ -104,14 +107,16 @@ impl Supervisor {
         let (session, follow_up) = (&self.sessions[task.session], task.progress.follow_up.as_deref());
         let is_known =
             task.delivered && session.thread.is_some() && task.progress.turn_at == Some(session.active_at);
+        let is_prose = task.sequel.is_none() && !is_slash_command(&task.prompt);
+        let with = |more: &str| Prompt {
+            text: format!("{}\n\n{more}", task.prompt.text).into(),
+            ..task.prompt.clone()
+        };
         let prompt = match follow_up {
-            Some(follow_up) if is_known || is_slash_command(&task.prompt) => follow_up.into(),
-            Some(follow_up) => {
-                Prompt { text: format!("{}\n\n{follow_up}", task.prompt.text).into(), ..task.prompt.clone() }
-            }
-            None if is_known && task.sequel.is_none() && !is_slash_command(&task.prompt) => {
-                self.config.resume_prompt.as_str().into()
-            }
+            Some(follow_up) if is_known || !is_prose => follow_up.into(),
+            Some(follow_up) => with(follow_up),
+            None if is_prose && is_known => self.config.resume_prompt.as_str().into(),
+            None if is_prose && task.delivered => with(BEGUN),
             None => task.prompt.clone(),
         };
         let by = match &task.prompt.from {

@@ -41,9 +41,7 @@ impl Supervisor {
             (Some(prompt), Delivery::Send) => {
                 let mut task = Task { terms: submission.terms.clone(), ..self.queue.draft(session, prompt) };
                 self.queue.place(&mut task, Placement::Back);
-                let task = self.queue.admit(task, &parents, &[], &mut self.journal)?;
-                submission.warnings.extend(self.obstacle(session, task));
-                Some(task)
+                Some(self.queue.admit(task, &parents, &[], &mut self.journal)?)
             }
             (Some(prompt), Delivery::Steer) if self.runs.origin(session).turn.is_some() => {
                 self.steer(session, prompt)
@@ -51,18 +49,20 @@ impl Supervisor {
             (Some(prompt), Delivery::Steer) => {
                 Some(self.queue.add(session, prompt, Placement::Steer, &mut self.journal))
             }
-            (Some(prompt), Delivery::Resume) => {
-                Some(self.queue.add(session, prompt, Placement::Front, &mut self.journal))
-            }
+            (Some(prompt), Delivery::Resume) => Some(self.resume_with(session, prompt).await?),
             (None, _) => self.pick_up(session).await?,
         };
         self.release(session, submission.environment.clone());
+        self.mind_budgets();
+        submission.warnings.extend(task.and_then(|task| self.obstacle(session, task)));
         Ok(self.submitted(session, task, since, std::mem::take(&mut submission.warnings)))
     }
 
-    /// Why a task that was just sent will not start soon, unless that is for its own events to tell.
+    /// Why a task that was just sent will not start soon.
     fn obstacle(&self, session: SessionId, id: TaskId) -> Option<String> {
-        let head = self.queue.head(session).filter(|head| head.id != id && head.reason.is_some());
+        let head = self.queue.head(session).filter(|head| {
+            head.id != id && head.reason.is_some() && self.runs.origin(session).task != Some(id)
+        });
         let behind = head.map(|head| format!("{id} is queued behind {}: {}.", head.id, head.standing()));
         behind.or_else(|| self.queue.get(id)?.detail.clone())
     }
@@ -129,16 +129,15 @@ impl Supervisor {
     /// The task with which a session goes on when it is resumed without a prompt.
     pub(super) async fn pick_up(&mut self, session: SessionId) -> Result<Option<TaskId>> {
         self.queue.hasten(session, &mut self.journal);
-        if self.sessions[session].state.holds_queue()
-            && let Some((cut, last)) = self.journal.read(move |db| cut_task(db, session)).await?
-        {
+        let ended = self.cut_tasks(session).await?;
+        if let Some(cut) = ended.first() {
             let (prompt, place) =
                 match cut.delivered && cut.sequel.is_none() && self.sessions[session].thread.is_some() {
                     true => (
-                        Prompt { from: cut.prompt.from, ..self.config.resume_prompt.as_str().into() },
+                        Prompt { from: cut.prompt.from.clone(), ..self.config.resume_prompt.as_str().into() },
                         Placement::Resuming(cut.id),
                     ),
-                    false => (cut.prompt, Placement::Front),
+                    false => (cut.prompt.clone(), Placement::Front),
                 };
             // Steering that the cut turn missed carries on by itself, and must come first. And the
             // prompt is queued already if the session was resumed and stopped while no slot was free.
@@ -146,19 +145,43 @@ impl Supervisor {
                 head.waits_for.is_empty()
                     && (head.steer && place != Placement::Front || head.prompt == prompt)
             };
-            let mut again =
-                self.queue.head(session).filter(|head| carries_on(head)).cloned().unwrap_or_else(|| {
-                    let mut again = Task { sequel: cut.sequel, ..self.queue.draft(session, prompt) };
-                    again.terms.priority = cut.terms.priority;
-                    self.queue.place(&mut again, place);
-                    again
-                });
-            (again.terms, again.schedule) =
-                (Terms { priority: again.terms.priority, ..cut.terms }, cut.schedule);
-            self.queue.admit(again, &Parents::default(), &[cut.id, last], &mut self.journal)?;
+            let queued = self.queue.head(session).filter(|head| carries_on(head)).cloned();
+            let again =
+                queued.unwrap_or_else(|| Task { sequel: cut.sequel, ..self.draft_after(cut, prompt, place) });
+            self.carry_on(again, ended)?;
         }
         let next = || self.queue.head(session).map(|task| task.id);
         Ok(self.runs.origin(session).task.or_else(next))
+    }
+
+    /// The prompt takes the place of the task that was cut short, if there is one.
+    async fn resume_with(&mut self, session: SessionId, prompt: Prompt) -> Result<TaskId> {
+        let ended = self.cut_tasks(session).await?;
+        match ended.first() {
+            Some(cut) => self.carry_on(self.draft_after(cut, prompt, Placement::Front), ended),
+            None => Ok(self.queue.add(session, prompt, Placement::Front, &mut self.journal)),
+        }
+    }
+
+    async fn cut_tasks(&mut self, session: SessionId) -> Result<Vec<Task>> {
+        match self.sessions[session].state.holds_queue() {
+            true => self.journal.read(move |db| cut_tasks(db, session)).await,
+            false => Ok(Vec::new()),
+        }
+    }
+
+    fn draft_after(&self, cut: &Task, prompt: Prompt, place: Placement) -> Task {
+        let mut again = self.queue.draft(cut.session, prompt);
+        again.terms.priority = cut.terms.priority;
+        self.queue.place(&mut again, place);
+        again
+    }
+
+    /// `again` gets the terms and the dependants of what has ended.
+    fn carry_on(&mut self, mut again: Task, ended: Vec<Task>) -> Result<TaskId> {
+        (again.terms, again.schedule) =
+            (Terms { priority: again.terms.priority, ..ended[0].terms.clone() }, ended[0].schedule);
+        self.queue.succeed(again, &Parents::default(), ended, &mut self.journal)
     }
 
     /// Lets a held queue go on, with the variables of the shell that asked.
@@ -183,14 +206,12 @@ impl Supervisor {
     }
 }
 
-/// The task of the session's last turn, if that was cut short. For one that only carried on with
-/// another, it is that other, whose prompt says what is wanted. With it comes the last turn's own.
-fn cut_task(db: &Db, session: SessionId) -> Result<Option<(Task, TaskId)>> {
-    let Some((_, Some(last))) = db.last_turn(session)? else { return Ok(None) };
-    let task = db.task(last)?;
-    match (task.state, task.resumes) {
-        (TaskState::Interrupted | TaskState::Failed, Some(first)) => Ok(Some((db.task(first)?, last))),
-        (TaskState::Interrupted | TaskState::Failed, None) => Ok(Some((task, last))),
-        _ => Ok(None),
-    }
+/// The task of the session's last turn, if that was cut short. One that only carried on with
+/// another comes behind that other, whose prompt says what is wanted.
+fn cut_tasks(db: &Db, session: SessionId) -> Result<Vec<Task>> {
+    let Some((_, Some(last))) = db.last_turn(session)? else { return Ok(Vec::new()) };
+    let last =
+        Some(db.task(last)?).filter(|last| matches!(last.state, TaskState::Interrupted | TaskState::Failed));
+    let first = last.as_ref().and_then(|last| last.resumes).map(|first| db.task(first));
+    first.into_iter().chain(last.map(Ok)).collect()
 }

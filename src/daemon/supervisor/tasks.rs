@@ -26,13 +26,13 @@ impl Supervisor {
         limits::check_parents(ids.len())?;
         let mut parents = Parents::default();
         for &id in BTreeSet::from_iter(ids) {
-            let task = self.task(id).await?;
-            let heir = task
-                .state
-                .has_ended()
-                .then(|| self.queue.of(task.session).find(|open| open.resumes == Some(id)))
-                .flatten();
-            parents.0.push(heir.cloned().unwrap_or(task));
+            let mut task = self.task(id).await?;
+            while let Some(heir) = task.heir {
+                task = self.task(heir).await?;
+            }
+            if parents.0.iter().all(|known| known.id != task.id) {
+                parents.0.push(task);
+            }
         }
         Ok(parents)
     }
@@ -88,8 +88,12 @@ impl Supervisor {
     async fn retry(&mut self, old: Task, shell: &Environment) -> Result<Handled> {
         let (parents, session) = (self.parents(&old.waits_for).await?, old.session);
         let (since, is_waited_for) = (self.journal.last_seq(), self.queue.is_waited_for(old.id));
+        if let Some(overlap) = old.schedule.and_then(|schedule| self.overlap(schedule)) {
+            bail!("{} belongs to a schedule, and {overlap}", old.id);
+        }
+        let draft = self.queue.draft(session, old.prompt.clone());
         let mut again =
-            Task { terms: old.terms, sequel: old.sequel, ..self.queue.draft(session, old.prompt) };
+            Task { terms: old.terms.clone(), sequel: old.sequel, schedule: old.schedule, ..draft };
         match old.progress.turns {
             // It takes its old place in the chain.
             0 if is_waited_for || !old.waits_for.is_empty() => again.position = old.position,
@@ -99,7 +103,7 @@ impl Supervisor {
             }
             _ => self.queue.place(&mut again, Placement::Back),
         }
-        let again = self.queue.admit(again, &parents, &[old.id], &mut self.journal)?;
+        let again = self.queue.succeed(again, &parents, vec![old], &mut self.journal)?;
         self.release(session, Arc::new(shell.clone()));
         Ok(self.submitted(session, Some(again), since, Vec::new()))
     }

@@ -170,6 +170,9 @@ impl Supervisor {
             Report::Withdrawn(ask) => self.approvals.withdraw(&self.sessions[id], &ask, journal),
             Report::SteerMissed(prompt) => {
                 let task = self.queue.add(id, prompt, Placement::Steer, journal);
+                if let Some(running) = self.runs.origin(id).task {
+                    self.queue.take_over_from(task, running, journal).ok();
+                }
                 self.should_schedule = true;
                 let text = format!(
                     "The agent could not take that in during its turn, so it goes next, as task {task}."
