@@ -366,7 +366,13 @@ impl Surroundings<'_> {
         let text = prompt.map(|prompt| self.text(prompt)).transpose()?;
         text.as_deref().map(limits::check_prompt).transpose()?;
         let images = extras.image.iter().map(|path| self.own_path(path).into()).collect();
-        Ok(Request::Submit(Submission { target, text, images, terms, environment: self.environment.clone() }))
+        Ok(Request::Submit(Submission {
+            target,
+            text,
+            images,
+            terms: terms.into(),
+            environment: self.environment.clone(),
+        }))
     }
 }
 

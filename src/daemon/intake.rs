@@ -202,7 +202,7 @@ async fn prepare(submission: protocol::Submission, door: &Door) -> Result<Submis
         protocol::Target::Steer(session) => Target::Existing(session, Delivery::Steer),
         protocol::Target::Resume(session) => Target::Existing(session, Delivery::Resume),
     };
-    Ok(Submission { target, text, images, terms, environment, config, warnings })
+    Ok(Submission { target, text, images, terms: *terms, environment, config, warnings })
 }
 
 async fn inspect(cwd: &Path, shell: Environment, door: &Door) -> Result<Reply> {

@@ -213,7 +213,7 @@ pub struct Submission {
     pub text: Option<String>,
     pub images: Vec<ImageFile>,
     #[serde(default)]
-    pub terms: Terms,
+    pub terms: Box<Terms>,
     pub environment: Environment,
 }
 

@@ -54,7 +54,7 @@ use crate::{
     },
     model::{
         Approval, ApprovalId, Content, Login, Palette, ScheduleId, Seq, Session, SessionId, SessionState,
-        TaskId, Terms,
+        TaskId,
     },
     protocol::{Envelope, Request, SessionOp, Submission, Target},
 };
@@ -560,7 +560,7 @@ impl App {
     fn submission(&self, target: Target, text: Option<String>, images: Vec<PathBuf>) -> Request {
         let (images, environment) =
             (images.into_iter().map(Into::into).collect(), self.host.login.environment.clone());
-        Request::Submit(Submission { target, text, images, terms: Terms::default(), environment })
+        Request::Submit(Submission { target, text, images, terms: Box::default(), environment })
     }
 
     fn awaits(&self, is_it: impl FnMut(&Purpose) -> bool) -> bool {
