@@ -6,7 +6,7 @@
 //! |---|---|
 //! | 5 | `cli` |
 //! | 4 | `daemon`, `cockpit`, `bridge` |
-//! | 3 | `profile`, `memory` |
+//! | 3 | `profile`, `memory`, `gateway` |
 //! | 2 | `store`, `agent`, `policy`, `sandbox`, `workspace`, `term`, `client`, `command` |
 //! | 1 | `config`, `protocol` |
 //! | 0 | `model` |
@@ -19,6 +19,7 @@ mod cockpit;
 mod command;
 mod config;
 mod daemon;
+mod gateway;
 mod memory;
 mod model;
 mod policy;

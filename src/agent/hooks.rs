@@ -228,7 +228,13 @@ impl Driver for Hooked {
                 let steer = self.is_in_turn;
                 self.begin(out);
                 out.report(Report::Thread(session_id.to_string()));
-                out.event(EventBody::Prompt { text: prompt.clone(), images: Vec::new(), steer, from: None });
+                out.event(EventBody::Prompt {
+                    text: prompt.clone(),
+                    images: Vec::new(),
+                    steer,
+                    from: None,
+                    via: None,
+                });
                 return self.ask_for_context(id, "UserPromptSubmit", prompt, out);
             }
             What::PreToolUse { tool_name, tool_input, tool_use_id: call } => {

@@ -8,12 +8,16 @@ use serde_json::json;
 use super::{
     Venue, changes, check, edit, history, memory,
     print::{self, Printer},
+    wechat,
 };
 use crate::{
     client::{self, Client},
     cockpit,
-    command::{Command, PolicyCommand, Surroundings, report},
-    model::{ApprovalKind, Event, EventBody, Login, Resolution, Seq, Task, TaskId, TaskState, limits},
+    command::{ChannelCommand, Command, PolicyCommand, Surroundings, report},
+    model::{
+        ApprovalKind, Event, EventBody, Login, Resolution, Seq, Task, TaskId, TaskState, chat::Channel,
+        limits,
+    },
     protocol::{Reply, Request, SessionOp, Submission, Target, TaskOp},
 };
 
@@ -23,6 +27,9 @@ pub async fn request(command: Command, venue: &Venue, out: Printer) -> Result<Ex
     let (waiting, attaches, edits) = (command.waiting(), command.attaches(), command.edits());
     if attaches {
         cockpit::check_terminal()?;
+    }
+    if matches!(command, Command::Channel(ChannelCommand::Login { channel: Channel::Wechat })) {
+        wechat::log_in(venue).await?;
     }
     // Paths are a host's own, so it is reached first. Here, a command with a mistake starts no daemon.
     let (own, reached) =

@@ -10,10 +10,18 @@ use super::print::Printer;
 use crate::{
     agent,
     client::Client,
-    config::{Config, DriverKind, Paths, hosts, knowledge::Knowledge, rules::RuleFile, theme::Theme},
-    model::{Effect, Environment, Rule, SandboxLevel, Scope, text},
+    command::report,
+    config::{
+        Config, DriverKind, Paths,
+        channels::{ChannelSettings, Service},
+        hosts,
+        knowledge::Knowledge,
+        rules::RuleFile,
+        theme::Theme,
+    },
+    model::{Effect, Environment, Rule, SandboxLevel, Scope, chat::Channel, text},
     profile::{self, Profile},
-    protocol::Arrival,
+    protocol::{Arrival, ChannelOp, Reply, Request},
     sandbox::{self, Start},
     store,
     workspace::Place,
@@ -64,6 +72,10 @@ pub async fn run(paths: &Paths, out: Printer) -> Result<ExitCode> {
         .flat_map(|config| names.iter().map(|name| (name, config.profile(paths, name))))
         .collect();
     let rules = rules(paths, &names);
+    let channels = match &config {
+        Ok(config) => channels(paths, config).await,
+        Err(_) => Vec::new(),
+    };
     let mut checks = vec![
         Check::of("config", config.map(|_| format!("{}{absent}", file.display()))),
         rules.unwrap_or_else(|error| Check::of("rules", Err(error))),
@@ -90,6 +102,7 @@ pub async fn run(paths: &Paths, out: Printer) -> Result<ExitCode> {
             "git is not installed. Until it is, nothing can be undone.",
         ),
     });
+    checks.extend(channels);
     for (name, entry) in profiles {
         let check = |status, detail| Check::new(format!("profile {name}"), status, detail);
         match entry.map(|entry| Profile { spec: entry.spec(SandboxLevel::Workspace), shell: shell.clone() }) {
@@ -167,6 +180,44 @@ async fn daemon(paths: &Paths) -> Result<String> {
     client.check_version()?;
     let Arrival { hello, pid, .. } = client.arrival;
     Ok(format!("version {}, pid {pid}; its log is {}", hello.version, paths.log().display()))
+}
+
+async fn channels(paths: &Paths, config: &Config) -> Vec<Check> {
+    let running = match Client::find(paths).await.ok().flatten().filter(|_| !config.channels.is_empty()) {
+        Some(mut client) if client.check_version().is_ok() => {
+            client.call(Request::Channel(ChannelOp::Look)).await.ok()
+        }
+        _ => None,
+    };
+    let running = if let Some(Reply::Channels(all)) = running { all } else { Vec::new() };
+    let check = |(channel, settings): (&Channel, &ChannelSettings)| {
+        let mistake = settings.roots.iter().try_for_each(|root| Place::find(root).map(drop));
+        let mistake = mistake
+            .and_then(|()| settings.agent.iter().try_for_each(|name| config.profile(paths, name).map(drop)));
+        let mistake = mistake.and_then(|()| {
+            sandbox::find_bwrap(&Environment::current(), &paths.data).context("its sessions need a sandbox")
+        });
+        let (status, detail) =
+            match (mistake, running.iter().find(|one| one.channel == *channel), &settings.service) {
+                (Err(mistake), ..) => (Status::Fail, format!("{mistake:#}")),
+                (_, None, _) => (Status::Warn, "not running; `pilothouse channel list` starts it".to_owned()),
+                (_, Some(one), _) if one.state.is_bad() => (Status::Fail, report::channels::health(one)),
+                (_, Some(one), _) if one.senders.is_empty() => {
+                    (Status::Warn, format!("nobody is heard; see `pilothouse channel allow {channel}`"))
+                }
+                (.., Service::Http { token, .. })
+                    if token.len() < 16 || token.starts_with("replace-this") =>
+                {
+                    (
+                        Status::Warn,
+                        "its token could be guessed, by an agent too; make it long and random".to_owned(),
+                    )
+                }
+                (_, Some(one), _) => (Status::Ok, report::channels::health(one)),
+            };
+        Check::new(format!("channel {channel}"), status, detail)
+    };
+    config.channels.iter().map(check).collect()
 }
 
 async fn agent(profile: &Profile) -> Vec<Check> {

@@ -16,6 +16,7 @@ mod lines;
 mod memory;
 mod print;
 mod unit;
+mod wechat;
 
 use std::{
     ffi::OsString,

@@ -37,6 +37,7 @@ fn gives_hints(reply: &Reply) -> bool {
             | Teams(_)
             | Schedules(_)
             | Budgets(_)
+            | Channels(_)
             | TrustedFolders(_)
             | Memory(MemoryReply::Entries(_) | MemoryReply::Proposals(_) | MemoryReply::Folders(_))
     )
@@ -77,6 +78,7 @@ impl Printer {
                 self.either(&json!({"schedule": one.id, "name": one.name, "next_at": one.next_at}), plain)
             }
             Reply::Budgets(all) => self.either(all, plain),
+            Reply::Channels(all) => self.either(all, plain),
             Reply::Away(away) => self.either(away, plain),
             Reply::Approvals(page) => self.either(&page.items, plain),
             Reply::Decisions(page) => self.either(&page.items, plain),

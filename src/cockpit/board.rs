@@ -70,6 +70,7 @@ impl Board {
             | Update::Decision(_)
             | Update::CaughtUp
             | Update::Folder(_)
+            | Update::ChannelsChanged(_)
             | Update::RulesChanged
             | Update::ProfilesChanged
             | Update::MemoryChanged { .. }

@@ -4,6 +4,7 @@
 mod app;
 mod audit;
 mod board;
+mod channels;
 mod composer;
 mod editor;
 mod field;

@@ -4,6 +4,7 @@ pub mod address;
 pub mod amounts;
 mod budget;
 mod changes;
+mod channel;
 pub mod history;
 pub mod memory;
 mod pane;
@@ -20,6 +21,7 @@ use std::{
 };
 
 use anyhow::Result;
+pub use channel::ChannelCommand;
 use clap::{Args, Subcommand, ValueEnum};
 pub use policy::{Check, PolicyCommand};
 
@@ -123,6 +125,9 @@ pub enum Command {
     /// Run prompts at set times
     #[command(subcommand)]
     Schedule(schedule::ScheduleCommand),
+    /// Give tasks and answer approvals from chat, or over HTTP
+    #[command(subcommand)]
+    Channel(ChannelCommand),
     /// Limit what a session, a team or a day may use
     #[command(subcommand)]
     Budget(budget::BudgetCommand),
@@ -504,6 +509,7 @@ impl Command {
                 TaskCommand::Edit { task, prompt } => Request::Task(task, TaskOp::Edit(here.text(prompt)?)),
             },
             Self::Schedule(command) => Request::Schedule(command.op(here)?),
+            Self::Channel(command) => Request::Channel(command.op()),
             Self::Budget(command) => Request::Budget(command.op()),
             Self::Away { since, clear } => {
                 let past = |text: String| {

@@ -11,7 +11,7 @@ use super::{
     start::{BudgetFlags, SessionFlags, TermFlags},
 };
 use crate::{
-    model::{SessionRef, Timing, Zone, limits},
+    model::{SessionRef, Timing, Zone, chat::ChatThread, limits},
     protocol::{Missed, NewSchedule, Recipient, ScheduleOp},
 };
 
@@ -53,6 +53,9 @@ pub struct Addition {
     /// Send each run to this session, and not to a new one
     #[arg(long, conflicts_with_all = ["SessionFlags", "BudgetFlags"])]
     session: Option<SessionRef>,
+    /// Send what each run says and asks to this chat thread, such as telegram/4711
+    #[arg(long, value_name = "THREAD")]
+    report: Option<ChatThread>,
     #[command(flatten)]
     start: SessionFlags,
     #[command(flatten)]
@@ -119,6 +122,16 @@ impl Addition {
             Recipient::Session,
         );
         let (terms, environment) = (self.terms.terms(), here.environment.clone());
-        Ok(NewSchedule { name: self.name, timing, zone, missed: self.missed, to, prompt, terms, environment })
+        Ok(NewSchedule {
+            name: self.name,
+            timing,
+            zone,
+            missed: self.missed,
+            to,
+            prompt,
+            terms,
+            report: self.report,
+            environment,
+        })
     }
 }

@@ -5,9 +5,8 @@ use std::{collections::BTreeMap, path::PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
-use toml_edit::DocumentMut;
 
-use super::{Paths, replace_file, toml_file::TomlFile};
+use super::{Paths, toml_file::TomlFile};
 use crate::model::limits;
 
 /// The name of this machine, wherever a host can be named.
@@ -112,7 +111,7 @@ pub fn add(paths: &Paths, host: &Host) -> Result<()> {
             !hosts.contains_key(name),
             "there is already a host {name}; `pilothouse host remove {name}` first"
         );
-        let table: DocumentMut = toml::to_string(&host.way)?.parse()?;
+        let table: toml_edit::DocumentMut = toml::to_string(&host.way)?.parse()?;
         hosts.insert(
             name,
             toml_edit::Item::Table(table.iter().map(|(key, item)| (key, item.clone())).collect()),
@@ -130,22 +129,18 @@ pub fn remove(paths: &Paths, name: &str) -> Result<()> {
 
 /// Keeps all comments. A file with a mistake in it is left as it is.
 fn change(paths: &Paths, edit: impl FnOnce(&mut dyn toml_edit::TableLike) -> Result<()>) -> Result<()> {
-    paths.create()?;
-    let turn = std::fs::File::create(paths.runtime().join("hosts.lock"))?;
-    turn.lock()?;
-    let file = read(paths)?;
-    parse(&file)?;
-    let mut document: DocumentMut = file.text().parse()?;
-    let mut unnamed = toml_edit::Table::new();
-    unnamed.set_implicit(true);
-    edit(
-        document.entry("hosts").or_insert(unnamed.into()).as_table_like_mut().context("hosts is no table")?,
-    )?;
-    let ending = if file.text().contains("\r\n") { "\r\n" } else { "\n" };
-    replace_file(
-        &paths.hosts_file(),
-        document.to_string().replace("\r\n", "\n").replace('\n', ending).as_bytes(),
-    )
+    parse(&read(paths)?)?;
+    super::toml_file::change(paths, &paths.hosts_file(), |document| {
+        let mut unnamed = toml_edit::Table::new();
+        unnamed.set_implicit(true);
+        edit(
+            document
+                .entry("hosts")
+                .or_insert(unnamed.into())
+                .as_table_like_mut()
+                .context("hosts is no table")?,
+        )
+    })
 }
 
 #[cfg(test)]

@@ -39,6 +39,8 @@ pub enum Scope {
     Profiles,
     /// The memory
     Memory,
+    /// The chat channels
+    Channels,
     /// The editor; it moves and deletes as the composer does, and shift selects
     Editor,
     /// The panes
@@ -119,6 +121,8 @@ pub enum Command {
     #[strum(props(scope = "Anywhere", keys = "5", hint = "panes"))] Panes,
     /// Show the memory
     #[strum(props(scope = "Anywhere", keys = "6", hint = "memory"))] Memory,
+    /// Show the chat channels
+    #[strum(props(scope = "Anywhere", keys = "7", hint = "chat"))] Channels,
     /// Go to another host
     #[strum(props(scope = "Anywhere", keys = "@", hint = "host"))] Host,
     /// Show the audit log
@@ -308,6 +312,17 @@ pub enum Command {
     #[strum(props(scope = "Memory", keys = "y", hint = "accept"))] Accept,
     /// Reject the proposal
     #[strum(props(scope = "Memory", keys = "d", hint = "reject"))] Reject,
+
+    /// Hear this stranger from now on
+    #[strum(props(scope = "Channels", keys = "y", hint = "admit"))] Admit,
+    /// Let the sender answer approvals, or no longer
+    #[strum(props(scope = "Channels", keys = "A", hint = "may approve"))] Approver,
+    /// No longer hear the sender; take a session back from its thread
+    #[strum(props(scope = "Channels", keys = "x", hint = "remove"))] Revoke,
+    /// Hand the selected session to this thread
+    #[strum(props(scope = "Channels", keys = "+", hint = "hand over"))] Hand,
+    /// Connect the channel again; go to a thread's session
+    #[strum(props(scope = "Channels", keys = "enter", hint = "open"))] OpenChannel,
 
     /// Save
     #[strum(props(scope = "Editor", keys = "ctrl-s", hint = "save"))] Save,

@@ -1,6 +1,7 @@
 //! Paths, settings, the registry of agents, keys and themes.
 
 pub mod assets;
+pub mod channels;
 pub mod driving;
 pub mod hosts;
 pub mod keys;
@@ -35,8 +36,11 @@ use serde::Deserialize;
 use toml::Spanned;
 pub use toml_file::TomlFile;
 
-use self::{keys::Keymap, memory::MemorySettings, sandbox::SandboxDefaults, tasks::TaskSettings};
-use crate::model::{ApprovalMode, SandboxLevel, limits};
+use self::{
+    channels::ChannelSettings, keys::Keymap, memory::MemorySettings, sandbox::SandboxDefaults,
+    tasks::TaskSettings,
+};
+use crate::model::{ApprovalMode, SandboxLevel, chat::Channel, limits};
 
 /// `config.toml` as it is written.
 #[derive(Deserialize)]
@@ -57,6 +61,7 @@ struct Settings {
     tasks: TaskSettings,
     memory: MemorySettings,
     keys: BTreeMap<keys::Command, Spanned<keys::Keys>>,
+    channels: BTreeMap<Spanned<Channel>, channels::Table>,
     agents: BTreeMap<Spanned<String>, registry::Layer>,
 }
 
@@ -78,6 +83,7 @@ impl Default for Settings {
             tasks: TaskSettings::default(),
             memory: MemorySettings::default(),
             keys: BTreeMap::new(),
+            channels: BTreeMap::new(),
             agents: BTreeMap::new(),
         }
     }
@@ -155,6 +161,8 @@ pub struct Config {
     pub scrollback: usize,
     pub keymap: Keymap,
     pub registry: Registry,
+    /// Those that are on.
+    pub channels: BTreeMap<Channel, ChannelSettings>,
     /// What an agent is told when a cut turn is resumed without a prompt.
     pub resume_prompt: String,
 }
@@ -204,6 +212,7 @@ impl Config {
             scrollback: settings.scrollback.map_or(2000, Spanned::into_inner),
             keymap: Keymap::new(&file, &settings.keys)?,
             registry,
+            channels: channels::load(paths, &file, settings.channels)?,
             resume_prompt: assets::template(paths, "resume.md").context("reading the prompt for resuming")?,
         })
     }

@@ -5,6 +5,9 @@ use std::{fmt::Display, io, ops::Range, path::Path};
 use anyhow::{Context, Error, Result, anyhow};
 use serde::de::DeserializeOwned;
 use toml::de::DeTable;
+use toml_edit::DocumentMut;
+
+use super::{Paths, replace_file};
 
 const PLAIN_WORDS: [(&str, &str); 4] = [
     ("a nonzero usize", "a whole number above 0"),
@@ -74,6 +77,22 @@ impl TomlFile {
             key.as_deref().unwrap_or(written)
         )
     }
+}
+
+/// Keeps all comments, and the line endings. A file that is not TOML is left as it is.
+pub(super) fn change(
+    paths: &Paths,
+    path: &Path,
+    edit: impl FnOnce(&mut DocumentMut) -> Result<()>,
+) -> Result<()> {
+    paths.create()?;
+    let turn = std::fs::File::create(paths.runtime().join("settings.lock"))?;
+    turn.lock()?;
+    let file = TomlFile::read(path)?.unwrap_or_default();
+    let mut document = file.parse::<toml::Table>().and_then(|_| Ok(file.text().parse()?))?;
+    edit(&mut document)?;
+    let ending = if file.text().contains("\r\n") { "\r\n" } else { "\n" };
+    replace_file(path, document.to_string().replace("\r\n", "\n").replace('\n', ending).as_bytes())
 }
 
 /// The dotted path of the innermost key whose name or value covers `offset`.

@@ -152,7 +152,7 @@ pub fn record(
             decider: decider.clone(),
         },
     };
-    let by = if decider == Decider::Operator { Actor::Operator } else { Actor::Pilothouse };
+    let by = if decider.is_a_person() { Actor::Operator } else { Actor::Pilothouse };
     let seq = journal.record(origin, by, body).seq;
 
     if let Some(arguments) = subject.arguments() {

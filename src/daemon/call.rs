@@ -5,12 +5,14 @@ use std::{path::PathBuf, sync::Arc};
 use anyhow::Result;
 use tokio::sync::{broadcast, mpsc::OwnedPermit};
 
-use super::{history::Inheritance, receipts::Receipt, schedules::Plan, screens::Screens, teams::Founding};
+use super::{
+    chat, history::Inheritance, receipts::Receipt, schedules::Plan, screens::Screens, teams::Founding,
+};
 use crate::{
     config::{Config, ProfileEntry},
     model::{
-        Answer, ApprovalId, ApprovalMode, Effect, Environment, Image, Pattern, Reach, SandboxLevel, Seq,
-        SessionId, SessionRef, TaskId, Terms,
+        Answer, ApprovalId, ApprovalMode, Decider, Effect, Environment, Image, Pattern, Reach, SandboxLevel,
+        Seq, SessionId, SessionRef, TaskId, Terms, chat::ChatThread,
     },
     profile::Desk,
     protocol::{
@@ -30,7 +32,9 @@ pub enum Work {
     Submit(Box<Submission>),
     Session(SessionRef, SessionOp),
     Task(TaskId, TaskOp),
-    Answer(ApprovalId, Answer),
+    Answer(ApprovalId, Answer, Decider),
+    Chat(Box<chat::clerk::Delivery>),
+    Hand(SessionId, Option<ChatThread>),
     Always {
         approval: ApprovalId,
         patterns: Vec<Pattern>,

@@ -15,7 +15,8 @@ use tokio::{
 };
 
 use super::{
-    call::{Call, Feed, Responder, Response, Subscription},
+    call::{Call, Feed, Responder, Response, Subscription, Work},
+    chat::Channels,
     history::import::Importer,
     intake,
     journal::Reader,
@@ -46,6 +47,7 @@ pub struct Door {
     pub searcher: Searcher,
     pub importer: Importer,
     pub memory: memory::Desk,
+    pub chat: Channels,
     pub terminals: Terminals,
     pub receipts: Receipts,
     pub ssh_agent: SshAgent,
@@ -78,6 +80,22 @@ impl Caller {
 }
 
 impl Door {
+    /// For a channel, which has checked its sender's rights, and chooses the work itself.
+    pub async fn ask(&self, work: Work, key: Option<String>) -> Response {
+        let (outbox, mut responses) = mpsc::channel(1);
+        if let Ok(place) = outbox.reserve_owned().await {
+            self.calls
+                .send(Call { work, responder: Responder { id: 0, key, receipt: None, place } })
+                .await
+                .ok();
+        }
+        responses.recv().await.unwrap_or_else(|| Response {
+            id: 0,
+            result: Err(anyhow!("the daemon is stopping")),
+            subscription: None,
+        })
+    }
+
     pub async fn accept(self, listener: UnixListener) {
         loop {
             match listener.accept().await {

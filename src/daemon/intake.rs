@@ -11,6 +11,7 @@ use tokio::task::spawn_blocking;
 
 use super::{
     call::{Call, Delivery, Responder, RuleWork, Submission, Subscription, Target, Work},
+    chat,
     connection::Door,
     history, memory, opening, profiles, schedules,
     screens::Viewer,
@@ -18,7 +19,7 @@ use super::{
 };
 use crate::{
     config::{Config, Paths},
-    model::{Environment, limits},
+    model::{Decider, Environment, limits},
     policy::Classifier,
     profile::Profile,
     protocol::{
@@ -72,7 +73,7 @@ pub async fn admit(mut request: Request, responder: Responder, door: &Door, view
             return responder.subscribe(Ok(Reply::Watching), Subscription::Decisions(are_wanted));
         }
         Request::Task(task, op) => Ok(Work::Task(task, op)),
-        Request::Answer(approval, answer) => Ok(Work::Answer(approval, answer)),
+        Request::Answer(approval, answer) => Ok(Work::Answer(approval, answer, Decider::Operator)),
         Request::Always { approval, patterns, reach } => Ok(Work::Always { approval, patterns, reach }),
         Request::Policy(PolicyOp::Check { command, cwd, sandbox, environment }) => {
             let paths = door.paths.clone();
@@ -84,6 +85,7 @@ pub async fn admit(mut request: Request, responder: Responder, door: &Door, view
             });
             return;
         }
+        Request::Channel(op) => return chat::requests::admit(op, responder, door).await,
         Request::Past(op) => return history::admit(op, responder, door).await,
         Request::Memory(request) => return memory::admit(request, responder, door).await,
         Request::Profile(request) => return profiles::admit(request, responder, door).await,

@@ -24,7 +24,7 @@ pub struct Origin {
     pub task: Option<TaskId>,
 }
 
-/// Reads the store from outside the daemon's loop.
+/// Reaches the store from outside the daemon's loop.
 #[derive(Clone)]
 pub struct Reader(mpsc::Sender<Batch>);
 
@@ -33,10 +33,24 @@ impl Reader {
         &self,
         query: impl FnOnce(&Db) -> Result<T> + Send + 'static,
     ) -> Result<T> {
+        self.after(Vec::new(), query).await
+    }
+
+    /// For rows of which the loop keeps no copy.
+    pub async fn commit(&self, writes: Vec<Write>) -> Result<()> {
+        self.after(writes, |_| Ok(())).await
+    }
+
+    async fn after<T: Send + 'static>(
+        &self,
+        writes: Vec<Write>,
+        query: impl FnOnce(&Db) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let (answer, answered) = oneshot::channel();
-        let batch =
-            Batch { writes: Vec::new(), after: vec![Box::new(move |db| drop(answer.send(query(db))))] };
-        self.0.send(batch).await.ok();
+        self.0
+            .send(Batch { writes, after: vec![Box::new(move |db| drop(answer.send(query(db))))] })
+            .await
+            .ok();
         answered.await.map_err(|_| anyhow!("the store has closed"))?
     }
 }

@@ -150,12 +150,7 @@ impl Launch {
         answering.iter().for_each(|file| output.event(EventBody::warning(profile::ungated_notice(file))));
         let (is_attended, internal) = (attendance.is_some(), failed(Reason::Daemon));
         let project = session.project().to_owned();
-        let caller = Caller {
-            desk: memory.clone(),
-            session: session.id,
-            agent: session.agent.clone(),
-            project: project.clone(),
-        };
+        let caller = Caller::of(&session, &memory);
         let tools =
             Tools { memory: config.memory.enabled.then_some(caller), is_in_team: session.team.is_some() };
         let has_tools = is_for_agent

@@ -11,6 +11,7 @@ mod budgets;
 mod call;
 mod changes;
 mod channel;
+mod chat;
 mod check;
 mod chores;
 mod connection;
@@ -161,8 +162,8 @@ async fn serve(paths: &Paths, config: Config, attachment: Attachment) -> Result<
     let journal = Journal::new(batches, saved.counters.event, saved.replies.clone());
     let reader = journal.reader();
     let memory = memory::Desk::start(paths, journal.announcer(), reader.clone(), searcher.clone())?;
-    let mut supervisor =
-        Supervisor::new(saved, journal, memory.clone(), paths, Arc::new(config), news_sender);
+    let config = Arc::new(config);
+    let mut supervisor = Supervisor::new(saved, journal, memory.clone(), paths, config.clone(), news_sender);
     supervisor.settle().await;
 
     let socket = paths.socket()?;
@@ -181,11 +182,13 @@ async fn serve(paths: &Paths, config: Config, attachment: Attachment) -> Result<
         paths: paths.clone(),
         calls: call_sender,
         reader,
+        chat: supervisor.channels.clone(),
         terminals: supervisor.panes.terminals.clone(),
         receipts: Default::default(),
         ssh_agent: ssh_agent::SshAgent::start(paths),
         closing: closing_receiver,
     };
+    door.chat.apply(&config, None, &door).await;
     let accepting = tokio::spawn(door.accept(listener));
 
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -226,6 +229,7 @@ async fn serve(paths: &Paths, config: Config, attachment: Attachment) -> Result<
         Err(error) => format!("the daemon had to exit: {error:#}"),
     }));
     accepting.abort();
+    supervisor.channels.stop();
     drop((supervisor, calls, imported));
     let farewell = async {
         closing.closed().await;

@@ -8,6 +8,7 @@ use tokio::task::spawn_blocking;
 
 use super::{
     call::Opening,
+    chat,
     connection::Door,
     intake,
     journal::{Journal, Reader},
@@ -15,7 +16,7 @@ use super::{
 };
 use crate::{
     config::{Config, Paths},
-    model::{Environment, SandboxLevel, ScheduleId, check_name, limits},
+    model::{Environment, SandboxLevel, ScheduleId, chat::Channel, check_name, limits},
     profile,
     protocol::{NewSchedule, NewSession, Recipient, Schedule, Topic, Update},
     store::{StoredEnvironment, Write},
@@ -36,6 +37,10 @@ pub struct Plan {
 pub async fn plan(mut wish: NewSchedule, door: &Door) -> Result<Plan> {
     limits::check_prompt(&wish.prompt)?;
     wish.terms.check_limits()?;
+    if let Some(thread) = &wish.report {
+        ensure!(thread.channel != Channel::Http, "the HTTP channel sends nothing; follow its events instead");
+        chat::requests::check_known(thread, door).await?;
+    }
     ensure!(wish.terms.after.is_empty(), "a schedule's runs cannot wait for a task");
     let (config, mut warnings, mut first) = (intake::load(&door.paths).await?, Vec::new(), None);
     if let Recipient::NewSession(session) = &mut wish.to {
@@ -115,6 +120,10 @@ impl Schedules {
 
     pub fn iter(&self) -> impl Iterator<Item = &Schedule> {
         self.entries.values().map(|entry| &entry.schedule)
+    }
+
+    pub fn get(&self, id: ScheduleId) -> Option<&Schedule> {
+        self.entries.get(&id).map(|entry| &entry.schedule)
     }
 
     pub fn entry(&mut self, id: ScheduleId) -> Option<&mut Entry> {

@@ -82,6 +82,8 @@ impl Sessions {
             untold: Vec::new(),
             handover: None,
             team: None,
+            chat: None,
+            has_had_chat: false,
             state: SessionState::Idle,
             reason: None,
             detail: None,

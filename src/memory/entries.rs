@@ -44,7 +44,7 @@ fn speaker(entry: &Entry) -> Option<&str> {
 }
 
 fn is_an_agents(entry: &Entry) -> bool {
-    matches!(entry.origin, EntryOrigin::Agent | EntryOrigin::Summary)
+    matches!(entry.origin, EntryOrigin::Agent | EntryOrigin::Summary | EntryOrigin::Chat)
 }
 
 fn identity(entry: &Entry, repeat: u32) -> Fingerprint {
@@ -136,6 +136,7 @@ impl Memory {
         let old = self.rival(entry)?;
         Ok(Some(match entry.kind {
             _ if entry.edit.is_some() => "it changes a file",
+            _ if entry.origin == EntryOrigin::Chat => "it comes from a chat",
             EntryKind::Preference => "a preference speaks for you",
             EntryKind::Constraint => "a constraint binds every agent",
             _ if entry.project.is_none() => "it would hold in every project",

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     ApprovalId, ApprovalKind, ApprovalMode, Class, Resolution, Rule, SandboxLevel, Seq, SessionId, TaskId,
+    chat::Channel,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,6 +39,11 @@ pub struct Decision {
 #[serde(tag = "by", rename_all = "snake_case")]
 pub enum Decider {
     Operator,
+    /// Someone with the right to approve in that channel.
+    Chat {
+        channel: Channel,
+        sender: String,
+    },
     Rule {
         rules: Vec<Rule>,
     },
@@ -46,10 +52,17 @@ pub enum Decider {
     Pilothouse,
 }
 
+impl Decider {
+    pub fn is_a_person(&self) -> bool {
+        matches!(self, Self::Operator | Self::Chat { .. })
+    }
+}
+
 impl fmt::Display for Decider {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Operator => f.write_str("you"),
+            Self::Chat { channel, sender } => write!(f, "{sender} through {channel}"),
             Self::Rule { rules } => {
                 write!(f, "your rule: {}", rules.iter().map(Rule::to_string).collect::<Vec<_>>().join("; "))
             }
@@ -64,6 +77,7 @@ impl Decision {
     pub fn by(&self) -> String {
         match self.decider {
             Decider::Rule { .. } => "rule".to_owned(),
+            Decider::Chat { channel, .. } => channel.to_string(),
             Decider::Mode => self.mode.to_string(),
             Decider::Operator | Decider::Pilothouse => self.decider.to_string(),
         }

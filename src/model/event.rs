@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Action, ApprovalId, ApprovalKind, Block, CallId, Class, Decider, FileDiff, Reason, Resolution, Seq,
-    SessionId, TaskId, TaskState, TurnId, Usage, limits, text,
+    SessionId, TaskId, TaskState, TurnId, Usage, chat::Via, limits, text,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,6 +42,8 @@ pub enum EventBody {
         /// The role of the teammate who sent it.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         from: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        via: Option<Box<Via>>,
     },
     Message {
         text: String,
@@ -139,7 +141,7 @@ pub enum EventBody {
 
 impl EventBody {
     pub fn prompt(text: String) -> Self {
-        Self::Prompt { text, images: Vec::new(), steer: false, from: None }
+        Self::Prompt { text, images: Vec::new(), steer: false, from: None, via: None }
     }
 
     pub fn info(text: impl Into<String>) -> Self {

@@ -85,6 +85,13 @@ pub const ATTEMPTS: u32 = 20;
 pub const SCHEDULES: usize = 1000;
 /// Rows of each kind in the report of an absence.
 pub const AWAY_ROWS: usize = 100;
+/// Characters in one message from a channel.
+pub const CHAT_MESSAGE: usize = 10_000;
+/// Its attachments, and each of them.
+pub const CHAT_FILES: usize = 10;
+pub const CHAT_FILE: usize = 20 * MIB;
+/// That wait in the session of one thread.
+pub const CHAT_TASKS: usize = 50;
 /// Characters in the name of a session or a profile.
 pub const NAME: usize = 48;
 

@@ -105,6 +105,8 @@ pub enum EntryOrigin {
     Agent,
     /// An agent's summary, when its session was closed or rolled over.
     Summary,
+    /// Either of those, in a session that has had a chat thread.
+    Chat,
     /// A passage of a file in a knowledge folder.
     Folder,
 }

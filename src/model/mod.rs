@@ -4,6 +4,7 @@ mod action;
 mod approval;
 mod budget;
 mod changes;
+pub mod chat;
 mod decision;
 mod desktop;
 mod diff;

@@ -6,7 +6,9 @@ use anyhow::ensure;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{ApprovalMode, Isolation, Rule, SandboxLevel, SessionId, TeamId, Usage, limits, text};
+use super::{
+    ApprovalMode, Isolation, Rule, SandboxLevel, SessionId, TeamId, Usage, chat::ChatThread, limits, text,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Session {
@@ -21,6 +23,11 @@ pub struct Session {
     /// Present if the workspace is a checkout of the session's own.
     pub isolation: Option<Isolation>,
     pub team: Option<TeamId>,
+    /// The thread whose messages come here, and which hears of its results.
+    pub chat: Option<ChatThread>,
+    /// It has had one, so whatever its agent remembers waits for review.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_had_chat: bool,
     pub state: SessionState,
     pub reason: Option<Reason>,
     /// What `reason` means here, and what to do next.

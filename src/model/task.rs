@@ -6,7 +6,9 @@ use anyhow::ensure;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{ImageId, Problem, Reason, ScheduleId, Sender, SessionId, TaskId, Usage, limits, text};
+use super::{
+    ImageId, Problem, Reason, ScheduleId, Sender, SessionId, TaskId, Usage, chat::Via, limits, text,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Task {
@@ -248,9 +250,17 @@ pub struct Prompt {
     pub images: Vec<Attachment>,
     /// None is the operator.
     pub from: Option<Sender>,
+    /// The chat message that it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub via: Option<Box<Via>>,
 }
 
 impl Prompt {
+    /// Says who wrote it, unless that was the operator at their own terminal.
+    pub fn heading(&self) -> Option<String> {
+        self.from.as_ref().map(Sender::heading).or_else(|| self.via.as_deref().map(Via::heading))
+    }
+
     /// Its start, behind the name of a teammate who sent it.
     pub fn labelled(&self) -> String {
         let start = &self.text[..self.text.floor_char_boundary(4000)];
@@ -260,7 +270,7 @@ impl Prompt {
 
 impl From<&str> for Prompt {
     fn from(text: &str) -> Self {
-        Self { text: text.into(), images: Vec::new(), from: None }
+        Self { text: text.into(), images: Vec::new(), from: None, via: None }
     }
 }
 

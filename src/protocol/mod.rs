@@ -4,6 +4,7 @@ mod away;
 mod bridge;
 mod budget;
 mod changes;
+mod channel;
 mod history;
 mod lines;
 mod memory;
@@ -25,6 +26,7 @@ pub use changes::{
     ChangeOp, ChangeRequest, Cleaning, Diff, Extent, Fate, Hunks, Landed, Leftover, LeftoverKind, Leftovers,
     Reversion, Undoing,
 };
+pub use channel::{ChannelCounts, ChannelOp, ChannelStatus, ChatMember, Health, Stranger, ThreadRecord};
 pub use history::{
     AgentUsage, Day, DayUsage, ExportFormat, Found, Heir, HistoryOp, Hit, ImportProgress, ImportStage,
     ProfileLimit, SessionUsage, Succession, UsageReport,

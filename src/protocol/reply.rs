@@ -5,9 +5,9 @@ use std::{path::PathBuf, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Arranged, Away, Checked, Diff, Editable, Found, ImportProgress, Landed, Leftovers, MemoryReply,
-    NamedBudget, OwnRules, ProfileDetails, ProfileList, Rulebook, Schedule, StartedTeam, Tab, Undoing,
-    UsageReport,
+    Arranged, Away, ChannelCounts, ChannelStatus, Checked, Diff, Editable, Found, ImportProgress, Landed,
+    Leftovers, MemoryReply, NamedBudget, OwnRules, ProfileDetails, ProfileList, Rulebook, Schedule,
+    StartedTeam, Tab, Undoing, UsageReport,
 };
 use crate::model::{
     Alert, Approval, ApprovalId, Budget, BudgetScope, Decision, Delta, Desktop, Event, Offer, ScheduleId,
@@ -50,6 +50,7 @@ pub enum Reply {
     Scheduled(Box<Schedule>, Vec<String>),
     Budgets(Vec<NamedBudget>),
     Away(Box<Away>),
+    Channels(Vec<ChannelStatus>),
     Transcripts(Vec<Transcript>),
     Found(Found),
     Memory(MemoryReply),
@@ -179,6 +180,8 @@ pub enum Update {
     CaughtUp,
     /// The folder of a host that stands for the current one.
     Folder(PathBuf),
+    /// A new watcher of the board gets one too.
+    ChannelsChanged(ChannelCounts),
     RulesChanged,
     ProfilesChanged,
     /// With how much now waits for review. A new watcher of the board gets one too.

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AwayOp, BudgetOp, BudgetRef, ChangeOp, ChangeRequest, Cleaning, Fate, HistoryOp, MemoryOp, MemoryRequest,
-    NewRule, PaneOf, PaneOp, PolicyOp, ProfileOp, ProfileRequest, Recipient, Reply, ScheduleOp, ScopeRef,
-    TeamOp, TerminalOp,
+    AwayOp, BudgetOp, BudgetRef, ChangeOp, ChangeRequest, ChannelOp, Cleaning, Fate, HistoryOp, MemoryOp,
+    MemoryRequest, NewRule, PaneOf, PaneOp, PolicyOp, ProfileOp, ProfileRequest, Recipient, Reply,
+    ScheduleOp, ScopeRef, TeamOp, TerminalOp,
 };
 use crate::model::{
     Allowance, Answer, ApprovalId, ApprovalMode, Environment, Pattern, Priority, Reach, SandboxLevel, Seq,
@@ -37,6 +37,7 @@ pub enum Request {
     Schedule(ScheduleOp),
     Budget(BudgetOp),
     Away(AwayOp),
+    Channel(ChannelOp),
     Past(HistoryOp),
     Memory(MemoryRequest),
     /// Records whether the workspace around `cwd` is trusted.
@@ -76,6 +77,7 @@ impl Request {
     pub fn session_mut(&mut self) -> Option<&mut SessionRef> {
         match self {
             Self::Session(session, _)
+            | Self::Channel(ChannelOp::Hand(session, _))
             | Self::Changes(ChangeRequest { session, .. })
             | Self::Memory(MemoryRequest { op: MemoryOp::Context { session, .. }, .. })
             | Self::Pane(PaneOp::TakeOver(session, _) | PaneOp::HandBack(session))
@@ -191,6 +193,7 @@ impl Request {
             Self::Terminal(op) => matches!(op, TerminalOp::Input(..)),
             Self::Team(op) => !matches!(op, TeamOp::Templates | TeamOp::List | TeamOp::Show(_)),
             Self::Schedule(op) => !matches!(op, ScheduleOp::List | ScheduleOp::Show(_)),
+            Self::Channel(op) => !matches!(op, ChannelOp::Look | ChannelOp::List),
             Self::Budget(op) => *op != BudgetOp::List,
             Self::Submit(_) | Self::Answer(..) | Self::Always { .. } | Self::Trust { .. } => true,
             _ => false,

@@ -6,7 +6,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::NewSession;
-use crate::model::{Environment, ScheduleId, SessionId, SessionRef, TaskId, Terms, Timing, Zone, text};
+use crate::model::{
+    Environment, ScheduleId, SessionId, SessionRef, TaskId, Terms, Timing, Zone, chat::ChatThread, text,
+};
 
 /// A schedule is named by its id or its name.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,6 +34,7 @@ pub struct NewSchedule {
     pub to: Recipient<SessionRef>,
     pub prompt: String,
     pub terms: Terms,
+    pub report: Option<ChatThread>,
     pub environment: Environment,
 }
 
@@ -68,6 +71,8 @@ pub struct Schedule {
     pub prompt: Arc<str>,
     #[serde(flatten)]
     pub terms: Terms,
+    /// The thread that hears of its runs, and of what they ask.
+    pub report: Option<ChatThread>,
     pub paused: bool,
     /// None while it is paused, and once its last time has passed.
     pub next_at: Option<Timestamp>,

@@ -1,6 +1,7 @@
 //! All SQL. One thread owns the database, commits in batches, and only then lets anyone be told.
 
 mod cc_switch;
+mod chat;
 mod index;
 pub mod memory;
 mod read;
@@ -13,6 +14,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 pub use cc_switch::{CcSwitch, Entry as CcSwitchEntry};
+pub use chat::ChatWrite;
 pub use read::Counters;
 use rusqlite::{Connection, OpenFlags};
 pub use schema::check_version;

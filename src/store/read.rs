@@ -273,7 +273,7 @@ impl Db {
         self.page("SELECT seq, record FROM events WHERE seq > ? ORDER BY seq", [after.0], BULK)
     }
 
-    pub(super) fn newest_event(&self) -> Result<Seq> {
+    pub fn newest_event(&self) -> Result<Seq> {
         Ok(Seq(self.0.query_one("SELECT coalesce(max(seq), 0) FROM events", [], |row| row.get(0))?))
     }
 
@@ -340,7 +340,11 @@ impl Db {
             .items)
     }
 
-    fn one<T: DeserializeOwned>(&self, sql: &str, values: impl Params) -> Result<Option<T>> {
+    pub(super) fn all<T: DeserializeOwned>(&self, sql: &str, values: impl Params) -> Result<Vec<T>> {
+        Ok(self.page(sql, values, ALL)?.items)
+    }
+
+    pub(super) fn one<T: DeserializeOwned>(&self, sql: &str, values: impl Params) -> Result<Option<T>> {
         Ok(self.page(sql, values, ALL)?.items.pop())
     }
 

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use rusqlite::{ToSql, Transaction, params};
 use serde_json::to_string as json;
 
-use super::{KnownThread, Spent, StoredEnvironment};
+use super::{ChatWrite, KnownThread, Spent, StoredEnvironment};
 use crate::{
     model::{
         Approval, ApprovalId, Bracket, Budget, BudgetScope, Catalog, Decision, Desktop, Event, EventBody,
@@ -42,6 +42,7 @@ pub enum Write {
     Budget(Budget),
     RemoveBudget(BudgetScope),
     Seen(Timestamp),
+    Chat(ChatWrite),
     Approval(Box<Approval>),
     RemoveApproval(ApprovalId),
     Decision(Arc<Decision>),
@@ -111,6 +112,7 @@ impl Write {
             Self::ImportedReplies { session, thread, replies } => replies.iter().try_for_each(|reply| {
                 run("REPLACE INTO imported_replies VALUES (?, ?, ?)", params![reply, thread, session.0])
             }),
+            Self::Chat(write) => write.apply(transaction),
             Self::Spent(spent) => spent.add(transaction),
             Self::RateLimit(one) => run(
                 "REPLACE INTO rate_limits VALUES (?, ?, ?)",

@@ -94,8 +94,8 @@ impl Claude {
         // Only a message with a uuid is confirmed.
         let uuid = uuid::Uuid::new_v4().to_string();
         let mut line = json!({"type": "user", "uuid": uuid, "message": {"role": "user", "content": content}});
-        if message.prompt.from.is_some() {
-            // Or a teammate could have any file read unasked, by naming it after an @.
+        if message.prompt.heading().is_some() {
+            // Or a teammate, or someone in a chat, could have any file read unasked, by naming it after an @.
             line["client_composed"] = true.into();
         }
         out.lines.push(line);

@@ -37,6 +37,7 @@ impl App {
             Scope::Profiles => self.on_profile(command),
             Scope::History => self.in_history(command),
             Scope::Team => self.on_team(command),
+            Scope::Channels => self.on_channel(command),
             Scope::Memory => self.on_memory(command),
             Scope::Text | Scope::Editor | Scope::Terminal => {}
         }
@@ -56,6 +57,7 @@ impl App {
             Command::Profiles => self.show(View::Profiles),
             Command::Panes => self.show(View::Panes),
             Command::Memory => self.show(View::Memory),
+            Command::Channels => self.show(View::Channels),
             Command::Host => self.effects.push(Effect::LoadHosts),
             Command::NewTeam => drop(self.ask(Request::Team(TeamOp::Templates), Purpose::Templates)),
             Command::Up
@@ -136,7 +138,7 @@ impl App {
 
     pub(super) fn show(&mut self, view: View) {
         self.save_draft();
-        (self.log, self.rules.is_fresh) = (Log::default(), false);
+        (self.log, self.rules.is_fresh, self.channels.is_fresh) = (Log::default(), false, false);
         self.profiles.forget();
         self.profiles.cwd = self.selected().map_or(&self.host.login.cwd, |session| &session.cwd).clone();
         if view == View::Memory && self.view != view {
@@ -190,7 +192,7 @@ impl App {
             View::Panes => return self.on_panes(Command::OtherPane),
             View::Queue => return self.show(View::Schedules),
             View::Schedules => return self.show(View::Queue),
-            View::Sessions | View::Away => {}
+            View::Sessions | View::Away | View::Channels => {}
         }
         self.focus = match self.focus {
             _ if self.view != View::Sessions => Focus::List,
@@ -252,6 +254,7 @@ impl App {
             View::Panes => self.host.panes.member = self.host.panes.member.saturating_add_signed(by),
             View::Profiles => self.move_in_profiles(by),
             View::Memory => self.memory.step(by),
+            View::Channels => self.channels.select(self.channels.place().saturating_add_signed(by)),
             View::Log => self.log.select(self.log.place().saturating_add_signed(by)),
             View::Rules => self.rules.select(self.rules.place().saturating_add_signed(by)),
         }

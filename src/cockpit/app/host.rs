@@ -18,7 +18,7 @@ use crate::{
     },
     config::hosts::LOCAL,
     model::{Approval, Login, Session, SessionId, TaskId},
-    protocol::{Away, AwayItem, Schedule, Update},
+    protocol::{Away, AwayItem, ChannelCounts, Schedule, Update},
 };
 
 pub enum Outage {
@@ -48,6 +48,7 @@ pub struct Host {
     pub is_loaded: bool,
     /// Of memory, for review.
     pub proposals: usize,
+    pub channel_counts: ChannelCounts,
     pub panes: Panes,
     /// What happened during the operator's last absence.
     pub away: Option<Away>,
@@ -77,6 +78,7 @@ impl Host {
             has_begun: false,
             is_loaded: false,
             proposals: 0,
+            channel_counts: ChannelCounts::default(),
             panes: Panes::default(),
             away: None,
             composer: Composer::new(),
@@ -142,6 +144,7 @@ impl Host {
             (Update::CaughtUp, _) => self.take_staged(),
             (Update::Desktop(desktop), _) => self.panes.take(*desktop),
             (Update::MemoryChanged { proposals }, _) => self.proposals = proposals,
+            (Update::ChannelsChanged(counts), _) => self.channel_counts = counts,
             (update, None) => self.board.apply(update),
             (update, Some(staged)) if self.has_begun => {
                 staged.apply(update.clone());

@@ -79,7 +79,7 @@ impl App {
             self.ask_of(id, Request::WatchBoard, Purpose::Board);
         }
         if id == self.host.id {
-            (self.log, self.rules.is_fresh) = Default::default();
+            (self.log, self.rules.is_fresh, self.channels.is_fresh) = Default::default();
             self.profiles.forget();
             self.forget_memory();
             self.changes.expire();
@@ -257,7 +257,7 @@ impl App {
             Default::default();
         (self.schedule, self.transcript, self.watched, self.last_search, self.is_host_chosen) =
             Default::default();
-        (self.changes, self.log, self.rules, self.profiles, self.memory) = Default::default();
+        (self.channels, self.changes, self.log, self.rules, self.profiles, self.memory) = Default::default();
         self.surface.forget_card();
         (self.profiles.cwd, self.memory.cwd) = (self.host.login.cwd.clone(), self.host.login.cwd.clone());
     }

@@ -203,6 +203,7 @@ impl App {
                 self.select_schedule(schedule);
                 self.view = View::Schedules;
             }
+            Hit::Row(place) if self.view == View::Channels => self.channels.select(place),
             Hit::Row(place) if self.view == View::Away => self.select_news(place),
             Hit::Profile(place) => {
                 self.profiles.is_inside = false;

@@ -3,6 +3,7 @@
 mod attention;
 mod away;
 mod changes;
+mod channels;
 mod commands;
 mod context;
 mod editor;
@@ -32,6 +33,7 @@ use self::{away::Presence, replies::Purpose, saving::Afterwards};
 use super::{
     audit::{Log, Rules},
     board,
+    channels::Channels,
     field::{Field, Shape, Source},
     guest::Guest,
     layer::{Dialog, Intent, Layer, search::Search},
@@ -121,6 +123,7 @@ pub enum View {
     Profiles,
     Panes,
     Memory,
+    Channels,
 }
 
 impl View {
@@ -179,6 +182,7 @@ pub struct App {
     pub rules: Rules,
     pub profiles: Profiles,
     pub memory: Memory,
+    pub channels: Channels,
     /// The last input needs no new frame.
     pub is_unchanged: bool,
     /// Where the review was opened from.
@@ -239,6 +243,7 @@ impl App {
             rules: Rules::default(),
             profiles: Profiles::default(),
             memory: Memory::default(),
+            channels: Channels::default(),
             is_unchanged: false,
             origin: View::Sessions,
             changes: Changes::default(),
@@ -364,7 +369,7 @@ impl App {
             View::Sessions | View::Review | View::Panes => self.session?,
             View::Approvals => self.card()?.session,
             View::Log => self.log.selected()?.session,
-            View::Rules | View::Profiles | View::Memory | View::Schedules => return None,
+            View::Rules | View::Profiles | View::Memory | View::Schedules | View::Channels => return None,
             View::Queue => self.host.board.tasks.get(self.task?)?.session,
             View::Away => self.news_item()?.session?,
         })
@@ -386,7 +391,8 @@ impl App {
             | View::Schedules
             | View::Away
             | View::Profiles
-            | View::Memory => None,
+            | View::Memory
+            | View::Channels => None,
         }
     }
 
@@ -417,6 +423,7 @@ impl App {
             (View::Log, _) => Scope::Log,
             (View::Rules, _) => Scope::Rules,
             (View::Profiles, _) => Scope::Profiles,
+            (View::Channels, _) => Scope::Channels,
             (View::Memory, _) => Scope::Memory,
             (View::Queue, _) => Scope::Queue,
             (View::Schedules, _) => Scope::Schedules,
@@ -500,6 +507,7 @@ impl App {
         self.fetch_standing();
         self.fetch_profiles();
         self.fetch_memory();
+        self.fetch_channels();
         self.fetch_versions();
         self.fetch_context();
         self.follow_editor();

@@ -107,6 +107,7 @@ impl App {
             to: Recipient::NewSession(wish),
             prompt,
             terms: Terms::default(),
+            report: None,
             environment: self.host.login.environment.clone(),
         })))
     }

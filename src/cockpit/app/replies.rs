@@ -52,6 +52,7 @@ pub enum Purpose {
     /// The page that begins there.
     Log(i64),
     Rules,
+    Channels,
     Profiles(ProfileLook),
     /// For the Memory view, about this project.
     Memory(PathBuf, Box<MemoryOp>),
@@ -113,6 +114,9 @@ impl App {
             }
             (Update::Draft(session, text), _) => self.host.composer.load(session, &text),
             (Update::Decision(decision), _) if self.view == View::Log => self.log.push(decision),
+            (Update::ChannelsChanged(counts), _) => {
+                (self.host.channel_counts, self.channels.is_fresh) = (counts, false)
+            }
             (Update::RulesChanged, _) => self.rules.is_fresh = false,
             (Update::ProfilesChanged, _) => self.profiles.forget(),
             (Update::MemoryChanged { proposals }, _) => {
@@ -143,6 +147,8 @@ impl App {
             (Purpose::Versions(file, number), result) => self.take_versions(file, number, result),
             (Purpose::Context(session, turn), result) => self.take_context(session, turn, result),
             (Purpose::Search(query), result) => self.take_hits(query, result),
+            (Purpose::Channels, Ok(Reply::Channels(all))) => self.channels.all = Some(Ok(all)),
+            (Purpose::Channels, Err(mistake)) => self.channels.all = Some(Err(mistake)),
             (Purpose::Rules, Err(mistake)) => self.rules.book = Some(Err(mistake)),
             (purpose, Err(error)) => self.refused(purpose, error),
             (Purpose::Welcome, Ok(Reply::Folder(folder))) => {

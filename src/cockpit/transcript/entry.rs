@@ -203,6 +203,10 @@ impl Entry {
             EventBody::Prompt { text, .. } if self.events[0].by == Actor::Pilothouse => {
                 scene.aside("›", text)
             }
+            EventBody::Prompt { text, images, via: Some(via), .. } => {
+                let from = format!("from {} through {}", via.sender, via.thread.channel);
+                [scene.said("«", Role::Accent, &from), prompt(text, images, false, scene)].concat()
+            }
             EventBody::Prompt { text, images, steer, .. } => prompt(text, images, *steer, scene),
             EventBody::Message { text } if scene.unfolded == Some(false) => scene.aside(" ", text),
             EventBody::Message { text } => scene.message(text, Progress::Finished),

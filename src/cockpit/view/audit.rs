@@ -15,7 +15,7 @@ use crate::{
     },
     command::report,
     config::{keys::Command, shorten_home, theme::Role},
-    model::{Class, Decider, Effect, Resolution, text},
+    model::{Class, Effect, Resolution, text},
 };
 
 pub fn log(app: &mut App, frame: &mut Frame, area: Rect) {
@@ -68,8 +68,7 @@ pub fn log(app: &mut App, frame: &mut Frame, area: Rect) {
             ),
             painter.span(text::one_line(&one.summary, width), Role::Text),
         ];
-        let by =
-            painter.span(one.by(), if one.decider == Decider::Operator { Role::Accent } else { Role::Muted });
+        let by = painter.span(one.by(), if one.decider.is_a_person() { Role::Accent } else { Role::Muted });
         list_row(frame, row(inner, index), spread(left, vec![by], width), place == log.place(), painter);
         app.surface.hits.push((row(inner, index), Hit::Row(place)));
     }

@@ -6,7 +6,7 @@ use ratatui::{
     text::{Line, Span},
 };
 
-use super::{Hit, hosts, memory};
+use super::{Hit, channels, hosts, memory};
 use crate::{
     cockpit::{
         app::{App, Fleet, View},
@@ -24,6 +24,7 @@ use crate::{
 const MESSAGE_CELLS: usize = 320;
 /// Below this width, a tab with no news is only its key.
 const ALL_TITLES: u16 = 76;
+const CHAT_TAB: u16 = 4;
 /// Below this width, the totals take the place of our name.
 const NAMED: u16 = 106;
 
@@ -50,6 +51,14 @@ pub fn header(app: &mut App, frame: &mut Frame, area: Rect) {
         (View::Panes, Command::Panes, "Panes", None),
         (View::Memory, Command::Memory, "Memory", count(app.host.proposals, "·", Role::Attention)),
     ];
+    let chat = app.host.channel_counts;
+    let badge = count(chat.ailing, "✗", Role::Error).or_else(|| count(chat.strangers, "?", Role::Attention));
+    let tabs = tabs.into_iter().chain((chat.channels > 0 || app.view == View::Channels).then_some((
+        View::Channels,
+        Command::Channels,
+        "Chat",
+        badge,
+    )));
     let mut left = vec![painter.span(if area.width < NAMED { "" } else { " pilothouse " }, Role::Accent)];
     let end = |spans: &[Span]| area.x.saturating_add(spans.iter().map(Span::width).sum::<usize>() as u16);
     for (view, command, title, badge) in tabs {
@@ -61,7 +70,9 @@ pub fn header(app: &mut App, frame: &mut Frame, area: Rect) {
             false => left.extend([
                 painter.span(format!(" {key}"), Role::Muted),
                 painter.span(
-                    if area.width < ALL_TITLES && badge.is_none() {
+                    if area.width < ALL_TITLES + if chat.channels > 0 { CHAT_TAB } else { 0 }
+                        && badge.is_none()
+                    {
                         String::new()
                     } else {
                         format!(" {title}")
@@ -154,6 +165,10 @@ pub fn commands(app: &App) -> Vec<Command> {
     let listed = match app.scope() {
         Scope::Terminal | Scope::Prefix | Scope::Editor => return Vec::new(),
         Scope::Memory => memory::commands(app).into_iter().map(Some).collect(),
+        Scope::Channels => [approval]
+            .into_iter()
+            .chain(channels::commands(app).into_iter().chain([Back]).map(Some))
+            .collect(),
         Scope::History => return vec![Select, Take, Find, FindAgain, Back],
         Scope::Team => vec![
             approval,

@@ -5,6 +5,7 @@ mod audit;
 mod away;
 mod card;
 mod changes;
+mod channels;
 mod chrome;
 mod conversation;
 mod editor;
@@ -93,6 +94,7 @@ pub struct Surface {
     tasks: Scroll,
     schedules: Scroll,
     news: Scroll,
+    channels: Scroll,
     profiles: Scroll,
     memory: Scroll,
     /// The row of memory that `page` is about.
@@ -145,6 +147,7 @@ impl App {
             View::Profiles => profiles::draw(self, frame, body),
             View::Memory => memory::draw(self, frame, body),
             View::Queue | View::Schedules => queue::draw(self, frame, body),
+            View::Channels => channels::draw(self, frame, body),
             View::Away => away::draw(self, frame, body),
         }
         blank(frame, bottom, &self.painter);
@@ -158,7 +161,11 @@ impl App {
 
     /// Keys with what they do, as many as fit.
     fn hints(&self, commands: &[Command], width: usize) -> Line<'static> {
-        let own = |command| memory::hint(self, command).filter(|_| self.view == View::Memory);
+        let own = |command| {
+            memory::hint(self, command)
+                .filter(|_| self.view == View::Memory)
+                .or_else(|| channels::hint(self, command))
+        };
         let hint = |&command: &Command| (self.key(command), own(command).unwrap_or(command.hint()));
         let hints: Vec<_> = commands.iter().map(hint).collect();
         hints_of(&hints, &self.painter, width)

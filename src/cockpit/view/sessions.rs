@@ -162,6 +162,10 @@ fn list(app: &mut App, frame: &mut Frame, area: Rect) {
             (painter.span(word, role), if session.scripted { "scripted" } else { &session.profile });
         let lines = if lines_each == 2 {
             let folder = session.project().file_name().unwrap_or_default().to_string_lossy();
+            let label = session
+                .chat
+                .as_ref()
+                .map_or_else(|| label.to_owned(), |chat| format!("{label} · {}", chat.channel));
             let about = vec![painter.span(
                 format!(
                     "  {label} · {folder}{}",
@@ -254,6 +258,7 @@ fn about(
         ),
         ("mode", Some(session.approvals.to_string())),
         ("sandbox", Some(session.sandbox.to_string())),
+        ("chat", session.chat.as_ref().map(ToString::to_string)),
         ("branch", session.isolation.as_ref().map(|isolation| isolation.branch.clone())),
         ("profile", (session.profile != session.agent).then(|| session.profile.clone())),
     ];

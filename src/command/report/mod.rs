@@ -2,6 +2,7 @@
 
 pub mod away;
 pub mod changes;
+pub mod channels;
 pub mod history;
 pub mod markdown;
 pub mod memory;
@@ -49,6 +50,9 @@ pub fn reply(reply: &Reply, home: Option<&Path>) -> String {
         ),
         Reply::Budgets(all) => {
             or_else(tasks::budgets(all), "No budgets. Set one with `pilothouse budget set --day --cost 20`.")
+        }
+        Reply::Channels(all) => {
+            or_else(channels::list(all), "No channel is set up. `pilothouse config` shows how.")
         }
         Reply::Away(report) => away::report(report),
         Reply::Approvals(page) => {
@@ -182,6 +186,7 @@ fn session(one: &Session, home: Option<&Path>) -> String {
         ("project", one.isolation.as_ref().map(|isolation| shorten_home(&isolation.project, home))),
         ("branch", one.isolation.as_ref().map(|isolation| isolation.branch.clone())),
         ("thread", one.thread.clone()),
+        ("chat", one.chat.as_ref().map(ToString::to_string)),
         ("usage", (one.usage.input_tokens > 0).then(|| usage(&one.usage))),
     ];
     facts(known) + &one.detail.as_ref().map(|detail| format!("\n\n{detail}")).unwrap_or_default()
@@ -330,6 +335,9 @@ pub fn usage(usage: &Usage) -> String {
 pub fn event(event: &Event) -> String {
     let plain = match &event.body {
         EventBody::Prompt { text, from: Some(role), .. } => format!("› (from {role}) {text}"),
+        EventBody::Prompt { text, via: Some(via), .. } => {
+            format!("› (from {} through {}) {text}", via.sender, via.thread.channel)
+        }
         EventBody::Prompt { text, .. } => format!("› {text}"),
         EventBody::Message { text } => text.clone(),
         EventBody::Reasoning { text } => format!("(thinking) {}", text::one_line(text, 100)),

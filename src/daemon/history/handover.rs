@@ -7,8 +7,8 @@ use std::{
 };
 
 use crate::model::{
-    Action, ApprovalId, CallId, Decider, Event, EventBody, FileStatus, Resolution, Session, StepStatus,
-    TaskState, ToolStatus, limits, text,
+    Action, ApprovalId, CallId, Event, EventBody, FileStatus, Resolution, Session, StepStatus, TaskState,
+    ToolStatus, limits, text,
 };
 
 const HEAD: &str = "# Hand-over\n\nYou take over work from an earlier conversation. This is a record of it, and your task follows \
@@ -91,9 +91,7 @@ impl Handover {
             }
             EventBody::ApprovalResolved { approval, resolution, text, decider, .. } => {
                 let asked = self.asked.remove(approval).unwrap_or_default();
-                if *decider == Decider::Operator
-                    && matches!(resolution, Resolution::Denied | Resolution::Answered)
-                {
+                if decider.is_a_person() && matches!(resolution, Resolution::Denied | Resolution::Answered) {
                     let said = text.as_deref().map(|text| format!(": {}", mention(text))).unwrap_or_default();
                     self.decisions.push(format!("- The user {resolution} `{asked}`{said}"));
                 }

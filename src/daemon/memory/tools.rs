@@ -106,12 +106,23 @@ pub struct Caller {
     pub session: SessionId,
     pub agent: String,
     pub project: PathBuf,
+    has_had_chat: bool,
 }
 
 impl Caller {
+    pub fn of(session: &Session, desk: &Desk) -> Self {
+        Self {
+            desk: desk.clone(),
+            session: session.id,
+            agent: session.agent.clone(),
+            project: session.project().to_owned(),
+            has_had_chat: session.has_had_chat,
+        }
+    }
+
     pub fn writer(&self, origin: EntryOrigin) -> Writer<'_> {
         Writer {
-            origin,
+            origin: if self.has_had_chat { EntryOrigin::Chat } else { origin },
             project: Some(&self.project),
             agent: Some((self.session, &self.agent)),
             now: Timestamp::now(),

@@ -46,6 +46,7 @@ impl Supervisor {
             .map(|run| (run.result.take(), std::mem::take(&mut run.tally)))
             .unwrap_or_default();
         self.log_turn(id);
+        self.close_card(id);
         self.should_schedule = true;
         if let Some(task) = origin.task {
             self.queue.change(task, &mut self.journal, |task| {
@@ -162,6 +163,7 @@ impl Supervisor {
         let task =
             origin.task.and_then(|task| self.queue.finish(task, origin.turn, &outcome, &mut self.journal));
         task.iter().for_each(|task| self.return_result(task, &outcome, said.clone()));
+        self.report_end(id, task.as_ref(), &outcome, said.as_deref());
         match outcome.problem() {
             Some(problem) if problem.reason != Reason::Daemon => {
                 let cause = text::one_line(problem.detail.lines().next().unwrap_or_default(), 120);

@@ -142,14 +142,14 @@ impl Supervisor {
         }
     }
 
-    pub(super) fn answer(&mut self, id: ApprovalId, answer: &Answer) -> Result<Handled> {
+    pub(super) fn answer(&mut self, id: ApprovalId, answer: &Answer, decider: &Decider) -> Result<Handled> {
         let approval = &self.approvals.get(id)?.approval;
         let (profile, grants): (_, Vec<_>) = (
             self.sessions[approval.session].profile.clone(),
             approval.grants().map(|offer| offer.name.clone()).collect(),
         );
         if *answer != Answer::Grant {
-            return self.answer_as_operator(id, answer).map(Handled::done);
+            return self.answer_as(decider.clone(), id, answer).map(Handled::done);
         }
         ensure!(!grants.is_empty(), "no grant would help {id}; it can be run outside once");
         self.config.add_grants(&self.paths, &profile, &grants)?;
@@ -160,14 +160,14 @@ impl Supervisor {
         self.record_event(approval.session, Actor::Operator, None, EventBody::info(format!("{granted}.")));
         self.renew_profile(&profile);
         self.journal.push(Topic::Board, Update::ProfilesChanged);
-        Ok(Handled::done(format!("{}. {granted}", self.answer_as_operator(id, answer)?)))
+        Ok(Handled::done(format!("{}. {granted}", self.answer_as(Decider::Operator, id, answer)?)))
     }
 
-    fn answer_as_operator(&mut self, id: ApprovalId, answer: &Answer) -> Result<String> {
+    pub(super) fn answer_as(&mut self, decider: Decider, id: ApprovalId, answer: &Answer) -> Result<String> {
         let asked = self.approvals.take(id, answer)?;
         let sentence =
             format!("{id} of {}: {}", self.sessions[asked.origin.session].name, answer.resolution());
-        self.settle_request(asked, answer.clone(), Decider::Operator);
+        self.settle_request(asked, answer.clone(), decider);
         Ok(sentence)
     }
 
@@ -187,7 +187,7 @@ impl Supervisor {
         self.rules.change(&rules, &[], &mut self.sessions, &mut self.journal)?;
 
         let would_pass = matches!(self.weigh(self.approvals.get(id)?), Verdict::Allow(_));
-        let answered = self.answer_as_operator(id, &Answer::Allow)?;
+        let answered = self.answer_as(Decider::Operator, id, &Answer::Allow)?;
         let saved: Vec<_> = rules.iter().map(|rule| format!("`{}`", rule.pattern)).collect();
         let gap = if would_pass { "" } else { ", which does not cover all of this, so it will ask again" };
         Ok(Handled::done(format!(

@@ -165,12 +165,7 @@ impl Supervisor {
 
     fn take_summary(&mut self, task: &Task, sequel: Sequel, summary: String) {
         let (id, task, session) = (task.session, task.id, self.sessions[task.session].clone());
-        let caller = Caller {
-            desk: self.memory.clone(),
-            session: id,
-            agent: session.agent.clone(),
-            project: session.project().to_owned(),
-        };
+        let caller = Caller::of(&session, &self.memory);
         let points = Some(summary.clone()).filter(|_| self.config.memory.enabled).unwrap_or_default();
         // Queued now, so that whoever hears of the task's end finds the entries.
         let keeping = self

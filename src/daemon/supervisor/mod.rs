@@ -4,7 +4,9 @@
 mod advice;
 mod away;
 mod budgets;
+mod cards;
 mod changes;
+mod chat;
 mod conclusion;
 mod control;
 mod gate;
@@ -32,6 +34,7 @@ use super::{
     attention,
     budgets::Budgets,
     call::{Call, Work},
+    chat::Channels,
     chores::{Chores, Finished},
     journal::{Journal, Origin},
     link::{News, NewsSender},
@@ -49,7 +52,7 @@ use crate::{
     config::{Config, Paths},
     model::{
         Alert, AlertKind, Approval, Bracket, Budget, Decider, Desktop, ImageId, Outcome, Problem, Reason,
-        Session, SessionId, Task, Team,
+        Session, SessionId, Task, Team, chat::ChatThread,
     },
     protocol::{Reply, Schedule},
     store::{Counters, Db},
@@ -68,6 +71,7 @@ pub struct Saved {
     approvals: Vec<Approval>,
     cut_turns: Vec<(SessionId, Option<Turn>)>,
     cut_brackets: Vec<Bracket>,
+    cut_cards: Vec<(uuid::Uuid, ChatThread)>,
     desktop: Desktop,
     teams: Vec<Team>,
 }
@@ -106,6 +110,7 @@ impl Saved {
             approvals,
             cut_turns,
             cut_brackets,
+            cut_cards: db.open_cards()?,
             desktop: db.desktop()?,
             teams: db.teams()?,
         })
@@ -127,6 +132,8 @@ pub struct Supervisor {
     pub chores: Chores,
     pub panes: Panes,
     teams: Teams,
+    pub channels: Channels,
+    cards: cards::Cards,
     last_image: ImageId,
     /// Something has happened that may let a task start.
     should_schedule: bool,
@@ -172,6 +179,8 @@ impl Supervisor {
             approvals: Approvals::new(counters.approval),
             rules: Rules::new(paths.clone()),
             runs: Runs::new(counters.turn, news),
+            channels: Channels::new(journal.announcer()),
+            cards: Default::default(),
             journal,
             memory,
             chores: Chores::default(),
@@ -181,6 +190,7 @@ impl Supervisor {
             should_schedule: true,
             closing: false,
         };
+        supervisor.close_old_cards(saved.cut_cards);
         // Their agents died with the last daemon.
         for approval in saved.approvals {
             let origin = Origin { session: approval.session, turn: None, task: approval.task };
@@ -210,7 +220,9 @@ impl Supervisor {
             Work::Submit(submission) => self.submit(submission).await,
             Work::Session(session, op) => self.on_session(session, op),
             Work::Task(task, op) => self.on_task(*task, op).await,
-            Work::Answer(approval, answer) => self.answer(*approval, answer),
+            Work::Answer(approval, answer, decider) => self.answer(*approval, answer, decider),
+            Work::Chat(delivery) => self.on_chat(delivery).await,
+            Work::Hand(session, thread) => self.hand(*session, thread.as_ref()),
             Work::Always { approval, patterns, reach } => self.always(*approval, patterns, *reach),
             Work::Rules(work) => self.on_rules(work),
             Work::Profile(desk, change) => self.change_profile(desk, change).await,

@@ -8,6 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Handled, Supervisor};
 use crate::{
     daemon::{
+        chat::words::defuse,
         chores::Finished,
         launch::lacking,
         queue::{Parents, Placement},
@@ -81,6 +82,7 @@ impl Supervisor {
             to,
             prompt: wish.prompt.as_str().into(),
             terms: wish.terms.clone(),
+            report: wish.report.clone(),
             paused: false,
             next_at,
             runs: 0,
@@ -261,9 +263,7 @@ impl Supervisor {
     fn queue_run(&mut self, schedule: &Schedule, session: Result<SessionId>) -> Result<Reply> {
         let since = self.journal.last_seq();
         let queued = session.and_then(|session| {
-            let draft = self
-                .queue
-                .draft(session, Prompt { text: schedule.prompt.clone(), images: Vec::new(), from: None });
+            let draft = self.queue.draft(session, Prompt::from(&*schedule.prompt));
             let mut task = Task { terms: schedule.terms.clone(), schedule: Some(schedule.id), ..draft };
             self.queue.place(&mut task, Placement::Back);
             Ok((session, self.queue.admit(task, &Parents::default(), &[], &mut self.journal)?))
@@ -287,6 +287,10 @@ impl Supervisor {
             let cause = format!("{error:#}");
             if schedule.last_run.as_ref().is_none_or(|run| run.detail.as_ref() != Some(&cause)) {
                 let text = format!("could not start: {}", text::one_line(&cause, 120));
+                schedule
+                    .report
+                    .iter()
+                    .for_each(|thread| self.post_to(thread, &defuse(&format!("{} {text}", schedule.name))));
                 self.raise(Alert {
                     kind: AlertKind::Failed,
                     session: None,

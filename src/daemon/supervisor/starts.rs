@@ -25,7 +25,7 @@ const BEGUN: &str =
 
 /// A slash command must stand first, and reaches no model.
 fn is_slash_command(prompt: &Prompt) -> bool {
-    prompt.text.trim_start().starts_with('/')
+    prompt.heading().is_none() && prompt.text.trim_start().starts_with('/')
 }
 
 impl Supervisor {
@@ -66,6 +66,7 @@ impl Supervisor {
                 (session.reason, session.detail) = hold.clone().unzip()
             });
             if let Some((reason, text)) = hold {
+                self.report_hold(id, task, &text);
                 self.journal.record(
                     Origin { session: id, turn: None, task },
                     Actor::Pilothouse,
@@ -133,11 +134,11 @@ impl Supervisor {
             .map(|limit| limit.saturating_sub(Duration::from_millis(task.progress.worked_ms)));
         let Some(run) = self.runs.get_mut(task.session) else { return };
         let Session { untold, handover, .. } = &self.sessions[task.session];
-        run.is_telling = prompt.from.is_some() || !is_slash_command(&prompt);
+        run.is_telling = !is_slash_command(&prompt);
         (run.told, run.tally.time_left) = (if run.is_telling { untold.len() } else { 0 }, time_left);
         if run.is_telling {
             let preface = task.schedule.filter(|_| prompt == task.prompt).map(|_| schedules::preface());
-            if let Some(heading) = prompt.from.as_ref().map(|from| from.heading()).or(preface) {
+            if let Some(heading) = prompt.heading().or(preface) {
                 prompt.text = format!("[Pilothouse] {heading}\n\n{}", prompt.text).into();
             }
             if run.told > 0 {

@@ -14,8 +14,8 @@ use crate::{
         runs::Renewal,
     },
     model::{
-        Actor, Attachment, BudgetScope, Environment, EventBody, Prompt, Seq, SessionId, SessionState, Task,
-        TaskId, TaskState, Terms,
+        Actor, Attachment, BudgetScope, Environment, EventBody, Image, Prompt, Seq, SessionId, SessionState,
+        Task, TaskId, TaskState, Terms,
     },
     profile::Profile,
     protocol::{Reply, Submitted},
@@ -111,13 +111,24 @@ impl Supervisor {
     }
 
     fn take_prompt(&mut self, session: SessionId, submission: &mut Submission) -> Option<Prompt> {
-        let text = submission.text.take()?.into();
+        let text = submission.text.take()?;
+        Some(Prompt {
+            images: self.store_images(session, std::mem::take(&mut submission.images)),
+            ..text.as_str().into()
+        })
+    }
+
+    pub(super) fn store_images(
+        &mut self,
+        session: SessionId,
+        images: Vec<(String, Image)>,
+    ) -> Vec<Attachment> {
         let store = |(name, image)| {
             let id = self.last_image.advance();
             self.journal.write(Write::Image { id, session, image });
             Attachment { id, name }
         };
-        Some(Prompt { text, images: submission.images.drain(..).map(store).collect(), from: None })
+        images.into_iter().map(store).collect()
     }
 
     fn steer(&mut self, session: SessionId, prompt: Prompt) -> Option<TaskId> {
@@ -196,6 +207,10 @@ impl Supervisor {
                 run.renew(Renewal::Wanted);
             }
         }
+        self.lift_hold(id);
+    }
+
+    pub(super) fn lift_hold(&mut self, id: SessionId) {
         self.sessions.change(id, &mut self.journal, |session| {
             session.archived = false;
             if session.state.holds_queue() {

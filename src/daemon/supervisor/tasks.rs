@@ -48,11 +48,7 @@ impl Supervisor {
                         self.step(session, Input::Halt(Outcome::Cancelled));
                         return Ok(Handled::AfterExit(session));
                     }
-                    TaskState::Queued => {
-                        let ended = self.queue.finish(id, None, &Outcome::Cancelled, &mut self.journal);
-                        self.return_result(&task, &Outcome::Cancelled, None);
-                        ended.iter().for_each(|task| self.end_run(task));
-                    }
+                    TaskState::Queued => self.cancel_queued(id),
                     TaskState::Cancelled => {}
                     _ => bail!("task {id} has already ended: it is {state}"),
                 }
@@ -83,6 +79,13 @@ impl Supervisor {
                 format!("{id} comes after {}", if names.is_empty() { "no other task" } else { &names })
             }
         }))
+    }
+
+    pub(super) fn cancel_queued(&mut self, id: TaskId) {
+        if let Some(task) = self.queue.finish(id, None, &Outcome::Cancelled, &mut self.journal) {
+            self.return_result(&task, &Outcome::Cancelled, None);
+            self.end_run(&task);
+        }
     }
 
     async fn retry(&mut self, old: Task, shell: &Environment) -> Result<Handled> {

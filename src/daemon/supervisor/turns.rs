@@ -60,6 +60,7 @@ impl Supervisor {
             self.step(session, Input::Halt(Outcome::Failed(problem)));
         }
         self.refresh_state(session);
+        self.refresh_card(session);
     }
 
     fn refresh_state(&mut self, id: SessionId) {
@@ -201,6 +202,7 @@ impl Supervisor {
         {
             self.sessions.change(id, &mut self.journal, |session| session.handover = None);
         }
+        self.cards.witness(id, &body, &self.sessions[id].workspace);
         let event = self.journal.record_nested(self.runs.origin(id), by, parent, body);
         if let Some(run) = self.runs.get_mut(id) {
             run.witness(&event);
@@ -215,5 +217,6 @@ pub(super) fn prompt_event(prompt: &Prompt, steer: bool) -> EventBody {
         images,
         steer,
         from: prompt.from.as_ref().map(|from| from.role.clone()),
+        via: prompt.via.clone(),
     }
 }

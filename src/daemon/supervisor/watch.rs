@@ -49,9 +49,9 @@ impl Supervisor {
             .extend(self.schedules.iter().map(|schedule| Update::Schedule(Box::new(schedule.abridged()))));
         snapshot.extend(self.current_budgets().map(|budget| Update::Budget(Box::new(budget.clone()))));
         snapshot.push(Update::Desktop(Box::new(self.panes.desktop.clone())));
-        let memory = self.memory.clone();
+        let (memory, channels) = (self.memory.clone(), self.channels.clone());
         self.journal.subscribe(Topic::Board, move |db, feed| {
-            snapshot.push(memory.news());
+            snapshot.extend([memory.news(), channels.news()]);
             // Oldest first, as later pushes come: a cockpit makes room by dropping what came first.
             let ended = db.recently_ended_tasks().map(|ended| snapshot.extend(ended.iter().rev().map(task)));
             responder.subscribe(ended.map(|()| Reply::Watching), Subscription::Board { snapshot, feed });

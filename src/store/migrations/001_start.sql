@@ -11,6 +11,7 @@ CREATE TABLE sessions (
     draft       TEXT NOT NULL DEFAULT '',
     environment TEXT
 ) STRICT;
+CREATE INDEX sessions_by_chat ON sessions (record ->> 'chat') WHERE record ->> 'chat' IS NOT NULL;
 
 CREATE TABLE tasks (
     id      INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -161,4 +162,40 @@ CREATE TABLE catalogs (
 CREATE TABLE replies (
     key    TEXT NOT NULL UNIQUE,
     record TEXT NOT NULL
+) STRICT;
+
+-- What came from a channel. `record` is null once it is handled, and the row stays for a while, to know a redelivery.
+CREATE TABLE inbox (
+    channel TEXT NOT NULL,
+    message TEXT NOT NULL,
+    at      INTEGER NOT NULL,
+    record  TEXT,
+    UNIQUE (channel, message)
+) STRICT;
+CREATE INDEX inbox_by_age ON inbox (at);
+CREATE INDEX inbox_open ON inbox (channel) WHERE record IS NOT NULL;
+
+CREATE TABLE outbox (
+    id      TEXT NOT NULL UNIQUE,
+    channel TEXT NOT NULL,
+    card    TEXT UNIQUE,
+    record  TEXT NOT NULL
+) STRICT;
+
+-- Cards that may still change, with the service's id of each once it is posted.
+CREATE TABLE cards (
+    id     TEXT NOT NULL UNIQUE,
+    thread TEXT NOT NULL,
+    posted TEXT
+) STRICT;
+
+CREATE TABLE chat_threads (
+    thread TEXT NOT NULL UNIQUE,
+    record TEXT NOT NULL
+) STRICT;
+
+-- What a service wants to be handed back, such as a cursor.
+CREATE TABLE channel_notes (
+    name  TEXT NOT NULL UNIQUE,
+    value TEXT NOT NULL
 ) STRICT;

@@ -1,5 +1,6 @@
 //! A scratch home with a scratch repository, and ways to run the binary in it.
 
+pub mod chat;
 pub mod clock;
 pub mod real;
 pub mod ssh;

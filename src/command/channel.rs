@@ -1,0 +1,53 @@
+//! The commands about chat channels.
+
+use clap::Subcommand;
+
+use crate::{
+    model::{
+        SessionRef,
+        chat::{Channel, ChatThread},
+    },
+    protocol::ChannelOp,
+};
+
+#[derive(Debug, Subcommand)]
+pub enum ChannelCommand {
+    /// Take in changed settings, and list each channel with its health, its senders and its threads
+    List,
+    /// Connect now, and say what came of it. For WeChat, show the code to scan
+    Login { channel: Channel },
+    /// Hear this sender from now on; a stranger who writes is told their id
+    Allow {
+        channel: Channel,
+        sender: String,
+        /// Let them answer approvals too; without it, they lose that right
+        #[arg(long)]
+        approve: bool,
+    },
+    /// No longer hear this sender
+    Revoke { channel: Channel, sender: String },
+    /// Give a session to a thread, which then sends it tasks and hears of its results
+    Hand {
+        session: SessionRef,
+        /// As `channel list` names it, such as telegram/4711
+        #[arg(required_unless_present = "back")]
+        thread: Option<ChatThread>,
+        /// Take it back from its thread
+        #[arg(long, conflicts_with = "thread")]
+        back: bool,
+    },
+}
+
+impl ChannelCommand {
+    pub fn op(self) -> ChannelOp {
+        match self {
+            Self::List => ChannelOp::List,
+            Self::Login { channel } => ChannelOp::Connect(channel),
+            Self::Allow { channel, sender, approve } => {
+                ChannelOp::Allow { channel, sender, approves: approve }
+            }
+            Self::Revoke { channel, sender } => ChannelOp::Revoke(channel, sender),
+            Self::Hand { session, thread, .. } => ChannelOp::Hand(session, thread),
+        }
+    }
+}

@@ -1,0 +1,345 @@
+//! Takes each stored message to the daemon's loop, with its rights checked, its folder confined and its files fetched.
+
+use std::{
+    convert::Infallible,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use cap_std::{ambient_authority, fs::Dir};
+use tokio::task::spawn_blocking;
+
+use super::{Station, Way, pause_after, words::Wish};
+use crate::{
+    config::{Config, channels::ChannelSettings, expand_home},
+    daemon::{
+        call::{Opening, Work},
+        connection::Door,
+        opening,
+    },
+    gateway::{Adapter, Fault},
+    model::{
+        Environment, Image, SandboxLevel, Session, SessionId,
+        chat::{Inbound, InboundKind, RemoteFile},
+        limits,
+    },
+    protocol::{NewSession, Reply, ThreadRecord},
+    workspace::{self, Place},
+};
+
+/// In a session's folder, where its sandbox can read them.
+const FILES: &str = ".pilothouse-files";
+const DOWNLOAD_TRIES: u32 = 4;
+
+/// A message, with all that needs a disk or a network done.
+pub struct Delivery {
+    pub inbound: Inbound,
+    /// As it is from now on.
+    pub record: ThreadRecord,
+    pub config: Arc<Config>,
+    /// An error is what the sender is told.
+    pub errand: Result<Errand>,
+}
+
+pub enum Errand {
+    Task {
+        to: Recipient,
+        text: String,
+        images: Vec<(String, Image)>,
+    },
+    /// The thread lets go of its session, and is told this.
+    Afresh(String),
+    Say(String),
+    Withdraw,
+    Other(Wish),
+}
+
+pub enum Recipient {
+    New(Box<Opening>),
+    Existing(SessionId),
+}
+
+pub(super) async fn run(adapter: Arc<dyn Adapter>, station: Arc<Station>, door: Door) {
+    let channel = station.channel;
+    let work = async {
+        loop {
+            match door.reader.read(move |db| db.next_inbound(channel)).await? {
+                Some(inbound) => drop(take(inbound, Some(&*adapter), &station, &door).await?),
+                None => station.inbox_has_more.notified().await,
+            }
+        }
+    };
+    let Err(error): Result<Infallible> = work.await;
+    station.note(&door, |condition| condition.sending = Way::after(&error.into()));
+}
+
+/// The message's id is the request's key, so it acts once even if two clerks take it.
+pub(super) async fn take(
+    inbound: Inbound,
+    adapter: Option<&dyn Adapter>,
+    station: &Station,
+    door: &Door,
+) -> Result<Reply> {
+    let ((config, settings), thread) = (station.settings(door).await, inbound.via.thread.clone());
+    let key = format!("{}/{}", thread.channel, inbound.via.message);
+    let own = thread.clone();
+    let (known, session) =
+        door.reader.read(move |db| Ok((db.chat_thread(&own)?, db.session_of(&own)?))).await?;
+    let (agent, cwd) =
+        known.as_ref().map(|known| (known.agent.clone(), known.cwd.clone())).unwrap_or_default();
+    let name = if inbound.name.is_empty() { inbound.via.sender.clone() } else { inbound.name.clone() };
+    let mut record = ThreadRecord { thread, name, at: inbound.sent_at, agent, cwd, session: None };
+    let errand = match settings {
+        Some(settings) => {
+            Case { inbound: &inbound, record: &mut record, session, config: &config, settings, adapter, door }
+                .errand()
+                .await
+        }
+        None => Err(anyhow::anyhow!("this channel is turned off")),
+    };
+    door.ask(Work::Chat(Box::new(Delivery { inbound, record, config, errand })), Some(key)).await.result
+}
+
+/// With links resolved. A sandbox lets an agent write all of a repository, so that must lie within a root too.
+pub fn confine(folder: &Path, roots: &[PathBuf]) -> Result<Place> {
+    let is_allowed =
+        |path: &Path| roots.iter().any(|root| root.canonicalize().is_ok_and(|root| path.starts_with(root)));
+    // One answer for both, so that nobody can probe what exists elsewhere.
+    let place = Place::find(folder).ok().filter(|place| is_allowed(&place.cwd));
+    let place = place
+        .with_context(|| format!("{} is no folder within the channel's allowed_roots", folder.display()))?;
+    ensure!(
+        is_allowed(&place.workspace),
+        "{} is part of a repository that reaches beyond the channel's allowed_roots",
+        folder.display()
+    );
+    Ok(place)
+}
+
+/// Whether a channel with these roots may give it work.
+pub fn check_reachable(session: &Session, roots: &[PathBuf]) -> Result<()> {
+    ensure!(
+        session.sandbox.contains(),
+        "{} has no sandbox, and a chat reaches only sessions that have one",
+        session.name
+    );
+    confine(session.project(), roots).map(drop)
+}
+
+struct Case<'a> {
+    inbound: &'a Inbound,
+    record: &'a mut ThreadRecord,
+    session: Option<Session>,
+    config: &'a Arc<Config>,
+    settings: ChannelSettings,
+    adapter: Option<&'a dyn Adapter>,
+    door: &'a Door,
+}
+
+impl Case<'_> {
+    /// The one place where a channel's rights are checked against what is asked.
+    async fn errand(mut self) -> Result<Errand> {
+        let Inbound { via, kind, text, .. } = self.inbound;
+        if *kind == InboundKind::Withdrawal {
+            return Ok(Errand::Withdraw);
+        }
+        ensure!(self.settings.hears(&via.sender), "you are no longer heard here");
+        let wish = Wish::parse(text, via.thread.channel)?;
+        ensure!(*kind != InboundKind::Press || wish.answers_a_request(), "that button does nothing");
+        ensure!(
+            !wish.answers_a_request() || self.settings.lets_approve(&via.sender),
+            "you may give tasks here, but not answer requests"
+        );
+        Ok(match wish {
+            Wish::Prompt(text) => self.task(text).await?,
+            Wish::New(Some(text)) => {
+                self.session = None;
+                self.task(text).await?
+            }
+            Wish::New(None) => Errand::Afresh("Your next message begins a new session.".to_owned()),
+            Wish::Agent(wanted) => self.choose_agent(wanted).await?,
+            Wish::Cwd(wanted) => self.choose_folder(wanted).await?,
+            Wish::Reset => {
+                (self.record.agent, self.record.cwd) = (None, None);
+                Errand::Other(wish)
+            }
+            Wish::Resume => self.check_session().await.map(|()| Errand::Other(wish))?,
+            wish => Errand::Other(wish),
+        })
+    }
+
+    async fn check_session(&self) -> Result<()> {
+        let (session, roots) = (self.session.clone(), self.settings.roots.clone());
+        spawn_blocking(move || session.iter().try_for_each(|session| check_reachable(session, &roots)))
+            .await?
+    }
+
+    async fn confined(&self, folder: PathBuf) -> Result<Place> {
+        let roots = self.settings.roots.clone();
+        spawn_blocking(move || confine(&folder, &roots)).await?
+    }
+
+    fn folder(&self) -> PathBuf {
+        self.record.cwd.as_ref().unwrap_or(&self.settings.roots[0]).clone()
+    }
+
+    fn agents(&self) -> Vec<String> {
+        let own = || {
+            self.config
+                .registry
+                .iter()
+                .filter(|agent| agent.is_gated() && !agent.scripted)
+                .map(|agent| agent.name.clone())
+                .collect()
+        };
+        let mut all: Vec<_> = self.settings.agents.clone().unwrap_or_else(own);
+        all.extend(self.settings.agent.clone().filter(|agent| !all.contains(agent)));
+        all
+    }
+
+    async fn choose_agent(&mut self, wanted: Option<String>) -> Result<Errand> {
+        let choices = self.agents().join(", ");
+        let Some(wanted) = wanted else {
+            let next = self
+                .record
+                .agent
+                .as_ref()
+                .or(self.settings.agent.as_ref())
+                .map_or("the first that is installed", String::as_str);
+            return Ok(Errand::Say(format!("A new session gets {next}. You can choose: {choices}")));
+        };
+        let agent = self.agents().into_iter().find(|agent| agent.eq_ignore_ascii_case(&wanted));
+        let agent =
+            agent.with_context(|| format!("that is no agent of this channel. You can choose: {choices}"))?;
+        self.open(Some(agent.clone())).await?;
+        Ok(Errand::Afresh(format!(
+            "Your next message begins a session with {}.",
+            self.record.agent.insert(agent)
+        )))
+    }
+
+    async fn choose_folder(&mut self, wanted: Option<String>) -> Result<Errand> {
+        let Some(wanted) = wanted else {
+            let roots =
+                Vec::from_iter(self.settings.roots.iter().map(|root| root.display().to_string())).join(", ");
+            return Ok(Errand::Say(format!(
+                "A new session works in {}. You can choose a folder within: {roots}",
+                self.folder().display()
+            )));
+        };
+        let place = self
+            .confined(self.folder().join(expand_home(wanted.as_ref(), std::env::home_dir().as_deref())))
+            .await?;
+        Ok(Errand::Afresh(format!(
+            "Your next message begins a session in {}.",
+            self.record.cwd.insert(place.cwd).display()
+        )))
+    }
+
+    async fn open(&self, agent: Option<String>) -> Result<Opening> {
+        let (config, Door { paths, reader, .. }, place) =
+            (self.config, self.door, self.confined(self.folder()).await?);
+        let profile =
+            agent.filter(|agent| self.agents().contains(agent)).or_else(|| self.settings.agent.clone());
+        // Naming a level makes it an error if no sandbox can be had.
+        let (sandbox, approvals) = (Some(SandboxLevel::Workspace), Some(self.settings.approvals));
+        let (wish, mut warnings) =
+            (NewSession { profile, cwd: place.cwd, sandbox, approvals, ..NewSession::default() }, Vec::new());
+        let mut opening =
+            opening::decide(wish, config, &Arc::new(Environment::current()), paths, reader, &mut warnings)
+                .await?;
+        if opening.entry.settings.sandbox.or(config.sandbox) == Some(SandboxLevel::ReadOnly) {
+            opening.sandbox = SandboxLevel::ReadOnly;
+        }
+        Ok(opening)
+    }
+
+    async fn task(&mut self, mut text: String) -> Result<Errand> {
+        let files = &self.inbound.files;
+        ensure!(!text.is_empty() || !files.is_empty(), "there is no text or file in that message");
+        ensure!(files.len() <= limits::CHAT_FILES, "a message has at most {} files", limits::CHAT_FILES);
+        self.check_session().await?;
+        let (to, workspace) = match &self.session {
+            Some(session) => (Recipient::Existing(session.id), session.workspace.clone()),
+            None => {
+                let opening = self.open(self.record.agent.clone()).await?;
+                let workspace = opening.place.workspace.clone();
+                (Recipient::New(Box::new(opening)), workspace)
+            }
+        };
+        let mut images = Vec::new();
+        for file in files {
+            let name = plain_name(&file.name);
+            let bytes = self
+                .fetch(file)
+                .await
+                .with_context(|| format!("{name} could not be fetched, so nothing was sent"))?;
+            match workspace::image_of(bytes.clone()).ok().filter(|_| images.len() < limits::IMAGES) {
+                Some(image) => images.push((name, image)),
+                None => {
+                    let workspace = workspace.clone();
+                    let path = spawn_blocking(move || keep(&workspace, &name, &bytes))
+                        .await?
+                        .context("the file could not be saved")?;
+                    text += &format!("\n\nAttached: {}", path.display());
+                }
+            }
+        }
+        Ok(Errand::Task {
+            to,
+            text: if text.is_empty() { "See the image.".to_owned() } else { text.trim().to_owned() },
+            images,
+        })
+    }
+
+    async fn fetch(&self, file: &RemoteFile) -> Result<Vec<u8>> {
+        let adapter = self.adapter.context("this channel has no files")?;
+        let mut faults = 0;
+        loop {
+            faults += 1;
+            match adapter.fetch(file).await {
+                Ok(bytes) => return Ok(bytes),
+                Err(fault @ (Fault::Passing(_) | Fault::Throttled(_))) if faults < DOWNLOAD_TRIES => {
+                    tokio::time::sleep(pause_after(&fault, faults).min(super::LONGEST_PAUSE)).await
+                }
+                Err(fault) => bail!("{fault}"),
+            }
+        }
+    }
+}
+
+/// One part of a path, which no shell or agent takes for more than a name.
+fn plain_name(name: &str) -> String {
+    let last = name.rsplit(['/', '\\']).next().unwrap_or_default();
+    let plain: String = last
+        .chars()
+        .map(|sign| if sign.is_alphanumeric() || "._-".contains(sign) { sign } else { '_' })
+        .collect();
+    let end =
+        plain[plain.ceil_char_boundary(plain.len().saturating_sub(120))..].trim_start_matches(['.', '-']);
+    if end.is_empty() { "file" } else { end }.to_owned()
+}
+
+/// An agent may have made links there, and none is followed out of the folder.
+fn keep(workspace: &Path, name: &str, bytes: &[u8]) -> std::io::Result<PathBuf> {
+    let root = Dir::open_ambient_dir(workspace, ambient_authority())?;
+    let own = Path::new(FILES).join(&uuid::Uuid::new_v4().simple().to_string()[..8]);
+    root.create_dir_all(FILES)?;
+    root.create_dir(&own)?;
+    let folder = root.open_dir(&own)?;
+    for (name, bytes) in [(".gitignore", &b"*\n"[..]), (name, bytes)] {
+        std::io::Write::write_all(
+            &mut folder.open_with(name, cap_std::fs::OpenOptions::new().write(true).create_new(true))?,
+            bytes,
+        )?;
+    }
+    Ok(workspace.join(own).join(name))
+}
+
+#[test]
+fn a_file_keeps_only_a_harmless_name() {
+    let names =
+        ["../../.bashrc", "..", "a b;$(c).txt", "报告.pdf", "-rf", "C:\\x\\y.log", ""].map(plain_name);
+    assert_eq!(names, ["bashrc", "file", "a_b___c_.txt", "报告.pdf", "rf", "y.log", "file"]);
+}

@@ -1,0 +1,153 @@
+//! Empties a channel's outbox, in order within each thread, and no faster than its service allows.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::Result;
+use tokio::time::{Instant, sleep_until, timeout_at};
+
+use super::{Station, Way, lock, pause_after, porter::context_of};
+use crate::{
+    daemon::connection::Door,
+    gateway::{Adapter, Earlier, Fault},
+    model::chat::{ChatThread, Letter},
+    protocol::Health,
+    store::{ChatWrite, Write},
+};
+
+/// A held thread is tried again after this, if its user has not written by then.
+const HOLD: Duration = Duration::from_secs(3600);
+/// A card is changed no more often than letters are sent, and for a step alone, not more often than this.
+const CARD_PACE: Duration = Duration::from_secs(2);
+const TYPING: Duration = Duration::from_secs(5);
+const REFUSED: &str = "A message could not be delivered here. The cockpit has it.";
+
+struct Courier {
+    adapter: Arc<dyn Adapter>,
+    station: Arc<Station>,
+    door: Door,
+    /// By chat.
+    sent_at: HashMap<String, Instant>,
+    paused: HashMap<ChatThread, Pause>,
+    /// For all threads.
+    quiet_until: Instant,
+}
+
+struct Pause {
+    until: Instant,
+    faults: u32,
+    /// It ends when its user writes.
+    is_held: bool,
+}
+
+pub async fn run(adapter: Arc<dyn Adapter>, station: Arc<Station>, door: Door) {
+    let mut courier = Courier {
+        adapter,
+        station,
+        door,
+        sent_at: HashMap::new(),
+        paused: HashMap::new(),
+        quiet_until: Instant::now(),
+    };
+    let Err(error) = courier.work().await;
+    courier.station.note(&courier.door, |condition| condition.sending = Way::after(&error.into()));
+}
+
+impl Courier {
+    async fn work(&mut self) -> Result<std::convert::Infallible> {
+        let channel = self.station.channel;
+        loop {
+            let (heads, _) = self.door.reader.read(move |db| db.outbox(channel)).await?;
+            let heard_from = std::mem::take(&mut *lock(&self.station.heard_from));
+            self.paused.retain(|thread, pause| !(pause.is_held && heard_from.contains(thread)));
+            match heads.into_iter().map(|letter| (self.due(&letter), letter)).min_by_key(|(due, _)| *due) {
+                None => self.station.outbox_has_more.notified().await,
+                Some((due, letter)) if due <= Instant::now() => self.send(letter).await?,
+                Some((due, _)) => drop(timeout_at(due, self.station.outbox_has_more.notified()).await),
+            }
+        }
+    }
+
+    fn due(&self, letter: &Letter) -> Instant {
+        let is_a_step = letter.card.is_some_and(|card| !card.is_last && card.asks.is_none());
+        let pace = self.adapter.pace(&letter.thread).max(if is_a_step { CARD_PACE } else { Duration::ZERO });
+        let paced = self.sent_at.get(letter.thread.parts().0).map(|at| *at + pace);
+        paced
+            .into_iter()
+            .chain(self.paused.get(&letter.thread).map(|pause| pause.until))
+            .fold(self.quiet_until, Instant::max)
+    }
+
+    async fn send(&mut self, letter: Letter) -> Result<()> {
+        let (card, context, thread) = (letter.card, context_of(&letter.thread), letter.thread.clone());
+        let earlier = self.door.reader.read(move |db| {
+            Ok(Earlier {
+                posted: card.map(|card| db.posted_card(card.id)).transpose()?.flatten(),
+                context: db.channel_note(&context)?,
+            })
+        });
+        let earlier = earlier.await?;
+        if card.is_some_and(|card| card.is_last) && earlier.posted.is_none() {
+            // Its turn was over before anyone saw it.
+            return self.door.reader.commit(vec![Write::Chat(ChatWrite::Settled(letter, None))]).await;
+        }
+        let (result, now) = (self.adapter.send(&letter, &earlier).await, Instant::now());
+        self.sent_at.retain(|_, at| now - *at < Duration::from_secs(60));
+        self.sent_at.insert(thread.parts().0.to_owned(), now);
+        let faults = self.paused.remove(&thread).map_or(0, |pause| pause.faults);
+        let (way, writes) = match result {
+            Ok(posted) => (Way::UP, vec![ChatWrite::Settled(letter, Some(posted))]),
+            Err(Fault::Refused(cause)) => (
+                Way(Health::Up, Some(format!("it has refused a message to {thread}: {cause}"))),
+                given_up(letter, &earlier),
+            ),
+            Err(fault) => {
+                let is_held = matches!(fault, Fault::Held);
+                let until = now + if is_held { HOLD } else { pause_after(&fault, faults) };
+                if matches!(fault, Fault::Throttled(_) | Fault::Login(_)) {
+                    self.quiet_until = until;
+                }
+                self.paused.insert(thread.clone(), Pause { until, faults: faults + 1, is_held });
+                (
+                    if is_held {
+                        Way(Health::Up, Some(format!("{thread}: {fault}")))
+                    } else {
+                        Way::after(&fault)
+                    },
+                    Vec::new(),
+                )
+            }
+        };
+        self.door.reader.commit(writes.into_iter().map(Write::Chat).collect()).await?;
+        self.station.note(&self.door, |condition| condition.sending = way);
+        Ok(())
+    }
+}
+
+/// The user is told of a loss, if anything gets through at all. A card that cannot be changed is posted anew with its next letter.
+fn given_up(letter: Letter, earlier: &Earlier) -> Vec<ChatWrite> {
+    let mattered = letter.card.is_none_or(|card| card.asks.is_some() && earlier.posted.is_none());
+    let notice = (mattered && letter.text != REFUSED)
+        .then(|| ChatWrite::Post(Letter::new(&letter.thread, REFUSED.to_owned(), None)));
+    [ChatWrite::Settled(letter, None)].into_iter().chain(notice).collect()
+}
+
+pub async fn show_typing(adapter: Arc<dyn Adapter>, station: Arc<Station>, door: Door) {
+    let mut busy = station.busy.subscribe();
+    loop {
+        let threads: BTreeSet<_> = match busy.wait_for(|threads| !threads.is_empty()).await {
+            Ok(threads) => threads.clone(),
+            Err(_) => return,
+        };
+        let next = Instant::now() + TYPING;
+        for thread in threads {
+            let name = context_of(&thread);
+            let context = door.reader.read(move |db| db.channel_note(&name)).await.ok().flatten();
+            adapter.show_typing(&thread, context.as_deref()).await.ok();
+        }
+        sleep_until(next).await;
+    }
+}

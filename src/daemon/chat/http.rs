@@ -1,0 +1,382 @@
+//! The HTTP channel. Its bearer sees the sessions within its roots, and no others.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    net::SocketAddr,
+    path::PathBuf,
+    sync::{Arc, Mutex},
+};
+
+use anyhow::Context;
+use axum::{
+    Extension, Json, Router,
+    body::Bytes,
+    extract::{DefaultBodyLimit, Path, Query, Request, State, rejection::BytesRejection},
+    http::{HeaderMap, StatusCode, header},
+    middleware::{self, Next},
+    response::{IntoResponse, Response, Sse, sse},
+    routing::{get, post},
+};
+use futures_util::{Stream, stream};
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use tokio::{net::TcpListener, sync::broadcast::error::RecvError};
+
+use super::{Station, Way, clerk, lock, pause_after, porter::Tally, words};
+use crate::{
+    config::channels::{BEARER, ChannelSettings, Service},
+    daemon::{
+        call::{Feed, Subscription, Work},
+        connection::Door,
+    },
+    gateway::Fault,
+    model::{
+        Answer, Approval, ApprovalId, Decider, Event, Seq, Session, SessionId, SessionRef,
+        chat::{Channel, ChatThread, Inbound, InboundKind, Via},
+        limits,
+    },
+    protocol::{Reply, Update},
+    store::Db,
+};
+
+/// Room for the longest message, with every character escaped.
+const BODY: usize = 16 * limits::CHAT_MESSAGE;
+const LONGEST_KEY: usize = 200;
+
+struct Server {
+    station: Arc<Station>,
+    door: Door,
+    messages: Mutex<Tally>,
+}
+
+struct Refusal(StatusCode, String);
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let mut response = (self.0, Json(json!({"error": self.1}))).into_response();
+        match self.0 {
+            StatusCode::UNAUTHORIZED => response
+                .headers_mut()
+                .insert(header::WWW_AUTHENTICATE, header::HeaderValue::from_static("Bearer")),
+            StatusCode::TOO_MANY_REQUESTS => response.headers_mut().insert(header::RETRY_AFTER, 60.into()),
+            _ => None,
+        };
+        response
+    }
+}
+
+impl From<anyhow::Error> for Refusal {
+    fn from(error: anyhow::Error) -> Self {
+        Self(StatusCode::UNPROCESSABLE_ENTITY, format!("{error:#}"))
+    }
+}
+
+fn refuse<T>(status: StatusCode, cause: impl ToString) -> Result<T, Refusal> {
+    Err(Refusal(status, cause.to_string()))
+}
+
+/// What a request with the right token may do.
+#[derive(Clone)]
+struct Bearer {
+    settings: Arc<ChannelSettings>,
+    /// With links resolved.
+    roots: Arc<[PathBuf]>,
+}
+
+impl Bearer {
+    fn sees(&self, session: &Session) -> bool {
+        self.roots.iter().any(|root| session.project().starts_with(root))
+    }
+
+    fn sees_id(&self, session: SessionId, db: &Db) -> anyhow::Result<bool> {
+        Ok(db.session(session)?.is_some_and(|session| self.sees(&session)))
+    }
+}
+
+pub async fn serve(address: SocketAddr, station: Arc<Station>, door: Door) {
+    let mut faults = 0;
+    let listener = loop {
+        match TcpListener::bind(address)
+            .await
+            .with_context(|| format!("cannot listen on {address}"))
+            .map_err(Fault::from)
+        {
+            Ok(listener) => break listener,
+            Err(fault) => {
+                station.note(&door, |condition| condition.receiving = Way::after(&fault));
+                tokio::time::sleep(pause_after(&fault, faults)).await;
+                faults += 1;
+            }
+        }
+    };
+    let address = listener.local_addr().unwrap_or(address);
+    station.note(&door, |condition| {
+        (condition.receiving, condition.sending.1) = (Way::UP, Some(format!("http://{address}")))
+    });
+    let server = Arc::new(Server { station, door, messages: Mutex::default() });
+    let routes = Router::new()
+        .route("/v1/threads/{thread}/messages", post(post_message))
+        .route("/v1/sessions", get(sessions))
+        .route("/v1/events", get(events))
+        .route("/v1/approvals", get(approvals))
+        .route("/v1/approvals/{approval}", post(answer))
+        .fallback(async || Refusal(StatusCode::NOT_FOUND, "there is no such route".to_owned()))
+        .layer(DefaultBodyLimit::max(BODY))
+        .layer(middleware::from_fn_with_state(server.clone(), authenticate));
+    axum::serve(listener, routes.with_state(server)).await.ok();
+}
+
+impl Server {
+    /// By the settings as they are now, since a connection can outlast its token.
+    async fn bearer(&self, shown: &str) -> Option<Bearer> {
+        let settings = self.station.settings(&self.door).await.1?;
+        // Digests take the same time to compare, however much of the token is right.
+        matches!(&settings.service, Service::Http { token, .. } if Sha256::digest(token) == Sha256::digest(shown)).then_some(())?;
+        let mut roots = Vec::new();
+        for root in &settings.roots {
+            roots.extend(tokio::fs::canonicalize(root).await);
+        }
+        Some(Bearer { settings: Arc::new(settings), roots: roots.into() })
+    }
+}
+
+async fn authenticate(
+    State(server): State<Arc<Server>>,
+    mut request: Request,
+    next: Next,
+) -> Result<Response, Refusal> {
+    let header =
+        request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    let shown = header
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .map(|(_, token)| token.trim().to_owned());
+    let bearer = if let Some(shown) = shown { server.bearer(&shown).await } else { None };
+    let Some(bearer) = bearer else {
+        return refuse(
+            StatusCode::UNAUTHORIZED,
+            "it needs the header `Authorization: Bearer TOKEN`, with the right token",
+        );
+    };
+    request.extensions_mut().insert(bearer);
+    Ok(next.run(request).await)
+}
+
+/// Whatever its content type says, which a webhook's seldom does.
+fn read<T: DeserializeOwned>(body: Result<Bytes, BytesRejection>) -> Result<T, Refusal> {
+    let body = body.or_else(|rejection| refuse(rejection.status(), rejection.body_text()))?;
+    serde_json::from_slice(&body)
+        .or_else(|error| refuse(StatusCode::BAD_REQUEST, format!("the body cannot be read: {error}")))
+}
+
+#[derive(Deserialize)]
+struct Message {
+    text: String,
+}
+
+async fn post_message(
+    State(server): State<Arc<Server>>,
+    Extension(bearer): Extension<Bearer>,
+    Path(thread): Path<String>,
+    headers: HeaderMap,
+    body: Result<Bytes, BytesRejection>,
+) -> Result<Json<Value>, Refusal> {
+    let (Message { text }, most) = (read(body)?, bearer.settings.messages_per_minute);
+    let thread: ChatThread = format!("{}/{thread}", Channel::Http)
+        .parse()
+        .or_else(|error| refuse(StatusCode::BAD_REQUEST, error))?;
+    let key = headers.get("idempotency-key").map_or_else(
+        || uuid::Uuid::new_v4().to_string(),
+        |key| String::from_utf8_lossy(key.as_bytes()).into_owned(),
+    );
+    if text.chars().count() > limits::CHAT_MESSAGE {
+        return refuse(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format!("a message has at most {} characters", limits::CHAT_MESSAGE),
+        );
+    } else if key.len() > LONGEST_KEY {
+        return refuse(
+            StatusCode::BAD_REQUEST,
+            format!("an idempotency key has at most {LONGEST_KEY} bytes"),
+        );
+    } else if !lock(&server.messages).admits(Timestamp::now(), most, SignedDuration::from_mins(1)) {
+        return refuse(StatusCode::TOO_MANY_REQUESTS, words::flooded(most));
+    }
+    let via = Via { message: format!("{}/{key}", thread.id), thread, sender: BEARER.to_owned() };
+    Ok(Json(
+        match clerk::take(
+            Inbound::new(via, InboundKind::Addressed, text),
+            None,
+            &server.station,
+            &server.door,
+        )
+        .await?
+        {
+            Reply::Submitted(done) => json!({"session": done.session, "task": done.task}),
+            Reply::Done(message) => json!({"message": message}),
+            _ => json!({}),
+        },
+    ))
+}
+
+async fn sessions(
+    State(server): State<Arc<Server>>,
+    Extension(bearer): Extension<Bearer>,
+) -> Result<Json<Vec<Session>>, Refusal> {
+    let all = server.door.reader.read(|db| db.all_sessions()).await?;
+    Ok(Json(all.into_iter().filter(|session| !session.archived && bearer.sees(session)).collect()))
+}
+
+async fn approvals(
+    State(server): State<Arc<Server>>,
+    Extension(bearer): Extension<Bearer>,
+) -> Result<Json<Vec<Approval>>, Refusal> {
+    let read = move |db: &Db| {
+        let seen = |approval: Approval| {
+            bearer.sees_id(approval.session, db).map(|is_seen| is_seen.then_some(approval)).transpose()
+        };
+        db.all_approvals()?.into_iter().filter_map(seen).collect()
+    };
+    Ok(Json(server.door.reader.read(read).await?))
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "answer", rename_all = "snake_case", deny_unknown_fields)]
+enum Verdict {
+    Allow {},
+    Deny { text: Option<String> },
+    Reply { texts: Vec<String> },
+}
+
+async fn answer(
+    State(server): State<Arc<Server>>,
+    Extension(bearer): Extension<Bearer>,
+    Path(id): Path<String>,
+    body: Result<Bytes, BytesRejection>,
+) -> Result<Json<Value>, Refusal> {
+    if !bearer.settings.lets_approve(BEARER) {
+        return refuse(
+            StatusCode::FORBIDDEN,
+            "this channel may not answer requests; `approve = true` in its settings lets it",
+        );
+    }
+    let answer = match read(body)? {
+        Verdict::Allow {} => Answer::Allow,
+        Verdict::Deny { text } => Answer::Deny { message: text },
+        Verdict::Reply { texts } => Answer::Replies(texts),
+    };
+    let (wanted, waiting) =
+        (id.parse::<ApprovalId>().ok(), approvals(State(server.clone()), Extension(bearer)).await?.0);
+    let Some(approval) = waiting.into_iter().find(|approval| Some(approval.id) == wanted) else {
+        return refuse(StatusCode::NOT_FOUND, "no such request waits");
+    };
+    if answer == Answer::Allow && !approval.sandboxed {
+        return refuse(StatusCode::FORBIDDEN, "it has no sandbox, so only the operator can allow it");
+    }
+    let decider = Decider::Chat { channel: Channel::Http, sender: BEARER.to_owned() };
+    match server.door.ask(Work::Answer(approval.id, answer, decider), None).await.result? {
+        Reply::Done(message) => Ok(Json(json!({"message": message}))),
+        _ => Ok(Json(json!({}))),
+    }
+}
+
+#[derive(Deserialize)]
+struct Wanted {
+    session: Option<String>,
+    since: Option<i64>,
+}
+
+/// Reads from the store, and takes the feed only as word that there is more, so a slow client misses nothing.
+struct Follower {
+    door: Door,
+    bearer: Bearer,
+    session: Option<SessionId>,
+    since: Seq,
+    feed: Feed,
+    unsent: VecDeque<Event>,
+}
+
+impl Follower {
+    async fn next(&mut self) -> Option<Event> {
+        while self.unsent.is_empty() {
+            self.feed = self.feed.resubscribe();
+            let (session, since, bearer) = (self.session, self.since, self.bearer.clone());
+            let read = move |db: &Db| {
+                let (page, mut seen) = (db.events_after(session, since)?.items, HashMap::new());
+                let last = page.last().map(|event| event.seq);
+                let mut is_seen = |event: &Event| {
+                    *seen
+                        .entry(event.session)
+                        .or_insert_with(|| bearer.sees_id(event.session, db).unwrap_or(false))
+                };
+                Ok((last, page.into_iter().filter(|event| is_seen(event)).collect()))
+            };
+            match self.door.reader.read(read).await.ok()? {
+                (Some(last), events) => (self.since, self.unsent) = (last, events),
+                (None, _) => self.wait().await?,
+            }
+        }
+        self.unsent.pop_front()
+    }
+
+    async fn wait(&mut self) -> Option<()> {
+        loop {
+            let update = tokio::select! {
+                update = self.feed.recv() => update,
+                _ = self.door.closing.wait_for(Option::is_some) => return None,
+            };
+            match update.as_deref() {
+                Ok(Update::Event(_)) | Err(RecvError::Lagged(_)) => return Some(()),
+                Err(RecvError::Closed) => return None,
+                Ok(_) => {}
+            }
+        }
+    }
+}
+
+async fn events(
+    State(server): State<Arc<Server>>,
+    Extension(bearer): Extension<Bearer>,
+    Query(wanted): Query<Wanted>,
+    headers: HeaderMap,
+) -> Result<Sse<impl Stream<Item = Result<sse::Event, axum::Error>>>, Refusal> {
+    let Some(Subscription::Events { feed, .. }) =
+        server.door.ask(Work::WatchEvents(None), None).await.subscription
+    else {
+        return refuse(StatusCode::SERVICE_UNAVAILABLE, "the daemon is stopping");
+    };
+    let (own, name) = (bearer.clone(), wanted.session.clone());
+    let find = move |db: &Db| {
+        Ok((
+            name.and_then(|name| db.find_session(&SessionRef(name)).ok()).filter(|session| own.sees(session)),
+            db.newest_event()?,
+        ))
+    };
+    let (session, newest) = server.door.reader.read(find).await?;
+    if session.is_none() && wanted.session.is_some() {
+        return refuse(StatusCode::NOT_FOUND, "there is no such session");
+    }
+    let resumed = headers.get("last-event-id").and_then(|id| id.to_str().ok()?.parse().ok());
+    let since = resumed.or(wanted.since).map_or(if session.is_some() { Seq::default() } else { newest }, Seq);
+    let token = if let Service::Http { token, .. } = &bearer.settings.service {
+        token.clone()
+    } else {
+        String::new()
+    };
+    let follower = Follower {
+        door: server.door.clone(),
+        bearer,
+        session: session.map(|session| session.id),
+        since,
+        feed,
+        unsent: VecDeque::new(),
+    };
+    Ok(Sse::new(stream::unfold((follower, server, token), |(mut follower, server, token)| async move {
+        let (is_fresh, event) = (follower.unsent.is_empty(), follower.next().await?);
+        if is_fresh {
+            follower.bearer = server.bearer(&token).await?;
+        }
+        Some((sse::Event::default().id(event.seq.0.to_string()).json_data(&event), (follower, server, token)))
+    })))
+}

@@ -1,0 +1,258 @@
+//! Runs the chat channels, and knows how each stands.
+//!
+//! For each, `porter` decides who is heard and stores their messages, `clerk` takes those to the daemon's
+//! loop, and `courier` sends what the loop has put into the outbox.
+
+pub mod clerk;
+mod courier;
+mod http;
+mod porter;
+pub mod requests;
+pub mod words;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use tokio::{
+    sync::{Notify, watch},
+    task::JoinSet,
+};
+
+use super::{connection::Door, intake, journal::Announcer};
+use crate::{
+    config::{
+        Config,
+        channels::{ChannelSettings, Service},
+    },
+    gateway::{self, Adapter, Fault},
+    model::{
+        chat::{Channel, ChatThread},
+        text,
+    },
+    protocol::{ChannelCounts, Health, Stranger, Update},
+};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// Mending it in the settings ends this at once.
+const AFTER_BAD_LOGIN: Duration = Duration::from_secs(3600);
+
+/// How long to wait after so many faults in a row.
+fn pause_after(fault: &Fault, faults: u32) -> Duration {
+    match fault {
+        Fault::Throttled(pause) => (*pause).clamp(FIRST_PAUSE, AFTER_BAD_LOGIN),
+        Fault::Login(_) => AFTER_BAD_LOGIN,
+        _ => FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(faults)).min(LONGEST_PAUSE),
+    }
+}
+
+/// How one direction of a channel stands.
+#[derive(Clone, Default, PartialEq)]
+struct Way(Health, Option<String>);
+
+impl Way {
+    const UP: Self = Self(Health::Up, None);
+
+    fn after(fault: &Fault) -> Self {
+        let health = if matches!(fault, Fault::Login(_)) { Health::NeedsLogin } else { Health::Retrying };
+        Self(health, Some(text::one_line(&fault.to_string(), 300)))
+    }
+}
+
+#[derive(Clone, Default, PartialEq)]
+struct Condition {
+    receiving: Way,
+    sending: Way,
+    /// The latest first.
+    strangers: Vec<Stranger>,
+}
+
+impl Condition {
+    fn worst(&self) -> Way {
+        match (&self.receiving, &self.sending) {
+            (Way(Health::Up, _), Way(health, detail)) => {
+                Way(if health.is_bad() { *health } else { Health::Up }, detail.clone())
+            }
+            (receiving, _) => receiving.clone(),
+        }
+    }
+}
+
+/// What the tasks of one channel share.
+struct Station {
+    channel: Channel,
+    /// As they were last read without a mistake.
+    config: Mutex<Arc<Config>>,
+    condition: watch::Sender<Condition>,
+    /// The threads for which an agent works.
+    busy: watch::Sender<BTreeSet<ChatThread>>,
+    inbox_has_more: Notify,
+    outbox_has_more: Notify,
+    /// The threads whose user has written since the courier last looked.
+    heard_from: Mutex<BTreeSet<ChatThread>>,
+}
+
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Station {
+    /// Read afresh, so that a right that was taken away is gone at once. A channel that was turned off has none.
+    async fn settings(&self, door: &Door) -> (Arc<Config>, Option<ChannelSettings>) {
+        if let Ok(fresh) = intake::load(&door.paths).await {
+            *lock(&self.config) = fresh;
+        }
+        let config = lock(&self.config).clone();
+        let settings = config.channels.get(&self.channel).cloned();
+        (config, settings)
+    }
+
+    fn note(&self, door: &Door, edit: impl FnOnce(&mut Condition)) {
+        let is_news = self.condition.send_if_modified(|condition| {
+            let before = condition.clone();
+            edit(condition);
+            if condition.worst().0 != before.worst().0 {
+                tracing::info!(channel = %self.channel, state = %condition.worst().0, "a channel has changed");
+            }
+            *condition != before
+        });
+        if is_news {
+            door.chat.announce();
+        }
+    }
+}
+
+struct Running {
+    service: Service,
+    station: Arc<Station>,
+    tasks: JoinSet<()>,
+}
+
+#[derive(Clone)]
+pub struct Channels(Arc<Shared>);
+
+struct Shared {
+    running: Mutex<BTreeMap<Channel, Running>>,
+    /// One change of the set at a time.
+    turn: tokio::sync::Mutex<()>,
+    announcer: Announcer,
+}
+
+impl Channels {
+    pub fn new(announcer: Announcer) -> Self {
+        Self(Arc::new(Shared { running: Mutex::default(), turn: Default::default(), announcer }))
+    }
+
+    fn station(&self, channel: Channel) -> Option<Arc<Station>> {
+        lock(&self.0.running).get(&channel).map(|running| running.station.clone())
+    }
+
+    pub fn news(&self) -> Update {
+        let mut counts = ChannelCounts::default();
+        for running in lock(&self.0.running).values() {
+            let condition = running.station.condition.borrow();
+            counts.channels += 1;
+            counts.ailing += usize::from(condition.worst().0.is_bad());
+            counts.strangers += condition.strangers.len();
+        }
+        Update::ChannelsChanged(counts)
+    }
+
+    pub fn announce(&self) {
+        self.0.announcer.announce(self.news());
+    }
+
+    pub fn wake_courier(&self, channel: Channel) {
+        self.station(channel).iter().for_each(|station| station.outbox_has_more.notify_one());
+    }
+
+    pub fn set_busy(&self, thread: &ChatThread, is_busy: bool) {
+        if let Some(station) = self.station(thread.channel) {
+            station.busy.send_if_modified(|busy| {
+                if is_busy { busy.insert(thread.clone()) } else { busy.remove(thread) }
+            });
+        }
+    }
+
+    /// Starts, ends and restarts channels as the settings say. `again` is restarted in any case.
+    pub async fn apply(&self, config: &Arc<Config>, again: Option<Channel>, door: &Door) {
+        let _turn = self.0.turn.lock().await;
+        let is_outdated = |channel: &Channel, running: &mut Running| {
+            Some(*channel) == again
+                || config.channels.get(channel).is_none_or(|settings| settings.service != running.service)
+        };
+        let mut ended = BTreeMap::from_iter(lock(&self.0.running).extract_if(.., is_outdated));
+        for running in ended.values_mut() {
+            // Its port must be free, and its poll over, before the next begins.
+            running.tasks.shutdown().await;
+        }
+        let mut is_news = !ended.is_empty();
+        for (&channel, settings) in
+            config.channels.iter().filter(|(channel, _)| self.station(**channel).is_none())
+        {
+            let station =
+                ended.remove(&channel).map_or_else(|| new_station(channel, config), |old| old.station);
+            station
+                .condition
+                .send_modify(|condition| (condition.receiving, condition.sending) = Default::default());
+            let tasks = start(&settings.service, &station, door);
+            lock(&self.0.running)
+                .insert(channel, Running { service: settings.service.clone(), station, tasks });
+            is_news = true;
+        }
+        if is_news {
+            self.announce();
+        }
+    }
+
+    /// They hold the door open.
+    pub fn stop(&self) {
+        lock(&self.0.running).clear();
+    }
+}
+
+fn new_station(channel: Channel, config: &Arc<Config>) -> Arc<Station> {
+    Arc::new(Station {
+        channel,
+        config: Mutex::new(config.clone()),
+        condition: Default::default(),
+        busy: Default::default(),
+        inbox_has_more: Notify::new(),
+        outbox_has_more: Notify::new(),
+        heard_from: Mutex::default(),
+    })
+}
+
+fn start(service: &Service, station: &Arc<Station>, door: &Door) -> JoinSet<()> {
+    let mut tasks = JoinSet::new();
+    match (service, gateway::adapter(service)) {
+        (Service::Http { listen, .. }, _) => {
+            drop(tasks.spawn(http::serve(*listen, station.clone(), door.clone())))
+        }
+        (_, Ok(Some(adapter))) => {
+            tasks.spawn(listen(adapter.clone(), station.clone(), door.clone()));
+            tasks.spawn(clerk::run(adapter.clone(), station.clone(), door.clone()));
+            tasks.spawn(courier::run(adapter.clone(), station.clone(), door.clone()));
+            tasks.spawn(courier::show_typing(adapter, station.clone(), door.clone()));
+        }
+        (_, Err(error)) => {
+            station.condition.send_modify(|condition| condition.receiving = Way::after(&error.into()))
+        }
+        (_, Ok(None)) => {}
+    }
+    tasks
+}
+
+async fn listen(adapter: Arc<dyn Adapter>, station: Arc<Station>, door: Door) {
+    let (porter, mut faults) = (porter::Porter::new(station.clone(), door.clone()), 0);
+    loop {
+        let began = tokio::time::Instant::now();
+        let Err(fault) = adapter.listen(&porter).await;
+        faults = if began.elapsed() > LONGEST_PAUSE { 0 } else { faults + 1 };
+        station.note(&door, |condition| condition.receiving = Way::after(&fault));
+        tokio::time::sleep(pause_after(&fault, faults)).await;
+    }
+}

@@ -1,0 +1,156 @@
+//! Decides who is heard, and stores what they say before their service is told that it has arrived.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::{Arc, Mutex},
+};
+
+use anyhow::Result;
+use async_trait::async_trait;
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Station, Way, lock, words};
+use crate::{
+    daemon::connection::Door,
+    gateway::Inbox,
+    model::{
+        chat::{ChatThread, Inbound, InboundKind, Letter, label},
+        limits,
+    },
+    protocol::Stranger,
+    store::{ChatWrite, Write},
+};
+
+const STRANGERS: usize = 20;
+/// All strangers together are answered so often in an hour.
+const STRANGERS_ANSWERED: usize = 20;
+const HOUR: SignedDuration = SignedDuration::from_hours(1);
+const MINUTE: SignedDuration = SignedDuration::from_mins(1);
+
+/// The times of what was let through lately.
+#[derive(Default)]
+pub struct Tally(VecDeque<Timestamp>);
+
+impl Tally {
+    pub fn admits(&mut self, at: Timestamp, most: usize, span: SignedDuration) -> bool {
+        self.0.retain(|earlier| at.duration_since(*earlier).abs() < span);
+        let has_room = self.0.len() < most;
+        self.0.extend(has_room.then_some(at));
+        has_room
+    }
+}
+
+#[derive(Default)]
+struct Habits {
+    messages: Tally,
+    warnings: Tally,
+}
+
+pub struct Porter {
+    station: Arc<Station>,
+    door: Door,
+    senders: Mutex<HashMap<String, Habits>>,
+    strangers: Mutex<Tally>,
+}
+
+pub fn context_of(thread: &ChatThread) -> String {
+    format!("context/{thread}")
+}
+
+impl Porter {
+    pub fn new(station: Arc<Station>, door: Door) -> Self {
+        Self { station, door, senders: Mutex::default(), strangers: Mutex::default() }
+    }
+
+    /// Nothing of what they have written is kept. Gives what they are told, if anything.
+    fn turn_away(&self, inbound: &Inbound) -> Option<String> {
+        let (id, now, mut is_told) = (label(&inbound.via.sender), Timestamp::now(), false);
+        self.station.note(&self.door, |condition| {
+            let known = condition
+                .strangers
+                .iter()
+                .position(|stranger| stranger.id == id)
+                .map(|place| condition.strangers.remove(place));
+            let told_at = known.map(|stranger| stranger.at).filter(|at| now.duration_since(*at) < HOUR);
+            condition.strangers.insert(
+                0,
+                Stranger { id: id.clone(), name: label(&inbound.name), at: told_at.unwrap_or(now) },
+            );
+            condition.strangers.truncate(STRANGERS);
+            is_told = told_at.is_some();
+        });
+        (!is_told && lock(&self.strangers).admits(now, STRANGERS_ANSWERED, HOUR))
+            .then(|| format!("Your id is {id}"))
+    }
+
+    /// What is to be written for it.
+    async fn judge(&self, mut inbound: Inbound) -> Result<Option<ChatWrite>> {
+        let (channel, via, text) = (self.station.channel, inbound.via.clone(), inbound.text.clone());
+        let kind = inbound.kind;
+        let is_meant = self.door.reader.read(move |db| {
+            Ok(!db.has_received(channel, &via.message)?
+                && match kind {
+                    InboundKind::Withdrawal => db.has_received(channel, &text)?,
+                    InboundKind::Overheard => db.session_of(&via.thread)?.is_some(),
+                    InboundKind::Addressed | InboundKind::Press => true,
+                })
+        });
+        // The store must be able to read again whatever it is given.
+        if inbound.via.thread.to_string().parse::<ChatThread>().is_err() || !is_meant.await? {
+            return Ok(None);
+        }
+        let Some(settings) = self.station.settings(&self.door).await.1 else { return Ok(None) };
+        let reply = |text| ChatWrite::Post(Letter::new(&inbound.via.thread, text, None));
+        match kind {
+            InboundKind::Withdrawal => return Ok(Some(ChatWrite::Received(Box::new(inbound)))),
+            _ if settings.hears(&inbound.via.sender) => {}
+            InboundKind::Addressed => return Ok(self.turn_away(&inbound).map(reply)),
+            InboundKind::Overheard | InboundKind::Press => return Ok(None),
+        }
+        let (most, mut senders) = (settings.messages_per_minute, lock(&self.senders));
+        let habits = senders.entry(inbound.via.sender.clone()).or_default();
+        // By when they were written, since all that waited during an outage comes at once.
+        if !habits.messages.admits(inbound.sent_at, most, MINUTE) {
+            return Ok(habits
+                .warnings
+                .admits(inbound.sent_at, 1, MINUTE)
+                .then(|| reply(words::flooded(most))));
+        }
+        // It is refused later, and once. Until then it is enough to know that it is too long.
+        inbound.text = inbound.text.chars().take(limits::CHAT_MESSAGE + 1).collect();
+        inbound.name = label(&inbound.name);
+        inbound.files.truncate(limits::CHAT_FILES + 1);
+        Ok(Some(ChatWrite::Received(Box::new(inbound))))
+    }
+
+    fn cursor_name(&self) -> String {
+        format!("cursor/{}", self.station.channel)
+    }
+}
+
+#[async_trait]
+impl Inbox for Porter {
+    async fn deliver(&self, inbound: Inbound, context: Option<String>) -> Result<()> {
+        let thread = inbound.via.thread.clone();
+        let Some(write) = self.judge(inbound).await? else { return Ok(()) };
+        let context = context.map(|context| ChatWrite::Note(context_of(&thread), context));
+        self.door.reader.commit(context.into_iter().chain([write]).map(Write::Chat).collect()).await?;
+        lock(&self.station.heard_from).insert(thread);
+        self.station.inbox_has_more.notify_one();
+        self.station.outbox_has_more.notify_one();
+        Ok(())
+    }
+
+    fn connected(&self) {
+        self.station.note(&self.door, |condition| condition.receiving = Way::UP);
+    }
+
+    async fn cursor(&self) -> Result<Option<String>> {
+        let name = self.cursor_name();
+        self.door.reader.read(move |db| db.channel_note(&name)).await
+    }
+
+    async fn keep_cursor(&self, cursor: String) -> Result<()> {
+        self.door.reader.commit(vec![Write::Chat(ChatWrite::Note(self.cursor_name(), cursor))]).await
+    }
+}

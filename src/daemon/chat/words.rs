@@ -1,0 +1,173 @@
+//! The commands that can be typed in a chat, and text made fit to be sent to one.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::model::{ApprovalId, chat::Channel, limits, text};
+
+/// It is not seen, and keeps a service from taking the word for a mention or a command.
+const JOINER: char = '\u{2060}';
+const COMMANDS: [(&str, &str, &str); 12] = [
+    ("new", " [TASK]", "begin a new session; the last one goes on"),
+    ("agent", " [NAME]", "show or choose the agent of the next session"),
+    ("cwd", " [FOLDER]", "show or choose its folder"),
+    ("status", "", "say how the session stands"),
+    ("stop", "", "stop it, and cancel what is queued"),
+    ("resume", "", "carry on after a stop or a failure"),
+    ("reset", "", "stop it, and forget it with the agent and the folder"),
+    ("approve", " [ID]", "allow what it asks"),
+    ("deny", " [ID] [WHY]", "refuse that"),
+    ("answer", " [ID] TEXT", "answer its questions, a line for each"),
+    ("help", "", "list these"),
+    ("start", "", ""),
+];
+
+#[derive(Debug, PartialEq)]
+pub enum Wish {
+    Prompt(String),
+    New(Option<String>),
+    Agent(Option<String>),
+    Cwd(Option<String>),
+    Status,
+    Stop,
+    Resume,
+    Reset,
+    Approve(Option<ApprovalId>),
+    Deny(Option<ApprovalId>, Option<String>),
+    Answer(Option<ApprovalId>, String),
+    Help,
+}
+
+impl Wish {
+    pub fn parse(text: &str, channel: Channel) -> Result<Self> {
+        ensure!(text.chars().count() <= limits::CHAT_MESSAGE, "{}", too_long());
+        let text = text.trim().trim_start_matches('\u{feff}');
+        let (word, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
+        // A Chinese keyboard types the wide slash.
+        let name = word.strip_prefix(['/', '／', channel.sigil()]).map(str::to_lowercase);
+        let Some(name) = name.filter(|name| {
+            !name.is_empty() && name.chars().all(|sign| sign.is_ascii_alphabetic() || "-_".contains(sign))
+        }) else {
+            return Ok(Self::Prompt(text.to_owned()));
+        };
+        let given = |text: &str| Some(text.trim().to_owned()).filter(|text| !text.is_empty());
+        let (first, more) = rest.trim().split_once(char::is_whitespace).unwrap_or((rest.trim(), ""));
+        let id = first.to_lowercase().parse().ok();
+        let words = given(if id.is_some() { more } else { rest });
+        Ok(match name.as_str() {
+            "new" => Self::New(given(rest)),
+            "agent" => Self::Agent(given(rest)),
+            "cwd" => Self::Cwd(given(rest)),
+            "status" => Self::Status,
+            "stop" => Self::Stop,
+            "resume" => Self::Resume,
+            "reset" => Self::Reset,
+            "approve" if words.is_some() => bail!("approving takes only the request's id, such as a12"),
+            "approve" => Self::Approve(id),
+            "deny" => Self::Deny(id, words),
+            "answer" => Self::Answer(id, words.context("the answer is missing")?),
+            "help" | "start" => Self::Help,
+            _ => bail!("there is no such command; {}help lists them", channel.sigil()),
+        })
+    }
+
+    pub fn answers_a_request(&self) -> bool {
+        matches!(self, Self::Approve(_) | Self::Deny(..) | Self::Answer(..))
+    }
+}
+
+pub fn help(channel: Channel) -> String {
+    let line =
+        |(name, takes, does): &(&str, &str, &str)| format!("\n{}{name}{takes}: {does}", channel.sigil());
+    let lines: String = COMMANDS.iter().filter(|(.., does)| !does.is_empty()).map(line).collect();
+    format!("Write a task, and an agent works on it in a sandbox. Images and files go with it.{lines}")
+}
+
+pub fn too_long() -> String {
+    format!("a message has at most {} characters; send a longer text as a file", limits::CHAT_MESSAGE)
+}
+
+pub fn flooded(most: usize) -> String {
+    format!(
+        "That is over {most} messages a minute. Those past it are not heard; send them again in a minute."
+    )
+}
+
+/// For all text that an agent had a hand in: no word of it mentions someone, or can be tapped as one of our commands.
+pub fn defuse(text: &str) -> String {
+    let (text, mut safe, mut before) = (text::visible(text), String::new(), ' ');
+    for (at, sign) in text.char_indices() {
+        safe.push(sign);
+        let rest = &text[at + sign.len_utf8()..];
+        let word = || rest.split(|sign: char| !sign.is_ascii_alphanumeric()).next().unwrap_or_default();
+        let is_live = match sign {
+            '@' => rest.starts_with(char::is_alphanumeric),
+            '/' => COMMANDS.iter().any(|(name, ..)| word().eq_ignore_ascii_case(name)),
+            _ => false,
+        };
+        safe.extend((is_live && !before.is_ascii_alphanumeric()).then_some(JOINER));
+        before = sign;
+    }
+    safe
+}
+
+/// Each fits into one message, and ends with a line where it can.
+pub fn pieces(mut text: &str, channel: Channel) -> Vec<&str> {
+    let mut pieces = Vec::new();
+    while !text.is_empty() {
+        let mut left = channel.room().0;
+        let overflows = |sign: char| {
+            // A service may need these as entities.
+            let weight = if "&<>".contains(sign) { 5 } else { sign.len_utf16() };
+            left.checked_sub(weight).map(|rest| left = rest).is_none()
+        };
+        let end = text.find(overflows).map_or(text.len(), |full| {
+            let after = |sign| text[..full].rfind(sign).map(|at| at + 1).filter(|at| *at > full / 2);
+            after('\n').or_else(|| after(' ')).unwrap_or(full)
+        });
+        pieces.extend(Some(&text[..end]).filter(|piece| !piece.trim().is_empty()));
+        text = &text[end..];
+    }
+    pieces
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    #[test]
+    fn commands_read_as_phones_type_them_and_paths_stay_prose() {
+        let wish = |text: &str| Wish::parse(text, Channel::Slack).map_err(|error| error.to_string());
+        for same in ["/approve a12", " !Approve  A12\n", "／approve\u{a0}a12"] {
+            assert_eq!(wish(same), Ok(Wish::Approve(Some(ApprovalId(12)))), "{same:?}");
+        }
+        assert_eq!(wish("/deny not on main"), Ok(Wish::Deny(None, Some("not on main".into()))));
+        assert_eq!(wish("/etc/hosts is wrong"), Ok(Wish::Prompt("/etc/hosts is wrong".into())));
+        for refused in ["/approve 12", "/approve a1 a2", "/permissions", "/add-dir /", &"界".repeat(10_001)]
+        {
+            assert!(wish(refused).is_err(), "{refused:?}");
+        }
+        assert!(wish(&"界".repeat(10_000)).is_ok());
+    }
+
+    #[test]
+    fn only_what_would_act_is_defused() {
+        assert_eq!(
+            defuse("@all tap /approve (a1), me@example.com src/new /usr\u{202e}").replace(JOINER, "·"),
+            "@·all tap /·approve (a1), me@example.com src/new /usr<U+202E>"
+        );
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 40, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn pieces_fit_and_lose_nothing(parts in prop::collection::vec(("[a&<😀界\n ]", 1..3000_usize), 1..8)) {
+            let text: String = parts.iter().map(|(sign, count)| sign.repeat(*count)).collect();
+            let pieces = pieces(&text, Channel::Slack);
+            prop_assert!(pieces.iter().all(|piece| piece.replace('&', "&amp;").replace('<', "&lt;").encode_utf16().count() <= 3000));
+            prop_assert_eq!(pieces.concat().replace(['\n', ' '], ""), text.replace(['\n', ' '], ""));
+        }
+    }
+}

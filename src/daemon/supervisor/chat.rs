@@ -1,0 +1,276 @@
+//! Carries out what comes from a chat, in the same commit that marks its message as handled.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+use super::{Handled, Supervisor};
+use crate::{
+    command::report,
+    daemon::{
+        chat::{
+            clerk::{Delivery, Errand, Recipient},
+            words::{self, Wish, defuse},
+        },
+        machine::Input,
+        queue::Placement,
+        runs::Renewal,
+    },
+    model::{
+        Actor, Answer, ApprovalId, Decider, Environment, EventBody, Image, Outcome, Prompt, SessionId,
+        Subject, TaskState,
+        chat::{Channel, ChatThread, Inbound, InboundKind},
+        limits, text,
+    },
+    protocol::Reply,
+    store::{ChatWrite, Write},
+};
+
+impl Supervisor {
+    pub(super) async fn on_chat(&mut self, delivery: &mut Delivery) -> Result<Handled> {
+        let Delivery { inbound, record, config, errand } = delivery;
+        let (thread, is_direct) = (&inbound.via.thread, inbound.via.thread.channel == Channel::Http);
+        // It stays in the inbox for the next daemon.
+        ensure!(!self.closing, "the daemon is stopping; try again in a moment");
+        if let Some(session) = self.session_of(thread).filter(|session| self.is_ending(*session)) {
+            return Ok(Handled::AfterExit(session));
+        }
+        self.config = config.clone();
+        let result = match std::mem::replace(errand, Err(anyhow!("it was taken already"))) {
+            Ok(errand) => self.run_errand(errand, inbound).await,
+            Err(error) => Err(error),
+        };
+        if inbound.kind != InboundKind::Withdrawal {
+            self.journal.write(Write::Chat(ChatWrite::Thread(record.clone())));
+            let channels = self.channels.clone();
+            self.journal.then(move |_| channels.announce());
+        }
+        if is_direct {
+            return result;
+        }
+        self.journal.write(Write::Chat(ChatWrite::Handled(thread.channel, inbound.via.message.clone())));
+        match result {
+            Ok(Handled::Reply(Reply::Done(text))) => self.post_to(thread, &text),
+            Ok(_) => {}
+            Err(error) => self.post_to(thread, &format!("Not done: {}", defuse(&format!("{error:#}")))),
+        }
+        Ok(Handled::done(String::new()))
+    }
+
+    fn session_of(&self, thread: &ChatThread) -> Option<SessionId> {
+        self.sessions.iter().find(|session| session.chat.as_ref() == Some(thread)).map(|session| session.id)
+    }
+
+    async fn run_errand(&mut self, errand: Errand, inbound: &Inbound) -> Result<Handled> {
+        let (thread, session) = (&inbound.via.thread, self.session_of(&inbound.via.thread));
+        let own = || session.context("this thread has no session; write a task to begin one");
+        Ok(Handled::done(match errand {
+            Errand::Task { to, text, images } => return self.take_chat_task(to, text, images, inbound),
+            Errand::Say(text) => text,
+            Errand::Afresh(text) => {
+                self.bind(None, thread);
+                text
+            }
+            Errand::Withdraw => {
+                self.withdraw_message(thread.channel, &inbound.text);
+                String::new()
+            }
+            Errand::Other(Wish::Status) => self.chat_status(own()?, thread.channel),
+            Errand::Other(Wish::Stop) => self.stop_from_chat(own()?),
+            Errand::Other(Wish::Reset) => {
+                let stopped = session.map(|session| self.stop_from_chat(session) + " ").unwrap_or_default();
+                self.bind(None, thread);
+                stopped + "Your next message begins a new session, with the channel's own agent and folder."
+            }
+            Errand::Other(Wish::Resume) => {
+                let (session, since) = (own()?, self.journal.last_seq());
+                let task = self.pick_up(session).await?.context("there is nothing to carry on with")?;
+                self.lift_hold(session);
+                return Ok(self.submitted(session, Some(task), since, Vec::new()));
+            }
+            Errand::Other(Wish::Approve(id)) => self.answer_from_chat(id, Answer::Allow, inbound)?,
+            Errand::Other(Wish::Deny(id, message)) => {
+                self.answer_from_chat(id, Answer::Deny { message }, inbound)?
+            }
+            Errand::Other(Wish::Answer(id, text)) => {
+                self.answer_from_chat(id, Answer::Replies(vec![text]), inbound)?
+            }
+            Errand::Other(_) => words::help(thread.channel),
+        }))
+    }
+
+    fn take_chat_task(
+        &mut self,
+        to: Recipient,
+        text: String,
+        images: Vec<(String, Image)>,
+        inbound: &Inbound,
+    ) -> Result<Handled> {
+        let thread = &inbound.via.thread;
+        let session = match to {
+            Recipient::New(opening) => {
+                let session = self.create_session(&opening, &text)?;
+                self.bind(Some(session), thread);
+                self.release(session, Arc::new(Environment::current()));
+                session
+            }
+            Recipient::Existing(id) => {
+                let is_same = self.session_of(thread) == Some(id) && self.sessions[id].sandbox.contains();
+                ensure!(is_same, "this thread's session has just changed; send that again");
+                ensure!(
+                    self.queue.of(id).count() < limits::CHAT_TASKS,
+                    "{} tasks wait here already",
+                    limits::CHAT_TASKS
+                );
+                self.lift_hold(id);
+                id
+            }
+        };
+        let (since, ahead) = (self.journal.last_seq(), self.queue.of(session).count());
+        let prompt = Prompt {
+            images: self.store_images(session, images),
+            via: Some(Box::new(inbound.via.clone())),
+            ..text.as_str().into()
+        };
+        let task = self.queue.add(session, prompt, Placement::Back, &mut self.journal);
+        if ahead > 0 {
+            self.post_to(thread, &format!("Queued behind {}.", text::plural(ahead, "task")));
+        }
+        Ok(self.submitted(session, Some(task), since, Vec::new()))
+    }
+
+    /// A thread has one session at a time, and a session one thread.
+    fn bind(&mut self, session: Option<SessionId>, thread: &ChatThread) {
+        if let Some(old) = self.session_of(thread) {
+            self.sessions.change(old, &mut self.journal, |session| session.chat = None);
+        }
+        let Some(id) = session else { return };
+        if !self.sessions[id].has_had_chat {
+            // Its memory tools have to learn of it.
+            self.runs.get_mut(id).into_iter().for_each(|run| run.renew(Renewal::Required));
+        }
+        self.sessions.change(id, &mut self.journal, |session| {
+            (session.chat, session.has_had_chat) = (Some(thread.clone()), true)
+        });
+    }
+
+    pub(super) fn hand(&mut self, id: SessionId, thread: Option<&ChatThread>) -> Result<Handled> {
+        let session = self.sessions[self.sessions.find(&id.into())?].clone();
+        let name = &session.name;
+        if let Some(old) = session.chat.as_ref().filter(|old| Some(*old) != thread) {
+            self.bind(None, old);
+            self.post_to(
+                old,
+                &format!("{} was taken back. Your next message begins a new session.", defuse(name)),
+            );
+        }
+        let sentence = match thread {
+            Some(thread) => {
+                self.bind(Some(id), thread);
+                self.post_to(
+                    thread,
+                    &format!("This thread now has the session {}", self.chat_status(id, thread.channel)),
+                );
+                format!("{name} is handed to {thread}")
+            }
+            None if session.chat.is_some() => format!("{name} is taken back from chat"),
+            None => bail!("{name} is in no chat thread"),
+        };
+        self.record_event(id, Actor::Operator, None, EventBody::info(format!("{sentence}.")));
+        self.refresh_card(id);
+        let channels = self.channels.clone();
+        self.journal.then(move |_| channels.announce());
+        Ok(Handled::done(sentence))
+    }
+
+    fn chat_status(&self, id: SessionId, channel: Channel) -> String {
+        let session = &self.sessions[id];
+        let facts = [
+            Some(format!("{} ({id}): {}", session.name, session.state)),
+            Some(format!("{} in {}", session.agent_label(), session.cwd.display())),
+            session.detail.clone(),
+            Some(self.queue.of(id).count())
+                .filter(|count| *count > 0)
+                .map(|count| text::plural(count, "open task")),
+            (session.usage.tokens() > 0).then(|| report::usage(&session.usage)),
+        ];
+        let asks = self.approvals.iter().find(|approval| approval.session == id);
+        let asks = asks.map(|approval| {
+            format!("\n{} waits: {}", approval.id, super::cards::how_to_answer(approval, channel))
+        });
+        defuse(&Vec::from_iter(facts.into_iter().flatten()).join("\n")) + &asks.unwrap_or_default()
+    }
+
+    /// Or the next message would set off all that was queued.
+    fn stop_from_chat(&mut self, id: SessionId) -> String {
+        let queued = Vec::from_iter(
+            self.queue.of(id).filter(|task| task.state == TaskState::Queued).map(|task| task.id),
+        );
+        queued.iter().for_each(|task| self.cancel_queued(*task));
+        let was_at_work = self.sessions[id].state.is_busy();
+        if was_at_work {
+            self.step(id, Input::Halt(Outcome::Interrupted(None)));
+        }
+        match (was_at_work, queued.len()) {
+            (false, 0) => "Nothing was running.".to_owned(),
+            (true, 0) => "Stopped.".to_owned(),
+            (_, count) => format!("Stopped, and cancelled {}.", text::plural(count, "queued task")),
+        }
+    }
+
+    fn withdraw_message(&mut self, channel: Channel, message: &str) {
+        let found = self.queue.iter().find_map(|task| {
+            let via = task
+                .prompt
+                .via
+                .as_ref()
+                .filter(|via| via.thread.channel == channel && via.message == message)?;
+            Some((task.id, task.session, task.state, via.thread.clone()))
+        });
+        let Some((task, session, state, thread)) = found else { return };
+        match state {
+            TaskState::Running => self.step(session, Input::Halt(Outcome::Cancelled)),
+            _ => self.cancel_queued(task),
+        }
+        self.post_to(&thread, "That message was withdrawn, so its task is cancelled.");
+    }
+
+    fn answer_from_chat(
+        &mut self,
+        wanted: Option<ApprovalId>,
+        mut answer: Answer,
+        inbound: &Inbound,
+    ) -> Result<String> {
+        let (thread, sigil) = (&inbound.via.thread, inbound.via.thread.channel.sigil());
+        let shown = self.cards.asked_in(thread);
+        let id = match (wanted, shown.as_slice()) {
+            (Some(id), _) => Some(id)
+                .filter(|id| shown.contains(id))
+                .with_context(|| format!("{id} does not wait here; it may have been answered"))?,
+            (None, []) => bail!("nothing waits here"),
+            // What was asked after the message was written cannot be what it means.
+            (None, [id])
+                if self.approvals.get(*id)?.approval.at.as_second() <= inbound.sent_at.as_second() =>
+            {
+                *id
+            }
+            (None, [.., id]) => {
+                bail!("say which request you mean, by its id, such as {id}. {sigil}status shows it")
+            }
+        };
+        let approval = &self.approvals.get(id)?.approval;
+        ensure!(
+            answer != Answer::Allow || super::cards::can_be_allowed(approval, thread.channel),
+            "only the cockpit can allow {id}"
+        );
+        if let (Answer::Replies(replies), Subject::Questions(questions)) = (&mut answer, &approval.subject)
+            && questions.len() > 1
+        {
+            *replies = replies.concat().lines().map(str::to_owned).collect();
+        }
+        let decider = Decider::Chat { channel: thread.channel, sender: inbound.via.sender.clone() };
+        let sentence = self.answer_as(decider, id, &answer)?;
+        // A card shows it by itself, and WeChat allows only a few messages.
+        Ok(if thread.channel == Channel::Http { sentence } else { String::new() })
+    }
+}

@@ -1,0 +1,208 @@
+//! Feishu and Lark: their token, their calls, and their long connection.
+
+mod events;
+mod frame;
+
+use std::{convert::Infallible, time::Duration};
+
+use anyhow::{Context, anyhow};
+use async_trait::async_trait;
+use reqwest::{Client, Method, StatusCode, Url};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::{sync::Mutex, time::Instant};
+
+use self::frame::{Fragments, Frame};
+use super::{
+    Adapter, Earlier, Fault, Inbox,
+    wire::{Answer, Socket},
+};
+use crate::model::chat::{ChatThread, Letter, RemoteFile};
+
+const RENEW_EARLY: u64 = 600;
+const STALE_TOKEN: [i64; 3] = [99_991_661, 99_991_663, 99_991_664];
+const THROTTLED: [i64; 2] = [230_020, 99_991_400];
+const BUSY: [i64; 2] = [1, 1_000_040_343];
+
+pub struct Feishu {
+    client: Client,
+    url: String,
+    app_id: String,
+    app_secret: String,
+    /// With when it is to be renewed.
+    token: Mutex<Option<(String, Instant)>>,
+}
+
+/// The fields of all the calls that are made.
+#[derive(Deserialize)]
+struct Reply {
+    code: i64,
+    #[serde(default)]
+    msg: String,
+    tenant_access_token: Option<String>,
+    expire: Option<u64>,
+    #[serde(alias = "bot")]
+    data: Option<Data>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Data {
+    open_id: String,
+    message_id: String,
+    #[serde(rename = "URL")]
+    url: String,
+    #[serde(rename = "ClientConfig")]
+    config: Option<ClientConfig>,
+}
+
+#[derive(Deserialize)]
+struct ClientConfig {
+    #[serde(rename = "PingInterval")]
+    ping_seconds: u64,
+}
+
+impl ClientConfig {
+    fn ping(&self) -> Duration {
+        Duration::from_secs(self.ping_seconds.clamp(1, 600))
+    }
+}
+
+/// Only `plain_text`, in which no tag mentions anyone.
+fn card(letter: &Letter) -> String {
+    let plain = |text: &str| json!({"tag": "plain_text", "content": text});
+    let button = |(label, command): (&str, String)| {
+        let value = json!({"command": command, "within": letter.thread.parts().1});
+        json!({"tag": "button", "text": plain(label), "behaviors": [{"type": "callback", "value": value}]})
+    };
+    let elements = Vec::from_iter(
+        [json!({"tag": "div", "text": plain(&letter.text)})]
+            .into_iter()
+            .chain(letter.buttons().into_iter().map(button)),
+    );
+    json!({"schema": "2.0", "config": {"update_multi": true}, "body": {"elements": elements}}).to_string()
+}
+
+impl Feishu {
+    pub fn new(client: Client, url: String, app_id: String, app_secret: String) -> Self {
+        Self { client, url, app_id, app_secret, token: Mutex::default() }
+    }
+
+    /// A call that proves itself with the app's secret.
+    async fn enter(&self, path: &str, credentials: Value) -> Result<Reply, Fault> {
+        let answer = Answer::to(self.client.post(format!("{}{path}", self.url)).json(&credentials)).await?;
+        let reply: Reply = answer.json()?;
+        match reply.code {
+            0 => Ok(reply),
+            code if THROTTLED.contains(&code) => Err(answer.throttled()),
+            code if BUSY.contains(&code) => Err(anyhow!("{} ({code})", reply.msg).into()),
+            code => Err(Fault::Login(format!(
+                "the app is refused: {} ({code}). Check `app_id` and `app_secret`",
+                reply.msg
+            ))),
+        }
+    }
+
+    async fn token(&self) -> Result<String, Fault> {
+        let mut known = self.token.lock().await;
+        if let Some((token, _)) = known.as_ref().filter(|(_, until)| *until > Instant::now()) {
+            return Ok(token.clone());
+        }
+        let credentials = json!({"app_id": self.app_id, "app_secret": self.app_secret});
+        let reply = self.enter("/open-apis/auth/v3/tenant_access_token/internal", credentials).await?;
+        let (token, seconds) = reply.tenant_access_token.zip(reply.expire).context("no token was given")?;
+        *known = Some((
+            token.clone(),
+            Instant::now() + Duration::from_secs(seconds.min(86_400).saturating_sub(RENEW_EARLY)),
+        ));
+        Ok(token)
+    }
+
+    async fn check(&self, answer: &Answer) -> Result<Data, Fault> {
+        let reply: Reply = answer.json()?;
+        match reply.code {
+            0 => Ok(reply.data.unwrap_or_default()),
+            code if THROTTLED.contains(&code) || answer.status == StatusCode::TOO_MANY_REQUESTS => {
+                Err(answer.throttled())
+            }
+            code if STALE_TOKEN.contains(&code) => {
+                *self.token.lock().await = None;
+                Err(anyhow!("its token has expired, and is renewed").into())
+            }
+            // The app lacks a permission, which its owner can add.
+            code @ 99_991_000.. => Err(Fault::Login(format!("{} ({code})", reply.msg))),
+            code => Err(Fault::Refused(format!("{} ({code})", reply.msg))),
+        }
+    }
+
+    async fn call(&self, method: Method, path: &str, fields: Option<Value>) -> Result<Data, Fault> {
+        let request = self
+            .client
+            .request(method, format!("{}/open-apis{path}", self.url))
+            .bearer_auth(self.token().await?);
+        self.check(&Answer::to(fields.iter().fold(request, |request, fields| request.json(fields))).await?)
+            .await
+    }
+}
+
+#[async_trait]
+impl Adapter for Feishu {
+    async fn listen(&self, inbox: &dyn Inbox) -> Result<Infallible, Fault> {
+        let own_id = self.call(Method::GET, "/bot/v3/info", None).await?.open_id;
+        let credentials = json!({"AppID": self.app_id, "AppSecret": self.app_secret});
+        let endpoint = self.enter("/callback/ws/endpoint", credentials).await?.data.unwrap_or_default();
+        let url = Url::parse(&endpoint.url).context("reading the address of its socket")?;
+        let service =
+            url.query_pairs().find(|(name, _)| name == "service_id").and_then(|(_, id)| id.parse().ok());
+        let (ping, mut every) = (
+            Frame::ping(service.unwrap_or_default()),
+            endpoint.config.unwrap_or(ClientConfig { ping_seconds: 120 }).ping(),
+        );
+        let (mut socket, mut fragments) = (Socket::dial(url.as_str()).await?, Fragments::default());
+        socket.send(ping.clone()).await?;
+        inbox.connected();
+        loop {
+            let Some(mut frame) = Frame::read(socket.next(every, &ping).await?) else { continue };
+            let began = Instant::now();
+            if frame.is_control() {
+                every = serde_json::from_slice(frame.payload())
+                    .map_or(every, |config: ClientConfig| config.ping());
+            } else if let Some(payload) = fragments.join(&mut frame) {
+                if let Some(inbound) = events::inbound(&payload, &own_id) {
+                    inbox.deliver(inbound, None).await?;
+                }
+                socket.send(frame.acknowledgement(began.elapsed())).await?;
+            }
+        }
+    }
+
+    async fn send(&self, letter: &Letter, earlier: &Earlier) -> Result<String, Fault> {
+        let content = card(letter);
+        if let Some(posted) = &earlier.posted {
+            return self
+                .call(Method::PATCH, &format!("/im/v1/messages/{posted}"), Some(json!({"content": content})))
+                .await
+                .map(|_| posted.clone());
+        }
+        let mut fields = json!({"msg_type": "interactive", "content": content, "uuid": letter.id});
+        let (path, key, value) = match letter.thread.parts() {
+            (_, Some(root)) => (format!("/im/v1/messages/{root}/reply"), "reply_in_thread", json!(true)),
+            (chat, None) => ("/im/v1/messages?receive_id_type=chat_id".to_owned(), "receive_id", json!(chat)),
+        };
+        fields[key] = value;
+        Ok(self.call(Method::POST, &path, Some(fields)).await?.message_id)
+    }
+
+    async fn fetch(&self, file: &RemoteFile) -> Result<Vec<u8>, Fault> {
+        let request = self.client.get(format!("{}/open-apis/im/v1/messages/{}", self.url, file.place));
+        let answer = Answer::download(request.bearer_auth(self.token().await?)).await?;
+        if !answer.status.is_success() {
+            self.check(&answer).await?;
+        }
+        answer.file()
+    }
+
+    fn pace(&self, _: &ChatThread) -> Duration {
+        Duration::from_millis(500)
+    }
+}

@@ -1,0 +1,90 @@
+//! One adapter for each chat service. They move messages, and know nothing of agents, sessions or rights.
+//!
+//! Each makes a handful of calls, so it speaks to its service directly: the services' own crates bring
+//! every other call with them, and acknowledge an event before it could be stored.
+
+mod feishu;
+mod slack;
+mod telegram;
+pub mod wechat;
+mod wire;
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+
+use crate::{
+    config::channels::Service,
+    model::chat::{ChatThread, Inbound, Letter, RemoteFile},
+};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    #[error("the service asks for a pause of {} seconds", .0.as_secs())]
+    Throttled(Duration),
+    /// Only the operator can mend it.
+    #[error("{0}")]
+    Login(String),
+    /// This one call will never succeed.
+    #[error("{0}")]
+    Refused(String),
+    #[error("the service takes no more messages for this chat until its user writes again")]
+    Held,
+    #[error("{0:#}")]
+    Passing(#[from] anyhow::Error),
+}
+
+/// Where an adapter leaves what it has received.
+#[async_trait]
+pub trait Inbox: Sync {
+    /// Once this has returned, the message is safe and may be acknowledged. `context` is handed back with each letter to its thread.
+    async fn deliver(&self, inbound: Inbound, context: Option<String>) -> anyhow::Result<()>;
+
+    fn connected(&self);
+
+    /// Kept across restarts.
+    async fn cursor(&self) -> anyhow::Result<Option<String>>;
+
+    async fn keep_cursor(&self, cursor: String) -> anyhow::Result<()>;
+}
+
+/// What a service has given out earlier, and wants back with a letter.
+#[derive(Default)]
+pub struct Earlier {
+    /// Its id of the card that the letter changes.
+    pub posted: Option<String>,
+    pub context: Option<String>,
+}
+
+#[async_trait]
+pub trait Adapter: Send + Sync {
+    /// For as long as one connection lasts.
+    async fn listen(&self, inbox: &dyn Inbox) -> Result<Infallible, Fault>;
+
+    /// Gives the service's id of the message.
+    async fn send(&self, letter: &Letter, earlier: &Earlier) -> Result<String, Fault>;
+
+    async fn fetch(&self, file: &RemoteFile) -> Result<Vec<u8>, Fault>;
+
+    /// Between two letters to one chat.
+    fn pace(&self, thread: &ChatThread) -> Duration;
+
+    /// It shows for about five seconds.
+    async fn show_typing(&self, _thread: &ChatThread, _context: Option<&str>) -> Result<(), Fault> {
+        Ok(())
+    }
+}
+
+/// None for the HTTP channel, which is no service.
+pub fn adapter(service: &Service) -> anyhow::Result<Option<Arc<dyn Adapter>>> {
+    let client = wire::client()?;
+    Ok(Some(match service.clone() {
+        Service::Feishu { url, app_id, app_secret } => {
+            Arc::new(feishu::Feishu::new(client, url, app_id, app_secret))
+        }
+        Service::Wechat { login, .. } => Arc::new(wechat::Wechat::new(client, login)),
+        Service::Telegram { url, token } => Arc::new(telegram::Telegram { client, url, token }),
+        Service::Slack { url, token, app_token } => Arc::new(slack::Slack { client, url, token, app_token }),
+        Service::Http { .. } => return Ok(None),
+    }))
+}

@@ -1,0 +1,276 @@
+//! Telegram's Bot API, by long polling.
+
+use std::{convert::Infallible, time::Duration};
+
+use anyhow::{Context, anyhow};
+use async_trait::async_trait;
+use jiff::Timestamp;
+use reqwest::Client;
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
+use serde_json::{Value, json, value::RawValue};
+
+use super::{
+    Adapter, Earlier, Fault, Inbox,
+    wire::{Answer, PAUSE},
+};
+use crate::model::chat::{Channel, ChatThread, Inbound, InboundKind, Letter, RemoteFile, Via};
+
+const POLL_SECONDS: u64 = 50;
+
+pub struct Telegram {
+    pub client: Client,
+    pub url: String,
+    pub token: String,
+}
+
+#[derive(Deserialize)]
+struct Reply {
+    ok: bool,
+    result: Option<Box<RawValue>>,
+    error_code: Option<u16>,
+    #[serde(default)]
+    description: String,
+    parameters: Option<Hints>,
+}
+
+#[derive(Deserialize)]
+struct Hints {
+    retry_after: Option<u64>,
+}
+
+#[derive(Deserialize)]
+struct Update {
+    update_id: i64,
+    message: Option<Box<RawValue>>,
+    callback_query: Option<Box<RawValue>>,
+}
+
+#[derive(Deserialize)]
+struct Message {
+    message_id: i64,
+    #[serde(default)]
+    date: i64,
+    from: Option<User>,
+    chat: Chat,
+    /// With one, `from` is a stand-in that all such senders share.
+    sender_chat: Option<IgnoredAny>,
+    message_thread_id: Option<i64>,
+    #[serde(default)]
+    is_topic_message: bool,
+    #[serde(default, alias = "caption")]
+    text: String,
+    #[serde(default)]
+    photo: Vec<File>,
+    document: Option<File>,
+    voice: Option<File>,
+    audio: Option<File>,
+    video: Option<File>,
+}
+
+#[derive(Deserialize)]
+struct User {
+    id: i64,
+    #[serde(default)]
+    is_bot: bool,
+    #[serde(default)]
+    first_name: String,
+    #[serde(default)]
+    username: String,
+}
+
+#[derive(Deserialize)]
+struct Chat {
+    id: i64,
+}
+
+#[derive(Deserialize)]
+struct File {
+    file_id: String,
+    file_name: Option<String>,
+    file_path: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Press {
+    id: String,
+    from: User,
+    message: Message,
+    data: String,
+}
+
+impl Message {
+    fn thread(&self) -> ChatThread {
+        let topic = self.message_thread_id.filter(|_| self.is_topic_message).map(|id| id.to_string());
+        ChatThread::new(Channel::Telegram, &self.chat.id.to_string(), topic.as_deref())
+    }
+
+    fn inbound(mut self, own_name: &str) -> Option<Inbound> {
+        let from = self.from.take().filter(|from| !from.is_bot && self.sender_chat.is_none())?;
+        let via = Via {
+            thread: self.thread(),
+            sender: from.id.to_string(),
+            message: format!("{}/{}", self.chat.id, self.message_id),
+        };
+        let mention = format!("@{own_name}");
+        let command = self.text.split_whitespace().next().filter(|word| word.starts_with('/'));
+        if command.is_some_and(|command| command.contains('@') && !command.ends_with(&mention)) {
+            return None;
+        }
+        let is_addressed = self.chat.id > 0
+            || command.is_some()
+            || self.text.split_whitespace().any(|word| word.trim_end_matches([',', ':']) == mention);
+        let text = if is_addressed { self.text.replacen(&mention, "", 1) } else { self.text };
+        let files = [
+            (self.photo.pop(), "photo.jpg"),
+            (self.document, "file"),
+            (self.voice, "voice.ogg"),
+            (self.audio, "audio"),
+            (self.video, "video.mp4"),
+        ];
+        let remote = |(file, name): (Option<File>, &str)| {
+            file.map(|file| RemoteFile {
+                name: file.file_name.unwrap_or_else(|| name.to_owned()),
+                place: file.file_id,
+                key: None,
+            })
+        };
+        Some(Inbound {
+            name: from.first_name,
+            files: files.into_iter().filter_map(remote).collect(),
+            sent_at: Timestamp::from_second(self.date).ok()?,
+            ..Inbound::new(
+                via,
+                if is_addressed { InboundKind::Addressed } else { InboundKind::Overheard },
+                text,
+            )
+        })
+    }
+}
+
+fn address(thread: &ChatThread) -> Value {
+    let (chat, topic) = thread.parts();
+    let mut fields = json!({"chat_id": chat});
+    if let Some(topic) = topic.and_then(|topic| topic.parse::<i64>().ok()) {
+        fields["message_thread_id"] = topic.into();
+    }
+    fields
+}
+
+impl Telegram {
+    async fn call<T: DeserializeOwned>(&self, method: &str, fields: Value) -> Result<T, Fault> {
+        let request = self.client.post(format!("{}/bot{}/{method}", self.url, self.token)).json(&fields);
+        let patience = Duration::from_secs(fields["timeout"].as_u64().unwrap_or(0) + 20);
+        let reply: Reply = Answer::to(request.timeout(patience)).await?.json()?;
+        match (reply.result.filter(|_| reply.ok), reply.error_code) {
+            (Some(result), _) => Ok(serde_json::from_str(result.get())
+                .with_context(|| format!("reading the answer to {method}"))?),
+            (_, Some(429)) => Err(Fault::Throttled(
+                reply.parameters.and_then(|hints| hints.retry_after).map_or(PAUSE, Duration::from_secs),
+            )),
+            (_, Some(401 | 404)) => {
+                Err(Fault::Login("Telegram refuses the token. Put a new one into config.toml".to_owned()))
+            }
+            (_, Some(400 | 403)) => Err(Fault::Refused(reply.description)),
+            (_, Some(409)) => Err(anyhow!(
+                "another program, or a webhook, takes this bot's messages: {}",
+                reply.description
+            )
+            .into()),
+            _ => Err(anyhow!("{}", reply.description).into()),
+        }
+    }
+
+    async fn take(&self, update: Update, own_name: &str, inbox: &dyn Inbox) -> anyhow::Result<()> {
+        // What cannot be read is passed over, or it would come again for ever.
+        let message = update.message.and_then(|raw| serde_json::from_str::<Message>(raw.get()).ok());
+        if let Some(inbound) = message.and_then(|message| message.inbound(own_name)) {
+            inbox.deliver(inbound, None).await?;
+        }
+        if let Some(press) =
+            update.callback_query.and_then(|raw| serde_json::from_str::<Press>(raw.get()).ok())
+        {
+            let via = Via {
+                thread: press.message.thread(),
+                sender: press.from.id.to_string(),
+                message: press.id.clone(),
+            };
+            inbox
+                .deliver(
+                    Inbound {
+                        name: press.from.first_name,
+                        ..Inbound::new(via, InboundKind::Press, press.data)
+                    },
+                    None,
+                )
+                .await?;
+            self.call::<IgnoredAny>("answerCallbackQuery", json!({"callback_query_id": press.id})).await.ok();
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Adapter for Telegram {
+    async fn listen(&self, inbox: &dyn Inbox) -> Result<Infallible, Fault> {
+        let own: User = self.call("getMe", json!({})).await?;
+        // The first poll returns at once, and shows that nobody else polls.
+        let (mut offset, mut timeout) = (0, 0);
+        loop {
+            let wanted = json!({"offset": offset, "timeout": timeout, "allowed_updates": ["message", "callback_query"]});
+            let updates: Vec<Update> = self.call("getUpdates", wanted).await?;
+            inbox.connected();
+            // After an idle week the next id can be lower, so no offset outlasts the poll that it confirms.
+            (offset, timeout) =
+                (updates.last().map_or(0, |last| last.update_id.saturating_add(1)), POLL_SECONDS);
+            for update in updates {
+                self.take(update, &own.username, inbox).await?;
+            }
+        }
+    }
+
+    /// Without a parse mode, no text is markup.
+    async fn send(&self, letter: &Letter, earlier: &Earlier) -> Result<String, Fault> {
+        let mut fields = address(&letter.thread);
+        let row = Vec::from_iter(
+            letter
+                .buttons()
+                .into_iter()
+                .map(|(label, command)| json!({"text": label, "callback_data": command})),
+        );
+        (fields["text"], fields["link_preview_options"]) = (json!(letter.text), json!({"is_disabled": true}));
+        fields["disable_notification"] = json!(letter.card.is_some() && row.is_empty());
+        if !row.is_empty() {
+            fields["reply_markup"] = json!({"inline_keyboard": [row]});
+        }
+        let Some(posted) = &earlier.posted else {
+            return Ok(self.call::<Message>("sendMessage", fields).await?.message_id.to_string());
+        };
+        fields["message_id"] = json!(posted.parse::<i64>().unwrap_or_default());
+        match self.call::<IgnoredAny>("editMessageText", fields).await {
+            Err(Fault::Refused(words)) if words.contains("not modified") => Ok(posted.clone()),
+            edited => edited.map(|_| posted.clone()),
+        }
+    }
+
+    async fn fetch(&self, file: &RemoteFile) -> Result<Vec<u8>, Fault> {
+        let path = self
+            .call::<File>("getFile", json!({"file_id": file.place}))
+            .await?
+            .file_path
+            .context("Telegram has no such file")?;
+        Answer::download(self.client.get(format!("{}/file/bot{}/{path}", self.url, self.token))).await?.file()
+    }
+
+    fn pace(&self, thread: &ChatThread) -> Duration {
+        Duration::from_secs(if thread.id.starts_with('-') { 3 } else { 1 })
+    }
+
+    async fn show_typing(&self, thread: &ChatThread, _: Option<&str>) -> Result<(), Fault> {
+        let mut fields = address(thread);
+        fields["action"] = "typing".into();
+        self.call::<IgnoredAny>("sendChatAction", fields).await.map(drop)
+    }
+}

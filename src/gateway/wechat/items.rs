@@ -1,0 +1,117 @@
+//! Reads a message's items, and decrypts its files.
+
+use aes::cipher::{BlockModeDecrypt, KeyInit, block_padding::Pkcs7};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::Timestamp;
+use reqwest::Url;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::model::chat::{Channel, ChatThread, Inbound, InboundKind, RemoteFile, Via};
+
+const DOWNLOADS: &str = "https://novac2c.cdn.weixin.qq.com/c2c/download";
+const FROM_A_USER: u8 = 1;
+
+#[derive(Deserialize)]
+struct Message {
+    /// A number of 64 bits, or a string.
+    message_id: Box<RawValue>,
+    from_user_id: String,
+    message_type: u8,
+    create_time_ms: Option<i64>,
+    context_token: Option<String>,
+    #[serde(default)]
+    item_list: Vec<Item>,
+}
+
+#[derive(Deserialize)]
+struct Item {
+    text_item: Option<Part>,
+    image_item: Option<Part>,
+    voice_item: Option<Part>,
+    file_item: Option<Part>,
+    video_item: Option<Part>,
+}
+
+#[derive(Deserialize)]
+struct Part {
+    text: Option<String>,
+    file_name: Option<String>,
+    aeskey: Option<String>,
+    media: Option<Media>,
+}
+
+#[derive(Deserialize)]
+struct Media {
+    full_url: Option<String>,
+    encrypt_query_param: Option<String>,
+    aes_key: Option<String>,
+}
+
+impl Part {
+    fn file(self, unnamed: &str) -> Option<RemoteFile> {
+        let Media { full_url, encrypt_query_param, aes_key } = self.media?;
+        let built = || {
+            Url::parse_with_params(DOWNLOADS, [("encrypted_query_param", encrypt_query_param?)])
+                .ok()
+                .map(String::from)
+        };
+        // Base64 of the key's 16 bytes, or of their 32 hex digits.
+        let in_hex = |bytes: Vec<u8>| {
+            if bytes.len() == 16 { Some(hex::encode(bytes)) } else { String::from_utf8(bytes).ok() }
+        };
+        Some(RemoteFile {
+            name: self.file_name.unwrap_or_else(|| unnamed.to_owned()),
+            place: full_url.filter(|url| !url.is_empty()).or_else(built)?,
+            key: self
+                .aeskey
+                .filter(|key| !key.is_empty())
+                .or_else(|| in_hex(BASE64_STANDARD.decode(aes_key?).ok()?)),
+        })
+    }
+}
+
+/// With the token that a reply needs.
+pub fn inbound(raw: &RawValue) -> Option<(Inbound, Option<String>)> {
+    let message = serde_json::from_str::<Message>(raw.get())
+        .ok()
+        .filter(|message| message.message_type == FROM_A_USER)?;
+    let (mut lines, mut files) = (Vec::new(), Vec::new());
+    for item in message.item_list {
+        let parts = [
+            (item.text_item, ""),
+            (item.voice_item, "voice.silk"),
+            (item.image_item, "image"),
+            (item.file_item, "file"),
+            (item.video_item, "video.mp4"),
+        ];
+        for (mut part, unnamed) in parts.into_iter().filter_map(|(part, unnamed)| Some((part?, unnamed))) {
+            match part.text.take().filter(|text| !text.is_empty()) {
+                Some(text) => lines.push(text),
+                None => files.extend(part.file(unnamed)),
+            }
+        }
+    }
+    let thread = ChatThread::new(Channel::Wechat, &message.from_user_id, None);
+    let via = Via {
+        thread,
+        sender: message.from_user_id,
+        message: message.message_id.get().trim_matches('"').to_owned(),
+    };
+    let inbound = Inbound::new(via, InboundKind::Addressed, lines.join("\n"));
+    let sent_at = message
+        .create_time_ms
+        .and_then(|time| Timestamp::from_millisecond(time).ok())
+        .unwrap_or(inbound.sent_at);
+    Some((Inbound { files, sent_at, ..inbound }, message.context_token))
+}
+
+/// `key` is in hex. A file without one is not encrypted.
+pub fn decrypt(mut bytes: Vec<u8>, key: Option<&str>) -> Option<Vec<u8>> {
+    if let Some(key) = key {
+        let cipher = ecb::Decryptor::<aes::Aes128>::new_from_slice(&hex::decode(key).ok()?).ok()?;
+        let length = cipher.decrypt_padded::<Pkcs7>(&mut bytes).ok()?.len();
+        bytes.truncate(length);
+    }
+    Some(bytes)
+}

@@ -1,0 +1,162 @@
+//! WeChat's iLink, by long polling. It has direct chats only, and no buttons.
+
+mod items;
+pub mod login;
+
+use std::{collections::HashMap, convert::Infallible, time::Duration};
+
+use anyhow::anyhow;
+use async_trait::async_trait;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use reqwest::{Client, Method, RequestBuilder, StatusCode};
+use serde::Deserialize;
+use serde_json::{Value, json, value::RawValue};
+use tokio::{sync::Mutex, time::Instant};
+
+use super::{Adapter, Earlier, Fault, Inbox, wire::Answer};
+use crate::{
+    config::channels::WechatLogin,
+    model::chat::{ChatThread, Letter, RemoteFile},
+    protocol::VERSION,
+};
+
+/// Of the plugin whose protocol this is, and the same as one number.
+const PROTOCOL: (&str, u32) = ("2.4.9", 132_105);
+const POLL: Duration = Duration::from_secs(35);
+const TICKET: Duration = Duration::from_secs(12 * 3600);
+const STALE_TOKEN: i64 = -14;
+const TOO_MANY: i64 = -2;
+
+pub struct Wechat {
+    client: Client,
+    login: Option<WechatLogin>,
+    /// For typing, by user, with when each was given.
+    tickets: Mutex<HashMap<String, (String, Instant)>>,
+}
+
+/// The fields of all the calls that are made.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Reply {
+    ret: i64,
+    errcode: i64,
+    errmsg: Option<String>,
+    msgs: Option<Vec<Box<RawValue>>>,
+    get_updates_buf: Option<String>,
+    longpolling_timeout_ms: Option<u64>,
+    typing_ticket: Option<String>,
+}
+
+fn request(client: &Client, method: Method, base: &str, path: &str) -> RequestBuilder {
+    let mut request =
+        client.request(method.clone(), format!("{}/ilink/bot/{path}", base.trim_end_matches('/')));
+    if method == Method::POST {
+        let nonce = uuid::Uuid::new_v4().as_fields().0.to_string();
+        request = request
+            .header("AuthorizationType", "ilink_bot_token")
+            .header("X-WECHAT-UIN", BASE64_STANDARD.encode(nonce));
+    }
+    request.header("iLink-App-Id", "bot").header("iLink-App-ClientVersion", PROTOCOL.1)
+}
+
+fn log_in(why: &str) -> Fault {
+    Fault::Login(format!("{why}. Run `pilothouse channel login wechat`"))
+}
+
+impl Wechat {
+    pub fn new(client: Client, login: Option<WechatLogin>) -> Self {
+        Self { client, login, tickets: Mutex::default() }
+    }
+
+    async fn call(&self, path: &str, mut fields: Value, patience: Duration) -> Result<Reply, Fault> {
+        let login = self.login.as_ref().ok_or_else(|| log_in("nobody has logged in"))?;
+        fields["base_info"] =
+            json!({"channel_version": PROTOCOL.0, "bot_agent": format!("Pilothouse/{VERSION}")});
+        let answer = Answer::to(
+            request(&self.client, Method::POST, &login.url, path)
+                .bearer_auth(&login.token)
+                .json(&fields)
+                .timeout(patience),
+        )
+        .await?;
+        let reply: Reply = match answer.status {
+            StatusCode::TOO_MANY_REQUESTS => return Err(answer.throttled()),
+            StatusCode::UNAUTHORIZED => return Err(log_in("the login has expired")),
+            _ => answer.json()?,
+        };
+        let words = reply.errmsg.clone().unwrap_or_default();
+        match (reply.ret, reply.errcode) {
+            (0, 0) if answer.status.is_success() => Ok(reply),
+            (STALE_TOKEN, _) | (_, STALE_TOKEN) => Err(log_in("the login has expired")),
+            (TOO_MANY, _) => Err(Fault::Held),
+            // What the others mean is not documented, so no letter is given up for one.
+            (ret, code) => Err(anyhow!("WeChat answered {}, {ret}/{code} {words}", answer.status).into()),
+        }
+    }
+}
+
+#[async_trait]
+impl Adapter for Wechat {
+    async fn listen(&self, inbox: &dyn Inbox) -> Result<Infallible, Fault> {
+        match self.call("msg/notifystart", json!({}), POLL).await {
+            Ok(_) => inbox.connected(),
+            Err(fault @ Fault::Login(_)) => return Err(fault),
+            Err(_) => {}
+        }
+        let (mut cursor, mut patience) = (inbox.cursor().await?.unwrap_or_default(), POLL);
+        loop {
+            // The service may just let a poll run out.
+            let poll = self.call("getupdates", json!({"get_updates_buf": cursor}), patience * 2);
+            let Ok(reply) = tokio::time::timeout(patience + Duration::from_secs(1), poll).await else {
+                continue;
+            };
+            let reply = reply?;
+            inbox.connected();
+            for (inbound, context) in reply.msgs.iter().flatten().filter_map(|raw| items::inbound(raw)) {
+                inbox.deliver(inbound, context).await?;
+            }
+            if let Some(next) = reply.get_updates_buf.filter(|next| !next.is_empty() && *next != cursor) {
+                inbox.keep_cursor(next.clone()).await?;
+                cursor = next;
+            }
+            patience = reply
+                .longpolling_timeout_ms
+                .map_or(patience, |ms| Duration::from_millis(ms.clamp(5000, 300_000)));
+        }
+    }
+
+    async fn send(&self, letter: &Letter, earlier: &Earlier) -> Result<String, Fault> {
+        let message = json!({
+            "from_user_id": "", "to_user_id": letter.thread.id, "client_id": letter.id, "message_type": 2, "message_state": 2,
+            "item_list": [{"type": 1, "text_item": {"text": letter.text}}], "context_token": earlier.context.as_ref().ok_or(Fault::Held)?,
+        });
+        self.call("sendmessage", json!({"msg": message}), POLL).await.map(|_| letter.id.to_string())
+    }
+
+    async fn fetch(&self, file: &RemoteFile) -> Result<Vec<u8>, Fault> {
+        let bytes = Answer::download(self.client.get(&file.place)).await?.file()?;
+        items::decrypt(bytes, file.key.as_deref())
+            .ok_or_else(|| Fault::Refused("it cannot be decrypted".to_owned()))
+    }
+
+    fn pace(&self, _: &ChatThread) -> Duration {
+        Duration::from_secs(2)
+    }
+
+    async fn show_typing(&self, thread: &ChatThread, context: Option<&str>) -> Result<(), Fault> {
+        let (user, mut tickets) = (&thread.id, self.tickets.lock().await);
+        if tickets.get(user).is_none_or(|(_, given)| given.elapsed() > TICKET) {
+            let reply = self
+                .call("getconfig", json!({"ilink_user_id": user, "context_token": context}), POLL)
+                .await?;
+            tickets.insert(user.clone(), (reply.typing_ticket.unwrap_or_default(), Instant::now()));
+        }
+        self.call(
+            "sendtyping",
+            json!({"ilink_user_id": user, "typing_ticket": tickets[user].0, "status": 1}),
+            POLL,
+        )
+        .await
+        .map(drop)
+    }
+}

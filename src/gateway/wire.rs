@@ -1,0 +1,148 @@
+//! HTTP and WebSocket, as all adapters use them.
+
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use futures_util::{SinkExt, StreamExt};
+use reqwest::{Client, RequestBuilder, StatusCode, header::RETRY_AFTER};
+use serde::de::DeserializeOwned;
+use tokio::{net::TcpStream, time::Instant};
+use tokio_tungstenite::{
+    MaybeTlsStream, WebSocketStream,
+    tungstenite::{self, Message, protocol::WebSocketConfig},
+};
+
+use super::Fault;
+use crate::model::limits;
+
+const PATIENCE: Duration = Duration::from_secs(20);
+const DOWNLOAD: Duration = Duration::from_secs(120);
+/// Where a service asks for a pause, and does not say how long.
+pub const PAUSE: Duration = Duration::from_secs(5);
+/// Of an answer that is no file, and of a frame.
+pub const LARGEST: usize = 4 * limits::MIB;
+
+pub fn client() -> anyhow::Result<Client> {
+    #[expect(deprecated, reason = "the provider that replaces it needs a large native build")]
+    rustls::crypto::ring::default_provider().install_default().ok();
+    Ok(Client::builder().timeout(PATIENCE).build()?)
+}
+
+impl From<reqwest::Error> for Fault {
+    /// Telegram's token is a part of each address.
+    fn from(error: reqwest::Error) -> Self {
+        Self::Passing(error.without_url().into())
+    }
+}
+
+pub struct Answer {
+    pub status: StatusCode,
+    retry_after: Option<Duration>,
+    pub body: Vec<u8>,
+}
+
+impl Answer {
+    pub async fn to(request: RequestBuilder) -> Result<Self, Fault> {
+        Self::within(request, LARGEST).await
+    }
+
+    pub async fn download(request: RequestBuilder) -> Result<Self, Fault> {
+        // Room for the padding of a file that is encrypted.
+        Self::within(request.timeout(DOWNLOAD), limits::CHAT_FILE + 16).await
+    }
+
+    async fn within(request: RequestBuilder, largest: usize) -> Result<Self, Fault> {
+        let (mut response, mut body) = (request.send().await?, Vec::new());
+        while let Some(piece) = response.chunk().await? {
+            body.extend_from_slice(&piece);
+            if body.len() > largest {
+                return Err(Fault::Refused(format!("it is over the limit of {} MiB", largest / limits::MIB)));
+            }
+        }
+        let header = |name| response.headers().get(name)?.to_str().ok()?.parse().ok();
+        let retry_after =
+            header(RETRY_AFTER.as_str()).or_else(|| header("x-ogw-ratelimit-reset")).map(Duration::from_secs);
+        Ok(Self { status: response.status(), retry_after, body })
+    }
+
+    pub fn throttled(&self) -> Fault {
+        Fault::Throttled(self.retry_after.unwrap_or(PAUSE))
+    }
+
+    /// What its status alone says. A proxy on the way can answer anything, so only 429 is more than a passing fault.
+    fn fault(&self) -> Fault {
+        match self.status {
+            StatusCode::TOO_MANY_REQUESTS => self.throttled(),
+            status => anyhow!("the service answered {status}, and nothing that could be read").into(),
+        }
+    }
+
+    /// A service also words its refusals in JSON, whatever the status.
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T, Fault> {
+        serde_json::from_slice(&self.body)
+            .ok()
+            .filter(|_| !self.status.is_server_error())
+            .ok_or_else(|| self.fault())
+    }
+
+    pub fn file(self) -> Result<Vec<u8>, Fault> {
+        if self.status.is_success() { Ok(self.body) } else { Err(self.fault()) }
+    }
+}
+
+pub struct Socket {
+    stream: WebSocketStream<MaybeTlsStream<TcpStream>>,
+    heard_at: Instant,
+    pinged_at: Instant,
+}
+
+impl Socket {
+    pub async fn dial(url: &str) -> Result<Self, Fault> {
+        let config =
+            WebSocketConfig::default().max_message_size(Some(LARGEST)).read_buffer_size(16 * limits::KIB);
+        let dialling = tokio::time::timeout(
+            PATIENCE,
+            tokio_tungstenite::connect_async_with_config(url, Some(config), true),
+        );
+        match dialling.await.context("its socket does not answer")? {
+            Ok((stream, _)) => Ok(Self { stream, heard_at: Instant::now(), pinged_at: Instant::now() }),
+            Err(tungstenite::Error::Http(refusal)) => {
+                let words = refusal
+                    .headers()
+                    .get("handshake-msg")
+                    .and_then(|words| words.to_str().ok())
+                    .unwrap_or_default();
+                Err(anyhow!("its socket was refused with {} {words}", refusal.status()).into())
+            }
+            // The address has a ticket in it.
+            Err(tungstenite::Error::Url(_)) => Err(anyhow!("its socket's address cannot be reached").into()),
+            Err(error) => Err(anyhow!(error).context("opening its socket").into()),
+        }
+    }
+
+    pub async fn send(&mut self, message: Message) -> anyhow::Result<()> {
+        tokio::time::timeout(PATIENCE, self.stream.send(message))
+            .await
+            .context("its socket takes nothing")?
+            .context("its socket broke")
+    }
+
+    /// The next frame of text or bytes. Meanwhile it sends `ping` so often, and gives up when two have gone unanswered.
+    pub async fn next(&mut self, every: Duration, ping: &Message) -> anyhow::Result<Message> {
+        loop {
+            if self.pinged_at.elapsed() >= every {
+                anyhow::ensure!(self.heard_at.elapsed() < every * 2 + PATIENCE, "its socket has gone silent");
+                self.pinged_at = Instant::now();
+                self.send(ping.clone()).await?;
+            }
+            let Ok(frame) = tokio::time::timeout_at(self.pinged_at + every, self.stream.next()).await else {
+                continue;
+            };
+            let frame = frame.context("its socket was closed")?.context("its socket broke")?;
+            self.heard_at = Instant::now();
+            if frame.is_text() || frame.is_binary() {
+                return Ok(frame);
+            }
+        }
+    }
+}

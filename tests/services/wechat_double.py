@@ -1,0 +1,83 @@
+"""WeChat's iLink. Its login asks for digits after a first code has expired."""
+import base64
+import subprocess
+import time
+
+from double import Service
+
+KEY = "00112233445566778899aabbccddeeff"
+# Python has no cipher of its own.
+ENCRYPT = f"c = crypto.createCipheriv('aes-128-ecb', Buffer.from('{KEY}', 'hex'), null); process.stdin.pipe(c).pipe(process.stdout)"
+REPLIES_TO_ONE = 10
+
+
+class Double(Service):
+    pace = 1
+
+    def __init__(self):
+        super().__init__()
+        self.contexts, self.codes = {}, 0
+
+    def say(self, text, sender, files, _):
+        items = [{"type": 1, "text_item": {"text": text}}] * bool(text)
+        for file in files:
+            key = self.keep(file)
+            self.files[key] = subprocess.run(["node", "-e", ENCRYPT], input=self.files[key], capture_output=True, check=True).stdout
+            media = lambda aes_key: {"full_url": f"http://{self.host}/c2c/{key}", "aes_key": base64.b64encode(aes_key).decode()}
+            items.append({
+                "image": {"type": 2, "image_item": {"media": media(bytes.fromhex(KEY))}},
+                "voice": {"type": 3, "voice_item": {"media": media(KEY.encode()), "text": file.get("transcript")}},
+                "file": {"type": 4, "file_item": {"media": media(KEY.encode()), "file_name": file.get("name"), "len": "1"}},
+            }[file["kind"]])
+        context = f"context-{self.next_id()}"
+        self.contexts[sender] = [context, REPLIES_TO_ONE]
+        # No float can tell two of these ids apart.
+        facts = {"message_id": 2**63 + self.next_id(), "from_user_id": sender, "message_type": 1, "create_time_ms": int(time.time() * 1000)}
+        self.deliver(facts | {"context_token": context, "item_list": items})
+
+    def answer(self, verb, path, fields, headers):
+        method = path.removeprefix("/ilink/bot/")
+        if path.startswith("/c2c/"):
+            return 200, self.files[path.rsplit("/", 1)[1]]
+        assert headers["iLink-App-Id"] == "bot" and headers["iLink-App-ClientVersion"].isdigit()
+        assert verb == "GET" or headers["AuthorizationType"] == "ilink_bot_token" and base64.b64decode(headers["X-WECHAT-UIN"]).isdigit()
+        if "qrcode" in method:
+            return 200, self.log_in(method, fields)
+        if headers.get("authorization") != f"Bearer {self.token}":
+            return 200, {"errcode": -14, "errmsg": "session timeout"}
+        assert fields["base_info"]["channel_version"]
+        if method == "getupdates":
+            cursor = int(fields["get_updates_buf"] or 0)
+            self.unacknowledged = {number: event for number, event in self.unacknowledged.items() if number > cursor}
+            if not self.poll(30, lambda: self.unacknowledged):
+                return None
+            return 200, {"msgs": list(self.unacknowledged.values()), "get_updates_buf": str(max(self.unacknowledged, default=""))}
+        if method == "sendmessage":
+            return self.letter(fields["msg"])
+        self.facts["connections"] += method == "msg/notifystart"
+        self.facts["typing"] += method == "sendtyping" and fields["typing_ticket"] == "ticket"
+        return 200, {"ret": 0, "typing_ticket": "ticket"}
+
+    def log_in(self, method, fields):
+        if method == "get_bot_qrcode":
+            self.codes += 1
+            return {"qrcode": f"code{self.codes}", "qrcode_img_content": f"http://{self.host}/q/code{self.codes}"}
+        if fields["qrcode"] == "code1":
+            return {"status": "expired"}
+        if fields.get("verify_code") != "1234":
+            return {"status": "need_verifycode"}
+        return {"status": "confirmed", "bot_token": self.token, "ilink_bot_id": "bot", "baseurl": f"http://{self.host}", "ilink_user_id": "7"}
+
+    def letter(self, message):
+        user, text = message["to_user_id"], message["item_list"][0]["text_item"]["text"]
+        fault, context = self.fault(user), self.contexts[user]
+        if fault == "throttle":
+            return 429, b"", ("Retry-After", 2)
+        if fault == "down":
+            return 502, b"Bad Gateway"
+        context[1] = 0 if fault else context[1]
+        if message["context_token"] != context[0] or not context[1] or len(text) > 4000:
+            return 200, {"ret": -2}
+        context[1] -= 1
+        self.post(user, None, text, {}, message)
+        return 200, {}
