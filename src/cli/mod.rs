@@ -128,7 +128,7 @@ enum Internal {
     #[command(hide = true)]
     Remount { process: i32, paths: Vec<PathBuf> },
     #[command(hide = true)]
-    Channel { purpose: Purpose, socket: PathBuf },
+    AgentChannel { purpose: Purpose, socket: PathBuf },
     #[command(hide = true)]
     Bridge {
         stage: Option<Stage>,
@@ -244,7 +244,7 @@ fn run_internal(command: Internal) -> Result<ExitCode> {
         Internal::Keeper { charge, program, args } => {
             return sandbox::keeper::keep(&charge, program, args).map(ExitCode::from);
         }
-        Internal::Channel { purpose, socket } => return Ok(channel::run(purpose, &socket)),
+        Internal::AgentChannel { purpose, socket } => return Ok(channel::run(purpose, &socket)),
         Internal::Remount { process, paths } => sandbox::remount(process, &paths)?,
         Internal::Bridge { stage: None, watch } => match bridge::login::enter(watch)? {},
         Internal::Bridge { stage: Some(Stage::Report), .. } => bridge::login::report()?,

@@ -67,7 +67,7 @@ impl Channel {
         };
         Ok(vec![
             program.display().to_string(),
-            "channel".to_owned(),
+            "agent-channel".to_owned(),
             purpose.to_string(),
             socket.display().to_string(),
         ])

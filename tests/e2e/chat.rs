@@ -8,7 +8,7 @@ use crate::support::{
 };
 
 const RISKY: &str = "RUN: git reset --hard && touch ran\nSAY: All reset";
-const PNG: &str = "89504e470d0a1a0a0000000d49484452000000010000000108060000001f15c4890000000d49444154789c6360000002000001e221bc330000000049454e44ae426082";
+const PNG: &str = "89504e470d0a1a0a0000000d49484452000000010000000108060000001f15c4890000000d4944415478da63fccfc0500f000485018084a98c210000000049454e44ae426082";
 
 fn a_risky_command_is_approved_from_chat_and_its_answer_comes_back(channel: &'static str) {
     let chat = Chat::with_agent(channel, "claude");
@@ -38,17 +38,17 @@ fn a_risky_command_is_approved_from_chat_and_its_answer_comes_back(channel: &'st
 
 fn a_redelivery_runs_once_also_after_a_crash(channel: &'static str) {
     let chat = Chat::new(channel);
-    chat.say("SAY: once");
+    chat.say("SAY: <once>");
     chat.order(json!({"again": true}));
-    chat.hears("once");
+    chat.hears("<once>");
     chat.await_empty_outbox();
     chat.crash_and_restart();
     chat.order(json!({"again": true}));
     chat.say("SAY: twice");
     chat.hears("twice");
     assert_eq!(
-        (chat.prompts(), chat.count("once")),
-        (vec!["SAY: once".to_owned(), "SAY: twice".to_owned()], 1)
+        (chat.prompts(), chat.count("<once>")),
+        (vec!["SAY: <once>".to_owned(), "SAY: twice".to_owned()], 1)
     );
     assert_eq!(chat.list(&["session", "list"]).len(), 1);
 }
@@ -56,7 +56,7 @@ fn a_redelivery_runs_once_also_after_a_crash(channel: &'static str) {
 fn a_stranger_is_told_their_id_and_can_do_nothing(channel: &'static str) {
     let chat = Chat::new(channel);
     chat.say(RISKY);
-    chat.hears("git reset");
+    chat.hears("│ git reset");
     for words in ["SAY: intruder", "/status", "/approve a1"] {
         chat.say_as("9", words);
     }
@@ -139,7 +139,7 @@ fn no_fault_loses_a_message(channel: &'static str) {
 fn a_turn_that_a_crash_cuts_is_told_and_can_be_resumed(channel: &'static str) {
     let chat = Chat::new(channel);
     chat.say(RISKY);
-    chat.hears("git reset");
+    chat.hears("│ git reset");
     chat.await_empty_outbox();
     chat.crash_and_restart();
     chat.hears("The daemon died during this turn");
@@ -220,7 +220,7 @@ fn in_a_group_it_listens_once_it_is_mentioned(channel: &'static str) {
     chat.order(json!({"say": "SAY: chatter", "group": true}));
     chat.order(json!({"say": "SAY: chatter", "group": true, "sender": "9"}));
     let root = chat.order(json!({"say": RISKY, "group": true, "mention": true}))["said"].take();
-    assert_eq!(chat.hears("git reset")["within"], root);
+    assert_eq!(chat.hears("│ git reset")["within"], root);
     chat.approve_as("7", "a1");
     chat.order(json!({"say": "SAY: Follow-up", "group": true, "within": root}));
     assert_eq!(chat.hears("Follow-up")["within"], root);

@@ -133,7 +133,7 @@ fn a_member_reaches_only_its_own_team_and_only_through_its_own_channel() {
     assert_eq!(channels.len(), 2);
     for channel in channels {
         assert!(
-            home.output_given(&["channel", "tools", channel.to_str().unwrap()], hello.as_bytes())
+            home.output_given(&["agent-channel", "tools", channel.to_str().unwrap()], hello.as_bytes())
                 .stdout
                 .is_empty()
         );

@@ -16,8 +16,8 @@ use crate::{
 
 /// Below this width, the selected one's panel alone says when it runs.
 const WITH_TIMING: usize = 70;
-/// A date with its time, and a space.
-const TIME: usize = 17;
+/// A date with its time, and a gap.
+const TIME: usize = 18;
 
 pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
     let (painter, fleet, is_focused) =

@@ -94,6 +94,8 @@ impl Courier {
             // Its turn was over before anyone saw it.
             return self.door.reader.commit(vec![Write::Chat(ChatWrite::Settled(letter, None))]).await;
         }
+        let station = self.station.clone();
+        let _sending = station.sending.lock().await;
         let (result, now) = (self.adapter.send(&letter, &earlier).await, Instant::now());
         self.sent_at.retain(|_, at| now - *at < Duration::from_secs(60));
         self.sent_at.insert(thread.parts().0.to_owned(), now);

@@ -91,6 +91,8 @@ struct Station {
     busy: watch::Sender<BTreeSet<ChatThread>>,
     inbox_has_more: Notify,
     outbox_has_more: Notify,
+    /// Held from a letter's start until it is struck off, since one that is cut in between goes out twice.
+    sending: tokio::sync::Mutex<()>,
     /// The threads whose user has written since the courier last looked.
     heard_from: Mutex<BTreeSet<ChatThread>>,
 }
@@ -186,6 +188,7 @@ impl Channels {
         };
         let mut ended = BTreeMap::from_iter(lock(&self.0.running).extract_if(.., is_outdated));
         for running in ended.values_mut() {
+            let _quiet = running.station.sending.lock().await;
             // Its port must be free, and its poll over, before the next begins.
             running.tasks.shutdown().await;
         }
@@ -222,6 +225,7 @@ fn new_station(channel: Channel, config: &Arc<Config>) -> Arc<Station> {
         busy: Default::default(),
         inbox_has_more: Notify::new(),
         outbox_has_more: Notify::new(),
+        sending: Default::default(),
         heard_from: Mutex::default(),
     })
 }

@@ -131,10 +131,16 @@ impl Porter {
 #[async_trait]
 impl Inbox for Porter {
     async fn deliver(&self, inbound: Inbound, context: Option<String>) -> Result<()> {
-        let thread = inbound.via.thread.clone();
-        let Some(write) = self.judge(inbound).await? else { return Ok(()) };
-        let context = context.map(|context| ChatWrite::Note(context_of(&thread), context));
-        self.door.reader.commit(context.into_iter().chain([write]).map(Write::Chat).collect()).await?;
+        let (thread, name) = (inbound.via.thread.clone(), context_of(&inbound.via.thread));
+        let (write, own) = (self.judge(inbound).await?, name.clone());
+        // A message that gets no answer still outdates the context of a reply that is on its way.
+        if write.is_none()
+            && (context.is_none() || self.door.reader.read(move |db| db.channel_note(&own)).await?.is_none())
+        {
+            return Ok(());
+        }
+        let context = context.map(|context| ChatWrite::Note(name, context));
+        self.door.reader.commit(context.into_iter().chain(write).map(Write::Chat).collect()).await?;
         lock(&self.station.heard_from).insert(thread);
         self.station.inbox_has_more.notify_one();
         self.station.outbox_has_more.notify_one();

@@ -51,8 +51,10 @@ impl Supervisor {
         if let Some(task) = origin.task {
             self.queue.change(task, &mut self.journal, |task| {
                 tally.add_to(&mut task.progress);
-                task.progress.said =
-                    said.as_ref().map(|said| said[..said.floor_char_boundary(SAID)].to_owned());
+                task.progress.said = said
+                    .as_ref()
+                    .map(|said| said[..said.floor_char_boundary(SAID)].to_owned())
+                    .or(task.progress.said.take());
                 let is_uneventful = !task.progress.changed_files && task.progress.checks_failed == 0;
                 task.silent = task.schedule.is_some()
                     && outcome == Outcome::Done
@@ -140,7 +142,7 @@ impl Supervisor {
             .trim()
             .lines()
             .next_back()
-            .map(|line| format!(" Its last line: {}", text::one_line(line, 120)))
+            .map(|line| format!(" Its last line was `{}`.", text::one_line(line, 120)))
             .unwrap_or_default();
         let times = if failures == 1 { String::new() } else { format!(" {failures} times") };
         Next::End(Outcome::Failed(Problem::new(
