@@ -192,6 +192,7 @@ impl Table {
 /// What scanning the code has given.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct WechatLogin {
+    pub account: String,
     pub token: String,
     pub url: String,
 }

@@ -83,6 +83,7 @@ impl Sessions {
             handover: None,
             team: None,
             chat: None,
+            left_by: None,
             has_had_chat: false,
             state: SessionState::Idle,
             reason: None,

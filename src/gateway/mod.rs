@@ -43,9 +43,9 @@ pub trait Inbox: Sync {
     fn connected(&self);
 
     /// Kept across restarts.
-    async fn cursor(&self) -> anyhow::Result<Option<String>>;
+    async fn cursor(&self, account: &str) -> anyhow::Result<Option<String>>;
 
-    async fn keep_cursor(&self, cursor: String) -> anyhow::Result<()>;
+    async fn keep_cursor(&self, account: &str, cursor: String) -> anyhow::Result<()>;
 }
 
 /// What a service has given out earlier, and wants back with a letter.

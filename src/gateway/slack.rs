@@ -127,7 +127,9 @@ impl Payload {
             Self::EventCallback { event: Event::Message(message) } => message.inbound(own_id),
             Self::BlockActions { user, channel, message, actions } => {
                 let Action { value, action_ts } = actions.into_iter().next()?;
-                let thread = ChatThread::new(Channel::Slack, &channel.id, message.thread_ts.as_deref());
+                // The id of a direct chat begins with a D.
+                let within = message.thread_ts.filter(|_| !channel.id.starts_with('D'));
+                let thread = ChatThread::new(Channel::Slack, &channel.id, within.as_deref());
                 Some(Inbound::new(
                     Via { thread, message: format!("{}/{action_ts}", user.id), sender: user.id },
                     InboundKind::Press,
@@ -149,7 +151,7 @@ impl Message {
         }
         let (is_direct, mention) = (self.channel_type.as_deref() == Some("im"), format!("<@{own_id}>"));
         // A direct chat is one conversation. Elsewhere, each message begins a thread.
-        let within = self.thread_ts.as_deref().or((!is_direct).then_some(&self.ts));
+        let within = (!is_direct).then(|| self.thread_ts.as_deref().unwrap_or(&self.ts));
         let thread = ChatThread::new(Channel::Slack, &self.channel, within);
         let kind = if is_direct || self.text.contains(&mention) {
             InboundKind::Addressed
@@ -280,7 +282,13 @@ impl Adapter for Slack {
             .ok()
             .filter(is_slacks)
             .ok_or_else(|| Fault::Refused("it is not kept by Slack".to_owned()))?;
-        Answer::download(self.client.get(url).bearer_auth(&self.token)).await?.file()
+        let answer = Answer::download(self.client.get(url).bearer_auth(&self.token)).await?;
+        if answer.status.is_success() && answer.is_page && !file.name.to_lowercase().contains(".htm") {
+            return Err(Fault::Refused(
+                "Slack gave its sign-in page; the app needs the scope files:read".to_owned(),
+            ));
+        }
+        answer.file()
     }
 
     fn pace(&self, _: &ChatThread) -> Duration {

@@ -60,6 +60,7 @@ struct Message {
     message_thread_id: Option<i64>,
     #[serde(default)]
     is_topic_message: bool,
+    reply_to_message: Option<Box<Message>>,
     #[serde(default, alias = "caption")]
     text: String,
     #[serde(default)]
@@ -107,21 +108,29 @@ impl Message {
         ChatThread::new(Channel::Telegram, &self.chat.id.to_string(), topic.as_deref())
     }
 
-    fn inbound(mut self, own_name: &str) -> Option<Inbound> {
+    fn inbound(mut self, own: &User) -> Option<Inbound> {
         let from = self.from.take().filter(|from| !from.is_bot && self.sender_chat.is_none())?;
         let via = Via {
             thread: self.thread(),
             sender: from.id.to_string(),
-            message: format!("{}/{}", self.chat.id, self.message_id),
+            // Each bot counts a direct chat's messages for itself.
+            message: format!("{}/{}/{}", own.id, self.chat.id, self.message_id),
         };
-        let mention = format!("@{own_name}");
+        let mention = format!("@{}", own.username);
         let command = self.text.split_whitespace().next().filter(|word| word.starts_with('/'));
         if command.is_some_and(|command| command.contains('@') && !command.ends_with(&mention)) {
             return None;
         }
+        // Each message in a topic replies to the topic's start, which has no text.
+        let quoted = self.reply_to_message.filter(|quoted| !quoted.text.is_empty());
         let is_addressed = self.chat.id > 0
-            || command.is_some()
+            || command.is_some_and(|command| command.ends_with(&mention))
+            || quoted.as_ref().and_then(|quoted| quoted.from.as_ref()).is_some_and(|from| from.id == own.id)
             || self.text.split_whitespace().any(|word| word.trim_end_matches([',', ':']) == mention);
+        // Without topics, all that a group says would be one thread.
+        if !is_addressed && !self.is_topic_message && command.is_none() {
+            return None;
+        }
         let text = if is_addressed { self.text.replacen(&mention, "", 1) } else { self.text };
         let files = [
             (self.photo.pop(), "photo.jpg"),
@@ -139,6 +148,7 @@ impl Message {
         };
         Some(Inbound {
             name: from.first_name,
+            quote: quoted.map(|quoted| quoted.text),
             files: files.into_iter().filter_map(remote).collect(),
             sent_at: Timestamp::from_second(self.date).ok()?,
             ..Inbound::new(
@@ -183,10 +193,10 @@ impl Telegram {
         }
     }
 
-    async fn take(&self, update: Update, own_name: &str, inbox: &dyn Inbox) -> anyhow::Result<()> {
+    async fn take(&self, update: Update, own: &User, inbox: &dyn Inbox) -> anyhow::Result<()> {
         // What cannot be read is passed over, or it would come again for ever.
         let message = update.message.and_then(|raw| serde_json::from_str::<Message>(raw.get()).ok());
-        if let Some(inbound) = message.and_then(|message| message.inbound(own_name)) {
+        if let Some(inbound) = message.and_then(|message| message.inbound(own)) {
             inbox.deliver(inbound, None).await?;
         }
         if let Some(press) =
@@ -226,7 +236,7 @@ impl Adapter for Telegram {
             (offset, timeout) =
                 (updates.last().map_or(0, |last| last.update_id.saturating_add(1)), POLL_SECONDS);
             for update in updates {
-                self.take(update, &own.username, inbox).await?;
+                self.take(update, &own, inbox).await?;
             }
         }
     }

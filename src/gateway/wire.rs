@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use futures_util::{SinkExt, StreamExt};
-use reqwest::{Client, RequestBuilder, StatusCode, header::RETRY_AFTER};
+use reqwest::{
+    Client, RequestBuilder, StatusCode,
+    header::{CONTENT_TYPE, RETRY_AFTER},
+};
 use serde::de::DeserializeOwned;
 use tokio::{net::TcpStream, time::Instant};
 use tokio_tungstenite::{
@@ -38,6 +41,8 @@ impl From<reqwest::Error> for Fault {
 pub struct Answer {
     pub status: StatusCode,
     retry_after: Option<Duration>,
+    /// It is HTML.
+    pub is_page: bool,
     pub body: Vec<u8>,
 }
 
@@ -62,7 +67,11 @@ impl Answer {
         let header = |name| response.headers().get(name)?.to_str().ok()?.parse().ok();
         let retry_after =
             header(RETRY_AFTER.as_str()).or_else(|| header("x-ogw-ratelimit-reset")).map(Duration::from_secs);
-        Ok(Self { status: response.status(), retry_after, body })
+        let is_page = response
+            .headers()
+            .get(CONTENT_TYPE)
+            .is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"));
+        Ok(Self { status: response.status(), retry_after, is_page, body })
     }
 
     pub fn throttled(&self) -> Fault {

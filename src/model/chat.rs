@@ -142,6 +142,8 @@ pub struct Inbound {
     /// What the sender calls themselves, which proves nothing.
     pub name: String,
     pub text: String,
+    /// Of the message to which it replies.
+    pub quote: Option<String>,
     pub files: Vec<RemoteFile>,
     pub sent_at: Timestamp,
 }
@@ -153,6 +155,7 @@ impl Inbound {
             kind,
             name: String::new(),
             text: text.into(),
+            quote: None,
             files: Vec::new(),
             sent_at: Timestamp::now(),
         }
@@ -164,7 +167,7 @@ impl Inbound {
 pub enum InboundKind {
     /// In a direct chat, or with a mention.
     Addressed,
-    /// In a group, where it counts only within a thread that has a session.
+    /// In a group, where it counts only within a thread that has been heard before.
     Overheard,
     /// Of a button, whose command is the text.
     Press,
@@ -190,6 +193,8 @@ pub struct Letter {
     pub text: String,
     /// With one, it takes the place of the card's earlier letters.
     pub card: Option<Card>,
+    /// The request of which it is a part.
+    pub shows: Option<ApprovalId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -202,7 +207,7 @@ pub struct Card {
 
 impl Letter {
     pub fn new(thread: &ChatThread, text: String, card: Option<Card>) -> Self {
-        Self { id: uuid::Uuid::new_v4(), thread: thread.clone(), text, card }
+        Self { id: uuid::Uuid::new_v4(), thread: thread.clone(), text, card, shows: None }
     }
 
     /// Each with its label and its command.

@@ -25,7 +25,10 @@ pub struct Session {
     pub team: Option<TeamId>,
     /// The thread whose messages come here, and which hears of its results.
     pub chat: Option<ChatThread>,
-    /// It has had one, so whatever its agent remembers waits for review.
+    /// The thread that has gone on to a newer session. It still gets the answers to its own messages.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub left_by: Option<ChatThread>,
+    /// It or a teammate has had a thread, so whatever its agent remembers waits for review.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_had_chat: bool,
     pub state: SessionState,
@@ -70,6 +73,10 @@ impl Session {
     /// The user's folder, to which rules and trust belong.
     pub fn project(&self) -> &Path {
         self.isolation.as_ref().map_or(&self.workspace, |isolation| &isolation.project)
+    }
+
+    pub fn listens_to(&self, thread: &ChatThread) -> bool {
+        self.chat.as_ref().or(self.left_by.as_ref()) == Some(thread)
     }
 
     pub fn tuning(&self) -> Tuning {

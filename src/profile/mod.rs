@@ -22,7 +22,7 @@ use std::{
 
 use anyhow::{Result, anyhow};
 pub use desk::Desk;
-pub use enclosure::{Enclosure, Use, Wanted, has_ssh_remote, journal};
+pub use enclosure::{Enclosure, Use, Wanted, has_ssh_remote, journal, shared_folder};
 pub use environment::restore;
 pub use gate::{check_untrusted, install_gate};
 pub use interface::{Interface, interface};

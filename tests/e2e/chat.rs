@@ -213,6 +213,23 @@ fn voice_comes_as_its_transcript(channel: &'static str) {
     chat.hears("Spoken");
 }
 
+fn a_quotation_goes_with_the_task(channel: &'static str) {
+    let chat = Chat::new(channel);
+    chat.order(json!({"say": "SAY: Seen", "quote": "two\nlines"}));
+    chat.hears("Seen");
+    assert_eq!(chat.prompts(), ["SAY: Seen\n\nThis is a reply to:\n> two\n> lines"]);
+}
+
+fn a_direct_chat_is_one_thread(channel: &'static str) {
+    let chat = Chat::new(channel);
+    chat.say(RISKY);
+    let card = chat.hears("│ git reset");
+    chat.order(json!({"say": "/approve a1", "within": card["id"]}));
+    chat.finish("t1");
+}
+
+with_channels!(quotes for wechat telegram: a_quotation_goes_with_the_task);
+with_channels!(replies for feishu slack: a_direct_chat_is_one_thread);
 with_channels!(voices for wechat slack: voice_comes_as_its_transcript);
 
 fn in_a_group_it_listens_once_it_is_mentioned(channel: &'static str) {
@@ -222,12 +239,19 @@ fn in_a_group_it_listens_once_it_is_mentioned(channel: &'static str) {
     let root = chat.order(json!({"say": RISKY, "group": true, "mention": true}))["said"].take();
     assert_eq!(chat.hears("│ git reset")["within"], root);
     chat.approve_as("7", "a1");
-    chat.order(json!({"say": "SAY: Follow-up", "group": true, "within": root}));
+    chat.order(json!({"say": "SAY: Follow-up", "group": true, "within": root, "quote": "Done"}));
     assert_eq!(chat.hears("Follow-up")["within"], root);
     assert_eq!(
         (chat.prompts().len(), chat.list(&["session", "list"]).len(), chat.count("Your id")),
         (2, 1, 0)
     );
+    for words in ["@bob lunch?", "/roll", "", "/new"] {
+        chat.order(json!({"say": words, "group": true, "within": root}));
+    }
+    chat.hears("begins a new session");
+    chat.order(json!({"say": "SAY: Anew", "group": true, "within": root, "quote": "Done"}));
+    chat.hears("Anew");
+    assert_eq!((chat.prompts().len(), chat.count("Not done")), (3, 0));
 }
 
 fn a_letter_that_is_refused_does_not_block_the_rest(channel: &'static str) {
@@ -277,4 +301,26 @@ fn slacks_token_goes_to_no_other_host() {
     chat.await_acknowledgements();
     listener.set_nonblocking(true).unwrap();
     assert!(listener.accept().is_err() && chat.prompts().is_empty());
+}
+
+#[test]
+#[ignore = "needs bwrap and Python: tests/run"]
+fn slacks_sign_in_page_is_not_taken_for_a_file() {
+    let chat = Chat::new("slack");
+    chat.order(
+        json!({"say": "SAY: hi", "files": [{"kind": "file", "name": "a.pdf", "hex": hex::encode("<html>")}]}),
+    );
+    chat.hears("needs the scope files:read");
+}
+
+#[test]
+#[ignore = "needs bwrap and Python: tests/run"]
+fn another_telegram_bot_may_use_the_same_ids() {
+    let chat = Chat::new("telegram");
+    chat.order(json!({"say": "SAY: First", "id": 1}));
+    chat.hears("First");
+    chat.order(json!({"token": "another"}));
+    chat.log_in("another");
+    chat.order(json!({"say": "SAY: Second", "id": 1}));
+    chat.hears("Second");
 }

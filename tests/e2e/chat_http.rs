@@ -173,6 +173,14 @@ fn without_the_token_nothing_is_done_and_with_it_nothing_beyond_the_roots() {
         [api.say(&"界".repeat(10_001)).0, api.call("POST /v1/threads/web/messages", json!({})).0],
         [413, 400]
     );
+    let empty_key =
+        api.raw("POST /v1/threads/web/messages", &bearer("Idempotency-Key:\r\n"), r#"{"text": "hi"}"#);
+    let refusals =
+        [empty_key, api.call("GET /v1/events?since=x", json!({})), api.call("POST /v1/sessions", json!({}))];
+    assert_eq!(
+        refusals.map(|(status, body)| (status, body["error"].is_string())),
+        [(400, true), (400, true), (405, true)]
+    );
     assert_eq!(["SAY: one", " ", "SAY: three"].map(|words| api.say(words).0), [200, 422, 429]);
 
     assert_eq!(column(api.call("GET /v1/sessions", json!({})).1.as_array().unwrap(), "id"), ["s2"]);

@@ -1,5 +1,7 @@
 //! What is the same in every channel: its commands, its confines, and its links to the cockpit, schedules and memory.
 
+use serde_json::json;
+
 use crate::support::{chat::Chat, column, text, tmux::Terminal, until};
 
 /// The quickest to send.
@@ -54,7 +56,7 @@ fn a_chat_stays_within_its_roots_and_its_sandbox() {
             (chat.count("no folder within the channel's allowed_roots") == number).then_some(())
         });
     }
-    chat.order(serde_json::json!({"say": "", "files": [{"kind": "file", "name": "a", "hex": "00"}]}));
+    chat.order(json!({"say": "", "files": [{"kind": "file", "name": "a", "hex": "00"}]}));
     chat.hears("could not be saved");
     assert_eq!(chat.picture("elsewhere").len(), 1);
 
@@ -101,6 +103,8 @@ fn a_flood_is_refused_once_and_a_revoked_sender_is_a_stranger() {
     (0..20).for_each(|number| drop(chat.say(&format!("SAY: number {number}"))));
     chat.await_acknowledgements();
     chat.hears("number 2");
+    chat.say("/stop");
+    chat.hears("Nothing was running");
     chat.ok(&["channel", "revoke", "feishu", "7"]);
     chat.say("SAY: after");
     chat.hears("Your id is 7");
@@ -113,10 +117,86 @@ fn a_request_that_cannot_be_shown_whole_cannot_be_allowed() {
     let chat = chat();
     chat.write("repo/scene", format!("RUN: git reset --hard # {}", "long ".repeat(5000)));
     chat.say("PLAY: scene");
-    assert_eq!(chat.hears("too long to show")["buttons"], serde_json::json!([]));
+    assert_eq!(chat.hears("too long to show")["buttons"], json!([]));
     chat.say("/approve");
-    chat.hears("only the cockpit can allow a1");
+    chat.hears("a1 cannot be approved here");
     assert_eq!(chat.list(&["approval", "list"]).len(), 1);
+}
+
+#[test]
+#[ignore = "needs bwrap and Python: tests/run"]
+fn a_request_that_the_service_has_refused_in_part_cannot_be_allowed() {
+    let chat = Chat::new("slack");
+    chat.say("/help");
+    chat.hears("Write a task");
+    chat.start("script", "work", &format!("RUN: git reset --hard # {}", "long ".repeat(700)));
+    chat.approval();
+    chat.order(json!({"faults": [null, "refuse"]}));
+    chat.ok(&["channel", "hand", "work", "slack/D7"]);
+    chat.hears("a1 is above");
+    chat.approve_as("7", "a1");
+    chat.hears("a part of it could not be delivered");
+    chat.say("/deny");
+    chat.finish("t1");
+}
+
+#[test]
+#[ignore = "needs bwrap and Python: tests/run"]
+fn an_answer_needs_the_same_reach_as_a_task() {
+    let chat = chat();
+    chat.write("elsewhere/file", "");
+    chat.say("RUN: git reset --hard");
+    chat.hears("│ git reset");
+    let config = chat.read("pilothouse/config.toml").unwrap();
+    chat.write("pilothouse/config.toml", config.replace("/repo\"", "/elsewhere\""));
+    chat.approve_as("7", "a1");
+    chat.say("/deny a1 do something else");
+    until("two refusals", || (chat.count("a1 can only be denied here") == 2).then_some(()));
+
+    chat.write("pilothouse/config.toml", format!("{config}oops"));
+    chat.approve_as("7", "a1");
+    chat.hears("the settings have a mistake");
+
+    chat.write("pilothouse/config.toml", config);
+    chat.ok(&["channel", "hand", "s1", "--back"]);
+    chat.approve_as("7", "a1");
+    chat.hears("a1 does not wait here");
+    assert_eq!(chat.list(&["approval", "list"]).len(), 1);
+}
+
+#[test]
+#[ignore = "needs bwrap and Python: tests/run"]
+fn neither_a_teammate_nor_a_worktree_leads_out() {
+    let chat = chat();
+    chat.shell("git clone -q . ../outside && git -C ../outside worktree add -q ../repo/linked");
+    chat.say("/cwd linked");
+    chat.hears("reaches beyond");
+    let role = |name, level| format!("[[roles]]\nname = '{name}'\nagent = 'script'\nsandbox = '{level}'\n");
+    chat.write("pilothouse/templates/teams/mixed.toml", role("a", "workspace") + &role("b", "off"));
+    chat.ok(&["team", "start", "mixed", "--name", "crew", "SAY: hi"]);
+    assert!(
+        chat.refused(&["channel", "hand", "crew-a", THREAD]).contains("its teammate crew-b has no sandbox")
+    );
+}
+
+#[test]
+#[ignore = "needs bwrap and Python: tests/run"]
+fn a_session_that_was_left_can_still_be_seen_stopped_and_resumed() {
+    let chat = chat();
+    for (command, answer) in [
+        ("RUN: git reset --hard", "│ git reset"),
+        ("yes", "Queued behind 1 task.\na1 waits"),
+        ("/new", "begins a new session"),
+        ("/status", "(s1)"),
+        ("/stop", "cancelled 1 queued task"),
+    ] {
+        chat.say(command);
+        chat.hears(answer);
+    }
+    assert_eq!(chat.wait("t1"), "interrupted");
+    chat.write("pilothouse/templates/resume.md", "SAY: Carried on");
+    chat.say("/resume");
+    chat.hears("Carried on");
 }
 
 #[test]
@@ -178,6 +258,6 @@ fn the_cockpit_admits_a_stranger_and_shows_their_session_and_a_channel_that_fail
     terminal.shows("telegram/9");
     terminal.press("G Enter");
     terminal.shows("from 9 through telegram");
-    chat.order(serde_json::json!({"token": "second"}));
+    chat.order(json!({"token": "second"}));
     terminal.shows("7 Chat ✗1");
 }

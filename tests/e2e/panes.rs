@@ -194,6 +194,7 @@ fn programs_get_their_keys_and_cursor_and_outlive_every_cockpit() {
         until("the cockpit to end", || (!is_alive(cockpit)).then_some(()));
         terminal.write("stty sane; printf '\\033c'\n");
         terminal.no_longer_shows("note 1 界");
+        terminal.no_longer_shows("? help");
     }
     terminal.start_cockpit();
     terminal.press("5");

@@ -3,7 +3,7 @@
 
 usage: double.py feishu|wechat|telegram|slack
 
-  {"say": TEXT, "sender": ID, "group": BOOL, "mention": BOOL, "within": ID, "files": [{kind, name, hex | transcript}]}
+  {"say": TEXT, "sender": ID, "group": BOOL, "mention": BOOL, "within": ID, "quote": TEXT, "files": [{kind, name, hex | transcript}]}
   {"press": LABEL, "sender": ID}      on the latest message that has ever had such a button
   {"again": true}                     delivers the last event once more, as after a lost acknowledgement
   {"withdraw": ID}    {"drop": true}    {"token": NEW}
@@ -114,7 +114,8 @@ class Handler(BaseHTTPRequestHandler):
         is_file = isinstance(body, bytes)
         body = body if is_file else json.dumps(body).encode()
         self.send_response(status)
-        for name, value in [("content-type", "application/octet-stream" if is_file else "application/json"), ("content-length", len(body)), *headers]:
+        kind = "text/html" if body.startswith(b"<html") else "application/octet-stream" if is_file else "application/json"
+        for name, value in [("content-type", kind), ("content-length", len(body)), *headers]:
             self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(body)

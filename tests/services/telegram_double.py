@@ -20,9 +20,15 @@ def chat(number):
 class Double(Service):
     pace = 1
 
+    def bot(self):
+        return {"id": 2 if self.token == "another" else 1, "is_bot": True, "first_name": "Pilot", "username": "pilot_bot"}
+
     def say(self, text, sender, files, order):
         message = {"message_id": self.next_id(), "date": int(time.time()), "from": user(sender), "chat": chat(-100 if order.get("group") else sender)}
         message["caption" if files else "text"] = "@pilot_bot " * bool(order.get("mention")) + text
+        if order.get("quote"):
+            message["reply_to_message"] = {"message_id": 1, "date": 1, "from": self.bot(), "chat": message["chat"], "text": order["quote"]}
+        message["message_id"] = order.get("id", message["message_id"])
         for file in files:
             key = self.keep(file)
             facts = {"file_id": key, "file_unique_id": key}
@@ -44,7 +50,7 @@ class Double(Service):
         method, result = path.rsplit("/", 1)[1], True
         if method == "getMe":
             self.facts["connections"] += 1
-            result = {"id": 1, "is_bot": True, "first_name": "Pilot", "username": "pilot_bot"}
+            result = self.bot()
         elif method == "getUpdates":
             self.unacknowledged = {number: event for number, event in self.unacknowledged.items() if number >= int(fields.get("offset", 0))}
             if not self.poll(float(fields.get("timeout", 0)), lambda: self.unacknowledged):

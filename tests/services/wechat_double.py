@@ -18,8 +18,9 @@ class Double(Service):
         super().__init__()
         self.contexts, self.codes = {}, 0
 
-    def say(self, text, sender, files, _):
-        items = [{"type": 1, "text_item": {"text": text}}] * bool(text)
+    def say(self, text, sender, files, order):
+        quoted = {"ref_msg": {"message_item": {"type": 1, "text_item": {"text": order["quote"]}}}} if "quote" in order else {}
+        items = [{"type": 1, "text_item": {"text": text}, **quoted}] * bool(text)
         for file in files:
             key = self.keep(file)
             self.files[key] = subprocess.run(["node", "-e", ENCRYPT], input=self.files[key], capture_output=True, check=True).stdout

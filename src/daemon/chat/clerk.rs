@@ -1,6 +1,7 @@
 //! Takes each stored message to the daemon's loop, with its rights checked, its folder confined and its files fetched.
 
 use std::{
+    collections::HashMap,
     convert::Infallible,
     path::{Path, PathBuf},
     sync::Arc,
@@ -10,7 +11,10 @@ use anyhow::{Context, Result, bail, ensure};
 use cap_std::{ambient_authority, fs::Dir};
 use tokio::task::spawn_blocking;
 
-use super::{Station, Way, pause_after, words::Wish};
+use super::{
+    Current, Station, Way, lock, pause_after, reach,
+    words::{self, Wish},
+};
 use crate::{
     config::{Config, channels::ChannelSettings, expand_home},
     daemon::{
@@ -20,11 +24,12 @@ use crate::{
     },
     gateway::{Adapter, Fault},
     model::{
-        Environment, Image, SandboxLevel, Session, SessionId,
+        Answer, ApprovalId, Environment, Image, SandboxLevel, Session, SessionId,
         chat::{Inbound, InboundKind, RemoteFile},
         limits,
     },
     protocol::{NewSession, Reply, ThreadRecord},
+    store::{ChatWrite, Write},
     workspace::{self, Place},
 };
 
@@ -52,6 +57,13 @@ pub enum Errand {
     Afresh(String),
     Say(String),
     Withdraw,
+    Resume(SessionId),
+    Answer {
+        wanted: Option<ApprovalId>,
+        answer: Answer,
+        /// For each request that waits, whether this channel may give it that answer.
+        checked: HashMap<ApprovalId, Result<()>>,
+    },
     Other(Wish),
 }
 
@@ -65,7 +77,12 @@ pub(super) async fn run(adapter: Arc<dyn Adapter>, station: Arc<Station>, door: 
     let work = async {
         loop {
             match door.reader.read(move |db| db.next_inbound(channel)).await? {
-                Some(inbound) => drop(take(inbound, Some(&*adapter), &station, &door).await?),
+                Some(inbound) => {
+                    let handled = ChatWrite::Handled(channel, inbound.via.message.clone());
+                    take(inbound, Some(&*adapter), &station, &door).await?;
+                    // The loop has written that too, unless it knew the key already.
+                    door.reader.commit(vec![Write::Chat(handled)]).await?;
+                }
                 None => station.inbox_has_more.notified().await,
             }
         }
@@ -81,7 +98,8 @@ pub(super) async fn take(
     station: &Station,
     door: &Door,
 ) -> Result<Reply> {
-    let ((config, settings), thread) = (station.settings(door).await, inbound.via.thread.clone());
+    let Current { config, settings, is_stale } = station.current(door).await;
+    let thread = inbound.via.thread.clone();
     let key = format!("{}/{}", thread.channel, inbound.via.message);
     let own = thread.clone();
     let (known, session) =
@@ -92,39 +110,23 @@ pub(super) async fn take(
     let mut record = ThreadRecord { thread, name, at: inbound.sent_at, agent, cwd, session: None };
     let errand = match settings {
         Some(settings) => {
-            Case { inbound: &inbound, record: &mut record, session, config: &config, settings, adapter, door }
-                .errand()
-                .await
+            Case {
+                inbound: &inbound,
+                record: &mut record,
+                session,
+                config: &config,
+                settings,
+                is_stale,
+                adapter,
+                station,
+                door,
+            }
+            .errand()
+            .await
         }
         None => Err(anyhow::anyhow!("this channel is turned off")),
     };
     door.ask(Work::Chat(Box::new(Delivery { inbound, record, config, errand })), Some(key)).await.result
-}
-
-/// With links resolved. A sandbox lets an agent write all of a repository, so that must lie within a root too.
-pub fn confine(folder: &Path, roots: &[PathBuf]) -> Result<Place> {
-    let is_allowed =
-        |path: &Path| roots.iter().any(|root| root.canonicalize().is_ok_and(|root| path.starts_with(root)));
-    // One answer for both, so that nobody can probe what exists elsewhere.
-    let place = Place::find(folder).ok().filter(|place| is_allowed(&place.cwd));
-    let place = place
-        .with_context(|| format!("{} is no folder within the channel's allowed_roots", folder.display()))?;
-    ensure!(
-        is_allowed(&place.workspace),
-        "{} is part of a repository that reaches beyond the channel's allowed_roots",
-        folder.display()
-    );
-    Ok(place)
-}
-
-/// Whether a channel with these roots may give it work.
-pub fn check_reachable(session: &Session, roots: &[PathBuf]) -> Result<()> {
-    ensure!(
-        session.sandbox.contains(),
-        "{} has no sandbox, and a chat reaches only sessions that have one",
-        session.name
-    );
-    confine(session.project(), roots).map(drop)
 }
 
 struct Case<'a> {
@@ -133,7 +135,9 @@ struct Case<'a> {
     session: Option<Session>,
     config: &'a Arc<Config>,
     settings: ChannelSettings,
+    is_stale: bool,
     adapter: Option<&'a dyn Adapter>,
+    station: &'a Station,
     door: &'a Door,
 }
 
@@ -146,10 +150,13 @@ impl Case<'_> {
         }
         ensure!(self.settings.hears(&via.sender), "you are no longer heard here");
         let wish = Wish::parse(text, via.thread.channel)?;
+        ensure!(!self.is_stale || wish == Wish::Stop, words::BROKEN_SETTINGS);
         ensure!(*kind != InboundKind::Press || wish.answers_a_request(), "that button does nothing");
         ensure!(
             !wish.answers_a_request() || self.settings.lets_approve(&via.sender),
-            "you may give tasks here, but not answer requests"
+            "you may give tasks here, but not answer requests. `pilothouse channel allow {} {} --approve` lets you",
+            via.thread.channel,
+            via.sender
         );
         Ok(match wish {
             Wish::Prompt(text) => self.task(text).await?,
@@ -164,20 +171,48 @@ impl Case<'_> {
                 (self.record.agent, self.record.cwd) = (None, None);
                 Errand::Other(wish)
             }
-            Wish::Resume => self.check_session().await.map(|()| Errand::Other(wish))?,
+            Wish::Resume => self.resume().await?,
+            Wish::Approve(wanted) => self.answer(wanted, Answer::Allow).await?,
+            Wish::Deny(wanted, message) => self.answer(wanted, Answer::Deny { message }).await?,
+            Wish::Answer(wanted, text) => self.answer(wanted, Answer::Replies(vec![text])).await?,
             wish => Errand::Other(wish),
         })
     }
 
-    async fn check_session(&self) -> Result<()> {
-        let (session, roots) = (self.session.clone(), self.settings.roots.clone());
-        spawn_blocking(move || session.iter().try_for_each(|session| check_reachable(session, &roots)))
-            .await?
+    async fn check_reach(&self, session: SessionId) -> Result<()> {
+        reach::check(session, &self.settings.roots, self.door).await
+    }
+
+    /// The thread's own session, or if that has not stopped short, the latest that it has left and that has.
+    async fn resume(&self) -> Result<Errand> {
+        let all = self.door.reader.read(|db| db.all_sessions()).await?;
+        let thread = &self.inbound.via.thread;
+        let cut = all
+            .iter()
+            .filter(|session| session.listens_to(thread) && session.state.holds_queue())
+            .max_by_key(|session| (session.chat.is_some(), session.active_at));
+        let id = cut.or(self.session.as_ref()).context("there is nothing to carry on with")?.id;
+        self.check_reach(id).await.map(|()| Errand::Resume(id))
+    }
+
+    async fn answer(&self, wanted: Option<ApprovalId>, answer: Answer) -> Result<Errand> {
+        let mut checked = HashMap::new();
+        for approval in self.door.reader.read(|db| db.all_approvals()).await? {
+            let verdict = match answer {
+                Answer::Deny { message: None } => Ok(()),
+                Answer::Allow if lock(&self.station.unshown).contains(&approval.id) => {
+                    Err(anyhow::anyhow!("a part of it could not be delivered here"))
+                }
+                _ => self.check_reach(approval.session).await,
+            };
+            checked.insert(approval.id, verdict);
+        }
+        Ok(Errand::Answer { wanted, answer, checked })
     }
 
     async fn confined(&self, folder: PathBuf) -> Result<Place> {
         let roots = self.settings.roots.clone();
-        spawn_blocking(move || confine(&folder, &roots)).await?
+        spawn_blocking(move || reach::confine(&folder, &roots)).await?
     }
 
     fn folder(&self) -> PathBuf {
@@ -259,15 +294,21 @@ impl Case<'_> {
         let files = &self.inbound.files;
         ensure!(!text.is_empty() || !files.is_empty(), "there is no text or file in that message");
         ensure!(files.len() <= limits::CHAT_FILES, "a message has at most {} files", limits::CHAT_FILES);
-        self.check_session().await?;
         let (to, workspace) = match &self.session {
-            Some(session) => (Recipient::Existing(session.id), session.workspace.clone()),
+            Some(session) => {
+                self.check_reach(session.id).await?;
+                (Recipient::Existing(session.id), session.workspace.clone())
+            }
             None => {
                 let opening = self.open(self.record.agent.clone()).await?;
                 let workspace = opening.place.workspace.clone();
                 (Recipient::New(Box::new(opening)), workspace)
             }
         };
+        if let Some(quote) = &self.inbound.quote {
+            text += "\n\nThis is a reply to:";
+            text.extend(quote.lines().map(|line| format!("\n> {line}")));
+        }
         let mut images = Vec::new();
         for file in files {
             let name = plain_name(&file.name);

@@ -102,10 +102,12 @@ impl Courier {
         let faults = self.paused.remove(&thread).map_or(0, |pause| pause.faults);
         let (way, writes) = match result {
             Ok(posted) => (Way::UP, vec![ChatWrite::Settled(letter, Some(posted))]),
-            Err(Fault::Refused(cause)) => (
-                Way(Health::Up, Some(format!("it has refused a message to {thread}: {cause}"))),
-                given_up(letter, &earlier),
-            ),
+            Err(Fault::Refused(cause)) => {
+                let first_asks = card.and_then(|card| card.asks).filter(|_| earlier.posted.is_none());
+                lock(&station.unshown).extend(letter.shows.or(first_asks));
+                let detail = format!("it has refused a message to {thread}: {cause}");
+                (Way(Health::Up, Some(detail)), given_up(letter, &earlier))
+            }
             Err(fault) => {
                 let is_held = matches!(fault, Fault::Held);
                 let until = now + if is_held { HOLD } else { pause_after(&fault, faults) };

@@ -11,7 +11,10 @@ use anyhow::Context;
 use axum::{
     Extension, Json, Router,
     body::Bytes,
-    extract::{DefaultBodyLimit, Path, Query, Request, State, rejection::BytesRejection},
+    extract::{
+        DefaultBodyLimit, Path, Query, Request, State,
+        rejection::{BytesRejection, QueryRejection},
+    },
     http::{HeaderMap, StatusCode, header},
     middleware::{self, Next},
     response::{IntoResponse, Response, Sse, sse},
@@ -24,7 +27,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio::{net::TcpListener, sync::broadcast::error::RecvError};
 
-use super::{Station, Way, clerk, lock, pause_after, porter::Tally, words};
+use super::{Station, Way, clerk, lock, pause_after, porter::Tally, reach, words};
 use crate::{
     config::channels::{BEARER, ChannelSettings, Service},
     daemon::{
@@ -83,6 +86,7 @@ struct Bearer {
     settings: Arc<ChannelSettings>,
     /// With links resolved.
     roots: Arc<[PathBuf]>,
+    is_stale: bool,
 }
 
 impl Bearer {
@@ -123,6 +127,9 @@ pub async fn serve(address: SocketAddr, station: Arc<Station>, door: Door) {
         .route("/v1/approvals", get(approvals))
         .route("/v1/approvals/{approval}", post(answer))
         .fallback(async || Refusal(StatusCode::NOT_FOUND, "there is no such route".to_owned()))
+        .method_not_allowed_fallback(async || {
+            Refusal(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method".to_owned())
+        })
         .layer(DefaultBodyLimit::max(BODY))
         .layer(middleware::from_fn_with_state(server.clone(), authenticate));
     axum::serve(listener, routes.with_state(server)).await.ok();
@@ -131,14 +138,15 @@ pub async fn serve(address: SocketAddr, station: Arc<Station>, door: Door) {
 impl Server {
     /// By the settings as they are now, since a connection can outlast its token.
     async fn bearer(&self, shown: &str) -> Option<Bearer> {
-        let settings = self.station.settings(&self.door).await.1?;
+        let current = self.station.current(&self.door).await;
+        let settings = current.settings?;
         // Digests take the same time to compare, however much of the token is right.
         matches!(&settings.service, Service::Http { token, .. } if Sha256::digest(token) == Sha256::digest(shown)).then_some(())?;
         let mut roots = Vec::new();
         for root in &settings.roots {
             roots.extend(tokio::fs::canonicalize(root).await);
         }
-        Some(Bearer { settings: Arc::new(settings), roots: roots.into() })
+        Some(Bearer { settings: Arc::new(settings), roots: roots.into(), is_stale: current.is_stale })
     }
 }
 
@@ -159,6 +167,9 @@ async fn authenticate(
             "it needs the header `Authorization: Bearer TOKEN`, with the right token",
         );
     };
+    if bearer.is_stale {
+        return refuse(StatusCode::SERVICE_UNAVAILABLE, words::BROKEN_SETTINGS);
+    }
     request.extensions_mut().insert(bearer);
     Ok(next.run(request).await)
 }
@@ -195,11 +206,8 @@ async fn post_message(
             StatusCode::PAYLOAD_TOO_LARGE,
             format!("a message has at most {} characters", limits::CHAT_MESSAGE),
         );
-    } else if key.len() > LONGEST_KEY {
-        return refuse(
-            StatusCode::BAD_REQUEST,
-            format!("an idempotency key has at most {LONGEST_KEY} bytes"),
-        );
+    } else if !(1..=LONGEST_KEY).contains(&key.len()) {
+        return refuse(StatusCode::BAD_REQUEST, format!("an idempotency key has 1 to {LONGEST_KEY} bytes"));
     } else if !lock(&server.messages).admits(Timestamp::now(), most, SignedDuration::from_mins(1)) {
         return refuse(StatusCode::TOO_MANY_REQUESTS, words::flooded(most));
     }
@@ -267,11 +275,15 @@ async fn answer(
         Verdict::Reply { texts } => Answer::Replies(texts),
     };
     let (wanted, waiting) =
-        (id.parse::<ApprovalId>().ok(), approvals(State(server.clone()), Extension(bearer)).await?.0);
+        (id.parse::<ApprovalId>().ok(), approvals(State(server.clone()), Extension(bearer.clone())).await?.0);
     let Some(approval) = waiting.into_iter().find(|approval| Some(approval.id) == wanted) else {
         return refuse(StatusCode::NOT_FOUND, "no such request waits");
     };
-    if answer == Answer::Allow && !approval.sandboxed {
+    if answer != (Answer::Deny { message: None })
+        && let Err(cause) = reach::check(approval.session, &bearer.settings.roots, &server.door).await
+    {
+        return refuse(StatusCode::FORBIDDEN, format!("it can only be denied here, without a text: {cause}"));
+    } else if answer == Answer::Allow && !approval.sandboxed {
         return refuse(StatusCode::FORBIDDEN, "it has no sandbox, so only the operator can allow it");
     }
     let decider = Decider::Chat { channel: Channel::Http, sender: BEARER.to_owned() };
@@ -338,9 +350,10 @@ impl Follower {
 async fn events(
     State(server): State<Arc<Server>>,
     Extension(bearer): Extension<Bearer>,
-    Query(wanted): Query<Wanted>,
+    wanted: Result<Query<Wanted>, QueryRejection>,
     headers: HeaderMap,
 ) -> Result<Sse<impl Stream<Item = Result<sse::Event, axum::Error>>>, Refusal> {
+    let Query(wanted) = wanted.or_else(|rejection| refuse(rejection.status(), rejection.body_text()))?;
     let Some(Subscription::Events { feed, .. }) =
         server.door.ask(Work::WatchEvents(None), None).await.subscription
     else {
@@ -375,7 +388,7 @@ async fn events(
     Ok(Sse::new(stream::unfold((follower, server, token), |(mut follower, server, token)| async move {
         let (is_fresh, event) = (follower.unsent.is_empty(), follower.next().await?);
         if is_fresh {
-            follower.bearer = server.bearer(&token).await?;
+            follower.bearer = server.bearer(&token).await.filter(|bearer| !bearer.is_stale)?;
         }
         Some((sse::Event::default().id(event.seq.0.to_string()).json_data(&event), (follower, server, token)))
     })))

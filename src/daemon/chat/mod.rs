@@ -7,6 +7,7 @@ pub mod clerk;
 mod courier;
 mod http;
 mod porter;
+mod reach;
 pub mod requests;
 pub mod words;
 
@@ -29,6 +30,7 @@ use crate::{
     },
     gateway::{self, Adapter, Fault},
     model::{
+        ApprovalId,
         chat::{Channel, ChatThread},
         text,
     },
@@ -95,21 +97,29 @@ struct Station {
     sending: tokio::sync::Mutex<()>,
     /// The threads whose user has written since the courier last looked.
     heard_from: Mutex<BTreeSet<ChatThread>>,
+    /// The requests of which the service has refused a part.
+    unshown: Mutex<BTreeSet<ApprovalId>>,
 }
 
 fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
     shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// The settings as they are now.
+struct Current {
+    config: Arc<Config>,
+    /// None if the channel was turned off.
+    settings: Option<ChannelSettings>,
+    /// They have a mistake, so these are the earlier ones, and may give a right that is gone.
+    is_stale: bool,
+}
+
 impl Station {
-    /// Read afresh, so that a right that was taken away is gone at once. A channel that was turned off has none.
-    async fn settings(&self, door: &Door) -> (Arc<Config>, Option<ChannelSettings>) {
-        if let Ok(fresh) = intake::load(&door.paths).await {
-            *lock(&self.config) = fresh;
-        }
+    /// Read afresh, so that a right that was taken away is gone at once.
+    async fn current(&self, door: &Door) -> Current {
+        let is_stale = intake::load(&door.paths).await.map(|fresh| *lock(&self.config) = fresh).is_err();
         let config = lock(&self.config).clone();
-        let settings = config.channels.get(&self.channel).cloned();
-        (config, settings)
+        Current { settings: config.channels.get(&self.channel).cloned(), config, is_stale }
     }
 
     fn note(&self, door: &Door, edit: impl FnOnce(&mut Condition)) {
@@ -227,6 +237,7 @@ fn new_station(channel: Channel, config: &Arc<Config>) -> Arc<Station> {
         outbox_has_more: Notify::new(),
         sending: Default::default(),
         heard_from: Mutex::default(),
+        unshown: Mutex::default(),
     })
 }
 

@@ -9,7 +9,10 @@ use anyhow::Result;
 use async_trait::async_trait;
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Station, Way, lock, words};
+use super::{
+    Station, Way, lock,
+    words::{self, Wish},
+};
 use crate::{
     daemon::connection::Door,
     gateway::Inbox,
@@ -43,6 +46,8 @@ impl Tally {
 #[derive(Default)]
 struct Habits {
     messages: Tally,
+    /// Counted apart, so that a flood can still be stopped.
+    urgent: Tally,
     warnings: Tally,
 }
 
@@ -86,12 +91,16 @@ impl Porter {
     /// What is to be written for it.
     async fn judge(&self, mut inbound: Inbound) -> Result<Option<ChatWrite>> {
         let (channel, via, text) = (self.station.channel, inbound.via.clone(), inbound.text.clone());
-        let kind = inbound.kind;
+        let (kind, wish) = (inbound.kind, Wish::parse(&text, channel).ok());
+        // Talk to someone else, a sticker, or another bot's command.
+        let is_for_others = wish.is_none() && text.chars().count() <= limits::CHAT_MESSAGE
+            || text.trim().starts_with('@')
+            || text.trim().is_empty() && inbound.files.is_empty();
         let is_meant = self.door.reader.read(move |db| {
             Ok(!db.has_received(channel, &via.message)?
                 && match kind {
                     InboundKind::Withdrawal => db.has_received(channel, &text)?,
-                    InboundKind::Overheard => db.session_of(&via.thread)?.is_some(),
+                    InboundKind::Overheard => !is_for_others && db.chat_thread(&via.thread)?.is_some(),
                     InboundKind::Addressed | InboundKind::Press => true,
                 })
         });
@@ -99,7 +108,7 @@ impl Porter {
         if inbound.via.thread.to_string().parse::<ChatThread>().is_err() || !is_meant.await? {
             return Ok(None);
         }
-        let Some(settings) = self.station.settings(&self.door).await.1 else { return Ok(None) };
+        let Some(settings) = self.station.current(&self.door).await.settings else { return Ok(None) };
         let reply = |text| ChatWrite::Post(Letter::new(&inbound.via.thread, text, None));
         match kind {
             InboundKind::Withdrawal => return Ok(Some(ChatWrite::Received(Box::new(inbound)))),
@@ -109,8 +118,10 @@ impl Porter {
         }
         let (most, mut senders) = (settings.messages_per_minute, lock(&self.senders));
         let habits = senders.entry(inbound.via.sender.clone()).or_default();
+        let is_urgent = wish.is_some_and(|wish| wish == Wish::Stop || wish.answers_a_request());
+        let tally = if is_urgent { &mut habits.urgent } else { &mut habits.messages };
         // By when they were written, since all that waited during an outage comes at once.
-        if !habits.messages.admits(inbound.sent_at, most, MINUTE) {
+        if !tally.admits(inbound.sent_at, most, MINUTE) {
             return Ok(habits
                 .warnings
                 .admits(inbound.sent_at, 1, MINUTE)
@@ -118,13 +129,14 @@ impl Porter {
         }
         // It is refused later, and once. Until then it is enough to know that it is too long.
         inbound.text = inbound.text.chars().take(limits::CHAT_MESSAGE + 1).collect();
+        inbound.quote = inbound.quote.map(|quote| quote.chars().take(limits::CHAT_MESSAGE).collect());
         inbound.name = label(&inbound.name);
         inbound.files.truncate(limits::CHAT_FILES + 1);
         Ok(Some(ChatWrite::Received(Box::new(inbound))))
     }
 
-    fn cursor_name(&self) -> String {
-        format!("cursor/{}", self.station.channel)
+    fn cursor_name(&self, account: &str) -> String {
+        format!("cursor/{}/{account}", self.station.channel)
     }
 }
 
@@ -151,12 +163,12 @@ impl Inbox for Porter {
         self.station.note(&self.door, |condition| condition.receiving = Way::UP);
     }
 
-    async fn cursor(&self) -> Result<Option<String>> {
-        let name = self.cursor_name();
+    async fn cursor(&self, account: &str) -> Result<Option<String>> {
+        let name = self.cursor_name(account);
         self.door.reader.read(move |db| db.channel_note(&name)).await
     }
 
-    async fn keep_cursor(&self, cursor: String) -> Result<()> {
-        self.door.reader.commit(vec![Write::Chat(ChatWrite::Note(self.cursor_name(), cursor))]).await
+    async fn keep_cursor(&self, account: &str, cursor: String) -> Result<()> {
+        self.door.reader.commit(vec![Write::Chat(ChatWrite::Note(self.cursor_name(account), cursor))]).await
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use tokio::task::spawn_blocking;
 
-use super::{Way, clerk::check_reachable};
+use super::{Way, reach};
 use crate::{
     config::{
         Config,
@@ -66,7 +66,7 @@ async fn list(door: &Door) -> Result<Reply> {
     );
     for station in stations {
         let (channel, condition) = (station.channel, station.condition.borrow().clone());
-        let Some(settings) = station.settings(door).await.1 else { continue };
+        let Some(settings) = station.current(door).await.settings else { continue };
         let (unsent, threads) = door
             .reader
             .read(move |db| Ok((db.outbox(channel)?.1, db.chat_threads(channel, THREADS)?)))
@@ -153,8 +153,7 @@ pub async fn check_known(thread: &ChatThread, door: &Door) -> Result<()> {
 }
 
 async fn hand(wanted: SessionRef, thread: Option<ChatThread>, door: &Door) -> Result<Work> {
-    let session = door.reader.read(move |db| db.find_session(&wanted)).await?;
-    let id = session.id;
+    let id = door.reader.read(move |db| db.find_session(&wanted)).await?.id;
     if let Some(thread) = &thread {
         let (config, channel) = (reload(None, door).await?, thread.channel);
         let settings = config
@@ -162,8 +161,7 @@ async fn hand(wanted: SessionRef, thread: Option<ChatThread>, door: &Door) -> Re
             .get(&channel)
             .with_context(|| channels::not_set_up(channel, &door.paths.config_file()))?;
         check_known(thread, door).await?;
-        let roots = settings.roots.clone();
-        spawn_blocking(move || check_reachable(&session, &roots)).await??;
+        reach::check(id, &settings.roots, door).await?;
     }
     Ok(Work::Hand(id, thread))
 }

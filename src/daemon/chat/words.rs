@@ -64,9 +64,16 @@ impl Wish {
             "approve" if words.is_some() => bail!("approving takes only the request's id, such as a12"),
             "approve" => Self::Approve(id),
             "deny" => Self::Deny(id, words),
-            "answer" => Self::Answer(id, words.context("the answer is missing")?),
+            // An answer such as A4 only looks like an id.
+            "answer" => match words {
+                Some(words) => Self::Answer(id, words),
+                None => Self::Answer(None, given(rest).context("the answer is missing")?),
+            },
             "help" | "start" => Self::Help,
-            _ => bail!("there is no such command; {}help lists them", channel.sigil()),
+            _ => bail!(
+                "there is no such command; {}help lists them. Begin a task with another word",
+                channel.sigil()
+            ),
         })
     }
 
@@ -81,6 +88,9 @@ pub fn help(channel: Channel) -> String {
     let lines: String = COMMANDS.iter().filter(|(.., does)| !does.is_empty()).map(line).collect();
     format!("Write a task, and an agent works on it in a sandbox. Images and files go with it.{lines}")
 }
+
+pub const BROKEN_SETTINGS: &str =
+    "the settings have a mistake, so nobody's rights are known; `pilothouse doctor` names it";
 
 pub fn too_long() -> String {
     format!("a message has at most {} characters; send a longer text as a file", limits::CHAT_MESSAGE)
@@ -143,6 +153,7 @@ mod tests {
             assert_eq!(wish(same), Ok(Wish::Approve(Some(ApprovalId(12)))), "{same:?}");
         }
         assert_eq!(wish("/deny not on main"), Ok(Wish::Deny(None, Some("not on main".into()))));
+        assert_eq!(wish("/answer A4"), Ok(Wish::Answer(None, "A4".into())));
         assert_eq!(wish("/etc/hosts is wrong"), Ok(Wish::Prompt("/etc/hosts is wrong".into())));
         for refused in ["/approve 12", "/approve a1 a2", "/permissions", "/add-dir /", &"界".repeat(10_001)]
         {

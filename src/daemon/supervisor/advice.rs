@@ -5,6 +5,8 @@ use crate::{
     model::{Problem, Reason, Session},
 };
 
+pub const RESUME: &str = "Resume to carry on.";
+
 /// For a problem that ended its turn.
 pub fn after_failure(problem: &Problem, spec: Option<&AgentSpec>, session: &Session) -> Problem {
     let step = match problem.reason {
@@ -30,7 +32,7 @@ pub fn after_failure(problem: &Problem, spec: Option<&AgentSpec>, session: &Sess
         ),
         Reason::TimeLimit => "Resume to give it as long again.".into(),
         Reason::Budget => "Raise the budget, then resume.".into(),
-        Reason::Silent | Reason::Daemon | Reason::Agent | Reason::Dependency => "Resume to carry on.".into(),
+        Reason::Silent | Reason::Daemon | Reason::Agent | Reason::Dependency => RESUME.into(),
     };
     Problem { detail: format!("{}\n{step}", problem.detail), ..problem.clone() }
 }

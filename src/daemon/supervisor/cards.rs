@@ -7,12 +7,12 @@ use std::{
 
 use uuid::Uuid;
 
-use super::Supervisor;
+use super::{Supervisor, advice};
 use crate::{
     daemon::chat::words::{defuse, pieces},
     model::{
-        Action, Approval, ApprovalId, CallId, EventBody, Outcome, Question, SessionId, SessionState, Subject,
-        Task, TaskId, ToolStatus,
+        Action, Approval, ApprovalId, CallId, Choice, EventBody, Outcome, Question, SessionId, SessionState,
+        Subject, Task, TaskId, ToolStatus,
         chat::{Card, Channel, ChatThread, Letter},
         text,
     },
@@ -87,9 +87,10 @@ fn request(approval: &Approval) -> String {
         }
         Subject::Plan(plan) => plan.clone(),
         Subject::Questions(all) => {
-            let options = |asked: &Question| {
-                asked.options.iter().map(|option| format!("- {}\n", option.label)).collect::<String>()
+            let line = |Choice { label, description }: &Choice| {
+                format!("- {label}{}{description}\n", if description.is_empty() { "" } else { ": " })
             };
+            let options = |asked: &Question| asked.options.iter().map(line).collect::<String>();
             all.iter().map(|asked| format!("{}\n{}", asked.wording(), options(asked))).collect()
         }
     };
@@ -98,8 +99,9 @@ fn request(approval: &Approval) -> String {
         .class
         .map(|class| format!("\n{class}: {}", text::one_line(&approval.reason, 300)))
         .unwrap_or_default();
-    let caution = approval.caution.as_ref().map(|caution| format!("\n{caution}")).unwrap_or_default();
-    defuse(&format!("{}: it {}{quoted}{why}{caution}", approval.id, approval.kind.wish()))
+    let notes = approval.needs.iter().map(|need| &need.text).chain(&approval.caution);
+    let notes: String = notes.map(|note| format!("\n{note}")).collect();
+    defuse(&format!("{}: it {}{quoted}{why}{notes}", approval.id, approval.kind.wish()))
 }
 
 pub fn can_be_allowed(approval: &Approval, channel: Channel) -> bool {
@@ -110,7 +112,10 @@ pub fn can_be_allowed(approval: &Approval, channel: Channel) -> bool {
 pub fn how_to_answer(approval: &Approval, channel: Channel) -> String {
     let (id, sigil) = (approval.id, channel.sigil());
     match &approval.subject {
-        Subject::Questions(_) => format!("Reply {sigil}answer {id} TEXT, or {sigil}deny {id}"),
+        Subject::Questions(all) if approval.sandboxed => {
+            let each = if all.len() > 1 { " with a line for each" } else { "" };
+            format!("Reply {sigil}answer {id} TEXT{each}, or {sigil}deny {id}")
+        }
         _ if can_be_allowed(approval, channel) => format!("Reply {sigil}approve {id}, or {sigil}deny {id}"),
         _ if approval.sandboxed => format!(
             "It is too long to show here, so only the cockpit can allow it. {sigil}deny {id} refuses it"
@@ -128,20 +133,24 @@ impl Supervisor {
 
     /// Whatever an agent has written in `text` is defused already.
     pub(super) fn post_to(&mut self, thread: &ChatThread, text: &str) {
+        self.post_pieces(thread, text, None);
+    }
+
+    fn post_pieces(&mut self, thread: &ChatThread, text: &str, shows: Option<ApprovalId>) {
         let (pieces, most) = (pieces(text, thread.channel), thread.channel.room().1);
         for (number, piece) in (1..).zip(&pieces).take(most).filter(|_| thread.channel != Channel::Http) {
             let rest =
                 if number == most && pieces.len() > most { "\n[The rest is in the cockpit.]" } else { "" };
-            self.post_letter(Letter::new(thread, format!("{piece}{rest}"), None));
+            self.post_letter(Letter { shows, ..Letter::new(thread, format!("{piece}{rest}"), None) });
         }
     }
 
     /// Where a task's news goes.
     fn thread_of(&self, session: SessionId, task: Option<&Task>) -> Option<ChatThread> {
         let scheduled = || self.schedules.get(task?.schedule?)?.report.clone();
-        // A session that was taken back, or left for a new one, still owes its answers.
         let asked_in = task.and_then(|task| Some(task.prompt.via.as_ref()?.thread.clone()));
         asked_in
+            .filter(|thread| self.sessions[session].listens_to(thread))
             .or_else(scheduled)
             .or_else(|| self.sessions[session].chat.clone())
             .filter(|_| task.is_none_or(|task| task.sequel.is_none()))
@@ -207,8 +216,8 @@ impl Supervisor {
             let whole = format!("{} needs you\n{request}", defuse(&name));
             let joined = format!("{whole}\n{how}");
             return match pieces(&joined, channel).len() {
-                1 => self.post_to(&live.thread, &joined),
-                _ => [request, how].iter().for_each(|text| self.post_to(&live.thread, text)),
+                1 => self.post_pieces(&live.thread, &joined, live.asked),
+                _ => [request, how].iter().for_each(|text| self.post_pieces(&live.thread, text, live.asked)),
             };
         }
         // A change rings no phone, so a request gets a new card.
@@ -220,7 +229,7 @@ impl Supervisor {
             format!("\n\n{request}\n{how}")
         };
         if pieces(&(live.text(&name, "needs you") + &live.request), channel).len() > 1 {
-            self.post_to(&live.thread, &request);
+            self.post_pieces(&live.thread, &request, live.asked);
             live.request = format!("\n\n{} is above. {how}", approval.id);
         }
     }
@@ -273,8 +282,14 @@ impl Supervisor {
         let is_its_own = session.chat.as_ref() == Some(&thread);
         let text = match (outcome.problem(), said) {
             (Some(problem), _) => {
-                let step = if is_its_own { format!("\n{sigil}resume carries on.") } else { String::new() };
-                defuse(&format!("{} has not finished. {}", session.name, problem.detail)) + &step
+                let told = defuse(&format!("{} has not finished. {}", session.name, problem.detail));
+                match session.listens_to(&thread) {
+                    true => format!(
+                        "{}\n{sigil}resume carries on.",
+                        told.trim_end_matches(advice::RESUME).trim_end()
+                    ),
+                    false => told,
+                }
             }
             // Whoever has stopped it knows.
             _ if *outcome != Outcome::Done => return,

@@ -1,10 +1,10 @@
 //! Carries out what comes from a chat, in the same commit that marks its message as handled.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use super::{Handled, Supervisor};
+use super::{Handled, Supervisor, cards};
 use crate::{
     command::report,
     daemon::{
@@ -25,6 +25,8 @@ use crate::{
     protocol::Reply,
     store::{ChatWrite, Write},
 };
+
+const CHANGED: &str = "this thread's session has just changed; send that again";
 
 impl Supervisor {
     pub(super) async fn on_chat(&mut self, delivery: &mut Delivery) -> Result<Handled> {
@@ -62,8 +64,7 @@ impl Supervisor {
     }
 
     async fn run_errand(&mut self, errand: Errand, inbound: &Inbound) -> Result<Handled> {
-        let (thread, session) = (&inbound.via.thread, self.session_of(&inbound.via.thread));
-        let own = || session.context("this thread has no session; write a task to begin one");
+        let thread = &inbound.via.thread;
         Ok(Handled::done(match errand {
             Errand::Task { to, text, images } => return self.take_chat_task(to, text, images, inbound),
             Errand::Say(text) => text,
@@ -75,28 +76,50 @@ impl Supervisor {
                 self.withdraw_message(thread.channel, &inbound.text);
                 String::new()
             }
-            Errand::Other(Wish::Status) => self.chat_status(own()?, thread.channel),
-            Errand::Other(Wish::Stop) => self.stop_from_chat(own()?),
-            Errand::Other(Wish::Reset) => {
-                let stopped = session.map(|session| self.stop_from_chat(session) + " ").unwrap_or_default();
-                self.bind(None, thread);
-                stopped + "Your next message begins a new session, with the channel's own agent and folder."
-            }
-            Errand::Other(Wish::Resume) => {
-                let (session, since) = (own()?, self.journal.last_seq());
+            Errand::Resume(session) => {
+                let since = self.journal.last_seq();
+                ensure!(self.sessions[self.sessions.find(&session.into())?].listens_to(thread), CHANGED);
                 let task = self.pick_up(session).await?.context("there is nothing to carry on with")?;
                 self.lift_hold(session);
                 return Ok(self.submitted(session, Some(task), since, Vec::new()));
             }
-            Errand::Other(Wish::Approve(id)) => self.answer_from_chat(id, Answer::Allow, inbound)?,
-            Errand::Other(Wish::Deny(id, message)) => {
-                self.answer_from_chat(id, Answer::Deny { message }, inbound)?
+            Errand::Answer { wanted, answer, checked } => {
+                self.answer_from_chat(wanted, answer, checked, inbound)?
             }
-            Errand::Other(Wish::Answer(id, text)) => {
-                self.answer_from_chat(id, Answer::Replies(vec![text]), inbound)?
+            Errand::Other(Wish::Status) => self.thread_status(thread)?,
+            Errand::Other(Wish::Stop) => {
+                let mut sessions = self.with_work(thread);
+                if let Some(own) = self.session_of(thread).filter(|own| sessions.contains(own)) {
+                    sessions = vec![own];
+                }
+                self.stop_from_chat(&sessions)
+            }
+            Errand::Other(Wish::Reset) => {
+                let stopped = self.stop_from_chat(&self.with_work(thread));
+                self.bind(None, thread);
+                stopped + " Your next message begins a new session, with the channel's own agent and folder."
             }
             Errand::Other(_) => words::help(thread.channel),
         }))
+    }
+
+    /// Of the thread's session and those that it has left, the ones with a turn or a queue.
+    fn with_work(&self, thread: &ChatThread) -> Vec<SessionId> {
+        let own = self.sessions.iter().filter(|session| session.listens_to(thread));
+        own.filter(|session| session.state.is_busy() || self.queue.head(session.id).is_some())
+            .map(|session| session.id)
+            .collect()
+    }
+
+    fn thread_status(&self, thread: &ChatThread) -> Result<String> {
+        let asked = self.cards.asked_in(thread);
+        let asking = self.approvals.iter().filter(|approval| asked.contains(&approval.id));
+        let mut shown = Vec::from_iter(self.session_of(thread));
+        for id in self.with_work(thread).into_iter().chain(asking.map(|approval| approval.session)) {
+            shown.extend((!shown.contains(&id)).then_some(id));
+        }
+        ensure!(!shown.is_empty(), "this thread has no session; write a task to begin one");
+        Ok(Vec::from_iter(shown.iter().map(|id| self.chat_status(*id, thread.channel))).join("\n\n"))
     }
 
     fn take_chat_task(
@@ -116,7 +139,7 @@ impl Supervisor {
             }
             Recipient::Existing(id) => {
                 let is_same = self.session_of(thread) == Some(id) && self.sessions[id].sandbox.contains();
-                ensure!(is_same, "this thread's session has just changed; send that again");
+                ensure!(is_same, CHANGED);
                 ensure!(
                     self.queue.of(id).count() < limits::CHAT_TASKS,
                     "{} tasks wait here already",
@@ -134,7 +157,8 @@ impl Supervisor {
         };
         let task = self.queue.add(session, prompt, Placement::Back, &mut self.journal);
         if ahead > 0 {
-            self.post_to(thread, &format!("Queued behind {}.", text::plural(ahead, "task")));
+            let waiting = self.waiting_line(session, thread.channel);
+            self.post_to(thread, &format!("Queued behind {}.{waiting}", text::plural(ahead, "task")));
         }
         Ok(self.submitted(session, Some(task), since, Vec::new()))
     }
@@ -142,23 +166,27 @@ impl Supervisor {
     /// A thread has one session at a time, and a session one thread.
     fn bind(&mut self, session: Option<SessionId>, thread: &ChatThread) {
         if let Some(old) = self.session_of(thread) {
-            self.sessions.change(old, &mut self.journal, |session| session.chat = None);
+            self.sessions.change(old, &mut self.journal, |session| session.left_by = session.chat.take());
         }
         let Some(id) = session else { return };
-        if !self.sessions[id].has_had_chat {
+        let team = self.sessions[id].team;
+        let reached =
+            self.sessions.iter().filter(|other| other.id == id || team.is_some() && other.team == team);
+        for member in Vec::from_iter(reached.filter(|member| !member.has_had_chat).map(|member| member.id)) {
             // Its memory tools have to learn of it.
-            self.runs.get_mut(id).into_iter().for_each(|run| run.renew(Renewal::Required));
+            self.runs.get_mut(member).into_iter().for_each(|run| run.renew(Renewal::Required));
+            self.sessions.change(member, &mut self.journal, |session| session.has_had_chat = true);
         }
         self.sessions.change(id, &mut self.journal, |session| {
-            (session.chat, session.has_had_chat) = (Some(thread.clone()), true)
+            (session.chat, session.left_by) = (Some(thread.clone()), None)
         });
     }
 
     pub(super) fn hand(&mut self, id: SessionId, thread: Option<&ChatThread>) -> Result<Handled> {
         let session = self.sessions[self.sessions.find(&id.into())?].clone();
         let name = &session.name;
+        self.sessions.change(id, &mut self.journal, |session| (session.chat, session.left_by) = (None, None));
         if let Some(old) = session.chat.as_ref().filter(|old| Some(*old) != thread) {
-            self.bind(None, old);
             self.post_to(
                 old,
                 &format!("{} was taken back. Your next message begins a new session.", defuse(name)),
@@ -173,7 +201,9 @@ impl Supervisor {
                 );
                 format!("{name} is handed to {thread}")
             }
-            None if session.chat.is_some() => format!("{name} is taken back from chat"),
+            None if session.chat.is_some() || session.left_by.is_some() => {
+                format!("{name} is taken back from chat")
+            }
             None => bail!("{name} is in no chat thread"),
         };
         self.record_event(id, Actor::Operator, None, EventBody::info(format!("{sentence}.")));
@@ -194,24 +224,23 @@ impl Supervisor {
                 .map(|count| text::plural(count, "open task")),
             (session.usage.tokens() > 0).then(|| report::usage(&session.usage)),
         ];
-        let asks = self.approvals.iter().find(|approval| approval.session == id);
-        let asks = asks.map(|approval| {
-            format!("\n{} waits: {}", approval.id, super::cards::how_to_answer(approval, channel))
-        });
-        defuse(&Vec::from_iter(facts.into_iter().flatten()).join("\n")) + &asks.unwrap_or_default()
+        defuse(&Vec::from_iter(facts.into_iter().flatten()).join("\n")) + &self.waiting_line(id, channel)
     }
 
-    /// Or the next message would set off all that was queued.
-    fn stop_from_chat(&mut self, id: SessionId) -> String {
-        let queued = Vec::from_iter(
-            self.queue.of(id).filter(|task| task.state == TaskState::Queued).map(|task| task.id),
-        );
+    fn waiting_line(&self, id: SessionId, channel: Channel) -> String {
+        let asks = self.approvals.iter().find(|approval| approval.session == id);
+        asks.map(|approval| format!("\n{} waits: {}", approval.id, cards::how_to_answer(approval, channel)))
+            .unwrap_or_default()
+    }
+
+    /// With all that is queued, or the next message would set that off.
+    fn stop_from_chat(&mut self, sessions: &[SessionId]) -> String {
+        let tasks = sessions.iter().flat_map(|id| self.queue.of(*id));
+        let queued = Vec::from_iter(tasks.filter(|task| task.state == TaskState::Queued).map(|task| task.id));
         queued.iter().for_each(|task| self.cancel_queued(*task));
-        let was_at_work = self.sessions[id].state.is_busy();
-        if was_at_work {
-            self.step(id, Input::Halt(Outcome::Interrupted(None)));
-        }
-        match (was_at_work, queued.len()) {
+        let at_work = Vec::from_iter(sessions.iter().filter(|id| self.sessions[**id].state.is_busy()));
+        at_work.iter().for_each(|id| self.step(**id, Input::Halt(Outcome::Interrupted(None))));
+        match (!at_work.is_empty(), queued.len()) {
             (false, 0) => "Nothing was running.".to_owned(),
             (true, 0) => "Stopped.".to_owned(),
             (_, count) => format!("Stopped, and cancelled {}.", text::plural(count, "queued task")),
@@ -239,6 +268,7 @@ impl Supervisor {
         &mut self,
         wanted: Option<ApprovalId>,
         mut answer: Answer,
+        mut checked: HashMap<ApprovalId, Result<()>>,
         inbound: &Inbound,
     ) -> Result<String> {
         let (thread, sigil) = (&inbound.via.thread, inbound.via.thread.channel.sigil());
@@ -260,9 +290,14 @@ impl Supervisor {
         };
         let approval = &self.approvals.get(id)?.approval;
         ensure!(
-            answer != Answer::Allow || super::cards::can_be_allowed(approval, thread.channel),
-            "only the cockpit can allow {id}"
+            answer != Answer::Allow || cards::can_be_allowed(approval, thread.channel),
+            "{id} cannot be approved here. {}",
+            cards::how_to_answer(approval, thread.channel)
         );
+        checked
+            .remove(&id)
+            .with_context(|| format!("{id} has only just been asked; send that again"))?
+            .with_context(|| format!("{id} can only be denied here, without a reason"))?;
         if let (Answer::Replies(replies), Subject::Questions(questions)) = (&mut answer, &approval.subject)
             && questions.len() > 1
         {

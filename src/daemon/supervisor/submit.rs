@@ -145,7 +145,11 @@ impl Supervisor {
             let (prompt, place) =
                 match cut.delivered && cut.sequel.is_none() && self.sessions[session].thread.is_some() {
                     true => (
-                        Prompt { from: cut.prompt.from.clone(), ..self.config.resume_prompt.as_str().into() },
+                        Prompt {
+                            from: cut.prompt.from.clone(),
+                            via: cut.prompt.via.clone(),
+                            ..self.config.resume_prompt.as_str().into()
+                        },
                         Placement::Resuming(cut.id),
                     ),
                     false => (cut.prompt.clone(), Placement::Front),

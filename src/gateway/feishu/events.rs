@@ -44,7 +44,6 @@ struct Message {
     create_time: Option<String>,
     content: String,
     root_id: Option<String>,
-    thread_id: Option<String>,
     mentions: Option<Vec<Mention>>,
 }
 
@@ -163,9 +162,8 @@ impl Received {
         let is_direct = message.chat_type == "p2p";
         let is_addressed = is_direct || mentions.iter().any(|mention| mention.id.open_id == own_id);
         // A direct chat is one conversation. Elsewhere, each message begins a thread.
-        let is_threaded = !is_direct || message.thread_id.is_some_and(|id| !id.is_empty());
         let root = message.root_id.filter(|id| !id.is_empty()).unwrap_or_else(|| message.message_id.clone());
-        let thread = ChatThread::new(Channel::Feishu, &message.chat_id, is_threaded.then_some(&root));
+        let thread = ChatThread::new(Channel::Feishu, &message.chat_id, (!is_direct).then_some(&root));
         let via = Via { thread, sender: sender.sender_id.open_id, message: message.message_id };
         let inbound = Inbound::new(
             via,

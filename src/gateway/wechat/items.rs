@@ -31,6 +31,12 @@ struct Item {
     voice_item: Option<Part>,
     file_item: Option<Part>,
     video_item: Option<Part>,
+    ref_msg: Option<Quotation>,
+}
+
+#[derive(Deserialize)]
+struct Quotation {
+    message_item: Option<Box<Item>>,
 }
 
 #[derive(Deserialize)]
@@ -76,8 +82,9 @@ pub fn inbound(raw: &RawValue) -> Option<(Inbound, Option<String>)> {
     let message = serde_json::from_str::<Message>(raw.get())
         .ok()
         .filter(|message| message.message_type == FROM_A_USER)?;
-    let (mut lines, mut files) = (Vec::new(), Vec::new());
+    let (mut lines, mut files, mut quote) = (Vec::new(), Vec::new(), None);
     for item in message.item_list {
+        quote = quote.or(item.ref_msg.and_then(|quoted| quoted.message_item?.text_item?.text));
         let parts = [
             (item.text_item, ""),
             (item.voice_item, "voice.silk"),
@@ -103,7 +110,7 @@ pub fn inbound(raw: &RawValue) -> Option<(Inbound, Option<String>)> {
         .create_time_ms
         .and_then(|time| Timestamp::from_millisecond(time).ok())
         .unwrap_or(inbound.sent_at);
-    Some((Inbound { files, sent_at, ..inbound }, message.context_token))
+    Some((Inbound { files, quote, sent_at, ..inbound }, message.context_token))
 }
 
 /// `key` is in hex. A file without one is not encrypted.

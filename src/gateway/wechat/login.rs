@@ -41,6 +41,7 @@ enum Status {
     BindedRedirect,
     Confirmed {
         bot_token: String,
+        ilink_bot_id: String,
         baseurl: Option<String>,
         ilink_user_id: String,
     },
@@ -77,9 +78,10 @@ pub async fn run(
                 Status::NeedVerifycode => digits = Some(person.ask_for_digits()?),
                 Status::Expired => break,
                 Status::BindedRedirect => return Ok(None),
-                Status::Confirmed { bot_token, baseurl, ilink_user_id } => {
+                Status::Confirmed { bot_token, ilink_bot_id, baseurl, ilink_user_id } => {
                     return Ok(Some((
                         WechatLogin {
+                            account: ilink_bot_id,
                             token: bot_token,
                             url: baseurl.filter(|url| !url.is_empty()).unwrap_or(base),
                         },

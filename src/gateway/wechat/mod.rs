@@ -103,7 +103,8 @@ impl Adapter for Wechat {
             Err(fault @ Fault::Login(_)) => return Err(fault),
             Err(_) => {}
         }
-        let (mut cursor, mut patience) = (inbox.cursor().await?.unwrap_or_default(), POLL);
+        let account = self.login.as_ref().map_or("", |login| &login.account);
+        let (mut cursor, mut patience) = (inbox.cursor(account).await?.unwrap_or_default(), POLL);
         loop {
             // The service may just let a poll run out.
             let poll = self.call("getupdates", json!({"get_updates_buf": cursor}), patience * 2);
@@ -116,7 +117,7 @@ impl Adapter for Wechat {
                 inbox.deliver(inbound, context).await?;
             }
             if let Some(next) = reply.get_updates_buf.filter(|next| !next.is_empty() && *next != cursor) {
-                inbox.keep_cursor(next.clone()).await?;
+                inbox.keep_cursor(account, next.clone()).await?;
                 cursor = next;
             }
             patience = reply

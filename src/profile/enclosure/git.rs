@@ -60,7 +60,7 @@ impl Repository {
 }
 
 /// What the sandboxes of all worktrees of a repository have in common, and so keep one journal for.
-pub(super) fn shared_folder(workspace: &Path) -> PathBuf {
+pub fn shared_folder(workspace: &Path) -> PathBuf {
     Repository::of(workspace).map_or_else(|| workspace.join(".git"), |repository| repository.common)
 }
 

@@ -15,7 +15,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-pub use git::has_ssh_remote;
+pub use git::{has_ssh_remote, shared_folder};
 
 use super::{Profile, bundle::checksum};
 use crate::{
@@ -105,7 +105,7 @@ pub fn check_workspace(workspace: &Path, shell: &Environment, paths: &Paths) -> 
 
 /// Of what sandboxes have put into a workspace.
 pub fn journal(paths: &Paths, workspace: &Path) -> PathBuf {
-    paths.placeholders().join(fingerprint(&git::shared_folder(workspace)))
+    paths.placeholders().join(fingerprint(&shared_folder(workspace)))
 }
 
 /// With links and `..` resolved, as far as it exists.

@@ -1,0 +1,48 @@
+//! Which folders and sessions a channel with some roots may reach.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use tokio::task::spawn_blocking;
+
+use crate::{daemon::connection::Door, model::SessionId, profile, workspace::Place};
+
+/// With links resolved. A sandbox lets an agent write all of a repository, so that must lie within a root too.
+pub fn confine(folder: &Path, roots: &[PathBuf]) -> Result<Place> {
+    let is_allowed =
+        |path: &Path| roots.iter().any(|root| root.canonicalize().is_ok_and(|root| path.starts_with(root)));
+    // One answer for both, so that nobody can probe what exists elsewhere.
+    let place = Place::find(folder).ok().filter(|place| is_allowed(&place.cwd));
+    let place = place
+        .with_context(|| format!("{} is no folder within the channel's allowed_roots", folder.display()))?;
+    ensure!(
+        is_allowed(&place.workspace) && is_allowed(&profile::shared_folder(&place.workspace)),
+        "{} is part of a repository that reaches beyond the channel's allowed_roots",
+        folder.display()
+    );
+    Ok(place)
+}
+
+/// Whether the channel may say anything to its agent, which can pass that on to each teammate.
+pub async fn check(id: SessionId, roots: &[PathBuf], door: &Door) -> Result<()> {
+    let members = door.reader.read(move |db| {
+        let session = db.session(id)?.with_context(|| format!("{id} has been removed"))?;
+        Ok(match session.team {
+            None => vec![session],
+            team => db.all_sessions()?.into_iter().filter(|member| member.team == team).collect(),
+        })
+    });
+    let (members, roots) = (members.await?, roots.to_vec());
+    spawn_blocking(move || {
+        members.iter().try_for_each(|member| {
+            ensure!(
+                member.sandbox.contains(),
+                "{}{} has no sandbox, and a chat reaches only sessions that have one",
+                if member.id == id { "" } else { "its teammate " },
+                member.name
+            );
+            confine(member.project(), &roots).map(drop)
+        })
+    })
+    .await?
+}
