@@ -79,7 +79,7 @@ pub async fn run(paths: &Paths, out: Printer) -> Result<ExitCode> {
     let mut checks = vec![
         Check::of("config", config.map(|_| format!("{}{absent}", file.display()))),
         rules.unwrap_or_else(|error| Check::of("rules", Err(error))),
-        Check::of("database", database(&paths.database())),
+        Check::of("database", database(paths)),
         Check::of("daemon", daemon(paths).await),
     ];
     checks.extend(hosts::saved(paths).err().map(|mistake| Check::of("hosts", Err(mistake))));
@@ -165,12 +165,10 @@ fn rules(paths: &Paths, profiles: &[String]) -> Result<Check> {
     })
 }
 
-fn database(path: &Path) -> Result<String> {
-    if !path.exists() {
-        return Ok(format!("{} is created on first use", path.display()));
-    }
-    let version = store::check_version(path).with_context(|| path.display().to_string())?;
-    Ok(format!("{} (schema {version})", path.display()))
+fn database(paths: &Paths) -> Result<String> {
+    let path = paths.database();
+    store::examine(&path, &paths.memory_database())?;
+    Ok(format!("{} {}", path.display(), if path.exists() { "is sound" } else { "is created on first use" }))
 }
 
 async fn daemon(paths: &Paths) -> Result<String> {

@@ -2,17 +2,18 @@
 
 mod ask;
 mod changes;
-mod channel;
 mod check;
 mod demo;
 mod doctor;
 mod edit;
 mod entry_file;
 mod exec;
+mod hatch;
 mod history;
 mod host;
 mod launch;
 mod lines;
+mod manual;
 mod memory;
 mod print;
 mod unit;
@@ -118,6 +119,11 @@ enum Command {
     },
     /// Print the script that completes commands in a shell
     Completions { shell: clap_complete::Shell },
+    /// Print the man page, or write one for each command
+    Manual {
+        /// Such as ~/.cargo/share/man/man1
+        folder: Option<PathBuf>,
+    },
 }
 
 /// What this binary is to its own children, and to a client on another machine.
@@ -128,7 +134,7 @@ enum Internal {
     #[command(hide = true)]
     Remount { process: i32, paths: Vec<PathBuf> },
     #[command(hide = true)]
-    AgentChannel { purpose: Purpose, socket: PathBuf },
+    AgentHatch { purpose: Purpose, socket: PathBuf },
     #[command(hide = true)]
     Bridge {
         stage: Option<Stage>,
@@ -244,7 +250,7 @@ fn run_internal(command: Internal) -> Result<ExitCode> {
         Internal::Keeper { charge, program, args } => {
             return sandbox::keeper::keep(&charge, program, args).map(ExitCode::from);
         }
-        Internal::AgentChannel { purpose, socket } => return Ok(channel::run(purpose, &socket)),
+        Internal::AgentHatch { purpose, socket } => return Ok(hatch::run(purpose, &socket)),
         Internal::Remount { process, paths } => sandbox::remount(process, &paths)?,
         Internal::Bridge { stage: None, watch } => match bridge::login::enter(watch)? {},
         Internal::Bridge { stage: Some(Stage::Report), .. } => bridge::login::report()?,
@@ -325,6 +331,7 @@ async fn carry_out(command: Option<Command>, venue: Venue, out: Printer) -> Resu
             clap_complete::generate(shell, &mut Cli::<Command>::command(), "pilothouse", &mut script);
             io::stdout().write_all(&script)?;
         }
+        Some(Command::Manual { folder }) => manual::run(Cli::<Command>::command(), folder.as_deref(), out)?,
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -378,4 +385,28 @@ async fn control_daemon(command: DaemonCommand, paths: Paths, out: Printer) -> R
     out.either(&json!({"pid": pid, "version": version}), || {
         format!("The daemon runs: version {version}, pid {pid}")
     })
+}
+
+/// Scripts rely on each line of it, so it may only grow.
+#[test]
+fn the_commands_and_their_flags_stay() {
+    fn describe(command: &clap::Command, above: &str, lines: &mut Vec<String>) {
+        let path = format!("{above}{} ", command.get_name());
+        lines.push(path.trim_end().to_owned());
+        for argument in command.get_arguments() {
+            let name = argument
+                .get_long()
+                .map_or_else(|| argument.get_id().as_str().to_uppercase(), |long| format!("--{long}"));
+            let short = argument.get_short().map(|short| format!(" -{short}")).unwrap_or_default();
+            let need = if argument.is_required_set() { " (required)" } else { "" };
+            lines.push(format!("{path}{name}{short}{need}"));
+            let values =
+                argument.get_possible_values().into_iter().filter(|_| argument.get_action().takes_values());
+            lines.extend(values.map(|value| format!("{path}{name} = {}", value.get_name())));
+        }
+        command.get_subcommands().for_each(|below| describe(below, &path, lines));
+    }
+    let mut lines = Vec::new();
+    describe(&Cli::<Command>::command(), "", &mut lines);
+    insta::assert_snapshot!(lines.join("\n"));
 }

@@ -119,8 +119,8 @@ impl Paths {
     }
 
     /// Holds a socket for each agent process that has tools of ours or hooks.
-    pub fn channels(&self) -> PathBuf {
-        self.runtime().join("channels")
+    pub fn hatches(&self) -> PathBuf {
+        self.runtime().join("hatches")
     }
 
     /// Holds a link to the ssh-agent of each login over SSH.

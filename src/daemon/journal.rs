@@ -48,7 +48,12 @@ impl Reader {
     ) -> Result<T> {
         let (answer, answered) = oneshot::channel();
         self.0
-            .send(Batch { writes, after: vec![Box::new(move |db| drop(answer.send(query(db))))] })
+            .send(Batch {
+                writes,
+                after: vec![Box::new(move |db| {
+                    drop(answer.send(query(db).map_err(|error| db.explain(error))))
+                })],
+            })
             .await
             .ok();
         answered.await.map_err(|_| anyhow!("the store has closed"))?

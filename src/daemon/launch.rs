@@ -6,7 +6,7 @@ use tokio::process::Child;
 
 use super::{
     changes::Site,
-    channel::Channel,
+    hatch::Hatch,
     isolate::{self, SetUp},
     mcp::Tools,
     memory::{Briefer, Desk, tools::Caller},
@@ -41,7 +41,7 @@ pub struct Launch {
     pub memory: Desk,
     /// What the session's budgets leave.
     pub cost_left_usd: Option<f64>,
-    /// Not so for another program in the session's sandbox, which gets no channel.
+    /// Not so for another program in the session's sandbox, which gets no hatch.
     pub is_for_agent: bool,
 }
 
@@ -68,7 +68,7 @@ pub struct Ready {
     pub start: Start,
     pub site: anyhow::Result<Site>,
     pub set_up: Option<SetUp>,
-    pub channel: Option<(Channel, Tools)>,
+    pub hatch: Option<(Hatch, Tools)>,
     pub briefer: Briefer,
     pub attendance: Option<Attendance>,
 }
@@ -156,15 +156,15 @@ impl Launch {
         let has_tools = is_for_agent
             && (tools.memory.is_some() || tools.is_in_team)
             && spec.driver != DriverKind::Generic;
-        let channel = (is_attended || has_tools)
-            .then(|| Channel::open(&paths, level.contains()))
+        let hatch = (is_attended || has_tools)
+            .then(|| Hatch::open(&paths, level.contains()))
             .transpose()
             .map_err(internal)?;
         let command = |purpose, is_wanted| {
-            channel
+            hatch
                 .iter()
                 .filter(|_| is_wanted)
-                .try_fold(Vec::new(), |_, channel| channel.command(purpose))
+                .try_fold(Vec::new(), |_, hatch| hatch.command(purpose))
                 .map_err(internal)
         };
         classifier.has_own_server = has_tools;
@@ -209,7 +209,7 @@ impl Launch {
         let Prepared { mut start, warnings } =
             profile::prepare(wanted, args, variables).map_err(failed(Reason::Sandbox))?;
         warnings.into_iter().for_each(|warning| output.event(EventBody::warning(warning)));
-        channel.iter().try_for_each(|channel| channel.mount(&mut start)).map_err(internal)?;
+        hatch.iter().try_for_each(|hatch| hatch.mount(&mut start)).map_err(internal)?;
         if is_attended {
             panes::on_terminal(&mut start);
         } else {
@@ -247,7 +247,7 @@ impl Launch {
             start,
             site,
             set_up,
-            channel: channel.map(|channel| (channel, tools)),
+            hatch: hatch.map(|hatch| (hatch, tools)),
             briefer,
             attendance,
         })

@@ -19,9 +19,9 @@ use tokio::{
 
 use super::{
     assess::{self, Assessed},
-    channel::HookStreams,
     check::Checker,
     contained,
+    hatch::HookStreams,
     launch::{self, Facts, Launch, Ready, Remembered},
     mcp::{Server, TeamCall, ToolReply},
     memory::Briefer,
@@ -99,7 +99,7 @@ pub async fn run(
 async fn converse(
     mut child: Child,
     Ready {
-        mut driver, mut output, facts, classifier, mut outside, start, site, channel, mut briefer, ..
+        mut driver, mut output, facts, classifier, mut outside, start, site, hatch, mut briefer, ..
     }: Ready,
     mut orders: Orders,
     tail: StderrTail,
@@ -109,8 +109,8 @@ async fn converse(
 ) -> anyhow::Result<ExitStatus> {
     let (is_attended, mut serving) = (child.stdin.is_none(), JoinSet::new());
     let (stdin, stdout, hooks) = streams(&mut child);
-    if let Some(((channel, tools), keeper)) = channel.zip(child.id()) {
-        serving.spawn(channel.serve(
+    if let Some(((hatch, tools), keeper)) = hatch.zip(child.id()) {
+        serving.spawn(hatch.serve(
             Server { session, news: news.clone(), tools },
             Pid::from_raw(keeper.cast_signed()),
             hooks,

@@ -84,7 +84,7 @@ pub struct Tools {
     pub is_in_team: bool,
 }
 
-/// The channel decides whose it is, never a field of a call.
+/// The hatch decides whose it is, never a field of a call.
 #[derive(Clone)]
 pub struct Server {
     pub session: SessionId,

@@ -10,13 +10,13 @@ mod away;
 mod budgets;
 mod call;
 mod changes;
-mod channel;
 mod chat;
 mod check;
 mod chores;
 mod connection;
 mod contained;
 mod errand;
+mod hatch;
 mod history;
 mod intake;
 mod isolate;
@@ -65,7 +65,7 @@ use crate::{
     model::limits,
     protocol::{Hello, PROTOCOL, VERSION},
     sandbox,
-    store::{Db, Searcher},
+    store::{self, Db, Searcher},
 };
 
 /// A full channel makes its senders wait: a client's next request, or an agent's next line.
@@ -96,8 +96,9 @@ pub async fn run(paths: Paths, attachment: Attachment) -> Result<()> {
         .flatten()
         .flatten()
         .for_each(|journal| sandbox::sweep(&journal.path()));
-    std::fs::remove_dir_all(paths.channels()).ok();
-    let result = serve(&paths, config, attachment).await;
+    std::fs::remove_dir_all(paths.hatches()).ok();
+    let result =
+        serve(&paths, config, attachment).await.map_err(|error| store::explain(error, &paths.database()));
     match &result {
         Ok(()) => tracing::info!("stopped"),
         Err(error) => tracing::error!("{error:#}"),
@@ -203,21 +204,22 @@ async fn serve(paths: &Paths, config: Config, attachment: Attachment) -> Result<
         let deadline = supervisor.deadline();
         alarm.set(supervisor.alarm())?;
         tokio::select! {
-            biased;
-            ended = &mut store_ended => {
-                let cause = ended.map_or_else(Into::into, |result| result.err().unwrap_or_else(|| anyhow!("it closed")));
-                break Err(cause.context(format!("cannot write {}", paths.database().display())));
-            }
-            _ = terminate.recv() => supervisor.begin_closing(),
-            _ = interrupt.recv() => supervisor.begin_closing(),
-            Some(call) = calls.recv() => supervisor.handle(call).await,
-            () = tokio::time::sleep_until(deadline.unwrap_or_else(Instant::now).into()), if deadline.is_some() => supervisor.tick(),
-            rung = alarm.rung() => rung?,
-            Some(chore) = supervisor.chores.next() => supervisor.finish(chore).await,
-            Some(exit) = supervisor.panes.next_exit() => supervisor.pane_exited(exit),
-            Some((session, news)) = news.recv() => supervisor.hear(session, news).await,
-            Some(piece) = imported.recv() => importing = supervisor.take_imported(piece, importing),
-        }
+                    biased;
+                    ended = &mut store_ended => {
+                        let cause = ended.map_or_else(Into::into, |result| result.err().unwrap_or_else(|| anyhow!("it closed")));
+                        let cause = cause.context(format!("cannot write {}", paths.database().display()));
+        break Err(store::explain(cause, &paths.database()));
+                    }
+                    _ = terminate.recv() => supervisor.begin_closing(),
+                    _ = interrupt.recv() => supervisor.begin_closing(),
+                    Some(call) = calls.recv() => supervisor.handle(call).await,
+                    () = tokio::time::sleep_until(deadline.unwrap_or_else(Instant::now).into()), if deadline.is_some() => supervisor.tick(),
+                    rung = alarm.rung() => rung?,
+                    Some(chore) = supervisor.chores.next() => supervisor.finish(chore).await,
+                    Some(exit) = supervisor.panes.next_exit() => supervisor.pane_exited(exit),
+                    Some((session, news)) = news.recv() => supervisor.hear(session, news).await,
+                    Some(piece) = imported.recv() => importing = supervisor.take_imported(piece, importing),
+                }
         supervisor.settle().await;
         if supervisor.has_closed() {
             break supervisor.committed().await;

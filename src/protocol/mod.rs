@@ -88,7 +88,7 @@ pub enum Frame {
     Closing(String),
 }
 
-/// The first byte on an agent's own channel.
+/// The first byte on an agent's own hatch.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum Purpose {

@@ -7,20 +7,22 @@ pub mod memory;
 mod read;
 mod schema;
 mod search;
+mod trouble;
 mod usage;
 mod write;
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 pub use cc_switch::{CcSwitch, Entry as CcSwitchEntry};
 pub use chat::ChatWrite;
 pub use read::Counters;
 use rusqlite::{Connection, OpenFlags};
-pub use schema::check_version;
+pub use schema::examine;
 pub use search::Searcher;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot};
+pub use trouble::explain;
 pub use usage::Spent;
 pub use write::{REMEMBERED_REPLIES, Write};
 
@@ -57,9 +59,11 @@ pub struct Batch {
 
 impl Db {
     pub fn open(path: &Path) -> Result<Self> {
-        schema::open(path, schema::MIGRATIONS)
-            .map(Self)
-            .with_context(|| format!("opening {}", path.display()))
+        schema::open(path, schema::MIGRATIONS).map(Self)
+    }
+
+    pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
+        explain(error, Path::new(self.0.path().unwrap_or_default()))
     }
 
     /// Beside the one that writes.

@@ -2,8 +2,10 @@
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use rusqlite::{Connection, OpenFlags};
+
+use super::{memory, trouble};
 
 /// `user_version` counts how many of these have run. A released one never changes.
 pub(super) const MIGRATIONS: &[&str] = &[include_str!("migrations/001_start.sql")];
@@ -22,11 +24,31 @@ fn version(path: &Path, migrations: &[&str]) -> Result<usize> {
     Ok(version)
 }
 
-pub fn check_version(path: &Path) -> Result<usize> {
-    version(path, MIGRATIONS)
+/// Reads all of the store and of memory, where they exist, and changes nothing.
+pub fn examine(store: &Path, memory: &Path) -> Result<()> {
+    for (path, migrations) in [(store, MIGRATIONS), (memory, memory::MIGRATIONS)] {
+        let check = || {
+            version(path, migrations)?;
+            let db = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+            let verdict: String = db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+            anyhow::Ok(verdict == "ok")
+        };
+        ensure!(!path.exists() || opening(check(), path)?, trouble::damaged(path));
+    }
+    Ok(())
+}
+
+fn opening<T>(result: Result<T>, path: &Path) -> Result<T> {
+    result
+        .with_context(|| format!("opening {}", path.display()))
+        .map_err(|error| trouble::explain(error, path))
 }
 
 pub(super) fn open(path: &Path, migrations: &[&str]) -> Result<Connection> {
+    opening(migrate(path, migrations), path)
+}
+
+fn migrate(path: &Path, migrations: &[&str]) -> Result<Connection> {
     let version = if path.exists() { version(path, migrations)? } else { 0 };
     let mut db = Connection::open(path)?;
     // FULL, because what was acknowledged must survive a power cut too.

@@ -19,6 +19,8 @@ mod commands;
 mod conformance;
 mod daemon;
 mod demo;
+mod faults;
+mod floors;
 mod generic;
 mod history;
 mod hosts;

@@ -49,3 +49,15 @@ fn bash_completes_commands_but_not_the_hidden_ones() {
     assert_eq!([offered("pilothouse kee"), offered("pilothouse session sw")], ["\n", "switch\n"]);
     assert!(home.ok(&["completions", "zsh"]).starts_with("#compdef pilothouse"));
 }
+
+#[test]
+fn there_is_a_man_page_for_each_command() {
+    let home = Home::new();
+    let page = home.ok(&["manual"]);
+    assert!(
+        page.contains(".TH pilothouse 1") && page.contains("pilothouse\\-run(1)") && !page.contains("keeper"),
+        "{page}"
+    );
+    home.ok(&["manual", "man/man1"]);
+    assert!(home.read("repo/man/man1/pilothouse-schedule-add.1").unwrap().contains("\\-\\-cron"));
+}

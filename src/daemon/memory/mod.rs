@@ -25,7 +25,7 @@ use crate::{
     config::{Paths, memory::MemorySettings},
     memory::{Memory, Query, cue},
     protocol::{Recollection, Update},
-    store::Searcher,
+    store::{self, Searcher},
 };
 
 type Job = Box<dyn FnOnce(Result<&mut Memory>) + Send>;
@@ -73,9 +73,14 @@ impl Desk {
         &self,
         work: F,
     ) -> impl Future<Output = Result<T>> + use<T, F> {
-        let (answer, answered) = oneshot::channel();
+        let ((answer, answered), file) = (oneshot::channel(), self.0.paths.memory_database());
         self.0.jobs.send(Box::new(move |memory| drop(answer.send(memory.and_then(work))))).ok();
-        async { answered.await.map_err(|_| anyhow!("memory has closed"))? }
+        async move {
+            answered
+                .await
+                .map_err(|_| anyhow!("memory has closed"))?
+                .map_err(|error| store::explain(error, &file))
+        }
     }
 
     /// The same, and then cockpits are told.

@@ -99,7 +99,7 @@ pub enum MemoryCall {
     },
 }
 
-/// Whose tools they are. The channel decides that, never a field of a call.
+/// Whose tools they are. The hatch decides that, never a field of a call.
 #[derive(Clone)]
 pub struct Caller {
     pub desk: Desk,

@@ -99,7 +99,8 @@ fn request(approval: &Approval) -> String {
         .class
         .map(|class| format!("\n{class}: {}", text::one_line(&approval.reason, 300)))
         .unwrap_or_default();
-    let notes = approval.needs.iter().map(|need| &need.text).chain(&approval.caution);
+    let notes =
+        approval.needs.iter().map(|need| format!("It {}.", need.text)).chain(approval.caution.clone());
     let notes: String = notes.map(|note| format!("\n{note}")).collect();
     defuse(&format!("{}: it {}{quoted}{why}{notes}", approval.id, approval.kind.wish()))
 }

@@ -18,7 +18,7 @@ use rusqlite::{Connection, OptionalExtension, Params, Row};
 
 use super::schema;
 
-const MIGRATIONS: &[&str] = &[include_str!("../migrations/memory_001_start.sql")];
+pub(super) const MIGRATIONS: &[&str] = &[include_str!("../migrations/memory_001_start.sql")];
 
 pub struct MemoryDb {
     own: Connection,
@@ -36,7 +36,7 @@ impl Scope {
 
 impl MemoryDb {
     pub fn open(path: &Path) -> Result<Self> {
-        let own = schema::open(path, MIGRATIONS).with_context(|| format!("opening {}", path.display()))?;
+        let own = schema::open(path, MIGRATIONS)?;
         // What is purged may be a secret.
         own.execute_batch("PRAGMA secure_delete = ON")?;
         Ok(Self { own, reshuffles: Cell::new(0) })

@@ -26,11 +26,11 @@ use crate::{
     sandbox::{self, Start},
 };
 
-const INSIDE: &str = "/run/pilothouse/channel";
+const INSIDE: &str = "/run/pilothouse/hatch";
 /// At once.
 const CONNECTIONS: usize = 64;
 
-pub struct Channel {
+pub struct Hatch {
     listener: std::os::unix::net::UnixListener,
     path: tempfile::TempPath,
     is_contained: bool,
@@ -48,10 +48,10 @@ struct Hooks {
     waiting: Arc<Mutex<HashMap<u64, oneshot::Sender<serde_json::Value>>>>,
 }
 
-impl Channel {
+impl Hatch {
     pub fn open(paths: &Paths, is_contained: bool) -> Result<Self> {
-        let path = paths.channels().join(format!("{:08x}", uuid::Uuid::new_v4().as_fields().0));
-        std::fs::create_dir_all(paths.channels())?;
+        let path = paths.hatches().join(format!("{:08x}", uuid::Uuid::new_v4().as_fields().0));
+        std::fs::create_dir_all(paths.hatches())?;
         let listener = std::os::unix::net::UnixListener::bind(SocketName::of(&path)?.path)
             .with_context(|| format!("listening on {}", path.display()))?;
         listener.set_nonblocking(true)?;
@@ -67,7 +67,7 @@ impl Channel {
         };
         Ok(vec![
             program.display().to_string(),
-            "agent-channel".to_owned(),
+            "agent-hatch".to_owned(),
             purpose.to_string(),
             socket.display().to_string(),
         ])
@@ -78,9 +78,9 @@ impl Channel {
             inside.plan.add(
                 sandbox::OWN_BINARY_INSIDE.as_ref(),
                 MountKind::ReadOnly(sandbox::own_file()?),
-                "reaches its channel",
+                "reaches its hatch",
             );
-            inside.plan.add(INSIDE.as_ref(), MountKind::ReadOnly(self.path.to_path_buf()), "its channel");
+            inside.plan.add(INSIDE.as_ref(), MountKind::ReadOnly(self.path.to_path_buf()), "its hatch");
         }
         Ok(())
     }

@@ -1,0 +1,278 @@
+//! Processes that are killed under load, a disk that fills up, and a database that is damaged.
+
+use std::{
+    collections::BTreeSet,
+    sync::{
+        Mutex,
+        atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
+    },
+};
+
+use nix::{
+    mount::{MntFlags, MsFlags, mount, umount2},
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+use proptest::{
+    prelude::Strategy,
+    strategy::ValueTree,
+    test_runner::{Config, RngSeed, TestRunner},
+};
+use serde_json::Value;
+
+use crate::support::{Home, column, descendants, is_alive, text, tmux::Terminal, until};
+
+const SESSIONS: [&str; 3] = ["one", "two", "three"];
+
+/// What was acknowledged while processes died.
+#[derive(Default)]
+struct Receipts {
+    tasks: Vec<(String, String)>,
+    decisions: Vec<(String, &'static str)>,
+    memories: Vec<String>,
+    events: Vec<Value>,
+}
+
+struct Load<'a> {
+    home: &'a Home,
+    receipts: Mutex<Receipts>,
+    steps: AtomicUsize,
+    is_over: AtomicBool,
+}
+
+impl Load<'_> {
+    /// A command may fail while its daemon dies, and has then promised nothing.
+    fn attempt(&self, args: &[&str]) -> Option<String> {
+        let output = self.home.output(&[&["--json"], args].concat());
+        self.steps.fetch_add(1, SeqCst);
+        output.status.success().then(|| String::from_utf8(output.stdout).unwrap())
+    }
+
+    fn value(&self, args: &[&str]) -> Option<Value> {
+        self.attempt(args).map(|printed| serde_json::from_str(&printed).unwrap())
+    }
+
+    fn repeat(&self, step: impl Fn(usize) -> Option<()>) {
+        (0..).take_while(|_| !self.is_over.load(SeqCst)).for_each(|number| _ = step(number));
+    }
+
+    fn give_work(&self, number: usize) -> Option<()> {
+        let session = SESSIONS[number % SESSIONS.len()];
+        if self.value(&["task", "list", session])?.as_array()?.len() < 2 {
+            let prompt = format!("RUN: echo mark-{number}. >> ran\nSAY: Done");
+            let task = text(&self.value(&["send", session, &prompt])?["task"]).to_owned();
+            self.receipts.lock().unwrap().tasks.push((task, prompt));
+        }
+        self.attempt(&["resume", session]).map(drop)
+    }
+
+    fn decide(&self, _: usize) -> Option<()> {
+        for approval in self.value(&["approval", "list"])?.as_array()? {
+            let id = text(&approval["id"]);
+            let (verb, resolution) =
+                if id.ends_with(['3', '7']) { ("deny", "denied") } else { ("approve", "allowed") };
+            self.attempt(&[verb, id])?;
+            self.receipts.lock().unwrap().decisions.push((id.to_owned(), resolution));
+        }
+        Some(())
+    }
+
+    fn remember_and_read(&self, number: usize) -> Option<()> {
+        let words = format!("Fact {}", uuid::Uuid::from_u128(number as u128).simple());
+        let entry = self.value(&["memory", "add", &words])?;
+        self.receipts.lock().unwrap().memories.push(text(&entry["id"]).to_owned());
+        let last = self.receipts.lock().unwrap().events.last().map(|event| event["seq"].to_string());
+        let printed = self.attempt(&["events", "--since", last.as_deref().unwrap_or("0")])?;
+        let events = printed.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        self.receipts.lock().unwrap().events.extend(events);
+        Some(())
+    }
+}
+
+/// Ends the load also when the test fails, or its threads would never be joined.
+struct Ending<'a>(&'a AtomicBool);
+
+impl Drop for Ending<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, SeqCst);
+    }
+}
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap())
+}
+
+/// Those that were started with this home's variables.
+fn processes_of(home: &Home) -> Vec<i32> {
+    let own = format!("HOME={}\0", home.path("home").display());
+    let all = std::fs::read_dir("/proc").unwrap().flatten();
+    all.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .filter(|pid| {
+            let variables = std::fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+            String::from_utf8_lossy(&variables).contains(&own) && is_alive(*pid)
+        })
+        .collect()
+}
+
+#[test]
+#[ignore = "needs tmux and bwrap: tests/run"]
+fn killing_at_random_moments_loses_nothing_and_runs_nothing_twice_or_unapproved() {
+    let home = Home::sandboxed();
+    for name in SESSIONS {
+        home.ok(&["run", "--agent", "script", "--name", name, "--approvals", "careful", "--wait", "SAY: hi"]);
+    }
+    let seed = RngSeed::Fixed(setting("PILOTHOUSE_TEST_SEED", 1));
+    let mut runner = TestRunner::new(Config { rng_seed: seed, ..Config::default() });
+    let mut below = |end: usize| (0..end).new_tree(&mut runner).unwrap().current();
+    let load = Load { home: &home, receipts: Mutex::default(), steps: 0.into(), is_over: false.into() };
+    let terminal = Terminal::open(&home);
+    let mut cockpit = terminal.start_cockpit();
+
+    std::thread::scope(|scope| {
+        let _ending = Ending(&load.is_over);
+        scope.spawn(|| load.repeat(|number| load.give_work(number)));
+        scope.spawn(|| load.repeat(|number| load.decide(number)));
+        scope.spawn(|| load.repeat(|number| load.remember_and_read(number)));
+        for _ in 0..setting("PILOTHOUSE_TEST_KILLS", 200) {
+            let (due, kind, choice) = (load.steps.load(SeqCst) + below(60), below(10), below(1000));
+            until("more steps", || (load.steps.load(SeqCst) >= due).then_some(()));
+            let victim = until("a process to kill", || {
+                let daemon = i32::try_from(load.value(&["daemon", "status"])?["pid"].as_i64()?).ok()?;
+                match kind {
+                    0 => Some(cockpit),
+                    1..5 => Some(daemon),
+                    // An agent, its keeper, its sandbox, its command, or git.
+                    _ => {
+                        Some(descendants(daemon)).and_then(|all| all.get(choice % all.len().max(1)).copied())
+                    }
+                }
+            });
+            kill(Pid::from_raw(victim), Signal::SIGKILL).ok();
+            until("it to die", || (!is_alive(victim)).then_some(()));
+            if victim == cockpit {
+                terminal.write("stty sane; printf '\\033c'\n");
+                terminal.no_longer_shows("? help");
+                cockpit = terminal.start_cockpit();
+            }
+        }
+    });
+    drop(terminal);
+    SESSIONS.iter().for_each(|name| drop(home.output(&["stop", name])));
+
+    let receipts = load.receipts.into_inner().unwrap();
+    let tasks = home.list(&["task", "list", "--all"]);
+    for (id, prompt) in &receipts.tasks {
+        assert_eq!(home.shown(id)["prompt"], *prompt, "{id}");
+    }
+    let log = home.list(&["approval", "log", "--last", "1000000"]);
+    for (id, resolution) in &receipts.decisions {
+        let found = Vec::from_iter(log.iter().filter(|decision| decision["approval"] == *id).cloned());
+        assert_eq!(column(&found, "resolution"), [*resolution], "{id}");
+    }
+    let entries = home.list(&["memory", "list"]);
+    let kept = BTreeSet::from_iter(column(&entries, "id"));
+    assert!(receipts.memories.iter().all(|id| kept.contains(id.as_str())));
+    let events = home.ok(&["--json", "events"]);
+    let mut events = events.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    receipts.events.iter().for_each(|seen| assert_eq!(events.next().as_ref(), Some(seen)));
+
+    let (ran, mut marks) = (home.read("repo/ran").unwrap(), BTreeSet::new());
+    for mark in ran.lines() {
+        assert!(marks.insert(mark), "{mark} ran twice");
+        let allows = |decision: &Value| {
+            decision["resolution"] == "allowed"
+                && decision["by"] == "operator"
+                && text(&decision["summary"]).contains(mark)
+        };
+        assert!(log.iter().any(allows), "{mark} ran unapproved");
+    }
+    let counts = [tasks.len(), receipts.decisions.len(), receipts.memories.len(), marks.len()];
+    println!("tasks, decisions, memories, commands: {counts:?}");
+    assert!(counts.iter().all(|count| *count >= 10), "too little has happened: {counts:?}");
+    home.ok(&["daemon", "stop"]);
+    until("the last process to end", || processes_of(&home).is_empty().then_some(()));
+}
+
+/// A small file system under the data folder.
+struct SmallDisk<'a>(&'a Home);
+
+impl<'a> SmallDisk<'a> {
+    fn under(home: &'a Home) -> Self {
+        let data = home.path("pilothouse/data");
+        std::fs::create_dir_all(&data).unwrap();
+        mount(Some("tmpfs"), &data, Some("tmpfs"), MsFlags::empty(), Some("size=16m,mode=700")).unwrap();
+        Self(home)
+    }
+
+    fn fill(&self) {
+        std::fs::write(self.0.path("pilothouse/data/filler"), vec![1; 17 << 20]).unwrap_err();
+    }
+
+    fn make_room(&self) {
+        std::fs::remove_file(self.0.path("pilothouse/data/filler")).unwrap();
+    }
+}
+
+impl Drop for SmallDisk<'_> {
+    fn drop(&mut self) {
+        self.0.output(&["daemon", "stop"]);
+        umount2(&self.0.path("pilothouse/data"), MntFlags::MNT_DETACH).ok();
+    }
+}
+
+#[test]
+#[ignore = "needs a mount namespace: tests/run"]
+fn a_full_disk_is_named_and_costs_nothing_that_was_acknowledged() {
+    let home = Home::new();
+    let disk = SmallDisk::under(&home);
+    home.finish(&home.start("script", "early", "SAY: Before"));
+    home.start("script", "asking", "RUN: git reset --hard; touch unrecorded");
+    let (approval, before) = (home.approval(), home.ok(&["--json", "events"]));
+    home.ok(&["memory", "add", "An early fact"]);
+
+    disk.fill();
+    for args in [
+        &["memory", "add", "A late fact"][..],
+        &["approve", text(&approval["id"])],
+        &["send", "early", "SAY: Refused"],
+    ] {
+        let complaint = home.refused(args);
+        assert!(complaint.contains("disk is full"), "{args:?}: {complaint}");
+    }
+
+    disk.make_room();
+    assert!(home.ok(&["--json", "events"]).starts_with(&before));
+    assert_eq!(column(&home.list(&["memory", "list"]), "text"), ["An early fact"]);
+    home.finish(&home.task(&["send", "early", "SAY: After"]));
+    assert_eq!(home.said("early", "message"), "Before\nAfter");
+    assert!(!home.path("repo/unrecorded").exists());
+}
+
+#[test]
+fn a_damaged_database_is_named_with_a_remedy_and_left_as_it_is() {
+    let home = Home::new();
+    home.finish(&home.start("script", "early", "SAY: Before"));
+    home.ok(&["memory", "add", "A fact"]);
+    home.ok(&["daemon", "stop"]);
+    for (file, args) in [("pilothouse.db", &["session", "list"]), ("memory.db", &["memory", "list"])] {
+        let path = home.path("pilothouse/data").join(file);
+        let db = rusqlite::Connection::open(&path).unwrap();
+        db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").unwrap();
+        drop(db);
+        let whole = std::fs::read(&path).unwrap();
+        // Its header, and then all of its tables.
+        for damage in [0..100, 4096..whole.len()] {
+            let mut damaged = whole.clone();
+            damaged[damage].fill(0xAA);
+            std::fs::write(&path, &damaged).unwrap();
+            let complaint = home.refused(args);
+            assert!(complaint.contains(file) && complaint.contains(".recover"), "{complaint}");
+            assert_eq!(home.output(&["doctor"]).status.code(), Some(1));
+            home.ok(&["daemon", "stop"]);
+            assert!(std::fs::read(&path).unwrap() == damaged, "{file} was changed");
+        }
+        std::fs::write(&path, whole).unwrap();
+        assert_eq!(home.list(args).len(), 1);
+        home.ok(&["daemon", "stop"]);
+    }
+}
