@@ -33,7 +33,7 @@ impl<R: AsyncRead + Unpin> LineReader<R> {
 
     /// Whether the next line can be had without waiting.
     pub fn has_line(&self) -> bool {
-        self.source.buffer().contains(&b'\n')
+        memchr::memchr(b'\n', self.source.buffer()).is_some()
     }
 
     /// The next line, or none at the end. A last line without a newline counts. Safe to cancel.
@@ -43,7 +43,7 @@ impl<R: AsyncRead + Unpin> LineReader<R> {
             if chunk.is_empty() {
                 return Ok((!self.line.is_empty() || self.overlong.is_some()).then(|| self.finish()));
             }
-            let end = chunk.iter().position(|&byte| byte == b'\n');
+            let end = memchr::memchr(b'\n', chunk);
             let taken = end.unwrap_or(chunk.len());
             self.line.extend_from_slice(&chunk[..taken]);
             self.source.consume(taken + usize::from(end.is_some()));

@@ -4,13 +4,12 @@ import os
 import random
 import select
 import shutil
-import statistics
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-from tools import BINARY, FRAME_END, Terminal, percentiles, send
+from tools import BINARY, FRAME_END, Terminal, percentiles, report, send, wakeups
 
 CALLS, ROUNDS = 50_000, 3
 SESSIONS, RATE, SECONDS = 50, 50, 20
@@ -55,24 +54,34 @@ def agent():
         send(id=request["id"], result={"protocolVersion": 1, "sessionId": "a", "stopReason": "end_turn"})
 
 
-def seconds_of(work):
-    began = time.perf_counter()
-    work()
-    return time.perf_counter() - began
-
-
 def throughput(home, run):
     lines = home / "lines"
     lines.write_text("".join(json.dumps(line) + "\n" for number in range(CALLS) for line in (call(number, f"src/file{number}.rs"), result(number))))
 
-    def flood():
-        started = json.loads(run("run", "--json", "--agent", "streamer", "flood"))
-        run("wait", started["task"])
+    def flood(is_followed):
+        """`wait` reads each event back, so the storing alone is watched by asking."""
+        task = json.loads(run("run", "--json", "--agent", "streamer", "flood"))["task"]
+        is_followed and run("wait", task)
+        while (state := json.loads(run("task", "show", "--json", task))["state"]) in ("queued", "running"):
+            time.sleep(0.05)
+        assert state == "done"
 
-    theirs = [seconds_of(lambda: subprocess.run([shutil.which("jq"), "-c", ".", lines], stdout=subprocess.DEVNULL, check=True)) for _ in range(ROUNDS)]
-    ours = [seconds_of(flood) for _ in range(ROUNDS)]
+    def after_indexing(work):
+        daemon, before = json.loads(run("daemon", "status", "--json"))["pid"], None
+        while before != (before := wakeups([daemon])):
+            time.sleep(1.5)
+        began = time.perf_counter()
+        work()
+        return (time.perf_counter() - began) * 1000
+
+    print(f"{2 * CALLS} lines, {lines.stat().st_size / 1e6:.0f} MB:")
+    for what, work in [
+        ("jq -c .", lambda: subprocess.run([shutil.which("jq"), "-c", ".", lines], stdout=subprocess.DEVNULL, check=True)),
+        ("stored", lambda: flood(False)),
+        ("stored, and read back by a client", lambda: flood(True)),
+    ]:
+        report(what, [after_indexing(work) for _ in range(ROUNDS)])
     assert run("events", f"s{SESSIONS + 1}", "--json").count(b'"type":"tool_') == 2 * CALLS
-    print(f"{2 * CALLS} lines, {lines.stat().st_size / 1e6:.0f} MB: stored in {statistics.median(ours):.2f} s; jq -c . {statistics.median(theirs):.2f} s")
 
 
 def latency(env, run):
