@@ -9,7 +9,10 @@ use serde_json::json;
 use super::*;
 use crate::{
     config::tests::load,
-    model::{Reason, Subject},
+    model::{
+        Reason, Subject,
+        mangle::{self, Twist},
+    },
 };
 
 /// Stands in for the session: it answers as the recording was answered.
@@ -190,6 +193,23 @@ proptest! {
         }
         dirty.story.retain(|line| !line.starts_with("unknown"));
         prop_assert_eq!(dirty.story, clean.story);
+    }
+
+    #[test]
+    fn odd_values_panic_no_driver_and_give_events_that_can_be_stored(which: prop::sample::Index, twists: [[Twist; 1]; 31]) {
+        let (driver, _, lines) = which.get(&recordings()).clone();
+        let mut operator = Operator::new(&driver);
+        for (line, twist) in lines.iter().zip(twists.iter().cycle()) {
+            operator.hear(&mangle::twisted(line, twist));
+            operator.hear(line);
+        }
+        for report in &operator.reports {
+            match report {
+                Report::Event { body, .. } => mangle::assert_can_be_stored(body),
+                Report::Ask { subject, .. } => mangle::assert_can_be_stored(subject),
+                _ => {}
+            }
+        }
     }
 
     #[test]

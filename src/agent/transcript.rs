@@ -60,3 +60,48 @@ impl Transcript {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::{
+        agent::Report,
+        model::mangle::{self, Twist},
+    };
+
+    const CLAUDE: &[&str] = &[
+        r#"{"type":"user","cwd":"/srv","timestamp":"2026-01-02T03:04:05Z","message":{"content":"<command-name>/model</command-name>\n<command-args>opus</command-args>"}}"#,
+        r#"{"type":"assistant","message":{"id":"m","model":"opus","usage":{"input_tokens":1,"output_tokens":2,"cache_read_input_tokens":3,"cache_creation_input_tokens":4},"content":[{"type":"text","text":"Hi"},{"type":"tool_use","id":"c","name":"Edit","input":{"file_path":"/srv/a","old_string":"a\nb","new_string":"c"}}]}}"#,
+        r#"{"type":"user","toolUseResult":{"filePath":"/srv/a","structuredPatch":[{"oldStart":1,"oldLines":2,"newStart":1,"newLines":1,"lines":["-a","+c"]}]},"message":{"content":[{"type":"tool_result","tool_use_id":"c","is_error":false,"content":"Exit code 3\nout"}]}}"#,
+    ];
+    const CODEX: &[&str] = &[
+        r#"{"type":"session_meta","timestamp":"2026-01-02T03:04:05Z","payload":{"cwd":"/srv"}}"#,
+        r#"{"type":"event_msg","payload":{"type":"user_message","message":"List files"}}"#,
+        r#"{"type":"response_item","payload":{"type":"function_call","call_id":"c","name":"shell","arguments":"{\"command\":[\"bash\",\"-lc\",\"ls\"]}"}}"#,
+        r#"{"type":"response_item","payload":{"type":"function_call_output","call_id":"c","output":"{\"output\":\"a\",\"metadata\":{\"exit_code\":0}}"}}"#,
+        r#"{"type":"response_item","payload":{"type":"custom_tool_call","call_id":"p","name":"apply_patch","input":"*** Begin Patch\n*** Update File: a\n@@\n-a\n+b\n*** End Patch"}}"#,
+        r#"{"type":"event_msg","payload":{"type":"token_count","info":{"model_context_window":9,"total_token_usage":{"input_tokens":5,"cached_input_tokens":2,"output_tokens":1,"total_tokens":6},"last_token_usage":{"input_tokens":5,"cached_input_tokens":2,"output_tokens":1,"total_tokens":6}}}}"#,
+    ];
+
+    proptest! {
+        #![proptest_config(mangle::runs(300))]
+
+        #[test]
+        fn odd_values_panic_no_import(twists: [[Twist; 2]; 6]) {
+            for (driver, lines) in [(DriverKind::Claude, CLAUDE), (DriverKind::Codex, CODEX)] {
+                let (mut transcript, mut out) = (Transcript::new(driver).unwrap(), Output::default());
+                for (line, twists) in lines.iter().zip(&twists) {
+                    transcript.read(&mangle::twisted(line, twists), &mut |_| true, &mut out).ok();
+                    prop_assert_eq!(transcript.read(line, &mut |_| true, &mut out), Ok(()), "{}", line);
+                }
+                for report in &out.reports {
+                    if let Report::Event { body, .. } = report {
+                        mangle::assert_can_be_stored(body);
+                    }
+                }
+            }
+        }
+    }
+}

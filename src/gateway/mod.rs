@@ -6,6 +6,8 @@
 mod feishu;
 mod slack;
 mod telegram;
+#[cfg(test)]
+mod tests;
 pub mod wechat;
 mod wire;
 

@@ -304,3 +304,10 @@ fn links_and_entities_read_as_they_were_typed() {
         "see main.rs, https://a.example/?x=1&y=2 or https://b.example|this if a < b &amp;"
     );
 }
+
+#[test]
+fn odd_values_panic_nothing() {
+    let message = r#"{"type":"event_callback","event":{"type":"message","user":"U7","channel":"C1","channel_type":"channel","text":"<@UBOT> see <http://a.b|a.b> &amp;","ts":"1.2","thread_ts":"1.1","files":[{"name":"a","url_private":"u","transcription":{"preview":{"content":"hi","has_more":false}}}]}}"#;
+    let press = r#"{"type":"block_actions","user":{"id":"U7"},"channel":{"id":"C1"},"message":{"thread_ts":"1.1"},"actions":[{"value":"/approve a1","action_ts":"2.1"}]}"#;
+    super::tests::fuzz(&[message, press], |json| serde_json::from_str::<Payload>(json).ok()?.inbound("UBOT"));
+}

@@ -284,3 +284,10 @@ impl Adapter for Telegram {
         self.call::<IgnoredAny>("sendChatAction", fields).await.map(drop)
     }
 }
+
+#[test]
+fn odd_values_panic_nothing() {
+    let own = User { id: 1, is_bot: true, first_name: String::new(), username: "bot".into() };
+    let message = r#"{"message_id":1,"date":5,"from":{"id":7,"first_name":"A"},"chat":{"id":-9},"message_thread_id":3,"is_topic_message":true,"caption":"/new@bot hi","photo":[{"file_id":"f"}],"reply_to_message":{"message_id":2,"chat":{"id":-9},"text":"a"}}"#;
+    super::tests::fuzz(&[message], |json| serde_json::from_str::<Message>(json).ok()?.inbound(&own));
+}

@@ -13,6 +13,8 @@ mod event;
 mod id;
 mod layout;
 pub mod limits;
+#[cfg(test)]
+pub mod mangle;
 mod memory;
 mod risk;
 mod rule;

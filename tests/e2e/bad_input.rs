@@ -283,3 +283,57 @@ fn escape_sequences_from_an_agent_never_reach_the_terminal() {
         );
     }
 }
+
+#[test]
+#[ignore = "needs bwrap: tests/run"]
+fn nor_do_those_in_the_names_of_files_folders_and_branches() {
+    let (home, hostile) = (Home::sandboxed(), "\x1b[2J\u{9b}2J\u{202e}");
+    let folder = format!("in{hostile}");
+    home.write(&format!("repo/{folder}/file"), "");
+    // git refuses only the ASCII controls in a branch's name.
+    home.shell("git add . && git commit -qm more && git checkout -qb 'on\u{9b}2J\u{202e}'");
+    let script = format!("WRITE: new{hostile} :: line{hostile}");
+    home.ok(&[
+        "run",
+        "--agent",
+        "script",
+        "--isolate",
+        "--cwd",
+        &folder,
+        "--approvals",
+        "trusting",
+        "--wait",
+        &script,
+    ]);
+    let mut all = String::new();
+    for line in [
+        "session list",
+        "session show s1",
+        "events",
+        "diff s1 --stat",
+        "undo s1",
+        "search line",
+        "away",
+        "approval log",
+        "clean",
+        "land s1",
+    ] {
+        let output = home.output(&Vec::from_iter(line.split(' ')));
+        let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert!(!printed.contains(['\x1b', '\u{9b}', '\u{202e}']), "{line}: {printed:?}");
+        all += &printed;
+    }
+    assert!(["in␛", "new␛", "on<U+009B>"].iter().all(|name| all.contains(name)), "{all}");
+}
+
+#[test]
+fn an_agent_that_floods_harms_no_other_session_and_can_be_stopped() {
+    let home = odd_agent("", "while :; do say a; say b; echo garbage; echo noise >&2; done");
+    let flood = home.start("odd", "loud", "go");
+    until("the flood", || home.ok(&["search", "--limit", "1", "b"]).contains("loud").then_some(()));
+    home.start("script", "calm", "RUN: git reset --hard; touch done");
+    home.allow("git reset");
+    until("its command", || home.path("repo/done").exists().then_some(()));
+    home.ok(&["stop", "loud"]);
+    assert_eq!(home.wait(&flood), "interrupted");
+}

@@ -175,3 +175,10 @@ impl Received {
         Some(Inbound { files, sent_at: sent_at.unwrap_or(inbound.sent_at), ..inbound })
     }
 }
+
+#[test]
+fn odd_values_panic_nothing() {
+    let message = r#"{"header":{"event_id":"e","event_type":"im.message.receive_v1"},"event":{"sender":{"sender_id":{"open_id":"7"},"sender_type":"user"},"message":{"message_id":"m","chat_id":"c","chat_type":"group","message_type":"post","create_time":"1000","root_id":"r","mentions":[{"key":"@_user_1","id":{"open_id":"8"},"name":"A"}],"content":"{\"content\":[[{\"text\":\"@_user_1 hi\"},{\"image_key\":\"k\"}]]}"}}}"#;
+    let press = r#"{"header":{"event_id":"e","event_type":"card.action.trigger"},"event":{"operator":{"open_id":"7"},"action":{"value":{"command":"/deny a1","within":"r"}},"context":{"open_chat_id":"c"}}}"#;
+    crate::gateway::tests::fuzz(&[message, press], |json| inbound(json.as_bytes(), "bot"));
+}

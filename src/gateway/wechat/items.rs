@@ -122,3 +122,13 @@ pub fn decrypt(mut bytes: Vec<u8>, key: Option<&str>) -> Option<Vec<u8>> {
     }
     Some(bytes)
 }
+
+#[test]
+fn odd_values_panic_nothing() {
+    let message = r#"{"message_id":1,"from_user_id":"7","message_type":1,"create_time_ms":1000,"context_token":"t","item_list":[{"text_item":{"text":"hi"},"ref_msg":{"message_item":{"text_item":{"text":"a"}}}},{"file_item":{"file_name":"a","media":{"encrypt_query_param":"q","aes_key":"AAAAAAAAAAAAAAAAAAAAAA=="}}}]}"#;
+    crate::gateway::tests::fuzz(&[message], |json| {
+        let read = inbound(serde_json::from_str(json).ok()?)?.0;
+        read.files.iter().for_each(|file| drop(decrypt(vec![0; 16], file.key.as_deref())));
+        Some(read)
+    });
+}

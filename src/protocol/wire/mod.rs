@@ -244,6 +244,19 @@ mod tests {
         }
     }
 
+    proptest::proptest! {
+        #![proptest_config(crate::model::mangle::runs(200))]
+
+        #[test]
+        fn random_packets_give_no_line_that_is_not_whole(packets in proptest::collection::vec((0..8_u8, proptest::collection::vec(0..=255_u8, 0..12)), 1..20)) {
+            let mut wire = Wire::new(tokio::io::empty(), tokio::io::sink(), HEARTBEAT);
+            wire.queue(Lane::Bulk, b"a line\n");
+            wire.pack();
+            packets.into_iter().for_each(|(kind, payload)| drop(wire.unpack(Packet { kind, payload })));
+            proptest::prop_assert!(wire.lines.iter().all(|line| line.ends_with(b"\n")));
+        }
+    }
+
     #[tokio::test(start_paused = true)]
     async fn an_urgent_line_passes_a_long_one_and_both_arrive_whole() {
         let (mut near, mut far) = pair();
