@@ -26,8 +26,8 @@ pub fn explain(error: Error, path: &Path) -> Error {
 
 pub fn damaged(path: &Path) -> Error {
     anyhow!(
-        "{} is damaged. Run `pilothouse daemon stop`, and move it away with its -wal file. In its place put a \
-         backup, or what `sqlite3 OLD .recover | sqlite3 NEW` can save, or nothing to begin afresh",
+        "{} is damaged. Run `pilothouse daemon stop`, and move it away with its -wal file. Then put a backup \
+         in its place, or begin without what it held",
         path.display()
     )
 }

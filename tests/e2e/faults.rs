@@ -266,7 +266,7 @@ fn a_damaged_database_is_named_with_a_remedy_and_left_as_it_is() {
             damaged[damage].fill(0xAA);
             std::fs::write(&path, &damaged).unwrap();
             let complaint = home.refused(args);
-            assert!(complaint.contains(file) && complaint.contains(".recover"), "{complaint}");
+            assert!(complaint.contains(file) && complaint.contains("put a backup"), "{complaint}");
             assert_eq!(home.output(&["doctor"]).status.code(), Some(1));
             home.ok(&["daemon", "stop"]);
             assert!(std::fs::read(&path).unwrap() == damaged, "{file} was changed");

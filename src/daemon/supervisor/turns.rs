@@ -187,7 +187,9 @@ impl Supervisor {
         if let EventBody::Usage(usage) = body {
             self.sessions.change(id, &mut self.journal, |session| {
                 session.usage.add(usage);
-                session.thread_cost_usd += usage.cost_usd.unwrap_or_default();
+                // JSON has no infinity, so a session with one could not be read again.
+                session.thread_cost_usd =
+                    (session.thread_cost_usd + usage.cost_usd.unwrap_or_default()).clamp(0.0, f64::MAX);
             });
             if usage.tokens() > 0 || usage.cost_usd.is_some() {
                 let (agent, at) = (self.sessions[id].agent.clone(), Timestamp::now());
