@@ -336,7 +336,9 @@ fn a_turn_goes_on_when_memory_is_damaged_or_hangs() {
         "This is no database, though it is long enough to have a header.".repeat(9),
     );
     assert!(home.given_with("SAY: hi").contains("Use tabs."));
-    assert!(home.said("work", "notice").contains("This turn goes on without memory: opening"));
+    let file = home.path("pilothouse/data/memory.db");
+    let notice = format!("This turn goes on without memory: {} is damaged", file.display());
+    assert!(home.said("work", "notice").contains(&notice));
     assert!(home.refused(&["memory", "list"]).contains("memory.db"));
 
     std::fs::remove_file(home.path("pilothouse/data/memory.db")).unwrap();
