@@ -35,8 +35,6 @@ pub struct Outbox {
     asked: HashMap<u64, Asked>,
     urgent: Vec<u8>,
     bulk: Vec<u8>,
-    /// Present until the reply to a watch of the board.
-    snapshot: Option<Vec<Update>>,
     backlog: Backlog,
     /// Up to the latest reply among them, which can no longer be dropped.
     settled_events: Vec<u8>,
@@ -56,7 +54,7 @@ impl Outbox {
             _ => return,
         };
         if asked == Asked::Board {
-            (self.snapshot, self.backlog) = (Some(Vec::new()), Backlog::default());
+            self.backlog = Backlog::default();
         }
         self.asked.insert(*id, asked);
     }
@@ -79,11 +77,8 @@ impl Outbox {
                     self.events.extend(encode(&frame)?);
                 }
             }
-            Frame::Push(update) if let Some(snapshot) = &mut self.snapshot => snapshot.push(update),
-            Frame::Push(update) => {
-                let before = self.backlog.make_way(&update);
-                self.urgent.extend(pushes(before.into_iter().chain([update]))?);
-            }
+            Frame::Push(update) => self.urgent.extend(pushes(self.backlog.pass(update))?),
+            Frame::Stalled(_) => self.urgent.extend(encode(&frame)?),
             Frame::Lagged(Topic::Board) | Frame::Closing(_) => {
                 self.backlog = Backlog::default();
                 self.urgent.extend(encode(&frame)?);
@@ -94,14 +89,8 @@ impl Outbox {
 
     fn reply(&mut self, id: u64, mut result: Result<Reply, String>, page: usize) -> io::Result<()> {
         let asked = self.asked.remove(&id);
-        if let Some(snapshot) = self.snapshot.take_if(|_| asked == Some(Asked::Board))
-            && let Ok(reply) = &mut result
-        {
-            let (first, backlog) = Backlog::split(snapshot);
-            self.urgent.extend(pushes(first)?);
-            (self.backlog, *reply) = (backlog, Reply::Begun);
-        }
         match &mut result {
+            Ok(Reply::Begun) => self.backlog = Backlog::filling(),
             Ok(Reply::Events(events)) if asked == Some(Asked::Newer) => keep_oldest(events, page),
             Ok(Reply::Events(events)) => keep_newest(events, page),
             Ok(Reply::Transcript(transcript)) => keep_newest(&mut transcript.events, page),

@@ -65,12 +65,8 @@ fn updates(frames: Vec<Frame>) -> Vec<Update> {
 #[test]
 fn news_passes_the_rest_of_a_large_board_and_is_not_undone_by_it() {
     let mut outbox = Outbox::default();
-    exchange(
-        &mut outbox,
-        Request::WatchBoard,
-        (1..=1000).map(|number| session(number, "old")),
-        Reply::Watching,
-    );
+    exchange(&mut outbox, Request::WatchBoard, (1..=24).map(|number| session(number, "old")), Reply::Begun);
+    push(&mut outbox, (25..=1000).map(|number| session(number, "old")).chain([Update::CaughtUp]));
     let first = sent(&mut outbox, false);
     assert!(first.len() == 25 && matches!(first[24], Frame::Reply { result: Ok(Reply::Begun), .. }));
 

@@ -208,6 +208,10 @@ impl Venue {
 }
 
 pub fn main() -> ExitCode {
+    // Building the grammar would be a tenth of the time to the cockpit's first frame.
+    if std::env::args_os().len() == 1 {
+        return conclude(run(Cli { json: false, host: None, command: None }));
+    }
     let (cli, host) = address::parse(std::env::args_os()).unwrap_or_else(|error| error.exit());
     conclude(run(Cli { host, ..cli }))
 }

@@ -71,6 +71,7 @@ async fn watch<T>(
                 flow = each(&event)?;
             }
             Frame::Push(Update::SessionRemoved(session)) => bail!("session {session} was removed"),
+            Frame::Stalled(Some(reason)) => (client.report)(&reason),
             Frame::Lagged(_) => break,
             _ => {}
         }

@@ -112,7 +112,7 @@ impl Channel {
 
 pub struct Client {
     pub arrival: Arrival,
-    /// Hears of a link that broke, and of its return.
+    /// Hears why it waits: for a link that broke, or for room on the disk.
     pub report: fn(&str),
     pub route: Route,
     channel: Channel,
@@ -216,6 +216,7 @@ impl Client {
         loop {
             match self.read().await? {
                 Frame::Reply { result, .. } => return result.map_err(anyhow::Error::msg),
+                Frame::Stalled(reason) => reason.iter().for_each(|reason| (self.report)(reason)),
                 other => self.early.push_back(other),
             }
         }

@@ -36,7 +36,7 @@ impl Board {
         (self.approvals, self.teams) = (newer.approvals.clone(), newer.teams.clone());
         self.sessions.extend(newer.sessions.clone());
         (self.schedules, self.budgets) = (newer.schedules.clone(), newer.budgets.clone());
-        newer.tasks.iter().for_each(|task| self.tasks.insert(task.clone()));
+        newer.tasks.iter().for_each(|task| self.tasks.insert(Box::new(task.clone())));
         self.session_order.take();
     }
 
@@ -52,7 +52,7 @@ impl Board {
                 self.tasks.remove_session(id);
                 self.session_order.take();
             }
-            Update::Task(task) if self.sessions.contains_key(&task.session) => self.tasks.insert(*task),
+            Update::Task(task) if self.sessions.contains_key(&task.session) => self.tasks.insert(task),
             Update::Schedule(schedule) => drop(self.schedules.insert(schedule.id, *schedule)),
             Update::ScheduleRemoved(id) => drop(self.schedules.remove(&id)),
             Update::Budget(budget) => drop(self.budgets.insert(budget.scope, *budget)),

@@ -9,7 +9,7 @@ const ENDED_KEPT: usize = 50;
 
 #[derive(Default)]
 pub struct Tasks {
-    all: HashMap<TaskId, Task>,
+    all: HashMap<TaskId, Box<Task>>,
     open: Lane,
     lanes: HashMap<SessionId, Lane>,
     /// The latest first.
@@ -35,14 +35,14 @@ impl Lane {
 
 impl Tasks {
     pub fn get(&self, id: TaskId) -> Option<&Task> {
-        self.all.get(&id)
+        self.all.get(&id).map(Box::as_ref)
     }
 
     pub fn len(&self) -> usize {
         self.all.len()
     }
 
-    pub fn insert(&mut self, task: Task) {
+    pub fn insert(&mut self, task: Box<Task>) {
         self.remove(task.id);
         if task.state.has_ended() {
             self.ended.push_front(task.id);
@@ -65,7 +65,7 @@ impl Tasks {
     }
 
     pub fn remove_session(&mut self, session: SessionId) {
-        let ended = self.ended.iter().map(|id| &self.all[id]).filter(|task| task.session == session);
+        let ended = self.ended.iter().map(|id| &self[*id]).filter(|task| task.session == session);
         Vec::from_iter(self.open_of(session).chain(ended).map(|task| task.id))
             .into_iter()
             .for_each(|id| self.remove(id));
@@ -86,7 +86,7 @@ impl Tasks {
 
     /// Running, then queued, then ended.
     pub fn iter(&self) -> impl Iterator<Item = &Task> {
-        self.running().chain(self.queued()).chain(self.ended()).map(|id| &self.all[&id])
+        self.running().chain(self.queued()).chain(self.ended()).map(|id| &self[id])
     }
 
     pub fn count_queued(&self) -> usize {
@@ -94,11 +94,11 @@ impl Tasks {
     }
 
     pub fn open_of(&self, session: SessionId) -> impl Iterator<Item = &Task> {
-        self.lanes.get(&session).into_iter().flat_map(|lane| &lane.0).map(|rank| &self.all[&rank.task])
+        self.lanes.get(&session).into_iter().flat_map(|lane| &lane.0).map(|rank| &self[rank.task])
     }
 
     pub fn queued_of(&self, session: SessionId) -> impl Iterator<Item = &Task> {
-        self.lanes.get(&session).into_iter().flat_map(Lane::queued).map(|id| &self.all[&id])
+        self.lanes.get(&session).into_iter().flat_map(Lane::queued).map(|id| &self[id])
     }
 
     pub fn count_queued_of(&self, session: SessionId) -> usize {

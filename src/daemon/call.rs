@@ -6,7 +6,8 @@ use anyhow::Result;
 use tokio::sync::{broadcast, mpsc::OwnedPermit};
 
 use super::{
-    chat, history::Inheritance, receipts::Receipt, schedules::Plan, screens::Screens, teams::Founding,
+    chat, history::Inheritance, receipts::Receipt, schedules::Plan, screens::Screens, snapshot::Snapshot,
+    teams::Founding,
 };
 use crate::{
     config::{Config, ProfileEntry},
@@ -118,7 +119,7 @@ pub type Feed = broadcast::Receiver<Arc<Update>>;
 /// What a reply begins, besides answering.
 pub enum Subscription {
     Board {
-        snapshot: Vec<Update>,
+        snapshot: Snapshot,
         feed: Feed,
     },
     /// None means everyone's.

@@ -1,6 +1,6 @@
 //! The one door: who may ask, and the frames that go in and out for each client.
 
-use std::{io, sync::Arc, time::Duration};
+use std::{collections::VecDeque, io, sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow, ensure};
 use nix::unistd::{Pid, Uid};
@@ -28,13 +28,15 @@ use super::{
 use crate::{
     config::Paths,
     model::{SessionId, limits},
-    protocol::{self, Envelope, Frame, Hello, Line, LineReader, Topic, Update},
+    protocol::{self, Envelope, Frame, Hello, Line, LineReader, Request, Topic, Update},
     sandbox,
-    store::Searcher,
+    store::{Searcher, Stall},
 };
 
 /// With this many replies unread, a client's further requests wait.
 const IN_FLIGHT: usize = 32;
+/// Of a board's backlog, at a time.
+const BATCH: usize = 32;
 /// A client that takes no bytes for this long counts as having fallen behind.
 const STALL: Duration = Duration::from_secs(2);
 
@@ -51,6 +53,7 @@ pub struct Door {
     pub terminals: Terminals,
     pub receipts: Receipts,
     pub ssh_agent: SshAgent,
+    pub stall: Stall,
     pub closing: watch::Receiver<Option<String>>,
 }
 
@@ -121,16 +124,20 @@ impl Door {
             output,
             unsent: Vec::new(),
             responses,
+            backlog: VecDeque::new(),
             board: None,
             events: None,
             sessions: None,
             wants_decisions: false,
             screens: Screens::default(),
         };
+        let mut stall = self.stall.clone();
+        // One that has begun already is told by refusing each request.
+        stall.mark_unchanged();
         let mut reading = std::pin::pin!(self.read(input, caller, outbox));
         let written = tokio::select! {
             _ = &mut reading => return,
-            written = writer.run(&self.hello, self.closing.clone()) => written,
+            written = writer.run(&self.hello, stall, self.closing.clone()) => written,
         };
         if written.is_ok() {
             // Closed by the exit itself, which is how `daemon stop` knows that it has happened.
@@ -139,6 +146,11 @@ impl Door {
         drop(writer);
         // A request that is being admitted is not left half done.
         reading.await.ok();
+    }
+
+    /// A pane needs no store, and is where room can be made.
+    fn hindrance(&self, request: &Request) -> Option<String> {
+        self.stall.borrow().clone().filter(|_| !matches!(request, Request::Terminal(_)))
     }
 
     async fn read(&self, input: OwnedReadHalf, caller: Caller, outbox: mpsc::Sender<Response>) -> Result<()> {
@@ -157,15 +169,13 @@ impl Door {
                 Err(error) => Responder { id: 0, key: None, receipt: None, place }.send(Err(error)),
                 Ok(Envelope { id, key, request }) => {
                     let responder = Responder { id, key, receipt: None, place };
-                    match caller.authorise() {
-                        Ok(()) => {
-                            if let Some(responder) = self.receipts.unless_repeated(responder) {
-                                intake::admit(request, responder, self, &mut viewer).await
-                            }
-                        }
-                        Err(refusal) => {
-                            tracing::warn!(request = <&str>::from(&request), "refused an agent's request");
-                            responder.send(Err(refusal));
+                    if let Err(refusal) = caller.authorise() {
+                        tracing::warn!(request = <&str>::from(&request), "refused an agent's request");
+                        responder.send(Err(refusal));
+                    } else if let Some(responder) = self.receipts.unless_repeated(responder) {
+                        match self.hindrance(&request) {
+                            Some(reason) => responder.send(Err(anyhow!(reason))),
+                            None => intake::admit(request, responder, self, &mut viewer).await,
                         }
                     }
                 }
@@ -179,6 +189,8 @@ struct Writer {
     output: OwnedWriteHalf,
     unsent: Vec<u8>,
     responses: mpsc::Receiver<Response>,
+    /// The rest of a board's snapshot. Replies pass it, and the feed follows it.
+    backlog: VecDeque<Update>,
     board: Option<Feed>,
     events: Option<Feed>,
     /// Whose events are wanted; none means everyone's.
@@ -189,10 +201,16 @@ struct Writer {
 
 impl Writer {
     /// Ends well only when the daemon closes.
-    async fn run(&mut self, hello: &Hello, mut closing: watch::Receiver<Option<String>>) -> io::Result<()> {
+    async fn run(
+        &mut self,
+        hello: &Hello,
+        mut stall: Stall,
+        mut closing: watch::Receiver<Option<String>>,
+    ) -> io::Result<()> {
         self.write(hello).await?;
         loop {
             if self.responses.is_empty()
+                && self.backlog.is_empty()
                 && [&self.board, &self.events].into_iter().flatten().all(Feed::is_empty)
             {
                 self.flush().await?;
@@ -200,6 +218,11 @@ impl Writer {
             tokio::select! {
                 biased;
                 Some(response) = self.responses.recv() => self.respond(response).await?,
+                Ok(()) = stall.changed() => {
+                    let reason = stall.borrow_and_update().clone();
+                    self.write(&Frame::Stalled(reason)).await?;
+                }
+                () = std::future::ready(()), if !self.backlog.is_empty() => self.send_backlog().await?,
                 update = next(&mut self.board) => self.push(update, Topic::Board).await?,
                 update = next(&mut self.events) => self.push(update, Topic::Events).await?,
                 change = self.screens.next() => self.write(&Frame::Push(Update::Screen(change))).await?,
@@ -214,11 +237,11 @@ impl Writer {
     async fn respond(&mut self, Response { id, result, subscription }: Response) -> io::Result<()> {
         match subscription {
             Some(Subscription::Board { snapshot, feed }) => {
-                for update in snapshot {
+                for update in snapshot.first {
                     self.write(&Frame::Push(update)).await?;
                 }
                 // Only now, so that word of falling behind cannot come before the reply.
-                self.board = Some(feed);
+                (self.backlog, self.board) = (snapshot.rest.into(), Some(feed));
             }
             Some(Subscription::Events { sessions, feed }) => {
                 (self.sessions, self.events) = (sessions, Some(feed))
@@ -229,6 +252,19 @@ impl Writer {
         }
         self.write(&Frame::Reply { id, result: result.map_err(|error| format!("{error:#}")) }).await?;
         self.flush().await
+    }
+
+    async fn send_backlog(&mut self) -> io::Result<()> {
+        for update in Vec::from_iter(self.backlog.drain(..BATCH.min(self.backlog.len()))) {
+            self.unsent.extend(protocol::encode(&Frame::Push(update))?);
+        }
+        if self.backlog.is_empty() {
+            self.backlog.shrink_to_fit();
+        }
+        self.flush().await?;
+        // For the client's next request to be read.
+        tokio::task::yield_now().await;
+        Ok(())
     }
 
     async fn push(&mut self, update: Option<Arc<Update>>, topic: Topic) -> io::Result<()> {
@@ -260,6 +296,7 @@ impl Writer {
             if let Ok(written) = tokio::time::timeout(STALL, &mut writing).await {
                 return written;
             }
+            self.backlog = VecDeque::new();
             for (feed, topic) in [(&mut self.board, Topic::Board), (&mut self.events, Topic::Events)] {
                 if feed.take().is_some() {
                     self.unsent.extend(protocol::encode(&Frame::Lagged(topic))?);

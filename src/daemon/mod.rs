@@ -37,6 +37,7 @@ mod runs;
 mod schedules;
 mod screens;
 mod sessions;
+mod snapshot;
 mod ssh_agent;
 mod supervisor;
 mod tally;
@@ -55,7 +56,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use file_rotate::{ContentLimit, FileRotate, compression::Compression, suffix::AppendCount};
 use tokio::{
     net::UnixListener,
-    signal::unix::{SignalKind, signal},
+    signal::unix::{Signal, SignalKind, signal},
     sync::{mpsc, watch},
 };
 
@@ -65,7 +66,7 @@ use crate::{
     model::limits,
     protocol::{Hello, PROTOCOL, VERSION},
     sandbox,
-    store::{self, Db, Searcher},
+    store::{self, Db, Searcher, Serving, Stall},
 };
 
 /// A full channel makes its senders wait: a client's next request, or an agent's next line.
@@ -159,7 +160,7 @@ async fn serve(paths: &Paths, config: Config, attachment: Attachment) -> Result<
     let saved =
         supervisor::Saved::read(&db).with_context(|| format!("reading {}", paths.database().display()))?;
     let searcher = Searcher::start(&paths.database())?;
-    let (batches, mut store_ended) = db.serve(searcher.clone())?;
+    let Serving { batches, stall, ended: mut store_ended } = db.serve(searcher.clone())?;
     let journal = Journal::new(batches, saved.counters.event, saved.replies.clone());
     let reader = journal.reader();
     let memory = memory::Desk::start(paths, journal.announcer(), reader.clone(), searcher.clone())?;
@@ -174,7 +175,7 @@ async fn serve(paths: &Paths, config: Config, attachment: Attachment) -> Result<
         .with_context(|| format!("listening on {}", socket.path.display()))?;
     let (call_sender, mut calls) = mpsc::channel(CHANNEL);
     let (closing, closing_receiver) = watch::channel(None);
-    let ((importer, mut imported), mut importing) = (Importer::new(), None);
+    let (importer, mut imported) = Importer::new();
     let door = Door {
         searcher,
         importer,
@@ -187,12 +188,13 @@ async fn serve(paths: &Paths, config: Config, attachment: Attachment) -> Result<
         terminals: supervisor.panes.terminals.clone(),
         receipts: Default::default(),
         ssh_agent: ssh_agent::SshAgent::start(paths),
+        stall: stall.clone(),
         closing: closing_receiver,
     };
     door.chat.apply(&config, None, &door).await;
     let accepting = tokio::spawn(door.accept(listener));
 
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (mut stop, given_up) = (Stop::listen()?, Stop::listen()?.while_stalled(stall));
     let _outlives_the_terminal = signal(SignalKind::hangup())?;
     tracing::info!(version = VERSION, pid = std::process::id(), "started");
     if attachment == Attachment::Detached {
@@ -200,30 +202,31 @@ async fn serve(paths: &Paths, config: Config, attachment: Attachment) -> Result<
     }
 
     let mut alarm = sandbox::Alarm::new()?;
-    let result = loop {
-        let deadline = supervisor.deadline();
-        alarm.set(supervisor.alarm())?;
-        tokio::select! {
-                    biased;
-                    ended = &mut store_ended => {
-                        let cause = ended.map_or_else(Into::into, |result| result.err().unwrap_or_else(|| anyhow!("it closed")));
-                        let cause = cause.context(format!("cannot write {}", paths.database().display()));
-        break Err(store::explain(cause, &paths.database()));
-                    }
-                    _ = terminate.recv() => supervisor.begin_closing(),
-                    _ = interrupt.recv() => supervisor.begin_closing(),
-                    Some(call) = calls.recv() => supervisor.handle(call).await,
-                    () = tokio::time::sleep_until(deadline.unwrap_or_else(Instant::now).into()), if deadline.is_some() => supervisor.tick(),
-                    rung = alarm.rung() => rung?,
-                    Some(chore) = supervisor.chores.next() => supervisor.finish(chore).await,
-                    Some(exit) = supervisor.panes.next_exit() => supervisor.pane_exited(exit),
-                    Some((session, news)) = news.recv() => supervisor.hear(session, news).await,
-                    Some(piece) = imported.recv() => importing = supervisor.take_imported(piece, importing),
-                }
-        supervisor.settle().await;
-        if supervisor.has_closed() {
-            break supervisor.committed().await;
+    let working = async {
+        let mut importing = None;
+        while !supervisor.has_closed() {
+            let deadline = supervisor.deadline();
+            alarm.set(supervisor.alarm())?;
+            tokio::select! {
+                biased;
+                () = stop.asked() => supervisor.begin_closing(),
+                Some(call) = calls.recv() => supervisor.handle(call).await,
+                () = tokio::time::sleep_until(deadline.unwrap_or_else(Instant::now).into()), if deadline.is_some() => supervisor.tick(),
+                rung = alarm.rung() => rung?,
+                Some(chore) = supervisor.chores.next() => supervisor.finish(chore).await,
+                Some(exit) = supervisor.panes.next_exit() => supervisor.pane_exited(exit),
+                Some((session, news)) = news.recv() => supervisor.hear(session, news).await,
+                Some(piece) = imported.recv() => importing = supervisor.take_imported(piece, importing),
+            }
+            supervisor.settle().await;
         }
+        supervisor.committed().await
+    };
+    let result = tokio::select! {
+        biased;
+        ended = &mut store_ended => Err(failure_of_store(ended.ok().and_then(Result::err), paths)),
+        () = given_up => Err(anyhow!("it was stopped while the disk was full")),
+        result = working => result,
     };
 
     closing.send_replace(Some(match &result {
@@ -242,4 +245,34 @@ async fn serve(paths: &Paths, config: Config, attachment: Attachment) -> Result<
     tokio::time::timeout(FAREWELL, farewell).await.ok();
     std::fs::remove_file(&socket.path).ok();
     result
+}
+
+fn failure_of_store(cause: Option<anyhow::Error>, paths: &Paths) -> anyhow::Error {
+    let (cause, file) = (cause.unwrap_or_else(|| anyhow!("it closed")), paths.database());
+    store::explain(cause.context(format!("cannot write {}", file.display())), &file)
+}
+
+/// The signals that ask the daemon to stop.
+struct Stop([Signal; 2]);
+
+impl Stop {
+    fn listen() -> Result<Self> {
+        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
+    }
+
+    async fn asked(&mut self) {
+        let [terminate, interrupt] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    }
+
+    /// An orderly stop has to commit, so it would wait for room without end.
+    async fn while_stalled(mut self, mut stall: Stall) {
+        self.asked().await;
+        if stall.wait_for(Option::is_some).await.is_err() {
+            std::future::pending().await
+        }
+    }
 }

@@ -84,6 +84,8 @@ pub enum Frame {
     Push(Update),
     /// The client fell behind. It gets no more of this topic until it watches again.
     Lagged(Topic),
+    /// Nothing is answered for now, for this reason. With none, all goes on again.
+    Stalled(Option<String>),
     /// The daemon is about to exit, for this reason.
     Closing(String),
 }

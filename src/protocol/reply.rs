@@ -204,3 +204,18 @@ pub enum Update {
     Delta(SessionId, Delta),
     Draft(SessionId, String),
 }
+
+impl Update {
+    /// The sessions that a cockpit must know to make sense of it.
+    pub fn rests_on(&self) -> Vec<SessionId> {
+        match self {
+            Self::Task(task) => vec![task.session],
+            Self::Approval(approval) => vec![approval.session],
+            Self::Team(team) => team.members.iter().map(|member| member.session).collect(),
+            Self::Desktop(desktop) => {
+                desktop.panes.values().filter_map(|pane| pane.content.session()).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+}

@@ -11,17 +11,17 @@ mod trouble;
 mod usage;
 mod write;
 
-use std::path::Path;
+use std::{path::Path, time::Duration};
 
 use anyhow::Result;
 pub use cc_switch::{CcSwitch, Entry as CcSwitchEntry};
 pub use chat::ChatWrite;
 pub use read::Counters;
-use rusqlite::{Connection, OpenFlags};
+use rusqlite::Connection;
 pub use schema::examine;
 pub use search::Searcher;
 use serde::{Deserialize, Serialize};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 pub use trouble::explain;
 pub use usage::Spent;
 pub use write::{REMEMBERED_REPLIES, Write};
@@ -30,6 +30,8 @@ use crate::model::{Environment, SessionId};
 
 /// When this many batches wait, the daemon waits too, and so do the agents behind it.
 const BACKLOG: usize = 64;
+/// How often a commit is tried again on a full disk.
+const RETRY: Duration = Duration::from_millis(500);
 
 pub struct Db(Connection);
 
@@ -57,6 +59,17 @@ pub struct Batch {
     pub after: Vec<AfterCommit>,
 }
 
+/// Why nothing can be committed for now, if that is so.
+pub type Stall = watch::Receiver<Option<String>>;
+
+/// The way to the database's thread.
+pub struct Serving {
+    pub batches: mpsc::Sender<Batch>,
+    pub stall: Stall,
+    /// It ends when `batches` is dropped, or at the first commit that fails for good.
+    pub ended: oneshot::Receiver<Result<()>>,
+}
+
 impl Db {
     pub fn open(path: &Path) -> Result<Self> {
         schema::open(path, schema::MIGRATIONS).map(Self)
@@ -68,44 +81,61 @@ impl Db {
 
     /// Beside the one that writes.
     fn open_to_read(path: &Path) -> Result<Self> {
-        Ok(Self(Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?))
+        schema::read_only(path).map(Self)
     }
 
-    /// Moves the database to its thread. The thread ends when the sender is dropped, or at the
-    /// first commit that fails; the receiver then says which.
-    pub fn serve(
-        mut self,
-        searcher: Searcher,
-    ) -> Result<(mpsc::Sender<Batch>, oneshot::Receiver<Result<()>>)> {
+    /// Moves the database to its thread.
+    pub fn serve(mut self, searcher: Searcher) -> Result<Serving> {
         let (batches, mut inbox) = mpsc::channel(BACKLOG);
-        let (report_end, ended) = oneshot::channel();
+        let ((report_end, ended), (report_stall, stall)) = (oneshot::channel(), watch::channel(None));
         let thread = std::thread::Builder::new().name("store".into());
         thread.spawn(move || {
             let mut group = Vec::new();
             let mut result = Ok(());
             while result.is_ok() && inbox.blocking_recv_many(&mut group, BACKLOG) > 0 {
-                result = self.commit(std::mem::take(&mut group), &searcher);
+                result = self.carry_out(std::mem::take(&mut group), &searcher, &report_stall);
             }
             drop(self);
             report_end.send(result).ok();
         })?;
-        Ok((batches, ended))
+        Ok(Serving { batches, stall, ended })
     }
 
-    fn commit(&mut self, group: Vec<Batch>, searcher: &Searcher) -> Result<()> {
-        if group.iter().any(|batch| !batch.writes.is_empty()) {
-            let transaction = self.0.transaction()?;
-            group.iter().flat_map(|batch| &batch.writes).try_for_each(|write| write.apply(&transaction))?;
-            transaction.commit()?;
-            if group
-                .iter()
-                .flat_map(|batch| &batch.writes)
-                .any(|write| matches!(write, Write::Event(_) | Write::RemoveSession(_)))
-            {
-                searcher.wake();
+    /// A full disk is waited out. Nothing goes on unrecorded meanwhile, since all orders come after a commit.
+    fn carry_out(
+        &mut self,
+        group: Vec<Batch>,
+        searcher: &Searcher,
+        stall: &watch::Sender<Option<String>>,
+    ) -> Result<()> {
+        let writes = Vec::from_iter(group.iter().flat_map(|batch| &batch.writes));
+        while let Err(error) = self.commit(&writes) {
+            if !trouble::is_full(&error) {
+                return Err(error);
             }
+            if stall.borrow().is_none() {
+                tracing::warn!("the disk is full");
+                let file = self.0.path().unwrap_or_default();
+                stall.send_replace(Some(format!(
+                    "the disk is full that holds {file}. All work waits, and goes on when you have made room"
+                )));
+            }
+            std::thread::sleep(RETRY);
+        }
+        stall.send_if_modified(|stall| stall.take().is_some());
+        if writes.iter().any(|write| matches!(write, Write::Event(_) | Write::RemoveSession(_))) {
+            searcher.wake();
         }
         group.into_iter().flat_map(|batch| batch.after).for_each(|after| after(self));
+        Ok(())
+    }
+
+    fn commit(&mut self, writes: &[&Write]) -> Result<()> {
+        if !writes.is_empty() {
+            let transaction = self.0.transaction()?;
+            writes.iter().try_for_each(|write| write.apply(&transaction))?;
+            transaction.commit()?;
+        }
         Ok(())
     }
 }

@@ -10,10 +10,12 @@ use super::{memory, trouble};
 /// `user_version` counts how many of these have run. A released one never changes.
 pub(super) const MIGRATIONS: &[&str] = &[include_str!("migrations/001_start.sql")];
 
-/// The schema version of an existing database, which is refused if it is newer than ours. It is
-/// opened read-only, so a refused one stays as it is.
-fn version(path: &Path, migrations: &[&str]) -> Result<usize> {
-    let db = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+pub(super) fn read_only(path: &Path) -> Result<Connection> {
+    Ok(Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?)
+}
+
+/// The schema version of an existing database, which is refused if it is newer than ours.
+fn version(db: &Connection, migrations: &[&str]) -> Result<usize> {
     let version = db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? as usize;
     ensure!(
         version <= migrations.len(),
@@ -28,8 +30,8 @@ fn version(path: &Path, migrations: &[&str]) -> Result<usize> {
 pub fn examine(store: &Path, memory: &Path) -> Result<()> {
     for (path, migrations) in [(store, MIGRATIONS), (memory, memory::MIGRATIONS)] {
         let check = || {
-            version(path, migrations)?;
-            let db = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+            let db = read_only(path)?;
+            version(&db, migrations)?;
             let verdict: String = db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
             anyhow::Ok(verdict == "ok")
         };
@@ -49,7 +51,8 @@ pub(super) fn open(path: &Path, migrations: &[&str]) -> Result<Connection> {
 }
 
 fn migrate(path: &Path, migrations: &[&str]) -> Result<Connection> {
-    let version = if path.exists() { version(path, migrations)? } else { 0 };
+    // Read-only, so that a refused one stays as it is.
+    let version = if path.exists() { version(&read_only(path)?, migrations)? } else { 0 };
     let mut db = Connection::open(path)?;
     // FULL, because what was acknowledged must survive a power cut too.
     db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")?;

@@ -3,22 +3,27 @@
 use std::path::Path;
 
 use anyhow::{Error, anyhow};
-use rusqlite::ErrorCode;
+use rusqlite::{ErrorCode, ffi};
+
+fn sqlite_error(error: &Error) -> Option<&ffi::Error> {
+    error.chain().find_map(|cause| cause.downcast_ref::<rusqlite::Error>()?.sqlite_error())
+}
+
+pub(super) fn is_full(error: &Error) -> bool {
+    // The second is how it shows where the journal's index cannot grow.
+    sqlite_error(error).is_some_and(|error| {
+        matches!(error.extended_code.get(), ffi::SQLITE_FULL | ffi::SQLITE_IOERR_SHMSIZE)
+    })
+}
 
 /// Any other error stays as it is.
 pub fn explain(error: Error, path: &Path) -> Error {
-    let code = error.chain().find_map(|cause| cause.downcast_ref::<rusqlite::Error>()?.sqlite_error_code());
     let file = path.display();
-    match code {
+    match sqlite_error(&error).map(|error| error.code) {
+        _ if is_full(&error) => anyhow!("the disk is full that holds {file}. Make room, and try again"),
         Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => damaged(path),
-        Some(ErrorCode::DiskFull) => {
-            anyhow!(
-                "the disk is full that holds {file}. Make room, and try again; what was acknowledged is safe"
-            )
-        }
-        // A full disk also shows in this way, where the journal's index cannot grow.
         Some(ErrorCode::SystemIoFailure) => {
-            anyhow!("{file} cannot be read or written. See whether its disk is full, and try again")
+            anyhow!("{file} cannot be read or written: {}. See whether its disk is full", error.root_cause())
         }
         _ => error,
     }

@@ -196,9 +196,26 @@ fn the_board_gives_ended_tasks_oldest_first_so_that_a_cockpit_drops_the_oldest()
     }
     let (mut stream, frames) = connect(&home);
     writeln!(stream, "{}", json!({"id": 1, "request": "watch_board"})).unwrap();
-    let snapshot = frames.take_while(|frame| frame["reply"].is_null());
+    let snapshot = frames.take_while(|frame| frame["push"] != "caught_up");
     let tasks: Vec<_> = snapshot.filter_map(|frame| frame["push"].get("task").cloned()).collect();
     assert_eq!(column(&tasks, "id"), ["t1", "t2", "t3"]);
+}
+
+#[test]
+fn a_large_board_is_answered_after_one_screenful_and_the_rest_follows() {
+    let home = Home::new();
+    home.start("script", "gate", "RUN: git reset --hard");
+    home.approval();
+    let more = "run --agent script --after t1 'SAY: hi'\n".repeat(60);
+    assert!(home.output_given(&["exec"], more.as_bytes()).status.success());
+    let (mut stream, mut frames) = connect(&home);
+    writeln!(stream, "{}", json!({"id": 1, "request": "watch_board"})).unwrap();
+    let first = Vec::from_iter(frames.by_ref().take_while(|frame| frame["reply"].is_null()));
+    let rest = Vec::from_iter(frames.take_while(|frame| frame["push"] != "caught_up"));
+    let count = |frames: &[Value], kind| frames.iter().filter_map(|frame| frame["push"].get(kind)).count();
+    assert_eq!(first[0]["push"]["session"]["name"], "gate");
+    assert_eq!(["session", "task", "approval"].map(|kind| count(&first, kind)), [24, 24, 1]);
+    assert_eq!(["session", "task", "approval"].map(|kind| count(&rest, kind)), [37, 37, 0]);
 }
 
 #[test]

@@ -2,6 +2,8 @@
 
 use std::{
     collections::BTreeSet,
+    fs::File,
+    process::{Child, Stdio},
     sync::{
         Mutex,
         atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
@@ -20,7 +22,7 @@ use proptest::{
 };
 use serde_json::Value;
 
-use crate::support::{Home, column, descendants, is_alive, text, tmux::Terminal, until};
+use crate::support::{BINARY, Home, column, descendants, is_alive, text, tmux::Terminal, until};
 
 const SESSIONS: [&str; 3] = ["one", "two", "three"];
 
@@ -220,31 +222,65 @@ impl Drop for SmallDisk<'_> {
     }
 }
 
+/// A command that has said that it waits for room.
+fn stalled(home: &Home, args: &[&str]) -> Child {
+    let said = File::create(home.path("stalled")).unwrap();
+    let child = home.command(BINARY).args(args).stdout(Stdio::null()).stderr(said).spawn().unwrap();
+    until("word of the full disk", || home.read("stalled").filter(|said| said.contains("disk is full")));
+    child
+}
+
 #[test]
 #[ignore = "needs a mount namespace: tests/run"]
-fn a_full_disk_is_named_and_costs_nothing_that_was_acknowledged() {
+fn a_full_disk_is_named_and_all_work_goes_on_when_there_is_room() {
     let home = Home::new();
     let disk = SmallDisk::under(&home);
     home.finish(&home.start("script", "early", "SAY: Before"));
-    home.start("script", "asking", "RUN: git reset --hard; touch unrecorded");
-    let (approval, before) = (home.approval(), home.ok(&["--json", "events"]));
+    let asking = home.start("script", "asking", "RUN: git reset --hard; touch approved");
+    let (approval, daemon) = (home.approval(), home.daemon());
     home.ok(&["memory", "add", "An early fact"]);
+    let terminal = Terminal::open(&home);
+    terminal.start_cockpit();
+    terminal.shows("early");
+    let before = home.ok(&["--json", "events"]);
 
     disk.fill();
-    for args in [
-        &["memory", "add", "A late fact"][..],
-        &["approve", text(&approval["id"])],
-        &["send", "early", "SAY: Refused"],
-    ] {
-        let complaint = home.refused(args);
-        assert!(complaint.contains("disk is full"), "{args:?}: {complaint}");
-    }
+    assert!(home.refused(&["memory", "add", "A late fact"]).contains("disk is full"));
+    let approving = stalled(&home, &["approve", text(&approval["id"])]);
+    terminal.shows("Paused: the disk is full");
+    assert!(home.refused(&["send", "early", "SAY: Refused"]).contains("disk is full"));
+    assert!(!home.path("repo/approved").exists());
 
     disk.make_room();
+    assert!(approving.wait_with_output().unwrap().status.success());
+    terminal.no_longer_shows("Paused: the disk is full");
+    home.finish(&asking);
+    assert!(home.path("repo/approved").exists());
     assert!(home.ok(&["--json", "events"]).starts_with(&before));
     assert_eq!(column(&home.list(&["memory", "list"]), "text"), ["An early fact"]);
     home.finish(&home.task(&["send", "early", "SAY: After"]));
     assert_eq!(home.said("early", "message"), "Before\nAfter");
+    assert_eq!(home.daemon(), daemon);
+}
+
+#[test]
+#[ignore = "needs a mount namespace: tests/run"]
+fn a_daemon_on_a_full_disk_can_be_stopped_and_runs_nothing_unrecorded() {
+    let home = Home::new();
+    let disk = SmallDisk::under(&home);
+    home.start("script", "asking", "RUN: git reset --hard; touch unrecorded");
+    let (approval, before) = (home.approval(), home.ok(&["--json", "events"]));
+    let agents = descendants(home.daemon());
+
+    disk.fill();
+    let approving = stalled(&home, &["approve", text(&approval["id"])]);
+    home.ok(&["daemon", "stop"]);
+    assert!(!approving.wait_with_output().unwrap().status.success());
+    until("the agent to end", || (!agents.iter().copied().any(is_alive)).then_some(()));
+
+    disk.make_room();
+    assert!(home.ok(&["--json", "events"]).starts_with(&before));
+    assert_eq!(home.state("asking"), "stopped/daemon");
     assert!(!home.path("repo/unrecorded").exists());
 }
 

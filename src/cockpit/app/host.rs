@@ -31,6 +31,17 @@ pub enum Outage {
     },
 }
 
+/// How much has come of a board that is watched anew.
+enum Loading {
+    Whole,
+    /// The old one is shown until the first screenful is here.
+    Staged(Board),
+    /// Both take in the rest, and then the new one takes the old one's place.
+    Begun(Board),
+    /// There was no old one.
+    Filling,
+}
+
 pub struct Host {
     pub id: HostId,
     pub name: String,
@@ -41,10 +52,9 @@ pub struct Host {
     pub(super) store: Option<String>,
 
     pub board: Board,
-    /// Fills while the board is watched anew, and then takes its place.
-    staged: Option<Board>,
-    /// The first screenful of that is in the board already.
-    has_begun: bool,
+    loading: Loading,
+    /// Why its daemon answers nothing for now.
+    pub stall: Option<String>,
     pub is_loaded: bool,
     /// Of memory, for review.
     pub proposals: usize,
@@ -74,8 +84,8 @@ impl Host {
             store: None,
             board: Board::of(&name),
             name,
-            staged: None,
-            has_begun: false,
+            loading: Loading::Whole,
+            stall: None,
             is_loaded: false,
             proposals: 0,
             channel_counts: ChannelCounts::default(),
@@ -100,12 +110,16 @@ impl Host {
     }
 
     pub fn is_catching_up(&self) -> bool {
-        self.staged.is_some()
+        !matches!(self.loading, Loading::Whole)
+    }
+
+    pub(super) fn awaits_board(&self) -> bool {
+        matches!(self.loading, Loading::Staged(_))
     }
 
     /// What it shows may be out of date.
     pub fn is_stale(&self) -> bool {
-        self.is_offline() || self.is_remote() && self.staged.is_some() && !self.has_begun
+        self.is_offline() || self.is_remote() && self.awaits_board()
     }
 
     /// A session's name or an id, as the command line takes it.
@@ -136,27 +150,28 @@ impl Host {
     }
 
     pub(super) fn stage(&mut self) {
-        (self.staged, self.has_begun) = (Some(Board::of(&self.name)), false);
+        self.loading = Loading::Staged(Board::of(&self.name));
     }
 
     pub(super) fn apply(&mut self, update: Update) {
-        match (update, &mut self.staged) {
+        match (update, &mut self.loading) {
             (Update::CaughtUp, _) => self.take_staged(),
             (Update::Desktop(desktop), _) => self.panes.take(*desktop),
             (Update::MemoryChanged { proposals }, _) => self.proposals = proposals,
             (Update::ChannelsChanged(counts), _) => self.channel_counts = counts,
-            (update, None) => self.board.apply(update),
-            (update, Some(staged)) if self.has_begun => {
+            (update, Loading::Whole | Loading::Filling) => self.board.apply(update),
+            (update, Loading::Begun(staged)) => {
                 staged.apply(update.clone());
                 self.board.apply(update);
             }
-            (update, Some(staged)) => staged.apply(update),
+            (update, Loading::Staged(staged)) => staged.apply(update),
         }
     }
 
     /// The staged approvals that the board does not have.
     pub(super) fn new_approvals(&self) -> impl Iterator<Item = (&Session, &Approval)> {
-        self.staged.iter().flat_map(|staged| {
+        let staged = if let Loading::Staged(staged) = &self.loading { Some(staged) } else { None };
+        staged.into_iter().flat_map(|staged| {
             let unknown = staged.approvals.values().filter(|one| !self.board.approvals.contains_key(&one.id));
             unknown.filter_map(|one| Some((staged.sessions.get(&one.session)?, one)))
         })
@@ -164,12 +179,19 @@ impl Host {
 
     /// Sessions that have not come yet stay as they were, so that the selection and its draft do too.
     pub(super) fn begin_with_staged(&mut self) {
-        self.staged.iter().for_each(|staged| self.board.overlay(staged));
-        (self.has_begun, self.is_loaded) = (true, true);
+        if !self.is_loaded {
+            self.take_staged();
+            self.loading = Loading::Filling;
+        } else if let Loading::Staged(staged) = std::mem::replace(&mut self.loading, Loading::Filling) {
+            self.board.overlay(&staged);
+            self.loading = Loading::Begun(staged);
+        }
     }
 
     pub(super) fn take_staged(&mut self) {
-        if let Some(mut staged) = self.staged.take() {
+        if let Loading::Staged(mut staged) | Loading::Begun(mut staged) =
+            std::mem::replace(&mut self.loading, Loading::Whole)
+        {
             staged.set_filter(self.board.filter());
             (self.board, self.is_loaded) = (staged, true);
         }

@@ -112,6 +112,15 @@ impl App {
                     ));
                 }
             }
+            LinkEvent::Frame(Frame::Stalled(Some(reason))) => {
+                let news = format!("{}: {reason}", host.name);
+                host.stall = Some(reason);
+                if !is_front {
+                    self.complain(&news);
+                }
+                self.effects.push(Effect::Alert(news));
+            }
+            LinkEvent::Frame(Frame::Stalled(None)) => self.unstalled(id),
             LinkEvent::Frame(Frame::Lagged(Topic::Board)) => self.watch_board(id),
             LinkEvent::Frame(Frame::Lagged(Topic::Events)) if is_front => {
                 (self.watched, self.host.panes.followed) = Default::default()
@@ -140,7 +149,7 @@ impl App {
         let Some(host) = self.host_mut(id) else { return };
         let is_another = host.store.as_ref().is_some_and(|store| *store != hello.store);
         let gone = is_another.then(|| std::mem::replace(host, Host::new(id, host.name.clone())));
-        (host.outage, host.store, host.login) = (None, Some(hello.store), login);
+        (host.outage, host.stall, host.store, host.login) = (None, None, Some(hello.store), login);
         host.interfaces = if host.is_remote() { interfaces } else { own_interfaces };
         (host.streams_events, host.streams_decisions) = (false, false);
         (host.panes.watched, host.panes.followed, host.panes.desktop.revision) = Default::default();
@@ -159,6 +168,24 @@ impl App {
         }
         self.is_warned = false;
         self.watch_board(id);
+        self.store_refused_drafts(id);
+    }
+
+    /// What was refused meanwhile is asked again.
+    fn unstalled(&mut self, id: HostId) {
+        let Some(host) = self.host_mut(id) else { return };
+        host.stall = None;
+        if host.awaits_board() {
+            self.watch_board(id);
+        }
+        if id == self.host.id {
+            (self.watched, self.host.panes.followed) = Default::default();
+            self.say("There is room on the disk again, and all work goes on.");
+        }
+        self.store_refused_drafts(id);
+    }
+
+    fn store_refused_drafts(&mut self, id: HostId) {
         let unsaved = self.host_mut(id).map(|host| host.composer.take_refused()).unwrap_or_default();
         unsaved.into_iter().for_each(|(session, text)| self.store_draft(id, session, text));
     }

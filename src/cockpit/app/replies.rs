@@ -269,7 +269,9 @@ impl App {
             }
             _ => {}
         }
-        if !matches!(&self.host.outage, Some(Outage::Lost { reason, .. }) if *reason == error) {
+        let is_shown = matches!(&self.host.outage, Some(Outage::Lost { reason, .. }) if *reason == error)
+            || self.host.stall.as_ref() == Some(&error);
+        if !is_shown {
             self.complain(error);
         }
     }

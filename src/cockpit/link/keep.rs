@@ -182,11 +182,16 @@ impl Link {
                 },
                 frame = client.receive() => {
                     let mut frame = frame?;
+                    let is_reply = matches!(frame, Frame::Reply { .. });
                     if let Frame::Reply { id, .. } = &mut frame {
                         *id = sent.filter(|_| *id == UNASKED).unwrap_or(*id);
                         self.unanswered.remove(id);
                     }
                     self.tell(LinkEvent::Frame(frame)).await;
+                    // Someone waits to see it, and much may follow it.
+                    if is_reply {
+                        tokio::task::yield_now().await;
+                    }
                 }
             }
         }

@@ -44,6 +44,7 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
         let (sign, word, role) = match (&host.outage, host.board.approvals.len()) {
             (Some(Outage::Lost { .. }), _) => ("✗".to_owned(), " offline", Role::Error),
             (Some(Outage::Connecting), _) => ("◌".to_owned(), " connecting", Role::Muted),
+            (None, _) if host.stall.is_some() => ("✗".to_owned(), " disk full", Role::Error),
             (None, _) if host.is_remote() && host.unconfirmed() > 0 => {
                 ("↑".to_owned(), " sending", Role::Muted)
             }
@@ -78,7 +79,10 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
 
 /// Of the host in front.
 pub fn outage(app: &App) -> Option<(Role, String)> {
-    let host = Some(&app.host).filter(|host| host.is_offline())?;
+    let host = &app.host;
+    if !host.is_offline() {
+        return host.stall.as_ref().map(|reason| (Role::Error, format!("Paused: {reason}.")));
+    }
     let Some(Outage::Lost { reason, recovery, since }) = &host.outage else {
         return host.is_remote().then(|| (Role::Muted, format!("Connecting to {}…", host.name)));
     };

@@ -2,7 +2,10 @@
 
 use super::Supervisor;
 use crate::{
-    daemon::call::{Responder, Subscription},
+    daemon::{
+        call::{Responder, Subscription},
+        snapshot::Snapshot,
+    },
     model::{Seq, SessionId, SessionRef, Task, limits},
     protocol::{Listing, Reply, Topic, Transcript, Update},
 };
@@ -54,7 +57,8 @@ impl Supervisor {
             snapshot.extend([memory.news(), channels.news()]);
             // Oldest first, as later pushes come: a cockpit makes room by dropping what came first.
             let ended = db.recently_ended_tasks().map(|ended| snapshot.extend(ended.iter().rev().map(task)));
-            responder.subscribe(ended.map(|()| Reply::Watching), Subscription::Board { snapshot, feed });
+            let snapshot = Snapshot::split(snapshot);
+            responder.subscribe(ended.map(|()| Reply::Begun), Subscription::Board { snapshot, feed });
         });
     }
 
