@@ -1,16 +1,10 @@
 //! The one table of the cockpit's commands. Keys, hints, help, the `:` line and the key reference
 //! all come from it.
 
-use std::{collections::BTreeMap, fmt};
-
-use anyhow::Result;
-use crokey::KeyCombination;
-use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use serde::Deserialize;
-use strum::{EnumMessage, EnumProperty, IntoEnumIterator};
-use toml::Spanned;
+use strum::{EnumMessage, EnumProperty};
 
-use super::toml_file::TomlFile;
+use super::Key;
 
 /// Where a key acts. A key bound in the focused scope hides the same key in `Anywhere`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumIter, strum::EnumString, EnumMessage)]
@@ -483,201 +477,11 @@ impl Command {
         self.get_documentation().expect("every command is described")
     }
 
-    fn default_keys(self) -> impl Iterator<Item = Key> {
+    pub(super) fn default_keys(self) -> impl Iterator<Item = Key> {
         self.property("keys").split(' ').map(|key| key.parse().expect("the table names keys"))
     }
 
     fn property(self, name: &str) -> &'static str {
         self.get_str(name).expect("every command has every property")
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Key(KeyCombination);
-
-impl Key {
-    pub fn is_text(self) -> bool {
-        matches!(self.0.codes.first(), KeyCode::Char(_))
-            && (self.0.modifiers - KeyModifiers::SHIFT).is_empty()
-    }
-}
-
-impl From<KeyEvent> for Key {
-    fn from(mut event: KeyEvent) -> Self {
-        // Terminals disagree on whether `?` comes with Shift; the character already says it all.
-        if matches!(event.code, KeyCode::Char(c) if !c.is_ascii_alphabetic()) {
-            event.modifiers.remove(KeyModifiers::SHIFT);
-        }
-        Self(KeyCombination::from(event).normalized())
-    }
-}
-
-impl std::str::FromStr for Key {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        // crokey would read "G" as "g".
-        let capital = matches!(text.as_bytes(), [b'A'..=b'Z']);
-        let parsed = crokey::parse(&if capital { format!("shift-{text}") } else { text.to_owned() });
-        let key = parsed.ok().filter(|key| key.is_ansi_compatible());
-        key.map(|key| Self(key.normalized())).ok_or_else(|| {
-            format!("{text:?} is not a key; write it like \"x\", \"X\", \"ctrl-x\" or \"pageup\"")
-        })
-    }
-}
-
-impl fmt::Display for Key {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0.codes.first() {
-            KeyCode::Char(c) if *c != ' ' && self.is_text() => write!(f, "{c}"),
-            _ => f.write_str(&self.0.to_string().to_lowercase()),
-        }
-    }
-}
-
-/// One key or a list of them, as the user writes it.
-#[derive(Deserialize)]
-#[serde(try_from = "OneOrMany")]
-pub(super) struct Keys(Vec<Key>);
-
-#[derive(Deserialize)]
-#[serde(untagged, expecting = "expected a key or a list of keys, in quotes")]
-enum OneOrMany {
-    One(String),
-    Many(Vec<String>),
-}
-
-impl TryFrom<OneOrMany> for Keys {
-    type Error = String;
-
-    fn try_from(written: OneOrMany) -> Result<Self, String> {
-        let names = match written {
-            OneOrMany::One(name) => vec![name],
-            OneOrMany::Many(names) => names,
-        };
-        names.iter().map(|name| name.parse()).collect::<Result<_, _>>().map(Self)
-    }
-}
-
-/// One scope's commands, each with its keys.
-pub struct Section {
-    pub title: &'static str,
-    pub commands: Vec<(Command, Vec<String>)>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Keymap(Vec<(Command, Key)>);
-
-impl Keymap {
-    /// A key that the user binds is taken away from the command that had it in the same scope.
-    pub(super) fn new(file: &TomlFile, own: &BTreeMap<Command, Spanned<Keys>>) -> Result<Self> {
-        let mut map = Self(Vec::new());
-        for (&command, keys) in own {
-            for &key in &keys.get_ref().0 {
-                if command.scope().takes_text() && key.is_text() {
-                    return Err(file.error_at(
-                        keys.span(),
-                        format!("{key} could no longer be typed; use a key with ctrl or alt"),
-                    ));
-                }
-                if let Some(other) = map.in_scope(command.scope(), key) {
-                    let clash = format!("{key} is also bound to {other}");
-                    return Err(file.error_at(keys.span(), clash));
-                }
-                map.0.push((command, key));
-            }
-        }
-        for command in Command::iter().filter(|command| !own.contains_key(command)) {
-            for key in command.default_keys() {
-                if map.in_scope(command.scope(), key).is_none() {
-                    map.0.push((command, key));
-                }
-            }
-        }
-        // Without a key, any other command can still be typed on the `:` line.
-        let needed = [Command::Leave, Command::Send, Command::Line, Command::Prefix]
-            .into_iter()
-            .find(|&command| map.keys(command).next().is_none());
-        if let Some(command) = needed {
-            let culprit = own.get(&command).or_else(|| {
-                own.values().find(|keys| command.default_keys().any(|key| keys.get_ref().0.contains(&key)))
-            });
-            return Err(file.error_at(
-                culprit.map(Spanned::span).unwrap_or_default(),
-                format!("`{command}` must keep a key"),
-            ));
-        }
-        Ok(map)
-    }
-
-    pub fn command(&self, scope: Scope, key: impl Into<Key>) -> Option<Command> {
-        let key = key.into();
-        let fallback = || (!scope.takes_text()).then(|| self.in_scope(Scope::Anywhere, key)).flatten();
-        self.in_scope(scope, key).or_else(fallback)
-    }
-
-    fn in_scope(&self, scope: Scope, key: Key) -> Option<Command> {
-        self.0.iter().find(|(command, bound)| *bound == key && command.scope() == scope).map(|bound| bound.0)
-    }
-
-    pub fn keys(&self, command: Command) -> impl Iterator<Item = Key> {
-        self.0.iter().filter(move |(bound, _)| *bound == command).map(|bound| bound.1)
-    }
-
-    /// Hints then name another prefix than tmux's own, if there is one.
-    pub fn make_way_for_tmux(&mut self) {
-        let taken = "ctrl-b".parse().map(|key| (Command::Prefix, key));
-        self.0.sort_by_key(|bound| Ok(*bound) == taken);
-    }
-
-    /// What to press for `command`; one without a key can still be typed on the `:` line.
-    pub fn label(&self, command: Command) -> String {
-        self.keys(command).next().map_or_else(|| format!(":{command}"), |key| key.to_string())
-    }
-
-    pub fn reference(&self) -> Vec<Section> {
-        let row = |command| (command, self.keys(command).map(|key| key.to_string()).collect());
-        let section = |scope: Scope| {
-            let rows = Command::iter().filter(|command| command.scope() == scope).map(row).collect();
-            Section { title: scope.get_documentation().expect("every scope has a title"), commands: rows }
-        };
-        Scope::iter().map(section).collect()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::config::tests::load;
-
-    fn key(name: &str) -> Key {
-        name.parse().unwrap()
-    }
-
-    #[test]
-    fn no_default_key_is_hidden_by_another() {
-        let keymap = load("").unwrap().keymap;
-        for command in Command::iter() {
-            let scopes = Scope::iter().filter(|&scope| match command.scope() {
-                // These two have the keys of tmux and vi.
-                Scope::Anywhere => !scope.takes_text() && !matches!(scope, Scope::Prefix | Scope::History),
-                own => scope == own,
-            });
-            for scope in scopes {
-                assert!(
-                    command.default_keys().all(|key| keymap.command(scope, key) == Some(command)),
-                    "{command}"
-                );
-            }
-        }
-    }
-
-    #[test]
-    fn a_rebound_key_leaves_its_old_command() {
-        let keymap = load("[keys]\nstop = [\"q\", \"S\"]").unwrap().keymap;
-        assert_eq!(keymap.command(Scope::List, key("q")), Some(Command::Stop));
-        assert_eq!(keymap.command(Scope::List, KeyEvent::from(KeyCode::Char('S'))), Some(Command::Stop));
-        assert_eq!(keymap.command(Scope::List, key("s")), None);
-        assert_eq!(keymap.label(Command::Quit), "ctrl-c");
     }
 }
