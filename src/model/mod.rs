@@ -3,6 +3,7 @@
 mod action;
 mod approval;
 mod budget;
+mod catalog;
 mod changes;
 pub mod chat;
 mod decision;
@@ -16,6 +17,7 @@ pub mod limits;
 #[cfg(test)]
 pub mod mangle;
 mod memory;
+mod problem;
 mod risk;
 mod rule;
 mod sandbox;
@@ -31,6 +33,7 @@ mod usage;
 pub use action::Action;
 pub use approval::{Alert, AlertKind, Answer, Approval, ApprovalKind, Choice, Question, Resolution, Subject};
 pub use budget::{Allowance, Budget, BudgetScope};
+pub use catalog::{Catalog, Offer};
 pub use changes::{
     Amendment, Bracket, ChangedFile, Checkpoint, Isolation, Landing, Reversal, Reversing, TurnBrief, Undone,
 };
@@ -50,15 +53,14 @@ pub use memory::{
     Block, BlockItem, Briefing, ContextLayer, Entry, EntryKind, EntryOrigin, EntryState, FileEdit,
     Fingerprint, Link, Statement,
 };
+pub use problem::{Problem, Reason};
 pub use risk::{ApprovalMode, Class, Concern, Span};
 pub use rule::{Effect, Pattern, Reach, Rule, Scope, Wildcard};
 pub use sandbox::{GrantOffer, MountKind, MountPlan, Need, SandboxLevel, Sight};
 pub use screen::{
     Colour, Copying, Cursor, Look, Palette, Row, Run, Screen, ScreenChange, ScreenStatus, Size, TerminalInput,
 };
-pub use session::{
-    Catalog, Offer, Problem, Reason, Session, SessionRef, SessionState, Tuning, check_name, name_from_prompt,
-};
+pub use session::{Session, SessionRef, SessionState, Tuning, check_name, name_from_prompt};
 pub use task::{
     Attachment, Image, Outcome, Priority, Progress, Prompt, Rank, Sequel, Task, TaskState, Terms,
 };
