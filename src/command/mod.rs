@@ -12,26 +12,25 @@ mod policy;
 mod profile;
 pub mod report;
 pub mod schedule;
+mod session;
 mod start;
+mod surroundings;
+mod task;
 mod team;
 
-use std::{
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{path::PathBuf, time::Duration};
 
 use anyhow::Result;
 pub use channel::ChannelCommand;
-use clap::{Args, Subcommand, ValueEnum};
+use clap::{Args, Subcommand};
 pub use policy::{Check, PolicyCommand};
+pub use session::SessionCommand;
+pub use surroundings::Surroundings;
+pub use task::TaskCommand;
 
 use crate::{
-    config::expand_home,
-    model::{
-        Answer, ApprovalId, ApprovalMode, Environment, Login, Pattern, Priority, Reach, Sequel, SessionRef,
-        TaskId, Terms, Zone, limits,
-    },
-    protocol::{AwayOp, Listing, Movement, PaneOp, Request, SessionOp, Submission, Target, TaskOp},
+    model::{Answer, ApprovalId, Pattern, Reach, SessionRef, Terms, Zone, limits},
+    protocol::{AwayOp, Listing, Request, SessionOp, Submission, Target},
 };
 
 #[derive(Debug, Subcommand)]
@@ -199,113 +198,6 @@ pub fn seconds(text: &str) -> Result<Duration> {
 }
 
 #[derive(Debug, Subcommand)]
-pub enum SessionCommand {
-    /// List the sessions
-    List {
-        /// Archived ones too
-        #[arg(long)]
-        all: bool,
-    },
-    /// Show one session, with the next step if it has a problem
-    Show { session: SessionRef },
-    /// Give a session another name
-    Rename { session: SessionRef, name: String },
-    /// Switch the model; `default` is the agent's own
-    Model { session: SessionRef, model: String },
-    /// Turn plan mode on or off
-    Plan { session: SessionRef, mode: Switch },
-    /// Choose what goes unasked, at once
-    Approvals { session: SessionRef, mode: ApprovalMode },
-    /// Move it into its agent's own interface, in a pane; a turn that runs is stopped
-    TakeOver { session: SessionRef },
-    /// End that interface, and go on with the same conversation
-    HandBack { session: SessionRef },
-    #[command(flatten)]
-    Past(history::PastCommand),
-    /// Make room in its context: begin a fresh conversation from its agent's summary, which memory keeps too
-    Rollover {
-        session: SessionRef,
-        /// Have the agent compact the conversation in its own way instead
-        #[arg(long)]
-        compact: bool,
-        /// Wait for the summary, and correct it in your editor
-        #[arg(long, conflicts_with_all = ["compact", "wait"])]
-        edit: bool,
-        #[command(flatten)]
-        waiting: Waiting,
-    },
-    /// Print the summary that its next prompt will carry, or replace it
-    Summary {
-        session: SessionRef,
-        /// Correct it in your editor
-        #[arg(long, conflicts_with = "text")]
-        edit: bool,
-        /// `-` reads it from stdin
-        #[arg(allow_hyphen_values = true, value_parser = prose)]
-        text: Option<String>,
-    },
-    /// Ask its agent for decisions, preferences and open work, keep those in memory, and archive it
-    Close {
-        session: SessionRef,
-        #[command(flatten)]
-        waiting: Waiting,
-    },
-    /// Hide a session from the lists; sending to it brings it back
-    Archive {
-        session: SessionRef,
-        /// Bring it back
-        #[arg(long)]
-        undo: bool,
-    },
-    /// Stop a session, and delete its history in Pilothouse; the audit log and your files stay
-    Remove { session: SessionRef },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-pub enum Switch {
-    On,
-    Off,
-}
-
-#[derive(Debug, Subcommand)]
-pub enum TaskCommand {
-    /// List the tasks, in the order in which they run
-    List {
-        session: Option<SessionRef>,
-        /// Ended ones too
-        #[arg(long)]
-        all: bool,
-    },
-    /// Show one task, with its whole prompt
-    Show { task: TaskId },
-    /// Cancel a queued or running task; the rest of the queue goes on
-    Cancel { task: TaskId },
-    /// Queue the prompt of an ended task again
-    Retry {
-        task: TaskId,
-        #[command(flatten)]
-        waiting: Waiting,
-    },
-    /// Move a queued task
-    Move { task: TaskId, to: Movement },
-    /// Choose the tasks that a queued one waits for; with none, it waits for nothing
-    After {
-        task: TaskId,
-        #[arg(value_name = "PARENT", value_delimiter = ',')]
-        parents: Vec<TaskId>,
-    },
-    /// Change the priority of a queued task
-    Priority { task: TaskId, priority: Priority },
-    /// Replace the prompt of a queued task
-    Edit {
-        task: TaskId,
-        /// `-` reads it from stdin
-        #[arg(allow_hyphen_values = true, value_parser = prose)]
-        prompt: String,
-    },
-}
-
-#[derive(Debug, Subcommand)]
 pub enum ApprovalCommand {
     /// List what waits, oldest first, each in full
     List,
@@ -334,33 +226,7 @@ pub enum TrustCommand {
     },
 }
 
-/// Where a command was typed.
-pub struct Surroundings<'a> {
-    pub cwd: &'a Path,
-    pub environment: &'a Environment,
-    /// Of the machine where it was typed. The two above are those of the daemon's machine.
-    pub own: &'a Login,
-    /// Gives the text for `-`.
-    pub stdin: &'a dyn Fn() -> Result<String>,
-}
-
 impl Surroundings<'_> {
-    pub fn path(&self, path: &Path) -> PathBuf {
-        self.cwd.join(expand_home(path, self.environment.home()))
-    }
-
-    pub fn own_path(&self, path: &Path) -> PathBuf {
-        self.own.cwd.join(expand_home(path, self.own.home()))
-    }
-
-    pub fn folder(&self, path: Option<PathBuf>) -> PathBuf {
-        path.map_or_else(|| self.cwd.to_owned(), |path| self.path(&path))
-    }
-
-    pub fn text(&self, text: String) -> Result<String> {
-        if text == "-" { (self.stdin)() } else { Ok(text) }
-    }
-
     fn submit(
         &self,
         target: Target,
@@ -454,60 +320,8 @@ impl Command {
                 let reply = |text| Ok(here.text(text)?.trim().to_owned());
                 Request::Answer(id, Answer::Replies(text.into_iter().map(reply).collect::<Result<_>>()?))
             }
-            Self::Session(command) => match command {
-                SessionCommand::List { all } => list(Listing::Sessions { archived_too: all }),
-                SessionCommand::Show { session } => Request::Session(session, SessionOp::Show),
-                SessionCommand::Rename { session, name } => {
-                    Request::Session(session, SessionOp::Rename(name))
-                }
-                SessionCommand::Model { session, model } => {
-                    Request::Session(session, SessionOp::SetModel(model_named(model)))
-                }
-                SessionCommand::Plan { session, mode } => {
-                    Request::Session(session, SessionOp::SetPlanMode(mode == Switch::On))
-                }
-                SessionCommand::Approvals { session, mode } => {
-                    Request::Session(session, SessionOp::SetApprovals(mode))
-                }
-                SessionCommand::Archive { session, undo } => {
-                    Request::Session(session, SessionOp::Archive(!undo))
-                }
-                SessionCommand::TakeOver { session } => {
-                    Request::Pane(PaneOp::TakeOver(session, here.environment.clone()))
-                }
-                SessionCommand::Rollover { session, compact: true, .. } => {
-                    Request::Session(session, SessionOp::Compact(here.environment.clone()))
-                }
-                SessionCommand::Rollover { session, edit, .. } => {
-                    let sequel = if edit { Sequel::HeldRollover } else { Sequel::Rollover };
-                    Request::Session(session, SessionOp::SumUp(sequel, here.environment.clone()))
-                }
-                SessionCommand::Close { session, .. } => {
-                    Request::Session(session, SessionOp::SumUp(Sequel::Close, here.environment.clone()))
-                }
-                SessionCommand::Summary { session, text: None, .. } => {
-                    Request::Session(session, SessionOp::ShowHandover)
-                }
-                SessionCommand::Summary { session, text: Some(text), .. } => Request::Session(
-                    session,
-                    SessionOp::CorrectHandover(here.text(text)?, here.environment.clone()),
-                ),
-                SessionCommand::HandBack { session } => Request::Pane(PaneOp::HandBack(session)),
-                SessionCommand::Past(command) => Request::Past(command.op(here)?),
-                SessionCommand::Remove { session } => Request::Session(session, SessionOp::Remove),
-            },
-            Self::Task(command) => match command {
-                TaskCommand::List { session, all } => list(Listing::Tasks { session, ended_too: all }),
-                TaskCommand::Show { task } => Request::Task(task, TaskOp::Show),
-                TaskCommand::Cancel { task } => Request::Task(task, TaskOp::Cancel),
-                TaskCommand::Retry { task, .. } => {
-                    Request::Task(task, TaskOp::Retry(here.environment.clone()))
-                }
-                TaskCommand::Move { task, to } => Request::Task(task, TaskOp::Move(to)),
-                TaskCommand::After { task, parents } => Request::Task(task, TaskOp::After(parents)),
-                TaskCommand::Priority { task, priority } => Request::Task(task, TaskOp::Prioritise(priority)),
-                TaskCommand::Edit { task, prompt } => Request::Task(task, TaskOp::Edit(here.text(prompt)?)),
-            },
+            Self::Session(command) => command.request(here)?,
+            Self::Task(command) => command.request(here)?,
             Self::Schedule(command) => Request::Schedule(command.op(here)?),
             Self::Channel(command) => Request::Channel(command.op()),
             Self::Budget(command) => Request::Budget(command.op()),
