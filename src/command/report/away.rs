@@ -6,7 +6,7 @@ use crate::{
     protocol::{Away, AwayItem, AwayKind},
 };
 
-/// `Since 18:40: 1 waits, 2 finished; 1.2M in, 40.0k out, $3.10`.
+/// `Since 18:40: 1 waiting, 2 finished; 1.2M in, 40.0k out, $3.10`.
 pub fn headline(away: &Away) -> String {
     let since = away.since.map_or_else(|| "So far".to_owned(), |at| format!("Since {}", text::soon(at)));
     let count = |same: &[AwayItem]| match (same.len(), same[0].kind) {

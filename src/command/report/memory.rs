@@ -4,7 +4,7 @@ use std::path::Path;
 
 use jiff::Timestamp;
 
-use super::{lines, table, titled};
+use super::{facts, lines, or_else, titled};
 use crate::{
     config::shorten_home,
     model::{Entry, EntryState, text},
@@ -12,7 +12,6 @@ use crate::{
 };
 
 pub fn reply(reply: &MemoryReply, home: Option<&Path>) -> String {
-    let or_else = |text: String, empty: &str| if text.is_empty() { empty.to_owned() } else { text };
     match reply {
         MemoryReply::Entry(one, done) => or_else(done.clone(), &entry(one, home)),
         MemoryReply::Outdated(now) => {
@@ -129,7 +128,7 @@ pub fn origin(entry: &Entry) -> String {
 pub fn entry(one: &Entry, home: Option<&Path>) -> String {
     let links =
         Vec::from_iter(one.links.iter().map(|link| format!("{}:{}", link.to, link.weight))).join(", ");
-    let facts = [
+    let known = [
         ("entry", Some(format!("{}, {}, {}", one.id, one.kind, state(one, Timestamp::now())))),
         ("where", Some(reach(one.project.as_deref(), home))),
         ("file", one.edit.as_ref().map(|edit| shorten_home(&edit.path, home))),
@@ -140,8 +139,7 @@ pub fn entry(one: &Entry, home: Option<&Path>) -> String {
         ("supersedes", one.supersedes.map(|old| old.to_string())),
         ("links", Some(links).filter(|links| !links.is_empty())),
     ];
-    let rows = Vec::from_iter(facts.into_iter().filter_map(|(name, value)| Some([name.to_owned(), value?])));
-    format!("{}\n\n{}", table(&rows), one.text)
+    format!("{}\n\n{}", facts(known), one.text)
 }
 
 fn proposal(Proposal { entry, reason, replaces, diff }: &Proposal, home: Option<&Path>) -> String {

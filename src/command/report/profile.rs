@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{lines, table, titled};
+use super::{lines, paragraphs, table, titled};
 use crate::{
     config::shorten_home,
     model::{MountKind, text},
@@ -86,7 +86,7 @@ pub(super) fn details(details: &ProfileDetails, home: Option<&Path>) -> String {
         .into_iter()
         .chain(details.warnings.iter().map(|warning| format!("! {warning}")))
         .chain(plan);
-    parts.collect::<Vec<_>>().join("\n\n")
+    paragraphs(parts)
 }
 
 pub(super) fn tab(tab: &Tab, home: Option<&Path>) -> String {
@@ -108,5 +108,5 @@ pub(super) fn tab(tab: &Tab, home: Option<&Path>) -> String {
         .into_iter()
         .chain(own.filter(|_| tab.problems.is_empty() || !held.is_empty()))
         .chain(problems);
-    parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+    paragraphs(parts)
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use jiff::SignedDuration;
 
-use super::{facts, titled, usage};
+use super::{facts, paragraphs, titled, usage};
 use crate::{
     config::shorten_home,
     model::{BudgetScope, Priority, Task, TaskId, Terms, text},
@@ -52,10 +52,6 @@ pub fn particulars(task: &Task) -> Vec<(&'static str, Option<String>)> {
         ("usage", (progress.usage.tokens() > 0).then(|| usage(&progress.usage))),
     ];
     terms(&task.terms).into_iter().chain(so_far).collect()
-}
-
-fn paragraphs(parts: impl IntoIterator<Item = String>) -> String {
-    Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("\n\n")
 }
 
 pub fn task(task: &Task) -> String {

@@ -1,0 +1,57 @@
+//! Rules and classes as plain text.
+
+use std::path::Path;
+
+use super::{lines, or_else, titled};
+use crate::{
+    config::shorten_home,
+    model::{Class, Rule, Scope, text},
+    protocol::{Checked, Offered, OwnRules, Rulebook},
+};
+
+pub fn scope(scope: &Scope, home: Option<&Path>) -> String {
+    match scope {
+        Scope::Project(workspace) => format!("in {}", shorten_home(workspace, home)),
+        other => other.to_string(),
+    }
+}
+
+fn rule(rule: &Rule, home: Option<&Path>) -> [String; 3] {
+    [rule.effect.to_string(), rule.pattern.to_string(), scope(&rule.scope, home)]
+}
+
+pub fn rulebook(Rulebook { rules, own }: &Rulebook, home: Option<&Path>) -> String {
+    let empty = "No rules. `pilothouse policy add` saves one, and so does `pilothouse approve ID --always`.";
+    let offer = (!own.offered.is_empty()).then(|| {
+        format!(
+            "\n\nYour agents' own settings have {} more: see `pilothouse policy import`.",
+            text::plural(own.offered.len(), "rule")
+        )
+    });
+    or_else(titled(["EFFECT", "PATTERN", "WHERE"], rules.iter().map(|one| rule(one, home))), empty)
+        + &offer.unwrap_or_default()
+}
+
+pub fn own_rules(own: &OwnRules, home: Option<&Path>) -> String {
+    let row = |offer: &Offered| {
+        let [effect, pattern, scope] = rule(&offer.rule, home);
+        [effect, pattern, scope, shorten_home(&offer.source, home)]
+    };
+    let offered = match titled(["EFFECT", "PATTERN", "WHERE", "FROM"], own.offered.iter().map(row)) {
+        table if table.is_empty() => {
+            "Your agents' own settings have no rule that is not here already.".to_owned()
+        }
+        table => format!("{table}\n\nNothing is saved yet. Add --yes to save these, for all agents."),
+    };
+    lines(own.skipped.iter().map(|skipped| format!("Left out: {skipped}")).chain([offered]))
+}
+
+pub fn checked(checked: &Checked) -> String {
+    let part = checked.part.as_ref().filter(|_| checked.class > Class::Read);
+    format!(
+        "{}: {}{}",
+        checked.class,
+        checked.reason,
+        part.map(|part| format!("\n  {}", text::one_line(part, 200))).unwrap_or_default()
+    )
+}

@@ -1,0 +1,57 @@
+//! Sessions, and what they have used, as plain text.
+
+use std::path::Path;
+
+use super::{facts, titled, with_reason};
+use crate::{
+    config::shorten_home,
+    model::{Session, Usage, text},
+};
+
+pub fn list(sessions: &[Session], home: Option<&Path>) -> String {
+    let row = |one: &Session| {
+        let state = with_reason(one.state, one.reason) + if one.archived { ", archived" } else { "" };
+        [
+            one.id.to_string(),
+            one.name.clone(),
+            one.agent_label(),
+            state,
+            text::one_line(
+                &match one.isolation {
+                    Some(_) => format!("{} (isolated)", shorten_home(one.project(), home)),
+                    None => shorten_home(&one.cwd, home),
+                },
+                80,
+            ),
+        ]
+    };
+    titled(["ID", "NAME", "AGENT", "STATE", "FOLDER"], sessions.iter().map(row))
+}
+
+pub fn session(one: &Session, home: Option<&Path>) -> String {
+    let known = [
+        ("session", Some(format!("{} ({})", one.name, one.id))),
+        ("state", Some(with_reason(one.state, one.reason))),
+        ("agent", Some(one.agent_label())),
+        ("model", one.model_label()),
+        ("plan mode", one.plan_mode.then(|| "on".to_owned())),
+        (
+            "approvals",
+            Some(format!("{}{}", one.approvals, if one.fully_gated { "" } else { ", not fully gated" })),
+        ),
+        ("sandbox", Some(one.sandbox.to_string())),
+        ("folder", Some(shorten_home(&one.cwd, home))),
+        ("project", one.isolation.as_ref().map(|isolation| shorten_home(&isolation.project, home))),
+        ("branch", one.isolation.as_ref().map(|isolation| isolation.branch.clone())),
+        ("thread", one.thread.clone()),
+        ("chat", one.chat.as_ref().map(ToString::to_string)),
+        ("usage", (one.usage.input_tokens > 0).then(|| usage(&one.usage))),
+    ];
+    facts(known) + &one.detail.as_ref().map(|detail| format!("\n\n{detail}")).unwrap_or_default()
+}
+
+pub fn usage(usage: &Usage) -> String {
+    let tokens =
+        format!("{} in, {} out", text::quantity(usage.input_tokens), text::quantity(usage.output_tokens));
+    usage.cost_usd.map_or(tokens.clone(), |cost| format!("{tokens}, {}", text::dollars(cost)))
+}
