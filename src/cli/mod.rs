@@ -3,11 +3,14 @@
 mod ask;
 mod changes;
 mod check;
+mod daemon;
 mod demo;
 mod doctor;
 mod edit;
 mod entry_file;
+mod events;
 mod exec;
+mod grammar;
 mod hatch;
 mod history;
 mod host;
@@ -17,195 +20,33 @@ mod manual;
 mod memory;
 mod print;
 mod unit;
+mod venue;
 mod wechat;
 
 use std::{
-    ffi::OsString,
     io::{self, Write},
-    ops::ControlFlow,
-    path::PathBuf,
     process::ExitCode,
-    time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow, bail};
-use clap::{CommandFactory, Parser, Subcommand};
+use anyhow::{Result, anyhow, bail};
+use clap::CommandFactory;
 use serde_json::json;
 
-use self::print::Printer;
+use self::{
+    daemon::DaemonCommand,
+    grammar::{AnyCommand, Cli, Command, Internal},
+    print::Printer,
+    venue::Venue,
+};
 use crate::{
     agent,
     bridge::{self, login::Stage},
-    client::{self, Client, Route},
-    cockpit,
-    command::{self, address, report},
-    config::{Config, Paths, assets, hosts::Host},
-    daemon::{self, Attachment},
-    model::{Event, Seq, SessionRef, TaskId, text},
-    protocol::Purpose,
+    command::address,
+    config::{Config, Paths, assets},
+    daemon::BLOCKING_THREAD,
+    model::Seq,
     sandbox,
 };
-
-const SLOW_TO_CONNECT: Duration = Duration::from_secs(5);
-
-/// A terminal supervisor for CLI coding agents. Without a command, it opens the cockpit.
-#[derive(Parser)]
-#[command(
-    name = "pilothouse",
-    version,
-    after_help = "A SESSION is its id or its name. HOST:ID names one of another machine. Exit codes: 0 success, 1 failure, 2 usage, 124 timeout."
-)]
-struct Cli<C: Subcommand> {
-    /// Print one JSON value, or for a stream one object a line
-    #[arg(long, global = true, display_order = 100)]
-    json: bool,
-    /// Work with the daemon of a saved host, or of any ssh destination
-    #[arg(long, global = true, display_order = 100)]
-    host: Option<String>,
-    #[command(subcommand)]
-    command: Option<C>,
-}
-
-#[derive(Subcommand)]
-enum AnyCommand {
-    #[command(flatten)]
-    Public(Box<Command>),
-    #[command(flatten)]
-    Internal(Internal),
-}
-
-#[derive(Subcommand)]
-enum Command {
-    #[command(flatten)]
-    Shared(command::Command),
-    /// Wait until a task ends; exit 1 unless it is done
-    Wait {
-        task: TaskId,
-        /// Give up, with exit code 124; the task goes on
-        #[arg(long, value_name = "SECONDS", value_parser = command::seconds)]
-        timeout: Option<Duration>,
-    },
-    /// Print the events of one session, or of all
-    Events {
-        session: Option<SessionRef>,
-        /// Go on with new ones
-        #[arg(long)]
-        follow: bool,
-        /// Only those after this sequence number
-        #[arg(long, value_name = "SEQ", default_value_t = 0)]
-        since: i64,
-    },
-    /// Run an agent's own interface in a profile's sandbox; this is also how a profile logs in
-    Launch(launch::Launch),
-    /// Check the settings and the agents, and say how to mend what fails
-    Doctor,
-    /// Control the daemon, which otherwise starts on first use
-    #[command(subcommand)]
-    Daemon(DaemonCommand),
-    /// Keep the machines whose sessions show in the cockpit
-    #[command(subcommand)]
-    Host(host::HostCommand),
-    /// List the cockpit's commands and their keys
-    Keys,
-    /// Print where the settings live, and a sample of them
-    Config,
-    /// Try the cockpit with scripted agents in a scratch folder; it needs no account
-    Demo,
-    /// Run commands, parted by `;` or lines, until one fails
-    Exec {
-        /// It takes a shell's quotes and # comments, and expands nothing. `-` reads it from stdin
-        #[arg(default_value = "-")]
-        script: String,
-    },
-    /// Print the script that completes commands in a shell
-    Completions { shell: clap_complete::Shell },
-    /// Print the man page, or write one for each command
-    Manual {
-        /// Such as ~/.cargo/share/man/man1
-        folder: Option<PathBuf>,
-    },
-}
-
-/// What this binary is to its own children, and to a client on another machine.
-#[derive(Subcommand)]
-enum Internal {
-    #[command(hide = true)]
-    Keeper { charge: String, program: OsString, args: Vec<OsString> },
-    #[command(hide = true)]
-    Remount { process: i32, paths: Vec<PathBuf> },
-    #[command(hide = true)]
-    AgentHatch { purpose: Purpose, socket: PathBuf },
-    #[command(hide = true)]
-    Bridge {
-        stage: Option<Stage>,
-        #[arg(long)]
-        watch: bool,
-    },
-    #[command(hide = true)]
-    ScriptAgent,
-    #[command(hide = true)]
-    GenericAgent { tool: String, program: PathBuf },
-}
-
-#[derive(Subcommand)]
-enum DaemonCommand {
-    /// Start it, unless it runs
-    Start,
-    /// Interrupt all turns, end all agents, and exit
-    Stop,
-    /// Say whether it runs; exit 1 if not
-    Status,
-    /// Print a systemd user unit, under which no logout ends it
-    Unit {
-        /// Write it to where systemd looks, and say how to turn it on
-        #[arg(long)]
-        install: bool,
-    },
-    /// Run it in the foreground
-    Run {
-        #[arg(long, hide = true)]
-        detach: bool,
-    },
-}
-
-/// Where a command is carried out.
-#[derive(Clone)]
-pub struct Venue {
-    /// This machine's.
-    paths: Paths,
-    /// None unless the command names a host.
-    named: Option<Route>,
-}
-
-impl Venue {
-    fn at(self, host: Option<&str>) -> Result<Self> {
-        let Some(name) = host else { return Ok(self) };
-        let route = Host::named(&self.paths, name)?.map_or(Route::Local(self.paths.clone()), Route::Remote);
-        Ok(Self { named: Some(route), ..self })
-    }
-
-    fn remote(&self) -> Option<&Host> {
-        if let Some(Route::Remote(host)) = &self.named { Some(host) } else { None }
-    }
-
-    async fn open(&self) -> Result<Client> {
-        let route = self.named.clone().unwrap_or(Route::Local(self.paths.clone()));
-        let mut opening = std::pin::pin!(route.open());
-        let mut client = match (tokio::time::timeout(SLOW_TO_CONNECT, &mut opening).await, self.remote()) {
-            (Ok(opened), _) => opened?,
-            (Err(_), host) => {
-                host.iter().for_each(|host| print::note(&format!("still connecting to {}", host.name)));
-                opening.await?
-            }
-        };
-        client.report = print::note;
-        Ok(client)
-    }
-
-    async fn cockpit(&self, on_panes: bool) -> Result<ExitCode> {
-        cockpit::run(self.paths.clone(), self.named.clone(), on_panes).await
-    }
-}
 
 pub fn main() -> ExitCode {
     // Building the grammar would be a tenth of the time to the cockpit's first frame.
@@ -245,7 +86,7 @@ fn run(cli: Cli<AnyCommand>) -> Result<ExitCode> {
         // Before the runtime opens descriptors of its own.
         sandbox::detach()?;
     }
-    let venue = Venue { paths, named: None }.at(cli.host.as_deref())?;
+    let venue = Venue::new(paths).at(cli.host.as_deref())?;
     block_on(dispatch(command, venue, Printer { json: cli.json, host: None }))
 }
 
@@ -267,10 +108,8 @@ fn run_internal(command: Internal) -> Result<ExitCode> {
 
 /// One thread, which also makes it the long-lived parent of every child.
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .thread_name(daemon::BLOCKING_THREAD)
-        .enable_all()
-        .build()?;
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().thread_name(BLOCKING_THREAD).enable_all().build()?;
     let result = runtime.block_on(work);
     runtime.shutdown_background();
     result
@@ -318,9 +157,9 @@ async fn carry_out(command: Option<Command>, venue: Venue, out: Printer) -> Resu
         Some(Command::Host(command)) => return host::run(command, &paths, out).await,
         None => return venue.cockpit(false).await,
         Some(Command::Events { session, follow, since }) => {
-            events(session, follow, Seq(since), &venue, out).await?
+            events::run(session, follow, Seq(since), &venue, out).await?
         }
-        Some(Command::Daemon(command)) => control_daemon(command, paths, out).await?,
+        Some(Command::Daemon(command)) => daemon::control(command, paths, out).await?,
         Some(Command::Keys) => out.keys(&Config::load(&paths)?.keymap)?,
         Some(Command::Config) => {
             let (path, sample) = (paths.config_file(), assets::template(&paths, "config.toml")?);
@@ -338,79 +177,4 @@ async fn carry_out(command: Option<Command>, venue: Venue, out: Printer) -> Resu
         Some(Command::Manual { folder }) => manual::run(Cli::<Command>::command(), folder.as_deref(), out)?,
     }
     Ok(ExitCode::SUCCESS)
-}
-
-async fn events(
-    session: Option<SessionRef>,
-    follow: bool,
-    mut since: Seq,
-    venue: &Venue,
-    out: Printer,
-) -> Result<()> {
-    let mut client = venue.open().await?;
-    let mut print = |event: &Event| {
-        let line = || {
-            let head = format!("{:>6} {} {}", event.seq.0, text::clock(event.at), event.session);
-            format!("{head}  {}", report::event(event).replace('\n', &format!("\n{:1$}", "", head.len() + 2)))
-        };
-        out.either(event, line).map(ControlFlow::<()>::Continue)
-    };
-    if follow {
-        client::follow(&mut client, session.as_ref(), since, print).await
-    } else {
-        client::catch_up(&mut client, session.as_ref(), &mut since, &mut print).await.map(drop)
-    }
-}
-
-async fn control_daemon(command: DaemonCommand, paths: Paths, out: Printer) -> Result<()> {
-    let client = match command {
-        DaemonCommand::Run { detach } => {
-            return daemon::run(paths, if detach { Attachment::Detached } else { Attachment::Foreground })
-                .await;
-        }
-        DaemonCommand::Stop => {
-            let running = Client::find(&paths).await?;
-            let stopped = running.is_some();
-            if let Some(client) = running {
-                client.stop_daemon().await?;
-            }
-            return out.either(&json!({"stopped": stopped}), || {
-                if stopped { "Stopped the daemon" } else { "No daemon runs" }.into()
-            });
-        }
-        DaemonCommand::Unit { install } => return unit::run(install, &paths, out),
-        DaemonCommand::Start => Client::open(&paths).await?,
-        DaemonCommand::Status => {
-            Client::find(&paths).await?.context("no daemon runs; any other command starts one")?
-        }
-    };
-    client.check_version().unwrap_or_else(|mismatch| print::note(&mismatch.to_string()));
-    let (pid, version) = (client.arrival.pid, &client.arrival.hello.version);
-    out.either(&json!({"pid": pid, "version": version}), || {
-        format!("The daemon runs: version {version}, pid {pid}")
-    })
-}
-
-/// Scripts rely on each line of it, so it may only grow.
-#[test]
-fn the_commands_and_their_flags_stay() {
-    fn describe(command: &clap::Command, above: &str, lines: &mut Vec<String>) {
-        let path = format!("{above}{} ", command.get_name());
-        lines.push(path.trim_end().to_owned());
-        for argument in command.get_arguments() {
-            let name = argument
-                .get_long()
-                .map_or_else(|| argument.get_id().as_str().to_uppercase(), |long| format!("--{long}"));
-            let short = argument.get_short().map(|short| format!(" -{short}")).unwrap_or_default();
-            let need = if argument.is_required_set() { " (required)" } else { "" };
-            lines.push(format!("{path}{name}{short}{need}"));
-            let values =
-                argument.get_possible_values().into_iter().filter(|_| argument.get_action().takes_values());
-            lines.extend(values.map(|value| format!("{path}{name} = {}", value.get_name())));
-        }
-        command.get_subcommands().for_each(|below| describe(below, &path, lines));
-    }
-    let mut lines = Vec::new();
-    describe(&Cli::<Command>::command(), "", &mut lines);
-    insta::assert_snapshot!(lines.join("\n"));
 }
