@@ -18,7 +18,6 @@ pub(super) enum Folder {
     Commands,
     Presets,
     Teams,
-
     Themes,
 }
 

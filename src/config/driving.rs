@@ -43,7 +43,6 @@ pub struct AcpHabits {
     pub prompt_usage: PromptUsage,
     /// It takes the message of a denial from `_meta`.
     pub reads_reasons: bool,
-
     /// Its gate puts this before each command, where it does nothing.
     pub command_prefix: String,
     /// Matches its error for a conversation that it does not have.

@@ -11,7 +11,12 @@ use serde::Deserialize;
 use toml::Spanned;
 use toml_edit::{Array, DocumentMut};
 
-use super::{AgentSpec, Config, Paths, assets::Folder, replace_file, sandbox::Grant, toml_file::TomlFile};
+use super::{
+    AgentSpec, Config, Paths,
+    assets::Folder,
+    sandbox::Grant,
+    toml_file::{self, TomlFile},
+};
 use crate::model::{ApprovalMode, SandboxLevel, limits};
 
 const AGENT_FOLDER: &str = "agent";
@@ -214,12 +219,13 @@ impl Config {
     /// Writes grants into a profile's file, and keeps all else in it.
     pub fn add_grants(&self, paths: &Paths, name: &str, more: &[String]) -> Result<()> {
         let (had, path) = (self.profile(paths, name)?.grants, paths.profile_file(name));
-        let mut document: DocumentMut = TomlFile::read(&path)?.unwrap_or_default().text().parse()?;
+        let file = TomlFile::read(&path)?.unwrap_or_default();
+        let mut document: DocumentMut = file.text().parse()?;
         let list = document.entry("grants").or_insert(toml_edit::value(Array::new()));
         list.as_array_mut()
             .context("`grants` is no list")?
             .extend(more.iter().filter(|grant| !had.contains(grant)));
-        replace_file(&path, document.to_string().as_bytes())
+        toml_file::write(&path, &document, file.text())
     }
 
     pub fn grant(&self, name: &str) -> Result<&Grant> {
@@ -227,4 +233,16 @@ impl Config {
         let known = || grants.keys().cloned().collect::<Vec<_>>().join(", ");
         grants.get(name).with_context(|| format!("there is no grant {name:?}; choose one of {}", known()))
     }
+}
+
+#[test]
+fn a_grant_is_added_in_the_files_own_line_endings() {
+    let home = tempfile::tempdir().unwrap();
+    let paths = Paths::under(home.path());
+    let (config, file) = (Config::load(&paths).unwrap(), paths.profile_file("claude"));
+    let grant = config.containment.grants.keys().next().unwrap();
+    let own = "# Mine\r\nmodel = 'opus'\r\n";
+    super::replace_file(&file, own.as_bytes()).unwrap();
+    config.add_grants(&paths, "claude", std::slice::from_ref(grant)).unwrap();
+    assert_eq!(std::fs::read_to_string(file).unwrap(), format!("{own}grants = [\"{grant}\"]\r\n"));
 }

@@ -7,7 +7,10 @@ use serde::Deserialize;
 use toml::Spanned;
 use toml_edit::{Array, DocumentMut, Item, Table, TableLike};
 
-use super::{Paths, assets, expand_home, replace_file, toml_file::TomlFile};
+use super::{
+    Paths, assets, expand_home,
+    toml_file::{self, TomlFile},
+};
 use crate::model::{Effect, Pattern, Rule, Scope};
 
 type Lists = BTreeMap<Effect, Vec<Pattern>>;
@@ -82,9 +85,7 @@ impl RuleFile {
                 before.rules.push(rule.clone());
             }
         }
-        let ending = if text.contains("\r\n") { "\r\n" } else { "\n" };
-        let text = document.to_string().replace("\r\n", "\n").replace('\n', ending);
-        replace_file(&paths.rules_file(), text.as_bytes())?;
+        toml_file::write(&paths.rules_file(), &document, &text)?;
         Self::load(paths)
     }
 }

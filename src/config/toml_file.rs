@@ -91,7 +91,12 @@ pub(super) fn change(
     let file = TomlFile::read(path)?.unwrap_or_default();
     let mut document = file.parse::<toml::Table>().and_then(|_| Ok(file.text().parse()?))?;
     edit(&mut document)?;
-    let ending = if file.text().contains("\r\n") { "\r\n" } else { "\n" };
+    write(path, &document, file.text())
+}
+
+/// With the line endings of the text that it was read from.
+pub(super) fn write(path: &Path, document: &DocumentMut, original: &str) -> Result<()> {
+    let ending = if original.contains("\r\n") { "\r\n" } else { "\n" };
     replace_file(path, document.to_string().replace("\r\n", "\n").replace('\n', ending).as_bytes())
 }
 
