@@ -180,8 +180,8 @@ impl FromStr for Pattern {
             ensure!(!rest.starts_with('$'), "a glob has no variables; start it with ~ or /");
             ensure!(!rest.starts_with('!'), "a glob cannot be negated; use a deny rule");
             ensure!(!rest.split('/').any(|part| part == ".."), "write the whole path in place of `..`");
-            let glob = rest.trim_start_matches("./");
-            Ok(if glob.ends_with('/') { format!("{glob}**") } else { glob.to_owned() })
+            let glob = if rest.ends_with('/') { format!("{rest}**") } else { rest.to_owned() };
+            Ok(glob.trim_start_matches("./").to_owned())
         };
         Ok(match kind.to_lowercase().as_str() {
             "read" => Self::Read(glob()?),
@@ -280,6 +280,7 @@ mod tests {
             assert_eq!(text.parse::<Pattern>().unwrap().to_string(), text);
         }
         assert_eq!(" Read:./docs/ ".parse::<Pattern>().unwrap().to_string(), "read: docs/**");
+        assert_eq!("edit: ./".parse::<Pattern>().unwrap().to_string(), "edit: **");
         assert_eq!("CI=1 make\u{a0}*".parse::<Pattern>().unwrap().to_string(), "make *");
     }
 
