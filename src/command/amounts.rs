@@ -41,14 +41,17 @@ pub enum Tense {
 /// A span from now, the nearest such time of day, or a date with or without a time.
 pub fn time(text: &str, tense: Tense, now: Timestamp, zone: TimeZone) -> Result<Timestamp> {
     let (text, way) = (text.trim(), if tense == Tense::Future { 1 } else { -1 });
-    if let Ok(seconds) = span(text.trim_start_matches("in ").trim_end_matches(" ago")) {
+    let of_day = ["%H:%M", "%H:%M:%S"].into_iter().find_map(|format| Time::strptime(format, text).ok());
+    // A span can be written like 22:30:00 too, and then needs its `in` or `ago`.
+    if of_day.is_none()
+        && let Ok(seconds) = span(text.trim_start_matches("in ").trim_end_matches(" ago"))
+    {
         return Ok(now.checked_add(Span::new().try_seconds(way * i64::from(seconds))?)?);
     } else if let Ok(exact) = text.parse::<Timestamp>() {
         return Ok(exact);
     } else if let Ok(local) = text.parse::<DateTime>() {
         return Ok(local.to_zoned_datetime(zone)?.timestamp());
     }
-    let of_day = ["%H:%M", "%H:%M:%S"].into_iter().find_map(|format| Time::strptime(format, text).ok());
     let of_day = of_day
         .with_context(|| format!("{text:?} is no time; write one like 22:30, \"2027-01-31 09:00\" or 2h"))?;
     let today = now.to_zoned_datetime(zone.clone()).date();
@@ -89,6 +92,8 @@ mod tests {
         let (now, zone) = ("2027-01-10T20:00Z".parse().unwrap(), TimeZone::get("Europe/Berlin").unwrap());
         for (text, tense, expected) in [
             ("22:30", Tense::Future, "2027-01-10T21:30:00Z"),
+            ("22:30:15", Tense::Future, "2027-01-10T21:30:15Z"),
+            ("in 01:30:00", Tense::Future, "2027-01-10T21:30:00Z"),
             ("7:00", Tense::Future, "2027-01-11T06:00:00Z"),
             ("22:30", Tense::Past, "2027-01-09T21:30:00Z"),
             ("in 2h", Tense::Future, "2027-01-10T22:00:00Z"),

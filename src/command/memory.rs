@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
-use jiff::{Timestamp, civil::Date, tz::TimeZone};
+use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 
 use super::{Surroundings, prose};
 use crate::{
@@ -173,8 +173,8 @@ fn expiry(text: &str) -> Result<Expiry> {
     let zone = TimeZone::system();
     let after = |span: jiff::Span| Timestamp::now().to_zoned_datetime(zone.clone()).checked_add(span).ok();
     let later = || text.parse().ok().and_then(after).map(|end| end.timestamp());
-    let day = || Some(text.parse::<Date>().ok()?.to_zoned_datetime(zone.clone()).ok()?.timestamp());
-    match text.parse().ok().or_else(later).or_else(day) {
+    let local = || Some(text.parse::<DateTime>().ok()?.to_zoned_datetime(zone.clone()).ok()?.timestamp());
+    match text.parse().ok().or_else(later).or_else(local) {
         _ if text == "never" => Ok(Expiry::Never),
         end => {
             end.map(Expiry::At).context("write it like 2027-03-01, 2027-03-01T12:00:00Z, 30d, 12h or never")
@@ -282,4 +282,12 @@ impl MemoryCommand {
             environment: here.environment.clone(),
         })
     }
+}
+
+#[test]
+fn an_expiry_keeps_its_time_of_day() {
+    let [day, midnight, noon] =
+        ["2027-03-01", "2027-03-01 00:00", "2027-03-01 12:00"].map(|text| expiry(text).unwrap());
+    assert_eq!(day, midnight);
+    assert_ne!(day, noon);
 }

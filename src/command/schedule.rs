@@ -86,7 +86,8 @@ pub fn timing_of(text: &str, zone: &Zone) -> Result<Timing> {
     let (text, now) = (text.trim(), Timestamp::now());
     let timing = match text.split_once(' ').unwrap_or((text, "")) {
         ("every", span) => Timing::EverySeconds(amounts::span(span)?),
-        ("at" | "in", time) => Timing::At(amounts::time(time, Tense::Future, now, zone.get()?)?),
+        ("in", _) => Timing::At(amounts::time(text, Tense::Future, now, zone.get()?)?),
+        ("at", time) => Timing::At(amounts::time(time, Tense::Future, now, zone.get()?)?),
         _ => Timing::Cron(Vec::from_iter(text.split_whitespace()).join(" ")),
     };
     timing.first(now, zone).map(|_| timing)
