@@ -7,6 +7,7 @@ use clap::Subcommand;
 
 use super::Surroundings;
 use crate::{
+    config::keys::Key,
     model::{Arrangement, PaneId, Preset, SessionRef, Side, TerminalInput},
     protocol::{NewPane, PaneOf, PaneOp, Request, TerminalOp},
 };
@@ -96,6 +97,14 @@ pub enum PaneCommand {
     Break { pane: PaneId },
 }
 
+fn press(name: &str) -> Result<TerminalInput> {
+    let key = name
+        .parse::<Key>()
+        .ok()
+        .with_context(|| format!("{name:?} is not a key; write it like ctrl-c or up"))?;
+    Ok(TerminalInput::Key(key.into()))
+}
+
 impl PaneCommand {
     pub fn request(self, here: &Surroundings) -> Result<Request> {
         let (pane, change) = match self {
@@ -121,14 +130,6 @@ impl PaneCommand {
                 } else {
                     TerminalInput::Text
                 });
-                let press = |name: &str| {
-                    Ok(TerminalInput::Key(
-                        crokey::parse(name)
-                            .ok()
-                            .with_context(|| format!("{name:?} is not a key; write it like ctrl-c or up"))?
-                            .into(),
-                    ))
-                };
                 let keys = key.iter().map(String::as_str).chain(enter.then_some("enter")).map(press);
                 return Ok(Request::Terminal(TerminalOp::Input(
                     vec![pane],
@@ -160,4 +161,10 @@ impl PaneCommand {
         };
         Ok(Request::Pane(PaneOp::Arrange(pane, change)))
     }
+}
+
+#[test]
+fn a_capital_is_pressed_as_one() {
+    let TerminalInput::Key(key) = press("G").unwrap() else { unreachable!() };
+    assert_eq!(key.code, crossterm::event::KeyCode::Char('G'));
 }

@@ -26,6 +26,12 @@ impl From<KeyEvent> for Key {
     }
 }
 
+impl From<Key> for KeyEvent {
+    fn from(key: Key) -> Self {
+        key.0.into()
+    }
+}
+
 impl std::str::FromStr for Key {
     type Err = String;
 
