@@ -243,6 +243,28 @@ fn codex_is_refused_if_it_does_not_echo_the_asking_policy() {
 }
 
 #[test]
+fn codex_hands_steering_back_when_its_turn_never_begins() {
+    let opened = json!({"thread": {"id": "T"}, "model": "m", "approvalPolicy": "untrusted", "approvalsReviewer": "user"});
+    for is_refused in [true, false] {
+        let mut operator = Operator::new("codex");
+        operator.hear(r#"{"id":1,"result":{}}"#);
+        operator.hear(r#"{"id":3,"result":{"config":{}}}"#);
+        operator.order(Order::Steer(message("one more thing")));
+        if is_refused {
+            operator.hear(&json!({"id": 6, "result": opened}).to_string());
+            operator.hear(r#"{"id":7,"error":{"message":"no"}}"#);
+        } else {
+            operator.order(Order::Interrupt);
+        }
+        assert!(
+            matches!(operator.reports[..], [.., Report::SteerMissed(_), Report::TurnEnded(_)]),
+            "{:#?}",
+            operator.story
+        );
+    }
+}
+
+#[test]
 fn claude_is_doubted_if_it_does_not_echo_its_promises() {
     let mut operator = Operator::new("claude");
     let said = json!({"claude_code_version": "3.0.0", "current_permission_mode": "bypassPermissions"});

@@ -216,6 +216,11 @@ impl Codex {
         );
     }
 
+    fn end_turn(&mut self, outcome: Outcome, out: &mut Output) {
+        self.miss_steers(out);
+        out.report(Report::TurnEnded(outcome));
+    }
+
     fn answer(&mut self, id: &AskId, answer: Answer, out: &mut Output) {
         let Some(pending) = self.gate.take(id) else { return };
         // A denial has no room for words, so they are steered in just ahead of it.
@@ -231,7 +236,7 @@ impl Codex {
 
     fn interrupt(&mut self, out: &mut Output) {
         if self.waiting.take().is_some() {
-            out.report(Report::TurnEnded(Outcome::Interrupted(None)));
+            self.end_turn(Outcome::Interrupted(None), out);
         }
         for (thread, turn) in &self.turns {
             self.peer.request(
@@ -336,8 +341,7 @@ impl Codex {
         }
         let all_quiet = self.turns.is_empty() && !self.items.subagents_at_work();
         if let Some(outcome) = self.outcome.take_if(|outcome| all_quiet || *outcome != Outcome::Done) {
-            self.miss_steers(out);
-            out.report(Report::TurnEnded(outcome));
+            self.end_turn(outcome, out);
         }
     }
 
@@ -399,7 +403,7 @@ impl Driver for Codex {
             }
             Incoming::Response(Purpose::Handshake(step), result) => self.handshake(step, result, out)?,
             Incoming::Response(Purpose::StartTurn, Err(refusal)) => {
-                out.report(Report::TurnEnded(Outcome::Failed(Problem::new(Reason::Agent, refusal.message))));
+                self.end_turn(Outcome::Failed(Problem::new(Reason::Agent, refusal.message)), out);
             }
             Incoming::Response(Purpose::Steer(prompt), Err(_)) => {
                 if let Some(refused) = self.untaken_steers.iter().position(|(_, sent)| *sent == prompt) {
