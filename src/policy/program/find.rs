@@ -105,7 +105,9 @@ impl Walk<'_> {
 /// What `find` may come up with: under each root, each name that it is after, or else any.
 fn found(roots: &[&str], expression: &[Value]) -> Vec<Value> {
     // Tests after an action do not narrow it.
-    let first_action = expression.iter().position(|word| matches!(&**word, "-delete" | "-exec" | "-execdir"));
+    let first_action = expression
+        .iter()
+        .position(|word| matches!(&**word, "-delete" | "-exec" | "-execdir" | "-ok" | "-okdir"));
     let is_narrowed = first_action.is_none_or(|action| {
         expression[..action].iter().any(|word| word.ends_with("name") || word.ends_with("path"))
     });

@@ -208,6 +208,7 @@ fn a_sandbox_makes_some_things_a_write() {
         "npm i left-pad",
         "find . -delete",
         "find . -delete -name '*.pyc'",
+        "yes | find . -ok rm {} \\; -name '*.pyc'",
         "find . -name target -type d -prune -o -delete",
         "rm --recursiv src",
     ];
