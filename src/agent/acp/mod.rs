@@ -3,6 +3,8 @@
 mod action;
 mod calls;
 mod choices;
+mod handshake;
+mod speech;
 mod spending;
 mod wire;
 
@@ -14,32 +16,26 @@ use serde_json::{Value, json};
 use self::{
     calls::Calls,
     choices::{Choices, PLAN_MODE},
+    handshake::Step,
+    speech::Speech,
     spending::Spending,
-    wire::{
-        Capabilities, FromGate, Initialized, Opened, PermissionOption, PermissionRequest, PromptResult,
-        Update,
-    },
+    wire::{Capabilities, FromGate, PermissionOption, PermissionRequest, PromptResult, Update},
 };
 use super::{
-    AskId, Driver, Invocation, Message, NotUnderstood, Order, Output, Report, Setup, Understood, base64,
-    content_text, refusal,
+    AskId, Driver, Invocation, Message, Order, Output, Report, Setup, Understood, base64, content_text,
+    refusal,
     rpc::{self, Incoming, Peer, Refusal, RequestId},
 };
-use crate::{
-    config::DriverKind,
-    model::{
-        Answer, Block, CallId, Catalog, EventBody, Image, OWN_SERVER, Offer, Outcome, Problem, Reason,
-        Stream, Subject, Tuning, Usage, limits, text,
-    },
+use crate::model::{
+    Answer, Block, CallId, Catalog, EventBody, Image, Offer, Outcome, Problem, Reason, Subject, Tuning,
+    Usage, text,
 };
 
-const VERSION: u32 = 1;
 const AUTH_REQUIRED: i64 = -32000;
 const NOT_FOUND: i64 = -32002;
 
 enum Purpose {
-    Initialize,
-    Open,
+    Handshake(Step),
     Prompt,
     Model,
     Mode,
@@ -62,9 +58,7 @@ pub struct Acp {
     /// What goes with the next prompt.
     context: Vec<Block>,
     context_used: u64,
-    /// ACP has only chunks, so a message ends when something else begins.
-    speaking: Option<(Stream, String)>,
-    message_id: Option<String>,
+    speech: Speech,
     calls: Calls,
     permissions: BTreeMap<AskId, Permission>,
 }
@@ -92,64 +86,10 @@ impl Acp {
             waiting: None,
             context: Vec::new(),
             context_used: 0,
-            speaking: None,
-            message_id: None,
+            speech: Speech::default(),
             calls: Calls::default(),
             permissions: BTreeMap::new(),
         }
-    }
-
-    fn handshake(&mut self, step: Purpose, result: Value, out: &mut Output) -> Understood {
-        match step {
-            Purpose::Initialize => {
-                Ok(Initialized::deserialize(result).map(|said| self.initialized(said, out))?)
-            }
-            _ => self.opened(Option::<Opened>::deserialize(result)?.unwrap_or_default(), out),
-        }
-    }
-
-    fn initialized(&mut self, said: Initialized, out: &mut Output) {
-        let title = &self.setup.spec.title;
-        if said.protocol_version != VERSION {
-            let detail =
-                format!("{title} speaks version {} of ACP, and Pilothouse {VERSION}.", said.protocol_version);
-            return out.report(Report::Broken(Problem::new(Reason::Ungated, detail)));
-        }
-        out.check_version(&self.setup.spec, said.agent_info.and_then(|info| info.version).as_deref());
-        self.capabilities = said.agent_capabilities;
-        if !self.capabilities.load_session && self.setup.spec.driver != DriverKind::Generic {
-            self.setup.thread = None;
-            out.event(EventBody::warning(format!(
-                "{title} cannot resume a conversation, so it forgets this one when it is stopped or ended for being idle."
-            )));
-        }
-        let server =
-            |(command, args)| json!({"name": OWN_SERVER, "command": command, "args": args, "env": []});
-        let mut params = json!({"cwd": self.setup.cwd, "mcpServers": Vec::from_iter(self.setup.own_server.split_first().map(server))});
-        let method = self.setup.thread.as_ref().map_or("session/new", |thread| {
-            params["sessionId"] = json!(thread);
-            "session/load"
-        });
-        self.peer.request(method, params, Purpose::Open, out);
-    }
-
-    fn opened(&mut self, mut opened: Opened, out: &mut Output) -> Understood {
-        if !self.is_gated {
-            let detail = format!("{} did not load the plugin that makes it ask.", self.setup.spec.title);
-            out.report(Report::Broken(Problem::new(Reason::Ungated, detail)));
-            return Ok(());
-        }
-        let session = opened.session_id.take().or(self.setup.thread.take()).ok_or(NotUnderstood)?;
-        out.reports.extend(self.capabilities.load_session.then(|| Report::Thread(session.clone())));
-        self.session = Some(session);
-        (self.choices, self.catalog.models) = Choices::of(opened);
-        if let Some(model) = &self.choices.default_model {
-            out.report(Report::Catalog(self.catalog.clone()));
-            out.report(Report::Model(model.clone()));
-        }
-        let wanted = std::mem::take(&mut self.setup.tuning);
-        self.tune(wanted, out);
-        Ok(())
     }
 
     fn tune(&mut self, wanted: Tuning, out: &mut Output) {
@@ -263,22 +203,16 @@ impl Acp {
             Update::AgentMessageChunk { content, .. }
                 if content["text"].as_str().is_some_and(|text| text.starts_with("[MODE_UPDATE] ")) => {}
             Update::AgentMessageChunk { content, message_id } => {
-                if message_id != self.message_id {
-                    self.finish_speaking(out);
-                    self.message_id = message_id;
-                }
-                self.speak(Stream::Message, content_text(&content), out);
+                self.speech.say(message_id, content_text(&content), out)
             }
-            Update::AgentThoughtChunk { content } => {
-                self.speak(Stream::Reasoning, content_text(&content), out)
-            }
+            Update::AgentThoughtChunk { content } => self.speech.think(content_text(&content), out),
             Update::ToolCall(call) => {
-                self.finish_speaking(out);
+                self.speech.finish(out);
                 self.calls.update(call, &self.setup, out);
                 self.withdraw_stale_permissions(out);
             }
             Update::Plan { entries } => {
-                self.finish_speaking(out);
+                self.speech.finish(out);
                 out.event(EventBody::Plan { text: String::new(), steps: entries });
             }
             Update::CurrentModeUpdate { current_mode_id } => {
@@ -301,29 +235,8 @@ impl Acp {
         }
     }
 
-    fn speak(&mut self, stream: Stream, chunk: String, out: &mut Output) {
-        // An endless message is stored in parts, so that it cannot fill the memory.
-        if self
-            .speaking
-            .as_ref()
-            .is_some_and(|(current, said)| *current != stream || said.len() > limits::TEXT / 2)
-        {
-            self.finish_speaking(out);
-        }
-        self.speaking.get_or_insert((stream.clone(), String::new())).1.push_str(&chunk);
-        out.delta(stream, chunk);
-    }
-
-    fn finish_speaking(&mut self, out: &mut Output) {
-        match self.speaking.take().map(|(stream, said)| (stream, said.trim().to_owned())) {
-            Some((Stream::Reasoning, text)) if !text.is_empty() => out.event(EventBody::Reasoning { text }),
-            Some((_, text)) if !text.is_empty() => out.event(EventBody::Message { text }),
-            _ => {}
-        }
-    }
-
     fn turn_ended(&mut self, result: Result<Value, Refusal>, out: &mut Output) {
-        self.finish_speaking(out);
+        self.speech.finish(out);
         self.calls.close_all(&self.setup, out);
         self.withdraw_stale_permissions(out);
         let result = result.map(|result| PromptResult::deserialize(result).unwrap_or_default());
@@ -350,13 +263,7 @@ impl Acp {
 
 impl Driver for Acp {
     fn start(&mut self, out: &mut Output) -> Invocation {
-        // No `fs` and no `terminal`: serving them would act in the daemon, on the agent's behalf.
-        let params = json!({
-            "protocolVersion": VERSION,
-            "clientCapabilities": {"fs": {"readTextFile": false, "writeTextFile": false}, "terminal": false},
-            "clientInfo": {"name": "pilothouse", "version": env!("CARGO_PKG_VERSION")},
-        });
-        self.peer.request("initialize", params, Purpose::Initialize, out);
+        self.initialize(out);
         Invocation::default()
     }
 
@@ -385,7 +292,7 @@ impl Driver for Acp {
             Incoming::Request { id, method, params } if method == "session/request_permission" => {
                 let request = PermissionRequest::deserialize(params)
                     .inspect_err(|_| out.lines.push(id.unsupported()))?;
-                self.finish_speaking(out);
+                self.speech.finish(out);
                 let (call, action) = self.calls.asked(request.tool_call, &self.setup, out);
                 let (ask, summary) = (id.ask(), text::one_line(&action.summary(&self.setup.workspace), 200));
                 out.report(Report::Ask {
@@ -398,29 +305,7 @@ impl Driver for Acp {
             }
             Incoming::Request { id, .. } => out.lines.push(id.unsupported()),
             Incoming::Response(Purpose::Prompt, result) => self.turn_ended(result, out),
-            Incoming::Response(step @ (Purpose::Initialize | Purpose::Open), Ok(result)) => {
-                self.handshake(step, result, out).inspect_err(|_| {
-                    let detail = format!(
-                        "{} gave a reply that is not ACP when it was started.",
-                        self.setup.spec.title
-                    );
-                    out.report(Report::Broken(Problem::new(Reason::Agent, detail)));
-                })?;
-            }
-            Incoming::Response(Purpose::Initialize | Purpose::Open, Err(refusal)) => {
-                let mut problem = problem(&refusal, None);
-                let is_lost = self
-                    .setup
-                    .spec
-                    .acp
-                    .lost_thread
-                    .as_ref()
-                    .is_some_and(|pattern| pattern.extract(&problem.detail).is_some());
-                if is_lost && self.setup.thread.is_some() {
-                    problem.reason = Reason::ThreadLost;
-                }
-                out.report(Report::Broken(problem))
-            }
+            Incoming::Response(Purpose::Handshake(step), result) => self.handshake(step, result, out)?,
             Incoming::Response(Purpose::Model, Ok(_)) => {
                 out.reports.extend(
                     self.setup.tuning.model.clone().or(self.choices.default_model.clone()).map(Report::Model),
@@ -447,7 +332,7 @@ impl Driver for Acp {
     }
 
     fn hang_up(&mut self, out: &mut Output) {
-        self.finish_speaking(out);
+        self.speech.finish(out);
     }
 }
 
