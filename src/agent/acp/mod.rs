@@ -231,7 +231,7 @@ impl Acp {
                     ..Usage::default()
                 }));
             }
-            Update::UserMessageChunk => {}
+            Update::Ignored => {}
         }
     }
 

@@ -129,8 +129,8 @@ pub enum Update {
         size: u64,
         cost: Option<Cost>,
     },
-    #[serde(alias = "session_info_update", alias = "config_option_update")]
-    UserMessageChunk,
+    #[serde(rename = "user_message_chunk", alias = "session_info_update", alias = "config_option_update")]
+    Ignored,
 }
 
 /// A field that is absent keeps its earlier value.

@@ -52,7 +52,7 @@ impl Conversation {
                     out.nested(parent, EventBody::Reasoning { text });
                 }
                 Block::ToolUse { id, name, input } => self.tool_use(id, &name, &input, parent, cwd, out),
-                Block::Text { .. } | Block::Thinking { .. } | Block::RedactedThinking => {}
+                Block::Text { .. } | Block::Thinking { .. } | Block::Ignored => {}
                 Block::ToolResult { .. } | Block::Other => understood = Err(NotUnderstood),
             }
         }

@@ -220,7 +220,7 @@ impl Claude {
                 self.conversation.background_ended(call, &status, summary.unwrap_or_default(), out);
             }
             System::CommandsChanged { commands } => self.set_commands(&commands, out),
-            System::HookResponse { .. } | System::TaskNotification { .. } | System::ThinkingTokens => {}
+            System::HookResponse { .. } | System::TaskNotification { .. } | System::Ignored => {}
         }
     }
 
@@ -366,7 +366,7 @@ impl Driver for Claude {
                 out.report(Report::Forgot);
                 out.event(EventBody::info("The agent began a new conversation."));
             }
-            Line::StreamEvent { .. } | Line::CommandLifecycle { .. } | Line::ToolProgress => {}
+            Line::StreamEvent { .. } | Line::CommandLifecycle { .. } | Line::Ignored => {}
         }
         Ok(())
     }

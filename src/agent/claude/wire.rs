@@ -36,8 +36,8 @@ pub enum Line {
     RateLimitEvent {
         rate_limit_info: LimitWindow,
     },
-    #[serde(alias = "attachment", alias = "keep_alive", alias = "tool_use_summary")]
-    ToolProgress,
+    #[serde(rename = "tool_progress", alias = "attachment", alias = "keep_alive", alias = "tool_use_summary")]
+    Ignored,
 }
 
 #[derive(Deserialize)]
@@ -91,8 +91,8 @@ pub enum Block {
         content: Value,
         is_error: Option<bool>,
     },
-    #[serde(alias = "image", alias = "document")]
-    RedactedThinking,
+    #[serde(rename = "redacted_thinking", alias = "image", alias = "document")]
+    Ignored,
     #[serde(other)]
     Other,
 }
@@ -204,9 +204,14 @@ pub enum System {
     CommandsChanged {
         commands: Vec<Offer>,
     },
-    #[serde(alias = "task_started", alias = "task_progress", alias = "task_updated")]
+    #[serde(
+        rename = "thinking_tokens",
+        alias = "task_started",
+        alias = "task_progress",
+        alias = "task_updated"
+    )]
     #[serde(alias = "background_tasks_changed", alias = "hook_started", alias = "hook_progress")]
-    ThinkingTokens,
+    Ignored,
 }
 
 #[derive(Deserialize)]

@@ -164,7 +164,7 @@ impl Items {
             Item::SubAgentActivity { id, kind, agent_thread_id, agent_path } if kind == "started" => {
                 return self.adopt(&agent_thread_id, id, &agent_path, parent, out);
             }
-            Item::SubAgentActivity { .. } | Item::UserMessage { .. } | Item::Sleep => return,
+            Item::SubAgentActivity { .. } | Item::UserMessage { .. } | Item::Ignored => return,
             Item::CommandExecution { id, status, aggregated_output, exit_code, .. } => ToolResult {
                 call: id,
                 status: tool_status(&status),

@@ -57,12 +57,13 @@ enum Item {
         output: Value,
     },
     #[serde(
+        rename = "web_search_call",
         alias = "tool_search_call",
         alias = "tool_search_output",
         alias = "ghost_snapshot",
         alias = "compaction"
     )]
-    WebSearchCall,
+    Ignored,
 }
 
 #[derive(Deserialize)]

@@ -178,8 +178,8 @@ pub enum Item {
     UserMessage {
         content: Vec<InputPart>,
     },
-    #[serde(alias = "hookPrompt", alias = "functionCallOutput")]
-    Sleep,
+    #[serde(rename = "sleep", alias = "hookPrompt", alias = "functionCallOutput")]
+    Ignored,
 }
 
 #[derive(Deserialize)]
