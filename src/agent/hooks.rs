@@ -165,8 +165,12 @@ pub(super) fn added_context(event: &str, text: &str) -> Value {
     }
 }
 
-fn denial(reason: &str) -> Value {
-    json!({"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason}})
+pub(super) fn decision(decision: &str, reason: &str) -> Value {
+    json!({"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": decision, "permissionDecisionReason": reason}})
+}
+
+pub(super) fn denial(reason: &str) -> Value {
+    decision("deny", reason)
 }
 
 impl Driver for Hooked {

@@ -14,7 +14,7 @@ use super::{
     wire::{ControlRequest, ToolCall},
 };
 use crate::{
-    agent::{AskId, NotUnderstood, Output, Report, Setup, Understood, hooks::TIMEOUT_SECONDS, refusal},
+    agent::{AskId, NotUnderstood, Output, Report, Setup, Understood, hooks, refusal},
     model::{Answer, CallId, Subject},
 };
 
@@ -39,7 +39,7 @@ pub struct Gate {
 
 impl Gate {
     pub fn hooks() -> Value {
-        json!({"PreToolUse": [{"hookCallbackIds": ["gate"], "timeout": TIMEOUT_SECONDS, "onFailure": "block"}]})
+        json!({"PreToolUse": [{"hookCallbackIds": ["gate"], "timeout": hooks::TIMEOUT_SECONDS, "onFailure": "block"}]})
     }
 
     pub fn request(&mut self, id: AskId, request: &Value, setup: &Setup, out: &mut Output) -> Understood {
@@ -79,23 +79,18 @@ impl Gate {
 
     pub fn answer(&mut self, id: &AskId, answer: Answer, out: &mut Output) {
         let Some(Pending { stage, mut call, subject }) = self.pending.remove(id) else { return };
-        let decision = |decision, reason: String| {
-            json!({"hookSpecificOutput": {
-                "hookEventName": "PreToolUse", "permissionDecision": decision, "permissionDecisionReason": reason,
-            }})
-        };
         let response = match (stage, answer, subject) {
             (Stage::Callback, Answer::Allow, subject) => {
                 self.allowed.extend(call.tool_use_id.clone().map(|id| (id, call)));
                 // Without an opinion, a read does not set off the user's PermissionRequest hooks.
                 match subject {
                     Subject::Action(action) if action.must_be_gated() => {
-                        decision("ask", "Allowed in Pilothouse".into())
+                        hooks::decision("ask", "Allowed in Pilothouse")
                     }
                     _ => json!({}),
                 }
             }
-            (Stage::Callback, other, _) => decision("deny", refusal(&other)),
+            (Stage::Callback, other, _) => hooks::denial(&refusal(&other)),
             (Stage::Permission, Answer::Allow, _) => json!({"behavior": "allow", "updatedInput": call.input}),
             (Stage::Permission, Answer::Replies(replies), Subject::Questions(questions)) => {
                 call.input["answers"] =

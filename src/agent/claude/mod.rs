@@ -244,13 +244,7 @@ impl Claude {
         for tokens in
             by_model.map_or_else(|| Vec::from_iter(&result.usage), |models| models.values().collect())
         {
-            usage.add(Usage {
-                input_tokens: tokens.all_input(),
-                cached_tokens: tokens.cache_read_input_tokens.unwrap_or(0),
-                output_tokens: tokens.output_tokens,
-                cost_usd: tokens.cost_usd,
-                ..Usage::default()
-            });
+            usage.add(Usage { cost_usd: tokens.cost_usd, ..tokens.usage() });
         }
         usage.context_size =
             by_model.zip(self.model.as_ref()).and_then(|(models, own)| models.get(own)?.context_window);

@@ -94,7 +94,7 @@ impl Format for Saved {
             (known.cwd, known.at) = (known.cwd.take().or(line.cwd.clone()), line.timestamp.or(known.at));
         }
         match line.kind {
-            _ if line.is_sidechain.or(line.is_meta) == Some(true) || line.is_meta == Some(true) => {}
+            _ if line.is_sidechain == Some(true) || line.is_meta == Some(true) => {}
             "user" if line.is_compact_summary == Some(true) => {
                 out.event(EventBody::info("The agent compacted its conversation."))
             }
@@ -133,12 +133,7 @@ impl Format for Saved {
 
 impl Saved {
     fn count(&mut self, id: Option<String>, tokens: &Tokens, out: &mut Output) {
-        let now = Usage {
-            input_tokens: tokens.all_input(),
-            cached_tokens: tokens.cache_read_input_tokens.unwrap_or(0),
-            output_tokens: tokens.output_tokens,
-            ..Usage::default()
-        };
+        let now = tokens.usage();
         let before = if id.is_some() && id == self.counted.0 { self.counted.1 } else { Usage::default() };
         self.counted = (id, now);
         let more = now.since(&before);

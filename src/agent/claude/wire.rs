@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::model::{CallId, Offer, RateLimit};
+use crate::model::{CallId, Offer, RateLimit, Usage};
 
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -118,6 +118,16 @@ impl Tokens {
     pub fn all_input(&self) -> u64 {
         let cached = [self.cache_read_input_tokens, self.cache_creation_input_tokens];
         cached.into_iter().flatten().fold(self.input_tokens, u64::saturating_add)
+    }
+
+    /// Without the cost.
+    pub fn usage(&self) -> Usage {
+        Usage {
+            input_tokens: self.all_input(),
+            cached_tokens: self.cache_read_input_tokens.unwrap_or(0),
+            output_tokens: self.output_tokens,
+            ..Usage::default()
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::{collections::HashMap, path::PathBuf};
 
 use super::wire::{Change, ChangeKind, Item};
 use crate::{
-    agent::{Output, content_text, pretty},
+    agent::{Output, Report, content_text, pretty},
     model::{Action, CallId, EventBody, FileDiff, FileStatus, ToolResult, ToolStatus, text},
 };
 
@@ -158,7 +158,7 @@ impl Items {
             }
             Item::Plan { text } => return out.nested(parent, EventBody::Plan { text, steps: Vec::new() }),
             Item::ContextCompaction => {
-                out.reports.extend(parent.is_none().then_some(crate::agent::Report::KeptLatest));
+                out.reports.extend(parent.is_none().then_some(Report::KeptLatest));
                 return out.nested(parent, EventBody::info("The conversation was compacted."));
             }
             Item::SubAgentActivity { id, kind, agent_thread_id, agent_path } if kind == "started" => {
