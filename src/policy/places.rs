@@ -38,6 +38,10 @@ impl Access {
         }
     }
 
+    fn deletes(self) -> bool {
+        matches!(self, Self::Delete | Self::DeleteTree)
+    }
+
     fn target(self, path: &Path) -> Target {
         match self {
             Self::Look | Self::Read => Target::Read(path.to_owned()),
@@ -119,7 +123,7 @@ impl Classifier {
         if path.is_unknown() {
             return vec![Finding::risky(format!("{} a path that is not known until it runs", access.verb()))];
         }
-        if is_stream(&spelled) && !matches!(access, Access::Delete | Access::DeleteTree) {
+        if is_stream(&spelled) && !access.deletes() {
             return Vec::new();
         }
         let mut findings = vec![self.judge_place(&spelled, access)];
@@ -130,8 +134,7 @@ impl Classifier {
         };
         for path in std::iter::once(PathBuf::from(&**path)).chain(matches) {
             // Deleting a link leaves its target alone.
-            let unlinks = matches!(access, Access::Delete | Access::DeleteTree)
-                && !path.as_os_str().as_encoded_bytes().ends_with(b"/");
+            let unlinks = access.deletes() && !path.as_os_str().as_encoded_bytes().ends_with(b"/");
             let real = match path.parent().zip(path.file_name()).filter(|_| unlinks) {
                 Some((folder, name)) => {
                     disk::resolve(folder, &self.ground.workspace).map(|folder| folder.join(name))
@@ -165,7 +168,6 @@ impl Classifier {
     fn judge_place(&self, path: &Path, access: Access) -> Finding {
         let (short, verb, zone) = (Value::from(self.short(path)), access.verb(), self.zone(path));
         let only_reads = matches!(access, Access::Look | Access::Read);
-        let deletes = matches!(access, Access::Delete | Access::DeleteTree);
         let sees = !matches!(access, Access::Look | Access::Write) || zone != Zone::Workspace;
         let holds_home = self.ground.home.as_ref().is_some_and(|home| home.starts_with(path));
         let finding = match zone {
@@ -190,7 +192,7 @@ impl Classifier {
                 Finding::risky(format!("{verb} {short}, which decides what git or an agent runs")).guarded()
             }
             _ if only_reads || access == Access::Any => Finding::new(Class::Read, format!("{verb} {short}")),
-            _ if deletes => self.judge_deletion(&short, access, zone),
+            _ if access.deletes() => self.judge_deletion(&short, access, zone),
             _ => Finding::new(Class::Write, format!("{verb} {short}")),
         };
         finding.touching(access.target(Path::new(&Value::from(path.to_string_lossy()).spelled())))

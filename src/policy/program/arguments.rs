@@ -1,11 +1,14 @@
 //! Sorts a program's arguments into subcommands, options and operands, as its entry describes them.
 
-use super::Call;
+use super::{Call, UNKNOWN_ARGUMENT, UNKNOWN_OPTION};
 use crate::{
     config::knowledge::{Entry, Knowledge, Options, Role, Words},
     model::Class,
     policy::value::{ANY, Value},
 };
+
+/// What the program does with it, the position of its word, and its value.
+pub type Argument = (Role, usize, Value);
 
 pub struct Parsed<'k> {
     /// That of the innermost subcommand.
@@ -14,7 +17,7 @@ pub struct Parsed<'k> {
     /// The subcommand for which a short name stood.
     pub meant: Option<String>,
     /// What options were given, with what each does with it.
-    pub values: Vec<(Role, usize, Value)>,
+    pub values: Vec<Argument>,
     flags: Vec<(String, usize)>,
     operands: Vec<(usize, Value)>,
     /// The entries above, whose options count too.
@@ -216,7 +219,7 @@ impl<'k> Parsed<'k> {
     }
 
     /// Each operand with its role in `entry`, up to the first that takes all the rest.
-    pub fn roles(&self, entry: &Entry, class: Class) -> Vec<(Role, usize, Value)> {
+    pub fn roles(&self, entry: &Entry, class: Class) -> Vec<Argument> {
         let skipped = usize::from(self.has_any(&self.entry.instead.0).is_some());
         let fallback = entry.operands.0.last().copied().unwrap_or(if class == Class::Read {
             Role::Read
@@ -239,11 +242,11 @@ impl<'k> Parsed<'k> {
     }
 
     /// A word that makes all of this uncertain, and why.
-    pub fn doubt(&self, operands: &[(Role, usize, Value)], sandboxed: bool) -> Option<(usize, &'static str)> {
+    pub fn doubt(&self, operands: &[Argument], sandboxed: bool) -> Option<(usize, &'static str)> {
         let wraps =
             operands.iter().any(|(role, ..)| matches!(role, Role::Command | Role::Package | Role::Task));
         if let Some(position) = self.misread.or(self.strange.filter(|_| wraps)) {
-            return Some((position, "has an option that is not known, so what it runs is uncertain"));
+            return Some((position, UNKNOWN_OPTION));
         }
         let base = self.entry.judgement(sandboxed).map(|(class, _)| class);
         let can_worsen = self.has_subcommands
@@ -257,9 +260,7 @@ impl<'k> Parsed<'k> {
             .find(|(position, word)| word.starts_with(ANY) && *position <= self.options_end);
         let option = self.flags.iter().find(|(name, _)| name.contains(ANY));
         let unknown = operand.map(|operand| operand.0).or(option.map(|option| option.1));
-        unknown
-            .filter(|_| can_worsen)
-            .map(|position| (position, "has an argument that is not known until it runs"))
+        unknown.filter(|_| can_worsen).map(|position| (position, UNKNOWN_ARGUMENT))
     }
 
     /// Whether it only prints its version or its help.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::Call;
+use super::{Call, UNKNOWN_ARGUMENT};
 use crate::{
     config::knowledge::Role,
     model::Class,
@@ -62,7 +62,7 @@ impl Walk<'_> {
                 ),
                 "-name" | "-iname" | "-path" | "-ipath" | "-regex" | "-newer" => drop(positions.next()),
                 _ if call.line[position].is_unknown() => {
-                    self.refuse("has an argument that is not known until it runs", call.span(&[position]));
+                    self.refuse(UNKNOWN_ARGUMENT, call.span(&[position]));
                 }
                 _ => {}
             }

@@ -5,13 +5,14 @@ mod call;
 mod code;
 mod find;
 mod roles;
+mod running;
 mod sed;
 
 use std::path::Path;
 
 pub use call::Call;
 
-use self::arguments::Parsed;
+use self::arguments::{Argument, Parsed};
 use super::{
     Classifier, disk,
     places::{Access, Zone},
@@ -22,6 +23,10 @@ use crate::{
     config::knowledge::{Entry, ListName, Role},
     model::Class,
 };
+
+const UNKNOWN_PROGRAM: &str = "runs a program that is not known until then";
+const UNKNOWN_OPTION: &str = "has an option that is not known, so what it runs is uncertain";
+const UNKNOWN_ARGUMENT: &str = "has an argument that is not known until it runs";
 
 impl Classifier {
     pub(super) fn knows(&self, program: &str) -> bool {
@@ -44,10 +49,7 @@ impl Walk<'_> {
             return (Value::any(), Failure::AsOnSuccess);
         }
         if name.is_unknown() || !name.is_known() && !name.contains('/') {
-            return (
-                self.refuse("runs a program that is not known until then", call.span(&[])),
-                Failure::AsOnSuccess,
-            );
+            return (self.refuse(UNKNOWN_PROGRAM, call.span(&[])), Failure::AsOnSuccess);
         }
         let before = self.state.clone();
         let function = self.state.function(&name).cloned();
@@ -198,7 +200,7 @@ impl Walk<'_> {
     }
 
     /// What a `prints` template stands for.
-    fn printed(&self, template: &str, call: &Call, operands: &[(Role, usize, Value)]) -> Value {
+    fn printed(&self, template: &str, call: &Call, operands: &[Argument]) -> Value {
         let files: Vec<_> =
             operands.iter().filter(|(role, ..)| matches!(role, Role::Look | Role::Read)).collect();
         let input = call.input.clone().filter(|_| files.is_empty()).unwrap_or_else(Value::any);
@@ -208,7 +210,7 @@ impl Walk<'_> {
             "{lines}" => input.maybe(),
             "{found}" if files.is_empty() => format!("{NAME}\n").into(),
             "{found}" => {
-                let below = |(_, _, path): &&(Role, usize, Value)| match path.is_glob() {
+                let below = |(_, _, path): &&Argument| match path.is_glob() {
                     true => format!("{}\n", &**path),
                     // One that is a file is found itself.
                     false if self.classifier.is_secret(path) => format!("{NAME}/{}\n", &**path),
@@ -217,7 +219,9 @@ impl Walk<'_> {
                 files.iter().map(below).collect::<String>().into()
             }
             "{cwd}" => self.variable("PWD"),
-            "{workspace}" if self.is_at_home() => self.classifier.ground.workspace.to_string_lossy().into(),
+            "{workspace}" if self.is_in_workspace() => {
+                self.classifier.ground.workspace.to_string_lossy().into()
+            }
             "{workspace}" => Value::any(),
             _ => template.replace("{name}", &Value::name()).replace("{any}", &Value::any()).into(),
         }

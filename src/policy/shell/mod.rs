@@ -218,7 +218,7 @@ impl Walk<'_> {
                 Finding::risky("goes up from a path that may be a link made just now").at(span.clone()),
             );
         }
-        let is_plain = path.starts_with(['/', '~']) || self.is_at_home();
+        let is_plain = path.starts_with(['/', '~']) || self.is_in_workspace();
         // What a search found comes one to a line.
         let paths: Vec<_> = if path.contains(NAME) { path.lines().collect() } else { vec![path] };
         for path in paths.into_iter().filter(|path| !path.is_empty() && path.len() <= limits::PATH) {
@@ -244,7 +244,7 @@ impl Walk<'_> {
         }
     }
 
-    pub fn is_at_home(&self) -> bool {
+    pub fn is_in_workspace(&self) -> bool {
         let is_inside = |cwd: &PathBuf| {
             disk::resolve(cwd, &self.classifier.ground.workspace)
                 .is_some_and(|real| self.classifier.zone(&real) == Zone::Workspace)
