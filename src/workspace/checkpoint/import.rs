@@ -13,7 +13,7 @@ use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 
 use super::{
     Latest, Store,
-    scan::{Facts, Listing, differing, uncover},
+    listing::{Facts, Listing, differing, uncover},
     tree::{self, Kind},
 };
 use crate::model::{Checkpoint, limits};

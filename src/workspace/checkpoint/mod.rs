@@ -2,9 +2,12 @@
 //! written, and its settings are never read.
 
 mod import;
+mod listing;
 mod patch;
 mod restore;
+mod rules;
 mod scan;
+mod sources;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -21,11 +24,15 @@ use ignore::gitignore::Gitignore;
 pub use import::Progress;
 pub use patch::count_files;
 pub use restore::reversed;
-pub use scan::Rules;
+pub use rules::Rules;
 use serde::{Deserialize, Serialize};
 pub use tree::Changes;
 
-use self::scan::{Listing, Memo, Scan, Tracked};
+use self::{
+    listing::{Facts, Listing},
+    scan::Scan,
+    sources::{Memo, Tracked},
+};
 use super::git::{self, Git};
 use crate::model::Checkpoint;
 
@@ -274,7 +281,7 @@ impl Store {
 }
 
 impl Latest {
-    fn facts(&self, path: &Path) -> Option<scan::Facts> {
+    fn facts(&self, path: &Path) -> Option<Facts> {
         let entries = self.listing.get(path.parent()?.as_os_str())?;
         let index =
             entries.binary_search_by(|(name, _)| Some(name.as_os_str()).cmp(&path.file_name())).ok()?;
