@@ -17,8 +17,15 @@ pub struct Git {
     program: PathBuf,
     folder: PathBuf,
     variables: Environment,
-    /// Names of the filters that must not run, and whether a file that has one is then an error.
-    muted: (Vec<String>, bool),
+    muted: Muted,
+}
+
+/// The filters that must not run.
+#[derive(Clone, Default)]
+struct Muted {
+    filters: Vec<String>,
+    /// A file that has one is then an error.
+    are_needed: bool,
 }
 
 impl Git {
@@ -70,13 +77,13 @@ impl Git {
             .text(&["config", "-z", "--name-only", "--get-regexp", r"^filter\..*\.(clean|process)$"])
             .unwrap_or_default();
         let filters = keys.split('\0').filter_map(|key| Some(key.rsplit_once('.')?.0.to_owned()));
-        self.muted.0 = filters.filter(|filter| filter != "filter.lfs").collect();
+        self.muted.filters = filters.filter(|filter| filter != "filter.lfs").collect();
         self
     }
 
     /// A file is refused rather than stored without its filter, which may be what encrypts it.
     pub fn needing_filters(&self) -> Self {
-        Self { muted: (self.muted.0.clone(), true), ..self.clone() }
+        Self { muted: Muted { are_needed: true, ..self.muted.clone() }, ..self.clone() }
     }
 
     /// Commits as Pilothouse where the user has told git no name.
@@ -101,7 +108,7 @@ impl Git {
 
     /// No hook runs, since one may just have come from an agent.
     pub fn command(&self, args: &[&str]) -> Command {
-        let (mut git, (filters, are_needed)) = (self.beside(&self.program), &self.muted);
+        let (mut git, Muted { filters, are_needed }) = (self.beside(&self.program), &self.muted);
         for filter in filters {
             git.args(
                 ["clean=", "process=", &format!("required={are_needed}")]

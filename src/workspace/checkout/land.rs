@@ -96,33 +96,7 @@ impl Lander<'_> {
                 )
             }
             Landing::Branch | Landing::Pr => {
-                let gh = self.gh.filter(|_| self.how == Landing::Pr);
-                ensure!(
-                    self.how == Landing::Branch || gh.is_some(),
-                    "a pull request needs GitHub's `gh`, which is not installed"
-                );
-                // A fetch moves a branch only forward, and never the one that is checked out.
-                let name = [
-                    "fetch",
-                    "--no-write-fetch-head",
-                    "--no-recurse-submodules",
-                    ".",
-                    &format!("{work}:refs/heads/{branch}"),
-                ];
-                self.git.text(&name).with_context(|| {
-                    format!("the project's branch {branch} is checked out, or has commits of its own")
-                })?;
-                let sentence = match gh {
-                    Some(gh) => {
-                        self.git
-                            .text(&["push", "--quiet", "origin", &format!("refs/heads/{branch}")])
-                            .with_context(|| format!("the branch {branch} is made, but not pushed"))?;
-                        self.propose(gh, &branch, onto.as_deref()).with_context(|| {
-                            format!("the branch {branch} is pushed, but has no pull request")
-                        })?
-                    }
-                    None => format!("The project has the work as the branch {branch}"),
-                };
+                let sentence = self.make_branch(&branch, &work, onto.as_deref())?;
                 (work.clone(), self.git.text(&["merge-base", &head, &work]).unwrap_or(head), sentence)
             }
         };
@@ -132,6 +106,36 @@ impl Lander<'_> {
         let changed = self.git.text(&["diff-tree", "-r", "-z", "--name-only", &since, &result])?;
         let files = changed.split_terminator('\0').map(str::to_owned).collect();
         Ok(Outcome::Landed { sentence, commit: result, files, left_out: found.left_out })
+    }
+
+    /// For a pull request, it is also pushed and proposed. Gives a sentence about what was done.
+    fn make_branch(&self, branch: &str, work: &str, onto: Option<&str>) -> Result<String> {
+        let gh = self.gh.filter(|_| self.how == Landing::Pr);
+        ensure!(
+            self.how == Landing::Branch || gh.is_some(),
+            "a pull request needs GitHub's `gh`, which is not installed"
+        );
+        // A fetch moves a branch only forward, and never the one that is checked out.
+        let name = [
+            "fetch",
+            "--no-write-fetch-head",
+            "--no-recurse-submodules",
+            ".",
+            &format!("{work}:refs/heads/{branch}"),
+        ];
+        self.git.text(&name).with_context(|| {
+            format!("the project's branch {branch} is checked out, or has commits of its own")
+        })?;
+        Ok(match gh {
+            Some(gh) => {
+                self.git
+                    .text(&["push", "--quiet", "origin", &format!("refs/heads/{branch}")])
+                    .with_context(|| format!("the branch {branch} is made, but not pushed"))?;
+                self.propose(gh, branch, onto)
+                    .with_context(|| format!("the branch {branch} is pushed, but has no pull request"))?
+            }
+            None => format!("The project has the work as the branch {branch}"),
+        })
     }
 
     /// The checkout never learns of this commit, so the next one must be joined to it here, unless
