@@ -1,8 +1,9 @@
 //! Keeps paths of a workspace read-only for as long as a sandbox lives.
 //!
 //! A mount needs something to cover, so a path that is missing gets a placeholder. Each, and each
-//! flag that is set in git's index, is written to a journal first. All sandboxes of a workspace hold a shared lock on that, and whoever gets
-//! it alone takes the placeholders away: the last to leave, or after a crash, the next daemon.
+//! flag that is set in git's index, is written to a journal first. All sandboxes of a workspace hold
+//! a shared lock on that, and whoever gets it alone takes the placeholders away: the last to leave,
+//! or after a crash, the next daemon.
 
 use std::{
     fs::File,

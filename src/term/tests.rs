@@ -1,3 +1,5 @@
+//! The emulator without a program: what input sends, and what output shows.
+
 use crossterm::event::{KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 use proptest::{prelude::*, test_runner::RngSeed};
 

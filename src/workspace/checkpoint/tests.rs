@@ -1,3 +1,5 @@
+//! Checkpoints and undoing, on real folders with real git.
+
 use std::{
     collections::BTreeMap,
     ffi::OsStr,
