@@ -29,7 +29,6 @@ use crate::{
         limits,
     },
     protocol::{NewSession, Reply, ThreadRecord},
-    store::{ChatWrite, Write},
     workspace::{self, Place},
 };
 
@@ -77,12 +76,7 @@ pub(super) async fn run(adapter: Arc<dyn Adapter>, station: Arc<Station>, door: 
     let work = async {
         loop {
             match door.reader.read(move |db| db.next_inbound(channel)).await? {
-                Some(inbound) => {
-                    let handled = ChatWrite::Handled(channel, inbound.via.message.clone());
-                    take(inbound, Some(&*adapter), &station, &door).await?;
-                    // The loop has written that too, unless it knew the key already.
-                    door.reader.commit(vec![Write::Chat(handled)]).await?;
-                }
+                Some(inbound) => drop(take(inbound, Some(&*adapter), &station, &door).await?),
                 None => station.inbox_has_more.notified().await,
             }
         }

@@ -50,13 +50,18 @@ impl Supervisor {
         if is_direct {
             return result;
         }
-        self.journal.write(Write::Chat(ChatWrite::Handled(thread.channel, inbound.via.message.clone())));
+        self.mark_handled(inbound);
         match result {
             Ok(Handled::Reply(Reply::Done(text))) => self.post_to(thread, &text),
             Ok(_) => {}
             Err(error) => self.post_to(thread, &format!("Not done: {}", defuse(&format!("{error:#}")))),
         }
         Ok(Handled::done(String::new()))
+    }
+
+    /// Until then, its clerk brings it again.
+    pub(super) fn mark_handled(&mut self, Inbound { via, .. }: &Inbound) {
+        self.journal.write(Write::Chat(ChatWrite::Handled(via.thread.channel, via.message.clone())));
     }
 
     fn session_of(&self, thread: &ChatThread) -> Option<SessionId> {

@@ -206,6 +206,9 @@ impl Supervisor {
 
     pub async fn handle(&mut self, Call { mut work, responder }: Call) {
         if let Some(reply) = responder.key.as_ref().and_then(|key| self.journal.earlier_reply(key)) {
+            if let Work::Chat(delivery) = &work {
+                self.mark_handled(&delivery.inbound);
+            }
             return self.journal.then(move |_| responder.send(Ok(reply)));
         }
         let handled = match &mut work {
