@@ -60,7 +60,7 @@ pub enum Errand {
     Answer {
         wanted: Option<ApprovalId>,
         answer: Answer,
-        /// For each request that waits, whether this channel may give it that answer.
+        /// For each request that can be meant, whether this channel may give it that answer.
         checked: HashMap<ApprovalId, Result<()>>,
     },
     Other(Wish),
@@ -189,15 +189,14 @@ impl Case<'_> {
         self.check_reach(id).await.map(|()| Errand::Resume(id))
     }
 
+    /// Without an id, only the loop knows which request the thread was shown, so all are checked.
     async fn answer(&self, wanted: Option<ApprovalId>, answer: Answer) -> Result<Errand> {
-        let mut checked = HashMap::new();
-        for approval in self.door.reader.read(|db| db.all_approvals()).await? {
-            let verdict = match answer {
-                Answer::Deny { message: None } => Ok(()),
-                Answer::Allow if lock(&self.station.unshown).contains(&approval.id) => {
-                    Err(anyhow::anyhow!("a part of it could not be delivered here"))
-                }
-                _ => self.check_reach(approval.session).await,
+        let (waiting, mut checked) = (self.door.reader.read(|db| db.all_approvals()).await?, HashMap::new());
+        for approval in waiting.into_iter().filter(|approval| wanted.is_none_or(|id| id == approval.id)) {
+            let verdict = if answer == Answer::Allow && lock(&self.station.unshown).contains(&approval.id) {
+                Err(anyhow::anyhow!("a part of it could not be delivered here"))
+            } else {
+                reach::check_answer(&answer, approval.session, &self.settings.roots, self.door).await
             };
             checked.insert(approval.id, verdict);
         }

@@ -279,8 +279,8 @@ async fn answer(
     let Some(approval) = waiting.into_iter().find(|approval| Some(approval.id) == wanted) else {
         return refuse(StatusCode::NOT_FOUND, "no such request waits");
     };
-    if answer != (Answer::Deny { message: None })
-        && let Err(cause) = reach::check(approval.session, &bearer.settings.roots, &server.door).await
+    if let Err(cause) =
+        reach::check_answer(&answer, approval.session, &bearer.settings.roots, &server.door).await
     {
         return refuse(StatusCode::FORBIDDEN, format!("it can only be denied here, without a text: {cause}"));
     } else if answer == Answer::Allow && !approval.sandboxed {

@@ -5,7 +5,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use tokio::task::spawn_blocking;
 
-use crate::{daemon::connection::Door, model::SessionId, profile, workspace::Place};
+use crate::{
+    daemon::connection::Door,
+    model::{Answer, SessionId},
+    profile,
+    workspace::Place,
+};
 
 /// With links resolved. A sandbox lets an agent write all of a repository, so that must lie within a root too.
 pub fn confine(folder: &Path, roots: &[PathBuf]) -> Result<Place> {
@@ -45,4 +50,12 @@ pub async fn check(id: SessionId, roots: &[PathBuf], door: &Door) -> Result<()> 
         })
     })
     .await?
+}
+
+/// A denial without words tells the agent nothing, so it alone also passes beyond the roots.
+pub async fn check_answer(answer: &Answer, id: SessionId, roots: &[PathBuf], door: &Door) -> Result<()> {
+    match answer {
+        Answer::Deny { message: None } => Ok(()),
+        _ => check(id, roots, door).await,
+    }
 }
