@@ -63,7 +63,9 @@ pub enum Errand {
         /// For each request that can be meant, whether this channel may give it that answer.
         checked: HashMap<ApprovalId, Result<()>>,
     },
-    Other(Wish),
+    Status,
+    Stop,
+    Reset,
 }
 
 pub enum Recipient {
@@ -163,13 +165,15 @@ impl Case<'_> {
             Wish::Cwd(wanted) => self.choose_folder(wanted).await?,
             Wish::Reset => {
                 (self.record.agent, self.record.cwd) = (None, None);
-                Errand::Other(wish)
+                Errand::Reset
             }
             Wish::Resume => self.resume().await?,
             Wish::Approve(wanted) => self.answer(wanted, Answer::Allow).await?,
             Wish::Deny(wanted, message) => self.answer(wanted, Answer::Deny { message }).await?,
             Wish::Answer(wanted, text) => self.answer(wanted, Answer::Replies(vec![text])).await?,
-            wish => Errand::Other(wish),
+            Wish::Status => Errand::Status,
+            Wish::Stop => Errand::Stop,
+            Wish::Help => Errand::Say(words::help(via.thread.channel)),
         })
     }
 

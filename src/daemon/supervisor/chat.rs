@@ -10,7 +10,7 @@ use crate::{
     daemon::{
         chat::{
             clerk::{Delivery, Errand, Recipient},
-            words::{self, Wish, defuse},
+            words::defuse,
         },
         machine::Input,
         queue::Placement,
@@ -91,20 +91,19 @@ impl Supervisor {
             Errand::Answer { wanted, answer, checked } => {
                 self.answer_from_chat(wanted, answer, checked, inbound)?
             }
-            Errand::Other(Wish::Status) => self.thread_status(thread)?,
-            Errand::Other(Wish::Stop) => {
+            Errand::Status => self.thread_status(thread)?,
+            Errand::Stop => {
                 let mut sessions = self.with_work(thread);
                 if let Some(own) = self.session_of(thread).filter(|own| sessions.contains(own)) {
                     sessions = vec![own];
                 }
                 self.stop_from_chat(&sessions)
             }
-            Errand::Other(Wish::Reset) => {
+            Errand::Reset => {
                 let stopped = self.stop_from_chat(&self.with_work(thread));
                 self.bind(None, thread);
                 stopped + " Your next message begins a new session, with the channel's own agent and folder."
             }
-            Errand::Other(_) => words::help(thread.channel),
         }))
     }
 
