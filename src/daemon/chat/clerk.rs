@@ -1,18 +1,14 @@
 //! Takes each stored message to the daemon's loop, with its rights checked, its folder confined and its files fetched.
 
-use std::{
-    collections::HashMap,
-    convert::Infallible,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{collections::HashMap, convert::Infallible, path::PathBuf, sync::Arc};
 
-use anyhow::{Context, Result, bail, ensure};
-use cap_std::{ambient_authority, fs::Dir};
+use anyhow::{Context, Result, ensure};
 use tokio::task::spawn_blocking;
 
 use super::{
-    Current, Station, Way, lock, pause_after, reach,
+    Current, Station, Way,
+    attachments::Attachments,
+    lock, reach,
     words::{self, Wish},
 };
 use crate::{
@@ -22,19 +18,15 @@ use crate::{
         connection::Door,
         opening,
     },
-    gateway::{Adapter, Fault},
+    gateway::Adapter,
     model::{
         Answer, ApprovalId, Environment, Image, SandboxLevel, Session, SessionId,
-        chat::{Inbound, InboundKind, RemoteFile},
+        chat::{Inbound, InboundKind},
         limits,
     },
     protocol::{NewSession, Reply, ThreadRecord},
-    workspace::{self, Place},
+    workspace::Place,
 };
-
-/// In a session's folder, where its sandbox can read them.
-const FILES: &str = ".pilothouse-files";
-const DOWNLOAD_TRIES: u32 = 4;
 
 /// A message, with all that needs a disk or a network done.
 pub struct Delivery {
@@ -306,78 +298,12 @@ impl Case<'_> {
             text += "\n\nThis is a reply to:";
             text.extend(quote.lines().map(|line| format!("\n> {line}")));
         }
-        let mut images = Vec::new();
-        for file in files {
-            let name = plain_name(&file.name);
-            let bytes = self
-                .fetch(file)
-                .await
-                .with_context(|| format!("{name} could not be fetched, so nothing was sent"))?;
-            match workspace::image_of(bytes.clone()).ok().filter(|_| images.len() < limits::IMAGES) {
-                Some(image) => images.push((name, image)),
-                None => {
-                    let workspace = workspace.clone();
-                    let path = spawn_blocking(move || keep(&workspace, &name, &bytes))
-                        .await?
-                        .context("the file could not be saved")?;
-                    text += &format!("\n\nAttached: {}", path.display());
-                }
-            }
-        }
+        let Attachments { images, saved } = Attachments::take(files, self.adapter, &workspace).await?;
+        text.extend(saved.iter().map(|path| format!("\n\nAttached: {}", path.display())));
         Ok(Errand::Task {
             to,
             text: if text.is_empty() { "See the image.".to_owned() } else { text.trim().to_owned() },
             images,
         })
     }
-
-    async fn fetch(&self, file: &RemoteFile) -> Result<Vec<u8>> {
-        let adapter = self.adapter.context("this channel has no files")?;
-        let mut faults = 0;
-        loop {
-            faults += 1;
-            match adapter.fetch(file).await {
-                Ok(bytes) => return Ok(bytes),
-                Err(fault @ (Fault::Passing(_) | Fault::Throttled(_))) if faults < DOWNLOAD_TRIES => {
-                    tokio::time::sleep(pause_after(&fault, faults).min(super::LONGEST_PAUSE)).await
-                }
-                Err(fault) => bail!("{fault}"),
-            }
-        }
-    }
-}
-
-/// One part of a path, which no shell or agent takes for more than a name.
-fn plain_name(name: &str) -> String {
-    let last = name.rsplit(['/', '\\']).next().unwrap_or_default();
-    let plain: String = last
-        .chars()
-        .map(|sign| if sign.is_alphanumeric() || "._-".contains(sign) { sign } else { '_' })
-        .collect();
-    let end =
-        plain[plain.ceil_char_boundary(plain.len().saturating_sub(120))..].trim_start_matches(['.', '-']);
-    if end.is_empty() { "file" } else { end }.to_owned()
-}
-
-/// An agent may have made links there, and none is followed out of the folder.
-fn keep(workspace: &Path, name: &str, bytes: &[u8]) -> std::io::Result<PathBuf> {
-    let root = Dir::open_ambient_dir(workspace, ambient_authority())?;
-    let own = Path::new(FILES).join(&uuid::Uuid::new_v4().simple().to_string()[..8]);
-    root.create_dir_all(FILES)?;
-    root.create_dir(&own)?;
-    let folder = root.open_dir(&own)?;
-    for (name, bytes) in [(".gitignore", &b"*\n"[..]), (name, bytes)] {
-        std::io::Write::write_all(
-            &mut folder.open_with(name, cap_std::fs::OpenOptions::new().write(true).create_new(true))?,
-            bytes,
-        )?;
-    }
-    Ok(workspace.join(own).join(name))
-}
-
-#[test]
-fn a_file_keeps_only_a_harmless_name() {
-    let names =
-        ["../../.bashrc", "..", "a b;$(c).txt", "报告.pdf", "-rf", "C:\\x\\y.log", ""].map(plain_name);
-    assert_eq!(names, ["bashrc", "file", "a_b___c_.txt", "报告.pdf", "rf", "y.log", "file"]);
 }

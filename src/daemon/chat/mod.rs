@@ -3,6 +3,7 @@
 //! For each, `porter` decides who is heard and stores their messages, `clerk` takes those to the daemon's
 //! loop, and `courier` sends what the loop has put into the outbox.
 
+mod attachments;
 pub mod clerk;
 mod courier;
 mod http;
