@@ -12,7 +12,7 @@ use super::{
     words::{self, Wish},
 };
 use crate::{
-    config::{Config, channels::ChannelSettings, expand_home},
+    config::{Config, Paths, ProfileEntry, channels::ChannelSettings, expand_home},
     daemon::{
         call::{Opening, Work},
         connection::Door,
@@ -24,6 +24,7 @@ use crate::{
         chat::{Inbound, InboundKind},
         limits,
     },
+    profile::Profile,
     protocol::{NewSession, Reply, ThreadRecord},
     workspace::Place,
 };
@@ -222,8 +223,14 @@ impl Case<'_> {
         all
     }
 
+    /// Those of them that are installed, in words.
+    async fn choices(&self) -> Result<String> {
+        let (agents, config, paths) = (self.agents(), self.config.clone(), self.door.paths.clone());
+        Ok(spawn_blocking(move || list_installed(agents, &config, &paths, Environment::current())).await?)
+    }
+
     async fn choose_agent(&mut self, wanted: Option<String>) -> Result<Errand> {
-        let choices = self.agents().join(", ");
+        let choices = self.choices().await?;
         let Some(wanted) = wanted else {
             let next = self
                 .record
@@ -236,7 +243,8 @@ impl Case<'_> {
         let agent = self.agents().into_iter().find(|agent| agent.eq_ignore_ascii_case(&wanted));
         let agent =
             agent.with_context(|| format!("that is no agent of this channel. You can choose: {choices}"))?;
-        self.open(Some(agent.clone())).await?;
+        let entry = self.open(Some(agent.clone())).await?.entry;
+        spawn_blocking(move || check_installed(&entry, &Arc::new(Environment::current()))).await??;
         Ok(Errand::Afresh(format!(
             "Your next message begins a session with {}.",
             self.record.agent.insert(agent)
@@ -306,4 +314,36 @@ impl Case<'_> {
             images,
         })
     }
+}
+
+fn check_installed(entry: &ProfileEntry, shell: &Arc<Environment>) -> Result<()> {
+    Profile { spec: entry.spec(SandboxLevel::Workspace), shell: shell.clone() }.program().map(drop)
+}
+
+fn list_installed(mut agents: Vec<String>, config: &Config, paths: &Paths, shell: Environment) -> String {
+    let shell = Arc::new(shell);
+    agents
+        .retain(|name| config.profile(paths, name).and_then(|entry| check_installed(&entry, &shell)).is_ok());
+    if agents.is_empty() {
+        "nothing, since no agent of this channel is installed".to_owned()
+    } else {
+        agents.join(", ")
+    }
+}
+
+#[test]
+fn only_agents_that_are_installed_are_offered() {
+    let home = tempfile::tempdir().unwrap();
+    let paths = Paths::under(home.path());
+    let shell = Environment([("PATH".to_owned(), home.path().display().to_string())].into());
+    let offered = |agents: [&str; 2]| {
+        list_installed(
+            agents.map(str::to_owned).into(),
+            &Config::load(&paths).unwrap(),
+            &paths,
+            shell.clone(),
+        )
+    };
+    assert_eq!(offered(["claude", "script"]), "script");
+    assert!(offered(["claude", "no-such-profile"]).starts_with("nothing"));
 }
