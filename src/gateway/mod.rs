@@ -30,6 +30,9 @@ pub enum Fault {
     /// This one call will never succeed.
     #[error("{0}")]
     Refused(String),
+    /// A refusal whose meaning is not documented. It may pass, or come for ever.
+    #[error("{0}")]
+    Unclear(String),
     #[error("the service takes no more messages for this chat until its user writes again")]
     Held,
     #[error("{0:#}")]

@@ -22,6 +22,8 @@ use crate::{
 const HOLD: Duration = Duration::from_secs(3600);
 /// A card is changed no more often than letters are sent, and for a step alone, not more often than this.
 const CARD_PACE: Duration = Duration::from_secs(2);
+/// So many unclear refusals of one letter take about three minutes.
+const UNCLEAR_TRIES: u32 = 10;
 const TYPING: Duration = Duration::from_secs(5);
 const REFUSED: &str = "A message could not be delivered here. The cockpit has it.";
 
@@ -39,6 +41,8 @@ struct Courier {
 struct Pause {
     until: Instant,
     faults: u32,
+    /// How many of those were unclear refusals.
+    unclear: u32,
     /// It ends when its user writes.
     is_held: bool,
 }
@@ -99,8 +103,9 @@ impl Courier {
         let (result, now) = (self.adapter.send(&letter, &earlier).await, Instant::now());
         self.sent_at.retain(|_, at| now - *at < Duration::from_secs(60));
         self.sent_at.insert(thread.parts().0.to_owned(), now);
-        let faults = self.paused.remove(&thread).map_or(0, |pause| pause.faults);
-        let (way, writes) = match result {
+        let (faults, mut unclear) =
+            self.paused.remove(&thread).map_or((0, 0), |pause| (pause.faults, pause.unclear));
+        let (way, writes) = match result.map_err(|fault| count_unclear(fault, &mut unclear)) {
             Ok(posted) => (Way::UP, vec![ChatWrite::Settled(letter, Some(posted))]),
             Err(Fault::Refused(cause)) => {
                 let first_asks = card.and_then(|card| card.asks).filter(|_| earlier.posted.is_none());
@@ -114,7 +119,7 @@ impl Courier {
                 if matches!(fault, Fault::Throttled(_) | Fault::Login(_)) {
                     self.quiet_until = until;
                 }
-                self.paused.insert(thread.clone(), Pause { until, faults: faults + 1, is_held });
+                self.paused.insert(thread.clone(), Pause { until, faults: faults + 1, unclear, is_held });
                 (
                     if is_held {
                         Way(Health::Up, Some(format!("{thread}: {fault}")))
@@ -128,6 +133,15 @@ impl Courier {
         self.door.reader.commit(writes.into_iter().map(Write::Chat).collect()).await?;
         self.station.note(&self.door, |condition| condition.sending = way);
         Ok(())
+    }
+}
+
+/// An unclear refusal that keeps coming is taken for a final one, or its letter would block the thread for ever.
+fn count_unclear(fault: Fault, count: &mut u32) -> Fault {
+    *count += u32::from(matches!(fault, Fault::Unclear(_)));
+    match fault {
+        Fault::Unclear(cause) if *count >= UNCLEAR_TRIES => Fault::Refused(cause),
+        fault => fault,
     }
 }
 
@@ -154,4 +168,15 @@ pub async fn show_typing(adapter: Arc<dyn Adapter>, station: Arc<Station>, door:
         }
         sleep_until(next).await;
     }
+}
+
+#[test]
+fn only_unclear_refusals_use_up_the_tries_of_a_letter() {
+    let mut count = 0;
+    let mut is_final = |fault| matches!(count_unclear(fault, &mut count), Fault::Refused(_));
+    for _ in 1..UNCLEAR_TRIES {
+        assert!(!is_final(Fault::Unclear("-7".into())));
+        assert!(!is_final(anyhow::anyhow!("the network is down").into()));
+    }
+    assert!(is_final(Fault::Unclear("-7".into())));
 }

@@ -63,6 +63,22 @@ fn log_in(why: &str) -> Fault {
     Fault::Login(format!("{why}. Run `pilothouse channel login wechat`"))
 }
 
+impl Reply {
+    fn checked(self, status: StatusCode) -> Result<Self, Fault> {
+        let (ret, code) = (self.ret, self.errcode);
+        let words = || {
+            format!("WeChat answered {status}, {ret}/{code} {}", self.errmsg.as_deref().unwrap_or_default())
+        };
+        match (ret, code) {
+            (0, 0) if status.is_success() => Ok(self),
+            (0, 0) => Err(anyhow!(words()).into()),
+            (STALE_TOKEN, _) | (_, STALE_TOKEN) => Err(log_in("the login has expired")),
+            (TOO_MANY, _) => Err(Fault::Held),
+            _ => Err(Fault::Unclear(words())),
+        }
+    }
+}
+
 impl Wechat {
     pub fn new(client: Client, login: Option<WechatLogin>) -> Self {
         Self { client, login, tickets: Mutex::default() }
@@ -84,14 +100,7 @@ impl Wechat {
             StatusCode::UNAUTHORIZED => return Err(log_in("the login has expired")),
             _ => answer.json()?,
         };
-        let words = reply.errmsg.clone().unwrap_or_default();
-        match (reply.ret, reply.errcode) {
-            (0, 0) if answer.status.is_success() => Ok(reply),
-            (STALE_TOKEN, _) | (_, STALE_TOKEN) => Err(log_in("the login has expired")),
-            (TOO_MANY, _) => Err(Fault::Held),
-            // What the others mean is not documented, so no letter is given up for one.
-            (ret, code) => Err(anyhow!("WeChat answered {}, {ret}/{code} {words}", answer.status).into()),
-        }
+        reply.checked(answer.status)
     }
 }
 
@@ -160,4 +169,11 @@ impl Adapter for Wechat {
         .await
         .map(drop)
     }
+}
+
+#[test]
+fn an_unknown_code_is_unclear_and_a_bad_status_alone_passes() {
+    let checked = |ret, status| Reply { ret, ..Reply::default() }.checked(status);
+    assert!(matches!(checked(-7, StatusCode::OK), Err(Fault::Unclear(_))));
+    assert!(matches!(checked(0, StatusCode::FORBIDDEN), Err(Fault::Passing(_))));
 }
