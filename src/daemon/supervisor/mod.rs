@@ -20,6 +20,7 @@ mod starts;
 mod submit;
 mod takeover;
 mod tasks;
+mod teammates;
 mod teams;
 mod turns;
 mod watch;
