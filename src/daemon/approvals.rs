@@ -55,7 +55,7 @@ impl Approvals {
         Ok(asked)
     }
 
-    pub fn raise(&mut self, mut asked: Asked, journal: &mut Journal) -> ApprovalId {
+    pub fn raise(&mut self, mut asked: Asked, journal: &mut Journal) {
         asked.approval.id = self.last_id.advance();
         let Approval { id, call, kind, summary, reason, .. } = asked.approval.clone();
         tracing::info!(approval = %id, session = %asked.origin.session, %kind, "approval requested");
@@ -66,7 +66,6 @@ impl Approvals {
         );
         save(&asked.approval, journal);
         self.pending.insert(id, asked);
-        id
     }
 
     /// Saves and announces the approval if `edit` changes it.

@@ -46,7 +46,7 @@ pub fn task_item(kind: AwayKind, at: Timestamp, session: &Session, task: &Task) 
 
 /// A report that still lacks its changes.
 pub struct Draft {
-    pub away: Away,
+    away: Away,
     changers: Vec<TaskId>,
     jobs: HashMap<SessionId, Job>,
 }

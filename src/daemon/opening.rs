@@ -77,6 +77,16 @@ pub fn settle(
     Ok(Opening { wish, entry, place, sandbox, approvals, checkouts: None, notice })
 }
 
+/// Each that can be read, or `only` one, which must be. It looks at the disk.
+pub fn profiles(only: Option<&str>, config: &Config, paths: &Paths) -> Result<Vec<ProfileEntry>> {
+    Ok(match only {
+        Some(name) => vec![config.profile(paths, name)?],
+        None => {
+            config.profile_names(paths).iter().filter_map(|name| config.profile(paths, name).ok()).collect()
+        }
+    })
+}
+
 /// How each profile, or `only` one, would fare in `place`. The best choice comes first.
 pub async fn survey(
     place: Place,
@@ -89,14 +99,7 @@ pub async fn survey(
     let (workspace, paths) = (place.workspace.clone(), paths.clone());
     let answer = reader.read(move |db| db.trust(&workspace)).await?;
     let survey = move || {
-        let entries = match only {
-            Some(name) => vec![config.profile(&paths, &name)?],
-            None => config
-                .profile_names(&paths)
-                .iter()
-                .filter_map(|name| config.profile(&paths, name).ok())
-                .collect(),
-        };
+        let entries = profiles(only.as_deref(), &config, &paths)?;
         let status = |entry: ProfileEntry| {
             let profile = Profile { spec: entry.spec(SandboxLevel::Workspace), shell: shell.clone() };
             AgentStatus {

@@ -68,7 +68,7 @@ pub struct Run {
     pub said: Vec<(String, String)>,
     pub unfinished: Unfinished,
     pub stderr: StderrTail,
-    pub renewal: Renewal,
+    renewal: Renewal,
     /// The variables that the agent's own settings named when it started.
     pub referred: BTreeSet<String>,
     /// For the requests that are about to be reported.
@@ -148,10 +148,6 @@ impl Run {
             || self.renewal == Renewal::Wanted && !self.machine.has_background_work()
     }
 
-    pub fn renew(&mut self, urgency: Renewal) {
-        self.renewal = self.renewal.max(urgency);
-    }
-
     pub fn terminate(&mut self) {
         self.orders = None;
     }
@@ -182,6 +178,13 @@ impl Runs {
 
     pub fn remove(&mut self, session: SessionId) -> Option<Run> {
         self.runs.remove(&session)
+    }
+
+    /// Nothing is to be done for a session without a process.
+    pub fn renew(&mut self, session: SessionId, urgency: Renewal) {
+        if let Some(run) = self.get_mut(session) {
+            run.renewal = run.renewal.max(urgency);
+        }
     }
 
     pub fn origin(&self, session: SessionId) -> Origin {

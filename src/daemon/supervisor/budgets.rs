@@ -57,7 +57,7 @@ impl Supervisor {
         // An agent that keeps to a budget by itself has been told the old one.
         for id in self.running().into_iter().filter(|id| scopes(&self.sessions[*id]).any(|own| own == scope))
         {
-            self.runs.get_mut(id).into_iter().for_each(|run| run.renew(Renewal::Wanted));
+            self.runs.renew(id, Renewal::Wanted);
         }
         Ok(Handled::done(sentence))
     }

@@ -178,7 +178,7 @@ impl Supervisor {
             self.sessions.iter().filter(|other| other.id == id || team.is_some() && other.team == team);
         for member in Vec::from_iter(reached.filter(|member| !member.has_had_chat).map(|member| member.id)) {
             // Its memory tools have to learn of it.
-            self.runs.get_mut(member).into_iter().for_each(|run| run.renew(Renewal::Required));
+            self.runs.renew(member, Renewal::Required);
             self.sessions.change(member, &mut self.journal, |session| session.has_had_chat = true);
         }
         self.sessions.change(id, &mut self.journal, |session| {

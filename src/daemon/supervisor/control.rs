@@ -128,9 +128,7 @@ impl Supervisor {
         for session in
             self.running().into_iter().filter(|session| self.sessions[*session].project() == workspace)
         {
-            if let Some(run) = self.runs.get_mut(session) {
-                run.renew(if trusted { Renewal::Wanted } else { Renewal::Required });
-            }
+            self.runs.renew(session, if trusted { Renewal::Wanted } else { Renewal::Required });
         }
         Handled::done(match trusted {
             true => format!("{} is trusted, from each session's next task on", workspace.display()),

@@ -171,7 +171,7 @@ impl Supervisor {
         let keeping = self
             .memory
             .change(move |memory| Ok(memory.keep_summary(&points, caller.writer(EntryOrigin::Summary))));
-        self.runs.get_mut(id).into_iter().for_each(|run| run.renew(Renewal::Required));
+        self.runs.renew(id, Renewal::Required);
         self.step(id, Input::Retire);
         if sequel == Sequel::Close && self.queue.check_empty(id).is_ok() {
             self.archive(id);

@@ -84,9 +84,7 @@ impl Supervisor {
     /// Each of its agents is started afresh for its next task, since the change may take a right away.
     pub(super) fn renew_profile(&mut self, name: &str) {
         for session in self.sessions_of(name) {
-            if let Some(run) = self.runs.get_mut(session) {
-                run.renew(Renewal::Required);
-            }
+            self.runs.renew(session, Renewal::Required);
         }
     }
 

@@ -204,11 +204,11 @@ impl Supervisor {
         if let Ok(entry) = self.config.profile(&self.paths, &self.sessions[id].profile) {
             let profile = Profile { spec: entry.spec(self.sessions[id].sandbox), shell };
             let before = self.sessions.set_shell(id, &profile, &mut self.journal);
-            if let Some(run) = self.runs.get_mut(id)
+            if let Some(run) = self.runs.get(id)
                 && before
                     .is_none_or(|before| before.variables(&run.referred) != profile.variables(&run.referred))
             {
-                run.renew(Renewal::Wanted);
+                self.runs.renew(id, Renewal::Wanted);
             }
         }
         self.lift_hold(id);

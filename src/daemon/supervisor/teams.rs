@@ -172,7 +172,7 @@ impl Supervisor {
             TeamOp::Remove(_) => {
                 for id in members {
                     self.sessions.change(id, &mut self.journal, |session| session.team = None);
-                    self.runs.get_mut(id).into_iter().for_each(|run| run.renew(Renewal::Required));
+                    self.runs.renew(id, Renewal::Required);
                 }
                 self.budgets.remove(BudgetScope::Team(team.id), &mut self.journal);
                 self.teams.remove(team.id, &mut self.journal);

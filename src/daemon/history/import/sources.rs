@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 
 use crate::{
     config::{Config, Paths, ProfileEntry},
+    daemon::opening,
     model::{Environment, SandboxLevel},
     profile::Profile,
 };
@@ -24,12 +25,7 @@ pub fn find(
     paths: &Paths,
     shell: &Arc<Environment>,
 ) -> Result<Vec<Source>> {
-    let entries = match &only {
-        Some(name) => vec![config.profile(paths, name)?],
-        None => {
-            config.profile_names(paths).iter().filter_map(|name| config.profile(paths, name).ok()).collect()
-        }
-    };
+    let entries = opening::profiles(only.as_deref(), config, paths)?;
     let mut found = Vec::new();
     for entry in entries.into_iter().map(Arc::new) {
         let Some(folder) =
