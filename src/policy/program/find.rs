@@ -14,6 +14,7 @@ use crate::{
 
 /// Of roots times names.
 const MOST_FOUND: usize = 256;
+const ACTIONS: [&str; 8] = ["-delete", "-exec", "-execdir", "-ok", "-okdir", "-print", "-print0", "-fprint"];
 
 impl Walk<'_> {
     pub(super) fn find(&mut self, call: &Call) -> Value {
@@ -104,27 +105,17 @@ impl Walk<'_> {
 
 /// What `find` may come up with: under each root, each name that it is after, or else any.
 fn found(roots: &[&str], expression: &[Value]) -> Vec<Value> {
-    // Tests after an action do not narrow it.
-    let first_action = expression
-        .iter()
-        .position(|word| matches!(&**word, "-delete" | "-exec" | "-execdir" | "-ok" | "-okdir"));
-    let is_narrowed = first_action.is_none_or(|action| {
-        expression[..action].iter().any(|word| word.ends_with("name") || word.ends_with("path"))
-    });
-    let word = |index: Option<usize>| index.and_then(|index| expression.get(index)).map_or("", |word| word);
-    let count = |wanted: &[&str]| expression.iter().filter(|word| wanted.contains(&&***word)).count();
     let mut names = Vec::new();
-    for index in (0..expression.len())
-        .filter(|&index| matches!(word(Some(index)), "-name" | "-iname" | "-path" | "-ipath"))
-    {
-        if !matches!(word(index.checked_sub(1)), "!" | "-not") && word(Some(index + 2)) != "-prune" {
-            let name = word(Some(index + 1)).trim_start_matches("./").replace("..", "");
-            names.push(format!("{NAME}/{}", &*Value::unquoted(&name)));
-        }
+    let mut is_narrowed =
+        !expression.windows(2).any(|pair| matches!((&*pair[0], &*pair[1]), ("!" | "-not", "(")));
+    for branch in expression.split(|word| matches!(&**word, "-o" | "-or" | ",")) {
+        let wanted = names_in(branch);
+        // Tests after an action do not narrow it.
+        let action = branch.iter().position(|word| ACTIONS.contains(&&**word)).unwrap_or(branch.len());
+        is_narrowed &= wanted.first().is_some_and(|(first, _)| *first < action);
+        names.extend(wanted.into_iter().map(|(_, name)| name));
     }
-    let negates_group =
-        expression.windows(2).any(|pair| matches!((&*pair[0], &*pair[1]), ("!" | "-not", "(")));
-    if names.len() <= count(&["-o", "-or", ","]) || !is_narrowed || negates_group {
+    if !is_narrowed {
         names.push(NAME.to_string());
     }
     // A root that is a file is found itself.
@@ -138,4 +129,19 @@ fn found(roots: &[&str], expression: &[Value]) -> Vec<Value> {
         true => below.chain(roots.iter().filter(is_file).map(|root| Value::from(*root))).collect(),
         false => vec![Value::any()],
     }
+}
+
+/// Those that a branch of the expression selects, each with its place there.
+fn names_in(branch: &[Value]) -> Vec<(usize, String)> {
+    let word = |index: Option<usize>| index.and_then(|index| branch.get(index)).map_or("", |word| word);
+    let selects = |&index: &usize| {
+        matches!(word(Some(index)), "-name" | "-iname" | "-path" | "-ipath")
+            && !matches!(word(index.checked_sub(1)), "!" | "-not")
+            && word(Some(index + 2)) != "-prune"
+    };
+    let name = |index: usize| {
+        let name = word(Some(index + 1)).trim_start_matches("./").replace("..", "");
+        (index, format!("{NAME}/{}", &*Value::unquoted(&name)))
+    };
+    (0..branch.len()).filter(selects).map(name).collect()
 }
