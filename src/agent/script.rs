@@ -284,10 +284,9 @@ async fn call_tool(server: &Value, name: &str, arguments: Value) -> Result<Strin
         .await?;
     let mut lines = BufReader::new(output).lines();
     lines.next_line().await?;
-    let result = serde_json::from_str::<Value>(
-        &lines.next_line().await?.context("the server gave no answer")?,
-    )?["result"]
-        .take();
+    let answer: Value =
+        serde_json::from_str(&lines.next_line().await?.context("the server gave no answer")?)?;
+    let result = answer.get("result").with_context(|| answer["error"]["message"].to_string())?;
     anyhow::ensure!(result["isError"] != true, super::content_text(&result["content"]));
     Ok(super::content_text(&result["content"]))
 }

@@ -145,7 +145,8 @@ impl Template {
         if !roles.iter().any(|role| role.starts) {
             roles.first_mut().ok_or_else(|| file.error_at(all, "a team needs a role"))?.starts = true;
         }
-        let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let stem = path.file_stem().filter(|_| path.is_absolute());
+        let name = stem.map_or(name.into(), |stem| stem.to_string_lossy()).into_owned();
         let Written { description, layout, max_hops, max_turns, .. } = written;
         Ok(Self {
             name,

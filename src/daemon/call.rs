@@ -152,6 +152,7 @@ impl Responder {
     }
 
     pub fn subscribe(self, result: Result<Reply>, subscription: Subscription) {
+        self.receipt.into_iter().for_each(|receipt| receipt.settle(&result));
         self.place.send(Response { id: self.id, result, subscription: Some(subscription) });
     }
 }

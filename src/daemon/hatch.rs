@@ -100,7 +100,8 @@ impl Hatch {
             tokio::select! {
                 accepted = listener.accept(), if connections.len() < CONNECTIONS => {
                     let stream = accepted?.0;
-                    if stream.peer_cred()?.pid().and_then(|peer| sandbox::descends_from(Pid::from_raw(peer), keeper)) == Some(true) {
+                    let peer = stream.peer_cred().ok().and_then(|peer| peer.pid());
+                    if peer.and_then(|peer| sandbox::descends_from(Pid::from_raw(peer), keeper)) == Some(true) {
                         count += 1;
                         connections.spawn(attend(stream, server.clone(), hooks.clone(), count));
                     }

@@ -194,6 +194,7 @@ impl Request {
             Self::Team(op) => !matches!(op, TeamOp::Templates | TeamOp::List | TeamOp::Show(_)),
             Self::Schedule(op) => !matches!(op, ScheduleOp::List | ScheduleOp::Show(_)),
             Self::Channel(op) => !matches!(op, ChannelOp::Look | ChannelOp::List),
+            Self::Away(op) => matches!(op, AwayOp::Report { clears: true, .. }),
             Self::Budget(op) => *op != BudgetOp::List,
             Self::Submit(_) | Self::Answer(..) | Self::Always { .. } | Self::Trust { .. } => true,
             _ => false,

@@ -63,7 +63,7 @@ impl Duties {
     }
 
     fn reconcile(&self) {
-        if let Err(error) = self.logins.iter().try_for_each(Login::reconcile) {
+        for error in self.logins.iter().filter_map(|login| login.reconcile().err()) {
             eprintln!("pilothouse: the login is out of step: {error:#}");
         }
     }

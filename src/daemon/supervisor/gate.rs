@@ -117,7 +117,9 @@ impl Supervisor {
 
     /// Holds all that waits against the modes and rules as they are now. Says how many that settled.
     pub(super) fn reconsider(&mut self) -> String {
-        self.rules.refresh();
+        if self.rules.refresh() {
+            self.journal.push(Topic::Board, Update::RulesChanged);
+        }
         let mut settled = 0;
         for id in self.approvals.iter().map(|approval| approval.id).collect::<Vec<_>>() {
             let (answer, decider) = match self.approvals.get(id).map(|asked| self.weigh(asked)) {

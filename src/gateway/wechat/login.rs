@@ -73,7 +73,8 @@ pub async fn run(
             match answer?.json()? {
                 Status::Wait => tokio::time::sleep(BETWEEN_POLLS).await,
                 Status::ScanedButRedirect { redirect_host } => {
-                    base = format!("{}//{redirect_host}", url.split("//").next().unwrap_or("https:"))
+                    base = format!("{}//{redirect_host}", url.split("//").next().unwrap_or("https:"));
+                    tokio::time::sleep(BETWEEN_POLLS).await
                 }
                 Status::NeedVerifycode => digits = Some(person.ask_for_digits()?),
                 Status::Expired => break,

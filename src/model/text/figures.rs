@@ -36,8 +36,8 @@ pub fn soon(at: jiff::Timestamp) -> String {
 pub fn quantity(count: u64) -> String {
     match count {
         0..1_000 => count.to_string(),
-        1_000..1_000_000 => format!("{:.1}k", count as f64 / 1e3),
-        1_000_000..1_000_000_000 => format!("{:.1}M", count as f64 / 1e6),
+        1_000..999_950 => format!("{:.1}k", count as f64 / 1e3),
+        999_950..999_950_000 => format!("{:.1}M", count as f64 / 1e6),
         _ => format!("{:.1}B", count as f64 / 1e9),
     }
 }
