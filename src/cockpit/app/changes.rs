@@ -11,7 +11,7 @@ use crate::{
     cockpit::{
         field::{Field, Shape, Source},
         guest::Guest,
-        layer::{Confirm, Dialog, Intent, Layer, Reader, Scroll},
+        layer::{Confirm, Dialog, Intent, Reader},
         review::{Changes, Fetched, Review, hunks::FileView},
     },
     command::report,
@@ -253,8 +253,7 @@ impl App {
             },
             _ => return self.layers.push(Reader::layer("Result", Some(whole))),
         };
-        self.surface.question = Scroll::default();
-        self.layers.push(Layer::Confirm(Box::new(Confirm { title, text, yes, no: ("leave it", None) })));
+        self.layers.push(Confirm::layer(title, text, yes, "leave it"));
     }
 
     pub(super) fn move_in_review(&mut self, by: isize, is_by_page: bool) {

@@ -2,11 +2,7 @@
 
 use super::{App, Effect, View, replies::Purpose};
 use crate::{
-    cockpit::{
-        channels::Row,
-        guest::Guest,
-        layer::{Confirm, Layer},
-    },
+    cockpit::{channels::Row, guest::Guest, layer::Confirm},
     config::keys::Command,
     model::chat::Channel,
     protocol::{ChannelOp, Health, Request},
@@ -25,12 +21,7 @@ impl App {
     }
 
     fn confirm(&mut self, title: String, text: &str, yes: &'static str, op: ChannelOp) {
-        self.layers.push(Layer::Confirm(Box::new(Confirm {
-            title,
-            text: text.to_owned(),
-            yes: (yes, Request::Channel(op)),
-            no: ("leave it", None),
-        })));
+        self.layers.push(Confirm::layer(title, text, (yes, Request::Channel(op)), "leave it"));
     }
 
     pub(super) fn on_channel(&mut self, command: Command) {

@@ -5,7 +5,7 @@ use crate::{
     cockpit::{
         audit::Log,
         field::{Field, Shape, Source},
-        layer::{Confirm, Dialog, Intent, Layer, Reader},
+        layer::{Confirm, Dialog, Intent, Reader},
         transcript::Motion,
     },
     config::keys::{Command, Scope},
@@ -299,12 +299,7 @@ impl App {
                 let field = Field::new(Shape::OneLine, Source::Nothing).holding(&name);
                 self.layers.push(Dialog::layer("Rename", "", field, Intent::Rename(id)));
             }
-            Command::Remove => self.layers.push(Layer::Confirm(Box::new(Confirm {
-                title: format!("Remove {name}?"),
-                text: "This stops it, and deletes its queue and its history in Pilothouse. Your files and the audit log stay.".to_owned(),
-                yes: ("remove", change(SessionOp::Remove)),
-                no: ("keep", None),
-            }))),
+            Command::Remove => self.layers.push(Confirm::layer(format!("Remove {name}?"), "This stops it, and deletes its queue and its history in Pilothouse. Your files and the audit log stay.", ("remove", change(SessionOp::Remove)), "keep")),
             _ => {}
         }
     }

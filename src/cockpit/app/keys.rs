@@ -169,7 +169,7 @@ impl App {
             (Some(Layer::Versions(versions)), Some(Hit::Choice(_))) => versions.step(by),
             (Some(Layer::Versions(versions)), _) => versions.sheet.scroll.by(by * WHEEL),
             (None, Some(Hit::Entry(_))) => self.scroll_transcript(Motion::Lines(by * WHEEL)),
-            (Some(Layer::Confirm(_)), _) => self.surface.question.by(by * WHEEL),
+            (Some(Layer::Confirm(confirm)), _) => confirm.scroll.by(by * WHEEL),
             (None, Some(Hit::Page | Hit::Line(_))) if let Some(review) = &mut self.changes.review => {
                 review.view().into_iter().for_each(|view| view.scroll(by * WHEEL))
             }

@@ -13,7 +13,7 @@ use crate::{
         editor::find::Seek,
         field::{Field, Pressed, Shape, Source},
         layer::{
-            Confirm, Dialog, Intent, Layer, Progress, Reader,
+            Confirm, Dialog, Intent, Layer, Progress, Reader, Scroll,
             form::Form,
             line::{self, Typed},
         },
@@ -146,8 +146,8 @@ impl App {
                 Pressed::Page(by) => return search.step(by * PAGE),
                 Pressed::Handled => None,
             },
-            Layer::Confirm(_) => {
-                self.surface.question.go(elsewhere);
+            Layer::Confirm(confirm) => {
+                confirm.scroll.go(elsewhere);
                 return self.confirm_key(key, in_text);
             }
             Layer::Reader(_) => return self.reader_key(elsewhere),
@@ -503,6 +503,7 @@ impl App {
                 ),
                 yes: ("trust it", trusting),
                 no: ("start without them", Some(declining)),
+                scroll: Scroll::default(),
             }))),
             (None, _) => self.await_in_layer(plain, Purpose::Layer),
         }

@@ -141,12 +141,12 @@ impl App {
             (Command::Forget, Some(Row::Folder(one))) => {
                 let request =
                     self.about_memory(MemoryOp::RemoveFolder(one.path.clone()), one.project.clone());
-                self.layers.push(Layer::Confirm(Box::new(Confirm {
-                    title: "Stop recalling from this folder?".to_owned(),
-                    text: format!("{}\n\nIts files stay.", shorten_home(&one.path, self.host.login.home())),
-                    yes: ("remove", request),
-                    no: ("keep", None),
-                })));
+                self.layers.push(Confirm::layer(
+                    "Stop recalling from this folder?",
+                    format!("{}\n\nIts files stay.", shorten_home(&one.path, self.host.login.home())),
+                    ("remove", request),
+                    "keep",
+                ));
             }
             (_, Some(row)) if let Some(entry) = row.entry() => self.on_entry(command, entry.clone()),
             _ => {}

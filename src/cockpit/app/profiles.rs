@@ -7,7 +7,7 @@ use crate::{
     cockpit::{
         field::{Field, Shape, Source},
         guest::Guest,
-        layer::{Confirm, Dialog, Intent, Layer, ProfileIntent, Scroll},
+        layer::{Confirm, Dialog, Intent, ProfileIntent, Scroll},
         profiles::{Page, Row},
     },
     config::{check_profile_name, keys::Command, shorten_home},
@@ -161,12 +161,12 @@ impl App {
                 line(Source::Whole(CompletionKind::Path, cwd)),
                 ProfileIntent::Import,
             ),
-            Command::RemoveProfile => self.layers.push(Layer::Confirm(Box::new(Confirm {
-                title: format!("Remove {profile}?"),
-                text: "This deletes its login, its history, its settings and its rules.".to_owned(),
-                yes: ("remove", self.changing(ProfileChange::Remove(profile))),
-                no: ("keep", None),
-            }))),
+            Command::RemoveProfile => self.layers.push(Confirm::layer(
+                format!("Remove {profile}?"),
+                "This deletes its login, its history, its settings and its rules.",
+                ("remove", self.changing(ProfileChange::Remove(profile))),
+                "keep",
+            )),
             Command::Models | Command::Test => {
                 let question = if command == Command::Test { Inquiry::Test } else { Inquiry::Models };
                 let provider = resource
@@ -195,12 +195,12 @@ impl App {
         );
         let request = self.changing(change(application));
         match one.implicit {
-            true => self.layers.push(Layer::Confirm(Box::new(Confirm {
-                title: "Change your own settings?".into(),
+            true => self.layers.push(Confirm::layer(
+                "Change your own settings?",
                 text,
-                yes: (does, request),
-                no: ("leave them", None),
-            }))),
+                (does, request),
+                "leave them",
+            )),
             false => self.tell(request),
         }
     }

@@ -76,13 +76,12 @@ impl App {
             }
             Command::PauseSchedule => self.tell(Request::Schedule(ScheduleOp::Pause(id))),
             Command::RunSchedule => self.tell(Request::Schedule(ScheduleOp::Run(id))),
-            Command::RemoveSchedule => self.layers.push(Layer::Confirm(Box::new(Confirm {
-                title: format!("Remove the schedule {name}?"),
-                text: "Its prompt is deleted. Its sessions stay, and a run that has begun goes on."
-                    .to_owned(),
-                yes: ("remove", Request::Schedule(ScheduleOp::Remove(id))),
-                no: ("keep", None),
-            }))),
+            Command::RemoveSchedule => self.layers.push(Confirm::layer(
+                format!("Remove the schedule {name}?"),
+                "Its prompt is deleted. Its sessions stay, and a run that has begun goes on.",
+                ("remove", Request::Schedule(ScheduleOp::Remove(id))),
+                "keep",
+            )),
             _ => {}
         }
     }

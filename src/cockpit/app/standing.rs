@@ -8,7 +8,7 @@ use crate::{
     cockpit::{
         audit::Row,
         field::{Field, Shape, Source},
-        layer::{Confirm, Dialog, Intent, Layer, Reader},
+        layer::{Confirm, Dialog, Intent, Reader},
     },
     command::report,
     config::keys::Command,
@@ -99,12 +99,7 @@ impl App {
             }
         };
         let yes = (does, Request::Answer(approval.id, answer));
-        self.layers.push(Layer::Confirm(Box::new(Confirm {
-            title,
-            text,
-            yes,
-            no: ("leave it waiting", None),
-        })));
+        self.layers.push(Confirm::layer(title, text, yes, "leave it waiting"));
     }
 
     pub(super) fn on_decision(&mut self) {
@@ -115,12 +110,7 @@ impl App {
 
     pub(super) fn on_rule(&mut self, command: Command) {
         let confirm = |title: String, text: String, does, op| {
-            Layer::Confirm(Box::new(Confirm {
-                title,
-                text,
-                yes: (does, Request::Policy(op)),
-                no: ("leave it", None),
-            }))
+            Confirm::layer(title, text, (does, Request::Policy(op)), "leave it")
         };
         let offered = self.rules.offered();
         match (command, self.rules.selected()) {

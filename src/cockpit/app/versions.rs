@@ -90,12 +90,12 @@ impl App {
                 );
                 self.run_errand(self.about_file(file, FileOp::Open), Errand::Compare);
             }
-            None => self.layers.push(Layer::Confirm(Box::new(Confirm {
-                title: format!("Restore version {number} of {}?", file.name),
-                text: "What the file holds now stays in its history.".to_owned(),
-                yes: ("restore", self.about_file(file, FileOp::Restore(number))),
-                no: ("leave it", None),
-            }))),
+            None => self.layers.push(Confirm::layer(
+                format!("Restore version {number} of {}?", file.name),
+                "What the file holds now stays in its history.",
+                ("restore", self.about_file(file, FileOp::Restore(number))),
+                "leave it",
+            )),
         }
     }
 }

@@ -11,7 +11,7 @@ use super::{App, Focus, View, replies::Purpose};
 use crate::{
     cockpit::{
         field::{Field, Shape, Source},
-        layer::{Confirm, Dialog, Intent, Layer},
+        layer::{Confirm, Dialog, Intent},
         panes::Prefixed,
     },
     config::{
@@ -221,16 +221,9 @@ impl App {
         if !panes.iter().any(|pane| self.host.panes.desktop.get(*pane).is_ok_and(|pane| pane.running)) {
             return self.arrange(op);
         }
-        let (title, text) = (
-            format!("Close {}?", Vec::from_iter(panes.iter().map(PaneId::to_string)).join(", ")),
-            "What runs in its terminals ends. Sessions go on.".to_owned(),
-        );
-        self.layers.push(Layer::Confirm(Box::new(Confirm {
-            title,
-            text,
-            yes: ("close it", Request::Pane(op)),
-            no: ("keep it", None),
-        })));
+        let title = format!("Close {}?", Vec::from_iter(panes.iter().map(PaneId::to_string)).join(", "));
+        let text = "What runs in its terminals ends. Sessions go on.";
+        self.layers.push(Confirm::layer(title, text, ("close it", Request::Pane(op)), "keep it"));
     }
 
     fn open_choices(&mut self) {
@@ -293,16 +286,14 @@ impl App {
             (true, _) => self.arrange(PaneOp::HandBack(session.id.into())),
             (false, false) => self.arrange(op),
             (false, true) => {
-                let (title, text) = (
-                    format!("Take {} over?", session.name),
-                    "It is at work, and its turn would be stopped.".to_owned(),
-                );
-                self.layers.push(Layer::Confirm(Box::new(Confirm {
+                let title = format!("Take {} over?", session.name);
+                let text = "It is at work, and its turn would be stopped.";
+                self.layers.push(Confirm::layer(
                     title,
                     text,
-                    yes: ("stop it, and take over", Request::Pane(op)),
-                    no: ("leave it", None),
-                })));
+                    ("stop it, and take over", Request::Pane(op)),
+                    "leave it",
+                ));
             }
         }
     }

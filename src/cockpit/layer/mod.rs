@@ -181,6 +181,25 @@ pub struct Confirm {
     pub text: String,
     pub yes: (&'static str, Request),
     pub no: (&'static str, Option<Request>),
+    pub scroll: Scroll,
+}
+
+impl Confirm {
+    /// One whose no only closes it.
+    pub fn layer(
+        title: impl Into<String>,
+        text: impl Into<String>,
+        yes: (&'static str, Request),
+        no: &'static str,
+    ) -> Layer {
+        Layer::Confirm(Box::new(Self {
+            title: title.into(),
+            text: text.into(),
+            yes,
+            no: (no, None),
+            scroll: Scroll::default(),
+        }))
+    }
 }
 
 /// Shows a long text.

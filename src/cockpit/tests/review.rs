@@ -221,3 +221,16 @@ fn a_long_diff_is_whole_in_both_layouts_and_its_text_stays_text() {
     ui.shows("│20000 + line 20000");
     assert!(!ui.screen().contains('\x1b'));
 }
+
+#[test]
+fn a_question_opens_at_its_start_however_far_the_last_one_was_scrolled() {
+    let mut ui = Cockpit::busy((80, 10));
+    ui.press("u");
+    ui.reply(Ok(listed(Reversion::Undo, &[("gen/one.rs", Reversing::Delete); 40])));
+    ui.press("G esc");
+    for keys in ["n", "G o enter"] {
+        ui.press(keys);
+        ui.reply(Ok(scene::folder(Trust::Unasked)));
+    }
+    ui.shows("A repository can bring hooks");
+}

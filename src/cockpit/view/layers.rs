@@ -253,7 +253,7 @@ fn scopes(app: &App, approval: ApprovalId, chosen: Reach, width: usize) -> Lines
     std::iter::once(Line::default()).chain(Reach::VARIANTS.iter().filter_map(line)).collect()
 }
 
-fn confirm(app: &mut App, confirm: &Confirm, frame: &mut Frame, bounds: Rect) {
+fn confirm(app: &App, confirm: &mut Confirm, frame: &mut Frame, bounds: Rect) {
     let (painter, width) = (&app.painter, usize::from(inner_width(bounds)));
     // Only the lines in sight are wrapped, since an undo can list thousands.
     let (all, room) = (Vec::from_iter(confirm.text.lines()), usize::from(bounds.height.saturating_sub(5)));
@@ -268,7 +268,7 @@ fn confirm(app: &mut App, confirm: &Confirm, frame: &mut Frame, bounds: Rect) {
         *used += paint(line).len();
         (*used <= room).then_some(())
     });
-    let window = app.surface.question.window(all.len(), last_screen.count().max(1));
+    let window = confirm.scroll.window(all.len(), last_screen.count().max(1));
     let mut lines: Lines = all[window.start..].iter().flat_map(paint).take(room).collect();
     let more = (window.end < all.len()).then(|| format!("{} shows more", app.key(Command::Down)));
     lines.push(painter.span(more.unwrap_or_default(), Role::Muted).into());

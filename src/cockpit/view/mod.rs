@@ -102,8 +102,6 @@ pub struct Surface {
     page_rows: Scroll,
     pub page: Scroll,
     files: Scroll,
-    /// The text of a yes or no.
-    pub question: Scroll,
     hits: Vec<(Rect, Hit)>,
 }
 
