@@ -185,7 +185,6 @@ impl App {
         match (command, &session.isolation) {
             (Command::Diff, _) => {
                 self.session = Some(session.id);
-                self.origin = if self.view == View::Panes { View::Panes } else { View::Sessions };
                 self.show(View::Review);
             }
             (Command::UndoTurn, _) => self.propose(session.id, reverse(Reversion::Undo)),

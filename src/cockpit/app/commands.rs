@@ -144,6 +144,9 @@ impl App {
         if view == View::Memory && self.view != view {
             self.aim_memory();
         }
+        if view == View::Review {
+            self.origin = if self.view == View::Panes { View::Panes } else { View::Sessions };
+        }
         // A terminal selects no session, and the first of the list may be another host's.
         self.is_host_chosen |= self.view == View::Panes;
         (self.view, self.focus, self.line_origin) = (view, Focus::List, None);

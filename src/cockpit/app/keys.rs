@@ -221,19 +221,18 @@ impl App {
                     .into_iter()
                     .for_each(|view| view.step(row.cast_signed() - view.cursor.cast_signed()));
             }
-            Hit::Line(_) | Hit::Choice(_) => {}
             Hit::MemoryTab(tab) => self.memory.open(tab),
-            Hit::Page if self.view == View::Memory => {}
             Hit::Row(place) if self.view == View::Memory => self.memory.select(place),
             Hit::Member(place) => self.host.panes.member = place,
             Hit::Window(pane) => self.arrange(PaneOp::Arrange(pane, Arrangement::Focus)),
-            Hit::Page => self.profiles.is_inside = true,
+            Hit::Page if self.view == View::Profiles => self.profiles.is_inside = true,
             Hit::Row(place) if self.view == View::Profiles => {
                 self.profiles.is_inside = true;
                 self.profiles.select_row(place);
             }
             Hit::Row(place) if self.view == View::Log => self.log.select(place),
             Hit::Row(place) => self.rules.select(place),
+            Hit::Page | Hit::Line(_) | Hit::Choice(_) => {}
             Hit::Card => self.focus = Focus::Card,
             Hit::Composer => self.focus = Focus::Composer,
             Hit::Entry(seq) => {

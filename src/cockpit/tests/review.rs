@@ -1,5 +1,6 @@
 //! The panel of changes, the review, undo and landing.
 
+use crossterm::event::MouseButton;
 use ratatui::style::Modifier;
 
 use super::*;
@@ -233,4 +234,12 @@ fn a_question_opens_at_its_start_however_far_the_last_one_was_scrolled() {
         ui.reply(Ok(scene::folder(Trust::Unasked)));
     }
     ui.shows("A repository can bring hooks");
+}
+
+#[test]
+fn a_click_beside_a_files_lines_leaves_the_focus_of_the_profiles_alone() {
+    let mut ui = Cockpit::busy((100, 24));
+    ui.press("D");
+    ui.point_at("· fix-login", MouseEventKind::Down(MouseButton::Left));
+    assert!(!ui.app.profiles.is_inside);
 }
