@@ -302,6 +302,8 @@ impl App {
                 }
             }
             Input::Returned(result) => {
+                // The terminal got its own title back meanwhile.
+                self.title.clear();
                 self.profiles.forget();
                 match result {
                     Ok(edited) => edited.iter().for_each(|text| self.take_edited(text)),

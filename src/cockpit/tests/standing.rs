@@ -123,3 +123,11 @@ fn news_rings_unless_the_operator_is_looking_at_it() {
     ui.press("j");
     assert_eq!(ui.title, "Pilothouse");
 }
+
+#[test]
+fn the_title_comes_back_after_a_command_had_the_terminal() {
+    let mut ui = Cockpit::busy((80, 24));
+    ui.title.clear();
+    ui.input(Input::Returned(Ok(None)));
+    assert_eq!(ui.title, "▲ 2 requests need you - Pilothouse");
+}
