@@ -121,6 +121,10 @@ impl Panes {
         self.desktop.focused().map(|(id, pane)| (id, &pane.content))
     }
 
+    pub fn has_taken_over(&self, session: SessionId) -> bool {
+        self.desktop.panes.values().any(|pane| pane.content == Content::Takeover { session })
+    }
+
     pub fn terminals(&self) -> impl Iterator<Item = (PaneId, Rect)> {
         let is_terminal = |(pane, _): &(PaneId, Rect)| self.content(*pane).is_some_and(Content::is_terminal);
         self.visible().into_iter().filter(is_terminal).map(|(pane, area)| (pane, inside(area)))

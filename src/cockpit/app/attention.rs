@@ -13,7 +13,7 @@ const QUIET: SignedDuration = SignedDuration::from_secs(2);
 
 impl App {
     pub(super) fn alert(&mut self, host: HostId, Alert { kind, session, name, text }: Alert) {
-        if self.is_watched
+        if self.terminal_has_focus
             && host == self.host.id
             && self.target().is_some_and(|shown| Some(shown.id) == session)
         {

@@ -28,7 +28,6 @@ pub enum Wanted {
     Latest,
     Whole,
     Member,
-
     /// The page that begins there.
     List(Extent, i64),
     File(Extent, String),
@@ -108,12 +107,7 @@ impl App {
         let Some(review) = review else {
             return match self.view {
                 View::Sessions | View::Panes if is_stale(&mut whole.is_fresh) => Some(Wanted::Whole),
-                View::Sessions
-                    if whole.diff().is_some_and(|diff| !diff.turns.is_empty())
-                        && is_stale(&mut latest.is_fresh) =>
-                {
-                    Some(Wanted::Latest)
-                }
+                View::Sessions if whole.has_turns() && is_stale(&mut latest.is_fresh) => Some(Wanted::Latest),
                 _ => None,
             };
         };

@@ -140,7 +140,7 @@ impl App {
         self.save_draft();
         (self.log, self.rules.is_fresh, self.channels.is_fresh) = (Log::default(), false, false);
         self.profiles.forget();
-        self.profiles.cwd = self.selected().map_or(&self.host.login.cwd, |session| &session.cwd).clone();
+        self.profiles.cwd = self.cwd().to_owned();
         if view == View::Memory && self.view != view {
             self.aim_memory();
         }

@@ -199,7 +199,7 @@ impl App {
             && (form.cwd() == guess || form.folder.is_empty())
         {
             form.move_to(&self.host.login);
-            self.ask(self.inspection(self.host.login.cwd.clone()), Purpose::Agents);
+            self.fetch_agents();
         }
     }
 

@@ -15,7 +15,8 @@ use crate::{
     protocol::{PaneOp, Target},
 };
 
-const WHEEL: isize = 3;
+/// Lines that one notch of the wheel scrolls.
+pub(super) const WHEEL: isize = 3;
 
 impl App {
     pub(super) fn terminal_event(&mut self, event: Event) {
@@ -26,8 +27,8 @@ impl App {
             Event::Key(key) if key.kind != KeyEventKind::Release => self.press(key),
             Event::Paste(text) => self.paste(&text),
             Event::Mouse(mouse) => self.mouse(mouse),
-            Event::FocusGained => self.is_watched = true,
-            Event::FocusLost => self.is_watched = false,
+            Event::FocusGained => self.terminal_has_focus = true,
+            Event::FocusLost => self.terminal_has_focus = false,
             _ => {}
         }
     }

@@ -54,6 +54,10 @@ impl App {
             self.last_agent = Some(one.name.clone());
         }
         self.layers.push(Layer::Form(form));
+        self.fetch_agents();
+    }
+
+    pub(super) fn fetch_agents(&mut self) {
         self.ask(self.inspection(self.host.login.cwd.clone()), Purpose::Agents);
     }
 
@@ -80,7 +84,7 @@ impl App {
         match self.layers.first() {
             _ if self.host.is_remote() => &self.setting.own.cwd,
             Some(Layer::Form(form)) => form.cwd(),
-            _ => self.selected().map_or(&self.host.login.cwd, |session| &session.cwd),
+            _ => self.cwd(),
         }
     }
 
@@ -219,7 +223,7 @@ impl App {
             if let Some(Layer::Form(form)) = self.layers.last_mut() {
                 form.move_to(&self.host.login);
             }
-            self.ask(self.inspection(self.host.login.cwd.clone()), Purpose::Agents);
+            self.fetch_agents();
         }
     }
 

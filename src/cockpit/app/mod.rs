@@ -23,7 +23,10 @@ mod terminals;
 mod versions;
 mod windows;
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use crossterm::event::Event as TerminalEvent;
 use jiff::{SignedDuration, Timestamp};
@@ -104,7 +107,6 @@ pub enum Effect {
     Repaint,
     Patch(Patch),
     AskColours,
-
     /// Gives the terminal to this command until it ends.
     Yield(Guest),
     Quit,
@@ -201,8 +203,8 @@ pub struct App {
     /// The focused card, and since when it has been on screen undisturbed.
     pub card_shown: Option<(ApprovalId, Timestamp)>,
     pub surface: Surface,
-    /// The terminal has said that it has the focus. Not all terminals say.
-    is_watched: bool,
+    /// Not all terminals say so.
+    terminal_has_focus: bool,
     /// When the bell last rang.
     rang_at: Option<Timestamp>,
     /// News that stays in the title until the next key.
@@ -255,7 +257,7 @@ impl App {
             toast: None,
             card_shown: None,
             surface: Surface::default(),
-            is_watched: false,
+            terminal_has_focus: false,
             rang_at: None,
             headline: None,
             title: String::new(),
@@ -363,6 +365,11 @@ impl App {
 
     pub fn selected(&self) -> Option<&Session> {
         self.host.board.sessions.get(&self.session?)
+    }
+
+    /// That of the selected session, or else of the host's login.
+    fn cwd(&self) -> &Path {
+        self.selected().map_or(&self.host.login.cwd, |session| &session.cwd)
     }
 
     /// The session that a command is about.

@@ -28,7 +28,7 @@ impl App {
             // The inbox offers the agents' own rules too.
             View::Rules | View::Approvals if !self.rules.is_fresh => {
                 self.rules.is_fresh = true;
-                let cwd = self.selected().map_or(&self.host.login.cwd, |session| &session.cwd).clone();
+                let cwd = self.cwd().to_owned();
                 self.ask(
                     Request::Policy(PolicyOp::List { cwd, environment: self.host.login.environment.clone() }),
                     Purpose::Rules,

@@ -7,7 +7,7 @@ use ratatui::{
     style::Color,
 };
 
-use super::{App, Effect, Focus, View, replies::Purpose};
+use super::{App, Effect, Focus, View, keys::WHEEL, replies::Purpose};
 use crate::{
     cockpit::{
         field::{Field, Shape, Source},
@@ -357,7 +357,7 @@ impl App {
     fn scroll_bystander(&mut self, pane: Option<PaneId>, kind: MouseEventKind) -> bool {
         let (session, lines) = (
             pane.and_then(|pane| self.host.panes.content(pane)?.session()),
-            if kind == MouseEventKind::ScrollUp { -3 } else { 3 },
+            if kind == MouseEventKind::ScrollUp { -WHEEL } else { WHEEL },
         );
         if !matches!(kind, MouseEventKind::ScrollUp | MouseEventKind::ScrollDown) {
             return false;

@@ -72,7 +72,7 @@ impl App {
         }
     }
 
-    /// Where the focused pane works, or else the selected session.
+    /// In the folder of the focused pane, or else of the host's login.
     fn new_pane(&self, of: PaneOf, split: Option<Side>) -> PaneOp {
         let of_pane =
             self.host.panes.desktop.focused().filter(|_| self.view == View::Panes).map(|(_, pane)| &pane.cwd);
@@ -274,15 +274,8 @@ impl App {
     }
 
     pub(super) fn take_over(&mut self, session: &Session) {
-        let is_taken = self
-            .host
-            .panes
-            .desktop
-            .panes
-            .values()
-            .any(|pane| pane.content == Content::Takeover { session: session.id });
         let op = PaneOp::TakeOver(session.id.into(), self.host.login.environment.clone());
-        match (is_taken, session.state.is_busy()) {
+        match (self.host.panes.has_taken_over(session.id), session.state.is_busy()) {
             (true, _) => self.arrange(PaneOp::HandBack(session.id.into())),
             (false, false) => self.arrange(op),
             (false, true) => {

@@ -109,9 +109,9 @@ pub enum Intent {
     Rename(SessionId),
     Model(SessionId),
     EditTask(TaskId, SessionId),
-    /// An edit that came too late for its task.
+    /// An edit that came too late for its task, or a message whose pane lost the focus.
     Send(SessionId),
-    /// A message whose session is gone.
+    /// Text whose session or host is gone.
     Copy,
     Mode(SessionId),
     Always(ApprovalId, Reach),

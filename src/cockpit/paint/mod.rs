@@ -49,6 +49,12 @@ impl Painter {
         self.lines(text, role, width, Breaks::Words)
     }
 
+    /// Prose behind `mark`, with all of its lines flush.
+    pub fn marked(&self, mark: Span<'static>, text: &str, role: Role, width: usize) -> Lines {
+        let columns = mark.width();
+        hang(self.prose(text, role, width.saturating_sub(columns)), mark, Span::raw(" ".repeat(columns)))
+    }
+
     /// Keeps every space, as code and commands need.
     pub fn verbatim(&self, text: &str, role: Role, width: usize) -> Lines {
         self.lines(text, role, width, Breaks::Anywhere)
@@ -86,6 +92,11 @@ pub fn hang(mut lines: Lines, first: Span<'static>, rest: Span<'static>) -> Line
 pub fn indent(lines: Lines, columns: usize) -> Lines {
     let space = Span::raw(" ".repeat(columns));
     hang(lines, space.clone(), space)
+}
+
+/// At most the last `bytes` of `text`.
+pub fn tail(text: &str, bytes: usize) -> &str {
+    &text[text.ceil_char_boundary(text.len().saturating_sub(bytes))..]
 }
 
 /// One line with `right` flush right. `left` is cut to make room.

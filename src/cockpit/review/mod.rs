@@ -22,6 +22,11 @@ impl Fetched {
         self.shown.as_ref()?.as_ref().ok()
     }
 
+    /// Some turn has changed something.
+    pub fn has_turns(&self) -> bool {
+        self.diff().is_some_and(|diff| !diff.turns.is_empty())
+    }
+
     pub fn files(&self) -> &[ChangedFile] {
         self.diff().map_or(&[], |diff| &diff.files.items)
     }

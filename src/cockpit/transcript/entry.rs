@@ -294,11 +294,7 @@ pub fn checklist(steps: &[PlanStep], painter: &Painter, width: usize) -> Lines {
             StepStatus::InProgress => ("● ", Role::Accent, Role::Text),
             StepStatus::Pending => ("○ ", Role::Muted, Role::Text),
         };
-        hang(
-            painter.prose(&step.text, role, width.saturating_sub(2)),
-            painter.span(mark, mark_role),
-            Span::raw("  "),
-        )
+        painter.marked(painter.span(mark, mark_role), &step.text, role, width)
     };
     steps.iter().flat_map(step).collect()
 }

@@ -55,7 +55,6 @@ impl Transcript {
             entries: Vec::new(),
             unfinished: Unfinished::default(),
             plan: Vec::new(),
-
             unfolded: HashMap::new(),
             all_unfolded: None,
             place: viewport::Place::default(),

@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 
 use super::entry::{Entry, Scene};
 use crate::{
-    cockpit::paint::{Lines, diff, indent, spread},
+    cockpit::paint::{Lines, diff, indent, spread, tail},
     command::report,
     config::theme::Role,
     model::{
@@ -64,7 +64,6 @@ impl<'a> Facts<'a> {
                 EventBody::ToolResult(result) => {
                     (facts.result, facts.took) = (Some(result), Some(event.at.duration_since(began)))
                 }
-
                 _ => {}
             }
         }
@@ -184,9 +183,7 @@ fn names(files: &[Changed], scene: &Scene, width: usize) -> Lines {
 }
 
 fn last_lines(output: &str, scene: &Scene, width: usize) -> Lines {
-    let end = text::settled_output(
-        &output[output.ceil_char_boundary(output.len().saturating_sub(4 * limits::KIB))..],
-    );
+    let end = text::settled_output(tail(output, 4 * limits::KIB));
     let shown: Vec<_> = end.lines().rev().take(OUTPUT_PREVIEW).collect();
     let line = |line: &&str| {
         spread(vec![scene.painter.span(line.replace('\t', "    "), Role::Muted)], Vec::new(), width)

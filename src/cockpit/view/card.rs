@@ -217,12 +217,8 @@ fn subject(approval: &Approval, session: &Session, painter: &Painter, width: usi
             .flat_map(|asked| {
                 let option = |option: &Choice| {
                     let dash = if option.description.is_empty() { "" } else { ": " };
-                    let text = painter.prose(
-                        &[&option.label, dash, &option.description].concat(),
-                        Role::Text,
-                        width.saturating_sub(2),
-                    );
-                    hang(text, painter.span("○ ", Role::Muted), Span::raw("  "))
+                    let text = [&option.label, dash, &option.description].concat();
+                    painter.marked(painter.span("○ ", Role::Muted), &text, Role::Text, width)
                 };
                 painter
                     .prose(&asked.wording(), Role::Heading, width)

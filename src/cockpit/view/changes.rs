@@ -81,7 +81,7 @@ pub fn brief(diff: &Diff, painter: &Painter) -> Vec<Span<'static>> {
 pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
     let (painter, changes) = (&app.painter, &app.changes);
     let mut block = panel(vec![painter.span("Changes", Role::Heading)], false, painter);
-    if changes.whole.diff().is_some_and(|diff| !diff.turns.is_empty()) {
+    if changes.whole.has_turns() {
         block = block.title_bottom(label(
             app.hints(&[Command::Diff, Command::UndoTurn], area.width.into()).spans,
             painter,

@@ -63,7 +63,6 @@ pub fn header(app: &mut App, frame: &mut Frame, area: Rect) {
     let end = |spans: &[Span]| area.x.saturating_add(spans.iter().map(Span::width).sum::<usize>() as u16);
     for (view, command, title, badge) in tabs {
         let start = end(&left);
-
         let key = app.setting.keymap.label(command);
         match view == app.view.tab() {
             true => left.push(painter.span(format!(" {key} {title} "), Role::Active)),
@@ -159,7 +158,7 @@ pub fn commands(app: &App) -> Vec<Command> {
     );
     let task = app.task.and_then(|id| app.host.board.tasks.get(id)).map(|task| task.state);
     let queued = |command| when(task == Some(TaskState::Queued), command);
-    let has_changes = app.changes.whole.diff().is_some_and(|diff| !diff.turns.is_empty());
+    let has_changes = app.changes.whole.has_turns();
     let (diff, undo) = (when(has_changes, Diff), when(has_changes && stop.is_none(), UndoTurn));
     let land = when(stop.is_none() && app.target().is_some_and(|session| session.isolation.is_some()), Land);
     let listed = match app.scope() {

@@ -10,14 +10,14 @@ use super::{Hit, card, changes, frame_with, hosts, label, layers, panel, row, se
 use crate::{
     cockpit::{
         app::{App, Focus, View},
-        paint::{Lines, hang, spread},
+        paint::{Lines, spread},
     },
     config::{
         keys::{Command, Scope},
         shorten_home,
         theme::Role,
     },
-    model::{Content, SandboxLevel, Session, SessionState, Task, text},
+    model::{SandboxLevel, Session, SessionState, Task, text},
 };
 
 const QUEUED_SHOWN: usize = 3;
@@ -148,14 +148,7 @@ fn closing_lines(app: &App, session: &Session, width: usize) -> Lines {
     let held = if queued.is_empty() { "" } else { " The queue is held." };
     let (resume, write) = (app.key(Command::Resume), app.key(Command::Message));
     let state = match session.state {
-        _ if app
-            .host
-            .panes
-            .desktop
-            .panes
-            .values()
-            .any(|pane| pane.content == Content::Takeover { session: session.id }) =>
-        {
+        _ if app.host.panes.has_taken_over(session.id) => {
             Some(format!("Taken over.{held} Press {} to hand it back.", app.key(Command::TakeOver)))
         }
         SessionState::Waiting if app.view == View::Panes && app.card().is_none() => {
@@ -192,13 +185,8 @@ fn closing_lines(app: &App, session: &Session, width: usize) -> Lines {
     } else {
         Role::Text
     };
-    let state = state.map(|text| {
-        hang(
-            painter.prose(&text, text_role, width.saturating_sub(2)),
-            painter.span(format!("{sign} "), role),
-            Span::raw("  "),
-        )
-    });
+    let state =
+        state.map(|text| painter.marked(painter.span(format!("{sign} "), role), &text, text_role, width));
     let task = |task: &&Task| {
         let prompt =
             painter.span(format!("◌ {}", text::one_line(&task.prompt.labelled(), width)), Role::Muted);

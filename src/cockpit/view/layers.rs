@@ -19,7 +19,7 @@ use crate::{
         app::{App, View},
         field::Field,
         layer::{Confirm, Dialog, Intent, Layer, Progress, Reader, memory::Added},
-        paint::{Lines, Painter, hang, indent, spread},
+        paint::{Lines, Painter, indent, spread, tail},
     },
     command::report,
     config::{
@@ -87,11 +87,9 @@ pub fn popup(
 
 pub fn refusal(progress: &Progress, painter: &Painter, width: u16) -> Lines {
     match progress {
-        Progress::Refused(reason) => hang(
-            painter.prose(reason, Role::Error, width.saturating_sub(2).into()),
-            painter.span("✗ ", Role::Error),
-            Span::raw("  "),
-        ),
+        Progress::Refused(reason) => {
+            painter.marked(painter.span("✗ ", Role::Error), reason, Role::Error, width.into())
+        }
         Progress::Editing | Progress::Awaiting(_) => Vec::new(),
     }
 }
@@ -220,9 +218,7 @@ fn file(app: &App, dialog: &mut Dialog, frame: &mut Frame, bounds: Rect) {
         painter,
         bounds.width.into(),
     );
-    let title = &dialog.title[dialog
-        .title
-        .ceil_char_boundary(dialog.title.len().saturating_sub(bounds.width.saturating_sub(4).into()))..];
+    let title = tail(&dialog.title, bounds.width.saturating_sub(4).into());
     blank(frame, bounds, painter);
     let inner =
         frame_with(frame, titled(title, true, painter).title_bottom(label(hints.spans, painter)), bounds);
@@ -326,13 +322,8 @@ fn help(keymap: &Keymap, panes_first: bool, painter: &Painter, width: usize) -> 
             let keys = if keys.is_empty() { keymap.label(command) } else { keys.join(" ") };
             let (keys, own_line) = if keys.len() > KEYS { (String::new(), Some(keys)) } else { (keys, None) };
             lines.extend(own_line.map(|keys| painter.span(format!("  {keys}"), Role::Key).into()));
-            let does =
-                painter.prose(command.description(), Role::Text, column_width.saturating_sub(KEYS + 3));
-            lines.extend(hang(
-                does,
-                painter.span(format!("  {} ", text::fit(&keys, KEYS)), Role::Key),
-                Span::raw(" ".repeat(KEYS + 3)),
-            ));
+            let keys = painter.span(format!("  {} ", text::fit(&keys, KEYS)), Role::Key);
+            lines.extend(painter.marked(keys, command.description(), Role::Text, column_width));
         }
         lines.push(Line::default());
     }

@@ -11,7 +11,7 @@ use super::{Hit, empty_view, frame_with, label, list_row, row, titled};
 use crate::{
     cockpit::{
         app::App,
-        paint::{Lines, hang, spread},
+        paint::{Lines, spread},
         profiles::{Page, Row},
     },
     command::report::profile as report,
@@ -157,11 +157,7 @@ fn page(app: &App, width: usize) -> Lines {
 fn warnings(app: &App, all: &[String], width: usize) -> Lines {
     let painter = &app.painter;
     let paint = |warning: &String| {
-        hang(
-            painter.prose(warning, Role::Attention, width.saturating_sub(2)),
-            painter.span("! ", Role::Attention),
-            Span::raw("  "),
-        )
+        painter.marked(painter.span("! ", Role::Attention), warning, Role::Attention, width)
     };
     all.iter().flat_map(paint).collect()
 }
@@ -172,12 +168,8 @@ fn overview(app: &App, details: &ProfileDetails, width: usize) -> Lines {
     for [name, value] in
         report::facts(details, home).into_iter().filter(|[name, _]| name != "profile" && name != "parts")
     {
-        let value = painter.prose(&value, Role::Text, width.saturating_sub(FACT_NAMES));
-        lines.extend(hang(
-            value,
-            painter.span(text::fit(&name, FACT_NAMES), Role::Muted),
-            Span::raw(" ".repeat(FACT_NAMES)),
-        ));
+        let name = painter.span(text::fit(&name, FACT_NAMES), Role::Muted);
+        lines.extend(painter.marked(name, &value, Role::Text, width));
     }
     let mounts = report::mounts(details, home);
     if !mounts.is_empty() {

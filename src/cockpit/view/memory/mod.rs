@@ -20,7 +20,7 @@ use crate::{
             memory::{Added, Addition},
         },
         memory::{Row, Tab},
-        paint::{Breaks, Lines, spread, wrap},
+        paint::{Breaks, Lines, spread, tail, wrap},
     },
     config::{keys::Command, shorten_home, theme::Role},
     model::{EntryKind, EntryState, text},
@@ -69,8 +69,9 @@ fn tabs(app: &mut App, frame: &mut Frame, area: Rect) {
     };
     // The end of a path says the most.
     let room = usize::from(area.width).saturating_sub(width(&spans) + 3);
-    let cut = about.ceil_char_boundary(about.len().saturating_sub(room));
-    let about = painter.span(format!("{}{} ", if cut > 0 { "…" } else { "" }, &about[cut..]), Role::Muted);
+    let end = tail(&about, room);
+    let about =
+        painter.span(format!("{}{end} ", if end.len() < about.len() { "…" } else { "" }), Role::Muted);
     frame.render_widget(spread(spans, vec![about], area.width.into()), area);
 }
 

@@ -1,12 +1,12 @@
 //! Each kind of row of the Memory view: as a line of the list, and in full.
 
-use ratatui::text::{Line, Span};
+use ratatui::text::Line;
 
 use crate::{
     cockpit::{
         app::App,
         memory::Row,
-        paint::{Lines, hang, spread},
+        paint::{Lines, spread},
         view::sheet,
     },
     command::report::memory as report,
@@ -125,11 +125,11 @@ pub fn details(app: &App, row: &Row, width: usize) -> Lines {
 fn facts(app: &App, all: impl IntoIterator<Item = (&'static str, Option<String>)>, width: usize) -> Lines {
     let painter = &app.painter;
     let paint = |(name, value): (&str, Option<String>)| {
-        let value = painter.prose(&value?, Role::Text, width.saturating_sub(FACT_NAMES));
-        Some(hang(
-            value,
+        Some(painter.marked(
             painter.span(text::fit(name, FACT_NAMES), Role::Muted),
-            Span::raw(" ".repeat(FACT_NAMES)),
+            &value?,
+            Role::Text,
+            width,
         ))
     };
     all.into_iter().filter_map(paint).flatten().collect()
