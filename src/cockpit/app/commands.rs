@@ -9,7 +9,7 @@ use crate::{
         transcript::Motion,
     },
     config::keys::{Command, Scope},
-    model::{Answer, Offer, Session, Subject, text},
+    model::{Offer, Session, text},
     protocol::{CompletionKind, Heir, Request, SessionOp, Target, TeamOp},
 };
 
@@ -126,16 +126,6 @@ impl App {
         }
     }
 
-    pub(super) fn open_line(&mut self, start: &str) {
-        self.layers.push(Dialog::layer(
-            ":",
-            "",
-            Field::new(Shape::OneLine, Source::Nothing).holding(start),
-            Intent::Line,
-        ));
-        self.layer_edited();
-    }
-
     pub(super) fn show(&mut self, view: View) {
         self.save_draft();
         (self.log, self.rules.is_fresh, self.channels.is_fresh) = (Log::default(), false, false);
@@ -150,32 +140,6 @@ impl App {
         // A terminal selects no session, and the first of the list may be another host's.
         self.is_host_chosen |= self.view == View::Panes;
         (self.view, self.focus, self.line_origin) = (view, Focus::List, None);
-    }
-
-    fn next_approval(&mut self) {
-        let (front, mut all) = (self.host.id, self.fleet().approvals());
-        // Those that cannot be answered come last.
-        all.sort_by_key(|(host, _)| host.is_offline());
-        let shown = self
-            .card()
-            .and_then(|card| all.iter().position(|(host, one)| (host.id, one.id) == (front, card.id)));
-        let place = match (self.focused_card(), shown) {
-            (Some(_), Some(place)) => place + 1,
-            (None, Some(place)) if !self.host.is_offline() => place,
-            _ => 0,
-        };
-        let Some((next, session)) =
-            all.get(place).or(all.first()).map(|(host, next)| ((host.id, next.id), next.session))
-        else {
-            return self.say("Nothing waits for you.");
-        };
-        self.select_approval(next);
-        self.card_shown = None;
-        if self.focus_session(session) {
-            self.focus = Focus::Card;
-        } else if self.view != View::Approvals {
-            (self.view, self.focus, self.session) = (View::Sessions, Focus::Card, Some(session));
-        }
     }
 
     fn next_pane(&mut self) {
@@ -290,19 +254,31 @@ impl App {
             Command::SwitchAgent => self.begin_succession(&session, Heir::SameSession),
             Command::Fork => self.begin_succession(&session, Heir::Fork { name: None, isolate: false }),
             Command::ExportSession => self.open_line(&format!("session export . --output {id}.md")),
-            Command::Diff | Command::UndoTurn | Command::Redo | Command::Land => self.on_changes(&session, command),
+            Command::Diff | Command::UndoTurn | Command::Redo | Command::Land => {
+                self.on_changes(&session, command)
+            }
             Command::Archive => self.archive(&session),
             Command::Rollover => self.open_rollover(&session),
             Command::Why => self.open_inspector(&session),
             Command::Model => {
                 let field = Field::new(Shape::OneLine, Source::Whole(CompletionKind::Model(agent), cwd));
-                self.layers.push(Dialog::layer(format!("Model of {name}"), "Pick one, or type a name; `default` is the agent's own.", field, Intent::Model(id)));
+                self.layers.push(Dialog::layer(
+                    format!("Model of {name}"),
+                    "Pick one, or type a name; `default` is the agent's own.",
+                    field,
+                    Intent::Model(id),
+                ));
             }
             Command::Rename => {
                 let field = Field::new(Shape::OneLine, Source::Nothing).holding(&name);
                 self.layers.push(Dialog::layer("Rename", "", field, Intent::Rename(id)));
             }
-            Command::Remove => self.layers.push(Confirm::layer(format!("Remove {name}?"), "This stops it, and deletes its queue and its history in Pilothouse. Your files and the audit log stay.", ("remove", change(SessionOp::Remove)), "keep")),
+            Command::Remove => {
+                let text = "This stops it, and deletes its queue and its history in Pilothouse. \
+                            Your files and the audit log stay.";
+                let yes = ("remove", change(SessionOp::Remove));
+                self.layers.push(Confirm::layer(format!("Remove {name}?"), text, yes, "keep"));
+            }
             _ => {}
         }
     }
@@ -332,43 +308,6 @@ impl App {
         ));
         self.host.panes.copied.clone_from(&copied);
         self.effects.push(Effect::Copy(copied));
-    }
-
-    fn on_card(&mut self, command: Command) {
-        let armed = self.is_armed();
-        self.card_shown = None;
-        let Some(approval) = self.focused_card().filter(|_| armed) else { return };
-        let id = approval.id;
-        match (command, &approval.subject) {
-            (Command::Allow | Command::Answer, Subject::Questions(questions)) => {
-                self.open_question(id, questions.clone(), Vec::new())
-            }
-            (Command::Allow, _) => self.quietly(Request::Answer(id, Answer::Allow)),
-            (Command::Always, _) => self.open_always(&approval.clone()),
-            (Command::Outside | Command::Grant, _) => self.open_outside(&approval.clone(), command),
-            (Command::Deny, _) => self.quietly(Request::Answer(id, Answer::Deny { message: None })),
-            (Command::DenyWithMessage, _) => {
-                let (about, field) =
-                    (text::one_line(&approval.summary, 200), Field::new(Shape::ManyLines, Source::Nothing));
-                self.layers.push(Dialog::layer(
-                    "Deny, and tell the agent why",
-                    about,
-                    field,
-                    Intent::Deny(id),
-                ));
-            }
-            _ => {}
-        }
-    }
-
-    /// Makes a request whose effect shows by itself.
-    pub(super) fn quietly(&mut self, request: Request) {
-        self.ask(request, Purpose::Quiet);
-    }
-
-    /// Makes a request, and shows what comes of it.
-    pub(super) fn tell(&mut self, request: Request) {
-        self.ask(request, Purpose::Toast);
     }
 }
 

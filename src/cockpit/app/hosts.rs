@@ -5,22 +5,20 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use super::{
-    App, Effect, Focus, View,
+    App, Focus, View,
     away::Occasion,
     host::{Fleet, Host, Outage},
     replies::Purpose,
 };
 use crate::{
-    client,
     cockpit::{
-        board,
         field::{Field, Shape, Source},
         layer::{Dialog, Intent, Layer},
         link::{HostId, LinkEvent, Recovery},
     },
     command::report,
     config::keys::Command,
-    model::{Alert, AlertKind, ApprovalId, Offer, ScheduleId, SessionId, TaskId, text},
+    model::{Alert, AlertKind, Offer, text},
     protocol::{Arrival, Frame, Reply, Request, TerminalOp, Topic, Update},
 };
 
@@ -31,16 +29,6 @@ impl App {
 
     pub(super) fn host_mut(&mut self, id: HostId) -> Option<&mut Host> {
         self.others.iter_mut().chain([&mut self.host]).find(|host| host.id == id)
-    }
-
-    pub(super) fn ask_of(&mut self, host: HostId, request: Request, purpose: Purpose) -> u64 {
-        self.last_request += 1;
-        let id = self.last_request;
-        if let Some(host) = self.host_mut(host) {
-            host.awaited.insert(id, purpose);
-        }
-        self.effects.push(Effect::Send(host, client::envelope(id, request)));
-        id
     }
 
     /// The first of them is there from the start, and stays.
@@ -277,101 +265,6 @@ impl App {
             self.turn_to(origin);
             self.is_host_chosen = true;
         }
-    }
-
-    fn forget_selections(&mut self) {
-        (self.session, self.approval, self.task, self.arriving, self.jump, self.card_shown) =
-            Default::default();
-        (self.schedule, self.transcript, self.watched, self.last_search, self.is_host_chosen) =
-            Default::default();
-        (self.channels, self.changes, self.log, self.rules, self.profiles, self.memory) = Default::default();
-        self.surface.forget_card();
-        (self.profiles.cwd, self.memory.cwd) = (self.host.login.cwd.clone(), self.host.login.cwd.clone());
-    }
-
-    pub(super) fn select_session(&mut self, (host, session): (HostId, SessionId)) {
-        self.turn_to(host);
-        self.session = Some(session);
-    }
-
-    pub(super) fn select_approval(&mut self, (host, approval): (HostId, ApprovalId)) {
-        self.turn_to(host);
-        self.approval = Some(approval);
-    }
-
-    pub(super) fn select_task(&mut self, (host, task): (HostId, TaskId)) {
-        self.turn_to(host);
-        self.task = Some(task);
-    }
-
-    pub(super) fn select_schedule(&mut self, (host, schedule): (HostId, ScheduleId)) {
-        self.turn_to(host);
-        self.schedule = Some(schedule);
-    }
-
-    /// Moves through a list of all hosts.
-    pub(super) fn step_in(&mut self, view: View, by: isize) {
-        fn step<T, I: Copy + PartialEq>(
-            all: Vec<(&Host, &T)>,
-            id: fn(&T) -> I,
-            from: Option<(HostId, I)>,
-            by: isize,
-        ) -> Option<(HostId, I)> {
-            board::step(&Vec::from_iter(all.into_iter().map(|(host, item)| (host.id, id(item)))), from, by)
-        }
-        let (fleet, front) = (self.fleet(), Some(self.host.id));
-        match view {
-            View::Queue => {
-                let all = Vec::from_iter(fleet.tasks().map(|(host, task)| (host.id, task)));
-                board::step(&all, front.zip(self.task), by)
-                    .into_iter()
-                    .for_each(|task| self.select_task(task))
-            }
-            View::Schedules => step(fleet.schedules(), |one| one.id, front.zip(self.schedule), by)
-                .into_iter()
-                .for_each(|schedule| self.select_schedule(schedule)),
-            View::Approvals => {
-                step(fleet.approvals(), |one| one.id, front.zip(self.card().map(|card| card.id)), by)
-                    .into_iter()
-                    .for_each(|approval| self.select_approval(approval))
-            }
-            _ => step(fleet.sessions(), |session| session.id, front.zip(self.session), by)
-                .into_iter()
-                .for_each(|session| self.select_session(session)),
-        }
-    }
-
-    /// A list whose selection has gone selects its first row, on whichever host.
-    pub(super) fn find_selection(&mut self) {
-        if !self.layers.is_empty() || self.others.is_empty() || self.arriving.is_some() {
-            return;
-        }
-        self.turn_back();
-        let board = &self.host.board;
-        match self.view {
-            View::Sessions if self.selected().is_none() && !self.is_host_chosen => {
-                self.step_in(View::Sessions, 0);
-                self.focus = Focus::List;
-            }
-            View::Queue if self.task.is_none_or(|id| board.tasks.get(id).is_none()) => {
-                self.step_in(View::Queue, 0)
-            }
-            View::Schedules if self.selected_schedule().is_none() => self.step_in(View::Schedules, 0),
-            View::Away => self.select_news(self.presence.place),
-            View::Approvals if self.approval.is_none_or(|id| !board.approvals.contains_key(&id)) => {
-                let first = self.fleet().approvals().into_iter().min_by_key(|(host, _)| host.is_offline());
-                first
-                    .map(|(host, first)| (host.id, first.id))
-                    .into_iter()
-                    .for_each(|one| self.select_approval(one));
-            }
-            _ => {}
-        }
-    }
-
-    pub(super) fn set_filter(&mut self, filter: &str) {
-        self.is_host_chosen = false;
-        self.others.iter_mut().chain([&mut self.host]).for_each(|host| host.board.set_filter(filter));
     }
 
     pub(super) fn open_hosts(&mut self) {

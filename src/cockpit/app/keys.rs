@@ -2,17 +2,16 @@
 
 use crossterm::event::{Event, KeyEvent, KeyEventKind, MouseButton, MouseEvent, MouseEventKind};
 
-use super::{App, Focus, View, replies::Purpose};
+use super::{App, Focus, View};
 use crate::{
     cockpit::{
-        field::Pressed,
         layer::{Layer, form::Row},
         transcript::Motion,
         view::Hit,
     },
     config::keys::{Command, Key, Scope},
-    model::{Arrangement, SessionRef, limits},
-    protocol::{PaneOp, Target},
+    model::{Arrangement, limits},
+    protocol::PaneOp,
 };
 
 /// Lines that one notch of the wheel scrolls.
@@ -79,44 +78,6 @@ impl App {
                 self.setting.keymap.label(Command::Message)
             )),
         }
-    }
-
-    fn composer_key(&mut self, key: KeyEvent, command: Option<Command>) {
-        match self.host.composer.field.press(key, command) {
-            Pressed::Edge(by) => self
-                .host
-                .composer
-                .browse(by, self.transcript.iter().flat_map(|transcript| transcript.prompts())),
-            Pressed::Command(Command::Send) => self.send(Target::Send),
-            Pressed::Command(Command::Steer) => self.send(Target::Steer),
-            Pressed::Command(Command::Attach) => self.open_attach(),
-            Pressed::Command(Command::Clear) => self.host.composer.images.clear(),
-            Pressed::Command(Command::Complete) => self.host.composer.field.open_menu(),
-            Pressed::Command(Command::Leave) => {
-                self.focus = if self.surface.is_narrow { Focus::Transcript } else { Focus::List };
-                self.save_draft();
-            }
-            // Reading back while writing needs no change of focus.
-            Pressed::Page(by) => self.scroll_transcript(Motion::HalfPages(by)),
-            Pressed::Handled | Pressed::Command(_) => {}
-        }
-    }
-
-    fn send(&mut self, target: fn(SessionRef) -> Target) {
-        let Some(session) = self.session.filter(|_| !self.host.composer.field.text().trim().is_empty())
-        else {
-            return;
-        };
-        if let Err(error) = limits::check_prompt(&self.host.composer.field.text()) {
-            return self.complain(error.to_string());
-        }
-        let draft = self.host.composer.take();
-        self.host.composer.remember(&draft.text);
-        self.is_warned = false;
-        let request = self.submission(target(session.into()), Some(draft.text.clone()), draft.images.clone());
-        self.ask(request, Purpose::Sent(session, draft));
-        self.save_draft();
-        self.scroll_transcript(Motion::End);
     }
 
     pub(super) fn scroll_transcript(&mut self, motion: Motion) {

@@ -2,8 +2,6 @@
 
 use std::path::PathBuf;
 
-use clap::ValueEnum;
-use crossterm::event::{KeyCode, KeyEvent};
 use jiff::SignedDuration;
 
 use super::{App, View, replies::Purpose};
@@ -19,7 +17,7 @@ use crate::{
     },
     command::report,
     config::{keys::Command, shorten_home},
-    model::{Entry, EntryKind, EntryOrigin, EntryState, Environment, limits},
+    model::{Entry, EntryOrigin, EntryState, Environment, limits},
     protocol::{
         CompletionKind, FileOp, Judgement, MemoryOp, MemoryReply, MemoryRequest, NewEntry, Reply, Request,
     },
@@ -224,20 +222,5 @@ impl App {
             _ => {}
         }
         self.layers.push(Reader::layer("Memory", Some(text)));
-    }
-}
-
-impl Addition {
-    /// Says whether the key was one that sets its kind or its reach.
-    pub(super) fn press(&mut self, key: KeyEvent, command: Option<Command>) -> bool {
-        match &mut self.what {
-            _ if key.code == KeyCode::BackTab => self.is_global = !self.is_global,
-            Added::Entry { kind, .. } if command == Some(Command::Complete) => {
-                let kinds = EntryKind::value_variants();
-                *kind = kinds[(*kind as usize + 1) % kinds.len()];
-            }
-            _ => return false,
-        }
-        true
     }
 }

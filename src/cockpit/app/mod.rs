@@ -1,45 +1,51 @@
 //! The cockpit's state, and its update: an input and the time go in, effects come out.
 
+mod approvals;
 mod attention;
 mod away;
 mod changes;
 mod channels;
 mod commands;
+mod composer;
 mod context;
+mod dialogs;
 mod editor;
+mod form;
 mod history;
 mod host;
 mod hosts;
 mod keys;
 mod layers;
+mod line;
 mod memory;
 mod menu;
 mod profiles;
 mod queue;
 mod replies;
+mod requests;
 mod saving;
+mod search;
+mod selection;
 mod standing;
+mod succession;
+mod teams;
 mod terminals;
 mod versions;
 mod windows;
 
-use std::{
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{path::PathBuf, time::Duration};
 
 use crossterm::event::Event as TerminalEvent;
 use jiff::{SignedDuration, Timestamp};
 
 pub use self::host::{Fleet, Host, Outage};
-use self::{away::Presence, replies::Purpose, saving::Afterwards};
+use self::{approvals::ARMING, away::Presence, replies::Purpose, saving::Afterwards};
 use super::{
     audit::{Log, Rules},
-    board,
     channels::Channels,
-    field::{Field, Shape, Source},
+    field::Field,
     guest::Guest,
-    layer::{Dialog, Intent, Layer, search::Search},
+    layer::{Layer, search::Search},
     link::{HostId, LinkEvent},
     memory::Memory,
     paint::{
@@ -54,18 +60,12 @@ use super::{
 };
 use crate::{
     config::{
-        keys::{Keymap, Scope},
+        keys::Keymap,
         theme::{Role, Theme},
     },
-    model::{
-        Approval, ApprovalId, Content, Login, Palette, ScheduleId, Seq, Session, SessionId, SessionState,
-        TaskId,
-    },
-    protocol::{Envelope, Request, SessionOp, Submission, Target},
+    model::{ApprovalId, Login, Palette, ScheduleId, Seq, SessionId, SessionState, TaskId},
+    protocol::Envelope,
 };
-
-/// A card's keys act only once it has had the focus, on screen, for this long without another key.
-pub const ARMING: SignedDuration = SignedDuration::from_millis(400);
 
 /// What stays the same while the cockpit is open.
 pub struct Setting {
@@ -361,232 +361,6 @@ impl App {
             .map(|escape| escape.due().duration_since(self.now).max(SignedDuration::ZERO));
         let shown = escape.or(arming).or(counts.then_some(SignedDuration::from_secs(1)));
         shown.map(SignedDuration::unsigned_abs).into_iter().chain(self.draft_wait()).min()
-    }
-
-    pub fn selected(&self) -> Option<&Session> {
-        self.host.board.sessions.get(&self.session?)
-    }
-
-    /// That of the selected session, or else of the host's login.
-    fn cwd(&self) -> &Path {
-        self.selected().map_or(&self.host.login.cwd, |session| &session.cwd)
-    }
-
-    /// The session that a command is about.
-    pub fn target(&self) -> Option<&Session> {
-        self.host.board.sessions.get(&match self.view {
-            View::Sessions | View::Review | View::Panes => self.session?,
-            View::Approvals => self.card()?.session,
-            View::Log => self.log.selected()?.session,
-            View::Rules | View::Profiles | View::Memory | View::Schedules | View::Channels => return None,
-            View::Queue => self.host.board.tasks.get(self.task?)?.session,
-            View::Away => self.news_item()?.session?,
-        })
-    }
-
-    /// The approval whose card is on screen.
-    pub fn card(&self) -> Option<&Approval> {
-        let chosen = self.approval.and_then(|id| self.host.board.approvals.get(&id));
-        match self.view {
-            View::Panes if !self.host.panes.focus()?.1.is_talk_of(self.session?) => None,
-            View::Sessions | View::Panes => chosen
-                .filter(|approval| Some(approval.session) == self.session)
-                .or_else(|| self.host.board.approvals_of(self.session?).next()),
-            View::Approvals => chosen.or_else(|| self.host.board.approvals.values().next()),
-            View::Review
-            | View::Log
-            | View::Rules
-            | View::Queue
-            | View::Schedules
-            | View::Away
-            | View::Profiles
-            | View::Memory
-            | View::Channels => None,
-        }
-    }
-
-    pub fn focused_card(&self) -> Option<&Approval> {
-        self.card().filter(|_| self.layers.is_empty() && self.scope() == Scope::Card)
-    }
-
-    pub fn is_armed(&self) -> bool {
-        let ripe = |(id, since)| {
-            self.focused_card().is_some_and(|card| card.id == id) && self.now.duration_since(since) >= ARMING
-        };
-        self.card_shown.is_some_and(ripe)
-    }
-
-    /// Where keys go when no layer is open.
-    pub fn scope(&self) -> Scope {
-        match (self.view, self.focus) {
-            (View::Approvals, _) | (View::Sessions | View::Panes, Focus::Card) => Scope::Card,
-            (View::Panes, focus) => match self.host.panes.focus() {
-                None => Scope::Anywhere,
-                Some((_, Content::Team { .. })) => Scope::Team,
-                Some((_, Content::Session { .. })) if focus == Focus::Composer => Scope::Text,
-                Some((_, Content::Session { .. })) => Scope::Transcript,
-                Some((pane, _)) if self.host.panes.copying == Some(pane) => Scope::History,
-                Some(_) => Scope::Terminal,
-            },
-            (View::Review, _) => Scope::Review,
-            (View::Log, _) => Scope::Log,
-            (View::Rules, _) => Scope::Rules,
-            (View::Profiles, _) => Scope::Profiles,
-            (View::Channels, _) => Scope::Channels,
-            (View::Memory, _) => Scope::Memory,
-            (View::Queue, _) => Scope::Queue,
-            (View::Schedules, _) => Scope::Schedules,
-            (View::Away, _) => Scope::Away,
-            (View::Sessions, Focus::List) => Scope::List,
-            (View::Sessions, Focus::Transcript) => Scope::Transcript,
-            (View::Sessions, Focus::Composer) => Scope::Text,
-        }
-    }
-
-    fn field(&mut self) -> Option<&mut Field> {
-        let composing = self.scope() == Scope::Text;
-        match self.layers.last_mut() {
-            Some(layer) => layer.field(),
-            None => composing.then_some(&mut self.host.composer.field),
-        }
-    }
-
-    fn keep_selections_valid(&mut self) {
-        if let Some(session) = self.arriving.take_if(|session| self.host.board.sessions.contains_key(session))
-        {
-            self.set_filter("");
-            (self.view, self.session, self.line_origin) = (View::Sessions, Some(session), None);
-            self.focus = if self.surface.is_narrow { Focus::Transcript } else { Focus::List };
-        }
-        if self.view == View::Panes {
-            self.follow_focus();
-        }
-        if self.selected().is_none() && self.view != View::Panes && self.scope() == Scope::Text {
-            // The keys that follow are text, and must not act on another session.
-            let field =
-                Field::new(Shape::ManyLines, Source::Nothing).holding(&self.host.composer.take().text);
-            let intro = "It was removed or archived elsewhere. Confirm to copy what you wrote.";
-            self.layers.push(Dialog::layer("The session is gone", intro, field, Intent::Copy));
-        }
-        self.find_selection();
-        if let Some(card) = self.card() {
-            (self.approval, self.session) = (Some(card.id), Some(card.session));
-        }
-        if self.selected().is_none() && self.view != View::Panes {
-            if self.view == View::Review {
-                self.view = View::Sessions;
-            }
-            self.session = board::step(self.host.board.session_order(), None, 0);
-            self.focus = Focus::List;
-        }
-        if self.view == View::Queue && self.task.is_none_or(|id| self.host.board.tasks.get(id).is_none()) {
-            self.task = self.host.board.tasks.iter().next().map(|task| task.id);
-        }
-        if self.view == View::Schedules && self.selected_schedule().is_none() {
-            self.schedule = self.host.board.schedules.keys().next().copied();
-        }
-        if self.view == View::Sessions && self.focus == Focus::Card && self.card().is_none() {
-            self.focus = Focus::List;
-        }
-        let focused = self.focused_card().map(|card| card.id);
-        self.card_shown.take_if(|(id, _)| Some(*id) != focused);
-    }
-
-    /// One request of each kind is out at a time, so a held key costs no more than a single press.
-    fn follow_selection(&mut self) {
-        if self.host.composer.session() != self.session {
-            self.save_draft();
-            self.host.composer.switch(self.session.and_then(|id| self.host.board.sessions.get(&id)));
-            let known = self.session.and_then(|session| self.host.panes.transcripts.remove(&session));
-            let new = known.or_else(|| {
-                self.selected().map(|session| Transcript::new(session.id, session.workspace.clone()))
-            });
-            let old = std::mem::replace(&mut self.transcript, new)
-                .filter(|old| self.host.panes.followed.contains(&old.session));
-            self.host.panes.transcripts.extend(old.map(|old| (old.session, old)));
-            self.watched = None;
-        }
-        self.fetch_changes();
-        if self.host.is_offline() {
-            return;
-        }
-        self.fetch_hits();
-        self.fetch_hit();
-        self.stream_decisions(self.view == View::Log);
-        self.fetch_standing();
-        self.fetch_profiles();
-        self.fetch_memory();
-        self.fetch_channels();
-        self.fetch_versions();
-        self.fetch_context();
-        self.follow_editor();
-        self.open_correction();
-        self.watch_panes();
-        let shows_events = match self.view {
-            View::Sessions | View::Approvals => self.session.is_some(),
-            _ => !self.host.panes.followed.is_empty(),
-        };
-        if self.host.is_remote() && !shows_events {
-            self.stop_events();
-        } else if self.view == View::Panes {
-            self.watched = self.session.filter(|session| self.host.panes.followed.contains(session));
-        } else if let Some(session) = self.session
-            && self.watched != self.session
-            && !self.awaits(|purpose| matches!(purpose, Purpose::Transcript(_)))
-        {
-            self.ask(Request::WatchEvents(Some(session.into())), Purpose::Transcript(session));
-        }
-        if !self.awaits(|purpose| matches!(purpose, Purpose::Offers(_)))
-            && let Some(wanted) = self.field().and_then(|field| field.wanted())
-        {
-            self.ask(Request::Complete(wanted.clone()), Purpose::Offers(wanted));
-        }
-    }
-
-    fn fetch_older(&mut self) {
-        if !self.host.is_offline()
-            && !self.awaits(|purpose| matches!(purpose, Purpose::Older(..)))
-            && let Some(transcript) = self
-                .transcript
-                .as_mut()
-                .filter(|_| matches!(self.view, View::Sessions | View::Approvals | View::Panes))
-            && let Some(before) = transcript.older
-            && transcript.view(&self.painter).nears_start()
-        {
-            let session = transcript.session;
-            self.ask(Request::History { session, before }, Purpose::Older(session, before));
-        }
-    }
-
-    fn save_draft(&mut self) {
-        if let Some((session, text)) =
-            self.host.composer.unsaved().filter(|(session, _)| self.host.board.sessions.contains_key(session))
-        {
-            self.store_draft(self.host.id, session, text);
-        }
-    }
-
-    fn store_draft(&mut self, host: HostId, session: SessionId, text: String) {
-        self.ask_of(
-            host,
-            Request::Session(session.into(), SessionOp::SaveDraft(text)),
-            Purpose::Draft(session),
-        );
-    }
-
-    fn submission(&self, target: Target, text: Option<String>, images: Vec<PathBuf>) -> Request {
-        let (images, environment) =
-            (images.into_iter().map(Into::into).collect(), self.host.login.environment.clone());
-        Request::Submit(Submission { target, text, images, terms: Box::default(), environment })
-    }
-
-    fn awaits(&self, is_it: impl FnMut(&Purpose) -> bool) -> bool {
-        self.host.awaited.values().any(is_it)
-    }
-
-    fn ask(&mut self, request: Request, purpose: Purpose) -> u64 {
-        self.host.streams_events |= matches!(purpose, Purpose::Transcript(_) | Purpose::Transcripts);
-        self.ask_of(self.host.id, request, purpose)
     }
 
     fn say(&mut self, text: impl Into<String>) {

@@ -1,6 +1,5 @@
 //! Modes, rules and the audit log: what their keys do, and what their views need fetched.
 
-use anyhow::{Result, ensure};
 use strum::VariantArray;
 
 use super::{App, View, replies::Purpose};
@@ -12,7 +11,7 @@ use crate::{
     },
     command::report,
     config::keys::Command,
-    model::{Answer, Approval, ApprovalId, ApprovalMode, Effect, Offer, Pattern, Reach, Session, text},
+    model::{ApprovalMode, Effect, Offer, Session, text},
     protocol::{Listing, NewRule, Offered, PolicyOp, Request},
 };
 
@@ -52,54 +51,6 @@ impl App {
             Field::new(Shape::OneLine, Source::Choices(offers)),
             Intent::Mode(session.id),
         ));
-    }
-
-    pub(super) fn open_always(&mut self, approval: &Approval) {
-        if approval.always.is_empty() {
-            return self.complain(format!(
-                "No rule can allow this. {} allows it once.",
-                self.setting.keymap.label(Command::Allow)
-            ));
-        }
-        let rules: Vec<_> = approval.always.iter().map(Pattern::to_string).collect();
-        self.layers.push(Dialog::layer(
-            "Allow this, and from now on",
-            "One rule a line. A * stands for any text, but never for more risk.",
-            Field::new(Shape::ManyLines, Source::Nothing).holding(&rules.join("\n")),
-            Intent::Always(approval.id, Reach::default()),
-        ));
-    }
-
-    pub(super) fn open_outside(&mut self, approval: &Approval, command: Command) {
-        let profile = self.host.board.sessions.get(&approval.session).map_or("", |session| &session.profile);
-        let grants: Vec<_> = approval.grants().collect();
-        let once = format!(
-            "{}\n\nAll of it runs once with all your rights, and the agent gets its output.",
-            text::one_line(&approval.summary, 400)
-        );
-        let (title, text, does, answer) = match command {
-            _ if !approval.can_run_outside() => {
-                return self.complain("Only a command in a sandbox can be run outside it.");
-            }
-            Command::Outside => ("Run it outside the sandbox?".to_owned(), once, "run it", Answer::Outside),
-            _ if grants.is_empty() => return self.complain("No grant would help this command."),
-            _ => {
-                let names: Vec<_> = grants.iter().map(|grant| grant.name.as_str()).collect();
-                let warnings: Vec<_> = grants.iter().map(|grant| grant.warning.as_str()).collect();
-                let text = format!(
-                    "{}\n\nIt holds for all of the profile's sessions, from their next task on.\n\nThis command goes outside now: {once}",
-                    warnings.join("\n")
-                );
-                (
-                    format!("Give {profile} the grant {}?", names.join(" and ")),
-                    text,
-                    "grant it, and run this outside",
-                    Answer::Grant,
-                )
-            }
-        };
-        let yes = (does, Request::Answer(approval.id, answer));
-        self.layers.push(Confirm::layer(title, text, yes, "leave it waiting"));
     }
 
     pub(super) fn on_decision(&mut self) {
@@ -151,11 +102,4 @@ impl App {
             _ => {}
         }
     }
-}
-
-pub fn always(approval: ApprovalId, reach: Reach, typed: &str) -> Result<Request> {
-    let lines = typed.lines().filter(|line| !line.trim().is_empty());
-    let patterns: Vec<Pattern> = lines.map(str::parse).collect::<Result<_>>()?;
-    ensure!(!patterns.is_empty(), "Write a rule, or cancel and allow it once.");
-    Ok(Request::Always { approval, patterns, reach })
 }

@@ -1,4 +1,4 @@
-//! The commands that arrange panes, take a session over, and start and steer teams.
+//! The commands that arrange panes, and take a session over.
 
 use std::path::PathBuf;
 
@@ -7,19 +7,16 @@ use crossterm::event::Event;
 use ratatui::layout::{Rect, Size};
 use strum::VariantArray;
 
-use super::{App, Focus, View, replies::Purpose};
+use super::{App, View, replies::Purpose};
 use crate::{
     cockpit::{
         field::{Field, Shape, Source},
         layer::{Confirm, Dialog, Intent},
         panes::Prefixed,
     },
-    config::{
-        keys::{Command, Scope},
-        shorten_home,
-    },
-    model::{Arrangement, Content, Desktop, Offer, PaneId, Preset, Session, SessionId, Side, Team},
-    protocol::{Arranged, NewPane, NewTeam, PaneOf, PaneOp, Request, TeamOp},
+    config::keys::{Command, Scope},
+    model::{Arrangement, Desktop, Offer, PaneId, Preset, Session, SessionId, Side},
+    protocol::{Arranged, NewPane, PaneOf, PaneOp, Request},
 };
 
 /// What one key moves a divider by, in columns and in rows.
@@ -37,11 +34,6 @@ impl App {
         if pane.is_some() && self.view != View::Panes {
             self.show(View::Panes);
         }
-    }
-
-    pub fn focused_team(&self) -> Option<&Team> {
-        let (_, Content::Team { team }) = self.host.panes.focus()? else { return None };
-        self.host.board.teams.get(team)
     }
 
     fn focused_area(&self) -> Option<Rect> {
@@ -305,57 +297,5 @@ impl App {
             |pane| PaneOp::Arrange(pane, Arrangement::Focus),
         ));
         self.show(View::Panes);
-    }
-
-    pub(super) fn open_team_form(&mut self, templates: Vec<Offer>) {
-        self.layers.push(Dialog::layer(
-            "New team",
-            "Pick a template.",
-            Field::new(Shape::OneLine, Source::Choices(templates)),
-            Intent::TeamTemplate,
-        ));
-    }
-
-    pub(super) fn ask_for_goal(&mut self, template: String) {
-        let intro = format!(
-            "What is their goal? They work in {}.",
-            shorten_home(&self.host.login.cwd, self.host.login.home())
-        );
-        self.layers.push(Dialog::layer(
-            format!("New team: {template}"),
-            intro,
-            Field::new(Shape::ManyLines, Source::Nothing),
-            Intent::TeamGoal(template),
-        ));
-    }
-
-    pub(super) fn new_team(&self, template: String, goal: String) -> Request {
-        let (cwd, environment) = (self.host.login.cwd.clone(), self.host.login.environment.clone());
-        Request::Team(TeamOp::Start(Box::new(NewTeam {
-            template,
-            goal,
-            cwd,
-            environment,
-            ..NewTeam::default()
-        })))
-    }
-
-    pub(super) fn on_team(&mut self, command: Command) {
-        let Some(team) = self.focused_team().map(|team| team.id.to_string()) else { return };
-        match command {
-            Command::StopTeam => self.tell(Request::Team(TeamOp::Stop(team))),
-            Command::ResumeTeam => {
-                self.tell(Request::Team(TeamOp::Resume(team, self.host.login.environment.clone())))
-            }
-            Command::TeamMessages => self.tell(Request::Team(TeamOp::Show(team))),
-            _ => self.session.into_iter().for_each(|session| self.show_in_pane(session)),
-        }
-    }
-
-    pub(super) fn write_to(&mut self, session: SessionId) {
-        if !self.focus_session(session) {
-            (self.view, self.session) = (View::Sessions, Some(session));
-        }
-        self.focus = Focus::Composer;
     }
 }

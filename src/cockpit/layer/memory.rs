@@ -2,9 +2,13 @@
 
 use std::path::PathBuf;
 
+use clap::ValueEnum;
+use crossterm::event::{KeyCode, KeyEvent};
+
 use super::{Scroll, Sheet};
 use crate::{
     cockpit::editor::FileRef,
+    config::keys::Command,
     model::{EntryId, EntryKind, FileDiff, SessionId, TurnId},
     protocol::{Injection, Version},
 };
@@ -74,6 +78,21 @@ pub struct Addition {
     pub what: Added,
     pub project: PathBuf,
     pub is_global: bool,
+}
+
+impl Addition {
+    /// Says whether the key was one that sets its kind or its reach.
+    pub fn press(&mut self, key: KeyEvent, command: Option<Command>) -> bool {
+        match &mut self.what {
+            _ if key.code == KeyCode::BackTab => self.is_global = !self.is_global,
+            Added::Entry { kind, .. } if command == Some(Command::Complete) => {
+                let kinds = EntryKind::value_variants();
+                *kind = kinds[(*kind as usize + 1) % kinds.len()];
+            }
+            _ => return false,
+        }
+        true
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
