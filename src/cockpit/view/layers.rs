@@ -11,7 +11,7 @@ use ratatui::{
 use strum::VariantArray;
 
 use super::{
-    blank, editor, form, frame_with, hints_of, inspector, label, list_row, memory, panel, row, search,
+    blank, editor, form, frame_with, help, hints_of, inspector, label, list_row, memory, panel, row, search,
     titled, versions,
 };
 use crate::{
@@ -22,17 +22,12 @@ use crate::{
         paint::{Lines, Painter, indent, spread, tail},
     },
     command::report,
-    config::{
-        keys::{Command, Keymap, Scope, Section},
-        theme::Role,
-    },
+    config::{keys::Command, theme::Role},
     model::{ApprovalId, Reach, text},
 };
 
 pub const PROMPT_HELP: &str = "What should it do? / for commands, @ for files";
 pub const SCRIPT_HELP: &str = "SAY: text, RUN: command, WRITE: path :: text, SLEEP: 2";
-const LINE_HELP: &str = "Takes the commands of the command line, such as `send . run the tests` or `task list --all`, \
-    where `.` is the selected session. It also takes the name of anything that has a key.";
 const WIDTH: u16 = 76;
 const MENU_ROWS: usize = 8;
 
@@ -285,7 +280,7 @@ fn reader(app: &App, reader: &mut Reader, frame: &mut Frame, bounds: Rect) {
         (
             width,
             reader.text.as_ref().map_or_else(
-                || help(&app.setting.keymap, app.view == View::Panes, painter, width),
+                || help::lines(&app.setting.keymap, app.view == View::Panes, painter, width),
                 |text| painter.verbatim(text, Role::Text, width),
             ),
         )
@@ -301,42 +296,4 @@ fn reader(app: &App, reader: &mut Reader, frame: &mut Frame, bounds: Rect) {
         bounds,
     );
     frame.render_widget(Paragraph::new(lines[window].to_vec()), inner);
-}
-
-/// In as many columns as fit.
-fn help(keymap: &Keymap, panes_first: bool, painter: &Painter, width: usize) -> Lines {
-    const KEYS: usize = 18;
-    let columns = (width / 62).max(1);
-    let column_width = width / columns;
-    let mut lines = Vec::new();
-    let mut sections = keymap.reference();
-    let is_of_panes = |section: &Section| {
-        section.commands.first().is_some_and(|(command, _)| {
-            matches!(command.scope(), Scope::Terminal | Scope::Prefix | Scope::History | Scope::Team)
-        })
-    };
-    sections.sort_by_key(|section| !(panes_first && is_of_panes(section)));
-    for Section { title, commands } in sections {
-        lines.push(painter.span(title, Role::Heading).into());
-        for (command, keys) in commands {
-            let keys = if keys.is_empty() { keymap.label(command) } else { keys.join(" ") };
-            let (keys, own_line) = if keys.len() > KEYS { (String::new(), Some(keys)) } else { (keys, None) };
-            lines.extend(own_line.map(|keys| painter.span(format!("  {keys}"), Role::Key).into()));
-            let keys = painter.span(format!("  {} ", text::fit(&keys, KEYS)), Role::Key);
-            lines.extend(painter.marked(keys, command.description(), Role::Text, column_width));
-        }
-        lines.push(Line::default());
-    }
-    lines.push(painter.span(format!("The {} line", keymap.label(Command::Line)), Role::Heading).into());
-    lines.extend(indent(painter.prose(LINE_HELP, Role::Text, column_width.saturating_sub(4)), 2));
-    let height = lines.len().div_ceil(columns);
-    let across = |index| {
-        lines
-            .iter()
-            .skip(index)
-            .step_by(height)
-            .flat_map(|line: &Line<'static>| spread(line.spans.clone(), Vec::new(), column_width).spans)
-            .collect()
-    };
-    (0..height).map(across).collect()
 }

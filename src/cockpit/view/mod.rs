@@ -10,6 +10,8 @@ mod chrome;
 mod conversation;
 mod editor;
 mod form;
+mod help;
+mod hints;
 mod hosts;
 mod inspector;
 mod layers;
@@ -151,7 +153,7 @@ impl App {
         blank(frame, bottom, &self.painter);
         frame.render_widget(Paragraph::new(footer), bottom);
         if self.view == View::Panes && self.toast.is_none() {
-            let keys = if self.layers.is_empty() { chrome::commands(self) } else { Vec::new() };
+            let keys = if self.layers.is_empty() { hints::commands(self) } else { Vec::new() };
             panes::windows(self, frame, row(bottom, usize::from(bottom.height).saturating_sub(1)), &keys);
         }
         layers::draw(self, frame, body, bottom);
