@@ -6,11 +6,7 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use similar::{ChangeTag, TextDiff};
 
-use super::{
-    Location, Memory,
-    location::{NOTES, plain},
-    log, rules,
-};
+use super::{Location, Memory, location::plain, log, rules};
 use crate::{
     config::{Paths, assets},
     model::{FileDiff, FileStatus, Fingerprint, limits},
@@ -79,9 +75,9 @@ impl Memory {
 
     /// So that any editor finds them. Notes wait until a project has some.
     pub(super) fn lay_out(&self) -> Result<()> {
-        let is_wanted = |one: &Location| one.name != NOTES && one.path.symlink_metadata().is_err();
-        let mut wanted = Location::standing(&self.paths, None).into_iter().filter(is_wanted);
-        wanted.try_for_each(|one| self.write(&one, self.template(&one)?.as_bytes(), "from its template"))
+        let is_missing = |one: &Location| one.path.symlink_metadata().is_err();
+        let mut missing = Location::standing(&self.paths, None).into_iter().filter(is_missing);
+        missing.try_for_each(|one| self.write(&one, self.template(&one)?.as_bytes(), "from its template"))
     }
 
     pub fn open_file(&self, location: &Location) -> Result<Document> {

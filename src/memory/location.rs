@@ -13,9 +13,9 @@ use crate::{
     model::{Fingerprint, limits},
 };
 
-pub const USER: &str = "USER.md";
-pub const SOUL: &str = "SOUL.md";
-pub const NOTES: &str = "NOTES.md";
+const USER: &str = "USER.md";
+const SOUL: &str = "SOUL.md";
+const NOTES: &str = "NOTES.md";
 
 #[derive(Clone, Debug)]
 pub struct Location {

@@ -15,11 +15,10 @@ impl Profile {
     /// MCP server. A repository's settings count only if it is trusted.
     pub fn referred(&self, trusted: Option<&Place>) -> BTreeSet<String> {
         let user_files = self.spec.user_settings.iter().filter_map(|file| self.expand(file));
-        let folders = trusted.into_iter().flat_map(Place::folders);
-        let project_files =
-            folders.flat_map(|folder| self.spec.project_settings.iter().map(|file| folder.join(file)));
-        let settings: Vec<_> =
-            user_files.chain(project_files).filter_map(|file| read_settings(&file)).collect();
+        let settings: Vec<_> = user_files
+            .chain(self.project_settings(trusted))
+            .filter_map(|file| read_settings(&file))
+            .collect();
         // Any quoted word could be one, so only those are kept that are spelt like a variable or are one.
         let plausible = |name: &&str| !name.contains(char::is_lowercase) || self.shell.0.contains_key(*name);
         settings.iter().flat_map(|text| referred_names(text)).filter(plausible).map(str::to_owned).collect()

@@ -32,7 +32,7 @@ use serde_json::Value;
 pub use start::{Prepared, choose_level, prepare, trusted_place};
 
 use crate::{
-    config::{AgentSpec, KeyInFile, ProfileEntry, expand_home},
+    config::{AgentSpec, Config, KeyInFile, ProfileEntry, expand_home},
     model::{Environment, limits},
     protocol::{ResourceKind, Trust},
     sandbox,
@@ -93,12 +93,15 @@ impl Profile {
         let layout = self.spec.home.as_ref()?;
         let (hook, folder) = (layout.answering_hook.as_ref()?, self.agent_folder()?);
         let own = layout.settings.iter().map(|name| folder.join(name));
-        let folders = trusted.into_iter().flat_map(Place::folders);
-        let project =
-            folders.flat_map(|folder| self.spec.project_settings.iter().map(|file| folder.join(file)));
         let has_it =
             |settings: Value| settings["hooks"][hook].as_array().is_some_and(|hooks| !hooks.is_empty());
-        own.chain(project).find(|file| parse_settings(file).is_some_and(has_it))
+        own.chain(self.project_settings(trusted)).find(|file| parse_settings(file).is_some_and(has_it))
+    }
+
+    /// The project's settings files that load, whether or not they exist.
+    fn project_settings(&self, trusted: Option<&Place>) -> Vec<PathBuf> {
+        let folders = trusted.into_iter().flat_map(Place::folders);
+        folders.flat_map(|folder| self.spec.project_settings.iter().map(|file| folder.join(file))).collect()
     }
 
     /// A sentence for each settings file that the agent cannot read. It would go on without the hooks
@@ -108,19 +111,15 @@ impl Profile {
         let mistake = |path: PathBuf| {
             let text = read_settings(&path).filter(|text| !text.trim().is_empty())?;
             let is_strict = !layout.json_comments && path.extension()? == "json";
-            let error =
-                native::Format::of(&path)?.parse(&path, &text).err().map(|error| error.to_string()).or_else(
-                    || {
-                        let error = serde_json::from_str::<Value>(text.trim_start_matches('\u{feff}'))
-                            .err()
-                            .filter(|_| is_strict)?;
-                        Some(format!(
-                            "{}:{}: a comment or a trailing comma is not JSON",
-                            path.display(),
-                            error.line()
-                        ))
-                    },
-                )?;
+            let error = match native::Format::of(&path)?.parse(&path, &text) {
+                Err(error) => error.to_string(),
+                Ok(_) if is_strict => {
+                    let line =
+                        serde_json::from_str::<Value>(text.trim_start_matches('\u{feff}')).err()?.line();
+                    format!("{}:{line}: a comment or a trailing comma is not JSON", path.display())
+                }
+                Ok(_) => return None,
+            };
             Some(format!("{error}. {} cannot read this file, so nothing in it holds.", self.spec.title))
         };
         layout.settings.iter().filter_map(|name| mistake(self.own_file(name)?)).collect()
@@ -178,6 +177,11 @@ fn read_settings(path: &Path) -> Option<String> {
 
 fn parse_settings(path: &Path) -> Option<Value> {
     native::Format::of(path)?.parse(path, &read_settings(path)?).ok()
+}
+
+/// The names in a project that any agent reads.
+fn surfaces(config: &Config) -> Vec<&String> {
+    config.registry.iter().flat_map(|agent| &agent.home).flat_map(|layout| &layout.surfaces).collect()
 }
 
 /// An agent that was launched by hand could have left a link in its profile, to be shown something else.

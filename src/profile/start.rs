@@ -16,7 +16,6 @@ use crate::{
 
 pub struct Prepared {
     pub start: Start,
-
     pub warnings: Vec<String>,
 }
 

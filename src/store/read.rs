@@ -67,7 +67,7 @@ impl Db {
     }
 
     pub fn all_sessions(&self) -> Result<Vec<Session>> {
-        Ok(self.page("SELECT id, record FROM sessions", [], ALL)?.items)
+        self.all("SELECT id, record FROM sessions", [])
     }
 
     pub fn sessions(&self, archived_too: bool, after: i64) -> Result<Page<Session>> {
@@ -114,7 +114,7 @@ impl Db {
     }
 
     pub(super) fn rate_limits(&self) -> Result<Vec<ProfileLimit>> {
-        Ok(self.page("SELECT rowid, record FROM rate_limits ORDER BY profile, name", [], ALL)?.items)
+        self.all("SELECT rowid, record FROM rate_limits ORDER BY profile, name", [])
     }
 
     pub fn environment(&self, session: SessionId) -> Result<StoredEnvironment> {
@@ -128,7 +128,7 @@ impl Db {
     }
 
     pub fn open_tasks(&self) -> Result<Vec<Task>> {
-        Ok(self.page("SELECT id, record FROM tasks WHERE ended IS NULL", [], ALL)?.items)
+        self.all("SELECT id, record FROM tasks WHERE ended IS NULL", [])
     }
 
     /// Newest first.
@@ -145,13 +145,13 @@ impl Db {
     /// Newest first, and without the bulk of their prompts.
     pub fn tasks_ended_since(&self, since: Timestamp) -> Result<Vec<Task>> {
         let sql = "SELECT id, json_set(record, '$.prompt', substr(record ->> 'prompt', 1, 400)) FROM tasks WHERE ended > ? ORDER BY ended DESC";
-        Ok(self.page(sql, [since.as_microsecond()], ALL)?.items)
+        self.all(sql, [since.as_microsecond()])
     }
 
     /// Newest first.
     pub fn denials_since(&self, since: Timestamp) -> Result<Vec<Decision>> {
         let sql = "SELECT seq, record FROM decisions WHERE denied > ? ORDER BY denied DESC";
-        Ok(self.page(sql, [since.as_microsecond()], ALL)?.items)
+        self.all(sql, [since.as_microsecond()])
     }
 
     pub fn last_seen(&self) -> Result<Option<Timestamp>> {
@@ -159,7 +159,7 @@ impl Db {
     }
 
     pub fn schedules(&self) -> Result<Vec<Schedule>> {
-        Ok(self.page("SELECT id, record FROM schedules", [], ALL)?.items)
+        self.all("SELECT id, record FROM schedules", [])
     }
 
     pub fn schedule_environment(&self, schedule: ScheduleId) -> Result<StoredEnvironment> {
@@ -172,7 +172,7 @@ impl Db {
     }
 
     pub fn budgets(&self) -> Result<Vec<Budget>> {
-        Ok(self.page("SELECT rowid, record FROM budgets", [], ALL)?.items)
+        self.all("SELECT rowid, record FROM budgets", [])
     }
 
     pub fn tasks(&self, session: Option<SessionId>, ended_too: bool, after: i64) -> Result<Page<Task>> {
@@ -200,21 +200,17 @@ impl Db {
 
     /// Oldest first.
     pub fn brackets(&self, session: SessionId) -> Result<Vec<Bracket>> {
-        Ok(self
-            .page("SELECT turn, record FROM brackets WHERE session = ? ORDER BY turn", [session.0], ALL)?
-            .items)
+        self.all("SELECT turn, record FROM brackets WHERE session = ? ORDER BY turn", [session.0])
     }
 
     pub fn all_brackets(&self) -> Result<Vec<Bracket>> {
-        Ok(self.page("SELECT turn, record FROM brackets ORDER BY turn", [], ALL)?.items)
+        self.all("SELECT turn, record FROM brackets ORDER BY turn", [])
     }
 
     /// The turns of other sessions, anywhere, that went on at the same time.
     pub fn brackets_beside(&self, own: &Bracket) -> Result<Vec<Bracket>> {
         let sql = "SELECT turn, record FROM brackets WHERE session != ? AND seen >= ? AND began <= ?";
-        Ok(self
-            .page(sql, [own.session.0, own.began_at.as_microsecond(), own.seen_at.as_microsecond()], ALL)?
-            .items)
+        self.all(sql, [own.session.0, own.began_at.as_microsecond(), own.seen_at.as_microsecond()])
     }
 
     pub fn desktop(&self) -> Result<Desktop> {
@@ -222,11 +218,11 @@ impl Db {
     }
 
     pub fn teams(&self) -> Result<Vec<Team>> {
-        Ok(self.page("SELECT id, record FROM teams", [], ALL)?.items)
+        self.all("SELECT id, record FROM teams", [])
     }
 
     pub fn all_approvals(&self) -> Result<Vec<Approval>> {
-        Ok(self.page("SELECT id, record FROM approvals", [], ALL)?.items)
+        self.all("SELECT id, record FROM approvals", [])
     }
 
     pub fn approvals(&self, after: i64) -> Result<Page<Approval>> {
@@ -335,9 +331,7 @@ impl Db {
 
     /// Oldest first.
     pub fn replies(&self) -> Result<Vec<(String, Reply)>> {
-        Ok(self
-            .page("SELECT rowid, json_array(key, json(record)) FROM replies ORDER BY rowid", [], ALL)?
-            .items)
+        self.all("SELECT rowid, json_array(key, json(record)) FROM replies ORDER BY rowid", [])
     }
 
     pub(super) fn all<T: DeserializeOwned>(&self, sql: &str, values: impl Params) -> Result<Vec<T>> {
@@ -345,7 +339,7 @@ impl Db {
     }
 
     pub(super) fn one<T: DeserializeOwned>(&self, sql: &str, values: impl Params) -> Result<Option<T>> {
-        Ok(self.page(sql, values, ALL)?.items.pop())
+        Ok(self.all(sql, values)?.pop())
     }
 
     /// `sql` selects a cursor and a record.

@@ -10,7 +10,7 @@ use ignore::gitignore::Gitignore;
 use super::{Survey, Wanted, git, real};
 use crate::{
     model::{MountKind, Sight},
-    profile::bundle::files_in,
+    profile::{bundle::files_in, surfaces},
     sandbox::{Guard, literally},
 };
 
@@ -87,12 +87,7 @@ impl Survey<'_> {
     /// at any time, and this sandbox must not commit them either.
     pub(super) fn placeholders_of_others(&self) -> Vec<PathBuf> {
         let Wanted { config, paths, place, .. } = self.wanted;
-        let surfaces: Vec<_> = config
-            .registry
-            .iter()
-            .flat_map(|agent| &agent.home)
-            .flat_map(|layout| &layout.surfaces)
-            .collect();
+        let surfaces = surfaces(config);
         let others =
             config.profile_names(paths).into_iter().filter_map(|name| config.profile(paths, &name).ok());
         let mut found = Vec::new();

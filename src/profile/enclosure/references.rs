@@ -11,7 +11,6 @@ use crate::{
     model::{Sight, text},
     profile::{parse_settings, read_settings, resources::Record},
     protocol::ResourceKind,
-    workspace::Place,
 };
 
 const WHY: &str = "the agent's settings refer to it";
@@ -44,12 +43,8 @@ impl Survey<'_> {
                 self.commands_in(&path, layout, may_show);
             }
         }
-        for folder in trusted.into_iter().flat_map(Place::folders) {
-            profile
-                .spec
-                .project_settings
-                .iter()
-                .for_each(|name| self.commands_in(&folder.join(name), layout, !entry.settings.unreviewed));
+        for file in profile.project_settings(trusted) {
+            self.commands_in(&file, layout, !entry.settings.unreviewed);
         }
     }
 

@@ -14,6 +14,7 @@ use crate::{
         bundle::{checksum, files_in},
         desk::PROJECT_TAB,
         native::{Document, Format},
+        surfaces,
     },
     protocol::{Editable, Part, ResourceKind, ResourceRow, Tab},
 };
@@ -168,13 +169,7 @@ impl Desk {
             let layout = outfit.entry.agent.home.as_ref();
             let file =
                 file.or(layout.and_then(|layout| layout.instructions.as_deref())).context("name a file")?;
-            let surfaces: Vec<_> = self
-                .config
-                .registry
-                .iter()
-                .flat_map(|agent| &agent.home)
-                .flat_map(|layout| &layout.surfaces)
-                .collect();
+            let surfaces = surfaces(&self.config);
             let is_surface = |surface: &&String| {
                 format!("/{file}/").contains(&format!("/{}/", surface.trim_end_matches('/')))
             };
