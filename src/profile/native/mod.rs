@@ -59,7 +59,7 @@ impl Format {
 
     /// `name` is what a mistake is said to be in.
     pub fn parse(self, name: &Path, text: &str) -> Result<Value> {
-        let text = text.trim_start_matches(BYTE_ORDER_MARK);
+        let text = &plain(text);
         let parsed = match self {
             Self::Json => json::parse(text),
             Self::Toml => toml::parse(text),
@@ -113,7 +113,7 @@ impl Document {
         if edits.is_empty() {
             return Ok(None);
         }
-        let plain = self.text.trim_start_matches(BYTE_ORDER_MARK).replace("\r\n", "\n");
+        let plain = plain(&self.text);
         let edited = match self.format {
             Format::Json => json::edit(&plain, &edits),
             Format::Toml => toml::edit(&plain, &edits),
@@ -126,9 +126,7 @@ impl Document {
             format!("{} cannot be changed safely as it is written; edit it by hand", self.path.display())
         })?;
         let mark = if self.text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK } else { "" };
-        Ok(Some(
-            mark.to_owned() + &edited.replace('\n', if self.text.contains("\r\n") { "\r\n" } else { "\n" }),
-        ))
+        Ok(Some(mark.to_owned() + &with_endings_of(&self.text, &edited)))
     }
 
     pub fn get(&self, key: &[String]) -> Option<&Value> {
@@ -156,6 +154,15 @@ impl Document {
         }
         Ok(())
     }
+}
+
+/// Without a byte-order mark, and with `\n` for each `\r\n`, which TOML would keep in a text of several lines.
+pub fn plain(text: &str) -> String {
+    text.trim_start_matches(BYTE_ORDER_MARK).replace("\r\n", "\n")
+}
+
+pub fn with_endings_of(file: &str, text: &str) -> String {
+    plain(text).replace('\n', if file.contains("\r\n") { "\r\n" } else { "\n" })
 }
 
 fn differences<'a>(old: &'a Value, new: &'a Value, parents: &[&'a str], edits: &mut Vec<Edit<'a>>) {

@@ -67,6 +67,13 @@ fn a_file_that_is_empty_or_only_comments_takes_values() {
 }
 
 #[test]
+fn a_text_of_several_lines_in_a_windows_file_reads_the_same_and_hinders_no_change() {
+    let text = "note = '''\r\none\r\ntwo'''\r\n";
+    let after = rewritten("a.toml", text, &json!({"note": "one\ntwo", "on": true}));
+    assert_eq!(after, format!("{text}on = true\r\n"));
+}
+
+#[test]
 fn a_mistake_is_named_with_its_line() {
     for (name, text) in [
         ("a.json", "{\n  \"a\": 1,\n  \"b\": ?\n}"),

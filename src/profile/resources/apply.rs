@@ -24,7 +24,7 @@ use crate::{
     profile::{
         Desk,
         bundle::{Bundle, Links},
-        native::Document,
+        native::{Document, with_endings_of},
     },
     protocol::{Application, ResourceKind},
 };
@@ -158,8 +158,7 @@ impl Draft<'_> {
                 } else {
                     "\n\n"
                 };
-                let text = format!("{gap}{}\n", prompt.trim().replace("\r\n", "\n"))
-                    .replace('\n', if whole.contains("\r\n") { "\r\n" } else { "\n" });
+                let text = with_endings_of(whole, &format!("{gap}{}\n", prompt.trim()));
                 whole.push_str(&text);
                 changes.push(Change::Text { file: file()?.to_owned(), text });
             }
@@ -241,8 +240,9 @@ impl Draft<'_> {
             }
             Change::Text { file, text } => {
                 let whole = self.text(&file)?;
-                // An editor may have changed the blank lines around it.
-                match [text.as_str(), text.trim()]
+                // An editor may have changed the line endings, and the blank lines around it.
+                let resaved = with_endings_of(whole, &text);
+                match [text.as_str(), resaved.as_str(), text.trim(), resaved.trim()]
                     .into_iter()
                     .find_map(|text| Some((whole.rfind(text)?, text.len())))
                 {

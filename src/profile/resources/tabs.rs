@@ -13,7 +13,7 @@ use crate::{
         Desk,
         bundle::{checksum, files_in},
         desk::PROJECT_TAB,
-        native::{Document, Format},
+        native::{Document, Format, plain, with_endings_of},
         surfaces,
     },
     protocol::{Editable, Part, ResourceKind, ResourceRow, Tab},
@@ -30,7 +30,7 @@ impl Location {
     fn text(&self) -> Result<String> {
         let whole = read_text(&self.path)?;
         if self.keys.is_empty() {
-            return Ok(whole.trim_start_matches('\u{feff}').replace("\r\n", "\n"));
+            return Ok(plain(&whole));
         }
         let document = Document::parse(&self.path, whole)?;
         document.format().print(&document.part(&self.keys))
@@ -50,14 +50,13 @@ impl Location {
 
     /// The whole file, with `text` as the part.
     fn with(&self, text: &str) -> Result<String> {
-        let (whole, text) =
-            (read_text(&self.path)?, text.trim_start_matches('\u{feff}').replace("\r\n", "\n"));
+        let whole = read_text(&self.path)?;
         if self.keys.is_empty() {
-            Format::of(&self.path).map(|format| format.parse(&self.path, &text)).transpose()?;
-            return Ok(text.replace('\n', if whole.contains("\r\n") { "\r\n" } else { "\n" }));
+            Format::of(&self.path).map(|format| format.parse(&self.path, text)).transpose()?;
+            return Ok(with_endings_of(&whole, text));
         }
         let mut document = Document::parse(&self.path, whole.clone())?;
-        let part = document.format().parse("the text".as_ref(), &text)?;
+        let part = document.format().parse("the text".as_ref(), text)?;
         if let Some(stray) =
             part.as_object().and_then(|part| part.keys().find(|key| !self.keys.contains(key)))
         {
