@@ -60,7 +60,8 @@ impl Profile {
 
     /// The arguments that follow the program, with `more` at the end.
     pub fn args(&self, more: &[String]) -> Vec<String> {
-        [&self.spec.command[1..], more].concat()
+        let own = self.spec.command[1..].iter().map(|word| expand_argument(word, self.shell.home()));
+        own.chain(more.iter().cloned()).collect()
     }
 
     /// `answer` is what the operator told Pilothouse. The agent's own trust counts for more, since
@@ -168,6 +169,12 @@ impl Profile {
             None => Some(expand_home(Path::new(path), self.shell.home())),
         }
     }
+}
+
+/// No shell expands a leading `~` for a program. One that names nothing here may be meant for another machine.
+fn expand_argument(word: &str, home: Option<&Path>) -> String {
+    let path = expand_home(Path::new(word), home);
+    path.to_str().filter(|_| word.starts_with('~') && path.exists()).unwrap_or(word).to_owned()
 }
 
 /// The agent reports on a file of its own that is missing or broken; here it only counts as empty.

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use super::{Enclosure, Wanted, enclosure::check_workspace};
 use crate::{
     agent::generic,
-    config::{Config, DriverKind, Paths, ProfileEntry, replace_file},
+    config::{AgentSpec, Config, DriverKind, Paths, ProfileEntry, replace_file},
     model::{Environment, SandboxLevel},
     protocol::Trust,
     sandbox::{self, Containment, Start},
@@ -80,7 +80,10 @@ pub fn prepare(wanted: Wanted, args: Vec<OsString>, mut variables: Environment) 
     let command = match profile.spec.driver {
         DriverKind::Generic => {
             let own = if level.contains() { sandbox::OWN_BINARY_INSIDE } else { sandbox::OWN_BINARY };
-            let serving = generic::arguments(&profile.spec)?.map(OsString::from);
+            let mut spec = AgentSpec::clone(&profile.spec);
+            spec.command.truncate(1);
+            spec.command.extend(profile.args(&[]));
+            let serving = generic::arguments(&spec)?.map(OsString::from);
             std::iter::once(own.into()).chain(serving).chain([program.into()]).collect()
         }
         _ => std::iter::once(program.into()).chain(args).collect(),

@@ -43,6 +43,7 @@ mod retries;
 mod sandbox;
 mod sandbox_agents;
 mod sandbox_needs;
+mod saved_files;
 mod schedules;
 mod scripting;
 mod support;

@@ -14,7 +14,7 @@ use crate::{
     },
     model::text,
     policy::secrets,
-    profile::{Desk, native::Format},
+    profile::{Desk, expand_argument, native::Format},
     protocol::ResourceKind,
     store::{CcSwitch, CcSwitchEntry},
 };
@@ -75,7 +75,7 @@ impl Catalog {
         }
     }
 
-    fn add_server(&mut self, name: &str, source: &'static str, mut server: Server) {
+    fn add_server(&mut self, name: &str, source: &'static str, mut server: Server, home: Option<&Path>) {
         server.transport.get_or_insert(if server.url.is_some() { Transport::Http } else { Transport::Stdio });
         let words: Vec<_> = server
             .url
@@ -84,8 +84,20 @@ impl Catalog {
             .chain(server.args.iter().flatten())
             .map(String::as_str)
             .collect();
-        self.add(name, source, &words.join(" "), fields(&server));
+        self.add(name, source, &words.join(" "), server_fields(server.clone(), home));
     }
+}
+
+/// Agents start a server without a shell, so its paths are written whole.
+fn server_fields(mut server: Server, home: Option<&Path>) -> Result<Body> {
+    server.args.iter_mut().flatten().for_each(|word| *word = expand_argument(word, home));
+    let mut fields = serde_json::to_value(server)?;
+    for key in ["command", "cwd"] {
+        if let Some(Value::String(path)) = fields.get_mut(key) {
+            *path = expand_home(Path::new(path), home).display().to_string();
+        }
+    }
+    Ok(Body::Fields(fields))
 }
 
 fn fields(entry: &impl Serialize) -> Result<Body> {
@@ -111,7 +123,7 @@ impl Desk {
             }
             ResourceKind::Mcp => {
                 for (name, one) in library.mcp.iter().filter(|(_, one)| is_for(&one.get_ref().agents)) {
-                    catalog.add_server(name, OWN, one.get_ref().clone());
+                    catalog.add_server(name, OWN, one.get_ref().clone(), self.shell.home());
                 }
             }
             ResourceKind::Skill => {
@@ -184,7 +196,7 @@ impl Desk {
                     catalog.add(name, SOURCE, address, provider(&entry, common.as_ref(), section));
                 }
                 ResourceKind::Mcp => match server(&entry.content) {
-                    Ok(server) => catalog.add_server(name, SOURCE, server),
+                    Ok(server) => catalog.add_server(name, SOURCE, server, self.shell.home()),
                     Err(error) => catalog.add(name, SOURCE, "", Err(error)),
                 },
                 ResourceKind::Skill => {
