@@ -84,7 +84,8 @@ fn words(host: &Host, sharing: Sharing, errand: &Errand) -> Vec<String> {
 impl Carrier {
     pub fn start(host: &Host, sharing: Sharing, errand: &Errand) -> Result<Self> {
         let words = words(host, sharing, errand);
-        let mut command = Command::new(&words[0]);
+        let home = std::env::home_dir();
+        let mut command = Command::new(crate::config::expand_home(words[0].as_ref(), home.as_deref()));
         command.args(&words[1..]).env("SSH_ASKPASS_REQUIRE", "never");
         #[expect(unsafe_code, reason = "only the child can leave our terminal")]
         // SAFETY: the closure makes one system call and allocates nothing.

@@ -20,15 +20,21 @@ const PLAIN_WORDS: [(&str, &str); 4] = [
 pub struct TomlFile {
     name: String,
     text: String,
+    /// With `\n` for each `\r\n`, which TOML would keep in a text of several lines.
+    plain: String,
 }
 
 impl TomlFile {
+    fn new(name: String, text: &str) -> Self {
+        Self { name, text: text.to_owned(), plain: text.replace("\r\n", "\n") }
+    }
+
     pub fn built_in(name: &Path, text: &str) -> Self {
-        Self { name: format!("built-in {}", name.display()), text: text.to_owned() }
+        Self::new(format!("built-in {}", name.display()), text)
     }
 
     pub fn of(path: &Path, text: &str) -> Self {
-        Self { name: path.display().to_string(), text: text.to_owned() }
+        Self::new(path.display().to_string(), text)
     }
 
     pub fn read(path: &Path) -> Result<Option<Self>> {
@@ -37,7 +43,7 @@ impl TomlFile {
             Err(error) if error.kind() == io::ErrorKind::NotFound && !path.is_symlink() => Ok(None),
             read => {
                 let text = read.with_context(|| format!("reading {}", path.display()))?;
-                Ok(Some(Self { name: path.display().to_string(), text }))
+                Ok(Some(Self::of(path, &text)))
             }
         }
     }
@@ -51,7 +57,7 @@ impl TomlFile {
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
-        toml::from_str(&self.text).map_err(|error| {
+        toml::from_str(&self.plain).map_err(|error| {
             let plain = PLAIN_WORDS
                 .iter()
                 .fold(error.message().to_owned(), |message, (rust, plain)| message.replace(rust, plain));
@@ -60,11 +66,12 @@ impl TomlFile {
     }
 
     pub fn error_at(&self, span: Range<usize>, message: impl Display) -> Error {
-        let before = &self.text[..self.text.floor_char_boundary(span.start)];
-        let key = DeTable::parse(&self.text).ok().and_then(|document| key_at(document.get_ref(), span.start));
+        let before = &self.plain[..self.plain.floor_char_boundary(span.start)];
+        let key =
+            DeTable::parse(&self.plain).ok().and_then(|document| key_at(document.get_ref(), span.start));
         // In a file that is not TOML at all, the start of the line is the nearest thing to a key.
         let line_start = before.rfind('\n').map_or(0, |end| end + 1);
-        let written = self.text[line_start..]
+        let written = self.plain[line_start..]
             .split(['=', '\n'])
             .next()
             .unwrap_or_default()
@@ -114,4 +121,10 @@ fn key_at(table: &DeTable, offset: usize) -> Option<String> {
             table.iter().find(|(key, value)| key.span().contains(&offset) || value.span().contains(&offset));
         covering.map(|(key, _)| key.to_string())
     })
+}
+
+#[test]
+fn a_text_of_several_lines_reads_the_same_with_crlf() {
+    let file = TomlFile::of("a.toml".as_ref(), "setup = '''\r\none\r\ntwo'''\r\n");
+    assert_eq!(file.parse::<toml::Table>().unwrap()["setup"].as_str(), Some("one\ntwo"));
 }
