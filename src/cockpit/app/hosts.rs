@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use super::{
-    App, Focus, View,
+    App, Effect, Focus, View,
     away::Occasion,
     host::{Fleet, Host, Outage},
     replies::Purpose,
