@@ -1,6 +1,6 @@
 //! The commands about schedules.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use clap::{Args, Subcommand};
 use jiff::Timestamp;
 
@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     model::{SessionRef, Timing, Zone, chat::ChatThread, limits},
-    protocol::{Missed, NewSchedule, Recipient, ScheduleOp},
+    protocol::{Missed, NewSchedule, Recipient, ScheduleEdit, ScheduleOp},
 };
 
 #[derive(Debug, Subcommand)]
@@ -23,6 +23,8 @@ pub enum ScheduleCommand {
     List,
     /// Show one schedule, with its whole prompt
     Show { schedule: String },
+    /// Change a schedule's times or its prompt
+    Edit(Box<Edit>),
     /// Start no more runs; one that has begun goes on
     Pause { schedule: String },
     /// Go on from now, with the variables of this shell
@@ -38,6 +40,7 @@ pub enum ScheduleCommand {
 }
 
 #[derive(Debug, Args)]
+#[command(mut_group("When", |group| group.required(true)))]
 pub struct Addition {
     #[command(flatten)]
     when: When,
@@ -68,12 +71,28 @@ pub struct Addition {
 }
 
 #[derive(Debug, Args)]
-#[group(required = true, multiple = false)]
+pub struct Edit {
+    schedule: String,
+    #[command(flatten)]
+    when: When,
+    /// The time zone of --cron or --at [default: the schedule's for --cron, yours for --at]
+    #[arg(long, value_name = "ZONE", conflicts_with = "every")]
+    tz: Option<String>,
+    /// What becomes of runs that were due while the daemon was stopped or the machine slept
+    #[arg(long, value_name = "RULE", value_enum)]
+    missed: Option<Missed>,
+    /// `-` reads it from stdin
+    #[arg(allow_hyphen_values = true, value_parser = prose, required_unless_present_any = ["When", "tz", "missed"])]
+    prompt: Option<String>,
+}
+
+#[derive(Debug, Args)]
+#[group(multiple = false)]
 struct When {
     /// Five fields, such as "0 3 * * 1-5", or a nickname, such as @daily
     #[arg(long, value_name = "EXPR")]
     cron: Option<String>,
-    /// Such as 30m, 6h or 1d, counted from now
+    /// Such as 30m, 6h or 1d, counted from when the schedule is added
     #[arg(long, value_name = "SPAN", value_parser = amounts::span)]
     every: Option<u32>,
     /// Once, such as at 22:30, on "2027-01-31 09:00", or in 2h
@@ -81,14 +100,35 @@ struct When {
     at: Option<String>,
 }
 
+impl When {
+    fn timing(self, zone: &Zone) -> Result<Option<Timing>> {
+        Ok(match self {
+            Self { cron: Some(line), .. } => Some(cron(&line)),
+            Self { at: Some(time), .. } => Some(once(&time, zone)?),
+            Self { every, .. } => every.map(Timing::EverySeconds),
+        })
+    }
+}
+
+fn cron(line: &str) -> Timing {
+    Timing::Cron(Vec::from_iter(line.split_whitespace()).join(" "))
+}
+
+fn once(time: &str, zone: &Zone) -> Result<Timing> {
+    amounts::time(time, Tense::Future, Timestamp::now(), zone.get()?).map(Timing::At)
+}
+
 /// One line for any of the three: `every 30m`, `at 22:30`, `in 2h`, or a cron line.
 pub fn timing_of(text: &str, zone: &Zone) -> Result<Timing> {
     let (text, now) = (text.trim(), Timestamp::now());
     let timing = match text.split_once(' ').unwrap_or((text, "")) {
         ("every", span) => Timing::EverySeconds(amounts::span(span)?),
-        ("in", _) => Timing::At(amounts::time(text, Tense::Future, now, zone.get()?)?),
-        ("at", time) => Timing::At(amounts::time(time, Tense::Future, now, zone.get()?)?),
-        _ => Timing::Cron(Vec::from_iter(text.split_whitespace()).join(" ")),
+        ("in", _) => once(text, zone)?,
+        ("at", time) => once(time, zone)?,
+        _ if text.split_whitespace().count() < 5 && text.starts_with(char::is_alphabetic) => {
+            bail!("{text:?} is no time. Write it like `at 22:30`, `in 2h`, `every 30m`, or as a cron line")
+        }
+        _ => cron(text),
     };
     timing.first(now, zone).map(|_| timing)
 }
@@ -99,6 +139,7 @@ impl ScheduleCommand {
             Self::Add(addition) => ScheduleOp::Add(Box::new(addition.wish(here)?)),
             Self::List => ScheduleOp::List,
             Self::Show { schedule } => ScheduleOp::Show(schedule),
+            Self::Edit(edit) => edit.op(here)?,
             Self::Pause { schedule } => ScheduleOp::Pause(schedule),
             Self::Resume { schedule } => ScheduleOp::Resume(schedule, here.environment.clone()),
             Self::Run { schedule, .. } => ScheduleOp::Run(schedule),
@@ -110,11 +151,7 @@ impl ScheduleCommand {
 impl Addition {
     fn wish(self, here: &Surroundings) -> Result<NewSchedule> {
         let (zone, now) = (self.tz.map_or_else(Zone::here, |name| Zone(Some(name))), Timestamp::now());
-        let timing = match self.when {
-            When { cron: Some(line), .. } => Timing::Cron(Vec::from_iter(line.split_whitespace()).join(" ")),
-            When { at: Some(time), .. } => Timing::At(amounts::time(&time, Tense::Future, now, zone.get()?)?),
-            When { every, .. } => Timing::EverySeconds(every.context("it needs --cron, --every or --at")?),
-        };
+        let timing = self.when.timing(&zone)?.context("it needs --cron, --every or --at")?;
         timing.first(now, &zone)?;
         let prompt = here.text(self.prompt)?;
         limits::check_prompt(&prompt)?;
@@ -134,5 +171,14 @@ impl Addition {
             report: self.report,
             environment,
         })
+    }
+}
+
+impl Edit {
+    fn op(self, here: &Surroundings) -> Result<ScheduleOp> {
+        let zone = self.tz.map(|name| Zone(Some(name)));
+        let timing = self.when.timing(&zone.clone().unwrap_or_else(Zone::here))?;
+        let prompt = self.prompt.map(|prompt| here.text(prompt)).transpose()?;
+        Ok(ScheduleOp::Edit(self.schedule, ScheduleEdit { timing, zone, missed: self.missed, prompt }))
     }
 }

@@ -48,7 +48,9 @@ pub use request::{
     Completion, CompletionKind, ImageFile, Listing, Movement, NewSession, Request, SessionOp, Submission,
     Target, TaskOp, Topic,
 };
-pub use schedule::{Missed, NewSchedule, Recipient, RunResult, Schedule, ScheduleOp, ScheduledRun};
+pub use schedule::{
+    Missed, NewSchedule, Recipient, RunResult, Schedule, ScheduleEdit, ScheduleOp, ScheduledRun,
+};
 use serde::{Deserialize, Serialize};
 pub use team::{NewTeam, StartedTeam, TeamOp};
 pub use wire::{Broken, Lane, Wire};

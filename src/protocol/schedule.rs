@@ -17,6 +17,7 @@ pub enum ScheduleOp {
     List,
     Add(Box<NewSchedule>),
     Show(String),
+    Edit(String, ScheduleEdit),
     Pause(String),
     /// With the variables that its runs have from now on.
     Resume(String, Environment),
@@ -36,6 +37,15 @@ pub struct NewSchedule {
     pub terms: Terms,
     pub report: Option<ChatThread>,
     pub environment: Environment,
+}
+
+/// What is none stays as it is.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ScheduleEdit {
+    pub timing: Option<Timing>,
+    pub zone: Option<Zone>,
+    pub missed: Option<Missed>,
+    pub prompt: Option<String>,
 }
 
 /// Where each run goes.

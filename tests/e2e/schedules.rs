@@ -206,6 +206,30 @@ fn a_secret_is_not_stored_and_its_loss_is_told() {
 }
 
 #[test]
+#[ignore = "needs faketime: tests/run"]
+fn an_edit_changes_only_what_it_names_and_a_bad_one_nothing() {
+    let home = at("2030-01-01T12:00:00Z");
+    add(&home, "nightly", &["--cron", "0 3 * * *", "--tz", "Asia/Tokyo"], "SAY: Old");
+    home.ok(&["schedule", "edit", "nightly", "--cron", "0 5 * * *"]);
+    home.ok(&["schedule", "edit", "nightly", "SAY: New"]);
+    let edited = show(&home, "nightly");
+    assert_eq!([&edited["next_at"], &edited["prompt"]], ["2030-01-01T20:00:00Z", "SAY: New"]);
+
+    assert!(
+        home.refused(&["schedule", "edit", "nightly", "--cron", "0 0 31 2 *", "SAY: Bad"])
+            .contains("never comes")
+    );
+    assert_eq!(home.output(&["schedule", "edit", "nightly"]).status.code(), Some(2));
+    assert_eq!(show(&home, "nightly"), edited);
+    home.jump_to("2030-01-01T20:00:01Z");
+    let run = await_run(&home, "nightly", 1, "done");
+    assert_eq!(home.said(text(&run["last_run"]["session"]), "message"), "New");
+
+    home.ok(&["schedule", "pause", "nightly"]);
+    assert!(home.ok(&["schedule", "edit", "nightly", "--every", "1h"]).contains("next run: paused"));
+}
+
+#[test]
 fn a_bad_schedule_is_refused_with_its_cause() {
     let home = Home::new();
     add(&home, "taken", &["--every", "1d"], "SAY: hi");

@@ -16,11 +16,12 @@ use crate::{
     },
     model::{
         Actor, Alert, AlertKind, Environment, Prompt, SandboxLevel, ScheduleId, SessionId, SessionState,
-        Task, TaskState, name_from_prompt, text,
+        Task, TaskState, limits, name_from_prompt, text,
     },
     profile::Profile,
     protocol::{
-        Missed, NewSession, Recipient, Reply, RunResult, Schedule, ScheduleOp, ScheduledRun, Submitted,
+        Missed, NewSession, Recipient, Reply, RunResult, Schedule, ScheduleEdit, ScheduleOp, ScheduledRun,
+        Submitted,
     },
 };
 
@@ -58,6 +59,21 @@ fn move_on(schedule: &mut Schedule) {
     if schedule.next_at.is_some_and(|at| at <= now) {
         schedule.next_at = next_time(schedule, now);
     }
+}
+
+fn edited(mut schedule: Schedule, edit: &ScheduleEdit) -> Result<Schedule> {
+    let ScheduleEdit { timing, zone, missed, prompt } = edit.clone();
+    if timing.is_some() || zone.is_some() {
+        let now = Timestamp::now();
+        (schedule.timing, schedule.zone) = (timing.unwrap_or(schedule.timing), zone.unwrap_or(schedule.zone));
+        schedule.timing.first(now, &schedule.zone)?;
+        schedule.next_at = next_time(&schedule, now).filter(|_| !schedule.paused);
+    }
+    if let Some(prompt) = prompt {
+        limits::check_prompt(&prompt)?;
+        schedule.prompt = prompt.into();
+    }
+    Ok(Schedule { missed: missed.unwrap_or(schedule.missed), ..schedule })
 }
 
 impl Supervisor {
@@ -120,6 +136,7 @@ impl Supervisor {
 
     pub(super) fn on_schedule(&mut self, op: &ScheduleOp) -> Result<Handled> {
         let (ScheduleOp::Show(name)
+        | ScheduleOp::Edit(name, _)
         | ScheduleOp::Pause(name)
         | ScheduleOp::Resume(name, _)
         | ScheduleOp::Run(name)
@@ -132,6 +149,12 @@ impl Supervisor {
         let schedule = self.schedules.find(name)?.clone();
         let (id, name) = (schedule.id, &schedule.name);
         Ok(Handled::done(match op {
+            ScheduleOp::Edit(_, edit) => {
+                let edited = edited(schedule.clone(), edit)?;
+                let next = edited.next_at.map_or_else(|| edited.next(), text::minute);
+                self.schedules.change(id, &mut self.journal, |schedule| *schedule = edited);
+                format!("Changed {name}; next run: {next}")
+            }
             ScheduleOp::Pause(_) => {
                 self.schedules.change(id, &mut self.journal, |schedule| {
                     (schedule.paused, schedule.next_at) = (true, None)
