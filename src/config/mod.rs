@@ -20,6 +20,7 @@ pub mod tasks;
 pub mod teams;
 pub mod theme;
 mod toml_file;
+pub mod web;
 
 use std::{
     collections::BTreeMap,
@@ -29,7 +30,7 @@ use std::{
 
 use anyhow::{Context, Result};
 pub use paths::{Paths, SocketName, expand_home, shorten_home};
-pub use profiles::{Preset, ProfileEntry, check_name as check_profile_name};
+pub use profiles::{DATA_FOLDER, Preset, ProfileEntry, check_name as check_profile_name};
 pub use registry::{AgentSpec, CONTEXT_MARK, DriverKind, KeyInFile, Registry, RuleFormat};
 pub use replace::replace_file;
 use serde::Deserialize;

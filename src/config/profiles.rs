@@ -20,6 +20,8 @@ use super::{
 use crate::model::{ApprovalMode, SandboxLevel, limits};
 
 const AGENT_FOLDER: &str = "agent";
+/// For an agent that keeps its login apart from its settings.
+pub const DATA_FOLDER: &str = "data";
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -94,7 +96,9 @@ impl ProfileEntry {
         if !self.is_implicit() && level != SandboxLevel::Off {
             let moved = match &self.agent.home {
                 Some(home) => std::iter::once((home.variable.as_str(), self.folder.join(AGENT_FOLDER)))
-                    .chain(home.data.iter().map(|data| (data.variable.as_str(), self.folder.join("data"))))
+                    .chain(
+                        home.data.iter().map(|data| (data.variable.as_str(), self.folder.join(DATA_FOLDER))),
+                    )
                     .collect(),
                 None => vec![("HOME", self.home())],
             };

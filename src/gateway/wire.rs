@@ -16,7 +16,7 @@ use tokio_tungstenite::{
 };
 
 use super::Fault;
-use crate::model::limits;
+use crate::{config::web, model::limits};
 
 const PATIENCE: Duration = Duration::from_secs(20);
 const DOWNLOAD: Duration = Duration::from_secs(120);
@@ -26,9 +26,7 @@ pub const PAUSE: Duration = Duration::from_secs(5);
 pub const LARGEST: usize = 4 * limits::MIB;
 
 pub fn client() -> anyhow::Result<Client> {
-    #[expect(deprecated, reason = "the provider that replaces it needs a large native build")]
-    rustls::crypto::ring::default_provider().install_default().ok();
-    Ok(Client::builder().timeout(PATIENCE).build()?)
+    Ok(web::client().timeout(PATIENCE).build()?)
 }
 
 impl From<reqwest::Error> for Fault {

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::Memory;
 use crate::{
-    config::memory::Embeddings,
+    config::{memory::Embeddings, web},
     model::{Entry, text},
     store::memory::Sketch,
 };
@@ -81,13 +81,8 @@ struct Embedded {
 
 impl Embedder {
     pub fn new(settings: Embeddings) -> Result<Self> {
-        #[expect(deprecated, reason = "the provider that replaces it needs a large native build")]
-        rustls::crypto::ring::default_provider().install_default().ok();
         // Memory goes to the endpoint that was named, and through no proxy or redirect to another.
-        Ok(Self {
-            client: Client::builder().redirect(redirect::Policy::none()).no_proxy().build()?,
-            settings,
-        })
+        Ok(Self { client: web::client().redirect(redirect::Policy::none()).no_proxy().build()?, settings })
     }
 
     pub async fn embed(&self, texts: &[&str], patience: Duration) -> Result<Vec<Meaning>> {

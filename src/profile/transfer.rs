@@ -12,7 +12,7 @@ use super::{
     native::Format,
     resources::{Outfit, Record},
 };
-use crate::{model::SandboxLevel, policy::secrets};
+use crate::{config::DATA_FOLDER, model::SandboxLevel, policy::secrets};
 
 const FORMAT: u32 = 1;
 const MANIFEST: &str = "pilothouse.json";
@@ -49,6 +49,17 @@ impl Desk {
             let logins = layout.logins.iter().filter(|_| with == Secrets::All);
             for name in layout.settings.iter().chain(&layout.emptied).chain(logins) {
                 files.gather(&outfit.path(name)?, &entry.agent.folder_in_profile().join(name), links)?;
+            }
+            for data in layout.data.iter().filter(|_| with == Secrets::All) {
+                let folder = profile
+                    .expand(&format!("${}/", data.variable))
+                    .or_else(|| Some(profile.shell.home()?.join(&data.folder)));
+                for (folder, name) in
+                    folder.iter().flat_map(|folder| data.logins.iter().map(move |name| (folder, name)))
+                {
+                    super::check_unlinked(entry, &folder.join(name))?;
+                    files.gather(&folder.join(name), &Path::new(DATA_FOLDER).join(name), links)?;
+                }
             }
             // The rest of that file is the agent's notes on the account and its projects.
             for section in profile.spec.resources.iter().filter(|section| section.file == layout.state) {
@@ -113,7 +124,12 @@ impl Desk {
         ensure!(manifest.format <= FORMAT, "it was made by a newer Pilothouse; upgrade this one");
         let (name, text) =
             (name.unwrap_or(manifest.name), String::from_utf8(take(SETTINGS)?.bytes).context(SETTINGS)?);
-        let is_known = |name: &&PathBuf| name.starts_with("agent") || name.starts_with("projects");
+        let data = self.config.registry.iter().filter_map(|agent| agent.home.as_ref()?.data.as_ref());
+        let logins =
+            Vec::from_iter(data.flat_map(|data| &data.logins).map(|name| Path::new(DATA_FOLDER).join(name)));
+        let is_known = |name: &&PathBuf| {
+            name.starts_with("agent") || name.starts_with("projects") || logins.contains(name)
+        };
         if let Some(stray) = files.files.keys().find(|name| !is_known(name)) {
             bail!("{} is no part of a profile", stray.display());
         }

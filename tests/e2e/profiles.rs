@@ -222,3 +222,27 @@ fn an_archive_cannot_write_outside_its_profile() {
     assert!(home.refused(&["profile", "import", "a.tar.gz"]).contains("no tar.gz archive"));
     assert!(names(&home).is_empty() && !home.path("escaped").exists());
 }
+
+#[test]
+fn a_login_that_lies_apart_from_the_settings_is_exported_with_the_credentials() {
+    let home = Home::new();
+    home.ok(&["profile", "create", "work", "--agent", "opencode"]);
+    home.write("pilothouse/data/profiles/work/data/opencode/auth.json", "named");
+    home.write("home/.local/share/opencode/auth.json", "own");
+    for (index, (profile, flags, login)) in [
+        ("work", &["--credentials"][..], Some("named")),
+        ("opencode", &["--credentials"], Some("own")),
+        ("work", &[], None),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let copy = format!("copy{index}");
+        home.ok(&[&["profile", "export", profile, &copy], flags].concat());
+        home.ok(&["profile", "import", &copy, "--name", &copy]);
+        assert_eq!(
+            home.read(&format!("pilothouse/data/profiles/{copy}/data/opencode/auth.json")).as_deref(),
+            login
+        );
+    }
+}

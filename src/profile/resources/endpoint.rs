@@ -16,7 +16,7 @@ use serde_json::Value;
 
 use super::template;
 use crate::{
-    config::resources::Endpoint,
+    config::{resources::Endpoint, web},
     model::{Offer, limits, text},
     policy::secrets,
     profile::Desk,
@@ -86,10 +86,8 @@ impl Desk {
                 );
             }
         }
-        #[expect(deprecated, reason = "the provider that replaces it needs a large native build")]
-        rustls::crypto::ring::default_provider().install_default().ok();
         // A redirect could carry the key to another host.
-        let mut client = Client::builder()
+        let mut client = web::client()
             .default_headers(headers)
             .timeout(PATIENCE)
             .redirect(redirect::Policy::none())
