@@ -14,7 +14,11 @@ pub fn note(one: &ProfileSummary) -> String {
     let ungated = (!one.fully_gated).then_some("not fully gated");
     let own = (one.implicit && one.description.is_empty()).then_some("your own login and settings");
     let parts = [one.problem.as_deref(), ungated, own, Some(&one.description)];
-    parts.into_iter().flatten().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("; ")
+    let parts = parts.into_iter().flatten().filter(|part| !part.is_empty());
+    parts.fold(String::new(), |before, part| match before.trim_end_matches('.') {
+        "" => part.to_owned(),
+        before => format!("{before}; {part}"),
+    })
 }
 
 pub(super) fn list(profiles: &[ProfileSummary]) -> String {

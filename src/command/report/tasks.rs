@@ -8,7 +8,7 @@ use super::{facts, paragraphs, titled, usage};
 use crate::{
     config::shorten_home,
     model::{BudgetScope, Priority, Task, TaskId, Terms, text},
-    protocol::{NamedBudget, Recipient, Schedule, ScheduledRun},
+    protocol::{Missed, NamedBudget, Recipient, Schedule, ScheduledRun},
 };
 
 pub fn list(tasks: &[Task]) -> String {
@@ -108,7 +108,7 @@ pub fn schedule_facts(one: &Schedule, home: Option<&Path>) -> Vec<(&'static str,
     };
     let own = [
         ("when", Some(one.timing.describe(&one.zone))),
-        ("if missed", Some(one.missed.to_string())),
+        ("if missed", Some(if one.missed == Missed::Once { "run once" } else { "skip" }.to_owned())),
         ("into", Some(to)),
         ("reports to", one.report.as_ref().map(ToString::to_string)),
         ("budget", budget),

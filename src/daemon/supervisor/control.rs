@@ -64,7 +64,12 @@ impl Supervisor {
                     self.archive(id);
                 }
                 self.sessions.change(id, &mut self.journal, |session| session.archived = *archived);
-                format!("{} {name}", if *archived { "Archived" } else { "Brought back" })
+                match archived {
+                    true => {
+                        format!("Archived {name}; `pilothouse session archive {id} --undo` brings it back")
+                    }
+                    false => format!("Brought back {name}"),
+                }
             }
             SessionOp::SetModel(model) => {
                 ensure!(

@@ -56,7 +56,7 @@ impl Location {
             return Ok(with_endings_of(&whole, text));
         }
         let mut document = Document::parse(&self.path, whole.clone())?;
-        let part = document.format().parse("the text".as_ref(), text)?;
+        let part = document.format().parse("your text".as_ref(), text)?;
         if let Some(stray) =
             part.as_object().and_then(|part| part.keys().find(|key| !self.keys.contains(key)))
         {
