@@ -5,7 +5,7 @@ import sqlite3
 import subprocess
 import time
 
-from tools import BINARY, FRAME_END, IDLE_SECONDS, Terminal, report, status, wakeups
+from tools import BINARY, FRAME_END, IDLE_SECONDS, Terminal, daemon_pid, memory, report, wakeups
 
 SESSIONS, EVENTS_EACH = 1000, 1000
 CODE = [("rs", "let ttl = config.ttl; // seconds"), ("py", "ttl = config['ttl']"), ("ts", "const ttl: number = config.ttl;")]
@@ -24,20 +24,20 @@ def bodies():
         yield {"type": "tool_result", "call": call + "e", "status": "ok", "output": ""}
 
 
-def seed(run, database):
+def seed(run, database, sessions=SESSIONS):
     """Multiplies one real session, straight in the store."""
     run("run", "--agent", "script", "--sandbox", "off", "--wait", "SAY: hi")
     run("daemon", "stop")
     db = sqlite3.connect(database)
     session = json.loads(db.execute("SELECT record FROM sessions").fetchone()[0])
     db.executescript("DELETE FROM events; DELETE FROM tasks; DELETE FROM turns; DELETE FROM sessions")
-    records = ((n, json.dumps({**session, "id": f"s{n}", "name": f"session-{n}"})) for n in range(1, SESSIONS + 1))
+    records = ((n, json.dumps({**session, "id": f"s{n}", "name": f"session-{n}"})) for n in range(1, sessions + 1))
     db.executemany("INSERT INTO sessions (id, archived, record) VALUES (?, 0, ?)", records)
 
     def events():
         seq = 0
         for _, body in zip(range(EVENTS_EACH), bodies()):
-            for n in range(1, SESSIONS + 1):
+            for n in range(1, sessions + 1):
                 seq += 1
                 yield seq, n, json.dumps({"seq": seq, "at": session["created_at"], "session": f"s{n}", "by": "agent", **body})
 
@@ -81,12 +81,11 @@ def measure(home, env, run):
     cockpit.press(b"i", FRAME_END)
     report("key: typing", [cockpit.press(b"x", FRAME_END) for _ in range(200)])
 
-    pids = [json.loads(run("daemon", "status", "--json"))["pid"], cockpit.process.pid]
+    pids = [daemon_pid(run), cockpit.process.pid]
     # Spare threads retire ten seconds after their last work.
     time.sleep(11)
     before = wakeups(pids)
     time.sleep(IDLE_SECONDS)
     print(f"wake-ups of daemon and cockpit in {IDLE_SECONDS} idle seconds: {wakeups(pids) - before}")
-    daemon, client = (status(f"/proc/{pid}/status", "VmRSS") / 1024 for pid in pids)
-    print(f"resident memory: daemon {daemon:.1f} MB + cockpit {client:.1f} MB = {daemon + client:.1f} MB")
+    print("memory of daemon and cockpit:", memory(pids))
     cockpit.close()

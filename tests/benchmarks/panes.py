@@ -8,7 +8,7 @@ import sys
 import time
 import tty
 
-from tools import BINARY, IDLE_SECONDS, Terminal, percentiles, status, wakeups
+from tools import BINARY, IDLE_SECONDS, Terminal, memory, percentiles, wakeups
 
 
 def echoing_program(text):
@@ -57,8 +57,7 @@ def measure(home, env, run):
                 pids = [server(), terminal.process.pid]
                 before = wakeups(pids)
                 terminal.read_for(IDLE_SECONDS)
-                memory = sum(status(f"/proc/{pid}/status", "VmRSS") for pid in pids) / 1024
-                print(f"{name}, 16 idle panes: {memory:.1f} MB resident, {wakeups(pids) - before} wake-ups in {IDLE_SECONDS} s")
+                print(f"{name}, 16 idle panes: {memory(pids)}, {wakeups(pids) - before} wake-ups in {IDLE_SECONDS} s")
             else:
                 times, began, read = [], time.perf_counter(), terminal.received
                 for key in (bytes([ord("a") + number % 26]) for number in range(300)):

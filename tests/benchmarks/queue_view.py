@@ -5,7 +5,7 @@ import subprocess
 import time
 from datetime import datetime
 
-from tools import BINARY, FRAME_END, Terminal, report, status, wakeups
+from tools import BINARY, FRAME_END, Terminal, daemon_pid, memory, report, wakeups
 
 TASKS, SESSIONS, WAIT_SECONDS = 10_000, 100, 45
 
@@ -45,7 +45,7 @@ def measure_peer(home, env, run):
 
 
 def measure_waiting(run, cockpit):
-    pids = [json.loads(run("daemon", "status", "--json"))["pid"], cockpit.process.pid]
+    pids = [daemon_pid(run), cockpit.process.pid]
     run("budget", "set", "--day", "--cost", "5")
     run("schedule", "add", "--agent", "script", "--cron", "0 0 29 2 *", "SAY: later")
     added = json.loads(run("--json", "schedule", "add", "--agent", "script", "--at", f"{WAIT_SECONDS}s", "SAY: now"))
@@ -55,7 +55,7 @@ def measure_waiting(run, cockpit):
     before, span = wakeups(pids), due - time.time() - 0.5
     time.sleep(span)
     print(f"wake-ups of daemon and cockpit in the last {span:.0f} seconds before a schedule's time: {wakeups(pids) - before}")
-    print("resident memory:", " + ".join(f"{status(f'/proc/{pid}/status', 'VmRSS') / 1024:.1f} MB" for pid in pids))
+    print("memory of daemon and cockpit:", memory(pids))
     cockpit.read_for(3)
     task = json.loads(run("--json", "schedule", "show", added["schedule"]))["last_run"]["task"]
     queued = json.loads(run("--json", "task", "show", task))["created_at"]

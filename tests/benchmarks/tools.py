@@ -87,3 +87,14 @@ def percentiles(what, times):
 def send(**message):
     """As an ACP agent."""
     print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+
+
+def daemon_pid(run):
+    return json.loads(run("daemon", "status", "--json"))["pid"]
+
+
+def memory(pids):
+    """Resident, which counts a page once for each process that maps it, and proportional, which shares it out."""
+    resident = [status(f"/proc/{pid}/status", "VmRSS") / 1024 for pid in pids]
+    proportional = sum(status(f"/proc/{pid}/smaps_rollup", "Pss:") for pid in pids) / 1024
+    return f"{' + '.join(f'{one:.1f}' for one in resident)} = {sum(resident):.1f} MB resident, {proportional:.1f} MB proportional"
