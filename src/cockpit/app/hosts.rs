@@ -7,7 +7,8 @@ use anyhow::{Context, Result};
 use super::{
     App, Effect, Focus, View,
     away::Occasion,
-    host::{Fleet, Host, Outage},
+    fleet::Fleet,
+    host::{Host, Outage},
     replies::Purpose,
 };
 use crate::{

@@ -10,6 +10,7 @@ mod composer;
 mod context;
 mod dialogs;
 mod editor;
+mod fleet;
 mod form;
 mod history;
 mod host;
@@ -38,8 +39,11 @@ use std::{path::PathBuf, time::Duration};
 use crossterm::event::Event as TerminalEvent;
 use jiff::{SignedDuration, Timestamp};
 
-pub use self::host::{Fleet, Host, Outage};
 use self::{approvals::ARMING, away::Presence, replies::Purpose, saving::Afterwards};
+pub use self::{
+    fleet::Fleet,
+    host::{Host, Outage},
+};
 use super::{
     audit::{Log, Rules},
     channels::Channels,

@@ -10,7 +10,7 @@ use crate::{
     },
     command::schedule::timing_of,
     config::keys::Command,
-    model::{Priority, SessionId, Terms, Timing, Zone},
+    model::{Priority, SessionId, Task, TaskState, Terms, Timing, Zone},
     protocol::{Missed, Movement, NewSchedule, NewSession, Recipient, Request, Schedule, ScheduleOp, TaskOp},
 };
 
@@ -45,6 +45,20 @@ impl App {
             }
             _ => {}
         }
+    }
+
+    pub(super) fn edit_task(&mut self, task: &Task) {
+        if task.state != TaskState::Queued {
+            return self
+                .complain(format!("{} is {}, and only a queued task can be edited", task.id, task.state));
+        }
+        let field = Field::new(Shape::ManyLines, Source::Nothing).holding(&task.prompt.text);
+        self.layers.push(Dialog::layer(
+            format!("Edit {}", task.id),
+            "",
+            field,
+            Intent::EditTask(task.id, task.session),
+        ));
     }
 
     pub(super) fn go_to_session(&mut self, session: SessionId) {

@@ -7,11 +7,10 @@ use crate::{
     cockpit::{
         composer::Draft,
         editor::FileRef,
-        field::{Field, Shape, Source},
-        layer::{Dialog, Intent, Layer, Progress, Reader},
+        layer::{Layer, Progress, Reader},
     },
     command::report,
-    model::{Seq, SessionId, SessionRef, Task, TaskState, TurnId, search::Query},
+    model::{Seq, SessionId, SessionRef, Task, TurnId, search::Query},
     protocol::{Completion, MemoryOp, MemoryReply, Page, ProfileLook, Reply, Request, Succession, Update},
 };
 
@@ -209,7 +208,7 @@ impl App {
             (Purpose::Templates, Ok(Reply::Templates(templates))) => self.open_team_form(templates),
             (Purpose::Log(asked), Ok(Reply::Decisions(page))) => self.log.add_page(asked, page),
             (Purpose::Rules, Ok(Reply::Rules(book))) => self.rules.book = Some(Ok(book)),
-            (Purpose::Edit, Ok(Reply::Task(task))) => self.open_editor(&task),
+            (Purpose::Edit, Ok(Reply::Task(task))) => self.edit_task(&task),
             (Purpose::Agents, Ok(Reply::Folder(folder))) => {
                 if let Some(Layer::Form(form)) = self.layers.first_mut() {
                     form.set_agents(folder.agents, self.last_agent.as_deref());
@@ -274,20 +273,6 @@ impl App {
         if !is_shown {
             self.complain(error);
         }
-    }
-
-    fn open_editor(&mut self, task: &Task) {
-        if task.state != TaskState::Queued {
-            return self
-                .complain(format!("{} is {}, and only a queued task can be edited", task.id, task.state));
-        }
-        let field = Field::new(Shape::ManyLines, Source::Nothing).holding(&task.prompt.text);
-        self.layers.push(Dialog::layer(
-            format!("Edit {}", task.id),
-            "",
-            field,
-            Intent::EditTask(task.id, task.session),
-        ));
     }
 
     pub(super) fn announce(&mut self, mut reply: Reply, from_form: bool) {
