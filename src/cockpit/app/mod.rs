@@ -172,6 +172,8 @@ pub struct App {
     arriving: Option<SessionId>,
     /// The hit to which that session's transcript is to go.
     jump: Option<(SessionId, Seq)>,
+    /// What follows a hit in that session is not asked for again until the next key.
+    refused_gap: Option<SessionId>,
     /// It comes back as it was left, for the next hit.
     last_search: Option<Box<Search>>,
     /// No agent with a model is installed.
@@ -236,6 +238,7 @@ impl App {
             session: None,
             arriving: None,
             jump: None,
+            refused_gap: None,
             last_search: None,
             lacks_agents: false,
             approval: None,
@@ -279,6 +282,7 @@ impl App {
             Input::Opened => {}
             Input::Terminal(event) => {
                 if event.is_key_press() || event.as_mouse_event().is_some_and(|mouse| mouse.kind.is_down()) {
+                    self.refused_gap = None;
                     self.note_key();
                 }
                 self.terminal_event(event);

@@ -254,13 +254,15 @@ impl App {
             Purpose::Sent(session, draft) => self.host.composer.give_back(session, draft),
             Purpose::Draft(session) => self.host.composer.not_saved(session),
             // Counted as answered, or they would be asked for again at once.
-            Purpose::Transcript(session) => self.watched = Some(session),
+            Purpose::Transcript(session) => (self.watched, self.refused_gap) = (Some(session), Some(session)),
             Purpose::Log(asked) => self.log.add_page(asked, Page { items: Vec::new(), next: None }),
-            Purpose::Older(..) | Purpose::Newer(..) => {
-                if let Some(transcript) = &mut self.transcript {
-                    (transcript.older, transcript.newer) = (None, None);
+            Purpose::Older(session, before) => {
+                if let Some(transcript) = self.transcript.as_mut().filter(|shown| shown.session == session) {
+                    transcript.older.take_if(|older| *older == before);
                 }
             }
+            // The gap stays, or what is pushed would follow on from the wrong place.
+            Purpose::Newer(session, _) => self.refused_gap = Some(session),
             Purpose::Offers(asked) => {
                 if let Some(field) = self.field() {
                     field.offer(asked, Vec::new());

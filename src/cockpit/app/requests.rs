@@ -118,6 +118,7 @@ impl App {
     /// Fills in what lies between a hit and the end as the view comes near it, or skips to the end.
     pub(super) fn fetch_newer(&mut self) {
         let is_out = self.host.is_offline()
+            || self.refused_gap == self.session
             || self.awaits(|purpose| matches!(purpose, Purpose::Newer(..) | Purpose::Transcript(_)));
         let Some(transcript) = self.transcript.as_mut().filter(|_| !is_out) else { return };
         let (session, Some(after)) = (transcript.session, transcript.newer) else { return };

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{Cockpit, message, scene, start};
 use crate::{
-    model::{Seq, SessionId},
+    model::{Event, Seq, SessionId},
     protocol::{Found, HistoryOp, Hit, Reply, Request},
 };
 
@@ -96,4 +96,39 @@ fn a_switch_shows_its_handover_and_sends_it_as_edited() {
         ("codex".into(), "Be brief.\n## Goal".into())
     );
     ui.shows("Be brief.");
+}
+
+#[test]
+fn a_refused_page_after_a_hit_leaves_no_gap_and_is_asked_for_at_the_next_key() {
+    let mut ui = at_an_old_hit();
+    ui.holds_pages = true;
+    while ui.requests.is_empty() {
+        ui.press("j");
+    }
+    ui.reply(Err("the disk is busy"));
+    assert!(ui.requests.is_empty());
+    ui.happen(message("step 1001."));
+    ui.holds_pages = false;
+    let mut seen = String::new();
+    for _ in 0..100 {
+        ui.press("j");
+        seen += &ui.screen();
+    }
+    assert!((150..=200).all(|step| seen.contains(&format!("step {step}."))) && !seen.contains("step 1001."));
+}
+
+#[test]
+fn a_page_refused_to_one_session_does_not_cut_another_short() {
+    let event = |seq: usize| {
+        let session = SessionId(1 + seq as i64 % 2);
+        Event { session, ..scene::event(seq, message(&format!("step {seq}."))) }
+    };
+    let board = vec![scene::session(1, "one", json!({})), scene::session(2, "other", json!({}))];
+    let mut ui = Cockpit::open((80, 24), "", board, (1..=200).map(event).collect());
+    ui.holds_pages = true;
+    ui.press("enter g esc j");
+    ui.holds_pages = false;
+    ui.reply(Err("the disk is busy"));
+    ui.press("enter g g");
+    ui.shows("step 1.");
 }

@@ -48,6 +48,8 @@ struct Cockpit {
     requests: Vec<Envelope>,
     /// Those for other hosts, of which none is answered unseen.
     abroad: Vec<(HostId, Envelope)>,
+    /// Pages of events are left to the test too.
+    holds_pages: bool,
     drafts: Vec<(String, String)>,
     copied: Vec<String>,
     alerts: Vec<String>,
@@ -107,6 +109,7 @@ impl Cockpit {
             events,
             requests: Vec::new(),
             abroad: Vec::new(),
+            holds_pages: false,
             drafts: Vec::new(),
             copied: Vec::new(),
             alerts: Vec::new(),
@@ -159,6 +162,11 @@ impl Cockpit {
 
     fn serve(&mut self, envelope: Envelope) {
         let reply = match &envelope.request {
+            Request::History { .. } | Request::List { listing: Listing::Events(_), .. }
+                if self.holds_pages =>
+            {
+                return self.requests.push(envelope);
+            }
             Request::WatchBoard => {
                 self.board
                     .clone()
