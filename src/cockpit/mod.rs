@@ -81,6 +81,7 @@ pub async fn run(paths: Paths, only: Option<Route>, on_panes: bool) -> Result<Ex
         keymap: config.keymap,
         opens_on_news: config.attention.away,
         themes: theme::names(&paths).into_iter().collect(),
+        theme: config.theme,
         own,
     };
     let mut app = App::new(setting, theme, links.names(), Timestamp::now());
@@ -245,7 +246,8 @@ impl Shell<'_> {
                 Effect::Title(text) => self.screen.title(&text)?,
                 Effect::Repaint => self.screen.forget()?,
                 Effect::LoadTheme(name) => {
-                    self.feed(app, Input::Theme(self.abilities.theme(&self.paths, &name).map(Box::new)))?;
+                    let theme = self.abilities.theme(&self.paths, &name).map(Box::new);
+                    self.feed(app, Input::Theme(name, theme))?;
                 }
                 Effect::Yield(guest) => self.guest = Some(guest),
                 Effect::AskColours => self.wants_colours = true,

@@ -101,11 +101,12 @@ impl App {
                 self.on_history(command)
             }
             Command::Theme => {
-                let themes = self.setting.themes.iter().map(|name| Offer::new(name, "")).collect();
+                let offer = |name: &String| Offer::new(name, if *name == self.theme { "as now" } else { "" });
+                let themes = self.setting.themes.iter().map(offer).collect();
                 self.layers.push(Dialog::layer(
                     "Theme",
                     "To keep one, set `theme` in config.toml.",
-                    line(Source::Choices(themes)),
+                    line(Source::Choices(themes)).starting_on(&self.theme),
                     Intent::Theme,
                 ));
             }
@@ -264,7 +265,7 @@ impl App {
                 let field = Field::new(Shape::OneLine, Source::Whole(CompletionKind::Model(agent), cwd));
                 self.layers.push(Dialog::layer(
                     format!("Model of {name}"),
-                    "Pick one, or type a name; `default` is the agent's own.",
+                    "Type its name; `default` is the agent's own.",
                     field,
                     Intent::Model(id),
                 ));

@@ -15,6 +15,7 @@ use crate::{
 impl App {
     pub(super) fn submit_dialog(&mut self, intent: Intent, text: String) -> Result<()> {
         let word = text.trim().to_owned();
+        let has_offers = self.field().is_some_and(|field| !field.offers.is_empty());
         ensure!(
             !word.is_empty()
                 || intent.is_file()
@@ -27,7 +28,8 @@ impl App {
                         | Intent::Comment { .. }
                         | Intent::RenameWindow(_)
                 ),
-            "Type something first, or pick with the arrows."
+            "Type something first{}.",
+            if has_offers { ", or pick with the arrows" } else { "" }
         );
         let request = match intent {
             Intent::Rename(session) => Request::Session(session.into(), SessionOp::Rename(word)),

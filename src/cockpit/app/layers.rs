@@ -191,7 +191,7 @@ impl App {
                 self.await_in_layer(self.inspection(form.cwd().to_owned()), Purpose::Start);
                 Ok(())
             }
-            Some(Layer::Dialog(dialog)) => self.submit_dialog(dialog.intent.clone(), dialog.field.text()),
+            Some(Layer::Dialog(dialog)) => self.submit_dialog(dialog.intent.clone(), dialog.field.answer()),
             _ => Ok(()),
         };
         submitted.unwrap_or_else(|error| self.set_progress(Progress::Refused(format!("{error:#}"))));

@@ -76,6 +76,8 @@ pub struct Setting {
     pub keymap: Keymap,
     pub opens_on_news: bool,
     pub themes: Vec<String>,
+    /// The one that the cockpit opens with.
+    pub theme: String,
     /// Of the machine on which the cockpit runs.
     pub own: Login,
     /// Its profiles that have an interface of their own.
@@ -89,7 +91,8 @@ pub enum Input {
     /// The answer to [`Effect::LoadHosts`].
     Hosts(anyhow::Result<Vec<(HostId, String)>>),
     Coloured(Finished),
-    Theme(anyhow::Result<Box<Theme>>),
+    /// The answer to [`Effect::LoadTheme`].
+    Theme(String, anyhow::Result<Box<Theme>>),
     /// A frame is on screen; drawing may have found that it needs something.
     Drawn,
     /// The command that had the terminal has ended; an editor, with its text.
@@ -156,6 +159,8 @@ pub enum Focus {
 pub struct App {
     pub setting: Setting,
     pub painter: Painter,
+    /// The name of the painter's.
+    theme: String,
     pub now: Timestamp,
     /// The one in front.
     pub host: Host,
@@ -226,6 +231,7 @@ impl App {
     pub fn new(setting: Setting, theme: Theme, hosts: Vec<(HostId, String)>, now: Timestamp) -> Self {
         let (first, name) = hosts[0].clone();
         let mut app = Self {
+            theme: setting.theme.clone(),
             setting,
             painter: Painter::new(theme),
             now,
@@ -299,10 +305,14 @@ impl App {
                 self.painter.highlights.insert(finished);
                 self.painter.revision += 1;
             }
-            Input::Theme(Ok(theme)) => {
-                (self.painter.theme, self.painter.revision) = (*theme, self.painter.revision + 1)
+            Input::Theme(name, Ok(theme)) => {
+                if name != self.setting.theme {
+                    self.say(format!("To keep it, put `theme = {name:?}` at the top of config.toml."));
+                }
+                (self.theme, self.painter.theme) = (name, *theme);
+                self.painter.revision += 1;
             }
-            Input::Theme(Err(error)) => self.complain(format!("{error:#}")),
+            Input::Theme(_, Err(error)) => self.complain(format!("{error:#}")),
             Input::Drawn => {
                 self.effects.extend(self.painter.highlights.take_jobs().into_iter().map(Effect::Highlight));
                 self.fetch_older();

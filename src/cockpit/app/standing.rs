@@ -39,7 +39,11 @@ impl App {
 
     pub(super) fn open_modes(&mut self, session: &Session) {
         let possible = ApprovalMode::VARIANTS.iter().filter(|mode| mode.check(session.sandbox).is_ok());
-        let offers = possible.map(|mode| Offer::new(mode.to_string(), mode.description())).collect();
+        let offer = |mode: &ApprovalMode| {
+            let mark = if *mode == session.approvals { "as now: " } else { "" };
+            Offer::new(mode.to_string(), &format!("{mark}{}", mode.description()))
+        };
+        let offers = possible.map(offer).collect();
         let caution = if session.sandbox.contains() {
             ""
         } else {
@@ -48,7 +52,7 @@ impl App {
         self.layers.push(Dialog::layer(
             format!("Approvals of {}", session.name),
             format!("It is in {} mode.{caution}", session.approvals),
-            Field::new(Shape::OneLine, Source::Choices(offers)),
+            Field::new(Shape::OneLine, Source::Choices(offers)).starting_on(&session.approvals.to_string()),
             Intent::Mode(session.id),
         ));
     }

@@ -8,6 +8,20 @@ use crate::{
 };
 
 impl Field {
+    pub fn starting_on(mut self, choice: &str) -> Self {
+        self.usual = Some(choice.to_owned());
+        self.refresh();
+        self
+    }
+
+    /// The selected choice, or else the text.
+    pub fn answer(&self) -> String {
+        match (&self.source, self.chosen) {
+            (Source::Choices(_), Some(index)) => self.offers[index].name.clone(),
+            _ => self.text(),
+        }
+    }
+
     pub fn dismiss(&mut self) {
         self.dismissed = true;
         self.refresh();
@@ -79,9 +93,10 @@ impl Field {
         match &self.source {
             Source::Choices(choices) | Source::Words(choices) if !self.dismissed => {
                 self.offers = complete::rank(choices.iter().cloned(), &self.word().1);
+                let usual = self.offers.iter().position(|offer| Some(&offer.name) == self.usual.as_ref());
                 self.chosen =
                     (matches!(self.source, Source::Choices(_)) && self.is_empty() && !self.offers.is_empty())
-                        .then_some(0);
+                        .then_some(usual.unwrap_or(0));
             }
             // The old offers stay in sight until the new ones come, but Enter must not pick one.
             _ if self.wish().is_some() => self.chosen = self.chosen.filter(|_| self.wanted().is_none()),

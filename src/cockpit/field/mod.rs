@@ -64,6 +64,8 @@ pub struct Field {
     pastes: Vec<(String, String)>,
     pub offers: Vec<Offer>,
     pub chosen: Option<usize>,
+    /// The choice that is selected while nothing is typed, if not the first.
+    usual: Option<String>,
     /// The daemon's offers answer this.
     answered: Option<Completion>,
     /// The menu stays shut until the next edit.
@@ -85,6 +87,7 @@ impl Field {
             pastes: Vec::new(),
             offers: Vec::new(),
             chosen: None,
+            usual: None,
             answered: None,
             dismissed: false,
         };
@@ -114,10 +117,13 @@ impl Field {
         };
         let has_menu = !self.offers.is_empty();
         // A list to pick from is the dialog itself, and closes with it.
-        let is_picker =
-            matches!(self.source, Source::Choices(_) | Source::Whole(CompletionKind::Model(_), _));
+        let is_picker = matches!(self.source, Source::Whole(CompletionKind::Model(_), _));
         match command {
             Some(Command::Complete) if has_menu => self.accept(self.chosen.unwrap_or(0)),
+            // The choice stays out of the text, so that a refusal finds the list whole.
+            Some(Command::Send) if matches!(self.source, Source::Choices(_)) => {
+                return Pressed::Command(Command::Send);
+            }
             Some(Command::Send)
                 if self.chosen.is_some_and(|index| self.offers[index].name != self.word().1) =>
             {

@@ -7,6 +7,7 @@ mod history;
 mod hosts;
 mod memory;
 mod panes;
+mod pickers;
 mod profiles;
 mod review;
 mod scene;
@@ -93,6 +94,7 @@ impl Cockpit {
             keymap: load(config).unwrap().keymap,
             opens_on_news: load(config).unwrap().attention.away,
             themes: vec!["dark".into(), "light".into()],
+            theme: load(config).unwrap().theme,
             own: login(),
             interfaces: vec!["claude".into()],
         };
@@ -149,8 +151,8 @@ impl Cockpit {
                 Effect::Yield(Guest::Command(words) | Guest::Editor { words, .. }) => {
                     self.yielded.push(words)
                 }
+                Effect::LoadTheme(name) => self.feed(Input::Theme(name, Ok(plain_painter().theme.into()))),
                 Effect::Highlight(_)
-                | Effect::LoadTheme(_)
                 | Effect::LoadHosts
                 | Effect::Repaint
                 | Effect::Patch(_)

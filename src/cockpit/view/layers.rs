@@ -1,6 +1,6 @@
 //! Draws what lies over a view: dialogs, questions, long texts, the `:` line, and menus.
 
-use std::path::PathBuf;
+use std::{ops::Range, path::PathBuf};
 
 use ratatui::{
     Frame,
@@ -107,13 +107,22 @@ pub fn menu(frame: &mut Frame, field: &Field, anchor: Rect, bounds: Rect, painte
     };
     let area = Rect { width: area.width.min(100), ..area }.intersection(frame.area());
     blank(frame, area, painter);
-    let inner = frame_with(frame, panel(Vec::new(), false, painter), area);
+    let more = (in_sight(field, area.height.saturating_sub(2).into()).end < field.offers.len())
+        .then(|| painter.span("↓ more; typing narrows them", Role::Muted));
+    let block = panel(Vec::new(), false, painter).title_bottom(label(Vec::from_iter(more), painter));
+    let inner = frame_with(frame, block, area);
     offers(frame, field, inner, painter);
+}
+
+/// The places of the offers that show in so many rows.
+fn in_sight(field: &Field, rows: usize) -> Range<usize> {
+    let first = (field.chosen.unwrap_or(0) + 1).saturating_sub(rows);
+    first..first + rows
 }
 
 fn offers(frame: &mut Frame, field: &Field, area: Rect, painter: &Painter) {
     let (width, height) = (usize::from(area.width), usize::from(area.height));
-    let first = (field.chosen.unwrap_or(0) + 1).saturating_sub(height);
+    let first = in_sight(field, height).start;
     let column = field.offers.iter().map(|offer| Span::raw(&offer.name).width()).max().unwrap_or(0);
     for (index, offer) in field.offers.iter().enumerate().skip(first).take(height) {
         let name =
@@ -172,7 +181,8 @@ fn dialog(app: &App, dialog: &mut Dialog, frame: &mut Frame, bounds: Rect) {
     }
     let heights =
         [intro.len(), field.height(width, 10).into(), field.offers.len().min(MENU_ROWS), refusal.len()];
-    hints.extend((!field.offers.is_empty()).then(|| ("↑↓".to_owned(), "pick")));
+    let pick = if in_sight(field, MENU_ROWS).end < field.offers.len() { "pick; more below" } else { "pick" };
+    hints.extend((!field.offers.is_empty()).then(|| ("↑↓".to_owned(), pick)));
     hints.push((app.key(Command::Leave), "cancel"));
     let inner = popup(
         frame,

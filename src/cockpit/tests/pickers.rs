@@ -1,0 +1,61 @@
+//! Dialogs with a list to pick from.
+
+use super::*;
+use crate::model::ApprovalMode;
+
+fn with_session(more: Value) -> Cockpit {
+    Cockpit::open((80, 24), "", vec![scene::session(1, "work", more)], Vec::new())
+}
+
+#[test]
+fn the_modes_open_on_the_current_one() {
+    let mut ui = with_session(json!({"approvals": "normal"}));
+    ui.press("O x backspace");
+    ui.shows("▌normal      as now");
+    ui.press("enter");
+    assert_eq!(
+        ui.agree(),
+        Request::Session(SessionId(1).into(), SessionOp::SetApprovals(ApprovalMode::Normal))
+    );
+}
+
+#[test]
+fn the_themes_open_on_the_current_one_and_say_how_to_keep_another() {
+    let mut ui = Cockpit::open((80, 24), "theme = 'light'", Vec::new(), Vec::new());
+    ui.press("T");
+    ui.shows("▌light  as now");
+    ui.press("up enter");
+    ui.shows("`theme = \"dark\"` at the top of config.toml");
+    ui.press("T");
+    ui.shows("▌dark   as now");
+}
+
+#[test]
+fn a_refused_choice_leaves_the_list_whole() {
+    let mut ui = with_session(json!({"isolation": {"project": "/home/me/shop", "branch": "pilothouse/s1"}}));
+    ui.press("W enter");
+    let first = ui.reply(Err("the project has changes"));
+    ["the project has changes", "merge ", "squash "].iter().for_each(|text| ui.shows(text));
+    ui.press("down enter");
+    assert_ne!(ui.agree(), first);
+}
+
+#[test]
+fn picking_is_not_offered_without_a_list() {
+    let mut ui = with_session(json!({}));
+    ui.press("M");
+    ui.reply(Ok(Reply::Offers(Vec::new())));
+    ui.press("enter");
+    ui.shows("Type something first.");
+    assert!(!ui.screen().to_lowercase().contains("pick"));
+}
+
+#[test]
+fn a_menu_says_when_it_has_more() {
+    let mut ui = with_session(json!({}));
+    ui.press(": tab ctrl-u");
+    ui.shows("↓ more");
+    ui.write("budget ");
+    ui.shows("remove");
+    ui.lacks("↓ more");
+}
