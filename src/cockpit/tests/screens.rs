@@ -3,7 +3,14 @@
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::*;
-use crate::{model::text, protocol::Trust};
+use crate::{
+    config::{
+        Paths,
+        theme::{Role, Theme},
+    },
+    model::text,
+    protocol::Trust,
+};
 
 /// Opens a view by keys, with every question to the daemon answered.
 fn open(size: (u16, u16), keys: &str) -> Cockpit {
@@ -113,4 +120,10 @@ proptest! {
         let answers = |sent: &Envelope| matches!(sent.request, Request::Answer(..) | Request::Always { .. });
         prop_assert!(!ui.requests.iter().any(answers));
     }
+}
+
+#[test]
+fn attention_does_not_rest_on_the_terminals_yellow_alone() {
+    let theme = Theme::load(&Paths::under("/nonexistent".as_ref()), "terminal").unwrap();
+    assert!(theme[Role::Attention].add_modifier.contains(ratatui::style::Modifier::BOLD));
 }
