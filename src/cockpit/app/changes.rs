@@ -244,7 +244,7 @@ impl App {
                 }
                 _ => return self.say([vec![whole], landed.warnings.clone()].concat().join(". ")),
             },
-            _ => return self.layers.push(Reader::layer("Result", Some(whole))),
+            _ => return self.layers.push(Reader::layer("Result", whole)),
         };
         self.layers.push(Confirm::layer(title, text, yes, "leave it"));
     }

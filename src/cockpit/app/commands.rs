@@ -5,7 +5,7 @@ use crate::{
     cockpit::{
         audit::Log,
         field::{Field, Shape, Source},
-        layer::{Confirm, Dialog, Intent, Reader},
+        layer::{Confirm, Dialog, Intent, Reader, help::Help},
         transcript::Motion,
     },
     config::keys::{Command, Scope},
@@ -110,7 +110,7 @@ impl App {
                     Intent::Theme,
                 ));
             }
-            Command::Help => self.layers.push(Reader::layer("Keys", None)),
+            Command::Help => self.open_help(),
             Command::Redraw => {
                 self.effects.push(Effect::Repaint);
                 self.reconnect();
@@ -125,6 +125,14 @@ impl App {
             Command::Quit => self.effects.push(Effect::Quit),
             _ => self.on_session(command),
         }
+    }
+
+    fn open_help(&mut self) {
+        let mut first = Vec::from_iter(Some(self.scope()).filter(|scope| *scope != Scope::Anywhere));
+        if self.view == View::Panes {
+            first.extend([Scope::Terminal, Scope::Prefix, Scope::History, Scope::Team]);
+        }
+        self.layers.push(Help::layer(first));
     }
 
     pub(super) fn show(&mut self, view: View) {
@@ -291,8 +299,7 @@ impl App {
             (Command::Fold, _) => transcript.view(&self.painter).toggle_fold(),
             (Command::Raw, Some(entry)) => {
                 let events = entry.events.iter().filter_map(|event| serde_json::to_string_pretty(event).ok());
-                self.layers
-                    .push(Reader::layer("Events as stored", Some(events.collect::<Vec<_>>().join("\n"))));
+                self.layers.push(Reader::layer("Events as stored", events.collect::<Vec<_>>().join("\n")));
             }
             (Command::Copy, Some(entry)) => {
                 let text = entry.plain_text();

@@ -40,7 +40,7 @@ impl App {
         }
         match progress.problems.is_empty() || progress.stage != ImportStage::Done || !self.layers.is_empty() {
             true => self.say(text),
-            false => self.layers.push(Reader::layer("Import", Some(text))),
+            false => self.layers.push(Reader::layer("Import", text)),
         }
     }
 }

@@ -125,6 +125,7 @@ impl App {
         match (self.layers.last_mut(), hit) {
             (Some(Layer::Search(search)), _) => search.step(by),
             (Some(Layer::Reader(reader)), _) => reader.scroll.by(by * WHEEL),
+            (Some(Layer::Help(help)), _) => help.scroll.by(by * WHEEL),
             (Some(Layer::Editor(editor)), _) => editor.scroll(by * WHEEL),
             (Some(Layer::Menu(menu)), _) => menu.sheet.scroll.by(by * WHEEL),
             (Some(Layer::Inspector(inspector)), _) => inspector.sheet.scroll.by(by * WHEEL),

@@ -66,6 +66,10 @@ impl App {
                 return self.confirm_key(key, in_text);
             }
             Layer::Reader(_) => return self.reader_key(elsewhere),
+            Layer::Help(help) => {
+                let stays = help.press(key, keymap);
+                return drop(self.layers.pop_if(|_| !stays));
+            }
             Layer::Menu(_) => return self.menu_key(key),
             Layer::Editor(_) => return self.editor_key(key),
             Layer::Versions(_) => {
@@ -163,9 +167,8 @@ impl App {
         reader.scroll.go(command);
         match command {
             Some(Command::Copy) => {
-                if let Some(text) = reader.text.clone() {
-                    self.copy(text);
-                }
+                let text = reader.text.clone();
+                self.copy(text);
             }
             Some(Command::Back | Command::Quit | Command::Help | Command::Raw) => drop(self.layers.pop()),
             _ => {}

@@ -47,7 +47,7 @@ impl App {
                 self.layers.pop();
                 self.effects.push(Effect::LoadTheme(name));
             }
-            Typed::Help(text) => self.layers.push(Reader::layer(typed, Some(text))),
+            Typed::Help(text) => self.layers.push(Reader::layer(typed, text)),
             Typed::Shared(command, host) => {
                 if let Some(name) = host {
                     let named = self.host_named(&name)?;

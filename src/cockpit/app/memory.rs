@@ -221,6 +221,6 @@ impl App {
             }
             _ => {}
         }
-        self.layers.push(Reader::layer("Memory", Some(text)));
+        self.layers.push(Reader::layer("Memory", text));
     }
 }

@@ -287,7 +287,7 @@ impl App {
             Reply::Importing(progress) => self.follow_import(&progress),
             Reply::Usage(used) => self
                 .layers
-                .push(Reader::layer("Usage", Some(report::history::usage(&used, self.surface.is_narrow)))),
+                .push(Reader::layer("Usage", report::history::usage(&used, self.surface.is_narrow))),
             Reply::Inherited(session, warnings) => {
                 self.arriving = Some(session.id);
                 self.say(format!("{text}. {}", warnings.join(" ")));
@@ -316,7 +316,7 @@ impl App {
                 text.extend(
                     reply.next_page().map(|_| "\n\nThere are more; the command line lists them all."),
                 );
-                self.layers.push(Reader::layer("Result", Some(text)));
+                self.layers.push(Reader::layer("Result", text));
             }
         }
     }

@@ -1,6 +1,7 @@
 //! What can lie over a view. The topmost layer gets every key.
 
 pub mod form;
+pub mod help;
 pub mod line;
 pub mod memory;
 pub mod menu;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 
 use self::{
     form::Form,
+    help::Help,
     memory::{Addition, Inspector, Versions},
     menu::Menu,
     search::Search,
@@ -26,6 +28,7 @@ pub enum Layer {
     Dialog(Box<Dialog>),
     Confirm(Box<Confirm>),
     Reader(Reader),
+    Help(Box<Help>),
     Search(Box<Search>),
     Menu(Box<Menu>),
     Editor(Box<Editor>),
@@ -48,6 +51,7 @@ impl Layer {
             Self::Form(form) => form.field(),
             Self::Dialog(dialog) => Some(&mut dialog.field),
             Self::Search(search) => Some(&mut search.field),
+            Self::Help(help) => help.is_typing.then_some(&mut help.filter),
             Self::Editor(editor) => editor.find.field.as_mut(),
             Self::Confirm(_) | Self::Reader(_) | Self::Menu(_) | Self::Versions(_) | Self::Inspector(_) => {
                 None
@@ -205,14 +209,13 @@ impl Confirm {
 /// Shows a long text.
 pub struct Reader {
     pub title: String,
-    /// None is the help.
-    pub text: Option<String>,
+    pub text: String,
     pub scroll: Scroll,
     pub painted: Option<(usize, Lines)>,
 }
 
 impl Reader {
-    pub fn layer(title: impl Into<String>, text: Option<String>) -> Layer {
+    pub fn layer(title: impl Into<String>, text: String) -> Layer {
         Layer::Reader(Self { title: title.into(), text, scroll: Scroll::default(), painted: None })
     }
 }

@@ -3,6 +3,7 @@
 mod behaviour;
 mod context;
 mod editor;
+mod help;
 mod history;
 mod hosts;
 mod memory;

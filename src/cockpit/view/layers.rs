@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     cockpit::{
-        app::{App, View},
+        app::App,
         field::Field,
         layer::{Confirm, Dialog, Intent, Layer, Progress, Reader, memory::Added},
         paint::{Lines, Painter, indent, spread, tail},
@@ -48,6 +48,7 @@ pub fn draw(app: &mut App, frame: &mut Frame, body: Rect, footer: Rect) {
         Some(Layer::Dialog(shown)) => dialog(app, shown, frame, body),
         Some(Layer::Confirm(shown)) => confirm(app, shown, frame, body),
         Some(Layer::Reader(shown)) => reader(app, shown, frame, body),
+        Some(Layer::Help(shown)) => help::draw(app, shown, frame, body, footer),
         Some(Layer::Search(shown)) => search::draw(app, shown, frame, body),
         Some(Layer::Menu(shown)) => super::menu::draw(app, shown, frame, body),
         Some(Layer::Editor(shown)) => editor::draw(app, shown, frame, body, true),
@@ -141,19 +142,32 @@ fn offers(frame: &mut Frame, field: &Field, area: Rect, painter: &Painter) {
     }
 }
 
-fn line(app: &App, dialog: &mut Dialog, frame: &mut Frame, body: Rect, footer: Rect) {
-    let painter = &app.painter;
+/// A field on the last line, behind the key that opened it. Gives that line.
+pub fn last_line(
+    frame: &mut Frame,
+    footer: Rect,
+    key: &str,
+    field: &mut Field,
+    help: &str,
+    painter: &Painter,
+) -> Rect {
     let area = row(footer, usize::from(footer.height).saturating_sub(1));
     let [sign, input] = Layout::horizontal([Constraint::Length(2), Constraint::Fill(1)]).areas(area);
     blank(frame, area, painter);
-    frame.render_widget(painter.span(format!(" {}", dialog.title), Role::Key), sign);
+    frame.render_widget(painter.span(format!(" {key}"), Role::Key), sign);
+    field.draw(frame, input, painter, help);
+    field.show_caret(frame, input);
+    area
+}
+
+fn line(app: &App, dialog: &mut Dialog, frame: &mut Frame, body: Rect, footer: Rect) {
+    let painter = &app.painter;
     let help = match dialog.intent {
         Intent::Line => "a command; `.` is the selected session",
         Intent::Recall => "words or a question",
         _ => "name, agent, state or folder",
     };
-    dialog.field.draw(frame, input, painter, help);
-    dialog.field.show_caret(frame, input);
+    let area = last_line(frame, footer, &dialog.title, &mut dialog.field, help, painter);
 
     let refusal = indent(refusal(&dialog.progress, painter, area.width.saturating_sub(2)), 1);
     if refusal.is_empty() {
@@ -286,19 +300,11 @@ fn reader(app: &App, reader: &mut Reader, frame: &mut Frame, bounds: Rect) {
     let inner = titled("", true, painter).inner(bounds).intersection(bounds);
     let width = usize::from(inner.width);
     reader.painted.take_if(|(painted_for, _)| *painted_for != width);
-    let (_, lines) = reader.painted.get_or_insert_with(|| {
-        (
-            width,
-            reader.text.as_ref().map_or_else(
-                || help::lines(&app.setting.keymap, app.view == View::Panes, painter, width),
-                |text| painter.verbatim(text, Role::Text, width),
-            ),
-        )
-    });
+    let (_, lines) =
+        reader.painted.get_or_insert_with(|| (width, painter.verbatim(&reader.text, Role::Text, width)));
     let window = reader.scroll.window(lines.len(), inner.height.into());
     let more = (window.end < lines.len()).then_some(Command::PageDown);
-    let commands: Vec<_> =
-        more.into_iter().chain(reader.text.as_ref().map(|_| Command::Copy)).chain([Command::Back]).collect();
+    let commands: Vec<_> = more.into_iter().chain([Command::Copy, Command::Back]).collect();
     blank(frame, bounds, painter);
     frame_with(
         frame,

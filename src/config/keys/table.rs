@@ -139,13 +139,13 @@ pub enum Command {
     #[strum(props(scope = "Anywhere", keys = "tab", hint = "next pane"))] NextPane,
     /// Go back
     #[strum(props(scope = "Anywhere", keys = "esc h left", hint = "back"))] Back,
-    /// Filter the sessions; in the memory, search it
+    /// Filter the sessions or the help; in the memory, search it
     #[strum(props(scope = "Anywhere", keys = "/", hint = "filter"))] Filter,
     /// Type a command
     #[strum(props(scope = "Anywhere", keys = ":", hint = "command"))] Line,
     /// Switch the theme until the cockpit closes
     #[strum(props(scope = "Anywhere", keys = "T", hint = "theme"))] Theme,
-    /// Show all keys
+    /// Show all keys, first those of where you are
     #[strum(props(scope = "Anywhere", keys = "?", hint = "help"))] Help,
     /// Draw the screen afresh, and connect again where the link is down
     #[strum(props(scope = "Anywhere", keys = "ctrl-l", hint = "redraw"))] Redraw,
