@@ -12,6 +12,7 @@ use ratatui::{
     style::Style,
     text::{Line, Span},
 };
+use unicode_width::UnicodeWidthStr;
 pub use wrap::{Breaks, wrap};
 
 use self::highlight::Highlights;
@@ -99,17 +100,35 @@ pub fn tail(text: &str, bytes: usize) -> &str {
     &text[text.ceil_char_boundary(text.len().saturating_sub(bytes))..]
 }
 
+/// The end of a text that is too wide, behind an ellipsis. Of a path, that says the most.
+pub fn ending(text: &str, width: usize) -> String {
+    if text.width() <= width {
+        return text.to_owned();
+    }
+    let end = text.char_indices().map(|(at, _)| &text[at..]).find(|end| end.width() < width);
+    format!("…{}", end.unwrap_or_default())
+}
+
+pub fn width_of(spans: &[Span]) -> usize {
+    spans.iter().map(Span::width).sum()
+}
+
+/// The span that crosses `width` ends in an ellipsis.
+pub fn cut(spans: Vec<Span<'static>>, mut width: usize) -> Vec<Span<'static>> {
+    let fit = |span: Span<'static>| {
+        let cut = Span::styled(text::truncate(&span.content, width).into_owned(), span.style);
+        width -= cut.width().min(width);
+        cut
+    };
+    spans.into_iter().map(fit).collect()
+}
+
 /// One line with `right` flush right. `left` is cut to make room.
 pub fn spread(left: Vec<Span<'static>>, right: Vec<Span<'static>>, width: usize) -> Line<'static> {
-    let right_width: usize = right.iter().map(Span::width).sum();
-    let mut room = width.saturating_sub(right_width + usize::from(right_width > 0));
-    let mut spans = Vec::new();
-    for span in left {
-        let cut = Span::styled(text::truncate(&span.content, room).into_owned(), span.style);
-        room -= cut.width().min(room);
-        spans.push(cut);
-    }
-    spans.push(Span::raw(" ".repeat(room + usize::from(right_width > 0))));
+    let gap = usize::from(width_of(&right) > 0);
+    let room = width.saturating_sub(width_of(&right) + gap);
+    let mut spans = cut(left, room);
+    spans.push(Span::raw(" ".repeat(room.saturating_sub(width_of(&spans)) + gap)));
     spans.extend(right);
     Line::from(spans)
 }

@@ -127,3 +127,28 @@ fn attention_does_not_rest_on_the_terminals_yellow_alone() {
     let theme = Theme::load(&Paths::under("/nonexistent".as_ref()), "terminal").unwrap();
     assert!(theme[Role::Attention].add_modifier.contains(ratatui::style::Modifier::BOLD));
 }
+
+#[test]
+fn a_title_keeps_what_says_how_safe_a_session_is() {
+    let title = |width, name: &str, more| {
+        let mut ui = Cockpit::open((width, 24), "", vec![scene::session(1, name, more)], Vec::new());
+        ui.press("enter");
+        let screen = ui.screen();
+        screen.lines().nth(1).unwrap().split('┏').nth(1).unwrap().to_owned()
+    };
+    let (plan, ungated) = (json!({"plan_mode": true}), json!({"plan_mode": true, "fully_gated": false}));
+    let titles = [
+        title(120, "fix-discount", plan.clone()),
+        title(80, "fix-discount", json!({"agent": "script", "profile": "script", "scripted": true})),
+        title(80, "fix-discount", plan.clone()),
+        title(80, "fix-the-discount-of-large-orders", plan),
+        title(90, "fix-discount", ungated.clone()),
+        title(40, "fix-discount", ungated),
+    ];
+    insta::assert_snapshot!(titles.join("\n"));
+}
+
+#[test]
+fn the_editors_title_shows_that_a_path_is_cut() {
+    open((24, 12), "6 enter").shows("┏ …");
+}

@@ -6,13 +6,12 @@ use ratatui::{
     text::{Line, Span},
     widgets::Paragraph,
 };
-use unicode_width::UnicodeWidthStr;
 
 use super::{Hit, frame_with, label, panel};
 use crate::{
     cockpit::{
         app::{App, View},
-        paint::{Lines, Painter, diff, spread},
+        paint::{Lines, Painter, diff, ending, spread},
     },
     config::{keys::Command, theme::Role},
     model::{ChangedFile, FileStatus, text},
@@ -45,13 +44,7 @@ pub fn file_row(file: &ChangedFile, painter: &Painter, width: usize) -> Line<'st
         diff::counts(file.added, file.removed, painter)
     };
     let room = width.saturating_sub(left.iter().chain(&right).map(Span::width).sum::<usize>() + 1);
-    let path = text::one_line(&file.path, 400);
-    let end = path
-        .char_indices()
-        .map(|(at, _)| &path[at..])
-        .find(|end| end.width() + usize::from(end.len() < path.len()) <= room)
-        .unwrap_or_default();
-    left.push(painter.span(format!("{}{end}", if end.len() < path.len() { "…" } else { "" }), Role::Text));
+    left.push(painter.span(ending(&text::one_line(&file.path, 400), room), Role::Text));
     spread(left, right, width)
 }
 

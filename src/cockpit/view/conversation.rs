@@ -5,12 +5,13 @@ use ratatui::{
     layout::{Constraint, Layout, Rect},
     text::{Line, Span},
 };
+use unicode_width::UnicodeWidthStr;
 
 use super::{Hit, card, changes, frame_with, hosts, label, layers, panel, row, sessions};
 use crate::{
     cockpit::{
         app::{App, Focus, View},
-        paint::{Lines, spread},
+        paint::{Lines, cut, spread, width_of},
     },
     config::{
         keys::{Command, Scope},
@@ -22,6 +23,9 @@ use crate::{
 
 const QUEUED_SHOWN: usize = 3;
 const NARROW_TITLE: u16 = 48;
+/// Columns of a title below which these would say nothing.
+const LEAST_NAME: usize = 10;
+const LEAST_FOLDER: usize = 10;
 
 /// Where the model, the context and the cost are shown.
 #[derive(Clone, Copy, PartialEq)]
@@ -64,36 +68,7 @@ pub fn transcript(app: &mut App, frame: &mut Frame, area: Rect, facts: Facts) {
     };
     let focused = app.scope() == Scope::Transcript && app.layers.is_empty() && facts != Facts::Bystander;
     let (painter, follow_key) = (&app.painter, app.key(Command::Bottom));
-    let mut title = vec![
-        painter.span(app.host.qualify(&session.name), Role::Heading),
-        painter.span(format!(" · {}", session.agent_label()), Role::Muted),
-    ];
-    title.push(painter.span(format!(" · {}", session.approvals), Role::Muted));
-    // In a narrow pane, what contains it says the most.
-    title.truncate(if area.width < NARROW_TITLE { 1 } else { 3 });
-    title.splice(1..1, hosts::stale_mark(&app.host, painter));
-    title.push(match session.sandbox {
-        SandboxLevel::Workspace => painter.span(" · sandboxed", Role::Muted),
-        SandboxLevel::ReadOnly => painter.span(" · read-only", Role::Muted),
-        SandboxLevel::Config | SandboxLevel::Off => painter.span(" · unsandboxed", Role::Attention),
-    });
-    title.extend((!session.fully_gated).then(|| painter.span(" · not fully gated", Role::Attention)));
-    title.extend(session.plan_mode.then(|| painter.span(" · plan mode", Role::Accent)));
-    let room = usize::from(area.width).saturating_sub(title.iter().map(Span::width).sum::<usize>() + 4);
-    title.push(painter.span(
-        text::one_line(
-            &match &session.isolation {
-                Some(isolation) => {
-                    format!("· isolated from {}", shorten_home(&isolation.project, app.host.login.home()))
-                }
-                None => format!("· {}", shorten_home(&session.cwd, app.host.login.home())),
-            },
-            room.saturating_sub(1),
-        ),
-        Role::Muted,
-    ));
-    title.insert(title.len() - 1, Span::raw(" "));
-    let mut block = panel(title, focused, painter);
+    let mut block = panel(title(app, session, area.width), focused, painter);
     let inner = block.inner(area).intersection(area);
     let closing = closing_lines(app, session, inner.width.into());
     let changed = changes::summary(app);
@@ -138,6 +113,47 @@ pub fn transcript(app: &mut App, frame: &mut Frame, area: Rect, facts: Facts) {
         }
         app.surface.hits.push((area, Hit::Entry(shown.entry)));
     }
+}
+
+/// What says how safe the session is stays longest: the folder gives way first, then the agent, the end of the
+/// name, and the mode.
+fn title(app: &App, session: &Session, width: u16) -> Vec<Span<'static>> {
+    let (painter, name) = (&app.painter, app.host.qualify(&session.name));
+    let note = |text: &str, role| painter.span(format!(" · {text}"), role);
+    let stale = Vec::from_iter(hosts::stale_mark(&app.host, painter));
+    let mut notes = vec![match session.sandbox {
+        SandboxLevel::Workspace => note("sandboxed", Role::Muted),
+        SandboxLevel::ReadOnly => note("read-only", Role::Muted),
+        SandboxLevel::Config | SandboxLevel::Off => note("unsandboxed", Role::Attention),
+    }];
+    notes.extend((!session.fully_gated).then(|| note("not fully gated", Role::Attention)));
+    notes.extend(session.plan_mode.then(|| note("plan mode", Role::Accent)));
+
+    let whole = usize::from(width.saturating_sub(4));
+    let room = |notes: &[Span]| whole.saturating_sub(width_of(&stale) + width_of(notes));
+    let least = name.width().min(LEAST_NAME);
+    let mode = note(&session.approvals.to_string(), Role::Muted);
+    // In a narrow pane, what contains it says the most.
+    if width >= NARROW_TITLE && least + mode.width() <= room(&notes) {
+        notes.insert(0, mode);
+        let labels = [session.agent_label()].into_iter().chain(session.scripted.then(|| "scripted".into()));
+        let fits = |agent: &Span| name.width() + agent.width() <= room(&notes);
+        if let Some(agent) = labels.map(|label| note(&label, Role::Muted)).find(fits) {
+            notes.insert(0, agent);
+        }
+    }
+    let name = painter.span(text::truncate(&name, room(&notes).max(least)), Role::Heading);
+    let folder = match &session.isolation {
+        Some(isolation) => {
+            format!("isolated from {}", shorten_home(&isolation.project, app.host.login.home()))
+        }
+        None => shorten_home(&session.cwd, app.host.login.home()),
+    };
+    let folder = note(&folder, Role::Muted);
+    if name.width() + folder.width().min(LEAST_FOLDER) <= room(&notes) {
+        notes.push(folder);
+    }
+    cut([vec![name], stale, notes].concat(), whole)
 }
 
 /// How the session stands now, and what is queued behind its turn.

@@ -18,7 +18,7 @@ use crate::{
             Editor, Subject,
             viewport::{Row, glyphs},
         },
-        paint::{Painter, tail},
+        paint::{Painter, ending},
     },
     config::{keys::Command, theme::Role},
 };
@@ -34,9 +34,8 @@ pub fn draw(app: &App, editor: &mut Editor, frame: &mut Frame, bounds: Rect, foc
         None => painter.span(format!("{line}:{column}"), Role::Muted),
     };
     let state = editor.is_changed().then(|| painter.span(" · not saved", Role::Attention));
-    // The end of a path says the most.
     let room = width.saturating_sub(place.width() + state.as_ref().map_or(0, Span::width) + 4);
-    let title = tail(&editor.title, room);
+    let title = ending(&editor.title, room);
     let title = [painter.span(title, Role::Heading)].into_iter().chain(state).collect();
     let hints = if focused { hints(app, editor, width) } else { Line::default() };
     let block = panel(title, focused, painter)

@@ -19,7 +19,7 @@ use crate::{
         app::App,
         field::Field,
         layer::{Confirm, Dialog, Intent, Layer, Progress, Reader, memory::Added},
-        paint::{Lines, Painter, indent, spread, tail},
+        paint::{Lines, Painter, ending, indent, spread},
     },
     command::report,
     config::{keys::Command, theme::Role},
@@ -237,10 +237,10 @@ fn file(app: &App, dialog: &mut Dialog, frame: &mut Frame, bounds: Rect) {
         painter,
         bounds.width.into(),
     );
-    let title = tail(&dialog.title, bounds.width.saturating_sub(4).into());
+    let title = ending(&dialog.title, bounds.width.saturating_sub(4).into());
     blank(frame, bounds, painter);
     let inner =
-        frame_with(frame, titled(title, true, painter).title_bottom(label(hints.spans, painter)), bounds);
+        frame_with(frame, titled(&title, true, painter).title_bottom(label(hints.spans, painter)), bounds);
     let refusal = refusal(&dialog.progress, painter, inner.width);
     let [input, bottom] =
         Layout::vertical([Constraint::Fill(1), Constraint::Length(refusal.len() as u16)]).areas(inner);

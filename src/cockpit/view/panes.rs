@@ -15,7 +15,7 @@ use super::{
 use crate::{
     cockpit::{
         app::{App, Focus},
-        paint::{screen, spread},
+        paint::{cut, screen, spread},
         panes::{Prefixed, inside},
     },
     command::report,
@@ -136,7 +136,9 @@ fn terminal(app: &mut App, id: PaneId, is_focused: bool, frame: &mut Frame, area
         label(Vec::from_iter((!state.is_empty()).then(|| painter.span(state, Role::Attention))), painter);
     frame_with(
         frame,
-        panel(title, has_keys, painter).padding(Padding::ZERO).title_bottom(state.right_aligned()),
+        panel(cut(title, area.width.saturating_sub(4).into()), has_keys, painter)
+            .padding(Padding::ZERO)
+            .title_bottom(state.right_aligned()),
         area,
     );
     let inner = inside(area).intersection(area);

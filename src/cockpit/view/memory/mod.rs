@@ -20,7 +20,7 @@ use crate::{
             memory::{Added, Addition},
         },
         memory::{Row, Tab},
-        paint::{Breaks, Lines, spread, tail, wrap},
+        paint::{Breaks, Lines, ending, spread, wrap},
     },
     config::{keys::Command, shorten_home, theme::Role},
     model::{EntryKind, EntryState, text},
@@ -67,11 +67,8 @@ fn tabs(app: &mut App, frame: &mut Frame, area: Rect) {
         }
         Tab::Review | Tab::Folders => "all projects".to_owned(),
     };
-    // The end of a path says the most.
-    let room = usize::from(area.width).saturating_sub(width(&spans) + 3);
-    let end = tail(&about, room);
-    let about =
-        painter.span(format!("{}{end} ", if end.len() < about.len() { "…" } else { "" }), Role::Muted);
+    let room = usize::from(area.width).saturating_sub(width(&spans) + 2);
+    let about = painter.span(ending(&about, room) + " ", Role::Muted);
     frame.render_widget(spread(spans, vec![about], area.width.into()), area);
 }
 
