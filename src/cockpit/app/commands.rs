@@ -24,6 +24,7 @@ impl App {
             scope if scope != self.scope() => {
                 self.complain(format!("{command} acts elsewhere: see the help"))
             }
+            Scope::List if command == Command::Unarchive => self.fetch_archived(Vec::new(), 0),
             Scope::List => self.on_session(command),
             Scope::Transcript => self.in_transcript(command),
             Scope::Card => self.on_card(command),

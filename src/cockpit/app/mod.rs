@@ -1,6 +1,7 @@
 //! The cockpit's state, and its update: an input and the time go in, effects come out.
 
 mod approvals;
+mod archive;
 mod attention;
 mod away;
 mod changes;

@@ -10,7 +10,7 @@ use crate::{
         layer::{Layer, Progress, Reader},
     },
     command::report,
-    model::{Seq, SessionId, SessionRef, Task, TurnId, search::Query},
+    model::{Seq, Session, SessionId, SessionRef, Task, TurnId, search::Query},
     protocol::{Completion, MemoryOp, MemoryReply, Page, ProfileLook, Reply, Request, Succession, Update},
 };
 
@@ -37,6 +37,10 @@ pub enum Purpose {
     /// The page that ends at this event.
     Hit(SessionId, Seq),
     Search(String),
+    /// With those of the pages before.
+    Archived(Vec<Session>),
+    /// With its name.
+    Unarchived(SessionId, String),
     Successors(SessionId, Box<Succession>),
     Handover(Box<Succession>),
     /// Whether the first screen is to offer the demo.
@@ -85,6 +89,7 @@ impl Purpose {
                 | Self::Layer
                 | Self::Sent(..)
                 | Self::Comments(_)
+                | Self::Unarchived(..)
                 | Self::Correction
                 | Self::Proposal(_)
         )
@@ -170,6 +175,8 @@ impl App {
                     transcript.append(page);
                 }
             }
+            (Purpose::Archived(found), Ok(Reply::Sessions(page))) => self.take_archived(found, page),
+            (Purpose::Unarchived(session, name), Ok(_)) => self.take_unarchived(session, &name),
             (Purpose::Successors(session, wish), Ok(Reply::Folder(folder))) => {
                 self.choose_successor(session, wish, folder)
             }

@@ -4,7 +4,7 @@ use super::{App, Focus, View, replies::Purpose};
 use crate::{
     cockpit::layer::Layer,
     model::Seq,
-    protocol::{HistoryOp, Hit, Reply, Request, SessionOp},
+    protocol::{HistoryOp, Hit, Reply, Request},
 };
 
 const MOST_HITS: u32 = 100;
@@ -35,8 +35,8 @@ impl App {
 
     pub(super) fn go_to_hit(&mut self) {
         let Some(Layer::Search(search)) = self.layers.last() else { return };
-        let Some(&Hit { session, seq, .. }) =
-            search.found.as_ref().ok().and_then(|found| found.hits.get(search.chosen))
+        let Some(Hit { session, seq, name, .. }) =
+            search.found.as_ref().ok().and_then(|found| found.hits.get(search.chosen).cloned())
         else {
             return;
         };
@@ -44,7 +44,7 @@ impl App {
             self.last_search = Some(search);
         }
         if !self.host.board.sessions.contains_key(&session) {
-            self.tell(Request::Session(session.into(), SessionOp::Archive(false)));
+            self.unarchive(session, name);
         }
         self.show(View::Sessions);
         (self.arriving, self.jump) = (Some(session), Some((session, seq)));

@@ -110,6 +110,8 @@ pub enum Intent {
     Timing,
     Host,
     Attach,
+    /// One of these, by its name.
+    Unarchive(Vec<(SessionId, String)>),
     Rename(SessionId),
     Model(SessionId),
     EditTask(TaskId, SessionId),

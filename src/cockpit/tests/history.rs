@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{Cockpit, message, scene, start};
 use crate::{
     model::{Event, Seq, SessionId},
-    protocol::{Found, HistoryOp, Hit, Reply, Request},
+    protocol::{Found, HistoryOp, Hit, Reply, Request, SessionOp},
 };
 
 fn found(seq: i64, text: &str) -> Reply {
@@ -131,4 +131,21 @@ fn a_page_refused_to_one_session_does_not_cut_another_short() {
     ui.reply(Err("the disk is busy"));
     ui.press("enter g g");
     ui.shows("step 1.");
+}
+
+#[test]
+fn a_hit_in_an_archived_session_says_that_it_brings_that_back() {
+    let mut ui = Cockpit::open(
+        (80, 24),
+        "",
+        vec![scene::session(2, "other", json!({}))],
+        vec![scene::event(1, message("step 1."))],
+    );
+    ui.press("f s");
+    ui.reply(Ok(found(1, "step 1.")));
+    ui.press("enter");
+    ui.push(scene::session(1, "work", json!({})));
+    assert_eq!(ui.agree(), Request::Session(SessionId(1).into(), SessionOp::Archive(false)));
+    ui.shows("work was archived, and is back in the list");
+    ui.shows("┏ work");
 }

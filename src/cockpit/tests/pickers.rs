@@ -59,3 +59,24 @@ fn a_menu_says_when_it_has_more() {
     ui.shows("remove");
     ui.lacks("↓ more");
 }
+
+#[test]
+fn an_archived_session_is_picked_from_all_pages_and_then_selected() {
+    let mut ui = with_session(json!({}));
+    let page = |number, name, archived: bool, next| {
+        let Update::Session(one) = scene::session(number, name, json!({"archived": archived})) else {
+            panic!()
+        };
+        Ok(Reply::Sessions(Page { items: vec![*one], next }))
+    };
+    ui.press("A");
+    ui.reply(page(1, "work", false, None));
+    ui.shows("No session is archived");
+    ui.press("A");
+    ui.reply(page(2, "old", true, Some(2)));
+    assert!(matches!(ui.reply(page(3, "older", true, None)), Request::List { after: 2, .. }));
+    ui.press("down enter");
+    assert_eq!(ui.agree(), Request::Session(SessionId(3).into(), SessionOp::Archive(false)));
+    ui.push(scene::session(3, "older", json!({})));
+    ui.shows("▌○ older");
+}

@@ -147,6 +147,7 @@ pub fn commands(app: &App) -> Vec<Command> {
         }
         Scope::Queue if state.is_none() => vec![Some(New), Some(Schedules), Some(Line), Some(Quit)],
         Scope::Card if state.is_none() => vec![Some(Log), Some(Rules), Some(New), Some(Back)],
+        Scope::List if state.is_none() => vec![Some(New), Some(Line), Some(Quit), Some(Unarchive)],
         _ if state.is_none() => vec![Some(New), Some(Line), Some(Quit)],
         Scope::Transcript => vec![
             approval,
@@ -206,6 +207,7 @@ pub fn commands(app: &App) -> Vec<Command> {
                 Some(Rollover),
                 Some(Usage),
                 Some(Away),
+                when(app.scope() == Scope::List, Unarchive),
             ]
         }
     };

@@ -160,6 +160,8 @@ pub enum Command {
     #[strum(props(scope = "List", keys = "E", hint = "export"))] ExportSession,
     /// Archive the session, or close it with a summary
     #[strum(props(scope = "List", keys = "x", hint = "archive"))] Archive,
+    /// Bring back an archived session
+    #[strum(props(scope = "List", keys = "A", hint = "archived"))] Unarchive,
     /// Remove the session and its history
     #[strum(props(scope = "List", keys = "X", hint = "remove"))] Remove,
 
