@@ -190,6 +190,8 @@ fn a_race_is_started_compared_and_landed_in_the_cockpit() {
     terminal.write("race\r");
     terminal.shows("What is their goal");
     terminal.write("RUN: git branch --show-current > winner\r");
+    terminal.shows("Who plays the roles");
+    terminal.press("Enter");
     until("both diffs", || {
         (terminal.screen().lines().filter(|line| line.contains("idle") && line.contains("1 file +1")).count()
             == 2)

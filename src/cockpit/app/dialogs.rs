@@ -61,7 +61,15 @@ impl App {
             Intent::Add(addition) => self.adding(addition, word),
             Intent::OpenPane => self.chosen_pane(&word)?,
             Intent::RenameWindow(pane) => Request::Pane(PaneOp::Arrange(pane, Arrangement::Rename(word))),
-            Intent::TeamGoal(template) => self.new_team(template, text),
+            Intent::TeamGoal(template) => {
+                limits::check_prompt(&text)?;
+                self.await_in_layer(
+                    self.inspection(self.host.login.cwd.clone()),
+                    Purpose::Players { template, goal: text },
+                );
+                return Ok(());
+            }
+            Intent::TeamAgent { template, goal } => self.new_team(template, goal, word),
             Intent::Land(session) => self.landing(session, &word)?,
             Intent::Send(session) => self.submission(Target::Send(session.into()), Some(text), Vec::new()),
             Intent::EditTask(task, _) => {

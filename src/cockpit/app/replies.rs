@@ -31,6 +31,11 @@ pub enum Purpose {
     Terminal,
     Transcripts,
     Templates,
+    /// Who could play in a new team.
+    Players {
+        template: String,
+        goal: String,
+    },
     Transcript(SessionId),
     Older(SessionId, Seq),
     Newer(SessionId, Seq),
@@ -213,6 +218,9 @@ impl App {
             (Purpose::Arranged, Ok(Reply::Arranged(done))) => self.take_arranged(*done),
             (Purpose::Transcripts, Ok(Reply::Transcripts(all))) => self.take_transcripts(all),
             (Purpose::Templates, Ok(Reply::Templates(templates))) => self.open_team_form(templates),
+            (Purpose::Players { template, goal }, Ok(Reply::Folder(folder))) if layer_waits => {
+                self.ask_for_agent(template, goal, folder.agents)
+            }
             (Purpose::Log(asked), Ok(Reply::Decisions(page))) => self.log.add_page(asked, page),
             (Purpose::Rules, Ok(Reply::Rules(book))) => self.rules.book = Some(Ok(book)),
             (Purpose::Edit, Ok(Reply::Task(task))) => self.edit_task(&task),
@@ -303,6 +311,7 @@ impl App {
             Reply::Editable(editable) => self.open_text(editable),
             Reply::Arranged(done) if !done.message.is_empty() => self.take_arranged(*done),
             Reply::TeamStarted(started) => {
+                self.close_team_form();
                 self.show(View::Panes);
                 self.say([vec![text], started.warnings].concat().join(". "));
             }

@@ -4,12 +4,15 @@ use super::App;
 use crate::{
     cockpit::{
         field::{Field, Shape, Source},
-        layer::{Dialog, Intent},
+        layer::{Dialog, Intent, Layer},
     },
     config::{keys::Command, shorten_home},
     model::{Content, Offer, Team},
-    protocol::{NewTeam, Request, TeamOp},
+    protocol::{AgentStatus, NewTeam, Request, TeamOp},
 };
+
+/// No profile can have this name.
+const OWN_AGENTS: &str = "the template's own";
 
 impl App {
     pub fn focused_team(&self) -> Option<&Team> {
@@ -39,12 +42,34 @@ impl App {
         ));
     }
 
-    pub(super) fn new_team(&self, template: String, goal: String) -> Request {
+    /// It comes last and lies over the goal, so that an agent that cannot play costs nothing typed.
+    pub(super) fn ask_for_agent(&mut self, template: String, goal: String, mut agents: Vec<AgentStatus>) {
+        agents.sort_by_key(|agent| agent.missing.is_some());
+        let offer = |agent: &AgentStatus| {
+            Offer::new(&agent.name, if agent.missing.is_some() { "not installed" } else { &agent.title })
+        };
+        let offers = [Offer::new(OWN_AGENTS, "")].into_iter().chain(agents.iter().map(offer));
+        self.layers.push(Dialog::layer(
+            format!("New team: {template}"),
+            "Who plays the roles? An agent that you pick plays them all.",
+            Field::new(Shape::OneLine, Source::Choices(offers.collect())),
+            Intent::TeamAgent { template, goal },
+        ));
+    }
+
+    pub(super) fn close_team_form(&mut self) {
+        self.layers.pop_if(
+            |layer| matches!(layer, Layer::Dialog(dialog) if matches!(dialog.intent, Intent::TeamGoal(_))),
+        );
+    }
+
+    pub(super) fn new_team(&self, template: String, goal: String, agent: String) -> Request {
         let (cwd, environment) = (self.host.login.cwd.clone(), self.host.login.environment.clone());
         Request::Team(TeamOp::Start(Box::new(NewTeam {
             template,
             goal,
             cwd,
+            players: Vec::from_iter((agent != OWN_AGENTS).then_some((None, agent))),
             environment,
             ..NewTeam::default()
         })))

@@ -126,8 +126,13 @@ pub enum Intent {
     Find,
     OpenPane,
     RenameWindow(PaneId),
+    /// The three steps to a team.
     TeamTemplate,
     TeamGoal(String),
+    TeamAgent {
+        template: String,
+        goal: String,
+    },
     Comment {
         session: SessionId,
         path: String,

@@ -1,7 +1,10 @@
 //! Dialogs with a list to pick from.
 
 use super::*;
-use crate::model::ApprovalMode;
+use crate::{
+    model::{ApprovalMode, Offer},
+    protocol::{TeamOp, Trust},
+};
 
 fn with_session(more: Value) -> Cockpit {
     Cockpit::open((80, 24), "", vec![scene::session(1, "work", more)], Vec::new())
@@ -79,4 +82,24 @@ fn an_archived_session_is_picked_from_all_pages_and_then_selected() {
     assert_eq!(ui.agree(), Request::Session(SessionId(3).into(), SessionOp::Archive(false)));
     ui.push(scene::session(3, "older", json!({})));
     ui.shows("▌○ older");
+}
+
+#[test]
+fn a_team_whose_own_agents_are_missing_can_take_another_and_keeps_its_goal() {
+    let mut ui = with_session(json!({}));
+    let started = |request| match request {
+        Request::Team(TeamOp::Start(wish)) => (wish.goal, wish.players),
+        other => panic!("{other:?}"),
+    };
+    ui.press("N");
+    ui.reply(Ok(Reply::Templates(vec![Offer::new("pair", "")])));
+    ui.press("enter G o enter");
+    ui.reply(Ok(scene::folder(Trust::Trusted)));
+    ui.shows("not installed");
+    ui.press("enter");
+    assert_eq!(started(ui.reply(Err("Codex is missing"))), ("Go".into(), Vec::new()));
+    ui.press("down down enter");
+    assert_eq!(started(ui.reply(Err("no"))), ("Go".into(), vec![(None, "script".into())]));
+    ui.press("esc");
+    ui.shows("› Go");
 }
