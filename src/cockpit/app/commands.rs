@@ -97,7 +97,11 @@ impl App {
                     Intent::Filter,
                 ));
             }
-            Command::Line => self.open_line(""),
+            Command::Line => self.open_line("", ""),
+            Command::SetBudget => self.open_line(
+                "budget set ",
+                "Such as `budget set --day --cost 20`, or `budget set --session . --tokens 2M`.",
+            ),
             Command::Search | Command::Usage | Command::ImportSessions | Command::Demo => {
                 self.on_history(command)
             }
@@ -263,7 +267,7 @@ impl App {
             Command::Mode => self.open_modes(&session),
             Command::SwitchAgent => self.begin_succession(&session, Heir::SameSession),
             Command::Fork => self.begin_succession(&session, Heir::Fork { name: None, isolate: false }),
-            Command::ExportSession => self.open_line(&format!("session export . --output {id}.md")),
+            Command::ExportSession => self.open_line(&format!("session export . --output {id}.md"), ""),
             Command::Diff | Command::UndoTurn | Command::Redo | Command::Land => {
                 self.on_changes(&session, command)
             }

@@ -26,10 +26,11 @@ impl App {
         }
     }
 
-    pub(super) fn open_line(&mut self, start: &str) {
+    /// `example` shows above it, for a start that the operator has to complete.
+    pub(super) fn open_line(&mut self, start: &str, example: &str) {
         self.layers.push(Dialog::layer(
             ":",
-            "",
+            example,
             Field::new(Shape::OneLine, Source::Nothing).holding(start),
             Intent::Line,
         ));

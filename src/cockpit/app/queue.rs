@@ -41,7 +41,9 @@ impl App {
             }
             Command::After => {
                 let parents: String = task.waits_for.iter().map(|parent| format!("{parent} ")).collect();
-                self.open_line(&format!("task after {id} {parents}"));
+                let example =
+                    format!("Such as `task after {id} t1 t2`; `task after {id}` alone waits for nothing.");
+                self.open_line(&format!("task after {id} {parents}"), &example);
             }
             _ => {}
         }

@@ -69,7 +69,10 @@ impl App {
         };
         let offered = self.rules.offered();
         match (command, self.rules.selected()) {
-            (Command::AddRule, _) => self.open_line("policy add "),
+            (Command::AddRule, _) => self.open_line(
+                "policy add ",
+                "Such as `policy add allow 'cargo test *'`; with `--global`, in every project.",
+            ),
             (Command::RemoveRule, Some(Row::Saved(rule))) => {
                 let NewRule { effect, pattern, scope } = rule.clone().into();
                 let op = PolicyOp::Remove { pattern, effect: Some(effect), scope: Some(scope) };

@@ -6,6 +6,7 @@ mod editor;
 mod help;
 mod history;
 mod hosts;
+mod line;
 mod memory;
 mod panes;
 mod pickers;

@@ -206,6 +206,7 @@ pub fn commands(app: &App) -> Vec<Command> {
                 Some(Why),
                 Some(Rollover),
                 Some(Usage),
+                Some(SetBudget),
                 Some(Away),
                 when(app.scope() == Scope::List, Unarchive),
             ]

@@ -169,14 +169,17 @@ fn line(app: &App, dialog: &mut Dialog, frame: &mut Frame, body: Rect, footer: R
     };
     let area = last_line(frame, footer, &dialog.title, &mut dialog.field, help, painter);
 
-    let refusal = indent(refusal(&dialog.progress, painter, area.width.saturating_sub(2)), 1);
-    if refusal.is_empty() {
-        return menu(frame, &dialog.field, area, body, painter);
-    }
+    let width = area.width.saturating_sub(2);
+    let refusal = refusal(&dialog.progress, painter, width);
+    let is_refused = !refusal.is_empty();
+    let notes = indent([refusal, painter.prose(&dialog.intro, Role::Muted, width.into())].concat(), 1);
     let [_, above] =
-        Layout::vertical([Constraint::Fill(1), Constraint::Length(refusal.len() as u16)]).areas(body);
+        Layout::vertical([Constraint::Fill(1), Constraint::Length(notes.len() as u16)]).areas(body);
     blank(frame, above, painter);
-    frame.render_widget(Paragraph::new(refusal), above);
+    frame.render_widget(Paragraph::new(notes), above);
+    if !is_refused {
+        menu(frame, &dialog.field, if above.is_empty() { area } else { above.union(area) }, body, painter);
+    }
 }
 
 fn dialog(app: &App, dialog: &mut Dialog, frame: &mut Frame, bounds: Rect) {

@@ -97,6 +97,8 @@ pub enum Command {
     #[strum(props(scope = "Anywhere", keys = "f ctrl-f", hint = "search"))] Search,
     /// Show tokens, cost and rate limits
     #[strum(props(scope = "Anywhere", keys = "$", hint = "usage"))] Usage,
+    /// Set a budget for the day, a session or a team
+    #[strum(props(scope = "Anywhere", keys = "%", hint = "budget"))] SetBudget,
     /// Import your conversations with Claude Code and Codex
     #[strum(props(scope = "Anywhere", keys = "H", hint = "import"))] ImportSessions,
     /// Open the demo, while there is no session
