@@ -304,7 +304,7 @@ impl App {
             (Command::Fold, _) => transcript.view(&self.painter).toggle_fold(),
             (Command::Raw, Some(entry)) => {
                 let events = entry.events.iter().filter_map(|event| serde_json::to_string_pretty(event).ok());
-                self.layers.push(Reader::layer("Events as stored", events.collect::<Vec<_>>().join("\n")));
+                self.layers.push(Reader::verbatim("Events as stored", events.collect::<Vec<_>>().join("\n")));
             }
             (Command::Copy, Some(entry)) => {
                 let text = entry.plain_text();

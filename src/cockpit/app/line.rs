@@ -48,7 +48,7 @@ impl App {
                 self.layers.pop();
                 self.effects.push(Effect::LoadTheme(name));
             }
-            Typed::Help(text) => self.layers.push(Reader::layer(typed, text)),
+            Typed::Help(text) => self.layers.push(Reader::layer(format!(":{typed}"), text)),
             Typed::Shared(command, host) => {
                 if let Some(name) = host {
                     let named = self.host_named(&name)?;

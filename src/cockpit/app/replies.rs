@@ -146,6 +146,7 @@ impl App {
         if layer_waits {
             self.set_progress(result.as_ref().err().cloned().map_or(Progress::Editing, Progress::Refused));
         }
+        let typed = self.layers.last().filter(|_| layer_waits).and_then(Layer::typed);
         match (purpose, result) {
             (_, Err(_)) if layer_waits => {}
             (Purpose::Unseen, _) => {}
@@ -261,6 +262,9 @@ impl App {
                 self.announce(reply, matches!(closed, Some(Layer::Form(_))));
             }
             _ => {}
+        }
+        if let (Some(typed), Some(Layer::Reader(result))) = (typed, self.layers.last_mut()) {
+            result.title = typed;
         }
     }
 

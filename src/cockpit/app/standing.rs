@@ -59,7 +59,7 @@ impl App {
 
     pub(super) fn on_decision(&mut self) {
         if let Some(decision) = self.log.selected() {
-            self.layers.push(Reader::layer("Decision", report::decision(decision)));
+            self.layers.push(Reader::verbatim("Decision", report::decision(decision)));
         }
     }
 

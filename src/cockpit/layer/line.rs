@@ -16,6 +16,8 @@ const MOST_FLAG_WORDS: usize = 20;
 /// Type a key's command by its name, or one of these. `.` is the selected session.
 #[derive(Parser)]
 #[command(name = ":", no_binary_name = true, disable_help_subcommand = true)]
+// The reader wraps a help to its own width.
+#[command(term_width = 0)]
 struct Grammar {
     /// Another host of this cockpit
     #[arg(long, global = true)]

@@ -16,7 +16,12 @@ use self::{
     menu::Menu,
     search::Search,
 };
-use super::{editor::Editor, field::Field, paint::Lines, review::hunks::Place};
+use super::{
+    editor::Editor,
+    field::Field,
+    paint::{Breaks, Lines},
+    review::hunks::Place,
+};
 use crate::{
     config::keys::Command,
     model::{ApprovalId, PaneId, Question, Reach, SessionId, TaskId},
@@ -61,6 +66,16 @@ impl Layer {
 
     pub fn editor(&mut self) -> Option<&mut Editor> {
         if let Self::Editor(editor) = self { Some(editor) } else { None }
+    }
+
+    /// What stands on the `:` line, with its sign.
+    pub fn typed(&self) -> Option<String> {
+        match self {
+            Self::Dialog(dialog) if dialog.intent == Intent::Line => {
+                Some(format!(":{}", dialog.field.text().trim()))
+            }
+            _ => None,
+        }
     }
 
     pub fn progress(&mut self) -> Option<&mut Progress> {
@@ -217,13 +232,23 @@ impl Confirm {
 pub struct Reader {
     pub title: String,
     pub text: String,
+    pub breaks: Breaks,
     pub scroll: Scroll,
     pub painted: Option<(usize, Lines)>,
 }
 
 impl Reader {
     pub fn layer(title: impl Into<String>, text: String) -> Layer {
-        Layer::Reader(Self { title: title.into(), text, scroll: Scroll::default(), painted: None })
+        Layer::Reader(Self::new(title.into(), text, Breaks::Words))
+    }
+
+    /// For a text in which every space counts.
+    pub fn verbatim(title: &str, text: String) -> Layer {
+        Layer::Reader(Self::new(title.to_owned(), text, Breaks::Anywhere))
+    }
+
+    fn new(title: String, text: String, breaks: Breaks) -> Self {
+        Self { title, text, breaks, scroll: Scroll::default(), painted: None }
     }
 }
 

@@ -61,6 +61,17 @@ impl Painter {
         self.lines(text, role, width, Breaks::Anywhere)
     }
 
+    /// For what a command prints. A line that is too long goes on below the last of its columns that leaves room.
+    pub fn tabular(&self, text: &str, role: Role, width: usize) -> Lines {
+        let line = |line: &str| {
+            let starts = line.match_indices("  ").map(|(at, _)| line.len() - line[at..].trim_start().len());
+            let start = starts.take_while(|at| line[..*at].width() <= width * 2 / 3).last().unwrap_or(0);
+            let (before, rest) = line.split_at(start);
+            self.marked(self.span(before, role), &format!("{rest}\n"), role, width)
+        };
+        text.split_terminator('\n').flat_map(line).collect()
+    }
+
     fn lines(&self, text: &str, role: Role, width: usize, breaks: Breaks) -> Lines {
         text.split_terminator('\n')
             .flat_map(|line| wrap(&[Span::styled(line, self.style(role))], width, breaks))

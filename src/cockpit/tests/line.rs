@@ -23,3 +23,23 @@ fn a_key_that_opens_the_line_shows_examples_that_work() {
         }
     }
 }
+
+#[test]
+fn a_result_has_its_command_for_a_title_and_wraps_within_its_columns() {
+    let mut ui = run("session list --all");
+    let session = |(number, cwd)| match scene::session(number, "fix-the-login", json!({"cwd": cwd})) {
+        Update::Session(session) => *session,
+        _ => panic!("no session"),
+    };
+    let items =
+        [(1, "/srv/shop"), (2, "/srv/the shop of last summer/with all its many folders")].map(session).into();
+    ui.reply(Ok(Reply::Sessions(Page { items, next: None })));
+    insta::assert_snapshot!(Vec::from_iter(ui.screen().lines().skip(1).take(5)).join("\n"));
+}
+
+#[test]
+fn a_commands_help_wraps_at_words_below_its_descriptions() {
+    let mut ui = run("budget set --help");
+    ui.resize(60, 24);
+    insta::assert_snapshot!(ui.screen());
+}

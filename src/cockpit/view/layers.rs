@@ -19,7 +19,7 @@ use crate::{
         app::App,
         field::Field,
         layer::{Confirm, Dialog, Intent, Layer, Progress, Reader, memory::Added},
-        paint::{Lines, Painter, ending, indent, spread},
+        paint::{Breaks, Lines, Painter, ending, indent, spread},
     },
     command::report,
     config::{keys::Command, theme::Role},
@@ -303,15 +303,18 @@ fn reader(app: &App, reader: &mut Reader, frame: &mut Frame, bounds: Rect) {
     let inner = titled("", true, painter).inner(bounds).intersection(bounds);
     let width = usize::from(inner.width);
     reader.painted.take_if(|(painted_for, _)| *painted_for != width);
-    let (_, lines) =
-        reader.painted.get_or_insert_with(|| (width, painter.verbatim(&reader.text, Role::Text, width)));
+    let (_, lines) = reader.painted.get_or_insert_with(|| match reader.breaks {
+        Breaks::Words => (width, painter.tabular(&reader.text, Role::Text, width)),
+        Breaks::Anywhere => (width, painter.verbatim(&reader.text, Role::Text, width)),
+    });
     let window = reader.scroll.window(lines.len(), inner.height.into());
     let more = (window.end < lines.len()).then_some(Command::PageDown);
     let commands: Vec<_> = more.into_iter().chain([Command::Copy, Command::Back]).collect();
     blank(frame, bounds, painter);
     frame_with(
         frame,
-        titled(&reader.title, true, painter).title_bottom(label(app.hints(&commands, width).spans, painter)),
+        titled(&text::one_line(&reader.title, width), true, painter)
+            .title_bottom(label(app.hints(&commands, width).spans, painter)),
         bounds,
     );
     frame.render_widget(Paragraph::new(lines[window].to_vec()), inner);
