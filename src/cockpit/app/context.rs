@@ -9,7 +9,7 @@ use crate::{
     },
     config::keys::Command,
     model::{Sequel, Session, SessionId, SessionState, TaskId, TaskState, TurnId},
-    protocol::{MemoryOp, MemoryReply, Reply, Request, SessionOp, Submitted, TurnRef},
+    protocol::{MemoryOp, MemoryReply, Reply, Request, SessionOp, Submission, Submitted, Target, TurnRef},
 };
 
 /// A summary that this cockpit asked for, in order to have it corrected.
@@ -149,6 +149,7 @@ impl App {
 pub(super) fn purpose_of(request: &Request) -> Purpose {
     match request {
         Request::Session(_, SessionOp::SumUp(Sequel::HeldRollover, _)) => Purpose::Correction,
+        Request::Submit(Submission { target: Target::New(_), .. }) => Purpose::Run,
         _ => Purpose::Layer,
     }
 }

@@ -23,6 +23,8 @@ pub enum Purpose {
     Toast,
     /// The topmost layer waits for it, and closes if all is well.
     Layer,
+    /// The same, and the session that it starts is selected.
+    Run,
     Board,
     Away(Occasion),
     /// Input waits for it.
@@ -92,6 +94,7 @@ impl Purpose {
             Self::Quiet
                 | Self::Toast
                 | Self::Layer
+                | Self::Run
                 | Self::Sent(..)
                 | Self::Comments(_)
                 | Self::Unarchived(..)
@@ -256,6 +259,16 @@ impl App {
             (Purpose::Correction, Ok(Reply::Submitted(submitted))) => {
                 self.layers.pop_if(|_| layer_waits);
                 self.await_summary(&submitted);
+            }
+            (Purpose::Run, Ok(reply)) => {
+                // One who has left the line has gone on to something else.
+                if let Reply::Submitted(done) = &reply
+                    && layer_waits
+                {
+                    self.arriving = Some(done.session);
+                }
+                self.layers.pop_if(|_| layer_waits);
+                self.announce(reply, false);
             }
             (Purpose::Toast | Purpose::Layer | Purpose::Summary(_) | Purpose::Correction, Ok(reply)) => {
                 let closed = self.layers.pop_if(|_| layer_waits);

@@ -1,7 +1,10 @@
 //! The `:` line: the cockpit's own commands by name, and those of the command line.
 
 use anyhow::{Context, Result, anyhow};
-use clap::{CommandFactory, Parser, error::ErrorKind};
+use clap::{
+    CommandFactory, Parser,
+    error::{ContextKind, ContextValue, ErrorKind},
+};
 use strum::IntoEnumIterator;
 
 use crate::{
@@ -64,7 +67,10 @@ fn with_unquoted_prompt(line: &str) -> Option<Typed> {
         ("run", _) => 1,
         ("send" | "steer" | "resume", _) => 2,
         ("policy", "check") | ("memory", "add" | "search") | ("schedule", "add") => 2,
-        ("task" | "memory", "edit") | ("policy", "add") | ("session", "summary") => 3,
+        ("task" | "memory" | "schedule", "edit")
+        | ("policy", "add")
+        | ("session", "summary")
+        | ("team", "start") => 3,
         _ => return None,
     };
     // Flags come first, so the prompt begins at the first word from which the whole parses.
@@ -99,8 +105,20 @@ fn shared(words: Vec<String>) -> Result<Typed> {
         Err(error) => {
             let text = error.to_string();
             let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-            Err(anyhow!("{}", cause.split_whitespace().collect::<Vec<_>>().join(" ")))
+            let guess =
+                likely_word(&error).map(|word| format!("; did you mean '{word}'?")).unwrap_or_default();
+            Err(anyhow!("{}{guess}", cause.split_whitespace().collect::<Vec<_>>().join(" ")))
         }
+    }
+}
+
+fn likely_word(error: &clap::Error) -> Option<&String> {
+    let kinds = [ContextKind::SuggestedSubcommand, ContextKind::SuggestedArg, ContextKind::SuggestedValue];
+    match kinds.into_iter().find_map(|kind| error.get(kind))? {
+        ContextValue::String(word) => Some(word),
+        // clap puts the likeliest last.
+        ContextValue::Strings(words) => words.last(),
+        _ => None,
     }
 }
 

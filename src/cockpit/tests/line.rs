@@ -1,6 +1,7 @@
 //! The `:` line: its examples, its mistakes and its results.
 
 use super::*;
+use crate::protocol::{Submitted, TeamOp};
 
 fn run(line: &str) -> Cockpit {
     let mut ui = Cockpit::busy((80, 24));
@@ -42,4 +43,34 @@ fn a_commands_help_wraps_at_words_below_its_descriptions() {
     let mut ui = run("budget set --help");
     ui.resize(60, 24);
     insta::assert_snapshot!(ui.screen());
+}
+
+#[test]
+fn a_teams_goal_needs_no_quotes() {
+    let Request::Team(TeamOp::Start(wish)) = run("team start pair --agent script SAY: hi there").agree()
+    else {
+        panic!("no team")
+    };
+    assert_eq!((wish.goal.as_str(), wish.players), ("SAY: hi there", vec![(None, "script".into())]));
+}
+
+#[test]
+fn a_misspelt_word_gets_a_guess() {
+    run("budgte").shows("did you mean 'budget'?");
+    run("task list --alll").shows("did you mean '--all'?");
+}
+
+#[test]
+fn a_session_that_the_line_starts_is_selected() {
+    let mut ui = run("run tidy up");
+    let (session, name) = (SessionId(6), "tidy-up".into());
+    ui.reply(Ok(Reply::Submitted(Submitted {
+        session,
+        name,
+        task: None,
+        since: Seq(0),
+        warnings: Vec::new(),
+    })));
+    ui.push(scene::session(6, "tidy-up", json!({})));
+    ui.shows("▌○ tidy-up");
 }
