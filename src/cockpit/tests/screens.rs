@@ -152,3 +152,11 @@ fn a_title_keeps_what_says_how_safe_a_session_is() {
 fn the_editors_title_shows_that_a_path_is_cut() {
     open((24, 12), "6 enter").shows("┏ …");
 }
+
+#[test]
+fn the_header_gives_up_titles_before_it_cuts_a_tab_or_a_count() {
+    let header = |(width, keys)| open((width, 24), keys).screen().lines().next().unwrap().to_owned();
+    insta::assert_snapshot!(
+        [(200, ""), (120, ""), (80, ""), (80, "7"), (60, "7"), (44, "7")].map(header).join("\n")
+    );
+}
