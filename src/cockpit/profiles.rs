@@ -42,7 +42,9 @@ impl Profiles {
         (self.is_fresh, self.page_is_fresh) = (false, false);
     }
 
-    pub fn load(&mut self, list: ProfileList) {
+    /// Those that can start come first.
+    pub fn load(&mut self, mut list: ProfileList) {
+        list.profiles.sort_by_key(|one| one.problem.is_some());
         if let Some(new) = self.arriving.take_if(|name| list.profiles.iter().any(|one| one.name == *name)) {
             self.chosen = Some(new);
         }

@@ -411,7 +411,9 @@ fn a_launch_has_a_terminal_of_its_own_that_follows_ours() {
     terminal.start_cockpit();
     terminal.press("4");
     terminal.shows("mine");
-    terminal.press("G o");
+    terminal.press("j j");
+    terminal.shows("╭ mine");
+    terminal.press("o");
     terminal.shows("ready");
     terminal.write("every key\r");
     terminal.shows("launched");

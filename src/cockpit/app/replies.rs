@@ -31,6 +31,8 @@ pub enum Purpose {
     Arranged,
     /// Nothing shows of it, but for text that was copied.
     Terminal,
+    /// Which of those on offer for a pane are installed.
+    Interfaces,
     Transcripts,
     Templates,
     /// Who could play in a new team.
@@ -220,6 +222,7 @@ impl App {
             (Purpose::Terminal, Ok(Reply::Text(Some(text)))) => self.copy(text),
             (Purpose::Terminal, Ok(_)) => self.is_unchanged = true,
             (Purpose::Arranged, Ok(Reply::Arranged(done))) => self.take_arranged(*done),
+            (Purpose::Interfaces, Ok(Reply::Folder(folder))) => self.mark_missing(&folder.agents),
             (Purpose::Transcripts, Ok(Reply::Transcripts(all))) => self.take_transcripts(all),
             (Purpose::Templates, Ok(Reply::Templates(templates))) => self.open_team_form(templates),
             (Purpose::Players { template, goal }, Ok(Reply::Folder(folder))) if layer_waits => {

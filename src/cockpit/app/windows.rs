@@ -11,12 +11,12 @@ use super::{App, View, replies::Purpose};
 use crate::{
     cockpit::{
         field::{Field, Shape, Source},
-        layer::{Confirm, Dialog, Intent},
+        layer::{Confirm, Dialog, Intent, Layer},
         panes::Prefixed,
     },
     config::keys::{Command, Scope},
     model::{Arrangement, Desktop, Offer, PaneId, Preset, Session, SessionId, Side},
-    protocol::{Arranged, NewPane, PaneOf, PaneOp, Request},
+    protocol::{AgentStatus, Arranged, NewPane, PaneOf, PaneOp, Request},
 };
 
 /// What one key moves a divider by, in columns and in rows.
@@ -218,24 +218,40 @@ impl App {
         self.layers.push(Confirm::layer(title, text, ("close it", Request::Pane(op)), "keep it"));
     }
 
-    fn open_choices(&mut self) {
+    /// `agents` says which profiles cannot start, once that is known.
+    fn pane_choices(&self, agents: &[AgentStatus]) -> Vec<Offer> {
         let sessions =
             self.host.board.session_order().iter().map(|id| &self.host.board.sessions[id]).take(200);
-        let mut offers: Vec<_> = sessions
-            .flat_map(|one| {
-                [
-                    Offer::new(format!("session {}", one.name), "its transcript and composer"),
-                    Offer::new(format!("shell {}", one.name), "in its sandbox"),
-                ]
-            })
-            .collect();
-        offers.splice(
-            ..0,
-            self.host
-                .interfaces
-                .iter()
-                .map(|name| Offer::new(format!("profile {name}"), "the agent's own interface, unsupervised")),
-        );
+        let sessions = sessions.flat_map(|one| {
+            [
+                Offer::new(format!("session {}", one.name), "its transcript and composer"),
+                Offer::new(format!("shell {}", one.name), "in its sandbox"),
+            ]
+        });
+        let is_missing =
+            |name: &String| agents.iter().any(|agent| agent.name == *name && agent.missing.is_some());
+        let mut profiles = Vec::from_iter(&self.host.interfaces);
+        profiles.sort_by_key(|name| is_missing(name));
+        let profile = |name| {
+            let about =
+                if is_missing(name) { "not installed" } else { "the agent's own interface, unsupervised" };
+            Offer::new(format!("profile {name}"), about)
+        };
+        sessions.chain(profiles.into_iter().map(profile)).collect()
+    }
+
+    pub(super) fn mark_missing(&mut self, agents: &[AgentStatus]) {
+        let offers = self.pane_choices(agents);
+        if let Some(Layer::Dialog(dialog)) = self.layers.last_mut()
+            && dialog.intent == Intent::OpenPane
+        {
+            dialog.field.set_choices(offers);
+        }
+    }
+
+    /// It opens before the daemon answers, or what is typed next would reach a terminal.
+    fn open_choices(&mut self) {
+        self.ask(self.inspection(self.host.login.cwd.clone()), Purpose::Interfaces);
         let intro = format!(
             "For any command, use `{}pane open -- COMMAND`.",
             self.setting.keymap.label(Command::Line)
@@ -243,7 +259,7 @@ impl App {
         self.layers.push(Dialog::layer(
             "Open beside this pane",
             intro,
-            Field::new(Shape::OneLine, Source::Choices(offers)),
+            Field::new(Shape::OneLine, Source::Choices(self.pane_choices(&[]))),
             Intent::OpenPane,
         ));
     }

@@ -14,6 +14,15 @@ impl Field {
         self
     }
 
+    /// A selection that was moved stays on its choice.
+    pub fn set_choices(&mut self, choices: Vec<Offer>) {
+        let moved = self.chosen.filter(|index| *index > 0 || !self.is_empty()).map(|_| self.answer());
+        self.source = Source::Choices(choices);
+        self.refresh();
+        self.chosen =
+            self.offers.iter().position(|offer| Some(&offer.name) == moved.as_ref()).or(self.chosen);
+    }
+
     /// The selected choice, or else the text.
     pub fn answer(&self) -> String {
         match (&self.source, self.chosen) {

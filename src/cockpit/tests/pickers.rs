@@ -3,7 +3,7 @@
 use super::*;
 use crate::{
     model::{ApprovalMode, Offer},
-    protocol::{TeamOp, Trust},
+    protocol::{ProfileLook, TeamOp, Trust},
 };
 
 fn with_session(more: Value) -> Cockpit {
@@ -102,4 +102,30 @@ fn a_team_whose_own_agents_are_missing_can_take_another_and_keeps_its_goal() {
     assert_eq!(started(ui.reply(Err("no"))), ("Go".into(), vec![(None, "script".into())]));
     ui.press("esc");
     ui.shows("› Go");
+}
+
+#[test]
+fn what_can_open_in_a_pane_comes_before_agents_that_are_missing() {
+    let mut ui = with_session(json!({}));
+    ui.app.host.interfaces = vec!["codex".into(), "claude".into()];
+    ui.press("5 ctrl-b e down");
+    ui.reply(Ok(scene::folder(Trust::Trusted)));
+    let screen = ui.screen();
+    let places = ["session work", "▌shell work", "profile claude", "profile codex   not installed"]
+        .map(|text| screen.find(text).expect(&screen));
+    assert!(places.is_sorted(), "{screen}");
+}
+
+#[test]
+fn profiles_that_cannot_start_come_last() {
+    let mut ui = with_session(json!({}));
+    ui.press("4");
+    let Some(Reply::Profiles(mut list)) = scene::profiles(&ProfileLook::List) else { panic!("no list") };
+    list.profiles[0].problem = Some("Claude Code is not installed".into());
+    list.profiles[1].implicit = true;
+    ui.app.profiles.load(list);
+    ui.press("+ a enter");
+    assert_eq!(ui.app.profiles.selected().unwrap().name, "work");
+    ui.shows("▌work");
+    ui.shows("claude  Claude Code is not installed");
 }
