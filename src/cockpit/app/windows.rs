@@ -95,7 +95,11 @@ impl App {
     pub(super) fn go_to_window(&mut self, place: usize) {
         match self.host.panes.desktop.windows.get(place) {
             Some(window) => self.arrange(PaneOp::Arrange(window.focus, Arrangement::Focus)),
-            None => self.say(format!("There is no window {}.", place + 1)),
+            None => self.say(format!(
+                "There is no window {}. For the views in the header, press {} first.",
+                place + 1,
+                self.prefixed(Command::Leaving)
+            )),
         }
     }
 

@@ -128,3 +128,15 @@ fn the_review_goes_back_to_where_a_key_or_a_click_opened_it() {
     ui.press("esc");
     assert!(ui.app.view == View::Sessions);
 }
+
+#[test]
+fn a_teams_and_a_sessions_pane_say_how_to_get_back_to_the_views() {
+    let (mut ui, mut desktop) = desktop((80, 24));
+    ui.shows("ctrl-b s sessions  ? help");
+    ui.press("ctrl-b o");
+    arranged(&mut ui, &mut desktop);
+    ui.shows("┏ fix-login");
+    ui.shows("ctrl-b s sessions  ? help");
+    ui.press("ctrl-b 6");
+    ui.shows("For the views in the header, press ctrl-b s first.");
+}

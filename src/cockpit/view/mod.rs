@@ -178,12 +178,17 @@ impl App {
 
 /// The last hint is the way out or to more, so it is the last to be left out.
 fn hints_of(hints: &[(String, &str)], painter: &Painter, width: usize) -> Line<'static> {
+    hints_keeping(1, hints, painter, width)
+}
+
+/// The `last` ones stay until all the others have gone.
+fn hints_keeping(last: usize, hints: &[(String, &str)], painter: &Painter, width: usize) -> Line<'static> {
     let spans = |(key, does): &(String, &str)| {
         [painter.span(format!(" {key}"), Role::Key), painter.span(format!(" {does} "), Role::Muted)]
     };
     let mut all: Vec<_> = hints.iter().map(spans).collect();
     while all.len() > 1 && all.iter().flatten().map(Span::width).sum::<usize>() > width {
-        all.remove(all.len() - 2);
+        all.remove(all.len().saturating_sub(last + 1));
     }
     all.into_iter().flatten().collect()
 }

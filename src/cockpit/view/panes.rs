@@ -10,7 +10,7 @@ use ratatui::{
 use super::{
     Hit, blank, card,
     conversation::{self, Facts},
-    empty_view, frame_with, hints_of, hosts, label, panel, row, sessions, team, titled,
+    empty_view, frame_with, hints_keeping, hosts, label, panel, row, sessions, team, titled,
 };
 use crate::{
     cockpit::{
@@ -189,6 +189,7 @@ pub fn windows(app: &mut App, frame: &mut Frame, area: Rect, own_keys: &[Command
 
     let plain = |command: &Command| (app.key(*command), command.hint());
     let is_taken = matches!(app.host.panes.focus(), Some((_, Content::Takeover { .. })));
+    let beside_help = own_keys.strip_suffix(&[Help]);
     let hints: Vec<_> = match app.host.panes.prefix {
         Prefixed::Pressed => [SplitRight, SplitDown, NewWindow, Zoom, ClosePane, History, Leaving, Help]
             .iter()
@@ -203,9 +204,15 @@ pub fn windows(app: &mut App, frame: &mut Frame, area: Rect, own_keys: &[Command
                 .chain([Leaving, Help].map(|command| (app.prefixed(command), command.hint())))
                 .collect()
         }
+        _ if let Some(own) = beside_help => {
+            let ways_out =
+                [(app.key(Prefix), "panes"), (app.prefixed(Leaving), Leaving.hint()), plain(&Help)];
+            own.iter().map(plain).chain(ways_out).collect()
+        }
         _ => own_keys.iter().map(plain).chain([(app.key(Prefix), "panes")]).collect(),
     };
-    let hints = hints_of(
+    let hints = hints_keeping(
+        if beside_help.is_some() { 2 } else { 1 },
         &hints,
         painter,
         usize::from(area.width).saturating_sub(reach(&tabs).min(usize::from(area.width / 2)) + 1),
