@@ -53,8 +53,7 @@ fn the_cockpit_opens_on_the_report_once() {
     evening(&home, "script");
     let terminal = Terminal::open(&home);
     terminal.write("pilothouse\n");
-    for text in
-        ["While you were away", "2 waiting, 1 failed, 1 denied, 1 finished", "1 file +2 -0", "Wrote it"]
+    for text in ["While you were away", "2 waiting, 1 failed, 1 denied, 1 finished", "1 file +2", "Wrote it"]
     {
         terminal.shows(text);
     }

@@ -43,19 +43,16 @@ impl App {
         let Some(Layer::Form(form)) = self.layers.last_mut() else { return };
         form.set_agents(folder.agents, self.last_agent.as_deref());
         let Some(agent) = form.agent().cloned() else { return };
-        let is_writing = |session: &&Session| {
-            let has_work = session.state.is_busy() || self.host.board.tasks.count_queued_of(session.id) > 0;
+        let board = &self.host.board;
+        let may_write = |session: &&Session| {
+            let has_work = session.state.is_busy() || board.tasks.count_queued_of(session.id) > 0;
             has_work && session.workspace == folder.workspace && session.sandbox != SandboxLevel::ReadOnly
         };
-        if let Some(rival) = self
-            .host
-            .board
-            .sessions
-            .values()
-            .find(is_writing)
-            .filter(|_| folder.is_repository && form.isolate.is_none() && form.timing.is_none())
+        let rival = board.sessions.values().filter(may_write).min_by_key(|session| !session.state.is_busy());
+        if let Some(rival) =
+            rival.filter(|_| folder.is_repository && form.isolate.is_none() && form.timing.is_none())
         {
-            return form.offer_isolation(&rival.name);
+            return form.offer_isolation(rival);
         }
         let (timing, text, images, wishes) = (
             form.timing.clone(),

@@ -16,7 +16,7 @@ use crate::{
         keys::{Command, Key},
         shorten_home,
     },
-    model::{ApprovalMode, Login, Timing},
+    model::{ApprovalMode, Login, Session, Timing},
     protocol::{AgentStatus, CompletionKind, NewSession},
 };
 
@@ -121,10 +121,12 @@ impl Form {
         self.cwd = cwd;
     }
 
-    pub fn offer_isolation(&mut self, rival: &str) {
+    pub fn offer_isolation(&mut self, rival: &Session) {
+        let does = if rival.state.is_busy() { "is at work" } else { "has tasks queued" };
         (self.row, self.isolate) = (Row::Isolate, Some(true));
         self.offer = Some(format!(
-            "{rival} is at work in this folder. In a checkout of its own, this session cannot get in its way. Switch that off to share the folder."
+            "{} {does} in this folder. In a checkout of its own, this session cannot get in its way. Switch that off to share the folder.",
+            rival.name
         ));
     }
 

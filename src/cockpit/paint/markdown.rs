@@ -62,6 +62,17 @@ pub fn lines(source: &str, painter: &Painter, width: usize, progress: Progress) 
     writer.lines
 }
 
+/// The words of one line, without the marks around them.
+pub fn unmarked(line: &str) -> String {
+    let words = |event| match event {
+        Event::Text(text) | Event::Code(text) | Event::Html(text) | Event::InlineHtml(text) => {
+            Some(text.into_string())
+        }
+        _ => None,
+    };
+    Parser::new_ext(line, Options::ENABLE_STRIKETHROUGH).filter_map(words).collect()
+}
+
 impl Writer<'_> {
     fn event(&mut self, event: Event) {
         match event {

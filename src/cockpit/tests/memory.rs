@@ -197,3 +197,15 @@ fn the_line_edits_files_and_entries_and_leaves_imports_to_the_shell() {
     assert_eq!((new.base, new.text.as_deref()), (Some(Fingerprint::of("euros")), Some("In cents")));
     ui.lacks("ctrl-s save");
 }
+
+#[test]
+fn a_list_without_active_entries_says_how_to_restore_one() {
+    let mut ui = Cockpit::busy((80, 24));
+    ui.memory.entries = 0;
+    ui.press("6 ]");
+    ["No active entries", "Press A to list withdrawn ones too, and then x"]
+        .iter()
+        .for_each(|text| ui.shows(text));
+    ui.press("A");
+    ui.shows("No entries yet");
+}

@@ -243,3 +243,26 @@ fn a_click_beside_a_files_lines_leaves_the_focus_of_the_profiles_alone() {
     ui.point_at("· fix-login", MouseEventKind::Down(MouseButton::Left));
     assert!(!ui.app.profiles.is_inside);
 }
+
+#[test]
+fn a_session_whose_tasks_only_wait_is_not_said_to_be_at_work() {
+    let board =
+        vec![scene::session(1, "api", json!({"state": "stopped"})), scene::task(1, "s1", "queued", "Go")];
+    let mut ui = Cockpit::open((80, 24), "", board, Vec::new());
+    let Reply::Folder(mut folder) = scene::folder(Trust::Trusted) else { panic!() };
+    folder.is_repository = true;
+    for keys in ["n", "G o enter"] {
+        ui.press(keys);
+        ui.reply(Ok(Reply::Folder(folder.clone())));
+    }
+    ui.shows("api has tasks queued in this folder");
+}
+
+#[test]
+fn an_empty_review_offers_no_key_that_needs_a_file() {
+    let mut ui = Cockpit::busy((160, 30));
+    ui.changed.clear();
+    ui.press("D");
+    ["enter lines", "x revert", "e edit", "v columns"].iter().for_each(|hint| ui.lacks(hint));
+    ui.shows("esc back");
+}

@@ -122,7 +122,7 @@ fn the_report_opens_by_itself_but_never_under_a_hand() {
         "While you were away",
         "1 failed, 1 finished, 2 silent runs; 900.0k in, 20.0k out, $3.10",
         "failed 4 times",
-        "3 files +40 -2, $3.10",
+        "3 files +40 −2, $3.10",
     ] {
         ui.shows(text);
     }
@@ -164,4 +164,24 @@ fn these_views_fit_any_screen() {
         }
         ui.shows(if key == "b" { "Finished" } else { "triage" });
     }
+}
+
+#[test]
+fn the_report_writes_last_words_and_counts_as_the_other_views_do() {
+    let mut ui = returning("", "");
+    let finished = &mut ui.away.items[1];
+    finished.detail = "## Done. Press **D** to see `a_b.rs`".into();
+    finished.changes.as_mut().unwrap().removed = 0;
+    ui.press("esc b");
+    ui.shows("Done. Press D to see a_b.rs");
+    ui.shows("3 files +40, $3.10");
+}
+
+#[test]
+fn a_held_task_is_called_so_in_the_transcript_too() {
+    let board =
+        vec![scene::session(1, "api", json!({"state": "stopped"})), task(1, "s1", "Mend it", json!({}))];
+    let ui = Cockpit::open((80, 24), "", board, Vec::new());
+    ui.shows(" held │");
+    ui.lacks("queued");
 }

@@ -3,7 +3,7 @@
 use ratatui::{
     Frame,
     layout::{Constraint, Layout, Rect},
-    text::Line,
+    text::{Line, Span},
     widgets::Paragraph,
 };
 
@@ -11,12 +11,12 @@ use super::{Hit, empty_view, frame_with, hosts, label, list_row, row, titled};
 use crate::{
     cockpit::{
         app::{App, Fleet},
-        paint::{Lines, indent, spread},
+        paint::{Lines, Painter, diff, indent, markdown, spread},
     },
     command::report::away::{heading, headline, toll},
     config::{keys::Command, theme::Role},
     model::text,
-    protocol::AwayKind,
+    protocol::{AwayItem, AwayKind},
 };
 
 /// What a line of the list shows, with the place of its item.
@@ -62,11 +62,8 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
         }
         parts.push(Part::Item(index));
         let room = width.saturating_sub(2);
-        let detail = if index == place {
-            item.detail.clone()
-        } else {
-            text::truncate(&item.detail, room).into_owned()
-        };
+        let detail =
+            if index == place { detail(item) } else { text::truncate(&detail(item), room).into_owned() };
         parts.extend(
             indent(painter.prose(&detail, Role::Muted, room), 2)
                 .into_iter()
@@ -113,10 +110,27 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
                     ),
                     painter.span(&item.summary, Role::Text),
                 ];
-                (index, spread(left, vec![painter.span(toll(item), Role::Muted)], width))
+                (index, spread(left, changes_and_cost(item, painter), width))
             }
         };
         list_row(frame, area, line, index == place, painter);
         app.surface.hits.push((area, Hit::Row(index)));
     }
+}
+
+/// An agent's last words are Markdown, and a cause is plain text.
+fn detail(item: &AwayItem) -> String {
+    let words = (item.kind == AwayKind::Finished).then(|| markdown::unmarked(&item.detail));
+    // Joined into one line, a block of code can parse as nothing but its fence.
+    words.filter(|words| !words.is_empty()).unwrap_or_else(|| item.detail.clone())
+}
+
+/// Lines are counted as in the other views.
+fn changes_and_cost(item: &AwayItem, painter: &Painter) -> Vec<Span<'static>> {
+    let cost = toll(&AwayItem { changes: None, ..item.clone() });
+    let Some(sum) = item.changes else { return vec![painter.span(cost, Role::Muted)] };
+    let mut spans = vec![painter.span(text::plural(sum.files, "file") + " ", Role::Muted)];
+    spans.extend(diff::counts(sum.added, sum.removed, painter));
+    spans.extend((!cost.is_empty()).then(|| painter.span(format!(", {cost}"), Role::Muted)));
+    spans
 }

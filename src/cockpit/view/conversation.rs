@@ -206,7 +206,7 @@ fn closing_lines(app: &App, session: &Session, width: usize) -> Lines {
     let task = |task: &&Task| {
         let prompt =
             painter.span(format!("◌ {}", text::one_line(&task.prompt.labelled(), width)), Role::Muted);
-        spread(vec![prompt], vec![painter.span(super::queue::state_of(task), Role::Muted)], width)
+        spread(vec![prompt], vec![painter.span(super::queue::state_of(task, session), Role::Muted)], width)
     };
     let more = app
         .host

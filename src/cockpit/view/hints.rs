@@ -66,18 +66,25 @@ pub fn commands(app: &App) -> Vec<Command> {
                 .as_ref()
                 .and_then(|review| review.list.diff()?.of)
                 .is_some_and(|turn| turn.is_undone);
+            let has_file = app.changes.review.as_ref().is_some_and(|review| review.selected().is_some());
+            let has_turns = app
+                .changes
+                .review
+                .as_ref()
+                .and_then(|review| review.list.diff())
+                .is_none_or(|diff| !diff.turns.is_empty());
             vec![
                 approval,
                 when(has_comments, SendComments),
-                Some(if is_inside { Comment } else { OpenFile }),
-                when(is_inside, NextFile),
-                Some(OlderTurn),
-                Some(Split),
-                Some(Revert),
-                Some(if is_undone { Redo } else { UndoTurn }),
+                when(has_file, if is_inside { Comment } else { OpenFile }),
+                when(has_file && is_inside, NextFile),
+                when(has_turns, OlderTurn),
+                when(has_file, Split),
+                when(has_file, Revert),
+                when(has_turns, if is_undone { Redo } else { UndoTurn }),
                 land,
-                Some(Editor),
-                Some(NextChange),
+                when(has_file, Editor),
+                when(has_file, NextChange),
                 Some(Back),
             ]
         }

@@ -111,10 +111,11 @@ fn about(app: &App, width: usize) -> Option<(String, Lines)> {
 }
 
 /// In a word or two.
-pub fn state_of(task: &Task) -> String {
+pub fn state_of(task: &Task, session: &Session) -> String {
     match (task.reason, task.waits_for.as_slice()) {
         _ if task.silent => "silent".to_owned(),
         _ if task.state != TaskState::Queued => task.state.to_string(),
+        _ if session.state.holds_queue() => "held".to_owned(),
         (Some(reason), _) => sessions::problem(reason).to_owned(),
         (None, []) => task.state.to_string(),
         (None, [parent]) => format!("after {parent}"),
@@ -127,13 +128,12 @@ fn status(task: &Task, session: &Session) -> (&'static str, Role, String) {
         TaskState::Running if session.state == SessionState::Waiting => {
             return ("▲", Role::Attention, "needs you".into());
         }
-        TaskState::Queued if session.state.holds_queue() => return ("◌", Role::Attention, "held".into()),
         TaskState::Running => ("●", Role::Accent),
-        TaskState::Queued if task.reason.is_some() => ("◌", Role::Attention),
+        TaskState::Queued if task.reason.is_some() || session.state.holds_queue() => ("◌", Role::Attention),
         TaskState::Queued => ("◌", Role::Text),
         TaskState::Done => ("✓", Role::Success),
         TaskState::Failed => ("✗", Role::Error),
         TaskState::Cancelled | TaskState::Interrupted => ("■", Role::Muted),
     };
-    (sign, role, state_of(task))
+    (sign, role, state_of(task, session))
 }

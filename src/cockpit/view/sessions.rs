@@ -63,13 +63,14 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
 
 fn welcome(app: &App, frame: &mut Frame, area: Rect) {
     let inner = frame_with(frame, titled("Sessions", false, &app.painter), area);
-    let [new, import, demo] =
-        [Command::New, Command::ImportSessions, Command::Demo].map(|command| app.key(command));
+    let [new, import, demo, profiles] =
+        [Command::New, Command::ImportSessions, Command::Demo, Command::Profiles]
+            .map(|command| app.key(command));
     let (heading, advice) = match app.lacks_agents {
         true => (
             "No agent is installed",
             format!(
-                "Press {demo} for a demo, which needs no account and touches nothing of yours.\n\n`pilothouse doctor` says how to install an agent."
+                "Press {demo} for a demo, which needs no account and touches nothing of yours.\n\nPress {profiles} and pick an agent to see how to install it, or run `pilothouse doctor` in a shell."
             ),
         ),
         false => (

@@ -108,19 +108,19 @@ fn list(app: &mut App, frame: &mut Frame, area: Rect) {
 }
 
 fn emptiness(app: &App) -> (&'static str, String) {
-    let [add, back, all] =
-        [Command::Remember, Command::Back, Command::Inactive].map(|command| app.key(command));
+    let [add, back, all, restore] = [Command::Remember, Command::Back, Command::Inactive, Command::Forget]
+        .map(|command| app.key(command));
+    let write = format!("Press {add} to write what agents should know; they add their own as they work.");
     match (app.memory.tab, &app.memory.problem) {
         (_, Some(problem)) => ("Nothing to show", problem.clone()),
         (Tab::Entries, _) if !app.memory.query.is_empty() => {
             ("Nothing matches", format!("Press {back} to see all entries."))
         }
-        (Tab::Files | Tab::Entries, _) => (
-            "No entries yet",
-            format!(
-                "Press {add} to write what agents should know; they add their own as they work. {all} shows inactive ones too."
-            ),
+        (Tab::Entries, _) if !app.memory.shows_inactive => (
+            "No active entries",
+            format!("{write}\n\nPress {all} to list withdrawn ones too, and then {restore} to restore one."),
         ),
+        (Tab::Files | Tab::Entries, _) => ("No entries yet", write),
         (Tab::Review, _) => (
             "Nothing waits for your review",
             format!(
