@@ -40,7 +40,7 @@ pub struct NewSchedule {
 }
 
 /// What is none stays as it is.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ScheduleEdit {
     pub timing: Option<Timing>,
     pub zone: Option<Zone>,

@@ -6,10 +6,10 @@ use clap::ValueEnum;
 use super::{App, Effect, approvals, replies::Purpose};
 use crate::{
     cockpit::layer::{Intent, Layer},
-    command::model_named,
+    command::{model_named, schedule::timing_of},
     config::keys::Command,
     model::{Answer, Arrangement, TaskState, limits},
-    protocol::{HistoryOp, PaneOp, Request, SessionOp, Succession, Target, TaskOp},
+    protocol::{HistoryOp, PaneOp, Request, ScheduleEdit, ScheduleOp, SessionOp, Succession, Target, TaskOp},
 };
 
 impl App {
@@ -74,6 +74,15 @@ impl App {
             Intent::Send(session) => self.submission(Target::Send(session.into()), Some(text), Vec::new()),
             Intent::EditTask(task, _) => {
                 limits::check_prompt(&text).map(|()| Request::Task(task, TaskOp::Edit(text)))?
+            }
+            Intent::EditSchedule(schedule) => {
+                limits::check_prompt(&text)?;
+                let edit = ScheduleEdit { prompt: Some(text), ..ScheduleEdit::default() };
+                Request::Schedule(ScheduleOp::Edit(schedule.to_string(), edit))
+            }
+            Intent::Reschedule(schedule, zone) => {
+                let edit = ScheduleEdit { timing: Some(timing_of(&word, &zone)?), ..ScheduleEdit::default() };
+                Request::Schedule(ScheduleOp::Edit(schedule.to_string(), edit))
             }
             Intent::Mode(session) => {
                 let mode = ValueEnum::from_str(&word, true)

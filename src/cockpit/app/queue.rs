@@ -14,8 +14,7 @@ use crate::{
     protocol::{Missed, Movement, NewSchedule, NewSession, Recipient, Request, Schedule, ScheduleOp, TaskOp},
 };
 
-const TIMINGS: &str = "Such as `every 30m`, `at 22:30`, `in 2h`, `@daily`, or the cron line `0 3 * * 1-5`. \
-    For a check, a budget or an existing session, see `:schedule add --help`.";
+const TIMINGS: &str = "Such as `every 30m`, `at 22:30`, `in 2h`, `@daily`, or the cron line `0 3 * * 1-5`.";
 
 impl App {
     pub(super) fn on_task(&mut self, command: Command) {
@@ -76,9 +75,12 @@ impl App {
     }
 
     pub(super) fn on_schedule(&mut self, command: Command) {
+        let field = Field::new(Shape::OneLine, Source::Nothing);
         if command == Command::AddSchedule {
-            let field = Field::new(Shape::OneLine, Source::Nothing);
-            return self.layers.push(Dialog::layer("New schedule: when?", TIMINGS, field, Intent::Timing));
+            let intro = format!(
+                "{TIMINGS} For a check, a budget or an existing session, see `:schedule add --help`."
+            );
+            return self.layers.push(Dialog::layer("New schedule: when?", intro, field, Intent::Timing));
         }
         let Some(schedule) = self.selected_schedule() else { return };
         let (id, name) = (schedule.id.to_string(), &schedule.name);
@@ -91,6 +93,14 @@ impl App {
                 self.tell(Request::Schedule(ScheduleOp::Resume(id, self.host.login.environment.clone())))
             }
             Command::PauseSchedule => self.tell(Request::Schedule(ScheduleOp::Pause(id))),
+            // The list holds only the start of each prompt.
+            Command::EditSchedule => drop(self.ask(Request::Schedule(ScheduleOp::Show(id)), Purpose::Edit)),
+            Command::Reschedule => self.layers.push(Dialog::layer(
+                format!("{name}: when?"),
+                TIMINGS,
+                field,
+                Intent::Reschedule(schedule.id, schedule.zone.clone()),
+            )),
             Command::RunSchedule => self.tell(Request::Schedule(ScheduleOp::Run(id))),
             Command::RemoveSchedule => self.layers.push(Confirm::layer(
                 format!("Remove the schedule {name}?"),
@@ -100,6 +110,16 @@ impl App {
             )),
             _ => {}
         }
+    }
+
+    pub(super) fn edit_schedule(&mut self, schedule: &Schedule) {
+        let field = Field::new(Shape::ManyLines, Source::Nothing).holding(&schedule.prompt);
+        self.layers.push(Dialog::layer(
+            format!("Edit {}", schedule.name),
+            "",
+            field,
+            Intent::EditSchedule(schedule.id),
+        ));
     }
 
     /// The form for a new session says the rest.

@@ -231,6 +231,7 @@ impl App {
             (Purpose::Log(asked), Ok(Reply::Decisions(page))) => self.log.add_page(asked, page),
             (Purpose::Rules, Ok(Reply::Rules(book))) => self.rules.book = Some(Ok(book)),
             (Purpose::Edit, Ok(Reply::Task(task))) => self.edit_task(&task),
+            (Purpose::Edit, Ok(Reply::Schedule(schedule))) => self.edit_schedule(&schedule),
             (Purpose::Agents, Ok(Reply::Folder(folder))) => {
                 if let Some(Layer::Form(form)) = self.layers.first_mut() {
                     form.set_agents(folder.agents, self.last_agent.as_deref());

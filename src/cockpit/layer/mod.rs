@@ -24,7 +24,7 @@ use super::{
 };
 use crate::{
     config::keys::Command,
-    model::{ApprovalId, PaneId, Question, Reach, SessionId, TaskId},
+    model::{ApprovalId, PaneId, Question, Reach, ScheduleId, SessionId, TaskId, Zone},
     protocol::{Part, Request, Succession},
 };
 
@@ -130,6 +130,8 @@ pub enum Intent {
     Rename(SessionId),
     Model(SessionId),
     EditTask(TaskId, SessionId),
+    EditSchedule(ScheduleId),
+    Reschedule(ScheduleId, Zone),
     /// An edit that came too late for its task, or a message whose pane lost the focus.
     Send(SessionId),
     /// Text whose session or host is gone.

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::{Cockpit, HERE, connected, scene, start};
 use crate::{
-    model::{Priority, TaskId},
-    protocol::{Away, Request, ScheduleOp, TaskOp, Update},
+    model::{Priority, TaskId, Timing},
+    protocol::{Away, Reply, Request, ScheduleEdit, ScheduleOp, TaskOp, Update},
 };
 
 fn task(number: i64, session: &str, prompt: &str, more: Value) -> Update {
@@ -113,6 +113,32 @@ fn the_keys_of_a_schedule_act_on_the_selected_one() {
     let expected =
         [ScheduleOp::Pause, ScheduleOp::Run, ScheduleOp::Remove].map(|op| Request::Schedule(op("c2".into())));
     assert_eq!([(); 3].map(|()| ui.agree()), expected);
+}
+
+#[test]
+fn a_schedule_gets_a_new_prompt_or_new_times() {
+    let edit = |edit| Request::Schedule(ScheduleOp::Edit("c1".into(), edit));
+    let mut ui = Cockpit::open((80, 24), "", evening(), Vec::new());
+    ui.press("3 S e");
+    let Update::Schedule(whole) = schedule(1, "audit", json!({"cron": "@daily", "prompt": "All of it"}))
+    else {
+        panic!("no schedule")
+    };
+    assert_eq!(ui.reply(Ok(Reply::Schedule(whole))), Request::Schedule(ScheduleOp::Show("c1".into())));
+    ui.write(", twice");
+    ui.press("enter");
+    assert_eq!(
+        ui.agree(),
+        edit(ScheduleEdit { prompt: Some("All of it, twice".into()), ..Default::default() })
+    );
+
+    ui.press("t");
+    ui.write("every 2h");
+    ui.press("enter");
+    assert_eq!(
+        ui.agree(),
+        edit(ScheduleEdit { timing: Some(Timing::EverySeconds(7200)), ..Default::default() })
+    );
 }
 
 #[test]

@@ -137,6 +137,8 @@ pub fn commands(app: &App) -> Vec<Command> {
                 Some(AddSchedule),
                 any(PauseSchedule),
                 any(RunSchedule),
+                any(EditSchedule),
+                any(Reschedule),
                 any(RemoveSchedule),
                 any(LastRun),
                 Some(Queue),

@@ -253,6 +253,10 @@ pub enum Command {
     #[strum(props(scope = "Schedules", keys = "enter", hint = "last run"))] LastRun,
     /// Pause the schedule, or resume it
     #[strum(props(scope = "Schedules", keys = "space", hint = "pause/resume"))] PauseSchedule,
+    /// Edit its prompt
+    #[strum(props(scope = "Schedules", keys = "e", hint = "edit"))] EditSchedule,
+    /// Change its times
+    #[strum(props(scope = "Schedules", keys = "t", hint = "times"))] Reschedule,
     /// Run it now
     #[strum(props(scope = "Schedules", keys = "R", hint = "run now"))] RunSchedule,
     /// Remove the schedule
