@@ -36,6 +36,7 @@ mod own_setup;
 mod panes;
 mod policy;
 mod profiles;
+mod promises;
 mod queue;
 mod real_agents;
 mod resources;

@@ -16,7 +16,7 @@ use super::{
 };
 
 pub struct Chat {
-    real: Real,
+    pub real: Real,
     pub channel: &'static str,
     port: String,
     double: RefCell<(Child, Lines<BufReader<ChildStdout>>)>,
