@@ -88,8 +88,8 @@ impl<'a> Terminal<'a> {
     /// Focuses the card, waits until its keys light up, and presses one.
     pub fn answer_card(&self, key: &str) {
         self.press("a");
-        let is_bold = |card: &str| card.contains("\x1b[1m") || card.contains("\x1b[0;1m");
-        let is_lit = |line: &str| line.split('┃').any(|card| card.contains(" deny ") && is_bold(card));
+        // Until then, a key and its word have one style.
+        let is_lit = |line: &str| line.contains(" d\x1b[") && line.contains("m deny ");
         until("the card's keys", || {
             self.tmux(&["capture-pane", "-p", "-e"]).lines().any(is_lit).then_some(())
         });
