@@ -234,7 +234,15 @@ impl Adapter for Slack {
                 ("disconnect", Some("link_disabled")) => {
                     return Err(Fault::Login("Socket Mode is turned off in the app's settings".to_owned()));
                 }
-                ("disconnect", _) => socket = self.dial().await?,
+                ("disconnect", Some("warning" | "refresh_requested")) => socket = self.dial().await?,
+                // It would come again at once, so the next try waits.
+                ("disconnect", reason) => {
+                    return Err(anyhow!(
+                        "Slack has closed the link: {}",
+                        reason.unwrap_or("no reason given")
+                    )
+                    .into());
+                }
                 _ => {}
             }
             let payload = envelope.payload.and_then(|raw| serde_json::from_str::<Payload>(raw.get()).ok());

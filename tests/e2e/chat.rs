@@ -305,6 +305,22 @@ fn slacks_token_goes_to_no_other_host() {
 
 #[test]
 #[ignore = "needs bwrap and Python: tests/run"]
+fn slacks_link_is_renewed_when_it_asks_and_is_down_when_it_is_refused() {
+    let chat = Chat::new("slack");
+    chat.say("SAY: Before");
+    chat.hears("Before");
+    let connections = chat.order(json!({"disconnect": "refresh_requested"}))["connections"].take();
+    until("a new connection", || (chat.look()["connections"] != connections).then_some(()));
+    chat.say("SAY: After");
+    chat.hears("After");
+
+    chat.order(json!({"disconnect": "too_many_websockets", "always": true}));
+    until("the cause", || chat.ok(&["channel", "list"]).contains("too_many_websockets").then_some(()));
+    assert_eq!(chat.prompts().len(), 2);
+}
+
+#[test]
+#[ignore = "needs bwrap and Python: tests/run"]
 fn slacks_sign_in_page_is_not_taken_for_a_file() {
     let chat = Chat::new("slack");
     chat.order(

@@ -7,6 +7,7 @@ usage: double.py feishu|wechat|telegram|slack
   {"press": LABEL, "sender": ID}      on the latest message that has ever had such a button
   {"again": true}                     delivers the last event once more, as after a lost acknowledgement
   {"withdraw": ID}    {"drop": true}    {"token": NEW}
+  {"disconnect": REASON, "always": BOOL}   Slack ends the link, and with `always` each later one
   {"faults": [KIND, ...]}             for the next letters: throttle, down, refuse, held
   {}                                  only looks
 

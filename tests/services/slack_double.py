@@ -11,7 +11,14 @@ def refusal(error, status=200, *headers):
 
 
 class Double(Service):
-    pace = 1
+    pace, refusal = 1, None
+
+    def command(self, order):
+        if "disconnect" in order:
+            farewell = json.dumps({"type": "disconnect", "reason": order["disconnect"]}).encode()
+            self.refusal = farewell if order.get("always") else None
+            self.line.send_frame(1, farewell)
+        return super().command(order)
 
     def say(self, text, sender, files, order):
         is_group, ts = order.get("group"), f"{int(time.time())}.{self.next_id():06}"
@@ -33,7 +40,8 @@ class Double(Service):
         self.deliver({"type": "interactive", "payload": payload | {"container": {"message_ts": message["id"]}}})
 
     def greet(self, line):
-        line.send_frame(1, b'{"type": "hello", "num_connections": 1}')
+        self.line = line
+        line.send_frame(1, self.refusal or b'{"type": "hello", "num_connections": 1}')
 
     def push(self, line, number, event):
         line.send_frame(1, json.dumps({"envelope_id": str(number), "accepts_response_payload": False, "retry_attempt": 0, **event}).encode())
