@@ -3,6 +3,7 @@
 use std::{
     cell::OnceCell,
     collections::{BTreeMap, HashMap},
+    sync::Arc,
 };
 
 use super::tasks::Tasks;
@@ -44,7 +45,7 @@ impl Board {
         match update {
             Update::Session(session) if session.archived => self.apply(Update::SessionRemoved(session.id)),
             Update::Session(session) => {
-                self.sessions.insert(session.id, *session);
+                self.sessions.insert(session.id, Arc::unwrap_or_clone(session));
                 self.session_order.take();
             }
             Update::SessionRemoved(id) => {

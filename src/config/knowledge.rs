@@ -258,21 +258,34 @@ pub struct Knowledge {
 }
 
 impl Knowledge {
-    /// What is built in is read once; only a user's own files are read afresh.
     pub fn load(paths: &Paths) -> Result<Arc<Self>> {
         static BUILT_IN: OnceLock<Arc<Knowledge>> = OnceLock::new();
-        let registry = paths.config.join("registry");
-        if ["commands", "risk.toml", "languages.toml"].iter().any(|own| registry.join(own).exists()) {
-            return Self::read(paths).map(Arc::new);
-        }
-        match BUILT_IN.get() {
-            Some(known) => Ok(known.clone()),
-            None => Self::read(paths).map(|known| BUILT_IN.get_or_init(|| Arc::new(known)).clone()),
-        }
+        Self::shared(paths, &BUILT_IN, Self::read)
     }
 
     /// Without programs and languages, which take most of the time.
-    pub fn only_lists(paths: &Paths) -> Result<Self> {
+    pub fn only_lists(paths: &Paths) -> Result<Arc<Self>> {
+        static BUILT_IN: OnceLock<Arc<Knowledge>> = OnceLock::new();
+        Self::shared(paths, &BUILT_IN, Self::read_lists)
+    }
+
+    /// What is built in is read once; only a user's own files are read afresh.
+    fn shared(
+        paths: &Paths,
+        built_in: &OnceLock<Arc<Self>>,
+        read: fn(&Paths) -> Result<Self>,
+    ) -> Result<Arc<Self>> {
+        let registry = paths.config.join("registry");
+        if ["commands", "risk.toml", "languages.toml"].iter().any(|own| registry.join(own).exists()) {
+            return read(paths).map(Arc::new);
+        }
+        match built_in.get() {
+            Some(known) => Ok(known.clone()),
+            None => read(paths).map(|known| built_in.get_or_init(|| Arc::new(known)).clone()),
+        }
+    }
+
+    fn read_lists(paths: &Paths) -> Result<Self> {
         let mut known = Self::default();
         for file in Folder::Registry.layers(paths, "risk")? {
             for (name, more) in file.parse::<HashMap<ListName, List>>()? {
@@ -287,7 +300,7 @@ impl Knowledge {
     }
 
     fn read(paths: &Paths) -> Result<Self> {
-        let mut known = Self::only_lists(paths)?;
+        let mut known = Self::read_lists(paths)?;
         let mut files = Vec::new();
         for name in Folder::Commands.names(paths) {
             files.extend(Folder::Commands.layers(paths, &name)?);

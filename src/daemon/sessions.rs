@@ -22,7 +22,8 @@ use crate::{
 const WARNINGS: usize = 64;
 
 struct Entry {
-    session: Session,
+    /// Shared, so that a cockpit that opens waits for no copy of each.
+    session: Arc<Session>,
     /// Holds secrets, so it lives in memory only. None after a restart.
     shell: Option<Arc<Environment>>,
     warnings: HashSet<u64>,
@@ -37,16 +38,20 @@ pub struct Sessions {
 impl Sessions {
     pub fn new(saved: Vec<Session>, last_id: SessionId) -> Self {
         let mut sessions = Self { entries: BTreeMap::new(), names: HashMap::new(), last_id };
-        saved.into_iter().for_each(|session| sessions.insert(session));
+        saved.into_iter().for_each(|session| sessions.insert(Arc::new(session)));
         sessions
     }
 
-    fn insert(&mut self, session: Session) {
+    fn insert(&mut self, session: Arc<Session>) {
         self.names.insert(session.name.clone(), session.id);
         self.entries.insert(session.id, Entry { session, shell: None, warnings: HashSet::new() });
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Session> {
+        self.shared().map(Arc::as_ref)
+    }
+
+    pub fn shared(&self) -> impl Iterator<Item = &Arc<Session>> {
         self.entries.values().map(|entry| &entry.session)
     }
 
@@ -70,7 +75,7 @@ impl Sessions {
         let (checkout, isolation) =
             checkouts.as_ref().map(|root| checkout::plan(root, &place.workspace, id, &name)).unzip();
         let workspace = checkout.unwrap_or_else(|| place.workspace.clone());
-        let session = Session {
+        let session = Arc::new(Session {
             id,
             name,
             agent: entry.agent.name.clone(),
@@ -101,7 +106,7 @@ impl Sessions {
             archived: false,
             created_at: now,
             active_at: now,
-        };
+        });
         tracing::info!(session = %session.id, agent = session.agent, "session created");
         save(&session, journal);
         self.insert(session);
@@ -147,7 +152,7 @@ impl Sessions {
     pub fn change(&mut self, id: SessionId, journal: &mut Journal, edit: impl FnOnce(&mut Session)) {
         let session = &mut self.entry(id).session;
         let before = session.clone();
-        edit(session);
+        edit(Arc::make_mut(session));
         if *session != before {
             save(session, journal);
         }
@@ -212,7 +217,7 @@ impl std::ops::Index<SessionId> for Sessions {
     }
 }
 
-fn save(session: &Session, journal: &mut Journal) {
-    journal.write(Write::Session(Box::new(session.clone())));
-    journal.push(Topic::Board, Update::Session(Box::new(session.clone())));
+fn save(session: &Arc<Session>, journal: &mut Journal) {
+    journal.write(Write::Session(session.clone()));
+    journal.push(Topic::Board, Update::Session(session.clone()));
 }

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
+use tokio::io::{AsyncRead, AsyncReadExt};
 
 use crate::model::{limits, text::Ends};
 
@@ -14,7 +14,10 @@ pub enum Line {
 }
 
 pub struct LineReader<R> {
-    source: BufReader<R>,
+    source: R,
+    /// Not a `BufReader`, which zeroes all its room and so makes it resident, for each idle agent too.
+    buffer: Vec<u8>,
+    consumed: usize,
     limit: usize,
     line: Vec<u8>,
     /// Takes the place of `line` once that is past the limit.
@@ -24,7 +27,9 @@ pub struct LineReader<R> {
 impl<R: AsyncRead + Unpin> LineReader<R> {
     pub fn new(source: R, limit: usize) -> Self {
         Self {
-            source: BufReader::with_capacity(32 * limits::KIB, source),
+            source,
+            buffer: Vec::with_capacity(32 * limits::KIB),
+            consumed: 0,
             limit,
             line: Vec::new(),
             overlong: None,
@@ -33,20 +38,25 @@ impl<R: AsyncRead + Unpin> LineReader<R> {
 
     /// Whether the next line can be had without waiting.
     pub fn has_line(&self) -> bool {
-        memchr::memchr(b'\n', self.source.buffer()).is_some()
+        memchr::memchr(b'\n', &self.buffer[self.consumed..]).is_some()
     }
 
     /// The next line, or none at the end. A last line without a newline counts. Safe to cancel.
     pub async fn next(&mut self) -> io::Result<Option<Line>> {
         loop {
-            let chunk = self.source.fill_buf().await?;
+            if self.consumed == self.buffer.len() {
+                self.buffer.clear();
+                self.consumed = 0;
+                self.source.read_buf(&mut self.buffer).await?;
+            }
+            let chunk = &self.buffer[self.consumed..];
             if chunk.is_empty() {
                 return Ok((!self.line.is_empty() || self.overlong.is_some()).then(|| self.finish()));
             }
             let end = memchr::memchr(b'\n', chunk);
             let taken = end.unwrap_or(chunk.len());
             self.line.extend_from_slice(&chunk[..taken]);
-            self.source.consume(taken + usize::from(end.is_some()));
+            self.consumed += taken + usize::from(end.is_some());
             if self.overlong.is_some() || self.line.len() > self.limit {
                 let ends =
                     self.overlong.get_or_insert_with(|| Ends::new((self.limit / 2).min(4 * limits::KIB)));

@@ -170,7 +170,7 @@ pub enum Trust {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Update {
-    Session(Box<Session>),
+    Session(Arc<Session>),
     SessionRemoved(SessionId),
     /// Its prompt is abridged.
     Task(Box<Task>),

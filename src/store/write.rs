@@ -20,7 +20,7 @@ use crate::{
 pub const REMEMBERED_REPLIES: usize = 1000;
 
 pub enum Write {
-    Session(Box<Session>),
+    Session(Arc<Session>),
     Environment(SessionId, StoredEnvironment),
     Draft(SessionId, String),
     /// With all that belongs to it.

@@ -29,7 +29,7 @@ fn a_key_that_opens_the_line_shows_examples_that_work() {
 fn a_result_has_its_command_for_a_title_and_wraps_within_its_columns() {
     let mut ui = run("session list --all");
     let session = |(number, cwd)| match scene::session(number, "fix-the-login", json!({"cwd": cwd})) {
-        Update::Session(session) => *session,
+        Update::Session(session) => (*session).clone(),
         _ => panic!("no session"),
     };
     let items =

@@ -70,7 +70,7 @@ fn an_archived_session_is_picked_from_all_pages_and_then_selected() {
         let Update::Session(one) = scene::session(number, name, json!({"archived": archived})) else {
             panic!()
         };
-        Ok(Reply::Sessions(Page { items: vec![*one], next }))
+        Ok(Reply::Sessions(Page { items: vec![(*one).clone()], next }))
     };
     ui.press("A");
     ui.reply(page(1, "work", false, None));

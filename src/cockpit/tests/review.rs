@@ -184,7 +184,7 @@ fn a_conflict_in_landing_can_go_to_the_agent() {
     let mut session = ui.app.selected().unwrap().clone();
     session.isolation =
         Some(Isolation { project: "/home/me/shop".into(), branch: "pilothouse/s1-fix".into() });
-    ui.push(Update::Session(Box::new(session)));
+    ui.push(Update::Session(session.into()));
     ui.press("W s q u a s h enter");
     ui.reply(Ok(Reply::Landed(Landed {
         message: "It conflicts".into(),

@@ -32,7 +32,7 @@ use crate::{
 pub struct Site {
     pub store: Arc<Store>,
     pub workspace: PathBuf,
-    lists: Knowledge,
+    lists: Arc<Knowledge>,
 }
 
 /// What the loop knows when such work begins.

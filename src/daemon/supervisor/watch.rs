@@ -40,11 +40,10 @@ impl Supervisor {
     }
 
     pub(super) fn watch_board(&mut self, responder: Responder) {
-        let mut sessions: Vec<_> = self.sessions.iter().filter(|session| !session.archived).collect();
+        let mut sessions: Vec<_> = self.sessions.shared().filter(|session| !session.archived).collect();
         sessions.sort_by_key(|session| session.attention_order());
         let task = |task: &Task| Update::Task(Box::new(task.abridged()));
-        let mut snapshot: Vec<_> =
-            sessions.into_iter().map(|session| Update::Session(Box::new(session.clone()))).collect();
+        let mut snapshot: Vec<_> = sessions.into_iter().cloned().map(Update::Session).collect();
         snapshot.extend(self.approvals.iter().map(|approval| Update::Approval(Box::new(approval.clone()))));
         snapshot.extend(self.queue.iter().map(task));
         snapshot.extend(self.teams.iter().map(|team| Update::Team(Box::new(team.clone()))));

@@ -13,6 +13,7 @@ use std::{
     collections::BTreeMap,
     hash::{DefaultHasher, Hash, Hasher},
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -77,7 +78,7 @@ pub struct Enclosure {
 
 struct Survey<'a> {
     wanted: Wanted<'a>,
-    knowledge: Knowledge,
+    knowledge: Arc<Knowledge>,
     /// The user's, with links resolved.
     home: PathBuf,
     /// Folders that are never shown whole.
