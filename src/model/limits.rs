@@ -82,6 +82,8 @@ pub const PARENTS: usize = 100;
 pub const CHECK: usize = 16 * KIB;
 /// Retries of one task, rounds of its check, and its pauses for a rate limit or a budget, each.
 pub const ATTEMPTS: u32 = 20;
+/// Prompts that bring an ACP agent the messages of denials, in one turn. One that tries again after each would never end.
+pub const FOLLOW_UPS: u32 = 20;
 pub const SCHEDULES: usize = 1000;
 /// Rows of each kind in the report of an absence.
 pub const AWAY_ROWS: usize = 100;

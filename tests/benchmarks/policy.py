@@ -54,7 +54,7 @@ def measure(home, env, run):
         subprocess.run(command, stdin=open("input"), stdout=subprocess.DEVNULL, env=env, check=True)
         print(f"{what:52} {len(lines) / (time.perf_counter() - began):,.0f} commands a second")
 
-    (home / "config.toml").write_text(f'sandbox = "off"\n[agents.timing]\ndriver = "acp"\ncommand = {json.dumps([sys.executable, __file__])}')
+    (home / "config.toml").write_text(f'sandbox = "off"\n[agents.timing]\nacp.reads_reasons = true\ndriver = "acp"\ncommand = {json.dumps([sys.executable, __file__])}')
     (home / "rules.toml").write_text("[global]\n" + "\n".join(f"{effect} = {json.dumps([f'{effect}{n} *' for n in range(100)])}" for effect in ("allow", "deny")))
     run("run", "--agent", "timing", "--approvals", "unattended", "--wait", "go")
     percentiles("an automatic decision, as the agent sees it", json.loads(Path("times.json").read_text()))

@@ -76,6 +76,29 @@ fn a_request_too_large_to_show_is_denied_and_breaks_no_list() {
 }
 
 #[test]
+fn an_agent_that_tries_again_whenever_it_is_told_why_not_comes_to_an_end() {
+    let home = Home::configured("[agents.stubborn]\ndriver = \"acp\"\ncommand = [\"stubborn\"]");
+    let script = r#"
+        read -r _; echo '{"id":1,"result":{"protocolVersion":1}}'
+        read -r _; echo '{"id":2,"result":{"sessionId":"stubborn"}}'
+        prompt=2
+        while read -r _; do
+            prompt=$((prompt + 1))
+            printf '{"id":0,"method":"session/request_permission","params":{"options":[],"toolCall":{"toolCallId":"c%s","kind":"execute","title":"git push --force"}}}\n' $prompt
+            read -r _; printf '{"id":%s,"result":{"stopReason":"end_turn"}}\n' $prompt
+        done
+    "#;
+    home.program("stubborn", script);
+    let task =
+        home.json(&["run", "--agent", "stubborn", "--name", "push", "--approvals", "unattended", "go"]);
+    assert_eq!([home.wait(text(&task["task"])), home.state("push")], ["failed", "failed/agent"]);
+    assert_eq!(home.events("push", "decision").len(), 21);
+
+    home.ok(&["resume", "push"]);
+    until("another turn", || (home.events("push", "decision").len() == 42).then_some(()));
+}
+
+#[test]
 fn an_agent_that_forgets_is_given_the_cut_prompt_again() {
     let home = odd_agent("", "say heard; say; cat >/dev/null");
     home.start("odd", "forgetful", "the real task");

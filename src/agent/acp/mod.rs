@@ -28,7 +28,7 @@ use super::{
 };
 use crate::model::{
     Answer, Block, CallId, Catalog, EventBody, Image, Offer, Outcome, Problem, Reason, Subject, Tuning,
-    Usage, text,
+    Usage, limits, text,
 };
 
 const AUTH_REQUIRED: i64 = -32000;
@@ -54,6 +54,8 @@ pub struct Acp {
     failed_status: Option<u16>,
     /// What goes to the agent once it pauses, since it takes no message with a denial.
     reasons: Vec<String>,
+    /// How often that has prolonged this turn.
+    follow_ups: u32,
     waiting: Option<Message>,
     /// What goes with the next prompt.
     context: Vec<Block>,
@@ -83,6 +85,7 @@ impl Acp {
             choices: Choices::default(),
             failed_status: None,
             reasons: Vec::new(),
+            follow_ups: 0,
             waiting: None,
             context: Vec::new(),
             context_used: 0,
@@ -248,9 +251,17 @@ impl Acp {
         }
         let (reasons, status) = (std::mem::take(&mut self.reasons).join("\n\n"), self.failed_status.take());
         out.report(Report::TurnEnded(match result.as_ref().map(|result| result.stop_reason.as_str()) {
-            Ok("end_turn") if !reasons.is_empty() => {
+            Ok("end_turn") if !reasons.is_empty() && self.follow_ups < limits::FOLLOW_UPS => {
+                self.follow_ups += 1;
                 return self.prompt(reasons.as_str().into(), out);
             }
+            Ok("end_turn") if !reasons.is_empty() => Outcome::Failed(Problem::new(
+                Reason::Agent,
+                format!(
+                    "The agent was told {} times why it was denied, and was denied again.",
+                    limits::FOLLOW_UPS
+                ),
+            )),
             Ok("end_turn") => Outcome::Done,
             Ok("cancelled") => Outcome::Interrupted(None),
             Ok(other) => {
@@ -270,7 +281,10 @@ impl Driver for Acp {
     fn order(&mut self, order: Order, out: &mut Output) {
         match order {
             Order::Brief(briefing) => self.context = briefing.fresh,
-            Order::Prompt(message) => self.prompt(message, out),
+            Order::Prompt(message) => {
+                self.follow_ups = 0;
+                self.prompt(message, out);
+            }
             Order::Steer(message) => out.report(Report::SteerMissed(message.prompt)),
             Order::Answer(id, answer) => self.answer(&id, &answer, out),
             Order::Tune(tuning) => self.tune(tuning, out),
