@@ -24,7 +24,7 @@ use crate::{
     config::{AgentSpec, DriverKind},
     model::{
         Answer, Block, Briefing, CallId, Catalog, Checkpoint, Delta, EventBody, Image, Outcome, Problem,
-        Prompt, RateLimit, Stream, Subject, Tuning, limits, text,
+        Prompt, RateLimit, SharedPath, Stream, Subject, Tuning, limits, text,
     },
 };
 
@@ -84,6 +84,8 @@ pub enum Order {
     Steer(Message),
     Answer(AskId, Answer),
     Tune(Tuning),
+    /// For its sandbox. No driver gets one.
+    Mount(Vec<SharedPath>),
     Interrupt,
 }
 

@@ -85,11 +85,13 @@ pub async fn run(paths: &Paths, out: Printer) -> Result<ExitCode> {
     checks.extend(hosts::saved(paths).err().map(|mistake| Check::of("hosts", Err(mistake))));
     let shell = Arc::new(Environment::current());
     checks.push(match sandbox::find_bwrap(&shell, &paths.data) {
-        Ok(bwrap) => Check::new(
-            "sandbox",
-            Status::Ok,
-            format!("{} starts one. The network is shared", bwrap.display()),
-        ),
+        Ok(bwrap) => {
+            let gap = match sandbox::has_fuse() {
+                true => "",
+                false => ". You cannot open /dev/fuse, so git's settings are open to an agent for a moment whenever you change them",
+            };
+            Check::new("sandbox", Status::Ok, format!("{} starts one. The network is shared{gap}", bwrap.display()))
+        }
         Err(error) => {
             Check::new("sandbox", Status::Warn, format!("{error:#}. Until then, sessions have none."))
         }

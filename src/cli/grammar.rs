@@ -1,6 +1,6 @@
 //! The commands of the binary, beside those that it shares with the cockpit.
 
-use std::{ffi::OsString, path::PathBuf, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
 use clap::{Parser, Subcommand};
 
@@ -93,10 +93,6 @@ pub enum Command {
 /// What this binary is to its own children, and to a client on another machine.
 #[derive(Subcommand)]
 pub enum Internal {
-    #[command(hide = true)]
-    Keeper { charge: String, program: OsString, args: Vec<OsString> },
-    #[command(hide = true)]
-    Remount { process: i32, paths: Vec<PathBuf> },
     #[command(hide = true)]
     AgentHatch { purpose: Purpose, socket: PathBuf },
     #[command(hide = true)]

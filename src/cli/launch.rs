@@ -1,6 +1,13 @@
 //! `launch`: an agent's own interface, in its profile's sandbox. On this machine, it needs no daemon.
 
-use std::{ffi::OsString, os::unix::process::ExitStatusExt, path::PathBuf, process::ExitCode, sync::Arc};
+use std::{
+    ffi::OsString,
+    io::{self, IsTerminal},
+    os::unix::process::ExitStatusExt,
+    path::PathBuf,
+    process::ExitCode,
+    sync::Arc,
+};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
@@ -10,10 +17,10 @@ use super::{Venue, print};
 use crate::{
     cockpit,
     config::{Config, Paths, expand_home},
-    model::{Environment, SandboxLevel},
+    model::{Environment, FileDiff, SandboxLevel, text},
     profile::{self, Interface, LaunchLog},
     protocol::{LaunchRecord, NewPane, PaneOf, PaneOp, Request},
-    sandbox,
+    sandbox::{self, Held},
 };
 
 #[derive(Args)]
@@ -67,8 +74,29 @@ pub async fn run(wish: Launch, paths: &Paths) -> Result<ExitCode> {
         exit_code: None,
     };
     log.write(&record)?;
+    let held = start.containment.as_ref().map(|inside| inside.held.clone());
     let status = sandbox::terminal::run(start).await?;
     let code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8;
     log.write(&LaunchRecord { ended_at: Some(Timestamp::now()), exit_code: Some(code), ..record })?;
+    if let Some(held) = held.filter(|_| io::stdin().is_terminal() && io::stderr().is_terminal()) {
+        review(&Held::list(&held))?;
+    }
     Ok(code.into())
+}
+
+/// A launch has no cards, so it asks at its end about what the sandbox has set aside.
+fn review(held: &[Held]) -> Result<()> {
+    if held.is_empty() {
+        return Ok(());
+    }
+    for FileDiff { path, diff, .. } in held.iter().map(Held::diff) {
+        eprintln!("\n{}\n{}", text::visible(&path.to_string_lossy()), text::visible(diff.trim_end()));
+    }
+    eprint!("\ngit or an agent would run this outside the sandbox. Put it in place? [y/N] ");
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    match answer.trim().to_lowercase().as_str() {
+        "y" | "yes" => Held::accept(held),
+        _ => held.iter().try_for_each(Held::dismiss),
+    }
 }

@@ -53,6 +53,10 @@ pub fn main() -> ExitCode {
     if std::env::args_os().len() == 1 {
         return conclude(run(Cli { json: false, host: None, command: None }));
     }
+    // Three of these run at each start of a sandbox.
+    if let Some(result) = sandbox::run_stage(&Vec::from_iter(std::env::args_os().skip(1))) {
+        return conclude(result.map(ExitCode::from));
+    }
     let (cli, host) = address::parse(std::env::args_os()).unwrap_or_else(|error| error.exit());
     conclude(run(Cli { host, ..cli }))
 }
@@ -92,11 +96,7 @@ fn run(cli: Cli<AnyCommand>) -> Result<ExitCode> {
 
 fn run_internal(command: Internal) -> Result<ExitCode> {
     match command {
-        Internal::Keeper { charge, program, args } => {
-            return sandbox::keeper::keep(&charge, program, args).map(ExitCode::from);
-        }
         Internal::AgentHatch { purpose, socket } => return Ok(hatch::run(purpose, &socket)),
-        Internal::Remount { process, paths } => sandbox::remount(process, &paths)?,
         Internal::Bridge { stage: None, watch } => match bridge::login::enter(watch)? {},
         Internal::Bridge { stage: Some(Stage::Report), .. } => bridge::login::report()?,
         Internal::Bridge { stage: Some(Stage::Serve), watch } => block_on(bridge::run(watch))?,

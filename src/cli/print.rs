@@ -85,6 +85,7 @@ impl Printer {
             Reply::Rules(book) => self.either(&book.rules, plain),
             Reply::Profiles(list) => self.either(&list.profiles, plain),
             Reply::Profile(details) => self.either(details, plain),
+            Reply::TemporaryFiles(found) => self.either(found, plain),
             Reply::Tab(tab) => self.either(tab, plain),
             Reply::Models(models) | Reply::Templates(models) => self.either(models, plain),
             Reply::Diff(diff) => self.either(&diff.files.items, plain),

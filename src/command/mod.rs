@@ -90,6 +90,9 @@ pub enum Command {
         /// The same, and give the profile the grants that `approval list` shows for it
         #[arg(long, conflicts_with_all = ["always", "outside"])]
         grant: bool,
+        /// First show the session the paths that `approval list` names for it; with --always, all sessions of its profile
+        #[arg(long, conflicts_with_all = ["outside", "grant", "rule"])]
+        mount: bool,
     },
     /// Refuse an action, a plan or a question
     Deny {
@@ -303,6 +306,9 @@ impl Command {
                 here.submit(Target::Resume(session), &extras, Terms::default(), prompt)?
             }
             Self::Stop { session } => Request::Session(session, SessionOp::Stop),
+            Self::Approve { id, mount: true, always, .. } => {
+                Request::Answer(id, Answer::Mount { for_good: always })
+            }
             Self::Approve { id, outside: true, .. } => Request::Answer(id, Answer::Outside),
             Self::Approve { id, grant: true, .. } => Request::Answer(id, Answer::Grant),
             Self::Approve { id, always: false, .. } => Request::Answer(id, Answer::Allow),

@@ -1,11 +1,13 @@
 //! The `session` commands.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use clap::{Subcommand, ValueEnum};
 
 use super::{Surroundings, Waiting, history, model_named, prose};
 use crate::{
-    model::{ApprovalMode, Sequel, SessionRef},
+    model::{ApprovalMode, Sequel, SessionRef, SharedPath},
     protocol::{Listing, PaneOp, Request, SessionOp},
 };
 
@@ -27,6 +29,18 @@ pub enum SessionCommand {
     Plan { session: SessionRef, mode: Switch },
     /// Choose what goes unasked, at once
     Approvals { session: SessionRef, mode: ApprovalMode },
+    /// Show one more path of yours in its sandbox, at once
+    Mount {
+        session: SessionRef,
+        path: PathBuf,
+        /// Let it write there too
+        #[arg(long)]
+        write: bool,
+    },
+    /// Hide such a path again, from its next task on
+    Unmount { session: SessionRef, path: PathBuf },
+    /// List the files in its /tmp, and say where they lie
+    Tmp { session: SessionRef },
     /// Move it into its agent's own interface, in a pane; a turn that runs is stopped
     TakeOver { session: SessionRef },
     /// End that interface, and go on with the same conversation
@@ -93,6 +107,13 @@ impl SessionCommand {
                 Request::Session(session, SessionOp::SetPlanMode(mode == Switch::On))
             }
             Self::Approvals { session, mode } => Request::Session(session, SessionOp::SetApprovals(mode)),
+            Self::Mount { session, path, write } => {
+                Request::Session(session, SessionOp::Mount(SharedPath { path: here.path(&path), write }))
+            }
+            Self::Unmount { session, path } => {
+                Request::Session(session, SessionOp::Unmount(here.path(&path)))
+            }
+            Self::Tmp { session } => Request::Session(session, SessionOp::ListTemporaryFiles),
             Self::Archive { session, undo } => Request::Session(session, SessionOp::Archive(!undo)),
             Self::TakeOver { session } => Request::Pane(PaneOp::TakeOver(session, here.environment.clone())),
             Self::Rollover { session, compact: true, .. } => {

@@ -33,6 +33,9 @@ pub struct SessionFlags {
     /// What contains the agent [default: the profile's, or workspace wherever bwrap works]
     #[arg(long, value_name = "LEVEL", value_enum)]
     sandbox: Option<SandboxLevel>,
+    /// Let it read and write one more folder of yours; can be repeated
+    #[arg(long, value_name = "DIR")]
+    add_dir: Vec<PathBuf>,
     /// Work in a checkout and on a branch of its own; `pilothouse land` brings the work back
     #[arg(long)]
     isolate: bool,
@@ -52,6 +55,7 @@ impl SessionFlags {
             approvals: self.approvals,
             sandbox: self.sandbox,
             isolate: self.isolate,
+            add_dirs: self.add_dir.iter().map(|folder| here.path(folder)).collect(),
             trust: self.trust.then_some(true),
             allowance: budget.allowance(),
         }

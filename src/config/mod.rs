@@ -12,6 +12,7 @@ pub mod memory;
 mod paths;
 mod profiles;
 mod registry;
+mod remove;
 mod replace;
 pub mod resources;
 pub mod rules;
@@ -30,8 +31,9 @@ use std::{
 
 use anyhow::{Context, Result};
 pub use paths::{Paths, SocketName, expand_home, shorten_home};
-pub use profiles::{DATA_FOLDER, Preset, ProfileEntry, check_name as check_profile_name};
+pub use profiles::{DATA_FOLDER, Preset, ProfileEntry, SANDBOXES, check_name as check_profile_name};
 pub use registry::{AgentSpec, CONTEXT_MARK, DriverKind, KeyInFile, Registry, RuleFormat};
+pub use remove::remove_tree;
 pub use replace::replace_file;
 use serde::Deserialize;
 use toml::Spanned;

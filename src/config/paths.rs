@@ -13,6 +13,8 @@ use std::{
 use anyhow::{Context, Result};
 use etcetera::BaseStrategy;
 
+use crate::model::Session;
+
 #[derive(Clone, Debug)]
 pub struct Paths {
     pub config: PathBuf,
@@ -88,6 +90,24 @@ impl Paths {
     /// Holds a journal for each workspace, of what its sandboxes have put there.
     pub fn placeholders(&self) -> PathBuf {
         self.runtime().join("placeholders")
+    }
+
+    /// Holds what the sandboxes of each workspace know of its files under review.
+    pub fn reviews(&self) -> PathBuf {
+        self.data.join("reviews")
+    }
+
+    /// Holds a session's `/tmp`, and what it has set aside for review.
+    pub fn session_folder(&self, session: &Session) -> PathBuf {
+        self.data.join("sessions").join(session.folder_name())
+    }
+
+    pub fn session_tmp(&self, session: &Session) -> PathBuf {
+        self.session_folder(session).join("tmp")
+    }
+
+    pub fn session_held(&self, session: &Session) -> PathBuf {
+        self.session_folder(session).join("held")
     }
 
     /// Holds a git store for each workspace.

@@ -19,6 +19,7 @@ use super::{
 };
 use crate::model::{ApprovalMode, SandboxLevel, limits};
 
+pub const SANDBOXES: &str = "sandboxes";
 const AGENT_FOLDER: &str = "agent";
 /// For an agent that keeps its login apart from its settings.
 pub const DATA_FOLDER: &str = "data";
@@ -68,9 +69,14 @@ impl ProfileEntry {
         self.name == self.agent.name
     }
 
-    /// The home inside its sandboxes, where the agent can write.
+    /// The home of an agent that has no folder of its own. In format 1, all its sandboxes shared this.
     pub fn home(&self) -> PathBuf {
         self.folder.join("home")
+    }
+
+    /// Holds the home of each session, and of the launches in each folder.
+    pub fn sandboxes(&self) -> PathBuf {
+        self.folder.join(SANDBOXES)
     }
 
     /// A named profile's settings, login and history, laid out as in the agent's own folder.
@@ -220,15 +226,19 @@ impl Config {
         })
     }
 
-    /// Writes grants into a profile's file, and keeps all else in it.
-    pub fn add_grants(&self, paths: &Paths, name: &str, more: &[String]) -> Result<()> {
-        let (had, path) = (self.profile(paths, name)?.grants, paths.profile_file(name));
+    /// Adds to a list in a profile's file, and keeps all else in it.
+    pub fn add_to_profile(&self, paths: &Paths, name: &str, key: &str, more: &[String]) -> Result<()> {
+        self.check_profile_exists(paths, name)?;
+        let path = paths.profile_file(name);
         let file = TomlFile::read(&path)?.unwrap_or_default();
         let mut document: DocumentMut = file.text().parse()?;
-        let list = document.entry("grants").or_insert(toml_edit::value(Array::new()));
-        list.as_array_mut()
-            .context("`grants` is no list")?
-            .extend(more.iter().filter(|grant| !had.contains(grant)));
+        let list = document.entry(key).or_insert(toml_edit::value(Array::new()));
+        let list = list.as_array_mut().with_context(|| format!("`{key}` is no list"))?;
+        for item in more {
+            if list.iter().all(|had| had.as_str() != Some(item)) {
+                list.push(item);
+            }
+        }
         toml_file::write(&path, &document, file.text())
     }
 
@@ -247,6 +257,6 @@ fn a_grant_is_added_in_the_files_own_line_endings() {
     let grant = config.containment.grants.keys().next().unwrap();
     let own = "# Mine\r\nmodel = 'opus'\r\n";
     super::replace_file(&file, own.as_bytes()).unwrap();
-    config.add_grants(&paths, "claude", std::slice::from_ref(grant)).unwrap();
+    config.add_to_profile(&paths, "claude", "grants", std::slice::from_ref(grant)).unwrap();
     assert_eq!(std::fs::read_to_string(file).unwrap(), format!("{own}grants = [\"{grant}\"]\r\n"));
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Paths, assets::Folder};
 
@@ -12,8 +12,16 @@ use super::{Paths, assets::Folder};
 pub struct SandboxDefaults {
     pub hidden: Vec<String>,
     pub shown: Vec<String>,
+    pub toolchains: Vec<String>,
+    pub caches: Vec<String>,
+    pub writable: Vec<String>,
     pub mixed: Vec<String>,
     pub scrubbed: Vec<String>,
+    pub git_settings: Vec<String>,
+    pub certificates: Vec<String>,
+    pub followed: Vec<String>,
+    pub moved: BTreeMap<String, String>,
+    pub harmless: Harmless,
     pub files: BTreeMap<String, String>,
     pub guarded: Vec<String>,
     pub unset: Vec<String>,
@@ -23,13 +31,27 @@ pub struct SandboxDefaults {
     pub ungranted: BTreeMap<String, String>,
 }
 
+/// What makes nothing run.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Harmless {
+    pub git: Vec<String>,
+    pub keys: Vec<String>,
+    pub front_matter: Vec<String>,
+    pub files: Vec<String>,
+}
+
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Grant {
     /// Follows "needs".
     pub what: String,
     pub warning: String,
+    #[serde(default)]
     pub paths: Vec<String>,
+    /// A `*` may end each.
+    #[serde(default)]
+    pub devices: Vec<String>,
     pub variables: Vec<String>,
 }
 
@@ -37,18 +59,28 @@ impl SandboxDefaults {
     pub(super) fn load(paths: &Paths) -> Result<Self> {
         let mut all = Self::default();
         for file in Folder::Registry.layers(paths, "sandbox")? {
-            let Self { hidden, shown, mixed, scrubbed, files, guarded, unset, set, grants, ungranted } =
-                file.parse()?;
-            all.hidden.extend(hidden);
-            all.shown.extend(shown);
-            all.mixed.extend(mixed);
-            all.scrubbed.extend(scrubbed);
-            all.files.extend(files);
-            all.guarded.extend(guarded);
-            all.unset.extend(unset);
-            all.set.extend(set);
-            all.grants.extend(grants);
-            all.ungranted.extend(ungranted);
+            let more: Self = file.parse()?;
+            all.hidden.extend(more.hidden);
+            all.shown.extend(more.shown);
+            all.toolchains.extend(more.toolchains);
+            all.caches.extend(more.caches);
+            all.writable.extend(more.writable);
+            all.mixed.extend(more.mixed);
+            all.scrubbed.extend(more.scrubbed);
+            all.git_settings.extend(more.git_settings);
+            all.certificates.extend(more.certificates);
+            all.followed.extend(more.followed);
+            all.moved.extend(more.moved);
+            all.harmless.git.extend(more.harmless.git);
+            all.harmless.keys.extend(more.harmless.keys);
+            all.harmless.front_matter.extend(more.harmless.front_matter);
+            all.harmless.files.extend(more.harmless.files);
+            all.files.extend(more.files);
+            all.guarded.extend(more.guarded);
+            all.unset.extend(more.unset);
+            all.set.extend(more.set);
+            all.grants.extend(more.grants);
+            all.ungranted.extend(more.ungranted);
         }
         Ok(all)
     }
@@ -66,20 +98,34 @@ pub struct AgentHome {
     pub folder: String,
     pub instructions: Option<String>,
     pub settings: Vec<String>,
+    /// Those of the settings that it writes to, which get an overlay.
+    pub layered: Vec<String>,
     pub emptied: Vec<String>,
+    /// Globs for what a sandbox does not show of the folder. All else is there.
+    pub private: Vec<String>,
     /// A file that it rewrites all the time. It lies beside the folder, or in it once that is moved.
     pub state: Option<String>,
     pub logins: Vec<String>,
+    /// The folder that it makes while it refreshes a login, before one beside its own folder that ends in `.lock`.
+    pub refresh_lock: Option<String>,
     pub data: Option<DataHome>,
     /// The variables that it is given from its `.env`.
     pub dotenv: Vec<String>,
-    /// `{slug}` is the session's folder, with a dash for all but letters and digits.
+    /// The real folders that it writes to. `{slug}` is the session's folder, with a dash for all but letters
+    /// and digits. `{workspace}` and `{repository}` are the same for those.
     pub history: Vec<String>,
+    /// Globs for the files that it writes to the session's folder, and that the real one gets too.
+    pub published: Vec<String>,
+    pub index: Option<Index>,
     /// Where it saves its conversations, for importing.
     pub transcripts: Option<String>,
     /// Its settings in a project.
     pub guarded: Vec<String>,
-    /// Files that it must find in those, with the content of their placeholders.
+    /// Folders in those that hold whole checkouts.
+    pub checkouts: Vec<String>,
+    /// What it installs in those whenever it starts.
+    pub regenerated: Vec<String>,
+    /// Files that it must find in those, with their content, for an isolated profile.
     pub needed: BTreeMap<String, String>,
     /// What stands for a file of these, if `{}` or nothing will not do.
     pub blanks: BTreeMap<String, String>,
@@ -91,8 +137,49 @@ pub struct AgentHome {
     pub overrides: BTreeMap<String, String>,
     /// The keys of its settings under which there are commands.
     pub command_keys: Vec<String>,
+    /// The keys of its settings, at any depth, that name a file.
+    pub path_keys: Vec<String>,
+    /// Variables that name a file with which it proves who it is.
+    pub credential_variables: Vec<String>,
+    pub providers: Vec<Provider>,
+    pub keyring: Vec<Keyring>,
     /// A hook by this name can answer a request before Pilothouse does.
     pub answering_hook: Option<String>,
+}
+
+/// How its list of conversations learns of one that was written in a sandbox.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Index {
+    /// A glob. Without such a file, it finds all by itself.
+    pub database: String,
+    pub args: Vec<String>,
+    pub input: Vec<String>,
+    pub done: String,
+}
+
+/// A way to log in whose credential lies outside the agent's folder.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Provider {
+    pub when: Vec<String>,
+    pub variables: Vec<String>,
+    /// The first that exists is shown.
+    pub files: Vec<String>,
+    pub aws_profile: bool,
+}
+
+/// A setting that puts a login in the desktop's keyring, which no sandbox reaches.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Keyring {
+    pub file: String,
+    pub key: Vec<String>,
+    pub equals: Vec<String>,
+    /// Files of its folder, or `$` and a variable, that hold the login after all.
+    #[serde(default)]
+    pub unless: Vec<String>,
+    pub remedy: String,
 }
 
 /// A second folder, in which an agent keeps its login.

@@ -1,7 +1,10 @@
 //! What waits for a person, and the audit log. Each request is decided once, and the decision is
 //! stored before the agent hears it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
@@ -14,37 +17,65 @@ use crate::{
     agent::AskId,
     model::{
         Actor, Answer, Approval, ApprovalId, Decider, Decision, EventBody, Resolution, Session, SessionId,
-        Subject, limits, text,
+        SharedPath, Subject, limits, text,
     },
     protocol::{Topic, Update},
+    sandbox::Held,
     store::Write,
 };
 
-/// An agent's request. Its approval has an id only once it waits.
+/// Who gets the answer.
+#[derive(Clone, PartialEq)]
+pub enum Asker {
+    Agent(AskId),
+    /// The sandbox has set these aside.
+    Review(Vec<Held>),
+    /// An action has failed for want of a mount.
+    Mount,
+}
+
+/// A request. Its approval has an id only once it waits.
 pub struct Asked {
     pub approval: Approval,
     pub origin: Origin,
-    pub ask: AskId,
+    pub asker: Asker,
     /// None for a question or a plan, which no rule answers.
     pub assessed: Option<Assessed>,
 }
 
 pub struct Approvals {
     pending: BTreeMap<ApprovalId, Asked>,
+    /// The mounts that each session's cards have offered.
+    offered: HashMap<SessionId, Vec<SharedPath>>,
     last_id: ApprovalId,
 }
 
 impl Approvals {
     pub fn new(last_id: ApprovalId) -> Self {
-        Self { pending: BTreeMap::new(), last_id }
+        Self { pending: BTreeMap::new(), offered: HashMap::new(), last_id }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Approval> {
         self.pending.values().map(|pending| &pending.approval)
     }
 
-    pub fn any_for(&self, session: SessionId) -> bool {
-        self.iter().any(|approval| approval.session == session)
+    /// The oldest that the session's agent waits for.
+    pub fn blocking(&self, session: SessionId) -> Option<&Approval> {
+        let blocks =
+            |asked: &&Asked| asked.origin.session == session && matches!(asked.asker, Asker::Agent(_));
+        self.pending.values().find(blocks).map(|asked| &asked.approval)
+    }
+
+    pub fn is_waiting(&self, session: SessionId, asker: &Asker) -> bool {
+        self.pending.values().any(|asked| asked.origin.session == session && asked.asker == *asker)
+    }
+
+    pub fn has_offered(&self, session: SessionId, mount: &SharedPath) -> bool {
+        self.offered.get(&session).is_some_and(|all| all.iter().any(|offered| offered.path == mount.path))
+    }
+
+    pub fn forget_offers(&mut self, session: SessionId) {
+        self.offered.remove(&session);
     }
 
     pub fn get(&self, id: ApprovalId) -> Result<&Asked> {
@@ -64,6 +95,9 @@ impl Approvals {
             Actor::Agent,
             EventBody::ApprovalRequested { approval: id, call, kind, summary, reason },
         );
+        for mount in asked.approval.mounts() {
+            self.offered.entry(asked.origin.session).or_default().push(mount.clone());
+        }
         save(&asked.approval, journal);
         self.pending.insert(id, asked);
     }
@@ -102,9 +136,10 @@ impl Approvals {
         Ok(self.pending.remove(&id).expect("it was just looked at"))
     }
 
-    pub fn withdraw(&mut self, session: &Session, ask: &AskId, journal: &mut Journal) {
-        let gone =
-            self.pending.extract_if(.., |_, asked| asked.origin.session == session.id && asked.ask == *ask);
+    pub fn withdraw(&mut self, session: &Session, is_meant: impl Fn(&Asker) -> bool, journal: &mut Journal) {
+        let gone = self
+            .pending
+            .extract_if(.., |_, asked| asked.origin.session == session.id && is_meant(&asked.asker));
         gone.for_each(|(_, asked)| {
             record(asked.approval, asked.origin, None, Decider::Pilothouse, session, journal)
         });

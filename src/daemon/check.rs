@@ -57,7 +57,7 @@ impl Checker {
     }
 
     fn start(&mut self, Check { command, patience }: Check, agent: &Start, out: &mut Output) {
-        let start = Start { command: errand::words(&command), ..agent.clone() };
+        let start = agent.beside(errand::words(&command));
         let call = CallId(format!("check-{}", uuid::Uuid::new_v4()));
         out.event(EventBody::ToolCall { call: call.clone(), action: Action::Check { command } });
         let ((shown, pieces), mut command) = (mpsc::channel(UNSHOWN_PIECES), JoinSet::new());

@@ -73,16 +73,10 @@ impl Hatch {
         ])
     }
 
-    pub fn mount(&self, start: &mut Start) -> Result<()> {
+    pub fn mount(&self, start: &mut Start) {
         if let Some(inside) = &mut start.containment {
-            inside.plan.add(
-                sandbox::OWN_BINARY_INSIDE.as_ref(),
-                MountKind::ReadOnly(sandbox::own_file()?),
-                "reaches its hatch",
-            );
             inside.plan.add(INSIDE.as_ref(), MountKind::ReadOnly(self.path.to_path_buf()), "its hatch");
         }
-        Ok(())
     }
 
     /// With hooks, it returns once the driver's input is closed.

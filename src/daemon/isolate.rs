@@ -79,8 +79,7 @@ impl SetUp {
             async |body| news.send((session, News::Heard(vec![Report::Event { parent: None, body }]))).await;
         tell(EventBody::info(format!("Setting the checkout up: {}", text::one_line(&self.command, 200))))
             .await?;
-        let start =
-            Start { command: errand::words(&self.command), cwd: self.checkout.path.clone(), ..agent.clone() };
+        let start = Start { cwd: self.checkout.path.clone(), ..agent.beside(errand::words(&self.command)) };
         let mut running = std::pin::pin!(errand::run(&start));
         let (code, output) = loop {
             match tokio::time::timeout(GLANCE, &mut running).await {

@@ -6,8 +6,11 @@ use tokio::process::Child;
 
 use super::{
     changes::Site,
+    contained::{Enclosed, Socket},
     hatch::Hatch,
+    history::missing::Saved,
     isolate::{self, SetUp},
+    journal::Reader,
     mcp::Tools,
     memory::{Briefer, Desk, tools::Caller},
     outside::Outside,
@@ -17,18 +20,15 @@ use crate::{
     agent::{self, Driver, Output, Setup},
     config::{Config, DriverKind, Paths, ProfileEntry},
     memory::layers::Told,
-    model::{Environment, EventBody, Problem, Reason, Session},
-    policy::{Classifier, Confinement},
-    profile::{self, Prepared, Profile, Use, Wanted},
+    model::{Environment, EventBody, Problem, Reason, SandboxLevel, Session, SharedPath},
+    policy::{Classifier, Confinement, Layout},
+    profile::{self, Prepared, Profile, SandboxPlan, Use, Wanted},
     protocol::{Purpose, Trust},
-    sandbox::Start,
+    sandbox::{Spec, Start},
     store::{Db, StoredEnvironment},
     term::Terminal,
     workspace::Place,
 };
-
-/// The need of `registry/sandbox.toml` that an isolated checkout meets.
-const GIT_SETTINGS: &str = "git-settings";
 
 /// What the daemon's loop knows about a launch.
 pub struct Launch {
@@ -39,6 +39,7 @@ pub struct Launch {
     pub shell: Option<Arc<Environment>>,
     pub attendance: Option<Attendance>,
     pub memory: Desk,
+    pub reader: Reader,
     /// What the session's budgets leave.
     pub cost_left_usd: Option<f64>,
     /// Not so for another program in the session's sandbox, which gets no hatch.
@@ -71,6 +72,68 @@ pub struct Ready {
     pub hatch: Option<(Hatch, Tools)>,
     pub briefer: Briefer,
     pub attendance: Option<Attendance>,
+    pub enclosed: Option<Enclosed>,
+    pub saved: Option<Saved>,
+}
+
+/// All that a session's sandbox is planned from.
+#[derive(Clone)]
+pub struct Replanner {
+    config: Arc<Config>,
+    paths: Paths,
+    entry: ProfileEntry,
+    profile: Profile,
+    session: Session,
+    place: Place,
+    trusted: Option<Place>,
+    purpose: Use,
+}
+
+impl Replanner {
+    fn wanted(&self) -> Wanted<'_> {
+        let Self { config, paths, entry, profile, session, place, trusted, purpose } = self;
+        let (level, trusted) = (session.sandbox, trusted.as_ref());
+        Wanted {
+            config,
+            paths,
+            entry,
+            profile,
+            place,
+            level,
+            trusted,
+            purpose: *purpose,
+            session: Some(session),
+        }
+    }
+
+    fn confinement(&self, planned: SandboxPlan) -> Confinement {
+        let layout = Layout {
+            plan: planned.spec.plan,
+            scratch: planned.scratch,
+            closed: planned.closed,
+            agents: planned.agents,
+            shared: planned.shared,
+            is_read_only: self.session.sandbox == SandboxLevel::ReadOnly,
+        };
+        let has_ssh_remote = profile::has_ssh_remote(&self.place.workspace);
+        Confinement::new(layout, &self.config.containment, &self.entry.grants, has_ssh_remote)
+    }
+
+    pub fn add(&mut self, paths: Vec<SharedPath>) {
+        paths.into_iter().for_each(|path| self.session.share(path));
+    }
+
+    /// The sandbox that runs with `before`, as it should be now. It reads the disk.
+    pub fn plan(&self, before: &Spec) -> anyhow::Result<(Spec, Confinement)> {
+        let planned = SandboxPlan::new(self.wanted())?;
+        let mut spec =
+            Spec { bwrap: before.bwrap.clone(), control: before.control.clone(), ..planned.spec.clone() };
+        // Such as the hatch and the gate.
+        for mount in before.plan.mounts().iter().filter(|mount| mount.path.starts_with("/run/pilothouse")) {
+            spec.plan.add(&mount.path, mount.kind.clone(), &mount.why);
+        }
+        Ok((spec, self.confinement(planned)))
+    }
 }
 
 /// What the agent's own settings turned out to hold.
@@ -108,6 +171,7 @@ impl Launch {
             memory,
             cost_left_usd,
             is_for_agent,
+            ..
         } = self;
         let (level, spec) = (session.sandbox, entry.spec(session.sandbox));
         let place = Place { cwd: session.cwd.clone(), workspace: session.workspace.clone() };
@@ -196,20 +260,20 @@ impl Launch {
             .map(Into::into)
             .collect();
 
-        let wanted = Wanted {
-            config: &config,
-            paths: &paths,
-            entry: &entry,
-            profile: &profile,
-            place: &place,
-            level,
-            trusted: trusted.as_ref(),
+        let replanner = Replanner {
+            config: config.clone(),
+            paths: paths.clone(),
+            entry: entry.clone(),
+            profile: profile.clone(),
+            session: session.clone(),
+            place: place.clone(),
+            trusted: trusted.clone(),
             purpose: if is_attended { Use::Interactive } else { Use::Supervised },
         };
-        let Prepared { mut start, warnings } =
-            profile::prepare(wanted, args, variables).map_err(failed(Reason::Sandbox))?;
+        let Prepared { mut start, warnings, plan } =
+            profile::prepare(replanner.wanted(), args, variables).map_err(failed(Reason::Sandbox))?;
         warnings.into_iter().for_each(|warning| output.event(EventBody::warning(warning)));
-        hatch.iter().try_for_each(|hatch| hatch.mount(&mut start)).map_err(internal)?;
+        hatch.iter().for_each(|hatch| hatch.mount(&mut start));
         if is_attended {
             panes::on_terminal(&mut start);
         } else {
@@ -218,16 +282,33 @@ impl Launch {
         // If a hook of Codex fails, its call runs.
         let fully_gated =
             spec.is_gated() && answering.is_none() && !(is_attended && spec.driver == DriverKind::Codex);
-        let mut granted = entry.grants.clone();
-        granted.extend(session.isolation.is_some().then(|| GIT_SETTINGS.to_owned()));
-        classifier.confinement = start.containment.as_ref().map(|inside| {
-            Confinement::new(
-                inside.plan.clone(),
-                &config.containment,
-                &granted,
-                profile::has_ssh_remote(&place.workspace),
-            )
+        classifier.confinement = plan.map(|planned| replanner.confinement(planned));
+        let saved = profile.transcripts().map(|real| {
+            let own = start
+                .containment
+                .iter()
+                .flat_map(|inside| &inside.history)
+                .map(|history| history.own.clone());
+            let own = own.filter_map(|folder| Some(folder.join(real.file_name()?)));
+            Saved {
+                folders: [real.clone()].into_iter().chain(own).collect(),
+                has_call_ids: spec.driver == DriverKind::Claude,
+            }
         });
+        let mut enclosed = None;
+        match &mut start.containment {
+            Some(inside) if is_for_agent => {
+                let (socket, held) = (Socket::open(&paths, inside).map_err(internal)?, inside.held.clone());
+                enclosed = Some(Enclosed {
+                    socket,
+                    replanner,
+                    held,
+                    is_supervised: spec.is_gated() && !is_attended,
+                });
+            }
+            Some(inside) => inside.is_guest = true,
+            None => {}
+        }
         let briefer = Briefer {
             desk: memory,
             agent: spec,
@@ -250,6 +331,8 @@ impl Launch {
             hatch: hatch.map(|hatch| (hatch, tools)),
             briefer,
             attendance,
+            enclosed,
+            saved,
         })
     }
 }

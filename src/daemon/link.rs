@@ -20,16 +20,17 @@ use tokio::{
 use super::{
     assess::{self, Assessed},
     check::Checker,
-    contained,
+    contained::{Contained, SandboxNews},
     hatch::HookStreams,
+    history::missing::{self, Missing},
     launch::{self, Facts, Launch, Ready, Remembered},
     mcp::{Server, TeamCall, ToolReply},
     memory::Briefer,
     tracker::{Orders, Tracker},
 };
 use crate::{
-    agent::{AskId, Driver, Order, Output, Report},
-    model::{Answer, EventBody, Problem, Reason, SandboxLevel, SessionId, Subject, limits, text},
+    agent::{AskId, Driver, Message, Order, Output, Report},
+    model::{Answer, EventBody, Problem, Reason, SandboxLevel, Session, SessionId, Subject, limits, text},
     protocol::{self, Line, LineReader},
     sandbox,
 };
@@ -49,6 +50,7 @@ pub enum News {
     Noted(Vec<Report>),
     /// A member calls one of its team's tools.
     Tool(TeamCall, ToolReply),
+    Sandbox(SandboxNews),
     /// No process is left. The problem says why, in case that was not expected.
     Exited(Problem),
 }
@@ -65,7 +67,7 @@ pub async fn run(
     news: NewsSender,
 ) {
     let (session, title) = (launch.session.id, launch.entry.agent.title.clone());
-    let is_read_only = launch.session.sandbox == SandboxLevel::ReadOnly;
+    let (record, reader) = (launch.session.clone(), launch.reader.clone());
     let internal = |error: anyhow::Error| Problem::new(Reason::Daemon, format!("{error:#}"));
     let ended = async {
         let remembered = remembered.map_err(internal)?;
@@ -79,7 +81,11 @@ pub async fn run(
         let (side, terminal) = ready.attendance.take().map(|own| (own.side, own.terminal)).unzip();
         let child = launch::spawn(&ready.start, side)?;
         tracing::info!(%session, keeper = child.id(), "agent started");
-        let status = converse(child, ready, orders, stderr.clone(), session, is_read_only, &news)
+        let missing = missing::find(&record, ready.saved.take(), &reader).await.unwrap_or_else(|error| {
+            tracing::warn!(%session, "cannot compare the conversation with the log: {error:#}");
+            None
+        });
+        let status = converse(child, ready, missing, orders, stderr.clone(), &record, &news)
             .await
             .map_err(internal)?;
         tracing::info!(%session, %status, "agent exited");
@@ -99,14 +105,25 @@ pub async fn run(
 async fn converse(
     mut child: Child,
     Ready {
-        mut driver, mut output, facts, classifier, mut outside, start, site, hatch, mut briefer, ..
+        mut driver,
+        mut output,
+        facts,
+        mut classifier,
+        mut outside,
+        mut start,
+        site,
+        hatch,
+        mut briefer,
+        enclosed,
+        ..
     }: Ready,
+    mut missing: Option<Missing>,
     mut orders: Orders,
     tail: StderrTail,
-    session: SessionId,
-    is_read_only: bool,
+    record: &Session,
     news: &NewsSender,
 ) -> anyhow::Result<ExitStatus> {
+    let (session, is_read_only) = (record.id, record.sandbox == SandboxLevel::ReadOnly);
     let (is_attended, mut serving) = (child.stdin.is_none(), JoinSet::new());
     let (stdin, stdout, hooks) = streams(&mut child);
     if let Some(((hatch, tools), keeper)) = hatch.zip(child.id()) {
@@ -123,6 +140,11 @@ async fn converse(
     news.send((session, News::Started(facts))).await?;
     let mut tracker = Tracker::new(site, session, is_read_only, news.clone());
     let mut checker = Checker::default();
+    let mut contained = match enclosed {
+        Some(enclosed) => Some(Contained::connect(enclosed, &mut child, session, news.clone()).await),
+        None => None,
+    };
+    missing.iter().for_each(|missing| output.event(EventBody::warning(&missing.notice)));
     let mut lines = LineReader::new(stdout, limits::AGENT_LINE);
     let (mut heard, mut ending, mut give_up_at) = (false, false, None);
 
@@ -135,17 +157,21 @@ async fn converse(
         let mut classes = HashMap::new();
         for report in &mut output.reports {
             outside.witness(report);
-            if let Report::Ask { id, subject: Subject::Action(action), .. } = report {
+            if let Report::Ask { id, call, subject: Subject::Action(action) } = report {
                 let mut assessed = assess::assess(action, &classifier).await;
                 assessed.caution = tracker.caution(&assessed.assessment).await;
+                contained
+                    .iter_mut()
+                    .for_each(|inside| inside.note_ask(id, call, &assessed.assessment, &classifier));
                 classes.insert(id.clone(), assessed.assessment.worst().class);
                 news.send((session, News::Assessed(id.clone(), assessed))).await?;
             }
         }
-        output.reports = tracker.follow(std::mem::take(&mut output.reports), &classes, &orders).await;
-        if let Some(inside) = &start.containment {
-            contained::remark(&mut output.reports, &inside.duties).await?;
+        // First, so that no checkpoint has what is set aside.
+        if let Some(inside) = contained.as_mut().filter(|_| !ending) {
+            inside.follow(&mut output.reports, &classifier).await;
         }
+        output.reports = tracker.follow(std::mem::take(&mut output.reports), &classes, &orders).await;
         if heard || !output.reports.is_empty() {
             let wrap = if std::mem::take(&mut heard) { News::Heard } else { News::Noted };
             news.send((session, wrap(std::mem::take(&mut output.reports)))).await?;
@@ -153,7 +179,17 @@ async fn converse(
         tokio::select! {
             biased;
             order = orders.recv(), if !ending => match order {
-                Some(order) => {
+                Some(Order::Mount(paths)) => {
+                    if let Some((inside, spec)) = contained.as_mut().zip(start.containment.as_mut()) {
+                        inside.mount(paths, spec, &mut classifier).await;
+                    }
+                }
+                Some(mut order) => {
+                    if let Order::Prompt(Message { prompt, .. }) = &mut order
+                        && let Some(Missing { record, .. }) = missing.take_if(|_| !prompt.text.starts_with('/'))
+                    {
+                        prompt.text = format!("{record}\n# Your task now\n\n{}", prompt.text).into();
+                    }
                     let briefing = async {
                         let Order::Prompt(message) = &order else { return None };
                         Some(briefer.brief(&message.cue).await)
@@ -162,6 +198,9 @@ async fn converse(
                     briefed.into_iter().for_each(|briefed| Briefer::deliver(briefed, &mut *driver, &mut output));
                     if !marks.is_empty() {
                         news.send((session, News::Noted(marks))).await?;
+                    }
+                    if let Some(inside) = &mut contained {
+                        inside.prepare(&order).await;
                     }
                     match order {
                         // It was stopped during the checkpoint.
@@ -193,6 +232,11 @@ async fn converse(
                     hear(&mut *driver, line, &mut output);
                 }
             }
+            Some(message) = async { Some(contained.as_mut()?.next().await) }, if !ending => {
+                if let Some(inside) = &mut contained {
+                    inside.take(message).await;
+                }
+            }
             Some(reports) = checker.next() => {
                 heard = true;
                 output.reports.extend(reports);
@@ -210,7 +254,10 @@ async fn converse(
     let status = child.wait().await?;
     if let Some(inside) = start.containment.filter(|_| status.signal().is_some()) {
         // The keeper was killed, and could not clean up.
-        spawn_blocking(move || sandbox::sweep(&inside.duties.journal)).await?;
+        spawn_blocking(move || sandbox::sweep(&inside.journal)).await?;
+    }
+    if let Some(inside) = contained {
+        news.send((session, News::Noted(inside.end().await))).await?;
     }
     news.send((session, News::Noted(tracker.end().await))).await?;
     tracker.close().await;

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use tokio::task::spawn_blocking;
 
 use super::{call::Opening, changes::project_git, intake::find, journal::Reader};
 use crate::{
     config::{Config, Paths, ProfileEntry},
-    model::{ApprovalMode, Environment, SandboxLevel},
+    model::{ApprovalMode, Environment, SandboxLevel, SharedPath},
     profile::{self, Profile},
     protocol::{AgentStatus, NewSession, Trust},
     workspace::{Place, checkout},
@@ -57,7 +57,7 @@ pub async fn decide(
 
 /// Chooses the sandbox and the mode. It looks at the disk.
 pub fn settle(
-    wish: NewSession,
+    mut wish: NewSession,
     entry: ProfileEntry,
     place: Place,
     config: &Config,
@@ -67,6 +67,12 @@ pub fn settle(
     let (sandbox, notice) =
         profile::choose_level(wish.sandbox, &entry, config, paths, shell, &place.workspace)?;
     wish.approvals.map(|mode| mode.check(sandbox)).transpose()?;
+    for folder in &mut wish.add_dirs {
+        *folder =
+            profile::check_shared(&SharedPath { path: folder.clone(), write: true }, shell.home(), paths)?
+                .path;
+        ensure!(folder.is_dir(), "{} is not a folder; `session mount` shows a single file", folder.display());
+    }
     // A default gives way where it was meant for a sandbox, and there is none.
     let default = entry
         .settings

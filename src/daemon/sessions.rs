@@ -11,7 +11,10 @@ use jiff::Timestamp;
 
 use super::{call::Opening, journal::Journal};
 use crate::{
-    model::{Environment, Session, SessionId, SessionRef, SessionState, Usage, check_name, name_from_prompt},
+    model::{
+        Environment, Session, SessionId, SessionRef, SessionState, SharedPath, Usage, check_name,
+        name_from_prompt,
+    },
     profile::Profile,
     protocol::{Topic, Update},
     store::Write,
@@ -84,7 +87,11 @@ impl Sessions {
             cwd: place.moved_to(&workspace).cwd,
             workspace,
             isolation,
-            untold: Vec::new(),
+            untold: wish
+                .add_dirs
+                .iter()
+                .map(|path| format!("You can also work in {}.", path.display()))
+                .collect(),
             handover: None,
             team: None,
             chat: None,
@@ -101,6 +108,7 @@ impl Sessions {
             approvals: *approvals,
             rules: Vec::new(),
             sandbox: *sandbox,
+            mounts: wish.add_dirs.iter().map(|path| SharedPath { path: path.clone(), write: true }).collect(),
             fully_gated: entry.agent.is_gated(),
             usage: Usage::default(),
             archived: false,

@@ -5,7 +5,10 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Action, ApprovalId, CallId, Class, Concern, GrantOffer, Need, Pattern, SessionId, TaskId, text};
+use super::{
+    Action, ApprovalId, CallId, Class, Concern, GrantOffer, Need, Pattern, SessionId, SharedPath, TaskId,
+    text,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Approval {
@@ -49,6 +52,10 @@ impl Approval {
         self.sandboxed && self.kind == ApprovalKind::Command
     }
 
+    pub fn mounts(&self) -> impl Iterator<Item = &SharedPath> {
+        self.needs.iter().filter_map(|need| need.mount.as_ref())
+    }
+
     pub fn grants(&self) -> impl Iterator<Item = &GrantOffer> {
         self.needs.iter().filter_map(|need| need.grant.as_ref())
     }
@@ -88,6 +95,7 @@ pub enum ApprovalKind {
     Tool,
     Question,
     Plan,
+    Mount,
 }
 
 impl ApprovalKind {
@@ -102,6 +110,7 @@ impl ApprovalKind {
             Self::Tool => "wants to use",
             Self::Question => "asks",
             Self::Plan => "has a plan",
+            Self::Mount => "needs",
         }
     }
 }
@@ -112,6 +121,8 @@ pub enum Subject {
     Action(Action),
     Questions(Vec<Question>),
     Plan(String),
+    /// An action has failed for want of this.
+    Mount(SharedPath),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -151,6 +162,7 @@ impl Subject {
             Self::Action(Action::Subagent { .. } | Action::Tool { .. }) => ApprovalKind::Tool,
             Self::Questions(_) => ApprovalKind::Question,
             Self::Plan(_) => ApprovalKind::Plan,
+            Self::Mount(_) => ApprovalKind::Mount,
         }
     }
 
@@ -167,6 +179,7 @@ impl Subject {
             Self::Action(action) => action.summary(workspace),
             Self::Questions(all) => all.iter().map(|one| one.question.as_str()).collect::<Vec<_>>().join(" "),
             Self::Plan(plan) => text::one_line(plan, 200),
+            Self::Mount(shared) => shared.describe(),
         }
     }
 }
@@ -184,6 +197,11 @@ pub enum Answer {
     Outside,
     /// The same, and the profile gets the grants that the approval offers.
     Grant,
+    /// The sandbox shows the paths that the approval offers, and then it is allowed.
+    Mount {
+        /// To all sessions of the profile.
+        for_good: bool,
+    },
     /// What came of running it outside. The agent takes it for a refusal, with these words.
     #[serde(skip)]
     Result(String),
@@ -205,7 +223,7 @@ pub enum Resolution {
 impl Answer {
     pub fn resolution(&self) -> Resolution {
         match self {
-            Self::Allow => Resolution::Allowed,
+            Self::Allow | Self::Mount { .. } => Resolution::Allowed,
             Self::Outside | Self::Grant | Self::Result(_) => Resolution::AllowedOutside,
             Self::Deny { .. } => Resolution::Denied,
             Self::Replies(_) => Resolution::Answered,
@@ -215,7 +233,7 @@ impl Answer {
     /// What the person wrote, if anything.
     pub fn words(&self) -> Option<String> {
         match self {
-            Self::Allow | Self::Outside | Self::Grant | Self::Result(_) => None,
+            Self::Allow | Self::Mount { .. } | Self::Outside | Self::Grant | Self::Result(_) => None,
             Self::Deny { message } => message.clone(),
             Self::Replies(replies) => Some(replies.join("; ")),
         }

@@ -56,7 +56,7 @@ pub use memory::{
 pub use problem::{Problem, Reason};
 pub use risk::{ApprovalMode, Class, Concern, Span};
 pub use rule::{Effect, Pattern, Reach, Rule, Scope, Wildcard};
-pub use sandbox::{GrantOffer, MountKind, MountPlan, Need, SandboxLevel, Sight};
+pub use sandbox::{GrantOffer, Mount, MountKind, MountPlan, Need, SandboxLevel, SharedPath, Sight};
 pub use screen::{
     Colour, Copying, Cursor, Look, Palette, Row, Run, Screen, ScreenChange, ScreenStatus, Size, TerminalInput,
 };

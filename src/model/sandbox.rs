@@ -51,10 +51,47 @@ pub struct Mount {
 pub enum MountKind {
     /// Empty, and gone with the sandbox.
     Private,
-    /// Empty, and stays so.
+    /// Empty but for the mounts in it, and stays so.
     Sealed,
+    /// The same, with a link to each folder of the source, for tools to keep their state in.
+    Home(PathBuf),
+    /// A read-only file of our own making.
+    Generated,
     ReadOnly(PathBuf),
     Writable(PathBuf),
+    /// What is written to it stays the session's. Without overlays, it is read-only.
+    Layered(PathBuf),
+    /// The same. Without overlays, it starts empty.
+    Cache(PathBuf),
+    /// A git folder: writable, except for what git would run.
+    Git,
+    Device,
+}
+
+impl MountKind {
+    pub fn source(&self) -> Option<&PathBuf> {
+        match self {
+            Self::Home(source)
+            | Self::ReadOnly(source)
+            | Self::Writable(source)
+            | Self::Layered(source)
+            | Self::Cache(source) => Some(source),
+            Self::Private | Self::Sealed | Self::Generated | Self::Git | Self::Device => None,
+        }
+    }
+}
+
+/// One more path of the user's that a sandbox shows.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SharedPath {
+    pub path: PathBuf,
+    pub write: bool,
+}
+
+impl SharedPath {
+    pub fn describe(&self) -> String {
+        format!("{} ({})", self.path.display(), if self.write { "writable" } else { "read-only" })
+    }
 }
 
 /// How a path of the host appears inside.
@@ -93,19 +130,49 @@ impl MountPlan {
         self.0.iter().rfind(|mount| path.starts_with(&mount.path))
     }
 
+    /// The mounts that `path` lies in, not counting one at that very path.
+    pub fn around<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = &'a Mount> {
+        self.0.iter().filter(move |mount| path != mount.path && path.starts_with(&mount.path))
+    }
+
+    /// The folder that the links of the home lead into, by its path outside.
+    pub fn linked(&self) -> Option<&Path> {
+        self.0
+            .iter()
+            .find_map(|mount| if let MountKind::Home(source) = &mount.kind { Some(&**source) } else { None })
+    }
+
     /// Where what appears at `path` lies outside, if it is mounted from somewhere.
     pub fn source(&self, path: &Path) -> Option<PathBuf> {
         let mount = self.covering(path)?;
-        let (MountKind::ReadOnly(source) | MountKind::Writable(source)) = &mount.kind else { return None };
+        let source = mount.kind.source().or((mount.kind == MountKind::Git).then_some(&mount.path))?;
         Some(source.join(path.strip_prefix(&mount.path).ok()?).components().collect())
     }
 
     pub fn sight(&self, path: &Path) -> Sight {
         let Some(mount) = self.covering(path) else { return Sight::ReadOnly };
         match &mount.kind {
-            MountKind::ReadOnly(_) => Sight::ReadOnly,
+            MountKind::ReadOnly(_) | MountKind::Generated | MountKind::Layered(_) | MountKind::Cache(_) => {
+                Sight::ReadOnly
+            }
             MountKind::Writable(source) if *source == mount.path => Sight::Writable,
-            MountKind::Private | MountKind::Sealed | MountKind::Writable(_) => Sight::Hidden,
+            MountKind::Git | MountKind::Device => Sight::Writable,
+            MountKind::Private | MountKind::Sealed | MountKind::Home(_) | MountKind::Writable(_) => {
+                Sight::Hidden
+            }
+        }
+    }
+
+    /// A folder could be renamed away with what is protected in it, unless it is a mount itself.
+    pub fn pin_folders(&mut self, within: impl Fn(&Mount) -> bool) {
+        for mount in self.0.clone() {
+            let outer = mount.path.parent().and_then(|parent| self.covering(parent));
+            let Some(outer) = outer.filter(|outer| within(outer)).map(|outer| outer.path.clone()) else {
+                continue;
+            };
+            for folder in mount.path.ancestors().skip(1).take_while(|folder| *folder != outer) {
+                self.add(folder, MountKind::Writable(folder.to_owned()), "cannot be renamed");
+            }
         }
     }
 }
@@ -116,6 +183,9 @@ pub struct Need {
     /// A sentence.
     pub text: String,
     pub grant: Option<GrantOffer>,
+    /// Showing this would meet it.
+    #[serde(default)]
+    pub mount: Option<SharedPath>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ApprovalMode, Isolation, Problem, Reason, Rule, SandboxLevel, SessionId, TeamId, Usage, chat::ChatThread,
-    limits, text,
+    ApprovalMode, Isolation, Problem, Reason, Rule, SandboxLevel, SessionId, SharedPath, TeamId, Usage,
+    chat::ChatThread, limits, text,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -50,6 +50,9 @@ pub struct Session {
     /// Those of this session alone, which end with it.
     pub rules: Vec<Rule>,
     pub sandbox: SandboxLevel,
+    /// What its sandbox shows beside the usual.
+    #[serde(default)]
+    pub mounts: Vec<SharedPath>,
     /// False if its agent is not known to ask, or a hook can answer a request in the operator's place.
     #[serde(default = "yes")]
     pub fully_gated: bool,
@@ -74,6 +77,19 @@ impl Session {
     /// The user's folder, to which rules and trust belong.
     pub fn project(&self) -> &Path {
         self.isolation.as_ref().map_or(&self.workspace, |isolation| &isolation.project)
+    }
+
+    /// Names its folders. An id alone would not do, since ids begin again in a new database.
+    pub fn folder_name(&self) -> String {
+        format!("{}-{}", self.id, self.created_at.as_second())
+    }
+
+    /// What was shown for writing stays so.
+    pub fn share(&mut self, shared: SharedPath) {
+        match self.mounts.iter_mut().find(|known| known.path == shared.path) {
+            Some(known) => known.write |= shared.write,
+            None => self.mounts.push(shared),
+        }
     }
 
     pub fn listens_to(&self, thread: &ChatThread) -> bool {

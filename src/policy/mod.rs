@@ -25,7 +25,7 @@ use std::{
 
 use anyhow::Result;
 pub use finding::{Assessment, Finding};
-pub use needs::Confinement;
+pub use needs::{Confinement, Layout, Remedy};
 pub use verdict::{Standing, Verdict, decide};
 
 use crate::{
@@ -44,6 +44,7 @@ pub struct Ground {
     pub own_folders: Vec<PathBuf>,
 }
 
+#[derive(Clone)]
 pub struct Classifier {
     knowledge: Arc<Knowledge>,
     pub ground: Ground,

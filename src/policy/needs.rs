@@ -1,36 +1,70 @@
 //! Tells what an action wants that its sandbox keeps from it.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
 
 use super::{
-    Assessment, Classifier, Finding,
+    Assessment, Classifier, Finding, disk,
     finding::Target,
     places::{Zone, is_stream},
 };
 use crate::{
-    config::{knowledge::Entry, sandbox::SandboxDefaults},
-    model::{Class, GrantOffer, MountPlan, Need, Sight},
+    config::{expand_home, knowledge::Entry, sandbox::SandboxDefaults},
+    model::{
+        Action, Class, GrantOffer, MountKind, MountPlan, Need, SharedPath, Sight, ToolResult, ToolStatus,
+    },
 };
 
 /// As many as a card has room for.
 const MOST_NEEDS: usize = 3;
+/// What programs say of a path that is not there, and of one that takes no writes.
+const NOT_FOUND: [&str; 7] =
+    ["no such file", "enoent", "not found", "not exist", "cannot find", "can't open", "nonexistent"];
+const NOT_WRITABLE: [&str; 4] = ["read-only file system", "erofs", "permission denied", "eacces"];
+/// Of one output, so many lines that say such a thing are looked at.
+const MOST_COMPLAINTS: usize = 20;
 
+/// What a sandbox shows.
+#[derive(Clone)]
+pub struct Layout {
+    pub plan: MountPlan,
+    /// Where a write stays the session's own, and nobody would expect otherwise.
+    pub scratch: Vec<PathBuf>,
+    /// What is never shown whole.
+    pub closed: Vec<PathBuf>,
+    /// The folders of agents, which hold the conversations of all projects.
+    pub agents: Vec<PathBuf>,
+    /// What the user has shown to the session.
+    pub shared: Vec<PathBuf>,
+    pub is_read_only: bool,
+}
+
+/// For an action that has failed.
+#[derive(Debug, PartialEq)]
+pub enum Remedy {
+    Show(SharedPath),
+    /// A folder of this name in the sandbox's home.
+    Provide(OsString),
+}
+
+#[derive(Clone)]
 pub struct Confinement {
-    plan: MountPlan,
+    pub(super) layout: Layout,
     /// By the names that `registry/commands` uses.
     lacking: BTreeMap<String, Need>,
     has_ssh_remote: bool,
 }
 
 impl Confinement {
-    pub fn new(
-        plan: MountPlan,
-        defaults: &SandboxDefaults,
-        granted: &[String],
-        has_ssh_remote: bool,
-    ) -> Self {
-        let need =
-            |what, grant| Need { text: format!("needs {what}, which the sandbox keeps from it"), grant };
+    pub fn new(layout: Layout, defaults: &SandboxDefaults, granted: &[String], has_ssh_remote: bool) -> Self {
+        let need = |what, grant| Need {
+            text: format!("needs {what}, which the sandbox keeps from it"),
+            grant,
+            mount: None,
+        };
         let grants =
             defaults.grants.iter().filter(|(name, _)| !granted.contains(name)).map(|(name, grant)| {
                 (
@@ -46,7 +80,7 @@ impl Confinement {
             .iter()
             .filter(|(name, _)| !granted.contains(name))
             .map(|(name, what)| (name.clone(), need(what, None)));
-        Self { plan, lacking: grants.chain(others).collect(), has_ssh_remote }
+        Self { layout, lacking: grants.chain(others).collect(), has_ssh_remote }
     }
 }
 
@@ -83,15 +117,141 @@ impl Classifier {
             Target::Edit(path) | Target::Delete(path) => (path, true),
             Target::Web(_) | Target::Mcp(_) | Target::Tool(_) => return None,
         };
-        let plan = &self.confinement.as_ref()?.plan;
+        let Layout { plan, scratch, .. } = &self.confinement.as_ref()?.layout;
         let how = match plan.sight(path) {
-            // The profile's home has its own, such as the copy of a login.
-            _ if !writes && plan.source(path).is_some_and(|source| source.exists()) => return None,
+            _ if !writes && self.is_there(path) => return None,
             _ if self.zone(path) == Zone::Scratch || is_stream(path) => return None,
+            _ if writes && scratch.iter().any(|folder| path.starts_with(folder)) => return None,
             Sight::Hidden => "hides",
             Sight::ReadOnly if writes => "keeps read-only",
             Sight::ReadOnly | Sight::Writable => return None,
         };
-        Some(Need { text: format!("needs {}, which the sandbox {how}", self.short(path)), grant: None })
+        let text = format!("needs {}, which the sandbox {how}", self.short(path));
+        Some(Need { text, grant: None, mount: self.mount_for(path, writes) })
     }
+
+    /// Whether the session has something of its own there, such as the copy of a login.
+    fn is_there(&self, path: &Path) -> bool {
+        self.confinement
+            .as_ref()
+            .and_then(|inside| inside.layout.plan.source(path))
+            .is_some_and(|source| source.exists())
+    }
+
+    /// What would have to be shown for `path` to be read or written. Of a glob or a new file, that is its folder.
+    fn mount_for(&self, path: &Path, write: bool) -> Option<SharedPath> {
+        let Layout { plan, closed, is_read_only, .. } = &self.confinement.as_ref()?.layout;
+        let is_pattern = path.to_string_lossy().contains(['*', '?', '[']);
+        let reach = if write || is_pattern { usize::MAX } else { 1 };
+        let path = path.ancestors().take(reach).find(|part| part.exists())?;
+        // A file that is mounted by itself can be neither replaced nor removed.
+        let folder = path
+            .parent()
+            .filter(|folder| write && path.is_file() && !closed.iter().any(|one| one.starts_with(folder)));
+        let path = folder.unwrap_or(path);
+        let is_barred = closed.iter().any(|closed| closed.starts_with(path))
+            || self.ground.own_folders.iter().any(|own| path.starts_with(own))
+            || path.starts_with(&self.ground.workspace)
+            || ["/proc", "/sys", "/dev", "/run"].iter().any(|system| path.starts_with(system))
+            || write && (*is_read_only || plan.covering(path).is_none() && !is_writable_outside(path));
+        (!is_barred).then(|| SharedPath { path: path.to_owned(), write })
+    }
+
+    /// The paths outside at which its writes would land in the session's own folders, though they were
+    /// meant for the user's.
+    pub fn misdirected(&self, assessment: &Assessment) -> Vec<PathBuf> {
+        let Some(Confinement { layout: Layout { plan, scratch, .. }, .. }) = &self.confinement else {
+            return Vec::new();
+        };
+        let is_misdirected = |path: &&PathBuf| {
+            plan.sight(path) == Sight::Hidden && !scratch.iter().any(|folder| path.starts_with(folder))
+        };
+        assessment.written().filter(is_misdirected).filter_map(|path| plan.source(path)).collect()
+    }
+
+    /// What would let an action through that has failed on a path. An agent can print what it likes, so no
+    /// secret is ever offered.
+    pub fn remedies(&self, action: &Action, result: &ToolResult) -> Vec<Remedy> {
+        let Some(Confinement { layout, .. }) = &self.confinement else { return Vec::new() };
+        let has_failed = result.status == ToolStatus::Failed;
+        let (paths, command) = match action {
+            Action::Read { path, .. } if has_failed => (vec![(path.clone(), false)], ""),
+            Action::Edit { files } if has_failed => {
+                (files.iter().map(|file| (file.path.clone(), true)).collect(), "")
+            }
+            Action::Command { command, .. } => (complaints(&result.output), command.as_str()),
+            _ => return Vec::new(),
+        };
+        let mut remedies = Vec::new();
+        for (written, write) in paths {
+            let path = self.ground.cwd.join(expand_home(&written, self.ground.home.as_deref()));
+            let Some(path) = disk::resolve(&path, &self.ground.workspace) else { continue };
+            let is_kept_from_it = match layout.plan.sight(&path) {
+                Sight::Hidden => write || !self.is_there(&path),
+                Sight::ReadOnly => write,
+                Sight::Writable => false,
+            };
+            let is_private = |part: &Path| {
+                self.is_secret(&self.short(part)) || layout.agents.iter().any(|one| part.starts_with(one))
+            };
+            if !is_kept_from_it || is_private(&path) {
+                continue;
+            }
+            let provided = write.then(|| self.new_tool_folder(&path, command)).flatten().map(Remedy::Provide);
+            let shown =
+                || self.mount_for(&path, write).filter(|mount| !is_private(&mount.path)).map(Remedy::Show);
+            remedies.extend(provided.or_else(shown).filter(|remedy| !remedies.contains(remedy)));
+        }
+        remedies.truncate(MOST_NEEDS);
+        remedies
+    }
+
+    /// The folder at the top of the home that a program has tried to make for itself.
+    fn new_tool_folder(&self, path: &Path, command: &str) -> Option<OsString> {
+        let home = self
+            .confinement
+            .as_ref()?
+            .layout
+            .plan
+            .covering(path)
+            .filter(|one| matches!(one.kind, MountKind::Home(_)))?;
+        let name = path.strip_prefix(&home.path).ok()?.iter().next()?.to_str()?;
+        let top = home.path.join(name);
+        let is_file = top == path
+            && (name.rfind('.') != Some(0)
+                || ["rc", "history", "hst", "hsts"].iter().any(|end| name.ends_with(end)));
+        (name.starts_with('.')
+            && !is_file
+            && !command.contains(name)
+            && !top.exists()
+            && !self.is_there(&top))
+        .then(|| name.into())
+    }
+}
+
+fn is_writable_outside(path: &Path) -> bool {
+    nix::unistd::access(path, nix::unistd::AccessFlags::W_OK).is_ok()
+}
+
+/// The paths that an output complains of, each with whether it was to be written.
+fn complaints(output: &str) -> Vec<(PathBuf, bool)> {
+    let complaint = |line: &str| {
+        let lower = line.to_ascii_lowercase();
+        let says = |signs: &[&str]| signs.iter().any(|sign| lower.contains(sign));
+        let is_making = says(&["cannot create", "cannot move", "cannot touch", "mkdir"]);
+        (says(&NOT_WRITABLE) || says(&NOT_FOUND)).then(|| says(&NOT_WRITABLE) || is_making)
+    };
+    let mut found = Vec::new();
+    for (line, write) in
+        output.lines().filter_map(|line| Some((line, complaint(line)?))).take(MOST_COMPLAINTS)
+    {
+        // A path with a space is quoted, or stands between colons.
+        let parts = line.split(['\'', '"', '`', '‘', '’', ':']).map(str::trim);
+        let words = parts.flat_map(|part| [part].into_iter().chain(part.split([' ', ',', '(', ')'])));
+        let paths = words.filter(|word| ["/", "~/", "../"].iter().any(|start| word.starts_with(start)));
+        // The first word names the program that complains.
+        let paths = paths.filter(|word| !line.starts_with(&format!("{word}:")) || !write);
+        found.extend(paths.map(|path| (PathBuf::from(path), write)));
+    }
+    found
 }

@@ -56,7 +56,7 @@ pub enum Zone {
     Workspace,
     /// A sandbox's private /tmp, or the place where an agent keeps its notes.
     Scratch,
-    /// Installed programs and libraries.
+    /// Installed programs and libraries, and what the user has shown to the session.
     Readable,
     Outside,
 }
@@ -97,7 +97,14 @@ impl Classifier {
             Zone::Workspace
         } else if self.ground.sandboxed && real.starts_with("/tmp") || holds(ListName::AgentNotes) {
             Zone::Scratch
-        } else if holds(ListName::Readable) || holds(ListName::Toolchains) {
+        } else if holds(ListName::Readable)
+            || holds(ListName::Toolchains)
+            || self
+                .confinement
+                .iter()
+                .flat_map(|inside| &inside.layout.shared)
+                .any(|shared| real.starts_with(shared))
+        {
             Zone::Readable
         } else {
             Zone::Outside

@@ -22,6 +22,8 @@ static SECRETS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         r#"https?://([^/\s"'@]+@)"#.to_owned(),
         r#"[?&]key=([^\s"'&\\]+)"#.to_owned(),
         r"\bBearer ([\w.~+/=-]{8,})".to_owned(),
+        r"<servers>((?s:.)*?)</servers>".to_owned(),
+        format!(r"<[\w.-]*(?:{NAME}|passphrase)>([^<]+)<"),
         r"(?-i)\b((?:sk-|gh[pousr]_|github_pat_|glpat-|xox[abp]-|AKIA)[\w-]{12,})".to_owned(),
     ];
     patterns.iter().map(|pattern| compile(pattern)).collect()

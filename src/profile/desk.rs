@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc};
 use anyhow::Result;
 
 use super::{
-    Enclosure, Profile, Use, Wanted, choose_level, launches,
+    Profile, SandboxPlan, Use, Wanted, choose_level, launches,
     resources::{Outfit, Record},
     trusted_place, ungated_notice,
 };
@@ -119,14 +119,15 @@ impl Desk {
                     level,
                     trusted: trusted.as_ref(),
                     purpose: Use::Supervised,
+                    session: None,
                 };
-                level.contains().then(|| Enclosure::survey(wanted)).transpose()
+                level.contains().then(|| SandboxPlan::new(wanted)).transpose()
             });
         match surveyed {
             Ok(None) => {}
-            Ok(Some(enclosure)) => {
-                details.mounts = enclosure.plan;
-                details.warnings.extend(enclosure.warnings);
+            Ok(Some(planned)) => {
+                details.mounts = planned.spec.plan;
+                details.warnings.extend(planned.warnings);
             }
             Err(error) => details.warnings.push(format!("It cannot start here: {error:#}.")),
         }

@@ -3,7 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::{Profile, parse_settings, read_settings};
-use crate::{config::AgentSpec, model::Environment, store::StoredEnvironment, workspace::Place};
+use crate::{
+    config::{AgentSpec, sandbox::Provider},
+    model::Environment,
+    store::StoredEnvironment,
+    workspace::Place,
+};
 
 impl Profile {
     /// The part of the shell's environment that the registry's allow-list names.
@@ -21,7 +26,37 @@ impl Profile {
             .collect();
         // Any quoted word could be one, so only those are kept that are spelt like a variable or are one.
         let plausible = |name: &&str| !name.contains(char::is_lowercase) || self.shell.0.contains_key(*name);
-        settings.iter().flat_map(|text| referred_names(text)).filter(plausible).map(str::to_owned).collect()
+        let named =
+            settings.iter().flat_map(|text| referred_names(text)).filter(plausible).map(str::to_owned);
+        let provider = self.provider(&self.effective(trusted));
+        named.chain(provider.into_iter().flat_map(|provider| provider.variables.clone())).collect()
+    }
+
+    /// The shell's variables, with those that the profile sets or bars.
+    pub fn given(&self) -> Environment {
+        let shell = self.shell.0.clone().into_iter().filter(|(name, _)| !self.spec.bars(name));
+        Environment(shell.chain(self.spec.set_env.clone()).collect())
+    }
+
+    /// The same, with those that the agent's own settings add.
+    pub fn effective(&self, trusted: Option<&Place>) -> Environment {
+        let mut all = self.given();
+        all.0.extend(self.dotenv().unwrap_or_default());
+        let own = self.own_file("settings.json").into_iter().chain(self.project_settings(trusted));
+        for settings in own.filter_map(|file| parse_settings(&file)) {
+            let set = settings["env"].as_object().into_iter().flatten();
+            all.0.extend(set.map(|(name, value)| {
+                (name.clone(), value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+            }));
+        }
+        all
+    }
+
+    /// The way to log in that these variables choose, if it needs more than the agent's folder.
+    pub fn provider(&self, variables: &Environment) -> Option<&Provider> {
+        let is_on =
+            |name: &String| variables.get(name).is_some_and(|value| !["", "0", "false"].contains(&value));
+        self.spec.home.as_ref()?.providers.iter().find(|provider| provider.when.iter().all(is_on))
     }
 
     /// All that the agent gets: the allow-list, the `referred` ones, and those that the registry sets.

@@ -69,8 +69,9 @@ pub fn interface(
         level,
         trusted: trusted.as_ref(),
         purpose: Use::Interactive,
+        session: None,
     };
-    let Prepared { start, warnings } = prepare(wanted, args, variables)?;
+    let Prepared { start, warnings, .. } = prepare(wanted, args, variables)?;
     let passing = (entry.is_implicit() && level.contains() && profile.spec.home.is_some()).then(|| {
         "changes to your settings last only for this launch; with `--sandbox off` they stay".to_owned()
     });

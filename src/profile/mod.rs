@@ -2,7 +2,6 @@
 
 mod bundle;
 mod desk;
-mod enclosure;
 mod environment;
 mod gate;
 mod interface;
@@ -11,9 +10,11 @@ mod lifecycle;
 mod native;
 mod own_memory;
 mod own_rules;
+mod plan;
 mod resources;
 mod start;
 mod transfer;
+mod upgrade;
 
 use std::{
     path::{Path, PathBuf},
@@ -22,12 +23,12 @@ use std::{
 
 use anyhow::{Result, anyhow};
 pub use desk::Desk;
-pub use enclosure::{Enclosure, Use, Wanted, has_ssh_remote, journal, shared_folder};
 pub use environment::restore;
 pub use gate::{check_untrusted, install_gate};
 pub use interface::{Interface, interface};
 pub use launches::LaunchLog;
 pub use own_memory::{OwnFile, own_memory};
+pub use plan::{SandboxPlan, Use, Wanted, check_shared, find_thread, has_ssh_remote, journal, shared_folder};
 use serde_json::Value;
 pub use start::{Prepared, choose_level, prepare, trusted_place};
 
@@ -39,6 +40,7 @@ use crate::{
     workspace::{self, Place},
 };
 
+#[derive(Clone)]
 pub struct Profile {
     pub spec: Arc<AgentSpec>,
     /// The whole environment of the shell that asked. Only a part of it reaches the agent.
@@ -138,7 +140,9 @@ impl Profile {
     }
 
     fn agent_folder(&self) -> Option<PathBuf> {
-        self.moved_folder().or_else(|| Some(self.shell.home()?.join(&self.spec.home.as_ref()?.folder)))
+        let usual = &self.spec.home.as_ref()?.folder;
+        let in_config = || self.expand(&format!("$XDG_CONFIG_HOME/{}", usual.strip_prefix(".config/")?));
+        self.moved_folder().or_else(in_config).or_else(|| Some(self.shell.home()?.join(usual)))
     }
 
     /// Where a file of the agent's folder lies.

@@ -4,19 +4,20 @@ use std::{ffi::OsString, path::Path};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Enclosure, Wanted, enclosure::check_workspace};
+use super::{SandboxPlan, Wanted, plan::check_workspace, upgrade};
 use crate::{
     agent::generic,
     config::{AgentSpec, Config, DriverKind, Paths, ProfileEntry, replace_file},
-    model::{Environment, SandboxLevel},
+    model::{Environment, SandboxLevel, text},
     protocol::Trust,
-    sandbox::{self, Containment, Start},
+    sandbox::{self, Start},
     workspace::Place,
 };
 
 pub struct Prepared {
     pub start: Start,
     pub warnings: Vec<String>,
+    pub plan: Option<SandboxPlan>,
 }
 
 /// The level of a new session, and if that is none for want of a sandbox, why. A level that was
@@ -54,9 +55,17 @@ pub fn choose_level(
 /// `variables` are those that the agent would get with no sandbox.
 pub fn prepare(wanted: Wanted, args: Vec<OsString>, mut variables: Environment) -> Result<Prepared> {
     let Wanted { entry, profile, place, level, .. } = wanted;
-    let (mut program, mut containment, mut warnings) = (profile.program()?, None, Vec::new());
+    let (mut program, mut plan, mut warnings) = (profile.program()?, None, Vec::new());
     if level.contains() {
-        let bwrap = sandbox::find_bwrap(&profile.shell, &place.workspace)?;
+        match upgrade::rejoin(entry, profile, &wanted.home_name()) {
+            Ok(0) => {}
+            Ok(count) => warnings.push(format!(
+                "An earlier version had saved {} in two parts, which are joined again.",
+                text::plural(count, "conversation")
+            )),
+            Err(error) => warnings
+                .push(format!("Some history of an earlier version could not be taken over: {error:#}.")),
+        }
         let needed =
             profile.spec.home.iter().flat_map(|home| &home.needed).filter(|_| entry.settings.isolate_project);
         for (name, content) in needed {
@@ -66,14 +75,15 @@ pub fn prepare(wanted: Wanted, args: Vec<OsString>, mut variables: Environment) 
                 .filter(|path| !path.exists())
                 .try_for_each(|path| replace_file(&path, content.as_bytes()))?;
         }
-        let enclosure = Enclosure::survey(wanted)?;
-        enclosure.furnish().with_context(|| format!("preparing {}", entry.folder.display()))?;
-        enclosure.adjust(&mut variables);
+        let mut planned = SandboxPlan::new(wanted)?;
+        planned.spec.bwrap = sandbox::find_bwrap(&profile.shell, &place.workspace)?;
+        planned.prepare().with_context(|| format!("preparing {}", entry.folder.display()))?;
+        planned.adjust(&mut variables);
         if program == Path::new(sandbox::OWN_BINARY) {
             program = sandbox::OWN_BINARY_INSIDE.into();
         }
-        warnings = enclosure.warnings;
-        containment = Some(Containment { bwrap, plan: enclosure.plan, duties: enclosure.duties });
+        warnings.append(&mut planned.warnings);
+        plan = Some(planned);
     } else if !entry.is_implicit() {
         [entry.home(), entry.agent_folder()].iter().try_for_each(std::fs::create_dir_all)?;
     }
@@ -89,7 +99,8 @@ pub fn prepare(wanted: Wanted, args: Vec<OsString>, mut variables: Environment) 
         _ => std::iter::once(program.into()).chain(args).collect(),
     };
 
-    Ok(Prepared { start: Start { command, cwd: place.cwd.clone(), variables, containment }, warnings })
+    let containment = plan.as_ref().map(|plan| plan.spec.clone());
+    Ok(Prepared { start: Start { command, cwd: place.cwd.clone(), variables, containment }, warnings, plan })
 }
 
 /// Where the project settings lie that a profile's agent loads in `place`; none if it is not

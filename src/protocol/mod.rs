@@ -43,7 +43,9 @@ pub use profile::{
     Application, Editable, Inquiry, LaunchRecord, Part, ProfileChange, ProfileDetails, ProfileList,
     ProfileLook, ProfileOp, ProfileRequest, ProfileSummary, ResourceKind, ResourceRow, Tab,
 };
-pub use reply::{AgentStatus, Folder, Page, Reply, Submitted, Transcript, Trust, Update};
+pub use reply::{
+    AgentStatus, Folder, Page, Reply, Submitted, TemporaryFile, TemporaryFiles, Transcript, Trust, Update,
+};
 pub use request::{
     Completion, CompletionKind, ImageFile, Listing, Movement, NewSession, Request, SessionOp, Submission,
     Target, TaskOp, Topic,

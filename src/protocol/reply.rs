@@ -39,6 +39,7 @@ pub enum Reply {
     Arranged(Box<Arranged>),
     /// A hand-over, or what was captured or copied from a terminal, if anything.
     Text(Option<String>),
+    TemporaryFiles(TemporaryFiles),
     TeamStarted(Box<StartedTeam>),
     Team(Box<Team>),
     Teams(Vec<Team>),
@@ -218,4 +219,21 @@ impl Update {
             _ => Vec::new(),
         }
     }
+}
+
+/// What a session has in its `/tmp`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TemporaryFiles {
+    /// Where that lies outside.
+    pub folder: std::path::PathBuf,
+    pub files: Vec<TemporaryFile>,
+    /// How many older ones are left out.
+    pub more: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TemporaryFile {
+    pub name: String,
+    pub bytes: u64,
+    pub modified: jiff::Timestamp,
 }

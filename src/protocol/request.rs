@@ -11,7 +11,7 @@ use super::{
 };
 use crate::model::{
     Allowance, Answer, ApprovalId, ApprovalMode, Environment, Pattern, Priority, Reach, SandboxLevel, Seq,
-    Sequel, SessionId, SessionRef, TaskId, Terms,
+    Sequel, SessionId, SessionRef, SharedPath, TaskId, Terms,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
@@ -177,9 +177,13 @@ impl Request {
 
     pub fn changes_state(&self) -> bool {
         match self {
-            Self::Session(_, op) => {
-                !matches!(op, SessionOp::Show | SessionOp::SaveDraft(_) | SessionOp::ShowHandover)
-            }
+            Self::Session(_, op) => !matches!(
+                op,
+                SessionOp::Show
+                    | SessionOp::SaveDraft(_)
+                    | SessionOp::ShowHandover
+                    | SessionOp::ListTemporaryFiles
+            ),
             Self::Task(_, op) => *op != TaskOp::Show,
             Self::Policy(op) => {
                 matches!(op, PolicyOp::Add(_) | PolicyOp::Remove { .. } | PolicyOp::Import { save: true, .. })
@@ -260,6 +264,9 @@ pub struct NewSession {
     pub sandbox: Option<SandboxLevel>,
     /// It works in a checkout of its own.
     pub isolate: bool,
+    /// More folders that its sandbox shows, for writing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub add_dirs: Vec<PathBuf>,
     /// The operator's answer to whether the workspace is trusted, if one was given just now.
     pub trust: Option<bool>,
     #[serde(flatten)]
@@ -278,6 +285,9 @@ pub enum SessionOp {
     SetModel(Option<String>),
     SetPlanMode(bool),
     SetApprovals(ApprovalMode),
+    Mount(SharedPath),
+    Unmount(PathBuf),
+    ListTemporaryFiles,
     SaveDraft(String),
     /// Queues a task that asks its agent for a summary. The reply is `Submitted`, or if a session that is to be
     /// closed has nothing to sum up, `Done`.

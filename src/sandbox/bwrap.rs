@@ -1,15 +1,28 @@
-//! bubblewrap: whether it works here, and its arguments for a plan. Only flags of version 0.6.1 are used.
+//! bubblewrap: whether it works here, and starting it. Only flags of version 0.6.1 are used.
 
 use std::{
     ffi::OsString,
+    fs::File,
+    io::{self, PipeWriter, Read, Write},
+    os::{
+        fd::{AsRawFd, RawFd},
+        unix::process::CommandExt,
+    },
     path::{Path, PathBuf},
-    process::{Command, Stdio},
+    process::{Child, Command, Stdio},
     sync::{Mutex, PoisonError},
 };
 
 use anyhow::{Context, Result, bail};
+use nix::{
+    fcntl::{FcntlArg, FdFlag, fcntl},
+    sys::signal::{Signal, killpg},
+    unistd::Pid,
+};
+use serde::Deserialize;
 
-use crate::model::{Environment, MountKind, MountPlan, text};
+use super::{ENTER, OWN_BINARY_INSIDE};
+use crate::model::{Environment, text};
 
 /// The network stays shared. Root would keep its capabilities unless they were dropped.
 const BASE: [&str; 12] = [
@@ -80,18 +93,75 @@ fn probe(bwrap: &Path) -> Result<()> {
     )
 }
 
-pub fn arguments(plan: &MountPlan, cwd: &Path) -> Vec<OsString> {
-    let mut arguments: Vec<OsString> = BASE.map(Into::into).into();
-    for mount in plan.mounts() {
-        let path = mount.path.as_os_str();
-        let words: &[&std::ffi::OsStr] = match &mount.kind {
-            MountKind::Private => &["--tmpfs".as_ref(), path],
-            MountKind::Sealed => &["--tmpfs".as_ref(), path, "--remount-ro".as_ref(), path],
-            MountKind::ReadOnly(source) => &["--ro-bind".as_ref(), source.as_os_str(), path],
-            MountKind::Writable(source) => &["--bind".as_ref(), source.as_os_str(), path],
-        };
-        arguments.extend(words.iter().map(Into::into));
+/// The start of a command line that runs a program with no network, and with nothing writable but `folder`.
+pub fn offline(bwrap: &Path, folder: &Path) -> Vec<PathBuf> {
+    let words = BASE.into_iter().chain(["--unshare-net", "--bind"]).map(Path::new);
+    [bwrap].into_iter().chain(words).chain([folder, folder, "--".as_ref()]).map(Path::to_owned).collect()
+}
+
+/// A sandbox that bwrap has built, and whose command waits until more has been mounted.
+pub(super) struct Paused {
+    bwrap: Child,
+    /// None if bwrap has failed, which it has said on stderr.
+    pub init: Option<Pid>,
+    go: PipeWriter,
+}
+
+impl Paused {
+    /// The command gets the variables of `loader` beside ours, and works in our folder.
+    pub fn start(
+        bwrap: &Path,
+        mounts: Vec<OsString>,
+        loader: &[(String, String)],
+        command: &[OsString],
+    ) -> Result<Self> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "kebab-case")]
+        struct Info {
+            child_pid: i32,
+        }
+        let ((info, to_info), (mut ready, to_ready), (from_go, go)) = (io::pipe()?, io::pipe()?, io::pipe()?);
+        fcntl(&to_info, FcntlArg::F_SETFD(FdFlag::empty()))?;
+        fcntl(&to_ready, FcntlArg::F_SETFD(FdFlag::empty()))?;
+        fcntl(&from_go, FcntlArg::F_SETFD(FdFlag::empty()))?;
+        let mut start = super::keeper::child(bwrap.as_ref());
+        start.args(BASE).args(mounts).args(["--chdir", "/", "--info-fd", &to_info.as_raw_fd().to_string()]);
+        start.args(loader.iter().flat_map(|(name, value)| ["--setenv", name, value]));
+        start.args(["--", OWN_BINARY_INSIDE, ENTER]);
+        start.args([to_ready.as_raw_fd(), from_go.as_raw_fd()].map(|descriptor| descriptor.to_string()));
+        start.arg(std::env::current_dir()?).args(command);
+        let bwrap = start.spawn().with_context(|| format!("starting {}", bwrap.display()))?;
+        drop((to_info, to_ready, from_go));
+        let is_ready = ready.read_exact(&mut [0]).is_ok();
+        let info = is_ready
+            .then(|| Info::deserialize(&mut serde_json::Deserializer::from_reader(io::BufReader::new(info))));
+        Ok(Self { bwrap, init: info.transpose()?.map(|info| Pid::from_raw(info.child_pid)), go })
     }
-    arguments.extend(["--chdir".into(), cwd.into()]);
-    arguments
+
+    pub fn release(mut self) -> Result<Pid> {
+        self.go.write_all(&[0]).ok();
+        Ok(Pid::from_raw(self.bwrap.id().try_into()?))
+    }
+
+    pub fn cancel(mut self) -> Result<()> {
+        killpg(Pid::from_raw(self.bwrap.id().try_into()?), Signal::SIGKILL)?;
+        Ok(self.bwrap.wait().map(drop)?)
+    }
+}
+
+/// The first thing to run inside: says so on `ready`, waits for `go`, and becomes the command.
+pub fn enter(
+    ready: RawFd,
+    go: RawFd,
+    cwd: &Path,
+    program: &OsString,
+    args: &[OsString],
+) -> Result<std::convert::Infallible> {
+    let name = |descriptor| format!("/proc/self/fd/{descriptor}");
+    let mut released = File::open(name(go))?;
+    File::options().write(true).open(name(ready))?.write_all(&[0])?;
+    released.read_exact(&mut [0]).context("the sandbox was not finished")?;
+    [ready, go].into_iter().try_for_each(nix::unistd::close)?;
+    let error = Command::new(program).args(args).current_dir(cwd).env("PWD", cwd).exec();
+    Err(error).with_context(|| format!("starting {} in {}", program.display(), cwd.display()))
 }

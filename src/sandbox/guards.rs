@@ -14,7 +14,7 @@ use std::{
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::Checkout;
+use super::git::Checkout;
 use crate::{config::replace_file, protocol};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,8 +22,6 @@ pub struct Guard {
     pub path: PathBuf,
     /// That of its placeholder. Without any, it is an empty folder, which git does not list.
     pub content: Option<String>,
-    /// What is shown in its place, by its path inside.
-    pub mask: Option<PathBuf>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -114,7 +112,7 @@ impl Drop for Journal {
 /// Those of a journal that nobody has filled.
 pub fn placeholders(journal: &Path) -> Vec<PathBuf> {
     let standing = |line: &str| match serde_json::from_str(line).ok()? {
-        Change::Placeholder(Guard { path, content, .. })
+        Change::Placeholder(Guard { path, content })
             if content.is_none() || std::fs::read_to_string(&path).ok() == content =>
         {
             Some(path)
@@ -133,8 +131,8 @@ pub fn sweep(journal: &Path) {
     let mut is_done = true;
     for line in io::read_to_string(&file).unwrap_or_default().lines().rev() {
         match serde_json::from_str(line) {
-            Ok(Change::Placeholder(Guard { path, content: None, .. })) => drop(std::fs::remove_dir(path)),
-            Ok(Change::Placeholder(Guard { path, content, .. }))
+            Ok(Change::Placeholder(Guard { path, content: None })) => drop(std::fs::remove_dir(path)),
+            Ok(Change::Placeholder(Guard { path, content }))
                 if std::fs::read_to_string(&path).ok() == content =>
             {
                 std::fs::remove_file(path).ok();

@@ -1,4 +1,4 @@
-//! A profile's home, seen from outside. An agent may have left links in it, so nothing here follows
+//! A folder in which an agent keeps files, seen from outside. An agent may have left links in it, so nothing here follows
 //! one out of it.
 
 use std::{
@@ -29,6 +29,13 @@ impl Home {
         file.take(limits::SETTINGS as u64).read_to_end(&mut bytes).ok().map(|_| bytes)
     }
 
+    /// A file or a folder, for its rights and its times.
+    pub fn file(&self, path: &Path) -> Option<std::fs::File> {
+        let mut options = OpenOptions::new();
+        options.read(true).custom_flags(nix::libc::O_NONBLOCK);
+        Some(self.0.open_with(Path::new(".").join(path), &options).ok()?.into_std())
+    }
+
     pub fn modified(&self, path: &Path) -> Option<SystemTime> {
         Some(self.0.metadata(path).ok()?.modified().ok()?.into_std())
     }
@@ -42,10 +49,6 @@ impl Home {
             .write_all(bytes)?;
         self.0.remove_dir_all(path).ok();
         self.0.rename(&new, &self.0, path)
-    }
-
-    pub fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        self.0.rename(from, &self.0, to)
     }
 
     pub fn remove(&self, path: &Path) {

@@ -3,10 +3,10 @@
 //! As a subreaper it inherits every orphan of the agent, even one in a session of its own. It ends
 //! them all when the agent exits, when it is signalled, or when the daemon's end of their shared
 //! stdin closes, which also happens when the daemon is killed. For a sandbox it is also the
-//! [`Warden`].
+//! [`Monitor`].
 
 use std::{
-    ffi::OsString,
+    ffi::{OsStr, OsString},
     os::{fd::AsFd, unix::process::CommandExt},
     path::PathBuf,
     process::Command,
@@ -27,7 +27,11 @@ use nix::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Duties, processes::descendants, warden::Warden};
+use super::{
+    Spec,
+    monitor::Monitor,
+    processes::{self, descendants},
+};
 
 /// Between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
@@ -38,7 +42,9 @@ const KILL_AGAIN: Duration = Duration::from_millis(20);
 #[derive(Serialize, Deserialize)]
 pub struct Charge {
     pub(super) lifetime: Lifetime,
-    pub(super) duties: Option<PathBuf>,
+    pub(super) spec: Option<PathBuf>,
+    /// Variables for the command alone. They can name a library that the agent has written.
+    pub(super) loader: Vec<(String, String)>,
 }
 
 /// What the child must not outlive.
@@ -50,7 +56,7 @@ pub(super) enum Lifetime {
 
 struct Keeper {
     lifetime: Lifetime,
-    warden: Option<Warden>,
+    monitor: Option<Monitor>,
     signals: SignalFd,
     agent: Pid,
     /// As a shell would give it.
@@ -59,23 +65,46 @@ struct Keeper {
 
 /// Runs the command, and gives its exit status once it has no descendant left.
 pub fn keep(charge: &str, program: OsString, args: Vec<OsString>) -> Result<u8> {
-    let Charge { lifetime, duties } = serde_json::from_str(charge)?;
+    let Charge { lifetime, spec, loader } = serde_json::from_str(charge)?;
     prctl::set_child_subreaper(true)?;
     prctl::set_name(c"pilothouse")?;
     // Out of reach of a Ctrl-C that is meant for a daemon in the foreground.
     setsid()?;
-    let watched = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP]);
-    watched.thread_block()?;
-    let signals = SignalFd::with_flags(&watched, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
+    watched().thread_block()?;
+    let signals = SignalFd::with_flags(&watched(), SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
 
     if lifetime == Lifetime::Parent {
         prctl::set_pdeathsig(Signal::SIGTERM)?;
     }
-    let warden = duties.map(|file| Warden::new(Duties::take_over(&file)?)).transpose()?;
+    let (monitor, agent) = match spec {
+        Some(file) => {
+            let command = [vec![program], args].concat();
+            Monitor::start(&Spec::take_over(&file)?, &command, &loader)
+                .map(|(monitor, bwrap)| (Some(monitor), bwrap))?
+        }
+        None => {
+            let agent = child(&program)
+                .args(args)
+                .spawn()
+                .with_context(|| format!("starting {}", program.display()))?;
+            (None, Pid::from_raw(agent.id().try_into()?))
+        }
+    };
+    let mut keeper = Keeper { lifetime, monitor, signals, agent, status: None };
+    let watching = keeper.watch();
+    keeper.end_all()?;
+    keeper.monitor.into_iter().for_each(Monitor::finish);
+    watching.map(|()| keeper.status.unwrap_or(1))
+}
 
-    let mut command = Command::new(&program);
-    // In its own group, a `kill 0` of the agent misses the keeper.
-    command.args(args).process_group(0);
+fn watched() -> SigSet {
+    SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP])
+}
+
+/// The one child that is kept. In its own group, a `kill 0` of the agent misses the keeper.
+pub(super) fn child(program: &OsStr) -> Command {
+    let (mut command, watched) = (Command::new(program), watched());
+    command.process_group(0);
     #[expect(unsafe_code, reason = "a parent-death signal can only be set in the child")]
     // SAFETY: the closure makes two system calls and allocates nothing.
     unsafe {
@@ -84,13 +113,7 @@ pub fn keep(charge: &str, program: OsString, args: Vec<OsString>) -> Result<u8> 
             Ok(prctl::set_pdeathsig(Signal::SIGTERM)?)
         });
     }
-    let agent = command.spawn().with_context(|| format!("starting {}", program.display()))?;
-    let mut keeper =
-        Keeper { lifetime, warden, signals, agent: Pid::from_raw(agent.id().try_into()?), status: None };
-    let watching = keeper.watch();
-    keeper.end_all()?;
-    keeper.warden.into_iter().for_each(Warden::finish);
-    watching.map(|()| keeper.status.unwrap_or(1))
+    command
 }
 
 impl Keeper {
@@ -101,12 +124,23 @@ impl Keeper {
             // With no events asked for, only a hang-up wakes us, and the agent's input stays unread.
             let input =
                 (self.lifetime == Lifetime::Stdin).then(|| PollFd::new(stdin.as_fd(), PollFlags::empty()));
-            let news = self.warden.iter().map(Warden::source).chain([self.signals.as_fd()]);
+            let (files, daemon) = self.monitor.as_ref().map(Monitor::sources).unzip();
+            let daemon = daemon.flatten();
+            let news = files.into_iter().chain([self.signals.as_fd()]).chain(daemon);
             let mut sources: Vec<_> =
                 input.into_iter().chain(news.map(|source| PollFd::new(source, PollFlags::POLLIN))).collect();
-            wait(&mut sources, PollTimeout::NONE)?;
+            let left = self
+                .monitor
+                .as_ref()
+                .and_then(Monitor::deadline)
+                .map(|at| at.saturating_duration_since(Instant::now()));
+            // Rounded up, or the last millisecond would be spent spinning.
+            let left = left.map(|left| PollTimeout::try_from(left + Duration::from_millis(1)));
+            wait(&mut sources, left.transpose()?.unwrap_or(PollTimeout::NONE))?;
             let hung_up = self.lifetime == Lifetime::Stdin && sources[0].any() == Some(true);
-            self.warden.iter_mut().try_for_each(Warden::attend)?;
+            let has_request =
+                daemon.is_some() && sources.last().and_then(|source| source.any()) == Some(true);
+            self.monitor.iter_mut().try_for_each(|monitor| monitor.attend(has_request))?;
             if hung_up
                 || self
                     .signals
@@ -121,7 +155,7 @@ impl Keeper {
 
     fn end_all(&mut self) -> Result<()> {
         // bwrap answers SIGTERM by killing all inside, which would leave the agent no time to save.
-        let spared = self.warden.is_some().then_some(self.agent);
+        let spared = self.monitor.is_some().then_some(self.agent);
         let signal_all = |signal| {
             let meant = |process: &Pid| signal == Signal::SIGKILL || Some(*process) != spared;
             descendants(Pid::this())
@@ -149,6 +183,7 @@ impl Keeper {
 
     /// Collects the dead, and says whether any child lives.
     fn reap(&mut self) -> bool {
+        let _waiting = processes::own_children();
         loop {
             match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
                 Ok(WaitStatus::StillAlive) => return true,

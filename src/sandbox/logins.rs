@@ -1,4 +1,4 @@
-//! Keeps a login file and its copy in a shadow home in step, so that a token which either side
+//! Keeps a login file and its copy in a session's folder in step, so that a token which either side
 //! refreshes reaches the other. A bound file would not do: agents replace it by renaming.
 
 use std::{
@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::Home;
 use crate::config::replace_file;
@@ -23,12 +23,15 @@ pub struct Login {
     pub copy: PathBuf,
     /// Out of the agent's reach, it holds what both last agreed on, and is their lock.
     pub agreed: PathBuf,
+    /// Takes the real login from before each refresh.
+    pub previous: PathBuf,
     /// Whether a login that is made inside becomes the real one, if there is none.
     pub may_begin: bool,
 }
 
 impl Login {
-    pub fn reconcile(&self) -> Result<()> {
+    /// Says whether anything has changed.
+    pub fn reconcile(&self) -> Result<bool> {
         let mut record = File::options()
             .create(true)
             .truncate(false)
@@ -47,7 +50,7 @@ impl Login {
             Some(copy)
                 if !agreed.is_empty() && is_refresh(&real, &copy) && (real == agreed || is_newer()) =>
             {
-                replace_file(&self.agreed.with_added_extension("previous"), &real)?;
+                replace_file(&self.previous, &real)?;
                 replace_file(&self.real, &copy)?;
                 copy
             }
@@ -64,14 +67,14 @@ impl Login {
             Some(copy)
                 if real == agreed && (real.is_empty() || serde_json::from_slice::<Value>(&copy).is_err()) =>
             {
-                return Ok(());
+                return Ok(false);
             }
             _ if real.is_empty() => {
                 home.remove(&self.copy);
                 real
             }
             _ if home.read(&self.copy).as_ref() == Some(&real) => real,
-            _ if serde_json::from_slice::<Value>(&real).is_err() => return Ok(()),
+            _ if serde_json::from_slice::<Value>(&real).is_err() => return Ok(false),
             _ => {
                 home.write(&self.copy, &real)?;
                 real
@@ -82,7 +85,7 @@ impl Login {
             record.rewind()?;
             record.write_all(&next)?;
         }
-        Ok(())
+        Ok(next != agreed)
     }
 }
 
@@ -94,30 +97,48 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
 
 /// A refresh keeps every token, and changes no account and no API key. Anything else stays inside.
 fn is_refresh(before: &[u8], after: &[u8]) -> bool {
-    let parse = |bytes| serde_json::from_slice::<Map<String, Value>>(bytes).ok();
-    let Some((before, after)) = parse(before).zip(parse(after)) else { return false };
-    let is_key = |name: &&String| name.to_uppercase().ends_with("KEY");
-    let keeps = |(name, old): (&String, &Value), new: &Value| match (name.to_lowercase(), old.as_str()) {
-        (name, Some(old)) if name.contains("account") => new == old,
-        (name, Some(old)) if name.ends_with("token") && !old.is_empty() => {
+    let parse = |bytes| serde_json::from_slice::<Value>(bytes).ok();
+    parse(before).zip(parse(after)).is_some_and(|(before, after)| {
+        let is_key = |name: &&String| name.to_uppercase().ends_with("KEY");
+        let mut keys = [&before, &after]
+            .into_iter()
+            .flat_map(Value::as_object)
+            .flat_map(|all| all.keys())
+            .filter(is_key);
+        keys.all(|name| before.get(name) == after.get(name)) && keeps("", &before, &after)
+    })
+}
+
+fn keeps(name: &str, old: &Value, new: &Value) -> bool {
+    match old {
+        Value::Object(fields) => {
+            (new.is_object() || !name.is_empty())
+                && fields.iter().all(|(name, old)| keeps(&name.to_lowercase(), old, &new[name]))
+        }
+        // Gemini CLI lists the logins of its MCP servers.
+        Value::Array(items) if items.iter().all(Value::is_object) => {
+            items.iter().enumerate().all(|(index, old)| keeps(name, old, &new[index]))
+        }
+        Value::String(_) if name.contains("account") => new == old,
+        Value::String(token) if name.ends_with("token") && !token.is_empty() => {
             new.as_str().is_some_and(|new| !new.is_empty())
         }
         _ => true,
-    };
-    let (old, new) = (Value::Object(before.clone()), Value::Object(after.clone()));
-    before.keys().chain(after.keys()).filter(is_key).all(|name| old[name] == new[name])
-        && before.iter().all(|(name, value)| {
-            keeps((name, value), &new[name])
-                && value.as_object().into_iter().flatten().all(|inner| keeps(inner, &new[name][inner.0]))
-        })
+    }
 }
 
 #[test]
 fn only_a_refresh_or_a_first_login_comes_out() {
     let scratch = tempfile::tempdir().unwrap();
     let at = |name: &str| scratch.path().join(name);
-    let mut login =
-        Login { real: at("real"), home: at(""), copy: "copy".into(), agreed: at("agreed"), may_begin: false };
+    let mut login = Login {
+        real: at("real"),
+        home: at(""),
+        copy: "copy".into(),
+        agreed: at("agreed"),
+        previous: at("previous"),
+        may_begin: false,
+    };
     let comes_out = |login: &Login, text: &str| {
         std::fs::write(at("copy"), text).unwrap();
         login.reconcile().unwrap();

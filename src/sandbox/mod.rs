@@ -1,17 +1,24 @@
 //! The one way to start a child, and all that is particular to Linux.
 
 mod alarm;
+mod attach;
 mod bwrap;
+pub mod control;
+pub mod git;
 mod guards;
+mod history;
 mod home;
-mod index;
-pub mod keeper;
+mod keeper;
 mod logins;
-pub mod nested;
+mod monitor;
+mod mounts;
 mod processes;
-mod remount;
+mod refresh_lock;
+mod review;
+mod running;
+mod spec;
 pub mod terminal;
-mod warden;
+mod watches;
 
 use std::{
     ffi::OsString,
@@ -22,30 +29,57 @@ use std::{
 };
 
 pub use alarm::Alarm;
-pub use bwrap::{find as find_bwrap, find_program};
+pub use bwrap::{find as find_bwrap, find_program, offline};
 pub use guards::{Guard, literally, placeholders, sweep};
+pub use history::{History, Indexer};
 pub use home::Home;
-pub use index::Checkout;
 pub use logins::Login;
+pub use mounts::key;
 use nix::{
     sys::{prctl, signal::Signal},
     unistd,
 };
 pub use processes::descends_from;
-pub use remount::remount;
+pub use review::{Held, Reviewed};
+pub use running::has_fuse;
+pub use spec::{LockPaths, Program, Spec};
 use tokio::process::{Child, Command};
-pub use warden::Duties;
 
 use self::keeper::{Charge, Lifetime};
-use crate::model::{Environment, MountPlan};
+use crate::model::Environment;
 
 /// This binary, even after an upgrade has replaced its file.
 pub const OWN_BINARY: &str = "/proc/self/exe";
 pub const OWN_BINARY_INSIDE: &str = "/run/pilothouse/pilothouse";
+/// Holds the folders that the links in a sandbox's home lead to.
+pub const LINKED_INSIDE: &str = "/run/pilothouse/home";
 
-/// The hidden subcommands that run [`keeper::keep`] and [`remount`].
+/// The first arguments with which this binary is one of the processes that start a child.
 const KEEPER: &str = "keeper";
-const REMOUNT: &str = "remount";
+const ATTACH: &str = "attach-mounts";
+const ENTER: &str = "enter-sandbox";
+
+/// None unless `args` ask for one of those. Otherwise its exit code.
+pub fn run_stage(args: &[OsString]) -> Option<anyhow::Result<u8>> {
+    let number = |word: &OsString| word.to_str()?.parse().ok();
+    Some(match args {
+        [stage, charge, program, args @ ..] if stage == KEEPER => {
+            keeper::keep(charge.to_str()?, program.clone(), args.to_vec())
+        }
+        [stage, process] if stage == ATTACH => attach::run_helper(number(process)?).map(|()| 0),
+        [stage, ready, go, cwd, program, args @ ..] if stage == ENTER => {
+            bwrap::enter(number(ready)?, number(go)?, cwd.as_ref(), program, args).map(|never| match never {})
+        }
+        _ => return None,
+    })
+}
+
+/// All at once, but without waiting for the disk.
+fn write_quickly(path: &Path, content: &[u8]) -> io::Result<()> {
+    let mut new = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    io::Write::write_all(&mut new, content)?;
+    Ok(new.persist(path).map(drop)?)
+}
 
 /// This binary as a file that can be mounted: after an upgrade, the new one.
 pub fn own_file() -> io::Result<PathBuf> {
@@ -59,14 +93,7 @@ pub struct Start {
     pub command: Vec<OsString>,
     pub cwd: PathBuf,
     pub variables: Environment,
-    pub containment: Option<Containment>,
-}
-
-#[derive(Clone)]
-pub struct Containment {
-    pub bwrap: PathBuf,
-    pub plan: MountPlan,
-    pub duties: Duties,
+    pub containment: Option<Spec>,
 }
 
 impl Start {
@@ -77,6 +104,12 @@ impl Start {
             variables,
             containment: None,
         }
+    }
+
+    /// Another command, in a sandbox like this one's.
+    pub fn beside(&self, command: Vec<OsString>) -> Self {
+        let containment = self.containment.clone().map(|spec| Spec { control: None, ..spec });
+        Self { command, containment, ..self.clone() }
     }
 
     /// With all three streams piped. Closing its stdin ends it and everything that it started; the
@@ -90,19 +123,12 @@ impl Start {
     }
 
     fn keeper(&self, lifetime: Lifetime) -> io::Result<Command> {
-        let duties = self.containment.as_ref().map(|inside| inside.duties.hand_over()).transpose()?;
-        let charge = Charge { lifetime, duties };
+        let spec = self.containment.as_ref().map(Spec::hand_over).transpose()?;
+        let is_for_loader = |(name, _): &(String, String)| spec.is_some() && name.starts_with("LD_");
+        let (loader, variables): (Vec<_>, _) = self.variables.0.clone().into_iter().partition(is_for_loader);
         let mut keeper = Command::new(OWN_BINARY);
-        keeper.arg0("pilothouse").args([KEEPER, "--", &serde_json::to_string(&charge)?]);
-        keeper.current_dir(&self.cwd).env_clear().envs(&self.variables.0);
-        if let Some(Containment { bwrap, plan, .. }) = &self.containment {
-            keeper.arg(bwrap).args(bwrap::arguments(plan, &self.cwd));
-            // The loader's variables can name a library that the agent has written.
-            for (name, value) in self.variables.0.iter().filter(|(name, _)| name.starts_with("LD_")) {
-                keeper.env_remove(name).args(["--setenv", name, value]);
-            }
-            keeper.arg("--");
-        }
+        keeper.arg0("pilothouse").args([KEEPER, &serde_json::to_string(&Charge { lifetime, spec, loader })?]);
+        keeper.current_dir(&self.cwd).env_clear().envs(variables);
         keeper.args(&self.command);
         Ok(keeper)
     }

@@ -1,8 +1,30 @@
-//! Who descends from whom, as `/proc` tells it.
+//! Who descends from whom, as `/proc` tells it, and the keeper's own short-lived children.
 
-use std::collections::HashMap;
+use std::{
+    collections::HashMap,
+    os::unix::process::CommandExt,
+    process::Command,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
 
 use nix::unistd::Pid;
+
+/// Held while a child is waited for, since the keeper reaps whatever has ended.
+pub fn own_children() -> MutexGuard<'static, ()> {
+    static WAITING: Mutex<()> = Mutex::new(());
+    WAITING.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn limit_time(command: &mut Command, seconds: u32) {
+    #[expect(unsafe_code, reason = "an alarm can only be set in the child")]
+    // SAFETY: the closure makes one system call and allocates nothing.
+    unsafe {
+        command.pre_exec(move || {
+            nix::unistd::alarm::set(seconds);
+            Ok(())
+        });
+    }
+}
 
 fn parent_of(process: Pid) -> Option<Pid> {
     let stat = std::fs::read(format!("/proc/{process}/stat")).ok()?;

@@ -4,14 +4,16 @@
 use std::{
     fs::File,
     io::{self, IsTerminal, Read, Write},
-    os::fd::{AsRawFd, OwnedFd},
+    os::fd::{AsFd, AsRawFd, OwnedFd},
     process::{ExitStatus, Stdio},
 };
 
 use anyhow::Result;
 use crossterm::terminal;
 use nix::{
+    errno::Errno,
     fcntl::{FcntlArg, FdFlag, fcntl},
+    poll::{PollFd, PollFlags, PollTimeout, poll},
     pty::{Winsize, openpty},
     sys::termios::tcgetattr,
 };
@@ -47,6 +49,19 @@ fn relay(
             && to.write_all(&piece[..length]).and_then(|()| to.flush()).is_ok()
         {}
     })
+}
+
+/// What is typed until this pipe closes. Whatever comes later is for the next reader.
+struct Typed(io::PipeReader);
+
+impl Read for Typed {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let stdin = io::stdin();
+        let mut sources =
+            [self.0.as_fd(), stdin.as_fd()].map(|source| PollFd::new(source, PollFlags::POLLIN));
+        while poll(&mut sources, PollTimeout::NONE) == Err(Errno::EINTR) {}
+        if sources[0].any() == Some(true) { Ok(0) } else { Ok(nix::unistd::read(&stdin, buffer)?) }
+    }
 }
 
 impl Start {
@@ -89,7 +104,8 @@ pub async fn run(start: Start) -> Result<ExitStatus> {
     let (master, mut resized) = (File::from(ends.master), signal(SignalKind::window_change())?);
     let (mut terminate, mut hangup) = (signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
     terminal::enable_raw_mode()?;
-    relay(io::stdin(), master.try_clone()?);
+    let (ended, running) = io::pipe()?;
+    let input = relay(Typed(ended), master.try_clone()?);
     let output = relay(master.try_clone()?, io::stdout());
     let status = loop {
         tokio::select! {
@@ -99,7 +115,9 @@ pub async fn run(start: Start) -> Result<ExitStatus> {
             _ = hangup.recv() => end(&child),
         }
     };
+    drop(running);
     output.join().ok();
+    input.join().ok();
     terminal::disable_raw_mode().ok();
     Ok(status?)
 }

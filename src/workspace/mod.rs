@@ -8,7 +8,7 @@ pub mod git;
 use std::{
     fs::File,
     io::Read,
-    os::unix::fs::{MetadataExt, PermissionsExt},
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -68,19 +68,6 @@ fn walk(path: &Path) -> impl Iterator<Item = ignore::DirEntry> + use<> {
 /// The bytes that a folder takes on the disk.
 pub fn size(folder: &Path) -> u64 {
     walk(folder).filter_map(|entry| entry.metadata().ok()).map(|facts| facts.blocks() * 512).sum()
-}
-
-/// Also where a folder is read-only, as in Go's cache of modules. Of a link, only the link goes.
-fn remove_tree(path: &Path) -> std::io::Result<()> {
-    if !path.symlink_metadata()?.is_dir() {
-        return std::fs::remove_file(path);
-    }
-    std::fs::remove_dir_all(path).or_else(|_| {
-        for folder in walk(path).filter(|entry| entry.file_type().is_some_and(|kind| kind.is_dir())) {
-            std::fs::set_permissions(folder.path(), PermissionsExt::from_mode(0o700))?;
-        }
-        std::fs::remove_dir_all(path)
-    })
 }
 
 pub fn read_image(path: &Path) -> Result<Image> {

@@ -84,7 +84,7 @@ impl Conversation {
                 out.nested(parent, EventBody::Plan { text, steps: Vec::new() })
             }
             // Its approval shows it.
-            Subject::Plan(_) | Subject::Questions(_) => {}
+            Subject::Plan(_) | Subject::Questions(_) | Subject::Mount(_) => {}
         }
     }
 

@@ -104,7 +104,11 @@ impl Pending {
         let (accepted, replies) = match answer {
             Answer::Allow => (true, Vec::new()),
             Answer::Replies(replies) => (true, replies),
-            Answer::Deny { .. } | Answer::Outside | Answer::Grant | Answer::Result(_) => (false, Vec::new()),
+            Answer::Deny { .. }
+            | Answer::Mount { .. }
+            | Answer::Outside
+            | Answer::Grant
+            | Answer::Result(_) => (false, Vec::new()),
         };
         self.id.reply(match self.expects {
             Expects::Decision => json!({"decision": if accepted { "accept" } else { "decline" }}),

@@ -10,7 +10,7 @@ use crate::{
         layer::{Confirm, Dialog, Intent},
     },
     config::keys::Command,
-    model::{Answer, Approval, ApprovalId, Offer, Pattern, Question, Reach, Subject, text},
+    model::{Answer, Approval, ApprovalId, Offer, Pattern, Question, Reach, SharedPath, Subject, text},
     protocol::Request,
 };
 
@@ -63,6 +63,9 @@ impl App {
             (Command::Allow, _) => self.quietly(Request::Answer(id, Answer::Allow)),
             (Command::Always, _) => self.open_always(&approval.clone()),
             (Command::Outside | Command::Grant, _) => self.open_outside(&approval.clone(), command),
+            (Command::Mount | Command::MountForGood, _) => {
+                self.open_mount(&approval.clone(), command == Command::MountForGood)
+            }
             (Command::Deny, _) => self.quietly(Request::Answer(id, Answer::Deny { message: None })),
             (Command::DenyWithMessage, _) => {
                 let (about, field) =
@@ -108,6 +111,25 @@ impl App {
             "One rule a line. A * stands for any text, but never for more risk.",
             Field::new(Shape::ManyLines, Source::Nothing).holding(&rules.join("\n")),
             Intent::Always(approval.id, Reach::default()),
+        ));
+    }
+
+    fn open_mount(&mut self, approval: &Approval, for_good: bool) {
+        let paths = Vec::from_iter(approval.mounts().map(SharedPath::describe)).join("\n");
+        let Some(session) = self.host.board.sessions.get(&approval.session).filter(|_| !paths.is_empty())
+        else {
+            return self.complain("It names no path that the sandbox could show.");
+        };
+        let (who, lasts) = match for_good {
+            true => (&session.profile, "It is saved in the profile, for all of its sessions."),
+            false => (&session.name, "It holds at once, and for as long as the session does."),
+        };
+        let yes = ("show it, and allow this", Request::Answer(approval.id, Answer::Mount { for_good }));
+        self.layers.push(Confirm::layer(
+            format!("Show this to {who}?"),
+            format!("{paths}\n\n{lasts}"),
+            yes,
+            "leave it waiting",
         ));
     }
 

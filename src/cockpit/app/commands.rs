@@ -267,6 +267,8 @@ impl App {
             Command::Mode => self.open_modes(&session),
             Command::SwitchAgent => self.begin_succession(&session, Heir::SameSession),
             Command::Fork => self.begin_succession(&session, Heir::Fork { name: None, isolate: false }),
+            Command::TemporaryFiles => self.fetch_temporary_files(id),
+            Command::MountPath => self.open_line("session mount . ", ""),
             Command::ExportSession => self.open_line(&format!("session export . --output {id}.md"), ""),
             Command::Diff | Command::UndoTurn | Command::Redo | Command::Land => {
                 self.on_changes(&session, command)

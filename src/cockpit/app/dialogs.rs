@@ -101,6 +101,7 @@ impl App {
                 self.choose_host(host);
                 return Ok(());
             }
+            Intent::OpenTemporaryFile(session) => return self.open_temporary_file(session, &word),
             Intent::Unarchive(all) => return self.choose_archived(all, &word),
             Intent::Timing => return self.take_timing(&word),
             Intent::Line if !word.is_empty() => return self.run_line(&word),

@@ -31,6 +31,7 @@ mod selection;
 mod standing;
 mod succession;
 mod teams;
+mod temporary;
 mod terminals;
 mod versions;
 mod windows;

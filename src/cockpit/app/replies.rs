@@ -48,6 +48,7 @@ pub enum Purpose {
     Search(String),
     /// With those of the pages before.
     Archived(Vec<Session>),
+    TemporaryFiles(SessionId),
     /// With its name.
     Unarchived(SessionId, String),
     Successors(SessionId, Box<Succession>),
@@ -100,6 +101,7 @@ impl Purpose {
                 | Self::Sent(..)
                 | Self::Comments(_)
                 | Self::Unarchived(..)
+                | Self::TemporaryFiles(_)
                 | Self::Correction
                 | Self::Proposal(_)
         )
@@ -187,6 +189,9 @@ impl App {
                 }
             }
             (Purpose::Archived(found), Ok(Reply::Sessions(page))) => self.take_archived(found, page),
+            (Purpose::TemporaryFiles(session), Ok(Reply::TemporaryFiles(found))) => {
+                self.offer_temporary_files(session, found)
+            }
             (Purpose::Unarchived(session, name), Ok(_)) => self.take_unarchived(session, &name),
             (Purpose::Successors(session, wish), Ok(Reply::Folder(folder))) => {
                 self.choose_successor(session, wish, folder)

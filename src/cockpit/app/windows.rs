@@ -65,7 +65,7 @@ impl App {
     }
 
     /// In the folder of the focused pane, or else of the host's login.
-    fn new_pane(&self, of: PaneOf, split: Option<Side>) -> PaneOp {
+    pub(super) fn new_pane(&self, of: PaneOf, split: Option<Side>) -> PaneOp {
         let of_pane =
             self.host.panes.desktop.focused().filter(|_| self.view == View::Panes).map(|(_, pane)| &pane.cwd);
         let cwd = of_pane.unwrap_or(&self.host.login.cwd).clone();

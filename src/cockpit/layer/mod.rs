@@ -126,6 +126,7 @@ pub enum Intent {
     Host,
     Attach,
     /// One of these, by its name.
+    OpenTemporaryFile(SessionId),
     Unarchive(Vec<(SessionId, String)>),
     Rename(SessionId),
     Model(SessionId),

@@ -156,7 +156,11 @@ fn key_line(app: &App, approval: &Approval, width: usize) -> Line<'static> {
     let always = (!approval.always.is_empty()).then_some(Command::Always);
     let outside = (approval.can_run_outside() && !approval.needs.is_empty()).then_some(Command::Outside);
     let grant = approval.grants().next().map(|_| Command::Grant);
+    let has_mount = approval.mounts().next().is_some();
+    let is_only_mount = approval.kind == ApprovalKind::Mount;
     let commands: Vec<_> = [
+        (has_mount && !is_only_mount).then_some(Command::Mount),
+        has_mount.then_some(Command::MountForGood),
         outside,
         grant,
         Some(accept),
@@ -211,6 +215,7 @@ fn body(approval: &Approval, session: &Session, painter: &Painter, width: usize)
 fn subject(approval: &Approval, session: &Session, painter: &Painter, width: usize) -> Lines {
     let heading = |text: &str| painter.verbatim(text, Role::Heading, width);
     match &approval.subject {
+        Subject::Mount(_) => heading(&approval.summary),
         Subject::Plan(plan) => markdown::lines(plan, painter, width, Progress::Finished),
         Subject::Questions(questions) => questions
             .iter()

@@ -72,7 +72,7 @@ pub fn approval(approval: &Approval, home: Option<&Path>) -> String {
         Subject::Action(Action::Mcp { arguments, .. } | Action::Tool { arguments, .. }) => {
             format!("{} {arguments}", approval.summary)
         }
-        Subject::Action(_) => approval.summary.clone(),
+        Subject::Action(_) | Subject::Mount(_) => approval.summary.clone(),
         Subject::Plan(plan) => plan.clone(),
         Subject::Questions(questions) => lines(questions.iter().flat_map(|asked| {
             let options =
@@ -99,6 +99,9 @@ pub fn approval(approval: &Approval, home: Option<&Path>) -> String {
     let grants = approval
         .grants()
         .map(|offer| format!("  --grant also gives the profile {}: {}", offer.name, offer.warning));
+    let mounts = approval.mounts().map(|shared| {
+        format!("  --mount shows the session {}, and with --always its profile", shared.describe())
+    });
     lines(
         [head, indented]
             .into_iter()
@@ -107,6 +110,7 @@ pub fn approval(approval: &Approval, home: Option<&Path>) -> String {
             .chain(approval.caution.iter().map(|caution| format!("  {caution}")))
             .chain(said)
             .chain(always)
+            .chain(mounts)
             .chain(outside)
             .chain(grants),
     )

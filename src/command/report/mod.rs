@@ -29,6 +29,7 @@ use crate::{config::shorten_home, model::text, protocol::Reply};
 pub fn reply(reply: &Reply, home: Option<&Path>) -> String {
     let plain = match reply {
         Reply::Done(sentence) => sentence.clone(),
+        Reply::TemporaryFiles(found) => sessions::temporary_files(found, home),
         Reply::Submitted(done) => match done.task {
             Some(task) => format!("Task {task} in session {} ({})", done.name, done.session),
             None => format!("{} has nothing left to do; send it a task", done.name),

@@ -59,13 +59,16 @@ pub fn facts(details: &ProfileDetails, home: Option<&Path>) -> Vec<[String; 2]> 
 /// How each is mounted, where, and why.
 pub fn mounts(details: &ProfileDetails, home: Option<&Path>) -> Vec<[String; 3]> {
     let rows = details.mounts.mounts().iter().map(|mount| {
-        let (access, source) = match &mount.kind {
-            MountKind::Private => ("private", None),
-            MountKind::Sealed => ("empty", None),
-            MountKind::ReadOnly(source) => ("read-only", Some(source)),
-            MountKind::Writable(source) => ("writable", Some(source)),
+        let access = match &mount.kind {
+            MountKind::Private => "private",
+            MountKind::Sealed | MountKind::Home(_) => "empty",
+            MountKind::ReadOnly(_) | MountKind::Generated => "read-only",
+            MountKind::Writable(_) => "writable",
+            MountKind::Layered(_) | MountKind::Cache(_) => "overlay",
+            MountKind::Git => "filtered",
+            MountKind::Device => "device",
         };
-        let why = match source.filter(|source| {
+        let why = match mount.kind.source().filter(|source| {
             **source != mount.path && source.starts_with(details.folder.as_deref().unwrap_or(&mount.path))
         }) {
             Some(source) => format!("{}, from {}", mount.why, shorten_home(source, home)),

@@ -5,7 +5,8 @@ use std::path::Path;
 use super::{facts, titled, with_reason};
 use crate::{
     config::shorten_home,
-    model::{Session, Usage, text},
+    model::{Session, SharedPath, Usage, text},
+    protocol::{TemporaryFile, TemporaryFiles},
 };
 
 pub fn list(sessions: &[Session], home: Option<&Path>) -> String {
@@ -41,6 +42,11 @@ pub fn session(one: &Session, home: Option<&Path>) -> String {
         ),
         ("sandbox", Some(one.sandbox.to_string())),
         ("folder", Some(shorten_home(&one.cwd, home))),
+        (
+            "mounts",
+            (!one.mounts.is_empty())
+                .then(|| Vec::from_iter(one.mounts.iter().map(SharedPath::describe)).join(", ")),
+        ),
         ("project", one.isolation.as_ref().map(|isolation| shorten_home(&isolation.project, home))),
         ("branch", one.isolation.as_ref().map(|isolation| isolation.branch.clone())),
         ("thread", one.thread.clone()),
@@ -48,6 +54,21 @@ pub fn session(one: &Session, home: Option<&Path>) -> String {
         ("usage", (one.usage.input_tokens > 0).then(|| usage(&one.usage))),
     ];
     facts(known) + &one.detail.as_ref().map(|detail| format!("\n\n{detail}")).unwrap_or_default()
+}
+
+pub fn temporary_files(found: &TemporaryFiles, home: Option<&Path>) -> String {
+    let row = |file: &TemporaryFile| {
+        [text::one_line(&file.name, 200), text::bytes(file.bytes), text::moment(file.modified)]
+    };
+    let place = format!("Its /tmp is {}", shorten_home(&found.folder, home));
+    match (found.files.len(), found.more) {
+        (0, _) => format!("{place}, and has no file."),
+        (_, 0) => format!("{place}\n\n{}", titled(["FILE", "SIZE", "CHANGED"], found.files.iter().map(row))),
+        (_, more) => format!(
+            "{place}, where {more} more lie\n\n{}",
+            titled(["FILE", "SIZE", "CHANGED"], found.files.iter().map(row))
+        ),
+    }
 }
 
 pub fn usage(usage: &Usage) -> String {

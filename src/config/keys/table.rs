@@ -160,6 +160,10 @@ pub enum Command {
     #[strum(props(scope = "List", keys = "e", hint = "rename"))] Rename,
     /// Export the transcript to a file
     #[strum(props(scope = "List", keys = "E", hint = "export"))] ExportSession,
+    /// Open a file that its agent has left in /tmp
+    #[strum(props(scope = "List", keys = "V", hint = "its /tmp"))] TemporaryFiles,
+    /// Show one more path of yours in its sandbox
+    #[strum(props(scope = "List", keys = "S", hint = "show a path"))] MountPath,
     /// Archive the session, or close it with a summary
     #[strum(props(scope = "List", keys = "x", hint = "archive"))] Archive,
     /// Bring back an archived session
@@ -184,6 +188,10 @@ pub enum Command {
     #[strum(props(scope = "Card", keys = "o", hint = "run outside"))] Outside,
     /// Give the profile the grant that it needs
     #[strum(props(scope = "Card", keys = "+", hint = "grant"))] Grant,
+    /// Show the session the path that it needs, and allow it
+    #[strum(props(scope = "Card", keys = "v", hint = "show path"))] Mount,
+    /// The same for all sessions of its profile, for good
+    #[strum(props(scope = "Card", keys = "V", hint = "for good"))] MountForGood,
     /// Deny it
     #[strum(props(scope = "Card", keys = "d", hint = "deny"))] Deny,
     /// Deny it, and tell the agent why

@@ -221,12 +221,16 @@ impl Handover {
     }
 
     pub fn write(self, session: &Session) -> String {
+        let mut whole = HEAD.to_owned() + &self.parts(&session.untold);
+        text::clip(&mut whole, limits::HANDOVER);
+        whole
+    }
+
+    /// `untold` is what the agent had yet to hear.
+    pub fn parts(self, untold: &[String]) -> String {
         let (mut files, mut decisions) = (Latest::<FILES>::default(), self.decisions);
         self.files.iter().for_each(|(path, status)| files.push(format!("- {} {path}", status.letter())));
-        session
-            .untold
-            .iter()
-            .for_each(|news| decisions.push(format!("- {}", text::one_line(news, 2 * MENTION))));
+        untold.iter().for_each(|news| decisions.push(format!("- {}", text::one_line(news, 2 * MENTION))));
         let parts = [
             ("Goal", self.goal.unwrap_or_default()),
             ("Summary", self.summary),
@@ -240,9 +244,7 @@ impl Handover {
             .iter()
             .filter(|(_, text)| !text.is_empty())
             .map(|(title, text)| format!("\n## {title}\n\n{}\n", text.trim()));
-        let mut whole = parts.fold(HEAD.to_owned(), |all, part| all + &part);
-        text::clip(&mut whole, limits::HANDOVER);
-        whole
+        parts.collect()
     }
 }
 

@@ -3,6 +3,7 @@
 mod export;
 mod handover;
 pub mod import;
+pub mod missing;
 
 use std::sync::Arc;
 

@@ -131,7 +131,8 @@ impl Machine {
             Input::Answered(ask, answer) => self.answered(ask, answer, now),
             Input::Halt(outcome) => self.halt(outcome, now),
             Input::Retire if self.is_idle() => self.terminate(None, now),
-            Input::Retire | Input::News(News::Started(_) | News::Assessed(..) | News::Tool(..)) => {}
+            Input::Retire
+            | Input::News(News::Started(_) | News::Assessed(..) | News::Tool(..) | News::Sandbox(_)) => {}
             Input::News(News::Heard(reports)) => {
                 self.has_spoken = true;
                 if matches!(self.phase, Phase::Starting | Phase::Working) {

@@ -82,7 +82,7 @@ fn request(approval: &Approval) -> String {
         Subject::Action(Action::Edit { files }) => {
             files.iter().map(|file| format!("{}\n{}\n", file.path.display(), file.diff)).collect()
         }
-        Subject::Action(_) => {
+        Subject::Action(_) | Subject::Mount(_) => {
             format!("{} {}", approval.summary, approval.subject.arguments().unwrap_or_default())
         }
         Subject::Plan(plan) => plan.clone(),
@@ -182,7 +182,7 @@ impl Supervisor {
             shown: None,
         };
         let mut live = self.cards.0.remove(&id).unwrap_or_else(new);
-        let waiting = self.approvals.iter().find(|approval| approval.session == id);
+        let waiting = self.approvals.blocking(id);
         let buttons =
             waiting.filter(|approval| can_be_allowed(approval, channel)).map(|approval| approval.id);
         if let Some(approval) = waiting.filter(|approval| live.asked != Some(approval.id)).cloned() {

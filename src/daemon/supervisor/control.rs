@@ -32,6 +32,7 @@ impl Supervisor {
                 return Ok(Handled::AfterExit(id));
             }
             SessionOp::Stop => {
+                self.withdraw_sandbox_cards(id);
                 self.sessions.change(id, &mut self.journal, Session::stop_if_idle);
                 format!("Stopped {name}")
             }
@@ -50,6 +51,8 @@ impl Supervisor {
                     .map(|name| format!(". The schedule {name} is paused"))
                     .collect();
                 self.close_panes_of(id);
+                self.withdraw_sandbox_cards(id);
+                self.remove_sandbox_folders(id);
                 self.sessions.remove(id, &mut self.journal);
                 format!("Removed {name}{kept}{paused}")
             }
@@ -95,6 +98,9 @@ impl Supervisor {
                 );
                 format!("{name} is now in {mode} mode{}", self.reconsider())
             }
+            SessionOp::Mount(shared) => self.mount(id, std::slice::from_ref(shared), false)?,
+            SessionOp::Unmount(path) => self.unmount(id, path)?,
+            SessionOp::ListTemporaryFiles => return self.list_temporary_files(id),
             SessionOp::SumUp(sequel, shell) => return self.sum_up(id, *sequel, shell),
             SessionOp::Compact(shell) => return self.compact(id, shell),
             SessionOp::ShowHandover => {
@@ -125,6 +131,7 @@ impl Supervisor {
     pub(super) fn archive(&mut self, id: SessionId) {
         self.step(id, Input::Retire);
         self.close_panes_of(id);
+        self.withdraw_sandbox_cards(id);
         self.sessions.change(id, &mut self.journal, |session| session.archived = true);
     }
 

@@ -7,7 +7,7 @@ use super::{Handled, Supervisor};
 use crate::{
     agent::AskId,
     daemon::{
-        approvals::{self, Asked},
+        approvals::{self, Asked, Asker},
         machine::Input,
     },
     model::{
@@ -52,7 +52,7 @@ impl Supervisor {
             said,
             subject,
         };
-        let mut asked = Asked { approval, origin, ask, assessed };
+        let mut asked = Asked { approval, origin, asker: Asker::Agent(ask), assessed };
         if serde_json::to_string(&asked.approval.subject).is_ok_and(|whole| whole.len() > limits::RECORD) {
             asked.approval.reason =
                 format!("nothing over {} MiB can be reviewed", limits::RECORD / limits::MIB);
@@ -72,7 +72,7 @@ impl Supervisor {
                     asked.approval.kind.wish(),
                     text::one_line(&asked.approval.summary, 120)
                 );
-                let is_first = !self.approvals.any_for(id);
+                let is_first = self.approvals.blocking(id).is_none();
                 self.approvals.raise(asked, &mut self.journal);
                 if is_first {
                     self.alert(id, AlertKind::Waiting, news);
@@ -84,7 +84,7 @@ impl Supervisor {
     fn weigh(&self, asked: &Asked) -> Verdict {
         let session = &self.sessions[asked.origin.session];
         let Some(assessed) = &asked.assessed else {
-            return Verdict::Ask { concerns: Vec::new(), always: Vec::new() };
+            return Verdict::Ask { concerns: asked.approval.concerns.clone(), always: Vec::new() };
         };
         let standing = Standing {
             mode: session.approvals,
@@ -95,7 +95,7 @@ impl Supervisor {
     }
 
     fn settle_request(&mut self, asked: Asked, answer: Answer, decider: Decider) {
-        let Asked { approval, origin, ask, .. } = asked;
+        let Asked { approval, origin, asker, .. } = asked;
         approvals::record(
             approval,
             origin,
@@ -104,7 +104,9 @@ impl Supervisor {
             &self.sessions[origin.session],
             &mut self.journal,
         );
-        self.step(origin.session, Input::Answered(ask, answer));
+        if let Asker::Agent(ask) = asker {
+            self.step(origin.session, Input::Answered(ask, answer));
+        }
     }
 
     /// Takes in what was edited by hand.
@@ -145,6 +147,25 @@ impl Supervisor {
     }
 
     pub(super) fn answer(&mut self, id: ApprovalId, answer: &Answer, decider: &Decider) -> Result<Handled> {
+        let Asked { approval, asker, .. } = self.approvals.get(id)?;
+        let (session, mounts) = (approval.session, Vec::from_iter(approval.mounts().cloned()));
+        match (asker.clone(), answer) {
+            (Asker::Review(held), Answer::Allow | Answer::Deny { .. }) => {
+                self.conclude_review(session, &held, *answer == Answer::Allow)?;
+                let answered = self.answer_as(decider.clone(), id, answer)?;
+                self.renew_review(session);
+                return Ok(Handled::done(answered));
+            }
+            (_, Answer::Mount { .. }) | (Asker::Mount, Answer::Allow) => {
+                ensure!(!mounts.is_empty(), "{id} names no path that the sandbox could show");
+                let shown = self.mount(session, &mounts, *answer == Answer::Mount { for_good: true })?;
+                return Ok(Handled::done(format!(
+                    "{}. {shown}",
+                    self.answer_as(decider.clone(), id, &Answer::Allow)?
+                )));
+            }
+            _ => {}
+        }
         let approval = &self.approvals.get(id)?.approval;
         let (profile, grants): (_, Vec<_>) = (
             self.sessions[approval.session].profile.clone(),
@@ -154,7 +175,7 @@ impl Supervisor {
             return self.answer_as(decider.clone(), id, answer).map(Handled::done);
         }
         ensure!(!grants.is_empty(), "no grant would help {id}; it can be run outside once");
-        self.config.add_grants(&self.paths, &profile, &grants)?;
+        self.config.add_to_profile(&self.paths, &profile, "grants", &grants)?;
         let granted = format!(
             "The profile {profile} has the grant {} from each session's next task on",
             grants.join(" and ")

@@ -26,6 +26,7 @@ impl Supervisor {
             let fork = self.create_session(opening, "")?;
             self.sessions.change(fork, &mut self.journal, |session| {
                 session.rules.clone_from(&old.rules);
+                session.mounts.clone_from(&old.mounts);
                 session.has_had_chat = old.has_had_chat;
                 session.untold.extend(opening.checkouts.is_some().then(|| NEW_CHECKOUT.to_owned()));
                 if opening.checkouts.is_none() {

@@ -14,6 +14,7 @@ mod history;
 mod memory;
 mod panes;
 mod profiles;
+mod sandbox;
 mod schedules;
 mod standing;
 mod starts;
@@ -193,6 +194,7 @@ impl Supervisor {
         };
         supervisor.close_old_cards(saved.cut_cards);
         // Their agents died with the last daemon.
+        let waiting = BTreeSet::from_iter(saved.approvals.iter().map(|approval| approval.session));
         for approval in saved.approvals {
             let origin = Origin { session: approval.session, turn: None, task: approval.task };
             let session = &supervisor.sessions[origin.session];
@@ -201,6 +203,7 @@ impl Supervisor {
         for (session, turn) in saved.cut_turns {
             supervisor.conclude(session, turn, cut_by_daemon("The daemon died during this turn."));
         }
+        waiting.into_iter().for_each(|session| supervisor.renew_review(session));
         saved.cut_brackets.into_iter().for_each(|bracket| supervisor.salvage(bracket));
         supervisor
     }
@@ -272,6 +275,7 @@ impl Supervisor {
                     .change(session, &mut self.journal, |session| session.fully_gated = facts.fully_gated);
             }
             (News::Assessed(ask, assessed), Some(run)) => return drop(run.assessed.insert(ask, assessed)),
+            (News::Sandbox(news), _) => return self.on_sandbox(session, news),
             (News::Tool(call, reply), _) => return self.on_tool(session, call, reply).await,
             (News::Exited(problem), Some(run)) if run.is_attended => {
                 self.handed_back(session, &problem);

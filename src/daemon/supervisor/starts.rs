@@ -206,6 +206,7 @@ impl Supervisor {
             shell: self.sessions.shell(id),
             attendance: None,
             memory: self.memory.clone(),
+            reader: self.journal.reader(),
             cost_left_usd: self.cost_left(id),
         })
     }

@@ -8,6 +8,7 @@ use super::{Supervisor, advice};
 use crate::{
     agent::Report,
     daemon::{
+        approvals::Asker,
         journal::Origin,
         machine::{Effect, Input},
         queue::Placement,
@@ -66,7 +67,7 @@ impl Supervisor {
     fn refresh_state(&mut self, id: SessionId) {
         let before = self.sessions[id].state;
         let state = match self.runs.origin(id).turn {
-            _ if self.approvals.any_for(id) => SessionState::Waiting,
+            _ if self.approvals.blocking(id).is_some() => SessionState::Waiting,
             Some(_) => SessionState::Running,
             None if before.is_busy() => SessionState::Idle,
             None => before,
@@ -168,7 +169,11 @@ impl Supervisor {
                     self.admit(id, ask, call, subject);
                 }
             }
-            Report::Withdrawn(ask) => self.approvals.withdraw(&self.sessions[id], &ask, journal),
+            Report::Withdrawn(ask) => self.approvals.withdraw(
+                &self.sessions[id],
+                |asker| *asker == Asker::Agent(ask.clone()),
+                journal,
+            ),
             Report::SteerMissed(prompt) => {
                 let task = self.queue.add(id, prompt, Placement::Steer, journal);
                 if let Some(running) = self.runs.origin(id).task {

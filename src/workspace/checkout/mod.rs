@@ -143,6 +143,11 @@ impl Isolated {
         self.path.parent().unwrap_or(&self.path)
     }
 
+    /// The git folder whose settings and hooks hold outside the sandbox.
+    pub fn outer_folder(&self) -> PathBuf {
+        self.folder().join(OUTER)
+    }
+
     pub fn landed_at(&self) -> Option<Timestamp> {
         self.landed.as_ref().map(|landed| landed.at)
     }
@@ -263,7 +268,7 @@ impl Isolated {
     /// The record goes last, so that what a failure leaves is still known as ours.
     pub fn remove(&self) -> Result<()> {
         for entry in fs::read_dir(self.folder())?.flatten().filter(|entry| entry.file_name() != RECORD) {
-            super::remove_tree(&entry.path())
+            crate::config::remove_tree(&entry.path())
                 .with_context(|| format!("removing {}", entry.path().display()))?;
         }
         Ok(fs::remove_dir_all(self.folder())?)

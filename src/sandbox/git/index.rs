@@ -3,19 +3,19 @@
 
 use std::{
     ffi::OsStr,
-    os::unix::{ffi::OsStrExt, process::CommandExt},
+    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
-    process::{Command, Stdio},
     time::Duration,
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 use crate::model::text;
 
-/// git waits for ever on a pipe that an agent has put in the place of a file.
-const MOST_SECONDS: u32 = 5;
+/// How an entry of the index gives the mode of a submodule.
+const SUBMODULE_MODE: [u8; 4] = 0o160000_u32.to_be_bytes();
+const LARGEST_SEARCHED: usize = 64 << 20;
 /// Another git may hold the index for a moment.
 const ATTEMPTS: u32 = 20;
 const BETWEEN_ATTEMPTS: Duration = Duration::from_millis(50);
@@ -41,6 +41,21 @@ impl Checkout {
 
     /// Those of any index, which is read without the settings of its own repository.
     pub fn submodules(&self, index: &Path) -> Vec<PathBuf> {
+        // Most have none, and are searched in far less time than git takes to start. A split index is in two files.
+        let bytes = super::nested::read_bytes(index, LARGEST_SEARCHED).unwrap_or_default();
+        let is_split = index
+            .parent()
+            .into_iter()
+            .flat_map(Path::read_dir)
+            .flatten()
+            .flatten()
+            .any(|entry| entry.file_name().as_bytes().starts_with(b"sharedindex."));
+        if !is_split
+            && bytes.len() < LARGEST_SEARCHED
+            && memchr::memmem::find(&bytes, &SUBMODULE_MODE).is_none()
+        {
+            return Vec::new();
+        }
         let listed = self.run(index, &["ls-files", "--stage", "-z"], &[".".into()]).unwrap_or_default();
         let links = listed.split(|&byte| byte == 0).filter(|line| line.starts_with(b"160000 "));
         links
@@ -65,25 +80,13 @@ impl Checkout {
         if paths.is_empty() || !index.is_file() {
             return Ok(Vec::new());
         }
-        let mut git = Command::new(&self.git);
-        git.env_clear()
-            .env("GIT_DIR", &self.git_folder)
+        let mut git = super::command(&self.git);
+        git.env("GIT_DIR", &self.git_folder)
             .env("GIT_INDEX_FILE", index)
-            .env("GIT_WORK_TREE", &self.workspace)
-            .stdin(Stdio::null());
-        // Nothing but git itself is to run.
-        git.args(["-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null", "--literal-pathspecs"]);
+            .env("GIT_WORK_TREE", &self.workspace);
         git.current_dir(&self.workspace).args(args).arg("--").args(paths);
-        #[expect(unsafe_code, reason = "an alarm can only be set in the child")]
-        // SAFETY: the closure makes one system call and allocates nothing.
-        unsafe {
-            git.pre_exec(|| {
-                nix::unistd::alarm::set(MOST_SECONDS);
-                Ok(())
-            });
-        }
         for attempt in 1.. {
-            let output = git.output().with_context(|| format!("starting {}", self.git.display()))?;
+            let output = super::run(&mut git, b"")?;
             let said = String::from_utf8_lossy(&output.stderr);
             match output.status.success() {
                 true => return Ok(output.stdout),

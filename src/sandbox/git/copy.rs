@@ -1,0 +1,121 @@
+//! Guards a git folder where there is no FUSE. Its hooks are mounted read-only, and its settings are a link
+//! to a copy, from which harmless changes are carried out.
+
+use std::{
+    fs::{self, File},
+    io::Write,
+    os::unix::fs::{OpenOptionsExt, symlink},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail};
+
+use super::{Vetting, rules::is_of_another_checkout, values, with_submodules};
+use crate::sandbox::{Guard, Home, mounts::key};
+
+const INSIDE: &str = "/run/pilothouse/git";
+
+/// What must be read-only in `folder`, since no filter looks after it.
+pub fn guards_without_filter(folder: &Path, writable: &[PathBuf]) -> Vec<Guard> {
+    let mut guards = Vec::new();
+    let mut guard = |path: PathBuf, content: Option<&str>| {
+        if !path.is_symlink() {
+            guards.push(Guard { path, content: content.map(str::to_owned) });
+        }
+    };
+    for folder in with_submodules(folder) {
+        let config = fs::read_to_string(folder.join("config")).unwrap_or_default();
+        let has_worktree_settings = values(&config, "worktreeConfig").next().is_some();
+        guard(folder.join("config"), Some(""));
+        guard(folder.join("hooks"), None);
+        // With this file, git takes its settings from the folder that it names. With reftable, git cannot
+        // commit if it is there at all, so the keeper removes one that appears.
+        if !folder.join("reftable").exists() {
+            guard(folder.join("commondir"), Some(".\n"));
+        }
+        let mut owners = vec![folder.clone()];
+        for record in
+            folder.join("worktrees").read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+        {
+            if is_of_another_checkout(&record, writable) {
+                guard(record, None);
+            } else if writable.iter().any(|root| super::nested::git_folder(root).as_ref() == Some(&record)) {
+                ["commondir", "gitdir"].iter().for_each(|name| guard(record.join(name), Some("")));
+                owners.push(record);
+            }
+        }
+        for owner in owners.iter().filter(|_| has_worktree_settings) {
+            guard(owner.join("config.worktree"), Some(""));
+        }
+    }
+    guards
+}
+
+pub struct SettingsCopy {
+    pub real: PathBuf,
+    /// Holds the copies of one sandbox.
+    folder: PathBuf,
+    /// What both last held.
+    agreed: Vec<u8>,
+}
+
+impl SettingsCopy {
+    /// Where `folder` must be mounted.
+    pub const INSIDE: &str = INSIDE;
+
+    pub fn new(real: &Path, folder: &Path) -> Result<Self> {
+        let copy = Self { real: real.to_owned(), folder: folder.to_owned(), agreed: fs::read(real)? };
+        Home::open(folder)?.write(key(real).as_ref(), &copy.agreed)?;
+        symlink(Path::new(INSIDE).join(key(real)), copy.link())?;
+        Ok(copy)
+    }
+
+    /// What is mounted on the real file. git follows it, and locks and replaces the copy.
+    pub fn link(&self) -> PathBuf {
+        self.folder.with_file_name(format!("link-{}", key(&self.real)))
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.folder.join(key(&self.real))
+    }
+
+    /// An error says why a change inside was dropped.
+    pub fn sync(&mut self, vetting: &Vetting) -> Result<()> {
+        let (home, name) = (Home::open(&self.folder)?, PathBuf::from(key(&self.real)));
+        let Ok(real) = fs::read(&self.real) else { return Ok(()) };
+        let copy = home.read(&name).unwrap_or_default();
+        let carried = match copy == self.agreed || copy == real {
+            true => Ok(false),
+            false => self.carry_out(&copy, vetting).map(|()| true),
+        };
+        self.agreed = if matches!(carried, Ok(true)) { copy.clone() } else { real };
+        if copy != self.agreed {
+            home.write(&name, &self.agreed)?;
+        }
+        carried.map(drop)
+    }
+
+    /// In place, since replacing the file would lift the guard of every sandbox.
+    fn carry_out(&self, content: &[u8], vetting: &Vetting) -> Result<()> {
+        vetting.check(&self.real, &self.agreed, content)?;
+        let has_worktree_settings =
+            |content: &[u8]| values(&String::from_utf8_lossy(content), "worktreeConfig").next().is_some();
+        if has_worktree_settings(content) && !has_worktree_settings(&self.agreed) {
+            bail!("settings for each worktree can be guarded only with FUSE");
+        }
+        let lock = self.real.with_added_extension("lock");
+        File::create_new(&lock).context("another git has locked it")?;
+        let written = (|| {
+            anyhow::ensure!(fs::read(&self.real)? == self.agreed, "it was changed outside at the same time");
+            let mut file =
+                File::options().write(true).custom_flags(nix::libc::O_NOFOLLOW).open(&self.real)?;
+            // Filled up with line breaks, it reads whole at every step.
+            let mut filled = content.to_vec();
+            filled.resize(content.len().max(self.agreed.len()), b'\n');
+            file.write_all(&filled)?;
+            Ok(file.set_len(content.len() as u64)?)
+        })();
+        fs::remove_file(lock).ok();
+        written
+    }
+}

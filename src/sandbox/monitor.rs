@@ -1,0 +1,386 @@
+//! What the keeper does for a sandbox, from outside it: it holds the guards, reviews what the agent
+//! changes, and keeps logins and conversations in step.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    ffi::OsString,
+    io::{BufRead, BufReader, Write},
+    os::{
+        fd::{AsFd, BorrowedFd},
+        unix::net::UnixStream,
+    },
+    path::{Path, PathBuf},
+    sync::mpsc::{self, Receiver, Sender},
+    thread::JoinHandle,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use nix::unistd::Pid;
+
+use super::{
+    Held, Home, Spec,
+    control::{Message, Request},
+    git::nested,
+    history::Pin,
+    mounts::{Frozen, Support},
+    refresh_lock::RefreshLock,
+    review::{Findings, Review},
+    running::Sandbox,
+    watches::{Topic, Watches},
+};
+use crate::{config::SocketName, model::text, protocol};
+
+/// A write through a hard link or a mapping raises no event, so the files are also looked at this often.
+const LOOK_AGAIN: Duration = Duration::from_secs(1);
+/// Most of what a call leaves running ends a moment after it.
+const FIRST_LOOK: Duration = Duration::from_millis(10);
+const MOST_DIVERSIONS: usize = 10;
+
+/// The time in which a change may be the agent's.
+struct Acting {
+    /// Those that ran before it, which are the agent and its servers.
+    processes: BTreeSet<u32>,
+    /// Since when no call runs, and only what the calls have left running keeps it from ending.
+    idle_since: Option<Instant>,
+    /// The repositories without a guard that the user had, each as it was.
+    repositories: HashMap<PathBuf, u64>,
+}
+
+pub struct Monitor {
+    sandbox: Sandbox,
+    watches: Watches,
+    reviews: Vec<Review>,
+    acting: Option<Acting>,
+    frozen: Frozen,
+    refresh_lock: Option<RefreshLock>,
+    indexing: Option<JoinHandle<()>>,
+    daemon: Option<BufReader<UnixStream>>,
+    notices: (Sender<String>, Receiver<String>),
+    diversions: usize,
+    next_look: Option<Instant>,
+    _pins: Vec<Pin>,
+}
+
+impl Monitor {
+    /// Runs `command` in the best sandbox that the machine supports, and gives bwrap's process.
+    pub fn start(spec: &Spec, command: &[OsString], loader: &[(String, String)]) -> Result<(Self, Pid)> {
+        let connect = |path: &PathBuf| UnixStream::connect(SocketName::of(path)?.path);
+        let daemon = spec.control.as_ref().map(connect).transpose().context("reaching the daemon")?;
+        let mut failure = None;
+        for &support in Support::candidates() {
+            let mut monitor = Self::new(spec.clone(), support)?;
+            match monitor.sandbox.start(command, loader)? {
+                Err(error) => failure = Some(error),
+                Ok(bwrap) => {
+                    if let Some(error) = failure.filter(|_| support == Support::OnlyBwrap) {
+                        monitor.notify(format!(
+                            "The sandbox has no overlays here ({error:#}), so toolchains are read-only, caches \
+                             start empty, and git's settings cannot be changed. They need Linux 5.12."
+                        ));
+                    }
+                    monitor.daemon = daemon.map(BufReader::new);
+                    return Ok((monitor, bwrap));
+                }
+            }
+        }
+        Err(failure.context("no sandbox was tried")?)
+    }
+
+    fn new(spec: Spec, support: Support) -> Result<Self> {
+        let pin = |folder: &PathBuf| Pin::new(folder).with_context(|| format!("making {}", folder.display()));
+        let (pins, notices) = (spec.pinned.iter().map(pin).collect::<Result<_>>()?, mpsc::channel());
+        let mut monitor = Self {
+            reviews: spec.reviewed.iter().cloned().map(Review::new).collect(),
+            sandbox: Sandbox::new(spec, support, notices.0.clone())?,
+            watches: Watches::new()?,
+            acting: None,
+            frozen: Frozen::default(),
+            refresh_lock: None,
+            indexing: None,
+            daemon: None,
+            notices,
+            diversions: 0,
+            next_look: None,
+            _pins: pins,
+        };
+        monitor.sandbox.prepare(&monitor.sandbox.spec.plan.mounts().to_vec())?;
+        monitor.watch()?;
+        let Sandbox { spec, mounts, .. } = &monitor.sandbox;
+        spec.logins.iter().try_for_each(|login| login.reconcile().map(drop)).context("copying the login")?;
+        spec.history.iter().try_for_each(|history| history.sync(&spec.state))?;
+        monitor.refresh_lock = spec
+            .refresh_lock
+            .clone()
+            .map(|paths| RefreshLock::new(mounts.in_home(spec, &paths.second), paths));
+        if spec.control.is_none() {
+            monitor.work()?;
+        }
+        monitor.follow();
+        Ok(monitor)
+    }
+
+    fn watch(&mut self) -> Result<()> {
+        let (sandbox, spec) = (&self.sandbox, &self.sandbox.spec);
+        let guards = sandbox.guards().map(|guard| (guard.path.clone(), Topic::Guard(guard.path.clone())));
+        let with = |topic: Topic| move |path: PathBuf| (path, topic.clone());
+        let settings = sandbox.copies().iter().flat_map(|copy| [copy.real.clone(), copy.path()]);
+        let logins = spec.logins.iter().flat_map(|login| [login.real.clone(), login.home.join(&login.copy)]);
+        let signposts = spec.nested.signposts().into_iter().chain(sandbox.unguarded_diversions());
+        let mut all = guards
+            .chain(settings.map(with(Topic::GitSettings)))
+            .chain(logins.map(with(Topic::Login)))
+            .chain(signposts.map(with(Topic::Repositories)))
+            .chain(spec.followed.iter().cloned().map(with(Topic::Followed)))
+            .chain(spec.refresh_lock.iter().map(|paths| (paths.own.clone(), Topic::RefreshLock)));
+        all.try_for_each(|(path, topic)| self.watches.add(&path, topic))
+    }
+
+    /// The files, and the daemon if there is one.
+    pub fn sources(&self) -> (BorrowedFd<'_>, Option<BorrowedFd<'_>>) {
+        (self.watches.source(), self.daemon.as_ref().map(|daemon| daemon.get_ref().as_fd()))
+    }
+
+    /// When [`Self::attend`] is due, whatever happens.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.next_look
+    }
+
+    /// An error means that the sandbox no longer holds, and must end.
+    pub fn attend(&mut self, has_request: bool) -> Result<()> {
+        let changed = self.watches.changed();
+        let lost: Vec<_> = changed
+            .iter()
+            .filter_map(|topic| if let Topic::Guard(path) = topic { Some(&**path) } else { None })
+            .collect();
+        if !lost.is_empty() {
+            self.sandbox.restore(&lost)?;
+        }
+        let is_due = self.next_look.take_if(|at| *at <= Instant::now()).is_some();
+        if is_due || changed.contains(&Topic::Repositories) {
+            self.disarm()?;
+        }
+        if is_due || changed.contains(&Topic::Review) {
+            self.review()?;
+        }
+        if changed.contains(&Topic::GitSettings) {
+            self.sandbox.sync_git_settings();
+        }
+        if changed.contains(&Topic::Followed) {
+            self.follow();
+        }
+        self.tend_logins(&changed);
+        if is_due && self.acting.as_ref().is_some_and(|acting| acting.idle_since.is_some()) {
+            self.rest()?;
+        }
+        if has_request {
+            self.answer()?;
+        }
+        self.pass_notices_on();
+        let idle_since = self.acting.as_ref().and_then(|acting| acting.idle_since);
+        if self.acting.is_some() || self.refresh_lock.as_ref().is_some_and(RefreshLock::is_held) {
+            let wait = idle_since.map_or(LOOK_AGAIN, |since| since.elapsed().clamp(FIRST_LOOK, LOOK_AGAIN));
+            self.next_look = self.next_look.into_iter().chain([Instant::now() + wait]).min();
+        } else {
+            self.next_look = None;
+        }
+        Ok(())
+    }
+
+    fn answer(&mut self) -> Result<()> {
+        let mut line = String::new();
+        if !matches!(self.daemon.as_mut().map(|daemon| daemon.read_line(&mut line)), Some(Ok(1..))) {
+            self.daemon = None;
+            // Nobody will say when the agent acts.
+            return self.work();
+        }
+        let mut result = Ok(());
+        match serde_json::from_str(&line)? {
+            Request::Work => self.work()?,
+            Request::Freeze(paths) => self.frozen.set(&self.sandbox.spec, &paths),
+            Request::Rest => self.rest()?,
+            Request::TurnEnded => self.share_history(),
+            Request::Extend(spec) => result = self.extend(*spec),
+            Request::Provide(name) => result = self.provide(name.as_ref()),
+        }
+        self.pass_notices_on();
+        self.tell(&Message::Done(result.map_err(|error| format!("{error:#}"))));
+        Ok(())
+    }
+
+    fn tell(&mut self, message: &Message) {
+        if let Some((daemon, line)) = self.daemon.as_mut().zip(protocol::encode(message).ok()) {
+            daemon.get_mut().write_all(&line).ok();
+        }
+    }
+
+    fn notify(&self, notice: String) {
+        self.notices.0.send(notice).ok();
+    }
+
+    /// Without a daemon they wait for the end, since the terminal is the agent's.
+    fn pass_notices_on(&mut self) {
+        if self.daemon.is_some() {
+            let notices = BTreeSet::from_iter(self.notices.1.try_iter());
+            notices.into_iter().for_each(|notice| self.tell(&Message::Notice(notice)));
+        }
+    }
+
+    fn work(&mut self) -> Result<()> {
+        if let Some(acting) = &mut self.acting {
+            acting.idle_since = None;
+            return Ok(());
+        }
+        let (spec, watches) = (&self.sandbox.spec, &mut self.watches);
+        for review in &mut self.reviews {
+            review.begin(spec, &mut |folder, name| drop(watches.add_in(folder, name, Topic::Review)))?;
+        }
+        let repositories =
+            spec.nested.unguarded().into_iter().map(|folder| (folder.clone(), nested::fingerprint(&folder)));
+        self.acting = Some(Acting {
+            processes: self.sandbox.processes(),
+            idle_since: None,
+            repositories: repositories.collect(),
+        });
+        self.next_look = Some(Instant::now() + LOOK_AGAIN);
+        Ok(())
+    }
+
+    fn rest(&mut self) -> Result<()> {
+        let Some(acting) = &mut self.acting else { return Ok(()) };
+        acting.idle_since.get_or_insert_with(Instant::now);
+        // Before the files are looked at, or a last write could come in between.
+        let is_quiet = self.sandbox.processes().is_subset(&acting.processes);
+        self.sandbox.sync_git_settings();
+        self.disarm()?;
+        self.review()?;
+        if is_quiet {
+            self.reviews.iter_mut().try_for_each(|review| review.end(&self.sandbox.spec))?;
+            self.acting = None;
+        }
+        Ok(())
+    }
+
+    fn review(&mut self) -> Result<()> {
+        let (spec, watches, mut findings) = (&self.sandbox.spec, &mut self.watches, Findings::default());
+        let mut watch = |folder: &Path, name: Option<&_>| drop(watches.add_in(folder, name, Topic::Review));
+        let checked =
+            self.reviews.iter_mut().try_for_each(|review| review.check(spec, &mut watch, &mut findings));
+        findings.notices.into_iter().for_each(|notice| self.notify(notice));
+        if findings.has_held {
+            self.tell(&Message::Held);
+        }
+        checked
+    }
+
+    fn disarm(&mut self) -> Result<()> {
+        for file in self.sandbox.unguarded_diversions().iter().filter(|file| file.symlink_metadata().is_ok())
+        {
+            self.notify(nested::held_notice(
+                &nested::hold(file).with_context(|| file.display().to_string())?,
+            ));
+            self.diversions += 1;
+            ensure!(self.diversions <= MOST_DIVERSIONS, "{} is written again and again", file.display());
+        }
+        let Some(acting) = &self.acting else { return Ok(()) };
+        for folder in self.sandbox.spec.nested.unguarded() {
+            for (inner, name) in
+                [(&folder, Some("config")), (&folder, Some("hooks")), (&folder.join("hooks"), None)]
+            {
+                self.watches.add_in(inner, name.map(AsRef::as_ref), Topic::Repositories).ok();
+            }
+            if acting.repositories.get(&folder) != Some(&nested::fingerprint(&folder)) {
+                nested::disarm(&folder).iter().for_each(|held| self.notify(nested::held_notice(held)));
+            }
+        }
+        Ok(())
+    }
+
+    fn tend_logins(&mut self, changed: &BTreeSet<Topic>) {
+        let (logins, notices) = (&self.sandbox.spec.logins, &self.notices.0);
+        let sync = || {
+            let tell = |error| drop(notices.send(format!("The login is out of step: {error:#}.")));
+            logins.iter().filter(|login| login.reconcile().map_err(tell) == Ok(true)).count() > 0
+        };
+        let is_refreshed = changed.contains(&Topic::Login) && sync();
+        if let Some(lock) = &mut self.refresh_lock {
+            if changed.contains(&Topic::RefreshLock) {
+                lock.request(&sync);
+            }
+            lock.tend(is_refreshed, &sync);
+        }
+    }
+
+    /// In place, since the copy is mounted.
+    fn follow(&self) {
+        let Sandbox { spec, mounts, .. } = &self.sandbox;
+        for path in &spec.followed {
+            std::fs::read(path)
+                .and_then(|content| std::fs::write(mounts.generated(spec, path), content))
+                .ok();
+        }
+    }
+
+    fn share_history(&mut self) {
+        let Some(history) = self.sandbox.spec.history.clone() else { return };
+        let state = self.sandbox.spec.state.clone();
+        if let Err(error) = history.sync(&state) {
+            self.notify(format!("The conversation is saved only in the sandbox: {error:#}."));
+        }
+        if self.indexing.as_ref().is_none_or(JoinHandle::is_finished) && history.needs_index(&state) {
+            self.indexing = Some(std::thread::spawn(move || history.index(&state)));
+        }
+    }
+
+    fn extend(&mut self, spec: Spec) -> Result<()> {
+        let (old, watches) = (&self.sandbox.spec.reviewed, &mut self.watches);
+        for added in spec.reviewed.iter().filter(|new| old.iter().all(|old| old.folder != new.folder)) {
+            let mut review = Review::new(added.clone());
+            if self.acting.is_some() {
+                review.begin(&spec, &mut |folder, name| drop(watches.add_in(folder, name, Topic::Review)))?;
+            }
+            self.reviews.push(review);
+        }
+        self.sandbox.extend(spec)?;
+        self.watch()
+    }
+
+    fn provide(&self, name: &Path) -> Result<()> {
+        let Sandbox { spec, mounts, .. } = &self.sandbox;
+        let Some(linked) = spec.plan.linked() else { bail!("the sandbox has no home") };
+        Home::open(linked)?.make_folder(name)?;
+        Ok(mounts.link_home(spec)?)
+    }
+
+    /// Once nothing is left inside.
+    pub fn finish(mut self) {
+        if let Some(acting) = &mut self.acting {
+            acting.processes.extend(self.sandbox.processes());
+        }
+        if let Err(error) = self.rest() {
+            self.notify(format!("{error:#}."));
+        }
+        self.tend_logins(&[Topic::Login].into());
+        self.indexing.take().map(JoinHandle::join);
+        self.share_history();
+        self.indexing.take().map(JoinHandle::join);
+        self.pass_notices_on();
+        let held = self.daemon.is_none().then(|| Held::list(&self.sandbox.spec.held)).into_iter().flatten();
+        let held = held.map(|held| {
+            format!(
+                "A change to {} waits for your review, in {}.",
+                held.path().display(),
+                held.copy().display()
+            )
+        });
+        for notice in BTreeSet::from_iter(self.notices.1.try_iter().chain(held)) {
+            eprintln!("pilothouse: {}", text::visible(&notice));
+        }
+        let Self { watches, sandbox, .. } = self;
+        // Closing it takes the kernel several milliseconds.
+        std::thread::scope(|scope| {
+            scope.spawn(|| drop(watches));
+            drop(sandbox);
+        });
+    }
+}
