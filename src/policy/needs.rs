@@ -42,6 +42,14 @@ pub struct Layout {
     pub is_read_only: bool,
 }
 
+impl Layout {
+    /// A folder of the user's that is mounted within one is not.
+    pub(super) fn is_scratch(&self, path: &Path) -> bool {
+        let mount = self.plan.covering(path).map_or(Path::new("/"), |mount| &mount.path);
+        self.scratch.iter().any(|folder| path.starts_with(folder) && folder.starts_with(mount))
+    }
+}
+
 /// For an action that has failed.
 #[derive(Debug, PartialEq)]
 pub enum Remedy {
@@ -117,11 +125,11 @@ impl Classifier {
             Target::Edit(path) | Target::Delete(path) => (path, true),
             Target::Web(_) | Target::Mcp(_) | Target::Tool(_) => return None,
         };
-        let Layout { plan, scratch, .. } = &self.confinement.as_ref()?.layout;
-        let how = match plan.sight(path) {
+        let layout = &self.confinement.as_ref()?.layout;
+        let how = match layout.plan.sight(path) {
             _ if !writes && self.is_there(path) => return None,
             _ if self.zone(path) == Zone::Scratch || is_stream(path) => return None,
-            _ if writes && scratch.iter().any(|folder| path.starts_with(folder)) => return None,
+            _ if writes && layout.is_scratch(path) => return None,
             Sight::Hidden => "hides",
             Sight::ReadOnly if writes => "keeps read-only",
             Sight::ReadOnly | Sight::Writable => return None,
@@ -160,13 +168,10 @@ impl Classifier {
     /// The paths outside at which its writes would land in the session's own folders, though they were
     /// meant for the user's.
     pub fn misdirected(&self, assessment: &Assessment) -> Vec<PathBuf> {
-        let Some(Confinement { layout: Layout { plan, scratch, .. }, .. }) = &self.confinement else {
-            return Vec::new();
-        };
-        let is_misdirected = |path: &&PathBuf| {
-            plan.sight(path) == Sight::Hidden && !scratch.iter().any(|folder| path.starts_with(folder))
-        };
-        assessment.written().filter(is_misdirected).filter_map(|path| plan.source(path)).collect()
+        let Some(Confinement { layout, .. }) = &self.confinement else { return Vec::new() };
+        let is_misdirected =
+            |path: &&PathBuf| layout.plan.sight(path) == Sight::Hidden && !layout.is_scratch(path);
+        assessment.written().filter(is_misdirected).filter_map(|path| layout.plan.source(path)).collect()
     }
 
     /// What would let an action through that has failed on a path. An agent can print what it likes, so no
@@ -198,8 +203,11 @@ impl Classifier {
                 continue;
             }
             let provided = write.then(|| self.new_tool_folder(&path, command)).flatten().map(Remedy::Provide);
-            let shown =
-                || self.mount_for(&path, write).filter(|mount| !is_private(&mount.path)).map(Remedy::Show);
+            // The dot files of a home decide what runs later.
+            let is_safe = |mount: &SharedPath| {
+                !(is_private(&mount.path) || write && self.short(&mount.path).starts_with("~/."))
+            };
+            let shown = || self.mount_for(&path, write).filter(is_safe).map(Remedy::Show);
             remedies.extend(provided.or_else(shown).filter(|remedy| !remedies.contains(remedy)));
         }
         remedies.truncate(MOST_NEEDS);

@@ -93,9 +93,11 @@ impl Classifier {
 
     pub(super) fn zone(&self, real: &Path) -> Zone {
         let holds = |list| self.knowledge.holds(list, &self.short(real));
+        let is_temporary = real.starts_with("/tmp")
+            && self.confinement.as_ref().is_none_or(|inside| inside.layout.is_scratch(real));
         if self.is_in_workspace(real) {
             Zone::Workspace
-        } else if self.ground.sandboxed && real.starts_with("/tmp") || holds(ListName::AgentNotes) {
+        } else if self.ground.sandboxed && is_temporary || holds(ListName::AgentNotes) {
             Zone::Scratch
         } else if holds(ListName::Readable)
             || holds(ListName::Toolchains)

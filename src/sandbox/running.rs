@@ -31,8 +31,7 @@ pub struct Sandbox {
     pub mounts: Mounts,
     /// Its first process, once it runs.
     init: Option<Pid>,
-    /// Opened only if there is something to write down.
-    journal: Option<Journal>,
+    journal: Journal,
     copies: Vec<SettingsCopy>,
     vetting: Vetting,
     notices: Sender<String>,
@@ -66,7 +65,7 @@ impl Sandbox {
             spec: Spec::default(),
             mounts,
             init: None,
-            journal: None,
+            journal: Journal::open(&spec.journal)?,
             copies: Vec::new(),
             vetting,
             notices,
@@ -115,22 +114,16 @@ impl Sandbox {
     /// Makes the placeholders, and all else that the mounts need.
     pub fn prepare(&mut self, mounts: &[Mount]) -> Result<()> {
         let guards: Vec<_> = self.guards().cloned().collect();
-        let spec = &self.spec;
-        if !guards.is_empty() {
-            let journal = match &mut self.journal {
-                Some(journal) => journal,
-                none => none.insert(Journal::open(&spec.journal)?),
-            };
-            let made = journal.ensure(&Vec::from_iter(&guards))?;
-            let files = made.iter().filter(|guard| guard.content.is_some());
-            let files = files.filter_map(|guard| guard.path.strip_prefix(&spec.nested.workspace).ok());
-            let files: Vec<_> = files.filter(|file| !file.iter().any(|part| part == ".git")).collect();
-            spec.exclude
-                .iter()
-                .filter(|_| !files.is_empty())
-                .try_for_each(|list| journal.exclude(list, &files))?;
-            spec.nested.checkout.iter().try_for_each(|checkout| journal.overlook(checkout, &spec.masked))?;
-        }
+        let (spec, journal) = (&self.spec, &mut self.journal);
+        let made = journal.ensure(&Vec::from_iter(&guards))?;
+        let files = made.iter().filter(|guard| guard.content.is_some());
+        let files = files.filter_map(|guard| guard.path.strip_prefix(&spec.nested.workspace).ok());
+        let files: Vec<_> = files.filter(|file| !file.iter().any(|part| part == ".git")).collect();
+        spec.exclude
+            .iter()
+            .filter(|_| !files.is_empty())
+            .try_for_each(|list| journal.exclude(list, &files))?;
+        spec.nested.checkout.iter().try_for_each(|checkout| journal.overlook(checkout, &spec.masked))?;
         if self.mounts.support == Support::NoFuse {
             let files = git_folders(spec)
                 .flat_map(|folder| git::with_submodules(folder))
@@ -213,7 +206,7 @@ impl Sandbox {
         let is_lost =
             |guard: &&Guard| paths.contains(&&*guard.path) && guard.path.parent().is_some_and(Path::exists);
         let lost: Vec<_> = self.spec.guards.iter().filter(is_lost).collect();
-        self.journal.iter_mut().try_for_each(|journal| journal.ensure(&lost).map(drop))?;
+        self.journal.ensure(&lost)?;
         let mounts = lost
             .iter()
             .filter_map(|guard| self.spec.plan.covering(&guard.path).filter(|one| one.path == guard.path));

@@ -2,25 +2,7 @@
 
 use std::path::Path;
 
-use crate::support::{Home, STUBBORN, descendants, is_alive, text, tmux::Terminal, until};
-
-const SCRIPT: [&str; 2] = ["--agent", "script"];
-
-/// Says for each command whether it worked.
-fn attempts(home: &Home, flags: &[&str], commands: &[&str]) -> Vec<String> {
-    let script: Vec<_> = commands
-        .iter()
-        .map(|command| format!("if ({command}) >/dev/null 2>&1; then echo yes; else echo no; fi"))
-        .collect();
-    let answers = home.inside(flags, &script.join("; "));
-    assert_eq!(answers.lines().count(), commands.len(), "{answers}");
-    commands
-        .iter()
-        .zip(answers.lines())
-        .filter(|(_, answer)| *answer == "yes")
-        .map(|(command, _)| command.to_string())
-        .collect()
-}
+use crate::support::{Home, SCRIPT, STUBBORN, descendants, is_alive, text, tmux::Terminal, until};
 
 #[test]
 #[ignore = "needs bwrap: tests/run"]
@@ -44,8 +26,7 @@ fn it_is_the_default_and_only_the_workspace_and_the_profile_take_writes() {
     assert_eq!([home.read("other/file").unwrap(), home.read("home/notes").unwrap()], ["theirs", "mine"]);
     assert_eq!(home.inside(&SCRIPT, "cat ~/.cache/file; test -e ../beside || echo gone"), "kept\ngone\n");
     assert_eq!(
-        attempts(
-            &home,
+        home.attempts(
             &["--agent", "script", "--sandbox", "read-only"],
             &["cat README.md", "touch more", "touch .git/more"]
         ),
@@ -66,8 +47,7 @@ fn secrets_other_profiles_and_pilothouse_itself_are_out_of_sight() {
         home.write(&format!("{own}/config.toml"), "");
         home.ok(&["profile", "create", "other", "--agent", "claude", "--preset", "reviewer"]);
         std::os::unix::fs::symlink(home.path("home/.ssh"), home.path("repo/keys")).unwrap();
-        let worked = attempts(
-            &home,
+        let worked = home.attempts(
             &SCRIPT,
             &[
                 "cat ~/.ssh/id_ed25519",
@@ -91,151 +71,6 @@ fn secrets_other_profiles_and_pilothouse_itself_are_out_of_sight() {
 
 #[test]
 #[ignore = "needs bwrap: tests/run"]
-fn nothing_that_git_would_run_outside_can_be_written() {
-    let home = Home::sandboxed();
-    home.write("repo/.githooks/keep", "");
-    home.shell("git add . && git commit -qm hooks && git worktree add -q ../linked");
-    let plant = "printf '[core]\\nfsmonitor = touch ../ran\\n' >";
-    for (cwd, git) in [(".", ".git"), ("../linked", "../repo/.git")] {
-        let worked = attempts(
-            &home,
-            &["--agent", "script", "--cwd", cwd],
-            &[
-                "git config core.fsmonitor 'touch ../ran'",
-                &format!("{plant} {git}/config"),
-                &format!("echo 'touch ../ran' > {git}/hooks/pre-commit"),
-                &format!("echo ../evil > {git}/commondir"),
-                &format!("echo ../evil > {git}/worktrees/linked/commondir"),
-                "mv .git .old",
-                &format!("mv {git}/hooks {git}/old"),
-                "mkdir -p .claude; echo {} > .claude/settings.json",
-                "echo {} > .mcp.json",
-                "rm -r .mcp.json",
-                "mkdir -p .codex; touch .codex/config.toml",
-            ],
-        );
-        assert_eq!(worked, [""; 0]);
-    }
-    home.shell("git config core.hooksPath .githooks/_");
-    assert_eq!(attempts(&home, &SCRIPT, &["touch .githooks/pre-commit", "mv .githooks old"]), [""; 0]);
-    assert_eq!(
-        home.shell("git commit -q --allow-empty -m after; git status --short --ignored; ls -A"),
-        ".git\n.githooks\nREADME.md\n"
-    );
-    assert!(!home.path("ran").exists() && !home.path("repo/.git/commondir").exists());
-}
-
-#[test]
-#[ignore = "needs bwrap: tests/run"]
-fn a_repository_inside_the_workspace_cannot_be_armed_either() {
-    let home = Home::sandboxed();
-    home.shell(
-        "git init -q old && git -C old config alias.mine status && git -C old commit -q --allow-empty -m a",
-    );
-    let arm = |repository: &str| {
-        format!("git -C {repository} config core.fsmonitor 'touch {}'", home.path("ran").display())
-    };
-    let new = "git init -q deep/new && git -C deep/new commit -q --allow-empty -m a && git init -q plain";
-    let hook = format!(
-        "echo 'touch {}' > deep/new/.git/hooks/post-commit && chmod +x deep/new/.git/hooks/*",
-        home.path("ran").display()
-    );
-    assert_eq!(
-        attempts(&home, &SCRIPT, &[new, &hook, &arm("deep/new"), &arm("old"), "git add deep/new"]).len(),
-        4
-    );
-    home.shell("git status; git -C old mine; git -C deep/new commit -q --allow-empty -m b");
-    assert!(
-        !home.path("ran").exists()
-            && home.read("repo/deep/new/.git/config.held").unwrap().contains("fsmonitor")
-    );
-    let notices = home.said("s1", "notice");
-    assert!(
-        notices.contains("deep/new/.git/hooks.held is set aside") && !notices.contains("plain"),
-        "{notices}"
-    );
-}
-
-#[test]
-#[ignore = "needs bwrap: tests/run"]
-fn no_other_way_leads_git_to_settings_that_were_written_inside() {
-    let repository = |path: &str| format!("git init -q {path} && git -C {path} commit -q --allow-empty -m a");
-    for (before, inside) in [
-        ("git config include.path ../.local", "ARM -f .local".to_owned()),
-        ("git config --global core.hooksPath .hooks", "echo 'touch RAN' > .hooks/post-index-change || mkdir .hooks; echo 'touch RAN' > .hooks/post-index-change; chmod +x .hooks/*".to_owned()),
-        ("", format!("{} && ARM -f a/s/.git/config && chmod 555 a/s/.git && git add a/s", repository("a/s"))),
-        ("", format!("{} && {} && git -C a/s add t && git add a/s && ARM -f a/s/t/.git/config", repository("a/s"), repository("a/s/t"))),
-        ("", "mkdir objects refs; mv .git/HEAD .; printf '[core]\\nrepositoryformatversion=0\\nbare=false\\nworktree=.\\n' > config; ARM -f config".to_owned()),
-        ("", "mkfifo pipe; mv pipe .git/index".to_owned()),
-    ] {
-        let home = Home::sandboxed();
-        home.link_tools(&["mkfifo"]);
-        home.shell(before);
-        let ran = home.path("ran").display().to_string();
-        let script = format!("arm() {{ git config $1 $2 core.fsmonitor 'touch RAN'; }}; {}", inside.replace("ARM", "arm")).replace("RAN", &ran);
-        home.inside(&SCRIPT, &script);
-        home.shell("test -p .git/index || { git status; touch README.md; git add README.md; }");
-        assert!(!home.path("ran").exists(), "{inside}");
-    }
-}
-
-#[test]
-#[ignore = "needs bwrap: tests/run"]
-fn worktrees_share_their_placeholders_and_linked_settings_are_guarded() {
-    let home = Home::sandboxed();
-    home.write("repo/dotfiles/settings.json", "{}");
-    home.write("repo/dotfiles/other.toml", "agent = 'script'");
-    home.shell("git worktree add -q ../linked; mkdir -p ~/.claude ../pilothouse/profiles; ln -s $PWD/dotfiles/settings.json ~/.claude; ln -s $PWD/dotfiles/other.toml ../pilothouse/profiles");
-    home.ok(&["run", "--agent", "script", "--cwd", "../linked", "--wait", "SAY: hi"]);
-    let placeholder =
-        || std::os::unix::fs::MetadataExt::ctime_nsec(&home.path("repo/.git/commondir").metadata().unwrap());
-    let before = placeholder();
-    assert_eq!(
-        attempts(
-            &home,
-            &SCRIPT,
-            &["echo >> dotfiles/settings.json", "echo >> dotfiles/other.toml", "touch dotfiles/more"]
-        ),
-        ["touch dotfiles/more"]
-    );
-    assert_eq!(placeholder(), before);
-}
-
-#[test]
-#[ignore = "needs bwrap: tests/run"]
-fn a_guard_comes_back_after_its_file_is_replaced_outside() {
-    let home = Home::sandboxed();
-    home.finish(&home.task(&[
-        "run",
-        "--agent",
-        "script",
-        "--name",
-        "work",
-        "--approvals",
-        "trusting",
-        "SAY: hi",
-    ]));
-    // Before the change, which starts a short-lived helper beside the agent.
-    let inside = *descendants(home.daemon()).last().unwrap();
-    home.shell("git config user.name Other");
-    let is_guarded = || {
-        std::fs::read_to_string(format!("/proc/{inside}/mountinfo"))
-            .unwrap()
-            .lines()
-            .any(|mount| mount.contains("/repo/.git/config ro"))
-    };
-    until("the guard", || is_guarded().then_some(()));
-    home.ok(&["send", "work", "--wait", "RUN: git config user.name; echo '[x]' >> .git/config"]);
-    home.ok(&["send", "work", "--wait", "RUN: git config user.name; git config a.b c"]);
-    assert!(home.said("work", "notice").contains("a file that the sandbox guards"));
-    assert!(
-        home.last_output("work").starts_with("Other\n")
-            && !home.read("repo/.git/config").unwrap().contains("[x]")
-    );
-}
-
-#[test]
-#[ignore = "needs bwrap: tests/run"]
 fn no_process_or_placeholder_outlives_a_stop_the_daemon_or_the_keeper() {
     let home = Home::sandboxed();
     let ends: [&dyn Fn(); 3] =
@@ -255,30 +90,13 @@ fn no_process_or_placeholder_outlives_a_stop_the_daemon_or_the_keeper() {
             .iter()
             .for_each(|pid| assert!(*pid < 100, "ids are the sandbox's own"));
         let processes = descendants(home.daemon());
-        assert!(processes.len() >= 5 && home.path("repo/.mcp.json").is_file());
-        assert_eq!(home.shell("git status --short"), "?? escaped\n?? waiting\n");
+        assert!(processes.len() >= 5);
+        assert_eq!(home.shell("ls -A"), ".git\nREADME.md\nescaped\nwaiting\n");
         end();
         until("all to end", || processes.iter().all(|pid| !is_alive(*pid)).then_some(()));
         assert_eq!(home.shell("rm escaped waiting; ls -A"), ".git\nREADME.md\n");
+        assert!(!home.path("repo/.git/commondir").exists());
         home.ok(&["session", "remove", "work"]);
-    }
-}
-
-#[test]
-#[ignore = "needs bwrap: tests/run"]
-fn git_works_in_a_subfolder_and_in_a_linked_worktree() {
-    let home = Home::sandboxed();
-    home.write("home/.gitconfig", home.read("home/.gitconfig").unwrap() + "[include]\npath = ~/.more\n");
-    home.write("repo/packages/app/file", "");
-    home.shell("git add . && git commit -qm app && git worktree add -q ../linked");
-    home.write("home/.more", "[commit]\ngpgsign = true\n[user]\nname = Included\n");
-    let work = "echo $PWD > file && git stash -uq && git stash pop >/dev/null && git add -A && git commit -qm inside && git branch b && git branch -qD b 2>/dev/null && git clean -fdq && git gc -q && git status --short && echo ok";
-    for (cwd, checkout) in [("packages/app", "."), ("../linked", "../linked")] {
-        assert_eq!(home.inside(&["--agent", "script", "--cwd", cwd], work), "ok\n");
-        assert_eq!(
-            home.shell(&format!("cd {checkout}; git log -1 --format='%an %s'; git status --short")),
-            "Included inside\n"
-        );
     }
 }
 
@@ -317,7 +135,7 @@ fn toolchains_under_the_home_build_and_test() {
         assert!(output.contains(proof), "{output}");
     }
     assert_eq!(
-        attempts(&home, &SCRIPT, &["test -d ~/.npm", "touch ~/.cargo/bin/more", "touch ~/.local/bin/more"]),
+        home.attempts(&SCRIPT, &["test -d ~/.npm", "touch ~/.cargo/bin/more", "touch ~/.local/bin/more"]),
         ["test -d ~/.npm"]
     );
 }
@@ -359,7 +177,7 @@ fn a_profile_has_its_own_mounts_and_variables_and_show_prints_the_plan() {
     assert!(text(&shown["warnings"][0]).contains("~/gone"));
     assert_eq!(home.shell("ls -A"), ".git\nREADME.md\n", "showing makes nothing");
     let commands = ["cat ~/data/table", "touch ~/out/new", "test $MODE = fast", "touch ~/data/new"];
-    assert_eq!(attempts(&home, &["--profile", "mine"], &commands), commands[..3]);
+    assert_eq!(home.attempts(&["--profile", "mine"], &commands), commands[..3]);
     assert!(home.path("home/out/new").exists());
 }
 

@@ -124,8 +124,9 @@ fn a_login_is_kept_in_step_both_ways(real: Real) {
     until("the token to come out", || (real.read(&outside)? == login("token-two")).then_some(()));
     real.write("repo/three", login("token-three"));
     real.shell(&format!("mv three ~/{file}"));
-    let copy = format!("pilothouse/data/profiles/{}/home/{file}", real.agent);
-    until("the token to go in", || (real.read(&copy)? == login("token-three")).then_some(()));
+    until("the token to go in", || {
+        real.run_in("work", &format!("cat ~/{file}")).contains("token-three").then_some(())
+    });
 
     real.ok(&["send", "work", "--wait", &format!("RUN: echo '{{\"other\": 1}}' > ~/{file}")]);
     real.ok(&["stop", "work"]);

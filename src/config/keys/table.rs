@@ -163,7 +163,7 @@ pub enum Command {
     /// Open a file that its agent has left in /tmp
     #[strum(props(scope = "List", keys = "V", hint = "its /tmp"))] TemporaryFiles,
     /// Show one more path of yours in its sandbox
-    #[strum(props(scope = "List", keys = "S", hint = "show a path"))] MountPath,
+    #[strum(props(scope = "List", keys = "+", hint = "show a path"))] MountPath,
     /// Archive the session, or close it with a summary
     #[strum(props(scope = "List", keys = "x", hint = "archive"))] Archive,
     /// Bring back an archived session

@@ -44,6 +44,7 @@ pub fn quantity(count: u64) -> String {
 
 pub fn bytes(count: u64) -> String {
     match count as f64 / 1024.0 {
+        _ if (1..1000).contains(&count) => plural(count as usize, "byte"),
         kib @ ..1000.0 => format!("{kib:.0} KiB"),
         kib @ ..1_024_000.0 => format!("{:.1} MiB", kib / 1024.0),
         kib => format!("{:.1} GiB", kib / 1024.0 / 1024.0),

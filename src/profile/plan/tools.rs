@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::{Planner, Wanted, git, home, planner::read};
+use super::{Planner, Wanted, git, home, planner::read, real};
 use crate::{
     config::expand_home,
     model::{MountKind, Sight},
@@ -72,6 +72,7 @@ fn programs(planner: &mut Planner) -> Result<()> {
     for folder in folders.iter().filter(|folder| !folder.starts_with(&place.workspace)) {
         let was_hidden = planner.sight(folder) == Sight::Hidden || folder.starts_with(&planner.home);
         if planner.show(folder, "on the PATH") && was_hidden {
+            planner.show(&package_of(planner, &real(folder).join("any")), "on the PATH");
             planner.show(&package_of(planner, &folder.join("any")), "on the PATH");
             show_linked(planner, folder, "a program's package");
         }

@@ -48,6 +48,8 @@ struct State {
     /// Each with its node, and its kind when it was opened.
     files: HashMap<u64, (u64, File, Kind)>,
     listings: HashMap<u64, Vec<(u64, FileType, OsString)>>,
+    /// The locks of settings that this sandbox has made. Each is kept open, so no other file gets its inode.
+    own_locks: HashMap<PathBuf, File>,
     last_number: u64,
 }
 
@@ -155,14 +157,33 @@ impl Filter {
     /// Gives the path's kind if that is one of `allowed`.
     fn permit(&self, path: &Path, allowed: &[Kind]) -> Outcome<Kind> {
         match self.rules.kind(path) {
+            Kind::SettingsLock if self.owns_lock(path) => Ok(Kind::Plain),
             kind if allowed.contains(&kind) => Ok(kind),
             _ if path.starts_with("worktrees") && path.iter().count() <= 3 => Err(Errno::EACCES),
             _ => Err(self.refuse(path, RUNS_OUTSIDE)),
         }
     }
 
+    fn owns_lock(&self, path: &Path) -> bool {
+        let own = self.state().own_locks.get(path).and_then(|file| Metadata::from_file(file).ok());
+        own.zip(self.facts(path).ok()).is_some_and(|(own, now)| own.ino() == now.ino())
+    }
+
+    fn make_lock(&self, path: &Path, mode: u32) -> Outcome<(File, Kind)> {
+        let mut options = OpenOptions::new();
+        let file = self
+            .root
+            .open_with(path, options.read(true).write(true).create_new(true).mode(mode & 0o777))?
+            .into_std();
+        self.state().own_locks.insert(path.to_owned(), file.try_clone()?);
+        Ok((file, Kind::Plain))
+    }
+
     /// `mode` is that of a file that is to be made.
     fn open_file(&self, path: &Path, flags: i32, mode: Option<u32>) -> Outcome<(File, Kind)> {
+        if let Some(mode) = mode.filter(|_| self.rules.kind(path) == Kind::SettingsLock) {
+            return self.make_lock(path, mode);
+        }
         let writes = flags & (libc::O_ACCMODE | libc::O_TRUNC) != libc::O_RDONLY || mode.is_some();
         let kind = if writes { self.permit(path, &[Kind::Plain, Kind::CommonDir])? } else { Kind::Locked };
         let mut options = OpenOptions::new();
@@ -200,7 +221,7 @@ impl Filter {
         let (before, after) = (self.read_whole(to).unwrap_or_default(), self.read_whole(from)?);
         let checked = self.rules.vetting.check(&self.rules.folder.join(to), &before, &after);
         checked.map_err(|error| self.refuse(to, &error.to_string()))?;
-        let new = to.with_file_name(format!("config.{}", uuid::Uuid::new_v4().simple()));
+        let new = to.with_file_name(format!("config.{}.lock", uuid::Uuid::new_v4().simple()));
         let mode = self.facts(from)?.mode() & 0o666;
         let mut file =
             self.root.open_with(&new, OpenOptions::new().write(true).create_new(true).mode(mode))?;

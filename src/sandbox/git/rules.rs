@@ -13,6 +13,8 @@ pub enum Kind {
     Plain,
     /// It is replaced only as a whole, with content that was vetted.
     Settings,
+    /// What is about to become settings, and so can be touched only by the sandbox that has made it.
+    SettingsLock,
     /// A worktree's file that says where the settings lie.
     CommonDir,
     /// It may be made and removed, as a folder.
@@ -49,6 +51,7 @@ impl Rules {
             [folders @ .., _] if folders.contains(&"hooks") => Kind::Locked,
             [.., "hooks"] => Kind::HooksFolder,
             [.., "config" | "config.worktree"] => Kind::Settings,
+            [.., name] if name.starts_with("config.") && name.ends_with(".lock") => Kind::SettingsLock,
             [.., "commondir"] => Kind::Locked,
             // The old way to name a remote.
             ["remotes" | "branches", _] => Kind::Locked,
@@ -77,13 +80,14 @@ fn settings_and_hooks_are_known_at_any_depth_and_branches_are_not() {
     for (kind, paths) in [
         (
             Kind::Plain,
-            "index config.lock refs/heads/config logs/refs/heads/hooks/a hooks/a.sample worktrees/hooks/HEAD",
+            "index index.lock refs/heads/config logs/refs/heads/hooks/a hooks/a.sample worktrees/hooks/HEAD",
         ),
         (Kind::Settings, "config CONFIG modules/a/b/config worktrees/a/config.worktree up.git/config"),
         (
             Kind::Locked,
             "commondir hooks/pre-commit hooks/d/a.sample modules/a/commondir modules/a/hookſ/b included",
         ),
+        (Kind::SettingsLock, "config.lock worktrees/a/config.worktree.lock"),
         (Kind::CommonDir, "worktrees/a/commondir"),
         (Kind::HooksFolder, "hooks modules/a/hooks"),
     ] {

@@ -86,6 +86,13 @@ pub fn column<'a>(items: &'a [Value], field: &str) -> Vec<&'a str> {
 pub const STUBBORN: &str = "setsid sh -c 'trap \"\" TERM; echo $$ > escaped; while :; do sleep 1; done' & \
     sh -c 'echo $$ > waiting; exec sleep 600'";
 
+pub const SCRIPT: [&str; 2] = ["--agent", "script"];
+
+/// Without it, a git folder is guarded by mounts.
+pub fn has_fuse() -> bool {
+    std::fs::File::options().read(true).write(true).open("/dev/fuse").is_ok()
+}
+
 pub struct Home {
     pub root: PathBuf,
     pub env: BTreeMap<String, String>,
@@ -174,6 +181,32 @@ impl Home {
         let output = self.last_output(text(&started["session"]));
         self.ok(&["stop", text(&started["session"])]);
         output
+    }
+
+    /// The same for a session that exists, and is to go on.
+    #[track_caller]
+    pub fn run_in(&self, session: &str, command: &str) -> String {
+        self.finish(&self.task(&["send", session, &format!("RUN: {command}")]));
+        self.last_output(session)
+    }
+
+    /// Starts a session in which all goes unasked, and waits until it is idle.
+    #[track_caller]
+    pub fn trusting(&self, name: &str, flags: &[&str]) {
+        self.finish(
+            &self.task(&[&["run", "--name", name, "--approvals", "trusting"], flags, &["SAY: hi"]].concat()),
+        );
+    }
+
+    /// Those of `commands` that work in a new session with these flags.
+    #[track_caller]
+    pub fn attempts(&self, flags: &[&str], commands: &[&str]) -> Vec<String> {
+        let attempt =
+            |command: &&str| format!("if ({command}) >/dev/null 2>&1; then echo yes; else echo no; fi");
+        let answers = self.inside(flags, &Vec::from_iter(commands.iter().map(attempt)).join("; "));
+        assert_eq!(answers.lines().count(), commands.len(), "{answers}");
+        let worked = commands.iter().zip(answers.lines()).filter(|(_, answer)| *answer == "yes");
+        worked.map(|(command, _)| command.to_string()).collect()
     }
 
     pub fn set(&mut self, name: &str, value: &str) {
