@@ -15,7 +15,7 @@ ROWS, COLUMNS = 50, 200
 FRAME_END = b"\x1b[?2026l"
 IDLE_SECONDS = 10
 PROJECT = Path(__file__).resolve().parents[2]
-BINARY = PROJECT / "target/release/pilothouse"
+BINARY = PROJECT / "target/dist/pilothouse"
 
 
 class Terminal:
