@@ -32,7 +32,9 @@ fn tmp_lasts_as_long_as_the_session_and_the_cockpit_opens_its_files() {
     let home = Home::sandboxed();
     home.link_tools(&["less"]);
     home.trusting("work", &SCRIPT);
-    home.run_in("work", "echo PARKED > '/tmp/a report'; echo state > ~/.config/tool");
+    // As a tool writes its state: a command that named the file would be taken to mean the user's.
+    home.write("repo/where", home.path("home/.config/tool").to_str().unwrap());
+    home.run_in("work", "echo PARKED > '/tmp/a report'; echo state > $(cat where)");
     home.ok(&["daemon", "stop"]);
     assert_eq!(home.run_in("work", "cat /tmp/a* ~/.config/tool"), "PARKED\nstate\n");
     assert_eq!(home.attempts(&SCRIPT, &["cat /tmp/a*", "cat ~/.config/tool"]), [""; 0]);
