@@ -23,8 +23,8 @@ use serde_json::Value;
 use crate::{
     config::{AgentSpec, DriverKind},
     model::{
-        Answer, Block, Briefing, CallId, Catalog, Checkpoint, Delta, EventBody, Image, Outcome, Problem,
-        Prompt, RateLimit, SharedPath, Stream, Subject, Tuning, limits, text,
+        Answer, Block, Briefing, CallId, Catalog, Checkpoint, Delta, EntryId, EventBody, Image, Outcome,
+        Problem, Prompt, RateLimit, SharedPath, Step, Stream, Subject, Tuning, limits, text,
     },
 };
 
@@ -86,6 +86,8 @@ pub enum Order {
     Tune(Tuning),
     /// For its sandbox. No driver gets one.
     Mount(Vec<SharedPath>),
+    /// The request waits for a person. No driver acts on that.
+    Deferred(AskId),
     Interrupt,
 }
 
@@ -131,13 +133,17 @@ pub enum Report {
     Mark(Mark),
 }
 
-/// A checkpoint of the turn that is going on.
+/// What there is to undo of the turn that is going on.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Mark {
     /// With the branch that is checked out.
-    Before(Checkpoint, Option<String>),
-    Risky(Checkpoint),
-    After(Checkpoint),
+    Began(Option<String>),
+    /// As in [`crate::model::Bracket`].
+    Seen {
+        steps: Vec<Step>,
+        unclosed: Option<Checkpoint>,
+    },
+    Remembered(EntryId),
 }
 
 #[derive(Debug, Default)]

@@ -48,6 +48,10 @@ pub async fn request(command: Command, venue: &Venue, out: Printer) -> Result<Ex
         Command::Memory(command) => return memory::run(command, &here, connect(reached), out).await,
         command => command.request(&here)?,
     };
+    if matches!(request, Request::Clean(_)) && reached.is_none() {
+        // The daemon needs room to start.
+        crate::config::reserve::release_if_full(&venue.paths);
+    }
     let mut client = connect(reached).await?;
     if let Some(host) = venue.remote().filter(|host| host.way.cwd.is_none())
         && matches!(&request, Request::Submit(Submission { target: Target::New(wish), .. }) if wish.cwd == there.cwd)

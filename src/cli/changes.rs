@@ -48,6 +48,9 @@ pub async fn run(mut request: Request, client: &mut Client, out: Printer) -> Res
             if !landed.conflicts.is_empty() && landed.task.is_none() {
                 print::note("add --resolve to hand the conflicts to the agent");
             }
+            if !landed.withheld.is_empty() {
+                print::note("to land such a file all the same, add --allow and its path");
+            }
             landed.commit.is_some()
         }
         _ => true,
@@ -78,7 +81,10 @@ async fn patch(first: Request, client: &mut Client) -> Result<()> {
             // A file or a pipe gets every byte, or the patch would not apply.
             let shown = if stdout.is_terminal() { text::visible(&patch) } else { patch.as_str().into() };
             stdout.write_all(shown.as_bytes())?;
-            let note = file.note.as_deref().filter(|_| !file.fits_a_patch() || patch.is_empty());
+            let note = file
+                .note
+                .as_deref()
+                .filter(|_| !file.fits_a_patch() || file.is_uncertain || patch.is_empty());
             if file.runs_outside || note.is_some() {
                 print::note(&format!(
                     "{}: {}",

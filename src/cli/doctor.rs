@@ -1,7 +1,12 @@
 //! Checks the settings, the store, the daemon and each agent, and says how to mend what fails.
-//! It starts no daemon and changes nothing.
+//! It starts no daemon and changes nothing unless it is told to repair.
 
-use std::{path::Path, process::ExitCode, sync::Arc, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 use serde::Serialize;
@@ -23,8 +28,11 @@ use crate::{
     profile::{self, Profile},
     protocol::{Arrival, ChannelOp, Reply, Request},
     sandbox::{self, Start},
-    store,
-    workspace::Place,
+    store::{self, Database, Repair},
+    workspace::{
+        Place, checkpoint,
+        git::{self, Git},
+    },
 };
 
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -57,7 +65,7 @@ impl Check {
     }
 }
 
-pub async fn run(paths: &Paths, out: Printer) -> Result<ExitCode> {
+pub async fn run(paths: &Paths, repair: bool, out: Printer) -> Result<ExitCode> {
     let config = Config::load(paths).and_then(|config| Theme::load(paths, &config.theme).map(|_| config));
     let agents: Vec<_> = config.iter().flat_map(|config| config.registry.iter().cloned()).collect();
     let file = paths.config_file();
@@ -76,12 +84,14 @@ pub async fn run(paths: &Paths, out: Printer) -> Result<ExitCode> {
         Ok(config) => channels(paths, config).await,
         Err(_) => Vec::new(),
     };
+    let repaired = if repair { Some(Check::of("repair", repair_databases(paths).await)) } else { None };
     let mut checks = vec![
         Check::of("config", config.map(|_| format!("{}{absent}", file.display()))),
         rules.unwrap_or_else(|error| Check::of("rules", Err(error))),
-        Check::of("database", database(paths)),
+        database(paths).unwrap_or_else(|error| Check::of("database", Err(error))),
         Check::of("daemon", daemon(paths).await),
     ];
+    checks.splice(..0, repaired);
     checks.extend(hosts::saved(paths).err().map(|mistake| Check::of("hosts", Err(mistake))));
     let shell = Arc::new(Environment::current());
     checks.push(match sandbox::find_bwrap(&shell, &paths.data) {
@@ -96,14 +106,18 @@ pub async fn run(paths: &Paths, out: Printer) -> Result<ExitCode> {
             Check::new("sandbox", Status::Warn, format!("{error:#}. Until then, sessions have none."))
         }
     });
-    checks.push(match sandbox::find_program("git", &shell, &paths.data) {
-        Some(git) => Check::new("checkpoints", Status::Ok, format!("{} keeps them", git.display())),
-        None => Check::new(
+    match sandbox::find_program("git", &shell, &paths.data) {
+        Some(git) => {
+            checks.push(Check::of("checkpoints", checkpoints(&git, paths, repair)));
+            let too_old = git::check_version(&Git::of_user(&git, "/".as_ref(), &shell)).err();
+            checks.extend(too_old.map(|error| Check::new("landing", Status::Warn, error.to_string())));
+        }
+        None => checks.push(Check::new(
             "checkpoints",
             Status::Warn,
             "git is not installed. Until it is, nothing can be undone.",
-        ),
-    });
+        )),
+    }
     checks.extend(channels);
     for (name, entry) in profiles {
         let check = |status, detail| Check::new(format!("profile {name}"), status, detail);
@@ -167,10 +181,72 @@ fn rules(paths: &Paths, profiles: &[String]) -> Result<Check> {
     })
 }
 
-fn database(paths: &Paths) -> Result<String> {
+fn databases(paths: &Paths) -> [(PathBuf, Database); 2] {
+    [(paths.database(), Database::Log), (paths.memory_database(), Database::Memory)]
+}
+
+fn database(paths: &Paths) -> Result<Check> {
+    databases(paths).iter().try_for_each(|(path, database)| store::examine(path, *database))?;
     let path = paths.database();
-    store::examine(&path, &paths.memory_database())?;
-    Ok(format!("{} {}", path.display(), if path.exists() { "is sound" } else { "is created on first use" }))
+    let state =
+        format!("{} {}", path.display(), if path.exists() { "is sound" } else { "is created on first use" });
+    let originals = databases(paths).into_iter().flat_map(|(path, _)| store::originals(&path));
+    Ok(match Vec::from_iter(originals.map(|file| file.display().to_string())) {
+        none if none.is_empty() => Check::new("database", Status::Ok, state),
+        kept => {
+            let detail = format!(
+                "{state} after a repair, so something may be missing. Delete these once you no longer need them: {}",
+                kept.join(", ")
+            );
+            Check::new("database", Status::Warn, detail)
+        }
+    })
+}
+
+/// A daemon that runs does it itself, since it holds the databases open.
+async fn repair_databases(paths: &Paths) -> Result<String> {
+    let done = match Client::find(paths).await? {
+        Some(mut client) => {
+            client.check_version()?;
+            report::reply(&client.call(Request::Repair).await?, None)
+        }
+        None if !paths.data.exists() => String::new(),
+        None => {
+            paths.create()?;
+            let _lock = crate::daemon::lock(paths)?;
+            let is_damaged = |(path, database): &(PathBuf, _)| {
+                store::examine(path, *database).is_err_and(|error| store::is_damage(&error))
+            };
+            let salvage = |(path, database): (PathBuf, _)| {
+                store::salvage(&path, database, Repair::Asked)
+                    .with_context(|| format!("{} is left as it was", path.display()))
+            };
+            databases(paths)
+                .into_iter()
+                .filter(is_damaged)
+                .map(salvage)
+                .collect::<Result<Vec<_>>>()?
+                .join("\n")
+        }
+    };
+    Ok(if done.is_empty() { "no database needs one".to_owned() } else { done })
+}
+
+fn checkpoints(git: &Path, paths: &Paths, repair: bool) -> Result<String> {
+    let mut torn = checkpoint::workspaces(&paths.checkpoints());
+    torn.retain(|workspace| checkpoint::is_torn(git, &paths.checkpoints(), workspace));
+    let names = text::some_of(&Vec::from_iter(torn.iter().map(|workspace| workspace.display().to_string())));
+    if torn.is_empty() {
+        return Ok(format!("{} keeps them", git.display()));
+    }
+    anyhow::ensure!(
+        repair,
+        "those of {names} are damaged, so some turns may no longer be undone. The next turn there heals them, and so does `pilothouse doctor --repair`"
+    );
+    torn.iter().try_for_each(|workspace| checkpoint::drop_torn(git, &paths.checkpoints(), workspace))?;
+    Ok(format!(
+        "what was damaged in those of {names} is dropped, and the next turn there reads its files again"
+    ))
 }
 
 async fn daemon(paths: &Paths) -> Result<String> {

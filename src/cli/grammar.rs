@@ -41,7 +41,7 @@ pub enum AnyCommand {
 #[derive(Subcommand)]
 pub enum Command {
     #[command(flatten)]
-    Shared(command::Command),
+    Shared(Box<command::Command>),
     /// Wait until a task ends; exit 1 unless it is done
     Wait {
         task: TaskId,
@@ -62,7 +62,15 @@ pub enum Command {
     /// Run an agent's own interface in a profile's sandbox; this is also how a profile logs in
     Launch(launch::Launch),
     /// Check the settings and the agents, and say how to mend what fails
-    Doctor,
+    Doctor {
+        /// Salvage what can be read from a damaged database into a new one, and keep the original
+        #[arg(long)]
+        repair: bool,
+    },
+    /// Write the databases, the memory files and the settings into one archive; the daemon can go on
+    Backup { file: PathBuf },
+    /// Put a backup in the place of the databases and the memory files, which are kept aside
+    Restore { file: PathBuf },
     /// Control the daemon, which otherwise starts on first use
     #[command(subcommand)]
     Daemon(DaemonCommand),

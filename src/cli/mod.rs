@@ -1,6 +1,7 @@
 //! The command line: it parses, wires things up, and chooses the exit code.
 
 mod ask;
+mod backup;
 mod changes;
 mod check;
 mod daemon;
@@ -54,7 +55,10 @@ pub fn main() -> ExitCode {
         return conclude(run(Cli { json: false, host: None, command: None }));
     }
     // Three of these run at each start of a sandbox.
-    if let Some(result) = sandbox::run_stage(&Vec::from_iter(std::env::args_os().skip(1))) {
+    let args = Vec::from_iter(std::env::args_os().skip(1));
+    if let Some(result) =
+        sandbox::run_stage(&args).or_else(|| crate::workspace::checkout::run_stage(&args).map(Ok))
+    {
         return conclude(result.map(ExitCode::from));
     }
     let (cli, host) = address::parse(std::env::args_os()).unwrap_or_else(|error| error.exit());
@@ -118,14 +122,19 @@ fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 /// The words of a command that a host must run itself, since no daemon carries it out.
 fn words_for_host(command: &Command) -> Result<Option<&'static [&'static str]>> {
     Ok(Some(match command {
-        Command::Doctor => &["doctor"],
+        Command::Doctor { repair: false } => &["doctor"],
+        Command::Doctor { repair: true } => &["doctor", "--repair"],
         Command::Config => &["config"],
         Command::Daemon(DaemonCommand::Start) => &["daemon", "start"],
         Command::Daemon(DaemonCommand::Stop) => &["daemon", "stop"],
         Command::Daemon(DaemonCommand::Status) => &["daemon", "status"],
         Command::Daemon(DaemonCommand::Unit { install: false }) => &["daemon", "unit"],
         Command::Daemon(DaemonCommand::Unit { install: true }) => &["daemon", "unit", "--install"],
-        Command::Daemon(DaemonCommand::Run { .. }) | Command::Demo | Command::Host(_) => {
+        Command::Daemon(DaemonCommand::Run { .. })
+        | Command::Demo
+        | Command::Host(_)
+        | Command::Backup { .. }
+        | Command::Restore { .. } => {
             bail!("this command is about the machine where it is typed; leave out --host")
         }
         _ => return Ok(None),
@@ -147,13 +156,15 @@ async fn dispatch(command: Option<Command>, venue: Venue, out: Printer) -> Resul
 async fn carry_out(command: Option<Command>, venue: Venue, out: Printer) -> Result<ExitCode> {
     let paths = venue.paths.clone();
     match command {
-        Some(Command::Shared(command)) => return ask::request(command, &venue, out).await,
+        Some(Command::Shared(command)) => return ask::request(*command, &venue, out).await,
         Some(Command::Wait { task, timeout }) => return ask::wait(task, timeout, &venue, out).await,
         Some(Command::Launch(wish)) if venue.remote().is_some() => {
             return launch::in_pane(wish, &venue).await;
         }
         Some(Command::Launch(wish)) => return launch::run(wish, &paths).await,
-        Some(Command::Doctor) => return doctor::run(&paths, out).await,
+        Some(Command::Doctor { repair }) => return doctor::run(&paths, repair, out).await,
+        Some(Command::Backup { file }) => backup::write(&file, &paths, out)?,
+        Some(Command::Restore { file }) => backup::restore(&file, &paths, out)?,
         Some(Command::Host(command)) => return host::run(command, &paths, out).await,
         None => return venue.cockpit(false).await,
         Some(Command::Events { session, follow, since }) => {

@@ -89,8 +89,9 @@ impl Printer {
             Reply::Tab(tab) => self.either(tab, plain),
             Reply::Models(models) | Reply::Templates(models) => self.either(models, plain),
             Reply::Diff(diff) => self.either(&diff.files.items, plain),
-            Reply::Undoing(Undoing { files, more, warnings, done, .. }) => {
-                self.either(&json!({"done": done, "files": files, "more": more, "warnings": warnings}), plain)
+            Reply::Undoing(undoing) => {
+                let Undoing { files, refs, memory, more, warnings, done, .. } = &**undoing;
+                self.either(&json!({"done": done, "files": files, "refs": refs, "memory": memory, "more": more, "warnings": warnings}), plain)
             }
             Reply::Arranged(done) if done.message.is_empty() => {
                 self.either(&report::panes::listed(&done.desktop), plain)

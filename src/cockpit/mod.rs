@@ -108,7 +108,7 @@ pub async fn run(paths: Paths, only: Option<Route>, on_panes: bool) -> Result<Ex
 
     for effect in app.update(Input::Closing, Timestamp::now()) {
         if let Effect::Send(host, envelope) = effect {
-            links.send(host, envelope);
+            links.send(host, *envelope);
         }
     }
     links.close().await;
@@ -232,7 +232,7 @@ impl Shell<'_> {
     fn feed(&mut self, app: &mut App, input: Input) -> Result<bool> {
         for effect in app.update(input, Timestamp::now()) {
             match effect {
-                Effect::Send(host, envelope) => self.links.send(host, envelope),
+                Effect::Send(host, envelope) => self.links.send(host, *envelope),
                 Effect::LoadHosts => {
                     let loaded = match self.shows_saved_hosts {
                         true => hosts::saved(&self.paths).map(|saved| self.links.keep(saved)),

@@ -5,7 +5,7 @@ use clap::Subcommand;
 use super::{Surroundings, prose};
 use crate::{
     model::{Landing, SessionRef, TaskId},
-    protocol::{ChangeOp, ChangeRequest, Cleaning, Extent, Hunks, Request, Reversion},
+    protocol::{ChangeOp, ChangeRequest, Cleaning, Extent, Hunks, Request, Reversion, UndoOptions},
 };
 
 #[derive(Debug, Subcommand)]
@@ -32,6 +32,12 @@ pub enum ChangeCommand {
         /// Only as far back as the last risky action
         #[arg(long, conflicts_with = "file")]
         last_risky: bool,
+        /// Also the changes that may be someone else's
+        #[arg(long)]
+        uncertain: bool,
+        /// Also the commits that the turn made
+        #[arg(long, conflicts_with = "file")]
+        commits: bool,
         /// Do not ask
         #[arg(long, short)]
         yes: bool,
@@ -55,6 +61,9 @@ pub enum ChangeCommand {
         /// If there are conflicts, hand them to the agent as its next task
         #[arg(long)]
         resolve: bool,
+        /// Land this file or folder although it may hold secrets, or has missed its git filter; can be repeated
+        #[arg(long, value_name = "PATH", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+        allow: Vec<String>,
     },
     /// List checkouts and checkpoints with their sizes, and remove those that are not needed
     Clean {
@@ -81,7 +90,7 @@ impl ChangeCommand {
                     ChangeOp::Diff { extent: task.map_or(Extent::Session, Extent::Task), hunks, after: 0 },
                 )
             }
-            Self::Undo { session, task, file, last_risky, yes } => {
+            Self::Undo { session, task, file, last_risky, uncertain, commits, yes } => {
                 let (reversion, otherwise) = match file {
                     Some(file) => {
                         anyhow::ensure!(!file.is_empty(), "the path is empty");
@@ -95,6 +104,7 @@ impl ChangeCommand {
                     ChangeOp::Reverse {
                         reversion,
                         extent: task.map_or(otherwise, Extent::Task),
+                        options: UndoOptions { uncertain, commits },
                         is_real: yes,
                     },
                 )
@@ -104,12 +114,18 @@ impl ChangeCommand {
                 ChangeOp::Reverse {
                     reversion: Reversion::Redo,
                     extent: task.map_or(Extent::Latest, Extent::Task),
+                    options: UndoOptions::default(),
                     is_real: true,
                 },
             ),
-            Self::Land { session, how, message, resolve } => (
+            Self::Land { session, how, message, resolve, allow } => (
                 session,
-                ChangeOp::Land { how, message: message.map(|text| here.text(text)).transpose()?, resolve },
+                ChangeOp::Land {
+                    how,
+                    message: message.map(|text| here.text(text)).transpose()?,
+                    resolve,
+                    allow,
+                },
             ),
         };
         Ok(Request::Changes(ChangeRequest { session, op, cwd: here.cwd.to_owned(), environment }))

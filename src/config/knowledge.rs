@@ -136,6 +136,7 @@ pub struct Entry {
     pub needs: Option<String>,
     /// The same, in a repository that has a remote over SSH.
     pub needs_over_ssh: Option<String>,
+    pub discards: Option<crate::model::Discards>,
 
     pub options: Options,
     /// Options that count only before a subcommand.
@@ -193,6 +194,9 @@ pub enum ListName {
     Toolchains,
     AgentNotes,
     BuildOutput,
+    Rebuildable,
+    RebuildableMarks,
+    RebuildableBeside,
     SecretVariables,
     HarmlessVariables,
     DangerousVariables,

@@ -45,6 +45,7 @@ pub enum Work {
     Profile(Arc<Desk>, ProfileChange),
     Changes(ChangeRequest),
     Clean(Cleaning),
+    Project(super::projects::Change),
     /// With the settings, where it starts a program.
     Pane(PaneOp, Option<Arc<Config>>),
     Team(TeamOp),
@@ -94,6 +95,8 @@ pub struct Opening {
     pub wish: NewSession,
     pub entry: ProfileEntry,
     pub place: Place,
+    /// Present if that place is in a linked worktree.
+    pub main_worktree: Option<PathBuf>,
     pub sandbox: SandboxLevel,
     pub approvals: ApprovalMode,
     /// The folder of all checkouts, if it is to have one.
@@ -154,5 +157,11 @@ impl Responder {
     pub fn subscribe(self, result: Result<Reply>, subscription: Subscription) {
         self.receipt.into_iter().for_each(|receipt| receipt.settle(&result));
         self.place.send(Response { id: self.id, result, subscription: Some(subscription) });
+    }
+}
+
+impl Opening {
+    pub fn project(&self) -> &std::path::Path {
+        self.main_worktree.as_ref().unwrap_or(&self.place.workspace)
     }
 }

@@ -16,7 +16,7 @@ use crate::{
 };
 
 pub enum Finished {
-    Reversed(SessionId, Reversed),
+    Reversed(SessionId, Box<Reversed>),
     /// With a task for the agent, and the shell that asked.
     Landed(SessionId, Landed, Option<(String, Environment)>),
     Cleaned(Leftovers, Vec<TurnId>),

@@ -1,6 +1,6 @@
 //! The one door: who may ask, and the frames that go in and out for each client.
 
-use std::{collections::VecDeque, io, sync::Arc, time::Duration};
+use std::{collections::VecDeque, io, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow, ensure};
 use nix::unistd::{Pid, Uid};
@@ -21,6 +21,7 @@ use super::{
     intake,
     journal::Reader,
     memory,
+    projects::{self, Projects, Sighting},
     receipts::Receipts,
     screens::{Screens, Terminals},
     ssh_agent::SshAgent,
@@ -53,7 +54,10 @@ pub struct Door {
     pub terminals: Terminals,
     pub receipts: Receipts,
     pub ssh_agent: SshAgent,
+    pub projects: Projects,
     pub stall: Stall,
+    /// What the latest repair of the database has done.
+    pub repairs: watch::Receiver<Option<String>>,
     pub closing: watch::Receiver<Option<String>>,
 }
 
@@ -118,6 +122,10 @@ impl Door {
         else {
             return;
         };
+        let cwd = stream
+            .peer_cred()
+            .ok()
+            .and_then(|peer| std::fs::read_link(format!("/proc/{}/cwd", peer.pid()?)).ok());
         let (input, output) = stream.into_split();
         let (outbox, responses) = mpsc::channel(IN_FLIGHT);
         let mut writer = Writer {
@@ -134,7 +142,7 @@ impl Door {
         let mut stall = self.stall.clone();
         // One that has begun already is told by refusing each request.
         stall.mark_unchanged();
-        let mut reading = std::pin::pin!(self.read(input, caller, outbox));
+        let mut reading = std::pin::pin!(self.read(input, caller, cwd, outbox));
         let written = tokio::select! {
             _ = &mut reading => return,
             written = writer.run(&self.hello, stall, self.closing.clone()) => written,
@@ -148,13 +156,22 @@ impl Door {
         reading.await.ok();
     }
 
-    /// A pane needs no store, and is where room can be made.
+    /// A pane needs no store, and `clean` makes room for it.
     fn hindrance(&self, request: &Request) -> Option<String> {
-        self.stall.borrow().clone().filter(|_| !matches!(request, Request::Terminal(_)))
+        self.stall.borrow().clone().filter(|_| !matches!(request, Request::Terminal(_) | Request::Clean(_)))
     }
 
-    async fn read(&self, input: OwnedReadHalf, caller: Caller, outbox: mpsc::Sender<Response>) -> Result<()> {
+    async fn read(
+        &self,
+        input: OwnedReadHalf,
+        caller: Caller,
+        cwd: Option<PathBuf>,
+        outbox: mpsc::Sender<Response>,
+    ) -> Result<()> {
         let (mut lines, mut viewer) = (LineReader::new(input, limits::FRAME), self.terminals.viewer());
+        if let Some(cwd) = cwd.filter(|_| caller == Caller::Operator && self.stall.borrow().is_none()) {
+            projects::notice(cwd, Sighting::Passing, self).await;
+        }
         while let Some(line) = lines.next().await? {
             let place = outbox.clone().reserve_owned().await.map_err(|_| anyhow!("the writer has gone"))?;
             let envelope = match line {

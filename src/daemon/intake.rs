@@ -13,12 +13,14 @@ use super::{
     call::{Call, Delivery, Responder, RuleWork, Submission, Subscription, Target, Work},
     chat,
     connection::Door,
-    history, memory, opening, profiles, schedules,
+    history, memory, opening, profiles,
+    projects::{self, Sighting},
+    schedules,
     screens::Viewer,
     teams,
 };
 use crate::{
-    config::{Config, Paths},
+    config::{Config, Paths, reserve},
     model::{Decider, Environment, limits},
     policy::Classifier,
     profile::Profile,
@@ -26,13 +28,16 @@ use crate::{
         self, Checked, Completion, CompletionKind, Folder, ImageFile, OwnRules, PaneOf, PaneOp, PolicyOp,
         Reply, Request, ScheduleOp, ScopeRef, TeamOp, Trust,
     },
+    store::{self, Database, Write},
     workspace::{self, Place, complete},
 };
 
 /// Requests that change something reach the loop in the order in which a client sent them.
 pub async fn admit(mut request: Request, responder: Responder, door: &Door, viewer: &mut Viewer) {
     request.environment_mut().into_iter().for_each(|shell| door.ssh_agent.stand_in(shell));
+    notice_projects(&mut request, door).await;
     let work = match request {
+        Request::Repair => return responder.send(repair(door).await),
         Request::Inspect { cwd, environment } => {
             let door = door.clone();
             tokio::spawn(async move { responder.send(inspect(&cwd, environment, &door).await) });
@@ -46,15 +51,16 @@ pub async fn admit(mut request: Request, responder: Responder, door: &Door, view
         Request::Submit(submission) => prepare(submission, door).await.map(Box::new).map(Work::Submit),
         Request::Trust { cwd, trusted } => {
             // A folder that is gone can still lose its trust.
-            let workspace = find(&cwd)
-                .await
-                .map(|place| place.workspace)
-                .or_else(|error| if trusted { Err(error) } else { Ok(cwd) });
+            let workspace =
+                project_of(&cwd).await.or_else(|error| if trusted { Err(error) } else { Ok(cwd) });
             workspace.map(|workspace| Work::Trust { workspace, trusted })
         }
         Request::Session(session, op) => Ok(Work::Session(session, op)),
         Request::Changes(request) => Ok(Work::Changes(request)),
-        Request::Clean(wish) => Ok(Work::Clean(wish)),
+        Request::Clean(wish) => {
+            reserve::release_if_full(&door.paths);
+            Ok(Work::Clean(wish))
+        }
         Request::Terminal(op) => return viewer.serve(op, responder),
         Request::Pane(op) => pane_work(op, door).await,
         Request::Team(TeamOp::Templates) => return responder.send(teams::templates(door).await),
@@ -106,6 +112,41 @@ pub async fn find(folder: &Path) -> Result<Place> {
     spawn_blocking(move || Place::find(&folder)).await?
 }
 
+async fn project_of(folder: &Path) -> Result<PathBuf> {
+    let folder = folder.to_owned();
+    spawn_blocking(move || Ok(Place::find(&folder)?.project())).await?
+}
+
+/// Follows the projects that a request is about, in case one has moved.
+async fn notice_projects(request: &mut Request, door: &Door) {
+    let sighting = if request.changes_state() { Sighting::Used } else { Sighting::Passing };
+    let mut folders = Vec::from_iter(request.folder().map(Path::to_owned));
+    let uses_files = matches!(request, Request::Submit(_) | Request::Changes(_) | Request::Pane(_));
+    if let Some(session) = request.session_mut().filter(|_| uses_files).cloned() {
+        folders.extend(door.reader.read(move |db| Ok(db.find_session(&session)?.origin().to_owned())).await);
+    }
+    for folder in folders {
+        projects::notice(folder, sighting, door).await;
+    }
+}
+
+/// Gives a sentence for each database that was damaged.
+async fn repair(door: &Door) -> Result<Reply> {
+    let is_damaged = async |path: PathBuf, database| {
+        spawn_blocking(move || store::examine(&path, database).is_err_and(|error| store::is_damage(&error)))
+            .await
+    };
+    let mut done = Vec::new();
+    if is_damaged(door.paths.database(), Database::Log).await? {
+        door.reader.commit(vec![Write::Repair]).await?;
+        done.extend(door.repairs.borrow().clone());
+    }
+    if is_damaged(door.paths.memory_database(), Database::Memory).await? {
+        done.push(door.memory.repair().await?);
+    }
+    Ok(Reply::Done(done.join("\n")))
+}
+
 async fn pane_work(mut op: PaneOp, door: &Door) -> Result<Work> {
     if let PaneOp::Open(wish) = &mut op
         && matches!(wish.of, PaneOf::Command | PaneOf::Profile(_))
@@ -142,7 +183,7 @@ async fn rule_work(op: PolicyOp, door: &Door) -> Result<RuleWork> {
             let config = load(&door.paths).await?;
             for rule in &mut rules {
                 match &mut rule.scope {
-                    ScopeRef::Project(folder) => *folder = find(folder).await?.workspace,
+                    ScopeRef::Project(folder) => *folder = project_of(folder).await?,
                     ScopeRef::Profile(name) => drop(config.profile(&door.paths, name)?),
                     ScopeRef::Session(_) | ScopeRef::Global => {}
                 }
@@ -152,9 +193,9 @@ async fn rule_work(op: PolicyOp, door: &Door) -> Result<RuleWork> {
         PolicyOp::Remove { pattern, effect, mut scope } => {
             // A folder that is gone can still lose its rules.
             if let Some(ScopeRef::Project(folder)) = &mut scope
-                && let Ok(place) = find(folder).await
+                && let Ok(project) = project_of(folder).await
             {
-                *folder = place.workspace;
+                *folder = project;
             }
             RuleWork::Remove { pattern, effect, scope }
         }
@@ -164,8 +205,7 @@ async fn rule_work(op: PolicyOp, door: &Door) -> Result<RuleWork> {
 async fn own_rules(cwd: PathBuf, shell: Environment, door: &Door) -> Result<OwnRules> {
     let (config, shell) = (load(&door.paths).await?, Arc::new(shell));
     let place = spawn_blocking(move || Place::imagine(&cwd)).await?;
-    let workspace = place.workspace.clone();
-    let answer = door.reader.read(move |db| db.trust(&workspace)).await?;
+    let answer = opening::trust(&place, &door.reader).await?;
     let gather = move || {
         let mut own = OwnRules::default();
         for profile in config.registry.iter().map(|spec| Profile { spec: spec.clone(), shell: shell.clone() })

@@ -74,6 +74,8 @@ pub struct Ready {
     pub attendance: Option<Attendance>,
     pub enclosed: Option<Enclosed>,
     pub saved: Option<Saved>,
+    /// The agent is known to ask before it acts.
+    pub is_gated: bool,
 }
 
 /// All that a session's sandbox is planned from.
@@ -142,6 +144,7 @@ pub struct Facts {
     /// The variables that they refer to.
     pub referred: BTreeSet<String>,
     pub fully_gated: bool,
+    pub keeper: Option<nix::unistd::Pid>,
 }
 
 impl Launch {
@@ -154,7 +157,7 @@ impl Launch {
         }
         Ok(Remembered {
             told,
-            trust: db.trust(self.session.project())?,
+            trust: db.trust(self.session.origin(), self.session.project())?,
             environment: db.environment(self.session.id)?,
         })
     }
@@ -184,7 +187,7 @@ impl Launch {
         let profile = Profile { spec: spec.clone(), shell };
         profile.program().map_err(|error| Problem::new(Reason::Missing, error.to_string()))?;
         let failed = |reason| move |error: anyhow::Error| Problem::new(reason, format!("{error:#}."));
-        let trust = profile.trust(&place.moved_to(session.project()), remembered.trust);
+        let trust = profile.trust(&place.moved_to(session.origin()), remembered.trust);
         let mut set_up = None;
         if let Some(isolation) = &session.isolation {
             let is_trusted = trust == Trust::Trusted || remembered.trust == Some(true);
@@ -309,6 +312,7 @@ impl Launch {
             Some(inside) => inside.is_guest = true,
             None => {}
         }
+        let is_gated = spec.is_gated();
         let briefer = Briefer {
             desk: memory,
             agent: spec,
@@ -318,7 +322,8 @@ impl Launch {
             told: remembered.told,
         };
         let site = Site::open(&paths, &place.workspace, &profile.shell);
-        let (facts, outside) = (Facts { referred, fully_gated }, Outside::new(profile.shell, place.cwd));
+        let (facts, outside) =
+            (Facts { referred, fully_gated, keeper: None }, Outside::new(profile.shell, place.cwd));
         Ok(Ready {
             driver,
             output,
@@ -333,6 +338,7 @@ impl Launch {
             attendance,
             enclosed,
             saved,
+            is_gated,
         })
     }
 }

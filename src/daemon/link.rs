@@ -30,7 +30,7 @@ use super::{
 };
 use crate::{
     agent::{AskId, Driver, Message, Order, Output, Report},
-    model::{Answer, EventBody, Problem, Reason, SandboxLevel, Session, SessionId, Subject, limits, text},
+    model::{Answer, EventBody, Problem, Reason, Session, SessionId, Subject, limits, text},
     protocol::{self, Line, LineReader},
     sandbox,
 };
@@ -115,6 +115,7 @@ async fn converse(
         hatch,
         mut briefer,
         enclosed,
+        is_gated,
         ..
     }: Ready,
     mut missing: Option<Missing>,
@@ -123,22 +124,18 @@ async fn converse(
     record: &Session,
     news: &NewsSender,
 ) -> anyhow::Result<ExitStatus> {
-    let (session, is_read_only) = (record.id, record.sandbox == SandboxLevel::ReadOnly);
+    let (session, keeper) = (record.id, child.id().map(|id| Pid::from_raw(id.cast_signed())));
     let (is_attended, mut serving) = (child.stdin.is_none(), JoinSet::new());
     let (stdin, stdout, hooks) = streams(&mut child);
-    if let Some(((hatch, tools), keeper)) = hatch.zip(child.id()) {
-        serving.spawn(hatch.serve(
-            Server { session, news: news.clone(), tools },
-            Pid::from_raw(keeper.cast_signed()),
-            hooks,
-        ));
+    if let Some(((hatch, tools), keeper)) = hatch.zip(keeper) {
+        serving.spawn(hatch.serve(Server { session, news: news.clone(), tools }, keeper, hooks));
     }
     // Writing has a task of its own: an agent that writes while it does not read would deadlock with us.
     let (input, unwritten) = mpsc::unbounded_channel();
     let writer = tokio::spawn(write_lines(stdin, unwritten));
     let stderr = tokio::spawn(tail.fill(child.stderr.take()));
-    news.send((session, News::Started(facts))).await?;
-    let mut tracker = Tracker::new(site, session, is_read_only, news.clone());
+    news.send((session, News::Started(Facts { keeper, ..facts }))).await?;
+    let mut tracker = Tracker::new(site, record, is_gated, keeper, news.clone());
     let mut checker = Checker::default();
     let mut contained = match enclosed {
         Some(enclosed) => Some(Contained::connect(enclosed, &mut child, session, news.clone()).await),
@@ -154,24 +151,25 @@ async fn converse(
             input.send(protocol::encode(&line)?).ok();
         }
         checker.follow(&start, &mut output);
-        let mut classes = HashMap::new();
+        let mut asks = HashMap::new();
         for report in &mut output.reports {
             outside.witness(report);
             if let Report::Ask { id, call, subject: Subject::Action(action) } = report {
-                let mut assessed = assess::assess(action, &classifier).await;
-                assessed.caution = tracker.caution(&assessed.assessment).await;
+                let assessed = assess::assess(action, &classifier).await;
                 contained
                     .iter_mut()
                     .for_each(|inside| inside.note_ask(id, call, &assessed.assessment, &classifier));
-                classes.insert(id.clone(), assessed.assessment.worst().class);
-                news.send((session, News::Assessed(id.clone(), assessed))).await?;
+                asks.insert(id.clone(), assessed);
             }
         }
         // First, so that no checkpoint has what is set aside.
         if let Some(inside) = contained.as_mut().filter(|_| !ending) {
             inside.follow(&mut output.reports, &classifier).await;
         }
-        output.reports = tracker.follow(std::mem::take(&mut output.reports), &classes, &orders).await;
+        output.reports = tracker.follow(std::mem::take(&mut output.reports), &mut asks, &orders).await;
+        for (id, assessed) in asks {
+            news.send((session, News::Assessed(id, assessed))).await?;
+        }
         if heard || !output.reports.is_empty() {
             let wrap = if std::mem::take(&mut heard) { News::Heard } else { News::Noted };
             news.send((session, wrap(std::mem::take(&mut output.reports)))).await?;
@@ -250,7 +248,8 @@ async fn converse(
     }
     checker.cancel(&mut output);
     driver.hang_up(&mut output);
-    news.send((session, News::Noted(tracker.follow(output.reports, &HashMap::new(), &orders).await))).await?;
+    news.send((session, News::Noted(tracker.follow(output.reports, &mut HashMap::new(), &orders).await)))
+        .await?;
     let status = child.wait().await?;
     if let Some(inside) = start.containment.filter(|_| status.signal().is_some()) {
         // The keeper was killed, and could not clean up.

@@ -21,7 +21,10 @@ use super::{
     link::{News, NewsSender},
     memory::tools::{self, Caller, MemoryCall},
 };
-use crate::model::SessionId;
+use crate::{
+    agent::{Mark, Report},
+    model::SessionId,
+};
 
 const ROLE: &str = "The teammate's role, as `teammates` lists it";
 
@@ -148,7 +151,14 @@ impl ServerHandler for Server {
                 self.tools.memory.as_ref().filter(|_| tools::TOOLS.iter().any(|tool| tool.0 == request.name));
             let call = json!({request.name: request.arguments.unwrap_or_default()});
             if let Some(caller) = caller {
-                return caller.call(MemoryCall::deserialize(call)?).await;
+                let (text, added) = caller.call(MemoryCall::deserialize(call)?).await?;
+                if let Some(entry) = added {
+                    self.news
+                        .send((self.session, News::Noted(vec![Report::Mark(Mark::Remembered(entry))])))
+                        .await
+                        .ok();
+                }
+                return Ok(text);
             }
             let call = TeamCall::deserialize(call)?;
             let (reply, replied) = oneshot::channel();

@@ -6,6 +6,7 @@
 mod approvals;
 mod assess;
 mod attention;
+mod attribution;
 mod away;
 mod budgets;
 mod call;
@@ -30,6 +31,7 @@ mod opening;
 mod outside;
 mod panes;
 mod profiles;
+mod projects;
 mod queue;
 mod receipts;
 mod rules;
@@ -62,11 +64,11 @@ use tokio::{
 
 use self::{connection::Door, history::import::Importer, journal::Journal, supervisor::Supervisor};
 use crate::{
-    config::{Config, Paths},
+    config::{Config, Paths, open_files, reserve},
     model::limits,
     protocol::{Hello, PROTOCOL, VERSION},
     sandbox,
-    store::{self, Db, Searcher, Serving, Stall},
+    store::{self, Db, Repair, Searcher, Serving, Stall},
 };
 
 /// A full channel makes its senders wait: a client's next request, or an agent's next line.
@@ -89,6 +91,9 @@ pub async fn run(paths: Paths, attachment: Attachment) -> Result<()> {
     paths.create()?;
     let _lock = lock(&paths)?;
     start_logging(&paths);
+    open_files::raise();
+    reserve::keep(&paths);
+    changes::land::recover_all(&paths);
     // What the sandboxes of a machine that crashed have left in workspaces.
     paths
         .placeholders()
@@ -108,7 +113,7 @@ pub async fn run(paths: Paths, attachment: Attachment) -> Result<()> {
 }
 
 /// The kernel drops the lock when its holder dies, however that happens.
-fn lock(paths: &Paths) -> Result<File> {
+pub fn lock(paths: &Paths) -> Result<File> {
     let path = paths.runtime().join("daemon.lock");
     let mut file = File::options().create(true).append(true).open(&path)?;
     // A daemon that was just killed closes its socket a moment before its lock.
@@ -154,18 +159,28 @@ fn start_logging(paths: &Paths) {
 }
 
 async fn serve(paths: &Paths, config: Config, attachment: Attachment) -> Result<()> {
-    let db = Db::open(&paths.database())?;
-    let hello = Hello { version: VERSION.to_owned(), protocol: PROTOCOL, store: db.identity()? };
+    let mut db = Db::open(&paths.database())?;
+    let read = |db: &Db| anyhow::Ok((db.identity()?, db.project_folders()?, supervisor::Saved::read(db)?));
+    let mut repaired = None;
+    let (identity, folders, saved) = read(&db)
+        .or_else(|error| {
+            if !store::is_damage(&error) {
+                return Err(error);
+            }
+            repaired = Some(db.repair(Repair::Automatic)?);
+            read(&db)
+        })
+        .with_context(|| format!("reading {}", paths.database().display()))?;
+    let hello = Hello { version: VERSION.to_owned(), protocol: PROTOCOL, store: identity };
     let (news_sender, mut news) = mpsc::channel(CHANNEL);
-    let saved =
-        supervisor::Saved::read(&db).with_context(|| format!("reading {}", paths.database().display()))?;
     let searcher = Searcher::start(&paths.database())?;
-    let Serving { batches, stall, ended: mut store_ended } = db.serve(searcher.clone())?;
+    let Serving { batches, stall, mut repairs, ended: mut store_ended } = db.serve(searcher.clone())?;
     let journal = Journal::new(batches, saved.counters.event, saved.replies.clone());
     let reader = journal.reader();
     let memory = memory::Desk::start(paths, journal.announcer(), reader.clone(), searcher.clone())?;
     let config = Arc::new(config);
     let mut supervisor = Supervisor::new(saved, journal, memory.clone(), paths, config.clone(), news_sender);
+    repaired.into_iter().for_each(|done| supervisor.repaired(done));
     supervisor.settle().await;
 
     let socket = paths.socket()?;
@@ -187,11 +202,15 @@ async fn serve(paths: &Paths, config: Config, attachment: Attachment) -> Result<
         chat: supervisor.channels.clone(),
         terminals: supervisor.panes.terminals.clone(),
         receipts: Default::default(),
+        projects: projects::Projects::new(folders.into_iter().collect()),
+        repairs: repairs.clone(),
         ssh_agent: ssh_agent::SshAgent::start(paths),
         stall: stall.clone(),
         closing: closing_receiver,
     };
     door.chat.apply(&config, None, &door).await;
+    let own = door.clone();
+    let learning = tokio::spawn(async move { projects::notice_all(&own).await });
     let accepting = tokio::spawn(door.accept(listener));
 
     let (mut stop, given_up) = (Stop::listen()?, Stop::listen()?.while_stalled(stall));
@@ -212,6 +231,7 @@ async fn serve(paths: &Paths, config: Config, attachment: Attachment) -> Result<
                 () = stop.asked() => supervisor.begin_closing(),
                 Some(call) = calls.recv() => supervisor.handle(call).await,
                 () = tokio::time::sleep_until(deadline.unwrap_or_else(Instant::now).into()), if deadline.is_some() => supervisor.tick(),
+                Ok(()) = repairs.changed() => supervisor.repaired(repairs.borrow_and_update().clone().unwrap_or_default()),
                 rung = alarm.rung() => rung?,
                 Some(chore) = supervisor.chores.next() => supervisor.finish(chore).await,
                 Some(exit) = supervisor.panes.next_exit() => supervisor.pane_exited(exit),
@@ -234,6 +254,7 @@ async fn serve(paths: &Paths, config: Config, attachment: Attachment) -> Result<
         Err(error) => format!("the daemon had to exit: {error:#}"),
     }));
     accepting.abort();
+    learning.abort();
     supervisor.channels.stop();
     drop((supervisor, calls, imported));
     let farewell = async {

@@ -11,7 +11,7 @@ use crate::{
     model::{ApprovalMode, Environment, SandboxLevel, SharedPath},
     profile::{self, Profile},
     protocol::{AgentStatus, NewSession, Trust},
-    workspace::{Place, checkout},
+    workspace::{Place, checkout, identity},
 };
 
 pub async fn decide(
@@ -80,7 +80,16 @@ pub fn settle(
         .or(config.approvals)
         .filter(|mode| notice.is_none() && mode.check(sandbox).is_ok());
     let approvals = wish.approvals.or(default).unwrap_or(ApprovalMode::default_for(sandbox));
-    Ok(Opening { wish, entry, place, sandbox, approvals, checkouts: None, notice })
+    Ok(Opening {
+        main_worktree: identity::main_worktree(&place.workspace),
+        wish,
+        entry,
+        place,
+        sandbox,
+        approvals,
+        checkouts: None,
+        notice,
+    })
 }
 
 /// Each that can be read, or `only` one, which must be. It looks at the disk.
@@ -93,6 +102,13 @@ pub fn profiles(only: Option<&str>, config: &Config, paths: &Paths) -> Result<Ve
     })
 }
 
+/// The operator's answer to whether the project around `place` is trusted.
+pub async fn trust(place: &Place, reader: &Reader) -> Result<Option<bool>> {
+    let place = place.clone();
+    let (project, workspace) = spawn_blocking(move || (place.project(), place.workspace)).await?;
+    reader.read(move |db| db.trust(&workspace, &project)).await
+}
+
 /// How each profile, or `only` one, would fare in `place`. The best choice comes first.
 pub async fn survey(
     place: Place,
@@ -102,8 +118,7 @@ pub async fn survey(
     paths: &Paths,
     reader: &Reader,
 ) -> Result<Vec<AgentStatus>> {
-    let (workspace, paths) = (place.workspace.clone(), paths.clone());
-    let answer = reader.read(move |db| db.trust(&workspace)).await?;
+    let (answer, paths) = (trust(&place, reader).await?, paths.clone());
     let survey = move || {
         let entries = profiles(only.as_deref(), &config, &paths)?;
         let status = |entry: ProfileEntry| {

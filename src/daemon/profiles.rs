@@ -41,8 +41,7 @@ async fn answer(desk: Desk, look: ProfileLook, door: &Door) -> Result<Reply> {
     Ok(match look {
         ProfileLook::List => Reply::Profiles(spawn_blocking(move || desk.list()).await?),
         ProfileLook::Show(profile) => {
-            let workspace = desk.workspace().to_owned();
-            let trust = door.reader.read(move |db| db.trust(&workspace)).await?;
+            let trust = super::opening::trust(desk.place(), &door.reader).await?;
             Reply::Profile(Box::new(spawn_blocking(move || desk.show(&profile, trust)).await??))
         }
         ProfileLook::Tab { profile, tab } => {

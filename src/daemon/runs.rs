@@ -55,6 +55,7 @@ pub struct Run {
     pub turn: Option<Turn>,
     /// The checkpoints of that turn.
     pub bracket: Option<Bracket>,
+    pub keeper: Option<nix::unistd::Pid>,
     pub tally: Tally,
     /// Its prompt carries what the session had yet to tell the agent.
     pub is_telling: bool,
@@ -203,6 +204,7 @@ impl Runs {
             machine: Machine::new(patience, Instant::now()),
             turn: None,
             bracket: None,
+            keeper: None,
             tally: Tally::default(),
             is_telling: false,
             told: 0,

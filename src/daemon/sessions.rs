@@ -87,6 +87,7 @@ impl Sessions {
             cwd: place.moved_to(&workspace).cwd,
             workspace,
             isolation,
+            main_worktree: opening.main_worktree.clone(),
             untold: wish
                 .add_dirs
                 .iter()
@@ -164,6 +165,11 @@ impl Sessions {
         if *session != before {
             save(session, journal);
         }
+    }
+
+    /// For after a repair, which may have lost their rows.
+    pub fn save_all(&self, journal: &mut Journal) {
+        self.shared().for_each(|session| journal.write(Write::Session(session.clone())));
     }
 
     pub fn rename(&mut self, id: SessionId, name: String, journal: &mut Journal) -> Result<()> {

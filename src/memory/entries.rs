@@ -43,7 +43,7 @@ fn speaker(entry: &Entry) -> Option<&str> {
     entry.author.as_deref().filter(|_| entry.origin == EntryOrigin::Import)
 }
 
-fn is_an_agents(entry: &Entry) -> bool {
+pub(super) fn is_an_agents(entry: &Entry) -> bool {
     matches!(entry.origin, EntryOrigin::Agent | EntryOrigin::Summary | EntryOrigin::Chat)
 }
 

@@ -16,7 +16,7 @@ use crate::{
 
 /// Pilothouse's own files and the project's instructions, then `agents`, then the logs from the newest back.
 pub fn locations(paths: &Paths, project: Option<&Place>, agents: Vec<Location>) -> Vec<Location> {
-    let standing = Location::standing(paths, project.map(|place| &*place.workspace));
+    let standing = Location::standing(paths, project.map(Place::project).as_deref());
     [standing, project.map(rules::editable).unwrap_or_default(), agents, log::locations(paths)].concat()
 }
 

@@ -44,17 +44,16 @@ impl Location {
 
     /// Those that every agent gets, in that order.
     pub fn standing(paths: &Paths, project: Option<&Path>) -> Vec<Self> {
-        let notes = project.map(|project| {
-            let name = project.file_name().unwrap_or_default().to_string_lossy();
-            let mark = Fingerprint::of(project.as_os_str().as_encoded_bytes()).0 as u32;
-            let folder = format!("{}-{mark:08x}", &name[..name.floor_char_boundary(100)]);
-            (Path::new("projects").join(folder).join(NOTES), "your notes on this project")
-        });
-        let own = [(SOUL.into(), "how agents should work"), (USER.into(), "who you are")];
-        own.into_iter()
-            .chain(notes)
-            .map(|(path, about)| Self::own(paths.memory().join(path), about))
-            .collect()
+        let own = [(SOUL, "how agents should work"), (USER, "who you are")];
+        let own = own.map(|(name, about)| Self::own(paths.memory().join(name), about));
+        own.into_iter().chain(project.map(|project| Self::notes(paths, project))).collect()
+    }
+
+    pub(super) fn notes(paths: &Paths, project: &Path) -> Self {
+        let name = project.file_name().unwrap_or_default().to_string_lossy();
+        let mark = Fingerprint::of(project.as_os_str().as_encoded_bytes()).0 as u32;
+        let folder = format!("{}-{mark:08x}", &name[..name.floor_char_boundary(100)]);
+        Self::own(paths.memory().join("projects").join(folder).join(NOTES), "your notes on this project")
     }
 
     /// None if it does not exist.

@@ -12,6 +12,7 @@ pub mod layers;
 mod location;
 pub mod log;
 mod passages;
+mod projects;
 mod rank;
 mod recall;
 mod review;
@@ -41,6 +42,8 @@ impl Memory {
         let memory =
             Self { paths: paths.clone(), db, catalog: Default::default(), watches: Default::default() };
         memory.lay_out()?;
+        // A repair leaves the index to be built anew.
+        memory.db.atomically(|| memory.db.unindexed()?.iter_mut().try_for_each(|entry| memory.put(entry)))?;
         Ok(memory)
     }
 }

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::{
     Location, Memory, Writer,
-    entries::{clean, editable},
+    entries::{clean, editable, is_an_agents},
 };
 use crate::{
     model::{Entry, EntryId, EntryState, FileDiff, FileEdit, FileStatus, limits},
@@ -53,6 +53,40 @@ impl Memory {
             _ => bail!("{name} has the text that is to be replaced more than once"),
         };
         Ok((now, new))
+    }
+
+    /// Withdraws what an agent has added, and brings back what that replaced, or with `is_redo` the reverse. An
+    /// entry that the operator has taken in hand since stays. Gives those that change, or without `is_real` would.
+    pub fn take_back(&self, ids: &[EntryId], is_redo: bool, is_real: bool) -> Result<Vec<Entry>> {
+        use EntryState::{Active, Proposed, Superseded, Withdrawn};
+        let states: &[_] = if is_redo { &[Withdrawn] } else { &[Active, Proposed] };
+        let mut ids = ids.to_vec();
+        ids.sort_by_key(|id| if is_redo { id.0 } else { -id.0 });
+        self.db.atomically(|| {
+            let mut taken = Vec::new();
+            for id in ids {
+                let Some(mut entry) =
+                    self.db.entry(id)?.filter(|entry| is_an_agents(entry) && states.contains(&entry.state))
+                else {
+                    continue;
+                };
+                taken.push(entry.clone());
+                match (is_real, is_redo) {
+                    (false, _) => {}
+                    (true, true) if self.reason_to_wait(&entry)?.is_none() => self.activate(&mut entry)?,
+                    (true, true) => self.put(&mut Entry { state: Proposed, ..entry })?,
+                    (true, false) => {
+                        let replaced = entry.supersedes.filter(|_| entry.state == Active);
+                        self.put(&mut Entry { state: Withdrawn, ..entry })?;
+                        let replaced = replaced.map(|old| self.db.entry(old)).transpose()?.flatten();
+                        if let Some(old) = replaced.filter(|old| old.state == Superseded) {
+                            self.put(&mut Entry { state: Active, ..old })?;
+                        }
+                    }
+                }
+            }
+            Ok(taken)
+        })
     }
 
     /// All are looked up first, so that a mistyped id changes nothing.

@@ -5,13 +5,13 @@ use std::{fmt, path::PathBuf};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{FileStatus, SessionId, TaskId, TurnId};
+use super::{EntryId, FileStatus, SessionId, TaskId, TurnId};
 
 /// A workspace's files at one moment: the id of a tree in its store.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Checkpoint(pub String);
 
-/// The checkpoints of one turn.
+/// What one turn has changed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Bracket {
     pub turn: TurnId,
@@ -20,17 +20,48 @@ pub struct Bracket {
     pub workspace: PathBuf,
     /// The one that was checked out when it began.
     pub branch: Option<String>,
-    pub before: Checkpoint,
-    /// The latest, which is the last once the turn has ended.
-    pub after: Checkpoint,
-    /// One from before each risky action that was allowed.
-    pub risky: Vec<Checkpoint>,
+    /// Oldest first. What others did lies between them.
+    pub steps: Vec<Step>,
+    /// The latest checkpoint, while a call of the agent's may have changed something since.
+    #[serde(default)]
+    pub unclosed: Option<Checkpoint>,
+    /// The entries that the agent has added to memory.
+    #[serde(default)]
+    pub remembered: Vec<EntryId>,
     pub began_at: Timestamp,
-    /// When `after` was taken.
+    /// When the workspace was last looked at.
     pub seen_at: Timestamp,
     pub undone: Option<Undone>,
     /// Each undo, redo and revert of it.
     pub amendments: Vec<Amendment>,
+}
+
+/// Changes of one session. Its checkpoints may hold only the paths that differ.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    pub before: Checkpoint,
+    pub after: Checkpoint,
+    #[serde(default)]
+    pub refs: Vec<RefChange>,
+    /// It is the first after a risky action was allowed.
+    pub is_risky: bool,
+    /// Someone else may have made these changes.
+    #[serde(default)]
+    pub is_uncertain: bool,
+}
+
+/// A change to a branch, a tag, HEAD or the stash. None stands for one that does not exist.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RefChange {
+    pub name: String,
+    pub before: Option<String>,
+    pub after: Option<String>,
+}
+
+impl RefChange {
+    pub fn reversed(self) -> Self {
+        Self { before: self.after, after: self.before, ..self }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,31 +73,30 @@ pub struct Amendment {
     pub reverted: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Undone {
     pub at: Timestamp,
-    /// The turn was taken back as far as this.
-    pub to: Checkpoint,
+    /// The first of the steps that were taken back.
+    pub from: usize,
+    pub with_uncertain: bool,
+    /// What the undo did to refs, and the entries that it withdrew from memory.
+    pub refs: Vec<RefChange>,
+    pub withdrawn: Vec<EntryId>,
 }
 
 impl Bracket {
-    pub fn new(
-        turn: TurnId,
-        session: SessionId,
-        task: Option<TaskId>,
-        workspace: PathBuf,
-        before: Checkpoint,
-    ) -> Self {
-        let (now, after) = (Timestamp::now(), before.clone());
+    pub fn new(turn: TurnId, session: SessionId, task: Option<TaskId>, workspace: PathBuf) -> Self {
+        let now = Timestamp::now();
         Self {
             turn,
             session,
             task,
             workspace,
-            before,
-            after,
             branch: None,
-            risky: Vec::new(),
+            steps: Vec::new(),
+            unclosed: None,
+            remembered: Vec::new(),
             began_at: now,
             seen_at: now,
             undone: None,
@@ -78,14 +108,59 @@ impl Bracket {
         TurnBrief { turn: self.turn, task: self.task, is_undone: self.undone.is_some() }
     }
 
+    /// A step that goes on from the last one joins it.
+    pub fn add(&mut self, step: Step) {
+        let goes_on = |last: &&mut Step| {
+            last.after == step.before && !step.is_risky && last.is_uncertain == step.is_uncertain
+        };
+        match self.steps.last_mut().filter(goes_on) {
+            Some(last) => {
+                last.after = step.after;
+                last.refs.extend(step.refs);
+            }
+            None => self.steps.push(step),
+        }
+    }
+
+    pub fn has_changed_files(&self) -> bool {
+        self.steps.iter().any(|step| step.before != step.after)
+    }
+
+    /// Whether an undo has anything to look at.
     pub fn has_changes(&self) -> bool {
-        self.before != self.after
+        self.has_changed_files()
+            || self.steps.iter().any(|step| !step.refs.is_empty())
+            || self.unclosed.is_some()
+            || !self.remembered.is_empty()
     }
 
     pub fn checkpoints(&self) -> impl Iterator<Item = &Checkpoint> {
         let amended = self.amendments.iter().flat_map(|amendment| [&amendment.before, &amendment.after]);
-        [&self.before, &self.after].into_iter().chain(&self.risky).chain(amended)
+        self.steps.iter().flat_map(|step| [&step.before, &step.after]).chain(&self.unclosed).chain(amended)
     }
+}
+
+/// What an action would delete or overwrite.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Loss {
+    /// With all that is below it.
+    pub path: PathBuf,
+    /// A glob for the names that are meant there, if not all are.
+    pub names: Option<String>,
+    /// It is the work of git, which leaves other repositories alone.
+    pub by_git: Option<Discards>,
+}
+
+/// What a command of git's throws away without naming it.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Discards {
+    /// Files that are not ignored.
+    Changes,
+    /// Ignored files too.
+    Ignored,
+    /// Commits that no ref leads to.
+    History,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -119,6 +194,8 @@ pub struct ChangedFile {
     pub modes: [Option<String>; 2],
     /// Its lines cannot be shown, or not exactly.
     pub is_opaque: bool,
+    /// Someone else may have changed it.
+    pub is_uncertain: bool,
     /// Hunks without file headers, if they were asked for.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub diff: String,
@@ -144,6 +221,14 @@ pub struct Reversal {
     pub action: Reversing,
 }
 
+/// The same for a ref, a stash or an entry of memory.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NamedReversal {
+    pub name: String,
+    pub action: Reversing,
+    pub detail: String,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display, strum::EnumMessage)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -156,11 +241,20 @@ pub enum Reversing {
     Conflict,
     /// too large, unreadable or moved in, so it is left as it is
     Uncovered,
+    /// perhaps not this session's, so it is left as it is
+    Uncertain,
+    /// it has commits that the turn made
+    Keep,
 }
 
 impl Reversing {
     pub fn is_done(self) -> bool {
-        !matches!(self, Self::Conflict | Self::Uncovered)
+        matches!(self, Self::Restore | Self::Delete | Self::Merge)
+    }
+
+    /// It was meant to be taken back, and cannot be.
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Conflict | Self::Uncovered)
     }
 }
 

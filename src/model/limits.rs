@@ -35,8 +35,14 @@ pub const PATTERN: usize = 2 * KIB;
 pub const SETTINGS: usize = 32 * MIB;
 /// The files of one skill, or of a profile that is copied, exported or imported.
 pub const BUNDLE: usize = 64 * MIB;
-/// Of a larger file, a checkpoint has only the size and the time.
-pub const CHECKPOINTED_FILE: usize = 20 * MIB;
+/// A larger file is copied whole, outside git.
+pub const LARGE_FILE: usize = 20 * MIB;
+/// Of the large files in one checkpoint, and of all copies that a workspace's store keeps.
+pub const LARGE_FILES: usize = 1024 * MIB;
+pub const LARGE_COPIES: usize = 4 * LARGE_FILES;
+/// Of the ignored files in one checkpoint: how many, and the bytes of those that are not large.
+pub const IGNORED_FILES: usize = 20_000;
+pub const IGNORED_BYTES: usize = 256 * MIB;
 /// A workspace with more files and folders, or more bytes to take in at once, gets no checkpoint.
 pub const CHECKPOINTED_FILES: usize = 200_000;
 pub const CHECKPOINT: usize = 2048 * MIB;

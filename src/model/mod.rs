@@ -18,6 +18,7 @@ pub mod limits;
 pub mod mangle;
 mod memory;
 mod problem;
+mod project;
 mod risk;
 mod rule;
 mod sandbox;
@@ -35,7 +36,8 @@ pub use approval::{Alert, AlertKind, Answer, Approval, ApprovalKind, Choice, Que
 pub use budget::{Allowance, Budget, BudgetScope};
 pub use catalog::{Catalog, Offer};
 pub use changes::{
-    Amendment, Bracket, ChangedFile, Checkpoint, Isolation, Landing, Reversal, Reversing, TurnBrief, Undone,
+    Amendment, Bracket, ChangedFile, Checkpoint, Discards, Isolation, Landing, Loss, NamedReversal,
+    RefChange, Reversal, Reversing, Step, TurnBrief, Undone,
 };
 pub use decision::{Decider, Decision};
 pub use desktop::{Arrangement, Content, Desktop, Pane, Window};
@@ -54,6 +56,7 @@ pub use memory::{
     Fingerprint, Link, Statement,
 };
 pub use problem::{Problem, Reason};
+pub use project::{FolderId, Relocation};
 pub use risk::{ApprovalMode, Class, Concern, Span};
 pub use rule::{Effect, Pattern, Reach, Rule, Scope, Wildcard};
 pub use sandbox::{GrantOffer, Mount, MountKind, MountPlan, Need, SandboxLevel, SharedPath, Sight};

@@ -75,9 +75,11 @@ impl Rule {
     pub fn holds(&self, session: &Session) -> bool {
         match &self.scope {
             Scope::Session(id) => *id == session.id,
-            Scope::Project(folder) if self.effect == Effect::Allow => folder == session.project(),
             Scope::Project(folder) => {
-                folder.starts_with(session.project()) || session.project().starts_with(folder)
+                [session.project(), session.origin()].into_iter().any(|own| match self.effect {
+                    Effect::Allow => folder == own,
+                    _ => folder.starts_with(own) || own.starts_with(folder),
+                })
             }
             Scope::Profile(profile) => *profile == session.profile,
             Scope::Global => true,

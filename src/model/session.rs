@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ApprovalMode, Isolation, Problem, Reason, Rule, SandboxLevel, SessionId, SharedPath, TeamId, Usage,
-    chat::ChatThread, limits, text,
+    ApprovalMode, Isolation, Problem, Reason, Relocation, Rule, SandboxLevel, SessionId, SharedPath, TeamId,
+    Usage, chat::ChatThread, limits, text,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,6 +23,9 @@ pub struct Session {
     pub workspace: PathBuf,
     /// Present if the workspace is a checkout of the session's own.
     pub isolation: Option<Isolation>,
+    /// Present if it was started in a linked worktree.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub main_worktree: Option<PathBuf>,
     pub team: Option<TeamId>,
     /// The thread whose messages come here, and which hears of its results.
     pub chat: Option<ChatThread>,
@@ -74,9 +77,68 @@ fn yes() -> bool {
 }
 
 impl Session {
-    /// The user's folder, to which rules and trust belong.
-    pub fn project(&self) -> &Path {
+    /// For a session of which only the transcript has survived.
+    pub fn stand_in(id: SessionId, now: Timestamp) -> Self {
+        let folder = PathBuf::from("/unknown");
+        Self {
+            id,
+            name: format!("salvaged-{id}"),
+            agent: "unknown".to_owned(),
+            profile: "unknown".to_owned(),
+            scripted: false,
+            cwd: folder.clone(),
+            workspace: folder,
+            isolation: None,
+            main_worktree: None,
+            team: None,
+            chat: None,
+            left_by: None,
+            has_had_chat: false,
+            state: SessionState::Stopped,
+            reason: Some(Reason::Daemon),
+            detail: Some(
+                "Its settings were lost in a damaged database. Its transcript can still be read.".to_owned(),
+            ),
+            thread: None,
+            thread_cost_usd: 0.0,
+            model: None,
+            active_model: None,
+            plan_mode: false,
+            approvals: ApprovalMode::Careful,
+            rules: Vec::new(),
+            sandbox: SandboxLevel::ReadOnly,
+            mounts: Vec::new(),
+            fully_gated: true,
+            untold: Vec::new(),
+            handover: None,
+            usage: Usage::default(),
+            archived: false,
+            created_at: now,
+            active_at: now,
+        }
+    }
+
+    /// The user's folder in which it was started.
+    pub fn origin(&self) -> &Path {
         self.isolation.as_ref().map_or(&self.workspace, |isolation| &isolation.project)
+    }
+
+    /// The folder to which its rules, trust and memory belong.
+    pub fn project(&self) -> &Path {
+        self.main_worktree.as_deref().unwrap_or(self.origin())
+    }
+
+    pub fn relocate(&mut self, moved: &Relocation) {
+        let isolated_from = self.isolation.as_mut().map(|isolation| &mut isolation.project);
+        // A checkout stays where it is.
+        let own = [&mut self.cwd, &mut self.workspace]
+            .into_iter()
+            .filter(|_| isolated_from.is_none())
+            .collect::<Vec<_>>();
+        let shared = self.mounts.iter_mut().map(|shared| &mut shared.path);
+        for path in own.into_iter().chain(isolated_from).chain(&mut self.main_worktree).chain(shared) {
+            *path = moved.of(path);
+        }
     }
 
     /// Names its folders. An id alone would not do, since ids begin again in a new database.

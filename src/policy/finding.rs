@@ -2,8 +2,8 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use super::value::Value;
-use crate::model::{Class, Concern, Need, Span};
+use super::{places::Access, value::Value};
+use crate::model::{Class, Concern, Discards, Need, Span};
 
 #[derive(Clone, Debug, Default)]
 pub struct Assessment {
@@ -15,6 +15,9 @@ pub struct Finding {
     pub concern: Concern,
     pub cause: Option<Cause>,
     pub target: Option<Target>,
+    /// What is done to a target that is a path.
+    pub(super) access: Option<Access>,
+    pub(super) discards: Option<Discards>,
     /// No wildcard can allow it.
     pub guarded: bool,
     /// What runs cannot be told, so it may be something that a rule denies.
@@ -59,6 +62,8 @@ impl Finding {
             concern,
             cause: None,
             target: None,
+            access: None,
+            discards: None,
             guarded: false,
             opaque: false,
             incidental: false,
@@ -98,8 +103,8 @@ impl Assessment {
         Self { findings: vec![finding] }
     }
 
-    /// The paths that it is known to change or delete.
-    pub fn written(&self) -> impl Iterator<Item = &PathBuf> {
+    /// The paths that it is known to change or delete, or hands to a program that may.
+    pub(super) fn written(&self) -> impl Iterator<Item = &PathBuf> {
         self.findings.iter().filter_map(|finding| match &finding.target {
             Some(Target::Edit(path) | Target::Delete(path)) => Some(path),
             _ => None,

@@ -5,6 +5,7 @@
 
 mod actions;
 mod disk;
+mod effects;
 mod finding;
 mod matching;
 mod needs;
@@ -24,6 +25,7 @@ use std::{
 };
 
 use anyhow::Result;
+pub use effects::Footprint;
 pub use finding::{Assessment, Finding};
 pub use needs::{Confinement, Layout, Remedy};
 pub use verdict::{Standing, Verdict, decide};

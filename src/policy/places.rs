@@ -204,7 +204,8 @@ impl Classifier {
             _ if access.deletes() => self.judge_deletion(&short, access, zone),
             _ => Finding::new(Class::Write, format!("{verb} {short}")),
         };
-        finding.touching(access.target(Path::new(&Value::from(path.to_string_lossy()).spelled())))
+        Finding { access: Some(access), ..finding }
+            .touching(access.target(Path::new(&Value::from(path.to_string_lossy()).spelled())))
     }
 
     fn is_settings(&self, short: &Value) -> bool {

@@ -31,8 +31,8 @@ impl Desk {
         Ok(Self { config: Config::load(&paths)?, paths, shell: Arc::new(shell), place: Place::imagine(cwd) })
     }
 
-    pub fn workspace(&self) -> &Path {
-        &self.place.workspace
+    pub fn place(&self) -> &Place {
+        &self.place
     }
 
     pub(super) fn outfit(&self, name: &str) -> Result<Outfit> {

@@ -5,7 +5,10 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::Page;
-use crate::model::{ChangedFile, Environment, Landing, Reversal, SessionRef, TaskId, TurnBrief, TurnId};
+use crate::model::{
+    ChangedFile, Environment, Landing, NamedReversal, Reversal, Reversing, SessionRef, TaskId, TurnBrief,
+    TurnId, text,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ChangeRequest {
@@ -25,15 +28,13 @@ pub enum ChangeOp {
         after: i64,
     },
     /// Unless it is real, it only lists what it would do.
-    Reverse {
-        reversion: Reversion,
-        extent: Extent,
-        is_real: bool,
-    },
+    Reverse { reversion: Reversion, extent: Extent, options: UndoOptions, is_real: bool },
     Land {
         how: Landing,
         message: Option<String>,
         resolve: bool,
+        /// Files that may land, though they would need the user's word.
+        allow: Vec<String>,
     },
 }
 
@@ -76,6 +77,15 @@ pub enum Reversion {
     Redo,
 }
 
+/// What an undo takes back only when it is told to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct UndoOptions {
+    /// Changes that may be someone else's.
+    pub uncertain: bool,
+    /// The commits that the turn made.
+    pub commits: bool,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Diff {
     pub files: Page<ChangedFile>,
@@ -94,8 +104,14 @@ pub struct Undoing {
     pub reversion: Reversion,
     /// Names the same turns, whatever happens next.
     pub extent: Extent,
+    #[serde(default)]
+    pub options: UndoOptions,
     /// Those that are left as they are come first.
     pub files: Vec<Reversal>,
+    #[serde(default)]
+    pub refs: Vec<NamedReversal>,
+    #[serde(default)]
+    pub memory: Vec<NamedReversal>,
     /// Beyond the limit of the list.
     pub more: usize,
     pub warnings: Vec<String>,
@@ -103,8 +119,24 @@ pub struct Undoing {
 }
 
 impl Undoing {
+    pub fn rows(&self) -> impl Iterator<Item = (&str, Reversing)> {
+        let named = self.refs.iter().chain(&self.memory).map(|row| (row.name.as_str(), row.action));
+        named.chain(self.files.iter().map(|file| (file.path.as_str(), file.action)))
+    }
+
     pub fn is_whole(&self) -> bool {
-        self.files.iter().all(|file| file.action.is_done())
+        !self.rows().any(|(_, action)| action.is_failure())
+    }
+
+    /// What changes, such as "3 files and 1 ref", with `unlisted` more files.
+    pub fn count(&self, unlisted: usize) -> String {
+        let files = self.files.iter().filter(|file| file.action.is_done()).count() + unlisted;
+        let mut parts = vec![text::plural(files, "file")];
+        for (rows, noun) in [(&self.refs, "ref"), (&self.memory, "remembered fact")] {
+            let count = rows.iter().filter(|row| row.action.is_done()).count();
+            parts.extend((count > 0).then(|| text::plural(count, noun)));
+        }
+        parts.join(" and ")
     }
 }
 
@@ -114,6 +146,9 @@ pub struct Landed {
     /// Present if the work has landed.
     pub commit: Option<String>,
     pub conflicts: Vec<String>,
+    /// Files that land only when they are allowed by name.
+    #[serde(default)]
+    pub withheld: Vec<String>,
     /// The one with which the agent was handed the conflicts.
     pub task: Option<TaskId>,
     pub warnings: Vec<String>,
@@ -144,6 +179,9 @@ pub struct Leftover {
     pub freed: u64,
     pub action: Fate,
     pub reason: String,
+    /// The ignored files and folders that go with a checkout, other than those that can be built again.
+    #[serde(default)]
+    pub ignored: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]

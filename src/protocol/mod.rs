@@ -24,7 +24,7 @@ pub use bridge::{Arrival, BRIDGE, Errand, INPUT_IS_SPOILT, Opening, Ran, Stamp, 
 pub use budget::{BudgetOp, BudgetRef, NamedBudget};
 pub use changes::{
     ChangeOp, ChangeRequest, Cleaning, Diff, Extent, Fate, Hunks, Landed, Leftover, LeftoverKind, Leftovers,
-    Reversion, Undoing,
+    Reversion, UndoOptions, Undoing,
 };
 pub use channel::{ChannelCounts, ChannelOp, ChannelStatus, ChatMember, Health, Stranger, ThreadRecord};
 pub use history::{

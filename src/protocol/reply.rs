@@ -61,7 +61,7 @@ pub enum Reply {
     /// The session after a switch, or the fork, with warnings.
     Inherited(Box<Session>, Vec<String>),
     Diff(Diff),
-    Undoing(Undoing),
+    Undoing(Box<Undoing>),
     Landed(Landed),
     Leftovers(Leftovers),
     Events(Page<Event>),

@@ -1,6 +1,6 @@
 //! Everything that a client can ask of the daemon.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -31,6 +31,8 @@ pub enum Request {
     Profile(ProfileRequest),
     Changes(ChangeRequest),
     Clean(Cleaning),
+    /// Salvages each database that is damaged.
+    Repair,
     Pane(PaneOp),
     Terminal(TerminalOp),
     Team(TeamOp),
@@ -108,6 +110,26 @@ impl Request {
         }
     }
 
+    /// A folder in the project that it is about, if it names one.
+    pub fn folder(&self) -> Option<&Path> {
+        Some(match self {
+            Self::Submit(Submission { target: Target::New(wish), .. }) => &wish.cwd,
+            Self::Trust { cwd, .. }
+            | Self::Inspect { cwd, .. }
+            | Self::Memory(MemoryRequest { cwd: Some(cwd), .. })
+            | Self::Policy(PolicyOp::List { cwd, .. } | PolicyOp::Import { cwd, .. }) => cwd,
+            Self::Policy(PolicyOp::Add(rules)) => match &rules.first()?.scope {
+                ScopeRef::Project(folder) => folder,
+                _ => return None,
+            },
+            Self::Schedule(ScheduleOp::Add(wish)) => match &wish.to {
+                Recipient::NewSession(session) => &session.cwd,
+                Recipient::Session(_) => return None,
+            },
+            _ => return None,
+        })
+    }
+
     /// The variables that it carries, if any.
     pub fn environment_mut(&mut self) -> Option<&mut Environment> {
         match self {
@@ -162,6 +184,7 @@ impl Request {
                 let op = ChangeOp::Reverse {
                     reversion: listed.reversion.clone(),
                     extent: listed.extent,
+                    options: listed.options,
                     is_real: true,
                 };
                 Some(Self::Changes(ChangeRequest { op, ..asked.clone() }))

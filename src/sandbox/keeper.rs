@@ -32,6 +32,7 @@ use super::{
     monitor::Monitor,
     processes::{self, descendants},
 };
+use crate::config::open_files;
 
 /// Between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
@@ -45,6 +46,8 @@ pub struct Charge {
     pub(super) spec: Option<PathBuf>,
     /// Variables for the command alone. They can name a library that the agent has written.
     pub(super) loader: Vec<(String, String)>,
+    /// The soft limit of open files for the command.
+    pub(super) open_files: Option<u64>,
 }
 
 /// What the child must not outlive.
@@ -65,7 +68,8 @@ struct Keeper {
 
 /// Runs the command, and gives its exit status once it has no descendant left.
 pub fn keep(charge: &str, program: OsString, args: Vec<OsString>) -> Result<u8> {
-    let Charge { lifetime, spec, loader } = serde_json::from_str(charge)?;
+    let Charge { lifetime, spec, loader, open_files } = serde_json::from_str(charge)?;
+    open_files.into_iter().for_each(open_files::remember);
     prctl::set_child_subreaper(true)?;
     prctl::set_name(c"pilothouse")?;
     // Out of reach of a Ctrl-C that is meant for a daemon in the foreground.
@@ -104,7 +108,7 @@ fn watched() -> SigSet {
 /// The one child that is kept. In its own group, a `kill 0` of the agent misses the keeper.
 pub(super) fn child(program: &OsStr) -> Command {
     let (mut command, watched) = (Command::new(program), watched());
-    command.process_group(0);
+    open_files::put_back(command.process_group(0));
     #[expect(unsafe_code, reason = "a parent-death signal can only be set in the child")]
     // SAFETY: the closure makes two system calls and allocates nothing.
     unsafe {

@@ -39,14 +39,14 @@ use nix::{
     sys::{prctl, signal::Signal},
     unistd,
 };
-pub use processes::descends_from;
+pub use processes::{Suspended, descendants, descends_from};
 pub use review::{Held, Reviewed};
 pub use running::has_fuse;
 pub use spec::{LockPaths, Program, Spec};
 use tokio::process::{Child, Command};
 
 use self::keeper::{Charge, Lifetime};
-use crate::model::Environment;
+use crate::{config::open_files, model::Environment};
 
 /// This binary, even after an upgrade has replaced its file.
 pub const OWN_BINARY: &str = "/proc/self/exe";
@@ -127,7 +127,10 @@ impl Start {
         let is_for_loader = |(name, _): &(String, String)| spec.is_some() && name.starts_with("LD_");
         let (loader, variables): (Vec<_>, _) = self.variables.0.clone().into_iter().partition(is_for_loader);
         let mut keeper = Command::new(OWN_BINARY);
-        keeper.arg0("pilothouse").args([KEEPER, &serde_json::to_string(&Charge { lifetime, spec, loader })?]);
+        keeper.arg0("pilothouse").args([
+            KEEPER,
+            &serde_json::to_string(&Charge { lifetime, spec, loader, open_files: open_files::users() })?,
+        ]);
         keeper.current_dir(&self.cwd).env_clear().envs(variables);
         keeper.args(&self.command);
         Ok(keeper)

@@ -104,7 +104,8 @@ impl Monitor {
             next_look: None,
             _pins: pins,
         };
-        monitor.sandbox.prepare(&monitor.sandbox.spec.plan.mounts().to_vec())?;
+        let plan = monitor.sandbox.spec.plan.clone();
+        monitor.sandbox.prepare(plan.mounts())?;
         monitor.watch()?;
         let Sandbox { spec, mounts, .. } = &monitor.sandbox;
         spec.logins.iter().try_for_each(|login| login.reconcile().map(drop)).context("copying the login")?;

@@ -7,7 +7,10 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use nix::unistd::Pid;
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
 
 /// Held while a child is waited for, since the keeper reaps whatever has ended.
 pub fn own_children() -> MutexGuard<'static, ()> {
@@ -26,11 +29,43 @@ pub fn limit_time(command: &mut Command, seconds: u32) {
     }
 }
 
-fn parent_of(process: Pid) -> Option<Pid> {
+/// Its state, then its parent.
+fn status_field(process: Pid, index: usize) -> Option<String> {
     let stat = std::fs::read(format!("/proc/{process}/stat")).ok()?;
     // The name before these fields can hold anything, parentheses and bad UTF-8 too.
     let fields = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
-    fields.split_whitespace().nth(1)?.parse().ok().map(Pid::from_raw)
+    fields.split_whitespace().nth(index).map(str::to_owned)
+}
+
+fn parent_of(process: Pid) -> Option<Pid> {
+    status_field(process, 1)?.parse().ok().map(Pid::from_raw)
+}
+
+/// All that descends from a process stands still, until this is dropped.
+pub struct Suspended(Vec<Pid>);
+
+impl Suspended {
+    pub fn below(root: Pid) -> Self {
+        let (mut seen, mut stopped) = (std::collections::HashSet::new(), Vec::new());
+        // One can fork between being listed and being stopped. Parents come first, so that no shell sees its job stop.
+        loop {
+            let new = Vec::from_iter(descendants(root).into_iter().filter(|process| seen.insert(*process)));
+            if new.is_empty() {
+                return Self(stopped);
+            }
+            let running =
+                new.into_iter().filter(|process| status_field(*process, 0).is_some_and(|state| state != "T"));
+            stopped.extend(running.filter(|process| kill(*process, Signal::SIGSTOP).is_ok()));
+        }
+    }
+}
+
+impl Drop for Suspended {
+    fn drop(&mut self) {
+        for process in self.0.iter().rev() {
+            kill(*process, Signal::SIGCONT).ok();
+        }
+    }
 }
 
 /// None if there is no such process.

@@ -84,6 +84,7 @@ impl Start {
         nix::ioctl_write_int_bad!(take_terminal, nix::libc::TIOCSCTTY);
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]).current_dir(&self.cwd).env_clear().envs(&self.variables.0);
+        crate::config::open_files::put_back(command.as_std_mut());
         // SAFETY: the closure makes two system calls and allocates nothing.
         unsafe {
             command.pre_exec(|| Ok(nix::unistd::setsid().and_then(|_| take_terminal(0, 0)).map(drop)?))

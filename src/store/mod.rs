@@ -5,6 +5,7 @@ mod chat;
 mod index;
 pub mod memory;
 mod read;
+mod salvage;
 mod schema;
 mod search;
 mod trouble;
@@ -17,12 +18,13 @@ use anyhow::Result;
 pub use cc_switch::{CcSwitch, Entry as CcSwitchEntry};
 pub use chat::ChatWrite;
 pub use read::Counters;
-use rusqlite::Connection;
-pub use schema::examine;
+use rusqlite::{Connection, config::DbConfig};
+pub use salvage::{Database, Repair, originals, salvage};
+pub use schema::{copy, examine};
 pub use search::Searcher;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot, watch};
-pub use trouble::explain;
+pub use trouble::{explain, is_damage};
 pub use usage::Spent;
 pub use write::{REMEMBERED_REPLIES, Write};
 
@@ -66,6 +68,8 @@ pub type Stall = watch::Receiver<Option<String>>;
 pub struct Serving {
     pub batches: mpsc::Sender<Batch>,
     pub stall: Stall,
+    /// What the latest repair has done.
+    pub repairs: watch::Receiver<Option<String>>,
     /// It ends when `batches` is dropped, or at the first commit that fails for good.
     pub ended: oneshot::Receiver<Result<()>>,
 }
@@ -79,6 +83,17 @@ impl Db {
         explain(error, Path::new(self.0.path().unwrap_or_default()))
     }
 
+    /// Puts all that can be read into a new database, and goes on with that. Gives a sentence about it.
+    pub fn repair(&mut self, repair: Repair) -> Result<String> {
+        let path = std::path::PathBuf::from(self.0.path().unwrap_or_default());
+        // Closing would otherwise write into the original.
+        self.0.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+        self.0 = Connection::open_in_memory()?;
+        let done = salvage(&path, Database::Log, repair).inspect(|done| tracing::warn!("{done}"));
+        *self = Self::open(&path)?;
+        done
+    }
+
     /// Beside the one that writes.
     fn open_to_read(path: &Path) -> Result<Self> {
         schema::read_only(path).map(Self)
@@ -88,17 +103,18 @@ impl Db {
     pub fn serve(mut self, searcher: Searcher) -> Result<Serving> {
         let (batches, mut inbox) = mpsc::channel(BACKLOG);
         let ((report_end, ended), (report_stall, stall)) = (oneshot::channel(), watch::channel(None));
+        let (report_repair, repairs) = watch::channel(None);
         let thread = std::thread::Builder::new().name("store".into());
         thread.spawn(move || {
             let mut group = Vec::new();
             let mut result = Ok(());
             while result.is_ok() && inbox.blocking_recv_many(&mut group, BACKLOG) > 0 {
-                result = self.carry_out(std::mem::take(&mut group), &searcher, &report_stall);
+                result = self.carry_out(std::mem::take(&mut group), &searcher, &report_stall, &report_repair);
             }
             drop(self);
             report_end.send(result).ok();
         })?;
-        Ok(Serving { batches, stall, ended })
+        Ok(Serving { batches, stall, repairs, ended })
     }
 
     /// A full disk is waited out. Nothing goes on unrecorded meanwhile, since all orders come after a commit.
@@ -107,9 +123,29 @@ impl Db {
         group: Vec<Batch>,
         searcher: &Searcher,
         stall: &watch::Sender<Option<String>>,
+        repairs: &watch::Sender<Option<String>>,
     ) -> Result<()> {
         let writes = Vec::from_iter(group.iter().flat_map(|batch| &batch.writes));
+        if writes.iter().any(|write| matches!(write, Write::Repair)) {
+            // Whoever has asked looks at the database again, and sees whether this has failed.
+            match self.repair(Repair::Asked) {
+                Ok(done) => drop(repairs.send_replace(Some(done))),
+                Err(error) => tracing::error!("cannot repair: {error:#}"),
+            }
+        }
+        let mut is_repaired = false;
         while let Err(error) = self.commit(&writes) {
+            if is_damage(&error) && !std::mem::replace(&mut is_repaired, true) {
+                repairs.send_replace(Some(self.repair(Repair::Automatic)?));
+                continue;
+            }
+            // A row can be lost that the loop still has, and is about to write again.
+            if trouble::is_conflict(&error) && repairs.borrow().is_some() {
+                self.0.execute_batch("PRAGMA foreign_keys = OFF")?;
+                self.commit(&writes)?;
+                self.0.execute_batch("PRAGMA foreign_keys = ON")?;
+                break;
+            }
             if !trouble::is_full(&error) {
                 return Err(error);
             }

@@ -13,8 +13,8 @@ use serde::de::DeserializeOwned;
 use super::{Db, KnownThread, StoredEnvironment};
 use crate::{
     model::{
-        Approval, ApprovalId, Bracket, Budget, Catalog, Decision, Desktop, Event, Image, ImageId, ScheduleId,
-        Seq, Session, SessionId, SessionRef, Task, TaskId, Team, TeamId, TurnId, limits,
+        Approval, ApprovalId, Bracket, Budget, Catalog, Decision, Desktop, Event, FolderId, Image, ImageId,
+        ScheduleId, Seq, Session, SessionId, SessionRef, Task, TaskId, Team, TeamId, TurnId, limits,
     },
     protocol::{Page, ProfileLimit, Reply, Schedule, TurnRef},
 };
@@ -207,12 +207,6 @@ impl Db {
         self.all("SELECT turn, record FROM brackets ORDER BY turn", [])
     }
 
-    /// The turns of other sessions, anywhere, that went on at the same time.
-    pub fn brackets_beside(&self, own: &Bracket) -> Result<Vec<Bracket>> {
-        let sql = "SELECT turn, record FROM brackets WHERE session != ? AND seen >= ? AND began <= ?";
-        self.all(sql, [own.session.0, own.began_at.as_microsecond(), own.seen_at.as_microsecond()])
-    }
-
     pub fn desktop(&self) -> Result<Desktop> {
         Ok(self.one("SELECT id, record FROM desktop", [])?.unwrap_or_default())
     }
@@ -312,9 +306,25 @@ impl Db {
     }
 
     /// What the operator said when asked whether to trust `workspace`.
-    pub fn trust(&self, workspace: &Path) -> Result<Option<bool>> {
-        let mut query = self.0.prepare_cached("SELECT trusted FROM trust WHERE workspace = ?")?;
-        Ok(query.query_one([workspace.to_string_lossy()], |row| row.get(0)).optional()?)
+    /// The answer for a project holds in its linked worktrees. Without one, a worktree's own does.
+    pub fn trust(&self, workspace: &Path, project: &Path) -> Result<Option<bool>> {
+        let sql =
+            "SELECT trusted FROM trust WHERE workspace IN (?1, ?2) ORDER BY workspace = ?2 DESC LIMIT 1";
+        let folders = [workspace, project].map(Path::to_string_lossy);
+        Ok(self.0.prepare_cached(sql)?.query_one(folders, |row| row.get(0)).optional()?)
+    }
+
+    pub fn project_folders(&self) -> Result<Vec<(PathBuf, FolderId)>> {
+        self.all("SELECT rowid, json_array(path, json(folder)) FROM projects", [])
+    }
+
+    /// The folders that sessions and trust name, and of which no more than the path is known.
+    pub fn project_paths(&self) -> Result<Vec<PathBuf>> {
+        let sql = "SELECT 0, json_quote(workspace) FROM (
+                       SELECT workspace FROM trust
+                       UNION SELECT coalesce(record ->> '$.isolation.project', record ->> 'workspace') FROM sessions
+                       EXCEPT SELECT path FROM projects)";
+        self.all(sql, [])
     }
 
     pub fn trusted_folders(&self, after: i64) -> Result<Page<PathBuf>> {

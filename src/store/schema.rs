@@ -5,17 +5,18 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use rusqlite::{Connection, OpenFlags};
 
-use super::{memory, trouble};
+use super::{Database, trouble};
 
 /// `user_version` counts how many of these have run. A released one never changes.
-pub(super) const MIGRATIONS: &[&str] = &[include_str!("migrations/001_start.sql")];
+pub(super) const MIGRATIONS: &[&str] =
+    &[include_str!("migrations/001_start.sql"), include_str!("migrations/002_steps.sql")];
 
 pub(super) fn read_only(path: &Path) -> Result<Connection> {
     Ok(Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?)
 }
 
 /// The schema version of an existing database, which is refused if it is newer than ours.
-fn version(db: &Connection, migrations: &[&str]) -> Result<usize> {
+pub(super) fn version(db: &Connection, migrations: &[&str]) -> Result<usize> {
     let version = db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? as usize;
     ensure!(
         version <= migrations.len(),
@@ -26,18 +27,24 @@ fn version(db: &Connection, migrations: &[&str]) -> Result<usize> {
     Ok(version)
 }
 
-/// Reads all of the store and of memory, where they exist, and changes nothing.
-pub fn examine(store: &Path, memory: &Path) -> Result<()> {
-    for (path, migrations) in [(store, MIGRATIONS), (memory, memory::MIGRATIONS)] {
-        let check = || {
-            let db = read_only(path)?;
-            version(&db, migrations)?;
-            let verdict: String = db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
-            anyhow::Ok(verdict == "ok")
-        };
-        ensure!(!path.exists() || opening(check(), path)?, trouble::damaged(path));
-    }
+/// Reads all of a database, if it exists, and changes nothing.
+pub fn examine(path: &Path, database: Database) -> Result<()> {
+    let check = || {
+        let db = read_only(path)?;
+        version(&db, database.migrations())?;
+        let verdict: String = db.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0))?;
+        anyhow::Ok(verdict == "ok")
+    };
+    ensure!(!path.exists() || opening(check(), path)?, trouble::damaged(path));
     Ok(())
+}
+
+/// Writes it as it is at one moment, while others go on using it.
+pub fn copy(path: &Path, to: &Path) -> Result<()> {
+    opening(
+        read_only(path).and_then(|db| Ok(db.execute("VACUUM INTO ?", [to.to_string_lossy()]).map(drop)?)),
+        path,
+    )
 }
 
 fn opening<T>(result: Result<T>, path: &Path) -> Result<T> {

@@ -1,6 +1,6 @@
 //! Says what to do about a database that is damaged, or has no room.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Error, anyhow};
 use rusqlite::{ErrorCode, ffi};
@@ -29,10 +29,23 @@ pub fn explain(error: Error, path: &Path) -> Error {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "{} is damaged. `pilothouse doctor --repair` salvages what can be read, and keeps the original. Or put a \
+     backup in its place with `pilothouse restore FILE`",
+    .0.display()
+)]
+pub struct Damaged(PathBuf);
+
 pub fn damaged(path: &Path) -> Error {
-    anyhow!(
-        "{} is damaged. Run `pilothouse daemon stop`, and move it away with its -wal file. Then put a backup \
-         in its place, or begin without what it held",
-        path.display()
-    )
+    Damaged(path.to_owned()).into()
+}
+
+pub fn is_damage(error: &Error) -> bool {
+    let code = sqlite_error(error).map(|error| error.code);
+    error.is::<Damaged>() || matches!(code, Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt))
+}
+
+pub(super) fn is_conflict(error: &Error) -> bool {
+    sqlite_error(error).is_some_and(|error| error.code == ErrorCode::ConstraintViolation)
 }

@@ -11,7 +11,8 @@ use super::{ChatWrite, KnownThread, Spent, StoredEnvironment};
 use crate::{
     model::{
         Approval, ApprovalId, Bracket, Budget, BudgetScope, Catalog, Decision, Desktop, Event, EventBody,
-        Image, ImageId, Resolution, ScheduleId, Session, SessionId, Task, TaskId, Team, TeamId, TurnId,
+        FolderId, Image, ImageId, Relocation, Resolution, ScheduleId, Session, SessionId, Task, TaskId, Team,
+        TeamId, TurnId,
     },
     protocol::{ProfileLimit, Reply, Schedule},
 };
@@ -66,6 +67,11 @@ pub enum Write {
         workspace: PathBuf,
         trusted: bool,
     },
+    Project(PathBuf, FolderId),
+    /// Of the rows that the daemon's loop keeps no copy of.
+    Relocate(Relocation),
+    /// Salvages the database first, if it is damaged.
+    Repair,
     Catalog {
         agent: String,
         cwd: PathBuf,
@@ -185,6 +191,30 @@ impl Write {
             Self::Trust { workspace, trusted } => {
                 run("REPLACE INTO trust VALUES (?, ?)", params![workspace.to_string_lossy(), trusted])
             }
+            Self::Project(path, id) => {
+                run("REPLACE INTO projects VALUES (?, ?)", params![path.to_string_lossy(), json(id)?])
+            }
+            Self::Relocate(Relocation { from, to }) => {
+                let moved = |path: &str| format!("?2 || substr({path}, length(?1) + 1)");
+                let below = |path: &str| format!("WHERE instr(({path}) || '/', ?1 || '/') = 1");
+                let of_turn = "record ->> 'workspace'";
+                [
+                    format!(
+                        "UPDATE OR REPLACE trust SET workspace = {} {}",
+                        moved("workspace"),
+                        below("workspace")
+                    ),
+                    format!("UPDATE OR REPLACE projects SET path = {} {}", moved("path"), below("path")),
+                    format!(
+                        "UPDATE brackets SET record = json_set(record, '$.workspace', {}) {}",
+                        moved(of_turn),
+                        below(of_turn)
+                    ),
+                ]
+                .iter()
+                .try_for_each(|sql| run(sql, params![from.to_string_lossy(), to.to_string_lossy()]))
+            }
+            Self::Repair => Ok(()),
             Self::Catalog { agent, cwd, catalog } => run(
                 "REPLACE INTO catalogs VALUES (?, ?, ?)",
                 params![agent, cwd.to_string_lossy(), json(catalog)?],

@@ -1,8 +1,11 @@
 //! Runs git outside any sandbox, so only ever with settings that no agent could have written.
 
 use std::{
+    collections::BTreeSet,
     ffi::OsStr,
+    fmt::Display,
     io::{BufWriter, Write},
+    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     process::{Command, Output, Stdio},
 };
@@ -10,23 +13,22 @@ use std::{
 use anyhow::{Context, Result, ensure};
 
 use super::read_start;
-use crate::model::{Environment, limits, text};
+use crate::{
+    config::open_files,
+    model::{Environment, limits, text},
+};
 
 #[derive(Clone)]
 pub struct Git {
     program: PathBuf,
     folder: PathBuf,
     variables: Environment,
-    muted: Muted,
+    /// Each as `-c` takes it.
+    settings: Vec<String>,
 }
 
-/// The filters that must not run.
-#[derive(Clone, Default)]
-struct Muted {
-    filters: Vec<String>,
-    /// A file that has one is then an error.
-    are_needed: bool,
-}
+/// Landing needs `git merge-tree --write-tree`.
+const OLDEST_FOR_LANDING: (u32, u32) = (2, 38);
 
 impl Git {
     /// For a store of our own: nobody's settings apply.
@@ -39,7 +41,12 @@ impl Git {
         ];
         let variables =
             Environment(variables.map(|(name, value)| (name.to_owned(), value.to_owned())).into());
-        Self { program: program.to_owned(), folder: store.to_owned(), variables, muted: Default::default() }
+        Self {
+            program: program.to_owned(),
+            folder: store.to_owned(),
+            variables,
+            settings: Default::default(),
+        }
     }
 
     /// For the user's own repository, with their settings and logins.
@@ -53,7 +60,27 @@ impl Git {
             *path = Vec::from_iter(path.split(':').filter(|folder| folder.starts_with('/'))).join(":")
         });
         variables.0.insert("GIT_TERMINAL_PROMPT".into(), "0".into());
-        Self { program: program.to_owned(), folder: project.to_owned(), variables, muted: Default::default() }
+        Self {
+            program: program.to_owned(),
+            folder: project.to_owned(),
+            variables,
+            settings: Default::default(),
+        }
+    }
+
+    /// For the repository at the top of `workspace` alone, from which nothing is fetched.
+    pub fn confined_to(&self, workspace: &Path) -> Self {
+        self.within(workspace).with("GIT_DIR", workspace.join(".git")).offline()
+    }
+
+    /// A partial clone would otherwise fetch what it lacks.
+    pub fn offline(self) -> Self {
+        self.with("GIT_ALLOW_PROTOCOL", "none").with("GIT_NO_LAZY_FETCH", "1")
+    }
+
+    pub fn with(mut self, variable: &str, value: impl AsRef<OsStr>) -> Self {
+        self.variables.0.insert(variable.to_owned(), value.as_ref().to_string_lossy().into_owned());
+        self
     }
 
     /// The same git, in another repository.
@@ -72,18 +99,35 @@ impl Git {
     }
 
     /// A filter's command may name a script of the project, of which an agent has its own copy. Git LFS names none.
-    pub fn without_filters(mut self) -> Self {
-        let keys = self
-            .text(&["config", "-z", "--name-only", "--get-regexp", r"^filter\..*\.(clean|process)$"])
-            .unwrap_or_default();
-        let filters = keys.split('\0').filter_map(|key| Some(key.rsplit_once('.')?.0.to_owned()));
-        self.muted.filters = filters.filter(|filter| filter != "filter.lfs").collect();
+    pub fn without_filters(self) -> Self {
+        self.muting(|filter| filter != "filter.lfs")
+    }
+
+    pub fn without_any_filter(self) -> Self {
+        self.muting(|_| true)
+    }
+
+    fn muting(mut self, is_muted: impl Fn(&str) -> bool) -> Self {
+        let keys =
+            self.text(&["config", "-z", "--name-only", "--get-regexp", r"^filter\."]).unwrap_or_default();
+        let filters = BTreeSet::from_iter(keys.split('\0').filter_map(|key| Some(key.rsplit_once('.')?.0)));
+        for filter in filters.into_iter().filter(|filter| is_muted(filter)) {
+            self.settings.extend(
+                ["clean=", "smudge=", "process=", "required=false"]
+                    .map(|setting| format!("{filter}.{setting}")),
+            );
+        }
         self
     }
 
-    /// A file is refused rather than stored without its filter, which may be what encrypts it.
-    pub fn needing_filters(&self) -> Self {
-        Self { muted: Muted { are_needed: true, ..self.muted.clone() }, ..self.clone() }
+    /// As if the repository were not sparse.
+    pub fn whole(mut self) -> Self {
+        self.settings.extend(["core.sparseCheckout=false", "index.sparse=false"].map(str::to_owned));
+        self
+    }
+
+    pub fn program(&self) -> &Path {
+        &self.program
     }
 
     /// Commits as Pilothouse where the user has told git no name.
@@ -102,20 +146,18 @@ impl Git {
     pub fn beside(&self, program: &Path) -> Command {
         let mut command = Command::new(program);
         command.env_clear().envs(&self.variables.0).current_dir(&self.folder);
+        // Only the user's git starts programs of theirs.
+        if self.variables.0.contains_key("PATH") {
+            open_files::put_back(&mut command);
+        }
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
 
     /// No hook runs, since one may just have come from an agent.
     pub fn command(&self, args: &[&str]) -> Command {
-        let (mut git, Muted { filters, are_needed }) = (self.beside(&self.program), &self.muted);
-        for filter in filters {
-            git.args(
-                ["clean=", "process=", &format!("required={are_needed}")]
-                    .map(|setting| ["-c".to_owned(), format!("{filter}.{setting}")])
-                    .concat(),
-            );
-        }
+        let mut git = self.beside(&self.program);
+        git.args(self.settings.iter().flat_map(|setting| ["-c", setting]));
         git.args([
             "-c",
             "core.hooksPath=/dev/null",
@@ -141,6 +183,13 @@ impl Git {
     /// What it prints, without the last line break.
     pub fn text(&self, args: &[&str]) -> Result<String> {
         Ok(String::from_utf8_lossy(&succeed(&mut self.command(args))?).trim_end().to_owned())
+    }
+
+    /// The same, given these lines.
+    pub fn given(&self, args: &[&str], lines: impl IntoIterator<Item: Display>) -> Result<String> {
+        let said =
+            self.fed(args, |input| Ok(lines.into_iter().try_for_each(|line| writeln!(input, "{line}"))?))?;
+        Ok(String::from_utf8_lossy(&said).trim_end().to_owned())
     }
 
     /// `write` gives its input, while its output is read.
@@ -190,10 +239,40 @@ fn check(command: &Command, output: Output) -> Result<Vec<u8>> {
     Ok(output.stdout)
 }
 
-/// The one that a checkout is on, if any.
+/// The git folder that all of a repository's worktrees share.
+pub fn common_path(git: &Git) -> Result<PathBuf> {
+    git.text(&["rev-parse", "--path-format=absolute", "--git-common-dir"]).map(PathBuf::from)
+}
+
+pub fn branch_of(git: &Git) -> Option<String> {
+    Some(git.text(&["symbolic-ref", "--quiet", "HEAD"]).ok()?.strip_prefix("refs/heads/")?.to_owned())
+}
+
+/// Refuses a git that is too old to land work.
+pub fn check_version(git: &Git) -> Result<()> {
+    let (said, (major, minor)) = (git.text(&["--version"])?, OLDEST_FOR_LANDING);
+    let mut numbers =
+        said.trim_start_matches("git version ").split('.').map_while(|part| part.parse::<u32>().ok());
+    ensure!(
+        numbers.next().zip(numbers.next()).is_none_or(|version| version >= OLDEST_FOR_LANDING),
+        "{} is {}, and landing needs {major}.{minor} or later",
+        git.program.display(),
+        text::one_line(&said, 60)
+    );
+    Ok(())
+}
+
+/// The one that a checkout is on, if any, without running git.
 pub fn branch(checkout: &Path) -> Option<String> {
     let head = String::from_utf8(read_start(&folder_of(checkout)?.join("HEAD"), limits::PATH).ok()?).ok()?;
     Some(text::one_line(head.strip_prefix("ref: refs/heads/")?, 200))
+}
+
+/// The one that a git folder shares with other worktrees.
+pub fn common_folder(own: &Path) -> PathBuf {
+    own.join(OsStr::from_bytes(
+        read_start(&own.join("commondir"), limits::PATH).unwrap_or_default().trim_ascii(),
+    ))
 }
 
 /// Where the settings of a checkout lie, with links resolved.

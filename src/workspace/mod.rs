@@ -4,6 +4,8 @@ pub mod checkout;
 pub mod checkpoint;
 pub mod complete;
 pub mod git;
+pub mod identity;
+pub mod refs;
 
 use std::{
     fs::File,
@@ -38,6 +40,11 @@ impl Place {
         let workspace =
             cwd.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&cwd).to_owned();
         Self { cwd, workspace }
+    }
+
+    /// The folder to which its rules, trust and memory belong. It looks at the disk.
+    pub fn project(&self) -> PathBuf {
+        identity::main_worktree(&self.workspace).unwrap_or_else(|| self.workspace.clone())
     }
 
     /// The same place in another checkout.

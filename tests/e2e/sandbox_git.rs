@@ -134,7 +134,12 @@ fn a_guard_comes_back_after_its_file_is_replaced_outside() {
         mounts.contains(if has_fuse() { "/repo/.git rw" } else { "/repo/.git/config ro" })
     };
     until("the guard", || is_guarded().then_some(()));
-    home.ok(&["send", "work", "--wait", "RUN: git config user.name; echo '[core] pager = evil' >> .git/config"]);
+    home.ok(&[
+        "send",
+        "work",
+        "--wait",
+        "RUN: git config user.name; echo '[core] pager = evil' >> .git/config",
+    ]);
     home.ok(&["send", "work", "--wait", "RUN: git config user.name; git config a.b c"]);
     assert!(home.said("work", "notice").contains("a file that the sandbox guards"));
     assert!(

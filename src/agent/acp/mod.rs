@@ -289,7 +289,7 @@ impl Driver for Acp {
             Order::Answer(id, answer) => self.answer(&id, &answer, out),
             Order::Tune(tuning) => self.tune(tuning, out),
             Order::Interrupt => self.interrupt(out),
-            Order::Mount(_) => {}
+            Order::Mount(_) | Order::Deferred(_) => {}
         }
     }
 

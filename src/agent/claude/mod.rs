@@ -293,7 +293,7 @@ impl Driver for Claude {
             Order::Answer(id, answer) => self.gate.answer(&id, answer, out),
             Order::Tune(tuning) => self.tune(tuning, out),
             Order::Interrupt => self.control(json!({"subtype": "interrupt", "cancel_queued": true}), out),
-            Order::Mount(_) => {}
+            Order::Mount(_) | Order::Deferred(_) => {}
         }
     }
 

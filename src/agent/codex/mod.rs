@@ -386,7 +386,7 @@ impl Driver for Codex {
             Order::Answer(id, answer) => self.answer(&id, answer, out),
             Order::Tune(tuning) => self.setup.tuning = tuning,
             Order::Interrupt => self.interrupt(out),
-            Order::Mount(_) => {}
+            Order::Mount(_) | Order::Deferred(_) => {}
         }
     }
 

@@ -31,7 +31,7 @@ impl App {
         }
         found.sort_by_key(|session| std::cmp::Reverse(session.active_at));
         let offer = |session: &Session| {
-            let folder = shorten_home(session.project(), self.host.login.home());
+            let folder = shorten_home(session.origin(), self.host.login.home());
             Offer::new(&session.name, &format!("{} · {folder}", session.agent_label()))
         };
         self.layers.push(Dialog::layer(

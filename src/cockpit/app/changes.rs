@@ -17,7 +17,7 @@ use crate::{
     command::report,
     config::{keys::Command, shorten_home},
     model::{ChangedFile, Content, FileStatus, Landing, Offer, SandboxLevel, Session, SessionId, text},
-    protocol::{ChangeOp, ChangeRequest, Extent, Hunks, PaneOf, Reply, Request, Reversion},
+    protocol::{ChangeOp, ChangeRequest, Extent, Hunks, PaneOf, Reply, Request, Reversion, UndoOptions},
 };
 
 /// These take `+LINE`.
@@ -174,6 +174,7 @@ impl App {
         let reverse = |reversion| ChangeOp::Reverse {
             reversion,
             extent: shown.unwrap_or(Extent::Latest),
+            options: UndoOptions::default(),
             is_real: false,
         };
         match (command, &session.isolation) {
@@ -209,7 +210,8 @@ impl App {
     pub(super) fn landing(&self, session: SessionId, word: &str) -> Result<Request> {
         let how = Landing::from_str(word, true)
             .map_err(|_| anyhow!("There is no way {word:?}; pick with the arrows."))?;
-        Ok(self.about_changes(session, ChangeOp::Land { how, message: None, resolve: false }))
+        Ok(self
+            .about_changes(session, ChangeOp::Land { how, message: None, resolve: false, allow: Vec::new() }))
     }
 
     /// Shows what came of `request`, and asks if there is more to decide.
@@ -221,7 +223,7 @@ impl App {
                     .warnings
                     .iter()
                     .map(|warning| format!("! {warning}"))
-                    .chain([report::changes::undoing_files(undoing), report::changes::coverage()]);
+                    .chain([report::changes::undoing_files(undoing), report::changes::COVERAGE.to_owned()]);
                 (
                     report::changes::undoing_summary(undoing),
                     Vec::from_iter(parts).join("\n\n"),
@@ -233,13 +235,27 @@ impl App {
                 return self.say(report::changes::undoing_summary(undoing));
             }
             (Reply::Landed(landed), _, Request::Changes(asked)) => match asked.op.clone() {
-                ChangeOp::Land { how, message, resolve: false } if !landed.conflicts.is_empty() => {
-                    let again =
-                        ChangeRequest { op: ChangeOp::Land { how, message, resolve: true }, ..asked.clone() };
+                ChangeOp::Land { how, message, resolve: false, allow } if !landed.conflicts.is_empty() => {
+                    let again = ChangeRequest {
+                        op: ChangeOp::Land { how, message, resolve: true, allow },
+                        ..asked.clone()
+                    };
                     (
                         "It cannot land as it is".to_owned(),
                         format!("{whole}."),
                         ("hand the conflicts to the agent", Request::Changes(again)),
+                    )
+                }
+                ChangeOp::Land { how, message, resolve, mut allow } if !landed.withheld.is_empty() => {
+                    allow.extend(landed.withheld.clone());
+                    let again = ChangeRequest {
+                        op: ChangeOp::Land { how, message, resolve, allow },
+                        ..asked.clone()
+                    };
+                    (
+                        "Some files need your word".to_owned(),
+                        [vec![whole], landed.warnings.clone()].concat().join(".\n\n") + ".",
+                        ("land them too", Request::Changes(again)),
                     )
                 }
                 _ => return self.say([vec![whole], landed.warnings.clone()].concat().join(". ")),
@@ -287,7 +303,12 @@ impl App {
             Command::Revert if let Some(file) = file => {
                 self.propose(
                     session.id,
-                    ChangeOp::Reverse { reversion: Reversion::File(file.path), extent, is_real: false },
+                    ChangeOp::Reverse {
+                        reversion: Reversion::File(file.path),
+                        extent,
+                        options: UndoOptions::default(),
+                        is_real: false,
+                    },
                 );
             }
             Command::Editor if let Some(file) = file => {

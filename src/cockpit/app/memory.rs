@@ -55,7 +55,7 @@ impl App {
 
     pub(super) fn aim_memory(&mut self) {
         self.memory.cwd =
-            self.selected().map_or(&*self.host.login.cwd, |session| session.project()).to_owned();
+            self.selected().map_or(&*self.host.login.cwd, |session| session.origin()).to_owned();
         self.memory.open(if self.host.proposals > 0 { Tab::Review } else { self.memory.tab });
         self.surface.page = Scroll::default();
     }

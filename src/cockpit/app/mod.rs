@@ -105,7 +105,7 @@ pub enum Input {
 }
 
 pub enum Effect {
-    Send(HostId, Envelope),
+    Send(HostId, Box<Envelope>),
     Highlight(Job),
     Copy(String),
     /// Rings, and notifies.

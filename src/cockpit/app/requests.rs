@@ -16,7 +16,7 @@ impl App {
         if let Some(host) = self.host_mut(host) {
             host.awaited.insert(id, purpose);
         }
-        self.effects.push(Effect::Send(host, client::envelope(id, request)));
+        self.effects.push(Effect::Send(host, Box::new(client::envelope(id, request))));
         id
     }
 

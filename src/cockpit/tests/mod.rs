@@ -145,8 +145,8 @@ impl Cockpit {
     fn feed(&mut self, input: Input) {
         for effect in self.app.update(input, self.now) {
             match effect {
-                Effect::Send(HERE, envelope) => self.serve(envelope),
-                Effect::Send(host, envelope) => self.abroad.push((host, envelope)),
+                Effect::Send(HERE, envelope) => self.serve(*envelope),
+                Effect::Send(host, envelope) => self.abroad.push((host, *envelope)),
                 Effect::Copy(text) => self.copied.push(text),
                 Effect::Alert(text) => self.alerts.push(text),
                 Effect::Title(text) => self.title = text,

@@ -20,6 +20,7 @@ fn file(path: &str, status: FileStatus, old: &str, new: &str) -> ChangedFile {
         note: None,
         runs_outside,
         modes: [None, None],
+        is_uncertain: false,
         is_opaque: false,
         diff,
     }
@@ -68,7 +69,10 @@ fn op(request: Request) -> ChangeOp {
 fn listed(reversion: Reversion, files: &[(&str, Reversing)]) -> Reply {
     let files = files.iter().map(|&(path, action)| Reversal { path: path.into(), action }).collect();
     let warnings = vec!["api-docs is at work in this folder now.".to_owned()];
-    Reply::Undoing(Undoing {
+    Reply::Undoing(Box::new(Undoing {
+        options: Default::default(),
+        refs: Vec::new(),
+        memory: Vec::new(),
         what: "undo task t2".into(),
         reversion,
         extent: Extent::Turn(TurnId(2)),
@@ -76,7 +80,7 @@ fn listed(reversion: Reversion, files: &[(&str, Reversing)]) -> Reply {
         more: 0,
         warnings,
         done: false,
-    })
+    }))
 }
 
 #[test]
@@ -148,7 +152,12 @@ fn an_undo_is_listed_first_and_then_names_that_very_turn() {
     let asked = op(ui.reply(Ok(listed(Reversion::Undo, &files))));
     assert_eq!(
         asked,
-        ChangeOp::Reverse { reversion: Reversion::Undo, extent: Extent::Latest, is_real: false }
+        ChangeOp::Reverse {
+            reversion: Reversion::Undo,
+            extent: Extent::Latest,
+            options: Default::default(),
+            is_real: false
+        }
     );
     ["40 files to change, 1 left alone", "api-docs is at work", "changed since", "y go ahead"]
         .iter()
@@ -158,7 +167,12 @@ fn an_undo_is_listed_first_and_then_names_that_very_turn() {
     ui.press("y");
     assert_eq!(
         op(ui.agree()),
-        ChangeOp::Reverse { reversion: Reversion::Undo, extent: Extent::Turn(TurnId(2)), is_real: true }
+        ChangeOp::Reverse {
+            reversion: Reversion::Undo,
+            extent: Extent::Turn(TurnId(2)),
+            options: Default::default(),
+            is_real: true
+        }
     );
 }
 
@@ -172,7 +186,7 @@ fn a_file_is_reverted_or_opened_at_its_line() {
     let reversion = Reversion::File("src/auth.rs".into());
     assert_eq!(
         op(ui.reply(Err("no"))),
-        ChangeOp::Reverse { reversion, extent: Extent::Session, is_real: false }
+        ChangeOp::Reverse { reversion, extent: Extent::Session, options: Default::default(), is_real: false }
     );
 }
 
@@ -192,7 +206,10 @@ fn a_conflict_in_landing_can_go_to_the_agent() {
         ..Landed::default()
     })));
     ui.press("y");
-    assert_eq!(op(ui.agree()), ChangeOp::Land { how: Landing::Squash, message: None, resolve: true });
+    assert_eq!(
+        op(ui.agree()),
+        ChangeOp::Land { how: Landing::Squash, message: None, resolve: true, allow: Vec::new() }
+    );
 }
 
 #[test]

@@ -43,7 +43,7 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
     };
     if review.list.files().is_empty() {
         let inner = frame_with(frame, titled(&format!("{name} · {extent}"), false, painter), area);
-        let coverage = report::changes::coverage();
+        let coverage = report::changes::COVERAGE;
         return match &review.list.shown {
             None => empty_view(frame, inner, "Reading the changes…", "", painter),
             Some(Err(error)) => empty_view(frame, inner, "The changes cannot be read", error, painter),
@@ -103,7 +103,7 @@ impl Drawing<'_, '_> {
             area,
         );
         let (files, width) = (&diff.files.items, usize::from(inner.width));
-        let mut notes = painter.prose(&report::changes::coverage(), Role::Muted, width.max(1));
+        let mut notes = painter.prose(report::changes::COVERAGE, Role::Muted, width.max(1));
         notes.truncate(if inner.height >= 12 { 4 } else { 0 });
         let [top, bottom] =
             Layout::vertical([Constraint::Fill(1), Constraint::Length(notes.len() as u16)]).areas(inner);

@@ -162,7 +162,7 @@ fn list(app: &mut App, frame: &mut Frame, area: Rect) {
         let (word, label) =
             (painter.span(word, role), if session.scripted { "scripted" } else { &session.profile });
         let lines = if lines_each == 2 {
-            let folder = session.project().file_name().unwrap_or_default().to_string_lossy();
+            let folder = session.origin().file_name().unwrap_or_default().to_string_lossy();
             let label = session
                 .chat
                 .as_ref()

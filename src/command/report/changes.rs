@@ -7,15 +7,13 @@ use strum::EnumMessage;
 use super::{lines, table, titled};
 use crate::{
     config::shorten_home,
-    model::{ChangedFile, FileStatus, Reversal, limits, text},
+    model::{ChangedFile, FileStatus, Reversing, limits, text},
     protocol::{Diff, Fate, Leftover, Leftovers, Undoing},
 };
 
 pub const RUNS_OUTSIDE: &str = "later runs outside the sandbox";
 
-pub fn coverage() -> String {
-    format!("Not covered: ignored files, .git, files over {} MiB.", limits::CHECKPOINTED_FILE / limits::MIB)
-}
+pub const COVERAGE: &str = "Not covered: installed packages, compiler output, git's index.";
 
 /// What its lines do not tell.
 pub fn remarks(note: Option<&str>, runs_outside: bool) -> String {
@@ -77,25 +75,19 @@ fn quoted(name: &str) -> String {
 }
 
 pub fn undoing_files(undoing: &Undoing) -> String {
-    let row = |file: &Reversal| {
-        [
-            file.action.to_string(),
-            text::one_line(&file.path, limits::PATH),
-            file.action.get_documentation().unwrap_or_default().to_owned(),
-        ]
+    let row = |name: &str, action: Reversing, detail: &str| {
+        let detail = if detail.is_empty() { action.get_documentation().unwrap_or_default() } else { detail };
+        [action.to_string(), text::one_line(name, limits::PATH), text::one_line(detail, 200)]
     };
+    let named = undoing.refs.iter().chain(&undoing.memory).map(|one| row(&one.name, one.action, &one.detail));
+    let rows = Vec::from_iter(named.chain(undoing.files.iter().map(|file| row(&file.path, file.action, ""))));
     let more = (undoing.more > 0).then(|| format!("and {} more", undoing.more));
-    lines(
-        [table(&Vec::from_iter(undoing.files.iter().map(row)))]
-            .into_iter()
-            .filter(|listed| !listed.is_empty())
-            .chain(more),
-    )
+    lines([table(&rows)].into_iter().filter(|listed| !listed.is_empty()).chain(more))
 }
 
 pub fn undoing_summary(undoing: &Undoing) -> String {
-    let left = undoing.files.iter().filter(|file| !file.action.is_done()).count();
-    let count = text::plural(undoing.files.len() + undoing.more - left, "file");
+    let (count, left) =
+        (undoing.count(undoing.more), undoing.rows().filter(|(_, action)| !action.is_done()).count());
     let left = if left == 0 { String::new() } else { format!(", {left} left alone") };
     match undoing.done {
         true => format!("Done: {} ({count} changed{left})", undoing.what),
@@ -106,7 +98,7 @@ pub fn undoing_summary(undoing: &Undoing) -> String {
 pub fn undoing(undoing: &Undoing) -> String {
     let parts =
         [undoing_summary(undoing), undoing_files(undoing)].into_iter().chain(undoing.warnings.clone());
-    lines(parts.chain([coverage()]).filter(|part| !part.is_empty()))
+    lines(parts.chain([COVERAGE.to_owned()]).filter(|part| !part.is_empty()))
 }
 
 pub fn leftovers(Leftovers { items, done }: &Leftovers, home: Option<&Path>) -> String {
@@ -133,5 +125,18 @@ pub fn leftovers(Leftovers { items, done }: &Leftovers, home: Option<&Path>) -> 
             sum(|item| if item.action == Fate::Remove { item.bytes } else { 0 })
         ),
     };
-    format!("{}\n\n{total}", titled(["ACTION", "KIND", "OF", "SIZE", "WHY"], items.iter().map(row)))
+    let verb = if *done { "went" } else { "go" };
+    let results =
+        items.iter().filter(|item| !item.ignored.is_empty() && item.action == Fate::Remove).map(|item| {
+            format!(
+                "These ignored files {verb} with {}: {}\n",
+                text::one_line(&item.name, 80),
+                text::some_of(&item.ignored)
+            )
+        });
+    format!(
+        "{}\n\n{}{total}",
+        titled(["ACTION", "KIND", "OF", "SIZE", "WHY"], items.iter().map(row)),
+        String::from_iter(results)
+    )
 }

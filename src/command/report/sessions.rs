@@ -19,7 +19,7 @@ pub fn list(sessions: &[Session], home: Option<&Path>) -> String {
             state,
             text::one_line(
                 &match one.isolation {
-                    Some(_) => format!("{} (isolated)", shorten_home(one.project(), home)),
+                    Some(_) => format!("{} (isolated)", shorten_home(one.origin(), home)),
                     None => shorten_home(&one.cwd, home),
                 },
                 80,

@@ -10,8 +10,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Site, project_git};
 use crate::{
-    config::Paths,
-    model::{Bracket, Session, SessionId, TurnId, text},
+    config::{Paths, knowledge::Knowledge},
+    model::{Bracket, Session, SessionId, TurnId, limits, text},
     protocol::{Cleaning, Fate, Leftover, LeftoverKind, Leftovers},
     workspace::{self, checkout::Isolated, checkpoint},
 };
@@ -88,6 +88,7 @@ impl Sweep {
         let (action, reason) =
             match self.users(&checkout.path).find(|session| self.in_use.contains(&session.id)) {
                 Some(session) => (Fate::Keep, format!("{} is using it", session.name)),
+                None if checkout.is_landing() => (Fate::Keep, "it is landing".to_owned()),
                 None if self.wish.discard.iter().any(|name| self.is_called(checkout, name)) => {
                     (Fate::Remove, "you discard it".to_owned())
                 }
@@ -98,11 +99,35 @@ impl Sweep {
                 },
             };
         let (name, path) = (checkout.isolation.branch.clone(), checkout.path.clone());
+        let ignored =
+            if action == Fate::Remove { self.results(checkout).unwrap_or_default() } else { Vec::new() };
         self.carry_out(
-            Leftover { kind: LeftoverKind::Checkout, name, path, bytes: 0, freed: 0, action, reason },
+            Leftover {
+                kind: LeftoverKind::Checkout,
+                name,
+                path,
+                bytes: 0,
+                freed: 0,
+                action,
+                reason,
+                ignored,
+            },
             checkout.folder(),
             || checkout.remove(),
         )
+    }
+
+    /// The ignored files of a checkout that cannot be built again, and that the project does not have.
+    fn results(&self, checkout: &Isolated) -> Result<Vec<String>> {
+        let (project, lists) = (&checkout.isolation.project, Knowledge::only_lists(&self.paths)?);
+        let is_copy = |path: &Path| {
+            let [own, theirs] =
+                [&checkout.path, project].map(|top| workspace::read_start(&top.join(path), limits::MIB).ok());
+            own.as_ref().is_some_and(|content| content.len() < limits::MIB) && own == theirs
+        };
+        let mut ignored = checkout.ignored(&project_git(&self.wish.environment, project)?)?;
+        ignored.retain(|path| !checkpoint::is_rebuildable(&lists, &checkout.path, path) && !is_copy(path));
+        Ok(ignored.iter().take(limits::DIFF_FILES).map(|path| path.display().to_string()).collect())
     }
 
     fn store(&self, workspace: &Path, name: String, stale: &HashSet<TurnId>, since: Timestamp) -> Leftover {
@@ -128,6 +153,7 @@ impl Sweep {
             freed: 0,
             action,
             reason,
+            ignored: Vec::new(),
         };
         self.carry_out(item, &path, || {
             let store = Site::open(&self.paths, workspace, &self.wish.environment)?.store;
@@ -135,7 +161,8 @@ impl Sweep {
                 Fate::Remove => store.remove(),
                 // Even where every turn stays, there is what removed sessions have left.
                 Fate::Keep | Fate::Prune => {
-                    store.prune(&kept.iter().flat_map(|turn| turn.checkpoints()).cloned().collect(), since)
+                    let since = kept.iter().map(|turn| turn.began_at).fold(since, Timestamp::min);
+                    store.prune(kept.iter().flat_map(|turn| turn.checkpoints()).cloned().collect(), since)
                 }
             }
         })
@@ -156,13 +183,9 @@ impl Sweep {
 #[test]
 fn a_turn_goes_once_it_is_old_and_twenty_newer_ones_have_changed_something() {
     let turn = |turn: i64, session: i64, has_changes: bool| {
-        let (before, at) = (crate::model::Checkpoint("a".into()), Timestamp::from_second(turn).unwrap());
-        let after = if has_changes { crate::model::Checkpoint("b".into()) } else { before.clone() };
-        Bracket {
-            after,
-            seen_at: at,
-            ..Bracket::new(TurnId(turn), SessionId(session), None, "/w".into(), before)
-        }
+        let remembered = Vec::from_iter(has_changes.then_some(crate::model::EntryId(1)));
+        let seen_at = Timestamp::from_second(turn).unwrap();
+        Bracket { remembered, seen_at, ..Bracket::new(TurnId(turn), SessionId(session), None, "/w".into()) }
     };
     let brackets: Vec<_> =
         [turn(1, 2, true)].into_iter().chain((2..=25).map(|number| turn(number, 1, number != 10))).collect();

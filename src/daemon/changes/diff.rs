@@ -9,22 +9,27 @@ use crate::{
     workspace::checkpoint::{self, Changes},
 };
 
-/// Leaves out what others did between the turns, unless it is to the same files.
+/// Leaves out what others did, unless it is to the same files.
 pub(super) fn standing(site: &Site, turns: &[&Bracket], extent: Extent) -> Result<Changes> {
-    let mut steps = Vec::new();
+    let mut pairs = Vec::new();
     for turn in turns {
-        steps.push((turn.began_at, turn.before.clone(), turn.after.clone()));
+        pairs.extend(turn.steps.iter().map(|step| (turn.began_at, (&step.before, &step.after))));
         // By itself, a turn that was undone still shows what it did.
         let amendments =
             turn.amendments.iter().filter(|_| extent == Extent::Session || turn.undone.is_none());
-        steps.extend(amendments.map(|step| (step.at, step.before.clone(), step.after.clone())));
+        pairs.extend(amendments.map(|step| (step.at, (&step.before, &step.after))));
     }
-    steps.sort_by_key(|(at, ..)| *at);
-    site.store.changes(&Vec::from_iter(steps.into_iter().map(|(_, before, after)| (before, after))))
+    pairs.sort_by_key(|(at, _)| *at);
+    let mut changes = site.store.changes(pairs.into_iter().map(|(_, pair)| pair))?;
+    let uncertain = turns.iter().flat_map(|turn| &turn.steps).filter(|step| step.is_uncertain);
+    for path in site.store.changes(uncertain.map(|step| (&step.before, &step.after)))?.keys() {
+        changes.get_mut(path).into_iter().for_each(|change| change.is_uncertain = true);
+    }
+    Ok(changes)
 }
 
 pub fn run(job: &Job, extent: Extent, hunks: &Hunks, after: i64) -> Result<Diff> {
-    let changing = || job.brackets.iter().filter(|turn| turn.has_changes());
+    let changing = || job.brackets.iter().filter(|turn| turn.has_changed_files());
     let turns = job.turns(extent, changing().next_back())?;
     let of = turns.last().filter(|_| extent != Extent::Session).map(|turn| turn.brief());
     let mut diff = Diff {
@@ -33,13 +38,16 @@ pub fn run(job: &Job, extent: Extent, hunks: &Hunks, after: i64) -> Result<Diff>
         of,
         turns: changing().map(Bracket::brief).collect(),
     };
-    if !turns.iter().any(|turn| turn.has_changes()) {
+    if !turns.iter().any(|turn| turn.has_changed_files()) {
         return Ok(diff);
     }
     let site = job.site()?;
     let mut changes = standing(&site, &turns, extent)?;
     if let Hunks::Of(wanted) = hunks {
-        changes.retain(|path, _| path.to_string_lossy() == *wanted);
+        // An ignored folder is listed as one file.
+        changes.retain(|path, change| {
+            path.to_string_lossy() == *wanted || change.ignored() > 0 && path.starts_with(wanted)
+        });
     }
     diff.count = checkpoint::count_files(&changes);
     let (skip, mut bytes) = (usize::try_from(after)?, 0);

@@ -1,80 +1,161 @@
-//! Lands the work of an isolated session, or words its conflicts as a task for the agent.
+//! Lands the work of an isolated session, or words what stands in its way.
+
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, ensure};
+use nix::unistd::Pid;
 
 use super::{Job, project_git, runs_outside};
 use crate::{
-    config::knowledge::Knowledge,
-    model::{Landing, Task, limits, text},
+    config::{
+        Paths,
+        knowledge::{Knowledge, ListName},
+    },
+    daemon::attribution::Call,
+    model::{Environment, Fingerprint, Landing, Task, limits, text},
+    policy::Footprint,
+    profile,
     protocol::Landed,
-    sandbox,
-    workspace::checkout::{Isolated, Lander, Outcome},
+    sandbox::{self, Suspended},
+    workspace::checkout::{Doubt, Isolated, Lander, Outcome},
 };
 
-/// Of the files in one sentence.
-const NAMED: usize = 20;
-
-fn some_of(files: &[String]) -> String {
-    let names: Vec<_> = files.iter().take(NAMED).map(|file| text::one_line(file, 200)).collect();
-    format!("{}{}", names.join(", "), if files.len() > NAMED { ", …" } else { "" })
+pub struct Request {
+    pub how: Landing,
+    pub message: Option<String>,
+    pub allow: Vec<String>,
 }
 
-/// With a conflict comes the prompt that would resolve it.
+/// Its lock lets one landing at a time go on in a project.
+fn lock_file(paths: &Paths, project: &Path) -> Result<File> {
+    let name = format!("landing-{:016x}.lock", Fingerprint::of(project.as_os_str().as_encoded_bytes()).0);
+    Ok(File::options().create(true).append(true).read(true).open(paths.runtime().join(name))?)
+}
+
+/// Completes or takes back each landing whose process has died with an earlier daemon.
+pub fn recover_all(paths: &Paths) {
+    for found in Isolated::all(&paths.checkouts).into_iter().filter(Isolated::is_landing) {
+        let recover = || {
+            let project = &found.isolation.project;
+            let lock = lock_file(paths, project)?;
+            // Otherwise that process lives, and ends the landing by itself.
+            if lock.try_lock().is_ok() {
+                let mut checkout =
+                    Isolated::at(&paths.checkouts, &found.path).context("its record is gone")?;
+                checkout.recover(&project_git(&Environment::current(), project)?)?;
+            }
+            anyhow::Ok(())
+        };
+        if let Err(error) = recover() {
+            tracing::warn!(session = %found.session, "cannot end a landing: {error:#}");
+        }
+    }
+}
+
+fn names(paths: impl IntoIterator<Item: AsRef<Path>>) -> Vec<String> {
+    paths.into_iter().map(|path| path.as_ref().to_string_lossy().into_owned()).collect()
+}
+
+/// With a conflict comes the prompt that would resolve it. `keeper` is that of the session's agent, if it runs.
 pub fn run(
     job: &Job,
-    how: Landing,
-    message: Option<String>,
+    request: Request,
     tasks: &[Task],
+    keeper: Option<Pid>,
 ) -> Result<(Landed, Option<String>)> {
     let Job { paths, shell, session, .. } = job;
-    let (name, project) = (&session.name, session.project());
-    ensure!(
-        session.isolation.is_some(),
-        "{name} works in the project itself, so there is nothing to land. `pilothouse run --isolate` starts one that does not"
-    );
+    let name = &session.name;
+    let isolation = session.isolation.as_ref().with_context(|| {
+        format!("{name} works in the project itself, so there is nothing to land. `pilothouse run --isolate` starts one that does not")
+    })?;
+    let (project, git) = (&isolation.project, project_git(shell, &isolation.project)?);
+    let lock = lock_file(paths, project)?;
+    lock.lock()?;
+    for mut other in
+        Isolated::all(&paths.checkouts).into_iter().filter(|other| other.isolation.project == *project)
+    {
+        other.recover(&git)?;
+    }
     let found = Isolated::at(&paths.checkouts, &session.workspace).filter(|checkout| checkout.path.is_dir());
     let mut checkout =
         found.with_context(|| format!("{name} has no checkout now: it has not begun, or was cleaned up"))?;
+    ensure!(!checkout.is_landing(), "an earlier landing could not be ended");
     let first = tasks.iter().find(|task| checkout.landed_at().is_none_or(|at| task.created_at > at));
     let subject = first.and_then(|task| Some(text::one_line(task.prompt.text.trim().lines().next()?, 72)));
-    let message = &message.or(subject).unwrap_or_else(|| name.clone());
     let (gh, lists) = (sandbox::find_program("gh", shell, project), Knowledge::only_lists(paths)?);
-    Ok(
-        match (Lander { git: project_git(shell, project)?, gh: gh.as_deref(), how, message })
-            .land(&mut checkout)?
-        {
-            Outcome::Landed { sentence, commit, mut files, left_out } => {
-                let message = format!("{sentence} ({})", text::plural(files.len(), "file"));
-                files.retain(|file| runs_outside(&lists, file));
-                let warnings = [
-                    (files, "These later run outside the sandbox"),
-                    (left_out, "The files in these repositories did not land"),
-                ];
-                let warnings = warnings
-                    .iter()
-                    .filter(|(files, _)| !files.is_empty())
-                    .map(|(files, what)| format!("{what}: {}", some_of(files)));
-                (
-                    Landed {
-                        message,
-                        commit: Some(commit),
-                        warnings: warnings.collect(),
-                        ..Landed::default()
-                    },
-                    None,
-                )
-            }
-            Outcome::Conflict { onto, mut files } => {
-                let (remote, named) =
-                    (shlex::try_quote(&format!("project/{onto}"))?.into_owned(), some_of(&files));
-                let prompt = format!(
-                    "Your work conflicts with the project's branch {onto}, in: {named}\n\nCommit what you have. Then run `git fetch project` and \
+    // So that no session at work in the project takes what lands for its own.
+    let _call =
+        Call::new(session.id, project, Footprint { is_open: true, ..Footprint::default() }, "").open();
+    // A command in the background could put a link in a file's place while git reads it.
+    let suspended = keeper.map(Suspended::below);
+    let lander = Lander {
+        git,
+        gh: gh.as_deref(),
+        how: request.how,
+        message: &request.message.or(subject).unwrap_or_else(|| name.clone()),
+        is_secret: &|path| lists.holds(ListName::SecretFiles, &path.to_string_lossy()),
+        allowed: &request.allow,
+        placeholders: &sandbox::placeholders(&profile::journal(paths, &session.workspace)),
+        lock: &lock,
+    };
+    Ok(match lander.land(&mut checkout, suspended)? {
+        Outcome::Landed { sentence, commit, mut files, withheld, left_out, submodules } => {
+            let (message, withheld) =
+                (format!("{sentence} ({})", text::plural(files.len(), "file")), names(withheld));
+            files.retain(|file| runs_outside(&lists, file));
+            let moved = format!(
+                "These submodules have their new commits as the branch {}; push it, and run `git submodule update`",
+                isolation.branch
+            );
+            let warnings = [
+                (&withheld, "These may hold secrets, and did not land"),
+                (&files, "These later run outside the sandbox"),
+                (&names(left_out), "The files in these repositories did not land"),
+                (&names(submodules), &moved),
+            ];
+            let warnings = warnings.iter().filter(|(files, _)| !files.is_empty());
+            let warnings =
+                warnings.map(|(files, what)| format!("{what}: {}", text::some_of(files))).collect();
+            (Landed { message, commit: Some(commit), warnings, withheld, ..Landed::default() }, None)
+        }
+        Outcome::Conflict { onto, mut files } => {
+            let (remote, named) =
+                (shlex::try_quote(&format!("project/{onto}"))?.into_owned(), text::some_of(&files));
+            let prompt = format!(
+                "Your work conflicts with the project's branch {onto}, in: {named}\n\nCommit what you have. Then run `git fetch project` and \
                  `git merge {remote}`, resolve the conflicts so that both sides keep their intent, and commit the merge. Do not push."
-                );
-                files.truncate(limits::DIFF_FILES);
-                let message = format!("Nothing was changed: the work conflicts with {onto} in {named}");
-                (Landed { message, conflicts: files, ..Landed::default() }, Some(prompt))
-            }
-        },
-    )
+            );
+            files.truncate(limits::DIFF_FILES);
+            let message = format!("Nothing was changed: the work conflicts with {onto} in {named}");
+            (Landed { message, conflicts: files, ..Landed::default() }, Some(prompt))
+        }
+        Outcome::Doubts(doubts) => {
+            let withheld = names(doubts.keys().take(limits::DIFF_FILES));
+            (
+                Landed {
+                    message: format!("Nothing was changed. {}", explain(&doubts)),
+                    withheld,
+                    ..Landed::default()
+                },
+                None,
+            )
+        }
+    })
+}
+
+fn explain(doubts: &BTreeMap<PathBuf, Doubt>) -> String {
+    let mut by_reason = BTreeMap::<Doubt, Vec<&PathBuf>>::new();
+    doubts.iter().for_each(|(path, doubt)| by_reason.entry(*doubt).or_default().push(path));
+    let sentence = |(doubt, paths): (Doubt, Vec<_>)| {
+        format!(
+            "{} {doubt}: {}",
+            if paths.len() == 1 { "This file" } else { "Each of these files" },
+            text::some_of(&names(paths))
+        )
+    };
+    Vec::from_iter(by_reason.into_iter().map(sentence)).join(". ")
 }

@@ -7,23 +7,25 @@ pub mod land;
 pub mod undo;
 
 use std::{
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
 
 use crate::{
     config::{
         Paths,
         knowledge::{Knowledge, ListName},
     },
-    model::{Bracket, ChangedFile, Environment, Session},
+    model::{Bracket, ChangedFile, Checkpoint, Environment, Session, Step},
     profile,
     protocol::Extent,
     sandbox,
     workspace::{
-        checkpoint::{Changes, Setup, Store},
+        checkpoint::{self, Changes, Setup, Store},
         git::Git,
     },
 };
@@ -67,7 +69,7 @@ impl Site {
             !home.is_some_and(|home| home.starts_with(workspace)),
             "it holds your whole home. Start in a project's folder"
         );
-        let journal = profile::journal(paths, workspace);
+        let (journal, lists) = (profile::journal(paths, workspace), Knowledge::only_lists(paths)?);
         let store = Store::open(Setup {
             git: find_git(shell, workspace)?,
             stores: paths.checkpoints(),
@@ -75,8 +77,28 @@ impl Site {
             global_ignore: ignore::gitignore::gitconfig_excludes_path(),
             own_folders: vec![paths.data.clone(), paths.checkouts.clone()],
             placeholders: Box::new(move || sandbox::placeholders(&journal)),
+            lists: lists.clone(),
         })?;
-        Ok(Self { store, workspace: workspace.to_owned(), lists: Knowledge::only_lists(paths)? })
+        Ok(Self { store, workspace: workspace.to_owned(), lists })
+    }
+
+    /// The last steps of a turn that lacks its closing checkpoint. What was written after it `ended` is uncertain.
+    pub fn salvage(&self, known: &Checkpoint, ended: Option<Timestamp>) -> Result<Vec<Step>> {
+        let is_later = |path: &Path| {
+            let changed = self.workspace.join(path).symlink_metadata().map(|facts| facts.ctime());
+            ended.zip(changed.ok()).is_some_and(|(ended, changed)| changed > ended.as_second())
+        };
+        let (uncertain, own): (Changes, Changes) =
+            self.store.salvage(known)?.into_iter().partition(|(path, _)| is_later(path));
+        let step = |(changes, is_uncertain)| {
+            let (before, after) = self.store.isolate(&changes)?;
+            Ok(Step { before, after, refs: Vec::new(), is_risky: false, is_uncertain })
+        };
+        [(own, false), (uncertain, true)]
+            .into_iter()
+            .filter(|(changes, _)| !changes.is_empty())
+            .map(step)
+            .collect()
     }
 
     pub fn runs_outside(&self, path: &Path) -> bool {
@@ -94,7 +116,7 @@ impl Site {
     ) -> impl Iterator<Item = Result<ChangedFile>> {
         let flag =
             |file: ChangedFile| ChangedFile { runs_outside: runs_outside(&self.lists, &file.path), ..file };
-        self.store.describe(changes, skip).map(move |file| file.map(flag))
+        checkpoint::describe(&self.store, changes, skip).map(move |file| file.map(flag))
     }
 }
 

@@ -5,13 +5,16 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 
-use super::{Job, Site, diff};
+use super::{Job, Site, diff, project_git};
 use crate::{
-    model::{Amendment, Bracket, Checkpoint, Reversal, Reversing, Undone, limits, text},
-    protocol::{Extent, Reversion, Undoing},
+    daemon::{attribution::Call, memory::Desk},
+    model::{Amendment, Bracket, EntryId, NamedReversal, RefChange, Reversing, Step, Undone, limits, text},
+    policy::Footprint,
+    protocol::{Extent, Reversion, UndoOptions, Undoing},
     workspace::{
         checkpoint::{self, Changes},
         git,
+        refs::{self, Restoring},
     },
 };
 
@@ -22,23 +25,29 @@ pub struct Reversed {
     pub undoing: Undoing,
     /// The turns as they are to be stored now.
     pub brackets: Vec<Bracket>,
-    /// For the transcript, and for the agent. None if no file was touched.
+    /// For the transcript, and for the agent. None if nothing was touched.
     pub told: Option<(String, String)>,
 }
 
+/// Each change goes from its `before` to its `after`.
+#[derive(Default)]
 struct Plan {
     what: String,
     changes: Changes,
-    /// The turns as they are once it is done.
-    brackets: Vec<Bracket>,
+    refs: Vec<RefChange>,
+    /// Those that someone else may have changed.
+    uncertain_refs: Vec<RefChange>,
+    entries: Vec<EntryId>,
     reverted: Option<String>,
 }
 
-pub fn choose<'a>(job: &'a Job, reversion: &Reversion, extent: Extent) -> Result<Vec<&'a Bracket>> {
+fn choose<'a>(job: &'a Job, reversion: &Reversion, extent: Extent) -> Result<Vec<&'a Bracket>> {
     let all = job.brackets.iter();
     let latest = match reversion {
         Reversion::Redo => all.max_by_key(|turn| last_taken_back(turn)),
-        _ => all.rev().find(|turn| end_of_what_stands(turn) != &turn.before),
+        _ => all
+            .rev()
+            .find(|turn| turn.has_changes() && turn.undone.as_ref().is_none_or(|undone| undone.from > 0)),
     };
     ensure!(
         extent != Extent::Session || matches!(reversion, Reversion::File(_)),
@@ -59,55 +68,91 @@ pub fn choose<'a>(job: &'a Job, reversion: &Reversion, extent: Extent) -> Result
     }
 }
 
-fn end_of_what_stands(turn: &Bracket) -> &Checkpoint {
-    turn.undone.as_ref().map_or(&turn.after, |undone| &undone.to)
-}
-
 fn last_taken_back(turn: &Bracket) -> Option<Timestamp> {
     let reverts = turn.amendments.iter().filter(|step| step.reverted.is_some()).map(|step| step.at);
     reverts.chain(turn.undone.as_ref().map(|undone| undone.at)).max()
 }
 
-fn plan_undo(site: &Site, mut brackets: Vec<Bracket>, to_risky: bool, label: &str) -> Result<Plan> {
-    let mut pairs = Vec::new();
-    for turn in &mut brackets {
-        // An undo that met conflicts can be repeated.
-        let standing = Some(end_of_what_stands(turn))
-            .filter(|standing| **standing != turn.before)
-            .unwrap_or(&turn.after)
-            .clone();
-        let to = if to_risky {
-            turn.risky.iter().take_while(|mark| **mark != standing).last()
-        } else {
-            Some(&turn.before)
-        };
-        let to =
-            to.with_context(|| format!("{label} has no risky action that was followed by a change"))?.clone();
-        pairs.push((to.clone(), standing));
-        turn.undone = Some(Undone { at: Timestamp::now(), to });
-    }
-    let what = format!("undo {label}{}", if to_risky { " from its last risky action on" } else { "" });
-    Ok(Plan { what, changes: checkpoint::reversed(site.store.changes(&pairs)?), brackets, reverted: None })
+/// What these steps did. Without `with_uncertain`, a file that only an uncertain one has changed is marked.
+fn changes_of(site: &Site, steps: &[&Step], with_uncertain: bool) -> Result<Changes> {
+    let (meant, doubted): (Vec<&Step>, Vec<_>) =
+        steps.iter().partition(|step| with_uncertain || !step.is_uncertain);
+    let compose =
+        |steps: Vec<&Step>| site.store.changes(steps.into_iter().map(|step| (&step.before, &step.after)));
+    let mut changes = compose(doubted)?;
+    changes.values_mut().for_each(|change| change.is_uncertain = true);
+    changes.extend(compose(meant)?);
+    Ok(changes)
 }
 
-fn plan_redo(site: &Site, mut brackets: Vec<Bracket>, label: &str) -> Result<Plan> {
+fn plan_undo(
+    site: &Site,
+    brackets: &mut [Bracket],
+    to_risky: bool,
+    options: UndoOptions,
+    label: &str,
+) -> Result<Plan> {
+    let (mut steps, mut entries) = (Vec::new(), Vec::new());
+    for turn in brackets {
+        // An undo that has left something can be repeated.
+        let end = turn
+            .undone
+            .as_ref()
+            .map(|undone| undone.from)
+            .filter(|from| *from > 0)
+            .unwrap_or(turn.steps.len());
+        let from = match to_risky {
+            true => turn.steps[..end].iter().rposition(|step| step.is_risky),
+            false => Some(0),
+        };
+        let from =
+            from.with_context(|| format!("{label} has no risky action that was followed by a change"))?;
+        let undone = turn.undone.get_or_insert_default();
+        (undone.at, undone.from) = (Timestamp::now(), from);
+        undone.with_uncertain |= options.uncertain;
+        entries.extend(turn.remembered.iter().filter(|_| !to_risky));
+        steps.extend(&turn.steps[from..end]);
+    }
+    let refs = |is_meant: bool| {
+        let steps = steps.iter().filter(|step| is_meant == (options.uncertain || !step.is_uncertain));
+        refs::compose(steps.flat_map(|step| &step.refs)).into_iter().map(RefChange::reversed).collect()
+    };
+    Ok(Plan {
+        what: format!("undo {label}{}", if to_risky { " from its last risky action on" } else { "" }),
+        changes: checkpoint::reversed(changes_of(site, &steps, options.uncertain)?),
+        refs: refs(true),
+        uncertain_refs: refs(false),
+        entries,
+        reverted: None,
+    })
+}
+
+fn plan_redo(site: &Site, brackets: &mut [Bracket], label: &str) -> Result<Plan> {
     let newest = brackets.iter().filter_map(last_taken_back).max();
     let mut amendments = brackets.iter_mut().flat_map(|turn| &mut turn.amendments);
     if let Some(Amendment { before, after, reverted, .. }) = amendments.find(|step| Some(step.at) == newest)
         && let Some(path) = reverted.take()
     {
-        let mut changes = site.store.changes(&[(after.clone(), before.clone())])?;
+        let mut changes = site.store.changes([(&*after, &*before)])?;
         changes.retain(|changed, _| is_at_or_below(changed, &path));
-        return Ok(Plan {
-            what: format!("bring back the changes to {path}"),
-            changes,
-            brackets,
-            reverted: None,
-        });
+        return Ok(Plan { what: format!("bring back the changes to {path}"), changes, ..Plan::default() });
     }
-    let pairs: Vec<_> =
-        brackets.iter_mut().filter_map(|turn| Some((turn.undone.take()?.to, turn.after.clone()))).collect();
-    Ok(Plan { what: format!("redo {label}"), changes: site.store.changes(&pairs)?, brackets, reverted: None })
+    let (mut steps, mut refs, mut entries) = (Vec::new(), Vec::new(), Vec::new());
+    for turn in brackets {
+        let Some(Undone { from, with_uncertain, refs: moved, withdrawn, .. }) = turn.undone.take() else {
+            continue;
+        };
+        steps.extend(turn.steps[from..].iter().filter(|step| with_uncertain || !step.is_uncertain));
+        refs.extend(moved);
+        entries.extend(withdrawn);
+    }
+    Ok(Plan {
+        what: format!("redo {label}"),
+        changes: changes_of(site, &steps, true)?,
+        refs: refs::compose(&refs).into_iter().map(RefChange::reversed).collect(),
+        entries,
+        ..Plan::default()
+    })
 }
 
 /// Clients know a name that is not UTF-8 only as it is shown.
@@ -118,27 +163,19 @@ fn is_at_or_below(path: &Path, named: &str) -> bool {
 /// `wanted` is taken from `cwd` if that names a change, and otherwise from the top of the workspace.
 fn plan_revert(
     site: &Site,
-    brackets: Vec<Bracket>,
-    extent: Extent,
+    mut changes: Changes,
     wanted: &str,
     cwd: &Path,
+    options: UndoOptions,
     label: &str,
 ) -> Result<Plan> {
-    let mut changes = diff::standing(site, &Vec::from_iter(&brackets), extent)?;
     let from = |folder: &Path| {
         let whole = folder.join(wanted).components().fold(PathBuf::new(), |path, part| match part {
             Component::ParentDir => path.parent().unwrap_or(&path).to_owned(),
             part => path.join(part),
         });
-        Some(
-            whole
-                .strip_prefix(&site.workspace)
-                .ok()?
-                .to_str()
-                .filter(|path| !path.is_empty())
-                .unwrap_or(".")
-                .to_owned(),
-        )
+        let inside = whole.strip_prefix(&site.workspace).ok()?;
+        Some(inside.to_str().filter(|path| !path.is_empty()).unwrap_or(".").to_owned())
     };
     let named = [cwd, &site.workspace]
         .into_iter()
@@ -147,95 +184,175 @@ fn plan_revert(
     let named = named
         .with_context(|| format!("{wanted} is not among the changes; `pilothouse diff --stat` lists them"))?;
     changes.retain(|path, _| is_at_or_below(path, &named));
-    if let Some((path, _)) = changes.iter().find(|(_, change)| change.is_mixed) {
-        bail!(
-            "{} was also edited between the turns. Revert it one task at a time, which keeps those edits",
-            path.display()
-        );
+    for (path, change) in &mut changes {
+        // To name a file is to mean it.
+        change.is_uncertain &= !options.uncertain && path.to_string_lossy() != named;
     }
-    let what =
-        format!("revert {named} in {}", if extent == Extent::Session { "the whole session" } else { label });
-    Ok(Plan { what, changes: checkpoint::reversed(changes), brackets, reverted: Some(named) })
+    let what = format!("revert {named} in {label}");
+    Ok(Plan { what, changes: checkpoint::reversed(changes), reverted: Some(named), ..Plan::default() })
+}
+
+pub struct Request {
+    pub reversion: Reversion,
+    pub extent: Extent,
+    pub options: UndoOptions,
+    /// Otherwise it only lists what it would do.
+    pub is_real: bool,
 }
 
 pub fn run(
     job: &Job,
-    reversion: &Reversion,
-    extent: Extent,
-    is_real: bool,
-    mut warnings: Vec<String>,
+    memory: &Desk,
+    Request { reversion, extent, options, is_real }: Request,
 ) -> Result<Reversed> {
-    let (turns, site): (Vec<_>, _) =
-        (choose(job, reversion, extent)?.into_iter().cloned().collect(), job.site()?);
-    let last = turns.last().context("no turn was chosen")?;
-    if let Some((then, now)) =
-        last.branch.clone().zip(git::branch(&site.workspace)).filter(|(then, now)| then != now)
-    {
-        warnings.push(format!(
-            "The turn began on {then}, and you are on {now}. Only files change, and you stay there."
-        ));
-    }
-    let (brief, label) = (last.brief(), last.brief().to_string());
-    let Plan { what, changes, mut brackets, reverted } = match reversion {
-        Reversion::Undo | Reversion::LastRisky => {
-            plan_undo(&site, turns, *reversion == Reversion::LastRisky, &label)?
+    let (mut brackets, site): (Vec<_>, _) =
+        (choose(job, &reversion, extent)?.into_iter().cloned().collect(), job.site()?);
+    for turn in &mut brackets {
+        if let Some(known) = turn.unclosed.take() {
+            let steps = site
+                .salvage(&known, Some(turn.seen_at))
+                .context("nothing was changed, since no checkpoint could be made first")?;
+            steps.into_iter().for_each(|step| turn.add(step));
         }
-        Reversion::Redo => plan_redo(&site, turns, &label)?,
-        Reversion::File(wanted) => plan_revert(&site, turns, extent, wanted, &job.cwd, &label)?,
+    }
+    let last = brackets.last().context("no turn was chosen")?;
+    let (brief, label, began_on) = (last.brief(), last.brief().to_string(), last.branch.clone());
+    let (is_redo, spared) = (reversion == Reversion::Redo, brackets[0].began_at);
+    let plan = match &reversion {
+        Reversion::Undo | Reversion::LastRisky => {
+            plan_undo(&site, &mut brackets, reversion == Reversion::LastRisky, options, &label)?
+        }
+        Reversion::Redo => plan_redo(&site, &mut brackets, &label)?,
+        Reversion::File(wanted) => {
+            let changes = diff::standing(&site, &Vec::from_iter(&brackets), extent)?;
+            let label = if extent == Extent::Session { "the whole session" } else { &label };
+            plan_revert(&site, changes, wanted, &job.cwd, options, label)?
+        }
     };
-    let mut restored = site.store.carry_over(&changes, is_real)?;
-    restored.files.sort_by_key(|file| file.action.is_done());
-    let touched: Vec<_> = restored.files.iter().filter(|file| is_real && file.action.is_done()).collect();
-    let has_conflicts = restored.files.iter().any(|file| file.action == Reversing::Conflict);
-    if !is_real || has_conflicts && touched.is_empty() {
-        brackets.clear();
+
+    let mut warnings = Vec::new();
+    let mut restoring = None;
+    let mut refs = Vec::from_iter(plan.uncertain_refs.iter().map(|change| NamedReversal {
+        name: text::one_line(&change.name, 200),
+        action: Reversing::Uncertain,
+        detail: String::new(),
+    }));
+    if !plan.refs.is_empty() {
+        let (git, spared) = (
+            project_git(&job.shell, &site.workspace)?,
+            Some(spared).filter(|_| !is_redo && !options.commits),
+        );
+        match Restoring::plan(&git, &site.workspace, &site.store.history, &plan.refs, spared) {
+            Ok(planned) => restoring = Some(planned),
+            Err(error) => refs.push(NamedReversal {
+                name: "git".into(),
+                action: Reversing::Uncovered,
+                detail: format!("{error:#}"),
+            }),
+        }
     }
-    if let Some(task) = brief.task.filter(|_| is_real && has_conflicts && *reversion == Reversion::Undo) {
-        warnings.push(match brackets.is_empty() {
-            true => "To go further back all the same, name an earlier task with --task.".to_owned(),
-            false => format!(
-                "The next undo goes one turn further back. To try the conflicts again, add --task {task}."
-            ),
-        });
+    if let Some((then, now)) = began_on.zip(git::branch(&site.workspace)).filter(|(then, now)| then != now)
+        && !restoring.as_ref().is_some_and(Restoring::moves_head)
+    {
+        warnings.push(format!("The turn began on {then}, and you are on {now}. You stay there."));
     }
-    let amendment = restored.amendment.take().map(|step| Amendment { reverted, ..step });
-    brackets
-        .last_mut()
-        .into_iter()
-        .zip(amendment)
-        .for_each(|(last, amendment)| last.amendments.push(amendment));
+    // So that no session at work in this folder takes these changes for its own.
+    let named = plan.changes.keys().filter(|_| is_real).map(|path| site.workspace.join(path)).collect();
+    let _call = Call::new(
+        job.session.id,
+        &site.workspace,
+        Footprint { named, is_open: is_real && restoring.is_some() },
+        "git",
+    )
+    .open();
+    let mut restored = checkpoint::carry_over(&site.store, &plan.changes, is_real)?;
+    restored.files.sort_by_key(|file| (!file.action.is_failure(), file.action.is_done()));
+    let mut moved = Vec::new();
+    if let Some(mut restoring) = restoring {
+        if restored.files.iter().any(|file| file.action.is_failure()) {
+            restoring.spare_stashes();
+        }
+        if is_real {
+            moved = restoring.apply().context(
+                "the files are done, but not git's refs. Nothing is lost: mend that, and run it again",
+            )?;
+        }
+        refs.splice(..0, restoring.listed);
+    }
+    let entries = plan.entries;
+    let taken = match entries.is_empty() {
+        true => Vec::new(),
+        false => tokio::runtime::Handle::current()
+            .block_on(memory.change(move |memory| memory.take_back(&entries, is_redo, is_real)))?,
+    };
+
     let more = restored.files.len().saturating_sub(limits::DIFF_FILES);
-    let told = (!touched.is_empty())
-        .then(|| (record(&what, touched.len(), restored.files.len()), for_agent(reversion, &touched)));
-    restored.files.truncate(limits::DIFF_FILES);
+    let memory = Vec::from_iter(taken.iter().map(|entry| NamedReversal {
+        name: format!("memory {}", entry.id),
+        action: if is_redo { Reversing::Restore } else { Reversing::Delete },
+        detail: text::one_line(&entry.text, 200),
+    }));
     let extent = if extent == Extent::Latest { Extent::Turn(brief.turn) } else { extent };
-    let undoing = Undoing {
-        what,
-        reversion: reversion.clone(),
+    let mut undoing = Undoing {
+        what: plan.what,
+        reversion,
         extent,
+        options,
         files: restored.files,
+        refs,
+        memory,
         more,
         warnings,
         done: is_real,
     };
+    let touched = Vec::from_iter(
+        undoing.rows().filter(|(_, action)| is_real && action.is_done()).map(|(name, _)| name.to_owned()),
+    );
+    let has = |wanted| undoing.rows().any(|(_, action)| action == wanted);
+    let (has_conflicts, has_uncertain, has_commits) =
+        (has(Reversing::Conflict), has(Reversing::Uncertain), has(Reversing::Keep));
+    if !is_real || has_conflicts && touched.is_empty() {
+        brackets.clear();
+    }
+    let task = brief.task.filter(|_| is_real).map(|task| format!(" --task {task}")).unwrap_or_default();
+    if has_conflicts && !task.is_empty() && undoing.reversion == Reversion::Undo {
+        undoing.warnings.push(match brackets.is_empty() {
+            true => "To go further back all the same, name an earlier task with --task.".to_owned(),
+            false => {
+                format!("The next undo goes one turn further back. To try the conflicts again, add{task}.")
+            }
+        });
+    }
+    undoing
+        .warnings
+        .extend(has_uncertain.then(|| format!("To take back what is uncertain too, add{task} --uncertain.")));
+    undoing.warnings.extend(
+        (has_commits && !options.commits)
+            .then(|| format!("To take back the turn's commits too, add{task} --commits.")),
+    );
+    if let Some(last) = brackets.last_mut() {
+        last.amendments.extend(restored.amendment.map(|step| Amendment { reverted: plan.reverted, ..step }));
+        if let Some(undone) = last.undone.as_mut().filter(|_| !is_redo) {
+            undone.refs.extend(moved);
+            undone.withdrawn.extend(taken.iter().map(|entry| entry.id));
+        }
+    }
+    let told = (!touched.is_empty()).then(|| (record(&undoing), for_agent(is_redo, &touched)));
+    undoing.files.truncate(limits::DIFF_FILES);
+    undoing.refs.truncate(limits::DIFF_FILES);
     Ok(Reversed { undoing, brackets, told })
 }
 
-fn record(what: &str, touched: usize, all: usize) -> String {
-    let left = if touched == all { String::new() } else { format!(", and left {} alone", all - touched) };
-    format!("You chose to {what}, which changed {}{left}.", text::plural(touched, "file"))
+fn record(undoing: &Undoing) -> String {
+    let left = undoing.rows().filter(|(_, action)| !action.is_done()).count();
+    let left = if left == 0 { String::new() } else { format!(", and left {left} alone") };
+    format!("You chose to {}, which changed {}{left}.", undoing.what, undoing.count(0))
 }
 
-fn for_agent(reversion: &Reversion, touched: &[&Reversal]) -> String {
-    let mut names: Vec<_> = touched.iter().take(NAMED).map(|file| format!("{:?}", file.path)).collect();
+fn for_agent(is_redo: bool, touched: &[String]) -> String {
+    let mut names: Vec<_> = touched.iter().take(NAMED).map(|name| format!("{name:?}")).collect();
     names.extend((touched.len() > NAMED).then(|| format!("and {} more", touched.len() - NAMED)));
-    let what = if *reversion == Reversion::Redo {
-        "brought back your changes, which they had undone,"
-    } else {
-        "undid changes of yours"
-    };
-    format!(
-        "The user {what} in these files, so read them again before you rely on them: {}. git's commits and index were not touched.",
-        names.join(", ")
-    )
+    let what =
+        if is_redo { "brought back your changes, which they had undone," } else { "undid changes of yours" };
+    format!("The user {what} in these, so look at them again before you rely on them: {}.", names.join(", "))
 }

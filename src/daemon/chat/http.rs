@@ -91,7 +91,7 @@ struct Bearer {
 
 impl Bearer {
     fn sees(&self, session: &Session) -> bool {
-        self.roots.iter().any(|root| session.project().starts_with(root))
+        self.roots.iter().any(|root| session.origin().starts_with(root))
     }
 
     fn sees_id(&self, session: SessionId, db: &Db) -> anyhow::Result<bool> {

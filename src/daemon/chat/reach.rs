@@ -46,7 +46,7 @@ pub async fn check(id: SessionId, roots: &[PathBuf], door: &Door) -> Result<()> 
                 if member.id == id { "" } else { "its teammate " },
                 member.name
             );
-            confine(member.project(), &roots).map(drop)
+            confine(member.origin(), &roots).map(drop)
         })
     })
     .await?

@@ -126,7 +126,7 @@ async fn inherit(wish: Succession, door: &Door) -> Result<Inheritance> {
         Heir::SameSession => (false, None, false),
         Heir::Fork { name, isolate } => (true, name, isolate),
     };
-    let in_project = Place { cwd: old.cwd.clone(), workspace: old.workspace.clone() }.moved_to(old.project());
+    let in_project = Place { cwd: old.cwd.clone(), workspace: old.workspace.clone() }.moved_to(old.origin());
     let wish = NewSession {
         profile: Some(entry.name),
         cwd: in_project.cwd,

@@ -25,10 +25,11 @@ use crate::{
     config::{Paths, memory::MemorySettings},
     memory::{Memory, Query, cue},
     protocol::{Recollection, Update},
-    store::{self, Searcher},
+    store::{self, Database, Repair, Searcher},
 };
 
-type Job = Box<dyn FnOnce(Result<&mut Memory>) + Send>;
+/// It is given memory if that is open.
+type Job = Box<dyn FnOnce(&mut Option<Memory>) + Send>;
 
 /// Its queue is bounded by the requests that clients have in flight, and by the agents that run.
 #[derive(Clone)]
@@ -46,15 +47,11 @@ struct Shared {
 
 impl Desk {
     pub fn start(paths: &Paths, board: Announcer, log: Reader, searcher: Searcher) -> Result<Self> {
-        let ((jobs, inbox), own_paths) = (mpsc::channel::<Job>(), paths.clone());
+        let (jobs, inbox) = mpsc::channel::<Job>();
         std::thread::Builder::new().name("memory".into()).spawn(move || {
             let mut open = None;
             for job in inbox {
-                // A database that cannot be opened fails each job, and nothing else.
-                job(open
-                    .take()
-                    .map_or_else(|| Memory::open(&own_paths), Ok)
-                    .map(|memory| open.insert(memory)));
+                job(&mut open);
             }
         })?;
         let (proposals, embedding) = Default::default();
@@ -73,8 +70,29 @@ impl Desk {
         &self,
         work: F,
     ) -> impl Future<Output = Result<T>> + use<T, F> {
+        let paths = self.0.paths.clone();
+        // A database that cannot be opened fails each job, and nothing else.
+        self.queue(move |open| {
+            work(open.take().map_or_else(|| Memory::open(&paths), Ok).map(|memory| open.insert(memory))?)
+        })
+    }
+
+    /// Gives a sentence about what was done.
+    pub async fn repair(&self) -> Result<String> {
+        let file = self.0.paths.memory_database();
+        self.queue(move |open| {
+            *open = None;
+            store::salvage(&file, Database::Memory, Repair::Asked)
+        })
+        .await
+    }
+
+    fn queue<T: Send + 'static, F: FnOnce(&mut Option<Memory>) -> Result<T> + Send + 'static>(
+        &self,
+        work: F,
+    ) -> impl Future<Output = Result<T>> + use<T, F> {
         let ((answer, answered), file) = (oneshot::channel(), self.0.paths.memory_database());
-        self.0.jobs.send(Box::new(move |memory| drop(answer.send(memory.and_then(work))))).ok();
+        self.0.jobs.send(Box::new(move |open| drop(answer.send(work(open))))).ok();
         async move {
             answered
                 .await

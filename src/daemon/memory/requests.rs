@@ -42,7 +42,7 @@ async fn place_of(cwd: PathBuf, door: &Door) -> Result<Place> {
     }
     let sessions = door.reader.read(|db| db.all_sessions()).await?;
     let owner = sessions.iter().find(|session| session.workspace == place.workspace);
-    Ok(owner.map_or(place.clone(), |session| place.moved_to(session.project())))
+    Ok(owner.map_or(place.clone(), |session| place.moved_to(session.origin())))
 }
 
 fn operator(origin: EntryOrigin, project: Option<&Path>) -> Writer<'_> {
@@ -62,7 +62,8 @@ async fn answer(MemoryRequest { op, cwd, environment }: MemoryRequest, door: &Do
         Some(cwd) => Some(place_of(cwd, door).await?),
         None => None,
     };
-    let (desk, project) = (&door.memory, place.as_ref().map(|place| place.workspace.clone()));
+    let (desk, own) = (&door.memory, place.clone());
+    let project = spawn_blocking(move || own.as_ref().map(Place::project)).await?;
     let told = |entry, verb: &str| {
         let entry: Box<Entry> = Box::new(entry);
         let reach = if entry.project.is_none() { " for every project" } else { "" };

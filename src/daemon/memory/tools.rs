@@ -129,14 +129,20 @@ impl Caller {
         }
     }
 
-    pub async fn call(&self, call: MemoryCall) -> Result<String> {
-        let (desk, own) = (&self.desk, self.clone());
+    /// Gives what the agent is told, and the entry if it has added one.
+    pub async fn call(&self, call: MemoryCall) -> Result<(String, Option<EntryId>)> {
+        let (desk, own, began) = (&self.desk, self.clone(), Timestamp::now());
+        let receipt = |entry: Entry| {
+            let is_new = entry.session == Some(self.session) && entry.at >= began;
+            let added = is_new.then_some(entry.id);
+            (receipt(entry), added)
+        };
         match call {
             MemoryCall::MemorySearch { query } => {
                 let (found, _) = desk.search(Some(own.project), &query, RESULTS).await?;
-                Ok(listed(found.iter().map(|one| statement(&one.entry)).collect()))
+                Ok((listed(found.iter().map(|one| statement(&one.entry)).collect()), None))
             }
-            MemoryCall::SessionSearch { query } => self.search_sessions(query).await,
+            MemoryCall::SessionSearch { query } => Ok((self.search_sessions(query).await?, None)),
             MemoryCall::Remember { text, kind, global, supersedes, related, expires_in_days } => {
                 let end = |days: f64| {
                     anyhow::Ok(

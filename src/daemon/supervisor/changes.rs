@@ -1,13 +1,14 @@
 //! Keeps the checkpoints of turns, starts the work that reads or restores them, and records its results.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::{Handled, Supervisor};
 use crate::{
     agent::Mark,
+    config::reserve,
     daemon::{
         changes::{Job, Site, clean::Sweep, diff, land, undo},
         chores::{Chore, Finished},
@@ -22,30 +23,28 @@ use crate::{
 
 /// Of the undos that an agent has yet to be told of, the newest.
 const UNTOLD: usize = 10;
+/// Nobody knows when a daemon died. What was written this long after its last call began may be the user's.
+const LONG_CALL: SignedDuration = SignedDuration::from_mins(10);
 
 impl Supervisor {
     pub(super) fn mark(&mut self, id: SessionId, mark: Mark) {
         let Some(run) = self.runs.get_mut(id) else { return };
         let Some(turn) = run.turn else { return };
-        let is_news = match (mark, &mut run.bracket) {
-            (Mark::Before(checkpoint, branch), bracket) => {
-                let workspace = self.sessions[id].workspace.clone();
-                *bracket =
-                    Some(Bracket { branch, ..Bracket::new(turn.id, id, turn.task, workspace, checkpoint) });
-                false
+        let workspace = &self.sessions[id].workspace;
+        let bracket =
+            run.bracket.get_or_insert_with(|| Bracket::new(turn.id, id, turn.task, workspace.clone()));
+        let mut is_news = false;
+        match mark {
+            Mark::Began(branch) => bracket.branch = branch,
+            Mark::Remembered(entry) => bracket.remembered.push(entry),
+            Mark::Seen { steps, unclosed: None } if steps.is_empty() && bracket.unclosed.is_none() => return,
+            Mark::Seen { steps, unclosed } => {
+                (is_news, bracket.unclosed, bracket.seen_at) =
+                    (!steps.is_empty(), unclosed, Timestamp::now());
+                steps.into_iter().for_each(|step| bracket.add(step));
             }
-            (Mark::Risky(checkpoint), Some(bracket)) => {
-                bracket.risky.push(checkpoint);
-                bracket.risky.dedup();
-                false
-            }
-            (Mark::After(checkpoint), Some(bracket)) => {
-                bracket.seen_at = Timestamp::now();
-                std::mem::replace(&mut bracket.after, checkpoint) != bracket.after
-            }
-            (_, None) => false,
-        };
-        run.bracket.iter().for_each(|bracket| self.journal.write(Write::Bracket(Box::new(bracket.clone()))));
+        }
+        self.journal.write(Write::Bracket(Box::new(bracket.clone())));
         if is_news {
             self.journal.push(Topic::Board, Update::FilesChanged(id));
         }
@@ -53,11 +52,12 @@ impl Supervisor {
 
     /// Takes the last checkpoint of a turn that a dead daemon could not.
     pub(super) fn salvage(&mut self, mut bracket: Bracket) {
-        let paths = self.paths.clone();
+        let (paths, Some(known)) = (self.paths.clone(), bracket.unclosed.take()) else { return };
         self.chores.start(vec![bracket.session], None, move || {
-            bracket.after = Site::open(&paths, &bracket.workspace, &Environment::current())?
-                .store
-                .salvage(&bracket.after)?;
+            let site = Site::open(&paths, &bracket.workspace, &Environment::current())?;
+            site.salvage(&known, Some(bracket.seen_at + LONG_CALL))?
+                .into_iter()
+                .for_each(|step| bracket.add(step));
             Ok(Finished::Salvaged(Box::new(Bracket { seen_at: Timestamp::now(), ..bracket })))
         });
     }
@@ -86,29 +86,26 @@ impl Supervisor {
             ChangeOp::Diff { extent, hunks, after } => {
                 Handled::Aside(Box::new(move || diff::run(&job, extent, &hunks, after).map(Reply::Diff)))
             }
-            ChangeOp::Reverse { reversion, extent, is_real } => {
-                let warnings =
-                    self.other_writers(&job.session, &undo::choose(&job, &reversion, extent)?).await?;
+            ChangeOp::Reverse { reversion, extent, options, is_real } => {
+                let (memory, request) =
+                    (self.memory.clone(), undo::Request { reversion, extent, options, is_real });
                 Handled::Chore(
                     vec![id],
                     Box::new(move || {
-                        Ok(Finished::Reversed(id, undo::run(&job, &reversion, extent, is_real, warnings)?))
+                        Ok(Finished::Reversed(id, Box::new(undo::run(&job, &memory, request)?)))
                     }),
                 )
             }
-            // Its sandbox has placeholders in the checkout, and it could write while that is read.
-            ChangeOp::Land { .. } if self.runs.get(id).is_some() && job.session.isolation.is_some() => {
-                self.step(id, Input::Retire);
-                Handled::AfterExit(id)
-            }
-            ChangeOp::Land { how, message, resolve } => {
+            ChangeOp::Land { how, message, resolve, allow } => {
+                let keeper = self.runs.get(id).and_then(|run| run.keeper);
                 let tasks = self.journal.read(move |db| db.tasks(Some(id), true, 0)).await?.items;
                 ensure!(
                     message.as_ref().is_none_or(|message| !message.trim().is_empty()),
                     "the message is empty"
                 );
                 let work = move || {
-                    let (landed, prompt) = land::run(&job, how, message, &tasks)?;
+                    let (landed, prompt) =
+                        land::run(&job, land::Request { how, message, allow }, &tasks, keeper)?;
                     Ok(Finished::Landed(
                         id,
                         landed,
@@ -118,36 +115,6 @@ impl Supervisor {
                 Handled::Chore(vec![id], Box::new(work))
             }
         })
-    }
-
-    /// A checkpoint cannot tell who wrote what.
-    async fn other_writers(&mut self, session: &Session, turns: &[&Bracket]) -> Result<Vec<String>> {
-        let is_beside = |other: &Bracket| {
-            other.workspace.starts_with(&session.workspace) || session.workspace.starts_with(&other.workspace)
-        };
-        let open: Vec<_> =
-            self.runs.iter().filter_map(|(_, run)| run.bracket.clone()).filter(is_beside).collect();
-        let mut meanwhile = BTreeSet::new();
-        for turn in turns {
-            let own = Bracket::clone(turn);
-            let stored = self.journal.read(move |db| db.brackets_beside(&own)).await?;
-            let ended = stored.iter().filter(|other| other.has_changes() && is_beside(other));
-            meanwhile.extend(
-                ended
-                    .chain(open.iter().filter(|other| other.began_at <= turn.seen_at))
-                    .map(|other| other.session),
-            );
-        }
-        let name = |other: SessionId| &self.sessions[other].name;
-        let then = meanwhile.iter().map(|other| {
-            format!(
-                "{} was at work in this folder meanwhile, so some of these changes may be its own.",
-                name(*other)
-            )
-        });
-        Ok(then
-            .chain(open.iter().map(|other| format!("{} is at work in this folder now.", name(other.session))))
-            .collect())
     }
 
     pub(super) async fn clean(&mut self, wish: &Cleaning) -> Result<Handled> {
@@ -185,7 +152,11 @@ impl Supervisor {
         };
         Ok(Handled::Chore(
             idle,
-            Box::new(move || sweep.run().map(|(leftovers, turns)| Finished::Cleaned(leftovers, turns))),
+            Box::new(move || {
+                let (leftovers, turns) = sweep.run()?;
+                reserve::keep(&sweep.paths);
+                Ok(Finished::Cleaned(leftovers, turns))
+            }),
         ))
     }
 
@@ -214,7 +185,8 @@ impl Supervisor {
                 self.journal.write(Write::Bracket(bracket));
                 Reply::Done(String::new())
             }
-            Finished::Reversed(id, undo::Reversed { undoing, brackets, told }) => {
+            Finished::Reversed(id, reversed) => {
+                let undo::Reversed { undoing, brackets, told } = *reversed;
                 brackets
                     .into_iter()
                     .for_each(|bracket| self.journal.write(Write::Bracket(Box::new(bracket))));
@@ -226,7 +198,7 @@ impl Supervisor {
                     });
                 }
                 self.journal.push(Topic::Board, Update::FilesChanged(id));
-                Reply::Undoing(undoing)
+                Reply::Undoing(Box::new(undoing))
             }
             Finished::Landed(id, mut landed, resolving) => {
                 self.record_event(id, Actor::Operator, None, EventBody::info(format!("{}.", landed.message)));

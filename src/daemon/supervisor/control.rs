@@ -7,9 +7,9 @@ use anyhow::{Context, Result, ensure};
 use super::{Handled, Supervisor};
 use crate::{
     agent::Order,
-    daemon::{machine::Input, runs::Renewal},
+    daemon::{machine::Input, projects::Change, runs::Renewal},
     model::{Actor, BudgetScope, EventBody, Outcome, Session, SessionId, SessionRef, limits},
-    protocol::{Reply, SessionOp, Topic, Update},
+    protocol::{Recipient, Reply, SessionOp, Topic, Update},
     store::Write,
 };
 
@@ -133,6 +133,34 @@ impl Supervisor {
         self.close_panes_of(id);
         self.withdraw_sandbox_cards(id);
         self.sessions.change(id, &mut self.journal, |session| session.archived = true);
+    }
+
+    pub(super) fn follow_project(&mut self, change: &Change) -> Handled {
+        for id in Vec::from_iter(self.sessions.iter().map(|session| session.id)) {
+            let before = self.sessions[id].clone();
+            self.sessions.change(id, &mut self.journal, |session| match change {
+                Change::Moved(moved) => session.relocate(moved),
+                Change::Linked { worktree, project } if session.origin() == worktree => {
+                    session.main_worktree = Some(project.clone())
+                }
+                Change::Linked { .. } => {}
+            });
+            if self.sessions[id] != before {
+                self.runs.renew(id, Renewal::Required);
+            }
+        }
+        if let Change::Moved(moved) = change {
+            for id in Vec::from_iter(self.schedules.iter().map(|schedule| schedule.id)) {
+                self.schedules.change(id, &mut self.journal, |schedule| {
+                    if let Recipient::NewSession(wish) = &mut schedule.to {
+                        wish.cwd = moved.of(&wish.cwd);
+                    }
+                });
+            }
+            self.journal.write(Write::Relocate(moved.clone()));
+            self.refresh_rules();
+        }
+        Handled::done(String::new())
     }
 
     pub(super) fn trust(&mut self, workspace: &Path, trusted: bool) -> Handled {

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 
 use super::{Handled, Supervisor};
 use crate::{
-    agent::AskId,
+    agent::{AskId, Order},
     daemon::{
         approvals::{self, Asked, Asker},
         machine::Input,
@@ -52,7 +52,7 @@ impl Supervisor {
             said,
             subject,
         };
-        let mut asked = Asked { approval, origin, asker: Asker::Agent(ask), assessed };
+        let mut asked = Asked { approval, origin, asker: Asker::Agent(ask.clone()), assessed };
         if serde_json::to_string(&asked.approval.subject).is_ok_and(|whole| whole.len() > limits::RECORD) {
             asked.approval.reason =
                 format!("nothing over {} MiB can be reviewed", limits::RECORD / limits::MIB);
@@ -74,6 +74,9 @@ impl Supervisor {
                 );
                 let is_first = self.approvals.blocking(id).is_none();
                 self.approvals.raise(asked, &mut self.journal);
+                if let Some(run) = self.runs.get(id) {
+                    run.order(Order::Deferred(ask), &mut self.journal);
+                }
                 if is_first {
                     self.alert(id, AlertKind::Waiting, news);
                 }

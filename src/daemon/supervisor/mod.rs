@@ -242,6 +242,7 @@ impl Supervisor {
             Work::Budget(op) => self.on_budget(op).await,
             Work::Away(op) => self.on_away(op).await,
             Work::Inherit(inheritance) => self.inherit(inheritance),
+            Work::Project(change) => Ok(self.follow_project(change)),
             Work::Clean(wish) => self.clean(wish).await,
             Work::Trust { workspace, trusted } => Ok(self.trust(workspace, *trusted)),
         };
@@ -269,7 +270,7 @@ impl Supervisor {
     pub async fn hear(&mut self, session: SessionId, news: News) {
         let news = match (news, self.runs.get_mut(session)) {
             (News::Started(facts), Some(run)) => {
-                run.referred = facts.referred;
+                (run.referred, run.keeper) = (facts.referred, facts.keeper);
                 return self
                     .sessions
                     .change(session, &mut self.journal, |session| session.fully_gated = facts.fully_gated);
@@ -342,6 +343,17 @@ impl Supervisor {
 
     pub async fn committed(&mut self) -> Result<()> {
         self.journal.read(|_| Ok(())).await
+    }
+
+    /// `done` says what a repair of the database has done.
+    pub fn repaired(&mut self, done: String) {
+        self.sessions.save_all(&mut self.journal);
+        self.raise(Alert {
+            kind: AlertKind::Failed,
+            session: None,
+            name: "Pilothouse".to_owned(),
+            text: done,
+        });
     }
 
     fn alert(&mut self, session: SessionId, kind: AlertKind, text: String) {

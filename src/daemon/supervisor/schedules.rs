@@ -111,7 +111,7 @@ impl Supervisor {
         if let Some(opening) = opening
             && let Some(trusted) = opening.wish.trust
         {
-            self.trust(&opening.place.workspace, trusted);
+            self.trust(opening.project(), trusted);
         }
         Ok(Handled::Reply(Reply::Scheduled(Box::new(schedule.abridged()), std::mem::take(warnings))))
     }

@@ -75,7 +75,7 @@ impl Supervisor {
         self.introduce(session, &opening.entry.agent);
         self.allow(BudgetScope::Session(session), opening.wish.allowance);
         if let Some(trusted) = opening.wish.trust {
-            self.trust(&opening.place.workspace, trusted);
+            self.trust(opening.project(), trusted);
         }
         Ok(session)
     }

@@ -157,7 +157,8 @@ impl Supervisor {
             Report::TurnEnded(outcome) => {
                 let run = self.runs.get_mut(id).expect("a report comes from a run");
                 run.unfinished = Unfinished::default();
-                run.tally.changed_files |= run.bracket.take().as_ref().is_some_and(Bracket::has_changes);
+                run.tally.changed_files |=
+                    run.bracket.take().as_ref().is_some_and(Bracket::has_changed_files);
                 let turn = run.turn.take();
                 self.conclude(id, turn, outcome);
             }

@@ -118,6 +118,14 @@ pub fn truncate(line: &str, width: usize) -> Cow<'_, str> {
     Cow::Owned(if width == 0 { kept } else { kept + "…" })
 }
 
+/// The first few of some names, for one sentence.
+pub fn some_of(names: &[String]) -> String {
+    const NAMED: usize = 20;
+    let first: Vec<_> = names.iter().take(NAMED).map(|name| one_line(name, 200)).collect();
+    let more = (names.len() > NAMED).then(|| format!(" and {} more", names.len() - NAMED));
+    first.join(", ") + &more.unwrap_or_default()
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::{prelude::*, test_runner::RngSeed};

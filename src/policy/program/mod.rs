@@ -168,8 +168,10 @@ impl Walk<'_> {
         let operands = parsed.roles(roles, class);
         let only_changes_files = parsed.subcommands.is_empty()
             && operands.iter().any(|(role, ..)| matches!(role, Role::Write | Role::Edit));
+        let discards = latest().find_map(|entry| entry.discards).filter(|_| class > Class::Read);
         for ((class, reason), words) in judged {
             let mut finding = call.finding(class, reason, words);
+            finding.discards = discards;
             finding.incidental = only_changes_files && class == Class::Write;
             if let Some(cause) = &mut finding.cause {
                 cause.synonyms = cases

@@ -126,7 +126,9 @@ impl Walk<'_> {
         for (role, _, source) in sources {
             let name = Path::new(&**source).file_name().filter(|_| matches!(role, Role::Read | Role::Edit));
             let copy = name.map(|name| Value::from(Path::new(&**destination).join(name).to_string_lossy()));
-            let into_folder = destination.ends_with('/') || sources.len() > 1;
+            let into_folder = destination.ends_with('/')
+                || sources.len() > 1
+                || self.places(destination).iter().any(|place| place.is_dir());
             if let Some(copy) =
                 copy.filter(|copy| into_folder || self.classifier.knowledge.holds(ListName::Settings, copy))
             {

@@ -124,7 +124,7 @@ fn state(planner: &mut Planner, layout: &AgentHome, folders: &Folders) -> Result
     let own = [
         &*place.workspace,
         repository.parent().unwrap_or(&repository),
-        session.map_or(&*place.cwd, |one| one.project()),
+        session.map_or(&*place.cwd, |one| one.origin()),
     ];
     let is_related =
         |project: &Path| own.iter().any(|own| own.starts_with(project) || project.starts_with(own));

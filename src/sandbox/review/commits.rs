@@ -1,9 +1,6 @@
 //! What the user's own commits hold. A commit is theirs if a ref came to point at it while no agent acted.
 
-use std::{
-    collections::BTreeSet,
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeSet, path::Path};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -101,7 +98,7 @@ impl Repository<'_> {
         processes::limit_time(search.args(["--stdin", "--"]).arg(path), MOST_SECONDS);
         let listed = git::run(&mut search, (tips.users.join("\n") + "\n").as_bytes())?.stdout;
         let is_it =
-            |line: &str| line.split_once(' ').is_some_and(|(one, at)| one == id && PathBuf::from(at) == path);
+            |line: &str| line.split_once(' ').is_some_and(|(one, at)| one == id && Path::new(at) == path);
         Ok(String::from_utf8_lossy(&listed).lines().any(is_it))
     }
 }

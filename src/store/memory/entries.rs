@@ -60,6 +60,26 @@ impl MemoryDb {
         if entry.is_known() { self.index(entry, scope, filing) } else { Ok(()) }
     }
 
+    /// Gives the entries of one project to another. They must be put again, since their words are filed by project.
+    pub fn move_entries(&self, from: &Path, to: &Path) -> Result<Vec<Entry>> {
+        let [_, old] = self.scopes(Some(from))?[..] else { return Ok(Vec::new()) };
+        let both = [old.0, self.make_scope(Some(to))?.0];
+        // The passages of knowledge folders are indexed anew.
+        self.run("DELETE FROM documents WHERE folder IN (SELECT id FROM folders WHERE scope = ?)", [old.0])?;
+        self.run("UPDATE OR REPLACE folders SET scope = ?2 WHERE scope = ?1", both)?;
+        self.run("DELETE FROM projects WHERE id = ?", [old.0])?;
+        self.reshuffle();
+        self.entries("UPDATE entries SET scope = ?2 WHERE scope = ?1 RETURNING record", both)
+    }
+
+    /// All that can be recalled, if the index is empty.
+    pub fn unindexed(&self) -> Result<Vec<Entry>> {
+        match self.count("SELECT EXISTS (SELECT * FROM cards)", [])? {
+            0 => self.entries("SELECT record FROM entries WHERE state = 'active'", []),
+            _ => Ok(Vec::new()),
+        }
+    }
+
     pub fn purge(&self, id: EntryId) -> Result<()> {
         self.reshuffle();
         self.run("DELETE FROM entries WHERE id = ?", [id.0]).map(drop)

@@ -38,6 +38,14 @@ impl MemoryDb {
         self.run("INSERT OR IGNORE INTO folders (scope, path) VALUES (?, ?)", values).map(drop)
     }
 
+    pub fn move_folder(&self, folder: FolderId, path: &Path) -> Result<()> {
+        self.run(
+            "UPDATE OR IGNORE folders SET path = ? WHERE id = ?",
+            params![path.to_string_lossy(), folder.0],
+        )
+        .map(drop)
+    }
+
     pub fn remove_folder(&self, folder: FolderId) -> Result<()> {
         self.reshuffle();
         self.run("DELETE FROM folders WHERE id = ?", [folder.0]).map(drop)

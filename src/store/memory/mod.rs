@@ -67,6 +67,10 @@ impl MemoryDb {
         Ok([Scope::GLOBAL].into_iter().chain(own.map(Scope)).collect())
     }
 
+    pub fn projects(&self) -> Result<Vec<PathBuf>> {
+        self.all("SELECT path FROM projects", [], |row| path_in(row, 0))
+    }
+
     fn make_scope(&self, project: Option<&Path>) -> Result<Scope> {
         let Some(path) = project else { return Ok(Scope::GLOBAL) };
         self.run("INSERT OR IGNORE INTO projects (path) VALUES (?)", [path.to_string_lossy()])?;

@@ -28,6 +28,13 @@ impl MemoryDb {
         Ok(())
     }
 
+    pub fn move_versions(&self, from: &Path, to: &Path) -> Result<()> {
+        ["versions", "drafts"].into_iter().try_for_each(|table| {
+            let sql = format!("UPDATE OR IGNORE {table} SET path = ?2 WHERE path = ?1");
+            self.run(&sql, [from, to].map(Path::to_string_lossy)).map(drop)
+        })
+    }
+
     /// Newest first.
     pub fn versions(&self, path: &Path) -> Result<Vec<Version>> {
         let sql =

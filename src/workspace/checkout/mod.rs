@@ -4,10 +4,17 @@
 //! can reach. The clone's `.git/commondir` sends git to that second folder, which shares the objects and
 //! refs but has its own settings and hooks. A sandbox masks the file, so what an agent sets holds only inside.
 
+mod advance;
+mod clone;
+mod filters;
+mod index;
+mod inspect;
 mod land;
+mod lfs;
 mod work;
 
 use std::{
+    collections::BTreeMap,
     ffi::OsStr,
     fs,
     os::unix::{
@@ -17,15 +24,18 @@ use std::{
     path::{Path, PathBuf},
 };
 
+pub use advance::{STAGING, run_stage};
 use anyhow::{Context, Result, ensure};
+pub use inspect::Doubt;
 use jiff::Timestamp;
 pub use land::{Lander, Outcome};
 use serde::{Deserialize, Serialize};
 
+use self::{advance::Pending, clone::Cloning, work::Copy};
 use super::git::{self, Git};
 use crate::{
     config::{TomlFile, replace_file},
-    model::{Isolation, SessionId},
+    model::{Isolation, Relocation, SessionId},
 };
 
 const RECORD: &str = "checkout.json";
@@ -47,6 +57,11 @@ pub struct Isolated {
     copied: Vec<String>,
     pub is_set_up: bool,
     landed: Option<Landmark>,
+    /// A mark of each file that git took for changed before any session had touched it.
+    #[serde(default)]
+    baseline: BTreeMap<String, String>,
+    #[serde(default)]
+    pending: Option<Pending>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -164,7 +179,7 @@ impl Isolated {
         project: &Git,
         is_diverted: bool,
     ) -> Result<Self> {
-        let source = project.text(&["rev-parse", "--path-format=absolute", "--git-common-dir"])?.into();
+        let source = git::common_path(project)?;
         let copied = Wishes::of(&isolation.project)?.copy;
         let head = project.commit("HEAD").context("the project has no commit")?;
         // Work that has landed only as a branch goes on from there.
@@ -172,7 +187,7 @@ impl Isolated {
             .commit(&format!("refs/heads/{}", isolation.branch))
             .filter(|tip| !project.descends(&head, tip));
         let start = unmerged.unwrap_or_else(|| head.clone());
-        let checkout = Self {
+        let mut checkout = Self {
             base: project.text(&["merge-base", &head, &start])?,
             path: path.to_owned(),
             session,
@@ -182,17 +197,29 @@ impl Isolated {
             copied,
             is_set_up: false,
             landed: None,
+            baseline: BTreeMap::new(),
+            pending: None,
         };
         let (unfinished, outer) = (checkout.folder().join(".unfinished"), checkout.folder().join(OUTER));
         for folder in [&unfinished, &outer] {
             fs::remove_dir_all(folder).ok();
         }
         checkout.save()?;
-        checkout.clone_into(&unfinished, &start, project)?;
+        let cloning = Cloning { project, original: &isolation.project, folder: &unfinished };
+        cloning.make_repository()?;
+        let plain_settings = fs::read(unfinished.join(".git/config"))?;
+        cloning.add_filters()?;
+        cloning.check_out(&start, Some(&isolation.branch))?;
+        let exclude = unfinished.join(".git/info/exclude");
+        let own = fs::read(&exclude).unwrap_or_default();
+        fs::write(exclude, [&own[..], b"\n", checkout.copied.join("\n").as_bytes(), b"\n"].concat())?;
         checkout.copy_into(&unfinished, project).context("copying the files that the project names")?;
+        checkout.baseline = Copy::of(&Self { path: unfinished.clone(), ..checkout.clone() }, project, &[])
+            .baseline(&start)?;
+        checkout.save()?;
         if is_diverted {
             fs::create_dir(&outer)?;
-            fs::copy(unfinished.join(".git/config"), outer.join("config"))?;
+            fs::write(outer.join("config"), plain_settings)?;
             SHARED.iter().try_for_each(|name| symlink(path.join(".git").join(name), outer.join(name)))?;
             fs::write(unfinished.join(".git/commondir"), [outer.as_os_str().as_bytes(), b"\n"].concat())?;
         }
@@ -200,40 +227,46 @@ impl Isolated {
         Ok(checkout)
     }
 
-    fn clone_into(&self, folder: &Path, start: &str, project: &Git) -> Result<()> {
-        // Through a hard link, an agent could change the project's objects.
-        git::succeed(
-            project
-                .command(&[
-                    "clone",
-                    "--quiet",
-                    "--no-hardlinks",
-                    "--dissociate",
-                    "--no-checkout",
-                    "--template=",
-                    "--origin=project",
-                    "--",
-                ])
-                .args([&self.source, folder]),
-        )?;
-        let clone = project.within(folder);
-        clone.text(&["checkout", "--quiet", "--no-track", "-B", &self.isolation.branch, start])?;
-        let settings = project
-            .text(&[
-                "config",
-                "-z",
-                "--get-regexp",
-                r"^(user\.(name|email)|remote\.origin\.(url|pushurl|fetch))$",
-            ])
-            .unwrap_or_default();
-        for (key, value) in settings.split('\0').filter_map(|setting| setting.split_once('\n')) {
-            clone.text(&["config", "--add", "--", key, value])?;
+    /// What would be lost with it, if anything but ignored files.
+    pub fn unlanded(&self, project: &Git) -> Result<Option<String>> {
+        if self.path.symlink_metadata().is_err() {
+            return Ok(None);
         }
-        let own = fs::read_to_string(self.source.join("info/exclude")).unwrap_or_default();
-        for name in ["info", "logs"] {
-            fs::create_dir_all(folder.join(".git").join(name))?;
+        let copy = Copy::of(self, project, &[]);
+        let landed = self
+            .landed
+            .as_ref()
+            .filter(|landed| copy.is_held(&landed.result, None) && project.commit(&landed.work).is_some());
+        copy.unlanded(landed.map(|landed| landed.work.as_str()))
+    }
+
+    /// The files and folders in it that git ignores.
+    pub fn ignored(&self, project: &Git) -> Result<Vec<PathBuf>> {
+        if self.path.is_dir() { Copy::of(self, project, &[]).ignored() } else { Ok(Vec::new()) }
+    }
+
+    pub fn is_landing(&self) -> bool {
+        self.pending.is_some()
+    }
+
+    /// Completes or takes back a landing that was cut short. No other may be going on in its project.
+    pub fn recover(&mut self, project: &Git) -> Result<()> {
+        advance::recover(self, project).map(drop)
+    }
+
+    /// Follows its project to a new path.
+    pub fn relocate(&mut self, moved: &Relocation, git: &Git) -> Result<()> {
+        (self.isolation.project, self.source) = (moved.of(&self.isolation.project), moved.of(&self.source));
+        for folder in [self.path.join(".git"), self.outer_folder()] {
+            // git would write through a link of the agent's.
+            let file = folder.join("config");
+            if file.is_file() && file.canonicalize()? == file {
+                git::succeed(
+                    git.command(&["config", "--file"]).arg(file).arg("remote.project.url").arg(&self.source),
+                )?;
+            }
         }
-        Ok(fs::write(folder.join(".git/info/exclude"), format!("{own}\n{}\n", self.copied.join("\n")))?)
+        self.save()
     }
 
     fn copy_into(&self, folder: &Path, project: &Git) -> Result<()> {

@@ -1,62 +1,99 @@
 //! Reads what a checkout holds. Its files are looked at by the project's git, through an index of our own,
-//! and its commits are only fetched, so nothing in it is written, and no nested repository is entered.
+//! and its commits are only fetched, so nothing in it is written, and none of its settings is read.
 
 use std::{
-    collections::BTreeSet,
-    ffi::OsStr,
-    io::Write,
-    os::unix::{ffi::OsStrExt, fs::FileTypeExt},
-    path::Path,
+    collections::{BTreeMap, BTreeSet, HashMap},
+    io::Read,
+    os::unix::fs::{FileTypeExt, PermissionsExt},
+    path::{Path, PathBuf},
     process::Command,
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
-use ignore::gitignore::GitignoreBuilder;
+use anyhow::{Context, Result, ensure};
+use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+use sha2::{Digest, Sha256};
 
-use super::{Isolated, SHARED};
+use super::{
+    Isolated, SHARED,
+    filters::{self, Filters},
+    index::{self, Entry},
+    lfs,
+};
 use crate::workspace::{
     self,
     git::{self, Git},
+    refs,
 };
 
+/// A checkout's repository or one of its submodules, beside the one that it was copied from.
+pub struct Copy<'a> {
+    checkout: &'a Isolated,
+    /// Runs in the original.
+    pub project: Git,
+    /// Within the checkout, and within the project.
+    inside: PathBuf,
+    /// Paths that a sandbox has put there.
+    placeholders: &'a [PathBuf],
+}
+
 /// What differs from a commit.
-struct Loose {
-    git: Git,
-    files: BTreeSet<Vec<u8>>,
-    /// Submodules and other repositories with anything in them, of which a commit keeps no file.
-    repositories: Vec<String>,
+pub struct Loose {
+    /// Runs over the copy's files.
+    pub git: Git,
+    pub files: BTreeSet<PathBuf>,
+    committed: HashMap<PathBuf, Entry>,
+    /// Those that the commit does not know.
+    repositories: Vec<PathBuf>,
     _index: tempfile::TempDir,
 }
 
-pub(super) struct Work {
-    pub head: String,
-    /// With what is not committed.
-    pub tree: String,
-    pub left_out: Vec<String>,
-}
+impl<'a> Copy<'a> {
+    pub fn of(checkout: &'a Isolated, project: &Git, placeholders: &'a [PathBuf]) -> Self {
+        Self { checkout, project: project.clone(), inside: PathBuf::new(), placeholders }
+    }
 
-impl Isolated {
-    fn reach(&self, project: &Git, args: &[&str]) -> Command {
-        let mut command = project
-            .command(&[&["-c", "fetch.fsckObjects=true", "-c", "protocol.file.allow=always"], args].concat());
+    fn path(&self) -> PathBuf {
+        self.checkout.path.join(&self.inside).components().collect()
+    }
+
+    /// None unless both sides have a repository of their own there.
+    fn submodule(&self, path: &Path) -> Option<Self> {
+        let inside = self.inside.join(path);
+        let (original, own) =
+            (self.checkout.isolation.project.join(&inside), self.checkout.path.join(&inside).join(".git"));
+        let is_own =
+            git::common_folder(&own).canonicalize().is_ok_and(|common| common == own && own.is_dir());
+        (is_own && original.join(".git").exists()).then(|| Self {
+            project: self.project.within(&original),
+            inside,
+            ..*self
+        })
+    }
+
+    fn reach(&self, args: &[&str]) -> Command {
+        let settings = ["-c", "fetch.fsckObjects=true", "-c", "protocol.file.allow=always"];
+        let mut command = self.project.command(&[&settings, args].concat());
         // Otherwise git would also try `.git/.git`, which has the agent's settings.
-        command.arg("--upload-pack=git upload-pack --strict").arg(self.path.join(".git"));
+        command.arg("--upload-pack=git upload-pack --strict").arg(self.path().join(".git"));
         command
     }
 
     /// git would wait for ever on a pipe, and would follow a link into a repository that the sandbox hides.
     fn check_plain(&self) -> Result<()> {
-        let own = self.path.join(".git");
+        let own = self.path().join(".git");
         ensure!(
             !own.join("objects/info/alternates").exists(),
             "the checkout borrows another repository's objects"
         );
-        for entry in workspace::walk(&self.path) {
+        for entry in workspace::walk(&self.path()) {
             let is_read = || {
                 entry.path() == own
-                    || SHARED.iter().chain(&["HEAD"]).any(|name| entry.path().starts_with(own.join(name)))
+                    || SHARED
+                        .iter()
+                        .chain(&["HEAD", "index"])
+                        .any(|name| entry.path().starts_with(own.join(name)))
             };
-            let name = entry.path().strip_prefix(&self.path)?.display();
+            let name = entry.path().strip_prefix(&self.checkout.path)?.display();
             ensure!(
                 !entry.file_type().is_some_and(|kind| kind.is_fifo()),
                 "{name} in the checkout is a pipe; remove it"
@@ -70,10 +107,9 @@ impl Isolated {
     }
 
     /// HEAD first, then the branches, the tags and the stash, each with its commit.
-    fn tips(&self, project: &Git) -> Result<Vec<(String, String)>> {
+    fn tips(&self) -> Result<Vec<(String, String)>> {
         self.check_plain()?;
-        let listed =
-            String::from_utf8_lossy(&git::succeed(&mut self.reach(project, &["ls-remote"]))?).into_owned();
+        let listed = String::from_utf8_lossy(&git::succeed(&mut self.reach(&["ls-remote"]))?).into_owned();
         let is_own = |name: &str| {
             name == "HEAD"
                 || name == "refs/stash"
@@ -92,45 +128,8 @@ impl Isolated {
         Ok(tips)
     }
 
-    fn loose(&self, project: &Git, commit: &str) -> Result<Loose> {
-        let index = tempfile::tempdir_in(self.folder())?;
-        let git = project.over(&self.source, &self.path, &index.path().join("index")).without_filters();
-        git.text(&["read-tree", commit])?;
-        let listed = git::succeed(
-            git.command(&["ls-files", "-z", "--modified", "--deleted", "--others", "--exclude-standard"])
-                .args(self.exclusions()),
-        )?;
-        let (mut repositories, mut files): (BTreeSet<_>, BTreeSet<_>) =
-            git::names(&listed).map(Vec::from).partition(|name| name.ends_with(b"/"));
-        let at = |name: &[u8]| self.path.join(OsStr::from_bytes(name));
-        // Where a link has taken a folder's place, adding the link removes what was in the folder.
-        files.retain(|name| {
-            !at(name).ancestors().skip(1).take_while(|folder| *folder != self.path).any(Path::is_symlink)
-        });
-        let staged = git::succeed(&mut git.command(&["ls-files", "-z", "--stage"]))?;
-        let submodules = git::names(&staged)
-            .filter(|line| line.starts_with(b"160000 "))
-            .filter_map(|line| line.splitn(2, |&byte| byte == b'\t').nth(1));
-        repositories.extend(
-            submodules
-                .filter(|name| at(name).read_dir().is_ok_and(|mut inner| inner.next().is_some()))
-                .map(|name| [name, b"/"].concat()),
-        );
-        let repositories =
-            repositories.iter().map(|name| String::from_utf8_lossy(name).into_owned()).collect();
-        Ok(Loose { git, files, repositories, _index: index })
-    }
-
-    /// Brings it into the project's objects, under no name yet.
-    pub(super) fn fetch(&self, project: &Git) -> Result<Work> {
-        let is_halfway = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "rebase-merge", "rebase-apply"]
-            .iter()
-            .any(|name| self.path.join(".git").join(name).exists());
-        ensure!(
-            !is_halfway,
-            "the checkout is in the middle of a merge or a rebase; have the agent finish it"
-        );
-        let head = self.tips(project)?.swap_remove(0).1;
+    /// Brings a commit into the project's objects, under no name.
+    fn fetch(&self, commit: &str) -> Result<()> {
         let options = [
             "fetch",
             "--quiet",
@@ -139,64 +138,177 @@ impl Isolated {
             "--no-recurse-submodules",
             "--no-auto-gc",
         ];
-        git::succeed(self.reach(project, &options).arg("HEAD")).context("fetching the checkout's commits")?;
-        self.check_copies(project, &head)?;
-        let loose = self.loose(project, &head)?;
-        let write = |input: &mut dyn Write| {
-            Ok(loose.files.iter().try_for_each(|name| input.write_all(&[name, &b"\0"[..]].concat()))?)
-        };
-        let added = loose
-            .git
-            .needing_filters()
-            .fed(&["update-index", "--add", "--remove", "--replace", "-z", "--stdin"], write);
-        added.context("what is not committed could not be taken; have the agent commit it")?;
-        Ok(Work { head, tree: loose.git.text(&["write-tree"])?, left_out: loose.repositories })
+        git::succeed(self.reach(&options).arg(commit)).context("fetching the checkout's commits").map(drop)
     }
 
-    /// They are often secrets, which a pull request would publish.
-    fn check_copies(&self, project: &Git, head: &str) -> Result<()> {
-        let mut patterns = GitignoreBuilder::new("");
-        self.copied.iter().try_for_each(|pattern| patterns.add_line(None, pattern).map(drop))?;
-        let patterns = patterns.build()?;
-        let args = [
-            "log",
-            "-z",
-            "--format=",
-            "--name-only",
-            "--no-renames",
-            "--diff-filter=A",
-            head,
-            "--not",
-            "HEAD",
-            "--branches",
-            "--remotes",
-        ];
-        let added = project.text(&args)?;
-        let copy = added
-            .split('\0')
-            .find(|name| !name.is_empty() && patterns.matched_path_or_any_parents(name, false).is_ignore());
-        copy.map_or(Ok(()), |name| Err(anyhow!("a commit in the checkout adds {name}, which was only copied in; have the agent take it out of the history")))
-    }
-
-    /// What would be lost with it, if anything but ignored files.
-    pub fn unlanded(&self, project: &Git) -> Result<Option<String>> {
-        if self.path.symlink_metadata().is_err() {
-            return Ok(None);
+    /// Gives the commit that it is on.
+    pub fn fetch_head(&self) -> Result<String> {
+        if let Some(command) = refs::half_done(&self.path().join(".git")) {
+            anyhow::bail!("the checkout is in the middle of a {command}; have the agent finish it");
         }
-        // A merge that was taken back, or a branch that was deleted, has not landed.
-        let is_held = |commit: &str, beside: Option<&String>| {
-            let args = ["rev-list", "-1", commit, "--not", "HEAD", "--branches", "--remotes", "--tags"]
-                .into_iter()
-                .chain(beside.map(String::as_str));
-            project.text(&Vec::from_iter(args)).is_ok_and(|unknown| unknown.is_empty())
+        let head = self.tips()?.swap_remove(0).1;
+        self.fetch("HEAD").map(|()| head)
+    }
+
+    /// A plain file's content, and whether it is a program.
+    pub fn read(&self, path: &Path) -> Option<(Vec<u8>, bool)> {
+        let facts = self.path().join(path).symlink_metadata().ok().filter(std::fs::Metadata::is_file)?;
+        let options = OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK).clone();
+        let (folder, mut content) =
+            (Dir::open_ambient_dir(&self.checkout.path, cap_std::ambient_authority()).ok()?, Vec::new());
+        folder.open_with(self.inside.join(path), &options).ok()?.read_to_end(&mut content).ok()?;
+        Some((content, facts.permissions().mode() & 0o100 != 0))
+    }
+
+    fn mark(&self, entry: &Entry) -> Option<String> {
+        let (content, is_program) = self.read(&entry.path)?;
+        Some(format!("{} {} {is_program}", entry.id, hex::encode(Sha256::digest(content))))
+    }
+
+    pub fn loose(&self, commit: &str) -> Result<Loose> {
+        let (index, top, source) =
+            (tempfile::tempdir_in(self.checkout.folder())?, self.path(), git::common_path(&self.project)?);
+        let over = |index: &Path| self.project.over(&source, &top, index).without_filters().whole();
+        let git = over(&index.path().join("index"));
+        git.text(&["read-tree", "--no-recurse-submodules", commit])?;
+        let committed =
+            HashMap::from_iter(index::entries(&git)?.into_iter().map(|entry| (entry.path.clone(), entry)));
+        let list = ["ls-files", "-z", "--modified", "--deleted", "--others", "--exclude-standard"];
+        let listed = git::succeed(git.command(&list).args(self.checkout.exclusions()))?;
+        let (repositories, files): (Vec<_>, Vec<_>) =
+            git::names(&listed).partition(|name| name.ends_with(b"/"));
+        let mut files = BTreeSet::from_iter(files.into_iter().map(index::path));
+        let is_absent = |path: &Path| top.join(path).symlink_metadata().is_err();
+        let mut skipped = BTreeSet::new();
+        if files.iter().any(|path| is_absent(path)) {
+            let own =
+                index::entries(&over(&top.join(".git/index"))).context("reading the checkout's index")?;
+            skipped.extend(own.into_iter().filter(|entry| entry.is_skipped).map(|entry| entry.path));
+        }
+        files.retain(|path| {
+            let whole = top.join(path);
+            let first = self.checkout.baseline.get(&*self.inside.join(path).to_string_lossy());
+            // Where a link has taken a folder's place, adding the link removes what was in the folder.
+            !(whole.ancestors().skip(1).take_while(|folder| *folder != top).any(Path::is_symlink)
+                || skipped.contains(path) && is_absent(path)
+                || self.placeholders.iter().any(|placeholder| whole.starts_with(placeholder))
+                || first.is_some()
+                    && committed.get(path).and_then(|entry| self.mark(entry)).as_ref() == first)
+        });
+        Ok(Loose {
+            git,
+            files,
+            committed,
+            repositories: repositories.into_iter().map(index::path).collect(),
+            _index: index,
+        })
+    }
+
+    /// The files of a new checkout that git already takes for changed, through a filter or their line endings.
+    pub fn baseline(&self, commit: &str) -> Result<BTreeMap<String, String>> {
+        let (loose, mut baseline) = (self.loose(commit)?, BTreeMap::new());
+        for entry in loose.files.iter().filter_map(|path| loose.committed.get(path)) {
+            baseline.extend(
+                self.mark(entry)
+                    .map(|mark| (self.inside.join(&entry.path).to_string_lossy().into_owned(), mark)),
+            );
+        }
+        for entry in loose.submodules() {
+            baseline.extend(
+                self.submodule(&entry.path)
+                    .map(|inner| inner.baseline(&entry.id))
+                    .transpose()?
+                    .unwrap_or_default(),
+            );
+        }
+        Ok(baseline)
+    }
+
+    /// The filter of each of these paths. One that the project gives it holds even where the agent has taken
+    /// that away, except for LFS, which hides nothing.
+    pub fn filters_of(&self, loose: &Loose, paths: &[&PathBuf]) -> Result<HashMap<PathBuf, String>> {
+        let mut names = filters::named(&loose.git, paths)?;
+        names.extend(
+            filters::named(&self.project, paths)?.into_iter().filter(|(_, name)| name != lfs::FILTER),
+        );
+        Ok(names)
+    }
+
+    /// The tree of the commit with its loose files.
+    pub fn tree(&self, loose: &Loose) -> Result<String> {
+        let (filters, names) =
+            (Filters::of(&self.project), self.filters_of(loose, &Vec::from_iter(&loose.files))?);
+        let (mut plain, mut filtered) = (Vec::new(), Vec::new());
+        for path in &loose.files {
+            let name = names.get(path).filter(|name| *name != lfs::FILTER && filters.cleans(name));
+            let Some((name, (content, is_program))) = name.and_then(|name| Some((name, self.read(path)?)))
+            else {
+                plain.push(path);
+                continue;
+            };
+            let old = loose
+                .committed
+                .get(path)
+                .filter(|old| filters.smudge(name, path, &old.id).is_ok_and(|old| old == content));
+            let cleaned = || {
+                filters
+                    .clean(name, path, &content)
+                    .with_context(|| format!("the filter {name} failed on {}", path.display()))
+            };
+            let (id, mode) = (
+                old.map_or_else(cleaned, |old| Ok(old.id.clone()))?,
+                if is_program { "100755" } else { "100644" },
+            );
+            filtered.push(Entry { path: path.clone(), mode: mode.to_owned(), id, is_skipped: false });
+        }
+        index::with_paths(
+            &loose.git,
+            &["update-index", "--add", "--remove", "--replace", "-z", "--stdin"],
+            plain,
+        )
+        .context("what is not committed could not be taken")?;
+        index::put(&loose.git, &filtered)?;
+        loose.git.text(&["write-tree", "--missing-ok"])
+    }
+
+    /// Gives the project's submodule the commit that `entry` names, as a branch. False if either has no such submodule.
+    pub fn fetch_submodule(&self, entry: &Entry) -> Result<bool> {
+        let Some(inner) = self.submodule(&entry.path) else { return Ok(false) };
+        if !inner.is_held(&entry.id, None) {
+            inner.check_plain()?;
+            inner.fetch(&entry.id)?;
+            let branch = format!("refs/heads/{}", self.checkout.isolation.branch);
+            inner.project.text(&["update-ref", "--create-reflog", &branch, &entry.id])?;
+        }
+        Ok(true)
+    }
+
+    /// The repositories in it that hold anything which the project lacks. A commit keeps none of their files.
+    pub fn unlanded_repositories(&self, loose: &Loose) -> Vec<PathBuf> {
+        let has_work = |entry: &&Entry| match self.submodule(&entry.path) {
+            Some(inner) => !matches!(inner.unlanded(None), Ok(None)),
+            None => self.path().join(&entry.path).read_dir().is_ok_and(|mut inner| inner.next().is_some()),
         };
-        let landed = self
-            .landed
-            .as_ref()
-            .filter(|landed| is_held(&landed.result, None) && project.commit(&landed.work).is_some())
-            .map(|landed| &landed.work);
-        let tips = self.tips(project)?;
-        if let Some((name, _)) = tips.iter().find(|(_, commit)| !is_held(commit, landed)) {
+        let submodules = loose.submodules().filter(has_work).map(|entry| entry.path.join(""));
+        BTreeSet::from_iter(loose.repositories.iter().cloned().chain(submodules)).into_iter().collect()
+    }
+
+    /// A merge that was taken back, or a branch that was deleted, holds nothing.
+    pub fn is_held(&self, commit: &str, beside: Option<&str>) -> bool {
+        let args = ["rev-list", "-1", commit, "--not", "HEAD", "--branches", "--remotes", "--tags"];
+        let offline = self.project.clone().offline();
+        offline.text(&Vec::from_iter(args.into_iter().chain(beside))).is_ok_and(|unknown| unknown.is_empty())
+    }
+
+    /// What would be lost with it, if anything but ignored files. `landed` is a commit of its work that has landed.
+    pub fn unlanded(&self, landed: Option<&str>) -> Result<Option<String>> {
+        let tips = self.tips()?;
+        let is_gitlink = |commit: &str| {
+            !self.inside.as_os_str().is_empty() && self.project.clone().offline().commit(commit).is_some()
+        };
+        if let Some((name, _)) =
+            tips.iter().find(|(_, commit)| !self.is_held(commit, landed) && !is_gitlink(commit))
+        {
             return Ok(Some(match name.strip_prefix("refs/heads/") {
                 Some(branch) => format!("its branch {branch} has not landed"),
                 None if name == "HEAD" => "it has commits that have not landed".to_owned(),
@@ -204,15 +316,58 @@ impl Isolated {
                 None => format!("{name} has not landed"),
             }));
         }
-        for commit in landed.into_iter().chain([&tips[0].1]) {
-            let loose = self.loose(project, commit)?;
-            if let Some(repository) = loose.repositories.first() {
-                return Ok(Some(format!("it holds the repository {repository}")));
+        for commit in landed.into_iter().chain([tips[0].1.as_str()]) {
+            let loose = self.loose(commit)?;
+            if let Some(repository) = self.unlanded_repositories(&loose).first() {
+                return Ok(Some(format!("it holds the repository {}", repository.display())));
             }
-            if loose.files.is_empty() {
+            let (filters, names) =
+                (Filters::of(&self.project), self.filters_of(&loose, &Vec::from_iter(&loose.files))?);
+            let is_same = |path: &PathBuf| {
+                let (name, old) = names.get(path).zip(loose.committed.get(path))?;
+                let (content, _) = self.read(path)?;
+                Some(
+                    filters.smudge(name, path, &old.id).ok()? == content
+                        || filters.clean(name, path, &content).ok()? == old.id,
+                )
+            };
+            if loose.files.iter().all(|path| is_same(path) == Some(true)) {
                 return Ok(None);
             }
         }
         Ok(Some("it has changes that have not landed".to_owned()))
+    }
+
+    /// The files and folders in it that git ignores.
+    pub fn ignored(&self) -> Result<Vec<PathBuf>> {
+        let index = self.path().join(".git/index");
+        self.check_plain()?;
+        let git = self.project.over(&git::common_path(&self.project)?, &self.path(), &index).whole();
+        let list = [
+            "ls-files",
+            "-z",
+            "--others",
+            "--ignored",
+            "--exclude-standard",
+            "--directory",
+            "--no-empty-directory",
+        ];
+        Ok(git::names(&git::succeed(git.command(&list).args(self.checkout.exclusions()))?)
+            .map(index::path)
+            .collect())
+    }
+
+    /// Those of these blobs that it has never had.
+    pub fn lacking<'b>(&self, ids: impl IntoIterator<Item = &'b String>) -> Result<BTreeSet<String>> {
+        let git =
+            self.project.clone().with("GIT_OBJECT_DIRECTORY", self.path().join(".git/objects")).offline();
+        let listed = git.given(&["cat-file", "--batch-check"], ids)?;
+        Ok(listed.lines().filter_map(|line| line.strip_suffix(" missing")).map(str::to_owned).collect())
+    }
+}
+
+impl Loose {
+    fn submodules(&self) -> impl Iterator<Item = &Entry> {
+        self.committed.values().filter(|entry| entry.is_submodule())
     }
 }

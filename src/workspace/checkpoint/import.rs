@@ -1,37 +1,25 @@
-//! Makes a checkpoint from the last one and the files that have changed since, in one run of `git fast-import`.
+//! Makes a checkpoint from an earlier one and the files that have changed since, in one run of `git fast-import`.
 
 use std::{
+    collections::HashMap,
     ffi::OsString,
     io::{self, Read},
     os::unix::ffi::OsStringExt,
-    path::Path,
+    path::{Path, PathBuf},
     sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
 };
 
 use anyhow::{Result, ensure};
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+use serde::{Deserialize, Serialize};
 
 use super::{
-    Latest, Store,
-    listing::{Facts, Listing, differing, uncover},
+    large::Copies,
+    listing::{self, Facts, Listing, differing},
+    objects::Objects,
     tree::{self, Kind},
 };
 use crate::model::{Checkpoint, limits};
-
-/// After this many files, the listing is saved at once, so that a crash does not cost them again.
-const WORTH_SAVING: usize = 1000;
-const FAST_IMPORT: [&str; 10] = [
-    "-c",
-    "core.compression=1",
-    "-c",
-    "core.protectNTFS=false",
-    "-c",
-    "core.fsync=none",
-    "fast-import",
-    "--quiet",
-    "--done",
-    "--depth=0",
-];
 
 /// Shared with whoever waits for a checkpoint.
 #[derive(Default)]
@@ -41,24 +29,46 @@ pub struct Progress {
     pub is_cancelled: AtomicBool,
 }
 
-impl Store {
-    pub(super) fn import(
-        &self,
-        latest: &mut Latest,
+/// A checkpoint with what it was made from.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Imported {
+    pub checkpoint: Option<Checkpoint>,
+    pub listing: Listing,
+    /// The copy of each large file.
+    pub copies: HashMap<OsString, String>,
+}
+
+impl Imported {
+    /// Brings it up to `listing`, or leaves it as it is. Gives the checkpoint, and how many files were read.
+    pub fn update(
+        &mut self,
         mut listing: Listing,
+        workspace: &Path,
+        objects: &Objects,
+        copies: &Copies,
         progress: &Progress,
-    ) -> Result<Checkpoint> {
-        let gone = differing(&latest.listing, &listing, |old, new| old.kind == new.kind);
-        let mut new = differing(&listing, &latest.listing, |new, old| {
-            !old.is_fresh && old.kind == new.kind && old.is_same_file(new)
+    ) -> Result<(Checkpoint, usize)> {
+        let is_large = |facts: &Facts| matches!(facts.kind, Kind::Large(_));
+        listing::fit(&mut listing, &self.listing, limits::LARGE_FILES, is_large);
+        listing::fit(&mut listing, &self.listing, limits::IGNORED_BYTES, |facts| {
+            facts.ignored > 0 && matches!(facts.kind, Kind::File(_))
         });
-        if let Some(checkpoint) = latest.checkpoint.clone().filter(|_| gone.is_empty() && new.is_empty()) {
-            return Ok(checkpoint);
+        for (path, _) in self.copies.iter().filter(|(_, name)| !copies.has(name)) {
+            listing::find_mut(&mut self.listing, path.as_ref())
+                .into_iter()
+                .for_each(|facts| facts.is_fresh = true);
         }
-        let size: u64 =
-            new.iter().filter(|(_, facts)| facts.kind != Kind::Uncovered).map(|(_, facts)| facts.size).sum();
+        let gone = differing(&self.listing, &listing, Facts::is_alike);
+        let mut new = differing(&listing, &self.listing, |new, old| {
+            !old.is_fresh && old.is_alike(new) && old.is_same_file(new)
+        });
+        if let Some(checkpoint) = self.checkpoint.clone().filter(|_| gone.is_empty() && new.is_empty()) {
+            return Ok((checkpoint, 0));
+        }
+        let counts = |facts: &&Facts| facts.ignored == 0 && matches!(facts.kind, Kind::File(_));
         ensure!(
-            size <= limits::CHECKPOINT as u64,
+            new.iter().map(|(_, facts)| facts).filter(counts).map(|facts| facts.size).sum::<u64>()
+                <= limits::CHECKPOINT as u64,
             "it has over {} GiB of files that are not ignored",
             limits::CHECKPOINT / limits::MIB / limits::KIB
         );
@@ -66,73 +76,56 @@ impl Store {
         progress.total.store(new.len(), Relaxed);
 
         // An agent can put a link in the place of a folder at any moment.
-        let workspace = Dir::open_ambient_dir(&self.workspace, cap_std::ambient_authority())?;
-        let mut unreadable = Vec::new();
-        let said = self.git.fed(&FAST_IMPORT, |input| {
-            let now = jiff::Timestamp::now().as_second();
-            writeln!(
-                input,
-                "commit refs/checkpoints/{}\ncommitter Pilothouse <> {now} +0000\ndata 0",
-                uuid::Uuid::new_v4()
-            )?;
-            latest.checkpoint.iter().try_for_each(|last| writeln!(input, "M 040000 {} \"\"", last.0))?;
+        let workspace = Dir::open_ambient_dir(workspace, cap_std::ambient_authority())?;
+        let (mut unreadable, mut copied) = (Vec::<&PathBuf>::new(), Vec::new());
+        let checkpoint = objects.write_tree(self.checkpoint.as_ref(), |input| {
+            let delete = |path, facts: &Facts| {
+                [b"D ", &tree::quoted(path, facts.kind, facts.ignored)[..], b"\n"].concat()
+            };
             for (path, facts) in &gone {
-                input.write_all(&[b"D ", &tree::quoted(path, facts.kind)[..], b"\n"].concat())?;
+                input.write_all(&delete(path, facts))?;
             }
             for (path, facts) in &new {
                 ensure!(!progress.is_cancelled.load(Relaxed), "it was stopped");
-                let (kind, content) = content(&workspace, path, facts)
-                    .map(|content| (facts.kind, content))
-                    .unwrap_or_else(|_| {
-                        unreadable.push((path.clone(), facts.kind));
+                let (kind, content) = match content(&workspace, path, facts, copies) {
+                    Ok(content) => (facts.kind, content),
+                    Err(_) => {
+                        unreadable.push(path);
+                        input.write_all(&delete(path, facts))?;
                         (Kind::Uncovered, stand_in(facts))
-                    });
-                input.write_all(
-                    &[
-                        b"M 100644 inline ",
-                        &tree::quoted(path, kind)[..],
-                        format!("\ndata {}\n", content.len()).as_bytes(),
-                    ]
-                    .concat(),
-                )?;
+                    }
+                };
+                if matches!(kind, Kind::Large(_)) {
+                    copied.push((path.into(), String::from_utf8(content.clone())?));
+                }
+                input.write_all(b"M 100644 inline ")?;
+                input.write_all(&tree::quoted(path, kind, facts.ignored))?;
+                writeln!(input, "\ndata {}", content.len())?;
                 input.write_all(&content)?;
                 progress.done.fetch_add(1, Relaxed);
             }
-            for (path, kind) in &unreadable {
-                input.write_all(&[b"D ", &tree::quoted(path, *kind)[..], b"\n"].concat())?;
-            }
-            Ok(input.write_all(b"ls \"\"\n\ndone\n")?)
+            Ok(())
         })?;
-        unreadable.iter().for_each(|(path, _)| uncover(&mut listing, path));
-        let said = String::from_utf8_lossy(&said);
-        let checkpoint =
-            Checkpoint(match said.strip_prefix("040000 tree ").and_then(|rest| rest.split_once('\t')) {
-                Some((id, _)) => id.to_owned(),
-                None => self.git.text(&["mktree"])?,
-            });
-        *latest = Latest { checkpoint: Some(checkpoint.clone()), listing: listing.into(), is_unsaved: true };
-        if new.len() >= WORTH_SAVING {
-            self.save(latest)?;
-        }
-        Ok(checkpoint)
+        unreadable.iter().for_each(|path| listing::uncover(&mut listing, path));
+        self.copies.extend(copied);
+        self.copies.retain(|path, _| listing::find(&listing, path.as_ref()).is_some_and(is_large));
+        (self.checkpoint, self.listing) = (Some(checkpoint.clone()), listing);
+        Ok((checkpoint, new.len()))
     }
 }
 
-fn content(workspace: &Dir, path: &Path, facts: &Facts) -> io::Result<Vec<u8>> {
+fn content(workspace: &Dir, path: &Path, facts: &Facts, copies: &Copies) -> io::Result<Vec<u8>> {
+    let open =
+        || workspace.open_with(path, OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK));
     match facts.kind {
         Kind::Folder(_) => Ok(Vec::new()),
         Kind::Uncovered => Ok(stand_in(facts)),
         Kind::Link => Ok(OsString::from(workspace.read_link_contents(path)?).into_vec()),
+        Kind::Large(_) => Ok(copies.add(open()?.into_std(), facts.size)?.into()),
         Kind::File(_) => {
-            let file = workspace
-                .open_with(path, OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK))?;
             let mut bytes = Vec::with_capacity(facts.size as usize + 1);
-            file.take(limits::CHECKPOINTED_FILE as u64 + 1).read_to_end(&mut bytes)?;
-            if bytes.len() > limits::CHECKPOINTED_FILE {
-                Err(io::ErrorKind::FileTooLarge.into())
-            } else {
-                Ok(bytes)
-            }
+            open()?.take(limits::LARGE_FILE as u64 + 1).read_to_end(&mut bytes)?;
+            if bytes.len() > limits::LARGE_FILE { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(bytes) }
         }
     }
 }

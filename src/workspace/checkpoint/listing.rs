@@ -1,7 +1,8 @@
 //! What is known of a workspace's files without reading them.
 
 use std::{
-    collections::HashMap,
+    cell::LazyCell,
+    collections::{BTreeMap, HashMap},
     ffi::OsString,
     fs::Metadata,
     os::unix::fs::MetadataExt,
@@ -28,10 +29,14 @@ pub struct Facts {
     pub inode: u64,
     /// It could change again within the same tick, unseen.
     pub is_fresh: bool,
+    /// As in [`super::tree::Entry`].
+    pub ignored: u8,
+    /// It was moved here from a place that is not covered.
+    is_stranger: bool,
 }
 
 impl Facts {
-    pub fn of(metadata: &Metadata, now: Timestamp) -> Option<Self> {
+    pub fn of(metadata: &Metadata, now: Timestamp, ignored: u8) -> Option<Self> {
         let mode = metadata.mode() & 0o7777;
         let kind = match metadata.file_type() {
             kind if kind.is_dir() => {
@@ -42,11 +47,13 @@ impl Facts {
                     changed: (0, 0),
                     inode: 0,
                     is_fresh: false,
+                    ignored,
+                    is_stranger: false,
                 });
             }
             kind if kind.is_symlink() => Kind::Link,
             kind if !kind.is_file() => return None,
-            _ if metadata.len() > limits::CHECKPOINTED_FILE as u64 => Kind::Uncovered,
+            _ if metadata.len() > limits::LARGE_FILE as u64 => Kind::Large(mode),
             _ => Kind::File(mode),
         };
         let changed = (metadata.ctime(), metadata.ctime_nsec());
@@ -59,12 +66,19 @@ impl Facts {
             changed,
             inode: metadata.ino(),
             is_fresh,
+            ignored,
+            is_stranger: false,
         })
     }
 
     pub fn is_described_by(&self, now: &cap_std::fs::Metadata) -> bool {
         use cap_std::fs::MetadataExt;
         (self.size, self.changed) == (now.len(), (now.ctime(), now.ctime_nsec()))
+    }
+
+    /// Whether both have the same place in a checkpoint's tree.
+    pub fn is_alike(&self, other: &Self) -> bool {
+        (self.kind, self.ignored) == (other.kind, other.ignored)
     }
 
     pub fn is_same_file(&self, other: &Self) -> bool {
@@ -94,9 +108,102 @@ pub fn differing<'a>(
     found
 }
 
+fn position(entries: &[(OsString, Facts)], path: &Path) -> Option<usize> {
+    entries.binary_search_by(|(name, _)| Some(name.as_os_str()).cmp(&path.file_name())).ok()
+}
+
+pub fn find<'a>(listing: &'a Listing, path: &Path) -> Option<&'a Facts> {
+    let entries = listing.get(path.parent()?.as_os_str())?;
+    Some(&entries[position(entries, path)?].1)
+}
+
+pub fn find_mut<'a>(listing: &'a mut Listing, path: &Path) -> Option<&'a mut Facts> {
+    let entries = listing.get_mut(path.parent()?.as_os_str())?;
+    position(entries, path).map(|index| &mut entries[index].1)
+}
+
+pub fn select(listing: &Listing, is_wanted: impl Fn(&Facts) -> bool) -> Vec<(PathBuf, Facts)> {
+    let mut found = Vec::new();
+    for (folder, entries) in listing {
+        let wanted = entries.iter().filter(|(_, facts)| is_wanted(facts));
+        found.extend(wanted.map(|(name, facts)| (Path::new(folder).join(name), *facts)));
+    }
+    found
+}
+
 pub fn uncover(listing: &mut Listing, path: &Path) {
-    let entries = listing.get_mut(path.parent().unwrap_or(path).as_os_str()).into_iter().flatten();
-    entries
-        .filter(|(name, _)| Some(name.as_os_str()) == path.file_name())
-        .for_each(|(_, facts)| facts.kind = Kind::Uncovered);
+    if let Some(facts) = find_mut(listing, path) {
+        facts.kind = Kind::Uncovered;
+    }
+}
+
+/// Leaves the largest of some files uncovered, so that the rest fit into `bytes`. What `earlier` covers comes first.
+pub fn fit(listing: &mut Listing, earlier: &Listing, bytes: usize, counts: impl Fn(&Facts) -> bool) {
+    let mut files = select(listing, counts);
+    let mut room = bytes as u64;
+    if files.iter().map(|(_, facts)| facts.size).sum::<u64>() <= room {
+        return;
+    }
+    files.sort_by_cached_key(|(path, facts)| {
+        (find(earlier, path).is_none_or(|old| old.kind == Kind::Uncovered), facts.size, path.clone())
+    });
+    for (path, facts) in files {
+        match room.checked_sub(facts.size) {
+            Some(left) => room = left,
+            None => uncover(listing, &path),
+        }
+    }
+}
+
+/// A file that has moved since `earlier` was listed, at `since`, stays what it was. One from an ignored place keeps its
+/// content out of diffs. One from a place that is not covered stays uncovered, or an undo would take away the only copy.
+pub fn follow_moves(listing: &mut Listing, earlier: &Listing, since: Timestamp, workspace: &Path) {
+    let inodes = LazyCell::new(|| {
+        HashMap::<u64, &Facts>::from_iter(earlier.values().flatten().map(|(_, facts)| (facts.inode, facts)))
+    });
+    for (path, facts) in differing(listing, earlier, |new, old| new.inode == old.inode && new.is_alike(old)) {
+        let born =
+            || Timestamp::try_from(workspace.join(&path).symlink_metadata().ok()?.created().ok()?).ok();
+        // The number of a file that was deleted is soon used again.
+        if matches!(facts.kind, Kind::Folder(_)) || born().is_none_or(|born| born >= since - TICK) {
+            continue;
+        }
+        let Some(moved) = find_mut(listing, &path) else { continue };
+        match inodes.get(&facts.inode) {
+            Some(old) if !old.is_stranger => {
+                if old.ignored > 0 && moved.ignored == 0 {
+                    moved.ignored = depth(&path);
+                }
+            }
+            _ => (moved.kind, moved.is_stranger) = (Kind::Uncovered, true),
+        }
+    }
+}
+
+pub fn depth(path: &Path) -> u8 {
+    u8::try_from(path.iter().count()).unwrap_or(u8::MAX)
+}
+
+/// These paths alone, each with how it is ignored, and the folders above them.
+pub fn of_paths(workspace: &Path, paths: impl IntoIterator<Item = (PathBuf, u8)>) -> Listing {
+    let mut wanted = BTreeMap::from_iter(paths);
+    for (path, ignored) in wanted.clone() {
+        for folder in path.ancestors().skip(1).filter(|folder| folder.file_name().is_some()) {
+            wanted.entry(folder.to_owned()).or_insert(if depth(folder) >= ignored { ignored } else { 0 });
+        }
+    }
+    let (mut listing, now) = (Listing::from([Default::default()]), Timestamp::now());
+    for (path, ignored) in wanted {
+        // Nothing lies below a link.
+        if let Some(entries) = path.parent().and_then(|folder| listing.get_mut(folder.as_os_str()))
+            && let Ok(metadata) = workspace.join(&path).symlink_metadata()
+            && let Some(facts) = Facts::of(&metadata, now, ignored)
+        {
+            entries.push((path.file_name().unwrap_or_default().to_owned(), facts));
+            if metadata.is_dir() {
+                listing.insert(path.into(), Vec::new());
+            }
+        }
+    }
+    listing
 }

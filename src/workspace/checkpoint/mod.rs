@@ -1,11 +1,14 @@
-//! Checkpoints of a workspace, in a git store of our own outside it. The user's repository is never
-//! written, and its settings are never read.
+//! Checkpoints of a workspace, in a git store of our own outside it. Taking one never writes to the
+//! user's repository, and runs nothing that its settings name.
 
+mod coverage;
+mod ignored;
 mod import;
+mod large;
 mod listing;
+mod objects;
 mod patch;
 mod restore;
-mod rules;
 mod scan;
 mod sources;
 #[cfg(test)]
@@ -13,32 +16,43 @@ mod tests;
 mod tree;
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet},
-    io::Write,
+    collections::{HashSet, VecDeque},
+    fs,
+    io::BufWriter,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, ensure};
-use ignore::gitignore::Gitignore;
+pub use coverage::Coverage;
 pub use import::Progress;
-pub use patch::count_files;
-pub use restore::reversed;
-pub use rules::Rules;
-use serde::{Deserialize, Serialize};
+use jiff::Timestamp;
+pub use patch::{count_files, describe};
+pub use restore::{carry_over, reversed};
+pub use scan::is_rebuildable;
 pub use tree::Changes;
 
 use self::{
-    listing::{Facts, Listing},
-    scan::Scan,
-    sources::{Memo, Tracked},
+    coverage::Gap, import::Imported, large::Copies, listing::Listing, objects::Objects, scan::Scanner,
+    sources::Sources, tree::Kind,
 };
-use super::git::{self, Git};
-use crate::model::Checkpoint;
+use super::refs::{self, History, Refs};
+use crate::{
+    config::knowledge::Knowledge,
+    model::{Checkpoint, limits},
+};
 
-const LATEST: &str = "latest";
+/// Holds the last checkpoint with its listing. An older one would do, only more slowly.
+const LATEST: &str = "listing";
 /// Holds the path of the workspace, and marks the folder as ours.
 const MARK: &str = "workspace";
+/// After this many files, the listing is saved at once, so that a crash does not cost them again.
+const WORTH_SAVING: usize = 1000;
+/// A checkpoint is stored with its turn within this time, or never.
+const UNRECORDED: Duration = Duration::from_secs(600);
+
+static OPEN: Mutex<Vec<Weak<Store>>> = Mutex::new(Vec::new());
 
 /// Paths that a sandbox has put into the workspace for a while.
 pub type Placeholders = Box<dyn Fn() -> Vec<PathBuf> + Send + Sync>;
@@ -52,28 +66,42 @@ pub struct Setup {
     /// Pilothouse's, which a workspace can hold.
     pub own_folders: Vec<PathBuf>,
     pub placeholders: Placeholders,
+    pub lists: Arc<Knowledge>,
 }
 
 pub struct Store {
-    git: Git,
     folder: PathBuf,
-    workspace: PathBuf,
-    global_ignore: Option<PathBuf>,
-    own_folders: Vec<PathBuf>,
+    scanner: Scanner,
     placeholders: Placeholders,
+    objects: Objects,
+    copies: Copies,
+    pub history: History,
     /// Its lock lets one checkpoint, undo or pruning go on at a time.
-    latest: Mutex<Latest>,
-    matchers: Memo<Gitignore>,
-    indexes: Memo<Tracked>,
+    state: Mutex<State>,
 }
 
-/// The last checkpoint, from which the next is made. An older one would do, only more slowly.
-#[derive(Default, Serialize, Deserialize)]
-struct Latest {
-    checkpoint: Option<Checkpoint>,
-    listing: Arc<Listing>,
-    #[serde(skip)]
+#[derive(Default)]
+struct State {
+    /// None until it is read from the disk.
+    latest: Option<Imported>,
     is_unsaved: bool,
+    /// The latest, with when its scan began and whether that learnt the ignore rules.
+    snapshot: Option<(Arc<Snapshot>, Instant, bool)>,
+    refs: refs::Reader,
+    /// Those that a turn may still compare with, and the checkpoints that one may be about to store.
+    held: Vec<Weak<Snapshot>>,
+    recent: VecDeque<(Instant, Checkpoint)>,
+    was_torn: bool,
+}
+
+/// A workspace at one moment.
+pub struct Snapshot {
+    pub checkpoint: Checkpoint,
+    /// None if it is no repository, or git cannot read that.
+    pub refs: Option<Arc<Refs>>,
+    pub coverage: Coverage,
+    /// When the scan began.
+    pub at: Timestamp,
 }
 
 /// The folder of a workspace's store.
@@ -86,28 +114,49 @@ pub fn folder(stores: &Path, workspace: &Path) -> PathBuf {
 /// The workspaces that have a store.
 pub fn workspaces(stores: &Path) -> Vec<PathBuf> {
     let folders = stores.read_dir().into_iter().flatten().flatten();
-    let mut all: Vec<PathBuf> = folders
-        .filter_map(|entry| Some(std::fs::read_to_string(entry.path().join(MARK)).ok()?.into()))
-        .collect();
+    let mut all: Vec<PathBuf> =
+        folders.filter_map(|entry| Some(fs::read_to_string(entry.path().join(MARK)).ok()?.into())).collect();
     all.retain(|workspace| folder(stores, workspace).is_dir());
     all.sort();
     all
 }
 
+/// Reads a workspace's whole store, and changes nothing.
+pub fn is_torn(git: &Path, stores: &Path, workspace: &Path) -> bool {
+    Objects::open(git, &folder(stores, workspace)).is_torn()
+}
+
+/// Whoever has the store open notices the loss at their next checkpoint.
+pub fn drop_torn(git: &Path, stores: &Path, workspace: &Path) -> Result<()> {
+    Objects::open(git, &folder(stores, workspace)).drop_torn()
+}
+
+/// Lets a store follow its workspace to a new path, unless one is there already.
+pub fn relocate(stores: &Path, old: &Path, new: &Path) -> Result<()> {
+    let (from, to) = (folder(stores, old), folder(stores, new));
+    let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+    if from.exists() && !to.exists() {
+        open.retain(|store| store.upgrade().is_some_and(|store| store.folder != from));
+        fs::rename(from, &to)?;
+        fs::write(to.join(MARK), new.as_os_str().as_encoded_bytes())?;
+    }
+    Ok(())
+}
+
+impl State {
+    fn note(&mut self, checkpoint: &Checkpoint) {
+        while self.recent.pop_front_if(|(at, _)| at.elapsed() > UNRECORDED).is_some() {}
+        self.recent.push_back((Instant::now(), checkpoint.clone()));
+    }
+}
+
 impl Store {
     /// All who work in one workspace share it.
     pub fn open(setup: Setup) -> Result<Arc<Self>> {
-        static OPEN: Mutex<Vec<Weak<Store>>> = Mutex::new(Vec::new());
-        let Setup { git, stores, workspace, global_ignore, own_folders, placeholders } = setup;
-        let (folder, mut open) =
-            (folder(&stores, &workspace), OPEN.lock().unwrap_or_else(PoisonError::into_inner));
+        let Setup { git, stores, workspace, global_ignore, own_folders, placeholders, lists } = setup;
+        let folder = folder(&stores, &workspace);
+        let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
         open.retain(|store| store.strong_count() > 0);
-        let git = Git::bare(&git, &folder);
-        if !folder.join(MARK).exists() {
-            std::fs::create_dir_all(&folder).with_context(|| format!("making {}", folder.display()))?;
-            git.text(&["init", "--quiet", "--bare", "--template="])?;
-            std::fs::write(folder.join(MARK), workspace.as_os_str().as_encoded_bytes())?;
-        }
         if let Some(store) = open.iter().filter_map(Weak::upgrade).find(|store| store.folder == folder) {
             return Ok(store);
         }
@@ -115,183 +164,262 @@ impl Store {
             .iter()
             .filter_map(|own| Some(own.canonicalize().ok()?.strip_prefix(&workspace).ok()?.to_owned()))
             .collect();
-        let (latest, matchers, indexes) = Default::default();
+        let objects = Objects::open(&git, &folder);
+        let sources = Sources::new(objects.git.clone(), folder.clone());
         let store = Arc::new(Self {
-            git,
-            folder,
-            workspace,
-            global_ignore,
-            own_folders,
+            history: History::new(objects.git.confined_to(&workspace), folder.join("history")),
+            scanner: Scanner { workspace, global_ignore, own_folders, lists, sources },
+            copies: Copies(folder.join("large")),
+            state: Mutex::default(),
+            objects,
             placeholders,
-            latest,
-            matchers,
-            indexes,
+            folder,
         });
+        store.lay_out()?;
         open.push(Arc::downgrade(&store));
         Ok(store)
     }
 
-    /// A checkpoint under the ignore rules as they are now, and those rules.
-    pub fn begin(&self, progress: &Progress) -> Result<(Checkpoint, Rules)> {
-        self.capture(&mut self.lock(), None, &BTreeSet::new(), progress)
-    }
-
-    pub fn again(&self, rules: &Rules, progress: &Progress) -> Result<Checkpoint> {
-        Ok(self.capture(&mut self.lock(), Some(rules), &BTreeSet::new(), progress)?.0)
-    }
-
-    /// For a turn whose rules were lost with the daemon: only what `known` has, as it is now. A
-    /// file that is new cannot be told from one that was ignored.
-    pub fn salvage(&self, known: &Checkpoint) -> Result<Checkpoint> {
-        let paths = self.entries(known)?.into_keys().collect();
-        Ok(self.capture(&mut self.lock(), Some(&Rules::of_nothing()), &paths, &Progress::default())?.0)
-    }
-
-    fn entries(&self, checkpoint: &Checkpoint) -> Result<HashMap<PathBuf, tree::Entry>> {
-        tree::list(&git::succeed(&mut self.git.command(&["ls-tree", "-r", "-z", &checkpoint.0]))?)
-    }
-
-    /// Whether a change to this file shows in checkpoints, under these rules.
-    pub fn covers(&self, path: &Path, rules: &Rules) -> bool {
-        let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        real.strip_prefix(&self.workspace).is_ok_and(|path| !rules.ignore(path, real.is_dir()))
-    }
-
-    /// From the first checkpoint of each pair to its second, one after the other.
-    pub fn changes(&self, pairs: &[(Checkpoint, Checkpoint)]) -> Result<Changes> {
-        let lines: String = pairs
-            .iter()
-            .filter(|(from, to)| from != to)
-            .map(|(from, to)| format!("{} {}\n", from.0, to.0))
-            .collect();
-        if lines.is_empty() {
-            return Ok(Changes::new());
-        }
-        let output = self.git.fed(&["diff-tree", "--stdin", "-r", "-z", "--no-renames"], |input| {
-            Ok(input.write_all(lines.as_bytes())?)
-        })?;
-        ensure!(!output.is_empty(), "its checkpoints are gone from {}", self.folder.display());
-        tree::compose(&output)
-    }
-
-    /// Drops all checkpoints but these and those since `since`, and packs the rest.
-    pub fn prune(&self, kept: &HashSet<Checkpoint>, since: jiff::Timestamp) -> Result<()> {
-        let mut latest = self.lock();
-        let listed = self.git.text(&["for-each-ref", "--format=%(refname) %(tree) %(committerdate:unix)"])?;
-        let is_kept = |tree: &str, made: &str| {
-            let tree = Checkpoint(tree.to_owned());
-            kept.contains(&tree)
-                || latest.checkpoint == Some(tree)
-                || made.parse().is_ok_and(|made: i64| made >= since.as_second())
-        };
-        let stale = listed.lines().filter_map(|line| match line.split(' ').collect::<Vec<_>>()[..] {
-            [name, tree, made] if !is_kept(tree, made) => Some(format!("delete {name}\n")),
-            _ => None,
-        });
-        let orders: String = stale.collect();
-        self.save(&mut latest)?;
-        self.git.fed(&["update-ref", "--stdin"], |input| Ok(input.write_all(orders.as_bytes())?))?;
-        self.git.text(&["gc", "--quiet", "--prune=now"]).map(drop)
-    }
-
-    /// Deletes the whole store, unless someone else has it open.
-    pub fn remove(self: Arc<Self>) -> Result<()> {
-        let mut store = Arc::into_inner(self).context("a session is using them")?;
-        store.latest = Mutex::default();
-        Ok(std::fs::remove_dir_all(&store.folder)?)
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Latest> {
-        let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
-        if latest.checkpoint.is_none() {
-            let saved = std::fs::read(self.folder.join(LATEST))
-                .ok()
-                .and_then(|bytes| postcard::from_bytes::<Latest>(&bytes).ok());
-            let exists = |saved: &Latest| {
-                saved
-                    .checkpoint
-                    .as_ref()
-                    .is_some_and(|tree| self.git.text(&["cat-file", "-e", &tree.0]).is_ok())
-            };
-            *latest = saved.filter(exists).unwrap_or_default();
-        }
-        latest
-    }
-
-    fn save(&self, latest: &mut Latest) -> Result<()> {
-        if std::mem::take(&mut latest.is_unsaved) {
-            let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
-            file.write_all(&postcard::to_stdvec(latest)?)?;
-            file.persist(self.folder.join(LATEST))?;
+    fn lay_out(&self) -> Result<()> {
+        self.objects.lay_out().with_context(|| format!("making {}", self.folder.display()))?;
+        let (mark, path) = (self.folder.join(MARK), self.workspace().as_os_str().as_encoded_bytes());
+        if !fs::read(&mark).is_ok_and(|found| found == path) {
+            fs::write(mark, path)?;
         }
         Ok(())
     }
 
-    fn capture(
-        &self,
-        latest: &mut Latest,
-        rules: Option<&Rules>,
-        wanted: &BTreeSet<PathBuf>,
-        progress: &Progress,
-    ) -> Result<(Checkpoint, Rules)> {
-        ensure!(self.workspace.is_dir(), "{} is gone", self.workspace.display());
+    fn workspace(&self) -> &Path {
+        &self.scanner.workspace
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A snapshot under the ignore rules as they are now.
+    pub fn begin(&self, progress: &Progress) -> Result<Arc<Snapshot>> {
+        self.snapshot(true, progress)
+    }
+
+    /// The same under the rules of the latest [`Self::begin`].
+    pub fn again(&self, progress: &Progress) -> Result<Arc<Snapshot>> {
+        self.snapshot(false, progress)
+    }
+
+    fn snapshot(&self, learns: bool, progress: &Progress) -> Result<Arc<Snapshot>> {
+        let asked = Instant::now();
+        let state = &mut *self.lock();
+        // All who have waited for one scan share the next.
+        if let Some((snapshot, began, has_learnt)) = &state.snapshot
+            && *began >= asked
+            && (*has_learnt || !learns)
+        {
+            return Ok(snapshot.clone());
+        }
+        ensure!(self.workspace().is_dir(), "{} is gone", self.workspace().display());
+        if learns {
+            self.lay_out()?;
+        }
+        self.heal(state)?;
+        let (began, at, latest) = (Instant::now(), Timestamp::now(), state.latest.get_or_insert_default());
+        let earlier = state.snapshot.as_ref().map(|(snapshot, ..)| snapshot).filter(|_| !learns);
         // One can come or go while the files are listed.
         let mut placeholders = (self.placeholders)();
-        let began = jiff::Timestamp::now();
-        let (mut listing, mut learnt) = Scan::run(self, rules, wanted)?;
+        let (mut listing, mut coverage) =
+            self.scanner.run(earlier.map(|snapshot| (&latest.listing, &snapshot.coverage)))?;
         placeholders.extend((self.placeholders)());
-        for path in placeholders.iter().filter_map(|path| path.strip_prefix(&self.workspace).ok()) {
+        self.leave_out(&placeholders, &mut listing);
+        if let Some(earlier) = earlier {
+            listing::follow_moves(&mut listing, &latest.listing, earlier.at, self.workspace());
+        }
+        let old = latest.checkpoint.clone();
+        let (checkpoint, read) =
+            latest.update(listing, self.workspace(), &self.objects, &self.copies, progress)?;
+        for (path, _) in listing::select(&latest.listing, |facts| facts.kind == Kind::Uncovered) {
+            coverage.gaps.entry(path).or_insert(Gap::File);
+        }
+        if learns {
+            latest.copies.values().for_each(|name| self.copies.renew(name));
+        }
+        if read > 0 || old.as_ref() != Some(&checkpoint) {
+            self.copies.trim(&latest.copies.values().map(String::as_str).collect(), limits::LARGE_COPIES);
+            state.is_unsaved = true;
+            state.note(&checkpoint);
+        }
+        if read >= WORTH_SAVING {
+            self.save(state).ok();
+        }
+        let refs = state.refs.read(&self.history.git, self.workspace());
+        let snapshot = Arc::new(Snapshot { checkpoint, refs, coverage, at });
+        state.held.retain(|held| held.strong_count() > 0);
+        state.held.push(Arc::downgrade(&snapshot));
+        state.snapshot = Some((snapshot.clone(), began, learns));
+        Ok(snapshot)
+    }
+
+    fn leave_out(&self, placeholders: &[PathBuf], listing: &mut Listing) {
+        for path in placeholders.iter().filter_map(|path| path.strip_prefix(self.workspace()).ok()) {
             if listing.get(path.as_os_str()).is_none_or(Vec::is_empty)
                 && let Some(entries) = path.parent().and_then(|folder| listing.get_mut(folder.as_os_str()))
             {
                 entries.retain(|(name, _)| Some(name.as_os_str()) != path.file_name());
             }
         }
-        rules.iter().for_each(|rules| rules.spare_strangers(&mut listing, &self.workspace));
-        let checkpoint = self.import(latest, listing, progress)?;
-        learnt.start = Some((began, latest.listing.clone()));
-        Ok((checkpoint, learnt))
     }
 
-    /// The content of each, by its id.
-    fn blobs<'a>(&self, ids: impl IntoIterator<Item = &'a String>) -> Result<HashMap<String, Vec<u8>>> {
-        let ids: BTreeSet<_> = ids.into_iter().collect();
-        if ids.is_empty() {
-            return Ok(HashMap::new());
-        }
-        let output = self.git.fed(&["cat-file", "--batch=%(objectsize)"], |input| {
-            Ok(ids.iter().try_for_each(|id| writeln!(input, "{id}"))?)
-        })?;
-        let mut rest = output.as_slice();
-        let mut next = || {
-            let (head, after) = rest.split_at(rest.iter().position(|&byte| byte == b'\n')?);
-            let (content, after) = after[1..].split_at_checked(str::from_utf8(head).ok()?.parse().ok()?)?;
-            rest = after.get(1..)?;
-            Some(content.to_vec())
+    /// Drops what is torn. If the last checkpoint has lost anything, the next one reads every file again.
+    fn heal(&self, state: &mut State) -> Result<()> {
+        let healed = self.objects.heal()?;
+        let load = || postcard::from_bytes(&fs::read(self.folder.join(LATEST)).ok()?).ok();
+        let is_loaded = state.latest.is_some();
+        let latest = state.latest.get_or_insert_with(|| load().unwrap_or_default());
+        let is_whole = |checkpoint: &Checkpoint| match healed {
+            Some(_) => self.objects.is_whole(checkpoint),
+            None => is_loaded || self.objects.git.text(&["cat-file", "-e", &checkpoint.0]).is_ok(),
         };
-        ids.into_iter()
-            .map(|id| {
-                Ok((
-                    id.clone(),
-                    next().with_context(|| format!("{id} is gone from {}", self.folder.display()))?,
-                ))
-            })
-            .collect()
+        if !latest.checkpoint.as_ref().is_none_or(is_whole) {
+            *latest = Imported::default();
+            state.snapshot = None;
+        }
+        state.was_torn |= healed == Some(true);
+        state.is_unsaved |= healed.is_some();
+        Ok(())
     }
-}
 
-impl Latest {
-    fn facts(&self, path: &Path) -> Option<Facts> {
-        let entries = self.listing.get(path.parent()?.as_os_str())?;
-        let index =
-            entries.binary_search_by(|(name, _)| Some(name.as_os_str()).cmp(&path.file_name())).ok()?;
-        Some(entries[index].1)
+    /// Whether damage has been found since this was last asked.
+    pub fn take_news_of_damage(&self) -> bool {
+        std::mem::take(&mut self.lock().was_torn)
+    }
+
+    /// A checkpoint of these paths alone, which works however large the workspace has grown.
+    fn capture_paths(
+        &self,
+        state: &mut State,
+        paths: impl IntoIterator<Item = (PathBuf, u8)>,
+    ) -> Result<(Checkpoint, Listing)> {
+        ensure!(self.workspace().is_dir(), "{} is gone", self.workspace().display());
+        self.heal(state)?;
+        let (mut imported, listing) = (Imported::default(), listing::of_paths(self.workspace(), paths));
+        let (checkpoint, _) =
+            imported.update(listing, self.workspace(), &self.objects, &self.copies, &Progress::default())?;
+        state.note(&checkpoint);
+        Ok((checkpoint, imported.listing))
+    }
+
+    /// For a turn that lacks its last checkpoint: what has become of the paths that `known` has.
+    pub fn salvage(&self, known: &Checkpoint) -> Result<Changes> {
+        let entries = self.objects.entries(known)?;
+        let paths = entries.iter().map(|(path, entry)| (path.clone(), entry.ignored));
+        let (now, _) = self.capture_paths(&mut self.lock(), paths)?;
+        let mut changes = self.changes([(known, &now)])?;
+        changes.retain(|_, change| {
+            change.after.is_none() || change.before.as_ref().is_some_and(|old| old.kind != Kind::Uncovered)
+        });
+        Ok(changes)
+    }
+
+    /// From the first checkpoint of each pair to its second, one after the other.
+    pub fn changes<'a>(
+        &self,
+        pairs: impl IntoIterator<Item = (&'a Checkpoint, &'a Checkpoint)>,
+    ) -> Result<Changes> {
+        self.objects.changes(pairs)
+    }
+
+    /// What has really changed, and whether that is all in which their checkpoints differ. A file has not
+    /// come or gone because one of them leaves it out.
+    pub fn between(&self, old: &Snapshot, new: &Snapshot) -> Result<(Changes, bool)> {
+        let mut changes = self.changes([(&old.checkpoint, &new.checkpoint)])?;
+        let count = changes.len();
+        changes.retain(|path, change| {
+            let is_left_out = |snapshot: &Snapshot| {
+                matches!(
+                    snapshot.coverage.gap_around(path),
+                    Some(Gap::Rebuildable | Gap::Folder | Gap::Crowded)
+                )
+            };
+            match (&change.before, &change.after) {
+                (None, _) => !is_left_out(old) && old.coverage.gap_around(path) != Some(Gap::Grown),
+                (_, None) => !is_left_out(new),
+                _ => !is_left_out(old) && !is_left_out(new),
+            }
+        });
+        let is_all = changes.len() == count;
+        Ok((changes, is_all))
+    }
+
+    /// Two checkpoints that differ in these changes, and hold nothing else.
+    pub fn isolate(&self, changes: &Changes) -> Result<(Checkpoint, Checkpoint)> {
+        let mut state = self.lock();
+        let before = self
+            .objects
+            .tree_of(changes.iter().filter_map(|(path, change)| Some((path, change.before.as_ref()?))))?;
+        let after = self
+            .objects
+            .tree_of(changes.iter().filter_map(|(path, change)| Some((path, change.after.as_ref()?))))?;
+        state.note(&before);
+        state.note(&after);
+        Ok((before, after))
+    }
+
+    pub fn needs_packing(&self) -> bool {
+        self.objects.needs_packing()
+    }
+
+    pub fn pack(&self) -> Result<()> {
+        let state = &mut *self.lock();
+        self.heal(state)?;
+        if self.needs_packing() {
+            state.is_unsaved = true;
+            self.objects.pack()?;
+        }
+        Ok(())
+    }
+
+    /// Drops all checkpoints but these and those in use, and the commits that were rescued before `since`.
+    pub fn prune(&self, mut kept: HashSet<Checkpoint>, since: Timestamp) -> Result<()> {
+        let state = &mut *self.lock();
+        self.heal(state)?;
+        kept.extend(state.held.iter().filter_map(|held| Some(held.upgrade()?.checkpoint.clone())));
+        kept.extend(state.recent.iter().map(|(_, checkpoint)| checkpoint.clone()));
+        kept.extend(state.latest.iter().filter_map(|latest| latest.checkpoint.clone()));
+        let needed = self.objects.reachable(&kept)?;
+        let objects = needed.lines().filter_map(|line| line.split_once(' '));
+        let large: Vec<_> =
+            objects.filter(|(_, path)| path.starts_with(tree::LARGE)).map(|(id, _)| id.to_owned()).collect();
+        let names = self.objects.blobs(&large)?;
+        self.copies.trim(&names.values().filter_map(|name| str::from_utf8(name).ok()).collect(), 0);
+        self.history.prune(since);
+        state.is_unsaved = true;
+        self.objects.prune(&needed)
+    }
+
+    /// Deletes the whole store, unless someone else has it open.
+    pub fn remove(self: Arc<Self>) -> Result<()> {
+        let mut store = Arc::into_inner(self).context("a session is using them")?;
+        store.state = Mutex::default();
+        Ok(fs::remove_dir_all(&store.folder)?)
+    }
+
+    fn save(&self, state: &mut State) -> Result<()> {
+        if let Some(latest) = state.latest.as_ref().filter(|_| state.is_unsaved) {
+            let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
+            postcard::to_io(latest, BufWriter::new(&mut file))?
+                .into_inner()
+                .map_err(|error| error.into_error())?;
+            file.persist(self.folder.join(LATEST))?;
+            // Format 1 kept its listing there.
+            fs::remove_file(self.folder.join("latest")).ok();
+            self.objects.save()?;
+        }
+        state.is_unsaved = false;
+        Ok(())
     }
 }
 
 impl Drop for Store {
     fn drop(&mut self) {
-        let mut latest = std::mem::take(self.latest.get_mut().unwrap_or_else(PoisonError::into_inner));
-        self.save(&mut latest).ok();
+        self.save(&mut self.lock()).ok();
     }
 }

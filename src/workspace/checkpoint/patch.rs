@@ -8,7 +8,7 @@ use super::{
     Store,
     tree::{Change, Changes, Entry, Kind},
 };
-use crate::model::{ChangedFile, FileStatus, limits};
+use crate::model::{ChangedFile, FileStatus, limits, text};
 
 /// Of files whose content is held at once.
 const BATCH: usize = 25;
@@ -30,33 +30,77 @@ pub(super) fn is_binary(bytes: &[u8]) -> bool {
     bytes.contains(&0)
 }
 
-impl Store {
-    /// One after the other, since their content is read as it is needed. Folders are left out.
-    pub fn describe<'a>(
-        &'a self,
-        changes: &'a Changes,
-        skip: usize,
-    ) -> impl Iterator<Item = Result<ChangedFile>> + 'a {
-        let mut files = changes.iter().filter(|(_, change)| change.is_of_a_file()).skip(skip);
-        let batches = std::iter::from_fn(move || {
-            Some(Vec::from_iter(files.by_ref().take(BATCH))).filter(|batch| !batch.is_empty())
-        });
-        batches.flat_map(|batch| {
-            let entries =
-                batch.iter().flat_map(|(_, change)| [&change.before, &change.after]).filter_map(file);
-            match self.blobs(entries.map(|entry| &entry.blob)) {
-                Ok(blobs) => batch.iter().map(|(path, change)| Ok(describe(path, change, &blobs))).collect(),
-                Err(error) => vec![Err(error)],
-            }
-        })
+/// A file, or all that has changed in an ignored folder.
+type Row<'a> = (&'a Path, Vec<&'a Change>);
+
+/// Ignored files come last, and folders are left out.
+fn rows(changes: &Changes) -> Vec<Row<'_>> {
+    let mut rows = Vec::<Row>::new();
+    for (path, change) in changes.iter().filter(|(_, change)| change.is_of_a_file()) {
+        let below = path.iter().count().saturating_sub(change.ignored().into());
+        let path = path.ancestors().nth(below).filter(|_| change.ignored() > 0).unwrap_or(path);
+        match rows.last_mut().filter(|(last, _)| *last == path) {
+            Some((_, all)) => all.push(change),
+            None => rows.push((path, vec![change])),
+        }
     }
+    rows.sort_by_key(|(_, all)| all[0].ignored() > 0);
+    rows
 }
 
 pub fn count_files(changes: &Changes) -> usize {
-    changes.values().filter(|change| change.is_of_a_file()).count()
+    rows(changes).len()
 }
 
-fn describe(path: &Path, change: &Change, blobs: &HashMap<String, Vec<u8>>) -> ChangedFile {
+/// One after the other, since their content is read as it is needed. That of an ignored file never is.
+pub fn describe<'a>(
+    store: &'a Store,
+    changes: &'a Changes,
+    skip: usize,
+) -> impl Iterator<Item = Result<ChangedFile>> {
+    let mut rows = rows(changes).into_iter().skip(skip);
+    let batches = std::iter::from_fn(move || {
+        Some(Vec::from_iter(rows.by_ref().take(BATCH))).filter(|batch| !batch.is_empty())
+    });
+    batches.flat_map(move |batch| {
+        let shown = batch.iter().map(|(_, all)| all[0]).filter(|change| change.ignored() == 0);
+        let entries = shown.flat_map(Change::entries).filter(|entry| has_lines(entry));
+        let blobs = match store.objects.blobs(entries.map(|entry| &entry.blob)) {
+            Ok(blobs) => blobs,
+            Err(error) => return vec![Err(error)],
+        };
+        let row = |(path, all): &Row| match changes.get(*path).filter(|change| change.is_of_a_file()) {
+            Some(change) => Ok(describe_file(path, change, &blobs)),
+            None => Ok(describe_folder(path, all, changes.get(*path))),
+        };
+        batch.iter().map(row).collect()
+    })
+}
+
+fn has_lines(entry: &Entry) -> bool {
+    matches!(entry.kind, Kind::File(_) | Kind::Link)
+}
+
+fn describe_folder(path: &Path, files: &[&Change], own: Option<&Change>) -> ChangedFile {
+    ChangedFile {
+        path: path.to_string_lossy().into_owned(),
+        status: match own {
+            Some(Change { before: None, .. }) => FileStatus::Added,
+            Some(Change { after: None, .. }) => FileStatus::Deleted,
+            _ => FileStatus::Modified,
+        },
+        added: 0,
+        removed: 0,
+        note: Some(format!("{} in an ignored folder", text::plural(files.len(), "file"))),
+        runs_outside: false,
+        modes: [None, None],
+        is_opaque: true,
+        is_uncertain: files.iter().all(|change| change.is_uncertain),
+        diff: String::new(),
+    }
+}
+
+fn describe_file(path: &Path, change: &Change, blobs: &HashMap<String, Vec<u8>>) -> ChangedFile {
     let (before, after) = (file(&change.before), file(&change.after));
     let status = match (before, after) {
         (None, _) => FileStatus::Added,
@@ -64,22 +108,26 @@ fn describe(path: &Path, change: &Change, blobs: &HashMap<String, Vec<u8>>) -> C
         _ => FileStatus::Modified,
     };
     let text = |entry: Option<&Entry>| match entry {
-        Some(entry) if entry.kind == Kind::Uncovered || is_binary(&blobs[&entry.blob]) => None,
+        Some(entry) if change.ignored() > 0 || !has_lines(entry) || is_binary(&blobs[&entry.blob]) => None,
         entry => Some(String::from_utf8_lossy(entry.map_or(&[], |entry| &blobs[&entry.blob]))),
     };
     let texts = text(before).zip(text(after));
     let is_exact = matches!(texts, Some((Cow::Borrowed(_), Cow::Borrowed(_))));
     let note = match [before, after].map(|entry| entry.map(|entry| entry.kind)) {
-        kinds if kinds.contains(&Some(Kind::Uncovered)) => Some(format!(
-            "over {} MiB, unreadable or moved in, so it cannot be undone",
-            limits::CHECKPOINTED_FILE / limits::MIB
-        )),
+        kinds if kinds.contains(&Some(Kind::Uncovered)) => {
+            Some("too large, unreadable or moved in, so it cannot be undone".to_owned())
+        }
+        _ if change.is_uncertain => Some("perhaps not this session's change".to_owned()),
+        _ if change.ignored() > 0 => Some("ignored, so its lines are not shown".to_owned()),
+        [Some(Kind::Large(_)), _] | [_, Some(Kind::Large(_))] => {
+            Some(format!("over {} MiB", limits::LARGE_FILE / limits::MIB))
+        }
         [_, Some(Kind::Link)] | [Some(Kind::Link), None] => Some("a link".to_owned()),
         [Some(Kind::Link), _] => Some("no longer a link".to_owned()),
         [Some(Kind::File(old)), Some(Kind::File(new))] if old != new => {
             Some(format!("mode {old:o} → {new:o}"))
         }
-        _ if change.is_mixed => Some("also edited between the turns".to_owned()),
+        _ if !change.between.is_empty() => Some("also edited by someone else in between".to_owned()),
         _ => (!is_exact).then(|| if texts.is_none() { "binary" } else { "not UTF-8" }.to_owned()),
     };
     // A carriage return alone ends no line.
@@ -93,7 +141,7 @@ fn describe(path: &Path, change: &Change, blobs: &HashMap<String, Vec<u8>>) -> C
         .to_string();
     let mode = |entry: &Entry| match entry.kind {
         Kind::Link => ChangedFile::LINK_MODE.to_owned(),
-        Kind::File(mode) if mode & 0o100 != 0 => "100755".to_owned(),
+        Kind::File(mode) | Kind::Large(mode) if mode & 0o100 != 0 => "100755".to_owned(),
         _ => "100644".to_owned(),
     };
     let count = |sign| diff.split('\n').filter(|line| line.starts_with(sign)).count();
@@ -106,6 +154,7 @@ fn describe(path: &Path, change: &Change, blobs: &HashMap<String, Vec<u8>>) -> C
         runs_outside: false,
         modes: [before, after].map(|entry| entry.map(mode)),
         is_opaque: !is_exact,
+        is_uncertain: change.is_uncertain,
         diff,
     }
 }

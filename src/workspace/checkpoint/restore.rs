@@ -4,7 +4,7 @@
 //! then takes its place by one rename, so a run that is cut short can simply be repeated.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     ffi::OsStr,
     io::{self, Write},
     os::unix::ffi::OsStrExt,
@@ -15,7 +15,8 @@ use anyhow::{Context, Result};
 use cap_std::fs::{Dir, Permissions, PermissionsExt};
 
 use super::{
-    Latest, Progress, Store,
+    Store,
+    listing::{self, Listing},
     patch::is_binary,
     tree::{Change, Changes, Entry, Kind},
 };
@@ -25,6 +26,7 @@ use crate::model::{Amendment, Checkpoint, Reversal, Reversing};
 pub const STAGING: &str = ".pilothouse-undo";
 const BATCH: usize = 25;
 
+#[derive(Default)]
 pub struct Restored {
     pub files: Vec<Reversal>,
     /// None unless it was done, and the result could be checkpointed.
@@ -38,203 +40,222 @@ struct Step {
     wanted: Option<Entry>,
 }
 
-impl Store {
-    /// Makes each path go from its `before` to its `after`, around what else has happened to it.
-    /// Without `is_real`, it only says what it would do.
-    pub fn carry_over(&self, changes: &Changes, is_real: bool) -> Result<Restored> {
-        let (mut latest, paths): (_, BTreeSet<_>) = (self.lock(), changes.keys().cloned().collect());
-        let (found, rules) = self
-            .capture(&mut latest, None, &paths, &Progress::default())
-            .context("nothing was changed, since no checkpoint could be made first")?;
-        let mut steps = self.plan(changes, &found, &latest)?;
-        if is_real {
-            let workspace = Dir::open_ambient_dir(&self.workspace, cap_std::ambient_authority())?;
-            let staged = self
-                .stage(&workspace, &steps)
-                .context("nothing was changed, since the files could not be prepared");
-            let placed = staged.and_then(|()| {
-                place(&workspace, &mut steps, &latest)
-                    .context("it stopped part of the way. Nothing is lost: mend that, and run it again")
-            });
-            workspace.remove_dir_all(STAGING).ok();
-            placed?;
-        }
-        let is_told = |step: &Step| {
-            !step.action.is_done()
-                || [&step.now, &step.wanted].into_iter().flatten().any(|entry| !entry.is_folder())
-        };
-        let files = steps
-            .iter()
-            .filter(|(_, step)| is_told(step))
-            .map(|(path, step)| Reversal { path: path.to_string_lossy().into_owned(), action: step.action });
-        let left = is_real
-            .then(|| self.capture(&mut latest, Some(&rules), &paths, &Progress::default()).ok())
-            .flatten();
-        let amendment = left.map(|(after, _)| Amendment {
-            at: jiff::Timestamp::now(),
-            before: found,
-            after,
-            reverted: None,
+type Steps = BTreeMap<PathBuf, Step>;
+
+/// Makes each path go from its `before` to its `after`, around what else has happened to it. A change
+/// that is uncertain is only listed. Without `is_real`, it only says what it would do.
+pub fn carry_over(store: &Store, changes: &Changes, is_real: bool) -> Result<Restored> {
+    if changes.is_empty() {
+        return Ok(Restored::default());
+    }
+    let state = &mut *store.lock();
+    let paths = || changes.iter().map(|(path, change)| (path.clone(), change.ignored()));
+    let (found, listing) = store
+        .capture_paths(state, paths())
+        .context("nothing was changed, since no checkpoint could be made first")?;
+    let mut steps = plan(store, changes, &found)?;
+    hold_back(store.workspace(), &mut steps, &listing);
+    if is_real {
+        let workspace = Dir::open_ambient_dir(store.workspace(), cap_std::ambient_authority())?;
+        let staged = stage(store, &workspace, &steps)
+            .context("nothing was changed, since the files could not be prepared");
+        let placed = staged.and_then(|()| {
+            place(&workspace, &mut steps, &listing)
+                .context("it stopped part of the way. Nothing is lost: mend that, and run it again")
         });
-        Ok(Restored { files: files.collect(), amendment })
-    }
-
-    fn plan(
-        &self,
-        changes: &Changes,
-        found: &Checkpoint,
-        latest: &Latest,
-    ) -> Result<BTreeMap<PathBuf, Step>> {
-        let mut present = self.entries(found)?;
-        let mut steps = BTreeMap::new();
-        for (path, Change { before, after, .. }) in changes {
-            let (now, mut wanted) = (present.remove(path), after.clone());
-            let action = match (before, &now, after) {
-                _ if now == *after => continue,
-                _ if [before, &now, after]
-                    .into_iter()
-                    .flatten()
-                    .any(|entry| entry.kind == Kind::Uncovered) =>
-                {
-                    Reversing::Uncovered
-                }
-                (_, _, None) if now == *before => Reversing::Delete,
-                _ if now == *before => Reversing::Restore,
-                // A folder whose mode alone has changed since, or that was made again.
-                (_, Some(now), Some(after)) if now.is_folder() && after.is_folder() => continue,
-                // The middle of a file's change into a folder or back, where an earlier run was cut short.
-                (Some(before), None, Some(after)) if before.is_folder() != after.is_folder() => {
-                    Reversing::Restore
-                }
-                (Some(base), Some(now), Some(after))
-                    if let Some(merged) = self.merge(base, now, after)? =>
-                {
-                    wanted = Some(merged);
-                    Reversing::Merge
-                }
-                _ => Reversing::Conflict,
-            };
-            if now != wanted {
-                steps.insert(path.clone(), Step { action, now, wanted });
-            }
-        }
-        self.hold_back(&mut steps, latest);
-        Ok(steps)
-    }
-
-    /// A folder with something else in it stays, and nothing is put below what is no folder.
-    fn hold_back(&self, steps: &mut BTreeMap<PathBuf, Step>, latest: &Latest) {
-        let paths: Vec<_> = steps.keys().cloned().collect();
-        for path in paths.iter().rev() {
-            let Step { now, wanted, action } = &steps[path];
-            let goes = |name: &OsStr| {
-                steps.get(&path.join(name)).is_some_and(|inner| inner.action == Reversing::Delete)
-            };
-            let is_kept = || {
-                self.workspace
-                    .join(path)
-                    .read_dir()
-                    .into_iter()
-                    .flatten()
-                    .flatten()
-                    .any(|inner| !goes(&inner.file_name()))
-            };
-            if action.is_done()
-                && now.as_ref().is_some_and(Entry::is_folder)
-                && !wanted.as_ref().is_some_and(Entry::is_folder)
-                && is_kept()
-            {
-                match wanted {
-                    None => drop(steps.remove(path)),
-                    Some(_) => {
-                        drop(steps.entry(path.clone()).and_modify(|step| step.action = Reversing::Conflict))
-                    }
-                }
-            }
-        }
-        for path in &paths {
-            let is_in_the_way = |folder: &Path| match steps.get(folder).filter(|step| step.action.is_done()) {
-                Some(step) => !step.wanted.as_ref().is_some_and(Entry::is_folder),
-                None => latest.facts(folder).is_some_and(|facts| !matches!(facts.kind, Kind::Folder(_))),
-            };
-            if path.ancestors().skip(1).any(is_in_the_way)
-                && let Some(step) = steps.get_mut(path).filter(|step| step.wanted.is_some())
-            {
-                step.action = Reversing::Conflict;
-            }
-        }
-    }
-
-    /// None if the two changes meet, or are not of lines.
-    fn merge(&self, base: &Entry, now: &Entry, after: &Entry) -> Result<Option<Entry>> {
-        let [Kind::File(old), Kind::File(own), Kind::File(new)] = [base.kind, now.kind, after.kind] else {
-            return Ok(None);
-        };
-        let kind = Kind::File(if own == old { new } else { own });
-        if let Some(side) = [(now, after), (after, now)]
-            .into_iter()
-            .find(|(side, other)| other.blob == base.blob || other.blob == side.blob)
-        {
-            return Ok(Some(Entry { kind, blob: side.0.blob.clone() }));
-        }
-        let (blobs, scratch) =
-            (self.blobs([&base.blob, &now.blob, &after.blob])?, tempfile::tempdir_in(&self.folder)?);
-        blobs.iter().try_for_each(|(id, content)| std::fs::write(scratch.path().join(id), content))?;
-        let merged = self
-            .git
-            .command(&["merge-file", "--stdout", &now.blob, &base.blob, &after.blob])
-            .current_dir(scratch.path())
-            .output()?;
-        if !merged.status.success() || blobs.values().any(|content| is_binary(content)) {
-            return Ok(None);
-        }
-        let id = self.git.fed(&["hash-object", "-w", "--no-filters", "--stdin"], |input| {
-            Ok(input.write_all(&merged.stdout)?)
-        })?;
-        Ok(Some(Entry { kind, blob: String::from_utf8(id)?.trim_end().to_owned() }))
-    }
-
-    fn stage(&self, workspace: &Dir, steps: &BTreeMap<PathBuf, Step>) -> Result<()> {
-        // What a run that was killed has left.
         workspace.remove_dir_all(STAGING).ok();
-        workspace.create_dir(STAGING)?;
-        let staging = workspace.open_dir(STAGING)?;
-        staging.write(".gitignore", "*")?;
-        let wanted = steps.values().enumerate().filter(|(_, step)| step.action.is_done());
-        let files: Vec<_> = wanted
-            .filter_map(|(number, step)| {
-                Some((number.to_string(), step.wanted.as_ref().filter(|entry| !entry.is_folder())?))
-            })
-            .collect();
-        for batch in files.chunks(BATCH) {
-            let blobs = self.blobs(batch.iter().map(|(_, entry)| &entry.blob))?;
-            for (name, Entry { kind, blob }) in batch {
-                match kind {
-                    Kind::File(mode) => {
-                        let mut file = staging.create(name)?;
-                        file.set_permissions(Permissions::from_mode(*mode))?;
-                        file.write_all(&blobs[blob])?;
-                    }
-                    _ => staging.symlink_contents(OsStr::from_bytes(&blobs[blob]), name)?,
+        placed?;
+    }
+    let is_told = |step: &Step| {
+        step.action.is_failure()
+            || [&step.now, &step.wanted].into_iter().flatten().any(|entry| !entry.is_folder())
+    };
+    let mut told = Vec::from_iter(steps.iter().filter(|(_, step)| is_told(step)));
+    told.sort_by_key(|(path, _)| changes[*path].ignored() > 0);
+    let files = told
+        .into_iter()
+        .map(|(path, step)| Reversal { path: path.to_string_lossy().into_owned(), action: step.action });
+    let left = is_real.then(|| store.capture_paths(state, paths()).ok()).flatten();
+    let amendment =
+        left.map(|(after, _)| Amendment { at: jiff::Timestamp::now(), before: found, after, reverted: None });
+    Ok(Restored { files: files.collect(), amendment })
+}
+
+fn plan(store: &Store, changes: &Changes, found: &Checkpoint) -> Result<Steps> {
+    let mut present = store.objects.entries(found)?;
+    let large = changes.values().filter_map(|change| change.after.as_ref());
+    let names = store
+        .objects
+        .blobs(large.filter(|entry| matches!(entry.kind, Kind::Large(_))).map(|entry| &entry.blob))?;
+    let is_lost = |entry: &Entry| {
+        names.get(&entry.blob).is_some_and(|name| !store.copies.has(&String::from_utf8_lossy(name)))
+    };
+    let mut steps = Steps::new();
+    for (path, change) in changes {
+        let Change { before, after, .. } = change;
+        let (now, mut wanted) = (present.remove(path), after.clone());
+        let is_alone = change.between.is_empty();
+        let is_uncovered =
+            |entry: &Option<Entry>| entry.as_ref().is_some_and(|entry| entry.kind == Kind::Uncovered);
+        let action = match (before, &now, after) {
+            _ if now == *after => continue,
+            _ if change.is_uncertain => Reversing::Uncertain,
+            _ if [before, &now, after].into_iter().any(is_uncovered)
+                || after.as_ref().is_some_and(is_lost) =>
+            {
+                Reversing::Uncovered
+            }
+            (_, _, None) if now == *before && is_alone => Reversing::Delete,
+            _ if now == *before && is_alone => Reversing::Restore,
+            // A folder whose mode alone has changed since, or that was made again.
+            (_, Some(now), Some(after)) if now.is_folder() && after.is_folder() => continue,
+            // The middle of a file's change into a folder or back, where an earlier run was cut short.
+            (Some(before), None, Some(after)) if before.is_folder() != after.is_folder() => {
+                Reversing::Restore
+            }
+            _ if let Some(merged) = replay(store, change, &now)? => {
+                wanted = merged;
+                if wanted.is_some() { Reversing::Merge } else { Reversing::Delete }
+            }
+            _ => Reversing::Conflict,
+        };
+        if now != wanted {
+            steps.insert(path.clone(), Step { action, now, wanted });
+        }
+    }
+    Ok(steps)
+}
+
+/// What `now` becomes through each stretch of a change. None if that meets someone else's edit.
+fn replay(store: &Store, change: &Change, now: &Option<Entry>) -> Result<Option<Option<Entry>>> {
+    let mut state = now.clone();
+    for (from, to) in change.stretches() {
+        state = match (from, &state, to) {
+            _ if state == *from || state == *to => to.clone(),
+            (Some(base), Some(now), Some(after)) if let Some(merged) = merge(store, base, now, after)? => {
+                Some(merged)
+            }
+            _ => return Ok(None),
+        };
+    }
+    Ok(Some(state))
+}
+
+/// A folder with something else in it stays, and nothing is put below what is no folder.
+fn hold_back(workspace: &Path, steps: &mut Steps, listing: &Listing) {
+    let paths: Vec<_> = steps.keys().cloned().collect();
+    for path in paths.iter().rev() {
+        let Step { now, wanted, action } = &steps[path];
+        let goes =
+            |name: &OsStr| steps.get(&path.join(name)).is_some_and(|inner| inner.action == Reversing::Delete);
+        let is_kept = || {
+            workspace
+                .join(path)
+                .read_dir()
+                .into_iter()
+                .flatten()
+                .flatten()
+                .any(|inner| !goes(&inner.file_name()))
+        };
+        if action.is_done()
+            && now.as_ref().is_some_and(Entry::is_folder)
+            && !wanted.as_ref().is_some_and(Entry::is_folder)
+            && is_kept()
+        {
+            match wanted {
+                None => drop(steps.remove(path)),
+                Some(_) => {
+                    drop(steps.entry(path.clone()).and_modify(|step| step.action = Reversing::Conflict))
                 }
             }
         }
-        // Both the old content and the new must outlast a power cut.
-        for folder in [&self.folder, &self.workspace] {
-            nix::unistd::syncfs(std::fs::File::open(folder)?)?;
+    }
+    for path in &paths {
+        let is_in_the_way = |folder: &Path| match steps.get(folder).filter(|step| step.action.is_done()) {
+            Some(step) => !step.wanted.as_ref().is_some_and(Entry::is_folder),
+            None => {
+                listing::find(listing, folder).is_some_and(|facts| !matches!(facts.kind, Kind::Folder(_)))
+            }
+        };
+        if path.ancestors().skip(1).any(is_in_the_way)
+            && let Some(step) =
+                steps.get_mut(path).filter(|step| step.wanted.is_some() && step.action.is_done())
+        {
+            step.action = Reversing::Conflict;
         }
-        Ok(())
     }
 }
 
-fn place(workspace: &Dir, steps: &mut BTreeMap<PathBuf, Step>, latest: &Latest) -> Result<()> {
+/// None if the two changes meet, or are not of lines.
+fn merge(store: &Store, base: &Entry, now: &Entry, after: &Entry) -> Result<Option<Entry>> {
+    let [Kind::File(old), Kind::File(own), Kind::File(new)] = [base.kind, now.kind, after.kind] else {
+        return Ok(None);
+    };
+    let with = |blob| {
+        Some(Entry { kind: Kind::File(if own == old { new } else { own }), blob, ignored: now.ignored })
+    };
+    if let Some(side) = [(now, after), (after, now)]
+        .into_iter()
+        .find(|(side, other)| other.blob == base.blob || other.blob == side.blob)
+    {
+        return Ok(with(side.0.blob.clone()));
+    }
+    let blobs = store.objects.blobs([&base.blob, &now.blob, &after.blob])?;
+    let scratch = tempfile::tempdir_in(&store.folder)?;
+    blobs.iter().try_for_each(|(id, content)| std::fs::write(scratch.path().join(id), content))?;
+    let mut merging =
+        store.objects.git.command(&["merge-file", "--stdout", &now.blob, &base.blob, &after.blob]);
+    let merged = merging.current_dir(scratch.path()).output()?;
+    if !merged.status.success() || blobs.values().any(|content| is_binary(content)) {
+        return Ok(None);
+    }
+    store.objects.write_blob(&merged.stdout).map(with)
+}
+
+fn stage(store: &Store, workspace: &Dir, steps: &Steps) -> Result<()> {
+    // What a run that was killed has left.
+    workspace.remove_dir_all(STAGING).ok();
+    workspace.create_dir(STAGING)?;
+    let staging = workspace.open_dir(STAGING)?;
+    staging.write(".gitignore", "*")?;
+    let wanted = steps.values().enumerate().filter(|(_, step)| step.action.is_done());
+    let files: Vec<_> = wanted
+        .filter_map(|(number, step)| {
+            Some((number.to_string(), step.wanted.as_ref().filter(|entry| !entry.is_folder())?))
+        })
+        .collect();
+    for batch in files.chunks(BATCH) {
+        let blobs = store.objects.blobs(batch.iter().map(|(_, entry)| &entry.blob))?;
+        for (name, Entry { kind, blob, .. }) in batch {
+            let create = |mode: &u32| {
+                let file = staging.create(name)?;
+                file.set_permissions(Permissions::from_mode(*mode)).map(|()| file.into_std())
+            };
+            match kind {
+                Kind::File(mode) => create(mode)?.write_all(&blobs[blob])?,
+                Kind::Large(mode) => {
+                    store.copies.restore(str::from_utf8(&blobs[blob])?, &mut create(mode)?)?
+                }
+                _ => staging.symlink_contents(OsStr::from_bytes(&blobs[blob]), name)?,
+            }
+        }
+    }
+    // Both the old content and the new must outlast a power cut.
+    for folder in [&store.folder, store.workspace()] {
+        nix::unistd::syncfs(std::fs::File::open(folder)?)?;
+    }
+    Ok(())
+}
+
+fn place(workspace: &Dir, steps: &mut Steps, listing: &Listing) -> Result<()> {
     let at = |path: &Path| format!("at {}", path.display());
     // Someone may have written to it since the checkpoint.
     let check = |path: &Path, step: &mut Step| {
         let now = workspace.symlink_metadata(path).ok().filter(|now| !now.is_dir());
-        let is_same =
-            |now: &cap_std::fs::Metadata| latest.facts(path).is_some_and(|then| then.is_described_by(now));
-        if now.is_some_and(|now| !is_same(&now)) {
+        let is_same = |now: &cap_std::fs::Metadata| {
+            listing::find(listing, path).is_some_and(|then| then.is_described_by(now))
+        };
+        if step.action.is_done() && now.is_some_and(|now| !is_same(&now)) {
             step.action = Reversing::Conflict;
         }
         step.action.is_done()
@@ -280,10 +301,5 @@ fn place(workspace: &Dir, steps: &mut BTreeMap<PathBuf, Step>, latest: &Latest) 
 
 /// The way back.
 pub fn reversed(changes: Changes) -> Changes {
-    changes
-        .into_iter()
-        .map(|(path, Change { before, after, is_mixed })| {
-            (path, Change { before: after, after: before, is_mixed })
-        })
-        .collect()
+    changes.into_iter().map(|(path, change)| (path, change.reversed())).collect()
 }

@@ -2,11 +2,11 @@
 //! their settings name, and it reads the ignore rules anew each time.
 
 use std::{
-    collections::BTreeSet,
-    ffi::OsString,
+    ffi::{OsStr, OsString},
+    fs::DirEntry,
     path::{Path, PathBuf},
     sync::{
-        Arc, Mutex, PoisonError,
+        Arc, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicUsize, Ordering},
     },
 };
@@ -17,29 +17,45 @@ use jiff::Timestamp;
 use rayon::prelude::*;
 
 use super::{
-    Store,
+    coverage::{Coverage, Gap, Rules, ignores},
+    ignored::{self, Group},
     listing::{Facts, Listing},
     restore::STAGING,
-    rules::{Rules, ignores},
-    sources::common_folder,
+    sources::Sources,
 };
 use crate::{
+    config::knowledge::{Knowledge, ListName},
     model::{limits, text},
-    workspace::git,
+    workspace::{checkout, git},
 };
 
 /// Of one folder, ignored or not.
 const MOST_ENTRIES: usize = 5 * limits::CHECKPOINTED_FILES;
 
-pub struct Scan<'a> {
-    store: &'a Store,
+/// What is the same for every scan of a workspace.
+pub struct Scanner {
+    pub workspace: PathBuf,
+    pub global_ignore: Option<PathBuf>,
+    /// Pilothouse's, relative to the workspace.
+    pub own_folders: Vec<PathBuf>,
+    pub lists: Arc<Knowledge>,
+    pub sources: Sources,
+}
+
+struct Scan<'a> {
+    scanner: &'a Scanner,
     /// None while they are learnt.
     frozen: Option<&'a Rules>,
-    learnt: Mutex<Rules>,
-    /// Covered whatever the rules say.
-    wanted: &'a BTreeSet<PathBuf>,
+    found: Mutex<Found>,
     count: AtomicUsize,
     now: Timestamp,
+}
+
+#[derive(Default)]
+struct Found {
+    rules: Rules,
+    gaps: Vec<(PathBuf, Gap)>,
+    ignored: Vec<Group>,
 }
 
 /// What a folder takes over from those above it.
@@ -49,116 +65,177 @@ struct Above {
     matchers: Vec<Arc<Gitignore>>,
     repository: Option<PathBuf>,
     is_ignored: bool,
+    is_rebuildable: bool,
 }
 
-fn holds_or_leads_to(paths: &BTreeSet<PathBuf>, path: &Path) -> bool {
-    paths
-        .range::<Path, _>((std::ops::Bound::Included(path), std::ops::Bound::Unbounded))
-        .next()
-        .is_some_and(|next| next.starts_with(path))
+/// Whether an ignored path of a workspace is, or lies in, something that can be built again.
+pub fn is_rebuildable(lists: &Knowledge, workspace: &Path, path: &Path) -> bool {
+    let list = |folder: &Path| {
+        Vec::from_iter(
+            workspace
+                .join(folder)
+                .read_dir()
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|entry| (entry.file_name(), entry)),
+        )
+    };
+    path.components().as_path().ancestors().filter(|part| part.file_name().is_some()).any(|part| {
+        is_known_by_name(lists, part, &list(part.parent().unwrap_or(part))) || has_mark(lists, &list(part))
+    })
 }
 
-impl<'a> Scan<'a> {
-    pub fn run(
-        store: &'a Store,
-        frozen: Option<&'a Rules>,
-        wanted: &'a BTreeSet<PathBuf>,
-    ) -> Result<(Listing, Rules)> {
-        let scan = Self {
-            store,
-            frozen,
-            learnt: Mutex::default(),
-            wanted,
+/// By its own name, or by that of a project file among its `siblings`.
+pub fn is_known_by_name(lists: &Knowledge, path: &Path, siblings: &[(OsString, DirEntry)]) -> bool {
+    let name = path.file_name().unwrap_or_default().display();
+    let is_made_from = |(sibling, _): &(OsString, _)| {
+        lists.holds(ListName::RebuildableBeside, &format!("{name}/{}", sibling.display()))
+    };
+    lists.holds(ListName::Rebuildable, &path.to_string_lossy())
+        || siblings.iter().take(limits::KIB).any(is_made_from)
+}
+
+pub fn has_mark(lists: &Knowledge, entries: &[(OsString, DirEntry)]) -> bool {
+    entries.iter().any(|(name, _)| lists.holds(ListName::RebuildableMarks, &name.to_string_lossy()))
+}
+
+impl Scanner {
+    /// With `earlier`, the ignore rules stay, and so does what is covered.
+    pub fn run(&self, earlier: Option<(&Listing, &Coverage)>) -> Result<(Listing, Coverage)> {
+        let frozen = earlier.map(|(_, coverage)| &coverage.rules);
+        let scan = Scan {
+            scanner: self,
+            frozen: frozen.map(Arc::as_ref),
+            found: Mutex::default(),
             count: AtomicUsize::new(0),
             now: Timestamp::now(),
         };
-        let folders = scan.folder(
-            Path::new(""),
-            Above { is_ignored: frozen.is_some_and(|rules| rules.ignores_all), ..Above::default() },
-        );
+        let mut listing = Listing::from_iter(scan.folder(Path::new(""), Above::default()));
         let most = limits::CHECKPOINTED_FILES;
         ensure!(
             scan.count.into_inner() <= most,
             "it has over {} files that are not ignored",
             text::quantity(most as u64)
         );
-        Ok((folders.into_iter().collect(), scan.learnt.into_inner().unwrap_or_else(PoisonError::into_inner)))
+        let Found { rules, gaps, ignored } = scan.found.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let rules = frozen.cloned().unwrap_or_else(|| Arc::new(rules));
+        let mut coverage = Coverage { rules, gaps: gaps.into_iter().collect() };
+        ignored::add(self, ignored, earlier, &mut listing, &mut coverage);
+        Ok((listing, coverage))
+    }
+
+    /// The entries of a folder that a checkpoint can have, and whether it is a repository.
+    pub fn read(&self, folder: &Path, most: usize) -> (Vec<(OsString, DirEntry)>, bool) {
+        let entries = self.workspace.join(folder).read_dir().into_iter().flatten().flatten();
+        let mut found: Vec<_> = entries.take(most).map(|entry| (entry.file_name(), entry)).collect();
+        let is_repository = found.iter().any(|(name, _)| name == ".git");
+        // Jujutsu's folder mirrors git's, and an older state of it would contradict that.
+        found.retain(|(name, _)| {
+            ![".git", ".jj", STAGING, checkout::STAGING].map(OsStr::new).contains(&name.as_os_str())
+                && !self.own_folders.iter().any(|own| own.ends_with(name) && *own == folder.join(name))
+        });
+        (found, is_repository)
+    }
+}
+
+impl Scan<'_> {
+    fn found(&self) -> MutexGuard<'_, Found> {
+        self.found.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn folder(&self, folder: &Path, mut above: Above) -> Vec<(OsString, Vec<(OsString, Facts)>)> {
-        let whole = self.store.workspace.join(folder);
-        let entries = whole.read_dir().into_iter().flatten().flatten();
-        let found: Vec<_> = entries.take(MOST_ENTRIES).map(|entry| (entry.file_name(), entry)).collect();
-        if found.len() == MOST_ENTRIES {
+        let (found, is_repository) = self.scanner.read(folder, MOST_ENTRIES);
+        if found.len() + limits::KIB >= MOST_ENTRIES {
             self.count.fetch_add(MOST_ENTRIES, Ordering::Relaxed);
         }
         if self.count.load(Ordering::Relaxed) > limits::CHECKPOINTED_FILES {
             return Vec::new();
         }
-        let has = |name: &str| found.iter().any(|(found, _)| found == name);
+        let lists = &self.scanner.lists;
+        let has_rules = found.iter().any(|(name, _)| name == ".gitignore");
         match self.frozen {
             Some(rules) => above.matchers.extend(rules.of_folder.get(folder).into_iter().flatten().cloned()),
-            None => self.learn(folder, has(".git"), has(".gitignore"), &mut above),
+            None => self.learn(folder, is_repository, has_rules, &mut above),
         }
-        let (mut entries, mut inner) = (Vec::with_capacity(found.len()), Vec::new());
+        if folder.file_name().is_some() {
+            if is_repository {
+                self.found().gaps.push((folder.join(".git"), Gap::Repository));
+            }
+            // Virtual environments and caches often ignore themselves.
+            let ignores_itself =
+                has_rules && ignores(above.matchers.iter().rev(), &folder.join(".gitignore"), false);
+            if !above.is_rebuildable && (above.is_ignored || ignores_itself) {
+                above.is_rebuildable = has_mark(lists, &found) || is_known_by_name(lists, folder, &[]);
+            }
+        }
+        let (mut entries, mut inner, mut ignored_files) =
+            (Vec::with_capacity(found.len()), Vec::new(), Vec::new());
         let mut path = folder.to_owned();
-        for (name, entry) in found.into_iter().filter(|(name, _)| name != ".git" && name != STAGING) {
+        for (name, entry) in &found {
             let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
-            path.push(&name);
+            path.push(name);
             let is_ignored = above.is_ignored || ignores(above.matchers.iter().rev(), &path, is_folder);
-            if (!is_ignored || self.is_exempt(&path, &above))
-                && !(is_folder && self.store.own_folders.contains(&path))
-                && let Some(facts) = entry.metadata().ok().and_then(|metadata| Facts::of(&metadata, self.now))
-            {
-                inner.extend(is_folder.then(|| (path.clone(), is_ignored)));
-                entries.push((name, facts));
+            let is_rebuildable = above.is_rebuildable
+                || is_ignored && is_known_by_name(lists, &path, if is_folder { &found } else { &[] });
+            if !is_ignored || self.is_tracked(&path, &above) {
+                if let Some(facts) = entry.metadata().ok().and_then(|facts| Facts::of(&facts, self.now, 0)) {
+                    inner.extend(is_folder.then(|| (path.clone(), is_ignored, is_rebuildable)));
+                    entries.push((name.clone(), facts));
+                }
+            } else if is_rebuildable {
+                self.found().gaps.push((path.clone(), Gap::Rebuildable));
+            } else if is_folder {
+                self.found().ignored.push(Group::Folder(path.clone()));
+            } else {
+                ignored_files.push(name.clone());
             }
             path.pop();
+        }
+        drop(found);
+        if !ignored_files.is_empty() {
+            self.found().ignored.push(Group::Files(path, ignored_files));
         }
         if self.count.fetch_add(entries.len(), Ordering::Relaxed) + entries.len() > limits::CHECKPOINTED_FILES
         {
             return Vec::new();
         }
         entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-        let below = inner
-            .into_par_iter()
-            .flat_map_iter(|(path, is_ignored)| self.folder(&path, Above { is_ignored, ..above.clone() }));
+        let below = inner.into_par_iter().flat_map_iter(|(path, is_ignored, is_rebuildable)| {
+            self.folder(&path, Above { is_ignored, is_rebuildable, ..above.clone() })
+        });
         let mut all: Vec<_> = below.collect();
         all.push((folder.into(), entries));
         all
     }
 
     fn learn(&self, folder: &Path, is_repository: bool, has_own: bool, above: &mut Above) {
-        let whole = self.store.workspace.join(folder);
-        let mut files =
-            Vec::from_iter(self.store.global_ignore.clone().filter(|_| folder.as_os_str().is_empty()));
+        let Scanner { workspace, global_ignore, sources, .. } = self.scanner;
+        let whole = workspace.join(folder);
+        let mut files = Vec::from_iter(global_ignore.clone().filter(|_| folder.as_os_str().is_empty()));
         if is_repository && let Some(own) = git::folder_of(&whole) {
-            files.push(common_folder(&own).join("info/exclude"));
+            files.push(git::common_folder(&own).join("info/exclude"));
             above.repository = Some(folder.to_owned());
         }
         files.extend(has_own.then(|| whole.join(".gitignore")));
-        let matchers: Vec<_> = files.iter().filter_map(|file| self.store.matcher(folder, file)).collect();
+        let matchers: Vec<_> = files.iter().filter_map(|file| sources.matcher(folder, file)).collect();
         if !matchers.is_empty() {
             above.matchers.extend(matchers.clone());
-            self.learnt
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .of_folder
-                .insert(folder.to_owned(), matchers);
+            self.found().rules.of_folder.insert(folder.to_owned(), matchers);
         }
     }
 
-    fn is_exempt(&self, path: &Path, above: &Above) -> bool {
+    fn is_tracked(&self, path: &Path, above: &Above) -> bool {
         if let Some(rules) = self.frozen {
-            return rules.exempt.contains(path) || holds_or_leads_to(self.wanted, path);
+            return rules.tracked.contains(path);
         }
-        let is_tracked = above
-            .repository
-            .as_ref()
-            .is_some_and(|root| self.store.tracked(root).holds(path.strip_prefix(root).unwrap_or(path)));
+        let Scanner { workspace, sources, .. } = self.scanner;
+        let is_tracked = above.repository.as_ref().is_some_and(|root| {
+            sources.tracked(&workspace.join(root)).holds(path.strip_prefix(root).unwrap_or(path))
+        });
         if is_tracked {
-            self.learnt.lock().unwrap_or_else(PoisonError::into_inner).exempt.insert(path.to_owned());
+            self.found().rules.tracked.insert(path.to_owned());
         }
-        is_tracked || holds_or_leads_to(self.wanted, path)
+        is_tracked
     }
 }

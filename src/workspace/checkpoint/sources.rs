@@ -2,7 +2,6 @@
 
 use std::{
     collections::HashMap,
-    ffi::OsStr,
     fs::Metadata,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
@@ -12,18 +11,14 @@ use std::{
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use jiff::Timestamp;
 
-use super::{Store, listing::Facts};
+use super::listing::Facts;
 use crate::{
     model::limits,
-    workspace::{git, read_start},
+    workspace::{
+        git::{self, Git, common_folder},
+        read_start,
+    },
 };
-
-/// The one that a git folder shares with other worktrees.
-pub fn common_folder(own: &Path) -> PathBuf {
-    own.join(OsStr::from_bytes(
-        read_start(&own.join("commondir"), limits::PATH).unwrap_or_default().trim_ascii(),
-    ))
-}
 
 /// The paths in a repository's index, in its order.
 #[derive(Default)]
@@ -40,7 +35,7 @@ impl Tracked {
 }
 
 /// What was worked out from a file, for as long as that stays the same.
-pub type Memo<T> = Mutex<HashMap<PathBuf, (Facts, Arc<T>)>>;
+type Memo<T> = Mutex<HashMap<PathBuf, (Facts, Arc<T>)>>;
 
 fn remember<T>(
     memo: &Memo<T>,
@@ -48,7 +43,7 @@ fn remember<T>(
     file: &Path,
     work: impl FnOnce() -> Option<T>,
 ) -> Option<Arc<T>> {
-    let facts = Facts::of(&file.metadata().ok().filter(Metadata::is_file)?, Timestamp::now())?;
+    let facts = Facts::of(&file.metadata().ok().filter(Metadata::is_file)?, Timestamp::now(), 0)?;
     let lock = || memo.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some((_, known)) = lock().get(&key).filter(|(then, _)| !then.is_fresh && then.is_same_file(&facts))
     {
@@ -59,9 +54,21 @@ fn remember<T>(
     Some(result)
 }
 
-impl Store {
+pub struct Sources {
+    /// Runs in our own store.
+    git: Git,
+    store: PathBuf,
+    matchers: Memo<Gitignore>,
+    indexes: Memo<Tracked>,
+}
+
+impl Sources {
+    pub fn new(git: Git, store: PathBuf) -> Self {
+        Self { git, store, matchers: Memo::default(), indexes: Memo::default() }
+    }
+
     /// It is matched against paths that have the workspace as their root.
-    pub(super) fn matcher(&self, folder: &Path, file: &Path) -> Option<Arc<Gitignore>> {
+    pub fn matcher(&self, folder: &Path, file: &Path) -> Option<Arc<Gitignore>> {
         remember(&self.matchers, file.join(folder), file, || {
             let mut builder = GitignoreBuilder::new(Path::new("/").join(folder));
             for line in String::from_utf8_lossy(&read_start(file, limits::TEXT).ok()?)
@@ -76,15 +83,15 @@ impl Store {
     }
 
     /// The index is read from our own store, so that its repository's settings play no part.
-    pub(super) fn tracked(&self, repository: &Path) -> Arc<Tracked> {
-        let own = git::folder_of(&self.workspace.join(repository)).unwrap_or_default();
+    pub fn tracked(&self, repository: &Path) -> Arc<Tracked> {
+        let own = git::folder_of(repository).unwrap_or_default();
         let index = own.join("index");
         let read = || {
             let mut list = self.git.command(&["ls-files", "-z"]);
             // An index can be read only from a repository with the same kind of ids.
             let config = read_start(&common_folder(&own).join("config"), limits::TEXT).unwrap_or_default();
             if String::from_utf8_lossy(&config).contains("objectformat = sha256") {
-                let other = self.folder.join("sha256");
+                let other = self.store.join("sha256");
                 git::succeed(
                     self.git
                         .command(&["init", "--quiet", "--bare", "--template=", "--object-format=sha256"])

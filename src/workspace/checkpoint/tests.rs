@@ -14,7 +14,7 @@ use std::{
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::*;
-use crate::model::{Reversing, limits};
+use crate::model::{Discards, Loss, Reversing, limits};
 
 struct Bench {
     store: Arc<Store>,
@@ -42,12 +42,13 @@ impl Bench {
             global_ignore: None,
             own_folders: Vec::new(),
             placeholders,
+            lists: Knowledge::only_lists(&crate::config::Paths::under(root)).unwrap(),
         })
         .unwrap()
     }
 
     fn at(&self, path: impl AsRef<Path>) -> PathBuf {
-        self.store.workspace.join(path)
+        self.store.workspace().join(path)
     }
 
     #[track_caller]
@@ -63,13 +64,27 @@ impl Bench {
     }
 
     fn turn(&self, work: impl FnOnce()) -> Changes {
-        let (before, rules) = self.store.begin(&Progress::default()).unwrap();
+        let before = self.store.begin(&Progress::default()).unwrap();
         work();
-        self.store.changes(&[(before, self.store.again(&rules, &Progress::default()).unwrap())]).unwrap()
+        self.store.between(&before, &self.store.again(&Progress::default()).unwrap()).unwrap().0
+    }
+
+    /// What a turn's diff lists: each path with its lines.
+    fn listed(&self, changes: &Changes) -> Vec<(String, String)> {
+        describe(&self.store, changes, 0)
+            .map(|file| file.map(|file| (file.path, file.diff)).unwrap())
+            .collect()
+    }
+
+    /// What would be lost for good with each of these paths.
+    fn lost<const N: usize>(&self, paths: [&str; N], by_git: Option<Discards>) -> [String; N] {
+        let now = self.store.begin(&Progress::default()).unwrap();
+        let loss = Loss { path: PathBuf::new(), names: None, by_git };
+        paths.map(|path| now.coverage.lost(path.as_ref(), &loss).unwrap_or_default().display().to_string())
     }
 
     fn undo(&self, changes: &Changes) -> Vec<(String, Reversing)> {
-        let restored = self.store.carry_over(&reversed(changes.clone()), true).unwrap();
+        let restored = carry_over(&self.store, &reversed(changes.clone()), true).unwrap();
         restored.files.into_iter().map(|file| (file.path, file.action)).collect()
     }
 
@@ -124,12 +139,116 @@ fn the_store_needs_nothing_of_the_repository_and_leaves_it_as_it_was() {
 }
 
 #[test]
-fn tracked_files_are_covered_though_ignored_and_the_private_list_counts() {
+fn only_what_git_tracks_or_would_track_shows_its_lines() {
     let bench = Bench::new(
         "git init -q; mkdir build; echo 1 > build/kept; commit; echo build > .gitignore; echo '*.log' >> .git/info/exclude; touch a.log build/out",
     );
     let changes = bench.turn(|| drop(bench.shell("echo 2 | tee build/kept build/out a.log")));
-    assert_eq!(Vec::from_iter(changes.keys()), [Path::new("build/kept")]);
+    let listed = [("build/kept", "@@ -1 +1 @@\n-1\n+2\n"), ("a.log", ""), ("build/out", "")];
+    assert_eq!(bench.listed(&changes), listed.map(|(path, lines)| (path.to_owned(), lines.to_owned())));
+}
+
+#[test]
+fn ignored_files_come_back_and_an_ignored_folder_is_one_row() {
+    let bench = Bench::new(
+        "printf '.env\nout/\nbuild\n*.db\n' > .gitignore; echo key > .env; mkdir -p out/run build; seq 3 > out/run/a; seq 4 > out/b; touch build/c dev.db",
+    );
+    bench.takes_back("rm -r out build dev.db; echo other > .env; touch new.db");
+    let changes = bench.turn(|| drop(bench.shell("rm -r out; mv .env moved")));
+    assert_eq!(bench.listed(&changes), [".env", "moved", "out"].map(|path| (path.to_owned(), String::new())));
+}
+
+#[test]
+fn what_can_be_built_again_is_known_by_more_than_a_common_name() {
+    let bench = Bench::new(
+        "printf 'node_modules\ntarget\nbuild\ncache\n*.o\n' > .gitignore
+         mkdir -p node_modules rust/target other/target build cache/kept/node_modules cache/tagged env/lib
+         touch rust/Cargo.toml cache/tagged/CACHEDIR.TAG env/pyvenv.cfg; echo '*' > env/.gitignore",
+    );
+    let folders =
+        "node_modules rust/target other/target build cache/kept cache/kept/node_modules cache/tagged env/lib";
+    let changes = bench
+        .turn(|| drop(bench.shell(&format!("touch a.o; for folder in {folders}; do touch $folder/x; done"))));
+    assert_eq!(Vec::from_iter(changes.keys()), ["build/x", "cache/kept/x", "other/target/x"].map(Path::new));
+    assert_eq!(bench.lost(["node_modules", "rust", ""], None), ["", "", ""]);
+    bench.takes_back("rm build/x; touch build/CACHEDIR.TAG");
+}
+
+#[test]
+fn a_large_file_is_copied_and_one_that_is_too_large_is_named() {
+    let bench = Bench::new(
+        "echo '*.bin' > .gitignore; mkdir data; yes | head -c 21M > survey.csv; git init -q data/inner",
+    );
+    bench.takes_back("echo more >> survey.csv");
+    bench.takes_back("mv survey.csv data");
+    bench.shell("truncate -s 2G data/huge.bin");
+    assert_eq!(
+        bench.lost(["survey.csv", "data", "data/inner"], None),
+        ["", "data/huge.bin", "data/inner/.git"]
+    );
+    assert_eq!(
+        [Discards::Changes, Discards::Ignored].map(|git| bench.lost([""], Some(git))),
+        [[""], ["data/huge.bin"]]
+    );
+}
+
+#[test]
+fn an_ignored_folder_with_too_many_files_is_left_out_but_never_during_a_turn() {
+    let bench =
+        Bench::new("printf 'data\n.env\n' > .gitignore; mkdir data; echo 1 > data/precious; echo 1 > .env");
+    let fill = format!("cd data; rm precious ../.env; seq {} | xargs touch", limits::IGNORED_FILES);
+    let changes = bench.turn(|| drop(bench.shell(&fill)));
+    assert_eq!(
+        bench.undo(&changes),
+        [".env", "data/precious"].map(|path| (path.to_owned(), Reversing::Restore))
+    );
+    assert_eq!(bench.lost(["data/1", "", ".env"], None), ["data/1", "data", ""]);
+    // Another session's turn begins, and finds that the folder fits again.
+    let changes = bench.turn(|| {
+        bench.shell("rm data/1*");
+        bench.store.begin(&Progress::default()).unwrap();
+    });
+    assert_eq!(changes, Changes::new());
+}
+
+#[test]
+fn a_torn_store_is_noticed_and_heals_from_the_disk() {
+    for damage in [
+        "truncate -s 0 objects/pack/*",
+        "truncate -s -9 objects/pack/*.pack",
+        "rm objects/pack/*.idx",
+        "rm -r objects; : > HEAD",
+    ] {
+        let Bench { store, scratch } = Bench::new("seq 100 > precious");
+        store.begin(&Progress::default()).unwrap();
+        let (git, stores, folder) =
+            (which::which("git").unwrap(), scratch.path().join("stores"), store.folder.clone());
+        drop(store);
+        assert!(Command::new("/bin/sh").args(["-c", damage]).current_dir(folder).status().unwrap().success());
+        assert_eq!(
+            is_torn(&git, &stores, &scratch.path().join("work")),
+            !damage.contains("HEAD"),
+            "{damage}"
+        );
+        let bench = Bench { store: Bench::open(scratch.path()), scratch };
+        bench.takes_back("rm precious");
+        assert!(!is_torn(&git, &stores, bench.store.workspace()));
+    }
+}
+
+#[test]
+fn a_checkpoint_that_fails_leaves_nothing_and_many_small_ones_are_packed() {
+    let bench = Bench::new("seq 1000 > file");
+    let files = || bench.shell("cd ../stores/*; find . -type f -path './objects/*' -o -name 'fast*' | wc -l");
+    assert!(bench.store.begin(&Progress { is_cancelled: true.into(), ..Progress::default() }).is_err());
+    assert_eq!(files(), "0\n");
+    let first = bench.turn(|| drop(bench.shell("rm file")));
+    while !bench.store.needs_packing() {
+        bench.turn(|| drop(bench.shell("echo more >> log")));
+    }
+    bench.store.pack().unwrap();
+    assert!(files().trim().parse::<usize>().unwrap() < 10);
+    assert_eq!(bench.undo(&first), [("file".to_owned(), Reversing::Restore)]);
 }
 
 #[test]
@@ -183,7 +302,7 @@ fn later_edits_are_merged_around_or_left_alone() {
         bench.shell(
             "sed -i 1s/1/agent/ apart same; mkdir new; echo agent | tee new/file new/edited; rm -r gone",
         );
-        fs::File::create(bench.at("large")).unwrap().set_len(limits::CHECKPOINTED_FILE as u64 + 1).unwrap();
+        fs::File::create(bench.at("large")).unwrap().set_len(limits::LARGE_FILES as u64 + 1).unwrap();
     });
     bench.shell("sed -i 20s/20/mine/ apart; sed -i 1s/agent/mine/ same; echo mine >> new/edited; mkdir ~/elsewhere; ln -s ~/elsewhere gone");
     use Reversing::*;
@@ -207,15 +326,15 @@ fn later_edits_are_merged_around_or_left_alone() {
 fn pruning_keeps_what_is_named_and_a_reopened_store_goes_on() {
     let Bench { store, scratch } = Bench::new("echo 0 > file");
     let version = |number: usize| {
-        fs::write(store.workspace.join("file"), number.to_string()).unwrap();
-        store.begin(&Progress::default()).unwrap().0
+        fs::write(store.workspace().join("file"), number.to_string()).unwrap();
+        store.begin(&Progress::default()).unwrap().checkpoint.clone()
     };
     let [first, second, third] = [1, 2, 3].map(version);
-    store.prune(&[first.clone()].into(), jiff::Timestamp::MAX).unwrap();
     drop(store);
     let store = Bench::open(scratch.path());
-    assert_eq!(store.begin(&Progress::default()).unwrap().0, third);
-    assert!(store.changes(&[(first, third.clone())]).is_ok() && store.changes(&[(second, third)]).is_err());
+    store.prune([first.clone()].into(), jiff::Timestamp::MAX).unwrap();
+    assert_eq!(store.begin(&Progress::default()).unwrap().checkpoint, third);
+    assert!(store.changes([(&first, &third)]).is_ok() && store.changes([(&second, &third)]).is_err());
 }
 
 #[derive(Clone, Debug)]
@@ -296,10 +415,10 @@ proptest! {
         let before = bench.picture();
         let changes = bench.turn(|| perform(&bench, &turn));
         let after = bench.picture();
-        bench.store.describe(&changes, 0).collect::<Result<Vec<_>>>().unwrap();
+        bench.listed(&changes);
         bench.undo(&changes);
         prop_assert_eq!(bench.picture(), before);
-        bench.store.carry_over(&changes, true).unwrap();
+        carry_over(&bench.store, &changes, true).unwrap();
         prop_assert_eq!(bench.picture(), after);
     }
 }

@@ -1,0 +1,188 @@
+//! Looks through what is about to land for files that need the user's word, and brings along what git does not fetch.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use ignore::gitignore::GitignoreBuilder;
+
+use super::{
+    Isolated,
+    filters::Filters,
+    index::{self, Difference},
+    lfs,
+    work::{Copy, Loose},
+};
+
+/// Why a file does not land unless it is named.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+pub enum Doubt {
+    #[strum(to_string = "may hold secrets")]
+    Secret,
+    #[strum(to_string = "has not passed through its git filter")]
+    Unfiltered,
+    #[strum(to_string = "would be deleted, but the checkout never had it")]
+    NeverHad,
+}
+
+pub struct Inspection<'a> {
+    checkout: &'a Isolated,
+    copy: &'a Copy<'a>,
+    changes: Vec<Difference>,
+    /// Each version of a file that is new to the project, with its id.
+    versions: BTreeSet<(PathBuf, String)>,
+}
+
+impl<'a> Inspection<'a> {
+    /// Of what `work` has changed since `base`, and with `history`, in each of its commits.
+    pub fn new(
+        checkout: &'a Isolated,
+        copy: &'a Copy,
+        base: &str,
+        work: &str,
+        history: bool,
+    ) -> Result<Self> {
+        let changes = index::differences(&copy.project, base, work)?;
+        let last = changes.iter().filter_map(|change| change.new.as_ref()).filter(|entry| entry.is_file());
+        let mut versions = BTreeSet::from_iter(last.map(|entry| (entry.path.clone(), entry.id.clone())));
+        if history {
+            let list = [
+                "rev-list",
+                "--objects",
+                "--filter=object:type=blob",
+                "--missing=allow-any",
+                work,
+                "--not",
+                "HEAD",
+                "--branches",
+                "--remotes",
+            ];
+            let listed = copy.project.text(&list)?;
+            versions.extend(
+                listed
+                    .lines()
+                    .filter_map(|line| line.split_once(' '))
+                    .map(|(id, path)| (path.into(), id.to_owned())),
+            );
+        }
+        Ok(Self { checkout, copy, changes, versions })
+    }
+
+    pub fn doubts(
+        &self,
+        loose: &Loose,
+        is_secret: &dyn Fn(&Path) -> bool,
+        is_settled: &dyn Fn(&Path, &str) -> bool,
+    ) -> Result<BTreeMap<PathBuf, Doubt>> {
+        self.check_copies()?;
+        let (project, mut doubts) = (&self.copy.project, BTreeMap::new());
+        let names =
+            self.copy.filters_of(loose, &Vec::from_iter(self.versions.iter().map(|(path, _)| path)))?;
+        let of_lfs =
+            self.versions.iter().filter(|(path, _)| names.get(path).is_some_and(|name| name == lfs::FILTER));
+        let (filters, pointers) = (Filters::of(project), lfs::pointers(project, of_lfs.map(|(_, id)| id))?);
+        for (path, id) in &self.versions {
+            let has_passed = match names.get(path).map(String::as_str) {
+                None => true,
+                Some(lfs::FILTER) => {
+                    pointers.contains_key(id) || project.text(&["cat-file", "-s", id])? == "0"
+                }
+                Some(name) => filters.has_passed(
+                    name,
+                    path,
+                    id,
+                    self.copy.read(path).as_ref().map(|(plain, _)| &plain[..]),
+                )?,
+            };
+            // A secret with a filter of its own is stored as the user wants secrets stored.
+            let doubt = match names.get(path).filter(|name| *name != lfs::FILTER) {
+                _ if !has_passed => Doubt::Unfiltered,
+                None if is_secret(path) => Doubt::Secret,
+                _ => continue,
+            };
+            if !is_settled(path, id) {
+                doubts.insert(path.clone(), doubt);
+            }
+        }
+        let deleted = self
+            .changes
+            .iter()
+            .filter(|change| change.new.is_none())
+            .filter_map(|change| change.old.as_ref());
+        let deleted = Vec::from_iter(deleted.filter(|entry| !entry.is_submodule()));
+        let lacking = self.copy.lacking(deleted.iter().map(|entry| &entry.id))?;
+        doubts.extend(
+            deleted
+                .iter()
+                .filter(|entry| lacking.contains(&entry.id))
+                .map(|entry| (entry.path.clone(), Doubt::NeverHad)),
+        );
+        Ok(doubts)
+    }
+
+    /// They are often secrets, which a pull request would publish.
+    fn check_copies(&self) -> Result<()> {
+        let mut patterns = GitignoreBuilder::new("");
+        self.checkout.copied.iter().try_for_each(|pattern| patterns.add_line(None, pattern).map(drop))?;
+        let patterns = patterns.build()?;
+        let is_copy = |path: &Path| {
+            patterns.matched_path_or_any_parents(path, false).is_ignore()
+                && self.copy.project.text(&["cat-file", "-e", &format!("HEAD:{}", path.display())]).is_err()
+        };
+        if let Some((path, _)) = self.versions.iter().find(|(path, _)| is_copy(path)) {
+            bail!(
+                "a commit in the checkout adds {}, which was only copied in; have the agent take it out of the history",
+                path.display()
+            );
+        }
+        Ok(())
+    }
+
+    /// Gives the project every version of each LFS file, and says whether there is any.
+    pub fn fetch_lfs(&self) -> Result<bool> {
+        let project = &self.copy.project;
+        let (pointers, store) =
+            (lfs::pointers(project, self.versions.iter().map(|(_, id)| id))?, lfs::folder(project)?);
+        // One that the checkout lacks too has come from elsewhere, like a file that was only renamed.
+        for (id, pointer) in pointers.iter().filter(|(_, pointer)| !pointer.is_in(&store)) {
+            let is_copied = pointer
+                .copy(&self.checkout.path, ".git/lfs".as_ref(), &store)
+                .context("copying a file of Git LFS")?;
+            let is_old =
+                || self.changes.iter().any(|change| change.old.as_ref().is_some_and(|old| old.id == *id));
+            let is_fetched = || {
+                project
+                    .text(&["log", "-1", "--remotes", "--format=%h", &format!("--find-object={id}")])
+                    .is_ok_and(|found| !found.is_empty())
+            };
+            let path = self
+                .versions
+                .iter()
+                .find(|(_, other)| other == id)
+                .map(|(path, _)| path.display().to_string());
+            ensure!(
+                is_copied || is_old() || is_fetched(),
+                "the checkout has lost the content of a version of {}, which is in Git LFS",
+                path.unwrap_or_default()
+            );
+        }
+        Ok(!pointers.is_empty())
+    }
+
+    /// Gives the project's submodules the commits that the work names, and says which they are.
+    pub fn fetch_submodules(&self) -> Result<Vec<PathBuf>> {
+        let mut moved = Vec::new();
+        for entry in
+            self.changes.iter().filter_map(|change| change.new.as_ref()).filter(|entry| entry.is_submodule())
+        {
+            let has = self
+                .copy
+                .fetch_submodule(entry)
+                .with_context(|| format!("in the submodule {}", entry.path.display()))?;
+            moved.extend(has.then(|| entry.path.clone()));
+        }
+        Ok(moved)
+    }
+}

@@ -1,0 +1,143 @@
+//! git's own state in a workspace: its branches, tags, HEAD and stash, and the commits that they lose.
+
+mod history;
+mod restore;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    os::unix::fs::MetadataExt,
+    path::Path,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use anyhow::Result;
+pub use history::History;
+pub use restore::{Restoring, compose};
+
+use super::git::{self, Git};
+use crate::model::RefChange;
+
+/// Its value is a commit and a branch, with a space between. Either can be empty.
+pub const HEAD: &str = "HEAD";
+/// Its value has a line for each stash, newest first: a commit, a space and the message.
+const STASH: &str = "refs/stash";
+/// Its value is the command that is half done.
+const OPERATION: &str = "operation";
+/// Each file of a git folder that shows such a command.
+const HALF_DONE: [(&str, &str); 5] = [
+    ("rebase-merge", "rebase"),
+    ("rebase-apply", "rebase"),
+    ("MERGE_HEAD", "merge"),
+    ("CHERRY_PICK_HEAD", "cherry-pick"),
+    ("REVERT_HEAD", "revert"),
+];
+/// A file that is younger could change again, and keep its time.
+const SETTLED: Duration = Duration::from_millis(20);
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Refs {
+    values: BTreeMap<String, String>,
+    /// Branches that other worktrees have checked out, and move as they like.
+    elsewhere: BTreeSet<String>,
+}
+
+/// The command that is half done in the repository with this git folder.
+pub fn half_done(folder: &Path) -> Option<&'static str> {
+    HALF_DONE.into_iter().find(|(file, _)| folder.join(file).exists()).map(|(_, command)| command)
+}
+
+/// The commits that a ref with this value leads to.
+fn tips<'a>(name: &str, value: &'a str) -> impl Iterator<Item = &'a str> + use<'a> {
+    let lines = if name == OPERATION { "" } else { value }.lines();
+    lines.filter_map(|line| line.split(' ').next()).filter(|id| !id.is_empty())
+}
+
+impl Refs {
+    fn read(git: &Git, folder: &Path) -> Result<Self> {
+        let format = "--format=%(HEAD)%(if)%(worktreepath)%(then)+%(else)-%(end)%(objectname) %(refname)";
+        let listed = git::succeed(&mut git.command(&[
+            "for-each-ref",
+            format,
+            "refs/heads",
+            "refs/tags",
+            "refs/notes",
+            STASH,
+        ]))?;
+        let mut refs = Self::default();
+        // A name that is not UTF-8 could not be stored, and is passed over.
+        for line in listed.split(|&byte| byte == b'\n').filter_map(|line| str::from_utf8(line).ok()) {
+            let Some((id, name)) = line.get(2..).and_then(|rest| rest.split_once(' ')) else { continue };
+            if line.starts_with('*') {
+                refs.values.insert(HEAD.to_owned(), format!("{id} {name}"));
+            } else if line.starts_with(" +") {
+                refs.elsewhere.insert(name.to_owned());
+            }
+            refs.values.insert(name.to_owned(), id.to_owned());
+        }
+        if let Some(stash) = refs.values.get_mut(STASH) {
+            *stash =
+                git.text(&["log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", STASH, "--"])?;
+        }
+        refs.values.entry(HEAD.to_owned()).or_insert_with(|| match git.commit(HEAD) {
+            Some(detached) => format!("{detached} "),
+            None => format!(" {}", git.text(&["symbolic-ref", HEAD]).unwrap_or_default()),
+        });
+        refs.values.extend(half_done(folder).map(|command| (OPERATION.to_owned(), command.to_owned())));
+        Ok(refs)
+    }
+
+    pub fn tips(&self) -> impl Iterator<Item = &str> {
+        self.values.iter().flat_map(|(name, value)| tips(name, value))
+    }
+
+    pub fn changes_to(&self, new: &Self) -> Vec<RefChange> {
+        let names = BTreeSet::from_iter(self.values.keys().chain(new.values.keys()));
+        names
+            .into_iter()
+            .filter(|name| self.values.get(*name) != new.values.get(*name))
+            .filter(|name| !(self.elsewhere.contains(*name) && new.elsewhere.contains(*name)))
+            .map(|name| RefChange {
+                name: name.clone(),
+                before: self.values.get(name).cloned(),
+                after: new.values.get(name).cloned(),
+            })
+            .collect()
+    }
+}
+
+/// Asks git only when one of its files has changed.
+#[derive(Default)]
+pub struct Reader(Option<(Vec<Stamp>, Arc<Refs>)>);
+
+/// A file's inode and time.
+type Stamp = (u64, SystemTime);
+
+impl Reader {
+    pub fn read(&mut self, git: &Git, workspace: &Path) -> Option<Arc<Refs>> {
+        let own = git::folder_of(workspace)?;
+        let common = git::common_folder(&own);
+        let shared =
+            ["refs/heads", "refs/tags", "refs/notes", STASH, "logs/refs/stash", "packed-refs", "reftable"];
+        let places = shared
+            .map(|name| common.join(name))
+            .into_iter()
+            .chain([HEAD, "reftable"].map(|name| own.join(name)));
+        let mut stamps = Vec::new();
+        for facts in
+            places.flat_map(|place| super::walk(&place)).filter_map(|entry| entry.path().metadata().ok())
+        {
+            // git would wait for ever on a pipe.
+            (facts.is_file() || facts.is_dir()).then_some(())?;
+            stamps.push((facts.ino(), facts.modified().ok()?));
+        }
+        stamps.extend(half_done(&own).map(|command| (command.len() as u64, SystemTime::UNIX_EPOCH)));
+        if let Some((_, refs)) = self.0.as_ref().filter(|(known, _)| *known == stamps) {
+            return Some(refs.clone());
+        }
+        let is_settled = stamps.iter().all(|(_, at)| at.elapsed().is_ok_and(|age| age > SETTLED));
+        let refs = Arc::new(Refs::read(git, &own).ok()?);
+        self.0 = is_settled.then(|| (stamps, refs.clone()));
+        Some(refs)
+    }
+}
