@@ -13,10 +13,9 @@ use crate::{
     client::Client,
     command::{Check, Surroundings, report},
     config::Paths,
+    daemon::CommandJudge,
     model::{Class, Concern, text},
-    policy::Classifier,
     protocol::{Checked, PolicyOp, Reply, Request},
-    workspace::Place,
 };
 
 #[derive(Deserialize)]
@@ -25,7 +24,7 @@ struct Line {
 }
 
 enum Judge {
-    Here(Box<Classifier>),
+    Here(Box<CommandJudge>),
     There(Box<Client>),
 }
 
@@ -40,13 +39,10 @@ pub async fn run(
     let (cwd, sandbox) = (here.folder(check.cwd), check.sandbox);
     let mut judge = match remote {
         Some(client) => Judge::There(Box::new(client)),
-        None => {
-            let Place { cwd, workspace } = Place::imagine(&cwd);
-            Judge::Here(Box::new(Classifier::new(paths, &workspace, &cwd, here.environment.home(), sandbox)?))
-        }
+        None => Judge::Here(Box::new(CommandJudge::new(paths, &cwd, here.environment, sandbox)?)),
     };
     let mut judge = async |command: String| match &mut judge {
-        Judge::Here(classifier) => Ok(Checked::new(&command, classifier.command(&command, None).worst())),
+        Judge::Here(judge) => Ok(Checked::new(&command, judge.worst(&command))),
         Judge::There(client) => {
             let op =
                 PolicyOp::Check { command, cwd: cwd.clone(), sandbox, environment: here.environment.clone() };

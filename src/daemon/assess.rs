@@ -1,6 +1,6 @@
 //! Classifies what an agent asks for, away from the daemon's loop, since that looks at the disk.
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use tokio::task::spawn_blocking;
 
@@ -42,16 +42,12 @@ pub async fn assess(action: &Action, classifier: &Arc<Classifier>) -> Assessed {
 }
 
 /// Turns a file's whole new content into a diff against what is there now.
-pub async fn compare_written(
-    action: &mut Action,
-    classifier: &Arc<Classifier>,
-    is_ignored: impl Fn(&Path) -> bool + Send + 'static,
-) {
+pub async fn compare_written(action: &mut Action, classifier: &Arc<Classifier>) {
     let Action::Edit { files } = action else { return };
     let (mut own, classifier) = (files.clone(), classifier.clone());
     let work = spawn_blocking(move || {
         for file in own.iter_mut().filter(|file| file.status == FileStatus::Written) {
-            compare(file, &classifier, &is_ignored);
+            compare(file, &classifier);
         }
         own
     });
@@ -60,15 +56,14 @@ pub async fn compare_written(
     }
 }
 
-fn compare(file: &mut FileDiff, classifier: &Classifier, is_ignored: &dyn Fn(&Path) -> bool) {
+fn compare(file: &mut FileDiff, classifier: &Classifier) {
     if file.path.symlink_metadata().is_err() {
         return file.status = FileStatus::Added;
     }
-    // The old content would be stored with the approval, so that of a secret or an ignored file stays unread.
+    // The old content would be stored with the approval, so a secret's stays unread.
     let reading = classifier.assess(&Action::Read { path: file.path.clone(), pattern: None });
-    let is_shown =
-        reading.worst().class == Class::Read && file.path.canonicalize().is_ok_and(|real| !is_ignored(&real));
-    let old = is_shown.then(|| workspace::read_start(&file.path, limits::TEXT).ok());
+    let old =
+        (reading.worst().class == Class::Read).then(|| workspace::read_start(&file.path, limits::TEXT).ok());
     if let Some(old) = old.flatten().filter(|old| old.len() < limits::TEXT) {
         let new: String = file.diff.split_inclusive('\n').filter_map(|line| line.strip_prefix('+')).collect();
         *file =

@@ -10,6 +10,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use tokio::task::spawn_blocking;
 
 use super::{
+    CommandJudge,
     call::{Call, Delivery, Responder, RuleWork, Submission, Subscription, Target, Work},
     chat,
     connection::Door,
@@ -22,7 +23,6 @@ use super::{
 use crate::{
     config::{Config, Paths, reserve},
     model::{Decider, Environment, limits},
-    policy::Classifier,
     profile::Profile,
     protocol::{
         self, Checked, Completion, CompletionKind, Folder, ImageFile, OwnRules, PaneOf, PaneOp, PolicyOp,
@@ -84,9 +84,8 @@ pub async fn admit(mut request: Request, responder: Responder, door: &Door, view
         Request::Policy(PolicyOp::Check { command, cwd, sandbox, environment }) => {
             let paths = door.paths.clone();
             spawn_blocking(move || {
-                let Place { cwd, workspace } = Place::imagine(&cwd);
-                let classifier = Classifier::new(&paths, &workspace, &cwd, environment.home(), sandbox);
-                let worst = classifier.map(|classifier| classifier.command(&command, None).worst());
+                let worst =
+                    CommandJudge::new(&paths, &cwd, &environment, sandbox).map(|judge| judge.worst(&command));
                 responder.send(worst.map(|worst| Reply::Checked(Checked::new(&command, worst))));
             });
             return;

@@ -62,13 +62,14 @@ use tokio::{
     sync::{mpsc, watch},
 };
 
+pub use self::changes::losses::CommandJudge;
 use self::{connection::Door, history::import::Importer, journal::Journal, supervisor::Supervisor};
 use crate::{
     config::{Config, Paths, open_files, reserve},
     model::limits,
     protocol::{Hello, PROTOCOL, VERSION},
     sandbox,
-    store::{self, Db, Repair, Searcher, Serving, Stall},
+    store::{self, Database, Db, Repair, Searcher, Serving, Stall},
 };
 
 /// A full channel makes its senders wait: a client's next request, or an agent's next line.
@@ -159,18 +160,20 @@ fn start_logging(paths: &Paths) {
 }
 
 async fn serve(paths: &Paths, config: Config, attachment: Attachment) -> Result<()> {
-    let mut db = Db::open(&paths.database())?;
-    let read = |db: &Db| anyhow::Ok((db.identity()?, db.project_folders()?, supervisor::Saved::read(db)?));
+    let file = paths.database();
+    let read = || {
+        let db = Db::open(&file)?;
+        let found = (db.identity()?, db.project_folders()?, supervisor::Saved::read(&db)?);
+        anyhow::Ok((db, found))
+    };
     let mut repaired = None;
-    let (identity, folders, saved) = read(&db)
-        .or_else(|error| {
-            if !store::is_damage(&error) {
-                return Err(error);
-            }
-            repaired = Some(db.repair(Repair::Automatic)?);
-            read(&db)
-        })
-        .with_context(|| format!("reading {}", paths.database().display()))?;
+    let (db, (identity, folders, saved)) = read().or_else(|error| {
+        if !store::is_damage(&error) {
+            return Err(error);
+        }
+        repaired = Some(store::salvage(&file, Database::Log, Repair::Automatic)?);
+        read()
+    })?;
     let hello = Hello { version: VERSION.to_owned(), protocol: PROTOCOL, store: identity };
     let (news_sender, mut news) = mpsc::channel(CHANNEL);
     let searcher = Searcher::start(&paths.database())?;

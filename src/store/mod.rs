@@ -84,12 +84,12 @@ impl Db {
     }
 
     /// Puts all that can be read into a new database, and goes on with that. Gives a sentence about it.
-    pub fn repair(&mut self, repair: Repair) -> Result<String> {
+    fn repair(&mut self, repair: Repair) -> Result<String> {
         let path = std::path::PathBuf::from(self.0.path().unwrap_or_default());
         // Closing would otherwise write into the original.
         self.0.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         self.0 = Connection::open_in_memory()?;
-        let done = salvage(&path, Database::Log, repair).inspect(|done| tracing::warn!("{done}"));
+        let done = salvage(&path, Database::Log, repair);
         *self = Self::open(&path)?;
         done
     }

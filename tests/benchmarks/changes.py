@@ -14,7 +14,7 @@ def editing_agent():
     """An ACP agent that edits one file in each tool call, and notes how long Pilothouse takes to answer the next request.
     That answer waits for the checkpoint. Between the calls, it times `git status`."""
     def ask(number):
-        call = {"toolCallId": f"c{number}", "kind": "execute", "title": "touch a"}
+        call = {"toolCallId": f"c{number}", "kind": "execute", "title": f"touch d{number}/e1/f1.py"}
         send(id=number, method="session/request_permission", params={"sessionId": "a", "toolCall": call, "options": [{"optionId": "y", "name": "y", "kind": "allow_once"}]})
         sys.stdin.readline()
 
@@ -37,7 +37,7 @@ def editing_agent():
 
 
 def measure(home, env, run):
-    """50,000 files of made-up code, 4.5 kB each."""
+    """50,000 files of made-up code, 4.5 kB each, beside 100,000 in node_modules."""
     pick, env["HOME"] = random.Random(1), str(home / "user")
     words = ["".join(pick.choices("etaoinshrdlu_", k=pick.randint(2, 10))) for _ in range(5000)]
     lines = [f"    {pick.choice(words)} = {pick.choice(words)}({', '.join(pick.choices(words, k=3))})  # {n}\n" for n in range(50_000)]
@@ -47,6 +47,11 @@ def measure(home, env, run):
         path.write_text("".join(pick.choices(lines, k=84)))
     os.chdir(home / "user/shop")
     Path("long.py").write_text("".join(lines[:10_000]))
+    Path(".gitignore").write_text("node_modules\n")
+    for number in range(100_000):
+        path = Path(f"node_modules/p{number // 50}/f{number % 50}.js")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"{number}\n")
     time.sleep(1)
 
     def timed(what, work):
@@ -61,7 +66,7 @@ def measure(home, env, run):
     os.sync()
     (home / "config.toml").write_text(f'sandbox = "off"\nattention.away = false\n[agents.editing]\ndriver = "acp"\ncommand = {json.dumps([sys.executable, __file__])}')
     (home / "rules.toml").write_text('[global]\nallow = ["touch *", "sed *"]')
-    timed("a first turn, with its two checkpoints", lambda: run("run", "--agent", "script", "--name", "long", "--wait", "SAY: hi"))
+    timed("a first turn, with its checkpoint", lambda: run("run", "--agent", "script", "--name", "long", "--wait", "SAY: hi"))
     print("   ", *(json.loads(line)["text"] for line in run("--json", "events").splitlines() if b'"notice"' in line))
     run("run", "--agent", "editing", "--name", "edits", "--wait", "go")
     times = json.loads((home / "user/times.json").read_text())

@@ -156,10 +156,9 @@ fn later_edits_survive_an_undo_and_one_file_can_be_reverted() {
 
     home.shell("sed -i s/^19$/mine/ merged; sed -i s/agent/mine/ clash");
     turn(&home, "echo more >> merged");
-    assert!(
-        home.refused(&["undo", "work", "--file", "merged", "--yes"])
-            .contains("also edited between the turns")
-    );
+    home.ok(&["undo", "work", "--file", "merged", "--yes"]);
+    assert_eq!(home.shell("grep -n '[a-z]' merged"), "19:mine\n");
+    home.ok(&["redo", "work"]);
     home.shell("mkdir sub; cd sub; pilothouse undo work --file ../single --yes; pilothouse undo work --yes");
     let output = home.output(&["--json", "undo", "work", "--yes"]);
     let files = json!([{"path": "clash", "action": "conflict"}, {"path": "merged", "action": "merge"}]);
@@ -171,17 +170,20 @@ fn later_edits_survive_an_undo_and_one_file_can_be_reverted() {
 }
 
 #[test]
-fn an_ignored_file_that_a_turn_moved_is_never_deleted() {
+fn what_a_turn_moved_out_of_an_uncovered_folder_is_never_deleted() {
     let home = home();
-    home.shell("git init -qb main; mkdir app; echo .env > app/.gitignore; echo secret > app/.env; echo code > app/main");
+    home.shell("git init -qb main; mkdir -p app/node_modules; printf '.env\\nnode_modules' > app/.gitignore; echo secret > app/.env; echo patched > app/node_modules/a");
     turn(&home, "touch first");
-    turn(&home, "mv app web; echo more >> web/main; git symbolic-ref HEAD refs/heads/other");
+    turn(&home, "mv app web");
+    home.shell("git symbolic-ref HEAD refs/heads/other");
     let said = String::from_utf8(home.output(&["undo", "work", "--yes"]).stdout).unwrap();
     assert!(
-        said.contains("uncovered  web/.env") && said.contains("began on main, and you are on other"),
+        said.contains("uncovered  web/node_modules/a")
+            && said.contains("began on main, and you are on other"),
         "{said}"
     );
-    assert_eq!(home.shell("cat web/.env app/main; ls -A web"), "secret\ncode\n.env\n");
+    assert_eq!(home.shell("cat app/.env web/node_modules/a; ls -A web"), "secret\npatched\nnode_modules\n");
+    assert!(!home.ok(&["--json", "events"]).contains("+secret"));
     home.ok(&["undo", "work", "--yes"]);
     assert!(!home.path("repo/first").exists());
 }
@@ -215,22 +217,23 @@ fn an_undo_can_stop_at_the_last_risky_action() {
 #[test]
 fn what_is_not_covered_is_said_and_a_secret_stays_out_of_the_log() {
     let home = home();
-    home.write("repo/.gitignore", "cache");
+    home.write("repo/.gitignore", "node_modules");
     home.write("repo/.env", "KEY=hunter2\n");
-    let task = home.start("script", "work", "WRITE: cache :: x\nRUN: truncate -s 21M big; echo A=1 >> .env");
-    ["cache", "big"].iter().for_each(|summary| home.allow(summary));
+    let task =
+        home.start("script", "work", "WRITE: node_modules/a :: x\nRUN: truncate -s 2G big; echo A=1 >> .env");
+    ["node_modules", "big"].iter().for_each(|summary| home.allow(summary));
     home.finish(&task);
     let changes = home.events("work", "file_change");
-    for (event, note) in changes.iter().zip(["ignored or outside", "may hold secrets", "over 20 MiB"]) {
+    for (event, note) in changes.iter().zip(["not in checkpoints", "may hold secrets", "too large"]) {
         assert!(text(&event["note"]).contains(note), "{event}");
     }
     assert!(changes.len() == 3 && !home.ok(&["--json", "events"]).contains("hunter2"));
     assert!(
         String::from_utf8_lossy(&home.output(&["undo", "work", "--yes"]).stdout).contains("uncovered  big")
     );
-    assert_eq!(home.shell("ls; cat .env"), "big\ncache\nKEY=hunter2\n");
-    home.ok(&["send", "work", "RUN: rm .env\nRUN: rm cache"]);
-    for caution in [Value::Null, json!("Undo does not cover cache.")] {
+    assert_eq!(home.shell("ls; cat .env"), "big\nnode_modules\nKEY=hunter2\n");
+    home.ok(&["send", "work", "RUN: rm .env\nRUN: rm big"]);
+    for caution in [Value::Null, json!("Undo does not cover big.")] {
         assert_eq!(home.approval()["caution"], caution);
         home.allow("rm ");
     }
@@ -243,17 +246,15 @@ fn what_is_not_covered_is_said_and_a_secret_stays_out_of_the_log() {
 }
 
 #[test]
-fn an_undo_names_another_writer_and_waits_for_its_own_session() {
+fn an_undo_waits_for_its_own_session_and_for_no_other() {
     let home = home();
     let other = home.start("script", "other", "SLEEP: 600");
     until("the other turn to begin", || home.session("other")["thread"].as_str().map(drop));
     turn(&home, "touch made");
     assert!(home.refused(&["undo", "other", "--yes"]).contains("is at work; stop it first"));
+    home.ok(&["undo", "work", "--yes"]);
+    assert!(!home.path("repo/made").exists());
     home.ok(&["task", "cancel", &other]);
-    assert!(
-        text(&home.json(&["undo", "work", "--yes"])["warnings"][0])
-            .starts_with("other was at work in this folder meanwhile")
-    );
 }
 
 #[test]
@@ -323,7 +324,7 @@ fn a_full_disk_under_the_workspace_or_the_store_changes_nothing() {
         let home = home();
         std::fs::create_dir_all(home.path(full)).unwrap();
         mount(Some("tmpfs"), &home.path(full), Some("tmpfs"), MsFlags::empty(), Some("size=2m")).unwrap();
-        home.shell("echo old > a; seq 100000 > z");
+        home.shell("echo old > a; seq 100000 > z; touch other");
         let before = home.picture("repo");
         turn(&home, "echo new > a; rm z");
         home.shell(&format!(

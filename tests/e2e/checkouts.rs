@@ -14,19 +14,13 @@ with_agents!(claude codex: an_agent_commits_in_its_sandboxed_checkout_and_the_wo
 
 /// Starts the isolated session `name`, and gives the output of its command.
 #[track_caller]
-fn isolated(home: &Home, name: &str, command: &str) -> String {
+pub fn isolated(home: &Home, name: &str, command: &str) -> String {
     let flags = ["run", "--agent", "script", "--isolate", "--approvals", "trusting", "--name", name];
     home.finish(&home.task(&[&flags[..], &[&format!("Work on {name}\nRUN: {command}")]].concat()));
     home.last_output(name)
 }
 
-#[track_caller]
-fn again(home: &Home, name: &str, command: &str) -> String {
-    home.finish(&home.task(&["send", name, &format!("RUN: {command}")]));
-    home.last_output(name)
-}
-
-fn checkout(home: &Home, name: &str) -> String {
+pub fn checkout(home: &Home, name: &str) -> String {
     text(&home.session(name)["workspace"]).to_owned()
 }
 
@@ -78,7 +72,7 @@ fn all_of_git_works_in_the_sandbox_and_what_it_sets_there_never_runs_outside() {
         checkout(&home, "work")
     );
     assert_eq!(home.shell(&by_hand), "mine\ny\nx\nstart\n");
-    assert_eq!(again(&home, "work", "git remote; git log -1 --format=%s"), "other\nproject\nmine\n");
+    assert_eq!(home.run_in("work", "git remote; git log -1 --format=%s"), "other\nproject\nmine\n");
     assert!(text(&home.json(&["land", "work"])["warnings"][0]).contains("did not land: inner/"));
     assert!(home.ok(&["clean", "--yes"]).contains("it holds the repository inner/"));
     assert!(!home.path("escaped").exists());
@@ -95,9 +89,12 @@ fn no_filter_worktree_link_or_pipe_of_the_agents_reaches_outside() {
          git init -q ../private; git -C ../private commit -qm hidden --allow-empty",
     );
     isolated(&home, "filter", &format!("echo '{trap}; cat' > strip.sh; echo b > a.nb"));
-    assert!(home.refused(&["land", "filter"]).contains("have the agent commit it"));
-    again(&home, "filter", "git commit -qam both");
-    home.ok(&["land", "filter", "--as", "branch"]);
+    home.ok(&["land", "filter"]);
+    assert_eq!(home.read("repo/a.nb").unwrap(), "b\n");
+    home.shell(&format!(
+        "git -c filter.strip.clean=cat reset -q --hard HEAD~; cd {}; git status",
+        checkout(&home, "filter")
+    ));
 
     isolated(
         &home,
@@ -136,7 +133,7 @@ fn only_the_sessions_own_work_lands_and_nothing_that_has_landed_is_lost() {
 
     isolated(&home, "twice", "touch first; git add .; git commit -qm first");
     home.ok(&["land", "twice"]);
-    again(&home, "twice", "git switch -qc second HEAD~; rm -r one; ln -s /tmp one");
+    home.run_in("twice", "git switch -qc second HEAD~; rm -r one; ln -s /tmp one");
     home.ok(&["land", "twice"]);
     assert_eq!(
         home.shell("git ls-files; git log -1 --format=%s HEAD^2 | head -c 12"),
@@ -177,19 +174,19 @@ fn a_project_names_files_to_copy_and_a_set_up_that_needs_trust_and_is_sandboxed(
     assert!(home.said("work", "notice").contains("was not run, since the project is not trusted"));
     home.ok(&["trust", "add"]);
     for _ in 0..2 {
-        assert_eq!(again(&home, "work", "cat built"), "once\n");
+        assert_eq!(home.run_in("work", "cat built"), "once\n");
         home.ok(&["stop", "work"]);
     }
     assert!(!Path::new(&checkout(&home, "work")).with_file_name("beside").exists());
     assert!(home.refused(&["land", "work"]).contains("nothing to land"));
 
-    again(&home, "work", "git add -f .env; git commit -qm secret");
+    home.run_in("work", "git add -f .env; git commit -qm secret");
     assert!(
         home.refused(&["land", "work", "--as", "branch"]).contains("adds .env, which was only copied in")
     );
 
     home.ok(&["policy", "add", "deny", "touch *"]);
-    assert!(again(&home, "work", "touch x").contains("touch *"));
+    assert!(home.run_in("work", "touch x").contains("touch *"));
     home.write("repo/.pilothouse.toml", "[checkout]\ncopi = []");
     assert!(
         home.refused(&["run", "--isolate", "--agent", "script", "go"])
@@ -211,7 +208,7 @@ fn work_lands_again_and_again_in_each_way() {
     for how in ["merge", "squash", "branch", "pr"] {
         isolated(&home, how, &format!("echo 1 > {how}; git add .; git commit -qm one; echo 2 > {how}"));
         for round in ["2", "3"] {
-            again(&home, how, &format!("echo {round} > {how}"));
+            home.run_in(how, &format!("echo {round} > {how}"));
             home.shell(&format!("echo {how}{round} >> README.md; git commit -qam meanwhile"));
             let commit = text(&home.json(&["land", how, "--as", how])["commit"]).to_owned();
             assert_eq!(
@@ -234,16 +231,16 @@ fn work_lands_again_and_again_in_each_way() {
     );
     assert!(home.refused(&["land", "squash"]).contains("nothing to land"));
     assert_eq!(column(&home.list(&["clean", "--yes"]), "action"), ["remove"; 8]);
-    assert_eq!(again(&home, "branch", "cat branch"), "3\n");
+    assert_eq!(home.run_in("branch", "cat branch"), "3\n");
 }
 
 #[test]
 #[ignore = "needs bwrap: tests/run"]
 fn a_conflict_changes_nothing_and_the_agent_can_resolve_it() {
     let home = Home::sandboxed();
-    isolated(&home, "work", "echo theirs > README.md; echo new > .env");
+    isolated(&home, "work", "echo theirs > README.md; echo new > local.ini");
     home.shell(
-        "echo ours > README.md; echo .env > .gitignore; git add .; git commit -qm ours; echo mine > .env",
+        "echo ours > README.md; echo local.ini > .gitignore; git add .; git commit -qm ours; echo mine > local.ini",
     );
     home.ok(&["stop", "work"]);
     let state = || {
@@ -262,11 +259,11 @@ fn a_conflict_changes_nothing_and_the_agent_can_resolve_it() {
     assert!(home.refused(&["land", "work"]).contains("--resolve"));
     assert_eq!(state(), before);
 
-    again(&home, "work", "git add .; git commit -qm work; git fetch -q project; git merge project/main");
+    home.run_in("work", "git add .; git commit -qm work; git fetch -q project; git merge project/main");
     assert!(home.refused(&["land", "work"]).contains("in the middle of a merge"));
-    again(&home, "work", "echo both > README.md; git commit -qam merged");
+    home.run_in("work", "echo both > README.md; git commit -qam merged");
     assert!(home.refused(&["land", "work"]).contains("own files are in the way"));
-    home.shell("grep -q mine .env; rm .env");
+    home.shell("grep -q mine local.ini; rm local.ini");
     home.ok(&["land", "work"]);
     assert_eq!(home.read("repo/README.md").unwrap(), "both\n");
 }

@@ -15,14 +15,9 @@ use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
 };
-use proptest::{
-    prelude::Strategy,
-    strategy::ValueTree,
-    test_runner::{Config, RngSeed, TestRunner},
-};
 use serde_json::Value;
 
-use crate::support::{BINARY, Home, column, descendants, is_alive, text, tmux::Terminal, until};
+use crate::support::{BINARY, Home, column, descendants, is_alive, seeded, text, tmux::Terminal, until};
 
 const SESSIONS: [&str; 3] = ["one", "two", "three"];
 
@@ -123,9 +118,8 @@ fn killing_at_random_moments_loses_nothing_and_runs_nothing_twice_or_unapproved(
     for name in SESSIONS {
         home.ok(&["run", "--agent", "script", "--name", name, "--approvals", "careful", "--wait", "SAY: hi"]);
     }
-    let seed = RngSeed::Fixed(setting("PILOTHOUSE_TEST_SEED", 1));
-    let mut runner = TestRunner::new(Config { rng_seed: seed, ..Config::default() });
-    let mut below = |end: usize| (0..end).new_tree(&mut runner).unwrap().current();
+    let mut next = seeded(0..usize::MAX);
+    let mut below = |end: usize| next() % end;
     let load = Load { home: &home, receipts: Mutex::default(), steps: 0.into(), is_over: false.into() };
     let terminal = Terminal::open(&home);
     let mut cockpit = terminal.start_cockpit();
@@ -196,17 +190,17 @@ fn killing_at_random_moments_loses_nothing_and_runs_nothing_twice_or_unapproved(
 }
 
 /// A small file system under the data folder.
-struct SmallDisk<'a>(&'a Home);
+pub struct SmallDisk<'a>(&'a Home);
 
 impl<'a> SmallDisk<'a> {
-    fn under(home: &'a Home) -> Self {
+    pub fn under(home: &'a Home) -> Self {
         let data = home.path("pilothouse/data");
         std::fs::create_dir_all(&data).unwrap();
         mount(Some("tmpfs"), &data, Some("tmpfs"), MsFlags::empty(), Some("size=16m,mode=700")).unwrap();
         Self(home)
     }
 
-    fn fill(&self) {
+    pub fn fill(&self) {
         std::fs::write(self.0.path("pilothouse/data/filler"), vec![1; 17 << 20]).unwrap_err();
     }
 
@@ -285,7 +279,7 @@ fn a_daemon_on_a_full_disk_can_be_stopped_and_runs_nothing_unrecorded() {
 }
 
 #[test]
-fn a_damaged_database_is_named_with_a_remedy_and_left_as_it_is() {
+fn a_database_that_is_damaged_throughout_is_named_with_a_remedy_and_left_as_it_is() {
     let home = Home::new();
     home.finish(&home.start("script", "early", "SAY: Before"));
     home.ok(&["memory", "add", "A fact"]);
@@ -296,13 +290,13 @@ fn a_damaged_database_is_named_with_a_remedy_and_left_as_it_is() {
         db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").unwrap();
         drop(db);
         let whole = std::fs::read(&path).unwrap();
-        // Its header, and then all of its tables.
-        for damage in [0..100, 4096..whole.len()] {
+        // All of it, and then all of its tables.
+        for damage in [0..whole.len(), 4096..whole.len()] {
             let mut damaged = whole.clone();
             damaged[damage].fill(0xAA);
             std::fs::write(&path, &damaged).unwrap();
             let complaint = home.refused(args);
-            assert!(complaint.contains(file) && complaint.contains("put a backup"), "{complaint}");
+            assert!(complaint.contains(file) && complaint.contains("doctor --repair"), "{complaint}");
             assert_eq!(home.output(&["doctor"]).status.code(), Some(1));
             home.ok(&["daemon", "stop"]);
             assert!(std::fs::read(&path).unwrap() == damaged, "{file} was changed");

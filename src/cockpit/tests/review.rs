@@ -163,7 +163,7 @@ fn an_undo_is_listed_first_and_then_names_that_very_turn() {
         .iter()
         .for_each(|text| ui.shows(text));
     ui.press("G");
-    ui.shows("Not covered: ignored files");
+    ui.shows("Not covered: installed packages");
     ui.press("y");
     assert_eq!(
         op(ui.agree()),

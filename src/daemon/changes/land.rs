@@ -36,23 +36,22 @@ fn lock_file(paths: &Paths, project: &Path) -> Result<File> {
     Ok(File::options().create(true).append(true).read(true).open(paths.runtime().join(name))?)
 }
 
-/// Completes or takes back each landing whose process has died with an earlier daemon.
+/// Completes or takes back each landing that an earlier daemon has left.
 pub fn recover_all(paths: &Paths) {
     for found in Isolated::all(&paths.checkouts).into_iter().filter(Isolated::is_landing) {
-        let recover = || {
-            let project = &found.isolation.project;
-            let lock = lock_file(paths, project)?;
-            // Otherwise that process lives, and ends the landing by itself.
-            if lock.try_lock().is_ok() {
-                let mut checkout =
-                    Isolated::at(&paths.checkouts, &found.path).context("its record is gone")?;
-                checkout.recover(&project_git(&Environment::current(), project)?)?;
+        let Ok(lock) = lock_file(paths, &found.isolation.project) else { continue };
+        let (is_dead, checkouts) = (lock.try_lock().is_ok(), paths.checkouts.clone());
+        let recover = move || {
+            let recovered = lock.lock().map_err(Into::into).and_then(|()| {
+                let mut checkout = Isolated::at(&checkouts, &found.path).context("its record is gone")?;
+                checkout.recover(&project_git(&Environment::current(), &found.isolation.project)?)
+            });
+            if let Err(error) = recovered {
+                tracing::warn!(session = %found.session, "cannot end a landing: {error:#}");
             }
-            anyhow::Ok(())
         };
-        if let Err(error) = recover() {
-            tracing::warn!(session = %found.session, "cannot end a landing: {error:#}");
-        }
+        // A process that lives on ends its landing by itself, unless it dies too.
+        if is_dead { recover() } else { drop(std::thread::spawn(recover)) }
     }
 }
 

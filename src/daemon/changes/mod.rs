@@ -4,6 +4,7 @@
 pub mod clean;
 pub mod diff;
 pub mod land;
+pub mod losses;
 pub mod undo;
 
 use std::{
@@ -63,23 +64,27 @@ fn runs_outside(lists: &Knowledge, path: &str) -> bool {
 }
 
 impl Site {
-    pub fn open(paths: &Paths, workspace: &Path, shell: &Environment) -> Result<Self> {
+    fn setup(paths: &Paths, workspace: &Path, shell: &Environment) -> Result<Setup> {
         let home = shell.home().and_then(|home| home.canonicalize().ok());
         ensure!(
             !home.is_some_and(|home| home.starts_with(workspace)),
             "it holds your whole home. Start in a project's folder"
         );
-        let (journal, lists) = (profile::journal(paths, workspace), Knowledge::only_lists(paths)?);
-        let store = Store::open(Setup {
+        let journal = profile::journal(paths, workspace);
+        Ok(Setup {
             git: find_git(shell, workspace)?,
             stores: paths.checkpoints(),
             workspace: workspace.to_owned(),
             global_ignore: ignore::gitignore::gitconfig_excludes_path(),
             own_folders: vec![paths.data.clone(), paths.checkouts.clone()],
             placeholders: Box::new(move || sandbox::placeholders(&journal)),
-            lists: lists.clone(),
-        })?;
-        Ok(Self { store, workspace: workspace.to_owned(), lists })
+            lists: Knowledge::only_lists(paths)?,
+        })
+    }
+
+    pub fn open(paths: &Paths, workspace: &Path, shell: &Environment) -> Result<Self> {
+        let setup = Self::setup(paths, workspace, shell)?;
+        Ok(Self { workspace: workspace.to_owned(), lists: setup.lists.clone(), store: Store::open(setup)? })
     }
 
     /// The last steps of a turn that lacks its closing checkpoint. What was written after it `ended` is uncertain.

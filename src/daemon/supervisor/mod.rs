@@ -347,6 +347,7 @@ impl Supervisor {
 
     /// `done` says what a repair of the database has done.
     pub fn repaired(&mut self, done: String) {
+        tracing::warn!("{done}");
         self.sessions.save_all(&mut self.journal);
         self.raise(Alert {
             kind: AlertKind::Failed,

@@ -7,7 +7,7 @@ use std::{
     collections::{HashMap, HashSet},
     path::{Path, PathBuf},
     sync::{Arc, atomic::Ordering::Relaxed},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Result, anyhow};
@@ -21,13 +21,13 @@ use self::{
 use super::{
     assess::{self, Assessed},
     attribution::Reader,
-    changes::Site,
+    changes::{Site, losses},
     link::{News, NewsSender},
 };
 use crate::{
     agent::{AskId, Mark, Order, Report},
     model::{
-        Answer, CallId, ChangedFile, Class, EventBody, FileDiff, Loss, Outcome, SandboxLevel, Session,
+        Action, Answer, CallId, ChangedFile, Class, EventBody, FileDiff, Outcome, SandboxLevel, Session,
         SessionId, Step, Subject, text,
     },
     sandbox,
@@ -41,6 +41,8 @@ use crate::{
 const GLANCE: Duration = Duration::from_millis(250);
 /// Progress is told after the first second, and then every other.
 const GLANCES_BETWEEN_NOTICES: u32 = 8;
+/// A request that comes this soon after a look needs no other.
+const FRESH: Duration = Duration::from_millis(50);
 const NOT_COVERED: &str = "not in checkpoints, so it cannot be undone";
 
 pub struct Tracker {
@@ -63,6 +65,7 @@ pub struct Tracker {
 
 struct Turn {
     last: Arc<Snapshot>,
+    looked_at: Instant,
     reader: Arc<Reader>,
     /// The latest look has failed, so `last` is out of date.
     is_behind: bool,
@@ -172,21 +175,18 @@ impl Tracker {
                 {
                     self.calls.ask(id, call, action, &assessed.assessment);
                     if assessed.assessment.worst().class > Class::Read {
-                        told.extend(self.look(None).await);
+                        if self.turn.as_ref().is_some_and(|turn| turn.looked_at.elapsed() > FRESH) {
+                            told.extend(self.look(None).await);
+                        }
                         self.weigh_losses(assessed).await;
                     }
-                    let last = self.turn.as_ref().map(|turn| turn.last.clone());
-                    let workspace = self.workspace.clone();
-                    let is_ignored = move |path: &Path| {
-                        last.as_ref()
-                            .zip(path.strip_prefix(&workspace).ok())
-                            .is_some_and(|(last, path)| last.coverage.is_ignored(path))
-                    };
-                    assess::compare_written(action, &assessed.classifier, is_ignored).await;
+                    assess::compare_written(action, &assessed.classifier).await;
+                    self.hide_ignored(action);
                 }
                 Report::Withdrawn(ask) => drop(self.calls.answer(ask)),
                 Report::Event { body: EventBody::ToolCall { call, action }, parent } => {
-                    self.calls.announce(call, parent, action)
+                    self.calls.announce(call, parent, action);
+                    self.hide_ignored(action);
                 }
                 Report::Event { body: EventBody::Message { .. }, parent } => self.calls.go_on(parent),
                 Report::Event { body: EventBody::FileChange { .. }, .. } => {
@@ -207,6 +207,24 @@ impl Tracker {
         told
     }
 
+    /// Of an edit to an ignored file, only the lines that the agent writes are kept.
+    fn hide_ignored(&self, action: &mut Action) {
+        let (Action::Edit { files }, Some(turn)) = (action, &self.turn) else { return };
+        for file in files
+            .iter_mut()
+            .filter(|file| self.inside(&file.path).is_some_and(|path| turn.last.coverage.is_ignored(&path)))
+        {
+            let written = file.diff.split_inclusive('\n').filter_map(|line| line.strip_prefix('+'));
+            file.diff = FileDiff::between(PathBuf::new(), file.status, "", &String::from_iter(written)).diff;
+        }
+    }
+
+    /// Where a path leads within the workspace.
+    fn inside(&self, path: &Path) -> Option<PathBuf> {
+        let whole = self.workspace.join(path);
+        Some(whole.canonicalize().unwrap_or(whole).strip_prefix(&self.workspace).ok()?.to_owned())
+    }
+
     async fn weigh_losses(&self, assessed: &mut Assessed) {
         if self.is_read_only {
             return;
@@ -214,19 +232,8 @@ impl Tracker {
         let last = self.turn.as_ref().filter(|turn| !turn.is_behind).map(|turn| turn.last.clone());
         let (workspace, mut assessment) = (self.workspace.clone(), assessed.assessment.clone());
         let weigh = move || {
-            let lost = |loss: &Loss, is_edit: bool| match (loss.path.strip_prefix(&workspace), &last) {
-                (Ok(inside), Some(last)) => Some(workspace.join(last.coverage.lost(inside, loss)?)),
-                // Without checkpoints, a session that asked about every edit could not work.
-                (Ok(_), None) if is_edit => None,
-                _ => Some(loss.path.clone()),
-            };
-            let caution = assessment.flag_losses(&workspace, lost).map(|path| match &last {
-                None => "This turn has no checkpoint, so it cannot be undone.".to_owned(),
-                Some(_) => {
-                    let name = path.strip_prefix(&workspace).unwrap_or(&path).components().as_path();
-                    format!("Undo does not cover {}.", text::one_line(&name.to_string_lossy(), 200))
-                }
-            });
+            let caution =
+                losses::weigh(&mut assessment, &workspace, || last.as_ref().map(|last| &last.coverage));
             (assessment, caution)
         };
         if let Ok(weighed) = spawn_blocking(weigh).await {
@@ -282,6 +289,7 @@ impl Tracker {
             Ok((last, branch, was_torn)) => {
                 self.turn = Some(Turn {
                     last,
+                    looked_at: Instant::now(),
                     reader,
                     is_behind: false,
                     is_after_risk: false,
@@ -329,7 +337,7 @@ impl Tracker {
         let was_behind = std::mem::replace(&mut turn.is_behind, compared.is_err());
         let Seen { mut steps, files, more, uncertain } = match compared {
             Ok((now, seen)) => {
-                turn.last = now;
+                (turn.last, turn.looked_at) = (now, Instant::now());
                 seen
             }
             Err(_) if was_behind => return Vec::new(),
@@ -388,8 +396,7 @@ impl Tracker {
                 return true;
             };
             (*note, *runs_outside) = (Some(NOT_COVERED.to_owned()), site.runs_outside(&file.path));
-            let real = file.path.canonicalize().unwrap_or_else(|_| file.path.clone());
-            let Ok(inside) = real.strip_prefix(&self.workspace) else { return true };
+            let Some(inside) = &self.inside(&file.path) else { return true };
             if turn.last.coverage.is_ignored(inside) {
                 file.diff.clear();
             }

@@ -174,12 +174,21 @@ impl<'a> Advance<'a> {
 
     /// Refuses if anything of the user's would be overwritten.
     fn check(&self, changes: &[Difference]) -> Result<()> {
-        let (git, lock) = (self.git, git::folder_of(&self.project).unwrap_or_default().join("index.lock"));
+        let index = git::folder_of(&self.project).context("the project is no repository")?.join("index");
+        let lock = index.with_added_extension("lock");
         ensure!(
             !lock.exists(),
             "another git is at work in the project. If none is, delete {}",
             lock.display()
         );
+        // On a copy of the index, so that a kill leaves no lock. git goes by its time.
+        let scratch = tempfile::tempdir()?;
+        let copy = scratch.path().join("index");
+        let written = index.metadata()?.modified()?;
+        fs::copy(&index, &copy)
+            .and_then(|_| File::open(&copy)?.set_modified(written))
+            .context("copying the index")?;
+        let git = self.git.clone().with("GIT_INDEX_FILE", &copy);
         git.text(&["update-index", "-q", "--refresh"]).ok();
         let mut own = BTreeSet::new();
         for list in [&["diff-files"][..], &["diff-index", "--cached", self.from]] {

@@ -106,20 +106,23 @@ impl<'a> Inspection<'a> {
                 doubts.insert(path.clone(), doubt);
             }
         }
-        let deleted = self
-            .changes
-            .iter()
-            .filter(|change| change.new.is_none())
-            .filter_map(|change| change.old.as_ref());
-        let deleted = Vec::from_iter(deleted.filter(|entry| !entry.is_submodule()));
-        let lacking = self.copy.lacking(deleted.iter().map(|entry| &entry.id))?;
-        doubts.extend(
-            deleted
-                .iter()
-                .filter(|entry| lacking.contains(&entry.id))
-                .map(|entry| (entry.path.clone(), Doubt::NeverHad)),
-        );
         Ok(doubts)
+    }
+
+    /// The files that it deletes although the checkout lacks their content. `start` is the last commit that
+    /// the checkout itself shares with the target.
+    pub fn never_had(&self, start: &str, work: &str) -> Result<Vec<PathBuf>> {
+        let deleted = BTreeSet::from_iter(
+            self.changes.iter().filter(|change| change.new.is_none()).map(|change| &change.path),
+        );
+        if deleted.is_empty() {
+            return Ok(Vec::new());
+        }
+        let old =
+            index::differences(&self.copy.project, start, work)?.into_iter().filter_map(|change| change.old);
+        let old = Vec::from_iter(old.filter(|entry| deleted.contains(&entry.path) && !entry.is_submodule()));
+        let lacking = self.copy.lacking(old.iter().map(|entry| &entry.id))?;
+        Ok(old.into_iter().filter(|entry| lacking.contains(&entry.id)).map(|entry| entry.path).collect())
     }
 
     /// They are often secrets, which a pull request would publish.

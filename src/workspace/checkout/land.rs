@@ -180,11 +180,16 @@ impl Lander<'_> {
         loose.files.retain(|path| !withheld.contains(path));
         let commit = self.commit_all(&head, &copy.tree(&loose)?, earlier.as_ref())?;
 
-        let mut base =
-            self.git.text(&["merge-base", target, &commit]).unwrap_or_else(|_| checkout.base.clone());
-        if self.git.descends(&checkout.base, &base) && self.git.descends(&commit, &checkout.base) {
-            base.clone_from(&checkout.base);
-        }
+        // What the checkout began with is not its work, even where the target lacks it.
+        let fork = |tip: &str| match self.git.text(&["merge-base", target, tip]) {
+            Ok(shared)
+                if !self.git.descends(&checkout.base, &shared) || !self.git.descends(tip, &checkout.base) =>
+            {
+                shared
+            }
+            _ => checkout.base.clone(),
+        };
+        let base = fork(&commit);
         let inspection = Inspection::new(checkout, &copy, &base, &commit, self.how != Landing::Squash)?;
         let has_landed = |path: &Path, id: &str| {
             earlier
@@ -194,6 +199,9 @@ impl Lander<'_> {
                 .any(|commit| blob_in(commit, path).as_deref() == Some(id))
         };
         let mut doubts = inspection.doubts(&loose, self.is_secret, &has_landed)?;
+        doubts.extend(
+            inspection.never_had(&fork(&head), &commit)?.into_iter().map(|path| (path, Doubt::NeverHad)),
+        );
         doubts.retain(|path, _| !self.is_allowed(path));
         if !doubts.is_empty() {
             return Ok(Err(doubts));

@@ -227,7 +227,8 @@ impl<'a> Copy<'a> {
     /// The filter of each of these paths. One that the project gives it holds even where the agent has taken
     /// that away, except for LFS, which hides nothing.
     pub fn filters_of(&self, loose: &Loose, paths: &[&PathBuf]) -> Result<HashMap<PathBuf, String>> {
-        let mut names = filters::named(&loose.git, paths)?;
+        let (mut names, known) = (filters::named(&loose.git, paths)?, Filters::of(&self.project));
+        names.retain(|_, name| name == lfs::FILTER || known.cleans(name));
         names.extend(
             filters::named(&self.project, paths)?.into_iter().filter(|(_, name)| name != lfs::FILTER),
         );

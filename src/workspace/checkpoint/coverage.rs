@@ -9,6 +9,10 @@ use std::{
 
 use ignore::gitignore::Gitignore;
 
+use super::{
+    listing::{self, Listing},
+    tree::Kind,
+};
 use crate::model::{Discards, Loss};
 
 /// What git ignores, as it was when the latest turn began. An agent that edits `.gitignore` changes nothing here.
@@ -58,6 +62,13 @@ impl Rules {
 }
 
 impl Coverage {
+    /// Adds a gap for each file that a listing leaves uncovered.
+    pub(super) fn add_files(&mut self, listing: &Listing) {
+        for (path, _) in listing::select(listing, |facts| facts.kind == Kind::Uncovered) {
+            self.gaps.entry(path).or_insert(Gap::File);
+        }
+    }
+
     pub fn is_ignored(&self, path: &Path) -> bool {
         self.rules.ignore(path)
     }

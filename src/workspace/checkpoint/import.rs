@@ -48,11 +48,7 @@ impl Imported {
         copies: &Copies,
         progress: &Progress,
     ) -> Result<(Checkpoint, usize)> {
-        let is_large = |facts: &Facts| matches!(facts.kind, Kind::Large(_));
-        listing::fit(&mut listing, &self.listing, limits::LARGE_FILES, is_large);
-        listing::fit(&mut listing, &self.listing, limits::IGNORED_BYTES, |facts| {
-            facts.ignored > 0 && matches!(facts.kind, Kind::File(_))
-        });
+        listing::fit_limits(&mut listing, &self.listing);
         for (path, _) in self.copies.iter().filter(|(_, name)| !copies.has(name)) {
             listing::find_mut(&mut self.listing, path.as_ref())
                 .into_iter()
@@ -108,7 +104,7 @@ impl Imported {
         })?;
         unreadable.iter().for_each(|path| listing::uncover(&mut listing, path));
         self.copies.extend(copied);
-        self.copies.retain(|path, _| listing::find(&listing, path.as_ref()).is_some_and(is_large));
+        self.copies.retain(|path, _| listing::find(&listing, path.as_ref()).is_some_and(Facts::is_large));
         (self.checkpoint, self.listing) = (Some(checkpoint.clone()), listing);
         Ok((checkpoint, new.len()))
     }

@@ -76,6 +76,10 @@ impl Facts {
         (self.size, self.changed) == (now.len(), (now.ctime(), now.ctime_nsec()))
     }
 
+    pub fn is_large(&self) -> bool {
+        matches!(self.kind, Kind::Large(_))
+    }
+
     /// Whether both have the same place in a checkpoint's tree.
     pub fn is_alike(&self, other: &Self) -> bool {
         (self.kind, self.ignored) == (other.kind, other.ignored)
@@ -137,8 +141,15 @@ pub fn uncover(listing: &mut Listing, path: &Path) {
     }
 }
 
+pub fn fit_limits(listing: &mut Listing, earlier: &Listing) {
+    fit(listing, earlier, limits::LARGE_FILES, Facts::is_large);
+    fit(listing, earlier, limits::IGNORED_BYTES, |facts| {
+        facts.ignored > 0 && matches!(facts.kind, Kind::File(_))
+    });
+}
+
 /// Leaves the largest of some files uncovered, so that the rest fit into `bytes`. What `earlier` covers comes first.
-pub fn fit(listing: &mut Listing, earlier: &Listing, bytes: usize, counts: impl Fn(&Facts) -> bool) {
+fn fit(listing: &mut Listing, earlier: &Listing, bytes: usize, counts: impl Fn(&Facts) -> bool) {
     let mut files = select(listing, counts);
     let mut room = bytes as u64;
     if files.iter().map(|(_, facts)| facts.size).sum::<u64>() <= room {
@@ -165,7 +176,12 @@ pub fn follow_moves(listing: &mut Listing, earlier: &Listing, since: Timestamp, 
         let born =
             || Timestamp::try_from(workspace.join(&path).symlink_metadata().ok()?.created().ok()?).ok();
         // The number of a file that was deleted is soon used again.
-        if matches!(facts.kind, Kind::Folder(_)) || born().is_none_or(|born| born >= since - TICK) {
+        let is_unchanged = |old: &&Facts| (old.size, old.modified) == (facts.size, facts.modified);
+        let is_old = || {
+            inodes.get(&facts.inode).is_some_and(is_unchanged)
+                || born().is_some_and(|born| born < since - TICK)
+        };
+        if matches!(facts.kind, Kind::Folder(_)) || !is_old() {
             continue;
         }
         let Some(moved) = find_mut(listing, &path) else { continue };

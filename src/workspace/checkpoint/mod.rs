@@ -121,6 +121,16 @@ pub fn workspaces(stores: &Path) -> Vec<PathBuf> {
     all
 }
 
+/// What a first checkpoint of a workspace would cover. None is taken.
+pub fn coverage(setup: Setup) -> Result<Coverage> {
+    let scratch = tempfile::tempdir()?;
+    let store = Store::open(Setup { stores: scratch.path().to_owned(), ..setup })?;
+    let (mut listing, mut coverage) = store.scanner.run(None)?;
+    listing::fit_limits(&mut listing, &Listing::new());
+    coverage.add_files(&listing);
+    Ok(coverage)
+}
+
 /// Reads a workspace's whole store, and changes nothing.
 pub fn is_torn(git: &Path, stores: &Path, workspace: &Path) -> bool {
     Objects::open(git, &folder(stores, workspace)).is_torn()
@@ -236,9 +246,7 @@ impl Store {
         let old = latest.checkpoint.clone();
         let (checkpoint, read) =
             latest.update(listing, self.workspace(), &self.objects, &self.copies, progress)?;
-        for (path, _) in listing::select(&latest.listing, |facts| facts.kind == Kind::Uncovered) {
-            coverage.gaps.entry(path).or_insert(Gap::File);
-        }
+        coverage.add_files(&latest.listing);
         if learns {
             latest.copies.values().for_each(|name| self.copies.renew(name));
         }

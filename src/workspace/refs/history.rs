@@ -73,9 +73,11 @@ impl History {
 
     /// Whether the repository has a commit with all its history and files.
     pub(super) fn is_present(&self, id: &str) -> bool {
-        self.git
-            .text(&["rev-list", "--objects", "--quiet", "--missing=allow-promisor", id, "--not", "--all"])
-            .is_ok()
+        self.git.text(&["cat-file", "-e", id]).is_ok()
+            && self
+                .git
+                .text(&["rev-list", "--objects", "--quiet", "--missing=allow-promisor", id, "--not", "--all"])
+                .is_ok()
     }
 
     /// Gives the repository back all copies that it lacks.

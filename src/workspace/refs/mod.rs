@@ -76,8 +76,9 @@ impl Refs {
             refs.values.insert(name.to_owned(), id.to_owned());
         }
         if let Some(stash) = refs.values.get_mut(STASH) {
-            *stash =
+            let log =
                 git.text(&["log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", STASH, "--"])?;
+            *stash = if log.is_empty() { format!("{stash} stash") } else { log };
         }
         refs.values.entry(HEAD.to_owned()).or_insert_with(|| match git.commit(HEAD) {
             Some(detached) => format!("{detached} "),

@@ -19,6 +19,11 @@ use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
 };
+use proptest::{
+    prelude::Strategy,
+    strategy::ValueTree,
+    test_runner::{Config, RngSeed, TestRunner},
+};
 use serde_json::Value;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_pilothouse");
@@ -74,6 +79,13 @@ pub fn text(value: &Value) -> &str {
 /// `state`, or `state/reason`.
 fn standing(of: &Value) -> String {
     Vec::from_iter([&of["state"], &of["reason"]].iter().filter_map(|part| part.as_str())).join("/")
+}
+
+/// The same values in each run.
+pub fn seeded<S: Strategy>(strategy: S) -> impl FnMut() -> S::Value {
+    let seed = std::env::var("PILOTHOUSE_TEST_SEED").map_or(1, |seed| seed.parse().unwrap());
+    let mut runner = TestRunner::new(Config { rng_seed: RngSeed::Fixed(seed), ..Config::default() });
+    move || strategy.new_tree(&mut runner).unwrap().current()
 }
 
 /// One field of each item.
