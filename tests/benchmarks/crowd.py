@@ -21,7 +21,7 @@ def measure(home, env, run):
         path = home / f"user/shop/d{number // 1000}/e{number // 20 % 50}/f{number % 20}.py"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(f"{number}\n")
-    (home / "config.toml").write_text(f'sandbox = "off"\nmax_running = {SESSIONS}\n')
+    (home / "config.toml").write_text(f'sandbox = "off"\nmax_parallel = {SESSIONS}\n')
     os.chdir(home / "user/shop")
     run("wait", start(run, "first", "SAY: hi"))
     began = time.perf_counter()
