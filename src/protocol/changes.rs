@@ -128,7 +128,7 @@ impl Undoing {
         !self.rows().any(|(_, action)| action.is_failure())
     }
 
-    /// What changes, such as "3 files and 1 ref", with `unlisted` more files.
+    /// What changes, such as "3 files, 1 ref", with `unlisted` more files.
     pub fn count(&self, unlisted: usize) -> String {
         let files = self.files.iter().filter(|file| file.action.is_done()).count() + unlisted;
         let mut parts = vec![text::plural(files, "file")];
@@ -136,7 +136,7 @@ impl Undoing {
             let count = rows.iter().filter(|row| row.action.is_done()).count();
             parts.extend((count > 0).then(|| text::plural(count, noun)));
         }
-        parts.join(" and ")
+        parts.join(", ")
     }
 }
 

@@ -72,3 +72,30 @@ fn migrate(path: &Path, migrations: &[&str]) -> Result<Connection> {
     }
     Ok(db)
 }
+
+#[test]
+fn the_checkpoints_of_format_1_become_steps() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("db");
+    let old = open(&file, &MIGRATIONS[..1]).unwrap();
+    old.execute_batch(r#"INSERT INTO sessions (archived, record) VALUES (0, '{"state": "running"}')"#).unwrap();
+    let at = "2026-01-01T00:00:00Z";
+    let turns = [("a", &["a", "b", "d"][..], "d", Some("b")), ("d", &[], "e", Some("d")), ("e", &[], "e", None)];
+    for (turn, (before, risky, after, undone)) in (1..).zip(turns) {
+        let record = serde_json::json!({
+            "turn": format!("u{turn}"), "session": "s1", "task": null, "workspace": "/w", "branch": null, "before": before, "risky": risky, "after": after,
+            "began_at": at, "seen_at": at, "undone": undone.map(|to| serde_json::json!({"at": at, "to": to})), "amendments": [],
+        });
+        old.execute("INSERT INTO turns VALUES (?, 1, NULL)", [turn]).unwrap();
+        old.execute("INSERT INTO brackets VALUES (?, 1, 0, 0, ?)", (turn, record.to_string())).unwrap();
+    }
+    drop(old);
+    let outline = |turn: &crate::model::Bracket| {
+        let steps = turn.steps.iter().map(|step| format!("{}{}{}", if step.is_risky { "!" } else { "" }, step.before.0, step.after.0));
+        (Vec::from_iter(steps).join(" "), turn.undone.as_ref().map(|undone| undone.from), turn.unclosed.is_some())
+    };
+    assert_eq!(
+        Vec::from_iter(super::Db::open(&file).unwrap().all_brackets().unwrap().iter().map(outline)),
+        [("!ab !bd".to_owned(), Some(1), false), ("de".to_owned(), Some(0), false), (String::new(), None, true)]
+    );
+}
