@@ -64,8 +64,8 @@ pub fn write(file: &Path, paths: &Paths, out: Printer) -> Result<()> {
         let mark = scratch.path().join(MARK);
         fs::write(&mark, crate::protocol::VERSION)?;
         archive.append_path_with_name(mark, MARK)?;
-        for (name, _) in DATABASES.into_iter().filter(|(name, _)| paths.data.join(name).exists()) {
-            store::copy(&paths.data.join(name), &scratch.path().join(name))?;
+        for (name, database) in DATABASES.into_iter().filter(|(name, _)| paths.data.join(name).exists()) {
+            store::copy(&paths.data.join(name), &scratch.path().join(name), database)?;
             archive.append_path_with_name(scratch.path().join(name), Path::new("data").join(name))?;
         }
         let settings = SETTINGS.map(|name| (paths.config.join(name), &paths.config, "config"));

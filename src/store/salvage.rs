@@ -149,7 +149,9 @@ fn open_damaged(path: &Path, migrations: &[&str], scratch: &Path) -> Result<(Con
         Some((db, blanks.iter().find(|(_, names, _)| names.is_subset(&found))?.0))
     };
     if let Some(opened) = open() {
-        schema::version(&opened.0, migrations)?;
+        // Only a newer one is refused.
+        schema::version(&opened.0, migrations)
+            .or_else(|error| if trouble::is_damage(&error) { Ok(0) } else { Err(error) })?;
         return Ok(opened);
     }
     let file = File::options().write(true).open(path)?;

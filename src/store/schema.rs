@@ -18,6 +18,8 @@ pub(super) fn read_only(path: &Path) -> Result<Connection> {
 /// The schema version of an existing database, which is refused if it is newer than ours.
 pub(super) fn version(db: &Connection, migrations: &[&str]) -> Result<usize> {
     let version = db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? as usize;
+    // A new one gets its name only once it has a schema.
+    ensure!(version > 0, trouble::damaged(db.path().unwrap_or_default().as_ref()));
     ensure!(
         version <= migrations.len(),
         "a newer Pilothouse wrote this database (schema {version}; this version knows {}). It was left \
@@ -40,7 +42,8 @@ pub fn examine(path: &Path, database: Database) -> Result<()> {
 }
 
 /// Writes it as it is at one moment, while others go on using it.
-pub fn copy(path: &Path, to: &Path) -> Result<()> {
+pub fn copy(path: &Path, to: &Path, database: Database) -> Result<()> {
+    examine(path, database)?;
     opening(
         read_only(path).and_then(|db| Ok(db.execute("VACUUM INTO ?", [to.to_string_lossy()]).map(drop)?)),
         path,
@@ -58,8 +61,18 @@ pub(super) fn open(path: &Path, migrations: &[&str]) -> Result<Connection> {
 }
 
 fn migrate(path: &Path, migrations: &[&str]) -> Result<Connection> {
+    if !path.exists() {
+        let scratch = tempfile::tempdir_in(path.parent().unwrap_or(path))?;
+        let new = scratch.path().join("new");
+        drop(upgrade(&new, 0, migrations)?);
+        std::fs::rename(new, path)?;
+    }
     // Read-only, so that a refused one stays as it is.
-    let version = if path.exists() { version(&read_only(path)?, migrations)? } else { 0 };
+    let version = version(&read_only(path)?, migrations)?;
+    upgrade(path, version, migrations)
+}
+
+fn upgrade(path: &Path, version: usize, migrations: &[&str]) -> Result<Connection> {
     let mut db = Connection::open(path)?;
     // FULL, because what was acknowledged must survive a power cut too.
     db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")?;
@@ -78,9 +91,11 @@ fn the_checkpoints_of_format_1_become_steps() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("db");
     let old = open(&file, &MIGRATIONS[..1]).unwrap();
-    old.execute_batch(r#"INSERT INTO sessions (archived, record) VALUES (0, '{"state": "running"}')"#).unwrap();
+    old.execute_batch(r#"INSERT INTO sessions (archived, record) VALUES (0, '{"state": "running"}')"#)
+        .unwrap();
     let at = "2026-01-01T00:00:00Z";
-    let turns = [("a", &["a", "b", "d"][..], "d", Some("b")), ("d", &[], "e", Some("d")), ("e", &[], "e", None)];
+    let turns =
+        [("a", &["a", "b", "d"][..], "d", Some("b")), ("d", &[], "e", Some("d")), ("e", &[], "e", None)];
     for (turn, (before, risky, after, undone)) in (1..).zip(turns) {
         let record = serde_json::json!({
             "turn": format!("u{turn}"), "session": "s1", "task": null, "workspace": "/w", "branch": null, "before": before, "risky": risky, "after": after,
@@ -91,11 +106,22 @@ fn the_checkpoints_of_format_1_become_steps() {
     }
     drop(old);
     let outline = |turn: &crate::model::Bracket| {
-        let steps = turn.steps.iter().map(|step| format!("{}{}{}", if step.is_risky { "!" } else { "" }, step.before.0, step.after.0));
-        (Vec::from_iter(steps).join(" "), turn.undone.as_ref().map(|undone| undone.from), turn.unclosed.is_some())
+        let steps = turn
+            .steps
+            .iter()
+            .map(|step| format!("{}{}{}", if step.is_risky { "!" } else { "" }, step.before.0, step.after.0));
+        (
+            Vec::from_iter(steps).join(" "),
+            turn.undone.as_ref().map(|undone| undone.from),
+            turn.unclosed.is_some(),
+        )
     };
     assert_eq!(
         Vec::from_iter(super::Db::open(&file).unwrap().all_brackets().unwrap().iter().map(outline)),
-        [("!ab !bd".to_owned(), Some(1), false), ("de".to_owned(), Some(0), false), (String::new(), None, true)]
+        [
+            ("!ab !bd".to_owned(), Some(1), false),
+            ("de".to_owned(), Some(0), false),
+            (String::new(), None, true)
+        ]
     );
 }

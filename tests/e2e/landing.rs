@@ -40,11 +40,11 @@ fn a_sparse_partial_clone_keeps_its_cone_and_lands_only_what_was_changed() {
             ),
             "docs/\nweb/\n"
         );
-        home.shell("echo mine > web/mine; git add .; git commit -qm mine");
+        home.shell("echo mine > web/mine; git add .; git commit -qm mine; mkdir api; touch api/dev.db; echo '*.db' >> .git/info/exclude");
         home.ok(&["land", "work"]);
         assert_eq!(
-            home.shell("git diff --no-renames --name-status HEAD~ HEAD; git status --short; ls"),
-            "A\tdocs/x\nD\tweb/b\nA\tweb/new\nREADME.md\nweb\n",
+            home.shell("git diff --no-renames --name-status HEAD~ HEAD; git status --short; ls . api"),
+            "A\tdocs/x\nD\tweb/b\nA\tweb/new\n.:\nREADME.md\napi\nweb\n\napi:\ndev.db\n",
             "{flags}"
         );
         assert_eq!(home.run_in("work", "git fetch -q project && git show project/main:web/mine"), "mine\n");
@@ -129,6 +129,12 @@ fn a_file_with_a_filter_is_readable_in_the_checkout_and_never_lands_unfiltered()
         }
         assert_eq!(home.shell("git log --all --format=%s -S'plain' --no-textconv"), "");
 
+        isolated(&home, "moved", "mv secrets public");
+        assert!(
+            String::from_utf8_lossy(&home.output(&["land", "moved"]).stdout).contains("filter: public/old"),
+            "{name}"
+        );
+
         home.shell("rm -rf .git/key .git/git-crypt");
         let started = home.output(&["run", "--agent", "script", "--isolate", "--wait", "SAY: hi"]);
         assert!(String::from_utf8_lossy(&started.stderr).contains("filter"), "{name} {started:?}");
@@ -164,10 +170,11 @@ fn submodules_are_there_with_no_network_and_their_commits_land() {
         home.refused(&["land", "work"]).contains("lib/ has work that is not committed")
             && !is_cleaned_away(&home)
     );
-    home.run_in("work", "git -C lib commit -qam more");
+    home.run_in("work", "git -C lib/inner commit -qm deep --allow-empty; git -C lib commit -qam more");
     assert!(text(&home.json(&["land", "work"])["warnings"][0]).contains("git submodule update"));
     assert!(is_cleaned_away(&home));
-    assert_eq!(home.shell("git submodule update -q; cat lib/lib.txt; git status --short"), "lib\nmore\n");
+    assert_eq!(home.shell("git -C lib/inner log -1 --format=%s pilothouse/s1-work"), "deep\n");
+    assert_eq!(home.shell("git submodule update -q; git -C lib/inner switch -q pilothouse/s1-work; cat lib/lib.txt; git status --short"), "lib\nmore\n");
 }
 
 #[test]
@@ -196,7 +203,7 @@ fn a_file_that_may_hold_secrets_lands_only_when_it_is_named() {
     isolated(
         &home,
         "history",
-        "echo key > id_rsa; touch other; git add .; git commit -qm key; git rm -q id_rsa; git commit -qm gone",
+        "echo key > id_rsa; touch other; git add .; git commit -qm key; git mv id_rsa sample; git commit -qm gone",
     );
     for how in ["merge", "branch"] {
         assert!(
@@ -263,6 +270,35 @@ fn cleaning_names_the_ignored_results_of_a_checkout() {
         home.ok(&["clean"]).contains("These ignored files go with pilothouse/s1-work: results/, run.db\n")
     );
     assert_eq!(column(&home.list(&["clean"]), "action"), ["remove"; 2]);
+}
+
+#[test]
+#[ignore = "needs bwrap: tests/run"]
+fn what_is_only_staged_or_was_amended_after_a_landing_lands_too() {
+    let home = home(&[]);
+    home.shell("mkdir real; touch real/x tracked.csv; ln -s real link; git add .; git commit -qm files; echo '*.csv' > .gitignore; git add .; git commit -qm ignore");
+    isolated(&home, "work", "touch oops good; git add .; git commit -qm work");
+    home.ok(&["land", "work"]);
+    home.run_in("work", "git rm -q oops; git commit -q --amend --no-edit; touch new.csv; git add -f new.csv; git rm -q --cached tracked.csv; rm link; mkdir link; touch link/x");
+    home.ok(&["land", "work"]);
+    assert_eq!(
+        home.shell("git ls-files; git status --short"),
+        ".gitignore\nREADME.md\ngood\nlink/x\nnew.csv\nreal/x\n"
+    );
+    assert!(is_cleaned_away(&home));
+}
+
+#[test]
+#[ignore = "needs bwrap: tests/run"]
+fn a_commit_of_the_users_during_a_slow_landing_leaves_nothing_of_that_behind() {
+    let home = home(&[]);
+    isolated(&home, "work", "echo new > README.md; git commit -qam work");
+    let commit =
+        "[ -e mine ] || (touch mine; unset GIT_INDEX_FILE; git add mine; git commit -qm mine) >&2; cat";
+    home.shell(&format!("git config filter.slow.smudge '{commit}'; git config filter.slow.clean cat; echo 'README.md filter=slow' > .git/info/attributes"));
+    assert!(home.refused(&["land", "work"]).contains("has moved meanwhile"));
+    assert_eq!(home.shell("git status --short; cat README.md"), "hello\n");
+    home.ok(&["land", "work"]);
 }
 
 #[test]

@@ -131,6 +131,19 @@ fn a_repair_keeps_the_original_and_memory_is_recalled_again() {
 }
 
 #[test]
+fn a_database_that_was_cut_to_nothing_is_no_fresh_start() {
+    let home = home();
+    home.ok(&["backup", "../saved"]);
+    stop(&home);
+    home.write(LOG, "");
+    for command in [&["session", "list"][..], &["backup", "../saved"]] {
+        assert!(home.refused(command).contains("is damaged"));
+    }
+    home.ok(&["restore", "../saved"]);
+    assert_eq!(home.list(&["session", "list"]).len(), 2);
+}
+
+#[test]
 fn doctor_notices_torn_checkpoints() {
     let home = Home::new();
     home.finish(&start(&home, "WRITE: a :: x"));

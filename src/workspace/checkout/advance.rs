@@ -168,6 +168,12 @@ impl<'a> Advance<'a> {
         Dir::open_ambient_dir(&self.project, cap_std::ambient_authority())
     }
 
+    /// Nothing lies below a link.
+    fn at(&self, path: &Path) -> Option<fs::Metadata> {
+        let is_below_link = path.ancestors().skip(1).any(|folder| self.project.join(folder).is_symlink());
+        self.project.join(path).symlink_metadata().ok().filter(|_| !is_below_link)
+    }
+
     fn changes(&self) -> Result<Vec<Difference>> {
         index::differences(self.git, self.from, self.to)
     }
@@ -198,7 +204,7 @@ impl<'a> Advance<'a> {
         let going = BTreeSet::from_iter(
             changes.iter().filter(|change| change.old.is_some()).map(|change| change.path.as_path()),
         );
-        let at = |path: &Path| self.project.join(path).symlink_metadata().ok();
+        let at = |path: &Path| self.at(path);
         let is_in_the_way = |Difference { path, old, new }: &&Difference| {
             let is_blocked =
                 |folder: &Path| at(folder).is_some_and(|facts| !facts.is_dir()) && !going.contains(folder);
@@ -235,14 +241,16 @@ impl<'a> Advance<'a> {
             index::entries(git)?.into_iter().filter(|entry| entry.is_skipped).map(|entry| entry.path),
         );
         let is_meant = |Difference { path, old, new }: &&Difference| {
-            let found = self.project.join(path).symlink_metadata().ok();
+            let found = self.at(path);
             // A submodule's files are the user's to update.
             let is_submodule = new.as_ref().or(old.as_ref()).is_some_and(index::Entry::is_submodule);
             found.map_or(!skipped.contains(path), |facts| !(facts.is_dir() && is_submodule))
         };
         let meant = Vec::from_iter(changes.iter().filter(is_meant));
-        let written = meant.iter().filter(|change| change.new.is_some()).map(|change| &change.path);
-        Filters::of(git).write_files(self.to, written, &staged).context("preparing the files")?;
+        let written = meant.iter().filter_map(|change| change.new.as_ref());
+        Filters::of(git)
+            .write_files(self.to, &Vec::from_iter(written), &staged)
+            .context("preparing the files")?;
         let mut moves = Vec::new();
         for Difference { path, new, .. } in &meant {
             let new = new.as_ref().map(|_| {
@@ -254,14 +262,15 @@ impl<'a> Advance<'a> {
         nix::unistd::syncfs(File::open(&self.project)?)?;
 
         // Filters can be slow, and the user may have worked meanwhile.
-        self.check(&changes)?;
         ensure!(
-            git.text(&["symbolic-ref", "--quiet", "HEAD"]).is_ok_and(|now| now == self.branch),
-            "the project has changed its branch meanwhile"
+            git.text(&["symbolic-ref", "--quiet", "HEAD"]).is_ok_and(|now| now == self.branch)
+                && git.commit("HEAD").as_deref() == Some(self.from),
+            "the project's branch has moved meanwhile; land it again"
         );
+        self.check(&changes)?;
         let project = self.open()?;
         for (number, change) in meant.iter().enumerate().rev() {
-            let found = project.symlink_metadata(&change.path).ok();
+            let found = self.at(&change.path);
             if found
                 .is_some_and(|facts| if facts.is_dir() { change.new.is_some() } else { change.old.is_some() })
             {
@@ -298,8 +307,9 @@ impl<'a> Advance<'a> {
         for Move { path, new } in moves.iter().filter(|one| one.new.is_some()) {
             if identity(&self.project.join(path)) == *new {
                 project.remove_file(path).or_else(|_| project.remove_dir(path))?;
-                remove_empty_folders(&project, path.as_ref());
             }
+            // A file's folders are made before it is placed.
+            remove_empty_folders(&project, path.as_ref());
         }
         for (number, Move { path, .. }) in moves.iter().enumerate() {
             let old = format!("{STAGING}/old/{number}");
@@ -310,9 +320,14 @@ impl<'a> Advance<'a> {
         }
         // It makes room for the index.
         remove_tree(&self.staging.join("new")).ok();
-        if self.staging.join(GIT_AT_WORK).exists() && self.git.commit("HEAD").as_deref() == Some(self.from) {
+        if self.staging.join(GIT_AT_WORK).exists() {
             if self.git.text(&["diff-index", "--cached", "--quiet", self.from]).is_err() {
-                self.git.text(&["read-tree", "--no-recurse-submodules", "-m", "-i", self.to, self.from])?;
+                let unstaged =
+                    self.git.text(&["read-tree", "--no-recurse-submodules", "-m", "-i", self.to, self.from]);
+                // Once the user has moved on, the index is theirs.
+                if self.git.commit("HEAD").as_deref() == Some(self.from) {
+                    unstaged?;
+                }
             }
             self.refresh();
         }
@@ -335,7 +350,8 @@ impl<'a> Advance<'a> {
         fs::write(self.staging.join(GIT_AT_WORK), "").ok();
         git.text(&["update-index", "-q", "--refresh"]).ok();
         if git.text(&["config", "--type=bool", "core.sparseCheckout"]).is_ok_and(|value| value == "true") {
-            git.text(&["sparse-checkout", "reapply"]).ok();
+            // It takes out new files that the patterns leave out. `sparse-checkout reapply` would delete ignored ones too.
+            git.text(&["read-tree", "--no-recurse-submodules", "-m", "-u", "HEAD", "HEAD"]).ok();
         }
     }
 

@@ -23,7 +23,7 @@ use crate::workspace::{
 const PLAIN: [&str; 6] = [
     "user.{name,email}",
     "remote.*.{promisor,partialclonefilter}",
-    "core.{sparsecheckout,sparsecheckoutcone,autocrlf,eol,safecrlf,symlinks}",
+    "core.{sparsecheckout,sparsecheckoutcone,autocrlf,eol,safecrlf,symlinks,excludesfile}",
     "{index.sparse,submodule.active}",
     "submodule.*.{url,active}",
     "lfs.{url,pushurl,fetchinclude,fetchexclude}",
@@ -187,6 +187,8 @@ impl Cloning<'_> {
                 self.set(key, value)?;
             }
         }
+        // A submodule holds its own git folder, which git would try to move out of the sandbox's guard.
+        self.set("submodule.recurse", "false")?;
         let refs = self.project.text(&[
             "for-each-ref",
             "--format=create %(refname) %(objectname)",
@@ -209,13 +211,28 @@ impl Cloning<'_> {
             return Ok(());
         }
         let known = self.git().text(&["config", "--local", "--name-only", "--list"])?;
-        for Setting { key, value, .. } in settings.iter().filter(|one| one.is_local) {
+        // Which filters hold can depend on where a repository lies.
+        for Setting { key, value, .. } in
+            settings.iter().filter(|one| one.is_local || one.key.starts_with("filter."))
+        {
             if !NOT_COPIED.contains(&key.split('.').next().unwrap_or_default())
                 && !known.lines().any(|line| line == key)
             {
                 self.set(key, value)?;
             }
         }
+        self.add_keys()
+    }
+
+    /// Only for a checkout whose hooks hold in the sandbox alone.
+    pub fn add_hooks(&self) -> Result<()> {
+        let is_hook = |path: &Path| path.extension().is_none_or(|ending| ending != "sample");
+        copy_tree(&git::common_path(self.project)?.join("hooks"), &self.folder.join(".git/hooks"), is_hook)?;
+        let named = self.project.text(&["config", "--local", "core.hooksPath"]);
+        named.iter().try_for_each(|folder| self.set("core.hooksPath", folder))
+    }
+
+    fn add_keys(&self) -> Result<()> {
         for entry in git::common_path(self.project)?.read_dir()?.flatten() {
             let name = entry.file_name().to_string_lossy().into_owned();
             let is_gits = KNOWN.contains(&name.as_str())
@@ -255,28 +272,22 @@ impl Cloning<'_> {
 
     /// The filters run in the project, where their scripts and keys are the user's own.
     fn smudge(&self, commit: &str, entries: &[Entry]) -> Result<()> {
-        let filters = Filters::of(self.project);
-        let names = filters::named(
-            &self.git(),
-            entries.iter().filter(|entry| entry.is_file()).map(|entry| &entry.path),
-        )?;
-        let filtered = Vec::from_iter(
-            entries.iter().filter(|entry| names.get(&entry.path).is_some_and(|name| filters.smudges(name))),
-        );
-        if filtered.is_empty() {
-            return Ok(());
+        let git = self.git().without_any_filter();
+        let groups =
+            Filters::of(self.project).smudge_files(commit, &git, &Vec::from_iter(entries), self.folder)?;
+        for (name, group) in &groups {
+            // Entered anew, so that git compares their content and not their size.
+            index::put(&git, group.iter().copied())?;
+            ensure!(
+                Filters::of(&self.git()).smudges(name),
+                "the git filter {name} cannot be set up there, since it could run the agent's code outside the sandbox"
+            );
         }
-        let paths = filtered.iter().map(|entry| &entry.path);
-        filters.write_files(commit, paths, self.folder).context("a git filter failed")?;
-        // Entered anew, so that git compares their content and not their size.
-        index::put(&self.git(), filtered.iter().copied())?;
-        let pointers =
-            filtered.iter().filter(|entry| names[&entry.path] == lfs::FILTER).map(|entry| &entry.id);
-        let store = lfs::folder(self.project)?;
-        for pointer in lfs::pointers(self.project, pointers)?.values() {
-            pointer.copy(&store, "".as_ref(), &self.folder.join(".git/lfs"))?;
-        }
-        if names.values().any(|name| name == lfs::FILTER) {
+        if let Some(group) = groups.get(lfs::FILTER) {
+            let store = lfs::folder(self.project)?;
+            for pointer in lfs::pointers(self.project, group.iter().map(|entry| &entry.id))?.values() {
+                pointer.copy(&store, "".as_ref(), &self.folder.join(".git/lfs"))?;
+            }
             self.set("remote.lfsdefault", "project")?;
         }
         Ok(())
@@ -291,6 +302,8 @@ impl Cloning<'_> {
         ensure!(project.commit(id).is_some(), "it lacks the commit {id}; run `git submodule update`");
         let inner = Cloning { project: &project, original: &original, folder: &folder };
         inner.make_repository()?;
+        // git outside reads a submodule's own settings, so it gets only the filters that are safe there.
+        inner.add_keys()?;
         inner.check_out(id, None)
     }
 }

@@ -2,15 +2,20 @@
 //! in a checkout their commands could name the agent's copy of a script.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     io::Write,
     path::{Path, PathBuf},
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
-use super::index;
+use super::{
+    index::{self, Entry},
+    lfs,
+};
 use crate::workspace::git::{self, Git};
+
+const WRITE: [&str; 4] = ["checkout-index", "--force", "-z", "--stdin"];
 
 pub struct Filters<'a> {
     project: &'a Git,
@@ -74,28 +79,68 @@ impl<'a> Filters<'a> {
     }
 
     /// Writes these files of a commit below `folder`, as git would check them out.
-    pub fn write_files(
+    pub fn write_files(&self, commit: &str, entries: &[&Entry], folder: &Path) -> Result<()> {
+        let (scratch, source) = (tempfile::tempdir()?, git::common_path(self.project)?);
+        let index = scratch.path().join("index");
+        // Away from the project's files, git takes the commit's own attributes.
+        let plain = self.project.over(&source, folder, &index).without_any_filter().whole();
+        plain.text(&["read-tree", "--no-recurse-submodules", commit])?;
+        index::with_paths(&plain, &WRITE, entries.iter().map(|entry| &entry.path))?;
+        self.smudge_files(commit, &plain, entries, folder).map(drop)
+    }
+
+    /// Puts these files through their filters, once `plain` has written them below `folder` as they are stored.
+    /// Gives those that have one.
+    pub fn smudge_files<'e>(
         &self,
         commit: &str,
-        paths: impl IntoIterator<Item: AsRef<Path>>,
+        plain: &Git,
+        entries: &[&'e Entry],
         folder: &Path,
-    ) -> Result<()> {
-        let scratch = tempfile::tempdir_in(folder)?;
-        let git = self
-            .project
-            .clone()
-            .with("GIT_INDEX_FILE", scratch.path().join("index"))
-            .with("GIT_ATTR_SOURCE", commit)
-            .whole();
-        git.text(&["read-tree", "--no-recurse-submodules", commit])?;
-        let (required, prefix) = (self.requiring("smudge"), format!("--prefix={}/", folder.display()));
-        let write = ["checkout-index", "--force", "-z", "--stdin", &prefix];
-        let args = Vec::from_iter(required.iter().map(String::as_str).chain(write));
-        index::with_paths(&git, &args, paths).map(drop)
+    ) -> Result<BTreeMap<String, Vec<&'e Entry>>> {
+        let names = named(plain, entries.iter().filter(|entry| entry.is_file()).map(|entry| &entry.path))?;
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for (name, entry) in entries.iter().filter_map(|entry| Some((names.get(&entry.path)?, *entry))) {
+            if self.smudges(name) {
+                groups.entry(name.clone()).or_default().push(entry);
+            }
+        }
+        for (name, group) in &groups {
+            if name == lfs::FILTER {
+                // Its own filter would download what the user has left out, or skip what they have.
+                let (pointers, store) = (
+                    lfs::pointers(self.project, group.iter().map(|entry| &entry.id))?,
+                    lfs::folder(self.project)?,
+                );
+                for (entry, pointer) in
+                    group.iter().filter_map(|entry| Some((entry, pointers.get(&entry.id)?)))
+                {
+                    pointer
+                        .write_out(&store, &folder.join(&entry.path))
+                        .with_context(|| format!("writing {}", entry.path.display()))?;
+                }
+                continue;
+            }
+            let scratch = tempfile::tempdir()?;
+            let git = self
+                .project
+                .clone()
+                .with("GIT_INDEX_FILE", scratch.path().join("index"))
+                .with("GIT_ATTR_SOURCE", commit)
+                .whole();
+            git.text(&["read-tree", "--no-recurse-submodules", commit])?;
+            let paths = Vec::from_iter(
+                group.iter().flat_map(|entry| [entry.path.as_os_str().as_encoded_bytes(), b"\0"].concat()),
+            );
+            let prefix = format!("--prefix={}/", folder.display());
+            self.run(&git, name, "smudge", &[&WRITE[..], &[&prefix]].concat(), &paths)
+                .with_context(|| format!("the git filter {name} failed"))?;
+        }
+        Ok(groups)
     }
 
     /// Runs git with the filter `name` for every path that the project's attributes give no other.
-    fn run(&self, name: &str, part: &str, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
+    fn run(&self, git: &Git, name: &str, part: &str, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
         let mut attributes = tempfile::NamedTempFile::new()?;
         writeln!(attributes, "* filter={name}")?;
         let (required, fallback) =
@@ -103,12 +148,13 @@ impl<'a> Filters<'a> {
         let args = Vec::from_iter(
             required.iter().map(String::as_str).chain(["-c", &fallback]).chain(args.iter().copied()),
         );
-        self.project.fed(&args, |stdin| Ok(stdin.write_all(input)?))
+        git.fed(&args, |stdin| Ok(stdin.write_all(input)?))
     }
 
     /// Stores a file's content as git would, and gives its id.
     pub fn clean(&self, name: &str, path: &Path, content: &[u8]) -> Result<String> {
         let id = self.run(
+            self.project,
             name,
             "clean",
             &["hash-object", "-w", "--stdin", &format!("--path={}", path.display())],
@@ -118,7 +164,13 @@ impl<'a> Filters<'a> {
     }
 
     pub fn smudge(&self, name: &str, path: &Path, id: &str) -> Result<Vec<u8>> {
-        self.run(name, "smudge", &["cat-file", "--filters", &format!("--path={}", path.display()), id], b"")
+        self.run(
+            self.project,
+            name,
+            "smudge",
+            &["cat-file", "--filters", &format!("--path={}", path.display()), id],
+            b"",
+        )
     }
 
     /// Whether a blob is what the filter `name` makes. `plain` is what the file holds in the checkout.

@@ -78,7 +78,7 @@ pub fn with_paths(git: &Git, args: &[&str], paths: impl IntoIterator<Item: AsRef
 }
 
 pub fn differences(git: &Git, from: &str, to: &str) -> Result<Vec<Difference>> {
-    let listed = git::succeed(&mut git.command(&[
+    parse(git::succeed(&mut git.command(&[
         "diff-tree",
         "-r",
         "-z",
@@ -86,7 +86,17 @@ pub fn differences(git: &Git, from: &str, to: &str) -> Result<Vec<Difference>> {
         "--ignore-submodules=none",
         from,
         to,
-    ]))?;
+    ]))?)
+}
+
+/// Those that each of these commits has made, other than merges.
+pub fn history(git: &Git, revisions: &[&str]) -> Result<Vec<Difference>> {
+    let commits = git.text(&[&["rev-list", "--no-merges"], revisions].concat())?;
+    let compare = ["diff-tree", "--stdin", "--root", "--no-commit-id", "-r", "-z", "--no-renames"];
+    parse(git.fed(&compare, |input| Ok(commits.lines().try_for_each(|commit| writeln!(input, "{commit}"))?))?)
+}
+
+fn parse(listed: Vec<u8>) -> Result<Vec<Difference>> {
     let difference = |pair: &[&[u8]]| {
         let fields = Vec::from_iter(str::from_utf8(pair[0]).ok()?.trim_start_matches(':').split(' '));
         let [old_mode, new_mode, old_id, new_id, _] = fields[..] else { return None };

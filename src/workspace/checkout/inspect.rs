@@ -10,7 +10,7 @@ use ignore::gitignore::GitignoreBuilder;
 
 use super::{
     Isolated,
-    filters::Filters,
+    filters::{self, Filters},
     index::{self, Difference},
     lfs,
     work::{Copy, Loose},
@@ -29,37 +29,35 @@ pub enum Doubt {
 
 pub struct Inspection<'a> {
     checkout: &'a Isolated,
-    copy: &'a Copy<'a>,
+    copy: Copy<'a>,
+    work: String,
     changes: Vec<Difference>,
     /// Each version of a file that is new to the project, with its id.
     versions: BTreeSet<(PathBuf, String)>,
+    /// The same for each submodule whose commit the project lacks.
+    submodules: Vec<Self>,
 }
 
 impl<'a> Inspection<'a> {
     /// Of what `work` has changed since `base`, and with `history`, in each of its commits.
     pub fn new(
         checkout: &'a Isolated,
-        copy: &'a Copy,
+        copy: Copy<'a>,
         base: &str,
         work: &str,
         history: bool,
     ) -> Result<Self> {
-        let changes = index::differences(&copy.project, base, work)?;
-        let last = changes.iter().filter_map(|change| change.new.as_ref()).filter(|entry| entry.is_file());
-        let mut versions = BTreeSet::from_iter(last.map(|entry| (entry.path.clone(), entry.id.clone())));
+        let mut changes = index::differences(&copy.project, base, work)?;
+        let last = changes.len();
+        let mut versions = BTreeSet::new();
         if history {
-            let list = [
-                "rev-list",
-                "--objects",
-                "--filter=object:type=blob",
-                "--missing=allow-any",
-                work,
-                "--not",
-                "HEAD",
-                "--branches",
-                "--remotes",
-            ];
-            let listed = copy.project.text(&list)?;
+            let new = [work, "--not", "HEAD", "--branches", "--remotes"];
+            changes.extend(index::history(&copy.project, &new)?);
+            // What a merge has added by itself.
+            let listed = copy.project.text(
+                &[&["rev-list", "--objects", "--filter=object:type=blob", "--missing=allow-any"], &new[..]]
+                    .concat(),
+            )?;
             versions.extend(
                 listed
                     .lines()
@@ -67,9 +65,27 @@ impl<'a> Inspection<'a> {
                     .map(|(id, path)| (path.into(), id.to_owned())),
             );
         }
-        Ok(Self { checkout, copy, changes, versions })
+        let files = changes.iter().filter_map(|change| change.new.as_ref()).filter(|entry| entry.is_file());
+        versions.extend(files.map(|entry| (entry.path.clone(), entry.id.clone())));
+        changes.truncate(last);
+        let mut submodules = Vec::new();
+        for Difference { path, old, new } in &changes {
+            let Some((new, inner)) = new.as_ref().filter(|new| new.is_submodule()).zip(copy.submodule(path))
+            else {
+                continue;
+            };
+            if !inner.is_held(&new.id, None) {
+                inner
+                    .fetch_commit(&new.id)
+                    .with_context(|| format!("in the submodule {}", inner.inside.display()))?;
+                let base = old.as_ref().filter(|old| old.is_submodule()).map_or("HEAD", |old| &old.id);
+                submodules.push(Self::new(checkout, inner, base, &new.id, true)?);
+            }
+        }
+        Ok(Self { checkout, copy, work: work.to_owned(), changes, versions, submodules })
     }
 
+    /// By their paths in the checkout. `is_settled` knows the versions that have landed before.
     pub fn doubts(
         &self,
         loose: &Loose,
@@ -83,9 +99,30 @@ impl<'a> Inspection<'a> {
         let of_lfs =
             self.versions.iter().filter(|(path, _)| names.get(path).is_some_and(|name| name == lfs::FILTER));
         let (filters, pointers) = (Filters::of(project), lfs::pointers(project, of_lfs.map(|(_, id)| id))?);
+        // What a file held that has moved out of its filter's reach.
+        let gone = Vec::from_iter(
+            self.changes
+                .iter()
+                .filter(|change| change.new.is_none())
+                .filter_map(|change| change.old.as_ref()),
+        );
+        let (had, mut exposed) =
+            (filters::named(project, gone.iter().map(|entry| &entry.path))?, BTreeSet::new());
+        for (entry, name) in gone.iter().filter_map(|entry| Some((entry, had.get(&entry.path)?))) {
+            if name != lfs::FILTER
+                && let Ok(plain) = filters.smudge(name, &entry.path, &entry.id)
+            {
+                let id = project
+                    .fed(&["hash-object", "--no-filters", "--stdin"], |input| Ok(input.write_all(&plain)?))?;
+                exposed.extend(
+                    Some(String::from_utf8(id)?.trim_end().to_owned())
+                        .filter(|id| *id != entry.id && !plain.is_empty()),
+                );
+            }
+        }
         for (path, id) in &self.versions {
             let has_passed = match names.get(path).map(String::as_str) {
-                None => true,
+                None => !exposed.contains(id),
                 Some(lfs::FILTER) => {
                     pointers.contains_key(id) || project.text(&["cat-file", "-s", id])? == "0"
                 }
@@ -103,8 +140,11 @@ impl<'a> Inspection<'a> {
                 _ => continue,
             };
             if !is_settled(path, id) {
-                doubts.insert(path.clone(), doubt);
+                doubts.insert(self.copy.inside.join(path), doubt);
             }
+        }
+        for inner in &self.submodules {
+            doubts.extend(inner.doubts(&inner.copy.loose(&inner.work)?, is_secret, &|_, _| false)?);
         }
         Ok(doubts)
     }
@@ -151,7 +191,7 @@ impl<'a> Inspection<'a> {
         // One that the checkout lacks too has come from elsewhere, like a file that was only renamed.
         for (id, pointer) in pointers.iter().filter(|(_, pointer)| !pointer.is_in(&store)) {
             let is_copied = pointer
-                .copy(&self.checkout.path, ".git/lfs".as_ref(), &store)
+                .copy(&self.checkout.path, &self.copy.inside.join(".git/lfs"), &store)
                 .context("copying a file of Git LFS")?;
             let is_old =
                 || self.changes.iter().any(|change| change.old.as_ref().is_some_and(|old| old.id == *id));
@@ -174,17 +214,14 @@ impl<'a> Inspection<'a> {
         Ok(!pointers.is_empty())
     }
 
-    /// Gives the project's submodules the commits that the work names, and says which they are.
-    pub fn fetch_submodules(&self) -> Result<Vec<PathBuf>> {
-        let mut moved = Vec::new();
-        for entry in
-            self.changes.iter().filter_map(|change| change.new.as_ref()).filter(|entry| entry.is_submodule())
-        {
-            let has = self
-                .copy
-                .fetch_submodule(entry)
-                .with_context(|| format!("in the submodule {}", entry.path.display()))?;
-            moved.extend(has.then(|| entry.path.clone()));
+    /// Gives the project's submodules their new commits as a branch, and says which they are.
+    pub fn keep_submodules(&self) -> Result<Vec<PathBuf>> {
+        let (branch, mut moved) = (format!("refs/heads/{}", self.checkout.isolation.branch), Vec::new());
+        for inner in &self.submodules {
+            inner.fetch_lfs()?;
+            moved.push(inner.copy.inside.clone());
+            moved.extend(inner.keep_submodules()?);
+            inner.copy.project.text(&["update-ref", "--create-reflog", &branch, &inner.work])?;
         }
         Ok(moved)
     }

@@ -159,7 +159,8 @@ impl Lander<'_> {
     /// Brings the checkout's work into the project's objects, under no name yet.
     fn take(&self, checkout: &Isolated, target: &str) -> Result<Result<Work, BTreeMap<PathBuf, Doubt>>> {
         let copy = Copy::of(checkout, &self.git, self.placeholders);
-        let head = copy.fetch_head()?;
+        let tips = copy.fetch_head()?;
+        let head = tips[0].clone();
         let earlier = checkout.landed.clone().filter(|earlier| self.git.commit(&earlier.work).is_some());
         let blob_in = |commit: &str, path: &Path| {
             self.git.text(&["rev-parse", "--verify", "--quiet", &format!("{commit}:{}", path.display())]).ok()
@@ -178,7 +179,11 @@ impl Lander<'_> {
                     .is_none_or(|earlier| blob_in(&earlier.work, path) == blob_in(&earlier.head, path))
         });
         loose.files.retain(|path| !withheld.contains(path));
-        let commit = self.commit_all(&head, &copy.tree(&loose)?, earlier.as_ref())?;
+        let continued = earlier.as_ref().filter(|earlier| {
+            self.git.descends(&head, &earlier.head)
+                || !tips.contains(&earlier.head) && self.rewrites(&head, &earlier.head)
+        });
+        let commit = self.commit_all(&head, &copy.tree(&loose)?, continued)?;
 
         // What the checkout began with is not its work, even where the target lacks it.
         let fork = |tip: &str| match self.git.text(&["merge-base", target, tip]) {
@@ -190,7 +195,13 @@ impl Lander<'_> {
             _ => checkout.base.clone(),
         };
         let base = fork(&commit);
-        let inspection = Inspection::new(checkout, &copy, &base, &commit, self.how != Landing::Squash)?;
+        let inspection = Inspection::new(
+            checkout,
+            Copy::of(checkout, &self.git, self.placeholders),
+            &base,
+            &commit,
+            self.how != Landing::Squash,
+        )?;
         let has_landed = |path: &Path, id: &str| {
             earlier
                 .iter()
@@ -206,7 +217,7 @@ impl Lander<'_> {
         if !doubts.is_empty() {
             return Ok(Err(doubts));
         }
-        let (has_lfs, submodules) = (inspection.fetch_lfs()?, inspection.fetch_submodules()?);
+        let (has_lfs, submodules) = (inspection.fetch_lfs()?, inspection.keep_submodules()?);
         Ok(Ok(Work {
             head,
             commit,
@@ -287,13 +298,21 @@ impl Lander<'_> {
         })
     }
 
-    /// The checkout never learns of this commit, so the next one must be joined to it here, unless
-    /// the checkout has gone on from somewhere else.
+    /// Whether `new` has a commit of `old` amended or rebased, which keeps its author and its date.
+    fn rewrites(&self, new: &str, old: &str) -> bool {
+        let authors = |tip: &str, other: &str| {
+            self.git
+                .text(&["log", "--no-show-signature", "--format=%at %ae", tip, "--not", other])
+                .unwrap_or_default()
+        };
+        let rewritten = authors(old, new);
+        authors(new, old).lines().any(|author| rewritten.lines().any(|known| known == author))
+    }
+
+    /// The checkout never learns of this commit, so the next one must be joined to it here. `earlier` is the
+    /// last landing, unless the checkout has gone on from somewhere else.
     fn commit_all(&self, head: &str, tree: &str, earlier: Option<&Landmark>) -> Result<String> {
-        let parents = match earlier
-            .filter(|earlier| self.git.descends(head, &earlier.head))
-            .map(|earlier| earlier.work.as_str())
-        {
+        let parents = match earlier.map(|earlier| earlier.work.as_str()) {
             Some(earlier) if self.git.descends(earlier, head) => vec![earlier],
             Some(earlier) if !self.git.descends(head, earlier) => vec![head, earlier],
             _ => vec![head],

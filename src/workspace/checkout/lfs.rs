@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashMap,
+    fs::File,
     io::{Read, Write},
     path::{Path, PathBuf},
 };
@@ -52,6 +53,14 @@ impl Pointer {
 
     pub fn is_in(&self, folder: &Path) -> bool {
         folder.join(self.place()).is_file()
+    }
+
+    /// Puts its content in its place, if the store in `folder` has that.
+    pub fn write_out(&self, folder: &Path, file: &Path) -> std::io::Result<()> {
+        if self.is_in(folder) {
+            std::io::copy(&mut File::open(folder.join(self.place()))?, &mut File::create(file)?)?;
+        }
+        Ok(())
     }
 
     /// From the store in the folder `from` to that in `to`. No link leads out of `within`. False if it is not there.

@@ -218,6 +218,7 @@ impl Isolated {
             .baseline(&start)?;
         checkout.save()?;
         if is_diverted {
+            cloning.add_hooks()?;
             fs::create_dir(&outer)?;
             fs::write(outer.join("config"), plain_settings)?;
             SHARED.iter().try_for_each(|name| symlink(path.join(".git").join(name), outer.join(name)))?;

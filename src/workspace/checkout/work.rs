@@ -31,7 +31,7 @@ pub struct Copy<'a> {
     /// Runs in the original.
     pub project: Git,
     /// Within the checkout, and within the project.
-    inside: PathBuf,
+    pub inside: PathBuf,
     /// Paths that a sandbox has put there.
     placeholders: &'a [PathBuf],
 }
@@ -41,6 +41,8 @@ pub struct Loose {
     /// Runs over the copy's files.
     pub git: Git,
     pub files: BTreeSet<PathBuf>,
+    /// Those of them that are still there, but no longer tracked.
+    untracked: BTreeSet<PathBuf>,
     committed: HashMap<PathBuf, Entry>,
     /// Those that the commit does not know.
     repositories: Vec<PathBuf>,
@@ -57,7 +59,7 @@ impl<'a> Copy<'a> {
     }
 
     /// None unless both sides have a repository of their own there.
-    fn submodule(&self, path: &Path) -> Option<Self> {
+    pub fn submodule(&self, path: &Path) -> Option<Self> {
         let inside = self.inside.join(path);
         let (original, own) =
             (self.checkout.isolation.project.join(&inside), self.checkout.path.join(&inside).join(".git"));
@@ -141,13 +143,13 @@ impl<'a> Copy<'a> {
         git::succeed(self.reach(&options).arg(commit)).context("fetching the checkout's commits").map(drop)
     }
 
-    /// Gives the commit that it is on.
-    pub fn fetch_head(&self) -> Result<String> {
+    /// Gives the commit that it is on, and then those of its branches and tags.
+    pub fn fetch_head(&self) -> Result<Vec<String>> {
         if let Some(command) = refs::half_done(&self.path().join(".git")) {
             anyhow::bail!("the checkout is in the middle of a {command}; have the agent finish it");
         }
-        let head = self.tips()?.swap_remove(0).1;
-        self.fetch("HEAD").map(|()| head)
+        let tips = self.tips()?.into_iter().map(|(_, commit)| commit).collect();
+        self.fetch("HEAD").map(|()| tips)
     }
 
     /// A plain file's content, and whether it is a program.
@@ -171,7 +173,7 @@ impl<'a> Copy<'a> {
         let over = |index: &Path| self.project.over(&source, &top, index).without_filters().whole();
         let git = over(&index.path().join("index"));
         git.text(&["read-tree", "--no-recurse-submodules", commit])?;
-        let committed =
+        let committed: HashMap<_, _> =
             HashMap::from_iter(index::entries(&git)?.into_iter().map(|entry| (entry.path.clone(), entry)));
         let list = ["ls-files", "-z", "--modified", "--deleted", "--others", "--exclude-standard"];
         let listed = git::succeed(git.command(&list).args(self.checkout.exclusions()))?;
@@ -179,12 +181,28 @@ impl<'a> Copy<'a> {
             git::names(&listed).partition(|name| name.ends_with(b"/"));
         let mut files = BTreeSet::from_iter(files.into_iter().map(index::path));
         let is_absent = |path: &Path| top.join(path).symlink_metadata().is_err();
-        let mut skipped = BTreeSet::new();
-        if files.iter().any(|path| is_absent(path)) {
-            let own =
-                index::entries(&over(&top.join(".git/index"))).context("reading the checkout's index")?;
-            skipped.extend(own.into_iter().filter(|entry| entry.is_skipped).map(|entry| entry.path));
+        let own = index::entries(&over(&top.join(".git/index"))).context("reading the checkout's index")?;
+        let skipped =
+            BTreeSet::from_iter(own.iter().filter(|entry| entry.is_skipped).map(|entry| &entry.path));
+        // Only the checkout's own index tells of `git add --force` and `git rm --cached` of an ignored file.
+        let is_forced = |entry: &&Entry| {
+            let is_file = top.join(&entry.path).symlink_metadata().is_ok_and(|facts| !facts.is_dir());
+            is_file && !committed.contains_key(&entry.path)
+        };
+        files.extend(own.iter().filter(is_forced).map(|entry| entry.path.clone()));
+        let ignored = git::succeed(&mut git.command(&[
+            "ls-files",
+            "-z",
+            "--cached",
+            "--ignored",
+            "--exclude-standard",
+        ]))?;
+        let mut untracked =
+            BTreeSet::from_iter(git::names(&ignored).map(index::path).filter(|_| !own.is_empty()));
+        for entry in &own {
+            untracked.remove(&entry.path);
         }
+        files.extend(untracked.iter().cloned());
         files.retain(|path| {
             let whole = top.join(path);
             let first = self.checkout.baseline.get(&*self.inside.join(path).to_string_lossy());
@@ -198,6 +216,7 @@ impl<'a> Copy<'a> {
         Ok(Loose {
             git,
             files,
+            untracked,
             committed,
             repositories: repositories.into_iter().map(index::path).collect(),
             _index: index,
@@ -240,7 +259,12 @@ impl<'a> Copy<'a> {
         let (filters, names) =
             (Filters::of(&self.project), self.filters_of(loose, &Vec::from_iter(&loose.files))?);
         let (mut plain, mut filtered) = (Vec::new(), Vec::new());
-        for path in &loose.files {
+        index::with_paths(
+            &loose.git,
+            &["update-index", "--force-remove", "-z", "--stdin"],
+            &loose.untracked,
+        )?;
+        for path in loose.files.difference(&loose.untracked) {
             let name = names.get(path).filter(|name| *name != lfs::FILTER && filters.cleans(name));
             let Some((name, (content, is_program))) = name.and_then(|name| Some((name, self.read(path)?)))
             else {
@@ -272,16 +296,10 @@ impl<'a> Copy<'a> {
         loose.git.text(&["write-tree", "--missing-ok"])
     }
 
-    /// Gives the project's submodule the commit that `entry` names, as a branch. False if either has no such submodule.
-    pub fn fetch_submodule(&self, entry: &Entry) -> Result<bool> {
-        let Some(inner) = self.submodule(&entry.path) else { return Ok(false) };
-        if !inner.is_held(&entry.id, None) {
-            inner.check_plain()?;
-            inner.fetch(&entry.id)?;
-            let branch = format!("refs/heads/{}", self.checkout.isolation.branch);
-            inner.project.text(&["update-ref", "--create-reflog", &branch, &entry.id])?;
-        }
-        Ok(true)
+    /// Brings one commit of a submodule into the project's copy of that.
+    pub fn fetch_commit(&self, commit: &str) -> Result<()> {
+        self.check_plain()?;
+        self.fetch(commit)
     }
 
     /// The repositories in it that hold anything which the project lacks. A commit keeps none of their files.
@@ -325,6 +343,7 @@ impl<'a> Copy<'a> {
             let (filters, names) =
                 (Filters::of(&self.project), self.filters_of(&loose, &Vec::from_iter(&loose.files))?);
             let is_same = |path: &PathBuf| {
+                (!loose.untracked.contains(path)).then_some(())?;
                 let (name, old) = names.get(path).zip(loose.committed.get(path))?;
                 let (content, _) = self.read(path)?;
                 Some(
