@@ -25,6 +25,7 @@ pub struct SandboxDefaults {
     pub files: BTreeMap<String, String>,
     pub guarded: Vec<String>,
     pub unset: Vec<String>,
+    pub scrubbed_variables: Vec<String>,
     pub set: BTreeMap<String, String>,
     pub grants: BTreeMap<String, Grant>,
     /// What no grant gives. Each follows "needs".
@@ -67,6 +68,7 @@ impl SandboxDefaults {
             all.writable.extend(more.writable);
             all.mixed.extend(more.mixed);
             all.scrubbed.extend(more.scrubbed);
+            all.scrubbed_variables.extend(more.scrubbed_variables);
             all.git_settings.extend(more.git_settings);
             all.certificates.extend(more.certificates);
             all.followed.extend(more.followed);

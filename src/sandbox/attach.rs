@@ -19,7 +19,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use nix::{
     libc,
-    mount::{MsFlags, mount},
+    mount::{MntFlags, MsFlags, mount, umount2},
     sched::{CloneFlags, setns, unshare},
     sys::{
         statfs::{TMPFS_MAGIC, fstatfs},
@@ -55,6 +55,8 @@ pub struct Attachment {
 pub enum Source {
     /// The path itself, read-only. This alone works on kernels before 5.12.
     Itself,
+    /// Takes away what is mounted there, if anything is.
+    Nothing,
     /// A folder, a file, or a link as such.
     Bind {
         from: PathBuf,
@@ -118,6 +120,7 @@ pub fn run_helper(process: i32) -> Result<()> {
     for (attachment, tree) in attachments.iter().zip(trees) {
         match tree {
             Some(tree) => place(&tree, &attachment.path),
+            None if matches!(attachment.source, Source::Nothing) => unmount(&attachment.path),
             None => make_read_only(&attachment.path),
         }
         .with_context(|| named(attachment))?;
@@ -129,7 +132,7 @@ impl Source {
     /// A mount that is attached nowhere yet.
     fn make(&self) -> Result<Option<OwnedFd>> {
         Ok(Some(match self {
-            Self::Itself => return Ok(None),
+            Self::Itself | Self::Nothing => return Ok(None),
             Self::Bind { from, is_writable } => {
                 let flags = OpenTreeFlags::AT_RECURSIVE | OpenTreeFlags::AT_SYMLINK_NOFOLLOW;
                 let tree = open_tree(CWD, from, OpenTreeFlags::OPEN_TREE_CLONE | flags)?;
@@ -250,6 +253,15 @@ fn make_mount_point(path: &Path, is_folder: bool) -> Result<OwnedFd> {
         false => drop(openat(&folder, name, OFlags::CREATE | OFlags::EXCL, Mode::RUSR)?),
     }
     Ok(open_exactly(path)?)
+}
+
+fn unmount(path: &Path) -> Result<()> {
+    // A link on the way could lead to a guard.
+    open_exactly(path)?;
+    match umount2(path, MntFlags::MNT_DETACH | MntFlags::UMOUNT_NOFOLLOW) {
+        Err(nix::errno::Errno::EINVAL) => Ok(()),
+        unmounted => Ok(unmounted?),
+    }
 }
 
 fn make_read_only(path: &Path) -> Result<()> {

@@ -132,6 +132,7 @@ impl Monitor {
             .chain(settings.map(with(Topic::GitSettings)))
             .chain(logins.map(with(Topic::Login)))
             .chain(signposts.map(with(Topic::Repositories)))
+            .chain(spec.shared_files.iter().map(|path| (path.clone(), Topic::Shared(path.clone()))))
             .chain(spec.followed.iter().cloned().map(with(Topic::Followed)))
             .chain(spec.refresh_lock.iter().map(|paths| (paths.own.clone(), Topic::RefreshLock)));
         all.try_for_each(|(path, topic)| self.watches.add(&path, topic))
@@ -156,6 +157,16 @@ impl Monitor {
             .collect();
         if !lost.is_empty() {
             self.sandbox.restore(&lost)?;
+        }
+        for topic in &changed {
+            if let Topic::Shared(path) = topic
+                && let Err(error) = self.sandbox.renew(path)
+            {
+                self.notify(format!(
+                    "{} was replaced, and the sandbox has the old one: {error:#}.",
+                    path.display()
+                ));
+            }
         }
         let is_due = self.next_look.take_if(|at| *at <= Instant::now()).is_some();
         if is_due || changed.contains(&Topic::Repositories) {

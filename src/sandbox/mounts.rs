@@ -47,6 +47,11 @@ pub fn key(path: &Path) -> String {
         .to_owned()
 }
 
+/// git writes a submodule's `.git` file anew, with the same content, whenever it recurses into it.
+fn is_rewritten(mount: &Mount) -> bool {
+    mount.path.ends_with(".git")
+}
+
 fn try_lock(folder: &Path) -> Option<File> {
     File::open(folder).ok().filter(|folder| folder.try_lock().is_ok())
 }
@@ -183,6 +188,9 @@ impl Mounts {
             let (flag, source) = match &mount.kind {
                 _ if self.is_attached(mount) => ("--dir", None),
                 MountKind::Generated if self.in_home(spec, &mount.path).is_some() => continue,
+                MountKind::Generated if is_rewritten(mount) => {
+                    ("--bind", Some(self.generated(spec, &mount.path)))
+                }
                 MountKind::Generated => ("--ro-bind", Some(self.generated(spec, &mount.path))),
                 MountKind::Private | MountKind::Sealed => ("--tmpfs", None),
                 MountKind::Home(_) => ("--ro-bind", Some(self.folder.join("home"))),
@@ -228,7 +236,7 @@ impl Mounts {
             }
             MountKind::Generated if self.in_home(spec, &mount.path).is_some() => return Vec::new(),
             MountKind::Private | MountKind::Home(_) | MountKind::Device => return Vec::new(),
-            MountKind::Generated => bind(&self.generated(spec, &mount.path), false),
+            MountKind::Generated => bind(&self.generated(spec, &mount.path), is_rewritten(mount)),
             MountKind::Sealed => Source::Empty,
             MountKind::ReadOnly(source) => bind(source, false),
             MountKind::Writable(source) => bind(source, true),

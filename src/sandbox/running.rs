@@ -156,7 +156,7 @@ impl Sandbox {
                 vec![Attachment { path: mount.path.clone(), source }]
             }
             None if self.mounts.support == Support::OnlyBwrap
-                && mount.kind == MountKind::ReadOnly(mount.path.clone()) =>
+                && [MountKind::ReadOnly(mount.path.clone()), MountKind::Generated].contains(&mount.kind) =>
             {
                 vec![Attachment { path: mount.path.clone(), source: Source::Itself }]
             }
@@ -215,6 +215,16 @@ impl Sandbox {
         restored.or_else(|error| if self.processes().is_empty() { Ok(()) } else { Err(error) }).with_context(
             || format!("{} was replaced, and cannot be made read-only again", paths[0].display()),
         )
+    }
+
+    /// A mount of a single file stays with the old one, so that writes to it would vanish.
+    pub fn renew(&self, file: &Path) -> Result<()> {
+        let is_plain = file.symlink_metadata().is_ok_and(|facts| facts.is_file());
+        let mount = self.spec.plan.covering(file).filter(|mount| mount.path == file && is_plain);
+        let Some((init, mount)) = self.init.zip(mount) else { return Ok(()) };
+        let mut attachments = self.mounts.attachments(&self.spec, mount);
+        attachments.insert(0, Attachment { path: file.to_owned(), source: Source::Nothing });
+        attach::attach(init, &attachments, |_, _| Ok(()))
     }
 
     pub fn sync_git_settings(&mut self) {

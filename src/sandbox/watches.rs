@@ -17,6 +17,8 @@ use nix::{
 pub enum Topic {
     /// This path has lost its mount.
     Guard(PathBuf),
+    /// Another file has taken this path.
+    Shared(PathBuf),
     GitSettings,
     Repositories,
     Review,
@@ -34,6 +36,7 @@ impl Topic {
             Self::Repositories | Self::Review => {
                 replaced | Events::IN_CREATE | Events::IN_MODIFY | Events::IN_CLOSE_WRITE
             }
+            Self::Shared(_) => Events::IN_MOVED_TO | Events::IN_CREATE,
             Self::RefreshLock => Events::IN_CREATE,
         }
     }

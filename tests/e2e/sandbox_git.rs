@@ -234,3 +234,15 @@ fn with_fuse_no_race_with_the_users_own_git_gets_a_setting_out() {
     assert!(!home.read("repo/.git/config").unwrap().contains("fsmonitor"));
     assert_eq!(home.shell("ls -A .git .git/hooks .git/worktrees/linked"), before);
 }
+
+#[test]
+#[ignore = "needs bwrap: tests/run"]
+fn a_sparse_checkout_gets_a_worktree_whose_settings_run_nothing() {
+    let home = Home::sandboxed();
+    home.shell("mkdir a b; touch a/1 b/1; git add .; git commit -qm two; git sparse-checkout set a");
+    home.trusting("work", &SCRIPT);
+    assert_eq!(home.run_in("work", "git worktree add -q side; ls side"), "README.md\na\n");
+    let plant = "cd .git/worktrees/side; rm config.worktree; set -C; printf '[core]\\nfsmonitor = x\\n' > config.worktree";
+    home.run_in("work", &format!("({plant}) 2>&1; true"));
+    assert_eq!(home.shell("git -C side config core.fsmonitor || echo none"), "none\n");
+}

@@ -220,3 +220,29 @@ fn the_resolver_stays_current_and_a_grant_gives_devices() {
     home.ok(&["profile", "edit", "script", "--set", r#"grants=["gpu"]"#]);
     assert_eq!(home.attempts(&SCRIPT, &["test -c /dev/kmsg"]).len(), 1);
 }
+
+#[test]
+#[ignore = "needs bwrap: tests/run"]
+fn a_single_file_that_is_shown_follows_an_editors_save() {
+    let home = Home::sandboxed();
+    home.write("home/docs/todo.md", "old\n");
+    home.trusting("work", &SCRIPT);
+    home.run_in("work", "true");
+    home.ok(&["session", "mount", "work", home.path("home/docs/todo.md").to_str().unwrap(), "--write"]);
+    home.shell("cd ~/docs; echo saved > new; mv new todo.md");
+    home.run_in("work", "echo agent >> ~/docs/todo.md");
+    assert_eq!(home.read("home/docs/todo.md").unwrap(), "saved\nagent\n");
+}
+
+#[test]
+#[ignore = "needs bwrap: tests/run"]
+fn package_managers_keep_their_mirrors_without_logins_and_their_store() {
+    let mut home = Home::sandboxed();
+    home.set("PIP_INDEX_URL", "https://build:hunter2hunter2@mirror.example.com/simple");
+    home.trusting("work", &SCRIPT);
+    let said = home.run_in("work", "echo $PIP_INDEX_URL; echo ${pnpm_config_store_dir#$HOME}");
+    assert!(
+        said.ends_with("mirror.example.com/simple\n/.local/share/pnpm/store\n") && !said.contains("hunter2"),
+        "{said}"
+    );
+}

@@ -54,6 +54,14 @@ fn what_could_run_is_set_aside_for_a_card_with_its_diff() {
     home.ok(&["deny", text(&home.approval()["id"])]);
     home.run_in("work", "true");
     assert!(!home.path("repo/.mcp.json").exists() && cards(&home).is_empty());
+
+    home.write("repo/evil", hook("unanswered"));
+    home.run_in("work", "cp evil .mcp.json");
+    let said = home.ok(&["session", "remove", "work"]);
+    let copy = said.trim_end().trim_end_matches('.').rsplit_once(" in ").unwrap().1;
+    let tmp = std::path::Path::new(copy).ancestors().nth(3).unwrap().join("tmp");
+    until("the session's folders to go", || (!tmp.exists()).then_some(()));
+    assert_eq!(std::fs::read_to_string(copy).unwrap(), hook("unanswered"));
 }
 
 #[test]

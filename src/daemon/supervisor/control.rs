@@ -34,7 +34,7 @@ impl Supervisor {
             SessionOp::Stop => {
                 self.withdraw_sandbox_cards(id);
                 self.sessions.change(id, &mut self.journal, Session::stop_if_idle);
-                format!("Stopped {name}")
+                format!("Stopped {name}{}", self.unreviewed(id).unwrap_or_default())
             }
             SessionOp::Remove => {
                 let kept = if self.sessions[id].isolation.is_some() {
@@ -52,9 +52,10 @@ impl Supervisor {
                     .collect();
                 self.close_panes_of(id);
                 self.withdraw_sandbox_cards(id);
+                let unreviewed = self.unreviewed(id).unwrap_or_default();
                 self.remove_sandbox_folders(id);
                 self.sessions.remove(id, &mut self.journal);
-                format!("Removed {name}{kept}{paused}")
+                format!("Removed {name}{kept}{paused}{unreviewed}")
             }
             SessionOp::Rename(new) => {
                 self.sessions.rename(id, new.clone(), &mut self.journal)?;

@@ -251,18 +251,33 @@ impl Supervisor {
         self.approvals.forget_offers(id);
     }
 
-    /// Its homes, under whichever profiles it has had, and its `/tmp`.
+    /// A sentence on what is set aside without an answer, which may be the user's own edit. It reads the disk.
+    pub(super) fn unreviewed(&self, id: SessionId) -> Option<String> {
+        let places = Held::list(&self.paths.session_held(&self.sessions[id]))
+            .iter()
+            .map(|held| format!("{} in {}", held.path().display(), held.copy().display()))
+            .collect::<Vec<_>>();
+        (!places.is_empty()).then(|| format!(". Set aside and not yet reviewed: {}", text::some_of(&places)))
+    }
+
+    /// Its homes, under whichever profiles it has had, and its `/tmp`. What nobody has reviewed stays.
     pub(super) fn remove_sandbox_folders(&mut self, id: SessionId) {
         let session = &self.sessions[id];
         let (own, name) = (self.paths.session_folder(session), session.folder_name());
-        let profiles = self.paths.profile_folder("");
+        let (profiles, held) = (self.paths.profile_folder(""), self.paths.session_held(session));
         let runtime = tokio::runtime::Handle::current();
         self.journal.then(move |_| {
             runtime.spawn_blocking(move || {
                 let profiles = profiles.read_dir().into_iter().flatten().flatten();
+                let mut own = vec![own];
+                if !Held::list(&held).is_empty() {
+                    own =
+                        own[0].read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+                    own.retain(|folder| *folder != held);
+                }
                 for folder in profiles
                     .map(|profile| profile.path().join(crate::config::SANDBOXES).join(&name))
-                    .chain([own])
+                    .chain(own)
                 {
                     remove_tree(&folder).ok();
                 }

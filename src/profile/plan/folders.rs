@@ -122,6 +122,7 @@ pub fn shared(planner: &mut Planner) -> Result<()> {
             false => planner.mount(&path, MountKind::ReadOnly(path.clone()), why),
         }
         planner.reveal(&named.path, why);
+        planner.found.spec.shared_files.extend(path.is_file().then(|| path.clone()));
         planner.found.shared.push(path);
     }
     git::other_repositories(planner);

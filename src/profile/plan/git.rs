@@ -75,6 +75,11 @@ pub fn has_ssh_remote(workspace: &Path) -> bool {
     values(&config, "url").chain(values(&config, "pushurl")).any(is_ssh)
 }
 
+pub fn has_husky(workspace: &Path) -> bool {
+    values(&read(&shared_folder(workspace).join("config")), "hooksPath")
+        .any(|path| path.ends_with(".husky/_"))
+}
+
 pub fn show_repository(planner: &mut Planner, checkout: &Path) {
     if let Some(Repository { common, .. }) = Repository::of(checkout) {
         planner.mount(&common, MountKind::ReadOnly(common.clone()), "the repository");
@@ -139,8 +144,10 @@ pub fn other_repositories(planner: &mut Planner) {
     for checkout in planner.found.spec.nested.checkouts() {
         for folder in nested::git_folders(&checkout).filter(|folder| folder.join("config").exists()) {
             // A submodule's checkout names its git folder in a file.
-            if checkout.join(".git").is_file() {
-                planner.guard(&checkout.join(".git"), None, WHY);
+            let file = real(&checkout.join(".git"));
+            if file.is_file() && planner.sight(&file) == Sight::Writable {
+                planner.guard(&file, None, WHY);
+                planner.generate(&file, read(&file), "a copy, since git outside follows it");
             }
             if !planner.found.spec.nested.guarded.contains(&folder)
                 && planner.sight(&folder) == Sight::Writable

@@ -15,6 +15,7 @@ use crate::{
 
 /// The variable of `set` that names the folder which is added to the PATH.
 const OWN_PROGRAMS: &str = "PILOTHOUSE_BIN";
+const PNPM_STORE: &str = "~/.local/share/pnpm/store";
 const SECRET_PROPERTIES: [&str; 5] = ["key", "pass", "pwd", "secret", "token"];
 
 pub fn show(planner: &mut Planner) -> Result<()> {
@@ -115,10 +116,13 @@ fn settings(planner: &mut Planner) {
 }
 
 fn variables(planner: &mut Planner) {
-    let Wanted { config, profile, .. } = planner.wanted;
+    let Wanted { config, profile, place, .. } = planner.wanted;
     let (defaults, home) = (&config.containment, planner.home.clone());
     for name in defaults.unset.iter().filter(|name| !profile.spec.set_env.contains_key(*name)) {
         planner.set(name, None::<&str>);
+    }
+    for name in defaults.scrubbed_variables.iter().filter(|name| !profile.spec.set_env.contains_key(*name)) {
+        planner.set(name, profile.shell.get(name).map(secrets::scrub));
     }
     let expand = |value: &String| expand_home(Path::new(value), Some(&home)).display().to_string();
     defaults.set.iter().for_each(|(name, value)| planner.set(name, Some(expand(value))));
@@ -128,6 +132,23 @@ fn variables(planner: &mut Planner) {
     );
     ["PATH", "PILOTHOUSE_PATH"].iter().for_each(|name| planner.set(name, Some(search.join(":"))));
     planner.set("HOME", Some(home.display()));
+    // Once git points at husky's hooks, installing them only makes its scripts again.
+    if git::has_husky(&place.workspace) {
+        planner.set("HUSKY", None::<&str>);
+    }
+    name_pnpm_store(planner);
+}
+
+/// Where no hard link leads to its store, pnpm makes one in the project. The user's pnpm then refuses those packages.
+fn name_pnpm_store(planner: &mut Planner) {
+    let Wanted { config, place, .. } = planner.wanted;
+    let own = [".npmrc", "pnpm-workspace.yaml"].map(|name| place.workspace.join(name));
+    let mut settings =
+        planner.paths(&config.containment.scrubbed).into_iter().chain(own).map(|file| read(&file));
+    if !settings.any(|text| text.contains("store-dir") || text.contains("storeDir")) {
+        let store = planner.paths(&[PNPM_STORE.to_owned()]).pop();
+        planner.set("pnpm_config_store_dir", store.as_deref().map(Path::display));
+    }
 }
 
 /// Shows a file of settings without its secrets, and the certificates that it names.

@@ -185,7 +185,12 @@ impl Filter {
             return self.make_lock(path, mode);
         }
         let writes = flags & (libc::O_ACCMODE | libc::O_TRUNC) != libc::O_RDONLY || mode.is_some();
-        let kind = if writes { self.permit(path, &[Kind::Plain, Kind::CommonDir])? } else { Kind::Locked };
+        // `git worktree add` copies the settings of a sparse checkout straight into place.
+        let is_new_in_worktree =
+            mode.is_some() && flags & libc::O_EXCL != 0 && path.ends_with("config.worktree");
+        let allowed =
+            [Kind::Plain, Kind::CommonDir, if is_new_in_worktree { Kind::Settings } else { Kind::Plain }];
+        let kind = if writes { self.permit(path, &allowed)? } else { Kind::Locked };
         let mut options = OpenOptions::new();
         options.read(flags & libc::O_ACCMODE != libc::O_WRONLY).write(writes);
         options.append(writes && kind == Kind::Plain && flags & libc::O_APPEND != 0);
@@ -214,6 +219,11 @@ impl Filter {
         let mut content = Vec::new();
         let file = self.root.open_with(path, OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK))?;
         file.take(limits::SETTINGS as u64).read_to_end(&mut content).map(|_| content)
+    }
+
+    /// Whether new settings may hold this.
+    fn may_start_with(&self, content: &[u8]) -> bool {
+        self.rules.vetting.check(&self.rules.folder.join("config.worktree"), b"", content).is_ok()
     }
 
     /// Puts a new file in the place of `to`, since the agent may still have `from` open.
@@ -516,6 +526,9 @@ impl Filesystem for Filter {
     ) {
         let written = self.with_file(handle, |file, kind| match kind {
             Kind::CommonDir if offset != 0 || data != TO_COMMON_FOLDER => Err(Errno::EACCES),
+            Kind::Settings if offset != 0 || file.metadata()?.len() > 0 || !self.may_start_with(data) => {
+                Err(Errno::EACCES)
+            }
             _ => Ok(file.write_all_at(data, offset)?),
         });
         match written {
