@@ -233,9 +233,8 @@ async fn repair_databases(paths: &Paths) -> Result<String> {
 }
 
 fn checkpoints(git: &Path, paths: &Paths, repair: bool) -> Result<String> {
-    let mut torn = checkpoint::workspaces(&paths.checkpoints());
-    torn.retain(|workspace| checkpoint::is_torn(git, &paths.checkpoints(), workspace));
-    let names = text::some_of(&Vec::from_iter(torn.iter().map(|workspace| workspace.display().to_string())));
+    let torn = checkpoint::torn(git, &paths.checkpoints(), repair)?;
+    let names = text::some_of(&torn);
     if torn.is_empty() {
         return Ok(format!("{} keeps them", git.display()));
     }
@@ -243,7 +242,6 @@ fn checkpoints(git: &Path, paths: &Paths, repair: bool) -> Result<String> {
         repair,
         "those of {names} are damaged, so some turns may no longer be undone. The next turn there heals them, and so does `pilothouse doctor --repair`"
     );
-    torn.iter().try_for_each(|workspace| checkpoint::drop_torn(git, &paths.checkpoints(), workspace))?;
     Ok(format!(
         "what was damaged in those of {names} is dropped, and the next turn there reads its files again"
     ))

@@ -137,6 +137,8 @@ pub struct Entry {
     /// The same, in a repository that has a remote over SSH.
     pub needs_over_ssh: Option<String>,
     pub discards: Option<crate::model::Discards>,
+    /// It writes no file in the workspace but those that it names.
+    pub spares_files: bool,
 
     pub options: Options,
     /// Options that count only before a subcommand.

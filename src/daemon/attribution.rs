@@ -74,6 +74,8 @@ pub struct Trace<'a> {
     pub name: &'a str,
     /// None if that is not known.
     pub at: Option<Timestamp>,
+    /// It can be changed from another workspace, so only a call that mentions it explains it.
+    pub is_shared: bool,
 }
 
 impl Call {
@@ -140,14 +142,14 @@ impl Call {
 
     fn claim(&self, trace: &Trace, is_own: bool) -> Option<Claim> {
         let ran = self.ran_at(trace.at) || is_own && self.follows_a_look;
-        let is_open = self.footprint.is_open;
+        let is_open = self.footprint.is_open || trace.path.is_none() && self.footprint.moves_refs;
         let is_named = trace.path.is_some_and(|path| self.footprint.named.contains(path));
         Some(match trace.path {
             _ if is_named && !self.is_in_background => Claim::Named,
             Some(path) if is_named || self.is_near(path) => Claim::Near,
             Some(path) if !path.starts_with(&self.workspace) => return None,
             _ if is_open && ran && self.mentions(trace.name) => Claim::Near,
-            _ if is_open && ran && !self.is_in_background => Claim::Able,
+            _ if is_open && ran && !self.is_in_background && !trace.is_shared => Claim::Able,
             // An agent may tell of a call only once it has run.
             _ if is_open && is_own && !self.is_in_background => Claim::Present,
             Some(_) if ran => Claim::Present,
@@ -173,8 +175,8 @@ impl OpenCall {
         self.change(|call| call.ended = call.ended.or(Some(Timestamp::now())));
     }
 
-    pub fn send_to_background(&self) {
-        self.change(|call| call.is_in_background = true);
+    pub fn set_background(&self, is_in_background: bool) {
+        self.change(|call| call.is_in_background = is_in_background);
     }
 }
 
@@ -251,7 +253,7 @@ mod tests {
 
     fn call(named: &[&str], command: Option<&str>, seconds: std::ops::Range<i64>) -> Call {
         let named = named.iter().map(|name| Path::new("/w").join(name)).collect();
-        let footprint = Footprint { named, is_open: command.is_some() };
+        let footprint = Footprint { named, is_open: command.is_some(), moves_refs: false };
         let call = Call::new(SessionId(1), "/w".as_ref(), footprint, command.unwrap_or_default());
         Call {
             ended: Timestamp::from_second(seconds.end).ok(),
@@ -260,8 +262,12 @@ mod tests {
     }
 
     fn author(own: &[Call], others: &[Call], name: &str, second: i64) -> Author {
-        let trace =
-            Trace { path: Some(&Path::new("/w").join(name)), name, at: Timestamp::from_second(second).ok() };
+        let trace = Trace {
+            path: Some(&Path::new("/w").join(name)),
+            name,
+            at: Timestamp::from_second(second).ok(),
+            is_shared: false,
+        };
         Witnesses { own: own.into(), others: others.into() }.author(&trace)
     }
 

@@ -147,11 +147,11 @@ pub struct Loss {
     pub path: PathBuf,
     /// A glob for the names that are meant there, if not all are.
     pub names: Option<String>,
-    /// It is the work of git, which leaves other repositories alone.
-    pub by_git: Option<Discards>,
+    /// It is the work of a program that names no path, and leaves the `.git` of other repositories alone.
+    pub discards: Option<Discards>,
 }
 
-/// What a command of git's throws away without naming it.
+/// What a command throws away without naming it.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Discards {
@@ -159,6 +159,8 @@ pub enum Discards {
     Changes,
     /// Ignored files too.
     Ignored,
+    /// Branches, tags or stashes of the repository in which it runs.
+    Refs,
     /// Commits that no ref leads to.
     History,
 }

@@ -19,6 +19,8 @@ pub struct Footprint {
     pub named: BTreeSet<PathBuf>,
     /// It runs a program that can write other files too.
     pub is_open: bool,
+    /// It runs one that writes no other file, but can change git's refs.
+    pub moves_refs: bool,
 }
 
 impl Finding {
@@ -28,13 +30,24 @@ impl Finding {
         (self.concern.class > Class::Read && self.access != Some(Access::Any)).then_some(path)
     }
 
+    fn is_of(&self, program: &str) -> bool {
+        let word = self.cause.as_ref().and_then(|cause| cause.line.get(*cause.command.first()?));
+        word.is_some_and(|word| Path::new(&**word).ends_with(program))
+    }
+
+    /// `mkdir -p` does nothing to a folder that is there.
+    fn named(&self) -> Option<&Path> {
+        self.written().filter(|path| !(self.is_of("mkdir") && path.is_dir()))
+    }
+
     fn loss(&self, workspace: &Path) -> Option<Loss> {
-        if let Some(discards) = self.discards {
-            return (discards != Discards::History).then(|| Loss {
-                path: workspace.into(),
-                names: None,
-                by_git: Some(discards),
-            });
+        if let Some((discards, folder)) = &self.discards {
+            let path = match discards {
+                Discards::Changes | Discards::Ignored => workspace,
+                Discards::Refs => folder,
+                Discards::History => return None,
+            };
+            return Some(Loss { path: path.into(), names: None, discards: Some(*discards) });
         }
         let path = self.written()?;
         let is_unknown = |path: &Path| path.to_string_lossy().contains(is_stand_in);
@@ -44,14 +57,14 @@ impl Finding {
             return Some(Loss {
                 path: path.ancestors().find(|known| !is_unknown(known))?.into(),
                 names,
-                by_git: None,
+                discards: None,
             });
         }
         let kind = path.symlink_metadata().ok()?.file_type();
         // To write to a folder is to put something into it.
         let is_at_stake =
             kind.is_file() || kind.is_symlink() || kind.is_dir() && self.access != Some(Access::Write);
-        is_at_stake.then(|| Loss { path: path.into(), names: None, by_git: None })
+        is_at_stake.then(|| Loss { path: path.into(), names: None, discards: None })
     }
 }
 
@@ -64,13 +77,14 @@ impl Assessment {
             Some(Target::Mcp(_) | Target::Tool(_)) | None => true,
         };
         Footprint {
-            named: self.findings.iter().filter_map(Finding::written).map(Path::to_owned).collect(),
-            is_open: self.findings.iter().any(is_open),
+            named: self.findings.iter().filter_map(Finding::named).map(Path::to_owned).collect(),
+            is_open: self.findings.iter().any(|finding| is_open(finding) && !finding.spares_files),
+            moves_refs: self.findings.iter().any(|finding| finding.spares_files && finding.is_of("git")),
         }
     }
 
     pub fn discards_history(&self) -> bool {
-        self.findings.iter().any(|finding| finding.discards == Some(Discards::History))
+        self.findings.iter().any(|finding| matches!(finding.discards, Some((Discards::History, _))))
     }
 
     /// Makes each part risky that destroys something in the workspace for good, and gives the first such path,

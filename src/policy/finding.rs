@@ -17,7 +17,9 @@ pub struct Finding {
     pub target: Option<Target>,
     /// What is done to a target that is a path.
     pub(super) access: Option<Access>,
-    pub(super) discards: Option<Discards>,
+    /// With the folder in which it runs.
+    pub(super) discards: Option<(Discards, PathBuf)>,
+    pub(super) spares_files: bool,
     /// No wildcard can allow it.
     pub guarded: bool,
     /// What runs cannot be told, so it may be something that a rule denies.
@@ -64,6 +66,7 @@ impl Finding {
             target: None,
             access: None,
             discards: None,
+            spares_files: false,
             guarded: false,
             opaque: false,
             incidental: false,

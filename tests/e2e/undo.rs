@@ -15,7 +15,7 @@ const REFS: &str = "git for-each-ref; git stash list --format='%H %gs'; git rev-
 
 fn home() -> Home {
     let home = Home::sandboxed();
-    home.link_tools(&["sed", "cp", "seq", "truncate", "yes", "find", "xargs"]);
+    home.link_tools(&["sed", "cp", "seq", "truncate", "yes", "find", "xargs", "tar"]);
     home
 }
 
@@ -136,11 +136,79 @@ fn what_a_process_that_was_left_behind_writes_is_seen() {
     );
 }
 
+/// Runs `before`, and then `meanwhile` as the user, while that call is still open.
+fn overlap(home: &Home, before: &str, meanwhile: &str) {
+    let task = home.task(&[
+        "send",
+        "work",
+        &format!("RUN: {before}; echo > own; until [ ! -e own ]; do sleep 0.01; done"),
+    ]);
+    until("its file", || home.read("repo/own"));
+    home.shell(&format!("{meanwhile}; rm ~/../repo/own"));
+    home.finish(&task);
+}
+
+#[test]
+#[ignore = "needs bwrap: tests/run"]
+fn a_call_that_cannot_have_written_a_file_does_not_claim_it() {
+    let home = home();
+    home.shell("mkdir src; git remote add origin .");
+    home.trusting("work", &SCRIPT);
+    overlap(&home, "mkdir -p src; git add README.md; git branch side; git fetch -q", "echo mine > src/mine");
+    let undone = home.json(&["undo", "work", "--yes"]);
+    assert_eq!(
+        [rows(&undone["files"], "path"), rows(&undone["refs"], "name")],
+        [["uncertain src/mine"], ["delete branch side"]]
+    );
+}
+
+#[test]
+#[ignore = "needs bwrap: tests/run"]
+fn what_is_done_to_refs_in_another_worktree_stays() {
+    let home = home();
+    home.shell("git worktree add -q ../other; echo true > test.sh");
+    home.trusting("work", &SCRIPT);
+    let meanwhile = "cd ../other; echo mine > README.md; git stash push -qm mine; git tag v1";
+    overlap(&home, "sh test.sh; echo x > README.md; git stash push -qm theirs", meanwhile);
+    home.ok(&["undo", "work", "--yes"]);
+    assert_eq!(home.shell("git stash list --format=%gs; git tag"), "On other: mine\nv1\n");
+}
+
+#[test]
+#[ignore = "needs bwrap: tests/run"]
+fn the_users_stash_and_commit_between_two_calls_stay() {
+    let home = home();
+    let own = |name: &str| {
+        format!(
+            "RUN: git commit -q --amend --allow-empty -m {name}; echo x > README.md; git stash push -qm {name}"
+        )
+    };
+    let task = home.start(
+        "script",
+        "work",
+        &format!("{}\nRUN: git push --force\n{}", own("first"), own("second").replace("--amend", "")),
+    );
+    home.approval();
+    home.shell("git commit -qm mine --allow-empty; echo mine > README.md; git stash push -qm mine");
+    settle(&home, &task, "deny");
+    home.output(&["undo", "work", "--commits", "--yes"]);
+    assert_eq!(home.shell("git stash list --format=%gs; git log -1 --format=%s"), "On main: mine\nmine\n");
+}
+
+#[test]
+#[ignore = "needs bwrap: tests/run"]
+fn popping_a_stash_asks_only_in_a_nested_repository() {
+    let home = home();
+    home.shell("git clone -q . lib");
+    let task = home.start("script", "work", "RUN: git -C lib stash pop\nRUN: git stash pop");
+    assert_eq!(column(&settle(&home, &task, "deny"), "caution"), ["Undo does not cover lib/.git."]);
+}
+
 #[test]
 #[ignore = "needs bwrap: tests/run"]
 fn ignored_files_come_back_and_their_content_is_never_shown() {
     let home = home();
-    home.shell("printf '*.db\\nlocal.py\\n.env\\n' > .gitignore; echo 'cp README.md .env' > setup.sh; git add .; git commit -qm setup");
+    home.shell("echo local.py > ~/mine; git config core.excludesFile '~/mine'; printf '*.db\\n.env\\n' > .gitignore; echo 'cp README.md .env' > setup.sh; git add .; git commit -qm setup");
     home.shell("for file in dev.db local.py .env; do echo only-copy > $file; done");
     let before = home.picture("repo");
     let task = home.start("script", "work", "RUN: rm dev.db\nWRITE: local.py :: theirs\nRUN: sh setup.sh");
@@ -162,7 +230,7 @@ fn ignored_files_come_back_and_their_content_is_never_shown() {
 #[ignore = "needs bwrap: tests/run"]
 fn an_action_that_would_destroy_what_is_not_covered_asks_whatever_the_rules_allow() {
     let home = home();
-    home.shell("echo build > .gitignore; git add .; git commit -qm ignore; mkdir build; truncate -s 2G build/model.bin; touch build/small");
+    home.shell("echo build > .gitignore; git add .; git commit -qm ignore; mkdir -p build new/build; touch new/build/model.bin; truncate -s 2G build/model.bin; touch build/small");
     ["rm *", "git clean *"].iter().for_each(|rule| drop(home.ok(&["policy", "add", "allow", rule])));
     let asking = [
         "rm build/model.bin",
@@ -170,6 +238,9 @@ fn an_action_that_would_destroy_what_is_not_covered_asks_whatever_the_rules_allo
         "echo > build/model.bin",
         "mv build out",
         "cp README.md build/*.bin",
+        "cp -r new/build .",
+        "cp -r new/build/. build",
+        "tar xf new.tar",
         "git clean -fdx",
         "git stash --all",
         "find . -name '*.bin' | xargs truncate -s 0",

@@ -71,11 +71,17 @@ impl Site {
             "it holds your whole home. Start in a project's folder"
         );
         let journal = profile::journal(paths, workspace);
+        let git = find_git(shell, workspace)?;
+        // Includes and the repository's own settings can name it too.
+        let excludes = Git::of_user(&git, workspace, shell).text(&["config", "--path", "core.excludesFile"]);
+        let settings = shell.0.get("XDG_CONFIG_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
+        let usual =
+            settings.or_else(|| Some(shell.home()?.join(".config"))).map(|folder| folder.join("git/ignore"));
         Ok(Setup {
-            git: find_git(shell, workspace)?,
+            git,
             stores: paths.checkpoints(),
             workspace: workspace.to_owned(),
-            global_ignore: ignore::gitignore::gitconfig_excludes_path(),
+            global_ignore: excludes.ok().map(|file| workspace.join(file)).or(usual),
             own_folders: vec![paths.data.clone(), paths.checkouts.clone()],
             placeholders: Box::new(move || sandbox::placeholders(&journal)),
             lists: Knowledge::only_lists(paths)?,

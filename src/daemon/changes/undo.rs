@@ -261,7 +261,7 @@ pub fn run(
     let _call = Call::new(
         job.session.id,
         &site.workspace,
-        Footprint { named, is_open: is_real && restoring.is_some() },
+        Footprint { named, is_open: false, moves_refs: is_real && restoring.is_some() },
         "git",
     )
     .open();

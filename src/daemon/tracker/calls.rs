@@ -38,6 +38,7 @@ pub struct Running {
     pub processes: Option<HashSet<nix::unistd::Pid>>,
     /// The same call again, for what it leaves running.
     rest: Call,
+    has_outlasted_a_turn: bool,
 }
 
 pub struct Calls {
@@ -61,7 +62,13 @@ fn command(action: &Action) -> &str {
 
 impl Running {
     fn new(call: Call, may_write: bool) -> Self {
-        Self { open: call.clone().open(), may_write, processes: None, rest: call }
+        Self {
+            open: call.clone().open(),
+            may_write,
+            processes: None,
+            rest: call,
+            has_outlasted_a_turn: false,
+        }
     }
 
     pub fn close(&self) {
@@ -94,6 +101,7 @@ impl Calls {
             Action::Edit { files } => Footprint {
                 named: files.iter().map(|file| self.workspace.join(&file.path)).collect(),
                 is_open: files.is_empty(),
+                moves_refs: false,
             },
             Action::Command { .. } | Action::Mcp { .. } | Action::Check { .. } => {
                 Footprint { is_open: true, ..Footprint::default() }
@@ -145,7 +153,7 @@ impl Calls {
     pub fn go_on(&mut self, parent: &Option<CallId>) {
         for (id, running) in &self.running {
             if id.as_ref().and_then(|id| self.announced.get(id)).is_some_and(|call| call.parent == *parent) {
-                running.open.send_to_background();
+                running.open.set_background(true);
             }
         }
     }
@@ -154,13 +162,15 @@ impl Calls {
     pub fn end(&mut self, id: &CallId) -> Option<Running> {
         let unasked = self.announced.remove(id).and_then(|announced| announced.unasked);
         let running = self.running.remove(&Some(id.clone())).or_else(|| self.running.remove(&None));
+        // The agent has waited for it after all, as Codex does for a slow command.
+        running.iter().for_each(|running| running.open.set_background(running.has_outlasted_a_turn));
         running.or_else(|| unasked.map(|call| Running::new(call, true)))
     }
 
     /// It has left a process behind.
     pub fn linger(&mut self, ended: Running) {
         let open = ended.rest.since(Timestamp::now()).open();
-        open.send_to_background();
+        open.set_background(true);
         self.lasting.push(open);
     }
 
@@ -174,7 +184,10 @@ impl Calls {
     pub fn end_turn(&mut self) {
         self.lasting.clear();
         self.running.retain(|id, _| id.as_ref().is_some_and(|id| self.announced.contains_key(id)));
-        self.running.values().for_each(|running| running.open.send_to_background());
+        for running in self.running.values_mut() {
+            running.open.set_background(true);
+            running.has_outlasted_a_turn = true;
+        }
     }
 
     pub fn may_be_writing(&self) -> bool {

@@ -42,7 +42,8 @@ pub fn compare(site: &Site, old: &Snapshot, new: &Snapshot, witnesses: &Witnesse
     for (path, change) in changes {
         let (whole, name) =
             (site.workspace.join(&path), path.file_name().unwrap_or_default().to_string_lossy());
-        match witnesses.author(&Trace { path: Some(&whole), name: &name, at: changed_at(&whole, old.at) }) {
+        let at = changed_at(&whole, old.at);
+        match witnesses.author(&Trace { path: Some(&whole), name: &name, at, is_shared: false }) {
             Author::Own => drop(own.insert(path.clone(), change)),
             Author::Uncertain => drop(uncertain.insert(path.clone(), change)),
             Author::Other => {}
@@ -58,7 +59,8 @@ pub fn compare(site: &Site, old: &Snapshot, new: &Snapshot, witnesses: &Witnesse
             let name = change.name.splitn(3, '/').last().unwrap_or_default();
             // Only git moves HEAD, so the call that runs it is the likeliest.
             let name = if change.name.starts_with("refs/") { name } else { "git" };
-            match witnesses.author(&Trace { path: None, name, at: None }) {
+            let is_shared = before.is_shared(&change.name) && after.is_shared(&change.name);
+            match witnesses.author(&Trace { path: None, name, at: None, is_shared }) {
                 Author::Own => own_refs.push(change),
                 Author::Uncertain => uncertain_refs.push(change),
                 Author::Other => {}

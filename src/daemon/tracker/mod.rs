@@ -65,7 +65,8 @@ pub struct Tracker {
 
 struct Turn {
     last: Arc<Snapshot>,
-    looked_at: Instant,
+    /// None once a card has waited, since the user may have worked however short that was.
+    looked_at: Option<Instant>,
     reader: Arc<Reader>,
     /// The latest look has failed, so `last` is out of date.
     is_behind: bool,
@@ -108,7 +109,10 @@ impl Tracker {
         match order {
             Order::Prompt(_) => return self.begin(orders).await,
             Order::Interrupt => self.is_stopping = true,
-            Order::Deferred(ask) => self.calls.defer(ask),
+            Order::Deferred(ask) => {
+                self.calls.defer(ask);
+                self.turn.iter_mut().for_each(|turn| turn.looked_at = None);
+            }
             Order::Answer(ask, answer) => return self.answer(ask, answer, orders).await,
             _ => {}
         }
@@ -175,7 +179,11 @@ impl Tracker {
                 {
                     self.calls.ask(id, call, action, &assessed.assessment);
                     if assessed.assessment.worst().class > Class::Read {
-                        if self.turn.as_ref().is_some_and(|turn| turn.looked_at.elapsed() > FRESH) {
+                        if self
+                            .turn
+                            .as_ref()
+                            .is_some_and(|turn| turn.looked_at.is_none_or(|at| at.elapsed() > FRESH))
+                        {
                             told.extend(self.look(None).await);
                         }
                         self.weigh_losses(assessed).await;
@@ -289,7 +297,7 @@ impl Tracker {
             Ok((last, branch, was_torn)) => {
                 self.turn = Some(Turn {
                     last,
-                    looked_at: Instant::now(),
+                    looked_at: Some(Instant::now()),
                     reader,
                     is_behind: false,
                     is_after_risk: false,
@@ -337,7 +345,7 @@ impl Tracker {
         let was_behind = std::mem::replace(&mut turn.is_behind, compared.is_err());
         let Seen { mut steps, files, more, uncertain } = match compared {
             Ok((now, seen)) => {
-                (turn.last, turn.looked_at) = (now, Instant::now());
+                (turn.last, turn.looked_at) = (now, Some(Instant::now()));
                 seen
             }
             Err(_) if was_behind => return Vec::new(),

@@ -171,7 +171,8 @@ impl Walk<'_> {
         let discards = latest().find_map(|entry| entry.discards).filter(|_| class > Class::Read);
         for ((class, reason), words) in judged {
             let mut finding = call.finding(class, reason, words);
-            finding.discards = discards;
+            finding.discards = discards.zip(self.places(".").pop());
+            finding.spares_files = parsed.entry.spares_files;
             finding.incidental = only_changes_files && class == Class::Write;
             if let Some(cause) = &mut finding.cause {
                 cause.synonyms = cases

@@ -124,7 +124,11 @@ impl Walk<'_> {
     fn note_copies(&mut self, call: &Call, operands: &[Argument]) {
         let Some(((Role::Write, position, destination), sources)) = operands.split_last() else { return };
         for (role, _, source) in sources {
-            let name = Path::new(&**source).file_name().filter(|_| matches!(role, Role::Read | Role::Edit));
+            let name =
+                if source.ends_with("/.") { Some(".".as_ref()) } else { Path::new(&**source).file_name() };
+            let name = name.filter(|_| matches!(role, Role::Read | Role::Edit));
+            // A folder's copy overwrites files in one that is there.
+            let is_merged = *role == Role::Read && self.places(source).iter().any(|place| place.is_dir());
             let copy = name.map(|name| Value::from(Path::new(&**destination).join(name).to_string_lossy()));
             let into_folder = destination.ends_with('/')
                 || sources.len() > 1
@@ -134,7 +138,7 @@ impl Walk<'_> {
             {
                 self.touch(
                     &copy,
-                    Access::Write,
+                    if is_merged { Access::Edit } else { Access::Write },
                     call.spans[*position].clone(),
                     Some(call.cause(&[*position])),
                 );

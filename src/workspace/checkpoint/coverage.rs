@@ -94,13 +94,17 @@ impl Coverage {
 
     /// A path at or below `top` that `loss` takes, and that no undo brings back.
     pub fn lost(&self, top: &Path, loss: &Loss) -> Option<PathBuf> {
+        if loss.discards == Some(Discards::Refs) {
+            let mut repositories = top.ancestors().map(|folder| folder.join(".git"));
+            return repositories.find(|path| self.gaps.get(path) == Some(&Gap::Repository));
+        }
         if self.gap_around(top).is_some_and(|gap| gap != Gap::Rebuildable) {
             return Some(top.to_owned());
         }
-        let is_taken = |(path, gap): &(&PathBuf, &Gap)| match (gap, loss.by_git, &loss.names) {
+        let is_taken = |(path, gap): &(&PathBuf, &Gap)| match (gap, loss.discards, &loss.names) {
             (Gap::Rebuildable, ..) | (Gap::Repository, Some(_), _) | (_, Some(Discards::History), _) => false,
             (_, Some(Discards::Changes), _) => **gap == Gap::File && !self.is_ignored(path),
-            (Gap::File, _, Some(names)) => {
+            (Gap::File | Gap::Folder, _, Some(names)) => {
                 fast_glob::glob_match(names, path.file_name().unwrap_or_default().as_encoded_bytes())
             }
             (_, _, names) => names.is_none(),

@@ -131,14 +131,22 @@ pub fn coverage(setup: Setup) -> Result<Coverage> {
     Ok(coverage)
 }
 
-/// Reads a workspace's whole store, and changes nothing.
-pub fn is_torn(git: &Path, stores: &Path, workspace: &Path) -> bool {
-    Objects::open(git, &folder(stores, workspace)).is_torn()
-}
-
-/// Whoever has the store open notices the loss at their next checkpoint.
-pub fn drop_torn(git: &Path, stores: &Path, workspace: &Path) -> Result<()> {
-    Objects::open(git, &folder(stores, workspace)).drop_torn()
+/// Reads every store, and gives the workspaces of those that are torn. Only `drops` changes anything: whoever has such
+/// a store open notices the loss at their next checkpoint.
+pub fn torn(git: &Path, stores: &Path, drops: bool) -> Result<Vec<String>> {
+    let mut workspaces = Vec::new();
+    for folder in stores.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
+        let objects = Objects::open(git, &folder);
+        if let Some(mark) = fs::read_to_string(folder.join(MARK)).ok().filter(|_| objects.is_torn()) {
+            // The mark can be torn too.
+            workspaces.push(if mark.is_empty() { folder.display().to_string() } else { mark });
+            if drops {
+                objects.drop_torn()?;
+            }
+        }
+    }
+    workspaces.sort();
+    Ok(workspaces)
 }
 
 /// Lets a store follow its workspace to a new path, unless one is there already.

@@ -77,9 +77,9 @@ impl Bench {
     }
 
     /// What would be lost for good with each of these paths.
-    fn lost<const N: usize>(&self, paths: [&str; N], by_git: Option<Discards>) -> [String; N] {
+    fn lost<const N: usize>(&self, paths: [&str; N], discards: Option<Discards>) -> [String; N] {
         let now = self.store.begin(&Progress::default()).unwrap();
-        let loss = Loss { path: PathBuf::new(), names: None, by_git };
+        let loss = Loss { path: PathBuf::new(), names: None, discards };
         paths.map(|path| now.coverage.lost(path.as_ref(), &loss).unwrap_or_default().display().to_string())
     }
 
@@ -225,14 +225,10 @@ fn a_torn_store_is_noticed_and_heals_from_the_disk() {
             (which::which("git").unwrap(), scratch.path().join("stores"), store.folder.clone());
         drop(store);
         assert!(Command::new("/bin/sh").args(["-c", damage]).current_dir(folder).status().unwrap().success());
-        assert_eq!(
-            is_torn(&git, &stores, &scratch.path().join("work")),
-            !damage.contains("HEAD"),
-            "{damage}"
-        );
+        assert_eq!(torn(&git, &stores, false).unwrap().len() == 1, !damage.contains("HEAD"), "{damage}");
         let bench = Bench { store: Bench::open(scratch.path()), scratch };
         bench.takes_back("rm precious");
-        assert!(!is_torn(&git, &stores, bench.store.workspace()));
+        assert!(torn(&git, &stores, false).unwrap().is_empty());
     }
 }
 

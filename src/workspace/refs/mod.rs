@@ -40,6 +40,7 @@ pub struct Refs {
     values: BTreeMap<String, String>,
     /// Branches that other worktrees have checked out, and move as they like.
     elsewhere: BTreeSet<String>,
+    has_other_worktrees: bool,
 }
 
 /// The command that is half done in the repository with this git folder.
@@ -53,6 +54,19 @@ fn tips<'a>(name: &str, value: &'a str) -> impl Iterator<Item = &'a str> + use<'
     lines.filter_map(|line| line.split(' ').next()).filter(|id| !id.is_empty())
 }
 
+/// The commit and the branch in HEAD's value.
+fn head(value: &Option<String>) -> (&str, &str) {
+    value.as_deref().and_then(|value| value.split_once(' ')).unwrap_or_default()
+}
+
+fn stashes(value: &Option<String>) -> Vec<&str> {
+    value.iter().flat_map(|value| value.lines()).collect()
+}
+
+fn stack_of<'a>(stashes: impl IntoIterator<Item = &'a str>) -> Option<String> {
+    Some(Vec::from_iter(stashes).join("\n")).filter(|lines| !lines.is_empty())
+}
+
 impl Refs {
     fn read(git: &Git, folder: &Path) -> Result<Self> {
         let format = "--format=%(HEAD)%(if)%(worktreepath)%(then)+%(else)-%(end)%(objectname) %(refname)";
@@ -64,7 +78,11 @@ impl Refs {
             "refs/notes",
             STASH,
         ]))?;
-        let mut refs = Self::default();
+        let worktrees = git::common_folder(folder).join("worktrees").read_dir();
+        let mut refs = Self {
+            has_other_worktrees: worktrees.is_ok_and(|mut all| all.next().is_some()),
+            ..Self::default()
+        };
         // A name that is not UTF-8 could not be stored, and is passed over.
         for line in listed.split(|&byte| byte == b'\n').filter_map(|line| str::from_utf8(line).ok()) {
             let Some((id, name)) = line.get(2..).and_then(|rest| rest.split_once(' ')) else { continue };
@@ -96,14 +114,39 @@ impl Refs {
         let names = BTreeSet::from_iter(self.values.keys().chain(new.values.keys()));
         names
             .into_iter()
-            .filter(|name| self.values.get(*name) != new.values.get(*name))
             .filter(|name| !(self.elsewhere.contains(*name) && new.elsewhere.contains(*name)))
             .map(|name| RefChange {
                 name: name.clone(),
                 before: self.values.get(name).cloned(),
                 after: new.values.get(name).cloned(),
             })
+            .map(
+                |change| {
+                    if change.name == STASH { new.without_stashes_from_elsewhere(change) } else { change }
+                },
+            )
+            .filter(|change| change.before != change.after)
             .collect()
+    }
+
+    /// A stash's message begins with the branch on which it was made.
+    fn without_stashes_from_elsewhere(&self, change: RefChange) -> RefChange {
+        let is_foreign = |line: &str| {
+            let branch = line.split_once(':').and_then(|(start, _)| start.rsplit(' ').next());
+            branch.is_some_and(|branch| self.elsewhere.contains(&format!("refs/heads/{branch}")))
+        };
+        let old = stashes(&change.before);
+        let after = stack_of(
+            stashes(&change.after).into_iter().filter(|line| old.contains(line) || !is_foreign(line)),
+        );
+        RefChange { after, ..change }
+    }
+
+    /// Whether those who work in other worktrees may change this ref too.
+    pub fn is_shared(&self, name: &str) -> bool {
+        self.has_other_worktrees
+            && name.starts_with("refs/")
+            && head(&self.values.get(HEAD).cloned()).1 != name
     }
 }
 

@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 
-use super::{HEAD, History, OPERATION, Refs, STASH, tips};
+use super::{HEAD, History, OPERATION, Refs, STASH, head, stack_of, stashes, tips};
 use crate::{
     model::{NamedReversal, RefChange, Reversing, text},
     workspace::{
@@ -19,13 +19,26 @@ use crate::{
 
 const REASON: &str = "pilothouse: undo or redo";
 
-/// Each ref's first and last value.
+/// Each ref's first and last value. Where someone else has moved it in between, each stretch is a change of its
+/// own, the newest first.
 pub fn compose<'a>(changes: impl IntoIterator<Item = &'a RefChange>) -> Vec<RefChange> {
-    let mut all = BTreeMap::<&str, RefChange>::new();
+    let mut all = BTreeMap::<&str, Vec<RefChange>>::new();
     for change in changes {
-        all.entry(&change.name).or_insert_with(|| change.clone()).after.clone_from(&change.after);
+        let stretches = all.entry(&change.name).or_default();
+        match stretches.first_mut() {
+            Some(last) if last.after == change.before => last.after.clone_from(&change.after),
+            // The stashes that others have made or dropped count as if they had been so from the start.
+            Some(last) if change.name == STASH => {
+                let (first, left, found) =
+                    (stashes(&last.before), stashes(&last.after), stashes(&change.before));
+                let made = found.iter().filter(|line| !left.contains(line));
+                let kept = first.iter().filter(|line| found.contains(line) || !left.contains(line));
+                (last.before, last.after) = (stack_of(made.chain(kept).copied()), change.after.clone());
+            }
+            _ => stretches.insert(0, change.clone()),
+        }
     }
-    all.into_values().filter(|change| change.before != change.after).collect()
+    all.into_values().flatten().filter(|change| change.before != change.after).collect()
 }
 
 /// What is to happen to the refs of one repository.
@@ -41,15 +54,6 @@ pub struct Restoring<'a> {
 
 fn short(id: &str) -> &str {
     id.get(..7).unwrap_or(id)
-}
-
-/// The commit and the branch.
-fn head(value: &Option<String>) -> (&str, &str) {
-    value.as_deref().and_then(|value| value.split_once(' ')).unwrap_or_default()
-}
-
-fn stashes(value: &Option<String>) -> Vec<&str> {
-    value.iter().flat_map(|value| value.lines()).collect()
 }
 
 fn plain_name(name: &str) -> String {
@@ -109,11 +113,14 @@ impl<'a> Restoring<'a> {
                 _ => plan.plan_ref(change, &is_spared),
             }
         }
+        plan.listed.dedup_by(|row, earlier| row.action == Reversing::Keep && row == earlier);
         Ok(plan)
     }
 
+    /// As the steps so far leave it.
     fn value(&self, name: &str) -> Option<String> {
-        self.now.values.get(name).cloned()
+        let planned = self.steps.iter().rfind(|step| step.name == name);
+        planned.map_or_else(|| self.now.values.get(name).cloned(), |step| step.after.clone())
     }
 
     fn list(&mut self, name: String, action: Reversing, detail: String) {
@@ -157,11 +164,6 @@ impl<'a> Restoring<'a> {
 
     fn plan_ref(&mut self, change: &RefChange, is_spared: &dyn Fn(&str) -> bool) {
         let now = self.value(&change.name);
-        let later_head = self
-            .steps
-            .iter()
-            .find(|step| step.name == HEAD)
-            .map_or(self.value(HEAD), |step| step.after.clone());
         let is_in_use = self.now.elsewhere.contains(&change.name);
         let (action, detail) = match (&change.before, &change.after) {
             (_, wanted) if now == *wanted => return,
@@ -177,7 +179,7 @@ impl<'a> Restoring<'a> {
                 let was = to.as_ref().map(|to| format!("; it was at {}", short(to))).unwrap_or_default();
                 (Reversing::Conflict, format!("it has moved since or is in use, so it stays{was}"))
             }
-            (_, None) if head(&later_head).1 == change.name && !self.is_only_branch(&change.name) => {
+            (_, None) if head(&self.value(HEAD)).1 == change.name && !self.is_only_branch(&change.name) => {
                 (Reversing::Conflict, "it is checked out, so it stays".to_owned())
             }
             (from, None) => (Reversing::Delete, format!("at {}", short(from.as_deref().unwrap_or_default()))),
@@ -221,7 +223,7 @@ impl<'a> Restoring<'a> {
             );
         }
         if wanted != now {
-            let after = Some(wanted.join("\n")).filter(|lines| !lines.is_empty());
+            let after = stack_of(wanted);
             self.steps.push(RefChange { name: STASH.to_owned(), before: value.clone(), after });
         }
     }
