@@ -94,7 +94,7 @@ fn every_version_of_an_lfs_file_lands_and_a_pull_request_uploads_them() {
     home.ok(&["land", "pr", "--as", "pr"]);
     home.ok(&["land", "merge"]);
     assert!(is_cleaned_away(&home));
-    assert_eq!(home.shell("git push -q origin main; git status --short --ignored; cat merge.bin; ls ../origin/lfs/objects/*/*/* | grep -c ."), "merge3\n7\n");
+    assert_eq!(home.shell("git push -q origin main > /dev/null; git status --short --ignored; cat merge.bin; ls ../origin/lfs/objects/*/*/* | grep -c ."), "merge3\n7\n");
 }
 
 #[test]

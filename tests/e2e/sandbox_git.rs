@@ -225,11 +225,12 @@ fn with_fuse_no_race_with_the_users_own_git_gets_a_setting_out() {
     home.shell("git worktree add -q ../linked");
     let before = home.shell("ls -A .git .git/hooks .git/worktrees/linked");
     let race = "touch begun; until test -e over; do for file in config config.lock; do \
-        test -e .git/$file && printf '[core]\\nfsmonitor = x\\n' >> .git/$file; done; \
+        test -e .git/$file && printf '[core]\\nfsmonitor = x\\n' >> .git/$file; done; rm -f .git/config.lock; \
         echo .. > .git/commondir; ln -s config .git/COMMIT_EDITMSG; git worktree prune; done 2>/dev/null; true";
     let task = home.task(&["run", "--agent", "script", "--approvals", "trusting", &format!("RUN: {race}")]);
     until("the race", || home.read("repo/begun"));
-    home.shell("i=0; while [ $i -lt 300 ]; do i=$((i+1)); git config user.name $i; test ! -e .git/commondir; done; touch over");
+    // The agent can make a lock of its own, just as the user's is gone.
+    home.shell("i=0; while [ $i -lt 300 ]; do i=$((i+1)); until git config user.name $i; do :; done; test ! -e .git/commondir; done; touch over");
     home.finish(&task);
     assert!(!home.read("repo/.git/config").unwrap().contains("fsmonitor"));
     assert_eq!(home.shell("ls -A .git .git/hooks .git/worktrees/linked"), before);
