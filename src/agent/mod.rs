@@ -4,6 +4,7 @@
 mod acp;
 mod claude;
 mod codex;
+mod elicitation;
 pub mod generic;
 pub mod hooks;
 mod patch;
@@ -18,13 +19,14 @@ pub mod transcript;
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::{
     config::{AgentSpec, DriverKind},
     model::{
         Answer, Block, Briefing, CallId, Catalog, Checkpoint, Delta, EntryId, EventBody, Image, Outcome,
-        Problem, Prompt, RateLimit, SharedPath, Step, Stream, Subject, Tuning, limits, text,
+        Problem, Prompt, Question, RateLimit, SharedPath, Step, Stream, Subject, Tuning, limits, text,
     },
 };
 
@@ -67,6 +69,8 @@ pub struct Message {
 pub struct Check {
     pub command: String,
     pub patience: Duration,
+    /// How long it waits for commands that the agent has left running.
+    pub delay: Duration,
 }
 
 impl From<&str> for Message {
@@ -88,6 +92,8 @@ pub enum Order {
     Mount(Vec<SharedPath>),
     /// The request waits for a person. No driver acts on that.
     Deferred(AskId),
+    /// The answer to a [`Report::UnbilledCost`], if its budgets have room.
+    Proceed,
     Interrupt,
 }
 
@@ -110,9 +116,17 @@ pub enum Report {
     Cue(String),
     Catalog(Catalog),
     Model(String),
+    /// The agent's own command has chosen a model or an effort, or it has refused one.
+    Tuned(Tuning),
     RateLimit(RateLimit),
+    /// The provider refuses further requests until then.
+    LimitReached(Timestamp),
     /// The tokens since the last event of usage, from an agent that gives one only as its turn ends.
     Unbilled(u64),
+    /// The same in dollars. The agent makes no further request until it may proceed.
+    UnbilledCost(f64),
+    /// The agent does not wait for their answer.
+    Questions(Vec<Question>),
     /// The agent itself entered or left plan mode.
     PlanMode(bool),
     /// The agent took a prompt, or began to work without one.

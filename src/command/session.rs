@@ -25,6 +25,8 @@ pub enum SessionCommand {
     Rename { session: SessionRef, name: String },
     /// Switch the model; `default` is the agent's own
     Model { session: SessionRef, model: String },
+    /// Choose how hard the model reasons, such as low or high; `default` is the agent's own
+    Effort { session: SessionRef, level: String },
     /// Turn plan mode on or off
     Plan { session: SessionRef, mode: Switch },
     /// Choose what goes unasked, at once
@@ -102,6 +104,9 @@ impl SessionCommand {
             Self::Rename { session, name } => Request::Session(session, SessionOp::Rename(name)),
             Self::Model { session, model } => {
                 Request::Session(session, SessionOp::SetModel(model_named(model)))
+            }
+            Self::Effort { session, level } => {
+                Request::Session(session, SessionOp::SetEffort(model_named(level)))
             }
             Self::Plan { session, mode } => {
                 Request::Session(session, SessionOp::SetPlanMode(mode == Switch::On))

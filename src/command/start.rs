@@ -24,6 +24,9 @@ pub struct SessionFlags {
     /// [default: the agent's own]
     #[arg(long)]
     model: Option<String>,
+    /// How hard the model reasons, in the agent's own levels, such as low or high [default: the profile's, or the agent's own]
+    #[arg(long, value_name = "LEVEL")]
+    effort: Option<String>,
     /// Begin in plan mode
     #[arg(long)]
     plan: bool,
@@ -51,6 +54,7 @@ impl SessionFlags {
             cwd: here.folder(self.cwd),
             name,
             model: self.model.and_then(model_named),
+            effort: self.effort.and_then(model_named),
             plan_mode: self.plan,
             approvals: self.approvals,
             sandbox: self.sandbox,

@@ -32,6 +32,7 @@ pub struct ProfileSettings {
     pub sandbox: Option<SandboxLevel>,
     pub approvals: Option<ApprovalMode>,
     pub model: Option<String>,
+    pub effort: Option<String>,
     pub isolate_project: bool,
     /// Its settings came from elsewhere, so they get no variable or path by naming it.
     pub unreviewed: bool,

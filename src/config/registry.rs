@@ -96,6 +96,7 @@ pub(super) struct Layer {
     endpoints: Option<Vec<Endpoint>>,
     cc_switch_app: Option<String>,
     unasked_tools: Option<Vec<String>>,
+    efforts: Option<Vec<String>>,
     exceptions: Option<Vec<String>>,
     caveats: Option<Vec<String>>,
     listener: Option<String>,
@@ -136,6 +137,8 @@ pub struct AgentSpec {
     /// Its name in the database of cc-switch.
     pub cc_switch_app: Option<String>,
     pub unasked_tools: Vec<String>,
+    /// Its levels of reasoning effort, lowest first.
+    pub efforts: Vec<String>,
     /// None if nobody has found out.
     pub exceptions: Option<Vec<String>>,
     /// What else it cannot guarantee.
@@ -175,6 +178,7 @@ impl Layer {
             resources: self.resources.or(below.resources),
             endpoints: self.endpoints.or(below.endpoints),
             cc_switch_app: self.cc_switch_app.or(below.cc_switch_app),
+            efforts: self.efforts.or(below.efforts),
             unasked_tools: self.unasked_tools.or(below.unasked_tools),
             exceptions: self.exceptions.or(below.exceptions),
             caveats: self.caveats.or(below.caveats),
@@ -214,6 +218,7 @@ impl Layer {
             resources: self.resources.unwrap_or_default(),
             endpoints: self.endpoints.unwrap_or_default(),
             cc_switch_app: self.cc_switch_app,
+            efforts: self.efforts.unwrap_or_default(),
             unasked_tools: self.unasked_tools.unwrap_or_default(),
             exceptions: self.exceptions,
             caveats: self.caveats.unwrap_or_default(),
@@ -234,6 +239,17 @@ impl Layer {
 }
 
 impl AgentSpec {
+    pub fn check_effort(&self, effort: &str) -> anyhow::Result<()> {
+        anyhow::ensure!(!self.efforts.is_empty(), "{} has no levels of effort", self.title);
+        anyhow::ensure!(
+            self.efforts.iter().any(|level| level == effort),
+            "{} has no effort {effort:?}; its levels are {}",
+            self.title,
+            self.efforts.join(", ")
+        );
+        Ok(())
+    }
+
     /// Whether a repository's settings can be kept off.
     pub fn minds_trust(&self) -> bool {
         self.own_trust.is_some() || self.gate.untrusted != Additions::default()

@@ -17,13 +17,22 @@ pub struct TaskSettings {
     pub check_rounds: u32,
     /// A check that takes longer has failed.
     pub check_seconds: NonZeroU32,
+    /// How long a check waits for commands that the agent has left running.
+    pub check_delay_seconds: u32,
     pub time_limit_seconds: Option<NonZeroU32>,
 }
 
 impl Default for TaskSettings {
     fn default() -> Self {
         let check_seconds = const { NonZeroU32::new(1800).expect("not zero") };
-        Self { retries: 3, retry_seconds: 15, check_rounds: 3, check_seconds, time_limit_seconds: None }
+        Self {
+            retries: 3,
+            retry_seconds: 15,
+            check_rounds: 3,
+            check_seconds,
+            check_delay_seconds: 300,
+            time_limit_seconds: None,
+        }
     }
 }
 

@@ -32,6 +32,8 @@ pub enum Asker {
     Review(Vec<Held>),
     /// An action has failed for want of a mount.
     Mount,
+    /// The agent has asked without waiting.
+    Questions,
 }
 
 /// A request. Its approval has an id only once it waits.

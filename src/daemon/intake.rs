@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     config::{Config, Paths, reserve},
-    model::{Decider, Environment, limits},
+    model::{Decider, Environment, Offer, limits},
     profile::Profile,
     protocol::{
         self, Checked, Completion, CompletionKind, Folder, ImageFile, OwnRules, PaneOf, PaneOp, PolicyOp,
@@ -267,6 +267,10 @@ async fn complete(Completion { kind, cwd, query }: Completion, door: &Door) -> R
     Ok(Reply::Offers(match kind {
         CompletionKind::Command(agent) => complete::rank(catalog(agent).await?.commands.into_iter(), &query),
         CompletionKind::Model(agent) => complete::rank(catalog(agent).await?.models.into_iter(), &query),
+        CompletionKind::Effort(agent) => {
+            let spec = load(&door.paths).await?.registry.get(&agent)?.clone();
+            complete::rank(spec.efforts.iter().map(|level| Offer::new(level, "")), &query)
+        }
         CompletionKind::File => spawn_blocking(move || complete::files(&cwd, &query)).await?,
         CompletionKind::Path => spawn_blocking(move || complete::paths(&cwd, &query, |_| true)).await?,
         CompletionKind::Folder => spawn_blocking(move || complete::paths(&cwd, &query, Path::is_dir)).await?,

@@ -76,6 +76,32 @@ pub struct Ready {
     pub saved: Option<Saved>,
     /// The agent is known to ask before it acts.
     pub is_gated: bool,
+    pub rule_files: RuleFiles,
+}
+
+/// Where the ask and deny rules in an agent's own settings lie.
+#[derive(Clone)]
+pub struct RuleFiles {
+    profile: Profile,
+    /// An isolated checkout lacks the files that its project ignores.
+    places: Vec<Place>,
+}
+
+impl RuleFiles {
+    /// Adds the rules that are new, and gives warnings. None is dropped, since the agent may have taken it out.
+    pub fn read_into(&self, classifier: &mut Arc<Classifier>) -> Vec<EventBody> {
+        let (rules, lost) = self.profile.prohibitions(&Vec::from_iter(&self.places));
+        for rule in rules {
+            if !classifier.prohibitions.contains(&rule) {
+                Arc::make_mut(classifier).prohibitions.push(rule);
+            }
+        }
+        lost.iter()
+            .map(|rule| {
+                EventBody::warning(format!("Pilothouse cannot uphold this rule, so it may not hold: {rule}."))
+            })
+            .collect()
+    }
 }
 
 /// All that a session's sandbox is planned from.
@@ -322,6 +348,9 @@ impl Launch {
             told: remembered.told,
         };
         let site = Site::open(&paths, &place.workspace, &profile.shell);
+        let mut places = vec![place.clone(), place.moved_to(session.origin())];
+        places.dedup_by(|a, b| a.workspace == b.workspace);
+        let rule_files = RuleFiles { profile: profile.clone(), places };
         let (facts, outside) =
             (Facts { referred, fully_gated, keeper: None }, Outside::new(profile.shell, place.cwd));
         Ok(Ready {
@@ -339,6 +368,7 @@ impl Launch {
             enclosed,
             saved,
             is_gated,
+            rule_files,
         })
     }
 }

@@ -116,6 +116,7 @@ async fn converse(
         mut briefer,
         enclosed,
         is_gated,
+        rule_files,
         ..
     }: Ready,
     mut missing: Option<Missing>,
@@ -151,10 +152,15 @@ async fn converse(
             input.send(protocol::encode(&line)?).ok();
         }
         checker.follow(&start, &mut output);
-        let mut asks = HashMap::new();
+        let (mut asks, mut unheld_rules) = (HashMap::new(), Vec::new());
         for report in &mut output.reports {
             outside.witness(report);
             if let Report::Ask { id, call, subject: Subject::Action(action) } = report {
+                let (files, mut current) = (rule_files.clone(), classifier.clone());
+                let warnings;
+                (warnings, classifier) =
+                    spawn_blocking(move || (files.read_into(&mut current), current)).await?;
+                unheld_rules = warnings;
                 let assessed = assess::assess(action, &classifier).await;
                 contained
                     .iter_mut()
@@ -162,6 +168,7 @@ async fn converse(
                 asks.insert(id.clone(), assessed);
             }
         }
+        unheld_rules.into_iter().for_each(|warning| output.event(warning));
         // First, so that no checkpoint has what is set aside.
         if let Some(inside) = contained.as_mut().filter(|_| !ending) {
             inside.follow(&mut output.reports, &classifier).await;

@@ -67,6 +67,8 @@ pub fn settle(
     let (sandbox, notice) =
         profile::choose_level(wish.sandbox, &entry, config, paths, shell, &place.workspace)?;
     wish.approvals.map(|mode| mode.check(sandbox)).transpose()?;
+    wish.effort = wish.effort.or(entry.settings.effort.clone());
+    wish.effort.iter().try_for_each(|effort| entry.agent.check_effort(effort))?;
     for folder in &mut wish.add_dirs {
         *folder =
             profile::check_shared(&SharedPath { path: folder.clone(), write: true }, shell.home(), paths)?

@@ -41,7 +41,10 @@ pub struct Sessions {
 impl Sessions {
     pub fn new(saved: Vec<Session>, last_id: SessionId) -> Self {
         let mut sessions = Self { entries: BTreeMap::new(), names: HashMap::new(), last_id };
-        saved.into_iter().for_each(|session| sessions.insert(Arc::new(session)));
+        // No process has outlived the last daemon.
+        saved
+            .into_iter()
+            .for_each(|session| sessions.insert(Arc::new(Session { background: Vec::new(), ..session })));
         sessions
     }
 
@@ -105,6 +108,8 @@ impl Sessions {
             thread_cost_usd: 0.0,
             model: wish.model.clone().or_else(|| entry.settings.model.clone()),
             active_model: None,
+            effort: wish.effort.clone(),
+            background: Vec::new(),
             plan_mode: wish.plan_mode,
             approvals: *approvals,
             rules: Vec::new(),
@@ -130,6 +135,7 @@ impl Sessions {
             (session.scripted, session.fully_gated) = (entry.agent.scripted, entry.agent.is_gated());
             (session.model, session.active_model) =
                 (wish.model.clone().or_else(|| entry.settings.model.clone()), None);
+            session.effort.clone_from(&wish.effort);
             (session.sandbox, session.approvals, session.archived) = (*sandbox, *approvals, false);
             (session.thread, session.usage.context_used, session.usage.context_size) = (None, None, None);
             // The hand-over has these.

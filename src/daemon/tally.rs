@@ -4,13 +4,14 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use crate::model::{Action, CallId, EventBody, Progress, RateLimit, ToolResult, ToolStatus, Usage};
+use crate::model::{Action, CallId, EventBody, Progress, ToolResult, ToolStatus, Usage};
 
 #[derive(Default)]
 pub struct Tally {
     usage: Usage,
     /// Tokens that are not in `usage` yet.
     pub unbilled: u64,
+    pub unbilled_usd: f64,
     worked: Duration,
     /// None while it waits for a person.
     working_since: Option<Instant>,
@@ -50,7 +51,7 @@ impl Tally {
         match body {
             EventBody::Usage(usage) => {
                 self.usage.add(Usage { context_used: None, context_size: None, ..*usage });
-                self.unbilled = 0;
+                (self.unbilled, self.unbilled_usd) = (0, 0.0);
             }
             EventBody::FileChange { note: Some(_), .. } => self.changed_files = true,
             EventBody::ToolCall { call, action: Action::Check { .. } } => self.check = Some(call.clone()),
@@ -59,12 +60,6 @@ impl Tally {
                 self.check = None;
             }
             _ => {}
-        }
-    }
-
-    pub fn note_limit(&mut self, limit: &RateLimit) {
-        if limit.used_percent.is_some_and(|used| used >= 100.0) {
-            self.limit_resets_at = self.limit_resets_at.max(limit.resets_at);
         }
     }
 

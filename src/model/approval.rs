@@ -135,6 +135,11 @@ pub struct Question {
 }
 
 impl Question {
+    pub fn among(question: String, labels: impl IntoIterator<Item = String>) -> Self {
+        let options = labels.into_iter().map(|label| Choice { label, description: String::new() }).collect();
+        Self { question, options, several: false }
+    }
+
     pub fn wording(&self) -> String {
         format!(
             "{}{}",

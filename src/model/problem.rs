@@ -12,6 +12,16 @@ pub enum Reason {
     Missing,
     Auth,
     RateLimit,
+    /// The model or its provider has declined the request.
+    Refusal,
+    /// The provider does not have the model.
+    Model,
+    /// The account has no credit left, or has reached its spending limit.
+    Quota,
+    /// A reply was longer than the model may write.
+    OutputLimit,
+    /// The conversation no longer fits the model.
+    ContextLimit,
     /// Any other fault of the model's service, or of the way to it.
     Api,
     Crash,
@@ -42,6 +52,7 @@ impl Reason {
     pub fn of_http_status(status: Option<u16>) -> Self {
         match status {
             Some(401 | 403) => Self::Auth,
+            Some(402) => Self::Quota,
             Some(429) => Self::RateLimit,
             _ => Self::Api,
         }
@@ -63,10 +74,13 @@ impl Problem {
         Self { reason, detail, is_passing: false }
     }
 
-    /// For a request to the model that failed with this status, or with none. The rest of 4xx would fail again.
-    pub fn of_request(reason: Reason, status: Option<u16>, detail: impl Into<String>) -> Self {
-        let is_passing = reason == Reason::RateLimit
-            || reason == Reason::Api && status.is_none_or(|status| status == 408 || status >= 500);
-        Self { is_passing, ..Self::new(reason, detail) }
+    pub fn passing(reason: Reason, detail: impl Into<String>) -> Self {
+        Self { is_passing: true, ..Self::new(reason, detail) }
+    }
+
+    /// For a request to the model of whose failure nothing else is known. Without a status, it is not tried again.
+    pub fn of_http_status(status: Option<u16>, detail: impl Into<String>) -> Self {
+        let is_passing = matches!(status, Some(408 | 429 | 500..));
+        Self { is_passing, ..Self::new(Reason::of_http_status(status), detail) }
     }
 }

@@ -48,6 +48,12 @@ pub struct Session {
     pub model: Option<String>,
     /// The model that the agent says it uses.
     pub active_model: Option<String>,
+    /// In the agent's own levels; none means its default.
+    #[serde(default)]
+    pub effort: Option<String>,
+    /// What its agent goes on with between turns: commands, monitors and timers.
+    #[serde(default)]
+    pub background: Vec<String>,
     pub plan_mode: bool,
     pub approvals: ApprovalMode,
     /// Those of this session alone, which end with it.
@@ -103,6 +109,8 @@ impl Session {
             thread_cost_usd: 0.0,
             model: None,
             active_model: None,
+            effort: None,
+            background: Vec::new(),
             plan_mode: false,
             approvals: ApprovalMode::Careful,
             rules: Vec::new(),
@@ -159,7 +167,7 @@ impl Session {
     }
 
     pub fn tuning(&self) -> Tuning {
-        Tuning { model: self.model.clone(), plan_mode: self.plan_mode }
+        Tuning { model: self.model.clone(), effort: self.effort.clone(), plan_mode: self.plan_mode }
     }
 
     pub fn set_problem(&mut self, problem: Option<Problem>) {
@@ -224,6 +232,7 @@ impl SessionState {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Tuning {
     pub model: Option<String>,
+    pub effort: Option<String>,
     pub plan_mode: bool,
 }
 

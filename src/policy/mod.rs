@@ -32,7 +32,7 @@ pub use verdict::{Standing, Verdict, decide};
 
 use crate::{
     config::{Paths, knowledge::Knowledge},
-    model::SandboxLevel,
+    model::{Rule, SandboxLevel},
 };
 
 /// Where an agent works.
@@ -54,6 +54,8 @@ pub struct Classifier {
     pub confinement: Option<Confinement>,
     /// It has our own MCP server.
     pub has_own_server: bool,
+    /// The ask and deny rules in the agent's own settings.
+    pub prohibitions: Vec<Rule>,
 }
 
 impl Classifier {
@@ -84,6 +86,12 @@ impl Classifier {
             sandboxed: sandbox.contains(),
             own_folders: config.iter().chain([&paths.data]).map(|path| real(path)).collect(),
         };
-        Ok(Self { knowledge: Knowledge::load(paths)?, ground, confinement: None, has_own_server: false })
+        Ok(Self {
+            knowledge: Knowledge::load(paths)?,
+            ground,
+            confinement: None,
+            has_own_server: false,
+            prohibitions: Vec::new(),
+        })
     }
 }

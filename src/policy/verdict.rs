@@ -12,6 +12,8 @@ pub struct Standing<'a> {
     pub mode: ApprovalMode,
     /// Or else what is wrong with them.
     pub rules: Result<Vec<&'a Rule>, &'a str>,
+    /// Those of the agent's own that ask or deny. They hold in every mode.
+    pub prohibitions: &'a [Rule],
     pub ground: &'a Ground,
 }
 
@@ -51,7 +53,8 @@ pub fn decide(assessment: &Assessment, summary: &str, standing: &Standing) -> Ve
     };
     let having = |effect| rules.iter().copied().filter(move |rule: &&Rule| rule.effect == effect);
     let caught = |effect| {
-        having(effect).find_map(|rule| {
+        let ours = having(effect).filter(|_| effect == Effect::Deny || *mode != ApprovalMode::Trusting);
+        ours.chain(standing.prohibitions.iter().filter(|rule| rule.effect == effect)).find_map(|rule| {
             Some((rule, findings.iter().find(|finding| matching::catches(&rule.pattern, finding, ground))?))
         })
     };
@@ -63,7 +66,8 @@ pub fn decide(assessment: &Assessment, summary: &str, standing: &Standing) -> Ve
         );
         return Verdict::Deny(Decider::Rule { rules: vec![rule.clone()] }, message);
     }
-    if *mode == ApprovalMode::Trusting {
+    let asking = caught(Effect::Ask);
+    if *mode == ApprovalMode::Trusting && asking.is_none() {
         return match findings.iter().find(|finding| finding.opaque).zip(having(Effect::Deny).next()) {
             None => Verdict::Allow(Decider::Mode),
             Some((finding, _)) => Verdict::Deny(
@@ -75,7 +79,7 @@ pub fn decide(assessment: &Assessment, summary: &str, standing: &Standing) -> Ve
             ),
         };
     }
-    if let Some((rule, finding)) = caught(Effect::Ask) {
+    if let Some((rule, finding)) = asking {
         let reason = format!("your rule asks about `{}`", rule.pattern);
         let concerns = vec![Concern { reason, ..finding.concern.clone() }];
         let worst = Some(assessment.worst()).filter(|worst| worst.class > mode.tolerates());

@@ -1,6 +1,9 @@
 //! Reads the rules that an agent has in its own settings, and puts them in Pilothouse's terms.
 
-use std::{path::Path, sync::LazyLock};
+use std::{
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use regex::bytes::{Regex, RegexBuilder};
@@ -14,20 +17,22 @@ use crate::{
     workspace::{self, Place},
 };
 
+const WHOLE_FILE: &str = "the whole file";
+
 /// Each rule as it is written, and what it comes to.
 type Found = Vec<(String, Result<Vec<(Effect, Pattern)>>)>;
 
 impl Profile {
-    /// A repository's rules count only if it is trusted. Ask and deny rules come along, since
-    /// without them the allow rules would reach further than they did.
-    pub fn own_rules(&self, trusted: Option<&Place>, own: &mut OwnRules) {
-        let Some(spec) = &self.spec.own_rules else { return };
+    /// Each file of rules, with what it holds: the user's, and those of the repositories in `places`.
+    fn rule_files(&self, places: &[&Place]) -> Vec<(PathBuf, Scope, Found)> {
+        let Some(spec) = &self.spec.own_rules else { return Vec::new() };
         let user = spec.user.iter().find_map(|path| self.expand(path)).map(|path| (path, Scope::Global));
-        let project = trusted.into_iter().flat_map(|place| {
+        let project = places.iter().flat_map(|place| {
             let files =
                 place.folders().flat_map(|folder| spec.project.iter().map(move |file| folder.join(file)));
             files.map(|path| (path, Scope::Project(place.workspace.clone())))
         });
+        let mut all = Vec::new();
         for (path, scope) in user.into_iter().chain(project) {
             let mut files: Vec<_> = match path.read_dir() {
                 Ok(entries) => entries
@@ -39,27 +44,61 @@ impl Profile {
             };
             files.sort();
             for source in files {
-                let found = read(&source, spec.format)
-                    .unwrap_or_else(|error| vec![("the whole file".into(), Err(error))]);
-                for (written, rules) in found {
-                    let rules = rules.unwrap_or_else(|error| {
-                        own.skipped.push(format!(
-                            "{}: {}: {error:#}",
-                            source.display(),
-                            text::one_line(&written, 80)
-                        ));
-                        Vec::new()
-                    });
-                    for (effect, pattern) in rules {
-                        let rule = Rule { effect, pattern, scope: scope.clone() };
-                        if own.offered.iter().all(|known| known.rule != rule) {
-                            own.offered.push(Offered { rule, source: source.clone() });
-                        }
+                let found =
+                    read(&source, spec.format).unwrap_or_else(|error| vec![(WHOLE_FILE.into(), Err(error))]);
+                all.push((source, scope.clone(), found));
+            }
+        }
+        all
+    }
+
+    /// A repository's rules count only if it is trusted. Ask and deny rules come along, since
+    /// without them the allow rules would reach further than they did.
+    pub fn own_rules(&self, trusted: Option<&Place>, own: &mut OwnRules) {
+        for (source, scope, found) in self.rule_files(trusted.as_slice()) {
+            for (written, rules) in found {
+                let rules = rules.unwrap_or_else(|error| {
+                    own.skipped.push(skipped(&source, &written, &error));
+                    Vec::new()
+                });
+                for (effect, pattern) in rules {
+                    let rule = Rule { effect, pattern, scope: scope.clone() };
+                    if own.offered.iter().all(|known| known.rule != rule) {
+                        own.offered.push(Offered { rule, source: source.clone() });
                     }
                 }
             }
         }
     }
+
+    /// The rules that only restrict, which need no trust. With a sentence for each that cannot be upheld.
+    pub fn prohibitions(&self, places: &[&Place]) -> (Vec<Rule>, Vec<String>) {
+        let (mut rules, mut lost) = (Vec::new(), Vec::new());
+        for (source, scope, found) in self.rule_files(places) {
+            for (written, read) in found {
+                let restricts = ["ask ", "deny ", WHOLE_FILE].iter().any(|start| written.starts_with(start))
+                    || ["forbidden", "prompt"]
+                        .iter()
+                        .any(|word| written.starts_with("prefix_rule") && written.contains(word));
+                match read {
+                    Ok(read) => {
+                        let restricting = read.into_iter().filter(|(effect, _)| *effect != Effect::Allow);
+                        rules.extend(restricting.map(|(effect, pattern)| Rule {
+                            effect,
+                            pattern,
+                            scope: scope.clone(),
+                        }));
+                    }
+                    Err(error) => lost.extend(restricts.then(|| skipped(&source, &written, &error))),
+                }
+            }
+        }
+        (rules, lost)
+    }
+}
+
+fn skipped(source: &Path, written: &str, error: &anyhow::Error) -> String {
+    format!("{}: {}: {error:#}", source.display(), text::one_line(written, 80))
 }
 
 fn read(path: &Path, format: RuleFormat) -> Result<Found> {
@@ -121,7 +160,8 @@ fn permission(written: &str, effect: Effect) -> Result<Pattern> {
         _ => match tool.strip_prefix("mcp__").map(|rest| rest.split_once("__").unwrap_or((rest, "*"))) {
             Some((server, tool)) => format!("mcp: {server}.{tool}"),
             None if !tool.chars().all(char::is_alphanumeric) => bail!("it names no tool"),
-            None if inside == "*" => format!("tool: {tool}"),
+            // To ask more often loses nothing.
+            None if inside == "*" || effect == Effect::Ask => format!("tool: {tool}"),
             None => bail!("a rule for a tool cannot depend on its arguments"),
         },
     }

@@ -281,6 +281,8 @@ pub struct NewSession {
     pub cwd: PathBuf,
     pub name: Option<String>,
     pub model: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub effort: Option<String>,
     pub plan_mode: bool,
     /// None is the default.
     pub approvals: Option<ApprovalMode>,
@@ -306,6 +308,7 @@ pub enum SessionOp {
     Archive(bool),
     Remove,
     SetModel(Option<String>),
+    SetEffort(Option<String>),
     SetPlanMode(bool),
     SetApprovals(ApprovalMode),
     Mount(SharedPath),
@@ -381,6 +384,8 @@ pub enum CompletionKind {
     Command(String),
     /// The models of this agent.
     Model(String),
+    /// Its levels of effort.
+    Effort(String),
     /// Files anywhere below `cwd`, matched loosely.
     File,
     /// The next part of a path, as a shell would complete it.

@@ -4,6 +4,7 @@
 #![expect(clippy::unwrap_used, clippy::panic, reason = "support code fails a test in the same way as a test")]
 
 mod acp_agents;
+mod agent_features;
 mod approvals;
 mod away;
 mod bad_input;

@@ -11,6 +11,8 @@ pub const PLAN_MODE: &str = "plan";
 pub struct Choices {
     /// The agent's own, to which switching back leads.
     pub default_model: Option<String>,
+    /// The last other one that it has agreed to.
+    pub accepted_model: Option<String>,
     default_mode: Option<String>,
     /// It lists its modes, and none is for planning. Hermes would agree to one all the same.
     pub lacks_plan_mode: bool,
@@ -53,6 +55,7 @@ impl Choices {
                 .map(|modes| modes.current_mode_id)
                 .or(mode.and_then(current))
                 .filter(|mode| mode != PLAN_MODE),
+            accepted_model: None,
             model_option: model.map(|option| option.id.clone()),
             mode_option: mode.map(|option| option.id.clone()),
         };

@@ -264,6 +264,10 @@ impl Acp {
             )),
             Ok("end_turn") => Outcome::Done,
             Ok("cancelled") => Outcome::Interrupted(None),
+            Ok("refusal") => Outcome::Failed(Problem::new(Reason::Refusal, "The model refused to go on.")),
+            Ok("max_tokens") => {
+                Outcome::Failed(Problem::new(Reason::OutputLimit, "The reply has reached the model's limit."))
+            }
             Ok(other) => {
                 Outcome::Failed(Problem::new(Reason::Agent, format!("The agent stopped early: {other:?}.")))
             }
@@ -289,7 +293,7 @@ impl Driver for Acp {
             Order::Answer(id, answer) => self.answer(&id, &answer, out),
             Order::Tune(tuning) => self.tune(tuning, out),
             Order::Interrupt => self.interrupt(out),
-            Order::Mount(_) | Order::Deferred(_) => {}
+            Order::Mount(_) | Order::Deferred(_) | Order::Proceed => {}
         }
     }
 
@@ -322,6 +326,7 @@ impl Driver for Acp {
             Incoming::Response(Purpose::Prompt, result) => self.turn_ended(result, out),
             Incoming::Response(Purpose::Handshake(step), result) => self.handshake(step, result, out)?,
             Incoming::Response(Purpose::Model, Ok(_)) => {
+                self.choices.accepted_model.clone_from(&self.setup.tuning.model);
                 out.reports.extend(
                     self.setup.tuning.model.clone().or(self.choices.default_model.clone()).map(Report::Model),
                 );
@@ -331,9 +336,11 @@ impl Driver for Acp {
                     "{} kept its model: {}",
                     self.setup.spec.title, refusal.message
                 )));
-                out.report(Report::Model(
-                    self.choices.default_model.clone().unwrap_or_else(|| "its own".to_owned()),
-                ));
+                self.setup.tuning.model.clone_from(&self.choices.accepted_model);
+                out.report(Report::Tuned(self.setup.tuning.clone()));
+                out.reports.extend(
+                    self.setup.tuning.model.clone().or(self.choices.default_model.clone()).map(Report::Model),
+                );
             }
             Incoming::Response(Purpose::Mode, Ok(_)) => {}
             Incoming::Response(Purpose::Mode, Err(refusal)) => {
@@ -358,15 +365,11 @@ fn withdraw(id: AskId, request: &RequestId, out: &mut Output) {
 
 fn problem(refusal: &Refusal, status: Option<u16>) -> Problem {
     let code = status.map_or(refusal.code, i64::from);
-    let reason = match code {
-        AUTH_REQUIRED => Reason::Auth,
-        NOT_FOUND => Reason::ThreadLost,
-        status @ 400..600 => Reason::of_http_status(status.try_into().ok()),
-        _ => Reason::Agent,
-    };
-    Problem::of_request(
-        reason,
-        code.try_into().ok(),
-        refusal.data["details"].as_str().unwrap_or(&refusal.message),
-    )
+    let detail = refusal.data["details"].as_str().unwrap_or(&refusal.message);
+    match code {
+        AUTH_REQUIRED => Problem::new(Reason::Auth, detail),
+        NOT_FOUND => Problem::new(Reason::ThreadLost, detail),
+        400..600 => Problem::of_http_status(code.try_into().ok(), detail),
+        _ => Problem::new(Reason::Agent, detail),
+    }
 }

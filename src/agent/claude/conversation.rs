@@ -1,16 +1,19 @@
 //! Turns Claude Code's messages into events, and pairs each tool result with its call.
 
-use std::{collections::HashMap, path::Path};
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+};
 
 use serde_json::Value;
 
 use super::{
     tools::{self, TodoChange, TodoList},
-    wire::{Block, Content, User},
+    wire::{Block, Content, Timer, User},
 };
 use crate::{
     agent::{NotUnderstood, Output, Understood, content_text},
-    model::{Action, CallId, EventBody, Subject, ToolResult, ToolStatus},
+    model::{Action, CallId, EventBody, FileDiff, Subject, ToolResult, ToolStatus},
 };
 
 enum Call {
@@ -21,13 +24,21 @@ enum Call {
     Background {
         parent: Option<CallId>,
     },
+    /// A wake-up, or with an id a loop. It lives in Claude Code's process, so its call stays open until it is over.
+    Timer {
+        id: Option<String>,
+        set: ToolResult,
+        order: usize,
+    },
     Todo(TodoChange),
 }
 
 #[derive(Default)]
 pub struct Conversation {
+    cwd: PathBuf,
     calls: HashMap<CallId, Call>,
     todos: TodoList,
+    timers_set: usize,
 }
 
 impl Conversation {
@@ -42,6 +53,7 @@ impl Conversation {
             Content::Text(text) => vec![Block::Text { text }],
             Content::Blocks(blocks) => blocks,
         };
+        cwd.clone_into(&mut self.cwd);
         let mut understood = Ok(());
         for block in blocks {
             match block {
@@ -133,12 +145,24 @@ impl Conversation {
                 );
             }
             Some(Call::Shown { .. })
-                if details["isAsync"] == true || details["backgroundTaskId"].is_string() =>
+                if details["scheduledFor"].as_u64() > Some(0) || details["humanSchedule"].is_string() =>
+            {
+                self.timers_set += 1;
+                let (id, order) = (details["id"].as_str().map(str::to_owned), self.timers_set);
+                self.calls.insert(result.call.clone(), Call::Timer { id, set: result, order });
+            }
+            Some(Call::Shown { is_command })
+                if details["isAsync"] == true
+                    || details["backgroundTaskId"].is_string()
+                    || details["taskId"].is_string()
+                        && (is_command || details["status"] == "async_launched") =>
             {
                 self.calls.insert(result.call, Call::Background { parent: parent.cloned() });
             }
             Some(Call::Shown { is_command }) => {
                 if let Some(file) = tools::changed_file(details) {
+                    // It repeats a path as the model gave it.
+                    let file = FileDiff { path: self.cwd.join(&file.path), ..file };
                     out.nested(parent, EventBody::edited(&result.call, file));
                 }
                 match tools::split_exit_code(&result.output).filter(|_| is_command && !succeeded) {
@@ -157,6 +181,29 @@ impl Conversation {
                 out.nested(parent, EventBody::ToolResult(result));
             }
             _ => {}
+        }
+    }
+
+    /// Ends the calls of all other timers. A wake-up takes the place of the one before, and its result gives no id.
+    pub fn keep_timers(&mut self, alive: &[Timer], out: &mut Output) {
+        let timers = self.calls.values().filter_map(|call| match call {
+            Call::Timer { id, order, .. } => Some((id.clone(), *order)),
+            _ => None,
+        });
+        let timers = Vec::from_iter(timers);
+        let has_wake_up =
+            alive.iter().any(|timer| timers.iter().all(|(id, _)| id.as_ref() != Some(&timer.id)));
+        let wake_up =
+            timers.iter().filter(|(id, _)| id.is_none() && has_wake_up).map(|(_, order)| *order).max();
+        let is_over = |_: &CallId, call: &mut Call| match call {
+            Call::Timer { id: Some(id), .. } => alive.iter().all(|timer| timer.id != *id),
+            Call::Timer { order, .. } => wake_up != Some(*order),
+            _ => false,
+        };
+        for (_, call) in self.calls.extract_if(is_over) {
+            if let Call::Timer { set, .. } = call {
+                out.event(EventBody::ToolResult(set));
+            }
         }
     }
 

@@ -14,7 +14,7 @@ use super::{
     wire::{ControlRequest, ToolCall},
 };
 use crate::{
-    agent::{AskId, NotUnderstood, Output, Report, Setup, Understood, hooks, refusal},
+    agent::{AskId, NotUnderstood, Output, Report, Setup, Understood, elicitation::Form, hooks, refusal},
     model::{Answer, CallId, Subject},
 };
 
@@ -35,6 +35,8 @@ pub struct Gate {
     pending: HashMap<AskId, Pending>,
     /// What the callback let through, until its result comes.
     allowed: HashMap<CallId, ToolCall>,
+    /// What MCP servers are asking.
+    forms: HashMap<AskId, Form>,
 }
 
 impl Gate {
@@ -46,6 +48,13 @@ impl Gate {
         let (stage, mut call) = match ControlRequest::deserialize(request) {
             Ok(ControlRequest::HookCallback { input }) => (Stage::Callback, input),
             Ok(ControlRequest::CanUseTool(call)) => (Stage::Permission, call),
+            Ok(ControlRequest::Elicitation { mcp_server_name, message, url, requested_schema }) => {
+                let form = requested_schema.unwrap_or_default();
+                let subject = form.questions(&mcp_server_name, &message, url.as_deref());
+                out.report(Report::Ask { id: id.clone(), call: None, subject });
+                self.forms.insert(id, form);
+                return Ok(());
+            }
             Err(_) => {
                 let refusal = json!({"subtype": "error", "request_id": id.0, "error": "Unsupported request"});
                 out.lines.push(json!({"type": "control_response", "response": refusal}));
@@ -78,6 +87,9 @@ impl Gate {
     }
 
     pub fn answer(&mut self, id: &AskId, answer: Answer, out: &mut Output) {
+        if let Some(form) = self.forms.remove(id) {
+            return respond(id, form.reply(answer), out);
+        }
         let Some(Pending { stage, mut call, subject }) = self.pending.remove(id) else { return };
         let response = match (stage, answer, subject) {
             (Stage::Callback, Answer::Allow, subject) => {
@@ -105,7 +117,7 @@ impl Gate {
     }
 
     pub fn withdraw(&mut self, id: AskId, out: &mut Output) {
-        if self.pending.remove(&id).is_some() {
+        if self.pending.remove(&id).is_some() || self.forms.remove(&id).is_some() {
             out.report(Report::Withdrawn(id));
         }
     }

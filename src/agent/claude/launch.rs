@@ -13,6 +13,7 @@ pub fn invocation(setup: &Setup, mode: &str) -> Invocation {
     let mut call = Invocation { args: vec![format!("--permission-mode={mode}")], env: Vec::new() };
     call.args.extend(thread.iter().map(|thread| format!("--resume={thread}")));
     call.args.extend(tuning.model.iter().map(|model| format!("--model={model}")));
+    call.args.extend(tuning.effort.iter().map(|effort| format!("--effort={effort}")));
     if let Some((command, args)) = own_server.split_first() {
         call.args.push(format!(
             "--mcp-config={}",

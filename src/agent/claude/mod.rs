@@ -4,6 +4,8 @@ mod context;
 mod conversation;
 mod gate;
 mod launch;
+mod meter;
+mod outcome;
 mod saved;
 mod tools;
 mod wire;
@@ -13,6 +15,7 @@ use std::collections::HashMap;
 pub(super) use gate::is_bookkeeping;
 pub(super) use launch::interface;
 pub(super) use saved::Saved;
+use serde::Deserialize;
 use serde_json::{Value, json};
 pub(super) use tools::subject;
 
@@ -20,7 +23,9 @@ use self::{
     context::Context,
     conversation::Conversation,
     gate::Gate,
-    wire::{Content, ControlResponse, Initialized, Line, System, TurnResult},
+    meter::Meter,
+    outcome::RequestError,
+    wire::{Assistant, Content, ControlResponse, Initialized, Line, LocalCommand, System, TurnResult},
 };
 use super::{AskId, Driver, Invocation, Message, Order, Output, Report, Setup, Understood, base64};
 use crate::model::{
@@ -28,11 +33,17 @@ use crate::model::{
 };
 
 const INITIALIZE: &str = "initialize";
+/// Each is a command of Claude Code's, a key of its settings, and the id of our request for that.
+const EFFORT: &str = "effort";
+const MODEL: &str = "model";
+/// The callback that lists its wake-ups and loops as a turn ends.
+const TIMERS: &str = "timers";
 
 pub struct Claude {
     setup: Setup,
     gate: Gate,
     context: Context,
+    meter: Meter,
     conversation: Conversation,
     catalog: Catalog,
     model: Option<String>,
@@ -54,8 +65,9 @@ struct Turn {
     /// An `idle` before this belongs to the start of the process.
     has_begun: bool,
     outcome: Option<Outcome>,
-    /// Claude Code's own name for the kind of request failure.
-    api_error: Option<String>,
+    request_error: Option<RequestError>,
+    /// What Claude Code says of a slash command that only its own interface has.
+    is_unavailable: bool,
     /// Steering that is not in the conversation yet, by its uuid.
     untaken_steers: Vec<(String, Prompt)>,
 }
@@ -66,6 +78,7 @@ impl Claude {
             setup,
             gate: Gate::default(),
             context: Context::default(),
+            meter: Meter::default(),
             conversation: Conversation::default(),
             catalog: Catalog::default(),
             model: None,
@@ -110,6 +123,12 @@ impl Claude {
                 out,
             );
         }
+        if wanted.effort != self.setup.tuning.effort {
+            self.control(
+                json!({"subtype": "apply_flag_settings", "settings": {"effortLevel": wanted.effort}}),
+                out,
+            );
+        }
         if wanted.plan_mode != self.setup.tuning.plan_mode {
             self.control(json!({"subtype": "set_permission_mode", "mode": mode_name(&wanted)}), out);
         }
@@ -117,7 +136,14 @@ impl Claude {
     }
 
     fn control_response(&mut self, response: ControlResponse, out: &mut Output) -> Understood {
+        if self.meter.read(&response.request_id, &response.response, out) {
+            return Ok(());
+        }
         match (response.request_id.as_str(), response.error) {
+            (choice @ (EFFORT | MODEL), None) => {
+                let applied = response.response["applied"][choice].as_str().map(str::to_owned);
+                self.adopt(choice, applied, out);
+            }
             (INITIALIZE, Some(error)) => {
                 let detail = format!("Claude Code would not send its tool calls for approval: {error}");
                 out.report(Report::Broken(Problem::new(Reason::Ungated, detail)));
@@ -129,6 +155,25 @@ impl Claude {
             (_, None) => self.set_model(response.response["model"].as_str().map(str::to_owned), out),
         }
         Ok(())
+    }
+
+    /// What its own commands choose would otherwise end with the process.
+    fn follow_command(&mut self, LocalCommand { command, args }: LocalCommand, out: &mut Output) {
+        match (command.as_str(), args.trim()) {
+            (_, "") => {}
+            (EFFORT, "auto") | (MODEL, "default") => self.adopt(&command, None, out),
+            // It may have refused them.
+            (EFFORT | MODEL, _) => out.lines.push(
+                json!({"type": "control_request", "request_id": command, "request": {"subtype": "get_settings"}}),
+            ),
+            _ => {}
+        }
+    }
+
+    fn adopt(&mut self, choice: &str, value: Option<String>, out: &mut Output) {
+        let tuning = &mut self.setup.tuning;
+        *(if choice == EFFORT { &mut tuning.effort } else { &mut tuning.model }) = value;
+        out.report(Report::Tuned(tuning.clone()));
     }
 
     fn initialized(&mut self, said: Initialized, out: &mut Output) {
@@ -205,6 +250,9 @@ impl Claude {
                 out.event(EventBody::warning(content));
                 self.set_model(Some(fallback_model), out);
             }
+            System::SessionWritesLost => out.event(EventBody::warning(
+                "The disk is full, so Claude Code could not save its conversation.",
+            )),
             System::Informational { content } => out.event(EventBody::info(content)),
             System::CompactBoundary => {
                 self.context_used = None;
@@ -231,8 +279,10 @@ impl Claude {
             out.event(EventBody::Usage(usage));
         }
         let failed_to_start = result.startup_failure_reason.is_some();
+        self.meter.billed_usd = result.total_cost_usd.unwrap_or(self.meter.billed_usd);
         let turn = self.turn.get_or_insert_default();
-        turn.outcome = Some(outcome(result, turn.api_error.take().as_deref()));
+        let is_error = result.is_error || std::mem::take(&mut turn.is_unavailable);
+        turn.outcome = Some(outcome::of(TurnResult { is_error, ..result }, turn.request_error.take()));
         if !self.reports_state || failed_to_start {
             self.end_turn(out);
         }
@@ -268,12 +318,20 @@ impl Claude {
 
 impl Driver for Claude {
     fn start(&mut self, out: &mut Output) -> Invocation {
-        let mut request = json!({"subtype": INITIALIZE, "hooks": Gate::hooks()});
+        let mut request = json!({"subtype": INITIALIZE, "hooks": Gate::hooks(), "forwardSubagentText": true});
         Context::add_hooks(&mut request["hooks"]);
+        request["hooks"]["Stop"] = json!([{"hookCallbackIds": [TIMERS]}]);
+        let is_metered = self.setup.cost_left_usd.is_some();
+        if is_metered {
+            Meter::add_hook(&mut request["hooks"]);
+        }
         out.lines.push(json!({"type": "control_request", "request_id": INITIALIZE, "request": request}));
+        if is_metered {
+            Meter::start(out);
+        }
 
         let mut call = launch::invocation(&self.setup, mode_name(&self.setup.tuning));
-        // It tells its cost only at the end of a turn, so it has to keep to the budget by itself.
+        // A second lock, for the requests that follow no tool call.
         call.args.extend(self.setup.cost_left_usd.map(|left| format!("--max-budget-usd={left}")));
         call
     }
@@ -293,6 +351,7 @@ impl Driver for Claude {
             Order::Answer(id, answer) => self.gate.answer(&id, answer, out),
             Order::Tune(tuning) => self.tune(tuning, out),
             Order::Interrupt => self.control(json!({"subtype": "interrupt", "cancel_queued": true}), out),
+            Order::Proceed => self.meter.release(out),
             Order::Mount(_) | Order::Deferred(_) => {}
         }
     }
@@ -307,10 +366,16 @@ impl Driver for Claude {
             // The `result` that follows says the same.
             Line::Assistant(said) if said.error.is_some() && said.parent_tool_use_id.is_none() => {
                 if let Some(turn) = &mut self.turn {
-                    turn.api_error.clone_from(&said.error);
+                    turn.request_error = said.error;
                 }
             }
+            Line::Assistant(Assistant { local_command_outcome: Some(outcome), .. })
+                if outcome.kind == "unavailable_headless" =>
+            {
+                self.turn.get_or_insert_default().is_unavailable = true
+            }
             Line::Assistant(said) => {
+                said.local_command_run.into_iter().for_each(|command| self.follow_command(command, out));
                 let (parent, content): (_, Content) =
                     (said.parent_tool_use_id.as_ref(), said.message.content);
                 if let Some((id, tokens)) = said.message.id.zip(said.message.usage.as_ref()) {
@@ -338,7 +403,13 @@ impl Driver for Claude {
             Line::Result(result) => self.result(result, out),
             Line::ControlRequest { request_id, request } => {
                 let id = AskId(request_id);
-                if !self.context.answer(&id, &request, out) {
+                if request["callback_id"] == TIMERS {
+                    gate::respond(&id, json!({}), out);
+                    self.conversation.keep_timers(
+                        &Vec::deserialize(&request["input"]["session_crons"]).unwrap_or_default(),
+                        out,
+                    );
+                } else if !self.meter.hold(&id, &request, out) && !self.context.answer(&id, &request, out) {
                     self.gate.request(id, &request, &self.setup, out)?;
                 }
             }
@@ -355,7 +426,8 @@ impl Driver for Claude {
                 self.unconfirmed = Some(self.unconfirmed.unwrap_or(0).saturating_sub(1));
             }
             Line::RateLimitEvent { rate_limit_info } => {
-                out.reports.extend(rate_limit_info.limit().map(Report::RateLimit))
+                out.reports.extend(rate_limit_info.reached_until().map(Report::LimitReached));
+                out.reports.extend(rate_limit_info.windows().map(Report::RateLimit));
             }
             Line::ConversationReset => {
                 out.report(Report::Forgot);
@@ -369,32 +441,4 @@ impl Driver for Claude {
 
 fn mode_name(tuning: &Tuning) -> &'static str {
     if tuning.plan_mode { "plan" } else { "default" }
-}
-
-/// A failed request still has the subtype `success`, so only `is_error` is believed.
-fn outcome(result: TurnResult, api_error: Option<&str>) -> Outcome {
-    let ending = result.terminal_reason.unwrap_or_default();
-    if ending.starts_with("aborted") {
-        return Outcome::Interrupted(None);
-    } else if !result.is_error {
-        return Outcome::Done;
-    }
-    let detail = result.result.filter(|text| !text.is_empty()).unwrap_or_else(|| result.errors.join("; "));
-    let reason = match api_error {
-        _ if result.startup_failure_reason.as_deref() == Some("resume_target_not_found") => {
-            Reason::ThreadLost
-        }
-        _ if ending == "budget_exhausted" => Reason::Budget,
-        Some("authentication_failed") => Reason::Auth,
-        Some("rate_limit") => Reason::RateLimit,
-        Some(_) => Reason::of_http_status(result.api_error_status),
-        None if ending == "api_error" => Reason::of_http_status(result.api_error_status),
-        None => Reason::Agent,
-    };
-    // `/login` exists only in Claude Code's own interface.
-    Outcome::Failed(Problem::of_request(
-        reason,
-        result.api_error_status,
-        detail.replace(" · Please run /login", "."),
-    ))
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 
 use super::{
     conversation::Conversation,
@@ -19,11 +19,10 @@ use crate::{
 };
 
 /// Types of line, by their start, that are no part of the conversation.
-const ROUTINE: [&str; 17] = [
+const ROUTINE: [&str; 16] = [
     "agent-",
     "api-request",
     "atis-",
-    "attachment",
     "attribution-",
     "bridge-",
     "call-",
@@ -63,9 +62,18 @@ struct Line<'a> {
     is_sidechain: Option<bool>,
     is_compact_summary: Option<bool>,
     custom_title: Option<String>,
-    ai_title: Option<String>,
+    #[serde(alias = "summary")]
+    ai_title: Option<Value>,
+    attachment: Option<&'a RawValue>,
     #[serde(rename = "totalCostUSD")]
     total_cost_usd: Option<f64>,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Attachment {
+    /// It was typed while Claude Code worked.
+    QueuedCommand { prompt: Content },
 }
 
 #[derive(Deserialize)]
@@ -104,6 +112,8 @@ impl Format for Saved {
                 let tool_use_result =
                     line.tool_use_result.map_or(Ok(().into()), |raw| serde_json::from_str(raw.get()))?;
                 self.conversation.user(User { message, parent_tool_use_id: None, tool_use_result }, out);
+                // No process is left to keep one.
+                self.conversation.keep_timers(&[], out);
             }
             "assistant" => {
                 let Reply { id, model, content, usage } = serde_json::from_str(message()?)?;
@@ -116,7 +126,18 @@ impl Format for Saved {
                 self.conversation.assistant(content, None, &cwd, out)?;
             }
             "custom-title" => known.title = line.custom_title,
-            "ai-title" | "summary" => known.title = known.title.take().or(line.ai_title),
+            "ai-title" | "summary" => {
+                known.title =
+                    known.title.take().or(line.ai_title.as_ref().and_then(Value::as_str).map(str::to_owned))
+            }
+            "attachment" => {
+                if let Some(Ok(Attachment::QueuedCommand { prompt: typed })) =
+                    line.attachment.map(|raw| serde_json::from_str(raw.get()))
+                {
+                    known.at = line.timestamp.or(known.at);
+                    prompt(&typed).into_iter().for_each(|text| out.event(EventBody::prompt(text)));
+                }
+            }
             "cost-state" => {
                 let total = line.total_cost_usd.ok_or(NotUnderstood)?;
                 let more = total - std::mem::replace(&mut self.cost_usd, total);

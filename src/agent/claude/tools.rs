@@ -41,6 +41,11 @@ enum Known {
         old_string: String,
         new_string: String,
     },
+    /// Only older versions have it.
+    MultiEdit {
+        file_path: String,
+        edits: Vec<Replacement>,
+    },
     NotebookEdit {
         notebook_path: String,
         new_source: String,
@@ -63,6 +68,12 @@ enum Known {
     ExitPlanMode {
         plan: Option<String>,
     },
+}
+
+#[derive(Deserialize)]
+struct Replacement {
+    old_string: String,
+    new_string: String,
 }
 
 /// A call whose input has an unexpected shape stays a plain tool, which always asks.
@@ -98,6 +109,16 @@ pub fn subject(name: &str, input: &Value, cwd: &Path) -> Subject {
                 file.diff.insert_str(0, "\\ Every occurrence is replaced\n");
             }
             edit(file)
+        }
+        Ok(Known::MultiEdit { file_path, edits }) => {
+            let diff = |one: &Replacement| {
+                FileDiff::of_fragment(PathBuf::new(), &one.old_string, &one.new_string).diff
+            };
+            edit(FileDiff::from_hunks(
+                place(&file_path),
+                FileStatus::Modified,
+                edits.iter().map(diff).collect(),
+            ))
         }
         Ok(Known::NotebookEdit { notebook_path, new_source }) => {
             edit(FileDiff::of_fragment(place(&notebook_path), "", &new_source))

@@ -2,10 +2,15 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::model::{CallId, Offer, RateLimit, Usage};
+use super::outcome::RequestError;
+use crate::{
+    agent::elicitation::Form,
+    model::{CallId, Offer, RateLimit, Usage},
+};
 
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -34,9 +39,10 @@ pub enum Line {
     },
     ConversationReset,
     RateLimitEvent {
-        rate_limit_info: LimitWindow,
+        rate_limit_info: Limits,
     },
     #[serde(rename = "tool_progress", alias = "attachment", alias = "keep_alive", alias = "tool_use_summary")]
+    #[serde(alias = "auth_status", alias = "prompt_suggestion", alias = "active_goal")]
     Ignored,
 }
 
@@ -45,7 +51,28 @@ pub struct Assistant {
     pub message: Message,
     pub parent_tool_use_id: Option<CallId>,
     /// Set on a message that Claude Code made up to describe a failed request.
-    pub error: Option<String>,
+    pub error: Option<RequestError>,
+    /// Set on one that it made up as the output of a slash command.
+    pub local_command_run: Option<LocalCommand>,
+    pub local_command_outcome: Option<LocalOutcome>,
+}
+
+#[derive(Deserialize)]
+pub struct LocalCommand {
+    pub command: String,
+    #[serde(default)]
+    pub args: String,
+}
+
+#[derive(Deserialize)]
+pub struct LocalOutcome {
+    pub kind: String,
+}
+
+/// A wake-up or a loop that is still to come.
+#[derive(Deserialize)]
+pub struct Timer {
+    pub id: String,
 }
 
 #[derive(Deserialize)]
@@ -131,27 +158,57 @@ impl Tokens {
     }
 }
 
-/// The window that is nearest to its limit. How much of it is used comes only with a warning.
+/// The window that is nearest to its limit, and with a subscription all of them.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct LimitWindow {
-    status: Option<String>,
+pub struct Limits {
     rate_limit_type: Option<String>,
+    #[serde(flatten)]
+    nearest: Window,
+    /// Requests go on, and are paid for as extra usage.
+    #[serde(default)]
+    is_using_overage: bool,
+    #[serde(default)]
+    unified_windows: BTreeMap<String, Window>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Window {
+    status: Option<String>,
     utilization: Option<f64>,
     resets_at: Option<i64>,
 }
 
-impl LimitWindow {
-    pub fn limit(self) -> Option<RateLimit> {
-        let refused = (self.status.as_deref() == Some("rejected")).then_some(1.0);
-        Some(RateLimit {
-            window: self
-                .rate_limit_type?
-                .replace("five_hour", "5 hours")
-                .replace("seven_day", "7 days")
-                .replace('_', " "),
-            used_percent: refused.or(self.utilization).map(|share| (share * 100.0).round()),
-            resets_at: self.resets_at.and_then(|second| jiff::Timestamp::from_second(second).ok()),
+impl Window {
+    fn is_used_up(&self) -> bool {
+        self.status.as_deref() == Some("rejected")
+    }
+
+    fn reset(&self) -> Option<Timestamp> {
+        Timestamp::from_second(self.resets_at?).ok()
+    }
+}
+
+impl Limits {
+    pub fn reached_until(&self) -> Option<Timestamp> {
+        self.nearest.reset().filter(|_| self.nearest.is_used_up() && !self.is_using_overage)
+    }
+
+    pub fn windows(mut self) -> impl Iterator<Item = RateLimit> {
+        if let Some(name) = self.rate_limit_type
+            && (self.nearest.is_used_up() || !self.unified_windows.contains_key(&name))
+        {
+            self.unified_windows.insert(name, self.nearest);
+        }
+        self.unified_windows.into_iter().map(|(name, window)| RateLimit {
+            window: name.replace("five_hour", "5 hours").replace("seven_day", "7 days").replace('_', " "),
+            used_percent: window
+                .is_used_up()
+                .then_some(1.0)
+                .or(window.utilization)
+                .map(|share| (share * 100.0).round()),
+            resets_at: window.reset(),
         })
     }
 }
@@ -192,15 +249,18 @@ pub enum System {
         retry_delay_ms: f64,
         error_status: Option<u16>,
     },
+    #[serde(alias = "model_refusal_fallback")]
     ModelFallback {
         fallback_model: String,
         content: String,
     },
-    #[serde(alias = "local_command_output")]
+    #[serde(alias = "local_command_output", alias = "notification")]
     Informational {
+        #[serde(alias = "text")]
         content: String,
     },
     CompactBoundary,
+    SessionWritesLost,
     HookResponse {
         hook_name: String,
         outcome: Option<String>,
@@ -221,6 +281,16 @@ pub enum System {
         alias = "task_updated"
     )]
     #[serde(alias = "background_tasks_changed", alias = "hook_started", alias = "hook_progress")]
+    // A result or a checkpoint tells the same.
+    #[serde(
+        alias = "model_refusal_no_fallback",
+        alias = "permission_denied",
+        alias = "elicitation_complete",
+        alias = "vcs_state_changed"
+    )]
+    // These are for its own interface, or for hosts in the cloud.
+    #[serde(alias = "control_request_progress", alias = "memory_recall", alias = "plugin_install")]
+    #[serde(alias = "files_persisted", alias = "mirror_error", alias = "worker_shutting_down")]
     Ignored,
 }
 
@@ -238,6 +308,8 @@ pub struct TurnResult {
     #[serde(default)]
     pub errors: Vec<String>,
     pub terminal_reason: Option<String>,
+    pub stop_reason: Option<String>,
+    pub total_cost_usd: Option<f64>,
     pub api_error_status: Option<u16>,
     pub startup_failure_reason: Option<String>,
     /// The main conversation's alone.
@@ -274,8 +346,16 @@ pub struct Model {
 #[derive(Deserialize)]
 #[serde(tag = "subtype", rename_all = "snake_case")]
 pub enum ControlRequest {
-    HookCallback { input: ToolCall },
+    HookCallback {
+        input: ToolCall,
+    },
     CanUseTool(ToolCall),
+    Elicitation {
+        mcp_server_name: String,
+        message: String,
+        url: Option<String>,
+        requested_schema: Option<Form>,
+    },
 }
 
 #[derive(Deserialize)]

@@ -1,16 +1,16 @@
 //! Brings Codex's requests to a decision, and words the answers.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use serde_json::{Map, Value, json};
 
 use super::{
     items::{Items, command_action},
-    wire::{Field, ServerRequest},
+    wire::ServerRequest,
 };
 use crate::{
-    agent::{AskId, NotUnderstood, Output, Report, Understood, pretty, rpc::RequestId},
-    model::{Action, Answer, Choice, Question, Subject},
+    agent::{AskId, NotUnderstood, Output, Report, Understood, elicitation::Form, pretty, rpc::RequestId},
+    model::{Action, Answer, Question, Subject},
 };
 
 /// The shape in which an answer is expected.
@@ -18,7 +18,7 @@ enum Expects {
     Decision,
     Grant(Value),
     Replies { ids: Vec<String> },
-    Form(BTreeMap<String, Field>),
+    Form(Form),
 }
 
 pub struct Pending {
@@ -72,8 +72,8 @@ impl Gate {
                     .unzip();
                 (thread_id, None, Subject::Questions(questions), Expects::Replies { ids })
             }
-            ServerRequest::Elicitation { thread_id, server_name, message, meta, requested_schema } => {
-                let fields = requested_schema.map(|form| form.properties).unwrap_or_default();
+            ServerRequest::Elicitation { thread_id, server_name, message, meta, requested_schema, url } => {
+                let form = requested_schema.unwrap_or_default();
                 let (call, subject) = match meta
                     .filter(|meta| meta.codex_approval_kind.as_deref() == Some("mcp_tool_call"))
                 {
@@ -83,10 +83,9 @@ impl Gate {
                             Action::Mcp { server: server_name, tool, arguments: pretty(&meta.tool_params) };
                         (items.call_doing(&action), Subject::Action(action))
                     }
-                    None if fields.is_empty() => (None, plain),
-                    None => (None, form_questions(&format!("{server_name} asks: {message}"), &fields)),
+                    None => (None, form.questions(&server_name, &message, url.as_deref())),
                 };
-                (thread_id, call, subject, Expects::Form(fields))
+                (thread_id, call, subject, Expects::Form(form))
             }
         };
         out.report(Report::Ask { id: id.ask(), call, subject });
@@ -101,42 +100,19 @@ impl Gate {
 
 impl Pending {
     pub fn reply(self, answer: Answer) -> Value {
-        let (accepted, replies) = match answer {
-            Answer::Allow => (true, Vec::new()),
-            Answer::Replies(replies) => (true, replies),
-            Answer::Deny { .. }
-            | Answer::Mount { .. }
-            | Answer::Outside
-            | Answer::Grant
-            | Answer::Result(_) => (false, Vec::new()),
-        };
+        let is_allowed = answer == Answer::Allow;
         self.id.reply(match self.expects {
-            Expects::Decision => json!({"decision": if accepted { "accept" } else { "decline" }}),
-            Expects::Grant(asked) => json!({"permissions": if accepted { asked } else { json!({}) }, "scope": "turn"}),
+            Expects::Decision => json!({"decision": if is_allowed { "accept" } else { "decline" }}),
+            Expects::Grant(asked) => {
+                json!({"permissions": if is_allowed { asked } else { json!({}) }, "scope": "turn"})
+            }
             Expects::Replies { ids } => {
-                let answers = ids.into_iter().zip(replies).map(|(id, reply)| (id, json!({"answers": [reply]})));
+                let replies = if let Answer::Replies(replies) = answer { replies } else { Vec::new() };
+                let answers =
+                    ids.into_iter().zip(replies).map(|(id, reply)| (id, json!({"answers": [reply]})));
                 json!({"answers": Map::from_iter(answers)})
             }
-            Expects::Form(fields) if accepted => {
-                let typed = |((name, field), reply): ((String, Field), String)| match field.kind.as_deref() {
-                    None | Some("string") => (name, Value::String(reply)),
-                    Some(_) => (name, serde_json::from_str(&reply).unwrap_or(Value::String(reply))),
-                };
-                json!({"action": "accept", "content": Map::from_iter(fields.into_iter().zip(replies).map(typed))})
-            }
-            Expects::Form(_) => json!({"action": "decline"}),
+            Expects::Form(form) => form.reply(answer),
         })
     }
-}
-
-fn form_questions(message: &str, fields: &BTreeMap<String, Field>) -> Subject {
-    let question = |(name, field): (&String, &Field)| {
-        let labels = match field.kind.as_deref() {
-            Some("boolean") => vec!["true".to_owned(), "false".to_owned()],
-            _ => field.values.clone(),
-        };
-        let options = labels.into_iter().map(|label| Choice { label, description: String::new() }).collect();
-        Question { question: format!("{message} ({name})"), options, several: false }
-    };
-    Subject::Questions(fields.iter().map(question).collect())
 }

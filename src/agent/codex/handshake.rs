@@ -85,6 +85,7 @@ impl Codex {
                         let own = &mut self.overrides["mcp_servers"][OWN_SERVER];
                         (own["command"], own["args"]) = (json!(command), json!(args));
                     }
+                    self.default_effort = config.model_reasoning_effort;
                     self.default_model = config.model.or(self.default_model.take());
                     if self.setup.vouched_hooks.is_empty() {
                         let resumed = self.setup.thread.take();
@@ -115,9 +116,9 @@ impl Codex {
             }
             Step::Open => match Opened::deserialize(result) {
                 Ok(opened) if opened.approval_policy == POLICY && opened.approvals_reviewer == REVIEWER => {
-                    let Opened { thread, model, reasoning_effort, .. } = opened;
+                    let Opened { thread, model, .. } = opened;
                     out.report(Report::Model(model.clone()));
-                    self.thread = Some(Thread { id: thread.id, model, reasoning_effort });
+                    self.thread = Some(Thread { id: thread.id, model });
                     self.thread_opened(out);
                 }
                 Ok(Opened { approval_policy, approvals_reviewer, .. }) => {

@@ -2,10 +2,10 @@
 
 use std::{collections::HashMap, path::PathBuf};
 
-use super::wire::{Change, ChangeKind, Item};
+use super::wire::{AsyncQuestion, Change, ChangeKind, Item};
 use crate::{
     agent::{Output, Report, content_text, pretty},
-    model::{Action, CallId, EventBody, FileDiff, FileStatus, ToolResult, ToolStatus, text},
+    model::{Action, CallId, EventBody, FileDiff, FileStatus, Question, ToolResult, ToolStatus, text},
 };
 
 #[derive(Default)]
@@ -140,7 +140,11 @@ impl Items {
         }
         self.started(&item, source, out);
         let result = match item {
-            Item::AgentMessage { text } => {
+            Item::AgentMessage { text, questions } => {
+                let question =
+                    |asked: AsyncQuestion| Question::among(asked.title, asked.options.unwrap_or_default());
+                let questions = Vec::from_iter(questions.into_iter().flatten().map(question));
+                out.reports.extend((!questions.is_empty()).then_some(Report::Questions(questions)));
                 if let Source::Subagent(thread) = source
                     && let Some(agent) = self.subagents.get_mut(thread)
                 {
@@ -157,6 +161,9 @@ impl Items {
                 };
             }
             Item::Plan { text } => return out.nested(parent, EventBody::Plan { text, steps: Vec::new() }),
+            Item::EnteredReviewMode { review } => {
+                return out.nested(parent, EventBody::info(format!("Reviewing {review}.")));
+            }
             Item::ContextCompaction => {
                 out.reports.extend(parent.is_none().then_some(Report::KeptLatest));
                 return out.nested(parent, EventBody::info("The conversation was compacted."));
@@ -191,7 +198,7 @@ impl Items {
     }
 }
 
-fn tool_status(status: &str) -> ToolStatus {
+pub fn tool_status(status: &str) -> ToolStatus {
     match status {
         "completed" => ToolStatus::Ok,
         "declined" => ToolStatus::Denied,
@@ -216,7 +223,7 @@ pub fn command_action(quoted: &str, cwd: Option<PathBuf>) -> Action {
     Action::Command { command, cwd }
 }
 
-fn files(changes: &[Change]) -> Vec<FileDiff> {
+pub fn files(changes: &[Change]) -> Vec<FileDiff> {
     let of = |Change { path, kind, diff }: &Change| match kind {
         ChangeKind::Add => vec![FileDiff::between(path.clone(), FileStatus::Added, "", diff)],
         ChangeKind::Delete => vec![FileDiff::between(path.clone(), FileStatus::Deleted, diff, "")],

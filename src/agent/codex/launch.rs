@@ -42,6 +42,9 @@ pub fn interface(setup: &Setup, hook: &str) -> Invocation {
         ["--no-daemon", "--sandbox=danger-full-access", "--disable=unified_exec_tty"].map(String::from),
     );
     call.args.extend(setup.tuning.model.iter().map(|model| format!("--model={model}")));
+    if let Some(effort) = &setup.tuning.effort {
+        set(&mut call, "model_reasoning_effort", Value::from(effort.as_str()));
+    }
     let (mut trusted, timeout) = (Table::new(), hooks::TIMEOUT_SECONDS);
     for event in hooks::EVENTS {
         set(

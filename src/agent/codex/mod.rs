@@ -1,5 +1,6 @@
 //! Drives Codex over `app-server`: its turns, and what it reports while they run.
 
+mod failure;
 mod gate;
 mod handshake;
 mod items;
@@ -32,6 +33,11 @@ use crate::model::{
 /// Codex's own interface has these; over app-server, the driver carries them out.
 const COMPACT: &str = "compact";
 const CLEAR: &str = "clear";
+const REVIEW: &str = "review";
+/// As text, the model would only guess at these.
+const ONLY_IN_ITS_INTERFACE: &str = "agent approvals apps copy debug-config diff exit experimental fast feedback fork goal hooks init keymap \
+    login logout mcp memories mention model new permissions personality plan plugins ps quit rename resume side skills status \
+    statusline stop theme title undo usage vim";
 
 enum Purpose {
     Handshake(Step),
@@ -44,7 +50,6 @@ enum Purpose {
 struct Thread {
     id: String,
     model: String,
-    reasoning_effort: Option<String>,
 }
 
 /// What waits for the thread to open.
@@ -62,6 +67,9 @@ pub struct Codex {
     /// Settings laid over the user's for our threads.
     overrides: Value,
     default_model: Option<String>,
+    default_effort: Option<String>,
+    /// The provider has said exactly when its limit resets.
+    knows_reset: bool,
     thread: Option<Thread>,
     /// Left by `/clear`. A command of theirs can still finish.
     former_threads: Vec<String>,
@@ -84,6 +92,7 @@ impl Codex {
         let commands = vec![
             Offer::new(COMPACT, "Summarise the conversation to free up context"),
             Offer::new(CLEAR, "Begin a new conversation"),
+            Offer::new(REVIEW, "Review the uncommitted changes, or what you describe"),
         ];
         Self {
             setup,
@@ -93,6 +102,8 @@ impl Codex {
             catalog: Catalog { commands, models: Vec::new() },
             overrides: Value::Null,
             default_model: None,
+            default_effort: None,
+            knows_reset: false,
             thread: None,
             former_threads: Vec::new(),
             waiting: None,
@@ -134,14 +145,34 @@ impl Codex {
             self.waiting = Some(Waiting::Prompt(message));
             return;
         };
-        match message.prompt.text.trim().strip_prefix('/') {
-            Some(COMPACT) => self.peer.request(
+        let command = message.prompt.text.trim().strip_prefix('/');
+        let command = command.map(|rest| rest.split_once(char::is_whitespace).unwrap_or((rest, "")));
+        let is_unavailable = |name: &str| {
+            ONLY_IN_ITS_INTERFACE.split_whitespace().any(|known| known == name)
+                && self.catalog.commands.iter().all(|skill| skill.name != name)
+        };
+        match command {
+            Some((name, _)) if is_unavailable(name) => {
+                let detail = format!(
+                    "/{name} works only in Codex's own interface, which `pilothouse session take-over` opens."
+                );
+                self.end_turn(Outcome::Failed(Problem::new(Reason::Agent, detail)), out);
+            }
+            Some((REVIEW, wish)) => {
+                let target = match wish.trim() {
+                    "" => json!({"type": "uncommittedChanges"}),
+                    wish => json!({"type": "custom", "instructions": wish}),
+                };
+                let params = json!({"threadId": thread.id, "target": target});
+                self.peer.request("review/start", params, Purpose::StartTurn, out);
+            }
+            Some((COMPACT, _)) => self.peer.request(
                 "thread/compact/start",
                 json!({"threadId": thread.id}),
                 Purpose::StartTurn,
                 out,
             ),
-            Some(CLEAR) => {
+            Some((CLEAR, "")) => {
                 self.former_threads.push(thread.id.clone());
                 self.waiting = Some(Waiting::Clear);
                 self.open_thread(None, out);
@@ -157,10 +188,11 @@ impl Codex {
                     thread.model.clone_from(model);
                     out.report(Report::Model(model.clone()));
                 }
+                let effort = tuning.effort.as_ref().or(self.default_effort.as_ref());
                 // A thread remembers its mode, so the mode is named on every turn.
                 let mode = json!({
                     "mode": if tuning.plan_mode { "plan" } else { "default" },
-                    "settings": {"model": thread.model, "reasoning_effort": thread.reasoning_effort, "developer_instructions": null},
+                    "settings": {"model": thread.model, "reasoning_effort": effort, "developer_instructions": null},
                 });
                 let mut params = json!({"threadId": thread.id, "input": input, "collaborationMode": mode});
                 // Codex adds only a value that has changed, and keeps the latest of each through a compaction.
@@ -291,7 +323,10 @@ impl Codex {
                 );
             }
             Notification::RateLimits { rate_limits } => {
-                out.reports.extend(rate_limits.windows().map(Report::RateLimit))
+                let reset = rate_limits.reached_until();
+                self.knows_reset = reset.is_some();
+                out.reports.extend(reset.map(Report::LimitReached));
+                out.reports.extend(rate_limits.windows().map(Report::RateLimit));
             }
             Notification::TokenUsage { thread_id, token_usage } => self.usage(thread_id, token_usage, out),
             Notification::Resolved { request_id } => {
@@ -332,7 +367,12 @@ impl Codex {
                 self.outcome = Some(match (turn.status.as_str(), turn.error) {
                     ("completed", _) => Outcome::Done,
                     ("interrupted", _) => Outcome::Interrupted(None),
-                    (_, Some(error)) => Outcome::Failed(error.problem()),
+                    (_, Some(error)) => {
+                        let reset =
+                            error.resets_at(&jiff::ZonedDateTime::now()).filter(|_| !self.knows_reset);
+                        out.reports.extend(reset.map(Report::LimitReached));
+                        Outcome::Failed(error.problem())
+                    }
                     (status, None) => {
                         Outcome::Failed(Problem::new(Reason::Agent, format!("The turn ended as {status}.")))
                     }
@@ -386,7 +426,7 @@ impl Driver for Codex {
             Order::Answer(id, answer) => self.answer(&id, answer, out),
             Order::Tune(tuning) => self.setup.tuning = tuning,
             Order::Interrupt => self.interrupt(out),
-            Order::Mount(_) | Order::Deferred(_) => {}
+            Order::Mount(_) | Order::Deferred(_) | Order::Proceed => {}
         }
     }
 

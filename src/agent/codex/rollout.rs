@@ -1,22 +1,32 @@
 //! A conversation as Codex saves it.
 //!
 //! Most things are in it twice. Calls and answers are taken from the model's items, which every version
-//! writes, and prompts from the events, since the items mix them with what Codex adds.
+//! writes, and prompts from the events, since the items mix them with what Codex adds. So are the calls that a
+//! model makes from JavaScript, of which its items hold only the script.
 
-use std::{collections::HashMap, path::PathBuf};
+use std::{
+    collections::{BTreeMap, HashMap},
+    path::PathBuf,
+};
 
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use super::items::command_action;
+use super::{
+    items::{self, command_action, tool_status},
+    wire::{Change, ChangeKind},
+};
 use crate::{
     agent::{
-        NotUnderstood, Output, Understood, content_text, patch,
+        NotUnderstood, Output, Understood, content_text, patch, pretty,
         transcript::{Format, IsOwn, Known},
     },
     model::{Action, CallId, EventBody, FileDiff, PlanStep, ToolResult, ToolStatus, Usage},
 };
+
+/// The tool that runs such a script.
+const SCRIPT: &str = "exec";
 
 #[derive(Deserialize)]
 struct Line<'a> {
@@ -88,8 +98,39 @@ enum Completed {
     UserMessage {
         content: Value,
     },
+    CommandExecution {
+        id: CallId,
+        command: Vec<String>,
+        cwd: Option<String>,
+        status: String,
+        aggregated_output: Option<String>,
+        exit_code: Option<i32>,
+    },
+    FileChange {
+        id: CallId,
+        changes: BTreeMap<PathBuf, SavedChange>,
+        status: String,
+    },
+    McpToolCall {
+        id: CallId,
+        server: String,
+        tool: String,
+        status: String,
+        #[serde(default)]
+        arguments: Value,
+        #[serde(default)]
+        result: Value,
+    },
     #[serde(other)]
     Other,
+}
+
+#[derive(Deserialize)]
+struct SavedChange {
+    #[serde(flatten)]
+    kind: ChangeKind,
+    #[serde(default, alias = "content", alias = "unified_diff")]
+    diff: String,
 }
 
 #[derive(Deserialize)]
@@ -114,6 +155,8 @@ pub struct Rollout {
     total: Tokens,
     /// With the files that each would change.
     calls: HashMap<CallId, Vec<FileDiff>>,
+    /// The latest script, until an event tells what it did.
+    script: Option<(CallId, String)>,
 }
 
 impl Format for Rollout {
@@ -144,6 +187,7 @@ impl Rollout {
             Happening::ItemCompleted { item: Completed::UserMessage { content } } => {
                 out.event(EventBody::prompt(content_text(&content)))
             }
+            Happening::ItemCompleted { item } => self.scripted_call(item, out),
             Happening::TokenCount {
                 info: Some(Counts { total_token_usage: total, last_token_usage: last, model_context_window }),
             } if std::mem::replace(&mut self.total, total) != total => {
@@ -160,6 +204,51 @@ impl Rollout {
         }
     }
 
+    fn scripted_call(&mut self, item: Completed, out: &mut Output) {
+        let (action, result) = match item {
+            Completed::CommandExecution { id, command, cwd, status, aggregated_output, exit_code } => {
+                let cwd = cwd.map(|cwd| {
+                    reqwest::Url::parse(&cwd)
+                        .ok()
+                        .and_then(|url| url.to_file_path().ok())
+                        .unwrap_or(cwd.into())
+                });
+                let quoted = shlex::try_join(command.iter().map(String::as_str)).unwrap_or_default();
+                let output = aggregated_output.unwrap_or_default();
+                (
+                    command_action(&quoted, cwd),
+                    ToolResult { call: id, status: tool_status(&status), output, exit_code },
+                )
+            }
+            Completed::FileChange { id, changes, status } => {
+                let changes =
+                    changes.into_iter().map(|(path, SavedChange { kind, diff })| Change { path, kind, diff });
+                (
+                    Action::Edit { files: items::files(&Vec::from_iter(changes)) },
+                    ToolResult::bare(id, tool_status(&status)),
+                )
+            }
+            Completed::McpToolCall { id, server, tool, status, arguments, result } => (
+                Action::Mcp { server, tool, arguments: pretty(&arguments) },
+                ToolResult {
+                    output: content_text(&result["content"]),
+                    ..ToolResult::bare(id, tool_status(&status))
+                },
+            ),
+            Completed::UserMessage { .. } | Completed::Other => return,
+        };
+        // A call that the model has made itself has the model's id.
+        if !result.call.0.starts_with(SCRIPT) {
+            return;
+        }
+        self.script = None;
+        out.event(EventBody::ToolCall { call: result.call.clone(), action: action.clone() });
+        if let (Action::Edit { files }, ToolStatus::Ok) = (action, result.status) {
+            files.into_iter().for_each(|file| out.event(EventBody::edited(&result.call, file)));
+        }
+        out.event(EventBody::ToolResult(result));
+    }
+
     fn item(&mut self, item: Item, out: &mut Output) {
         let said = |content: &Value| Some(content_text(content)).filter(|text| !text.trim().is_empty());
         match item {
@@ -171,6 +260,21 @@ impl Rollout {
             }
             Item::Reasoning { summary } if let Some(text) = said(&summary) => {
                 out.event(EventBody::Reasoning { text })
+            }
+            Item::FunctionCall { call_id, name, arguments } if name == SCRIPT => {
+                self.script = Some((call_id, arguments))
+            }
+            Item::FunctionCallOutput { call_id, output }
+                if let Some((call, arguments)) = self.script.take_if(|(call, _)| *call == call_id) =>
+            {
+                let output = content_text(&output);
+                let status =
+                    if output.starts_with("Script failed") { ToolStatus::Failed } else { ToolStatus::Ok };
+                out.event(EventBody::ToolCall {
+                    call: call.clone(),
+                    action: Action::Tool { name: SCRIPT.to_owned(), arguments },
+                });
+                out.event(EventBody::ToolResult(ToolResult { output, ..ToolResult::bare(call, status) }));
             }
             Item::FunctionCall { call_id: call, name, arguments } => {
                 let input: Value = serde_json::from_str(&arguments).unwrap_or_default();

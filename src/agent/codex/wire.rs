@@ -5,9 +5,10 @@ use std::{collections::BTreeMap, path::PathBuf};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::failure::TurnError;
 use crate::{
-    agent::rpc::RequestId,
-    model::{CallId, Choice, PlanStep, Problem, RateLimit, Reason, text},
+    agent::{elicitation::Form, rpc::RequestId},
+    model::{CallId, Choice, PlanStep, RateLimit, text},
 };
 
 #[derive(Deserialize)]
@@ -65,6 +66,7 @@ pub const ROUTINE: &[&str] = &[
     "item/reasoning/summaryPartAdded",
     "model/safetyBuffering/",
     "model/verification",
+    "modelProvider/authRecovery",
     "project/changed",
     "remoteControl/",
     "skills/changed",
@@ -81,46 +83,11 @@ pub struct Turn {
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct TurnError {
-    message: String,
-    /// A name, or an object whose one key is the name.
-    #[serde(default)]
-    codex_error_info: Value,
-    additional_details: Option<String>,
-}
-
-impl TurnError {
-    pub fn problem(self) -> Problem {
-        let info = &self.codex_error_info;
-        let status = info.as_object().and_then(|named| named.values().next()?["httpStatusCode"].as_u64());
-        let status = status.and_then(|status| status.try_into().ok());
-        let reason = match info.as_str() {
-            Some("unauthorized") => Reason::Auth,
-            Some(name) if name.ends_with("LimitExceeded") => Reason::RateLimit,
-            Some("contextWindowExceeded" | "tooManyDenials") => Reason::Agent,
-            _ if self.message.starts_with("Missing environment variable") => Reason::Auth,
-            _ => Reason::of_http_status(status),
-        };
-        let detail = match self.additional_details {
-            Some(details) if details != self.message => format!("{}: {details}", self.message),
-            _ => self.message,
-        };
-        match info.as_str() {
-            // A request that the provider would not take, among others.
-            Some("other" | "badRequest") if !detail.starts_with("stream disconnected") => {
-                Problem::new(reason, detail)
-            }
-            _ => Problem::of_request(reason, status, detail),
-        }
-    }
-}
-
-#[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Item {
     AgentMessage {
         text: String,
+        questions: Option<Vec<AsyncQuestion>>,
     },
     Plan {
         text: String,
@@ -175,10 +142,15 @@ pub enum Item {
         path: PathBuf,
     },
     ContextCompaction,
+    EnteredReviewMode {
+        review: String,
+    },
     UserMessage {
         content: Vec<InputPart>,
     },
     #[serde(rename = "sleep", alias = "hookPrompt", alias = "functionCallOutput")]
+    // A message repeats it.
+    #[serde(alias = "exitedReviewMode")]
     Ignored,
 }
 
@@ -239,6 +211,7 @@ pub enum ServerRequest {
         #[serde(rename = "_meta")]
         meta: Option<ElicitationMeta>,
         requested_schema: Option<Form>,
+        url: Option<String>,
     },
 }
 
@@ -258,17 +231,9 @@ pub struct ElicitationMeta {
 }
 
 #[derive(Deserialize)]
-pub struct Form {
-    #[serde(default)]
-    pub properties: BTreeMap<String, Field>,
-}
-
-#[derive(Deserialize)]
-pub struct Field {
-    #[serde(rename = "type")]
-    pub kind: Option<String>,
-    #[serde(rename = "enum", default)]
-    pub values: Vec<String>,
+pub struct AsyncQuestion {
+    pub title: String,
+    pub options: Option<Vec<String>>,
 }
 
 #[derive(Deserialize)]
@@ -276,7 +241,6 @@ pub struct Field {
 pub struct Opened {
     pub thread: Thread,
     pub model: String,
-    pub reasoning_effort: Option<String>,
     #[serde(default)]
     pub approval_policy: Value,
     #[serde(default)]
@@ -292,6 +256,7 @@ pub struct Thread {
 #[serde(default)]
 pub struct Config {
     pub model: Option<String>,
+    pub model_reasoning_effort: Option<String>,
     pub mcp_servers: BTreeMap<String, Server>,
 }
 
@@ -344,6 +309,13 @@ pub struct RateLimits {
     limit_name: Option<String>,
     primary: Option<Window>,
     secondary: Option<Window>,
+    credits: Option<Credits>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Credits {
+    has_credits: bool,
 }
 
 #[derive(Deserialize)]
@@ -355,6 +327,14 @@ struct Window {
 }
 
 impl RateLimits {
+    /// With credits, requests go on past a window's end.
+    pub fn reached_until(&self) -> Option<jiff::Timestamp> {
+        let is_paying = self.credits.as_ref().is_some_and(|credits| credits.has_credits);
+        let windows = [&self.primary, &self.secondary].into_iter().flatten();
+        let used_up = windows.filter(|window| window.used_percent >= 100.0 && !is_paying);
+        jiff::Timestamp::from_second(used_up.filter_map(|window| window.resets_at).max()?).ok()
+    }
+
     pub fn windows(self) -> impl Iterator<Item = RateLimit> {
         let windows = [("primary", self.primary), ("secondary", self.secondary)].into_iter();
         windows.filter_map(move |(rank, window)| {

@@ -285,6 +285,11 @@ impl App {
                     Intent::Model(id),
                 ));
             }
+            Command::Effort => {
+                let field = Field::new(Shape::OneLine, Source::Whole(CompletionKind::Effort(agent), cwd));
+                let help = "Pick a level; `default` is the agent's own.";
+                self.layers.push(Dialog::layer(format!("Effort of {name}"), help, field, Intent::Effort(id)));
+            }
             Command::Rename => {
                 let field = Field::new(Shape::OneLine, Source::Nothing).holding(&name);
                 self.layers.push(Dialog::layer("Rename", "", field, Intent::Rename(id)));

@@ -33,6 +33,9 @@ impl App {
         );
         let request = match intent {
             Intent::Rename(session) => Request::Session(session.into(), SessionOp::Rename(word)),
+            Intent::Effort(session) => {
+                Request::Session(session.into(), SessionOp::SetEffort(model_named(word)))
+            }
             Intent::Model(session) => {
                 Request::Session(session.into(), SessionOp::SetModel(model_named(word)))
             }

@@ -117,7 +117,8 @@ impl Field {
         };
         let has_menu = !self.offers.is_empty();
         // A list to pick from is the dialog itself, and closes with it.
-        let is_picker = matches!(self.source, Source::Whole(CompletionKind::Model(_), _));
+        let is_picker =
+            matches!(self.source, Source::Whole(CompletionKind::Model(_) | CompletionKind::Effort(_), _));
         match command {
             Some(Command::Complete) if has_menu => self.accept(self.chosen.unwrap_or(0)),
             // The choice stays out of the text, so that a refusal finds the list whole.

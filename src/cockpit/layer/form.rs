@@ -28,6 +28,7 @@ pub enum Row {
     Task,
     Folder,
     Model,
+    Effort,
     Name,
     Approvals,
     PlanMode,
@@ -45,6 +46,7 @@ pub struct Form {
     pub task: Field,
     pub folder: Field,
     pub model: Field,
+    pub effort: Field,
     pub name: Field,
     /// None is the default.
     pub approvals: Option<ApprovalMode>,
@@ -77,6 +79,7 @@ impl Form {
             task: Field::new(Shape::ManyLines, Source::Nothing),
             folder: folder_field(login),
             model: Field::new(Shape::OneLine, Source::Nothing).holding(""),
+            effort: Field::new(Shape::OneLine, Source::Nothing).holding(""),
             name: Field::new(Shape::OneLine, Source::Nothing),
             approvals: None,
             plan_mode: false,
@@ -116,6 +119,7 @@ impl Form {
     pub fn aim(&mut self, cwd: PathBuf) {
         if let Some(agent) = self.agent().map(|agent| agent.agent.clone()) {
             self.model.source = Source::Whole(CompletionKind::Model(agent.clone()), cwd.clone());
+            self.effort.source = Source::Whole(CompletionKind::Effort(agent.clone()), cwd.clone());
             self.task.source = Source::Prompt { agent, cwd: cwd.clone() };
         }
         self.cwd = cwd;
@@ -139,6 +143,7 @@ impl Form {
             Row::Task => Some(&mut self.task),
             Row::Folder => Some(&mut self.folder),
             Row::Model => Some(&mut self.model),
+            Row::Effort => Some(&mut self.effort),
             Row::Name => Some(&mut self.name),
             Row::Host | Row::Agent | Row::Approvals | Row::PlanMode | Row::Isolate => None,
         }
@@ -216,6 +221,7 @@ impl Form {
             cwd: self.cwd.clone(),
             name: given(&self.name),
             model: given(&self.model).and_then(model_named),
+            effort: given(&self.effort).and_then(model_named),
             plan_mode: self.plan_mode,
             approvals: self.approvals,
             isolate: self.isolate == Some(true),

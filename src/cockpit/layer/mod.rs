@@ -130,6 +130,7 @@ pub enum Intent {
     Unarchive(Vec<(SessionId, String)>),
     Rename(SessionId),
     Model(SessionId),
+    Effort(SessionId),
     EditTask(TaskId, SessionId),
     EditSchedule(ScheduleId),
     Reschedule(ScheduleId, Zone),

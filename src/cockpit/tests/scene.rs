@@ -51,9 +51,11 @@ pub fn approval(number: i64, session: &str, subject: Value) -> Update {
             Classifier::new(&paths, workspace, workspace, workspace.parent(), SandboxLevel::Off).unwrap();
         let (found, ground) = (classifier.assess(action), &classifier.ground);
         approval.class = Some(found.worst().class);
-        if let Verdict::Ask { concerns, always } =
-            decide(&found, &summary, &Standing { mode: ApprovalMode::Careful, rules: Ok(Vec::new()), ground })
-        {
+        if let Verdict::Ask { concerns, always } = decide(
+            &found,
+            &summary,
+            &Standing { prohibitions: &[], mode: ApprovalMode::Careful, rules: Ok(Vec::new()), ground },
+        ) {
             approval.explain(concerns, always);
         }
     }

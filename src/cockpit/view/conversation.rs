@@ -127,6 +127,9 @@ fn title(app: &App, session: &Session, width: u16) -> Vec<Span<'static>> {
         SandboxLevel::Config | SandboxLevel::Off => note("unsandboxed", Role::Attention),
     }];
     notes.extend((!session.fully_gated).then(|| note("not fully gated", Role::Attention)));
+    let background = session.background.len();
+    notes.extend((background > 0).then(|| note(&format!("{background} in background"), Role::Accent)));
+    notes.extend(session.effort.iter().map(|effort| note(&format!("{effort} effort"), Role::Muted)));
     notes.extend(session.plan_mode.then(|| note("plan mode", Role::Accent)));
 
     let whole = usize::from(width.saturating_sub(4));

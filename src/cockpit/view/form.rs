@@ -39,6 +39,7 @@ pub fn draw(app: &App, form: &mut Form, frame: &mut Frame, bounds: Rect) {
         1,
         1,
         1,
+        1,
         notes.len() as u16,
     ];
 
@@ -57,7 +58,7 @@ pub fn draw(app: &App, form: &mut Form, frame: &mut Frame, bounds: Rect) {
             (key(Command::Complete), "next"),
             (key(Command::Attach), "image"),
         ],
-        Row::Folder | Row::Model | Row::Name => {
+        Row::Folder | Row::Model | Row::Effort | Row::Name => {
             vec![(key(Command::Send), start), (key(Command::Complete), "complete or next")]
         }
     };
@@ -67,8 +68,8 @@ pub fn draw(app: &App, form: &mut Form, frame: &mut Frame, bounds: Rect) {
         width.saturating_sub(2).into(),
     );
     let inner = layers::popup(frame, bounds, &title, hints, heights.iter().sum::<u16>().into(), painter);
-    let areas: [Rect; 10] = Layout::vertical(heights.map(Constraint::Length)).areas(inner);
-    frame.render_widget(Paragraph::new(notes), areas[9]);
+    let areas: [Rect; 11] = Layout::vertical(heights.map(Constraint::Length)).areas(inner);
+    frame.render_widget(Paragraph::new(notes), areas[10]);
 
     let scripted = form.agent().is_some_and(|agent| agent.scripted);
     let mut focused = None;
@@ -83,6 +84,7 @@ pub fn draw(app: &App, form: &mut Form, frame: &mut Frame, bounds: Rect) {
             ),
             Row::Folder => ("Folder", Some((&mut form.folder, "here"))),
             Row::Model => ("Model", Some((&mut form.model, "the agent's default"))),
+            Row::Effort => ("Effort", Some((&mut form.effort, "the agent's default"))),
             Row::Name => ("Name", Some((&mut form.name, "from the task"))),
             Row::Approvals => ("Approvals", None),
             Row::PlanMode => ("Plan", None),

@@ -35,6 +35,8 @@ pub fn session(one: &Session, home: Option<&Path>) -> String {
         ("state", Some(with_reason(one.state, one.reason))),
         ("agent", Some(one.agent_label())),
         ("model", one.model_label()),
+        ("effort", one.effort.clone()),
+        ("background", (!one.background.is_empty()).then(|| one.background.join("; "))),
         ("plan mode", one.plan_mode.then(|| "on".to_owned())),
         (
             "approvals",

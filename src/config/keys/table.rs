@@ -67,6 +67,8 @@ pub enum Command {
     #[strum(props(scope = "Anywhere", keys = "r", hint = "resume"))] Resume,
     /// Switch the session's model
     #[strum(props(scope = "Anywhere", keys = "M", hint = "model"))] Model,
+    /// Choose how hard the session's model reasons
+    #[strum(props(scope = "Anywhere", keys = "ctrl-e", hint = "effort"))] Effort,
     /// Turn plan mode on or off
     #[strum(props(scope = "Anywhere", keys = "P", hint = "plan mode"))] PlanMode,
     /// Choose what goes unasked in the session

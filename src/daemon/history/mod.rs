@@ -132,6 +132,7 @@ async fn inherit(wish: Succession, door: &Door) -> Result<Inheritance> {
         cwd: in_project.cwd,
         name,
         model: model.or(old.model.filter(|_| is_same)),
+        effort: old.effort.filter(|_| is_same),
         plan_mode: old.plan_mode,
         approvals: Some(old.approvals).filter(|mode| mode.check(sandbox).is_ok()),
         sandbox: Some(sandbox),

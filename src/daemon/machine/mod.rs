@@ -110,6 +110,11 @@ impl Machine {
         self.is_idle() && !self.calls.is_empty()
     }
 
+    /// What each call does that goes on between turns.
+    pub fn background_work(&self) -> Vec<String> {
+        self.calls.values().filter(|_| self.is_idle()).map(|(_, doing)| doing.clone()).collect()
+    }
+
     pub fn deadline(&self) -> Option<Instant> {
         let span = match self.phase {
             Phase::Interrupting(_) => INTERRUPT_GRACE,

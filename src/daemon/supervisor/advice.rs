@@ -17,6 +17,20 @@ pub fn after_failure(problem: &Problem, spec: Option<&AgentSpec>, session: &Sess
         Reason::Auth => format!("{}, then resume.", spec.map_or("Log in", |spec| &spec.login_hint)),
         Reason::Missing => "Then resume.".into(),
         Reason::RateLimit => "Resume when the limit has reset, or switch the model or the agent.".into(),
+        Reason::Refusal => format!(
+            "The same request would be refused again. Reword it with `pilothouse resume {} PROMPT`, or switch the model.",
+            session.id
+        ),
+        Reason::Model => {
+            format!("Choose another with `pilothouse session model {} NAME`, then resume.", session.id)
+        }
+        Reason::Quota => {
+            "Add credit or raise the limit with the provider, then resume. Or switch the agent.".into()
+        }
+        Reason::OutputLimit => "Resume with a prompt that asks for the work in smaller steps.".into(),
+        Reason::ContextLimit => {
+            format!("Make room with `pilothouse session rollover {}`, or switch the model.", session.id)
+        }
         Reason::Api => "Check the network and the provider's status, then resume.".into(),
         Reason::ThreadLost => "The agent no longer has this conversation. Resume to begin a new one.".into(),
         Reason::Ungated => {

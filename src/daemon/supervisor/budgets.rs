@@ -126,7 +126,10 @@ impl Supervisor {
                 .runs
                 .iter()
                 .filter(|(other, _)| scopes(&self.sessions[*other]).any(|scope| scope == budget.scope));
-            budget.is_used_up(counted.map(|(_, run)| run.tally.unbilled).fold(0, u64::saturating_add))
+            let (tokens, dollars) = counted.fold((0_u64, 0.0), |(tokens, dollars), (_, run)| {
+                (tokens.saturating_add(run.tally.unbilled), dollars + run.tally.unbilled_usd)
+            });
+            budget.is_used_up(tokens) || budget.cost_left().is_some_and(|left| left <= dollars)
         })
     }
 
@@ -155,7 +158,9 @@ impl Supervisor {
                 let step = format!(
                     "The task goes on once you raise it, with `pilothouse budget set {} {}`",
                     budget.scope.flag(),
-                    if budget.cost_left().is_some_and(|left| left <= 0.0) {
+                    if budget.allowance.max_tokens.is_none()
+                        || budget.cost_left().is_some_and(|left| left <= 0.0)
+                    {
                         "--cost DOLLARS"
                     } else {
                         "--tokens COUNT"

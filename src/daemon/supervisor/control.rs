@@ -84,6 +84,12 @@ impl Supervisor {
                 self.queue.hasten(id, &mut self.journal);
                 format!("{name} now uses {}", model.as_deref().unwrap_or("its agent's default model"))
             }
+            SessionOp::SetEffort(effort) => {
+                let agent = self.config.registry.get(&self.sessions[id].agent)?;
+                effort.iter().try_for_each(|effort| agent.check_effort(effort))?;
+                self.tune(id, |session| session.effort.clone_from(effort));
+                format!("{name} now works with {} effort", effort.as_deref().unwrap_or("its agent's default"))
+            }
             SessionOp::SetPlanMode(on) => {
                 self.tune(id, |session| session.plan_mode = *on);
                 format!("Plan mode is {} in {name}", if *on { "on" } else { "off" })

@@ -92,6 +92,7 @@ impl Supervisor {
         let standing = Standing {
             mode: session.approvals,
             rules: self.rules.of(session),
+            prohibitions: &assessed.classifier.prohibitions,
             ground: &assessed.classifier.ground,
         };
         policy::decide(&assessed.assessment, &asked.approval.summary, &standing)
@@ -99,6 +100,7 @@ impl Supervisor {
 
     fn settle_request(&mut self, asked: Asked, answer: Answer, decider: Decider) {
         let Asked { approval, origin, asker, .. } = asked;
+        let questions = (asker == Asker::Questions).then(|| approval.subject.clone());
         approvals::record(
             approval,
             origin,
@@ -107,6 +109,7 @@ impl Supervisor {
             &self.sessions[origin.session],
             &mut self.journal,
         );
+        questions.iter().for_each(|asked| self.pass_on_replies(origin.session, asked, &answer));
         if let Asker::Agent(ask) = asker {
             self.step(origin.session, Input::Answered(ask, answer));
         }

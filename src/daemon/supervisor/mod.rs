@@ -14,6 +14,7 @@ mod history;
 mod memory;
 mod panes;
 mod profiles;
+mod questions;
 mod sandbox;
 mod schedules;
 mod standing;

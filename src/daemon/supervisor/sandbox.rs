@@ -45,7 +45,7 @@ impl Supervisor {
     }
 
     /// The agent does not wait for such a card.
-    fn raise_aside(
+    pub(super) fn raise_aside(
         &mut self,
         id: SessionId,
         asker: Asker,

@@ -152,7 +152,8 @@ impl Supervisor {
         run.witness(asked);
         let cue = if task.sequel.is_some() { "".into() } else { task.prompt.text.clone() };
         let patience = Duration::from_secs(self.config.tasks.check_seconds.get().into());
-        let check = task.terms.check.clone().map(|command| Check { command, patience });
+        let delay = Duration::from_secs(self.config.tasks.check_delay_seconds.into());
+        let check = task.terms.check.clone().map(|command| Check { command, patience, delay });
         run.deliver(prompt, cue, check, Order::Prompt, &mut self.journal);
     }
 

@@ -131,7 +131,7 @@ impl Supervisor {
         images.into_iter().map(store).collect()
     }
 
-    fn steer(&mut self, session: SessionId, prompt: Prompt) -> Option<TaskId> {
+    pub(super) fn steer(&mut self, session: SessionId, prompt: Prompt) -> Option<TaskId> {
         self.record_event(session, Actor::Operator, None, prompt_event(&prompt, true));
         self.runs.get(session)?.deliver(prompt, "".into(), None, Order::Steer, &mut self.journal);
         self.runs.origin(session).task

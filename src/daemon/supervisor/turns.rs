@@ -6,15 +6,16 @@ use jiff::Timestamp;
 
 use super::{Supervisor, advice};
 use crate::{
-    agent::Report,
+    agent::{Order, Report},
     daemon::{
         approvals::Asker,
         journal::Origin,
         machine::{Effect, Input},
         queue::Placement,
+        runs::Run,
     },
     model::{
-        Actor, Bracket, CallId, EventBody, Level, Outcome, Prompt, Reason, SessionId, SessionState,
+        Actor, Bracket, CallId, EventBody, Level, Outcome, Prompt, Reason, SessionId, SessionState, Tuning,
         Unfinished,
     },
     protocol::{ProfileLimit, Topic, Update},
@@ -76,6 +77,10 @@ impl Supervisor {
             .get_mut(id)
             .into_iter()
             .for_each(|run| run.tally.set_working(state == SessionState::Running));
+        let background = self.runs.get(id).map(|run| run.machine.background_work()).unwrap_or_default();
+        if background != self.sessions[id].background {
+            self.sessions.change(id, &mut self.journal, |session| session.background = background);
+        }
         if state != before {
             self.sessions.change(id, &mut self.journal, |session| session.state = state);
             self.should_schedule = true;
@@ -120,8 +125,24 @@ impl Supervisor {
                     self.record_event(id, Actor::Agent, None, EventBody::ThreadStarted { thread });
                 }
             }
+            Report::UnbilledCost(dollars) => {
+                self.runs.get_mut(id).into_iter().for_each(|run| run.tally.unbilled_usd = dollars);
+                match (self.overspent(id), self.runs.get(id)) {
+                    (Some(problem), _) => self.step(id, Input::Halt(Outcome::Failed(problem))),
+                    (None, Some(run)) => run.order(Order::Proceed, &mut self.journal),
+                    (None, None) => {}
+                }
+            }
+            Report::Questions(questions) => self.raise_questions(id, questions),
+            Report::Tuned(Tuning { model, effort, .. }) => {
+                self.sessions.change(id, journal, |session| (session.model, session.effort) = (model, effort))
+            }
+            Report::LimitReached(until) => {
+                if let Some(Run { tally, .. }) = self.runs.get_mut(id) {
+                    tally.limit_resets_at = tally.limit_resets_at.max(Some(until));
+                }
+            }
             Report::RateLimit(limit) => {
-                self.runs.get_mut(id).into_iter().for_each(|run| run.tally.note_limit(&limit));
                 let (profile, seen_at) = (self.sessions[id].profile.clone(), Timestamp::now());
                 journal.write(Write::RateLimit(ProfileLimit { profile, seen_at, limit }));
             }

@@ -17,7 +17,8 @@ fn verdict(mode: ApprovalMode, rules: &[(Effect, &str)], action: &Action) -> Ver
         })
         .collect();
     let classifier = classifier(SandboxLevel::Off);
-    let standing = Standing { mode, rules: Ok(rules.iter().collect()), ground: &classifier.ground };
+    let standing =
+        Standing { prohibitions: &[], mode, rules: Ok(rules.iter().collect()), ground: &classifier.ground };
     decide(&classifier.assess(action), &action.summary(WORKSPACE.as_ref()), &standing)
 }
 
@@ -251,8 +252,12 @@ fn always_offers_the_narrow_rules_that_let_the_action_pass() {
 #[test]
 fn while_the_rules_cannot_be_read_nothing_goes_unasked() {
     let classifier = classifier(SandboxLevel::Off);
-    let standing =
-        Standing { mode: ApprovalMode::Trusting, rules: Err("rules.toml:3"), ground: &classifier.ground };
+    let standing = Standing {
+        prohibitions: &[],
+        mode: ApprovalMode::Trusting,
+        rules: Err("rules.toml:3"),
+        ground: &classifier.ground,
+    };
     let Verdict::Ask { concerns, .. } = decide(&classifier.assess(&run("ls")), "ls", &standing) else {
         panic!("it does not ask")
     };

@@ -1,0 +1,243 @@
+//! What the real agents can do bare, and what they say of their failures, holds under supervision.
+
+use serde_json::{Value, json};
+
+use crate::support::{
+    column,
+    real::{Real, python, script, with_agents},
+    text, until,
+};
+
+with_agents!(claude codex:
+    what_would_fail_again_is_not_retried_and_has_its_own_reason,
+    the_agents_own_prohibitions_hold_with_no_import_and_no_trust,
+    effort_is_set_switched_and_outlasts_the_process,
+    a_server_that_asks_the_user_gets_a_question_card,
+    a_slash_command_that_cannot_work_never_reaches_the_model,
+);
+
+fn run(real: &Real, flags: &[&str], prompt: &str) -> String {
+    real.task(
+        &[&["run", "--agent", real.agent, "--name", "work", "--approvals", "trusting"], flags, &[prompt]]
+            .concat(),
+    )
+}
+
+fn send(real: &Real, prompt: &str) {
+    real.finish(&real.task(&["send", "work", prompt]));
+}
+
+fn what_would_fail_again_is_not_retried_and_has_its_own_reason(real: Real) {
+    real.write("pilothouse/config.toml", "[tasks]\nretry_seconds = 0");
+    let failures = match real.agent {
+        "claude" => {
+            [("STOP: refusal", "refusal"), ("FAIL: 404", "model"), ("STOP: max_tokens", "output_limit")]
+        }
+        _ => [
+            ("SSEFAIL: cyber_policy", "refusal"),
+            ("SSEFAIL: model_not_found", "model"),
+            ("SSEFAIL: insufficient_quota", "quota"),
+        ],
+    };
+    for (prompt, reason) in failures {
+        let task = real.start(real.agent, reason, prompt);
+        assert_eq!(real.wait(&task), "failed", "{prompt}");
+        assert_eq!(
+            (real.state(reason), &real.shown(&task)["turns"]),
+            (format!("failed/{reason}"), &1.into()),
+            "{}",
+            real.session(reason)
+        );
+        assert_eq!(real.events(reason, "unknown"), [] as [Value; 0]);
+    }
+}
+
+fn the_agents_own_prohibitions_hold_with_no_import_and_no_trust(real: Real) {
+    let real = real.sandboxed();
+    if real.agent == "claude" {
+        real.write("home/.claude/settings.json", r#"{"permissions": {"ask": ["Bash(touch:*)"]}}"#);
+        real.write(
+            "repo/.claude/settings.json",
+            r#"{"permissions": {"deny": ["Bash(mkdir *)"], "allow": ["Bash(touch *)"]}}"#,
+        );
+    } else {
+        real.write("home/.codex/rules/default.rules", r#"prefix_rule(pattern=["touch"], decision="prompt")"#);
+        real.write("repo/.codex/rules/ours.rules", r#"prefix_rule(pattern=["mkdir"], decision="forbidden")"#);
+    }
+    let task = run(&real, &[], "RUN: mkdir denied\nRUN: touch asked\nRUN: echo > free");
+    let card = real.approval();
+    assert_eq!(card["summary"], "touch asked");
+    real.ok(&["deny", text(&card["id"])]);
+    real.finish(&task);
+    assert_eq!(real.shell("ls"), "README.md\nfree\n");
+}
+
+fn effort_is_set_switched_and_outlasts_the_process(real: Real) {
+    let real = real.sandboxed();
+    let used = |level: &str| {
+        let request = real.last_request();
+        assert!(request.replace(' ', "").contains(&format!(r#""effort":"{level}""#)), "{level}");
+    };
+    real.finish(&run(&real, &["--effort", "low"], "SAY: one"));
+    used("low");
+    assert!(real.refused(&["session", "effort", "work", "some"]).contains("low, medium, high"));
+    real.ok(&["session", "effort", "work", "high"]);
+    send(&real, "SAY: two");
+    used("high");
+    let last = if real.agent == "claude" { "max" } else { "high" };
+    if real.agent == "claude" {
+        send(&real, "/effort max");
+    }
+    until("the session to have it", || (real.session("work")["effort"] == last).then_some(()));
+    real.ok(&["daemon", "stop"]);
+    send(&real, "SAY: three");
+    used(last);
+}
+
+fn a_server_that_asks_the_user_gets_a_question_card(real: Real) {
+    let real = real.sandboxed();
+    let (python, server) = (python(), real.path("repo/server.py").display().to_string());
+    std::fs::copy(script("asking_server.py"), &server).unwrap();
+    let prompt = if real.agent == "claude" {
+        let servers =
+            json!({"mcpServers": {"shop": {"command": python, "args": [server], "alwaysLoad": true}}});
+        real.write("home/.claude.json", servers.to_string());
+        "TOOL: mcp__shop__region {}\nTOOL: mcp__shop__confirm {}"
+    } else {
+        real.append(
+            "home/.codex/config.toml",
+            &format!("\n[mcp_servers.shop]\ncommand = {python:?}\nargs = [{server:?}]\n"),
+        );
+        "JS: text(await tools.mcp__shop__region({}))\nJS: text(await tools.mcp__shop__confirm({}))"
+    };
+    let model: &[&str] = if real.agent == "codex" { &["--model", "gpt-6.3-astra"] } else { &[] };
+    let task = run(&real, model, prompt);
+    for (words, reply) in [("Which region?", "eu"), ("Drop the table?", "No")] {
+        let card = real.approval();
+        assert!(card["kind"] == "question" && text(&card["summary"]).contains(words), "{card}");
+        real.ok(&["answer", text(&card["id"]), reply]);
+    }
+    real.finish(&task);
+    assert_eq!(column(&real.events("work", "tool_result"), "output"), ["accept eu", "decline None"]);
+}
+
+fn a_slash_command_that_cannot_work_never_reaches_the_model(real: Real) {
+    assert_eq!(real.wait(&real.begin("/vim")), "failed");
+    assert!(text(&real.session("work")["detail"]).starts_with("/vim ") && !real.requests().contains("/vim"));
+}
+
+#[test]
+#[ignore = "needs the real agents: tests/run"]
+fn codex_reviews_and_gets_the_answer_to_a_question_that_it_did_not_wait_for() {
+    let real = Real::new("codex").sandboxed();
+    let ask = r#"CALL: request_user_input_async {"questions": [{"title": "Which database?", "options": ["Postgres", "SQLite"]}]}"#;
+    real.finish(&run(&real, &["--model", "gpt-6.3-astra"], ask));
+    let card = real.approval();
+    assert_eq!((text(&card["kind"]), real.state("work").as_str()), ("question", "idle"));
+    real.ok(&["answer", text(&card["id"]), "DuckDB"]);
+    until("the answer to arrive", || real.requests().contains(r"Which database?\nDuckDB").then_some(()));
+
+    send(&real, "/review the parser");
+    assert!(column(&real.events("work", "notice"), "text").contains(&"Reviewing the parser."));
+    assert!(!real.last_request().contains("/review") && real.events("work", "unknown").is_empty());
+}
+
+#[test]
+#[ignore = "needs the real agents: tests/run"]
+fn a_subscriber_on_extra_usage_is_not_at_the_limit() {
+    let mut real = Real::new("claude").sandboxed();
+    real.home.env.remove("ANTHROPIC_API_KEY");
+    real.home.set("CLAUDE_CODE_OAUTH_TOKEN", "sk-ant-oat01-made-up");
+    real.home.set("CLAUDE_CODE_MAX_RETRIES", "0");
+    real.write("pilothouse/config.toml", "[tasks]\nretry_seconds = 0");
+    let task = run(&real, &[], "OVERAGE:\nRUN: true\nFAIL: 429 1\nSAY: Through");
+    until("the first turn's end", || {
+        (!real.events("work", "task_held").is_empty() || real.task_state(&task) == "done").then_some(())
+    });
+    assert_eq!(real.shown(&task)["retried"], 1);
+    real.finish(&task);
+    let usage = real.ok(&["usage"]);
+    assert!(usage.contains("5 hours") && usage.contains("7 days"), "{usage}");
+}
+
+#[test]
+#[ignore = "needs the real agents: tests/run"]
+fn monitors_wake_ups_and_loops_are_work_in_the_background_until_they_end() {
+    let real = Real::new("claude").sandboxed();
+    let start = r#"TOOL: ToolSearch {"query": "select:Monitor,ScheduleWakeup,CronCreate,CronDelete"}
+TOOL: Monitor {"description": "ci", "timeout_ms": 300000, "command": "until [ -e green ]; do sleep 0.05; done"}
+TOOL: CronCreate {"cron": "0 0 1 1 *", "prompt": "again"}
+TOOL: ScheduleWakeup {"delaySeconds": 3600, "reason": "later", "prompt": "again", "noop": false}"#;
+    real.finish(&run(&real, &[], start));
+    let has = |count| {
+        until("the list", || (real.session("work")["background"].as_array()?.len() == count).then_some(()))
+    };
+    has(3);
+    real.write("repo/green", "");
+    has(2);
+    send(&real, r#"TOOL: ScheduleWakeup {"stop": true}"#);
+    has(1);
+    real.ok(&["stop", "work"]);
+    has(0);
+}
+
+#[test]
+#[ignore = "needs the real agents: tests/run"]
+fn a_check_waits_for_a_build_in_the_background_but_not_for_ever() {
+    let real = Real::new("claude").sandboxed();
+    let build = r#"TOOL: Bash {"command": "until [ -e go ]; do sleep 0.05; done; touch built", "run_in_background": true}"#;
+    let task = run(&real, &["--check", "test -e built", "--check-rounds", "0"], build);
+    until("the check to wait", || {
+        column(&real.events("work", "notice"), "text")
+            .iter()
+            .any(|text| text.starts_with("The check waits"))
+            .then_some(())
+    });
+    real.write("repo/go", "");
+    real.finish(&task);
+
+    real.write("pilothouse/config.toml", "[tasks]\ncheck_delay_seconds = 1");
+    let server = r#"TOOL: Bash {"command": "until false; do sleep 1; done", "run_in_background": true}"#;
+    real.finish(&real.task(&["send", "work", "--check", "true", server]));
+}
+
+#[test]
+#[ignore = "needs the real agents: tests/run"]
+fn sessions_that_share_a_budget_overshoot_it_by_a_request_each_at_most() {
+    let real = Real::new("claude").sandboxed();
+    real.finish(&real.begin("SAY: one request"));
+    let price = real.session("work")["usage"]["cost_usd"].as_f64().unwrap();
+    real.ok(&["budget", "set", "--day", "--cost", &(price * 12.5).to_string()]);
+    let prompt = "RUN: true\n".repeat(30);
+    let tasks =
+        [(); 4].map(|()| real.task(&["run", "--agent", "claude", "--approvals", "trusting", &prompt]));
+    for task in tasks {
+        until("the pause", || (real.task_state(&task) == "queued/budget").then_some(()));
+    }
+    let requests = real.requests().lines().filter(|line| line.contains("RUN: true")).count();
+    assert!((11..=12 + 4).contains(&requests), "{requests}");
+    let spent = real.list(&["budget", "list"])[0]["spent"]["cost_usd"].as_f64().unwrap();
+    assert!(spent >= price * 12.5 && spent <= price * 17.1, "{}", spent / price);
+}
+
+#[test]
+#[ignore = "needs the real agents: tests/run"]
+fn a_write_with_a_relative_path_shows_once_and_a_commit_adds_no_raw_line() {
+    let real = Real::new("claude").sandboxed();
+    real.finish(&run(&real, &[], "WRITE: notes.txt :: x\nRUN: git add . && git commit -qm notes"));
+    assert_eq!((real.events("work", "file_change").len(), real.events("work", "unknown").len()), (1, 0));
+}
+
+#[test]
+#[ignore = "needs the real agents: tests/run"]
+fn commands_and_edits_that_codex_made_from_javascript_are_imported() {
+    let real = Real::new("codex");
+    real.bare(
+        &["-m", "gpt-6.3-astra", "--dangerously-bypass-approvals-and-sandbox"],
+        "RUN: exit 3\nWRITE: a.txt :: x\nJS: text(1)\nSAY: end",
+    );
+    real.ok(&["session", "import"]);
+    assert_eq!(column(&real.events("s1", "tool_call"), "kind"), ["command", "edit", "tool"]);
+    assert_eq!(column(&real.events("s1", "tool_result"), "status"), ["failed", "ok", "ok"]);
+    assert_eq!(real.events("s1", "file_change").len(), 1);
+}
