@@ -38,7 +38,8 @@ def probe(env, run, kind, level="workspace"):
         started = json.loads(run("--json", "run", "--agent", "script", "--sandbox", level, "--approvals", "normal", f"RUN: python3 probe.py '{kind}'"))
         while run("--json", "task", "show", started["task"]).count(b'"done"') == 0:
             for approval in json.loads(run("--json", "approval", "list")):
-                run("approve" if approval["kind"] == "command" else "deny", approval["id"])
+                if approval["kind"] == "command":
+                    run("approve", approval["id"])
             if os.path.exists("ready"):
                 os.remove("ready")
                 subprocess.run(["git", "config", "user.name", str(time.time())], env=env, check=True)
