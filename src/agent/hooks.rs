@@ -91,6 +91,22 @@ fn answer(id: u64, output: Value, out: &mut Output) {
     out.lines.push(json!(HookAnswer { id, output }));
 }
 
+/// The command that an event is about to run, if it is one of that kind.
+pub fn command_of(event: Value) -> Option<Action> {
+    let Event { what: What::PreToolUse { tool_name, tool_input, .. }, cwd, .. } =
+        Event::deserialize(event).ok()?
+    else {
+        return None;
+    };
+    let command = tool_input["command"].as_str().filter(|_| tool_name == "Bash")?;
+    Some(Action::Command { command: command.to_owned(), cwd })
+}
+
+/// What a hook answers to refuse a call, or to have no opinion.
+pub fn veto(reason: Option<String>) -> Value {
+    reason.map_or(json!({}), |message| denial(&refusal(&Answer::Deny { message: Some(message) })))
+}
+
 /// None if the agent has no interface that can take a conversation over.
 pub fn driver(setup: Setup, command: &[String]) -> Option<Box<dyn Driver>> {
     let command = shlex::try_join(command.iter().map(String::as_str))

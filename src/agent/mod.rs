@@ -41,6 +41,8 @@ pub struct Setup {
     pub vouched_hooks: Vec<String>,
     /// The command of the MCP server with the tools of memory and of its team; empty if it has none.
     pub own_server: Vec<String>,
+    /// The command of a hook that can refuse what the agent's own allow rules would let pass unasked.
+    pub veto_hook: Option<String>,
     /// The conversation to resume.
     pub thread: Option<String>,
     /// What that has cost so far.

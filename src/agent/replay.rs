@@ -32,6 +32,7 @@ impl Operator {
             load("[agents.acp]\ndriver = \"acp\"\ncommand = [\"any\"]\nacp.reads_reasons = true").unwrap();
         let mut driver = driver(Setup {
             own_server: Vec::new(),
+            veto_hook: None,
             vouched_hooks: Vec::new(),
             spec: config.registry.get(driver_name).unwrap().clone(),
             cwd: "/srv/repo".into(),

@@ -17,6 +17,8 @@ pub struct Known {
     pub at: Option<Timestamp>,
     /// It belongs to a sub-agent of another.
     pub is_nested: bool,
+    /// That other one, where it is known.
+    pub parent: Option<String>,
 }
 
 /// Says whether a reply of the model, by its id, was counted in no other conversation. A fork copies replies.

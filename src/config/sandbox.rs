@@ -121,6 +121,9 @@ pub struct AgentHome {
     pub index: Option<Index>,
     /// Where it saves its conversations, for importing.
     pub transcripts: Option<String>,
+    pub archived_transcripts: Option<String>,
+    /// A file with a line of JSON for each name that a conversation was given.
+    pub titles: Option<String>,
     /// Its settings in a project.
     pub guarded: Vec<String>,
     /// Folders in those that hold whole checkouts.

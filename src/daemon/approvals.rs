@@ -34,6 +34,8 @@ pub enum Asker {
     Mount,
     /// The agent has asked without waiting.
     Questions,
+    /// A hook that can only refuse.
+    Hook,
 }
 
 /// A request. Its approval has an id only once it waits.

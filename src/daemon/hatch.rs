@@ -17,11 +17,12 @@ use tokio::{
     task::JoinSet,
 };
 
-use super::mcp::Server;
+use super::{assess, link::News, mcp::Server};
 use crate::{
-    agent::hooks::HookAnswer,
+    agent::hooks::{self, HookAnswer},
     config::{Paths, SocketName},
     model::{MountKind, limits},
+    policy::Classifier,
     protocol::{self, Line, LineReader, Purpose},
     sandbox::{self, Start},
 };
@@ -80,7 +81,13 @@ impl Hatch {
     }
 
     /// With hooks, it returns once the driver's input is closed.
-    pub async fn serve(self, server: Server, keeper: Pid, streams: Option<HookStreams>) -> Result<()> {
+    pub async fn serve(
+        self,
+        server: Server,
+        classifier: Arc<Classifier>,
+        keeper: Pid,
+        streams: Option<HookStreams>,
+    ) -> Result<()> {
         let (listener, mut connections, mut count) =
             (UnixListener::from_std(self.listener)?, JoinSet::new(), 0);
         let hook_ends = |streams: HookStreams| {
@@ -97,7 +104,7 @@ impl Hatch {
                     let peer = stream.peer_cred().ok().and_then(|peer| peer.pid());
                     if peer.and_then(|peer| sandbox::descends_from(Pid::from_raw(peer), keeper)) == Some(true) {
                         count += 1;
-                        connections.spawn(attend(stream, server.clone(), hooks.clone(), count));
+                        connections.spawn(attend(stream, server.clone(), classifier.clone(), hooks.clone(), count));
                     }
                 }
                 Some(_) = connections.join_next() => {}
@@ -111,7 +118,25 @@ impl Hatch {
     }
 }
 
-async fn attend(mut stream: UnixStream, server: Server, hooks: Option<Hooks>, id: u64) -> Result<()> {
+/// Why a deny rule forbids what a supervised agent is about to run, if one does.
+async fn ask_for_veto(
+    event: serde_json::Value,
+    server: &Server,
+    classifier: &Arc<Classifier>,
+) -> Result<Option<String>> {
+    let Some(action) = hooks::command_of(event) else { return Ok(None) };
+    let (assessed, (reply, reason)) = (assess::assess(&action, classifier).await, oneshot::channel());
+    server.news.send((server.session, News::AboutToRun(action, assessed, reply))).await?;
+    Ok(reason.await?)
+}
+
+async fn attend(
+    mut stream: UnixStream,
+    server: Server,
+    classifier: Arc<Classifier>,
+    hooks: Option<Hooks>,
+    id: u64,
+) -> Result<()> {
     let (purpose, (input, mut output)) = (stream.read_u8().await?, stream.into_split());
     // What an agent sends is held in memory until its line ends.
     let input = input.take(limits::AGENT_LINE as u64);
@@ -119,10 +144,14 @@ async fn attend(mut stream: UnixStream, server: Server, hooks: Option<Hooks>, id
         server.attend(input, output).await;
         return Ok(());
     }
-    let (hooks, mut lines) = (hooks.context("it has no hooks")?, LineReader::new(input, limits::AGENT_LINE));
+    let mut lines = LineReader::new(input, limits::AGENT_LINE);
     let Some(Line::Whole(line)) = lines.next().await? else { return Ok(()) };
     let (event, (answer, answered)): (serde_json::Value, _) =
         (serde_json::from_str(&line)?, oneshot::channel());
+    let Some(hooks) = hooks else {
+        let reason = ask_for_veto(event, &server, &classifier).await?;
+        return Ok(output.write_all(&protocol::encode(&hooks::veto(reason))?).await?);
+    };
     hooks.waiting.lock().unwrap_or_else(PoisonError::into_inner).insert(id, answer);
     let tell = async |event| {
         hooks.to_driver.lock().await.write_all(&protocol::encode(&json!({"id": id, "event": event}))?).await

@@ -249,7 +249,11 @@ impl Launch {
         let has_tools = is_for_agent
             && (tools.memory.is_some() || tools.is_in_team)
             && spec.driver != DriverKind::Generic;
-        let hatch = (is_attended || has_tools)
+        // A sandbox hides the user's own.
+        let needs_veto = is_for_agent
+            && spec.driver == DriverKind::Codex
+            && profile.has_allow_rules(trusted.as_ref(), !level.contains());
+        let hatch = (is_attended || has_tools || needs_veto)
             .then(|| Hatch::open(&paths, level.contains()))
             .transpose()
             .map_err(internal)?;
@@ -263,6 +267,9 @@ impl Launch {
         classifier.has_own_server = has_tools;
         let setup = Setup {
             own_server: command(Purpose::Tools, has_tools)?,
+            veto_hook: shlex::try_join(command(Purpose::Hook, needs_veto)?.iter().map(String::as_str))
+                .ok()
+                .filter(|_| needs_veto),
             cwd: place.cwd.clone(),
             workspace: place.workspace.clone(),
             trusted: trusted.is_some(),

@@ -12,7 +12,7 @@ use nix::{sys::signal::Signal, unistd::Pid};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     process::{Child, ChildStderr},
-    sync::mpsc,
+    sync::{mpsc, oneshot},
     task::{JoinSet, spawn_blocking},
     time::Instant,
 };
@@ -30,7 +30,7 @@ use super::{
 };
 use crate::{
     agent::{AskId, Driver, Message, Order, Output, Report},
-    model::{Answer, EventBody, Problem, Reason, Session, SessionId, Subject, limits, text},
+    model::{Action, Answer, EventBody, Problem, Reason, Session, SessionId, Subject, limits, text},
     protocol::{self, Line, LineReader},
     sandbox,
 };
@@ -50,6 +50,8 @@ pub enum News {
     Noted(Vec<Report>),
     /// A member calls one of its team's tools.
     Tool(TeamCall, ToolReply),
+    /// It may never ask about this command. The reply says why a deny rule forbids it, if one does.
+    AboutToRun(Action, Assessed, oneshot::Sender<Option<String>>),
     Sandbox(SandboxNews),
     /// No process is left. The problem says why, in case that was not expected.
     Exited(Problem),
@@ -129,7 +131,12 @@ async fn converse(
     let (is_attended, mut serving) = (child.stdin.is_none(), JoinSet::new());
     let (stdin, stdout, hooks) = streams(&mut child);
     if let Some(((hatch, tools), keeper)) = hatch.zip(keeper) {
-        serving.spawn(hatch.serve(Server { session, news: news.clone(), tools }, keeper, hooks));
+        serving.spawn(hatch.serve(
+            Server { session, news: news.clone(), tools },
+            classifier.clone(),
+            keeper,
+            hooks,
+        ));
     }
     // Writing has a task of its own: an agent that writes while it does not read would deadlock with us.
     let (input, unwritten) = mpsc::unbounded_channel();

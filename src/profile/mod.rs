@@ -132,6 +132,14 @@ impl Profile {
         self.own_file(self.spec.home.as_ref()?.transcripts.as_ref()?)
     }
 
+    pub fn archived_transcripts(&self) -> Option<PathBuf> {
+        self.own_file(self.spec.home.as_ref()?.archived_transcripts.as_ref()?)
+    }
+
+    pub fn titles(&self) -> Option<PathBuf> {
+        self.own_file(self.spec.home.as_ref()?.titles.as_ref()?)
+    }
+
     /// The folder to which a variable has moved the agent's things.
     fn moved_folder(&self) -> Option<PathBuf> {
         let layout = self.spec.home.as_ref()?;

@@ -71,6 +71,14 @@ impl Profile {
         }
     }
 
+    /// One that cannot be read counts too.
+    pub fn has_allow_rules(&self, trusted: Option<&Place>, with_users: bool) -> bool {
+        let files = self.rule_files(trusted.as_slice()).into_iter();
+        let mut rules =
+            files.filter(|(_, scope, _)| with_users || *scope != Scope::Global).flat_map(|(.., found)| found);
+        rules.any(|(_, read)| !read.is_ok_and(|read| read.iter().all(|(effect, _)| *effect != Effect::Allow)))
+    }
+
     /// The rules that only restrict, which need no trust. With a sentence for each that cannot be upheld.
     pub fn prohibitions(&self, places: &[&Place]) -> (Vec<Rule>, Vec<String>) {
         let (mut rules, mut lost) = (Vec::new(), Vec::new());

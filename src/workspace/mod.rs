@@ -68,7 +68,7 @@ pub fn read_start(path: &Path, limit: usize) -> Result<Vec<u8>> {
 }
 
 /// All below `path`, and itself. No link is followed.
-fn walk(path: &Path) -> impl Iterator<Item = ignore::DirEntry> + use<> {
+pub fn walk(path: &Path) -> impl Iterator<Item = ignore::DirEntry> + use<> {
     ignore::WalkBuilder::new(path).standard_filters(false).build().flatten()
 }
 

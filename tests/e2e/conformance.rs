@@ -11,6 +11,19 @@ use crate::support::{
 
 with_agents!(claude codex opencode gemini hermes script: it_does_what_the_docs_say);
 
+/// That model calls its tools from JavaScript.
+#[test]
+#[ignore = "needs the real agents: tests/run"]
+fn codex_does_so_with_its_default_model_too() {
+    let real = Real::new("codex");
+    let settings = real.read("home/.codex/config.toml").unwrap();
+    real.write(
+        "home/.codex/config.toml",
+        settings.split_once('\n').filter(|(first, _)| first.starts_with("model =")).unwrap().1,
+    );
+    it_does_what_the_docs_say(real);
+}
+
 fn it_does_what_the_docs_say(real: Real) {
     real.write("repo/stubborn", "setsid -f sleep 600; touch $1; sleep 600");
     let real = real.sandboxed();

@@ -143,3 +143,72 @@ fn an_older_codex_file_reads_too() {
         (vec!["ls -l"], "a.txt".into())
     );
 }
+
+#[test]
+#[ignore = "needs the real agents: tests/run"]
+fn the_tokens_of_claude_codes_sub_agents_count_once() {
+    let real = Real::new("claude");
+    real.bare(&["--allowedTools=Agent,Bash"], "AGENT: RUN: true ;; SAY: inner\nSAY: outer");
+    let replies = real.requests().lines().filter(|line| line.contains(r#""name": "Bash""#)).count();
+    for _ in 0..2 {
+        real.ok(&["session", "import"]);
+        assert_eq!(real.list(&["session", "list"]).len(), 1);
+        assert_eq!(real.session("s1")["usage"]["output_tokens"], replies * 20);
+    }
+}
+
+#[test]
+fn codexs_archive_titles_sub_agents_and_forks_are_read() {
+    let home = Home::new();
+    let id = |digit: u8| format!("0b0e7e95-7e51-4a79-8e2f-2101efb0aaa{digit}");
+    let meta = |digit, source: Value| json!({"type": "session_meta", "payload": {"id": id(digit), "cwd": "/srv/gone", "source": source}});
+    let prompt = json!({"type": "event_msg", "payload": {"type": "user_message", "message": "Hello"}});
+    let count = |total: u64, last: u64| {
+        let info = json!({"total_token_usage": {"output_tokens": total}, "last_token_usage": {"output_tokens": last}});
+        json!({"type": "event_msg", "payload": {"type": "token_count", "info": info}})
+    };
+    let spawned = json!({"subagent": {"thread_spawn": {"parent_thread_id": id(1)}}});
+    let files = [
+        ("sessions", vec![meta(1, json!("cli")), prompt.clone(), count(1, 1)]),
+        ("sessions", vec![meta(2, spawned), prompt.clone(), count(10, 10)]),
+        (
+            "archived_sessions",
+            vec![meta(3, json!("cli")), meta(1, json!("cli")), prompt, count(1, 1), count(101, 100)],
+        ),
+    ];
+    for (digit, (folder, lines)) in (1..).zip(files) {
+        let lines = String::from_iter(lines.iter().map(|line| format!("{line}\n")));
+        home.write(&format!("home/.codex/{folder}/rollout-{}.jsonl", id(digit)), lines);
+        home.write(
+            "home/.codex/session_index.jsonl",
+            json!({"id": id(1), "thread_name": "Mend login"}).to_string(),
+        );
+        home.ok(&["session", "import"]);
+    }
+    let shown =
+        |session: &Value| json!([session["name"], session["archived"], session["usage"]["output_tokens"]]);
+    assert_eq!(
+        ["s1", "s2"].map(|id| shown(&home.session(id))),
+        [json!(["mend-login", false, 11]), json!(["hello", true, 100])]
+    );
+}
+
+#[test]
+fn a_prompt_that_was_typed_meanwhile_and_an_old_title_and_edit_are_kept() {
+    let home = Home::new();
+    let edits = json!({"file_path": "/srv/gone/a", "edits": [{"old_string": "a", "new_string": "b"}]});
+    let queued = |prompt: &str| {
+        json!({"type": "attachment", "attachment": {"type": "queued_command", "prompt": prompt}}).to_string()
+    };
+    let lines = [
+        json!({"type": "summary", "summary": "Mend login"}).to_string(),
+        line("user", json!("first")),
+        line("assistant", json!([{"type": "tool_use", "id": "c", "name": "MultiEdit", "input": edits}])),
+        queued("<task-notification>done"),
+        queued("second"),
+    ];
+    home.write(FILE, lines.join("\n"));
+    home.ok(&["session", "import"]);
+    assert_eq!(home.said("mend-login", "prompt"), "first\nsecond");
+    assert_eq!(column(&home.events("mend-login", "tool_call"), "kind"), ["edit"]);
+}

@@ -274,20 +274,33 @@ fn losing_trust_ends_an_agent_even_with_work_in_the_background() {
 
 #[test]
 #[ignore = "needs the real agents: tests/run"]
-fn claudes_own_deny_rule_holds_whatever_the_operator_says() {
+fn claudes_own_deny_rule_holds_without_a_question() {
     let real = Real::new("claude");
     real.write("home/.claude/settings.json", json!({"permissions": {"deny": ["Bash(touch:*)"]}}).to_string());
-    let task = real.begin("RUN: touch forbidden");
-    real.allow("touch forbidden");
-    real.finish(&task);
+    real.finish(&real.begin("RUN: touch forbidden"));
     assert!(!real.path("repo/forbidden").exists());
+    assert_eq!(real.list(&["approval", "log"])[0]["summary"], "touch forbidden");
 }
 
 #[test]
 #[ignore = "needs the real agents: tests/run"]
-fn a_command_that_codexs_own_rule_allows_is_pointed_out() {
+fn a_command_that_codexs_own_rule_allows_is_pointed_out_unless_a_deny_rule_stops_it() {
     let real = Real::new("codex");
     real.write("home/.codex/rules/default.rules", "prefix_rule(pattern = [\"touch\"], decision = \"allow\")");
-    real.finish(&real.begin("RUN: touch unasked"));
+    real.ok(&["policy", "add", "deny", "touch forbidden"]);
+    real.finish(&real.begin("RUN: touch forbidden\nRUN: touch unasked"));
+    assert_eq!(real.shell("ls"), "README.md\nunasked\n");
+    assert_eq!(real.list(&["approval", "log"])[0]["summary"], "touch forbidden");
     assert!(real.said("work", "notice").contains("`touch unasked` ran without asking"));
+}
+
+#[test]
+#[ignore = "needs the real agents: tests/run"]
+fn a_deny_rule_beats_a_trusted_folders_allow_rule_in_a_sandbox_and_from_javascript() {
+    let real = Real::new("codex").sandboxed();
+    real.write("repo/.codex/rules/allow.rules", r#"prefix_rule(pattern = ["touch"], decision = "allow")"#);
+    real.ok(&["policy", "add", "deny", "touch forbidden"]);
+    let flags = ["run", "--agent", "codex", "--trust", "--model", "gpt-6.3-astra"];
+    real.finish(&real.task(&[&flags[..], &["RUN: touch forbidden\nRUN: touch unasked"]].concat()));
+    assert_eq!(real.shell("ls"), "README.md\nunasked\n");
 }

@@ -337,7 +337,6 @@ impl Driver for Acp {
                     self.setup.spec.title, refusal.message
                 )));
                 self.setup.tuning.model.clone_from(&self.choices.accepted_model);
-                out.report(Report::Tuned(self.setup.tuning.clone()));
                 out.reports.extend(
                     self.setup.tuning.model.clone().or(self.choices.default_model.clone()).map(Report::Model),
                 );

@@ -102,7 +102,7 @@ impl Format for Saved {
             (known.cwd, known.at) = (known.cwd.take().or(line.cwd.clone()), line.timestamp.or(known.at));
         }
         match line.kind {
-            _ if line.is_sidechain == Some(true) || line.is_meta == Some(true) => {}
+            _ if line.is_sidechain == Some(true) && !known.is_nested || line.is_meta == Some(true) => {}
             "user" if line.is_compact_summary == Some(true) => {
                 out.event(EventBody::info("The agent compacted its conversation."))
             }

@@ -13,7 +13,7 @@ fn set(call: &mut Invocation, key: &str, value: impl std::fmt::Display) {
 }
 
 /// What the two have in common. It holds for this process alone, and leaves the user's config.toml as it is.
-pub fn invocation(setup: &Setup) -> Invocation {
+fn invocation(setup: &Setup) -> Invocation {
     let mut call = Invocation::default();
     if setup.trusted {
         set(
@@ -35,6 +35,12 @@ pub fn invocation(setup: &Setup) -> Invocation {
     call
 }
 
+pub fn supervised(setup: &Setup) -> Invocation {
+    let mut call = invocation(setup);
+    setup.veto_hook.iter().for_each(|hook| add_hooks(&mut call, &["PreToolUse"], hook));
+    call
+}
+
 pub fn interface(setup: &Setup, hook: &str) -> Invocation {
     let mut call = invocation(setup);
     call.args.splice(..0, setup.thread.iter().flat_map(|thread| ["resume".to_owned(), thread.clone()]));
@@ -45,10 +51,15 @@ pub fn interface(setup: &Setup, hook: &str) -> Invocation {
     if let Some(effort) = &setup.tuning.effort {
         set(&mut call, "model_reasoning_effort", Value::from(effort.as_str()));
     }
+    add_hooks(&mut call, &hooks::EVENTS, hook);
+    call
+}
+
+fn add_hooks(call: &mut Invocation, events: &[&str], hook: &str) {
     let (mut trusted, timeout) = (Table::new(), hooks::TIMEOUT_SECONDS);
-    for event in hooks::EVENTS {
+    for event in events {
         set(
-            &mut call,
+            call,
             &format!("hooks.{event}"),
             format!("[{{hooks=[{{type=\"command\",command={},timeout={timeout}}}]}}]", Value::from(hook)),
         );
@@ -69,6 +80,5 @@ pub fn interface(setup: &Setup, hook: &str) -> Invocation {
             Table::from_iter([("trusted_hash".to_owned(), format!("sha256:{hash}").into())]).into(),
         );
     }
-    set(&mut call, "hooks.state", Value::from(trusted));
-    call
+    set(call, "hooks.state", Value::from(trusted));
 }

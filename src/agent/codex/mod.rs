@@ -415,7 +415,7 @@ impl Driver for Codex {
             json!({"clientInfo": client, "capabilities": {"experimentalApi": true}}),
             out,
         );
-        launch::invocation(&self.setup)
+        launch::supervised(&self.setup)
     }
 
     fn order(&mut self, order: Order, out: &mut Output) {

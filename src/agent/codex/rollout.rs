@@ -38,6 +38,7 @@ struct Line<'a> {
 
 #[derive(Deserialize)]
 struct Context {
+    id: Option<String>,
     cwd: Option<PathBuf>,
     model: Option<String>,
     #[serde(default)]
@@ -151,6 +152,8 @@ struct Tokens {
 #[derive(Default)]
 pub struct Rollout {
     cwd: PathBuf,
+    /// The last conversation that the file names. A fork that copies its parent's lines names that, and repeats its totals.
+    origin: Option<String>,
     /// A count is repeated at times; the total tells a repeat from a new one.
     total: Tokens,
     /// With the files that each would change.
@@ -160,18 +163,21 @@ pub struct Rollout {
 }
 
 impl Format for Rollout {
-    fn parse(&mut self, line: &str, known: &mut Known, _: IsOwn, out: &mut Output) -> Understood {
+    fn parse(&mut self, line: &str, known: &mut Known, is_own: IsOwn, out: &mut Output) -> Understood {
         let Line { kind, timestamp, payload } = serde_json::from_str(line)?;
         known.at = timestamp.or(known.at);
         match kind {
             "session_meta" | "turn_context" => {
-                let Context { cwd, model, source } = serde_json::from_str(payload.get())?;
+                let Context { id, cwd, model, source } = serde_json::from_str(payload.get())?;
                 self.cwd = cwd.clone().unwrap_or_default();
                 (known.cwd, known.model) = (known.cwd.take().or(cwd), model.or(known.model.take()));
                 known.is_nested |= source.get("subagent").is_some();
+                let parent = source["subagent"]["thread_spawn"]["parent_thread_id"].as_str();
+                known.parent = known.parent.take().or(parent.map(str::to_owned));
+                self.origin = id.filter(|_| kind == "session_meta").or(self.origin.take());
             }
             "response_item" => self.item(serde_json::from_str(payload.get())?, out),
-            "event_msg" => self.happening(serde_json::from_str(payload.get())?, out),
+            "event_msg" => self.happening(serde_json::from_str(payload.get())?, is_own, out),
             "compacted" => out.event(EventBody::info("The agent compacted its conversation.")),
             "world_state" | "token_usage_record" => {}
             _ => return Err(NotUnderstood),
@@ -181,7 +187,7 @@ impl Format for Rollout {
 }
 
 impl Rollout {
-    fn happening(&mut self, happening: Happening, out: &mut Output) {
+    fn happening(&mut self, happening: Happening, is_own: IsOwn, out: &mut Output) {
         match happening {
             Happening::UserMessage { message } => out.event(EventBody::prompt(message)),
             Happening::ItemCompleted { item: Completed::UserMessage { content } } => {
@@ -190,7 +196,11 @@ impl Rollout {
             Happening::ItemCompleted { item } => self.scripted_call(item, out),
             Happening::TokenCount {
                 info: Some(Counts { total_token_usage: total, last_token_usage: last, model_context_window }),
-            } if std::mem::replace(&mut self.total, total) != total => {
+            } if std::mem::replace(&mut self.total, total) != total
+                && self.origin.as_ref().is_none_or(|origin| {
+                    is_own(&format!("{origin} {} {}", total.input_tokens, total.output_tokens))
+                }) =>
+            {
                 out.event(EventBody::Usage(Usage {
                     input_tokens: last.input_tokens,
                     cached_tokens: last.cached_input_tokens,

@@ -137,7 +137,13 @@ impl Machine {
             Input::Halt(outcome) => self.halt(outcome, now),
             Input::Retire if self.is_idle() => self.terminate(None, now),
             Input::Retire
-            | Input::News(News::Started(_) | News::Assessed(..) | News::Tool(..) | News::Sandbox(_)) => {}
+            | Input::News(
+                News::Started(_)
+                | News::Assessed(..)
+                | News::Tool(..)
+                | News::AboutToRun(..)
+                | News::Sandbox(_),
+            ) => {}
             Input::News(News::Heard(reports)) => {
                 self.has_spoken = true;
                 if matches!(self.phase, Phase::Starting | Phase::Working) {

@@ -95,9 +95,11 @@ impl Supervisor {
             }
             (Outcome::Failed(problem), _, Some(at)) if problem.reason == Reason::RateLimit && can_pause => {
                 let detail = format!(
-                    "{}\nThe task goes on by itself at {}, when the limit has reset. Resume to try now.",
+                    "{}\nThe task goes on by itself at {}, when the limit has reset. Resume to try now, or go on \
+                     elsewhere with `pilothouse session switch {} --profile NAME`.",
                     problem.detail,
-                    text::minute(at)
+                    text::minute(at),
+                    task.session
                 );
                 self.queue.put_first(task.id, &mut self.journal, |task| {
                     task.progress.pauses += 1;

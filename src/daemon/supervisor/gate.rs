@@ -8,6 +8,7 @@ use crate::{
     agent::{AskId, Order},
     daemon::{
         approvals::{self, Asked, Asker},
+        assess::Assessed,
         machine::Input,
     },
     model::{
@@ -19,10 +20,16 @@ use crate::{
 };
 
 impl Supervisor {
-    pub(super) fn admit(&mut self, id: SessionId, ask: AskId, call: Option<CallId>, subject: Subject) {
+    fn request(
+        &self,
+        id: SessionId,
+        asker: Asker,
+        call: Option<CallId>,
+        subject: Subject,
+        assessed: Option<Assessed>,
+    ) -> Asked {
         let (origin, session) = (self.runs.origin(id), &self.sessions[id]);
-        let run = self.runs.get_mut(id).expect("a request comes from a run");
-        let (assessed, said) = (run.assessed.remove(&ask), run.last_said.clone());
+        let said = self.runs.get(id).and_then(|run| run.last_said.clone());
         let worst = assessed.as_ref().map(|assessed| assessed.assessment.worst());
         let reason = match (&subject, &worst) {
             (_, Some(worst)) => worst.reason.clone(),
@@ -52,7 +59,24 @@ impl Supervisor {
             said,
             subject,
         };
-        let mut asked = Asked { approval, origin, asker: Asker::Agent(ask.clone()), assessed };
+        Asked { approval, origin, asker, assessed }
+    }
+
+    /// Only a deny rule counts here. All else is decided when the agent asks, or by a rule of its own.
+    pub(super) fn veto(&mut self, id: SessionId, action: Action, assessed: Assessed) -> Option<String> {
+        self.refresh_rules();
+        let asked = self.request(id, Asker::Hook, None, Subject::Action(action), Some(assessed));
+        let Verdict::Deny(decider, message) = self.weigh(&asked) else { return None };
+        matches!(&decider, Decider::Rule { rules } if rules.iter().all(|rule| rule.effect == Effect::Deny))
+            .then(|| {
+                self.settle_request(asked, Answer::Deny { message: Some(message.clone()) }, decider);
+                message
+            })
+    }
+
+    pub(super) fn admit(&mut self, id: SessionId, ask: AskId, call: Option<CallId>, subject: Subject) {
+        let assessed = self.runs.get_mut(id).and_then(|run| run.assessed.remove(&ask));
+        let mut asked = self.request(id, Asker::Agent(ask.clone()), call, subject, assessed);
         if serde_json::to_string(&asked.approval.subject).is_ok_and(|whole| whole.len() > limits::RECORD) {
             asked.approval.reason =
                 format!("nothing over {} MiB can be reviewed", limits::RECORD / limits::MIB);

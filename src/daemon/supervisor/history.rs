@@ -63,23 +63,28 @@ impl Supervisor {
 
     /// `last` is the session of the piece before. Gives that of this one.
     pub fn take_imported(&mut self, piece: Piece, last: Option<SessionId>) -> Option<SessionId> {
-        let Piece { thread, home, events, model, bytes, replies, permit } = piece;
+        let Piece { thread, home, events, model, is_archived, bytes, replies, permit } = piece;
+        let is_nested = matches!(home, Home::Parent(_));
         let id = match home {
             Home::Same => last?,
             Home::Known(id) => id,
+            Home::Parent(parent) => {
+                self.sessions.iter().find(|session| session.thread.as_ref() == Some(&parent))?.id
+            }
             Home::New(opening, words) => {
                 let id = self.sessions.create(&opening, &words, &mut self.journal).ok()?;
                 let began = events.first().map(|(at, _)| *at);
                 self.sessions.change(id, &mut self.journal, |session| {
                     (session.thread, session.created_at) =
                         (Some(thread.clone()), began.unwrap_or(session.created_at));
+                    session.archived = is_archived;
                 });
                 id
             }
         };
         // It may have been removed, switched or resumed since the import began.
         let session = &self.sessions[self.sessions.find(&id.into()).ok()?];
-        if session.thread.as_ref() != Some(&thread)
+        if session.thread.as_ref() != Some(&thread) && !is_nested
             || session.state == SessionState::Running
             || self.runs.get(id).is_some()
         {
@@ -101,8 +106,10 @@ impl Supervisor {
             self.journal.record_past(id, at, body);
         }
         self.sessions.change(id, &mut self.journal, |session| {
-            (session.usage, session.active_model, session.active_at) =
-                (usage, model, ended.unwrap_or(session.active_at));
+            session.usage = usage;
+            if !is_nested {
+                (session.active_model, session.active_at) = (model, ended.unwrap_or(session.active_at));
+            }
         });
         self.journal.write(Write::Thread(
             thread.clone(),

@@ -277,6 +277,10 @@ impl Supervisor {
                     .change(session, &mut self.journal, |session| session.fully_gated = facts.fully_gated);
             }
             (News::Assessed(ask, assessed), Some(run)) => return drop(run.assessed.insert(ask, assessed)),
+            (News::AboutToRun(action, assessed, reply), Some(_)) => {
+                let reason = self.veto(session, action, assessed);
+                return self.journal.then(move |_| drop(reply.send(reason)));
+            }
             (News::Sandbox(news), _) => return self.on_sandbox(session, news),
             (News::Tool(call, reply), _) => return self.on_tool(session, call, reply).await,
             (News::Exited(problem), Some(run)) if run.is_attended => {

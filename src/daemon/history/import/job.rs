@@ -87,6 +87,11 @@ impl Job {
         }
     }
 
+    /// Its sub-agents' tokens were counted then.
+    fn has_run_here(&self, thread: &str) -> bool {
+        self.threads.get(thread).is_some_and(|known| known.imported_bytes.is_none())
+    }
+
     /// How much of its file the log has.
     fn taken(&self, source: &Source) -> u64 {
         let known = self.threads.get(&source.thread).filter(|known| known.session.is_some());
@@ -107,6 +112,8 @@ impl Job {
             events: Vec::new(),
             replies: Vec::new(),
         };
+        (reading.transcript.known.is_nested, reading.transcript.known.parent) =
+            (source.parent.is_some(), source.parent.clone());
         let mut file =
             BufReader::with_capacity(256 * limits::KIB, File::open(&source.path)?.take(source.size));
         let mut line = Vec::new();
@@ -122,7 +129,8 @@ impl Job {
             if skipped != Some(Skipped::Torn) || line.ends_with(b"\n") || is_overlong {
                 reading.offset += length as u64;
             }
-            if reading.transcript.known.is_nested {
+            let Known { is_nested, parent, .. } = &reading.transcript.known;
+            if *is_nested && parent.as_ref().is_none_or(|parent| self.has_run_here(parent)) {
                 return Ok(());
             } else if reading.offset - reading.sent >= PIECE {
                 self.hand_on(&mut reading)?;
@@ -154,6 +162,11 @@ impl Job {
             if let Report::Event { mut body, .. } = report
                 && !(reading.is_counted && matches!(body, EventBody::Usage(_)))
             {
+                match &mut body {
+                    _ if !reading.transcript.known.is_nested => {}
+                    EventBody::Usage(usage) => (usage.context_used, usage.context_size) = (None, None),
+                    _ => continue,
+                }
                 if line.len() > limits::TEXT {
                     body.bound();
                 }
@@ -171,7 +184,9 @@ impl Job {
         let is_talk = |body: &EventBody| {
             matches!(body, EventBody::Prompt { .. } | EventBody::Message { .. } | EventBody::ToolCall { .. })
         };
-        if home.is_none() && events.iter().any(|(_, body)| is_talk(body)) {
+        if let Some(parent) = transcript.known.parent.clone() {
+            *home = Some(Home::Parent(parent));
+        } else if home.is_none() && events.iter().any(|(_, body)| is_talk(body)) {
             *home = Some(self.new_home(source, &transcript.known, events)?);
         }
         let Some(home) = home.as_mut().filter(|_| *offset > reading.taken) else { return Ok(()) };
@@ -185,6 +200,7 @@ impl Job {
             home: std::mem::replace(home, Home::Same),
             events: std::mem::take(events),
             model: transcript.known.model.clone(),
+            is_archived: source.is_archived,
             bytes: *offset,
             replies: std::mem::take(replies),
             permit: self.runtime.block_on(self.permits.clone().acquire_owned())?,
@@ -201,7 +217,7 @@ impl Job {
         let typed = events.iter().filter_map(|(_, body)| {
             if let EventBody::Prompt { text, .. } = body { Some(text) } else { None }
         });
-        let words = known.title.iter().chain(typed).find(|text| !text.starts_with('/'));
+        let words = source.title.iter().chain(&known.title).chain(typed).find(|text| !text.starts_with('/'));
         let (entry, place) = (ProfileEntry::clone(&source.entry), Place::imagine(cwd));
         let opening =
             opening::settle(NewSession::default(), entry, place, &self.config, &self.paths, &self.shell)?;

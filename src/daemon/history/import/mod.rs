@@ -33,6 +33,7 @@ pub struct Piece {
     pub home: Home,
     pub events: Vec<(Timestamp, EventBody)>,
     pub model: Option<String>,
+    pub is_archived: bool,
     /// How much of the file is in the store with it.
     pub bytes: u64,
     /// The replies whose tokens it counts.
@@ -48,6 +49,8 @@ pub enum Home {
     /// That of the piece before.
     Same,
     Known(SessionId),
+    /// That of this conversation, to whose tokens those of a sub-agent are added.
+    Parent(String),
 }
 
 #[derive(Clone)]
