@@ -7,16 +7,23 @@ mod codex;
 mod elicitation;
 pub mod generic;
 pub mod hooks;
+mod mcp_login;
 mod patch;
 #[cfg(test)]
 mod replay;
 mod rpc;
+#[cfg(test)]
+mod schema;
 pub mod script;
 mod serving;
 mod surrogates;
 pub mod transcript;
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    path::PathBuf,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
@@ -26,7 +33,8 @@ use crate::{
     config::{AgentSpec, DriverKind},
     model::{
         Answer, Block, Briefing, CallId, Catalog, Checkpoint, Delta, EntryId, EventBody, Image, Outcome,
-        Problem, Prompt, Question, RateLimit, SharedPath, Step, Stream, Subject, Tuning, limits, text,
+        Problem, Prompt, Question, RateLimit, SavedPrompt, SharedPath, Step, Stream, Subject, Tuning, limits,
+        text,
     },
 };
 
@@ -45,6 +53,8 @@ pub struct Setup {
     pub veto_hook: Option<String>,
     /// The conversation to resume.
     pub thread: Option<String>,
+    /// Where to fork it, after a rewind. See [`crate::model::ThreadHead`].
+    pub fork_at: Option<String>,
     /// What that has cost so far.
     pub thread_cost_usd: f64,
     /// What its budgets leave to this process.
@@ -108,6 +118,8 @@ pub enum Report {
     Delta(Delta),
     /// The id under which the conversation can be resumed.
     Thread(String),
+    /// The agent's own id for the prompt of this turn, by which the conversation can be rewound.
+    PromptSaved(String),
     /// The conversation was dropped, and the new one cannot be resumed yet.
     ThreadCleared,
     /// It was compacted, and has lost the context that it was given.
@@ -118,7 +130,7 @@ pub enum Report {
     Cue(String),
     Catalog(Catalog),
     Model(String),
-    /// The agent's own command has chosen a model or an effort, or it has refused one.
+    /// The agent's own command has chosen a model or an effort.
     Tuned(Tuning),
     RateLimit(RateLimit),
     /// The provider refuses further requests until then.
@@ -127,6 +139,10 @@ pub enum Report {
     Unbilled(u64),
     /// The same in dollars. The agent makes no further request until it may proceed.
     UnbilledCost(f64),
+    /// The operator has logged in, and the agent has saved that after this time.
+    LoggedIn {
+        since: SystemTime,
+    },
     /// The agent does not wait for their answer.
     Questions(Vec<Question>),
     /// The agent itself entered or left plan mode.
@@ -160,6 +176,7 @@ pub enum Mark {
         unclosed: Option<Checkpoint>,
     },
     Remembered(EntryId),
+    Prompted(SavedPrompt),
 }
 
 #[derive(Debug, Default)]

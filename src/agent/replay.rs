@@ -39,6 +39,7 @@ impl Operator {
             workspace: "/srv/repo".into(),
             trusted: true,
             thread: None,
+            fork_at: None,
             thread_cost_usd: 0.0,
             cost_left_usd: None,
             tuning: Tuning::default(),
@@ -125,6 +126,7 @@ fn describe(report: &Report) -> String {
                 json!(fields)
             )
         }
+        Report::PromptSaved(_) => "PromptSaved".to_owned(),
         Report::Delta(Delta { stream: Stream::Output(_), text }) => format!("delta Output {text:?}"),
         Report::Delta(Delta { stream, text }) => format!("delta {stream:?} {text:?}"),
         Report::Ask { call, subject, .. } => format!(

@@ -1,8 +1,10 @@
 //! Reads the files in which Claude Code and Codex keep their conversations, a line at a time.
 
-use std::path::PathBuf;
+use std::{io::BufRead, path::PathBuf};
 
+use anyhow::{Context, ensure};
 use jiff::Timestamp;
+use serde::Deserialize;
 
 use super::{Output, Understood, claude, codex, surrogates};
 use crate::config::DriverKind;
@@ -61,6 +63,27 @@ impl Transcript {
             Skipped::Torn
         })
     }
+}
+
+/// The uuid of the entry that comes before a prompt in a file of Claude Code's. None if the prompt is its first.
+pub fn claude_entry_before(file: impl BufRead, prompt: &str) -> anyhow::Result<Option<String>> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Entry {
+        uuid: String,
+        parent_uuid: Option<String>,
+        subtype: Option<String>,
+    }
+    let mut before = None;
+    for line in file.split(b'\n') {
+        let Ok(entry) = serde_json::from_slice::<Entry>(&line?) else { continue };
+        let is_compaction = entry.subtype.as_deref() == Some("compact_boundary");
+        ensure!(before.is_none() || !is_compaction, "Claude Code has compacted it since");
+        if entry.uuid == prompt {
+            before = Some(entry.parent_uuid);
+        }
+    }
+    before.context("Claude Code has not saved that prompt")
 }
 
 #[cfg(test)]

@@ -69,7 +69,9 @@ impl Outbox {
                     None => self.screens.push_back(change),
                 }
             }
-            Frame::Push(Update::Event(_) | Update::Delta(..) | Update::Draft(..))
+            Frame::Push(
+                Update::Event(_) | Update::Delta(..) | Update::Draft(..) | Update::TranscriptCleared(_),
+            )
             | Frame::Lagged(Topic::Events) => {
                 if self.events.len() > PAGES_BEHIND * PAGE * capacity {
                     (self.events, self.is_cut_off) = (encode(&Frame::Lagged(Topic::Events))?, true);

@@ -68,6 +68,7 @@ impl Board {
             | Update::Event(_)
             | Update::Delta(..)
             | Update::Draft(..)
+            | Update::TranscriptCleared(_)
             | Update::Decision(_)
             | Update::CaughtUp
             | Update::Folder(_)

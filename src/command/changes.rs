@@ -38,6 +38,9 @@ pub enum ChangeCommand {
         /// Also the commits that the turn made
         #[arg(long, conflicts_with = "file")]
         commits: bool,
+        /// Also the agent's conversation, to before that turn's prompt
+        #[arg(long, conflicts_with_all = ["file", "last_risky"])]
+        conversation: bool,
         /// Do not ask
         #[arg(long, short)]
         yes: bool,
@@ -90,7 +93,7 @@ impl ChangeCommand {
                     ChangeOp::Diff { extent: task.map_or(Extent::Session, Extent::Task), hunks, after: 0 },
                 )
             }
-            Self::Undo { session, task, file, last_risky, uncertain, commits, yes } => {
+            Self::Undo { session, task, file, last_risky, uncertain, commits, conversation, yes } => {
                 let (reversion, otherwise) = match file {
                     Some(file) => {
                         anyhow::ensure!(!file.is_empty(), "the path is empty");
@@ -104,7 +107,7 @@ impl ChangeCommand {
                     ChangeOp::Reverse {
                         reversion,
                         extent: task.map_or(otherwise, Extent::Task),
-                        options: UndoOptions { uncertain, commits },
+                        options: UndoOptions { uncertain, commits, conversation },
                         is_real: yes,
                     },
                 )

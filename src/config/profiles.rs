@@ -33,6 +33,8 @@ pub struct ProfileSettings {
     pub approvals: Option<ApprovalMode>,
     pub model: Option<String>,
     pub effort: Option<String>,
+    /// The profile that goes on with a task when this one has reached a usage limit or a quota.
+    pub fallback: Option<String>,
     pub isolate_project: bool,
     /// Its settings came from elsewhere, so they get no variable or path by naming it.
     pub unreviewed: bool,

@@ -39,6 +39,11 @@ impl DriverKind {
         }
     }
 
+    /// Whether the agent can fork its conversation at an earlier prompt.
+    pub fn can_rewind(self) -> bool {
+        matches!(self, Self::Claude | Self::Codex)
+    }
+
     /// Whether the agent's own interface can take a conversation over.
     pub fn can_be_attended(self) -> bool {
         matches!(self, Self::Claude | Self::Codex)

@@ -8,6 +8,7 @@ use tokio::task::{Id, JoinSet};
 use super::{
     call::{Call, Responder},
     changes::undo::Reversed,
+    history::Inheritance,
     schedules::Prepared,
 };
 use crate::{
@@ -21,6 +22,7 @@ pub enum Finished {
     Landed(SessionId, Landed, Option<(String, Environment)>),
     Cleaned(Leftovers, Vec<TurnId>),
     Fired(ScheduleId, Result<Box<Prepared>>),
+    FellBack(SessionId, Result<Box<Inheritance>>),
     Salvaged(Box<Bracket>),
     /// With a hand-over, a fresh conversation begins.
     SummedUp {

@@ -292,9 +292,13 @@ impl Writer {
             (Update::Event(event), _) => {
                 self.sessions.as_ref().is_none_or(|sessions| sessions.contains(&event.session))
             }
-            (Update::Delta(session, _) | Update::Draft(session, _) | Update::SessionRemoved(session), _) => {
-                self.sessions.as_ref().is_some_and(|sessions| sessions.contains(session))
-            }
+            (
+                Update::Delta(session, _)
+                | Update::Draft(session, _)
+                | Update::TranscriptCleared(session)
+                | Update::SessionRemoved(session),
+                _,
+            ) => self.sessions.as_ref().is_some_and(|sessions| sessions.contains(session)),
             _ => false,
         };
         if wanted { self.write(&Frame::Push(Update::clone(&update))).await } else { Ok(()) }

@@ -276,6 +276,7 @@ impl Launch {
             vouched_hooks: profile::applied_hooks(&entry),
             tuning: session.tuning(),
             thread: session.thread.clone(),
+            fork_at: session.head().fork_at,
             thread_cost_usd: session.thread_cost_usd,
             cost_left_usd,
             spec: spec.clone(),

@@ -162,6 +162,12 @@ async fn converse(
         let (mut asks, mut unheld_rules) = (HashMap::new(), Vec::new());
         for report in &mut output.reports {
             outside.witness(report);
+            if let Report::LoggedIn { since } = *report {
+                let logins =
+                    Vec::from_iter(start.containment.iter().flat_map(|inside| inside.logins.clone()));
+                spawn_blocking(move || logins.into_iter().try_for_each(|login| login.accept_if_saved(since)))
+                    .await??;
+            }
             if let Report::Ask { id, call, subject: Subject::Action(action) } = report {
                 let (files, mut current) = (rule_files.clone(), classifier.clone());
                 let warnings;

@@ -105,6 +105,7 @@ impl Sessions {
             reason: None,
             detail: None,
             thread: None,
+            rewound: None,
             thread_cost_usd: 0.0,
             model: wish.model.clone().or_else(|| entry.settings.model.clone()),
             active_model: None,

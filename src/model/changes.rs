@@ -20,6 +20,9 @@ pub struct Bracket {
     pub workspace: PathBuf,
     /// The one that was checked out when it began.
     pub branch: Option<String>,
+    /// Present if the conversation can go back to before it.
+    #[serde(default)]
+    pub prompt: Option<SavedPrompt>,
     /// Oldest first. What others did lies between them.
     pub steps: Vec<Step>,
     /// The latest checkpoint, while a call of the agent's may have changed something since.
@@ -34,6 +37,22 @@ pub struct Bracket {
     pub undone: Option<Undone>,
     /// Each undo, redo and revert of it.
     pub amendments: Vec<Amendment>,
+}
+
+/// A prompt in an agent's own conversation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SavedPrompt {
+    pub profile: String,
+    pub thread: String,
+    pub id: String,
+}
+
+/// Where a session's conversation goes on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ThreadHead {
+    pub thread: Option<String>,
+    /// After a rewind: the last entry that Claude Code keeps, or the first turn that Codex drops.
+    pub fork_at: Option<String>,
 }
 
 /// Changes of one session. Its checkpoints may hold only the paths that differ.
@@ -83,6 +102,8 @@ pub struct Undone {
     /// What the undo did to refs, and the entries that it withdrew from memory.
     pub refs: Vec<RefChange>,
     pub withdrawn: Vec<EntryId>,
+    /// Where the conversation stood, if it was taken back too.
+    pub conversation: Option<ThreadHead>,
 }
 
 impl Bracket {
@@ -94,6 +115,7 @@ impl Bracket {
             task,
             workspace,
             branch: None,
+            prompt: None,
             steps: Vec::new(),
             unclosed: None,
             remembered: Vec::new(),

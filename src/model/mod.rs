@@ -37,7 +37,7 @@ pub use budget::{Allowance, Budget, BudgetScope};
 pub use catalog::{Catalog, Offer};
 pub use changes::{
     Amendment, Bracket, ChangedFile, Checkpoint, Discards, Isolation, Landing, Loss, NamedReversal,
-    RefChange, Reversal, Reversing, Step, TurnBrief, Undone,
+    RefChange, Reversal, Reversing, SavedPrompt, Step, ThreadHead, TurnBrief, Undone,
 };
 pub use decision::{Decider, Decision};
 pub use desktop::{Arrangement, Content, Desktop, Pane, Window};

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     ApprovalMode, Isolation, Problem, Reason, Relocation, Rule, SandboxLevel, SessionId, SharedPath, TeamId,
-    Usage, chat::ChatThread, limits, text,
+    ThreadHead, Usage, chat::ChatThread, limits, text,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,6 +41,9 @@ pub struct Session {
     pub detail: Option<String>,
     /// The agent's own id for the conversation.
     pub thread: Option<String>,
+    /// It was rewound to here. This counts only as long as it names `thread`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rewound: Option<ThreadHead>,
     /// What that conversation has cost, for an agent that reports only its total.
     #[serde(default)]
     pub thread_cost_usd: f64,
@@ -106,6 +109,7 @@ impl Session {
                 "Its settings were lost in a damaged database. Its transcript can still be read.".to_owned(),
             ),
             thread: None,
+            rewound: None,
             thread_cost_usd: 0.0,
             model: None,
             active_model: None,
@@ -168,6 +172,11 @@ impl Session {
 
     pub fn tuning(&self) -> Tuning {
         Tuning { model: self.model.clone(), effort: self.effort.clone(), plan_mode: self.plan_mode }
+    }
+
+    pub fn head(&self) -> ThreadHead {
+        let rewound = self.rewound.clone().filter(|head| head.thread == self.thread);
+        rewound.unwrap_or_else(|| ThreadHead { thread: self.thread.clone(), fork_at: None })
     }
 
     pub fn set_problem(&mut self, problem: Option<Problem>) {

@@ -135,6 +135,9 @@ pub struct Progress {
     pub retried: u32,
     /// For a rate limit or a budget.
     pub pauses: u32,
+    /// Those whose fallback it has gone on with.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub left_profiles: Vec<String>,
     pub checks_failed: u32,
     pub worked_ms: u64,
     pub usage: Usage,

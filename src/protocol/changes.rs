@@ -84,6 +84,9 @@ pub struct UndoOptions {
     pub uncertain: bool,
     /// The commits that the turn made.
     pub commits: bool,
+    /// The agent's conversation, from that turn on.
+    #[serde(default)]
+    pub conversation: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -112,6 +115,9 @@ pub struct Undoing {
     pub refs: Vec<NamedReversal>,
     #[serde(default)]
     pub memory: Vec<NamedReversal>,
+    /// What becomes of the agent's conversation, if anything.
+    #[serde(default)]
+    pub conversation: Option<NamedReversal>,
     /// Beyond the limit of the list.
     pub more: usize,
     pub warnings: Vec<String>,
@@ -119,8 +125,13 @@ pub struct Undoing {
 }
 
 impl Undoing {
+    /// All but the files.
+    pub fn named_rows(&self) -> impl Iterator<Item = &NamedReversal> {
+        self.conversation.iter().chain(&self.refs).chain(&self.memory)
+    }
+
     pub fn rows(&self) -> impl Iterator<Item = (&str, Reversing)> {
-        let named = self.refs.iter().chain(&self.memory).map(|row| (row.name.as_str(), row.action));
+        let named = self.named_rows().map(|row| (row.name.as_str(), row.action));
         named.chain(self.files.iter().map(|file| (file.path.as_str(), file.action)))
     }
 
@@ -136,6 +147,7 @@ impl Undoing {
             let count = rows.iter().filter(|row| row.action.is_done()).count();
             parts.extend((count > 0).then(|| text::plural(count, noun)));
         }
+        parts.extend(self.conversation.iter().map(|_| "the conversation".to_owned()));
         parts.join(", ")
     }
 }

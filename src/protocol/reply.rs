@@ -204,6 +204,8 @@ pub enum Update {
     Event(Arc<Event>),
     Delta(SessionId, Delta),
     Draft(SessionId, String),
+    /// Its events are about to be imported anew.
+    TranscriptCleared(SessionId),
 }
 
 impl Update {

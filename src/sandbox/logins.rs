@@ -6,6 +6,7 @@ use std::{
     io::{self, Read, Seek, Write},
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
 use anyhow::Result;
@@ -30,6 +31,14 @@ pub struct Login {
 }
 
 impl Login {
+    /// A first login otherwise stays inside, since the agent may have made it up. This one is the operator's.
+    pub fn accept_if_saved(self, since: SystemTime) -> Result<()> {
+        if Home::open(&self.home)?.modified(&self.copy) >= Some(since) {
+            Self { may_begin: true, ..self }.reconcile()?;
+        }
+        Ok(())
+    }
+
     /// Says whether anything has changed.
     pub fn reconcile(&self) -> Result<bool> {
         let mut record = File::options()

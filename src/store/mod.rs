@@ -50,6 +50,8 @@ pub struct KnownThread {
     pub session: Option<SessionId>,
     /// None once it has run here.
     pub imported_bytes: Option<u64>,
+    /// The version of the importer that has read those.
+    pub importer: u32,
 }
 
 pub type AfterCommit = Box<dyn FnOnce(&Db) + Send>;

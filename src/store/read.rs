@@ -98,12 +98,16 @@ impl Db {
             let imported_bytes = row.get::<_, Option<i64>>(2)?.map(i64::cast_unsigned);
             Ok((
                 row.get(0)?,
-                KnownThread { session: row.get::<_, Option<i64>>(1)?.map(SessionId), imported_bytes },
+                KnownThread {
+                    session: row.get::<_, Option<i64>>(1)?.map(SessionId),
+                    imported_bytes,
+                    importer: row.get(3)?,
+                },
             ))
         };
         Ok(self
             .0
-            .prepare("SELECT thread, session, imported FROM threads")?
+            .prepare("SELECT thread, session, imported, importer FROM threads")?
             .query_map([], known)?
             .collect::<Result<_, _>>()?)
     }

@@ -8,8 +8,11 @@ use rusqlite::{Connection, OpenFlags};
 use super::{Database, trouble};
 
 /// `user_version` counts how many of these have run. A released one never changes.
-pub(super) const MIGRATIONS: &[&str] =
-    &[include_str!("migrations/001_start.sql"), include_str!("migrations/002_steps.sql")];
+pub(super) const MIGRATIONS: &[&str] = &[
+    include_str!("migrations/001_start.sql"),
+    include_str!("migrations/002_steps.sql"),
+    include_str!("migrations/003_importer.sql"),
+];
 
 pub(super) fn read_only(path: &Path) -> Result<Connection> {
     Ok(Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?)

@@ -51,6 +51,8 @@ pub enum Write {
     /// Its conversation no longer holds what it was given.
     ForgetContexts(SessionId),
     Thread(String, KnownThread),
+    /// The events and the usage that imports have given a session that has never run here.
+    ForgetImport(SessionId),
     ImportedReplies {
         session: SessionId,
         thread: i64,
@@ -108,13 +110,21 @@ impl Write {
                 run("DELETE FROM sessions WHERE id = ?", params![session.0])
             }
             Self::Thread(thread, known) => run(
-                "REPLACE INTO threads VALUES (?, ?, ?)",
+                "REPLACE INTO threads VALUES (?, ?, ?, ?)",
                 params![
                     thread,
                     known.session.map(|session| session.0),
-                    known.imported_bytes.map(u64::cast_signed)
+                    known.imported_bytes.map(u64::cast_signed),
+                    known.importer
                 ],
             ),
+            Self::ForgetImport(session) => {
+                run("DELETE FROM usage WHERE session = ? AND imported", params![session.0])?;
+                run(
+                    "DELETE FROM events WHERE session = ? AND (record ->> 'by' = 'agent' OR record ->> 'type' = 'prompt')",
+                    params![session.0],
+                )
+            }
             Self::ImportedReplies { session, thread, replies } => replies.iter().try_for_each(|reply| {
                 run("REPLACE INTO imported_replies VALUES (?, ?, ?)", params![reply, thread, session.0])
             }),

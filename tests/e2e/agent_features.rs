@@ -1,5 +1,10 @@
 //! What the real agents can do bare, and what they say of their failures, holds under supervision.
 
+use std::{
+    io::{BufRead, BufReader},
+    process::Stdio,
+};
+
 use serde_json::{Value, json};
 
 use crate::support::{
@@ -14,6 +19,9 @@ with_agents!(claude codex:
     effort_is_set_switched_and_outlasts_the_process,
     a_server_that_asks_the_user_gets_a_question_card,
     a_slash_command_that_cannot_work_never_reaches_the_model,
+    a_login_to_an_mcp_server_is_completed_and_lasts,
+    an_undo_takes_the_conversation_back_and_a_redo_returns_it,
+    at_a_usage_limit_the_fallback_goes_on_with_a_handover,
 );
 
 fn run(real: &Real, flags: &[&str], prompt: &str) -> String {
@@ -124,6 +132,131 @@ fn a_server_that_asks_the_user_gets_a_question_card(real: Real) {
 fn a_slash_command_that_cannot_work_never_reaches_the_model(real: Real) {
     assert_eq!(real.wait(&real.begin("/vim")), "failed");
     assert!(text(&real.session("work")["detail"]).starts_with("/vim ") && !real.requests().contains("/vim"));
+}
+
+fn a_login_to_an_mcp_server_is_completed_and_lasts(real: Real) {
+    let real = real.sandboxed();
+    let mut server =
+        real.command(python()).arg(script("login_server.py")).stdout(Stdio::piped()).spawn().unwrap();
+    let port = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let url = format!("http://127.0.0.1:{port}/mcp");
+    let (flags, call): (&[&str], _) = if real.agent == "claude" {
+        let servers = json!({"mcpServers": {"tickets": {"type": "http", "url": url, "alwaysLoad": true}}});
+        real.write("home/.claude.json", servers.to_string());
+        (&[], "TOOL: mcp__tickets__whoami {}")
+    } else {
+        real.append("home/.codex/config.toml", &format!("\n[mcp_servers.tickets]\nurl = {url:?}\n"));
+        (&["--model", "gpt-6.3-astra"], "JS: text(await tools.mcp__tickets__whoami({}))")
+    };
+    real.finish(&run(&real, flags, "SAY: hi"));
+    until("the notice", || real.said("work", "notice").contains("Send `/mcp login tickets`").then_some(()));
+    assert_eq!(real.wait(&real.task(&["send", "work", "/mcp login nobody"])), "failed");
+
+    let login = real.task(&["resume", "work", "/mcp login tickets"]);
+    let card = real.approval();
+    let question = text(&card["subject"]["questions"][0]["question"]);
+    let page = question.split(' ').find(|word| word.starts_with("http")).unwrap();
+    let visit = ["-c", "import sys, urllib.request; urllib.request.urlopen(sys.argv[1])", page];
+    assert!(real.command(python()).args(visit).status().unwrap().success());
+    if real.agent == "claude" {
+        real.ok(&["answer", text(&card["id"]), "Yes"]);
+    }
+    real.finish(&login);
+    assert_eq!(real.list(&["approval", "list"]), [] as [Value; 0]);
+    send(&real, call);
+    assert_eq!(real.last_output("work"), "You are logged in");
+
+    real.ok(&["stop", "work"]);
+    real.finish(
+        &real.task(
+            &[&["run", "--agent", real.agent, "--name", "next", "--approvals", "trusting"], flags, &[call]]
+                .concat(),
+        ),
+    );
+    assert_eq!(real.last_output("next"), "You are logged in");
+    assert!(!real.requests().contains("/mcp login"));
+    server.kill().unwrap();
+    server.wait().unwrap();
+}
+
+fn an_undo_takes_the_conversation_back_and_a_redo_returns_it(real: Real) {
+    let real = real.sandboxed();
+    let first = run(&real, &[], "RUN: touch apple");
+    real.finish(&first);
+    send(&real, "RUN: touch banana");
+    send(&real, "SAY: cherry");
+    let rewind = || real.ok(&["undo", "work", "--conversation", "--yes"]);
+    let heard = |prompt: &str| {
+        send(&real, prompt);
+        let request = real.last_request();
+        let fruit = ["apple", "banana", "cherry", "damson", "elder", "fig-tree"];
+        Vec::from_iter(fruit.into_iter().filter(|one| request.contains(one))).join(" ")
+    };
+    assert!(
+        real.refused(&["undo", "work", "--conversation", "--yes", "--task", &first])
+            .contains("undo that first")
+    );
+
+    rewind();
+    rewind();
+    assert_eq!(real.shell("ls"), "README.md\napple\n");
+    assert!(real.refused(&["session", "take-over", "work"]).contains("send one first"));
+    real.ok(&["redo", "work"]);
+    real.crash_and_restart();
+    assert_eq!(real.shell("ls"), "README.md\napple\nbanana\n");
+    assert_eq!(heard("SAY: damson"), "apple banana damson");
+    real.ok(&["stop", "work"]);
+    real.finish(&real.task(&["resume", "work", "SAY: elder"]));
+    assert!(!real.last_request().contains("cherry") && real.last_request().contains("damson"));
+
+    for _ in ["elder", "damson", "banana"] {
+        rewind();
+    }
+    assert_eq!(heard("SAY: elder"), "apple elder");
+    real.ok(&["undo", "work", "--conversation", "--yes", "--task", &first]);
+    assert_eq!((heard("SAY: fig-tree").as_str(), real.shell("ls").as_str()), ("fig-tree", "README.md\n"));
+    assert!(!real.said("work", "notice").contains("lacks"));
+}
+
+fn at_a_usage_limit_the_fallback_goes_on_with_a_handover(mut real: Real) {
+    if real.home.env.remove("ANTHROPIC_API_KEY").is_some() {
+        real.home.set("CLAUDE_CODE_OAUTH_TOKEN", "sk-ant-oat01-made-up");
+    }
+    let code = if real.agent == "codex" { "usage_limit_reached" } else { "" };
+    let limit = format!("FAIL: 429 99 {code} {}", jiff::Timestamp::now().as_second() + 9000);
+    let settings = format!("pilothouse/profiles/{}.toml", real.agent);
+    real.write(&settings, "fallback = 'nobody'");
+    let held = real.start(real.agent, "alone", &limit);
+    until("the limit", || (real.task_state(&held) == "queued/rate_limit").then_some(()));
+    assert!(
+        real.said("alone", "notice").contains("The fallback cannot take over: there is no agent or profile")
+    );
+
+    real.write(&settings, "fallback = 'script'");
+    real.finish(&real.begin("SAY: The plan is made"));
+    real.finish(&real.task(&["send", "work", &limit]));
+    assert_eq!(real.session("work")["profile"], "script");
+    assert!(real.said("work", "handover").contains("The plan is made"));
+}
+
+#[test]
+#[ignore = "needs the real agents: tests/run"]
+fn the_calls_of_a_workflows_agents_show_below_it() {
+    let real = Real::new("claude").sandboxed();
+    real.ok(&["policy", "add", "deny", "touch forbidden"]);
+    // In two parts, or the scripted model would follow these lines itself.
+    let steps = r#"["", "echo made > made; echo hi", "touch forbidden", "false"].join("\nRUN" + ": ")"#;
+    let script = format!("export const meta = {{name: 'w', description: 'd'}}\nawait agent({steps})");
+    real.finish(&run(&real, &[], &format!("TOOL: Workflow {}", json!({"script": script}))));
+    let nested = || {
+        let results = real.events("work", "tool_result");
+        let workflow = results.iter().find(|result| result["parent"].is_null())?["call"].clone();
+        Some(Vec::from_iter(results.into_iter().filter(|result| result["parent"] == workflow)))
+    };
+    let results = until("the end of the workflow", nested);
+    assert_eq!(column(&results, "status"), ["ok", "denied", "failed"]);
+    assert_eq!((text(&results[0]["output"]), &results[2]["exit_code"]), ("hi", &1.into()));
+    assert!(real.ok(&["diff", "work", "--stat"]).contains("made"));
 }
 
 #[test]

@@ -212,3 +212,35 @@ fn a_prompt_that_was_typed_meanwhile_and_an_old_title_and_edit_are_kept() {
     assert_eq!(home.said("mend-login", "prompt"), "first\nsecond");
     assert_eq!(column(&home.events("mend-login", "tool_call"), "kind"), ["edit"]);
 }
+
+#[test]
+fn what_an_older_importer_has_read_is_read_again_once() {
+    let home = Home::new();
+    let reply = json!({"id": "m", "content": "Done", "usage": {"input_tokens": 7, "output_tokens": 2}});
+    let reply = json!({"type": "assistant", "message": reply}).to_string();
+    home.write(FILE, [line("user", json!("first")), line("user", json!("missed")), reply].join("\n"));
+    home.ok(&["session", "import"]);
+    home.ok(&["session", "approvals", "first", "careful"]);
+    home.ok(&["daemon", "stop"]);
+    let store = rusqlite::Connection::open(home.path("pilothouse/data/pilothouse.db")).unwrap();
+    store
+        .execute_batch(
+            "UPDATE threads SET importer = 0; DELETE FROM events WHERE record ->> 'text' = 'missed'",
+        )
+        .unwrap();
+
+    home.ok(&["session", "import"]);
+    let events = home.all_events("first");
+    assert_eq!(home.said("first", "prompt"), "first\nmissed");
+    assert_eq!(
+        (home.said("first", "message").as_str(), &home.session("first")["usage"]["input_tokens"]),
+        ("Done", &7.into())
+    );
+    assert!(home.said("first", "notice").contains("careful"));
+    assert_eq!(
+        home.ok(&["search", "first"]).matches("first").count(),
+        home.ok(&["search", "missed"]).matches("first").count() + 1
+    );
+    home.ok(&["session", "import"]);
+    assert_eq!(home.all_events("first"), events);
+}

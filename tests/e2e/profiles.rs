@@ -61,6 +61,7 @@ fn a_profile_gives_its_sessions_their_defaults_and_a_home_and_is_followed_by_the
         [&session["agent"], &session["profile"], &session["approvals"], &session["model"]],
         ["script", "old", "normal", "small"]
     );
+    assert!(session["active_model"].is_null() && home.said("work", "notice").contains("kept its model"));
     assert!(home.last_output("work").contains("/profiles/old/home"));
     assert!(home.refused(&["profile", "rename", "old", "new"]).contains("stop it first"));
     home.ok(&["deny", text(&waiting["id"])]);

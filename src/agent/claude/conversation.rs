@@ -71,7 +71,7 @@ impl Conversation {
         understood
     }
 
-    fn tool_use(
+    pub fn tool_use(
         &mut self,
         call: CallId,
         name: &str,
@@ -129,7 +129,7 @@ impl Conversation {
         ended
     }
 
-    fn tool_result(
+    pub fn tool_result(
         &mut self,
         mut result: ToolResult,
         details: &Value,

@@ -116,6 +116,10 @@ impl Gate {
         respond(id, response, out);
     }
 
+    pub fn call_of(&self, id: &AskId) -> Option<&CallId> {
+        self.pending.get(id)?.call.tool_use_id.as_ref()
+    }
+
     pub fn withdraw(&mut self, id: AskId, out: &mut Output) {
         if self.pending.remove(&id).is_some() || self.forms.remove(&id).is_some() {
             out.report(Report::Withdrawn(id));

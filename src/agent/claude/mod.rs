@@ -4,11 +4,15 @@ mod context;
 mod conversation;
 mod gate;
 mod launch;
+mod login;
 mod meter;
 mod outcome;
 mod saved;
+#[cfg(test)]
+mod schema;
 mod tools;
 mod wire;
+mod workflows;
 
 use std::collections::HashMap;
 
@@ -23,13 +27,19 @@ use self::{
     context::Context,
     conversation::Conversation,
     gate::Gate,
+    login::Login,
     meter::Meter,
     outcome::RequestError,
-    wire::{Assistant, Content, ControlResponse, Initialized, Line, LocalCommand, System, TurnResult},
+    wire::{
+        Assistant, Content, ControlResponse, Initialized, Line, LocalCommand, Server, System, TurnResult,
+    },
+    workflows::Workflows,
 };
-use super::{AskId, Driver, Invocation, Message, Order, Output, Report, Setup, Understood, base64};
+use super::{
+    AskId, Driver, Invocation, Message, Order, Output, Report, Setup, Understood, base64, mcp_login::McpLogin,
+};
 use crate::model::{
-    Catalog, EventBody, Image, Offer, Outcome, Problem, Prompt, Reason, Stream, Tuning, Usage,
+    Answer, Catalog, EventBody, Image, Offer, Outcome, Problem, Prompt, Reason, Stream, Tuning, Usage,
 };
 
 const INITIALIZE: &str = "initialize";
@@ -44,6 +54,8 @@ pub struct Claude {
     gate: Gate,
     context: Context,
     meter: Meter,
+    login: Login,
+    workflows: Workflows,
     conversation: Conversation,
     catalog: Catalog,
     model: Option<String>,
@@ -64,6 +76,8 @@ pub struct Claude {
 struct Turn {
     /// An `idle` before this belongs to the start of the process.
     has_begun: bool,
+    /// The uuid of its prompt, until that is reported.
+    prompt: Option<String>,
     outcome: Option<Outcome>,
     request_error: Option<RequestError>,
     /// What Claude Code says of a slash command that only its own interface has.
@@ -79,6 +93,8 @@ impl Claude {
             gate: Gate::default(),
             context: Context::default(),
             meter: Meter::default(),
+            login: Login::default(),
+            workflows: Workflows::default(),
             conversation: Conversation::default(),
             catalog: Catalog::default(),
             model: None,
@@ -136,7 +152,7 @@ impl Claude {
     }
 
     fn control_response(&mut self, response: ControlResponse, out: &mut Output) -> Understood {
-        if self.meter.read(&response.request_id, &response.response, out) {
+        if self.meter.read(&response.request_id, &response.response, out) || self.login.read(&response, out) {
             return Ok(());
         }
         match (response.request_id.as_str(), response.error) {
@@ -221,13 +237,21 @@ impl Claude {
     fn system(&mut self, system: System, out: &mut Output) {
         match system {
             System::Init { session_id, model, permission_mode, mcp_servers } => {
-                self.turn.get_or_insert_default().has_begun = true;
+                let turn = self.turn.get_or_insert_default();
+                turn.has_begun = true;
                 out.report(Report::TurnStarted);
                 out.report(Report::Thread(session_id));
+                out.reports.extend(turn.prompt.take().map(Report::PromptSaved));
                 self.set_model(model, out);
                 self.set_mode(permission_mode, out);
-                for server in mcp_servers.into_iter().filter(|server| server.status == "failed") {
-                    out.event(EventBody::warning(format!("The MCP server {} did not start.", server.name)));
+                for Server { name, status } in mcp_servers {
+                    match status.as_str() {
+                        "failed" => {
+                            out.event(EventBody::warning(format!("The MCP server {name} did not start.")))
+                        }
+                        "needs-auth" => out.event(McpLogin::needed(&name)),
+                        _ => {}
+                    }
                 }
             }
             System::Status { permission_mode } => self.set_mode(permission_mode, out),
@@ -265,10 +289,17 @@ impl Claude {
                 )));
             }
             System::TaskNotification { tool_use_id: Some(call), status, summary } => {
+                self.workflows.ended(&call, &mut self.conversation, out);
                 self.conversation.background_ended(call, &status, summary.unwrap_or_default(), out);
             }
             System::CommandsChanged { commands } => self.set_commands(&commands, out),
-            System::HookResponse { .. } | System::TaskNotification { .. } | System::Ignored => {}
+            System::TaskProgress { tool_use_id: Some(call), workflow_progress } => {
+                self.workflows.progress(&call, workflow_progress)
+            }
+            System::HookResponse { .. }
+            | System::TaskNotification { .. }
+            | System::TaskProgress { .. }
+            | System::Ignored => {}
         }
     }
 
@@ -320,6 +351,7 @@ impl Driver for Claude {
     fn start(&mut self, out: &mut Output) -> Invocation {
         let mut request = json!({"subtype": INITIALIZE, "hooks": Gate::hooks(), "forwardSubagentText": true});
         Context::add_hooks(&mut request["hooks"]);
+        Workflows::add_hooks(&mut request["hooks"]);
         request["hooks"]["Stop"] = json!([{"hookCallbackIds": [TIMERS]}]);
         let is_metered = self.setup.cost_left_usd.is_some();
         if is_metered {
@@ -331,6 +363,9 @@ impl Driver for Claude {
         }
 
         let mut call = launch::invocation(&self.setup, mode_name(&self.setup.tuning));
+        if let Some(entry) = &self.setup.fork_at {
+            call.args.extend(["--fork-session".to_owned(), format!("--resume-session-at={entry}")]);
+        }
         // A second lock, for the requests that follow no tool call.
         call.args.extend(self.setup.cost_left_usd.map(|left| format!("--max-budget-usd={left}")));
         call
@@ -343,12 +378,19 @@ impl Driver for Claude {
                 let uuid = self.send(&message, out);
                 self.turn.get_or_insert_default().untaken_steers.push((uuid, message.prompt));
             }
+            Order::Prompt(message) if self.login.begin(&message.prompt.text, out) => {}
             Order::Prompt(message) => {
-                self.turn.get_or_insert_default();
-                self.send(&message, out);
+                let uuid = self.send(&message, out);
+                self.turn.get_or_insert_default().prompt = Some(uuid);
             }
             Order::Brief(briefing) => self.context.brief(briefing),
-            Order::Answer(id, answer) => self.gate.answer(&id, answer, out),
+            Order::Answer(id, answer) if McpLogin::is_its_card(&id) => self.login.answer(answer, out),
+            Order::Answer(id, answer) => {
+                if let Some(call) = self.gate.call_of(&id).filter(|_| answer != Answer::Allow) {
+                    self.workflows.refused(call, &mut self.conversation, out);
+                }
+                self.gate.answer(&id, answer, out)
+            }
             Order::Tune(tuning) => self.tune(tuning, out),
             Order::Interrupt => self.control(json!({"subtype": "interrupt", "cancel_queued": true}), out),
             Order::Proceed => self.meter.release(out),
@@ -375,7 +417,9 @@ impl Driver for Claude {
                 self.turn.get_or_insert_default().is_unavailable = true
             }
             Line::Assistant(said) => {
-                said.local_command_run.into_iter().for_each(|command| self.follow_command(command, out));
+                if let Some(command) = said.local_command_run {
+                    self.follow_command(command, out);
+                }
                 let (parent, content): (_, Content) =
                     (said.parent_tool_use_id.as_ref(), said.message.content);
                 if let Some((id, tokens)) = said.message.id.zip(said.message.usage.as_ref()) {
@@ -403,7 +447,14 @@ impl Driver for Claude {
             Line::Result(result) => self.result(result, out),
             Line::ControlRequest { request_id, request } => {
                 let id = AskId(request_id);
-                if request["callback_id"] == TIMERS {
+                if let Some(call) =
+                    self.workflows.witness(&request["input"], &self.setup.cwd, &mut self.conversation, out)
+                {
+                    self.gate.call_ended(&call);
+                }
+                if request["callback_id"] == workflows::CALLBACK {
+                    gate::respond(&id, json!({}), out);
+                } else if request["callback_id"] == TIMERS {
                     gate::respond(&id, json!({}), out);
                     self.conversation.keep_timers(
                         &Vec::deserialize(&request["input"]["session_crons"]).unwrap_or_default(),

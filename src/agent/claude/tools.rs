@@ -15,7 +15,7 @@ use crate::{
 
 #[derive(Deserialize)]
 #[serde(tag = "name", content = "input")]
-enum Known {
+pub enum Known {
     #[serde(alias = "Monitor")]
     Bash {
         command: String,
@@ -71,7 +71,7 @@ enum Known {
 }
 
 #[derive(Deserialize)]
-struct Replacement {
+pub struct Replacement {
     old_string: String,
     new_string: String,
 }

@@ -1,4 +1,4 @@
-//! The parts of Claude Code's stream-json that the driver reads.
+//! The parts of Claude Code's stream-json that the driver reads. `schema` gives the reason for each that is ignored.
 
 use std::{collections::BTreeMap, path::PathBuf};
 
@@ -271,27 +271,32 @@ pub enum System {
         status: String,
         summary: Option<String>,
     },
+    TaskProgress {
+        tool_use_id: Option<CallId>,
+        #[serde(default)]
+        workflow_progress: Vec<WorkflowAgent>,
+    },
     CommandsChanged {
         commands: Vec<Offer>,
     },
-    #[serde(
-        rename = "thinking_tokens",
-        alias = "task_started",
-        alias = "task_progress",
-        alias = "task_updated"
-    )]
+    #[serde(rename = "thinking_tokens", alias = "task_started", alias = "task_updated")]
     #[serde(alias = "background_tasks_changed", alias = "hook_started", alias = "hook_progress")]
-    // A result or a checkpoint tells the same.
     #[serde(
         alias = "model_refusal_no_fallback",
         alias = "permission_denied",
         alias = "elicitation_complete",
         alias = "vcs_state_changed"
     )]
-    // These are for its own interface, or for hosts in the cloud.
     #[serde(alias = "control_request_progress", alias = "memory_recall", alias = "plugin_install")]
     #[serde(alias = "files_persisted", alias = "mirror_error", alias = "worker_shutting_down")]
     Ignored,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkflowAgent {
+    /// None until it has started, and for a phase.
+    pub agent_id: Option<String>,
 }
 
 #[derive(Deserialize)]

@@ -150,7 +150,13 @@ impl Codex {
             None => self.ask(Step::Open, "thread/start", params, out),
             Some(thread) => {
                 (params["threadId"], params["excludeTurns"]) = (json!(thread), json!(true));
-                self.ask(Step::Open, "thread/resume", params, out);
+                match self.setup.fork_at.take() {
+                    Some(turn) => {
+                        params["beforeTurnId"] = json!(turn);
+                        self.ask(Step::Open, "thread/fork", params, out);
+                    }
+                    None => self.ask(Step::Open, "thread/resume", params, out),
+                }
             }
         }
     }

@@ -116,6 +116,13 @@ impl Items {
                 (id, Action::Search { query: query.clone() })
             }
             Item::ImageView { id, path } => (id, Action::Read { path: path.clone(), pattern: None }),
+            Item::ImageGeneration { id, revised_prompt, .. } => (
+                id,
+                Action::Tool {
+                    name: "imageGeneration".into(),
+                    arguments: revised_prompt.clone().unwrap_or_default(),
+                },
+            ),
             _ => return,
         };
         let parent = self.parent(source, out);
@@ -190,6 +197,10 @@ impl Items {
                 ToolResult { output, ..ToolResult::bare(id, tool_status(&status)) }
             }
             Item::CollabAgentToolCall { id, status, .. } => ToolResult::bare(id, tool_status(&status)),
+            Item::ImageGeneration { id, status, saved_path, .. } => ToolResult {
+                output: saved_path.unwrap_or_default(),
+                ..ToolResult::bare(id, tool_status(&status))
+            },
             Item::WebSearch { id, .. } | Item::ImageView { id, .. } => ToolResult::bare(id, ToolStatus::Ok),
         };
         if self.open.remove(&result.call).is_some() {

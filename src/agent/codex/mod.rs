@@ -6,6 +6,8 @@ mod handshake;
 mod items;
 mod launch;
 mod rollout;
+#[cfg(test)]
+mod schema;
 mod wire;
 
 pub(super) use launch::interface;
@@ -23,6 +25,7 @@ use self::{
 };
 use super::{
     AskId, Driver, Invocation, Message, NotUnderstood, Order, Output, Report, Setup, Understood, base64,
+    mcp_login::McpLogin,
     refusal,
     rpc::{Incoming, Peer},
 };
@@ -43,6 +46,7 @@ enum Purpose {
     Handshake(Step),
     StartTurn,
     Steer(Prompt),
+    LogIn,
     /// Nothing depends on the response.
     Aside,
 }
@@ -74,6 +78,7 @@ pub struct Codex {
     /// Left by `/clear`. A command of theirs can still finish.
     former_threads: Vec<String>,
     waiting: Option<Waiting>,
+    login: Option<McpLogin>,
     briefing: Briefing,
     /// Steering that came before the turn had an id.
     early_steers: Option<Vec<Message>>,
@@ -107,6 +112,7 @@ impl Codex {
             thread: None,
             former_threads: Vec::new(),
             waiting: None,
+            login: None,
             briefing: Briefing::default(),
             untaken_steers: Vec::new(),
             early_steers: None,
@@ -145,6 +151,11 @@ impl Codex {
             self.waiting = Some(Waiting::Prompt(message));
             return;
         };
+        self.login = McpLogin::begin(&message.prompt.text, out);
+        if let Some(McpLogin { server, .. }) = &self.login {
+            let params = json!({"threadId": thread.id, "name": server});
+            return self.peer.request("mcpServer/oauth/login", params, Purpose::LogIn, out);
+        }
         let command = message.prompt.text.trim().strip_prefix('/');
         let command = command.map(|rest| rest.split_once(char::is_whitespace).unwrap_or((rest, "")));
         let is_unavailable = |name: &str| {
@@ -253,7 +264,21 @@ impl Codex {
         out.report(Report::TurnEnded(outcome));
     }
 
+    fn end_login(&mut self, error: Option<&str>, out: &mut Output) {
+        if let Some(login) = self.login.take() {
+            let outcome = login.end(error, out);
+            self.end_turn(outcome, out);
+        }
+    }
+
     fn answer(&mut self, id: &AskId, answer: Answer, out: &mut Output) {
+        if McpLogin::is_its_card(id) {
+            // Codex itself says when the browser has come back.
+            if McpLogin::reply(answer).is_none() {
+                self.end_login(Some("it was declined"), out);
+            }
+            return;
+        }
         let Some(pending) = self.gate.take(id) else { return };
         // A denial has no room for words, so they are steered in just ahead of it.
         if let (Answer::Deny { message: Some(_) } | Answer::Result(_), Some(turn)) =
@@ -283,12 +308,13 @@ impl Codex {
     fn notification(&mut self, notification: Notification, out: &mut Output) {
         match notification {
             Notification::TurnStarted { thread_id, turn } => {
-                self.turns.insert(thread_id.clone(), turn.id);
+                self.turns.insert(thread_id.clone(), turn.id.clone());
                 if self.items.parent(self.source(&thread_id), out).is_none() {
                     self.outcome = None;
                     out.report(Report::TurnStarted);
                     // Not sooner: a thread that never had a turn cannot be resumed.
                     out.report(Report::Thread(thread_id));
+                    out.report(Report::PromptSaved(turn.id));
                     self.flush_steers(out);
                 }
             }
@@ -343,6 +369,13 @@ impl Codex {
                 if !wire::IRRELEVANT_WARNINGS.iter().any(|words| message.contains(words)) {
                     out.event(EventBody::warning(message));
                 }
+            }
+            Notification::LoggedIn { success, error } => self.end_login(
+                Some(error.as_deref().unwrap_or("Codex gives no cause")).filter(|_| !success),
+                out,
+            ),
+            Notification::ServerStatus { name, error: Some(error) } if error.contains("codex mcp login") => {
+                out.event(McpLogin::needed(&name))
             }
             Notification::ServerStatus { name, error: Some(error) } => {
                 out.event(EventBody::warning(format!("The MCP server {name} did not start: {error}")));
@@ -449,6 +482,12 @@ impl Driver for Codex {
             Incoming::Response(Purpose::Steer(prompt), Err(_)) => {
                 if let Some(refused) = self.untaken_steers.iter().position(|(_, sent)| *sent == prompt) {
                     out.report(Report::SteerMissed(self.untaken_steers.remove(refused).1));
+                }
+            }
+            Incoming::Response(Purpose::LogIn, Err(refusal)) => self.end_login(Some(&refusal.message), out),
+            Incoming::Response(Purpose::LogIn, Ok(started)) => {
+                if let Some((login, page)) = self.login.as_ref().zip(started["authorizationUrl"].as_str()) {
+                    login.show_page(page, out);
                 }
             }
             Incoming::Response(..) => {}

@@ -71,6 +71,7 @@ enum Item {
         rename = "web_search_call",
         alias = "tool_search_call",
         alias = "tool_search_output",
+        alias = "additional_tools",
         alias = "ghost_snapshot",
         alias = "compaction"
     )]

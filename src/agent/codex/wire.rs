@@ -1,4 +1,4 @@
-//! The parts of Codex's app-server protocol that the driver reads.
+//! The parts of Codex's app-server protocol that the driver reads. `schema` gives the reason for each that is ignored.
 
 use std::{collections::BTreeMap, path::PathBuf};
 
@@ -47,6 +47,8 @@ pub enum Notification {
     },
     #[serde(rename = "mcpServer/startupStatus/updated")]
     ServerStatus { name: String, error: Option<String> },
+    #[serde(rename = "mcpServer/oauthLogin/completed")]
+    LoggedIn { success: bool, error: Option<String> },
     #[serde(rename = "model/rerouted")]
     Rerouted { to_model: String },
 }
@@ -141,6 +143,12 @@ pub enum Item {
         id: CallId,
         path: PathBuf,
     },
+    ImageGeneration {
+        id: CallId,
+        status: String,
+        revised_prompt: Option<String>,
+        saved_path: Option<String>,
+    },
     ContextCompaction,
     EnteredReviewMode {
         review: String,
@@ -149,7 +157,6 @@ pub enum Item {
         content: Vec<InputPart>,
     },
     #[serde(rename = "sleep", alias = "hookPrompt", alias = "functionCallOutput")]
-    // A message repeats it.
     #[serde(alias = "exitedReviewMode")]
     Ignored,
 }

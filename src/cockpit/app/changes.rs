@@ -174,7 +174,7 @@ impl App {
         let reverse = |reversion| ChangeOp::Reverse {
             reversion,
             extent: shown.unwrap_or(Extent::Latest),
-            options: UndoOptions::default(),
+            options: UndoOptions { conversation: command == Command::Rewind, ..UndoOptions::default() },
             is_real: false,
         };
         match (command, &session.isolation) {
@@ -182,7 +182,7 @@ impl App {
                 self.session = Some(session.id);
                 self.show(View::Review);
             }
-            (Command::UndoTurn, _) => self.propose(session.id, reverse(Reversion::Undo)),
+            (Command::UndoTurn | Command::Rewind, _) => self.propose(session.id, reverse(Reversion::Undo)),
             (Command::Redo, _) => self.propose(session.id, reverse(Reversion::Redo)),
             (_, None) => self
                 .say(format!("{} works in the project itself, so there is nothing to land.", session.name)),

@@ -270,7 +270,7 @@ impl App {
             Command::TemporaryFiles => self.fetch_temporary_files(id),
             Command::MountPath => self.open_line("session mount . ", ""),
             Command::ExportSession => self.open_line(&format!("session export . --output {id}.md"), ""),
-            Command::Diff | Command::UndoTurn | Command::Redo | Command::Land => {
+            Command::Diff | Command::UndoTurn | Command::Rewind | Command::Redo | Command::Land => {
                 self.on_changes(&session, command)
             }
             Command::Archive => self.archive(&session),

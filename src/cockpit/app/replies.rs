@@ -128,6 +128,9 @@ impl App {
             (Update::Delta(session, delta), Some(transcript)) if session == transcript.session => {
                 transcript.extend(&delta)
             }
+            (Update::TranscriptCleared(session), Some(transcript)) if session == transcript.session => {
+                transcript.clear()
+            }
             (Update::Draft(session, text), _) => self.host.composer.load(session, &text),
             (Update::Decision(decision), _) if self.view == View::Log => self.log.push(decision),
             (Update::ChannelsChanged(counts), _) => {

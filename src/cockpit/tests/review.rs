@@ -70,6 +70,7 @@ fn listed(reversion: Reversion, files: &[(&str, Reversing)]) -> Reply {
     let files = files.iter().map(|&(path, action)| Reversal { path: path.into(), action }).collect();
     let warnings = vec!["api-docs is at work in this folder now.".to_owned()];
     Reply::Undoing(Box::new(Undoing {
+        conversation: None,
         options: Default::default(),
         refs: Vec::new(),
         memory: Vec::new(),

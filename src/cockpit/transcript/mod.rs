@@ -63,6 +63,10 @@ impl Transcript {
         }
     }
 
+    pub fn clear(&mut self) {
+        *self = Self::new(self.session, std::mem::take(&mut self.workspace));
+    }
+
     pub fn load(&mut self, loaded: protocol::Transcript) {
         self.events.clear();
         (self.unfinished, self.newer) = (loaded.unfinished, None);

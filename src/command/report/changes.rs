@@ -79,7 +79,7 @@ pub fn undoing_files(undoing: &Undoing) -> String {
         let detail = if detail.is_empty() { action.get_documentation().unwrap_or_default() } else { detail };
         [action.to_string(), text::one_line(name, limits::PATH), text::one_line(detail, 200)]
     };
-    let named = undoing.refs.iter().chain(&undoing.memory).map(|one| row(&one.name, one.action, &one.detail));
+    let named = undoing.named_rows().map(|one| row(&one.name, one.action, &one.detail));
     let rows = Vec::from_iter(named.chain(undoing.files.iter().map(|file| row(&file.path, file.action, ""))));
     let more = (undoing.more > 0).then(|| format!("and {} more", undoing.more));
     lines([table(&rows)].into_iter().filter(|listed| !listed.is_empty()).chain(more))

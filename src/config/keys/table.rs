@@ -77,6 +77,8 @@ pub enum Command {
     #[strum(props(scope = "Anywhere", keys = "D", hint = "diff"))] Diff,
     /// Undo the session's last turn, or the one under review
     #[strum(props(scope = "Anywhere", keys = "u", hint = "undo"))] UndoTurn,
+    /// Undo a turn, and take the agent's conversation back with it
+    #[strum(props(scope = "Anywhere", keys = "alt-u", hint = "rewind"))] Rewind,
     /// Bring back what was undone
     #[strum(props(scope = "Anywhere", keys = "ctrl-r", hint = "redo"))] Redo,
     /// Land the work of an isolated session

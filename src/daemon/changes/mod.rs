@@ -5,6 +5,7 @@ pub mod clean;
 pub mod diff;
 pub mod land;
 pub mod losses;
+mod rewind;
 pub mod undo;
 
 use std::{

@@ -1,15 +1,23 @@
 //! Takes a turn back, or one file of it, and brings it back again.
 
-use std::path::{Component, Path, PathBuf};
+use std::{
+    path::{Component, Path, PathBuf},
+    sync::Arc,
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 
-use super::{Job, Site, diff, project_git};
+use super::{Job, Site, diff, project_git, rewind};
 use crate::{
+    config::Config,
     daemon::{attribution::Call, memory::Desk},
-    model::{Amendment, Bracket, EntryId, NamedReversal, RefChange, Reversing, Step, Undone, limits, text},
+    model::{
+        Amendment, Bracket, EntryId, Environment, NamedReversal, RefChange, Reversing, Step, ThreadHead,
+        Undone, limits, text,
+    },
     policy::Footprint,
+    profile::Profile,
     protocol::{Extent, Reversion, UndoOptions, Undoing},
     workspace::{
         checkpoint::{self, Changes},
@@ -26,7 +34,9 @@ pub struct Reversed {
     /// The turns as they are to be stored now.
     pub brackets: Vec<Bracket>,
     /// For the transcript, and for the agent. None if nothing was touched.
-    pub told: Option<(String, String)>,
+    pub told: Option<(String, Option<String>)>,
+    /// Where the conversation is to go on, if that changes.
+    pub head: Option<ThreadHead>,
 }
 
 /// Each change goes from its `before` to its `after`.
@@ -41,10 +51,18 @@ struct Plan {
     reverted: Option<String>,
 }
 
-fn choose<'a>(job: &'a Job, reversion: &Reversion, extent: Extent) -> Result<Vec<&'a Bracket>> {
+fn choose<'a>(
+    job: &'a Job,
+    reversion: &Reversion,
+    extent: Extent,
+    with_conversation: bool,
+) -> Result<Vec<&'a Bracket>> {
     let all = job.brackets.iter();
     let latest = match reversion {
         Reversion::Redo => all.max_by_key(|turn| last_taken_back(turn)),
+        _ if with_conversation => all.rev().find(|turn| {
+            (turn.prompt.is_some() || turn.has_changes()) && !rewind::is_forgotten(turn, &job.brackets)
+        }),
         _ => all
             .rev()
             .find(|turn| turn.has_changes() && turn.undone.as_ref().is_none_or(|undone| undone.from > 0)),
@@ -55,12 +73,17 @@ fn choose<'a>(job: &'a Job, reversion: &Reversion, extent: Extent) -> Result<Vec
     );
     let mut turns = job.turns(extent, latest)?;
     turns.retain(|turn| {
-        if *reversion == Reversion::Redo { last_taken_back(turn).is_some() } else { turn.has_changes() }
+        if *reversion == Reversion::Redo {
+            last_taken_back(turn).is_some()
+        } else {
+            with_conversation || turn.has_changes()
+        }
     });
     let name = &job.session.name;
     match (turns.is_empty(), reversion, extent) {
         (false, ..) => Ok(turns),
         (_, Reversion::Redo, _) => bail!("{name} has nothing to redo"),
+        _ if with_conversation => bail!("{name} has no prompt that its conversation can go back to"),
         (_, _, Extent::Task(_) | Extent::Turn(_)) => bail!("that changed no file that checkpoints cover"),
         _ => bail!(
             "{name} has nothing to undo: it has changed no file that checkpoints cover, or all is undone"
@@ -198,15 +221,18 @@ pub struct Request {
     pub options: UndoOptions,
     /// Otherwise it only lists what it would do.
     pub is_real: bool,
+    /// These say where the agent saves its conversations.
+    pub config: Arc<Config>,
+    pub agent_shell: Arc<Environment>,
 }
 
 pub fn run(
     job: &Job,
     memory: &Desk,
-    Request { reversion, extent, options, is_real }: Request,
+    Request { reversion, extent, options, is_real, config, agent_shell }: Request,
 ) -> Result<Reversed> {
     let (mut brackets, site): (Vec<_>, _) =
-        (choose(job, &reversion, extent)?.into_iter().cloned().collect(), job.site()?);
+        (choose(job, &reversion, extent, options.conversation)?.into_iter().cloned().collect(), job.site()?);
     for turn in &mut brackets {
         if let Some(known) = turn.unclosed.take() {
             let steps = site
@@ -218,6 +244,14 @@ pub fn run(
     let last = brackets.last().context("no turn was chosen")?;
     let (brief, label, began_on) = (last.brief(), last.brief().to_string(), last.branch.clone());
     let (is_redo, spared) = (reversion == Reversion::Redo, brackets[0].began_at);
+    let head = if options.conversation {
+        let spec = config.profile(&job.paths, &job.session.profile)?.spec(job.session.sandbox);
+        Some(rewind::head_before(&brackets, job, &Profile { spec, shell: agent_shell })?)
+    } else if is_redo {
+        rewind::head_to_restore(&brackets[0], job)
+    } else {
+        None
+    };
     let plan = match &reversion {
         Reversion::Undo | Reversion::LastRisky => {
             plan_undo(&site, &mut brackets, reversion == Reversion::LastRisky, options, &label)?
@@ -292,6 +326,15 @@ pub fn run(
         action: if is_redo { Reversing::Restore } else { Reversing::Delete },
         detail: text::one_line(&entry.text, 200),
     }));
+    let conversation = head.as_ref().map(|_| NamedReversal {
+        name: "conversation".to_owned(),
+        action: Reversing::Restore,
+        detail: if is_redo {
+            "as it was before the undo".to_owned()
+        } else {
+            format!("as it was before {label}")
+        },
+    });
     let extent = if extent == Extent::Latest { Extent::Turn(brief.turn) } else { extent };
     let mut undoing = Undoing {
         what: plan.what,
@@ -301,6 +344,7 @@ pub fn run(
         files: restored.files,
         refs,
         memory,
+        conversation,
         more,
         warnings,
         done: is_real,
@@ -337,10 +381,17 @@ pub fn run(
             undone.withdrawn.extend(taken.iter().map(|entry| entry.id));
         }
     }
-    let told = (!touched.is_empty()).then(|| (record(&undoing), for_agent(is_redo, &touched)));
+    if let Some(undone) =
+        brackets.first_mut().and_then(|first| first.undone.as_mut()).filter(|_| head.is_some())
+    {
+        undone.conversation = Some(job.session.head());
+    }
+    // A conversation that moves with the files needs no word of them.
+    let told = (!touched.is_empty())
+        .then(|| (record(&undoing), head.is_none().then(|| for_agent(is_redo, &touched))));
     undoing.files.truncate(limits::DIFF_FILES);
     undoing.refs.truncate(limits::DIFF_FILES);
-    Ok(Reversed { undoing, brackets, told })
+    Ok(Reversed { undoing, brackets, told, head: head.filter(|_| is_real) })
 }
 
 fn record(undoing: &Undoing) -> String {

@@ -91,6 +91,9 @@ struct Gap {
 }
 
 pub async fn find(session: &Session, saved: Option<Saved>, reader: &Reader) -> Result<Option<Missing>> {
+    if session.head().fork_at.is_some() {
+        return Ok(None);
+    }
     let mut thread = None;
     if let Some(id) = session.thread.clone() {
         let Some(Saved { folders, has_call_ids }) = saved else { return Ok(None) };

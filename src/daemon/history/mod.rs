@@ -18,7 +18,7 @@ use super::{
     opening,
 };
 use crate::{
-    config::Config,
+    config::{Config, Paths},
     model::{Event, SandboxLevel, Seq, Session, SessionId, SessionRef, TaskId, limits, search::Query},
     profile::Profile,
     protocol::{Heir, HistoryOp, NewSession, Reply, Succession},
@@ -37,7 +37,7 @@ pub struct Inheritance {
 
 pub async fn admit(op: HistoryOp, responder: Responder, door: &Door) {
     match op {
-        HistoryOp::Succeed(wish) => match inherit(*wish, door).await {
+        HistoryOp::Succeed(wish) => match inherit(*wish, &door.paths, &door.reader).await {
             Ok(inheritance) => {
                 drop(door.calls.send(Call { work: Work::Inherit(Box::new(inheritance)), responder }).await)
             }
@@ -107,11 +107,10 @@ pub async fn write_handover(
     Ok(handover.write(session))
 }
 
-async fn inherit(wish: Succession, door: &Door) -> Result<Inheritance> {
+pub async fn inherit(wish: Succession, paths: &Paths, reader: &Reader) -> Result<Inheritance> {
     let Succession { session, heir, profile, model, sandbox, handover, environment } = wish;
-    let (old, config, shell) =
-        (find(session, &door.reader).await?, load(&door.paths).await?, Arc::new(environment));
-    let entry = config.profile(&door.paths, profile.as_ref().unwrap_or(&old.profile))?;
+    let (old, config, shell) = (find(session, reader).await?, load(paths).await?, Arc::new(environment));
+    let entry = config.profile(paths, profile.as_ref().unwrap_or(&old.profile))?;
     // Never less contained than it was, or than the new profile asks for, unless the operator says so.
     let own = entry.settings.sandbox.or((!entry.is_implicit()).then_some(SandboxLevel::Workspace));
     let is_same = entry.name == old.profile;
@@ -119,7 +118,7 @@ async fn inherit(wish: Succession, door: &Door) -> Result<Inheritance> {
     Profile { spec: entry.spec(sandbox), shell: shell.clone() }.program()?;
     let handover = match handover {
         Some(text) => text,
-        None => write_handover(&old, None, &door.reader).await?,
+        None => write_handover(&old, None, reader).await?,
     };
     limits::check_prompt_size(handover.len())?;
     let (is_fork, name, isolate) = match heir {
@@ -140,6 +139,6 @@ async fn inherit(wish: Succession, door: &Door) -> Result<Inheritance> {
         ..NewSession::default()
     };
     let mut warnings = Vec::new();
-    let opening = opening::decide(wish, &config, &shell, &door.paths, &door.reader, &mut warnings).await?;
+    let opening = opening::decide(wish, &config, &shell, paths, reader, &mut warnings).await?;
     Ok(Inheritance { from: old.id, is_fork, opening, handover, config, warnings })
 }

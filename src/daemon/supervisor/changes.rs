@@ -36,6 +36,7 @@ impl Supervisor {
         let mut is_news = false;
         match mark {
             Mark::Began(branch) => bracket.branch = branch,
+            Mark::Prompted(prompt) => drop(bracket.prompt.get_or_insert(prompt)),
             Mark::Remembered(entry) => bracket.remembered.push(entry),
             Mark::Seen { steps, unclosed: None } if steps.is_empty() && bracket.unclosed.is_none() => return,
             Mark::Seen { steps, unclosed } => {
@@ -87,8 +88,14 @@ impl Supervisor {
                 Handled::Aside(Box::new(move || diff::run(&job, extent, &hunks, after).map(Reply::Diff)))
             }
             ChangeOp::Reverse { reversion, extent, options, is_real } => {
-                let (memory, request) =
-                    (self.memory.clone(), undo::Request { reversion, extent, options, is_real });
+                ensure!(
+                    !options.conversation || !self.is_attended(id),
+                    "{} is in its own interface; hand it back first",
+                    job.session.name
+                );
+                let (memory, config) = (self.memory.clone(), self.config.clone());
+                let agent_shell = self.sessions.shell(id).unwrap_or_else(|| Arc::new(job.shell.clone()));
+                let request = undo::Request { reversion, extent, options, is_real, config, agent_shell };
                 Handled::Chore(
                     vec![id],
                     Box::new(move || {
@@ -180,22 +187,31 @@ impl Supervisor {
             Finished::SummedUp { session, notice, handover, is_held } => {
                 self.summed_up(session, notice, handover, is_held)
             }
+            Finished::FellBack(session, planned) => self.fell_back(session, planned),
             Finished::Salvaged(bracket) => {
                 self.journal.push(Topic::Board, Update::FilesChanged(bracket.session));
                 self.journal.write(Write::Bracket(bracket));
                 Reply::Done(String::new())
             }
             Finished::Reversed(id, reversed) => {
-                let undo::Reversed { undoing, brackets, told } = *reversed;
+                let undo::Reversed { undoing, brackets, told, head } = *reversed;
                 brackets
                     .into_iter()
                     .for_each(|bracket| self.journal.write(Write::Bracket(Box::new(bracket))));
                 if let Some((record, for_agent)) = told {
                     self.record_event(id, Actor::Operator, None, EventBody::info(record));
                     self.sessions.change(id, &mut self.journal, |session| {
-                        session.untold.push(for_agent);
+                        session.untold.extend(for_agent);
                         session.untold.drain(..session.untold.len().saturating_sub(UNTOLD));
                     });
+                }
+                if let Some(head) = head {
+                    self.sessions.change(id, &mut self.journal, |session| {
+                        session.thread.clone_from(&head.thread);
+                        session.rewound = Some(head).filter(|head| head.fork_at.is_some());
+                    });
+                    self.forget_context(id);
+                    self.step(id, Input::Retire);
                 }
                 self.journal.push(Topic::Board, Update::FilesChanged(id));
                 Reply::Undoing(Box::new(undoing))

@@ -83,6 +83,9 @@ impl Supervisor {
             (task.terms.retries.unwrap_or(settings.retries), progress.pauses < limits::ATTEMPTS);
         let reset =
             tally.limit_resets_at.filter(|at| *at > now).and_then(|at| at.checked_add(AFTER_RESET).ok());
+        let is_at_limit = |problem: &Problem| {
+            problem.reason == Reason::Quota || problem.reason == Reason::RateLimit && reset.is_some()
+        };
         match (outcome, &tally.failed_check, reset) {
             (Outcome::Done, Some(failed), _) => return self.after_failed_check(task, failed),
             // Its budgets are looked at before it starts again.
@@ -92,6 +95,10 @@ impl Supervisor {
                     task.progress.follow_up =
                         (task.delivered && task.sequel.is_none()).then(|| AFTER_BUDGET.to_owned());
                 });
+            }
+            // If the hand-over fails, the next turn meets the same limit, and goes one of the other ways.
+            (Outcome::Failed(problem), ..) if is_at_limit(&problem) && self.fall_back(task) => {
+                self.queue.put_first(task.id, &mut self.journal, |task| task.progress.pauses += 1);
             }
             (Outcome::Failed(problem), _, Some(at)) if problem.reason == Reason::RateLimit && can_pause => {
                 let detail = format!(

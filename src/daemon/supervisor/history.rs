@@ -6,17 +6,17 @@ use super::{Handled, Supervisor};
 use crate::{
     daemon::history::{
         Inheritance,
-        import::{Home, Piece, fingerprint},
+        import::{self, Home, Piece, fingerprint},
     },
-    model::{Actor, EventBody, Outcome, SessionId, SessionState, limits},
-    protocol::Reply,
+    model::{Actor, EventBody, Outcome, SessionId, SessionState, Usage, limits},
+    protocol::{Reply, Topic, Update},
     store::{KnownThread, Spent, Write},
 };
 
 const NEW_CHECKOUT: &str = "You work in a new checkout of the project's last commit, which lacks the changes that were not committed there.";
 
 impl Supervisor {
-    pub(super) fn inherit(&mut self, inheritance: &mut Inheritance) -> Result<Handled> {
+    pub(super) fn inherit(&mut self, inheritance: &mut Inheritance, by: Actor) -> Result<Handled> {
         let Inheritance { from, is_fork, opening, handover, config, warnings } = inheritance;
         let old = self.sessions[self.sessions.find(&(*from).into())?].clone();
         self.config = config.clone();
@@ -52,12 +52,7 @@ impl Supervisor {
         let text = Some(handover.trim().to_owned()).filter(|text| !text.is_empty());
         self.sessions.change(id, &mut self.journal, |session| session.handover.clone_from(&text));
         let (from, to) = (if *is_fork { old.name } else { old.profile }, opening.entry.name.clone());
-        self.record_event(
-            id,
-            Actor::Operator,
-            None,
-            EventBody::Handover { from, to, text: text.unwrap_or_default() },
-        );
+        self.record_event(id, by, None, EventBody::Handover { from, to, text: text.unwrap_or_default() });
         Ok(Handled::Reply(Reply::Inherited(Box::new(self.sessions[id].clone()), std::mem::take(warnings))))
     }
 
@@ -65,9 +60,10 @@ impl Supervisor {
     pub fn take_imported(&mut self, piece: Piece, last: Option<SessionId>) -> Option<SessionId> {
         let Piece { thread, home, events, model, is_archived, bytes, replies, permit } = piece;
         let is_nested = matches!(home, Home::Parent(_));
+        let is_replacing = matches!(home, Home::Outdated(_));
         let id = match home {
             Home::Same => last?,
-            Home::Known(id) => id,
+            Home::Known(id) | Home::Outdated(id) => id,
             Home::Parent(parent) => {
                 self.sessions.iter().find(|session| session.thread.as_ref() == Some(&parent))?.id
             }
@@ -92,6 +88,11 @@ impl Supervisor {
         }
         let (agent, mut usage, ended) =
             (session.agent.clone(), session.usage, events.last().map(|(at, _)| *at));
+        if is_replacing {
+            usage = Usage::default();
+            self.journal.write(Write::ForgetImport(id));
+            self.journal.push(Topic::Events, Update::TranscriptCleared(id));
+        }
         for (at, body) in events {
             if let EventBody::Usage(more) = body {
                 usage.add(more);
@@ -113,7 +114,7 @@ impl Supervisor {
         });
         self.journal.write(Write::Thread(
             thread.clone(),
-            KnownThread { session: Some(id), imported_bytes: Some(bytes) },
+            KnownThread { session: Some(id), imported_bytes: Some(bytes), importer: import::VERSION },
         ));
         self.journal.write(Write::ImportedReplies { session: id, thread: fingerprint(&thread), replies });
         self.journal.then(move |_| drop(permit));

@@ -9,6 +9,7 @@ mod changes;
 mod chat;
 mod conclusion;
 mod control;
+mod fallback;
 mod gate;
 mod history;
 mod memory;
@@ -54,8 +55,8 @@ use super::{
 use crate::{
     config::{Config, Paths},
     model::{
-        Alert, AlertKind, Approval, Bracket, Budget, Decider, Desktop, ImageId, Outcome, Problem, Reason,
-        Session, SessionId, Task, Team, chat::ChatThread,
+        Actor, Alert, AlertKind, Approval, Bracket, Budget, Decider, Desktop, ImageId, Outcome, Problem,
+        Reason, Session, SessionId, Task, Team, chat::ChatThread,
     },
     protocol::{Reply, Schedule},
     store::{Counters, Db},
@@ -242,7 +243,7 @@ impl Supervisor {
             Work::Schedule(op) => self.on_schedule(op),
             Work::Budget(op) => self.on_budget(op).await,
             Work::Away(op) => self.on_away(op).await,
-            Work::Inherit(inheritance) => self.inherit(inheritance),
+            Work::Inherit(inheritance) => self.inherit(inheritance, Actor::Operator),
             Work::Project(change) => Ok(self.follow_project(change)),
             Work::Clean(wish) => self.clean(wish).await,
             Work::Trust { workspace, trusted } => Ok(self.trust(workspace, *trusted)),

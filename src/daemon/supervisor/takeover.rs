@@ -30,6 +30,11 @@ impl Supervisor {
             "{} has no interface of its own that can take a conversation over",
             launch.entry.agent.title
         );
+        ensure!(
+            session.head().fork_at.is_none(),
+            "the conversation of {} goes back only with its next prompt; send one first",
+            session.name
+        );
         let own = desktop.panes.iter().filter(|(_, pane)| pane.content.is_talk_of(id));
         let own = own
             .max_by_key(|(pane, shown)| {

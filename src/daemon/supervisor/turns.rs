@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{Supervisor, advice};
 use crate::{
-    agent::{Order, Report},
+    agent::{Mark, Order, Report},
     daemon::{
         approvals::Asker,
         journal::Origin,
@@ -15,8 +15,8 @@ use crate::{
         runs::Run,
     },
     model::{
-        Actor, Bracket, CallId, EventBody, Level, Outcome, Prompt, Reason, SessionId, SessionState, Tuning,
-        Unfinished,
+        Actor, Bracket, CallId, EventBody, Level, Outcome, Prompt, Reason, SavedPrompt, Session, SessionId,
+        SessionState, Tuning, Unfinished,
     },
     protocol::{ProfileLimit, Topic, Update},
     store::{KnownThread, Spent, Write},
@@ -99,7 +99,7 @@ impl Supervisor {
                 self.record_event(id, Actor::Pilothouse, None, body)
             }
             Report::Forgot => self.forget_context(id),
-            Report::Cue(_) | Report::KeptLatest => {}
+            Report::Cue(_) | Report::KeptLatest | Report::LoggedIn { .. } => {}
             Report::Event { parent, body } => {
                 let is_own = self.runs.get(id).is_some_and(|run| run.tally.is_of_check(&body));
                 self.record_event(id, if is_own { Actor::Pilothouse } else { Actor::Agent }, parent, body)
@@ -116,11 +116,12 @@ impl Supervisor {
             Report::Thread(thread) => {
                 journal.write(Write::Thread(
                     thread.clone(),
-                    KnownThread { session: Some(id), imported_bytes: None },
+                    KnownThread { session: Some(id), imported_bytes: None, importer: 0 },
                 ));
                 if self.sessions[id].thread.as_ref() != Some(&thread) {
                     self.sessions.change(id, journal, |session| {
-                        (session.thread, session.thread_cost_usd) = (Some(thread.clone()), 0.0)
+                        (session.thread, session.rewound, session.thread_cost_usd) =
+                            (Some(thread.clone()), None, 0.0)
                     });
                     self.record_event(id, Actor::Agent, None, EventBody::ThreadStarted { thread });
                 }
@@ -136,6 +137,14 @@ impl Supervisor {
             Report::Questions(questions) => self.raise_questions(id, questions),
             Report::Tuned(Tuning { model, effort, .. }) => {
                 self.sessions.change(id, journal, |session| (session.model, session.effort) = (model, effort))
+            }
+            Report::PromptSaved(prompt) => {
+                let Session { profile, thread, handover, .. } = self.sessions[id].clone();
+                // To go back to before a hand-over would lose it.
+                let is_plain = handover.is_none() && self.runs.get(id).is_some_and(|run| run.is_telling);
+                if let Some(thread) = thread.filter(|_| is_plain) {
+                    self.mark(id, Mark::Prompted(SavedPrompt { profile, thread, id: prompt }));
+                }
             }
             Report::LimitReached(until) => {
                 if let Some(Run { tally, .. }) = self.runs.get_mut(id) {

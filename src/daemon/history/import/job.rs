@@ -12,7 +12,7 @@ use anyhow::{Context, Result, anyhow};
 use jiff::Timestamp;
 use tokio::{runtime::Handle, sync::Semaphore};
 
-use super::{Home, Importer, PIECE, Piece, fingerprint, sources::Source};
+use super::{Home, Importer, PIECE, Piece, VERSION, fingerprint, sources::Source};
 use crate::{
     agent::{
         Output, Report,
@@ -95,16 +95,24 @@ impl Job {
     /// How much of its file the log has.
     fn taken(&self, source: &Source) -> u64 {
         let known = self.threads.get(&source.thread).filter(|known| known.session.is_some());
-        known.map_or(0, |known| known.imported_bytes.unwrap_or(ALL))
+        known.filter(|_| !self.is_outdated(source)).map_or(0, |known| known.imported_bytes.unwrap_or(ALL))
+    }
+
+    /// Not if its file has shrunk, since the log may then hold more than the file.
+    fn is_outdated(&self, source: &Source) -> bool {
+        self.threads.get(&source.thread).is_some_and(|known| {
+            known.importer < VERSION && known.imported_bytes.is_some_and(|bytes| bytes <= source.size)
+        })
     }
 
     /// A file that has grown is read from its start, since a result needs its call; only the new part is kept.
     fn read(&mut self, source: &Source) -> Result<()> {
         let known = self.threads.get(&source.thread);
+        let home = if self.is_outdated(source) { Home::Outdated } else { Home::Known };
         let mut reading = Reading {
             source,
             transcript: Transcript::new(source.entry.agent.driver).context("its format is not known")?,
-            home: known.and_then(|known| known.session).map(Home::Known),
+            home: known.and_then(|known| known.session).map(home),
             is_counted: known.is_some_and(|known| known.imported_bytes.is_none()),
             taken: self.taken(source),
             offset: 0,
@@ -193,7 +201,7 @@ impl Job {
         self.importer.note(|now| {
             now.events += events.len() as u64;
             now.new_sessions += u64::from(matches!(home, Home::New(..)));
-            now.extended_sessions += u64::from(matches!(home, Home::Known(_)));
+            now.extended_sessions += u64::from(matches!(home, Home::Known(_) | Home::Outdated(_)));
         });
         let piece = Piece {
             thread: source.thread.clone(),

@@ -26,6 +26,8 @@ use crate::{
 /// how long a live session waits behind an import.
 const PIECE: u64 = limits::MIB as u64;
 const IN_FLIGHT: usize = 4;
+/// Raised whenever an import finds more in the same file, so that earlier imports are read again.
+pub const VERSION: u32 = 1;
 const BETWEEN_REPORTS: Duration = Duration::from_millis(100);
 
 pub struct Piece {
@@ -49,6 +51,8 @@ pub enum Home {
     /// That of the piece before.
     Same,
     Known(SessionId),
+    /// An older importer has read it, and what that found is replaced.
+    Outdated(SessionId),
     /// That of this conversation, to whose tokens those of a sub-agent are added.
     Parent(String),
 }
