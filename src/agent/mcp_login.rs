@@ -29,8 +29,10 @@ impl McpLogin {
     }
 
     pub fn show_page(&self, page: &str, out: &mut Output) {
-        let question =
-            format!("To log in to {}, open {page} in your browser. Have you finished there?", self.server);
+        let question = format!(
+            "To log in to {}, open {page} in your browser. `pilothouse approval list` prints that address in one piece. Have you finished there?",
+            self.server
+        );
         let subject = Subject::Questions(vec![Question::among(question, ["Yes".to_owned()])]);
         out.report(Report::Ask { id: AskId(ASK.to_owned()), call: None, subject });
     }

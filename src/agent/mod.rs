@@ -57,8 +57,9 @@ pub struct Setup {
     pub fork_at: Option<String>,
     /// What that has cost so far.
     pub thread_cost_usd: f64,
-    /// What its budgets leave to this process.
-    pub cost_left_usd: Option<f64>,
+    pub has_budget: bool,
+    /// The deny rules of a repository whose settings the agent does not load, in the agent's own terms.
+    pub denied: Vec<String>,
     pub tuning: Tuning,
 }
 
@@ -104,7 +105,7 @@ pub enum Order {
     Mount(Vec<SharedPath>),
     /// The request waits for a person. No driver acts on that.
     Deferred(AskId),
-    /// The answer to a [`Report::UnbilledCost`], if its budgets have room.
+    /// The answer to a [`Report::AwaitsBudget`], if its budgets have room.
     Proceed,
     Interrupt,
 }
@@ -137,8 +138,8 @@ pub enum Report {
     LimitReached(Timestamp),
     /// The tokens since the last event of usage, from an agent that gives one only as its turn ends.
     Unbilled(u64),
-    /// The same in dollars. The agent makes no further request until it may proceed.
-    UnbilledCost(f64),
+    /// The agent makes no further request until it may proceed.
+    AwaitsBudget,
     /// The operator has logged in, and the agent has saved that after this time.
     LoggedIn {
         since: SystemTime,

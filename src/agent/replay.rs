@@ -41,7 +41,8 @@ impl Operator {
             thread: None,
             fork_at: None,
             thread_cost_usd: 0.0,
-            cost_left_usd: None,
+            has_budget: false,
+            denied: Vec::new(),
             tuning: Tuning::default(),
         });
         driver.start(&mut Output::default());

@@ -90,8 +90,8 @@ impl Printer {
             Reply::Models(models) | Reply::Templates(models) => self.either(models, plain),
             Reply::Diff(diff) => self.either(&diff.files.items, plain),
             Reply::Undoing(undoing) => {
-                let Undoing { files, refs, memory, more, warnings, done, .. } = &**undoing;
-                self.either(&json!({"done": done, "files": files, "refs": refs, "memory": memory, "more": more, "warnings": warnings}), plain)
+                let Undoing { files, refs, memory, conversation, more, warnings, done, .. } = &**undoing;
+                self.either(&json!({"done": done, "files": files, "refs": refs, "memory": memory, "conversation": conversation.is_some(), "more": more, "warnings": warnings}), plain)
             }
             Reply::Arranged(done) if done.message.is_empty() => {
                 self.either(&report::panes::listed(&done.desktop), plain)

@@ -170,6 +170,7 @@ pub struct Config {
     pub channels: BTreeMap<Channel, ChannelSettings>,
     /// What an agent is told when a cut turn is resumed without a prompt.
     pub resume_prompt: String,
+    pub summary_prompt: String,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -218,6 +219,8 @@ impl Config {
             keymap: Keymap::new(&file, &settings.keys)?,
             registry,
             channels: channels::load(paths, &file, settings.channels)?,
+            summary_prompt: assets::template(paths, "summary.md")
+                .context("reading the prompt for a summary")?,
             resume_prompt: assets::template(paths, "resume.md").context("reading the prompt for resuming")?,
         })
     }

@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 use jiff::Timestamp;
 use tokio::sync::{broadcast, mpsc, oneshot};
 
-use super::call::{Feed, Responder};
+use super::replies::{Feed, Responder};
 use crate::{
     model::{Actor, CallId, Event, EventBody, Seq, SessionId, TaskId, TurnId},
     protocol::{Reply, Topic, Update},
@@ -61,9 +61,14 @@ impl Reader {
 }
 
 /// Pushes to the board what was committed elsewhere.
+#[derive(Clone)]
 pub struct Announcer(broadcast::Sender<Arc<Update>>);
 
 impl Announcer {
+    pub fn new() -> Self {
+        Self(broadcast::Sender::new(FEED))
+    }
+
     pub fn announce(&self, update: Update) {
         self.0.send(Arc::new(update)).ok();
     }
@@ -79,24 +84,30 @@ pub struct Journal {
 }
 
 impl Journal {
-    pub fn new(store: mpsc::Sender<Batch>, last_seq: Seq, replies: Vec<(String, Reply)>) -> Self {
-        let (board, events) = (broadcast::Sender::new(FEED), broadcast::Sender::new(FEED));
+    pub fn new(
+        store: mpsc::Sender<Batch>,
+        board: Announcer,
+        last_seq: Seq,
+        replies: Vec<(String, Reply)>,
+    ) -> Self {
         Self {
             store: Reader(store),
             batch: Batch::default(),
             last_seq,
-            board,
-            events,
+            board: board.0,
+            events: broadcast::Sender::new(FEED),
             replies: replies.into(),
         }
     }
 
-    pub fn reader(&self) -> Reader {
-        self.store.clone()
+    /// It commits nothing.
+    #[cfg(test)]
+    pub fn detached() -> Self {
+        Self::new(mpsc::channel(1).0, Announcer::new(), Seq(0), Vec::new())
     }
 
-    pub fn announcer(&self) -> Announcer {
-        Announcer(self.board.clone())
+    pub fn reader(&self) -> Reader {
+        self.store.clone()
     }
 
     pub fn last_seq(&self) -> Seq {

@@ -1,50 +1,48 @@
 //! The owner of all state: one process per home, with one loop that everything passes through.
 //!
-//! `connection` and `intake` admit requests, `supervisor` routes them to the areas (`sessions`,
-//! `queue`, `schedules`, `budgets`, `approvals`, `rules`, `runs`, `chores`, `panes`, `teams`), and `journal` commits each change before anyone hears of it.
+//! A folder imports only from the floors below its own:
+//!
+//! | Floor | Modules |
+//! |---|---|
+//! | 13 | `server`, `supervisor` |
+//! | 12 | `away`, `budgets`, `chat`, `profiles` |
+//! | 11 | `schedules`, `teams` |
+//! | 10 | `approvals`, `changes`, `rollover` |
+//! | 9 | `tasks` |
+//! | 8 | `history`, `panes`, `projects` |
+//! | 7 | `sessions` |
+//! | 6 | `context` |
+//! | 5 | `runner` |
+//! | 4 | `memory` |
+//! | 3 | `handover`, `queue`, `settings` |
+//! | 2 | `journal` |
+//! | 1 | `checkpoints`, `replies` |
 
 mod approvals;
-mod assess;
-mod attention;
-mod attribution;
 mod away;
 mod budgets;
-mod call;
 mod changes;
 mod chat;
-mod check;
-mod chores;
-mod connection;
-mod contained;
-mod errand;
-mod hatch;
+mod checkpoints;
+mod context;
+mod handover;
 mod history;
-mod intake;
-mod isolate;
 mod journal;
-mod launch;
-mod link;
-mod machine;
-mod mcp;
 mod memory;
-mod opening;
-mod outside;
 mod panes;
 mod profiles;
 mod projects;
 mod queue;
-mod receipts;
-mod rules;
-mod runs;
+mod replies;
+mod rollover;
+mod runner;
 mod schedules;
-mod screens;
+mod server;
 mod sessions;
-mod snapshot;
-mod ssh_agent;
+mod settings;
 mod supervisor;
-mod tally;
+mod tasks;
 mod teams;
-mod tracker;
 
 use std::{
     fs::{File, TryLockError},
@@ -54,7 +52,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context as _, Result, anyhow, bail};
 use file_rotate::{ContentLimit, FileRotate, compression::Compression, suffix::AppendCount};
 use tokio::{
     net::UnixListener,
@@ -62,14 +60,25 @@ use tokio::{
     sync::{mpsc, watch},
 };
 
-pub use self::changes::losses::CommandJudge;
-use self::{connection::Door, history::import::Importer, journal::Journal, supervisor::Supervisor};
+pub use self::checkpoints::losses::CommandJudge;
+use self::{
+    chat::Channels,
+    context::{Area, Context, ServerContext, Stored},
+    history::History,
+    journal::{Announcer, Journal},
+    memory::Desk,
+    projects::Projects,
+    replies::Terminals,
+    server::{Services, SshAgent},
+    settings::Settings,
+    supervisor::Supervisor,
+};
 use crate::{
-    config::{Config, Paths, open_files, reserve},
+    config::{Paths, open_files, reserve},
     model::limits,
     protocol::{Hello, PROTOCOL, VERSION},
-    sandbox,
-    store::{self, Database, Db, Repair, Searcher, Serving, Stall},
+    sandbox, store,
+    store::{Database, Db, Repair, Searcher, Serving, Stall},
 };
 
 /// A full channel makes its senders wait: a client's next request, or an agent's next line.
@@ -88,7 +97,7 @@ pub enum Attachment {
 }
 
 pub async fn run(paths: Paths, attachment: Attachment) -> Result<()> {
-    let config = Config::load(&paths)?;
+    let settings = Settings::read(&paths)?;
     paths.create()?;
     let _lock = lock(&paths)?;
     start_logging(&paths);
@@ -105,7 +114,7 @@ pub async fn run(paths: Paths, attachment: Attachment) -> Result<()> {
         .for_each(|journal| sandbox::sweep(&journal.path()));
     std::fs::remove_dir_all(paths.hatches()).ok();
     let result =
-        serve(&paths, config, attachment).await.map_err(|error| store::explain(error, &paths.database()));
+        serve(&paths, settings, attachment).await.map_err(|error| store::explain(error, &paths.database()));
     match &result {
         Ok(()) => tracing::info!("stopped"),
         Err(error) => tracing::error!("{error:#}"),
@@ -159,15 +168,31 @@ fn start_logging(paths: &Paths) {
     }));
 }
 
-async fn serve(paths: &Paths, config: Config, attachment: Attachment) -> Result<()> {
+async fn serve(paths: &Paths, settings: Settings, attachment: Attachment) -> Result<()> {
     let file = paths.database();
+    let (news_sender, mut news) = mpsc::channel(CHANNEL);
+    let (board, terminals) = (Announcer::new(), Terminals::default());
+    let channels = Channels::new(board.clone());
     let read = || {
         let db = Db::open(&file)?;
-        let found = (db.identity()?, db.project_folders()?, supervisor::Saved::read(&db)?);
-        anyhow::Ok((db, found))
+        // They get each notification in this order.
+        let areas: Vec<Box<dyn Area>> = vec![
+            Box::new(budgets::Budgets::restore(&db)?),
+            Box::new(approvals::Approvals::restore(&db)?),
+            Box::new(panes::Panes::restore(&db, terminals.clone())?),
+            Box::new(teams::Teams::restore(&db)?),
+            Box::new(chat::Cards::restore(&db, channels.clone())?),
+            Box::new(tasks::Tasks::restore(&db)?),
+            Box::new(changes::Changes::restore(&db)?),
+            Box::new(rollover::Rollovers),
+            Box::new(schedules::Schedules::restore(&db)?),
+        ];
+        let stored = Stored::read(&db, news_sender.clone())?;
+        let found = (db.identity()?, db.project_folders()?, db.counters()?.event, db.replies()?);
+        anyhow::Ok((db, areas, stored, found))
     };
     let mut repaired = None;
-    let (db, (identity, folders, saved)) = read().or_else(|error| {
+    let (db, areas, stored, (identity, folders, last_event, replies)) = read().or_else(|error| {
         if !store::is_damage(&error) {
             return Err(error);
         }
@@ -175,14 +200,21 @@ async fn serve(paths: &Paths, config: Config, attachment: Attachment) -> Result<
         read()
     })?;
     let hello = Hello { version: VERSION.to_owned(), protocol: PROTOCOL, store: identity };
-    let (news_sender, mut news) = mpsc::channel(CHANNEL);
     let searcher = Searcher::start(&paths.database())?;
     let Serving { batches, stall, mut repairs, ended: mut store_ended } = db.serve(searcher.clone())?;
-    let journal = Journal::new(batches, saved.counters.event, saved.replies.clone());
-    let reader = journal.reader();
-    let memory = memory::Desk::start(paths, journal.announcer(), reader.clone(), searcher.clone())?;
-    let config = Arc::new(config);
-    let mut supervisor = Supervisor::new(saved, journal, memory.clone(), paths, config.clone(), news_sender);
+    let journal = Journal::new(batches, board.clone(), last_event, replies);
+    let memory = Desk::start(settings.clone(), board, journal.reader(), searcher.clone())?;
+    let (call_sender, mut calls) = mpsc::channel(CHANNEL);
+    let (closing, closing_receiver) = watch::channel(None);
+    let server = ServerContext {
+        paths: paths.clone(),
+        settings,
+        reader: journal.reader(),
+        closing: closing_receiver,
+        calls: call_sender,
+    };
+    let mut supervisor =
+        Supervisor::new(Context::new(stored, areas, server.clone(), journal, memory.clone()));
     repaired.into_iter().for_each(|done| supervisor.repaired(done));
     supervisor.settle().await;
 
@@ -191,30 +223,23 @@ async fn serve(paths: &Paths, config: Config, attachment: Attachment) -> Result<
     std::fs::remove_file(&socket.path).ok();
     let listener = UnixListener::bind(&socket.path)
         .with_context(|| format!("listening on {}", socket.path.display()))?;
-    let (call_sender, mut calls) = mpsc::channel(CHANNEL);
-    let (closing, closing_receiver) = watch::channel(None);
-    let (importer, mut imported) = Importer::new();
-    let door = Door {
-        searcher,
-        importer,
-        memory,
+    channels.apply(&server.settings.latest().config, None, &server).await;
+    let projects = Projects::new(folders.into_iter().collect(), server.clone(), memory.clone());
+    let learning = tokio::spawn(projects.clone().notice_all());
+    let services = Services {
         hello,
-        paths: paths.clone(),
-        calls: call_sender,
-        reader,
-        chat: supervisor.channels.clone(),
-        terminals: supervisor.panes.terminals.clone(),
+        server,
+        history: History::new(searcher),
+        memory,
+        channels: channels.clone(),
+        terminals,
         receipts: Default::default(),
-        projects: projects::Projects::new(folders.into_iter().collect()),
+        projects,
         repairs: repairs.clone(),
-        ssh_agent: ssh_agent::SshAgent::start(paths),
+        ssh_agent: SshAgent::start(paths),
         stall: stall.clone(),
-        closing: closing_receiver,
     };
-    door.chat.apply(&config, None, &door).await;
-    let own = door.clone();
-    let learning = tokio::spawn(async move { projects::notice_all(&own).await });
-    let accepting = tokio::spawn(door.accept(listener));
+    let accepting = tokio::spawn(server::accept(Arc::new(services), listener));
 
     let (mut stop, given_up) = (Stop::listen()?, Stop::listen()?.while_stalled(stall));
     let _outlives_the_terminal = signal(SignalKind::hangup())?;
@@ -225,7 +250,6 @@ async fn serve(paths: &Paths, config: Config, attachment: Attachment) -> Result<
 
     let mut alarm = sandbox::Alarm::new()?;
     let working = async {
-        let mut importing = None;
         while !supervisor.has_closed() {
             let deadline = supervisor.deadline();
             alarm.set(supervisor.alarm())?;
@@ -233,13 +257,10 @@ async fn serve(paths: &Paths, config: Config, attachment: Attachment) -> Result<
                 biased;
                 () = stop.asked() => supervisor.begin_closing(),
                 Some(call) = calls.recv() => supervisor.handle(call).await,
-                () = tokio::time::sleep_until(deadline.unwrap_or_else(Instant::now).into()), if deadline.is_some() => supervisor.tick(),
+                () = tokio::time::sleep_until(deadline.unwrap_or_else(Instant::now).into()), if deadline.is_some() => supervisor.reach_deadline(),
                 Ok(()) = repairs.changed() => supervisor.repaired(repairs.borrow_and_update().clone().unwrap_or_default()),
                 rung = alarm.rung() => rung?,
-                Some(chore) = supervisor.chores.next() => supervisor.finish(chore).await,
-                Some(exit) = supervisor.panes.next_exit() => supervisor.pane_exited(exit),
-                Some((session, news)) = news.recv() => supervisor.hear(session, news).await,
-                Some(piece) = imported.recv() => importing = supervisor.take_imported(piece, importing),
+                Some((session, news)) = news.recv() => supervisor.hear(session, news),
             }
             supervisor.settle().await;
         }
@@ -258,8 +279,8 @@ async fn serve(paths: &Paths, config: Config, attachment: Attachment) -> Result<
     }));
     accepting.abort();
     learning.abort();
-    supervisor.channels.stop();
-    drop((supervisor, calls, imported));
+    channels.stop();
+    drop((supervisor, calls));
     let farewell = async {
         closing.closed().await;
         if result.is_ok() {

@@ -144,6 +144,15 @@ impl Bracket {
         }
     }
 
+    /// Whether the conversation has gone back to before it. `all` are the turns of its session.
+    pub fn is_forgotten(&self, all: &[Self]) -> bool {
+        let mut undos = all
+            .iter()
+            .filter(|earlier| earlier.turn <= self.turn)
+            .filter_map(|earlier| earlier.undone.as_ref());
+        undos.any(|undone| undone.conversation.is_some() && undone.at > self.began_at)
+    }
+
     pub fn has_changed_files(&self) -> bool {
         self.steps.iter().any(|step| step.before != step.after)
     }

@@ -174,6 +174,11 @@ impl Session {
         Tuning { model: self.model.clone(), effort: self.effort.clone(), plan_mode: self.plan_mode }
     }
 
+    /// Whether its agent's conversation still has the latest turn.
+    pub fn remembers_last_turn(&self) -> bool {
+        self.thread.is_some() && self.head().fork_at.is_none()
+    }
+
     pub fn head(&self) -> ThreadHead {
         let rewound = self.rewound.clone().filter(|head| head.thread == self.thread);
         rewound.unwrap_or_else(|| ThreadHead { thread: self.thread.clone(), fork_at: None })

@@ -61,10 +61,14 @@ impl Profile {
 
     /// All that the agent gets: the allow-list, the `referred` ones, and those that the registry sets.
     pub fn variables(&self, referred: &BTreeSet<String>) -> Environment {
+        let taken = self.taken_from_shell(referred).0.into_iter();
+        Environment(taken.chain(self.dotenv().unwrap_or_default()).chain(self.spec.set_env.clone()).collect())
+    }
+
+    pub fn taken_from_shell(&self, referred: &BTreeSet<String>) -> Environment {
         let wanted =
             |name: &str| self.spec.passes(name) || (referred.contains(name) && !self.spec.bars(name));
-        let taken = self.shell.0.clone().into_iter().filter(|(name, _)| wanted(name));
-        Environment(taken.chain(self.dotenv().unwrap_or_default()).chain(self.spec.set_env.clone()).collect())
+        Environment(self.shell.0.clone().into_iter().filter(|(name, _)| wanted(name)).collect())
     }
 
     /// They count for more than the shell's, whose key would otherwise go to another provider's address.

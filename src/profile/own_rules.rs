@@ -1,6 +1,7 @@
 //! Reads the rules that an agent has in its own settings, and puts them in Pilothouse's terms.
 
 use std::{
+    collections::BTreeSet,
     path::{Path, PathBuf},
     sync::LazyLock,
 };
@@ -79,15 +80,35 @@ impl Profile {
         rules.any(|(_, read)| !read.is_ok_and(|read| read.iter().all(|(effect, _)| *effect != Effect::Allow)))
     }
 
+    /// The repositories' deny rules for Claude Code, as its command line takes them. Some reach what never comes to
+    /// Pilothouse, such as a file that a prompt names.
+    pub fn denied_by_project(&self, places: &[&Place]) -> Vec<String> {
+        let mut denied = BTreeSet::new();
+        for (source, _, found) in
+            self.rule_files(places).into_iter().filter(|(_, scope, _)| *scope != Scope::Global)
+        {
+            let root = source.ancestors().nth(2).unwrap_or(&source).display();
+            for rule in found.iter().filter_map(|(written, _)| written.strip_prefix("deny ")) {
+                // One slash starts at the folder of its settings, and two at the root.
+                let in_project =
+                    rule.split_once("(/").filter(|(tool, path)| *tool != "Bash" && !path.starts_with('/'));
+                denied.insert(
+                    in_project.map_or(rule.to_owned(), |(tool, path)| format!("{tool}(/{root}/{path}")),
+                );
+            }
+        }
+        denied.into_iter().collect()
+    }
+
     /// The rules that only restrict, which need no trust. With a sentence for each that cannot be upheld.
     pub fn prohibitions(&self, places: &[&Place]) -> (Vec<Rule>, Vec<String>) {
         let (mut rules, mut lost) = (Vec::new(), Vec::new());
         for (source, scope, found) in self.rule_files(places) {
             for (written, read) in found {
-                let restricts = ["ask ", "deny ", WHOLE_FILE].iter().any(|start| written.starts_with(start))
-                    || ["forbidden", "prompt"]
-                        .iter()
-                        .any(|word| written.starts_with("prefix_rule") && written.contains(word));
+                // Claude Code itself upholds its deny rules.
+                let restricts = ["ask ", WHOLE_FILE].iter().any(|start| written.starts_with(start));
+                let is_codexs = written.starts_with("prefix_rule")
+                    && ["forbidden", "prompt"].iter().any(|word| written.contains(word));
                 match read {
                     Ok(read) => {
                         let restricting = read.into_iter().filter(|(effect, _)| *effect != Effect::Allow);
@@ -96,6 +117,19 @@ impl Profile {
                             pattern,
                             scope: scope.clone(),
                         }));
+                    }
+                    // To ask more often loses nothing.
+                    Err(_) if is_codexs => {
+                        let first = written.split_once(r#"[""#).and_then(|(_, rest)| rest.split_once('"'));
+                        let words = first
+                            .map(|(word, _)| Wildcard::exactly(word))
+                            .into_iter()
+                            .chain([Wildcard::anything()]);
+                        rules.push(Rule {
+                            effect: Effect::Ask,
+                            pattern: Pattern::Command(words.collect()),
+                            scope: scope.clone(),
+                        });
                     }
                     Err(error) => lost.extend(restricts.then(|| skipped(&source, &written, &error))),
                 }

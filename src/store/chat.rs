@@ -124,6 +124,15 @@ impl Db {
         self.all(sql, [])
     }
 
+    /// Only a thread in which someone who is heard has written is known.
+    pub fn check_chat_thread(&self, thread: &ChatThread) -> Result<()> {
+        anyhow::ensure!(
+            self.chat_thread(thread)?.is_some() || thread.channel == Channel::Http,
+            "there is no thread {thread}; write there once, and `pilothouse channel list` shows it"
+        );
+        Ok(())
+    }
+
     pub fn chat_thread(&self, thread: &ChatThread) -> Result<Option<ThreadRecord>> {
         self.one("SELECT rowid, record FROM chat_threads WHERE thread = ?", [thread.to_string()])
     }

@@ -17,7 +17,6 @@ use std::{path::Path, time::Duration};
 use anyhow::Result;
 pub use cc_switch::{CcSwitch, Entry as CcSwitchEntry};
 pub use chat::ChatWrite;
-pub use read::Counters;
 use rusqlite::{Connection, config::DbConfig};
 pub use salvage::{Database, Repair, originals, salvage};
 pub use schema::{copy, examine};

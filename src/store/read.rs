@@ -93,6 +93,13 @@ impl Db {
         Ok(query.query_map([], |row| row.get(0).map(SessionId))?.collect::<Result<_, _>>()?)
     }
 
+    /// Those that were at work, or waited for an answer.
+    pub fn busy_sessions(&self) -> Result<Vec<SessionId>> {
+        let mut query =
+            self.0.prepare("SELECT id FROM sessions WHERE record ->> 'state' IN ('running', 'waiting')")?;
+        Ok(query.query_map([], |row| row.get(0).map(SessionId))?.collect::<Result<_, _>>()?)
+    }
+
     pub fn threads(&self) -> Result<HashMap<String, KnownThread>> {
         let known = |row: &rusqlite::Row| {
             let imported_bytes = row.get::<_, Option<i64>>(2)?.map(i64::cast_unsigned);
@@ -344,8 +351,15 @@ impl Db {
     }
 
     /// Oldest first.
+    /// One that another version has written, and that cannot be read, is left out.
     pub fn replies(&self) -> Result<Vec<(String, Reply)>> {
-        self.all("SELECT rowid, json_array(key, json(record)) FROM replies ORDER BY rowid", [])
+        let mut query = self.0.prepare("SELECT key, record FROM replies ORDER BY rowid")?;
+        let rows: Vec<(String, String)> =
+            query.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?;
+        Ok(rows
+            .into_iter()
+            .filter_map(|(key, record)| Some((key, serde_json::from_str(&record).ok()?)))
+            .collect())
     }
 
     pub(super) fn all<T: DeserializeOwned>(&self, sql: &str, values: impl Params) -> Result<Vec<T>> {

@@ -216,6 +216,15 @@ fn an_undo_takes_the_conversation_back_and_a_redo_returns_it(real: Real) {
     real.ok(&["undo", "work", "--conversation", "--yes", "--task", &first]);
     assert_eq!((heard("SAY: fig-tree").as_str(), real.shell("ls").as_str()), ("fig-tree", "README.md\n"));
     assert!(!real.said("work", "notice").contains("lacks"));
+    let handover = real.ok(&["session", "handover", "work"]);
+    assert!(handover.contains("fig-tree") && !handover.contains("banana"), "{handover}");
+
+    let cut = real.task(&["send", "work", "RUN: touch grape\nRUN: sleep 600"]);
+    until("the command", || real.path("repo/grape").exists().then_some(()));
+    real.ok(&["stop", "work"]);
+    real.ok(&["undo", "work", "--conversation", "--yes", "--task", &cut]);
+    let again = real.task(&["resume", "work"]);
+    assert_eq!(real.shown(&again)["prompt"], real.shown(&cut)["prompt"]);
 }
 
 fn at_a_usage_limit_the_fallback_goes_on_with_a_handover(mut real: Real) {
@@ -271,8 +280,12 @@ fn codex_reviews_and_gets_the_answer_to_a_question_that_it_did_not_wait_for() {
     until("the answer to arrive", || real.requests().contains(r"Which database?\nDuckDB").then_some(()));
 
     send(&real, "/review the parser");
-    assert!(column(&real.events("work", "notice"), "text").contains(&"Reviewing the parser."));
-    assert!(!real.last_request().contains("/review") && real.events("work", "unknown").is_empty());
+    assert!(
+        real.last_request().contains("Act as a code reviewer") && real.events("work", "unknown").is_empty()
+    );
+    real.ok(&["policy", "add", "deny", "touch *"]);
+    send(&real, "/review the tests\nRUN: touch denied");
+    assert!(!real.path("repo/denied").exists() && real.ok(&["approval", "log"]).contains("touch denied"));
 }
 
 #[test]
@@ -373,4 +386,65 @@ fn commands_and_edits_that_codex_made_from_javascript_are_imported() {
     assert_eq!(column(&real.events("s1", "tool_call"), "kind"), ["command", "edit", "tool"]);
     assert_eq!(column(&real.events("s1", "tool_result"), "status"), ["failed", "ok", "ok"]);
     assert_eq!(real.events("s1", "file_change").len(), 1);
+}
+
+#[test]
+#[ignore = "needs the real agents: tests/run"]
+fn a_budget_counts_and_stops_claude_codes_sub_agents_and_workflows() {
+    let real = Real::new("claude").sandboxed();
+    let steps = "await agent(Array(26).fill('').join('\\nRUN' + ': true'))";
+    let script = format!("export const meta = {{name: 'w', description: 'd'}}\n{steps}");
+    let prompts = [
+        format!("AGENT: {}", ["RUN: true"; 25].join(" ;; ")),
+        format!("TOOL: Workflow {}", json!({"script": script})),
+    ];
+    for (number, prompt) in prompts.iter().enumerate() {
+        for (flag, limit) in [("--max-tokens", "1200"), ("--max-cost", "0.008")] {
+            let (name, before) =
+                (format!("s{number}{flag}"), real.requests().matches("\"/v1/messages").count());
+            let task = real.task(&[
+                "run",
+                "--agent",
+                "claude",
+                "--name",
+                &name,
+                "--approvals",
+                "trusting",
+                flag,
+                limit,
+                prompt,
+            ]);
+            until("the pause", || (real.task_state(&task) == "queued/budget").then_some(()));
+            // Each request has 120 tokens, so ten use the budget up.
+            let counted = real.session(&name)["usage"]["output_tokens"].as_u64().unwrap() / 20;
+            let made = real.requests().matches("\"/v1/messages").count() - before;
+            assert!((9..=12).contains(&counted) && made <= 12, "{name}: {counted} of {made}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs the real agents: tests/run"]
+fn an_untrusted_folders_deny_rules_hold_for_what_claude_code_does_unasked() {
+    let real = Real::new("claude").sandboxed();
+    real.write("repo/data/list.csv", "hidden rows");
+    real.write(
+        "repo/.claude/settings.json",
+        r#"{"permissions": {"deny": ["Read(/data/**)", "Agent(general-purpose)"]}}"#,
+    );
+    real.finish(&run(&real, &[], "Look at @data/list.csv and @README.md\nAGENT: RUN: touch nested"));
+    assert!(!real.requests().contains("hidden rows") && real.requests().contains("hello"));
+    assert!(!real.path("repo/nested").exists());
+}
+
+#[test]
+#[ignore = "needs the real agents: tests/run"]
+fn a_computed_prohibition_of_codexs_asks() {
+    let real = Real::new("codex").sandboxed();
+    real.write(
+        "home/.codex/rules/a.rules",
+        "for name in ['a']:\n    prefix_rule(pattern=[\"touch\", name], decision='forbidden')",
+    );
+    run(&real, &[], "RUN: mkdir free\nRUN: touch a");
+    assert_eq!(real.approval()["summary"], "touch a");
 }

@@ -23,6 +23,7 @@ pub fn invocation(setup: &Setup, mode: &str) -> Invocation {
     if !trusted {
         // This drops the repository's CLAUDE.md with its settings. Added folders bring back only the former.
         call.args.push("--setting-sources=user".to_owned());
+        call.args.extend(setup.denied.iter().map(|rule| format!("--disallowedTools={rule}")));
         let folders = cwd.ancestors().take_while(|folder| folder.starts_with(workspace));
         call.args.extend(folders.map(|folder| format!("--add-dir={}", folder.display())));
         call.env.push(("CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD", "1"));

@@ -1,10 +1,16 @@
-//! Under a budget, holds Claude Code before each further request until its cost so far has been counted. It would
+//! Under a budget, holds Claude Code before each further request until what it has used so far has been counted. It would
 //! otherwise tell that only as a turn ends, when several sessions can each have spent all that was left.
 
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::gate::respond;
-use crate::agent::{AskId, Output, Report};
+use super::{gate::respond, wire::Tokens};
+use crate::{
+    agent::{AskId, Output, Report},
+    model::{EventBody, Usage},
+};
 
 const CALLBACK: &str = "meter";
 /// The ids of its two requests.
@@ -13,14 +19,21 @@ const SO_FAR: &str = "cost-so-far";
 
 #[derive(Default)]
 pub struct Meter {
-    /// Claude Code's own total, as far as events have told of it.
-    pub billed_usd: f64,
+    /// Claude Code's own totals, as far as events have told of them.
+    counted: Usage,
+    /// The part of that which the next result will repeat.
+    early: Usage,
     held: Vec<AskId>,
 }
 
 fn ask(id: &str, out: &mut Output) {
     let request = json!({"subtype": "get_usage", "skip_behaviors": true});
     out.lines.push(json!({"type": "control_request", "request_id": id, "request": request}));
+}
+
+fn less(all: &Usage, part: &Usage) -> Usage {
+    let cost_usd = all.cost_usd.map(|all| (all - part.cost_usd.unwrap_or_default()).max(0.0));
+    Usage { cost_usd, ..all.since(part) }
 }
 
 impl Meter {
@@ -45,13 +58,38 @@ impl Meter {
 
     /// Whether the response was to one of its requests.
     pub fn read(&mut self, request: &str, response: &Value, out: &mut Output) -> bool {
-        let total = response["session"]["total_cost_usd"].as_f64().unwrap_or(self.billed_usd);
-        match request {
-            AT_START => self.billed_usd = total,
-            SO_FAR => out.report(Report::UnbilledCost((total - self.billed_usd).max(0.0))),
-            _ => return false,
+        if ![AT_START, SO_FAR].contains(&request) {
+            return false;
+        }
+        let mut total = Usage::default();
+        for tokens in BTreeMap::<String, Tokens>::deserialize(&response["session"]["model_usage"])
+            .unwrap_or_default()
+            .values()
+        {
+            total.add(Usage { cost_usd: tokens.cost_usd, ..tokens.usage() });
+        }
+        let more = less(&total, &self.counted);
+        self.counted.add(more);
+        if request == SO_FAR {
+            self.early.add(more);
+            if more.tokens() > 0 {
+                out.event(EventBody::Usage(more));
+            }
+            out.report(Report::AwaitsBudget);
         }
         true
+    }
+
+    /// Of what a result reports, the part that has not been counted yet.
+    pub fn uncounted(&mut self, reported: Usage) -> Usage {
+        let rest = less(&reported, &std::mem::take(&mut self.early));
+        self.counted.add(rest);
+        Usage { context_used: reported.context_used, context_size: reported.context_size, ..rest }
+    }
+
+    /// A new conversation starts at nothing.
+    pub fn reset(&mut self) {
+        self.counted = Usage::default();
     }
 
     pub fn release(&mut self, out: &mut Output) {

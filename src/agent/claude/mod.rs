@@ -152,7 +152,10 @@ impl Claude {
     }
 
     fn control_response(&mut self, response: ControlResponse, out: &mut Output) -> Understood {
-        if self.meter.read(&response.request_id, &response.response, out) || self.login.read(&response, out) {
+        if self.meter.read(&response.request_id, &response.response, out) {
+            self.unbilled.clear();
+            return Ok(());
+        } else if self.login.read(&response, out) {
             return Ok(());
         }
         match (response.request_id.as_str(), response.error) {
@@ -304,13 +307,12 @@ impl Claude {
     }
 
     fn result(&mut self, result: TurnResult, out: &mut Output) {
-        let usage = self.usage(&result);
+        let usage = self.meter.uncounted(self.usage(&result));
         self.unbilled.clear();
         if usage.input_tokens > 0 || usage.output_tokens > 0 {
             out.event(EventBody::Usage(usage));
         }
         let failed_to_start = result.startup_failure_reason.is_some();
-        self.meter.billed_usd = result.total_cost_usd.unwrap_or(self.meter.billed_usd);
         let turn = self.turn.get_or_insert_default();
         let is_error = result.is_error || std::mem::take(&mut turn.is_unavailable);
         turn.outcome = Some(outcome::of(TurnResult { is_error, ..result }, turn.request_error.take()));
@@ -353,7 +355,7 @@ impl Driver for Claude {
         Context::add_hooks(&mut request["hooks"]);
         Workflows::add_hooks(&mut request["hooks"]);
         request["hooks"]["Stop"] = json!([{"hookCallbackIds": [TIMERS]}]);
-        let is_metered = self.setup.cost_left_usd.is_some();
+        let is_metered = self.setup.has_budget;
         if is_metered {
             Meter::add_hook(&mut request["hooks"]);
         }
@@ -366,8 +368,6 @@ impl Driver for Claude {
         if let Some(entry) = &self.setup.fork_at {
             call.args.extend(["--fork-session".to_owned(), format!("--resume-session-at={entry}")]);
         }
-        // A second lock, for the requests that follow no tool call.
-        call.args.extend(self.setup.cost_left_usd.map(|left| format!("--max-budget-usd={left}")));
         call
     }
 
@@ -481,6 +481,7 @@ impl Driver for Claude {
                 out.reports.extend(rate_limit_info.windows().map(Report::RateLimit));
             }
             Line::ConversationReset => {
+                self.meter.reset();
                 out.report(Report::Forgot);
                 out.event(EventBody::info("The agent began a new conversation."));
             }

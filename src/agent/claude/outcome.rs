@@ -44,6 +44,7 @@ pub fn of(result: TurnResult, error: Option<RequestError>) -> Outcome {
         }
         _ if result.stop_reason.as_deref() == Some("refusal") => Reason::Refusal,
         _ if ending == "budget_exhausted" => Reason::Budget,
+        _ if result.stop_reason.as_deref() == Some("model_context_window_exceeded") => Reason::ContextLimit,
         _ if matches!(ending.as_str(), "prompt_too_long" | "blocking_limit") => Reason::ContextLimit,
         Some(RequestError::AuthenticationFailed) => Reason::Auth,
         Some(RequestError::BillingError) => Reason::Quota,

@@ -314,12 +314,11 @@ pub struct TurnResult {
     pub errors: Vec<String>,
     pub terminal_reason: Option<String>,
     pub stop_reason: Option<String>,
-    pub total_cost_usd: Option<f64>,
     pub api_error_status: Option<u16>,
     pub startup_failure_reason: Option<String>,
     /// The main conversation's alone.
     pub usage: Option<Tokens>,
-    /// Includes sub-agents. Unlike `total_cost_usd`, it does not add up across resumes.
+    /// Includes sub-agents. Unlike its `total_cost_usd`, this does not add up across resumes.
     pub model_usage_since_last_result: Option<BTreeMap<String, Tokens>>,
 }
 

@@ -168,9 +168,6 @@ impl Items {
                 };
             }
             Item::Plan { text } => return out.nested(parent, EventBody::Plan { text, steps: Vec::new() }),
-            Item::EnteredReviewMode { review } => {
-                return out.nested(parent, EventBody::info(format!("Reviewing {review}.")));
-            }
             Item::ContextCompaction => {
                 out.reports.extend(parent.is_none().then_some(Report::KeptLatest));
                 return out.nested(parent, EventBody::info("The conversation was compacted."));

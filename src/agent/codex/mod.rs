@@ -37,9 +37,10 @@ use crate::model::{
 const COMPACT: &str = "compact";
 const CLEAR: &str = "clear";
 const REVIEW: &str = "review";
+const REVIEW_PROMPT: &str = include_str!("../../../templates/review.md");
 /// As text, the model would only guess at these.
 const ONLY_IN_ITS_INTERFACE: &str = "agent approvals apps copy debug-config diff exit experimental fast feedback fork goal hooks init keymap \
-    login logout mcp memories mention model new permissions personality plan plugins ps quit rename resume side skills status \
+    login logout mcp memories mention new permissions personality plan plugins ps quit rename resume side skills status \
     statusline stop theme title undo usage vim";
 
 enum Purpose {
@@ -169,13 +170,9 @@ impl Codex {
                 );
                 self.end_turn(Outcome::Failed(Problem::new(Reason::Agent, detail)), out);
             }
-            Some((REVIEW, wish)) => {
-                let target = match wish.trim() {
-                    "" => json!({"type": "uncommittedChanges"}),
-                    wish => json!({"type": "custom", "instructions": wish}),
-                };
-                let params = json!({"threadId": thread.id, "target": target});
-                self.peer.request("review/start", params, Purpose::StartTurn, out);
+            Some((name @ ("effort" | "model"), _)) => {
+                let detail = format!("Choose that with `pilothouse session {name}`.");
+                self.end_turn(Outcome::Failed(Problem::new(Reason::Agent, detail)), out);
             }
             Some((COMPACT, _)) => self.peer.request(
                 "thread/compact/start",
@@ -218,6 +215,15 @@ impl Codex {
     }
 
     fn wording(&self, text: &str) -> String {
+        // Codex's own review asks about no command and reports no tokens, so ours is an ordinary turn.
+        let rest = text.trim().strip_prefix('/').and_then(|rest| rest.strip_prefix(REVIEW));
+        if let Some(target) = rest.filter(|rest| rest.chars().next().is_none_or(char::is_whitespace)) {
+            let target = Some(target.trim()).filter(|target| !target.is_empty());
+            return format!(
+                "{REVIEW_PROMPT}\n{}",
+                target.unwrap_or("The staged, unstaged and untracked changes.")
+            );
+        }
         // Skills are offered as `/name`, like every agent's commands, but Codex knows them as `$name`.
         let is_skill = |rest: &&str| {
             self.catalog.commands.iter().any(|skill| rest.split_whitespace().next() == Some(&skill.name))

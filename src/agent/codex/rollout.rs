@@ -39,6 +39,7 @@ struct Line<'a> {
 #[derive(Deserialize)]
 struct Context {
     id: Option<String>,
+    forked_from_id: Option<String>,
     cwd: Option<PathBuf>,
     model: Option<String>,
     #[serde(default)]
@@ -155,6 +156,8 @@ pub struct Rollout {
     cwd: PathBuf,
     /// The last conversation that the file names. A fork that copies its parent's lines names that, and repeats its totals.
     origin: Option<String>,
+    /// Until its first count, which may repeat the last of that conversation.
+    forked_from: Option<String>,
     /// A count is repeated at times; the total tells a repeat from a new one.
     total: Tokens,
     /// With the files that each would change.
@@ -169,12 +172,13 @@ impl Format for Rollout {
         known.at = timestamp.or(known.at);
         match kind {
             "session_meta" | "turn_context" => {
-                let Context { id, cwd, model, source } = serde_json::from_str(payload.get())?;
+                let Context { id, forked_from_id, cwd, model, source } = serde_json::from_str(payload.get())?;
                 self.cwd = cwd.clone().unwrap_or_default();
                 (known.cwd, known.model) = (known.cwd.take().or(cwd), model.or(known.model.take()));
                 known.is_nested |= source.get("subagent").is_some();
                 let parent = source["subagent"]["thread_spawn"]["parent_thread_id"].as_str();
                 known.parent = known.parent.take().or(parent.map(str::to_owned));
+                self.forked_from = self.forked_from.take().or(forked_from_id);
                 self.origin = id.filter(|_| kind == "session_meta").or(self.origin.take());
             }
             "response_item" => self.item(serde_json::from_str(payload.get())?, out),
@@ -198,7 +202,7 @@ impl Rollout {
             Happening::TokenCount {
                 info: Some(Counts { total_token_usage: total, last_token_usage: last, model_context_window }),
             } if std::mem::replace(&mut self.total, total) != total
-                && self.origin.as_ref().is_none_or(|origin| {
+                && self.forked_from.take().or(self.origin.clone()).is_none_or(|origin| {
                     is_own(&format!("{origin} {} {}", total.input_tokens, total.output_tokens))
                 }) =>
             {

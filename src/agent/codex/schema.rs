@@ -55,7 +55,8 @@ const REQUESTS: &[Ignored] = &[
 ];
 
 const ITEMS: &[Ignored] = &[
-    ("a message or the call's own item says the same", "exitedReviewMode functionCallOutput"),
+    ("the call's own item says the same", "functionCallOutput"),
+    ("the driver starts no review of Codex's own", "enteredReviewMode exitedReviewMode"),
     ("it is for the model alone", "hookPrompt sleep"),
     ("the driver offers no tools of that kind", "dynamicToolCall"),
 ];

@@ -150,14 +150,11 @@ pub enum Item {
         saved_path: Option<String>,
     },
     ContextCompaction,
-    EnteredReviewMode {
-        review: String,
-    },
     UserMessage {
         content: Vec<InputPart>,
     },
     #[serde(rename = "sleep", alias = "hookPrompt", alias = "functionCallOutput")]
-    #[serde(alias = "exitedReviewMode")]
+    #[serde(alias = "enteredReviewMode", alias = "exitedReviewMode")]
     Ignored,
 }
 

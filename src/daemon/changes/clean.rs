@@ -8,12 +8,13 @@ use std::{
 use anyhow::{Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Site, project_git};
 use crate::{
     config::{Paths, knowledge::Knowledge},
+    daemon::checkpoints::{Site, project_git},
     model::{Bracket, Session, SessionId, TurnId, limits, text},
     protocol::{Cleaning, Fate, Leftover, LeftoverKind, Leftovers},
-    workspace::{self, checkout::Isolated, checkpoint},
+    workspace,
+    workspace::{checkout::Isolated, checkpoint},
 };
 
 /// A turn stays while it is one of so many that its session last changed something in, or is this young.

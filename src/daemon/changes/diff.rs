@@ -2,11 +2,12 @@
 
 use anyhow::Result;
 
-use super::{Job, Site};
+use super::files::SessionFiles;
 use crate::{
+    daemon::checkpoints::Site,
     model::{Bracket, limits},
     protocol::{Diff, Extent, Hunks, Page},
-    workspace::checkpoint::{self, Changes},
+    workspace::{checkpoint, checkpoint::Changes},
 };
 
 /// Leaves out what others did, unless it is to the same files.
@@ -28,9 +29,9 @@ pub(super) fn standing(site: &Site, turns: &[&Bracket], extent: Extent) -> Resul
     Ok(changes)
 }
 
-pub fn run(job: &Job, extent: Extent, hunks: &Hunks, after: i64) -> Result<Diff> {
-    let changing = || job.brackets.iter().filter(|turn| turn.has_changed_files());
-    let turns = job.turns(extent, changing().next_back())?;
+pub fn run(subject: &SessionFiles, extent: Extent, hunks: &Hunks, after: i64) -> Result<Diff> {
+    let changing = || subject.brackets.iter().filter(|turn| turn.has_changed_files());
+    let turns = subject.turns(extent, changing().next_back())?;
     let of = turns.last().filter(|_| extent != Extent::Session).map(|turn| turn.brief());
     let mut diff = Diff {
         files: Page { items: Vec::new(), next: None },
@@ -41,7 +42,7 @@ pub fn run(job: &Job, extent: Extent, hunks: &Hunks, after: i64) -> Result<Diff>
     if !turns.iter().any(|turn| turn.has_changed_files()) {
         return Ok(diff);
     }
-    let site = job.site()?;
+    let site = subject.site()?;
     let mut changes = standing(&site, &turns, extent)?;
     if let Hunks::Of(wanted) = hunks {
         // An ignored folder is listed as one file.

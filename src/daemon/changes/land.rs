@@ -6,21 +6,22 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 use nix::unistd::Pid;
 
-use super::{Job, project_git, runs_outside};
+use super::files::SessionFiles;
 use crate::{
     config::{
         Paths,
         knowledge::{Knowledge, ListName},
     },
-    daemon::attribution::Call,
+    daemon::checkpoints::{attribution::Call, project_git, runs_outside},
     model::{Environment, Fingerprint, Landing, Task, limits, text},
     policy::Footprint,
     profile,
     protocol::Landed,
-    sandbox::{self, Suspended},
+    sandbox,
+    sandbox::Suspended,
     workspace::checkout::{Doubt, Isolated, Lander, Outcome},
 };
 
@@ -61,12 +62,12 @@ fn names(paths: impl IntoIterator<Item: AsRef<Path>>) -> Vec<String> {
 
 /// With a conflict comes the prompt that would resolve it. `keeper` is that of the session's agent, if it runs.
 pub fn run(
-    job: &Job,
+    subject: &SessionFiles,
     request: Request,
     tasks: &[Task],
     keeper: Option<Pid>,
 ) -> Result<(Landed, Option<String>)> {
-    let Job { paths, shell, session, .. } = job;
+    let SessionFiles { paths, shell, session, .. } = subject;
     let name = &session.name;
     let isolation = session.isolation.as_ref().with_context(|| {
         format!("{name} works in the project itself, so there is nothing to land. `pilothouse run --isolate` starts one that does not")

@@ -1,159 +1,205 @@
-//! The work on the disk behind `diff`, `undo`, `redo`, `land` and `clean`. It blocks, so it runs off the
-//! daemon's loop, and says in its result what the loop is to record.
+//! `diff`, `undo`, `redo`, `land` and `clean`. Their work on the disk runs as a job, and its result is recorded here.
 
-pub mod clean;
+mod clean;
 pub mod diff;
+mod files;
 pub mod land;
-pub mod losses;
 mod rewind;
-pub mod undo;
+mod undo;
 
-use std::{
-    os::unix::fs::MetadataExt,
-    path::{Path, PathBuf},
-    sync::Arc,
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use jiff::{SignedDuration, Timestamp};
+
+use self::clean::Sweep;
+pub use self::files::SessionFiles;
+use super::{
+    checkpoints::Site,
+    context::{Area, Context, Handled, Job, Notification, Run, Wait},
+    queue::Placement,
+    runner::machine::Input,
+    sessions,
 };
-
-use anyhow::{Context, Result, ensure};
-use jiff::Timestamp;
-
 use crate::{
-    config::{
-        Paths,
-        knowledge::{Knowledge, ListName},
-    },
-    model::{Bracket, ChangedFile, Checkpoint, Environment, Session, Step},
-    profile,
-    protocol::Extent,
-    sandbox,
-    workspace::{
-        checkpoint::{self, Changes, Setup, Store},
-        git::Git,
-    },
+    config::reserve,
+    model::{Actor, Bracket, Environment, EventBody, Session, SessionId},
+    protocol::{ChangeOp, ChangeRequest, Cleaning, Reply, Topic, Update},
+    store::{Db, Write},
 };
 
-/// A workspace with its checkpoints.
-pub struct Site {
-    pub store: Arc<Store>,
-    pub workspace: PathBuf,
-    lists: Arc<Knowledge>,
+/// Of the undos that an agent has yet to be told of, the newest.
+const UNTOLD: usize = 10;
+/// Nobody knows when a daemon died. What was written this long after its last call began may be the user's.
+const LONG_CALL: SignedDuration = SignedDuration::from_mins(10);
+
+pub struct Changes {
+    /// Of the turns that the last daemon could not close.
+    unclosed: Vec<Bracket>,
 }
 
-/// What the loop knows when such work begins.
-pub struct Job {
-    pub paths: Paths,
-    pub shell: Environment,
-    /// The client's.
-    pub cwd: PathBuf,
-    pub session: Session,
-    /// Oldest first.
-    pub brackets: Vec<Bracket>,
-}
-
-fn find_git(shell: &Environment, workspace: &Path) -> Result<PathBuf> {
-    sandbox::find_program("git", shell, workspace).context("git is not installed")
-}
-
-/// The user's git, in a project of theirs.
-pub fn project_git(shell: &Environment, project: &Path) -> Result<Git> {
-    ensure!(project.is_dir(), "the project {} is gone", project.display());
-    Ok(Git::of_user(&find_git(shell, project)?, project, shell))
-}
-
-fn runs_outside(lists: &Knowledge, path: &str) -> bool {
-    [ListName::Settings, ListName::RunsLater].into_iter().any(|list| lists.holds(list, path))
-}
-
-impl Site {
-    fn setup(paths: &Paths, workspace: &Path, shell: &Environment) -> Result<Setup> {
-        let home = shell.home().and_then(|home| home.canonicalize().ok());
-        ensure!(
-            !home.is_some_and(|home| home.starts_with(workspace)),
-            "it holds your whole home. Start in a project's folder"
-        );
-        let journal = profile::journal(paths, workspace);
-        let git = find_git(shell, workspace)?;
-        // Includes and the repository's own settings can name it too.
-        let excludes = Git::of_user(&git, workspace, shell).text(&["config", "--path", "core.excludesFile"]);
-        let settings = shell.0.get("XDG_CONFIG_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
-        let usual =
-            settings.or_else(|| Some(shell.home()?.join(".config"))).map(|folder| folder.join("git/ignore"));
-        Ok(Setup {
-            git,
-            stores: paths.checkpoints(),
-            workspace: workspace.to_owned(),
-            global_ignore: excludes.ok().map(|file| workspace.join(file)).or(usual),
-            own_folders: vec![paths.data.clone(), paths.checkouts.clone()],
-            placeholders: Box::new(move || sandbox::placeholders(&journal)),
-            lists: Knowledge::only_lists(paths)?,
-        })
+impl Changes {
+    pub fn restore(db: &Db) -> Result<Self> {
+        let mut unclosed = Vec::new();
+        for session in db.busy_sessions()? {
+            let turn = db.last_turn(session)?.map(|(turn, _)| turn);
+            unclosed.extend(db.brackets(session)?.pop().filter(|last| Some(last.turn) == turn));
+        }
+        Ok(Self { unclosed })
     }
+}
 
-    pub fn open(paths: &Paths, workspace: &Path, shell: &Environment) -> Result<Self> {
-        let setup = Self::setup(paths, workspace, shell)?;
-        Ok(Self { workspace: workspace.to_owned(), lists: setup.lists.clone(), store: Store::open(setup)? })
+impl Area for Changes {
+    fn notice(&mut self, notification: &Notification, cx: &mut Context) -> Result<()> {
+        if matches!(notification, Notification::Started) {
+            self.unclosed.drain(..).for_each(|bracket| salvage(cx, bracket));
+        }
+        Ok(())
     }
+}
 
-    /// The last steps of a turn that lacks its closing checkpoint. What was written after it `ended` is uncertain.
-    pub fn salvage(&self, known: &Checkpoint, ended: Option<Timestamp>) -> Result<Vec<Step>> {
-        let is_later = |path: &Path| {
-            let changed = self.workspace.join(path).symlink_metadata().map(|facts| facts.ctime());
-            ended.zip(changed.ok()).is_some_and(|(ended, changed)| changed > ended.as_second())
-        };
-        let (uncertain, own): (Changes, Changes) =
-            self.store.salvage(known)?.into_iter().partition(|(path, _)| is_later(path));
-        let step = |(changes, is_uncertain)| {
-            let (before, after) = self.store.isolate(&changes)?;
-            Ok(Step { before, after, refs: Vec::new(), is_risky: false, is_uncertain })
-        };
-        [(own, false), (uncertain, true)]
+/// Takes the last checkpoint of a turn that a dead daemon could not.
+fn salvage(cx: &mut Context, mut bracket: Bracket) {
+    let (paths, id, Some(known)) = (cx.server.paths.clone(), bracket.session, bracket.unclosed.take()) else {
+        return;
+    };
+    let work = move || {
+        let site = Site::open(&paths, &bracket.workspace, &Environment::current())?;
+        site.salvage(&known, Some(bracket.seen_at + LONG_CALL))?
             .into_iter()
-            .filter(|(changes, _)| !changes.is_empty())
-            .map(step)
-            .collect()
-    }
-
-    pub fn runs_outside(&self, path: &Path) -> bool {
-        runs_outside(&self.lists, &path.strip_prefix(&self.workspace).unwrap_or(path).to_string_lossy())
-    }
-
-    pub fn is_secret(&self, path: &str) -> bool {
-        self.lists.holds(ListName::SecretFiles, path)
-    }
-
-    pub fn describe<'a>(
-        &'a self,
-        changes: &'a Changes,
-        skip: usize,
-    ) -> impl Iterator<Item = Result<ChangedFile>> {
-        let flag =
-            |file: ChangedFile| ChangedFile { runs_outside: runs_outside(&self.lists, &file.path), ..file };
-        checkpoint::describe(&self.store, changes, skip).map(move |file| file.map(flag))
-    }
+            .for_each(|step| bracket.add(step));
+        anyhow::Ok(Bracket { seen_at: Timestamp::now(), ..bracket })
+    };
+    let then = move |bracket: Result<Bracket>, cx: &mut Context| {
+        cx.journal.write(Write::Bracket(Box::new(bracket?)));
+        cx.journal.push(Topic::Board, Update::FilesChanged(id));
+        Ok(Handled::done(""))
+    };
+    Job::new(vec![id], work, then).start(cx, None);
 }
 
-impl Job {
-    fn site(&self) -> Result<Site> {
-        Site::open(&self.paths, &self.session.workspace, &self.shell)
+pub async fn handle(cx: &mut Context, request: &ChangeRequest) -> Result<Handled> {
+    let id = cx.sessions.find(&request.session)?;
+    let session = Session::clone(cx.sessions.get(id)?);
+    if cx.is_held(id) {
+        return Ok(Handled::Wait(Wait::Job(id)));
     }
+    let is_diff = matches!(request.op, ChangeOp::Diff { .. });
+    ensure!(
+        is_diff || !session.state.is_busy(),
+        "{} is at work; stop it first, or wait for its turn to end",
+        session.name
+    );
+    let brackets = cx.journal.read(move |db| db.brackets(id)).await?;
+    let files = SessionFiles {
+        paths: cx.server.paths.clone(),
+        shell: request.environment.clone(),
+        cwd: request.cwd.clone(),
+        session,
+        brackets,
+    };
+    Ok(match request.op.clone() {
+        ChangeOp::Diff { extent, hunks, after } => {
+            Handled::aside(move || diff::run(&files, extent, &hunks, after).map(Reply::Diff))
+        }
+        ChangeOp::Reverse { reversion, extent, options, is_real } => {
+            ensure!(
+                !options.conversation || !cx.runs.is_attended(id),
+                "{} is in its own interface; hand it back first",
+                files.session.name
+            );
+            let (memory, config) = (cx.memory.clone(), cx.settings.config.clone());
+            let agent_shell = cx.sessions.shell(id).unwrap_or_else(|| Arc::new(files.shell.clone()));
+            let request = undo::Request { reversion, extent, options, is_real, config, agent_shell };
+            let work = move || undo::run(&files, &memory, request);
+            Handled::Job(Job::new(vec![id], work, move |reversed, cx| Ok(record_undo(cx, id, reversed?))))
+        }
+        ChangeOp::Land { how, message, resolve, allow } => {
+            let keeper = cx.runs.get(id).and_then(|run| run.keeper);
+            let tasks = cx.journal.read(move |db| db.tasks(Some(id), true, 0)).await?.items;
+            ensure!(
+                message.as_ref().is_none_or(|message| !message.trim().is_empty()),
+                "the message is empty"
+            );
+            let shell = Arc::new(files.shell.clone());
+            let work = move || land::run(&files, land::Request { how, message, allow }, &tasks, keeper);
+            Handled::Job(Job::new(vec![id], work, move |result, cx| {
+                let (mut landed, prompt) = result?;
+                cx.record(id, Actor::Operator, EventBody::info(format!("{}.", landed.message)));
+                if let Some(prompt) = prompt.filter(|_| resolve) {
+                    let task = cx.queue.add(id, prompt.as_str().into(), Placement::Front, &mut cx.journal);
+                    sessions::release(cx, id, shell)?;
+                    landed.message +=
+                        &format!(". The agent resolves that in task {task}; then land it again");
+                    landed.task = Some(task);
+                }
+                Ok(Handled::Reply(Reply::Landed(landed)))
+            }))
+        }
+    })
+}
 
-    /// `latest` is what [`Extent::Latest`] stands for.
-    fn turns<'a>(&'a self, extent: Extent, latest: Option<&'a Bracket>) -> Result<Vec<&'a Bracket>> {
-        let (found, name): (Vec<_>, _) = match extent {
-            Extent::Session => return Ok(self.brackets.iter().collect()),
-            Extent::Latest => return Ok(Vec::from_iter(latest)),
-            Extent::Task(task) => {
-                (self.brackets.iter().filter(|one| one.task == Some(task)).collect(), format!("task {task}"))
-            }
-            Extent::Turn(turn) => {
-                (self.brackets.iter().filter(|one| one.turn == turn).collect(), format!("turn {turn}"))
-            }
-        };
-        ensure!(
-            !found.is_empty(),
-            "{} has no checkpoints of {name}: it is another session's, has not begun, got none, or was cleaned up",
-            self.session.name
-        );
-        Ok(found)
+fn record_undo(
+    cx: &mut Context,
+    id: SessionId,
+    undo::Reversed { undoing, brackets, told, head }: undo::Reversed,
+) -> Handled {
+    for bracket in brackets {
+        cx.journal.write(Write::Bracket(Box::new(bracket)));
     }
+    if let Some((record, for_agent)) = told {
+        cx.record(id, Actor::Operator, EventBody::info(record));
+        cx.change_session(id, |session| {
+            session.untold.extend(for_agent);
+            session.untold.drain(..session.untold.len().saturating_sub(UNTOLD));
+        });
+    }
+    if let Some(head) = head {
+        cx.change_session(id, |session| {
+            session.thread.clone_from(&head.thread);
+            session.rewound = Some(head).filter(|head| head.fork_at.is_some());
+        });
+        cx.forget_context(id);
+        cx.step(id, Input::Retire);
+    }
+    cx.journal.push(Topic::Board, Update::FilesChanged(id));
+    Handled::Reply(Reply::Undoing(Box::new(undoing)))
+}
+
+pub async fn clean(cx: &mut Context, wish: &Cleaning) -> Result<Handled> {
+    let is_wanted = |session: &Session| {
+        let is_lingering =
+            |run: &Run| !run.machine.has_background_work() && session.isolation.is_some() && !run.is_attended;
+        session.state.is_busy()
+            || cx.queue.check_empty(session.id).is_err()
+            || cx.runs.get(session.id).is_some_and(|run| !is_lingering(run))
+    };
+    let (in_use, idle): (Vec<_>, Vec<_>) = cx
+        .sessions
+        .iter()
+        .filter(|session| is_wanted(session) || session.isolation.is_some())
+        .partition(|session| is_wanted(session));
+    let (in_use, idle): (_, Vec<_>) =
+        (in_use.iter().map(|session| session.id).collect(), idle.iter().map(|session| session.id).collect());
+    if let Some(held) = cx.sessions.iter().find(|session| cx.is_held(session.id)) {
+        return Ok(Handled::Wait(Wait::Job(held.id)));
+    }
+    if let Some(&lingering) = idle.iter().find(|id| cx.runs.has(**id)) {
+        idle.iter().for_each(|id| cx.step(*id, Input::Retire));
+        return Ok(Handled::Wait(Wait::Exit(lingering)));
+    }
+    let brackets = cx.journal.read(|db| db.all_brackets()).await?;
+    let sweep = Sweep {
+        paths: cx.server.paths.clone(),
+        wish: wish.clone(),
+        sessions: cx.sessions.iter().cloned().collect(),
+        in_use,
+        brackets,
+    };
+    let work = move || sweep.run().inspect(|_| reserve::keep(&sweep.paths));
+    Ok(Handled::Job(Job::new(idle, work, |result, cx| {
+        let (leftovers, turns) = result?;
+        turns.into_iter().for_each(|turn| cx.journal.write(Write::RemoveBracket(turn)));
+        Ok(Handled::Reply(Reply::Leftovers(leftovers)))
+    })))
 }

@@ -2,9 +2,9 @@
 
 use std::{fs::File, io::BufReader};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 
-use super::Job;
+use super::files::SessionFiles;
 use crate::{
     agent::transcript,
     config::DriverKind,
@@ -12,24 +12,17 @@ use crate::{
     profile::{Profile, find_thread},
 };
 
-/// Whether the conversation has already gone back to before this turn.
-pub fn is_forgotten(turn: &Bracket, all: &[Bracket]) -> bool {
-    let mut undos =
-        all.iter().filter(|earlier| earlier.turn <= turn.turn).filter_map(|earlier| earlier.undone.as_ref());
-    undos.any(|undone| undone.conversation.is_some() && undone.at > turn.began_at)
-}
-
 /// Where the conversation stood before the first of these turns.
-pub fn head_before(turns: &[Bracket], job: &Job, profile: &Profile) -> Result<ThreadHead> {
+pub fn head_before(turns: &[Bracket], files: &SessionFiles, profile: &Profile) -> Result<ThreadHead> {
     let [first, ..] = turns else { bail!("no turn was chosen") };
     let (label, title) = (first.brief(), &profile.spec.title);
     ensure!(profile.spec.driver.can_rewind(), "{title} cannot take its conversation back");
-    ensure!(!is_forgotten(first, &job.brackets), "the conversation has already gone back to before {label}");
-    let prompt = first.prompt.as_ref().filter(|prompt| prompt.profile == job.session.profile).with_context(|| {
+    ensure!(!first.is_forgotten(&files.brackets), "the conversation has already gone back to before {label}");
+    let prompt = first.prompt.as_ref().filter(|prompt| prompt.profile == files.session.profile).with_context(|| {
         format!("the conversation cannot go back to before {label}, which was no plain prompt to {title} in this profile")
     })?;
     let stands = |later: &&Bracket| later.has_changes() && later.undone.is_none();
-    let mut later = job.brackets.iter().rev().take_while(|turn| turn.turn > first.turn);
+    let mut later = files.brackets.iter().rev().take_while(|turn| turn.turn > first.turn);
     if let Some(later) = later.find(|later| stands(later) && turns.iter().all(|turn| turn.turn != later.turn))
     {
         bail!("the agent would forget the changes of {} too; undo that first", later.brief());
@@ -47,9 +40,9 @@ pub fn head_before(turns: &[Bracket], job: &Job, profile: &Profile) -> Result<Th
 }
 
 /// Where the conversation stood before this turn was undone, unless it has gone on since.
-pub fn head_to_restore(turn: &Bracket, job: &Job) -> Option<ThreadHead> {
-    let undone = turn.undone.as_ref().filter(|undone| undone.at > job.session.active_at)?;
+pub fn head_to_restore(turn: &Bracket, files: &SessionFiles) -> Option<ThreadHead> {
+    let undone = turn.undone.as_ref().filter(|undone| undone.at > files.session.active_at)?;
     let is_same_profile =
-        turn.prompt.as_ref()?.profile == job.session.profile && job.session.handover.is_none();
+        turn.prompt.as_ref()?.profile == files.session.profile && files.session.handover.is_none();
     undone.conversation.clone().filter(|_| is_same_profile)
 }

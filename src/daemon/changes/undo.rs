@@ -5,13 +5,16 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use jiff::Timestamp;
 
-use super::{Job, Site, diff, project_git, rewind};
+use super::{diff, files::SessionFiles, rewind};
 use crate::{
     config::Config,
-    daemon::{attribution::Call, memory::Desk},
+    daemon::{
+        checkpoints::{Site, attribution::Call, project_git},
+        memory::Desk,
+    },
     model::{
         Amendment, Bracket, EntryId, Environment, NamedReversal, RefChange, Reversing, Step, ThreadHead,
         Undone, limits, text,
@@ -19,11 +22,7 @@ use crate::{
     policy::Footprint,
     profile::Profile,
     protocol::{Extent, Reversion, UndoOptions, Undoing},
-    workspace::{
-        checkpoint::{self, Changes},
-        git,
-        refs::{self, Restoring},
-    },
+    workspace::{checkpoint, checkpoint::Changes, git, refs, refs::Restoring},
 };
 
 /// Of the files that the agent is told by name.
@@ -52,16 +51,16 @@ struct Plan {
 }
 
 fn choose<'a>(
-    job: &'a Job,
+    subject: &'a SessionFiles,
     reversion: &Reversion,
     extent: Extent,
     with_conversation: bool,
 ) -> Result<Vec<&'a Bracket>> {
-    let all = job.brackets.iter();
+    let all = subject.brackets.iter();
     let latest = match reversion {
         Reversion::Redo => all.max_by_key(|turn| last_taken_back(turn)),
         _ if with_conversation => all.rev().find(|turn| {
-            (turn.prompt.is_some() || turn.has_changes()) && !rewind::is_forgotten(turn, &job.brackets)
+            (turn.prompt.is_some() || turn.has_changes()) && !turn.is_forgotten(&subject.brackets)
         }),
         _ => all
             .rev()
@@ -71,7 +70,7 @@ fn choose<'a>(
         extent != Extent::Session || matches!(reversion, Reversion::File(_)),
         "a session is undone one turn at a time"
     );
-    let mut turns = job.turns(extent, latest)?;
+    let mut turns = subject.turns(extent, latest)?;
     turns.retain(|turn| {
         if *reversion == Reversion::Redo {
             last_taken_back(turn).is_some()
@@ -79,7 +78,7 @@ fn choose<'a>(
             with_conversation || turn.has_changes()
         }
     });
-    let name = &job.session.name;
+    let name = &subject.session.name;
     match (turns.is_empty(), reversion, extent) {
         (false, ..) => Ok(turns),
         (_, Reversion::Redo, _) => bail!("{name} has nothing to redo"),
@@ -227,12 +226,14 @@ pub struct Request {
 }
 
 pub fn run(
-    job: &Job,
+    subject: &SessionFiles,
     memory: &Desk,
     Request { reversion, extent, options, is_real, config, agent_shell }: Request,
 ) -> Result<Reversed> {
-    let (mut brackets, site): (Vec<_>, _) =
-        (choose(job, &reversion, extent, options.conversation)?.into_iter().cloned().collect(), job.site()?);
+    let (mut brackets, site): (Vec<_>, _) = (
+        choose(subject, &reversion, extent, options.conversation)?.into_iter().cloned().collect(),
+        subject.site()?,
+    );
     for turn in &mut brackets {
         if let Some(known) = turn.unclosed.take() {
             let steps = site
@@ -245,10 +246,10 @@ pub fn run(
     let (brief, label, began_on) = (last.brief(), last.brief().to_string(), last.branch.clone());
     let (is_redo, spared) = (reversion == Reversion::Redo, brackets[0].began_at);
     let head = if options.conversation {
-        let spec = config.profile(&job.paths, &job.session.profile)?.spec(job.session.sandbox);
-        Some(rewind::head_before(&brackets, job, &Profile { spec, shell: agent_shell })?)
+        let spec = config.profile(&subject.paths, &subject.session.profile)?.spec(subject.session.sandbox);
+        Some(rewind::head_before(&brackets, subject, &Profile { spec, shell: agent_shell })?)
     } else if is_redo {
-        rewind::head_to_restore(&brackets[0], job)
+        rewind::head_to_restore(&brackets[0], subject)
     } else {
         None
     };
@@ -260,7 +261,7 @@ pub fn run(
         Reversion::File(wanted) => {
             let changes = diff::standing(&site, &Vec::from_iter(&brackets), extent)?;
             let label = if extent == Extent::Session { "the whole session" } else { &label };
-            plan_revert(&site, changes, wanted, &job.cwd, options, label)?
+            plan_revert(&site, changes, wanted, &subject.cwd, options, label)?
         }
     };
 
@@ -273,7 +274,7 @@ pub fn run(
     }));
     if !plan.refs.is_empty() {
         let (git, spared) = (
-            project_git(&job.shell, &site.workspace)?,
+            project_git(&subject.shell, &site.workspace)?,
             Some(spared).filter(|_| !is_redo && !options.commits),
         );
         match Restoring::plan(&git, &site.workspace, &site.store.history, &plan.refs, spared) {
@@ -293,7 +294,7 @@ pub fn run(
     // So that no session at work in this folder takes these changes for its own.
     let named = plan.changes.keys().filter(|_| is_real).map(|path| site.workspace.join(path)).collect();
     let _call = Call::new(
-        job.session.id,
+        subject.session.id,
         &site.workspace,
         Footprint { named, is_open: false, moves_refs: is_real && restoring.is_some() },
         "git",
@@ -384,7 +385,7 @@ pub fn run(
     if let Some(undone) =
         brackets.first_mut().and_then(|first| first.undone.as_mut()).filter(|_| head.is_some())
     {
-        undone.conversation = Some(job.session.head());
+        undone.conversation = Some(subject.session.head());
     }
     // A conversation that moves with the files needs no word of them.
     let told = (!touched.is_empty())

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context as _, Result, bail};
 use cap_std::{ambient_authority, fs::Dir};
 use tokio::task::spawn_blocking;
 

@@ -2,21 +2,15 @@
 
 use std::{collections::HashMap, convert::Infallible, path::PathBuf, sync::Arc};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 use tokio::task::spawn_blocking;
 
-use super::{
-    Current, Station, Way,
-    attachments::Attachments,
-    lock, reach,
-    words::{self, Wish},
-};
+use super::{Current, Station, Way, actions, attachments::Attachments, reach, words, words::Wish};
 use crate::{
     config::{Config, Paths, ProfileEntry, channels::ChannelSettings, expand_home},
     daemon::{
-        call::{Opening, Work},
-        connection::Door,
-        opening,
+        context::ServerContext,
+        settings::{lock, opening, opening::Opening},
     },
     gateway::Adapter,
     model::{
@@ -34,7 +28,6 @@ pub struct Delivery {
     pub inbound: Inbound,
     /// As it is from now on.
     pub record: ThreadRecord,
-    pub config: Arc<Config>,
     /// An error is what the sender is told.
     pub errand: Result<Errand>,
 }
@@ -66,18 +59,23 @@ pub enum Recipient {
     Existing(SessionId),
 }
 
-pub(super) async fn run(adapter: Arc<dyn Adapter>, station: Arc<Station>, door: Door) {
+pub(super) async fn run(adapter: Arc<dyn Adapter>, station: Arc<Station>, server: ServerContext) {
     let channel = station.channel;
     let work = async {
         loop {
-            match door.reader.read(move |db| db.next_inbound(channel)).await? {
-                Some(inbound) => drop(take(inbound, Some(&*adapter), &station, &door).await?),
+            match server.reader.read(move |db| db.next_inbound(channel)).await? {
+                Some(inbound) => {
+                    let handled = actions::handled(&inbound);
+                    take(inbound, Some(&*adapter), &station, &server).await?;
+                    // The loop has marked it too, unless it knew the message from before.
+                    server.reader.commit(vec![handled]).await?;
+                }
                 None => station.inbox_has_more.notified().await,
             }
         }
     };
     let Err(error): Result<Infallible> = work.await;
-    station.note(&door, |condition| condition.sending = Way::after(&error.into()));
+    station.note(|condition| condition.sending = Way::after(&error.into()));
 }
 
 /// The message's id is the request's key, so it acts once even if two clerks take it.
@@ -85,14 +83,14 @@ pub(super) async fn take(
     inbound: Inbound,
     adapter: Option<&dyn Adapter>,
     station: &Station,
-    door: &Door,
+    server: &ServerContext,
 ) -> Result<Reply> {
-    let Current { config, settings, is_stale } = station.current(door).await;
+    let Current { config, settings, is_stale } = station.current(server).await;
     let thread = inbound.via.thread.clone();
     let key = format!("{}/{}", thread.channel, inbound.via.message);
     let own = thread.clone();
     let (known, session) =
-        door.reader.read(move |db| Ok((db.chat_thread(&own)?, db.session_of(&own)?))).await?;
+        server.reader.read(move |db| Ok((db.chat_thread(&own)?, db.session_of(&own)?))).await?;
     let (agent, cwd) =
         known.as_ref().map(|known| (known.agent.clone(), known.cwd.clone())).unwrap_or_default();
     let name = if inbound.name.is_empty() { inbound.via.sender.clone() } else { inbound.name.clone() };
@@ -108,14 +106,15 @@ pub(super) async fn take(
                 is_stale,
                 adapter,
                 station,
-                door,
+                server,
             }
             .errand()
             .await
         }
         None => Err(anyhow::anyhow!("this channel is turned off")),
     };
-    door.ask(Work::Chat(Box::new(Delivery { inbound, record, config, errand })), Some(key)).await.result
+    let mut delivery = Delivery { inbound, record, errand };
+    server.ask(Some(key), async move |cx| actions::deliver(cx, &mut delivery).await).await.result
 }
 
 struct Case<'a> {
@@ -127,7 +126,7 @@ struct Case<'a> {
     is_stale: bool,
     adapter: Option<&'a dyn Adapter>,
     station: &'a Station,
-    door: &'a Door,
+    server: &'a ServerContext,
 }
 
 impl Case<'_> {
@@ -171,12 +170,12 @@ impl Case<'_> {
     }
 
     async fn check_reach(&self, session: SessionId) -> Result<()> {
-        reach::check(session, &self.settings.roots, self.door).await
+        reach::check(session, &self.settings.roots, self.server).await
     }
 
     /// The thread's own session, or if that has not stopped short, the latest that it has left and that has.
     async fn resume(&self) -> Result<Errand> {
-        let all = self.door.reader.read(|db| db.all_sessions()).await?;
+        let all = self.server.reader.read(|db| db.all_sessions()).await?;
         let thread = &self.inbound.via.thread;
         let cut = all
             .iter()
@@ -188,12 +187,13 @@ impl Case<'_> {
 
     /// Without an id, only the loop knows which request the thread was shown, so all are checked.
     async fn answer(&self, wanted: Option<ApprovalId>, answer: Answer) -> Result<Errand> {
-        let (waiting, mut checked) = (self.door.reader.read(|db| db.all_approvals()).await?, HashMap::new());
+        let (waiting, mut checked) =
+            (self.server.reader.read(|db| db.all_approvals()).await?, HashMap::new());
         for approval in waiting.into_iter().filter(|approval| wanted.is_none_or(|id| id == approval.id)) {
             let verdict = if answer == Answer::Allow && lock(&self.station.unshown).contains(&approval.id) {
                 Err(anyhow::anyhow!("a part of it could not be delivered here"))
             } else {
-                reach::check_answer(&answer, approval.session, &self.settings.roots, self.door).await
+                reach::check_answer(&answer, approval.session, &self.settings.roots, self.server).await
             };
             checked.insert(approval.id, verdict);
         }
@@ -225,7 +225,7 @@ impl Case<'_> {
 
     /// Those of them that are installed, in words.
     async fn choices(&self) -> Result<String> {
-        let (agents, config, paths) = (self.agents(), self.config.clone(), self.door.paths.clone());
+        let (agents, config, paths) = (self.agents(), self.config.clone(), self.server.paths.clone());
         Ok(spawn_blocking(move || list_installed(agents, &config, &paths, Environment::current())).await?)
     }
 
@@ -270,8 +270,8 @@ impl Case<'_> {
     }
 
     async fn open(&self, agent: Option<String>) -> Result<Opening> {
-        let (config, Door { paths, reader, .. }, place) =
-            (self.config, self.door, self.confined(self.folder()).await?);
+        let (config, ServerContext { paths, reader, .. }, place) =
+            (self.config, self.server, self.confined(self.folder()).await?);
         let profile =
             agent.filter(|agent| self.agents().contains(agent)).or_else(|| self.settings.agent.clone());
         // Naming a level makes it an error if no sandbox can be had.

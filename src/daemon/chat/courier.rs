@@ -9,9 +9,9 @@ use std::{
 use anyhow::Result;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::{Station, Way, lock, pause_after, porter::context_of};
+use super::{Station, Way, pause_after, porter::context_of};
 use crate::{
-    daemon::connection::Door,
+    daemon::{context::ServerContext, settings::lock},
     gateway::{Adapter, Earlier, Fault},
     model::chat::{ChatThread, Letter},
     protocol::Health,
@@ -30,7 +30,7 @@ const REFUSED: &str = "A message could not be delivered here. The cockpit has it
 struct Courier {
     adapter: Arc<dyn Adapter>,
     station: Arc<Station>,
-    door: Door,
+    server: ServerContext,
     /// By chat.
     sent_at: HashMap<String, Instant>,
     paused: HashMap<ChatThread, Pause>,
@@ -47,24 +47,24 @@ struct Pause {
     is_held: bool,
 }
 
-pub async fn run(adapter: Arc<dyn Adapter>, station: Arc<Station>, door: Door) {
+pub async fn run(adapter: Arc<dyn Adapter>, station: Arc<Station>, server: ServerContext) {
     let mut courier = Courier {
         adapter,
         station,
-        door,
+        server,
         sent_at: HashMap::new(),
         paused: HashMap::new(),
         quiet_until: Instant::now(),
     };
     let Err(error) = courier.work().await;
-    courier.station.note(&courier.door, |condition| condition.sending = Way::after(&error.into()));
+    courier.station.note(|condition| condition.sending = Way::after(&error.into()));
 }
 
 impl Courier {
     async fn work(&mut self) -> Result<std::convert::Infallible> {
         let channel = self.station.channel;
         loop {
-            let (heads, _) = self.door.reader.read(move |db| db.outbox(channel)).await?;
+            let (heads, _) = self.server.reader.read(move |db| db.outbox(channel)).await?;
             let heard_from = std::mem::take(&mut *lock(&self.station.heard_from));
             self.paused.retain(|thread, pause| !(pause.is_held && heard_from.contains(thread)));
             match heads.into_iter().map(|letter| (self.due(&letter), letter)).min_by_key(|(due, _)| *due) {
@@ -87,7 +87,7 @@ impl Courier {
 
     async fn send(&mut self, letter: Letter) -> Result<()> {
         let (card, context, thread) = (letter.card, context_of(&letter.thread), letter.thread.clone());
-        let earlier = self.door.reader.read(move |db| {
+        let earlier = self.server.reader.read(move |db| {
             Ok(Earlier {
                 posted: card.map(|card| db.posted_card(card.id)).transpose()?.flatten(),
                 context: db.channel_note(&context)?,
@@ -96,7 +96,7 @@ impl Courier {
         let earlier = earlier.await?;
         if card.is_some_and(|card| card.is_last) && earlier.posted.is_none() {
             // Its turn was over before anyone saw it.
-            return self.door.reader.commit(vec![Write::Chat(ChatWrite::Settled(letter, None))]).await;
+            return self.server.reader.commit(vec![Write::Chat(ChatWrite::Settled(letter, None))]).await;
         }
         let station = self.station.clone();
         let _sending = station.sending.lock().await;
@@ -130,8 +130,8 @@ impl Courier {
                 )
             }
         };
-        self.door.reader.commit(writes.into_iter().map(Write::Chat).collect()).await?;
-        self.station.note(&self.door, |condition| condition.sending = way);
+        self.server.reader.commit(writes.into_iter().map(Write::Chat).collect()).await?;
+        self.station.note(|condition| condition.sending = way);
         Ok(())
     }
 }
@@ -153,7 +153,7 @@ fn given_up(letter: Letter, earlier: &Earlier) -> Vec<ChatWrite> {
     [ChatWrite::Settled(letter, None)].into_iter().chain(notice).collect()
 }
 
-pub async fn show_typing(adapter: Arc<dyn Adapter>, station: Arc<Station>, door: Door) {
+pub async fn show_typing(adapter: Arc<dyn Adapter>, station: Arc<Station>, server: ServerContext) {
     let mut busy = station.busy.subscribe();
     loop {
         let threads: BTreeSet<_> = match busy.wait_for(|threads| !threads.is_empty()).await {
@@ -163,7 +163,7 @@ pub async fn show_typing(adapter: Arc<dyn Adapter>, station: Arc<Station>, door:
         let next = Instant::now() + TYPING;
         for thread in threads {
             let name = context_of(&thread);
-            let context = door.reader.read(move |db| db.channel_note(&name)).await.ok().flatten();
+            let context = server.reader.read(move |db| db.channel_note(&name)).await.ok().flatten();
             adapter.show_typing(&thread, context.as_deref()).await.ok();
         }
         sleep_until(next).await;

@@ -7,7 +7,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use anyhow::Context;
+use anyhow::{Context as _, Result};
 use axum::{
     Extension, Json, Router,
     body::Bytes,
@@ -16,7 +16,8 @@ use axum::{
         rejection::{BytesRejection, QueryRejection},
     },
     http::{HeaderMap, StatusCode, header},
-    middleware::{self, Next},
+    middleware,
+    middleware::Next,
     response::{IntoResponse, Response, Sse, sse},
     routing::{get, post},
 };
@@ -27,12 +28,15 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio::{net::TcpListener, sync::broadcast::error::RecvError};
 
-use super::{Station, Way, clerk, lock, pause_after, porter::Tally, reach, words};
+use super::{Station, Way, clerk, pause_after, porter::Tally, reach, words};
 use crate::{
     config::channels::{BEARER, ChannelSettings, Service},
     daemon::{
-        call::{Feed, Subscription, Work},
-        connection::Door,
+        approvals,
+        context::{Context, Handled, ServerContext},
+        journal::Journal,
+        replies::{Feed, Responder, Subscription},
+        settings::lock,
     },
     gateway::Fault,
     model::{
@@ -40,7 +44,7 @@ use crate::{
         chat::{Channel, ChatThread, Inbound, InboundKind, Via},
         limits,
     },
-    protocol::{Reply, Update},
+    protocol::{Reply, Topic, Update},
     store::Db,
 };
 
@@ -50,7 +54,7 @@ const LONGEST_KEY: usize = 200;
 
 struct Server {
     station: Arc<Station>,
-    door: Door,
+    daemon: ServerContext,
     messages: Mutex<Tally>,
 }
 
@@ -99,7 +103,7 @@ impl Bearer {
     }
 }
 
-pub async fn serve(address: SocketAddr, station: Arc<Station>, door: Door) {
+pub async fn serve(address: SocketAddr, station: Arc<Station>, daemon: ServerContext) {
     let mut faults = 0;
     let listener = loop {
         match TcpListener::bind(address)
@@ -109,17 +113,17 @@ pub async fn serve(address: SocketAddr, station: Arc<Station>, door: Door) {
         {
             Ok(listener) => break listener,
             Err(fault) => {
-                station.note(&door, |condition| condition.receiving = Way::after(&fault));
+                station.note(|condition| condition.receiving = Way::after(&fault));
                 tokio::time::sleep(pause_after(&fault, faults)).await;
                 faults += 1;
             }
         }
     };
     let address = listener.local_addr().unwrap_or(address);
-    station.note(&door, |condition| {
+    station.note(|condition| {
         (condition.receiving, condition.sending.1) = (Way::UP, Some(format!("http://{address}")))
     });
-    let server = Arc::new(Server { station, door, messages: Mutex::default() });
+    let server = Arc::new(Server { station, daemon, messages: Mutex::default() });
     let routes = Router::new()
         .route("/v1/threads/{thread}/messages", post(post_message))
         .route("/v1/sessions", get(sessions))
@@ -138,7 +142,7 @@ pub async fn serve(address: SocketAddr, station: Arc<Station>, door: Door) {
 impl Server {
     /// By the settings as they are now, since a connection can outlast its token.
     async fn bearer(&self, shown: &str) -> Option<Bearer> {
-        let current = self.station.current(&self.door).await;
+        let current = self.station.current(&self.daemon).await;
         let settings = current.settings?;
         // Digests take the same time to compare, however much of the token is right.
         matches!(&settings.service, Service::Http { token, .. } if Sha256::digest(token) == Sha256::digest(shown)).then_some(())?;
@@ -217,7 +221,7 @@ async fn post_message(
             Inbound::new(via, InboundKind::Addressed, text),
             None,
             &server.station,
-            &server.door,
+            &server.daemon,
         )
         .await?
         {
@@ -232,7 +236,7 @@ async fn sessions(
     State(server): State<Arc<Server>>,
     Extension(bearer): Extension<Bearer>,
 ) -> Result<Json<Vec<Session>>, Refusal> {
-    let all = server.door.reader.read(|db| db.all_sessions()).await?;
+    let all = server.daemon.reader.read(|db| db.all_sessions()).await?;
     Ok(Json(all.into_iter().filter(|session| !session.archived && bearer.sees(session)).collect()))
 }
 
@@ -246,7 +250,7 @@ async fn approvals(
         };
         db.all_approvals()?.into_iter().filter_map(seen).collect()
     };
-    Ok(Json(server.door.reader.read(read).await?))
+    Ok(Json(server.daemon.reader.read(read).await?))
 }
 
 #[derive(Deserialize)]
@@ -280,14 +284,15 @@ async fn answer(
         return refuse(StatusCode::NOT_FOUND, "no such request waits");
     };
     if let Err(cause) =
-        reach::check_answer(&answer, approval.session, &bearer.settings.roots, &server.door).await
+        reach::check_answer(&answer, approval.session, &bearer.settings.roots, &server.daemon).await
     {
         return refuse(StatusCode::FORBIDDEN, format!("it can only be denied here, without a text: {cause}"));
     } else if answer == Answer::Allow && !approval.sandboxed {
         return refuse(StatusCode::FORBIDDEN, "it has no sandbox, so only the operator can allow it");
     }
     let decider = Decider::Chat { channel: Channel::Http, sender: BEARER.to_owned() };
-    match server.door.ask(Work::Answer(approval.id, answer, decider), None).await.result? {
+    let handler = async move |cx: &mut Context| approvals::answer(cx, approval.id, &answer, decider.clone());
+    match server.daemon.ask(None, handler).await.result? {
         Reply::Done(message) => Ok(Json(json!({"message": message}))),
         _ => Ok(Json(json!({}))),
     }
@@ -301,7 +306,7 @@ struct Wanted {
 
 /// Reads from the store, and takes the feed only as word that there is more, so a slow client misses nothing.
 struct Follower {
-    door: Door,
+    daemon: ServerContext,
     bearer: Bearer,
     session: Option<SessionId>,
     since: Seq,
@@ -324,7 +329,7 @@ impl Follower {
                 };
                 Ok((last, page.into_iter().filter(|event| is_seen(event)).collect()))
             };
-            match self.door.reader.read(read).await.ok()? {
+            match self.daemon.reader.read(read).await.ok()? {
                 (Some(last), events) => (self.since, self.unsent) = (last, events),
                 (None, _) => self.wait().await?,
             }
@@ -336,7 +341,7 @@ impl Follower {
         loop {
             let update = tokio::select! {
                 update = self.feed.recv() => update,
-                _ = self.door.closing.wait_for(Option::is_some) => return None,
+                _ = self.daemon.closing.wait_for(Option::is_some) => return None,
             };
             match update.as_deref() {
                 Ok(Update::Event(_)) | Err(RecvError::Lagged(_)) => return Some(()),
@@ -354,8 +359,16 @@ async fn events(
     headers: HeaderMap,
 ) -> Result<Sse<impl Stream<Item = Result<sse::Event, axum::Error>>>, Refusal> {
     let Query(wanted) = wanted.or_else(|rejection| refuse(rejection.status(), rejection.body_text()))?;
-    let Some(Subscription::Events { feed, .. }) =
-        server.door.ask(Work::WatchEvents(None), None).await.subscription
+    let subscribe = |responder: Responder, journal: &mut Journal| {
+        journal.subscribe(Topic::Events, |_, feed| {
+            responder.subscribe(Ok(Reply::Watching), Subscription::Events { sessions: None, feed })
+        })
+    };
+    let Some(Subscription::Events { feed, .. }) = server
+        .daemon
+        .ask(None, async move |_| Ok(Handled::Delegated(Box::new(subscribe))))
+        .await
+        .subscription
     else {
         return refuse(StatusCode::SERVICE_UNAVAILABLE, "the daemon is stopping");
     };
@@ -366,7 +379,7 @@ async fn events(
             db.newest_event()?,
         ))
     };
-    let (session, newest) = server.door.reader.read(find).await?;
+    let (session, newest) = server.daemon.reader.read(find).await?;
     if session.is_none() && wanted.session.is_some() {
         return refuse(StatusCode::NOT_FOUND, "there is no such session");
     }
@@ -378,7 +391,7 @@ async fn events(
         String::new()
     };
     let follower = Follower {
-        door: server.door.clone(),
+        daemon: server.daemon.clone(),
         bearer,
         session: session.map(|session| session.id),
         since,

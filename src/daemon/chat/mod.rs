@@ -3,18 +3,21 @@
 //! For each, `porter` decides who is heard and stores their messages, `clerk` takes those to the daemon's
 //! loop, and `courier` sends what the loop has put into the outbox.
 
+mod actions;
 mod attachments;
-pub mod clerk;
+mod cards;
+mod clerk;
 mod courier;
 mod http;
 mod porter;
 mod reach;
-pub mod requests;
-pub mod words;
+mod request_text;
+mod requests;
+mod words;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, Weak},
     time::Duration,
 };
 
@@ -23,13 +26,15 @@ use tokio::{
     task::JoinSet,
 };
 
-use super::{connection::Door, intake, journal::Announcer};
+pub use self::{cards::Cards, requests::admit};
+use super::{context::ServerContext, journal::Announcer, settings::lock};
 use crate::{
     config::{
         Config,
         channels::{ChannelSettings, Service},
     },
-    gateway::{self, Adapter, Fault},
+    gateway,
+    gateway::{Adapter, Fault},
     model::{
         ApprovalId,
         chat::{Channel, ChatThread},
@@ -87,6 +92,8 @@ impl Condition {
 /// What the tasks of one channel share.
 struct Station {
     channel: Channel,
+    /// All channels, whose counts change with this one's condition.
+    all: Weak<Shared>,
     /// As they were last read without a mistake.
     config: Mutex<Arc<Config>>,
     condition: watch::Sender<Condition>,
@@ -102,10 +109,6 @@ struct Station {
     unshown: Mutex<BTreeSet<ApprovalId>>,
 }
 
-fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// The settings as they are now.
 struct Current {
     config: Arc<Config>,
@@ -117,13 +120,13 @@ struct Current {
 
 impl Station {
     /// Read afresh, so that a right that was taken away is gone at once.
-    async fn current(&self, door: &Door) -> Current {
-        let is_stale = intake::load(&door.paths).await.map(|fresh| *lock(&self.config) = fresh).is_err();
+    async fn current(&self, server: &ServerContext) -> Current {
+        let is_stale = server.settings.load().await.map(|fresh| *lock(&self.config) = fresh).is_err();
         let config = lock(&self.config).clone();
         Current { settings: config.channels.get(&self.channel).cloned(), config, is_stale }
     }
 
-    fn note(&self, door: &Door, edit: impl FnOnce(&mut Condition)) {
+    fn note(&self, edit: impl FnOnce(&mut Condition)) {
         let is_news = self.condition.send_if_modified(|condition| {
             let before = condition.clone();
             edit(condition);
@@ -132,8 +135,8 @@ impl Station {
             }
             *condition != before
         });
-        if is_news {
-            door.chat.announce();
+        if is_news && let Some(all) = self.all.upgrade() {
+            Channels(all).announce();
         }
     }
 }
@@ -191,7 +194,7 @@ impl Channels {
     }
 
     /// Starts, ends and restarts channels as the settings say. `again` is restarted in any case.
-    pub async fn apply(&self, config: &Arc<Config>, again: Option<Channel>, door: &Door) {
+    pub async fn apply(&self, config: &Arc<Config>, again: Option<Channel>, server: &ServerContext) {
         let _turn = self.0.turn.lock().await;
         let is_outdated = |channel: &Channel, running: &mut Running| {
             Some(*channel) == again
@@ -208,11 +211,11 @@ impl Channels {
             config.channels.iter().filter(|(channel, _)| self.station(**channel).is_none())
         {
             let station =
-                ended.remove(&channel).map_or_else(|| new_station(channel, config), |old| old.station);
+                ended.remove(&channel).map_or_else(|| new_station(channel, config, self), |old| old.station);
             station
                 .condition
                 .send_modify(|condition| (condition.receiving, condition.sending) = Default::default());
-            let tasks = start(&settings.service, &station, door);
+            let tasks = start(&settings.service, &station, server);
             lock(&self.0.running)
                 .insert(channel, Running { service: settings.service.clone(), station, tasks });
             is_news = true;
@@ -222,14 +225,15 @@ impl Channels {
         }
     }
 
-    /// They hold the door open.
+    /// Their tasks would keep the daemon alive.
     pub fn stop(&self) {
         lock(&self.0.running).clear();
     }
 }
 
-fn new_station(channel: Channel, config: &Arc<Config>) -> Arc<Station> {
+fn new_station(channel: Channel, config: &Arc<Config>, all: &Channels) -> Arc<Station> {
     Arc::new(Station {
+        all: Arc::downgrade(&all.0),
         channel,
         config: Mutex::new(config.clone()),
         condition: Default::default(),
@@ -242,17 +246,17 @@ fn new_station(channel: Channel, config: &Arc<Config>) -> Arc<Station> {
     })
 }
 
-fn start(service: &Service, station: &Arc<Station>, door: &Door) -> JoinSet<()> {
+fn start(service: &Service, station: &Arc<Station>, server: &ServerContext) -> JoinSet<()> {
     let mut tasks = JoinSet::new();
     match (service, gateway::adapter(service)) {
         (Service::Http { listen, .. }, _) => {
-            drop(tasks.spawn(http::serve(*listen, station.clone(), door.clone())))
+            drop(tasks.spawn(http::serve(*listen, station.clone(), server.clone())))
         }
         (_, Ok(Some(adapter))) => {
-            tasks.spawn(listen(adapter.clone(), station.clone(), door.clone()));
-            tasks.spawn(clerk::run(adapter.clone(), station.clone(), door.clone()));
-            tasks.spawn(courier::run(adapter.clone(), station.clone(), door.clone()));
-            tasks.spawn(courier::show_typing(adapter, station.clone(), door.clone()));
+            tasks.spawn(listen(adapter.clone(), station.clone(), server.clone()));
+            tasks.spawn(clerk::run(adapter.clone(), station.clone(), server.clone()));
+            tasks.spawn(courier::run(adapter.clone(), station.clone(), server.clone()));
+            tasks.spawn(courier::show_typing(adapter, station.clone(), server.clone()));
         }
         (_, Err(error)) => {
             station.condition.send_modify(|condition| condition.receiving = Way::after(&error.into()))
@@ -262,13 +266,13 @@ fn start(service: &Service, station: &Arc<Station>, door: &Door) -> JoinSet<()> 
     tasks
 }
 
-async fn listen(adapter: Arc<dyn Adapter>, station: Arc<Station>, door: Door) {
-    let (porter, mut faults) = (porter::Porter::new(station.clone(), door.clone()), 0);
+async fn listen(adapter: Arc<dyn Adapter>, station: Arc<Station>, server: ServerContext) {
+    let (porter, mut faults) = (porter::Porter::new(station.clone(), server.clone()), 0);
     loop {
         let began = tokio::time::Instant::now();
         let Err(fault) = adapter.listen(&porter).await;
         faults = if began.elapsed() > LONGEST_PAUSE { 0 } else { faults + 1 };
-        station.note(&door, |condition| condition.receiving = Way::after(&fault));
+        station.note(|condition| condition.receiving = Way::after(&fault));
         tokio::time::sleep(pause_after(&fault, faults)).await;
     }
 }

@@ -9,12 +9,9 @@ use anyhow::Result;
 use async_trait::async_trait;
 use jiff::{SignedDuration, Timestamp};
 
-use super::{
-    Station, Way, lock,
-    words::{self, Wish},
-};
+use super::{Station, Way, words, words::Wish};
 use crate::{
-    daemon::connection::Door,
+    daemon::{context::ServerContext, settings::lock},
     gateway::Inbox,
     model::{
         chat::{ChatThread, Inbound, InboundKind, Letter, label},
@@ -53,7 +50,7 @@ struct Habits {
 
 pub struct Porter {
     station: Arc<Station>,
-    door: Door,
+    server: ServerContext,
     senders: Mutex<HashMap<String, Habits>>,
     strangers: Mutex<Tally>,
 }
@@ -63,14 +60,14 @@ pub fn context_of(thread: &ChatThread) -> String {
 }
 
 impl Porter {
-    pub fn new(station: Arc<Station>, door: Door) -> Self {
-        Self { station, door, senders: Mutex::default(), strangers: Mutex::default() }
+    pub fn new(station: Arc<Station>, server: ServerContext) -> Self {
+        Self { station, server, senders: Mutex::default(), strangers: Mutex::default() }
     }
 
     /// Nothing of what they have written is kept. Gives what they are told, if anything.
     fn turn_away(&self, inbound: &Inbound) -> Option<String> {
         let (id, now, mut is_told) = (label(&inbound.via.sender), Timestamp::now(), false);
-        self.station.note(&self.door, |condition| {
+        self.station.note(|condition| {
             let known = condition
                 .strangers
                 .iter()
@@ -96,7 +93,7 @@ impl Porter {
         let is_for_others = wish.is_none() && text.chars().count() <= limits::CHAT_MESSAGE
             || text.trim().starts_with('@')
             || text.trim().is_empty() && inbound.files.is_empty();
-        let is_meant = self.door.reader.read(move |db| {
+        let is_meant = self.server.reader.read(move |db| {
             Ok(!db.has_received(channel, &via.message)?
                 && match kind {
                     InboundKind::Withdrawal => db.has_received(channel, &text)?,
@@ -108,7 +105,7 @@ impl Porter {
         if inbound.via.thread.to_string().parse::<ChatThread>().is_err() || !is_meant.await? {
             return Ok(None);
         }
-        let Some(settings) = self.station.current(&self.door).await.settings else { return Ok(None) };
+        let Some(settings) = self.station.current(&self.server).await.settings else { return Ok(None) };
         let reply = |text| ChatWrite::Post(Letter::new(&inbound.via.thread, text, None));
         match kind {
             InboundKind::Withdrawal => return Ok(Some(ChatWrite::Received(Box::new(inbound)))),
@@ -147,12 +144,13 @@ impl Inbox for Porter {
         let (write, own) = (self.judge(inbound).await?, name.clone());
         // A message that gets no answer still outdates the context of a reply that is on its way.
         if write.is_none()
-            && (context.is_none() || self.door.reader.read(move |db| db.channel_note(&own)).await?.is_none())
+            && (context.is_none()
+                || self.server.reader.read(move |db| db.channel_note(&own)).await?.is_none())
         {
             return Ok(());
         }
         let context = context.map(|context| ChatWrite::Note(name, context));
-        self.door.reader.commit(context.into_iter().chain(write).map(Write::Chat).collect()).await?;
+        self.server.reader.commit(context.into_iter().chain(write).map(Write::Chat).collect()).await?;
         lock(&self.station.heard_from).insert(thread);
         self.station.inbox_has_more.notify_one();
         self.station.outbox_has_more.notify_one();
@@ -160,15 +158,15 @@ impl Inbox for Porter {
     }
 
     fn connected(&self) {
-        self.station.note(&self.door, |condition| condition.receiving = Way::UP);
+        self.station.note(|condition| condition.receiving = Way::UP);
     }
 
     async fn cursor(&self, account: &str) -> Result<Option<String>> {
         let name = self.cursor_name(account);
-        self.door.reader.read(move |db| db.channel_note(&name)).await
+        self.server.reader.read(move |db| db.channel_note(&name)).await
     }
 
     async fn keep_cursor(&self, account: &str, cursor: String) -> Result<()> {
-        self.door.reader.commit(vec![Write::Chat(ChatWrite::Note(self.cursor_name(account), cursor))]).await
+        self.server.reader.commit(vec![Write::Chat(ChatWrite::Note(self.cursor_name(account), cursor))]).await
     }
 }

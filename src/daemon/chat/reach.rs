@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 use tokio::task::spawn_blocking;
 
 use crate::{
-    daemon::connection::Door,
+    daemon::context::ServerContext,
     model::{Answer, SessionId},
     profile,
     workspace::Place,
@@ -29,8 +29,8 @@ pub fn confine(folder: &Path, roots: &[PathBuf]) -> Result<Place> {
 }
 
 /// Whether the channel may say anything to its agent, which can pass that on to each teammate.
-pub async fn check(id: SessionId, roots: &[PathBuf], door: &Door) -> Result<()> {
-    let members = door.reader.read(move |db| {
+pub async fn check(id: SessionId, roots: &[PathBuf], server: &ServerContext) -> Result<()> {
+    let members = server.reader.read(move |db| {
         let session = db.session(id)?.with_context(|| format!("{id} has been removed"))?;
         Ok(match session.team {
             None => vec![session],
@@ -53,9 +53,14 @@ pub async fn check(id: SessionId, roots: &[PathBuf], door: &Door) -> Result<()> 
 }
 
 /// A denial without words tells the agent nothing, so it alone also passes beyond the roots.
-pub async fn check_answer(answer: &Answer, id: SessionId, roots: &[PathBuf], door: &Door) -> Result<()> {
+pub async fn check_answer(
+    answer: &Answer,
+    id: SessionId,
+    roots: &[PathBuf],
+    server: &ServerContext,
+) -> Result<()> {
     match answer {
         Answer::Deny { message: None } => Ok(()),
-        _ => check(id, roots, door).await,
+        _ => check(id, roots, server).await,
     }
 }

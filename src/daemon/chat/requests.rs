@@ -2,19 +2,15 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use tokio::task::spawn_blocking;
 
-use super::{Way, reach};
+use super::{Channels, Way, actions, reach};
 use crate::{
-    config::{
-        Config,
-        channels::{self, Rights},
-    },
+    config::{Config, channels, channels::Rights},
     daemon::{
-        call::{Call, Responder, Work},
-        connection::Door,
-        intake,
+        context::{Route, ServerContext},
+        settings::lock,
     },
     model::{
         SessionRef,
@@ -26,48 +22,44 @@ use crate::{
 const THREADS: u32 = 100;
 const CONNECTING: Duration = Duration::from_secs(45);
 
-pub async fn admit(op: ChannelOp, responder: Responder, door: &Door) {
-    match op {
-        ChannelOp::Hand(session, thread) => match hand(session, thread, door).await {
-            Ok(work) => drop(door.calls.send(Call { work, responder }).await),
-            Err(error) => responder.send(Err(error)),
-        },
+pub async fn admit(op: ChannelOp, chat: &Channels, server: &ServerContext) -> Result<Route> {
+    Ok(Route::Reply(match op {
+        ChannelOp::Hand(session, thread) => return hand(session, thread, chat, server).await,
         ChannelOp::Connect(channel) => {
-            let door = door.clone();
-            tokio::spawn(async move { responder.send(connect(channel, &door).await) });
+            let (chat, server) = (chat.clone(), server.clone());
+            return Ok(Route::aside(async move { connect(channel, &chat, &server).await }));
         }
-        ChannelOp::Look => responder.send(list(door).await),
-        ChannelOp::List => responder.send(
-            async {
-                reload(None, door).await?;
-                list(door).await
-            }
-            .await,
-        ),
+        ChannelOp::Look => list(chat, server).await?,
+        ChannelOp::List => {
+            reload(None, chat, server).await?;
+            list(chat, server).await?
+        }
         ChannelOp::Allow { channel, sender, approves } => {
-            responder.send(set_rights(channel, sender, Rights { writes: true, approves }, door).await)
+            set_rights(channel, sender, Rights { writes: true, approves }, chat, server).await?
         }
         ChannelOp::Revoke(channel, sender) => {
-            responder.send(set_rights(channel, sender, Rights { writes: false, approves: false }, door).await)
+            set_rights(channel, sender, Rights { writes: false, approves: false }, chat, server).await?
         }
-    }
+    }))
 }
 
-async fn reload(again: Option<Channel>, door: &Door) -> Result<std::sync::Arc<Config>> {
-    let config = intake::load(&door.paths).await?;
-    door.chat.apply(&config, again, door).await;
+async fn reload(
+    again: Option<Channel>,
+    chat: &Channels,
+    server: &ServerContext,
+) -> Result<std::sync::Arc<Config>> {
+    let config = server.settings.load().await?;
+    chat.apply(&config, again, server).await;
     Ok(config)
 }
 
-async fn list(door: &Door) -> Result<Reply> {
-    let (stations, mut all) = (
-        Vec::from_iter(super::lock(&door.chat.0.running).values().map(|one| one.station.clone())),
-        Vec::new(),
-    );
+async fn list(chat: &Channels, server: &ServerContext) -> Result<Reply> {
+    let (stations, mut all) =
+        (Vec::from_iter(lock(&chat.0.running).values().map(|one| one.station.clone())), Vec::new());
     for station in stations {
         let (channel, condition) = (station.channel, station.condition.borrow().clone());
-        let Some(settings) = station.current(door).await.settings else { continue };
-        let (unsent, threads) = door
+        let Some(settings) = station.current(server).await.settings else { continue };
+        let (unsent, threads) = server
             .reader
             .read(move |db| Ok((db.outbox(channel)?.1, db.chat_threads(channel, THREADS)?)))
             .await?;
@@ -75,7 +67,7 @@ async fn list(door: &Door) -> Result<Reply> {
             settings.allow.iter().chain(settings.approvers.iter().filter(|id| !settings.allow.contains(id)));
         let senders =
             ids.map(|id| ChatMember { id: id.clone(), approves: settings.lets_approve(id) }).collect();
-        station.note(door, |condition| condition.strangers.retain(|stranger| !settings.hears(&stranger.id)));
+        station.note(|condition| condition.strangers.retain(|stranger| !settings.hears(&stranger.id)));
         let (Way(state, detail), strangers) =
             (condition.worst(), station.condition.borrow().strangers.clone());
         all.push(ChannelStatus { channel, state, detail, unsent, senders, strangers, threads });
@@ -83,12 +75,10 @@ async fn list(door: &Door) -> Result<Reply> {
     Ok(Reply::Channels(all))
 }
 
-async fn connect(channel: Channel, door: &Door) -> Result<Reply> {
-    reload(Some(channel), door).await?;
-    let station = door
-        .chat
-        .station(channel)
-        .with_context(|| channels::not_set_up(channel, &door.paths.config_file()))?;
+async fn connect(channel: Channel, chat: &Channels, server: &ServerContext) -> Result<Reply> {
+    reload(Some(channel), chat, server).await?;
+    let station =
+        chat.station(channel).with_context(|| channels::not_set_up(channel, &server.paths.config_file()))?;
     let mut condition = station.condition.subscribe();
     let known = tokio::time::timeout(
         CONNECTING,
@@ -105,7 +95,13 @@ async fn connect(channel: Channel, door: &Door) -> Result<Reply> {
     }
 }
 
-async fn set_rights(channel: Channel, sender: String, rights: Rights, door: &Door) -> Result<Reply> {
+async fn set_rights(
+    channel: Channel,
+    sender: String,
+    rights: Rights,
+    chat: &Channels,
+    server: &ServerContext,
+) -> Result<Reply> {
     let sender = sender.trim().to_owned();
     ensure!(
         channel != Channel::Http,
@@ -115,18 +111,18 @@ async fn set_rights(channel: Channel, sender: String, rights: Rights, door: &Doo
         !sender.is_empty() && label(&sender) == sender,
         "that is no sender's id; a stranger who writes is told theirs"
     );
-    let config = intake::load(&door.paths).await?;
+    let config = server.settings.load().await?;
     let settings = config
         .channels
         .get(&channel)
-        .with_context(|| channels::not_set_up(channel, &door.paths.config_file()))?;
-    let (paths, id, was_heard) = (door.paths.clone(), sender.clone(), settings.hears(&sender));
+        .with_context(|| channels::not_set_up(channel, &server.paths.config_file()))?;
+    let (paths, id, was_heard) = (server.paths.clone(), sender.clone(), settings.hears(&sender));
     spawn_blocking(move || channels::set_rights(&paths, channel, &id, rights)).await??;
-    reload(None, door).await?;
-    door.chat.station(channel).iter().for_each(|station| {
-        station.note(door, |condition| condition.strangers.retain(|stranger| stranger.id != sender))
+    reload(None, chat, server).await?;
+    chat.station(channel).iter().for_each(|station| {
+        station.note(|condition| condition.strangers.retain(|stranger| stranger.id != sender))
     });
-    door.chat.announce();
+    chat.announce();
     Ok(Reply::Done(match rights {
         Rights { approves: true, .. } => {
             format!("{sender} may give tasks and answer requests through {channel}")
@@ -141,27 +137,22 @@ async fn set_rights(channel: Channel, sender: String, rights: Rights, door: &Doo
     }))
 }
 
-/// Only a thread in which someone who is heard has written is known.
-pub async fn check_known(thread: &ChatThread, door: &Door) -> Result<()> {
-    let own = thread.clone();
-    let known = door.reader.read(move |db| db.chat_thread(&own)).await?;
-    ensure!(
-        known.is_some() || thread.channel == Channel::Http,
-        "there is no thread {thread}; write there once, and `pilothouse channel list` shows it"
-    );
-    Ok(())
-}
-
-async fn hand(wanted: SessionRef, thread: Option<ChatThread>, door: &Door) -> Result<Work> {
-    let id = door.reader.read(move |db| db.find_session(&wanted)).await?.id;
+async fn hand(
+    wanted: SessionRef,
+    thread: Option<ChatThread>,
+    chat: &Channels,
+    server: &ServerContext,
+) -> Result<Route> {
+    let id = server.reader.read(move |db| db.find_session(&wanted)).await?.id;
     if let Some(thread) = &thread {
-        let (config, channel) = (reload(None, door).await?, thread.channel);
+        let (config, channel) = (reload(None, chat, server).await?, thread.channel);
         let settings = config
             .channels
             .get(&channel)
-            .with_context(|| channels::not_set_up(channel, &door.paths.config_file()))?;
-        check_known(thread, door).await?;
-        reach::check(id, &settings.roots, door).await?;
+            .with_context(|| channels::not_set_up(channel, &server.paths.config_file()))?;
+        let own = thread.clone();
+        server.reader.read(move |db| db.check_chat_thread(&own)).await?;
+        reach::check(id, &settings.roots, server).await?;
     }
-    Ok(Work::Hand(id, thread))
+    Ok(Route::once(move |cx| actions::hand(cx, id, thread.as_ref())))
 }

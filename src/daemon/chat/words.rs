@@ -1,6 +1,6 @@
 //! The commands that can be typed in a chat, and text made fit to be sent to one.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 
 use crate::model::{ApprovalId, chat::Channel, limits, text};
 

@@ -89,7 +89,8 @@ impl Briefer {
 
     async fn rules(&self) -> Result<(Briefing, Vec<String>)> {
         let Some(place) = self.place.clone() else { return Ok(Default::default()) };
-        let (agent, is_trusted, paths) = (self.agent.clone(), self.is_trusted, self.desk.0.paths.clone());
+        let (agent, is_trusted, paths) =
+            (self.agent.clone(), self.is_trusted, self.desk.0.settings.paths.clone());
         let (parts, mut warnings) =
             spawn_blocking(move || rules::to_hand(&agent, &place, is_trusted, &paths)).await?;
         let mut briefing = Briefing::default();

@@ -17,15 +17,19 @@ use std::{
 use anyhow::{Result, anyhow};
 pub use briefer::Briefer;
 use jiff::Timestamp;
-pub use requests::admit;
+pub use requests::answer;
 use tokio::sync::oneshot;
 
-use super::journal::{Announcer, Reader};
+use super::{
+    journal::{Announcer, Reader},
+    settings::Settings,
+};
 use crate::{
-    config::{Paths, memory::MemorySettings},
+    config::memory::MemorySettings,
     memory::{Memory, Query, cue},
     protocol::{Recollection, Update},
-    store::{self, Database, Repair, Searcher},
+    store,
+    store::{Database, Repair, Searcher},
 };
 
 /// It is given memory if that is open.
@@ -36,7 +40,7 @@ type Job = Box<dyn FnOnce(&mut Option<Memory>) + Send>;
 pub struct Desk(Arc<Shared>);
 
 struct Shared {
-    paths: Paths,
+    settings: Settings,
     jobs: mpsc::Sender<Job>,
     proposals: AtomicUsize,
     board: Announcer,
@@ -46,7 +50,7 @@ struct Shared {
 }
 
 impl Desk {
-    pub fn start(paths: &Paths, board: Announcer, log: Reader, searcher: Searcher) -> Result<Self> {
+    pub fn start(settings: Settings, board: Announcer, log: Reader, searcher: Searcher) -> Result<Self> {
         let (jobs, inbox) = mpsc::channel::<Job>();
         std::thread::Builder::new().name("memory".into()).spawn(move || {
             let mut open = None;
@@ -55,8 +59,7 @@ impl Desk {
             }
         })?;
         let (proposals, embedding) = Default::default();
-        let desk =
-            Self(Arc::new(Shared { paths: paths.clone(), jobs, proposals, board, log, searcher, embedding }));
+        let desk = Self(Arc::new(Shared { settings, jobs, proposals, board, log, searcher, embedding }));
         drop(desk.change(|_| Ok(())));
         Ok(desk)
     }
@@ -70,7 +73,7 @@ impl Desk {
         &self,
         work: F,
     ) -> impl Future<Output = Result<T>> + use<T, F> {
-        let paths = self.0.paths.clone();
+        let paths = self.0.settings.paths.clone();
         // A database that cannot be opened fails each job, and nothing else.
         self.queue(move |open| {
             work(open.take().map_or_else(|| Memory::open(&paths), Ok).map(|memory| open.insert(memory))?)
@@ -79,7 +82,7 @@ impl Desk {
 
     /// Gives a sentence about what was done.
     pub async fn repair(&self) -> Result<String> {
-        let file = self.0.paths.memory_database();
+        let file = self.0.settings.paths.memory_database();
         self.queue(move |open| {
             *open = None;
             store::salvage(&file, Database::Memory, Repair::Asked)
@@ -91,7 +94,7 @@ impl Desk {
         &self,
         work: F,
     ) -> impl Future<Output = Result<T>> + use<T, F> {
-        let ((answer, answered), file) = (oneshot::channel(), self.0.paths.memory_database());
+        let ((answer, answered), file) = (oneshot::channel(), self.0.settings.paths.memory_database());
         self.0.jobs.send(Box::new(move |open| drop(answer.send(work(open))))).ok();
         async move {
             answered
@@ -116,7 +119,7 @@ impl Desk {
     }
 
     async fn settings(&self) -> Result<MemorySettings> {
-        let paths = self.0.paths.clone();
+        let paths = self.0.settings.paths.clone();
         tokio::task::spawn_blocking(move || MemorySettings::load(&paths)).await?
     }
 

@@ -5,14 +5,14 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 use jiff::Timestamp;
 use tokio::task::spawn_blocking;
 
-use super::{Briefer, Desk};
+use super::{Desk, briefer::Briefer};
 use crate::{
     config::{Config, Paths},
-    daemon::{call::Responder, connection::Door, intake, opening},
+    daemon::{settings, settings::opening},
     memory::{Location, Memory, Writer, files},
     model::{
         Block, Entry, EntryOrigin, Environment, Event, EventBody, Fingerprint, SessionRef, limits, text,
@@ -22,25 +22,16 @@ use crate::{
     workspace::Place,
 };
 
-/// What changes something is done in the order in which a client sent it.
-pub async fn admit(request: MemoryRequest, responder: Responder, door: &Door) {
-    let is_ordered = request.op.changes_state() && !matches!(request.op, MemoryOp::AddFolder(_))
-        || matches!(request.op, MemoryOp::File(..));
-    let door = door.clone();
-    let answering = async move { responder.send(answer(request, &door).await) };
-    if is_ordered { answering.await } else { drop(tokio::spawn(answering)) }
-}
-
 /// An isolated checkout stands for its project.
-async fn place_of(cwd: PathBuf, door: &Door) -> Result<Place> {
-    let place = intake::find(&cwd).await?;
-    if !tokio::fs::canonicalize(&door.paths.checkouts)
+async fn place_of(cwd: PathBuf, desk: &Desk) -> Result<Place> {
+    let place = settings::find_place(&cwd).await?;
+    if !tokio::fs::canonicalize(&desk.0.settings.paths.checkouts)
         .await
         .is_ok_and(|root| place.workspace.starts_with(root))
     {
         return Ok(place);
     }
-    let sessions = door.reader.read(|db| db.all_sessions()).await?;
+    let sessions = desk.0.log.read(|db| db.all_sessions()).await?;
     let owner = sessions.iter().find(|session| session.workspace == place.workspace);
     Ok(owner.map_or(place.clone(), |session| place.moved_to(session.origin())))
 }
@@ -49,7 +40,7 @@ fn operator(origin: EntryOrigin, project: Option<&Path>) -> Writer<'_> {
     Writer { origin, project, agent: None, now: Timestamp::now() }
 }
 
-async fn answer(MemoryRequest { op, cwd, environment }: MemoryRequest, door: &Door) -> Result<Reply> {
+pub async fn answer(MemoryRequest { op, cwd, environment }: MemoryRequest, desk: &Desk) -> Result<Reply> {
     let is_anywhere = matches!(
         op,
         MemoryOp::Show(_)
@@ -59,10 +50,10 @@ async fn answer(MemoryRequest { op, cwd, environment }: MemoryRequest, door: &Do
             | MemoryOp::Context { .. }
     );
     let place = match cwd.filter(|_| !is_anywhere) {
-        Some(cwd) => Some(place_of(cwd, door).await?),
+        Some(cwd) => Some(place_of(cwd, desk).await?),
         None => None,
     };
-    let (desk, own) = (&door.memory, place.clone());
+    let own = place.clone();
     let project = spawn_blocking(move || own.as_ref().map(Place::project)).await?;
     let told = |entry, verb: &str| {
         let entry: Box<Entry> = Box::new(entry);
@@ -117,14 +108,18 @@ async fn answer(MemoryRequest { op, cwd, environment }: MemoryRequest, door: &Do
         }
         MemoryOp::Review => MemoryReply::Proposals(desk.run(|memory| memory.proposals()).await?),
         MemoryOp::Files => {
-            let all = locations(&door.paths, place, environment).await?;
+            let all = locations(&desk.0.settings.paths, place, environment).await?;
             MemoryReply::Files(
                 desk.run(move |memory| all.iter().map(|one| memory.describe(one)).collect()).await?,
             )
         }
         MemoryOp::File(name, op) => {
             let cwd = place.as_ref().map(|place| place.cwd.clone());
-            let file = files::find(locations(&door.paths, place, environment).await?, &name, cwd.as_deref())?;
+            let file = files::find(
+                locations(&desk.0.settings.paths, place, environment).await?,
+                &name,
+                cwd.as_deref(),
+            )?;
             let (writes, work) =
                 (matches!(op, FileOp::Save(_) | FileOp::Restore(_)), move |memory: &mut Memory| {
                     memory.on_file(&file, op)
@@ -145,9 +140,9 @@ async fn answer(MemoryRequest { op, cwd, environment }: MemoryRequest, door: &Do
                 .await
                 .map(|()| Reply::Done(done));
         }
-        MemoryOp::Context { session, turn } => MemoryReply::Context(given(session, turn, door).await?),
+        MemoryOp::Context { session, turn } => MemoryReply::Context(given(session, turn, desk).await?),
         MemoryOp::Preview { profile, prompt } => {
-            MemoryReply::Context(preview(profile, &prompt, place, environment, door).await?)
+            MemoryReply::Context(preview(profile, &prompt, place, environment, desk).await?)
         }
     }))
 }
@@ -176,8 +171,8 @@ fn injection(at: Timestamp, blocks: Vec<Block>) -> Injection {
     Injection { at, turn: None, task: None, bytes: blocks.iter().map(|block| block.text.len()).sum(), blocks }
 }
 
-async fn given(session: SessionRef, turn: Option<TurnRef>, door: &Door) -> Result<Vec<Injection>> {
-    let events = door.reader.read(move |db| {
+async fn given(session: SessionRef, turn: Option<TurnRef>, desk: &Desk) -> Result<Vec<Injection>> {
+    let events = desk.0.log.read(move |db| {
         let session = db.find_session(&session)?;
         let Some(turn) = turn else { return db.held_contexts(session.id, limits::FRAME / 2) };
         let events = db.contexts_of_turn(session.id, turn)?;
@@ -197,20 +192,21 @@ async fn preview(
     prompt: &str,
     place: Option<Place>,
     shell: Environment,
-    door: &Door,
+    desk: &Desk,
 ) -> Result<Vec<Injection>> {
     let (config, here) =
-        (intake::load(&door.paths).await?, place.clone().unwrap_or_else(|| Place::imagine("/".as_ref())));
-    profile.iter().try_for_each(|name| config.check_profile_exists(&door.paths, name))?;
+        (desk.0.settings.load().await?, place.clone().unwrap_or_else(|| Place::imagine("/".as_ref())));
+    profile.iter().try_for_each(|name| config.check_profile_exists(&desk.0.settings.paths, name))?;
     let agents =
-        opening::survey(here, config.clone(), Arc::new(shell), None, &door.paths, &door.reader).await?;
+        opening::survey(here, config.clone(), Arc::new(shell), None, &desk.0.settings.paths, &desk.0.log)
+            .await?;
     let status = agents
         .iter()
         .find(|status| profile.as_ref().is_none_or(|name| *name == status.name))
         .context("there is no agent")?;
-    let entry = config.profile(&door.paths, &status.name)?;
+    let entry = config.profile(&desk.0.settings.paths, &status.name)?;
     let briefer = Briefer {
-        desk: door.memory.clone(),
+        desk: desk.clone(),
         project: place.as_ref().map(|place| place.workspace.clone()),
         place: place.filter(|_| !entry.settings.isolate_project),
         is_trusted: status.trust == Trust::Trusted,

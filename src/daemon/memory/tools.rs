@@ -2,13 +2,12 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
 use super::Desk;
 use crate::{
-    daemon::mcp::{Argument, Described},
     memory::{Location, Memory, Writer, files, layers::statement},
     model::{
         Entry, EntryId, EntryKind, EntryOrigin, EntryState, Event, EventBody, Link, Session, SessionId,
@@ -29,6 +28,26 @@ const RELATED: f32 = 0.5;
 
 pub const INSTRUCTIONS: &str = "Memory that the user shares among all their agents. Remember a decision or a lasting fact \
                                 when one is settled, and search before you ask the user something that they may have said before.";
+
+/// A tool's name, its description and its arguments.
+pub type Described = (&'static str, &'static str, &'static [Argument]);
+
+pub struct Argument {
+    pub name: &'static str,
+    pub json_type: &'static str,
+    pub about: &'static str,
+    pub is_required: bool,
+}
+
+impl Argument {
+    pub const fn text(name: &'static str, about: &'static str) -> Self {
+        Self { name, json_type: "string", about, is_required: true }
+    }
+
+    pub const fn optional(name: &'static str, json_type: &'static str, about: &'static str) -> Self {
+        Self { name, json_type, about, is_required: false }
+    }
+}
 
 pub const TOOLS: [Described; 4] = [
     (
@@ -170,7 +189,8 @@ impl Caller {
             }
             MemoryCall::ProposeEdit { file, new, old } => {
                 let file =
-                    files::find(Location::standing(&desk.0.paths, Some(&own.project)), &file, None).ok();
+                    files::find(Location::standing(&desk.0.settings.paths, Some(&own.project)), &file, None)
+                        .ok();
                 let file = file.context("the files are USER.md, SOUL.md and NOTES.md")?;
                 let propose = move |memory: &mut Memory| {
                     memory.propose_edit(&file, &old.unwrap_or_default(), &new, own.writer(EntryOrigin::Agent))

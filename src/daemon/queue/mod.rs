@@ -1,6 +1,8 @@
 //! The tasks that have not ended, and the order in which they start.
 
 mod chains;
+pub mod prompts;
+pub mod retries;
 #[cfg(test)]
 mod tests;
 
@@ -10,7 +12,7 @@ use std::{
     ops::Bound::{Excluded, Unbounded},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 pub use chains::Parents;
 use jiff::Timestamp;
 
@@ -84,6 +86,16 @@ impl Queue {
         heads
     }
 
+    /// The tasks that start now, in order: at most `slots`, of the sessions that are free.
+    pub fn due(&self, slots: usize, is_free: impl Fn(SessionId) -> bool) -> Vec<Task> {
+        self.heads()
+            .into_iter()
+            .filter(|task| task.is_ready() && is_free(task.session))
+            .take(slots)
+            .cloned()
+            .collect()
+    }
+
     fn insert(&mut self, task: Task) {
         self.order.insert(task.rank());
         self.lanes.entry(task.session).or_default().insert(task.rank());
@@ -131,7 +143,7 @@ impl Queue {
             Placement::Steer => self
                 .of(session)
                 .filter(|task| task.steer && task.is_ready() && task.state == TaskState::Queued)
-                .map(|task| task.id)
+                .cloned()
                 .collect(),
             _ => Vec::new(),
         };
@@ -140,7 +152,7 @@ impl Queue {
         self.last_id = task.id;
         save(&task, journal);
         self.insert(task);
-        earlier_steering.into_iter().rev().for_each(|id| self.put_first(id, journal, |_| ()));
+        earlier_steering.into_iter().rev().for_each(|earlier| self.put_first(earlier, journal));
         self.last_id
     }
 
@@ -153,11 +165,10 @@ impl Queue {
     }
 
     /// For a task that waits for no other, such as one that has been running.
-    pub fn put_first(&mut self, id: TaskId, journal: &mut Journal, edit: impl FnOnce(&mut Task)) {
-        let Some(mut task) = self.remove(id) else { return };
+    pub fn put_first(&mut self, mut task: Task, journal: &mut Journal) {
+        self.remove(task.id);
         task.state = TaskState::Queued;
         self.place(&mut task, Placement::Front);
-        edit(&mut task);
         save(&task, journal);
         self.insert(task);
     }
@@ -270,13 +281,12 @@ impl Queue {
         Ok(())
     }
 
-    /// For a session that is removed; its rows go with it. Gives the tasks that it had.
-    pub fn forget(&mut self, session: SessionId, journal: &mut Journal) -> Vec<Task> {
+    /// For a session that is removed; its rows go with it.
+    pub fn forget(&mut self, session: SessionId, journal: &mut Journal) {
         let ids: Vec<_> = self.of(session).map(|task| task.id).collect();
         let cancel = |task| Task { state: TaskState::Cancelled, reason: None, ..task };
         let gone: Vec<_> = ids.into_iter().filter_map(|id| self.remove(id)).map(cancel).collect();
         gone.iter().for_each(|task| self.tell_dependants(task, journal));
-        gone
     }
 }
 

@@ -1,8 +1,7 @@
 use proptest::{prelude::*, test_runner::RngSeed};
-use tokio::sync::mpsc;
 
 use super::*;
-use crate::model::{Problem, Reason, Seq, Terms};
+use crate::model::{Problem, Reason, Terms};
 
 struct Bench {
     queue: Queue,
@@ -12,7 +11,7 @@ struct Bench {
 
 impl Bench {
     fn new() -> Self {
-        let journal = Journal::new(mpsc::channel(1).0, Seq(0), Vec::new());
+        let journal = Journal::detached();
         Self { queue: Queue::default(), journal, ended: HashMap::new() }
     }
 
@@ -144,4 +143,22 @@ proptest! {
             bench.end(id, &outcome);
         }
     }
+}
+
+#[test]
+fn the_most_urgent_task_of_each_free_session_starts_while_slots_last() {
+    let mut bench = Bench::new();
+    for (session, priority, after) in [
+        (1, Priority::Normal, &[][..]),
+        (1, Priority::Normal, &[]),
+        (2, Priority::High, &[]),
+        (3, Priority::High, &[1]),
+        (4, Priority::Low, &[]),
+    ] {
+        bench.add(session, priority, after, &[]).unwrap();
+    }
+    let due = |slots, busy| {
+        Vec::from_iter(bench.queue.due(slots, |session| session.0 != busy).iter().map(|task| task.id.0))
+    };
+    assert_eq!([due(9, 0), due(2, 0), due(2, 2), due(0, 0)], [vec![3, 1, 5], vec![3, 1], vec![1, 5], vec![]]);
 }

@@ -5,22 +5,26 @@ use std::{
     fs::File,
     io::{BufRead, BufReader, Read},
     path::Path,
-    sync::Arc,
+    sync::{Arc, Mutex},
 };
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context as _, Result};
 use jiff::Timestamp;
 use tokio::{runtime::Handle, sync::Semaphore};
 
-use super::{Home, Importer, PIECE, Piece, VERSION, fingerprint, sources::Source};
+use super::{
+    Importer, PIECE, VERSION, fingerprint, piece,
+    piece::{Home, Piece},
+    sources::Source,
+};
 use crate::{
     agent::{
         Output, Report,
         transcript::{Known, Skipped, Transcript},
     },
-    config::{Config, Paths, ProfileEntry},
-    daemon::opening,
-    model::{Environment, EventBody, limits},
+    config::{Config, ProfileEntry},
+    daemon::{context::ServerContext, settings, settings::opening},
+    model::{Environment, EventBody, SessionId, limits},
     protocol::NewSession,
     store::KnownThread,
     workspace::Place,
@@ -51,7 +55,9 @@ pub struct Job {
     pub runtime: Handle,
     pub permits: Arc<Semaphore>,
     pub config: Arc<Config>,
-    pub paths: Paths,
+    pub server: ServerContext,
+    /// The session of the piece that the loop took last.
+    pub last: Arc<Mutex<Option<SessionId>>>,
     pub shell: Arc<Environment>,
     pub threads: HashMap<String, KnownThread>,
     /// The fingerprint of each reply that was counted, with that of its conversation.
@@ -81,7 +87,7 @@ impl Job {
                 now.bytes_read = before + source.size;
                 now.problems.extend(problem.filter(|_| now.problems.len() < MOST_PROBLEMS));
             });
-            if self.importer.pieces.is_closed() {
+            if self.server.calls.is_closed() {
                 return;
             }
         }
@@ -213,7 +219,11 @@ impl Job {
             replies: std::mem::take(replies),
             permit: self.runtime.block_on(self.permits.clone().acquire_owned())?,
         };
-        self.importer.pieces.blocking_send(piece).map_err(|_| anyhow!("the daemon is stopping"))
+        let last = self.last.clone();
+        self.runtime.block_on(self.server.tell(move |cx| {
+            let mut last = settings::lock(&last);
+            *last = piece::take(cx, piece, *last);
+        }))
     }
 
     fn new_home(&self, source: &Source, known: &Known, events: &[(Timestamp, EventBody)]) -> Result<Home> {
@@ -227,8 +237,14 @@ impl Job {
         });
         let words = source.title.iter().chain(&known.title).chain(typed).find(|text| !text.starts_with('/'));
         let (entry, place) = (ProfileEntry::clone(&source.entry), Place::imagine(cwd));
-        let opening =
-            opening::settle(NewSession::default(), entry, place, &self.config, &self.paths, &self.shell)?;
+        let opening = opening::settle(
+            NewSession::default(),
+            entry,
+            place,
+            &self.config,
+            &self.server.paths,
+            &self.shell,
+        )?;
         Ok(Home::New(Box::new(opening), words.cloned().unwrap_or_default()))
     }
 }

@@ -2,24 +2,25 @@
 //! loop a piece at a time, each with the place that it has reached, so an import can be cut off and repeated.
 
 mod job;
+mod piece;
 mod sources;
 
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Result, ensure};
-use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 use tokio::{
     runtime::Handle,
-    sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch},
+    sync::{Semaphore, watch},
     task::spawn_blocking,
 };
 
 use self::job::Job;
 use crate::{
-    daemon::{call::Opening, connection::Door, intake::load},
-    model::{Environment, EventBody, SessionId, limits},
+    daemon::context::ServerContext,
+    model::{Environment, limits},
     protocol::{ImportProgress, ImportStage},
+    store::Searcher,
 };
 
 /// Bytes of a file for one piece, and pieces that may wait for their commit. They bound the memory, and
@@ -30,43 +31,15 @@ const IN_FLIGHT: usize = 4;
 pub const VERSION: u32 = 1;
 const BETWEEN_REPORTS: Duration = Duration::from_millis(100);
 
-pub struct Piece {
-    pub thread: String,
-    pub home: Home,
-    pub events: Vec<(Timestamp, EventBody)>,
-    pub model: Option<String>,
-    pub is_archived: bool,
-    /// How much of the file is in the store with it.
-    pub bytes: u64,
-    /// The replies whose tokens it counts.
-    pub replies: Vec<i64>,
-    /// To be held until it is committed.
-    pub permit: OwnedSemaphorePermit,
-}
-
-/// The session that a piece belongs to.
-pub enum Home {
-    /// With the words that name it.
-    New(Box<Opening>, String),
-    /// That of the piece before.
-    Same,
-    Known(SessionId),
-    /// An older importer has read it, and what that found is replaced.
-    Outdated(SessionId),
-    /// That of this conversation, to whose tokens those of a sub-agent are added.
-    Parent(String),
-}
-
 #[derive(Clone)]
 pub struct Importer {
     progress: watch::Sender<ImportProgress>,
-    pieces: mpsc::Sender<Piece>,
+    searcher: Searcher,
 }
 
 impl Importer {
-    pub fn new() -> (Self, mpsc::Receiver<Piece>) {
-        let (pieces, received) = mpsc::channel(IN_FLIGHT);
-        (Self { progress: watch::Sender::default(), pieces }, received)
+    pub fn new(searcher: Searcher) -> Self {
+        Self { progress: watch::Sender::default(), searcher }
     }
 
     pub async fn next_progress(&self) -> ImportProgress {
@@ -80,51 +53,55 @@ impl Importer {
     fn note(&self, edit: impl FnOnce(&mut ImportProgress)) {
         self.progress.send_modify(edit);
     }
-}
 
-pub async fn start(only: Option<String>, shell: Environment, door: &Door) -> Result<ImportProgress> {
-    let (config, shell, paths) = (load(&door.paths).await?, Arc::new(shell), door.paths.clone());
-    let (listing, settings, variables) = (paths.clone(), config.clone(), shell.clone());
-    let sources = spawn_blocking(move || sources::find(only, &settings, &listing, &variables)).await??;
-    let fresh = ImportProgress {
-        stage: ImportStage::Reading,
-        files: sources.len() as u64,
-        ..ImportProgress::default()
-    };
-    let is_first = door
-        .importer
-        .progress
-        .send_if_modified(|now| (now.stage == ImportStage::Done).then(|| *now = fresh.clone()).is_some());
-    ensure!(is_first, "an import is going on; try again when it is done");
-    let door = door.clone();
-    tokio::spawn(async move {
-        let work = async {
-            let (threads, replies) =
-                door.reader.read(|db| Ok((db.threads()?, db.imported_replies()?))).await?;
-            let permits = Arc::new(Semaphore::new(IN_FLIGHT));
-            let job = Job {
-                importer: door.importer.clone(),
-                runtime: Handle::current(),
-                permits: permits.clone(),
-                config,
-                paths,
-                shell,
-                threads,
-                replies,
-            };
-            spawn_blocking(move || job.run(sources)).await?;
-            let _all_committed = permits.acquire_many(IN_FLIGHT as u32).await?;
-            anyhow::Ok(())
+    pub async fn start(
+        self,
+        only: Option<String>,
+        shell: Environment,
+        server: ServerContext,
+    ) -> Result<ImportProgress> {
+        let (config, shell) = (server.settings.load().await?, Arc::new(shell));
+        let (listing, settings, variables) = (server.paths.clone(), config.clone(), shell.clone());
+        let sources = spawn_blocking(move || sources::find(only, &settings, &listing, &variables)).await??;
+        let fresh = ImportProgress {
+            stage: ImportStage::Reading,
+            files: sources.len() as u64,
+            ..ImportProgress::default()
         };
-        let failure = work.await.err().map(|error| format!("{error:#}"));
-        door.importer.note(|now| {
-            now.problems.extend(failure);
-            now.stage = ImportStage::Indexing;
+        let is_first = self
+            .progress
+            .send_if_modified(|now| (now.stage == ImportStage::Done).then(|| *now = fresh.clone()).is_some());
+        ensure!(is_first, "an import is going on; try again when it is done");
+        tokio::spawn(async move {
+            let work = async {
+                let (threads, replies) =
+                    server.reader.read(|db| Ok((db.threads()?, db.imported_replies()?))).await?;
+                let permits = Arc::new(Semaphore::new(IN_FLIGHT));
+                let job = Job {
+                    importer: self.clone(),
+                    runtime: Handle::current(),
+                    permits: permits.clone(),
+                    config,
+                    server: server.clone(),
+                    last: Arc::default(),
+                    shell,
+                    threads,
+                    replies,
+                };
+                spawn_blocking(move || job.run(sources)).await?;
+                let _all_committed = permits.acquire_many(IN_FLIGHT as u32).await?;
+                anyhow::Ok(())
+            };
+            let failure = work.await.err().map(|error| format!("{error:#}"));
+            self.note(|now| {
+                now.problems.extend(failure);
+                now.stage = ImportStage::Indexing;
+            });
+            self.searcher.catch_up().await;
+            self.note(|now| now.stage = ImportStage::Done);
         });
-        door.searcher.catch_up().await;
-        door.importer.note(|now| now.stage = ImportStage::Done);
-    });
-    Ok(fresh)
+        Ok(fresh)
+    }
 }
 
 /// It is stored, so it must not change between versions.

@@ -13,7 +13,7 @@ use serde::Deserialize;
 
 use crate::{
     config::{Config, Paths, ProfileEntry},
-    daemon::opening,
+    daemon::settings::opening,
     model::{Environment, SandboxLevel},
     profile::Profile,
     workspace,

@@ -1,0 +1,188 @@
+//! Holds requests against the modes and the rules, and passes each decision on.
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use super::{
+    inbox,
+    inbox::{Approvals, Asked, Asker},
+};
+use crate::{
+    agent::{AskId, Order},
+    daemon::{
+        context::Context,
+        runner::{assess::Assessed, machine::Input},
+        tasks,
+    },
+    model::{
+        Action, AlertKind, Answer, Approval, ApprovalId, CallId, Decider, Effect, SessionId, Subject, limits,
+        text,
+    },
+    policy,
+    policy::{Standing, Verdict},
+};
+
+pub(super) fn request(
+    cx: &Context,
+    id: SessionId,
+    asker: Asker,
+    subject: Subject,
+    assessed: Option<Assessed>,
+) -> Result<Asked> {
+    let (origin, session) = (cx.runs.origin(id), cx.sessions.get(id)?);
+    let said =
+        cx.runs.get(id).filter(|_| matches!(asker, Asker::Agent(_))).and_then(|run| run.last_said.clone());
+    let worst = assessed.as_ref().map(|assessed| assessed.assessment.worst());
+    let reason = match (&subject, &worst) {
+        (_, Some(worst)) => worst.reason.clone(),
+        (Subject::Plan(_), _) => "leaves plan mode to carry this out".to_owned(),
+        _ => "needs your answer".to_owned(),
+    };
+    let cwd = match &subject {
+        Subject::Action(Action::Command { cwd: Some(cwd), .. }) => session.cwd.join(cwd),
+        _ => session.cwd.clone(),
+    };
+    let approval = Approval {
+        id: ApprovalId::default(),
+        session: id,
+        task: origin.task,
+        call: None,
+        at: Timestamp::now(),
+        kind: subject.kind(),
+        summary: subject.summary(&session.workspace),
+        class: worst.map(|worst| worst.class),
+        reason,
+        concerns: Vec::new(),
+        always: Vec::new(),
+        cwd,
+        sandboxed: session.sandbox.contains(),
+        needs: assessed.as_ref().map(|assessed| assessed.needs.clone()).unwrap_or_default(),
+        caution: assessed.as_ref().and_then(|assessed| assessed.caution.clone()),
+        said,
+        subject,
+    };
+    Ok(Asked { approval, origin, asker, assessed })
+}
+
+/// Only a deny rule counts here. All else is decided when the agent asks, or by a rule of its own.
+pub fn veto(cx: &mut Context, id: SessionId, action: Action, assessed: Assessed) -> Option<String> {
+    let asked = request(cx, id, Asker::Hook, Subject::Action(action), Some(assessed)).ok()?;
+    let Ok(Verdict::Deny(decider, message)) = weigh(cx, &asked) else { return None };
+    if !matches!(&decider, Decider::Rule { rules } if rules.iter().all(|rule| rule.effect == Effect::Deny)) {
+        return None;
+    }
+    settle(cx, asked, Answer::Deny { message: Some(message.clone()) }, decider).ok();
+    Some(message)
+}
+
+pub(super) fn admit(
+    inbox: &mut Approvals,
+    cx: &mut Context,
+    id: SessionId,
+    ask: &AskId,
+    call: Option<CallId>,
+    subject: Subject,
+) -> Result<()> {
+    let assessed = cx.runs.get_mut(id).and_then(|run| run.assessed.remove(ask));
+    let mut asked = request(cx, id, Asker::Agent(ask.clone()), subject, assessed)?;
+    asked.approval.call = call;
+    if serde_json::to_string(&asked.approval.subject).is_ok_and(|whole| whole.len() > limits::RECORD) {
+        asked.approval.reason = format!("nothing over {} MiB can be reviewed", limits::RECORD / limits::MIB);
+        let message = Some(format!("{}. Split it up.", asked.approval.reason));
+        return settle(cx, asked, Answer::Deny { message }, Decider::Pilothouse);
+    }
+    match weigh(cx, &asked)? {
+        Verdict::Allow(decider) => settle(cx, asked, Answer::Allow, decider),
+        Verdict::Deny(decider, message) => {
+            settle(cx, asked, Answer::Deny { message: Some(message) }, decider)
+        }
+        Verdict::Ask { concerns, always } => {
+            asked.approval.explain(concerns, always);
+            raise(inbox, cx, asked);
+            cx.runs.order(id, Order::Deferred(ask.clone()), &mut cx.journal);
+            Ok(())
+        }
+    }
+}
+
+/// Puts a request before the operator. Of those that one agent waits for, only the first raises an alert.
+pub(super) fn raise(inbox: &mut Approvals, cx: &mut Context, asked: Asked) {
+    let Approval { session, kind, ref summary, .. } = asked.approval;
+    let news = format!("{} {}", kind.wish(), text::one_line(summary, 120));
+    let is_news = !matches!(asked.asker, Asker::Agent(_)) || inbox.blocking(session).is_none();
+    inbox.raise(asked, &mut cx.journal);
+    if is_news {
+        cx.alert(session, AlertKind::Waiting, news);
+    }
+}
+
+pub(super) fn weigh(cx: &Context, asked: &Asked) -> Result<Verdict> {
+    let session = cx.sessions.get(asked.origin.session)?;
+    let Some(assessed) = &asked.assessed else {
+        return Ok(Verdict::Ask { concerns: asked.approval.concerns.clone(), always: Vec::new() });
+    };
+    let standing = Standing {
+        mode: session.approvals,
+        rules: cx.settings.rules.of(session),
+        prohibitions: &assessed.classifier.prohibitions,
+        ground: &assessed.classifier.ground,
+    };
+    Ok(policy::decide(&assessed.assessment, &asked.approval.summary, &standing))
+}
+
+pub(super) fn settle(cx: &mut Context, asked: Asked, answer: Answer, decider: Decider) -> Result<()> {
+    let Asked { approval, origin, asker, .. } = asked;
+    let replies =
+        if asker == Asker::Questions { replies_as_prompt(&approval.subject, &answer) } else { None };
+    inbox::record(
+        approval,
+        origin,
+        Some(&answer),
+        decider,
+        cx.sessions.get(origin.session)?,
+        &mut cx.journal,
+    );
+    if let Some(text) = replies {
+        tasks::steer(cx, origin.session, text.as_str().into());
+    }
+    if let Asker::Agent(ask) = asker {
+        cx.step(origin.session, Input::Answered(ask, answer));
+    }
+    Ok(())
+}
+
+/// For an agent that has asked without waiting.
+fn replies_as_prompt(asked: &Subject, answer: &Answer) -> Option<String> {
+    Some(match (asked, answer) {
+        (Subject::Questions(questions), Answer::Replies(replies)) => {
+            let pairs =
+                questions.iter().zip(replies).map(|(asked, reply)| format!("{}\n{reply}", asked.question));
+            format!("My answer to what you asked:\n\n{}", Vec::from_iter(pairs).join("\n\n"))
+        }
+        (_, Answer::Deny { message: Some(message) }) => format!("About what you asked: {message}"),
+        _ => return None,
+    })
+}
+
+/// Holds all that waits against the modes and rules as they are now.
+pub(super) fn reconsider(inbox: &mut Approvals, cx: &mut Context) -> Result<()> {
+    let mut settled = 0;
+    for id in Vec::from_iter(inbox.iter().map(|approval| approval.id)) {
+        let (answer, decider) = match weigh(cx, inbox.get(id)?)? {
+            Verdict::Allow(decider) => (Answer::Allow, decider),
+            Verdict::Deny(decider, message) => (Answer::Deny { message: Some(message) }, decider),
+            Verdict::Ask { concerns, always } => {
+                inbox.change(id, &mut cx.journal, |approval| approval.explain(concerns, always));
+                continue;
+            }
+        };
+        if let Ok(asked) = inbox.take(id, &answer) {
+            settle(cx, asked, answer, decider)?;
+            settled += 1;
+        }
+    }
+    if settled > 0 {
+        cx.remarks += &format!(". That settled {}", text::plural(settled, "waiting request"));
+    }
+    Ok(())
+}

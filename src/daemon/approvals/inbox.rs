@@ -1,0 +1,222 @@
+//! What waits for a person, and the audit log. Each request is decided once, and the decision is
+//! stored before the agent hears it.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use anyhow::{Context as _, Result, bail, ensure};
+use jiff::Timestamp;
+
+use crate::{
+    agent::AskId,
+    daemon::{
+        journal::{Journal, Origin},
+        runner::assess::Assessed,
+    },
+    model::{
+        Actor, Answer, Approval, ApprovalId, Decider, Decision, EventBody, Resolution, Session, SessionId,
+        SharedPath, Subject, limits, text,
+    },
+    protocol::{Topic, Update},
+    sandbox::Held,
+    store::{Db, Write},
+};
+
+/// Who gets the answer.
+#[derive(Clone, PartialEq)]
+pub enum Asker {
+    Agent(AskId),
+    /// The sandbox has set these aside.
+    Review(Vec<Held>),
+    /// An action has failed for want of a mount.
+    Mount,
+    /// The agent has asked without waiting.
+    Questions,
+    /// A hook that can only refuse.
+    Hook,
+}
+
+/// A request. Its approval has an id only once it waits.
+pub struct Asked {
+    pub approval: Approval,
+    pub origin: Origin,
+    pub asker: Asker,
+    /// None for a question or a plan, which no rule answers.
+    pub assessed: Option<Assessed>,
+}
+
+pub struct Approvals {
+    /// Their agents died with the last daemon.
+    pub(super) left_over: Vec<Approval>,
+    pending: BTreeMap<ApprovalId, Asked>,
+    /// The mounts that each session's cards have offered.
+    offered: HashMap<SessionId, Vec<SharedPath>>,
+    last_id: ApprovalId,
+}
+
+impl Approvals {
+    pub fn restore(db: &Db) -> Result<Self> {
+        let (left_over, last_id) = (db.all_approvals()?, db.counters()?.approval);
+        Ok(Self { left_over, pending: BTreeMap::new(), offered: HashMap::new(), last_id })
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Approval> {
+        self.pending.values().map(|pending| &pending.approval)
+    }
+
+    /// The oldest that the session's agent waits for.
+    pub fn blocking(&self, session: SessionId) -> Option<&Approval> {
+        let blocks =
+            |asked: &&Asked| asked.origin.session == session && matches!(asked.asker, Asker::Agent(_));
+        self.pending.values().find(blocks).map(|asked| &asked.approval)
+    }
+
+    pub fn is_waiting(&self, session: SessionId, asker: &Asker) -> bool {
+        self.pending.values().any(|asked| asked.origin.session == session && asked.asker == *asker)
+    }
+
+    pub fn has_offered(&self, session: SessionId, mount: &SharedPath) -> bool {
+        self.offered.get(&session).is_some_and(|all| all.iter().any(|offered| offered.path == mount.path))
+    }
+
+    pub fn forget_offers(&mut self, session: SessionId) {
+        self.offered.remove(&session);
+    }
+
+    pub fn get(&self, id: ApprovalId) -> Result<&Asked> {
+        ensure!(id <= self.last_id, "there is no approval {id}; `pilothouse approval list` shows them");
+        let Some(asked) = self.pending.get(&id) else {
+            bail!("approval {id} no longer waits: it was answered, or its agent stopped")
+        };
+        Ok(asked)
+    }
+
+    pub fn raise(&mut self, mut asked: Asked, journal: &mut Journal) {
+        asked.approval.id = self.last_id.advance();
+        let Approval { id, call, kind, summary, reason, .. } = asked.approval.clone();
+        tracing::info!(approval = %id, session = %asked.origin.session, %kind, "approval requested");
+        journal.record(
+            asked.origin,
+            Actor::Agent,
+            EventBody::ApprovalRequested { approval: id, call, kind, summary, reason },
+        );
+        for mount in asked.approval.mounts() {
+            self.offered.entry(asked.origin.session).or_default().push(mount.clone());
+        }
+        save(&asked.approval, journal);
+        self.pending.insert(id, asked);
+    }
+
+    /// Saves and announces the approval if `edit` changes it.
+    pub fn change(&mut self, id: ApprovalId, journal: &mut Journal, edit: impl FnOnce(&mut Approval)) {
+        if let Some(Asked { approval, .. }) = self.pending.get_mut(&id) {
+            let before = approval.clone();
+            edit(approval);
+            if *approval != before {
+                save(approval, journal);
+            }
+        }
+    }
+
+    /// Takes the request out of the inbox, if `answer` is one that it can take.
+    pub fn take(&mut self, id: ApprovalId, answer: &Answer) -> Result<Asked> {
+        match (&self.get(id)?.approval.subject, answer) {
+            (Subject::Questions(_), Answer::Allow) => {
+                bail!("{id} is a question: `pilothouse answer {id} TEXT`")
+            }
+            (Subject::Questions(questions), Answer::Replies(replies)) => ensure!(
+                replies.len() == questions.len() && replies.iter().all(|reply| !reply.trim().is_empty()),
+                "{id} needs one answer, not empty, for each of its questions; it has {}",
+                questions.len()
+            ),
+            (_, Answer::Outside | Answer::Grant) => ensure!(
+                self.get(id)?.approval.can_run_outside(),
+                "{id} is no command in a sandbox, so it cannot be run outside one"
+            ),
+            (_, Answer::Replies(_)) => bail!("{id} is no question: approve or deny it"),
+            _ => {}
+        }
+        let length = answer.words().map_or(0, |words| words.len());
+        ensure!(length <= limits::OUTPUT, "an answer can have at most {} KiB", limits::OUTPUT / limits::KIB);
+        self.pending.remove(&id).context("it no longer waits")
+    }
+
+    pub fn withdraw(&mut self, session: &Session, is_meant: impl Fn(&Asker) -> bool, journal: &mut Journal) {
+        let gone = self
+            .pending
+            .extract_if(.., |_, asked| asked.origin.session == session.id && is_meant(&asked.asker));
+        gone.for_each(|(_, asked)| {
+            record(asked.approval, asked.origin, None, Decider::Pilothouse, session, journal)
+        });
+    }
+}
+
+fn save(approval: &Approval, journal: &mut Journal) {
+    journal.write(Write::Approval(Box::new(approval.clone())));
+    journal.push(Topic::Board, Update::Approval(Box::new(approval.clone())));
+}
+
+/// Writes a decision to the session's events and to the audit log. No answer is a withdrawal.
+pub fn record(
+    approval: Approval,
+    origin: Origin,
+    answer: Option<&Answer>,
+    decider: Decider,
+    session: &Session,
+    journal: &mut Journal,
+) {
+    let Approval { id, call, kind, mut summary, reason, class, subject, .. } = approval;
+    let (resolution, text) =
+        (answer.map_or(Resolution::Withdrawn, Answer::resolution), answer.and_then(Answer::words));
+    let waited = Some(id).filter(|id| *id != ApprovalId::default());
+    let body = match waited {
+        Some(approval) => {
+            tracing::info!(%approval, %resolution, "approval resolved");
+            journal.write(Write::RemoveApproval(approval));
+            journal.push(Topic::Board, Update::ApprovalGone(approval));
+            EventBody::ApprovalResolved {
+                approval,
+                call,
+                resolution,
+                text: text.clone(),
+                decider: decider.clone(),
+            }
+        }
+        None => EventBody::Decision {
+            call,
+            summary: text::one_line(&summary, 200),
+            class,
+            reason: reason.clone(),
+            resolution,
+            decider: decider.clone(),
+        },
+    };
+    let by = if decider.is_a_person() { Actor::Operator } else { Actor::Pilothouse };
+    let seq = journal.record(origin, by, body).seq;
+
+    if let Some(arguments) = subject.arguments() {
+        summary = format!("{summary} {arguments}");
+    }
+    text::clip(&mut summary, limits::OUTPUT);
+    let decision = Arc::new(Decision {
+        seq,
+        at: Timestamp::now(),
+        session: session.id,
+        name: session.name.clone(),
+        task: origin.task,
+        approval: waited,
+        kind,
+        summary,
+        class,
+        reason,
+        resolution,
+        decider,
+        text,
+        mode: session.approvals,
+        sandbox: session.sandbox,
+    });
+    journal.write(Write::Decision(decision.clone()));
+    journal.push(Topic::Board, Update::Decision(decision));
+}

@@ -1,0 +1,317 @@
+//! Tells a chat thread how its turn goes, what it asks, and how it has ended.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    path::Path,
+};
+
+use anyhow::Result;
+use uuid::Uuid;
+
+use super::{
+    Channels, request_text,
+    words::{defuse, pieces},
+};
+use crate::{
+    daemon::{
+        approvals::Approvals,
+        context::{Area, Context, Notification, advice},
+        schedules::Schedules,
+    },
+    model::{
+        Approval, ApprovalId, CallId, EventBody, Outcome, SessionId, SessionState, Task, TaskId, ToolStatus,
+        chat::{Card, Channel, ChatThread, Letter},
+        text,
+    },
+    store::{ChatWrite, Db, Write},
+};
+
+const STEPS: usize = 8;
+const STEP_WIDTH: usize = 80;
+
+/// The card of one turn. A channel without cards has one too, which is never sent.
+struct Live {
+    thread: ChatThread,
+    id: Uuid,
+    steps: VecDeque<(CallId, char, String)>,
+    /// The one request that the thread has been shown.
+    asked: Option<ApprovalId>,
+    /// What the card says of it.
+    request: String,
+    /// Its last letter.
+    shown: Option<(String, Option<ApprovalId>)>,
+}
+
+pub struct Cards {
+    pub(super) channels: Channels,
+    live: HashMap<SessionId, Live>,
+    left_over: Vec<(Uuid, ChatThread)>,
+}
+
+impl Area for Cards {
+    fn notice(&mut self, notification: &Notification, cx: &mut Context) -> Result<()> {
+        match notification {
+            Notification::Started => self.close_old_cards(cx),
+            Notification::Recorded(event) => {
+                self.witness(event.session, &event.body, &cx.sessions.get(event.session)?.workspace)
+            }
+            Notification::Stepped(id) => self.refresh(cx, *id)?,
+            Notification::TurnEnded { session, .. } => self.close_card(cx, *session)?,
+            Notification::TaskHeld { session, task, cause } => {
+                self.report_hold(cx, *session, *task, cause)?
+            }
+            Notification::TaskEnded { session, task, outcome, said } => {
+                self.report_end(cx, *session, task.as_deref(), outcome, said.as_deref())?
+            }
+            Notification::RunFailed { report_to, text } => self.post_to(cx, report_to, &defuse(text)),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl Cards {
+    pub fn restore(db: &Db, channels: Channels) -> Result<Self> {
+        Ok(Self { channels, live: HashMap::new(), left_over: db.open_cards()? })
+    }
+
+    pub fn asked_in(&self, thread: &ChatThread) -> Vec<ApprovalId> {
+        self.live.values().filter(|live| live.thread == *thread).filter_map(|live| live.asked).collect()
+    }
+
+    fn witness(&mut self, session: SessionId, body: &EventBody, workspace: &Path) {
+        let Some(Live { steps, .. }) = self.live.get_mut(&session) else { return };
+        match body {
+            EventBody::ToolCall { call, action } => {
+                steps.push_back((
+                    call.clone(),
+                    '…',
+                    format!("{} {}", action.verb(), text::one_line(&action.summary(workspace), STEP_WIDTH)),
+                ));
+                steps.drain(..steps.len().saturating_sub(STEPS));
+            }
+            EventBody::ToolResult(result) => {
+                for (_, sign, _) in steps.iter_mut().filter(|(call, ..)| *call == result.call) {
+                    *sign = match result.status {
+                        ToolStatus::Ok => '✓',
+                        ToolStatus::Failed => '✗',
+                        ToolStatus::Denied => '⊘',
+                        ToolStatus::Cancelled => '■',
+                    };
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn post_letter(&self, cx: &mut Context, letter: Letter) {
+        let (channels, channel) = (self.channels.clone(), letter.thread.channel);
+        cx.journal.write(Write::Chat(ChatWrite::Post(letter)));
+        cx.journal.then(move |_| channels.wake_courier(channel));
+    }
+
+    /// Whatever an agent has written in `text` is defused already.
+    pub(super) fn post_to(&self, cx: &mut Context, thread: &ChatThread, text: &str) {
+        self.post_pieces(cx, thread, text, None);
+    }
+
+    fn post_pieces(&self, cx: &mut Context, thread: &ChatThread, text: &str, shows: Option<ApprovalId>) {
+        let (pieces, most) = (pieces(text, thread.channel), thread.channel.room().1);
+        for (number, piece) in (1..).zip(&pieces).take(most).filter(|_| thread.channel != Channel::Http) {
+            let rest =
+                if number == most && pieces.len() > most { "\n[The rest is in the cockpit.]" } else { "" };
+            self.post_letter(cx, Letter { shows, ..Letter::new(thread, format!("{piece}{rest}"), None) });
+        }
+    }
+
+    /// Where a task's news goes.
+    fn thread_of(cx: &Context, session: SessionId, task: Option<&Task>) -> Option<ChatThread> {
+        let session = cx.sessions.get(session).ok()?;
+        let scheduled = || cx.area::<Schedules>().get(task?.schedule?)?.report.clone();
+        let asked_in = task.and_then(|task| Some(task.prompt.via.as_ref()?.thread.clone()));
+        asked_in
+            .filter(|thread| session.listens_to(thread))
+            .or_else(scheduled)
+            .or_else(|| session.chat.clone())
+            .filter(|_| task.is_none_or(|task| task.sequel.is_none()))
+    }
+
+    /// Comes after each step of a session.
+    pub(super) fn refresh(&mut self, cx: &mut Context, id: SessionId) -> Result<()> {
+        let session = cx.sessions.get(id)?.clone();
+        let (state, task) = (session.state, cx.runs.origin(id).task.and_then(|task| cx.queue.get(task)));
+        let is_at_work = state.is_busy() && cx.runs.get(id).is_some_and(|run| !run.is_attended);
+        let (thread, is_quiet) = (
+            is_at_work.then(|| Self::thread_of(cx, id, task)).flatten(),
+            task.is_some_and(|task| task.schedule.is_some()),
+        );
+        if self.live.get(&id).is_some_and(|live| Some(&live.thread) != thread.as_ref()) {
+            self.close_card(cx, id)?;
+        }
+        let Some(thread) = thread else { return Ok(()) };
+        let channel = thread.channel;
+        self.channels
+            .set_busy(&thread, channel.shows_typing() && state == SessionState::Running && !is_quiet);
+        let new = || Live {
+            thread,
+            id: Uuid::new_v4(),
+            steps: VecDeque::new(),
+            asked: None,
+            request: String::new(),
+            shown: None,
+        };
+        let mut live = self.live.remove(&id).unwrap_or_else(new);
+        let waiting = cx.area::<Approvals>().blocking(id);
+        let buttons = waiting
+            .filter(|approval| request_text::can_be_allowed(approval, channel))
+            .map(|approval| approval.id);
+        if let Some(approval) = waiting.filter(|approval| live.asked != Some(approval.id)).cloned() {
+            self.ask_in_chat(cx, &mut live, &approval, &session.name);
+        } else if waiting.is_none() {
+            (live.asked, live.request) = (None, String::new());
+        }
+        let is_worth_it = live.asked.is_some()
+            || live.shown.is_some()
+            || !is_quiet && (!live.steps.is_empty() || !channel.shows_typing());
+        if channel.has_cards() && is_worth_it {
+            let text = live
+                .text(&session.name, if live.asked.is_some() { "needs you" } else { "is at work" })
+                + &live.request;
+            if live.shown.as_ref() != Some(&(text.clone(), buttons)) {
+                self.post_letter(
+                    cx,
+                    Letter::new(
+                        &live.thread,
+                        text.clone(),
+                        Some(Card { id: live.id, asks: buttons, is_last: false }),
+                    ),
+                );
+                live.shown = Some((text, buttons));
+            }
+        }
+        self.live.insert(id, live);
+        Ok(())
+    }
+
+    fn ask_in_chat(&self, cx: &mut Context, live: &mut Live, approval: &Approval, name: &str) {
+        let channel = live.thread.channel;
+        let (request, how) =
+            (request_text::request(approval), request_text::how_to_answer(approval, channel));
+        live.asked = Some(approval.id);
+        if !channel.has_cards() {
+            let whole = format!("{} needs you\n{request}", defuse(name));
+            let joined = format!("{whole}\n{how}");
+            return match pieces(&joined, channel).len() {
+                1 => self.post_pieces(cx, &live.thread, &joined, live.asked),
+                _ => [request, how]
+                    .iter()
+                    .for_each(|text| self.post_pieces(cx, &live.thread, text, live.asked)),
+            };
+        }
+        // A change rings no phone, so a request gets a new card.
+        self.post_last(cx, live, name, "goes on below");
+        (live.id, live.shown) = (Uuid::new_v4(), None);
+        live.request = if request_text::can_be_allowed(approval, channel) {
+            format!("\n\n{request}")
+        } else {
+            format!("\n\n{request}\n{how}")
+        };
+        if pieces(&(live.text(name, "needs you") + &live.request), channel).len() > 1 {
+            self.post_pieces(cx, &live.thread, &request, live.asked);
+            live.request = format!("\n\n{} is above. {how}", approval.id);
+        }
+    }
+
+    fn post_last(&self, cx: &mut Context, live: &Live, name: &str, state: &str) {
+        if live.shown.is_some() {
+            self.post_letter(
+                cx,
+                Letter::new(
+                    &live.thread,
+                    live.text(name, state),
+                    Some(Card { id: live.id, asks: None, is_last: true }),
+                ),
+            );
+        }
+    }
+
+    fn close_card(&mut self, cx: &mut Context, id: SessionId) -> Result<()> {
+        if let Some(live) = self.live.remove(&id) {
+            self.channels.set_busy(&live.thread, false);
+            let name = cx.sessions.get(id)?.name.clone();
+            self.post_last(cx, &live, &name, "has ended its turn");
+        }
+        Ok(())
+    }
+
+    /// Those that an earlier daemon has left, whose buttons answer nothing now.
+    fn close_old_cards(&mut self, cx: &mut Context) {
+        for (id, thread) in std::mem::take(&mut self.left_over) {
+            self.post_letter(
+                cx,
+                Letter::new(
+                    &thread,
+                    "This turn was cut off.".to_owned(),
+                    Some(Card { id, asks: None, is_last: true }),
+                ),
+            );
+        }
+    }
+
+    fn report_hold(
+        &mut self,
+        cx: &mut Context,
+        id: SessionId,
+        task: Option<TaskId>,
+        cause: &str,
+    ) -> Result<()> {
+        if let Some(thread) = Self::thread_of(cx, id, task.and_then(|task| cx.queue.get(task))) {
+            let text = defuse(&format!("{} is held. {cause}", cx.sessions.get(id)?.name));
+            self.post_to(cx, &thread, &text);
+        }
+        Ok(())
+    }
+
+    fn report_end(
+        &mut self,
+        cx: &mut Context,
+        id: SessionId,
+        task: Option<&Task>,
+        outcome: &Outcome,
+        said: Option<&str>,
+    ) -> Result<()> {
+        let Some(thread) = Self::thread_of(cx, id, task).filter(|_| task.is_none_or(|task| !task.silent))
+        else {
+            return Ok(());
+        };
+        let (session, sigil) = (cx.sessions.get(id)?, thread.channel.sigil());
+        let is_its_own = session.chat.as_ref() == Some(&thread);
+        let text = match (outcome.problem(), said) {
+            (Some(problem), _) => {
+                let told = defuse(&format!("{} has not finished. {}", session.name, problem.detail));
+                match session.listens_to(&thread) {
+                    true => format!(
+                        "{}\n{sigil}resume carries on.",
+                        told.trim_end_matches(advice::RESUME).trim_end()
+                    ),
+                    false => told,
+                }
+            }
+            // Whoever has stopped it knows.
+            _ if *outcome != Outcome::Done => return Ok(()),
+            (_, Some(said)) if is_its_own => defuse(said),
+            (_, Some(said)) => defuse(&format!("{}:\n{said}", session.name)),
+            (_, None) if task.is_some() => defuse(&format!("{} has finished.", session.name)),
+            (_, None) => return Ok(()),
+        };
+        self.post_to(cx, &thread, &text);
+        Ok(())
+    }
+}
+
+impl Live {
+    fn text(&self, name: &str, state: &str) -> String {
+        let steps: String = self.steps.iter().map(|(_, sign, step)| format!("\n{sign} {step}")).collect();
+        defuse(&format!("{name} {state}{steps}"))
+    }
+}

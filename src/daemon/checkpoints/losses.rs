@@ -1,0 +1,77 @@
+//! Holds an action against what checkpoints cover, in a turn and for `policy check`.
+
+use std::{
+    cell::OnceCell,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+
+use super::Site;
+use crate::{
+    config::Paths,
+    model::{Concern, Environment, Loss, SandboxLevel, text},
+    policy::{Assessment, Classifier},
+    workspace::{Place, checkpoint, checkpoint::Coverage},
+};
+
+/// Makes each part risky that destroys something in the workspace for good, and gives a caution for the card.
+/// `coverage` gives none where there is no checkpoint.
+pub fn weigh<'a>(
+    assessment: &mut Assessment,
+    workspace: &Path,
+    coverage: impl Fn() -> Option<&'a Coverage>,
+) -> Option<String> {
+    let lost = |loss: &Loss, is_edit: bool| match loss
+        .path
+        .strip_prefix(workspace)
+        .map(|inside| (inside, coverage()))
+    {
+        Ok((inside, Some(coverage))) => Some(workspace.join(coverage.lost(inside, loss)?)),
+        // Without checkpoints, a session that asked about every edit could not work.
+        Ok((_, None)) if is_edit => None,
+        _ => Some(loss.path.clone()),
+    };
+    let path = assessment.flag_losses(workspace, lost)?;
+    Some(match path.strip_prefix(workspace) {
+        Ok(_) if coverage().is_none() => "This turn has no checkpoint, so it cannot be undone.".to_owned(),
+        inside => {
+            let name = inside.unwrap_or(&path).components().as_path();
+            format!("Undo does not cover {}.", text::one_line(&name.to_string_lossy(), 200))
+        }
+    })
+}
+
+/// Judges commands as a new session in one folder would. It blocks.
+pub struct CommandJudge {
+    classifier: Classifier,
+    paths: Paths,
+    workspace: PathBuf,
+    shell: Environment,
+    /// The workspace is listed only for a command that destroys something.
+    coverage: OnceCell<Option<Coverage>>,
+}
+
+impl CommandJudge {
+    pub fn new(paths: &Paths, folder: &Path, shell: &Environment, sandbox: SandboxLevel) -> Result<Self> {
+        let Place { cwd, workspace } = Place::imagine(folder);
+        let classifier = Classifier::new(paths, &workspace, &cwd, shell.home(), sandbox)?;
+        Ok(Self {
+            classifier,
+            paths: paths.clone(),
+            workspace,
+            shell: shell.clone(),
+            coverage: OnceCell::new(),
+        })
+    }
+
+    pub fn worst(&self, command: &str) -> Concern {
+        let mut assessment = self.classifier.command(command, None);
+        let list =
+            || Site::setup(&self.paths, &self.workspace, &self.shell).and_then(checkpoint::coverage).ok();
+        if self.workspace.is_dir() {
+            weigh(&mut assessment, &self.workspace, || self.coverage.get_or_init(list).as_ref());
+        }
+        assessment.worst()
+    }
+}

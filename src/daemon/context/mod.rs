@@ -1,0 +1,233 @@
+//! What the loop lends to each area: the journal, the sessions with their processes, the queue, and the areas below it.
+
+pub mod advice;
+mod alerts;
+mod area;
+mod calls;
+mod jobs;
+mod reports;
+mod runs;
+mod sessions;
+mod turn_stats;
+
+use std::{
+    any::Any,
+    collections::{BTreeSet, VecDeque},
+};
+
+use anyhow::{Result, ensure};
+
+pub use self::{
+    area::{Area, Notification},
+    calls::{Call, Handled, Route, ServerContext, Wait},
+    jobs::Job,
+    reports::prompt_event,
+    runs::{Renewal, Run, Runs, Turn},
+    sessions::Sessions,
+};
+use super::{
+    journal::Journal,
+    memory::Desk,
+    queue::Queue,
+    runner::{NewsSender, launch::Launch, machine::Input},
+    settings::Latest,
+};
+use crate::{
+    config::ProfileEntry,
+    model::{Actor, Alert, AlertKind, EventBody, Outcome, Problem, Reason, Session, SessionId},
+    store::{Db, Write},
+};
+
+pub struct Context {
+    pub server: ServerContext,
+    /// Only the loop replaces these, between two steps.
+    pub settings: Latest,
+    pub journal: Journal,
+    pub memory: Desk,
+    pub sessions: Sessions,
+    pub queue: Queue,
+    pub runs: Runs,
+    /// Something has happened that may let a task start.
+    pub should_schedule: bool,
+    pub is_closing: bool,
+    /// What areas add to the sentence that answers the request in hand.
+    pub remarks: String,
+    /// In the order in which they get notifications. One that is at work is out of its place.
+    areas: Vec<Option<Box<dyn Area>>>,
+    notifications: VecDeque<Notification>,
+    /// What sessions' machines have decided. Each waits until all notifications before it are delivered.
+    steps: VecDeque<(SessionId, reports::Step)>,
+    /// Once for each job that works on its files.
+    held: Vec<SessionId>,
+}
+
+/// What an earlier daemon has left of the context.
+pub struct Stored {
+    sessions: Sessions,
+    queue: Queue,
+    runs: Runs,
+}
+
+impl Stored {
+    pub fn read(db: &Db, news: NewsSender) -> Result<Self> {
+        let (counters, tasks) = (db.counters()?, db.open_tasks()?);
+        let open = BTreeSet::from_iter(tasks.iter().map(|task| task.id));
+        let waited_for = BTreeSet::from_iter(tasks.iter().flat_map(|task| &task.waits_for).copied());
+        let ended = waited_for.difference(&open).filter_map(|id| db.find_task(*id).transpose());
+        Ok(Self {
+            sessions: Sessions::new(db.all_sessions()?, counters.session, counters.image),
+            queue: Queue::new(tasks, &ended.collect::<Result<Vec<_>>>()?, counters.task),
+            runs: Runs::new(counters.turn, news),
+        })
+    }
+}
+
+impl Context {
+    pub fn new(
+        stored: Stored,
+        areas: Vec<Box<dyn Area>>,
+        server: ServerContext,
+        journal: Journal,
+        memory: Desk,
+    ) -> Self {
+        Self {
+            settings: server.settings.latest(),
+            server,
+            journal,
+            memory,
+            sessions: stored.sessions,
+            queue: stored.queue,
+            runs: stored.runs,
+            should_schedule: true,
+            is_closing: false,
+            remarks: String::new(),
+            areas: areas.into_iter().map(Some).collect(),
+            notifications: VecDeque::from([Notification::Started]),
+            steps: VecDeque::new(),
+            held: Vec::new(),
+        }
+    }
+
+    pub fn areas(&self) -> impl Iterator<Item = &dyn Area> {
+        self.areas.iter().flatten().map(Box::as_ref)
+    }
+
+    pub fn area<A: Area>(&self) -> &A {
+        self.areas().find_map(|area| (area as &dyn Any).downcast_ref()).expect(area::IN_PLACE)
+    }
+
+    pub fn with<A: Area, T>(&mut self, work: impl FnOnce(&mut A, &mut Self) -> T) -> T {
+        let is_it =
+            |area: &Option<Box<dyn Area>>| area.as_deref().is_some_and(|area| (area as &dyn Any).is::<A>());
+        let place = self.areas.iter().position(is_it).expect(area::IN_PLACE);
+        let mut area = self.areas[place].take();
+        let own = area.as_deref_mut().and_then(|area| (area as &mut dyn Any).downcast_mut());
+        let result = work(own.expect(area::IN_PLACE), self);
+        self.areas[place] = area;
+        result
+    }
+
+    /// All areas get it before the next commit.
+    pub fn notify(&mut self, notification: Notification) {
+        self.notifications.push_back(notification);
+    }
+
+    /// Carries out all that follows from what has been done so far.
+    pub fn deliver(&mut self) {
+        let log = |result: Result<()>| {
+            result.inspect_err(|error| tracing::error!("a step was left undone: {error:#}")).ok()
+        };
+        loop {
+            if let Some(notification) = self.notifications.pop_front() {
+                for place in 0..self.areas.len() {
+                    let mut area = self.areas[place].take().expect(area::IN_PLACE);
+                    log(area.notice(&notification, self));
+                    self.areas[place] = Some(area);
+                }
+            } else if let Some((session, step)) = self.steps.pop_front() {
+                log(reports::carry_out(self, session, step));
+            } else {
+                return;
+            }
+        }
+    }
+
+    pub fn check_open(&self) -> Result<()> {
+        ensure!(!self.is_closing, "the daemon is stopping; try again in a moment");
+        Ok(())
+    }
+
+    /// Saves and announces the session if `edit` changes it.
+    pub fn change_session(&mut self, id: SessionId, edit: impl FnOnce(&mut Session)) {
+        self.sessions.change(id, &mut self.journal, edit);
+    }
+
+    /// It goes once every area has let go of it.
+    pub fn remove_session(&mut self, id: SessionId) {
+        self.notify(Notification::SessionRemoved(id));
+        self.steps.push_back((id, reports::Step::Remove));
+    }
+
+    /// As it was last read.
+    pub fn profile(&self, name: &str) -> Option<&ProfileEntry> {
+        self.settings.profiles.iter().find(|entry| entry.name == name)
+    }
+
+    /// Feeds the session's machine, if it has a process.
+    pub fn step(&mut self, id: SessionId, input: Input) {
+        reports::step(self, id, input);
+    }
+
+    /// Ends its process, and any open turn with `outcome`, so that another process can have the conversation.
+    pub fn vacate(&mut self, id: SessionId, outcome: Outcome) {
+        self.step(id, Input::Retire);
+        self.step(id, Input::Halt(outcome));
+    }
+
+    /// Adds an event to the session's current turn.
+    pub fn record(&mut self, id: SessionId, by: Actor, body: EventBody) {
+        reports::record(self, id, by, None, body);
+    }
+
+    /// The conversation no longer holds what it was given, nor is it as full as it was.
+    pub fn forget_context(&mut self, id: SessionId) {
+        self.journal.write(Write::ForgetContexts(id));
+        self.change_session(id, |session| session.usage.context_used = None);
+    }
+
+    pub fn alert(&mut self, id: SessionId, kind: AlertKind, text: String) {
+        let name = self.sessions.get(id).map_or_else(|_| id.to_string(), |session| session.name.clone());
+        self.raise(Alert { kind, session: Some(id), name, text });
+    }
+
+    pub fn raise(&mut self, alert: Alert) {
+        let shell = alert.session.and_then(|session| self.sessions.shell(session));
+        alerts::raise(alert, self.settings.config.attention.command.clone(), shell, &mut self.journal);
+    }
+
+    /// Whether a job works on the session's files, so that none of its tasks may start.
+    pub fn is_held(&self, id: SessionId) -> bool {
+        self.held.contains(&id)
+    }
+
+    pub fn plan_launch(&self, id: SessionId) -> Result<Launch, Problem> {
+        let session =
+            self.sessions.get(id).map_err(|error| Problem::new(Reason::Daemon, error.to_string()))?;
+        let config = self.settings.config.clone();
+        let missing = |error| Problem::new(Reason::Missing, format!("{error}. Add it to config.toml again."));
+        let mut launch = Launch {
+            is_for_agent: true,
+            agent: config.registry.get(&session.agent).map_err(missing)?.clone(),
+            session: Session::clone(session),
+            settings: self.server.settings.clone(),
+            config,
+            shell: self.sessions.shell(id),
+            attendance: None,
+            memory: self.memory.clone(),
+            reader: self.journal.reader(),
+            has_budget: false,
+        };
+        self.areas().for_each(|area| area.adjust_launch(&mut launch));
+        Ok(launch)
+    }
+}

@@ -1,0 +1,171 @@
+//! Opens, arranges and closes panes, and works out what runs in each.
+
+use std::{path::PathBuf, sync::Arc};
+
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use tokio::task::spawn_blocking;
+
+use super::{Panes, Preparation, Program, takeover};
+use crate::{
+    daemon::{
+        context::{Context, Handled, Route, ServerContext},
+        panes, settings,
+    },
+    model::{Arrangement, Content, Environment, Outcome, PaneId},
+    profile,
+    profile::Interface,
+    protocol::{NewPane, PaneOf, PaneOp},
+    sandbox::Start,
+};
+
+pub async fn admit(mut op: PaneOp, server: &ServerContext) -> Result<Route> {
+    if let PaneOp::Open(wish) = &mut op
+        && matches!(wish.of, PaneOf::Command | PaneOf::Profile(_))
+    {
+        wish.cwd = settings::find_place(&wish.cwd).await?.cwd;
+        if let Some(program) = wish.command.first().filter(|_| wish.of == PaneOf::Command).cloned() {
+            let (search, cwd) = (wish.environment.get("PATH").map(str::to_owned), wish.cwd.clone());
+            let find = move || {
+                which::which_in(&program, search, cwd).ok().with_context(|| {
+                    format!("there is no program {program:?}. For a shell's syntax, run `sh -c`")
+                })
+            };
+            spawn_blocking(find).await??;
+        }
+    }
+    if matches!(op, PaneOp::Open(_) | PaneOp::Restart(..) | PaneOp::TakeOver(..)) {
+        let (config, paths) = (server.settings.load().await?, server.paths.clone());
+        if let PaneOp::Open(new) = &op
+            && let PaneOf::Profile(name) = new.of.clone()
+        {
+            spawn_blocking(move || config.profile(&paths, &name)).await??;
+        }
+    }
+    Ok(Route::on_loop(async move |cx| handle(cx, &op).await))
+}
+
+/// The user's shell, unless there are words.
+fn words(command: &[String], shell: &Environment) -> Vec<String> {
+    if command.is_empty() {
+        vec![shell.get("SHELL").unwrap_or("/bin/sh").to_owned()]
+    } else {
+        command.to_vec()
+    }
+}
+
+async fn handle(cx: &mut Context, op: &PaneOp) -> Result<Handled> {
+    cx.check_open()?;
+    let message = match op {
+        PaneOp::List => String::new(),
+        PaneOp::Open(wish) => {
+            let pane = open(cx, wish).await?;
+            return Ok(panes::arranged(cx, Some(pane), format!("Opened {pane}")));
+        }
+        PaneOp::Close(pane) | PaneOp::CloseWindow(pane) => {
+            panes::desktop(cx).get(*pane)?;
+            let window = panes::desktop(cx).window_of(*pane).filter(|_| matches!(op, PaneOp::CloseWindow(_)));
+            let closing = window.map_or(vec![*pane], |window| window.layout.panes());
+            for pane in &closing {
+                if let Content::Takeover { session, .. } = panes::desktop(cx).get(*pane)?.content {
+                    cx.vacate(session, Outcome::Cancelled);
+                }
+            }
+            panes::change(cx, |desktop| closing.iter().for_each(|pane| desktop.close(*pane)));
+            format!("Closed {}", Vec::from_iter(closing.iter().map(PaneId::to_string)).join(", "))
+        }
+        PaneOp::Arrange(pane, change) => {
+            panes::change(cx, |desktop| desktop.arrange(*pane, change))?;
+            "Done".to_owned()
+        }
+        PaneOp::Restart(id, shell) => {
+            let pane = panes::desktop(cx).get(*id)?.clone();
+            ensure!(pane.content.is_terminal() && !pane.running, "{id} has no program that has ended");
+            let (prepare, terminal) = (
+                preparation(cx, &pane.content, pane.cwd, shell).await?,
+                cx.area::<Panes>().new_terminal(cx.settings.config.scrollback)?,
+            );
+            cx.with(|panes: &mut Panes, cx| panes.run(*id, terminal, prepare, cx.server.clone()));
+            panes::change(cx, |desktop| {
+                desktop.panes.get_mut(id).map(|pane| (pane.running, pane.exit_code) = (true, None))
+            });
+            format!("Started {id} again")
+        }
+        PaneOp::TakeOver(session, shell) => return takeover::take_over(cx, session, shell),
+        PaneOp::HandBack(session) => return takeover::hand_back(cx, session),
+    };
+    Ok(panes::arranged(cx, None, message))
+}
+
+async fn open(
+    cx: &mut Context,
+    NewPane { of, command, cwd, split, focus, environment }: &NewPane,
+) -> Result<PaneId> {
+    panes::desktop(cx).check_room(1)?;
+    let command = command.clone();
+    let content = match of {
+        PaneOf::Command => Content::Command { command },
+        PaneOf::Profile(profile) => Content::Profile { profile: profile.clone(), command },
+        PaneOf::Session(session) => Content::Session { session: cx.sessions.find(session)? },
+        PaneOf::Sandbox(session) => Content::Sandbox { session: cx.sessions.find(session)?, command },
+    };
+    let cwd = match content.session() {
+        Some(id) => cx.sessions.get(id)?.cwd.clone(),
+        None => cwd.clone(),
+    };
+    let program = match content.is_terminal() {
+        true => Some((
+            preparation(cx, &content, cwd.clone(), environment).await?,
+            cx.area::<Panes>().new_terminal(cx.settings.config.scrollback)?,
+        )),
+        false => None,
+    };
+    let pane = panes::change(cx, |desktop| {
+        let pane = desktop.open(content, cwd, *split);
+        if *focus { desktop.arrange(pane, &Arrangement::Focus).map(|()| pane) } else { Ok(pane) }
+    })?;
+    if let Some((prepare, terminal)) = program {
+        cx.with(|panes: &mut Panes, cx| panes.run(pane, terminal, prepare, cx.server.clone()));
+    }
+    Ok(pane)
+}
+
+async fn preparation(
+    cx: &mut Context,
+    content: &Content,
+    cwd: PathBuf,
+    shell: &Environment,
+) -> Result<Preparation> {
+    let (config, paths, shell) =
+        (cx.settings.config.clone(), cx.server.paths.clone(), Arc::new(shell.clone()));
+    Ok(match content.clone() {
+        Content::Command { command } => {
+            let start = Start::plain(words(&command, &shell), &cwd, Environment::clone(&shell));
+            Box::new(move || Ok(Program { start, warnings: Vec::new(), is_the_users: true }))
+        }
+        Content::Profile { profile, command } => Box::new(move || {
+            let entry = config.profile(&paths, &profile)?;
+            let args = command.into_iter().map(Into::into).collect();
+            let Interface { start, warnings, .. } =
+                profile::interface(&config, &paths, &entry, shell, &cwd, None, args)?;
+            Ok(Program { start, warnings, is_the_users: false })
+        }),
+        Content::Sandbox { session, command } => {
+            let mut launch = cx.plan_launch(session).map_err(|problem| anyhow!(problem.detail))?;
+            let command = words(&command, &shell).into_iter().map(Into::into).collect();
+            (launch.shell, launch.is_for_agent) = (Some(shell), false);
+            let (launch, remembered) =
+                cx.journal.read(move |db| launch.recall(db).map(|remembered| (launch, remembered))).await?;
+            Box::new(move || {
+                let ready = launch.prepare(remembered).map_err(|problem| anyhow!(problem.detail))?;
+                Ok(Program {
+                    start: Start { command, ..ready.start },
+                    warnings: Vec::new(),
+                    is_the_users: false,
+                })
+            })
+        }
+        Content::Session { .. } | Content::Team { .. } | Content::Takeover { .. } => {
+            bail!("it runs no program of its own")
+        }
+    })
+}

@@ -1,0 +1,220 @@
+//! Knows each project's folder again, so that its rules, trust, memory and sessions follow it across a rename.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashSet},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::Result;
+use tokio::{sync::Mutex, task::spawn_blocking};
+
+use super::{
+    checkpoints::project_git,
+    context::{Context, Handled, Notification, Renewal, ServerContext},
+    memory::Desk,
+    sessions,
+    settings::Settings,
+};
+use crate::{
+    config::rules::RuleFile,
+    model::{Effect, Environment, FolderId, Relocation, Rule, Scope, Session},
+    store::Write,
+    workspace::{Place, checkout::Isolated, checkpoint, identity},
+};
+
+#[derive(Clone)]
+pub struct Projects {
+    /// Its lock lets one folder be looked at, and followed, at a time.
+    known: Arc<Mutex<Known>>,
+    server: ServerContext,
+    memory: Desk,
+}
+
+struct Known {
+    folders: BTreeMap<PathBuf, FolderId>,
+    /// The linked worktrees that have been joined to their projects, each with that project.
+    joined: HashSet<(PathBuf, PathBuf)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sighting {
+    /// Nothing is stored about a folder that is only passed through.
+    Passing,
+    Used,
+}
+
+/// What has become of the folders that were known.
+#[derive(Debug, Default, PartialEq)]
+struct News {
+    moves: Vec<Relocation>,
+    /// Another folder has its path now.
+    is_replaced: bool,
+}
+
+/// `path` has the folder `now`, or none that can be told.
+fn compare(path: &Path, now: Option<FolderId>, known: &BTreeMap<PathBuf, FolderId>) -> News {
+    let mut news = News::default();
+    if let Some(old) = known.get(path).filter(|old| Some(**old) != now) {
+        match identity::find_beside(path, *old) {
+            Some(to) => news.moves.push(Relocation { from: path.into(), to }),
+            None => news.is_replaced = now.is_some(),
+        }
+    }
+    // A snapshot of a file system has a folder twice.
+    let has_left =
+        |(old, id): &(&PathBuf, &FolderId)| Some(**id) == now && *old != path && identity::of(old) != now;
+    news.moves.extend(
+        known.iter().find(has_left).map(|(old, _)| Relocation { from: old.clone(), to: path.into() }),
+    );
+    news
+}
+
+impl Projects {
+    pub fn new(folders: BTreeMap<PathBuf, FolderId>, server: ServerContext, memory: Desk) -> Self {
+        Self { known: Arc::new(Mutex::new(Known { folders, joined: HashSet::new() })), server, memory }
+    }
+
+    /// Comes before anything that depends on the project around `folder`.
+    pub async fn notice(&self, folder: PathBuf, sighting: Sighting) {
+        if let Err(error) = self.follow(folder, sighting).await {
+            tracing::warn!("cannot follow a project: {error:#}");
+        }
+    }
+
+    /// Learns the folders of all that is stored by path alone.
+    pub async fn notice_all(self) -> Result<()> {
+        let mut folders = BTreeSet::from_iter(self.server.reader.read(|db| db.project_paths()).await?);
+        folders.extend(self.memory.run(|memory| memory.projects()).await.unwrap_or_default());
+        let paths = self.server.paths.clone();
+        for rule in spawn_blocking(move || RuleFile::load(&paths)).await?.unwrap_or_default().rules {
+            if let Scope::Project(folder) = rule.scope {
+                folders.insert(folder);
+            }
+        }
+        for folder in folders {
+            self.notice(folder, Sighting::Used).await;
+        }
+        Ok(())
+    }
+
+    async fn follow(&self, folder: PathBuf, sighting: Sighting) -> Result<()> {
+        let known = &mut *self.known.lock().await;
+        let (worktree, project) = spawn_blocking(move || {
+            // The folder of a project that has moved away leads to no workspace.
+            let workspace = if folder.exists() { Place::imagine(&folder).workspace } else { folder };
+            let project = identity::main_worktree(&workspace);
+            (workspace, project)
+        })
+        .await?;
+        for path in
+            project.iter().chain([&worktree]).filter(|path| !path.starts_with(&self.server.paths.checkouts))
+        {
+            let (own, folders) = (path.clone(), known.folders.clone());
+            let (now, news) = spawn_blocking(move || {
+                let now = identity::of(&own);
+                (now, compare(&own, now, &folders))
+            })
+            .await?;
+            for moved in news.moves {
+                self.relocate(&moved).await?;
+                let (gone, stays): (BTreeMap<_, _>, _) = std::mem::take(&mut known.folders)
+                    .into_iter()
+                    .partition(|(old, _)| old.starts_with(&moved.from));
+                known.folders = stays;
+                known.folders.extend(gone.into_iter().map(|(old, id)| (moved.of(&old), id)));
+            }
+            let own = path.clone();
+            if news.is_replaced
+                && self.server.reader.read(move |db| db.trust(&own, &own)).await? == Some(true)
+            {
+                let path = path.clone();
+                self.on_loop(move |cx| sessions::trust(cx, &path, false)).await?;
+            }
+            if let Some(id) = now.filter(|id| {
+                (sighting == Sighting::Used || news.is_replaced) && known.folders.get(path) != Some(id)
+            }) {
+                self.server.reader.commit(vec![Write::Project(path.clone(), id)]).await?;
+                known.folders.insert(path.clone(), id);
+            }
+        }
+        if let Some(project) =
+            project.filter(|project| known.joined.insert((worktree.clone(), project.clone())))
+        {
+            let (from, to) = (worktree.clone(), project.clone());
+            self.on_loop(move |cx| {
+                change_sessions(cx, |session| {
+                    if session.origin() == worktree {
+                        session.main_worktree = Some(project.clone())
+                    }
+                })
+            })
+            .await?;
+            self.memory.run(move |memory| memory.join(&from, &to)).await?;
+        }
+        Ok(())
+    }
+
+    /// The database comes last, so that after a crash the move is noticed again.
+    async fn relocate(&self, moved: &Relocation) -> Result<()> {
+        tracing::info!("a project has moved");
+        let (settings, own) = (self.server.settings.clone(), moved.clone());
+        spawn_blocking(move || relocate_files(&own, &settings)).await??;
+        let own = moved.clone();
+        if let Err(error) = self.memory.change(move |memory| memory.relocate(&own)).await {
+            tracing::warn!("memory cannot follow a project: {error:#}");
+        }
+        let moved = moved.clone();
+        self.on_loop(move |cx| {
+            change_sessions(cx, |session| session.relocate(&moved));
+            cx.journal.write(Write::Relocate(moved.clone()));
+            cx.notify(Notification::ProjectMoved(moved.clone()));
+        })
+        .await
+    }
+
+    /// It returns once the work is committed.
+    async fn on_loop(&self, work: impl Fn(&mut Context) + Send + 'static) -> Result<()> {
+        let handler = async move |cx: &mut Context| {
+            work(cx);
+            Ok(Handled::done(""))
+        };
+        self.server.ask(None, handler).await.result.map(drop)
+    }
+}
+
+/// The agent of a session that changes is started afresh.
+fn change_sessions(cx: &mut Context, edit: impl Fn(&mut Session)) {
+    for before in Vec::from_iter(cx.sessions.shared().cloned()) {
+        cx.change_session(before.id, &edit);
+        if cx.sessions.get(before.id).is_ok_and(|now| *now != before) {
+            cx.runs.renew(before.id, Renewal::Required);
+        }
+    }
+}
+
+fn relocate_files(moved: &Relocation, settings: &Settings) -> Result<()> {
+    let paths = &settings.paths;
+    let (mut add, mut remove) = (Vec::new(), Vec::new());
+    for rule in RuleFile::load(paths)?.rules {
+        let Scope::Project(folder) = &rule.scope else { continue };
+        if folder.starts_with(&moved.from) {
+            add.push(Rule { scope: Scope::Project(moved.of(folder)), ..rule.clone() });
+            // What restricts may have been meant for whatever lies at that path now.
+            remove.extend((rule.effect == Effect::Allow || !folder.exists()).then(|| rule.clone()));
+        }
+    }
+    settings.save_rules(&add, &remove)?;
+    for workspace in
+        checkpoint::workspaces(&paths.checkpoints()).iter().filter(|path| path.starts_with(&moved.from))
+    {
+        checkpoint::relocate(&paths.checkpoints(), workspace, &moved.of(workspace))?;
+    }
+    for mut checkout in Isolated::all(&paths.checkouts) {
+        if checkout.isolation.project.starts_with(&moved.from) || checkout.source.starts_with(&moved.from) {
+            let git = project_git(&Environment::current(), &moved.to)?;
+            checkout.relocate(moved, &git)?;
+        }
+    }
+    Ok(())
+}

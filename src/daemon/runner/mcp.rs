@@ -1,0 +1,159 @@
+//! The MCP server of one agent process, with the tools of memory and of its team. They are all that it can ask of us.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use rmcp::{
+    ErrorData, RoleServer, ServerHandler, ServiceExt,
+    model::{
+        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ListToolsResult,
+        PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+    },
+    service::RequestContext,
+};
+use serde::Deserialize;
+use serde_json::{Map, json};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    sync::oneshot,
+};
+
+use super::{News, NewsSender};
+use crate::{
+    agent::{Mark, Report},
+    daemon::{
+        memory::{
+            tools,
+            tools::{Argument, Caller, Described, MemoryCall},
+        },
+        settings::Settings,
+    },
+    model::SessionId,
+};
+
+const ROLE: &str = "The teammate's role, as `teammates` lists it";
+
+const TEAM_TOOLS: [Described; 4] = [
+    ("teammates", "List the members of your team, with their roles and what they are doing.", &[]),
+    (
+        "message",
+        "Send a teammate a message, which it gets as its next task. No answer comes by itself.",
+        &[Argument::text("to", ROLE), Argument::text("text", "The message")],
+    ),
+    (
+        "delegate",
+        "Give a teammate a task. It returns at once: end your turn, and the result arrives as your next message.",
+        &[
+            Argument::text("to", ROLE),
+            Argument::text("task", "What to do, with all that the teammate needs to know"),
+        ],
+    ),
+    (
+        "read_diff",
+        "Read what a teammate has changed in files so far, as a patch.",
+        &[Argument::text("of", ROLE)],
+    ),
+];
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TeamCall {
+    Teammates {},
+    Message { to: String, text: String },
+    Delegate { to: String, task: String },
+    ReadDiff { of: String },
+}
+
+pub type ToolReply = oneshot::Sender<anyhow::Result<String>>;
+
+#[derive(Clone)]
+pub struct Tools {
+    pub memory: Option<Caller>,
+    pub is_in_team: bool,
+}
+
+/// The hatch decides whose it is, never a field of a call.
+#[derive(Clone)]
+pub struct Server {
+    pub session: SessionId,
+    pub news: NewsSender,
+    pub tools: Tools,
+    pub settings: Settings,
+}
+
+impl Server {
+    pub async fn attend(
+        self,
+        input: impl AsyncRead + Send + Unpin + 'static,
+        output: impl AsyncWrite + Send + Unpin + 'static,
+    ) {
+        if let Ok(running) = self.serve((input, output)).await {
+            running.waiting().await.ok();
+        }
+    }
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        let memory = self.tools.memory.as_ref().map(|_| tools::INSTRUCTIONS);
+        let team = self.tools.is_in_team.then_some("Tools to work with the other agents of your team.");
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_instructions(Vec::from_iter(memory.into_iter().chain(team)).join(" "))
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let tool = |(name, description, arguments): Described| {
+            let properties: Map<_, _> = arguments
+                .iter()
+                .map(|one| (one.name.to_owned(), json!({"type": one.json_type, "description": one.about})))
+                .collect();
+            let schema = [
+                ("type", json!("object")),
+                ("required", arguments.iter().filter(|one| one.is_required).map(|one| one.name).collect()),
+                ("properties", properties.into()),
+            ];
+            Tool::new(
+                name,
+                description,
+                Arc::new(Map::from_iter(schema.map(|(key, value)| (key.to_owned(), value)))),
+            )
+        };
+        let memory = tools::TOOLS.into_iter().filter(|_| self.tools.memory.is_some());
+        let team = TEAM_TOOLS.into_iter().filter(|_| self.tools.is_in_team);
+        Ok(ListToolsResult::with_all_items(memory.chain(team).map(tool).collect()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let called = async {
+            let caller =
+                self.tools.memory.as_ref().filter(|_| tools::TOOLS.iter().any(|tool| tool.0 == request.name));
+            let call = json!({request.name: request.arguments.unwrap_or_default()});
+            if let Some(caller) = caller {
+                let (text, added) = caller.call(MemoryCall::deserialize(call)?).await?;
+                if let Some(entry) = added {
+                    self.news
+                        .send((self.session, News::Noted(vec![Report::Mark(Mark::Remembered(entry))])))
+                        .await
+                        .ok();
+                }
+                return Ok(text);
+            }
+            let call = TeamCall::deserialize(call)?;
+            let (reply, replied) = oneshot::channel();
+            self.news.send((self.session, News::Tool(call, reply))).await.ok();
+            replied.await?
+        };
+        Ok(CallToolResponse::Complete(match called.await {
+            Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
+            Err(error) => CallToolResult::error(vec![ContentBlock::text(format!("{error:#}"))]),
+        }))
+    }
+}

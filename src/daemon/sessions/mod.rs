@@ -1,0 +1,117 @@
+//! Creates sessions, and carries out what the operator does to them.
+
+pub mod mounts;
+mod requests;
+
+use std::{path::Path, sync::Arc};
+
+use anyhow::{Context as _, Result, ensure};
+
+pub use self::requests::{admit, admit_trust};
+use super::{
+    context::{Context, Handled, Notification, Renewal, Run},
+    runner::machine::Input,
+    settings::opening::Opening,
+};
+use crate::{
+    config::AgentSpec,
+    model::{Actor, Environment, EventBody, SessionId, SessionState},
+    profile::Profile,
+    store::Write,
+};
+
+pub fn create(cx: &mut Context, opening: &Opening, prompt: &str) -> Result<SessionId> {
+    let id = cx.sessions.create(opening, prompt, &mut cx.journal)?;
+    if let Some(notice) = &opening.notice {
+        cx.record(id, Actor::Pilothouse, EventBody::warning(notice));
+    }
+    introduce(cx, id, &opening.entry.agent);
+    cx.notify(Notification::SessionCreated(id, opening.wish.allowance));
+    if let Some(trusted) = opening.wish.trust {
+        trust(cx, opening.project(), trusted);
+    }
+    Ok(id)
+}
+
+/// Says what a session's new agent cannot guarantee.
+pub fn introduce(cx: &mut Context, session: SessionId, agent: &AgentSpec) {
+    let cautions = agent.cautions();
+    if !cautions.is_empty() {
+        let text = format!("{}: {}", agent.title, cautions.join(" "));
+        let body = if agent.is_gated() { EventBody::info(text) } else { EventBody::warning(text) };
+        cx.record(session, Actor::Pilothouse, body);
+    }
+}
+
+/// Lets a held queue go on, with the variables of the shell that asked.
+pub fn release(cx: &mut Context, id: SessionId, shell: Arc<Environment>) -> Result<()> {
+    let session = cx.sessions.get(id)?;
+    if let Some(entry) = cx.profile(&session.profile) {
+        let profile = Profile { spec: entry.spec(session.sandbox), shell };
+        let before = cx.sessions.set_shell(id, &profile, &mut cx.journal);
+        if let Some(Run { referred, .. }) = cx.runs.get(id)
+            && before
+                .is_none_or(|before| before.taken_from_shell(referred) != profile.taken_from_shell(referred))
+        {
+            cx.runs.renew(id, Renewal::Wanted);
+        }
+    }
+    lift_hold(cx, id);
+    Ok(())
+}
+
+pub fn lift_hold(cx: &mut Context, id: SessionId) {
+    cx.change_session(id, |session| {
+        session.archived = false;
+        if session.state.holds_queue() {
+            session.state = SessionState::Idle;
+            session.set_problem(None);
+        }
+    });
+}
+
+/// For a session that is at rest.
+pub fn archive(cx: &mut Context, id: SessionId) {
+    cx.step(id, Input::Retire);
+    cx.notify(Notification::SessionArchived(id));
+    cx.change_session(id, |session| session.archived = true);
+}
+
+/// The same, if it is at rest.
+pub fn archive_if_at_rest(cx: &mut Context, id: SessionId) -> Result<Handled> {
+    let session = cx.sessions.get(id)?.clone();
+    let name = &session.name;
+    ensure!(!session.state.is_busy(), "{name} is at work; stop it first");
+    cx.queue.check_empty(id).with_context(|| format!("cannot archive {name}"))?;
+    archive(cx, id);
+    Ok(Handled::done(format!("Archived {name}; `pilothouse session archive {id} --undo` brings it back")))
+}
+
+/// The agent is told this with its next prompt.
+pub fn tell_later(cx: &mut Context, id: SessionId, text: String) {
+    cx.change_session(id, |session| session.untold.extend((!session.untold.contains(&text)).then_some(text)));
+}
+
+/// A fresh conversation begins from this text.
+pub fn hand_over(cx: &mut Context, id: SessionId, text: String, by: Actor) -> Result<()> {
+    cx.change_session(id, |session| session.handover = Some(text.clone()));
+    let from = cx.sessions.get(id)?.profile.clone();
+    let to =
+        if by == Actor::Operator { "a fresh conversation, as corrected" } else { "a fresh conversation" };
+    cx.record(id, by, EventBody::Handover { from, to: to.to_owned(), text });
+    Ok(())
+}
+
+pub fn trust(cx: &mut Context, project: &Path, trusted: bool) {
+    cx.journal.write(Write::Trust { workspace: project.to_owned(), trusted });
+    for id in cx.sessions.ids_where(|session| session.project() == project) {
+        cx.runs.renew(id, if trusted { Renewal::Wanted } else { Renewal::Required });
+    }
+}
+
+/// The agents of a profile are started afresh for their next tasks.
+pub fn renew_profile(cx: &mut Context, name: &str, urgency: Renewal) {
+    for id in cx.sessions.ids_where(|session| session.profile == name) {
+        cx.runs.renew(id, urgency);
+    }
+}

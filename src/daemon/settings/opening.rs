@@ -1,0 +1,173 @@
+//! Decides what a request for a new session leaves open: its profile, its sandbox and its mode.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Context as _, Result, ensure};
+use tokio::task::spawn_blocking;
+
+use crate::{
+    config::{Config, Paths, ProfileEntry},
+    daemon::{checkpoints::project_git, journal::Reader},
+    model::{ApprovalMode, Environment, SandboxLevel, SharedPath},
+    profile,
+    profile::Profile,
+    protocol::{AgentStatus, NewSession, Trust},
+    workspace::{Place, checkout, identity},
+};
+
+/// A new session, with all that was left open decided.
+pub struct Opening {
+    pub wish: NewSession,
+    pub entry: ProfileEntry,
+    pub place: Place,
+    /// Present if that place is in a linked worktree.
+    pub main_worktree: Option<PathBuf>,
+    pub sandbox: SandboxLevel,
+    pub approvals: ApprovalMode,
+    /// The folder of all checkouts, if it is to have one.
+    pub checkouts: Option<PathBuf>,
+    /// Why it has no sandbox, if it should have had one.
+    pub notice: Option<String>,
+}
+
+impl Opening {
+    pub fn project(&self) -> &Path {
+        self.main_worktree.as_ref().unwrap_or(&self.place.workspace)
+    }
+}
+
+pub async fn decide(
+    wish: NewSession,
+    config: &Arc<Config>,
+    shell: &Arc<Environment>,
+    paths: &Paths,
+    reader: &Reader,
+    warnings: &mut Vec<String>,
+) -> Result<Opening> {
+    let place = super::find_place(&wish.cwd).await?;
+    let named = wish.profile.clone().or_else(|| config.default_agent.clone());
+    let agents = survey(place.clone(), config.clone(), shell.clone(), named.clone(), paths, reader).await?;
+    let agent = agents.into_iter().find(|agent| {
+        named.is_some() || agent.missing.is_none() && !agent.scripted && agent.name == agent.agent
+    });
+    let agent = agent.context(
+        "no agent is installed. `pilothouse doctor` says how to get one, and `pilothouse demo` or `--agent script` needs none",
+    )?;
+    warnings.extend(agent.missing);
+    if wish.trust != Some(true) && matches!(agent.trust, Trust::Declined | Trust::Unasked) {
+        warnings.push(profile::untrusted_notice(&place.workspace));
+    }
+
+    let (config, shell, paths) = (config.clone(), shell.clone(), paths.clone());
+    let decide = move || {
+        let entry = config.profile(&paths, &agent.name)?;
+        let mut opening = settle(wish, entry, place, &config, &paths, &shell)?;
+        let (workspace, mut is_dirty) = (&opening.place.workspace, false);
+        if opening.wish.isolate {
+            is_dirty = checkout::check_project(workspace, &project_git(&shell, workspace)?)?;
+            opening.checkouts = Some(checkout::root(&paths.checkouts)?);
+        }
+        anyhow::Ok((opening, is_dirty))
+    };
+    let (opening, is_dirty) = spawn_blocking(decide).await??;
+    warnings.extend(opening.notice.clone());
+    warnings.extend(is_dirty.then(|| {
+        "The checkout starts from the project's last commit, without your uncommitted changes.".to_owned()
+    }));
+    Ok(opening)
+}
+
+/// Chooses the sandbox and the mode. It looks at the disk.
+pub fn settle(
+    mut wish: NewSession,
+    entry: ProfileEntry,
+    place: Place,
+    config: &Config,
+    paths: &Paths,
+    shell: &Environment,
+) -> Result<Opening> {
+    let (sandbox, notice) =
+        profile::choose_level(wish.sandbox, &entry, config, paths, shell, &place.workspace)?;
+    wish.approvals.map(|mode| mode.check(sandbox)).transpose()?;
+    wish.effort = wish.effort.or(entry.settings.effort.clone());
+    wish.effort.iter().try_for_each(|effort| entry.agent.check_effort(effort))?;
+    for folder in &mut wish.add_dirs {
+        *folder =
+            profile::check_shared(&SharedPath { path: folder.clone(), write: true }, shell.home(), paths)?
+                .path;
+        ensure!(folder.is_dir(), "{} is not a folder; `session mount` shows a single file", folder.display());
+    }
+    // A default gives way where it was meant for a sandbox, and there is none.
+    let default = entry
+        .settings
+        .approvals
+        .or(config.approvals)
+        .filter(|mode| notice.is_none() && mode.check(sandbox).is_ok());
+    let approvals = wish.approvals.or(default).unwrap_or(ApprovalMode::default_for(sandbox));
+    Ok(Opening {
+        main_worktree: identity::main_worktree(&place.workspace),
+        wish,
+        entry,
+        place,
+        sandbox,
+        approvals,
+        checkouts: None,
+        notice,
+    })
+}
+
+/// Each that can be read, or `only` one, which must be. It looks at the disk.
+pub fn profiles(only: Option<&str>, config: &Config, paths: &Paths) -> Result<Vec<ProfileEntry>> {
+    Ok(match only {
+        Some(name) => vec![config.profile(paths, name)?],
+        None => {
+            config.profile_names(paths).iter().filter_map(|name| config.profile(paths, name).ok()).collect()
+        }
+    })
+}
+
+/// The operator's answer to whether the project around `place` is trusted.
+pub async fn trust(place: &Place, reader: &Reader) -> Result<Option<bool>> {
+    let place = place.clone();
+    let (project, workspace) = spawn_blocking(move || (place.project(), place.workspace)).await?;
+    reader.read(move |db| db.trust(&workspace, &project)).await
+}
+
+/// How each profile, or `only` one, would fare in `place`. The best choice comes first.
+pub async fn survey(
+    place: Place,
+    config: Arc<Config>,
+    shell: Arc<Environment>,
+    only: Option<String>,
+    paths: &Paths,
+    reader: &Reader,
+) -> Result<Vec<AgentStatus>> {
+    let (answer, paths) = (trust(&place, reader).await?, paths.clone());
+    let survey = move || {
+        let entries = profiles(only.as_deref(), &config, &paths)?;
+        let status = |entry: ProfileEntry| {
+            let profile = Profile { spec: entry.spec(SandboxLevel::Workspace), shell: shell.clone() };
+            AgentStatus {
+                title: if entry.is_implicit() { entry.agent.title.clone() } else { entry.name.clone() },
+                agent: entry.agent.name.clone(),
+                scripted: entry.agent.scripted,
+                missing: profile.program().err().map(|error| error.to_string()),
+                trust: if entry.settings.isolate_project {
+                    Trust::NoEffect
+                } else {
+                    profile.trust(&place, answer)
+                },
+                name: entry.name,
+            }
+        };
+        let mut agents: Vec<_> = entries.into_iter().map(status).collect();
+        agents.sort_by_key(|agent| {
+            (config.default_agent.as_ref() != Some(&agent.name), agent.missing.is_some(), agent.scripted)
+        });
+        Ok(agents)
+    };
+    spawn_blocking(survey).await?
+}

@@ -1,0 +1,178 @@
+//! The daemon's one loop: it takes a call or a piece of news, lets the areas act on it, and commits.
+
+use std::{sync::Arc, time::Instant};
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use super::{
+    approvals,
+    context::{Area, Call, Context, Handled, Notification, Wait},
+    panes,
+    panes::Panes,
+    replies::Responder,
+    runner::{News, machine::Input},
+    tasks, teams,
+};
+use crate::{
+    model::{Alert, AlertKind, SessionId},
+    protocol::{Reply, Topic, Update},
+};
+
+pub struct Supervisor {
+    cx: Context,
+    /// Calls that are handled again once their wait is over.
+    parked: Vec<(Wait, Call)>,
+    /// Replies that go out at the end of this step, so that a client who asks again at once finds its task running.
+    replies: Vec<(Responder, Box<dyn FnOnce(&Context) -> Result<Reply>>)>,
+}
+
+impl Supervisor {
+    pub fn new(cx: Context) -> Self {
+        Self { cx, parked: Vec::new(), replies: Vec::new() }
+    }
+
+    /// The one place where the loop takes up what others have read.
+    fn refresh_settings(&mut self) {
+        let before = std::mem::replace(&mut self.cx.settings, self.cx.server.settings.latest());
+        if !Arc::ptr_eq(&before.rules, &self.cx.settings.rules) {
+            self.cx.journal.push(Topic::Board, Update::RulesChanged);
+            self.cx.notify(Notification::PolicyChanged);
+        }
+    }
+
+    pub async fn handle(&mut self, mut call: Call) {
+        self.refresh_settings();
+        let cx = &mut self.cx;
+        let earlier =
+            call.responder.as_ref().and_then(|responder| cx.journal.earlier_reply(responder.key.as_ref()?));
+        cx.remarks.clear();
+        let handled = match earlier {
+            Some(reply) => Ok(Handled::Delegated(Box::new(|responder, journal| {
+                journal.then(|_| responder.send(Ok(reply)))
+            }))),
+            None => tracing::Instrument::instrument(call.handler.handle(cx), call.span.clone()).await,
+        };
+        let _span = call.span.clone().entered();
+        cx.deliver();
+        cx.should_schedule |= !matches!(handled, Ok(Handled::Delegated(_)));
+        match (handled, call.responder) {
+            (Ok(Handled::Wait(wait)), responder) => self.parked.push((wait, Call { responder, ..call })),
+            (Ok(Handled::Job(job)), responder) => job.start(cx, responder),
+            (Ok(Handled::Delegated(answer)), Some(responder)) => answer(responder, &mut cx.journal),
+            (Ok(Handled::Later(reply)), Some(responder)) => self.replies.push((responder, reply)),
+            (Ok(Handled::Reply(mut reply)), Some(responder)) => {
+                if let Reply::Done(sentence) = &mut reply {
+                    sentence.push_str(&cx.remarks);
+                }
+                self.replies.push((responder, Box::new(|_| Ok(reply))));
+            }
+            (Err(error), Some(responder)) => cx.journal.reply(responder, Err(error)),
+            (Err(error), None) => tracing::warn!(%error, "work in the background has failed"),
+            (Ok(_), None) => {}
+        }
+    }
+
+    pub fn hear(&mut self, id: SessionId, news: News) {
+        let _span = tracing::info_span!("session", %id).entered();
+        self.refresh_settings();
+        let cx = &mut self.cx;
+        let Some(run) = cx.runs.get_mut(id) else { return };
+        match news {
+            News::Started(facts) => {
+                (run.referred, run.keeper) = (facts.referred, facts.keeper);
+                cx.change_session(id, |session| session.fully_gated = facts.fully_gated);
+            }
+            News::Assessed(ask, assessed) => drop(run.assessed.insert(ask, assessed)),
+            News::AboutToRun(action, assessed, reply) => {
+                let reason = approvals::veto(cx, id, action, assessed);
+                cx.journal.then(move |_| drop(reply.send(reason)));
+            }
+            News::Sandbox(news) => {
+                approvals::hear_sandbox(cx, id, news).unwrap_or_else(|error| tracing::error!("{error:#}"))
+            }
+            News::Tool(call, reply) => teams::call_tool(cx, id, call, reply),
+            News::Exited(problem) => {
+                if run.is_attended {
+                    panes::handed_back(cx, id, problem.as_ref());
+                }
+                cx.step(id, Input::News(News::Exited(problem)));
+            }
+            news @ (News::Heard(_) | News::Noted(_)) => cx.step(id, Input::News(news)),
+        }
+        cx.deliver();
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.cx.runs.iter().flat_map(|(_, run)| [run.machine.deadline(), run.time_limit()]).flatten().min()
+    }
+
+    pub fn reach_deadline(&mut self) {
+        for id in self.cx.runs.sessions() {
+            self.cx.step(id, Input::Clock);
+            tasks::end_overtime(&mut self.cx, id);
+        }
+    }
+
+    /// The next thing that is due by the wall clock.
+    pub fn alarm(&self) -> Option<Timestamp> {
+        let times = self.cx.areas().filter_map(Area::alarm).chain(self.cx.queue.next_timer());
+        times.min().filter(|_| !self.cx.is_closing)
+    }
+
+    /// Ends a step: takes up the calls that have waited, starts what may start, and commits.
+    pub async fn settle(&mut self) {
+        if !self.cx.is_closing {
+            self.cx.deliver();
+            self.cx.notify(Notification::Tick(Timestamp::now()));
+        }
+        loop {
+            self.cx.deliver();
+            let is_over = |(wait, _): &(Wait, Call)| match *wait {
+                Wait::Exit(id) => !self.cx.runs.has(id),
+                Wait::Job(id) => !self.cx.is_held(id),
+            };
+            if let Some(ready) = self.parked.iter().position(is_over) {
+                let (_, call) = self.parked.remove(ready);
+                self.handle(call).await;
+            } else if std::mem::take(&mut self.cx.should_schedule) && !self.cx.is_closing {
+                self.cx.notify(Notification::Scheduling);
+            } else {
+                break;
+            }
+        }
+        for (responder, reply) in self.replies.drain(..) {
+            let reply = reply(&self.cx);
+            self.cx.journal.reply(responder, reply);
+        }
+        self.cx.journal.flush().await;
+    }
+
+    pub fn begin_closing(&mut self) {
+        self.cx.is_closing = true;
+        self.cx.with(|panes: &mut Panes, _| panes.end_all());
+        for id in self.cx.runs.sessions() {
+            self.cx.vacate(id, tasks::cut_by_daemon("The daemon was stopped during this turn."));
+        }
+    }
+
+    pub fn has_closed(&self) -> bool {
+        self.cx.is_closing && self.cx.area::<Panes>().is_quiet() && self.cx.runs.iter().next().is_none()
+    }
+
+    pub async fn committed(&mut self) -> Result<()> {
+        self.cx.journal.read(|_| Ok(())).await
+    }
+
+    /// `done` says what a repair of the database has done.
+    pub fn repaired(&mut self, done: String) {
+        tracing::warn!("{done}");
+        self.cx.sessions.save_all(&mut self.cx.journal);
+        self.cx.raise(Alert {
+            kind: AlertKind::Failed,
+            session: None,
+            name: "Pilothouse".to_owned(),
+            text: done,
+        });
+    }
+}

@@ -1,0 +1,202 @@
+//! Takes in prompts: for a new session, behind a queue, into a running turn, or to resume.
+
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use tokio::task::spawn_blocking;
+
+use super::requests;
+use crate::{
+    agent::Order,
+    daemon::{
+        context,
+        context::{Context, Handled, Route, ServerContext, Wait},
+        queue::{Parents, Placement},
+        sessions,
+        settings::{opening, opening::Opening},
+    },
+    model::{Actor, Environment, Image, Prompt, Seq, SessionId, Task, TaskId, TaskState, Terms, limits},
+    protocol::{ImageFile, Reply, Submission, Submitted, Target},
+    store::Db,
+    workspace,
+};
+
+/// A submission with its images read, and its new session decided.
+struct Prepared {
+    target: Target,
+    opening: Option<Opening>,
+    text: Option<String>,
+    images: Vec<(String, Image)>,
+    terms: Terms,
+    environment: Arc<Environment>,
+    warnings: Vec<String>,
+}
+
+pub async fn admit_submission(submission: Submission, server: &ServerContext) -> Result<Route> {
+    let Submission { target, text, images, terms, environment } = submission;
+    terms.check_limits()?;
+    if text.is_some() || !images.is_empty() || !matches!(target, Target::Resume(_)) {
+        limits::check_prompt(text.as_deref().unwrap_or_default())?;
+    }
+    limits::check_image_count(images.len())?;
+    let read = |ImageFile { path, content }| {
+        let image = match content {
+            Some(content) => workspace::image_of(BASE64_STANDARD.decode(content)?),
+            None => workspace::read_image(&path),
+        };
+        let image = image.with_context(|| format!("cannot attach {}", path.display()))?;
+        anyhow::Ok((path.file_name().unwrap_or_default().to_string_lossy().into_owned(), image))
+    };
+    let images = spawn_blocking(move || images.into_iter().map(read).collect::<Result<_>>()).await??;
+    let (config, environment) = (server.settings.load().await?, Arc::new(environment));
+
+    let mut warnings = Vec::new();
+    let opening = match &target {
+        Target::New(new) => Some(
+            opening::decide(new.clone(), &config, &environment, &server.paths, &server.reader, &mut warnings)
+                .await?,
+        ),
+        _ => None,
+    };
+    let mut prepared = Prepared { target, opening, text, images, terms: *terms, environment, warnings };
+    Ok(Route::on_loop(async move |cx| submit(cx, &mut prepared).await))
+}
+
+async fn submit(cx: &mut Context, submission: &mut Prepared) -> Result<Handled> {
+    cx.check_open()?;
+    let parents = requests::parents(cx, &submission.terms.after).await?;
+    let session = match &submission.target {
+        Target::Send(session) | Target::Steer(session) | Target::Resume(session) => {
+            cx.sessions.find(session)?
+        }
+        Target::New(_) => {
+            let opening = submission.opening.as_ref().context("the new session was not decided")?;
+            sessions::create(cx, opening, submission.text.as_deref().unwrap_or_default())?
+        }
+    };
+    if cx.runs.is_ending(session) {
+        return Ok(Handled::Wait(Wait::Exit(session)));
+    }
+    let since = cx.journal.last_seq();
+    let images = cx.sessions.store_images(session, std::mem::take(&mut submission.images), &mut cx.journal);
+    let prompt = submission.text.take().map(|text| Prompt { images, ..text.as_str().into() });
+    let task = match (prompt, &submission.target) {
+        (Some(prompt), Target::New(_) | Target::Send(_)) => {
+            let mut task = Task { terms: submission.terms.clone(), ..cx.queue.draft(session, prompt) };
+            cx.queue.place(&mut task, Placement::Back);
+            Some(cx.queue.admit(task, &parents, &[], &mut cx.journal)?)
+        }
+        (Some(prompt), Target::Steer(_)) => steer(cx, session, prompt),
+        (Some(prompt), Target::Resume(_)) => Some(resume_with(cx, session, prompt).await?),
+        (None, _) => pick_up(cx, session).await?,
+    };
+    sessions::release(cx, session, submission.environment.clone())?;
+    let (name, mut warnings) =
+        (cx.sessions.get(session)?.name.clone(), std::mem::take(&mut submission.warnings));
+    Ok(Handled::Later(Box::new(move |cx| {
+        warnings.extend(task.and_then(|task| obstacle(cx, session, task)));
+        Ok(Reply::Submitted(Submitted { session, name, task, since, warnings }))
+    })))
+}
+
+/// Why a task that was just sent will not start soon.
+fn obstacle(cx: &Context, session: SessionId, id: TaskId) -> Option<String> {
+    let head = cx
+        .queue
+        .head(session)
+        .filter(|head| head.id != id && head.reason.is_some() && cx.runs.origin(session).task != Some(id));
+    let behind = head.map(|head| format!("{id} is queued behind {}: {}.", head.id, head.standing()));
+    behind.or_else(|| cx.queue.get(id)?.detail.clone())
+}
+
+/// `since` is the last event from before the task.
+pub fn submitted(cx: &Context, session: SessionId, task: Option<TaskId>, since: Seq) -> Result<Handled> {
+    let name = cx.sessions.get(session)?.name.clone();
+    Ok(Handled::Reply(Reply::Submitted(Submitted { session, name, task, since, warnings: Vec::new() })))
+}
+
+/// Into the running turn, or ahead of the queue if there is none.
+pub fn steer(cx: &mut Context, session: SessionId, prompt: Prompt) -> Option<TaskId> {
+    if cx.runs.origin(session).turn.is_none() {
+        cx.should_schedule = true;
+        return Some(cx.queue.add(session, prompt, Placement::Steer, &mut cx.journal));
+    }
+    cx.record(session, Actor::Operator, context::prompt_event(&prompt, true));
+    cx.runs.get(session)?.deliver(prompt, "".into(), None, Order::Steer, &mut cx.journal);
+    cx.runs.origin(session).task
+}
+
+/// The task with which a session goes on when it is resumed without a prompt.
+pub async fn pick_up(cx: &mut Context, session: SessionId) -> Result<Option<TaskId>> {
+    cx.queue.hasten(session, &mut cx.journal);
+    let ended = cut_tasks(cx, session).await?;
+    if let Some(cut) = ended.first() {
+        let (prompt, place) =
+            match cut.delivered && cut.sequel.is_none() && cx.sessions.get(session)?.remembers_last_turn() {
+                true => (
+                    Prompt {
+                        from: cut.prompt.from.clone(),
+                        via: cut.prompt.via.clone(),
+                        ..cx.settings.config.resume_prompt.as_str().into()
+                    },
+                    Placement::Resuming(cut.id),
+                ),
+                false => (cut.prompt.clone(), Placement::Front),
+            };
+        // Steering that the cut turn missed carries on by itself, and must come first. And the
+        // prompt is queued already if the session was resumed and stopped while no slot was free.
+        let carries_on = |head: &Task| {
+            head.waits_for.is_empty() && (head.steer && place != Placement::Front || head.prompt == prompt)
+        };
+        let queued = cx.queue.head(session).filter(|head| carries_on(head)).cloned();
+        let again =
+            queued.unwrap_or_else(|| Task { sequel: cut.sequel, ..draft_after(cx, cut, prompt, place) });
+        carry_on(cx, again, ended)?;
+    }
+    let next = || cx.queue.head(session).map(|task| task.id);
+    Ok(cx.runs.origin(session).task.or_else(next))
+}
+
+/// The prompt takes the place of the task that was cut short, if there is one.
+async fn resume_with(cx: &mut Context, session: SessionId, prompt: Prompt) -> Result<TaskId> {
+    let ended = cut_tasks(cx, session).await?;
+    match ended.first() {
+        Some(cut) => {
+            let again = draft_after(cx, cut, prompt, Placement::Front);
+            carry_on(cx, again, ended)
+        }
+        None => Ok(cx.queue.add(session, prompt, Placement::Front, &mut cx.journal)),
+    }
+}
+
+async fn cut_tasks(cx: &mut Context, session: SessionId) -> Result<Vec<Task>> {
+    match cx.sessions.get(session)?.state.holds_queue() {
+        true => cx.journal.read(move |db| read_cut_tasks(db, session)).await,
+        false => Ok(Vec::new()),
+    }
+}
+
+fn draft_after(cx: &Context, cut: &Task, prompt: Prompt, place: Placement) -> Task {
+    let mut again = cx.queue.draft(cut.session, prompt);
+    again.terms.priority = cut.terms.priority;
+    cx.queue.place(&mut again, place);
+    again
+}
+
+/// `again` gets the terms and the dependants of what has ended.
+fn carry_on(cx: &mut Context, mut again: Task, ended: Vec<Task>) -> Result<TaskId> {
+    (again.terms, again.schedule) =
+        (Terms { priority: again.terms.priority, ..ended[0].terms.clone() }, ended[0].schedule);
+    cx.queue.succeed(again, &Parents::default(), ended, &mut cx.journal)
+}
+
+/// The task of the session's last turn, if that was cut short. One that only carried on with
+/// another comes behind that other, whose prompt says what is wanted.
+fn read_cut_tasks(db: &Db, session: SessionId) -> Result<Vec<Task>> {
+    let Some((_, Some(last))) = db.last_turn(session)? else { return Ok(Vec::new()) };
+    let last =
+        Some(db.task(last)?).filter(|last| matches!(last.state, TaskState::Interrupted | TaskState::Failed));
+    let first = last.as_ref().and_then(|last| last.resumes).map(|first| db.task(first));
+    first.into_iter().chain(last.map(Ok)).collect()
+}

@@ -1,0 +1,210 @@
+//! Carries what the members of a team ask of each other through the queue, and brings the results back.
+
+use anyhow::{Context as _, Result, bail, ensure};
+
+use super::{Teams, limit_met};
+use crate::{
+    command::report,
+    config::knowledge::{Knowledge, ListName},
+    daemon::{
+        changes::{SessionFiles, diff},
+        context::Context,
+        queue::Placement,
+        runner::mcp::{TeamCall, ToolReply},
+    },
+    model::{
+        Actor, AlertKind, EventBody, Member, MessageKind, Outcome, Prompt, Sender, Session, SessionId, Task,
+        TaskId, limits, text,
+    },
+    protocol::{Extent, Hunks},
+};
+
+/// The session goes on with something. Unless that is its interrupted task, whoever waits for this is told.
+pub(super) fn settle_debt(teams: &mut Teams, cx: &mut Context, session: SessionId) {
+    if let Some((task, from)) = teams.owe(session, None, &mut cx.journal)
+        && !cx.queue.of(session).any(|open| open.resumes == Some(task))
+    {
+        let words = format!("About {task}:\nThe user stopped it, and it will not be finished.");
+        post(teams, cx, session, from.session, MessageKind::Result, from.hops + 1, &words).ok();
+    }
+}
+
+pub(super) fn leave(teams: &mut Teams, cx: &mut Context, session: SessionId) {
+    let open: Vec<_> = cx.queue.of(session).cloned().collect();
+    settle_debt(teams, cx, session);
+    open.iter().for_each(|task| return_result(teams, cx, task, &Outcome::Cancelled, None));
+    if let Some(mut team) = teams.of(session).cloned() {
+        team.members.retain(|member| member.session != session);
+        teams.save(team, &mut cx.journal);
+    }
+}
+
+/// `caller` is the session whose channel it came through. No call waits for another member, so none can deadlock.
+pub fn call_tool(cx: &mut Context, caller: SessionId, call: TeamCall, reply: ToolReply) {
+    cx.with(|teams: &mut Teams, cx| {
+        let result = match call {
+            TeamCall::Teammates {} => roster(teams, cx, caller),
+            TeamCall::Message { to, text } => {
+                send_to(teams, cx, caller, &to, MessageKind::Message, &text).map(|task| format!("It is queued for {to}, as {task}."))
+            }
+            TeamCall::Delegate { to, task } => send_to(teams, cx, caller, &to, MessageKind::Task, &task).map(|task| {
+                format!("It is queued for {to}, as {task}. End your turn: the result arrives as your next message.")
+            }),
+            TeamCall::ReadDiff { of } => return read_diff(teams, cx, caller, &of, reply),
+        };
+        cx.journal.then(move |_| drop(reply.send(result)));
+    });
+}
+
+fn teammate(teams: &Teams, caller: SessionId, role: &str) -> Result<SessionId> {
+    let team = teams.of(caller).context("you are in no team")?;
+    let roles = || Vec::from_iter(team.members.iter().map(|member| member.role.as_str())).join(", ");
+    let member = team.members.iter().find(|member| member.role == role);
+    Ok(member
+        .with_context(|| {
+            format!("there is no teammate {:?}; there are: {}", text::one_line(role, 40), roles())
+        })?
+        .session)
+}
+
+fn roster(teams: &Teams, cx: &Context, caller: SessionId) -> Result<String> {
+    let line = |Member { role, session: id, .. }: &Member| {
+        let (session, tasks) = (cx.sessions.get(*id)?, cx.queue.of(*id).count());
+        let place =
+            if session.isolation.is_some() { "in a checkout of its own" } else { "in the shared folder" };
+        Ok(format!(
+            "{role}{}: {}, {}, {}, sandbox {}, {place}",
+            if *id == caller { " (you)" } else { "" },
+            session.agent,
+            session.state,
+            text::plural(tasks, "open task"),
+            session.sandbox
+        ))
+    };
+    let lines: Result<Vec<_>> =
+        teams.of(caller).context("you are in no team")?.members.iter().map(line).collect();
+    Ok(lines?.join("\n"))
+}
+
+/// It is read off the loop.
+fn read_diff(teams: &Teams, cx: &mut Context, caller: SessionId, role: &str, reply: ToolReply) {
+    let found = teammate(teams, caller, role).and_then(|id| Ok(Session::clone(cx.sessions.get(id)?)));
+    let (paths, shell, runtime) =
+        (cx.server.paths.clone(), cx.sessions.shell_or_own(caller), tokio::runtime::Handle::current());
+    cx.journal.then(move |db| {
+        let files = found.and_then(|session| {
+            Ok(SessionFiles {
+                paths,
+                shell,
+                cwd: session.cwd.clone(),
+                brackets: db.brackets(session.id)?,
+                session,
+            })
+        });
+        runtime.spawn_blocking(move || reply.send(files.and_then(|files| patch(&files))));
+    });
+}
+
+fn send_to(
+    teams: &mut Teams,
+    cx: &mut Context,
+    caller: SessionId,
+    role: &str,
+    kind: MessageKind,
+    words: &str,
+) -> Result<TaskId> {
+    let target = teammate(teams, caller, role)?;
+    ensure!(target != caller, "that is you");
+    ensure!(
+        !words.trim().is_empty() && words.len() <= limits::OUTPUT,
+        "a message is not empty, and has at most {} KiB",
+        limits::OUTPUT / limits::KIB
+    );
+    let cause = cx.runs.origin(caller).task.and_then(|task| cx.queue.get(task)?.prompt.from.as_ref());
+    post(teams, cx, caller, target, kind, cause.map_or(0, |from| from.hops) + 1, words)
+}
+
+fn post(
+    teams: &mut Teams,
+    cx: &mut Context,
+    session: SessionId,
+    target: SessionId,
+    kind: MessageKind,
+    hops: u32,
+    words: &str,
+) -> Result<TaskId> {
+    let team = teams.of(session).context("you are in no team")?;
+    let [role, to] = [session, target]
+        .map(|member| team.role_of(member).map(str::to_owned).context("it has left the team"));
+    let (from, to) = (Sender { session, role: role?, kind, hops }, to?);
+    if let Some(limit) = limit_met(team, &from) {
+        teams.note(&from, &to, None, words, &mut cx.journal);
+        let notice = format!(
+            "A message to {to} was not sent: {limit}. To go on, resume the team and write to a member."
+        );
+        if cx.sessions.is_new_warning(session, &format!("{notice}{:?}", cx.runs.origin(session).turn)) {
+            cx.record(session, Actor::Pilothouse, EventBody::warning(notice));
+            cx.alert(session, AlertKind::Waiting, format!("cannot go on: {limit}"));
+        }
+        bail!("it was not sent: {limit}. End your turn, and tell the user where the work stands");
+    }
+    let task = cx.queue.add(
+        target,
+        Prompt { from: Some(from.clone()), ..words.into() },
+        Placement::Back,
+        &mut cx.journal,
+    );
+    teams.note(&from, &to, Some(task), words, &mut cx.journal);
+    cx.change_session(target, |session| session.archived = false);
+    cx.should_schedule = true;
+    Ok(task)
+}
+
+/// Sends a delegated task's end back. One that was interrupted goes on when it is resumed.
+pub(super) fn return_result(
+    teams: &mut Teams,
+    cx: &mut Context,
+    task: &Task,
+    outcome: &Outcome,
+    said: Option<String>,
+) {
+    let Some(from) = task.prompt.from.as_ref().filter(|from| from.kind == MessageKind::Task) else {
+        return;
+    };
+    let words = match outcome {
+        Outcome::Interrupted(_) => {
+            return drop(teams.owe(
+                task.session,
+                Some((task.resumes.unwrap_or(task.id), from.clone())),
+                &mut cx.journal,
+            ));
+        }
+        Outcome::Done => said.unwrap_or_else(|| "It is done, and there was no message.".to_owned()),
+        Outcome::Cancelled => "The user cancelled it.".to_owned(),
+        Outcome::Failed(problem) => {
+            format!("It failed ({}), and the user has been told.", problem.reason)
+        }
+    };
+    post(
+        teams,
+        cx,
+        task.session,
+        from.session,
+        MessageKind::Result,
+        from.hops + 1,
+        &format!("About {}:\n{words}", task.resumes.unwrap_or(task.id)),
+    )
+    .ok();
+}
+/// A teammate's sandbox may hide a secret from the reader, so such a file is only named.
+fn patch(files: &SessionFiles) -> Result<String> {
+    let (diff, lists) =
+        (diff::run(files, Extent::Session, &Hunks::All, 0)?, Knowledge::only_lists(&files.paths)?);
+    let is_secret = |path: &str| lists.holds(ListName::SecretFiles, path);
+    let mut patch: String =
+        diff.files.items.iter().filter(|file| !is_secret(&file.path)).map(report::changes::patch).collect();
+    let mut list = report::changes::stat(&diff);
+    text::clip(&mut patch, limits::OUTPUT);
+    text::clip(&mut list, limits::OUTPUT / 4);
+    Ok(format!("{list}\n\n{patch}"))
+}
