@@ -148,7 +148,7 @@ impl Hooked {
             .replace((id, event))
             .into_iter()
             .for_each(|(earlier, _)| answer(earlier, json!({}), out));
-        out.report(Report::Cue(prompt));
+        out.report(Report::RecallQuery(prompt));
         Ok(())
     }
 

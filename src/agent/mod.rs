@@ -73,7 +73,7 @@ pub struct Message {
     pub prompt: Prompt,
     pub images: Vec<Image>,
     /// What memory is searched for: the prompt without what Pilothouse has put before it.
-    pub cue: Arc<str>,
+    pub recall_query: Arc<str>,
     /// No driver runs it; it follows the turn.
     pub check: Option<Check>,
 }
@@ -81,20 +81,20 @@ pub struct Message {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Check {
     pub command: String,
-    pub patience: Duration,
+    pub timeout: Duration,
     /// How long it waits for commands that the agent has left running.
     pub delay: Duration,
 }
 
 impl From<&str> for Message {
     fn from(text: &str) -> Self {
-        Self { prompt: text.into(), images: Vec::new(), cue: text.into(), check: None }
+        Self { prompt: text.into(), images: Vec::new(), recall_query: text.into(), check: None }
     }
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Order {
-    /// What goes with the next prompt, or the answer to a [`Report::Cue`].
+    /// What goes with the next prompt, or the answer to a [`Report::RecallQuery`].
     Brief(Briefing),
     /// Begins a turn.
     Prompt(Message),
@@ -128,7 +128,7 @@ pub enum Report {
     /// The same, but it still has the latest block of each layer.
     KeptLatest,
     /// The agent waits for the context of this prompt, which it took in its own interface.
-    Cue(String),
+    RecallQuery(String),
     Catalog(Catalog),
     Model(String),
     /// The agent's own command has chosen a model or an effort.
@@ -171,7 +171,7 @@ pub enum Report {
 pub enum Mark {
     /// With the branch that is checked out.
     Began(Option<String>),
-    /// As in [`crate::model::Bracket`].
+    /// As in [`crate::model::TurnCheckpoints`].
     Seen {
         steps: Vec<Step>,
         unclosed: Option<Checkpoint>,

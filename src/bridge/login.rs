@@ -21,7 +21,7 @@ use crate::{
 const MARK: &str = "pilothouse-variables:";
 const OWN_FILE: &str = "PILOTHOUSE_BRIDGE";
 /// A profile that takes longer is done without.
-const PATIENCE: Duration = Duration::from_secs(8);
+const TIMEOUT: Duration = Duration::from_secs(8);
 
 #[derive(Clone, Copy, clap::ValueEnum, strum::Display)]
 #[strum(serialize_all = "lowercase")]
@@ -63,7 +63,7 @@ fn ask(shell: &str) -> Option<Environment> {
         let mut lines = output.split(b'\n').map_while(Result::ok);
         tell.send(lines.find_map(|line| serde_json::from_slice(line.strip_prefix(MARK.as_bytes())?).ok()))
     });
-    let variables = told.recv_timeout(PATIENCE);
+    let variables = told.recv_timeout(TIMEOUT);
     child.kill().and_then(|()| child.wait()).ok();
     variables.ok()?
 }

@@ -23,13 +23,13 @@ use crate::{
     config::{Config, Paths, expand_home},
     model::{Login, limits},
     protocol::{
-        self, Arrival, Envelope, Errand, Frame, INPUT_IS_SPOILT, Lane, Opening, Ran, Request, UNASKED,
+        self, Arrival, BridgeCommand, Envelope, Frame, INPUT_IS_SPOILT, Lane, Opening, Ran, Request, UNASKED,
         Update, Welcome,
     },
 };
 
 /// A client is silent for a while when its laptop sleeps, or its user is in an editor. It connects again.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 /// The client has sent it before the bridge starts.
 const OPENING: Duration = Duration::from_secs(10);
 /// With this much unsent, nothing more is taken from the daemon, which then sees a slow client.
@@ -41,12 +41,12 @@ pub async fn run(watches: bool) -> Result<()> {
     // Past the standard library's buffer, which would break a packet at each line feed.
     let unbuffered = |stream: BorrowedFd| stream.try_clone_to_owned().map(|own| File::from_std(own.into()));
     let mut wire =
-        Wire::new(unbuffered(std::io::stdin().as_fd())?, unbuffered(std::io::stdout().as_fd())?, PATIENCE);
+        Wire::new(unbuffered(std::io::stdin().as_fd())?, unbuffered(std::io::stdout().as_fd())?, TIMEOUT);
     let opening = match watches {
-        true => Opening { errand: Errand::Watch, folders: Vec::new() },
+        true => Opening { bridge_command: BridgeCommand::Watch, folders: Vec::new() },
         false => read_opening(&mut wire).await.context(INPUT_IS_SPOILT)?,
     };
-    let is_a_command = matches!(opening.errand, Errand::Run(_));
+    let is_a_command = matches!(opening.bridge_command, BridgeCommand::Run(_));
     let (welcome, daemon) = tokio::select! {
         received = receive(opening) => received.unwrap_or_else(|error| (Welcome::Refused(format!("{error:#}")), None)),
         // A slow one needs the keep-alives.
@@ -71,13 +71,13 @@ fn choose_folder(folders: &[PathBuf], own: &Login) -> PathBuf {
     folders.find(|folder| folder.is_dir()).unwrap_or(last).components().collect()
 }
 
-async fn receive(Opening { errand, folders }: Opening) -> Result<(Welcome, Option<Client>)> {
+async fn receive(Opening { bridge_command, folders }: Opening) -> Result<(Welcome, Option<Client>)> {
     let (paths, mut own) = (Paths::from_environment()?, Login::current());
     let cwd = choose_folder(&folders, &own);
-    let daemon = match errand {
-        Errand::Run(words) => return Ok((Welcome::Ran(run_command(words).await?), None)),
-        Errand::Open | Errand::Watch => Some(Client::open(&paths).await?),
-        Errand::Find => Client::find(&paths).await?,
+    let daemon = match bridge_command {
+        BridgeCommand::Run(words) => return Ok((Welcome::Ran(run_command(words).await?), None)),
+        BridgeCommand::Open | BridgeCommand::Watch => Some(Client::open(&paths).await?),
+        BridgeCommand::Find => Client::find(&paths).await?,
     };
     let Some(daemon) = daemon else { return Ok((Welcome::NoDaemon, None)) };
     daemon.check_version()?;

@@ -54,7 +54,7 @@ pub async fn request(command: Command, venue: &Venue, out: Printer) -> Result<Ex
     }
     let mut client = connect(reached).await?;
     if let Some(host) = venue.remote().filter(|host| host.way.cwd.is_none())
-        && matches!(&request, Request::Submit(Submission { target: Target::New(wish), .. }) if wish.cwd == there.cwd)
+        && matches!(&request, Request::Submit(Submission { target: Target::New(request), .. }) if request.cwd == there.cwd)
         && there.cwd.file_name() != own.cwd.file_name()
     {
         print::note(&format!("on {}, the folder is {}; --cwd names another", host.name, there.cwd.display()));

@@ -42,7 +42,7 @@ pub async fn run(mut request: Request, client: &mut Client, out: Printer) -> Res
     }
     out.reply(&reply)?;
     Ok(code(match &reply {
-        Reply::Undoing(undoing) => undoing.is_whole(),
+        Reply::UndoPlan(undo_plan) => undo_plan.is_whole(),
         Reply::Landed(landed) => {
             landed.warnings.iter().for_each(|warning| print::note(warning));
             if !landed.conflicts.is_empty() && landed.task.is_none() {

@@ -50,7 +50,7 @@ pub async fn run() -> Result<ExitCode> {
     for args in [&["init"][..], &["add", "."], &["commit", "-m", "Open the shop"]] {
         succeed(command("git", args)).await.context("the demo needs git")?;
     }
-    // Its keeper ends it and all its agents when this process goes, however that happens.
+    // Its session host ends it and all its agents when this process goes, however that happens.
     let mut daemon = Start::plain([OWN_BINARY, "daemon", "run"], &home, variables.clone()).spawn()?;
     let lifeline = daemon.stdin.take();
     let stage = async {

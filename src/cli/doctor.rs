@@ -35,7 +35,7 @@ use crate::{
     },
 };
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -374,7 +374,7 @@ async fn probe(profile: &Profile, program: &Path, args: &[String]) -> Result<Str
     // Held open, since closing it ends the child.
     let _stdin = child.stdin.take();
     let output =
-        tokio::time::timeout(PATIENCE, child.wait_with_output()).await.context("it did not answer")??;
+        tokio::time::timeout(TIMEOUT, child.wait_with_output()).await.context("it did not answer")??;
     anyhow::ensure!(
         output.status.success(),
         "{}",

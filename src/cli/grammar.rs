@@ -102,7 +102,7 @@ pub enum Command {
 #[derive(Subcommand)]
 pub enum Internal {
     #[command(hide = true)]
-    AgentHatch { purpose: Purpose, socket: PathBuf },
+    AgentSocket { purpose: Purpose, socket: PathBuf },
     #[command(hide = true)]
     Bridge {
         stage: Option<Stage>,

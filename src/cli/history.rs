@@ -31,15 +31,15 @@ pub async fn correct(session: &SessionRef, shell: &Environment, client: &mut Cli
 pub async fn run(mut op: HistoryOp, edits: bool, client: &mut Client, out: Printer) -> Result<ExitCode> {
     match &mut op {
         HistoryOp::Export { format, .. } if out.json => *format = ExportFormat::Jsonl,
-        HistoryOp::Succeed(wish) if edits => {
+        HistoryOp::HandOver(request) if edits => {
             let Reply::Text(Some(text)) =
-                client.call(Request::Past(HistoryOp::Handover(wish.session.clone()))).await?
+                client.call(Request::Past(HistoryOp::Handover(request.session.clone()))).await?
             else {
                 bail!("the daemon sent no hand-over")
             };
             let draft = Draft::edit("hand-over.md".as_ref(), &text)?;
             ensure!(!draft.text.trim().is_empty(), "the hand-over is empty, so nothing was done");
-            wish.handover = Some(draft.text.clone());
+            request.handover = Some(draft.text.clone());
             let reply = client.call(Request::Past(op)).await.with_context(|| draft.keep())?;
             return out.reply(&reply).map(|()| ExitCode::SUCCESS);
         }

@@ -38,15 +38,15 @@ pub struct Launch {
 }
 
 /// On a host, where a pane outlives the link.
-pub async fn in_pane(wish: Launch, venue: &Venue) -> Result<ExitCode> {
-    ensure!(wish.sandbox.is_none(), "on a host, it has the profile's own sandbox; leave out --sandbox");
+pub async fn in_pane(request: Launch, venue: &Venue) -> Result<ExitCode> {
+    ensure!(request.sandbox.is_none(), "on a host, it has the profile's own sandbox; leave out --sandbox");
     cockpit::check_terminal().context("on a host, it runs in a pane")?;
     let mut client = venue.open().await?;
     let there = client.arrival.login.clone();
     let pane = NewPane {
-        of: PaneOf::Profile(wish.profile),
-        command: wish.args.iter().map(|arg| arg.to_string_lossy().into_owned()).collect(),
-        cwd: there.cwd.join(expand_home(&wish.cwd.unwrap_or_default(), there.home())),
+        of: PaneOf::Profile(request.profile),
+        command: request.args.iter().map(|arg| arg.to_string_lossy().into_owned()).collect(),
+        cwd: there.cwd.join(expand_home(&request.cwd.unwrap_or_default(), there.home())),
         split: None,
         focus: true,
         environment: there.environment,
@@ -56,15 +56,15 @@ pub async fn in_pane(wish: Launch, venue: &Venue) -> Result<ExitCode> {
     venue.cockpit(true).await
 }
 
-pub async fn run(wish: Launch, paths: &Paths) -> Result<ExitCode> {
+pub async fn run(request: Launch, paths: &Paths) -> Result<ExitCode> {
     crate::policy::secrets::compile_ahead();
     let (config, shell) = (&Config::load(paths)?, Arc::new(Environment::current()));
-    let entry = &config.profile(paths, &wish.profile)?;
-    let cwd = expand_home(&wish.cwd.unwrap_or_else(|| ".".into()), shell.home());
+    let entry = &config.profile(paths, &request.profile)?;
+    let cwd = expand_home(&request.cwd.unwrap_or_else(|| ".".into()), shell.home());
     paths.create()?;
     let mut log = LaunchLog::open(entry)?;
     let Interface { start, level, warnings } =
-        profile::interface(config, paths, entry, shell, &cwd, wish.sandbox, wish.args)?;
+        profile::interface(config, paths, entry, shell, &cwd, request.sandbox, request.args)?;
     warnings.iter().for_each(|warning| print::note(warning));
     let record = LaunchRecord {
         started_at: Timestamp::now(),

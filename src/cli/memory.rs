@@ -130,7 +130,7 @@ impl Asker {
         for line in json_lines::<Line>(std::io::stdin().lock()) {
             let reply = match line? {
                 (_, Ok(Line { query })) => {
-                    self.ask(MemoryOp::Search { query: crate::memory::cue(&query), limit }).await?
+                    self.ask(MemoryOp::Search { query: crate::memory::recall_query(&query), limit }).await?
                 }
                 // A bad line gets an answer too, so that those after it stay in step.
                 (number, Err(error)) => {

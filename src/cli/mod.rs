@@ -1,5 +1,6 @@
 //! The command line: it parses, wires things up, and chooses the exit code.
 
+mod agent_socket;
 mod ask;
 mod backup;
 mod changes;
@@ -12,7 +13,6 @@ mod entry_file;
 mod events;
 mod exec;
 mod grammar;
-mod hatch;
 mod history;
 mod host;
 mod launch;
@@ -100,7 +100,7 @@ fn run(cli: Cli<AnyCommand>) -> Result<ExitCode> {
 
 fn run_internal(command: Internal) -> Result<ExitCode> {
     match command {
-        Internal::AgentHatch { purpose, socket } => return Ok(hatch::run(purpose, &socket)),
+        Internal::AgentSocket { purpose, socket } => return Ok(agent_socket::run(purpose, &socket)),
         Internal::Bridge { stage: None, watch } => match bridge::login::enter(watch)? {},
         Internal::Bridge { stage: Some(Stage::Report), .. } => bridge::login::report()?,
         Internal::Bridge { stage: Some(Stage::Serve), watch } => block_on(bridge::run(watch))?,
@@ -158,10 +158,10 @@ async fn carry_out(command: Option<Command>, venue: Venue, out: Printer) -> Resu
     match command {
         Some(Command::Shared(command)) => return ask::request(*command, &venue, out).await,
         Some(Command::Wait { task, timeout }) => return ask::wait(task, timeout, &venue, out).await,
-        Some(Command::Launch(wish)) if venue.remote().is_some() => {
-            return launch::in_pane(wish, &venue).await;
+        Some(Command::Launch(request)) if venue.remote().is_some() => {
+            return launch::in_pane(request, &venue).await;
         }
-        Some(Command::Launch(wish)) => return launch::run(wish, &paths).await,
+        Some(Command::Launch(request)) => return launch::run(request, &paths).await,
         Some(Command::Doctor { repair }) => return doctor::run(&paths, repair, out).await,
         Some(Command::Backup { file }) => backup::write(&file, &paths, out)?,
         Some(Command::Restore { file }) => backup::restore(&file, &paths, out)?,

@@ -7,10 +7,10 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::{
-    command::report,
+    command::{json, report},
     config::keys::{Keymap, Section},
     model::text,
-    protocol::{MemoryReply, Reply, Undoing},
+    protocol::{MemoryReply, Reply, UndoPlan},
 };
 
 #[derive(Clone, Copy)]
@@ -67,10 +67,12 @@ impl Printer {
             Reply::Submitted(done) => {
                 self.either(&json!({"session": done.session, "name": done.name, "task": done.task}), plain)
             }
-            Reply::Session(session) => self.either(session, plain),
-            Reply::Task(task) => self.either(task, plain),
-            Reply::Sessions(page) => self.either(&page.items, plain),
-            Reply::Tasks(page) => self.either(&page.items, plain),
+            Reply::Session(session) => self.either(&json::session(session), plain),
+            Reply::Task(task) => self.either(&json::task(task), plain),
+            Reply::Sessions(page) => {
+                self.either(&Vec::from_iter(page.items.iter().map(json::session)), plain)
+            }
+            Reply::Tasks(page) => self.either(&Vec::from_iter(page.items.iter().map(json::task)), plain),
             Reply::Schedule(schedule) => self.either(schedule, plain),
             Reply::Schedules(all) => self.either(all, plain),
             Reply::Scheduled(one, warnings) => {
@@ -89,8 +91,8 @@ impl Printer {
             Reply::Tab(tab) => self.either(tab, plain),
             Reply::Models(models) | Reply::Templates(models) => self.either(models, plain),
             Reply::Diff(diff) => self.either(&diff.files.items, plain),
-            Reply::Undoing(undoing) => {
-                let Undoing { files, refs, memory, conversation, more, warnings, done, .. } = &**undoing;
+            Reply::UndoPlan(undo_plan) => {
+                let UndoPlan { files, refs, memory, conversation, more, warnings, done, .. } = &**undo_plan;
                 self.either(&json!({"done": done, "files": files, "refs": refs, "memory": memory, "conversation": conversation.is_some(), "more": more, "warnings": warnings}), plain)
             }
             Reply::Arranged(done) if done.message.is_empty() => {
@@ -135,7 +137,7 @@ impl Printer {
             },
             Reply::Usage(report) => self.either(report, plain),
             Reply::Importing(progress) => self.either(progress, plain),
-            Reply::Inherited(session, warnings) => {
+            Reply::HandedOver(session, warnings) => {
                 warnings.iter().for_each(|warning| note(warning));
                 self.either(&json!({"session": session.id, "name": session.name, "agent": session.agent, "profile": session.profile}), plain)
             }

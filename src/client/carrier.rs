@@ -17,7 +17,7 @@ use super::{Disconnected, trouble::Trouble};
 use crate::{
     config::hosts::Host,
     model::{limits, text},
-    protocol::{BRIDGE, Broken, Errand, Lane, WATCH, Wire},
+    protocol::{BRIDGE, BridgeCommand, Broken, Lane, WATCH, Wire},
 };
 
 /// For the bridge's first line. A scheduler can take a while, and so can a daemon's start.
@@ -62,11 +62,11 @@ pub struct Carrier {
     broken: Option<Broken>,
 }
 
-fn words(host: &Host, sharing: Sharing, errand: &Errand) -> Vec<String> {
+fn words(host: &Host, sharing: Sharing, bridge_command: &BridgeCommand) -> Vec<String> {
     let program = host.way.program.as_deref();
     let bridge = [program.unwrap_or("pilothouse"), BRIDGE]
         .into_iter()
-        .chain((*errand == Errand::Watch).then_some(WATCH));
+        .chain((*bridge_command == BridgeCommand::Watch).then_some(WATCH));
     let bridge = Vec::from_iter(bridge.map(str::to_owned));
     if let Some(command) = &host.way.command {
         return [command.clone(), bridge].concat();
@@ -82,8 +82,8 @@ fn words(host: &Host, sharing: Sharing, errand: &Errand) -> Vec<String> {
 }
 
 impl Carrier {
-    pub fn start(host: &Host, sharing: Sharing, errand: &Errand) -> Result<Self> {
-        let words = words(host, sharing, errand);
+    pub fn start(host: &Host, sharing: Sharing, bridge_command: &BridgeCommand) -> Result<Self> {
+        let words = words(host, sharing, bridge_command);
         let home = std::env::home_dir();
         let mut command = Command::new(crate::config::expand_home(words[0].as_ref(), home.as_deref()));
         command.args(&words[1..]).env("SSH_ASKPASS_REQUIRE", "never");
@@ -135,7 +135,7 @@ impl Carrier {
             Some(broken) => broken,
             None => match self.wire.next().await {
                 Ok(line) => {
-                    (self.has_answered, self.wire.patience) = (true, SILENCE);
+                    (self.has_answered, self.wire.timeout) = (true, SILENCE);
                     return Ok(line);
                 }
                 Err(broken) => self.broken.insert(broken),

@@ -39,7 +39,7 @@ pub async fn follow<T>(
     mut since: Seq,
     mut each: impl FnMut(&Event) -> Result<ControlFlow<T>>,
 ) -> Result<T> {
-    client.patience = Duration::MAX;
+    client.timeout = Duration::MAX;
     loop {
         match watch(client, session, &mut since, &mut each).await {
             Ok(ControlFlow::Break(found)) => return Ok(found),

@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// For the daemon's first line, and for its exit, which waits for its agents.
-const PATIENCE: Duration = Duration::from_secs(15);
+const TIMEOUT: Duration = Duration::from_secs(15);
 
 impl Client {
     /// Connects to a daemon of this version, starting one if need be.
@@ -48,7 +48,7 @@ impl Client {
         let pid = stream.peer_cred()?.pid().unwrap_or_default();
         let (input, output) = stream.into_split();
         let mut input = LineReader::new(input, limits::FRAME);
-        let first = timeout(PATIENCE, input.next()).await;
+        let first = timeout(TIMEOUT, input.next()).await;
         // A daemon on its way out can still accept a connection.
         let Ok(Some(Line::Whole(line))) = first.with_context(|| {
             format!("the daemon (pid {pid}) does not answer; end it with `kill -9 {pid}`")
@@ -83,7 +83,7 @@ impl Client {
         kill(Pid::from_raw(pid), Signal::SIGTERM)
             .with_context(|| format!("signalling the daemon (pid {pid})"))?;
         let exit = async { while self.channel.receive().await.is_ok() {} };
-        timeout(PATIENCE, exit)
+        timeout(TIMEOUT, exit)
             .await
             .with_context(|| format!("the daemon has not exited; end it with `kill -9 {pid}`"))
     }

@@ -23,7 +23,7 @@ use self::carrier::Carrier;
 use crate::{
     config::{Paths, hosts::Host},
     model::limits,
-    protocol::{self, Arrival, Envelope, Errand, Frame, Line, LineReader, Reply, Request},
+    protocol::{self, Arrival, BridgeCommand, Envelope, Frame, Line, LineReader, Reply, Request},
 };
 
 /// For how long a command tries to get back a link that broke.
@@ -84,7 +84,7 @@ impl Route {
     async fn attempt(&self, attempts: &Attempts) -> Result<Client> {
         match self {
             Self::Local(paths) => Client::open(paths).await,
-            Self::Remote(host) => attempts.reach(host, Errand::Open).await,
+            Self::Remote(host) => attempts.reach(host, BridgeCommand::Open).await,
         }
     }
 }
@@ -118,7 +118,7 @@ pub struct Client {
     channel: Channel,
     /// How often it has connected again. Watches end with each.
     breaks: u64,
-    patience: Duration,
+    timeout: Duration,
     last_id: u64,
     /// What arrived while a reply was awaited.
     early: VecDeque<Frame>,
@@ -132,7 +132,7 @@ impl Client {
             route,
             channel,
             breaks: 0,
-            patience: OUTAGE,
+            timeout: OUTAGE,
             last_id: 0,
             early: VecDeque::new(),
         }
@@ -200,7 +200,7 @@ impl Client {
             let recovery = match self.exchange(&line).await {
                 Err(error) if self.is_remote() && Disconnected::is_a_break(&error) => {
                     // The request itself may be what breaks each link.
-                    match first_break.get_or_insert_with(Instant::now).elapsed() < self.patience {
+                    match first_break.get_or_insert_with(Instant::now).elapsed() < self.timeout {
                         true => self.reconnect(error).await,
                         false => Err(error),
                     }
@@ -226,7 +226,7 @@ impl Client {
         let (mut attempts, began) = (Attempts::default(), Instant::now());
         let report = if self.is_remote() { self.report } else { |_: &str| {} };
         report(&format!("{failure}; connecting again"));
-        while let Some(pause) = attempts.after(&failure).filter(|_| began.elapsed() < self.patience) {
+        while let Some(pause) = attempts.after(&failure).filter(|_| began.elapsed() < self.timeout) {
             tokio::time::sleep(pause).await;
             match self.route.attempt(&attempts).await {
                 Ok(Self { arrival, channel, .. }) => {

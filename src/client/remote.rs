@@ -16,7 +16,7 @@ use super::{
 use crate::{
     config::hosts::Host,
     model::{Login, limits},
-    protocol::{self, Errand, ImageFile, Opening, Ran, Welcome},
+    protocol::{self, BridgeCommand, ImageFile, Opening, Ran, Welcome},
 };
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
@@ -42,8 +42,8 @@ impl Attempts {
         Some(std::mem::replace(&mut self.pause, next))
     }
 
-    pub async fn reach(&self, host: &Host, errand: Errand) -> Result<Client> {
-        let (carrier, arrival) = match greet(host, errand, self.sharing).await? {
+    pub async fn reach(&self, host: &Host, bridge_command: BridgeCommand) -> Result<Client> {
+        let (carrier, arrival) = match greet(host, bridge_command, self.sharing).await? {
             (carrier, Welcome::Connected(arrival)) => (carrier, arrival),
             _ => bail!(Disconnected::Closed(format!("no daemon runs on {}", host.name))),
         };
@@ -53,15 +53,15 @@ impl Attempts {
 
 /// Runs a command of Pilothouse there. Its words pass through no shell.
 pub async fn run_on(host: &Host, words: Vec<String>) -> Result<Ran> {
-    match greet(host, Errand::Run(words), Sharing::default()).await? {
+    match greet(host, BridgeCommand::Run(words), Sharing::default()).await? {
         (_, Welcome::Ran(ran)) => Ok(ran),
         _ => bail!("{} did not run the command", host.name),
     }
 }
 
-async fn greet(host: &Host, errand: Errand, sharing: Sharing) -> Result<(Carrier, Welcome)> {
-    let mut carrier = Carrier::start(host, sharing, &errand)?;
-    carrier.send(&protocol::encode(&Opening { errand, folders: folders(host, &Login::current()) })?);
+async fn greet(host: &Host, bridge_command: BridgeCommand, sharing: Sharing) -> Result<(Carrier, Welcome)> {
+    let mut carrier = Carrier::start(host, sharing, &bridge_command)?;
+    carrier.send(&protocol::encode(&Opening { bridge_command, folders: folders(host, &Login::current()) })?);
     match serde_json::from_slice(&carrier.receive().await?).context("the bridge's answer is unreadable")? {
         Welcome::Refused(reason) => bail!(Disconnected::Refused(format!("on {}, {reason}", host.name))),
         welcome => Ok((carrier, welcome)),

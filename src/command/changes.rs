@@ -5,7 +5,7 @@ use clap::Subcommand;
 use super::{Surroundings, prose};
 use crate::{
     model::{Landing, SessionRef, TaskId},
-    protocol::{ChangeOp, ChangeRequest, Cleaning, Extent, Hunks, Request, Reversion, UndoOptions},
+    protocol::{ChangeOp, ChangeRequest, Cleaning, Extent, Hunks, Request, UndoKind, UndoOptions},
 };
 
 #[derive(Debug, Subcommand)]
@@ -94,18 +94,18 @@ impl ChangeCommand {
                 )
             }
             Self::Undo { session, task, file, last_risky, uncertain, commits, conversation, yes } => {
-                let (reversion, otherwise) = match file {
+                let (undo_kind, otherwise) = match file {
                     Some(file) => {
                         anyhow::ensure!(!file.is_empty(), "the path is empty");
-                        (Reversion::File(file), Extent::Session)
+                        (UndoKind::File(file), Extent::Session)
                     }
-                    None if last_risky => (Reversion::LastRisky, Extent::Latest),
-                    None => (Reversion::Undo, Extent::Latest),
+                    None if last_risky => (UndoKind::LastRisky, Extent::Latest),
+                    None => (UndoKind::Undo, Extent::Latest),
                 };
                 (
                     session,
-                    ChangeOp::Reverse {
-                        reversion,
+                    ChangeOp::Undo {
+                        undo_kind,
                         extent: task.map_or(otherwise, Extent::Task),
                         options: UndoOptions { uncertain, commits, conversation },
                         is_real: yes,
@@ -114,8 +114,8 @@ impl ChangeCommand {
             }
             Self::Redo { session, task, .. } => (
                 session,
-                ChangeOp::Reverse {
-                    reversion: Reversion::Redo,
+                ChangeOp::Undo {
+                    undo_kind: UndoKind::Redo,
                     extent: task.map_or(Extent::Latest, Extent::Task),
                     options: UndoOptions::default(),
                     is_real: true,

@@ -9,7 +9,7 @@ use jiff::{Timestamp, tz::TimeZone};
 use super::{Surroundings, model_named, prose};
 use crate::{
     model::{SandboxLevel, SessionRef},
-    protocol::{Day, ExportFormat, Heir, HistoryOp, Succession},
+    protocol::{Day, ExportFormat, HandoverRequest, HandoverTarget, HistoryOp},
 };
 
 pub const USUAL_DAYS: u16 = 14;
@@ -119,9 +119,9 @@ impl PastCommand {
     }
 
     pub fn op(self, here: &Surroundings) -> Result<HistoryOp> {
-        let (to, heir) = match self {
-            Self::Switch(successor) => (successor, Heir::SameSession),
-            Self::Fork { successor, name, isolate } => (successor, Heir::Fork { name, isolate }),
+        let (to, target) = match self {
+            Self::Switch(successor) => (successor, HandoverTarget::SameSession),
+            Self::Fork { successor, name, isolate } => (successor, HandoverTarget::Fork { name, isolate }),
             Self::Handover { session } => return Ok(HistoryOp::Handover(session)),
             Self::Import { agent } => {
                 return Ok(HistoryOp::Import { profile: agent, environment: here.environment.clone() });
@@ -140,9 +140,9 @@ impl PastCommand {
                 });
             }
         };
-        Ok(HistoryOp::Succeed(Box::new(Succession {
+        Ok(HistoryOp::HandOver(Box::new(HandoverRequest {
             session: to.session,
-            heir,
+            target,
             profile: to.agent.or(to.profile),
             model: to.model.and_then(model_named),
             sandbox: to.sandbox,

@@ -6,6 +6,7 @@ mod budget;
 mod changes;
 mod channel;
 pub mod history;
+pub mod json;
 pub mod memory;
 mod pane;
 mod policy;
@@ -29,7 +30,7 @@ pub use surroundings::Surroundings;
 pub use task::TaskCommand;
 
 use crate::{
-    model::{Answer, ApprovalId, Pattern, Reach, SessionRef, Terms, Zone, limits},
+    model::{Answer, ApprovalId, Pattern, Reach, SessionRef, TaskOptions, Zone, limits},
     protocol::{AwayOp, Listing, Request, SessionOp, Submission, Target},
 };
 
@@ -45,7 +46,7 @@ pub enum Command {
         #[command(flatten)]
         budget: start::BudgetFlags,
         #[command(flatten)]
-        terms: start::TaskFlags,
+        options: start::TaskFlags,
         #[command(flatten)]
         extras: Extras,
         /// `-` reads it from stdin
@@ -57,7 +58,7 @@ pub enum Command {
         #[command(flatten)]
         to: Addressed,
         #[command(flatten)]
-        terms: start::TaskFlags,
+        options: start::TaskFlags,
     },
     /// Add to the turn that is running; without one, go ahead of the queue
     Steer(Addressed),
@@ -234,7 +235,7 @@ impl Surroundings<'_> {
         &self,
         target: Target,
         extras: &Extras,
-        terms: Terms,
+        options: TaskOptions,
         prompt: Option<String>,
     ) -> Result<Request> {
         let text = prompt.map(|prompt| self.text(prompt)).transpose()?;
@@ -244,7 +245,7 @@ impl Surroundings<'_> {
             target,
             text,
             images,
-            terms: terms.into(),
+            options: options.into(),
             environment: self.environment.clone(),
         }))
     }
@@ -290,20 +291,20 @@ impl Command {
     pub fn request(self, here: &Surroundings) -> Result<Request> {
         let list = |listing| Request::List { listing, after: 0 };
         Ok(match self {
-            Self::Run { name, start, budget, terms, extras, prompt } => here.submit(
-                Target::New(start.wish(name, budget, here)),
+            Self::Run { name, start, budget, options, extras, prompt } => here.submit(
+                Target::New(start.to_request(name, budget, here)),
                 &extras,
-                terms.terms(),
+                options.options(),
                 Some(prompt),
             )?,
-            Self::Send { to, terms } => {
-                here.submit(Target::Send(to.session), &to.extras, terms.terms(), Some(to.prompt))?
+            Self::Send { to, options } => {
+                here.submit(Target::Send(to.session), &to.extras, options.options(), Some(to.prompt))?
             }
             Self::Steer(to) => {
-                here.submit(Target::Steer(to.session), &to.extras, Terms::default(), Some(to.prompt))?
+                here.submit(Target::Steer(to.session), &to.extras, TaskOptions::default(), Some(to.prompt))?
             }
             Self::Resume { session, extras, prompt } => {
-                here.submit(Target::Resume(session), &extras, Terms::default(), prompt)?
+                here.submit(Target::Resume(session), &extras, TaskOptions::default(), prompt)?
             }
             Self::Stop { session } => Request::Session(session, SessionOp::Stop),
             Self::Approve { id, mount: true, always, .. } => {

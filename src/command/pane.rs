@@ -114,7 +114,7 @@ impl PaneCommand {
                     .or(session.map(PaneOf::Session))
                     .or(inside.map(PaneOf::Sandbox))
                     .unwrap_or(PaneOf::Command);
-                let wish = NewPane {
+                let request = NewPane {
                     of,
                     command,
                     cwd: here.folder(cwd),
@@ -122,7 +122,7 @@ impl PaneCommand {
                     focus: !no_focus,
                     environment: here.environment.clone(),
                 };
-                return Ok(Request::Pane(PaneOp::Open(Box::new(wish))));
+                return Ok(Request::Pane(PaneOp::Open(Box::new(request))));
             }
             Self::Send { pane, text, paste, key, enter } => {
                 let text = text.map(|text| here.text(text)).transpose()?.map(if paste {

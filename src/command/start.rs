@@ -6,7 +6,7 @@ use clap::Args;
 
 use super::{Surroundings, amounts, model_named};
 use crate::{
-    model::{Allowance, ApprovalMode, Priority, SandboxLevel, TaskId, Terms},
+    model::{Allowance, ApprovalMode, Priority, SandboxLevel, TaskId, TaskOptions},
     protocol::NewSession,
 };
 
@@ -48,7 +48,7 @@ pub struct SessionFlags {
 }
 
 impl SessionFlags {
-    pub fn wish(self, name: Option<String>, budget: BudgetFlags, here: &Surroundings) -> NewSession {
+    pub fn to_request(self, name: Option<String>, budget: BudgetFlags, here: &Surroundings) -> NewSession {
         NewSession {
             profile: self.agent.or(self.profile),
             cwd: here.folder(self.cwd),
@@ -102,9 +102,16 @@ pub struct TermFlags {
 }
 
 impl TermFlags {
-    pub fn terms(self) -> Terms {
+    pub fn options(self) -> TaskOptions {
         let Self { priority, time_limit, retries, check, check_rounds } = self;
-        Terms { after: Vec::new(), priority, time_limit_seconds: time_limit, retries, check, check_rounds }
+        TaskOptions {
+            after: Vec::new(),
+            priority,
+            time_limit_seconds: time_limit,
+            retries,
+            check,
+            check_rounds,
+        }
     }
 }
 
@@ -118,7 +125,7 @@ pub struct TaskFlags {
 }
 
 impl TaskFlags {
-    pub fn terms(self) -> Terms {
-        Terms { after: self.after, ..self.rest.terms() }
+    pub fn options(self) -> TaskOptions {
+        TaskOptions { after: self.after, ..self.rest.options() }
     }
 }

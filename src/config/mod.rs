@@ -156,7 +156,7 @@ pub struct Config {
     pub tasks: TaskSettings,
     pub memory: MemorySettings,
     pub max_parallel: usize,
-    pub patience: Patience,
+    pub timeouts: Timeouts,
     pub theme: String,
     /// None goes by the terminal's variables.
     pub colours: Option<Colours>,
@@ -174,7 +174,7 @@ pub struct Config {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Patience {
+pub struct Timeouts {
     /// An agent with nothing to do is ended after this long.
     pub idle: Duration,
     /// A working agent that prints nothing for this long is pointed out.
@@ -207,7 +207,7 @@ impl Config {
             tasks: settings.tasks,
             memory: settings.memory,
             max_parallel: settings.max_parallel.get(),
-            patience: Patience {
+            timeouts: Timeouts {
                 idle: Duration::from_secs(settings.idle_seconds.into()),
                 silence: Duration::from_secs(settings.silence_seconds.get().into()),
             },
@@ -284,7 +284,7 @@ pub mod tests {
         let uncommented: Vec<_> = sample.lines().filter(|line| !line.starts_with("# ")).collect();
         let (sample, default) = (load(&uncommented.join("\n").replace('#', "")).unwrap(), load("").unwrap());
         let facts =
-            |c: &Config| (c.max_parallel, c.patience.idle, c.patience.silence, c.theme.clone(), c.mouse);
+            |c: &Config| (c.max_parallel, c.timeouts.idle, c.timeouts.silence, c.theme.clone(), c.mouse);
         assert_eq!(facts(&sample), facts(&default));
         assert_eq!(Attention { command: None, ..sample.attention }, default.attention);
         assert_eq!(TaskSettings { time_limit_seconds: None, ..sample.tasks }, default.tasks);

@@ -139,8 +139,8 @@ impl Paths {
     }
 
     /// Holds a socket for each agent process that has tools of ours or hooks.
-    pub fn hatches(&self) -> PathBuf {
-        self.runtime().join("hatches")
+    pub fn agent_sockets(&self) -> PathBuf {
+        self.runtime().join("sockets")
     }
 
     /// Holds a link to the ssh-agent of each login over SSH.

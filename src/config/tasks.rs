@@ -1,4 +1,4 @@
-//! The `[tasks]` table: the terms of a task that was given none of its own.
+//! The `[tasks]` table: the options of a task that was given none of its own.
 
 use std::num::NonZeroU32;
 

@@ -66,7 +66,7 @@ use self::{
     context::{Area, Context, ServerContext, Stored},
     history::History,
     journal::{Announcer, Journal},
-    memory::Desk,
+    memory::MemoryService,
     projects::Projects,
     replies::Terminals,
     server::{Services, SshAgent},
@@ -112,7 +112,7 @@ pub async fn run(paths: Paths, attachment: Attachment) -> Result<()> {
         .flatten()
         .flatten()
         .for_each(|journal| sandbox::sweep(&journal.path()));
-    std::fs::remove_dir_all(paths.hatches()).ok();
+    std::fs::remove_dir_all(paths.agent_sockets()).ok();
     let result =
         serve(&paths, settings, attachment).await.map_err(|error| store::explain(error, &paths.database()));
     match &result {
@@ -203,7 +203,7 @@ async fn serve(paths: &Paths, settings: Settings, attachment: Attachment) -> Res
     let searcher = Searcher::start(&paths.database())?;
     let Serving { batches, stall, mut repairs, ended: mut store_ended } = db.serve(searcher.clone())?;
     let journal = Journal::new(batches, board.clone(), last_event, replies);
-    let memory = Desk::start(settings.clone(), board, journal.reader(), searcher.clone())?;
+    let memory = MemoryService::start(settings.clone(), board, journal.reader(), searcher.clone())?;
     let (call_sender, mut calls) = mpsc::channel(CHANNEL);
     let (closing, closing_receiver) = watch::channel(None);
     let server = ServerContext {

@@ -80,7 +80,7 @@ impl Supervisor {
         let Some(run) = cx.runs.get_mut(id) else { return };
         match news {
             News::Started(facts) => {
-                (run.referred, run.keeper) = (facts.referred, facts.keeper);
+                (run.referred, run.session_host) = (facts.referred, facts.session_host);
                 cx.change_session(id, |session| session.fully_gated = facts.fully_gated);
             }
             News::Assessed(ask, assessed) => drop(run.assessed.insert(ask, assessed)),

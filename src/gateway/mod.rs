@@ -17,7 +17,7 @@ use async_trait::async_trait;
 
 use crate::{
     config::channels::Service,
-    model::chat::{ChatThread, Inbound, Letter, RemoteFile},
+    model::chat::{ChatThread, Inbound, OutboundMessage, RemoteFile},
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -42,7 +42,7 @@ pub enum Fault {
 /// Where an adapter leaves what it has received.
 #[async_trait]
 pub trait Inbox: Sync {
-    /// Once this has returned, the message is safe and may be acknowledged. `context` is handed back with each letter to its thread.
+    /// Once this has returned, the message is safe and may be acknowledged. `context` is handed back with each message to its thread.
     async fn deliver(&self, inbound: Inbound, context: Option<String>) -> anyhow::Result<()>;
 
     fn connected(&self);
@@ -53,10 +53,10 @@ pub trait Inbox: Sync {
     async fn keep_cursor(&self, account: &str, cursor: String) -> anyhow::Result<()>;
 }
 
-/// What a service has given out earlier, and wants back with a letter.
+/// What a service has given out earlier, and wants back with a message.
 #[derive(Default)]
 pub struct Earlier {
-    /// Its id of the card that the letter changes.
+    /// Its id of the card that the message changes.
     pub posted: Option<String>,
     pub context: Option<String>,
 }
@@ -67,11 +67,11 @@ pub trait Adapter: Send + Sync {
     async fn listen(&self, inbox: &dyn Inbox) -> Result<Infallible, Fault>;
 
     /// Gives the service's id of the message.
-    async fn send(&self, letter: &Letter, earlier: &Earlier) -> Result<String, Fault>;
+    async fn send(&self, outbound: &OutboundMessage, earlier: &Earlier) -> Result<String, Fault>;
 
     async fn fetch(&self, file: &RemoteFile) -> Result<Vec<u8>, Fault>;
 
-    /// Between two letters to one chat.
+    /// Between two messages to one chat.
     fn pace(&self, thread: &ChatThread) -> Duration;
 
     /// It shows for about five seconds.

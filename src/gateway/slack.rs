@@ -14,7 +14,7 @@ use super::{
     Adapter, Earlier, Fault, Inbox,
     wire::{Answer, Socket},
 };
-use crate::model::chat::{Channel, ChatThread, Inbound, InboundKind, Letter, RemoteFile, Via};
+use crate::model::chat::{Channel, ChatThread, Inbound, InboundKind, OutboundMessage, RemoteFile, Via};
 
 const PING: Duration = Duration::from_secs(30);
 const BAD_LOGIN: [&str; 9] = [
@@ -255,11 +255,11 @@ impl Adapter for Slack {
         }
     }
 
-    async fn send(&self, letter: &Letter, earlier: &Earlier) -> Result<String, Fault> {
-        let ((channel, within), text) = (letter.thread.parts(), escape(&letter.text));
+    async fn send(&self, outbound: &OutboundMessage, earlier: &Earlier) -> Result<String, Fault> {
+        let ((channel, within), text) = (outbound.thread.parts(), escape(&outbound.text));
         let plain = |text: &str| json!({"type": "plain_text", "text": text, "emoji": false});
         let button = |(label, command)| json!({"type": "button", "text": plain(label), "action_id": label, "value": command});
-        let buttons = Vec::from_iter(letter.buttons().into_iter().map(button));
+        let buttons = Vec::from_iter(outbound.buttons().into_iter().map(button));
         let mut blocks = vec![json!({"type": "section", "text": plain(&text)})];
         blocks.extend((!buttons.is_empty()).then(|| json!({"type": "actions", "elements": buttons})));
         let mut fields = json!({"channel": channel, "text": text, "blocks": blocks, "mrkdwn": false, "parse": "none", "unfurl_links": false, "unfurl_media": false});

@@ -16,7 +16,7 @@ use super::{
     Adapter, Earlier, Fault, Inbox,
     wire::{Answer, PAUSE},
 };
-use crate::model::chat::{Channel, ChatThread, Inbound, InboundKind, Letter, RemoteFile, Via};
+use crate::model::chat::{Channel, ChatThread, Inbound, InboundKind, OutboundMessage, RemoteFile, Via};
 
 const POLL_SECONDS: u64 = 50;
 
@@ -172,8 +172,8 @@ fn address(thread: &ChatThread) -> Value {
 impl Telegram {
     async fn call<T: DeserializeOwned>(&self, method: &str, fields: Value) -> Result<T, Fault> {
         let request = self.client.post(format!("{}/bot{}/{method}", self.url, self.token)).json(&fields);
-        let patience = Duration::from_secs(fields["timeout"].as_u64().unwrap_or(0) + 20);
-        let reply: Reply = Answer::to(request.timeout(patience)).await?.json()?;
+        let timeout = Duration::from_secs(fields["timeout"].as_u64().unwrap_or(0) + 20);
+        let reply: Reply = Answer::to(request.timeout(timeout)).await?.json()?;
         match (reply.result.filter(|_| reply.ok), reply.error_code) {
             (Some(result), _) => Ok(serde_json::from_str(result.get())
                 .with_context(|| format!("reading the answer to {method}"))?),
@@ -242,16 +242,17 @@ impl Adapter for Telegram {
     }
 
     /// Without a parse mode, no text is markup.
-    async fn send(&self, letter: &Letter, earlier: &Earlier) -> Result<String, Fault> {
-        let mut fields = address(&letter.thread);
+    async fn send(&self, outbound: &OutboundMessage, earlier: &Earlier) -> Result<String, Fault> {
+        let mut fields = address(&outbound.thread);
         let row = Vec::from_iter(
-            letter
+            outbound
                 .buttons()
                 .into_iter()
                 .map(|(label, command)| json!({"text": label, "callback_data": command})),
         );
-        (fields["text"], fields["link_preview_options"]) = (json!(letter.text), json!({"is_disabled": true}));
-        fields["disable_notification"] = json!(letter.card.is_some() && row.is_empty());
+        (fields["text"], fields["link_preview_options"]) =
+            (json!(outbound.text), json!({"is_disabled": true}));
+        fields["disable_notification"] = json!(outbound.card.is_some() && row.is_empty());
         if !row.is_empty() {
             fields["reply_markup"] = json!({"inline_keyboard": [row]});
         }

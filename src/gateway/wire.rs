@@ -18,7 +18,7 @@ use tokio_tungstenite::{
 use super::Fault;
 use crate::{config::web, model::limits};
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 const DOWNLOAD: Duration = Duration::from_secs(120);
 /// Where a service asks for a pause, and does not say how long.
 pub const PAUSE: Duration = Duration::from_secs(5);
@@ -26,7 +26,7 @@ pub const PAUSE: Duration = Duration::from_secs(5);
 pub const LARGEST: usize = 4 * limits::MIB;
 
 pub fn client() -> anyhow::Result<Client> {
-    Ok(web::client().timeout(PATIENCE).build()?)
+    Ok(web::client().timeout(TIMEOUT).build()?)
 }
 
 impl From<reqwest::Error> for Fault {
@@ -108,7 +108,7 @@ impl Socket {
         let config =
             WebSocketConfig::default().max_message_size(Some(LARGEST)).read_buffer_size(16 * limits::KIB);
         let dialling = tokio::time::timeout(
-            PATIENCE,
+            TIMEOUT,
             tokio_tungstenite::connect_async_with_config(url, Some(config), true),
         );
         match dialling.await.context("its socket does not answer")? {
@@ -128,7 +128,7 @@ impl Socket {
     }
 
     pub async fn send(&mut self, message: Message) -> anyhow::Result<()> {
-        tokio::time::timeout(PATIENCE, self.stream.send(message))
+        tokio::time::timeout(TIMEOUT, self.stream.send(message))
             .await
             .context("its socket takes nothing")?
             .context("its socket broke")
@@ -138,7 +138,7 @@ impl Socket {
     pub async fn next(&mut self, every: Duration, ping: &Message) -> anyhow::Result<Message> {
         loop {
             if self.pinged_at.elapsed() >= every {
-                anyhow::ensure!(self.heard_at.elapsed() < every * 2 + PATIENCE, "its socket has gone silent");
+                anyhow::ensure!(self.heard_at.elapsed() < every * 2 + TIMEOUT, "its socket has gone silent");
                 self.pinged_at = Instant::now();
                 self.send(ping.clone()).await?;
             }

@@ -85,11 +85,11 @@ impl Embedder {
         Ok(Self { client: web::client().redirect(redirect::Policy::none()).no_proxy().build()?, settings })
     }
 
-    pub async fn embed(&self, texts: &[&str], patience: Duration) -> Result<Vec<Meaning>> {
+    pub async fn embed(&self, texts: &[&str], timeout: Duration) -> Result<Vec<Meaning>> {
         let Embeddings { url, model, api_key, floor } = &self.settings;
         let input = Vec::from_iter(texts.iter().map(|text| &text[..text.floor_char_boundary(TEXT)]));
         let mut request =
-            self.client.post(format!("{}/embeddings", url.trim_end_matches('/'))).timeout(patience);
+            self.client.post(format!("{}/embeddings", url.trim_end_matches('/'))).timeout(timeout);
         request = request
             .header(CONTENT_TYPE, "application/json")
             .body(json!({"model": model, "input": input}).to_string());

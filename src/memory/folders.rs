@@ -60,7 +60,7 @@ impl Watch {
     }
 
     /// Hidden and ignored files are passed over, and no link is followed.
-    fn survey(&mut self, root: &Path) -> Result<HashMap<PathBuf, Fingerprint>> {
+    fn scan(&mut self, root: &Path) -> Result<HashMap<PathBuf, Fingerprint>> {
         let events = AddWatchFlags::IN_MODIFY
             | AddWatchFlags::IN_CREATE
             | AddWatchFlags::IN_DELETE
@@ -99,7 +99,7 @@ impl Watch {
 impl Memory {
     pub fn add_folder(&mut self, project: Option<&Path>, folder: &Path) -> Result<()> {
         let path = Place::find(folder)?.cwd;
-        Watch::default().survey(&path).with_context(|| format!("cannot index {}", path.display()))?;
+        Watch::default().scan(&path).with_context(|| format!("cannot index {}", path.display()))?;
         self.db.atomically(|| self.db.add_folder(project, &path))
     }
 
@@ -137,9 +137,9 @@ impl Memory {
             // If this fails, the folder is looked through afresh the next time.
             let mut watch = self.watches.0.remove(&folder.id).unwrap_or_default();
             if watch.may_be_stale() {
-                let (surveyed, mut indexed) = (watch.survey(&folder.path), self.db.stamps(folder.id)?);
-                watch.problem = surveyed.as_ref().err().map(|error| format!("{error:#}"));
-                let changed = surveyed
+                let (scanned, mut indexed) = (watch.scan(&folder.path), self.db.stamps(folder.id)?);
+                watch.problem = scanned.as_ref().err().map(|error| format!("{error:#}"));
+                let changed = scanned
                     .unwrap_or_default()
                     .into_iter()
                     .filter(|(path, stamp)| indexed.remove(path) != Some(*stamp));

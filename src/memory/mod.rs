@@ -24,7 +24,7 @@ use anyhow::Result;
 pub use embed::{Embedder, Meaning};
 pub use entries::Writer;
 pub use location::Location;
-pub use recall::{Query, cue};
+pub use recall::{Query, recall_query};
 
 use crate::{config::Paths, store::memory::MemoryDb};
 

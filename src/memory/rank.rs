@@ -33,7 +33,7 @@ const FEWEST: usize = 50;
 const MATCHES: usize = 80_000;
 const MATCHES_OF_A_TERM: usize = 700;
 
-pub struct Cue<'a> {
+pub struct RecallQuery<'a> {
     pub terms: &'a [String],
     pub dates: &'a [Range<i64>],
     pub scopes: &'a [Scope],
@@ -48,12 +48,12 @@ struct Matches<'a> {
 }
 
 /// Adds up what one term is worth to each slot, without a pass over all of them.
-struct Tally {
+struct Scores {
     values: Vec<f32>,
     touched: Vec<Slot>,
 }
 
-impl Tally {
+impl Scores {
     fn new(slots: usize) -> Self {
         Self { values: vec![0.0; slots], touched: Vec::new() }
     }
@@ -77,20 +77,20 @@ fn saturated(count: f32, length: f32) -> f32 {
 }
 
 /// In no order. A rare word that an entry shares with a one-word query scores about 1.5.
-pub fn score(db: &MemoryDb, catalog: &Catalog, cue: &Cue) -> Result<Vec<(Slot, f32)>> {
-    let (cards, (size, usual_terms)) = (&catalog.cards, catalog.size(cue.scopes));
+pub fn score(db: &MemoryDb, catalog: &Catalog, recall_query: &RecallQuery) -> Result<Vec<(Slot, f32)>> {
+    let (cards, (size, usual_terms)) = (&catalog.cards, catalog.size(recall_query.scopes));
     let size = size.max(FEWEST) as f32;
     let rarity = |entries: usize| {
         let entries = (entries.max(1) as f32).min(size);
         (1.0 + (size - entries + 0.5) / (entries + 0.5)).ln() / (1.0 + size / 1.5).ln()
     };
-    let [mut scores, mut source_scores, mut near, mut in_source] = [(); 4].map(|()| Tally::new(cards.len()));
+    let [mut scores, mut source_scores, mut near, mut in_source] = [(); 4].map(|()| Scores::new(cards.len()));
     let (mut evidence, mut asked) = (vec![0; cards.len()], 0.0);
-    for Matches { term, count, slots } in matches(db, catalog, cue)? {
+    for Matches { term, count, slots } in matches(db, catalog, recall_query)? {
         let (plainness, proof) = match terms::telling(term) {
             Telling::Filler => (COMMON, 0),
             Telling::Common => (COMMON, PROOF / 2),
-            Telling::Everyday if cue.terms.len() > 1 => (1.0, PROOF / 2),
+            Telling::Everyday if recall_query.terms.len() > 1 => (1.0, PROOF / 2),
             Telling::Everyday | Telling::Particular => (1.0, PROOF),
         };
         let weight = plainness * rarity(count);
@@ -118,13 +118,13 @@ pub fn score(db: &MemoryDb, catalog: &Catalog, cue: &Cue) -> Result<Vec<(Slot, f
             .for_each(|(source, count)| source_scores.add(source, weight * saturated(count, 1.0)));
     }
 
-    let is_named = |name: &Vec<String>| name.iter().any(|part| cue.terms.contains(part));
+    let is_named = |name: &Vec<String>| name.iter().any(|part| recall_query.terms.contains(part));
     let named: Vec<_> = catalog.speakers.iter().map(is_named).collect();
     // A long prompt shares some word with nearly anything, so it has to share more.
     let scale = f32::max(asked, COMMON).sqrt().recip();
     let finish = |(slot, own): (Slot, f32)| {
         let card = &cards[slot];
-        let dates = cue.dates.iter().filter(|span| span.contains(&card.at)).count() as f32;
+        let dates = recall_query.dates.iter().filter(|span| span.contains(&card.at)).count() as f32;
         let mut score = own + SOURCE * source_scores.values[card.source as Slot] + dates;
         if card.speaker.is_some_and(|speaker| named[usize::from(speaker)]) {
             score *= SPEAKER;
@@ -132,12 +132,12 @@ pub fn score(db: &MemoryDb, catalog: &Catalog, cue: &Cue) -> Result<Vec<(Slot, f
         if evidence[slot] < PROOF {
             score *= SLIGHT;
         }
-        let age = (cue.now - card.at).max(0) as f32 / RECENCY_HALVES_SECONDS;
+        let age = (recall_query.now - card.at).max(0) as f32 / RECENCY_HALVES_SECONDS;
         (slot, score * (1.0 + (RECENT - 1.0) / (1.0 + age)) * scale)
     };
     let mut found = Vec::with_capacity(scores.touched.len());
     for (slot, own) in scores.drain() {
-        if cards[slot].expires > cue.now {
+        if cards[slot].expires > recall_query.now {
             found.push(finish((slot, own)));
         }
     }
@@ -146,18 +146,18 @@ pub fn score(db: &MemoryDb, catalog: &Catalog, cue: &Cue) -> Result<Vec<(Slot, f
 
 /// A word that too many entries have says little, and would take most of the time. So it is passed over, unless
 /// nothing else is found.
-fn matches<'a>(db: &MemoryDb, catalog: &Catalog, cue: &Cue<'a>) -> Result<Vec<Matches<'a>>> {
+fn matches<'a>(db: &MemoryDb, catalog: &Catalog, recall_query: &RecallQuery<'a>) -> Result<Vec<Matches<'a>>> {
     let read = |term: &'a str, most: usize| {
         let mut lists = Vec::new();
-        for scope in cue.scopes.iter().filter(|scope| catalog.size(&[**scope]).0 > 0) {
+        for scope in recall_query.scopes.iter().filter(|scope| catalog.size(&[**scope]).0 > 0) {
             lists.push(db.entries_with(*scope, term, most)?);
         }
         let (count, mut slots) = (lists.iter().map(Vec::len).sum(), Vec::new());
         lists.into_iter().filter(|_| count < most).for_each(|list| slots.extend(catalog.slots(list)));
         anyhow::Ok(Matches { term, count, slots })
     };
-    let most = (MATCHES / cue.terms.len().max(1)).max(MATCHES_OF_A_TERM);
-    let mut all = cue.terms.iter().map(|term| read(term, most)).collect::<Result<Vec<_>>>()?;
+    let most = (MATCHES / recall_query.terms.len().max(1)).max(MATCHES_OF_A_TERM);
+    let mut all = recall_query.terms.iter().map(|term| read(term, most)).collect::<Result<Vec<_>>>()?;
     if all.iter().all(|one| one.slots.is_empty())
         && let Some(first) = all.iter_mut().find(|one| one.count > 0)
     {

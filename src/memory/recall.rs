@@ -11,7 +11,7 @@ use super::{
     dates,
     embed::Meaning,
     passages,
-    rank::{self, Cue},
+    rank::{self, RecallQuery},
     terms,
 };
 use crate::{
@@ -20,8 +20,8 @@ use crate::{
 };
 
 /// Of a long prompt, the start and the end say what it is about.
-const CUE_ENDS: usize = 4 * limits::KIB;
-const CUE_TERMS: usize = 400;
+const QUERY_ENDS: usize = 4 * limits::KIB;
+const QUERY_TERMS: usize = 400;
 /// So many of the best by words, and of the nearest by meaning, are compared in full.
 const SHORTLIST: usize = 100;
 /// What the closest meaning adds to a match by words. Meaning ranks worse than words do, so it mostly breaks ties.
@@ -48,11 +48,11 @@ struct Candidate {
 }
 
 /// As much of a text as is searched for.
-pub fn cue(text: &str) -> String {
-    match text.len().checked_sub(CUE_ENDS).filter(|end| *end > CUE_ENDS) {
+pub fn recall_query(text: &str) -> String {
+    match text.len().checked_sub(QUERY_ENDS).filter(|end| *end > QUERY_ENDS) {
         Some(end) => format!(
             "{}\n{}",
-            &text[..text.floor_char_boundary(CUE_ENDS)],
+            &text[..text.floor_char_boundary(QUERY_ENDS)],
             &text[text.ceil_char_boundary(end)..]
         ),
         None => text.to_owned(),
@@ -73,18 +73,20 @@ fn best(mut scored: Vec<(Slot, f32)>, count: usize) -> Vec<(Slot, f32)> {
 impl Memory {
     pub fn recall(&mut self, query: &Query, limit: usize) -> Result<Vec<Recollection>> {
         self.catalog.refresh(&self.db, query.meaning.is_some())?;
-        let (db, catalog, text, zone) = (&self.db, &self.catalog, cue(query.text), TimeZone::system());
+        let (db, catalog, text, zone) =
+            (&self.db, &self.catalog, recall_query(query.text), TimeZone::system());
         let (mut terms, scopes) = (terms::of_query(&text), db.scopes(query.project)?);
-        if terms.len() > CUE_TERMS {
-            terms.drain(CUE_TERMS / 2..terms.len() - CUE_TERMS / 2);
+        if terms.len() > QUERY_TERMS {
+            terms.drain(QUERY_TERMS / 2..terms.len() - QUERY_TERMS / 2);
         }
         let dates = dates::named(&text, query.now.to_zoned_datetime(zone.clone()).date(), &zone);
-        let cue = Cue { terms: &terms, dates: &dates, scopes: &scopes, now: query.now.as_second() };
+        let recall_query =
+            RecallQuery { terms: &terms, dates: &dates, scopes: &scopes, now: query.now.as_second() };
         let is_open = |slot: &Slot| {
-            scopes.contains(&catalog.cards[*slot].scope) && catalog.cards[*slot].expires > cue.now
+            scopes.contains(&catalog.cards[*slot].scope) && catalog.cards[*slot].expires > recall_query.now
         };
 
-        let by_words = best(rank::score(db, catalog, &cue)?, limit.max(SHORTLIST));
+        let by_words = best(rank::score(db, catalog, &recall_query)?, limit.max(SHORTLIST));
         let mut candidates: HashMap<Slot, Candidate> = by_words
             .into_iter()
             .map(|(slot, score)| (slot, Candidate { score, ..Candidate::default() }))

@@ -100,7 +100,7 @@ pub enum ApprovalKind {
 
 impl ApprovalKind {
     /// What follows the session's name.
-    pub fn wish(self) -> &'static str {
+    pub fn wording(self) -> &'static str {
         match self {
             Self::Command => "wants to run",
             Self::Edit => "wants to edit",

@@ -13,7 +13,7 @@ pub struct Checkpoint(pub String);
 
 /// What one turn has changed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Bracket {
+pub struct TurnCheckpoints {
     pub turn: TurnId,
     pub session: SessionId,
     pub task: Option<TaskId>,
@@ -34,7 +34,7 @@ pub struct Bracket {
     pub began_at: Timestamp,
     /// When the workspace was last looked at.
     pub seen_at: Timestamp,
-    pub undone: Option<Undone>,
+    pub undone: Option<UndoRecord>,
     /// Each undo, redo and revert of it.
     pub amendments: Vec<Amendment>,
 }
@@ -94,7 +94,7 @@ pub struct Amendment {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Undone {
+pub struct UndoRecord {
     pub at: Timestamp,
     /// The first of the steps that were taken back.
     pub from: usize,
@@ -106,7 +106,7 @@ pub struct Undone {
     pub conversation: Option<ThreadHead>,
 }
 
-impl Bracket {
+impl TurnCheckpoints {
     pub fn new(turn: TurnId, session: SessionId, task: Option<TaskId>, workspace: PathBuf) -> Self {
         let now = Timestamp::now();
         Self {
@@ -249,23 +249,23 @@ impl ChangedFile {
 
 /// What taking a change back does to one file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Reversal {
+pub struct FileUndo {
     pub path: String,
-    pub action: Reversing,
+    pub action: UndoAction,
 }
 
 /// The same for a ref, a stash or an entry of memory.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct NamedReversal {
+pub struct NamedUndo {
     pub name: String,
-    pub action: Reversing,
+    pub action: UndoAction,
     pub detail: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display, strum::EnumMessage)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Reversing {
+pub enum UndoAction {
     Restore,
     Delete,
     /// your later edits stay
@@ -280,7 +280,7 @@ pub enum Reversing {
     Keep,
 }
 
-impl Reversing {
+impl UndoAction {
     pub fn is_done(self) -> bool {
         matches!(self, Self::Restore | Self::Delete | Self::Merge)
     }

@@ -186,12 +186,12 @@ pub struct RemoteFile {
 
 /// One message on its way out. All its text is plain.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Letter {
+pub struct OutboundMessage {
     /// Lets a service know a repetition.
     pub id: uuid::Uuid,
     pub thread: ChatThread,
     pub text: String,
-    /// With one, it takes the place of the card's earlier letters.
+    /// With one, it takes the place of the card's earlier messages.
     pub card: Option<Card>,
     /// The request of which it is a part.
     pub shows: Option<ApprovalId>,
@@ -205,7 +205,7 @@ pub struct Card {
     pub is_last: bool,
 }
 
-impl Letter {
+impl OutboundMessage {
     pub fn new(thread: &ChatThread, text: String, card: Option<Card>) -> Self {
         Self { id: uuid::Uuid::new_v4(), thread: thread.clone(), text, card, shows: None }
     }

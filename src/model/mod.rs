@@ -36,8 +36,8 @@ pub use approval::{Alert, AlertKind, Answer, Approval, ApprovalKind, Choice, Que
 pub use budget::{Allowance, Budget, BudgetScope};
 pub use catalog::{Catalog, Offer};
 pub use changes::{
-    Amendment, Bracket, ChangedFile, Checkpoint, Discards, Isolation, Landing, Loss, NamedReversal,
-    RefChange, Reversal, Reversing, SavedPrompt, Step, ThreadHead, TurnBrief, Undone,
+    Amendment, ChangedFile, Checkpoint, Discards, FileUndo, Isolation, Landing, Loss, NamedUndo, RefChange,
+    SavedPrompt, Step, ThreadHead, TurnBrief, TurnCheckpoints, UndoAction, UndoRecord,
 };
 pub use decision::{Decider, Decision};
 pub use desktop::{Arrangement, Content, Desktop, Pane, Window};
@@ -65,7 +65,7 @@ pub use screen::{
 };
 pub use session::{Session, SessionRef, SessionState, Tuning, check_name, name_from_prompt};
 pub use task::{
-    Attachment, Image, Outcome, Priority, Progress, Prompt, Rank, Sequel, Task, TaskState, Terms,
+    Attachment, Image, Outcome, Priority, Progress, Prompt, Rank, Sequel, Task, TaskOptions, TaskState,
 };
 pub use team::{Member, MessageKind, OWN_SERVER, Sender, Team, TeamMessage};
 pub use timing::{Timing, Zone};

@@ -22,7 +22,7 @@ pub struct Task {
     /// What `reason` means here, and what to do next.
     pub detail: Option<String>,
     #[serde(flatten)]
-    pub terms: Terms,
+    pub options: TaskOptions,
     /// Those of `after` that are not done.
     #[serde(default)]
     pub waits_for: Vec<TaskId>,
@@ -47,7 +47,8 @@ pub struct Task {
     /// It only tells the agent to carry on with this task.
     pub resumes: Option<TaskId>,
     /// The task that has taken its place, by a retry or a resume.
-    pub heir: Option<TaskId>,
+    #[serde(rename = "heir")]
+    pub successor: Option<TaskId>,
     /// It asks for a summary, and this follows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sequel: Option<Sequel>,
@@ -68,7 +69,7 @@ pub enum Sequel {
 /// What the operator asks of a task, beside its prompt. What is left open comes from the settings.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Terms {
+pub struct TaskOptions {
     /// It starts once all these are done.
     pub after: Vec<TaskId>,
     pub priority: Priority,
@@ -82,7 +83,7 @@ pub struct Terms {
     pub check_rounds: Option<u32>,
 }
 
-impl Terms {
+impl TaskOptions {
     pub fn check_limits(&self) -> anyhow::Result<()> {
         limits::check_parents(self.after.len())?;
         if let Some(check) = &self.check {
@@ -175,7 +176,7 @@ impl Task {
             state: TaskState::Queued,
             reason: None,
             detail: None,
-            terms: Terms::default(),
+            options: TaskOptions::default(),
             waits_for: Vec::new(),
             held_by: None,
             held_at: None,
@@ -187,7 +188,7 @@ impl Task {
             delivered: false,
             steer: false,
             resumes: None,
-            heir: None,
+            successor: None,
             sequel: None,
             created_at: Timestamp::now(),
             ended_at: None,
@@ -198,7 +199,7 @@ impl Task {
         let task = self.id;
         match self.state {
             TaskState::Queued => {
-                Rank { priority: self.terms.priority, position: self.position, task, ..Rank::FIRST_QUEUED }
+                Rank { priority: self.options.priority, position: self.position, task, ..Rank::FIRST_QUEUED }
             }
             TaskState::Running => Rank { task, ..Rank::first_of(1) },
             _ => Rank { task, ..Rank::first_of(0) },
@@ -240,7 +241,7 @@ impl Task {
     pub fn abridged(&self) -> Self {
         let mut task = self.clone();
         task.prompt.text = self.prompt.text[..self.prompt.text.floor_char_boundary(400)].into();
-        task.terms.check.iter_mut().for_each(|check| check.truncate(check.floor_char_boundary(200)));
+        task.options.check.iter_mut().for_each(|check| check.truncate(check.floor_char_boundary(200)));
         task.progress.follow_up = None;
         task
     }

@@ -5,13 +5,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use super::{Desk, bundle::Bundle, launches, native::Document, resources::read_text, transfer::Secrets};
+use super::{
+    ProfileService, bundle::Bundle, launches, native::Document, resources::read_text, transfer::Secrets,
+};
 use crate::{
     config::{Preset, assets, check_profile_name, replace_file},
     protocol::ProfileChange,
 };
 
-impl Desk {
+impl ProfileService {
     pub fn change(&self, change: ProfileChange) -> Result<String> {
         match change {
             ProfileChange::Create { profile, agent, preset, set } => {

@@ -1,7 +1,6 @@
 //! An agent together with the user's own set-up for it: its program, its variables, and its files.
 
 mod bundle;
-mod desk;
 mod environment;
 mod gate;
 mod interface;
@@ -12,6 +11,7 @@ mod own_memory;
 mod own_rules;
 mod plan;
 mod resources;
+mod service;
 mod start;
 mod transfer;
 mod upgrade;
@@ -22,7 +22,6 @@ use std::{
 };
 
 use anyhow::{Result, anyhow};
-pub use desk::Desk;
 pub use environment::restore;
 pub use gate::{check_untrusted, install_gate};
 pub use interface::{Interface, interface};
@@ -30,6 +29,7 @@ pub use launches::LaunchLog;
 pub use own_memory::{OwnFile, own_memory};
 pub use plan::{SandboxPlan, Use, Wanted, check_shared, find_thread, has_ssh_remote, journal, shared_folder};
 use serde_json::Value;
+pub use service::ProfileService;
 pub use start::{Prepared, choose_level, prepare, trusted_place};
 
 use crate::{

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Desk,
+    ProfileService,
     bundle::{Bundle, Links},
     native::Format,
     resources::{Outfit, Record},
@@ -32,7 +32,7 @@ pub enum Secrets {
     All,
 }
 
-impl Desk {
+impl ProfileService {
     /// The profile's file, and the files of its folder.
     pub(super) fn pack(&self, name: &str, with: Secrets) -> Result<(String, Bundle)> {
         let outfit = self.outfit(name)?;

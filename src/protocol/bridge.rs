@@ -10,7 +10,7 @@ use crate::model::Login;
 /// The hidden subcommand that is the bridge.
 pub const BRIDGE: &str = "bridge";
 
-/// The flag for `Errand::Watch`.
+/// The flag for `BridgeCommand::Watch`.
 pub const WATCH: &str = "--watch";
 /// No client gives a request this id.
 pub const UNASKED: u64 = 0;
@@ -34,14 +34,14 @@ impl Stamp {
 /// The client's first line.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Opening {
-    pub errand: Errand,
+    pub bridge_command: BridgeCommand,
     /// The first of these that exists there, or else the last, stands for the current folder. They can start with `~`.
     pub folders: Vec<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Errand {
+pub enum BridgeCommand {
     /// Connects to the daemon, which is started if none runs.
     Open,
     /// The same, and watches the board under the id `UNASKED`. ssh passes on stdin a round trip after the command,

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Page;
 use crate::model::{
-    ChangedFile, Environment, Landing, NamedReversal, Reversal, Reversing, SessionRef, TaskId, TurnBrief,
-    TurnId, text,
+    ChangedFile, Environment, FileUndo, Landing, NamedUndo, SessionRef, TaskId, TurnBrief, TurnId,
+    UndoAction, text,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,7 +28,7 @@ pub enum ChangeOp {
         after: i64,
     },
     /// Unless it is real, it only lists what it would do.
-    Reverse { reversion: Reversion, extent: Extent, options: UndoOptions, is_real: bool },
+    Undo { undo_kind: UndoKind, extent: Extent, options: UndoOptions, is_real: bool },
     Land {
         how: Landing,
         message: Option<String>,
@@ -40,7 +40,7 @@ pub enum ChangeOp {
 
 impl ChangeOp {
     pub fn changes_state(&self) -> bool {
-        matches!(self, Self::Reverse { is_real: true, .. } | Self::Land { .. })
+        matches!(self, Self::Undo { is_real: true, .. } | Self::Land { .. })
     }
 }
 
@@ -68,7 +68,7 @@ pub enum Hunks {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Reversion {
+pub enum UndoKind {
     Undo,
     /// Only as far back as the last risky action that was followed by a change.
     LastRisky,
@@ -101,36 +101,36 @@ pub struct Diff {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Undoing {
+pub struct UndoPlan {
     /// Such as "undo task t3".
     pub what: String,
-    pub reversion: Reversion,
+    pub undo_kind: UndoKind,
     /// Names the same turns, whatever happens next.
     pub extent: Extent,
     #[serde(default)]
     pub options: UndoOptions,
     /// Those that are left as they are come first.
-    pub files: Vec<Reversal>,
+    pub files: Vec<FileUndo>,
     #[serde(default)]
-    pub refs: Vec<NamedReversal>,
+    pub refs: Vec<NamedUndo>,
     #[serde(default)]
-    pub memory: Vec<NamedReversal>,
+    pub memory: Vec<NamedUndo>,
     /// What becomes of the agent's conversation, if anything.
     #[serde(default)]
-    pub conversation: Option<NamedReversal>,
+    pub conversation: Option<NamedUndo>,
     /// Beyond the limit of the list.
     pub more: usize,
     pub warnings: Vec<String>,
     pub done: bool,
 }
 
-impl Undoing {
+impl UndoPlan {
     /// All but the files.
-    pub fn named_rows(&self) -> impl Iterator<Item = &NamedReversal> {
+    pub fn named_rows(&self) -> impl Iterator<Item = &NamedUndo> {
         self.conversation.iter().chain(&self.refs).chain(&self.memory)
     }
 
-    pub fn rows(&self) -> impl Iterator<Item = (&str, Reversing)> {
+    pub fn rows(&self) -> impl Iterator<Item = (&str, UndoAction)> {
         let named = self.named_rows().map(|row| (row.name.as_str(), row.action));
         named.chain(self.files.iter().map(|file| (file.path.as_str(), file.action)))
     }

@@ -33,7 +33,7 @@ pub enum HistoryOp {
     },
     /// What another agent would be told.
     Handover(SessionRef),
-    Succeed(Box<Succession>),
+    HandOver(Box<HandoverRequest>),
 }
 
 impl HistoryOp {
@@ -41,7 +41,7 @@ impl HistoryOp {
         match self {
             Self::Search { session, .. } => session.as_mut(),
             Self::Export { session, .. } | Self::Handover(session) => Some(session),
-            Self::Succeed(succession) => Some(&mut succession.session),
+            Self::HandOver(handover) => Some(&mut handover.session),
             Self::Usage(_) | Self::Import { .. } | Self::ImportProgress => None,
         }
     }
@@ -49,9 +49,9 @@ impl HistoryOp {
 
 /// A new conversation that takes over from a session's.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Succession {
+pub struct HandoverRequest {
     pub session: SessionRef,
-    pub heir: Heir,
+    pub target: HandoverTarget,
     /// None is the session's own.
     pub profile: Option<String>,
     pub model: Option<String>,
@@ -63,7 +63,7 @@ pub struct Succession {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Heir {
+pub enum HandoverTarget {
     SameSession,
     Fork { name: Option<String>, isolate: bool },
 }

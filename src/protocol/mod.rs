@@ -20,16 +20,18 @@ mod wire;
 use std::io;
 
 pub use away::{Away, AwayItem, AwayKind, AwayOp, ChangeSum};
-pub use bridge::{Arrival, BRIDGE, Errand, INPUT_IS_SPOILT, Opening, Ran, Stamp, UNASKED, WATCH, Welcome};
+pub use bridge::{
+    Arrival, BRIDGE, BridgeCommand, INPUT_IS_SPOILT, Opening, Ran, Stamp, UNASKED, WATCH, Welcome,
+};
 pub use budget::{BudgetOp, BudgetRef, NamedBudget};
 pub use changes::{
     ChangeOp, ChangeRequest, Cleaning, Diff, Extent, Fate, Hunks, Landed, Leftover, LeftoverKind, Leftovers,
-    Reversion, UndoOptions, Undoing,
+    UndoKind, UndoOptions, UndoPlan,
 };
 pub use channel::{ChannelCounts, ChannelOp, ChannelStatus, ChatMember, Health, Stranger, ThreadRecord};
 pub use history::{
-    AgentUsage, Day, DayUsage, ExportFormat, Found, Heir, HistoryOp, Hit, ImportProgress, ImportStage,
-    ProfileLimit, SessionUsage, Succession, UsageReport,
+    AgentUsage, Day, DayUsage, ExportFormat, Found, HandoverRequest, HandoverTarget, HistoryOp, Hit,
+    ImportProgress, ImportStage, ProfileLimit, SessionUsage, UsageReport,
 };
 pub use lines::{Line, LineReader};
 pub use memory::{
@@ -59,7 +61,7 @@ pub use wire::{Broken, Lane, Wire};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Goes up whenever a frame changes its shape.
-pub const PROTOCOL: u32 = 1;
+pub const PROTOCOL: u32 = 2;
 
 /// The daemon's first line. Its shape never changes, so that any two versions can tell that they differ.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -94,7 +96,7 @@ pub enum Frame {
     Closing(String),
 }
 
-/// The first byte on an agent's own hatch.
+/// The first byte on an agent's own socket.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum Purpose {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Arranged, Away, ChannelCounts, ChannelStatus, Checked, Diff, Editable, Found, ImportProgress, Landed,
     Leftovers, MemoryReply, NamedBudget, OwnRules, ProfileDetails, ProfileList, Rulebook, Schedule,
-    StartedTeam, Tab, Undoing, UsageReport,
+    StartedTeam, Tab, UndoPlan, UsageReport,
 };
 use crate::model::{
     Alert, Approval, ApprovalId, Budget, BudgetScope, Decision, Delta, Desktop, Event, Offer, ScheduleId,
@@ -59,9 +59,9 @@ pub enum Reply {
     Importing(ImportProgress),
     Exported(Page<String>),
     /// The session after a switch, or the fork, with warnings.
-    Inherited(Box<Session>, Vec<String>),
+    HandedOver(Box<Session>, Vec<String>),
     Diff(Diff),
-    Undoing(Box<Undoing>),
+    UndoPlan(Box<UndoPlan>),
     Landed(Landed),
     Leftovers(Leftovers),
     Events(Page<Event>),

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::model::{
     Allowance, Answer, ApprovalId, ApprovalMode, Environment, Pattern, Priority, Reach, SandboxLevel, Seq,
-    Sequel, SessionId, SessionRef, SharedPath, TaskId, Terms,
+    Sequel, SessionId, SessionRef, SharedPath, TaskId, TaskOptions,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
@@ -94,11 +94,11 @@ impl Request {
                 ..
             }) => Some(session),
             Self::Past(op) => op.session_mut(),
-            Self::Schedule(ScheduleOp::Add(wish)) => match &mut wish.to {
+            Self::Schedule(ScheduleOp::Add(request)) => match &mut request.to {
                 Recipient::Session(session) => Some(session),
                 Recipient::NewSession(_) => None,
             },
-            Self::Pane(PaneOp::Open(wish)) => match &mut wish.of {
+            Self::Pane(PaneOp::Open(request)) => match &mut request.of {
                 PaneOf::Session(session) | PaneOf::Sandbox(session) => Some(session),
                 PaneOf::Command | PaneOf::Profile(_) => None,
             },
@@ -113,7 +113,7 @@ impl Request {
     /// A folder in the project that it is about, if it names one.
     pub fn folder(&self) -> Option<&Path> {
         Some(match self {
-            Self::Submit(Submission { target: Target::New(wish), .. }) => &wish.cwd,
+            Self::Submit(Submission { target: Target::New(request), .. }) => &request.cwd,
             Self::Trust { cwd, .. }
             | Self::Inspect { cwd, .. }
             | Self::Memory(MemoryRequest { cwd: Some(cwd), .. })
@@ -122,7 +122,7 @@ impl Request {
                 ScopeRef::Project(folder) => folder,
                 _ => return None,
             },
-            Self::Schedule(ScheduleOp::Add(wish)) => match &wish.to {
+            Self::Schedule(ScheduleOp::Add(request)) => match &request.to {
                 Recipient::NewSession(session) => &session.cwd,
                 Recipient::Session(_) => return None,
             },
@@ -156,10 +156,10 @@ impl Request {
             | Self::Past(HistoryOp::Import { environment, .. })
             | Self::Memory(MemoryRequest { environment, .. })
             | Self::Inspect { environment, .. } => Some(environment),
-            Self::Pane(PaneOp::Open(wish)) => Some(&mut wish.environment),
-            Self::Team(TeamOp::Start(wish)) => Some(&mut wish.environment),
-            Self::Schedule(ScheduleOp::Add(wish)) => Some(&mut wish.environment),
-            Self::Past(HistoryOp::Succeed(wish)) => Some(&mut wish.environment),
+            Self::Pane(PaneOp::Open(request)) => Some(&mut request.environment),
+            Self::Team(TeamOp::Start(request)) => Some(&mut request.environment),
+            Self::Schedule(ScheduleOp::Add(request)) => Some(&mut request.environment),
+            Self::Past(HistoryOp::HandOver(request)) => Some(&mut request.environment),
             _ => None,
         }
     }
@@ -180,9 +180,9 @@ impl Request {
     /// The request that does what `reply` has only listed.
     pub fn confirmed(&self, reply: &Reply) -> Option<Self> {
         match (self, reply) {
-            (Self::Changes(asked), Reply::Undoing(listed)) if !listed.done => {
-                let op = ChangeOp::Reverse {
-                    reversion: listed.reversion.clone(),
+            (Self::Changes(asked), Reply::UndoPlan(listed)) if !listed.done => {
+                let op = ChangeOp::Undo {
+                    undo_kind: listed.undo_kind.clone(),
                     extent: listed.extent,
                     options: listed.options,
                     is_real: true,
@@ -214,7 +214,7 @@ impl Request {
             Self::Profile(request) => matches!(request.op, ProfileOp::Change(_)),
             Self::Changes(request) => request.op.changes_state(),
             Self::Clean(cleaning) => cleaning.is_real,
-            Self::Past(op) => matches!(op, HistoryOp::Succeed(_)),
+            Self::Past(op) => matches!(op, HistoryOp::HandOver(_)),
             Self::Memory(request) => request.op.changes_state(),
             Self::Pane(op) => *op != PaneOp::List,
             Self::Terminal(op) => matches!(op, TerminalOp::Input(..)),
@@ -244,7 +244,7 @@ pub struct Submission {
     pub text: Option<String>,
     pub images: Vec<ImageFile>,
     #[serde(default)]
-    pub terms: Box<Terms>,
+    pub options: Box<TaskOptions>,
     pub environment: Environment,
 }
 

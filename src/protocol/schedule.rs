@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::NewSession;
 use crate::model::{
-    Environment, ScheduleId, SessionId, SessionRef, TaskId, Terms, Timing, Zone, chat::ChatThread, text,
+    Environment, ScheduleId, SessionId, SessionRef, TaskId, TaskOptions, Timing, Zone, chat::ChatThread, text,
 };
 
 /// A schedule is named by its id or its name.
@@ -34,7 +34,7 @@ pub struct NewSchedule {
     pub missed: Missed,
     pub to: Recipient<SessionRef>,
     pub prompt: String,
-    pub terms: Terms,
+    pub options: TaskOptions,
     pub report: Option<ChatThread>,
     pub environment: Environment,
 }
@@ -80,7 +80,7 @@ pub struct Schedule {
     pub to: Recipient,
     pub prompt: Arc<str>,
     #[serde(flatten)]
-    pub terms: Terms,
+    pub options: TaskOptions,
     /// The thread that hears of its runs, and of what they ask.
     pub report: Option<ChatThread>,
     pub paused: bool,

@@ -124,7 +124,7 @@ impl Paused {
         fcntl(&to_info, FcntlArg::F_SETFD(FdFlag::empty()))?;
         fcntl(&to_ready, FcntlArg::F_SETFD(FdFlag::empty()))?;
         fcntl(&from_go, FcntlArg::F_SETFD(FdFlag::empty()))?;
-        let mut start = super::keeper::child(bwrap.as_ref());
+        let mut start = super::session_host::child(bwrap.as_ref());
         start.args(BASE).args(mounts).args(["--chdir", "/", "--info-fd", &to_info.as_raw_fd().to_string()]);
         start.args(loader.iter().flat_map(|(name, value)| ["--setenv", name, value]));
         start.args(["--", OWN_BINARY_INSIDE, ENTER]);

@@ -1,4 +1,4 @@
-//! What a daemon and the keeper of its agent's sandbox say to each other, a line of JSON at a time.
+//! What a daemon and the session host of its agent's sandbox say to each other, a line of JSON at a time.
 
 use std::{ffi::OsString, path::PathBuf};
 

@@ -8,7 +8,6 @@ pub mod git;
 mod guards;
 mod history;
 mod home;
-mod keeper;
 mod logins;
 mod monitor;
 mod mounts;
@@ -16,6 +15,7 @@ mod processes;
 mod refresh_lock;
 mod review;
 mod running;
+mod session_host;
 mod spec;
 pub mod terminal;
 mod watches;
@@ -45,7 +45,7 @@ pub use running::has_fuse;
 pub use spec::{LockPaths, Program, Spec};
 use tokio::process::{Child, Command};
 
-use self::keeper::{Charge, Lifetime};
+use self::session_host::{Charge, Lifetime};
 use crate::{config::open_files, model::Environment};
 
 /// This binary, even after an upgrade has replaced its file.
@@ -55,7 +55,7 @@ pub const OWN_BINARY_INSIDE: &str = "/run/pilothouse/pilothouse";
 pub const LINKED_INSIDE: &str = "/run/pilothouse/home";
 
 /// The first arguments with which this binary is one of the processes that start a child.
-const KEEPER: &str = "keeper";
+const SESSION_HOST: &str = "session-host";
 const ATTACH: &str = "attach-mounts";
 const ENTER: &str = "enter-sandbox";
 
@@ -63,8 +63,8 @@ const ENTER: &str = "enter-sandbox";
 pub fn run_stage(args: &[OsString]) -> Option<anyhow::Result<u8>> {
     let number = |word: &OsString| word.to_str()?.parse().ok();
     Some(match args {
-        [stage, charge, program, args @ ..] if stage == KEEPER => {
-            keeper::keep(charge.to_str()?, program.clone(), args.to_vec())
+        [stage, charge, program, args @ ..] if stage == SESSION_HOST => {
+            session_host::keep(charge.to_str()?, program.clone(), args.to_vec())
         }
         [stage, process] if stage == ATTACH => attach::run_helper(number(process)?).map(|()| 0),
         [stage, ready, go, cwd, program, args @ ..] if stage == ENTER => {
@@ -115,29 +115,29 @@ impl Start {
     /// With all three streams piped. Closing its stdin ends it and everything that it started; the
     /// child exits once they are gone.
     pub fn spawn(&self) -> io::Result<Child> {
-        self.keeper(Lifetime::Stdin)?
+        self.session_host(Lifetime::Stdin)?
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .spawn()
     }
 
-    fn keeper(&self, lifetime: Lifetime) -> io::Result<Command> {
+    fn session_host(&self, lifetime: Lifetime) -> io::Result<Command> {
         let spec = self.containment.as_ref().map(Spec::hand_over).transpose()?;
         let is_for_loader = |(name, _): &(String, String)| spec.is_some() && name.starts_with("LD_");
         let (loader, variables): (Vec<_>, _) = self.variables.0.clone().into_iter().partition(is_for_loader);
-        let mut keeper = Command::new(OWN_BINARY);
-        keeper.arg0("pilothouse").args([
-            KEEPER,
+        let mut session_host = Command::new(OWN_BINARY);
+        session_host.arg0("pilothouse").args([
+            SESSION_HOST,
             &serde_json::to_string(&Charge { lifetime, spec, loader, open_files: open_files::users() })?,
         ]);
-        keeper.current_dir(&self.cwd).env_clear().envs(variables);
-        keeper.args(&self.command);
-        Ok(keeper)
+        session_host.current_dir(&self.cwd).env_clear().envs(variables);
+        session_host.args(&self.command);
+        Ok(session_host)
     }
 }
 
-/// For a child that must share our terminal, and so can have no keeper.
+/// For a child that must share our terminal, and so can have no session host.
 pub fn end_with_us(command: &mut Command) {
     #[expect(unsafe_code, reason = "a parent-death signal can only be set in the child")]
     // SAFETY: the closure makes one system call and allocates nothing.

@@ -1,4 +1,4 @@
-//! What the keeper does for a sandbox, from outside it: it holds the guards, reviews what the agent
+//! What the session host does for a sandbox, from outside it: it holds the guards, reviews what the agent
 //! changes, and keeps logins and conversations in step.
 
 use std::{

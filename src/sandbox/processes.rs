@@ -1,4 +1,4 @@
-//! Who descends from whom, as `/proc` tells it, and the keeper's own short-lived children.
+//! Who descends from whom, as `/proc` tells it, and the session host's own short-lived children.
 
 use std::{
     collections::HashMap,
@@ -12,7 +12,7 @@ use nix::{
     unistd::Pid,
 };
 
-/// Held while a child is waited for, since the keeper reaps whatever has ended.
+/// Held while a child is waited for, since the session host reaps whatever has ended.
 pub fn own_children() -> MutexGuard<'static, ()> {
     static WAITING: Mutex<()> = Mutex::new(());
     WAITING.lock().unwrap_or_else(PoisonError::into_inner)

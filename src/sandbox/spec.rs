@@ -1,4 +1,4 @@
-//! All that the keeper needs to build one sandbox and to monitor it.
+//! All that the session host needs to build one sandbox and to monitor it.
 
 use std::{
     collections::BTreeMap,

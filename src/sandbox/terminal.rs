@@ -71,7 +71,7 @@ impl Start {
         let command =
             ["setsid", "--wait", "--ctty"].map(Into::into).into_iter().chain(self.command.clone()).collect();
         Self { command, ..self.clone() }
-            .keeper(Lifetime::Parent)?
+            .session_host(Lifetime::Parent)?
             .stdin(terminal.try_clone()?)
             .stdout(terminal.try_clone()?)
             .stderr(terminal)
@@ -137,7 +137,8 @@ pub fn end(child: &Child) {
 async fn run_piped(start: Start) -> Result<ExitStatus> {
     let ((out, to_out), (errors, to_errors)) = (io::pipe()?, io::pipe()?);
     let input = if io::stdin().is_terminal() { Stdio::null() } else { Stdio::inherit() };
-    let mut child = start.keeper(Lifetime::Parent)?.stdin(input).stdout(to_out).stderr(to_errors).spawn()?;
+    let mut child =
+        start.session_host(Lifetime::Parent)?.stdin(input).stdout(to_out).stderr(to_errors).spawn()?;
     let relays = [relay(out, io::stdout()), relay(errors, io::stderr())];
     let status = child.wait().await?;
     relays.into_iter().for_each(|relay| drop(relay.join()));

@@ -10,7 +10,7 @@ use super::Db;
 use crate::{
     model::{
         Session,
-        chat::{Channel, ChatThread, Inbound, Letter},
+        chat::{Channel, ChatThread, Inbound, OutboundMessage},
     },
     protocol::ThreadRecord,
 };
@@ -21,9 +21,9 @@ const REMEMBERED: SignedDuration = SignedDuration::from_hours(7 * 24);
 pub enum ChatWrite {
     Received(Box<Inbound>),
     Handled(Channel, String),
-    Post(Letter),
+    Post(OutboundMessage),
     /// It is sent, with the service's id of it, or was refused for good.
-    Settled(Letter, Option<String>),
+    Settled(OutboundMessage, Option<String>),
     Thread(ThreadRecord),
     Note(String, String),
 }
@@ -50,23 +50,28 @@ impl ChatWrite {
                 "UPDATE inbox SET record = NULL WHERE channel = ? AND message = ?",
                 params![channel.to_string(), message],
             ),
-            Self::Post(letter) => {
-                let card = letter.card.map(|card| card.id.to_string());
+            Self::Post(outbound) => {
+                let card = outbound.card.map(|card| card.id.to_string());
                 if card.is_some() {
                     run(
                         "INSERT OR IGNORE INTO cards VALUES (?, ?, NULL)",
-                        params![card, letter.thread.to_string()],
+                        params![card, outbound.thread.to_string()],
                     )?;
                 }
                 // A card that is still waiting keeps its place.
                 let sql = "INSERT INTO outbox VALUES (?1, ?2, ?3, ?4) ON CONFLICT (card) DO UPDATE SET id = ?1, record = ?4";
                 run(
                     sql,
-                    params![letter.id.to_string(), letter.thread.channel.to_string(), card, json(letter)?],
+                    params![
+                        outbound.id.to_string(),
+                        outbound.thread.channel.to_string(),
+                        card,
+                        json(outbound)?
+                    ],
                 )
             }
-            Self::Settled(letter, posted) => {
-                match letter.card {
+            Self::Settled(outbound, posted) => {
+                match outbound.card {
                     Some(card) if card.is_last => {
                         run("DELETE FROM cards WHERE id = ?", params![card.id.to_string()])?
                     }
@@ -76,7 +81,7 @@ impl ChatWrite {
                     )?,
                     None => {}
                 }
-                run("DELETE FROM outbox WHERE id = ?", params![letter.id.to_string()])
+                run("DELETE FROM outbox WHERE id = ?", params![outbound.id.to_string()])
             }
             Self::Thread(record) => run(
                 "REPLACE INTO chat_threads VALUES (?, ?)",
@@ -102,8 +107,8 @@ impl Db {
         )
     }
 
-    /// The first letter of each thread, oldest first, and the number of all.
-    pub fn outbox(&self, channel: Channel) -> Result<(Vec<Letter>, usize)> {
+    /// The first message of each thread, oldest first, and the number of all.
+    pub fn outbox(&self, channel: Channel) -> Result<(Vec<OutboundMessage>, usize)> {
         let sql =
             "SELECT min(rowid), record FROM outbox WHERE channel = ? GROUP BY record ->> 'thread' ORDER BY 1";
         let count: u32 = self
@@ -118,7 +123,7 @@ impl Db {
         Ok(query.query_one([card.to_string()], |row| row.get(0)).optional()?.flatten())
     }
 
-    /// Those whose last letter is not written.
+    /// Those whose last message is not written.
     pub fn open_cards(&self) -> Result<Vec<(Uuid, ChatThread)>> {
         let sql = "SELECT rowid, json_array(id, thread) FROM cards WHERE id NOT IN (SELECT card FROM outbox WHERE record ->> '$.card.is_last')";
         self.all(sql, [])

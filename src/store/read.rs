@@ -13,8 +13,9 @@ use serde::de::DeserializeOwned;
 use super::{Db, KnownThread, StoredEnvironment};
 use crate::{
     model::{
-        Approval, ApprovalId, Bracket, Budget, Catalog, Decision, Desktop, Event, FolderId, Image, ImageId,
-        ScheduleId, Seq, Session, SessionId, SessionRef, Task, TaskId, Team, TeamId, TurnId, limits,
+        Approval, ApprovalId, Budget, Catalog, Decision, Desktop, Event, FolderId, Image, ImageId,
+        ScheduleId, Seq, Session, SessionId, SessionRef, Task, TaskId, Team, TeamId, TurnCheckpoints, TurnId,
+        limits,
     },
     protocol::{Page, ProfileLimit, Reply, Schedule, TurnRef},
 };
@@ -210,11 +211,11 @@ impl Db {
     }
 
     /// Oldest first.
-    pub fn brackets(&self, session: SessionId) -> Result<Vec<Bracket>> {
+    pub fn turn_checkpoints(&self, session: SessionId) -> Result<Vec<TurnCheckpoints>> {
         self.all("SELECT turn, record FROM brackets WHERE session = ? ORDER BY turn", [session.0])
     }
 
-    pub fn all_brackets(&self) -> Result<Vec<Bracket>> {
+    pub fn all_turn_checkpoints(&self) -> Result<Vec<TurnCheckpoints>> {
         self.all("SELECT turn, record FROM brackets ORDER BY turn", [])
     }
 

@@ -108,7 +108,7 @@ fn the_checkpoints_of_format_1_become_steps() {
         old.execute("INSERT INTO brackets VALUES (?, 1, 0, 0, ?)", (turn, record.to_string())).unwrap();
     }
     drop(old);
-    let outline = |turn: &crate::model::Bracket| {
+    let outline = |turn: &crate::model::TurnCheckpoints| {
         let steps = turn
             .steps
             .iter()
@@ -120,7 +120,7 @@ fn the_checkpoints_of_format_1_become_steps() {
         )
     };
     assert_eq!(
-        Vec::from_iter(super::Db::open(&file).unwrap().all_brackets().unwrap().iter().map(outline)),
+        Vec::from_iter(super::Db::open(&file).unwrap().all_turn_checkpoints().unwrap().iter().map(outline)),
         [
             ("!ab !bd".to_owned(), Some(1), false),
             ("de".to_owned(), Some(0), false),

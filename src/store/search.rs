@@ -23,7 +23,7 @@ use crate::{
 /// New events gather for this long, since one commit for many costs far less.
 const LAG: Duration = Duration::from_secs(1);
 /// A search waits this long for an index that is behind.
-const PATIENCE: Duration = Duration::from_millis(500);
+const TIMEOUT: Duration = Duration::from_millis(500);
 
 type Job = Box<dyn FnOnce(&mut Worker) + Send>;
 
@@ -60,7 +60,7 @@ impl Searcher {
         let (answer, answered) = oneshot::channel();
         let search = move |index: &mut Index| {
             let began = Instant::now();
-            while index.advance()? > 0 && began.elapsed() < PATIENCE {}
+            while index.advance()? > 0 && began.elapsed() < TIMEOUT {}
             index.search(&query, sessions.as_deref(), limit)
         };
         let job = move |worker: &mut Worker| {

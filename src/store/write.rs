@@ -10,9 +10,9 @@ use serde_json::to_string as json;
 use super::{ChatWrite, KnownThread, Spent, StoredEnvironment};
 use crate::{
     model::{
-        Approval, ApprovalId, Bracket, Budget, BudgetScope, Catalog, Decision, Desktop, Event, EventBody,
-        FolderId, Image, ImageId, Relocation, Resolution, ScheduleId, Session, SessionId, Task, TaskId, Team,
-        TeamId, TurnId,
+        Approval, ApprovalId, Budget, BudgetScope, Catalog, Decision, Desktop, Event, EventBody, FolderId,
+        Image, ImageId, Relocation, Resolution, ScheduleId, Session, SessionId, Task, TaskId, Team, TeamId,
+        TurnCheckpoints, TurnId,
     },
     protocol::{ProfileLimit, Reply, Schedule},
 };
@@ -32,8 +32,8 @@ pub enum Write {
         session: SessionId,
         task: Option<TaskId>,
     },
-    Bracket(Box<Bracket>),
-    RemoveBracket(TurnId),
+    TurnCheckpoints(Box<TurnCheckpoints>),
+    RemoveTurnCheckpoints(TurnId),
     Desktop(Box<Desktop>),
     Team(Box<Team>),
     RemoveTeam(TeamId),
@@ -141,11 +141,11 @@ impl Write {
             Self::Turn { id, session, task } => {
                 run("INSERT INTO turns VALUES (?, ?, ?)", params![id.0, session.0, task.map(|task| task.0)])
             }
-            Self::Bracket(bracket) => {
-                let [began, seen] = [bracket.began_at, bracket.seen_at].map(|at| at.as_microsecond());
+            Self::TurnCheckpoints(checkpoints) => {
+                let [began, seen] = [checkpoints.began_at, checkpoints.seen_at].map(|at| at.as_microsecond());
                 run(
                     "REPLACE INTO brackets VALUES (?, ?, ?, ?, ?)",
-                    params![bracket.turn.0, bracket.session.0, began, seen, json(bracket)?],
+                    params![checkpoints.turn.0, checkpoints.session.0, began, seen, json(checkpoints)?],
                 )
             }
             Self::Desktop(desktop) => run("REPLACE INTO desktop VALUES (1, ?)", params![json(desktop)?]),
@@ -165,7 +165,7 @@ impl Write {
             }
             Self::RemoveBudget(scope) => run("DELETE FROM budgets WHERE scope = ?", params![json(scope)?]),
             Self::Seen(at) => run("REPLACE INTO presence VALUES (1, ?)", params![json(at)?]),
-            Self::RemoveBracket(turn) => run("DELETE FROM brackets WHERE turn = ?", params![turn.0]),
+            Self::RemoveTurnCheckpoints(turn) => run("DELETE FROM brackets WHERE turn = ?", params![turn.0]),
             Self::Approval(approval) => run(
                 "REPLACE INTO approvals VALUES (?, ?, ?)",
                 params![approval.id.0, approval.session.0, json(approval)?],

@@ -166,9 +166,9 @@ impl Shared {
         loop {
             let mut sources =
                 [PollFd::new(self.master.as_fd(), wanted), PollFd::new(woken.as_fd(), PollFlags::POLLIN)];
-            let patience = deadline
+            let timeout = deadline
                 .and_then(|at| PollTimeout::try_from(at.saturating_duration_since(Instant::now())).ok());
-            poll(&mut sources, patience).ok();
+            poll(&mut sources, timeout).ok();
             if sources[1].any() == Some(true) && matches!(woken.read(&mut piece), Ok(0)) {
                 break;
             }

@@ -157,15 +157,15 @@ fn a_crash_fails_the_task_with_the_end_of_stderr_and_holds_the_queue() {
 }
 
 #[test]
-fn a_killed_agent_or_keeper_takes_its_approval_with_it() {
+fn a_killed_agent_or_session_host_takes_its_approval_with_it() {
     for depth in [1, 2] {
         let home = Home::new();
         let task = home.start("script", "victim", "RUN: touch true");
         home.approval();
         let behind = home.task(&["send", "victim", "SAY: behind"]);
-        let keeper = children(home.daemon())[0];
-        let agent = children(keeper)[0];
-        signal(if depth == 1 { keeper } else { agent }, Signal::SIGKILL);
+        let session_host = children(home.daemon())[0];
+        let agent = children(session_host)[0];
+        signal(if depth == 1 { session_host } else { agent }, Signal::SIGKILL);
 
         assert_eq!(home.wait(&task), "failed");
         assert!(text(&home.session("victim")["detail"]).contains("killed by SIGKILL"));

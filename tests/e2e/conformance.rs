@@ -142,7 +142,7 @@ fn crash_and_resume(real: &Real) {
     };
     let is_written = || real.picture("home/.claude/projects").values().any(has_prompt);
     until("its transcript", || (real.agent != "claude" || is_written()).then_some(()));
-    // Past the keeper and bwrap's two.
+    // Past the session host and bwrap's two.
     let agent = (0..4).fold(real.daemon(), |parent, _| children(parent).into_iter().min().unwrap());
     signal(agent, Signal::SIGKILL);
     assert_eq!([real.wait(&task), real.state("work")], ["failed", "failed/crash"]);

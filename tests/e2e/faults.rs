@@ -137,7 +137,7 @@ fn killing_at_random_moments_loses_nothing_and_runs_nothing_twice_or_unapproved(
                 match kind {
                     0 => Some(cockpit),
                     1..5 => Some(daemon),
-                    // An agent, its keeper, its sandbox, its command, or git.
+                    // An agent, its session host, its sandbox, its command, or git.
                     _ => {
                         Some(descendants(daemon)).and_then(|all| all.get(choice % all.len().max(1)).copied())
                     }

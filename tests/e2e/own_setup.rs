@@ -19,7 +19,7 @@ with_agents!(claude codex:
 
 /// Gives the user and the repository instructions, a skill, a hook and an MCP server each. What
 /// loads shows as a word in the model's requests, or as a file in `marks`.
-fn furnish(real: &mut Real) {
+fn prepare_folders(real: &mut Real) {
     real.home.set("SHOP_TOKEN", "from-the-shell");
     std::fs::create_dir(real.path("marks")).unwrap();
     let (python, server) = (python(), script("mcp_server.py"));
@@ -142,7 +142,7 @@ fn marks(names: &[&str]) -> BTreeSet<String> {
 
 fn a_trusted_folder_loads_all_that_the_bare_cli_loads(mut real: Real) {
     let mut bare = Real::new(real.agent);
-    furnish(&mut bare);
+    prepare_folders(&mut bare);
     trust_in_the_agent(&bare);
     let args = if bare.agent == "claude" { ["-p", "SLEEP: 1"] } else { ["exec", "SLEEP: 1"] };
     let output = bare.command(bare.path("bin").join(bare.agent)).args(args).output().unwrap();
@@ -155,7 +155,7 @@ fn a_trusted_folder_loads_all_that_the_bare_cli_loads(mut real: Real) {
         "the bare CLI loaded only {expected:?}"
     );
 
-    furnish(&mut real);
+    prepare_folders(&mut real);
     let settings = || [real.read("home/.codex/config.toml"), real.read("home/.claude/settings.json")];
     let before = settings();
     real.ok(&["run", "--name", "work", "--trust", "--wait", "SAY: hi"]);
@@ -183,7 +183,7 @@ fn a_sandbox_loads_all_that_the_bare_cli_loads(real: Real) {
 }
 
 fn an_untrusted_folder_gives_only_its_instructions(mut real: Real) {
-    furnish(&mut real);
+    prepare_folders(&mut real);
     let task = real.begin("RUN: touch allowed-by-the-repository");
     real.ok(&["deny", text(&real.approval()["id"])]);
     real.finish(&task);
@@ -212,7 +212,7 @@ fn an_untrusted_folder_gives_only_its_instructions(mut real: Real) {
 }
 
 fn the_agents_own_trust_counts(mut real: Real) {
-    furnish(&mut real);
+    prepare_folders(&mut real);
     trust_in_the_agent(&real);
     real.finish(&real.begin("SAY: hi"));
     assert!(loaded(&real).contains("REPO_HOOK") && !real.said("work", "notice").contains("not trusted"));

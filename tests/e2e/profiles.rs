@@ -11,7 +11,7 @@ fn names(home: &Home) -> Vec<String> {
 }
 
 #[test]
-fn every_preset_makes_a_profile_and_bad_wishes_make_none() {
+fn every_preset_makes_a_profile_and_bad_settings_make_none() {
     let home = Home::new();
     let presets = ["blank", "decision-maker", "python-dev", "reviewer", "spec-writer"];
     for preset in presets {

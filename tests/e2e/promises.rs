@@ -203,6 +203,25 @@ fn the_fields_of_each_answer_stay() {
     insta::assert_snapshot!(outlines);
 }
 
+/// Format 1 printed these fields of a session, though its docs never had them. They must still be stored.
+fn add_private_fields(answer: &mut Value, home: &Home) {
+    match answer {
+        Value::Array(items) => items.iter_mut().for_each(|item| add_private_fields(item, home)),
+        Value::Object(session)
+            if session.contains_key("fully_gated") && session.contains_key("workspace") =>
+        {
+            let store = rusqlite::Connection::open(home.path("pilothouse/data/pilothouse.db")).unwrap();
+            let sql = "SELECT record FROM sessions WHERE record ->> 'id' = ?";
+            let record: String = store.query_row(sql, [text(&session["id"])], |row| row.get(0)).unwrap();
+            let stored: Value = serde_json::from_str(&record).unwrap();
+            for name in ["untold", "has_had_chat", "handover", "thread_cost_usd"] {
+                session.insert(name.to_owned(), stored[name].clone());
+            }
+        }
+        _ => {}
+    }
+}
+
 /// A later release may add fields.
 #[track_caller]
 fn assert_holds(now: &Value, then: &Value, path: &str) {
@@ -263,7 +282,9 @@ fn the_home_of_each_release_opens_whole_and_its_work_goes_on() {
     for archive in archives {
         let Thawed { real: home, shown } = &Thawed::from(&archive);
         for (command, then) in &shown.answers {
-            assert_holds(&answer(home, command).into(), &then.clone().into(), command);
+            let mut now = answer(home, command).into();
+            add_private_fields(&mut now, home);
+            assert_holds(&now, &then.clone().into(), command);
         }
         assert_eq!(
             column(home.list(&["channel", "list"])[0]["threads"].as_array().unwrap(), "session"),

@@ -187,9 +187,9 @@ fn a_crash_is_named_and_can_be_resumed(real: Real) {
 
 fn a_killed_daemon_takes_the_agent_with_it(real: Real) {
     let (task, processes) = hang(&real);
-    let keeper = children(real.daemon())[0];
+    let session_host = children(real.daemon())[0];
     real.kill_daemon();
-    until("the keeper to finish", || (!is_alive(keeper)).then_some(()));
+    until("the session host to finish", || (!is_alive(session_host)).then_some(()));
     assert!(!processes.into_iter().any(is_alive));
     assert_eq!(real.wait(&task), "interrupted");
     assert_resumes(&real);
@@ -430,13 +430,13 @@ fn a_command_that_outlasts_codexs_cleared_conversation_holds_up_no_turn() {
 fn a_variable_that_codexs_settings_name_is_refreshed_by_a_send() {
     let mut real = Real::new("codex");
     real.finish(&real.begin("SAY: hi"));
-    let keeper = children(real.daemon());
+    let session_host = children(real.daemon());
     real.home.set("UNRELATED", "new");
     real.ok(&["send", "work", "--wait", "SAY: same process"]);
-    assert_eq!(children(real.daemon()), keeper);
+    assert_eq!(children(real.daemon()), session_host);
     real.home.set("SCRIPTED_KEY", "another");
     real.ok(&["send", "work", "--wait", "SAY: new process"]);
-    assert_ne!(children(real.daemon()), keeper);
+    assert_ne!(children(real.daemon()), session_host);
 }
 
 #[test]

@@ -55,7 +55,9 @@ fn there_is_a_man_page_for_each_command() {
     let home = Home::new();
     let page = home.ok(&["manual"]);
     assert!(
-        page.contains(".TH pilothouse 1") && page.contains("pilothouse\\-run(1)") && !page.contains("keeper"),
+        page.contains(".TH pilothouse 1")
+            && page.contains("pilothouse\\-run(1)")
+            && !page.contains("session-host"),
         "{page}"
     );
     home.ok(&["manual", "man/man1"]);

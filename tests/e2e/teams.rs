@@ -105,7 +105,7 @@ fn a_sender_is_told_when_its_task_is_dropped_or_its_teammate_removed() {
 }
 
 #[test]
-fn a_member_reaches_only_its_own_team_and_only_through_its_own_hatch() {
+fn a_member_reaches_only_its_own_team_and_only_through_its_own_socket() {
     let home = home(TWO);
     home.write("pilothouse/rules.toml", "[global]\nallow = ['sh *']");
     home.write("pilothouse/templates/teams/other.toml", "[[roles]]\nname = 'c'\n[[roles]]\nname = 'd'");
@@ -126,14 +126,14 @@ fn a_member_reaches_only_its_own_team_and_only_through_its_own_hatch() {
     assert_eq!(home.list(&["task", "list", "--all"]).len(), 2);
 
     let hello = json!({"jsonrpc": "2.0", "id": 1, "method": "ping"}).to_string() + "\n";
-    let hatches: Vec<_> = std::fs::read_dir(home.path("pilothouse/data/run/hatches"))
+    let agent_sockets: Vec<_> = std::fs::read_dir(home.path("pilothouse/data/run/sockets"))
         .unwrap()
         .map(|entry| entry.unwrap().path())
         .collect();
-    assert_eq!(hatches.len(), 2);
-    for hatch in hatches {
+    assert_eq!(agent_sockets.len(), 2);
+    for agent_socket in agent_sockets {
         assert!(
-            home.output_given(&["agent-hatch", "tools", hatch.to_str().unwrap()], hello.as_bytes())
+            home.output_given(&["agent-socket", "tools", agent_socket.to_str().unwrap()], hello.as_bytes())
                 .stdout
                 .is_empty()
         );

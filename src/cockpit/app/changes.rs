@@ -17,7 +17,7 @@ use crate::{
     command::report,
     config::{keys::Command, shorten_home},
     model::{ChangedFile, Content, FileStatus, Landing, Offer, SandboxLevel, Session, SessionId, text},
-    protocol::{ChangeOp, ChangeRequest, Extent, Hunks, PaneOf, Reply, Request, Reversion, UndoOptions},
+    protocol::{ChangeOp, ChangeRequest, Extent, Hunks, PaneOf, Reply, Request, UndoKind, UndoOptions},
 };
 
 /// These take `+LINE`.
@@ -171,8 +171,8 @@ impl App {
             .as_ref()
             .map(|review| review.extent)
             .filter(|extent| *extent != Extent::Session);
-        let reverse = |reversion| ChangeOp::Reverse {
-            reversion,
+        let reverse = |undo_kind| ChangeOp::Undo {
+            undo_kind,
             extent: shown.unwrap_or(Extent::Latest),
             options: UndoOptions { conversation: command == Command::Rewind, ..UndoOptions::default() },
             is_real: false,
@@ -182,8 +182,8 @@ impl App {
                 self.session = Some(session.id);
                 self.show(View::Review);
             }
-            (Command::UndoTurn | Command::Rewind, _) => self.propose(session.id, reverse(Reversion::Undo)),
-            (Command::Redo, _) => self.propose(session.id, reverse(Reversion::Redo)),
+            (Command::UndoTurn | Command::Rewind, _) => self.propose(session.id, reverse(UndoKind::Undo)),
+            (Command::Redo, _) => self.propose(session.id, reverse(UndoKind::Redo)),
             (_, None) => self
                 .say(format!("{} works in the project itself, so there is nothing to land.", session.name)),
             (_, Some(isolation)) => {
@@ -218,21 +218,21 @@ impl App {
     pub(super) fn follow_up(&mut self, request: &Request, reply: Reply) {
         let whole = report::reply(&reply, self.host.login.home());
         let (title, text, yes) = match (&reply, request.confirmed(&reply), request) {
-            (Reply::Undoing(undoing), Some(confirmed), _) => {
-                let parts = undoing
+            (Reply::UndoPlan(undo_plan), Some(confirmed), _) => {
+                let parts = undo_plan
                     .warnings
                     .iter()
                     .map(|warning| format!("! {warning}"))
-                    .chain([report::changes::undoing_files(undoing), report::changes::COVERAGE.to_owned()]);
+                    .chain([report::changes::undo_files(undo_plan), report::changes::COVERAGE.to_owned()]);
                 (
-                    report::changes::undoing_summary(undoing),
+                    report::changes::undo_summary(undo_plan),
                     Vec::from_iter(parts).join("\n\n"),
                     ("go ahead", confirmed),
                 )
             }
             (_, Some(confirmed), _) => ("Clean up?".to_owned(), whole, ("go ahead", confirmed)),
-            (Reply::Undoing(undoing), ..) if undoing.is_whole() => {
-                return self.say(report::changes::undoing_summary(undoing));
+            (Reply::UndoPlan(undo_plan), ..) if undo_plan.is_whole() => {
+                return self.say(report::changes::undo_summary(undo_plan));
             }
             (Reply::Landed(landed), _, Request::Changes(asked)) => match asked.op.clone() {
                 ChangeOp::Land { how, message, resolve: false, allow } if !landed.conflicts.is_empty() => {
@@ -303,8 +303,8 @@ impl App {
             Command::Revert if let Some(file) = file => {
                 self.propose(
                     session.id,
-                    ChangeOp::Reverse {
-                        reversion: Reversion::File(file.path),
+                    ChangeOp::Undo {
+                        undo_kind: UndoKind::File(file.path),
                         extent,
                         options: UndoOptions::default(),
                         is_real: false,

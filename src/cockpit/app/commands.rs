@@ -10,7 +10,7 @@ use crate::{
     },
     config::keys::{Command, Scope},
     model::{Offer, Session, text},
-    protocol::{CompletionKind, Heir, Request, SessionOp, Target, TeamOp},
+    protocol::{CompletionKind, HandoverTarget, Request, SessionOp, Target, TeamOp},
 };
 
 /// Entries that a page key moves in a list.
@@ -265,8 +265,10 @@ impl App {
             }
             Command::PlanMode => self.tell(change(SessionOp::SetPlanMode(!plan_mode))),
             Command::Mode => self.open_modes(&session),
-            Command::SwitchAgent => self.begin_succession(&session, Heir::SameSession),
-            Command::Fork => self.begin_succession(&session, Heir::Fork { name: None, isolate: false }),
+            Command::SwitchAgent => self.begin_handover(&session, HandoverTarget::SameSession),
+            Command::Fork => {
+                self.begin_handover(&session, HandoverTarget::Fork { name: None, isolate: false })
+            }
             Command::TemporaryFiles => self.fetch_temporary_files(id),
             Command::MountPath => self.open_line("session mount . ", ""),
             Command::ExportSession => self.open_line(&format!("session export . --output {id}.md"), ""),

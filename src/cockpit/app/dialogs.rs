@@ -9,7 +9,9 @@ use crate::{
     command::{model_named, schedule::timing_of},
     config::keys::Command,
     model::{Answer, Arrangement, TaskState, limits},
-    protocol::{HistoryOp, PaneOp, Request, ScheduleEdit, ScheduleOp, SessionOp, Succession, Target, TaskOp},
+    protocol::{
+        HandoverRequest, HistoryOp, PaneOp, Request, ScheduleEdit, ScheduleOp, SessionOp, Target, TaskOp,
+    },
 };
 
 impl App {
@@ -54,12 +56,15 @@ impl App {
                 );
                 return Ok(());
             }
-            Intent::Successor(wish) => {
-                self.fetch_handover(Box::new(Succession { profile: Some(word), ..*wish }));
+            Intent::Successor(request) => {
+                self.fetch_handover(Box::new(HandoverRequest { profile: Some(word), ..*request }));
                 return Ok(());
             }
-            Intent::Handover { wish, .. } => {
-                Request::Past(HistoryOp::Succeed(Box::new(Succession { handover: Some(text), ..*wish })))
+            Intent::Handover { request, .. } => {
+                Request::Past(HistoryOp::HandOver(Box::new(HandoverRequest {
+                    handover: Some(text),
+                    ..*request
+                })))
             }
             Intent::Add(addition) => self.adding(addition, word),
             Intent::OpenPane => self.chosen_pane(&word)?,

@@ -54,15 +54,15 @@ impl App {
         {
             return form.offer_isolation(rival);
         }
-        let (timing, text, images, wishes) = (
+        let (timing, text, images, settings) = (
             form.timing.clone(),
             form.task.text(),
             form.images.clone(),
-            [None, Some(true), Some(false)].map(|trust| form.wish(trust)),
+            [None, Some(true), Some(false)].map(|trust| form.to_request(trust)),
         );
-        let [plain, trusting, declining] = wishes.map(|wish| match timing.clone() {
-            Some(timing) => self.new_schedule(timing, wish, text.clone()),
-            None => self.submission(Target::New(wish), Some(text.clone()), images.clone()),
+        let [plain, trusting, declining] = settings.map(|request| match timing.clone() {
+            Some(timing) => self.new_schedule(timing, request, text.clone()),
+            None => self.submission(Target::New(request), Some(text.clone()), images.clone()),
         });
         let no_images =
             (timing.is_some() && !images.is_empty()).then(|| "A schedule takes no images.".to_owned());

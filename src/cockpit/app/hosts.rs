@@ -200,7 +200,7 @@ impl App {
                 kind: AlertKind::Waiting,
                 session: Some(session.id),
                 name: session.name.clone(),
-                text: format!("{} {}", approval.kind.wish(), text::one_line(&approval.summary, 200)),
+                text: format!("{} {}", approval.kind.wording(), text::one_line(&approval.summary, 200)),
             });
         let is_first = !host.is_loaded;
         if *reply == Reply::Begun {

@@ -71,7 +71,7 @@ impl App {
                     self.profiles.cwd.clone_from(&asked.cwd);
                 }
                 match request {
-                    Request::Past(HistoryOp::Succeed(wish)) if edits => self.fetch_handover(wish),
+                    Request::Past(HistoryOp::HandOver(request)) if edits => self.fetch_handover(request),
                     Request::Session(session, op @ SessionOp::ShowHandover) if edits => {
                         self.await_in_layer(Request::Session(session.clone(), op), Purpose::Summary(session))
                     }

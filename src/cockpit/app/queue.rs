@@ -10,7 +10,7 @@ use crate::{
     },
     command::schedule::timing_of,
     config::keys::Command,
-    model::{Priority, SessionId, Task, TaskState, Terms, Timing, Zone},
+    model::{Priority, SessionId, Task, TaskOptions, TaskState, Timing, Zone},
     protocol::{Missed, Movement, NewSchedule, NewSession, Recipient, Request, Schedule, ScheduleOp, TaskOp},
 };
 
@@ -19,7 +19,7 @@ const TIMINGS: &str = "Such as `every 30m`, `at 22:30`, `in 2h`, `@daily`, or th
 impl App {
     pub(super) fn on_task(&mut self, command: Command) {
         let Some(task) = self.task.and_then(|id| self.host.board.tasks.get(id)) else { return };
-        let (id, session, priority) = (task.id, task.session, task.terms.priority);
+        let (id, session, priority) = (task.id, task.session, task.options.priority);
         match command {
             Command::GoToSession => self.go_to_session(session),
             // The list holds only the start of each prompt.
@@ -133,15 +133,15 @@ impl App {
         Ok(())
     }
 
-    pub(super) fn new_schedule(&self, timing: Timing, mut wish: NewSession, prompt: String) -> Request {
+    pub(super) fn new_schedule(&self, timing: Timing, mut request: NewSession, prompt: String) -> Request {
         Request::Schedule(ScheduleOp::Add(Box::new(NewSchedule {
-            name: wish.name.take(),
+            name: request.name.take(),
             timing,
             zone: Zone::here(),
             missed: Missed::default(),
-            to: Recipient::NewSession(wish),
+            to: Recipient::NewSession(request),
             prompt,
-            terms: Terms::default(),
+            options: TaskOptions::default(),
             report: None,
             environment: self.host.login.environment.clone(),
         })))

@@ -11,7 +11,9 @@ use crate::{
     },
     command::report,
     model::{Seq, Session, SessionId, SessionRef, Task, TurnId, search::Query},
-    protocol::{Completion, MemoryOp, MemoryReply, Page, ProfileLook, Reply, Request, Succession, Update},
+    protocol::{
+        Completion, HandoverRequest, MemoryOp, MemoryReply, Page, ProfileLook, Reply, Request, Update,
+    },
 };
 
 /// Why a request was made.
@@ -51,8 +53,8 @@ pub enum Purpose {
     TemporaryFiles(SessionId),
     /// With its name.
     Unarchived(SessionId, String),
-    Successors(SessionId, Box<Succession>),
-    Handover(Box<Succession>),
+    Successors(SessionId, Box<HandoverRequest>),
+    Handover(Box<HandoverRequest>),
     /// Whether the first screen is to offer the demo.
     Welcome,
     Offers(Completion),
@@ -196,12 +198,12 @@ impl App {
                 self.offer_temporary_files(session, found)
             }
             (Purpose::Unarchived(session, name), Ok(_)) => self.take_unarchived(session, &name),
-            (Purpose::Successors(session, wish), Ok(Reply::Folder(folder))) => {
-                self.choose_successor(session, wish, folder)
+            (Purpose::Successors(session, request), Ok(Reply::Folder(folder))) => {
+                self.choose_successor(session, request, folder)
             }
-            (Purpose::Handover(wish), Ok(Reply::Text(Some(text)))) if layer_waits => {
+            (Purpose::Handover(request), Ok(Reply::Text(Some(text)))) if layer_waits => {
                 self.layers.pop();
-                self.edit_handover(wish, text);
+                self.edit_handover(request, text);
             }
             (Purpose::Transcript(session), Ok(Reply::Transcript(loaded))) => {
                 if let Some(transcript) =
@@ -332,7 +334,7 @@ impl App {
             Reply::Usage(used) => self
                 .layers
                 .push(Reader::layer("Usage", report::history::usage(&used, self.surface.is_narrow))),
-            Reply::Inherited(session, warnings) => {
+            Reply::HandedOver(session, warnings) => {
                 self.arriving = Some(session.id);
                 self.say(format!("{text}. {}", warnings.join(" ")));
             }

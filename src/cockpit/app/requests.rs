@@ -42,7 +42,7 @@ impl App {
     pub(super) fn submission(&self, target: Target, text: Option<String>, images: Vec<PathBuf>) -> Request {
         let (images, environment) =
             (images.into_iter().map(Into::into).collect(), self.host.login.environment.clone());
-        Request::Submit(Submission { target, text, images, terms: Box::default(), environment })
+        Request::Submit(Submission { target, text, images, options: Box::default(), environment })
     }
 
     pub(super) fn inspection(&self, cwd: std::path::PathBuf) -> Request {

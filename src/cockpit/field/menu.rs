@@ -73,7 +73,7 @@ impl Field {
         self.edited();
     }
 
-    fn wish(&self) -> Option<Completion> {
+    fn to_request(&self) -> Option<Completion> {
         let (sign, query) = self.word();
         let (kind, cwd) = match (&self.source, sign) {
             _ if self.dismissed => return None,
@@ -87,11 +87,11 @@ impl Field {
 
     /// What the daemon should be asked, if the menu is out of date.
     pub fn wanted(&self) -> Option<Completion> {
-        self.wish().filter(|wish| self.answered.as_ref() != Some(wish))
+        self.to_request().filter(|request| self.answered.as_ref() != Some(request))
     }
 
     pub fn offer(&mut self, asked: Completion, offers: Vec<Offer>) {
-        if self.wish().as_ref() == Some(&asked) {
+        if self.to_request().as_ref() == Some(&asked) {
             self.chosen = (matches!(self.source, Source::Prompt { .. }) && !offers.is_empty()).then_some(0);
             (self.offers, self.answered) = (offers, Some(asked));
         }
@@ -108,7 +108,7 @@ impl Field {
                         .then_some(usual.unwrap_or(0));
             }
             // The old offers stay in sight until the new ones come, but Enter must not pick one.
-            _ if self.wish().is_some() => self.chosen = self.chosen.filter(|_| self.wanted().is_none()),
+            _ if self.to_request().is_some() => self.chosen = self.chosen.filter(|_| self.wanted().is_none()),
             _ => (self.offers, self.chosen, self.answered) = Default::default(),
         }
     }

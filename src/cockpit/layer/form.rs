@@ -214,7 +214,7 @@ impl Form {
         None
     }
 
-    pub fn wish(&self, trust: Option<bool>) -> NewSession {
+    pub fn to_request(&self, trust: Option<bool>) -> NewSession {
         let given = |field: &Field| Some(field.text().trim().to_owned()).filter(|text| !text.is_empty());
         NewSession {
             profile: self.agent().map(|agent| agent.name.clone()),

@@ -25,7 +25,7 @@ use super::{
 use crate::{
     config::keys::Command,
     model::{ApprovalId, PaneId, Question, Reach, ScheduleId, SessionId, TaskId, Zone},
-    protocol::{Part, Request, Succession},
+    protocol::{HandoverRequest, Part, Request},
 };
 
 pub enum Layer {
@@ -160,9 +160,9 @@ pub enum Intent {
     },
     SendComments(SessionId),
     /// The two steps of a switch or a fork.
-    Successor(Box<Succession>),
+    Successor(Box<HandoverRequest>),
     Handover {
-        wish: Box<Succession>,
+        request: Box<HandoverRequest>,
         was: Arc<str>,
     },
     Profile(ProfileIntent),

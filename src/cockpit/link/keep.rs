@@ -13,12 +13,12 @@ use super::{HostId, LinkEvent, Recovery};
 use crate::{
     client::{Attempts, Client, Disconnected, Route},
     config::hosts::Host,
-    protocol::{Envelope, Errand, Frame, Request, UNASKED},
+    protocol::{BridgeCommand, Envelope, Frame, Request, UNASKED},
 };
 
 /// A daemon that dies again this soon after a restart is not restarted at once.
 const CRASH_LOOP: Duration = Duration::from_secs(3);
-/// An older change is not sent again: the daemon may have forgotten its key, and the operator the wish.
+/// An older change is not sent again: the daemon may have forgotten its key, and the operator the request.
 const STILL_MEANT: SignedDuration = SignedDuration::from_mins(10);
 /// The same for keys in a terminal, which may by then run something else.
 const KEYS_STILL_MEANT: SignedDuration = SignedDuration::from_secs(15);
@@ -101,12 +101,12 @@ impl Link {
     async fn keep_remote(&mut self, host: &Host) -> Option<()> {
         // The first request is the watch of the board.
         let first = self.requests.recv().await?;
-        let (mut eager, mut attempts, mut errand) =
-            (self.note(first).await, Attempts::default(), Errand::Watch);
+        let (mut eager, mut attempts, mut bridge_command) =
+            (self.note(first).await, Attempts::default(), BridgeCommand::Watch);
         loop {
             let mut is_asked_again = false;
             let connection = {
-                let mut reaching = std::pin::pin!(attempts.reach(host, errand.clone()));
+                let mut reaching = std::pin::pin!(attempts.reach(host, bridge_command.clone()));
                 loop {
                     tokio::select! {
                         connection = &mut reaching => break connection,
@@ -115,13 +115,13 @@ impl Link {
                 }
             };
             let (began, sent) = (Instant::now(), eager.take());
-            if connection.is_ok() || errand == Errand::Watch {
-                errand = Errand::Open;
+            if connection.is_ok() || bridge_command == BridgeCommand::Watch {
+                bridge_command = BridgeCommand::Open;
             }
             let failure = match connection {
                 Ok(client) => self.serve(client, sent).await.err()?,
                 Err(_) if is_asked_again => {
-                    (errand, attempts) = (Errand::Open, Attempts::default());
+                    (bridge_command, attempts) = (BridgeCommand::Open, Attempts::default());
                     continue;
                 }
                 Err(failure) => failure,
@@ -131,16 +131,16 @@ impl Link {
             }
             // A daemon that was stopped is waited for, and not started.
             if matches!(failure.downcast_ref(), Some(Disconnected::Closed(_))) {
-                errand = Errand::Find;
+                bridge_command = BridgeCommand::Find;
             }
             let (pause, reason) = (attempts.after(&failure), format!("{failure:#}"));
-            let is_automatic = pause.is_some() && errand == Errand::Open;
+            let is_automatic = pause.is_some() && bridge_command == BridgeCommand::Open;
             let recovery = if is_automatic { Recovery::Automatic } else { Recovery::WhenAsked };
             self.tell(LinkEvent::Offline(reason.clone(), recovery)).await;
             self.fail(|request| request.kind == Kind::Query, &reason).await;
             self.give_up(is_automatic).await;
             if self.wait(pause, host).await? {
-                (errand, attempts) = (Errand::Open, Attempts::default());
+                (bridge_command, attempts) = (BridgeCommand::Open, Attempts::default());
             }
         }
     }

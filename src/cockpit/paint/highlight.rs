@@ -55,7 +55,7 @@ pub struct Highlights {
 }
 
 impl Highlights {
-    /// Notes the wish if the colours are not known yet.
+    /// Notes the request if the colours are not known yet.
     pub fn get(&self, language: &str, code: &str) -> Option<Coloured> {
         let mut known = self.known.borrow_mut();
         let key = known.hasher().hash_one((language, code));

@@ -280,11 +280,11 @@ fn the_form_completes_its_folder_asks_about_trust_and_selects_the_new_session() 
         since: Seq(0),
         warnings: Vec::new(),
     };
-    let Target::New(wish) = submission(ui.reply(Ok(Reply::Submitted(done)))).target else {
+    let Target::New(request) = submission(ui.reply(Ok(Reply::Submitted(done)))).target else {
         panic!("not new")
     };
     assert_eq!(
-        (wish.profile.as_deref(), wish.cwd, wish.trust, wish.plan_mode),
+        (request.profile.as_deref(), request.cwd, request.trust, request.plan_mode),
         (Some("claude"), "/home/me/shop/web".into(), Some(false), true)
     );
 

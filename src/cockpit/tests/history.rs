@@ -88,11 +88,11 @@ fn a_switch_shows_its_handover_and_sends_it_as_edited() {
     ui.press("enter esc");
     ui.shows("Not saved");
     ui.press("ctrl-s");
-    let Request::Past(HistoryOp::Succeed(wish)) = ui.reply(Err("Codex is not installed")) else {
+    let Request::Past(HistoryOp::HandOver(request)) = ui.reply(Err("Codex is not installed")) else {
         panic!("no switch")
     };
     assert_eq!(
-        (wish.profile.unwrap(), wish.handover.unwrap()),
+        (request.profile.unwrap(), request.handover.unwrap()),
         ("codex".into(), "Be brief.\n## Goal".into())
     );
     ui.shows("Be brief.");

@@ -47,11 +47,11 @@ fn a_commands_help_wraps_at_words_below_its_descriptions() {
 
 #[test]
 fn a_teams_goal_needs_no_quotes() {
-    let Request::Team(TeamOp::Start(wish)) = run("team start pair --agent script SAY: hi there").agree()
+    let Request::Team(TeamOp::Start(request)) = run("team start pair --agent script SAY: hi there").agree()
     else {
         panic!("no team")
     };
-    assert_eq!((wish.goal.as_str(), wish.players), ("SAY: hi there", vec![(None, "script".into())]));
+    assert_eq!((request.goal.as_str(), request.players), ("SAY: hi there", vec![(None, "script".into())]));
 }
 
 #[test]

@@ -88,7 +88,7 @@ fn an_archived_session_is_picked_from_all_pages_and_then_selected() {
 fn a_team_whose_own_agents_are_missing_can_take_another_and_keeps_its_goal() {
     let mut ui = with_session(json!({}));
     let started = |request| match request {
-        Request::Team(TeamOp::Start(wish)) => (wish.goal, wish.players),
+        Request::Team(TeamOp::Start(request)) => (request.goal, request.players),
         other => panic!("{other:?}"),
     };
     ui.press("N");

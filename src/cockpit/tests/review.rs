@@ -5,8 +5,8 @@ use ratatui::style::Modifier;
 
 use super::*;
 use crate::{
-    model::{FileDiff, FileStatus, Isolation, Landing, Reversal, Reversing, TaskId, TurnBrief, TurnId},
-    protocol::{Diff, Extent, Hunks, Landed, Reversion, Submission, Target, Trust, Undoing},
+    model::{FileDiff, FileStatus, FileUndo, Isolation, Landing, TaskId, TurnBrief, TurnId, UndoAction},
+    protocol::{Diff, Extent, Hunks, Landed, Submission, Target, Trust, UndoKind, UndoPlan},
 };
 
 fn file(path: &str, status: FileStatus, old: &str, new: &str) -> ChangedFile {
@@ -66,16 +66,16 @@ fn op(request: Request) -> ChangeOp {
     op
 }
 
-fn listed(reversion: Reversion, files: &[(&str, Reversing)]) -> Reply {
-    let files = files.iter().map(|&(path, action)| Reversal { path: path.into(), action }).collect();
+fn listed(undo_kind: UndoKind, files: &[(&str, UndoAction)]) -> Reply {
+    let files = files.iter().map(|&(path, action)| FileUndo { path: path.into(), action }).collect();
     let warnings = vec!["api-docs is at work in this folder now.".to_owned()];
-    Reply::Undoing(Box::new(Undoing {
+    Reply::UndoPlan(Box::new(UndoPlan {
         conversation: None,
         options: Default::default(),
         refs: Vec::new(),
         memory: Vec::new(),
         what: "undo task t2".into(),
-        reversion,
+        undo_kind,
         extent: Extent::Turn(TurnId(2)),
         files,
         more: 0,
@@ -148,13 +148,13 @@ fn comments_become_one_task_and_outlast_a_refusal() {
 fn an_undo_is_listed_first_and_then_names_that_very_turn() {
     let mut ui = Cockpit::busy((80, 24));
     ui.press("u");
-    let mut files = vec![("src/auth.rs", Reversing::Conflict)];
-    files.extend([("gen/one.rs", Reversing::Delete); 40]);
-    let asked = op(ui.reply(Ok(listed(Reversion::Undo, &files))));
+    let mut files = vec![("src/auth.rs", UndoAction::Conflict)];
+    files.extend([("gen/one.rs", UndoAction::Delete); 40]);
+    let asked = op(ui.reply(Ok(listed(UndoKind::Undo, &files))));
     assert_eq!(
         asked,
-        ChangeOp::Reverse {
-            reversion: Reversion::Undo,
+        ChangeOp::Undo {
+            undo_kind: UndoKind::Undo,
             extent: Extent::Latest,
             options: Default::default(),
             is_real: false
@@ -168,8 +168,8 @@ fn an_undo_is_listed_first_and_then_names_that_very_turn() {
     ui.press("y");
     assert_eq!(
         op(ui.agree()),
-        ChangeOp::Reverse {
-            reversion: Reversion::Undo,
+        ChangeOp::Undo {
+            undo_kind: UndoKind::Undo,
             extent: Extent::Turn(TurnId(2)),
             options: Default::default(),
             is_real: true
@@ -184,10 +184,10 @@ fn a_file_is_reverted_or_opened_at_its_line() {
     ui.shows("is deleted");
     ui.press("j enter G e x");
     assert_eq!(ui.yielded, [["/bin/sh", "-c", "vi \"$@\"", "editor", "+5", "/home/me/shop/src/auth.rs"]]);
-    let reversion = Reversion::File("src/auth.rs".into());
+    let undo_kind = UndoKind::File("src/auth.rs".into());
     assert_eq!(
         op(ui.reply(Err("no"))),
-        ChangeOp::Reverse { reversion, extent: Extent::Session, options: Default::default(), is_real: false }
+        ChangeOp::Undo { undo_kind, extent: Extent::Session, options: Default::default(), is_real: false }
     );
 }
 
@@ -224,8 +224,8 @@ fn a_second_writer_is_offered_a_checkout_and_can_refuse_it() {
             ui.reply(Ok(Reply::Folder(folder.clone())));
         }
         ui.shows("is at work in this folder");
-        let Request::Submit(Submission { target: Target::New(wish), .. }) = ui.agree() else { panic!() };
-        assert_eq!(wish.isolate, isolate);
+        let Request::Submit(Submission { target: Target::New(request), .. }) = ui.agree() else { panic!() };
+        assert_eq!(request.isolate, isolate);
     }
 }
 
@@ -245,7 +245,7 @@ fn a_long_diff_is_whole_in_both_layouts_and_its_text_stays_text() {
 fn a_question_opens_at_its_start_however_far_the_last_one_was_scrolled() {
     let mut ui = Cockpit::busy((80, 10));
     ui.press("u");
-    ui.reply(Ok(listed(Reversion::Undo, &[("gen/one.rs", Reversing::Delete); 40])));
+    ui.reply(Ok(listed(UndoKind::Undo, &[("gen/one.rs", UndoAction::Delete); 40])));
     ui.press("G esc");
     for keys in ["n", "G o enter"] {
         ui.press(keys);

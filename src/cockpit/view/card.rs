@@ -81,7 +81,7 @@ pub fn draw(app: &mut App, frame: &mut Frame, area: Rect) {
     let who = app.host.qualify(&session.name) + if session.scripted { " (scripted)" } else { "" };
     let title = vec![
         painter.span("▲ ", Role::Attention),
-        painter.span(format!("{who} {}", approval.kind.wish()), Role::Heading),
+        painter.span(format!("{who} {}", approval.kind.wording()), Role::Heading),
     ];
     let mut block = panel(title, focused, painter).border_style(painter.theme[Role::Attention]);
     let all = app.fleet().approvals();

@@ -74,11 +74,11 @@ fn tasks(app: &mut App, frame: &mut Frame, area: Rect) {
             painter.span(name + " ", Role::Muted),
             painter.span(text::one_line(&task.prompt.labelled(), width), Role::Text),
         ];
-        let priority = Some(task.terms.priority)
+        let priority = Some(task.options.priority)
             .filter(|priority| *priority != Priority::Normal && !task.state.has_ended());
         let marks = [
             priority.map(|priority| priority.to_string()),
-            task.terms.check.as_ref().map(|_| "check".into()),
+            task.options.check.as_ref().map(|_| "check".into()),
             session.scripted.then(|| "scripted".into()),
         ];
         let right = vec![painter.span(Vec::from_iter(marks.into_iter().flatten()).join(" · "), Role::Muted)];

@@ -7,8 +7,8 @@ use strum::EnumMessage;
 use super::{lines, table, titled};
 use crate::{
     config::shorten_home,
-    model::{ChangedFile, FileStatus, Reversing, limits, text},
-    protocol::{Diff, Fate, Leftover, Leftovers, Undoing},
+    model::{ChangedFile, FileStatus, UndoAction, limits, text},
+    protocol::{Diff, Fate, Leftover, Leftovers, UndoPlan},
 };
 
 pub const RUNS_OUTSIDE: &str = "later runs outside the sandbox";
@@ -74,30 +74,31 @@ fn quoted(name: &str) -> String {
     format!("\"{escaped}\"")
 }
 
-pub fn undoing_files(undoing: &Undoing) -> String {
-    let row = |name: &str, action: Reversing, detail: &str| {
+pub fn undo_files(undo_plan: &UndoPlan) -> String {
+    let row = |name: &str, action: UndoAction, detail: &str| {
         let detail = if detail.is_empty() { action.get_documentation().unwrap_or_default() } else { detail };
         [action.to_string(), text::one_line(name, limits::PATH), text::one_line(detail, 200)]
     };
-    let named = undoing.named_rows().map(|one| row(&one.name, one.action, &one.detail));
-    let rows = Vec::from_iter(named.chain(undoing.files.iter().map(|file| row(&file.path, file.action, ""))));
-    let more = (undoing.more > 0).then(|| format!("and {} more", undoing.more));
+    let named = undo_plan.named_rows().map(|one| row(&one.name, one.action, &one.detail));
+    let rows =
+        Vec::from_iter(named.chain(undo_plan.files.iter().map(|file| row(&file.path, file.action, ""))));
+    let more = (undo_plan.more > 0).then(|| format!("and {} more", undo_plan.more));
     lines([table(&rows)].into_iter().filter(|listed| !listed.is_empty()).chain(more))
 }
 
-pub fn undoing_summary(undoing: &Undoing) -> String {
+pub fn undo_summary(undo_plan: &UndoPlan) -> String {
     let (count, left) =
-        (undoing.count(undoing.more), undoing.rows().filter(|(_, action)| !action.is_done()).count());
+        (undo_plan.count(undo_plan.more), undo_plan.rows().filter(|(_, action)| !action.is_done()).count());
     let left = if left == 0 { String::new() } else { format!(", {left} left alone") };
-    match undoing.done {
-        true => format!("Done: {} ({count} changed{left})", undoing.what),
-        false => format!("To {}: {count} to change{left}", undoing.what),
+    match undo_plan.done {
+        true => format!("Done: {} ({count} changed{left})", undo_plan.what),
+        false => format!("To {}: {count} to change{left}", undo_plan.what),
     }
 }
 
-pub fn undoing(undoing: &Undoing) -> String {
+pub fn undo_plan(undo_plan: &UndoPlan) -> String {
     let parts =
-        [undoing_summary(undoing), undoing_files(undoing)].into_iter().chain(undoing.warnings.clone());
+        [undo_summary(undo_plan), undo_files(undo_plan)].into_iter().chain(undo_plan.warnings.clone());
     lines(parts.chain([COVERAGE.to_owned()]).filter(|part| !part.is_empty()))
 }
 

@@ -7,13 +7,13 @@ use jiff::SignedDuration;
 use super::{facts, paragraphs, titled, usage};
 use crate::{
     config::shorten_home,
-    model::{BudgetScope, Priority, Task, TaskId, Terms, text},
+    model::{BudgetScope, Priority, Task, TaskId, TaskOptions, text},
     protocol::{Missed, NamedBudget, Recipient, Schedule, ScheduledRun},
 };
 
 pub fn list(tasks: &[Task]) -> String {
     let row = |task: &Task| {
-        let priority = Some(task.terms.priority)
+        let priority = Some(task.options.priority)
             .filter(|priority| *priority != Priority::Normal && !task.state.has_ended());
         let state = task.standing() + &priority.map(|priority| format!(", {priority}")).unwrap_or_default();
         [task.id.to_string(), task.session.to_string(), state, text::one_line(&task.prompt.labelled(), 60)]
@@ -21,18 +21,20 @@ pub fn list(tasks: &[Task]) -> String {
     titled(["ID", "SESSION", "STATE", "PROMPT"], tasks.iter().map(row))
 }
 
-fn terms(terms: &Terms) -> [(&'static str, Option<String>); 6] {
-    let after = Vec::from_iter(terms.after.iter().map(TaskId::to_string)).join(", ");
+fn options(options: &TaskOptions) -> [(&'static str, Option<String>); 6] {
+    let after = Vec::from_iter(options.after.iter().map(TaskId::to_string)).join(", ");
     [
         ("after", Some(after).filter(|after| !after.is_empty())),
-        ("priority", (terms.priority != Priority::Normal).then(|| terms.priority.to_string())),
+        ("priority", (options.priority != Priority::Normal).then(|| options.priority.to_string())),
         (
             "time limit",
-            terms.time_limit_seconds.map(|seconds| text::duration(SignedDuration::from_secs(seconds.into()))),
+            options
+                .time_limit_seconds
+                .map(|seconds| text::duration(SignedDuration::from_secs(seconds.into()))),
         ),
-        ("retries", terms.retries.map(|count| count.to_string())),
-        ("check", terms.check.as_ref().map(|check| text::one_line(check, 400))),
-        ("check rounds", terms.check_rounds.map(|count| count.to_string())),
+        ("retries", options.retries.map(|count| count.to_string())),
+        ("check", options.check.as_ref().map(|check| text::one_line(check, 400))),
+        ("check rounds", options.check_rounds.map(|count| count.to_string())),
     ]
 }
 
@@ -43,7 +45,7 @@ pub fn particulars(task: &Task) -> Vec<(&'static str, Option<String>)> {
     let worked = SignedDuration::from_millis(progress.worked_ms.cast_signed());
     let so_far = [
         ("schedule", task.schedule.map(|id| id.to_string())),
-        ("went on as", task.heir.map(|id| id.to_string())),
+        ("went on as", task.successor.map(|id| id.to_string())),
         ("turns", count(progress.turns).filter(|_| progress.turns > 1)),
         ("retried", count(progress.retried)),
         ("pauses", count(progress.pauses)),
@@ -51,7 +53,7 @@ pub fn particulars(task: &Task) -> Vec<(&'static str, Option<String>)> {
         ("worked", (progress.worked_ms > 0).then(|| text::duration(worked))),
         ("usage", (progress.usage.tokens() > 0).then(|| usage(&progress.usage))),
     ];
-    terms(&task.terms).into_iter().chain(so_far).collect()
+    options(&task.options).into_iter().chain(so_far).collect()
 }
 
 pub fn task(task: &Task) -> String {
@@ -97,13 +99,13 @@ pub fn schedule_facts(one: &Schedule, home: Option<&Path>) -> Vec<(&'static str,
     };
     let (to, budget) = match &one.to {
         Recipient::Session(session) => (format!("session {session}"), None),
-        Recipient::NewSession(wish) => (
+        Recipient::NewSession(request) => (
             format!(
                 "a new session of {} in {}",
-                wish.profile.as_deref().unwrap_or_default(),
-                shorten_home(&wish.cwd, home)
+                request.profile.as_deref().unwrap_or_default(),
+                shorten_home(&request.cwd, home)
             ),
-            wish.allowance.is_set().then(|| format!("{} a run", wish.allowance.describe())),
+            request.allowance.is_set().then(|| format!("{} a run", request.allowance.describe())),
         ),
     };
     let own = [
@@ -116,7 +118,7 @@ pub fn schedule_facts(one: &Schedule, home: Option<&Path>) -> Vec<(&'static str,
         ("last run", one.last_run.as_ref().map(run)),
         ("last left out", one.last_skip.as_ref().map(run)),
     ];
-    own.into_iter().chain(terms(&one.terms)).collect()
+    own.into_iter().chain(options(&one.options)).collect()
 }
 
 pub fn budgets(all: &[NamedBudget]) -> String {

@@ -108,7 +108,7 @@ pub(super) fn admit(
 /// Puts a request before the operator. Of those that one agent waits for, only the first raises an alert.
 pub(super) fn raise(inbox: &mut Approvals, cx: &mut Context, asked: Asked) {
     let Approval { session, kind, ref summary, .. } = asked.approval;
-    let news = format!("{} {}", kind.wish(), text::one_line(summary, 120));
+    let news = format!("{} {}", kind.wording(), text::one_line(summary, 120));
     let is_news = !matches!(asked.asker, Asker::Agent(_)) || inbox.blocking(session).is_none();
     inbox.raise(asked, &mut cx.journal);
     if is_news {

@@ -39,12 +39,12 @@ pub async fn handle(cx: &mut Context, op: &AwayOp) -> Result<Handled> {
 fn still_open(cx: &Context, since: Option<Timestamp>) -> Away {
     let mut away = Away { since, ..Away::default() };
     let asks = |approval: &Approval| {
-        let (name, wish) = (&cx.sessions.get(approval.session).ok()?.name, approval.kind.wish());
+        let (name, request) = (&cx.sessions.get(approval.session).ok()?.name, approval.kind.wording());
         let row = report::item(
             AwayKind::Waits,
             approval.at,
             name,
-            &format!("{wish} {}", approval.summary),
+            &format!("{request} {}", approval.summary),
             &format!("It {}.", approval.reason),
         );
         Some(AwayItem {

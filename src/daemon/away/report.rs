@@ -61,7 +61,8 @@ impl Draft {
             away.usage.add(task.progress.usage);
             away.silent += usize::from(task.silent);
             // The operator has cancelled, stopped or taken up these, or they only made room in a context.
-            let is_known = task.state != TaskState::Done && (task.reason.is_none() || task.heir.is_some())
+            let is_known = task.state != TaskState::Done
+                && (task.reason.is_none() || task.successor.is_some())
                 || task.state == TaskState::Done && task.sequel.is_some();
             if task.silent || is_known {
                 continue;
@@ -76,13 +77,14 @@ impl Draft {
             let files = match sessions.entry(session) {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(place) => {
-                    let (brackets, session) = (db.brackets(session)?, db.find_session(&session.into())?);
+                    let (turn_checkpoints, session) =
+                        (db.turn_checkpoints(session)?, db.find_session(&session.into())?);
                     place.insert(SessionFiles {
                         paths: paths.clone(),
                         shell: shell.clone(),
                         cwd: session.cwd.clone(),
                         session,
-                        brackets,
+                        turn_checkpoints,
                     })
                 }
             };

@@ -25,11 +25,11 @@ pub async fn handle(cx: &mut Context, op: &BudgetOp) -> Result<Handled> {
         BudgetRef::Day(_) => BudgetScope::Day,
     };
     let title = super::title_of(cx, scope);
-    let sentence = if let BudgetOp::Set(_, wish) = op {
+    let sentence = if let BudgetOp::Set(_, request) = op {
         let old = cx.area::<Budgets>().get(scope).map(|old| old.allowance).unwrap_or_default();
         let allowance = Allowance {
-            max_cost_usd: wish.max_cost_usd.or(old.max_cost_usd),
-            max_tokens: wish.max_tokens.or(old.max_tokens),
+            max_cost_usd: request.max_cost_usd.or(old.max_cost_usd),
+            max_tokens: request.max_tokens.or(old.max_tokens),
         };
         let mut budget = ledger::begin(scope, allowance, cx.sessions.iter());
         if let BudgetRef::Day(zone) = wanted {

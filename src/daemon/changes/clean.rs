@@ -11,7 +11,7 @@ use jiff::{SignedDuration, Timestamp};
 use crate::{
     config::{Paths, knowledge::Knowledge},
     daemon::checkpoints::{Site, project_git},
-    model::{Bracket, Session, SessionId, TurnId, limits, text},
+    model::{Session, SessionId, TurnCheckpoints, TurnId, limits, text},
     protocol::{Cleaning, Fate, Leftover, LeftoverKind, Leftovers},
     workspace,
     workspace::{checkout::Isolated, checkpoint},
@@ -23,30 +23,30 @@ const KEPT_DAYS: i64 = 14;
 
 pub struct Sweep {
     pub paths: Paths,
-    pub wish: Cleaning,
+    pub request: Cleaning,
     pub sessions: Vec<Session>,
     /// Those that have a process, or tasks to come.
     pub in_use: HashSet<SessionId>,
-    pub brackets: Vec<Bracket>,
+    pub turn_checkpoints: Vec<TurnCheckpoints>,
 }
 
 /// The turns whose checkpoints are to go.
-fn stale(brackets: &[Bracket], since: Timestamp) -> HashSet<TurnId> {
+fn stale(turn_checkpoints: &[TurnCheckpoints], since: Timestamp) -> HashSet<TurnId> {
     let mut newer = HashMap::<SessionId, usize>::new();
-    let is_stale = |turn: &&Bracket| {
+    let is_stale = |turn: &&TurnCheckpoints| {
         let count = newer.entry(turn.session).or_default();
         *count += usize::from(turn.has_changes());
         let last = turn.amendments.last().map_or(turn.seen_at, |amendment| amendment.at);
         last < since && (*count > KEPT_TURNS || !turn.has_changes())
     };
-    brackets.iter().rev().filter(is_stale).map(|turn| turn.turn).collect()
+    turn_checkpoints.iter().rev().filter(is_stale).map(|turn| turn.turn).collect()
 }
 
 impl Sweep {
     /// Also gives the turns that are to be forgotten.
     pub fn run(&self) -> Result<(Leftovers, Vec<TurnId>)> {
         let checkouts = Isolated::all(&self.paths.checkouts);
-        for name in &self.wish.discard {
+        for name in &self.request.discard {
             ensure!(
                 checkouts.iter().any(|checkout| self.is_called(checkout, name)),
                 "there is no checkout of {name:?}; `pilothouse clean` lists them"
@@ -54,11 +54,11 @@ impl Sweep {
         }
         let mut items: Vec<_> = checkouts.iter().map(|checkout| self.checkout(checkout)).collect();
         let since = Timestamp::now() - SignedDuration::from_hours(24 * KEPT_DAYS);
-        let mut stale = stale(&self.brackets, since);
+        let mut stale = stale(&self.turn_checkpoints, since);
         let gone: Vec<_> =
             items.iter().filter(|item| item.action == Fate::Remove).map(|item| &item.path).collect();
         stale.extend(
-            self.brackets.iter().filter(|turn| gone.contains(&&turn.workspace)).map(|turn| turn.turn),
+            self.turn_checkpoints.iter().filter(|turn| gone.contains(&&turn.workspace)).map(|turn| turn.turn),
         );
         items.extend(checkpoint::workspaces(&self.paths.checkpoints()).iter().map(|workspace| {
             let branch = checkouts
@@ -68,8 +68,8 @@ impl Sweep {
             self.store(workspace, branch.unwrap_or_else(|| workspace.display().to_string()), &stale, since)
         }));
         Ok((
-            Leftovers { items, done: self.wish.is_real },
-            stale.into_iter().filter(|_| self.wish.is_real).collect(),
+            Leftovers { items, done: self.request.is_real },
+            stale.into_iter().filter(|_| self.request.is_real).collect(),
         ))
     }
 
@@ -85,12 +85,12 @@ impl Sweep {
 
     fn checkout(&self, checkout: &Isolated) -> Leftover {
         let unlanded =
-            || checkout.unlanded(&project_git(&self.wish.environment, &checkout.isolation.project)?);
+            || checkout.unlanded(&project_git(&self.request.environment, &checkout.isolation.project)?);
         let (action, reason) =
             match self.users(&checkout.path).find(|session| self.in_use.contains(&session.id)) {
                 Some(session) => (Fate::Keep, format!("{} is using it", session.name)),
                 None if checkout.is_landing() => (Fate::Keep, "it is landing".to_owned()),
-                None if self.wish.discard.iter().any(|name| self.is_called(checkout, name)) => {
+                None if self.request.discard.iter().any(|name| self.is_called(checkout, name)) => {
                     (Fate::Remove, "you discard it".to_owned())
                 }
                 None => match unlanded() {
@@ -126,14 +126,14 @@ impl Sweep {
                 [&checkout.path, project].map(|top| workspace::read_start(&top.join(path), limits::MIB).ok());
             own.as_ref().is_some_and(|content| content.len() < limits::MIB) && own == theirs
         };
-        let mut ignored = checkout.ignored(&project_git(&self.wish.environment, project)?)?;
+        let mut ignored = checkout.ignored(&project_git(&self.request.environment, project)?)?;
         ignored.retain(|path| !checkpoint::is_rebuildable(&lists, &checkout.path, path) && !is_copy(path));
         Ok(ignored.iter().take(limits::DIFF_FILES).map(|path| path.display().to_string()).collect())
     }
 
     fn store(&self, workspace: &Path, name: String, stale: &HashSet<TurnId>, since: Timestamp) -> Leftover {
         let (old, kept): (Vec<_>, Vec<_>) = self
-            .brackets
+            .turn_checkpoints
             .iter()
             .filter(|turn| turn.workspace == workspace)
             .partition(|turn| stale.contains(&turn.turn));
@@ -157,7 +157,7 @@ impl Sweep {
             ignored: Vec::new(),
         };
         self.carry_out(item, &path, || {
-            let store = Site::open(&self.paths, workspace, &self.wish.environment)?.store;
+            let store = Site::open(&self.paths, workspace, &self.request.environment)?.store;
             match action {
                 Fate::Remove => store.remove(),
                 // Even where every turn stays, there is what removed sessions have left.
@@ -171,7 +171,7 @@ impl Sweep {
 
     fn carry_out(&self, mut item: Leftover, folder: &Path, work: impl FnOnce() -> Result<()>) -> Leftover {
         item.bytes = workspace::size(folder);
-        if self.wish.is_real && (item.action != Fate::Keep || item.kind == LeftoverKind::Checkpoints) {
+        if self.request.is_real && (item.action != Fate::Keep || item.kind == LeftoverKind::Checkpoints) {
             if let Err(error) = work() {
                 (item.action, item.reason) = (Fate::Keep, format!("it could not be cleaned: {error:#}"));
             }
@@ -186,13 +186,17 @@ fn a_turn_goes_once_it_is_old_and_twenty_newer_ones_have_changed_something() {
     let turn = |turn: i64, session: i64, has_changes: bool| {
         let remembered = Vec::from_iter(has_changes.then_some(crate::model::EntryId(1)));
         let seen_at = Timestamp::from_second(turn).unwrap();
-        Bracket { remembered, seen_at, ..Bracket::new(TurnId(turn), SessionId(session), None, "/w".into()) }
+        TurnCheckpoints {
+            remembered,
+            seen_at,
+            ..TurnCheckpoints::new(TurnId(turn), SessionId(session), None, "/w".into())
+        }
     };
-    let brackets: Vec<_> =
+    let turn_checkpoints: Vec<_> =
         [turn(1, 2, true)].into_iter().chain((2..=25).map(|number| turn(number, 1, number != 10))).collect();
     let gone = |since| {
         let mut turns = Vec::from_iter(
-            stale(&brackets, Timestamp::from_second(since).unwrap()).iter().map(|turn| turn.0),
+            stale(&turn_checkpoints, Timestamp::from_second(since).unwrap()).iter().map(|turn| turn.0),
         );
         turns.sort();
         turns

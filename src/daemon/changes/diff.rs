@@ -5,13 +5,13 @@ use anyhow::Result;
 use super::files::SessionFiles;
 use crate::{
     daemon::checkpoints::Site,
-    model::{Bracket, limits},
+    model::{TurnCheckpoints, limits},
     protocol::{Diff, Extent, Hunks, Page},
     workspace::{checkpoint, checkpoint::Changes},
 };
 
 /// Leaves out what others did, unless it is to the same files.
-pub(super) fn standing(site: &Site, turns: &[&Bracket], extent: Extent) -> Result<Changes> {
+pub(super) fn standing(site: &Site, turns: &[&TurnCheckpoints], extent: Extent) -> Result<Changes> {
     let mut pairs = Vec::new();
     for turn in turns {
         pairs.extend(turn.steps.iter().map(|step| (turn.began_at, (&step.before, &step.after))));
@@ -30,14 +30,14 @@ pub(super) fn standing(site: &Site, turns: &[&Bracket], extent: Extent) -> Resul
 }
 
 pub fn run(subject: &SessionFiles, extent: Extent, hunks: &Hunks, after: i64) -> Result<Diff> {
-    let changing = || subject.brackets.iter().filter(|turn| turn.has_changed_files());
+    let changing = || subject.turn_checkpoints.iter().filter(|turn| turn.has_changed_files());
     let turns = subject.turns(extent, changing().next_back())?;
     let of = turns.last().filter(|_| extent != Extent::Session).map(|turn| turn.brief());
     let mut diff = Diff {
         files: Page { items: Vec::new(), next: None },
         count: 0,
         of,
-        turns: changing().map(Bracket::brief).collect(),
+        turns: changing().map(TurnCheckpoints::brief).collect(),
     };
     if !turns.iter().any(|turn| turn.has_changed_files()) {
         return Ok(diff);

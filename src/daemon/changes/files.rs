@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use crate::{
     config::Paths,
     daemon::checkpoints::Site,
-    model::{Bracket, Environment, Session},
+    model::{Environment, Session, TurnCheckpoints},
     protocol::Extent,
 };
 
@@ -19,7 +19,7 @@ pub struct SessionFiles {
     pub cwd: PathBuf,
     pub session: Session,
     /// Oldest first.
-    pub brackets: Vec<Bracket>,
+    pub turn_checkpoints: Vec<TurnCheckpoints>,
 }
 
 impl SessionFiles {
@@ -31,17 +31,19 @@ impl SessionFiles {
     pub(super) fn turns<'a>(
         &'a self,
         extent: Extent,
-        latest: Option<&'a Bracket>,
-    ) -> Result<Vec<&'a Bracket>> {
+        latest: Option<&'a TurnCheckpoints>,
+    ) -> Result<Vec<&'a TurnCheckpoints>> {
         let (found, name): (Vec<_>, _) = match extent {
-            Extent::Session => return Ok(self.brackets.iter().collect()),
+            Extent::Session => return Ok(self.turn_checkpoints.iter().collect()),
             Extent::Latest => return Ok(Vec::from_iter(latest)),
-            Extent::Task(task) => {
-                (self.brackets.iter().filter(|one| one.task == Some(task)).collect(), format!("task {task}"))
-            }
-            Extent::Turn(turn) => {
-                (self.brackets.iter().filter(|one| one.turn == turn).collect(), format!("turn {turn}"))
-            }
+            Extent::Task(task) => (
+                self.turn_checkpoints.iter().filter(|one| one.task == Some(task)).collect(),
+                format!("task {task}"),
+            ),
+            Extent::Turn(turn) => (
+                self.turn_checkpoints.iter().filter(|one| one.turn == turn).collect(),
+                format!("turn {turn}"),
+            ),
         };
         ensure!(
             !found.is_empty(),

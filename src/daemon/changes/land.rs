@@ -60,12 +60,12 @@ fn names(paths: impl IntoIterator<Item: AsRef<Path>>) -> Vec<String> {
     paths.into_iter().map(|path| path.as_ref().to_string_lossy().into_owned()).collect()
 }
 
-/// With a conflict comes the prompt that would resolve it. `keeper` is that of the session's agent, if it runs.
+/// With a conflict comes the prompt that would resolve it. `session_host` is that of the session's agent, if it runs.
 pub fn run(
     subject: &SessionFiles,
     request: Request,
     tasks: &[Task],
-    keeper: Option<Pid>,
+    session_host: Option<Pid>,
 ) -> Result<(Landed, Option<String>)> {
     let SessionFiles { paths, shell, session, .. } = subject;
     let name = &session.name;
@@ -91,7 +91,7 @@ pub fn run(
     let _call =
         Call::new(session.id, project, Footprint { is_open: true, ..Footprint::default() }, "").open();
     // A command in the background could put a link in a file's place while git reads it.
-    let suspended = keeper.map(Suspended::below);
+    let suspended = session_host.map(Suspended::below);
     let lander = Lander {
         git,
         gh: gh.as_deref(),

@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     config::reserve,
-    model::{Actor, Bracket, Environment, EventBody, Session, SessionId},
+    model::{Actor, Environment, EventBody, Session, SessionId, TurnCheckpoints},
     protocol::{ChangeOp, ChangeRequest, Cleaning, Reply, Topic, Update},
     store::{Db, Write},
 };
@@ -35,7 +35,7 @@ const LONG_CALL: SignedDuration = SignedDuration::from_mins(10);
 
 pub struct Changes {
     /// Of the turns that the last daemon could not close.
-    unclosed: Vec<Bracket>,
+    unclosed: Vec<TurnCheckpoints>,
 }
 
 impl Changes {
@@ -43,7 +43,7 @@ impl Changes {
         let mut unclosed = Vec::new();
         for session in db.busy_sessions()? {
             let turn = db.last_turn(session)?.map(|(turn, _)| turn);
-            unclosed.extend(db.brackets(session)?.pop().filter(|last| Some(last.turn) == turn));
+            unclosed.extend(db.turn_checkpoints(session)?.pop().filter(|last| Some(last.turn) == turn));
         }
         Ok(Self { unclosed })
     }
@@ -52,26 +52,28 @@ impl Changes {
 impl Area for Changes {
     fn notice(&mut self, notification: &Notification, cx: &mut Context) -> Result<()> {
         if matches!(notification, Notification::Started) {
-            self.unclosed.drain(..).for_each(|bracket| salvage(cx, bracket));
+            self.unclosed.drain(..).for_each(|checkpoints| salvage(cx, checkpoints));
         }
         Ok(())
     }
 }
 
 /// Takes the last checkpoint of a turn that a dead daemon could not.
-fn salvage(cx: &mut Context, mut bracket: Bracket) {
-    let (paths, id, Some(known)) = (cx.server.paths.clone(), bracket.session, bracket.unclosed.take()) else {
+fn salvage(cx: &mut Context, mut checkpoints: TurnCheckpoints) {
+    let (paths, id, Some(known)) =
+        (cx.server.paths.clone(), checkpoints.session, checkpoints.unclosed.take())
+    else {
         return;
     };
     let work = move || {
-        let site = Site::open(&paths, &bracket.workspace, &Environment::current())?;
-        site.salvage(&known, Some(bracket.seen_at + LONG_CALL))?
+        let site = Site::open(&paths, &checkpoints.workspace, &Environment::current())?;
+        site.salvage(&known, Some(checkpoints.seen_at + LONG_CALL))?
             .into_iter()
-            .for_each(|step| bracket.add(step));
-        anyhow::Ok(Bracket { seen_at: Timestamp::now(), ..bracket })
+            .for_each(|step| checkpoints.add(step));
+        anyhow::Ok(TurnCheckpoints { seen_at: Timestamp::now(), ..checkpoints })
     };
-    let then = move |bracket: Result<Bracket>, cx: &mut Context| {
-        cx.journal.write(Write::Bracket(Box::new(bracket?)));
+    let then = move |checkpoints: Result<TurnCheckpoints>, cx: &mut Context| {
+        cx.journal.write(Write::TurnCheckpoints(Box::new(checkpoints?)));
         cx.journal.push(Topic::Board, Update::FilesChanged(id));
         Ok(Handled::done(""))
     };
@@ -90,19 +92,19 @@ pub async fn handle(cx: &mut Context, request: &ChangeRequest) -> Result<Handled
         "{} is at work; stop it first, or wait for its turn to end",
         session.name
     );
-    let brackets = cx.journal.read(move |db| db.brackets(id)).await?;
+    let turn_checkpoints = cx.journal.read(move |db| db.turn_checkpoints(id)).await?;
     let files = SessionFiles {
         paths: cx.server.paths.clone(),
         shell: request.environment.clone(),
         cwd: request.cwd.clone(),
         session,
-        brackets,
+        turn_checkpoints,
     };
     Ok(match request.op.clone() {
         ChangeOp::Diff { extent, hunks, after } => {
             Handled::aside(move || diff::run(&files, extent, &hunks, after).map(Reply::Diff))
         }
-        ChangeOp::Reverse { reversion, extent, options, is_real } => {
+        ChangeOp::Undo { undo_kind, extent, options, is_real } => {
             ensure!(
                 !options.conversation || !cx.runs.is_attended(id),
                 "{} is in its own interface; hand it back first",
@@ -110,19 +112,19 @@ pub async fn handle(cx: &mut Context, request: &ChangeRequest) -> Result<Handled
             );
             let (memory, config) = (cx.memory.clone(), cx.settings.config.clone());
             let agent_shell = cx.sessions.shell(id).unwrap_or_else(|| Arc::new(files.shell.clone()));
-            let request = undo::Request { reversion, extent, options, is_real, config, agent_shell };
+            let request = undo::Request { undo_kind, extent, options, is_real, config, agent_shell };
             let work = move || undo::run(&files, &memory, request);
             Handled::Job(Job::new(vec![id], work, move |reversed, cx| Ok(record_undo(cx, id, reversed?))))
         }
         ChangeOp::Land { how, message, resolve, allow } => {
-            let keeper = cx.runs.get(id).and_then(|run| run.keeper);
+            let session_host = cx.runs.get(id).and_then(|run| run.session_host);
             let tasks = cx.journal.read(move |db| db.tasks(Some(id), true, 0)).await?.items;
             ensure!(
                 message.as_ref().is_none_or(|message| !message.trim().is_empty()),
                 "the message is empty"
             );
             let shell = Arc::new(files.shell.clone());
-            let work = move || land::run(&files, land::Request { how, message, allow }, &tasks, keeper);
+            let work = move || land::run(&files, land::Request { how, message, allow }, &tasks, session_host);
             Handled::Job(Job::new(vec![id], work, move |result, cx| {
                 let (mut landed, prompt) = result?;
                 cx.record(id, Actor::Operator, EventBody::info(format!("{}.", landed.message)));
@@ -142,10 +144,10 @@ pub async fn handle(cx: &mut Context, request: &ChangeRequest) -> Result<Handled
 fn record_undo(
     cx: &mut Context,
     id: SessionId,
-    undo::Reversed { undoing, brackets, told, head }: undo::Reversed,
+    undo::UndoOutcome { undo_plan, turn_checkpoints, told, head }: undo::UndoOutcome,
 ) -> Handled {
-    for bracket in brackets {
-        cx.journal.write(Write::Bracket(Box::new(bracket)));
+    for checkpoints in turn_checkpoints {
+        cx.journal.write(Write::TurnCheckpoints(Box::new(checkpoints)));
     }
     if let Some((record, for_agent)) = told {
         cx.record(id, Actor::Operator, EventBody::info(record));
@@ -163,10 +165,10 @@ fn record_undo(
         cx.step(id, Input::Retire);
     }
     cx.journal.push(Topic::Board, Update::FilesChanged(id));
-    Handled::Reply(Reply::Undoing(Box::new(undoing)))
+    Handled::Reply(Reply::UndoPlan(Box::new(undo_plan)))
 }
 
-pub async fn clean(cx: &mut Context, wish: &Cleaning) -> Result<Handled> {
+pub async fn clean(cx: &mut Context, request: &Cleaning) -> Result<Handled> {
     let is_wanted = |session: &Session| {
         let is_lingering =
             |run: &Run| !run.machine.has_background_work() && session.isolation.is_some() && !run.is_attended;
@@ -188,18 +190,18 @@ pub async fn clean(cx: &mut Context, wish: &Cleaning) -> Result<Handled> {
         idle.iter().for_each(|id| cx.step(*id, Input::Retire));
         return Ok(Handled::Wait(Wait::Exit(lingering)));
     }
-    let brackets = cx.journal.read(|db| db.all_brackets()).await?;
+    let turn_checkpoints = cx.journal.read(|db| db.all_turn_checkpoints()).await?;
     let sweep = Sweep {
         paths: cx.server.paths.clone(),
-        wish: wish.clone(),
+        request: request.clone(),
         sessions: cx.sessions.iter().cloned().collect(),
         in_use,
-        brackets,
+        turn_checkpoints,
     };
     let work = move || sweep.run().inspect(|_| reserve::keep(&sweep.paths));
     Ok(Handled::Job(Job::new(idle, work, |result, cx| {
         let (leftovers, turns) = result?;
-        turns.into_iter().for_each(|turn| cx.journal.write(Write::RemoveBracket(turn)));
+        turns.into_iter().for_each(|turn| cx.journal.write(Write::RemoveTurnCheckpoints(turn)));
         Ok(Handled::Reply(Reply::Leftovers(leftovers)))
     })))
 }

@@ -8,21 +8,24 @@ use super::files::SessionFiles;
 use crate::{
     agent::transcript,
     config::DriverKind,
-    model::{Bracket, ThreadHead},
+    model::{ThreadHead, TurnCheckpoints},
     profile::{Profile, find_thread},
 };
 
 /// Where the conversation stood before the first of these turns.
-pub fn head_before(turns: &[Bracket], files: &SessionFiles, profile: &Profile) -> Result<ThreadHead> {
+pub fn head_before(turns: &[TurnCheckpoints], files: &SessionFiles, profile: &Profile) -> Result<ThreadHead> {
     let [first, ..] = turns else { bail!("no turn was chosen") };
     let (label, title) = (first.brief(), &profile.spec.title);
     ensure!(profile.spec.driver.can_rewind(), "{title} cannot take its conversation back");
-    ensure!(!first.is_forgotten(&files.brackets), "the conversation has already gone back to before {label}");
+    ensure!(
+        !first.is_forgotten(&files.turn_checkpoints),
+        "the conversation has already gone back to before {label}"
+    );
     let prompt = first.prompt.as_ref().filter(|prompt| prompt.profile == files.session.profile).with_context(|| {
         format!("the conversation cannot go back to before {label}, which was no plain prompt to {title} in this profile")
     })?;
-    let stands = |later: &&Bracket| later.has_changes() && later.undone.is_none();
-    let mut later = files.brackets.iter().rev().take_while(|turn| turn.turn > first.turn);
+    let stands = |later: &&TurnCheckpoints| later.has_changes() && later.undone.is_none();
+    let mut later = files.turn_checkpoints.iter().rev().take_while(|turn| turn.turn > first.turn);
     if let Some(later) = later.find(|later| stands(later) && turns.iter().all(|turn| turn.turn != later.turn))
     {
         bail!("the agent would forget the changes of {} too; undo that first", later.brief());
@@ -40,7 +43,7 @@ pub fn head_before(turns: &[Bracket], files: &SessionFiles, profile: &Profile) -
 }
 
 /// Where the conversation stood before this turn was undone, unless it has gone on since.
-pub fn head_to_restore(turn: &Bracket, files: &SessionFiles) -> Option<ThreadHead> {
+pub fn head_to_restore(turn: &TurnCheckpoints, files: &SessionFiles) -> Option<ThreadHead> {
     let undone = turn.undone.as_ref().filter(|undone| undone.at > files.session.active_at)?;
     let is_same_profile =
         turn.prompt.as_ref()?.profile == files.session.profile && files.session.handover.is_none();

@@ -13,25 +13,25 @@ use crate::{
     config::Config,
     daemon::{
         checkpoints::{Site, attribution::Call, project_git},
-        memory::Desk,
+        memory::MemoryService,
     },
     model::{
-        Amendment, Bracket, EntryId, Environment, NamedReversal, RefChange, Reversing, Step, ThreadHead,
-        Undone, limits, text,
+        Amendment, EntryId, Environment, NamedUndo, RefChange, Step, ThreadHead, TurnCheckpoints, UndoAction,
+        UndoRecord, limits, text,
     },
     policy::Footprint,
     profile::Profile,
-    protocol::{Extent, Reversion, UndoOptions, Undoing},
+    protocol::{Extent, UndoKind, UndoOptions, UndoPlan},
     workspace::{checkpoint, checkpoint::Changes, git, refs, refs::Restoring},
 };
 
 /// Of the files that the agent is told by name.
 const NAMED: usize = 20;
 
-pub struct Reversed {
-    pub undoing: Undoing,
+pub struct UndoOutcome {
+    pub undo_plan: UndoPlan,
     /// The turns as they are to be stored now.
-    pub brackets: Vec<Bracket>,
+    pub turn_checkpoints: Vec<TurnCheckpoints>,
     /// For the transcript, and for the agent. None if nothing was touched.
     pub told: Option<(String, Option<String>)>,
     /// Where the conversation is to go on, if that changes.
@@ -52,36 +52,36 @@ struct Plan {
 
 fn choose<'a>(
     subject: &'a SessionFiles,
-    reversion: &Reversion,
+    undo_kind: &UndoKind,
     extent: Extent,
     with_conversation: bool,
-) -> Result<Vec<&'a Bracket>> {
-    let all = subject.brackets.iter();
-    let latest = match reversion {
-        Reversion::Redo => all.max_by_key(|turn| last_taken_back(turn)),
+) -> Result<Vec<&'a TurnCheckpoints>> {
+    let all = subject.turn_checkpoints.iter();
+    let latest = match undo_kind {
+        UndoKind::Redo => all.max_by_key(|turn| last_taken_back(turn)),
         _ if with_conversation => all.rev().find(|turn| {
-            (turn.prompt.is_some() || turn.has_changes()) && !turn.is_forgotten(&subject.brackets)
+            (turn.prompt.is_some() || turn.has_changes()) && !turn.is_forgotten(&subject.turn_checkpoints)
         }),
         _ => all
             .rev()
             .find(|turn| turn.has_changes() && turn.undone.as_ref().is_none_or(|undone| undone.from > 0)),
     };
     ensure!(
-        extent != Extent::Session || matches!(reversion, Reversion::File(_)),
+        extent != Extent::Session || matches!(undo_kind, UndoKind::File(_)),
         "a session is undone one turn at a time"
     );
     let mut turns = subject.turns(extent, latest)?;
     turns.retain(|turn| {
-        if *reversion == Reversion::Redo {
+        if *undo_kind == UndoKind::Redo {
             last_taken_back(turn).is_some()
         } else {
             with_conversation || turn.has_changes()
         }
     });
     let name = &subject.session.name;
-    match (turns.is_empty(), reversion, extent) {
+    match (turns.is_empty(), undo_kind, extent) {
         (false, ..) => Ok(turns),
-        (_, Reversion::Redo, _) => bail!("{name} has nothing to redo"),
+        (_, UndoKind::Redo, _) => bail!("{name} has nothing to redo"),
         _ if with_conversation => bail!("{name} has no prompt that its conversation can go back to"),
         (_, _, Extent::Task(_) | Extent::Turn(_)) => bail!("that changed no file that checkpoints cover"),
         _ => bail!(
@@ -90,7 +90,7 @@ fn choose<'a>(
     }
 }
 
-fn last_taken_back(turn: &Bracket) -> Option<Timestamp> {
+fn last_taken_back(turn: &TurnCheckpoints) -> Option<Timestamp> {
     let reverts = turn.amendments.iter().filter(|step| step.reverted.is_some()).map(|step| step.at);
     reverts.chain(turn.undone.as_ref().map(|undone| undone.at)).max()
 }
@@ -109,13 +109,13 @@ fn changes_of(site: &Site, steps: &[&Step], with_uncertain: bool) -> Result<Chan
 
 fn plan_undo(
     site: &Site,
-    brackets: &mut [Bracket],
+    turn_checkpoints: &mut [TurnCheckpoints],
     to_risky: bool,
     options: UndoOptions,
     label: &str,
 ) -> Result<Plan> {
     let (mut steps, mut entries) = (Vec::new(), Vec::new());
-    for turn in brackets {
+    for turn in turn_checkpoints {
         // An undo that has left something can be repeated.
         let end = turn
             .undone
@@ -149,9 +149,9 @@ fn plan_undo(
     })
 }
 
-fn plan_redo(site: &Site, brackets: &mut [Bracket], label: &str) -> Result<Plan> {
-    let newest = brackets.iter().filter_map(last_taken_back).max();
-    let mut amendments = brackets.iter_mut().flat_map(|turn| &mut turn.amendments);
+fn plan_redo(site: &Site, turn_checkpoints: &mut [TurnCheckpoints], label: &str) -> Result<Plan> {
+    let newest = turn_checkpoints.iter().filter_map(last_taken_back).max();
+    let mut amendments = turn_checkpoints.iter_mut().flat_map(|turn| &mut turn.amendments);
     if let Some(Amendment { before, after, reverted, .. }) = amendments.find(|step| Some(step.at) == newest)
         && let Some(path) = reverted.take()
     {
@@ -160,8 +160,8 @@ fn plan_redo(site: &Site, brackets: &mut [Bracket], label: &str) -> Result<Plan>
         return Ok(Plan { what: format!("bring back the changes to {path}"), changes, ..Plan::default() });
     }
     let (mut steps, mut refs, mut entries) = (Vec::new(), Vec::new(), Vec::new());
-    for turn in brackets {
-        let Some(Undone { from, with_uncertain, refs: moved, withdrawn, .. }) = turn.undone.take() else {
+    for turn in turn_checkpoints {
+        let Some(UndoRecord { from, with_uncertain, refs: moved, withdrawn, .. }) = turn.undone.take() else {
             continue;
         };
         steps.extend(turn.steps[from..].iter().filter(|step| with_uncertain || !step.is_uncertain));
@@ -215,7 +215,7 @@ fn plan_revert(
 }
 
 pub struct Request {
-    pub reversion: Reversion,
+    pub undo_kind: UndoKind,
     pub extent: Extent,
     pub options: UndoOptions,
     /// Otherwise it only lists what it would do.
@@ -227,14 +227,14 @@ pub struct Request {
 
 pub fn run(
     subject: &SessionFiles,
-    memory: &Desk,
-    Request { reversion, extent, options, is_real, config, agent_shell }: Request,
-) -> Result<Reversed> {
-    let (mut brackets, site): (Vec<_>, _) = (
-        choose(subject, &reversion, extent, options.conversation)?.into_iter().cloned().collect(),
+    memory: &MemoryService,
+    Request { undo_kind, extent, options, is_real, config, agent_shell }: Request,
+) -> Result<UndoOutcome> {
+    let (mut turn_checkpoints, site): (Vec<_>, _) = (
+        choose(subject, &undo_kind, extent, options.conversation)?.into_iter().cloned().collect(),
         subject.site()?,
     );
-    for turn in &mut brackets {
+    for turn in &mut turn_checkpoints {
         if let Some(known) = turn.unclosed.take() {
             let steps = site
                 .salvage(&known, Some(turn.seen_at))
@@ -242,24 +242,24 @@ pub fn run(
             steps.into_iter().for_each(|step| turn.add(step));
         }
     }
-    let last = brackets.last().context("no turn was chosen")?;
+    let last = turn_checkpoints.last().context("no turn was chosen")?;
     let (brief, label, began_on) = (last.brief(), last.brief().to_string(), last.branch.clone());
-    let (is_redo, spared) = (reversion == Reversion::Redo, brackets[0].began_at);
+    let (is_redo, spared) = (undo_kind == UndoKind::Redo, turn_checkpoints[0].began_at);
     let head = if options.conversation {
         let spec = config.profile(&subject.paths, &subject.session.profile)?.spec(subject.session.sandbox);
-        Some(rewind::head_before(&brackets, subject, &Profile { spec, shell: agent_shell })?)
+        Some(rewind::head_before(&turn_checkpoints, subject, &Profile { spec, shell: agent_shell })?)
     } else if is_redo {
-        rewind::head_to_restore(&brackets[0], subject)
+        rewind::head_to_restore(&turn_checkpoints[0], subject)
     } else {
         None
     };
-    let plan = match &reversion {
-        Reversion::Undo | Reversion::LastRisky => {
-            plan_undo(&site, &mut brackets, reversion == Reversion::LastRisky, options, &label)?
+    let plan = match &undo_kind {
+        UndoKind::Undo | UndoKind::LastRisky => {
+            plan_undo(&site, &mut turn_checkpoints, undo_kind == UndoKind::LastRisky, options, &label)?
         }
-        Reversion::Redo => plan_redo(&site, &mut brackets, &label)?,
-        Reversion::File(wanted) => {
-            let changes = diff::standing(&site, &Vec::from_iter(&brackets), extent)?;
+        UndoKind::Redo => plan_redo(&site, &mut turn_checkpoints, &label)?,
+        UndoKind::File(wanted) => {
+            let changes = diff::standing(&site, &Vec::from_iter(&turn_checkpoints), extent)?;
             let label = if extent == Extent::Session { "the whole session" } else { &label };
             plan_revert(&site, changes, wanted, &subject.cwd, options, label)?
         }
@@ -267,9 +267,9 @@ pub fn run(
 
     let mut warnings = Vec::new();
     let mut restoring = None;
-    let mut refs = Vec::from_iter(plan.uncertain_refs.iter().map(|change| NamedReversal {
+    let mut refs = Vec::from_iter(plan.uncertain_refs.iter().map(|change| NamedUndo {
         name: text::one_line(&change.name, 200),
-        action: Reversing::Uncertain,
+        action: UndoAction::Uncertain,
         detail: String::new(),
     }));
     if !plan.refs.is_empty() {
@@ -279,9 +279,9 @@ pub fn run(
         );
         match Restoring::plan(&git, &site.workspace, &site.store.history, &plan.refs, spared) {
             Ok(planned) => restoring = Some(planned),
-            Err(error) => refs.push(NamedReversal {
+            Err(error) => refs.push(NamedUndo {
                 name: "git".into(),
-                action: Reversing::Uncovered,
+                action: UndoAction::Uncovered,
                 detail: format!("{error:#}"),
             }),
         }
@@ -322,14 +322,14 @@ pub fn run(
     };
 
     let more = restored.files.len().saturating_sub(limits::DIFF_FILES);
-    let memory = Vec::from_iter(taken.iter().map(|entry| NamedReversal {
+    let memory = Vec::from_iter(taken.iter().map(|entry| NamedUndo {
         name: format!("memory {}", entry.id),
-        action: if is_redo { Reversing::Restore } else { Reversing::Delete },
+        action: if is_redo { UndoAction::Restore } else { UndoAction::Delete },
         detail: text::one_line(&entry.text, 200),
     }));
-    let conversation = head.as_ref().map(|_| NamedReversal {
+    let conversation = head.as_ref().map(|_| NamedUndo {
         name: "conversation".to_owned(),
-        action: Reversing::Restore,
+        action: UndoAction::Restore,
         detail: if is_redo {
             "as it was before the undo".to_owned()
         } else {
@@ -337,9 +337,9 @@ pub fn run(
         },
     });
     let extent = if extent == Extent::Latest { Extent::Turn(brief.turn) } else { extent };
-    let mut undoing = Undoing {
+    let mut undo_plan = UndoPlan {
         what: plan.what,
-        reversion,
+        undo_kind,
         extent,
         options,
         files: restored.files,
@@ -351,31 +351,31 @@ pub fn run(
         done: is_real,
     };
     let touched = Vec::from_iter(
-        undoing.rows().filter(|(_, action)| is_real && action.is_done()).map(|(name, _)| name.to_owned()),
+        undo_plan.rows().filter(|(_, action)| is_real && action.is_done()).map(|(name, _)| name.to_owned()),
     );
-    let has = |wanted| undoing.rows().any(|(_, action)| action == wanted);
+    let has = |wanted| undo_plan.rows().any(|(_, action)| action == wanted);
     let (has_conflicts, has_uncertain, has_commits) =
-        (has(Reversing::Conflict), has(Reversing::Uncertain), has(Reversing::Keep));
+        (has(UndoAction::Conflict), has(UndoAction::Uncertain), has(UndoAction::Keep));
     if !is_real || has_conflicts && touched.is_empty() {
-        brackets.clear();
+        turn_checkpoints.clear();
     }
     let task = brief.task.filter(|_| is_real).map(|task| format!(" --task {task}")).unwrap_or_default();
-    if has_conflicts && !task.is_empty() && undoing.reversion == Reversion::Undo {
-        undoing.warnings.push(match brackets.is_empty() {
+    if has_conflicts && !task.is_empty() && undo_plan.undo_kind == UndoKind::Undo {
+        undo_plan.warnings.push(match turn_checkpoints.is_empty() {
             true => "To go further back all the same, name an earlier task with --task.".to_owned(),
             false => {
                 format!("The next undo goes one turn further back. To try the conflicts again, add{task}.")
             }
         });
     }
-    undoing
+    undo_plan
         .warnings
         .extend(has_uncertain.then(|| format!("To take back what is uncertain too, add{task} --uncertain.")));
-    undoing.warnings.extend(
+    undo_plan.warnings.extend(
         (has_commits && !options.commits)
             .then(|| format!("To take back the turn's commits too, add{task} --commits.")),
     );
-    if let Some(last) = brackets.last_mut() {
+    if let Some(last) = turn_checkpoints.last_mut() {
         last.amendments.extend(restored.amendment.map(|step| Amendment { reverted: plan.reverted, ..step }));
         if let Some(undone) = last.undone.as_mut().filter(|_| !is_redo) {
             undone.refs.extend(moved);
@@ -383,22 +383,22 @@ pub fn run(
         }
     }
     if let Some(undone) =
-        brackets.first_mut().and_then(|first| first.undone.as_mut()).filter(|_| head.is_some())
+        turn_checkpoints.first_mut().and_then(|first| first.undone.as_mut()).filter(|_| head.is_some())
     {
         undone.conversation = Some(subject.session.head());
     }
     // A conversation that moves with the files needs no word of them.
     let told = (!touched.is_empty())
-        .then(|| (record(&undoing), head.is_none().then(|| for_agent(is_redo, &touched))));
-    undoing.files.truncate(limits::DIFF_FILES);
-    undoing.refs.truncate(limits::DIFF_FILES);
-    Ok(Reversed { undoing, brackets, told, head: head.filter(|_| is_real) })
+        .then(|| (record(&undo_plan), head.is_none().then(|| for_agent(is_redo, &touched))));
+    undo_plan.files.truncate(limits::DIFF_FILES);
+    undo_plan.refs.truncate(limits::DIFF_FILES);
+    Ok(UndoOutcome { undo_plan, turn_checkpoints, told, head: head.filter(|_| is_real) })
 }
 
-fn record(undoing: &Undoing) -> String {
-    let left = undoing.rows().filter(|(_, action)| !action.is_done()).count();
+fn record(undo_plan: &UndoPlan) -> String {
+    let left = undo_plan.rows().filter(|(_, action)| !action.is_done()).count();
     let left = if left == 0 { String::new() } else { format!(", and left {left} alone") };
-    format!("You chose to {}, which changed {}{left}.", undoing.what, undoing.count(0))
+    format!("You chose to {}, which changed {}{left}.", undo_plan.what, undo_plan.count(0))
 }
 
 fn for_agent(is_redo: bool, touched: &[String]) -> String {

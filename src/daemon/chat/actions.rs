@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result, anyhow, bail, ensure};
 
 use super::{
     cards::Cards,
-    clerk::{Delivery, Errand, Recipient},
+    dispatcher::{ChatAction, Delivery, Recipient},
     request_text,
     words::defuse,
 };
@@ -33,15 +33,15 @@ use crate::{
 const CHANGED: &str = "this thread's session has just changed; send that again";
 
 pub(super) async fn deliver(cx: &mut Context, delivery: &mut Delivery) -> Result<Handled> {
-    let Delivery { inbound, record, errand } = delivery;
+    let Delivery { inbound, record, action } = delivery;
     let (thread, is_direct) = (&inbound.via.thread, inbound.via.thread.channel == Channel::Http);
     // It stays in the inbox for the next daemon.
     cx.check_open()?;
     if let Some(session) = session_of(cx, thread).filter(|session| cx.runs.is_ending(*session)) {
         return Ok(Handled::Wait(Wait::Exit(session)));
     }
-    let result = match std::mem::replace(errand, Err(anyhow!("it was taken already"))) {
-        Ok(errand) => run_errand(cx, errand, inbound).await,
+    let result = match std::mem::replace(action, Err(anyhow!("it was taken already"))) {
+        Ok(action) => run_action(cx, action, inbound).await,
         Err(error) => Err(error),
     };
     if inbound.kind != InboundKind::Withdrawal {
@@ -78,36 +78,38 @@ fn session_of(cx: &Context, thread: &ChatThread) -> Option<SessionId> {
     cx.sessions.iter().find(|session| session.chat.as_ref() == Some(thread)).map(|session| session.id)
 }
 
-async fn run_errand(cx: &mut Context, errand: Errand, inbound: &Inbound) -> Result<Handled> {
+async fn run_action(cx: &mut Context, action: ChatAction, inbound: &Inbound) -> Result<Handled> {
     let thread = &inbound.via.thread;
-    Ok(Handled::done(match errand {
-        Errand::Task { to, text, images } => return take_chat_task(cx, to, text, images, inbound),
-        Errand::Say(text) => text,
-        Errand::Afresh(text) => {
+    Ok(Handled::done(match action {
+        ChatAction::Task { to, text, images } => return take_chat_task(cx, to, text, images, inbound),
+        ChatAction::Say(text) => text,
+        ChatAction::Afresh(text) => {
             bind(cx, None, thread);
             text
         }
-        Errand::Withdraw => {
+        ChatAction::Withdraw => {
             withdraw_message(cx, thread.channel, &inbound.text);
             String::new()
         }
-        Errand::Resume(session) => {
+        ChatAction::Resume(session) => {
             let since = cx.journal.last_seq();
             ensure!(cx.sessions.get(session)?.listens_to(thread), CHANGED);
             let task = tasks::pick_up(cx, session).await?.context("there is nothing to carry on with")?;
             sessions::lift_hold(cx, session);
             return tasks::submitted(cx, session, Some(task), since);
         }
-        Errand::Answer { wanted, answer, checked } => answer_from_chat(cx, wanted, answer, checked, inbound)?,
-        Errand::Status => thread_status(cx, thread)?,
-        Errand::Stop => {
+        ChatAction::Answer { wanted, answer, checked } => {
+            answer_from_chat(cx, wanted, answer, checked, inbound)?
+        }
+        ChatAction::Status => thread_status(cx, thread)?,
+        ChatAction::Stop => {
             let mut meant = with_work(cx, thread);
             if let Some(own) = session_of(cx, thread).filter(|own| meant.contains(own)) {
                 meant = vec![own];
             }
             stop_from_chat(cx, &meant)
         }
-        Errand::Reset => {
+        ChatAction::Reset => {
             let stopped = stop_from_chat(cx, &with_work(cx, thread));
             bind(cx, None, thread);
             stopped + " Your next message begins a new session, with the channel's own agent and folder."

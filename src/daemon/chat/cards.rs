@@ -20,7 +20,7 @@ use crate::{
     },
     model::{
         Approval, ApprovalId, CallId, EventBody, Outcome, SessionId, SessionState, Task, TaskId, ToolStatus,
-        chat::{Card, Channel, ChatThread, Letter},
+        chat::{Card, Channel, ChatThread, OutboundMessage},
         text,
     },
     store::{ChatWrite, Db, Write},
@@ -38,7 +38,7 @@ struct Live {
     asked: Option<ApprovalId>,
     /// What the card says of it.
     request: String,
-    /// Its last letter.
+    /// Its last message.
     shown: Option<(String, Option<ApprovalId>)>,
 }
 
@@ -104,10 +104,10 @@ impl Cards {
         }
     }
 
-    fn post_letter(&self, cx: &mut Context, letter: Letter) {
-        let (channels, channel) = (self.channels.clone(), letter.thread.channel);
-        cx.journal.write(Write::Chat(ChatWrite::Post(letter)));
-        cx.journal.then(move |_| channels.wake_courier(channel));
+    fn post_outbound(&self, cx: &mut Context, outbound: OutboundMessage) {
+        let (channels, channel) = (self.channels.clone(), outbound.thread.channel);
+        cx.journal.write(Write::Chat(ChatWrite::Post(outbound)));
+        cx.journal.then(move |_| channels.wake_sender(channel));
     }
 
     /// Whatever an agent has written in `text` is defused already.
@@ -120,7 +120,10 @@ impl Cards {
         for (number, piece) in (1..).zip(&pieces).take(most).filter(|_| thread.channel != Channel::Http) {
             let rest =
                 if number == most && pieces.len() > most { "\n[The rest is in the cockpit.]" } else { "" };
-            self.post_letter(cx, Letter { shows, ..Letter::new(thread, format!("{piece}{rest}"), None) });
+            self.post_outbound(
+                cx,
+                OutboundMessage { shows, ..OutboundMessage::new(thread, format!("{piece}{rest}"), None) },
+            );
         }
     }
 
@@ -178,9 +181,9 @@ impl Cards {
                 .text(&session.name, if live.asked.is_some() { "needs you" } else { "is at work" })
                 + &live.request;
             if live.shown.as_ref() != Some(&(text.clone(), buttons)) {
-                self.post_letter(
+                self.post_outbound(
                     cx,
-                    Letter::new(
+                    OutboundMessage::new(
                         &live.thread,
                         text.clone(),
                         Some(Card { id: live.id, asks: buttons, is_last: false }),
@@ -224,9 +227,9 @@ impl Cards {
 
     fn post_last(&self, cx: &mut Context, live: &Live, name: &str, state: &str) {
         if live.shown.is_some() {
-            self.post_letter(
+            self.post_outbound(
                 cx,
-                Letter::new(
+                OutboundMessage::new(
                     &live.thread,
                     live.text(name, state),
                     Some(Card { id: live.id, asks: None, is_last: true }),
@@ -247,9 +250,9 @@ impl Cards {
     /// Those that an earlier daemon has left, whose buttons answer nothing now.
     fn close_old_cards(&mut self, cx: &mut Context) {
         for (id, thread) in std::mem::take(&mut self.left_over) {
-            self.post_letter(
+            self.post_outbound(
                 cx,
-                Letter::new(
+                OutboundMessage::new(
                     &thread,
                     "This turn was cut off.".to_owned(),
                     Some(Card { id, asks: None, is_last: true }),

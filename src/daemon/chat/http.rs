@@ -28,7 +28,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio::{net::TcpListener, sync::broadcast::error::RecvError};
 
-use super::{Station, Way, clerk, pause_after, porter::Tally, reach, words};
+use super::{ChannelState, Way, dispatcher, pause_after, reach, receiver::RateWindow, words};
 use crate::{
     config::channels::{BEARER, ChannelSettings, Service},
     daemon::{
@@ -53,9 +53,9 @@ const BODY: usize = 16 * limits::CHAT_MESSAGE;
 const LONGEST_KEY: usize = 200;
 
 struct Server {
-    station: Arc<Station>,
+    channel_state: Arc<ChannelState>,
     daemon: ServerContext,
-    messages: Mutex<Tally>,
+    messages: Mutex<RateWindow>,
 }
 
 struct Refusal(StatusCode, String);
@@ -103,7 +103,7 @@ impl Bearer {
     }
 }
 
-pub async fn serve(address: SocketAddr, station: Arc<Station>, daemon: ServerContext) {
+pub async fn serve(address: SocketAddr, channel_state: Arc<ChannelState>, daemon: ServerContext) {
     let mut faults = 0;
     let listener = loop {
         match TcpListener::bind(address)
@@ -113,17 +113,17 @@ pub async fn serve(address: SocketAddr, station: Arc<Station>, daemon: ServerCon
         {
             Ok(listener) => break listener,
             Err(fault) => {
-                station.note(|condition| condition.receiving = Way::after(&fault));
+                channel_state.note(|condition| condition.receiving = Way::after(&fault));
                 tokio::time::sleep(pause_after(&fault, faults)).await;
                 faults += 1;
             }
         }
     };
     let address = listener.local_addr().unwrap_or(address);
-    station.note(|condition| {
+    channel_state.note(|condition| {
         (condition.receiving, condition.sending.1) = (Way::UP, Some(format!("http://{address}")))
     });
-    let server = Arc::new(Server { station, daemon, messages: Mutex::default() });
+    let server = Arc::new(Server { channel_state, daemon, messages: Mutex::default() });
     let routes = Router::new()
         .route("/v1/threads/{thread}/messages", post(post_message))
         .route("/v1/sessions", get(sessions))
@@ -142,7 +142,7 @@ pub async fn serve(address: SocketAddr, station: Arc<Station>, daemon: ServerCon
 impl Server {
     /// By the settings as they are now, since a connection can outlast its token.
     async fn bearer(&self, shown: &str) -> Option<Bearer> {
-        let current = self.station.current(&self.daemon).await;
+        let current = self.channel_state.current(&self.daemon).await;
         let settings = current.settings?;
         // Digests take the same time to compare, however much of the token is right.
         matches!(&settings.service, Service::Http { token, .. } if Sha256::digest(token) == Sha256::digest(shown)).then_some(())?;
@@ -217,10 +217,10 @@ async fn post_message(
     }
     let via = Via { message: format!("{}/{key}", thread.id), thread, sender: BEARER.to_owned() };
     Ok(Json(
-        match clerk::take(
+        match dispatcher::take(
             Inbound::new(via, InboundKind::Addressed, text),
             None,
-            &server.station,
+            &server.channel_state,
             &server.daemon,
         )
         .await?
@@ -235,9 +235,10 @@ async fn post_message(
 async fn sessions(
     State(server): State<Arc<Server>>,
     Extension(bearer): Extension<Bearer>,
-) -> Result<Json<Vec<Session>>, Refusal> {
+) -> Result<Response, Refusal> {
     let all = server.daemon.reader.read(|db| db.all_sessions()).await?;
-    Ok(Json(all.into_iter().filter(|session| !session.archived && bearer.sees(session)).collect()))
+    let seen = all.iter().filter(|session| !session.archived && bearer.sees(session));
+    Ok(Json(Vec::from_iter(seen.map(crate::command::json::session))).into_response())
 }
 
 async fn approvals(

@@ -1,18 +1,18 @@
 //! Runs the chat channels, and knows how each stands.
 //!
-//! For each, `porter` decides who is heard and stores their messages, `clerk` takes those to the daemon's
-//! loop, and `courier` sends what the loop has put into the outbox.
+//! For each, `receiver` decides who is heard and stores their messages, `dispatcher` takes those to the daemon's
+//! loop, and `sender` sends what the loop has put into the outbox.
 
 mod actions;
 mod attachments;
 mod cards;
-mod clerk;
-mod courier;
+mod dispatcher;
 mod http;
-mod porter;
 mod reach;
+mod receiver;
 mod request_text;
 mod requests;
+mod sender;
 mod words;
 
 use std::{
@@ -90,7 +90,7 @@ impl Condition {
 }
 
 /// What the tasks of one channel share.
-struct Station {
+struct ChannelState {
     channel: Channel,
     /// All channels, whose counts change with this one's condition.
     all: Weak<Shared>,
@@ -101,9 +101,9 @@ struct Station {
     busy: watch::Sender<BTreeSet<ChatThread>>,
     inbox_has_more: Notify,
     outbox_has_more: Notify,
-    /// Held from a letter's start until it is struck off, since one that is cut in between goes out twice.
+    /// Held from a message's start until it is struck off, since one that is cut in between goes out twice.
     sending: tokio::sync::Mutex<()>,
-    /// The threads whose user has written since the courier last looked.
+    /// The threads whose user has written since the sender last looked.
     heard_from: Mutex<BTreeSet<ChatThread>>,
     /// The requests of which the service has refused a part.
     unshown: Mutex<BTreeSet<ApprovalId>>,
@@ -118,7 +118,7 @@ struct Current {
     is_stale: bool,
 }
 
-impl Station {
+impl ChannelState {
     /// Read afresh, so that a right that was taken away is gone at once.
     async fn current(&self, server: &ServerContext) -> Current {
         let is_stale = server.settings.load().await.map(|fresh| *lock(&self.config) = fresh).is_err();
@@ -143,7 +143,7 @@ impl Station {
 
 struct Running {
     service: Service,
-    station: Arc<Station>,
+    channel_state: Arc<ChannelState>,
     tasks: JoinSet<()>,
 }
 
@@ -162,14 +162,14 @@ impl Channels {
         Self(Arc::new(Shared { running: Mutex::default(), turn: Default::default(), announcer }))
     }
 
-    fn station(&self, channel: Channel) -> Option<Arc<Station>> {
-        lock(&self.0.running).get(&channel).map(|running| running.station.clone())
+    fn channel_state(&self, channel: Channel) -> Option<Arc<ChannelState>> {
+        lock(&self.0.running).get(&channel).map(|running| running.channel_state.clone())
     }
 
     pub fn news(&self) -> Update {
         let mut counts = ChannelCounts::default();
         for running in lock(&self.0.running).values() {
-            let condition = running.station.condition.borrow();
+            let condition = running.channel_state.condition.borrow();
             counts.channels += 1;
             counts.ailing += usize::from(condition.worst().0.is_bad());
             counts.strangers += condition.strangers.len();
@@ -181,13 +181,15 @@ impl Channels {
         self.0.announcer.announce(self.news());
     }
 
-    pub fn wake_courier(&self, channel: Channel) {
-        self.station(channel).iter().for_each(|station| station.outbox_has_more.notify_one());
+    pub fn wake_sender(&self, channel: Channel) {
+        self.channel_state(channel)
+            .iter()
+            .for_each(|channel_state| channel_state.outbox_has_more.notify_one());
     }
 
     pub fn set_busy(&self, thread: &ChatThread, is_busy: bool) {
-        if let Some(station) = self.station(thread.channel) {
-            station.busy.send_if_modified(|busy| {
+        if let Some(channel_state) = self.channel_state(thread.channel) {
+            channel_state.busy.send_if_modified(|busy| {
                 if is_busy { busy.insert(thread.clone()) } else { busy.remove(thread) }
             });
         }
@@ -202,22 +204,23 @@ impl Channels {
         };
         let mut ended = BTreeMap::from_iter(lock(&self.0.running).extract_if(.., is_outdated));
         for running in ended.values_mut() {
-            let _quiet = running.station.sending.lock().await;
+            let _quiet = running.channel_state.sending.lock().await;
             // Its port must be free, and its poll over, before the next begins.
             running.tasks.shutdown().await;
         }
         let mut is_news = !ended.is_empty();
         for (&channel, settings) in
-            config.channels.iter().filter(|(channel, _)| self.station(**channel).is_none())
+            config.channels.iter().filter(|(channel, _)| self.channel_state(**channel).is_none())
         {
-            let station =
-                ended.remove(&channel).map_or_else(|| new_station(channel, config, self), |old| old.station);
-            station
+            let channel_state = ended
+                .remove(&channel)
+                .map_or_else(|| new_channel_state(channel, config, self), |old| old.channel_state);
+            channel_state
                 .condition
                 .send_modify(|condition| (condition.receiving, condition.sending) = Default::default());
-            let tasks = start(&settings.service, &station, server);
+            let tasks = start(&settings.service, &channel_state, server);
             lock(&self.0.running)
-                .insert(channel, Running { service: settings.service.clone(), station, tasks });
+                .insert(channel, Running { service: settings.service.clone(), channel_state, tasks });
             is_news = true;
         }
         if is_news {
@@ -231,8 +234,8 @@ impl Channels {
     }
 }
 
-fn new_station(channel: Channel, config: &Arc<Config>, all: &Channels) -> Arc<Station> {
-    Arc::new(Station {
+fn new_channel_state(channel: Channel, config: &Arc<Config>, all: &Channels) -> Arc<ChannelState> {
+    Arc::new(ChannelState {
         all: Arc::downgrade(&all.0),
         channel,
         config: Mutex::new(config.clone()),
@@ -246,33 +249,33 @@ fn new_station(channel: Channel, config: &Arc<Config>, all: &Channels) -> Arc<St
     })
 }
 
-fn start(service: &Service, station: &Arc<Station>, server: &ServerContext) -> JoinSet<()> {
+fn start(service: &Service, channel_state: &Arc<ChannelState>, server: &ServerContext) -> JoinSet<()> {
     let mut tasks = JoinSet::new();
     match (service, gateway::adapter(service)) {
         (Service::Http { listen, .. }, _) => {
-            drop(tasks.spawn(http::serve(*listen, station.clone(), server.clone())))
+            drop(tasks.spawn(http::serve(*listen, channel_state.clone(), server.clone())))
         }
         (_, Ok(Some(adapter))) => {
-            tasks.spawn(listen(adapter.clone(), station.clone(), server.clone()));
-            tasks.spawn(clerk::run(adapter.clone(), station.clone(), server.clone()));
-            tasks.spawn(courier::run(adapter.clone(), station.clone(), server.clone()));
-            tasks.spawn(courier::show_typing(adapter, station.clone(), server.clone()));
+            tasks.spawn(listen(adapter.clone(), channel_state.clone(), server.clone()));
+            tasks.spawn(dispatcher::run(adapter.clone(), channel_state.clone(), server.clone()));
+            tasks.spawn(sender::run(adapter.clone(), channel_state.clone(), server.clone()));
+            tasks.spawn(sender::show_typing(adapter, channel_state.clone(), server.clone()));
         }
         (_, Err(error)) => {
-            station.condition.send_modify(|condition| condition.receiving = Way::after(&error.into()))
+            channel_state.condition.send_modify(|condition| condition.receiving = Way::after(&error.into()))
         }
         (_, Ok(None)) => {}
     }
     tasks
 }
 
-async fn listen(adapter: Arc<dyn Adapter>, station: Arc<Station>, server: ServerContext) {
-    let (porter, mut faults) = (porter::Porter::new(station.clone(), server.clone()), 0);
+async fn listen(adapter: Arc<dyn Adapter>, channel_state: Arc<ChannelState>, server: ServerContext) {
+    let (receiver, mut faults) = (receiver::MessageReceiver::new(channel_state.clone(), server.clone()), 0);
     loop {
         let began = tokio::time::Instant::now();
-        let Err(fault) = adapter.listen(&porter).await;
+        let Err(fault) = adapter.listen(&receiver).await;
         faults = if began.elapsed() > LONGEST_PAUSE { 0 } else { faults + 1 };
-        station.note(|condition| condition.receiving = Way::after(&fault));
+        channel_state.note(|condition| condition.receiving = Way::after(&fault));
         tokio::time::sleep(pause_after(&fault, faults)).await;
     }
 }

@@ -29,7 +29,7 @@ pub fn request(approval: &Approval) -> String {
     let notes =
         approval.needs.iter().map(|need| format!("It {}.", need.text)).chain(approval.caution.clone());
     let notes: String = notes.map(|note| format!("\n{note}")).collect();
-    defuse(&format!("{}: it {}{quoted}{why}{notes}", approval.id, approval.kind.wish()))
+    defuse(&format!("{}: it {}{quoted}{why}{notes}", approval.id, approval.kind.wording()))
 }
 
 pub fn can_be_allowed(approval: &Approval, channel: Channel) -> bool {

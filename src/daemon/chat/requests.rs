@@ -54,11 +54,11 @@ async fn reload(
 }
 
 async fn list(chat: &Channels, server: &ServerContext) -> Result<Reply> {
-    let (stations, mut all) =
-        (Vec::from_iter(lock(&chat.0.running).values().map(|one| one.station.clone())), Vec::new());
-    for station in stations {
-        let (channel, condition) = (station.channel, station.condition.borrow().clone());
-        let Some(settings) = station.current(server).await.settings else { continue };
+    let (channel_states, mut all) =
+        (Vec::from_iter(lock(&chat.0.running).values().map(|one| one.channel_state.clone())), Vec::new());
+    for channel_state in channel_states {
+        let (channel, condition) = (channel_state.channel, channel_state.condition.borrow().clone());
+        let Some(settings) = channel_state.current(server).await.settings else { continue };
         let (unsent, threads) = server
             .reader
             .read(move |db| Ok((db.outbox(channel)?.1, db.chat_threads(channel, THREADS)?)))
@@ -67,9 +67,9 @@ async fn list(chat: &Channels, server: &ServerContext) -> Result<Reply> {
             settings.allow.iter().chain(settings.approvers.iter().filter(|id| !settings.allow.contains(id)));
         let senders =
             ids.map(|id| ChatMember { id: id.clone(), approves: settings.lets_approve(id) }).collect();
-        station.note(|condition| condition.strangers.retain(|stranger| !settings.hears(&stranger.id)));
+        channel_state.note(|condition| condition.strangers.retain(|stranger| !settings.hears(&stranger.id)));
         let (Way(state, detail), strangers) =
-            (condition.worst(), station.condition.borrow().strangers.clone());
+            (condition.worst(), channel_state.condition.borrow().strangers.clone());
         all.push(ChannelStatus { channel, state, detail, unsent, senders, strangers, threads });
     }
     Ok(Reply::Channels(all))
@@ -77,9 +77,10 @@ async fn list(chat: &Channels, server: &ServerContext) -> Result<Reply> {
 
 async fn connect(channel: Channel, chat: &Channels, server: &ServerContext) -> Result<Reply> {
     reload(Some(channel), chat, server).await?;
-    let station =
-        chat.station(channel).with_context(|| channels::not_set_up(channel, &server.paths.config_file()))?;
-    let mut condition = station.condition.subscribe();
+    let channel_state = chat
+        .channel_state(channel)
+        .with_context(|| channels::not_set_up(channel, &server.paths.config_file()))?;
+    let mut condition = channel_state.condition.subscribe();
     let known = tokio::time::timeout(
         CONNECTING,
         condition.wait_for(|condition| condition.receiving.0 != Health::Connecting),
@@ -119,8 +120,8 @@ async fn set_rights(
     let (paths, id, was_heard) = (server.paths.clone(), sender.clone(), settings.hears(&sender));
     spawn_blocking(move || channels::set_rights(&paths, channel, &id, rights)).await??;
     reload(None, chat, server).await?;
-    chat.station(channel).iter().for_each(|station| {
-        station.note(|condition| condition.strangers.retain(|stranger| stranger.id != sender))
+    chat.channel_state(channel).iter().for_each(|channel_state| {
+        channel_state.note(|condition| condition.strangers.retain(|stranger| stranger.id != sender))
     });
     chat.announce();
     Ok(Reply::Done(match rights {

@@ -22,7 +22,7 @@ const COMMANDS: [(&str, &str, &str); 12] = [
 ];
 
 #[derive(Debug, PartialEq)]
-pub enum Wish {
+pub enum ChatCommand {
     Prompt(String),
     New(Option<String>),
     Agent(Option<String>),
@@ -37,7 +37,7 @@ pub enum Wish {
     Help,
 }
 
-impl Wish {
+impl ChatCommand {
     pub fn parse(text: &str, channel: Channel) -> Result<Self> {
         ensure!(text.chars().count() <= limits::CHAT_MESSAGE, "{}", too_long());
         let text = text.trim().trim_start_matches('\u{feff}');
@@ -148,18 +148,19 @@ mod tests {
 
     #[test]
     fn commands_read_as_phones_type_them_and_paths_stay_prose() {
-        let wish = |text: &str| Wish::parse(text, Channel::Slack).map_err(|error| error.to_string());
+        let command =
+            |text: &str| ChatCommand::parse(text, Channel::Slack).map_err(|error| error.to_string());
         for same in ["/approve a12", " !Approve  A12\n", "／approve\u{a0}a12"] {
-            assert_eq!(wish(same), Ok(Wish::Approve(Some(ApprovalId(12)))), "{same:?}");
+            assert_eq!(command(same), Ok(ChatCommand::Approve(Some(ApprovalId(12)))), "{same:?}");
         }
-        assert_eq!(wish("/deny not on main"), Ok(Wish::Deny(None, Some("not on main".into()))));
-        assert_eq!(wish("/answer A4"), Ok(Wish::Answer(None, "A4".into())));
-        assert_eq!(wish("/etc/hosts is wrong"), Ok(Wish::Prompt("/etc/hosts is wrong".into())));
+        assert_eq!(command("/deny not on main"), Ok(ChatCommand::Deny(None, Some("not on main".into()))));
+        assert_eq!(command("/answer A4"), Ok(ChatCommand::Answer(None, "A4".into())));
+        assert_eq!(command("/etc/hosts is wrong"), Ok(ChatCommand::Prompt("/etc/hosts is wrong".into())));
         for refused in ["/approve 12", "/approve a1 a2", "/permissions", "/add-dir /", &"界".repeat(10_001)]
         {
-            assert!(wish(refused).is_err(), "{refused:?}");
+            assert!(command(refused).is_err(), "{refused:?}");
         }
-        assert!(wish(&"界".repeat(10_000)).is_ok());
+        assert!(command(&"界".repeat(10_000)).is_ok());
     }
 
     #[test]

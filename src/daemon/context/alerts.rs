@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// A command that takes longer is ended.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 /// Further commands wait their turn.
 static RUNNING: Semaphore = Semaphore::const_new(4);
 
@@ -41,7 +41,7 @@ async fn run(command: String, alert: Alert, shell: Option<Arc<Environment>>) {
         let mut child = Start::plain(["/bin/sh", "-c", &script], Path::new("/"), environment).spawn()?;
         // Held open, since closing it ends the child.
         let _stdin = child.stdin.take();
-        anyhow::Ok(tokio::time::timeout(PATIENCE, child.wait()).await??)
+        anyhow::Ok(tokio::time::timeout(TIMEOUT, child.wait()).await??)
     };
     match ended.await {
         Ok(status) if status.success() => {}

@@ -27,7 +27,7 @@ pub use self::{
 };
 use super::{
     journal::Journal,
-    memory::Desk,
+    memory::MemoryService,
     queue::Queue,
     runner::{NewsSender, launch::Launch, machine::Input},
     settings::Latest,
@@ -43,7 +43,7 @@ pub struct Context {
     /// Only the loop replaces these, between two steps.
     pub settings: Latest,
     pub journal: Journal,
-    pub memory: Desk,
+    pub memory: MemoryService,
     pub sessions: Sessions,
     pub queue: Queue,
     pub runs: Runs,
@@ -88,7 +88,7 @@ impl Context {
         areas: Vec<Box<dyn Area>>,
         server: ServerContext,
         journal: Journal,
-        memory: Desk,
+        memory: MemoryService,
     ) -> Self {
         Self {
             settings: server.settings.latest(),

@@ -17,8 +17,8 @@ use crate::{
         },
     },
     model::{
-        Actor, Bracket, CallId, EventBody, Level, Outcome, Problem, Prompt, Reason, SavedPrompt, Session,
-        SessionId, SessionState, Tuning, Unfinished,
+        Actor, CallId, EventBody, Level, Outcome, Problem, Prompt, Reason, SavedPrompt, Session, SessionId,
+        SessionState, Tuning, TurnCheckpoints, Unfinished,
     },
     protocol::{ProfileLimit, Topic, Update},
     store::{KnownThread, Spent, Write},
@@ -118,7 +118,7 @@ fn take_report(cx: &mut Context, id: SessionId, report: Report) -> Result<()> {
             record(cx, id, if is_own { Actor::Pilothouse } else { Actor::Agent }, parent, body)
         }
         Report::Forgot => cx.forget_context(id),
-        Report::Cue(_) | Report::KeptLatest | Report::LoggedIn { .. } => {}
+        Report::RecallQuery(_) | Report::KeptLatest | Report::LoggedIn { .. } => {}
         Report::Unbilled(tokens) => run.stats.unbilled = tokens,
         Report::AwaitsBudget => {
             run.awaits_budget = true;
@@ -181,7 +181,8 @@ fn take_report(cx: &mut Context, id: SessionId, report: Report) -> Result<()> {
         },
         Report::TurnEnded(outcome) => {
             run.unfinished = Unfinished::default();
-            run.stats.changed_files |= run.bracket.take().as_ref().is_some_and(Bracket::has_changed_files);
+            run.stats.changed_files |=
+                run.checkpoints.take().as_ref().is_some_and(TurnCheckpoints::has_changed_files);
             let turn = run.turn.take();
             cx.notify(Notification::TurnEnded { session: id, turn, outcome });
         }
@@ -209,23 +210,23 @@ fn take_report(cx: &mut Context, id: SessionId, report: Report) -> Result<()> {
 /// Stores what there is to undo of the turn.
 fn keep_mark(run: &mut Run, session: &Session, mark: Mark, journal: &mut Journal) {
     let Some(turn) = run.turn else { return };
-    let bracket = run
-        .bracket
-        .get_or_insert_with(|| Bracket::new(turn.id, session.id, turn.task, session.workspace.clone()));
+    let checkpoints = run.checkpoints.get_or_insert_with(|| {
+        TurnCheckpoints::new(turn.id, session.id, turn.task, session.workspace.clone())
+    });
     match mark {
-        Mark::Began(branch) => bracket.branch = branch,
-        Mark::Prompted(prompt) => drop(bracket.prompt.get_or_insert(prompt)),
-        Mark::Remembered(entry) => bracket.remembered.push(entry),
-        Mark::Seen { steps, unclosed: None } if steps.is_empty() && bracket.unclosed.is_none() => return,
+        Mark::Began(branch) => checkpoints.branch = branch,
+        Mark::Prompted(prompt) => drop(checkpoints.prompt.get_or_insert(prompt)),
+        Mark::Remembered(entry) => checkpoints.remembered.push(entry),
+        Mark::Seen { steps, unclosed: None } if steps.is_empty() && checkpoints.unclosed.is_none() => return,
         Mark::Seen { steps, unclosed } => {
             if !steps.is_empty() {
                 journal.push(Topic::Board, Update::FilesChanged(session.id));
             }
-            (bracket.unclosed, bracket.seen_at) = (unclosed, Timestamp::now());
-            steps.into_iter().for_each(|step| bracket.add(step));
+            (checkpoints.unclosed, checkpoints.seen_at) = (unclosed, Timestamp::now());
+            steps.into_iter().for_each(|step| checkpoints.add(step));
         }
     }
-    journal.write(Write::Bracket(Box::new(bracket.clone())));
+    journal.write(Write::TurnCheckpoints(Box::new(checkpoints.clone())));
 }
 
 pub(super) fn record(cx: &mut Context, id: SessionId, by: Actor, parent: Option<CallId>, body: EventBody) {

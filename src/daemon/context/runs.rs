@@ -11,15 +11,15 @@ use tokio::sync::mpsc;
 use super::turn_stats::TurnStats;
 use crate::{
     agent::{AskId, Check, Message, Order},
-    config::Patience,
+    config::Timeouts,
     daemon::{
         journal::{Journal, Origin},
         runner,
         runner::{NewsSender, StderrTail, assess::Assessed, launch::Launch, machine::Machine},
     },
     model::{
-        Actor, Attachment, Bracket, Event, EventBody, Prompt, SessionId, TaskId, TurnId, Unfinished, limits,
-        text,
+        Actor, Attachment, Event, EventBody, Prompt, SessionId, TaskId, TurnCheckpoints, TurnId, Unfinished,
+        limits, text,
     },
     store::Write,
 };
@@ -51,8 +51,8 @@ pub struct Run {
     pub machine: Machine,
     pub turn: Option<Turn>,
     /// The checkpoints of that turn.
-    pub bracket: Option<Bracket>,
-    pub keeper: Option<nix::unistd::Pid>,
+    pub checkpoints: Option<TurnCheckpoints>,
+    pub session_host: Option<nix::unistd::Pid>,
     pub stats: TurnStats,
     /// Its agent makes no further request until its budgets have been looked at.
     pub awaits_budget: bool,
@@ -84,7 +84,7 @@ impl Run {
     pub fn deliver(
         &self,
         prompt: Prompt,
-        cue: Arc<str>,
+        recall_query: Arc<str>,
         check: Option<Check>,
         order: fn(Message) -> Order,
         journal: &mut Journal,
@@ -97,7 +97,7 @@ impl Run {
                     .ok()
             };
             let images = prompt.images.iter().filter_map(load).collect();
-            orders.send(order(Message { prompt, images, cue, check })).ok();
+            orders.send(order(Message { prompt, images, recall_query, check })).ok();
         });
     }
 
@@ -207,17 +207,17 @@ impl Runs {
     }
 
     /// The process starts only once its turn is committed, so that no turn can run twice.
-    pub fn launch(&mut self, launch: Launch, patience: Patience, journal: &mut Journal) {
+    pub fn launch(&mut self, launch: Launch, timeouts: Timeouts, journal: &mut Journal) {
         let (orders, received) = mpsc::unbounded_channel();
         let (stderr, ever) = (StderrTail::default(), Duration::from_secs(u32::MAX.into()));
         // A person may be idle and silent for as long as they like.
-        let patience =
-            if launch.attendance.is_some() { Patience { idle: ever, silence: ever } } else { patience };
+        let timeouts =
+            if launch.attendance.is_some() { Timeouts { idle: ever, silence: ever } } else { timeouts };
         let run = Run {
-            machine: Machine::new(patience, Instant::now()),
+            machine: Machine::new(timeouts, Instant::now()),
             turn: None,
-            bracket: None,
-            keeper: None,
+            checkpoints: None,
+            session_host: None,
             stats: TurnStats::default(),
             awaits_budget: false,
             is_telling: false,

@@ -91,8 +91,8 @@ impl Sessions {
     }
 
     pub fn create(&mut self, opening: &Opening, prompt: &str, journal: &mut Journal) -> Result<SessionId> {
-        let Opening { wish, entry, place, sandbox, approvals, checkouts, .. } = opening;
-        let name = match wish.name.clone() {
+        let Opening { request, entry, place, sandbox, approvals, checkouts, .. } = opening;
+        let name = match request.name.clone() {
             Some(name) => self.check_free(&name).map(|()| name)?,
             None => self.free_name(&name_from_prompt(prompt)),
         };
@@ -110,7 +110,7 @@ impl Sessions {
             workspace,
             isolation,
             main_worktree: opening.main_worktree.clone(),
-            untold: wish
+            untold: request
                 .add_dirs
                 .iter()
                 .map(|path| format!("You can also work in {}.", path.display()))
@@ -126,15 +126,19 @@ impl Sessions {
             thread: None,
             rewound: None,
             thread_cost_usd: 0.0,
-            model: wish.model.clone().or_else(|| entry.settings.model.clone()),
+            model: request.model.clone().or_else(|| entry.settings.model.clone()),
             active_model: None,
-            effort: wish.effort.clone(),
+            effort: request.effort.clone(),
             background: Vec::new(),
-            plan_mode: wish.plan_mode,
+            plan_mode: request.plan_mode,
             approvals: *approvals,
             rules: Vec::new(),
             sandbox: *sandbox,
-            mounts: wish.add_dirs.iter().map(|path| SharedPath { path: path.clone(), write: true }).collect(),
+            mounts: request
+                .add_dirs
+                .iter()
+                .map(|path| SharedPath { path: path.clone(), write: true })
+                .collect(),
             fully_gated: entry.agent.is_gated(),
             usage: Usage::default(),
             archived: false,
@@ -149,13 +153,13 @@ impl Sessions {
 
     /// Gives a session to another profile, with which a new conversation begins.
     pub fn reassign(&mut self, id: SessionId, opening: &Opening, journal: &mut Journal) {
-        let Opening { wish, entry, sandbox, approvals, .. } = opening;
+        let Opening { request, entry, sandbox, approvals, .. } = opening;
         self.change(id, journal, |session| {
             (session.agent, session.profile) = (entry.agent.name.clone(), entry.name.clone());
             (session.scripted, session.fully_gated) = (entry.agent.scripted, entry.agent.is_gated());
             (session.model, session.active_model) =
-                (wish.model.clone().or_else(|| entry.settings.model.clone()), None);
-            session.effort.clone_from(&wish.effort);
+                (request.model.clone().or_else(|| entry.settings.model.clone()), None);
+            session.effort.clone_from(&request.effort);
             (session.sandbox, session.approvals, session.archived) = (*sandbox, *approvals, false);
             (session.thread, session.usage.context_used, session.usage.context_size) = (None, None, None);
             // The hand-over has these.

@@ -256,7 +256,7 @@ impl Handover {
 /// `summary` is what its agent said in the task that asked for one.
 pub async fn write(session: &Session, summary: Option<(TaskId, String)>, reader: &Reader) -> Result<String> {
     let id = session.id;
-    let turns = reader.read(move |db| db.brackets(id)).await?;
+    let turns = reader.read(move |db| db.turn_checkpoints(id)).await?;
     let rewound = Vec::from_iter(
         turns
             .iter()

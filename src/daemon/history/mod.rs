@@ -33,7 +33,7 @@ impl History {
         let (reader, searcher, importer) =
             (server.reader.clone(), self.searcher.clone(), self.importer.clone());
         Ok(match op {
-            HistoryOp::Succeed(request) => {
+            HistoryOp::HandOver(request) => {
                 let mut plan = switch::plan(*request, server).await?;
                 Route::on_loop(async move |cx| switch::carry_out(cx, &mut plan, Actor::Operator))
             }

@@ -12,7 +12,7 @@ use crate::{
     },
     model::{Actor, EventBody, Outcome, SandboxLevel, Session, SessionId, Task, limits},
     profile::Profile,
-    protocol::{Heir, NewSession, Reply, Succession},
+    protocol::{HandoverRequest, HandoverTarget, NewSession, Reply},
     workspace::Place,
 };
 
@@ -27,9 +27,9 @@ pub struct Plan {
     warnings: Vec<String>,
 }
 
-pub(super) async fn plan(wish: Succession, server: &ServerContext) -> Result<Plan> {
+pub(super) async fn plan(request: HandoverRequest, server: &ServerContext) -> Result<Plan> {
     let ServerContext { paths, reader, .. } = server;
-    let Succession { session, heir, profile, model, sandbox, handover, environment } = wish;
+    let HandoverRequest { session, target, profile, model, sandbox, handover, environment } = request;
     let (old, config, shell) =
         (super::find(session, reader).await?, server.settings.load().await?, Arc::new(environment));
     let entry = config.profile(paths, profile.as_ref().unwrap_or(&old.profile))?;
@@ -43,12 +43,12 @@ pub(super) async fn plan(wish: Succession, server: &ServerContext) -> Result<Pla
         None => handover::write(&old, None, reader).await?,
     };
     limits::check_prompt_size(handover.len())?;
-    let (is_fork, name, isolate) = match heir {
-        Heir::SameSession => (false, None, false),
-        Heir::Fork { name, isolate } => (true, name, isolate),
+    let (is_fork, name, isolate) = match target {
+        HandoverTarget::SameSession => (false, None, false),
+        HandoverTarget::Fork { name, isolate } => (true, name, isolate),
     };
     let in_project = Place { cwd: old.cwd.clone(), workspace: old.workspace.clone() }.moved_to(old.origin());
-    let wish = NewSession {
+    let request = NewSession {
         profile: Some(entry.name),
         cwd: in_project.cwd,
         name,
@@ -61,7 +61,7 @@ pub(super) async fn plan(wish: Succession, server: &ServerContext) -> Result<Pla
         ..NewSession::default()
     };
     let mut warnings = Vec::new();
-    let opening = opening::decide(wish, &config, &shell, paths, reader, &mut warnings).await?;
+    let opening = opening::decide(request, &config, &shell, paths, reader, &mut warnings).await?;
     Ok(Plan { from: old.id, is_fork, opening, handover, warnings })
 }
 
@@ -70,7 +70,7 @@ pub(super) fn carry_out(cx: &mut Context, plan: &mut Plan, by: Actor) -> Result<
     let old = Session::clone(cx.sessions.get(*from)?);
     let id = if *is_fork {
         let stem: String = old.name.chars().take(limits::NAME - 12).collect();
-        opening.wish.name.get_or_insert_with(|| cx.sessions.free_name(&format!("{stem}-fork")));
+        opening.request.name.get_or_insert_with(|| cx.sessions.free_name(&format!("{stem}-fork")));
         let fork = sessions::create(cx, opening, "")?;
         cx.change_session(fork, |session| {
             session.rules.clone_from(&old.rules);
@@ -100,7 +100,7 @@ pub(super) fn carry_out(cx: &mut Context, plan: &mut Plan, by: Actor) -> Result<
     cx.change_session(id, |session| session.handover.clone_from(&text));
     let (from, to) = (if *is_fork { old.name } else { old.profile }, opening.entry.name.clone());
     cx.record(id, by, EventBody::Handover { from, to, text: text.unwrap_or_default() });
-    Ok(Handled::Reply(Reply::Inherited(
+    Ok(Handled::Reply(Reply::HandedOver(
         Box::new(Session::clone(cx.sessions.get(id)?)),
         std::mem::take(warnings),
     )))
@@ -119,9 +119,9 @@ pub fn fall_back(cx: &mut Context, id: SessionId, profile: Option<String>) -> Re
     let notice =
         format!("{current} has reached its limit, so the task goes on with its fallback, {fallback}.");
     cx.record(id, Actor::Pilothouse, EventBody::info(notice));
-    let request = Succession {
+    let request = HandoverRequest {
         session: id.into(),
-        heir: Heir::SameSession,
+        target: HandoverTarget::SameSession,
         profile,
         model: None,
         sandbox: None,

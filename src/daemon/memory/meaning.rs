@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::Result;
 
-use super::Desk;
+use super::MemoryService;
 use crate::{
     config::memory::{Embeddings, MemorySettings},
     memory::{Embedder, Meaning},
@@ -15,15 +15,15 @@ use crate::{
 
 /// How long a recall waits for new entries to be embedded, and then for its own query.
 #[derive(Clone, Copy)]
-pub struct Patience {
+pub struct Timeouts {
     entries: Duration,
     query: Duration,
 }
 
-pub const FOR_A_TURN: Patience =
-    Patience { entries: Duration::from_millis(300), query: Duration::from_secs(1) };
-pub const FOR_A_SEARCH: Patience =
-    Patience { entries: Duration::from_secs(30), query: Duration::from_secs(10) };
+pub const FOR_A_TURN: Timeouts =
+    Timeouts { entries: Duration::from_millis(300), query: Duration::from_secs(1) };
+pub const FOR_A_SEARCH: Timeouts =
+    Timeouts { entries: Duration::from_secs(30), query: Duration::from_secs(10) };
 /// For one batch of entries. A local server may first have to load its model.
 const BATCH: Duration = Duration::from_secs(120);
 
@@ -34,7 +34,7 @@ pub struct Embedding {
     at_work: Arc<tokio::sync::Mutex<()>>,
 }
 
-impl Desk {
+impl MemoryService {
     fn embedder(&self, settings: &Embeddings) -> Result<Arc<Embedder>> {
         let mut kept = self.0.embedding.embedder.lock().unwrap_or_else(PoisonError::into_inner);
         let embedder = match kept.take().filter(|embedder| embedder.settings == *settings) {
@@ -63,7 +63,7 @@ impl Desk {
         &self,
         text: &str,
         settings: &MemorySettings,
-        patience: Patience,
+        timeout: Timeouts,
     ) -> (Option<Meaning>, Option<String>) {
         let Some(settings) = settings.embeddings.as_ref().filter(|_| !text.trim().is_empty()) else {
             return (None, None);
@@ -71,16 +71,17 @@ impl Desk {
         let find = async {
             let embedder = self.embedder(settings)?;
             let catching_up = async {
-                let (turn, desk, embedder) =
+                let (turn, service, embedder) =
                     (self.0.embedding.at_work.clone().lock_owned().await, self.clone(), embedder.clone());
                 // It goes on when nobody waits any more.
-                tokio::spawn(async move { desk.embed_entries(&embedder).await.map(|()| drop(turn)) }).await?
+                tokio::spawn(async move { service.embed_entries(&embedder).await.map(|()| drop(turn)) })
+                    .await?
             };
-            let caught_up = tokio::time::timeout(patience.entries, catching_up).await.ok().transpose()?;
+            let caught_up = tokio::time::timeout(timeout.entries, catching_up).await.ok().transpose()?;
             let warning = caught_up.is_none().then(|| {
                 "Some entries are still being embedded, and are found by their words alone.".to_owned()
             });
-            anyhow::Ok((embedder.embed(&[text], patience.query).await?.pop(), warning))
+            anyhow::Ok((embedder.embed(&[text], timeout.query).await?.pop(), warning))
         };
         find.await.unwrap_or_else(|error| {
             (None, Some(format!("Memory is searched by words alone: {error}: {}.", error.root_cause())))

@@ -1,6 +1,6 @@
 //! The way to memory's thread. Requests, agents' tools and turns all reach it without the daemon's loop.
 
-mod briefer;
+mod injector;
 mod meaning;
 mod requests;
 pub mod tools;
@@ -15,7 +15,7 @@ use std::{
 };
 
 use anyhow::{Result, anyhow};
-pub use briefer::Briefer;
+pub use injector::ContextInjector;
 use jiff::Timestamp;
 pub use requests::answer;
 use tokio::sync::oneshot;
@@ -26,7 +26,7 @@ use super::{
 };
 use crate::{
     config::memory::MemorySettings,
-    memory::{Memory, Query, cue},
+    memory::{Memory, Query, recall_query},
     protocol::{Recollection, Update},
     store,
     store::{Database, Repair, Searcher},
@@ -37,7 +37,7 @@ type Job = Box<dyn FnOnce(&mut Option<Memory>) + Send>;
 
 /// Its queue is bounded by the requests that clients have in flight, and by the agents that run.
 #[derive(Clone)]
-pub struct Desk(Arc<Shared>);
+pub struct MemoryService(Arc<Shared>);
 
 struct Shared {
     settings: Settings,
@@ -49,7 +49,7 @@ struct Shared {
     embedding: meaning::Embedding,
 }
 
-impl Desk {
+impl MemoryService {
     pub fn start(settings: Settings, board: Announcer, log: Reader, searcher: Searcher) -> Result<Self> {
         let (jobs, inbox) = mpsc::channel::<Job>();
         std::thread::Builder::new().name("memory".into()).spawn(move || {
@@ -59,9 +59,9 @@ impl Desk {
             }
         })?;
         let (proposals, embedding) = Default::default();
-        let desk = Self(Arc::new(Shared { settings, jobs, proposals, board, log, searcher, embedding }));
-        drop(desk.change(|_| Ok(())));
-        Ok(desk)
+        let service = Self(Arc::new(Shared { settings, jobs, proposals, board, log, searcher, embedding }));
+        drop(service.change(|_| Ok(())));
+        Ok(service)
     }
 
     pub fn news(&self) -> Update {
@@ -109,11 +109,11 @@ impl Desk {
         &self,
         work: F,
     ) -> impl Future<Output = Result<T>> + use<T, F> {
-        let desk = self.clone();
+        let service = self.clone();
         self.run(move |memory| {
             let result = work(memory);
-            desk.0.proposals.store(memory.count_proposals()?, Relaxed);
-            desk.0.board.announce(desk.news());
+            service.0.proposals.store(memory.count_proposals()?, Relaxed);
+            service.0.board.announce(service.news());
             result
         })
     }
@@ -143,7 +143,7 @@ impl Desk {
         text: &str,
         limit: usize,
     ) -> Result<(Vec<Recollection>, Option<String>)> {
-        let (settings, text) = (self.settings().await?, cue(text));
+        let (settings, text) = (self.settings().await?, recall_query(text));
         self.index_folders(Some(project.clone())).await?;
         let (meaning, warning) = self.meaning(&text, &settings, meaning::FOR_A_SEARCH).await;
         let recall = move |memory: &mut Memory| {

@@ -9,7 +9,7 @@ use anyhow::{Context as _, Result, ensure};
 use jiff::Timestamp;
 use tokio::task::spawn_blocking;
 
-use super::{Desk, briefer::Briefer};
+use super::{MemoryService, injector::ContextInjector};
 use crate::{
     config::{Config, Paths},
     daemon::{settings, settings::opening},
@@ -23,15 +23,15 @@ use crate::{
 };
 
 /// An isolated checkout stands for its project.
-async fn place_of(cwd: PathBuf, desk: &Desk) -> Result<Place> {
+async fn place_of(cwd: PathBuf, service: &MemoryService) -> Result<Place> {
     let place = settings::find_place(&cwd).await?;
-    if !tokio::fs::canonicalize(&desk.0.settings.paths.checkouts)
+    if !tokio::fs::canonicalize(&service.0.settings.paths.checkouts)
         .await
         .is_ok_and(|root| place.workspace.starts_with(root))
     {
         return Ok(place);
     }
-    let sessions = desk.0.log.read(|db| db.all_sessions()).await?;
+    let sessions = service.0.log.read(|db| db.all_sessions()).await?;
     let owner = sessions.iter().find(|session| session.workspace == place.workspace);
     Ok(owner.map_or(place.clone(), |session| place.moved_to(session.origin())))
 }
@@ -40,7 +40,10 @@ fn operator(origin: EntryOrigin, project: Option<&Path>) -> Writer<'_> {
     Writer { origin, project, agent: None, now: Timestamp::now() }
 }
 
-pub async fn answer(MemoryRequest { op, cwd, environment }: MemoryRequest, desk: &Desk) -> Result<Reply> {
+pub async fn answer(
+    MemoryRequest { op, cwd, environment }: MemoryRequest,
+    service: &MemoryService,
+) -> Result<Reply> {
     let is_anywhere = matches!(
         op,
         MemoryOp::Show(_)
@@ -50,7 +53,7 @@ pub async fn answer(MemoryRequest { op, cwd, environment }: MemoryRequest, desk:
             | MemoryOp::Context { .. }
     );
     let place = match cwd.filter(|_| !is_anywhere) {
-        Some(cwd) => Some(place_of(cwd, desk).await?),
+        Some(cwd) => Some(place_of(cwd, service).await?),
         None => None,
     };
     let own = place.clone();
@@ -63,28 +66,29 @@ pub async fn answer(MemoryRequest { op, cwd, environment }: MemoryRequest, desk:
     };
     Ok(Reply::Memory(match op {
         MemoryOp::Add(new) => told(
-            desk.change(move |memory| {
-                memory.add(new, false, operator(EntryOrigin::Operator, project.as_deref()))
-            })
-            .await?,
+            service
+                .change(move |memory| {
+                    memory.add(new, false, operator(EntryOrigin::Operator, project.as_deref()))
+                })
+                .await?,
             "Remembered",
         ),
         MemoryOp::Import(lines) => {
             let count = lines.len();
-            let added = desk
+            let added = service
                 .change(move |memory| memory.import(lines, operator(EntryOrigin::Import, project.as_deref())))
                 .await?;
             MemoryReply::Imported { added, known: count - added }
         }
         MemoryOp::Search { query, limit } => {
-            let (found, warning) = desk.search(project, &query, limit.min(limits::RECALLED)).await?;
+            let (found, warning) = service.search(project, &query, limit.min(limits::RECALLED)).await?;
             MemoryReply::Recalled(found, warning)
         }
         MemoryOp::List { filter, after } => MemoryReply::Entries(
-            desk.run(move |memory| memory.list(project.as_deref(), filter, after)).await?,
+            service.run(move |memory| memory.list(project.as_deref(), filter, after)).await?,
         ),
         MemoryOp::Show(id) => {
-            MemoryReply::Entry(Box::new(desk.run(move |memory| memory.entry(id)).await?), String::new())
+            MemoryReply::Entry(Box::new(service.run(move |memory| memory.entry(id)).await?), String::new())
         }
         MemoryOp::Amend(id, revision) => {
             let amend = move |memory: &mut Memory| match memory.entry(id)? {
@@ -93,11 +97,11 @@ pub async fn answer(MemoryRequest { op, cwd, environment }: MemoryRequest, desk:
                 }
                 _ => Ok(told(memory.revise(id, revision, project.as_deref())?, "Changed")),
             };
-            desk.change(amend).await?
+            service.change(amend).await?
         }
         MemoryOp::Judge(ids, judgement) => {
             let named = Vec::from_iter(ids.iter().map(ToString::to_string)).join(", ");
-            desk.change(move |memory| memory.judge(&ids, judgement)).await?;
+            service.change(move |memory| memory.judge(&ids, judgement)).await?;
             return Ok(Reply::Done(match judgement {
                 Judgement::Accept => format!("Accepted {named}"),
                 Judgement::Reject => format!("Rejected {named}"),
@@ -106,17 +110,17 @@ pub async fn answer(MemoryRequest { op, cwd, environment }: MemoryRequest, desk:
                 Judgement::Purge => format!("Deleted {named}"),
             }));
         }
-        MemoryOp::Review => MemoryReply::Proposals(desk.run(|memory| memory.proposals()).await?),
+        MemoryOp::Review => MemoryReply::Proposals(service.run(|memory| memory.proposals()).await?),
         MemoryOp::Files => {
-            let all = locations(&desk.0.settings.paths, place, environment).await?;
+            let all = locations(&service.0.settings.paths, place, environment).await?;
             MemoryReply::Files(
-                desk.run(move |memory| all.iter().map(|one| memory.describe(one)).collect()).await?,
+                service.run(move |memory| all.iter().map(|one| memory.describe(one)).collect()).await?,
             )
         }
         MemoryOp::File(name, op) => {
             let cwd = place.as_ref().map(|place| place.cwd.clone());
             let file = files::find(
-                locations(&desk.0.settings.paths, place, environment).await?,
+                locations(&service.0.settings.paths, place, environment).await?,
                 &name,
                 cwd.as_deref(),
             )?;
@@ -124,32 +128,32 @@ pub async fn answer(MemoryRequest { op, cwd, environment }: MemoryRequest, desk:
                 (matches!(op, FileOp::Save(_) | FileOp::Restore(_)), move |memory: &mut Memory| {
                     memory.on_file(&file, op)
                 });
-            if writes { desk.change(work).await? } else { desk.run(work).await? }
+            if writes { service.change(work).await? } else { service.run(work).await? }
         }
-        MemoryOp::Folders => folders(desk).await?,
+        MemoryOp::Folders => folders(service).await?,
         MemoryOp::AddFolder(folder) => {
-            desk.run(move |memory| memory.add_folder(project.as_deref(), &folder)).await?;
-            let listed = folders(desk).await?;
-            desk.0.board.announce(desk.news());
+            service.run(move |memory| memory.add_folder(project.as_deref(), &folder)).await?;
+            let listed = folders(service).await?;
+            service.0.board.announce(service.news());
             listed
         }
         MemoryOp::RemoveFolder(folder) => {
             let done = format!("Nothing is recalled from {} any more", folder.display());
-            return desk
+            return service
                 .change(move |memory| memory.remove_folder(project.as_deref(), &folder))
                 .await
                 .map(|()| Reply::Done(done));
         }
-        MemoryOp::Context { session, turn } => MemoryReply::Context(given(session, turn, desk).await?),
+        MemoryOp::Context { session, turn } => MemoryReply::Context(given(session, turn, service).await?),
         MemoryOp::Preview { profile, prompt } => {
-            MemoryReply::Context(preview(profile, &prompt, place, environment, desk).await?)
+            MemoryReply::Context(preview(profile, &prompt, place, environment, service).await?)
         }
     }))
 }
 
-async fn folders(desk: &Desk) -> Result<MemoryReply> {
-    desk.index_folders(None).await?;
-    desk.run(|memory| memory.folders()).await.map(MemoryReply::Folders)
+async fn folders(service: &MemoryService) -> Result<MemoryReply> {
+    service.index_folders(None).await?;
+    service.run(|memory| memory.folders()).await.map(MemoryReply::Folders)
 }
 
 async fn locations(paths: &Paths, place: Option<Place>, shell: Environment) -> Result<Vec<Location>> {
@@ -171,8 +175,12 @@ fn injection(at: Timestamp, blocks: Vec<Block>) -> Injection {
     Injection { at, turn: None, task: None, bytes: blocks.iter().map(|block| block.text.len()).sum(), blocks }
 }
 
-async fn given(session: SessionRef, turn: Option<TurnRef>, desk: &Desk) -> Result<Vec<Injection>> {
-    let events = desk.0.log.read(move |db| {
+async fn given(
+    session: SessionRef,
+    turn: Option<TurnRef>,
+    service: &MemoryService,
+) -> Result<Vec<Injection>> {
+    let events = service.0.log.read(move |db| {
         let session = db.find_session(&session)?;
         let Some(turn) = turn else { return db.held_contexts(session.id, limits::FRAME / 2) };
         let events = db.contexts_of_turn(session.id, turn)?;
@@ -192,28 +200,34 @@ async fn preview(
     prompt: &str,
     place: Option<Place>,
     shell: Environment,
-    desk: &Desk,
+    service: &MemoryService,
 ) -> Result<Vec<Injection>> {
     let (config, here) =
-        (desk.0.settings.load().await?, place.clone().unwrap_or_else(|| Place::imagine("/".as_ref())));
-    profile.iter().try_for_each(|name| config.check_profile_exists(&desk.0.settings.paths, name))?;
-    let agents =
-        opening::survey(here, config.clone(), Arc::new(shell), None, &desk.0.settings.paths, &desk.0.log)
-            .await?;
+        (service.0.settings.load().await?, place.clone().unwrap_or_else(|| Place::imagine("/".as_ref())));
+    profile.iter().try_for_each(|name| config.check_profile_exists(&service.0.settings.paths, name))?;
+    let agents = opening::agent_statuses(
+        here,
+        config.clone(),
+        Arc::new(shell),
+        None,
+        &service.0.settings.paths,
+        &service.0.log,
+    )
+    .await?;
     let status = agents
         .iter()
         .find(|status| profile.as_ref().is_none_or(|name| *name == status.name))
         .context("there is no agent")?;
-    let entry = config.profile(&desk.0.settings.paths, &status.name)?;
-    let briefer = Briefer {
-        desk: desk.clone(),
+    let entry = config.profile(&service.0.settings.paths, &status.name)?;
+    let injector = ContextInjector {
+        service: service.clone(),
         project: place.as_ref().map(|place| place.workspace.clone()),
         place: place.filter(|_| !entry.settings.isolate_project),
         is_trusted: status.trust == Trust::Trusted,
         agent: entry.agent,
         told: Default::default(),
     };
-    let (briefing, warnings) = briefer.brief(prompt).await;
+    let (briefing, warnings) = injector.brief(prompt).await;
     ensure!(warnings.is_empty() || !briefing.fresh.is_empty(), warnings.join(" "));
     Ok(Vec::from_iter((!briefing.fresh.is_empty()).then(|| injection(Timestamp::now(), briefing.fresh))))
 }

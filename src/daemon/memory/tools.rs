@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
-use super::Desk;
+use super::MemoryService;
 use crate::{
     memory::{Location, Memory, Writer, files, layers::statement},
     model::{
@@ -118,10 +118,10 @@ pub enum MemoryCall {
     },
 }
 
-/// Whose tools they are. The hatch decides that, never a field of a call.
+/// Whose tools they are. The agent socket decides that, never a field of a call.
 #[derive(Clone)]
 pub struct Caller {
-    pub desk: Desk,
+    pub service: MemoryService,
     pub session: SessionId,
     pub agent: String,
     pub project: PathBuf,
@@ -129,9 +129,9 @@ pub struct Caller {
 }
 
 impl Caller {
-    pub fn of(session: &Session, desk: &Desk) -> Self {
+    pub fn of(session: &Session, service: &MemoryService) -> Self {
         Self {
-            desk: desk.clone(),
+            service: service.clone(),
             session: session.id,
             agent: session.agent.clone(),
             project: session.project().to_owned(),
@@ -150,7 +150,7 @@ impl Caller {
 
     /// Gives what the agent is told, and the entry if it has added one.
     pub async fn call(&self, call: MemoryCall) -> Result<(String, Option<EntryId>)> {
-        let (desk, own, began) = (&self.desk, self.clone(), Timestamp::now());
+        let (service, own, began) = (&self.service, self.clone(), Timestamp::now());
         let receipt = |entry: Entry| {
             let is_new = entry.session == Some(self.session) && entry.at >= began;
             let added = is_new.then_some(entry.id);
@@ -158,7 +158,7 @@ impl Caller {
         };
         match call {
             MemoryCall::MemorySearch { query } => {
-                let (found, _) = desk.search(Some(own.project), &query, RESULTS).await?;
+                let (found, _) = service.search(Some(own.project), &query, RESULTS).await?;
                 Ok((listed(found.iter().map(|one| statement(&one.entry)).collect()), None))
             }
             MemoryCall::SessionSearch { query } => Ok((self.search_sessions(query).await?, None)),
@@ -181,28 +181,32 @@ impl Caller {
                     supersedes: replaced.pop(),
                     links: ids(related)?.into_iter().map(|to| Link { to, weight: RELATED }).collect(),
                 };
-                desk.change(move |memory| {
-                    memory.add(new, global == Some(true), own.writer(EntryOrigin::Agent))
-                })
-                .await
-                .map(receipt)
+                service
+                    .change(move |memory| {
+                        memory.add(new, global == Some(true), own.writer(EntryOrigin::Agent))
+                    })
+                    .await
+                    .map(receipt)
             }
             MemoryCall::ProposeEdit { file, new, old } => {
-                let file =
-                    files::find(Location::standing(&desk.0.settings.paths, Some(&own.project)), &file, None)
-                        .ok();
+                let file = files::find(
+                    Location::standing(&service.0.settings.paths, Some(&own.project)),
+                    &file,
+                    None,
+                )
+                .ok();
                 let file = file.context("the files are USER.md, SOUL.md and NOTES.md")?;
                 let propose = move |memory: &mut Memory| {
                     memory.propose_edit(&file, &old.unwrap_or_default(), &new, own.writer(EntryOrigin::Agent))
                 };
-                desk.change(propose).await.map(receipt)
+                service.change(propose).await.map(receipt)
             }
         }
     }
 
     async fn search_sessions(&self, typed: String) -> Result<String> {
         ensure!(typed.len() <= limits::PATTERN, "a query has at most {} KiB", limits::PATTERN / limits::KIB);
-        let (shared, project) = (&self.desk.0, self.project.clone());
+        let (shared, project) = (&self.service.0, self.project.clone());
         let sessions = shared.log.read(|db| db.all_sessions()).await?;
         let own = sessions
             .iter()

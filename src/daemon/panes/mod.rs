@@ -43,7 +43,7 @@ pub struct Program {
     pub start: Start,
     /// Shown before it starts.
     pub warnings: Vec<String>,
-    /// It is no agent and has no sandbox, so it needs no keeper, and may command us.
+    /// It is no agent and has no sandbox, so it needs no session host, and may command us.
     pub is_the_users: bool,
 }
 

@@ -19,12 +19,12 @@ use crate::{
 };
 
 pub async fn admit(mut op: PaneOp, server: &ServerContext) -> Result<Route> {
-    if let PaneOp::Open(wish) = &mut op
-        && matches!(wish.of, PaneOf::Command | PaneOf::Profile(_))
+    if let PaneOp::Open(request) = &mut op
+        && matches!(request.of, PaneOf::Command | PaneOf::Profile(_))
     {
-        wish.cwd = settings::find_place(&wish.cwd).await?.cwd;
-        if let Some(program) = wish.command.first().filter(|_| wish.of == PaneOf::Command).cloned() {
-            let (search, cwd) = (wish.environment.get("PATH").map(str::to_owned), wish.cwd.clone());
+        request.cwd = settings::find_place(&request.cwd).await?.cwd;
+        if let Some(program) = request.command.first().filter(|_| request.of == PaneOf::Command).cloned() {
+            let (search, cwd) = (request.environment.get("PATH").map(str::to_owned), request.cwd.clone());
             let find = move || {
                 which::which_in(&program, search, cwd).ok().with_context(|| {
                     format!("there is no program {program:?}. For a shell's syntax, run `sh -c`")
@@ -57,8 +57,8 @@ async fn handle(cx: &mut Context, op: &PaneOp) -> Result<Handled> {
     cx.check_open()?;
     let message = match op {
         PaneOp::List => String::new(),
-        PaneOp::Open(wish) => {
-            let pane = open(cx, wish).await?;
+        PaneOp::Open(request) => {
+            let pane = open(cx, request).await?;
             return Ok(panes::arranged(cx, Some(pane), format!("Opened {pane}")));
         }
         PaneOp::Close(pane) | PaneOp::CloseWindow(pane) => {

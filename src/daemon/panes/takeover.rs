@@ -58,7 +58,7 @@ pub(super) fn take_over(cx: &mut Context, session: &SessionRef, shell: &Environm
         cx.area::<Panes>().terminals.insert(pane, terminal);
         cx.notify(Notification::TaskStarted(id));
         cx.record(id, Actor::Operator, EventBody::info("You took over, in the agent's own interface."));
-        cx.runs.launch(launch, cx.settings.config.patience, &mut cx.journal);
+        cx.runs.launch(launch, cx.settings.config.timeouts, &mut cx.journal);
     }
     Ok(panes::arranged(
         cx,

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     model::{Rule, Scope, text},
-    profile::Desk,
+    profile::ProfileService,
     protocol::{
         Application, Inquiry, Part, ProfileChange, ProfileLook, ProfileOp, ProfileRequest, Reply, Topic,
         Update,
@@ -26,34 +26,36 @@ pub async fn admit(
     server: &ServerContext,
 ) -> Result<Route> {
     let paths = server.paths.clone();
-    let desk = spawn_blocking(move || Desk::new(paths, environment, &cwd)).await??;
+    let service = spawn_blocking(move || ProfileService::new(paths, environment, &cwd)).await??;
     Ok(match op {
-        ProfileOp::Look(look) => Route::aside(answer(desk, look, server.reader.clone())),
+        ProfileOp::Look(look) => Route::aside(answer(service, look, server.reader.clone())),
         // It changes no profile, and can take long.
         ProfileOp::Change(export @ ProfileChange::Export { .. }) => {
-            Route::aside(async move { spawn_blocking(move || desk.change(export).map(Reply::Done)).await? })
+            Route::aside(
+                async move { spawn_blocking(move || service.change(export).map(Reply::Done)).await? },
+            )
         }
         ProfileOp::Change(change) => {
             server.settings.load_rules().await;
-            let desk = Arc::new(desk);
-            Route::on_loop(async move |cx| begin_change(cx, desk.clone(), change.clone()))
+            let service = Arc::new(service);
+            Route::on_loop(async move |cx| begin_change(cx, service.clone(), change.clone()))
         }
     })
 }
 
-async fn answer(desk: Desk, look: ProfileLook, reader: Reader) -> Result<Reply> {
+async fn answer(service: ProfileService, look: ProfileLook, reader: Reader) -> Result<Reply> {
     Ok(match look {
-        ProfileLook::List => Reply::Profiles(spawn_blocking(move || desk.list()).await?),
+        ProfileLook::List => Reply::Profiles(spawn_blocking(move || service.list()).await?),
         ProfileLook::Show(profile) => {
-            let trust = opening::trust(desk.place(), &reader).await?;
-            Reply::Profile(Box::new(spawn_blocking(move || desk.show(&profile, trust)).await??))
+            let trust = opening::trust(service.place(), &reader).await?;
+            Reply::Profile(Box::new(spawn_blocking(move || service.show(&profile, trust)).await??))
         }
         ProfileLook::Tab { profile, tab } => {
-            Reply::Tab(spawn_blocking(move || desk.tab(&profile, &tab)).await??)
+            Reply::Tab(spawn_blocking(move || service.tab(&profile, &tab)).await??)
         }
-        ProfileLook::Read(part) => Reply::Editable(spawn_blocking(move || desk.read(part)).await??),
+        ProfileLook::Read(part) => Reply::Editable(spawn_blocking(move || service.read(part)).await??),
         ProfileLook::Ask { profile, provider, question } => {
-            let provider = spawn_blocking(move || desk.provider(&profile, provider.as_deref())).await??;
+            let provider = spawn_blocking(move || service.provider(&profile, provider.as_deref())).await??;
             match question {
                 Inquiry::Models => Reply::Models(provider.models().await?),
                 Inquiry::Test => Reply::Done(provider.test().await?),
@@ -63,7 +65,7 @@ async fn answer(desk: Desk, look: ProfileLook, reader: Reader) -> Result<Reply> 
 }
 
 /// The sessions of a profile that moves are held meanwhile, so that none starts in one that is half moved.
-fn begin_change(cx: &mut Context, desk: Arc<Desk>, change: ProfileChange) -> Result<Handled> {
+fn begin_change(cx: &mut Context, service: Arc<ProfileService>, change: ProfileChange) -> Result<Handled> {
     let (from, to, is_leaving) = match &change {
         ProfileChange::Rename { profile, to } => (Some(profile), Some(to), true),
         ProfileChange::Remove(profile) => (Some(profile), None, true),
@@ -88,7 +90,7 @@ fn begin_change(cx: &mut Context, desk: Arc<Desk>, change: ProfileChange) -> Res
     }
     let (settings, own) = (cx.server.settings.clone(), change.clone());
     let work = move || {
-        let sentence = settings.change_profiles(|| desk.change(own))?;
+        let sentence = settings.change_profiles(|| service.change(own))?;
         settings.save_rules(&add, &remove).map(|()| sentence)
     };
     Ok(Handled::Job(Job::new(holds, work, move |sentence, cx| Ok(finish_change(cx, change, sentence?)))))

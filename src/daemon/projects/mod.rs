@@ -12,7 +12,7 @@ use tokio::{sync::Mutex, task::spawn_blocking};
 use super::{
     checkpoints::project_git,
     context::{Context, Handled, Notification, Renewal, ServerContext},
-    memory::Desk,
+    memory::MemoryService,
     sessions,
     settings::Settings,
 };
@@ -28,7 +28,7 @@ pub struct Projects {
     /// Its lock lets one folder be looked at, and followed, at a time.
     known: Arc<Mutex<Known>>,
     server: ServerContext,
-    memory: Desk,
+    memory: MemoryService,
 }
 
 struct Known {
@@ -71,7 +71,7 @@ fn compare(path: &Path, now: Option<FolderId>, known: &BTreeMap<PathBuf, FolderI
 }
 
 impl Projects {
-    pub fn new(folders: BTreeMap<PathBuf, FolderId>, server: ServerContext, memory: Desk) -> Self {
+    pub fn new(folders: BTreeMap<PathBuf, FolderId>, server: ServerContext, memory: MemoryService) -> Self {
         Self { known: Arc::new(Mutex::new(Known { folders, joined: HashSet::new() })), server, memory }
     }
 

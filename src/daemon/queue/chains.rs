@@ -50,20 +50,21 @@ impl Queue {
         self.fallen.extend(
             unmet().filter(|parent| parent.state.has_ended()).map(|parent| (parent.id, fate(parent))),
         );
-        let (id, mut heirs) =
+        let (id, mut dependants) =
             (task.id, Vec::from_iter(replaced.iter().flat_map(|old| self.dependants_of(*old))));
-        heirs.sort_unstable();
-        heirs.dedup();
-        let turn_to_it = |heir: TaskId| {
-            let mut heir = self.open[&heir].clone();
-            for list in [&mut heir.terms.after, &mut heir.waits_for] {
+        dependants.sort_unstable();
+        dependants.dedup();
+        let turn_to_it = |successor: TaskId| {
+            let mut successor = self.open[&successor].clone();
+            for list in [&mut successor.options.after, &mut successor.waits_for] {
                 list.retain(|parent| !replaced.contains(parent) && *parent != id);
                 list.push(id);
             }
-            heir
+            successor
         };
-        let heirs = heirs.into_iter().filter(|heir| *heir != id).map(turn_to_it).collect();
-        self.rearrange(task, heirs, journal)?;
+        let dependants =
+            dependants.into_iter().filter(|successor| *successor != id).map(turn_to_it).collect();
+        self.rearrange(task, dependants, journal)?;
         self.last_id = self.last_id.max(id);
         Ok(id)
     }
@@ -76,18 +77,20 @@ impl Queue {
         ended: Vec<Task>,
         journal: &mut Journal,
     ) -> Result<TaskId> {
-        let heir = self.admit(task, parents, &Vec::from_iter(ended.iter().map(|old| old.id)), journal)?;
+        let successor =
+            self.admit(task, parents, &Vec::from_iter(ended.iter().map(|old| old.id)), journal)?;
         ended
             .into_iter()
             .filter(|old| old.state != TaskState::Done)
-            .for_each(|old| save(&Task { heir: Some(heir), ..old }, journal));
-        Ok(heir)
+            .for_each(|old| save(&Task { successor: Some(successor), ..old }, journal));
+        Ok(successor)
     }
 
     /// Steering that a turn has missed is a part of its task: it is checked too, and the chain waits for it.
     pub fn take_over_from(&mut self, steering: TaskId, running: TaskId, journal: &mut Journal) -> Result<()> {
         let (mut task, own) = (self.queued(steering, "checked")?, &self.open[&running]);
-        (task.terms.check, task.terms.check_rounds) = (own.terms.check.clone(), own.terms.check_rounds);
+        (task.options.check, task.options.check_rounds) =
+            (own.options.check.clone(), own.options.check_rounds);
         let ahead =
             Vec::from_iter(self.of(task.session).map(|task| task.id).take_while(|id| *id != steering));
         self.admit(task, &Parents::default(), &ahead, journal).map(drop)
@@ -95,7 +98,7 @@ impl Queue {
 
     pub fn set_parents(&mut self, id: TaskId, parents: &Parents, journal: &mut Journal) -> Result<()> {
         let mut task = self.queued(id, "made to wait")?;
-        task.terms.after = parents.0.iter().map(|parent| parent.id).collect();
+        task.options.after = parents.0.iter().map(|parent| parent.id).collect();
         self.admit(task, parents, &[], journal).map(drop)
     }
 

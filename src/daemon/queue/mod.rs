@@ -124,7 +124,7 @@ impl Queue {
     pub fn place(&self, task: &mut Task, place: Placement) {
         task.position = if place == Placement::Back { self.ends.1 + 1 } else { self.ends.0 - 1 };
         if let Some(head) = self.head(task.session).filter(|_| place != Placement::Back) {
-            task.terms.priority = task.terms.priority.min(head.terms.priority);
+            task.options.priority = task.options.priority.min(head.options.priority);
         }
         task.steer |= place == Placement::Steer;
         if let Placement::Resuming(cut) = place {
@@ -247,7 +247,7 @@ impl Queue {
 
     pub fn prioritise(&mut self, id: TaskId, priority: Priority, journal: &mut Journal) -> Result<()> {
         let mut task = self.queued(id, "given a priority")?;
-        task.terms.priority = priority;
+        task.options.priority = priority;
         self.rearrange(task, Vec::new(), journal)
     }
 
@@ -264,7 +264,7 @@ impl Queue {
         };
         let Some(mut other) = passed.map(|rank| self.open[&rank.task].clone()) else { return Ok(()) };
         let is_foreign =
-            std::mem::replace(&mut task.terms.priority, other.terms.priority) != other.terms.priority;
+            std::mem::replace(&mut task.options.priority, other.options.priority) != other.options.priority;
         let (front, back) = (self.ends.0 - 1, self.ends.1 + 1);
         (task.position, other.position) = match movement {
             Movement::First => (front, other.position),

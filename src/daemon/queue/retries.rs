@@ -43,7 +43,7 @@ pub fn decide(task: &Task, outcome: Outcome, ending: &Ending, settings: &TaskSet
         (outcome, _) => return Next::End(outcome, None),
     };
     let (retries, can_pause) =
-        (task.terms.retries.unwrap_or(settings.retries), progress.pauses < limits::ATTEMPTS);
+        (task.options.retries.unwrap_or(settings.retries), progress.pauses < limits::ATTEMPTS);
     let reset = ending.limit_resets_at.filter(|at| *at > ending.now && problem.reason == Reason::RateLimit);
     let (step, until) = match reset.and_then(|at| at.checked_add(AFTER_RESET).ok()) {
         // Its budgets are looked at before it starts again.
@@ -88,7 +88,7 @@ pub fn decide(task: &Task, outcome: Outcome, ending: &Ending, settings: &TaskSet
 
 fn check_report(task: &Task, result: &ToolResult) -> String {
     let (command, output) =
-        (task.terms.check.as_deref().unwrap_or_default(), text::settled_output(&result.output));
+        (task.options.check.as_deref().unwrap_or_default(), text::settled_output(&result.output));
     let code = result.exit_code.map(|code| format!(" with exit code {code}")).unwrap_or_default();
     format!(
         "The task's check has failed{code}. Mend the cause, without weakening the check; it runs again when you have finished.\n\
@@ -98,11 +98,11 @@ fn check_report(task: &Task, result: &ToolResult) -> String {
 
 fn after_failed_check(mut task: Box<Task>, result: &ToolResult, settings: &TaskSettings) -> Next {
     let (report, failures) = (check_report(&task, result), task.progress.checks_failed);
-    if failures <= task.terms.check_rounds.unwrap_or(settings.check_rounds) {
+    if failures <= task.options.check_rounds.unwrap_or(settings.check_rounds) {
         task.progress.follow_up = Some(report);
         return Next::Again(task);
     }
-    let command = text::one_line(task.terms.check.as_deref().unwrap_or_default(), 80);
+    let command = text::one_line(task.options.check.as_deref().unwrap_or_default(), 80);
     let output = text::settled_output(&result.output);
     let last_words = output
         .trim()

@@ -1,7 +1,7 @@
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::*;
-use crate::model::{Problem, Reason, Terms};
+use crate::model::{Problem, Reason, TaskOptions};
 
 struct Bench {
     queue: Queue,
@@ -28,7 +28,7 @@ impl Bench {
         replaced: &[TaskId],
     ) -> Result<TaskId> {
         let mut task = Task {
-            terms: Terms { priority, ..Terms::default() },
+            options: TaskOptions { priority, ..TaskOptions::default() },
             ..self.queue.draft(SessionId(session), "go".into())
         };
         self.queue.place(&mut task, Placement::Back);

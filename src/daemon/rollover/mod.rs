@@ -126,14 +126,14 @@ fn after_task(cx: &mut Context, task: &Task, outcome: &Outcome, said: Option<Str
 }
 
 fn mind_the_fill(cx: &mut Context, id: SessionId) -> Result<()> {
-    let (wish, limit) =
+    let (request, limit) =
         (cx.settings.config.memory.rollover, cx.settings.config.memory.rollover_percent as u64);
     if cx.sessions.get(id)?.usage.context_fill().is_none_or(|fill| fill < limit)
         || cx.sessions.get(id)?.thread.is_none()
     {
         return Ok(());
     }
-    let queued = match wish {
+    let queued = match request {
         Rollover::Off => return Ok(()),
         Rollover::Notice => None,
         Rollover::Compact => ask_to_compact(cx, id).ok(),

@@ -29,17 +29,17 @@ use crate::{
     sandbox::Start,
 };
 
-const INSIDE: &str = "/run/pilothouse/hatch";
+const INSIDE: &str = "/run/pilothouse/socket";
 /// At once.
 const CONNECTIONS: usize = 64;
 
-pub struct Hatch {
+pub struct AgentSocket {
     listener: std::os::unix::net::UnixListener,
     path: tempfile::TempPath,
     is_contained: bool,
 }
 
-/// The far ends of what the link takes for the agent's stdout and stdin.
+/// The far ends of what the runner takes for the agent's stdout and stdin.
 pub struct HookStreams {
     pub to_driver: DuplexStream,
     pub from_driver: DuplexStream,
@@ -51,10 +51,10 @@ struct Hooks {
     waiting: Arc<Mutex<HashMap<u64, oneshot::Sender<serde_json::Value>>>>,
 }
 
-impl Hatch {
+impl AgentSocket {
     pub fn open(paths: &Paths, is_contained: bool) -> Result<Self> {
-        let path = paths.hatches().join(format!("{:08x}", uuid::Uuid::new_v4().as_fields().0));
-        std::fs::create_dir_all(paths.hatches())?;
+        let path = paths.agent_sockets().join(format!("{:08x}", uuid::Uuid::new_v4().as_fields().0));
+        std::fs::create_dir_all(paths.agent_sockets())?;
         let listener = std::os::unix::net::UnixListener::bind(SocketName::of(&path)?.path)
             .with_context(|| format!("listening on {}", path.display()))?;
         listener.set_nonblocking(true)?;
@@ -70,7 +70,7 @@ impl Hatch {
         };
         Ok(vec![
             program.display().to_string(),
-            "agent-hatch".to_owned(),
+            "agent-socket".to_owned(),
             purpose.to_string(),
             socket.display().to_string(),
         ])
@@ -78,7 +78,11 @@ impl Hatch {
 
     pub fn mount(&self, start: &mut Start) {
         if let Some(inside) = &mut start.containment {
-            inside.plan.add(INSIDE.as_ref(), MountKind::ReadOnly(self.path.to_path_buf()), "its hatch");
+            inside.plan.add(
+                INSIDE.as_ref(),
+                MountKind::ReadOnly(self.path.to_path_buf()),
+                "its agent socket",
+            );
         }
     }
 
@@ -87,7 +91,7 @@ impl Hatch {
         self,
         server: Server,
         classifier: Arc<Classifier>,
-        keeper: Pid,
+        session_host: Pid,
         streams: Option<HookStreams>,
     ) -> Result<()> {
         let (listener, mut connections, mut count) =
@@ -104,7 +108,7 @@ impl Hatch {
                 accepted = listener.accept(), if connections.len() < CONNECTIONS => {
                     let stream = accepted?.0;
                     let peer = stream.peer_cred().ok().and_then(|peer| peer.pid());
-                    if peer.and_then(|peer| sandbox::descends_from(Pid::from_raw(peer), keeper)) == Some(true) {
+                    if peer.and_then(|peer| sandbox::descends_from(Pid::from_raw(peer), session_host)) == Some(true) {
                         count += 1;
                         connections.spawn(attend(stream, server.clone(), classifier.clone(), hooks.clone(), count));
                     }

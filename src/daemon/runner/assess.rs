@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// Only a disk that hangs takes this long.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct Assessed {
@@ -29,7 +29,7 @@ impl std::fmt::Debug for Assessed {
 
 pub async fn assess(action: &Action, classifier: &Arc<Classifier>) -> Assessed {
     let (own, judge) = (action.clone(), classifier.clone());
-    let assessment = match tokio::time::timeout(PATIENCE, spawn_blocking(move || judge.assess(&own))).await {
+    let assessment = match tokio::time::timeout(TIMEOUT, spawn_blocking(move || judge.assess(&own))).await {
         Ok(Ok(assessment)) => assessment,
         _ => Assessment::of(Finding::opaque("could not be checked")),
     };
@@ -51,7 +51,7 @@ pub async fn compare_written(action: &mut Action, classifier: &Arc<Classifier>) 
         }
         own
     });
-    if let Ok(Ok(compared)) = tokio::time::timeout(PATIENCE, work).await {
+    if let Ok(Ok(compared)) = tokio::time::timeout(TIMEOUT, work).await {
         *files = compared;
     }
 }

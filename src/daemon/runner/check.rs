@@ -104,13 +104,13 @@ impl Checker {
         self.due = Some(Instant::now() + if awaited.is_some() { most } else { Duration::ZERO });
     }
 
-    fn start(&mut self, Check { command, patience, .. }: Check, agent: &Start, out: &mut Output) {
+    fn start(&mut self, Check { command, timeout, .. }: Check, agent: &Start, out: &mut Output) {
         let start = agent.beside(super::command::words(&command));
         let call = CallId(format!("check-{}", uuid::Uuid::new_v4()));
         out.event(EventBody::ToolCall { call: call.clone(), action: Action::Check { command } });
         let ((shown, pieces), mut command) = (mpsc::channel(UNSHOWN_PIECES), JoinSet::new());
         command.spawn(async move {
-            super::command::follow(&start, patience, |piece| {
+            super::command::follow(&start, timeout, |piece| {
                 drop(shown.try_send(String::from_utf8_lossy(piece).into_owned()))
             })
             .await

@@ -9,7 +9,7 @@ use crate::{
     sandbox::Start,
 };
 
-const PATIENCE: Duration = Duration::from_secs(600);
+const TIMEOUT: Duration = Duration::from_secs(600);
 
 /// With no input, and both its outputs as one.
 pub fn words(command: &str) -> Vec<OsString> {
@@ -18,11 +18,11 @@ pub fn words(command: &str) -> Vec<OsString> {
 
 /// Its exit code and its output. Dropping it ends the command.
 pub async fn run(start: &Start) -> (Option<i32>, String) {
-    follow(start, PATIENCE, |_| ()).await
+    follow(start, TIMEOUT, |_| ()).await
 }
 
 /// The same, and `show` gets the output as it comes.
-pub async fn follow(start: &Start, patience: Duration, mut show: impl FnMut(&[u8])) -> (Option<i32>, String) {
+pub async fn follow(start: &Start, timeout: Duration, mut show: impl FnMut(&[u8])) -> (Option<i32>, String) {
     let mut output = text::Ends::new(limits::OUTPUT / 4);
     let ended = async {
         let mut child = start.spawn()?;
@@ -36,11 +36,11 @@ pub async fn follow(start: &Start, patience: Duration, mut show: impl FnMut(&[u8
         }
         anyhow::Ok(child.wait().await?.code())
     };
-    match tokio::time::timeout(patience, ended).await {
+    match tokio::time::timeout(timeout, ended).await {
         Ok(Ok(code)) => (code, output.text()),
         Ok(Err(error)) => (None, format!("It could not be started: {error:#}")),
         Err(_) => {
-            let span = text::duration(patience.try_into().unwrap_or_default());
+            let span = text::duration(timeout.try_into().unwrap_or_default());
             (None, format!("{}\nIt was ended after {span}.", output.text()))
         }
     }

@@ -1,4 +1,4 @@
-//! The daemon's side of an agent's sandbox. It tells the keeper when the agent acts, passes on what the keeper
+//! The daemon's side of an agent's sandbox. It tells the session host when the agent acts, passes on what the session host
 //! finds, and adds mounts.
 
 use std::{
@@ -20,7 +20,7 @@ use tokio::{
     time::Instant,
 };
 
-use super::{News, NewsSender, launch::Replanner};
+use super::{News, NewsSender, launch::SandboxInputs};
 use crate::{
     agent::{AskId, Order, Report},
     config::{Paths, SocketName},
@@ -49,13 +49,13 @@ pub enum SandboxNews {
     Outdated,
 }
 
-/// Where the keeper will call.
+/// Where the session host will call.
 pub struct Socket(UnixListener, tempfile::TempPath);
 
 impl Socket {
     pub fn open(paths: &Paths, spec: &mut Spec) -> Result<Self> {
-        let path = paths.hatches().join(format!("keeper-{:08x}", uuid::Uuid::new_v4().as_fields().0));
-        std::fs::create_dir_all(paths.hatches())?;
+        let path = paths.agent_sockets().join(format!("host-{:08x}", uuid::Uuid::new_v4().as_fields().0));
+        std::fs::create_dir_all(paths.agent_sockets())?;
         let listener = UnixListener::bind(SocketName::of(&path)?.path);
         let listener = listener.with_context(|| format!("listening on {}", path.display()))?;
         spec.control = Some(path.clone());
@@ -64,18 +64,18 @@ impl Socket {
 }
 
 /// What an agent's sandbox starts from.
-pub struct Enclosed {
+pub struct SandboxLaunch {
     pub socket: Socket,
-    pub replanner: Replanner,
+    pub inputs: SandboxInputs,
     pub held: PathBuf,
     /// The agent does nothing that is not reported, so between its calls it cannot have changed a file.
     pub is_supervised: bool,
 }
 
 pub struct Contained {
-    /// None once the keeper has gone.
-    keeper: Option<(LineReader<OwnedReadHalf>, OwnedWriteHalf)>,
-    replanner: Replanner,
+    /// None once the session host has gone.
+    session_host: Option<(LineReader<OwnedReadHalf>, OwnedWriteHalf)>,
+    inputs: SandboxInputs,
     is_supervised: bool,
     held: (PathBuf, Vec<Held>),
     session: SessionId,
@@ -97,21 +97,22 @@ fn may_write(action: &Action) -> bool {
 
 impl Contained {
     pub async fn connect(
-        enclosed: Enclosed,
-        keeper: &mut Child,
+        sandbox_launch: SandboxLaunch,
+        session_host: &mut Child,
         session: SessionId,
         news: NewsSender,
     ) -> Self {
-        let Enclosed { socket: Socket(listener, _path), replanner, held, is_supervised } = enclosed;
+        let SandboxLaunch { socket: Socket(listener, _path), inputs, held, is_supervised } = sandbox_launch;
         let stream = tokio::select! {
             biased;
             accepted = listener.accept() => accepted.ok(),
-            _ = keeper.wait() => None,
+            _ = session_host.wait() => None,
         };
-        let keeper = stream.map(|(stream, _)| stream.into_split());
+        let session_host = stream.map(|(stream, _)| stream.into_split());
         let mut contained = Self {
-            keeper: keeper.map(|(input, output)| (LineReader::new(input, limits::RECORD), output)),
-            replanner,
+            session_host: session_host
+                .map(|(input, output)| (LineReader::new(input, limits::RECORD), output)),
+            inputs,
             is_supervised,
             held: (held, Vec::new()),
             session,
@@ -136,18 +137,18 @@ impl Contained {
     }
 
     async fn hear(&mut self) -> Option<Message> {
-        let line = self.keeper.as_mut()?.0.next().await.ok().flatten();
+        let line = self.session_host.as_mut()?.0.next().await.ok().flatten();
         let message =
             line.and_then(
                 |line| if let Line::Whole(line) = line { serde_json::from_str(&line).ok() } else { None },
             );
-        self.keeper.take_if(|_| message.is_none());
+        self.session_host.take_if(|_| message.is_none());
         message
     }
 
-    /// A keeper that has gone has no sandbox left, and the link finds that out by itself.
+    /// A session host that has gone has no sandbox left, and the runner finds that out by itself.
     async fn request(&mut self, request: &Request) -> Result<()> {
-        if let Some((_, output)) = &mut self.keeper {
+        if let Some((_, output)) = &mut self.session_host {
             output.write_all(&protocol::encode(request)?).await.ok();
         }
         while let Some(message) = self.hear().await {
@@ -159,7 +160,7 @@ impl Contained {
         Ok(())
     }
 
-    /// What the keeper says unasked, or none when it is time to rest. Safe to cancel.
+    /// What the session host says unasked, or none when it is time to rest. Safe to cancel.
     pub async fn next(&mut self) -> Option<Message> {
         let rests_at = self.rests_at;
         tokio::select! {
@@ -240,7 +241,7 @@ impl Contained {
         }
     }
 
-    /// Has the keeper look at what the agent's calls did, before they are reported.
+    /// Has the session host look at what the agent's calls did, before they are reported.
     pub async fn follow(&mut self, reports: &mut Vec<Report>, classifier: &Arc<Classifier>) {
         let (mut has_ended_call, mut turn_end) = (false, None);
         for (index, report) in reports.iter().enumerate() {
@@ -313,10 +314,10 @@ impl Contained {
 
     /// Shows these at once, and brings `spec` and `classifier` up to date.
     pub async fn mount(&mut self, paths: Vec<SharedPath>, spec: &mut Spec, classifier: &mut Arc<Classifier>) {
-        self.replanner.add(paths);
-        let (replanner, before) = (self.replanner.clone(), spec.clone());
+        self.inputs.add(paths);
+        let (inputs, before) = (self.inputs.clone(), spec.clone());
         let mounted = async {
-            let (extended, confinement) = spawn_blocking(move || replanner.plan(&before)).await??;
+            let (extended, confinement) = spawn_blocking(move || inputs.plan(&before)).await??;
             self.request(&Request::Extend(Box::new(extended.clone()))).await?;
             (*spec, Arc::make_mut(classifier).confinement) = (extended, Some(confinement));
             anyhow::Ok(())
@@ -327,7 +328,7 @@ impl Contained {
         }
     }
 
-    /// Once the keeper has exited. Gives its last notices.
+    /// Once the session host has exited. Gives its last notices.
     pub async fn end(mut self) -> Vec<Report> {
         while let Some(message) = self.hear().await {
             self.take(Some(message)).await;

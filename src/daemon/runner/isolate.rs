@@ -12,7 +12,7 @@ use crate::{
     daemon::checkpoints::project_git,
     model::{Environment, EventBody, Isolation, Session, SessionId, text},
     sandbox::Start,
-    workspace::checkout::{Isolated, WISHES, Wishes},
+    workspace::checkout::{CheckoutSettings, Isolated, SETTINGS},
 };
 
 const GLANCE: Duration = Duration::from_millis(250);
@@ -55,9 +55,9 @@ pub fn ensure(
             checkout
         }
     };
-    let command = if checkout.is_set_up { None } else { Wishes::of(&isolation.project)?.setup };
+    let command = if checkout.is_set_up { None } else { CheckoutSettings::of(&isolation.project)?.setup };
     if command.is_some() && !is_trusted {
-        output.event(EventBody::warning(format!("The set-up in {WISHES} was not run, since the project is not trusted. See `pilothouse trust add`.")));
+        output.event(EventBody::warning(format!("The set-up in {SETTINGS} was not run, since the project is not trusted. See `pilothouse trust add`.")));
     }
     Ok(command.filter(|_| is_trusted).map(|command| SetUp { checkout, command }))
 }

@@ -6,8 +6,8 @@ use anyhow::{Result, ensure};
 use tokio::process::Child;
 
 use super::{
-    agent_socket::Hatch,
-    contained::{Enclosed, Socket},
+    agent_socket::AgentSocket,
+    contained::{SandboxLaunch, Socket},
     isolate,
     isolate::SetUp,
     mcp::Tools,
@@ -21,7 +21,7 @@ use crate::{
         checkpoints::Site,
         handover::missing::Saved,
         journal::Reader,
-        memory::{Briefer, Desk, tools::Caller},
+        memory::{ContextInjector, MemoryService, tools::Caller},
         settings::Settings,
     },
     memory::layers::Told,
@@ -45,10 +45,10 @@ pub struct Launch {
     pub agent: Arc<AgentSpec>,
     pub shell: Option<Arc<Environment>>,
     pub attendance: Option<Attendance>,
-    pub memory: Desk,
+    pub memory: MemoryService,
     pub reader: Reader,
     pub has_budget: bool,
-    /// Not so for another program in the session's sandbox, which gets no hatch.
+    /// Not so for another program in the session's sandbox, which gets no agent socket.
     pub is_for_agent: bool,
 }
 
@@ -75,10 +75,10 @@ pub struct Ready {
     pub start: Start,
     pub site: anyhow::Result<Site>,
     pub set_up: Option<SetUp>,
-    pub hatch: Option<(Hatch, Tools)>,
-    pub briefer: Briefer,
+    pub agent_socket: Option<(AgentSocket, Tools)>,
+    pub injector: ContextInjector,
     pub attendance: Option<Attendance>,
-    pub enclosed: Option<Enclosed>,
+    pub sandbox_launch: Option<SandboxLaunch>,
     pub saved: Option<Saved>,
     /// The agent is known to ask before it acts.
     pub is_gated: bool,
@@ -114,7 +114,7 @@ impl RuleFiles {
 
 /// All that a session's sandbox is planned from.
 #[derive(Clone)]
-pub struct Replanner {
+pub struct SandboxInputs {
     config: Arc<Config>,
     paths: Paths,
     entry: ProfileEntry,
@@ -125,7 +125,7 @@ pub struct Replanner {
     purpose: Use,
 }
 
-impl Replanner {
+impl SandboxInputs {
     fn wanted(&self) -> Wanted<'_> {
         let Self { config, paths, entry, profile, session, place, trusted, purpose } = self;
         let (level, trusted) = (session.sandbox, trusted.as_ref());
@@ -164,7 +164,7 @@ impl Replanner {
         let planned = SandboxPlan::new(self.wanted())?;
         let mut spec =
             Spec { bwrap: before.bwrap.clone(), control: before.control.clone(), ..planned.spec.clone() };
-        // Such as the hatch and the gate.
+        // Such as the agent socket and the gate.
         for mount in before.plan.mounts().iter().filter(|mount| mount.path.starts_with("/run/pilothouse")) {
             spec.plan.add(&mount.path, mount.kind.clone(), &mount.why);
         }
@@ -178,7 +178,7 @@ pub struct Facts {
     /// The variables that they refer to.
     pub referred: BTreeSet<String>,
     pub fully_gated: bool,
-    pub keeper: Option<nix::unistd::Pid>,
+    pub session_host: Option<nix::unistd::Pid>,
 }
 
 impl Launch {
@@ -270,15 +270,15 @@ impl Launch {
         let needs_veto = is_for_agent
             && spec.driver == DriverKind::Codex
             && profile.has_allow_rules(trusted.as_ref(), !level.contains());
-        let hatch = (is_attended || has_tools || needs_veto)
-            .then(|| Hatch::open(&paths, level.contains()))
+        let agent_socket = (is_attended || has_tools || needs_veto)
+            .then(|| AgentSocket::open(&paths, level.contains()))
             .transpose()
             .map_err(internal)?;
         let command = |purpose, is_wanted| {
-            hatch
+            agent_socket
                 .iter()
                 .filter(|_| is_wanted)
-                .try_fold(Vec::new(), |_, hatch| hatch.command(purpose))
+                .try_fold(Vec::new(), |_, agent_socket| agent_socket.command(purpose))
                 .map_err(internal)
         };
         classifier.has_own_server = has_tools;
@@ -315,7 +315,7 @@ impl Launch {
             .map(Into::into)
             .collect();
 
-        let replanner = Replanner {
+        let inputs = SandboxInputs {
             config: config.clone(),
             paths: paths.clone(),
             entry: entry.clone(),
@@ -326,9 +326,9 @@ impl Launch {
             purpose: if is_attended { Use::Interactive } else { Use::Supervised },
         };
         let Prepared { mut start, warnings, plan } =
-            profile::prepare(replanner.wanted(), args, variables).map_err(failed(Reason::Sandbox))?;
+            profile::prepare(inputs.wanted(), args, variables).map_err(failed(Reason::Sandbox))?;
         warnings.into_iter().for_each(|warning| output.event(EventBody::warning(warning)));
-        hatch.iter().for_each(|hatch| hatch.mount(&mut start));
+        agent_socket.iter().for_each(|agent_socket| agent_socket.mount(&mut start));
         if is_attended {
             on_terminal(&mut start);
         } else {
@@ -337,7 +337,7 @@ impl Launch {
         // If a hook of Codex fails, its call runs.
         let fully_gated =
             spec.is_gated() && answering.is_none() && !(is_attended && spec.driver == DriverKind::Codex);
-        classifier.confinement = plan.map(|planned| replanner.confinement(planned));
+        classifier.confinement = plan.map(|planned| inputs.confinement(planned));
         let saved = profile.transcripts().map(|real| {
             let own = start
                 .containment
@@ -350,13 +350,13 @@ impl Launch {
                 has_call_ids: spec.driver == DriverKind::Claude,
             }
         });
-        let mut enclosed = None;
+        let mut sandbox_launch = None;
         match &mut start.containment {
             Some(inside) if is_for_agent => {
                 let (socket, held) = (Socket::open(&paths, inside).map_err(internal)?, inside.held.clone());
-                enclosed = Some(Enclosed {
+                sandbox_launch = Some(SandboxLaunch {
                     socket,
-                    replanner,
+                    inputs,
                     held,
                     is_supervised: spec.is_gated() && !is_attended,
                 });
@@ -365,8 +365,8 @@ impl Launch {
             None => {}
         }
         let is_gated = spec.is_gated();
-        let briefer = Briefer {
-            desk: memory,
+        let injector = ContextInjector {
+            service: memory,
             agent: spec,
             project: Some(project),
             place: Some(place.clone()).filter(|_| !entry.settings.isolate_project),
@@ -378,7 +378,7 @@ impl Launch {
         places.dedup_by(|a, b| a.workspace == b.workspace);
         let rule_files = RuleFiles { settings, profile: profile.clone(), places };
         let (facts, outside) =
-            (Facts { referred, fully_gated, keeper: None }, Outside::new(profile.shell, place.cwd));
+            (Facts { referred, fully_gated, session_host: None }, Outside::new(profile.shell, place.cwd));
         Ok(Ready {
             driver,
             output,
@@ -388,10 +388,10 @@ impl Launch {
             start,
             site,
             set_up,
-            hatch: hatch.map(|hatch| (hatch, tools)),
-            briefer,
+            agent_socket: agent_socket.map(|agent_socket| (agent_socket, tools)),
+            injector,
             attendance,
-            enclosed,
+            sandbox_launch,
             saved,
             is_gated,
             rule_files,

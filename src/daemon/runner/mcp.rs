@@ -72,7 +72,7 @@ pub struct Tools {
     pub is_in_team: bool,
 }
 
-/// The hatch decides whose it is, never a field of a call.
+/// The agent socket decides whose it is, never a field of a call.
 #[derive(Clone)]
 pub struct Server {
     pub session: SessionId,

@@ -41,7 +41,7 @@ use self::{
 };
 use super::{
     handover::{missing, missing::Missing},
-    memory::Briefer,
+    memory::ContextInjector,
 };
 use crate::{
     agent::{AskId, Driver, Message, Order, Output, Report},
@@ -52,7 +52,7 @@ use crate::{
 };
 
 const STDERR_TAIL: usize = 1500;
-/// If the keeper itself was killed, an orphan can hold the pipes open for ever.
+/// If the session host itself was killed, an orphan can hold the pipes open for ever.
 const LAST_WORDS: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
@@ -98,7 +98,7 @@ pub async fn run(
         }
         let (side, terminal) = ready.attendance.take().map(|own| (own.side, own.terminal)).unzip();
         let child = launch::spawn(&ready.start, side)?;
-        tracing::info!(keeper = child.id(), "agent started");
+        tracing::info!(session_host = child.id(), "agent started");
         let missing = missing::find(&record, ready.saved.take(), &reader).await.unwrap_or_else(|error| {
             tracing::warn!("cannot compare the conversation with the log: {error:#}");
             None
@@ -130,9 +130,9 @@ async fn converse(
         mut outside,
         mut start,
         site,
-        hatch,
-        mut briefer,
-        enclosed,
+        agent_socket,
+        mut injector,
+        sandbox_launch,
         is_gated,
         rule_files,
         ..
@@ -143,14 +143,14 @@ async fn converse(
     record: &Session,
     news: &NewsSender,
 ) -> anyhow::Result<ExitStatus> {
-    let (session, keeper) = (record.id, child.id().map(|id| Pid::from_raw(id.cast_signed())));
+    let (session, session_host) = (record.id, child.id().map(|id| Pid::from_raw(id.cast_signed())));
     let (is_attended, mut serving) = (child.stdin.is_none(), JoinSet::new());
     let (stdin, stdout, hooks) = streams(&mut child);
-    if let Some(((hatch, tools), keeper)) = hatch.zip(keeper) {
-        serving.spawn(hatch.serve(
+    if let Some(((agent_socket, tools), session_host)) = agent_socket.zip(session_host) {
+        serving.spawn(agent_socket.serve(
             Server { session, news: news.clone(), tools, settings: rule_files.settings.clone() },
             classifier.clone(),
-            keeper,
+            session_host,
             hooks,
         ));
     }
@@ -158,11 +158,13 @@ async fn converse(
     let (input, unwritten) = mpsc::unbounded_channel();
     let writer = tokio::spawn(write_lines(stdin, unwritten));
     let stderr = tokio::spawn(tail.fill(child.stderr.take()));
-    news.send((session, News::Started(Facts { keeper, ..facts }))).await?;
-    let mut tracker = Tracker::new(site, record, is_gated, keeper, news.clone());
+    news.send((session, News::Started(Facts { session_host, ..facts }))).await?;
+    let mut tracker = Tracker::new(site, record, is_gated, session_host, news.clone());
     let mut checker = Checker::default();
-    let mut contained = match enclosed {
-        Some(enclosed) => Some(Contained::connect(enclosed, &mut child, session, news.clone()).await),
+    let mut contained = match sandbox_launch {
+        Some(sandbox_launch) => {
+            Some(Contained::connect(sandbox_launch, &mut child, session, news.clone()).await)
+        }
         None => None,
     };
     missing.iter().for_each(|missing| output.event(EventBody::warning(&missing.notice)));
@@ -170,7 +172,7 @@ async fn converse(
     let (mut heard, mut ending, mut give_up_at) = (false, false, None);
 
     loop {
-        briefer.follow(&mut *driver, &mut output).await;
+        injector.follow(&mut *driver, &mut output).await;
         for line in output.lines.drain(..) {
             input.send(protocol::encode(&line)?).ok();
         }
@@ -226,10 +228,10 @@ async fn converse(
                     }
                     let briefing = async {
                         let Order::Prompt(message) = &order else { return None };
-                        Some(briefer.brief(&message.cue).await)
+                        Some(injector.brief(&message.recall_query).await)
                     };
                     let (marks, briefed) = tokio::join!(tracker.prepare(&order, &orders), briefing);
-                    briefed.into_iter().for_each(|briefed| Briefer::deliver(briefed, &mut *driver, &mut output));
+                    briefed.into_iter().for_each(|briefed| ContextInjector::deliver(briefed, &mut *driver, &mut output));
                     if !marks.is_empty() {
                         news.send((session, News::Noted(marks))).await?;
                     }
@@ -288,7 +290,7 @@ async fn converse(
         .await?;
     let status = child.wait().await?;
     if let Some(inside) = start.containment.filter(|_| status.signal().is_some()) {
-        // The keeper was killed, and could not clean up.
+        // The session host was killed, and could not clean up.
         spawn_blocking(move || sandbox::sweep(&inside.journal)).await?;
     }
     if let Some(inside) = contained {

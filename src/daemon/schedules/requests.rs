@@ -73,24 +73,24 @@ fn named(
 
 /// A new schedule, with what was left open decided.
 struct Plan {
-    wish: NewSchedule,
+    request: NewSchedule,
     /// The first run's, which shows that one can start.
     opening: Option<Opening>,
     warnings: Vec<String>,
 }
 
-async fn plan(mut wish: NewSchedule, server: &ServerContext) -> Result<Plan> {
-    limits::check_prompt(&wish.prompt)?;
-    wish.terms.check_limits()?;
-    if let Some(thread) = &wish.report {
+async fn plan(mut request: NewSchedule, server: &ServerContext) -> Result<Plan> {
+    limits::check_prompt(&request.prompt)?;
+    request.options.check_limits()?;
+    if let Some(thread) = &request.report {
         ensure!(thread.channel != Channel::Http, "the HTTP channel sends nothing; follow its events instead");
         let thread = thread.clone();
         server.reader.read(move |db| db.check_chat_thread(&thread)).await?;
     }
-    ensure!(wish.terms.after.is_empty(), "a schedule's runs cannot wait for a task");
+    ensure!(request.options.after.is_empty(), "a schedule's runs cannot wait for a task");
     let (config, mut warnings, mut first) = (server.settings.load().await?, Vec::new(), None);
-    if let Recipient::NewSession(session) = &mut wish.to {
-        let shell = Arc::new(wish.environment.clone());
+    if let Recipient::NewSession(session) = &mut request.to {
+        let shell = Arc::new(request.environment.clone());
         let opening =
             opening::decide(session.clone(), &config, &shell, &server.paths, &server.reader, &mut warnings)
                 .await?;
@@ -106,31 +106,31 @@ async fn plan(mut wish: NewSchedule, server: &ServerContext) -> Result<Plan> {
         };
         first = Some(opening);
     }
-    Ok(Plan { wish, opening: first, warnings })
+    Ok(Plan { request, opening: first, warnings })
 }
 
 fn add(
     schedules: &mut Schedules,
     cx: &mut Context,
-    Plan { wish, opening, warnings }: Plan,
+    Plan { request, opening, warnings }: Plan,
 ) -> Result<Handled> {
     let (now, name) =
-        (Timestamp::now(), schedules.name(wish.name.as_ref(), &name_from_prompt(&wish.prompt))?);
-    let next_at = Some(wish.timing.first(now, &wish.zone)?);
-    let to = match &wish.to {
+        (Timestamp::now(), schedules.name(request.name.as_ref(), &name_from_prompt(&request.prompt))?);
+    let next_at = Some(request.timing.first(now, &request.zone)?);
+    let to = match &request.to {
         Recipient::Session(session) => Recipient::Session(cx.sessions.find(session)?),
         Recipient::NewSession(session) => Recipient::NewSession(session.clone()),
     };
     let schedule = Schedule {
         id: schedules.last_id.advance(),
         name,
-        timing: wish.timing.clone(),
-        zone: wish.zone.clone(),
-        missed: wish.missed,
+        timing: request.timing.clone(),
+        zone: request.zone.clone(),
+        missed: request.missed,
         to,
-        prompt: wish.prompt.as_str().into(),
-        terms: wish.terms.clone(),
-        report: wish.report.clone(),
+        prompt: request.prompt.as_str().into(),
+        options: request.options.clone(),
+        report: request.report.clone(),
         paused: false,
         next_at,
         runs: 0,
@@ -139,9 +139,9 @@ fn add(
         created_at: now,
     };
     schedules.add(schedule.clone(), &mut cx.journal);
-    keep_shell(schedules, cx, &schedule, &wish.environment);
+    keep_shell(schedules, cx, &schedule, &request.environment);
     if let Some(opening) = opening
-        && let Some(trusted) = opening.wish.trust
+        && let Some(trusted) = opening.request.trust
     {
         sessions::trust(cx, opening.project(), trusted);
     }

@@ -34,7 +34,7 @@ struct Prepared {
 
 async fn prepare(
     id: ScheduleId,
-    wish: NewSession,
+    request: NewSession,
     shell: Option<Arc<Environment>>,
     server: ServerContext,
 ) -> Result<Prepared> {
@@ -45,17 +45,17 @@ async fn prepare(
         None => {
             let stored = reader.read(move |db| db.schedule_environment(id)).await?;
             let (config, paths, name) =
-                (config.clone(), paths.clone(), wish.profile.clone().unwrap_or_default());
+                (config.clone(), paths.clone(), request.profile.clone().unwrap_or_default());
             let entry = spawn_blocking(move || config.profile(&paths, &name)).await??;
             let (shell, missing) = profile::restore(
-                &entry.spec(wish.sandbox.unwrap_or(SandboxLevel::Off)),
+                &entry.spec(request.sandbox.unwrap_or(SandboxLevel::Off)),
                 stored,
                 Environment::current(),
             );
             (Arc::new(shell), missing)
         }
     };
-    let opening = opening::decide(wish, &config, &shell, &paths, &reader, &mut Vec::new()).await?;
+    let opening = opening::decide(request, &config, &shell, &paths, &reader, &mut Vec::new()).await?;
     Ok(Prepared { opening, shell, missing })
 }
 
@@ -95,8 +95,8 @@ pub(super) fn start_due(schedules: &mut Schedules, cx: &mut Context, now: Timest
 
 pub(super) fn fire(schedules: &mut Schedules, cx: &mut Context, schedule: &Schedule) -> Result<Handled> {
     let (id, server) = (schedule.id, cx.server.clone());
-    let wish = match &schedule.to {
-        Recipient::NewSession(wish) => wish.clone(),
+    let request = match &schedule.to {
+        Recipient::NewSession(request) => request.clone(),
         Recipient::Session(session) => {
             let session = cx.sessions.find(&(*session).into());
             session.iter().for_each(|session| clear_the_way(cx, schedule, *session));
@@ -106,7 +106,7 @@ pub(super) fn fire(schedules: &mut Schedules, cx: &mut Context, schedule: &Sched
     let entry = schedules.entry(id).context("the schedule is gone")?;
     entry.is_firing = true;
     let (shell, runtime) = (entry.shell.clone(), tokio::runtime::Handle::current());
-    let work = move || runtime.block_on(prepare(id, wish, shell, server));
+    let work = move || runtime.block_on(prepare(id, request, shell, server));
     let then = move |prepared, cx: &mut Context| cx.with(|schedules, cx| fired(schedules, cx, id, prepared));
     Ok(Handled::Job(Job::new(Vec::new(), work, then)))
 }
@@ -140,7 +140,8 @@ fn fired(
     let schedule = entry.schedule.clone();
     let session = prepared.and_then(|prepared| {
         let Prepared { mut opening, shell, missing } = prepared;
-        opening.wish.name = Some(cx.sessions.free_name(&format!("{}-{}", schedule.name, schedule.runs + 1)));
+        opening.request.name =
+            Some(cx.sessions.free_name(&format!("{}-{}", schedule.name, schedule.runs + 1)));
         let session = sessions::create(cx, &opening, "")?;
         let warning = launch::lacking(&missing, &format!("Run `pilothouse schedule resume {id}`"));
         warning.into_iter().for_each(|warning| cx.record(session, Actor::Pilothouse, warning));
@@ -159,7 +160,7 @@ fn queue_run(
     let since = cx.journal.last_seq();
     let queued = session.and_then(|session| {
         let draft = cx.queue.draft(session, Prompt::from(&*schedule.prompt));
-        let mut task = Task { terms: schedule.terms.clone(), schedule: Some(schedule.id), ..draft };
+        let mut task = Task { options: schedule.options.clone(), schedule: Some(schedule.id), ..draft };
         cx.queue.place(&mut task, Placement::Back);
         Ok((session, cx.queue.admit(task, &Parents::default(), &[], &mut cx.journal)?))
     });

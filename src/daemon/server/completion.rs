@@ -18,7 +18,7 @@ use crate::{
 pub async fn inspect(cwd: PathBuf, shell: Environment, server: ServerContext) -> Result<Reply> {
     let place = settings::find_place(&cwd).await?;
     let workspace = place.workspace.clone();
-    let agents = opening::survey(
+    let agents = opening::agent_statuses(
         place,
         server.settings.load().await?,
         Arc::new(shell),

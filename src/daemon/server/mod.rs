@@ -16,7 +16,7 @@ use super::{
     chat::Channels,
     context::ServerContext,
     history::History,
-    memory::Desk,
+    memory::MemoryService,
     projects::Projects,
     replies::{Receipts, Terminals},
 };
@@ -27,7 +27,7 @@ pub struct Services {
     pub hello: Hello,
     pub server: ServerContext,
     pub history: History,
-    pub memory: Desk,
+    pub memory: MemoryService,
     pub channels: Channels,
     pub terminals: Terminals,
     pub receipts: Receipts,

@@ -26,8 +26,8 @@ pub fn create(cx: &mut Context, opening: &Opening, prompt: &str) -> Result<Sessi
         cx.record(id, Actor::Pilothouse, EventBody::warning(notice));
     }
     introduce(cx, id, &opening.entry.agent);
-    cx.notify(Notification::SessionCreated(id, opening.wish.allowance));
-    if let Some(trusted) = opening.wish.trust {
+    cx.notify(Notification::SessionCreated(id, opening.request.allowance));
+    if let Some(trusted) = opening.request.trust {
         trust(cx, opening.project(), trusted);
     }
     Ok(id)

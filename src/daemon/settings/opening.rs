@@ -20,7 +20,7 @@ use crate::{
 
 /// A new session, with all that was left open decided.
 pub struct Opening {
-    pub wish: NewSession,
+    pub request: NewSession,
     pub entry: ProfileEntry,
     pub place: Place,
     /// Present if that place is in a linked worktree.
@@ -40,16 +40,17 @@ impl Opening {
 }
 
 pub async fn decide(
-    wish: NewSession,
+    request: NewSession,
     config: &Arc<Config>,
     shell: &Arc<Environment>,
     paths: &Paths,
     reader: &Reader,
     warnings: &mut Vec<String>,
 ) -> Result<Opening> {
-    let place = super::find_place(&wish.cwd).await?;
-    let named = wish.profile.clone().or_else(|| config.default_agent.clone());
-    let agents = survey(place.clone(), config.clone(), shell.clone(), named.clone(), paths, reader).await?;
+    let place = super::find_place(&request.cwd).await?;
+    let named = request.profile.clone().or_else(|| config.default_agent.clone());
+    let agents =
+        agent_statuses(place.clone(), config.clone(), shell.clone(), named.clone(), paths, reader).await?;
     let agent = agents.into_iter().find(|agent| {
         named.is_some() || agent.missing.is_none() && !agent.scripted && agent.name == agent.agent
     });
@@ -57,16 +58,16 @@ pub async fn decide(
         "no agent is installed. `pilothouse doctor` says how to get one, and `pilothouse demo` or `--agent script` needs none",
     )?;
     warnings.extend(agent.missing);
-    if wish.trust != Some(true) && matches!(agent.trust, Trust::Declined | Trust::Unasked) {
+    if request.trust != Some(true) && matches!(agent.trust, Trust::Declined | Trust::Unasked) {
         warnings.push(profile::untrusted_notice(&place.workspace));
     }
 
     let (config, shell, paths) = (config.clone(), shell.clone(), paths.clone());
     let decide = move || {
         let entry = config.profile(&paths, &agent.name)?;
-        let mut opening = settle(wish, entry, place, &config, &paths, &shell)?;
+        let mut opening = settle(request, entry, place, &config, &paths, &shell)?;
         let (workspace, mut is_dirty) = (&opening.place.workspace, false);
-        if opening.wish.isolate {
+        if opening.request.isolate {
             is_dirty = checkout::check_project(workspace, &project_git(&shell, workspace)?)?;
             opening.checkouts = Some(checkout::root(&paths.checkouts)?);
         }
@@ -82,7 +83,7 @@ pub async fn decide(
 
 /// Chooses the sandbox and the mode. It looks at the disk.
 pub fn settle(
-    mut wish: NewSession,
+    mut request: NewSession,
     entry: ProfileEntry,
     place: Place,
     config: &Config,
@@ -90,11 +91,11 @@ pub fn settle(
     shell: &Environment,
 ) -> Result<Opening> {
     let (sandbox, notice) =
-        profile::choose_level(wish.sandbox, &entry, config, paths, shell, &place.workspace)?;
-    wish.approvals.map(|mode| mode.check(sandbox)).transpose()?;
-    wish.effort = wish.effort.or(entry.settings.effort.clone());
-    wish.effort.iter().try_for_each(|effort| entry.agent.check_effort(effort))?;
-    for folder in &mut wish.add_dirs {
+        profile::choose_level(request.sandbox, &entry, config, paths, shell, &place.workspace)?;
+    request.approvals.map(|mode| mode.check(sandbox)).transpose()?;
+    request.effort = request.effort.or(entry.settings.effort.clone());
+    request.effort.iter().try_for_each(|effort| entry.agent.check_effort(effort))?;
+    for folder in &mut request.add_dirs {
         *folder =
             profile::check_shared(&SharedPath { path: folder.clone(), write: true }, shell.home(), paths)?
                 .path;
@@ -106,10 +107,10 @@ pub fn settle(
         .approvals
         .or(config.approvals)
         .filter(|mode| notice.is_none() && mode.check(sandbox).is_ok());
-    let approvals = wish.approvals.or(default).unwrap_or(ApprovalMode::default_for(sandbox));
+    let approvals = request.approvals.or(default).unwrap_or(ApprovalMode::default_for(sandbox));
     Ok(Opening {
         main_worktree: identity::main_worktree(&place.workspace),
-        wish,
+        request,
         entry,
         place,
         sandbox,
@@ -137,7 +138,7 @@ pub async fn trust(place: &Place, reader: &Reader) -> Result<Option<bool>> {
 }
 
 /// How each profile, or `only` one, would fare in `place`. The best choice comes first.
-pub async fn survey(
+pub async fn agent_statuses(
     place: Place,
     config: Arc<Config>,
     shell: Arc<Environment>,
@@ -146,7 +147,7 @@ pub async fn survey(
     reader: &Reader,
 ) -> Result<Vec<AgentStatus>> {
     let (answer, paths) = (trust(&place, reader).await?, paths.clone());
-    let survey = move || {
+    let inspect = move || {
         let entries = profiles(only.as_deref(), &config, &paths)?;
         let status = |entry: ProfileEntry| {
             let profile = Profile { spec: entry.spec(SandboxLevel::Workspace), shell: shell.clone() };
@@ -169,5 +170,5 @@ pub async fn survey(
         });
         Ok(agents)
     };
-    spawn_blocking(survey).await?
+    spawn_blocking(inspect).await?
 }

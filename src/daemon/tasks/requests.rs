@@ -27,8 +27,8 @@ pub(super) async fn parents(cx: &mut Context, ids: &[TaskId]) -> Result<Parents>
     let mut parents = Parents::default();
     for &id in BTreeSet::from_iter(ids) {
         let mut task = find(cx, id).await?;
-        while let Some(heir) = task.heir {
-            task = find(cx, heir).await?;
+        while let Some(successor) = task.successor {
+            task = find(cx, successor).await?;
         }
         if parents.0.iter().all(|known| known.id != task.id) {
             parents.0.push(task);
@@ -98,7 +98,8 @@ async fn retry(cx: &mut Context, old: Task, shell: &Environment) -> Result<Handl
         bail!("{} belongs to a schedule, and its run {} has not ended", old.id, open.id);
     }
     let draft = cx.queue.draft(session, old.prompt.clone());
-    let mut again = Task { terms: old.terms.clone(), sequel: old.sequel, schedule: old.schedule, ..draft };
+    let mut again =
+        Task { options: old.options.clone(), sequel: old.sequel, schedule: old.schedule, ..draft };
     match old.progress.turns {
         // It takes its old place in the chain.
         0 if is_waited_for || !old.waits_for.is_empty() => again.position = old.position,

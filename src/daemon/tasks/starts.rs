@@ -68,7 +68,7 @@ fn begin(cx: &mut Context, task: &Task) -> Result<()> {
         true => Ok(()),
         false => cx
             .plan_launch(id)
-            .map(|launch| cx.runs.launch(launch, cx.settings.config.patience, &mut cx.journal)),
+            .map(|launch| cx.runs.launch(launch, cx.settings.config.timeouts, &mut cx.journal)),
     };
     let (by, prompt) = prompts::next(task, cx.sessions.get(id)?, &cx.settings.config.resume_prompt);
     let (turn, now) = (cx.runs.open_turn(id, Some(task.id), &mut cx.journal), Timestamp::now());
@@ -102,16 +102,16 @@ fn deliver(cx: &mut Context, task: &Task, mut prompt: Prompt, asked: &Event) -> 
         prompt = prompts::introduced(prompt, task, session);
     }
     run.witness(asked);
-    let cue = if task.sequel.is_some() { "".into() } else { task.prompt.text.clone() };
-    let patience = Duration::from_secs(settings.check_seconds.get().into());
+    let recall_query = if task.sequel.is_some() { "".into() } else { task.prompt.text.clone() };
+    let timeout = Duration::from_secs(settings.check_seconds.get().into());
     let delay = Duration::from_secs(settings.check_delay_seconds.into());
-    let check = task.terms.check.clone().map(|command| Check { command, patience, delay });
-    run.deliver(prompt, cue, check, Order::Prompt, &mut cx.journal);
+    let check = task.options.check.clone().map(|command| Check { command, timeout, delay });
+    run.deliver(prompt, recall_query, check, Order::Prompt, &mut cx.journal);
     Ok(())
 }
 
 fn time_limit(task: &Task, settings: &TaskSettings) -> Option<Duration> {
-    let seconds = task.terms.time_limit_seconds.or(settings.time_limit_seconds.map(Into::into));
+    let seconds = task.options.time_limit_seconds.or(settings.time_limit_seconds.map(Into::into));
     seconds.map(|seconds| Duration::from_secs(seconds.into()))
 }
 

@@ -16,7 +16,9 @@ use crate::{
         sessions,
         settings::{opening, opening::Opening},
     },
-    model::{Actor, Environment, Image, Prompt, Seq, SessionId, Task, TaskId, TaskState, Terms, limits},
+    model::{
+        Actor, Environment, Image, Prompt, Seq, SessionId, Task, TaskId, TaskOptions, TaskState, limits,
+    },
     protocol::{ImageFile, Reply, Submission, Submitted, Target},
     store::Db,
     workspace,
@@ -28,14 +30,14 @@ struct Prepared {
     opening: Option<Opening>,
     text: Option<String>,
     images: Vec<(String, Image)>,
-    terms: Terms,
+    options: TaskOptions,
     environment: Arc<Environment>,
     warnings: Vec<String>,
 }
 
 pub async fn admit_submission(submission: Submission, server: &ServerContext) -> Result<Route> {
-    let Submission { target, text, images, terms, environment } = submission;
-    terms.check_limits()?;
+    let Submission { target, text, images, options, environment } = submission;
+    options.check_limits()?;
     if text.is_some() || !images.is_empty() || !matches!(target, Target::Resume(_)) {
         limits::check_prompt(text.as_deref().unwrap_or_default())?;
     }
@@ -59,13 +61,13 @@ pub async fn admit_submission(submission: Submission, server: &ServerContext) ->
         ),
         _ => None,
     };
-    let mut prepared = Prepared { target, opening, text, images, terms: *terms, environment, warnings };
+    let mut prepared = Prepared { target, opening, text, images, options: *options, environment, warnings };
     Ok(Route::on_loop(async move |cx| submit(cx, &mut prepared).await))
 }
 
 async fn submit(cx: &mut Context, submission: &mut Prepared) -> Result<Handled> {
     cx.check_open()?;
-    let parents = requests::parents(cx, &submission.terms.after).await?;
+    let parents = requests::parents(cx, &submission.options.after).await?;
     let session = match &submission.target {
         Target::Send(session) | Target::Steer(session) | Target::Resume(session) => {
             cx.sessions.find(session)?
@@ -83,7 +85,7 @@ async fn submit(cx: &mut Context, submission: &mut Prepared) -> Result<Handled> 
     let prompt = submission.text.take().map(|text| Prompt { images, ..text.as_str().into() });
     let task = match (prompt, &submission.target) {
         (Some(prompt), Target::New(_) | Target::Send(_)) => {
-            let mut task = Task { terms: submission.terms.clone(), ..cx.queue.draft(session, prompt) };
+            let mut task = Task { options: submission.options.clone(), ..cx.queue.draft(session, prompt) };
             cx.queue.place(&mut task, Placement::Back);
             Some(cx.queue.admit(task, &parents, &[], &mut cx.journal)?)
         }
@@ -179,15 +181,15 @@ async fn cut_tasks(cx: &mut Context, session: SessionId) -> Result<Vec<Task>> {
 
 fn draft_after(cx: &Context, cut: &Task, prompt: Prompt, place: Placement) -> Task {
     let mut again = cx.queue.draft(cut.session, prompt);
-    again.terms.priority = cut.terms.priority;
+    again.options.priority = cut.options.priority;
     cx.queue.place(&mut again, place);
     again
 }
 
-/// `again` gets the terms and the dependants of what has ended.
+/// `again` gets the options and the dependants of what has ended.
 fn carry_on(cx: &mut Context, mut again: Task, ended: Vec<Task>) -> Result<TaskId> {
-    (again.terms, again.schedule) =
-        (Terms { priority: again.terms.priority, ..ended[0].terms.clone() }, ended[0].schedule);
+    (again.options, again.schedule) =
+        (TaskOptions { priority: again.options.priority, ..ended[0].options.clone() }, ended[0].schedule);
     cx.queue.succeed(again, &Parents::default(), ended, &mut cx.journal)
 }
 

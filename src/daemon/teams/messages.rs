@@ -97,7 +97,7 @@ fn read_diff(teams: &Teams, cx: &mut Context, caller: SessionId, role: &str, rep
                 paths,
                 shell,
                 cwd: session.cwd.clone(),
-                brackets: db.brackets(session.id)?,
+                turn_checkpoints: db.turn_checkpoints(session.id)?,
                 session,
             })
         });

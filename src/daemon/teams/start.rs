@@ -21,7 +21,7 @@ use crate::{
 
 /// A new team, with all that could be refused checked already.
 pub struct Plan {
-    pub wish: NewTeam,
+    pub request: NewTeam,
     pub template: Template,
     /// One for each role.
     pub openings: Vec<Opening>,
@@ -44,21 +44,21 @@ pub async fn templates(server: &ServerContext) -> Result<Reply> {
     ))
 }
 
-pub async fn prepare(wish: NewTeam, server: &ServerContext) -> Result<Plan> {
-    limits::check_prompt(&wish.goal)?;
-    let (config, shell) = (server.settings.load().await?, Arc::new(wish.environment.clone()));
-    let (paths, own, name) = (server.paths.clone(), config.clone(), wish.template.clone());
+pub async fn prepare(request: NewTeam, server: &ServerContext) -> Result<Plan> {
+    limits::check_prompt(&request.goal)?;
+    let (config, shell) = (server.settings.load().await?, Arc::new(request.environment.clone()));
+    let (paths, own, name) = (server.paths.clone(), config.clone(), request.template.clone());
     let template = spawn_blocking(move || Template::load(&paths, &own, &name)).await??;
     let is_for = |role: &Role, name: &String| [&role.name, &role.kind].contains(&name);
-    for name in wish.players.iter().filter_map(|(role, _)| role.as_ref()) {
+    for name in request.players.iter().filter_map(|(role, _)| role.as_ref()) {
         ensure!(
             template.roles.iter().any(|role| is_for(role, name)),
             "the template {} has no role {name}",
             template.name
         );
     }
-    let known = opening::survey(
-        settings::find_place(&wish.cwd).await?,
+    let known = opening::agent_statuses(
+        settings::find_place(&request.cwd).await?,
         config.clone(),
         shell.clone(),
         None,
@@ -72,17 +72,20 @@ pub async fn prepare(wish: NewTeam, server: &ServerContext) -> Result<Plan> {
     let (mut openings, mut warnings) = (Vec::new(), Vec::new());
     for role in &template.roles {
         let named =
-            wish.players.iter().rfind(|(name, _)| name.as_ref().is_some_and(|name| is_for(role, name)));
+            request.players.iter().rfind(|(name, _)| name.as_ref().is_some_and(|name| is_for(role, name)));
         let given = named
-            .or_else(|| wish.players.iter().rfind(|(name, _)| name.is_none()))
+            .or_else(|| request.players.iter().rfind(|(name, _)| name.is_none()))
             .map(|(_, profile)| profile);
         let profile = given
             .or_else(|| role.players.iter().find(|name| missing(name).is_none()))
             .or(role.players.first())
             .cloned();
         let Role { sandbox, approvals, is_isolated: isolate, .. } = *role;
-        let (cwd, model, trust) =
-            (wish.cwd.clone(), role.model.clone().filter(|_| given.is_none()), wish.trust.then_some(true));
+        let (cwd, model, trust) = (
+            request.cwd.clone(),
+            role.model.clone().filter(|_| given.is_none()),
+            request.trust.then_some(true),
+        );
         let decided = async {
             profile.as_ref().and_then(missing).map_or(Ok(()), |why| Err(anyhow::Error::msg(why)))?;
             let session = NewSession {
@@ -105,7 +108,7 @@ pub async fn prepare(wish: NewTeam, server: &ServerContext) -> Result<Plan> {
     }
     warnings.sort();
     warnings.dedup();
-    Ok(Plan { wish, template, openings, shell, warnings })
+    Ok(Plan { request, template, openings, shell, warnings })
 }
 
 fn briefing(plan: &Plan, index: usize) -> String {
@@ -113,7 +116,7 @@ fn briefing(plan: &Plan, index: usize) -> String {
     let others =
         Vec::from_iter(roles.iter().filter(|role| role.name != own.name).map(|role| role.name.as_str()))
             .join(", ");
-    let mut goal = plan.wish.goal.clone();
+    let mut goal = plan.request.goal.clone();
     text::clip(&mut goal, limits::OUTPUT);
     let goal = if own.starts {
         "The goal follows.".to_owned()
@@ -131,7 +134,7 @@ fn briefing(plan: &Plan, index: usize) -> String {
 pub(super) fn start(teams: &mut Teams, cx: &mut Context, plan: &mut Plan) -> Result<Handled> {
     cx.check_open()?;
     panes::desktop(cx).check_room(plan.openings.len() + 1)?;
-    let stem = text::one_line(plan.wish.name.as_ref().unwrap_or(&plan.template.name), 20);
+    let stem = text::one_line(plan.request.name.as_ref().unwrap_or(&plan.template.name), 20);
     let is_free = |name: &String| {
         teams.find(name).is_err()
             && plan
@@ -145,7 +148,7 @@ pub(super) fn start(teams: &mut Teams, cx: &mut Context, plan: &mut Plan) -> Res
         .chain((2..).map(|number| format!("{stem}{number}")))
         .find(is_free)
         .unwrap_or_default();
-    if let Some(wanted) = &plan.wish.name {
+    if let Some(wanted) = &plan.request.name {
         ensure!(*wanted == stem && !stem.is_empty(), "a team's name is one line of 1 to 20 characters");
         ensure!(*wanted == name, "the name {wanted} is taken; choose another");
     }
@@ -155,18 +158,18 @@ pub(super) fn start(teams: &mut Teams, cx: &mut Context, plan: &mut Plan) -> Res
     let (id, mut members) = (teams.last_id.advance(), Vec::new());
     for index in 0..plan.openings.len() {
         let (role, told) = (plan.template.roles[index].clone(), briefing(plan, index));
-        plan.openings[index].wish.name = Some(format!("{name}-{}", role.name));
+        plan.openings[index].request.name = Some(format!("{name}-{}", role.name));
         let session = sessions::create(cx, &plan.openings[index], "")?;
         cx.change_session(session, |session| (session.team, session.untold) = (Some(id), vec![told]));
         sessions::release(cx, session, plan.shell.clone())?;
         if role.starts {
-            cx.queue.add(session, plan.wish.goal.as_str().into(), Placement::Back, &mut cx.journal);
+            cx.queue.add(session, plan.request.goal.as_str().into(), Placement::Back, &mut cx.journal);
         }
         members.push(Member { role: role.name, session, owes: None });
     }
     let (template, cwd) = (&plan.template, plan.openings[0].place.cwd.clone());
     let (max_hops, max_turns, goal) =
-        (template.max_hops, template.max_turns, text::one_line(&plan.wish.goal, 400));
+        (template.max_hops, template.max_turns, text::one_line(&plan.request.goal, 400));
     let team = Team {
         id,
         name,
@@ -180,7 +183,7 @@ pub(super) fn start(teams: &mut Teams, cx: &mut Context, plan: &mut Plan) -> Res
         messages: Vec::new(),
     };
     teams.save(team.clone(), &mut cx.journal);
-    cx.notify(Notification::TeamStarted(id, plan.wish.allowance));
+    cx.notify(Notification::TeamStarted(id, plan.request.allowance));
     open_window(cx, &team, template.layout)?;
     Ok(Handled::Reply(Reply::TeamStarted(Box::new(StartedTeam {
         team,

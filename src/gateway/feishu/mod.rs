@@ -17,7 +17,7 @@ use super::{
     Adapter, Earlier, Fault, Inbox,
     wire::{Answer, Socket},
 };
-use crate::model::chat::{ChatThread, Letter, RemoteFile};
+use crate::model::chat::{ChatThread, OutboundMessage, RemoteFile};
 
 const RENEW_EARLY: u64 = 600;
 const STALE_TOKEN: [i64; 3] = [99_991_661, 99_991_663, 99_991_664];
@@ -69,16 +69,16 @@ impl ClientConfig {
 }
 
 /// Only `plain_text`, in which no tag mentions anyone.
-fn card(letter: &Letter) -> String {
+fn card(outbound: &OutboundMessage) -> String {
     let plain = |text: &str| json!({"tag": "plain_text", "content": text});
     let button = |(label, command): (&str, String)| {
-        let value = json!({"command": command, "within": letter.thread.parts().1});
+        let value = json!({"command": command, "within": outbound.thread.parts().1});
         json!({"tag": "button", "text": plain(label), "behaviors": [{"type": "callback", "value": value}]})
     };
     let elements = Vec::from_iter(
-        [json!({"tag": "div", "text": plain(&letter.text)})]
+        [json!({"tag": "div", "text": plain(&outbound.text)})]
             .into_iter()
-            .chain(letter.buttons().into_iter().map(button)),
+            .chain(outbound.buttons().into_iter().map(button)),
     );
     json!({"schema": "2.0", "config": {"update_multi": true}, "body": {"elements": elements}}).to_string()
 }
@@ -176,16 +176,16 @@ impl Adapter for Feishu {
         }
     }
 
-    async fn send(&self, letter: &Letter, earlier: &Earlier) -> Result<String, Fault> {
-        let content = card(letter);
+    async fn send(&self, outbound: &OutboundMessage, earlier: &Earlier) -> Result<String, Fault> {
+        let content = card(outbound);
         if let Some(posted) = &earlier.posted {
             return self
                 .call(Method::PATCH, &format!("/im/v1/messages/{posted}"), Some(json!({"content": content})))
                 .await
                 .map(|_| posted.clone());
         }
-        let mut fields = json!({"msg_type": "interactive", "content": content, "uuid": letter.id});
-        let (path, key, value) = match letter.thread.parts() {
+        let mut fields = json!({"msg_type": "interactive", "content": content, "uuid": outbound.id});
+        let (path, key, value) = match outbound.thread.parts() {
             (_, Some(root)) => (format!("/im/v1/messages/{root}/reply"), "reply_in_thread", json!(true)),
             (chat, None) => ("/im/v1/messages?receive_id_type=chat_id".to_owned(), "receive_id", json!(chat)),
         };

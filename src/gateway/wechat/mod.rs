@@ -16,7 +16,7 @@ use tokio::{sync::Mutex, time::Instant};
 use super::{Adapter, Earlier, Fault, Inbox, wire::Answer};
 use crate::{
     config::channels::WechatLogin,
-    model::chat::{ChatThread, Letter, RemoteFile},
+    model::chat::{ChatThread, OutboundMessage, RemoteFile},
     protocol::VERSION,
 };
 
@@ -84,7 +84,7 @@ impl Wechat {
         Self { client, login, tickets: Mutex::default() }
     }
 
-    async fn call(&self, path: &str, mut fields: Value, patience: Duration) -> Result<Reply, Fault> {
+    async fn call(&self, path: &str, mut fields: Value, timeout: Duration) -> Result<Reply, Fault> {
         let login = self.login.as_ref().ok_or_else(|| log_in("nobody has logged in"))?;
         fields["base_info"] =
             json!({"channel_version": PROTOCOL.0, "bot_agent": format!("Pilothouse/{VERSION}")});
@@ -92,7 +92,7 @@ impl Wechat {
             request(&self.client, Method::POST, &login.url, path)
                 .bearer_auth(&login.token)
                 .json(&fields)
-                .timeout(patience),
+                .timeout(timeout),
         )
         .await?;
         let reply: Reply = match answer.status {
@@ -113,11 +113,11 @@ impl Adapter for Wechat {
             Err(_) => {}
         }
         let account = self.login.as_ref().map_or("", |login| &login.account);
-        let (mut cursor, mut patience) = (inbox.cursor(account).await?.unwrap_or_default(), POLL);
+        let (mut cursor, mut timeout) = (inbox.cursor(account).await?.unwrap_or_default(), POLL);
         loop {
             // The service may just let a poll run out.
-            let poll = self.call("getupdates", json!({"get_updates_buf": cursor}), patience * 2);
-            let Ok(reply) = tokio::time::timeout(patience + Duration::from_secs(1), poll).await else {
+            let poll = self.call("getupdates", json!({"get_updates_buf": cursor}), timeout * 2);
+            let Ok(reply) = tokio::time::timeout(timeout + Duration::from_secs(1), poll).await else {
                 continue;
             };
             let reply = reply?;
@@ -129,18 +129,18 @@ impl Adapter for Wechat {
                 inbox.keep_cursor(account, next.clone()).await?;
                 cursor = next;
             }
-            patience = reply
+            timeout = reply
                 .longpolling_timeout_ms
-                .map_or(patience, |ms| Duration::from_millis(ms.clamp(5000, 300_000)));
+                .map_or(timeout, |ms| Duration::from_millis(ms.clamp(5000, 300_000)));
         }
     }
 
-    async fn send(&self, letter: &Letter, earlier: &Earlier) -> Result<String, Fault> {
+    async fn send(&self, outbound: &OutboundMessage, earlier: &Earlier) -> Result<String, Fault> {
         let message = json!({
-            "from_user_id": "", "to_user_id": letter.thread.id, "client_id": letter.id, "message_type": 2, "message_state": 2,
-            "item_list": [{"type": 1, "text_item": {"text": letter.text}}], "context_token": earlier.context.as_ref().ok_or(Fault::Held)?,
+            "from_user_id": "", "to_user_id": outbound.thread.id, "client_id": outbound.id, "message_type": 2, "message_state": 2,
+            "item_list": [{"type": 1, "text_item": {"text": outbound.text}}], "context_token": earlier.context.as_ref().ok_or(Fault::Held)?,
         });
-        self.call("sendmessage", json!({"msg": message}), POLL).await.map(|_| letter.id.to_string())
+        self.call("sendmessage", json!({"msg": message}), POLL).await.map(|_| outbound.id.to_string())
     }
 
     async fn fetch(&self, file: &RemoteFile) -> Result<Vec<u8>, Fault> {

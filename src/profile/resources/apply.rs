@@ -22,7 +22,7 @@ use crate::{
         resources::{Placement, Section},
     },
     profile::{
-        Desk,
+        ProfileService,
         bundle::{Bundle, Links},
         native::{Document, with_endings_of},
     },
@@ -41,7 +41,7 @@ pub struct Draft<'a> {
     kept: Vec<String>,
 }
 
-impl Desk {
+impl ProfileService {
     pub(in crate::profile) fn apply(
         &self,
         Application { profile, kind, resource }: &Application,

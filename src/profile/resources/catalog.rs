@@ -14,7 +14,7 @@ use crate::{
     },
     model::text,
     policy::secrets,
-    profile::{Desk, expand_argument, native::Format},
+    profile::{ProfileService, expand_argument, native::Format},
     protocol::ResourceKind,
     store::{CcSwitch, CcSwitchEntry},
 };
@@ -104,7 +104,7 @@ fn fields(entry: &impl Serialize) -> Result<Body> {
     Ok(Body::Fields(serde_json::to_value(entry)?))
 }
 
-impl Desk {
+impl ProfileService {
     pub(super) fn catalog(&self, agent: &AgentSpec, section: &Section, kind: ResourceKind) -> Catalog {
         let mut catalog = Catalog::default();
         let library = Library::load(&self.paths).unwrap_or_else(|error| {

@@ -19,11 +19,11 @@ use crate::{
     config::{resources::Endpoint, web},
     model::{Offer, limits, text},
     policy::secrets,
-    profile::Desk,
+    profile::ProfileService,
     protocol::ResourceKind,
 };
 
-const PATIENCE: Duration = Duration::from_secs(15);
+const TIMEOUT: Duration = Duration::from_secs(15);
 
 pub struct Provider {
     client: Client,
@@ -47,7 +47,7 @@ struct Model {
     display_name: Option<String>,
 }
 
-impl Desk {
+impl ProfileService {
     /// The one that the profile uses, or that it would use with `named` applied.
     pub fn provider(&self, profile: &str, named: Option<&str>) -> Result<Provider> {
         let outfit = self.outfit(profile)?;
@@ -89,7 +89,7 @@ impl Desk {
         // A redirect could carry the key to another host.
         let mut client = web::client()
             .default_headers(headers)
-            .timeout(PATIENCE)
+            .timeout(TIMEOUT)
             .redirect(redirect::Policy::none())
             .no_proxy();
         let either_case = |name: &str| variables.get(name).or_else(|| variables.get(&name.to_lowercase()));

@@ -10,10 +10,10 @@ use crate::{
     model::limits,
     policy::secrets,
     profile::{
-        Desk,
+        ProfileService,
         bundle::{checksum, files_in},
-        desk::PROJECT_TAB,
         native::{Document, Format, plain, with_endings_of},
+        service::PROJECT_TAB,
         surfaces,
     },
     protocol::{Editable, Part, ResourceKind, ResourceRow, Tab},
@@ -69,7 +69,7 @@ impl Location {
     }
 }
 
-impl Desk {
+impl ProfileService {
     pub fn tab(&self, profile: &str, name: &str) -> Result<Tab> {
         let outfit = self.outfit(profile)?;
         if name == PROJECT_TAB {

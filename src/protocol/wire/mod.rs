@@ -55,7 +55,7 @@ pub enum Broken {
 
 pub struct Wire<R, W> {
     /// The link counts as dead after this long without a byte.
-    pub patience: Duration,
+    pub timeout: Duration,
     input: R,
     output: W,
     buffer: Vec<u8>,
@@ -76,10 +76,10 @@ pub struct Wire<R, W> {
 }
 
 impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Wire<R, W> {
-    pub fn new(input: R, output: W, patience: Duration) -> Self {
+    pub fn new(input: R, output: W, timeout: Duration) -> Self {
         let stamp = serde_json::to_vec(&Stamp::own()).expect("a stamp is plain data");
         Self {
-            patience,
+            timeout,
             input,
             output,
             buffer: vec![0; 16 * limits::KIB],
@@ -163,7 +163,7 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Wire<R, W> {
                     self.unpack(packet)?;
                 }
             }
-            () = sleep_until(self.heard_at + self.patience) => return Err(Broken::Silent(self.patience)),
+            () = sleep_until(self.heard_at + self.timeout) => return Err(Broken::Silent(self.timeout)),
             () = sleep_until(self.spoke_at + HEARTBEAT), if self.packets.is_empty() => self.owes_acknowledgement = true,
         }
         Ok(None)
@@ -233,8 +233,8 @@ mod tests {
 
     fn pair() -> (End, End) {
         let ((near_in, far_out), (far_in, near_out)) = (duplex(100), duplex(100));
-        let patience = Duration::from_secs(6);
-        (Wire::new(near_in, near_out, patience), Wire::new(far_in, far_out, patience))
+        let timeout = Duration::from_secs(6);
+        (Wire::new(near_in, near_out, timeout), Wire::new(far_in, far_out, timeout))
     }
 
     async fn hear(near: &mut End, far: &mut End) -> Vec<u8> {

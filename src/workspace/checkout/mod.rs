@@ -41,7 +41,7 @@ use crate::{
 const RECORD: &str = "checkout.json";
 const OUTER: &str = "git-outside-the-sandbox";
 const SHARED: [&str; 7] = ["objects", "refs", "packed-refs", "reftable", "logs", "info", "shallow"];
-pub const WISHES: &str = ".pilothouse.toml";
+pub const SETTINGS: &str = ".pilothouse.toml";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Isolated {
@@ -78,20 +78,20 @@ struct Landmark {
 /// What a project asks for its checkouts.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
-pub struct Wishes {
+pub struct CheckoutSettings {
     /// Patterns, as in `.gitignore`.
     pub copy: Vec<String>,
     pub setup: Option<String>,
 }
 
-impl Wishes {
+impl CheckoutSettings {
     pub fn of(project: &Path) -> Result<Self> {
         #[derive(Default, Deserialize)]
         #[serde(deny_unknown_fields, default)]
         struct File {
-            checkout: Wishes,
+            checkout: CheckoutSettings,
         }
-        let path = project.join(WISHES);
+        let path = project.join(SETTINGS);
         ensure!(!path.exists() || path.is_file(), "{} is not a file", path.display());
         Ok(TomlFile::read(&path)?.unwrap_or_default().parse::<File>()?.checkout)
     }
@@ -122,7 +122,7 @@ pub fn check_project(project: &Path, git: &Git) -> Result<bool> {
         "{} has no commit yet, so it cannot be isolated",
         project.display()
     );
-    Wishes::of(project)?;
+    CheckoutSettings::of(project)?;
     let listed = git.text(&["--no-optional-locks", "status", "--porcelain", "--ignore-submodules"])?;
     Ok(!listed.is_empty())
 }
@@ -180,7 +180,7 @@ impl Isolated {
         is_diverted: bool,
     ) -> Result<Self> {
         let source = git::common_path(project)?;
-        let copied = Wishes::of(&isolation.project)?.copy;
+        let copied = CheckoutSettings::of(&isolation.project)?.copy;
         let head = project.commit("HEAD").context("the project has no commit")?;
         // Work that has landed only as a branch goes on from there.
         let unmerged = project

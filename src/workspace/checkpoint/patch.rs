@@ -13,7 +13,7 @@ use crate::model::{ChangedFile, FileStatus, limits, text};
 /// Of files whose content is held at once.
 const BATCH: usize = 25;
 /// After this, a diff is still right, but may be longer than it need be.
-const PATIENCE: Duration = Duration::from_millis(500);
+const TIMEOUT: Duration = Duration::from_millis(500);
 
 /// A folder shows through what is in it.
 fn file(entry: &Option<Entry>) -> Option<&Entry> {
@@ -134,7 +134,7 @@ fn describe_file(path: &Path, change: &Change, blobs: &HashMap<String, Vec<u8>>)
     let lines = |text| str::split_inclusive(text, '\n').collect::<Vec<_>>();
     let (old, new) = texts.as_ref().map(|(old, new)| (lines(old), lines(new))).unwrap_or_default();
     let diff = similar::TextDiff::configure()
-        .timeout(PATIENCE)
+        .timeout(TIMEOUT)
         .newline_terminated(true)
         .diff_slices(&old, &new)
         .unified_diff()

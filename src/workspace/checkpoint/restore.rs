@@ -20,7 +20,7 @@ use super::{
     patch::is_binary,
     tree::{Change, Changes, Entry, Kind},
 };
-use crate::model::{Amendment, Checkpoint, Reversal, Reversing};
+use crate::model::{Amendment, Checkpoint, FileUndo, UndoAction};
 
 /// At the top of the workspace, while files are being restored.
 pub const STAGING: &str = ".pilothouse-undo";
@@ -28,13 +28,13 @@ const BATCH: usize = 25;
 
 #[derive(Default)]
 pub struct Restored {
-    pub files: Vec<Reversal>,
+    pub files: Vec<FileUndo>,
     /// None unless it was done, and the result could be checkpointed.
     pub amendment: Option<Amendment>,
 }
 
 struct Step {
-    action: Reversing,
+    action: UndoAction,
     now: Option<Entry>,
     /// None takes away what is there.
     wanted: Option<Entry>,
@@ -74,7 +74,7 @@ pub fn carry_over(store: &Store, changes: &Changes, is_real: bool) -> Result<Res
     told.sort_by_key(|(path, _)| changes[*path].ignored() > 0);
     let files = told
         .into_iter()
-        .map(|(path, step)| Reversal { path: path.to_string_lossy().into_owned(), action: step.action });
+        .map(|(path, step)| FileUndo { path: path.to_string_lossy().into_owned(), action: step.action });
     let left = is_real.then(|| store.capture_paths(state, paths()).ok()).flatten();
     let amendment =
         left.map(|(after, _)| Amendment { at: jiff::Timestamp::now(), before: found, after, reverted: None });
@@ -99,25 +99,25 @@ fn plan(store: &Store, changes: &Changes, found: &Checkpoint) -> Result<Steps> {
             |entry: &Option<Entry>| entry.as_ref().is_some_and(|entry| entry.kind == Kind::Uncovered);
         let action = match (before, &now, after) {
             _ if now == *after => continue,
-            _ if change.is_uncertain => Reversing::Uncertain,
+            _ if change.is_uncertain => UndoAction::Uncertain,
             _ if [before, &now, after].into_iter().any(is_uncovered)
                 || after.as_ref().is_some_and(is_lost) =>
             {
-                Reversing::Uncovered
+                UndoAction::Uncovered
             }
-            (_, _, None) if now == *before && is_alone => Reversing::Delete,
-            _ if now == *before && is_alone => Reversing::Restore,
+            (_, _, None) if now == *before && is_alone => UndoAction::Delete,
+            _ if now == *before && is_alone => UndoAction::Restore,
             // A folder whose mode alone has changed since, or that was made again.
             (_, Some(now), Some(after)) if now.is_folder() && after.is_folder() => continue,
             // The middle of a file's change into a folder or back, where an earlier run was cut short.
             (Some(before), None, Some(after)) if before.is_folder() != after.is_folder() => {
-                Reversing::Restore
+                UndoAction::Restore
             }
             _ if let Some(merged) = replay(store, change, &now)? => {
                 wanted = merged;
-                if wanted.is_some() { Reversing::Merge } else { Reversing::Delete }
+                if wanted.is_some() { UndoAction::Merge } else { UndoAction::Delete }
             }
-            _ => Reversing::Conflict,
+            _ => UndoAction::Conflict,
         };
         if now != wanted {
             steps.insert(path.clone(), Step { action, now, wanted });
@@ -146,8 +146,9 @@ fn hold_back(workspace: &Path, steps: &mut Steps, listing: &Listing) {
     let paths: Vec<_> = steps.keys().cloned().collect();
     for path in paths.iter().rev() {
         let Step { now, wanted, action } = &steps[path];
-        let goes =
-            |name: &OsStr| steps.get(&path.join(name)).is_some_and(|inner| inner.action == Reversing::Delete);
+        let goes = |name: &OsStr| {
+            steps.get(&path.join(name)).is_some_and(|inner| inner.action == UndoAction::Delete)
+        };
         let is_kept = || {
             workspace
                 .join(path)
@@ -165,7 +166,7 @@ fn hold_back(workspace: &Path, steps: &mut Steps, listing: &Listing) {
             match wanted {
                 None => drop(steps.remove(path)),
                 Some(_) => {
-                    drop(steps.entry(path.clone()).and_modify(|step| step.action = Reversing::Conflict))
+                    drop(steps.entry(path.clone()).and_modify(|step| step.action = UndoAction::Conflict))
                 }
             }
         }
@@ -181,7 +182,7 @@ fn hold_back(workspace: &Path, steps: &mut Steps, listing: &Listing) {
             && let Some(step) =
                 steps.get_mut(path).filter(|step| step.wanted.is_some() && step.action.is_done())
         {
-            step.action = Reversing::Conflict;
+            step.action = UndoAction::Conflict;
         }
     }
 }
@@ -256,7 +257,7 @@ fn place(workspace: &Dir, steps: &mut Steps, listing: &Listing) -> Result<()> {
             listing::find(listing, path).is_some_and(|then| then.is_described_by(now))
         };
         if step.action.is_done() && now.is_some_and(|now| !is_same(&now)) {
-            step.action = Reversing::Conflict;
+            step.action = UndoAction::Conflict;
         }
         step.action.is_done()
     };

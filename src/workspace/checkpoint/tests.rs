@@ -14,7 +14,7 @@ use std::{
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::*;
-use crate::model::{Discards, Loss, Reversing, limits};
+use crate::model::{Discards, Loss, UndoAction, limits};
 
 struct Bench {
     store: Arc<Store>,
@@ -83,7 +83,7 @@ impl Bench {
         paths.map(|path| now.coverage.lost(path.as_ref(), &loss).unwrap_or_default().display().to_string())
     }
 
-    fn undo(&self, changes: &Changes) -> Vec<(String, Reversing)> {
+    fn undo(&self, changes: &Changes) -> Vec<(String, UndoAction)> {
         let restored = carry_over(&self.store, &reversed(changes.clone()), true).unwrap();
         restored.files.into_iter().map(|file| (file.path, file.action)).collect()
     }
@@ -200,7 +200,7 @@ fn an_ignored_folder_with_too_many_files_is_left_out_but_never_during_a_turn() {
     let changes = bench.turn(|| drop(bench.shell(&fill)));
     assert_eq!(
         bench.undo(&changes),
-        [".env", "data/precious"].map(|path| (path.to_owned(), Reversing::Restore))
+        [".env", "data/precious"].map(|path| (path.to_owned(), UndoAction::Restore))
     );
     assert_eq!(bench.lost(["data/1", "", ".env"], None), ["data/1", "data", ""]);
     // Another session's turn begins, and finds that the folder fits again.
@@ -244,7 +244,7 @@ fn a_checkpoint_that_fails_leaves_nothing_and_many_small_ones_are_packed() {
     }
     bench.store.pack().unwrap();
     assert!(files().trim().parse::<usize>().unwrap() < 10);
-    assert_eq!(bench.undo(&first), [("file".to_owned(), Reversing::Restore)]);
+    assert_eq!(bench.undo(&first), [("file".to_owned(), UndoAction::Restore)]);
 }
 
 #[test]
@@ -253,7 +253,7 @@ fn an_index_with_longer_ids_is_read_too() {
         "git init -q --object-format=sha256; echo a > a; echo b > b; commit; echo '*' > .gitignore",
     );
     let changes = bench.turn(|| drop(bench.shell("echo c > b")));
-    assert_eq!(bench.undo(&changes), [("b".to_owned(), Reversing::Restore)]);
+    assert_eq!(bench.undo(&changes), [("b".to_owned(), UndoAction::Restore)]);
 }
 
 #[test]
@@ -301,7 +301,7 @@ fn later_edits_are_merged_around_or_left_alone() {
         fs::File::create(bench.at("large")).unwrap().set_len(limits::LARGE_FILES as u64 + 1).unwrap();
     });
     bench.shell("sed -i 20s/20/mine/ apart; sed -i 1s/agent/mine/ same; echo mine >> new/edited; mkdir ~/elsewhere; ln -s ~/elsewhere gone");
-    use Reversing::*;
+    use UndoAction::*;
     let expected = [
         ("apart", Merge),
         ("gone", Conflict),

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use super::{HEAD, History, OPERATION, Refs, STASH, head, stack_of, stashes, tips};
 use crate::{
-    model::{NamedReversal, RefChange, Reversing, text},
+    model::{NamedUndo, RefChange, UndoAction, text},
     workspace::{
         self,
         git::{self, Git},
@@ -49,7 +49,7 @@ pub struct Restoring<'a> {
     now: Refs,
     /// Each goes from the value that it has now.
     steps: Vec<RefChange>,
-    pub listed: Vec<NamedReversal>,
+    pub listed: Vec<NamedUndo>,
 }
 
 fn short(id: &str) -> &str {
@@ -106,14 +106,14 @@ impl<'a> Restoring<'a> {
                 STASH => plan.plan_stash(change),
                 OPERATION if plan.value(OPERATION) == change.before => {
                     let name = format!("unfinished {}", change.before.clone().unwrap_or_default());
-                    plan.list(name, Reversing::Delete, String::new());
+                    plan.list(name, UndoAction::Delete, String::new());
                     plan.steps.push(change.clone());
                 }
                 OPERATION => {}
                 _ => plan.plan_ref(change, &is_spared),
             }
         }
-        plan.listed.dedup_by(|row, earlier| row.action == Reversing::Keep && row == earlier);
+        plan.listed.dedup_by(|row, earlier| row.action == UndoAction::Keep && row == earlier);
         Ok(plan)
     }
 
@@ -123,8 +123,8 @@ impl<'a> Restoring<'a> {
         planned.map_or_else(|| self.now.values.get(name).cloned(), |step| step.after.clone())
     }
 
-    fn list(&mut self, name: String, action: Reversing, detail: String) {
-        self.listed.push(NamedReversal {
+    fn list(&mut self, name: String, action: UndoAction, detail: String) {
+        self.listed.push(NamedUndo {
             name: text::one_line(&name, 200),
             action,
             detail: text::one_line(&detail, 200),
@@ -150,13 +150,13 @@ impl<'a> Restoring<'a> {
             false if branch == left || branch == head(&now).1 => return,
             true if now == change.after => return,
             _ if now != change.before => {
-                (Reversing::Conflict, format!("it has moved since, so it stays; it was at {place}"))
+                (UndoAction::Conflict, format!("it has moved since, so it stays; it was at {place}"))
             }
             true if left.is_empty() && self.git.descends(from, to) && is_spared(from) => {
-                (Reversing::Keep, String::new())
+                (UndoAction::Keep, String::new())
             }
-            true if self.is_lost(to) => (Reversing::Uncovered, format!("git no longer has {place}")),
-            _ => (Reversing::Restore, format!("to {place}")),
+            true if self.is_lost(to) => (UndoAction::Uncovered, format!("git no longer has {place}")),
+            _ => (UndoAction::Restore, format!("to {place}")),
         };
         self.steps.extend(action.is_done().then(|| change.clone()));
         self.list(HEAD.to_owned(), action, detail);
@@ -167,27 +167,29 @@ impl<'a> Restoring<'a> {
         let is_in_use = self.now.elsewhere.contains(&change.name);
         let (action, detail) = match (&change.before, &change.after) {
             (_, wanted) if now == *wanted => return,
-            (Some(from), None) if is_spared(from) => (Reversing::Keep, String::new()),
+            (Some(from), None) if is_spared(from) => (UndoAction::Keep, String::new()),
             (Some(from), Some(to))
                 if change.name.starts_with("refs/heads/")
                     && self.git.descends(from, to)
                     && is_spared(from) =>
             {
-                (Reversing::Keep, String::new())
+                (UndoAction::Keep, String::new())
             }
             (from, to) if now != *from || is_in_use => {
                 let was = to.as_ref().map(|to| format!("; it was at {}", short(to))).unwrap_or_default();
-                (Reversing::Conflict, format!("it has moved since or is in use, so it stays{was}"))
+                (UndoAction::Conflict, format!("it has moved since or is in use, so it stays{was}"))
             }
             (_, None) if head(&self.value(HEAD)).1 == change.name && !self.is_only_branch(&change.name) => {
-                (Reversing::Conflict, "it is checked out, so it stays".to_owned())
+                (UndoAction::Conflict, "it is checked out, so it stays".to_owned())
             }
-            (from, None) => (Reversing::Delete, format!("at {}", short(from.as_deref().unwrap_or_default()))),
+            (from, None) => {
+                (UndoAction::Delete, format!("at {}", short(from.as_deref().unwrap_or_default())))
+            }
             (_, Some(to)) if self.is_lost(to) => {
-                (Reversing::Uncovered, format!("git no longer has {}", short(to)))
+                (UndoAction::Uncovered, format!("git no longer has {}", short(to)))
             }
-            (Some(from), Some(to)) => (Reversing::Restore, format!("from {} to {}", short(from), short(to))),
-            (None, Some(to)) => (Reversing::Restore, format!("at {}", short(to))),
+            (Some(from), Some(to)) => (UndoAction::Restore, format!("from {} to {}", short(from), short(to))),
+            (None, Some(to)) => (UndoAction::Restore, format!("at {}", short(to))),
         };
         self.steps.extend(action.is_done().then(|| change.clone()));
         self.list(plain_name(&change.name), action, detail);
@@ -209,16 +211,16 @@ impl<'a> Restoring<'a> {
             if older.contains(line) {
                 wanted.push(line);
             } else if self.is_lost(id) {
-                self.list("stash".to_owned(), Reversing::Uncovered, format!("git no longer has {message}"));
+                self.list("stash".to_owned(), UndoAction::Uncovered, format!("git no longer has {message}"));
             } else {
-                self.list("stash".to_owned(), Reversing::Restore, message.to_owned());
+                self.list("stash".to_owned(), UndoAction::Restore, message.to_owned());
                 wanted.push(line);
             }
         }
         for line in older.iter().filter(|line| !to.contains(line)) {
             self.list(
                 "stash".to_owned(),
-                Reversing::Delete,
+                UndoAction::Delete,
                 line.split_once(' ').unwrap_or_default().1.to_owned(),
             );
         }
@@ -234,9 +236,10 @@ impl<'a> Restoring<'a> {
         let wanted = stashes(&step.after);
         let spared = stashes(&step.before).into_iter().filter(|line| !wanted.contains(line));
         step.after = Some(Vec::from_iter(spared.chain(wanted.iter().copied())).join("\n"));
-        for row in self.listed.iter_mut().filter(|row| row.name == "stash" && row.action == Reversing::Delete)
+        for row in
+            self.listed.iter_mut().filter(|row| row.name == "stash" && row.action == UndoAction::Delete)
         {
-            row.action = Reversing::Keep;
+            row.action = UndoAction::Keep;
         }
     }
 

@@ -450,7 +450,7 @@ impl Home {
         until("the daemon to die", || (!is_alive(pid)).then_some(()));
     }
 
-    /// As when the machine goes down: neither the daemon nor a keeper gets to clean up.
+    /// As when the machine goes down: neither the daemon nor a session host gets to clean up.
     pub fn crash_and_restart(&self) {
         let daemon = self.daemon();
         signal(daemon, Signal::SIGSTOP);

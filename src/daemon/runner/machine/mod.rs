@@ -14,7 +14,7 @@ use std::{
 use super::News;
 use crate::{
     agent::{AskId, Order, Report},
-    config::Patience,
+    config::Timeouts,
     model::{Answer, CallId, EventBody, Outcome, Problem, Reason, ToolResult, ToolStatus, text},
 };
 
@@ -70,7 +70,7 @@ enum Gate {
 }
 
 pub struct Machine {
-    patience: Patience,
+    timeouts: Timeouts,
     phase: Phase,
     /// The last sign of life, or the start of the phase; timers run from here.
     since: Instant,
@@ -84,9 +84,9 @@ pub struct Machine {
 }
 
 impl Machine {
-    pub fn new(patience: Patience, now: Instant) -> Self {
+    pub fn new(timeouts: Timeouts, now: Instant) -> Self {
         Self {
-            patience,
+            timeouts,
             phase: Phase::Idle,
             since: now,
             has_spoken: false,
@@ -123,7 +123,7 @@ impl Machine {
         let span = match self.phase {
             Phase::Interrupting(_) => INTERRUPT_GRACE,
             _ if !self.asks.is_empty() => return None,
-            Phase::Idle if self.calls.is_empty() => self.patience.idle,
+            Phase::Idle if self.calls.is_empty() => self.timeouts.idle,
             Phase::Starting | Phase::Working if self.trouble.is_none() => self.silence(),
             _ => return None,
         };
@@ -131,7 +131,7 @@ impl Machine {
     }
 
     fn silence(&self) -> Duration {
-        if self.has_spoken { self.patience.silence } else { self.patience.silence.min(FIRST_WORD) }
+        if self.has_spoken { self.timeouts.silence } else { self.timeouts.silence.min(FIRST_WORD) }
     }
 
     pub fn step(&mut self, input: Input, now: Instant) -> Vec<Effect> {

@@ -14,7 +14,7 @@ struct Bench {
 impl Bench {
     fn starting() -> Self {
         let now = Instant::now();
-        let mut bench = Self { machine: Machine::new(Patience { idle: IDLE, silence: SILENCE }, now), now };
+        let mut bench = Self { machine: Machine::new(Timeouts { idle: IDLE, silence: SILENCE }, now), now };
         bench.step(Input::Begin);
         bench
     }

@@ -47,7 +47,7 @@ pub struct Tracker {
     session: SessionId,
     workspace: PathBuf,
     news: NewsSender,
-    keeper: Option<Pid>,
+    session_host: Option<Pid>,
     /// The agent cannot write, so a turn needs a checkpoint only once something runs outside.
     is_read_only: bool,
     /// It asks before it acts.
@@ -82,7 +82,7 @@ impl Tracker {
         site: Result<Site>,
         session: &Session,
         is_gated: bool,
-        keeper: Option<Pid>,
+        session_host: Option<Pid>,
         news: NewsSender,
     ) -> Self {
         Self {
@@ -90,7 +90,7 @@ impl Tracker {
             session: session.id,
             workspace: session.workspace.clone(),
             news,
-            keeper,
+            session_host,
             is_read_only: session.sandbox == SandboxLevel::ReadOnly,
             is_gated,
             is_in_turn: false,
@@ -148,8 +148,8 @@ impl Tracker {
     }
 
     async fn processes(&self) -> Option<HashSet<Pid>> {
-        let keeper = self.keeper?;
-        spawn_blocking(move || sandbox::descendants(keeper).into_iter().collect()).await.ok()
+        let session_host = self.session_host?;
+        spawn_blocking(move || sandbox::descendants(session_host).into_iter().collect()).await.ok()
     }
 
     /// Adds what changed on the disk, ahead of the results and the ends that it belongs to. Makes each request

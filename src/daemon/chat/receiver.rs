@@ -9,12 +9,12 @@ use anyhow::Result;
 use async_trait::async_trait;
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Station, Way, words, words::Wish};
+use super::{ChannelState, Way, words, words::ChatCommand};
 use crate::{
     daemon::{context::ServerContext, settings::lock},
     gateway::Inbox,
     model::{
-        chat::{ChatThread, Inbound, InboundKind, Letter, label},
+        chat::{ChatThread, Inbound, InboundKind, OutboundMessage, label},
         limits,
     },
     protocol::Stranger,
@@ -29,9 +29,9 @@ const MINUTE: SignedDuration = SignedDuration::from_mins(1);
 
 /// The times of what was let through lately.
 #[derive(Default)]
-pub struct Tally(VecDeque<Timestamp>);
+pub struct RateWindow(VecDeque<Timestamp>);
 
-impl Tally {
+impl RateWindow {
     pub fn admits(&mut self, at: Timestamp, most: usize, span: SignedDuration) -> bool {
         self.0.retain(|earlier| at.duration_since(*earlier).abs() < span);
         let has_room = self.0.len() < most;
@@ -42,32 +42,32 @@ impl Tally {
 
 #[derive(Default)]
 struct Habits {
-    messages: Tally,
+    messages: RateWindow,
     /// Counted apart, so that a flood can still be stopped.
-    urgent: Tally,
-    warnings: Tally,
+    urgent: RateWindow,
+    warnings: RateWindow,
 }
 
-pub struct Porter {
-    station: Arc<Station>,
+pub struct MessageReceiver {
+    channel_state: Arc<ChannelState>,
     server: ServerContext,
     senders: Mutex<HashMap<String, Habits>>,
-    strangers: Mutex<Tally>,
+    strangers: Mutex<RateWindow>,
 }
 
 pub fn context_of(thread: &ChatThread) -> String {
     format!("context/{thread}")
 }
 
-impl Porter {
-    pub fn new(station: Arc<Station>, server: ServerContext) -> Self {
-        Self { station, server, senders: Mutex::default(), strangers: Mutex::default() }
+impl MessageReceiver {
+    pub fn new(channel_state: Arc<ChannelState>, server: ServerContext) -> Self {
+        Self { channel_state, server, senders: Mutex::default(), strangers: Mutex::default() }
     }
 
     /// Nothing of what they have written is kept. Gives what they are told, if anything.
     fn turn_away(&self, inbound: &Inbound) -> Option<String> {
         let (id, now, mut is_told) = (label(&inbound.via.sender), Timestamp::now(), false);
-        self.station.note(|condition| {
+        self.channel_state.note(|condition| {
             let known = condition
                 .strangers
                 .iter()
@@ -87,10 +87,10 @@ impl Porter {
 
     /// What is to be written for it.
     async fn judge(&self, mut inbound: Inbound) -> Result<Option<ChatWrite>> {
-        let (channel, via, text) = (self.station.channel, inbound.via.clone(), inbound.text.clone());
-        let (kind, wish) = (inbound.kind, Wish::parse(&text, channel).ok());
+        let (channel, via, text) = (self.channel_state.channel, inbound.via.clone(), inbound.text.clone());
+        let (kind, command) = (inbound.kind, ChatCommand::parse(&text, channel).ok());
         // Talk to someone else, a sticker, or another bot's command.
-        let is_for_others = wish.is_none() && text.chars().count() <= limits::CHAT_MESSAGE
+        let is_for_others = command.is_none() && text.chars().count() <= limits::CHAT_MESSAGE
             || text.trim().starts_with('@')
             || text.trim().is_empty() && inbound.files.is_empty();
         let is_meant = self.server.reader.read(move |db| {
@@ -105,8 +105,8 @@ impl Porter {
         if inbound.via.thread.to_string().parse::<ChatThread>().is_err() || !is_meant.await? {
             return Ok(None);
         }
-        let Some(settings) = self.station.current(&self.server).await.settings else { return Ok(None) };
-        let reply = |text| ChatWrite::Post(Letter::new(&inbound.via.thread, text, None));
+        let Some(settings) = self.channel_state.current(&self.server).await.settings else { return Ok(None) };
+        let reply = |text| ChatWrite::Post(OutboundMessage::new(&inbound.via.thread, text, None));
         match kind {
             InboundKind::Withdrawal => return Ok(Some(ChatWrite::Received(Box::new(inbound)))),
             _ if settings.hears(&inbound.via.sender) => {}
@@ -115,7 +115,8 @@ impl Porter {
         }
         let (most, mut senders) = (settings.messages_per_minute, lock(&self.senders));
         let habits = senders.entry(inbound.via.sender.clone()).or_default();
-        let is_urgent = wish.is_some_and(|wish| wish == Wish::Stop || wish.answers_a_request());
+        let is_urgent =
+            command.is_some_and(|command| command == ChatCommand::Stop || command.answers_a_request());
         let tally = if is_urgent { &mut habits.urgent } else { &mut habits.messages };
         // By when they were written, since all that waited during an outage comes at once.
         if !tally.admits(inbound.sent_at, most, MINUTE) {
@@ -133,12 +134,12 @@ impl Porter {
     }
 
     fn cursor_name(&self, account: &str) -> String {
-        format!("cursor/{}/{account}", self.station.channel)
+        format!("cursor/{}/{account}", self.channel_state.channel)
     }
 }
 
 #[async_trait]
-impl Inbox for Porter {
+impl Inbox for MessageReceiver {
     async fn deliver(&self, inbound: Inbound, context: Option<String>) -> Result<()> {
         let (thread, name) = (inbound.via.thread.clone(), context_of(&inbound.via.thread));
         let (write, own) = (self.judge(inbound).await?, name.clone());
@@ -151,14 +152,14 @@ impl Inbox for Porter {
         }
         let context = context.map(|context| ChatWrite::Note(name, context));
         self.server.reader.commit(context.into_iter().chain(write).map(Write::Chat).collect()).await?;
-        lock(&self.station.heard_from).insert(thread);
-        self.station.inbox_has_more.notify_one();
-        self.station.outbox_has_more.notify_one();
+        lock(&self.channel_state.heard_from).insert(thread);
+        self.channel_state.inbox_has_more.notify_one();
+        self.channel_state.outbox_has_more.notify_one();
         Ok(())
     }
 
     fn connected(&self) {
-        self.station.note(|condition| condition.receiving = Way::UP);
+        self.channel_state.note(|condition| condition.receiving = Way::UP);
     }
 
     async fn cursor(&self, account: &str) -> Result<Option<String>> {

@@ -5,7 +5,9 @@ use std::{collections::HashMap, convert::Infallible, path::PathBuf, sync::Arc};
 use anyhow::{Context as _, Result, ensure};
 use tokio::task::spawn_blocking;
 
-use super::{Current, Station, Way, actions, attachments::Attachments, reach, words, words::Wish};
+use super::{
+    ChannelState, Current, Way, actions, attachments::Attachments, reach, words, words::ChatCommand,
+};
 use crate::{
     config::{Config, Paths, ProfileEntry, channels::ChannelSettings, expand_home},
     daemon::{
@@ -29,10 +31,10 @@ pub struct Delivery {
     /// As it is from now on.
     pub record: ThreadRecord,
     /// An error is what the sender is told.
-    pub errand: Result<Errand>,
+    pub action: Result<ChatAction>,
 }
 
-pub enum Errand {
+pub enum ChatAction {
     Task {
         to: Recipient,
         text: String,
@@ -59,33 +61,33 @@ pub enum Recipient {
     Existing(SessionId),
 }
 
-pub(super) async fn run(adapter: Arc<dyn Adapter>, station: Arc<Station>, server: ServerContext) {
-    let channel = station.channel;
+pub(super) async fn run(adapter: Arc<dyn Adapter>, channel_state: Arc<ChannelState>, server: ServerContext) {
+    let channel = channel_state.channel;
     let work = async {
         loop {
             match server.reader.read(move |db| db.next_inbound(channel)).await? {
                 Some(inbound) => {
                     let handled = actions::handled(&inbound);
-                    take(inbound, Some(&*adapter), &station, &server).await?;
+                    take(inbound, Some(&*adapter), &channel_state, &server).await?;
                     // The loop has marked it too, unless it knew the message from before.
                     server.reader.commit(vec![handled]).await?;
                 }
-                None => station.inbox_has_more.notified().await,
+                None => channel_state.inbox_has_more.notified().await,
             }
         }
     };
     let Err(error): Result<Infallible> = work.await;
-    station.note(|condition| condition.sending = Way::after(&error.into()));
+    channel_state.note(|condition| condition.sending = Way::after(&error.into()));
 }
 
-/// The message's id is the request's key, so it acts once even if two clerks take it.
+/// The message's id is the request's key, so it acts once even if two dispatchers take it.
 pub(super) async fn take(
     inbound: Inbound,
     adapter: Option<&dyn Adapter>,
-    station: &Station,
+    channel_state: &ChannelState,
     server: &ServerContext,
 ) -> Result<Reply> {
-    let Current { config, settings, is_stale } = station.current(server).await;
+    let Current { config, settings, is_stale } = channel_state.current(server).await;
     let thread = inbound.via.thread.clone();
     let key = format!("{}/{}", thread.channel, inbound.via.message);
     let own = thread.clone();
@@ -95,7 +97,7 @@ pub(super) async fn take(
         known.as_ref().map(|known| (known.agent.clone(), known.cwd.clone())).unwrap_or_default();
     let name = if inbound.name.is_empty() { inbound.via.sender.clone() } else { inbound.name.clone() };
     let mut record = ThreadRecord { thread, name, at: inbound.sent_at, agent, cwd, session: None };
-    let errand = match settings {
+    let action = match settings {
         Some(settings) => {
             Case {
                 inbound: &inbound,
@@ -105,15 +107,15 @@ pub(super) async fn take(
                 settings,
                 is_stale,
                 adapter,
-                station,
+                channel_state,
                 server,
             }
-            .errand()
+            .action()
             .await
         }
         None => Err(anyhow::anyhow!("this channel is turned off")),
     };
-    let mut delivery = Delivery { inbound, record, errand };
+    let mut delivery = Delivery { inbound, record, action };
     server.ask(Some(key), async move |cx| actions::deliver(cx, &mut delivery).await).await.result
 }
 
@@ -125,47 +127,49 @@ struct Case<'a> {
     settings: ChannelSettings,
     is_stale: bool,
     adapter: Option<&'a dyn Adapter>,
-    station: &'a Station,
+    channel_state: &'a ChannelState,
     server: &'a ServerContext,
 }
 
 impl Case<'_> {
     /// The one place where a channel's rights are checked against what is asked.
-    async fn errand(mut self) -> Result<Errand> {
+    async fn action(mut self) -> Result<ChatAction> {
         let Inbound { via, kind, text, .. } = self.inbound;
         if *kind == InboundKind::Withdrawal {
-            return Ok(Errand::Withdraw);
+            return Ok(ChatAction::Withdraw);
         }
         ensure!(self.settings.hears(&via.sender), "you are no longer heard here");
-        let wish = Wish::parse(text, via.thread.channel)?;
-        ensure!(!self.is_stale || wish == Wish::Stop, words::BROKEN_SETTINGS);
-        ensure!(*kind != InboundKind::Press || wish.answers_a_request(), "that button does nothing");
+        let command = ChatCommand::parse(text, via.thread.channel)?;
+        ensure!(!self.is_stale || command == ChatCommand::Stop, words::BROKEN_SETTINGS);
+        ensure!(*kind != InboundKind::Press || command.answers_a_request(), "that button does nothing");
         ensure!(
-            !wish.answers_a_request() || self.settings.lets_approve(&via.sender),
+            !command.answers_a_request() || self.settings.lets_approve(&via.sender),
             "you may give tasks here, but not answer requests. `pilothouse channel allow {} {} --approve` lets you",
             via.thread.channel,
             via.sender
         );
-        Ok(match wish {
-            Wish::Prompt(text) => self.task(text).await?,
-            Wish::New(Some(text)) => {
+        Ok(match command {
+            ChatCommand::Prompt(text) => self.task(text).await?,
+            ChatCommand::New(Some(text)) => {
                 self.session = None;
                 self.task(text).await?
             }
-            Wish::New(None) => Errand::Afresh("Your next message begins a new session.".to_owned()),
-            Wish::Agent(wanted) => self.choose_agent(wanted).await?,
-            Wish::Cwd(wanted) => self.choose_folder(wanted).await?,
-            Wish::Reset => {
-                (self.record.agent, self.record.cwd) = (None, None);
-                Errand::Reset
+            ChatCommand::New(None) => {
+                ChatAction::Afresh("Your next message begins a new session.".to_owned())
             }
-            Wish::Resume => self.resume().await?,
-            Wish::Approve(wanted) => self.answer(wanted, Answer::Allow).await?,
-            Wish::Deny(wanted, message) => self.answer(wanted, Answer::Deny { message }).await?,
-            Wish::Answer(wanted, text) => self.answer(wanted, Answer::Replies(vec![text])).await?,
-            Wish::Status => Errand::Status,
-            Wish::Stop => Errand::Stop,
-            Wish::Help => Errand::Say(words::help(via.thread.channel)),
+            ChatCommand::Agent(wanted) => self.choose_agent(wanted).await?,
+            ChatCommand::Cwd(wanted) => self.choose_folder(wanted).await?,
+            ChatCommand::Reset => {
+                (self.record.agent, self.record.cwd) = (None, None);
+                ChatAction::Reset
+            }
+            ChatCommand::Resume => self.resume().await?,
+            ChatCommand::Approve(wanted) => self.answer(wanted, Answer::Allow).await?,
+            ChatCommand::Deny(wanted, message) => self.answer(wanted, Answer::Deny { message }).await?,
+            ChatCommand::Answer(wanted, text) => self.answer(wanted, Answer::Replies(vec![text])).await?,
+            ChatCommand::Status => ChatAction::Status,
+            ChatCommand::Stop => ChatAction::Stop,
+            ChatCommand::Help => ChatAction::Say(words::help(via.thread.channel)),
         })
     }
 
@@ -174,7 +178,7 @@ impl Case<'_> {
     }
 
     /// The thread's own session, or if that has not stopped short, the latest that it has left and that has.
-    async fn resume(&self) -> Result<Errand> {
+    async fn resume(&self) -> Result<ChatAction> {
         let all = self.server.reader.read(|db| db.all_sessions()).await?;
         let thread = &self.inbound.via.thread;
         let cut = all
@@ -182,22 +186,23 @@ impl Case<'_> {
             .filter(|session| session.listens_to(thread) && session.state.holds_queue())
             .max_by_key(|session| (session.chat.is_some(), session.active_at));
         let id = cut.or(self.session.as_ref()).context("there is nothing to carry on with")?.id;
-        self.check_reach(id).await.map(|()| Errand::Resume(id))
+        self.check_reach(id).await.map(|()| ChatAction::Resume(id))
     }
 
     /// Without an id, only the loop knows which request the thread was shown, so all are checked.
-    async fn answer(&self, wanted: Option<ApprovalId>, answer: Answer) -> Result<Errand> {
+    async fn answer(&self, wanted: Option<ApprovalId>, answer: Answer) -> Result<ChatAction> {
         let (waiting, mut checked) =
             (self.server.reader.read(|db| db.all_approvals()).await?, HashMap::new());
         for approval in waiting.into_iter().filter(|approval| wanted.is_none_or(|id| id == approval.id)) {
-            let verdict = if answer == Answer::Allow && lock(&self.station.unshown).contains(&approval.id) {
-                Err(anyhow::anyhow!("a part of it could not be delivered here"))
-            } else {
-                reach::check_answer(&answer, approval.session, &self.settings.roots, self.server).await
-            };
+            let verdict =
+                if answer == Answer::Allow && lock(&self.channel_state.unshown).contains(&approval.id) {
+                    Err(anyhow::anyhow!("a part of it could not be delivered here"))
+                } else {
+                    reach::check_answer(&answer, approval.session, &self.settings.roots, self.server).await
+                };
             checked.insert(approval.id, verdict);
         }
-        Ok(Errand::Answer { wanted, answer, checked })
+        Ok(ChatAction::Answer { wanted, answer, checked })
     }
 
     async fn confined(&self, folder: PathBuf) -> Result<Place> {
@@ -229,7 +234,7 @@ impl Case<'_> {
         Ok(spawn_blocking(move || list_installed(agents, &config, &paths, Environment::current())).await?)
     }
 
-    async fn choose_agent(&mut self, wanted: Option<String>) -> Result<Errand> {
+    async fn choose_agent(&mut self, wanted: Option<String>) -> Result<ChatAction> {
         let choices = self.choices().await?;
         let Some(wanted) = wanted else {
             let next = self
@@ -238,24 +243,24 @@ impl Case<'_> {
                 .as_ref()
                 .or(self.settings.agent.as_ref())
                 .map_or("the first that is installed", String::as_str);
-            return Ok(Errand::Say(format!("A new session gets {next}. You can choose: {choices}")));
+            return Ok(ChatAction::Say(format!("A new session gets {next}. You can choose: {choices}")));
         };
         let agent = self.agents().into_iter().find(|agent| agent.eq_ignore_ascii_case(&wanted));
         let agent =
             agent.with_context(|| format!("that is no agent of this channel. You can choose: {choices}"))?;
         let entry = self.open(Some(agent.clone())).await?.entry;
         spawn_blocking(move || check_installed(&entry, &Arc::new(Environment::current()))).await??;
-        Ok(Errand::Afresh(format!(
+        Ok(ChatAction::Afresh(format!(
             "Your next message begins a session with {}.",
             self.record.agent.insert(agent)
         )))
     }
 
-    async fn choose_folder(&mut self, wanted: Option<String>) -> Result<Errand> {
+    async fn choose_folder(&mut self, wanted: Option<String>) -> Result<ChatAction> {
         let Some(wanted) = wanted else {
             let roots =
                 Vec::from_iter(self.settings.roots.iter().map(|root| root.display().to_string())).join(", ");
-            return Ok(Errand::Say(format!(
+            return Ok(ChatAction::Say(format!(
                 "A new session works in {}. You can choose a folder within: {roots}",
                 self.folder().display()
             )));
@@ -263,7 +268,7 @@ impl Case<'_> {
         let place = self
             .confined(self.folder().join(expand_home(wanted.as_ref(), std::env::home_dir().as_deref())))
             .await?;
-        Ok(Errand::Afresh(format!(
+        Ok(ChatAction::Afresh(format!(
             "Your next message begins a session in {}.",
             self.record.cwd.insert(place.cwd).display()
         )))
@@ -276,10 +281,10 @@ impl Case<'_> {
             agent.filter(|agent| self.agents().contains(agent)).or_else(|| self.settings.agent.clone());
         // Naming a level makes it an error if no sandbox can be had.
         let (sandbox, approvals) = (Some(SandboxLevel::Workspace), Some(self.settings.approvals));
-        let (wish, mut warnings) =
+        let (command, mut warnings) =
             (NewSession { profile, cwd: place.cwd, sandbox, approvals, ..NewSession::default() }, Vec::new());
         let mut opening =
-            opening::decide(wish, config, &Arc::new(Environment::current()), paths, reader, &mut warnings)
+            opening::decide(command, config, &Arc::new(Environment::current()), paths, reader, &mut warnings)
                 .await?;
         if opening.entry.settings.sandbox.or(config.sandbox) == Some(SandboxLevel::ReadOnly) {
             opening.sandbox = SandboxLevel::ReadOnly;
@@ -287,7 +292,7 @@ impl Case<'_> {
         Ok(opening)
     }
 
-    async fn task(&mut self, mut text: String) -> Result<Errand> {
+    async fn task(&mut self, mut text: String) -> Result<ChatAction> {
         let files = &self.inbound.files;
         ensure!(!text.is_empty() || !files.is_empty(), "there is no text or file in that message");
         ensure!(files.len() <= limits::CHAT_FILES, "a message has at most {} files", limits::CHAT_FILES);
@@ -308,7 +313,7 @@ impl Case<'_> {
         }
         let Attachments { images, saved } = Attachments::take(files, self.adapter, &workspace).await?;
         text.extend(saved.iter().map(|path| format!("\n\nAttached: {}", path.display())));
-        Ok(Errand::Task {
+        Ok(ChatAction::Task {
             to,
             text: if text.is_empty() { "See the image.".to_owned() } else { text.trim().to_owned() },
             images,

@@ -7,26 +7,31 @@ use crate::{
         layer::{Dialog, Intent},
     },
     model::{Offer, Session, SessionId},
-    protocol::{Folder, Heir, HistoryOp, Request, Succession},
+    protocol::{Folder, HandoverRequest, HandoverTarget, HistoryOp, Request},
 };
 
 impl App {
-    pub(super) fn begin_succession(&mut self, session: &Session, heir: Heir) {
-        let wish = Succession {
+    pub(super) fn begin_handover(&mut self, session: &Session, target: HandoverTarget) {
+        let request = HandoverRequest {
             session: session.id.into(),
-            heir,
+            target,
             profile: None,
             model: None,
             sandbox: None,
             handover: None,
             environment: self.host.login.environment.clone(),
         };
-        self.ask(self.inspection(session.cwd.clone()), Purpose::Successors(session.id, Box::new(wish)));
+        self.ask(self.inspection(session.cwd.clone()), Purpose::Successors(session.id, Box::new(request)));
     }
 
-    pub(super) fn choose_successor(&mut self, session: SessionId, wish: Box<Succession>, mut folder: Folder) {
+    pub(super) fn choose_successor(
+        &mut self,
+        session: SessionId,
+        request: Box<HandoverRequest>,
+        mut folder: Folder,
+    ) {
         let Some(Session { name, profile, .. }) = self.host.board.sessions.get(&session) else { return };
-        let is_fork = wish.heir != Heir::SameSession;
+        let is_fork = request.target != HandoverTarget::SameSession;
         folder.agents.sort_by_key(|agent| (agent.name == *profile) != is_fork);
         let installed = folder.agents.iter().filter(|agent| agent.missing.is_none());
         let offers = installed.map(|agent| {
@@ -40,21 +45,21 @@ impl App {
             ),
         };
         let field = Field::new(Shape::OneLine, Source::Choices(offers.collect()));
-        self.layers.push(Dialog::layer(title, intro, field, Intent::Successor(wish)));
+        self.layers.push(Dialog::layer(title, intro, field, Intent::Successor(request)));
     }
 
-    pub(super) fn fetch_handover(&mut self, wish: Box<Succession>) {
+    pub(super) fn fetch_handover(&mut self, request: Box<HandoverRequest>) {
         self.await_in_layer(
-            Request::Past(HistoryOp::Handover(wish.session.clone())),
-            Purpose::Handover(wish),
+            Request::Past(HistoryOp::Handover(request.session.clone())),
+            Purpose::Handover(request),
         );
     }
 
-    pub(super) fn edit_handover(&mut self, wish: Box<Succession>, text: String) {
+    pub(super) fn edit_handover(&mut self, request: Box<HandoverRequest>, text: String) {
         let mut field = Field::new(Shape::ManyLines, Source::Nothing).holding(&text);
         field.go_to_start();
-        let title = format!("Hand-over to {}", wish.profile.as_deref().unwrap_or("the fork"));
+        let title = format!("Hand-over to {}", request.profile.as_deref().unwrap_or("the fork"));
         let was = field.text().into();
-        self.layers.push(Dialog::layer(title, "", field, Intent::Handover { wish, was }));
+        self.layers.push(Dialog::layer(title, "", field, Intent::Handover { request, was }));
     }
 }

@@ -9,27 +9,27 @@ use std::{
 use anyhow::Result;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::{Station, Way, pause_after, porter::context_of};
+use super::{ChannelState, Way, pause_after, receiver::context_of};
 use crate::{
     daemon::{context::ServerContext, settings::lock},
     gateway::{Adapter, Earlier, Fault},
-    model::chat::{ChatThread, Letter},
+    model::chat::{ChatThread, OutboundMessage},
     protocol::Health,
     store::{ChatWrite, Write},
 };
 
 /// A held thread is tried again after this, if its user has not written by then.
 const HOLD: Duration = Duration::from_secs(3600);
-/// A card is changed no more often than letters are sent, and for a step alone, not more often than this.
+/// A card is changed no more often than messages are sent, and for a step alone, not more often than this.
 const CARD_PACE: Duration = Duration::from_secs(2);
-/// So many unclear refusals of one letter take about three minutes.
+/// So many unclear refusals of one message take about three minutes.
 const UNCLEAR_TRIES: u32 = 10;
 const TYPING: Duration = Duration::from_secs(5);
 const REFUSED: &str = "A message could not be delivered here. The cockpit has it.";
 
-struct Courier {
+struct MessageSender {
     adapter: Arc<dyn Adapter>,
-    station: Arc<Station>,
+    channel_state: Arc<ChannelState>,
     server: ServerContext,
     /// By chat.
     sent_at: HashMap<String, Instant>,
@@ -47,46 +47,51 @@ struct Pause {
     is_held: bool,
 }
 
-pub async fn run(adapter: Arc<dyn Adapter>, station: Arc<Station>, server: ServerContext) {
-    let mut courier = Courier {
+pub async fn run(adapter: Arc<dyn Adapter>, channel_state: Arc<ChannelState>, server: ServerContext) {
+    let mut sender = MessageSender {
         adapter,
-        station,
+        channel_state,
         server,
         sent_at: HashMap::new(),
         paused: HashMap::new(),
         quiet_until: Instant::now(),
     };
-    let Err(error) = courier.work().await;
-    courier.station.note(|condition| condition.sending = Way::after(&error.into()));
+    let Err(error) = sender.work().await;
+    sender.channel_state.note(|condition| condition.sending = Way::after(&error.into()));
 }
 
-impl Courier {
+impl MessageSender {
     async fn work(&mut self) -> Result<std::convert::Infallible> {
-        let channel = self.station.channel;
+        let channel = self.channel_state.channel;
         loop {
             let (heads, _) = self.server.reader.read(move |db| db.outbox(channel)).await?;
-            let heard_from = std::mem::take(&mut *lock(&self.station.heard_from));
+            let heard_from = std::mem::take(&mut *lock(&self.channel_state.heard_from));
             self.paused.retain(|thread, pause| !(pause.is_held && heard_from.contains(thread)));
-            match heads.into_iter().map(|letter| (self.due(&letter), letter)).min_by_key(|(due, _)| *due) {
-                None => self.station.outbox_has_more.notified().await,
-                Some((due, letter)) if due <= Instant::now() => self.send(letter).await?,
-                Some((due, _)) => drop(timeout_at(due, self.station.outbox_has_more.notified()).await),
+            match heads
+                .into_iter()
+                .map(|outbound| (self.due(&outbound), outbound))
+                .min_by_key(|(due, _)| *due)
+            {
+                None => self.channel_state.outbox_has_more.notified().await,
+                Some((due, outbound)) if due <= Instant::now() => self.send(outbound).await?,
+                Some((due, _)) => drop(timeout_at(due, self.channel_state.outbox_has_more.notified()).await),
             }
         }
     }
 
-    fn due(&self, letter: &Letter) -> Instant {
-        let is_a_step = letter.card.is_some_and(|card| !card.is_last && card.asks.is_none());
-        let pace = self.adapter.pace(&letter.thread).max(if is_a_step { CARD_PACE } else { Duration::ZERO });
-        let paced = self.sent_at.get(letter.thread.parts().0).map(|at| *at + pace);
+    fn due(&self, outbound: &OutboundMessage) -> Instant {
+        let is_a_step = outbound.card.is_some_and(|card| !card.is_last && card.asks.is_none());
+        let pace =
+            self.adapter.pace(&outbound.thread).max(if is_a_step { CARD_PACE } else { Duration::ZERO });
+        let paced = self.sent_at.get(outbound.thread.parts().0).map(|at| *at + pace);
         paced
             .into_iter()
-            .chain(self.paused.get(&letter.thread).map(|pause| pause.until))
+            .chain(self.paused.get(&outbound.thread).map(|pause| pause.until))
             .fold(self.quiet_until, Instant::max)
     }
 
-    async fn send(&mut self, letter: Letter) -> Result<()> {
-        let (card, context, thread) = (letter.card, context_of(&letter.thread), letter.thread.clone());
+    async fn send(&mut self, outbound: OutboundMessage) -> Result<()> {
+        let (card, context, thread) = (outbound.card, context_of(&outbound.thread), outbound.thread.clone());
         let earlier = self.server.reader.read(move |db| {
             Ok(Earlier {
                 posted: card.map(|card| db.posted_card(card.id)).transpose()?.flatten(),
@@ -96,22 +101,22 @@ impl Courier {
         let earlier = earlier.await?;
         if card.is_some_and(|card| card.is_last) && earlier.posted.is_none() {
             // Its turn was over before anyone saw it.
-            return self.server.reader.commit(vec![Write::Chat(ChatWrite::Settled(letter, None))]).await;
+            return self.server.reader.commit(vec![Write::Chat(ChatWrite::Settled(outbound, None))]).await;
         }
-        let station = self.station.clone();
-        let _sending = station.sending.lock().await;
-        let (result, now) = (self.adapter.send(&letter, &earlier).await, Instant::now());
+        let channel_state = self.channel_state.clone();
+        let _sending = channel_state.sending.lock().await;
+        let (result, now) = (self.adapter.send(&outbound, &earlier).await, Instant::now());
         self.sent_at.retain(|_, at| now - *at < Duration::from_secs(60));
         self.sent_at.insert(thread.parts().0.to_owned(), now);
         let (faults, mut unclear) =
             self.paused.remove(&thread).map_or((0, 0), |pause| (pause.faults, pause.unclear));
         let (way, writes) = match result.map_err(|fault| count_unclear(fault, &mut unclear)) {
-            Ok(posted) => (Way::UP, vec![ChatWrite::Settled(letter, Some(posted))]),
+            Ok(posted) => (Way::UP, vec![ChatWrite::Settled(outbound, Some(posted))]),
             Err(Fault::Refused(cause)) => {
                 let first_asks = card.and_then(|card| card.asks).filter(|_| earlier.posted.is_none());
-                lock(&station.unshown).extend(letter.shows.or(first_asks));
+                lock(&channel_state.unshown).extend(outbound.shows.or(first_asks));
                 let detail = format!("it has refused a message to {thread}: {cause}");
-                (Way(Health::Up, Some(detail)), given_up(letter, &earlier))
+                (Way(Health::Up, Some(detail)), given_up(outbound, &earlier))
             }
             Err(fault) => {
                 let is_held = matches!(fault, Fault::Held);
@@ -131,12 +136,12 @@ impl Courier {
             }
         };
         self.server.reader.commit(writes.into_iter().map(Write::Chat).collect()).await?;
-        self.station.note(|condition| condition.sending = way);
+        self.channel_state.note(|condition| condition.sending = way);
         Ok(())
     }
 }
 
-/// An unclear refusal that keeps coming is taken for a final one, or its letter would block the thread for ever.
+/// An unclear refusal that keeps coming is taken for a final one, or its message would block the thread for ever.
 fn count_unclear(fault: Fault, count: &mut u32) -> Fault {
     *count += u32::from(matches!(fault, Fault::Unclear(_)));
     match fault {
@@ -145,16 +150,16 @@ fn count_unclear(fault: Fault, count: &mut u32) -> Fault {
     }
 }
 
-/// The user is told of a loss, if anything gets through at all. A card that cannot be changed is posted anew with its next letter.
-fn given_up(letter: Letter, earlier: &Earlier) -> Vec<ChatWrite> {
-    let mattered = letter.card.is_none_or(|card| card.asks.is_some() && earlier.posted.is_none());
-    let notice = (mattered && letter.text != REFUSED)
-        .then(|| ChatWrite::Post(Letter::new(&letter.thread, REFUSED.to_owned(), None)));
-    [ChatWrite::Settled(letter, None)].into_iter().chain(notice).collect()
+/// The user is told of a loss, if anything gets through at all. A card that cannot be changed is posted anew with its next message.
+fn given_up(outbound: OutboundMessage, earlier: &Earlier) -> Vec<ChatWrite> {
+    let mattered = outbound.card.is_none_or(|card| card.asks.is_some() && earlier.posted.is_none());
+    let notice = (mattered && outbound.text != REFUSED)
+        .then(|| ChatWrite::Post(OutboundMessage::new(&outbound.thread, REFUSED.to_owned(), None)));
+    [ChatWrite::Settled(outbound, None)].into_iter().chain(notice).collect()
 }
 
-pub async fn show_typing(adapter: Arc<dyn Adapter>, station: Arc<Station>, server: ServerContext) {
-    let mut busy = station.busy.subscribe();
+pub async fn show_typing(adapter: Arc<dyn Adapter>, channel_state: Arc<ChannelState>, server: ServerContext) {
+    let mut busy = channel_state.busy.subscribe();
     loop {
         let threads: BTreeSet<_> = match busy.wait_for(|threads| !threads.is_empty()).await {
             Ok(threads) => threads.clone(),
@@ -171,7 +176,7 @@ pub async fn show_typing(adapter: Arc<dyn Adapter>, station: Arc<Station>, serve
 }
 
 #[test]
-fn only_unclear_refusals_use_up_the_tries_of_a_letter() {
+fn only_unclear_refusals_use_up_the_tries_of_a_message() {
     let mut count = 0;
     let mut is_final = |fault| matches!(count_unclear(fault, &mut count), Fault::Refused(_));
     for _ in 1..UNCLEAR_TRIES {

@@ -1,4 +1,4 @@
-//! What an agent runs to reach its hatch: a relay for MCP, or one hook.
+//! What an agent runs to reach its agent socket: a relay for MCP, or one hook.
 
 use std::{
     io::{self, BufRead, BufReader, Read, Write},

@@ -6,21 +6,21 @@ use anyhow::{Result, anyhow};
 use jiff::Timestamp;
 use tokio::task::spawn_blocking;
 
-use super::{Desk, meaning};
+use super::{MemoryService, meaning};
 use crate::{
     agent::{Driver, Order, Output, Report},
     config::{AgentSpec, DriverKind},
-    memory::{Memory, Query, cue, layers::Told, rules},
+    memory::{Memory, Query, layers::Told, recall_query, rules},
     model::{Briefing, ContextLayer, EventBody},
     workspace::Place,
 };
 
 /// How long a turn waits for memory, and of that, for knowledge folders that have changed.
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 const FOR_FOLDERS: Duration = Duration::from_millis(300);
 
-pub struct Briefer {
-    pub desk: Desk,
+pub struct ContextInjector {
+    pub service: MemoryService,
     pub agent: Arc<AgentSpec>,
     pub project: Option<PathBuf>,
     /// Where the project's rules lie, unless the profile keeps them out.
@@ -29,7 +29,7 @@ pub struct Briefer {
     pub told: Told,
 }
 
-impl Briefer {
+impl ContextInjector {
     /// Keeps count of what the driver has delivered or lost, and briefs it where it asks for that.
     pub async fn follow(&mut self, driver: &mut dyn Driver, output: &mut Output) {
         let mut index = 0;
@@ -49,7 +49,7 @@ impl Briefer {
                 {
                     self.told.absorb(blocks)
                 }
-                Report::Cue(prompt) => {
+                Report::RecallQuery(prompt) => {
                     let briefed = self.brief(prompt).await;
                     Self::deliver(briefed, driver, output);
                 }
@@ -90,7 +90,7 @@ impl Briefer {
     async fn rules(&self) -> Result<(Briefing, Vec<String>)> {
         let Some(place) = self.place.clone() else { return Ok(Default::default()) };
         let (agent, is_trusted, paths) =
-            (self.agent.clone(), self.is_trusted, self.desk.0.settings.paths.clone());
+            (self.agent.clone(), self.is_trusted, self.service.0.settings.paths.clone());
         let (parts, mut warnings) =
             spawn_blocking(move || rules::to_hand(&agent, &place, is_trusted, &paths)).await?;
         let mut briefing = Briefing::default();
@@ -99,18 +99,18 @@ impl Briefer {
     }
 
     async fn remembered(&self, prompt: &str) -> Result<(Briefing, Vec<String>)> {
-        let settings = self.desk.settings().await?;
+        let settings = self.service.settings().await?;
         if !settings.enabled {
             return Ok(Default::default());
         }
         // The name of a slash command is no subject.
-        let text = cue(if prompt.starts_with('/') {
+        let text = recall_query(if prompt.starts_with('/') {
             prompt.split_once(' ').map_or("", |(_, rest)| rest)
         } else {
             prompt
         });
-        let (desk, project, told) = (self.desk.clone(), self.project.clone(), self.told.clone());
-        let indexing = tokio::spawn(async move { desk.index_folders(Some(project)).await });
+        let (service, project, told) = (self.service.clone(), self.project.clone(), self.told.clone());
+        let indexing = tokio::spawn(async move { service.index_folders(Some(project)).await });
         let behind = match tokio::time::timeout(FOR_FOLDERS, indexing).await {
             Ok(indexed) => indexed?.map(|()| None)?,
             Err(_) => Some(
@@ -119,7 +119,7 @@ impl Briefer {
             ),
         };
         let ((meaning, unembedded), project) =
-            (self.desk.meaning(&text, &settings, meaning::FOR_A_TURN).await, self.project.clone());
+            (self.service.meaning(&text, &settings, meaning::FOR_A_TURN).await, self.project.clone());
         let brief = move |memory: &mut Memory| {
             let query = Query {
                 text: &text,
@@ -129,14 +129,12 @@ impl Briefer {
             };
             memory.brief(&query, &told, &settings)
         };
-        let (briefing, mut warnings) = self.desk.run(brief).await?;
+        let (briefing, mut warnings) = self.service.run(brief).await?;
         warnings.extend(behind.into_iter().chain(unembedded));
         Ok((briefing, warnings))
     }
 }
 
 async fn in_time<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::time::timeout(PATIENCE, work)
-        .await
-        .map_err(|_| anyhow!("it took over {} s", PATIENCE.as_secs()))?
+    tokio::time::timeout(TIMEOUT, work).await.map_err(|_| anyhow!("it took over {} s", TIMEOUT.as_secs()))?
 }

@@ -19,14 +19,14 @@ use crate::{
 /// The tab of an isolated profile's own project files.
 pub const PROJECT_TAB: &str = "project";
 
-pub struct Desk {
+pub struct ProfileService {
     pub(super) config: Config,
     pub(super) paths: Paths,
     pub(super) shell: Arc<Environment>,
     pub(super) place: Place,
 }
 
-impl Desk {
+impl ProfileService {
     pub fn new(paths: Paths, shell: Environment, cwd: &Path) -> Result<Self> {
         Ok(Self { config: Config::load(&paths)?, paths, shell: Arc::new(shell), place: Place::imagine(cwd) })
     }
@@ -107,7 +107,7 @@ impl Desk {
         };
         details.summary.fully_gated &= details.warnings.is_empty();
         details.warnings.extend(entry.agent.cautions());
-        let surveyed =
+        let planned =
             choose_level(None, entry, config, paths, shell, &place.workspace).and_then(|(level, notice)| {
                 details.warnings.extend(notice);
                 let wanted = Wanted {
@@ -123,7 +123,7 @@ impl Desk {
                 };
                 level.contains().then(|| SandboxPlan::new(wanted)).transpose()
             });
-        match surveyed {
+        match planned {
             Ok(None) => {}
             Ok(Some(planned)) => {
                 details.mounts = planned.spec.plan;

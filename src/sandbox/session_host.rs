@@ -1,4 +1,4 @@
-//! The keeper: a small process between the daemon and an agent, which leaves nothing behind.
+//! The session host: a small process between the daemon and an agent, which leaves nothing behind.
 //!
 //! As a subreaper it inherits every orphan of the agent, even one in a session of its own. It ends
 //! them all when the agent exits, when it is signalled, or when the daemon's end of their shared
@@ -39,7 +39,7 @@ const GRACE: Duration = Duration::from_secs(2);
 /// A process can fork between being listed and being killed, so killing is repeated.
 const KILL_AGAIN: Duration = Duration::from_millis(20);
 
-/// The keeper's first argument, as JSON.
+/// The session host's first argument, as JSON.
 #[derive(Serialize, Deserialize)]
 pub struct Charge {
     pub(super) lifetime: Lifetime,
@@ -57,7 +57,7 @@ pub(super) enum Lifetime {
     Parent,
 }
 
-struct Keeper {
+struct SessionHost {
     lifetime: Lifetime,
     monitor: Option<Monitor>,
     signals: SignalFd,
@@ -94,18 +94,18 @@ pub fn keep(charge: &str, program: OsString, args: Vec<OsString>) -> Result<u8> 
             (None, Pid::from_raw(agent.id().try_into()?))
         }
     };
-    let mut keeper = Keeper { lifetime, monitor, signals, agent, status: None };
-    let watching = keeper.watch();
-    keeper.end_all()?;
-    keeper.monitor.into_iter().for_each(Monitor::finish);
-    watching.map(|()| keeper.status.unwrap_or(1))
+    let mut session_host = SessionHost { lifetime, monitor, signals, agent, status: None };
+    let watching = session_host.watch();
+    session_host.end_all()?;
+    session_host.monitor.into_iter().for_each(Monitor::finish);
+    watching.map(|()| session_host.status.unwrap_or(1))
 }
 
 fn watched() -> SigSet {
     SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP])
 }
 
-/// The one child that is kept. In its own group, a `kill 0` of the agent misses the keeper.
+/// The one child that is kept. In its own group, a `kill 0` of the agent misses the session host.
 pub(super) fn child(program: &OsStr) -> Command {
     let (mut command, watched) = (Command::new(program), watched());
     open_files::put_back(command.process_group(0));
@@ -120,7 +120,7 @@ pub(super) fn child(program: &OsStr) -> Command {
     command
 }
 
-impl Keeper {
+impl SessionHost {
     /// Returns when it is time to end.
     fn watch(&mut self) -> Result<()> {
         let stdin = std::io::stdin();
@@ -178,8 +178,8 @@ impl Keeper {
             if left.is_zero() && (signal_all(Signal::SIGKILL) == 0 || deadline.elapsed() > GRACE) {
                 break;
             }
-            let patience = PollTimeout::try_from(left.max(KILL_AGAIN))?;
-            wait(&mut [PollFd::new(self.signals.as_fd(), PollFlags::POLLIN)], patience)?;
+            let timeout = PollTimeout::try_from(left.max(KILL_AGAIN))?;
+            wait(&mut [PollFd::new(self.signals.as_fd(), PollFlags::POLLIN)], timeout)?;
             self.signals.read_signal()?;
         }
         Ok(())
