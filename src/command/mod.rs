@@ -292,7 +292,7 @@ impl Command {
         let list = |listing| Request::List { listing, after: 0 };
         Ok(match self {
             Self::Run { name, start, budget, options, extras, prompt } => here.submit(
-                Target::New(start.to_request(name, budget, here)),
+                Target::New(start.into_request(name, budget, here)),
                 &extras,
                 options.options(),
                 Some(prompt),

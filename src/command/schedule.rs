@@ -136,7 +136,7 @@ pub fn timing_of(text: &str, zone: &Zone) -> Result<Timing> {
 impl ScheduleCommand {
     pub fn op(self, here: &Surroundings) -> Result<ScheduleOp> {
         Ok(match self {
-            Self::Add(addition) => ScheduleOp::Add(Box::new(addition.to_request(here)?)),
+            Self::Add(addition) => ScheduleOp::Add(Box::new(addition.into_request(here)?)),
             Self::List => ScheduleOp::List,
             Self::Show { schedule } => ScheduleOp::Show(schedule),
             Self::Edit(edit) => edit.op(here)?,
@@ -149,14 +149,14 @@ impl ScheduleCommand {
 }
 
 impl Addition {
-    fn to_request(self, here: &Surroundings) -> Result<NewSchedule> {
+    fn into_request(self, here: &Surroundings) -> Result<NewSchedule> {
         let (zone, now) = (self.tz.map_or_else(Zone::here, |name| Zone(Some(name))), Timestamp::now());
         let timing = self.when.timing(&zone)?.context("it needs --cron, --every or --at")?;
         timing.first(now, &zone)?;
         let prompt = here.text(self.prompt)?;
         limits::check_prompt(&prompt)?;
         let to = self.session.map_or_else(
-            || Recipient::NewSession(self.start.to_request(None, self.budget, here)),
+            || Recipient::NewSession(self.start.into_request(None, self.budget, here)),
             Recipient::Session,
         );
         let (options, environment) = (self.options.options(), here.environment.clone());

@@ -48,7 +48,7 @@ pub struct SessionFlags {
 }
 
 impl SessionFlags {
-    pub fn to_request(self, name: Option<String>, budget: BudgetFlags, here: &Surroundings) -> NewSession {
+    pub fn into_request(self, name: Option<String>, budget: BudgetFlags, here: &Surroundings) -> NewSession {
         NewSession {
             profile: self.agent.or(self.profile),
             cwd: here.folder(self.cwd),

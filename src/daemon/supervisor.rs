@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::{
     approvals,
-    context::{Area, Call, Context, Handled, Notification, Wait},
+    context::{Area, Call, Context, Handled, LaterReply, Notification, Wait},
     panes,
     panes::Panes,
     replies::Responder,
@@ -24,7 +24,7 @@ pub struct Supervisor {
     /// Calls that are handled again once their wait is over.
     parked: Vec<(Wait, Call)>,
     /// Replies that go out at the end of this step, so that a client who asks again at once finds its task running.
-    replies: Vec<(Responder, Box<dyn FnOnce(&Context) -> Result<Reply>>)>,
+    replies: Vec<(Responder, LaterReply)>,
 }
 
 impl Supervisor {

@@ -79,14 +79,17 @@ pub enum Wait {
     Job(SessionId),
 }
 
+pub type LaterReply = Box<dyn FnOnce(&Context) -> Result<Reply>>;
+type Delegate = Box<dyn FnOnce(Responder, &mut Journal)>;
+
 pub enum Handled {
     Reply(Reply),
     /// The reply is worded once all that follows from the request has been done.
-    Later(Box<dyn FnOnce(&Context) -> Result<Reply>>),
+    Later(LaterReply),
     Wait(Wait),
     Job(Job),
     /// It is answered from elsewhere, and the reply is not stored.
-    Delegated(Box<dyn FnOnce(Responder, &mut Journal)>),
+    Delegated(Delegate),
 }
 
 impl Handled {

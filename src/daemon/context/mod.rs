@@ -19,7 +19,7 @@ use anyhow::{Result, ensure};
 
 pub use self::{
     area::{Area, Notification},
-    calls::{Call, Handled, Route, ServerContext, Wait},
+    calls::{Call, Handled, LaterReply, Route, ServerContext, Wait},
     jobs::Job,
     reports::prompt_event,
     runs::{Renewal, Run, Runs, Turn},
