@@ -353,8 +353,10 @@ impl Monitor {
             }
             self.reviews.push(review);
         }
-        self.sandbox.extend(spec)?;
-        self.watch()
+        let mounts = self.sandbox.extend(spec)?;
+        // The watches come first, or a file that is replaced just after its mount would go unnoticed.
+        self.watch()?;
+        self.sandbox.attach(&Vec::from_iter(&mounts))
     }
 
     fn provide(&self, name: &Path) -> Result<()> {

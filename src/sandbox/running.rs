@@ -149,7 +149,7 @@ impl Sandbox {
         }
     }
 
-    fn attach(&self, mounts: &[&Mount]) -> Result<()> {
+    pub fn attach(&self, mounts: &[&Mount]) -> Result<()> {
         let of_mount = |mount: &&Mount| match self.copies.iter().find(|copy| copy.real == mount.path) {
             Some(copy) => {
                 let source = Source::Bind { from: copy.link(), is_writable: false };
@@ -179,8 +179,8 @@ impl Sandbox {
         })
     }
 
-    /// Adds the mounts of `spec` that it lacks, and again those that they would cover.
-    pub fn extend(&mut self, spec: Spec) -> Result<()> {
+    /// Prepares the mounts of `spec` that it lacks, and again those that they would cover, and gives them to be attached.
+    pub fn extend(&mut self, spec: Spec) -> Result<Vec<Mount>> {
         ensure!(
             self.mounts.support != Support::OnlyBwrap,
             "this machine cannot add a mount to a running sandbox"
@@ -195,7 +195,7 @@ impl Sandbox {
         let wanted: Vec<_> =
             all.iter().filter(|mount| new.iter().any(|path| mount.path.starts_with(path))).cloned().collect();
         self.prepare(&wanted)?;
-        self.attach(&Vec::from_iter(&wanted))
+        Ok(wanted)
     }
 
     /// The kernel drops a mount when its path is replaced outside. An error means that the sandbox must end.
