@@ -2,9 +2,10 @@
 
 use std::ffi::OsString;
 
-use anyhow::{Context, Result};
+use anyhow::{Context as _, Result};
 
 use super::terminal::Screen;
+use crate::sandbox::OWN_BINARY;
 
 pub enum Guest {
     Command(Vec<OsString>),
@@ -17,6 +18,11 @@ pub enum Guest {
 }
 
 impl Guest {
+    /// Pilothouse itself, with these arguments.
+    pub fn own<A: Into<OsString>>(arguments: impl IntoIterator<Item = A>) -> Self {
+        Self::Command([OWN_BINARY.into()].into_iter().chain(arguments.into_iter().map(Into::into)).collect())
+    }
+
     /// Gives the text as an editor left it.
     pub async fn run(self, screen: &mut Screen) -> Result<Option<String>> {
         match self {

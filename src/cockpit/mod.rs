@@ -1,27 +1,42 @@
 //! The full-screen client. This file is its shell: it feeds inputs to the `app`, carries out the
 //! effects, and draws when something has changed.
+//!
+//! A module imports only from the floors below its own:
+//!
+//! | Floor | Modules |
+//! |---|---|
+//! | 12 | `tests` |
+//! | 11 | `app` |
+//! | 10 | `chrome`, `updates` |
+//! | 9 | `screens` |
+//! | 8 | `conversation` |
+//! | 7 | `actions` |
+//! | 6 | `overlays` |
+//! | 5 | `selection`, `transcripts` |
+//! | 4 | `attention`, `drafts`, `presence` |
+//! | 3 | `context` |
+//! | 2 | `guest`, `hosts` |
+//! | 1 | `terminal`, `widgets` |
 
+mod actions;
 mod app;
-mod audit;
-mod board;
-mod channels;
-mod composer;
-mod editor;
-mod field;
+mod attention;
+mod chrome;
+mod context;
+mod conversation;
+mod drafts;
 mod guest;
-mod layer;
-mod link;
-mod memory;
-mod paint;
-mod panes;
-mod profiles;
-mod review;
-mod tasks;
+mod hosts;
+mod overlays;
+mod presence;
+mod screens;
+mod selection;
 mod terminal;
 #[cfg(test)]
 mod tests;
-mod transcript;
-mod view;
+mod transcripts;
+mod updates;
+mod widgets;
 
 use std::{future::poll_fn, process::ExitCode, task::Poll, time::Duration};
 
@@ -37,16 +52,17 @@ use tokio::{
 
 pub use self::terminal::check as check_terminal;
 use self::{
-    app::{App, Effect, Input, Setting, View},
+    app::{App, Input},
+    context::{Effect, Settings, component::View},
     guest::Guest,
-    link::{HostId, LinkEvent, Links},
-    paint::highlight::{Finished, Job},
+    hosts::connection::{ConnectionEvent, Connections, HostId},
     terminal::{Abilities, Screen, Tmux},
+    widgets::paint::highlight::{Finished, Job},
 };
 use crate::{
     client::{Client, Route},
     config::{
-        Config, Paths, hosts,
+        self, Config, Paths,
         theme::{self, Role},
     },
     model::Login,
@@ -69,14 +85,18 @@ pub async fn run(paths: Paths, only: Option<Route>, on_panes: bool) -> Result<Ex
     }
     let abilities = Abilities::of(&own.environment, &config);
     let theme = abilities.theme(&paths, &config.theme)?;
-    let (link_sender, link_events) = mpsc::channel(BURST);
-    let (mut links, shows_saved_hosts) = (Links::new(link_sender), only.is_none());
+    let (sender, events) = mpsc::channel(BURST);
+    let (mut connections, shows_saved_hosts) = (Connections::new(sender), only.is_none());
     match only.unwrap_or(Route::Local(paths.clone())) {
-        remote @ Route::Remote(_) => links.open(remote, None),
-        local => links.open(local, Some(Client::open(&paths).await?)),
+        remote @ Route::Remote(_) => connections.open(remote, None),
+        local => connections.open(local, Some(Client::open(&paths).await?)),
     }
-    let loaded = if shows_saved_hosts { hosts::saved(&paths).map(|saved| links.keep(saved)) } else { Ok(()) };
-    let setting = Setting {
+    let loaded = if shows_saved_hosts {
+        config::hosts::saved(&paths).map(|saved| connections.keep(saved))
+    } else {
+        Ok(())
+    };
+    let settings = Settings {
         interfaces: config.interfaces(&paths),
         keymap: config.keymap,
         opens_on_news: config.attention.away,
@@ -84,19 +104,19 @@ pub async fn run(paths: Paths, only: Option<Route>, on_panes: bool) -> Result<Ex
         theme: config.theme,
         own,
     };
-    let mut app = App::new(setting, theme, links.names(), Timestamp::now());
+    let mut app = App::new(settings, theme, connections.names(), Timestamp::now());
     if on_panes {
-        app.view = View::Panes;
+        app.cx.view = View::PANES;
     }
     // A mistake there is no reason to keep the operator from this machine's agents.
-    app.toast = loaded.err().map(|mistake| (Role::Error, format!("{mistake:#}")));
+    app.cx.toast = loaded.err().map(|mistake| (Role::Error, format!("{mistake:#}")));
 
     let (jobs, colours) = start_highlighter();
     let shell = Shell {
         screen: Screen::enter(config.mouse, config.attention, abilities)?,
         paths,
         abilities,
-        links: &mut links,
+        connections: &mut connections,
         shows_saved_hosts,
         jobs,
         guest: None,
@@ -104,14 +124,14 @@ pub async fn run(paths: Paths, only: Option<Route>, on_panes: bool) -> Result<Ex
         is_stale: true,
         is_urgent: false,
     };
-    let ended = shell.run(&mut app, link_events, colours).await;
+    let ended = shell.run(&mut app, events, colours).await;
 
     for effect in app.update(Input::Closing, Timestamp::now()) {
         if let Effect::Send(host, envelope) = effect {
-            links.send(host, *envelope);
+            connections.send(host, *envelope);
         }
     }
-    links.close().await;
+    connections.close().await;
     ended
 }
 
@@ -127,7 +147,7 @@ struct Shell<'a> {
     screen: Screen,
     paths: Paths,
     abilities: Abilities,
-    links: &'a mut Links,
+    connections: &'a mut Connections,
     shows_saved_hosts: bool,
     jobs: std::sync::mpsc::Sender<Job>,
     /// A command that waits for the terminal.
@@ -143,7 +163,7 @@ impl Shell<'_> {
     async fn run(
         mut self,
         app: &mut App,
-        mut link: mpsc::Receiver<(HostId, LinkEvent)>,
+        mut events: mpsc::Receiver<(HostId, ConnectionEvent)>,
         mut colours: mpsc::UnboundedReceiver<Finished>,
     ) -> Result<ExitCode> {
         let mut keyboard = EventStream::new();
@@ -156,21 +176,24 @@ impl Shell<'_> {
             for input in inputs.drain(..) {
                 let is_awaited = match &input {
                     // With nothing to show, the error is better left on the user's terminal.
-                    Input::Link(_, LinkEvent::Offline(reason, _))
-                        if app.others.is_empty() && !app.is_loaded() =>
+                    Input::Connection(_, ConnectionEvent::Offline(reason, _))
+                        if !app.cx.hosts.are_several() && !app.cx.hosts.is_any_loaded() =>
                     {
                         bail!("{reason}")
                     }
-                    Input::Link(_, LinkEvent::Frame(Frame::Push(Update::Screen(change)))) => change.is_echo,
+                    Input::Connection(_, ConnectionEvent::Frame(Frame::Push(Update::Screen(change)))) => {
+                        change.is_echo
+                    }
                     other => matches!(
                         other,
-                        Input::Terminal(_) | Input::Link(_, LinkEvent::Frame(Frame::Reply { .. }))
+                        Input::Terminal(_)
+                            | Input::Connection(_, ConnectionEvent::Frame(Frame::Reply { .. }))
                     ),
                 };
                 if self.feed(app, input)? {
                     return Ok(ExitCode::SUCCESS);
                 }
-                if !app.is_unchanged {
+                if !app.cx.is_unchanged {
                     (changed, self.is_stale, self.is_urgent) = (true, true, self.is_urgent || is_awaited);
                 }
             }
@@ -192,13 +215,13 @@ impl Shell<'_> {
             }
             let now = Instant::now();
             let at_once = std::mem::take(&mut self.is_urgent);
-            if (changed || at_once) && (drawn_at.is_some() || app.is_loaded()) {
+            if (changed || at_once) && (drawn_at.is_some() || app.cx.hosts.is_any_loaded()) {
                 draw_at = Some(drawn_at.filter(|_| !at_once).map_or(now, |last| last + FRAME));
             }
             if draw_at.is_some_and(|due| due <= now) {
                 self.screen.draw(|frame| {
                     app.draw(frame, Timestamp::now());
-                    app.surface.caret
+                    app.drawn.caret
                 })?;
                 self.is_stale = false;
                 self.feed(app, Input::Drawn)?;
@@ -220,9 +243,9 @@ impl Shell<'_> {
                 }
                 () = sleep_until(draw_at.unwrap_or(now)), if draw_at.is_some() => {}
                 Some(finished) = colours.recv() => inputs.push(Input::Coloured(finished)),
-                Some(event) = link.recv() => {
-                    let burst = std::iter::once(event).chain(std::iter::from_fn(|| link.try_recv().ok()));
-                    inputs.extend(burst.map(|(host, event)| Input::Link(host, event)));
+                Some(event) = events.recv() => {
+                    let burst = std::iter::once(event).chain(std::iter::from_fn(|| events.try_recv().ok()));
+                    inputs.extend(burst.map(|(host, event)| Input::Connection(host, event)));
                 }
             }
         }
@@ -232,13 +255,13 @@ impl Shell<'_> {
     fn feed(&mut self, app: &mut App, input: Input) -> Result<bool> {
         for effect in app.update(input, Timestamp::now()) {
             match effect {
-                Effect::Send(host, envelope) => self.links.send(host, *envelope),
+                Effect::Send(host, envelope) => self.connections.send(host, *envelope),
                 Effect::LoadHosts => {
                     let loaded = match self.shows_saved_hosts {
-                        true => hosts::saved(&self.paths).map(|saved| self.links.keep(saved)),
+                        true => config::hosts::saved(&self.paths).map(|saved| self.connections.keep(saved)),
                         false => Ok(()),
                     };
-                    self.feed(app, Input::Hosts(loaded.map(|()| self.links.names())))?;
+                    self.feed(app, Input::Hosts(loaded.map(|()| self.connections.names())))?;
                 }
                 Effect::Highlight(job) => drop(self.jobs.send(job)),
                 Effect::Copy(text) => self.screen.copy(&text)?,

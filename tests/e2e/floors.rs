@@ -1,4 +1,4 @@
-//! The source keeps to the floors that `src/main.rs` and `src/daemon/mod.rs` give.
+//! The source keeps to the floors that `src/main.rs`, `src/daemon/mod.rs` and `src/cockpit/mod.rs` give.
 
 use std::{collections::HashMap, path::Path};
 
@@ -73,4 +73,5 @@ fn imports_go_only_down() {
     assert_eq!(imported(source, &["m", "n", "o"]), ["a::x", "a::y", "b", "m::c::z", "m::n::f"]);
     assert_eq!(upward_imports(&[], "main.rs"), [""; 0]);
     assert_eq!(upward_imports(&["daemon"], "mod.rs"), [""; 0]);
+    assert_eq!(upward_imports(&["cockpit"], "mod.rs"), [""; 0]);
 }

@@ -409,7 +409,7 @@ fn a_cockpit_that_fell_behind_catches_up_in_place() {
     ui.board.retain(|update| !matches!(update, Update::Approval(_)));
     ui.events.push(scene::event(16, message("missed")));
     for topic in [Topic::Board, Topic::Events] {
-        ui.input(Input::Link(HERE, LinkEvent::Frame(Frame::Lagged(topic))));
+        ui.input(Input::Connection(HERE, ConnectionEvent::Frame(Frame::Lagged(topic))));
     }
     ui.lacks("wants to run");
     assert_eq!(["missed", "The token expires"].map(|text| ui.screen().matches(text).count()), [1, 1]);

@@ -78,7 +78,7 @@ fn a_held_rollover_opens_its_summary_once_no_key_is_meant_for_something_else() {
     assert!(
         matches!(ui.agree(), Request::Session(_, SessionOp::CorrectHandover(text, _)) if text == "We use SQLite.")
     );
-    assert!(ui.requests.is_empty() && ui.app.layers.is_empty());
+    assert!(ui.requests.is_empty() && ui.app.overlays.is_empty());
     ui.press("Z");
     ui.shows("Read or correct the summary");
 }

@@ -3,7 +3,7 @@
 use crossterm::event::{MouseButton, MouseEventKind};
 use proptest::{prelude::*, test_runner::RngSeed};
 
-use super::{Cockpit, HERE, Input, LinkEvent, Recovery, connected, memory::asked};
+use super::{Cockpit, ConnectionEvent, HERE, Input, Recovery, connected, memory::asked};
 use crate::{
     model::Fingerprint,
     protocol::{EditorMark, FileOp, MemoryOp, MemoryReply, Reply, Unsaved, Update},
@@ -106,7 +106,7 @@ fn unsaved_text_outlasts_a_lost_connection_and_a_closed_cockpit() {
     ui.pause();
     assert_eq!(ui.store(), FileOp::KeepDraft(unsaved("one\n", "a one\n")));
 
-    ui.input(Input::Link(HERE, LinkEvent::Offline("gone".into(), Recovery::WhenAsked)));
+    ui.input(Input::Connection(HERE, ConnectionEvent::Offline("gone".into(), Recovery::WhenAsked)));
     ui.write("b ");
     ui.pause();
     assert!(ui.requests.is_empty());
@@ -135,7 +135,7 @@ fn a_look_at_the_file_neither_loses_a_draft_nor_lets_it_overwrite() {
     ui.press("6 enter ctrl-z");
     ui.pause();
     ui.press("esc");
-    assert!(ui.requests.is_empty() && ui.app.layers.is_empty());
+    assert!(ui.requests.is_empty() && ui.app.overlays.is_empty());
     ui.press("enter ctrl-z");
     ui.push(Update::MemoryChanged { proposals: 0 });
     ui.press("ctrl-r");
@@ -171,7 +171,7 @@ fn leaving_asks_whether_to_save_keep_or_discard() {
     assert_eq!(ui.memory.draft, None);
     ui.press("enter b esc enter");
     ui.store();
-    assert!(ui.memory.user == "bone" && ui.app.layers.is_empty());
+    assert!(ui.memory.user == "bone" && ui.app.overlays.is_empty());
 }
 
 #[test]

@@ -25,7 +25,7 @@ fn the_help_is_filtered_until_that_is_cleared() {
     ui.press("esc");
     ui.shows("Anywhere");
     ui.press("esc");
-    assert!(ui.app.layers.is_empty() && ui.requests.is_empty());
+    assert!(ui.app.overlays.is_empty() && ui.requests.is_empty());
 }
 
 #[test]

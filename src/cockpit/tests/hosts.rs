@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Cockpit, Frame, HERE, HostId, Input, LinkEvent, Recovery, arrival, connected, scene};
+use super::{Cockpit, ConnectionEvent, Frame, HERE, HostId, Input, Recovery, arrival, connected, scene};
 use crate::{
     model::{Answer, ApprovalId, SessionId},
     protocol::{Reply, Request, SessionOp, Submission, Target, Update},
@@ -22,14 +22,14 @@ fn far_board() -> Vec<Update> {
 impl Cockpit {
     fn with_box(size: (u16, u16)) -> Self {
         let mut ui = Self::busy(size);
-        ui.app.set_hosts(vec![(HERE, "local".into()), (BOX, "box".into())]);
+        crate::cockpit::updates::set_hosts(&mut ui.app.cx, vec![(HERE, "local".into()), (BOX, "box".into())]);
         ui.input(connected(BOX));
         ui.load_box(far_board(), Reply::Watching);
         ui
     }
 
     fn hear_box(&mut self, frame: Frame) {
-        self.input(Input::Link(BOX, LinkEvent::Frame(frame)));
+        self.input(Input::Connection(BOX, ConnectionEvent::Frame(frame)));
     }
 
     fn load_box(&mut self, board: Vec<Update>, reply: Reply) {
@@ -53,9 +53,9 @@ impl Cockpit {
     }
 
     fn lose_box(&mut self) {
-        self.input(Input::Link(
+        self.input(Input::Connection(
             BOX,
-            LinkEvent::Offline("the link to box was cut".into(), Recovery::Automatic),
+            ConnectionEvent::Offline("the link to box was cut".into(), Recovery::Automatic),
         ));
     }
 }
@@ -111,7 +111,7 @@ fn a_dialog_does_not_outlive_the_database_that_its_id_is_from() {
     ui.pause();
     ui.press("m");
     ui.lose_box();
-    ui.input(Input::Link(BOX, LinkEvent::Connected(arrival("second"))));
+    ui.input(Input::Connection(BOX, ConnectionEvent::Connected(arrival("second"))));
     ui.load_box(far_board(), Reply::Watching);
     ui.lacks("tell the agent why");
 }
@@ -150,7 +150,7 @@ fn a_session_that_comes_late_in_a_long_board_keeps_its_selection_and_its_draft()
     ui.hear_box(Frame::Push(late));
     ui.hear_box(Frame::Push(Update::CaughtUp));
     ui.lacks("deploy");
-    assert_eq!((ui.app.host.composer.field.text().as_str(), ui.app.layers.len()), ("hi", 0));
+    assert_eq!((ui.app.cx.composer().field.text().as_str(), ui.app.overlays.len()), ("hi", 0));
 }
 
 #[test]
@@ -161,12 +161,12 @@ fn a_message_that_a_host_refuses_later_goes_back_into_its_own_composer() {
         |request: &Request| matches!(request, Request::Submit(Submission { target: Target::Send(_), .. }));
     ui.answer_box(is_prompt, Err("the disk is full"));
     ui.shows("box: the disk is full");
-    assert!(ui.app.host.composer.field.is_empty());
+    assert!(ui.app.cx.composer().field.is_empty());
     ui.lose_box();
     ui.press("q");
     ui.shows("has not all reached box");
     ui.press("j");
-    assert_eq!(ui.app.host.composer.field.text(), "hi");
+    assert_eq!(ui.app.cx.composer().field.text(), "hi");
 }
 
 #[test]
@@ -177,7 +177,7 @@ fn an_id_with_a_host_on_the_command_line_goes_there() {
     assert!(ui.requests.is_empty());
     assert_eq!(ui.changes_abroad(), [&Request::Answer(ApprovalId(1), Answer::Allow)]);
     ui.answer_box(|request| request.changes_state(), Ok(Reply::Done("Allowed a1".into())));
-    assert_eq!(ui.app.host.id, HERE);
+    assert_eq!(ui.app.cx.hosts.current, HERE);
 }
 
 #[test]
@@ -203,7 +203,7 @@ fn what_was_written_outlives_the_database_of_its_host() {
     let mut ui = Cockpit::with_box((80, 24));
     ui.press("j i h i");
     ui.lose_box();
-    ui.input(Input::Link(BOX, LinkEvent::Connected(arrival("second"))));
+    ui.input(Input::Connection(BOX, ConnectionEvent::Connected(arrival("second"))));
     ui.shows("Not sent to box");
     ui.press("enter");
     assert_eq!(ui.copied, ["hi"]);
@@ -232,7 +232,7 @@ fn a_draft_that_was_written_offline_is_joined_to_one_that_was_never_seen() {
     ui.input(connected(BOX));
     assert!(!ui.abroad.iter().any(|(_, asked)| is_draft(&asked.request)));
     ui.hear_box(Frame::Push(Update::Draft(SessionId(1), "older".into())));
-    assert_eq!(ui.app.host.composer.field.text(), "older\nhi");
+    assert_eq!(ui.app.cx.composer().field.text(), "older\nhi");
 }
 
 #[test]

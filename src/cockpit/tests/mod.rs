@@ -24,17 +24,19 @@ use serde_json::{Value, json};
 use unicode_width::UnicodeWidthStr;
 
 use super::{
-    app::{App, Effect, Input, Setting},
+    app::{App, Input},
+    context::{Effect, Settings},
     guest::Guest,
-    link::{HostId, LinkEvent, Recovery},
-    paint::plain_painter,
+    hosts::connection::{ConnectionEvent, HostId, Recovery},
+    widgets::paint::plain_painter,
 };
 use crate::{
     config::{hosts::LOCAL, tests::load},
     model::{ChangedFile, Decision, Environment, Event, Login, Seq, SessionId, Unfinished},
     protocol::{
         Arrival, Away, AwayOp, ChangeOp, ChangeRequest, Envelope, Frame, Hello, Listing, Page, PolicyOp,
-        ProfileOp, ProfileRequest, Reply, Request, Rulebook, SessionOp, TerminalOp, Transcript, Update,
+        ProfileList, ProfileLook, ProfileOp, ProfileRequest, Reply, Request, Rulebook, SessionOp, TerminalOp,
+        Transcript, Update,
     },
 };
 
@@ -58,6 +60,10 @@ struct Cockpit {
     alerts: Vec<String>,
     title: String,
     rules: Rulebook,
+    /// In the place of the scene's.
+    profiles: Option<ProfileList>,
+    /// How to get the one agent, if it is not installed.
+    missing: Option<&'static str>,
     away: Away,
     /// When the daemon was told that the operator is here.
     seen: Vec<Timestamp>,
@@ -87,12 +93,12 @@ fn arrival(store: &str) -> Box<Arrival> {
 }
 
 fn connected(host: HostId) -> Input {
-    Input::Link(host, LinkEvent::Connected(arrival("first")))
+    Input::Connection(host, ConnectionEvent::Connected(arrival("first")))
 }
 
 impl Cockpit {
     fn open(size: (u16, u16), config: &str, board: Vec<Update>, events: Vec<Event>) -> Self {
-        let setting = Setting {
+        let setting = Settings {
             keymap: load(config).unwrap().keymap,
             opens_on_news: load(config).unwrap().attention.away,
             themes: vec!["dark".into(), "light".into()],
@@ -119,6 +125,8 @@ impl Cockpit {
             alerts: Vec::new(),
             title: String::new(),
             rules: Rulebook::default(),
+            profiles: None,
+            missing: None,
             away: Away::default(),
             seen: Vec::new(),
             memory: memory::Stored::default(),
@@ -172,10 +180,9 @@ impl Cockpit {
                 return self.requests.push(envelope);
             }
             Request::WatchBoard => {
-                self.board
-                    .clone()
-                    .into_iter()
-                    .for_each(|update| self.feed(Input::Link(HERE, LinkEvent::Frame(Frame::Push(update)))));
+                self.board.clone().into_iter().for_each(|update| {
+                    self.feed(Input::Connection(HERE, ConnectionEvent::Frame(Frame::Push(update))))
+                });
                 Reply::Watching
             }
             Request::WatchEvents(Some(session)) => {
@@ -194,6 +201,11 @@ impl Cockpit {
                 let older = self.decisions.iter().filter(|one| *after == 0 || one.seq.0 < *after);
                 let items: Vec<_> = older.take(3 * PAGE).cloned().collect();
                 Reply::Decisions(Page { next: items.get(3 * PAGE - 1).map(|last| last.seq.0), items })
+            }
+            Request::Profile(ProfileRequest { op: ProfileOp::Look(ProfileLook::List), .. })
+                if let Some(list) = self.profiles.clone() =>
+            {
+                Reply::Profiles(list)
             }
             Request::Profile(ProfileRequest { op: ProfileOp::Look(look), .. })
                 if let Some(reply) = scene::profiles(look) =>
@@ -219,8 +231,8 @@ impl Cockpit {
                     self.events.iter().filter(|event| event.seq.0 > *after).take(PAGE).cloned().collect();
                 Reply::Events(Page { next: items.get(PAGE - 1).map(|last| last.seq.0), items })
             }
-            Request::Inspect { cwd, .. } if self.app.layers.is_empty() && self.board.is_empty() => {
-                let claude = json!({"name": "claude", "agent": "claude", "title": "Claude Code", "scripted": false, "trust": "trusted"});
+            Request::Inspect { cwd, .. } if self.app.overlays.is_empty() && self.board.is_empty() => {
+                let claude = json!({"name": "claude", "agent": "claude", "title": "Claude Code", "scripted": false, "trust": "trusted", "missing": self.missing});
                 Reply::Folder(
                     serde_json::from_value(
                         json!({"workspace": cwd, "is_repository": true, "agents": [claude]}),
@@ -240,7 +252,10 @@ impl Cockpit {
             }
             _ => return self.requests.push(envelope),
         };
-        self.input(Input::Link(HERE, LinkEvent::Frame(Frame::Reply { id: envelope.id, result: Ok(reply) })));
+        self.input(Input::Connection(
+            HERE,
+            ConnectionEvent::Frame(Frame::Reply { id: envelope.id, result: Ok(reply) }),
+        ));
     }
 
     fn page(&self, session: SessionId, before: Seq) -> Page<Event> {
@@ -259,9 +274,9 @@ impl Cockpit {
     fn reply(&mut self, result: Result<Reply, &str>) -> Request {
         assert!(!self.requests.is_empty(), "nothing was asked:\n{}", self.screen());
         let Envelope { id, request, .. } = self.requests.remove(0);
-        self.input(Input::Link(
+        self.input(Input::Connection(
             HERE,
-            LinkEvent::Frame(Frame::Reply { id, result: result.map_err(str::to_owned) }),
+            ConnectionEvent::Frame(Frame::Reply { id, result: result.map_err(str::to_owned) }),
         ));
         request
     }
@@ -272,7 +287,7 @@ impl Cockpit {
     }
 
     fn push(&mut self, update: Update) {
-        self.input(Input::Link(HERE, LinkEvent::Frame(Frame::Push(update))));
+        self.input(Input::Connection(HERE, ConnectionEvent::Frame(Frame::Push(update))));
     }
 
     /// Something new happens in the first session.

@@ -4,7 +4,7 @@ use crossterm::event::MouseButton;
 
 use super::*;
 use crate::{
-    cockpit::app::View,
+    cockpit::context::component::View,
     model::{
         Arrangement, Content, Cursor, Desktop, Look, PaneId, Preset, Run, ScreenChange, ScreenStatus, Side,
         TeamId, TerminalInput, text,
@@ -114,19 +114,19 @@ fn a_hidden_cursor_is_still_put_at_the_caret_and_a_larger_screen_is_cut() {
     );
     ui.push(Update::Screen(ScreenChange { pane: PaneId(4), rows, cursor, status, is_echo: false }));
     ui.shows(&format!("┃界{}┃", "x".repeat(46)));
-    assert_eq!(ui.app.surface.caret, Some(((3, 3).into(), false)));
+    assert_eq!(ui.app.drawn.caret, Some(((3, 3).into(), false)));
 }
 
 #[test]
 fn the_review_goes_back_to_where_a_key_or_a_click_opened_it() {
     let (mut ui, _) = desktop((140, 40));
     ui.press("D esc");
-    assert!(ui.app.view == View::Panes);
+    assert!(ui.app.cx.view == View::PANES);
     ui.press("1");
     ui.point_at("Changes", MouseEventKind::Down(MouseButton::Left));
-    assert!(ui.app.view == View::Review);
+    assert!(ui.app.cx.view == View::REVIEW);
     ui.press("esc");
-    assert!(ui.app.view == View::Sessions);
+    assert!(ui.app.cx.view == View::SESSIONS);
 }
 
 #[test]

@@ -107,7 +107,7 @@ fn a_team_whose_own_agents_are_missing_can_take_another_and_keeps_its_goal() {
 #[test]
 fn what_can_open_in_a_pane_comes_before_agents_that_are_missing() {
     let mut ui = with_session(json!({}));
-    ui.app.host.interfaces = vec!["codex".into(), "claude".into()];
+    ui.app.cx.host_mut().interfaces = vec!["codex".into(), "claude".into()];
     ui.press("5 ctrl-b e down");
     ui.reply(Ok(scene::folder(Trust::Trusted)));
     let screen = ui.screen();
@@ -123,9 +123,10 @@ fn profiles_that_cannot_start_come_last() {
     let Some(Reply::Profiles(mut list)) = scene::profiles(&ProfileLook::List) else { panic!("no list") };
     list.profiles[0].problem = Some("Claude Code is not installed".into());
     list.profiles[1].implicit = true;
-    ui.app.profiles.load(list);
+    ui.profiles = Some(list);
+    ui.push(Update::ProfilesChanged);
     ui.press("+ a enter");
-    assert_eq!(ui.app.profiles.selected().unwrap().name, "work");
+    ui.shows("╮╭ work ─");
     ui.shows("▌work");
     ui.shows("claude  Claude Code is not installed");
 }

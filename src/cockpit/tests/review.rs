@@ -196,7 +196,7 @@ fn a_conflict_in_landing_can_go_to_the_agent() {
     let mut ui = Cockpit::busy((80, 24));
     ui.press("W");
     ui.shows("nothing to land");
-    let mut session = ui.app.selected().unwrap().clone();
+    let mut session = ui.app.cx.session().unwrap().clone();
     session.isolation =
         Some(Isolation { project: "/home/me/shop".into(), branch: "pilothouse/s1-fix".into() });
     ui.push(Update::Session(session.into()));
@@ -259,7 +259,8 @@ fn a_click_beside_a_files_lines_leaves_the_focus_of_the_profiles_alone() {
     let mut ui = Cockpit::busy((100, 24));
     ui.press("D");
     ui.point_at("· fix-login", MouseEventKind::Down(MouseButton::Left));
-    assert!(!ui.app.profiles.is_inside);
+    ui.press("4");
+    ui.shows("┏ Profiles ");
 }
 
 #[test]

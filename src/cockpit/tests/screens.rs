@@ -164,7 +164,7 @@ fn the_header_gives_up_titles_before_it_cuts_a_tab_or_a_count() {
 #[test]
 fn without_agents_the_first_screen_names_a_key_that_says_how_to_get_one() {
     let mut ui = Cockpit::open((80, 24), "", Vec::new(), Vec::new());
-    ui.app.lacks_agents = true;
-    ui.pause();
+    ui.missing = Some("Claude Code is not installed");
+    ui.input(connected(HERE));
     ui.shows("Press 4 and pick an agent");
 }

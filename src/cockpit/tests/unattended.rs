@@ -75,7 +75,7 @@ fn report() -> Away {
 fn returning(config: &str, keys: &str) -> Cockpit {
     let mut ui = Cockpit::open((80, 24), config, evening(), Vec::new());
     keys.split_terminator(' ').for_each(|key| ui.press(key));
-    (ui.away, ui.app.host.is_loaded) = (report(), false);
+    (ui.away, ui.app.cx.host_mut().is_loaded) = (report(), false);
     ui.input(connected(HERE));
     ui
 }

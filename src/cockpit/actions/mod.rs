@@ -1,0 +1,119 @@
+//! What the commands do that act on any screen.
+
+pub mod approvals;
+pub mod changes;
+pub mod panes;
+pub mod rollover;
+pub mod session;
+mod team;
+
+use jiff::tz::TimeZone;
+
+use super::{
+    context::{Context, Effect, component::View},
+    guest::Guest,
+    hosts::host::{Host, Outage},
+    overlays::{
+        filter::Filter, form, help::Help, line, progress::Outcome, prompt::Prompt, results::tell,
+        search::Search,
+    },
+    presence,
+    selection::{choose_host, set_filter, step_sessions},
+    widgets::field::Field,
+};
+use crate::{
+    command::history,
+    config::keys::Command,
+    model::{Offer, text},
+    protocol::{HistoryOp, Request},
+};
+
+/// Says whether `command` is one that needs no session.
+pub fn perform(cx: &mut Context, command: Command) -> bool {
+    match command {
+        Command::New => form::open(cx, None),
+        Command::NextApproval => approvals::go_to_next(cx),
+        Command::Away => presence::show_news(cx),
+        Command::Diff => session::perform(cx, command),
+        Command::Host => cx.effects.push(Effect::LoadHosts),
+        Command::NewTeam => team::ask_for_template(cx),
+        Command::NextPane => {}
+        Command::Back => cx.show(View::SESSIONS),
+        Command::Filter => {
+            cx.show(View::SESSIONS);
+            cx.open(Filter::new(cx.board().filter(), "name, agent, state or folder", |cx, text| {
+                set_filter(cx, &text);
+                step_sessions(cx, 0);
+            }));
+        }
+        Command::Line => line::open(cx, "", ""),
+        Command::SetBudget => line::open(
+            cx,
+            "budget set ",
+            "Such as `budget set --day --cost 20`, or `budget set --session . --tokens 2M`.",
+        ),
+        Command::Search => Search::open(cx),
+        Command::Usage => match history::usage(history::USUAL_DAYS, cx.now, TimeZone::system()) {
+            Ok(op) => tell(cx, Request::Past(op)),
+            Err(error) => cx.complain(error.to_string()),
+        },
+        Command::ImportSessions => {
+            tell(cx, Request::Past(HistoryOp::Import { profile: None, environment: cx.environment() }))
+        }
+        Command::Demo if cx.board().sessions.is_empty() => {
+            cx.effects.push(Effect::Yield(Guest::own(["demo"])))
+        }
+        Command::Demo => cx.say("Run `pilothouse demo` in a shell."),
+        Command::Theme => {
+            let offer = |name: &String| Offer::new(name, if *name == cx.theme { "as now" } else { "" });
+            let field = Field::choices(cx.settings.themes.iter().map(offer)).starting_on(&cx.theme);
+            Prompt::new("Theme", "To keep one, set `theme` in config.toml.", field)
+                .then(cx, |cx, name| cx.effects.push(Effect::LoadTheme(name.to_owned())));
+        }
+        Command::Help => cx.open(Help::new(vec![cx.scope])),
+        Command::Quit
+            if !cx.recent.is_warned
+                && let Some(loss) = cx.hosts.all.iter().find_map(|host| lost_by_quitting(cx, host)) =>
+        {
+            cx.recent.is_warned = true;
+            cx.complain(loss);
+        }
+        Command::Quit => cx.effects.push(Effect::Quit),
+        _ => return false,
+    }
+    true
+}
+
+fn lost_by_quitting(cx: &Context, host: &Host) -> Option<String> {
+    if host.comments.values().any(|comments| comments.len() > 0) {
+        return Some("You have comments on a diff that are not sent. Quit again to discard them.".to_owned());
+    }
+    let composer = host.composer.borrow();
+    let is_stranded = composer.has_refused() || host.is_offline() && !composer.unsaved_texts().is_empty();
+    (host.is_remote() && (cx.requests.unconfirmed(host.id).next().is_some() || is_stranded))
+        .then(|| format!("What you wrote has not all reached {}. Quit again to discard it.", host.name))
+}
+
+pub fn pick_host(cx: &mut Context) {
+    if cx.has_overlay {
+        return;
+    } else if !cx.hosts.are_several() {
+        return cx.say(match cx.host().is_remote() {
+            true => "Without --host, the cockpit shows all saved hosts.",
+            false => "No host is saved. Run `pilothouse host add NAME` in a shell.",
+        });
+    }
+    let offer = |host: &Host| match &host.outage {
+        None => Offer::new(&host.name, &text::plural(host.board.sessions.len(), "session")),
+        Some(Outage::Connecting) => Offer::new(&host.name, "connecting"),
+        Some(Outage::Lost { reason, .. }) => Offer::new(&host.name, reason),
+    };
+    // The next host comes first, so that confirming goes round.
+    let mut hosts = Vec::from_iter(&cx.hosts.all);
+    hosts.sort_by_key(|host| host.id <= cx.hosts.current);
+    let intro = "Panes, memory, profiles, rules, search and new sessions are those of this host.";
+    Prompt::new("Go to a host", intro, Field::choices(hosts.into_iter().map(offer))).ask(cx, |cx, name| {
+        choose_host(cx, cx.hosts.named(name)?);
+        Ok(Outcome::Close)
+    });
+}

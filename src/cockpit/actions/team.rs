@@ -1,0 +1,59 @@
+//! The three steps to a team.
+
+use crate::{
+    cockpit::{
+        context::{Context, calls, requests::call},
+        overlays::{progress::Outcome, prompt::Prompt},
+        widgets::field::Field,
+    },
+    model::{Offer, limits},
+    protocol::{AgentStatus, NewTeam, Reply, Request, TeamOp},
+};
+
+/// No profile can have this name.
+const OWN_AGENTS: &str = "the template's own";
+
+pub fn ask_for_template(cx: &mut Context) {
+    call!(Request::Team(TeamOp::Templates), Reply::Templates(all) => all).then(cx, |cx, templates| {
+        Prompt::new("New team", "Pick a template.", Field::choices(templates))
+            .then(cx, |cx, template| ask_for_goal(cx, template.to_owned(), ""));
+    });
+}
+
+fn ask_for_goal(cx: &mut Context, template: String, goal: &str) {
+    let intro = format!("What is their goal? They work in {}.", cx.path(&cx.host().login.cwd));
+    Prompt::new(format!("New team: {template}"), intro, Field::many_lines(goal)).ask(cx, move |cx, goal| {
+        limits::check_prompt(goal)?;
+        let (cwd, environment) = (cx.host().login.cwd.clone(), cx.environment());
+        let team = NewTeam {
+            template: template.clone(),
+            goal: goal.to_owned(),
+            cwd,
+            environment,
+            ..NewTeam::default()
+        };
+        Ok(Outcome::Wait(
+            calls::inspect(cx, None).submit(cx, |cx, folder| ask_for_agent(cx, team, folder.agents)),
+        ))
+    });
+}
+
+/// Leaving it goes back to the goal, so that an agent that cannot play costs nothing typed.
+fn ask_for_agent(cx: &mut Context, team: NewTeam, mut agents: Vec<AgentStatus>) {
+    agents.sort_by_key(|agent| agent.missing.is_some());
+    let offer = |agent: &AgentStatus| {
+        Offer::new(&agent.name, if agent.missing.is_some() { "not installed" } else { &agent.title })
+    };
+    let field = Field::choices([Offer::new(OWN_AGENTS, "")].into_iter().chain(agents.iter().map(offer)));
+    let (template, goal) = (team.template.clone(), team.goal.clone());
+    Prompt::new(
+        format!("New team: {template}"),
+        "Who plays the roles? An agent that you pick plays them all.",
+        field,
+    )
+    .on_cancel(move |cx| ask_for_goal(cx, template, &goal))
+    .request(cx, move |_, agent| {
+        let players = Vec::from_iter((agent != OWN_AGENTS).then(|| (None, agent.to_owned())));
+        Ok(Request::Team(TeamOp::Start(Box::new(NewTeam { players, ..team.clone() }))))
+    });
+}

@@ -1,0 +1,81 @@
+//! A glimpse of what a session has changed: fetching it, its totals, and a file's row in such a list.
+
+use ratatui::text::{Line, Span};
+
+use crate::{
+    cockpit::{
+        context::{Context, calls, component::Notice, query::Query},
+        widgets::paint::{Painter, diff, ending, spread},
+    },
+    config::theme::Role,
+    model::{ChangedFile, FileStatus, SessionId, text},
+    protocol::{Diff, Extent, Hunks, Update},
+};
+
+/// Stands beside a file that runs outside the sandbox.
+pub const FLAG: &str = "▲";
+
+pub fn fetch(glimpse: &mut Query<SessionId, Diff>, cx: &mut Context, session: SessionId, extent: Extent) {
+    glimpse.fetch(cx, session, |cx, _| calls::diff(cx, session, extent, Hunks::Glimpse, 0));
+}
+
+/// Keeps up anything that was fetched of a diff. `session` says whose that is.
+pub fn notify<K: Clone + PartialEq + 'static, T: 'static>(
+    query: &mut Query<K, T>,
+    notice: &Notice,
+    session: fn(&K) -> SessionId,
+) {
+    match notice {
+        Notice::HostChanged => *query = Query::default(),
+        Notice::Outdated => query.expire(),
+        Notice::Pushed(Update::FilesChanged(changed)) if query.asked().map(session) == Some(*changed) => {
+            query.expire()
+        }
+        _ => {}
+    }
+}
+
+/// With a sign after them if not all files are counted.
+pub fn totals(diff: &Diff, painter: &Painter) -> Vec<Span<'static>> {
+    let sum = |count: fn(&ChangedFile) -> usize| diff.files.items.iter().map(count).sum();
+    let mut spans = diff::counts(sum(|file| file.added), sum(|file| file.removed), painter);
+    spans.extend(diff.files.next.map(|_| painter.muted("…")));
+    spans
+}
+
+/// The number of files with their totals; empty if nothing has changed.
+pub fn brief(diff: Option<&Diff>, painter: &Painter) -> Vec<Span<'static>> {
+    let Some(diff) = diff.filter(|diff| diff.count > 0) else { return Vec::new() };
+    let flag = diff
+        .files
+        .items
+        .iter()
+        .any(|file| file.runs_outside)
+        .then(|| painter.span(format!("{FLAG} "), Role::Attention));
+    let files = painter.muted(format!("{} ", text::plural(diff.count, "file")));
+    flag.into_iter().chain([files]).chain(totals(diff, painter)).collect()
+}
+
+/// The turn that a diff is of, if it is of one.
+pub fn turn(diff: &Diff) -> Option<String> {
+    diff.of.map(|turn| format!("{turn}{}", if turn.is_undone { ", undone" } else { "" }))
+}
+
+/// A path that is too long loses its start, since its end says more.
+pub fn file_row(file: &ChangedFile, painter: &Painter, width: usize) -> Line<'static> {
+    let role = match file.status {
+        FileStatus::Added => Role::Added,
+        FileStatus::Deleted => Role::Removed,
+        FileStatus::Modified | FileStatus::Written => Role::Accent,
+    };
+    let mut left = vec![painter.span(format!("{} ", file.status.letter()), role)];
+    left.extend(file.runs_outside.then(|| painter.span(format!("{FLAG} "), Role::Attention)));
+    let right = if file.added + file.removed == 0 {
+        Vec::new()
+    } else {
+        diff::counts(file.added, file.removed, painter)
+    };
+    let room = width.saturating_sub(left.iter().chain(&right).map(Span::width).sum::<usize>() + 1);
+    left.push(painter.text(ending(&text::one_line(&file.path, 400), room)));
+    spread(left, right, width)
+}

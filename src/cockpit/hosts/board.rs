@@ -1,0 +1,102 @@
+//! The cockpit's copy of the sessions, tasks and approvals, in the order in which they are shown.
+
+use std::{
+    cell::OnceCell,
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use super::tasks::Tasks;
+use crate::{
+    model::{Approval, ApprovalId, Budget, BudgetScope, ScheduleId, Session, SessionId, Team, TeamId},
+    protocol::{Schedule, Update},
+};
+
+#[derive(Default)]
+pub struct Board {
+    pub sessions: HashMap<SessionId, Session>,
+    pub tasks: Tasks,
+    pub schedules: BTreeMap<ScheduleId, Schedule>,
+    pub budgets: BTreeMap<BudgetScope, Budget>,
+    pub approvals: BTreeMap<ApprovalId, Approval>,
+    pub teams: HashMap<TeamId, Team>,
+    /// The filter matches it too.
+    host: String,
+    filter: String,
+    /// Sorted when first needed after a change.
+    session_order: OnceCell<Vec<SessionId>>,
+}
+
+impl Board {
+    pub fn of(host: &str) -> Self {
+        Self { host: host.to_owned(), ..Self::default() }
+    }
+
+    /// Takes in the start of a newer board, which has all but its sessions and tasks.
+    pub fn overlay(&mut self, newer: &Self) {
+        (self.approvals, self.teams) = (newer.approvals.clone(), newer.teams.clone());
+        self.sessions.extend(newer.sessions.clone());
+        (self.schedules, self.budgets) = (newer.schedules.clone(), newer.budgets.clone());
+        newer.tasks.iter().for_each(|task| self.tasks.insert(Box::new(task.clone())));
+        self.session_order.take();
+    }
+
+    /// Gives back an update that is about nothing on a board.
+    pub fn apply(&mut self, update: Update) -> Option<Update> {
+        match update {
+            Update::Session(session) if session.archived => {
+                return self.apply(Update::SessionRemoved(session.id));
+            }
+            Update::Session(session) => {
+                self.sessions.insert(session.id, Arc::unwrap_or_clone(session));
+                self.session_order.take();
+            }
+            Update::SessionRemoved(id) => {
+                self.sessions.remove(&id);
+                self.tasks.remove_session(id);
+                self.session_order.take();
+            }
+            Update::Task(task) if self.sessions.contains_key(&task.session) => self.tasks.insert(task),
+            Update::Schedule(schedule) => drop(self.schedules.insert(schedule.id, *schedule)),
+            Update::ScheduleRemoved(id) => drop(self.schedules.remove(&id)),
+            Update::Budget(budget) => drop(self.budgets.insert(budget.scope, *budget)),
+            Update::BudgetRemoved(scope) => drop(self.budgets.remove(&scope)),
+            Update::Approval(approval) => drop(self.approvals.insert(approval.id, *approval)),
+            Update::ApprovalGone(id) => drop(self.approvals.remove(&id)),
+            Update::Team(team) => drop(self.teams.insert(team.id, *team)),
+            Update::TeamRemoved(id) => drop(self.teams.remove(&id)),
+            Update::Task(_) => {}
+            other => return Some(other),
+        }
+        None
+    }
+
+    pub fn filter(&self) -> &str {
+        &self.filter
+    }
+
+    pub fn set_filter(&mut self, filter: &str) {
+        self.filter = filter.trim().to_lowercase();
+        self.session_order.take();
+    }
+
+    /// The sessions that pass the filter; who needs the operator comes first.
+    pub fn listed_sessions(&self) -> impl Iterator<Item = &Session> {
+        let order = self.session_order.get_or_init(|| {
+            let passes = |one: &&Session| {
+                let Session { id, name, agent, state, cwd, .. } = one;
+                let about =
+                    || format!("{id} {}:{name} {agent} {state} {}", self.host, cwd.display()).to_lowercase();
+                self.filter.split_whitespace().all(|word| about().contains(word))
+            };
+            let mut sessions: Vec<_> = self.sessions.values().filter(passes).collect();
+            sessions.sort_unstable_by_key(|session| session.attention_order());
+            sessions.into_iter().map(|session| session.id).collect()
+        });
+        order.iter().map(|id| &self.sessions[id])
+    }
+
+    pub fn approvals_of(&self, session: SessionId) -> impl Iterator<Item = &Approval> {
+        self.approvals.values().filter(move |approval| approval.session == session)
+    }
+}

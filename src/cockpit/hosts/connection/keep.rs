@@ -1,0 +1,257 @@
+//! Keeps one connection up. A change whose reply was lost is sent again, under the same key.
+
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use jiff::{SignedDuration, Timestamp};
+use tokio::sync::mpsc;
+
+use super::{ConnectionEvent, HostId, Recovery};
+use crate::{
+    client::{Attempts, Client, Disconnected, Route},
+    config::hosts::Host,
+    protocol::{BridgeCommand, Envelope, Frame, Request, UNASKED},
+};
+
+/// A daemon that dies again this soon after a restart is not restarted at once.
+const CRASH_LOOP: Duration = Duration::from_secs(3);
+/// An older change is not sent again: the daemon may have forgotten its key, and the operator the request.
+const STILL_MEANT: SignedDuration = SignedDuration::from_mins(10);
+/// The same for keys in a terminal, which may by then run something else.
+const KEYS_STILL_MEANT: SignedDuration = SignedDuration::from_secs(15);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Query,
+    Prompt,
+    Keys,
+    OtherChange,
+}
+
+struct Unanswered {
+    line: Vec<u8>,
+    kind: Kind,
+    /// By the wall clock, which goes on while a laptop sleeps.
+    at: Timestamp,
+}
+
+impl Unanswered {
+    async fn send(&self, client: &mut Client) -> Result<()> {
+        match self.kind {
+            Kind::Prompt => client.send_prompt(&self.line).await,
+            _ => client.send(&self.line).await,
+        }
+    }
+}
+
+pub struct Connection {
+    id: HostId,
+    route: Route,
+    requests: mpsc::UnboundedReceiver<Envelope>,
+    events: mpsc::Sender<(HostId, ConnectionEvent)>,
+    unanswered: BTreeMap<u64, Unanswered>,
+    store: Option<String>,
+}
+
+impl Connection {
+    pub fn new(
+        id: HostId,
+        route: Route,
+        requests: mpsc::UnboundedReceiver<Envelope>,
+        events: mpsc::Sender<(HostId, ConnectionEvent)>,
+    ) -> Self {
+        Self { id, route, requests, events, unanswered: BTreeMap::new(), store: None }
+    }
+
+    /// Returns once `requests` is closed, and all of them are answered or the connection is down.
+    pub async fn run(mut self, connected: Option<Client>) {
+        match self.route.clone() {
+            Route::Local(_) => self.keep_local(connected).await,
+            Route::Remote(host) => self.keep_remote(&host).await,
+        };
+    }
+
+    /// Any request starts a daemon that was stopped.
+    async fn keep_local(&mut self, mut connected: Option<Client>) -> Option<()> {
+        let mut restarted = None::<Instant>;
+        loop {
+            let connection = match connected.take() {
+                Some(client) => Ok(client),
+                None => self.route.open().await,
+            };
+            let failure = match connection {
+                Ok(client) => self.serve(client, None).await.err()?,
+                Err(failure) => failure,
+            };
+            if !Disconnected::is_a_break(&failure)
+                || restarted.replace(Instant::now()).is_some_and(|last| last.elapsed() < CRASH_LOOP)
+            {
+                let reason = format!("{failure:#}");
+                self.tell(ConnectionEvent::Offline(reason.clone(), Recovery::WhenAsked)).await;
+                self.fail(|_| true, &reason).await;
+                let next = self.requests.recv().await?;
+                self.note(next).await;
+            }
+        }
+    }
+
+    async fn keep_remote(&mut self, host: &Host) -> Option<()> {
+        // The first request is the watch of the board.
+        let first = self.requests.recv().await?;
+        let (mut eager, mut attempts, mut bridge_command) =
+            (self.note(first).await, Attempts::default(), BridgeCommand::Watch);
+        loop {
+            let mut is_asked_again = false;
+            let connection = {
+                let mut reaching = std::pin::pin!(attempts.reach(host, bridge_command.clone()));
+                loop {
+                    tokio::select! {
+                        connection = &mut reaching => break connection,
+                        request = self.requests.recv() => is_asked_again |= self.take_offline(request?, host).await,
+                    }
+                }
+            };
+            let (began, sent) = (Instant::now(), eager.take());
+            if connection.is_ok() || bridge_command == BridgeCommand::Watch {
+                bridge_command = BridgeCommand::Open;
+            }
+            let failure = match connection {
+                Ok(client) => self.serve(client, sent).await.err()?,
+                Err(_) if is_asked_again => {
+                    (bridge_command, attempts) = (BridgeCommand::Open, Attempts::default());
+                    continue;
+                }
+                Err(failure) => failure,
+            };
+            if began.elapsed() > CRASH_LOOP {
+                attempts = Attempts::default();
+            }
+            // A daemon that was stopped is waited for, and not started.
+            if matches!(failure.downcast_ref(), Some(Disconnected::Closed(_))) {
+                bridge_command = BridgeCommand::Find;
+            }
+            let (pause, reason) = (attempts.after(&failure), format!("{failure:#}"));
+            let is_automatic = pause.is_some() && bridge_command == BridgeCommand::Open;
+            let recovery = if is_automatic { Recovery::Automatic } else { Recovery::WhenAsked };
+            self.tell(ConnectionEvent::Offline(reason.clone(), recovery)).await;
+            self.fail(|request| request.kind == Kind::Query, &reason).await;
+            self.give_up(is_automatic).await;
+            if self.wait(pause, host).await? {
+                (bridge_command, attempts) = (BridgeCommand::Open, Attempts::default());
+            }
+        }
+    }
+
+    /// Says whether the operator has cut the pause short.
+    async fn wait(&mut self, pause: Option<Duration>, host: &Host) -> Option<bool> {
+        let mut over = std::pin::pin!(tokio::time::sleep(pause.unwrap_or(Duration::MAX)));
+        loop {
+            let envelope = tokio::select! {
+                () = &mut over => return Some(false),
+                request = self.requests.recv() => request?,
+            };
+            if self.take_offline(envelope, host).await {
+                return Some(true);
+            }
+        }
+    }
+
+    /// The bridge has made the request `sent` by itself.
+    async fn serve(&mut self, mut client: Client, sent: Option<u64>) -> Result<()> {
+        let store = client.arrival.hello.store.clone();
+        if self.store.replace(store.clone()).is_some_and(|before| before != store) {
+            self.fail(|_| true, "the daemon came back with another database").await;
+        }
+        self.give_up(true).await;
+        self.tell(ConnectionEvent::Connected(Box::new(client.arrival.clone()))).await;
+        for (_, request) in self.unanswered.iter().filter(|(id, _)| Some(**id) != sent) {
+            request.send(&mut client).await?;
+        }
+        let mut open = true;
+        while open || !self.unanswered.is_empty() {
+            tokio::select! {
+                biased;
+                request = self.requests.recv(), if open => match request {
+                    Some(envelope) => if let Some(id) = self.note(envelope).await {
+                        self.unanswered[&id].send(&mut client).await?
+                    },
+                    None => open = false,
+                },
+                frame = client.receive() => {
+                    let mut frame = frame?;
+                    let is_reply = matches!(frame, Frame::Reply { .. });
+                    if let Frame::Reply { id, .. } = &mut frame {
+                        *id = sent.filter(|_| *id == UNASKED).unwrap_or(*id);
+                        self.unanswered.remove(id);
+                    }
+                    self.tell(ConnectionEvent::Frame(frame)).await;
+                    // Someone waits to see it, and much may follow it.
+                    if is_reply {
+                        tokio::task::yield_now().await;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives its id, unless it cannot be sent.
+    async fn note(&mut self, envelope: Envelope) -> Option<u64> {
+        let id = envelope.id;
+        let kind = match envelope.request {
+            _ if envelope.key.is_none() => Kind::Query,
+            Request::Submit(_) => Kind::Prompt,
+            Request::Terminal(_) => Kind::Keys,
+            _ => Kind::OtherChange,
+        };
+        match self.route.pack(envelope) {
+            Ok(line) => drop(self.unanswered.insert(id, Unanswered { line, kind, at: Timestamp::now() })),
+            Err(error) => self.refuse(id, format!("{error:#}")).await,
+        }
+        self.unanswered.contains_key(&id).then_some(id)
+    }
+
+    /// Says whether it asks to connect. What is asked on the strength of a stale screen is not kept for later.
+    async fn take_offline(&mut self, envelope: Envelope, host: &Host) -> bool {
+        if envelope.request == Request::WatchBoard {
+            return self.note(envelope).await.is_some();
+        }
+        self.refuse(envelope.id, format!("Not sent: {} was not connected.", host.name)).await;
+        false
+    }
+
+    async fn give_up(&mut self, only_on_old_ones: bool) {
+        let now = Timestamp::now();
+        let is_old = |at: Timestamp, limit| !only_on_old_ones || now.duration_since(at) > limit;
+        // All keys go or none, so that no end of a line arrives without its start.
+        let first_key = self.unanswered.values().find(|request| request.kind == Kind::Keys).map(|key| key.at);
+        let is_over = |request: &Unanswered| match request.kind {
+            Kind::Query => false,
+            Kind::Keys => first_key.is_some_and(|at| is_old(at, KEYS_STILL_MEANT)),
+            Kind::Prompt | Kind::OtherChange => is_old(request.at, STILL_MEANT),
+        };
+        self.fail(
+            is_over,
+            "The link broke before the answer came. Look whether it was done before you repeat it.",
+        )
+        .await;
+    }
+
+    async fn fail(&mut self, is_it: impl Fn(&Unanswered) -> bool, reason: &str) {
+        for (id, _) in Vec::from_iter(self.unanswered.extract_if(.., |_, request| is_it(request))) {
+            self.refuse(id, reason.to_owned()).await;
+        }
+    }
+
+    async fn refuse(&self, id: u64, reason: String) {
+        self.tell(ConnectionEvent::Frame(Frame::Reply { id, result: Err(reason) })).await;
+    }
+
+    /// A cockpit that is closing no longer listens.
+    async fn tell(&self, event: ConnectionEvent) {
+        self.events.send((self.id, event)).await.ok();
+    }
+}

@@ -1,0 +1,178 @@
+//! Sends the operator's commands, and shows what comes of them.
+
+use super::{confirm, editor, reader::Reader};
+use crate::{
+    cockpit::{
+        context::{
+            Context,
+            component::{Notice, View},
+            requests::{self, Done},
+        },
+        hosts::pending::Pending,
+        presence,
+    },
+    command::report,
+    model::{Sequel, Task},
+    protocol::{
+        Arranged, ChangeOp, HistoryOp, ImportProgress, ImportStage, MemoryReply, Reply, Request, SessionOp,
+        Submission, Target, Update,
+    },
+};
+
+/// A long result is shown under `title`, if there is one.
+pub fn run(cx: &mut Context, request: Request, title: Option<String>) -> Pending {
+    requests::command(cx, request.clone(), move |cx, done| show(cx, &request, done, title.as_deref()))
+}
+
+/// Sends a command for which no overlay waits.
+pub fn tell(cx: &mut Context, request: Request) {
+    run(cx, request, None);
+}
+
+pub fn show(
+    cx: &mut Context,
+    request: &Request,
+    Done { host, is_awaited, reply }: Done,
+    title: Option<&str>,
+) {
+    let is_proposal = matches!(request, Request::Changes(_) | Request::Clean(_));
+    match (request, reply) {
+        (Request::Session(_, SessionOp::SumUp(Sequel::HeldRollover, _)), Reply::Submitted(submitted)) => {
+            cx.say(format!(
+                "Asking {} for a summary, which opens here.",
+                cx.hosts[host].qualify(&submitted.name)
+            ));
+            cx.hosts[host].corrections.push(submitted);
+        }
+        // Nothing opens, since whatever is open belongs to the current host.
+        (_, reply) if host != cx.hosts.current => {
+            if matches!(reply, Reply::Done(_) | Reply::Submitted(_))
+                || is_proposal && request.confirmed(&reply).is_none()
+            {
+                cx.say(format!("{}: {}", cx.hosts[host].name, report::reply(&reply, None)));
+            }
+        }
+        (_, reply) if is_proposal => follow_up(cx, request, &reply, title),
+        (Request::Profile(asked), Reply::Editable(file)) => {
+            editor::open::profile_file(cx, asked.cwd.clone(), file)
+        }
+        (_, reply) => {
+            // One who has left the line has gone on to something else.
+            if let (Request::Submit(Submission { target: Target::New(_), .. }), Reply::Submitted(done)) =
+                (request, &reply)
+                && is_awaited
+            {
+                cx.selected.arriving = Some(done.session);
+            }
+            announce(cx, reply, title);
+        }
+    }
+}
+
+pub fn announce(cx: &mut Context, mut reply: Reply, title: Option<&str>) {
+    if let Reply::Tasks(page) = &mut reply {
+        page.items.sort_by_key(Task::rank);
+    }
+    let text = report::reply(&reply, cx.home());
+    let warned = |warnings: Vec<String>| [vec![text.clone()], warnings].concat().join(". ");
+    match reply {
+        Reply::Importing(progress) => follow_import(cx, &progress),
+        Reply::Usage(used) => {
+            cx.open(Reader::new(title.unwrap_or("Usage"), report::history::usage(&used, cx.is_narrow)))
+        }
+        Reply::HandedOver(session, warnings) => {
+            cx.selected.arriving = Some(session.id);
+            cx.say(format!("{text}. {}", warnings.join(" ")));
+        }
+        Reply::Memory(reply) => announce_memory(cx, &reply, title),
+        Reply::Arranged(done) if !done.message.is_empty() => take_arranged(cx, *done),
+        Reply::TeamStarted(started) => {
+            cx.show(View::PANES);
+            cx.say(warned(started.warnings));
+        }
+        Reply::Scheduled(schedule, warnings) => {
+            cx.show(View::SCHEDULES);
+            cx.selected.schedule = Some(schedule.id);
+            cx.host_mut().apply(Update::Schedule(schedule));
+            cx.say(warned(warnings));
+        }
+        Reply::Submitted(done) => {
+            if cx.view == View::AWAY {
+                presence::show_news(cx);
+            }
+            cx.say(warned(done.warnings));
+        }
+        Reply::Done(_) | Reply::Text(None) => cx.say(text),
+        reply => {
+            let more =
+                reply.next_page().map_or("", |_| "\n\nThere are more; the command line lists them all.");
+            cx.open(Reader::new(title.unwrap_or("Result"), text + more));
+        }
+    }
+}
+
+pub fn take_arranged(cx: &mut Context, Arranged { desktop, pane, .. }: Arranged) {
+    cx.host_mut().panes.take(desktop);
+    if pane.is_some() && cx.view != View::PANES {
+        cx.show(View::PANES);
+    }
+}
+
+fn announce_memory(cx: &mut Context, reply: &MemoryReply, title: Option<&str>) {
+    let mut text = report::memory::reply(reply, cx.home());
+    match reply {
+        MemoryReply::Entry(_, done) if !done.is_empty() => return cx.say(text),
+        MemoryReply::Saved(_) | MemoryReply::Conflict(_) => return cx.say(text),
+        MemoryReply::Folders(_) if cx.view == View::MEMORY => return cx.notify(Notice::FoldersListed),
+        MemoryReply::Recalled(_, Some(problem)) => text = format!("{problem}\n\n{text}"),
+        MemoryReply::Entries(page) if page.next.is_some() => {
+            text += "\n\nThere are more; the Memory view lists them all."
+        }
+        _ => {}
+    }
+    cx.open(Reader::new(title.unwrap_or("Memory"), text));
+}
+
+fn follow_import(cx: &mut Context, progress: &ImportProgress) {
+    let text = report::history::import(progress);
+    if progress.stage != ImportStage::Done {
+        tell(cx, Request::Past(HistoryOp::ImportProgress));
+    }
+    match progress.problems.is_empty() || progress.stage != ImportStage::Done || cx.has_overlay {
+        true => cx.say(text),
+        false => cx.open(Reader::new("Import", text)),
+    }
+}
+
+/// Shows what came of an undo, a landing or a clean-up, and asks if there is more to decide.
+fn follow_up(cx: &mut Context, request: &Request, reply: &Reply, title: Option<&str>) {
+    let whole = report::reply(reply, cx.home());
+    let (title, text, yes, next) = match (reply, request.confirmed(reply), request) {
+        (Reply::UndoPlan(plan), Some(confirmed), _) => {
+            let warnings = plan.warnings.iter().map(|warning| format!("! {warning}"));
+            let parts =
+                warnings.chain([report::changes::undo_files(plan), report::changes::COVERAGE.to_owned()]);
+            (report::changes::undo_summary(plan), Vec::from_iter(parts).join("\n\n"), "go ahead", confirmed)
+        }
+        (_, Some(confirmed), _) => ("Clean up?".to_owned(), whole, "go ahead", confirmed),
+        (Reply::UndoPlan(plan), ..) if plan.is_whole() => return cx.say(report::changes::undo_summary(plan)),
+        (Reply::Landed(landed), _, Request::Changes(asked)) => {
+            let (mut again, sentences) =
+                (asked.clone(), [vec![whole.clone()], landed.warnings.clone()].concat());
+            let (title, text, yes) = match &mut again.op {
+                ChangeOp::Land { resolve: resolve @ false, .. } if !landed.conflicts.is_empty() => {
+                    *resolve = true;
+                    ("It cannot land as it is", whole, "hand the conflicts to the agent")
+                }
+                ChangeOp::Land { allow, .. } if !landed.withheld.is_empty() => {
+                    allow.extend(landed.withheld.clone());
+                    ("Some files need your word", sentences.join(".\n\n"), "land them too")
+                }
+                _ => return cx.say(sentences.join(". ")),
+            };
+            (title.to_owned(), text + ".", yes, Request::Changes(again))
+        }
+        _ => return cx.open(Reader::new(title.unwrap_or("Result"), whole)),
+    };
+    confirm::request(cx, title, text, [yes, "leave it"], next);
+}

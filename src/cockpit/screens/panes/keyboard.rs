@@ -1,0 +1,162 @@
+//! The prefix, and the keys and pastes that go to a terminal.
+
+use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind};
+use jiff::{SignedDuration, Timestamp};
+
+use super::{history, type_into};
+use crate::{
+    cockpit::{
+        actions::{self, panes::arrange},
+        context::{Context, Deferred},
+    },
+    config::keys::{Command, Scope},
+    model::{PaneId, TerminalInput, limits},
+    protocol::PaneOp,
+};
+
+#[derive(Default)]
+pub struct Keyboard {
+    prefix: Prefix,
+    escape: Option<Escape>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Prefix {
+    #[default]
+    Off,
+    Pressed,
+    /// A key that resizes needs no new prefix.
+    Resizing,
+}
+
+/// On a slow link, a mouse report can come apart behind its first byte, and then reads as Escape and some text.
+struct Escape {
+    panes: Vec<PaneId>,
+    text: String,
+    at: Timestamp,
+}
+
+impl Escape {
+    /// Says whether a report could go on so.
+    fn extend(&mut self, letter: char) -> bool {
+        let fits = match self.text.len() {
+            0 => letter == '[',
+            1 => letter == '<',
+            _ => letter.is_ascii_digit() || matches!(letter, ';' | 'M' | 'm'),
+        };
+        self.text.extend(fits.then_some(letter));
+        fits
+    }
+}
+
+impl Keyboard {
+    pub fn is_prefixed(&self) -> bool {
+        self.prefix == Prefix::Pressed
+    }
+
+    /// When an Escape turns out to be the key after all.
+    pub fn due(&self) -> Option<Timestamp> {
+        let Escape { text, at, .. } = self.escape.as_ref()?;
+        Some(*at + SignedDuration::from_millis(if text.is_empty() { 25 } else { 250 }))
+    }
+
+    pub fn release_escape(&mut self, cx: &mut Context) {
+        if let Some(Escape { panes, text, .. }) = self.escape.take() {
+            type_into(cx, panes, vec![TerminalInput::Key(KeyCode::Esc.into()), TerminalInput::Text(text)]);
+        }
+    }
+
+    /// Says whether the event was one for the panes.
+    pub fn take(&mut self, event: &Event, cx: &mut Context) -> bool {
+        if let Event::Key(KeyEvent { code: KeyCode::Char(letter), .. }) = *event
+            && self.escape.as_mut().is_some_and(|escape| escape.extend(letter))
+        {
+            self.escape.take_if(|_| matches!(letter, 'M' | 'm'));
+            return true;
+        }
+        self.release_escape(cx);
+        match event {
+            Event::Key(key) if key.kind != KeyEventKind::Release => return self.press(*key, cx),
+            Event::Paste(text) if cx.scope == Scope::Terminal => {
+                match limits::check_prompt_size(text.len()) {
+                    Ok(()) => {
+                        type_into(cx, cx.host().panes.listeners(), vec![TerminalInput::Paste(text.clone())])
+                    }
+                    Err(_) => {
+                        cx.complain(format!("Not pasted: it is over {} MiB", limits::PROMPT / limits::MIB))
+                    }
+                }
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    fn press(&mut self, key: KeyEvent, cx: &mut Context) -> bool {
+        let (prefix, scope) = (std::mem::take(&mut self.prefix), cx.scope);
+        let (is_prefix, behind) = (cx.bound(Scope::Terminal, key).is_some(), cx.bound(Scope::Prefix, key));
+        let resizes = matches!(
+            behind,
+            Some(Command::GrowLeft | Command::GrowRight | Command::GrowUp | Command::GrowDown)
+        );
+        let pass_on =
+            |cx: &mut Context| type_into(cx, cx.host().panes.listeners(), vec![TerminalInput::Key(key)]);
+        // What goes into a terminal says so by itself.
+        cx.host_mut().panes.has_typed |= scope != Scope::Terminal || prefix == Prefix::Pressed;
+        match (prefix, key.code) {
+            (Prefix::Pressed, _) if is_prefix && scope != Scope::Terminal => return false,
+            (Prefix::Pressed, _) if is_prefix => pass_on(cx),
+            (Prefix::Pressed, KeyCode::Char(digit @ '1'..='9')) => {
+                go_to_window(cx, digit as usize - '1' as usize)
+            }
+            (Prefix::Pressed, KeyCode::Esc) => {}
+            (Prefix::Pressed | Prefix::Resizing, _) if resizes => {
+                self.prefix = Prefix::Resizing;
+                cx.deferred.extend(behind.map(Deferred::Perform));
+            }
+            // In tmux, q shows the panes' numbers.
+            (Prefix::Pressed, _) => match behind.filter(|command| *command != Command::Quit) {
+                Some(command) => cx.deferred.push_back(Deferred::Perform(command)),
+                None => {
+                    cx.say(format!("That key does nothing here; {} lists them.", cx.prefixed(Command::Help)))
+                }
+            },
+            _ if is_prefix => self.prefix = Prefix::Pressed,
+            _ if scope == Scope::History
+                && let Some(command) = cx.bound(scope, key) =>
+            {
+                history::perform(cx, command)
+            }
+            _ if scope != Scope::Terminal => return false,
+            _ => match cx.host().panes.desktop.focused().filter(|(_, pane)| !pane.running) {
+                Some((pane, _)) if key.code == KeyCode::Enter => {
+                    arrange(cx, PaneOp::Restart(pane, cx.environment()))
+                }
+                Some(_) => cx.say(format!(
+                    "Its program has ended. Enter runs it again, and {} closes the pane.",
+                    cx.prefixed(Command::ClosePane)
+                )),
+                None if key == KeyCode::Esc.into() => {
+                    self.escape =
+                        Some(Escape { panes: cx.host().panes.listeners(), text: String::new(), at: cx.now })
+                }
+                None => {
+                    pass_on(cx);
+                    cx.is_unchanged = true;
+                }
+            },
+        }
+        true
+    }
+}
+
+fn go_to_window(cx: &mut Context, place: usize) {
+    match cx.host().panes.desktop.windows.get(place) {
+        Some(window) => actions::panes::focus(cx, window.focus),
+        None => cx.say(format!(
+            "There is no window {}. For the views in the header, press {} first.",
+            place + 1,
+            cx.prefixed(Command::Leaving)
+        )),
+    }
+}

@@ -1,0 +1,182 @@
+//! The rules, and below them those of the agents' own settings that can be imported.
+
+use std::path::PathBuf;
+
+use ratatui::layout::Rect;
+
+use super::approvals::tabbed;
+use crate::{
+    cockpit::{
+        context::{
+            Context, calls,
+            canvas::{Canvas, Spot, split_bottom},
+            component::{Notice, Screen, View, commands},
+            query::Query,
+        },
+        overlays::{confirm, line, results::tell},
+        widgets::{
+            paint::spread,
+            scroll::{Scroll, stepped},
+        },
+    },
+    command::report,
+    config::{
+        keys::{Command, Scope},
+        theme::Role,
+    },
+    model::{Effect, Rule, text},
+    protocol::{NewRule, Offered, PolicyOp, Request, Rulebook, Update},
+};
+
+#[derive(Default)]
+pub struct RulesScreen {
+    book: Query<(), Rulebook>,
+    place: usize,
+    scroll: Scroll,
+}
+
+pub fn notify(book: &mut Query<(), Rulebook>, notice: &Notice) {
+    match notice {
+        Notice::HostChanged => *book = Query::default(),
+        Notice::Shown { .. } | Notice::Outdated | Notice::Pushed(Update::RulesChanged) => book.expire(),
+        _ => {}
+    }
+}
+
+impl RulesScreen {
+    fn offered(&self) -> &[Offered] {
+        self.book.value().map_or(&[], |book| &book.own.offered)
+    }
+
+    /// Each rule, with the file that offers it if it is not in force.
+    fn rows(&self) -> impl Iterator<Item = (&Rule, Option<&PathBuf>)> {
+        let saved = self.book.value().into_iter().flat_map(|book| &book.rules).map(|rule| (rule, None));
+        saved.chain(self.offered().iter().map(|offer| (&offer.rule, Some(&offer.source))))
+    }
+}
+
+impl Screen for RulesScreen {
+    fn scope(&self, _: &Context) -> Scope {
+        Scope::Rules
+    }
+
+    fn hints(&self, _: &Context) -> Vec<Command> {
+        let is_offer = self.rows().nth(self.place).map(|(_, source)| source.is_some());
+        commands![
+            NextApproval, Import if is_offer == Some(true), ImportAll if !self.offered().is_empty(), AddRule,
+            RemoveRule if is_offer == Some(false), Log, Back, Help,
+        ]
+    }
+
+    fn command(&mut self, command: Command, cx: &mut Context) -> bool {
+        let offered = self.offered();
+        let add = |wanted: &dyn Fn(&&Offered) -> bool| {
+            Request::Policy(PolicyOp::Add(
+                offered.iter().filter(wanted).map(|offer| offer.rule.clone().into()).collect(),
+            ))
+        };
+        match (command, self.rows().nth(self.place)) {
+            (Command::NextPane, _) => cx.show(View::APPROVALS),
+            (Command::AddRule, _) => line::open(
+                cx,
+                "policy add ",
+                "Such as `policy add allow 'cargo test *'`; with `--global`, in every project.",
+            ),
+            (Command::RemoveRule, Some((rule, None))) => {
+                let NewRule { effect, pattern, scope } = rule.clone().into();
+                let request =
+                    Request::Policy(PolicyOp::Remove { pattern, effect: Some(effect), scope: Some(scope) });
+                confirm::request(cx, "Remove this rule?", rule.to_string(), ["remove", "leave it"], request);
+            }
+            (Command::Import, Some((rule, Some(source)))) => {
+                // Without the ask and deny rules of its file, it would reach further than it did.
+                let limits = |other: &Rule| rule.effect == Effect::Allow && other.effect != Effect::Allow;
+                tell(
+                    cx,
+                    add(&|offer| offer.source == *source && (offer.rule == *rule || limits(&offer.rule))),
+                );
+            }
+            (Command::ImportAll, _) if offered.is_empty() => {
+                cx.say("Your agents' own settings have no rule that is not here already.")
+            }
+            (Command::ImportAll, _) => {
+                let left = match self.book.value().map_or(0, |book| book.own.skipped.len()) {
+                    0 => String::new(),
+                    skipped => {
+                        format!(" {skipped} more cannot be carried over; `:policy import` says which.")
+                    }
+                };
+                let title = format!("Import {}?", text::plural(offered.len(), "rule"));
+                let text =
+                    format!("They then hold for every agent. The agents' own files stay as they are.{left}");
+                confirm::request(cx, title, text, ["import", "leave it"], add(&|_| true));
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    fn step(&mut self, by: isize, _: &mut Context) {
+        self.place = stepped(self.place, by, self.rows().count());
+    }
+
+    fn click(&mut self, spot: Spot, _: &mut Context) {
+        if let Spot::Row(place) = spot {
+            self.place = place;
+        }
+    }
+
+    fn fetch(&mut self, cx: &mut Context) {
+        self.book.fetch(cx, (), |cx, ()| calls::rules(cx));
+        self.step(0, cx);
+    }
+
+    fn notify(&mut self, notice: &Notice, _: &mut Context) {
+        notify(&mut self.book, notice);
+    }
+
+    fn draw(&mut self, canvas: &mut Canvas, area: Rect) {
+        let (cx, painter, inner) = (canvas.cx, canvas.painter, canvas.block(tabbed(canvas), area));
+        let [always, add, import] =
+            [Command::Always, Command::AddRule, Command::Import].map(|command| cx.key(command));
+        let note = match (self.book.result(), self.rows().nth(self.place)) {
+            (None, _) => return,
+            (Some(Err(mistake)), _) => {
+                return canvas.empty(inner, "Until this is mended, everything asks", mistake);
+            }
+            (_, None) => {
+                let advice = format!(
+                    "Press {always} on a card to allow its like from now on, or {add} here to write a rule."
+                );
+                return canvas.empty(inner, "No rules yet", &advice);
+            }
+            (_, Some((_, Some(source)))) => {
+                format!(
+                    "Not in force. It is in {}, and {import} imports it, with that file's ask and deny rules.",
+                    cx.path(source)
+                )
+            }
+            _ => "Deny wins over ask, and ask over allow. To add one: `:policy add --global deny git push`"
+                .to_owned(),
+        };
+        let width = usize::from(inner.width);
+        let note = painter.prose(&note, Role::Muted, width);
+        let [list, bottom] = split_bottom(inner, note.len());
+        canvas.lines(note, bottom);
+        let window = self.scroll.window_with(self.place, self.rows().count(), list.height.into());
+        canvas.list(list, window, Some(self.place), self.rows(), |place, (rule, source)| {
+            let (offer, effect, pattern) = match rule.effect {
+                _ if source.is_some() => ("import? ", Role::Muted, Role::Muted),
+                Effect::Allow => ("", Role::Success, Role::Text),
+                Effect::Ask => ("", Role::Attention, Role::Text),
+                Effect::Deny => ("", Role::Error, Role::Text),
+            };
+            let left = vec![
+                painter.span(format!("{:<6}", rule.effect), effect),
+                painter.span(rule.pattern.to_string(), pattern),
+            ];
+            let scope = painter.muted(text::one_line(&report::scope(&rule.scope, cx.home()), width / 2));
+            (spread(left, vec![painter.span(offer, Role::Accent), scope], width), Spot::Row(place))
+        });
+    }
+}

@@ -1,0 +1,130 @@
+//! Changes the current host, and keeps the selection valid as the boards change.
+
+use super::{
+    context::{
+        Context, Focus, Selection,
+        component::{Notice, View},
+    },
+    drafts,
+    hosts::connection::HostId,
+    widgets::scroll::stepped,
+};
+use crate::model::{SessionId, TaskId};
+
+pub fn select_host(cx: &mut Context, id: HostId) {
+    if id == cx.hosts.current || cx.hosts.get(id).is_none() {
+        return;
+    }
+    drafts::save(cx);
+    cx.composer().switch(None);
+    cx.host_mut().last_session = cx.selected.session;
+    cx.hosts.current = id;
+    forget_ids(cx);
+}
+
+/// Drops whatever holds an id of the host that was current, or of its former database.
+pub fn forget_ids(cx: &mut Context) {
+    cx.selected = Selection { session: cx.host().last_session, ..Selection::default() };
+    cx.target =
+        cx.selected.session.filter(|_| matches!(cx.view, View::SESSIONS | View::REVIEW | View::PANES));
+    cx.transcripts.clear();
+    cx.requests.drop_reads();
+    cx.notify(Notice::HostChanged);
+}
+
+/// The operator has asked for this host.
+pub fn choose_host(cx: &mut Context, id: HostId) {
+    select_host(cx, id);
+    cx.selected.is_host_chosen = true;
+    select_some_session(cx);
+    cx.show(match cx.view {
+        // These would go straight back to their selection's host.
+        View::REVIEW | View::APPROVALS | View::QUEUE | View::SCHEDULES | View::AWAY => View::SESSIONS,
+        own => own,
+    });
+}
+
+/// Comes back from the host that a command on the `:` line has named.
+pub fn return_to_host(cx: &mut Context) {
+    if let Some(origin) = cx.recent.host.take() {
+        select_host(cx, origin);
+        cx.selected.is_host_chosen = true;
+    }
+}
+
+/// Whether a list whose selection has gone may take its first row from another host.
+pub fn may_change_host(cx: &Context) -> bool {
+    !cx.has_overlay && cx.hosts.are_several() && cx.selected.arriving.is_none()
+}
+
+/// Goes `by` rows on in a list of all hosts, stopping at the ends, and makes that row's host the current one.
+pub fn step<I: Copy + PartialEq>(
+    cx: &mut Context,
+    all: Vec<(HostId, I)>,
+    from: Option<I>,
+    by: isize,
+) -> Option<I> {
+    let place = all.iter().position(|(host, id)| (*host, Some(*id)) == (cx.hosts.current, from));
+    let (host, id) = *all.get(stepped(place.unwrap_or(0), by, all.len()))?;
+    select_host(cx, host);
+    Some(id)
+}
+
+pub fn step_sessions(cx: &mut Context, by: isize) {
+    let all = cx.hosts.sessions().into_iter().map(|(host, one)| (host.id, one.id)).collect();
+    cx.selected.session = step(cx, all, cx.selected.session, by).or(cx.selected.session);
+}
+
+pub fn set_filter(cx: &mut Context, filter: &str) {
+    cx.selected.is_host_chosen = false;
+    cx.hosts.all.iter_mut().for_each(|host| host.board.set_filter(filter));
+}
+
+pub fn go_to_session(cx: &mut Context, session: SessionId) {
+    match cx.board().sessions.contains_key(&session) {
+        true => cx.show_session(session, Focus::Transcript),
+        false => cx.say(format!(
+            "{session} is archived or removed. `:session archive {session} --undo` brings an archived one back."
+        )),
+    }
+}
+
+pub fn go_to_task(cx: &mut Context, host: HostId, task: TaskId) {
+    select_host(cx, host);
+    cx.selected.task = Some(task);
+    cx.show(View::QUEUE);
+}
+
+/// Runs after each input, before the screen selects.
+pub fn begin(cx: &mut Context) {
+    if let Some(session) = cx.selected.arriving.filter(|session| cx.board().sessions.contains_key(session)) {
+        cx.selected.arriving = None;
+        cx.show_session(session, if cx.is_narrow { Focus::Transcript } else { Focus::List });
+        set_filter(cx, "");
+    }
+    if may_change_host(cx) {
+        return_to_host(cx);
+    }
+}
+
+/// Runs once the screen has selected.
+pub fn finish(cx: &mut Context) {
+    if let Some((approval, session)) = cx.card().map(|card| (card.id, card.session)) {
+        (cx.selected.approval, cx.selected.session) = (Some(approval), Some(session));
+    }
+    if cx.view != View::PANES {
+        select_some_session(cx);
+    }
+    if cx.view == View::SESSIONS && cx.focus == Focus::Card && cx.card().is_none() {
+        cx.focus = Focus::List;
+    }
+    let focused = cx.focused_card().map(|card| card.id);
+    cx.selected.card_shown.take_if(|(id, _)| Some(*id) != focused);
+}
+
+fn select_some_session(cx: &mut Context) {
+    if cx.session().is_none() {
+        let first = cx.board().listed_sessions().next().map(|session| session.id);
+        (cx.selected.session, cx.focus) = (first, Focus::List);
+    }
+}

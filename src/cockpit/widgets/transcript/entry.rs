@@ -1,0 +1,299 @@
+//! One entry of a transcript, and how each kind but a tool call is painted.
+
+use std::{path::Path, sync::Arc};
+
+use jiff::SignedDuration;
+use ratatui::text::{Line, Span};
+
+use super::tool;
+use crate::{
+    cockpit::widgets::paint::{
+        Lines, Painter, hang, indent,
+        markdown::{self, Progress},
+    },
+    command::report,
+    config::theme::Role,
+    model::{
+        Actor, ApprovalId, Block, CallId, Decider, Event, EventBody, Level, PlanStep, Resolution, Seq,
+        StepStatus, TaskState, Unfinished, Usage, limits, text,
+    },
+};
+
+/// Lines of a long prompt that show until it is unfolded.
+const PROMPT_PREVIEW: usize = 10;
+
+pub struct Entry {
+    /// The first says what it is; the others complete it, like a call's approval and its result.
+    pub events: Vec<Arc<Event>>,
+    /// The sub-agent calls under which it nests, outermost first.
+    pub(super) ancestors: Vec<Seq>,
+    /// The daemon died before this could end.
+    pub(super) abandoned: bool,
+    pub(super) turn: Option<TurnSummary>,
+}
+
+pub(super) struct TurnSummary {
+    took: SignedDuration,
+    usage: Usage,
+}
+
+impl TurnSummary {
+    /// None unless the turn's start is among `events`.
+    pub fn of(events: &[Arc<Event>], end: &Event) -> Option<Self> {
+        let mut usage = Usage::default();
+        let before = &events[..events.partition_point(|event| event.seq < end.seq)];
+        for event in before.iter().rev().filter(|event| event.turn == end.turn) {
+            match event.body {
+                EventBody::Usage(more) => usage.add(more),
+                EventBody::Prompt { steer: false, .. } => {
+                    return Some(Self { took: end.at.duration_since(event.at), usage });
+                }
+                _ => {}
+            }
+        }
+        None
+    }
+}
+
+/// What painting an entry needs besides the entry.
+pub(super) struct Scene<'a> {
+    pub painter: &'a Painter,
+    pub workspace: &'a Path,
+    pub unfinished: &'a Unfinished,
+    pub width: usize,
+    /// None asks for a preview.
+    pub unfolded: Option<bool>,
+}
+
+impl Scene<'_> {
+    /// The width beside a mark.
+    pub fn inner(&self) -> usize {
+        self.width.saturating_sub(2).max(1)
+    }
+
+    pub fn more(&self, lines: usize) -> Option<Line<'static>> {
+        (lines > 0).then(|| self.painter.muted(format!("… {}", text::plural(lines, "more line"))).into())
+    }
+
+    fn marked(&self, mark: &str, role: Role, lines: Lines) -> Lines {
+        hang(lines, self.painter.span(format!("{mark} "), role), Span::raw("  "))
+    }
+
+    fn said(&self, mark: &str, role: Role, text: &str) -> Lines {
+        // Whole sentences in yellow are hard to read on a light terminal.
+        let text_role = if role == Role::Attention { Role::Text } else { role };
+        self.marked(mark, role, self.painter.prose(text, text_role, self.inner()))
+    }
+
+    /// One line, unless it is unfolded.
+    fn aside(&self, mark: &str, text: &str) -> Lines {
+        match self.unfolded {
+            Some(true) => self.said(mark, Role::Muted, text),
+            _ => self.said(mark, Role::Muted, &text::one_line(text, self.inner())),
+        }
+    }
+
+    pub fn message(&self, text: &str, progress: Progress) -> Lines {
+        indent(markdown::lines(text, self.painter, self.inner(), progress), 2)
+    }
+
+    pub fn thought(&self, text: &str) -> Lines {
+        self.aside("∴", &text.replace("**", ""))
+    }
+}
+
+impl Entry {
+    pub fn seq(&self) -> Seq {
+        self.events[0].seq
+    }
+
+    pub(super) fn call(&self) -> Option<&CallId> {
+        match &self.events[0].body {
+            EventBody::ToolCall { call, .. } => Some(call),
+            _ => None,
+        }
+    }
+
+    pub(super) fn asked(&self, id: ApprovalId) -> bool {
+        self.events.iter().any(
+            |event| matches!(event.body, EventBody::ApprovalRequested { approval, .. } if approval == id),
+        )
+    }
+
+    /// How its latest approval stands: none if there was none, and an inner none while it waits.
+    pub(super) fn approval(&self) -> Option<Option<(Resolution, Option<&str>)>> {
+        self.events.iter().rev().find_map(|event| match &event.body {
+            EventBody::ApprovalRequested { .. } => Some(None),
+            EventBody::ApprovalResolved { resolution, text, .. } => {
+                Some(Some((*resolution, text.as_deref())))
+            }
+            _ => None,
+        })
+    }
+
+    /// How its call was decided, if that was not by the operator.
+    pub(super) fn automatic_decision(&self) -> Option<String> {
+        self.events.iter().rev().find_map(|event| match &event.body {
+            EventBody::Decision { resolution, decider, reason, .. } => {
+                Some(format!("{resolution} by {decider} ({reason})"))
+            }
+            EventBody::ApprovalResolved {
+                resolution,
+                decider: decider @ (Decider::Mode | Decider::Rule { .. }),
+                ..
+            } => Some(format!("{resolution} by {decider}")),
+            _ => None,
+        })
+    }
+
+    /// Whether an empty line sets it off from the entry before.
+    pub(super) fn stands_apart(&self, before: &Self) -> bool {
+        let is_speech = |entry: &Self| {
+            matches!(
+                entry.events[0].body,
+                EventBody::Prompt { .. }
+                    | EventBody::Message { .. }
+                    | EventBody::Plan { .. }
+                    | EventBody::Handover { .. }
+            )
+        };
+        let is_end = matches!(self.events[0].body, EventBody::TaskEnded { .. });
+        self.ancestors.is_empty()
+            && !is_end
+            && (is_speech(self) || is_speech(before) || !before.ancestors.is_empty())
+    }
+
+    /// What copying it gives.
+    pub fn plain_text(&self) -> String {
+        let part = |event: &Arc<Event>| match &event.body {
+            EventBody::Prompt { text, .. } | EventBody::Message { text } | EventBody::Reasoning { text } => {
+                Some(text.clone())
+            }
+            EventBody::Unknown { raw } => Some(raw.clone()),
+            EventBody::ToolCall { action, .. } => Some(action.summary("".as_ref())),
+            EventBody::ToolResult(result) => {
+                Some(text::settled_output(&result.output)).filter(|output| !output.is_empty())
+            }
+            EventBody::FileChange { file, .. } => Some(file.diff.clone()),
+            EventBody::ApprovalRequested { .. }
+            | EventBody::ApprovalResolved { .. }
+            | EventBody::Decision { .. }
+                if self.call().is_some() =>
+            {
+                None
+            }
+            _ => Some(report::event(event)),
+        };
+        // What is copied is pasted into terminals too.
+        text::visible(
+            &self.events.iter().filter_map(part).collect::<Vec<_>>().join("\n").replace("\r\n", "\n"),
+        )
+        .into_owned()
+    }
+
+    pub(super) fn paint(&self, scene: &Scene) -> Lines {
+        let painter = scene.painter;
+        match &self.events[0].body {
+            EventBody::ToolCall { call, action } => tool::paint(self, call, action, scene),
+            EventBody::Prompt { text, from: Some(role), .. } => {
+                [scene.said("«", Role::Accent, &format!("from {role}")), prompt(text, &[], false, scene)]
+                    .concat()
+            }
+            EventBody::Prompt { text, .. } if self.events[0].by == Actor::Pilothouse => {
+                scene.aside("›", text)
+            }
+            EventBody::Prompt { text, images, via: Some(via), .. } => {
+                let from = format!("from {} through {}", via.sender, via.thread.channel);
+                [scene.said("«", Role::Accent, &from), prompt(text, images, false, scene)].concat()
+            }
+            EventBody::Prompt { text, images, steer, .. } => prompt(text, images, *steer, scene),
+            EventBody::Message { text } if scene.unfolded == Some(false) => scene.aside(" ", text),
+            EventBody::Message { text } => scene.message(text, Progress::Finished),
+            EventBody::Reasoning { text } => scene.thought(text),
+            EventBody::Plan { text, steps } => {
+                let mut lines = scene.said("≡", Role::Heading, "Plan");
+                if scene.unfolded != Some(false) {
+                    lines.extend(scene.message(text, Progress::Finished));
+                    lines.extend(indent(checklist(steps, painter, scene.inner()), 2));
+                }
+                lines
+            }
+            EventBody::ApprovalRequested { summary, .. } => {
+                let mut lines = scene.said("?", Role::Attention, &text::one_line(summary, 4 * scene.inner()));
+                if let Some(Some((resolution, words))) = self.approval() {
+                    let answer =
+                        words.map_or(resolution.to_string(), |words| format!("{resolution}: {words}"));
+                    lines.extend(scene.said(" ", Role::Muted, &answer));
+                }
+                lines
+            }
+            EventBody::Decision { summary, decider, reason, .. } => {
+                scene.said("⊘", Role::Attention, &format!("{summary}: denied by {decider} ({reason})"))
+            }
+            EventBody::Handover { from, to, text } => {
+                let head = scene.said("⇒", Role::Heading, &format!("Handed over from {from} to {to}"));
+                [
+                    head,
+                    if scene.unfolded == Some(true) {
+                        scene.message(text, Progress::Finished)
+                    } else {
+                        indent(Vec::from_iter(scene.more(text.lines().count())), 2)
+                    },
+                ]
+                .concat()
+            }
+            EventBody::Context { blocks } => scene.aside("·", &format!("memory: {}", Block::summary(blocks))),
+            EventBody::Retry { text, .. } => scene.said("↻", Role::Attention, text),
+            EventBody::TaskHeld { text, .. } => scene.said("◌", Role::Attention, text),
+            EventBody::Error { text, .. } => scene.said("✗", Role::Error, text),
+            EventBody::Notice { level: Level::Warning, text } => scene.said("!", Role::Attention, text),
+            EventBody::Notice { level: Level::Info, text } => scene.said("·", Role::Muted, text),
+            EventBody::Unknown { raw } => scene.aside("?", raw),
+            EventBody::TaskEnded { state, .. } => {
+                let mut facts = vec![state.to_string()];
+                if let Some(TurnSummary { took, usage }) = &self.turn {
+                    facts.push(text::duration(*took));
+                    facts.extend((usage.input_tokens > 0).then(|| report::usage(usage)));
+                }
+                scene.said(
+                    "└",
+                    if *state == TaskState::Failed { Role::Error } else { Role::Muted },
+                    &facts.join(" · "),
+                )
+            }
+            EventBody::FileChange { .. } => tool::strays(self, scene),
+            // These only ever complete another entry.
+            EventBody::ToolResult(_)
+            | EventBody::ApprovalResolved { .. }
+            | EventBody::Usage(_)
+            | EventBody::ThreadStarted { .. } => Vec::new(),
+        }
+    }
+}
+
+fn prompt(text: &str, images: &[String], steer: bool, scene: &Scene) -> Lines {
+    let (most_lines, most_bytes) = match scene.unfolded {
+        Some(true) => (usize::MAX, limits::TEXT),
+        None => (PROMPT_PREVIEW, 4 * limits::KIB),
+        Some(false) => (1, limits::KIB),
+    };
+    let (shown, rest) = text.trim().split_at(text.trim().floor_char_boundary(most_bytes));
+    let mut lines = scene.painter.prose(&shown.replace("\r\n", "\n"), Role::Prompt, scene.inner());
+    let hidden = lines.len().saturating_sub(most_lines) + rest.lines().count();
+    lines.truncate(most_lines);
+    lines.extend(scene.more(hidden));
+    lines.extend(images.iter().map(|name| scene.painter.muted(format!("[image {name}]")).into()));
+    scene.marked(if steer { "»" } else { "›" }, Role::Accent, lines)
+}
+
+pub fn checklist(steps: &[PlanStep], painter: &Painter, width: usize) -> Lines {
+    let step = |step: &PlanStep| {
+        let (mark, mark_role, role) = match step.status {
+            StepStatus::Completed => ("✓ ", Role::Success, Role::Muted),
+            StepStatus::InProgress => ("● ", Role::Accent, Role::Text),
+            StepStatus::Pending => ("○ ", Role::Muted, Role::Text),
+        };
+        painter.marked(painter.span(mark, mark_role), &step.text, role, width)
+    };
+    steps.iter().flat_map(step).collect()
+}
