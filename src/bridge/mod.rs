@@ -21,7 +21,7 @@ use self::outbox::Outbox;
 use crate::{
     client::{Client, Disconnected},
     config::{Config, Paths, expand_home},
-    model::{Login, limits},
+    model::{Login, Sentence, limits},
     protocol::{
         self, Arrival, BridgeCommand, Envelope, Frame, INPUT_IS_SPOILT, Lane, Opening, Ran, Request, UNASKED,
         Update, Welcome,
@@ -130,7 +130,7 @@ async fn relay(wire: &mut Wire, mut daemon: Client, watches: bool) -> Result<()>
                 match daemon.route.pack(envelope) {
                     // If the daemon has gone, reading from it says why.
                     Ok(line) => drop(daemon.send(&line).await),
-                    Err(error) => outbox.put(Frame::Reply { id, result: Err(format!("{error:#}")) }, wire.capacity())?,
+                    Err(error) => outbox.put(Frame::Reply { id, result: Err(Sentence::of(&error)) }, wire.capacity())?,
                 }
             },
             frame = daemon.receive(), if farewell.is_none() && wire.unsent() < MOST_UNSENT => match frame {

@@ -8,7 +8,7 @@ use std::{
 
 use super::backlog::Backlog;
 use crate::{
-    model::{Event, ScreenChange, limits},
+    model::{Event, ScreenChange, Sentence, limits},
     protocol::{Envelope, Frame, Lane, Listing, Page, Reply, Request, Topic, Update, encode},
 };
 
@@ -89,7 +89,7 @@ impl Outbox {
         Ok(())
     }
 
-    fn reply(&mut self, id: u64, mut result: Result<Reply, String>, page: usize) -> io::Result<()> {
+    fn reply(&mut self, id: u64, mut result: Result<Reply, Sentence>, page: usize) -> io::Result<()> {
         let asked = self.asked.remove(&id);
         match &mut result {
             Ok(Reply::Begun) => self.backlog = Backlog::filling(),

@@ -16,7 +16,7 @@ use crate::{
     command::{ChannelCommand, Command, PolicyCommand, Surroundings, report},
     model::{
         ApprovalKind, Event, EventBody, Login, Resolution, Seq, Task, TaskId, TaskState, chat::Channel,
-        limits,
+        limits, suggestion,
     },
     protocol::{Reply, Request, SessionOp, Submission, Target, TaskOp},
 };
@@ -183,8 +183,9 @@ impl Wait<'_> {
                 } else {
                     format!("approve {approval}")
                 };
-                let hint = self.out.aim(&format!("`pilothouse {how}` or `pilothouse deny {approval}`"));
-                print::note(&format!("{}\n  {hint}", report::event(event)));
+                let [allow, deny] =
+                    [how, format!("deny {approval}")].map(|words| suggestion(self.out.host, words));
+                print::note(&format!("{}\n  {allow} or {deny}", report::event(event)));
             }
             EventBody::TaskHeld { text, .. } => {
                 self.task.state = TaskState::Queued;

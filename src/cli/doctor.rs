@@ -208,7 +208,7 @@ async fn repair_databases(paths: &Paths) -> Result<String> {
     let done = match Client::find(paths).await? {
         Some(mut client) => {
             client.check_version()?;
-            report::reply(&client.call(Request::Repair).await?, None)
+            report::reply(&client.call(Request::Repair).await?, None, None)
         }
         None if !paths.data.exists() => String::new(),
         None => {

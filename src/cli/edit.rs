@@ -59,7 +59,7 @@ pub async fn edit(
 ) -> Result<Reply> {
     let draft = Draft::edit(path.file_name().unwrap_or_default(), &text)?;
     if draft.text == text {
-        return Ok(Reply::Done("Nothing was changed".to_owned()));
+        return Ok(Reply::done("Nothing was changed"));
     }
     let op =
         ProfileOp::Change(ProfileChange::Save { part, version: Some(version), text: draft.text.clone() });

@@ -11,7 +11,7 @@ use super::{edit::Draft, print::Printer};
 use crate::{
     client::Client,
     command::report,
-    model::{Environment, SessionRef},
+    model::{Environment, Sentence, SessionRef},
     protocol::{ExportFormat, HistoryOp, ImportStage, Reply, Request, SessionOp},
 };
 
@@ -22,8 +22,11 @@ pub async fn correct(session: &SessionRef, shell: &Environment, client: &mut Cli
     else {
         bail!("the daemon sent no summary")
     };
-    let draft = Draft::edit("summary.md".as_ref(), &text)
-        .context("the summary stands as it is, and `pilothouse session summary` can correct it")?;
+    let draft = Draft::edit("summary.md".as_ref(), &text).context(Sentence::hint(
+        "the summary stands as it is",
+        "session summary",
+        "can correct it",
+    ))?;
     let correction = SessionOp::CorrectHandover(draft.text.clone(), shell.clone());
     client.call(Request::Session(session.clone(), correction)).await.with_context(|| draft.keep())
 }

@@ -73,7 +73,7 @@ pub async fn run(command: HostCommand, paths: &Paths, out: Printer) -> Result<Ex
         }
         HostCommand::Remove { name } => hosts::remove(paths, &name).map(|()| format!("Removed {name}"))?,
     };
-    out.reply(&Reply::Done(done)).map(|()| ExitCode::SUCCESS)
+    out.reply(&Reply::done(done)).map(|()| ExitCode::SUCCESS)
 }
 
 async fn list(saved: Vec<Host>, checks: bool, out: Printer) -> Result<ExitCode> {

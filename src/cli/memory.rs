@@ -63,15 +63,14 @@ pub async fn run(
             });
             saved.with_context(|| draft.keep())?
         }
-        (MemoryVerb::Edit { text, .. }, MemoryOp::File(name, _)) => match asker
-            .edit_file(name, text.map(|text| here.text(text)).transpose()?)
-            .await?
-        {
-            Some(saved) => saved,
-            None => {
-                return out.reply(&Reply::Done("Nothing was changed".to_owned())).map(|()| ExitCode::SUCCESS);
+        (MemoryVerb::Edit { text, .. }, MemoryOp::File(name, _)) => {
+            match asker.edit_file(name, text.map(|text| here.text(text)).transpose()?).await? {
+                Some(saved) => saved,
+                None => {
+                    return out.reply(&Reply::done("Nothing was changed")).map(|()| ExitCode::SUCCESS);
+                }
             }
-        },
+        }
         _ => {
             return out
                 .reply(&asker.client.call_for_all(&Request::Memory(asker.first)).await?)

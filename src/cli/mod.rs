@@ -45,7 +45,7 @@ use crate::{
     command::address,
     config::{Config, Paths, assets},
     daemon::BLOCKING_THREAD,
-    model::Seq,
+    model::{Sentence, Seq},
     sandbox,
 };
 
@@ -149,7 +149,7 @@ async fn dispatch(command: Option<Command>, venue: Venue, out: Printer) -> Resul
     }
     carry_out(command, venue, out).await.map_err(|error| match error.is::<io::Error>() {
         true => error,
-        false => anyhow!(out.aim(&format!("{error:#}"))),
+        false => anyhow!(Sentence::of(&error).for_host(out.host)),
     })
 }
 

@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::{
     command::{json, report},
     config::keys::{Keymap, Section},
-    model::text,
+    model::{Session, text},
     protocol::{MemoryReply, Reply, UndoPlan},
 };
 
@@ -24,27 +24,8 @@ pub fn note(message: &str) {
     writeln!(std::io::stderr(), "pilothouse: {}", text::visible(message)).ok();
 }
 
-/// The others may quote an agent or a file, which stay as they are.
-fn gives_hints(reply: &Reply) -> bool {
-    use Reply::*;
-    matches!(
-        reply,
-        Done(_)
-            | Session(_)
-            | Sessions(_)
-            | Rules(_)
-            | Arranged(_)
-            | Teams(_)
-            | Schedules(_)
-            | Budgets(_)
-            | Channels(_)
-            | TrustedFolders(_)
-            | Memory(MemoryReply::Entries(_) | MemoryReply::Proposals(_) | MemoryReply::Folders(_))
-    )
-}
-
 impl Printer {
-    /// Adds the host to each command that `hint` suggests, since the same id names something else here.
+    /// Adds the host to each command in a text that was stored as prose, such as a notice in the log.
     pub fn aim(self, hint: &str) -> String {
         match self.host {
             Some(host) => hint.replace("`pilothouse ", &format!("`pilothouse --host {host} ")),
@@ -59,15 +40,21 @@ impl Printer {
     }
 
     pub fn reply(self, reply: &Reply) -> Result<()> {
-        let plain = || {
-            let text = report::reply(reply, std::env::home_dir().filter(|_| self.host.is_none()).as_deref());
-            if gives_hints(reply) { self.aim(&text) } else { text }
-        };
+        let home = std::env::home_dir().filter(|_| self.host.is_none());
+        let plain = || report::reply(reply, home.as_deref(), self.host);
         match reply {
             Reply::Submitted(done) => {
                 self.either(&json!({"session": done.session, "name": done.name, "task": done.task}), plain)
             }
-            Reply::Session(session) => self.either(&json::session(session), plain),
+            Reply::Session(session) => {
+                let shown = Session {
+                    detail: session.detail.as_deref().map(|stored| self.aim(stored)),
+                    ..(**session).clone()
+                };
+                self.either(&json::session(session), || {
+                    report::reply(&Reply::Session(shown.into()), home.as_deref(), None)
+                })
+            }
             Reply::Task(task) => self.either(&json::task(task), plain),
             Reply::Sessions(page) => {
                 self.either(&Vec::from_iter(page.items.iter().map(json::session)), plain)

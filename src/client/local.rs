@@ -17,7 +17,7 @@ use tokio::{io::AsyncReadExt, net::UnixStream, process::Command, time::timeout};
 use super::{Channel, Client, Route};
 use crate::{
     config::{Paths, logins},
-    model::{Login, limits},
+    model::{Login, Sentence, limits},
     protocol::{Arrival, Hello, Line, LineReader, PROTOCOL, VERSION},
 };
 
@@ -69,9 +69,8 @@ impl Client {
         let Hello { version, protocol, .. } = &self.arrival.hello;
         ensure!(
             version == VERSION && *protocol == PROTOCOL,
-            "the daemon that runs is version {version} (protocol {protocol}), and this program is {VERSION} (protocol \
-             {PROTOCOL}). Run `pilothouse daemon stop` when its agents can be interrupted; the next command starts \
-             this version, and `pilothouse resume` picks the sessions up"
+            Sentence::from(format!("the daemon that runs is version {version} (protocol {protocol}), and this program is {VERSION} (protocol {PROTOCOL}). Run "))
+.command("daemon stop").text(" when its agents can be interrupted; the next command starts this version, and ").command("resume").text(" picks the sessions up")
         );
         Ok(())
     }

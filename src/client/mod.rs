@@ -12,8 +12,6 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-pub use follow::{catch_up, follow};
-pub use remote::{Attempts, run_on};
 use tokio::{
     io::AsyncWriteExt,
     net::unix::{OwnedReadHalf, OwnedWriteHalf},
@@ -22,9 +20,12 @@ use tokio::{
 use self::carrier::Carrier;
 use crate::{
     config::{Paths, hosts::Host},
-    model::limits,
+    model::{Sentence, limits},
     protocol::{self, Arrival, BridgeCommand, Envelope, Frame, Line, LineReader, Reply, Request},
 };
+
+pub use follow::{catch_up, follow};
+pub use remote::{Attempts, run_on};
 
 /// For how long a command tries to get back a link that broke.
 const OUTAGE: Duration = Duration::from_secs(60);
@@ -175,9 +176,11 @@ impl Client {
             Ok(Frame::Closing(reason)) => bail!(Disconnected::Closed(reason)),
             Ok(frame) => Ok(frame),
             Err(error) if error.is_eof() => bail!(Disconnected::from_daemon()),
-            Err(error) => {
-                Err(error).context("the daemon's frame is unreadable; `pilothouse daemon stop` may help")
-            }
+            Err(error) => Err(error).context(Sentence::hint(
+                "the daemon's frame is unreadable",
+                "daemon stop",
+                "may help",
+            )),
         }
     }
 
@@ -215,7 +218,7 @@ impl Client {
         self.send(line).await?;
         loop {
             match self.read().await? {
-                Frame::Reply { result, .. } => return result.map_err(anyhow::Error::msg),
+                Frame::Reply { result, .. } => return Ok(result?),
                 Frame::Stalled(reason) => reason.iter().for_each(|reason| (self.report)(reason)),
                 other => self.early.push_back(other),
             }

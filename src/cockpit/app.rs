@@ -16,27 +16,18 @@ use super::{
     attention::Attention,
     chrome,
     context::{
-        Context, Deferred, Effect, Message, Settings,
-        canvas::{Canvas, Drawn, Spot},
-        component::{Flow, Notice, Overlay, Screen, View},
-        requests::{accepted, call},
+        Canvas, Context, Deferred, Drawn, Effect, Flow, Message, Notice, Overlay, Screen, Settings, Spot,
+        View, accepted, call,
     },
     conversation,
-    hosts::{
-        connection::{ConnectionEvent, HostId},
-        pending::Pending,
-    },
+    hosts::{ConnectionEvent, HostId, Pending},
     overlays::editor::Editor,
     presence::Presence,
     screens::{Screens, panes::PanesScreen},
     selection::{self, choose_host},
     transcripts::Transcripts,
     updates,
-    widgets::{
-        field::Field,
-        paint::highlight::Finished,
-        scroll::{WHEEL, steps},
-    },
+    widgets::{Field, WHEEL, paint::highlight::Finished, steps},
 };
 use crate::{
     config::{

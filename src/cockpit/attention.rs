@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     context::{Context, Effect},
-    hosts::connection::HostId,
+    hosts::HostId,
 };
 use crate::model::{Alert, AlertKind};
 

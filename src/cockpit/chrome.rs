@@ -6,17 +6,10 @@ use ratatui::{
 };
 
 use super::{
-    context::{
-        Context,
-        canvas::{Canvas, Spot, row},
-        component::View,
-    },
-    hosts::{
-        connection::Recovery,
-        host::{Host, Outage},
-    },
+    context::{Canvas, Context, Spot, View, row},
+    hosts::{Host, Outage, Recovery},
     screens::Screens,
-    widgets::paint::{Lines, indent, spread, width_of},
+    widgets::{Lines, indent, spread, width_of},
 };
 use crate::{
     config::{keys::Command, theme::Role},

@@ -1,12 +1,9 @@
 //! Sends the composer's message, and keeps the daemon's copy of each draft up to date.
 
 use super::{
-    context::{
-        Context, calls,
-        requests::{Call, RequestKind, accepted, show_refusal},
-    },
-    hosts::connection::HostId,
-    widgets::transcript::Motion,
+    context::{Call, Context, RequestKind, accepted, calls, show_refusal},
+    hosts::HostId,
+    widgets::Motion,
 };
 use crate::{
     model::{SessionId, SessionRef, limits},

@@ -50,12 +50,11 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-pub use self::terminal::check as check_terminal;
 use self::{
     app::{App, Input},
-    context::{Effect, Settings, component::View},
+    context::{Effect, Settings, View},
     guest::Guest,
-    hosts::connection::{ConnectionEvent, Connections, HostId},
+    hosts::{ConnectionEvent, Connections, HostId},
     terminal::{Abilities, Screen, Tmux},
     widgets::paint::highlight::{Finished, Job},
 };
@@ -68,6 +67,8 @@ use crate::{
     model::Login,
     protocol::{Frame, Update},
 };
+
+pub use self::terminal::check as check_terminal;
 
 /// Changes that the daemon pushes are drawn at most this often; a key or a reply is drawn at once.
 const FRAME: Duration = Duration::from_millis(16);

@@ -3,12 +3,8 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    context::{
-        Context,
-        component::View,
-        requests::{self, RequestKind, call, show_refusal},
-    },
-    hosts::connection::HostId,
+    context::{Context, RequestKind, View, call, requests, show_refusal},
+    hosts::HostId,
 };
 use crate::{
     command::report,

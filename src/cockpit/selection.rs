@@ -1,13 +1,10 @@
 //! Changes the current host, and keeps the selection valid as the boards change.
 
 use super::{
-    context::{
-        Context, Focus, Selection,
-        component::{Notice, View},
-    },
+    context::{Context, Focus, Notice, Selection, View},
     drafts,
-    hosts::connection::HostId,
-    widgets::scroll::stepped,
+    hosts::HostId,
+    widgets::stepped,
 };
 use crate::model::{SessionId, TaskId};
 
@@ -28,6 +25,8 @@ pub fn forget_ids(cx: &mut Context) {
     cx.target =
         cx.selected.session.filter(|_| matches!(cx.view, View::SESSIONS | View::REVIEW | View::PANES));
     cx.transcripts.clear();
+    // What was painted for an id is painted anew.
+    cx.painter.revision += 1;
     cx.requests.drop_reads();
     cx.notify(Notice::HostChanged);
 }

@@ -3,14 +3,10 @@
 use std::cell::RefCell;
 
 use super::{
-    context::{
-        Context, Focus,
-        component::{Notice, View},
-        requests::{Call, Subscription, accepted, call},
-    },
+    context::{Call, Context, Focus, Notice, Subscription, View, accepted, call},
     drafts,
-    hosts::pending::Pending,
-    widgets::transcript::Transcript,
+    hosts::Pending,
+    widgets::Transcript,
 };
 use crate::{
     model::{Event, Seq, SessionId, search},

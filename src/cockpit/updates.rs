@@ -2,23 +2,15 @@
 
 use super::{
     attention::Attention,
-    context::{
-        Context, Effect, calls,
-        component::{Notice, View},
-        requests::{Call, RequestKind, show_refusal, take_reply},
-    },
+    context::{Call, Context, Effect, Notice, RequestKind, View, calls, show_refusal, take_reply},
     drafts,
-    hosts::{
-        comments::Comments,
-        connection::{ConnectionEvent, HostId, Recovery},
-        host::{Host, Outage},
-    },
-    overlays::prompt::{self, Prompt},
+    hosts::{Comments, ConnectionEvent, Host, HostId, Outage, Recovery},
+    overlays::{Prompt, prompt},
     presence,
     screens::panes::PanesScreen,
     selection::{forget_ids, select_host},
     transcripts::Transcripts,
-    widgets::field::Field,
+    widgets::Field,
 };
 use crate::{
     config::keys::{Command, Scope},
@@ -110,7 +102,9 @@ pub fn take(cx: &mut Context, id: HostId, event: ConnectionEvent) {
         ConnectionEvent::Connected(arrival) => connected(cx, id, *arrival),
         ConnectionEvent::Offline(reason, recovery) => disconnected(cx, id, reason, recovery),
         ConnectionEvent::Frame(frame) => match frame {
-            Frame::Reply { id: request, result } => take_reply(cx, id, request, result),
+            Frame::Reply { id: request, result } => {
+                take_reply(cx, id, request, result.map_err(|refusal| refusal.to_string()))
+            }
             Frame::Push(update) => push(cx, id, update),
             Frame::Stalled(Some(reason)) => {
                 let news = format!("{}: {reason}", cx.hosts[id].name);

@@ -63,7 +63,7 @@ impl Supervisor {
             (Ok(Handled::Later(reply)), Some(responder)) => self.replies.push((responder, reply)),
             (Ok(Handled::Reply(mut reply)), Some(responder)) => {
                 if let Reply::Done(sentence) = &mut reply {
-                    sentence.push_str(&cx.remarks);
+                    *sentence = std::mem::take(sentence).text(&cx.remarks);
                 }
                 self.replies.push((responder, Box::new(|_| Ok(reply))));
             }

@@ -7,7 +7,9 @@ use jiff::Timestamp;
 
 use super::{Memory, terms};
 use crate::{
-    model::{Entry, EntryId, EntryKind, EntryOrigin, EntryState, Fingerprint, Link, SessionId, limits},
+    model::{
+        Entry, EntryId, EntryKind, EntryOrigin, EntryState, Fingerprint, Link, Sentence, SessionId, limits,
+    },
     policy::secrets,
     protocol::{EntryFilter, Expiry, ImportedEntry, NewEntry, Page, Revision},
     store::memory::{DocumentId, Filing},
@@ -59,9 +61,9 @@ pub(super) fn clean(text: &str) -> Result<String> {
 
 impl Memory {
     pub fn entry(&self, id: EntryId) -> Result<Entry> {
-        self.db
-            .entry(id)?
-            .with_context(|| format!("there is no entry {id}; `pilothouse memory list --all` shows them"))
+        self.db.entry(id)?.with_context(|| {
+            Sentence::hint(format!("there is no entry {id}"), "memory list --all", "shows them")
+        })
     }
 
     pub fn list(&self, project: Option<&Path>, filter: EntryFilter, after: i64) -> Result<Page<Entry>> {

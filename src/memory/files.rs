@@ -9,7 +9,7 @@ use similar::{ChangeTag, TextDiff};
 use super::{Location, Memory, location::plain, log, rules};
 use crate::{
     config::{Paths, assets},
-    model::{FileDiff, FileStatus, Fingerprint, limits},
+    model::{FileDiff, FileStatus, Fingerprint, Sentence, limits},
     protocol::{Document, FileOp, MemoryFile, MemoryReply, Unsaved},
     workspace::Place,
 };
@@ -31,9 +31,9 @@ pub fn find(locations: Vec<Location>, wanted: &str, cwd: Option<&Path>) -> Resul
         &|one| Path::new(&bare(&one.name)).ends_with(bare(&lower)) && !lower.is_empty(),
     ];
     let found = tests.iter().find_map(|test| locations.iter().find(|one| test(one)));
-    found
-        .cloned()
-        .with_context(|| format!("there is no memory file {wanted:?}; `pilothouse memory files` lists them"))
+    found.cloned().with_context(|| {
+        Sentence::hint(format!("there is no memory file {wanted:?}"), "memory files", "lists them")
+    })
 }
 
 impl Memory {
@@ -95,9 +95,11 @@ impl Memory {
         let path = &location.path;
         let version = |number| {
             self.db.version(path, number)?.with_context(|| {
-                format!(
-                    "{0} has no version {number}; `pilothouse memory history {0}` lists them",
-                    location.name
+                let name = &location.name;
+                Sentence::hint(
+                    format!("{name} has no version {number}"),
+                    format!("memory history {name}"),
+                    "lists them",
                 )
             })
         };

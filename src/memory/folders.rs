@@ -15,7 +15,7 @@ use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 
 use super::{Location, Memory, location::plain, passages};
 use crate::{
-    model::{Entry, EntryOrigin, Fingerprint, limits},
+    model::{Entry, EntryOrigin, Fingerprint, Sentence, limits},
     policy::secrets,
     protocol::KnowledgeFolder,
     store::memory::{FolderId, StoredFolder},
@@ -112,9 +112,10 @@ impl Memory {
             .find_map(|scope| named.iter().find(|one| one.project.as_deref() == scope));
         let found = found.or(named.first().filter(|_| named.len() == 1));
         let found = found.with_context(|| {
-            format!(
-                "{} is no knowledge folder here; `pilothouse memory folder list` shows them",
-                path.display()
+            Sentence::hint(
+                format!("{} is no knowledge folder here", path.display()),
+                "memory folder list",
+                "shows them",
             )
         })?;
         self.watches.0.remove(&found.id);

@@ -7,7 +7,7 @@ use super::{
     entries::{clean, editable, is_an_agents},
 };
 use crate::{
-    model::{Entry, EntryId, EntryState, FileDiff, FileEdit, FileStatus, limits},
+    model::{Entry, EntryId, EntryState, FileDiff, FileEdit, FileStatus, Sentence, limits},
     protocol::{Judgement, Proposal},
 };
 
@@ -115,7 +115,11 @@ impl Memory {
             (Judgement::Accept, Active | Applied, _) | (Judgement::Reject, Rejected, _) => return Ok(()),
             (Judgement::Withdraw, Withdrawn | Rejected, _) => return Ok(()),
             (_, Applied, _) => {
-                bail!("its file has it already; `pilothouse memory restore FILE VERSION` takes that back")
+                bail!(Sentence::hint(
+                    "its file has it already",
+                    "memory restore FILE VERSION",
+                    "takes that back"
+                ))
             }
             (Judgement::Accept, Proposed, Some(edit)) => {
                 let (_, new) = self.edited(&edit, &entry.text)?;

@@ -5,7 +5,9 @@ use std::{collections::BTreeMap, path::PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{Layout, PaneId, Preset, SessionId, Side, TeamId, WindowId, layout::WHOLE, limits, text};
+use super::{
+    Layout, PaneId, Preset, Sentence, SessionId, Side, TeamId, WindowId, layout::WHOLE, limits, text,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Desktop {
@@ -122,7 +124,7 @@ impl Desktop {
     pub fn get(&self, id: PaneId) -> Result<&Pane> {
         self.panes
             .get(&id)
-            .with_context(|| format!("there is no pane {id}; `pilothouse pane list` shows them"))
+            .with_context(|| Sentence::hint(format!("there is no pane {id}"), "pane list", "shows them"))
     }
 
     pub fn window_of(&self, pane: PaneId) -> Option<&Window> {

@@ -24,6 +24,7 @@ mod rule;
 mod sandbox;
 mod screen;
 pub mod search;
+mod sentence;
 mod session;
 mod task;
 mod team;
@@ -63,6 +64,7 @@ pub use sandbox::{GrantOffer, Mount, MountKind, MountPlan, Need, SandboxLevel, S
 pub use screen::{
     Colour, Copying, Cursor, Look, Palette, Row, Run, Screen, ScreenChange, ScreenStatus, Size, TerminalInput,
 };
+pub use sentence::{Sentence, suggestion};
 pub use session::{Session, SessionRef, SessionState, Tuning, check_name, name_from_prompt};
 pub use task::{
     Attachment, Image, Outcome, Priority, Progress, Prompt, Rank, Sequel, Task, TaskOptions, TaskState,

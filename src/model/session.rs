@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ApprovalMode, Isolation, Problem, Reason, Relocation, Rule, SandboxLevel, SessionId, SharedPath, TeamId,
-    ThreadHead, Usage, chat::ChatThread, limits, text,
+    ApprovalMode, Isolation, Problem, Reason, Relocation, Rule, SandboxLevel, Sentence, SessionId,
+    SharedPath, TeamId, ThreadHead, Usage, chat::ChatThread, limits, text,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -255,8 +255,8 @@ pub struct Tuning {
 pub struct SessionRef(pub String);
 
 impl SessionRef {
-    pub fn unknown(&self) -> String {
-        format!("there is no session {:?}; `pilothouse session list` shows them", self.0)
+    pub fn unknown(&self) -> Sentence {
+        Sentence::hint(format!("there is no session {:?}", self.0), "session list", "shows them")
     }
 }
 

@@ -19,6 +19,15 @@ pub enum AwayOp {
     Seen,
 }
 
+impl AwayOp {
+    pub fn changes_state(&self) -> bool {
+        match self {
+            Self::Seen | Self::Report { clears: false, .. } => false,
+            Self::Report { clears: true, .. } => true,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Away {
     /// None if the operator was never seen.

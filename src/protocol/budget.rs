@@ -13,6 +13,15 @@ pub enum BudgetOp {
     Remove(BudgetRef),
 }
 
+impl BudgetOp {
+    pub fn changes_state(&self) -> bool {
+        match self {
+            Self::List => false,
+            Self::Set(..) | Self::Remove(_) => true,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum BudgetRef {

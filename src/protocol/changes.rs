@@ -40,7 +40,11 @@ pub enum ChangeOp {
 
 impl ChangeOp {
     pub fn changes_state(&self) -> bool {
-        matches!(self, Self::Undo { is_real: true, .. } | Self::Land { .. })
+        match self {
+            Self::Undo { is_real, .. } => *is_real,
+            Self::Diff { .. } => false,
+            Self::Land { .. } => true,
+        }
     }
 }
 

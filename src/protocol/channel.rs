@@ -28,6 +28,15 @@ pub enum ChannelOp {
     Hand(SessionRef, Option<ChatThread>),
 }
 
+impl ChannelOp {
+    pub fn changes_state(&self) -> bool {
+        match self {
+            Self::Look | Self::List => false,
+            Self::Connect(_) | Self::Allow { .. } | Self::Revoke(..) | Self::Hand(..) => true,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ChannelStatus {
     pub channel: Channel,

@@ -37,6 +37,18 @@ pub enum HistoryOp {
 }
 
 impl HistoryOp {
+    pub fn changes_state(&self) -> bool {
+        match self {
+            Self::Search { .. }
+            | Self::Usage(_)
+            | Self::Import { .. }
+            | Self::ImportProgress
+            | Self::Export { .. }
+            | Self::Handover(_) => false,
+            Self::HandOver(_) => true,
+        }
+    }
+
     pub fn session_mut(&mut self) -> Option<&mut SessionRef> {
         match self {
             Self::Search { session, .. } => session.as_mut(),

@@ -60,16 +60,23 @@ pub enum MemoryOp {
 
 impl MemoryOp {
     pub fn changes_state(&self) -> bool {
-        matches!(
-            self,
+        match self {
+            Self::File(_, op) => op.changes_state(),
+            Self::Search { .. }
+            | Self::List { .. }
+            | Self::Show(_)
+            | Self::Review
+            | Self::Files
+            | Self::Folders
+            | Self::Context { .. }
+            | Self::Preview { .. } => false,
             Self::Add(_)
-                | Self::Import(_)
-                | Self::Amend(..)
-                | Self::Judge(..)
-                | Self::AddFolder(_)
-                | Self::RemoveFolder(_)
-                | Self::File(_, FileOp::Save(_) | FileOp::Restore(_))
-        )
+            | Self::Import(_)
+            | Self::Amend(..)
+            | Self::Judge(..)
+            | Self::AddFolder(_)
+            | Self::RemoveFolder(_) => true,
+        }
     }
 }
 
@@ -176,6 +183,15 @@ pub enum FileOp {
     /// What this version changed.
     Version(u32),
     Restore(u32),
+}
+
+impl FileOp {
+    pub fn changes_state(&self) -> bool {
+        match self {
+            Self::Open | Self::KeepDraft(_) | Self::DropDraft(_) | Self::History | Self::Version(_) => false,
+            Self::Save(_) | Self::Restore(_) => true,
+        }
+    }
 }
 
 /// Tells the editors of one file apart. One that goes on from a draft takes over its mark.

@@ -19,6 +19,10 @@ mod wire;
 
 use std::io;
 
+use serde::{Deserialize, Serialize};
+
+use crate::model::Sentence;
+
 pub use away::{Away, AwayItem, AwayKind, AwayOp, ChangeSum};
 pub use bridge::{
     Arrival, BRIDGE, BridgeCommand, INPUT_IS_SPOILT, Opening, Ran, Stamp, UNASKED, WATCH, Welcome,
@@ -55,7 +59,6 @@ pub use request::{
 pub use schedule::{
     Missed, NewSchedule, Recipient, RunResult, Schedule, ScheduleEdit, ScheduleOp, ScheduledRun,
 };
-use serde::{Deserialize, Serialize};
 pub use team::{NewTeam, StartedTeam, TeamOp};
 pub use wire::{Broken, Lane, Wire};
 
@@ -85,7 +88,7 @@ pub struct Envelope {
 pub enum Frame {
     Reply {
         id: u64,
-        result: Result<Reply, String>,
+        result: Result<Reply, Sentence>,
     },
     Push(Update),
     /// The client fell behind. It gets no more of this topic until it watches again.

@@ -23,6 +23,21 @@ pub enum PaneOp {
     HandBack(SessionRef),
 }
 
+impl PaneOp {
+    pub fn changes_state(&self) -> bool {
+        match self {
+            Self::List => false,
+            Self::Open(_)
+            | Self::Close(_)
+            | Self::CloseWindow(_)
+            | Self::Arrange(..)
+            | Self::Restart(..)
+            | Self::TakeOver(..)
+            | Self::HandBack(_) => true,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NewPane {
     pub of: PaneOf,
@@ -59,6 +74,15 @@ pub enum TerminalOp {
         palette: Option<Palette>,
         has_typed: bool,
     },
+}
+
+impl TerminalOp {
+    pub fn changes_state(&self) -> bool {
+        match self {
+            Self::Capture { .. } | Self::Watch { .. } => false,
+            Self::Input(..) => true,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -36,6 +36,16 @@ pub enum PolicyOp {
     },
 }
 
+impl PolicyOp {
+    pub fn changes_state(&self) -> bool {
+        match self {
+            Self::Import { save, .. } => *save,
+            Self::Check { .. } | Self::List { .. } => false,
+            Self::Add(_) | Self::Remove { .. } => true,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NewRule {
     pub effect: Effect,

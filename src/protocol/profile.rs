@@ -22,6 +22,15 @@ pub enum ProfileOp {
     Change(ProfileChange),
 }
 
+impl ProfileOp {
+    pub fn changes_state(&self) -> bool {
+        match self {
+            Self::Look(_) => false,
+            Self::Change(_) => true,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ProfileLook {

@@ -11,14 +11,14 @@ use super::{
 };
 use crate::model::{
     Alert, Approval, ApprovalId, Budget, BudgetScope, Decision, Delta, Desktop, Event, Offer, ScheduleId,
-    ScreenChange, Seq, Session, SessionId, Task, TaskId, Team, TeamId, Unfinished,
+    ScreenChange, Sentence, Seq, Session, SessionId, Task, TaskId, Team, TeamId, Unfinished,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reply {
     /// With a sentence that says what was done.
-    Done(String),
+    Done(Sentence),
     Submitted(Submitted),
     Session(Box<Session>),
     Task(Box<Task>),
@@ -73,6 +73,10 @@ pub enum Reply {
 }
 
 impl Reply {
+    pub fn done(sentence: impl Into<Sentence>) -> Self {
+        Self::Done(sentence.into())
+    }
+
     /// Where the next page of a list begins.
     pub fn next_page(&self) -> Option<i64> {
         match self {

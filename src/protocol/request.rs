@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     AwayOp, BudgetOp, BudgetRef, ChangeOp, ChangeRequest, ChannelOp, Cleaning, Fate, HistoryOp, MemoryOp,
-    MemoryRequest, NewRule, PaneOf, PaneOp, PolicyOp, ProfileOp, ProfileRequest, Recipient, Reply,
-    ScheduleOp, ScopeRef, TeamOp, TerminalOp,
+    MemoryRequest, NewRule, PaneOf, PaneOp, PolicyOp, ProfileRequest, Recipient, Reply, ScheduleOp, ScopeRef,
+    TeamOp, TerminalOp,
 };
 use crate::model::{
     Allowance, Answer, ApprovalId, ApprovalMode, Environment, Pattern, Priority, Reach, SandboxLevel, Seq,
@@ -75,6 +75,38 @@ pub enum Request {
 }
 
 impl Request {
+    /// A request that does gets a key, so that sending it again is safe. Each kind of request says so itself, and
+    /// none has a default. What is done again harmlessly, such as saving a draft or a repair, counts as reading.
+    pub fn changes_state(&self) -> bool {
+        match self {
+            Self::Session(_, op) => op.changes_state(),
+            Self::Task(_, op) => op.changes_state(),
+            Self::Policy(op) => op.changes_state(),
+            Self::Profile(ProfileRequest { op, .. }) => op.changes_state(),
+            Self::Changes(ChangeRequest { op, .. }) => op.changes_state(),
+            Self::Memory(MemoryRequest { op, .. }) => op.changes_state(),
+            Self::Past(op) => op.changes_state(),
+            Self::Pane(op) => op.changes_state(),
+            Self::Terminal(op) => op.changes_state(),
+            Self::Team(op) => op.changes_state(),
+            Self::Schedule(op) => op.changes_state(),
+            Self::Channel(op) => op.changes_state(),
+            Self::Away(op) => op.changes_state(),
+            Self::Budget(op) => op.changes_state(),
+            Self::Clean(cleaning) => cleaning.is_real,
+            Self::Repair
+            | Self::Inspect { .. }
+            | Self::Complete(_)
+            | Self::List { .. }
+            | Self::History { .. }
+            | Self::WatchBoard
+            | Self::WatchEvents(_)
+            | Self::WatchSessions(_)
+            | Self::WatchDecisions(_) => false,
+            Self::Submit(_) | Self::Answer(..) | Self::Always { .. } | Self::Trust { .. } => true,
+        }
+    }
+
     /// The session that it names, if any.
     pub fn session_mut(&mut self) -> Option<&mut SessionRef> {
         match self {
@@ -197,36 +229,6 @@ impl Request {
             _ => None,
         }
     }
-
-    pub fn changes_state(&self) -> bool {
-        match self {
-            Self::Session(_, op) => !matches!(
-                op,
-                SessionOp::Show
-                    | SessionOp::SaveDraft(_)
-                    | SessionOp::ShowHandover
-                    | SessionOp::ListTemporaryFiles
-            ),
-            Self::Task(_, op) => *op != TaskOp::Show,
-            Self::Policy(op) => {
-                matches!(op, PolicyOp::Add(_) | PolicyOp::Remove { .. } | PolicyOp::Import { save: true, .. })
-            }
-            Self::Profile(request) => matches!(request.op, ProfileOp::Change(_)),
-            Self::Changes(request) => request.op.changes_state(),
-            Self::Clean(cleaning) => cleaning.is_real,
-            Self::Past(op) => matches!(op, HistoryOp::HandOver(_)),
-            Self::Memory(request) => request.op.changes_state(),
-            Self::Pane(op) => *op != PaneOp::List,
-            Self::Terminal(op) => matches!(op, TerminalOp::Input(..)),
-            Self::Team(op) => !matches!(op, TeamOp::Templates | TeamOp::List | TeamOp::Show(_)),
-            Self::Schedule(op) => !matches!(op, ScheduleOp::List | ScheduleOp::Show(_)),
-            Self::Channel(op) => !matches!(op, ChannelOp::Look | ChannelOp::List),
-            Self::Away(op) => matches!(op, AwayOp::Report { clears: true, .. }),
-            Self::Budget(op) => *op != BudgetOp::List,
-            Self::Submit(_) | Self::Answer(..) | Self::Always { .. } | Self::Trust { .. } => true,
-            _ => false,
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -326,6 +328,27 @@ pub enum SessionOp {
     CorrectHandover(String, Environment),
 }
 
+impl SessionOp {
+    pub fn changes_state(&self) -> bool {
+        match self {
+            Self::Show | Self::SaveDraft(_) | Self::ShowHandover | Self::ListTemporaryFiles => false,
+            Self::Stop
+            | Self::Rename(_)
+            | Self::Archive(_)
+            | Self::Remove
+            | Self::SetModel(_)
+            | Self::SetEffort(_)
+            | Self::SetPlanMode(_)
+            | Self::SetApprovals(_)
+            | Self::Mount(_)
+            | Self::Unmount(_)
+            | Self::SumUp(..)
+            | Self::Compact(_)
+            | Self::CorrectHandover(..) => true,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TaskOp {
@@ -337,6 +360,20 @@ pub enum TaskOp {
     /// In the place of those that it has waited for.
     After(Vec<TaskId>),
     Prioritise(Priority),
+}
+
+impl TaskOp {
+    pub fn changes_state(&self) -> bool {
+        match self {
+            Self::Show => false,
+            Self::Cancel
+            | Self::Retry(_)
+            | Self::Move(_)
+            | Self::Edit(_)
+            | Self::After(_)
+            | Self::Prioritise(_) => true,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]

@@ -26,6 +26,20 @@ pub enum ScheduleOp {
     Remove(String),
 }
 
+impl ScheduleOp {
+    pub fn changes_state(&self) -> bool {
+        match self {
+            Self::List | Self::Show(_) => false,
+            Self::Add(_)
+            | Self::Edit(..)
+            | Self::Pause(_)
+            | Self::Resume(..)
+            | Self::Run(_)
+            | Self::Remove(_) => true,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NewSchedule {
     pub name: Option<String>,

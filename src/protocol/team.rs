@@ -22,6 +22,15 @@ pub enum TeamOp {
     Remove(String),
 }
 
+impl TeamOp {
+    pub fn changes_state(&self) -> bool {
+        match self {
+            Self::Templates | Self::List | Self::Show(_) => false,
+            Self::Start(_) | Self::Stop(_) | Self::Resume(..) | Self::Open(_) | Self::Remove(_) => true,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct NewTeam {
     pub template: String,

@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::Db;
 use crate::{
     model::{
-        Session,
+        Sentence, Session,
         chat::{Channel, ChatThread, Inbound, OutboundMessage},
     },
     protocol::ThreadRecord,
@@ -133,7 +133,9 @@ impl Db {
     pub fn check_chat_thread(&self, thread: &ChatThread) -> Result<()> {
         anyhow::ensure!(
             self.chat_thread(thread)?.is_some() || thread.channel == Channel::Http,
-            "there is no thread {thread}; write there once, and `pilothouse channel list` shows it"
+            Sentence::from(format!("there is no thread {thread}; write there once, and "))
+                .command("channel list")
+                .text(" shows it")
         );
         Ok(())
     }

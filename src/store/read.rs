@@ -14,8 +14,8 @@ use super::{Db, KnownThread, StoredEnvironment};
 use crate::{
     model::{
         Approval, ApprovalId, Budget, Catalog, Decision, Desktop, Event, FolderId, Image, ImageId,
-        ScheduleId, Seq, Session, SessionId, SessionRef, Task, TaskId, Team, TeamId, TurnCheckpoints, TurnId,
-        limits,
+        ScheduleId, Sentence, Seq, Session, SessionId, SessionRef, Task, TaskId, Team, TeamId,
+        TurnCheckpoints, TurnId, limits,
     },
     protocol::{Page, ProfileLimit, Reply, Schedule, TurnRef},
 };
@@ -194,8 +194,9 @@ impl Db {
     }
 
     pub fn task(&self, id: TaskId) -> Result<Task> {
-        self.find_task(id)?
-            .with_context(|| format!("there is no task {id}; `pilothouse task list --all` shows them"))
+        self.find_task(id)?.with_context(|| {
+            Sentence::hint(format!("there is no task {id}"), "task list --all", "shows them")
+        })
     }
 
     pub fn find_task(&self, id: TaskId) -> Result<Option<Task>> {

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Error, anyhow};
 use rusqlite::{ErrorCode, ffi};
 
+use crate::model::Sentence;
+
 fn sqlite_error(error: &Error) -> Option<&ffi::Error> {
     error.chain().find_map(|cause| cause.downcast_ref::<rusqlite::Error>()?.sqlite_error())
 }
@@ -30,15 +32,13 @@ pub fn explain(error: Error, path: &Path) -> Error {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error(
-    "{} is damaged. `pilothouse doctor --repair` salvages what can be read, and keeps the original. Or put a \
-     backup in its place with `pilothouse restore FILE`",
-    .0.display()
-)]
-pub struct Damaged(PathBuf);
+#[error("{} is damaged", .0.display())]
+struct Damaged(PathBuf);
 
 pub fn damaged(path: &Path) -> Error {
-    Damaged(path.to_owned()).into()
+    let salvages = " salvages what can be read, and keeps the original. Or put a backup in its place with ";
+    let advice = Sentence::default().command("doctor --repair").text(salvages).command("restore FILE");
+    Error::new(advice).context(Damaged(path.to_owned()))
 }
 
 pub fn is_damage(error: &Error) -> bool {

@@ -9,14 +9,10 @@ use strum::VariantArray;
 use super::panes;
 use crate::{
     cockpit::{
-        context::{Context, Focus, component::View, requests::quietly},
-        overlays::{
-            confirm,
-            prompt::{Prompt, Radio},
-            results::tell,
-        },
+        context::{Context, Focus, View, quietly},
+        overlays::{Prompt, Radio, confirm, tell},
         selection::select_host,
-        widgets::field::Field,
+        widgets::Field,
     },
     command::report,
     config::keys::Command,

@@ -7,8 +7,8 @@ use strum::{EnumMessage, VariantArray};
 use crate::{
     cockpit::{
         context::{Context, calls},
-        overlays::{prompt::Prompt, results::tell},
-        widgets::field::Field,
+        overlays::{Prompt, tell},
+        widgets::Field,
     },
     config::keys::Command,
     model::{Landing, Offer, Session, SessionId},

@@ -10,16 +10,13 @@ mod team;
 use jiff::tz::TimeZone;
 
 use super::{
-    context::{Context, Effect, component::View},
+    context::{Context, Effect, View},
     guest::Guest,
-    hosts::host::{Host, Outage},
-    overlays::{
-        filter::Filter, form, help::Help, line, progress::Outcome, prompt::Prompt, results::tell,
-        search::Search,
-    },
+    hosts::{Host, Outage},
+    overlays::{Filter, Help, Outcome, Prompt, Search, form, line, tell},
     presence,
     selection::{choose_host, set_filter, step_sessions},
-    widgets::field::Field,
+    widgets::Field,
 };
 use crate::{
     command::history,

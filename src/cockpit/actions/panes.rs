@@ -2,12 +2,8 @@
 
 use crate::{
     cockpit::{
-        context::{
-            Context,
-            component::View,
-            requests::{RequestKind, accepted, call},
-        },
-        hosts::pending::Pending,
+        context::{Context, RequestKind, View, accepted, call},
+        hosts::Pending,
         overlays::{confirm, results},
     },
     model::{Arrangement, PaneId, Session, SessionId, Side},

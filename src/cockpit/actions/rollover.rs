@@ -3,8 +3,8 @@
 use crate::{
     cockpit::{
         context::Context,
-        hosts::host::Host,
-        overlays::{editor, menu::Menu, results::tell},
+        hosts::Host,
+        overlays::{Menu, editor, tell},
     },
     model::{Sequel, Session, SessionId, SessionState, TaskState},
     protocol::{Request, SessionOp, Submitted},

@@ -7,11 +7,9 @@ use strum::VariantArray;
 use super::{changes, panes, rollover};
 use crate::{
     cockpit::{
-        context::{Context, Focus, calls, component::View, requests::call},
-        overlays::{
-            confirm, editor, inspector::Inspector, line, progress::Outcome, prompt::Prompt, results::tell,
-        },
-        widgets::{field::Field, transcript::Motion},
+        context::{Context, Focus, View, call, calls},
+        overlays::{Inspector, Outcome, Prompt, confirm, editor, line, tell},
+        widgets::{Field, Motion},
     },
     command::model_named,
     config::keys::Command,

@@ -2,9 +2,9 @@
 
 use crate::{
     cockpit::{
-        context::{Context, calls, requests::call},
-        overlays::{progress::Outcome, prompt::Prompt},
-        widgets::field::Field,
+        context::{Context, call, calls},
+        overlays::{Outcome, Prompt},
+        widgets::Field,
     },
     model::{Offer, limits},
     protocol::{AgentStatus, NewTeam, Reply, Request, TeamOp},

@@ -4,10 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::anyhow;
 
-use super::{
-    Context,
-    requests::{Call, call},
-};
+use super::{Call, Context, call};
 use crate::{
     command::Surroundings,
     model::{Environment, Login, SessionId},

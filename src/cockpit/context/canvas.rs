@@ -10,15 +10,12 @@ use ratatui::{
     widgets::{Block, BorderType, Clear, Padding, Paragraph, Widget},
 };
 
-use super::{Context, component::View};
+use super::{Context, View};
 use crate::{
     cockpit::{
-        hosts::connection::HostId,
+        hosts::HostId,
         terminal::Caret,
-        widgets::{
-            field::Field,
-            paint::{Lines, Painter, width_of},
-        },
+        widgets::{Field, Lines, Painter, width_of},
     },
     config::{keys::Command, theme::Role},
     model::{ApprovalId, PaneId, ScheduleId, Seq, SessionId, TaskId},

@@ -8,12 +8,9 @@ use crossterm::event::{Event, KeyEvent, MouseEvent};
 use jiff::Timestamp;
 use ratatui::layout::Rect;
 
-use super::{
-    Context,
-    canvas::{Canvas, Hint, Spot},
-};
+use super::{Canvas, Context, Hint, Spot};
 use crate::{
-    cockpit::widgets::field::Field,
+    cockpit::widgets::Field,
     config::{
         keys::{Command, Scope},
         theme::Role,

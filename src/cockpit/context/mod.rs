@@ -6,38 +6,22 @@ pub mod component;
 pub mod query;
 pub mod requests;
 
-use std::{
-    any::{Any, TypeId},
-    cell::RefCell,
-    collections::{HashMap, VecDeque},
-    path::{Path, PathBuf},
-};
+use std::{any::{Any, TypeId}, cell::RefCell, collections::{HashMap, VecDeque}, path::{Path, PathBuf}};
 
 use crossterm::event::KeyEvent;
 use jiff::Timestamp;
 
-use self::{
-    component::{Flow, Notice, Overlay, View},
-    requests::Requests,
-};
-use super::{
-    guest::Guest,
-    hosts::{Hosts, board::Board, composer::Composer, connection::HostId, host::Host},
-    terminal::Patch,
-    widgets::{
-        field::Field,
-        paint::{Painter, highlight::Job},
-        transcript::{Motion, Transcript},
-    },
-};
-use crate::{
-    config::{
-        keys::{Command, Keymap, Scope},
-        shorten_home,
-        theme::{Role, Theme},
-    },
-    model::{Approval, ApprovalId, Environment, Login, ScheduleId, Session, SessionId, TaskId, text},
-    protocol::{Envelope, Hit},
+use crate::{config::{keys::{Command, Keymap, Scope}, shorten_home, theme::{Role, Theme}}, model::{Approval, ApprovalId, Environment, Login, ScheduleId, Session, SessionId, TaskId, text}, protocol::{Diff, Envelope, Hit}};
+use self::requests::Requests;
+use super::{guest::Guest, hosts::{Board, Composer, Host, HostId, Hosts}, terminal::Patch, widgets::{Field, Motion, Painter, Transcript, paint::highlight::Job}};
+
+
+
+pub(super) use self::{
+    canvas::{Canvas, Drawn, Hint, Spot, inside, popup_width, row, split_bottom, split_left, split_top},
+    component::{Flow, Notice, Overlay, Screen, View, commands, offered},
+    query::Query,
+    requests::{Call, Done, RequestKind, Subscription, accepted, call, quietly, show_refusal, take_reply},
 };
 
 /// What stays the same while the cockpit is open.
@@ -102,6 +86,8 @@ pub struct Selection {
     pub arriving: Option<SessionId>,
     /// The hit to which a transcript is to go, with the words that found it.
     pub hit: Option<(Hit, String)>,
+    /// A glimpse of all that a session has changed, which several screens show.
+    pub changes: Query<SessionId, Diff>,
     /// The search as it was left, for the next hit.
     pub search: Option<Box<dyn Overlay>>,
     /// The operator has asked for this host, so it stays even with nothing to select.

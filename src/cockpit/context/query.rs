@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
-use super::{Context, requests::Call};
-use crate::cockpit::hosts::pending::Pending;
+use super::{Call, Context};
+use crate::cockpit::hosts::Pending;
 
 /// It is loading, ready or failed. The last answer stays on screen while the next is fetched.
 pub struct Query<K, T> {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::{Context, Effect};
 use crate::{
     client,
-    cockpit::hosts::{connection::HostId, host::Outage, pending::Pending},
+    cockpit::hosts::{HostId, Outage, Pending},
     protocol::{Reply, Request},
 };
 

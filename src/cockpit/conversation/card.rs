@@ -1,34 +1,10 @@
 //! An approval's card. It shows the whole action, and says so when some of it is out of sight.
 
-use ratatui::{
-    layout::{Constraint, Layout, Rect},
-    text::{Line, Span},
-};
+use ratatui::{layout::{Constraint, Layout, Rect}, text::{Line, Span}};
 
-use crate::{
-    cockpit::{
-        actions::approvals::is_armed,
-        context::{
-            Context,
-            canvas::{Canvas, Spot},
-            component::commands,
-        },
-        widgets::{
-            paint::{
-                Lines, Painter, command, diff, hang,
-                markdown::{self, Progress},
-                spread,
-            },
-            scroll::Scroll,
-        },
-    },
-    command::report,
-    config::{
-        keys::{Command, Scope},
-        theme::Role,
-    },
-    model::{Action, Approval, ApprovalId, ApprovalKind, Choice, Class, Concern, Session, Subject, text},
-};
+use crate::{cockpit::{actions::approvals::is_armed, context::{Canvas, Context, Spot, commands}, hosts::HostId, widgets::{Lines, Painter, Scroll, hang, paint::{command, diff, markdown::{self, Progress}}, spread}}, command::report, config::{keys::{Command, Scope}, theme::Role}, model::{Action, Approval, ApprovalId, ApprovalKind, Choice, Class, Concern, Session, Subject, text}};
+
+
 
 /// Two borders, the facts and the keys.
 const FRAME_ROWS: u16 = 4;
@@ -40,7 +16,7 @@ const SAID_ROWS: usize = 2;
 pub struct Card {
     pub scroll: Scroll,
     /// The approval, the width and the painter's revision for which the lines were painted.
-    painted_for: Option<(ApprovalId, u16, u64)>,
+    painted_for: Option<((HostId, ApprovalId), u16, u64)>,
     lines: Lines,
     said: Lines,
 }
@@ -61,14 +37,14 @@ impl Card {
             *self = Self::default();
             return 0;
         };
-        let now = (approval.id, width, cx.painter.revision);
+        let now = ((cx.hosts.current, approval.id), width, cx.painter.revision);
         let before = self.painted_for.replace(now);
         if before != Some(now) {
             let width = width.saturating_sub(4).max(1).into();
             (self.lines, self.said) =
                 (body(approval, session, &cx.painter, width), said(approval, &cx.painter, width));
         }
-        if before.is_none_or(|before| before.0 != approval.id) {
+        if before.is_none_or(|before| before.0 != now.0) {
             self.scroll = Scroll::default();
         }
         u16::try_from(self.lines.len() + self.said.len()).unwrap_or(u16::MAX).saturating_add(FRAME_ROWS)

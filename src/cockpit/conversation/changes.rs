@@ -1,11 +1,12 @@
 //! A glimpse of what a session has changed: fetching it, its totals, and a file's row in such a list.
 
+use anyhow::Result;
 use ratatui::text::{Line, Span};
 
 use crate::{
     cockpit::{
-        context::{Context, calls, component::Notice, query::Query},
-        widgets::paint::{Painter, diff, ending, spread},
+        context::{Context, Notice, Query, calls},
+        widgets::{Painter, ending, paint::diff, spread},
     },
     config::theme::Role,
     model::{ChangedFile, FileStatus, SessionId, text},
@@ -17,6 +18,23 @@ pub const FLAG: &str = "▲";
 
 pub fn fetch(glimpse: &mut Query<SessionId, Diff>, cx: &mut Context, session: SessionId, extent: Extent) {
     glimpse.fetch(cx, session, |cx, _| calls::diff(cx, session, extent, Hunks::Glimpse, 0));
+}
+
+pub fn fetch_selected(cx: &mut Context) {
+    let (Some(session), mut glimpse) = (cx.selected.session, std::mem::take(&mut cx.selected.changes)) else {
+        return;
+    };
+    fetch(&mut glimpse, cx, session, Extent::Session);
+    cx.selected.changes = glimpse;
+}
+
+pub fn of_selected(cx: &Context) -> Option<&Result<Diff, String>> {
+    cx.selected.changes.of(&cx.selected.session?)
+}
+
+/// Whether some turn of the selected session has changed something.
+pub fn exist(cx: &Context) -> bool {
+    matches!(of_selected(cx), Some(Ok(diff)) if !diff.turns.is_empty())
 }
 
 /// Keeps up anything that was fetched of a diff. `session` says whose that is.

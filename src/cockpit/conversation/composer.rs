@@ -7,15 +7,11 @@ use ratatui::layout::Rect;
 
 use crate::{
     cockpit::{
-        context::{
-            Context, Focus,
-            canvas::{Canvas, Spot},
-            component::commands,
-        },
+        context::{Canvas, Context, Focus, Spot, commands},
         drafts,
-        hosts::composer::Composer,
+        hosts::Composer,
         overlays::{form::attach, offers},
-        widgets::{field::Pressed, transcript::Motion},
+        widgets::{Motion, Pressed},
     },
     config::keys::Command,
     model::Session,

@@ -6,20 +6,12 @@ use ratatui::{
 };
 use unicode_width::UnicodeWidthStr;
 
-use super::status;
+use super::{changes, status};
 use crate::{
     cockpit::{
-        context::{
-            Context,
-            canvas::{Canvas, Spot, inside},
-            component::View,
-        },
-        overlays::reader::Reader,
-        widgets::{
-            paint::{Lines, cut, spread, width_of},
-            scroll::pages,
-            transcript::Motion,
-        },
+        context::{Canvas, Context, Spot, View, inside},
+        overlays::Reader,
+        widgets::{Lines, Motion, cut, pages, spread, width_of},
     },
     config::{
         keys::{Command, Scope},
@@ -68,8 +60,7 @@ pub fn perform(cx: &mut Context, command: Command) -> bool {
     true
 }
 
-/// `changed` sums up its changes, for the border.
-pub fn draw(canvas: &mut Canvas, id: SessionId, changed: Vec<Span<'static>>, area: Rect, facts: Facts) {
+pub fn draw(canvas: &mut Canvas, id: SessionId, area: Rect, facts: Facts) {
     let cx = canvas.cx;
     let Some((session, transcript)) =
         cx.board().sessions.get(&id).zip(cx.transcripts.get(&id)).filter(|_| area.height > 2)
@@ -90,6 +81,8 @@ pub fn draw(canvas: &mut Canvas, id: SessionId, changed: Vec<Span<'static>>, are
         let fill = session.usage.context_fill().map(|percent| format!("context {percent}%"));
         let facts = [session.model_label(), fill, session.usage.cost_usd.map(text::dollars)];
         let facts = facts.into_iter().flatten().reduce(|all, fact| format!("{all} · {fact}"));
+        let changed =
+            changes::brief(cx.selected.changes.of(&id).and_then(|diff| diff.as_ref().ok()), canvas.painter);
         let (facts, changed) = (canvas.note(facts, Role::Muted), canvas.label(changed));
         // Where only one fits, the changes say more.
         if facts.width() + changed.width() + 3 <= usize::from(area.width) {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use crate::{
-    cockpit::widgets::field::{Field, Shape, Source},
+    cockpit::widgets::{Field, Shape, Source},
     model::{Session, SessionId},
 };
 

@@ -4,13 +4,7 @@ use std::{cell::RefCell, collections::HashMap};
 
 use jiff::Timestamp;
 
-use super::{
-    board::Board,
-    comments::Comments,
-    composer::Composer,
-    connection::{HostId, Recovery},
-    panes::Panes,
-};
+use super::{Board, Comments, Composer, HostId, Panes, Recovery};
 use crate::{
     config::hosts::LOCAL,
     model::{Approval, Login, Session, SessionId},

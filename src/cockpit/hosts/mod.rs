@@ -13,7 +13,15 @@ pub mod tasks;
 
 use anyhow::{Context as _, Result};
 
-use self::{board::Board, connection::HostId, host::Host};
+pub use self::{
+    board::Board,
+    comments::Comments,
+    composer::Composer,
+    connection::{ConnectionEvent, Connections, HostId, Recovery},
+    host::{Host, Outage},
+    panes::Panes,
+    pending::Pending,
+};
 use crate::{
     model::{Approval, Session, TaskId, text},
     protocol::{AwayItem, Schedule},

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use ratatui::layout::{Margin, Rect};
 
-use super::pending::Pending;
+use super::Pending;
 use crate::model::{Content, Desktop, PaneId, SessionId};
 
 #[derive(Default)]

@@ -2,14 +2,11 @@
 
 use anyhow::Context as _;
 
-use super::{progress::Outcome, prompt::Prompt};
+use super::{Outcome, Prompt};
 use crate::{
     cockpit::{
-        context::{
-            Context,
-            requests::{self, call},
-        },
-        widgets::field::Field,
+        context::{Context, call, requests},
+        widgets::Field,
     },
     config::keys::Command,
     model::{Offer, Session, SessionId},

@@ -6,15 +6,8 @@ use ratatui::layout::Rect;
 use super::results;
 use crate::{
     cockpit::{
-        context::{
-            Context,
-            canvas::{Canvas, Spot, popup_width},
-            component::{Flow, Overlay},
-        },
-        widgets::{
-            paint::Lines,
-            scroll::{Scroll, WHEEL},
-        },
+        context::{Canvas, Context, Flow, Overlay, Spot, popup_width},
+        widgets::{Lines, Scroll, WHEEL},
     },
     config::{
         keys::{Command, Scope},

@@ -5,12 +5,8 @@ use ratatui::layout::Rect;
 
 use crate::{
     cockpit::{
-        context::{
-            Context,
-            canvas::Canvas,
-            component::{Flow, Overlay},
-        },
-        widgets::field::{Field, Pressed},
+        context::{Canvas, Context, Flow, Overlay},
+        widgets::{Field, Pressed},
     },
     config::keys::{Command, Scope},
 };

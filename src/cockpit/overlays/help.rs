@@ -5,16 +5,8 @@ use ratatui::{layout::Rect, text::Line};
 
 use crate::{
     cockpit::{
-        context::{
-            Context,
-            canvas::{Canvas, Spot, inside},
-            component::{Flow, Overlay, commands},
-        },
-        widgets::{
-            field::Field,
-            paint::{Lines, Painter, filtered_title, indent, spread},
-            scroll::{Scroll, WHEEL},
-        },
+        context::{Canvas, Context, Flow, Overlay, Spot, commands, inside},
+        widgets::{Field, Lines, Painter, Scroll, WHEEL, filtered_title, indent, spread},
     },
     config::{
         keys::{Command, Scope, Section},

@@ -8,17 +8,8 @@ use ratatui::{
 
 use crate::{
     cockpit::{
-        context::{
-            Context, calls,
-            canvas::{Canvas, Spot, inside},
-            component::{Flow, Overlay},
-            query::Query,
-            requests::call,
-        },
-        widgets::{
-            paint::{Lines, Painter, hang, indent, spread},
-            scroll::{Sheet, WHEEL},
-        },
+        context::{Canvas, Context, Flow, Overlay, Query, Spot, call, calls, inside},
+        widgets::{Lines, Painter, Sheet, WHEEL, hang, indent, spread},
     },
     config::{
         keys::{Command, Scope},

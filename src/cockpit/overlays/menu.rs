@@ -6,15 +6,8 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use super::results;
 use crate::{
     cockpit::{
-        context::{
-            Context,
-            canvas::{Canvas, Spot, popup_width},
-            component::{Flow, Overlay},
-        },
-        widgets::{
-            paint::{diff, spread},
-            scroll::{Sheet, WHEEL, stepped},
-        },
+        context::{Canvas, Context, Flow, Overlay, Spot, popup_width},
+        widgets::{Sheet, WHEEL, paint::diff, spread, stepped},
     },
     config::{
         keys::{Command, Key, Scope},

@@ -16,3 +16,16 @@ pub mod reader;
 pub mod results;
 pub mod search;
 pub mod versions;
+
+pub use self::{
+    filter::Filter,
+    help::Help,
+    inspector::Inspector,
+    menu::Menu,
+    progress::{Outcome, Progress},
+    prompt::{Prompt, Radio},
+    reader::Reader,
+    results::tell,
+    search::Search,
+    versions::Versions,
+};

@@ -7,8 +7,8 @@ use ratatui::{
 
 use crate::{
     cockpit::{
-        context::canvas::Canvas,
-        widgets::{field::Field, paint::spread},
+        context::Canvas,
+        widgets::{Field, spread},
     },
     model::text,
 };

@@ -4,9 +4,9 @@ use anyhow::Result;
 
 use crate::{
     cockpit::{
-        context::component::Flow,
-        hosts::pending::Pending,
-        widgets::paint::{Lines, Painter},
+        context::Flow,
+        hosts::Pending,
+        widgets::{Lines, Painter},
     },
     config::{keys::Command, theme::Role},
 };

@@ -9,23 +9,11 @@ use ratatui::{
     text::Line,
 };
 
-use super::{
-    offers,
-    progress::{Outcome, Progress},
-    results,
-};
+use super::{Outcome, Progress, offers, results};
 use crate::{
     cockpit::{
-        context::{
-            Context, Focus,
-            canvas::{Canvas, popup_width},
-            component::{Flow, Overlay},
-        },
-        widgets::{
-            field::{Field, Pressed},
-            paint::{Breaks, Lines, Painter, spread, wrap},
-            scroll::around,
-        },
+        context::{Canvas, Context, Flow, Focus, Overlay, popup_width},
+        widgets::{Breaks, Field, Lines, Painter, Pressed, around, spread, wrap},
     },
     config::{
         keys::{Command, Scope},

@@ -5,15 +5,8 @@ use ratatui::layout::Rect;
 
 use crate::{
     cockpit::{
-        context::{
-            Context,
-            canvas::{Canvas, Spot, inside},
-            component::{Flow, Overlay, commands},
-        },
-        widgets::{
-            paint::Painter,
-            scroll::{Sheet, WHEEL},
-        },
+        context::{Canvas, Context, Flow, Overlay, Spot, commands, inside},
+        widgets::{Painter, Sheet, WHEEL},
     },
     config::{
         keys::{Command, Scope},

@@ -1,14 +1,10 @@
 //! Sends the operator's commands, and shows what comes of them.
 
-use super::{confirm, editor, reader::Reader};
+use super::{Reader, confirm, editor};
 use crate::{
     cockpit::{
-        context::{
-            Context,
-            component::{Notice, View},
-            requests::{self, Done},
-        },
-        hosts::pending::Pending,
+        context::{Context, Done, Notice, View, requests},
+        hosts::Pending,
         presence,
     },
     command::report,
@@ -49,7 +45,7 @@ pub fn show(
             if matches!(reply, Reply::Done(_) | Reply::Submitted(_))
                 || is_proposal && request.confirmed(&reply).is_none()
             {
-                cx.say(format!("{}: {}", cx.hosts[host].name, report::reply(&reply, None)));
+                cx.say(format!("{}: {}", cx.hosts[host].name, report::reply(&reply, None, None)));
             }
         }
         (_, reply) if is_proposal => follow_up(cx, request, &reply, title),
@@ -73,7 +69,7 @@ pub fn announce(cx: &mut Context, mut reply: Reply, title: Option<&str>) {
     if let Reply::Tasks(page) = &mut reply {
         page.items.sort_by_key(Task::rank);
     }
-    let text = report::reply(&reply, cx.home());
+    let text = report::reply(&reply, cx.home(), None);
     let warned = |warnings: Vec<String>| [vec![text.clone()], warnings].concat().join(". ");
     match reply {
         Reply::Importing(progress) => follow_import(cx, &progress),
@@ -119,7 +115,7 @@ pub fn take_arranged(cx: &mut Context, Arranged { desktop, pane, .. }: Arranged)
 }
 
 fn announce_memory(cx: &mut Context, reply: &MemoryReply, title: Option<&str>) {
-    let mut text = report::memory::reply(reply, cx.home());
+    let mut text = report::memory::reply(reply, cx.home(), None);
     match reply {
         MemoryReply::Entry(_, done) if !done.is_empty() => return cx.say(text),
         MemoryReply::Saved(_) | MemoryReply::Conflict(_) => return cx.say(text),
@@ -146,7 +142,7 @@ fn follow_import(cx: &mut Context, progress: &ImportProgress) {
 
 /// Shows what came of an undo, a landing or a clean-up, and asks if there is more to decide.
 fn follow_up(cx: &mut Context, request: &Request, reply: &Reply, title: Option<&str>) {
-    let whole = report::reply(reply, cx.home());
+    let whole = report::reply(reply, cx.home(), None);
     let (title, text, yes, next) = match (reply, request.confirmed(reply), request) {
         (Reply::UndoPlan(plan), Some(confirmed), _) => {
             let warnings = plan.warnings.iter().map(|warning| format!("! {warning}"));

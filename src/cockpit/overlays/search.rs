@@ -6,18 +6,8 @@ use ratatui::{layout::Rect, text::Span};
 use super::archived;
 use crate::{
     cockpit::{
-        context::{
-            Context, Deferred,
-            canvas::{Canvas, Spot, row, split_top},
-            component::{Flow, Overlay, View},
-            query::Query,
-            requests::call,
-        },
-        widgets::{
-            field::{Field, Pressed},
-            paint::{Painter, spread},
-            scroll::{PAGE, Scroll, stepped},
-        },
+        context::{Canvas, Context, Deferred, Flow, Overlay, Query, Spot, View, call, row, split_top},
+        widgets::{Field, PAGE, Painter, Pressed, Scroll, spread, stepped},
     },
     command::report,
     config::{

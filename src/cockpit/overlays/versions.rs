@@ -6,18 +6,8 @@ use ratatui::layout::Rect;
 use super::{confirm, editor::Editor};
 use crate::{
     cockpit::{
-        context::{
-            Context,
-            calls::FileRef,
-            canvas::{Canvas, Spot, split_top},
-            component::{Flow, Notice, Overlay},
-            query::Query,
-            requests::call,
-        },
-        widgets::{
-            paint::{diff, spread},
-            scroll::{Scroll, Sheet, WHEEL, pages, stepped, steps},
-        },
+        context::{Canvas, Context, Flow, Notice, Overlay, Query, Spot, call, calls::FileRef, split_top},
+        widgets::{Scroll, Sheet, WHEEL, pages, paint::diff, spread, stepped, steps},
     },
     config::{
         keys::{Command, Scope},

@@ -1,36 +1,15 @@
 //! All that waits, oldest first, and the selected one's card below what led to it.
 
-use ratatui::{
-    layout::{Constraint, Layout, Rect},
-    text::Line,
-    widgets::Block,
-};
+use ratatui::{layout::{Constraint, Layout, Rect}, text::Line, widgets::Block};
 use unicode_width::UnicodeWidthStr;
 
-use crate::{
-    cockpit::{
-        context::{
-            Context, calls,
-            canvas::{Canvas, Spot},
-            component::{Notice, Screen, View, commands},
-            query::Query,
-        },
-        conversation::{Conversation, card, transcript::Facts},
-        hosts::host::Host,
-        selection::{self, may_change_host, select_host},
-        widgets::{paint::spread, scroll::Scroll},
-    },
-    config::{
-        keys::{Command, Scope},
-        theme::Role,
-    },
-    model::{Approval, Class, SessionId, text},
-    protocol::Rulebook,
-};
+use crate::{cockpit::{context::{Canvas, Context, Notice, Query, Screen, Spot, View, calls, commands}, conversation::{self, card::{self, Card}, transcript::{self, Facts}}, hosts::Host, selection::{self, may_change_host, select_host}, widgets::{Scroll, spread}}, config::{keys::{Command, Scope}, theme::Role}, model::{Approval, Class, SessionId, text}, protocol::Rulebook};
+
+
 
 #[derive(Default)]
 pub struct ApprovalsScreen {
-    conversation: Conversation,
+    card: Card,
     /// While nothing waits, the agents' own rules are offered.
     rules: Query<(), Rulebook>,
     scroll: Scroll,
@@ -63,7 +42,7 @@ impl Screen for ApprovalsScreen {
     fn command(&mut self, command: Command, cx: &mut Context) -> bool {
         match command {
             Command::NextPane => cx.show(View::LOG),
-            _ => return self.conversation.command(command, cx),
+            _ => return conversation::perform(&mut self.card, command, cx),
         }
         true
     }
@@ -74,13 +53,13 @@ impl Screen for ApprovalsScreen {
     }
 
     fn click(&mut self, spot: Spot, cx: &mut Context) {
-        let Spot::Approval(host, approval) = spot else { return Conversation::click(spot, cx) };
+        let Spot::Approval(host, approval) = spot else { return conversation::click(spot, cx) };
         select_host(cx, host);
         cx.selected.approval = Some(approval);
     }
 
     fn scroll(&mut self, spot: Spot, lines: isize, cx: &mut Context) {
-        self.conversation.scroll(spot, lines, cx);
+        conversation::scroll(&mut self.card, spot, lines, cx);
     }
 
     fn select(&mut self, cx: &mut Context) {
@@ -98,7 +77,6 @@ impl Screen for ApprovalsScreen {
     }
 
     fn notify(&mut self, notice: &Notice, _: &mut Context) {
-        self.conversation.notify(notice);
         super::rules::notify(&mut self.rules, notice);
     }
 
@@ -109,7 +87,7 @@ impl Screen for ApprovalsScreen {
     fn draw(&mut self, canvas: &mut Canvas, area: Rect) {
         let (cx, all) = (canvas.cx, canvas.cx.hosts.approvals());
         let list = (all.len().min(usize::from(area.height / 3)) as u16).max(1) + 2;
-        let card = self.conversation.card.height(cx, area.width).min(area.height.saturating_sub(list));
+        let card = self.card.height(cx, area.width).min(area.height.saturating_sub(list));
         let [top, middle, bottom] =
             Layout::vertical([Constraint::Length(list), Constraint::Fill(1), Constraint::Length(card)])
                 .areas(area);
@@ -134,9 +112,9 @@ impl Screen for ApprovalsScreen {
             (line(cx, host, one, inner.width.into()).unwrap_or_default(), Spot::Approval(host.id, one.id))
         });
         if let Some(session) = cx.selected.session {
-            self.conversation.draw_transcript(canvas, session, middle, Facts::InBorder);
+            transcript::draw(canvas, session, middle, Facts::InBorder);
         }
-        self.conversation.card.draw(canvas, bottom);
+        self.card.draw(canvas, bottom);
     }
 }
 

@@ -7,16 +7,13 @@ use ratatui::{
 
 use crate::{
     cockpit::{
-        context::{
-            Context, Focus,
-            canvas::{Canvas, Spot, split_top},
-            component::{Screen, View, commands},
-        },
-        hosts::host::Host,
+        context::{Canvas, Context, Focus, Screen, Spot, View, commands, split_top},
+        hosts::Host,
         selection::{go_to_session, may_change_host, select_host},
         widgets::{
-            paint::{Lines, Painter, diff, indent, markdown, spread},
-            scroll::{Scroll, stepped},
+            Lines, Painter, Scroll, indent,
+            paint::{diff, markdown},
+            spread, stepped,
         },
     },
     command::report::away::{heading, headline, toll},

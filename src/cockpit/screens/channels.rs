@@ -5,16 +5,12 @@ use ratatui::{layout::Rect, text::Line};
 use crate::{
     cockpit::{
         context::{
-            Context, Effect,
-            canvas::{Canvas, Spot, split_bottom},
-            component::{Notice, Screen, commands},
-            query::Query,
-            requests::{call, quietly},
+            Canvas, Context, Effect, Notice, Query, Screen, Spot, call, commands, quietly, split_bottom,
         },
         guest::Guest,
-        overlays::{confirm, results::tell},
+        overlays::{confirm, tell},
         selection::go_to_session,
-        widgets::{paint::spread, scroll::Scroll},
+        widgets::{Scroll, spread},
     },
     command::report::channels::{health, rights},
     config::{

@@ -8,17 +8,12 @@ use super::approvals::tabbed;
 use crate::{
     cockpit::{
         context::{
-            Context,
-            canvas::{Canvas, Spot, split_bottom},
-            component::{Notice, Screen, View, commands},
-            requests::{self, Subscription, accepted, call},
+            Canvas, Context, Notice, Screen, Spot, Subscription, View, accepted, call, commands, requests,
+            split_bottom,
         },
-        hosts::pending::Pending,
-        overlays::reader::Reader,
-        widgets::{
-            paint::spread,
-            scroll::{Scroll, stepped},
-        },
+        hosts::Pending,
+        overlays::Reader,
+        widgets::{Scroll, spread, stepped},
     },
     command::report,
     config::{

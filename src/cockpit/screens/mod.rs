@@ -12,7 +12,7 @@ mod review;
 mod rules;
 mod sessions;
 
-use super::context::component::{Screen, View};
+use super::context::{Screen, View};
 use crate::config::keys::Command;
 
 /// Where a screen stands in the header.

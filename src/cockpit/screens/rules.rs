@@ -7,17 +7,9 @@ use ratatui::layout::Rect;
 use super::approvals::tabbed;
 use crate::{
     cockpit::{
-        context::{
-            Context, calls,
-            canvas::{Canvas, Spot, split_bottom},
-            component::{Notice, Screen, View, commands},
-            query::Query,
-        },
-        overlays::{confirm, line, results::tell},
-        widgets::{
-            paint::spread,
-            scroll::{Scroll, stepped},
-        },
+        context::{Canvas, Context, Notice, Query, Screen, Spot, View, calls, commands, split_bottom},
+        overlays::{confirm, line, tell},
+        widgets::{Scroll, spread, stepped},
     },
     command::report,
     config::{

@@ -41,7 +41,7 @@ impl Cockpit {
     fn answer_box(&mut self, is_it: impl Fn(&Request) -> bool, result: Result<Reply, &str>) {
         let place = self.abroad.iter().rposition(|(_, asked)| is_it(&asked.request)).expect("it was asked");
         let id = self.abroad.remove(place).1.id;
-        self.hear_box(Frame::Reply { id, result: result.map_err(str::to_owned) });
+        self.hear_box(Frame::Reply { id, result: result.map_err(Into::into) });
     }
 
     fn changes_abroad(&self) -> Vec<&Request> {

@@ -27,7 +27,7 @@ use super::{
     app::{App, Input},
     context::{Effect, Settings},
     guest::Guest,
-    hosts::connection::{ConnectionEvent, HostId, Recovery},
+    hosts::{ConnectionEvent, HostId, Recovery},
     widgets::paint::plain_painter,
 };
 use crate::{
@@ -243,12 +243,12 @@ impl Cockpit {
             Request::Away(AwayOp::Report { .. }) => Reply::Away(Box::new(self.away.clone())),
             Request::Away(AwayOp::Seen) => {
                 self.seen.push(self.now);
-                Reply::Done(String::new())
+                Reply::done("")
             }
             Request::History { session, before } => Reply::Events(self.page(*session, *before)),
             Request::Session(session, SessionOp::SaveDraft(text)) => {
                 self.drafts.push((session.0.clone(), text.clone()));
-                Reply::Done(String::new())
+                Reply::done("")
             }
             _ => return self.requests.push(envelope),
         };
@@ -276,7 +276,7 @@ impl Cockpit {
         let Envelope { id, request, .. } = self.requests.remove(0);
         self.input(Input::Connection(
             HERE,
-            ConnectionEvent::Frame(Frame::Reply { id, result: result.map_err(str::to_owned) }),
+            ConnectionEvent::Frame(Frame::Reply { id, result: result.map_err(Into::into) }),
         ));
         request
     }

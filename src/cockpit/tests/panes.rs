@@ -4,7 +4,7 @@ use crossterm::event::MouseButton;
 
 use super::*;
 use crate::{
-    cockpit::context::component::View,
+    cockpit::context::View,
     model::{
         Arrangement, Content, Cursor, Desktop, Look, PaneId, Preset, Run, ScreenChange, ScreenStatus, Side,
         TeamId, TerminalInput, text,

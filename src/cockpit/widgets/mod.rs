@@ -6,3 +6,11 @@ pub mod hunks;
 pub mod paint;
 pub mod scroll;
 pub mod transcript;
+
+pub use self::{
+    editor::TextEditor,
+    field::{Field, Pressed, Shape, Source},
+    paint::{Breaks, Lines, Painter, cut, ending, filtered_title, hang, indent, spread, width_of, wrap},
+    scroll::{PAGE, Scroll, Sheet, WHEEL, around, pages, stepped, steps},
+    transcript::{Motion, Transcript, checklist},
+};

@@ -2,7 +2,7 @@
 
 use super::{lines, table};
 use crate::{
-    model::text,
+    model::{suggestion, text},
     protocol::{ChannelStatus, ChatMember},
 };
 
@@ -16,7 +16,7 @@ pub fn rights(member: &ChatMember) -> &'static str {
     if member.approves { "gives tasks and approves" } else { "gives tasks" }
 }
 
-pub fn list(all: &[ChannelStatus]) -> String {
+pub fn list(all: &[ChannelStatus], host: Option<&str>) -> String {
     let one = |status: &ChannelStatus| {
         let channel = status.channel;
         let strangers = status.strangers.iter().map(|one| {
@@ -38,11 +38,8 @@ pub fn list(all: &[ChannelStatus]) -> String {
             ]
         });
         let is_shut = status.senders.is_empty() || !status.strangers.is_empty();
-        let hint = is_shut.then(|| {
-            format!(
-                "  Whoever writes is told their id, and `pilothouse channel allow {channel} ID` admits them."
-            )
-        });
+        let allow = suggestion(host, format!("channel allow {channel} ID"));
+        let hint = is_shut.then(|| format!("  Whoever writes is told their id, and {allow} admits them."));
         let rows = Some(table(&Vec::from_iter(strangers.chain(senders).chain(threads))))
             .filter(|rows| !rows.is_empty());
         lines([format!("{channel}: {}", health(status))].into_iter().chain(rows).chain(hint))

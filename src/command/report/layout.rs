@@ -39,6 +39,6 @@ pub fn paragraphs(parts: impl IntoIterator<Item = String>) -> String {
     Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("\n\n")
 }
 
-pub fn or_else(text: String, if_empty: &str) -> String {
-    if text.is_empty() { if_empty.to_owned() } else { text }
+pub fn or_else(text: String, if_empty: impl Into<String>) -> String {
+    if text.is_empty() { if_empty.into() } else { text }
 }

@@ -7,11 +7,11 @@ use jiff::Timestamp;
 use super::{facts, lines, or_else, titled};
 use crate::{
     config::shorten_home,
-    model::{Entry, EntryState, text},
+    model::{Entry, EntryState, suggestion, text},
     protocol::{Injection, MemoryReply, Proposal},
 };
 
-pub fn reply(reply: &MemoryReply, home: Option<&Path>) -> String {
+pub fn reply(reply: &MemoryReply, home: Option<&Path>, host: Option<&str>) -> String {
     match reply {
         MemoryReply::Entry(one, done) => or_else(done.clone(), &entry(one, home)),
         MemoryReply::Outdated(now) => {
@@ -41,14 +41,18 @@ pub fn reply(reply: &MemoryReply, home: Option<&Path>) -> String {
             });
             or_else(
                 titled(["ID", "KIND", "STATE", "WHERE", "TEXT"], rows),
-                "No entries. Add one with `pilothouse memory add TEXT`.",
+                format!("No entries. Add one with {}.", suggestion(host, "memory add TEXT")),
             )
         }
         MemoryReply::Proposals(all) if all.is_empty() => "Nothing waits for your review.".to_owned(),
         MemoryReply::Proposals(all) => {
-            let hint =
-                "`pilothouse memory review accept ID`, `… reject ID`, or first `pilothouse memory edit ID`";
-            lines(all.iter().map(|one| proposal(one, home) + "\n").chain([hint.to_owned()]))
+            let [accept, edit] =
+                ["memory review accept ID", "memory edit ID"].map(|words| suggestion(host, words));
+            lines(
+                all.iter()
+                    .map(|one| proposal(one, home) + "\n")
+                    .chain([format!("{accept}, `… reject ID`, or first {edit}")]),
+            )
         }
         MemoryReply::Files(files) => {
             let rows = files.iter().map(|file| {
@@ -95,7 +99,7 @@ pub fn reply(reply: &MemoryReply, home: Option<&Path>) -> String {
             });
             or_else(
                 titled(["FOLDER", "WHERE", "HOLDS"], rows),
-                "No knowledge folders. Name one with `pilothouse memory folder add DIR`.",
+                format!("No knowledge folders. Name one with {}.", suggestion(host, "memory folder add DIR")),
             )
         }
         MemoryReply::Context(all) => {

@@ -17,18 +17,25 @@ pub mod tasks;
 
 use std::path::Path;
 
+use layout::{facts, lines, or_else, paragraphs, titled, with_reason};
+
+use crate::{
+    config::shorten_home,
+    model::{suggestion, text},
+    protocol::Reply,
+};
+
 pub use approvals::{containment, decision};
 pub use events::event;
 pub use layout::table;
-use layout::{facts, lines, or_else, paragraphs, titled, with_reason};
 pub use policy::{checked, scope};
 pub use sessions::usage;
 
-use crate::{config::shorten_home, model::text, protocol::Reply};
-
-pub fn reply(reply: &Reply, home: Option<&Path>) -> String {
+/// The commands that it suggests name `host`, if there is one.
+pub fn reply(reply: &Reply, home: Option<&Path>, host: Option<&str>) -> String {
+    let try_with = |start: &str, command: &str| format!("{start} {}.", suggestion(host, command));
     let plain = match reply {
-        Reply::Done(sentence) => sentence.clone(),
+        Reply::Done(sentence) => sentence.for_host(host),
         Reply::TemporaryFiles(found) => sessions::temporary_files(found, home),
         Reply::Submitted(done) => match done.task {
             Some(task) => format!("Task {task} in session {} ({})", done.name, done.session),
@@ -37,13 +44,13 @@ pub fn reply(reply: &Reply, home: Option<&Path>) -> String {
         Reply::Session(one) => sessions::session(one, home),
         Reply::Task(task) => tasks::task(task),
         Reply::Sessions(page) => {
-            or_else(sessions::list(&page.items, home), "No sessions. Start one with `pilothouse run PROMPT`.")
+            or_else(sessions::list(&page.items, home), try_with("No sessions. Start one with", "run PROMPT"))
         }
         Reply::Tasks(page) => or_else(tasks::list(&page.items), "No tasks."),
         Reply::Schedule(one) => tasks::schedule(one, home),
         Reply::Schedules(all) => or_else(
             tasks::schedules(all),
-            "No schedules. Add one with `pilothouse schedule add --every 1h PROMPT`.",
+            try_with("No schedules. Add one with", "schedule add --every 1h PROMPT"),
         ),
         Reply::Scheduled(one, _) => format!(
             "Schedule {} ({}); first run: {} your time",
@@ -52,18 +59,19 @@ pub fn reply(reply: &Reply, home: Option<&Path>) -> String {
             one.next_at.map(text::moment).unwrap_or_default()
         ),
         Reply::Budgets(all) => {
-            or_else(tasks::budgets(all), "No budgets. Set one with `pilothouse budget set --day --cost 20`.")
+            or_else(tasks::budgets(all), try_with("No budgets. Set one with", "budget set --day --cost 20"))
         }
-        Reply::Channels(all) => {
-            or_else(channels::list(all), "No channel is set up. `pilothouse config` shows how.")
-        }
+        Reply::Channels(all) => or_else(
+            channels::list(all, host),
+            format!("No channel is set up. {} shows how.", suggestion(host, "config")),
+        ),
         Reply::Away(report) => away::report(report),
         Reply::Approvals(page) => or_else(
             lines(page.items.iter().map(|one| approvals::approval(one, home))),
             "Nothing waits for you.",
         ),
         Reply::Decisions(page) => or_else(approvals::decisions(&page.items), "Nothing has been decided yet."),
-        Reply::Rules(book) => policy::rulebook(book, home),
+        Reply::Rules(book) => policy::rulebook(book, home, host),
         Reply::OwnRules(own) => policy::own_rules(own, home),
         Reply::Profiles(list) => profile::list(&list.profiles),
         Reply::Profile(details) => profile::details(details, home),
@@ -76,17 +84,17 @@ pub fn reply(reply: &Reply, home: Option<&Path>) -> String {
             "It lists no models.",
         ),
         Reply::Arranged(done) if done.message.is_empty() => {
-            or_else(panes::list(&done.desktop, home), "No panes. Open one with `pilothouse pane open`.")
+            or_else(panes::list(&done.desktop, home), try_with("No panes. Open one with", "pane open"))
         }
         Reply::Arranged(done) => done.message.clone(),
         Reply::Text(text) => text.clone().unwrap_or_else(|| "Sent".to_owned()),
         Reply::TeamStarted(started) => panes::started(&started.team),
         Reply::Team(team) => panes::team(team),
         Reply::Teams(teams) => {
-            or_else(panes::teams(teams), "No teams. Start one with `pilothouse team start pair GOAL`.")
+            or_else(panes::teams(teams), try_with("No teams. Start one with", "team start pair GOAL"))
         }
         Reply::Found(found) => history::found(found),
-        Reply::Memory(reply) => memory::reply(reply, home),
+        Reply::Memory(reply) => memory::reply(reply, home, host),
         Reply::Usage(report) => history::usage(report, false),
         Reply::Importing(progress) => history::import(progress),
         Reply::Exported(page) => page.items.concat(),
@@ -98,7 +106,7 @@ pub fn reply(reply: &Reply, home: Option<&Path>) -> String {
         Reply::Checked(one) => checked(one),
         Reply::TrustedFolders(page) => or_else(
             lines(page.items.iter().map(|path| shorten_home(path, home))),
-            "No folder is trusted. See `pilothouse trust add`.",
+            try_with("No folder is trusted. See", "trust add"),
         ),
         Reply::Events(_)
         | Reply::Folder(_)

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::{lines, or_else, titled};
 use crate::{
     config::shorten_home,
-    model::{Class, Rule, Scope, text},
+    model::{Class, Rule, Scope, suggestion, text},
     protocol::{Checked, Offered, OwnRules, Rulebook},
 };
 
@@ -20,14 +20,15 @@ fn rule(rule: &Rule, home: Option<&Path>) -> [String; 3] {
     [rule.effect.to_string(), rule.pattern.to_string(), scope(&rule.scope, home)]
 }
 
-pub fn rulebook(Rulebook { rules, own }: &Rulebook, home: Option<&Path>) -> String {
-    let empty = "No rules. `pilothouse policy add` saves one, and so does `pilothouse approve ID --always`.";
-    let offer = (!own.offered.is_empty()).then(|| {
-        format!(
-            "\n\nYour agents' own settings have {} more: see `pilothouse policy import`.",
-            text::plural(own.offered.len(), "rule")
-        )
-    });
+pub fn rulebook(Rulebook { rules, own }: &Rulebook, home: Option<&Path>, host: Option<&str>) -> String {
+    let [add, always, import] =
+        ["policy add", "approve ID --always", "policy import"].map(|words| suggestion(host, words));
+    let (empty, more) = (
+        format!("No rules. {add} saves one, and so does {always}."),
+        text::plural(own.offered.len(), "rule"),
+    );
+    let offer = (!own.offered.is_empty())
+        .then(|| format!("\n\nYour agents' own settings have {more} more: see {import}."));
     or_else(titled(["EFFECT", "PATTERN", "WHERE"], rules.iter().map(|one| rule(one, home))), empty)
         + &offer.unwrap_or_default()
 }

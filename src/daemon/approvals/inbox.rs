@@ -16,8 +16,8 @@ use crate::{
         runner::assess::Assessed,
     },
     model::{
-        Actor, Answer, Approval, ApprovalId, Decider, Decision, EventBody, Resolution, Session, SessionId,
-        SharedPath, Subject, limits, text,
+        Actor, Answer, Approval, ApprovalId, Decider, Decision, EventBody, Resolution, Sentence, Session,
+        SessionId, SharedPath, Subject, limits, text,
     },
     protocol::{Topic, Update},
     sandbox::Held,
@@ -86,7 +86,10 @@ impl Approvals {
     }
 
     pub fn get(&self, id: ApprovalId) -> Result<&Asked> {
-        ensure!(id <= self.last_id, "there is no approval {id}; `pilothouse approval list` shows them");
+        ensure!(
+            id <= self.last_id,
+            Sentence::hint(format!("there is no approval {id}"), "approval list", "shows them")
+        );
         let Some(asked) = self.pending.get(&id) else {
             bail!("approval {id} no longer waits: it was answered, or its agent stopped")
         };
@@ -124,7 +127,7 @@ impl Approvals {
     pub fn take(&mut self, id: ApprovalId, answer: &Answer) -> Result<Asked> {
         match (&self.get(id)?.approval.subject, answer) {
             (Subject::Questions(_), Answer::Allow) => {
-                bail!("{id} is a question: `pilothouse answer {id} TEXT`")
+                bail!(Sentence::from(format!("{id} is a question: ")).command(format!("answer {id} TEXT")))
             }
             (Subject::Questions(questions), Answer::Replies(replies)) => ensure!(
                 replies.len() == questions.len() && replies.iter().all(|reply| !reply.trim().is_empty()),

@@ -9,10 +9,9 @@ use crate::{
     daemon::{
         CommandJudge,
         context::{Context, Handled, Job, Notification, Route, ServerContext},
-        settings,
-        settings::opening,
+        settings::{self, opening},
     },
-    model::{Effect, Environment, Pattern, Rule, Scope, text},
+    model::{Effect, Environment, Pattern, Rule, Scope, Sentence, text},
     profile::Profile,
     protocol::{Checked, NewRule, OwnRules, PolicyOp, Reply, Rulebook, ScopeRef, Topic, Trust, Update},
     workspace::Place,
@@ -123,7 +122,7 @@ fn remove(
     };
     let mut found: Vec<_> = rulebook(cx, OwnRules::default())?.rules.into_iter().filter(is_it).collect();
     found.dedup();
-    ensure!(!found.is_empty(), "there is no such rule; `pilothouse policy list` shows them");
+    ensure!(!found.is_empty(), Sentence::hint("there is no such rule", "policy list", "shows them"));
     if found.len() > 1 {
         let all: Vec<_> = found.iter().map(Rule::to_string).collect();
         bail!("that could be {}; say which with --effect or a scope", all.join(", or "));

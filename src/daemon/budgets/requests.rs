@@ -3,13 +3,13 @@
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
 
-use super::{ledger, ledger::Budgets};
+use super::ledger::{self, Budgets};
 use crate::{
     daemon::{
         context::{Context, Handled, Renewal},
         teams::Teams,
     },
-    model::{Allowance, Budget, BudgetScope},
+    model::{Allowance, Budget, BudgetScope, Sentence},
     protocol::{BudgetOp, BudgetRef, NamedBudget, Reply},
 };
 
@@ -46,7 +46,7 @@ pub async fn handle(cx: &mut Context, op: &BudgetOp) -> Result<Handled> {
     } else {
         ensure!(
             cx.with(|budgets: &mut Budgets, cx| budgets.remove(scope, &mut cx.journal)),
-            "there is no such budget; `pilothouse budget list` shows them"
+            Sentence::hint("there is no such budget", "budget list", "shows them")
         );
         format!("{title} is removed")
     };

@@ -11,10 +11,9 @@ use jiff::{SignedDuration, Timestamp};
 use crate::{
     config::{Paths, knowledge::Knowledge},
     daemon::checkpoints::{Site, project_git},
-    model::{Session, SessionId, TurnCheckpoints, TurnId, limits, text},
+    model::{Sentence, Session, SessionId, TurnCheckpoints, TurnId, limits, text},
     protocol::{Cleaning, Fate, Leftover, LeftoverKind, Leftovers},
-    workspace,
-    workspace::{checkout::Isolated, checkpoint},
+    workspace::{self, checkout::Isolated, checkpoint},
 };
 
 /// A turn stays while it is one of so many that its session last changed something in, or is this young.
@@ -49,7 +48,7 @@ impl Sweep {
         for name in &self.request.discard {
             ensure!(
                 checkouts.iter().any(|checkout| self.is_called(checkout, name)),
-                "there is no checkout of {name:?}; `pilothouse clean` lists them"
+                Sentence::hint(format!("there is no checkout of {name:?}"), "clean", "lists them")
             );
         }
         let mut items: Vec<_> = checkouts.iter().map(|checkout| self.checkout(checkout)).collect();

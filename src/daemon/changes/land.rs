@@ -16,12 +16,11 @@ use crate::{
         knowledge::{Knowledge, ListName},
     },
     daemon::checkpoints::{attribution::Call, project_git, runs_outside},
-    model::{Environment, Fingerprint, Landing, Task, limits, text},
+    model::{Environment, Fingerprint, Landing, Sentence, Task, limits, text},
     policy::Footprint,
     profile,
     protocol::Landed,
-    sandbox,
-    sandbox::Suspended,
+    sandbox::{self, Suspended},
     workspace::checkout::{Doubt, Isolated, Lander, Outcome},
 };
 
@@ -70,7 +69,8 @@ pub fn run(
     let SessionFiles { paths, shell, session, .. } = subject;
     let name = &session.name;
     let isolation = session.isolation.as_ref().with_context(|| {
-        format!("{name} works in the project itself, so there is nothing to land. `pilothouse run --isolate` starts one that does not")
+        let cause = format!("{name} works in the project itself, so there is nothing to land. ");
+        Sentence::from(cause).command("run --isolate").text(" starts one that does not")
     })?;
     let (project, git) = (&isolation.project, project_git(shell, &isolation.project)?);
     let lock = lock_file(paths, project)?;

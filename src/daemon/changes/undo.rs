@@ -16,13 +16,17 @@ use crate::{
         memory::MemoryService,
     },
     model::{
-        Amendment, EntryId, Environment, NamedUndo, RefChange, Step, ThreadHead, TurnCheckpoints, UndoAction,
-        UndoRecord, limits, text,
+        Amendment, EntryId, Environment, NamedUndo, RefChange, Sentence, Step, ThreadHead, TurnCheckpoints,
+        UndoAction, UndoRecord, limits, text,
     },
     policy::Footprint,
     profile::Profile,
     protocol::{Extent, UndoKind, UndoOptions, UndoPlan},
-    workspace::{checkpoint, checkpoint::Changes, git, refs, refs::Restoring},
+    workspace::{
+        checkpoint::{self, Changes},
+        git,
+        refs::{self, Restoring},
+    },
 };
 
 /// Of the files that the agent is told by name.
@@ -203,8 +207,9 @@ fn plan_revert(
         .into_iter()
         .filter_map(from)
         .find(|named| changes.keys().any(|path| is_at_or_below(path, named)));
-    let named = named
-        .with_context(|| format!("{wanted} is not among the changes; `pilothouse diff --stat` lists them"))?;
+    let named = named.with_context(|| {
+        Sentence::hint(format!("{wanted} is not among the changes"), "diff --stat", "lists them")
+    })?;
     changes.retain(|path, _| is_at_or_below(path, &named));
     for (path, change) in &mut changes {
         // To name a file is to mean it.

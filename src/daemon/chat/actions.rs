@@ -53,7 +53,7 @@ pub(super) async fn deliver(cx: &mut Context, delivery: &mut Delivery) -> Result
     }
     cx.journal.write(handled(inbound));
     match result {
-        Ok(Handled::Reply(Reply::Done(text))) => post_to(cx, thread, &text),
+        Ok(Handled::Reply(Reply::Done(text))) => post_to(cx, thread, &text.to_string()),
         Ok(_) => {}
         Err(error) => post_to(cx, thread, &format!("Not done: {}", defuse(&format!("{error:#}")))),
     }

@@ -226,7 +226,7 @@ async fn post_message(
         .await?
         {
             Reply::Submitted(done) => json!({"session": done.session, "task": done.task}),
-            Reply::Done(message) => json!({"message": message}),
+            Reply::Done(message) => json!({"message": message.to_string()}),
             _ => json!({}),
         },
     ))
@@ -294,7 +294,7 @@ async fn answer(
     let decider = Decider::Chat { channel: Channel::Http, sender: BEARER.to_owned() };
     let handler = async move |cx: &mut Context| approvals::answer(cx, approval.id, &answer, decider.clone());
     match server.daemon.ask(None, handler).await.result? {
-        Reply::Done(message) => Ok(Json(json!({"message": message}))),
+        Reply::Done(message) => Ok(Json(json!({"message": message.to_string()}))),
         _ => Ok(Json(json!({}))),
     }
 }

@@ -7,13 +7,16 @@ use tokio::task::spawn_blocking;
 
 use super::{Channels, Way, actions, reach};
 use crate::{
-    config::{Config, channels, channels::Rights},
+    config::{
+        Config,
+        channels::{self, Rights},
+    },
     daemon::{
         context::{Route, ServerContext},
         settings::lock,
     },
     model::{
-        SessionRef,
+        Sentence, SessionRef,
         chat::{Channel, ChatThread, label},
     },
     protocol::{ChannelOp, ChannelStatus, ChatMember, Health, Reply},
@@ -87,11 +90,11 @@ async fn connect(channel: Channel, chat: &Channels, server: &ServerContext) -> R
     );
     match known
         .await
-        .context("it is still connecting; `pilothouse channel list` shows how it stands")??
+        .context(Sentence::hint("it is still connecting", "channel list", "shows how it stands"))??
         .receiving
         .clone()
     {
-        Way(Health::Up, _) => Ok(Reply::Done(format!("{channel} is up"))),
+        Way(Health::Up, _) => Ok(Reply::done(format!("{channel} is up"))),
         Way(_, cause) => bail!("{channel} is not connected: {}", cause.unwrap_or_default()),
     }
 }
@@ -124,7 +127,7 @@ async fn set_rights(
         channel_state.note(|condition| condition.strangers.retain(|stranger| stranger.id != sender))
     });
     chat.announce();
-    Ok(Reply::Done(match rights {
+    Ok(Reply::done(match rights {
         Rights { approves: true, .. } => {
             format!("{sender} may give tasks and answer requests through {channel}")
         }

@@ -16,7 +16,7 @@ use crate::{
         replies::{Responder, Response},
         settings::Settings,
     },
-    model::SessionId,
+    model::{Sentence, SessionId},
     protocol::Reply,
 };
 
@@ -93,8 +93,8 @@ pub enum Handled {
 }
 
 impl Handled {
-    pub fn done(sentence: impl Into<String>) -> Self {
-        Self::Reply(Reply::Done(sentence.into()))
+    pub fn done(sentence: impl Into<Sentence>) -> Self {
+        Self::Reply(Reply::done(sentence))
     }
 
     /// For work that only reads, and blocks.

@@ -63,7 +63,7 @@ impl History {
             HistoryOp::Export { session, format, to, after } => Route::aside(async move {
                 let session = find(session, &reader).await?;
                 match to {
-                    Some(path) => export::to_file(&session, format, &path, &reader).await.map(Reply::Done),
+                    Some(path) => export::to_file(&session, format, &path, &reader).await.map(Reply::done),
                     None => export::page(&session, format, Seq(after), &reader).await.map(Reply::Exported),
                 }
             }),

@@ -12,10 +12,11 @@ use tokio::task::spawn_blocking;
 use super::{MemoryService, injector::ContextInjector};
 use crate::{
     config::{Config, Paths},
-    daemon::{settings, settings::opening},
+    daemon::settings::{self, opening},
     memory::{Location, Memory, Writer, files},
     model::{
-        Block, Entry, EntryOrigin, Environment, Event, EventBody, Fingerprint, SessionRef, limits, text,
+        Block, Entry, EntryOrigin, Environment, Event, EventBody, Fingerprint, Sentence, SessionRef, limits,
+        text,
     },
     profile,
     protocol::{FileOp, Injection, Judgement, MemoryOp, MemoryReply, MemoryRequest, Reply, Trust, TurnRef},
@@ -102,7 +103,7 @@ pub async fn answer(
         MemoryOp::Judge(ids, judgement) => {
             let named = Vec::from_iter(ids.iter().map(ToString::to_string)).join(", ");
             service.change(move |memory| memory.judge(&ids, judgement)).await?;
-            return Ok(Reply::Done(match judgement {
+            return Ok(Reply::done(match judgement {
                 Judgement::Accept => format!("Accepted {named}"),
                 Judgement::Reject => format!("Rejected {named}"),
                 Judgement::Withdraw => format!("Withdrew {named}"),
@@ -142,7 +143,7 @@ pub async fn answer(
             return service
                 .change(move |memory| memory.remove_folder(project.as_deref(), &folder))
                 .await
-                .map(|()| Reply::Done(done));
+                .map(|()| Reply::done(done));
         }
         MemoryOp::Context { session, turn } => MemoryReply::Context(given(session, turn, service).await?),
         MemoryOp::Preview { profile, prompt } => {
@@ -185,7 +186,12 @@ async fn given(
         let Some(turn) = turn else { return db.held_contexts(session.id, limits::FRAME / 2) };
         let events = db.contexts_of_turn(session.id, turn)?;
         events.with_context(|| {
-            format!("{} has had no such turn; `pilothouse task list {0} --all` shows its tasks", session.name)
+            let name = &session.name;
+            Sentence::hint(
+                format!("{name} has had no such turn"),
+                format!("task list {name} --all"),
+                "shows its tasks",
+            )
         })
     });
     let take = |Event { at, turn, task, body, .. }| match body {

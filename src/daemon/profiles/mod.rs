@@ -32,7 +32,7 @@ pub async fn admit(
         // It changes no profile, and can take long.
         ProfileOp::Change(export @ ProfileChange::Export { .. }) => {
             Route::aside(
-                async move { spawn_blocking(move || service.change(export).map(Reply::Done)).await? },
+                async move { spawn_blocking(move || service.change(export).map(Reply::done)).await? },
             )
         }
         ProfileOp::Change(change) => {
@@ -58,7 +58,7 @@ async fn answer(service: ProfileService, look: ProfileLook, reader: Reader) -> R
             let provider = spawn_blocking(move || service.provider(&profile, provider.as_deref())).await??;
             match question {
                 Inquiry::Models => Reply::Models(provider.models().await?),
-                Inquiry::Test => Reply::Done(provider.test().await?),
+                Inquiry::Test => Reply::done(provider.test().await?),
             }
         }
     })

@@ -10,14 +10,17 @@ use anyhow::{Result, anyhow};
 use tokio::sync::watch;
 
 use super::Responder;
-use crate::{model::limits, protocol, protocol::Reply};
+use crate::{
+    model::{Sentence, limits},
+    protocol::{self, Reply},
+};
 
 /// The oldest outcomes are forgotten once all weigh this much.
 const HEAVIEST: usize = 4 * limits::MIB;
 /// What each weighs besides its JSON.
 const OVERHEAD: usize = limits::KIB;
 
-type Outcome = Option<Result<Reply, String>>;
+type Outcome = Option<Result<Reply, Sentence>>;
 
 #[derive(Clone, Default)]
 pub struct Receipts(Arc<Mutex<Known>>);
@@ -49,7 +52,7 @@ impl Receipts {
             tokio::spawn(async move {
                 let outcome = first.wait_for(Option::is_some).await.ok().and_then(|outcome| outcome.clone());
                 responder.send(match outcome {
-                    Some(outcome) => outcome.map_err(anyhow::Error::msg),
+                    Some(outcome) => outcome.map_err(anyhow::Error::new),
                     None => Err(anyhow!("it was broken off, and may or may not have been done")),
                 });
             });
@@ -63,7 +66,7 @@ impl Receipts {
 
 impl Receipt {
     pub fn settle(self, result: &Result<Reply>) {
-        let outcome = result.as_ref().cloned().map_err(|error| format!("{error:#}"));
+        let outcome = result.as_ref().cloned().map_err(Sentence::of);
         let weight = OVERHEAD + protocol::encode(&outcome).map_or(0, |line| line.len());
         self.outcome.send_replace(Some(outcome));
         let mut known = self.receipts.lock();

@@ -13,7 +13,7 @@ use tokio::{sync::watch, time::Instant};
 
 use super::{Responder, Subscription};
 use crate::{
-    model::{Palette, PaneId, Screen, ScreenChange, Size},
+    model::{Palette, PaneId, Screen, ScreenChange, Sentence, Size},
     protocol::{Reply, TerminalOp},
     sandbox,
     term::Terminal,
@@ -64,11 +64,9 @@ impl Terminals {
     }
 
     pub fn get(&self, pane: PaneId) -> Result<Arc<Terminal>> {
-        self.lock()
-            .by_pane
-            .get(&pane)
-            .cloned()
-            .with_context(|| format!("{pane} is no pane with a terminal; `pilothouse pane list` shows them"))
+        self.lock().by_pane.get(&pane).cloned().with_context(|| {
+            Sentence::hint(format!("{pane} is no pane with a terminal"), "pane list", "shows them")
+        })
     }
 
     pub fn set_own(&self, program: Pid, is_own: bool) {

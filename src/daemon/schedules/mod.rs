@@ -9,16 +9,17 @@ use std::{collections::BTreeMap, sync::Arc};
 use anyhow::{Context as _, Result, ensure};
 use jiff::Timestamp;
 
-pub use self::requests::admit;
 use super::{
     context::{Area, Context, Notification},
     journal::Journal,
 };
 use crate::{
-    model::{Environment, ScheduleId, check_name, limits},
+    model::{Environment, ScheduleId, Sentence, check_name, limits},
     protocol::{Recipient, Schedule, Topic, Update},
     store::{Db, StoredEnvironment, Write},
 };
+
+pub use self::requests::admit;
 
 /// Leaves room for the number of a run in the name of its session.
 const LONGEST_NAME: usize = 32;
@@ -62,7 +63,7 @@ impl Schedules {
             .iter()
             .find(|schedule| wanted.parse().is_ok_and(|id| schedule.id == id) || schedule.name == wanted);
         found.with_context(|| {
-            format!("there is no schedule {wanted:?}; `pilothouse schedule list` shows them")
+            Sentence::hint(format!("there is no schedule {wanted:?}"), "schedule list", "shows them")
         })
     }
 

@@ -10,9 +10,9 @@ use crate::{
     daemon::{
         context::{Context, Handled, Route, ServerContext},
         sessions,
-        settings::{opening, opening::Opening},
+        settings::opening::{self, Opening},
     },
-    model::{Environment, SandboxLevel, chat::Channel, limits, name_from_prompt, text},
+    model::{Environment, SandboxLevel, Sentence, chat::Channel, limits, name_from_prompt, text},
     profile::Profile,
     protocol::{NewSchedule, NewSession, Recipient, Reply, Schedule, ScheduleOp},
 };
@@ -175,7 +175,7 @@ fn resume(
     }
     let next_at = schedule.next_at.or_else(|| times::next(schedule, Timestamp::now()));
     let at = next_at.with_context(|| {
-        format!("the time of {name} has passed; `pilothouse schedule run {id}` runs it now")
+        Sentence::hint(format!("the time of {name} has passed"), format!("schedule run {id}"), "runs it now")
     })?;
     keep_shell(schedules, cx, schedule, shell);
     schedules.change(id, &mut cx.journal, |schedule| (schedule.paused, schedule.next_at) = (false, next_at));

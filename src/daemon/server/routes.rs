@@ -134,5 +134,5 @@ async fn repair(services: &Services) -> Result<Reply> {
     if is_damaged(services.server.paths.memory_database(), Database::Memory).await? {
         done.push(services.memory.repair().await?);
     }
-    Ok(Reply::Done(done.join("\n")))
+    Ok(Reply::done(done.join("\n")))
 }

@@ -11,9 +11,8 @@ use tokio::{
 
 use crate::{
     daemon::replies::{Feed, Response, Screens, Subscription},
-    model::{SessionId, limits},
-    protocol,
-    protocol::{Frame, Hello, Topic, Update},
+    model::{Sentence, SessionId, limits},
+    protocol::{self, Frame, Hello, Topic, Update},
     store::Stall,
 };
 
@@ -101,7 +100,7 @@ impl Writer {
             Some(Subscription::Decisions(are_wanted)) => self.wants_decisions = are_wanted,
             None => {}
         }
-        self.write(&Frame::Reply { id, result: result.map_err(|error| format!("{error:#}")) }).await?;
+        self.write(&Frame::Reply { id, result: result.map_err(|error| Sentence::of(&error)) }).await?;
         self.flush().await
     }
 

@@ -7,7 +7,6 @@ use std::{path::Path, sync::Arc};
 
 use anyhow::{Context as _, Result, ensure};
 
-pub use self::requests::{admit, admit_trust};
 use super::{
     context::{Context, Handled, Notification, Renewal, Run},
     runner::machine::Input,
@@ -15,10 +14,12 @@ use super::{
 };
 use crate::{
     config::AgentSpec,
-    model::{Actor, Environment, EventBody, SessionId, SessionState},
+    model::{Actor, Environment, EventBody, Sentence, SessionId, SessionState},
     profile::Profile,
     store::Write,
 };
+
+pub use self::requests::{admit, admit_trust};
 
 pub fn create(cx: &mut Context, opening: &Opening, prompt: &str) -> Result<SessionId> {
     let id = cx.sessions.create(opening, prompt, &mut cx.journal)?;
@@ -84,7 +85,11 @@ pub fn archive_if_at_rest(cx: &mut Context, id: SessionId) -> Result<Handled> {
     ensure!(!session.state.is_busy(), "{name} is at work; stop it first");
     cx.queue.check_empty(id).with_context(|| format!("cannot archive {name}"))?;
     archive(cx, id);
-    Ok(Handled::done(format!("Archived {name}; `pilothouse session archive {id} --undo` brings it back")))
+    Ok(Handled::done(Sentence::hint(
+        format!("Archived {name}"),
+        format!("session archive {id} --undo"),
+        "brings it back",
+    )))
 }
 
 /// The agent is told this with its next prompt.

@@ -8,7 +8,7 @@ use crate::{
     agent::Order,
     config::{Paths, shorten_home},
     daemon::context::{Context, Handled, Job, Renewal},
-    model::{Actor, EventBody, SandboxLevel, Session, SessionId, SharedPath, limits},
+    model::{Actor, EventBody, SandboxLevel, Sentence, Session, SessionId, SharedPath, limits},
     profile,
     protocol::{Reply, TemporaryFile, TemporaryFiles, Topic, Update},
 };
@@ -74,8 +74,11 @@ pub(super) fn unmount(id: SessionId, path: PathBuf) -> Handled {
             let name = &session.name;
             ensure!(
                 session.mounts.iter().any(|shared| shared.path == path),
-                "{name} has no mount of its own at {}; `pilothouse session show` lists them",
-                path.display()
+                Sentence::hint(
+                    format!("{name} has no mount of its own at {}", path.display()),
+                    "session show",
+                    "lists them"
+                )
             );
             cx.change_session(id, |session| session.mounts.retain(|shared| shared.path != path));
             cx.runs.renew(id, Renewal::Required);

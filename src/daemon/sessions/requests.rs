@@ -16,7 +16,7 @@ use crate::{
         runner::machine::Input,
         settings,
     },
-    model::{Actor, EventBody, Outcome, Session, SessionId, SessionRef, limits, text},
+    model::{Actor, EventBody, Outcome, Sentence, Session, SessionId, SessionRef, limits, text},
     protocol::{Reply, SessionOp, Topic, Update},
     sandbox::Held,
     store::Write,
@@ -61,7 +61,7 @@ fn handle(cx: &mut Context, session: &SessionRef, op: &SessionOp) -> Result<Hand
         SessionOp::Stop => {
             cx.notify(Notification::SessionStopped(id));
             cx.change_session(id, Session::stop_if_idle);
-            return Ok(naming_unreviewed(cx, &session, format!("Stopped {name}")));
+            return Ok(naming_unreviewed(cx, &session, format!("Stopped {name}").into()));
         }
         SessionOp::Remove => return Ok(remove(cx, session)),
         SessionOp::Rename(new) => {
@@ -144,17 +144,20 @@ fn unreviewed(folder: &Path) -> String {
     }
 }
 
-fn naming_unreviewed(cx: &Context, session: &Session, sentence: String) -> Handled {
+fn naming_unreviewed(cx: &Context, session: &Session, sentence: Sentence) -> Handled {
     let folder = cx.server.paths.session_held(session);
-    let reply = move |unreviewed: String, _: &mut Context| Ok(Handled::done(sentence + &unreviewed));
+    let reply = move |unreviewed: String, _: &mut Context| Ok(Handled::done(sentence.text(unreviewed)));
     Handled::Job(Job::new(Vec::new(), move || unreviewed(&folder), reply))
 }
 
 fn remove(cx: &mut Context, session: Arc<Session>) -> Handled {
     cx.remove_session(session.id);
     cx.deliver();
-    let kept = if session.isolation.is_some() { ". Its checkout stays until `pilothouse clean`" } else { "" };
-    let removed = naming_unreviewed(cx, &session, format!("Removed {}{kept}{}", session.name, cx.remarks));
+    let mut said = Sentence::from(format!("Removed {}", session.name));
+    if session.isolation.is_some() {
+        said = said.text(". Its checkout stays until ").command("clean");
+    }
+    let removed = naming_unreviewed(cx, &session, said.text(&cx.remarks));
     let (paths, runtime) = (cx.server.paths.clone(), tokio::runtime::Handle::current());
     cx.journal.then(move |_| drop(runtime.spawn_blocking(move || remove_folders(&session, &paths))));
     removed

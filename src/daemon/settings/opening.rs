@@ -11,9 +11,8 @@ use tokio::task::spawn_blocking;
 use crate::{
     config::{Config, Paths, ProfileEntry},
     daemon::{checkpoints::project_git, journal::Reader},
-    model::{ApprovalMode, Environment, SandboxLevel, SharedPath},
-    profile,
-    profile::Profile,
+    model::{ApprovalMode, Environment, SandboxLevel, Sentence, SharedPath},
+    profile::{self, Profile},
     protocol::{AgentStatus, NewSession, Trust},
     workspace::{Place, checkout, identity},
 };
@@ -54,9 +53,11 @@ pub async fn decide(
     let agent = agents.into_iter().find(|agent| {
         named.is_some() || agent.missing.is_none() && !agent.scripted && agent.name == agent.agent
     });
-    let agent = agent.context(
-        "no agent is installed. `pilothouse doctor` says how to get one, and `pilothouse demo` or `--agent script` needs none",
-    )?;
+    let agent = agent.with_context(|| {
+        Sentence::from("no agent is installed. ")
+            .command("doctor")
+            .text(" says how to get one, and `pilothouse demo` or `--agent script` needs none")
+    })?;
     warnings.extend(agent.missing);
     if request.trust != Some(true) && matches!(agent.trust, Trust::Declined | Trust::Unasked) {
         warnings.push(profile::untrusted_notice(&place.workspace));

@@ -9,16 +9,17 @@ use std::collections::BTreeMap;
 use anyhow::{Context as _, Result};
 use jiff::Timestamp;
 
-pub use self::{messages::call_tool, requests::admit};
 use super::{
     context::{Area, Context, Notification},
     journal::Journal,
 };
 use crate::{
-    model::{MessageKind, Sender, SessionId, TaskId, Team, TeamId, TeamMessage, text},
+    model::{MessageKind, Sender, Sentence, SessionId, TaskId, Team, TeamId, TeamMessage, text},
     protocol::{Topic, Update},
     store::{Db, Write},
 };
+
+pub use self::{messages::call_tool, requests::admit};
 
 /// A team keeps so many for its view. The transcripts have all.
 const MESSAGES: usize = 100;
@@ -46,7 +47,9 @@ impl Teams {
             .ok()
             .and_then(|id| self.all.get(&id))
             .or_else(|| self.iter().find(|team| team.name == wanted));
-        found.with_context(|| format!("there is no team {wanted:?}; `pilothouse team list` shows them"))
+        found.with_context(|| {
+            Sentence::hint(format!("there is no team {wanted:?}"), "team list", "shows them")
+        })
     }
 
     pub fn of(&self, session: SessionId) -> Option<&Team> {

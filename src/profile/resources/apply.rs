@@ -21,6 +21,7 @@ use crate::{
         replace_file,
         resources::{Placement, Section},
     },
+    model::Sentence,
     profile::{
         ProfileService,
         bundle::{Bundle, Links},
@@ -63,7 +64,11 @@ impl ProfileService {
         let is_it = |applied: &Applied| applied.kind == *kind && applied.name == *resource;
         ensure!(
             draft.record.0.iter().any(is_it),
-            "the {kind} {resource} is not applied to {profile}; `pilothouse profile show {profile} {kind}` lists what is"
+            Sentence::hint(
+                format!("the {kind} {resource} is not applied to {profile}"),
+                format!("profile show {profile} {kind}"),
+                "lists what is"
+            )
         );
         draft.take_back(is_it)?;
         Ok(format!("Took the {kind} {resource} out of {profile}{}", draft.commit()?))

@@ -12,7 +12,7 @@ use crate::{
         library::{Library, Server, Transport},
         resources::Section,
     },
-    model::text,
+    model::{Sentence, text},
     policy::secrets,
     profile::{ProfileService, expand_argument, native::Format},
     protocol::ResourceKind,
@@ -69,7 +69,11 @@ impl Catalog {
             (Some(resource), _) => resource.body.with_context(|| format!("the {kind} {name} cannot be used")),
             (None, Some(problem)) => bail!("{problem}"),
             (None, None) if known.is_empty() => {
-                bail!("the library has no {kind} for this agent; `pilothouse profile library` edits it")
+                bail!(Sentence::hint(
+                    format!("the library has no {kind} for this agent"),
+                    "profile library",
+                    "edits it"
+                ))
             }
             (None, None) => bail!("the library has no {kind} {name:?}; choose one of {}", known.join(", ")),
         }

@@ -9,9 +9,9 @@ use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use tokio::sync::mpsc;
 
-use super::{ConnectionEvent, HostId, Recovery};
 use crate::{
     client::{Attempts, Client, Disconnected, Route},
+    cockpit::hosts::{ConnectionEvent, HostId, Recovery},
     config::hosts::Host,
     protocol::{BridgeCommand, Envelope, Frame, Request, UNASKED},
 };
@@ -247,7 +247,7 @@ impl Connection {
     }
 
     async fn refuse(&self, id: u64, reason: String) {
-        self.tell(ConnectionEvent::Frame(Frame::Reply { id, result: Err(reason) })).await;
+        self.tell(ConnectionEvent::Frame(Frame::Reply { id, result: Err(reason.into()) })).await;
     }
 
     /// A cockpit that is closing no longer listens.

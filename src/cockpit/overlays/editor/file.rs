@@ -7,15 +7,10 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Editor, Subject};
 use crate::{
     cockpit::{
-        context::{
-            Context,
-            calls::FileRef,
-            component::{Flow, Notice},
-            requests::{Call, quietly},
-        },
-        hosts::pending::Pending,
-        overlays::menu::Menu,
-        widgets::editor::TextEditor,
+        context::{Call, Context, Flow, Notice, calls::FileRef, quietly},
+        hosts::Pending,
+        overlays::Menu,
+        widgets::TextEditor,
     },
     config::{keys::Command, theme::Role},
     model::{FileDiff, FileStatus, Fingerprint},

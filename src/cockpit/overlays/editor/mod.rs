@@ -14,23 +14,15 @@ use ratatui::{
 };
 
 use self::file::{OpenFile, ask_about_conflict};
-use super::{menu::Menu, results, versions::Versions};
+use super::{Menu, Versions, results};
 use crate::{
     cockpit::{
         context::{
-            Context, Effect, calls,
-            canvas::{Canvas, Hint, Spot, split_left},
-            component::{Flow, Notice, Overlay, commands},
-            requests::Call,
+            Call, Canvas, Context, Effect, Flow, Hint, Notice, Overlay, Spot, calls, commands, split_left,
         },
         guest::Guest,
-        hosts::pending::Pending,
-        widgets::{
-            editor::{TextEditor, find::Seek},
-            field::{Field, Pressed},
-            paint::{ending, width_of},
-            scroll::WHEEL,
-        },
+        hosts::Pending,
+        widgets::{Field, Pressed, TextEditor, WHEEL, editor::find::Seek, ending, width_of},
     },
     config::{
         keys::{Command, Scope},

@@ -5,13 +5,10 @@ use std::path::PathBuf;
 use super::{Editor, Subject, file::OpenFile};
 use crate::{
     cockpit::{
-        context::{
-            Context,
-            requests::{Call, call},
-        },
-        hosts::pending::Pending,
+        context::{Call, Context, call},
+        hosts::Pending,
         overlays::results,
-        widgets::editor::TextEditor,
+        widgets::TextEditor,
     },
     config::theme::Role,
     model::{Entry, SessionRef},

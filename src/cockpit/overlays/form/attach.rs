@@ -7,8 +7,8 @@ use ratatui::text::Span;
 use crate::{
     cockpit::{
         context::Context,
-        overlays::prompt::Prompt,
-        widgets::{field::Field, paint::Painter},
+        overlays::Prompt,
+        widgets::{Field, Painter},
     },
     config::{expand_home, theme::Role},
     protocol::CompletionKind,

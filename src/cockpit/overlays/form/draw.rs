@@ -7,18 +7,11 @@ use ratatui::{
 use strum::VariantArray;
 
 use super::{Form, Row, attach};
-use crate::cockpit::context::component::Overlay;
 use crate::{
     cockpit::{
-        context::{
-            Context,
-            canvas::{Canvas, Hint, popup_width, split_left},
-        },
+        context::{Canvas, Context, Hint, Overlay, popup_width, split_left},
         overlays::offers,
-        widgets::{
-            field::Field,
-            paint::{Lines, Painter},
-        },
+        widgets::{Field, Lines, Painter},
     },
     config::{keys::Command, theme::Role},
     model::{ApprovalMode, Zone},

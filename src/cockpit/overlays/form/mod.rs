@@ -10,25 +10,13 @@ use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::layout::Rect;
 use strum::VariantArray;
 
-use super::{
-    confirm,
-    progress::{Outcome, Progress},
-    results,
-};
+use super::{Outcome, Progress, confirm, results};
 use crate::{
     cockpit::{
-        context::{
-            Context, calls,
-            canvas::Canvas,
-            component::{Flow, Overlay},
-            requests,
-        },
-        hosts::{connection::HostId, pending::Pending},
+        context::{Canvas, Context, Flow, Overlay, calls, requests},
+        hosts::{HostId, Pending},
         selection::select_host,
-        widgets::{
-            field::{Field, Pressed, Source},
-            scroll::around,
-        },
+        widgets::{Field, Pressed, Source, around},
     },
     command::model_named,
     config::keys::{Command, Key, Scope},

@@ -8,7 +8,7 @@ use clap::{
 use strum::IntoEnumIterator;
 
 use crate::{
-    cockpit::hosts::board::Board,
+    cockpit::hosts::Board,
     command::{self, address, memory::MemoryVerb},
     config::keys::{Command, Scope},
     model::{EntryId, Offer},

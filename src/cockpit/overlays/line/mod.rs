@@ -7,26 +7,13 @@ use crossterm::event::KeyEvent;
 use ratatui::layout::Rect;
 
 use self::grammar::Typed;
-use super::{
-    editor, offers,
-    progress::{Outcome, Progress},
-    reader::Reader,
-    results,
-};
+use super::{Outcome, Progress, Reader, editor, offers, results};
 use crate::{
     cockpit::{
-        context::{
-            Context, Deferred, Effect, calls,
-            canvas::{Canvas, split_bottom},
-            component::{Flow, Overlay},
-            requests::call,
-        },
-        hosts::pending::Pending,
+        context::{Canvas, Context, Deferred, Effect, Flow, Overlay, call, calls, split_bottom},
+        hosts::Pending,
         selection::{return_to_host, select_host},
-        widgets::{
-            field::{Field, Pressed, Source},
-            paint::indent,
-        },
+        widgets::{Field, Pressed, Source, indent},
     },
     command::{Command as Shared, memory::MemoryVerb},
     config::{

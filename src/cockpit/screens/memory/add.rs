@@ -8,8 +8,8 @@ use super::{MemoryScreen, list::Tab};
 use crate::{
     cockpit::{
         context::{Context, calls},
-        overlays::prompt::{Prompt, Radio},
-        widgets::field::Field,
+        overlays::{Prompt, Radio},
+        widgets::Field,
     },
     model::{Entry, EntryKind},
     protocol::{CompletionKind, MemoryOp, NewEntry},

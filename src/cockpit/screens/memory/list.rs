@@ -6,8 +6,8 @@ use strum::VariantArray;
 
 use crate::{
     cockpit::{
-        context::{Context, calls, query::Query, requests::call},
-        widgets::scroll::{around, stepped},
+        context::{Context, Query, call, calls},
+        widgets::{around, stepped},
     },
     model::{Entry, EntryId},
     protocol::{

@@ -17,18 +17,12 @@ use self::list::{List, Row, Tab};
 use crate::{
     cockpit::{
         context::{
-            Context,
+            Canvas, Context, Notice, Query, Screen, Spot, View, call,
             calls::{self, FileRef},
-            canvas::{Canvas, Spot, inside, split_top},
-            component::{Notice, Screen, View, commands},
-            query::Query,
-            requests::call,
+            commands, inside, split_top,
         },
-        overlays::{confirm, editor, filter::Filter, results::tell, versions::Versions},
-        widgets::{
-            paint::{ending, filtered_title, spread, width_of},
-            scroll::{Scroll, stepped},
-        },
+        overlays::{Filter, Versions, confirm, editor, tell},
+        widgets::{Scroll, ending, filtered_title, spread, stepped, width_of},
     },
     config::{
         keys::{Command, Scope},

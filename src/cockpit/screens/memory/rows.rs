@@ -6,8 +6,8 @@ use ratatui::text::Line;
 use super::list::Row;
 use crate::{
     cockpit::{
-        context::{Context, query::Query},
-        widgets::paint::{Lines, Painter, diff, spread},
+        context::{Context, Query},
+        widgets::{Lines, Painter, paint::diff, spread},
     },
     command::report::memory as report,
     config::{shorten_home, theme::Role},

@@ -2,7 +2,7 @@
 
 use super::type_into;
 use crate::{
-    cockpit::{context::Context, overlays::prompt::Prompt, widgets::field::Field},
+    cockpit::{context::Context, overlays::Prompt, widgets::Field},
     config::keys::Command,
     model::{Content, Copying, TerminalInput},
 };

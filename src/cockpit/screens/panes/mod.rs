@@ -12,22 +12,10 @@ use crossterm::event::Event;
 use jiff::Timestamp;
 use ratatui::layout::Rect;
 
+use crate::{cockpit::{actions, context::{Canvas, Context, Focus, Notice, Screen, Spot, commands, offered, split_bottom}, conversation::{self, card::{self, Card}, changes, composer, transcript::{self, Facts}}, overlays::Help}, config::keys::{Command, Scope}, model::{Content, PaneId, ScreenChange, SessionId, TerminalInput}, protocol::TerminalOp};
 use self::{keyboard::Keyboard, mouse::Mouse, team::TeamPane, terminals::Terminals};
-use crate::{
-    cockpit::{
-        actions,
-        context::{
-            Context, Focus,
-            canvas::{Canvas, Spot, split_bottom},
-            component::{Notice, Screen, commands, offered},
-        },
-        conversation::{Conversation, card, composer, transcript::Facts},
-        overlays::help::Help,
-    },
-    config::keys::{Command, Scope},
-    model::{Content, PaneId, ScreenChange, SessionId, TerminalInput},
-    protocol::TerminalOp,
-};
+
+
 
 #[derive(Default)]
 pub struct PanesScreen {
@@ -37,7 +25,7 @@ pub struct PanesScreen {
     mouse: Mouse,
     pub terminals: Terminals,
     team: TeamPane,
-    conversation: Conversation,
+    card: Card,
 }
 
 impl PanesScreen {
@@ -65,7 +53,7 @@ impl Screen for PanesScreen {
     }
 
     fn hints(&self, cx: &Context) -> Vec<Command> {
-        let has_changes = self.conversation.has_changes(cx);
+        let has_changes = changes::exist(cx);
         match cx.scope {
             Scope::Terminal => Vec::new(),
             Scope::History => commands![Select, Take, Find, FindAgain, Back],
@@ -96,7 +84,7 @@ impl Screen for PanesScreen {
             ])),
             (Command::Back, _) if cx.focus == Focus::Card => cx.focus = Focus::Transcript,
             (Command::Back, _) if cx.host().panes.focused_id().is_some() => {}
-            _ => return self.conversation.command(command, cx),
+            _ => return conversation::perform(&mut self.card, command, cx),
         }
         true
     }
@@ -109,12 +97,12 @@ impl Screen for PanesScreen {
         match spot {
             Spot::Row(place) => self.team.member = place,
             Spot::Window(pane) => actions::panes::focus(cx, pane),
-            _ => Conversation::click(spot, cx),
+            _ => conversation::click(spot, cx),
         }
     }
 
     fn scroll(&mut self, spot: Spot, lines: isize, cx: &mut Context) {
-        self.conversation.scroll(spot, lines, cx);
+        conversation::scroll(&mut self.card, spot, lines, cx);
     }
 
     fn intercept(&mut self, event: &Event, cx: &mut Context) -> bool {
@@ -139,13 +127,12 @@ impl Screen for PanesScreen {
         if self.due().is_some_and(|due| due <= cx.now) {
             self.keyboard.release_escape(cx);
         }
-        self.conversation.fetch(cx);
+        changes::fetch_selected(cx);
         self.team.fetch(cx, self.area);
         self.terminals.watch(cx, self.area);
     }
 
     fn notify(&mut self, notice: &Notice, cx: &mut Context) {
-        self.conversation.notify(notice);
         self.team.notify(notice);
         self.terminals.notify(notice, cx);
         match notice {
@@ -175,20 +162,20 @@ impl Screen for PanesScreen {
         for (pane, area) in panes.visible(self.area) {
             match panes.content(pane) {
                 Some(Content::Session { .. }) if pane == focus => {
-                    self.conversation.draw(canvas, area, Facts::InBorder)
+                    conversation::draw(&mut self.card, canvas, area, Facts::InBorder)
                 }
                 Some(Content::Session { session }) => {
-                    self.conversation.draw_transcript(canvas, *session, area, Facts::Unfocused)
+                    transcript::draw(canvas, *session, area, Facts::Unfocused)
                 }
                 Some(Content::Team { team }) => self.team.draw(canvas, *team, pane == focus, area),
                 _ => {
                     self.terminals.draw(canvas, pane, pane == focus, area);
                     // A card lies over its terminal, whose size would otherwise jump.
                     if pane == focus {
-                        let height = self.conversation.card.height(cx, area.width).min(area.height / 3 * 2);
+                        let height = self.card.height(cx, area.width).min(area.height / 3 * 2);
                         let [_, bottom] = split_bottom(area, height.into());
                         canvas.blank(bottom);
-                        self.conversation.card.draw(canvas, bottom);
+                        self.card.draw(canvas, bottom);
                     }
                 }
             }

@@ -8,7 +8,7 @@ use crate::{
     cockpit::{
         actions::{self, panes::arrange},
         context::Context,
-        widgets::{scroll::WHEEL, transcript::Motion},
+        widgets::{Motion, WHEEL},
     },
     model::{Arrangement, Divider, PaneId, TerminalInput},
     protocol::PaneOp,

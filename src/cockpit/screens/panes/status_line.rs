@@ -5,11 +5,8 @@ use ratatui::layout::Rect;
 use super::pane_name;
 use crate::{
     cockpit::{
-        context::{
-            canvas::{Canvas, Hint, Spot},
-            component::commands,
-        },
-        widgets::paint::{spread, width_of},
+        context::{Canvas, Hint, Spot, commands},
+        widgets::{spread, width_of},
     },
     config::{keys::Command, theme::Role},
     model::{Content, Window, text},

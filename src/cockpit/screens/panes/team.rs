@@ -7,18 +7,10 @@ use ratatui::{layout::Rect, text::Line};
 use crate::{
     cockpit::{
         actions,
-        context::{
-            Context,
-            canvas::{Canvas, Spot, split_top},
-            component::Notice,
-            query::Query,
-        },
+        context::{Canvas, Context, Notice, Query, Spot, split_top},
         conversation::{changes, status},
-        overlays::results::tell,
-        widgets::{
-            paint::spread,
-            scroll::{Scroll, stepped},
-        },
+        overlays::tell,
+        widgets::{Scroll, spread, stepped},
     },
     command::report,
     config::{keys::Command, theme::Role},

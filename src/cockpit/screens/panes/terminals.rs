@@ -12,15 +12,10 @@ use ratatui::{
 use super::pane_name;
 use crate::{
     cockpit::{
-        context::{
-            Context, Effect, Focus,
-            canvas::Canvas,
-            component::{Notice, View},
-            requests::{Call, Subscription},
-        },
+        context::{Call, Canvas, Context, Effect, Focus, Notice, Subscription, View},
         conversation::status,
         terminal::{Caret, Patch},
-        widgets::paint::{cut, screen},
+        widgets::{cut, paint::screen},
     },
     command::report,
     config::theme::Role,

@@ -7,10 +7,10 @@ use strum::VariantArray;
 use crate::{
     cockpit::{
         actions::panes::{self, arrange},
-        context::{Context, Deferred, calls, component::View},
-        hosts::panes::Panes,
-        overlays::{confirm, prompt::Prompt},
-        widgets::{field::Field, scroll::around},
+        context::{Context, Deferred, View, calls},
+        hosts::Panes,
+        overlays::{Prompt, confirm},
+        widgets::{Field, around},
     },
     config::keys::Command,
     model::{Arrangement, Offer, PaneId, Preset, Session, Side, Size},

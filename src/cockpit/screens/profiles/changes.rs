@@ -8,8 +8,8 @@ use super::ProfilesScreen;
 use crate::{
     cockpit::{
         context::{Context, calls},
-        overlays::{confirm, progress::Outcome, prompt::Prompt, results::tell},
-        widgets::field::Field,
+        overlays::{Outcome, Prompt, confirm, tell},
+        widgets::Field,
     },
     config::{check_profile_name, keys::Command},
     model::Offer,

@@ -15,19 +15,12 @@ use crate::{
     cockpit::{
         actions,
         context::{
-            Context, Effect, calls,
-            canvas::{Canvas, Spot, inside, row, split_left, split_top},
-            component::{Notice, Screen, commands},
-            query::Query,
-            requests::call,
+            Canvas, Context, Effect, Notice, Query, Screen, Spot, call, calls, commands, inside, row,
+            split_left, split_top,
         },
         guest::Guest,
-        overlays::{form, prompt::Prompt, results::tell},
-        widgets::{
-            field::Field,
-            paint::spread,
-            scroll::{Scroll, around, stepped},
-        },
+        overlays::{Prompt, form, tell},
+        widgets::{Field, Scroll, around, spread, stepped},
     },
     config::{
         keys::{Command, Scope},

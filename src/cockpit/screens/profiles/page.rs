@@ -7,8 +7,8 @@ use ratatui::text::Line;
 
 use crate::{
     cockpit::{
-        context::{Context, calls, requests::Call},
-        widgets::paint::{Lines, Painter, spread},
+        context::{Call, Context, calls},
+        widgets::{Lines, Painter, spread},
     },
     command::report::profile as report,
     config::{keys::Command, theme::Role},

@@ -10,13 +10,9 @@ use ratatui::{
 
 use crate::{
     cockpit::{
-        context::{
-            Context,
-            canvas::{Canvas, Spot},
-            component::{Screen, View},
-        },
+        context::{Canvas, Context, Screen, Spot, View},
         selection::{self, go_to_task, may_change_host, select_host},
-        widgets::scroll::Scroll,
+        widgets::Scroll,
     },
     config::{
         keys::{Command, Scope},

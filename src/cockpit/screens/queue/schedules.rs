@@ -5,19 +5,10 @@ use ratatui::layout::Rect;
 use super::joined;
 use crate::{
     cockpit::{
-        context::{
-            Context,
-            canvas::{Canvas, Spot, split_top},
-            component::{View, commands},
-            requests::call,
-        },
-        overlays::{confirm, form, progress::Outcome, prompt::Prompt, results::tell},
+        context::{Canvas, Context, Spot, View, call, commands, split_top},
+        overlays::{Outcome, Prompt, confirm, form, tell},
         selection::go_to_session,
-        widgets::{
-            field::Field,
-            paint::{Lines, spread},
-            scroll::Scroll,
-        },
+        widgets::{Field, Lines, Scroll, spread},
     },
     command::{report, schedule::timing_of},
     config::{keys::Command, theme::Role},

@@ -7,21 +7,12 @@ use unicode_width::UnicodeWidthStr;
 use super::joined;
 use crate::{
     cockpit::{
-        context::{
-            Context, calls,
-            canvas::{Canvas, Spot},
-            component::{View, commands},
-            requests::{call, quietly},
-        },
+        context::{Canvas, Context, Spot, View, call, calls, commands, quietly},
         conversation::status,
-        hosts::host::Host,
-        overlays::{line, prompt::Prompt, results::tell},
+        hosts::Host,
+        overlays::{Prompt, line, tell},
         selection::go_to_session,
-        widgets::{
-            field::Field,
-            paint::{Lines, spread},
-            scroll::Scroll,
-        },
+        widgets::{Field, Lines, Scroll, spread},
     },
     command::report,
     config::{keys::Command, theme::Role},

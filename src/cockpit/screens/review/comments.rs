@@ -3,9 +3,9 @@
 use crate::{
     cockpit::{
         context::{Context, calls, requests},
-        hosts::comments::Comments,
-        overlays::{progress::Outcome, prompt::Prompt, results},
-        widgets::{field::Field, hunks::FileView},
+        hosts::Comments,
+        overlays::{Outcome, Prompt, results},
+        widgets::{Field, hunks::FileView},
     },
     config::keys::Command,
     model::{Session, SessionId, text},

@@ -6,11 +6,13 @@ use ratatui::{layout::Rect, text::Span};
 
 use crate::{
     cockpit::{
-        context::canvas::{Canvas, Spot},
-        hosts::comments::Comments,
+        context::{Canvas, Spot},
+        hosts::Comments,
         widgets::{
+            Breaks, Lines, Painter, hang,
             hunks::{FileView, Kind},
-            paint::{Breaks, Lines, Painter, diff, hang, words, wrap},
+            paint::{diff, words},
+            wrap,
         },
     },
     config::theme::Role,

@@ -11,21 +11,14 @@ use crate::{
     cockpit::{
         actions,
         context::{
-            Context, Effect, calls,
-            canvas::{Canvas, Spot, split_bottom, split_left, split_top},
-            component::{Notice, Screen, View, commands},
-            query::Query,
-            requests::accepted,
+            Canvas, Context, Effect, Notice, Query, Screen, Spot, View, accepted, calls, commands,
+            split_bottom, split_left, split_top,
         },
         conversation::changes,
         guest::Guest,
-        hosts::{comments::Comments, pending::Pending},
-        overlays::{editor::own_editor, results::tell},
-        widgets::{
-            hunks::FileView,
-            paint::width_of,
-            scroll::{Scroll, around, pages, stepped},
-        },
+        hosts::{Comments, Pending},
+        overlays::{editor::own_editor, tell},
+        widgets::{Scroll, around, hunks::FileView, pages, stepped, width_of},
     },
     command::report,
     config::{

@@ -5,21 +5,13 @@ use std::cell::RefCell;
 use anyhow::Result;
 use ratatui::{layout::Rect, text::Line, widgets::Paragraph};
 
-use crate::config::keys::Command;
 use crate::{
     cockpit::{
-        context::{
-            Context,
-            canvas::{Canvas, Spot, split_top},
-            component::{View, commands},
-        },
+        context::{Canvas, Context, Spot, View, commands, split_top},
         conversation::changes::{FLAG, file_row, totals, turn},
-        widgets::{
-            paint::{Lines, Painter, spread},
-            transcript::checklist,
-        },
+        widgets::{Lines, Painter, checklist, spread},
     },
-    config::theme::Role,
+    config::{keys::Command, theme::Role},
     model::{BudgetScope, Session, text},
     protocol::Diff,
 };

@@ -4,16 +4,10 @@ use ratatui::layout::Rect;
 
 use crate::{
     cockpit::{
-        context::{
-            Context, Focus,
-            canvas::{Canvas, Spot},
-        },
+        context::{Canvas, Context, Focus, Spot},
         conversation::status,
-        hosts::host::Host,
-        widgets::{
-            paint::{Lines, filtered_title, spread, width_of},
-            scroll::Scroll,
-        },
+        hosts::Host,
+        widgets::{Lines, Scroll, filtered_title, spread, width_of},
     },
     config::{keys::Command, theme::Role},
     model::{Session, text},

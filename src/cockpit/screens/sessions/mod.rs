@@ -5,26 +5,9 @@ mod list;
 
 use ratatui::layout::{Constraint, Layout, Rect};
 
-use crate::{
-    cockpit::{
-        context::{
-            Context, Focus, calls,
-            canvas::{Canvas, Spot, split_bottom},
-            component::{Notice, Screen, commands},
-            query::Query,
-        },
-        conversation::{
-            Conversation, card, changes, composer,
-            transcript::{self, Facts},
-        },
-        overlays::{archived, prompt},
-        selection::{go_to_task, may_change_host, select_host, set_filter, step_sessions},
-        widgets::{scroll::Scroll, transcript::Motion},
-    },
-    config::keys::{Command, Scope},
-    model::SessionId,
-    protocol::{AgentStatus, Diff, Extent, Folder},
-};
+use crate::{cockpit::{context::{Canvas, Context, Focus, Notice, Query, Screen, Spot, calls, commands, split_bottom}, conversation::{self, card::{self, Card}, changes, composer, transcript::{self, Facts}}, overlays::{archived, prompt}, selection::{go_to_task, may_change_host, select_host, set_filter, step_sessions}, widgets::{Motion, Scroll}}, config::keys::{Command, Scope}, model::SessionId, protocol::{AgentStatus, Diff, Extent, Folder}};
+
+
 
 /// From this width on, there is room for the facts.
 const WIDE: u16 = 130;
@@ -32,7 +15,7 @@ const FACTS: u16 = 32;
 
 #[derive(Default)]
 pub struct SessionsScreen {
-    conversation: Conversation,
+    card: Card,
     /// A glimpse of the selected session's last turn.
     latest: Query<SessionId, Diff>,
     /// While there is no session, the agents that could start one.
@@ -80,7 +63,7 @@ impl Screen for SessionsScreen {
 
     fn hints(&self, cx: &Context) -> Vec<Command> {
         let Some(session) = cx.session() else { return commands![New, Line, Quit, Unarchive, Help] };
-        let has_changes = self.conversation.has_changes(cx);
+        let has_changes = changes::exist(cx);
         match cx.focus {
             Focus::Composer => composer::hints(),
             Focus::Card => card::hints(),
@@ -109,7 +92,7 @@ impl Screen for SessionsScreen {
             (Command::PageUp | Command::PageDown, Focus::List) if !shows_list_only(cx) => {
                 return transcript::perform(cx, command);
             }
-            _ => return self.conversation.command(command, cx),
+            _ => return conversation::perform(&mut self.card, command, cx),
         }
         true
     }
@@ -125,12 +108,12 @@ impl Screen for SessionsScreen {
                 (cx.selected.session, cx.focus) = (Some(session), Focus::List);
             }
             Spot::Task(host, task) => go_to_task(cx, host, task),
-            _ => Conversation::click(spot, cx),
+            _ => conversation::click(spot, cx),
         }
     }
 
     fn scroll(&mut self, spot: Spot, lines: isize, cx: &mut Context) {
-        self.conversation.scroll(spot, lines, cx);
+        conversation::scroll(&mut self.card, spot, lines, cx);
     }
 
     fn select(&mut self, cx: &mut Context) {
@@ -148,9 +131,9 @@ impl Screen for SessionsScreen {
     }
 
     fn fetch(&mut self, cx: &mut Context) {
-        self.conversation.fetch(cx);
+        changes::fetch_selected(cx);
         match cx.selected.session {
-            Some(session) if self.conversation.has_changes(cx) => {
+            Some(session) if changes::exist(cx) => {
                 changes::fetch(&mut self.latest, cx, session, Extent::Latest)
             }
             None if cx.host().is_loaded && cx.hosts.count(|board| board.sessions.len()) == 0 => {
@@ -160,8 +143,8 @@ impl Screen for SessionsScreen {
         }
     }
 
-    fn notify(&mut self, notice: &Notice, _: &mut Context) {
-        self.conversation.notify(notice);
+    fn notify(&mut self, notice: &Notice, cx: &mut Context) {
+        changes::notify(&mut cx.selected.changes, notice, |session| *session);
         changes::notify(&mut self.latest, notice, |session| *session);
         if let Notice::Outdated | Notice::HostChanged = notice {
             self.agents.expire();
@@ -186,8 +169,9 @@ impl Screen for SessionsScreen {
         if let Some(session) = cx.session() {
             let rest = facts::draw(canvas, session, right);
             let latest = self.latest.of(&session.id).and_then(|latest| latest.as_ref().ok());
-            facts::changes(canvas, self.conversation.changes(cx), latest, rest);
-            self.conversation.draw(
+            facts::changes(canvas, changes::of_selected(cx), latest, rest);
+            conversation::draw(
+                &mut self.card,
                 canvas,
                 middle,
                 if right.is_empty() { Facts::InBorder } else { Facts::Elsewhere },
