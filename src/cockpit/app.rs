@@ -21,7 +21,7 @@ use super::{
     },
     conversation,
     hosts::{ConnectionEvent, HostId, Pending},
-    overlays::editor::Editor,
+    overlays::{Menu, Versions, editor::Editor},
     presence::Presence,
     screens::{Screens, panes::PanesScreen},
     selection::{self, choose_host},
@@ -191,7 +191,7 @@ impl App {
             match deferred {
                 // A double press asks twice, and opens one editor.
                 Deferred::Open(overlay)
-                    if is_editor(&*overlay) && self.overlays.iter().any(|one| is_editor(&**one)) => {}
+                    if is::<Editor>(&*overlay) && self.overlays.iter().any(|one| is::<Editor>(&**one)) => {}
                 Deferred::Open(overlay) => self.overlays.push(overlay),
                 Deferred::Perform(command) => self.perform(command),
                 Deferred::Paste(text) => self.terminal_event(Event::Paste(text)),
@@ -208,6 +208,10 @@ impl App {
         match notice {
             Notice::DatabaseChanged => self.overlays.retain(|overlay| overlay.outlives_ids()),
             Notice::HostChanged => self.held.clear(),
+            Notice::Shown { .. } => self.drawn.spots.clear(),
+            Notice::EditorClosed => {
+                self.overlays.retain(|one| !is::<Menu>(&**one) && !is::<Versions>(&**one))
+            }
             _ => {}
         }
         self.overlays.iter_mut().for_each(|overlay| overlay.notify(notice, &mut self.cx));
@@ -406,6 +410,6 @@ impl App {
     }
 }
 
-fn is_editor(overlay: &dyn Overlay) -> bool {
-    (overlay as &dyn Any).is::<Editor>()
+fn is<O: Overlay>(overlay: &dyn Overlay) -> bool {
+    (overlay as &dyn Any).is::<O>()
 }

@@ -155,7 +155,8 @@ impl Transcripts {
 
     /// Once a hit's transcript is there, it is replaced with the part that ends at the hit.
     fn go_to_hit(&self, cx: &mut Context) {
-        let is_there = |(hit, _): &mut (Hit, String)| self.watched == Some(hit.session);
+        let shown = cx.selected.session.filter(|session| self.watched == Some(*session));
+        let is_there = |(hit, _): &mut (Hit, String)| shown == Some(hit.session);
         let Some((Hit { session, seq, .. }, words)) = cx.selected.hit.take_if(is_there) else { return };
         cx.focus = Focus::Transcript;
         history(session, Seq(seq.0 + 1)).then(cx, move |cx, page| {

@@ -5,7 +5,7 @@ use super::{
     context::{Call, Context, Effect, Notice, RequestKind, View, calls, show_refusal, take_reply},
     drafts,
     hosts::{Comments, ConnectionEvent, Host, HostId, Outage, Recovery},
-    overlays::{Prompt, prompt},
+    overlays::{Prompt, form::Form, prompt},
     presence,
     screens::panes::PanesScreen,
     selection::{forget_ids, select_host},
@@ -130,6 +130,10 @@ fn push(cx: &mut Context, id: HostId, update: Update) {
         }
         Update::Screen(change) if is_current => {
             cx.update(|panes: &mut PanesScreen, cx| panes.take_screen(change, cx))
+        }
+        Update::Folder(cwd) if is_current => {
+            let guess = std::mem::replace(&mut cx.host_mut().login.cwd, cwd);
+            cx.update(move |form: &mut Form, cx| form.follow_folder(&guess, cx));
         }
         Update::Desktop(desktop) if is_current => take_desktop(cx, *desktop),
         update => {

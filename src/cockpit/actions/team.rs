@@ -2,8 +2,8 @@
 
 use crate::{
     cockpit::{
-        context::{Context, call, calls},
-        overlays::{Outcome, Prompt},
+        context::{Context, Flow, call, calls, requests},
+        overlays::{Outcome, Prompt, results},
         widgets::Field,
     },
     model::{Offer, limits},
@@ -45,15 +45,19 @@ fn ask_for_agent(cx: &mut Context, team: NewTeam, mut agents: Vec<AgentStatus>) 
         Offer::new(&agent.name, if agent.missing.is_some() { "not installed" } else { &agent.title })
     };
     let field = Field::choices([Offer::new(OWN_AGENTS, "")].into_iter().chain(agents.iter().map(offer)));
-    let (template, goal) = (team.template.clone(), team.goal.clone());
-    Prompt::new(
-        format!("New team: {template}"),
-        "Who plays the roles? An agent that you pick plays them all.",
-        field,
-    )
-    .on_cancel(move |cx| ask_for_goal(cx, template, &goal))
-    .request(cx, move |_, agent| {
+    let (template, goal, title) =
+        (team.template.clone(), team.goal.clone(), format!("New team: {}", team.template));
+    let prompt = Prompt::new(&title, "Who plays the roles? An agent that you pick plays them all.", field);
+    prompt.on_cancel(move |cx| ask_for_goal(cx, template, &goal)).ask(cx, move |cx, agent| {
         let players = Vec::from_iter((agent != OWN_AGENTS).then(|| (None, agent.to_owned())));
-        Ok(Request::Team(TeamOp::Start(Box::new(NewTeam { players, ..team.clone() }))))
+        let (request, title) =
+            (Request::Team(TeamOp::Start(Box::new(NewTeam { players, ..team.clone() }))), title.clone());
+        Ok(Outcome::Wait(requests::command(cx, request.clone(), move |cx, done| {
+            // One who has gone back to the goal meanwhile must not start a second team from it.
+            cx.update(
+                move |prompt: &mut Prompt, _| if prompt.title == title { Flow::Close } else { Flow::Stay },
+            );
+            results::show(cx, &request, done, None);
+        })))
     });
 }

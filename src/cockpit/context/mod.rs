@@ -1,21 +1,37 @@
 //! What the app lends to its components: the hosts, the selection, the theme, and a sink for effects.
 
 pub mod calls;
-pub mod canvas;
-pub mod component;
-pub mod query;
+mod canvas;
+mod component;
+mod query;
 pub mod requests;
 
-use std::{any::{Any, TypeId}, cell::RefCell, collections::{HashMap, VecDeque}, path::{Path, PathBuf}};
+use std::{
+    any::{Any, TypeId},
+    cell::RefCell,
+    collections::{HashMap, VecDeque},
+    path::{Path, PathBuf},
+};
 
 use crossterm::event::KeyEvent;
 use jiff::Timestamp;
 
-use crate::{config::{keys::{Command, Keymap, Scope}, shorten_home, theme::{Role, Theme}}, model::{Approval, ApprovalId, Environment, Login, ScheduleId, Session, SessionId, TaskId, text}, protocol::{Diff, Envelope, Hit}};
 use self::requests::Requests;
-use super::{guest::Guest, hosts::{Board, Composer, Host, HostId, Hosts}, terminal::Patch, widgets::{Field, Motion, Painter, Transcript, paint::highlight::Job}};
-
-
+use super::{
+    guest::Guest,
+    hosts::{Board, Composer, Host, HostId, Hosts},
+    terminal::Patch,
+    widgets::{Field, Motion, Painter, Transcript, paint::highlight::Job},
+};
+use crate::{
+    config::{
+        keys::{Command, Keymap, Scope},
+        shorten_home,
+        theme::{Role, Theme},
+    },
+    model::{Approval, ApprovalId, Environment, Login, ScheduleId, Session, SessionId, TaskId, text},
+    protocol::{Diff, Envelope, Hit},
+};
 
 pub(super) use self::{
     canvas::{Canvas, Drawn, Hint, Spot, inside, popup_width, row, split_bottom, split_left, split_top},

@@ -20,7 +20,7 @@ pub struct Call<T> {
 /// Makes a [`Call`]: `call!(Request::Task(id, TaskOp::Show), Reply::Task(task) => task)`.
 macro_rules! call {
     ($request:expr, $reply:pat => $value:expr) => {
-        $crate::cockpit::context::requests::Call {
+        $crate::cockpit::context::Call {
             request: $request,
             reply: |reply| if let $reply = reply { Some($value) } else { None },
         }

@@ -1,10 +1,31 @@
 //! An approval's card. It shows the whole action, and says so when some of it is out of sight.
 
-use ratatui::{layout::{Constraint, Layout, Rect}, text::{Line, Span}};
+use ratatui::{
+    layout::{Constraint, Layout, Rect},
+    text::{Line, Span},
+};
 
-use crate::{cockpit::{actions::approvals::is_armed, context::{Canvas, Context, Spot, commands}, hosts::HostId, widgets::{Lines, Painter, Scroll, hang, paint::{command, diff, markdown::{self, Progress}}, spread}}, command::report, config::{keys::{Command, Scope}, theme::Role}, model::{Action, Approval, ApprovalId, ApprovalKind, Choice, Class, Concern, Session, Subject, text}};
-
-
+use crate::{
+    cockpit::{
+        actions::approvals::is_armed,
+        context::{Canvas, Context, Spot, commands},
+        hosts::HostId,
+        widgets::{
+            Lines, Painter, Scroll, hang,
+            paint::{
+                command, diff,
+                markdown::{self, Progress},
+            },
+            spread,
+        },
+    },
+    command::report,
+    config::{
+        keys::{Command, Scope},
+        theme::Role,
+    },
+    model::{Action, Approval, ApprovalId, ApprovalKind, Choice, Class, Concern, Session, Subject, text},
+};
 
 /// Two borders, the facts and the keys.
 const FRAME_ROWS: u16 = 4;

@@ -8,11 +8,13 @@ pub mod transcript;
 
 use ratatui::layout::{Constraint, Layout, Rect};
 
-use crate::config::keys::{Command, Scope};
 use self::{card::Card, transcript::Facts};
-use super::{actions, context::{Canvas, Context, Focus, Spot, View}, widgets::{Motion, pages}};
-
-
+use super::{
+    actions,
+    context::{Canvas, Context, Focus, Spot, View},
+    widgets::{Motion, pages},
+};
+use crate::config::keys::{Command, Scope};
 
 /// Says whether `command` is one for the card or the transcript, whichever has the keys.
 pub fn perform(card: &mut Card, command: Command, cx: &mut Context) -> bool {

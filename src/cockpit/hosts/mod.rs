@@ -2,14 +2,14 @@
 //!
 //! An id means something only on its own host, so each row of a merged list comes with its host.
 
-pub mod board;
-pub mod comments;
-pub mod composer;
-pub mod connection;
-pub mod host;
-pub mod panes;
-pub mod pending;
-pub mod tasks;
+mod board;
+mod comments;
+mod composer;
+mod connection;
+mod host;
+mod panes;
+mod pending;
+mod tasks;
 
 use anyhow::{Context as _, Result};
 

@@ -3,19 +3,19 @@
 pub mod archived;
 pub mod confirm;
 pub mod editor;
-pub mod filter;
+mod filter;
 pub mod form;
-pub mod help;
-pub mod inspector;
+mod help;
+mod inspector;
 pub mod line;
-pub mod menu;
+mod menu;
 pub mod offers;
-pub mod progress;
+mod progress;
 pub mod prompt;
-pub mod reader;
+mod reader;
 pub mod results;
-pub mod search;
-pub mod versions;
+mod search;
+mod versions;
 
 pub use self::{
     filter::Filter,

@@ -72,7 +72,7 @@ pub fn announce(cx: &mut Context, mut reply: Reply, title: Option<&str>) {
     let text = report::reply(&reply, cx.home(), None);
     let warned = |warnings: Vec<String>| [vec![text.clone()], warnings].concat().join(". ");
     match reply {
-        Reply::Importing(progress) => follow_import(cx, &progress),
+        Reply::Importing(progress) => follow_import(cx, &progress, title),
         Reply::Usage(used) => {
             cx.open(Reader::new(title.unwrap_or("Usage"), report::history::usage(&used, cx.is_narrow)))
         }
@@ -129,14 +129,16 @@ fn announce_memory(cx: &mut Context, reply: &MemoryReply, title: Option<&str>) {
     cx.open(Reader::new(title.unwrap_or("Memory"), text));
 }
 
-fn follow_import(cx: &mut Context, progress: &ImportProgress) {
+fn follow_import(cx: &mut Context, progress: &ImportProgress, title: Option<&str>) {
     let text = report::history::import(progress);
     if progress.stage != ImportStage::Done {
         tell(cx, Request::Past(HistoryOp::ImportProgress));
     }
-    match progress.problems.is_empty() || progress.stage != ImportStage::Done || cx.has_overlay {
+    // With a title it answers the line, which is about to close.
+    let is_in_the_way = cx.has_overlay && title.is_none();
+    match progress.problems.is_empty() || progress.stage != ImportStage::Done || is_in_the_way {
         true => cx.say(text),
-        false => cx.open(Reader::new("Import", text)),
+        false => cx.open(Reader::new(title.unwrap_or("Import"), text)),
     }
 }
 

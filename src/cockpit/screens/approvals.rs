@@ -1,11 +1,31 @@
 //! All that waits, oldest first, and the selected one's card below what led to it.
 
-use ratatui::{layout::{Constraint, Layout, Rect}, text::Line, widgets::Block};
+use ratatui::{
+    layout::{Constraint, Layout, Rect},
+    text::Line,
+    widgets::Block,
+};
 use unicode_width::UnicodeWidthStr;
 
-use crate::{cockpit::{context::{Canvas, Context, Notice, Query, Screen, Spot, View, calls, commands}, conversation::{self, card::{self, Card}, transcript::{self, Facts}}, hosts::Host, selection::{self, may_change_host, select_host}, widgets::{Scroll, spread}}, config::{keys::{Command, Scope}, theme::Role}, model::{Approval, Class, SessionId, text}, protocol::Rulebook};
-
-
+use crate::{
+    cockpit::{
+        context::{Canvas, Context, Notice, Query, Screen, Spot, View, calls, commands},
+        conversation::{
+            self,
+            card::{self, Card},
+            transcript::{self, Facts},
+        },
+        hosts::Host,
+        selection::{self, may_change_host, select_host},
+        widgets::{Scroll, spread},
+    },
+    config::{
+        keys::{Command, Scope},
+        theme::Role,
+    },
+    model::{Approval, Class, SessionId, text},
+    protocol::Rulebook,
+};
 
 #[derive(Default)]
 pub struct ApprovalsScreen {

@@ -92,3 +92,15 @@ fn archiving_offers_a_summary_only_where_a_model_could_write_one() {
     ui.press("x");
     assert!(matches!(ui.agree(), Request::Session(_, SessionOp::Archive(true))));
 }
+
+#[test]
+fn an_editor_that_is_saved_meanwhile_takes_its_question_along() {
+    let mut ui = Cockpit::open((80, 24), "", vec![scene::session(1, "work", json!({}))], Vec::new());
+    ui.write(":session summary . --edit");
+    ui.press("enter");
+    ui.reply(Ok(Reply::Text(Some("Goal".into()))));
+    ui.press("x ctrl-s esc");
+    ui.shows("Your text is not saved");
+    ui.agree();
+    assert!(ui.app.overlays.is_empty());
+}

@@ -36,13 +36,13 @@ impl Cockpit {
             }
             FileOp::KeepDraft(draft) => {
                 self.memory.draft = Some(draft);
-                Reply::Done(String::new())
+                Reply::done("")
             }
             FileOp::DropDraft(mark) => {
                 self.memory.draft.take_if(|draft| draft.editor == mark);
-                Reply::Done(String::new())
+                Reply::done("")
             }
-            _ => Reply::Done(String::new()),
+            _ => Reply::done(""),
         };
         self.reply(Ok(reply));
         match op {

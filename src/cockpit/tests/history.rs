@@ -8,7 +8,7 @@ use crate::{
     protocol::{Found, HistoryOp, Hit, Reply, Request, SessionOp},
 };
 
-fn found(seq: i64, text: &str) -> Reply {
+pub fn found(seq: i64, text: &str) -> Reply {
     let (name, agent, kind, text) = ("work".into(), "claude".into(), "message".into(), text.into());
     Reply::Found(Found {
         hits: vec![Hit { seq: Seq(seq), at: start(), session: SessionId(1), name, agent, kind, text }],

@@ -1,11 +1,12 @@
 //! Several hosts, whose ids are the same and mean other things.
 
+use crossterm::event::{MouseButton, MouseEventKind};
 use serde_json::json;
 
 use super::{Cockpit, ConnectionEvent, Frame, HERE, HostId, Input, Recovery, arrival, connected, scene};
 use crate::{
-    model::{Answer, ApprovalId, SessionId},
-    protocol::{Reply, Request, SessionOp, Submission, Target, Update},
+    model::{Answer, ApprovalId, Offer, Seq, SessionId},
+    protocol::{Reply, Request, SessionOp, Submission, Target, Transcript, Trust, Update},
 };
 
 const BOX: HostId = HostId(1);
@@ -247,4 +248,51 @@ fn nothing_panics_at_any_size_with_a_link_down() {
         }
     }
     ui.shows("Host");
+}
+
+#[test]
+fn a_late_reply_of_the_host_that_was_left_opens_nothing() {
+    let mut ui = Cockpit::with_box((80, 24));
+    ui.press("j N k");
+    let templates = Ok(Reply::Templates(vec![Offer::new("pair", "")]));
+    ui.answer_box(|request| matches!(request, Request::Team(_)), templates);
+    assert!(ui.app.overlays.is_empty() && ui.app.cx.hosts.current == HERE);
+}
+
+#[test]
+fn a_line_for_another_host_comes_back_from_a_review_too() {
+    let mut ui = Cockpit::with_box((80, 24));
+    ui.write("D:approve box:a1");
+    ui.press("enter");
+    ui.answer_box(|request| request.changes_state(), Ok(Reply::done("Allowed a1")));
+    assert_eq!(ui.app.cx.hosts.current, HERE);
+}
+
+#[test]
+fn a_form_keeps_its_agent_when_its_host_comes_back_and_names_its_folder_again() {
+    let mut ui = Cockpit::with_box((80, 24));
+    let folder = || Frame::Push(Update::Folder("/srv/shop".into()));
+    ui.hear_box(folder());
+    ui.press("j n");
+    ui.answer_box(|request| matches!(request, Request::Inspect { .. }), Ok(scene::folder(Trust::Trusted)));
+    ui.press("right");
+    ui.input(connected(BOX));
+    ui.hear_box(folder());
+    ui.shows("◉ Script");
+}
+
+#[test]
+fn a_hit_whose_transcript_comes_late_leaves_another_composer_alone() {
+    let mut ui = Cockpit::with_box((80, 24));
+    ui.press("j f x");
+    ui.answer_box(|request| matches!(request, Request::Past(_)), Ok(super::history::found(1, "x")));
+    ui.press("enter");
+    ui.point_at("box:train", MouseEventKind::Down(MouseButton::Left));
+    ui.press("i h");
+    let (events, unfinished) = (ui.page(SessionId(1), Seq(1)), Default::default());
+    let late =
+        Reply::Transcript(Transcript { session: SessionId(1), events, unfinished, draft: String::new() });
+    ui.answer_box(|request| matches!(request, Request::WatchEvents(_)), Ok(late));
+    ui.press("i");
+    assert_eq!(ui.app.cx.composer().field.text(), "hi");
 }

@@ -102,6 +102,11 @@ fn a_team_whose_own_agents_are_missing_can_take_another_and_keeps_its_goal() {
     assert_eq!(started(ui.reply(Err("no"))), ("Go".into(), vec![(None, "script".into())]));
     ui.press("esc");
     ui.shows("› Go");
+    ui.press("enter");
+    ui.reply(Ok(scene::folder(Trust::Trusted)));
+    ui.press("enter esc");
+    ui.agree();
+    ui.lacks("› Go");
 }
 
 #[test]

@@ -1,10 +1,10 @@
 //! Parts of screens that know nothing of the cockpit's state.
 
 pub mod editor;
-pub mod field;
+mod field;
 pub mod hunks;
 pub mod paint;
-pub mod scroll;
+mod scroll;
 pub mod transcript;
 
 pub use self::{

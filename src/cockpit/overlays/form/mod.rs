@@ -3,7 +3,7 @@
 pub mod attach;
 mod draw;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use crossterm::event::{KeyCode, KeyEvent};
@@ -45,8 +45,6 @@ enum Row {
 pub struct Form {
     row: Row,
     opened_on: HostId,
-    /// The folder of the host's login, in which the form began.
-    start: PathBuf,
     agents: Vec<AgentStatus>,
     /// Counts presses, which can come before the agents do.
     choice: isize,
@@ -76,7 +74,6 @@ pub fn open(cx: &mut Context, timing: Option<Timing>) {
     let mut form = Form {
         row: Row::Agent,
         opened_on: cx.hosts.current,
-        start: PathBuf::new(),
         agents: Vec::new(),
         choice: 0,
         task,
@@ -100,11 +97,18 @@ pub fn open(cx: &mut Context, timing: Option<Timing>) {
 impl Form {
     /// Takes the folder and the agents of the current host.
     fn start_over(&mut self, cx: &mut Context) {
-        self.start.clone_from(&cx.host().login.cwd);
-        self.folder = Field::completing(CompletionKind::Folder, &self.start).holding(&cx.path(&self.start));
+        let start = &cx.host().login.cwd;
+        self.folder = Field::completing(CompletionKind::Folder, start).holding(&cx.path(start));
         (self.agents, self.choice, self.offer) = Default::default();
         calls::inspect(cx, None)
             .then(cx, |cx, folder| cx.update(|form: &mut Self, cx| form.set_agents(folder.agents, cx)));
+    }
+
+    /// A host names its folder only after a while. A form that was opened before that, in `guess`, follows.
+    pub fn follow_folder(&mut self, guess: &Path, cx: &mut Context) {
+        if self.cwd(cx) == guess || self.folder.is_empty() {
+            self.start_over(cx);
+        }
     }
 
     fn cwd(&self, cx: &Context) -> PathBuf {
@@ -304,10 +308,6 @@ impl Overlay for Form {
     }
 
     fn fetch(&mut self, cx: &mut Context) -> Flow {
-        // A host names its folder only after a while, and a form that was opened before that follows.
-        if self.start != cx.host().login.cwd && (self.cwd(cx) == self.start || self.folder.is_empty()) {
-            self.start_over(cx);
-        }
         // Completion follows the agent and the folder that are chosen.
         if let Some(agent) = self.agent().map(|agent| agent.agent.clone()) {
             let cwd = self.cwd(cx);

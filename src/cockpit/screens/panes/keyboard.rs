@@ -54,6 +54,10 @@ impl Keyboard {
         self.prefix == Prefix::Pressed
     }
 
+    pub fn go_on_resizing(&mut self) {
+        self.prefix = Prefix::Resizing;
+    }
+
     /// When an Escape turns out to be the key after all.
     pub fn due(&self) -> Option<Timestamp> {
         let Escape { text, at, .. } = self.escape.as_ref()?;
@@ -110,10 +114,7 @@ impl Keyboard {
                 go_to_window(cx, digit as usize - '1' as usize)
             }
             (Prefix::Pressed, KeyCode::Esc) => {}
-            (Prefix::Pressed | Prefix::Resizing, _) if resizes => {
-                self.prefix = Prefix::Resizing;
-                cx.deferred.extend(behind.map(Deferred::Perform));
-            }
+            (Prefix::Resizing, _) if resizes => cx.deferred.extend(behind.map(Deferred::Perform)),
             // In tmux, q shows the panes' numbers.
             (Prefix::Pressed, _) => match behind.filter(|command| *command != Command::Quit) {
                 Some(command) => cx.deferred.push_back(Deferred::Perform(command)),

@@ -12,10 +12,23 @@ use crossterm::event::Event;
 use jiff::Timestamp;
 use ratatui::layout::Rect;
 
-use crate::{cockpit::{actions, context::{Canvas, Context, Focus, Notice, Screen, Spot, commands, offered, split_bottom}, conversation::{self, card::{self, Card}, changes, composer, transcript::{self, Facts}}, overlays::Help}, config::keys::{Command, Scope}, model::{Content, PaneId, ScreenChange, SessionId, TerminalInput}, protocol::TerminalOp};
 use self::{keyboard::Keyboard, mouse::Mouse, team::TeamPane, terminals::Terminals};
-
-
+use crate::{
+    cockpit::{
+        actions,
+        context::{Canvas, Context, Focus, Notice, Screen, Spot, commands, offered, split_bottom},
+        conversation::{
+            self,
+            card::{self, Card},
+            changes, composer,
+            transcript::{self, Facts},
+        },
+        overlays::Help,
+    },
+    config::keys::{Command, Scope},
+    model::{Content, PaneId, ScreenChange, SessionId, TerminalInput},
+    protocol::TerminalOp,
+};
 
 #[derive(Default)]
 pub struct PanesScreen {

@@ -4,6 +4,7 @@ use anyhow::bail;
 use ratatui::layout::Rect;
 use strum::VariantArray;
 
+use super::PanesScreen;
 use crate::{
     cockpit::{
         actions::panes::{self, arrange},
@@ -87,6 +88,7 @@ fn change_window(cx: &mut Context, command: Command, area: Rect) {
                 return;
             };
             let to = divider.at.saturating_add_signed(STEPS[side as usize] * if is_forward { 1 } else { -1 });
+            cx.update(|screen: &mut PanesScreen, _| screen.keyboard.go_on_resizing());
             (focus, Arrangement::Share(divider.path.clone(), divider.share_at(to)))
         }
         Command::RenameWindow => {

@@ -314,7 +314,10 @@ impl Screen for ReviewScreen {
 
     fn select(&mut self, cx: &mut Context) {
         if cx.session().is_none() {
+            // The operator has gone nowhere, so a host that the line has named is still left afterwards.
+            let origin = cx.recent.host;
             cx.show(View::SESSIONS);
+            cx.recent.host = origin;
         }
     }
 

@@ -5,9 +5,23 @@ mod list;
 
 use ratatui::layout::{Constraint, Layout, Rect};
 
-use crate::{cockpit::{context::{Canvas, Context, Focus, Notice, Query, Screen, Spot, calls, commands, split_bottom}, conversation::{self, card::{self, Card}, changes, composer, transcript::{self, Facts}}, overlays::{archived, prompt}, selection::{go_to_task, may_change_host, select_host, set_filter, step_sessions}, widgets::{Motion, Scroll}}, config::keys::{Command, Scope}, model::SessionId, protocol::{AgentStatus, Diff, Extent, Folder}};
-
-
+use crate::{
+    cockpit::{
+        context::{Canvas, Context, Focus, Notice, Query, Screen, Spot, calls, commands, split_bottom},
+        conversation::{
+            self,
+            card::{self, Card},
+            changes, composer,
+            transcript::{self, Facts},
+        },
+        overlays::{archived, prompt},
+        selection::{go_to_task, may_change_host, select_host, set_filter, step_sessions},
+        widgets::{Motion, Scroll},
+    },
+    config::keys::{Command, Scope},
+    model::SessionId,
+    protocol::{AgentStatus, Diff, Extent, Folder},
+};
 
 /// From this width on, there is room for the facts.
 const WIDE: u16 = 130;
