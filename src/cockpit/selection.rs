@@ -25,8 +25,6 @@ pub fn forget_ids(cx: &mut Context) {
     cx.target =
         cx.selected.session.filter(|_| matches!(cx.view, View::SESSIONS | View::REVIEW | View::PANES));
     cx.transcripts.clear();
-    // What was painted for an id is painted anew.
-    cx.painter.revision += 1;
     cx.requests.drop_reads();
     cx.notify(Notice::HostChanged);
 }

@@ -12,7 +12,7 @@ pub fn fuzz(samples: &[&str], read: impl Fn(&str) -> Option<Inbound>) {
     samples.iter().for_each(|sample| assert!(read(sample).is_some(), "{sample}"));
     let check = |twists: [Twist; 2]| {
         let odd = samples.iter().filter_map(|sample| read(&mangle::twisted(sample, &twists)));
-        // The porter drops one whose thread has no name that can be written.
+        // The receiver drops one whose thread has no name that can be written.
         odd.filter(|inbound| inbound.via.thread.to_string().parse::<super::ChatThread>().is_ok())
             .for_each(|inbound| mangle::assert_can_be_stored(&inbound));
         Ok(())

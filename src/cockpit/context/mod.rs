@@ -21,7 +21,7 @@ use super::{
     guest::Guest,
     hosts::{Board, Composer, Host, HostId, Hosts},
     terminal::Patch,
-    widgets::{Field, Motion, Painter, Transcript, paint::highlight::Job},
+    widgets::{Field, Lines, Motion, Painter, Scroll, Transcript, paint::highlight::Job},
 };
 use crate::{
     config::{
@@ -91,6 +91,16 @@ pub enum Focus {
     Composer,
 }
 
+/// The card on screen, which keeps its place from one view to the next.
+#[derive(Default)]
+pub struct PaintedCard {
+    pub scroll: Scroll,
+    /// The approval, the width and the painter's revision for which the lines were painted.
+    pub painted_for: Option<(ApprovalId, u16, u64)>,
+    pub lines: Lines,
+    pub said: Lines,
+}
+
 /// Ids of the current host. Another host begins with a new one.
 #[derive(Default)]
 pub struct Selection {
@@ -108,6 +118,8 @@ pub struct Selection {
     pub search: Option<Box<dyn Overlay>>,
     /// The operator has asked for this host, so it stays even with nothing to select.
     pub is_host_chosen: bool,
+    /// Drawing fills it.
+    pub card: RefCell<PaintedCard>,
     /// The focused card, and since when it has been on screen undisturbed.
     pub card_shown: Option<(ApprovalId, Timestamp)>,
 }

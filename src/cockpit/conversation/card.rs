@@ -8,8 +8,7 @@ use ratatui::{
 use crate::{
     cockpit::{
         actions::approvals::is_armed,
-        context::{Canvas, Context, Spot, commands},
-        hosts::HostId,
+        context::{Canvas, Context, PaintedCard, Spot, commands},
         widgets::{
             Lines, Painter, Scroll, hang,
             paint::{
@@ -24,7 +23,7 @@ use crate::{
         keys::{Command, Scope},
         theme::Role,
     },
-    model::{Action, Approval, ApprovalId, ApprovalKind, Choice, Class, Concern, Session, Subject, text},
+    model::{Action, Approval, ApprovalKind, Choice, Class, Concern, Session, Subject, text},
 };
 
 /// Two borders, the facts and the keys.
@@ -32,15 +31,6 @@ const FRAME_ROWS: u16 = 4;
 /// What the agent said gives way until this much of the action shows.
 const LEAST_ACTION_ROWS: usize = 3;
 const SAID_ROWS: usize = 2;
-
-#[derive(Default)]
-pub struct Card {
-    pub scroll: Scroll,
-    /// The approval, the width and the painter's revision for which the lines were painted.
-    painted_for: Option<((HostId, ApprovalId), u16, u64)>,
-    lines: Lines,
-    said: Lines,
-}
 
 /// The hints of the last line, while a card has the keys. The card names its own.
 pub fn hints() -> Vec<Command> {
@@ -51,85 +41,77 @@ fn shown(cx: &Context) -> Option<(&Approval, &Session)> {
     cx.card().and_then(|card| Some((card, cx.board().sessions.get(&card.session)?)))
 }
 
-impl Card {
-    /// The rows that the card would like; none if there is no card.
-    pub fn height(&mut self, cx: &Context, width: u16) -> u16 {
-        let Some((approval, session)) = shown(cx) else {
-            *self = Self::default();
-            return 0;
-        };
-        let now = ((cx.hosts.current, approval.id), width, cx.painter.revision);
-        let before = self.painted_for.replace(now);
-        if before != Some(now) {
-            let width = width.saturating_sub(4).max(1).into();
-            (self.lines, self.said) =
-                (body(approval, session, &cx.painter, width), said(approval, &cx.painter, width));
-        }
-        if before.is_none_or(|before| before.0 != now.0) {
-            self.scroll = Scroll::default();
-        }
-        u16::try_from(self.lines.len() + self.said.len()).unwrap_or(u16::MAX).saturating_add(FRAME_ROWS)
+/// The rows that the card would like; none if there is no card.
+pub fn height(cx: &Context, width: u16) -> u16 {
+    let card = &mut *cx.selected.card.borrow_mut();
+    let Some((approval, session)) = shown(cx) else {
+        *card = PaintedCard::default();
+        return 0;
+    };
+    let now = (approval.id, width, cx.painter.revision);
+    let before = card.painted_for.replace(now);
+    if before != Some(now) {
+        let width = width.saturating_sub(4).max(1).into();
+        (card.lines, card.said) =
+            (body(approval, session, &cx.painter, width), said(approval, &cx.painter, width));
     }
+    if before.is_none_or(|before| before.0 != now.0) {
+        card.scroll = Scroll::default();
+    }
+    u16::try_from(card.lines.len() + card.said.len()).unwrap_or(u16::MAX).saturating_add(FRAME_ROWS)
+}
 
-    /// Call after [`Self::height`], with the same width.
-    pub fn draw(&mut self, canvas: &mut Canvas, area: Rect) {
-        let (cx, painter, total) = (canvas.cx, canvas.painter, self.lines.len());
-        let Some((approval, session)) = shown(cx) else { return };
-        let room = usize::from(area.height.saturating_sub(FRAME_ROWS));
-        let said = if room >= self.said.len() + total.min(LEAST_ACTION_ROWS) { self.said.len() } else { 0 };
-        let window = self.scroll.window(total, room - said);
-        let (is_focused, is_cut_off) =
-            (cx.focused_card().is_some(), cx.host().is_remote() && cx.host().is_stale());
-        if is_focused && (!window.is_empty() || total == 0) && !is_cut_off {
-            canvas.drawn.card = Some(approval.id);
-        }
-        let who = cx.host().qualify(&session.name) + if session.scripted { " (scripted)" } else { "" };
-        let title = painter.span(format!("{who} {}", approval.kind.wording()), Role::Heading);
-        let all = cx.hosts.approvals();
-        let place = all.iter().position(|(host, one)| (host.id, one.id) == (cx.hosts.current, approval.id));
-        let unseen = match (window.start, total - window.end) {
-            (0, 0) => None,
-            (above, 0) => Some(format!("↑ {} above", text::plural(above, "line"))),
-            (_, below) => {
-                Some(format!("↓ {} ({})", text::plural(below, "more line"), cx.key(Command::PageDown)))
-            }
-        };
-        let block = canvas
-            .panel(vec![painter.span("▲ ", Role::Attention), title], is_focused)
-            .border_style(painter.theme[Role::Attention])
-            .title_bottom(canvas.note(unseen, Role::Attention))
-            .title_bottom(canvas.counter(place.unwrap_or(0), all.len(), 1));
-        let rows = [
-            Constraint::Length(said as u16),
-            Constraint::Fill(1),
-            Constraint::Length(1),
-            Constraint::Length(1),
-        ];
-        let [quote, top, facts, keys] = Layout::vertical(rows).areas(canvas.block(block, area));
-        canvas.lines(self.said.clone(), quote);
-        canvas.lines(self.lines[window].to_vec(), top);
-        let containment = if approval.sandboxed { Role::Muted } else { Role::Attention };
-        let (left, right) = match approval.class {
-            None => (vec![painter.muted(&approval.reason)], Vec::new()),
-            Some(class) => (
-                vec![
-                    painter.span(class.to_string(), command::role(class)),
-                    painter.muted(format!(" · in {}", cx.path(&approval.cwd))),
-                ],
-                vec![painter.span(report::containment(approval.sandboxed), containment)],
-            ),
-        };
-        canvas.render(spread(left, right, facts.width.into()), facts);
-        let line = match is_cut_off {
-            true => painter.span(" stale: answer once the link is back", Role::Error).into(),
-            false => key_line(canvas, approval, keys.width.into()),
-        };
-        canvas.render(
-            line,
-            Rect { x: keys.x.saturating_sub(1), width: keys.width + 2, ..keys }.intersection(area),
-        );
-        canvas.spot(area, Spot::Card);
+/// Call after [`height`], with the same width.
+pub fn draw(canvas: &mut Canvas, area: Rect) {
+    let card = &mut *canvas.cx.selected.card.borrow_mut();
+    let (cx, painter, total) = (canvas.cx, canvas.painter, card.lines.len());
+    let Some((approval, session)) = shown(cx) else { return };
+    let room = usize::from(area.height.saturating_sub(FRAME_ROWS));
+    let said = if room >= card.said.len() + total.min(LEAST_ACTION_ROWS) { card.said.len() } else { 0 };
+    let window = card.scroll.window(total, room - said);
+    let (is_focused, is_cut_off) =
+        (cx.focused_card().is_some(), cx.host().is_remote() && cx.host().is_stale());
+    if is_focused && (!window.is_empty() || total == 0) && !is_cut_off {
+        canvas.drawn.card = Some(approval.id);
     }
+    let who = cx.host().qualify(&session.name) + if session.scripted { " (scripted)" } else { "" };
+    let title = painter.span(format!("{who} {}", approval.kind.wording()), Role::Heading);
+    let all = cx.hosts.approvals();
+    let place = all.iter().position(|(host, one)| (host.id, one.id) == (cx.hosts.current, approval.id));
+    let unseen = match (window.start, total - window.end) {
+        (0, 0) => None,
+        (above, 0) => Some(format!("↑ {} above", text::plural(above, "line"))),
+        (_, below) => Some(format!("↓ {} ({})", text::plural(below, "more line"), cx.key(Command::PageDown))),
+    };
+    let block = canvas
+        .panel(vec![painter.span("▲ ", Role::Attention), title], is_focused)
+        .border_style(painter.theme[Role::Attention])
+        .title_bottom(canvas.note(unseen, Role::Attention))
+        .title_bottom(canvas.counter(place.unwrap_or(0), all.len(), 1));
+    let rows =
+        [Constraint::Length(said as u16), Constraint::Fill(1), Constraint::Length(1), Constraint::Length(1)];
+    let [quote, top, facts, keys] = Layout::vertical(rows).areas(canvas.block(block, area));
+    canvas.lines(card.said.clone(), quote);
+    canvas.lines(card.lines[window].to_vec(), top);
+    let containment = if approval.sandboxed { Role::Muted } else { Role::Attention };
+    let (left, right) = match approval.class {
+        None => (vec![painter.muted(&approval.reason)], Vec::new()),
+        Some(class) => (
+            vec![
+                painter.span(class.to_string(), command::role(class)),
+                painter.muted(format!(" · in {}", cx.path(&approval.cwd))),
+            ],
+            vec![painter.span(report::containment(approval.sandboxed), containment)],
+        ),
+    };
+    canvas.render(spread(left, right, facts.width.into()), facts);
+    let line = match is_cut_off {
+        true => painter.span(" stale: answer once the link is back", Role::Error).into(),
+        false => key_line(canvas, approval, keys.width.into()),
+    };
+    canvas
+        .render(line, Rect { x: keys.x.saturating_sub(1), width: keys.width + 2, ..keys }.intersection(area));
+    canvas.spot(area, Spot::Card);
 }
 
 fn key_line(canvas: &Canvas, approval: &Approval, width: usize) -> Line<'static> {

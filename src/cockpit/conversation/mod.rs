@@ -8,7 +8,7 @@ pub mod transcript;
 
 use ratatui::layout::{Constraint, Layout, Rect};
 
-use self::{card::Card, transcript::Facts};
+use self::transcript::Facts;
 use super::{
     actions,
     context::{Canvas, Context, Focus, Spot, View},
@@ -17,11 +17,11 @@ use super::{
 use crate::config::keys::{Command, Scope};
 
 /// Says whether `command` is one for the card or the transcript, whichever has the keys.
-pub fn perform(card: &mut Card, command: Command, cx: &mut Context) -> bool {
+pub fn perform(command: Command, cx: &mut Context) -> bool {
     match cx.scope {
         Scope::Card if command.scope() == Scope::Card => actions::approvals::answer(cx, command),
         Scope::Card if pages(command).is_some() || cx.view != View::APPROVALS => {
-            return card.scroll.go(command);
+            return cx.selected.card.get_mut().scroll.go(command);
         }
         Scope::Transcript => return transcript::perform(cx, command),
         _ => return false,
@@ -46,26 +46,26 @@ pub fn click(spot: Spot, cx: &mut Context) {
     }
 }
 
-pub fn scroll(card: &mut Card, spot: Spot, lines: isize, cx: &mut Context) {
+pub fn scroll(spot: Spot, lines: isize, cx: &mut Context) {
     match spot {
         Spot::Entry(_) => cx.scroll_transcript(Motion::Lines(lines)),
-        Spot::Card => card.scroll.by(lines),
+        Spot::Card => cx.selected.card.get_mut().scroll.by(lines),
         _ => {}
     }
 }
 
-pub fn draw(card: &mut Card, canvas: &mut Canvas, area: Rect, facts: Facts) {
+pub fn draw(canvas: &mut Canvas, area: Rect, facts: Facts) {
     let cx = canvas.cx;
     let Some(session) = cx.session() else { return };
     let composer = composer::height(cx, area);
     let room = area.height.saturating_sub(composer);
     let share = if cx.focus == Focus::Card { room.saturating_sub(4).max(room / 2) } else { room / 2 };
     // The keys and one line of the action come before any of the transcript.
-    let height = card.height(cx, area.width).min(share.max(room.min(5)));
+    let height = card::height(cx, area.width).min(share.max(room.min(5)));
     let [top, middle, bottom] =
         Layout::vertical([Constraint::Fill(1), Constraint::Length(height), Constraint::Length(composer)])
             .areas(area);
     transcript::draw(canvas, session.id, top, facts);
-    card.draw(canvas, middle);
+    card::draw(canvas, middle);
     composer::draw(canvas, session, bottom, area);
 }

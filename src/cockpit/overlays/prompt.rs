@@ -48,12 +48,13 @@ pub struct Radio {
 
 impl Radio {
     fn lines(&self, painter: &Painter, width: usize) -> Lines {
+        let gap = if self.is_stacked { "" } else { "  " };
         let spans = self.labels.iter().enumerate().map(|(place, label)| match place == self.chosen.get() {
-            true => painter.span(format!("◉ {label}  "), Role::Key),
-            false => painter.muted(format!("○ {label}  ")),
+            true => painter.span(format!("◉ {label}{gap}"), Role::Key),
+            false => painter.muted(format!("○ {label}{gap}")),
         });
         match self.is_stacked {
-            true => spans.map(|span| spread(vec![span], Vec::new(), width + 2)).collect(),
+            true => spans.map(|span| spread(vec![span], Vec::new(), width)).collect(),
             false => wrap(&Vec::from_iter(spans), width, Breaks::Words),
         }
     }

@@ -11,8 +11,7 @@ use crate::{
     cockpit::{
         context::{Canvas, Context, Notice, Query, Screen, Spot, View, calls, commands},
         conversation::{
-            self,
-            card::{self, Card},
+            self, card,
             transcript::{self, Facts},
         },
         hosts::Host,
@@ -29,7 +28,6 @@ use crate::{
 
 #[derive(Default)]
 pub struct ApprovalsScreen {
-    card: Card,
     /// While nothing waits, the agents' own rules are offered.
     rules: Query<(), Rulebook>,
     scroll: Scroll,
@@ -62,7 +60,7 @@ impl Screen for ApprovalsScreen {
     fn command(&mut self, command: Command, cx: &mut Context) -> bool {
         match command {
             Command::NextPane => cx.show(View::LOG),
-            _ => return conversation::perform(&mut self.card, command, cx),
+            _ => return conversation::perform(command, cx),
         }
         true
     }
@@ -79,7 +77,7 @@ impl Screen for ApprovalsScreen {
     }
 
     fn scroll(&mut self, spot: Spot, lines: isize, cx: &mut Context) {
-        conversation::scroll(&mut self.card, spot, lines, cx);
+        conversation::scroll(spot, lines, cx);
     }
 
     fn select(&mut self, cx: &mut Context) {
@@ -107,7 +105,7 @@ impl Screen for ApprovalsScreen {
     fn draw(&mut self, canvas: &mut Canvas, area: Rect) {
         let (cx, all) = (canvas.cx, canvas.cx.hosts.approvals());
         let list = (all.len().min(usize::from(area.height / 3)) as u16).max(1) + 2;
-        let card = self.card.height(cx, area.width).min(area.height.saturating_sub(list));
+        let card = card::height(cx, area.width).min(area.height.saturating_sub(list));
         let [top, middle, bottom] =
             Layout::vertical([Constraint::Length(list), Constraint::Fill(1), Constraint::Length(card)])
                 .areas(area);
@@ -134,7 +132,7 @@ impl Screen for ApprovalsScreen {
         if let Some(session) = cx.selected.session {
             transcript::draw(canvas, session, middle, Facts::InBorder);
         }
-        self.card.draw(canvas, bottom);
+        card::draw(canvas, bottom);
     }
 }
 

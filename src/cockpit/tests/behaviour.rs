@@ -80,6 +80,8 @@ fn a_card_shows_hidden_characters_and_says_when_there_is_more() {
     ui.shows("↓ 19 more lines");
     ui.press("G");
     ui.shows("$ rm -rf ~");
+    ui.press("2");
+    ui.shows("$ rm -rf ~");
 }
 
 #[test]

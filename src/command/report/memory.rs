@@ -13,7 +13,7 @@ use crate::{
 
 pub fn reply(reply: &MemoryReply, home: Option<&Path>, host: Option<&str>) -> String {
     match reply {
-        MemoryReply::Entry(one, done) => or_else(done.clone(), &entry(one, home)),
+        MemoryReply::Entry(one, done) => or_else(done.clone(), entry(one, home)),
         MemoryReply::Outdated(now) => {
             format!("Not saved: {} has changed meanwhile, to “{}”", now.id, text::one_line(&now.text, 200))
         }

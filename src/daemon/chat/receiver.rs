@@ -117,9 +117,9 @@ impl MessageReceiver {
         let habits = senders.entry(inbound.via.sender.clone()).or_default();
         let is_urgent =
             command.is_some_and(|command| command == ChatCommand::Stop || command.answers_a_request());
-        let tally = if is_urgent { &mut habits.urgent } else { &mut habits.messages };
+        let rate = if is_urgent { &mut habits.urgent } else { &mut habits.messages };
         // By when they were written, since all that waited during an outage comes at once.
-        if !tally.admits(inbound.sent_at, most, MINUTE) {
+        if !rate.admits(inbound.sent_at, most, MINUTE) {
             return Ok(habits
                 .warnings
                 .admits(inbound.sent_at, 1, MINUTE)

@@ -221,6 +221,7 @@ impl Editor {
         }
         let hint = |command: Command| match (command, &self.subject) {
             (Command::Save, Subject::Handover(_)) => (cx.key(command), "hand over"),
+            (Command::Leave, subject) if subject.is_final() => (cx.key(command), "discard"),
             _ => (cx.key(command), command.hint()),
         };
         let all = commands![Save, FindText, OwnEditor, Versions if self.file().is_some(), UndoEdit, RedoEdit, Leave];

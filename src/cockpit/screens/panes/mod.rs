@@ -18,9 +18,7 @@ use crate::{
         actions,
         context::{Canvas, Context, Focus, Notice, Screen, Spot, commands, offered, split_bottom},
         conversation::{
-            self,
-            card::{self, Card},
-            changes, composer,
+            self, card, changes, composer,
             transcript::{self, Facts},
         },
         overlays::Help,
@@ -38,7 +36,6 @@ pub struct PanesScreen {
     mouse: Mouse,
     pub terminals: Terminals,
     team: TeamPane,
-    card: Card,
 }
 
 impl PanesScreen {
@@ -97,7 +94,7 @@ impl Screen for PanesScreen {
             ])),
             (Command::Back, _) if cx.focus == Focus::Card => cx.focus = Focus::Transcript,
             (Command::Back, _) if cx.host().panes.focused_id().is_some() => {}
-            _ => return conversation::perform(&mut self.card, command, cx),
+            _ => return conversation::perform(command, cx),
         }
         true
     }
@@ -115,7 +112,7 @@ impl Screen for PanesScreen {
     }
 
     fn scroll(&mut self, spot: Spot, lines: isize, cx: &mut Context) {
-        conversation::scroll(&mut self.card, spot, lines, cx);
+        conversation::scroll(spot, lines, cx);
     }
 
     fn intercept(&mut self, event: &Event, cx: &mut Context) -> bool {
@@ -175,7 +172,7 @@ impl Screen for PanesScreen {
         for (pane, area) in panes.visible(self.area) {
             match panes.content(pane) {
                 Some(Content::Session { .. }) if pane == focus => {
-                    conversation::draw(&mut self.card, canvas, area, Facts::InBorder)
+                    conversation::draw(canvas, area, Facts::InBorder)
                 }
                 Some(Content::Session { session }) => {
                     transcript::draw(canvas, *session, area, Facts::Unfocused)
@@ -185,10 +182,10 @@ impl Screen for PanesScreen {
                     self.terminals.draw(canvas, pane, pane == focus, area);
                     // A card lies over its terminal, whose size would otherwise jump.
                     if pane == focus {
-                        let height = self.card.height(cx, area.width).min(area.height / 3 * 2);
+                        let height = card::height(cx, area.width).min(area.height / 3 * 2);
                         let [_, bottom] = split_bottom(area, height.into());
                         canvas.blank(bottom);
-                        self.card.draw(canvas, bottom);
+                        card::draw(canvas, bottom);
                     }
                 }
             }

@@ -9,9 +9,7 @@ use crate::{
     cockpit::{
         context::{Canvas, Context, Focus, Notice, Query, Screen, Spot, calls, commands, split_bottom},
         conversation::{
-            self,
-            card::{self, Card},
-            changes, composer,
+            self, card, changes, composer,
             transcript::{self, Facts},
         },
         overlays::{archived, prompt},
@@ -29,7 +27,6 @@ const FACTS: u16 = 32;
 
 #[derive(Default)]
 pub struct SessionsScreen {
-    card: Card,
     /// A glimpse of the selected session's last turn.
     latest: Query<SessionId, Diff>,
     /// While there is no session, the agents that could start one.
@@ -106,7 +103,7 @@ impl Screen for SessionsScreen {
             (Command::PageUp | Command::PageDown, Focus::List) if !shows_list_only(cx) => {
                 return transcript::perform(cx, command);
             }
-            _ => return conversation::perform(&mut self.card, command, cx),
+            _ => return conversation::perform(command, cx),
         }
         true
     }
@@ -127,7 +124,7 @@ impl Screen for SessionsScreen {
     }
 
     fn scroll(&mut self, spot: Spot, lines: isize, cx: &mut Context) {
-        conversation::scroll(&mut self.card, spot, lines, cx);
+        conversation::scroll(spot, lines, cx);
     }
 
     fn select(&mut self, cx: &mut Context) {
@@ -185,7 +182,6 @@ impl Screen for SessionsScreen {
             let latest = self.latest.of(&session.id).and_then(|latest| latest.as_ref().ok());
             facts::changes(canvas, changes::of_selected(cx), latest, rest);
             conversation::draw(
-                &mut self.card,
                 canvas,
                 middle,
                 if right.is_empty() { Facts::InBorder } else { Facts::Elsewhere },
