@@ -67,7 +67,13 @@ impl Printer {
                 self.either(&json!({"schedule": one.id, "name": one.name, "next_at": one.next_at}), plain)
             }
             Reply::Budgets(all) => self.either(all, plain),
-            Reply::Channels(all) => self.either(all, plain),
+            Reply::Channels(all) => {
+                let mut shown = all.clone();
+                for detail in shown.iter_mut().filter_map(|status| status.detail.as_mut()) {
+                    *detail = self.aim(detail);
+                }
+                self.either(all, || report::reply(&Reply::Channels(shown), None, self.host))
+            }
             Reply::Away(away) => self.either(away, plain),
             Reply::Approvals(page) => self.either(&page.items, plain),
             Reply::Decisions(page) => self.either(&page.items, plain),

@@ -177,7 +177,8 @@ fn a_repeated_request_changes_nothing_even_after_a_restart() {
     let ask = || {
         let (mut stream, mut frames) = connect(&home);
         writeln!(stream, "not json\n{}", json!({"id": 7, "key": "same", "request": submit})).unwrap();
-        assert!(text(&frames.next().unwrap()["reply"]["result"]["Err"]).contains("unreadable request"));
+        let refusal = &frames.next().unwrap()["reply"]["result"]["Err"];
+        assert!(text(&refusal[0]["text"]).contains("unreadable request"));
         frames.next().unwrap()
     };
     let first = ask();
