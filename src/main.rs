@@ -6,7 +6,7 @@
 //! |---|---|
 //! | 5 | `cli` |
 //! | 4 | `daemon`, `cockpit`, `bridge` |
-//! | 3 | `profile`, `memory`, `gateway` |
+//! | 3 | `profile`, `memory`, `gateway`, `session_host` |
 //! | 2 | `store`, `agent`, `policy`, `sandbox`, `workspace`, `term`, `client`, `command` |
 //! | 1 | `config`, `protocol` |
 //! | 0 | `model` |
@@ -26,6 +26,7 @@ mod policy;
 mod profile;
 mod protocol;
 mod sandbox;
+mod session_host;
 mod store;
 mod term;
 mod workspace;

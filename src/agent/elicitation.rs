@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::model::{Answer, Question, Subject};
@@ -10,13 +10,13 @@ use crate::model::{Answer, Question, Subject};
 const YES: &str = "Yes";
 const NO: &str = "No";
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Form {
     #[serde(default)]
     properties: BTreeMap<String, Field>,
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Field {
     #[serde(rename = "type")]
     kind: Option<String>,
@@ -29,7 +29,7 @@ struct Field {
     items: Option<Box<Field>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Constant {
     #[serde(rename = "const")]
     value: String,

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
-    AskId, Driver, Invocation, Order, Output, Report, Setup, Understood, claude, codex, content_text, patch,
-    refusal,
+    AnyDriver, AskId, Driver, Invocation, Order, Output, Report, Setup, Understood, claude, codex,
+    content_text, patch, refusal,
 };
 use crate::{
     config::DriverKind,
@@ -76,13 +76,14 @@ enum What {
     },
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Hooked {
     setup: Setup,
     /// The command of every hook.
     command: String,
     is_in_turn: bool,
     /// The hook that waits for context, and its event.
-    unbriefed: Option<(u64, &'static str)>,
+    unbriefed: Option<(u64, String)>,
     asked: HashMap<u64, (CallId, Subject)>,
     allowed: HashMap<CallId, Subject>,
 }
@@ -108,18 +109,18 @@ pub fn veto(reason: Option<String>) -> Value {
 }
 
 /// None if the agent has no interface that can take a conversation over.
-pub fn driver(setup: Setup, command: &[String]) -> Option<Box<dyn Driver>> {
+pub fn driver(setup: Setup, command: &[String]) -> Option<AnyDriver> {
     let command = shlex::try_join(command.iter().map(String::as_str))
         .ok()
         .filter(|_| setup.spec.driver.can_be_attended())?;
-    Some(Box::new(Hooked {
+    Some(AnyDriver::Hooked(Box::new(Hooked {
         setup,
         command,
         is_in_turn: false,
         unbriefed: None,
         asked: HashMap::new(),
         allowed: HashMap::new(),
-    }))
+    })))
 }
 
 impl Hooked {
@@ -137,15 +138,9 @@ impl Hooked {
         }
     }
 
-    fn ask_for_context(
-        &mut self,
-        id: u64,
-        event: &'static str,
-        prompt: String,
-        out: &mut Output,
-    ) -> Understood {
+    fn ask_for_context(&mut self, id: u64, event: &str, prompt: String, out: &mut Output) -> Understood {
         self.unbriefed
-            .replace((id, event))
+            .replace((id, event.to_owned()))
             .into_iter()
             .for_each(|(earlier, _)| answer(earlier, json!({}), out));
         out.report(Report::RecallQuery(prompt));
@@ -212,7 +207,7 @@ impl Driver for Hooked {
             }
             Order::Brief(briefing) => {
                 if let Some((id, event)) = self.unbriefed.take() {
-                    answer(id, added_context(event, &out.give(briefing.fresh)), out);
+                    answer(id, added_context(&event, &out.give(briefing.fresh)), out);
                 }
             }
             Order::Interrupt => self.end(out),

@@ -2,11 +2,14 @@
 
 use std::time::SystemTime;
 
+use serde::{Deserialize, Serialize};
+
 use super::{AskId, Output, Report};
 use crate::model::{Answer, EventBody, Outcome, Problem, Question, Reason, Subject};
 
 const ASK: &str = "mcp-login";
 
+#[derive(Serialize, Deserialize)]
 pub struct McpLogin {
     pub server: String,
     began: SystemTime,

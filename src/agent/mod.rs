@@ -20,6 +20,7 @@ mod surrogates;
 pub mod transcript;
 
 use std::{
+    ops::{Deref, DerefMut},
     path::PathBuf,
     sync::Arc,
     time::{Duration, SystemTime},
@@ -27,10 +28,11 @@ use std::{
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    config::{AgentSpec, DriverKind},
+    config::{DriverKind, driving::DriverSpec},
     model::{
         Answer, Block, Briefing, CallId, Catalog, Checkpoint, Delta, EntryId, EventBody, Image, Outcome,
         Problem, Prompt, Question, RateLimit, SavedPrompt, SharedPath, Step, Stream, Subject, Tuning, limits,
@@ -39,9 +41,9 @@ use crate::{
 };
 
 /// What a driver knows before its agent starts.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Setup {
-    pub spec: Arc<AgentSpec>,
+    pub spec: DriverSpec,
     pub cwd: PathBuf,
     pub workspace: PathBuf,
     pub trusted: bool,
@@ -64,11 +66,11 @@ pub struct Setup {
 }
 
 /// A driver's own name for something that its agent waits on.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct AskId(pub String);
 
 /// A prompt together with the bytes of its images.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Message {
     pub prompt: Prompt,
     pub images: Vec<Image>,
@@ -78,7 +80,7 @@ pub struct Message {
     pub check: Option<Check>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Check {
     pub command: String,
     pub timeout: Duration,
@@ -92,7 +94,7 @@ impl From<&str> for Message {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Order {
     /// What goes with the next prompt, or the answer to a [`Report::RecallQuery`].
     Brief(Briefing),
@@ -219,7 +221,7 @@ impl Output {
         }
     }
 
-    fn check_version(&mut self, spec: &AgentSpec, said: Option<&str>) {
+    fn check_version(&mut self, spec: &DriverSpec, said: Option<&str>) {
         let doubt = match said.and_then(find_version) {
             Some(version) => spec.doubt_about(&version),
             None => spec.tested_version.as_ref().map(|tested| {
@@ -273,11 +275,46 @@ pub trait Driver: Send {
     }
 }
 
-pub fn driver(setup: Setup) -> Box<dyn Driver> {
+/// A driver that can be saved, and go on in a later daemon. A field that a driver gains needs a default,
+/// since the state that an earlier version has saved lacks it.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AnyDriver {
+    Claude(Box<claude::Claude>),
+    Codex(Box<codex::Codex>),
+    Acp(Box<acp::Acp>),
+    Hooked(Box<hooks::Hooked>),
+}
+
+impl Deref for AnyDriver {
+    type Target = dyn Driver;
+
+    fn deref(&self) -> &Self::Target {
+        match self {
+            Self::Claude(driver) => &**driver,
+            Self::Codex(driver) => &**driver,
+            Self::Acp(driver) => &**driver,
+            Self::Hooked(driver) => &**driver,
+        }
+    }
+}
+
+impl DerefMut for AnyDriver {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        match self {
+            Self::Claude(driver) => &mut **driver,
+            Self::Codex(driver) => &mut **driver,
+            Self::Acp(driver) => &mut **driver,
+            Self::Hooked(driver) => &mut **driver,
+        }
+    }
+}
+
+pub fn driver(setup: Setup) -> AnyDriver {
     match setup.spec.driver {
-        DriverKind::Claude => Box::new(claude::Claude::new(setup)),
-        DriverKind::Codex => Box::new(codex::Codex::new(setup)),
-        DriverKind::Acp | DriverKind::Generic => Box::new(acp::Acp::new(setup)),
+        DriverKind::Claude => AnyDriver::Claude(Box::new(claude::Claude::new(setup))),
+        DriverKind::Codex => AnyDriver::Codex(Box::new(codex::Codex::new(setup))),
+        DriverKind::Acp | DriverKind::Generic => AnyDriver::Acp(Box::new(acp::Acp::new(setup))),
     }
 }
 

@@ -17,13 +17,14 @@ use crate::{
 
 /// Stands in for the session: it answers as the recording was answered.
 struct Operator {
-    driver: Box<dyn Driver>,
+    driver: AnyDriver,
     story: Vec<String>,
     reports: Vec<Report>,
     written: Vec<Value>,
     has_turn: bool,
     /// Otherwise only what mentions "denied" is.
     denies_all: bool,
+    is_restored_often: bool,
 }
 
 impl Operator {
@@ -34,7 +35,7 @@ impl Operator {
             own_server: Vec::new(),
             veto_hook: None,
             vouched_hooks: Vec::new(),
-            spec: config.registry.get(driver_name).unwrap().clone(),
+            spec: config.registry.get(driver_name).unwrap().for_driver(),
             cwd: "/srv/repo".into(),
             workspace: "/srv/repo".into(),
             trusted: true,
@@ -53,6 +54,7 @@ impl Operator {
             written: Vec::new(),
             has_turn: false,
             denies_all: false,
+            is_restored_often: false,
         }
     }
 
@@ -72,6 +74,9 @@ impl Operator {
     }
 
     fn take(&mut self, out: Output) {
+        if self.is_restored_often {
+            self.driver = serde_json::from_str(&serde_json::to_string(&self.driver).unwrap()).unwrap();
+        }
         for line in out.lines {
             let answer = line.get("result").or(line.get("error")).or(line["response"].get("response"));
             self.story
@@ -180,6 +185,19 @@ fn recorded_traffic_replays_and_all_of_it_is_understood() {
             operator.story
         );
         insta::assert_snapshot!(format!("{driver}_{name}"), operator.story.join("\n"));
+    }
+}
+
+#[test]
+fn a_driver_that_is_saved_and_restored_before_each_line_and_answer_tells_the_same() {
+    for (driver, name, lines) in recordings() {
+        let (mut steady, mut restored) = (Operator::new(&driver), Operator::new(&driver));
+        restored.is_restored_often = true;
+        for line in &lines {
+            steady.hear(line);
+            restored.hear(line);
+        }
+        assert_eq!(restored.story, steady.story, "{driver}/{name}");
     }
 }
 

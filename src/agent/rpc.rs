@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{AskId, NotUnderstood, Output};
@@ -46,7 +46,7 @@ pub enum Incoming<P> {
 }
 
 /// The id of one of the peer's requests. These overlap with ours.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RequestId(Value);
 
 impl RequestId {
@@ -72,6 +72,7 @@ pub fn notification(method: &str, params: Value) -> Value {
 }
 
 /// Remembers the purpose `P` of each request that awaits its response.
+#[derive(Serialize, Deserialize)]
 pub struct Peer<P> {
     last_id: u64,
     waiting: HashMap<u64, P>,

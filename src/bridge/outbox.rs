@@ -81,7 +81,7 @@ impl Outbox {
             }
             Frame::Push(update) => self.urgent.extend(pushes(self.backlog.pass(update))?),
             Frame::Stalled(_) => self.urgent.extend(encode(&frame)?),
-            Frame::Lagged(Topic::Board) | Frame::Closing(_) => {
+            Frame::Lagged(Topic::Board) | Frame::Closing(_) | Frame::Restarting => {
                 self.backlog = Backlog::default();
                 self.urgent.extend(encode(&frame)?);
             }

@@ -8,17 +8,15 @@ use super::{
     print::{self, Printer},
     unit,
 };
-use crate::{
-    client::Client,
-    config::Paths,
-    daemon::{self, Attachment},
-};
+use crate::{client::Client, config::Paths, daemon, protocol::Attachment, session_host};
 
 #[derive(Subcommand)]
 pub enum DaemonCommand {
     /// Start it, unless it runs
     Start,
-    /// Interrupt all turns, end all agents, and exit
+    /// Hand over to the installed version. Agents and panes go on
+    Restart,
+    /// Interrupt all turns, end all agents and panes, and exit
     Stop,
     /// Say whether it runs; exit 1 if not
     Status,
@@ -42,17 +40,17 @@ pub async fn control(command: DaemonCommand, paths: Paths, out: Printer) -> Resu
                 .await;
         }
         DaemonCommand::Stop => {
-            let running = Client::find(&paths).await?;
-            let stopped = running.is_some();
-            if let Some(client) = running {
-                client.stop_daemon().await?;
-            }
+            let stopped = stop(&paths).await?;
             return out.either(&json!({"stopped": stopped}), || {
                 if stopped { "Stopped the daemon" } else { "No daemon runs" }.into()
             });
         }
         DaemonCommand::Unit { install } => return unit::run(install, &paths, out),
         DaemonCommand::Start => Client::open(&paths).await?,
+        DaemonCommand::Restart => {
+            session_host::check_unsupervised(&paths)?;
+            Client::restart(&paths).await?
+        }
         DaemonCommand::Status => {
             Client::find(&paths).await?.context("no daemon runs; any other command starts one")?
         }
@@ -62,4 +60,10 @@ pub async fn control(command: DaemonCommand, paths: Paths, out: Printer) -> Resu
     out.either(&json!({"pid": pid, "version": version}), || {
         format!("The daemon runs: version {version}, pid {pid}")
     })
+}
+
+/// Also ends the session hosts that have no daemon. Says whether anything ran.
+pub async fn stop(paths: &Paths) -> Result<bool> {
+    let (has_run, _turn) = Client::stop_daemon(paths).await?;
+    Ok(session_host::quit_all(paths) || has_run)
 }

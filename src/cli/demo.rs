@@ -50,7 +50,7 @@ pub async fn run() -> Result<ExitCode> {
     for args in [&["init"][..], &["add", "."], &["commit", "-m", "Open the shop"]] {
         succeed(command("git", args)).await.context("the demo needs git")?;
     }
-    // Its session host ends it and all its agents when this process goes, however that happens.
+    // Its reaper ends it and all its agents when this process goes, however that happens.
     let mut daemon = Start::plain([OWN_BINARY, "daemon", "run"], &home, variables.clone()).spawn()?;
     let lifeline = daemon.stdin.take();
     let stage = async {
@@ -79,9 +79,7 @@ pub async fn run() -> Result<ExitCode> {
     };
     let code = shown.await;
     // The cockpit may have started another in its place.
-    if let Ok(Some(client)) = Client::find(&paths).await {
-        client.stop_daemon().await.ok();
-    }
+    super::daemon::stop(&paths).await.ok();
     drop(lifeline);
     daemon.wait().await?;
     scratch.close().with_context(|| format!("removing {}", home.display()))?;

@@ -27,7 +27,7 @@ use crate::{
     model::{Effect, Environment, Rule, SandboxLevel, Scope, chat::Channel, text},
     profile::{self, Profile},
     protocol::{Arrival, ChannelOp, Reply, Request},
-    sandbox::{self, Start},
+    sandbox::{self, KernelLimit, Start},
     store::{self, Database, Repair},
     workspace::{
         Place, checkpoint,
@@ -106,6 +106,15 @@ pub async fn run(paths: &Paths, repair: bool, out: Printer) -> Result<ExitCode> 
             Check::new("sandbox", Status::Warn, format!("{error:#}. Until then, sessions have none."))
         }
     });
+    for KernelLimit { what, setting, used, most } in
+        sandbox::kernel_limits().into_iter().filter(KernelLimit::is_near)
+    {
+        let detail = format!(
+            "{used} of {most} {what} are in use, so further sessions or panes may fail to start. Raise that with `sudo sysctl {setting}={}`.",
+            4 * most.max(used).max(1)
+        );
+        checks.push(Check::new("limits", Status::Warn, detail));
+    }
     match sandbox::find_program("git", &shell, &paths.data) {
         Some(git) => {
             checks.push(Check::of("checkpoints", checkpoints(&git, paths, repair)));
@@ -355,7 +364,7 @@ async fn installed(profile: &Profile, program: &Path) -> Check {
     let (status, detail) =
         match probe(profile, program, &["--version".to_owned()]).await.map(|said| agent::find_version(&said))
         {
-            Ok(Some(version)) => match spec.doubt_about(&version) {
+            Ok(Some(version)) => match spec.for_driver().doubt_about(&version) {
                 None => (Status::Ok, format!("{found}, version {version}")),
                 Some(doubt) => (Status::Warn, doubt),
             },

@@ -46,7 +46,7 @@ use crate::{
     config::{Config, Paths, assets},
     daemon::BLOCKING_THREAD,
     model::{Sentence, Seq},
-    sandbox,
+    sandbox, session_host,
 };
 
 pub fn main() -> ExitCode {
@@ -56,8 +56,9 @@ pub fn main() -> ExitCode {
     }
     // Three of these run at each start of a sandbox.
     let args = Vec::from_iter(std::env::args_os().skip(1));
-    if let Some(result) =
-        sandbox::run_stage(&args).or_else(|| crate::workspace::checkout::run_stage(&args).map(Ok))
+    if let Some(result) = sandbox::run_stage(&args)
+        .or_else(|| session_host::run_stage(&args))
+        .or_else(|| crate::workspace::checkout::run_stage(&args).map(Ok))
     {
         return conclude(result.map(ExitCode::from));
     }
@@ -126,6 +127,7 @@ fn words_for_host(command: &Command) -> Result<Option<&'static [&'static str]>> 
         Command::Doctor { repair: true } => &["doctor", "--repair"],
         Command::Config => &["config"],
         Command::Daemon(DaemonCommand::Start) => &["daemon", "start"],
+        Command::Daemon(DaemonCommand::Restart) => &["daemon", "restart"],
         Command::Daemon(DaemonCommand::Stop) => &["daemon", "stop"],
         Command::Daemon(DaemonCommand::Status) => &["daemon", "status"],
         Command::Daemon(DaemonCommand::Unit { install: false }) => &["daemon", "unit"],

@@ -8,9 +8,8 @@ use serde_json::json;
 
 use super::print::Printer;
 use crate::{
-    config::{Paths, assets, replace_file},
+    config::{Paths, assets, own_file, replace_file},
     model::Environment,
-    sandbox,
 };
 
 const NAME: &str = "pilothouse.service";
@@ -23,14 +22,7 @@ const NEXT_STEPS: &str = "Once no agent is at work, run:
   loginctl enable-linger";
 
 pub fn run(installs: bool, paths: &Paths, out: Printer) -> Result<()> {
-    let mut shell = Environment::current();
-    // It may be relative, or start with a tilde.
-    shell.0.entry("PILOTHOUSE_HOME".into()).and_modify(|home| {
-        if !home.is_empty() {
-            *home = paths.config.display().to_string()
-        }
-    });
-    let unit = fill(&assets::template(paths, NAME)?, &sandbox::own_file()?, &shell);
+    let unit = fill(&assets::template(paths, NAME)?, &own_file()?, &paths.variables());
     let path = etcetera::base_strategy::Xdg::new()
         .context("finding the home folder")?
         .config_dir()

@@ -1,6 +1,7 @@
-//! Finds this machine's daemon, starts it if none runs, and stops it.
+//! Finds this machine's daemon, starts it if none runs, restarts it, and stops it.
 
 use std::{
+    cmp::Ordering,
     fs::File,
     io::ErrorKind::{ConnectionRefused, ConnectionReset, NotFound},
     process::Stdio,
@@ -12,27 +13,51 @@ use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
 };
+use semver::Version;
 use tokio::{io::AsyncReadExt, net::UnixStream, process::Command, time::timeout};
 
 use super::{Channel, Client, Route};
 use crate::{
-    config::{Paths, logins},
+    config::{Config, Paths, logins, own_file},
     model::{Login, Sentence, limits},
-    protocol::{Arrival, Hello, Line, LineReader, PROTOCOL, VERSION},
+    protocol::{Arrival, Attachment, Hello, Line, LineReader, PROTOCOL, VERSION},
 };
 
 /// For the daemon's first line, and for its exit, which waits for its agents.
 const TIMEOUT: Duration = Duration::from_secs(15);
+/// How often a daemon is looked for that restarts by itself.
+const GLANCE: Duration = Duration::from_millis(5);
 
 impl Client {
-    /// Connects to a daemon of this version, starting one if need be.
+    /// Connects to a daemon that speaks our protocol. It starts one if need be, or takes the place of an older one.
     pub async fn open(paths: &Paths) -> Result<Self> {
         let client = match Self::find(paths).await? {
-            Some(client) => client,
-            None => start(paths).await?,
+            Some(client) if !client.is_outdated() => client,
+            _ => {
+                let _turn = take_turn(paths).await?;
+                match Self::find(paths).await? {
+                    Some(client) if client.is_outdated() => client.replace(paths).await?,
+                    Some(client) => client,
+                    None => start(paths).await?,
+                }
+            }
         };
-        client.check_version()?;
-        Ok(client)
+        client.check_version().map(|()| client)
+    }
+
+    /// Puts a new daemon in the place of the one that runs. Agents and panes go on.
+    pub async fn restart(paths: &Paths) -> Result<Self> {
+        let _turn = take_turn(paths).await?;
+        let Some(client) = Self::find(paths).await? else { return start(paths).await };
+        let Hello { version, attachment, .. } = &client.arrival.hello;
+        ensure!(
+            client.age() != Ordering::Greater,
+            "the daemon that runs is version {version}, which is newer than this program ({VERSION}). Restart it with that version"
+        );
+        if attachment.is_none() {
+            client.check_version()?;
+        }
+        client.replace(paths).await
     }
 
     /// Connects to the daemon that runs, whatever its version.
@@ -65,22 +90,71 @@ impl Client {
         Ok(Some(Self::new(Route::Local(paths.clone()), arrival, Channel::Socket { input, output })))
     }
 
-    pub fn check_version(&self) -> Result<()> {
+    /// How the daemon's version compares with ours.
+    fn age(&self) -> Ordering {
         let Hello { version, protocol, .. } = &self.arrival.hello;
-        ensure!(
-            version == VERSION && *protocol == PROTOCOL,
-            Sentence::from(format!("the daemon that runs is version {version} (protocol {protocol}), and this program is {VERSION} (protocol {PROTOCOL}). Run "))
-.command("daemon stop").text(" when its agents can be interrupted; the next command starts this version, and ").command("resume").text(" picks the sessions up")
-        );
-        Ok(())
+        (Version::parse(version).ok(), *protocol).cmp(&(Version::parse(VERSION).ok(), PROTOCOL))
     }
 
-    /// By signal, which a daemon of any version understands. Returns once it has exited.
-    pub async fn stop_daemon(mut self) -> Result<()> {
+    fn is_outdated(&self) -> bool {
+        self.age() == Ordering::Less && self.arrival.hello.attachment.is_some()
+    }
+
+    pub fn check_version(&self) -> Result<()> {
+        let Hello { version, protocol, attachment, .. } = &self.arrival.hello;
+        let mismatch = Sentence::from(format!(
+            "the daemon that runs is version {version} (protocol {protocol}), and this program is {VERSION} (protocol {PROTOCOL}). "
+        ));
+        bail!(match (self.age(), attachment) {
+            (Ordering::Equal | Ordering::Greater, _) if *protocol == PROTOCOL => return Ok(()),
+            (Ordering::Greater, _) => mismatch.text("Use the newer program"),
+            (_, Some(Attachment::Detached)) => mismatch.text("Run ").command("daemon restart"),
+            (_, Some(Attachment::Foreground)) => {
+                mismatch
+                    .text("Install this version where the daemon was started from, and run ")
+                    .command("daemon restart")
+            }
+            (_, None) => mismatch
+                .text("Run ")
+                .command("daemon stop")
+                .text(" when its agents can be interrupted; the next command starts this version, and ")
+                .command("resume")
+                .text(" picks the sessions up"),
+        })
+    }
+
+    /// The caller has the turn to start a daemon, so no session host starts one meanwhile.
+    async fn replace(self, paths: &Paths) -> Result<Self> {
+        Config::load(paths).context("the daemon was not restarted, since a new one would not start")?;
+        let (process, attachment) = (Pid::from_raw(self.arrival.pid), self.arrival.hello.attachment);
+        if attachment == Some(Attachment::Foreground) {
+            self.end_daemon(Signal::SIGUSR2).await?;
+            let runs = || std::fs::read_link(format!("/proc/{process}/exe")).is_ok();
+            let began = std::time::Instant::now();
+            while runs() && began.elapsed() < TIMEOUT {
+                if let Some(client) = Self::find(paths).await? {
+                    return Ok(client);
+                }
+                tokio::time::sleep(GLANCE).await;
+            }
+        } else {
+            self.end_daemon(Signal::SIGUSR1).await?;
+        }
+        start(paths).await.context("the new daemon did not start. Agents and panes live on, and wait for one")
+    }
+
+    /// With the turn to start a daemon, which keeps session hosts from starting the next. Says whether one ran.
+    pub async fn stop_daemon(paths: &Paths) -> Result<(bool, Option<File>)> {
+        let turn = if paths.runtime().exists() { Some(take_turn(paths).await?) } else { None };
+        let Some(client) = Self::find(paths).await? else { return Ok((false, turn)) };
+        client.end_daemon(Signal::SIGTERM).await.map(|()| (true, turn))
+    }
+
+    /// By signal, which a daemon understands whatever its protocol. Returns once it has gone.
+    async fn end_daemon(mut self, signal: Signal) -> Result<()> {
         let pid = self.arrival.pid;
-        ensure!(pid > 0, "the daemon runs in another PID namespace; stop it from there");
-        kill(Pid::from_raw(pid), Signal::SIGTERM)
-            .with_context(|| format!("signalling the daemon (pid {pid})"))?;
+        ensure!(pid > 0, "the daemon runs in another PID namespace; do this from there");
+        kill(Pid::from_raw(pid), signal).with_context(|| format!("signalling the daemon (pid {pid})"))?;
         let exit = async { while self.channel.receive().await.is_ok() {} };
         timeout(TIMEOUT, exit)
             .await
@@ -88,17 +162,16 @@ impl Client {
     }
 }
 
-async fn start(paths: &Paths) -> Result<Client> {
+/// Of many first commands at once, one starts the daemon and the others wait here for it.
+async fn take_turn(paths: &Paths) -> Result<File> {
     paths.create()?;
-    // Of many first commands at once, one starts the daemon and the others wait here for it.
-    let path = paths.runtime().join("start.lock");
+    let path = paths.start_lock();
     let turn = File::create(&path).with_context(|| format!("creating {}", path.display()))?;
-    let _turn = tokio::task::spawn_blocking(move || turn.lock().map(|()| turn)).await??;
-    if let Some(client) = Client::find(paths).await? {
-        return Ok(client);
-    }
+    Ok(tokio::task::spawn_blocking(move || turn.lock().map(|()| turn)).await??)
+}
 
-    let mut daemon = Command::new(std::env::current_exe()?)
+async fn start(paths: &Paths) -> Result<Client> {
+    let mut daemon = Command::new(own_file()?)
         .args(["daemon", "run", "--detach"])
         .stdin(Stdio::null())
         .stdout(Stdio::null())

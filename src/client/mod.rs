@@ -37,6 +37,9 @@ pub enum Disconnected {
     /// Nothing has come for too long.
     #[error("{0}")]
     Silent(String),
+    /// Another daemon takes its place.
+    #[error("the daemon is restarting")]
+    Restarting,
     /// The daemon said goodbye, or does not run.
     #[error("{0}")]
     Closed(String),
@@ -47,7 +50,11 @@ pub enum Disconnected {
 
 impl Disconnected {
     pub fn is_a_break(error: &anyhow::Error) -> bool {
-        matches!(error.downcast_ref(), Some(Self::Lost(_) | Self::Silent(_)))
+        matches!(error.downcast_ref(), Some(Self::Lost(_) | Self::Silent(_) | Self::Restarting))
+    }
+
+    pub fn is_a_restart(error: &anyhow::Error) -> bool {
+        matches!(error.downcast_ref(), Some(Self::Restarting))
     }
 
     fn from_daemon() -> Self {
@@ -146,9 +153,8 @@ impl Client {
     /// Over a bridge, it leaves while frames are being received.
     pub async fn send(&mut self, line: &[u8]) -> Result<()> {
         match &mut self.channel {
-            Channel::Socket { output, .. } => {
-                output.write_all(line).await.map_err(|_| Disconnected::from_daemon())?
-            }
+            // If the daemon has gone, reading says why.
+            Channel::Socket { output, .. } => drop(output.write_all(line).await),
             Channel::Bridge(carrier) => carrier.send(line),
         }
         Ok(())
@@ -174,6 +180,7 @@ impl Client {
     async fn read(&mut self) -> Result<Frame> {
         match serde_json::from_slice(&self.channel.receive().await?) {
             Ok(Frame::Closing(reason)) => bail!(Disconnected::Closed(reason)),
+            Ok(Frame::Restarting) => bail!(Disconnected::Restarting),
             Ok(frame) => Ok(frame),
             Err(error) if error.is_eof() => bail!(Disconnected::from_daemon()),
             Err(error) => Err(error).context(Sentence::hint(
@@ -193,7 +200,8 @@ impl Client {
         Ok(reply)
     }
 
-    /// If a link breaks meanwhile, the request is sent again under the same key.
+    /// If a link breaks meanwhile, the request is sent again under the same key. A daemon of this machine that has
+    /// died may have forgotten the key, so it is not asked for a change again.
     pub async fn call(&mut self, request: Request) -> Result<Reply> {
         self.last_id += 1;
         let is_change = request.changes_state();
@@ -201,7 +209,10 @@ impl Client {
         let mut first_break = None;
         loop {
             let recovery = match self.exchange(&line).await {
-                Err(error) if self.is_remote() && Disconnected::is_a_break(&error) => {
+                Err(error)
+                    if Disconnected::is_a_break(&error)
+                        && (self.is_remote() || !is_change || Disconnected::is_a_restart(&error)) =>
+                {
                     // The request itself may be what breaks each link.
                     match first_break.get_or_insert_with(Instant::now).elapsed() < self.timeout {
                         true => self.reconnect(error).await,

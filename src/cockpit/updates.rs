@@ -117,7 +117,7 @@ pub fn take(cx: &mut Context, id: HostId, event: ConnectionEvent) {
             Frame::Stalled(None) => unstalled(cx, id),
             Frame::Lagged(Topic::Board) => watch_board(cx, id),
             Frame::Lagged(Topic::Events) if is_current => cx.update(|all: &mut Transcripts, _| all.expire()),
-            Frame::Lagged(Topic::Events) | Frame::Closing(_) => {}
+            Frame::Lagged(Topic::Events) | Frame::Closing(_) | Frame::Restarting => {}
         },
     }
 }

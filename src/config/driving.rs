@@ -4,7 +4,10 @@
 use std::collections::BTreeMap;
 
 use regex::bytes::{Regex, RegexBuilder};
+use semver::Version;
 use serde::{Deserialize, Serialize};
+
+use super::DriverKind;
 
 /// What is added to a supervised start. `{gate}` is the folder of the agent's files in `registry/gates`,
 /// and `{secret}` a new random word.
@@ -36,8 +39,42 @@ pub struct Additions {
     pub env: BTreeMap<String, String>,
 }
 
+/// As much of an agent's description as its driver reads. It stays the same for as long as the process lives.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DriverSpec {
+    pub title: String,
+    pub driver: DriverKind,
+    pub tested_version: Option<Version>,
+    pub install_hint: String,
+    pub unasked_tools: Vec<String>,
+    pub gate_announces: bool,
+    pub acp: AcpHabits,
+    /// The command that compacts its conversation.
+    pub compact: Option<String>,
+}
+
+impl DriverSpec {
+    /// Why `version` may not keep the promises that hold for the tested one.
+    pub fn doubt_about(&self, version: &Version) -> Option<String> {
+        let tested = self.tested_version.as_ref()?;
+        let title = &self.title;
+        if version < tested {
+            Some(format!(
+                "{title} {version} is older than the tested {tested}, so it may act without asking. {}.",
+                self.install_hint
+            ))
+        } else if (version.major, version.minor) != (tested.major, tested.minor) {
+            Some(format!(
+                "{title} {version} is newer than the tested {tested}. A tool that it has gained may act without asking."
+            ))
+        } else {
+            None
+        }
+    }
+}
+
 /// Where an agent departs from the protocol, or goes beyond it.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct AcpHabits {
     pub prompt_usage: PromptUsage,
@@ -50,7 +87,7 @@ pub struct AcpHabits {
 }
 
 /// What the tokens in the reply to a prompt add up.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum PromptUsage {
     #[default]

@@ -32,12 +32,12 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-pub use paths::{Paths, SocketName, expand_home, shorten_home};
+pub use paths::{Paths, SocketName, expand_home, own_file, shorten_home};
 pub use profiles::{DATA_FOLDER, Preset, ProfileEntry, SANDBOXES, check_name as check_profile_name};
 pub use registry::{AgentSpec, CONTEXT_MARK, DriverKind, KeyInFile, Registry, RuleFormat};
 pub use remove::remove_tree;
 pub use replace::replace_file;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use toml::Spanned;
 pub use toml_file::TomlFile;
 
@@ -57,6 +57,7 @@ struct Settings {
     max_parallel: NonZeroUsize,
     idle_seconds: u32,
     silence_seconds: NonZeroU32,
+    without_daemon_seconds: NonZeroU32,
     theme: Option<Spanned<String>>,
     colours: Option<Colours>,
     unicode: Option<bool>,
@@ -79,6 +80,7 @@ impl Default for Settings {
             max_parallel: const { NonZeroUsize::new(8).expect("not zero") },
             idle_seconds: 600,
             silence_seconds: const { NonZeroU32::new(60).expect("not zero") },
+            without_daemon_seconds: const { NonZeroU32::new(600).expect("not zero") },
             theme: None,
             colours: None,
             unicode: None,
@@ -157,6 +159,8 @@ pub struct Config {
     pub memory: MemorySettings,
     pub max_parallel: usize,
     pub timeouts: Timeouts,
+    /// An agent that no daemon has supervised for this long is ended.
+    pub without_daemon: Duration,
     pub theme: String,
     /// None goes by the terminal's variables.
     pub colours: Option<Colours>,
@@ -173,7 +177,7 @@ pub struct Config {
     pub summary_prompt: String,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Timeouts {
     /// An agent with nothing to do is ended after this long.
     pub idle: Duration,
@@ -211,6 +215,7 @@ impl Config {
                 idle: Duration::from_secs(settings.idle_seconds.into()),
                 silence: Duration::from_secs(settings.silence_seconds.get().into()),
             },
+            without_daemon: Duration::from_secs(settings.without_daemon_seconds.get().into()),
             theme: settings.theme.map_or_else(|| theme::DEFAULT.to_owned(), Spanned::into_inner),
             colours: settings.colours,
             unicode: settings.unicode,

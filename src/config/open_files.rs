@@ -25,11 +25,18 @@ pub fn remember(soft: rlim_t) {
     USERS.get_or_init(|| soft);
 }
 
+/// It allocates nothing, so it can run between a fork and an exec.
+pub fn lower() -> nix::Result<()> {
+    users().map_or(Ok(()), |soft| setrlimit(RLIMIT_NOFILE, soft, getrlimit(RLIMIT_NOFILE)?.1))
+}
+
 pub fn put_back(command: &mut Command) {
-    let Some((soft, (_, hard))) = users().zip(getrlimit(RLIMIT_NOFILE).ok()) else { return };
+    if users().is_none() {
+        return;
+    }
     #[expect(unsafe_code, reason = "a child's limit can only be set in the child")]
-    // SAFETY: the closure makes one system call and allocates nothing.
+    // SAFETY: the closure makes two system calls and allocates nothing.
     unsafe {
-        command.pre_exec(move || Ok(setrlimit(RLIMIT_NOFILE, soft, hard)?));
+        command.pre_exec(|| Ok(lower()?));
     }
 }

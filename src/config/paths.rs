@@ -13,7 +13,7 @@ use std::{
 use anyhow::{Context, Result};
 use etcetera::BaseStrategy;
 
-use crate::model::Session;
+use crate::model::{Environment, Session};
 
 #[derive(Clone, Debug)]
 pub struct Paths {
@@ -143,6 +143,20 @@ impl Paths {
         self.runtime().join("sockets")
     }
 
+    /// Holds a socket for each session host.
+    pub fn session_hosts(&self) -> PathBuf {
+        self.runtime().join("hosts")
+    }
+
+    /// Whoever starts or stops a daemon holds it.
+    pub fn start_lock(&self) -> PathBuf {
+        self.runtime().join("start.lock")
+    }
+
+    pub fn daemon_lock(&self) -> PathBuf {
+        self.runtime().join("daemon.lock")
+    }
+
     /// Holds a link to the ssh-agent of each login over SSH.
     pub fn logins(&self) -> PathBuf {
         self.runtime().join("logins")
@@ -153,8 +167,22 @@ impl Paths {
         self.runtime().join("ssh-agent.sock")
     }
 
+    pub fn socket_file(&self) -> PathBuf {
+        self.runtime().join("daemon.sock")
+    }
+
     pub fn socket(&self) -> io::Result<SocketName> {
-        SocketName::of(&self.runtime().join("daemon.sock"))
+        SocketName::of(&self.socket_file())
+    }
+
+    /// Our variables, with which a program finds this home from any folder.
+    pub fn variables(&self) -> Environment {
+        let mut variables = Environment::current();
+        // It may be relative, or start with a tilde.
+        if let Some(home) = variables.0.get_mut("PILOTHOUSE_HOME").filter(|home| !home.is_empty()) {
+            *home = self.config.display().to_string();
+        }
+        variables
     }
 
     pub fn create(&self) -> Result<()> {
@@ -164,6 +192,12 @@ impl Paths {
             created.and_then(|()| std::fs::set_permissions(&self.data, Permissions::from_mode(0o700)));
         private.with_context(|| format!("creating {}", runtime.display()))
     }
+}
+
+/// This binary as a file: after an upgrade, the new one.
+pub fn own_file() -> io::Result<PathBuf> {
+    let path = std::env::current_exe()?;
+    Ok(path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map_or(path.clone(), PathBuf::from))
 }
 
 pub fn expand_home(path: &Path, home: Option<&Path>) -> PathBuf {

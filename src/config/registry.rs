@@ -4,13 +4,13 @@ use std::{collections::BTreeMap, num::NonZeroU32, sync::Arc};
 
 use anyhow::{Context, Result};
 use semver::Version;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use super::{
     Paths,
     assets::Folder,
-    driving::{AcpHabits, Additions, Gate, OutputPattern},
+    driving::{AcpHabits, Additions, DriverSpec, Gate, OutputPattern},
     memory::AgentMemory,
     resources::{Endpoint, Section},
     sandbox::AgentHome,
@@ -20,7 +20,7 @@ use super::{
 /// Stands for the context in the command of a generic tool.
 pub const CONTEXT_MARK: &str = "{context}";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum DriverKind {
     Claude,
@@ -304,21 +304,16 @@ impl AgentSpec {
         })
     }
 
-    /// Why `version` may not keep the promises that hold for the tested one.
-    pub fn doubt_about(&self, version: &Version) -> Option<String> {
-        let tested = self.tested_version.as_ref()?;
-        let title = &self.title;
-        if version < tested {
-            Some(format!(
-                "{title} {version} is older than the tested {tested}, so it may act without asking. {}.",
-                self.install_hint
-            ))
-        } else if (version.major, version.minor) != (tested.major, tested.minor) {
-            Some(format!(
-                "{title} {version} is newer than the tested {tested}. A tool that it has gained may act without asking."
-            ))
-        } else {
-            None
+    pub fn for_driver(&self) -> DriverSpec {
+        DriverSpec {
+            title: self.title.clone(),
+            driver: self.driver,
+            tested_version: self.tested_version.clone(),
+            install_hint: self.install_hint.clone(),
+            unasked_tools: self.unasked_tools.clone(),
+            gate_announces: self.gate.announces,
+            acp: self.acp.clone(),
+            compact: self.memory.compact.clone(),
         }
     }
 }
@@ -401,8 +396,9 @@ mod tests {
     #[test]
     fn only_the_tested_line_of_versions_goes_without_a_warning() {
         let config = load("[agents.claude]\ntested_version = \"2.1.5\"").unwrap();
-        let doubt =
-            |version| config.registry.get("claude").unwrap().doubt_about(&Version::parse(version).unwrap());
+        let doubt = |version| {
+            config.registry.get("claude").unwrap().for_driver().doubt_about(&Version::parse(version).unwrap())
+        };
         assert_eq!((doubt("2.1.5"), doubt("2.1.9")), (None, None));
         assert!(doubt("2.1.4").unwrap().contains("older"));
         assert!(doubt("2.2.0").unwrap().contains("newer"));

@@ -207,13 +207,4 @@ impl Journal {
             self.store.0.send(std::mem::take(&mut self.batch)).await.ok();
         }
     }
-
-    /// Sees all that was written so far.
-    pub async fn read<T: Send + 'static>(
-        &mut self,
-        query: impl FnOnce(&Db) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        self.flush().await;
-        self.store.read(query).await
-    }
 }

@@ -47,7 +47,8 @@ mod teams;
 use std::{
     fs::{File, TryLockError},
     io::Write,
-    os::unix::fs::OpenOptionsExt,
+    os::unix::{fs::OpenOptionsExt, process::CommandExt},
+    process::Command,
     sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
@@ -58,6 +59,7 @@ use tokio::{
     net::UnixListener,
     signal::unix::{Signal, SignalKind, signal},
     sync::{mpsc, watch},
+    task::spawn_blocking,
 };
 
 pub use self::checkpoints::losses::CommandJudge;
@@ -68,16 +70,18 @@ use self::{
     journal::{Announcer, Journal},
     memory::MemoryService,
     projects::Projects,
-    replies::Terminals,
+    replies::{Closing, Receipts, Terminals},
     server::{Services, SshAgent},
     settings::Settings,
     supervisor::Supervisor,
 };
 use crate::{
-    config::{Paths, open_files, reserve},
+    config::{Paths, open_files, own_file, reserve},
     model::limits,
-    protocol::{Hello, PROTOCOL, VERSION},
-    sandbox, store,
+    protocol::{Attachment, Hello, PROTOCOL, VERSION},
+    sandbox,
+    session_host::{self, protocol::Revival},
+    store,
     store::{Database, Db, Repair, Searcher, Serving, Stall},
 };
 
@@ -86,17 +90,29 @@ const CHANNEL: usize = 32;
 /// How long clients get to read their last frames.
 const FAREWELL: Duration = Duration::from_secs(1);
 
+/// How long clients wait for session hosts that do not answer.
+const ADOPTION: Duration = Duration::from_secs(1);
+/// How long a restart waits for changes that are under way, such as a landing, and how often it looks.
+const UNFINISHED: Duration = Duration::from_secs(10);
+const GLANCE: Duration = Duration::from_millis(2);
+/// How long session hosts leave it to someone else to start a daemon that ran in the foreground.
+const FOR_SYSTEMD: Duration = Duration::from_secs(3);
+
 /// The name of the threads on which the runtime does blocking work.
 pub const BLOCKING_THREAD: &str = "blocking";
 
+/// Agents and panes end only with a stop. A daemon that fails leaves them, as one that is killed does.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Attachment {
-    Foreground,
-    /// The client that started it reads stderr until it closes, which means "ready".
-    Detached,
+enum Ending {
+    Stop,
+    /// Someone else starts the next daemon.
+    MakeWay,
+    /// This process becomes the next daemon.
+    Replace,
 }
 
 pub async fn run(paths: Paths, attachment: Attachment) -> Result<()> {
+    session_host::check_unsupervised(&paths)?;
     let settings = Settings::read(&paths)?;
     paths.create()?;
     let _lock = lock(&paths)?;
@@ -112,19 +128,36 @@ pub async fn run(paths: Paths, attachment: Attachment) -> Result<()> {
         .flatten()
         .flatten()
         .for_each(|journal| sandbox::sweep(&journal.path()));
-    std::fs::remove_dir_all(paths.agent_sockets()).ok();
     let result =
         serve(&paths, settings, attachment).await.map_err(|error| store::explain(error, &paths.database()));
-    match &result {
-        Ok(()) => tracing::info!("stopped"),
-        Err(error) => tracing::error!("{error:#}"),
+    match result.inspect_err(|error| tracing::error!("{error:#}"))? {
+        Ending::Stop => tracing::info!("stopped"),
+        Ending::MakeWay => tracing::info!("made way for another daemon"),
+        Ending::Replace => {
+            tracing::info!("restarting");
+            let mut next = Command::new(own_file()?);
+            open_files::put_back(next.args(std::env::args_os().skip(1)));
+            return Err(next.exec()).context("starting the installed binary");
+        }
     }
-    result
+    Ok(())
+}
+
+/// How this daemon's session hosts start the next one.
+fn revival(paths: &Paths, attachment: Attachment) -> Result<Revival> {
+    Ok(Revival {
+        command: [own_file()?].into_iter().chain(["daemon", "run", "--detach"].map(Into::into)).collect(),
+        variables: paths.variables(),
+        start_lock: paths.start_lock(),
+        daemon_lock: paths.daemon_lock(),
+        delay: if attachment == Attachment::Foreground { FOR_SYSTEMD } else { Duration::ZERO },
+        limit: None,
+    })
 }
 
 /// The kernel drops the lock when its holder dies, however that happens.
 pub fn lock(paths: &Paths) -> Result<File> {
-    let path = paths.runtime().join("daemon.lock");
+    let path = paths.daemon_lock();
     let mut file = File::options().create(true).append(true).open(&path)?;
     // A daemon that was just killed closes its socket a moment before its lock.
     let began = Instant::now();
@@ -160,25 +193,30 @@ fn start_logging(paths: &Paths) {
     std::panic::set_hook(Box::new(move |panic| {
         tracing::error!(at = ?panic.location(), "panicked");
         report(panic);
-        // With one task gone, its session would hang. Exiting ends the agents and marks their turns.
-        // Only blocking work has someone who waits for it, and who fails what it was for. A terminal resets itself.
-        if std::thread::current().name() != Some(BLOCKING_THREAD) && !crate::term::is_guarded() {
+        // With one task gone, its session would hang. The next daemon takes it up from its last step.
+        // Only blocking work has someone who waits for it, and who fails what it was for.
+        if std::thread::current().name() != Some(BLOCKING_THREAD) {
             std::process::exit(101);
         }
     }));
 }
 
-async fn serve(paths: &Paths, settings: Settings, attachment: Attachment) -> Result<()> {
+async fn serve(paths: &Paths, settings: Settings, attachment: Attachment) -> Result<Ending> {
+    let (mut signals, stalled_stop) = (Signals::listen()?, Signals::listen()?);
+    let _outlives_the_terminal = signal(SignalKind::hangup())?;
+    let (mut hosts, revival) = (session_host::find_all(paths)?, revival(paths, attachment)?);
     let file = paths.database();
     let (news_sender, mut news) = mpsc::channel(CHANNEL);
     let (board, terminals) = (Announcer::new(), Terminals::default());
     let channels = Channels::new(board.clone());
     let read = || {
         let db = Db::open(&file)?;
+        let stored =
+            Stored::read(&db, &hosts, &settings.latest().config, news_sender.clone(), revival.clone())?;
         // They get each notification in this order.
         let areas: Vec<Box<dyn Area>> = vec![
             Box::new(budgets::Budgets::restore(&db)?),
-            Box::new(approvals::Approvals::restore(&db)?),
+            Box::new(approvals::Approvals::restore(&db, &stored.runs)?),
             Box::new(panes::Panes::restore(&db, terminals.clone())?),
             Box::new(teams::Teams::restore(&db)?),
             Box::new(chat::Cards::restore(&db, channels.clone())?),
@@ -187,7 +225,6 @@ async fn serve(paths: &Paths, settings: Settings, attachment: Attachment) -> Res
             Box::new(rollover::Rollovers),
             Box::new(schedules::Schedules::restore(&db)?),
         ];
-        let stored = Stored::read(&db, news_sender.clone())?;
         let found = (db.identity()?, db.project_folders()?, db.counters()?.event, db.replies()?);
         anyhow::Ok((db, areas, stored, found))
     };
@@ -199,7 +236,12 @@ async fn serve(paths: &Paths, settings: Settings, attachment: Attachment) -> Res
         repaired = Some(store::salvage(&file, Database::Log, Repair::Automatic)?);
         read()
     })?;
-    let hello = Hello { version: VERSION.to_owned(), protocol: PROTOCOL, store: identity };
+    let hello = Hello {
+        version: VERSION.to_owned(),
+        protocol: PROTOCOL,
+        store: identity,
+        attachment: Some(attachment),
+    };
     let searcher = Searcher::start(&paths.database())?;
     let Serving { batches, stall, mut repairs, ended: mut store_ended } = db.serve(searcher.clone())?;
     let journal = Journal::new(batches, board.clone(), last_event, replies);
@@ -216,7 +258,18 @@ async fn serve(paths: &Paths, settings: Settings, attachment: Attachment) -> Res
     let mut supervisor =
         Supervisor::new(Context::new(stored, areas, server.clone(), journal, memory.clone()));
     repaired.into_iter().for_each(|done| supervisor.repaired(done));
+    let (adopted, all_adopted) = watch::channel(false);
+    supervisor.adopt(&mut hosts, &all_adopted)?;
+    // Before any task starts, so that no conversation has two writers.
+    spawn_blocking(|| session_host::quit(hosts)).await?;
     supervisor.settle().await;
+    let limit = tokio::time::Instant::now() + ADOPTION;
+    while !supervisor.has_heard_all_hosts()
+        && let Ok(Some((session, news))) = tokio::time::timeout_at(limit, news.recv()).await
+    {
+        supervisor.hear(session, news);
+        supervisor.settle().await;
+    }
 
     let socket = paths.socket()?;
     // Left by a daemon that was killed; the lock proves that none is using it.
@@ -226,6 +279,7 @@ async fn serve(paths: &Paths, settings: Settings, attachment: Attachment) -> Res
     channels.apply(&server.settings.latest().config, None, &server).await;
     let projects = Projects::new(folders.into_iter().collect(), server.clone(), memory.clone());
     let learning = tokio::spawn(projects.clone().notice_all());
+    let receipts = Receipts::default();
     let services = Services {
         hello,
         server,
@@ -233,7 +287,7 @@ async fn serve(paths: &Paths, settings: Settings, attachment: Attachment) -> Res
         memory,
         channels: channels.clone(),
         terminals,
-        receipts: Default::default(),
+        receipts: receipts.clone(),
         projects,
         repairs: repairs.clone(),
         ssh_agent: SshAgent::start(paths),
@@ -241,21 +295,36 @@ async fn serve(paths: &Paths, settings: Settings, attachment: Attachment) -> Res
     };
     let accepting = tokio::spawn(server::accept(Arc::new(services), listener));
 
-    let (mut stop, given_up) = (Stop::listen()?, Stop::listen()?.while_stalled(stall));
-    let _outlives_the_terminal = signal(SignalKind::hangup())?;
     tracing::info!(version = VERSION, pid = std::process::id(), "started");
     if attachment == Attachment::Detached {
         sandbox::close_stderr()?;
     }
 
+    adopted.send_replace(true);
+
     let mut alarm = sandbox::Alarm::new()?;
     let working = async {
+        let mut restart = None::<(Ending, Instant)>;
         while !supervisor.has_closed() {
-            let deadline = supervisor.deadline();
+            if let Some((ending, asked)) = restart
+                && (!supervisor.has_jobs() && !receipts.has_open() || asked.elapsed() > UNFINISHED)
+            {
+                closing.send_replace(Some(Closing::Restart));
+                return supervisor.committed().await.map(|()| ending);
+            }
+            let deadline =
+                supervisor.deadline().into_iter().chain(restart.map(|_| Instant::now() + GLANCE)).min();
             alarm.set(supervisor.alarm())?;
             tokio::select! {
                 biased;
-                () = stop.asked() => supervisor.begin_closing(),
+                ending = signals.next() => match ending {
+                    Ending::Stop => {
+                        restart = None;
+                        supervisor.begin_closing();
+                    }
+                    _ if supervisor.is_closing() => {}
+                    ending => restart = Some((ending, Instant::now())),
+                },
                 Some(call) = calls.recv() => supervisor.handle(call).await,
                 () = tokio::time::sleep_until(deadline.unwrap_or_else(Instant::now).into()), if deadline.is_some() => supervisor.reach_deadline(),
                 Ok(()) = repairs.changed() => supervisor.repaired(repairs.borrow_and_update().clone().unwrap_or_default()),
@@ -264,26 +333,35 @@ async fn serve(paths: &Paths, settings: Settings, attachment: Attachment) -> Res
             }
             supervisor.settle().await;
         }
-        supervisor.committed().await
+        supervisor.committed().await.map(|()| Ending::Stop)
     };
+    let mut was_given_up = false;
     let result = tokio::select! {
         biased;
         ended = &mut store_ended => Err(failure_of_store(ended.ok().and_then(Result::err), paths)),
-        () = given_up => Err(anyhow!("it was stopped while the disk was full")),
+        () = stalled_stop.stop_while_stalled(stall) => {
+            was_given_up = true;
+            Err(anyhow!("it was stopped while the disk was full"))
+        }
         result = working => result,
     };
 
     closing.send_replace(Some(match &result {
-        Ok(()) => "the daemon was stopped".to_owned(),
-        Err(error) => format!("the daemon had to exit: {error:#}"),
+        Ok(Ending::Stop) => Closing::Exit("the daemon was stopped".to_owned()),
+        Ok(Ending::MakeWay | Ending::Replace) => Closing::Restart,
+        Err(error) => Closing::Exit(format!("the daemon had to exit: {error:#}")),
     }));
     accepting.abort();
     learning.abort();
     channels.stop();
     drop((supervisor, calls));
+    if was_given_up || matches!(result, Ok(Ending::Stop)) {
+        let paths = paths.clone();
+        spawn_blocking(move || session_host::quit_all(&paths)).await?;
+    }
     let farewell = async {
         closing.closed().await;
-        if result.is_ok() {
+        if matches!(result, Ok(Ending::Stop)) {
             store_ended.await.ok();
         }
     };
@@ -297,25 +375,34 @@ fn failure_of_store(cause: Option<anyhow::Error>, paths: &Paths) -> anyhow::Erro
     store::explain(cause.context(format!("cannot write {}", file.display())), &file)
 }
 
-/// The signals that ask the daemon to stop.
-struct Stop([Signal; 2]);
+/// The signals that ask the daemon to end.
+struct Signals([Signal; 4]);
 
-impl Stop {
+impl Signals {
     fn listen() -> Result<Self> {
-        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
+        let kinds = [
+            SignalKind::terminate,
+            SignalKind::interrupt,
+            SignalKind::user_defined1,
+            SignalKind::user_defined2,
+        ];
+        let [terminate, interrupt, first, second] = kinds.map(|kind| signal(kind()));
+        Ok(Self([terminate?, interrupt?, first?, second?]))
     }
 
-    async fn asked(&mut self) {
-        let [terminate, interrupt] = &mut self.0;
+    async fn next(&mut self) -> Ending {
+        let [terminate, interrupt, first, second] = &mut self.0;
         tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
+            _ = terminate.recv() => Ending::Stop,
+            _ = interrupt.recv() => Ending::Stop,
+            _ = first.recv() => Ending::MakeWay,
+            _ = second.recv() => Ending::Replace,
         }
     }
 
     /// An orderly stop has to commit, so it would wait for room without end.
-    async fn while_stalled(mut self, mut stall: Stall) {
-        self.asked().await;
+    async fn stop_while_stalled(mut self, mut stall: Stall) {
+        while self.next().await != Ending::Stop {}
         if stall.wait_for(Option::is_some).await.is_err() {
             std::future::pending().await
         }

@@ -1,9 +1,10 @@
 //! The daemon's one loop: it takes a call or a piece of news, lets the areas act on it, and commits.
 
-use std::{sync::Arc, time::Instant};
+use std::{collections::HashSet, sync::Arc, time::Instant};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use jiff::Timestamp;
+use tokio::sync::watch;
 
 use super::{
     approvals,
@@ -17,6 +18,7 @@ use super::{
 use crate::{
     model::{Alert, AlertKind, SessionId},
     protocol::{Reply, Topic, Update},
+    session_host::Found,
 };
 
 pub struct Supervisor {
@@ -25,11 +27,13 @@ pub struct Supervisor {
     parked: Vec<(Wait, Call)>,
     /// Replies that go out at the end of this step, so that a client who asks again at once finds its task running.
     replies: Vec<(Responder, LaterReply)>,
+    /// The sessions whose hosts have yet to answer this daemon.
+    unheard: HashSet<SessionId>,
 }
 
 impl Supervisor {
     pub fn new(cx: Context) -> Self {
-        Self { cx, parked: Vec::new(), replies: Vec::new() }
+        Self { cx, parked: Vec::new(), replies: Vec::new(), unheard: HashSet::new() }
     }
 
     /// The one place where the loop takes up what others have read.
@@ -73,32 +77,80 @@ impl Supervisor {
         }
     }
 
+    /// Takes over the agents and panes of earlier daemons, and leaves the hosts that nothing is stored about.
+    pub fn adopt(&mut self, hosts: &mut Vec<Found>, all_adopted: &watch::Receiver<bool>) -> Result<()> {
+        let cx = &mut self.cx;
+        for id in cx.runs.sessions() {
+            let launch = cx.plan_launch(id).map_err(|problem| anyhow!(problem.detail))?;
+            cx.runs.resume(launch, hosts, all_adopted.clone(), &mut cx.journal);
+            self.unheard.extend(cx.is_held(id).then_some(id));
+            cx.step(id, Input::Noted(Vec::new()));
+        }
+        cx.with(|panes: &mut Panes, cx| panes.adopt(hosts, cx));
+        Ok(())
+    }
+
+    pub fn has_heard_all_hosts(&self) -> bool {
+        self.unheard.is_empty()
+    }
+
+    pub fn has_jobs(&self) -> bool {
+        self.cx.has_jobs()
+    }
+
     pub fn hear(&mut self, id: SessionId, news: News) {
         let _span = tracing::info_span!("session", %id).entered();
         self.refresh_settings();
+        self.unheard.remove(&id);
+        self.take(id, news);
+    }
+
+    fn take(&mut self, id: SessionId, news: News) {
         let cx = &mut self.cx;
         let Some(run) = cx.runs.get_mut(id) else { return };
+        let log = |error: anyhow::Error| tracing::error!("{error:#}");
         match news {
+            News::Step(progress, all) => {
+                run.advance(progress);
+                if let Some(link) = run.link().cloned() {
+                    cx.journal.then(move |_| link.commit(progress.step));
+                }
+                return all.into_iter().for_each(|news| self.take(id, news));
+            }
             News::Started(facts) => {
                 (run.referred, run.session_host) = (facts.referred, facts.session_host);
                 cx.change_session(id, |session| session.fully_gated = facts.fully_gated);
             }
+            News::Adopted { session_host, shell } => {
+                run.session_host = session_host;
+                cx.sessions.recover_shell(id, shell);
+            }
+            News::Resumed(asks) => {
+                (run.is_being_adopted, cx.should_schedule) = (false, true);
+                approvals::resume(cx, id, asks).unwrap_or_else(log);
+            }
             News::Assessed(ask, assessed) => drop(run.assessed.insert(ask, assessed)),
-            News::AboutToRun(action, assessed, reply) => {
-                let reason = approvals::veto(cx, id, action, assessed);
+            News::AboutToRun { call, action, assessed, reply } => {
+                let reason = approvals::veto(cx, id, call, action, assessed);
                 cx.journal.then(move |_| drop(reply.send(reason)));
             }
-            News::Sandbox(news) => {
-                approvals::hear_sandbox(cx, id, news).unwrap_or_else(|error| tracing::error!("{error:#}"))
+            News::Sandbox(news) => approvals::hear_sandbox(cx, id, news).unwrap_or_else(log),
+            News::Tool { call, wanted, reply } => teams::call_tool(cx, id, call, wanted, reply),
+            News::Lost => {
+                cx.vacate(
+                    id,
+                    tasks::cut_by_daemon("The daemon could not take the agent over after a restart."),
+                );
+                return self.take(id, News::Exited(None));
             }
-            News::Tool(call, reply) => teams::call_tool(cx, id, call, reply),
             News::Exited(problem) => {
                 if run.is_attended {
                     panes::handed_back(cx, id, problem.as_ref());
                 }
-                cx.step(id, Input::News(News::Exited(problem)));
+                cx.step(id, Input::Exited(problem));
             }
-            news @ (News::Heard(_) | News::Noted(_)) => cx.step(id, Input::News(news)),
+            News::Heard(reports) => cx.step(id, Input::Heard(reports)),
+            News::Noted(reports) => cx.step(id, Input::Noted(reports)),
         }
         cx.deliver();
     }
@@ -145,29 +197,33 @@ impl Supervisor {
             let reply = reply(&self.cx);
             self.cx.journal.reply(responder, reply);
         }
-        self.cx.journal.flush().await;
+        self.cx.flush().await;
     }
 
     pub fn begin_closing(&mut self) {
         self.cx.is_closing = true;
-        self.cx.with(|panes: &mut Panes, _| panes.end_all());
         for id in self.cx.runs.sessions() {
             self.cx.vacate(id, tasks::cut_by_daemon("The daemon was stopped during this turn."));
         }
     }
 
+    pub fn is_closing(&self) -> bool {
+        self.cx.is_closing
+    }
+
     pub fn has_closed(&self) -> bool {
-        self.cx.is_closing && self.cx.area::<Panes>().is_quiet() && self.cx.runs.iter().next().is_none()
+        self.cx.is_closing && self.cx.runs.iter().next().is_none()
     }
 
     pub async fn committed(&mut self) -> Result<()> {
-        self.cx.journal.read(|_| Ok(())).await
+        self.cx.read(|_| Ok(())).await
     }
 
     /// `done` says what a repair of the database has done.
     pub fn repaired(&mut self, done: String) {
         tracing::warn!("{done}");
         self.cx.sessions.save_all(&mut self.cx.journal);
+        self.cx.runs.forget_what_is_stored();
         self.cx.raise(Alert {
             kind: AlertKind::Failed,
             session: None,

@@ -11,6 +11,8 @@ pub const IMAGE: usize = 5 * MIB;
 pub const IMAGES: usize = 4;
 /// A longer line from an agent is not parsed; its two ends are kept.
 pub const AGENT_LINE: usize = 32 * MIB;
+/// Of an agent's output that no daemon has stored yet. Past it, the agent waits.
+pub const SPOOL: usize = MIB;
 /// A tool's output and an unknown line are clipped to this.
 pub const OUTPUT: usize = 64 * KIB;
 /// A message, or the diffs of one edit together, are clipped to this.

@@ -147,7 +147,7 @@ pub struct Block {
 }
 
 /// What goes with one prompt.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Briefing {
     pub fresh: Vec<Block>,
     /// What the conversation has already, for an agent that may lose it in the middle of the turn.

@@ -22,6 +22,7 @@ mod project;
 mod risk;
 mod rule;
 mod sandbox;
+pub mod saving;
 mod screen;
 pub mod search;
 mod sentence;

@@ -243,7 +243,7 @@ impl SessionState {
 }
 
 /// What can be switched in the middle of a conversation.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tuning {
     pub model: Option<String>,
     pub effort: Option<String>,

@@ -285,9 +285,10 @@ pub struct Attachment {
     pub name: String,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Image {
     pub media_type: String,
+    #[serde(with = "super::saving::base64")]
     pub bytes: Vec<u8>,
 }
 
@@ -310,7 +311,7 @@ impl TaskState {
 }
 
 /// How a turn ended.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Outcome {
     Done,
     Failed(Problem),

@@ -5,17 +5,20 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use serde::{Deserialize, Serialize};
+
 use super::{
     Assessment, Finding,
     finding::Target,
     places::Access,
     value::{NAME, is_stand_in},
 };
-use crate::model::{Class, Discards, Loss, text};
+use crate::model::{Class, Discards, Loss, saving, text};
 
 /// Where an action may write.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Footprint {
+    #[serde(serialize_with = "saving::readable_paths")]
     pub named: BTreeSet<PathBuf>,
     /// It runs a program that can write other files too.
     pub is_open: bool,

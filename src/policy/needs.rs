@@ -6,6 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use serde::{Deserialize, Serialize};
+
 use super::{
     Assessment, Classifier, Finding, disk,
     finding::Target,
@@ -28,7 +30,7 @@ const NOT_WRITABLE: [&str; 4] = ["read-only file system", "erofs", "permission d
 const MOST_COMPLAINTS: usize = 20;
 
 /// What a sandbox shows.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Layout {
     pub plan: MountPlan,
     /// Where a write stays the session's own, and nobody would expect otherwise.
@@ -58,7 +60,7 @@ pub enum Remedy {
     Provide(OsString),
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Confinement {
     pub(super) layout: Layout,
     /// By the names that `registry/commands` uses.

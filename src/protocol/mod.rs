@@ -64,15 +64,28 @@ pub use wire::{Broken, Lane, Wire};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Goes up whenever a frame changes its shape.
-pub const PROTOCOL: u32 = 2;
+pub const PROTOCOL: u32 = 3;
 
-/// The daemon's first line. Its shape never changes, so that any two versions can tell that they differ.
+/// The daemon's first line. It only ever gains fields, so that any two versions can tell that they differ.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Hello {
     pub version: String,
     pub protocol: u32,
     /// Sequence numbers and ids mean something only within one store.
     pub store: String,
+    /// None from a daemon whose agents cannot outlive it.
+    #[serde(default)]
+    pub attachment: Option<Attachment>,
+}
+
+/// How a daemon was started, and so how it is restarted.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Attachment {
+    /// By a person or by systemd, who follow its process. On SIGUSR2 it becomes the installed binary.
+    Foreground,
+    /// Whoever started it reads its stderr until that closes, which means "ready". On SIGUSR1 it makes way.
+    Detached,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -97,10 +110,13 @@ pub enum Frame {
     Stalled(Option<String>),
     /// The daemon is about to exit, for this reason.
     Closing(String),
+    /// Another daemon is about to take its place, and can be asked what has had no answer.
+    Restarting,
 }
 
 /// The first byte on an agent's own socket.
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, strum::Display, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "lowercase")]
 pub enum Purpose {
     Tools,

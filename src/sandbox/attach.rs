@@ -69,7 +69,7 @@ pub enum Source {
         work: PathBuf,
         otherwise: Box<Source>,
     },
-    /// The session host serves it.
+    /// The monitor serves it.
     Fuse,
 }
 
@@ -182,7 +182,7 @@ fn overlay(lower: &[PathBuf], upper: &Path, work: &Path) -> io::Result<OwnedFd> 
     file_system("overlay", &options, MountAttrFlags::empty())
 }
 
-/// The device must be opened by the users that own the mount, so it is sent to the session host from here.
+/// The device must be opened by the users that own the mount, so it is sent to the monitor from here.
 fn fuse() -> Result<OwnedFd> {
     let device = File::options().read(true).write(true).open(FUSE_DEVICE)?;
     let owner = [getuid().as_raw(), getgid().as_raw()];

@@ -21,7 +21,7 @@ use nix::{
 };
 use serde::Deserialize;
 
-use super::{ENTER, OWN_BINARY_INSIDE};
+use super::{ENTER, OWN_BINARY_INSIDE, Start, Streams};
 use crate::model::{Environment, text};
 
 /// The network stays shared. Root would keep its capabilities unless they were dropped.
@@ -108,13 +108,7 @@ pub(super) struct Paused {
 }
 
 impl Paused {
-    /// The command gets the variables of `loader` beside ours, and works in our folder.
-    pub fn start(
-        bwrap: &Path,
-        mounts: Vec<OsString>,
-        loader: &[(String, String)],
-        command: &[OsString],
-    ) -> Result<Self> {
+    pub fn start(bwrap: &Path, mounts: Vec<OsString>, program: &Start, streams: &Streams) -> Result<Self> {
         #[derive(Deserialize)]
         #[serde(rename_all = "kebab-case")]
         struct Info {
@@ -124,14 +118,16 @@ impl Paused {
         fcntl(&to_info, FcntlArg::F_SETFD(FdFlag::empty()))?;
         fcntl(&to_ready, FcntlArg::F_SETFD(FdFlag::empty()))?;
         fcntl(&from_go, FcntlArg::F_SETFD(FdFlag::empty()))?;
-        let mut start = super::session_host::child(bwrap.as_ref());
+        let (variables, loader) = program.split_variables();
+        let mut start = super::reaper::child(bwrap.as_ref(), program, streams)?;
+        start.env_clear().envs(variables.0);
         start.args(BASE).args(mounts).args(["--chdir", "/", "--info-fd", &to_info.as_raw_fd().to_string()]);
         start.args(loader.iter().flat_map(|(name, value)| ["--setenv", name, value]));
         start.args(["--", OWN_BINARY_INSIDE, ENTER]);
         start.args([to_ready.as_raw_fd(), from_go.as_raw_fd()].map(|descriptor| descriptor.to_string()));
-        start.arg(std::env::current_dir()?).args(command);
+        start.arg(program.cwd.canonicalize()?).args(&program.command);
         let bwrap = start.spawn().with_context(|| format!("starting {}", bwrap.display()))?;
-        drop((to_info, to_ready, from_go));
+        drop((to_info, to_ready, from_go, start));
         let is_ready = ready.read_exact(&mut [0]).is_ok();
         let info = is_ready
             .then(|| Info::deserialize(&mut serde_json::Deserializer::from_reader(io::BufReader::new(info))));

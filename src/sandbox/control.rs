@@ -1,4 +1,4 @@
-//! What a daemon and the session host of its agent's sandbox say to each other, a line of JSON at a time.
+//! What a daemon asks of the monitor of an agent's sandbox, and what the monitor says unasked.
 
 use std::{ffi::OsString, path::PathBuf};
 
@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Spec;
 
-/// Each gets a [`Message::Done`] before the next is sent.
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Request {
     /// The agent is about to act, so from now on a change may be its own.
     Work,
@@ -23,9 +23,9 @@ pub enum Request {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Message {
     Notice(String),
     /// More was set aside for review.
     Held,
-    Done(Result<(), String>),
 }

@@ -142,7 +142,7 @@ impl Indexer {
         let mut lines = BufReader::new(output).lines().map_while(Result::ok);
         let is_done = lines.any(|line| line.contains(&self.done));
         drop(input);
-        // The session host may have reaped it.
+        // The reaper may have collected it.
         child.wait().ok();
         anyhow::ensure!(is_done, "it gave no answer");
         Ok(())

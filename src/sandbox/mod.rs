@@ -8,14 +8,15 @@ pub mod git;
 mod guards;
 mod history;
 mod home;
+mod kernel_limits;
 mod logins;
 mod monitor;
 mod mounts;
 mod processes;
+mod reaper;
 mod refresh_lock;
 mod review;
 mod running;
-mod session_host;
 mod spec;
 pub mod terminal;
 mod watches;
@@ -24,6 +25,7 @@ use std::{
     ffi::OsString,
     fs::File,
     io,
+    os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::Stdio,
 };
@@ -33,19 +35,23 @@ pub use bwrap::{find as find_bwrap, find_program, offline};
 pub use guards::{Guard, literally, placeholders, sweep};
 pub use history::{History, Indexer};
 pub use home::Home;
+pub use kernel_limits::{KernelLimit, kernel_limits};
 pub use logins::Login;
+pub use monitor::Activity;
 pub use mounts::key;
 use nix::{
     sys::{prctl, signal::Signal},
     unistd,
 };
-pub use processes::{Suspended, descendants, descends_from};
+pub use processes::{Suspended, ancestors, descendants, descends_from, end_session};
+pub use reaper::{Reaper, Streams, watched as blocked_signals};
 pub use review::{Held, Reviewed};
 pub use running::has_fuse;
+use serde::{Deserialize, Serialize};
 pub use spec::{LockPaths, Program, Spec};
 use tokio::process::{Child, Command};
 
-use self::session_host::{Charge, Lifetime};
+use self::reaper::{Charge, Lifetime};
 use crate::{config::open_files, model::Environment};
 
 /// This binary, even after an upgrade has replaced its file.
@@ -55,7 +61,7 @@ pub const OWN_BINARY_INSIDE: &str = "/run/pilothouse/pilothouse";
 pub const LINKED_INSIDE: &str = "/run/pilothouse/home";
 
 /// The first arguments with which this binary is one of the processes that start a child.
-const SESSION_HOST: &str = "session-host";
+const REAPER: &str = "reaper";
 const ATTACH: &str = "attach-mounts";
 const ENTER: &str = "enter-sandbox";
 
@@ -63,8 +69,8 @@ const ENTER: &str = "enter-sandbox";
 pub fn run_stage(args: &[OsString]) -> Option<anyhow::Result<u8>> {
     let number = |word: &OsString| word.to_str()?.parse().ok();
     Some(match args {
-        [stage, charge, program, args @ ..] if stage == SESSION_HOST => {
-            session_host::keep(charge.to_str()?, program.clone(), args.to_vec())
+        [stage, charge, command @ ..] if stage == REAPER && !command.is_empty() => {
+            reaper::run(charge.to_str()?, command.to_vec())
         }
         [stage, process] if stage == ATTACH => attach::run_helper(number(process)?).map(|()| 0),
         [stage, ready, go, cwd, program, args @ ..] if stage == ENTER => {
@@ -81,14 +87,8 @@ fn write_quickly(path: &Path, content: &[u8]) -> io::Result<()> {
     Ok(new.persist(path).map(drop)?)
 }
 
-/// This binary as a file that can be mounted: after an upgrade, the new one.
-pub fn own_file() -> io::Result<PathBuf> {
-    let path = std::env::current_exe()?;
-    Ok(path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map_or(path.clone(), PathBuf::from))
-}
-
 /// A child, with exactly these variables.
-#[derive(Clone)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Start {
     pub command: Vec<OsString>,
     pub cwd: PathBuf,
@@ -106,38 +106,48 @@ impl Start {
         }
     }
 
-    /// Another command, in a sandbox like this one's.
-    pub fn beside(&self, command: Vec<OsString>) -> Self {
-        let containment = self.containment.clone().map(|spec| Spec { control: None, ..spec });
-        Self { command, containment, ..self.clone() }
+    /// The same as the leader of a terminal. That is taken inside, so that Ctrl-C reaches the agent and not bwrap.
+    pub fn leading_a_terminal(&self) -> Self {
+        let taking = ["setsid", "--wait", "--ctty"].map(Into::into);
+        Self { command: taking.into_iter().chain(self.command.clone()).collect(), ..self.clone() }
     }
 
     /// With all three streams piped. Closing its stdin ends it and everything that it started; the
     /// child exits once they are gone.
     pub fn spawn(&self) -> io::Result<Child> {
-        self.session_host(Lifetime::Stdin)?
+        Command::from(self.reaped()?)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .spawn()
     }
 
-    fn session_host(&self, lifetime: Lifetime) -> io::Result<Command> {
+    /// The command that [`Self::spawn`] runs.
+    pub fn reaped(&self) -> io::Result<std::process::Command> {
+        self.under_reaper(Lifetime::Stdin)
+    }
+
+    fn under_reaper(&self, lifetime: Lifetime) -> io::Result<std::process::Command> {
         let spec = self.containment.as_ref().map(Spec::hand_over).transpose()?;
-        let is_for_loader = |(name, _): &(String, String)| spec.is_some() && name.starts_with("LD_");
-        let (loader, variables): (Vec<_>, _) = self.variables.0.clone().into_iter().partition(is_for_loader);
-        let mut session_host = Command::new(OWN_BINARY);
-        session_host.arg0("pilothouse").args([
-            SESSION_HOST,
-            &serde_json::to_string(&Charge { lifetime, spec, loader, open_files: open_files::users() })?,
-        ]);
-        session_host.current_dir(&self.cwd).env_clear().envs(variables);
-        session_host.args(&self.command);
-        Ok(session_host)
+        let (variables, loader) = self.split_variables();
+        let charge = Charge { lifetime, spec, loader, open_files: open_files::users() };
+        let mut reaper = std::process::Command::new(OWN_BINARY);
+        reaper.arg0("pilothouse").args([REAPER, &serde_json::to_string(&charge)?]).args(&self.command);
+        reaper.current_dir(&self.cwd).env_clear().envs(variables.0);
+        Ok(reaper)
+    }
+
+    /// Sets the loader's variables apart if there is a sandbox, since nothing outside it may get them.
+    fn split_variables(&self) -> (Environment, Vec<(String, String)>) {
+        let mut variables = self.variables.clone();
+        let is_for_loader =
+            |name: &String, _: &mut String| self.containment.is_some() && name.starts_with("LD_");
+        let loader = variables.0.extract_if(.., is_for_loader).collect();
+        (variables, loader)
     }
 }
 
-/// For a child that must share our terminal, and so can have no session host.
+/// For a child that must share our terminal, and so can have no reaper.
 pub fn end_with_us(command: &mut Command) {
     #[expect(unsafe_code, reason = "a parent-death signal can only be set in the child")]
     // SAFETY: the closure makes one system call and allocates nothing.
@@ -165,4 +175,14 @@ pub fn detach() -> io::Result<()> {
 /// Points stderr at nothing, which closes the pipe that it was.
 pub fn close_stderr() -> io::Result<()> {
     Ok(unistd::dup2_stderr(File::options().write(true).open("/dev/null")?)?)
+}
+
+/// Hands memory that was freed back to the system. glibc would keep all that lies below anything still in use.
+pub fn release_memory() {
+    #[cfg(target_env = "gnu")]
+    #[expect(unsafe_code, reason = "only glibc can trim its heap")]
+    // SAFETY: it takes no pointer, and locks the heap itself.
+    unsafe {
+        nix::libc::malloc_trim(0);
+    }
 }

@@ -1,14 +1,9 @@
-//! What the session host does for a sandbox, from outside it: it holds the guards, reviews what the agent
+//! What a reaper does for a sandbox, from outside it: it holds the guards, reviews what the agent
 //! changes, and keeps logins and conversations in step.
 
 use std::{
     collections::{BTreeSet, HashMap},
-    ffi::OsString,
-    io::{BufRead, BufReader, Write},
-    os::{
-        fd::{AsFd, BorrowedFd},
-        unix::net::UnixStream,
-    },
+    os::fd::BorrowedFd,
     path::{Path, PathBuf},
     sync::mpsc::{self, Receiver, Sender},
     thread::JoinHandle,
@@ -17,9 +12,10 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use nix::unistd::Pid;
+use serde::{Deserialize, Serialize};
 
 use super::{
-    Held, Home, Spec,
+    Held, Home, Spec, Start, Streams,
     control::{Message, Request},
     git::nested,
     history::Pin,
@@ -29,13 +25,24 @@ use super::{
     running::Sandbox,
     watches::{Topic, Watches},
 };
-use crate::{config::SocketName, model::text, protocol};
 
 /// A write through a hard link or a mapping raises no event, so the files are also looked at this often.
 const LOOK_AGAIN: Duration = Duration::from_secs(1);
 /// Most of what a call leaves running ends a moment after it.
 const FIRST_LOOK: Duration = Duration::from_millis(10);
 const MOST_DIVERSIONS: usize = 10;
+
+/// What a daemon knows of the agent.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Activity {
+    /// It says when the agent acts.
+    Reported,
+    /// It takes the monitor's messages, but the agent may act at any time.
+    Unreported,
+    /// No daemon follows it.
+    Unknown,
+}
 
 /// The time in which a change may be the agent's.
 struct Acting {
@@ -55,7 +62,8 @@ pub struct Monitor {
     frozen: Frozen,
     refresh_lock: Option<RefreshLock>,
     indexing: Option<JoinHandle<()>>,
-    daemon: Option<BufReader<UnixStream>>,
+    activity: Activity,
+    has_held_more: bool,
     notices: (Sender<String>, Receiver<String>),
     diversions: usize,
     next_look: Option<Instant>,
@@ -64,13 +72,11 @@ pub struct Monitor {
 
 impl Monitor {
     /// Runs `command` in the best sandbox that the machine supports, and gives bwrap's process.
-    pub fn start(spec: &Spec, command: &[OsString], loader: &[(String, String)]) -> Result<(Self, Pid)> {
-        let connect = |path: &PathBuf| UnixStream::connect(SocketName::of(path)?.path);
-        let daemon = spec.control.as_ref().map(connect).transpose().context("reaching the daemon")?;
+    pub fn start(spec: &Spec, program: &Start, streams: &Streams, activity: Activity) -> Result<(Self, Pid)> {
         let mut failure = None;
         for &support in Support::candidates() {
-            let mut monitor = Self::new(spec.clone(), support)?;
-            match monitor.sandbox.start(command, loader)? {
+            let mut monitor = Self::new(spec.clone(), support, activity)?;
+            match monitor.sandbox.start(program, streams)? {
                 Err(error) => failure = Some(error),
                 Ok(bwrap) => {
                     if let Some(error) = failure.filter(|_| support == Support::OnlyBwrap) {
@@ -79,7 +85,6 @@ impl Monitor {
                              start empty, and git's settings cannot be changed. They need Linux 5.12."
                         ));
                     }
-                    monitor.daemon = daemon.map(BufReader::new);
                     return Ok((monitor, bwrap));
                 }
             }
@@ -87,7 +92,7 @@ impl Monitor {
         Err(failure.context("no sandbox was tried")?)
     }
 
-    fn new(spec: Spec, support: Support) -> Result<Self> {
+    fn new(spec: Spec, support: Support, activity: Activity) -> Result<Self> {
         let pin = |folder: &PathBuf| Pin::new(folder).with_context(|| format!("making {}", folder.display()));
         let (pins, notices) = (spec.pinned.iter().map(pin).collect::<Result<_>>()?, mpsc::channel());
         let mut monitor = Self {
@@ -98,7 +103,8 @@ impl Monitor {
             frozen: Frozen::default(),
             refresh_lock: None,
             indexing: None,
-            daemon: None,
+            activity,
+            has_held_more: false,
             notices,
             diversions: 0,
             next_look: None,
@@ -114,7 +120,7 @@ impl Monitor {
             .refresh_lock
             .clone()
             .map(|paths| RefreshLock::new(mounts.in_home(spec, &paths.second), paths));
-        if spec.control.is_none() {
+        if activity != Activity::Reported {
             monitor.work()?;
         }
         monitor.follow();
@@ -138,9 +144,8 @@ impl Monitor {
         all.try_for_each(|(path, topic)| self.watches.add(&path, topic))
     }
 
-    /// The files, and the daemon if there is one.
-    pub fn sources(&self) -> (BorrowedFd<'_>, Option<BorrowedFd<'_>>) {
-        (self.watches.source(), self.daemon.as_ref().map(|daemon| daemon.get_ref().as_fd()))
+    pub fn source(&self) -> BorrowedFd<'_> {
+        self.watches.source()
     }
 
     /// When [`Self::attend`] is due, whatever happens.
@@ -149,7 +154,7 @@ impl Monitor {
     }
 
     /// An error means that the sandbox no longer holds, and must end.
-    pub fn attend(&mut self, has_request: bool) -> Result<()> {
+    pub fn attend(&mut self) -> Result<()> {
         let changed = self.watches.changed();
         let lost: Vec<_> = changed
             .iter()
@@ -185,10 +190,11 @@ impl Monitor {
         if is_due && self.acting.as_ref().is_some_and(|acting| acting.idle_since.is_some()) {
             self.rest()?;
         }
-        if has_request {
-            self.answer()?;
-        }
-        self.pass_notices_on();
+        self.plan_next_look();
+        Ok(())
+    }
+
+    fn plan_next_look(&mut self) {
         let idle_since = self.acting.as_ref().and_then(|acting| acting.idle_since);
         if self.acting.is_some() || self.refresh_lock.as_ref().is_some_and(RefreshLock::is_held) {
             let wait = idle_since.map_or(LOOK_AGAIN, |since| since.elapsed().clamp(FIRST_LOOK, LOOK_AGAIN));
@@ -196,18 +202,12 @@ impl Monitor {
         } else {
             self.next_look = None;
         }
-        Ok(())
     }
 
-    fn answer(&mut self) -> Result<()> {
-        let mut line = String::new();
-        if !matches!(self.daemon.as_mut().map(|daemon| daemon.read_line(&mut line)), Some(Ok(1..))) {
-            self.daemon = None;
-            // Nobody will say when the agent acts.
-            return self.work();
-        }
+    /// An outer error means that the sandbox no longer holds, and must end.
+    pub fn answer(&mut self, request: Request) -> Result<Result<()>> {
         let mut result = Ok(());
-        match serde_json::from_str(&line)? {
+        match request {
             Request::Work => self.work()?,
             Request::Freeze(paths) => self.frozen.set(&self.sandbox.spec, &paths),
             Request::Rest => self.rest()?,
@@ -215,27 +215,22 @@ impl Monitor {
             Request::Extend(spec) => result = self.extend(*spec),
             Request::Provide(name) => result = self.provide(name.as_ref()),
         }
-        self.pass_notices_on();
-        self.tell(&Message::Done(result.map_err(|error| format!("{error:#}"))));
-        Ok(())
-    }
-
-    fn tell(&mut self, message: &Message) {
-        if let Some((daemon, line)) = self.daemon.as_mut().zip(protocol::encode(message).ok()) {
-            daemon.get_mut().write_all(&line).ok();
-        }
+        self.plan_next_look();
+        Ok(result)
     }
 
     fn notify(&self, notice: String) {
         self.notices.0.send(notice).ok();
     }
 
-    /// Without a daemon they wait for the end, since the terminal is the agent's.
-    fn pass_notices_on(&mut self) {
-        if self.daemon.is_some() {
-            let notices = BTreeSet::from_iter(self.notices.1.try_iter());
-            notices.into_iter().for_each(|notice| self.tell(&Message::Notice(notice)));
-        }
+    /// If no daemon follows the agent, they wait for the end, since the terminal is the agent's.
+    pub fn messages(&mut self) -> Vec<Message> {
+        if self.activity != Activity::Unknown { self.take_messages() } else { Vec::new() }
+    }
+
+    fn take_messages(&mut self) -> Vec<Message> {
+        let notices = BTreeSet::from_iter(self.notices.1.try_iter()).into_iter().map(Message::Notice);
+        std::mem::take(&mut self.has_held_more).then_some(Message::Held).into_iter().chain(notices).collect()
     }
 
     fn work(&mut self) -> Result<()> {
@@ -279,9 +274,7 @@ impl Monitor {
         let checked =
             self.reviews.iter_mut().try_for_each(|review| review.check(spec, &mut watch, &mut findings));
         findings.notices.into_iter().for_each(|notice| self.notify(notice));
-        if findings.has_held {
-            self.tell(&Message::Held);
-        }
+        self.has_held_more |= findings.has_held;
         checked
     }
 
@@ -367,7 +360,7 @@ impl Monitor {
     }
 
     /// Once nothing is left inside.
-    pub fn finish(mut self) {
+    pub fn finish(mut self) -> Vec<Message> {
         if let Some(acting) = &mut self.acting {
             acting.processes.extend(self.sandbox.processes());
         }
@@ -378,23 +371,22 @@ impl Monitor {
         self.indexing.take().map(JoinHandle::join);
         self.share_history();
         self.indexing.take().map(JoinHandle::join);
-        self.pass_notices_on();
-        let held = self.daemon.is_none().then(|| Held::list(&self.sandbox.spec.held)).into_iter().flatten();
-        let held = held.map(|held| {
-            format!(
-                "A change to {} waits for your review, in {}.",
-                held.path().display(),
-                held.copy().display()
-            )
-        });
-        for notice in BTreeSet::from_iter(self.notices.1.try_iter().chain(held)) {
-            eprintln!("pilothouse: {}", text::visible(&notice));
+        if self.activity == Activity::Unknown {
+            for held in Held::list(&self.sandbox.spec.held) {
+                self.notify(format!(
+                    "A change to {} waits for your review, in {}.",
+                    held.path().display(),
+                    held.copy().display()
+                ));
+            }
         }
+        let messages = self.take_messages();
         let Self { watches, sandbox, .. } = self;
         // Closing it takes the kernel several milliseconds.
         std::thread::scope(|scope| {
             scope.spawn(|| drop(watches));
             drop(sandbox);
         });
+        messages
     }
 }

@@ -62,7 +62,7 @@ impl Mounts {
         [&running, &layers].into_iter().try_for_each(fs::create_dir_all)?;
         let starting = File::open(&running)?;
         starting.lock()?;
-        // What a session host that was killed has left.
+        // What a monitor that was killed has left.
         for left in running.read_dir()?.flatten().filter(|entry| try_lock(&entry.path()).is_some()) {
             remove_tree(&left.path()).ok();
         }
@@ -77,7 +77,7 @@ impl Mounts {
         })
     }
 
-    /// A place for a file of the session host's.
+    /// A place for a file of the monitor's.
     pub fn scratch(&self, name: &str) -> PathBuf {
         self.folder.join(name)
     }

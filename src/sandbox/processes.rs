@@ -1,4 +1,4 @@
-//! Who descends from whom, as `/proc` tells it, and the session host's own short-lived children.
+//! Who descends from whom, as `/proc` tells it, and a reaper's own short-lived children.
 
 use std::{
     collections::HashMap,
@@ -12,7 +12,7 @@ use nix::{
     unistd::Pid,
 };
 
-/// Held while a child is waited for, since the session host reaps whatever has ended.
+/// Held while a child is waited for, since a reaper collects whatever has ended.
 pub fn own_children() -> MutexGuard<'static, ()> {
     static WAITING: Mutex<()> = Mutex::new(());
     WAITING.lock().unwrap_or_else(PoisonError::into_inner)
@@ -29,7 +29,7 @@ pub fn limit_time(command: &mut Command, seconds: u32) {
     }
 }
 
-/// Its state, then its parent.
+/// The fields are its state, its parent, its group and its session.
 fn status_field(process: Pid, index: usize) -> Option<String> {
     let stat = std::fs::read(format!("/proc/{process}/stat")).ok()?;
     // The name before these fields can hold anything, parentheses and bad UTF-8 too.
@@ -39,6 +39,26 @@ fn status_field(process: Pid, index: usize) -> Option<String> {
 
 fn parent_of(process: Pid) -> Option<Pid> {
     status_field(process, 1)?.parse().ok().map(Pid::from_raw)
+}
+
+pub(super) fn is_stopped(process: Pid) -> bool {
+    status_field(process, 0).is_some_and(|state| state == "T")
+}
+
+fn all() -> impl Iterator<Item = Pid> {
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok().map(Pid::from_raw))
+}
+
+/// Kills what a reaper that was itself just killed has left in its session, with all that descends from that.
+/// No other process can get the leader's id while its session has a member.
+pub fn end_session(leader: Pid) {
+    let is_member = |process: &Pid| {
+        *process != leader && status_field(*process, 3).is_some_and(|session| session == leader.to_string())
+    };
+    let members = Vec::from_iter(all().filter(is_member));
+    let below = Vec::from_iter(members.iter().flat_map(|member| descendants(*member)));
+    members.into_iter().chain(below).for_each(|process| _ = kill(process, Signal::SIGKILL));
 }
 
 /// All that descends from a process stands still, until this is dropped.
@@ -68,16 +88,18 @@ impl Drop for Suspended {
     }
 }
 
-/// None if there is no such process.
-pub fn descends_from(process: Pid, ancestor: Pid) -> Option<bool> {
-    let mut ancestors = std::iter::successors(Some(parent_of(process)?), |&parent| parent_of(parent));
-    Some(ancestors.any(|parent| parent == ancestor))
+/// The nearest first. None if there is no such process.
+pub fn ancestors(process: Pid) -> Option<impl Iterator<Item = Pid>> {
+    Some(std::iter::successors(Some(parent_of(process)?), |&parent| parent_of(parent)))
+}
+
+pub fn descends_from(process: Pid, ancestor: Pid) -> bool {
+    ancestors(process).is_some_and(|mut all| all.any(|parent| parent == ancestor))
 }
 
 pub fn descendants(root: Pid) -> Vec<Pid> {
     let mut children: HashMap<Pid, Vec<Pid>> = HashMap::new();
-    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-    for process in entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok().map(Pid::from_raw)) {
+    for process in all() {
         if let Some(parent) = parent_of(process) {
             children.entry(parent).or_default().push(process);
         }

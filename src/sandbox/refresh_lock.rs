@@ -2,7 +2,7 @@
 //! spent once.
 //!
 //! The agent locks by making two folders in turn. Inside, the second is kept taken, so that the agent
-//! gives up and tries again a second later. Making the first has by then told the session host, which takes
+//! gives up and tries again a second later. Making the first has by then told the monitor, which takes
 //! the lock of the bare copies, brings the login up to date, and only then frees the second.
 
 use std::{

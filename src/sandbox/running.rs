@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeSet,
-    ffi::OsString,
     fs::File,
     path::{Path, PathBuf},
     sync::mpsc::Sender,
@@ -13,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use nix::unistd::Pid;
 
 use super::{
-    Guard, Spec,
+    Guard, Spec, Start, Streams,
     attach::{self, Attachment, Source},
     bwrap::Paused,
     git::{self, Filter, Rules, SettingsCopy, Vetting},
@@ -138,8 +137,8 @@ impl Sandbox {
     }
 
     /// Gives bwrap's process. An error inside means that the machine lacks the support, and nothing runs.
-    pub fn start(&mut self, command: &[OsString], loader: &[(String, String)]) -> Result<Result<Pid>> {
-        let paused = Paused::start(&self.spec.bwrap, self.mounts.arguments(&self.spec), loader, command)?;
+    pub fn start(&mut self, program: &Start, streams: &Streams) -> Result<Result<Pid>> {
+        let paused = Paused::start(&self.spec.bwrap, self.mounts.arguments(&self.spec), program, streams)?;
         self.init = paused.init;
         let settings = self.copies.iter().filter_map(|copy| self.spec.plan.covering(&copy.real));
         let later: Vec<_> = self.mounts.later(&self.spec).into_iter().chain(settings).collect();

@@ -1,4 +1,4 @@
-//! All that the session host needs to build one sandbox and to monitor it.
+//! All that a reaper needs to build one sandbox and to monitor it.
 
 use std::{
     collections::BTreeMap,
@@ -48,8 +48,6 @@ pub struct Spec {
     pub logins: Vec<Login>,
     pub refresh_lock: Option<LockPaths>,
     pub history: Option<History>,
-    /// The socket of a daemon that says when the agent acts. Without one, it may act at any time.
-    pub control: Option<PathBuf>,
 }
 
 /// The folders that an agent makes while it refreshes its login.
@@ -71,6 +69,14 @@ pub struct Program {
 }
 
 impl Spec {
+    /// Takes over what was added to `running` after it was planned, such as the agent socket and the gate.
+    pub fn keep_additions(&mut self, running: &Self) {
+        self.bwrap.clone_from(&running.bwrap);
+        for mount in running.plan.mounts().iter().filter(|mount| mount.path.starts_with("/run/pilothouse")) {
+            self.plan.add(&mount.path, mount.kind.clone(), &mount.why);
+        }
+    }
+
     /// Through a file, since it can outgrow an argument.
     pub(super) fn hand_over(&self) -> io::Result<PathBuf> {
         std::fs::create_dir_all(&self.state)?;

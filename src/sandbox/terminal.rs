@@ -4,7 +4,7 @@
 use std::{
     fs::File,
     io::{self, IsTerminal, Read, Write},
-    os::fd::{AsFd, AsRawFd, OwnedFd},
+    os::fd::{AsFd, AsRawFd},
     process::{ExitStatus, Stdio},
 };
 
@@ -22,7 +22,7 @@ use tokio::{
     signal::unix::{SignalKind, signal},
 };
 
-use super::{Lifetime, Start};
+use super::{Lifetime, Start, Streams};
 
 fn size() -> io::Result<Winsize> {
     let size = terminal::window_size()?;
@@ -64,35 +64,6 @@ impl Read for Typed {
     }
 }
 
-impl Start {
-    /// With a terminal of its own. A hang-up or SIGTERM ends it and everything that it started.
-    pub fn spawn_on(&self, terminal: OwnedFd) -> io::Result<Child> {
-        // Taken inside, so that Ctrl-C reaches the agent and not bwrap.
-        let command =
-            ["setsid", "--wait", "--ctty"].map(Into::into).into_iter().chain(self.command.clone()).collect();
-        Self { command, ..self.clone() }
-            .session_host(Lifetime::Parent)?
-            .stdin(terminal.try_clone()?)
-            .stdout(terminal.try_clone()?)
-            .stderr(terminal)
-            .spawn()
-    }
-
-    /// The same for the user's own program. As in any terminal, it is only hung up on, and what it detaches lives on.
-    #[expect(unsafe_code, reason = "a controlling terminal can only be taken in the child")]
-    pub fn spawn_unkept(&self, terminal: OwnedFd) -> io::Result<Child> {
-        nix::ioctl_write_int_bad!(take_terminal, nix::libc::TIOCSCTTY);
-        let mut command = Command::new(&self.command[0]);
-        command.args(&self.command[1..]).current_dir(&self.cwd).env_clear().envs(&self.variables.0);
-        crate::config::open_files::put_back(command.as_std_mut());
-        // SAFETY: the closure makes two system calls and allocates nothing.
-        unsafe {
-            command.pre_exec(|| Ok(nix::unistd::setsid().and_then(|_| take_terminal(0, 0)).map(drop)?))
-        };
-        command.stdin(terminal.try_clone()?).stdout(terminal.try_clone()?).stderr(terminal).spawn()
-    }
-}
-
 pub async fn run(start: Start) -> Result<ExitStatus> {
     if !(io::stdin().is_terminal() && io::stdout().is_terminal()) {
         return run_piped(start).await;
@@ -101,7 +72,11 @@ pub async fn run(start: Start) -> Result<ExitStatus> {
     for end in [&ends.master, &ends.slave] {
         fcntl(end, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
     }
-    let mut child = start.spawn_on(ends.slave)?;
+    let mut child = {
+        let mut command = start.leading_a_terminal().under_reaper(Lifetime::Parent)?;
+        Streams::of_terminal(ends.slave)?.give(&mut command)?;
+        Command::from(command).spawn()?
+    };
     let (master, mut resized) = (File::from(ends.master), signal(SignalKind::window_change())?);
     let (mut terminate, mut hangup) = (signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
     terminal::enable_raw_mode()?;
@@ -123,7 +98,7 @@ pub async fn run(start: Start) -> Result<ExitStatus> {
     Ok(status?)
 }
 
-pub fn end(child: &Child) {
+fn end(child: &Child) {
     if let Some(id) = child.id() {
         nix::sys::signal::kill(
             nix::unistd::Pid::from_raw(id.cast_signed()),
@@ -137,8 +112,11 @@ pub fn end(child: &Child) {
 async fn run_piped(start: Start) -> Result<ExitStatus> {
     let ((out, to_out), (errors, to_errors)) = (io::pipe()?, io::pipe()?);
     let input = if io::stdin().is_terminal() { Stdio::null() } else { Stdio::inherit() };
-    let mut child =
-        start.session_host(Lifetime::Parent)?.stdin(input).stdout(to_out).stderr(to_errors).spawn()?;
+    let mut child = Command::from(start.under_reaper(Lifetime::Parent)?)
+        .stdin(input)
+        .stdout(to_out)
+        .stderr(to_errors)
+        .spawn()?;
     let relays = [relay(out, io::stdout()), relay(errors, io::stderr())];
     let status = child.wait().await?;
     relays.into_iter().for_each(|relay| drop(relay.join()));

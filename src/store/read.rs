@@ -216,6 +216,17 @@ impl Db {
         self.all("SELECT turn, record FROM brackets WHERE session = ? ORDER BY turn", [session.0])
     }
 
+    pub fn checkpoints_of_turn(&self, turn: TurnId) -> Result<Option<TurnCheckpoints>> {
+        self.one("SELECT turn, record FROM brackets WHERE turn = ?", [turn.0])
+    }
+
+    /// The turns that have changed a workspace, and were last looked at after `since`.
+    pub fn turns_that_changed(&self, workspace: &Path, since: Timestamp) -> Result<Vec<TurnCheckpoints>> {
+        let sql = "SELECT turn, record FROM brackets
+                   WHERE seen >= ? AND record ->> 'workspace' = ? AND json_array_length(record, '$.steps') > 0";
+        self.all(sql, params![since.as_microsecond(), workspace.to_string_lossy()])
+    }
+
     pub fn all_turn_checkpoints(&self) -> Result<Vec<TurnCheckpoints>> {
         self.all("SELECT turn, record FROM brackets ORDER BY turn", [])
     }
@@ -230,6 +241,16 @@ impl Db {
 
     pub fn all_approvals(&self) -> Result<Vec<Approval>> {
         self.all("SELECT id, record FROM approvals", [])
+    }
+
+    /// Each with who gets its answer, as JSON.
+    pub fn approvals_with_askers(&self) -> Result<Vec<(Approval, Option<String>)>> {
+        self.all("SELECT id, '[' || record || ',' || json_quote(asker) || ']' FROM approvals", [])
+    }
+
+    pub fn runs(&self) -> Result<Vec<(SessionId, String)>> {
+        let mut query = self.0.prepare("SELECT session, record FROM runs")?;
+        Ok(query.query_map([], |row| Ok((SessionId(row.get(0)?), row.get(1)?)))?.collect::<Result<_, _>>()?)
     }
 
     pub fn approvals(&self, after: i64) -> Result<Page<Approval>> {

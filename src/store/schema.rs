@@ -12,6 +12,7 @@ pub(super) const MIGRATIONS: &[&str] = &[
     include_str!("migrations/001_start.sql"),
     include_str!("migrations/002_steps.sql"),
     include_str!("migrations/003_importer.sql"),
+    include_str!("migrations/004_runs.sql"),
 ];
 
 pub(super) fn read_only(path: &Path) -> Result<Connection> {

@@ -34,6 +34,9 @@ pub enum Write {
     },
     TurnCheckpoints(Box<TurnCheckpoints>),
     RemoveTurnCheckpoints(TurnId),
+    /// The daemon's own record of a session's process, as JSON.
+    Run(SessionId, String),
+    RemoveRun(SessionId),
     Desktop(Box<Desktop>),
     Team(Box<Team>),
     RemoveTeam(TeamId),
@@ -44,7 +47,8 @@ pub enum Write {
     RemoveBudget(BudgetScope),
     Seen(Timestamp),
     Chat(ChatWrite),
-    Approval(Box<Approval>),
+    /// With who gets the answer, as JSON.
+    Approval(Box<Approval>, Option<String>),
     RemoveApproval(ApprovalId),
     Decision(Arc<Decision>),
     Event(Arc<Event>),
@@ -166,9 +170,11 @@ impl Write {
             Self::RemoveBudget(scope) => run("DELETE FROM budgets WHERE scope = ?", params![json(scope)?]),
             Self::Seen(at) => run("REPLACE INTO presence VALUES (1, ?)", params![json(at)?]),
             Self::RemoveTurnCheckpoints(turn) => run("DELETE FROM brackets WHERE turn = ?", params![turn.0]),
-            Self::Approval(approval) => run(
-                "REPLACE INTO approvals VALUES (?, ?, ?)",
-                params![approval.id.0, approval.session.0, json(approval)?],
+            Self::Run(session, record) => run("REPLACE INTO runs VALUES (?, ?)", params![session.0, record]),
+            Self::RemoveRun(session) => run("DELETE FROM runs WHERE session = ?", params![session.0]),
+            Self::Approval(approval, asker) => run(
+                "REPLACE INTO approvals VALUES (?, ?, ?, ?)",
+                params![approval.id.0, approval.session.0, json(approval)?, asker],
             ),
             Self::RemoveApproval(approval) => run("DELETE FROM approvals WHERE id = ?", params![approval.0]),
             Self::Decision(decision) => {

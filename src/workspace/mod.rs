@@ -15,10 +15,11 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
 
 use crate::model::{Image, limits};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Place {
     pub cwd: PathBuf,
     /// The git root above `cwd`, or else `cwd` itself.

@@ -8,7 +8,7 @@ import sys
 import time
 import tty
 
-from tools import BINARY, IDLE_SECONDS, Terminal, memory, percentiles, wakeups
+from tools import BINARY, IDLE_SECONDS, Terminal, memory, own_processes, percentiles, wakeups
 
 
 def echoing_program(text):
@@ -54,7 +54,7 @@ def measure(home, env, run):
                 terminal.read_for(0.02)
             terminal.read_for(11 if "16" in scene else 1)
             if "16" in scene:
-                pids = [server(), terminal.process.pid]
+                pids = [server(), terminal.process.pid, *own_processes(home, "session-host")]
                 before = wakeups(pids)
                 terminal.read_for(IDLE_SECONDS)
                 print(f"{name}, 16 idle panes: {memory(pids)}, {wakeups(pids) - before} wake-ups in {IDLE_SECONDS} s")

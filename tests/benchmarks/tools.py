@@ -93,6 +93,23 @@ def daemon_pid(run):
     return json.loads(run("daemon", "status", "--json"))["pid"]
 
 
+def own_processes(home, stage):
+    """The session hosts of a home, or those of their descendants that run this stage of the binary."""
+    def words(pid):
+        try:
+            return Path(f"/proc/{pid}/cmdline").read_text().split("\0")
+        except OSError:
+            return []
+
+    def below(pid):
+        children = [int(child) for thread in Path(f"/proc/{pid}/task").iterdir() for child in (thread / "children").read_text().split()]
+        return [one for child in children for one in (child, *below(child))]
+
+    pids = [int(entry.name) for entry in Path("/proc").iterdir() if entry.name.isdigit()]
+    hosts = [pid for pid in pids if (line := words(pid))[1:2] == ["session-host"] and line[3].startswith(str(home))]
+    return hosts if stage == "session-host" else [pid for host in hosts for pid in below(host) if words(pid)[1:2] == [stage]]
+
+
 def memory(pids):
     """Resident, which counts a page once for each process that maps it, and proportional, which shares it out."""
     resident = [status(f"/proc/{pid}/status", "VmRSS") / 1024 for pid in pids]

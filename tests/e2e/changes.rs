@@ -258,7 +258,7 @@ fn an_undo_waits_for_its_own_session_and_for_no_other() {
 }
 
 #[test]
-fn a_turn_that_a_stop_or_a_dead_daemon_cut_short_can_be_undone() {
+fn a_turn_that_a_stop_or_a_crash_of_the_machine_cut_short_can_be_undone() {
     for is_killed in [false, true] {
         let home = home();
         home.write("repo/precious", "mine");
@@ -268,7 +268,7 @@ fn a_turn_that_a_stop_or_a_dead_daemon_cut_short_can_be_undone() {
         home.allow("rm precious");
         home.pid_in("pid");
         if is_killed {
-            home.kill_daemon()
+            home.crash()
         } else {
             drop(home.ok(&["stop", "work"]))
         }

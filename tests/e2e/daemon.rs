@@ -47,8 +47,8 @@ fn files_follow_xdg_however_deep_the_home_lies() {
 }
 
 #[test]
-fn a_killed_daemon_loses_nothing_and_leaves_no_process() {
-    let home = Home::new();
+fn a_daemon_that_stays_away_loses_nothing_and_leaves_no_process() {
+    let home = Home::configured("without_daemon_seconds = 1");
     let cut = home.start("script", "busy", &format!("SAY: before\nRUN: {STUBBORN}"));
     home.allow("setsid");
     let processes = [home.pid_in("escaped"), home.pid_in("waiting")];
@@ -57,8 +57,11 @@ fn a_killed_daemon_loses_nothing_and_leaves_no_process() {
     let approval = home.approval();
     let before = home.all_events("busy");
 
+    let turn = crate::restarts::keep_daemons_away(&home);
     home.kill_daemon();
-    until("the agent's processes to end", || processes.iter().all(|&pid| !is_alive(pid)).then_some(()));
+    until("the session hosts to end", || home.hosts("").is_empty().then_some(()));
+    assert!(!processes.into_iter().any(is_alive));
+    drop(turn);
 
     assert_eq!(home.wait(&cut), "interrupted");
     assert_eq!([home.state("busy"), home.state("asking")], ["stopped/daemon", "stopped/daemon"]);
@@ -83,7 +86,15 @@ fn waiting_outlives_a_killed_daemon() {
     let home = Home::new();
     let mut command = home.command(BINARY);
     let mut waiter = command
-        .args(["run", "--agent", "script", "--wait", "SAY: begun\nSLEEP: 600"])
+        .args([
+            "run",
+            "--agent",
+            "script",
+            "--approvals",
+            "trusting",
+            "--wait",
+            "SAY: begun\nRUN: until test -e go; do sleep 0.1; done\nSAY: over",
+        ])
         .stderr(Stdio::null())
         .stdout(Stdio::piped())
         .spawn()
@@ -91,8 +102,11 @@ fn waiting_outlives_a_killed_daemon() {
     let mut lines = BufReader::new(waiter.stdout.take().unwrap()).lines().map(Result::unwrap);
     assert_eq!(lines.next().unwrap(), "begun");
     home.kill_daemon();
-    assert_eq!(lines.collect::<Vec<_>>(), ["Task t1 in session s1: interrupted"]);
-    assert_eq!(waiter.wait().unwrap().code(), Some(1));
+    home.ok(&["daemon", "restart"]);
+    home.write("repo/go", "");
+    let rest = Vec::from_iter(lines);
+    assert_eq!(rest[rest.len() - 2..], ["over", "Task t1 in session s1: done"]);
+    assert!(waiter.wait().unwrap().success());
 }
 
 #[test]
@@ -274,7 +288,7 @@ fn an_agent_gets_allowed_variables_from_the_shell_that_sent_its_task_and_no_secr
     home.write("pilothouse/config.toml", "max_parallel = 1\n[agents.script]\npass_env = [\"SHOP_*\"]");
     home.start("script", "blocker", "SLEEP: 600");
     let later = home.task(&["send", "env", "RUN: env > variables"]);
-    home.kill_daemon();
+    home.crash();
     home.env.retain(|name, _| !name.starts_with("SHOP_"));
     let seen = variables_after(&home, &later);
     assert!(seen.contains("SHOP_REGION=north") && !seen.contains("SHOP_TOKEN"), "{seen}");

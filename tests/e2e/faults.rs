@@ -15,11 +15,12 @@ use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::{BINARY, Home, column, descendants, is_alive, seeded, text, tmux::Terminal, until};
 
-const SESSIONS: [&str; 3] = ["one", "two", "three"];
+const SESSIONS: [&str; 3] = ["crew-one", "crew-two", "crew-three"];
+const TEAM: &str = "max_turns = 100000\n[[roles]]\nname = 'one'\n[[roles]]\nname = 'two'\n[[roles]]\nname = 'three'\n[[roles]]\nname = 'idle'\n";
 
 /// What was acknowledged while processes died.
 #[derive(Default)]
@@ -32,6 +33,8 @@ struct Receipts {
 
 struct Load<'a> {
     home: &'a Home,
+    /// Sessions are resumed, since their agents die too.
+    resumes: bool,
     receipts: Mutex<Receipts>,
     steps: AtomicUsize,
     is_over: AtomicBool,
@@ -56,11 +59,16 @@ impl Load<'_> {
     fn give_work(&self, number: usize) -> Option<()> {
         let session = SESSIONS[number % SESSIONS.len()];
         if self.value(&["task", "list", session])?.as_array()?.len() < 2 {
-            let prompt = format!("RUN: echo mark-{number}. >> ran\nSAY: Done");
+            let message = json!({"to": "idle", "text": format!("note-{number}.")});
+            let prompt =
+                format!("RUN: echo mark-{number}. >> ran\nTOOL: message {message}\nSAY: Done {number}");
             let task = text(&self.value(&["send", session, &prompt])?["task"]).to_owned();
             self.receipts.lock().unwrap().tasks.push((task, prompt));
         }
-        self.attempt(&["resume", session]).map(drop)
+        if self.resumes {
+            self.attempt(&["resume", session])?;
+        }
+        Some(())
     }
 
     fn decide(&self, _: usize) -> Option<()> {
@@ -111,16 +119,71 @@ fn processes_of(home: &Home) -> Vec<i32> {
         .collect()
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Victims {
+    Daemon,
+    Any,
+}
+
 #[test]
 #[ignore = "needs tmux and bwrap: tests/run"]
 fn killing_at_random_moments_loses_nothing_and_runs_nothing_twice_or_unapproved() {
-    let home = Home::sandboxed();
-    for name in SESSIONS {
-        home.ok(&["run", "--agent", "script", "--name", name, "--approvals", "careful", "--wait", "SAY: hi"]);
+    kill_under_load(Victims::Any);
+}
+
+#[test]
+#[ignore = "needs tmux and bwrap: tests/run"]
+fn killing_the_daemon_at_random_moments_interrupts_no_task() {
+    kill_under_load(Victims::Daemon);
+}
+
+/// Each task has ended well, with each of its events once, and each message to a teammate has arrived once.
+fn assert_undisturbed(home: &Home, tasks: &[Value]) {
+    assert!(
+        tasks.iter().all(|task| task["state"] == "done" && task["turns"] == 1),
+        "{}",
+        home.ok(&["task", "list", "--all"])
+    );
+    let (notes, ran) = (home.said("crew-idle", "prompt"), home.read("repo/ran").unwrap());
+    let events = SESSIONS.map(|name| home.all_events(name)).concat();
+    for task in tasks.iter().filter(|task| text(&task["prompt"]).starts_with("RUN")) {
+        let number = text(&task["prompt"]).rsplit(' ').next().unwrap();
+        // Whose change the shared file is depends on who else was writing to it.
+        let is_told = |event: &&Value| {
+            event["task"] == task["id"]
+                && !["file_change", "notice", "context", "thread_started"].contains(&text(&event["type"]))
+        };
+        let own = Vec::from_iter(events.iter().filter(is_told).cloned());
+        let asked = ["prompt", "tool_call", "approval_requested", "approval_resolved", "tool_result"];
+        assert_eq!(
+            column(&own, "type"),
+            [&asked[..], &["tool_call", "tool_result", "message", "task_ended"]].concat(),
+            "{own:#?}"
+        );
+        assert_eq!(own[7]["text"], format!("Done {number}"));
+        assert_eq!(own[3]["resolution"] == "allowed", ran.contains(&format!("mark-{number}.")), "{own:#?}");
+        assert_eq!(notes.matches(&format!("note-{number}.")).count(), 1, "{own:#?}");
     }
+}
+
+fn kill_under_load(victims: Victims) {
+    let home = Home::sandboxed();
+    home.write("pilothouse/config.toml", "default_agent = 'script'\napprovals = 'careful'");
+    home.write("pilothouse/templates/teams/crew.toml", TEAM);
+    home.ok(&["team", "start", "crew", "SAY: hi"]);
+    for name in SESSIONS {
+        home.ok(&["send", name, "--wait", "SAY: hi"]);
+    }
+    let agents = ["s1", "s2", "s3"].map(|session| home.hosts(session));
     let mut next = seeded(0..usize::MAX);
     let mut below = |end: usize| next() % end;
-    let load = Load { home: &home, receipts: Mutex::default(), steps: 0.into(), is_over: false.into() };
+    let load = Load {
+        home: &home,
+        resumes: victims == Victims::Any,
+        receipts: Mutex::default(),
+        steps: 0.into(),
+        is_over: false.into(),
+    };
     let terminal = Terminal::open(&home);
     let mut cockpit = terminal.start_cockpit();
 
@@ -135,11 +198,17 @@ fn killing_at_random_moments_loses_nothing_and_runs_nothing_twice_or_unapproved(
             let victim = until("a process to kill", || {
                 let daemon = i32::try_from(load.value(&["daemon", "status"])?["pid"].as_i64()?).ok()?;
                 match kind {
+                    _ if victims == Victims::Daemon => Some(daemon),
                     0 => Some(cockpit),
                     1..5 => Some(daemon),
                     // An agent, its session host, its sandbox, its command, or git.
                     _ => {
-                        Some(descendants(daemon)).and_then(|all| all.get(choice % all.len().max(1)).copied())
+                        let parents = home
+                            .hosts("")
+                            .into_iter()
+                            .flat_map(|host| [vec![host], descendants(host)].concat());
+                        let all = Vec::from_iter(BTreeSet::from_iter(parents.chain(descendants(daemon))));
+                        all.get(choice % all.len().max(1)).copied()
                     }
                 }
             });
@@ -153,6 +222,11 @@ fn killing_at_random_moments_loses_nothing_and_runs_nothing_twice_or_unapproved(
         }
     });
     drop(terminal);
+    if victims == Victims::Daemon {
+        until("all tasks to end", || load.decide(0).filter(|()| home.list(&["task", "list"]).is_empty()));
+        assert_undisturbed(&home, &home.list(&["task", "list", "--all"]));
+        assert_eq!(["s1", "s2", "s3"].map(|session| home.hosts(session)), agents);
+    }
     SESSIONS.iter().for_each(|name| drop(home.output(&["stop", name])));
 
     let receipts = load.receipts.into_inner().unwrap();
@@ -186,7 +260,9 @@ fn killing_at_random_moments_loses_nothing_and_runs_nothing_twice_or_unapproved(
     println!("tasks, decisions, memories, commands: {counts:?}");
     assert!(counts.iter().all(|count| *count >= 10), "too little has happened: {counts:?}");
     home.ok(&["daemon", "stop"]);
-    until("the last process to end", || processes_of(&home).is_empty().then_some(()));
+    until("the last process to end", || {
+        (processes_of(&home).is_empty() && home.hosts("").is_empty()).then_some(())
+    });
 }
 
 /// A small file system under the data folder.

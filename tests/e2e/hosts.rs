@@ -307,11 +307,14 @@ fn a_long_history_comes_whole_in_pages_and_a_wait_outlives_the_far_daemon() {
     far.finish(&far.start("script", "work", "PLAY: script"));
     assert!(near.ok(&on_box(&["--json", "events"])) == far.ok(&["--json", "events"]));
 
-    let mut waiter = in_background(&near, &["send", "box:work", "--wait", "SAY: begun\nRUN: sleep 600"]);
+    let prompt = "SAY: begun\nRUN: until test -e go; do sleep 0.1; done";
+    let mut waiter = in_background(&near, &["send", "box:work", "--wait", prompt]);
     until("the turn", || near.read("out")?.contains("begun").then_some(()));
     far.kill_daemon();
-    assert_eq!(waiter.wait().unwrap().code(), Some(1));
-    assert!(near.read("out").unwrap().contains("Task t2 in session s1: interrupted"));
+    assert_eq!(near.json(&on_box(&["daemon", "restart"]))["version"], env!("CARGO_PKG_VERSION"));
+    far.write("repo/go", "");
+    assert!(waiter.wait().unwrap().success());
+    assert!(near.read("out").unwrap().contains("Task t2 in session s1: done"));
 }
 
 #[test]

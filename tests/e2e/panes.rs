@@ -86,7 +86,7 @@ fn a_layout_comes_back_with_its_sessions_and_no_command_runs_twice() {
     home.pane(&["--split", "down", "--no-focus"]);
     home.ok(&["pane", "swap", &command, &session]);
     let (before, program) = (panes(&home), home.pid_in("pid"));
-    home.kill_daemon();
+    home.crash();
     until("the program to end", || (!is_alive(program)).then_some(()));
 
     let after = panes(&home);

@@ -215,7 +215,7 @@ fn a_hand_written_rule_counts_at_once_and_a_broken_file_makes_everything_ask() {
     std::os::unix::fs::symlink("moved", home.path("pilothouse/rules.toml")).unwrap();
     home.task(&["send", "work", "RUN: ls"]);
     home.approval();
-    home.kill_daemon();
+    home.crash();
     assert_eq!(
         log(&home),
         ["ls: allowed by mode", "ls: denied by rule", "ls: allowed by mode", "ls: withdrawn by pilothouse"]

@@ -1,6 +1,6 @@
 //! Sessions and their queues, with the scripted agent.
 
-use crate::support::{Home, STUBBORN, children, column, is_alive, text};
+use crate::support::{Home, STUBBORN, children, column, is_alive, text, until};
 
 fn states(home: &Home) -> Vec<String> {
     let mut tasks = home.list(&["task", "list", "--all"]);
@@ -62,7 +62,8 @@ fn stop_leaves_no_process_and_holds_the_queue_until_a_send() {
     home.ok(&["send", "held", "SAY: second"]);
 
     home.ok(&["stop", "held"]);
-    assert!(!processes.into_iter().any(is_alive) && children(home.daemon()).is_empty());
+    assert!(!processes.into_iter().any(is_alive));
+    until("its session host to exit", || children(home.daemon()).is_empty().then_some(()));
     assert_eq!(home.state("held"), "stopped");
     assert_eq!(column(&home.events("held", "tool_result"), "status"), ["cancelled"]);
     home.ok(&["daemon", "stop"]);

@@ -16,7 +16,7 @@ with_agents!(claude codex:
     stop_leaves_no_process_and_resume_keeps_the_conversation,
     stop_withdraws_a_waiting_approval,
     a_crash_is_named_and_can_be_resumed,
-    a_killed_daemon_takes_the_agent_with_it,
+    an_agent_that_no_daemon_returns_to_is_ended_and_can_be_resumed,
     an_idle_agent_is_resumed_unnoticed,
     steering_joins_the_running_turn,
     steering_that_a_stop_cuts_off_comes_first_on_resuming,
@@ -163,7 +163,8 @@ fn assert_resumes(real: &Real) {
 fn stop_leaves_no_process_and_resume_keeps_the_conversation(real: Real) {
     let (task, processes) = hang(&real);
     real.ok(&["stop", "work"]);
-    assert!(!processes.into_iter().any(is_alive) && children(real.daemon()).is_empty());
+    assert!(!processes.into_iter().any(is_alive));
+    until("its session host to exit", || children(real.daemon()).is_empty().then_some(()));
     assert_eq!([real.wait(&task), real.state("work")], ["interrupted", "stopped"]);
     assert_resumes(&real);
 }
@@ -185,11 +186,13 @@ fn a_crash_is_named_and_can_be_resumed(real: Real) {
     assert_resumes(&real);
 }
 
-fn a_killed_daemon_takes_the_agent_with_it(real: Real) {
+fn an_agent_that_no_daemon_returns_to_is_ended_and_can_be_resumed(real: Real) {
+    real.write("pilothouse/config.toml", "without_daemon_seconds = 1");
     let (task, processes) = hang(&real);
-    let session_host = children(real.daemon())[0];
+    let turn = crate::restarts::keep_daemons_away(&real);
     real.kill_daemon();
-    until("the session host to finish", || (!is_alive(session_host)).then_some(()));
+    until("the session host to finish", || real.hosts("").is_empty().then_some(()));
+    drop(turn);
     assert!(!processes.into_iter().any(is_alive));
     assert_eq!(real.wait(&task), "interrupted");
     assert_resumes(&real);

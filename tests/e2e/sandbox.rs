@@ -71,10 +71,12 @@ fn secrets_other_profiles_and_pilothouse_itself_are_out_of_sight() {
 
 #[test]
 #[ignore = "needs bwrap: tests/run"]
-fn no_process_or_placeholder_outlives_a_stop_the_daemon_or_the_session_host() {
+fn no_process_or_placeholder_outlives_a_stop_or_the_session_host() {
     let home = Home::sandboxed();
     let ends: [&dyn Fn(); 3] =
-        [&|| drop(home.ok(&["stop", "work"])), &|| home.kill_daemon(), &|| home.crash_and_restart()];
+        [&|| drop(home.ok(&["stop", "work"])), &|| drop(home.ok(&["daemon", "stop"])), &|| {
+            home.crash_and_restart()
+        }];
     for end in ends {
         home.ok(&[
             "run",

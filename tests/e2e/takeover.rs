@@ -12,7 +12,7 @@ use crate::support::{
 with_agents!(claude codex: a_session_is_taken_over_and_handed_back_in_one_conversation);
 
 /// Answers what each would ask at its first start.
-fn settle_in(real: &Real) {
+pub fn settle_in(real: &Real) {
     let repo = real.path("repo").display().to_string();
     match real.agent {
         "claude" => real.write(

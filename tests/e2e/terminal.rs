@@ -129,7 +129,7 @@ fn the_cockpit_outlives_its_daemon_and_takes_a_large_paste_whole() {
     terminal.press("Enter c");
     until("the clipboard", || (terminal.tmux(&["list-buffers"]).contains("\"worth copying\"")).then_some(()));
 
-    home.kill_daemon();
+    home.crash();
     terminal.shows("The daemon died during this turn.");
     home.ok(&["daemon", "stop"]);
     terminal.shows("Not connected: the daemon was stopped");

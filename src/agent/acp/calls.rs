@@ -1,5 +1,6 @@
 //! Follows ACP tool calls, which arrive in pieces, and reports each once it says what it does.
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
@@ -11,6 +12,7 @@ use crate::{
     model::{Action, CallId, EventBody, Stream, ToolResult, ToolStatus},
 };
 
+#[derive(Serialize, Deserialize)]
 struct Open {
     call: ToolCall,
     /// What it was announced as.
@@ -21,7 +23,7 @@ struct Open {
     output: String,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Calls(Vec<Open>);
 
 impl Calls {
@@ -52,7 +54,7 @@ impl Calls {
     pub fn asked(&mut self, mut request: ToolCall, setup: &Setup, out: &mut Output) -> (CallId, Action) {
         // Some agents give the request an id of its own; it then means their latest call of that kind.
         // Our own plugins never do.
-        if !setup.spec.gate.announces
+        if !setup.spec.gate_announces
             && !self.is_open(&request.tool_call_id)
             && let Some(open) = self.0.iter().rfind(|open| !open.asked && open.call.kind == request.kind)
         {

@@ -1,5 +1,6 @@
 //! An ACP agent's models and modes, which it offers in one of two ways.
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::wire::{ConfigOption, Opened};
@@ -7,7 +8,7 @@ use crate::model::Offer;
 
 pub const PLAN_MODE: &str = "plan";
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Choices {
     /// The agent's own, to which switching back leads.
     pub default_model: Option<String>,

@@ -10,7 +10,7 @@ mod wire;
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use self::{
@@ -34,6 +34,7 @@ use crate::model::{
 const AUTH_REQUIRED: i64 = -32000;
 const NOT_FOUND: i64 = -32002;
 
+#[derive(Serialize, Deserialize)]
 enum Purpose {
     Handshake(Step),
     Prompt,
@@ -41,6 +42,7 @@ enum Purpose {
     Mode,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Acp {
     setup: Setup,
     peer: Peer<Purpose>,
@@ -65,6 +67,7 @@ pub struct Acp {
     permissions: BTreeMap<AskId, Permission>,
 }
 
+#[derive(Serialize, Deserialize)]
 struct Permission {
     request: RequestId,
     call: CallId,
@@ -76,7 +79,7 @@ impl Acp {
     pub fn new(setup: Setup) -> Self {
         Self {
             spending: Spending::new(setup.thread.as_ref().map_or(0.0, |_| setup.thread_cost_usd)),
-            is_gated: !setup.spec.gate.announces,
+            is_gated: !setup.spec.gate_announces,
             setup,
             peer: Peer::default(),
             capabilities: Capabilities::default(),
@@ -129,7 +132,7 @@ impl Acp {
         if !text.starts_with('/') && !blocks.is_empty() {
             prompt.push(json!({"type": "text", "text": out.give(blocks) + "\n\n"}));
         } else if ["/clear", "/reset"].contains(&text.trim())
-            || self.setup.spec.memory.compact.as_deref() == Some(text.trim())
+            || self.setup.spec.compact.as_deref() == Some(text.trim())
         {
             out.report(Report::Forgot);
         }

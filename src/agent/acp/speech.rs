@@ -1,11 +1,13 @@
 //! Puts an ACP agent's messages together. ACP has only chunks, so a message ends when something else begins.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{
     agent::Output,
     model::{EventBody, Stream, limits},
 };
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Speech {
     unfinished: Option<(Stream, String)>,
     message_id: Option<String>,

@@ -1,8 +1,11 @@
 //! Turns what an ACP agent says of its tokens and its cost, much of it running totals, into what is new.
 
+use serde::{Deserialize, Serialize};
+
 use super::wire::{Cost, Tokens};
 use crate::{config::driving::PromptUsage, model::Usage};
 
+#[derive(Serialize, Deserialize)]
 pub struct Spending {
     tokens: Usage,
     /// Of the whole conversation, earlier processes included.

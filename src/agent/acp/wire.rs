@@ -3,7 +3,7 @@
 
 use std::path::PathBuf;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::model::{CallId, Offer, PlanStep};
@@ -16,14 +16,14 @@ pub struct Initialized {
     pub agent_info: Option<AgentInfo>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Capabilities {
     pub load_session: bool,
     pub prompt_capabilities: PromptCapabilities,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PromptCapabilities {
     pub image: bool,
@@ -134,7 +134,7 @@ pub enum Update {
 }
 
 /// A field that is absent keeps its earlier value.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ToolCall {
     pub tool_call_id: CallId,
@@ -149,7 +149,7 @@ pub struct ToolCall {
     pub meta: Option<Value>,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
 pub enum ToolContent {
     Content {
@@ -164,7 +164,7 @@ pub enum ToolContent {
     Other,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Location {
     pub path: PathBuf,
 }
@@ -176,7 +176,7 @@ pub struct PermissionRequest {
     pub options: Vec<PermissionOption>,
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PermissionOption {
     pub option_id: String,

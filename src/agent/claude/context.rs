@@ -1,6 +1,6 @@
 //! Gives Claude Code its context through hook callbacks, which leave the prompt as it was typed.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::gate::respond;
@@ -29,7 +29,7 @@ struct Input {
     agent_id: Option<String>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Context {
     /// What goes with the next prompt.
     fresh: Vec<Block>,

@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
@@ -16,6 +17,7 @@ use crate::{
     model::{Action, CallId, EventBody, FileDiff, Subject, ToolResult, ToolStatus},
 };
 
+#[derive(Serialize, Deserialize)]
 enum Call {
     Shown {
         is_command: bool,
@@ -33,7 +35,7 @@ enum Call {
     Todo(TodoChange),
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Conversation {
     cwd: PathBuf,
     calls: HashMap<CallId, Call>,

@@ -6,7 +6,7 @@
 
 use std::collections::HashMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
@@ -18,19 +18,20 @@ use crate::{
     model::{Answer, CallId, Subject},
 };
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 enum Stage {
     Callback,
     Permission,
 }
 
+#[derive(Serialize, Deserialize)]
 struct Pending {
     stage: Stage,
     call: ToolCall,
     subject: Subject,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Gate {
     pending: HashMap<AskId, Pending>,
     /// What the callback let through, until its result comes.

@@ -1,5 +1,6 @@
 //! The requests with which Claude Code logs in to an MCP server.
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::wire::ControlResponse;
@@ -13,7 +14,7 @@ const AUTHENTICATE: &str = "mcp_authenticate";
 const CALLBACK: &str = "mcp_oauth_callback_url";
 const RECONNECT: &str = "mcp_reconnect";
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Login(Option<McpLogin>);
 
 impl Login {

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{gate::respond, wire::Tokens};
@@ -17,7 +17,7 @@ const CALLBACK: &str = "meter";
 const AT_START: &str = "cost-at-start";
 const SO_FAR: &str = "cost-so-far";
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Meter {
     /// Claude Code's own totals, as far as events have told of them.
     counted: Usage,

@@ -19,7 +19,7 @@ use std::collections::HashMap;
 pub(super) use gate::is_bookkeeping;
 pub(super) use launch::interface;
 pub(super) use saved::Saved;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 pub(super) use tools::subject;
 
@@ -49,6 +49,7 @@ const MODEL: &str = "model";
 /// The callback that lists its wake-ups and loops as a turn ends.
 const TIMERS: &str = "timers";
 
+#[derive(Serialize, Deserialize)]
 pub struct Claude {
     setup: Setup,
     gate: Gate,
@@ -72,7 +73,7 @@ pub struct Claude {
     unconfirmed: Option<u32>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Turn {
     /// An `idle` before this belongs to the start of the process.
     has_begun: bool,

@@ -1,12 +1,12 @@
 //! How a turn of Claude Code has ended, and whether trying again can help.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::wire::TurnResult;
 use crate::model::{Outcome, Problem, Reason};
 
 /// Claude Code's own name for the way in which a request has failed.
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RequestError {
     #[serde(

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
@@ -179,7 +179,7 @@ pub fn split_exit_code(text: &str) -> Option<(i32, &str)> {
 }
 
 /// A call that changes the to-do list and nothing else.
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(tag = "name", content = "input")]
 pub enum TodoChange {
     TodoWrite {
@@ -202,7 +202,7 @@ impl TodoChange {
     }
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct TodoList(Vec<(String, PlanStep)>);
 
 impl TodoList {

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use jiff::Timestamp;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::outcome::RequestError;
@@ -362,7 +362,7 @@ pub enum ControlRequest {
     },
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct ToolCall {
     pub tool_name: String,
     #[serde(alias = "tool_input")]

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{conversation::Conversation, wire::WorkflowAgent};
@@ -31,7 +31,7 @@ struct Hook {
     error: Option<String>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Workflows {
     /// The call that has started each agent's workflow.
     parents: HashMap<String, CallId>,

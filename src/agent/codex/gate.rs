@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::{
@@ -14,6 +15,7 @@ use crate::{
 };
 
 /// The shape in which an answer is expected.
+#[derive(Serialize, Deserialize)]
 enum Expects {
     Decision,
     Grant(Value),
@@ -21,13 +23,14 @@ enum Expects {
     Form(Form),
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Pending {
     id: RequestId,
     pub thread: String,
     expects: Expects,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Gate(HashMap<AskId, Pending>);
 
 impl Gate {

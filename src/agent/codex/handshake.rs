@@ -1,6 +1,6 @@
 //! From a fresh app-server to an open thread on which everything asks.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::{
@@ -16,7 +16,7 @@ use crate::{
 const POLICY: &str = "untrusted";
 const REVIEWER: &str = "user";
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Step {
     Initialize,
     Account,

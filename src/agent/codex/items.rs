@@ -2,13 +2,15 @@
 
 use std::{collections::HashMap, path::PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 use super::wire::{AsyncQuestion, Change, ChangeKind, Item};
 use crate::{
     agent::{Output, Report, content_text, pretty},
     model::{Action, CallId, EventBody, FileDiff, FileStatus, Question, ToolResult, ToolStatus, text},
 };
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Items {
     /// An approval names its call but does not repeat the action.
     open: HashMap<CallId, Action>,
@@ -16,6 +18,7 @@ pub struct Items {
     subagents: HashMap<String, Subagent>,
 }
 
+#[derive(Serialize, Deserialize)]
 struct Subagent {
     call: CallId,
     last_message: String,

@@ -15,6 +15,7 @@ pub(super) use rollout::Rollout;
 
 use std::collections::{BTreeMap, HashMap};
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use self::{
@@ -43,6 +44,7 @@ const ONLY_IN_ITS_INTERFACE: &str = "agent approvals apps copy debug-config diff
     login logout mcp memories mention new permissions personality plan plugins ps quit rename resume side skills status \
     statusline stop theme title undo usage vim";
 
+#[derive(Serialize, Deserialize)]
 enum Purpose {
     Handshake(Step),
     StartTurn,
@@ -52,17 +54,20 @@ enum Purpose {
     Aside,
 }
 
+#[derive(Serialize, Deserialize)]
 struct Thread {
     id: String,
     model: String,
 }
 
 /// What waits for the thread to open.
+#[derive(Serialize, Deserialize)]
 enum Waiting {
     Prompt(Message),
     Clear,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Codex {
     setup: Setup,
     peer: Peer<Purpose>,

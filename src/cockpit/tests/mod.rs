@@ -88,7 +88,7 @@ fn login() -> Login {
 }
 
 fn arrival(store: &str) -> Box<Arrival> {
-    let hello = Hello { version: String::new(), protocol: 0, store: store.into() };
+    let hello = Hello { version: String::new(), protocol: 0, store: store.into(), attachment: None };
     Box::new(Arrival { hello, pid: 0, login: login(), interfaces: vec!["claude".into()] })
 }
 

@@ -65,13 +65,23 @@ pub(super) fn request(
 }
 
 /// Only a deny rule counts here. All else is decided when the agent asks, or by a rule of its own.
-pub fn veto(cx: &mut Context, id: SessionId, action: Action, assessed: Assessed) -> Option<String> {
+pub fn veto(
+    cx: &mut Context,
+    id: SessionId,
+    call: u64,
+    action: Action,
+    assessed: Assessed,
+) -> Option<String> {
+    if let Some(Err(earlier)) = cx.runs.get(id).and_then(|run| run.answered.get(&call)) {
+        return Some(earlier.clone());
+    }
     let asked = request(cx, id, Asker::Hook, Subject::Action(action), Some(assessed)).ok()?;
     let Ok(Verdict::Deny(decider, message)) = weigh(cx, &asked) else { return None };
     if !matches!(&decider, Decider::Rule { rules } if rules.iter().all(|rule| rule.effect == Effect::Deny)) {
         return None;
     }
     settle(cx, asked, Answer::Deny { message: Some(message.clone()) }, decider).ok();
+    cx.runs.get_mut(id).map(|run| run.answered.insert(call, Err(message.clone())));
     Some(message)
 }
 
@@ -164,10 +174,19 @@ fn replies_as_prompt(asked: &Subject, answer: &Answer) -> Option<String> {
     })
 }
 
-/// Holds all that waits against the modes and rules as they are now.
-pub(super) fn reconsider(inbox: &mut Approvals, cx: &mut Context) -> Result<()> {
+/// Takes the requests of an agent that has outlived a daemon. A rule may have changed meanwhile.
+pub fn resume(cx: &mut Context, id: SessionId, asks: Vec<(AskId, Assessed)>) -> Result<()> {
+    cx.with(|inbox: &mut Approvals, cx| {
+        let waiting =
+            asks.into_iter().filter_map(|(ask, assessed)| inbox.assess(id, ask, assessed)).collect();
+        reconsider(inbox, cx, waiting)
+    })
+}
+
+/// Holds requests that wait against the modes and rules as they are now.
+pub(super) fn reconsider(inbox: &mut Approvals, cx: &mut Context, waiting: Vec<ApprovalId>) -> Result<()> {
     let mut settled = 0;
-    for id in Vec::from_iter(inbox.iter().map(|approval| approval.id)) {
+    for id in waiting {
         let (answer, decider) = match weigh(cx, inbox.get(id)?)? {
             Verdict::Allow(decider) => (Answer::Allow, decider),
             Verdict::Deny(decider, message) => (Answer::Deny { message: Some(message) }, decider),

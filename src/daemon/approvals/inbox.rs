@@ -8,16 +8,18 @@ use std::{
 
 use anyhow::{Context as _, Result, bail, ensure};
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     agent::AskId,
     daemon::{
+        context::Runs,
         journal::{Journal, Origin},
         runner::assess::Assessed,
     },
     model::{
-        Actor, Answer, Approval, ApprovalId, Decider, Decision, EventBody, Resolution, Sentence, Session,
-        SessionId, SharedPath, Subject, limits, text,
+        Action, Actor, Answer, Approval, ApprovalId, Decider, Decision, EventBody, Resolution, Sentence,
+        Session, SessionId, SharedPath, Subject, limits, text,
     },
     protocol::{Topic, Update},
     sandbox::Held,
@@ -25,7 +27,7 @@ use crate::{
 };
 
 /// Who gets the answer.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub enum Asker {
     Agent(AskId),
     /// The sandbox has set these aside.
@@ -48,7 +50,7 @@ pub struct Asked {
 }
 
 pub struct Approvals {
-    /// Their agents died with the last daemon.
+    /// Those that nobody is left to get the answer to.
     pub(super) left_over: Vec<Approval>,
     pending: BTreeMap<ApprovalId, Asked>,
     /// The mounts that each session's cards have offered.
@@ -57,9 +59,57 @@ pub struct Approvals {
 }
 
 impl Approvals {
-    pub fn restore(db: &Db) -> Result<Self> {
-        let (left_over, last_id) = (db.all_approvals()?, db.counters()?.approval);
-        Ok(Self { left_over, pending: BTreeMap::new(), offered: HashMap::new(), last_id })
+    /// A request waits on, unless it is that of an agent which has gone.
+    pub fn restore(db: &Db, runs: &Runs) -> Result<Self> {
+        let last_id = db.counters()?.approval;
+        let mut inbox =
+            Self { left_over: Vec::new(), pending: BTreeMap::new(), offered: HashMap::new(), last_id };
+        for (approval, asker) in db.approvals_with_askers()? {
+            let asker = asker.and_then(|asker| serde_json::from_str(&asker).ok());
+            match asker.filter(|asker| runs.has(approval.session) || !matches!(asker, Asker::Agent(_))) {
+                Some(asker) => {
+                    let origin = Origin { task: approval.task, ..runs.origin(approval.session) };
+                    inbox.insert(Asked { approval, origin, asker, assessed: None });
+                }
+                None => inbox.left_over.push(approval),
+            }
+        }
+        Ok(inbox)
+    }
+
+    fn insert(&mut self, asked: Asked) {
+        for mount in asked.approval.mounts() {
+            self.offered.entry(asked.origin.session).or_default().push(mount.clone());
+        }
+        self.pending.insert(asked.approval.id, asked);
+    }
+
+    /// The actions that the session's agent waits to take.
+    pub fn actions_of(&self, session: SessionId) -> Vec<(AskId, Action)> {
+        let action = |asked: &Asked| match (&asked.asker, &asked.approval.subject) {
+            (Asker::Agent(ask), Subject::Action(action)) => Some((ask.clone(), action.clone())),
+            _ => None,
+        };
+        self.pending.values().filter(|asked| asked.origin.session == session).filter_map(action).collect()
+    }
+
+    /// For a request that was restored. Gives its id if it still waits.
+    pub fn assess(&mut self, session: SessionId, ask: AskId, assessed: Assessed) -> Option<ApprovalId> {
+        let asker = Asker::Agent(ask);
+        let asked = self
+            .pending
+            .values_mut()
+            .find(|asked| asked.origin.session == session && asked.asker == asker)?;
+        asked.assessed = Some(assessed);
+        Some(asked.approval.id)
+    }
+
+    /// The sessions that have set something aside for review.
+    pub fn reviewing(&self) -> impl Iterator<Item = SessionId> {
+        self.pending
+            .values()
+            .filter(|asked| matches!(asked.asker, Asker::Review(_)))
+            .map(|asked| asked.origin.session)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Approval> {
@@ -105,20 +155,17 @@ impl Approvals {
             Actor::Agent,
             EventBody::ApprovalRequested { approval: id, call, kind, summary, reason },
         );
-        for mount in asked.approval.mounts() {
-            self.offered.entry(asked.origin.session).or_default().push(mount.clone());
-        }
-        save(&asked.approval, journal);
-        self.pending.insert(id, asked);
+        save(&asked, journal);
+        self.insert(asked);
     }
 
     /// Saves and announces the approval if `edit` changes it.
     pub fn change(&mut self, id: ApprovalId, journal: &mut Journal, edit: impl FnOnce(&mut Approval)) {
-        if let Some(Asked { approval, .. }) = self.pending.get_mut(&id) {
-            let before = approval.clone();
-            edit(approval);
-            if *approval != before {
-                save(approval, journal);
+        if let Some(asked) = self.pending.get_mut(&id) {
+            let before = asked.approval.clone();
+            edit(&mut asked.approval);
+            if asked.approval != before {
+                save(asked, journal);
             }
         }
     }
@@ -156,8 +203,8 @@ impl Approvals {
     }
 }
 
-fn save(approval: &Approval, journal: &mut Journal) {
-    journal.write(Write::Approval(Box::new(approval.clone())));
+fn save(Asked { approval, asker, .. }: &Asked, journal: &mut Journal) {
+    journal.write(Write::Approval(Box::new(approval.clone()), serde_json::to_string(asker).ok()));
     journal.push(Topic::Board, Update::Approval(Box::new(approval.clone())));
 }
 

@@ -13,7 +13,7 @@ use anyhow::Result;
 use self::inbox::Asker;
 pub use self::{
     answers::{allow_always, answer, answer_as},
-    gate::veto,
+    gate::{resume, veto},
     inbox::Approvals,
     review::hear_sandbox,
     rules::admit_policy,
@@ -21,6 +21,7 @@ pub use self::{
 use super::{
     context::{Area, Context, Notification},
     journal::Origin,
+    runner::launch::Launch,
 };
 use crate::{
     model::{Decider, Subject},
@@ -31,7 +32,9 @@ impl Area for Approvals {
     fn notice(&mut self, notification: &Notification, cx: &mut Context) -> Result<()> {
         match notification {
             Notification::Started => {
-                let waiting = BTreeSet::from_iter(self.left_over.iter().map(|approval| approval.session));
+                let waiting = BTreeSet::from_iter(
+                    self.left_over.iter().map(|approval| approval.session).chain(self.reviewing()),
+                );
                 for approval in self.left_over.drain(..) {
                     let origin = Origin { session: approval.session, turn: None, task: approval.task };
                     inbox::record(
@@ -62,7 +65,9 @@ impl Area for Approvals {
                 asked.approval.reason = "wants your answer, and works on meanwhile".to_owned();
                 gate::raise(self, cx, asked);
             }
-            Notification::PolicyChanged => gate::reconsider(self, cx)?,
+            Notification::PolicyChanged => {
+                gate::reconsider(self, cx, self.iter().map(|approval| approval.id).collect())?
+            }
             // What is set aside is asked about again when the session goes on.
             Notification::SessionStopped(id)
             | Notification::SessionArchived(id)
@@ -77,6 +82,10 @@ impl Area for Approvals {
             _ => {}
         }
         Ok(())
+    }
+
+    fn adjust_launch(&self, launch: &mut Launch) {
+        launch.waiting = self.actions_of(launch.session.id);
     }
 
     fn board(&self, _: &Context) -> Vec<Update> {

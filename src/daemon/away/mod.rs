@@ -22,8 +22,7 @@ pub async fn handle(cx: &mut Context, op: &AwayOp) -> Result<Handled> {
         cx.journal.write(Write::Seen(Timestamp::now()));
         return Ok(Handled::done(String::new()));
     };
-    let since =
-        since.or(cx.journal.read(|db| db.last_seen()).await?).filter(|at| *at > Timestamp::UNIX_EPOCH);
+    let since = since.or(cx.read(|db| db.last_seen()).await?).filter(|at| *at > Timestamp::UNIX_EPOCH);
     if *clears {
         cx.journal.write(Write::Seen(Timestamp::now()));
     }

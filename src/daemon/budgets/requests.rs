@@ -34,7 +34,7 @@ pub async fn handle(cx: &mut Context, op: &BudgetOp) -> Result<Handled> {
         let mut budget = ledger::begin(scope, allowance, cx.sessions.iter());
         if let BudgetRef::Day(zone) = wanted {
             let (start, end) = zone.day_around(Timestamp::now())?;
-            budget.spent = cx.journal.read(move |db| db.spent_since(start)).await?;
+            budget.spent = cx.read(move |db| db.spent_since(start)).await?;
             (budget.zone, budget.resets_at) = (zone.clone(), Some(end));
         }
         let is_used_up = budget.is_used_up(0);

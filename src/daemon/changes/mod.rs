@@ -52,6 +52,7 @@ impl Changes {
 impl Area for Changes {
     fn notice(&mut self, notification: &Notification, cx: &mut Context) -> Result<()> {
         if matches!(notification, Notification::Started) {
+            self.unclosed.retain(|checkpoints| !cx.runs.has(checkpoints.session));
             self.unclosed.drain(..).for_each(|checkpoints| salvage(cx, checkpoints));
         }
         Ok(())
@@ -92,7 +93,7 @@ pub async fn handle(cx: &mut Context, request: &ChangeRequest) -> Result<Handled
         "{} is at work; stop it first, or wait for its turn to end",
         session.name
     );
-    let turn_checkpoints = cx.journal.read(move |db| db.turn_checkpoints(id)).await?;
+    let turn_checkpoints = cx.read(move |db| db.turn_checkpoints(id)).await?;
     let files = SessionFiles {
         paths: cx.server.paths.clone(),
         shell: request.environment.clone(),
@@ -118,7 +119,7 @@ pub async fn handle(cx: &mut Context, request: &ChangeRequest) -> Result<Handled
         }
         ChangeOp::Land { how, message, resolve, allow } => {
             let session_host = cx.runs.get(id).and_then(|run| run.session_host);
-            let tasks = cx.journal.read(move |db| db.tasks(Some(id), true, 0)).await?.items;
+            let tasks = cx.read(move |db| db.tasks(Some(id), true, 0)).await?.items;
             ensure!(
                 message.as_ref().is_none_or(|message| !message.trim().is_empty()),
                 "the message is empty"
@@ -190,7 +191,7 @@ pub async fn clean(cx: &mut Context, request: &Cleaning) -> Result<Handled> {
         idle.iter().for_each(|id| cx.step(*id, Input::Retire));
         return Ok(Handled::Wait(Wait::Exit(lingering)));
     }
-    let turn_checkpoints = cx.journal.read(|db| db.all_turn_checkpoints()).await?;
+    let turn_checkpoints = cx.read(|db| db.all_turn_checkpoints()).await?;
     let sweep = Sweep {
         paths: cx.server.paths.clone(),
         request: request.clone(),

@@ -51,7 +51,7 @@ pub struct Cards {
 impl Area for Cards {
     fn notice(&mut self, notification: &Notification, cx: &mut Context) -> Result<()> {
         match notification {
-            Notification::Started => self.close_old_cards(cx),
+            Notification::Started => self.take_old_cards(cx)?,
             Notification::Recorded(event) => {
                 self.witness(event.session, &event.body, &cx.sessions.get(event.session)?.workspace)
             }
@@ -214,14 +214,8 @@ impl Cards {
         // A change rings no phone, so a request gets a new card.
         self.post_last(cx, live, name, "goes on below");
         (live.id, live.shown) = (Uuid::new_v4(), None);
-        live.request = if request_text::can_be_allowed(approval, channel) {
-            format!("\n\n{request}")
-        } else {
-            format!("\n\n{request}\n{how}")
-        };
-        if pieces(&(live.text(name, "needs you") + &live.request), channel).len() > 1 {
+        if !live.show_request(approval, name) {
             self.post_pieces(cx, &live.thread, &request, live.asked);
-            live.request = format!("\n\n{} is above. {how}", approval.id);
         }
     }
 
@@ -247,8 +241,32 @@ impl Cards {
         Ok(())
     }
 
-    /// Those that an earlier daemon has left, whose buttons answer nothing now.
-    fn close_old_cards(&mut self, cx: &mut Context) {
+    /// Goes on with the cards of turns that have outlived an earlier daemon, and closes all others that it has left.
+    fn take_old_cards(&mut self, cx: &mut Context) -> Result<()> {
+        for id in cx.runs.sessions() {
+            let task = cx.runs.origin(id).task.and_then(|task| cx.queue.get(task));
+            let session = cx.sessions.get(id)?;
+            let Some(thread) = Self::thread_of(cx, id, task).filter(|_| session.state.is_busy()) else {
+                continue;
+            };
+            let card = self
+                .left_over
+                .iter()
+                .position(|(_, old)| *old == thread)
+                .map(|at| self.left_over.remove(at).0);
+            let waiting = cx.area::<Approvals>().blocking(id);
+            let mut live = Live {
+                id: card.unwrap_or_else(Uuid::new_v4),
+                steps: VecDeque::new(),
+                asked: waiting.map(|approval| approval.id),
+                request: String::new(),
+                // It differs from any text, so the card is brought up to date.
+                shown: card.map(|_| (String::new(), None)),
+                thread,
+            };
+            waiting.into_iter().for_each(|approval| _ = live.show_request(approval, &session.name));
+            self.live.insert(id, live);
+        }
         for (id, thread) in std::mem::take(&mut self.left_over) {
             self.post_outbound(
                 cx,
@@ -259,6 +277,7 @@ impl Cards {
                 ),
             );
         }
+        Ok(())
     }
 
     fn report_hold(
@@ -313,6 +332,22 @@ impl Cards {
 }
 
 impl Live {
+    /// Says whether the request fits on the card. Otherwise the card points to the messages above it.
+    fn show_request(&mut self, approval: &Approval, name: &str) -> bool {
+        let channel = self.thread.channel;
+        let (request, how) =
+            (request_text::request(approval), request_text::how_to_answer(approval, channel));
+        self.request = match request_text::can_be_allowed(approval, channel) {
+            true => format!("\n\n{request}"),
+            false => format!("\n\n{request}\n{how}"),
+        };
+        let fits = pieces(&(self.text(name, "needs you") + &self.request), channel).len() <= 1;
+        if !fits {
+            self.request = format!("\n\n{} is above. {how}", approval.id);
+        }
+        fits
+    }
+
     fn text(&self, name: &str, state: &str) -> String {
         let steps: String = self.steps.iter().map(|(_, sign, step)| format!("\n{sign} {step}")).collect();
         defuse(&format!("{name} {state}{steps}"))

@@ -9,9 +9,10 @@ use std::{
 };
 
 use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{
-    model::{SessionId, limits, text},
+    model::{SessionId, TurnCheckpoints, limits, text},
     policy::Footprint,
 };
 
@@ -20,8 +21,9 @@ const SLACK: SignedDuration = SignedDuration::from_millis(20);
 
 static LOG: Mutex<Log> = Mutex::new(Log { calls: Vec::new(), readers: Vec::new(), last_key: 0 });
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Call {
+    #[serde(skip)]
     key: u64,
     session: SessionId,
     workspace: Arc<Path>,
@@ -180,6 +182,18 @@ impl OpenCall {
     }
 }
 
+impl Serialize for OpenCall {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        log().calls.iter().rfind(|call| call.key == self.key).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for OpenCall {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Call::deserialize(deserializer).map(Call::open)
+    }
+}
+
 impl Drop for OpenCall {
     fn drop(&mut self) {
         self.close();
@@ -190,25 +204,39 @@ impl Drop for OpenCall {
 }
 
 /// Keeps the calls that one turn has yet to weigh.
-pub struct Reader(u64);
+pub struct Reader {
+    key: u64,
+    /// They stand in for the calls that an earlier daemon has seen end.
+    forgotten: Vec<Call>,
+}
 
 impl Reader {
-    pub fn new() -> Self {
+    pub fn since(time: Timestamp) -> Self {
         let mut log = log();
         log.last_key += 1;
         let key = log.last_key;
-        log.readers.push((key, Timestamp::now()));
-        Self(key)
+        log.readers.push((key, time));
+        Self { key, forgotten: Vec::new() }
+    }
+
+    /// Counts another session's turn as one call that could write anywhere.
+    pub fn allow_for(&mut self, turn: &TurnCheckpoints) {
+        let call =
+            Call::new(turn.session, &turn.workspace, Footprint { is_open: true, ..Footprint::default() }, "");
+        self.forgotten.push(Call { ended: Some(turn.seen_at), ..call.since(turn.began_at) });
     }
 
     /// The calls in and around `workspace` that had not ended by `since`, when the turn last looked.
     pub fn calls(&self, session: SessionId, workspace: &Path, since: Timestamp) -> Witnesses {
         let mut log = log();
-        log.readers.iter_mut().filter(|(key, _)| *key == self.0).for_each(|(_, needed)| *needed = since);
+        log.readers.iter_mut().filter(|(key, _)| *key == self.key).for_each(|(_, needed)| *needed = since);
         let is_beside =
             |call: &Call| call.workspace.starts_with(workspace) || workspace.starts_with(&call.workspace);
-        let calls =
-            log.calls.iter().filter(|call| call.ended.is_none_or(|ended| ended >= since) && is_beside(call));
+        let calls = log
+            .calls
+            .iter()
+            .chain(&self.forgotten)
+            .filter(|call| call.ended.is_none_or(|ended| ended >= since) && is_beside(call));
         let (own, others) = calls.cloned().partition(|call| call.session == session);
         Witnesses { own, others }
     }
@@ -216,7 +244,7 @@ impl Reader {
 
 impl Drop for Reader {
     fn drop(&mut self) {
-        log().readers.retain(|(key, _)| *key != self.0);
+        log().readers.retain(|(key, _)| *key != self.key);
     }
 }
 

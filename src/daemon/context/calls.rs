@@ -13,7 +13,7 @@ use crate::{
     config::Paths,
     daemon::{
         journal::{Journal, Reader},
-        replies::{Responder, Response},
+        replies::{Closing, Responder, Response},
         settings::Settings,
     },
     model::{Sentence, SessionId},
@@ -26,7 +26,7 @@ pub struct ServerContext {
     pub paths: Paths,
     pub settings: Settings,
     pub reader: Reader,
-    pub closing: watch::Receiver<Option<String>>,
+    pub closing: watch::Receiver<Option<Closing>>,
     pub calls: mpsc::Sender<Call>,
 }
 

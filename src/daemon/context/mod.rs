@@ -6,6 +6,7 @@ mod area;
 mod calls;
 mod jobs;
 mod reports;
+mod run;
 mod runs;
 mod sessions;
 mod turn_stats;
@@ -22,7 +23,8 @@ pub use self::{
     calls::{Call, Handled, LaterReply, Route, ServerContext, Wait},
     jobs::Job,
     reports::prompt_event,
-    runs::{Renewal, Run, Runs, Turn},
+    run::{Renewal, Run, Turn},
+    runs::Runs,
     sessions::Sessions,
 };
 use super::{
@@ -33,8 +35,9 @@ use super::{
     settings::Latest,
 };
 use crate::{
-    config::ProfileEntry,
+    config::{Config, ProfileEntry},
     model::{Actor, Alert, AlertKind, EventBody, Outcome, Problem, Reason, Session, SessionId},
+    session_host::{Found, protocol::Revival},
     store::{Db, Write},
 };
 
@@ -65,19 +68,30 @@ pub struct Context {
 pub struct Stored {
     sessions: Sessions,
     queue: Queue,
-    runs: Runs,
+    pub runs: Runs,
 }
 
 impl Stored {
-    pub fn read(db: &Db, news: NewsSender) -> Result<Self> {
+    pub fn read(
+        db: &Db,
+        hosts: &[Found],
+        config: &Config,
+        news: NewsSender,
+        revival: Revival,
+    ) -> Result<Self> {
         let (counters, tasks) = (db.counters()?, db.open_tasks()?);
         let open = BTreeSet::from_iter(tasks.iter().map(|task| task.id));
         let waited_for = BTreeSet::from_iter(tasks.iter().flat_map(|task| &task.waits_for).copied());
         let ended = waited_for.difference(&open).filter_map(|id| db.find_task(*id).transpose());
+        let sessions = Sessions::new(db.all_sessions()?, counters.session, counters.image);
+        let mut runs = Runs::new(counters.turn, news, revival);
+        let can_be_driven =
+            |id| sessions.get(id).is_ok_and(|session| config.registry.get(&session.agent).is_ok());
+        runs.restore(db, hosts, can_be_driven)?;
         Ok(Self {
-            sessions: Sessions::new(db.all_sessions()?, counters.session, counters.image),
+            sessions,
             queue: Queue::new(tasks, &ended.collect::<Result<Vec<_>>>()?, counters.task),
-            runs: Runs::new(counters.turn, news),
+            runs,
         })
     }
 }
@@ -205,9 +219,28 @@ impl Context {
         alerts::raise(alert, self.settings.config.attention.command.clone(), shell, &mut self.journal);
     }
 
-    /// Whether a job works on the session's files, so that none of its tasks may start.
+    /// Whether a job works on the session's files, or its agent is being taken over, so that none of its tasks may start.
     pub fn is_held(&self, id: SessionId) -> bool {
-        self.held.contains(&id)
+        self.held.contains(&id) || self.runs.get(id).is_some_and(|run| run.is_being_adopted)
+    }
+
+    pub fn has_jobs(&self) -> bool {
+        !self.held.is_empty()
+    }
+
+    /// Hands all that was written so far to the store, with the runs as that has left them.
+    pub async fn flush(&mut self) {
+        self.runs.save(&mut self.journal);
+        self.journal.flush().await;
+    }
+
+    /// Sees all that was written so far.
+    pub async fn read<T: Send + 'static>(
+        &mut self,
+        query: impl FnOnce(&Db) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.flush().await;
+        self.journal.reader().read(query).await
     }
 
     pub fn plan_launch(&self, id: SessionId) -> Result<Launch, Problem> {
@@ -216,13 +249,14 @@ impl Context {
         let config = self.settings.config.clone();
         let missing = |error| Problem::new(Reason::Missing, format!("{error}. Add it to config.toml again."));
         let mut launch = Launch {
-            is_for_agent: true,
+            host: None,
+            waiting: Vec::new(),
             agent: config.registry.get(&session.agent).map_err(missing)?.clone(),
             session: Session::clone(session),
             settings: self.server.settings.clone(),
             config,
             shell: self.sessions.shell(id),
-            attendance: None,
+            is_attended: false,
             memory: self.memory.clone(),
             reader: self.journal.reader(),
             has_budget: false,

@@ -12,7 +12,7 @@ use crate::{
         journal::Journal,
         queue::Placement,
         runner::{
-            News,
+            self,
             machine::{Effect, Input},
         },
     },
@@ -21,6 +21,8 @@ use crate::{
         SessionState, Tuning, TurnCheckpoints, Unfinished,
     },
     protocol::{ProfileLimit, Topic, Update},
+    sandbox,
+    session_host::Link,
     store::{KnownThread, Spent, Write},
 };
 
@@ -38,14 +40,14 @@ pub(super) enum Step {
 }
 
 pub(super) fn step(cx: &mut Context, id: SessionId, input: Input) {
-    let has_exited = matches!(input, Input::News(News::Exited(_)));
+    let has_exited = matches!(input, Input::Exited(_));
     let Some(run) = cx.runs.get_mut(id) else { return };
     let mut would_act = false;
     for effect in run.machine.step(input, Instant::now()) {
         would_act |= matches!(effect, Effect::Report(Report::Event { body: EventBody::ToolCall { .. }, .. }));
         match effect {
             Effect::Order(order) => cx.runs.order(id, order, &mut cx.journal),
-            Effect::Terminate => cx.runs.get_mut(id).into_iter().for_each(Run::terminate),
+            Effect::Terminate => cx.runs.terminate(id, &mut cx.journal),
             Effect::Report(report) => cx.steps.push_back((id, Step::Report(report))),
             Effect::Note(body) => cx.steps.push_back((id, Step::Note(body))),
             Effect::Trouble(trouble) => cx.steps.push_back((id, Step::Trouble(trouble))),
@@ -61,7 +63,9 @@ pub(super) fn carry_out(cx: &mut Context, id: SessionId, step: Step) -> Result<(
         Step::Note(body) => cx.record(id, Actor::Pilothouse, body),
         Step::Trouble(trouble) => {
             let trouble = trouble.map(|problem| match cx.runs.get(id) {
-                Some(run) if problem.reason == Reason::Silent => run.stderr.explain(problem),
+                Some(run) if problem.reason == Reason::Silent => {
+                    runner::explain(problem, &run.link().map(Link::stderr).unwrap_or_default())
+                }
                 _ => problem,
             });
             cx.change_session(id, |session| session.set_problem(trouble.map(advice::while_running)));
@@ -75,15 +79,23 @@ pub(super) fn carry_out(cx: &mut Context, id: SessionId, step: Step) -> Result<(
             cx.notify(Notification::Stepped(id));
         }
         Step::Exited => {
-            cx.runs.remove(id);
+            cx.runs.remove(id, &mut cx.journal);
+            release_memory(&mut cx.journal);
             cx.should_schedule = true;
         }
         Step::Remove => {
             cx.queue.forget(id, &mut cx.journal);
             cx.sessions.remove(id, &mut cx.journal);
+            release_memory(&mut cx.journal);
         }
     }
     Ok(())
+}
+
+/// After the commit, which holds the last copies of what has gone.
+fn release_memory(journal: &mut Journal) {
+    let runtime = tokio::runtime::Handle::current();
+    journal.then(move |_| drop(runtime.spawn_blocking(sandbox::release_memory)));
 }
 
 fn refresh_state(cx: &mut Context, id: SessionId) -> Result<()> {

@@ -1,159 +1,87 @@
 //! The sessions that have a process right now. One without costs nothing here.
 
 use std::{
-    collections::{BTreeSet, HashMap},
-    sync::Arc,
-    time::{Duration, Instant},
+    collections::{HashMap, HashSet},
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
 };
 
-use tokio::sync::mpsc;
+use anyhow::Result;
+use tokio::sync::{mpsc, watch};
 
-use super::turn_stats::TurnStats;
+use super::{Renewal, Run, Turn, turn_stats::TurnStats};
 use crate::{
-    agent::{AskId, Check, Message, Order},
-    config::Timeouts,
+    agent::Order,
     daemon::{
         journal::{Journal, Origin},
         runner,
-        runner::{NewsSender, StderrTail, assess::Assessed, launch::Launch, machine::Machine},
+        runner::{Beginning, NewsSender, Ports, launch::Launch},
     },
-    model::{
-        Actor, Attachment, Event, EventBody, Prompt, SessionId, TaskId, TurnCheckpoints, TurnId, Unfinished,
-        limits, text,
-    },
-    store::Write,
+    model::{Attachment, SessionId, TaskId, TurnId},
+    session_host::{Found, HostName, Inbox, Kind, Link, protocol::Revival},
+    store::{Db, Write},
 };
-
-/// Bytes of an agent's last message that an approval keeps.
-const LAST_SAID: usize = 400;
-/// What the daily log keeps of one turn: so many messages, of so many bytes each.
-const LOGGED_MESSAGES: usize = 32;
-const LOGGED_BYTES: usize = 8 * limits::KIB;
-
-#[derive(Clone, Copy)]
-pub struct Turn {
-    pub id: TurnId,
-    /// None if the agent began it unprompted.
-    pub task: Option<TaskId>,
-}
-
-/// Whether the next task needs a new process.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Renewal {
-    Needless,
-    /// Its variables have changed, or it has gained trust. That is not worth killing background work for.
-    Wanted,
-    /// It has lost trust, or its profile has changed.
-    Required,
-}
-
-pub struct Run {
-    pub machine: Machine,
-    pub turn: Option<Turn>,
-    /// The checkpoints of that turn.
-    pub checkpoints: Option<TurnCheckpoints>,
-    pub session_host: Option<nix::unistd::Pid>,
-    pub stats: TurnStats,
-    /// Its agent makes no further request until its budgets have been looked at.
-    pub awaits_budget: bool,
-    /// Its prompt carries what the session had yet to tell the agent.
-    pub is_telling: bool,
-    /// How many pieces of news that is.
-    pub told: usize,
-    /// It runs in its own interface, and takes no tasks.
-    pub is_attended: bool,
-    /// Its last message in this turn.
-    pub result: Option<String>,
-    /// Who has said what in this turn.
-    pub said: Vec<(String, String)>,
-    pub unfinished: Unfinished,
-    pub stderr: StderrTail,
-    renewal: Renewal,
-    /// The variables that the agent's own settings named when it started.
-    pub referred: BTreeSet<String>,
-    /// For the requests that are about to be reported.
-    pub assessed: HashMap<AskId, Assessed>,
-    /// The end of its last message, unless a tool has run since.
-    pub last_said: Option<String>,
-    /// Dropping it ends the process.
-    orders: Option<mpsc::UnboundedSender<Order>>,
-}
-
-impl Run {
-    /// Orders a prompt, with its images fetched from the store.
-    pub fn deliver(
-        &self,
-        prompt: Prompt,
-        recall_query: Arc<str>,
-        check: Option<Check>,
-        order: fn(Message) -> Order,
-        journal: &mut Journal,
-    ) {
-        let Some(orders) = self.orders.clone() else { return };
-        journal.then(move |db| {
-            let load = |image: &Attachment| {
-                db.image(image.id)
-                    .inspect_err(|error| tracing::error!(image = %image.id, %error, "cannot read an image"))
-                    .ok()
-            };
-            let images = prompt.images.iter().filter_map(load).collect();
-            orders.send(order(Message { prompt, images, recall_query, check })).ok();
-        });
-    }
-
-    pub fn witness(&mut self, event: &Event) {
-        self.unfinished.settle(event);
-        self.stats.witness(&event.body);
-        match &event.body {
-            EventBody::Prompt { text, from, .. } if event.by != Actor::Pilothouse => {
-                self.note(from.as_deref().unwrap_or("You"), text)
-            }
-            EventBody::Message { text } => {
-                if event.parent.is_none() {
-                    self.note("Agent", text);
-                    text::clip(self.result.insert(text.clone()), limits::OUTPUT);
-                }
-                let start = text.ceil_char_boundary(text.len().saturating_sub(LAST_SAID));
-                self.last_said =
-                    Some(format!("{}{}", if start > 0 { "…" } else { "" }, text[start..].trim()));
-            }
-            EventBody::ToolResult(_) => self.last_said = None,
-            _ => {}
-        }
-    }
-
-    /// The start of a turn and its last words matter most.
-    fn note(&mut self, speaker: &str, words: &str) {
-        self.said.truncate(LOGGED_MESSAGES - 1);
-        let mut words = words.to_owned();
-        text::clip(&mut words, LOGGED_BYTES);
-        self.said.push((speaker.to_owned(), words));
-    }
-
-    /// When its task has worked for as long as it may.
-    pub fn time_limit(&self) -> Option<Instant> {
-        self.stats.deadline().filter(|_| !self.machine.is_ending())
-    }
-
-    pub fn must_renew(&self) -> bool {
-        self.renewal == Renewal::Required
-            || self.renewal == Renewal::Wanted && !self.machine.has_background_work()
-    }
-
-    pub fn terminate(&mut self) {
-        self.orders = None;
-    }
-}
 
 pub struct Runs {
     runs: HashMap<SessionId, Run>,
+    /// Those whose records may differ from what is stored, or are to go.
+    touched: HashSet<SessionId>,
     last_turn: TurnId,
     news: NewsSender,
+    pub revival: Revival,
 }
 
 impl Runs {
-    pub fn new(last_turn: TurnId, news: NewsSender) -> Self {
-        Self { runs: HashMap::new(), last_turn, news }
+    pub fn new(last_turn: TurnId, news: NewsSender, revival: Revival) -> Self {
+        Self { runs: HashMap::new(), touched: HashSet::new(), last_turn, news, revival }
+    }
+
+    /// Keeps the runs that can go on: their session host lives, or has not been given anything to run yet.
+    /// The turns of all others count as cut off.
+    pub fn restore(
+        &mut self,
+        db: &Db,
+        hosts: &[Found],
+        can_be_driven: impl Fn(SessionId) -> bool,
+    ) -> Result<()> {
+        for (session, record) in db.runs()? {
+            let can_go_on = |run: &Run| match run.step {
+                0 => !run.is_attended && !run.is_terminated,
+                _ => hosts.iter().any(|host| host.name == run.host),
+            };
+            self.touched.insert(session);
+            if let Some(mut run) =
+                serde_json::from_str(&record).ok().filter(can_go_on).filter(|_| can_be_driven(session))
+            {
+                run.recall(db)?;
+                run.written = hash(&record);
+                self.runs.insert(session, run);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn save(&mut self, journal: &mut Journal) {
+        for session in self.touched.drain() {
+            let Some(run) = self.runs.get_mut(&session) else {
+                journal.write(Write::RemoveRun(session));
+                continue;
+            };
+            match serde_json::to_string(run) {
+                Ok(record) if std::mem::replace(&mut run.written, hash(&record)) == run.written => {}
+                Ok(record) => journal.write(Write::Run(session, record)),
+                Err(error) => {
+                    tracing::error!(%session, %error, "cannot store a run");
+                    run.written = 0;
+                    journal.write(Write::RemoveRun(session));
+                }
+            }
+        }
+    }
+
+    /// For after a repair, which may have lost their rows.
+    pub fn forget_what_is_stored(&mut self) {
+        self.runs.values_mut().for_each(|run| run.written = 0);
+        self.touched.extend(self.runs.keys());
     }
 
     pub fn get(&self, session: SessionId) -> Option<&Run> {
@@ -161,7 +89,7 @@ impl Runs {
     }
 
     pub fn get_mut(&mut self, session: SessionId) -> Option<&mut Run> {
-        self.runs.get_mut(&session)
+        self.runs.get_mut(&session).inspect(|_| _ = self.touched.insert(session))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (SessionId, &Run)> {
@@ -184,14 +112,31 @@ impl Runs {
         self.get(session).is_some_and(|run| run.is_attended)
     }
 
-    pub fn order(&self, session: SessionId, order: Order, journal: &mut Journal) {
-        if let Some(orders) = self.get(session).and_then(|run| run.orders.clone()) {
-            journal.then(move |_| drop(orders.send(order)));
+    /// Its runner gets it after the commit.
+    pub fn order(&mut self, session: SessionId, order: Order, journal: &mut Journal) {
+        let Some(run) = self.get_mut(session).filter(|run| !run.is_terminated) else { return };
+        run.last_order += 1;
+        run.orders.push_back((run.last_order, order.clone()));
+        if let Some(runner) = run.runner.clone() {
+            send(runner, run.last_order, order, journal);
         }
     }
 
-    pub(super) fn remove(&mut self, session: SessionId) {
-        self.runs.remove(&session);
+    /// Ends its process after the commit.
+    pub(super) fn terminate(&mut self, session: SessionId, journal: &mut Journal) {
+        if let Some(run) = self.get_mut(session) {
+            run.is_terminated = true;
+            let runner = run.runner.take();
+            journal.then(move |_| drop(runner));
+        }
+    }
+
+    /// Its session host keeps the agent's end until that is committed.
+    pub(super) fn remove(&mut self, session: SessionId, journal: &mut Journal) {
+        self.touched.insert(session);
+        if let Some(link) = self.runs.remove(&session).and_then(|run| run.link) {
+            journal.then(move |_| link.quit());
+        }
     }
 
     /// Nothing is to be done for a session without a process.
@@ -207,53 +152,97 @@ impl Runs {
     }
 
     /// The process starts only once its turn is committed, so that no turn can run twice.
-    pub fn launch(&mut self, launch: Launch, timeouts: Timeouts, journal: &mut Journal) {
-        let (orders, received) = mpsc::unbounded_channel();
-        let (stderr, ever) = (StderrTail::default(), Duration::from_secs(u32::MAX.into()));
-        // A person may be idle and silent for as long as they like.
-        let timeouts =
-            if launch.attendance.is_some() { Timeouts { idle: ever, silence: ever } } else { timeouts };
-        let run = Run {
-            machine: Machine::new(timeouts, Instant::now()),
-            turn: None,
-            checkpoints: None,
-            session_host: None,
-            stats: TurnStats::default(),
-            awaits_budget: false,
-            is_telling: false,
-            told: 0,
-            is_attended: launch.attendance.is_some(),
-            result: None,
-            said: Vec::new(),
-            unfinished: Unfinished::default(),
-            stderr: stderr.clone(),
-            renewal: Renewal::Needless,
-            referred: BTreeSet::new(),
-            assessed: HashMap::new(),
-            last_said: None,
-            orders: Some(orders),
-        };
-        self.runs.insert(launch.session.id, run);
+    pub fn launch(&mut self, launch: Launch, journal: &mut Journal) {
+        let session = launch.session.id;
+        self.runs
+            .insert(session, Run::new(HostName::new(session), launch.is_attended, launch.config.timeouts));
         if launch.session.thread.is_none() {
-            journal.write(Write::ForgetContexts(launch.session.id));
+            journal.write(Write::ForgetContexts(session));
         }
+        self.start_host(launch, journal);
+    }
+
+    /// Goes on with a run that was restored, and takes its host out of `hosts`.
+    pub fn resume(
+        &mut self,
+        launch: Launch,
+        hosts: &mut Vec<Found>,
+        all_adopted: watch::Receiver<bool>,
+        journal: &mut Journal,
+    ) {
+        let revival = self.revival_for(&launch);
+        let Some(run) = self.get_mut(launch.session.id) else { return };
+        match hosts.iter().position(|host| run.step > 0 && host.name == run.host) {
+            Some(place) => {
+                run.is_being_adopted = true;
+                let connection = Link::adopt(hosts.remove(place), run.step, revival);
+                let beginning = Beginning::Adopt { stored: run.step, all_adopted };
+                self.start_runner(launch, beginning, connection, journal);
+            }
+            None => {
+                run.host = HostName::new(launch.session.id);
+                self.start_host(launch, journal);
+            }
+        }
+    }
+
+    fn revival_for(&self, launch: &Launch) -> Revival {
+        Revival { limit: Some(launch.config.without_daemon), ..self.revival.clone() }
+    }
+
+    fn start_host(&mut self, launch: Launch, journal: &mut Journal) {
+        let Some(run) = self.get(launch.session.id) else { return };
+        let connection =
+            Link::start(&launch.settings.paths, &run.host, Kind::Agent, self.revival_for(&launch));
+        self.start_runner(launch, Beginning::Launch, connection, journal);
+    }
+
+    fn start_runner(
+        &mut self,
+        mut launch: Launch,
+        beginning: Beginning,
+        (link, inbox): (Link, Inbox),
+        journal: &mut Journal,
+    ) {
         let (runtime, news) = (tokio::runtime::Handle::current(), self.news.clone());
+        let Some(run) = self.get_mut(launch.session.id) else { return };
+        let (runner, orders) = mpsc::unbounded_channel();
+        run.orders.iter().for_each(|(number, order)| send(runner.clone(), *number, order.clone(), journal));
+        (run.link, run.runner) = (Some(link.clone()), Some(runner).filter(|_| !run.is_terminated));
+        launch.host = Some(run.host.clone());
         journal.then(move |db| {
             let remembered = launch.recall(db);
             let span = tracing::info_span!("session", id = %launch.session.id);
-            runtime.spawn(tracing::Instrument::instrument(
-                runner::run(launch, remembered, received, stderr, news),
-                span,
-            ));
+            let running = runner::run(launch, remembered, beginning, Ports { link, inbox, orders, news });
+            runtime.spawn(tracing::Instrument::instrument(running, span));
         });
     }
 
     pub fn open_turn(&mut self, session: SessionId, task: Option<TaskId>, journal: &mut Journal) -> TurnId {
         let id = self.last_turn.advance();
         journal.write(Write::Turn { id, session, task });
-        if let Some(run) = self.runs.get_mut(&session) {
+        if let Some(run) = self.get_mut(session) {
             (run.turn, run.last_said, run.stats) = (Some(Turn { id, task }), None, TurnStats::default());
         }
         id
     }
+}
+
+fn hash(record: &str) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(record)
+}
+
+/// After the commit, with the images of a prompt fetched from the store.
+fn send(runner: mpsc::UnboundedSender<(u64, Order)>, number: u64, mut order: Order, journal: &mut Journal) {
+    journal.then(move |db| {
+        if let Order::Prompt(message) | Order::Steer(message) = &mut order {
+            let load = |image: &Attachment| {
+                db.image(image.id)
+                    .inspect_err(|error| tracing::error!(image = %image.id, %error, "cannot read an image"))
+                    .ok()
+            };
+            message.images = message.prompt.images.iter().filter_map(load).collect();
+        }
+        runner.send((number, order)).ok();
+    });
 }

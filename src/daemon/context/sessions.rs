@@ -27,7 +27,7 @@ const WARNINGS: usize = 64;
 struct Entry {
     /// Shared, so that a cockpit that opens waits for no copy of each.
     session: Arc<Session>,
-    /// Holds secrets, so it lives in memory only. None after a restart.
+    /// Holds secrets, so it lives in memory only. None after a restart, unless its agent has outlived that.
     shell: Option<Arc<Environment>>,
     warnings: HashSet<u64>,
 }
@@ -42,7 +42,7 @@ pub struct Sessions {
 impl Sessions {
     pub fn new(saved: Vec<Session>, last_id: SessionId, last_image: ImageId) -> Self {
         let mut sessions = Self { entries: BTreeMap::new(), names: HashMap::new(), last_id, last_image };
-        // No process has outlived the last daemon.
+        // The machine of a process that has outlived the last daemon tells of its background work again.
         saved
             .into_iter()
             .for_each(|session| sessions.insert(Arc::new(Session { background: Vec::new(), ..session })));
@@ -222,6 +222,14 @@ impl Sessions {
 
     pub fn shell(&self, id: SessionId) -> Option<Arc<Environment>> {
         self.entries.get(&id)?.shell.clone()
+    }
+
+    /// Takes the shell from a session host, unless a newer one has come.
+    pub fn recover_shell(&mut self, id: SessionId, shell: Arc<Environment>) {
+        let known =
+            self.entries.values().filter_map(|entry| entry.shell.as_ref()).find(|known| **known == shell);
+        let shell = known.cloned().unwrap_or(shell);
+        self.entries.get_mut(&id).map(|entry| entry.shell.get_or_insert(shell));
     }
 
     /// After a restart, the daemon's own stands in.

@@ -3,16 +3,18 @@
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
-use crate::model::{Action, CallId, EventBody, Progress, ToolResult, ToolStatus, Usage};
+use crate::model::{Action, CallId, EventBody, Progress, ToolResult, ToolStatus, Usage, saving};
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct TurnStats {
     usage: Usage,
     /// Tokens that are not in `usage` yet.
     pub unbilled: u64,
     worked: Duration,
     /// None while it waits for a person.
+    #[serde(with = "saving::instant")]
     working_since: Option<Instant>,
     /// What its task's time limit leaves to it.
     pub time_left: Option<Duration>,
@@ -25,6 +27,9 @@ pub struct TurnStats {
 
 impl TurnStats {
     pub fn set_working(&mut self, is_working: bool) {
+        if is_working == self.working_since.is_some() {
+            return;
+        }
         let now = Instant::now();
         self.worked += self.working_since.map_or(Duration::ZERO, |since| now - since);
         self.working_since = is_working.then_some(now);

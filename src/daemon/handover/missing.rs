@@ -4,6 +4,7 @@ use std::{collections::HashSet, path::PathBuf};
 
 use anyhow::Result;
 use memchr::memmem;
+use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 
 use super::Handover;
@@ -19,6 +20,7 @@ const MARK: &str = "Pilothouse's record up to event ";
 const EVIDENCE: usize = 60;
 
 /// Where an agent saves its conversations.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Saved {
     pub folders: Vec<PathBuf>,
     /// It saves each call under the id that it has reported.

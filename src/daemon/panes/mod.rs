@@ -3,23 +3,15 @@
 mod requests;
 mod takeover;
 
-use std::{
-    collections::HashMap,
-    os::{fd::OwnedFd, unix::process::ExitStatusExt},
-    sync::Arc,
-    time::Duration,
-};
+use std::collections::HashMap;
 
 use anyhow::Result;
-use nix::{
-    sys::signal::{Signal, kill},
-    unistd::Pid,
-};
-use tokio::{sync::oneshot, task::spawn_blocking};
+use nix::sys::signal::Signal;
+use tokio::task::spawn_blocking;
 
 pub use self::{requests::admit, takeover::handed_back};
 use super::{
-    context::{Area, Context, Handled, Notification, ServerContext},
+    context::{Area, Context, Handled, Notification, Run, ServerContext},
     journal::Journal,
     replies::Terminals,
     runner::launch,
@@ -27,24 +19,21 @@ use super::{
 use crate::{
     model::{Content, Desktop, PaneId},
     protocol::{Arranged, Reply, Topic, Update},
-    sandbox::Start,
+    sandbox::{Activity, Start},
+    session_host::{
+        Found, HostName, Inbox, Kind, Link,
+        protocol::{self, Exit, Input, Output, Step, TerminalOrder},
+    },
     store::{Db, Write},
-    term::Terminal,
 };
 
 /// As a shell gives it for a program that cannot be started.
-const NOT_STARTED: i32 = 127;
-/// Something that a program left behind can keep its terminal open for ever.
-const LAST_OUTPUT: Duration = Duration::from_millis(300);
-/// Between hanging up on the user's own program, and killing it.
-const GRACE: Duration = Duration::from_secs(2);
+const NOT_STARTED: u8 = 127;
 
 pub struct Program {
     pub start: Start,
     /// Shown before it starts.
     pub warnings: Vec<String>,
-    /// It is no agent and has no sandbox, so it needs no session host, and may command us.
-    pub is_the_users: bool,
 }
 
 /// Reads files, so it runs off the daemon's thread.
@@ -53,24 +42,36 @@ pub type Preparation = Box<dyn FnOnce() -> Result<Program> + Send>;
 pub struct Panes {
     pub desktop: Desktop,
     pub terminals: Terminals,
-    /// Dropping one ends the program.
-    leashes: HashMap<PaneId, oneshot::Sender<()>>,
-    /// How many have not ended yet.
-    programs: usize,
+    /// Of each terminal but a take-over's. A host keeps the screen after its program has ended.
+    hosts: HashMap<PaneId, (HostName, Link)>,
 }
 
 impl Panes {
-    /// The programs died with the last daemon, and none runs again by itself.
     pub fn restore(db: &Db, terminals: Terminals) -> Result<Self> {
         let mut desktop = db.desktop()?;
-        for pane in desktop.panes.values_mut() {
-            pane.running = false;
+        desktop.revision += 1;
+        Ok(Self { desktop, terminals, hosts: HashMap::new() })
+    }
+
+    /// Takes each pane's host out of `hosts`. A program whose host has gone does not run again by itself.
+    pub fn adopt(&mut self, hosts: &mut Vec<Found>, cx: &Context) {
+        for (&id, pane) in self.desktop.panes.iter_mut().filter(|(_, pane)| pane.content.is_terminal()) {
             if let Content::Takeover { session, .. } = pane.content {
-                pane.content = Content::Session { session };
+                match cx.runs.get(session).filter(|run| run.is_attended).and_then(Run::link) {
+                    Some(link) => self.terminals.insert(id, link.clone()),
+                    None => (pane.content, pane.running) = (Content::Session { session }, false),
+                }
+            } else if let Some(place) = hosts.iter().rposition(|host| host.name.is_of(id)) {
+                let found = hosts.remove(place);
+                let name = found.name.clone();
+                let (link, inbox) = Link::adopt(found, 1, cx.runs.revival.clone());
+                self.terminals.insert(id, link.clone());
+                self.hosts.insert(id, (name.clone(), link));
+                tokio::spawn(follow(id, name, inbox, cx.server.clone()));
+            } else {
+                pane.running = false;
             }
         }
-        desktop.revision += 1;
-        Ok(Self { desktop, terminals, leashes: HashMap::new(), programs: 0 })
     }
 
     /// Saves and announces the desktop, and lets go of the terminals that have left it.
@@ -82,7 +83,7 @@ impl Panes {
             .keys()
             .filter(|id| self.desktop.panes.get(id).is_none_or(|pane| !pane.content.is_terminal()))
         {
-            self.leashes.remove(id);
+            self.hosts.remove(id).into_iter().for_each(|(_, link)| link.quit());
             self.terminals.remove(*id);
         }
         if self.desktop != before {
@@ -102,49 +103,66 @@ impl Panes {
         });
     }
 
-    fn new_terminal(&self, history: usize) -> Result<(Arc<Terminal>, OwnedFd)> {
-        Terminal::open(history, self.terminals.palette()).map(|(terminal, side)| (Arc::new(terminal), side))
+    fn open_terminal(&self, pane: PaneId, link: &Link, cx: &Context) {
+        link.terminal(TerminalOrder::Open {
+            history: cx.settings.config.scrollback,
+            palette: self.terminals.palette(),
+        });
+        self.terminals.insert(pane, link.clone());
     }
 
-    fn run(
-        &mut self,
-        pane: PaneId,
-        (terminal, side): (Arc<Terminal>, OwnedFd),
-        prepare: Preparation,
-        server: ServerContext,
-    ) {
-        let ((leash, released), terminals, mut output) =
-            (oneshot::channel(), self.terminals.clone(), terminal.changes());
-        self.leashes.insert(pane, leash);
-        self.terminals.insert(pane, terminal);
-        self.programs += 1;
+    fn run(&mut self, pane: PaneId, prepare: Preparation, cx: &Context) {
+        let is_the_users =
+            self.desktop.get(pane).is_ok_and(|pane| matches!(pane.content, Content::Command { .. }));
+        let (name, kind) = (HostName::new(pane), if is_the_users { Kind::User } else { Kind::Agent });
+        let (link, inbox) = Link::start(&cx.server.paths, &name, kind, cx.runs.revival.clone());
+        self.open_terminal(pane, &link, cx);
+        self.hosts
+            .insert(pane, (name.clone(), link.clone()))
+            .into_iter()
+            .for_each(|(_, earlier)| earlier.quit());
+        let server = cx.server.clone();
         tokio::spawn(async move {
-            let print = |text: &str| {
-                terminals.get(pane).map(|terminal| terminal.print(&format!("pilothouse: {text}"))).ok()
+            let print = |text: String| link.terminal(TerminalOrder::Print(format!("pilothouse: {text}")));
+            let inputs = match async { spawn_blocking(prepare).await? }.await {
+                Ok(Program { mut start, warnings }) => {
+                    warnings.into_iter().for_each(print);
+                    launch::on_terminal(&mut start);
+                    let program =
+                        protocol::Program { start, agent_socket: None, activity: Activity::Unknown };
+                    vec![Input::Load(Box::new(program)), Input::Start]
+                }
+                Err(error) => {
+                    print(format!("{error:#}"));
+                    Vec::new()
+                }
             };
-            let ended = async {
-                let program = spawn_blocking(prepare).await??;
-                program.warnings.iter().for_each(|warning| _ = print(warning));
-                attend(program, side, released, &terminals).await
-            };
-            let code =
-                ended.await.inspect_err(|error| _ = print(&format!("{error:#}"))).unwrap_or(NOT_STARTED);
-            tokio::time::timeout(LAST_OUTPUT, output.wait_for(|is_over| *is_over)).await.ok();
-            server
-                .tell(move |cx| cx.with(|panes: &mut Self, cx| panes.exited(pane, code, &mut cx.journal)))
-                .await
+            let has_failed = inputs.is_empty();
+            // No pane runs again by itself, so its one step needs no storing.
+            link.prepare(Step { number: 1, inputs, ..Step::default() }).await;
+            link.commit(1);
+            if has_failed {
+                tell_exit(pane, name, Some(Exit::bare(NOT_STARTED)), &server).await;
+            } else {
+                follow(pane, name, inbox, server).await;
+            }
         });
     }
 
-    /// A shell or an interface that is left takes its pane with it. A command's output stays.
-    fn exited(&mut self, id: PaneId, code: i32, journal: &mut Journal) {
-        self.programs -= 1;
-        if self.leashes.remove(&id).is_none() {
+    /// A shell or an interface that is left takes its pane with it. A command's output stays, unless there is no
+    /// `exit`, since the host itself has gone.
+    fn exited(&mut self, id: PaneId, host: &HostName, exit: Option<Exit>, journal: &mut Journal) {
+        if self.hosts.get(&id).is_none_or(|(current, _)| current != host) {
             return;
         }
-        let was_left = code == 0 || self.terminals.get(id).is_ok_and(|terminal| terminal.inputs() > 0);
+        if exit.is_none() {
+            self.hosts.remove(&id);
+            self.terminals.remove(id);
+        }
+        let exit = exit.unwrap_or(Exit::bare(128 + Signal::SIGKILL as u8));
+        let (code, was_left) = (i32::from(exit.status), exit.status == 0 || exit.was_typed_in);
         self.change(journal, |desktop| {
-            let Some(pane) = desktop.panes.get_mut(&id) else { return };
+            let Some(pane) = desktop.panes.get_mut(&id).filter(|pane| pane.running) else { return };
             (pane.running, pane.exit_code) = (false, Some(code));
             match &pane.content {
                 Content::Command { command } | Content::Sandbox { command, .. }
@@ -156,15 +174,6 @@ impl Panes {
                 _ => {}
             }
         });
-    }
-
-    /// The panes stay, for the next daemon.
-    pub fn end_all(&mut self) {
-        self.leashes.clear();
-    }
-
-    pub fn is_quiet(&self) -> bool {
-        self.programs == 0
     }
 }
 
@@ -199,31 +208,22 @@ pub fn arranged(cx: &Context, pane: Option<PaneId>, message: String) -> Handled 
     Handled::Reply(Reply::Arranged(Box::new(Arranged { desktop: desktop(cx).clone(), pane, message })))
 }
 
-async fn attend(
-    Program { mut start, is_the_users, .. }: Program,
-    side: OwnedFd,
-    released: oneshot::Receiver<()>,
-    terminals: &Terminals,
-) -> Result<i32> {
-    launch::on_terminal(&mut start);
-    let mut child = if is_the_users { start.spawn_unkept(side)? } else { start.spawn_on(side)? };
-    let process = Pid::from_raw(child.id().unwrap_or_default().cast_signed());
-    terminals.set_own(process, is_the_users);
-    let ending = async {
-        released.await.ok();
-        kill(process, Signal::SIGHUP).ok();
-        if is_the_users {
-            tokio::time::sleep(GRACE).await;
-            kill(Pid::from_raw(-process.as_raw()), Signal::SIGKILL).ok();
+/// Until the pane's host has gone.
+async fn follow(pane: PaneId, host: HostName, mut inbox: Inbox, server: ServerContext) {
+    if let Err(error) = inbox.greeting().await {
+        tracing::error!(%pane, "{error:#}");
+    }
+    while let Some((_, output)) = inbox.outputs.recv().await {
+        if let Output::Exited(exit) = output {
+            tell_exit(pane, host.clone(), Some(exit), &server).await;
         }
-        std::future::pending().await
+    }
+    tell_exit(pane, host, None, &server).await;
+}
+
+async fn tell_exit(pane: PaneId, host: HostName, exit: Option<Exit>, server: &ServerContext) {
+    let exited = move |cx: &mut Context| {
+        cx.with(|panes: &mut Panes, cx| panes.exited(pane, &host, exit, &mut cx.journal))
     };
-    let status = tokio::select! {
-        biased;
-        status = child.wait() => status,
-        never = ending => never,
-    };
-    terminals.set_own(process, false);
-    let status = status?;
-    Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1))
+    server.tell(exited).await.ok();
 }

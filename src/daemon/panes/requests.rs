@@ -80,11 +80,8 @@ async fn handle(cx: &mut Context, op: &PaneOp) -> Result<Handled> {
         PaneOp::Restart(id, shell) => {
             let pane = panes::desktop(cx).get(*id)?.clone();
             ensure!(pane.content.is_terminal() && !pane.running, "{id} has no program that has ended");
-            let (prepare, terminal) = (
-                preparation(cx, &pane.content, pane.cwd, shell).await?,
-                cx.area::<Panes>().new_terminal(cx.settings.config.scrollback)?,
-            );
-            cx.with(|panes: &mut Panes, cx| panes.run(*id, terminal, prepare, cx.server.clone()));
+            let prepare = preparation(cx, &pane.content, pane.cwd, shell).await?;
+            cx.with(|panes: &mut Panes, cx| panes.run(*id, prepare, cx));
             panes::change(cx, |desktop| {
                 desktop.panes.get_mut(id).map(|pane| (pane.running, pane.exit_code) = (true, None))
             });
@@ -113,18 +110,15 @@ async fn open(
         None => cwd.clone(),
     };
     let program = match content.is_terminal() {
-        true => Some((
-            preparation(cx, &content, cwd.clone(), environment).await?,
-            cx.area::<Panes>().new_terminal(cx.settings.config.scrollback)?,
-        )),
+        true => Some(preparation(cx, &content, cwd.clone(), environment).await?),
         false => None,
     };
     let pane = panes::change(cx, |desktop| {
         let pane = desktop.open(content, cwd, *split);
         if *focus { desktop.arrange(pane, &Arrangement::Focus).map(|()| pane) } else { Ok(pane) }
     })?;
-    if let Some((prepare, terminal)) = program {
-        cx.with(|panes: &mut Panes, cx| panes.run(pane, terminal, prepare, cx.server.clone()));
+    if let Some(prepare) = program {
+        cx.with(|panes: &mut Panes, cx| panes.run(pane, prepare, cx));
     }
     Ok(pane)
 }
@@ -140,28 +134,24 @@ async fn preparation(
     Ok(match content.clone() {
         Content::Command { command } => {
             let start = Start::plain(words(&command, &shell), &cwd, Environment::clone(&shell));
-            Box::new(move || Ok(Program { start, warnings: Vec::new(), is_the_users: true }))
+            Box::new(move || Ok(Program { start, warnings: Vec::new() }))
         }
         Content::Profile { profile, command } => Box::new(move || {
             let entry = config.profile(&paths, &profile)?;
             let args = command.into_iter().map(Into::into).collect();
             let Interface { start, warnings, .. } =
                 profile::interface(&config, &paths, &entry, shell, &cwd, None, args)?;
-            Ok(Program { start, warnings, is_the_users: false })
+            Ok(Program { start, warnings })
         }),
         Content::Sandbox { session, command } => {
             let mut launch = cx.plan_launch(session).map_err(|problem| anyhow!(problem.detail))?;
             let command = words(&command, &shell).into_iter().map(Into::into).collect();
-            (launch.shell, launch.is_for_agent) = (Some(shell), false);
+            launch.shell = Some(shell);
             let (launch, remembered) =
-                cx.journal.read(move |db| launch.recall(db).map(|remembered| (launch, remembered))).await?;
+                cx.read(move |db| launch.recall(db).map(|remembered| (launch, remembered))).await?;
             Box::new(move || {
-                let ready = launch.prepare(remembered).map_err(|problem| anyhow!(problem.detail))?;
-                Ok(Program {
-                    start: Start { command, ..ready.start },
-                    warnings: Vec::new(),
-                    is_the_users: false,
-                })
+                let ready = launch.prepare(&remembered).map_err(|problem| anyhow!(problem.detail))?;
+                Ok(Program { start: Start { command, ..ready.start }, warnings: Vec::new() })
             })
         }
         Content::Session { .. } | Content::Team { .. } | Content::Takeover { .. } => {

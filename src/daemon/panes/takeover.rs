@@ -8,9 +8,8 @@ use anyhow::{Result, anyhow, ensure};
 use super::Panes;
 use crate::{
     daemon::{
-        context::{Context, Handled, Notification, Wait},
+        context::{Context, Handled, Notification, Run, Wait},
         panes,
-        runner::launch::Attendance,
     },
     model::{Actor, Arrangement, Content, Environment, EventBody, Outcome, Problem, SessionId, SessionRef},
 };
@@ -43,22 +42,20 @@ pub(super) fn take_over(cx: &mut Context, session: &SessionRef, shell: &Environm
         cx.vacate(id, Outcome::Interrupted(None));
         return Ok(Handled::Wait(Wait::Exit(id)));
     }
-    let (terminal, content) = (
-        is_new.then(|| cx.area::<Panes>().new_terminal(cx.settings.config.scrollback)).transpose()?,
-        Content::Takeover { session: id },
-    );
+    let content = Content::Takeover { session: id };
     let pane = panes::change(cx, |desktop| {
         let pane = own.unwrap_or_else(|| desktop.open(content.clone(), session.cwd.clone(), None));
         desktop.panes.entry(pane).and_modify(|pane| (pane.content, pane.running) = (content, true));
         desktop.arrange(pane, &Arrangement::Focus).map(|()| pane)
     })?;
-    if let Some((terminal, side)) = terminal {
-        (launch.shell, launch.attendance) =
-            (Some(Arc::new(shell.clone())), Some(Attendance { side, terminal: terminal.clone() }));
-        cx.area::<Panes>().terminals.insert(pane, terminal);
+    if is_new {
+        (launch.shell, launch.is_attended) = (Some(Arc::new(shell.clone())), true);
         cx.notify(Notification::TaskStarted(id));
         cx.record(id, Actor::Operator, EventBody::info("You took over, in the agent's own interface."));
-        cx.runs.launch(launch, cx.settings.config.timeouts, &mut cx.journal);
+        cx.runs.launch(launch, &mut cx.journal);
+        if let Some(link) = cx.runs.get(id).and_then(Run::link) {
+            cx.area::<Panes>().open_terminal(pane, link, cx);
+        }
     }
     Ok(panes::arranged(
         cx,

@@ -22,6 +22,13 @@ use crate::{
 
 pub type Feed = broadcast::Receiver<Arc<Update>>;
 
+#[derive(Clone)]
+pub enum Closing {
+    /// With the reason.
+    Exit(String),
+    Restart,
+}
+
 /// What a reply begins, besides answering.
 pub enum Subscription {
     Board {

@@ -44,6 +44,11 @@ impl Receipts {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Whether a change that a client has asked for is being worked on.
+    pub fn has_open(&self) -> bool {
+        self.lock().by_key.values().any(|outcome| outcome.borrow().is_none() && outcome.has_changed().is_ok())
+    }
+
     /// None if it is a repetition, which is answered from here.
     pub fn unless_repeated(&self, responder: Responder) -> Option<Responder> {
         let Some(key) = responder.key.clone() else { return Some(responder) };

@@ -1,37 +1,30 @@
-//! The terminals as clients reach them: input goes straight in, and each client gets the rows that have changed.
+//! The terminals as clients reach them: input goes straight to their session hosts, and each client gets the rows that have changed.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::HashMap,
     sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
-    time::Duration,
 };
 
 use anyhow::{Context as _, Result};
-use futures_util::future::select_all;
-use nix::unistd::Pid;
-use tokio::{sync::watch, time::Instant};
+use futures_util::future::{select_all, try_join_all};
+use tokio::sync::watch;
 
 use super::{Responder, Subscription};
 use crate::{
     model::{Palette, PaneId, Screen, ScreenChange, Sentence, Size},
     protocol::{Reply, TerminalOp},
-    sandbox,
-    term::Terminal,
+    session_host::{
+        Link, Mirror,
+        protocol::{Request, TerminalOrder},
+    },
 };
-
-/// A screen that keeps changing is sent this often, unless someone types into it.
-const FRAME: Duration = Duration::from_millis(20);
-/// Frames after an input that are not held back: an echo, and what the program makes of it.
-const PROMPT_FRAMES: u8 = 3;
 
 #[derive(Clone, Default)]
 pub struct Terminals(Arc<Mutex<Shared>>);
 
 #[derive(Default)]
 struct Shared {
-    by_pane: HashMap<PaneId, Arc<Terminal>>,
-    /// The programs that the user runs with all their rights, and which may therefore command us.
-    own_programs: HashSet<Pid>,
+    by_pane: HashMap<PaneId, Link>,
     /// The room of the client that was typed in last.
     sizer: Weak<Vec<(PaneId, Size)>>,
     palette: Palette,
@@ -52,36 +45,30 @@ impl Terminals {
         self.lock().palette
     }
 
-    pub fn insert(&self, pane: PaneId, terminal: Arc<Terminal>) {
+    pub fn insert(&self, pane: PaneId, link: Link) {
         let mut shared = self.lock();
         let room = shared.sizer.upgrade().and_then(|room| room.iter().find(|(id, _)| *id == pane).copied());
-        room.iter().for_each(|(_, size)| terminal.resize(*size));
-        shared.by_pane.insert(pane, terminal);
+        room.iter().for_each(|(_, size)| link.terminal(TerminalOrder::Resize(*size)));
+        shared.by_pane.insert(pane, link);
     }
 
     pub fn remove(&self, pane: PaneId) {
         self.lock().by_pane.remove(&pane);
     }
 
-    pub fn get(&self, pane: PaneId) -> Result<Arc<Terminal>> {
+    fn get(&self, pane: PaneId) -> Result<Link> {
         self.lock().by_pane.get(&pane).cloned().with_context(|| {
             Sentence::hint(format!("{pane} is no pane with a terminal"), "pane list", "shows them")
         })
     }
 
-    pub fn set_own(&self, program: Pid, is_own: bool) {
-        if is_own {
-            self.lock().own_programs.insert(program)
-        } else {
-            self.lock().own_programs.remove(&program)
-        };
-    }
-
-    pub fn is_the_users(&self, process: Pid) -> bool {
-        self.lock()
-            .own_programs
-            .iter()
-            .any(|own| *own == process || sandbox::descends_from(process, *own) == Some(true))
+    /// The request is on its way when this returns, so inputs keep their order.
+    fn ask(&self, panes: &[PaneId], request: &Request, responder: Responder) {
+        let asked: Result<Vec<_>> = panes.iter().map(|pane| Ok(self.get(*pane)?.ask(request))).collect();
+        tokio::spawn(async move {
+            let answers = async { try_join_all(asked?).await }.await;
+            responder.send(answers.map(|texts| Reply::Text(texts.into_iter().flatten().next_back())));
+        });
     }
 
     pub fn viewer(&self) -> Viewer {
@@ -92,18 +79,12 @@ impl Terminals {
 impl Viewer {
     pub fn serve(&mut self, op: TerminalOp, responder: Responder) {
         match op {
-            TerminalOp::Capture { pane, with_history } => responder.send(
-                self.terminals.get(pane).map(|terminal| Reply::Text(Some(terminal.capture(with_history)))),
-            ),
+            TerminalOp::Capture { pane, with_history } => {
+                self.terminals.ask(&[pane], &Request::Capture { with_history }, responder)
+            }
             TerminalOp::Input(panes, inputs) => {
                 self.impose_sizes();
-                let mut each = panes.iter().flat_map(|pane| inputs.iter().map(move |input| (pane, input)));
-                responder.send(
-                    each.try_fold(None, |copied, (pane, input)| {
-                        Ok(self.terminals.get(*pane)?.input(input)?.or(copied))
-                    })
-                    .map(Reply::Text),
-                );
+                self.terminals.ask(&panes, &Request::Input { key: responder.key.clone(), inputs }, responder);
             }
             TerminalOp::Watch { panes, palette, has_typed } => {
                 self.room = Arc::new(panes);
@@ -113,7 +94,7 @@ impl Viewer {
                 let mut shared = self.terminals.lock();
                 if let Some(palette) = palette {
                     shared.palette = palette;
-                    shared.by_pane.values().for_each(|terminal| terminal.set_palette(palette));
+                    shared.by_pane.values().for_each(|link| link.terminal(TerminalOrder::Palette(palette)));
                 }
                 let watch = |(pane, _): &(PaneId, Size)| Some(Watched::new(*pane, shared.by_pane.get(pane)?));
                 responder.subscribe(
@@ -131,7 +112,7 @@ impl Viewer {
             self.room
                 .iter()
                 .filter_map(|(pane, size)| Some((shared.by_pane.get(pane)?, size)))
-                .for_each(|(terminal, size)| terminal.resize(*size));
+                .for_each(|(link, size)| link.terminal(TerminalOrder::Resize(*size)));
         }
     }
 }
@@ -142,54 +123,30 @@ pub struct Screens(Vec<Watched>);
 
 struct Watched {
     pane: PaneId,
-    terminal: Weak<Terminal>,
-    changes: watch::Receiver<bool>,
-    is_stale: bool,
+    mirror: watch::Receiver<Mirror>,
     sent: Screen,
-    due: Instant,
-    inputs: u64,
-    prompt_frames: u8,
+    /// None before the first frame, for which someone waits too.
+    echoes: Option<u64>,
 }
 
 impl Watched {
-    fn new(pane: PaneId, terminal: &Arc<Terminal>) -> Self {
-        let (changes, inputs, terminal) = (terminal.changes(), terminal.inputs(), Arc::downgrade(terminal));
-        Self {
-            pane,
-            terminal,
-            changes,
-            is_stale: true,
-            sent: Screen::default(),
-            due: Instant::now(),
-            inputs,
-            prompt_frames: 1,
-        }
+    fn new(pane: PaneId, link: &Link) -> Self {
+        let mut mirror = link.watch();
+        mirror.mark_changed();
+        Self { pane, mirror, sent: Screen::default(), echoes: None }
     }
 
     /// Safe to cancel.
     async fn next(&mut self) -> ScreenChange {
-        loop {
-            if !self.is_stale && self.changes.changed().await.is_err() {
-                return std::future::pending().await;
-            }
-            self.is_stale = true;
-            let inputs = self.terminal.upgrade().map_or(self.inputs, |terminal| terminal.inputs());
-            if std::mem::replace(&mut self.inputs, inputs) != inputs {
-                self.prompt_frames = PROMPT_FRAMES;
-            }
-            if self.prompt_frames == 0 && self.due > Instant::now() {
-                tokio::time::sleep_until(self.due).await;
-            }
-            self.changes.mark_unchanged();
-            (self.is_stale, self.due) = (false, Instant::now() + FRAME);
-            let Some(screen) = self.terminal.upgrade().map(|terminal| terminal.screen()) else { continue };
-            let is_echo = self.prompt_frames > 0;
-            self.prompt_frames = self.prompt_frames.saturating_sub(1);
+        while self.mirror.changed().await.is_ok() {
+            let Mirror { screen: Some(screen), echoes } = &*self.mirror.borrow_and_update() else { continue };
+            let is_echo = self.echoes.replace(*echoes) != Some(*echoes);
             if let Some(change) = screen.since(&self.sent, self.pane, is_echo) {
-                self.sent = screen;
+                self.sent.apply(change.clone());
                 return change;
             }
         }
+        std::future::pending().await
     }
 }
 

@@ -94,7 +94,7 @@ fn ask_to_compact(cx: &mut Context, id: SessionId) -> Result<TaskId> {
 }
 
 fn log_turn(cx: &mut Context, id: SessionId) -> Result<()> {
-    let said = cx.runs.get_mut(id).map(|run| std::mem::take(&mut run.said)).unwrap_or_default();
+    let said = cx.runs.get_mut(id).map(|run| run.take_said()).unwrap_or_default();
     if cx.settings.config.memory.logs && !said.is_empty() {
         let (session, paths, at) = (cx.sessions.get(id)?, cx.server.paths.clone(), Timestamp::now());
         let title = format!("{} ({}), {}", session.name, session.agent, session.project().display());

@@ -1,40 +1,41 @@
 //! Runs a task's check in its agent's sandbox. The turn does not end before the check has.
 
-use std::{collections::BTreeMap, time::Duration};
-
-use tokio::{sync::mpsc, task::JoinSet, time::Instant};
-
-use crate::{
-    agent::{Check, Order, Output, Report},
-    model::{Action, CallId, Delta, EventBody, Outcome, Stream, ToolResult, ToolStatus, text},
-    sandbox::Start,
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
 };
 
-/// Output that comes faster than it is shown is left to the result.
-const UNSHOWN_PIECES: usize = 4;
+use serde::{Deserialize, Serialize};
+
+use super::command::Commands;
+use crate::{
+    agent::{Check, Order, Output, Report},
+    model::{Action, CallId, Delta, EventBody, Outcome, Stream, ToolResult, ToolStatus, saving, text},
+};
+
 /// Claude Code takes up its work again a moment after a command in the background has ended.
 const AFTER_BACKGROUND: Duration = Duration::from_secs(1);
 
-/// Dropping it ends the command.
+#[derive(Serialize, Deserialize)]
 struct Running {
     call: CallId,
-    command: JoinSet<(Option<i32>, String)>,
-    pieces: mpsc::Receiver<String>,
+    command: u64,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Checker {
     wanted: Option<Check>,
     running: Option<Running>,
     /// The task's commands that have no result yet, and that no check has waited for in vain.
     open: BTreeMap<CallId, String>,
     /// When a check that waits for them starts.
+    #[serde(with = "saving::instant")]
     due: Option<Instant>,
 }
 
 impl Checker {
     /// Says whether the order is the agent's to take.
-    pub fn passes_on(&mut self, order: &Order, out: &mut Output) -> bool {
+    pub fn passes_on(&mut self, order: &Order, commands: &mut Commands, out: &mut Output) -> bool {
         match order {
             Order::Prompt(message) => {
                 self.wanted.clone_from(&message.check);
@@ -42,7 +43,7 @@ impl Checker {
             }
             Order::Interrupt => {
                 self.wanted = None;
-                if self.cancel(out) {
+                if self.cancel(commands, out) {
                     out.report(Report::TurnEnded(Outcome::Interrupted(None)));
                     return false;
                 }
@@ -53,11 +54,11 @@ impl Checker {
     }
 
     /// Puts the start of the check in the place of the turn's end.
-    pub fn follow(&mut self, agent: &Start, out: &mut Output) {
+    pub fn follow(&mut self, commands: &mut Commands, out: &mut Output) {
         for report in std::mem::take(&mut out.reports) {
             // An agent that takes up work by itself is checked anew when it has finished.
             if matches!(report, Report::TurnStarted | Report::TurnEnded(_)) {
-                self.cancel(out);
+                self.cancel(commands, out);
             }
             match (report, self.wanted.clone()) {
                 (Report::TurnEnded(Outcome::Done), Some(check)) => self.wait(check.delay, out),
@@ -71,7 +72,7 @@ impl Checker {
             && let Some(check) = self.wanted.clone()
         {
             self.open.clear();
-            self.start(check, agent, out);
+            self.start(check, commands, out);
         }
     }
 
@@ -104,42 +105,47 @@ impl Checker {
         self.due = Some(Instant::now() + if awaited.is_some() { most } else { Duration::ZERO });
     }
 
-    fn start(&mut self, Check { command, timeout, .. }: Check, agent: &Start, out: &mut Output) {
-        let start = agent.beside(super::command::words(&command));
+    fn start(&mut self, Check { command, timeout, .. }: Check, commands: &mut Commands, out: &mut Output) {
         let call = CallId(format!("check-{}", uuid::Uuid::new_v4()));
-        out.event(EventBody::ToolCall { call: call.clone(), action: Action::Check { command } });
-        let ((shown, pieces), mut command) = (mpsc::channel(UNSHOWN_PIECES), JoinSet::new());
-        command.spawn(async move {
-            super::command::follow(&start, timeout, |piece| {
-                drop(shown.try_send(String::from_utf8_lossy(piece).into_owned()))
-            })
-            .await
+        out.event(EventBody::ToolCall {
+            call: call.clone(),
+            action: Action::Check { command: command.clone() },
         });
-        self.running = Some(Running { call, command, pieces });
+        self.running = Some(Running { call, command: commands.run(command, None, None, timeout) });
     }
 
     /// Says whether one was running or waiting.
-    pub fn cancel(&mut self, out: &mut Output) -> bool {
+    pub fn cancel(&mut self, commands: &mut Commands, out: &mut Output) -> bool {
         let was_waiting = self.due.take().is_some();
-        let Some(Running { call, .. }) = self.running.take() else { return was_waiting };
+        let Some(Running { call, command }) = self.running.take() else { return was_waiting };
+        commands.cancel(command);
         out.event(EventBody::ToolResult(ToolResult::bare(call, ToolStatus::Cancelled)));
         true
     }
 
-    /// More of its output, or its result and the turn's end, or nothing once its wait is over. Safe to cancel.
-    pub async fn next(&mut self) -> Option<Vec<Report>> {
-        if let Some(due) = self.due {
-            tokio::time::sleep_until(due).await;
-            return Some(Vec::new());
-        }
-        let Running { call, command, pieces } = self.running.as_mut()?;
-        if let Some(text) = pieces.recv().await {
-            return Some(vec![Report::Delta(Delta { stream: Stream::Output(call.clone()), text })]);
-        }
-        let (exit_code, output) = command.join_next().await?.ok()?;
+    /// When [`Self::follow`] is due, whatever happens.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.due
+    }
+
+    pub fn is_running(&self, command: u64) -> bool {
+        self.running.as_ref().is_some_and(|running| running.command == command)
+    }
+
+    /// Passes a command's output on if it is the check's, and says whether it is.
+    pub fn show(&self, command: u64, text: String, out: &mut Output) -> bool {
+        let Some(Running { call, .. }) = self.running.as_ref().filter(|_| self.is_running(command)) else {
+            return false;
+        };
+        out.report(Report::Delta(Delta { stream: Stream::Output(call.clone()), text }));
+        true
+    }
+
+    /// Reports its result, and with it the turn's end.
+    pub fn end(&mut self, exit_code: Option<i32>, output: String, out: &mut Output) {
+        let Some(Running { call, .. }) = std::mem::take(self).running else { return };
         let status = if exit_code == Some(0) { ToolStatus::Ok } else { ToolStatus::Failed };
-        let body = EventBody::ToolResult(ToolResult { call: call.clone(), status, output, exit_code });
-        *self = Self::default();
-        Some(vec![Report::Event { parent: None, body }, Report::TurnEnded(Outcome::Done)])
+        let body = EventBody::ToolResult(ToolResult { call, status, output, exit_code });
+        out.reports.extend([Report::Event { parent: None, body }, Report::TurnEnded(Outcome::Done)]);
     }
 }

@@ -1,26 +1,29 @@
 //! Gives an isolated session its checkout when its agent first starts, and runs the project's set-up in it.
 
-use std::time::Duration;
+use std::path::PathBuf;
 
 use anyhow::{Context as _, Result};
+use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 
-use super::{News, NewsSender, tracker::Orders};
+use super::{
+    command::{Commands, TIMEOUT},
+    launch::Launch,
+};
 use crate::{
-    agent::{Output, Report},
+    agent::Output,
     config::Paths,
     daemon::checkpoints::project_git,
-    model::{Environment, EventBody, Isolation, Session, SessionId, text},
-    sandbox::Start,
+    model::{Environment, EventBody, Isolation, Session, text},
     workspace::checkout::{CheckoutSettings, Isolated, SETTINGS},
 };
 
-const GLANCE: Duration = Duration::from_millis(250);
 /// Bytes from the end of a failed set-up's output.
 const LAST_WORDS: usize = 1500;
 
+#[derive(Serialize, Deserialize)]
 pub struct SetUp {
-    checkout: Isolated,
+    checkout: PathBuf,
     command: String,
 }
 
@@ -59,43 +62,41 @@ pub fn ensure(
     if command.is_some() && !is_trusted {
         output.event(EventBody::warning(format!("The set-up in {SETTINGS} was not run, since the project is not trusted. See `pilothouse trust add`.")));
     }
-    Ok(command.filter(|_| is_trusted).map(|command| SetUp { checkout, command }))
+    Ok(command.filter(|_| is_trusted).map(|command| SetUp { checkout: checkout.path, command }))
 }
 
 impl SetUp {
-    /// Where the agent will run, and as it will. One that is stopped is run again next time.
-    pub async fn run(
-        mut self,
-        agent: &Start,
-        session: SessionId,
-        orders: &Orders,
-        news: &NewsSender,
+    /// Where the agent will run, and as it will.
+    pub fn begin(&self, commands: &mut Commands, out: &mut Output) {
+        out.event(EventBody::info(format!(
+            "Setting the checkout up: {}",
+            text::one_line(&self.command, 200)
+        )));
+        commands.run(self.command.clone(), Some(self.checkout.clone()), None, TIMEOUT);
+    }
+
+    pub async fn end(
+        self,
+        launch: &Launch,
+        code: Option<i32>,
+        printed: &str,
+        out: &mut Output,
     ) -> Result<()> {
-        let tell =
-            async |body| news.send((session, News::Heard(vec![Report::Event { parent: None, body }]))).await;
-        tell(EventBody::info(format!("Setting the checkout up: {}", text::one_line(&self.command, 200))))
-            .await?;
-        let start =
-            Start { cwd: self.checkout.path.clone(), ..agent.beside(super::command::words(&self.command)) };
-        let mut running = std::pin::pin!(super::command::run(&start));
-        let (code, output) = loop {
-            match tokio::time::timeout(GLANCE, &mut running).await {
-                Ok(ended) => break ended,
-                Err(_) if orders.is_closed() => return Ok(()),
-                Err(_) => {}
-            }
-        };
         if code != Some(0) {
-            let output = text::settled_output(
-                &output[output.ceil_char_boundary(output.len().saturating_sub(LAST_WORDS))..],
+            let words = text::settled_output(
+                &printed[printed.ceil_char_boundary(printed.len().saturating_sub(LAST_WORDS))..],
             );
             let code = code.map(|code| format!(" with exit code {code}")).unwrap_or_default();
-            tell(EventBody::warning(format!(
-                "The set-up failed{code}, and the task goes on without it.\n{output}"
-            )))
-            .await?;
+            out.event(EventBody::warning(format!(
+                "The set-up failed{code}, and the task goes on without it.\n{words}"
+            )));
         }
-        self.checkout.is_set_up = true;
-        spawn_blocking(move || self.checkout.save()).await?
+        let checkouts = launch.settings.paths.checkouts.clone();
+        let mark = move || {
+            let mut checkout = Isolated::at(&checkouts, &self.checkout).context("its checkout is gone")?;
+            checkout.is_set_up = true;
+            checkout.save()
+        };
+        spawn_blocking(mark).await?
     }
 }

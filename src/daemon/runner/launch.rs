@@ -1,184 +1,68 @@
 //! Works out how a session's agent is started: its program, its variables, and what it may load.
 
-use std::{collections::BTreeSet, os::fd::OwnedFd, sync::Arc};
+use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Result, ensure};
-use tokio::process::Child;
 
 use super::{
-    agent_socket::AgentSocket,
-    contained::{SandboxLaunch, Socket},
+    agent_socket,
+    helpers::{Launched, SandboxFiles, SandboxInputs},
     isolate,
     isolate::SetUp,
-    mcp::Tools,
-    outside::Outside,
+    news::Facts,
 };
 use crate::{
     agent,
-    agent::{Driver, Output, Setup},
-    config::{AgentSpec, Config, DriverKind, Paths, ProfileEntry},
-    daemon::{
-        checkpoints::Site,
-        handover::missing::Saved,
-        journal::Reader,
-        memory::{ContextInjector, MemoryService, tools::Caller},
-        settings::Settings,
-    },
+    agent::{AnyDriver, AskId, Output, Setup},
+    config::{AgentSpec, Config, DriverKind, ProfileEntry},
+    daemon::{handover::missing::Saved, journal::Reader, memory::MemoryService, settings::Settings},
     memory::layers::Told,
-    model::{Environment, EventBody, Problem, Reason, SandboxLevel, Session, SharedPath},
-    policy::{Classifier, Confinement, Layout},
+    model::{Action, Environment, EventBody, Problem, Reason, Session},
     profile,
-    profile::{Prepared, Profile, SandboxPlan, Use, Wanted},
+    profile::{Prepared, Profile},
     protocol::{Purpose, Trust},
-    sandbox::{Spec, Start},
+    sandbox::Start,
+    session_host::HostName,
     store::{Db, StoredEnvironment},
     term,
-    term::Terminal,
     workspace::Place,
 };
 
 /// What the daemon's loop knows about a launch.
+#[derive(Clone)]
 pub struct Launch {
     pub session: Session,
     pub settings: Settings,
     pub config: Arc<Config>,
     pub agent: Arc<AgentSpec>,
     pub shell: Option<Arc<Environment>>,
-    pub attendance: Option<Attendance>,
+    /// The agent is to run its own interface, on a terminal.
+    pub is_attended: bool,
     pub memory: MemoryService,
     pub reader: Reader,
     pub has_budget: bool,
-    /// Not so for another program in the session's sandbox, which gets no agent socket.
-    pub is_for_agent: bool,
-}
-
-/// The terminal on which the agent is to run its own interface.
-pub struct Attendance {
-    pub side: OwnedFd,
-    pub terminal: Arc<Terminal>,
+    /// The agent's session host. None for another program in the session's sandbox, which gets no agent socket.
+    pub host: Option<HostName>,
+    /// For an agent that runs already, its requests that wait for a person.
+    pub waiting: Vec<(AskId, Action)>,
 }
 
 /// What the store adds.
 pub struct Remembered {
     trust: Option<bool>,
     environment: StoredEnvironment,
-    told: Told,
+    pub(super) told: Told,
 }
 
 pub struct Ready {
-    pub driver: Box<dyn Driver>,
+    pub(super) driver: AnyDriver,
     /// The opening of the handshake, and any notices.
-    pub output: Output,
-    pub facts: Facts,
-    pub classifier: Arc<Classifier>,
-    pub outside: Outside,
+    pub(super) output: Output,
+    pub(super) facts: Facts,
     pub start: Start,
-    pub site: anyhow::Result<Site>,
-    pub set_up: Option<SetUp>,
-    pub agent_socket: Option<(AgentSocket, Tools)>,
-    pub injector: ContextInjector,
-    pub attendance: Option<Attendance>,
-    pub sandbox_launch: Option<SandboxLaunch>,
-    pub saved: Option<Saved>,
-    /// The agent is known to ask before it acts.
-    pub is_gated: bool,
-    pub rule_files: RuleFiles,
-}
-
-/// Where the operator's rules lie, and the ask and deny rules in an agent's own settings.
-#[derive(Clone)]
-pub struct RuleFiles {
-    pub settings: Settings,
-    profile: Profile,
-    /// An isolated checkout lacks the files that its project ignores.
-    places: Vec<Place>,
-}
-
-impl RuleFiles {
-    /// Adds the rules that are new, and gives warnings. None is dropped, since the agent may have taken it out.
-    pub fn read_into(&self, classifier: &mut Arc<Classifier>) -> Vec<EventBody> {
-        self.settings.load_rules_blocking();
-        let (rules, lost) = self.profile.prohibitions(&Vec::from_iter(&self.places));
-        for rule in rules {
-            if !classifier.prohibitions.contains(&rule) {
-                Arc::make_mut(classifier).prohibitions.push(rule);
-            }
-        }
-        lost.iter()
-            .map(|rule| {
-                EventBody::warning(format!("Pilothouse cannot uphold this rule, so it may not hold: {rule}."))
-            })
-            .collect()
-    }
-}
-
-/// All that a session's sandbox is planned from.
-#[derive(Clone)]
-pub struct SandboxInputs {
-    config: Arc<Config>,
-    paths: Paths,
-    entry: ProfileEntry,
-    profile: Profile,
-    session: Session,
-    place: Place,
-    trusted: Option<Place>,
-    purpose: Use,
-}
-
-impl SandboxInputs {
-    fn wanted(&self) -> Wanted<'_> {
-        let Self { config, paths, entry, profile, session, place, trusted, purpose } = self;
-        let (level, trusted) = (session.sandbox, trusted.as_ref());
-        Wanted {
-            config,
-            paths,
-            entry,
-            profile,
-            place,
-            level,
-            trusted,
-            purpose: *purpose,
-            session: Some(session),
-        }
-    }
-
-    fn confinement(&self, planned: SandboxPlan) -> Confinement {
-        let layout = Layout {
-            plan: planned.spec.plan,
-            scratch: planned.scratch,
-            closed: planned.closed,
-            agents: planned.agents,
-            shared: planned.shared,
-            is_read_only: self.session.sandbox == SandboxLevel::ReadOnly,
-        };
-        let has_ssh_remote = profile::has_ssh_remote(&self.place.workspace);
-        Confinement::new(layout, &self.config.containment, &self.entry.grants, has_ssh_remote)
-    }
-
-    pub fn add(&mut self, paths: Vec<SharedPath>) {
-        paths.into_iter().for_each(|path| self.session.share(path));
-    }
-
-    /// The sandbox that runs with `before`, as it should be now. It reads the disk.
-    pub fn plan(&self, before: &Spec) -> anyhow::Result<(Spec, Confinement)> {
-        let planned = SandboxPlan::new(self.wanted())?;
-        let mut spec =
-            Spec { bwrap: before.bwrap.clone(), control: before.control.clone(), ..planned.spec.clone() };
-        // Such as the agent socket and the gate.
-        for mount in before.plan.mounts().iter().filter(|mount| mount.path.starts_with("/run/pilothouse")) {
-            spec.plan.add(&mount.path, mount.kind.clone(), &mount.why);
-        }
-        Ok((spec, self.confinement(planned)))
-    }
-}
-
-/// What the agent's own settings turned out to hold.
-#[derive(Debug)]
-pub struct Facts {
-    /// The variables that they refer to.
-    pub referred: BTreeSet<String>,
-    pub fully_gated: bool,
-    pub session_host: Option<nix::unistd::Pid>,
+    pub(super) agent_socket: Option<PathBuf>,
+    pub(super) set_up: Option<SetUp>,
+    pub(super) launched: Launched,
 }
 
 impl Launch {
@@ -196,26 +80,31 @@ impl Launch {
         })
     }
 
+    pub(super) fn place(&self) -> Place {
+        Place { cwd: self.session.cwd.clone(), workspace: self.session.workspace.clone() }
+    }
+
+    /// It reads the disk.
+    pub(super) fn profile_entry(&self) -> Result<ProfileEntry> {
+        let Session { agent, profile, workspace, isolation, .. } = &self.session;
+        let mut entry = self.config.profile(&self.settings.paths, profile)?;
+        ensure!(entry.agent.name == *agent, "the profile {} is no longer one of {agent}", entry.name);
+        entry.checkout_of =
+            isolation.as_ref().map(|isolation| (workspace.clone(), isolation.project.clone()));
+        Ok(entry)
+    }
+
     /// Reads files, so it runs off the daemon's thread.
-    pub fn prepare(self, remembered: Remembered) -> Result<Ready, Problem> {
-        let Self { session, settings, config, shell, attendance, memory, has_budget, is_for_agent, .. } =
-            self;
-        let paths = settings.paths.clone();
-        let entry = config.profile(&paths, &session.profile).and_then(|entry| {
-            ensure!(
-                entry.agent.name == session.agent,
-                "the profile {} is no longer one of {}",
-                entry.name,
-                session.agent
-            );
-            Ok(entry)
-        });
-        let mut entry = entry.map_err(|error| Problem::new(Reason::Settings, format!("{error:#}.")))?;
-        let (level, spec) = (session.sandbox, entry.spec(session.sandbox));
-        let place = Place { cwd: session.cwd.clone(), workspace: session.workspace.clone() };
+    pub fn prepare(&self, remembered: &Remembered) -> Result<Ready, Problem> {
+        let Self { session, settings: Settings { paths, .. }, config, is_attended, has_budget, .. } = self;
+        let (is_attended, is_for_agent) = (*is_attended, self.host.is_some());
+        let failed = |reason| move |error: anyhow::Error| Problem::new(reason, format!("{error:#}."));
+        let entry = self.profile_entry().map_err(failed(Reason::Settings))?;
+        let (level, spec, place) = (session.sandbox, entry.spec(session.sandbox), self.place());
         let mut output = Output::default();
-        let shell = shell.unwrap_or_else(|| {
-            let (shell, missing) = profile::restore(&spec, remembered.environment, Environment::current());
+        let shell = self.shell.clone().unwrap_or_else(|| {
+            let (shell, missing) =
+                profile::restore(&spec, remembered.environment.clone(), Environment::current());
             lacking(&missing, "Send or resume").into_iter().for_each(|warning| output.event(warning));
             Arc::new(shell)
         });
@@ -229,14 +118,12 @@ impl Launch {
             );
             return Err(Problem::new(Reason::Agent, detail));
         }
-        let failed = |reason| move |error: anyhow::Error| Problem::new(reason, format!("{error:#}."));
         let trust = profile.trust(&place.moved_to(session.origin()), remembered.trust);
         let mut set_up = None;
         if let Some(isolation) = &session.isolation {
             let is_trusted = trust == Trust::Trusted || remembered.trust == Some(true);
-            set_up = isolate::ensure(&session, isolation, &paths, &profile.shell, is_trusted, &mut output)
+            set_up = isolate::ensure(session, isolation, paths, &profile.shell, is_trusted, &mut output)
                 .map_err(failed(Reason::Workspace))?;
-            entry.checkout_of = Some((place.workspace.clone(), isolation.project.clone()));
         }
         if !place.cwd.is_dir() {
             return Err(Problem::new(
@@ -244,11 +131,8 @@ impl Launch {
                 format!("The folder {} is gone.", place.cwd.display()),
             ));
         }
-        profile::choose_level(Some(level), &entry, &config, &paths, &profile.shell, &place.workspace)
+        profile::choose_level(Some(level), &entry, config, paths, &profile.shell, &place.workspace)
             .map_err(failed(Reason::Sandbox))?;
-        let mut classifier =
-            Classifier::new(&paths, &place.workspace, &place.cwd, profile.shell.home(), level)
-                .map_err(failed(Reason::Settings))?;
 
         let trusted = profile::trusted_place(&entry, &place, trust);
         if trusted.is_none() && trust != Trust::NoEffect {
@@ -258,30 +142,26 @@ impl Launch {
         profile.mistakes().into_iter().for_each(|mistake| output.event(EventBody::warning(mistake)));
         let answering = profile.answering_hook(trusted.as_ref());
         answering.iter().for_each(|file| output.event(EventBody::warning(profile::ungated_notice(file))));
-        let (is_attended, internal) = (attendance.is_some(), failed(Reason::Daemon));
-        let project = session.project().to_owned();
-        let caller = Caller::of(&session, &memory);
-        let tools =
-            Tools { memory: config.memory.enabled.then_some(caller), is_in_team: session.team.is_some() };
+        let internal = failed(Reason::Daemon);
         let has_tools = is_for_agent
-            && (tools.memory.is_some() || tools.is_in_team)
+            && (config.memory.enabled || session.team.is_some())
             && spec.driver != DriverKind::Generic;
         // A sandbox hides the user's own.
         let needs_veto = is_for_agent
             && spec.driver == DriverKind::Codex
             && profile.has_allow_rules(trusted.as_ref(), !level.contains());
-        let agent_socket = (is_attended || has_tools || needs_veto)
-            .then(|| AgentSocket::open(&paths, level.contains()))
-            .transpose()
-            .map_err(internal)?;
+        let agent_socket = self
+            .host
+            .as_ref()
+            .filter(|_| is_attended || has_tools || needs_veto)
+            .map(|host| host.agent_socket(paths));
         let command = |purpose, is_wanted| {
             agent_socket
                 .iter()
                 .filter(|_| is_wanted)
-                .try_fold(Vec::new(), |_, agent_socket| agent_socket.command(purpose))
+                .try_fold(Vec::new(), |_, path| agent_socket::command(path, level.contains(), purpose))
                 .map_err(internal)
         };
-        classifier.has_own_server = has_tools;
         let setup = Setup {
             own_server: command(Purpose::Tools, has_tools)?,
             veto_hook: shlex::try_join(command(Purpose::Hook, needs_veto)?.iter().map(String::as_str))
@@ -295,9 +175,9 @@ impl Launch {
             thread: session.thread.clone(),
             fork_at: session.head().fork_at,
             thread_cost_usd: session.thread_cost_usd,
-            has_budget,
+            has_budget: *has_budget,
             denied: profile.denied_by_project(&[&place, &place.moved_to(session.origin())]),
-            spec: spec.clone(),
+            spec: spec.for_driver(),
         };
         let mut driver = match is_attended {
             true => agent::hooks::driver(setup, &command(Purpose::Hook, true)?)
@@ -315,30 +195,35 @@ impl Launch {
             .map(Into::into)
             .collect();
 
-        let inputs = SandboxInputs {
-            config: config.clone(),
-            paths: paths.clone(),
-            entry: entry.clone(),
-            profile: profile.clone(),
-            session: session.clone(),
-            place: place.clone(),
+        let mut launched = Launched {
+            shell: profile.shell.clone(),
+            level,
             trusted: trusted.clone(),
-            purpose: if is_attended { Use::Interactive } else { Use::Supervised },
+            is_attended,
+            is_gated: spec.is_gated(),
+            isolates_project: entry.settings.isolate_project,
+            has_own_server: has_tools,
+            has_memory_tools: config.memory.enabled,
+            confinement: None,
+            sandbox: None,
+            saved: None,
+            prohibitions: Vec::new(),
         };
+        let inputs = SandboxInputs::new(self, entry, &launched);
         let Prepared { mut start, warnings, plan } =
             profile::prepare(inputs.wanted(), args, variables).map_err(failed(Reason::Sandbox))?;
         warnings.into_iter().for_each(|warning| output.event(EventBody::warning(warning)));
-        agent_socket.iter().for_each(|agent_socket| agent_socket.mount(&mut start));
+        agent_socket.iter().for_each(|path| agent_socket::mount(path, &mut start));
         if is_attended {
             on_terminal(&mut start);
         } else {
-            profile::install_gate(&spec, trusted.is_some(), &paths, &mut start).map_err(internal)?;
+            profile::install_gate(&spec, trusted.is_some(), paths, &mut start).map_err(internal)?;
         }
         // If a hook of Codex fails, its call runs.
         let fully_gated =
             spec.is_gated() && answering.is_none() && !(is_attended && spec.driver == DriverKind::Codex);
-        classifier.confinement = plan.map(|planned| inputs.confinement(planned));
-        let saved = profile.transcripts().map(|real| {
+        launched.confinement = plan.map(|planned| inputs.confinement(planned));
+        launched.saved = profile.transcripts().map(|real| {
             let own = start
                 .containment
                 .iter()
@@ -350,52 +235,14 @@ impl Launch {
                 has_call_ids: spec.driver == DriverKind::Claude,
             }
         });
-        let mut sandbox_launch = None;
-        match &mut start.containment {
-            Some(inside) if is_for_agent => {
-                let (socket, held) = (Socket::open(&paths, inside).map_err(internal)?, inside.held.clone());
-                sandbox_launch = Some(SandboxLaunch {
-                    socket,
-                    inputs,
-                    held,
-                    is_supervised: spec.is_gated() && !is_attended,
-                });
-            }
-            Some(inside) => inside.is_guest = true,
-            None => {}
+        if let Some(inside) = &mut start.containment {
+            inside.is_guest = !is_for_agent;
+            let (held, journal, logins) =
+                (inside.held.clone(), inside.journal.clone(), inside.logins.clone());
+            launched.sandbox = Some(SandboxFiles { held, journal, logins });
         }
-        let is_gated = spec.is_gated();
-        let injector = ContextInjector {
-            service: memory,
-            agent: spec,
-            project: Some(project),
-            place: Some(place.clone()).filter(|_| !entry.settings.isolate_project),
-            is_trusted: trusted.is_some(),
-            told: remembered.told,
-        };
-        let site = Site::open(&paths, &place.workspace, &profile.shell);
-        let mut places = vec![place.clone(), place.moved_to(session.origin())];
-        places.dedup_by(|a, b| a.workspace == b.workspace);
-        let rule_files = RuleFiles { settings, profile: profile.clone(), places };
-        let (facts, outside) =
-            (Facts { referred, fully_gated, session_host: None }, Outside::new(profile.shell, place.cwd));
-        Ok(Ready {
-            driver,
-            output,
-            facts,
-            classifier: Arc::new(classifier),
-            outside,
-            start,
-            site,
-            set_up,
-            agent_socket: agent_socket.map(|agent_socket| (agent_socket, tools)),
-            injector,
-            attendance,
-            sandbox_launch,
-            saved,
-            is_gated,
-            rule_files,
-        })
+        let facts = Facts { referred, fully_gated, session_host: None };
+        Ok(Ready { driver, output, facts, start, agent_socket, set_up, launched })
     }
 }
 
@@ -404,15 +251,6 @@ pub fn on_terminal(start: &mut Start) {
         !matches!(name.as_str(), "TMUX" | "TMUX_PANE" | "STY" | "LINES" | "COLUMNS" | "TERM_PROGRAM_VERSION")
     });
     start.variables.0.extend(term::VARIABLES.map(|(name, value)| (name.to_owned(), value.to_owned())));
-}
-
-pub fn spawn(start: &Start, terminal: Option<OwnedFd>) -> Result<Child, Problem> {
-    terminal.map_or_else(|| start.spawn(), |terminal| start.spawn_on(terminal)).map_err(|error| {
-        Problem::new(
-            Reason::Missing,
-            format!("{} could not be started: {error}.", start.command[0].display()),
-        )
-    })
 }
 
 /// For the variables that a restart has lost.

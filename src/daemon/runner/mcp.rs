@@ -4,19 +4,17 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use rmcp::{
-    ErrorData, RoleServer, ServerHandler, ServiceExt,
+    ErrorData, RoleServer, ServerHandler,
     model::{
-        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ListToolsResult,
-        PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+        CallToolRequestParams, CallToolResponse, CallToolResult, ClientJsonRpcMessage, ContentBlock,
+        ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
     },
-    service::RequestContext,
+    service::{RequestContext, serve_directly},
+    transport::OneshotTransport,
 };
 use serde::Deserialize;
 use serde_json::{Map, json};
-use tokio::{
-    io::{AsyncRead, AsyncWrite},
-    sync::oneshot,
-};
+use tokio::sync::oneshot;
 
 use super::{News, NewsSender};
 use crate::{
@@ -76,20 +74,22 @@ pub struct Tools {
 #[derive(Clone)]
 pub struct Server {
     pub session: SessionId,
+    /// The number of the call that it answers.
+    pub call: u64,
     pub news: NewsSender,
     pub tools: Tools,
     pub settings: Settings,
 }
 
 impl Server {
-    pub async fn attend(
-        self,
-        input: impl AsyncRead + Send + Unpin + 'static,
-        output: impl AsyncWrite + Send + Unpin + 'static,
-    ) {
-        if let Ok(running) = self.serve((input, output)).await {
-            running.waiting().await.ok();
-        }
+    /// Each request stands alone, so that any daemon can answer the next. All else gets no reply.
+    pub async fn answer(self, line: &str) -> Option<String> {
+        let request @ ClientJsonRpcMessage::Request(_) = serde_json::from_str(line).ok()? else {
+            return None;
+        };
+        let (transport, mut replies) = OneshotTransport::<RoleServer>::new(request);
+        let _running = serve_directly(self, transport, None);
+        serde_json::to_string(&replies.recv().await?).ok()
     }
 }
 
@@ -146,9 +146,9 @@ impl ServerHandler for Server {
                 }
                 return Ok(text);
             }
-            let call = TeamCall::deserialize(call)?;
+            let wanted = TeamCall::deserialize(call)?;
             let (reply, replied) = oneshot::channel();
-            self.news.send((self.session, News::Tool(call, reply))).await.ok();
+            self.news.send((self.session, News::Tool { call: self.call, wanted, reply })).await.ok();
             replied.await?
         };
         Ok(CallToolResponse::Complete(match called.await {

@@ -11,13 +11,15 @@ use tokio::{
 
 use super::{Services, routes, writer::Writer};
 use crate::{
+    config::Paths,
     daemon::{
         projects::Sighting,
-        replies::{Responder, Response, Terminals},
+        replies::{Responder, Response},
     },
     model::limits,
     protocol::{Envelope, Line, LineReader, Request},
     sandbox,
+    session_host::{self, Kind},
 };
 
 /// With this many replies unread, a client's further requests wait.
@@ -32,12 +34,15 @@ enum Caller {
 }
 
 impl Caller {
-    fn of(stream: &UnixStream, terminals: &Terminals) -> Result<Self> {
+    fn of(stream: &UnixStream, paths: &Paths) -> Result<Self> {
         let peer = stream.peer_cred()?;
         ensure!(Uid::from_raw(peer.uid()) == Uid::effective(), "refused user {}", peer.uid());
         let supervised = peer.pid().filter(|&pid| pid > 0).map(Pid::from_raw).is_some_and(|pid| {
-            // One that is gone already has left the connection to someone unknown.
-            sandbox::descends_from(pid, Pid::this()).unwrap_or(true) && !terminals.is_the_users(pid)
+            match session_host::enclosing(pid, &paths.session_hosts()) {
+                Some(kind) => kind == Kind::Agent,
+                // Such as a git hook that a landing runs.
+                None => sandbox::descends_from(pid, Pid::this()),
+            }
         });
         Ok(if supervised { Self::Agent } else { Self::Operator })
     }
@@ -49,7 +54,7 @@ impl Caller {
 }
 
 pub async fn serve(services: Arc<Services>, stream: UnixStream) {
-    let Ok(caller) = Caller::of(&stream, &services.terminals)
+    let Ok(caller) = Caller::of(&stream, &services.server.paths)
         .inspect_err(|error| tracing::warn!(%error, "closed a connection"))
     else {
         return;
@@ -91,6 +96,10 @@ async fn read(
     }
     while let Some(line) = lines.next().await? {
         let place = outbox.clone().reserve_owned().await.map_err(|_| anyhow!("the writer has gone"))?;
+        if services.server.closing.borrow().is_some() {
+            // The client learns why, and can ask the next daemon.
+            return std::future::pending().await;
+        }
         let envelope = match line {
             Line::Whole(line) => {
                 serde_json::from_str(&line).map_err(|error| anyhow!("unreadable request: {error}"))

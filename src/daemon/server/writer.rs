@@ -10,7 +10,7 @@ use tokio::{
 };
 
 use crate::{
-    daemon::replies::{Feed, Response, Screens, Subscription},
+    daemon::replies::{Closing, Feed, Response, Screens, Subscription},
     model::{Sentence, SessionId, limits},
     protocol::{self, Frame, Hello, Topic, Update},
     store::Stall,
@@ -55,7 +55,7 @@ impl Writer {
         &mut self,
         hello: &Hello,
         mut stall: Stall,
-        mut closing: watch::Receiver<Option<String>>,
+        mut closing: watch::Receiver<Option<Closing>>,
     ) -> io::Result<()> {
         self.write(hello).await?;
         loop {
@@ -77,7 +77,11 @@ impl Writer {
                 update = next(&mut self.events) => self.push(update, Topic::Events).await?,
                 change = self.screens.next() => self.write(&Frame::Push(Update::Screen(change))).await?,
                 reason = async { closing.wait_for(Option::is_some).await.ok()?.clone() } => {
-                    self.write(&Frame::Closing(reason.unwrap_or_default())).await?;
+                    self.write(&match reason {
+                        Some(Closing::Restart) => Frame::Restarting,
+                        Some(Closing::Exit(reason)) => Frame::Closing(reason),
+                        None => Frame::Closing(String::new()),
+                    }).await?;
                     return self.flush().await;
                 }
             }

@@ -19,14 +19,14 @@ use crate::{
 };
 
 pub struct Tasks {
-    /// Those whose agents died with the last daemon.
-    cut_turns: Vec<(SessionId, Option<Turn>)>,
+    /// Those that were open under the last daemon.
+    open_turns: Vec<(SessionId, Option<Turn>)>,
 }
 
 impl Tasks {
     pub fn restore(db: &Db) -> Result<Self> {
         let cut = |session| Ok((session, db.last_turn(session)?.map(|(id, task)| Turn { id, task })));
-        Ok(Self { cut_turns: db.busy_sessions()?.into_iter().map(cut).collect::<Result<_>>()? })
+        Ok(Self { open_turns: db.busy_sessions()?.into_iter().map(cut).collect::<Result<_>>()? })
     }
 }
 
@@ -34,7 +34,10 @@ impl Area for Tasks {
     fn notice(&mut self, notification: &Notification, cx: &mut Context) -> Result<()> {
         match notification {
             Notification::Started => {
-                for (session, turn) in self.cut_turns.drain(..) {
+                for (session, turn) in self.open_turns.drain(..) {
+                    if cx.runs.has(session) {
+                        continue;
+                    }
                     let outcome = cut_by_daemon("The daemon died during this turn.");
                     cx.notify(Notification::TurnEnded { session, turn, outcome });
                 }

@@ -18,7 +18,7 @@ use crate::{
 async fn find(cx: &mut Context, id: TaskId) -> Result<Task> {
     match cx.queue.get(id) {
         Some(task) => Ok(task.clone()),
-        None => cx.journal.read(move |db| db.task(id)).await,
+        None => cx.read(move |db| db.task(id)).await,
     }
 }
 

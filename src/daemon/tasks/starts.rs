@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result};
 use jiff::Timestamp;
 
 use crate::{
-    agent::{Check, Order},
+    agent::{Check, Message, Order},
     config::tasks::TaskSettings,
     daemon::{
         context,
@@ -66,9 +66,7 @@ fn begin(cx: &mut Context, task: &Task) -> Result<()> {
     }
     let launched = match cx.runs.has(id) {
         true => Ok(()),
-        false => cx
-            .plan_launch(id)
-            .map(|launch| cx.runs.launch(launch, cx.settings.config.timeouts, &mut cx.journal)),
+        false => cx.plan_launch(id).map(|launch| cx.runs.launch(launch, &mut cx.journal)),
     };
     let (by, prompt) = prompts::next(task, cx.sessions.get(id)?, &cx.settings.config.resume_prompt);
     let (turn, now) = (cx.runs.open_turn(id, Some(task.id), &mut cx.journal), Timestamp::now());
@@ -106,7 +104,8 @@ fn deliver(cx: &mut Context, task: &Task, mut prompt: Prompt, asked: &Event) -> 
     let timeout = Duration::from_secs(settings.check_seconds.get().into());
     let delay = Duration::from_secs(settings.check_delay_seconds.into());
     let check = task.options.check.clone().map(|command| Check { command, timeout, delay });
-    run.deliver(prompt, recall_query, check, Order::Prompt, &mut cx.journal);
+    let message = Message { prompt, images: Vec::new(), recall_query, check };
+    cx.runs.order(task.session, Order::Prompt(message), &mut cx.journal);
     Ok(())
 }
 

@@ -8,7 +8,7 @@ use tokio::task::spawn_blocking;
 
 use super::requests;
 use crate::{
-    agent::Order,
+    agent::{Message, Order},
     daemon::{
         context,
         context::{Context, Handled, Route, ServerContext, Wait},
@@ -125,7 +125,8 @@ pub fn steer(cx: &mut Context, session: SessionId, prompt: Prompt) -> Option<Tas
         return Some(cx.queue.add(session, prompt, Placement::Steer, &mut cx.journal));
     }
     cx.record(session, Actor::Operator, context::prompt_event(&prompt, true));
-    cx.runs.get(session)?.deliver(prompt, "".into(), None, Order::Steer, &mut cx.journal);
+    let message = Message { prompt, images: Vec::new(), recall_query: "".into(), check: None };
+    cx.runs.order(session, Order::Steer(message), &mut cx.journal);
     cx.runs.origin(session).task
 }
 
@@ -174,7 +175,7 @@ async fn resume_with(cx: &mut Context, session: SessionId, prompt: Prompt) -> Re
 
 async fn cut_tasks(cx: &mut Context, session: SessionId) -> Result<Vec<Task>> {
     match cx.sessions.get(session)?.state.holds_queue() {
-        true => cx.journal.read(move |db| read_cut_tasks(db, session)).await,
+        true => cx.read(move |db| read_cut_tasks(db, session)).await,
         false => Ok(Vec::new()),
     }
 }

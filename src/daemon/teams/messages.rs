@@ -40,7 +40,11 @@ pub(super) fn leave(teams: &mut Teams, cx: &mut Context, session: SessionId) {
 }
 
 /// `caller` is the session whose channel it came through. No call waits for another member, so none can deadlock.
-pub fn call_tool(cx: &mut Context, caller: SessionId, call: TeamCall, reply: ToolReply) {
+pub fn call_tool(cx: &mut Context, caller: SessionId, number: u64, call: TeamCall, reply: ToolReply) {
+    if let Some(earlier) = cx.runs.get(caller).and_then(|run| run.answered.get(&number)).cloned() {
+        return cx.journal.then(move |_| drop(reply.send(earlier.map_err(anyhow::Error::msg))));
+    }
+    let is_change = matches!(call, TeamCall::Message { .. } | TeamCall::Delegate { .. });
     cx.with(|teams: &mut Teams, cx| {
         let result = match call {
             TeamCall::Teammates {} => roster(teams, cx, caller),
@@ -52,6 +56,9 @@ pub fn call_tool(cx: &mut Context, caller: SessionId, call: TeamCall, reply: Too
             }),
             TeamCall::ReadDiff { of } => return read_diff(teams, cx, caller, &of, reply),
         };
+        if let Some(run) = cx.runs.get_mut(caller).filter(|_| is_change) {
+            run.answered.insert(number, result.as_ref().cloned().map_err(|error| format!("{error:#}")));
+        }
         cx.journal.then(move |_| drop(reply.send(result)));
     });
 }

@@ -139,7 +139,7 @@ pub fn open_repository(planner: &mut Planner, checkout: &Path) {
     }
 }
 
-/// Those that are there already; the session host looks after any that come.
+/// Those that are there already; the monitor looks after any that come.
 pub fn other_repositories(planner: &mut Planner) {
     for checkout in planner.found.spec.nested.checkouts() {
         for folder in nested::git_folders(&checkout).filter(|folder| folder.join("config").exists()) {

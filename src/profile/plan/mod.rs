@@ -1,4 +1,4 @@
-//! Works out a profile's sandbox for one workspace: its mounts, its variables, and what the session host
+//! Works out a profile's sandbox for one workspace: its mounts, its variables, and what the monitor
 //! must look after. Planning only reads; [`SandboxPlan::prepare`] fills the session's home.
 
 mod agent;

@@ -78,7 +78,7 @@ fn programs(planner: &mut Planner) -> Result<()> {
             show_linked(planner, folder, "a program's package");
         }
     }
-    let own = MountKind::ReadOnly(sandbox::own_file()?);
+    let own = MountKind::ReadOnly(crate::config::own_file()?);
     planner.mount(sandbox::OWN_BINARY_INSIDE.as_ref(), own, "starts the agent");
     if let Some(program) = profile.program().ok().filter(|program| program != Path::new(sandbox::OWN_BINARY))
     {

@@ -29,7 +29,7 @@ pub fn guards_without_filter(folder: &Path, writable: &[PathBuf]) -> Vec<Guard> 
         guard(folder.join("config"), Some(""));
         guard(folder.join("hooks"), None);
         // With this file, git takes its settings from the folder that it names. With reftable, git cannot
-        // commit if it is there at all, so the session host removes one that appears.
+        // commit if it is there at all, so the monitor removes one that appears.
         if !folder.join("reftable").exists() {
             guard(folder.join("commondir"), Some(".\n"));
         }

@@ -24,7 +24,8 @@ const OLD: &str = "old";
 /// A folder with the file's new content, its old one, and this.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Held {
-    #[serde(skip)]
+    /// Where this was found, whatever its note says.
+    #[serde(default)]
     place: PathBuf,
     folder: PathBuf,
     path: PathBuf,

@@ -8,6 +8,7 @@ use std::{
 };
 
 use ignore::gitignore::Gitignore;
+use serde::{Deserialize, Serialize};
 
 use super::{
     listing::{self, Listing},
@@ -24,7 +25,7 @@ pub struct Rules {
 }
 
 /// Why a checkpoint lacks something.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Gap {
     /// A package manager or a compiler makes it again, so losing it is no loss.
     Rebuildable,

@@ -31,6 +31,7 @@ use jiff::Timestamp;
 pub use patch::{count_files, describe};
 pub use restore::{carry_over, reversed};
 pub use scan::is_rebuildable;
+use serde::{Deserialize, Serialize};
 pub use tree::Changes;
 
 use self::{
@@ -102,6 +103,24 @@ pub struct Snapshot {
     pub coverage: Coverage,
     /// When the scan began.
     pub at: Timestamp,
+}
+
+/// A snapshot for a later daemon, which reads the ignore rules anew.
+#[derive(Serialize, Deserialize)]
+pub struct SavedSnapshot {
+    checkpoint: Checkpoint,
+    refs: Option<Arc<Refs>>,
+    /// Only those whose paths are UTF-8.
+    gaps: Vec<(PathBuf, Gap)>,
+    pub at: Timestamp,
+}
+
+impl Snapshot {
+    pub fn save(&self) -> SavedSnapshot {
+        let gaps = self.coverage.gaps.iter().filter(|(path, _)| path.to_str().is_some());
+        let gaps = gaps.map(|(path, gap)| (path.clone(), *gap)).collect();
+        SavedSnapshot { checkpoint: self.checkpoint.clone(), refs: self.refs.clone(), gaps, at: self.at }
+    }
 }
 
 /// The folder of a workspace's store.
@@ -223,6 +242,22 @@ impl Store {
     /// The same under the rules of the latest [`Self::begin`].
     pub fn again(&self, progress: &Progress) -> Result<Arc<Snapshot>> {
         self.snapshot(false, progress)
+    }
+
+    /// Takes the place of [`Self::begin`] in a turn that an earlier daemon has begun. If the workspace cannot be
+    /// scanned, the next look says so.
+    pub fn resume(&self, saved: SavedSnapshot, progress: &Progress) -> Arc<Snapshot> {
+        let SavedSnapshot { checkpoint, refs, gaps, at } = saved;
+        self.lock().note(&checkpoint);
+        let mut coverage = Coverage { gaps: gaps.into_iter().collect(), ..Coverage::default() };
+        if let Ok(now) = self.begin(progress) {
+            let unsaved = now.coverage.gaps.iter().filter(|(path, _)| path.to_str().is_none());
+            coverage.gaps.extend(unsaved.map(|(path, gap)| (path.clone(), *gap)));
+            coverage.rules = now.coverage.rules.clone();
+        }
+        let snapshot = Arc::new(Snapshot { checkpoint, refs, coverage, at });
+        self.lock().held.push(Arc::downgrade(&snapshot));
+        snapshot
     }
 
     fn snapshot(&self, learns: bool, progress: &Progress) -> Result<Arc<Snapshot>> {

@@ -14,6 +14,7 @@ use std::{
 use anyhow::Result;
 pub use history::History;
 pub use restore::{Restoring, compose};
+use serde::{Deserialize, Serialize};
 
 use super::git::{self, Git};
 use crate::model::RefChange;
@@ -35,7 +36,7 @@ const HALF_DONE: [(&str, &str); 5] = [
 /// A file that is younger could change again, and keep its time.
 const SETTLED: Duration = Duration::from_millis(20);
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Refs {
     values: BTreeMap<String, String>,
     /// Branches that other worktrees have checked out, and move as they like.

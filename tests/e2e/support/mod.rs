@@ -57,11 +57,11 @@ pub fn children(pid: i32) -> Vec<i32> {
         std::fs::read_to_string(format!("/proc/{other}/status"))
             .is_ok_and(|status| status.contains(&format!("\nPPid:\t{pid}\n")))
     };
-    let all = std::fs::read_dir("/proc")
-        .unwrap()
-        .flatten()
-        .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    all.filter(is_child).collect()
+    processes().filter(is_child).collect()
+}
+
+pub fn processes() -> impl Iterator<Item = i32> {
+    std::fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
 pub fn descendants(pid: i32) -> Vec<i32> {
@@ -450,14 +450,30 @@ impl Home {
         until("the daemon to die", || (!is_alive(pid)).then_some(()));
     }
 
+    /// The session hosts of this home that have `owner`, a session or a pane, in their names. An empty one means all.
+    pub fn hosts(&self, owner: &str) -> Vec<i32> {
+        let socket = format!("{}/1-{owner}", self.path("pilothouse/data/run/hosts").display());
+        let is_host = |pid: &i32| {
+            let line = std::fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+            let rest =
+                line.strip_prefix("pilothouse\0session-host\0").and_then(|line| line.split_once(&socket));
+            rest.is_some_and(|(_, rest)| owner.is_empty() || rest.starts_with('-'))
+        };
+        processes().filter(is_host).collect()
+    }
+
     /// As when the machine goes down: neither the daemon nor a session host gets to clean up.
-    pub fn crash_and_restart(&self) {
-        let daemon = self.daemon();
+    pub fn crash(&self) {
+        let (daemon, hosts) = (self.daemon(), self.hosts(""));
         signal(daemon, Signal::SIGSTOP);
-        for pid in children(daemon).into_iter().chain([daemon]) {
-            signal(pid, Signal::SIGKILL);
+        for pid in hosts.into_iter().chain([daemon]) {
+            kill(Pid::from_raw(pid), Signal::SIGKILL).ok();
             until("it to die", || (!is_alive(pid)).then_some(()));
         }
+    }
+
+    pub fn crash_and_restart(&self) {
+        self.crash();
         self.ok(&["daemon", "start"]);
     }
 }

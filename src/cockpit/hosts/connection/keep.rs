@@ -87,7 +87,8 @@ impl Connection {
                 Err(failure) => failure,
             };
             if !Disconnected::is_a_break(&failure)
-                || restarted.replace(Instant::now()).is_some_and(|last| last.elapsed() < CRASH_LOOP)
+                || !Disconnected::is_a_restart(&failure)
+                    && restarted.replace(Instant::now()).is_some_and(|last| last.elapsed() < CRASH_LOOP)
             {
                 let reason = format!("{failure:#}");
                 self.tell(ConnectionEvent::Offline(reason.clone(), Recovery::WhenAsked)).await;

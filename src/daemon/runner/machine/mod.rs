@@ -11,7 +11,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::News;
+use serde::{Deserialize, Serialize};
+
 use crate::{
     agent::{AskId, Order, Report},
     config::Timeouts,
@@ -34,7 +35,12 @@ pub enum Input {
     Halt(Outcome),
     /// End the process if it has no turn.
     Retire,
-    News(News),
+    /// The agent printed something, which may have meant nothing.
+    Heard(Vec<Report>),
+    /// Reports that are no sign of life.
+    Noted(Vec<Report>),
+    /// With the problem, in case that was not expected.
+    Exited(Option<Problem>),
     /// The deadline has come.
     Clock,
 }
@@ -51,7 +57,7 @@ pub enum Effect {
     Trouble(Option<Problem>),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 enum Phase {
     /// The prompt is on its way, and the agent has not taken it yet.
     Starting,
@@ -61,7 +67,7 @@ enum Phase {
     Ending(Option<Outcome>),
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 enum Gate {
     NotNeeded,
     Unasked,
@@ -69,10 +75,12 @@ enum Gate {
     Denied,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Machine {
     timeouts: Timeouts,
     phase: Phase,
-    /// The last sign of life, or the start of the phase; timers run from here.
+    /// The last sign of life, or the start of the phase; timers run from here. A restart counts as one.
+    #[serde(skip, default = "Instant::now")]
     since: Instant,
     has_spoken: bool,
     trouble: Option<Reason>,
@@ -80,6 +88,7 @@ pub struct Machine {
     /// Open calls, with what each does. One that outlasts its turn is work in the background.
     calls: BTreeMap<CallId, (Gate, String)>,
     asks: BTreeMap<AskId, Option<CallId>>,
+    #[serde(skip)]
     effects: Vec<Effect>,
 }
 
@@ -140,15 +149,8 @@ impl Machine {
             Input::Answered(ask, answer) => self.answered(ask, answer, now),
             Input::Halt(outcome) => self.halt(outcome, now),
             Input::Retire if self.is_idle() => self.terminate(None, now),
-            Input::Retire
-            | Input::News(
-                News::Started(_)
-                | News::Assessed(..)
-                | News::Tool(..)
-                | News::AboutToRun(..)
-                | News::Sandbox(_),
-            ) => {}
-            Input::News(News::Heard(reports)) => {
+            Input::Retire => {}
+            Input::Heard(reports) => {
                 self.has_spoken = true;
                 if matches!(self.phase, Phase::Starting | Phase::Working) {
                     self.since = now;
@@ -158,10 +160,8 @@ impl Machine {
                 }
                 reports.into_iter().for_each(|report| self.report(report, now));
             }
-            Input::News(News::Noted(reports)) => {
-                reports.into_iter().for_each(|report| self.report(report, now))
-            }
-            Input::News(News::Exited(problem)) => self.exited(problem),
+            Input::Noted(reports) => reports.into_iter().for_each(|report| self.report(report, now)),
+            Input::Exited(problem) => self.exited(problem),
             Input::Clock => self.clock(now),
         }
         std::mem::take(&mut self.effects)

@@ -30,7 +30,7 @@ impl Bench {
     }
 
     fn hear(&mut self, report: Report) -> Vec<Effect> {
-        self.step(Input::News(News::Heard(vec![report])))
+        self.step(Input::Heard(vec![report]))
     }
 
     fn event(&mut self, body: EventBody) -> Vec<Effect> {
@@ -43,7 +43,7 @@ impl Bench {
     }
 
     fn exit(&mut self) -> Vec<Effect> {
-        self.step(Input::News(News::Exited(Some(Problem::new(Reason::Crash, "gone")))))
+        self.step(Input::Exited(Some(Problem::new(Reason::Crash, "gone"))))
     }
 
     fn open_command(&mut self) -> Action {
@@ -104,16 +104,13 @@ fn silence_is_pointed_out_once_and_never_taken_for_an_end() {
     assert_eq!(bench.pass(SILENCE - Duration::from_secs(1)), []);
     assert_eq!(trouble(&bench.pass(Duration::from_secs(1))), Some(Reason::Silent));
     assert_eq!((bench.machine.deadline(), bench.pass(100 * IDLE)), (None, Vec::new()));
-    assert_eq!(bench.step(Input::News(News::Heard(Vec::new()))), [Effect::Trouble(None)]);
+    assert_eq!(bench.step(Input::Heard(Vec::new())), [Effect::Trouble(None)]);
 }
 
 #[test]
 fn an_agent_that_never_speaks_is_pointed_out_sooner() {
     let mut bench = Bench::starting();
-    bench.step(Input::News(News::Noted(vec![Report::Event {
-        parent: None,
-        body: EventBody::warning("ours"),
-    }])));
+    bench.step(Input::Noted(vec![Report::Event { parent: None, body: EventBody::warning("ours") }]));
     assert_eq!(trouble(&bench.pass(FIRST_WORD)), Some(Reason::Silent));
 }
 

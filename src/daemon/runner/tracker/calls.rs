@@ -6,21 +6,24 @@ use std::{
 };
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     agent::AskId,
     daemon::checkpoints::attribution::{Call, OpenCall},
-    model::{Action, CallId, Class, SessionId},
+    model::{Action, CallId, Class, SessionId, saving},
     policy::{Assessment, Footprint},
 };
 
 /// A call that the agent has told of. One that is gated does nothing until it is allowed.
+#[derive(Serialize, Deserialize)]
 struct Announced {
     parent: Option<CallId>,
     /// What it may have done, if it runs without asking.
     unasked: Option<Call>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Asked {
     call: Option<CallId>,
     pending: Call,
@@ -31,22 +34,25 @@ pub struct Asked {
     pub has_waited: bool,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Running {
     open: OpenCall,
     pub may_write: bool,
     /// The agent's processes from before a command.
-    pub processes: Option<HashSet<nix::unistd::Pid>>,
+    pub processes: Option<HashSet<i32>>,
     /// The same call again, for what it leaves running.
     rest: Call,
     has_outlasted_a_turn: bool,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Calls {
     session: SessionId,
     workspace: PathBuf,
     announced: HashMap<CallId, Announced>,
     asked: HashMap<AskId, Asked>,
     /// None stands for a request that has named no call.
+    #[serde(with = "saving::pairs")]
     running: HashMap<Option<CallId>, Running>,
     /// They count as open until the turn ends.
     lasting: Vec<OpenCall>,
@@ -141,7 +147,7 @@ impl Calls {
         self.asked.remove(id)
     }
 
-    pub fn run(&mut self, asked: Asked, processes: Option<HashSet<nix::unistd::Pid>>) {
+    pub fn run(&mut self, asked: Asked, processes: Option<HashSet<i32>>) {
         let (call, may_write) = (asked.pending.since(Timestamp::now()), asked.class > Class::Read);
         if may_write || asked.is_command {
             let running = Running::new(if may_write { call.after_a_look() } else { call }, may_write);

@@ -6,29 +6,33 @@ mod look;
 use std::{
     collections::{HashMap, HashSet},
     path::{Path, PathBuf},
-    sync::{Arc, atomic::Ordering::Relaxed},
+    sync::{Arc, Weak, atomic::Ordering::Relaxed},
     time::{Duration, Instant},
 };
 
 use anyhow::{Result, anyhow};
 use nix::unistd::Pid;
-use tokio::{sync::mpsc, task::spawn_blocking};
+use serde::{Deserialize, Serialize};
+use tokio::task::spawn_blocking;
 
 use self::{
     calls::{Calls, Running},
     look::Seen,
 };
-use super::{News, NewsSender, assess, assess::Assessed};
+use super::{News, NewsSender, Orders, assess, assess::Assessed, helpers::Launched};
 use crate::{
     agent::{AskId, Mark, Order, Report},
-    daemon::checkpoints::{Site, attribution::Reader, losses},
+    daemon::{
+        checkpoints::{Site, attribution::Reader, losses},
+        journal,
+    },
     model::{
         Action, Answer, CallId, ChangedFile, Class, EventBody, FileDiff, Outcome, SandboxLevel, Session,
         SessionId, Step, Subject, text,
     },
     sandbox,
     workspace::{
-        checkpoint::{Progress, Snapshot},
+        checkpoint::{Progress, SavedSnapshot, Snapshot},
         git,
     },
 };
@@ -57,6 +61,8 @@ pub struct Tracker {
     /// None outside a turn, and in one without checkpoints.
     turn: Option<Turn>,
     calls: Calls,
+    /// The one that the session host has.
+    saved_snapshot: Weak<Snapshot>,
 }
 
 struct Turn {
@@ -71,7 +77,21 @@ struct Turn {
     has_told_of_doubt: bool,
 }
 
-pub type Orders = mpsc::UnboundedReceiver<Order>;
+/// What a later daemon needs beside the turn's last snapshot. Reading it opens its calls again.
+#[derive(Serialize, Deserialize)]
+pub struct Saved<C = Calls> {
+    is_in_turn: bool,
+    is_stopping: bool,
+    turn: Option<SavedTurn>,
+    calls: C,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SavedTurn {
+    is_behind: bool,
+    is_after_risk: bool,
+    has_told_of_doubt: bool,
+}
 
 fn notice(body: EventBody) -> Report {
     Report::Event { parent: None, body }
@@ -81,7 +101,7 @@ impl Tracker {
     pub fn new(
         site: Result<Site>,
         session: &Session,
-        is_gated: bool,
+        launched: &Launched,
         session_host: Option<Pid>,
         news: NewsSender,
     ) -> Self {
@@ -91,13 +111,56 @@ impl Tracker {
             workspace: session.workspace.clone(),
             news,
             session_host,
-            is_read_only: session.sandbox == SandboxLevel::ReadOnly,
-            is_gated,
+            is_read_only: launched.level == SandboxLevel::ReadOnly,
+            is_gated: launched.is_gated,
             is_in_turn: false,
             is_stopping: false,
             turn: None,
             calls: Calls::new(session.id, session.workspace.clone()),
+            saved_snapshot: Weak::new(),
         }
+    }
+
+    pub fn save(&self) -> Saved<&Calls> {
+        let turn = self.turn.as_ref().map(|&Turn { is_behind, is_after_risk, has_told_of_doubt, .. }| {
+            SavedTurn { is_behind, is_after_risk, has_told_of_doubt }
+        });
+        Saved { is_in_turn: self.is_in_turn, is_stopping: self.is_stopping, turn, calls: &self.calls }
+    }
+
+    /// The turn's last snapshot, unless this has given it before.
+    pub fn new_snapshot(&mut self) -> Option<SavedSnapshot> {
+        let last = &self.turn.as_ref()?.last;
+        let before = std::mem::replace(&mut self.saved_snapshot, Arc::downgrade(last));
+        (!before.ptr_eq(&self.saved_snapshot)).then(|| last.save())
+    }
+
+    pub async fn resume(
+        &mut self,
+        saved: Saved,
+        snapshot: Option<SavedSnapshot>,
+        store: &journal::Reader,
+    ) -> Result<()> {
+        (self.is_in_turn, self.is_stopping, self.calls) = (saved.is_in_turn, saved.is_stopping, saved.calls);
+        let Some((turn, snapshot)) = saved.turn.zip(snapshot).filter(|_| self.site.is_ok()) else {
+            return Ok(());
+        };
+        let (since, workspace) = (snapshot.at, self.workspace.clone());
+        let mut reader = Reader::since(since);
+        let others = store.read(move |db| db.turns_that_changed(&workspace, since)).await?;
+        others.iter().filter(|other| other.session != self.session).for_each(|other| reader.allow_for(other));
+        let last =
+            self.patiently(move |site, progress| Ok(site.store.resume(snapshot, progress)), None).await?;
+        let SavedTurn { is_behind, is_after_risk, has_told_of_doubt } = turn;
+        self.turn = Some(Turn {
+            last,
+            looked_at: None,
+            reader: Arc::new(reader),
+            is_behind,
+            is_after_risk,
+            has_told_of_doubt,
+        });
+        Ok(())
     }
 
     /// Comes before the agent gets the order.
@@ -147,9 +210,11 @@ impl Tracker {
         reports
     }
 
-    async fn processes(&self) -> Option<HashSet<Pid>> {
+    async fn processes(&self) -> Option<HashSet<i32>> {
         let session_host = self.session_host?;
-        spawn_blocking(move || sandbox::descendants(session_host).into_iter().collect()).await.ok()
+        spawn_blocking(move || sandbox::descendants(session_host).into_iter().map(Pid::as_raw).collect())
+            .await
+            .ok()
     }
 
     /// Adds what changed on the disk, ahead of the results and the ends that it belongs to. Makes each request
@@ -229,8 +294,8 @@ impl Tracker {
         Some(whole.canonicalize().unwrap_or(whole).strip_prefix(&self.workspace).ok()?.to_owned())
     }
 
-    async fn weigh_losses(&self, assessed: &mut Assessed) {
-        if self.is_read_only {
+    pub async fn weigh_losses(&self, assessed: &mut Assessed) {
+        if self.is_read_only || assessed.assessment.worst().class == Class::Read {
             return;
         }
         let last = self.turn.as_ref().filter(|turn| !turn.is_behind).map(|turn| turn.last.clone());
@@ -285,7 +350,7 @@ impl Tracker {
     }
 
     async fn open(&mut self, orders: &Orders) -> Vec<Report> {
-        let reader = Arc::new(Reader::new());
+        let reader = Arc::new(Reader::since(jiff::Timestamp::now()));
         let begin = |site: &Site, progress: &Progress| {
             Ok((site.store.begin(progress)?, git::branch(&site.workspace), site.store.take_news_of_damage()))
         };

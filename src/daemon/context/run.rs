@@ -1,0 +1,213 @@
+//! What the loop keeps about one session's process. It is stored with each commit, for the next daemon.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use tokio::sync::mpsc;
+
+use super::turn_stats::TurnStats;
+use crate::{
+    agent::{AskId, Order},
+    config::Timeouts,
+    daemon::runner::{Progress, assess::Assessed, machine::Machine},
+    model::{Actor, Event, EventBody, Seq, TaskId, TurnCheckpoints, TurnId, Unfinished, limits, text},
+    session_host::{HostName, Link},
+    store::Db,
+};
+
+/// Bytes of an agent's last message that an approval keeps.
+const LAST_SAID: usize = 400;
+/// What the daily log keeps of one turn: so many messages, of so many bytes each.
+const LOGGED_MESSAGES: usize = 32;
+const LOGGED_BYTES: usize = 8 * limits::KIB;
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Turn {
+    pub id: TurnId,
+    /// None if the agent began it unprompted.
+    pub task: Option<TaskId>,
+}
+
+/// Whether the next task needs a new process.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Renewal {
+    Needless,
+    /// Its variables have changed, or it has gained trust. That is not worth killing background work for.
+    Wanted,
+    /// It has lost trust, or its profile has changed.
+    Required,
+}
+
+/// A field that it gains needs a default, since a record that an earlier version has stored lacks it.
+#[derive(Serialize, Deserialize)]
+pub struct Run {
+    pub machine: Machine,
+    pub turn: Option<Turn>,
+    pub stats: TurnStats,
+    /// Its prompt carries what the session had yet to tell the agent.
+    pub is_telling: bool,
+    /// How many pieces of news that is.
+    pub told: usize,
+    /// It runs in its own interface, and takes no tasks.
+    pub is_attended: bool,
+    pub(super) renewal: Renewal,
+    /// The variables that the agent's own settings named when it started.
+    pub referred: BTreeSet<String>,
+    /// The end of its last message, unless a tool has run since.
+    pub last_said: Option<String>,
+    /// The events from which `said` and `result` come.
+    noted: Vec<Seq>,
+    pub(super) host: HostName,
+    /// The last step that was stored. Before the first, no process has started.
+    pub(super) step: u64,
+    pub(super) last_order: u64,
+    /// The orders that no stored step has taken, without the bytes of their images.
+    pub(super) orders: VecDeque<(u64, Order)>,
+    pub(super) is_terminated: bool,
+    /// What calls on its agent socket have come to, for as long as they may be made again.
+    pub answered: BTreeMap<u64, Result<String, String>>,
+
+    /// The checkpoints of its turn.
+    #[serde(skip)]
+    pub checkpoints: Option<TurnCheckpoints>,
+    /// Its last message in this turn.
+    #[serde(skip)]
+    pub result: Option<String>,
+    /// Who has said what in this turn.
+    #[serde(skip)]
+    said: Vec<(String, String)>,
+    #[serde(skip)]
+    pub unfinished: Unfinished,
+    /// Its agent makes no further request until its budgets have been looked at.
+    #[serde(skip)]
+    pub awaits_budget: bool,
+    /// For the requests that are about to be reported.
+    #[serde(skip)]
+    pub assessed: HashMap<AskId, Assessed>,
+    #[serde(skip)]
+    pub session_host: Option<nix::unistd::Pid>,
+    /// An earlier daemon has started it, and its runner is not ready yet.
+    #[serde(skip)]
+    pub is_being_adopted: bool,
+    #[serde(skip)]
+    pub(super) link: Option<Link>,
+    /// Dropping it ends the process.
+    #[serde(skip)]
+    pub(super) runner: Option<mpsc::UnboundedSender<(u64, Order)>>,
+    /// The hash of its record as it was last written.
+    #[serde(skip)]
+    pub(super) written: u64,
+}
+
+impl Run {
+    pub(super) fn new(host: HostName, is_attended: bool, timeouts: Timeouts) -> Self {
+        let ever = Duration::from_secs(u32::MAX.into());
+        // A person may be idle and silent for as long as they like.
+        let timeouts = if is_attended { Timeouts { idle: ever, silence: ever } } else { timeouts };
+        Self {
+            machine: Machine::new(timeouts, Instant::now()),
+            turn: None,
+            stats: TurnStats::default(),
+            is_telling: false,
+            told: 0,
+            is_attended,
+            renewal: Renewal::Needless,
+            referred: BTreeSet::new(),
+            last_said: None,
+            noted: Vec::new(),
+            host,
+            step: 0,
+            last_order: 0,
+            orders: VecDeque::new(),
+            is_terminated: false,
+            answered: BTreeMap::new(),
+            checkpoints: None,
+            result: None,
+            said: Vec::new(),
+            unfinished: Unfinished::default(),
+            awaits_budget: false,
+            assessed: HashMap::new(),
+            session_host: None,
+            is_being_adopted: false,
+            link: None,
+            runner: None,
+            written: 0,
+        }
+    }
+
+    /// Adds what the store has in other rows than its record.
+    pub(super) fn recall(&mut self, db: &Db) -> Result<()> {
+        self.checkpoints = self.turn.map(|turn| db.checkpoints_of_turn(turn.id)).transpose()?.flatten();
+        for seq in std::mem::take(&mut self.noted) {
+            db.event(seq)?.iter().for_each(|(event, _)| self.note(event));
+        }
+        Ok(())
+    }
+
+    pub fn link(&self) -> Option<&Link> {
+        self.link.as_ref()
+    }
+
+    /// The step's reports are about to be recorded.
+    pub fn advance(&mut self, progress: Progress) {
+        if progress.must_be_stored {
+            self.step = progress.step;
+            self.orders.retain(|(number, _)| *number > progress.order);
+            self.answered.retain(|call, _| *call >= progress.oldest_call);
+        }
+    }
+
+    pub fn witness(&mut self, event: &Event) {
+        self.unfinished.settle(event);
+        self.stats.witness(&event.body);
+        self.note(event);
+        match &event.body {
+            EventBody::Message { text } => {
+                let start = text.ceil_char_boundary(text.len().saturating_sub(LAST_SAID));
+                self.last_said =
+                    Some(format!("{}{}", if start > 0 { "…" } else { "" }, text[start..].trim()));
+            }
+            EventBody::ToolResult(_) => self.last_said = None,
+            _ => {}
+        }
+    }
+
+    /// The start of a turn and its last words matter most.
+    fn note(&mut self, event: &Event) {
+        let (speaker, mut words) = match &event.body {
+            EventBody::Prompt { text, from, .. } if event.by != Actor::Pilothouse => {
+                (from.as_deref().unwrap_or("You"), text.clone())
+            }
+            EventBody::Message { text } if event.parent.is_none() => {
+                text::clip(self.result.insert(text.clone()), limits::OUTPUT);
+                ("Agent", text.clone())
+            }
+            _ => return,
+        };
+        text::clip(&mut words, LOGGED_BYTES);
+        self.said.truncate(LOGGED_MESSAGES - 1);
+        self.noted.truncate(LOGGED_MESSAGES - 1);
+        self.said.push((speaker.to_owned(), words));
+        self.noted.push(event.seq);
+    }
+
+    /// Who has said what in the turn that has ended.
+    pub fn take_said(&mut self) -> Vec<(String, String)> {
+        self.noted.clear();
+        std::mem::take(&mut self.said)
+    }
+
+    /// When its task has worked for as long as it may.
+    pub fn time_limit(&self) -> Option<Instant> {
+        self.stats.deadline().filter(|_| !self.machine.is_ending())
+    }
+
+    pub fn must_renew(&self) -> bool {
+        self.renewal == Renewal::Required
+            || self.renewal == Renewal::Wanted && !self.machine.has_background_work()
+    }
+}

@@ -1,0 +1,99 @@
+"""A restart of the daemon under a hundred live sessions and twenty panes, and what their session hosts cost."""
+import json
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+from tools import IDLE_SECONDS, daemon_pid, own_processes, report, status, wakeups
+
+SESSIONS, WORKING, WAITING, PANES, ROUNDS = 100, 25, 25, 20, 10
+# As Claude Code and Codex do, it keeps a relay to its agent socket running.
+AGENT = "sleep 9999 | $0 agent-socket tools /run/pilothouse/socket >/dev/null & exec $0 script-agent"
+CONFIG = f"""max_parallel = {SESSIONS}
+[agents.script]
+command = ["sh", "-c", "{AGENT}", "/run/pilothouse/pilothouse"]
+"""
+
+
+def pss(pids):
+    return sum(status(f"/proc/{pid}/smaps_rollup", "Pss:") for pid in pids) / 1024
+
+
+def instances(pids):
+    links = [link for pid in pids for link in Path(f"/proc/{pid}/fd").iterdir()]
+    return sum(os.readlink(link) == "anon_inode:inotify" for link in links)
+
+
+def until(condition):
+    while not condition():
+        time.sleep(0.002)
+
+
+def measure(home, env, run):
+    def shown(*args):
+        return json.loads(run("--json", *args))
+
+    def adoptions():
+        return (home / "own/data/daemon.log").read_text().count("agent adopted")
+
+    (home / "own").mkdir()
+    (home / "own/config.toml").write_text(CONFIG)
+    env["HOME"], env["PILOTHOUSE_HOME"] = str(home / "user"), str(home / "own")
+    (home / "user/work").mkdir(parents=True)
+    os.chdir(home / "user/work")
+    subprocess.run(["git", "init", "-q"], env=env, check=True)
+    run("run", "--agent", "script", "--name", "first", "--wait", "SAY: hi")
+    run("session", "remove", "first")
+    empty = pss([daemon_pid(run)])
+    for number in range(SESSIONS):
+        run("run", "--agent", "script", "--approvals", "careful", "--wait", f"SAY: Step {number} is **done**")
+    # Spare threads retire ten seconds after their last work.
+    time.sleep(12)
+    daemon, hosts, relays = daemon_pid(run), own_processes(home, "session-host"), own_processes(home, "agent-socket")
+    assert len(hosts) == len(relays) == SESSIONS, (len(hosts), len(relays))
+    shares = [pss(hosts) / SESSIONS, pss(relays) / SESSIONS, (pss([daemon]) - empty) / SESSIONS]
+    print("each session: {:.2f} MB host + {:.2f} MB relay + {:.2f} MB in the daemon".format(*shares), f"= {sum(shares):.2f} MB")
+    print(f"inotify instances of {SESSIONS} sessions: {instances([daemon, *hosts, *relays])}")
+    for _ in range(PANES):
+        run("pane", "open", "--", "cat")
+    time.sleep(12)
+    panes = set(own_processes(home, "session-host")) - set(hosts)
+    everything = [daemon, *hosts, *relays, *panes]
+    before = wakeups(everything)
+    time.sleep(IDLE_SECONDS)
+    print(f"each empty pane: {pss(panes) / PANES:.2f} MB; {wakeups(everything) - before} wake-ups of all in {IDLE_SECONDS} s")
+
+    for number in range(WORKING + WAITING):
+        run("send", f"s{number + 2}", "RUN: sleep 9999" if number < WORKING else "RUN: touch made")
+    until(lambda: len(shown("approval", "list")) == WAITING)
+    cards = shown("approval", "list")
+    for name, upset in {"restart": lambda: run("daemon", "restart"), "kill -9": lambda: os.kill(daemon, signal.SIGKILL)}.items():
+        answering, following = [], []
+        for _ in range(ROUNDS):
+            time.sleep(1)
+            daemon, adopted, began = daemon_pid(run), adoptions(), time.perf_counter()
+            upset()
+            assert shown("approval", "list") == cards
+            answering.append((time.perf_counter() - began) * 1000)
+            until(lambda adopted=adopted: adoptions() == adopted + SESSIONS)
+            following.append((time.perf_counter() - began) * 1000)
+        report(f"{name}, until the cards are listed", answering)
+        report(f"{name}, until every agent is followed again", following)
+    assert set(own_processes(home, "session-host")) == {*hosts, *panes}
+
+    for pane in shown("pane", "list"):
+        run("pane", "close", pane["id"])
+    for session in shown("session", "list"):
+        run("stop", session["id"])
+        run("session", "remove", session["id"])
+    time.sleep(2)
+    print(f"the daemon: {empty:.1f} MB empty, {pss([daemon_pid(run)]):.1f} MB once all sessions are removed")
+    full = [shown("pane", "open", "--", "sh", "-c", "seq 5000; cat")["pane"] for _ in range(100)]
+    until(lambda: all(b"5000" in run("pane", "capture", pane) for pane in full))
+    held = pss([daemon_pid(run), *own_processes(home, "session-host")])
+    for pane in full:
+        run("pane", "close", pane)
+    until(lambda: not own_processes(home, "session-host"))
+    print(f"100 panes with full history: {held:.0f} MB, and {pss([daemon_pid(run)]):.1f} MB once they are closed")
