@@ -1,6 +1,7 @@
 //! What an agent runs to reach its agent socket: a relay for MCP, or one hook.
 
 use std::{
+    ffi::OsString,
     io::{self, BufRead, BufReader, Read, Write},
     net::Shutdown,
     os::unix::net::UnixStream,
@@ -16,7 +17,14 @@ use crate::{config::SocketName, protocol::Purpose};
 /// By this exit code, a hook blocks the call that it is about.
 const BLOCK: u8 = 2;
 
-pub fn run(purpose: Purpose, socket: &Path) -> ExitCode {
+/// None unless `args` ask for this. The grammar is not built for it, since that would double the relay's memory.
+pub fn run_stage(args: &[OsString]) -> Option<ExitCode> {
+    let [stage, purpose, socket] = args else { return None };
+    let purpose = purpose.to_str()?.parse().ok().filter(|_| stage == "agent-socket")?;
+    Some(run(purpose, socket.as_ref()))
+}
+
+fn run(purpose: Purpose, socket: &Path) -> ExitCode {
     let connected = (|| {
         let mut stream =
             UnixStream::connect(SocketName::of(socket)?.path).context("Pilothouse cannot be reached")?;

@@ -9,7 +9,6 @@ use crate::{
     bridge::login::Stage,
     command,
     model::{SessionRef, TaskId},
-    protocol::Purpose,
 };
 
 /// A terminal supervisor for CLI coding agents. Without a command, it opens the cockpit.
@@ -101,8 +100,6 @@ pub enum Command {
 /// What this binary is to its own children, and to a client on another machine.
 #[derive(Subcommand)]
 pub enum Internal {
-    #[command(hide = true)]
-    AgentSocket { purpose: Purpose, socket: PathBuf },
     #[command(hide = true)]
     Bridge {
         stage: Option<Stage>,

@@ -62,6 +62,9 @@ pub fn main() -> ExitCode {
     {
         return conclude(result.map(ExitCode::from));
     }
+    if let Some(code) = agent_socket::run_stage(&args) {
+        return code;
+    }
     let (cli, host) = address::parse(std::env::args_os()).unwrap_or_else(|error| error.exit());
     conclude(run(Cli { host, ..cli }))
 }
@@ -101,7 +104,6 @@ fn run(cli: Cli<AnyCommand>) -> Result<ExitCode> {
 
 fn run_internal(command: Internal) -> Result<ExitCode> {
     match command {
-        Internal::AgentSocket { purpose, socket } => return Ok(agent_socket::run(purpose, &socket)),
         Internal::Bridge { stage: None, watch } => match bridge::login::enter(watch)? {},
         Internal::Bridge { stage: Some(Stage::Report), .. } => bridge::login::report()?,
         Internal::Bridge { stage: Some(Stage::Serve), watch } => block_on(bridge::run(watch))?,

@@ -97,7 +97,17 @@ impl Client {
     }
 
     fn is_outdated(&self) -> bool {
-        self.age() == Ordering::Less && self.arrival.hello.attachment.is_some()
+        let was_replaced = || {
+            let program = std::fs::read_link(format!("/proc/{}/exe", self.arrival.pid));
+            program.is_ok_and(|program| program.to_string_lossy().ends_with(" (deleted)"))
+        };
+        self.age() == Ordering::Less
+            && match self.arrival.hello.attachment {
+                Some(Attachment::Detached) => true,
+                // It becomes the file from which it was started.
+                Some(Attachment::Foreground) => was_replaced(),
+                None => false,
+            }
     }
 
     pub fn check_version(&self) -> Result<()> {
@@ -127,18 +137,16 @@ impl Client {
     async fn replace(self, paths: &Paths) -> Result<Self> {
         Config::load(paths).context("the daemon was not restarted, since a new one would not start")?;
         let (process, attachment) = (Pid::from_raw(self.arrival.pid), self.arrival.hello.attachment);
-        if attachment == Some(Attachment::Foreground) {
-            self.end_daemon(Signal::SIGUSR2).await?;
-            let runs = || std::fs::read_link(format!("/proc/{process}/exe")).is_ok();
-            let began = std::time::Instant::now();
-            while runs() && began.elapsed() < TIMEOUT {
-                if let Some(client) = Self::find(paths).await? {
-                    return Ok(client);
-                }
-                tokio::time::sleep(GLANCE).await;
-            }
-        } else {
-            self.end_daemon(Signal::SIGUSR1).await?;
+        let signal =
+            if attachment == Some(Attachment::Foreground) { Signal::SIGUSR2 } else { Signal::SIGUSR1 };
+        self.end_daemon(signal)
+            .await
+            .context("the daemon was not restarted, which a full disk also prevents")?;
+        let runs = || std::fs::read_link(format!("/proc/{process}/exe")).is_ok();
+        if signal == Signal::SIGUSR2
+            && let Some(client) = await_daemon(paths, TIMEOUT, runs).await?
+        {
+            return Ok(client);
         }
         start(paths).await.context("the new daemon did not start. Agents and panes live on, and wait for one")
     }
@@ -170,7 +178,29 @@ async fn take_turn(paths: &Paths) -> Result<File> {
     Ok(tokio::task::spawn_blocking(move || turn.lock().map(|()| turn)).await??)
 }
 
+/// Looks for a daemon that someone else starts, for as long as it `is_expected`.
+async fn await_daemon(
+    paths: &Paths,
+    most: Duration,
+    is_expected: impl Fn() -> bool,
+) -> Result<Option<Client>> {
+    let began = std::time::Instant::now();
+    while is_expected() && began.elapsed() < most {
+        if let Some(client) = Client::find(paths).await? {
+            return Ok(Some(client));
+        }
+        tokio::time::sleep(GLANCE).await;
+    }
+    Ok(None)
+}
+
 async fn start(paths: &Paths) -> Result<Client> {
+    // One of ours would run in this login, and keep systemd's from starting.
+    if let Some(client) =
+        await_daemon(paths, Attachment::FOR_SYSTEMD, || paths.foreground_mark().exists()).await?
+    {
+        return Ok(client);
+    }
     let mut daemon = Command::new(own_file()?)
         .args(["daemon", "run", "--detach"])
         .stdin(Stdio::null())

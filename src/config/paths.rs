@@ -153,6 +153,11 @@ impl Paths {
         self.runtime().join("start.lock")
     }
 
+    /// It is there from a daemon's start in the foreground to its stop. Whoever runs that may be about to start the next.
+    pub fn foreground_mark(&self) -> PathBuf {
+        self.runtime().join("foreground")
+    }
+
     pub fn daemon_lock(&self) -> PathBuf {
         self.runtime().join("daemon.lock")
     }

@@ -16,7 +16,7 @@
 //! | 4 | `memory` |
 //! | 3 | `handover`, `queue`, `settings` |
 //! | 2 | `journal` |
-//! | 1 | `checkpoints`, `replies` |
+//! | 1 | `checkpoints`, `replies`, `signals` |
 
 mod approvals;
 mod away;
@@ -40,6 +40,7 @@ mod schedules;
 mod server;
 mod sessions;
 mod settings;
+mod signals;
 mod supervisor;
 mod tasks;
 mod teams;
@@ -57,7 +58,7 @@ use anyhow::{Context as _, Result, anyhow, bail};
 use file_rotate::{ContentLimit, FileRotate, compression::Compression, suffix::AppendCount};
 use tokio::{
     net::UnixListener,
-    signal::unix::{Signal, SignalKind, signal},
+    signal::unix::{SignalKind, signal},
     sync::{mpsc, watch},
     task::spawn_blocking,
 };
@@ -73,6 +74,7 @@ use self::{
     replies::{Closing, Receipts, Terminals},
     server::{Services, SshAgent},
     settings::Settings,
+    signals::{Ending, Signals},
     supervisor::Supervisor,
 };
 use crate::{
@@ -82,7 +84,7 @@ use crate::{
     sandbox,
     session_host::{self, protocol::Revival},
     store,
-    store::{Database, Db, Repair, Searcher, Serving, Stall},
+    store::{Database, Db, Repair, Searcher, Serving},
 };
 
 /// A full channel makes its senders wait: a client's next request, or an agent's next line.
@@ -95,27 +97,20 @@ const ADOPTION: Duration = Duration::from_secs(1);
 /// How long a restart waits for changes that are under way, such as a landing, and how often it looks.
 const UNFINISHED: Duration = Duration::from_secs(10);
 const GLANCE: Duration = Duration::from_millis(2);
-/// How long session hosts leave it to someone else to start a daemon that ran in the foreground.
-const FOR_SYSTEMD: Duration = Duration::from_secs(3);
 
 /// The name of the threads on which the runtime does blocking work.
 pub const BLOCKING_THREAD: &str = "blocking";
-
-/// Agents and panes end only with a stop. A daemon that fails leaves them, as one that is killed does.
-#[derive(Clone, Copy, PartialEq)]
-enum Ending {
-    Stop,
-    /// Someone else starts the next daemon.
-    MakeWay,
-    /// This process becomes the next daemon.
-    Replace,
-}
 
 pub async fn run(paths: Paths, attachment: Attachment) -> Result<()> {
     session_host::check_unsupervised(&paths)?;
     let settings = Settings::read(&paths)?;
     paths.create()?;
     let _lock = lock(&paths)?;
+    match attachment {
+        Attachment::Foreground => File::create(paths.foreground_mark()).map(drop),
+        Attachment::Detached => std::fs::remove_file(paths.foreground_mark()),
+    }
+    .ok();
     start_logging(&paths);
     open_files::raise();
     reserve::keep(&paths);
@@ -130,6 +125,9 @@ pub async fn run(paths: Paths, attachment: Attachment) -> Result<()> {
         .for_each(|journal| sandbox::sweep(&journal.path()));
     let result =
         serve(&paths, settings, attachment).await.map_err(|error| store::explain(error, &paths.database()));
+    if !matches!(result, Ok(Ending::MakeWay | Ending::Replace)) {
+        std::fs::remove_file(paths.foreground_mark()).ok();
+    }
     match result.inspect_err(|error| tracing::error!("{error:#}"))? {
         Ending::Stop => tracing::info!("stopped"),
         Ending::MakeWay => tracing::info!("made way for another daemon"),
@@ -150,7 +148,7 @@ fn revival(paths: &Paths, attachment: Attachment) -> Result<Revival> {
         variables: paths.variables(),
         start_lock: paths.start_lock(),
         daemon_lock: paths.daemon_lock(),
-        delay: if attachment == Attachment::Foreground { FOR_SYSTEMD } else { Duration::ZERO },
+        delay: if attachment == Attachment::Foreground { Attachment::FOR_SYSTEMD } else { Duration::ZERO },
         limit: None,
     })
 }
@@ -194,8 +192,8 @@ fn start_logging(paths: &Paths) {
         tracing::error!(at = ?panic.location(), "panicked");
         report(panic);
         // With one task gone, its session would hang. The next daemon takes it up from its last step.
-        // Only blocking work has someone who waits for it, and who fails what it was for.
-        if std::thread::current().name() != Some(BLOCKING_THREAD) {
+        // Only blocking work has someone who waits for it, and who fails what it was for. A runner ends its own agent.
+        if std::thread::current().name() != Some(BLOCKING_THREAD) && !runner::is_guarded() {
             std::process::exit(101);
         }
     }));
@@ -309,8 +307,12 @@ async fn serve(paths: &Paths, settings: Settings, attachment: Attachment) -> Res
             if let Some((ending, asked)) = restart
                 && (!supervisor.has_jobs() && !receipts.has_open() || asked.elapsed() > UNFINISHED)
             {
-                closing.send_replace(Some(Closing::Restart));
-                return supervisor.committed().await.map(|()| ending);
+                // On a full disk no other daemon could start, and this one still serves panes and `clean`.
+                if stall.borrow().is_none() {
+                    closing.send_replace(Some(Closing::Restart));
+                    return supervisor.committed().await.map(|()| ending);
+                }
+                restart = None;
             }
             let deadline =
                 supervisor.deadline().into_iter().chain(restart.map(|_| Instant::now() + GLANCE)).min();
@@ -339,7 +341,7 @@ async fn serve(paths: &Paths, settings: Settings, attachment: Attachment) -> Res
     let result = tokio::select! {
         biased;
         ended = &mut store_ended => Err(failure_of_store(ended.ok().and_then(Result::err), paths)),
-        () = stalled_stop.stop_while_stalled(stall) => {
+        () = stalled_stop.stop_while_stalled(stall.clone()) => {
             was_given_up = true;
             Err(anyhow!("it was stopped while the disk was full"))
         }
@@ -373,38 +375,4 @@ async fn serve(paths: &Paths, settings: Settings, attachment: Attachment) -> Res
 fn failure_of_store(cause: Option<anyhow::Error>, paths: &Paths) -> anyhow::Error {
     let (cause, file) = (cause.unwrap_or_else(|| anyhow!("it closed")), paths.database());
     store::explain(cause.context(format!("cannot write {}", file.display())), &file)
-}
-
-/// The signals that ask the daemon to end.
-struct Signals([Signal; 4]);
-
-impl Signals {
-    fn listen() -> Result<Self> {
-        let kinds = [
-            SignalKind::terminate,
-            SignalKind::interrupt,
-            SignalKind::user_defined1,
-            SignalKind::user_defined2,
-        ];
-        let [terminate, interrupt, first, second] = kinds.map(|kind| signal(kind()));
-        Ok(Self([terminate?, interrupt?, first?, second?]))
-    }
-
-    async fn next(&mut self) -> Ending {
-        let [terminate, interrupt, first, second] = &mut self.0;
-        tokio::select! {
-            _ = terminate.recv() => Ending::Stop,
-            _ = interrupt.recv() => Ending::Stop,
-            _ = first.recv() => Ending::MakeWay,
-            _ = second.recv() => Ending::Replace,
-        }
-    }
-
-    /// An orderly stop has to commit, so it would wait for room without end.
-    async fn stop_while_stalled(mut self, mut stall: Stall) {
-        while self.next().await != Ending::Stop {}
-        if stall.wait_for(Option::is_some).await.is_err() {
-            std::future::pending().await
-        }
-    }
 }

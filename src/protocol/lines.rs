@@ -24,6 +24,8 @@ pub struct LineReader<R> {
     line: Vec<u8>,
     /// Takes the place of `line` once that is past the limit.
     overlong: Option<Ends>,
+    /// The stream has ended, so a line that came last had no newline.
+    pub has_ended: bool,
 }
 
 impl<R: AsyncRead + Unpin> LineReader<R> {
@@ -35,6 +37,7 @@ impl<R: AsyncRead + Unpin> LineReader<R> {
             limit,
             line: Vec::new(),
             overlong: None,
+            has_ended: false,
         }
     }
 
@@ -53,6 +56,7 @@ impl<R: AsyncRead + Unpin> LineReader<R> {
             }
             let chunk = &self.buffer[self.consumed..];
             if chunk.is_empty() {
+                self.has_ended = true;
                 return Ok((!self.line.is_empty() || self.overlong.is_some()).then(|| self.finish()));
             }
             let end = memchr::memchr(b'\n', chunk);

@@ -17,7 +17,7 @@ mod schedule;
 mod team;
 mod wire;
 
-use std::io;
+use std::{io, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
@@ -88,6 +88,11 @@ pub enum Attachment {
     Detached,
 }
 
+impl Attachment {
+    /// How long clients and session hosts leave it to someone else to start a daemon that ran in the foreground.
+    pub const FOR_SYSTEMD: Duration = Duration::from_secs(3);
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Envelope {
     pub id: u64,
@@ -115,7 +120,7 @@ pub enum Frame {
 }
 
 /// The first byte on an agent's own socket.
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, strum::Display, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, strum::EnumString, strum::Display, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "lowercase")]
 pub enum Purpose {

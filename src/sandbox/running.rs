@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeSet,
     fs::File,
+    os::unix::fs::FileTypeExt,
     path::{Path, PathBuf},
     sync::mpsc::Sender,
     time::Duration,
@@ -218,7 +219,8 @@ impl Sandbox {
 
     /// A mount of a single file stays with the old one, so that writes to it would vanish.
     pub fn renew(&self, file: &Path) -> Result<()> {
-        let is_plain = file.symlink_metadata().is_ok_and(|facts| facts.is_file());
+        let is_plain =
+            file.symlink_metadata().is_ok_and(|facts| facts.is_file() || facts.file_type().is_socket());
         let mount = self.spec.plan.covering(file).filter(|mount| mount.path == file && is_plain);
         let Some((init, mount)) = self.init.zip(mount) else { return Ok(()) };
         let mut attachments = self.mounts.attachments(&self.spec, mount);

@@ -23,7 +23,7 @@ pub struct Spec {
     pub generated: BTreeMap<PathBuf, String>,
     /// Generated files that are kept equal to the hidden ones at the same path.
     pub followed: Vec<PathBuf>,
-    /// Single files that the user has shown. Each is mounted anew when an editor replaces it.
+    /// Single files and sockets that the user has shown. Each is mounted anew when it is replaced.
     pub shared_files: Vec<PathBuf>,
     /// The session's folder that no sandbox sees, for overlays and records.
     pub state: PathBuf,

@@ -239,7 +239,9 @@ impl Reading {
         let (input, output) = stream.into_split();
         let read = async {
             let mut lines = LineReader::new(input, usize::MAX);
-            while let Ok(Some(Line::Whole(line))) = lines.next().await {
+            while let Ok(Some(Line::Whole(line))) = lines.next().await
+                && !lines.has_ended
+            {
                 if let Err(error) =
                     serde_json::from_str(&line).map_err(Into::into).and_then(|frame| self.take(frame))
                 {

@@ -4,6 +4,7 @@
 //! daemon holds a [`Link`] to it, and the two speak [`protocol`].
 
 mod calls;
+mod connection;
 mod link;
 mod pipes;
 mod program;
@@ -48,6 +49,9 @@ use crate::{
 const STAGE: &str = "session-host";
 /// A host gives its program two seconds to end, and then puts its sandbox away.
 const EXIT: Duration = Duration::from_secs(10);
+
+/// An arena and a cache for each thread would be a quarter of a host's memory.
+const SMALL_HEAP: (&str, &str) = ("GLIBC_TUNABLES", "glibc.malloc.arena_max=1:glibc.malloc.tcache_count=0");
 
 /// It stands in the host's command line, by which any daemon can tell whose descendant a client is.
 #[derive(Clone, Copy, PartialEq, strum::EnumString, strum::IntoStaticStr)]
@@ -137,6 +141,7 @@ fn spawn(paths: &Paths, name: &HostName, kind: Kind) -> Result<(Found, Pid)> {
         .arg(open_files)
         .env_clear()
         .current_dir("/");
+    host.envs((kind == Kind::Agent).then_some(SMALL_HEAP));
     let host = host.stdin(OwnedFd::from(listener)).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
     let id = host.context("starting a session host")?.id();
     Ok((Found { name: name.clone(), stream }, Pid::from_raw(id.cast_signed())))

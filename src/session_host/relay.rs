@@ -1,23 +1,17 @@
 //! A session host's loop: it passes the daemon's committed inputs to the program, and the program's outputs to the daemon.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::HashMap,
     io,
-    net::Shutdown,
     ops::ControlFlow::{self, Break, Continue},
-    os::fd::AsFd,
     path::PathBuf,
-    sync::Arc,
     time::Duration,
 };
 
 use anyhow::{Context, Result, anyhow};
 use nix::unistd::{Pid, Uid};
 use tokio::{
-    net::{
-        UnixListener, UnixStream,
-        unix::{OwnedReadHalf, OwnedWriteHalf},
-    },
+    net::{UnixListener, UnixStream},
     sync::{mpsc, oneshot, watch},
     task::{AbortHandle, JoinSet},
     time::Instant,
@@ -26,6 +20,7 @@ use tokio::{
 use super::{
     Kind,
     calls::Calls,
+    connection::{Activity, Connection},
     enclosing,
     pipes::Pipes,
     program::{Job, Jobs, News, Remote, Ticket},
@@ -37,68 +32,17 @@ use super::{
 };
 use crate::{
     model::text,
-    protocol::{Line, LineReader, encode},
-    sandbox::{Streams, control},
+    protocol::encode,
+    sandbox::{self, Streams, control},
 };
 
 /// Frames without a number that may wait for a slow daemon.
 const UNNUMBERED: usize = 4;
 const BETWEEN_STDERR_FRAMES: Duration = Duration::from_millis(250);
+/// After this long without a step, the memory that steps have used is given back.
+const QUIET: Duration = Duration::from_secs(2);
 /// A host that is told to terminate gives its daemon this long to store the program's end.
 const FAREWELL: Duration = Duration::from_secs(5);
-
-struct Connection {
-    number: u64,
-    input: LineReader<OwnedReadHalf>,
-    output: OwnedWriteHalf,
-    /// A copy that is never closed before the process exits, since that is how a daemon learns of the exit.
-    kept: std::os::unix::net::UnixStream,
-    unsent: VecDeque<Arc<[u8]>>,
-    written: usize,
-    attached_at: Option<Instant>,
-}
-
-enum Activity {
-    Frame(Option<String>),
-    Writable,
-}
-
-impl Connection {
-    fn new(stream: UnixStream, number: u64) -> io::Result<Self> {
-        let kept = stream.as_fd().try_clone_to_owned()?.into();
-        let (input, output) = stream.into_split();
-        let input = LineReader::new(input, usize::MAX);
-        Ok(Self { number, input, output, kept, unsent: VecDeque::new(), written: 0, attached_at: None })
-    }
-
-    /// Safe to cancel.
-    async fn next(&mut self) -> Activity {
-        tokio::select! {
-            biased;
-            line = self.input.next() => Activity::Frame(match line {
-                Ok(Some(Line::Whole(line))) => Some(line),
-                _ => None,
-            }),
-            _ = self.output.writable(), if !self.unsent.is_empty() => Activity::Writable,
-        }
-    }
-
-    fn send(&mut self, frame: Arc<[u8]>) {
-        self.unsent.push_back(frame);
-        self.flush();
-    }
-
-    /// If the daemon has gone, reading finds that out.
-    fn flush(&mut self) {
-        while let Some(frame) = self.unsent.front() {
-            match self.output.try_write(&frame[self.written..]) {
-                Ok(count) if self.written + count < frame.len() => self.written += count,
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return,
-                _ => (_, self.written) = (self.unsent.pop_front(), 0),
-            }
-        }
-    }
-}
 
 struct Relay {
     socket: PathBuf,
@@ -109,6 +53,7 @@ struct Relay {
     /// When one of these returns, the host quits.
     reviving: JoinSet<()>,
     leaving: JoinSet<()>,
+    tidying: JoinSet<()>,
     jobs: Jobs,
     outputs: mpsc::Sender<Output>,
     unnumbered: mpsc::Sender<FromHost>,
@@ -148,6 +93,7 @@ async fn serve(listener: UnixListener, socket: PathBuf, Remote { jobs, mut news 
         outage: None,
         reviving: JoinSet::new(),
         leaving: JoinSet::new(),
+        tidying: JoinSet::new(),
         jobs,
         outputs,
         unnumbered,
@@ -163,7 +109,7 @@ async fn serve(listener: UnixListener, socket: PathBuf, Remote { jobs, mut news 
     };
     let mut connections = 0;
     loop {
-        let can_take_more = relay.daemon.as_ref().is_none_or(|daemon| daemon.unsent.is_empty());
+        let can_take_more = relay.daemon.as_ref().is_none_or(Connection::has_sent_all);
         let flow = tokio::select! {
             biased;
             Some(activity) = async { Some(relay.daemon.as_mut()?.next().await) } => relay.attend(activity)?,
@@ -174,7 +120,10 @@ async fn serve(listener: UnixListener, socket: PathBuf, Remote { jobs, mut news 
             Some(news) = news.recv() => Continue(relay.hear(news)?),
             Some(frame) = unsent.recv(), if can_take_more => Continue(relay.send(&frame)?),
             Some(output) = unspooled.recv(), if relay.spool.has_room() => Continue(relay.emit(output)?),
-            _ = &mut stdout_closed, if !stdout_closed.is_terminated() => Continue(relay.end()),
+            _ = &mut stdout_closed, if !stdout_closed.is_terminated() => {
+                relay.end();
+                Continue(())
+            }
             Some(_) = relay.reviving.join_next() => Break(()),
             Some(_) = relay.leaving.join_next() => Break(()),
         };
@@ -194,9 +143,8 @@ async fn send_stderr(mut tail: watch::Receiver<Vec<u8>>, frames: mpsc::Sender<Fr
 
 impl Drop for Relay {
     fn drop(&mut self) {
-        if let Some(Connection { output, kept, .. }) = self.daemon.take() {
-            output.forget();
-            std::mem::forget(kept);
+        if let Some(daemon) = self.daemon.take() {
+            daemon.keep_open_until_exit();
         }
     }
 }
@@ -212,7 +160,7 @@ impl Relay {
             return Ok(Continue(()));
         }
         while let Some(old) = &mut self.daemon {
-            old.kept.shutdown(Shutdown::Read).ok();
+            old.stop_reading();
             let activity = old.next().await;
             if self.attend(activity)?.is_break() {
                 std::mem::forget(stream);
@@ -228,12 +176,7 @@ impl Relay {
         match activity {
             Activity::Writable => self.daemon.iter_mut().for_each(Connection::flush),
             Activity::Frame(None) => return Ok(self.detach()),
-            Activity::Frame(Some(line)) => match serde_json::from_str(&line) {
-                Ok(frame) => return self.take(frame),
-                // The daemon has died while it was writing.
-                Err(error) if error.is_eof() => {}
-                Err(error) => return Err(error.into()),
-            },
+            Activity::Frame(Some(line)) => return self.take(serde_json::from_str(&line)?),
         }
         Ok(Continue(()))
     }
@@ -256,6 +199,13 @@ impl Relay {
         if !std::mem::replace(&mut self.is_on_guard, true) {
             self.jobs.send(Job::Sandbox(control::Request::Work, None));
         }
+    }
+
+    fn tidy_later(&mut self) {
+        self.tidying = JoinSet::from_iter([async {
+            tokio::time::sleep(QUIET).await;
+            sandbox::release_memory();
+        }]);
     }
 
     fn attached(&mut self) -> Option<&mut Connection> {
@@ -287,6 +237,7 @@ impl Relay {
             ToHost::Prepare(step) => self.spool.prepare(step),
             ToHost::Commit(number) => {
                 self.outage = None;
+                self.tidy_later();
                 self.spool.commit(number).into_iter().for_each(|input| self.carry_out(input));
             }
             ToHost::Ask { id, request } => self.answer(id, serde_json::from_str(request.get()))?,
@@ -299,6 +250,7 @@ impl Relay {
     fn attach(&mut self, committed: u64, revival: Revival) -> Result<()> {
         (self.revival, self.is_on_guard) = (Some(revival), false);
         self.jobs.send(Job::Resume);
+        self.tidy_later();
         self.spool.attach(committed).into_iter().for_each(|input| self.carry_out(input));
         self.daemon.iter_mut().for_each(|daemon| daemon.attached_at = Some(Instant::now()));
         let (step, parts) = (self.spool.committed, self.spool.parts.clone());

@@ -7,8 +7,8 @@ use crate::{model::limits, protocol::encode};
 
 #[derive(Default)]
 pub struct Spool {
-    /// Each as its frame.
-    outputs: VecDeque<(u64, Arc<[u8]>)>,
+    /// Each with its frame, and the room that it takes.
+    outputs: VecDeque<(u64, Arc<[u8]>, usize)>,
     bytes: usize,
     last_output: u64,
     prepared: VecDeque<Step>,
@@ -33,9 +33,12 @@ impl Spool {
 
     pub fn push(&mut self, output: Output) -> io::Result<Arc<[u8]>> {
         self.last_output += 1;
+        // Only a later output frees these, so they must not keep that out.
+        let takes_room = !matches!(output, Output::Sandbox(_));
         let frame = Arc::<[u8]>::from(encode(&FromHost::Output { number: self.last_output, output })?);
-        self.bytes += frame.len();
-        self.outputs.push_back((self.last_output, frame.clone()));
+        let room = if takes_room { frame.len() } else { 0 };
+        self.bytes += room;
+        self.outputs.push_back((self.last_output, frame.clone(), room));
         Ok(frame)
     }
 
@@ -47,8 +50,8 @@ impl Spool {
     pub fn commit(&mut self, number: u64) -> Vec<Input> {
         let mut inputs = Vec::new();
         while let Some(step) = self.prepared.pop_front_if(|step| step.number <= number) {
-            while let Some((_, frame)) = self.outputs.pop_front_if(|(output, _)| *output <= step.heard) {
-                self.bytes -= frame.len();
+            while let Some((.., room)) = self.outputs.pop_front_if(|(output, ..)| *output <= step.heard) {
+                self.bytes -= room;
             }
             self.committed = step.number;
             self.parts.extend(step.parts);
@@ -65,7 +68,7 @@ impl Spool {
     }
 
     pub fn frames(&self) -> impl Iterator<Item = Arc<[u8]>> {
-        self.outputs.iter().map(|(_, frame)| frame.clone())
+        self.outputs.iter().map(|(_, frame, _)| frame.clone())
     }
 }
 
@@ -76,7 +79,7 @@ mod tests {
     use super::*;
 
     fn numbers(spool: &Spool) -> VecDeque<u64> {
-        spool.outputs.iter().map(|(number, _)| *number).collect()
+        spool.outputs.iter().map(|(number, ..)| *number).collect()
     }
 
     fn cancelled(inputs: Vec<Input>) -> impl Iterator<Item = u64> {

@@ -17,8 +17,8 @@ command = ["sh", "-c", "{AGENT}", "/run/pilothouse/pilothouse"]
 """
 
 
-def pss(pids):
-    return sum(status(f"/proc/{pid}/smaps_rollup", "Pss:") for pid in pids) / 1024
+def pss(pids, field="Pss:"):
+    return sum(status(f"/proc/{pid}/smaps_rollup", field) for pid in pids) / 1024
 
 
 def instances(pids):
@@ -35,6 +35,10 @@ def measure(home, env, run):
     def shown(*args):
         return json.loads(run("--json", *args))
 
+    def heap():
+        """The daemon's share of the binary falls with each host, so only its own memory is counted."""
+        return pss([daemon_pid(run)], "Pss_Anon:")
+
     def adoptions():
         return (home / "own/data/daemon.log").read_text().count("agent adopted")
 
@@ -46,14 +50,14 @@ def measure(home, env, run):
     subprocess.run(["git", "init", "-q"], env=env, check=True)
     run("run", "--agent", "script", "--name", "first", "--wait", "SAY: hi")
     run("session", "remove", "first")
-    empty = pss([daemon_pid(run)])
+    empty = heap()
     for number in range(SESSIONS):
         run("run", "--agent", "script", "--approvals", "careful", "--wait", f"SAY: Step {number} is **done**")
     # Spare threads retire ten seconds after their last work.
     time.sleep(12)
     daemon, hosts, relays = daemon_pid(run), own_processes(home, "session-host"), own_processes(home, "agent-socket")
     assert len(hosts) == len(relays) == SESSIONS, (len(hosts), len(relays))
-    shares = [pss(hosts) / SESSIONS, pss(relays) / SESSIONS, (pss([daemon]) - empty) / SESSIONS]
+    shares = [pss(hosts) / SESSIONS, pss(relays) / SESSIONS, (heap() - empty) / SESSIONS]
     print("each session: {:.2f} MB host + {:.2f} MB relay + {:.2f} MB in the daemon".format(*shares), f"= {sum(shares):.2f} MB")
     print(f"inotify instances of {SESSIONS} sessions: {instances([daemon, *hosts, *relays])}")
     for _ in range(PANES):
@@ -83,17 +87,19 @@ def measure(home, env, run):
         report(f"{name}, until every agent is followed again", following)
     assert set(own_processes(home, "session-host")) == {*hosts, *panes}
 
+    loaded = heap()
     for pane in shown("pane", "list"):
         run("pane", "close", pane["id"])
     for session in shown("session", "list"):
         run("stop", session["id"])
         run("session", "remove", session["id"])
     time.sleep(2)
-    print(f"the daemon: {empty:.1f} MB empty, {pss([daemon_pid(run)]):.1f} MB once all sessions are removed")
+    print(f"the daemon: {empty:.1f} MB empty, {loaded:.1f} MB loaded, {heap():.1f} MB once all is removed")
     full = [shown("pane", "open", "--", "sh", "-c", "seq 5000; cat")["pane"] for _ in range(100)]
     until(lambda: all(b"5000" in run("pane", "capture", pane) for pane in full))
     held = pss([daemon_pid(run), *own_processes(home, "session-host")])
     for pane in full:
         run("pane", "close", pane)
     until(lambda: not own_processes(home, "session-host"))
-    print(f"100 panes with full history: {held:.0f} MB, and {pss([daemon_pid(run)]):.1f} MB once they are closed")
+    time.sleep(2)
+    print(f"100 panes with full history: {held:.0f} MB, and {heap():.1f} MB once they are closed")

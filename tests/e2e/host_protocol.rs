@@ -72,9 +72,9 @@ fn go_on(home: &Home) {
 fn listen_in(listener: UnixListener, real: std::path::PathBuf, log: Log) {
     for daemon in listener.incoming().flatten() {
         let Ok(host) = UnixStream::connect(&real) else { return };
-        let ways: [(_, _, fn(Value) -> Frame); 2] =
-            [(&daemon, &host, Frame::ToHost), (&host, &daemon, Frame::FromHost)];
-        for (from, to, wrap) in ways {
+        for (from, to, wrap) in
+            [(&daemon, &host, Frame::ToHost as fn(_) -> _), (&host, &daemon, Frame::FromHost)]
+        {
             let (all, mut to, log) = (frames(from), to.try_clone().unwrap(), log.clone());
             std::thread::spawn(move || {
                 for frame in all {

@@ -132,7 +132,7 @@ fn a_running_sandbox_keeps_the_forwarded_agent_across_logins() {
     assert!(look().contains("ED25519"));
     log_out(first);
     assert!(!look().contains("ED25519"));
-    let second = log_in("daemon start");
+    let second = log_in("daemon restart");
     let seen = look();
     // Without the grant, it is as hidden as the login's own.
     let ungranted = far.inside(

@@ -2,6 +2,7 @@
 
 use std::{
     fs::File,
+    io::{BufRead, BufReader},
     os::unix::{fs::PermissionsExt, net::UnixListener},
     process::Stdio,
 };
@@ -254,6 +255,35 @@ fn what_an_agent_changes_without_a_daemon_is_reviewed_and_can_be_undone() {
 }
 
 #[test]
+fn a_fact_that_is_remembered_just_before_a_kill_is_there_once_and_goes_with_an_undo() {
+    let home = Home::new();
+    let arguments = json!({"name": "remember", "arguments": {"text": "Zebras are striped"}});
+    home.write(
+        "call",
+        format!("{}\n", json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": arguments})),
+    );
+    let call = "pilothouse agent-socket tools ../pilothouse/data/run/sockets/*";
+    let asking = format!("(cat ../call; until test -s reply; do sleep 0.1; done) | {call} > reply");
+    let task = home.start("script", "work", &format!("RUN: {WAITS}; {asking}"));
+    home.allow("until test");
+    home.pid_in("begun");
+    let (daemon, turn) = (home.daemon(), keep_daemons_away(&home));
+    let open = |name| rusqlite::Connection::open(home.path("pilothouse/data").join(name)).unwrap();
+    let (log, memory) = (open("pilothouse.db"), open("memory.db"));
+    log.execute_batch("BEGIN IMMEDIATE").unwrap();
+    home.write("repo/go", "");
+    until("the entry", || memory.query_one("SELECT id FROM entries", [], |row| row.get::<_, i64>(0)).ok());
+    signal(daemon, Signal::SIGKILL);
+    until("the daemon to die", || (!is_alive(daemon)).then_some(()));
+    drop((log, memory, turn));
+
+    home.finish(&task);
+    assert_eq!(column(&home.list(&["memory", "list"]), "text"), ["Zebras are striped"]);
+    home.ok(&["undo", "work", "--yes"]);
+    assert!(home.list(&["memory", "list"]).is_empty());
+}
+
+#[test]
 fn a_restored_card_is_settled_by_a_rule_and_an_agent_keeps_its_secrets_and_its_place() {
     let mut home = Home::configured("[agents.script]\npass_env = [\"PILOTHOUSE_HOME\", \"SHOP_TOKEN\"]");
     home.ok(&["daemon", "start"]);
@@ -416,12 +446,24 @@ fn a_daemon_in_the_foreground_becomes_the_installed_program_in_its_own_process()
     install(&home, "0.0.2");
     assert_eq!(installed(&home, "daemon restart"), json!({"pid": daemon.id(), "version": "0.0.2"}));
 
-    // As systemd restarts it.
+    assert!(
+        home.refused(&["session", "list"]).contains("Install this version where the daemon was started from")
+    );
+
+    // As systemd restarts it, while a client waits.
+    let mut waiter =
+        home.command("pilothouse").args(["events", "--follow"]).stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(waiter.stdout.take().unwrap()).lines().map(Result::unwrap);
+    lines.next().unwrap();
     signal(daemon.id().cast_signed(), Signal::SIGUSR1);
     assert!(daemon.wait().unwrap().success());
-    home.allow("touch made");
-    home.finish("t1");
-    assert_eq!(home.hosts(""), hosts);
+    let mut daemon = home.command("pilothouse").args(["daemon", "run"]).spawn().unwrap();
+    installed(&home, "approve a1");
+    assert!(lines.any(|line| line.contains("Task t1 done")));
+    assert_eq!((home.daemon(), home.hosts("")), (daemon.id().cast_signed(), hosts));
+    home.ok(&["daemon", "stop"]);
+    assert!(daemon.wait().unwrap().success() && home.hosts("").is_empty());
+    waiter.wait().unwrap();
 }
 
 #[test]

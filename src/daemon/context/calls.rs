@@ -108,6 +108,15 @@ impl Call {
         Self { handler, responder, span: tracing::Span::current() }
     }
 
+    /// The daemon's own work, for which nobody waits.
+    pub fn own(work: impl FnOnce(&mut Context) + Send + 'static) -> Self {
+        let handler = Self::once(|cx| {
+            work(cx);
+            Ok(Handled::done(""))
+        });
+        Self::new(handler, None)
+    }
+
     pub(super) fn once(
         handler: impl FnOnce(&mut Context) -> Result<Handled> + Send + 'static,
     ) -> Box<dyn Handler> {
@@ -135,10 +144,6 @@ impl ServerContext {
 
     /// The same, without waiting for the work to be done. It fails only once the daemon stops.
     pub async fn tell(&self, work: impl FnOnce(&mut Context) + Send + 'static) -> Result<()> {
-        let handler = Call::once(|cx| {
-            work(cx);
-            Ok(Handled::done(""))
-        });
-        self.calls.send(Call::new(handler, None)).await.map_err(|_| anyhow!("the daemon is stopping"))
+        self.calls.send(Call::own(work)).await.map_err(|_| anyhow!("the daemon is stopping"))
     }
 }

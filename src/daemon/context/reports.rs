@@ -228,6 +228,7 @@ fn keep_mark(run: &mut Run, session: &Session, mark: Mark, journal: &mut Journal
     match mark {
         Mark::Began(branch) => checkpoints.branch = branch,
         Mark::Prompted(prompt) => drop(checkpoints.prompt.get_or_insert(prompt)),
+        Mark::Remembered(entry) if checkpoints.remembered.contains(&entry) => return,
         Mark::Remembered(entry) => checkpoints.remembered.push(entry),
         Mark::Seen { steps, unclosed: None } if steps.is_empty() && checkpoints.unclosed.is_none() => return,
         Mark::Seen { steps, unclosed } => {

@@ -148,9 +148,9 @@ impl Caller {
         }
     }
 
-    /// Gives what the agent is told, and the entry if it has added one.
-    pub async fn call(&self, call: MemoryCall) -> Result<(String, Option<EntryId>)> {
-        let (service, own, began) = (&self.service, self.clone(), Timestamp::now());
+    /// Gives what the agent is told, and the entry if it has added that since `began`.
+    pub async fn call(&self, call: MemoryCall, began: Timestamp) -> Result<(String, Option<EntryId>)> {
+        let (service, own) = (&self.service, self.clone());
         let receipt = |entry: Entry| {
             let is_new = entry.session == Some(self.session) && entry.at >= began;
             let added = is_new.then_some(entry.id);

@@ -7,11 +7,11 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use nix::sys::signal::Signal;
-use tokio::task::spawn_blocking;
+use tokio::{sync::mpsc, task::spawn_blocking};
 
 pub use self::{requests::admit, takeover::handed_back};
 use super::{
-    context::{Area, Context, Handled, Notification, Run, ServerContext},
+    context::{Area, Call, Context, Handled, Notification, Run},
     journal::Journal,
     replies::Terminals,
     runner::launch,
@@ -19,7 +19,7 @@ use super::{
 use crate::{
     model::{Content, Desktop, PaneId},
     protocol::{Arranged, Reply, Topic, Update},
-    sandbox::{Activity, Start},
+    sandbox::{self, Activity, Start},
     session_host::{
         Found, HostName, Inbox, Kind, Link,
         protocol::{self, Exit, Input, Output, Step, TerminalOrder},
@@ -67,7 +67,7 @@ impl Panes {
                 let (link, inbox) = Link::adopt(found, 1, cx.runs.revival.clone());
                 self.terminals.insert(id, link.clone());
                 self.hosts.insert(id, (name.clone(), link));
-                tokio::spawn(follow(id, name, inbox, cx.server.clone()));
+                tokio::spawn(follow(id, name, inbox, cx.server.calls.clone()));
             } else {
                 pane.running = false;
             }
@@ -121,7 +121,7 @@ impl Panes {
             .insert(pane, (name.clone(), link.clone()))
             .into_iter()
             .for_each(|(_, earlier)| earlier.quit());
-        let server = cx.server.clone();
+        let calls = cx.server.calls.clone();
         tokio::spawn(async move {
             let print = |text: String| link.terminal(TerminalOrder::Print(format!("pilothouse: {text}")));
             let inputs = match async { spawn_blocking(prepare).await? }.await {
@@ -142,9 +142,9 @@ impl Panes {
             link.prepare(Step { number: 1, inputs, ..Step::default() }).await;
             link.commit(1);
             if has_failed {
-                tell_exit(pane, name, Some(Exit::bare(NOT_STARTED)), &server).await;
+                tell_exit(pane, name, Some(Exit::bare(NOT_STARTED)), &calls).await;
             } else {
-                follow(pane, name, inbox, server).await;
+                follow(pane, name, inbox, calls).await;
             }
         });
     }
@@ -209,21 +209,22 @@ pub fn arranged(cx: &Context, pane: Option<PaneId>, message: String) -> Handled 
 }
 
 /// Until the pane's host has gone.
-async fn follow(pane: PaneId, host: HostName, mut inbox: Inbox, server: ServerContext) {
+async fn follow(pane: PaneId, host: HostName, mut inbox: Inbox, calls: mpsc::Sender<Call>) {
     if let Err(error) = inbox.greeting().await {
         tracing::error!(%pane, "{error:#}");
     }
     while let Some((_, output)) = inbox.outputs.recv().await {
         if let Output::Exited(exit) = output {
-            tell_exit(pane, host.clone(), Some(exit), &server).await;
+            tell_exit(pane, host.clone(), Some(exit), &calls).await;
         }
     }
-    tell_exit(pane, host, None, &server).await;
+    tell_exit(pane, host, None, &calls).await;
+    spawn_blocking(sandbox::release_memory);
 }
 
-async fn tell_exit(pane: PaneId, host: HostName, exit: Option<Exit>, server: &ServerContext) {
+async fn tell_exit(pane: PaneId, host: HostName, exit: Option<Exit>, calls: &mpsc::Sender<Call>) {
     let exited = move |cx: &mut Context| {
         cx.with(|panes: &mut Panes, cx| panes.exited(pane, &host, exit, &mut cx.journal))
     };
-    server.tell(exited).await.ok();
+    calls.send(Call::own(exited)).await.ok();
 }

@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::Result;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::{sync::oneshot, task::JoinSet};
 
@@ -66,8 +67,9 @@ impl Calls {
         self.open.len() < AT_ONCE
     }
 
-    pub fn begin(&mut self, number: u64, call: Call, classifier: &Arc<Classifier>) {
-        let (server, classifier) = (Server { call: number, ..self.server.clone() }, classifier.clone());
+    pub fn begin(&mut self, number: u64, call: Call, turn_began: Timestamp, classifier: &Arc<Classifier>) {
+        let (server, classifier) =
+            (Server { call: number, turn_began, ..self.server.clone() }, classifier.clone());
         let Call { purpose, line, .. } = call.clone();
         self.open.insert(number, call);
         self.working.spawn(async move {

@@ -2,17 +2,14 @@
 //!
 //! A step has the reports for the store, the inputs for the agent, and the state that has led to both. The session
 //! host holds the last two back until the first is stored, so a daemon can die at any moment, and the next one
-//! goes on from the last step as if the rest had not been thought yet.
+//! goes on from the last step that was stored.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use anyhow::{Context as _, Result};
+use jiff::Timestamp;
 use nix::{sys::signal::Signal, unistd::Pid};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::Deserialize;
 use serde_json::{Value, json, value::to_raw_value};
 use tokio::{task::spawn_blocking, time::sleep_until};
 
@@ -22,27 +19,23 @@ use super::{
     assess,
     check::Checker,
     command::Commands,
-    contained::{self, Contained},
+    contained::Contained,
     helpers::{Helpers, Launched, RuleFiles},
-    isolate::SetUp,
     launch::{Launch, Ready},
     mcp::Server,
     outside::Outside,
     problem_of,
-    tracker::{self, Tracker},
+    state::{CALLS, Kept, LAUNCHED, SANDBOX, SNAPSHOT, STATE, State, TRACKER},
+    tracker::Tracker,
 };
 use crate::{
-    agent::{AnyDriver, Message, Order, Output, Report, hooks::HookAnswer},
+    agent::{Message, Order, Output, Report, hooks::HookAnswer},
     daemon::{handover::missing, memory::ContextInjector},
-    model::{Answer, EventBody, Subject, limits, text},
+    model::{Answer, EventBody, Outcome, Subject, limits, text},
     policy::Classifier,
     protocol::{Line, Purpose},
     sandbox::{self, Activity},
-    session_host::{
-        Greeting,
-        protocol::{self, Exit, Input, Parts, Program, Step},
-    },
-    workspace::checkpoint::SavedSnapshot,
+    session_host::protocol::{self, Exit, Input, Parts, Program, Step},
 };
 
 /// How often a set-up looks whether it is still wanted.
@@ -51,61 +44,6 @@ const GLANCE: Duration = Duration::from_millis(250);
 const UNSAVED: usize = limits::SPOOL / 16;
 /// Counted for each line besides its text, since its frame takes room in the spool too.
 const FRAMING: usize = 64;
-
-/// The names of the parts that the session host keeps.
-const LAUNCHED: &str = "launched";
-const STATE: &str = "state";
-const CALLS: &str = "calls";
-const TRACKER: &str = "tracker";
-const SNAPSHOT: &str = "snapshot";
-const SANDBOX: &str = "sandbox";
-
-#[derive(Serialize, Deserialize)]
-struct State {
-    driver: AnyDriver,
-    commands: Commands,
-    checker: Checker,
-    outside: Outside,
-    /// The agent starts once this has ended, and no order is taken before.
-    set_up: Option<SetUp>,
-    /// Whether its conversation has been compared with the log, and what goes before the next prompt for it.
-    is_compared: bool,
-    missing: Option<String>,
-    /// The last output and the last order that were taken.
-    heard: u64,
-    order: u64,
-    is_ending: bool,
-}
-
-/// What an earlier daemon has left with the session host.
-pub struct Kept {
-    step: u64,
-    pub launched: Launched,
-    state: State,
-    calls: BTreeMap<u64, Call>,
-    tracker: tracker::Saved,
-    snapshot: Option<SavedSnapshot>,
-    sandbox: Option<contained::State>,
-}
-
-impl Kept {
-    pub fn read(Greeting { step, parts, .. }: &Greeting) -> Result<Self> {
-        fn part<T: DeserializeOwned>(parts: &Parts, name: &str) -> Result<T> {
-            let text = parts.get(name).map_or("null", |part| part.get());
-            // Serde's message could quote a secret.
-            serde_json::from_str(text).ok().with_context(|| format!("its saved {name} cannot be read"))
-        }
-        Ok(Self {
-            step: *step,
-            launched: part(parts, LAUNCHED)?,
-            state: part(parts, STATE)?,
-            calls: part(parts, CALLS)?,
-            tracker: part(parts, TRACKER)?,
-            snapshot: part(parts, SNAPSHOT)?,
-            sandbox: part(parts, SANDBOX)?,
-        })
-    }
-}
 
 /// The step that is being made.
 #[derive(Default)]
@@ -149,6 +87,7 @@ impl Conversation {
         let server = Server {
             session: session.id,
             call: 0,
+            turn_began: state.turn_began,
             news: news.clone(),
             tools,
             settings: launch.settings.clone(),
@@ -188,6 +127,7 @@ impl Conversation {
             missing: None,
             heard: 0,
             order: 0,
+            turn_began: Timestamp::now(),
             is_ending: false,
         };
         let own = Self::new(launch, launched, state, helpers, facts.session_host, ports);
@@ -228,7 +168,9 @@ impl Conversation {
             asks.push((ask, assessed));
         }
         own.tell(News::Resumed(asks), ports).await?;
-        kept.calls.into_iter().for_each(|(number, call)| own.calls.begin(number, call, &own.classifier));
+        kept.calls
+            .into_iter()
+            .for_each(|(number, call)| own.calls.begin(number, call, own.state.turn_began, &own.classifier));
         Ok(own)
     }
 
@@ -363,7 +305,12 @@ impl Conversation {
             }
             protocol::Output::Call { connection, purpose, line } => {
                 self.draft.unsaved_bytes += line.len() + FRAMING;
-                self.calls.begin(number, Call { connection, purpose, line }, &self.classifier);
+                self.calls.begin(
+                    number,
+                    Call { connection, purpose, line },
+                    self.state.turn_began,
+                    &self.classifier,
+                );
             }
             protocol::Output::Ran { command, code, output } => {
                 self.take_result(command, code, output).await?
@@ -415,7 +362,7 @@ impl Conversation {
 
     /// Passes what the driver has made through all that adds to it, or acts on it.
     async fn follow(&mut self, ports: &mut Ports) -> Result<()> {
-        let State { driver, commands, checker, outside, is_ending, .. } = &mut self.state;
+        let State { driver, commands, checker, outside, turn_began, is_ending, .. } = &mut self.state;
         let Draft { output, reports, news, inputs, has_changed_launched, .. } = &mut self.draft;
         self.injector.follow(&mut **driver, output).await;
         for line in output.lines.drain(..) {
@@ -432,6 +379,9 @@ impl Conversation {
         let (mut asks, mut unheld_rules) = (HashMap::new(), Vec::new());
         for report in &mut output.reports {
             outside.witness(report);
+            if *report == Report::TurnEnded(Outcome::Done) {
+                *turn_began = Timestamp::now();
+            }
             if let Report::LoggedIn { since } = *report {
                 let logins =
                     Vec::from_iter(self.launched.sandbox.iter().flat_map(|files| files.logins.clone()));

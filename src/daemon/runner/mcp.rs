@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use jiff::Timestamp;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
@@ -76,6 +77,8 @@ pub struct Server {
     pub session: SessionId,
     /// The number of the call that it answers.
     pub call: u64,
+    /// A call that is made again finds its own entry in memory, and must still count that as new.
+    pub turn_began: Timestamp,
     pub news: NewsSender,
     pub tools: Tools,
     pub settings: Settings,
@@ -137,7 +140,7 @@ impl ServerHandler for Server {
                 self.tools.memory.as_ref().filter(|_| tools::TOOLS.iter().any(|tool| tool.0 == request.name));
             let call = json!({request.name: request.arguments.unwrap_or_default()});
             if let Some(caller) = caller {
-                let (text, added) = caller.call(MemoryCall::deserialize(call)?).await?;
+                let (text, added) = caller.call(MemoryCall::deserialize(call)?, self.turn_began).await?;
                 if let Some(entry) = added {
                     self.news
                         .send((self.session, News::Noted(vec![Report::Mark(Mark::Remembered(entry))])))

@@ -13,9 +13,13 @@ pub mod machine;
 pub mod mcp;
 mod news;
 mod outside;
+mod state;
 mod tracker;
 
-use anyhow::{Result, ensure};
+use std::{cell::Cell, future::poll_fn, panic::AssertUnwindSafe};
+
+use anyhow::{Result, anyhow, ensure};
+use futures_util::FutureExt;
 use nix::sys::signal::Signal;
 use tokio::{
     sync::{Semaphore, mpsc, watch},
@@ -27,10 +31,11 @@ pub use self::{
     news::{News, NewsSender, Progress},
 };
 use self::{
-    conversation::{Conversation, Kept},
+    conversation::Conversation,
     helpers::Helpers,
     launch::{Launch, Remembered},
     news::Facts,
+    state::Kept,
 };
 use crate::{
     agent::Order,
@@ -66,14 +71,14 @@ pub async fn run(launch: Launch, remembered: Result<Remembered>, beginning: Begi
             start(launch, remembered, &mut ports).await.map_err(|problem| News::Exited(Some(problem)))
         }
         Beginning::Adopt { stored, all_adopted } => {
-            adopt(launch, remembered, stored, all_adopted, &mut ports).await.map_err(|error| {
+            guarded(adopt(launch, remembered, stored, all_adopted, &mut ports)).await.map_err(|error| {
                 tracing::error!("cannot take the agent over: {error:#}");
                 News::Lost
             })
         }
     };
     let failure = match begun {
-        Ok(conversation) => match conversation.run(&mut ports).await {
+        Ok(conversation) => match guarded(conversation.run(&mut ports)).await {
             Ok(()) => return,
             Err(error) => News::Exited(Some(internal(error))),
         },
@@ -83,6 +88,28 @@ pub async fn run(launch: Launch, remembered: Result<Remembered>, beginning: Begi
     ports.link.quit();
     while ports.inbox.outputs.recv().await.is_some() {}
     ports.news.send((session, failure)).await.ok();
+}
+
+thread_local! {
+    static IS_GUARDED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether a panic on this thread is about to be caught.
+pub fn is_guarded() -> bool {
+    IS_GUARDED.get()
+}
+
+/// A panic costs only this session. If it ended the daemon, each next one would be sent the same output, and end too.
+async fn guarded<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let mut work = Box::pin(AssertUnwindSafe(work).catch_unwind());
+    let poll = poll_fn(|cx| {
+        IS_GUARDED.set(true);
+        let polled = work.as_mut().poll(cx);
+        IS_GUARDED.set(false);
+        polled
+    });
+    poll.await
+        .unwrap_or_else(|_| Err(anyhow!("Pilothouse met a fault of its own while it followed the agent.")))
 }
 
 fn internal(error: anyhow::Error) -> Problem {
@@ -156,4 +183,10 @@ fn problem_of(title: &str, exit: &Exit, is_attended: bool) -> Option<Problem> {
         true => Some(Problem::new(Reason::Crash, format!("{how} Its screen:\n{}", exit.last_words))),
         false => Some(explain(Problem::new(Reason::Crash, how), &exit.last_words)),
     }
+}
+
+#[tokio::test]
+async fn a_panic_in_a_runner_becomes_its_error() {
+    let failed = guarded(async { Ok(Vec::<u8>::new().remove(0)) }).await;
+    assert!(failed.unwrap_err().to_string().contains("a fault of its own") && !is_guarded());
 }

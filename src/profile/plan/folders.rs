@@ -1,7 +1,10 @@
 //! Opens the workspace and the other folders that the user shares, and keeps what runs outside later from
 //! being changed through them.
 
-use std::path::{Path, PathBuf};
+use std::{
+    os::unix::fs::FileTypeExt,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Result, ensure};
 
@@ -133,7 +136,12 @@ pub fn grants(planner: &mut Planner) -> Result<()> {
     let Wanted { config, entry, profile, .. } = planner.wanted;
     for name in &entry.grants {
         let (grant, why) = (config.grant(name)?, format!("the grant {name}"));
-        planner.paths(&grant.paths).iter().for_each(|path| planner.reveal(path, &why));
+        for path in planner.paths(&grant.paths) {
+            planner.reveal(&path, &why);
+            // Each daemon makes the socket for the ssh-agent anew.
+            let is_socket = |real: &PathBuf| real.metadata().is_ok_and(|facts| facts.file_type().is_socket());
+            planner.found.spec.shared_files.extend(path.canonicalize().ok().filter(is_socket));
+        }
         for pattern in &grant.devices {
             let entries =
                 Path::new(pattern).parent().into_iter().flat_map(Path::read_dir).flatten().flatten();
