@@ -1,15 +1,19 @@
-//! What an agent runs to reach its agent socket: a relay for MCP, or one hook.
+//! What an agent runs to reach its agent socket: an MCP server, or one hook.
 
 use std::{
     ffi::OsString,
-    io::{self, BufRead, BufReader, Read, Write},
-    net::Shutdown,
-    os::unix::net::UnixStream,
+    io::{self, BufRead, BufReader, IoSlice, Read, Write},
+    mem::MaybeUninit,
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::{net::UnixStream, process::CommandExt},
+    },
     path::Path,
-    process::ExitCode,
+    process::{Command, ExitCode, Stdio},
 };
 
 use anyhow::{Context, Result, ensure};
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 
 use super::print;
 use crate::{config::SocketName, protocol::Purpose};
@@ -17,7 +21,7 @@ use crate::{config::SocketName, protocol::Purpose};
 /// By this exit code, a hook blocks the call that it is about.
 const BLOCK: u8 = 2;
 
-/// None unless `args` ask for this. The grammar is not built for it, since that would double the relay's memory.
+/// None unless `args` ask for this. The grammar is not built for it, since each hook would wait for that.
 pub fn run_stage(args: &[OsString]) -> Option<ExitCode> {
     let [stage, purpose, socket] = args else { return None };
     let purpose = purpose.to_str()?.parse().ok().filter(|_| stage == "agent-socket")?;
@@ -26,31 +30,33 @@ pub fn run_stage(args: &[OsString]) -> Option<ExitCode> {
 
 fn run(purpose: Purpose, socket: &Path) -> ExitCode {
     let connected = (|| {
-        let mut stream =
+        let stream =
             UnixStream::connect(SocketName::of(socket)?.path).context("Pilothouse cannot be reached")?;
-        stream.write_all(&[purpose as u8])?;
-        if purpose == Purpose::Tools { relay(stream) } else { hook(stream) }
+        if purpose == Purpose::Tools { hand_over(stream) } else { hook(stream) }
     })();
     connected
         .inspect_err(|error| print::note(&format!("{error:#}")))
         .map_or(BLOCK.into(), |()| ExitCode::SUCCESS)
 }
 
-fn relay(stream: UnixStream) -> Result<()> {
-    let mut sending = stream.try_clone()?;
-    std::thread::spawn(move || {
-        io::stdin()
-            .lines()
-            .map_while(Result::ok)
-            .try_for_each(|line| sending.write_all(format!("{line}\n").as_bytes()))
-            .ok();
-        sending.shutdown(Shutdown::Write)
-    });
-    Ok(BufReader::new(stream).lines().try_for_each(|line| writeln!(io::stdout(), "{}", line?))?)
+/// The session host gets our stdin and stdout, and serves the agent on them. This process must only last until
+/// the host hangs up, which `cat` does in a fifth of the memory.
+fn hand_over(mut stream: UnixStream) -> Result<()> {
+    let (stdin, stdout) = (io::stdin(), io::stdout());
+    let (mut space, streams) =
+        ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))], [stdin.as_fd(), stdout.as_fd()]);
+    let mut rights = SendAncillaryBuffer::new(&mut space);
+    rights.push(SendAncillaryMessage::ScmRights(&streams));
+    sendmsg(&stream, &[IoSlice::new(&[Purpose::Tools as u8])], &mut rights, SendFlags::empty())?;
+    stream.read_exact(&mut [0]).context("Pilothouse has refused the connection")?;
+    // Not by PATH, which can lead into the workspace. Where there is no such file, we wait ourselves.
+    drop(Command::new("/bin/cat").stdin(OwnedFd::from(stream.try_clone()?)).stdout(Stdio::null()).exec());
+    Ok(io::copy(&mut stream, &mut io::sink()).map(drop)?)
 }
 
 fn hook(mut stream: UnixStream) -> Result<()> {
     let (mut event, mut answer) = (String::new(), String::new());
+    stream.write_all(&[Purpose::Hook as u8])?;
     io::stdin().read_to_string(&mut event)?;
     stream.write_all(format!("{}\n", event.replace('\n', " ")).as_bytes())?;
     ensure!(BufReader::new(stream).read_line(&mut answer)? > 0, "Pilothouse gave no answer");

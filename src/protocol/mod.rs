@@ -119,7 +119,7 @@ pub enum Frame {
     Restarting,
 }
 
-/// The first byte on an agent's own socket.
+/// The first byte on an agent socket. The installed binary sends it to hosts of any age, so it never changes.
 #[derive(Clone, Copy, Debug, PartialEq, strum::EnumString, strum::Display, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "lowercase")]

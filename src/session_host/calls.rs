@@ -1,13 +1,17 @@
 //! The agent socket: a socket of one agent process's own, for our tools and for its hooks. Only that process's
 //! descendants are heard, so the socket says who is asking.
 
-use std::{collections::HashMap, path::Path};
+use std::{collections::HashMap, io::IoSliceMut, mem::MaybeUninit, os::fd::OwnedFd, path::Path};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use nix::unistd::Pid;
+use rustix::{
+    fs::{FileType, OFlags, fcntl_setfl, fstat},
+    net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg},
+};
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::{UnixListener, UnixStream},
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, Interest},
+    net::{UnixListener, UnixStream, unix::pipe},
     sync::mpsc,
     task::JoinSet,
 };
@@ -70,16 +74,59 @@ async fn serve(
     }
 }
 
-/// A peer that does not read its replies is not read from either.
+/// The first byte gives the purpose. An MCP server sends its stdin and stdout with it.
+async fn greeting(stream: &UnixStream) -> Result<Option<(pipe::Receiver, pipe::Sender)>> {
+    let (mut space, mut purpose) = ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))], [0]);
+    let receive = || {
+        let mut rights = RecvAncillaryBuffer::new(&mut space);
+        recvmsg(stream, &mut [IoSliceMut::new(&mut purpose)], &mut rights, RecvFlags::CMSG_CLOEXEC)?;
+        let descriptors =
+            |message| if let RecvAncillaryMessage::ScmRights(all) = message { Some(all) } else { None };
+        Ok(Vec::from_iter(rights.drain().filter_map(descriptors).flatten()))
+    };
+    let streams = stream.async_io(Interest::READABLE, receive).await?;
+    if purpose != [Purpose::Tools as u8] {
+        return Ok(None);
+    }
+    let [stdin, stdout] =
+        <[OwnedFd; 2]>::try_from(streams).ok().context("an MCP server sends two streams")?;
+    for own in [&stdin, &stdout] {
+        // Node gives its children sockets for pipes.
+        let kind = FileType::from_raw_mode(fstat(own)?.st_mode);
+        ensure!(matches!(kind, FileType::Fifo | FileType::Socket), "it is no pipe");
+        fcntl_setfl(own, OFlags::NONBLOCK)?;
+    }
+    Ok(Some((
+        pipe::Receiver::from_owned_fd_unchecked(stdin)?,
+        pipe::Sender::from_owned_fd_unchecked(stdout)?,
+    )))
+}
+
 async fn attend(
     mut stream: UnixStream,
+    connection: u64,
+    replies: mpsc::UnboundedReceiver<String>,
+    outputs: mpsc::Sender<Output>,
+) -> Result<()> {
+    let Some(streams) = greeting(&stream).await? else {
+        return converse(stream.into_split(), Purpose::Hook, connection, replies, outputs).await;
+    };
+    stream.write_u8(0).await?;
+    tokio::select! {
+        ended = converse(streams, Purpose::Tools, connection, replies, outputs) => ended,
+        // The agent has ended its server.
+        _ = stream.read_u8() => Ok(()),
+    }
+}
+
+/// A peer that does not read its replies is not read from either.
+async fn converse(
+    (input, mut output): (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
+    purpose: Purpose,
     connection: u64,
     mut replies: mpsc::UnboundedReceiver<String>,
     outputs: mpsc::Sender<Output>,
 ) -> Result<()> {
-    let purpose =
-        if stream.read_u8().await? == Purpose::Tools as u8 { Purpose::Tools } else { Purpose::Hook };
-    let (input, mut output) = stream.into_split();
     let (mut lines, mut hook_waits) = (LineReader::new(input, limits::AGENT_LINE), false);
     loop {
         tokio::select! {

@@ -1,6 +1,6 @@
 //! What a daemon and a session host say to each other: JSON, one frame a line.
 //!
-//! A host runs for months, so every later daemon must speak this as it stands. `tests/frozen` has a recording.
+//! A host runs for months, so every later daemon must speak this as it stands. `tests/session_hosts` has a recording.
 //!
 //! The host numbers each [`Output`] and keeps it. The daemon works outputs into a [`Step`], which it sends
 //! with `Prepare`, then stores the step's events with its number, and then sends `Commit`. Only that lets

@@ -35,6 +35,9 @@ use crate::model::{Palette, Screen, Size, TerminalInput, limits};
 /// What programs in a terminal are told that it is. Every system knows this name.
 pub const VARIABLES: [(&str, &str); 3] =
     [("TERM", "xterm-256color"), ("COLORTERM", "truecolor"), ("TERM_PROGRAM", "pilothouse")];
+/// The kernel gives about this much at a time, so more is likely to follow.
+const FULL_READ: usize = 4000;
+const READS_BETWEEN_POLLS: u32 = 32;
 const FIRST_SIZE: Size = Size { columns: 80, rows: 24 };
 
 /// Dropping it hangs up on its program.
@@ -163,14 +166,18 @@ impl Shared {
     fn pump(&self, mut woken: io::PipeReader) {
         let (mut piece, mut wanted, mut deadline) =
             (vec![0; 16 * limits::KIB], PollFlags::POLLIN, None::<Instant>);
+        let mut reads = 0_u32;
         loop {
-            let mut sources =
-                [PollFd::new(self.master.as_fd(), wanted), PollFd::new(woken.as_fd(), PollFlags::POLLIN)];
-            let timeout = deadline
-                .and_then(|at| PollTimeout::try_from(at.saturating_duration_since(Instant::now())).ok());
-            poll(&mut sources, timeout).ok();
-            if sources[1].any() == Some(true) && matches!(woken.read(&mut piece), Ok(0)) {
-                break;
+            // A flood needs no waiting, but must not hide that the terminal was dropped.
+            if reads.is_multiple_of(READS_BETWEEN_POLLS) {
+                let mut sources =
+                    [PollFd::new(self.master.as_fd(), wanted), PollFd::new(woken.as_fd(), PollFlags::POLLIN)];
+                let timeout = deadline
+                    .and_then(|at| PollTimeout::try_from(at.saturating_duration_since(Instant::now())).ok());
+                poll(&mut sources, timeout).ok();
+                if sources[1].any() == Some(true) && matches!(woken.read(&mut piece), Ok(0)) {
+                    break;
+                }
             }
             let length = match (&self.master).read(&mut piece) {
                 Ok(length @ 1..) => length,
@@ -181,6 +188,7 @@ impl Shared {
                 }
                 _ => break,
             };
+            reads = if length < FULL_READ { 0 } else { reads.wrapping_add(1) };
             let mut emulator = self.lock();
             deadline = emulator.guarded(|emulator| emulator.feed(&piece[..length])).flatten();
             self.flush(&mut emulator);

@@ -8,15 +8,15 @@ import sys
 import time
 import tty
 
-from tools import BINARY, IDLE_SECONDS, Terminal, memory, own_processes, percentiles, wakeups
+from tools import BINARY, IDLE_SECONDS, Terminal, memory, own_processes, percentiles, report, wakeups
 
 
 def echoing_program(text):
-    """Answers each key with a sign that no flood holds, and ! with the whole text."""
+    """Answers each key with a sign that no flood holds, and a digit with the whole text."""
     tty.setcbreak(0)
     os.write(1, "⏵".encode())
     while key := os.read(0, 1):
-        if key == b"!":
+        if key.isdigit():
             subprocess.run(["cat", text])
         os.write(1, b"\r" + sign(key))
 
@@ -52,7 +52,7 @@ def measure(home, env, run):
             for _ in range({"beside a flood": 1, "among 16 panes": 15}.get(scene, 0)):
                 split(["sh", "-c", f"while cat {text}; do :; done"] if "flood" in scene else ["sleep", "600"])
                 terminal.read_for(0.02)
-            terminal.read_for(11 if "16" in scene else 1)
+            terminal.read_for(13 if "16" in scene else 1)
             if "16" in scene:
                 pids = [server(), terminal.process.pid, *own_processes(home, "session-host")]
                 before = wakeups(pids)
@@ -66,7 +66,7 @@ def measure(home, env, run):
                 percentiles(f"{name}: echo, {scene}", times)
                 print(f"    sent {(terminal.received - read) / (time.perf_counter() - began) / 1000:.0f} kB a second")
                 if scene == "alone":
-                    print(f"    50 MB through the pane: {terminal.type(b'!', sign(b'!')) / 1000:.2f} s")
+                    report("    50 MB through the pane", [terminal.type(key, sign(key)) for key in (b"1", b"2", b"3", b"4", b"5")])
             terminal.close()
             end()
             time.sleep(0.2)

@@ -9,8 +9,8 @@ from pathlib import Path
 from tools import IDLE_SECONDS, daemon_pid, own_processes, report, status, wakeups
 
 SESSIONS, WORKING, WAITING, PANES, ROUNDS = 100, 25, 25, 20, 10
-# As Claude Code and Codex do, it keeps a relay to its agent socket running.
-AGENT = "sleep 9999 | $0 agent-socket tools /run/pilothouse/socket >/dev/null & exec $0 script-agent"
+# As Claude Code and Codex do, it keeps our MCP server running.
+AGENT = "sleep 9999 | $0 agent-socket tools /run/pilothouse/socket | sleep 9999 & exec $0 script-agent"
 CONFIG = f"""max_parallel = {SESSIONS}
 [agents.script]
 command = ["sh", "-c", "{AGENT}", "/run/pilothouse/pilothouse"]
@@ -55,16 +55,16 @@ def measure(home, env, run):
         run("run", "--agent", "script", "--approvals", "careful", "--wait", f"SAY: Step {number} is **done**")
     # Spare threads retire ten seconds after their last work.
     time.sleep(12)
-    daemon, hosts, relays = daemon_pid(run), own_processes(home, "session-host"), own_processes(home, "agent-socket")
-    assert len(hosts) == len(relays) == SESSIONS, (len(hosts), len(relays))
-    shares = [pss(hosts) / SESSIONS, pss(relays) / SESSIONS, (heap() - empty) / SESSIONS]
-    print("each session: {:.2f} MB host + {:.2f} MB relay + {:.2f} MB in the daemon".format(*shares), f"= {sum(shares):.2f} MB")
-    print(f"inotify instances of {SESSIONS} sessions: {instances([daemon, *hosts, *relays])}")
+    daemon, hosts, servers = daemon_pid(run), own_processes(home, "session-host"), own_processes(home, "/bin/cat")
+    assert len(hosts) == len(servers) == SESSIONS, (len(hosts), len(servers))
+    shares = [pss(hosts) / SESSIONS, pss(servers) / SESSIONS, (heap() - empty) / SESSIONS]
+    print("each session: {:.2f} MB host + {:.2f} MB MCP server + {:.2f} MB in the daemon".format(*shares), f"= {sum(shares):.2f} MB")
+    print(f"inotify instances of {SESSIONS} sessions: {instances([daemon, *hosts, *servers])}")
     for _ in range(PANES):
         run("pane", "open", "--", "cat")
     time.sleep(12)
     panes = set(own_processes(home, "session-host")) - set(hosts)
-    everything = [daemon, *hosts, *relays, *panes]
+    everything = [daemon, *hosts, *servers, *panes]
     before = wakeups(everything)
     time.sleep(IDLE_SECONDS)
     print(f"each empty pane: {pss(panes) / PANES:.2f} MB; {wakeups(everything) - before} wake-ups of all in {IDLE_SECONDS} s")

@@ -93,8 +93,8 @@ def daemon_pid(run):
     return json.loads(run("daemon", "status", "--json"))["pid"]
 
 
-def own_processes(home, stage):
-    """The session hosts of a home, or those of their descendants that run this stage of the binary."""
+def own_processes(home, program):
+    """The session hosts of a home, or those of their descendants that run this program."""
     def words(pid):
         try:
             return Path(f"/proc/{pid}/cmdline").read_text().split("\0")
@@ -107,7 +107,7 @@ def own_processes(home, stage):
 
     pids = [int(entry.name) for entry in Path("/proc").iterdir() if entry.name.isdigit()]
     hosts = [pid for pid in pids if (line := words(pid))[1:2] == ["session-host"] and line[3].startswith(str(home))]
-    return hosts if stage == "session-host" else [pid for host in hosts for pid in below(host) if words(pid)[1:2] == [stage]]
+    return hosts if program == "session-host" else [pid for host in hosts for pid in below(host) if words(pid)[:1] == [program]]
 
 
 def memory(pids):

@@ -90,8 +90,6 @@ fn waiting_outlives_a_killed_daemon() {
             "run",
             "--agent",
             "script",
-            "--approvals",
-            "trusting",
             "--wait",
             "SAY: begun\nRUN: until test -e go; do sleep 0.1; done\nSAY: over",
         ])

@@ -1,6 +1,6 @@
 //! A session host can run for months, so a daemon must take over from every earlier version of one.
 //!
-//! `tests/frozen/hosts-N.json.gz` has what hosts of protocol N and their daemon once said, with the database as it was.
+//! `tests/session_hosts/protocol-N.json.gz` has what hosts of protocol N and their daemon once said, with the database as it was.
 //! It never changes. `PILOTHOUSE_TEST_RECORD=FILE tests/run host_protocol` writes one for a new version.
 
 use std::{
@@ -228,7 +228,8 @@ fn replay(recording: &Recording) {
 #[ignore = "needs tmux: tests/run"]
 fn the_hosts_of_protocol_1_are_adopted() {
     let file =
-        File::open(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/frozen/hosts-1.json.gz")).unwrap();
+        File::open(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/session_hosts/protocol-1.json.gz"))
+            .unwrap();
     replay(&serde_json::from_reader(BufReader::new(GzDecoder::new(file))).unwrap());
 }
 

@@ -263,7 +263,7 @@ fn a_fact_that_is_remembered_just_before_a_kill_is_there_once_and_goes_with_an_u
         format!("{}\n", json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": arguments})),
     );
     let call = "pilothouse agent-socket tools ../pilothouse/data/run/sockets/*";
-    let asking = format!("(cat ../call; until test -s reply; do sleep 0.1; done) | {call} > reply");
+    let asking = format!("(cat ../call; until test -s reply; do sleep 0.1; done) | {call} | cat > reply");
     let task = home.start("script", "work", &format!("RUN: {WAITS}; {asking}"));
     home.allow("until test");
     home.pid_in("begun");
