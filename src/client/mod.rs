@@ -253,6 +253,14 @@ impl Client {
                     report("connected again");
                     return Ok(());
                 }
+                // Agents outlive a daemon that cannot start, so whoever follows them waits too.
+                Err(error) if !self.is_remote() && self.timeout == Duration::MAX => {
+                    let reason = format!("{error:#}");
+                    if reason != failure.to_string() {
+                        (self.report)(&format!("{reason}; waiting for a daemon"));
+                    }
+                    failure = Disconnected::Lost(reason).into();
+                }
                 Err(error) => failure = error,
             }
         }

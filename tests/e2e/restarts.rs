@@ -435,6 +435,41 @@ fn a_daemon_that_cannot_start_says_why_and_the_agents_wait_for_one_that_can() {
 }
 
 #[test]
+#[ignore = "needs tmux: tests/run"]
+fn a_cockpit_and_a_wait_outlast_a_daemon_that_cannot_start_but_no_key_undoes_a_stop() {
+    let home = Home::new();
+    let task = home.start("script", "work", &format!("RUN: {WAITS}"));
+    home.allow("until test");
+    home.pane(&["--", "sh", "-c", "echo ready; cat"]);
+    let terminal = Terminal::open(&home);
+    terminal.start_cockpit();
+    terminal.press("5");
+    terminal.shows("ready");
+    let (out, said) = (File::create(home.path("out")).unwrap(), File::create(home.path("said")).unwrap());
+    let mut follower =
+        home.command(BINARY).args(["events", "--follow"]).stdout(out).stderr(said).spawn().unwrap();
+    until("the log", || home.read("out").filter(|out| out.contains("until test")));
+
+    home.write("pilothouse/config.toml", "bad = [");
+    home.kill_daemon();
+    terminal.shows("Trying again");
+    until("the reason", || {
+        home.read("said").filter(|said| said.contains("config.toml") && said.contains("waiting"))
+    });
+    home.write("pilothouse/config.toml", "");
+    home.write("repo/go", "");
+    terminal.no_longer_shows("Not connected");
+    until("the end", || home.read("out").filter(|out| out.contains(&format!("Task {task} done"))));
+
+    home.ok(&["daemon", "stop"]);
+    follower.wait().unwrap();
+    terminal.shows("the daemon was stopped");
+    terminal.write("x");
+    terminal.shows("Not sent");
+    home.refused(&["daemon", "status"]);
+}
+
+#[test]
 fn a_daemon_in_the_foreground_becomes_the_installed_program_in_its_own_process() {
     let home = Home::new();
     install(&home, "0.0.1");

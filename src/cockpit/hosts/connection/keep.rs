@@ -12,12 +12,14 @@ use tokio::sync::mpsc;
 use crate::{
     client::{Attempts, Client, Disconnected, Route},
     cockpit::hosts::{ConnectionEvent, HostId, Recovery},
-    config::hosts::Host,
+    config::{Paths, hosts::Host},
     protocol::{BridgeCommand, Envelope, Frame, Request, UNASKED},
 };
 
 /// A daemon that dies again this soon after a restart is not restarted at once.
 const CRASH_LOOP: Duration = Duration::from_secs(3);
+/// How often a daemon is looked for that has died and did not start again.
+const LOOK_AGAIN: Duration = Duration::from_millis(250);
 /// An older change is not sent again: the daemon may have forgotten its key, and the operator the request.
 const STILL_MEANT: SignedDuration = SignedDuration::from_mins(10);
 /// The same for keys in a terminal, which may by then run something else.
@@ -69,13 +71,13 @@ impl Connection {
     /// Returns once `requests` is closed, and all of them are answered or the connection is down.
     pub async fn run(mut self, connected: Option<Client>) {
         match self.route.clone() {
-            Route::Local(_) => self.keep_local(connected).await,
+            Route::Local(paths) => self.keep_local(&paths, connected).await,
             Route::Remote(host) => self.keep_remote(&host).await,
         };
     }
 
-    /// Any request starts a daemon that was stopped.
-    async fn keep_local(&mut self, mut connected: Option<Client>) -> Option<()> {
+    /// Any request but a key in a pane starts a daemon that was stopped.
+    async fn keep_local(&mut self, paths: &Paths, mut connected: Option<Client>) -> Option<()> {
         let mut restarted = None::<Instant>;
         loop {
             let connection = match connected.take() {
@@ -90,11 +92,39 @@ impl Connection {
                 || !Disconnected::is_a_restart(&failure)
                     && restarted.replace(Instant::now()).is_some_and(|last| last.elapsed() < CRASH_LOOP)
             {
+                let was_stopped = matches!(failure.downcast_ref(), Some(Disconnected::Closed(_)));
+                let recovery = if was_stopped { Recovery::WhenAsked } else { Recovery::Automatic };
                 let reason = format!("{failure:#}");
-                self.tell(ConnectionEvent::Offline(reason.clone(), Recovery::WhenAsked)).await;
+                self.tell(ConnectionEvent::Offline(reason.clone(), recovery)).await;
                 self.fail(|_| true, &reason).await;
-                let next = self.requests.recv().await?;
-                self.note(next).await;
+                connected = self.wait_for_local(paths, was_stopped).await?;
+            }
+        }
+    }
+
+    /// Gives a daemon that someone else has started, such as a session host, or none once a request wants one.
+    async fn wait_for_local(&mut self, paths: &Paths, was_stopped: bool) -> Option<Option<Client>> {
+        let mut found = std::pin::pin!(async {
+            loop {
+                tokio::time::sleep(LOOK_AGAIN).await;
+                let client = Client::find(paths).await.ok().flatten();
+                if let Some(client) = client.filter(|client| client.check_version().is_ok()) {
+                    return client;
+                }
+            }
+        });
+        loop {
+            tokio::select! {
+                client = &mut found, if !was_stopped => return Some(Some(client)),
+                next = self.requests.recv() => match next? {
+                    Envelope { id, key: Some(_), request: Request::Terminal(_) } if was_stopped => {
+                        self.refuse(id, "Not sent: the daemon was stopped.".to_owned()).await
+                    }
+                    next => {
+                        self.note(next).await;
+                        return Some(None);
+                    }
+                },
             }
         }
     }
