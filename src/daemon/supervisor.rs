@@ -112,7 +112,7 @@ impl Supervisor {
         match news {
             News::Step(progress, all) => {
                 run.advance(progress);
-                if let Some(link) = run.link().cloned() {
+                if let Some(link) = run.link().filter(|_| progress.is_awaited).cloned() {
                     cx.journal.then(move |_| link.commit(progress.step));
                 }
                 return all.into_iter().for_each(|news| self.take(id, news));

@@ -52,12 +52,13 @@ def measure(home, env, run):
             for _ in range({"beside a flood": 1, "among 16 panes": 15}.get(scene, 0)):
                 split(["sh", "-c", f"while cat {text}; do :; done"] if "flood" in scene else ["sleep", "600"])
                 terminal.read_for(0.02)
+            pids = [server(), terminal.process.pid, *own_processes(home, "session-host")]
             terminal.read_for(13 if "16" in scene else 1)
             if "16" in scene:
-                pids = [server(), terminal.process.pid, *own_processes(home, "session-host")]
                 before = wakeups(pids)
                 terminal.read_for(IDLE_SECONDS)
-                print(f"{name}, 16 idle panes: {memory(pids)}, {wakeups(pids) - before} wake-ups in {IDLE_SECONDS} s")
+                print(f"{name}, 16 idle panes: {memory(pids[:2])}, {wakeups(pids) - before} wake-ups in {IDLE_SECONDS} s")
+                print(f"    with their hosts: {memory(pids).rsplit(', ')[-1]}")
             else:
                 times, began, read = [], time.perf_counter(), terminal.received
                 for key in (bytes([ord("a") + number % 26]) for number in range(300)):

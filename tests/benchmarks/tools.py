@@ -1,4 +1,5 @@
 """What all benchmarks use: a terminal to time, and ways to report."""
+import contextlib
 import fcntl
 import json
 import os
@@ -73,7 +74,12 @@ def status(path, field):
 
 def wakeups(pids):
     threads = [thread / "status" for pid in pids for thread in Path(f"/proc/{pid}/task").iterdir()]
-    return sum(status(thread, "voluntary_ctxt") + status(thread, "nonvoluntary_ctxt") for thread in threads)
+    total = 0
+    for thread in threads:
+        # A spare thread can retire meanwhile.
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            total += status(thread, "voluntary_ctxt") + status(thread, "nonvoluntary_ctxt")
+    return total
 
 
 def report(what, times):

@@ -44,11 +44,9 @@ fn kill(home: &Home) {
     until("a host to start a daemon", || home.output(&["daemon", "status"]).status.success().then_some(()));
 }
 
+/// Each host, and its program.
 fn processes(home: &Home) -> Vec<i32> {
-    let all = home.hosts("").into_iter().flat_map(|host| [vec![host], descendants(host)].concat());
-    let is_lasting =
-        |pid: &i32| std::fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|name| name != "sleep\n");
-    all.filter(is_lasting).collect()
+    home.hosts("").into_iter().flat_map(|host| [vec![host], children(host)].concat()).collect()
 }
 
 fn a_turn_goes_on_through_restarts_and_kills(real: Real) {
@@ -80,7 +78,7 @@ fn a_turn_goes_on_through_restarts_and_kills(real: Real) {
     assert!(real.read("repo/begun").is_none());
     real.ok(&["approve", text(&card["id"])]);
     real.pid_in("begun");
-    let before = processes(&real);
+    let before = descendants(real.hosts("s1")[0]);
     let is_command = |pid: &i32| {
         std::fs::read_to_string(format!("/proc/{pid}/cmdline")).is_ok_and(|line| line.contains("until test"))
     };
@@ -331,7 +329,7 @@ fn panes_keep_their_programs_and_their_history_and_an_open_cockpit_goes_on() {
     let terminal = Terminal::open(&home);
     terminal.start_cockpit();
     terminal.press("5");
-    terminal.shows("\"notes\"");
+    terminal.shows("│500");
     terminal.write("ibefore ");
     terminal.shows("before");
     let (before, history) = (processes(&home), home.ok(&["pane", "capture", &counting, "--history"]));

@@ -42,6 +42,8 @@ use crate::{
 const GLANCE: Duration = Duration::from_millis(250);
 /// Output that needs no storing, such as text that streams, ends in a step only after this many bytes.
 const UNSAVED: usize = limits::SPOOL / 16;
+/// Steps with nothing for the agent are committed together, which spares the session host a wake-up for each.
+const UNCOMMITTED: usize = 16;
 /// Counted for each line besides its text, since its frame takes room in the spool too.
 const FRAMING: usize = 64;
 
@@ -56,7 +58,9 @@ struct Draft {
     is_sign_of_life: bool,
     has_taken_order: bool,
     has_changed_launched: bool,
+    /// Both count from the last step whose commit the session host is told of.
     unsaved_bytes: usize,
+    uncommitted_steps: usize,
 }
 
 pub struct Conversation {
@@ -423,6 +427,7 @@ impl Conversation {
         let (mut news, reports) = (std::mem::take(&mut draft.news), std::mem::take(&mut draft.reports));
         let must_be_stored =
             !news.is_empty() || reports.iter().any(|report| !matches!(report, Report::Delta(_)));
+        let ends_turn = reports.iter().any(|report| matches!(report, Report::TurnEnded(_)));
         if std::mem::take(&mut draft.is_sign_of_life) {
             news.push(News::Heard(reports));
         } else if !reports.is_empty() {
@@ -439,15 +444,26 @@ impl Conversation {
             };
         }
         let parts = self.parts();
-        let inputs = std::mem::take(&mut self.draft).inputs;
+        let Draft { inputs, unsaved_bytes, uncommitted_steps, .. } = std::mem::take(&mut self.draft);
+        let is_awaited =
+            !inputs.is_empty() || ends_turn || unsaved_bytes >= UNSAVED || uncommitted_steps >= UNCOMMITTED;
+        if !is_awaited {
+            (self.draft.unsaved_bytes, self.draft.uncommitted_steps) = (unsaved_bytes, uncommitted_steps + 1);
+        }
         self.step += 1;
         ports.link.prepare(Step { number: self.step, heard: self.state.heard, inputs, parts }).await;
-        self.tell(News::Step(self.progress(must_be_stored), news), ports).await
+        self.tell(News::Step(Progress { must_be_stored, is_awaited, ..self.progress() }, news), ports).await
     }
 
-    fn progress(&self, must_be_stored: bool) -> Progress {
+    fn progress(&self) -> Progress {
         let oldest_call = self.calls.open.keys().next().map_or(self.state.heard + 1, |number| *number);
-        Progress { step: self.step, must_be_stored, order: self.state.order, oldest_call }
+        Progress {
+            step: self.step,
+            must_be_stored: true,
+            is_awaited: true,
+            order: self.state.order,
+            oldest_call,
+        }
     }
 
     fn parts(&mut self) -> Parts {
@@ -490,7 +506,7 @@ impl Conversation {
         reports.extend(self.tracker.end().await);
         let problem = problem_of(&self.launch.agent.title, &exit, self.launched.is_attended);
         news.extend([News::Noted(reports), News::Exited(problem)]);
-        let last = News::Step(self.progress(true), news);
+        let last = News::Step(self.progress(), news);
         self.tracker.close().await;
         ports.news.send((self.launch.session.id, last)).await.ok();
         Ok(())

@@ -60,6 +60,8 @@ pub struct Progress {
     pub step: u64,
     /// A step that has nothing for the store needs no commit of its own.
     pub must_be_stored: bool,
+    /// The session host is told of its commit. Otherwise that of a later step, or a new daemon, implies it.
+    pub is_awaited: bool,
     /// The last order that it has taken.
     pub order: u64,
     /// No call with a lower number will be made again.
