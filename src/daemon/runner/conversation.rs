@@ -4,7 +4,7 @@
 //! host holds the last two back until the first is stored, so a daemon can die at any moment, and the next one
 //! goes on from the last step that was stored.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context as _, Result};
 use jiff::Timestamp;
@@ -30,8 +30,8 @@ use super::{
 };
 use crate::{
     agent::{Message, Order, Output, Report, hooks::HookAnswer},
-    daemon::{handover::missing, memory::ContextInjector},
-    model::{Answer, EventBody, Outcome, Subject, limits, text},
+    daemon::{handover::missing, journal::Reader, memory::ContextInjector},
+    model::{Answer, EventBody, Outcome, Session, Subject, limits, text},
     policy::Classifier,
     protocol::{Line, Purpose},
     sandbox::{self, Activity},
@@ -64,7 +64,11 @@ struct Draft {
 }
 
 pub struct Conversation {
-    launch: Launch,
+    /// Of the launch, only these are kept, since each has a whole configuration of its own.
+    session: Session,
+    title: String,
+    reader: Reader,
+    checkouts: PathBuf,
     launched: Launched,
     state: State,
     draft: Draft,
@@ -102,7 +106,10 @@ impl Conversation {
             contained: Contained::new(&launched, sandbox_inputs, ports.link.clone()),
             draft: Draft::default(),
             step: 0,
-            launch,
+            title: launch.agent.title.clone(),
+            checkouts: launch.settings.paths.checkouts,
+            reader: launch.reader,
+            session: launch.session,
             launched,
             state,
             classifier,
@@ -161,7 +168,7 @@ impl Conversation {
             step: kept.step,
             ..Self::new(launch, kept.launched, kept.state, helpers, session_host, ports)
         };
-        own.tracker.resume(kept.tracker, kept.snapshot, &own.launch.reader).await?;
+        own.tracker.resume(kept.tracker, kept.snapshot, &own.reader).await?;
         if let Some((inside, state)) = own.contained.as_mut().zip(kept.sandbox) {
             inside.resume(state).await;
         }
@@ -179,7 +186,7 @@ impl Conversation {
     }
 
     async fn tell(&self, news: News, ports: &Ports) -> Result<()> {
-        ports.news.send((self.launch.session.id, news)).await.ok().context("the daemon is stopping")
+        ports.news.send((self.session.id, news)).await.ok().context("the daemon is stopping")
     }
 
     pub async fn run(mut self, ports: &mut Ports) -> Result<()> {
@@ -231,7 +238,7 @@ impl Conversation {
     }
 
     async fn compare(&mut self) {
-        let Launch { session, reader, .. } = &self.launch;
+        let Self { session, reader, .. } = &*self;
         let missing =
             missing::find(session, self.launched.saved.clone(), reader).await.unwrap_or_else(|error| {
                 tracing::warn!("cannot compare the conversation with the log: {error:#}");
@@ -280,7 +287,7 @@ impl Conversation {
             Order::Prompt(_) if ports.orders.is_closed() => {}
             order if !checker.passes_on(&order, commands, output) => {}
             Order::Answer(ask, Answer::Outside | Answer::Grant) => {
-                outside.run(ask, &self.launch.session.cwd, &self.launched.shell, commands)
+                outside.run(ask, &self.session.cwd, &self.launched.shell, commands)
             }
             order => {
                 outside.note(&order, commands);
@@ -333,7 +340,7 @@ impl Conversation {
         if *is_ending {
             // What the end has cut short has no result. A set-up is then run again next time.
         } else if let Some(set_up) = set_up.take() {
-            set_up.end(&self.launch, code, &printed, output).await?;
+            set_up.end(self.checkouts.clone(), code, &printed, output).await?;
             inputs.push(Input::Start);
         } else if checker.is_running(command) {
             checker.end(code, printed, output);
@@ -504,11 +511,11 @@ impl Conversation {
             news.extend(inside.news.drain(..).map(News::Sandbox));
         }
         reports.extend(self.tracker.end().await);
-        let problem = problem_of(&self.launch.agent.title, &exit, self.launched.is_attended);
+        let problem = problem_of(&self.title, &exit, self.launched.is_attended);
         news.extend([News::Noted(reports), News::Exited(problem)]);
         let last = News::Step(self.progress(), news);
         self.tracker.close().await;
-        ports.news.send((self.launch.session.id, last)).await.ok();
+        ports.news.send((self.session.id, last)).await.ok();
         Ok(())
     }
 }

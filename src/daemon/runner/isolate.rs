@@ -6,10 +6,7 @@ use anyhow::{Context as _, Result};
 use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 
-use super::{
-    command::{Commands, TIMEOUT},
-    launch::Launch,
-};
+use super::command::{Commands, TIMEOUT};
 use crate::{
     agent::Output,
     config::Paths,
@@ -77,7 +74,7 @@ impl SetUp {
 
     pub async fn end(
         self,
-        launch: &Launch,
+        checkouts: PathBuf,
         code: Option<i32>,
         printed: &str,
         out: &mut Output,
@@ -91,7 +88,6 @@ impl SetUp {
                 "The set-up failed{code}, and the task goes on without it.\n{words}"
             )));
         }
-        let checkouts = launch.settings.paths.checkouts.clone();
         let mark = move || {
             let mut checkout = Isolated::at(&checkouts, &self.checkout).context("its checkout is gone")?;
             checkout.is_set_up = true;

@@ -67,9 +67,9 @@ pub enum Beginning {
 pub async fn run(launch: Launch, remembered: Result<Remembered>, beginning: Beginning, mut ports: Ports) {
     let session = launch.session.id;
     let begun = match beginning {
-        Beginning::Launch => {
-            start(launch, remembered, &mut ports).await.map_err(|problem| News::Exited(Some(problem)))
-        }
+        Beginning::Launch => Box::pin(start(launch, remembered, &mut ports))
+            .await
+            .map_err(|problem| News::Exited(Some(problem))),
         Beginning::Adopt { stored, all_adopted } => {
             guarded(adopt(launch, remembered, stored, all_adopted, &mut ports)).await.map_err(|error| {
                 tracing::error!("cannot take the agent over: {error:#}");
