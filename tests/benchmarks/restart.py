@@ -73,12 +73,13 @@ def measure(home, env, run):
         run("send", f"s{number + 2}", "RUN: sleep 9999" if number < WORKING else "RUN: touch made")
     until(lambda: len(shown("approval", "list")) == WAITING)
     cards = shown("approval", "list")
-    for name, upset in {"restart": lambda: run("daemon", "restart"), "kill -9": lambda: os.kill(daemon, signal.SIGKILL)}.items():
+    upsets = {"restart": lambda _: run("daemon", "restart"), "kill -9": lambda pid: os.kill(pid, signal.SIGKILL)}
+    for name, upset in upsets.items():
         answering, following = [], []
         for _ in range(ROUNDS):
             time.sleep(1)
             daemon, adopted, began = daemon_pid(run), adoptions(), time.perf_counter()
-            upset()
+            upset(daemon)
             assert shown("approval", "list") == cards
             answering.append((time.perf_counter() - began) * 1000)
             until(lambda adopted=adopted: adoptions() == adopted + SESSIONS)
