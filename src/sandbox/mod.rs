@@ -43,7 +43,7 @@ use nix::{
     sys::{prctl, signal::Signal},
     unistd,
 };
-pub use processes::{Suspended, ancestors, descendants, descends_from, end_session};
+pub use processes::{Suspended, ancestors, await_threads, descendants, descends_from, end_session};
 pub use reaper::{Reaper, Streams, watched as blocked_signals};
 pub use review::{Held, Reviewed};
 pub use running::has_fuse;

@@ -5,6 +5,7 @@ use std::{
     os::unix::process::CommandExt,
     process::Command,
     sync::{Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
 };
 
 use nix::{
@@ -59,6 +60,15 @@ pub fn end_session(leader: Pid) {
     let members = Vec::from_iter(all().filter(is_member));
     let below = Vec::from_iter(members.iter().flat_map(|member| descendants(*member)));
     members.into_iter().chain(below).for_each(|process| _ = kill(process, Signal::SIGKILL));
+}
+
+/// For a process that was killed. Its last thread lets go of its locks a moment after its sockets have closed.
+pub fn await_threads(process: Pid) {
+    let threads = || std::fs::read_dir(format!("/proc/{process}/task")).map_or(0, Iterator::count);
+    let began = Instant::now();
+    while threads() > 1 && began.elapsed() < Duration::from_secs(1) {
+        std::thread::sleep(Duration::from_millis(2));
+    }
 }
 
 /// All that descends from a process stands still, until this is dropped.

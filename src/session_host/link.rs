@@ -310,6 +310,7 @@ impl Reading {
         let clear_up = move || {
             if !has_exited {
                 sandbox::end_session(process);
+                sandbox::await_threads(process);
             }
             // It is our child unless an earlier daemon has started it.
             waitpid(process, None).ok();

@@ -468,7 +468,9 @@ impl Home {
         signal(daemon, Signal::SIGSTOP);
         for pid in hosts.into_iter().chain([daemon]) {
             kill(Pid::from_raw(pid), Signal::SIGKILL).ok();
-            until("it to die", || (!is_alive(pid)).then_some(()));
+            // Its main thread can be a zombie while another still holds its locks.
+            let threads = || std::fs::read_dir(format!("/proc/{pid}/task")).map_or(0, Iterator::count);
+            until("it to die", || (!is_alive(pid) && threads() <= 1).then_some(()));
         }
     }
 
