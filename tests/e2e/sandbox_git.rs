@@ -27,6 +27,8 @@ fn nothing_that_git_would_run_outside_can_be_written() {
         let settings = ["git config core.fsmonitor 'touch ../ran'", &format!("{plant} {git}/config")];
         let worked = home.attempts(&["--agent", "script", "--cwd", cwd], &settings);
         assert_eq!((worked.is_empty(), home.read("repo/.git/config")), (has_fuse(), before.clone()));
+        home.attempts(&["--agent", "script", "--cwd", cwd], &[&format!(": > {git}/config")]);
+        assert_eq!(home.read("repo/.git/config"), before);
     }
     home.shell("git config core.hooksPath .githooks/_");
     home.inside(

@@ -84,7 +84,11 @@ impl SettingsCopy {
         let (home, name) = (Home::open(&self.folder)?, PathBuf::from(key(&self.real)));
         let Ok(real) = fs::read(&self.real) else { return Ok(()) };
         let copy = home.read(&name).unwrap_or_default();
-        let carried = match copy == self.agreed || copy == real {
+        // A shell empties a file before it writes to it, and git never leaves its settings empty.
+        if copy.is_empty() && real == self.agreed && self.path().exists() {
+            return Ok(());
+        }
+        let carried = match copy == self.agreed || copy == real || copy.is_empty() {
             true => Ok(false),
             false => self.carry_out(&copy, vetting).map(|()| true),
         };
