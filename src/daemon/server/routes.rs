@@ -58,7 +58,7 @@ pub async fn admit(
             Ok(Route::on_loop(async move |cx| approvals::answer(cx, id, &answer, Decider::Operator)))
         }
         Request::Always { approval, patterns, reach } => {
-            Ok(Route::once(move |cx| approvals::allow_always(cx, approval, &patterns, reach)))
+            Ok(Route::on_loop(async move |cx| approvals::allow_always(cx, approval, &patterns, reach)))
         }
         Request::Policy(op) => approvals::admit_policy(op, server).await,
         Request::Changes(request) => Ok(Route::on_loop(async move |cx| changes::handle(cx, &request).await)),
