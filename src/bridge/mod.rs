@@ -24,7 +24,7 @@ use crate::{
     model::{Login, Sentence, limits},
     protocol::{
         self, Arrival, BridgeCommand, Envelope, Frame, INPUT_IS_SPOILT, Lane, Opening, Ran, Request, UNASKED,
-        Update, Welcome,
+        Update, Welcome, tunnel::Tunnels,
     },
 };
 
@@ -100,7 +100,7 @@ async fn run_command(words: Vec<String>) -> Result<Ran> {
 /// Ends well when the daemon has said goodbye, and that is on its way.
 async fn relay(wire: &mut Wire, mut daemon: Client, watches: bool) -> Result<()> {
     let (mut outbox, own, mut farewell) = (Outbox::default(), Login::current(), None);
-    let mut awaits_opening = watches;
+    let (mut awaits_opening, mut tunnels) = (watches, Tunnels::far_end());
     if watches {
         let watch = Envelope { id: UNASKED, key: None, request: Request::WatchBoard };
         outbox.expect(&watch);
@@ -116,8 +116,9 @@ async fn relay(wire: &mut Wire, mut daemon: Client, watches: bool) -> Result<()>
             wire.queue(Lane::Urgent, &protocol::encode(&Frame::Closing(reason))?);
             return Ok(());
         }
+        let can_take_more = farewell.is_none() && wire.unsent() < MOST_UNSENT;
         tokio::select! {
-            line = wire.turn() => if let Some(line) = line?.filter(|_| farewell.is_none()) {
+            line = tunnels.turn(wire) => if let Some(line) = line?.filter(|_| farewell.is_none()) {
                 if std::mem::take(&mut awaits_opening) {
                     let Opening { folders, .. } = serde_json::from_slice(&line).context(INPUT_IS_SPOILT)?;
                     outbox.put(Frame::Push(Update::Folder(choose_folder(&folders, &own))), wire.capacity())?;
@@ -133,7 +134,7 @@ async fn relay(wire: &mut Wire, mut daemon: Client, watches: bool) -> Result<()>
                     Err(error) => outbox.put(Frame::Reply { id, result: Err(Sentence::of(&error)) }, wire.capacity())?,
                 }
             },
-            frame = daemon.receive(), if farewell.is_none() && wire.unsent() < MOST_UNSENT => match frame {
+            frame = daemon.receive(), if can_take_more => match frame {
                 Ok(frame) => outbox.put(frame, wire.capacity())?,
                 Err(error) => match error.downcast()? {
                     Disconnected::Closed(reason) => farewell = Some(reason),

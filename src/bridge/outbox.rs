@@ -124,6 +124,7 @@ impl Outbox {
             Lane::Bulk => std::mem::take(&mut self.bulk),
             Lane::Events if self.settled_events.is_empty() && has_room => std::mem::take(&mut self.events),
             Lane::Events => std::mem::take(&mut self.settled_events),
+            Lane::Tunnels => Vec::new(),
             Lane::Screens => pushes(self.screens.pop_front_if(|_| has_room).map(Update::Screen))?,
         })
     }

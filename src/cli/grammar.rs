@@ -58,6 +58,12 @@ pub enum Command {
         #[arg(long, value_name = "SEQ", default_value_t = 0)]
         since: i64,
     },
+    /// List the links to what sessions serve
+    Ports {
+        /// Print the list anew when it changes. With --host, the links then work on this machine
+        #[arg(long)]
+        follow: bool,
+    },
     /// Run an agent's own interface in a profile's sandbox; this is also how a profile logs in
     Launch(launch::Launch),
     /// Check the settings and the agents, and say how to mend what fails

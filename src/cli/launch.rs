@@ -21,6 +21,7 @@ use crate::{
     profile::{self, Interface, LaunchLog},
     protocol::{LaunchRecord, NewPane, PaneOf, PaneOp, Request},
     sandbox::{self, Held},
+    session_host::Router,
 };
 
 #[derive(Args)]
@@ -75,6 +76,7 @@ pub async fn run(request: Launch, paths: &Paths) -> Result<ExitCode> {
     };
     log.write(&record)?;
     let held = start.containment.as_ref().map(|inside| inside.held.clone());
+    let _router = Router::of(start.containment.as_ref(), tokio::sync::mpsc::unbounded_channel().0)?;
     let status = sandbox::terminal::run(start).await?;
     let code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8;
     log.write(&LaunchRecord { ended_at: Some(Timestamp::now()), exit_code: Some(code), ..record })?;

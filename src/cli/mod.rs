@@ -19,6 +19,7 @@ mod launch;
 mod lines;
 mod manual;
 mod memory;
+mod ports;
 mod print;
 mod unit;
 mod venue;
@@ -174,6 +175,7 @@ async fn carry_out(command: Option<Command>, venue: Venue, out: Printer) -> Resu
         Some(Command::Events { session, follow, since }) => {
             events::run(session, follow, Seq(since), &venue, out).await?
         }
+        Some(Command::Ports { follow }) => ports::run(follow, &venue, out).await?,
         Some(Command::Daemon(command)) => daemon::control(command, paths, out).await?,
         Some(Command::Keys) => out.keys(&Config::load(&paths)?.keymap)?,
         Some(Command::Config) => {

@@ -17,7 +17,7 @@ use super::{Disconnected, trouble::Trouble};
 use crate::{
     config::hosts::Host,
     model::{limits, text},
-    protocol::{BRIDGE, BridgeCommand, Broken, Lane, WATCH, Wire},
+    protocol::{BRIDGE, BridgeCommand, Broken, Lane, WATCH, Wire, tunnel::Tunnels},
 };
 
 /// For the bridge's first line. A scheduler can take a while, and so can a daemon's start.
@@ -54,6 +54,7 @@ pub enum Sharing {
 
 pub struct Carrier {
     wire: Wire<ChildStdout, ChildStdin>,
+    pub tunnels: Tunnels,
     host: Host,
     child: Child,
     complaints: watch::Receiver<String>,
@@ -116,7 +117,15 @@ impl Carrier {
             }
         });
         let wire = Wire::new(input, output, CONNECTING);
-        Ok(Self { wire, host: host.clone(), child, complaints, has_answered: false, broken: None })
+        Ok(Self {
+            wire,
+            tunnels: Tunnels::near_end(),
+            host: host.clone(),
+            child,
+            complaints,
+            has_answered: false,
+            broken: None,
+        })
     }
 
     pub fn send(&mut self, line: &[u8]) {
@@ -131,15 +140,18 @@ impl Carrier {
 
     /// Safe to cancel.
     pub async fn receive(&mut self) -> Result<Vec<u8>, Disconnected> {
-        let broken = match &self.broken {
-            Some(broken) => broken,
-            None => match self.wire.next().await {
-                Ok(line) => {
-                    (self.has_answered, self.wire.timeout) = (true, SILENCE);
-                    return Ok(line);
-                }
-                Err(broken) => self.broken.insert(broken),
-            },
+        let broken = loop {
+            match &self.broken {
+                Some(broken) => break broken,
+                None => match self.tunnels.turn(&mut self.wire).await {
+                    Ok(Some(line)) => {
+                        (self.has_answered, self.wire.timeout) = (true, SILENCE);
+                        return Ok(line);
+                    }
+                    Ok(None) => {}
+                    Err(broken) => self.broken = Some(broken),
+                },
+            }
         };
         let mut code = None;
         if matches!(broken, Broken::Closed) && !self.has_answered {

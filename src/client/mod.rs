@@ -2,6 +2,7 @@
 
 mod carrier;
 mod follow;
+mod forwards;
 mod local;
 mod remote;
 mod trouble;
@@ -25,6 +26,7 @@ use crate::{
 };
 
 pub use follow::{catch_up, follow};
+pub use forwards::Forwards;
 pub use remote::{Attempts, run_on};
 
 /// For how long a command tries to get back a link that broke.

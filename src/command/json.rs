@@ -6,8 +6,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::model::{
-    ApprovalMode, Isolation, Progress, Prompt, Reason, Rule, SandboxLevel, ScheduleId, Session, SessionId,
-    SessionState, SharedPath, Task, TaskId, TaskOptions, TaskState, TeamId, Usage, chat::ChatThread,
+    ApprovalMode, Isolation, NetworkMode, Port, Progress, Prompt, Reason, Rule, SandboxLevel, ScheduleId,
+    Session, SessionId, SessionState, SharedPath, Task, TaskId, TaskOptions, TaskState, TeamId, Usage,
+    chat::ChatThread,
 };
 
 #[derive(Serialize)]
@@ -34,6 +35,8 @@ pub struct SessionJson<'a> {
     approvals: ApprovalMode,
     rules: &'a [Rule],
     sandbox: SandboxLevel,
+    network: NetworkMode,
+    ports: &'a [Port],
     mounts: &'a [SharedPath],
     fully_gated: bool,
     usage: Usage,
@@ -66,6 +69,8 @@ pub fn session(session: &Session) -> SessionJson<'_> {
         approvals: session.approvals,
         rules: &session.rules,
         sandbox: session.sandbox,
+        network: session.network(),
+        ports: &session.ports,
         mounts: &session.mounts,
         fully_gated: session.fully_gated,
         usage: session.usage,

@@ -7,7 +7,7 @@ use clap::{Subcommand, ValueEnum};
 
 use super::{Surroundings, Waiting, history, model_named, prose};
 use crate::{
-    model::{ApprovalMode, Sequel, SessionRef, SharedPath},
+    model::{ApprovalMode, NetworkMode, Sequel, SessionRef, SharedPath},
     protocol::{Listing, PaneOp, Request, SessionOp},
 };
 
@@ -31,6 +31,8 @@ pub enum SessionCommand {
     Plan { session: SessionRef, mode: Switch },
     /// Choose what goes unasked, at once
     Approvals { session: SessionRef, mode: ApprovalMode },
+    /// Choose what its sandbox can connect to
+    Network { session: SessionRef, mode: NetworkMode },
     /// Show one more path of yours in its sandbox, at once
     Mount {
         session: SessionRef,
@@ -112,6 +114,7 @@ impl SessionCommand {
                 Request::Session(session, SessionOp::SetPlanMode(mode == Switch::On))
             }
             Self::Approvals { session, mode } => Request::Session(session, SessionOp::SetApprovals(mode)),
+            Self::Network { session, mode } => Request::Session(session, SessionOp::SetNetwork(mode)),
             Self::Mount { session, path, write } => {
                 Request::Session(session, SessionOp::Mount(SharedPath { path: here.path(&path), write }))
             }

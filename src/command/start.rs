@@ -6,7 +6,7 @@ use clap::Args;
 
 use super::{Surroundings, amounts, model_named};
 use crate::{
-    model::{Allowance, ApprovalMode, Priority, SandboxLevel, TaskId, TaskOptions},
+    model::{Allowance, ApprovalMode, NetworkMode, Priority, SandboxLevel, TaskId, TaskOptions},
     protocol::NewSession,
 };
 
@@ -36,6 +36,9 @@ pub struct SessionFlags {
     /// What contains the agent [default: the profile's, or workspace wherever bwrap works]
     #[arg(long, value_name = "LEVEL", value_enum)]
     sandbox: Option<SandboxLevel>,
+    /// What its sandbox can connect to [default: the profile's, or ask]
+    #[arg(long, value_name = "MODE", value_enum)]
+    network: Option<NetworkMode>,
     /// Let it read and write one more folder of yours; can be repeated
     #[arg(long, value_name = "DIR")]
     add_dir: Vec<PathBuf>,
@@ -58,6 +61,7 @@ impl SessionFlags {
             plan_mode: self.plan,
             approvals: self.approvals,
             sandbox: self.sandbox,
+            network: self.network,
             isolate: self.isolate,
             add_dirs: self.add_dir.iter().map(|folder| here.path(folder)).collect(),
             trust: self.trust.then_some(true),

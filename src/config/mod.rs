@@ -9,6 +9,7 @@ pub mod knowledge;
 pub mod library;
 pub mod logins;
 pub mod memory;
+pub mod network;
 pub mod open_files;
 mod paths;
 mod profiles;
@@ -45,7 +46,7 @@ use self::{
     channels::ChannelSettings, keys::Keymap, memory::MemorySettings, sandbox::SandboxDefaults,
     tasks::TaskSettings,
 };
-use crate::model::{ApprovalMode, SandboxLevel, chat::Channel, limits};
+use crate::model::{ApprovalMode, NetworkMode, SandboxLevel, chat::Channel, limits};
 
 /// `config.toml` as it is written.
 #[derive(Deserialize)]
@@ -54,6 +55,7 @@ struct Settings {
     default_agent: Option<Spanned<String>>,
     approvals: Option<ApprovalMode>,
     sandbox: Option<SandboxLevel>,
+    network: NetworkMode,
     max_parallel: NonZeroUsize,
     idle_seconds: u32,
     silence_seconds: NonZeroU32,
@@ -77,6 +79,7 @@ impl Default for Settings {
             default_agent: None,
             approvals: None,
             sandbox: None,
+            network: NetworkMode::default(),
             max_parallel: const { NonZeroUsize::new(8).expect("not zero") },
             idle_seconds: 600,
             silence_seconds: const { NonZeroU32::new(60).expect("not zero") },
@@ -153,6 +156,7 @@ pub struct Config {
     pub default_agent: Option<String>,
     pub approvals: Option<ApprovalMode>,
     pub sandbox: Option<SandboxLevel>,
+    pub network: NetworkMode,
     pub containment: SandboxDefaults,
     pub attention: Attention,
     pub tasks: TaskSettings,
@@ -206,6 +210,7 @@ impl Config {
             default_agent: settings.default_agent.map(Spanned::into_inner),
             approvals: settings.approvals,
             sandbox: settings.sandbox,
+            network: settings.network,
             containment: SandboxDefaults::load(paths)?,
             attention: settings.attention,
             tasks: settings.tasks,

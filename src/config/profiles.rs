@@ -17,7 +17,7 @@ use super::{
     sandbox::Grant,
     toml_file::{self, TomlFile},
 };
-use crate::model::{ApprovalMode, SandboxLevel, limits};
+use crate::model::{ApprovalMode, NetworkMode, SandboxLevel, limits};
 
 pub const SANDBOXES: &str = "sandboxes";
 const AGENT_FOLDER: &str = "agent";
@@ -30,6 +30,7 @@ pub struct ProfileSettings {
     agent: Option<Spanned<String>>,
     pub description: String,
     pub sandbox: Option<SandboxLevel>,
+    pub network: Option<NetworkMode>,
     pub approvals: Option<ApprovalMode>,
     pub model: Option<String>,
     pub effort: Option<String>,

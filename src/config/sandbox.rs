@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Paths, assets::Folder};
+use super::{Paths, assets::Folder, network::LockFiles};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -27,6 +27,7 @@ pub struct SandboxDefaults {
     pub unset: Vec<String>,
     pub scrubbed_variables: Vec<String>,
     pub set: BTreeMap<String, String>,
+    pub lock_files: Vec<LockFiles>,
     pub grants: BTreeMap<String, Grant>,
     /// What no grant gives. Each follows "needs".
     pub ungranted: BTreeMap<String, String>,
@@ -81,6 +82,7 @@ impl SandboxDefaults {
             all.guarded.extend(more.guarded);
             all.unset.extend(more.unset);
             all.set.extend(more.set);
+            all.lock_files.extend(more.lock_files);
             all.grants.extend(more.grants);
             all.ungranted.extend(more.ungranted);
         }

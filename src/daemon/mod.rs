@@ -6,7 +6,7 @@
 //! |---|---|
 //! | 13 | `server`, `supervisor` |
 //! | 12 | `away`, `budgets`, `chat`, `profiles` |
-//! | 11 | `schedules`, `teams` |
+//! | 11 | `network`, `schedules`, `teams` |
 //! | 10 | `approvals`, `changes`, `rollover` |
 //! | 9 | `tasks` |
 //! | 8 | `history`, `panes`, `projects` |
@@ -29,6 +29,7 @@ mod handover;
 mod history;
 mod journal;
 mod memory;
+mod network;
 mod panes;
 mod profiles;
 mod projects;
@@ -215,6 +216,7 @@ async fn serve(paths: &Paths, settings: Settings, attachment: Attachment) -> Res
         let areas: Vec<Box<dyn Area>> = vec![
             Box::new(budgets::Budgets::restore(&db)?),
             Box::new(approvals::Approvals::restore(&db, &stored.runs)?),
+            Box::new(network::Networks::default()),
             Box::new(panes::Panes::restore(&db, terminals.clone())?),
             Box::new(teams::Teams::restore(&db)?),
             Box::new(chat::Cards::restore(&db, channels.clone())?),

@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use super::{
     approvals,
     context::{Area, Call, Context, Handled, LaterReply, Notification, Wait},
-    panes,
+    network, panes,
     panes::Panes,
     replies::Responder,
     runner::{News, machine::Input},
@@ -101,15 +101,23 @@ impl Supervisor {
     pub fn hear(&mut self, id: SessionId, news: News) {
         let _span = tracing::info_span!("session", %id).entered();
         self.refresh_settings();
-        self.unheard.remove(&id);
+        if !matches!(news, News::Network(..)) {
+            self.unheard.remove(&id);
+        }
         self.take(id, news);
     }
 
     fn take(&mut self, id: SessionId, news: News) {
         let cx = &mut self.cx;
-        let Some(run) = cx.runs.get_mut(id) else { return };
         let log = |error: anyhow::Error| tracing::error!("{error:#}");
+        // A shell in the session's sandbox needs no agent.
+        if let News::Network(source, news) = news {
+            network::hear(cx, id, source, news).unwrap_or_else(log);
+            return cx.deliver();
+        }
+        let Some(run) = cx.runs.get_mut(id) else { return };
         match news {
+            News::Network(..) => {}
             News::Step(progress, all) => {
                 run.advance(progress);
                 if let Some(link) = run.link().filter(|_| progress.is_awaited).cloned() {

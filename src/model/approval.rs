@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Action, ApprovalId, CallId, Class, Concern, GrantOffer, Need, Pattern, SessionId, SharedPath, TaskId,
-    text,
+    Action, ApprovalId, CallId, Class, Concern, Connection, GrantOffer, HostPattern, Need, Pattern,
+    SessionId, SharedPath, TaskId, text,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,6 +32,9 @@ pub struct Approval {
     /// What it wants that the sandbox keeps from it.
     #[serde(default)]
     pub needs: Vec<Need>,
+    /// Allowing it allows these, for as long as it runs.
+    #[serde(default)]
+    pub hosts: Vec<HostPattern>,
     /// A sentence, if it is known to change what no checkpoint has.
     pub caution: Option<String>,
     /// What the agent said just before.
@@ -46,6 +49,12 @@ impl Approval {
         }
         // A rule would let it run inside, where it fails.
         (self.concerns, self.always) = (concerns, if self.needs.is_empty() { always } else { Vec::new() });
+    }
+
+    /// A sentence on what else is allowed with it, if anything is.
+    pub fn reach(&self) -> Option<String> {
+        let hosts = Vec::from_iter(self.hosts.iter().map(HostPattern::to_string));
+        (!hosts.is_empty()).then(|| format!("While it runs, it may connect to {}.", hosts.join(", ")))
     }
 
     pub fn can_run_outside(&self) -> bool {
@@ -96,6 +105,7 @@ pub enum ApprovalKind {
     Question,
     Plan,
     Mount,
+    Network,
 }
 
 impl ApprovalKind {
@@ -111,6 +121,7 @@ impl ApprovalKind {
             Self::Question => "asks",
             Self::Plan => "has a plan",
             Self::Mount => "needs",
+            Self::Network => "wants to connect to",
         }
     }
 }
@@ -123,6 +134,7 @@ pub enum Subject {
     Plan(String),
     /// An action has failed for want of this.
     Mount(SharedPath),
+    Connection(Connection),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -168,6 +180,7 @@ impl Subject {
             Self::Questions(_) => ApprovalKind::Question,
             Self::Plan(_) => ApprovalKind::Plan,
             Self::Mount(_) => ApprovalKind::Mount,
+            Self::Connection(_) => ApprovalKind::Network,
         }
     }
 
@@ -185,6 +198,7 @@ impl Subject {
             Self::Questions(all) => all.iter().map(|one| one.question.as_str()).collect::<Vec<_>>().join(" "),
             Self::Plan(plan) => text::one_line(plan, 200),
             Self::Mount(shared) => shared.describe(),
+            Self::Connection(connection) => connection.summary(),
         }
     }
 }

@@ -75,6 +75,16 @@ pub const PROPOSALS: usize = 200;
 pub const CONTEXT_LAYER: usize = 32 * KIB;
 /// Of `@path` imports inside one another.
 pub const IMPORT_DEPTH: usize = 5;
+/// Connections of one sandbox that wait for a decision.
+pub const HELD_CONNECTIONS: usize = 1024;
+/// Cards of one session for connections.
+pub const NETWORK_CARDS: usize = 16;
+/// Names that one sandbox has looked up, and can still connect to.
+pub const NAMES: usize = 4096;
+/// Forwarded from one sandbox.
+pub const PORTS: usize = 64;
+/// Hosts that are taken from a project's lock files.
+pub const SOURCES: usize = 64;
 pub const PANES: usize = 100;
 /// Columns or rows of one terminal.
 pub const TERMINAL_SIDE: u16 = 1000;

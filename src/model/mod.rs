@@ -17,6 +17,7 @@ pub mod limits;
 #[cfg(test)]
 pub mod mangle;
 mod memory;
+mod network;
 mod problem;
 mod project;
 mod risk;
@@ -56,6 +57,10 @@ pub use layout::{Divider, Layout, Preset, Side};
 pub use memory::{
     Block, BlockItem, Briefing, ContextLayer, Entry, EntryKind, EntryOrigin, EntryState, FileEdit,
     Fingerprint, Link, Statement,
+};
+pub use network::{
+    AddressScope, Connection, Destination, Expected, HostPattern, LOCALHOST, NetworkMode, Port,
+    canonical_host,
 };
 pub use problem::{Problem, Reason};
 pub use project::{FolderId, Relocation};

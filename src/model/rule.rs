@@ -5,7 +5,7 @@ use std::{fmt, path::PathBuf, str::FromStr};
 use anyhow::{Context, Error, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{Session, SessionId, limits, text};
+use super::{HostPattern, Session, SessionId, limits, text};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rule {
@@ -114,6 +114,7 @@ pub enum Pattern {
     Edit(String),
     /// A host.
     Web(Wildcard),
+    Net(HostPattern),
     /// `server.tool`.
     Mcp(Wildcard),
     Tool(Wildcard),
@@ -135,7 +136,7 @@ impl Wildcard {
         Self(vec![String::new(); 2])
     }
 
-    fn split(text: &str, star: char) -> Self {
+    pub(super) fn split(text: &str, star: char) -> Self {
         Self(text.split(star).map(str::to_owned).collect())
     }
 
@@ -162,6 +163,12 @@ impl Wildcard {
         };
         let word = self.0.iter().map(part).collect::<Vec<_>>().join("*");
         if word.is_empty() { "''".to_owned() } else { word }
+    }
+}
+
+impl fmt::Display for Wildcard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.join("*"))
     }
 }
 
@@ -192,6 +199,7 @@ impl FromStr for Pattern {
                 ensure!(!rest.contains(['/', ':', ' ']), "a web rule names a host, like `web: docs.rs`");
                 Self::Web(Wildcard::split(&rest.to_lowercase(), '*'))
             }
+            "net" => Self::Net(rest.parse()?),
             "mcp" => Self::Mcp(Wildcard::split(rest, '*')),
             "tool" => Self::Tool(Wildcard::split(rest, '*')),
             _ => Self::Command(words(written)?),
@@ -235,7 +243,7 @@ fn words(command: &str) -> Result<Vec<Wildcard>> {
     );
     ensure!(
         !words[0].ends_with(':'),
-        "`{}` is no kind of rule; the kinds are read, edit, web, mcp and tool, and a command needs none",
+        "`{}` is no kind of rule; the kinds are read, edit, web, net, mcp and tool, and a command needs none",
         words[0]
     );
     Ok(words.iter().map(|word| Wildcard::split(word, STAR)).collect())
@@ -249,9 +257,10 @@ impl fmt::Display for Pattern {
             }
             Self::Read(glob) => write!(f, "read: {glob}"),
             Self::Edit(glob) => write!(f, "edit: {glob}"),
-            Self::Web(host) => write!(f, "web: {}", host.0.join("*")),
-            Self::Mcp(name) => write!(f, "mcp: {}", name.0.join("*")),
-            Self::Tool(name) => write!(f, "tool: {}", name.0.join("*")),
+            Self::Web(host) => write!(f, "web: {host}"),
+            Self::Net(host) => write!(f, "net: {host}"),
+            Self::Mcp(name) => write!(f, "mcp: {name}"),
+            Self::Tool(name) => write!(f, "tool: {name}"),
         }
     }
 }
@@ -282,6 +291,7 @@ mod tests {
             assert_eq!(text.parse::<Pattern>().unwrap().to_string(), text);
         }
         assert_eq!(" Read:./docs/ ".parse::<Pattern>().unwrap().to_string(), "read: docs/**");
+        assert_eq!("NET: [::1]:80".parse::<Pattern>().unwrap().to_string(), "net: localhost:80");
         assert_eq!("edit: ./".parse::<Pattern>().unwrap().to_string(), "edit: **");
         assert_eq!("CI=1 make\u{a0}*".parse::<Pattern>().unwrap().to_string(), "make *");
     }
@@ -295,6 +305,8 @@ mod tests {
             ("write: a", "no kind of rule"),
             ("edit: {a", "is no glob"),
             ("web: https://docs.rs", "names a host"),
+            ("net: https://example.com", "names a host"),
+            ("net: example.com:http", "no port"),
             ("ls\nrm", "one line"),
             ("read: $HOME/a", "no variables"),
             ("for a in b", "names no program"),

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ApprovalMode, Isolation, Problem, Reason, Relocation, Rule, SandboxLevel, Sentence, SessionId,
-    SharedPath, TeamId, ThreadHead, Usage, chat::ChatThread, limits, text,
+    ApprovalMode, Destination, Isolation, NetworkMode, Port, Problem, Reason, Relocation, Rule, SandboxLevel,
+    Sentence, SessionId, SharedPath, TeamId, ThreadHead, Usage, chat::ChatThread, limits, text,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -62,6 +62,14 @@ pub struct Session {
     /// Those of this session alone, which end with it.
     pub rules: Vec<Rule>,
     pub sandbox: SandboxLevel,
+    /// It counts only in a sandbox; see [`Self::network`].
+    #[serde(default)]
+    pub network: NetworkMode,
+    /// The package sources that its project's lock files named when it first ran. None before that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sources: Option<Vec<Destination>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ports: Vec<Port>,
     /// What its sandbox shows beside the usual.
     #[serde(default)]
     pub mounts: Vec<SharedPath>,
@@ -119,6 +127,9 @@ impl Session {
             approvals: ApprovalMode::Careful,
             rules: Vec::new(),
             sandbox: SandboxLevel::ReadOnly,
+            network: NetworkMode::None,
+            sources: None,
+            ports: Vec::new(),
             mounts: Vec::new(),
             fully_gated: true,
             untold: Vec::new(),
@@ -128,6 +139,10 @@ impl Session {
             created_at: now,
             active_at: now,
         }
+    }
+
+    pub fn network(&self) -> NetworkMode {
+        if self.sandbox.contains() { self.network } else { NetworkMode::Open }
     }
 
     /// The user's folder in which it was started.

@@ -76,7 +76,7 @@ impl Assessment {
         let is_open = |finding: &Finding| match &finding.target {
             _ if finding.concern.class == Class::Read || finding.incidental => false,
             Some(Target::Edit(path) | Target::Delete(path)) => path.to_string_lossy().contains(is_stand_in),
-            Some(Target::Read(_) | Target::Web(_)) => false,
+            Some(Target::Read(_) | Target::Web(_) | Target::Net(_)) => false,
             Some(Target::Mcp(_) | Target::Tool(_)) | None => true,
         };
         Footprint {

@@ -3,7 +3,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use super::{places::Access, value::Value};
-use crate::model::{Class, Concern, Discards, Need, Span};
+use crate::model::{Class, Concern, Destination, Discards, Need, Span};
 
 #[derive(Clone, Debug, Default)]
 pub struct Assessment {
@@ -53,6 +53,7 @@ pub enum Target {
     Edit(PathBuf),
     Delete(PathBuf),
     Web(String),
+    Net(Destination),
     Mcp(String),
     Tool(String),
 }

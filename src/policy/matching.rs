@@ -27,6 +27,7 @@ pub fn allows(pattern: &Pattern, finding: &Finding, ground: &Ground) -> bool {
         (Pattern::Edit(glob), _, Some(Target::Delete(path))) if finding.concern.class < Class::Risky => {
             matches(glob, path)
         }
+        (Pattern::Net(host), _, Some(Target::Net(destination))) => host.allows(destination),
         _ => names(pattern, finding),
     }
 }
@@ -51,6 +52,7 @@ pub fn catches(pattern: &Pattern, finding: &Finding, ground: &Ground) -> bool {
                     || forms(path, ground).any(|form| Path::new(glob).starts_with(form)));
             takes_along || path.ancestors().any(is_named)
         }
+        (Pattern::Net(host), _, Some(Target::Net(destination))) => host.catches(destination),
         _ => names(pattern, finding),
     }
 }

@@ -7,6 +7,7 @@ mod actions;
 mod disk;
 mod effects;
 mod finding;
+mod hosts;
 mod matching;
 mod needs;
 mod places;
@@ -27,6 +28,7 @@ use std::{
 use anyhow::Result;
 pub use effects::Footprint;
 pub use finding::{Assessment, Finding};
+pub use hosts::assess_connection;
 pub use needs::{Confinement, Layout, Remedy};
 pub use verdict::{Standing, Verdict, decide};
 

@@ -125,7 +125,7 @@ impl Classifier {
         let (path, writes) = match finding.target.as_ref().filter(|_| finding.concern.class > Class::Read)? {
             Target::Read(path) => (path, false),
             Target::Edit(path) | Target::Delete(path) => (path, true),
-            Target::Web(_) | Target::Mcp(_) | Target::Tool(_) => return None,
+            Target::Web(_) | Target::Net(_) | Target::Mcp(_) | Target::Tool(_) => return None,
         };
         let layout = &self.confinement.as_ref()?.layout;
         let how = match layout.plan.sight(path) {

@@ -80,6 +80,7 @@ fn about(target: &Target, finding: &Finding, ground: &Ground) -> Option<Pattern>
         Target::Read(path) => Pattern::Read(glob(path)?),
         Target::Edit(path) | Target::Delete(path) => Pattern::Edit(glob(path)?),
         Target::Web(host) => Pattern::Web(name(host)?),
+        Target::Net(destination) => Pattern::Net(destination.into()),
         Target::Mcp(tool) => Pattern::Mcp(name(tool)?),
         Target::Tool(tool) => Pattern::Tool(name(tool)?),
     })

@@ -27,7 +27,9 @@ pub use gate::{check_untrusted, install_gate};
 pub use interface::{Interface, interface};
 pub use launches::LaunchLog;
 pub use own_memory::{OwnFile, own_memory};
-pub use plan::{SandboxPlan, Use, Wanted, check_shared, find_thread, has_ssh_remote, journal, shared_folder};
+pub use plan::{
+    SandboxPlan, Use, Wanted, check_shared, find_thread, has_ssh_remote, journal, remotes, shared_folder,
+};
 use serde_json::Value;
 pub use service::ProfileService;
 pub use start::{Prepared, choose_level, prepare, trusted_place};

@@ -141,10 +141,11 @@ impl ProfileService {
             .filter(|level| level.contains());
         let widens = |key: &&str| match *key {
             "sandbox" => level.is_none(),
+            "network" => written[key] == "open",
             "approvals" => written[key] == "trusting",
             _ => true,
         };
-        let keys = ["sandbox", "approvals", "grants", "read", "write", "pass_env", "env"];
+        let keys = ["sandbox", "network", "approvals", "grants", "read", "write", "pass_env", "env"];
         let dropped: Vec<_> =
             keys.into_iter().filter(|key| written.get(key).is_some()).filter(widens).collect();
         let mut settings: Vec<_> = dropped.iter().map(|key| (key.to_string(), Value::Null)).collect();

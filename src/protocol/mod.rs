@@ -10,11 +10,13 @@ mod lines;
 mod memory;
 mod pane;
 mod policy;
+pub mod ports;
 mod profile;
 mod reply;
 mod request;
 mod schedule;
 mod team;
+pub mod tunnel;
 mod wire;
 
 use std::{io, time::Duration};
@@ -64,7 +66,7 @@ pub use wire::{Broken, Lane, Wire};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Goes up whenever a frame changes its shape.
-pub const PROTOCOL: u32 = 3;
+pub const PROTOCOL: u32 = 4;
 
 /// The daemon's first line. It only ever gains fields, so that any two versions can tell that they differ.
 #[derive(Clone, Debug, Serialize, Deserialize)]

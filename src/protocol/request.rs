@@ -10,8 +10,8 @@ use super::{
     TeamOp, TerminalOp,
 };
 use crate::model::{
-    Allowance, Answer, ApprovalId, ApprovalMode, Environment, Pattern, Priority, Reach, SandboxLevel, Seq,
-    Sequel, SessionId, SessionRef, SharedPath, TaskId, TaskOptions,
+    Allowance, Answer, ApprovalId, ApprovalMode, Environment, NetworkMode, Pattern, Priority, Reach,
+    SandboxLevel, Seq, Sequel, SessionId, SessionRef, SharedPath, TaskId, TaskOptions,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
@@ -289,6 +289,8 @@ pub struct NewSession {
     /// None is the default.
     pub approvals: Option<ApprovalMode>,
     pub sandbox: Option<SandboxLevel>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub network: Option<NetworkMode>,
     /// It works in a checkout of its own.
     pub isolate: bool,
     /// More folders that its sandbox shows, for writing.
@@ -313,6 +315,7 @@ pub enum SessionOp {
     SetEffort(Option<String>),
     SetPlanMode(bool),
     SetApprovals(ApprovalMode),
+    SetNetwork(NetworkMode),
     Mount(SharedPath),
     Unmount(PathBuf),
     ListTemporaryFiles,
@@ -340,6 +343,7 @@ impl SessionOp {
             | Self::SetEffort(_)
             | Self::SetPlanMode(_)
             | Self::SetApprovals(_)
+            | Self::SetNetwork(_)
             | Self::Mount(_)
             | Self::Unmount(_)
             | Self::SumUp(..)

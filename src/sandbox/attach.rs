@@ -6,8 +6,7 @@
 
 use std::{
     fs::File,
-    io::{self, IoSlice, IoSliceMut},
-    mem::MaybeUninit,
+    io,
     os::{
         fd::{AsFd, AsRawFd, FromRawFd, OwnedFd},
         unix::{fs::MetadataExt, net::UnixStream},
@@ -33,14 +32,10 @@ use rustix::{
         FsMountFlags, FsOpenFlags, MountAttrFlags, MoveMountFlags, OpenTreeFlags, fsconfig_create,
         fsconfig_set_flag, fsconfig_set_string, fsmount, fsopen, move_mount, open_tree,
     },
-    net::{
-        RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
-        SendFlags, recvmsg, sendmsg,
-    },
 };
 use serde::{Deserialize, Serialize};
 
-use super::{ATTACH, OWN_BINARY, processes};
+use super::{ATTACH, OWN_BINARY, descriptors, processes};
 use crate::model::text;
 
 pub const FUSE_DEVICE: &str = "/dev/fuse";
@@ -194,28 +189,14 @@ fn fuse() -> Result<OwnedFd> {
         ("group_id", &owner[1].to_string()),
     ];
     let tree = file_system("fuse", &options, MountAttrFlags::empty())?;
-    let (mut space, sent) = ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))], [device.as_fd()]);
-    let mut rights = SendAncillaryBuffer::new(&mut space);
-    rights.push(SendAncillaryMessage::ScmRights(&sent));
-    let numbers = owner.map(u32::to_ne_bytes);
-    sendmsg(io::stdin(), &[IoSlice::new(numbers.as_flattened())], &mut rights, SendFlags::empty())?;
+    descriptors::send(io::stdin(), owner.map(u32::to_ne_bytes).as_flattened(), device.as_fd())?;
     Ok(tree)
 }
 
 /// None if the helper has failed.
 fn receive(socket: &UnixStream) -> io::Result<Option<FuseMount>> {
-    let (mut space, mut numbers) = ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))], [[0; 4]; 2]);
-    let mut rights = RecvAncillaryBuffer::new(&mut space);
-    recvmsg(
-        socket,
-        &mut [IoSliceMut::new(numbers.as_flattened_mut())],
-        &mut rights,
-        RecvFlags::CMSG_CLOEXEC,
-    )?;
-    let device = rights.drain().find_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
-        _ => None,
-    });
+    let mut numbers = [[0; 4]; 2];
+    let device = descriptors::receive(socket, numbers.as_flattened_mut())?;
     Ok(device.map(|device| FuseMount { device, owner: numbers.map(u32::from_ne_bytes).into() }))
 }
 
@@ -296,7 +277,7 @@ fn change_mount(tree: &OwnedFd, flags: libc::c_int, wanted: libc::mount_attr) ->
 }
 
 #[expect(unsafe_code, reason = "only an ioctl gives the owner of a namespace")]
-fn owner(namespace: &File) -> Result<File> {
+pub fn owner(namespace: &File) -> Result<File> {
     nix::ioctl_none!(get_user_namespace, 0xb7, 1);
     // SAFETY: the request takes no argument, and gives a new descriptor that nothing else owns.
     Ok(unsafe { File::from_raw_fd(get_user_namespace(namespace.as_raw_fd())?) })

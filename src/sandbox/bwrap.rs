@@ -4,6 +4,7 @@ use std::{
     ffi::OsString,
     fs::File,
     io::{self, PipeWriter, Read, Write},
+    net::Ipv4Addr,
     os::{
         fd::{AsRawFd, RawFd},
         unix::process::CommandExt,
@@ -21,10 +22,13 @@ use nix::{
 };
 use serde::Deserialize;
 
-use super::{ENTER, OWN_BINARY_INSIDE, Start, Streams};
+use super::{
+    ENTER, OWN_BINARY_INSIDE, Spec, Start, Streams,
+    network::{Namespace, seccomp},
+};
 use crate::model::{Environment, text};
 
-/// The network stays shared. Root would keep its capabilities unless they were dropped.
+/// A network of its own is joined before bwrap starts. Root would keep its capabilities unless they were dropped.
 const BASE: [&str; 12] = [
     "--ro-bind",
     "/",
@@ -108,7 +112,12 @@ pub(super) struct Paused {
 }
 
 impl Paused {
-    pub fn start(bwrap: &Path, mounts: Vec<OsString>, program: &Start, streams: &Streams) -> Result<Self> {
+    pub fn start(
+        Spec { bwrap, network, .. }: &Spec,
+        mounts: Vec<OsString>,
+        program: &Start,
+        streams: &Streams,
+    ) -> Result<Self> {
         #[derive(Deserialize)]
         #[serde(rename_all = "kebab-case")]
         struct Info {
@@ -125,6 +134,10 @@ impl Paused {
         start.args(loader.iter().flat_map(|(name, value)| ["--setenv", name, value]));
         start.args(["--", OWN_BINARY_INSIDE, ENTER]);
         start.args([to_ready.as_raw_fd(), from_go.as_raw_fd()].map(|descriptor| descriptor.to_string()));
+        start.arg(network.as_ref().map(|network| network.address.to_string()).unwrap_or_default());
+        if let Some(network) = network {
+            Namespace::find(&network.folder)?.surround(&mut start);
+        }
         start.arg(program.cwd.canonicalize()?).args(&program.command);
         let bwrap = start.spawn().with_context(|| format!("starting {}", bwrap.display()))?;
         drop((to_info, to_ready, from_go, start));
@@ -147,8 +160,8 @@ impl Paused {
 
 /// The first thing to run inside: says so on `ready`, waits for `go`, and becomes the command.
 pub fn enter(
-    ready: RawFd,
-    go: RawFd,
+    [ready, go]: [RawFd; 2],
+    router: Option<Ipv4Addr>,
     cwd: &Path,
     program: &OsString,
     args: &[OsString],
@@ -158,6 +171,7 @@ pub fn enter(
     File::options().write(true).open(name(ready))?.write_all(&[0])?;
     released.read_exact(&mut [0]).context("the sandbox was not finished")?;
     [ready, go].into_iter().try_for_each(nix::unistd::close)?;
+    router.map(seccomp::submit).transpose().context("joining the session's network")?;
     let error = Command::new(program).args(args).current_dir(cwd).env("PWD", cwd).exec();
     Err(error).with_context(|| format!("starting {} in {}", program.display(), cwd.display()))
 }

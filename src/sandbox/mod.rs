@@ -4,6 +4,7 @@ mod alarm;
 mod attach;
 mod bwrap;
 pub mod control;
+mod descriptors;
 pub mod git;
 mod guards;
 mod history;
@@ -12,6 +13,7 @@ mod kernel_limits;
 mod logins;
 mod monitor;
 mod mounts;
+pub mod network;
 mod processes;
 mod reaper;
 mod refresh_lock;
@@ -73,8 +75,10 @@ pub fn run_stage(args: &[OsString]) -> Option<anyhow::Result<u8>> {
             reaper::run(charge.to_str()?, command.to_vec())
         }
         [stage, process] if stage == ATTACH => attach::run_helper(number(process)?).map(|()| 0),
-        [stage, ready, go, cwd, program, args @ ..] if stage == ENTER => {
-            bwrap::enter(number(ready)?, number(go)?, cwd.as_ref(), program, args).map(|never| match never {})
+        [stage, ready, go, router, cwd, program, args @ ..] if stage == ENTER => {
+            let router = router.to_str()?.parse().ok();
+            bwrap::enter([number(ready)?, number(go)?], router, cwd.as_ref(), program, args)
+                .map(|never| match never {})
         }
         _ => return None,
     })

@@ -139,7 +139,7 @@ impl Sandbox {
 
     /// Gives bwrap's process. An error inside means that the machine lacks the support, and nothing runs.
     pub fn start(&mut self, program: &Start, streams: &Streams) -> Result<Result<Pid>> {
-        let paused = Paused::start(&self.spec.bwrap, self.mounts.arguments(&self.spec), program, streams)?;
+        let paused = Paused::start(&self.spec, self.mounts.arguments(&self.spec), program, streams)?;
         self.init = paused.init;
         let settings = self.copies.iter().filter_map(|copy| self.spec.plan.covering(&copy.real));
         let later: Vec<_> = self.mounts.later(&self.spec).into_iter().chain(settings).collect();

@@ -9,7 +9,7 @@ use std::{
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Guard, History, Login, git::Nested, review::Reviewed};
+use super::{Guard, History, Login, git::Nested, network::NetworkSpec, review::Reviewed};
 use crate::{
     config::sandbox::Harmless,
     model::{Environment, MountPlan},
@@ -48,6 +48,8 @@ pub struct Spec {
     pub logins: Vec<Login>,
     pub refresh_lock: Option<LockPaths>,
     pub history: Option<History>,
+    /// None shares the user's.
+    pub network: Option<Box<NetworkSpec>>,
 }
 
 /// The folders that an agent makes while it refreshes its login.
@@ -72,6 +74,10 @@ impl Spec {
     /// Takes over what was added to `running` after it was planned, such as the agent socket and the gate.
     pub fn keep_additions(&mut self, running: &Self) {
         self.bwrap.clone_from(&running.bwrap);
+        self.network.clone_from(&running.network);
+        for file in running.network.iter().flat_map(|network| &network.resolver_files) {
+            self.generated.extend(running.generated.get(file).map(|content| (file.clone(), content.clone())));
+        }
         for mount in running.plan.mounts().iter().filter(|mount| mount.path.starts_with("/run/pilothouse")) {
             self.plan.add(&mount.path, mount.kind.clone(), &mount.why);
         }

@@ -16,7 +16,9 @@ use tokio::{
 
 use super::{
     Found, HostName, Kind, identify,
-    protocol::{FromHost, Output, Parts, Request, Revival, Step, TerminalOrder, ToHost, VERSION},
+    protocol::{
+        FromHost, NetworkNews, Output, Parts, Request, Revival, Step, TerminalOrder, ToHost, VERSION, Verdict,
+    },
     spawn,
 };
 use crate::{
@@ -40,6 +42,7 @@ struct Shared {
     /// Each with whoever waits for it to be written.
     frames: mpsc::UnboundedSender<(ToHost, Option<oneshot::Sender<()>>)>,
     screen: watch::Sender<Mirror>,
+    has_left: watch::Sender<bool>,
     state: Mutex<State>,
 }
 
@@ -74,6 +77,8 @@ pub struct Inbox {
     /// Apart from the other outputs, since they belong with the answer that follows them.
     pub sandbox: mpsc::UnboundedReceiver<(u64, Message)>,
     pub progress: mpsc::Receiver<(u64, String)>,
+    /// Whoever decides on connections takes it.
+    pub network: Option<mpsc::UnboundedReceiver<NetworkNews>>,
 }
 
 impl Inbox {
@@ -92,6 +97,7 @@ struct Reading {
     outputs: mpsc::UnboundedSender<(u64, Output)>,
     sandbox: mpsc::UnboundedSender<(u64, Message)>,
     progress: mpsc::Sender<(u64, String)>,
+    network: mpsc::UnboundedSender<NetworkNews>,
 }
 
 impl Link {
@@ -120,13 +126,18 @@ impl Link {
         attach: ToHost,
     ) -> (Self, Inbox) {
         let (frames, unsent) = mpsc::unbounded_channel();
-        let link =
-            Self(Arc::new(Shared { frames, screen: watch::Sender::default(), state: Mutex::default() }));
+        let link = Self(Arc::new(Shared {
+            frames,
+            screen: watch::Sender::default(),
+            has_left: watch::Sender::new(false),
+            state: Mutex::default(),
+        }));
         link.send(attach);
         let (greet, greeting) = oneshot::channel();
         let (to_outputs, outputs) = mpsc::unbounded_channel();
         let (to_sandbox, sandbox) = mpsc::unbounded_channel();
         let (to_progress, progress) = mpsc::channel(UNSHOWN_PIECES);
+        let (to_network, network) = mpsc::unbounded_channel();
         let mut reading = Reading {
             link: link.clone(),
             name,
@@ -136,6 +147,7 @@ impl Link {
             outputs: to_outputs,
             sandbox: to_sandbox,
             progress: to_progress,
+            network: to_network,
         };
         tokio::spawn(async move {
             let conversed = async {
@@ -148,8 +160,9 @@ impl Link {
                 reading.greeting.take().map(|greeting| greeting.send(Err(error)));
             }
             reading.finish().await;
+            reading.link.0.has_left.send_replace(true);
         });
-        (link, Inbox { greeting, outputs, sandbox, progress })
+        (link, Inbox { greeting, outputs, sandbox, progress, network: Some(network) })
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -175,6 +188,10 @@ impl Link {
         self.send(ToHost::Quit);
     }
 
+    pub fn decide(&self, connection: u64, verdict: Verdict) {
+        self.send(ToHost::Verdict(connection, verdict));
+    }
+
     pub fn terminal(&self, order: TerminalOrder) {
         self.send(ToHost::Terminal(order));
     }
@@ -198,6 +215,11 @@ impl Link {
 
     pub fn has_gone(&self) -> bool {
         self.0.frames.is_closed()
+    }
+
+    /// Becomes true once no process of the host is left.
+    pub fn departure(&self) -> watch::Receiver<bool> {
+        self.0.has_left.subscribe()
     }
 
     /// The end of what the program has written there.
@@ -277,6 +299,7 @@ impl Reading {
             FromHost::Answer { id, result } => {
                 drop(self.link.state().asks.remove(&id).map(|asker| asker.send(result)))
             }
+            FromHost::Network(news) => drop(self.network.send(news)),
             FromHost::Stderr(tail) => self.link.state().stderr = tail,
             FromHost::Progress { command, text } => drop(self.progress.try_send((command, text))),
             FromHost::Screen { .. } if self.link.0.screen.is_closed() => {
@@ -303,7 +326,7 @@ impl Reading {
     }
 
     /// The inbox closes only when nothing of the host is left that could write to a conversation.
-    async fn finish(self) {
+    async fn finish(&self) {
         self.link.state().asks.clear();
         let Some(process) = self.process.filter(|process| !self.is_host(*process)) else { return };
         let has_exited = self.has_exited;

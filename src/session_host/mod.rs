@@ -1,11 +1,12 @@
 //! The session host: a process that holds one agent or one pane, and outlives the daemon.
 //!
-//! It has the program's pipes or terminal, its agent socket and its sandbox, and it decides nothing. The
+//! It has the program's pipes or terminal, its agent socket, its sandbox and the way out of that, and it decides nothing. The
 //! daemon holds a [`Link`] to it, and the two speak [`protocol`].
 
 mod calls;
 mod connection;
 mod link;
+mod network;
 mod pipes;
 mod program;
 pub mod protocol;
@@ -36,8 +37,11 @@ use jiff::Timestamp;
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
-pub use self::link::{Greeting, Inbox, Link, Mirror};
 use self::protocol::{ToHost, VERSION};
+pub use self::{
+    link::{Greeting, Inbox, Link, Mirror},
+    network::Router,
+};
 use crate::{
     config::{Paths, SocketName, open_files},
     protocol::encode,

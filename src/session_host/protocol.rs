@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::{
-    model::{Environment, Palette, ScreenChange, Size, TerminalInput},
+    model::{Connection, Environment, Palette, Port, ScreenChange, Size, TerminalInput},
     protocol::{Line, Purpose},
     sandbox::{Activity, Start, control},
 };
@@ -40,6 +40,8 @@ pub enum ToHost {
         request: Box<RawValue>,
     },
     Terminal(TerminalOrder),
+    /// On a connection that waits. The daemon has stored it.
+    Verdict(u64, Verdict),
     /// Ends the program, and then the host.
     Quit,
 }
@@ -162,6 +164,35 @@ pub enum FromHost {
         change: ScreenChange,
         is_whole: bool,
     },
+    Network(NetworkNews),
+}
+
+/// It has no number, since a host tells each new daemon all that still holds.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NetworkNews {
+    Wants(u64, ConnectionRequest),
+    GaveUp(u64),
+    /// All that are forwarded.
+    Ports(Vec<Port>),
+    Notice(String),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ConnectionRequest {
+    pub connection: Connection,
+    /// The agent itself makes it, and can do without.
+    pub is_optional: bool,
+    /// The session host can put the reason for a refusal into a command's output.
+    pub can_be_told: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Allow,
+    /// With the reason, which is for the agent.
+    Refuse(String),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -22,9 +22,12 @@ use super::{
     calls::Calls,
     connection::{Activity, Connection},
     enclosing,
+    network::Router,
     pipes::Pipes,
     program::{Job, Jobs, News, Remote, Ticket},
-    protocol::{Exit, FromHost, Input, Output, Request, Revival, TerminalOrder, ToHost, VERSION},
+    protocol::{
+        Exit, FromHost, Input, NetworkNews, Output, Request, Revival, TerminalOrder, ToHost, VERSION,
+    },
     revival::Outage,
     side_command,
     spool::Spool,
@@ -64,6 +67,8 @@ struct Relay {
     pipes: Option<Pipes>,
     terminal: Option<HostedTerminal>,
     calls: Option<Calls>,
+    router: Option<Router>,
+    network_news: mpsc::UnboundedSender<NetworkNews>,
     side_commands: HashMap<u64, AbortHandle>,
     /// The sandbox was told that the agent may be acting, since no daemon will say so.
     is_on_guard: bool,
@@ -82,6 +87,7 @@ async fn serve(listener: UnixListener, socket: PathBuf, Remote { jobs, mut news 
     let (outputs, mut unspooled) = mpsc::channel(1);
     let (unnumbered, mut unsent) = mpsc::channel(UNNUMBERED);
     let (stdin, lines) = mpsc::unbounded_channel();
+    let (network_news, mut from_router) = mpsc::unbounded_channel();
     let (open, mut stdout_closed) = oneshot::channel();
     let stderr = watch::Sender::new(Vec::new());
     tokio::spawn(send_stderr(stderr.subscribe(), unnumbered.clone()));
@@ -103,6 +109,8 @@ async fn serve(listener: UnixListener, socket: PathBuf, Remote { jobs, mut news 
         pipes: None,
         terminal: None,
         calls: None,
+        router: None,
+        network_news,
         side_commands: HashMap::new(),
         is_on_guard: false,
         has_ended: false,
@@ -118,6 +126,7 @@ async fn serve(listener: UnixListener, socket: PathBuf, Remote { jobs, mut news 
                 relay.accept(stream, connections).await?
             }
             Some(news) = news.recv() => Continue(relay.hear(news)?),
+            Some(news) = from_router.recv() => Continue(relay.send(&FromHost::Network(news))?),
             Some(frame) = unsent.recv(), if can_take_more => Continue(relay.send(&frame)?),
             Some(output) = unspooled.recv(), if relay.spool.has_room() => Continue(relay.emit(output)?),
             _ = &mut stdout_closed, if !stdout_closed.is_terminated() => {
@@ -238,10 +247,14 @@ impl Relay {
             ToHost::Commit(number) => {
                 self.outage = None;
                 self.tidy_later();
+                self.router.iter().for_each(Router::notice_activity);
                 self.spool.commit(number).into_iter().for_each(|input| self.carry_out(input));
             }
             ToHost::Ask { id, request } => self.answer(id, serde_json::from_str(request.get()))?,
             ToHost::Terminal(order) => self.order_terminal(order)?,
+            ToHost::Verdict(id, verdict) => {
+                self.router.iter().for_each(|router| router.take(id, verdict.clone()))
+            }
             ToHost::Quit => return Ok(Break(())),
         }
         Ok(Continue(()))
@@ -258,6 +271,7 @@ impl Relay {
         if let Some(daemon) = &mut self.daemon {
             self.spool.frames().for_each(|frame| daemon.send(frame));
         }
+        self.router.iter().for_each(Router::repeat);
         self.stderr.send_if_modified(|tail| !tail.is_empty());
         Ok(())
     }
@@ -307,6 +321,7 @@ impl Relay {
             Input::Load(program) => {
                 let listen = |path: &PathBuf| Calls::listen(path, self.outputs.clone());
                 self.calls = program.agent_socket.as_ref().map(listen).transpose()?;
+                self.router = Router::of(program.start.containment.as_ref(), self.network_news.clone())?;
                 self.jobs.send(Job::Load(program));
             }
             Input::Start => {
@@ -377,6 +392,10 @@ impl Relay {
     /// The exit comes after all that the program has written.
     fn report_exit(&mut self, status: u8, complaints: Vec<String>) {
         (self.has_ended, self.calls) = (true, None);
+        // A pane's host stays for its screen.
+        if self.router.take().is_some() {
+            self.network_news.send(NetworkNews::Ports(Vec::new())).ok();
+        }
         let (pipes, terminal) = (self.pipes.take(), self.terminal.as_mut().map(HostedTerminal::drain));
         let (outputs, stderr) = (self.outputs.clone(), self.stderr.subscribe());
         let complaints =

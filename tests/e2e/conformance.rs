@@ -25,6 +25,10 @@ fn codex_does_so_with_its_default_model_too() {
 }
 
 fn it_does_what_the_docs_say(real: Real) {
+    story(real);
+}
+
+pub fn story(real: Real) -> Real {
     real.write("repo/stubborn", "setsid -f sleep 600; touch $1; sleep 600");
     let real = real.sandboxed();
     // Each of these steps holds for every agent, or fails the test.
@@ -63,6 +67,9 @@ fn it_does_what_the_docs_say(real: Real) {
     for (feature, has_it) in seen {
         assert_eq!(documented(feature, real.agent), if has_it { "yes" } else { "no" }, "{feature}");
     }
+    assert_eq!(real.session("work")["network"], "ask");
+    assert!(!column(&real.events("work", "approval_requested"), "kind").contains(&"network"));
+    real
 }
 
 fn documented(feature: &str, agent: &str) -> &'static str {

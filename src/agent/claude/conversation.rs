@@ -98,7 +98,7 @@ impl Conversation {
                 out.nested(parent, EventBody::Plan { text, steps: Vec::new() })
             }
             // Its approval shows it.
-            Subject::Plan(_) | Subject::Questions(_) | Subject::Mount(_) => {}
+            Subject::Plan(_) | Subject::Questions(_) | Subject::Mount(_) | Subject::Connection(_) => {}
         }
     }
 

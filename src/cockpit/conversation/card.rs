@@ -168,13 +168,23 @@ fn body(approval: &Approval, session: &Session, painter: &Painter, width: usize)
         .filter(|need| approval.concerns.iter().all(|concern| concern.reason != need.text));
     let needs = needs.flat_map(|need| painter.prose(&format!("It {}.", need.text), Role::Attention, width));
     let caution = approval.caution.iter().flat_map(|caution| painter.prose(caution, Role::Attention, width));
-    reasons.chain(subject(approval, session, painter, width)).chain(needs).chain(caution).collect()
+    let reach = approval.reach().into_iter().flat_map(|reach| painter.prose(&reach, Role::Muted, width));
+    reasons
+        .chain(subject(approval, session, painter, width))
+        .chain(reach)
+        .chain(needs)
+        .chain(caution)
+        .collect()
 }
 
 fn subject(approval: &Approval, session: &Session, painter: &Painter, width: usize) -> Lines {
     let heading = |text: &str| painter.verbatim(text, Role::Heading, width);
     match &approval.subject {
         Subject::Mount(_) => heading(&approval.summary),
+        Subject::Connection(connection) => {
+            let origins = connection.origins().flat_map(|line| painter.verbatim(&line, Role::Text, width));
+            heading(&connection.destination.to_string()).into_iter().chain(origins).collect()
+        }
         Subject::Plan(plan) => markdown::lines(plan, painter, width, Progress::Finished),
         Subject::Questions(questions) => questions
             .iter()

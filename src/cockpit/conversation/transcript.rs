@@ -17,10 +17,11 @@ use crate::{
         keys::{Command, Scope},
         theme::Role,
     },
-    model::{SandboxLevel, Session, SessionId, SessionState, text},
+    model::{NetworkMode, SandboxLevel, Session, SessionId, SessionState, text},
 };
 
 const QUEUED_SHOWN: usize = 3;
+const PORTS_SHOWN: usize = 4;
 const NARROW_TITLE: u16 = 48;
 /// Columns of a title below which these would say nothing.
 const LEAST_NAME: usize = 10;
@@ -112,6 +113,10 @@ fn title(cx: &Context, session: &Session, width: u16) -> Vec<Span<'static>> {
         SandboxLevel::ReadOnly => note("read-only", Role::Muted),
         SandboxLevel::Config | SandboxLevel::Off => note("unsandboxed", Role::Attention),
     }];
+    if session.sandbox.contains() && session.network != NetworkMode::Ask {
+        let is_open = session.network == NetworkMode::Open;
+        notes.push(note(if is_open { "open network" } else { "no network" }, Role::Muted));
+    }
     notes.extend((!session.fully_gated).then(|| note("not fully gated", Role::Attention)));
     let background = session.background.len();
     notes.extend((background > 0).then(|| note(&format!("{background} in background"), Role::Accent)));
@@ -183,6 +188,14 @@ fn closing_lines(cx: &Context, session: &Session, is_empty: bool, width: usize) 
     let (sign, role) =
         (painter.span(format!("{sign} "), role), if is_routine { Role::Muted } else { Role::Text });
     let mut lines = state.map(|text| painter.marked(sign, &text, role, width)).unwrap_or_default();
+    let ports = if cx.host().is_stale() { &[][..] } else { &session.ports };
+    for port in ports.iter().take(PORTS_SHOWN) {
+        lines.extend(painter.marked(painter.span("→ ", Role::Accent), &port.describe(), Role::Accent, width));
+    }
+    let more = ports.len().saturating_sub(PORTS_SHOWN);
+    lines.extend(
+        (more > 0).then(|| painter.muted(format!("  and {}", text::plural(more, "more port"))).into()),
+    );
     for task in queued {
         let prompt = painter.muted(format!("◌ {}", text::one_line(&task.prompt.labelled(), width)));
         lines.push(spread(vec![prompt], vec![painter.muted(status::task_state(task, session))], width));

@@ -73,6 +73,9 @@ pub fn approval(approval: &Approval, home: Option<&Path>) -> String {
             format!("{} {arguments}", approval.summary)
         }
         Subject::Action(_) | Subject::Mount(_) => approval.summary.clone(),
+        Subject::Connection(connection) => {
+            lines([connection.destination.to_string()].into_iter().chain(connection.origins()))
+        }
         Subject::Plan(plan) => plan.clone(),
         Subject::Questions(questions) => lines(questions.iter().flat_map(|asked| {
             let options =
@@ -107,7 +110,7 @@ pub fn approval(approval: &Approval, home: Option<&Path>) -> String {
             .into_iter()
             .chain(others)
             .chain(needs)
-            .chain(approval.caution.iter().map(|caution| format!("  {caution}")))
+            .chain(approval.reach().iter().chain(&approval.caution).map(|caution| format!("  {caution}")))
             .chain(said)
             .chain(always)
             .chain(mounts)

@@ -43,6 +43,12 @@ pub fn session(one: &Session, home: Option<&Path>) -> String {
             Some(format!("{}{}", one.approvals, if one.fully_gated { "" } else { ", not fully gated" })),
         ),
         ("sandbox", Some(one.sandbox.to_string())),
+        ("network", Some(one.network().to_string())),
+        (
+            "ports",
+            (!one.ports.is_empty())
+                .then(|| Vec::from_iter(one.ports.iter().map(|port| port.describe())).join(", ")),
+        ),
         ("folder", Some(shorten_home(&one.cwd, home))),
         (
             "mounts",

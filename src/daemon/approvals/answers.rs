@@ -71,11 +71,12 @@ pub fn answer_as(cx: &mut Context, decider: Decider, id: ApprovalId, answer: &An
 
 /// Without `patterns`, saves those that the approval offers.
 pub fn allow_always(cx: &mut Context, id: ApprovalId, patterns: &[Pattern], reach: Reach) -> Result<Handled> {
-    let Asked { approval, assessed, .. } = cx.area::<Approvals>().get(id)?;
-    if assessed.is_none() && cx.is_held(approval.session) {
+    let Asked { approval, assessed, asker, .. } = cx.area::<Approvals>().get(id)?;
+    let is_weighed = assessed.is_some() || *asker == Asker::Network;
+    if !is_weighed && cx.is_held(approval.session) {
         return Ok(Handled::Wait(Wait::Job(approval.session)));
     }
-    ensure!(assessed.is_some(), "{id} is a {}, which no rule answers", approval.kind);
+    ensure!(is_weighed, "{id} is a {}, which no rule answers", approval.kind);
     let patterns = if patterns.is_empty() { &approval.always } else { patterns };
     ensure!(!patterns.is_empty(), "no rule can allow {id}: {}. It can be allowed once", approval.reason);
     let scope = reach.from(cx.sessions.get(approval.session)?);

@@ -4,19 +4,19 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::{
-    inbox,
+    connections, inbox,
     inbox::{Approvals, Asked, Asker},
 };
 use crate::{
     agent::{AskId, Order},
     daemon::{
-        context::Context,
+        context::{Context, Notification},
         runner::{assess::Assessed, machine::Input},
         tasks,
     },
     model::{
-        Action, AlertKind, Answer, Approval, ApprovalId, CallId, Decider, Effect, SessionId, Subject, limits,
-        text,
+        Action, AlertKind, Answer, Approval, ApprovalId, CallId, Decider, Effect, NetworkMode, SessionId,
+        Subject, limits, text,
     },
     policy,
     policy::{Standing, Verdict},
@@ -42,6 +42,14 @@ pub(super) fn request(
         Subject::Action(Action::Command { cwd: Some(cwd), .. }) => session.cwd.join(cwd),
         _ => session.cwd.clone(),
     };
+    // What goes unasked for its class has been looked at by nobody, and so opens no host.
+    let is_weighed = |class| class > session.approvals.tolerates() && session.network() == NetworkMode::Ask;
+    let mut hosts = Vec::new();
+    for (_, host) in
+        assessed.iter().flat_map(|assessed| &assessed.hosts).filter(|(class, _)| is_weighed(*class))
+    {
+        hosts.extend((!hosts.contains(host)).then(|| host.clone()));
+    }
     let approval = Approval {
         id: ApprovalId::default(),
         session: id,
@@ -57,6 +65,7 @@ pub(super) fn request(
         cwd,
         sandboxed: session.sandbox.contains(),
         needs: assessed.as_ref().map(|assessed| assessed.needs.clone()).unwrap_or_default(),
+        hosts,
         caution: assessed.as_ref().and_then(|assessed| assessed.caution.clone()),
         said,
         subject,
@@ -128,6 +137,9 @@ pub(super) fn raise(inbox: &mut Approvals, cx: &mut Context, asked: Asked) {
 
 pub(super) fn weigh(cx: &Context, asked: &Asked) -> Result<Verdict> {
     let session = cx.sessions.get(asked.origin.session)?;
+    if let Subject::Connection(connection) = &asked.approval.subject {
+        return Ok(connections::weigh(cx, session, connection));
+    }
     let Some(assessed) = &asked.assessed else {
         return Ok(Verdict::Ask { concerns: asked.approval.concerns.clone(), always: Vec::new() });
     };
@@ -144,6 +156,22 @@ pub(super) fn settle(cx: &mut Context, asked: Asked, answer: Answer, decider: De
     let Asked { approval, origin, asker, .. } = asked;
     let replies =
         if asker == Asker::Questions { replies_as_prompt(&approval.subject, &answer) } else { None };
+    match (&approval.subject, cx.runs.get_mut(origin.session)) {
+        (Subject::Connection(connection), _) => {
+            let (destination, answer, decider) =
+                (connection.destination.clone(), answer.clone(), decider.clone());
+            cx.notify(Notification::ConnectionAnswered {
+                session: origin.session,
+                destination,
+                answer,
+                decider,
+            });
+        }
+        (_, Some(run)) if answer == Answer::Allow => {
+            run.hosts.extend(approval.hosts.iter().map(|host| (approval.call.clone(), host.clone())));
+        }
+        _ => {}
+    }
     inbox::record(
         approval,
         origin,

@@ -34,6 +34,8 @@ pub enum Asker {
     Review(Vec<Held>),
     /// An action has failed for want of a mount.
     Mount,
+    /// Connections that a session host holds.
+    Network,
     /// The agent has asked without waiting.
     Questions,
     /// A hook that can only refuse.
@@ -116,11 +118,13 @@ impl Approvals {
         self.pending.values().map(|pending| &pending.approval)
     }
 
-    /// The oldest that the session's agent waits for.
+    /// The oldest that the session's agent waits for, or else the oldest for which one of its programs does.
     pub fn blocking(&self, session: SessionId) -> Option<&Approval> {
-        let blocks =
-            |asked: &&Asked| asked.origin.session == session && matches!(asked.asker, Asker::Agent(_));
-        self.pending.values().find(blocks).map(|asked| &asked.approval)
+        let own = self.pending.values().filter(|asked| asked.origin.session == session);
+        let of_agent = own.clone().find(|asked| matches!(asked.asker, Asker::Agent(_)));
+        of_agent
+            .or_else(|| own.clone().find(|asked| asked.asker == Asker::Network))
+            .map(|asked| &asked.approval)
     }
 
     pub fn is_waiting(&self, session: SessionId, asker: &Asker) -> bool {
@@ -193,10 +197,9 @@ impl Approvals {
         self.pending.remove(&id).context("it no longer waits")
     }
 
-    pub fn withdraw(&mut self, session: &Session, is_meant: impl Fn(&Asker) -> bool, journal: &mut Journal) {
-        let gone = self
-            .pending
-            .extract_if(.., |_, asked| asked.origin.session == session.id && is_meant(&asked.asker));
+    pub fn withdraw(&mut self, session: &Session, is_meant: impl Fn(&Asked) -> bool, journal: &mut Journal) {
+        let gone =
+            self.pending.extract_if(.., |_, asked| asked.origin.session == session.id && is_meant(asked));
         gone.for_each(|(_, asked)| {
             record(asked.approval, asked.origin, None, Decider::Pilothouse, session, journal)
         });

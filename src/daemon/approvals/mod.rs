@@ -1,6 +1,7 @@
 //! Brings each request of an agent to a decision: by the policy, or else by a person.
 
 mod answers;
+pub mod connections;
 mod gate;
 mod inbox;
 mod review;
@@ -56,7 +57,7 @@ impl Area for Approvals {
             }
             Notification::Withdrawn(id, ask) => self.withdraw(
                 cx.sessions.get(*id)?,
-                |asker| *asker == Asker::Agent(ask.clone()),
+                |asked| asked.asker == Asker::Agent(ask.clone()),
                 &mut cx.journal,
             ),
             Notification::Questions(id, questions) => {
@@ -74,7 +75,7 @@ impl Area for Approvals {
             | Notification::SessionRemoved(id) => {
                 self.withdraw(
                     cx.sessions.get(*id)?,
-                    |asker| !matches!(asker, Asker::Agent(_)),
+                    |asked| !matches!(asked.asker, Asker::Agent(_) | Asker::Network),
                     &mut cx.journal,
                 );
                 self.forget_offers(*id);

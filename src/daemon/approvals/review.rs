@@ -54,7 +54,7 @@ fn ask(
     if inbox.is_waiting(id, &card) {
         return Ok(());
     }
-    inbox.withdraw(cx.sessions.get(id)?, |asker| matches!(asker, Asker::Review(_)), &mut cx.journal);
+    inbox.withdraw(cx.sessions.get(id)?, |asked| matches!(asked.asker, Asker::Review(_)), &mut cx.journal);
     let Some(first) = held.first() else { return Ok(()) };
     let is_clipped = files[0].diff.len() > limits::RECORD / 2;
     text::clip(&mut files[0].diff, limits::RECORD / 2);

@@ -29,6 +29,7 @@ use sha2::{Digest, Sha256};
 use tokio::{net::TcpListener, sync::broadcast::error::RecvError};
 
 use super::{ChannelState, Way, dispatcher, pause_after, reach, receiver::RateWindow, words};
+use crate::protocol::ports::OwnPort;
 use crate::{
     config::channels::{BEARER, ChannelSettings, Service},
     daemon::{
@@ -120,6 +121,7 @@ pub async fn serve(address: SocketAddr, channel_state: Arc<ChannelState>, daemon
         }
     };
     let address = listener.local_addr().unwrap_or(address);
+    let _out_of_reach = OwnPort::mark(address.port());
     channel_state.note(|condition| {
         (condition.receiving, condition.sending.1) = (Way::UP, Some(format!("http://{address}")))
     });

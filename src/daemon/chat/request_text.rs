@@ -9,7 +9,7 @@ pub fn request(approval: &Approval) -> String {
         Subject::Action(Action::Edit { files }) => {
             files.iter().map(|file| format!("{}\n{}\n", file.path.display(), file.diff)).collect()
         }
-        Subject::Action(_) | Subject::Mount(_) => {
+        Subject::Action(_) | Subject::Mount(_) | Subject::Connection(_) => {
             format!("{} {}", approval.summary, approval.subject.arguments().unwrap_or_default())
         }
         Subject::Plan(plan) => plan.clone(),
@@ -26,8 +26,12 @@ pub fn request(approval: &Approval) -> String {
         .class
         .map(|class| format!("\n{class}: {}", text::one_line(&approval.reason, 300)))
         .unwrap_or_default();
-    let notes =
-        approval.needs.iter().map(|need| format!("It {}.", need.text)).chain(approval.caution.clone());
+    let notes = approval
+        .needs
+        .iter()
+        .map(|need| format!("It {}.", need.text))
+        .chain(approval.reach())
+        .chain(approval.caution.clone());
     let notes: String = notes.map(|note| format!("\n{note}")).collect();
     defuse(&format!("{}: it {}{quoted}{why}{notes}", approval.id, approval.kind.wording()))
 }

@@ -10,8 +10,8 @@ use crate::{
     agent::AskId,
     daemon::runner::launch::Launch,
     model::{
-        Allowance, CallId, Event, Outcome, Question, Relocation, SessionId, Subject, Task, TaskId, TeamId,
-        chat::ChatThread,
+        Allowance, Answer, CallId, Decider, Destination, Event, Outcome, Question, Relocation, SessionId,
+        Subject, Task, TaskId, TeamId, chat::ChatThread,
     },
     protocol::Update,
 };
@@ -71,6 +71,13 @@ pub enum Notification {
         subject: Subject,
     },
     Withdrawn(SessionId, AskId),
+    /// A card for connections to this place has had its answer.
+    ConnectionAnswered {
+        session: SessionId,
+        destination: Destination,
+        answer: Answer,
+        decider: Decider,
+    },
     /// The agent does not wait for their answer.
     Questions(SessionId, Vec<Question>),
     TaskStarted(SessionId),

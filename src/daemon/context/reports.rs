@@ -103,6 +103,7 @@ fn refresh_state(cx: &mut Context, id: SessionId) -> Result<()> {
     let Some(run) = cx.runs.get_mut(id) else { return Ok(()) };
     let state = match run.turn {
         _ if run.machine.is_waiting() => SessionState::Waiting,
+        Some(_) if run.awaits_connection => SessionState::Waiting,
         Some(_) => SessionState::Running,
         None if session.state.is_busy() => SessionState::Idle,
         None => session.state,
@@ -193,6 +194,7 @@ fn take_report(cx: &mut Context, id: SessionId, report: Report) -> Result<()> {
         },
         Report::TurnEnded(outcome) => {
             run.unfinished = Unfinished::default();
+            run.hosts.retain(|(call, _)| call.is_some());
             run.stats.changed_files |=
                 run.checkpoints.take().as_ref().is_some_and(TurnCheckpoints::has_changed_files);
             let turn = run.turn.take();

@@ -14,13 +14,18 @@ use crate::{
     agent::{AskId, Order},
     config::Timeouts,
     daemon::runner::{Progress, assess::Assessed, machine::Machine},
-    model::{Actor, Event, EventBody, Seq, TaskId, TurnCheckpoints, TurnId, Unfinished, limits, text},
+    model::{
+        Action, Actor, CallId, Event, EventBody, HostPattern, Seq, TaskId, TurnCheckpoints, TurnId,
+        Unfinished, limits, text,
+    },
     session_host::{HostName, Link},
     store::Db,
 };
 
 /// Bytes of an agent's last message that an approval keeps.
 const LAST_SAID: usize = 400;
+/// Columns of a running command that a card for a connection shows.
+const DOING: usize = 300;
 /// What the daily log keeps of one turn: so many messages, of so many bytes each.
 const LOGGED_MESSAGES: usize = 32;
 const LOGGED_BYTES: usize = 8 * limits::KIB;
@@ -70,6 +75,12 @@ pub struct Run {
     pub(super) is_terminated: bool,
     /// What calls on its agent socket have come to, for as long as they may be made again.
     pub answered: BTreeMap<u64, Result<String, String>>,
+    /// The hosts of the actions that were allowed, and that have not ended.
+    #[serde(default)]
+    pub hosts: Vec<(Option<CallId>, HostPattern)>,
+    /// What each open call does that could make a connection.
+    #[serde(default)]
+    pub doings: BTreeMap<CallId, String>,
 
     /// The checkpoints of its turn.
     #[serde(skip)]
@@ -85,6 +96,9 @@ pub struct Run {
     /// Its agent makes no further request until its budgets have been looked at.
     #[serde(skip)]
     pub awaits_budget: bool,
+    /// A connection from its agent's sandbox waits for a person.
+    #[serde(skip)]
+    pub awaits_connection: bool,
     /// For the requests that are about to be reported.
     #[serde(skip)]
     pub assessed: HashMap<AskId, Assessed>,
@@ -125,11 +139,14 @@ impl Run {
             orders: VecDeque::new(),
             is_terminated: false,
             answered: BTreeMap::new(),
+            hosts: Vec::new(),
+            doings: BTreeMap::new(),
             checkpoints: None,
             result: None,
             said: Vec::new(),
             unfinished: Unfinished::default(),
             awaits_budget: false,
+            awaits_connection: false,
             assessed: HashMap::new(),
             session_host: None,
             is_being_adopted: false,
@@ -171,7 +188,21 @@ impl Run {
                 self.last_said =
                     Some(format!("{}{}", if start > 0 { "…" } else { "" }, text[start..].trim()));
             }
-            EventBody::ToolResult(_) => self.last_said = None,
+            EventBody::ToolCall {
+                call,
+                action:
+                    action @ (Action::Command { .. }
+                    | Action::Check { .. }
+                    | Action::Web { .. }
+                    | Action::Mcp { .. }),
+            } => {
+                self.doings.insert(call.clone(), text::one_line(&action.summary("/".as_ref()), DOING));
+            }
+            EventBody::ToolResult(result) => {
+                self.doings.remove(&result.call);
+                self.last_said = None;
+                self.hosts.retain(|(call, _)| call.as_ref().is_some_and(|call| *call != result.call));
+            }
             _ => {}
         }
     }

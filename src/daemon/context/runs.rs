@@ -3,6 +3,7 @@
 use std::{
     collections::{HashMap, HashSet},
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    time::Duration,
 };
 
 use anyhow::Result;
@@ -14,17 +15,22 @@ use crate::{
     daemon::{
         journal::{Journal, Origin},
         runner,
-        runner::{Beginning, NewsSender, Ports, launch::Launch},
+        runner::{Beginning, NetworkSource, News, NewsSender, Ports, launch::Launch},
     },
     model::{Attachment, SessionId, TaskId, TurnId},
     session_host::{Found, HostName, Inbox, Kind, Link, protocol::Revival},
     store::{Db, Write},
 };
 
+/// Only a session host that hangs takes this long to quit.
+const DEPARTURE: Duration = Duration::from_secs(5);
+
 pub struct Runs {
     runs: HashMap<SessionId, Run>,
     /// Those whose records may differ from what is stored, or are to go.
     touched: HashSet<SessionId>,
+    /// The session hosts that were told to quit, and may still be there.
+    leaving: HashMap<SessionId, watch::Receiver<bool>>,
     last_turn: TurnId,
     news: NewsSender,
     pub revival: Revival,
@@ -32,7 +38,14 @@ pub struct Runs {
 
 impl Runs {
     pub fn new(last_turn: TurnId, news: NewsSender, revival: Revival) -> Self {
-        Self { runs: HashMap::new(), touched: HashSet::new(), last_turn, news, revival }
+        Self {
+            runs: HashMap::new(),
+            touched: HashSet::new(),
+            leaving: HashMap::new(),
+            last_turn,
+            news,
+            revival,
+        }
     }
 
     /// Keeps the runs that can go on: their session host lives, or has not been given anything to run yet.
@@ -135,7 +148,19 @@ impl Runs {
     pub(super) fn remove(&mut self, session: SessionId, journal: &mut Journal) {
         self.touched.insert(session);
         if let Some(link) = self.runs.remove(&session).and_then(|run| run.link) {
+            self.leaving.retain(|_, has_left| !*has_left.borrow());
+            self.leaving.insert(session, link.departure());
             journal.then(move |_| link.quit());
+        }
+    }
+
+    /// Ends once the host of the session's last process has gone too.
+    pub fn departure(&self, session: SessionId) -> impl Future<Output = ()> + use<> {
+        let leaving = self.leaving.get(&session).cloned();
+        async move {
+            if let Some(mut has_left) = leaving {
+                tokio::time::timeout(DEPARTURE, has_left.wait_for(|has_left| *has_left)).await.ok();
+            }
         }
     }
 
@@ -201,7 +226,7 @@ impl Runs {
         &mut self,
         mut launch: Launch,
         beginning: Beginning,
-        (link, inbox): (Link, Inbox),
+        (link, mut inbox): (Link, Inbox),
         journal: &mut Journal,
     ) {
         let (runtime, news) = (tokio::runtime::Handle::current(), self.news.clone());
@@ -210,11 +235,28 @@ impl Runs {
         run.orders.iter().for_each(|(number, order)| send(runner.clone(), *number, order.clone(), journal));
         (run.link, run.runner) = (Some(link.clone()), Some(runner).filter(|_| !run.is_terminated));
         launch.host = Some(run.host.clone());
+        let source = NetworkSource { host: run.host.clone(), link: link.clone(), pane: None };
+        self.follow_network(launch.session.id, source, &mut inbox);
         journal.then(move |db| {
             let remembered = launch.recall(db);
             let span = tracing::info_span!("session", id = %launch.session.id);
             let running = runner::run(launch, remembered, beginning, Ports { link, inbox, orders, news });
             runtime.spawn(tracing::Instrument::instrument(running, span));
+        });
+    }
+
+    /// Passes on what a session host says about the session's network, for as long as that host lives.
+    pub fn follow_network(&self, session: SessionId, source: NetworkSource, inbox: &mut Inbox) {
+        let (Some(mut heard), news) = (inbox.network.take(), self.news.clone()) else { return };
+        tokio::spawn(async move {
+            let mut has_spoken = false;
+            while let Some(next) = heard.recv().await {
+                has_spoken = true;
+                news.send((session, News::Network(source.clone(), Some(next)))).await.ok();
+            }
+            if has_spoken {
+                news.send((session, News::Network(source, None))).await.ok();
+            }
         });
     }
 

@@ -42,10 +42,10 @@ pub struct Sessions {
 impl Sessions {
     pub fn new(saved: Vec<Session>, last_id: SessionId, last_image: ImageId) -> Self {
         let mut sessions = Self { entries: BTreeMap::new(), names: HashMap::new(), last_id, last_image };
-        // The machine of a process that has outlived the last daemon tells of its background work again.
-        saved
-            .into_iter()
-            .for_each(|session| sessions.insert(Arc::new(Session { background: Vec::new(), ..session })));
+        // The machine of a process that has outlived the last daemon tells of its background work again, and its host of its ports.
+        saved.into_iter().for_each(|session| {
+            sessions.insert(Arc::new(Session { background: Vec::new(), ports: Vec::new(), ..session }))
+        });
         sessions
     }
 
@@ -134,6 +134,9 @@ impl Sessions {
             approvals: *approvals,
             rules: Vec::new(),
             sandbox: *sandbox,
+            network: opening.network,
+            sources: None,
+            ports: Vec::new(),
             mounts: request
                 .add_dirs
                 .iter()
@@ -161,6 +164,7 @@ impl Sessions {
                 (request.model.clone().or_else(|| entry.settings.model.clone()), None);
             session.effort.clone_from(&request.effort);
             (session.sandbox, session.approvals, session.archived) = (*sandbox, *approvals, false);
+            session.network = opening.network;
             (session.thread, session.usage.context_used, session.usage.context_size) = (None, None, None);
             // The hand-over has these.
             session.untold.clear();

@@ -10,7 +10,7 @@ use crate::{
         handover, sessions,
         settings::{opening, opening::Opening},
     },
-    model::{Actor, EventBody, Outcome, SandboxLevel, Session, SessionId, Task, limits},
+    model::{Actor, EventBody, NetworkMode, Outcome, SandboxLevel, Session, SessionId, Task, limits},
     profile::Profile,
     protocol::{HandoverRequest, HandoverTarget, NewSession, Reply},
     workspace::Place,
@@ -37,6 +37,7 @@ pub(super) async fn plan(request: HandoverRequest, server: &ServerContext) -> Re
     let own = entry.settings.sandbox.or((!entry.is_implicit()).then_some(SandboxLevel::Workspace));
     let is_same = entry.name == old.profile;
     let sandbox = sandbox.unwrap_or(own.filter(|_| !is_same).map_or(old.sandbox, |own| own.min(old.sandbox)));
+    let network = entry.settings.network.filter(|_| !is_same).map_or(old.network, |own| own.min(old.network));
     Profile { spec: entry.spec(sandbox), shell: shell.clone() }.program()?;
     let handover = match handover {
         Some(text) => text,
@@ -57,6 +58,7 @@ pub(super) async fn plan(request: HandoverRequest, server: &ServerContext) -> Re
         plan_mode: old.plan_mode,
         approvals: Some(old.approvals).filter(|mode| mode.check(sandbox).is_ok()),
         sandbox: Some(sandbox),
+        network: Some(network).filter(|network| *network == NetworkMode::None || sandbox.contains()),
         isolate,
         ..NewSession::default()
     };

@@ -14,7 +14,7 @@ use super::{
     context::{Area, Call, Context, Handled, Notification, Run},
     journal::Journal,
     replies::Terminals,
-    runner::launch,
+    runner::{NetworkSource, launch},
 };
 use crate::{
     model::{Content, Desktop, PaneId},
@@ -64,7 +64,8 @@ impl Panes {
             } else if let Some(place) = hosts.iter().rposition(|host| host.name.is_of(id)) {
                 let found = hosts.remove(place);
                 let name = found.name.clone();
-                let (link, inbox) = Link::adopt(found, 1, cx.runs.revival.clone());
+                let (link, mut inbox) = Link::adopt(found, 1, cx.runs.revival.clone());
+                follow_network(id, &pane.content, (&name, &link), &mut inbox, cx);
                 self.terminals.insert(id, link.clone());
                 self.hosts.insert(id, (name.clone(), link));
                 tokio::spawn(follow(id, name, inbox, cx.server.calls.clone()));
@@ -115,7 +116,10 @@ impl Panes {
         let is_the_users =
             self.desktop.get(pane).is_ok_and(|pane| matches!(pane.content, Content::Command { .. }));
         let (name, kind) = (HostName::new(pane), if is_the_users { Kind::User } else { Kind::Agent });
-        let (link, inbox) = Link::start(&cx.server.paths, &name, kind, cx.runs.revival.clone());
+        let (link, mut inbox) = Link::start(&cx.server.paths, &name, kind, cx.runs.revival.clone());
+        if let Ok(shown) = self.desktop.get(pane) {
+            follow_network(pane, &shown.content, (&name, &link), &mut inbox, cx);
+        }
         self.open_terminal(pane, &link, cx);
         self.hosts
             .insert(pane, (name.clone(), link.clone()))
@@ -206,6 +210,22 @@ pub fn change<T>(cx: &mut Context, edit: impl FnOnce(&mut Desktop) -> T) -> T {
 
 pub fn arranged(cx: &Context, pane: Option<PaneId>, message: String) -> Handled {
     Handled::Reply(Reply::Arranged(Box::new(Arranged { desktop: desktop(cx).clone(), pane, message })))
+}
+
+fn follow_network(
+    pane: PaneId,
+    content: &Content,
+    (host, link): (&HostName, &Link),
+    inbox: &mut Inbox,
+    cx: &Context,
+) {
+    match *content {
+        Content::Sandbox { session, .. } => {
+            let source = NetworkSource { host: host.clone(), link: link.clone(), pane: Some(pane) };
+            cx.runs.follow_network(session, source, inbox);
+        }
+        _ => inbox.network = None,
+    }
 }
 
 /// Until the pane's host has gone.

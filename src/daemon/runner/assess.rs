@@ -5,9 +5,9 @@ use std::{sync::Arc, time::Duration};
 use tokio::task::spawn_blocking;
 
 use crate::{
-    model::{Action, Class, FileDiff, FileStatus, Need, limits},
+    model::{Action, Class, Destination, FileDiff, FileStatus, HostPattern, Need, limits},
     policy::{Assessment, Classifier, Finding},
-    workspace,
+    profile, workspace,
 };
 
 /// Only a disk that hangs takes this long.
@@ -17,6 +17,8 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 pub struct Assessed {
     pub assessment: Assessment,
     pub needs: Vec<Need>,
+    /// Those that it names, each with the class of the part that does.
+    pub hosts: Vec<(Class, HostPattern)>,
     pub caution: Option<String>,
     pub classifier: Arc<Classifier>,
 }
@@ -29,14 +31,26 @@ impl std::fmt::Debug for Assessed {
 
 pub async fn assess(action: &Action, classifier: &Arc<Classifier>) -> Assessed {
     let (own, judge) = (action.clone(), classifier.clone());
-    let assessment = match tokio::time::timeout(TIMEOUT, spawn_blocking(move || judge.assess(&own))).await {
-        Ok(Ok(assessment)) => assessment,
-        _ => Assessment::of(Finding::opaque("could not be checked")),
+    let work = move || {
+        let assessment = judge.assess(&own);
+        let hosts = match own {
+            // Whatever lets a fetch go ahead has seen its host.
+            Action::Web { target } => Vec::from_iter(
+                Destination::of_url(&target).map(|to| (Class::Risky, HostPattern::around(&to))),
+            ),
+            _ => assessment.hosts(|| profile::remotes(&judge.ground.workspace)),
+        };
+        (assessment, hosts)
+    };
+    let (assessment, hosts) = match tokio::time::timeout(TIMEOUT, spawn_blocking(work)).await {
+        Ok(Ok(found)) => found,
+        _ => (Assessment::of(Finding::opaque("could not be checked")), Vec::new()),
     };
     Assessed {
         caution: None,
         needs: classifier.needs(&assessment),
         assessment,
+        hosts,
         classifier: classifier.clone(),
     }
 }

@@ -17,7 +17,7 @@ use crate::{
     config::{AgentSpec, Config, DriverKind, ProfileEntry},
     daemon::{handover::missing::Saved, journal::Reader, memory::MemoryService, settings::Settings},
     memory::layers::Told,
-    model::{Action, Environment, EventBody, Problem, Reason, Session},
+    model::{Action, Effect, Environment, EventBody, Pattern, Problem, Reason, Rule, Session},
     profile,
     profile::{Prepared, Profile},
     protocol::{Purpose, Trust},
@@ -237,6 +237,15 @@ impl Launch {
         });
         if let Some(inside) = &mut start.containment {
             inside.is_guest = !is_for_agent;
+            if let Some(network) = &mut inside.network {
+                let latest = self.settings.latest();
+                let allowed = |rule: &Rule| match &rule.pattern {
+                    Pattern::Net(host) if rule.effect != Effect::Deny => Some(host.clone()),
+                    _ => None,
+                };
+                network.ruled =
+                    latest.rules.of(session).unwrap_or_default().into_iter().filter_map(allowed).collect();
+            }
             let (held, journal, logins) =
                 (inside.held.clone(), inside.journal.clone(), inside.logins.clone());
             launched.sandbox = Some(SandboxFiles { held, journal, logins });

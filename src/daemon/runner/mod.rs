@@ -28,7 +28,7 @@ use tokio::{
 
 pub use self::{
     contained::SandboxNews,
-    news::{News, NewsSender, Progress},
+    news::{NetworkSource, News, NewsSender, Progress},
 };
 use self::{
     conversation::Conversation,

@@ -12,7 +12,8 @@ use super::{
 };
 use crate::{
     agent::{AskId, Report},
-    model::{Action, Environment, Problem, SessionId},
+    model::{Action, Environment, PaneId, Problem, SessionId},
+    session_host::{HostName, Link, protocol::NetworkNews},
 };
 
 pub type NewsSender = mpsc::Sender<(SessionId, News)>;
@@ -48,10 +49,21 @@ pub enum News {
         reply: oneshot::Sender<Option<String>>,
     },
     Sandbox(SandboxNews),
+    /// From any session host of the session's. None once that has gone.
+    Network(NetworkSource, Option<NetworkNews>),
     /// No process is left. The problem says why, in case that was not expected. None if the operator has left its interface.
     Exited(Option<Problem>),
     /// The same for an agent that was ended, since this daemon could not take it over.
     Lost,
+}
+
+/// A session host that serves a sandbox of the session's.
+#[derive(Clone)]
+pub struct NetworkSource {
+    pub host: HostName,
+    pub link: Link,
+    /// None for the agent's.
+    pub pane: Option<PaneId>,
 }
 
 /// How far a runner has come with a step.

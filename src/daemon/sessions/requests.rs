@@ -12,11 +12,11 @@ use crate::{
     agent::Order,
     config::{Paths, SANDBOXES, remove_tree},
     daemon::{
-        context::{Context, Handled, Job, Notification, Route, ServerContext, Wait},
+        context::{Context, Handled, Job, Notification, Renewal, Route, ServerContext, Wait},
         runner::machine::Input,
         settings,
     },
-    model::{Actor, EventBody, Outcome, Sentence, Session, SessionId, SessionRef, limits, text},
+    model::{Actor, EventBody, NetworkMode, Outcome, Sentence, Session, SessionId, SessionRef, limits, text},
     protocol::{Reply, SessionOp, Topic, Update},
     sandbox::Held,
     store::Write,
@@ -96,6 +96,22 @@ fn handle(cx: &mut Context, session: &SessionRef, op: &SessionOp) -> Result<Hand
             cx.notify(Notification::PolicyChanged);
             format!("{name} is now in {mode} mode")
         }
+        SessionOp::SetNetwork(mode) => {
+            mode.check(session.sandbox)?;
+            let is_rebuilt = (*mode == NetworkMode::Open) != (session.network == NetworkMode::Open);
+            cx.change_session(id, |session| session.network = *mode);
+            cx.record(id, Actor::Operator, EventBody::info(format!("The network is now {mode}.")));
+            cx.notify(Notification::PolicyChanged);
+            if is_rebuilt {
+                cx.runs.renew(id, Renewal::Required);
+            }
+            let delay = if is_rebuilt {
+                ", from its next task on, and in shells that are opened from now on"
+            } else {
+                ""
+            };
+            format!("The network of {name} is {mode}{delay}")
+        }
         SessionOp::Mount(shared) => {
             return mounts::mount(cx, id, vec![shared.clone()], false, |shown, _| Ok(shown));
         }
@@ -144,10 +160,16 @@ fn unreviewed(folder: &Path) -> String {
     }
 }
 
+/// The reply also waits for the session's host, so that no process is left when it comes.
 fn naming_unreviewed(cx: &Context, session: &Session, sentence: Sentence) -> Handled {
     let folder = cx.server.paths.session_held(session);
     let reply = move |unreviewed: String, _: &mut Context| Ok(Handled::done(sentence.text(unreviewed)));
-    Handled::Job(Job::new(Vec::new(), move || unreviewed(&folder), reply))
+    let (departure, runtime) = (cx.runs.departure(session.id), tokio::runtime::Handle::current());
+    let look = move || {
+        runtime.block_on(departure);
+        unreviewed(&folder)
+    };
+    Handled::Job(Job::new(Vec::new(), look, reply))
 }
 
 fn remove(cx: &mut Context, session: Arc<Session>) -> Handled {

@@ -11,7 +11,7 @@ use tokio::task::spawn_blocking;
 use crate::{
     config::{Config, Paths, ProfileEntry},
     daemon::{checkpoints::project_git, journal::Reader},
-    model::{ApprovalMode, Environment, SandboxLevel, Sentence, SharedPath},
+    model::{ApprovalMode, Environment, NetworkMode, SandboxLevel, Sentence, SharedPath},
     profile::{self, Profile},
     protocol::{AgentStatus, NewSession, Trust},
     workspace::{Place, checkout, identity},
@@ -25,6 +25,7 @@ pub struct Opening {
     /// Present if that place is in a linked worktree.
     pub main_worktree: Option<PathBuf>,
     pub sandbox: SandboxLevel,
+    pub network: NetworkMode,
     pub approvals: ApprovalMode,
     /// The folder of all checkouts, if it is to have one.
     pub checkouts: Option<PathBuf>,
@@ -94,6 +95,11 @@ pub fn settle(
     let (sandbox, notice) =
         profile::choose_level(request.sandbox, &entry, config, paths, shell, &place.workspace)?;
     request.approvals.map(|mode| mode.check(sandbox)).transpose()?;
+    let network = request.network.or(entry.settings.network).unwrap_or(config.network);
+    // Without a sandbox, only the default gives way.
+    if request.network.is_some() || network == NetworkMode::None {
+        network.check(sandbox)?;
+    }
     request.effort = request.effort.or(entry.settings.effort.clone());
     request.effort.iter().try_for_each(|effort| entry.agent.check_effort(effort))?;
     for folder in &mut request.add_dirs {
@@ -115,6 +121,7 @@ pub fn settle(
         entry,
         place,
         sandbox,
+        network,
         approvals,
         checkouts: None,
         notice,

@@ -75,6 +75,17 @@ pub fn has_ssh_remote(workspace: &Path) -> bool {
     values(&config, "url").chain(values(&config, "pushurl")).any(is_ssh)
 }
 
+/// The name of each remote, with each of its addresses.
+pub fn remotes(workspace: &Path) -> Vec<(String, String)> {
+    let config = read(&shared_folder(workspace).join("config"));
+    let sections = config.split("[remote \"").skip(1).filter_map(|section| section.split_once('"'));
+    let addresses = |(name, rest): (&str, &str)| {
+        let own = rest.split("\n[").next().unwrap_or_default();
+        Vec::from_iter(values(own, "url").chain(values(own, "pushurl")).map(|url| (name.to_owned(), url)))
+    };
+    sections.flat_map(addresses).collect()
+}
+
 pub fn has_husky(workspace: &Path) -> bool {
     values(&read(&shared_folder(workspace).join("config")), "hooksPath")
         .any(|path| path.ends_with(".husky/_"))
@@ -196,7 +207,9 @@ fn hide_from_git(planner: &mut Planner, common: &Path, overlooked: &[PathBuf]) {
 /// Shows a file of the user's own git settings, and all that it refers to.
 pub fn show_settings(planner: &mut Planner, file: &Path) {
     if file.is_file() {
-        tools::scrub(planner, file, &read(file));
+        let text = read(file);
+        super::network::note_tool_settings(planner, &text, false);
+        tools::scrub(planner, file, &text);
         follow_settings(planner, file, None, 0);
     }
 }

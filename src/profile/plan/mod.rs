@@ -9,6 +9,7 @@ mod folders;
 mod git;
 mod home;
 mod isolation;
+mod network;
 mod planner;
 mod references;
 mod tools;
@@ -22,7 +23,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 pub use conversations::find_thread;
 pub use folders::check_shared;
-pub use git::{has_ssh_remote, shared_folder};
+pub use git::{has_ssh_remote, remotes, shared_folder};
 
 use self::planner::Planner;
 use super::{Profile, bundle::checksum, upgrade};
@@ -154,6 +155,7 @@ impl SandboxPlan {
         credentials::show(&mut planner);
         folders::grants(&mut planner)?;
         folders::hide_pilothouse(&mut planner);
+        network::finish(&mut planner);
         home::finish(&mut planner);
         Ok(planner.found)
     }

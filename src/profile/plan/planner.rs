@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::Result;
 
-use super::{SandboxPlan, Wanted, journal, real};
+use super::{SandboxPlan, Wanted, journal, network::Named, real};
 use crate::{
     config::{
         knowledge::{Knowledge, ListName},
@@ -27,6 +27,7 @@ pub struct Planner<'a> {
     pub home: PathBuf,
     /// Each usual folder that a variable has moved, and where to. The deepest come first.
     moved: Vec<(PathBuf, PathBuf)>,
+    pub named: Named,
     pub found: SandboxPlan,
 }
 
@@ -47,6 +48,7 @@ impl<'a> Planner<'a> {
             knowledge: Knowledge::only_lists(paths)?,
             home: real(profile.shell.home().unwrap_or(Path::new("/"))),
             moved: Vec::new(),
+            named: Named::default(),
             found: SandboxPlan { spec, ..SandboxPlan::default() },
         };
         for (variable, usual) in &config.containment.moved {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::{Planner, Wanted, tools};
+use super::{Planner, Wanted, network, tools};
 use crate::{
     config::sandbox::AgentHome,
     model::{Sight, text},
@@ -69,6 +69,10 @@ fn imports(planner: &mut Planner, file: &Path, hops: usize) {
 
 fn commands_in(planner: &mut Planner, file: &Path, layout: &AgentHome, may_show: bool) {
     let Some(settings) = parse_settings(file) else { return };
+    // Settings that came from elsewhere open no host by naming it.
+    if !planner.wanted.entry.settings.unreviewed {
+        network::note_settings(planner, &settings, layout);
+    }
     let project = &settings["projects"][&*planner.wanted.place.workspace.to_string_lossy()];
     let mut found = Vec::new();
     for key in &layout.command_keys {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::{Planner, Wanted, git, home, planner::read, real};
+use super::{Planner, Wanted, git, home, network, planner::read, real};
 use crate::{
     config::expand_home,
     model::{MountKind, Sight},
@@ -95,7 +95,9 @@ fn programs(planner: &mut Planner) -> Result<()> {
 fn settings(planner: &mut Planner) {
     let defaults = &planner.wanted.config.containment;
     for path in planner.paths(&defaults.scrubbed).iter().filter(|path| path.is_file()) {
-        scrub(planner, path, &read(path));
+        let text = read(path);
+        network::note_tool_settings(planner, &text, true);
+        scrub(planner, path, &text);
     }
     for path in planner.paths(&defaults.git_settings) {
         git::show_settings(planner, &path);

@@ -6,7 +6,7 @@ mod catalog;
 mod endpoint;
 mod record;
 mod tabs;
-mod template;
+pub(super) mod template;
 
 use std::{
     io,

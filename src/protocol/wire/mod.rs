@@ -39,6 +39,7 @@ pub enum Lane {
     Events,
     Screens,
     Bulk,
+    Tunnels,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -10,7 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::sync::mpsc;
 
 use crate::{
-    client::{Attempts, Client, Disconnected, Route},
+    client::{Attempts, Client, Disconnected, Forwards, Route},
     cockpit::hosts::{ConnectionEvent, HostId, Recovery},
     config::{Paths, hosts::Host},
     protocol::{BridgeCommand, Envelope, Frame, Request, UNASKED},
@@ -201,7 +201,7 @@ impl Connection {
         for (_, request) in self.unanswered.iter().filter(|(id, _)| Some(**id) != sent) {
             request.send(&mut client).await?;
         }
-        let mut open = true;
+        let (mut open, mut forwards) = (true, Forwards::default());
         while open || !self.unanswered.is_empty() {
             tokio::select! {
                 biased;
@@ -213,6 +213,7 @@ impl Connection {
                 },
                 frame = client.receive() => {
                     let mut frame = frame?;
+                    forwards.follow(&mut frame, &client);
                     let is_reply = matches!(frame, Frame::Reply { .. });
                     if let Frame::Reply { id, .. } = &mut frame {
                         *id = sent.filter(|_| *id == UNASKED).unwrap_or(*id);

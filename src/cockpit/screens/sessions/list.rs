@@ -66,8 +66,11 @@ fn lines(cx: &Context, host: &Host, session: &Session, is_roomy: bool, width: us
         format!("  {label}{chat} · {folder}{}", if session.isolation.is_some() { " (isolated)" } else { "" });
     // The state gives way to a long name.
     let word = vec![painter.span(word, role)];
+    let port = Vec::from_iter(
+        session.ports.first().map(|port| painter.span(format!(":{}", port.host), Role::Accent)),
+    );
     let (first, second) =
-        if width_of(&name) + width_of(&word) < width { (word, Vec::new()) } else { (Vec::new(), word) };
+        if width_of(&name) + width_of(&word) < width { (word, port) } else { (Vec::new(), word) };
     vec![spread(name, first, width), spread(vec![painter.muted(about)], second, width)]
 }
 

@@ -1,0 +1,53 @@
+//! Opens the ports of a host's sessions on this machine's loopback, through the link to that host.
+
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    sync::Arc,
+};
+
+use tokio::task::JoinSet;
+
+use super::{Channel, Client};
+use crate::{
+    model::{Port, SessionId},
+    protocol::{Frame, Update, ports::LoopbackListener},
+};
+
+/// For one link. Dropping it closes the ports.
+#[derive(Default)]
+pub struct Forwards(HashMap<(SessionId, Port), (u16, JoinSet<()>)>);
+
+impl Forwards {
+    /// Gives each port of a session that the frame tells of the number that it has here.
+    pub fn follow(&mut self, frame: &mut Frame, client: &Client) {
+        let Channel::Bridge(carrier) = &client.channel else { return };
+        match frame {
+            Frame::Push(Update::SessionRemoved(id)) => self.0.retain(|(session, _), _| session != id),
+            Frame::Push(Update::Session(session)) => {
+                let id = session.id;
+                self.0.retain(|(other, port), _| *other != id || session.ports.contains(port));
+                if session.ports.is_empty() {
+                    return;
+                }
+                Arc::make_mut(session).ports.retain_mut(|port| {
+                    let (here, _) = match self.0.entry((id, *port)) {
+                        Entry::Occupied(open) => open.into_mut(),
+                        Entry::Vacant(new) => {
+                            let Ok(listener) = LoopbackListener::near(port.inside) else { return false };
+                            let (there, entrance) = (port.host, carrier.tunnels.entrance());
+                            new.insert((
+                                listener.port,
+                                JoinSet::from_iter([async move {
+                                    while entrance.send((listener.accept().await, there)).await.is_ok() {}
+                                }]),
+                            ))
+                        }
+                    };
+                    port.host = *here;
+                    true
+                });
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,240 @@
+//! Gives a sandbox its own resolver, and finds the places that the user's settings name: the agent's provider, its
+//! servers, package sources and proxies.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    net::IpAddr,
+    path::{Path, PathBuf},
+};
+
+use serde_json::Value;
+
+use super::{Planner, Wanted, planner::read, real};
+use crate::{
+    config::sandbox::AgentHome,
+    model::{Destination, Environment, Expected, LOCALHOST, NetworkMode, Sight, canonical_host},
+    profile::{parse_settings, resources::template},
+    sandbox::network::{NetworkSpec, router_address},
+};
+
+const HTTPS: u16 = 443;
+const RESOLVER: &str = "/etc/resolv.conf";
+const HOSTS: &str = "/etc/hosts";
+/// How the name of a setting or a variable ends, without its case and underscores, if it gives a provider's address.
+const PROVIDER_KEYS: [&str; 3] = ["baseurl", "endpoint", "apibase"];
+const PROXY_VARIABLES: [&str; 3] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"];
+
+/// What the files that a plan reads have named so far.
+#[derive(Default)]
+pub struct Named {
+    provider: BTreeSet<Destination>,
+    expected: HashMap<Destination, Expected>,
+    proxies: BTreeSet<Destination>,
+    /// Those of the registry's conditions that stand in the agent's settings.
+    met: BTreeSet<String>,
+}
+
+impl Wanted<'_> {
+    /// A launch has no cards, so nothing can be asked there.
+    fn network(&self) -> NetworkMode {
+        let of_launch = || match self.entry.settings.network.unwrap_or(self.config.network) {
+            NetworkMode::None => NetworkMode::None,
+            NetworkMode::Ask | NetworkMode::Open => NetworkMode::Open,
+        };
+        self.session.map_or_else(of_launch, |session| session.network)
+    }
+}
+
+/// As proxies are written, also without a scheme.
+fn proxy(written: &str) -> Option<Destination> {
+    let url = if written.contains("://") { written.to_owned() } else { format!("http://{written}") };
+    // What is asked of one that speaks TLS cannot be read, so it is a host like any other.
+    Destination::of_url(&url).filter(|_| !url.starts_with("https:"))
+}
+
+/// Fills in `${NAME}`, `${NAME:-default}` and `{env:NAME}`, as agents do.
+fn filled(text: &str, variables: &Environment) -> String {
+    let marked = text.replace("${", "{").replace("{env:", "{").replace(":-", "|");
+    let look_up = |name: &str| variables.get(name).map(str::to_owned);
+    template::text(&marked, &look_up).unwrap_or_else(|| text.to_owned())
+}
+
+/// Calls `visit` with each key and its value, at any depth. The items of a list have its key.
+fn walk<'a>(key: &'a str, value: &'a Value, visit: &mut impl FnMut(&'a str, &'a Value)) {
+    visit(key, value);
+    match value {
+        Value::Object(fields) if fields.get("enabled") == Some(&Value::Bool(false)) => {}
+        Value::Object(fields) => fields.iter().for_each(|(key, inner)| walk(key, inner, visit)),
+        Value::Array(items) => items.iter().for_each(|inner| walk(key, inner, visit)),
+        _ => {}
+    }
+}
+
+fn is_on(value: &str) -> bool {
+    !["", "0", "false"].contains(&value)
+}
+
+/// Takes one setting or variable of the agent's.
+fn note(planner: &mut Planner, key: &str, value: &Value) {
+    let (profile, named) = (planner.wanted.profile, &mut planner.named);
+    let text = value.as_str();
+    // A model is written as `provider/model`.
+    let words = [Some(key).filter(|_| text.is_none_or(is_on)), text.and_then(|text| text.split('/').next())];
+    let conditions = profile.spec.network.providers.iter().flat_map(|provider| &provider.when);
+    named.met.extend(conditions.filter(|word| words.contains(&Some(word))).cloned());
+    let Some(text) = text else { return };
+    // Any other variable is the project's business, such as the address of its own API.
+    let is_agents = key.contains(char::is_lowercase) || profile.spec.passes(key);
+    let plain = key.to_lowercase().replace('_', "");
+    if PROXY_VARIABLES.iter().any(|name| name.eq_ignore_ascii_case(key)) {
+        named.proxies.extend(proxy(text));
+    } else if is_agents && PROVIDER_KEYS.iter().any(|ending| plain.ends_with(ending)) {
+        named.provider.extend(Destination::of_url(&filled(text, &profile.given())));
+    }
+}
+
+/// Takes a file of the agent's settings that loads.
+pub fn note_settings(planner: &mut Planner, settings: &Value, layout: &AgentHome) {
+    let Wanted { profile, place, .. } = planner.wanted;
+    let project = &settings["projects"][&*place.workspace.to_string_lossy()];
+    for (key, value) in [settings, project].into_iter().filter_map(Value::as_object).flatten() {
+        if layout.command_keys.contains(key) {
+            walk(key, value, &mut |_, value| {
+                let text = value.as_str().filter(|text| text.contains("://") || text.contains('{'));
+                let text = text.map(|text| filled(text, &profile.given())).unwrap_or_default();
+                planner
+                    .named
+                    .expected
+                    .extend(Destination::all_in(&text).map(|server| (server, Expected::Server)));
+            });
+        } else if key != "projects" {
+            walk(key, value, &mut |key, value| note(planner, key, value));
+        }
+    }
+}
+
+/// Takes the settings of a package manager, or with `has_sources` off, those of git.
+pub fn note_tool_settings(planner: &mut Planner, text: &str, has_sources: bool) {
+    let mut parts = text.split("<!--");
+    let uncommented =
+        parts.next().into_iter().chain(parts.filter_map(|part| Some(part.split_once("-->")?.1)));
+    for line in
+        uncommented.flat_map(str::lines).map(str::trim).filter(|line| !line.starts_with(['#', ';', '!']))
+    {
+        let (key, value) = line.split_once(['=', ':']).unwrap_or_default();
+        let key = key.trim().to_lowercase();
+        if key.ends_with("proxy") && key != "goproxy" && !key.contains("no") {
+            planner.named.proxies.extend(proxy(value.trim().trim_matches(['"', '\''])));
+        } else if has_sources && !["xmlns", "schemaLocation", ".xsd"].iter().any(|word| line.contains(word)) {
+            planner.named.expected.extend(Destination::all_in(line).map(|source| (source, Expected::Source)));
+        }
+    }
+}
+
+pub fn finish(planner: &mut Planner) {
+    let Wanted { config, paths, profile, session, trusted, .. } = planner.wanted;
+    if planner.wanted.network() == NetworkMode::Open {
+        return;
+    }
+    for (name, value) in profile.variables(&BTreeSet::new()).0 {
+        if config.containment.scrubbed_variables.contains(&name) {
+            planner
+                .named
+                .expected
+                .extend(Destination::all_in(&value).map(|source| (source, Expected::Source)));
+        }
+        note(planner, &name, &value.into());
+    }
+    let Named { met, .. } = &mut planner.named;
+    let logins = planner.found.spec.logins.iter().filter_map(|login| parse_settings(&login.real));
+    logins.for_each(|login| walk("", &login, &mut |key, _| _ = met.insert(key.to_owned())));
+    let Named { mut provider, expected, proxies, met } = std::mem::take(&mut planner.named);
+    let variables = profile.effective(trusted);
+    let look_up = |mark: &str| variables.get(mark.strip_prefix('$')?).map(str::to_owned);
+    let chosen = profile.spec.network.providers.iter();
+    let chosen = chosen.filter(|one| one.when.is_empty() || one.when.iter().any(|word| met.contains(word)));
+    let hosts = chosen.flat_map(|one| &one.hosts).filter_map(|host| template::text(host, &look_up));
+    provider.extend(hosts.filter_map(|host| Destination::new(&host, HTTPS)));
+
+    let (address, (hosts, local_names)) = (router_address(), own_hosts(&read(HOSTS.as_ref()), &host_name()));
+    let files = [(RESOLVER, format!("nameserver {address}\n")), (HOSTS, hosts)];
+    let resolver_files =
+        files.into_iter().filter_map(|(file, content)| replace(planner, file.as_ref(), content)).collect();
+    let folder =
+        session.map_or_else(|| planner.found.spec.state.clone(), |session| paths.session_folder(session));
+    planner.found.spec.network = Some(Box::new(NetworkSpec {
+        folder: folder.join("network"),
+        address,
+        resolver_files,
+        has_daemon: session.is_some(),
+        provider: provider.into_iter().collect(),
+        expected,
+        optional: profile.spec.network.optional.clone(),
+        proxies: proxies.into_iter().collect(),
+        local_names,
+        ruled: Vec::new(),
+        has_private_listener: profile.spec.listener.is_some(),
+    }));
+}
+
+fn host_name() -> String {
+    read("/proc/sys/kernel/hostname".as_ref()).trim().to_lowercase()
+}
+
+/// A `hosts` file with only the machine's own names, so that the router learns of all others. Also gives those others
+/// that the user's file has on loopback.
+fn own_hosts(users: &str, machine: &str) -> (String, Vec<String>) {
+    let (mut kept, mut local_names, mut has_machine) = (String::new(), Vec::new(), false);
+    for line in users.lines() {
+        let mut words = line.split('#').next().unwrap_or_default().split_whitespace();
+        let address = words.next().and_then(|address| address.parse::<IpAddr>().ok());
+        let Some(address) = address.filter(|address| address.is_loopback()) else { continue };
+        for name in words.map(str::to_lowercase) {
+            has_machine |= name == machine;
+            if name.contains(LOCALHOST)
+                || name.starts_with("ip6-")
+                || name.split('.').next() == machine.split('.').next()
+            {
+                kept += &format!("{address} {name}\n");
+            } else {
+                local_names.extend(canonical_host(&name));
+            }
+        }
+    }
+    if !has_machine {
+        kept += &format!("127.0.0.1 {machine}\n");
+    }
+    (kept, local_names)
+}
+
+/// Gives the path at which it is mounted.
+fn replace(planner: &mut Planner, file: &Path, content: String) -> Option<PathBuf> {
+    // Where the machine is offline, the link may lead to nothing.
+    let target = file
+        .canonicalize()
+        .or_else(|_| file.read_link().map(|link| real(&file.with_file_name("").join(link))));
+    let target = target.ok().filter(|target| target.exists() || planner.sight(target) == Sight::Hidden);
+    let Some(target) = target else {
+        planner
+            .warn(format!("There is no {}, so the sandbox may be unable to look up names.", file.display()));
+        return None;
+    };
+    let spec = &mut planner.found.spec;
+    match spec.followed.iter().position(|followed| *followed == target) {
+        Some(place) => drop(spec.followed.remove(place)),
+        // The kernel drops the mount when the user's file is replaced.
+        None if spec.plan.sight(&target) != Sight::Hidden => spec.shared_files.push(target.clone()),
+        None => {}
+    }
+    planner.generate(&target, content, "leads to the session's own network");
+    Some(target)
+}
+
+#[test]
+fn only_the_machines_own_names_stay_in_its_hosts_file() {
+    let users =
+        "127.0.0.1\tlocalhost Shop.test # a comment\r\n::1 ip6-localhost\n10.0.0.5 db\n0.0.0.0 ads.example\n";
+    let (kept, local_names) = own_hosts(users, "laptop");
+    assert_eq!(kept, "127.0.0.1 localhost\n::1 ip6-localhost\n127.0.0.1 laptop\n");
+    assert_eq!(local_names, ["shop.test"]);
+}
