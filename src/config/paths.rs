@@ -172,12 +172,8 @@ impl Paths {
         self.runtime().join("ssh-agent.sock")
     }
 
-    pub fn socket_file(&self) -> PathBuf {
-        self.runtime().join("daemon.sock")
-    }
-
     pub fn socket(&self) -> io::Result<SocketName> {
-        SocketName::of(&self.socket_file())
+        SocketName::of(&self.runtime().join("daemon.sock"))
     }
 
     /// Our variables, with which a program finds this home from any folder.

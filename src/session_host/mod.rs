@@ -46,7 +46,6 @@ use crate::{
     config::{Paths, SocketName, open_files},
     protocol::encode,
     sandbox::{self, OWN_BINARY, Reaper},
-    term,
 };
 
 /// The first argument with which this binary is a session host.
@@ -116,12 +115,6 @@ fn serve(kind: Kind, socket: &Path) -> Result<()> {
     // It stays open until the exit, so that a host whose program is still ending is not taken for gone.
     let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
     nix::unistd::dup2_stdin(File::open("/dev/null")?)?;
-    let report = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| {
-        if !term::is_guarded() {
-            report(panic)
-        }
-    }));
     let (program, remote) = program::new(Reaper::new()?, kind)?;
     let (accepted, own) = (listener.try_clone()?, socket.to_owned());
     std::thread::Builder::new().name("relay".into()).spawn(move || relay::run(accepted, own, remote))?;

@@ -19,15 +19,12 @@ use tokio::sync::{
 
 use super::{
     Kind,
-    protocol::{self, SideCommand},
+    protocol::{self, Exit, SideCommand},
 };
 use crate::sandbox::{
     Activity, Reaper, Start, Streams,
     control::{Message, Request},
 };
-
-/// As a shell gives it for a program that cannot be started.
-const NOT_STARTED: u8 = 127;
 
 pub enum Job {
     Load(Box<protocol::Program>),
@@ -224,7 +221,7 @@ impl Program {
         }
         let ended = self.reaper.end();
         let status = match cause {
-            Some(_) if self.kind == Kind::User => NOT_STARTED,
+            Some(_) if self.kind == Kind::User => Exit::NOT_STARTED,
             Some(_) => 1,
             None => self.reaper.status.unwrap_or(1),
         };

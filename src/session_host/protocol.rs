@@ -227,6 +227,10 @@ pub struct Exit {
 }
 
 impl Exit {
+    /// As a shell gives them for a program that cannot be started, and for one that SIGKILL has ended.
+    pub const NOT_STARTED: u8 = 127;
+    pub const KILLED: u8 = 128 + 9;
+
     pub fn bare(status: u8) -> Self {
         Self { status, last_words: String::new(), was_typed_in: false }
     }

@@ -1,7 +1,6 @@
 //! A terminal without I/O: output goes in, and input becomes bytes for the program.
 
 use std::{
-    cell::Cell,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::mpsc,
     time::Instant,
@@ -23,15 +22,6 @@ use crate::model::{Palette, Size, TerminalInput, limits, text};
 const WHEEL: i32 = 3;
 /// Of one cell. A program can pile up any number.
 pub(super) const MOST_MARKS: usize = 8;
-
-thread_local! {
-    static IS_GUARDED: Cell<bool> = const { Cell::new(false) };
-}
-
-/// Whether a panic on this thread is about to be caught.
-pub fn is_guarded() -> bool {
-    IS_GUARDED.get()
-}
 
 pub struct Events(mpsc::Sender<Event>);
 
@@ -93,9 +83,7 @@ impl Emulator {
     /// The emulator's crate panics on some output. That costs this one terminal its screen, and nothing else.
     pub fn guarded<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> Option<T> {
         let size = self.size();
-        IS_GUARDED.set(true);
         let result = catch_unwind(AssertUnwindSafe(|| work(self))).ok();
-        IS_GUARDED.set(false);
         if result.is_none() {
             *self = Self {
                 unsent: std::mem::take(&mut self.unsent),

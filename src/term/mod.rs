@@ -29,7 +29,6 @@ use nix::{
 use tokio::sync::watch;
 
 use self::emulator::Emulator;
-pub use self::emulator::is_guarded;
 use crate::model::{Palette, Screen, Size, TerminalInput, limits};
 
 /// What programs in a terminal are told that it is. Every system knows this name.

@@ -6,7 +6,6 @@ mod takeover;
 use std::collections::HashMap;
 
 use anyhow::Result;
-use nix::sys::signal::Signal;
 use tokio::{sync::mpsc, task::spawn_blocking};
 
 pub use self::{requests::admit, takeover::handed_back};
@@ -26,9 +25,6 @@ use crate::{
     },
     store::{Db, Write},
 };
-
-/// As a shell gives it for a program that cannot be started.
-const NOT_STARTED: u8 = 127;
 
 pub struct Program {
     pub start: Start,
@@ -146,7 +142,7 @@ impl Panes {
             link.prepare(Step { number: 1, inputs, ..Step::default() }).await;
             link.commit(1);
             if has_failed {
-                tell_exit(pane, name, Some(Exit::bare(NOT_STARTED)), &calls).await;
+                tell_exit(pane, name, Some(Exit::bare(Exit::NOT_STARTED)), &calls).await;
             } else {
                 follow(pane, name, inbox, calls).await;
             }
@@ -163,7 +159,7 @@ impl Panes {
             self.hosts.remove(&id);
             self.terminals.remove(id);
         }
-        let exit = exit.unwrap_or(Exit::bare(128 + Signal::SIGKILL as u8));
+        let exit = exit.unwrap_or(Exit::bare(Exit::KILLED));
         let (code, was_left) = (i32::from(exit.status), exit.status == 0 || exit.was_typed_in);
         self.change(journal, |desktop| {
             let Some(pane) = desktop.panes.get_mut(&id).filter(|pane| pane.running) else { return };

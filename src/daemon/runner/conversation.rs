@@ -8,7 +8,7 @@ use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context as _, Result};
 use jiff::Timestamp;
-use nix::{sys::signal::Signal, unistd::Pid};
+use nix::unistd::Pid;
 use serde::Deserialize;
 use serde_json::{Value, json, value::to_raw_value};
 use tokio::{task::spawn_blocking, time::sleep_until};
@@ -498,7 +498,7 @@ impl Conversation {
         if let Some(files) = self.launched.sandbox.clone().filter(|_| exit.is_none()) {
             spawn_blocking(move || sandbox::sweep(&files.journal)).await?;
         }
-        let killed = || Exit { last_words: ports.link.stderr(), ..Exit::bare(128 + Signal::SIGKILL as u8) };
+        let killed = || Exit { last_words: ports.link.stderr(), ..Exit::bare(Exit::KILLED) };
         let exit = exit.unwrap_or_else(killed);
         tracing::info!(status = exit.status, "agent exited");
         let (State { driver, commands, checker, .. }, mut output) = (&mut self.state, Output::default());

@@ -158,8 +158,9 @@ async fn adopt(
         let _turn = AT_ONCE.acquire().await?;
         spawn_blocking(move || Helpers::new(&own, &launched, told)).await??
     };
+    let conversation = Conversation::resume(launch, kept, helpers, session_host, ports).await?;
     tracing::info!(session_host = session_host.map(|process| process.as_raw()), "agent adopted");
-    Conversation::resume(launch, kept, helpers, session_host, ports).await
+    Ok(conversation)
 }
 
 /// Adds the end of what an agent has written to stderr.
