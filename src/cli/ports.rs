@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, sync::Arc};
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{Venue, print::Printer};
+use super::{
+    Venue,
+    print::{self, Printer},
+};
 use crate::{
     client::Forwards,
     model::{Port, Session, SessionId},
@@ -48,6 +51,9 @@ pub async fn run(follow: bool, venue: &Venue, out: Printer) -> Result<()> {
         if is_whole && std::mem::take(&mut has_changed) {
             print(&sessions, out)?;
             if !follow {
+                if venue.remote().is_some() && sessions.values().any(|session| !session.ports.is_empty()) {
+                    print::note("those are the host's own ports; with --follow, they open on this machine");
+                }
                 return Ok(());
             }
         }

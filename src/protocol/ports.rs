@@ -66,19 +66,19 @@ impl LoopbackListener {
     /// Safe to cancel.
     pub async fn accept(&self) -> TcpStream {
         tokio::select! {
-            stream = accept(&self.v4) => stream,
-            Some(stream) = async { Some(accept(self.v6.as_ref()?).await) } => stream,
+            (stream, _) = accept(&self.v4) => stream,
+            Some((stream, _)) = async { Some(accept(self.v6.as_ref()?).await) } => stream,
         }
     }
 }
 
 /// Waits out a lack of descriptors. Safe to cancel.
-pub async fn accept(listener: &TcpListener) -> TcpStream {
+pub async fn accept(listener: &TcpListener) -> (TcpStream, std::net::SocketAddr) {
     loop {
         match listener.accept().await {
-            Ok((stream, _)) => {
+            Ok((stream, source)) => {
                 stream.set_nodelay(true).ok();
-                return stream;
+                return (stream, source);
             }
             Err(_) => tokio::time::sleep(std::time::Duration::from_millis(50)).await,
         }

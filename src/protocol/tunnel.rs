@@ -144,6 +144,8 @@ async fn carry<F: Future<Output = io::Result<()>>>(
     send: impl Fn(Step) -> F,
 ) -> io::Result<()> {
     stream.set_nodelay(true)?;
+    // Unless it ends in order, it is reset, so that a cut answer does not look whole.
+    stream.set_zero_linger()?;
     let (mut input, mut output) = stream.split();
     let there = async {
         let mut piece = vec![0; PIECE];
@@ -158,10 +160,12 @@ async fn carry<F: Future<Output = io::Result<()>>>(
     };
     let back = async {
         while let Some(piece) = received.recv().await.filter(|piece| !piece.is_empty()) {
-            output.write_all(&piece).await?;
+            // What was sent before this side stopped reading is still to be carried.
+            output.write_all(&piece).await.ok();
             send(Step::Taken).await?;
         }
-        output.shutdown().await
+        output.shutdown().await.or(Ok(()))
     };
-    tokio::try_join!(there, back).map(drop)
+    tokio::try_join!(there, back)?;
+    Ok(rustix::net::sockopt::set_socket_linger(&stream, None)?)
 }

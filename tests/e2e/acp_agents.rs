@@ -66,6 +66,9 @@ fn no_setting_turns_asking_off(real: Real) {
         "--trust",
         "--approvals",
         "careful",
+        // Otherwise no stranger could reach its listener at all.
+        "--network",
+        "open",
         &prompt,
     ]);
     for summary in ["> README.md", "echo x > echoed", "new.txt", "rm kept"].into_iter().chain(hidden) {

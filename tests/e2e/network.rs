@@ -246,7 +246,8 @@ fn abstract_sockets_udp_and_our_own_channel_are_out_of_reach() {
 #[ignore = "needs bwrap: tests/run"]
 fn what_a_program_has_given_up_on_is_never_sent_and_what_it_has_left_is() {
     let (home, server, place, fetch) = scene();
-    assert!(output(&home, "work", &[], &format!("{fetch} -m 1")).contains("timed out"));
+    home.write("repo/body", "a".repeat(50_000));
+    assert!(output(&home, "work", &[], &format!("{fetch} -m 1 -T body")).contains("timed out"));
     home.answer_network(&place, &["approve"]);
 
     let plain = TcpListener::bind("127.0.0.1:0").unwrap();

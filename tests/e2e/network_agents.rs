@@ -54,6 +54,7 @@ fn a_refusal_reaches_the_model(mut real: Real) {
     real.answer_network(&place, &["deny", "--reason", "use the fixture"]);
     real.finish(&task);
     assert!(real.last_request().contains("use the fixture"));
+    assert_eq!(real.ok(&["ports"]), "No session listens on a port.\n");
     assert_eq!(
         (real.events("work", "approval_requested").len(), server.connections()),
         (1, 0),

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::support::{
     BINARY, Home, SCRIPT,
-    network::{SERVER, StandIn, echoes_after_an_upgrade, get},
+    network::{SERVER, StandIn, echoes_after_an_upgrade, get, try_get},
     ssh::Far,
     text,
     tmux::Terminal,
@@ -97,6 +97,17 @@ fn a_client_that_is_early_for_its_own_server_does_not_get_mine() {
 }
 
 #[test]
+#[ignore = "needs bwrap: tests/run"]
+fn a_name_that_i_have_given_to_loopback_leads_to_the_sessions_own_server() {
+    let home = home();
+    serve(&home, "work", 5250, "127.0.0.1");
+    home.ok(&["session", "approvals", "work", "normal"]);
+    home.run_in("work", "node server.js named 5260 service.test >/dev/null 2>&1 &");
+    assert_eq!(get(home.forwarded("work", 5260)), "named");
+    assert_eq!(home.run_in("work", "./fetch service.test:5250 service.test:5260"), "worknamed");
+}
+
+#[test]
 #[ignore = "needs bwrap, sshd and tmux: tests/run"]
 fn the_ports_of_a_host_come_through_its_link() {
     let near = Home::new();
@@ -124,7 +135,6 @@ fn the_ports_of_a_host_come_through_its_link() {
     echoes_after_an_upgrade(5301);
     let before = TcpStream::connect("localhost:5301").unwrap();
     far.link.cut();
-    assert!(!matches!(before.peek(&mut [0]), Ok(1..)));
-    until("the link to come back", || TcpStream::connect("localhost:5301").ok());
-    assert_eq!(get(5301), "work");
+    assert!(before.peek(&mut [0]).is_err());
+    assert_eq!(until("the link to come back", || try_get(5301)), "work");
 }

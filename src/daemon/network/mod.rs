@@ -123,7 +123,12 @@ impl Network {
                 held.release(verdict.clone(), id, cx);
                 return Ok(());
             }
-            _ if held.request.is_optional => (refusal(OPTIONAL.to_owned()), Decider::Pilothouse),
+            // Where the process is not known, it may be a command's.
+            _ if held.request.is_optional
+                && (connection.program.is_some() || connection.command.is_none()) =>
+            {
+                (refusal(OPTIONAL.to_owned()), Decider::Pilothouse)
+            }
             _ if cards.contains(&&place) => {
                 self.held.push(held);
                 return Ok(());
@@ -186,7 +191,11 @@ impl Network {
     /// Begins to read them, unless the session has them already.
     fn read_sources(&mut self, id: SessionId, cx: &mut Context) -> Result<()> {
         let session = cx.sessions.get(id)?;
-        if session.sources.is_some() || session.network() != NetworkMode::Ask || self.is_reading_sources {
+        if session.sources.is_some() || self.is_reading_sources {
+            return Ok(());
+        } else if session.network() != NetworkMode::Ask {
+            // If its mode is changed later, the last commit may be the agent's.
+            cx.change_session(id, |session| session.sources = Some(Vec::new()));
             return Ok(());
         }
         self.is_reading_sources = true;

@@ -21,7 +21,12 @@ const HTTPS: u16 = 443;
 const RESOLVER: &str = "/etc/resolv.conf";
 const HOSTS: &str = "/etc/hosts";
 /// How the name of a setting or a variable ends, without its case and underscores, if it gives a provider's address.
-const PROVIDER_KEYS: [&str; 3] = ["baseurl", "endpoint", "apibase"];
+const PROVIDER_KEYS: [&str; 2] = ["baseurl", "apibase"];
+/// The same for another server of the agent's, such as that for its telemetry.
+const SERVER_KEY: &str = "endpoint";
+/// A key of a package manager's that has one of these in its letters names a source.
+const SOURCE_KEYS: [&str; 7] =
+    ["registry", "index", "mirror", "channel", "repositor", "goproxy", "findlinks"];
 const PROXY_VARIABLES: [&str; 3] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"];
 
 /// What the files that a plan reads have named so far.
@@ -90,6 +95,8 @@ fn note(planner: &mut Planner, key: &str, value: &Value) {
         named.proxies.extend(proxy(text));
     } else if is_agents && PROVIDER_KEYS.iter().any(|ending| plain.ends_with(ending)) {
         named.provider.extend(Destination::of_url(&filled(text, &profile.given())));
+    } else if is_agents && plain.ends_with(SERVER_KEY) {
+        named.expected.extend(Destination::of_url(text).map(|server| (server, Expected::Server)));
     }
 }
 
@@ -98,7 +105,7 @@ pub fn note_settings(planner: &mut Planner, settings: &Value, layout: &AgentHome
     let Wanted { profile, place, .. } = planner.wanted;
     let project = &settings["projects"][&*place.workspace.to_string_lossy()];
     for (key, value) in [settings, project].into_iter().filter_map(Value::as_object).flatten() {
-        if layout.command_keys.contains(key) {
+        if layout.command_keys.contains(key) && key.contains("mcp") {
             walk(key, value, &mut |_, value| {
                 let text = value.as_str().filter(|text| text.contains("://") || text.contains('{'));
                 let text = text.map(|text| filled(text, &profile.given())).unwrap_or_default();
@@ -107,7 +114,7 @@ pub fn note_settings(planner: &mut Planner, settings: &Value, layout: &AgentHome
                     .expected
                     .extend(Destination::all_in(&text).map(|server| (server, Expected::Server)));
             });
-        } else if key != "projects" {
+        } else if key != "projects" && !layout.command_keys.contains(key) {
             walk(key, value, &mut |key, value| note(planner, key, value));
         }
     }
@@ -115,20 +122,43 @@ pub fn note_settings(planner: &mut Planner, settings: &Value, layout: &AgentHome
 
 /// Takes the settings of a package manager, or with `has_sources` off, those of git.
 pub fn note_tool_settings(planner: &mut Planner, text: &str, has_sources: bool) {
-    let mut parts = text.split("<!--");
+    let (proxies, sources) = tool_addresses(text);
+    planner.named.proxies.extend(proxies);
+    planner
+        .named
+        .expected
+        .extend(sources.into_iter().filter(|_| has_sources).map(|one| (one, Expected::Source)));
+}
+
+/// The proxies and the package sources in a file of any format. What stands before an address says which it is, if either.
+fn tool_addresses(text: &str) -> (Vec<Destination>, Vec<Destination>) {
+    let (mut proxies, mut sources, mut above) = (Vec::new(), Vec::new(), String::new());
+    let mut parts = text.trim_start_matches('\u{feff}').split("<!--");
     let uncommented =
         parts.next().into_iter().chain(parts.filter_map(|part| Some(part.split_once("-->")?.1)));
     for line in
-        uncommented.flat_map(str::lines).map(str::trim).filter(|line| !line.starts_with(['#', ';', '!']))
+        uncommented.flat_map(str::lines).map(|line| line.split(" #").next().unwrap_or_default().trim())
     {
-        let (key, value) = line.split_once(['=', ':']).unwrap_or_default();
-        let key = key.trim().to_lowercase();
-        if key.ends_with("proxy") && key != "goproxy" && !key.contains("no") {
-            planner.named.proxies.extend(proxy(value.trim().trim_matches(['"', '\''])));
-        } else if has_sources && !["xmlns", "schemaLocation", ".xsd"].iter().any(|word| line.contains(word)) {
-            planner.named.expected.extend(Destination::all_in(line).map(|source| (source, Expected::Source)));
+        if line.is_empty() || line.starts_with(['#', ';', '!']) {
+            continue;
+        }
+        let before_address = line.split_once("://").map(|(before, _)| {
+            before.trim_end_matches(|sign: char| sign.is_alphanumeric() || "+\\".contains(sign))
+        });
+        let written = before_address.or(line.split(['=', ':', ' ']).next()).unwrap_or_default();
+        let own = written.to_lowercase().replace(|sign: char| !sign.is_alphabetic(), "");
+        // An item of a list, and conda's proxy for one scheme, belong to the key above.
+        if !["", "http", "https"].contains(&own.as_str()) {
+            above = own;
+        }
+        if above.contains("proxy") && !["goproxy", "noproxy"].iter().any(|other| above.contains(other)) {
+            let value = line[written.len()..].trim_matches(['=', ':', ' ', '\t', '"', '\'']);
+            proxies.extend(proxy(value).filter(|_| before_address.is_some() || above.ends_with("proxy")));
+        } else if above == "url" || SOURCE_KEYS.iter().any(|key| above.contains(key)) {
+            sources.extend(Destination::all_in(line));
         }
     }
+    (proxies, sources)
 }
 
 pub fn finish(planner: &mut Planner) {
@@ -157,7 +187,7 @@ pub fn finish(planner: &mut Planner) {
     provider.extend(hosts.filter_map(|host| Destination::new(&host, HTTPS)));
 
     let (address, (hosts, local_names)) = (router_address(), own_hosts(&read(HOSTS.as_ref()), &host_name()));
-    let files = [(RESOLVER, format!("nameserver {address}\n")), (HOSTS, hosts)];
+    let files = [(RESOLVER, format!("nameserver {address}\nsearch .\n")), (HOSTS, hosts)];
     let resolver_files =
         files.into_iter().filter_map(|(file, content)| replace(planner, file.as_ref(), content)).collect();
     let folder =
@@ -237,4 +267,25 @@ fn only_the_machines_own_names_stay_in_its_hosts_file() {
     let (kept, local_names) = own_hosts(users, "laptop");
     assert_eq!(kept, "127.0.0.1 localhost\n::1 ip6-localhost\n127.0.0.1 laptop\n");
     assert_eq!(local_names, ["shop.test"]);
+}
+
+#[test]
+fn only_the_sources_and_proxies_of_a_tools_settings_count() {
+    let files = [
+        "\u{feff}@shop:registry=https://source.example/npm/ # see https://other.example\r\ninit-author-url=https://other.example/me\r\nnoproxy=other.example\r\nhttps-proxy = proxy.example:8080",
+        "registry \"https://source.example\"\nhttps-proxy \"http://me:pw@proxy.example:8080\"",
+        "proxy_servers:\n  https: http://proxy.example:8080\nchannels:\n  - https://source.example/conda",
+        "[global]\nproxy = http://proxy.example:8080\nextra-index-url =\n    https://source.example/simple",
+        "[[index]]\nname = \"own\"\nurl = \"https://source.example\"\n[http]\nproxy = \"proxy.example:8080\"",
+        "<settings xmlns=\"http://other.example/\">\n<!--\n<url>https://other.example</url> -->\n<mirror><id>a</id><url>https://source.example</url>\nproxy=http://proxy.example:8080",
+        "POM_SCM_URL=https\\://other.example\nGOPROXY=https://source.example,direct\nsystemProp.https.proxyPort=8080\n\tproxy = socks5://proxy.example:8080",
+    ];
+    let only = |host: &str, port| vec![Destination::new(host, port).unwrap()];
+    for file in files {
+        assert_eq!(
+            tool_addresses(file),
+            (only("proxy.example", 8080), only("source.example", 443)),
+            "{file}"
+        );
+    }
 }

@@ -4,6 +4,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
+    net::SocketAddr,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -15,7 +16,7 @@ use tokio::{
 
 use super::{Shared, lock, stream};
 use crate::{
-    model::{Port, limits},
+    model::{Destination, Port, limits},
     protocol::ports::LoopbackListener,
     sandbox::network::{Closings, SocketKind},
     session_host::protocol::NetworkNews,
@@ -85,13 +86,11 @@ pub async fn keep(shared: Arc<Shared>) {
                 inside.socket(SocketKind::Diagnostic).ok().and_then(|socket| Closings::new(socket).ok());
         }
         let Ok(listeners) = inside.listeners.all() else { continue };
-        let reachable =
-            listeners.iter().filter(|one| one.ip().is_unspecified() || one.ip().to_canonical().is_loopback());
-        let mut ports = BTreeSet::from_iter(reachable.map(|listener| listener.port()));
-        match &*lock(&forwards.all_but) {
-            Some(own) => ports.retain(|port| !own.contains(port)),
-            None => ports.retain(|port| forwards.has(*port)),
-        }
+        let is_wanted = |one: &&SocketAddr| match &*lock(&forwards.all_but) {
+            Some(own) => !own.contains(&one.port()) && Destination::from(**one).is_local(),
+            None => forwards.has(one.port()),
+        };
+        let ports = BTreeSet::from_iter(listeners.iter().filter(is_wanted).map(SocketAddr::port));
         forwards.listening.send_replace(ports.clone());
         closings.take_if(|_| ports.is_empty());
         open.retain(|port, _| ports.contains(port));
@@ -119,8 +118,10 @@ async fn forward(shared: Arc<Shared>, listener: LoopbackListener, port: u16) {
     loop {
         let (visitor, shared) = (listener.accept().await, shared.clone());
         tokio::spawn(async move {
-            let server =
-                async { shared.inside.connect(shared.inside.listeners.on_loopback(port).ok()??).await.ok() };
+            let listeners = &shared.inside.listeners;
+            let elsewhere = || listeners.all().ok()?.into_iter().find(|one| one.port() == port);
+            let address = listeners.on_loopback(port).ok().flatten().or_else(elsewhere);
+            let server = async { shared.inside.connect(address?).await.ok() };
             match server.await {
                 Some(server) => stream::join(visitor, server).await,
                 None => {

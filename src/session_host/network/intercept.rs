@@ -144,6 +144,13 @@ impl Interceptor {
         let (port, destination) = (address.port(), Destination::from(address));
         Ok(match address.ip() {
             _ if port == 0 => None,
+            // A server was told to listen on one of the machine's names.
+            _ if !destination.is_local()
+                && forwards.has(port)
+                && inside.listeners.all()?.contains(&address) =>
+            {
+                None
+            }
             IpAddr::V4(stand_in) if stand_in.octets()[0] == STAND_INS => {
                 let name = lock(names).name_of(stand_in).map(str::to_owned);
                 name.map(|host| Target { destination: Destination { host, port }, address: None })
@@ -178,11 +185,11 @@ impl Interceptor {
     pub async fn take_connections(self, listener: TcpListener) {
         let mut connections = JoinSet::new();
         loop {
-            let stream = tokio::select! {
-                stream = ports::accept(&listener) => stream,
+            let (stream, source) = tokio::select! {
+                accepted = ports::accept(&listener) => accepted,
                 Some(_) = connections.join_next() => continue,
             };
-            let led = stream.peer_addr().ok().and_then(|source| lock(&self.state).led.remove(&source));
+            let led = lock(&self.state).led.remove(&source);
             if let Some((target, caller)) = led {
                 connections.spawn(outbound::serve(self.shared.clone(), stream, target, Some(caller)));
             }
@@ -235,7 +242,7 @@ impl Interceptor {
             let target = Target { destination, address: is_literal.then(|| (address, port).into()) };
             Some(async move {
                 loop {
-                    let stream = ports::accept(&listener).await;
+                    let (stream, _) = ports::accept(&listener).await;
                     tokio::spawn(outbound::serve(shared.clone(), stream, target.clone(), None));
                 }
             })

@@ -8,6 +8,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow};
 use futures_util::future::select_ok;
+use rustix::net::sockopt;
 use tokio::net::{TcpStream, lookup_host};
 
 use super::{Shared, caller::Caller, lock, proxy, stream::Client};
@@ -19,6 +20,7 @@ use crate::{
 
 /// Between trying one address of a name, and the next as well.
 const NEXT_ADDRESS: Duration = Duration::from_millis(250);
+const KEEP_ALIVE: Duration = Duration::from_secs(60);
 const ONLY_PROVIDER: &str = "this sandbox reaches only the agent's provider";
 const OWN_PORT: &str = "that port is Pilothouse's own, or leads to another session";
 
@@ -49,7 +51,7 @@ pub struct Outbound {
 }
 
 pub async fn serve(shared: Arc<Shared>, stream: TcpStream, target: Target, caller: Option<Caller>) {
-    let mut own = Outbound { shared, client: Client::new(stream), caller };
+    let own = Outbound { shared, client: Client::new(stream), caller };
     if own.shared.spec.proxies.contains(&target.destination) {
         return Box::pin(proxy::serve(own, target)).await;
     }
@@ -104,8 +106,8 @@ impl Outbound {
         inside.connect(inside.listeners.on_loopback(to.port).ok()??).await.ok()
     }
 
-    async fn reach(&mut self, target: &Target) -> Result<TcpStream, Failure> {
-        let (shared, to) = (self.shared.clone(), &target.destination);
+    async fn reach(&self, target: &Target) -> Result<TcpStream, Failure> {
+        let (shared, to) = (&*self.shared, &target.destination);
         if shared.spec.local_names.contains(&to.host)
             && let Some(server) = self.own_server(to).await
         {
@@ -134,7 +136,7 @@ impl Outbound {
         self.dial(to, addresses).await
     }
 
-    pub async fn judge(&mut self, to: &Destination, via: Option<&Destination>) -> Result<(), Failure> {
+    pub async fn judge(&self, to: &Destination, via: Option<&Destination>) -> Result<(), Failure> {
         let Shared { spec, verdicts, .. } = &*self.shared;
         let refused = |reason: &str| Err(Failure::Refused(via.unwrap_or(to).clone(), reason.to_owned()));
         if to.is_local() && OwnPort::is_marked(to.port) {
@@ -200,6 +202,10 @@ impl Outbound {
                     tokio::time::sleep(NEXT_ADDRESS * place).await;
                 }
                 let stream = TcpStream::connect(address).await?;
+                // The program's own probes reach only the router.
+                sockopt::set_socket_keepalive(&stream, true)?;
+                sockopt::set_tcp_keepidle(&stream, KEEP_ALIVE)?;
+                sockopt::set_tcp_keepintvl(&stream, KEEP_ALIVE / 4)?;
                 stream.set_nodelay(true).map(|()| stream)
             })
         };

@@ -10,10 +10,11 @@ use tokio::{
 
 use super::{
     outbound::{Failure, Outbound, Target},
-    stream::{Client, EARLY, carry},
+    stream::{Client, carry},
 };
-use crate::model::Destination;
+use crate::model::{Destination, limits};
 
+const LONGEST_HEAD: usize = 32 * limits::KIB;
 const HEADERS: usize = 128;
 const SOCKS: u8 = 5;
 const SOCKS_REFUSAL: [u8; 10] = [SOCKS, 2, 0, 1, 0, 0, 0, 0, 0, 0];
@@ -69,7 +70,7 @@ pub async fn serve(mut own: Outbound, proxy: Target) {
 /// The first `count` bytes that have not been passed on.
 async fn need(client: &mut Client, count: usize) -> io::Result<&[u8]> {
     while client.early.len() < count {
-        if count > EARLY || !client.read_more().await? {
+        if count > LONGEST_HEAD || !client.read_more().await? {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
     }
@@ -188,8 +189,10 @@ async fn exchange(client: Client, mut server: TcpStream, body: Body) {
         let mut from_client = BufReader::new(early.as_slice().chain(from_client));
         copy_body(&mut from_client, &mut to_server, body).await.ok();
         // A further request is dropped, and its program sends it again once this connection has closed.
-        tokio::io::copy(&mut from_client, &mut tokio::io::sink()).await.ok();
-        std::future::pending().await
+        if tokio::io::copy(&mut from_client, &mut tokio::io::sink()).await.is_ok() {
+            to_server.shutdown().await.ok();
+            std::future::pending().await
+        }
     };
     tokio::select! {
         () = send_body => {}
@@ -208,7 +211,7 @@ async fn copy_body(
     }
     loop {
         let mut line = Vec::new();
-        from.take(EARLY as u64).read_until(b'\n', &mut line).await?;
+        from.take(LONGEST_HEAD as u64).read_until(b'\n', &mut line).await?;
         let Ok(httparse::Status::Complete((_, size))) = httparse::parse_chunk_size(&line) else {
             return Ok(());
         };

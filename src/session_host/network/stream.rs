@@ -3,7 +3,7 @@
 use std::{io, time::Duration};
 
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
+    io::{AsyncReadExt, AsyncWriteExt, Interest},
     net::{
         TcpStream,
         tcp::{ReadHalf, WriteHalf},
@@ -13,8 +13,6 @@ use tokio::{
 
 use crate::model::limits;
 
-/// What is read of a connection that is held.
-pub const EARLY: usize = 32 * limits::KIB;
 const PIECE: usize = 128 * limits::KIB;
 /// A program that closes sooner has sent all that it meant to. One that closes later has given up.
 const HASTY: Duration = Duration::from_millis(500);
@@ -42,15 +40,16 @@ impl Client {
     }
 
     /// Returns once the program has given up, so that its request is not sent when nobody expects that any more.
-    pub async fn given_up(&mut self) {
-        while self.early.len() < EARLY {
-            match self.read_more().await {
-                Ok(true) => {}
-                Ok(false) if self.since.elapsed() < HASTY => break,
-                _ => return,
+    pub async fn given_up(&self) {
+        // This interest is met by a close, however much is unread.
+        self.stream.ready(Interest::PRIORITY).await.ok();
+        if self.since.elapsed() < HASTY {
+            if !self.early.is_empty() || self.stream.peek(&mut [0]).await.is_ok_and(|count| count > 0) {
+                std::future::pending().await
             }
+            // It may only have looked whether the port is open, or it may wait for a greeting.
+            tokio::time::sleep(HASTY).await;
         }
-        std::future::pending().await
     }
 
     /// Says no in the program's own protocol, where that is known.

@@ -91,11 +91,15 @@ impl StandIn {
 }
 
 /// The body of a page on loopback.
+pub fn try_get(port: u64) -> Option<String> {
+    let (mut stream, mut answer) = (TcpStream::connect(format!("localhost:{port}")).ok()?, String::new());
+    stream.write_all(b"GET / HTTP/1.0\r\n\r\n").and_then(|()| stream.read_to_string(&mut answer)).ok()?;
+    Some(answer.split_once("\r\n\r\n")?.1.to_owned())
+}
+
+#[track_caller]
 pub fn get(port: u64) -> String {
-    let (mut stream, mut answer) = (TcpStream::connect(format!("localhost:{port}")).unwrap(), String::new());
-    stream.write_all(b"GET / HTTP/1.0\r\n\r\n").unwrap();
-    stream.read_to_string(&mut answer).unwrap();
-    answer.split_once("\r\n\r\n").unwrap().1.to_owned()
+    try_get(port).expect("it answers")
 }
 
 impl Home {

@@ -67,7 +67,11 @@ fn lines(cx: &Context, host: &Host, session: &Session, is_roomy: bool, width: us
     // The state gives way to a long name.
     let word = vec![painter.span(word, role)];
     let port = Vec::from_iter(
-        session.ports.first().map(|port| painter.span(format!(":{}", port.host), Role::Accent)),
+        session
+            .ports
+            .first()
+            .filter(|_| !host.is_stale())
+            .map(|port| painter.span(format!(":{}", port.host), Role::Accent)),
     );
     let (first, second) =
         if width_of(&name) + width_of(&word) < width { (word, port) } else { (Vec::new(), word) };
