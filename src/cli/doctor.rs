@@ -24,7 +24,7 @@ use crate::{
         rules::RuleFile,
         theme::Theme,
     },
-    model::{Effect, Environment, Rule, SandboxLevel, Scope, chat::Channel, text},
+    model::{Effect, Environment, NetworkMode, Rule, SandboxLevel, Scope, chat::Channel, text},
     profile::{self, Profile},
     protocol::{Arrival, ChannelOp, Reply, Request},
     sandbox::{self, KernelLimit, Start},
@@ -84,6 +84,7 @@ pub async fn run(paths: &Paths, repair: bool, out: Printer) -> Result<ExitCode> 
         Ok(config) => channels(paths, config).await,
         Err(_) => Vec::new(),
     };
+    let network = config.as_ref().map_or(NetworkMode::default(), |config| config.network);
     let repaired = if repair { Some(Check::of("repair", repair_databases(paths).await)) } else { None };
     let mut checks = vec![
         Check::of("config", config.map(|_| format!("{}{absent}", file.display()))),
@@ -100,7 +101,7 @@ pub async fn run(paths: &Paths, repair: bool, out: Printer) -> Result<ExitCode> 
                 true => "",
                 false => ". You cannot open /dev/fuse, so git's settings are open to an agent for a moment whenever you change them",
             };
-            Check::new("sandbox", Status::Ok, format!("{} starts one. The network is shared{gap}", bwrap.display()))
+            Check::new("sandbox", Status::Ok, format!("{} starts one, and its network is `{network}`{gap}", bwrap.display()))
         }
         Err(error) => {
             Check::new("sandbox", Status::Warn, format!("{error:#}. Until then, sessions have none."))

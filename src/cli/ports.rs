@@ -1,6 +1,6 @@
 //! `ports`: the links to what sessions serve. With a host, it can keep them open on this machine.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use serde::Serialize;
@@ -10,8 +10,8 @@ use super::{
     print::{self, Printer},
 };
 use crate::{
-    client::Forwards,
-    model::{Port, Session, SessionId},
+    client::{Client, Forwards},
+    model::{Port, SessionId},
     protocol::{Frame, Request, Update},
 };
 
@@ -24,14 +24,12 @@ struct Row<'a> {
     url: String,
 }
 
-fn print(sessions: &BTreeMap<SessionId, Arc<Session>>, out: Printer) -> Result<()> {
-    let rows = Vec::from_iter(sessions.values().flat_map(|session| {
-        session.ports.iter().map(|&port| Row {
-            session: session.id,
-            name: &session.name,
-            port,
-            url: port.link(),
-        })
+/// The name and the ports of each session that has any.
+type Listening = BTreeMap<SessionId, (String, Vec<Port>)>;
+
+fn print(listening: &Listening, out: Printer) -> Result<()> {
+    let rows = Vec::from_iter(listening.iter().flat_map(|(&session, (name, ports))| {
+        ports.iter().map(move |&port| Row { session, name, port, url: port.link() })
     }));
     out.either(&rows, || match rows.is_empty() {
         true => "No session listens on a port.".to_owned(),
@@ -41,37 +39,49 @@ fn print(sessions: &BTreeMap<SessionId, Arc<Session>>, out: Printer) -> Result<(
     })
 }
 
-/// To `follow`, it prints the list anew whenever it changes.
+/// To `follow`, it prints the list anew whenever it changes, and outlives a restart and a broken link.
 pub async fn run(follow: bool, venue: &Venue, out: Printer) -> Result<()> {
-    let (mut client, mut forwards) = (venue.open().await?, Forwards::default());
-    let mut sessions = BTreeMap::<SessionId, Arc<Session>>::new();
-    let (mut is_whole, mut has_changed) = (false, true);
-    client.call(Request::WatchBoard).await?;
+    let (mut client, mut shown) = (venue.open().await?, None);
     loop {
-        if is_whole && std::mem::take(&mut has_changed) {
-            print(&sessions, out)?;
-            if !follow {
-                if venue.remote().is_some() && sessions.values().any(|session| !session.ports.is_empty()) {
-                    print::note("those are the host's own ports; with --follow, they open on this machine");
-                }
-                return Ok(());
-            }
+        match watch(&mut client, follow, &mut shown, out).await {
+            Ok(()) if !follow && shown.is_some() => break,
+            Ok(()) => {}
+            Err(error) if follow => client.outlast(error).await?,
+            Err(error) => return Err(error),
         }
+    }
+    if venue.remote().is_some() && shown.is_some_and(|shown| !shown.is_empty()) {
+        print::note("those are the host's own ports; with --follow, they open on this machine");
+    }
+    Ok(())
+}
+
+/// Returns once it has fallen behind, or without `follow`, has printed the list.
+async fn watch(client: &mut Client, follow: bool, shown: &mut Option<Listening>, out: Printer) -> Result<()> {
+    client.call(Request::WatchBoard).await?;
+    let (mut listening, mut forwards, mut is_whole) = (Listening::new(), Forwards::default(), false);
+    loop {
         let mut frame = client.receive().await?;
         if follow {
-            forwards.follow(&mut frame, &client);
+            forwards.follow(&mut frame, client);
         }
         match frame {
+            Frame::Push(Update::Session(session)) if session.ports.is_empty() => {
+                drop(listening.remove(&session.id))
+            }
             Frame::Push(Update::Session(session)) => {
-                has_changed |= sessions.get(&session.id).map_or(&[][..], |old| &old.ports) != session.ports;
-                sessions.insert(session.id, session);
+                drop(listening.insert(session.id, (session.name.clone(), session.ports.clone())))
             }
-            Frame::Push(Update::SessionRemoved(id)) => {
-                has_changed |= sessions.remove(&id).is_some_and(|old| !old.ports.is_empty())
-            }
+            Frame::Push(Update::SessionRemoved(id)) => drop(listening.remove(&id)),
             Frame::Push(Update::CaughtUp) => is_whole = true,
-            Frame::Lagged(_) => drop(client.call(Request::WatchBoard).await?),
+            Frame::Lagged(_) => return Ok(()),
             _ => {}
+        }
+        if is_whole && shown.as_ref() != Some(&listening) {
+            print(shown.insert(listening.clone()), out)?;
+            if !follow {
+                return Ok(());
+            }
         }
     }
 }

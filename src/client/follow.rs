@@ -4,7 +4,7 @@ use std::{ops::ControlFlow, time::Duration};
 
 use anyhow::{Result, bail};
 
-use super::{Client, Disconnected};
+use super::Client;
 use crate::{
     model::{Event, Seq, SessionRef},
     protocol::{Frame, Listing, Reply, Request, Update},
@@ -44,8 +44,7 @@ pub async fn follow<T>(
         match watch(client, session, &mut since, &mut each).await {
             Ok(ControlFlow::Break(found)) => return Ok(found),
             Ok(ControlFlow::Continue(())) => {}
-            Err(error) if Disconnected::is_a_break(&error) => client.reconnect(error).await?,
-            Err(error) => return Err(error),
+            Err(error) => client.outlast(error).await?,
         }
     }
 }

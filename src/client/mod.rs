@@ -238,6 +238,12 @@ impl Client {
         }
     }
 
+    /// Waits for as long as it takes, if the failure is only that the daemon or the link has gone.
+    pub async fn outlast(&mut self, failure: anyhow::Error) -> Result<()> {
+        self.timeout = Duration::MAX;
+        if Disconnected::is_a_break(&failure) { self.reconnect(failure).await } else { Err(failure) }
+    }
+
     async fn reconnect(&mut self, mut failure: anyhow::Error) -> Result<()> {
         let (mut attempts, began) = (Attempts::default(), Instant::now());
         let report = if self.is_remote() { self.report } else { |_: &str| {} };

@@ -11,7 +11,7 @@ use crate::{
     protocol::{NewRule, PolicyOp, ScopeRef},
 };
 
-const PATTERN_HELP: &str = "A command such as 'cargo test *', or 'read: GLOB', 'edit: GLOB', 'web: HOST', 'mcp: SERVER.TOOL' or 'tool: NAME'";
+const PATTERN_HELP: &str = "A command such as 'cargo test *', or 'read: GLOB', 'edit: GLOB', 'web: HOST', 'net: HOST[:PORT]', 'mcp: SERVER.TOOL' or 'tool: NAME'";
 
 #[derive(Debug, Subcommand)]
 pub enum PolicyCommand {

@@ -230,7 +230,8 @@ impl FromStr for HostPattern {
     type Err = Error;
 
     fn from_str(written: &str) -> Result<Self> {
-        const SHAPE: &str = "a net rule names a host, like `net: *.example.com` or `net: localhost:5432`";
+        const SHAPE: &str =
+            "a net rule names a host, like `net: *.example.com`, `net: 10.0.*` or `net: localhost:5432`";
         ensure!(!written.contains(['/', ' ', '@']), SHAPE);
         let (host, port) = match written.rsplit_once(':') {
             Some((host, port)) if !host.contains(':') || host.ends_with(']') => (host, Some(port)),

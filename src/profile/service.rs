@@ -64,17 +64,20 @@ impl ProfileService {
     fn summary(&self, Outfit { entry, profile }: &Outfit) -> ProfileSummary {
         let settings = &entry.settings;
         let sections = entry.agent.resources.iter().map(|section| section.name.clone());
+        let sandbox =
+            choose_level(None, entry, &self.config, &self.paths, &self.shell, &self.place.workspace)
+                .map(|(level, _)| level)
+                .ok()
+                .or(settings.sandbox)
+                .or(self.config.sandbox)
+                .unwrap_or(SandboxLevel::Workspace);
         ProfileSummary {
             name: entry.name.clone(),
             agent: Some(entry.agent.name.clone()),
             description: settings.description.clone(),
             implicit: entry.is_implicit(),
-            sandbox: choose_level(None, entry, &self.config, &self.paths, &self.shell, &self.place.workspace)
-                .map(|(level, _)| level)
-                .ok()
-                .or(settings.sandbox)
-                .or(self.config.sandbox)
-                .or(Some(SandboxLevel::Workspace)),
+            sandbox: Some(sandbox),
+            network: sandbox.contains().then(|| settings.network.unwrap_or(self.config.network)),
             approvals: settings.approvals,
             model: settings.model.clone(),
             grants: entry.grants.clone(),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{ApprovalMode, Environment, MountPlan, Offer, SandboxLevel};
+use crate::model::{ApprovalMode, Environment, MountPlan, NetworkMode, Offer, SandboxLevel};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ProfileRequest {
@@ -154,6 +154,8 @@ pub struct ProfileSummary {
     /// It uses the user's own login and settings.
     pub implicit: bool,
     pub sandbox: Option<SandboxLevel>,
+    /// That of its new sessions. None if they have no sandbox.
+    pub network: Option<NetworkMode>,
     pub approvals: Option<ApprovalMode>,
     pub model: Option<String>,
     pub grants: Vec<String>,

@@ -122,6 +122,10 @@ fn modes_and_rules_decide_as_for_any_action() {
         ["ask", "none", "ask", "open", "ask", "ask"]
     );
 
+    home.task(&["send", "d", "SLEEP: 600"]);
+    assert!(home.refused(&["session", "network", "d", "none"]).contains("stop it first"));
+    home.ok(&["stop", "d"]);
+    home.run_in("d", "ls");
     home.ok(&["session", "network", "d", "none"]);
     assert!(home.run_in("d", &fetch).contains("only your model"));
     assert!(

@@ -127,6 +127,9 @@ fn the_ports_of_a_host_come_through_its_link() {
     let listed = BufReader::new(following.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
     assert_eq!(text(&serde_json::from_str::<Value>(&listed).unwrap()[0]["url"]), "http://localhost:5301");
     assert_eq!(get(5301), "work");
+    far.ok(&["daemon", "restart"]);
+    assert_eq!(until("it to follow the next daemon", || try_get(5301)), "work");
+    assert!(following.try_wait().unwrap().is_none());
     following.kill().and_then(|()| following.wait()).unwrap();
 
     let terminal = Terminal::open(&near);

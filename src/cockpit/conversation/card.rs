@@ -152,7 +152,7 @@ fn said(approval: &Approval, painter: &Painter, width: usize) -> Lines {
     hang(lines, painter.muted(if is_cut { "… " } else { "“ " }), Span::raw("  "))
 }
 
-/// The reasons that mark no part of the action come first.
+/// The reasons that mark no part of the action come first, except after the title of a connection.
 fn body(approval: &Approval, session: &Session, painter: &Painter, width: usize) -> Lines {
     let is_evident = |concern: &Concern| {
         concern.class == Class::Write
@@ -169,12 +169,11 @@ fn body(approval: &Approval, session: &Session, painter: &Painter, width: usize)
     let needs = needs.flat_map(|need| painter.prose(&format!("It {}.", need.text), Role::Attention, width));
     let caution = approval.caution.iter().flat_map(|caution| painter.prose(caution, Role::Attention, width));
     let reach = approval.reach().into_iter().flat_map(|reach| painter.prose(&reach, Role::Muted, width));
-    reasons
-        .chain(subject(approval, session, painter, width))
-        .chain(reach)
-        .chain(needs)
-        .chain(caution)
-        .collect()
+    let mut parts = [reasons.collect(), subject(approval, session, painter, width)];
+    if approval.kind == ApprovalKind::Network {
+        parts.reverse();
+    }
+    parts.into_iter().flatten().chain(reach).chain(needs).chain(caution).collect()
 }
 
 fn subject(approval: &Approval, session: &Session, painter: &Painter, width: usize) -> Lines {

@@ -39,6 +39,7 @@ pub fn facts(details: &ProfileDetails, home: Option<&Path>) -> Vec<[String; 2]> 
         ("model", one.model.clone()),
         ("approvals", one.approvals.map(|mode| mode.to_string())),
         ("sandbox", one.sandbox.map(|level| level.to_string())),
+        ("network", one.network.map(|mode| mode.to_string())),
         ("grants", Some(one.grants.join(", "))),
         ("project", one.isolate_project.then(|| "isolated".to_owned())),
         ("applied", Some(details.applied.join(", "))),
@@ -80,10 +81,7 @@ pub fn mounts(details: &ProfileDetails, home: Option<&Path>) -> Vec<[String; 3]>
 }
 
 pub fn mounts_heading(details: &ProfileDetails, home: Option<&Path>) -> String {
-    format!(
-        "In {}, over the system, which is read-only. The network is shared.",
-        shorten_home(&details.workspace, home)
-    )
+    format!("In {}, over the system, which is read-only.", shorten_home(&details.workspace, home))
 }
 
 pub(super) fn details(details: &ProfileDetails, home: Option<&Path>) -> String {

@@ -28,8 +28,8 @@ use crate::{
 
 /// So many automatic decisions of a session are remembered, so that each is logged once.
 const LOGGED: usize = 1024;
-const FIRST_CARD: &str = "This session has a network of its own, and asks before it reaches a new place. Allowing \
-    holds for the session. `network = \"open\"` in config.toml gives new sessions your network, with nothing asked.";
+const FIRST_CARD: &str = "A session has a network of its own, and asks before it reaches a new place. \
+    Allowing holds for the session.";
 const OPTIONAL: &str = "the agent can do without it, and no rule allows it";
 const DENIED: &str =
     "the user has denied it. Do not try another way there; go on without it, and say what was left undone.";

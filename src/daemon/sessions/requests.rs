@@ -96,22 +96,7 @@ fn handle(cx: &mut Context, session: &SessionRef, op: &SessionOp) -> Result<Hand
             cx.notify(Notification::PolicyChanged);
             format!("{name} is now in {mode} mode")
         }
-        SessionOp::SetNetwork(mode) => {
-            mode.check(session.sandbox)?;
-            let is_rebuilt = (*mode == NetworkMode::Open) != (session.network == NetworkMode::Open);
-            cx.change_session(id, |session| session.network = *mode);
-            cx.record(id, Actor::Operator, EventBody::info(format!("The network is now {mode}.")));
-            cx.notify(Notification::PolicyChanged);
-            if is_rebuilt {
-                cx.runs.renew(id, Renewal::Required);
-            }
-            let delay = if is_rebuilt {
-                ", from its next task on, and in shells that are opened from now on"
-            } else {
-                ""
-            };
-            format!("The network of {name} is {mode}{delay}")
-        }
+        SessionOp::SetNetwork(mode) => return set_network(cx, &session, *mode),
         SessionOp::Mount(shared) => {
             return mounts::mount(cx, id, vec![shared.clone()], false, |shown, _| Ok(shown));
         }
@@ -143,6 +128,33 @@ fn handle(cx: &mut Context, session: &SessionRef, op: &SessionOp) -> Result<Hand
             String::new()
         }
     }))
+}
+
+/// A sandbox keeps the network that it was built with, so one that shares the user's ends before the session says otherwise.
+fn set_network(cx: &mut Context, session: &Session, mode: NetworkMode) -> Result<Handled> {
+    let Session { id, ref name, .. } = *session;
+    mode.check(session.sandbox)?;
+    let (was_open, opens) = (session.network() == NetworkMode::Open, mode == NetworkMode::Open);
+    if was_open && !opens && cx.runs.has(id) {
+        ensure!(
+            !session.state.is_busy() && session.background.is_empty() && !cx.runs.is_attended(id),
+            "{name} is at work on your network, and would keep that; stop it first"
+        );
+        cx.step(id, Input::Retire);
+        return Ok(Handled::Wait(Wait::Exit(id)));
+    }
+    cx.change_session(id, |session| session.network = mode);
+    cx.record(id, Actor::Operator, EventBody::info(format!("The network is now {mode}.")));
+    cx.notify(Notification::PolicyChanged);
+    let remark = match (was_open, opens) {
+        (true, false) => ". A shell that is open in its sandbox keeps your network",
+        (false, true) => {
+            cx.runs.renew(id, Renewal::Wanted);
+            ". Nothing asks from now on, and its next process shares your network"
+        }
+        _ => "",
+    };
+    Ok(Handled::done(format!("The network of {name} is {mode}{remark}")))
 }
 
 fn tune(cx: &mut Context, id: SessionId, edit: impl FnOnce(&mut Session)) -> Result<()> {
