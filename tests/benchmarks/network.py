@@ -25,7 +25,7 @@ for _ in range({CONNECTIONS} if kind == "p" else {TRANSFERS}):
     took = time.perf_counter() - began
     print(f"{{took * 1000 if kind == 'p' else {MEGABYTES} * 1.048576 / took:.3f}}")
 """
-SERVER = """
+SERVER = f"""
 import socket, sys
 listener, buffer = socket.create_server(("127.0.0.1", int(sys.argv[1]))), bytearray(1 << 20)
 print(listener.getsockname()[1], flush=True)
@@ -33,9 +33,9 @@ while True:
     with listener.accept()[0] as client:
         kind = client.recv(1)
         while kind == b"u" and client.recv_into(buffer): pass
-        for _ in range(%d if kind == b"d" else 0): client.sendall(buffer)
+        for _ in range({MEGABYTES} if kind == b"d" else 0): client.sendall(buffer)
         client.sendall(b"!")
-""" % MEGABYTES
+"""
 
 
 def free_port():
@@ -96,8 +96,8 @@ def measure(home, env, run):
     report("added, pair by pair", [ask - shared for shared, ask in pairs])
 
     run("run", "--agent", "script", "--name", "idle", "--wait", f"RUN: python3 client.py {port} p >/dev/null")
-    # Spare threads retire ten seconds after their last work.
-    time.sleep(12)
+    # Spare threads retire ten seconds after their last work, which follows the turn by a few.
+    time.sleep(25)
     everything = [daemon_pid(run), *own_processes(home, "session-host")]
     before = wakeups(everything)
     time.sleep(IDLE_SECONDS)
