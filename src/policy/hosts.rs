@@ -62,8 +62,9 @@ fn named(
 ) -> Vec<Destination> {
     let Some((&first, subcommands)) = cause.command.split_first() else { return Vec::new() };
     let program = cause.line[first].rsplit('/').next().unwrap_or_default();
-    let positions =
-        (subcommands.last().unwrap_or(&first) + 1..cause.line.len()).filter(|at| !files.contains(at));
+    // The file in `curl -o out.html` looks like a host.
+    let is_host = |at: &usize| !(WEB_CLIENTS.contains(&program) && files.contains(at));
+    let positions = (subcommands.last().unwrap_or(&first) + 1..cause.line.len()).filter(is_host);
     let words = Vec::from_iter(positions.map(|at| &*cause.line[at]).filter(|word| !word.starts_with('-')));
     let is_transfer =
         program == "git" && subcommands.first().is_some_and(|at| GIT_TRANSFERS.contains(&&*cause.line[*at]));

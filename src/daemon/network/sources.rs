@@ -56,3 +56,44 @@ pub fn read(git: &Git, kinds: &[LockFiles]) -> Result<Vec<Destination>> {
     search.wait()?;
     Ok(found.into_iter().collect())
 }
+
+#[test]
+fn each_kind_of_lock_file_names_its_sources_and_nothing_else() {
+    let files = [
+        (
+            "package-lock.json",
+            "\"resolved\": \"https://HOST/a.tgz\",\r\n\"funding\": {\"url\": \"https://other.example\"}",
+        ),
+        ("web/yarn.lock", "# see https://other.example\na@1:\n  resolved \"https://HOST/a.tgz#1\""),
+        (
+            "pnpm-lock.yaml",
+            "resolution: {tarball: https://HOST/a.tgz}\ndeprecated: see https://other.example",
+        ),
+        ("bun.lock", "    \"a\": [\"a@1.0.0\", \"https://HOST/a.tgz\", {}, \"sha512-\"],"),
+        (
+            "Cargo.lock",
+            "source = \"registry+https://other.example/index\"\nsource = \"git+https://HOST/a?rev=1#1\"",
+        ),
+        ("uv.lock", "sdist = { url = \"https://HOST/a.tar.gz\", hash = \"sha256:1\" }"),
+        ("Pipfile.lock", "\"url\": \"https://HOST/simple\",\n\"url\": \"http://169.254.169.254/\""),
+        ("requirements-dev.txt", "# https://other.example\n--extra-index-url https://me:pw@HOST/simple"),
+        ("Gemfile.lock", "GEM\n  remote: https://HOST/"),
+        ("gradle/wrapper/gradle-wrapper.properties", "distributionUrl=https\\://HOST/gradle.zip"),
+    ];
+    let project = tempfile::tempdir().unwrap();
+    let mut expected = Vec::new();
+    for (number, (name, text)) in files.into_iter().enumerate() {
+        let (path, host) = (project.path().join(name), format!("source{number}.example"));
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, text.replace("HOST", &host)).unwrap();
+        expected.extend(Destination::new(&host, 443));
+    }
+    std::fs::write(project.path().join("README.md"), "\"resolved\": \"https://other.example\"").unwrap();
+    let mut git = Git::of_user(&which::which("git").unwrap(), project.path(), &Default::default());
+    git.ensure_identity();
+    for step in [&["init", "-q"][..], &["add", "."], &["commit", "-qm", "start"]] {
+        git.text(step).unwrap();
+    }
+    let config = crate::config::tests::load("").unwrap();
+    assert_eq!(read(&git, &config.containment.lock_files).unwrap(), expected);
+}

@@ -1,6 +1,7 @@
 //! The classifier and the verdicts, on a workspace that does not exist unless a test makes one.
 
 mod disk;
+mod hosts;
 mod properties;
 mod registry;
 mod rules;
