@@ -4,6 +4,7 @@
 use std::{
     collections::{BTreeSet, HashMap},
     net::IpAddr,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -243,10 +244,11 @@ fn replace(planner: &mut Planner, file: &Path, content: String) -> Option<PathBu
     let target = file
         .canonicalize()
         .or_else(|_| file.read_link().map(|link| real(&file.with_file_name("").join(link))));
-    let target = target.ok().filter(|target| target.exists() || planner.sight(target) == Sight::Hidden);
+    // Nothing can be mounted over a file that is itself mounted, and has been deleted at its source.
+    let is_there = |target: &Path| target.metadata().is_ok_and(|facts| facts.nlink() > 0);
+    let target = target.ok().filter(|target| is_there(target) || planner.sight(target) == Sight::Hidden);
     let Some(target) = target else {
-        planner
-            .warn(format!("There is no {}, so the sandbox may be unable to look up names.", file.display()));
+        planner.warn(format!("{} is gone, so the sandbox may be unable to look up names.", file.display()));
         return None;
     };
     let spec = &mut planner.found.spec;
