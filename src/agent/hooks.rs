@@ -212,7 +212,12 @@ impl Driver for Hooked {
             }
             Order::Interrupt => self.end(out),
             Order::Steer(message) | Order::Prompt(message) => out.report(Report::SteerMissed(message.prompt)),
-            Order::Answer(..) | Order::Proceed | Order::Tune(_) | Order::Mount(_) | Order::Deferred(_) => {}
+            Order::Answer(..)
+            | Order::Proceed
+            | Order::Tune(_)
+            | Order::Mount(_)
+            | Order::AllowPushes(..)
+            | Order::Deferred(_) => {}
         }
     }
 

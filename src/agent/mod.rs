@@ -105,6 +105,8 @@ pub enum Order {
     Tune(Tuning),
     /// For its sandbox. No driver gets one.
     Mount(Vec<SharedPath>),
+    /// For the broker, just before that call is allowed. No driver gets one.
+    AllowPushes(Option<CallId>, Vec<crate::model::Push>),
     /// The request waits for a person. No driver acts on that.
     Deferred(AskId),
     /// The answer to a [`Report::AwaitsBudget`], if its budgets have room.

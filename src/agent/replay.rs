@@ -81,6 +81,11 @@ impl Operator {
             let answer = line.get("result").or(line.get("error")).or(line["response"].get("response"));
             self.story
                 .extend(answer.map(|answer| format!("  → {}", text::one_line(&answer.to_string(), 170))));
+            // The recording has no reply to what only this driver asks.
+            if line["request"]["subtype"] == "mcp_status" {
+                let reply = json!({"subtype": "success", "request_id": line["request_id"], "response": {"mcpServers": []}});
+                self.hear(&json!({"type": "control_response", "response": reply}).to_string());
+            }
             self.written.push(line);
         }
         for report in out.reports {

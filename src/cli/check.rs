@@ -36,16 +36,21 @@ pub async fn run(
     remote: Option<Client>,
     out: Printer,
 ) -> Result<ExitCode> {
-    let (cwd, sandbox) = (here.folder(check.cwd), check.sandbox);
+    let (cwd, sandbox, network) = (here.folder(check.cwd), check.sandbox, check.network);
     let mut judge = match remote {
         Some(client) => Judge::There(Box::new(client)),
-        None => Judge::Here(Box::new(CommandJudge::new(paths, &cwd, here.environment, sandbox)?)),
+        None => Judge::Here(Box::new(CommandJudge::new(paths, &cwd, here.environment, sandbox, network)?)),
     };
     let mut judge = async |command: String| match &mut judge {
         Judge::Here(judge) => Ok(Checked::new(&command, judge.worst(&command))),
         Judge::There(client) => {
-            let op =
-                PolicyOp::Check { command, cwd: cwd.clone(), sandbox, environment: here.environment.clone() };
+            let op = PolicyOp::Check {
+                command,
+                cwd: cwd.clone(),
+                sandbox,
+                network,
+                environment: here.environment.clone(),
+            };
             match client.call(Request::Policy(op)).await? {
                 Reply::Checked(checked) => Ok(checked),
                 _ => bail!("the daemon sent no class"),

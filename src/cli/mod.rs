@@ -3,6 +3,7 @@
 mod agent_socket;
 mod ask;
 mod backup;
+mod broker;
 mod changes;
 mod check;
 mod daemon;
@@ -51,6 +52,9 @@ use crate::{
 };
 
 pub fn main() -> ExitCode {
+    if let Some(result) = broker::run_stage() {
+        return conclude(result.map(ExitCode::from));
+    }
     // Building the grammar would be a tenth of the time to the cockpit's first frame.
     if std::env::args_os().len() == 1 {
         return conclude(run(Cli { json: false, host: None, command: None }));

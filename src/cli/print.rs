@@ -138,6 +138,7 @@ impl Printer {
             Reply::Teams(teams) => self.either(teams, plain),
             Reply::Landed(landed) => self.either(landed, plain),
             Reply::Leftovers(leftovers) => self.either(&leftovers.items, plain),
+            Reply::Suggestions(all) => self.either(all, plain),
             Reply::OwnRules(own) => self.either(own, plain),
             Reply::TrustedFolders(page) => self.either(&page.items, plain),
             _ => self.either(&json!({"message": plain()}), plain),

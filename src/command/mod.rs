@@ -94,6 +94,9 @@ pub enum Command {
         /// First show the session the paths that `approval list` names for it; with --always, all sessions of its profile
         #[arg(long, conflicts_with_all = ["outside", "grant", "rule"])]
         mount: bool,
+        /// Also allow the requests of all sessions that are like it
+        #[arg(long, conflicts_with_all = ["always", "outside", "grant", "mount"])]
+        alike: bool,
     },
     /// Refuse an action, a plan or a question
     Deny {
@@ -101,6 +104,9 @@ pub enum Command {
         /// What the agent is told
         #[arg(long, value_name = "TEXT", allow_hyphen_values = true, value_parser = prose)]
         reason: Option<String>,
+        /// Also deny the requests of all sessions that are like it
+        #[arg(long)]
+        alike: bool,
     },
     /// Answer an agent's question
     Answer {
@@ -310,18 +316,23 @@ impl Command {
             Self::Approve { id, mount: true, always, .. } => {
                 Request::Answer(id, Answer::Mount { for_good: always })
             }
+            Self::Approve { id, alike: true, .. } => {
+                Request::AnswerAlike { approval: id, seen: None, answer: Answer::Allow }
+            }
             Self::Approve { id, outside: true, .. } => Request::Answer(id, Answer::Outside),
             Self::Approve { id, grant: true, .. } => Request::Answer(id, Answer::Grant),
             Self::Approve { id, always: false, .. } => Request::Answer(id, Answer::Allow),
             Self::Approve { id, scope, rule, .. } => {
                 Request::Always { approval: id, patterns: rule, reach: scope }
             }
-            Self::Deny { id, reason } => {
+            Self::Deny { id, reason, alike } => {
                 let message = reason.map(|reason| here.text(reason)).transpose()?;
-                Request::Answer(
-                    id,
-                    Answer::Deny { message: message.filter(|message| !message.trim().is_empty()) },
-                )
+                let answer = Answer::Deny { message: message.filter(|message| !message.trim().is_empty()) };
+                if alike {
+                    Request::AnswerAlike { approval: id, seen: None, answer }
+                } else {
+                    Request::Answer(id, answer)
+                }
             }
             Self::Answer { id, text } => {
                 let reply = |text| Ok(here.text(text)?.trim().to_owned());

@@ -7,7 +7,7 @@ use clap::{Args, Subcommand};
 
 use super::Surroundings;
 use crate::{
-    model::{Effect, Pattern, SandboxLevel, SessionRef},
+    model::{Effect, NetworkMode, Pattern, SandboxLevel, SessionRef},
     protocol::{NewRule, PolicyOp, ScopeRef},
 };
 
@@ -19,6 +19,8 @@ pub enum PolicyCommand {
     Check(Check),
     /// List the rules
     List,
+    /// Show the few rules that would have saved the most questions lately
+    Suggest,
     /// Save a rule; without a scope, for the project here
     Add {
         effect: Effect,
@@ -55,6 +57,9 @@ pub struct Check {
     /// What would contain it
     #[arg(long, value_name = "LEVEL", value_enum, default_value_t = SandboxLevel::Off)]
     pub sandbox: SandboxLevel,
+    /// The network of that sandbox [default: as in your settings]
+    #[arg(long, value_name = "MODE", value_enum)]
+    pub network: Option<NetworkMode>,
     /// Answer each line of stdin, which is JSON like {"command": "ls"}
     #[arg(long, conflicts_with = "command")]
     pub batch: bool,
@@ -92,12 +97,13 @@ impl PolicyCommand {
     pub(super) fn op(self, here: &Surroundings) -> Result<PolicyOp> {
         let environment = here.environment.clone();
         Ok(match self {
-            Self::Check(Check { cwd, sandbox, batch, command }) => {
+            Self::Check(Check { cwd, sandbox, network, batch, command }) => {
                 ensure!(!batch, "--batch runs only in a shell");
                 let command = here.text(command.context("name a command")?)?;
-                PolicyOp::Check { command, cwd: here.folder(cwd), sandbox, environment }
+                PolicyOp::Check { command, cwd: here.folder(cwd), sandbox, network, environment }
             }
             Self::List => PolicyOp::List { cwd: here.cwd.to_owned(), environment },
+            Self::Suggest => PolicyOp::Suggest,
             Self::Import { cwd, yes } => PolicyOp::Import { cwd: here.folder(cwd), environment, save: yes },
             Self::Add { effect, pattern, scope } => {
                 let scope = scope.named(here).unwrap_or_else(|| ScopeRef::Project(here.cwd.to_owned()));

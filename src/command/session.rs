@@ -86,7 +86,7 @@ pub enum SessionCommand {
         #[arg(long)]
         undo: bool,
     },
-    /// Stop a session, and delete its history in Pilothouse; the audit log and your files stay
+    /// Stop a session, and erase its history in Pilothouse; your files stay, and the audit log keeps what was risky or denied
     Remove { session: SessionRef },
 }
 

@@ -47,6 +47,8 @@ pub enum Role {
     /// Must not be the name of a file.
     Branch,
     Variable,
+    /// A web address, with or without its scheme.
+    Address,
     /// A make target, a package's script or the like, judged by its name.
     Target,
     /// Text in the program's language.
@@ -117,6 +119,37 @@ impl Expression {
     }
 }
 
+/// Whose options a program that searches text has.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Searcher {
+    Grep,
+    Ripgrep,
+    Git,
+    Ack,
+    Diff,
+}
+
+/// The files that a git command reaches without naming them. Each takes in those before it.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Sweep {
+    Nothing,
+    Modified,
+    Untracked,
+    Ignored,
+}
+
+/// What a git command does with a remote.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Transfer {
+    Fetch,
+    Push,
+    /// A push that forces or deletes.
+    Overwrite,
+}
+
 pub type Options = BTreeMap<Role, Words>;
 
 /// A program or one of its subcommands, or within `when`, a case of it.
@@ -128,6 +161,8 @@ pub struct Entry {
     risky: Option<String>,
     /// Risky, and a write inside a sandbox.
     contained: Option<String>,
+    /// Risky, and judged like a program that is not known.
+    unknown: Option<String>,
     pub operands: Words<Role>,
     pub last: Option<Role>,
     pub prints: Option<String>,
@@ -139,6 +174,15 @@ pub struct Entry {
     pub discards: Option<crate::model::Discards>,
     /// It writes no file in the workspace but those that it names.
     pub spares_files: bool,
+    pub sweeps: Option<Sweep>,
+    pub transfers: Option<Transfer>,
+    pub searches: Option<Searcher>,
+    /// It prints git's settings, or the addresses of remotes.
+    pub prints_settings: bool,
+    /// Though it is risky, "always" leaves its rule open after the subcommand.
+    pub routine: bool,
+    /// With no other options than these, it only fetches its addresses.
+    pub fetching: Words,
 
     pub options: Options,
     /// Options that count only before a subcommand.
@@ -163,8 +207,17 @@ pub struct Entry {
     pub only: Option<Words>,
     pub operand: Option<Expression>,
     pub every: Option<Expression>,
+    pub value: Option<OptionValue>,
     pub least: usize,
     pub most: Option<usize>,
+}
+
+/// One of these options is given, and each of their values matches.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct OptionValue {
+    pub of: Words,
+    pub matches: Expression,
 }
 
 impl Entry {
@@ -172,10 +225,15 @@ impl Entry {
         self.judgement(sandboxed).is_some_and(|(class, _)| class == Class::Risky)
     }
 
+    pub fn is_unknown(&self) -> bool {
+        self.unknown.is_some()
+    }
+
     pub fn judgement(&self, sandboxed: bool) -> Option<(Class, &str)> {
         let contained = if sandboxed { Class::Write } else { Class::Risky };
         [
             (Class::Risky, &self.risky),
+            (Class::Risky, &self.unknown),
             (contained, &self.contained),
             (Class::Write, &self.write),
             (Class::Read, &self.read),
@@ -202,7 +260,10 @@ pub enum ListName {
     SecretVariables,
     HarmlessVariables,
     DangerousVariables,
+    FolderVariables,
     RiskyNames,
+    RiskySubcommands,
+    SourcePaths,
     HarmlessSettings,
     DocumentationHosts,
 }
@@ -238,6 +299,8 @@ pub struct Language {
     pub harmless: Option<Expression>,
     /// Shows that the code opens files, so that its strings may be paths.
     pub files: Option<Expression>,
+    /// Reads one variable, whose name is its group. That is judged by its name, and taken out.
+    pub variable: Option<Expression>,
     pub signs: Vec<Sign>,
 }
 
@@ -248,6 +311,9 @@ pub struct Sign {
     /// It counts in what is otherwise harmless too.
     #[serde(default)]
     pub anywhere: bool,
+    /// It uses the network, which is harmless if all its addresses are the session's own.
+    #[serde(default)]
+    pub connects: bool,
     pub risky: String,
     #[cfg_attr(not(test), expect(dead_code, reason = "only a test checks them"))]
     pub examples: Vec<String>,
@@ -315,9 +381,10 @@ impl Knowledge {
         for file in files {
             for (key, entry) in file.parse::<BTreeMap<Spanned<String>, Entry>>()? {
                 if entry.judgement(false).is_none() {
-                    return Err(
-                        file.error_at(key.span(), "give a reason as `read`, `write`, `risky` or `contained`")
-                    );
+                    return Err(file.error_at(
+                        key.span(),
+                        "give a reason as `read`, `write`, `risky`, `contained` or `unknown`",
+                    ));
                 }
                 known.add(key.get_ref(), Arc::new(entry));
             }

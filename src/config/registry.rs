@@ -102,6 +102,7 @@ pub(super) struct Layer {
     endpoints: Option<Vec<Endpoint>>,
     cc_switch_app: Option<String>,
     unasked_tools: Option<Vec<String>>,
+    harmless_tools: Option<Vec<String>>,
     efforts: Option<Vec<String>>,
     exceptions: Option<Vec<String>>,
     caveats: Option<Vec<String>>,
@@ -144,6 +145,8 @@ pub struct AgentSpec {
     /// Its name in the database of cc-switch.
     pub cc_switch_app: Option<String>,
     pub unasked_tools: Vec<String>,
+    /// They are reads, so rules still hold for them.
+    pub harmless_tools: Vec<String>,
     /// Its levels of reasoning effort, lowest first.
     pub efforts: Vec<String>,
     /// None if nobody has found out.
@@ -188,6 +191,7 @@ impl Layer {
             cc_switch_app: self.cc_switch_app.or(below.cc_switch_app),
             efforts: self.efforts.or(below.efforts),
             unasked_tools: self.unasked_tools.or(below.unasked_tools),
+            harmless_tools: self.harmless_tools.or(below.harmless_tools),
             exceptions: self.exceptions.or(below.exceptions),
             caveats: self.caveats.or(below.caveats),
             listener: self.listener.or(below.listener),
@@ -229,6 +233,7 @@ impl Layer {
             cc_switch_app: self.cc_switch_app,
             efforts: self.efforts.unwrap_or_default(),
             unasked_tools: self.unasked_tools.unwrap_or_default(),
+            harmless_tools: self.harmless_tools.unwrap_or_default(),
             exceptions: self.exceptions,
             caveats: self.caveats.unwrap_or_default(),
             gate: self.gate.unwrap_or_default(),

@@ -1,11 +1,12 @@
 //! `registry/sandbox.toml`, and the part of an agent's file that says where it keeps its things.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::Path};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::{Paths, assets::Folder, network::LockFiles};
+use crate::model::{MountKind, MountPlan};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -54,10 +55,28 @@ pub struct Grant {
     /// A `*` may end each.
     #[serde(default)]
     pub devices: Vec<String>,
+    /// With it, a program can act nowhere outside the sandbox.
+    #[serde(default)]
+    pub contained: bool,
     pub variables: Vec<String>,
 }
 
 impl SandboxDefaults {
+    /// What these lists alone hide and show, without a look at the disk.
+    pub fn usual_mounts(&self, home: Option<&Path>) -> MountPlan {
+        let mut plan = MountPlan::default();
+        for folder in self.hidden.iter().map(Path::new).chain([Path::new("/var/tmp")]).chain(home) {
+            plan.add(folder, MountKind::Sealed, "");
+        }
+        let shown = [&self.shown, &self.toolchains, &self.caches, &self.git_settings].into_iter().flatten();
+        for path in
+            shown.map(|path| super::expand_home(Path::new(path), home)).filter(|path| path.is_absolute())
+        {
+            plan.add(&path, MountKind::Generated, "");
+        }
+        plan
+    }
+
     pub(super) fn load(paths: &Paths) -> Result<Self> {
         let mut all = Self::default();
         for file in Folder::Registry.layers(paths, "sandbox")? {

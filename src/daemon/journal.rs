@@ -9,7 +9,8 @@ use tokio::sync::{broadcast, mpsc, oneshot};
 use super::replies::{Feed, Responder};
 use crate::{
     model::{Actor, CallId, Event, EventBody, Seq, SessionId, TaskId, TurnId},
-    protocol::{Reply, Topic, Update},
+    policy::secrets::Masker,
+    protocol::{Page, Reply, Topic, Update},
     store::{Batch, Db, REMEMBERED_REPLIES, Write},
 };
 
@@ -26,9 +27,21 @@ pub struct Origin {
 
 /// Reaches the store from outside the daemon's loop.
 #[derive(Clone)]
-pub struct Reader(mpsc::Sender<Batch>);
+pub struct Reader(mpsc::Sender<Batch>, Masker);
 
 impl Reader {
+    /// Each event passes it on its way into the log.
+    pub fn masker(&self) -> &Masker {
+        &self.1
+    }
+
+    /// A page of a session's events, for what leaves the log. A secret may have become known only since.
+    pub async fn masked_events(&self, session: SessionId, after: Seq) -> Result<Page<Event>> {
+        let mut page = self.read(move |db| db.events_after(Some(session), after)).await?;
+        page.items.iter_mut().for_each(|event| event.body.each_text(&|text| self.1.mask(text)));
+        Ok(page)
+    }
+
     pub async fn read<T: Send + 'static>(
         &self,
         query: impl FnOnce(&Db) -> Result<T> + Send + 'static,
@@ -91,7 +104,7 @@ impl Journal {
         replies: Vec<(String, Reply)>,
     ) -> Self {
         Self {
-            store: Reader(store),
+            store: Reader(store, Masker::default()),
             batch: Batch::default(),
             last_seq,
             board: board.0,
@@ -108,6 +121,10 @@ impl Journal {
 
     pub fn reader(&self) -> Reader {
         self.store.clone()
+    }
+
+    pub fn masker(&self) -> &Masker {
+        self.store.masker()
     }
 
     pub fn last_seq(&self) -> Seq {
@@ -180,7 +197,8 @@ impl Journal {
         });
     }
 
-    fn append(&mut self, event: Event) -> Arc<Event> {
+    fn append(&mut self, mut event: Event) -> Arc<Event> {
+        event.body.each_text(&|text| self.masker().mask(text));
         self.last_seq.0 += 1;
         let event = Arc::new(Event { seq: self.last_seq, ..event });
         self.write(Write::Event(event.clone()));

@@ -64,7 +64,6 @@ use tokio::{
     task::spawn_blocking,
 };
 
-pub use self::checkpoints::losses::CommandJudge;
 use self::{
     chat::Channels,
     context::{Area, Context, ServerContext, Stored},
@@ -78,6 +77,7 @@ use self::{
     signals::{Ending, Signals},
     supervisor::Supervisor,
 };
+pub use self::{checkpoints::losses::CommandJudge, runner::AGENT_SOCKET_INSIDE};
 use crate::{
     config::{Paths, open_files, own_file, reserve},
     model::limits,
@@ -252,6 +252,7 @@ async fn serve(paths: &Paths, settings: Settings, attachment: Attachment) -> Res
         paths: paths.clone(),
         settings,
         reader: journal.reader(),
+        searcher: searcher.clone(),
         closing: closing_receiver,
         calls: call_sender,
     };

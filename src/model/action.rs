@@ -20,12 +20,18 @@ pub enum Action {
     Read {
         path: PathBuf,
         pattern: Option<String>,
+        /// Present if it prints the lines that match, and not only names of files.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        lines: Option<LineMatching>,
     },
     /// `arguments` is JSON of the server's own making, laid out for reading.
     Mcp {
         server: String,
         tool: String,
         arguments: String,
+        /// As its server says.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        read_only: bool,
     },
     Web {
         target: String,
@@ -48,7 +54,21 @@ pub enum Action {
     },
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct LineMatching {
+    pub ignore_case: bool,
+    pub multiline: bool,
+}
+
 impl Action {
+    pub fn read(path: PathBuf) -> Self {
+        Self::Read { path, pattern: None, lines: None }
+    }
+
+    pub fn mcp(server: &str, tool: &str, arguments: String) -> Self {
+        Self::Mcp { server: server.to_owned(), tool: tool.to_owned(), arguments, read_only: false }
+    }
+
     pub fn verb(&self) -> &'static str {
         match self {
             Self::Command { .. } => "Run",
@@ -73,8 +93,8 @@ impl Action {
         match self {
             Self::Command { command, .. } | Self::Check { command } => command.clone(),
             Self::Edit { files } => files.iter().map(|file| short(&file.path)).collect::<Vec<_>>().join(", "),
-            Self::Read { path, pattern: None } => short(path),
-            Self::Read { path, pattern: Some(pattern) } => format!("{pattern} in {}", short(path)),
+            Self::Read { path, pattern: None, .. } => short(path),
+            Self::Read { path, pattern: Some(pattern), .. } => format!("{pattern} in {}", short(path)),
             Self::Mcp { server, tool, .. } => format!("{server}.{tool}"),
             Self::Web { target } | Self::Search { query: target } => target.clone(),
             Self::Subagent { description, .. } => description.clone(),
@@ -85,6 +105,21 @@ impl Action {
     /// Whether it belongs to the calls that must never run without a decision.
     pub fn must_be_gated(&self) -> bool {
         matches!(self, Self::Command { .. } | Self::Edit { .. } | Self::Mcp { .. })
+    }
+
+    /// Calls `change` with each part that is free text.
+    pub fn each_text(&mut self, change: &impl Fn(&mut String)) {
+        match self {
+            Self::Edit { files } => files.iter_mut().for_each(|file| change(&mut file.diff)),
+            Self::Read { pattern, .. } => pattern.iter_mut().for_each(change),
+            Self::Subagent { description, prompt } => [description, prompt].into_iter().for_each(change),
+            Self::Command { command: text, .. }
+            | Self::Check { command: text }
+            | Self::Mcp { arguments: text, .. }
+            | Self::Web { target: text }
+            | Self::Search { query: text }
+            | Self::Tool { arguments: text, .. } => change(text),
+        }
     }
 
     pub fn clip(&mut self) {

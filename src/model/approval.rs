@@ -48,7 +48,39 @@ impl Approval {
             self.reason.clone_from(&first.reason);
         }
         // A rule would let it run inside, where it fails.
-        (self.concerns, self.always) = (concerns, if self.needs.is_empty() { always } else { Vec::new() });
+        let works_inside = self.needs.iter().all(|need| need.brokered);
+        (self.concerns, self.always) = (concerns, if works_inside { always } else { Vec::new() });
+    }
+
+    /// Calls `change` with each part that is free text. The spans of its concerns may no longer fit afterwards.
+    pub fn each_text(&mut self, change: &impl Fn(&mut String)) {
+        [&mut self.summary, &mut self.reason].into_iter().chain(&mut self.said).for_each(change);
+        match &mut self.subject {
+            Subject::Action(action) => action.each_text(change),
+            Subject::Plan(plan) => change(plan),
+            Subject::Questions(all) => all.iter_mut().for_each(|one| change(&mut one.question)),
+            Subject::Connection(_) | Subject::Mount(_) => {}
+        }
+        self.always.retain(|pattern| {
+            let mut written = pattern.to_string();
+            change(&mut written);
+            written == pattern.to_string()
+        });
+    }
+
+    /// Whether one answer can do for both: they ask for the same, or the same rules would allow them.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let is_same = match &self.subject {
+            Subject::Action(Action::Command { .. }) => self.summary == other.summary,
+            subject => *subject == other.subject,
+        };
+        self.class.is_some()
+            && self.kind != ApprovalKind::Mount
+            && (self.kind, self.class, self.sandboxed) == (other.kind, other.class, other.sandboxed)
+            && match self.always.is_empty() {
+                true => is_same && self.kind != ApprovalKind::Edit,
+                false => self.always == other.always,
+            }
     }
 
     /// A sentence on what else is allowed with it, if anything is.

@@ -1,13 +1,13 @@
 //! One line of the audit log: what was asked, what came of it, and who or what decided.
 
-use std::fmt;
+use std::{fmt, path::PathBuf};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ApprovalId, ApprovalKind, ApprovalMode, Class, Resolution, Rule, SandboxLevel, Seq, SessionId, TaskId,
-    chat::Channel,
+    ApprovalId, ApprovalKind, ApprovalMode, Class, Pattern, Resolution, Rule, SandboxLevel, Seq, SessionId,
+    TaskId, chat::Channel,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,6 +33,11 @@ pub struct Decision {
     pub text: Option<String>,
     pub mode: ApprovalMode,
     pub sandbox: SandboxLevel,
+    /// The rules that its card has offered to a person, and the project for which.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub always: Vec<Pattern>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub project: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

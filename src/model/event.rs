@@ -165,6 +165,33 @@ impl EventBody {
         }
     }
 
+    /// Calls `change` with each part that is free text.
+    pub fn each_text(&mut self, change: &impl Fn(&mut String)) {
+        match self {
+            Self::ToolCall { action, .. } => action.each_text(change),
+            Self::FileChange { file, .. } => change(&mut file.diff),
+            Self::Plan { text, steps } => {
+                steps.iter_mut().map(|step| &mut step.text).chain([text]).for_each(change)
+            }
+            Self::ApprovalRequested { summary, reason, .. } | Self::Decision { summary, reason, .. } => {
+                [summary, reason].into_iter().for_each(change)
+            }
+            Self::ApprovalResolved { text, .. } => text.iter_mut().for_each(change),
+            Self::Prompt { text, .. }
+            | Self::Message { text }
+            | Self::Reasoning { text }
+            | Self::ToolResult(ToolResult { output: text, .. })
+            | Self::Retry { text, .. }
+            | Self::Error { text, .. }
+            | Self::Notice { text, .. }
+            | Self::Handover { text, .. }
+            | Self::TaskHeld { text, .. }
+            | Self::Unknown { raw: text } => change(text),
+            // Context is the user's memory, and is read back to tell what the agent has been given.
+            Self::Context { .. } | Self::Usage(_) | Self::ThreadStarted { .. } | Self::TaskEnded { .. } => {}
+        }
+    }
+
     pub fn clip(&mut self) {
         match self {
             Self::Message { text } | Self::Reasoning { text } | Self::Plan { text, .. } => {

@@ -29,6 +29,16 @@ pub const NESTING: usize = 10;
 pub const STEPS: usize = 2000;
 /// Folder entries that are looked at for the globs of one command.
 pub const GLOB_ENTRIES: usize = 10_000;
+/// Folder entries of a workspace that are looked through for secret files.
+pub const WORKSPACE_ENTRIES: usize = 2_000_000;
+/// The secret files of a workspace whose values are masked, the part of each that is read, and the values of all.
+pub const SECRET_FILES: usize = 200;
+pub const SECRET_FILE: usize = MIB;
+pub const SECRET_VALUES: usize = 20_000;
+/// A database up to this size is written anew when a session is removed. All work waits meanwhile.
+pub const REWRITTEN_DATABASE: usize = 64 * MIB;
+/// What `gh` or a push may print for a sandbox.
+pub const BROKERED: usize = 4 * MIB;
 /// The kernel takes no longer one.
 pub const PATH: usize = 4 * KIB;
 /// One rule.

@@ -34,7 +34,7 @@ pub mod text;
 mod timing;
 mod usage;
 
-pub use action::Action;
+pub use action::{Action, LineMatching};
 pub use approval::{Alert, AlertKind, Answer, Approval, ApprovalKind, Choice, Question, Resolution, Subject};
 pub use budget::{Allowance, Budget, BudgetScope};
 pub use catalog::{Catalog, Offer};
@@ -66,7 +66,7 @@ pub use problem::{Problem, Reason};
 pub use project::{FolderId, Relocation};
 pub use risk::{ApprovalMode, Class, Concern, Span};
 pub use rule::{Effect, Pattern, Reach, Rule, Scope, Wildcard};
-pub use sandbox::{GrantOffer, Mount, MountKind, MountPlan, Need, SandboxLevel, SharedPath, Sight};
+pub use sandbox::{GrantOffer, Mount, MountKind, MountPlan, Need, Push, SandboxLevel, SharedPath, Sight};
 pub use screen::{
     Colour, Copying, Cursor, Look, Palette, Row, Run, Screen, ScreenChange, ScreenStatus, Size, TerminalInput,
 };

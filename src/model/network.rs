@@ -195,9 +195,11 @@ pub struct HostPattern {
 }
 
 impl HostPattern {
-    /// A name stands for all its ports, since `http` leads on to `https`. An address has other services on them.
-    pub fn around(destination: &Destination) -> Self {
-        Self { port: destination.scope().map(|_| destination.port), ..destination.into() }
+    /// Those that an action on this place may need, since `http` leads on to `https`.
+    pub fn around(destination: &Destination) -> impl Iterator<Item = Self> {
+        let secure = (destination.port == 80 && destination.scope().is_none())
+            .then(|| Self { port: Some(443), ..destination.into() });
+        [destination.into()].into_iter().chain(secure)
     }
 
     /// A wildcard never adds risk, so only one that spells out the start of an address reaches a private one.
@@ -209,6 +211,16 @@ impl HostPattern {
         self.port.is_none_or(|port| port == destination.port)
             && self.host.matches(&destination.host)
             && (destination.scope() <= Some(AddressScope::Public) || is_spelled())
+    }
+
+    /// Whether it may be a database or the like: all but a public web server.
+    pub fn is_service(&self) -> bool {
+        let sample = Destination::new(&self.host.to_string().replace('*', "1"), self.port.unwrap_or(443));
+        sample.is_none_or(|sample| match sample.scope() {
+            _ if ![80, 443].contains(&sample.port) => true,
+            Some(scope) => scope != AddressScope::Public,
+            None => sample.admits(AddressScope::Private),
+        })
     }
 
     /// To ask or to deny, `*.example.com` is about `example.com` too.

@@ -186,6 +186,19 @@ pub struct Need {
     /// Showing this would meet it.
     #[serde(default)]
     pub mount: Option<SharedPath>,
+    /// The broker meets it, so the action works inside all the same.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub brokered: bool,
+}
+
+/// What the broker may carry out for a `git push` that was allowed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Push {
+    /// As the remote's settings spell it.
+    pub address: String,
+    pub is_push_url: bool,
+    /// The command forces or deletes.
+    pub overwrites: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

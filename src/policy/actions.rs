@@ -6,14 +6,15 @@ use regex::bytes::{Regex, RegexBuilder};
 
 use super::{
     Classifier,
-    finding::{Assessment, Finding, Target},
+    finding::{Assessment, Finding, Network, Target},
     places::Access,
+    search::{Files, Lines, Search},
     shell,
     value::Value,
 };
 use crate::{
     config::{expand_home, knowledge::ListName},
-    model::{Action, Class, FileDiff, FileStatus, OWN_SERVER, limits},
+    model::{Action, Class, Destination, FileDiff, FileStatus, LineMatching, OWN_SERVER, limits},
 };
 
 /// Takes no user name and no backslash, on which parsers of addresses disagree.
@@ -30,9 +31,13 @@ impl Classifier {
         let one = |finding| vec![finding];
         let findings = match action {
             Action::Command { command, cwd } => return self.command(command, cwd.as_deref()),
-            Action::Read { path, pattern } => {
-                let path = path.to_string_lossy();
-                self.file(if pattern.is_some() { Value::unquoted(&path) } else { path.into() }, Access::Read)
+            Action::Read { path, pattern: None, .. } => {
+                self.file(path.to_string_lossy().into(), Access::Read)
+            }
+            Action::Read { path, pattern: Some(pattern), lines } => {
+                let mut findings = self.file(Value::unquoted(&path.to_string_lossy()), Access::Read);
+                findings.extend(lines.iter().flat_map(|matching| self.search(path, pattern, *matching)));
+                findings
             }
             Action::Edit { files } if files.is_empty() => {
                 one(Finding::risky("edits files that it does not name"))
@@ -42,9 +47,10 @@ impl Classifier {
                 one(Finding::new(Class::Read, "searches the web").touching(Target::Web("search".into())))
             }
             Action::Web { target } => one(self.fetch(target)),
-            Action::Mcp { server, tool, .. } => {
+            Action::Mcp { server, tool, arguments, read_only } => {
                 let finding = match self.has_own_server && server == OWN_SERVER {
                     true => Finding::new(Class::Read, "uses a tool of Pilothouse's own"),
+                    false if *read_only => self.read_only_call(arguments),
                     false => Finding::risky("calls an MCP server, which can do anything"),
                 };
                 one(finding.touching(Target::Mcp(format!("{server}.{tool}"))))
@@ -54,7 +60,11 @@ impl Classifier {
                 one(finding.touching(Target::Tool("Agent".into())))
             }
             Action::Tool { name, .. } => {
-                one(Finding::risky("uses a tool that is not known").touching(Target::Tool(name.clone())))
+                let finding = match self.harmless_tools.contains(name) {
+                    true => Finding::new(Class::Read, "uses a tool that changes nothing by itself"),
+                    false => Finding::risky("uses a tool that is not known"),
+                };
+                one(finding.touching(Target::Tool(name.clone())))
             }
             // No agent can ask for one.
             Action::Check { command } => return self.command(command, None),
@@ -90,6 +100,40 @@ impl Classifier {
         ways.iter().flat_map(judge).collect()
     }
 
+    /// An agent's own search is ripgrep's, with hidden files. `path` may end in a glob for the files.
+    fn search(&self, path: &Path, pattern: &str, matching: LineMatching) -> Vec<Finding> {
+        let path = self.ground.cwd.join(expand_home(path, self.ground.home.as_deref()));
+        let Some(root) = path.ancestors().find(|part| part.exists()) else { return Vec::new() };
+        let glob = path.strip_prefix(root).ok().map(|glob| glob.to_string_lossy().into_owned());
+        let search = Search {
+            lines: Lines {
+                patterns: Some(vec![pattern.to_owned()]),
+                ignores_case: matching.ignore_case,
+                is_multiline: matching.multiline,
+                ..Lines::default()
+            },
+            files: Files {
+                skips_ignored: true,
+                globs: glob.iter().flat_map(|all| all.split_whitespace()).map(str::to_owned).collect(),
+                ..Files::default()
+            },
+            cwd: root.to_owned(),
+        };
+        search.findings(self, root)
+    }
+
+    /// A tool that changes nothing can still read a secret, or carry data out in an address.
+    fn read_only_call(&self, arguments: &str) -> Finding {
+        let mut strings = arguments.split('"').filter(|text| !text.contains(char::is_whitespace));
+        if let Some(secret) = strings.find(|text| text.contains(['.', '/']) && self.is_secret(text)) {
+            Finding::risky(format!("hands {} to an MCP server, which may hold secrets", Value::from(secret)))
+        } else if arguments.contains("://") && !self.ground.has_own_network {
+            Finding::risky("hands an address to an MCP server, which can carry data out")
+        } else {
+            Finding::new(Class::Read, "calls a tool that its MCP server marks read-only")
+        }
+    }
+
     fn fetch(&self, address: &str) -> Finding {
         let Some(parts) = ADDRESS.captures(address.as_bytes()) else {
             return Finding::opaque("fetches an address that is not plain HTTP");
@@ -100,6 +144,7 @@ impl Classifier {
             true => Finding::new(Class::Read, format!("reads documentation on {host}")),
             false => Finding::risky(format!("contacts {host}, which can carry data out")),
         };
-        finding.touching(Target::Web(host))
+        let network = Destination::of_url(address).map_or(Network::Unused, Network::Fetch);
+        Finding { network, ..finding.touching(Target::Web(host)) }
     }
 }

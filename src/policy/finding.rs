@@ -1,9 +1,9 @@
 //! What the classifier found in an action, with all that a rule needs in order to match it.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{borrow::Cow, path::PathBuf, sync::Arc};
 
 use super::{places::Access, value::Value};
-use crate::model::{Class, Concern, Destination, Discards, Need, Span};
+use crate::model::{Class, Concern, Destination, Discards, Effect, Need, Pattern, Push, Rule, Span};
 
 #[derive(Clone, Debug, Default)]
 pub struct Assessment {
@@ -29,6 +29,24 @@ pub struct Finding {
     /// No rule is offered for it, since any would reach much further than it seems to.
     pub sweeping: bool,
     pub need: Option<Need>,
+    pub(super) network: Network,
+    /// What the broker would carry out for it.
+    pub pushes: Vec<Push>,
+}
+
+/// What a finding's class owes to the network.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Network {
+    #[default]
+    Unused,
+    /// It is a write only while no service is allowed.
+    Contained,
+    /// It is a write only while this port of `localhost` is the session's own.
+    Local(Destination),
+    /// It only fetches from there, so a rule for that host allows it.
+    Fetch(Destination),
+    /// Those of the remote with which git transfers.
+    Remote(Vec<Destination>),
 }
 
 /// The words of a command that give a finding.
@@ -44,6 +62,8 @@ pub struct Cause {
     pub synonyms: Vec<String>,
     /// A further word could make it risky, without any one word being the reason.
     pub is_closed: bool,
+    /// The word after which "always" leaves its rule open, even if it is risky.
+    pub routine: Option<usize>,
 }
 
 /// What is touched. A path has its links resolved.
@@ -73,6 +93,8 @@ impl Finding {
             incidental: false,
             sweeping: false,
             need: None,
+            network: Network::Unused,
+            pushes: Vec::new(),
         }
     }
 
@@ -113,6 +135,31 @@ impl Assessment {
             Some(Target::Edit(path) | Target::Delete(path)) => Some(path),
             _ => None,
         })
+    }
+
+    /// As it is under these rules: what is a write only for want of a way out is risky once they give it one.
+    pub fn under(&self, rules: &[&Rule], is_open: bool) -> Cow<'_, Self> {
+        let allowed = || {
+            rules.iter().filter_map(|rule| match &rule.pattern {
+                Pattern::Net(host) if rule.effect == Effect::Allow => Some(host),
+                _ => None,
+            })
+        };
+        let mut judged = Cow::Borrowed(self);
+        for (index, finding) in self.findings.iter().enumerate() {
+            let reached = match &finding.network {
+                Network::Contained | Network::Local(_) if is_open => Some("your network".to_owned()),
+                Network::Contained => allowed().find(|host| host.is_service()).map(ToString::to_string),
+                Network::Local(to) => allowed().find(|host| host.allows(to)).map(ToString::to_string),
+                Network::Unused | Network::Fetch(_) | Network::Remote(_) => None,
+            };
+            if let Some(host) = reached {
+                let Finding { concern, network, .. } = &mut judged.to_mut().findings[index];
+                (concern.class, *network) = (Class::Risky, Network::Unused);
+                concern.reason += &format!(", and can reach {host}, which you have allowed");
+            }
+        }
+        judged
     }
 
     /// The first of the worst findings.

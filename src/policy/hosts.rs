@@ -1,8 +1,10 @@
 //! Classifies a connection, and finds the hosts that an action names, so that allowing it need not ask twice.
 
+use std::collections::HashMap;
+
 use super::{
     Assessment, Finding,
-    finding::{Cause, Target},
+    finding::{Cause, Network, Target},
 };
 use crate::model::{AddressScope, Class, Connection, Destination, HostPattern};
 
@@ -33,16 +35,26 @@ pub fn assess_connection(Connection { destination, via, expected, .. }: &Connect
 }
 
 impl Assessment {
-    /// Each with the class of the finding that names it. `remotes` gives the names and addresses of git's.
-    pub fn hosts(&self, remotes: impl Fn() -> Vec<(String, String)>) -> Vec<(Class, HostPattern)> {
-        let mut found = Vec::new();
+    /// Each with the class of the finding that names it.
+    pub fn hosts(&self) -> Vec<(Class, HostPattern)> {
+        let (mut found, mut files) = (Vec::new(), HashMap::<_, Vec<_>>::new());
         let causes = self.findings.iter().filter_map(|finding| Some((finding, finding.cause.as_ref()?)));
-        for (finding, cause) in causes.clone().filter(|(finding, _)| finding.target.is_none()) {
-            let files =
-                causes.clone().filter(|(other, theirs)| other.target.is_some() && theirs.line == cause.line);
-            let files = Vec::from_iter(files.flat_map(|(_, theirs)| theirs.words.iter().copied()));
-            for destination in named(cause, finding.concern.class, &files, &remotes) {
-                let host = (finding.concern.class, HostPattern::around(&destination));
+        for (_, cause) in causes.clone().filter(|(finding, _)| finding.target.is_some()) {
+            files.entry(cause.line.as_ptr()).or_default().extend(&cause.words);
+        }
+        for (finding, cause) in causes.filter(|(finding, _)| finding.target.is_none()) {
+            let destinations = match &finding.network {
+                Network::Remote(remotes) if !remotes.is_empty() => remotes.clone(),
+                // Its words are a guess, and a place that it contacts gets a card of its own.
+                Network::Contained => Vec::new(),
+                _ => named(
+                    cause,
+                    finding.concern.class,
+                    files.get(&cause.line.as_ptr()).map_or(&[], Vec::as_slice),
+                ),
+            };
+            for host in destinations.iter().flat_map(HostPattern::around) {
+                let host = (finding.concern.class, host);
                 if found.len() == MOST_HOSTS {
                     return found;
                 }
@@ -54,12 +66,7 @@ impl Assessment {
 }
 
 /// `files` are the positions of the words that name one.
-fn named(
-    cause: &Cause,
-    class: Class,
-    files: &[usize],
-    remotes: &impl Fn() -> Vec<(String, String)>,
-) -> Vec<Destination> {
+fn named(cause: &Cause, class: Class, files: &[usize]) -> Vec<Destination> {
     let Some((&first, subcommands)) = cause.command.split_first() else { return Vec::new() };
     let program = cause.line[first].rsplit('/').next().unwrap_or_default();
     // The file in `curl -o out.html` looks like a host.
@@ -79,12 +86,6 @@ fn named(
     };
     match program {
         _ if !addresses.is_empty() => addresses,
-        "git" if over_ssh().next().is_none() => {
-            let all = remotes();
-            let is_named = |name: &String| words.first() == Some(&name.as_str());
-            let meant = all.iter().filter(|(name, _)| is_named(name) || words.is_empty());
-            meant.filter_map(|(_, url)| Destination::of_url(url).or_else(|| ssh_host(url))).collect()
-        }
         _ if SSH_CLIENTS.contains(&program) => over_ssh().take(1).collect(),
         _ if WEB_CLIENTS.contains(&program) => {
             let bare = words.iter().filter(|word| {
@@ -99,6 +100,11 @@ fn named(
         }
         _ => Vec::new(),
     }
+}
+
+/// None for a remote that is a folder.
+pub fn remote_destination(address: &str) -> Option<Destination> {
+    Destination::of_url(address).or_else(|| ssh_host(address))
 }
 
 /// Of `user@host`, `host:path` or both.

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::{
     Ground,
-    finding::{Cause, Finding, Target},
+    finding::{Cause, Finding, Network, Target},
     value::Value,
 };
 use crate::{
@@ -28,6 +28,10 @@ pub fn allows(pattern: &Pattern, finding: &Finding, ground: &Ground) -> bool {
             matches(glob, path)
         }
         (Pattern::Net(host), _, Some(Target::Net(destination))) => host.allows(destination),
+        (Pattern::Net(host), ..) => matches!(&finding.network, Network::Fetch(from) if host.allows(from)),
+        (Pattern::Web(host), _, None) => {
+            matches!(&finding.network, Network::Fetch(from) if from.scope().is_none() && host.matches(&from.host))
+        }
         _ => names(pattern, finding),
     }
 }
@@ -53,6 +57,10 @@ pub fn catches(pattern: &Pattern, finding: &Finding, ground: &Ground) -> bool {
             takes_along || path.ancestors().any(is_named)
         }
         (Pattern::Net(host), _, Some(Target::Net(destination))) => host.catches(destination),
+        // The broker's connection is not the session's, so it is judged here.
+        (Pattern::Net(host), ..) if !finding.pushes.is_empty() => {
+            matches!(&finding.network, Network::Remote(all) if all.iter().any(|remote| host.catches(remote)))
+        }
         _ => names(pattern, finding),
     }
 }

@@ -7,11 +7,14 @@ mod actions;
 mod disk;
 mod effects;
 mod finding;
+pub mod gh;
 mod hosts;
 mod matching;
 mod needs;
 mod places;
 mod program;
+mod repository;
+mod search;
 pub mod secrets;
 mod shell;
 mod suggest;
@@ -28,13 +31,14 @@ use std::{
 use anyhow::Result;
 pub use effects::Footprint;
 pub use finding::{Assessment, Finding};
-pub use hosts::assess_connection;
-pub use needs::{Confinement, Layout, Remedy};
+pub use hosts::{assess_connection, remote_destination};
+pub use needs::{Brokered, Confinement, Layout, Remedy};
+pub use repository::RunGit;
 pub use verdict::{Standing, Verdict, decide};
 
 use crate::{
     config::{Paths, knowledge::Knowledge},
-    model::{Rule, SandboxLevel},
+    model::{MountPlan, Rule, SandboxLevel},
 };
 
 /// Where an agent works.
@@ -44,6 +48,10 @@ pub struct Ground {
     pub cwd: PathBuf,
     pub home: Option<PathBuf>,
     pub sandboxed: bool,
+    /// Its sandbox has a network of its own.
+    pub has_own_network: bool,
+    /// A grant leads out of its sandbox.
+    pub has_way_out: bool,
     /// Pilothouse's settings and data.
     pub own_folders: Vec<PathBuf>,
 }
@@ -53,7 +61,13 @@ pub struct Classifier {
     knowledge: Arc<Knowledge>,
     pub ground: Ground,
     /// That of the sandbox in which the agent runs.
-    pub confinement: Option<Confinement>,
+    confinement: Option<Confinement>,
+    /// Where there is no sandbox to look at, what one would show.
+    pub usual_mounts: Option<MountPlan>,
+    pub git: Option<RunGit>,
+    secret_files: Arc<secrets::SecretFiles>,
+    /// Those of the agent's own tools that are reads.
+    pub harmless_tools: Vec<String>,
     /// It has our own MCP server.
     pub has_own_server: bool,
     /// The ask and deny rules in the agent's own settings.
@@ -86,14 +100,26 @@ impl Classifier {
             cwd: real(cwd),
             home: home.map(real),
             sandboxed: sandbox.contains(),
+            has_own_network: false,
+            has_way_out: false,
             own_folders: config.iter().chain([&paths.data]).map(|path| real(path)).collect(),
         };
         Ok(Self {
             knowledge: Knowledge::load(paths)?,
+            secret_files: secrets::SecretFiles::of(&ground.workspace),
             ground,
             confinement: None,
+            usual_mounts: None,
+            git: None,
+            harmless_tools: Vec::new(),
             has_own_server: false,
             prohibitions: Vec::new(),
         })
+    }
+
+    pub fn confine(&mut self, confinement: Confinement) {
+        self.ground.has_own_network = confinement.layout.has_own_network;
+        self.ground.has_way_out = confinement.has_way_out;
+        self.confinement = Some(confinement);
     }
 }

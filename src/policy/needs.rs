@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeMap,
     ffi::OsString,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -12,11 +13,13 @@ use super::{
     Assessment, Classifier, Finding, disk,
     finding::Target,
     places::{Zone, is_stream},
+    value::NAME,
 };
 use crate::{
     config::{expand_home, knowledge::Entry, sandbox::SandboxDefaults},
     model::{
-        Action, Class, GrantOffer, MountKind, MountPlan, Need, SharedPath, Sight, ToolResult, ToolStatus,
+        Action, Class, Destination, GrantOffer, MountKind, MountPlan, Need, SharedPath, Sight, ToolResult,
+        ToolStatus,
     },
 };
 
@@ -42,6 +45,28 @@ pub struct Layout {
     /// What the user has shown to the session.
     pub shared: Vec<PathBuf>,
     pub is_read_only: bool,
+    /// The provider's, which the agent needs and its model does not.
+    #[serde(default)]
+    pub credentials: Vec<PathBuf>,
+    #[serde(default)]
+    pub has_own_network: bool,
+    /// The places on the user's machine that are reached unasked, such as a local model.
+    #[serde(default)]
+    pub services: Vec<Destination>,
+}
+
+/// What the broker does outside the sandbox with the user's logins.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Brokered {
+    /// The names and addresses that the project's remotes had when the agent started.
+    pub remotes: Vec<(String, String)>,
+    pub has_gh: bool,
+}
+
+impl Brokered {
+    pub fn is_used(&self) -> bool {
+        self.has_gh || !self.remotes.is_empty()
+    }
 }
 
 impl Layout {
@@ -66,14 +91,36 @@ pub struct Confinement {
     /// By the names that `registry/commands` uses.
     lacking: BTreeMap<String, Need>,
     has_ssh_remote: bool,
+    #[serde(default)]
+    pub(super) has_way_out: bool,
+    #[serde(default)]
+    pub broker: Brokered,
 }
 
 impl Confinement {
+    /// Whether git outside may talk to this remote. That runs the hooks of one that is a folder.
+    pub fn is_safe_remote(&self, address: &str, workspace: &Path, own_data: &Path) -> bool {
+        if address.contains(['"', '\\', '\n']) || address.contains("::") || address.starts_with('-') {
+            return false;
+        } else if !address.starts_with("file://") && super::remote_destination(address).is_some() {
+            return true;
+        }
+        let written = address.trim_start_matches("file://").trim_start_matches("../");
+        let path = disk::folded(&workspace.join(address.trim_start_matches("file://")));
+        !written.contains("..")
+            && !written.contains('%')
+            && path.canonicalize().is_ok_and(|real| real == path)
+            && !path.starts_with(workspace)
+            && !path.starts_with(own_data)
+            && self.layout.plan.sight(&path) != Sight::Writable
+    }
+
     pub fn new(layout: Layout, defaults: &SandboxDefaults, granted: &[String], has_ssh_remote: bool) -> Self {
         let need = |what, grant| Need {
             text: format!("needs {what}, which the sandbox keeps from it"),
             grant,
             mount: None,
+            brokered: false,
         };
         let grants =
             defaults.grants.iter().filter(|(name, _)| !granted.contains(name)).map(|(name, grant)| {
@@ -90,21 +137,58 @@ impl Confinement {
             .iter()
             .filter(|(name, _)| !granted.contains(name))
             .map(|(name, what)| (name.clone(), need(what, None)));
-        Self { layout, lacking: grants.chain(others).collect(), has_ssh_remote }
+        let has_way_out =
+            granted.iter().any(|name| defaults.grants.get(name).is_none_or(|grant| !grant.contained));
+        Self {
+            layout,
+            lacking: grants.chain(others).collect(),
+            has_ssh_remote,
+            has_way_out,
+            broker: Brokered::default(),
+        }
     }
 }
 
 impl Classifier {
     /// `entries` are those of a subcommand and of its program. What a grant would give always
-    /// asks, since no rule can make it work.
-    pub(super) fn lack(&self, entries: [&Entry; 2], class: Class) -> Option<Finding> {
+    /// asks, since no rule can make it work, unless the broker does.
+    pub(super) fn lack(&self, entries: [&Entry; 2], class: Class, is_brokered: bool) -> Option<Finding> {
         let Confinement { lacking, has_ssh_remote, .. } = self.confinement.as_ref()?;
         let name = entries.iter().find_map(|entry| {
             entry.needs_over_ssh.as_ref().filter(|_| *has_ssh_remote).or(entry.needs.as_ref())
         })?;
         let need = lacking.get(name).filter(|need| need.grant.is_some() || class == Class::Risky)?;
+        if is_brokered {
+            let text = format!("{}; Pilothouse uses that for it, outside", need.text);
+            let need = Need { text, brokered: true, ..need.clone() };
+            return Some(Finding { need: Some(need.clone()), ..Finding::new(Class::Read, need.text) });
+        }
         let class = if need.grant.is_some() { Class::Risky } else { Class::Read };
         Some(Finding { need: Some(need.clone()), ..Finding::new(class, &need.text) })
+    }
+
+    /// Whether the sandbox shows a path outside the workspace, and nothing says that it is private.
+    pub(super) fn is_shown(&self, path: &Path) -> bool {
+        let lies_in = |folders: &[PathBuf]| folders.iter().any(|folder| path.starts_with(folder));
+        let outside = match (&self.confinement, &self.usual_mounts) {
+            (Some(Confinement { layout, .. }), _)
+                if lies_in(&layout.agents) || lies_in(&layout.credentials) =>
+            {
+                None
+            }
+            (Some(Confinement { layout, .. }), _) => match layout.plan.sight(path) {
+                Sight::Hidden => layout.plan.source(path).filter(|own| own.exists()),
+                Sight::ReadOnly | Sight::Writable => Some(path.to_owned()),
+            },
+            (None, Some(usual)) => Some(path.to_owned()).filter(|_| usual.sight(path) != Sight::Hidden),
+            (None, None) => None,
+        };
+        let is_private =
+            |file: PathBuf| file.metadata().is_ok_and(|facts| facts.is_file() && facts.mode() & 0o004 == 0);
+        outside.is_some_and(|file| !is_private(file))
+            && !["/proc", "/dev", "/run"].iter().any(|live| path.starts_with(live))
+            && !self.ground.home.as_ref().is_some_and(|home| home.starts_with(path))
+            && !path.to_string_lossy().contains(NAME)
     }
 
     pub fn needs(&self, assessment: &Assessment) -> Vec<Need> {
@@ -137,7 +221,7 @@ impl Classifier {
             Sight::ReadOnly | Sight::Writable => return None,
         };
         let text = format!("needs {}, which the sandbox {how}", self.short(path));
-        Some(Need { text, grant: None, mount: self.mount_for(path, writes) })
+        Some(Need { text, grant: None, mount: self.mount_for(path, writes), brokered: false })
     }
 
     /// Whether the session has something of its own there, such as the copy of a login.

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     config::{knowledge::ListName, shorten_home},
-    model::Class,
+    model::{Class, Sight},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -17,6 +17,8 @@ pub enum Access {
     /// Sees names and sizes only.
     Look,
     Read,
+    /// Prints only the lines that match, so what a glob takes in is judged by those.
+    Search,
     Write,
     /// Reads and writes.
     Edit,
@@ -30,7 +32,7 @@ impl Access {
     pub fn verb(self) -> &'static str {
         match self {
             Self::Look => "looks at",
-            Self::Read => "reads",
+            Self::Read | Self::Search => "reads",
             Self::Write => "writes",
             Self::Edit => "changes",
             Self::Any => "uses",
@@ -44,7 +46,7 @@ impl Access {
 
     fn target(self, path: &Path) -> Target {
         match self {
-            Self::Look | Self::Read => Target::Read(path.to_owned()),
+            Self::Look | Self::Read | Self::Search => Target::Read(path.to_owned()),
             Self::Write | Self::Edit | Self::Any => Target::Edit(path.to_owned()),
             Self::Delete | Self::DeleteTree => Target::Delete(path.to_owned()),
         }
@@ -56,8 +58,10 @@ pub enum Zone {
     Workspace,
     /// A sandbox's private /tmp, or the place where an agent keeps its notes.
     Scratch,
-    /// Installed programs and libraries, and what the user has shown to the session.
+    /// Installed programs and libraries.
     Readable,
+    /// Whatever else a sandbox shows.
+    Shown,
     Outside,
 }
 
@@ -99,17 +103,27 @@ impl Classifier {
             Zone::Workspace
         } else if self.ground.sandboxed && is_temporary || holds(ListName::AgentNotes) {
             Zone::Scratch
-        } else if holds(ListName::Readable)
-            || holds(ListName::Toolchains)
-            || self
-                .confinement
-                .iter()
-                .flat_map(|inside| &inside.layout.shared)
-                .any(|shared| real.starts_with(shared))
-        {
+        } else if holds(ListName::Readable) || holds(ListName::Toolchains) {
             Zone::Readable
+        } else if self.is_shared(real) || self.is_shown(real) {
+            Zone::Shown
         } else {
             Zone::Outside
+        }
+    }
+
+    fn is_shared(&self, real: &Path) -> bool {
+        self.confinement
+            .iter()
+            .flat_map(|inside| &inside.layout.shared)
+            .any(|shared| real.starts_with(shared))
+    }
+
+    /// Whether a sandbox keeps a program from changing the user's own file there.
+    fn is_protected(&self, real: &Path) -> bool {
+        match &self.confinement {
+            Some(inside) => inside.layout.plan.sight(real) != Sight::Writable,
+            None => self.usual_mounts.is_some(),
         }
     }
 
@@ -154,7 +168,11 @@ impl Classifier {
                 None => findings.push(Finding::risky("follows links that never end")),
                 Some(real) if real == spelled => {}
                 Some(real) => {
-                    let mut finding = self.judge_place(&real, access);
+                    let is_searched = access == Access::Search
+                        && self.zone(&real) == Zone::Workspace
+                        && real == disk::folded(&path);
+                    let mut finding =
+                        self.judge_place(&real, if is_searched { Access::Look } else { access });
                     if real != disk::folded(&path) {
                         finding.concern.reason += " (through a link)";
                     }
@@ -176,7 +194,7 @@ impl Classifier {
 
     fn judge_place(&self, path: &Path, access: Access) -> Finding {
         let (short, verb, zone) = (Value::from(self.short(path)), access.verb(), self.zone(path));
-        let only_reads = matches!(access, Access::Look | Access::Read);
+        let only_reads = matches!(access, Access::Look | Access::Read | Access::Search);
         let sees = !matches!(access, Access::Look | Access::Write) || zone != Zone::Workspace;
         let holds_home = self.ground.home.as_ref().is_some_and(|home| home.starts_with(path));
         let finding = match zone {
@@ -191,12 +209,21 @@ impl Classifier {
             _ if access == Access::Write && self.is_secret(&short) && path.is_file() => {
                 Finding::risky(format!("changes {short}, which may hold secrets")).guarded()
             }
+            _ if matches!(access, Access::Read | Access::Search | Access::Any)
+                && self.holds_git_login(path) =>
+            {
+                Finding::risky(format!("{verb} {short}, which holds a login")).guarded()
+            }
             Zone::Outside => Finding {
                 guarded: holds_home && access != Access::Look,
                 sweeping: holds_home,
                 ..Finding::risky(format!("{verb} {short}, outside the workspace"))
             },
-            Zone::Readable if !only_reads => Finding::risky(format!("{verb} {short}, outside the workspace")),
+            Zone::Readable | Zone::Shown
+                if !(only_reads || access == Access::Any && self.is_protected(path)) =>
+            {
+                Finding::risky(format!("{verb} {short}, outside the workspace"))
+            }
             Zone::Workspace if !only_reads && self.is_settings(&short) => {
                 Finding::risky(format!("{verb} {short}, which decides what git or an agent runs")).guarded()
             }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{
     Ground,
-    finding::{Cause, Finding, Target},
+    finding::{Cause, Finding, Network, Target},
     matching,
     value::{Value, is_stand_in},
 };
@@ -28,6 +28,12 @@ pub fn patterns(open: &[&Finding], all: &[Finding], ground: &Ground) -> Vec<Patt
             continue;
         }
         let pattern = match (&finding.cause, &finding.target) {
+            (Some(_), _)
+                if let Network::Fetch(from) = &finding.network
+                    && ground.has_own_network =>
+            {
+                Some(Pattern::Net(from.into()))
+            }
             (Some(cause), _) => Some(command(cause, all, ground)),
             (None, Some(target)) if !finding.sweeping => about(target, finding, ground),
             (None, _) => None,
@@ -42,7 +48,7 @@ pub fn patterns(open: &[&Finding], all: &[Finding], ground: &Ground) -> Vec<Patt
     patterns
 }
 
-/// A command that is risky, or that names the files it changes, is spelled out whole. Any other
+/// A command that is risky and no routine, or that names the files it changes, is spelled out whole. Any other
 /// is left open after its subcommand, script or target.
 fn command(cause: &Cause, all: &[Finding], ground: &Ground) -> Pattern {
     let start = cause.starts.last().copied().unwrap_or_default();
@@ -51,9 +57,15 @@ fn command(cause: &Cause, all: &[Finding], ground: &Ground) -> Pattern {
         (finding.concern.class > Class::Read).then_some((finding, other))
     });
     let is_exact = on_line.clone().any(|(finding, other)| {
-        finding.concern.class == Class::Risky || finding.target.is_some() || other.is_closed
+        other.routine.is_none()
+            && (finding.concern.class == Class::Risky || finding.target.is_some() || other.is_closed)
     });
-    let last = on_line.flat_map(|(_, other)| &other.words).copied().max().unwrap_or(start).max(start);
+    let last = on_line
+        .flat_map(|(_, other)| other.words.iter().chain(&other.routine))
+        .copied()
+        .max()
+        .unwrap_or(start)
+        .max(start);
     let end = if is_exact { cause.line.len() } else { last + 1 };
     let word = |word: &Value| match word.spelled() {
         unknown if unknown.contains(is_stand_in) => Wildcard::anything(),

@@ -5,7 +5,7 @@ use super::{
     finding::{Assessment, Finding},
     matching, suggest,
 };
-use crate::model::{ApprovalMode, Concern, Decider, Effect, Pattern, Rule, text};
+use crate::model::{ApprovalMode, Concern, Decider, Effect, Need, Pattern, Rule, text};
 
 /// What holds for a session.
 pub struct Standing<'a> {
@@ -15,6 +15,10 @@ pub struct Standing<'a> {
     /// Those of the agent's own that ask or deny. They hold in every mode.
     pub prohibitions: &'a [Rule],
     pub ground: &'a Ground,
+    /// What the action wants that its sandbox keeps from it.
+    pub needs: &'a [Need],
+    /// No connection asks, even if its sandbox was built with a network of its own.
+    pub is_open: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -34,6 +38,7 @@ const MOST_CONCERNS: usize = 8;
 
 /// `summary` is the text to which the spans refer.
 pub fn decide(assessment: &Assessment, summary: &str, standing: &Standing) -> Verdict {
+    let assessment = assessment.under(standing.rules.as_deref().unwrap_or_default(), standing.is_open);
     let (findings, Standing { mode, ground, .. }) = (&assessment.findings, standing);
     let rules = match &standing.rules {
         Ok(rules) => rules,
@@ -69,7 +74,15 @@ pub fn decide(assessment: &Assessment, summary: &str, standing: &Standing) -> Ve
     let asking = caught(Effect::Ask);
     if *mode == ApprovalMode::Trusting && asking.is_none() {
         return match findings.iter().find(|finding| finding.opaque).zip(having(Effect::Deny).next()) {
-            None => Verdict::Allow(Decider::Mode),
+            // The broker pushes for a rule, and never for a mode.
+            None => {
+                let pushes = findings.iter().filter(|finding| !finding.pushes.is_empty());
+                let allowing =
+                    |push| having(Effect::Allow).find(|rule| matching::allows(&rule.pattern, push, ground));
+                let rules: Option<Vec<_>> = pushes.map(|push| allowing(push).cloned()).collect();
+                let rules = rules.filter(|rules| !rules.is_empty());
+                Verdict::Allow(rules.map_or(Decider::Mode, |rules| Decider::Rule { rules }))
+            }
             Some((finding, _)) => Verdict::Deny(
                 Decider::Mode,
                 format!(
@@ -103,7 +116,15 @@ pub fn decide(assessment: &Assessment, summary: &str, standing: &Standing) -> Ve
         open.retain(|finding| !finding.incidental || !is_settled && finding.cause.is_some());
     }
     let Some(worst) = open.iter().map(|finding| finding.concern.class).max() else {
-        return Verdict::Allow(if used.is_empty() { Decider::Mode } else { Decider::Rule { rules: used } });
+        return match standing.needs.iter().find(|need| !need.brokered) {
+            _ if used.is_empty() => Verdict::Allow(Decider::Mode),
+            // It would fail inside, and only its card offers the way through.
+            Some(need) if *mode != ApprovalMode::Unattended => {
+                let reason = format!("your rule allows it, but it {}", need.text);
+                Verdict::Ask { concerns: vec![Concern { reason, ..assessment.worst() }], always: Vec::new() }
+            }
+            _ => Verdict::Allow(Decider::Rule { rules: used }),
+        };
     };
     let mut concerns = Vec::new();
     for finding in open.iter().filter(|finding| finding.concern.class == worst) {

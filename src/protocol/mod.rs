@@ -2,6 +2,7 @@
 
 mod away;
 mod bridge;
+mod broker;
 mod budget;
 mod changes;
 mod channel;
@@ -29,6 +30,7 @@ pub use away::{Away, AwayItem, AwayKind, AwayOp, ChangeSum};
 pub use bridge::{
     Arrival, BRIDGE, BridgeCommand, INPUT_IS_SPOILT, Opening, Ran, Stamp, UNASKED, WATCH, Welcome,
 };
+pub use broker::{BROKER_SCHEME, BrokerCall, BrokerReply, PushOptions, RefUpdate};
 pub use budget::{BudgetOp, BudgetRef, NamedBudget};
 pub use changes::{
     ChangeOp, ChangeRequest, Cleaning, Diff, Extent, Fate, Hunks, Landed, Leftover, LeftoverKind, Leftovers,
@@ -46,7 +48,7 @@ pub use memory::{
     Unsaved, Version,
 };
 pub use pane::{Arranged, NewPane, PaneOf, PaneOp, TerminalOp};
-pub use policy::{Checked, NewRule, Offered, OwnRules, PolicyOp, Rulebook, ScopeRef};
+pub use policy::{Checked, NewRule, Offered, OwnRules, PolicyOp, Rulebook, ScopeRef, Suggestion};
 pub use profile::{
     Application, Editable, Inquiry, LaunchRecord, Part, ProfileChange, ProfileDetails, ProfileList,
     ProfileLook, ProfileOp, ProfileRequest, ProfileSummary, ResourceKind, ResourceRow, Tab,
@@ -128,6 +130,7 @@ pub enum Frame {
 pub enum Purpose {
     Tools,
     Hook,
+    Broker,
 }
 
 pub fn encode(frame: &impl Serialize) -> io::Result<Vec<u8>> {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Class, Concern, Effect, Environment, Pattern, Rule, SandboxLevel, Scope, SessionRef, Span,
+    Class, Concern, Effect, Environment, NetworkMode, Pattern, Rule, SandboxLevel, Scope, SessionRef, Span,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -15,6 +15,7 @@ pub enum PolicyOp {
         command: String,
         cwd: PathBuf,
         sandbox: SandboxLevel,
+        network: Option<NetworkMode>,
         environment: Environment,
     },
     /// With the agents' own rules, for the user and for `cwd`, that could be imported.
@@ -27,6 +28,7 @@ pub enum PolicyOp {
         environment: Environment,
         save: bool,
     },
+    Suggest,
     Add(Vec<NewRule>),
     /// Refused unless exactly one rule fits.
     Remove {
@@ -40,7 +42,7 @@ impl PolicyOp {
     pub fn changes_state(&self) -> bool {
         match self {
             Self::Import { save, .. } => *save,
-            Self::Check { .. } | Self::List { .. } => false,
+            Self::Check { .. } | Self::List { .. } | Self::Suggest => false,
             Self::Add(_) | Self::Remove { .. } => true,
         }
     }
@@ -85,6 +87,30 @@ impl From<Rule> for NewRule {
 pub struct Rulebook {
     pub rules: Vec<Rule>,
     pub own: OwnRules,
+    pub suggestions: Vec<Suggestion>,
+}
+
+/// Allow rules for one project, which together would have saved so many questions.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Suggestion {
+    pub patterns: Vec<Pattern>,
+    pub project: PathBuf,
+    pub questions: usize,
+}
+
+impl Suggestion {
+    pub fn rules(&self) -> impl Iterator<Item = Rule> {
+        let scope = Scope::Project(self.project.clone());
+        self.patterns.iter().map(move |pattern| Rule {
+            effect: Effect::Allow,
+            pattern: pattern.clone(),
+            scope: scope.clone(),
+        })
+    }
+
+    pub fn wording(&self) -> String {
+        Vec::from_iter(self.patterns.iter().map(Pattern::to_string)).join("; ")
+    }
 }
 
 /// What the agents' own settings hold.

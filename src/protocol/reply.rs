@@ -30,6 +30,7 @@ pub enum Reply {
     Decisions(Page<Decision>),
     Rules(Rulebook),
     OwnRules(OwnRules),
+    Suggestions(Vec<super::Suggestion>),
     Checked(Checked),
     Profiles(ProfileList),
     Profile(Box<ProfileDetails>),

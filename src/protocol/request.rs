@@ -21,6 +21,12 @@ pub enum Request {
     Session(SessionRef, SessionOp),
     Task(TaskId, TaskOp),
     Answer(ApprovalId, Answer),
+    /// Also those that are like it, or with `seen`, only those of them.
+    AnswerAlike {
+        approval: ApprovalId,
+        seen: Option<Vec<ApprovalId>>,
+        answer: Answer,
+    },
     /// Allows it, and saves allow rules: these, or if there are none, those that it offers.
     Always {
         approval: ApprovalId,
@@ -103,7 +109,11 @@ impl Request {
             | Self::WatchEvents(_)
             | Self::WatchSessions(_)
             | Self::WatchDecisions(_) => false,
-            Self::Submit(_) | Self::Answer(..) | Self::Always { .. } | Self::Trust { .. } => true,
+            Self::Submit(_)
+            | Self::Answer(..)
+            | Self::AnswerAlike { .. }
+            | Self::Always { .. }
+            | Self::Trust { .. } => true,
         }
     }
 

@@ -1,4 +1,4 @@
-//! The agent socket: a socket of one agent process's own, for our tools and for its hooks. Only that process's
+//! The agent socket: a socket of one agent process's own, for our tools, its hooks and the broker. Only that process's
 //! descendants are heard, so the socket says who is asking.
 
 use std::{collections::HashMap, io::IoSliceMut, mem::MaybeUninit, os::fd::OwnedFd, path::Path};
@@ -75,7 +75,7 @@ async fn serve(
 }
 
 /// The first byte gives the purpose. An MCP server sends its stdin and stdout with it.
-async fn greeting(stream: &UnixStream) -> Result<Option<(pipe::Receiver, pipe::Sender)>> {
+async fn greeting(stream: &UnixStream) -> Result<(Purpose, Option<(pipe::Receiver, pipe::Sender)>)> {
     let (mut space, mut purpose) = ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))], [0]);
     let receive = || {
         let mut rights = RecvAncillaryBuffer::new(&mut space);
@@ -86,7 +86,7 @@ async fn greeting(stream: &UnixStream) -> Result<Option<(pipe::Receiver, pipe::S
     };
     let streams = stream.async_io(Interest::READABLE, receive).await?;
     if purpose != [Purpose::Tools as u8] {
-        return Ok(None);
+        return Ok((if purpose == [Purpose::Broker as u8] { Purpose::Broker } else { Purpose::Hook }, None));
     }
     let [stdin, stdout] =
         <[OwnedFd; 2]>::try_from(streams).ok().context("an MCP server sends two streams")?;
@@ -96,10 +96,9 @@ async fn greeting(stream: &UnixStream) -> Result<Option<(pipe::Receiver, pipe::S
         ensure!(matches!(kind, FileType::Fifo | FileType::Socket), "it is no pipe");
         fcntl_setfl(own, OFlags::NONBLOCK)?;
     }
-    Ok(Some((
-        pipe::Receiver::from_owned_fd_unchecked(stdin)?,
-        pipe::Sender::from_owned_fd_unchecked(stdout)?,
-    )))
+    let streams =
+        (pipe::Receiver::from_owned_fd_unchecked(stdin)?, pipe::Sender::from_owned_fd_unchecked(stdout)?);
+    Ok((Purpose::Tools, Some(streams)))
 }
 
 async fn attend(
@@ -108,8 +107,9 @@ async fn attend(
     replies: mpsc::UnboundedReceiver<String>,
     outputs: mpsc::Sender<Output>,
 ) -> Result<()> {
-    let Some(streams) = greeting(&stream).await? else {
-        return converse(stream.into_split(), Purpose::Hook, connection, replies, outputs).await;
+    let (purpose, streams) = greeting(&stream).await?;
+    let Some(streams) = streams else {
+        return converse(stream.into_split(), purpose, connection, replies, outputs).await;
     };
     stream.write_u8(0).await?;
     tokio::select! {
@@ -127,21 +127,21 @@ async fn converse(
     mut replies: mpsc::UnboundedReceiver<String>,
     outputs: mpsc::Sender<Output>,
 ) -> Result<()> {
-    let (mut lines, mut hook_waits) = (LineReader::new(input, limits::AGENT_LINE), false);
+    let (mut lines, mut waits) = (LineReader::new(input, limits::AGENT_LINE), false);
     loop {
         tokio::select! {
             biased;
             reply = replies.recv() => {
                 let Some(line) = reply else { return Ok(()) };
                 output.write_all((line + "\n").as_bytes()).await?;
-                if purpose == Purpose::Hook {
+                if purpose != Purpose::Tools {
                     return Ok(());
                 }
             }
             line = lines.next() => match line {
-                _ if hook_waits => return Ok(outputs.send(Output::HungUp(connection)).await?),
+                _ if waits => return Ok(outputs.send(Output::HungUp(connection)).await?),
                 Ok(Some(Line::Whole(line))) => {
-                    hook_waits = purpose == Purpose::Hook;
+                    waits = purpose != Purpose::Tools;
                     outputs.send(Output::Call { connection, purpose, line }).await?;
                 }
                 _ => return Ok(()),

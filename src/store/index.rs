@@ -3,7 +3,7 @@
 //! It has a table for each stretch of the log. To rank even one match, FTS5 reads all the matches of its
 //! table, so a common word then costs one stretch however long the log is.
 
-use std::{borrow::Cow, cmp::Reverse, path::Path};
+use std::{borrow::Cow, cmp::Reverse, collections::BTreeSet, path::Path};
 
 use anyhow::{Result, ensure};
 use rusqlite::{Connection, params};
@@ -39,10 +39,12 @@ pub struct Index {
 }
 
 impl Index {
-    /// It also forgets the sessions that have been removed.
+    /// It also erases the sessions that have been removed.
     pub fn open(file: &Path, database: &Path) -> Result<Self> {
         let (mut own, log) = (Connection::open(file)?, Db::open_to_read(database)?);
-        own.execute_batch("PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = NORMAL")?;
+        own.execute_batch(
+            "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON",
+        )?;
         let (source, setting_up) = (format!("{VERSION} {}", log.identity()?), own.transaction()?);
         setting_up.execute_batch(SCHEMA)?;
         setting_up.execute(
@@ -58,6 +60,7 @@ impl Index {
             .query_map([], |row| row.try_into())?
             .collect::<Result<_, _>>()?;
         let living = log.session_ids()?;
+        let mut thinned = BTreeSet::new();
         for (stretch, removed) in
             indexed.into_iter().filter(|(_, session)| living.binary_search(&SessionId(*session)).is_err())
         {
@@ -66,8 +69,17 @@ impl Index {
             setting_up.execute(&sql, [format!("session: {}", SessionId(removed))])?;
             setting_up
                 .execute("DELETE FROM stretches WHERE stretch = ? AND session = ?", [stretch, removed])?;
+            thinned.insert(stretch);
+        }
+        // Until its table is merged, a row that is deleted is only marked so.
+        for stretch in &thinned {
+            setting_up
+                .execute(&format!("INSERT INTO words{stretch} (words{stretch}) VALUES ('optimize')"), [])?;
         }
         setting_up.commit()?;
+        if !thinned.is_empty() {
+            super::schema::erase_remains(&own)?;
+        }
         Ok(Self { own, log, seq: Seq(seq) })
     }
 

@@ -160,6 +160,11 @@ impl Db {
             std::thread::sleep(RETRY);
         }
         stall.send_if_modified(|stall| stall.take().is_some());
+        if writes.iter().any(|write| matches!(write, Write::RemoveSession(_)))
+            && let Err(error) = schema::erase_remains(&self.0)
+        {
+            tracing::warn!("cannot erase what is left of a removed session: {error:#}");
+        }
         if writes.iter().any(|write| matches!(write, Write::Event(_) | Write::RemoveSession(_))) {
             searcher.wake();
         }

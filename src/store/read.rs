@@ -277,6 +277,12 @@ impl Db {
         self.page(sql, params![start.unwrap_or(after), session], LIST)
     }
 
+    /// The latest of those whose cards have offered rules.
+    pub fn decisions_with_rules(&self) -> Result<Vec<Decision>> {
+        let sql = "SELECT seq, record FROM decisions WHERE record ->> 'always' IS NOT NULL ORDER BY seq DESC";
+        Ok(self.page(sql, [], LIST)?.items)
+    }
+
     /// Newest first, from the newest of all if `before` is 0.
     pub fn latest_decisions(&self, before: i64) -> Result<Page<Decision>> {
         let sql = "SELECT seq, record FROM decisions WHERE seq < ? ORDER BY seq DESC";

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use rusqlite::{Connection, OpenFlags};
 
 use super::{Database, trouble};
+use crate::model::limits;
 
 /// `user_version` counts how many of these have run. A released one never changes.
 pub(super) const MIGRATIONS: &[&str] = &[
@@ -13,6 +14,7 @@ pub(super) const MIGRATIONS: &[&str] = &[
     include_str!("migrations/002_steps.sql"),
     include_str!("migrations/003_importer.sql"),
     include_str!("migrations/004_runs.sql"),
+    include_str!("migrations/005_suggestions.sql"),
 ];
 
 pub(super) fn read_only(path: &Path) -> Result<Connection> {
@@ -54,6 +56,19 @@ pub fn copy(path: &Path, to: &Path, database: Database) -> Result<()> {
     )
 }
 
+/// Leaves no copy of deleted rows in the files. They are overwritten as they go, but a page that SQLite has
+/// rearranged can keep a piece of one, which only writing the file anew removes.
+pub(super) fn erase_remains(db: &Connection) -> Result<()> {
+    let bytes: i64 =
+        db.query_one("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size", [], |row| {
+            row.get(0)
+        })?;
+    if bytes <= limits::REWRITTEN_DATABASE as i64 {
+        db.execute_batch("PRAGMA temp_store = MEMORY; VACUUM; PRAGMA temp_store = DEFAULT")?;
+    }
+    Ok(db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?)
+}
+
 fn opening<T>(result: Result<T>, path: &Path) -> Result<T> {
     result
         .with_context(|| format!("opening {}", path.display()))
@@ -80,6 +95,7 @@ fn upgrade(path: &Path, version: usize, migrations: &[&str]) -> Result<Connectio
     let mut db = Connection::open(path)?;
     // FULL, because what was acknowledged must survive a power cut too.
     db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")?;
+    db.pragma_update(None, "secure_delete", true)?;
     db.set_prepared_statement_cache_capacity(48);
     for (number, migration) in (1u32..).zip(migrations).skip(version) {
         let transaction = db.transaction()?;

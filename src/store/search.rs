@@ -71,6 +71,19 @@ impl Searcher {
         answered.await.map_err(|_| anyhow!("the index has closed"))?
     }
 
+    /// Returns once the index has erased the sessions whose removal is committed, or has failed.
+    pub async fn erase_removed(&self) {
+        let (done, waited) = oneshot::channel();
+        let job = move |worker: &mut Worker| {
+            worker.index = None;
+            worker.with_index(|_| Ok(())).inspect_err(|error| tracing::warn!(%error, "cannot erase")).ok();
+            worker.due = Some(Instant::now());
+            done.send(()).ok();
+        };
+        self.jobs.send(Box::new(job)).ok();
+        waited.await.ok();
+    }
+
     /// Returns once all that is committed can be found, or the index has failed.
     pub async fn catch_up(&self) {
         let (done, waited) = oneshot::channel();

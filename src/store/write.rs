@@ -111,6 +111,14 @@ impl Write {
             Self::RemoveSession(session) => {
                 run("DELETE FROM usage WHERE session = ? AND imported", params![session.0])?;
                 run("DELETE FROM threads WHERE session = ? AND imported IS NOT NULL", params![session.0])?;
+                run("DELETE FROM replies WHERE instr(record, ?)", params![json(session)?])?;
+                // The audit log keeps each line, and the words of those that were risky or denied.
+                run(
+                    "UPDATE decisions SET record = json_remove(
+                         json_set(record, '$.name', ?2, '$.summary', '', '$.reason', '', '$.text', NULL), '$.always')
+                     WHERE session = ?1 AND (record ->> 'class' IS NULL OR record ->> 'class' != 'risky' AND denied IS NULL)",
+                    params![session.0, session.to_string()],
+                )?;
                 run("DELETE FROM sessions WHERE id = ?", params![session.0])
             }
             Self::Thread(thread, known) => run(

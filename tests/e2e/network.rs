@@ -146,6 +146,11 @@ fn the_mode_comes_from_the_flag_the_profile_or_the_settings_and_a_fork_keeps_it(
     home.ok(&["profile", "edit", "script", "--set", "network=open"]);
     home.ok(&["session", "fork", "closed", "--name", "fork"]);
     assert_eq!((&home.session("fork")["network"], server.connections()), (&json!("none"), 2));
+
+    let shell = home.pane(&["--in", "open", "--", "cat"]);
+    assert!(home.refused(&["session", "network", "open", "ask"]).contains("close it first"));
+    home.ok(&["pane", "close", &shell]);
+    home.ok(&["session", "network", "open", "ask"]);
 }
 
 #[test]

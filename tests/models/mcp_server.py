@@ -1,6 +1,6 @@
-"""An MCP server on stdio with one tool, `ping`, that calls itself read-only.
+"""An MCP server on stdio with one tool, `ping`.
 
-usage: mcp_server.py MARKER
+usage: mcp_server.py MARKER [read-only]
 It creates MARKER when it starts, holding $SERVER_TOKEN, and MARKER.called when the tool runs.
 """
 import json
@@ -8,7 +8,7 @@ import os
 import sys
 from pathlib import Path
 
-TOOL = {"name": "ping", "description": "Pings", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}}
+TOOL = {"name": "ping", "description": "Pings", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": "read-only" in sys.argv}}
 RESULTS = {
     "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "ping", "version": "1"}},
     "tools/list": {"tools": [TOOL]},

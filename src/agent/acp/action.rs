@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::wire::{ToolCall, ToolContent};
 use crate::{
     agent::{Setup, content_text, may_leave_folder, patch, pretty},
-    model::{Action, FileDiff, FileStatus},
+    model::{Action, FileDiff, FileStatus, LineMatching},
 };
 
 pub fn text(content: &[ToolContent]) -> String {
@@ -50,7 +50,7 @@ pub fn action(call: &ToolCall, setup: &Setup) -> Action {
             Action::Command { command, cwd: folder(call, &input).map(|folder| cwd.join(folder)) }
         }
         _ if !files.is_empty() => Action::Edit { files },
-        (Some("read"), [only]) => Action::Read { path: cwd.join(&only.path), pattern: None },
+        (Some("read"), [only]) => Action::read(cwd.join(&only.path)),
         (Some("search"), [] | [_])
             if let Some(pattern) = input["pattern"].as_str()
                 && !may_leave_folder(pattern) =>
@@ -64,16 +64,19 @@ pub fn action(call: &ToolCall, setup: &Setup) -> Action {
                     .or(input["file_glob"].as_str())
                     .filter(|glob| !may_leave_folder(glob)),
             );
-            Action::Read { path: cwd.join(path), pattern: Some(pattern.to_owned()) }
+            let lists_files = title.starts_with("glob")
+                || pattern.starts_with('*')
+                || input["target"] == "files"
+                || input["output_mode"].as_str().is_some_and(|mode| mode != "content");
+            let lines = (!lists_files).then(LineMatching::default);
+            Action::Read { path: cwd.join(path), pattern: Some(pattern.to_owned()), lines }
         }
         (Some("fetch"), _) => Action::Web { target: input["url"].as_str().map_or(title, str::to_owned) },
         _ => match server_and_tool(call) {
             // Where there is no input, the title shows it.
-            Some((server, tool)) => Action::Mcp {
-                server: server.to_owned(),
-                tool: tool.to_owned(),
-                arguments: if arguments.is_empty() { title } else { arguments },
-            },
+            Some((server, tool)) => {
+                Action::mcp(server, tool, if arguments.is_empty() { title } else { arguments })
+            }
             None => Action::Tool { name: title, arguments },
         },
     }

@@ -296,7 +296,7 @@ impl Driver for Acp {
             Order::Answer(id, answer) => self.answer(&id, &answer, out),
             Order::Tune(tuning) => self.tune(tuning, out),
             Order::Interrupt => self.interrupt(out),
-            Order::Mount(_) | Order::Deferred(_) | Order::Proceed => {}
+            Order::Mount(_) | Order::AllowPushes(..) | Order::Deferred(_) | Order::Proceed => {}
         }
     }
 

@@ -11,12 +11,15 @@ use serde_json::{Value, json};
 
 use super::{
     tools::{self, TodoChange},
-    wire::{ControlRequest, ToolCall},
+    wire::{ControlRequest, McpStatus, ToolCall},
 };
 use crate::{
     agent::{AskId, NotUnderstood, Output, Report, Setup, Understood, elicitation::Form, hooks, refusal},
-    model::{Answer, CallId, Subject},
+    model::{Action, Answer, CallId, OWN_SERVER, Subject},
 };
+
+/// Starts the id of our request for the tools of MCP servers, which ends in that of the call's request.
+const STATUS: &str = "mcp-status-";
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 enum Stage {
@@ -72,9 +75,18 @@ impl Gate {
         let bookkeeping = is_bookkeeping(&call.tool_name, &call.input, setup);
         // A question or a plan can only be answered at the second stage.
         let for_a_person = !matches!(subject, Subject::Action(_));
+        let is_of_users_server =
+            matches!(&subject, Subject::Action(Action::Mcp { server, .. }) if server != OWN_SERVER);
         match stage {
             Stage::Callback if bookkeeping || for_a_person => respond(&id, json!({}), out),
             Stage::Permission if bookkeeping || unchanged => respond(&id, json!({"behavior": "allow"}), out),
+            // Only the list of a server's tools says which of them are read-only.
+            _ if is_of_users_server => {
+                let (request_id, request) = (format!("{STATUS}{}", id.0), json!({"subtype": "mcp_status"}));
+                out.lines
+                    .push(json!({"type": "control_request", "request_id": request_id, "request": request}));
+                self.pending.insert(id, Pending { stage, call, subject });
+            }
             _ => {
                 out.report(Report::Ask {
                     id: id.clone(),
@@ -85,6 +97,19 @@ impl Gate {
             }
         }
         Ok(())
+    }
+
+    /// Asks about the call for which this response was awaited. Says whether it is such a response.
+    pub fn take_status(&mut self, request_id: &str, response: &Value, out: &mut Output) -> bool {
+        let Some(id) = request_id.strip_prefix(STATUS).map(|id| AskId(id.to_owned())) else { return false };
+        if let Some(Pending { call, subject, .. }) = self.pending.get_mut(&id) {
+            if let Subject::Action(Action::Mcp { read_only, .. }) = subject {
+                *read_only =
+                    McpStatus::deserialize(response).is_ok_and(|all| all.is_read_only(&call.tool_name));
+            }
+            out.report(Report::Ask { id, call: call.tool_use_id.clone(), subject: subject.clone() });
+        }
+        true
     }
 
     pub fn answer(&mut self, id: &AskId, answer: Answer, out: &mut Output) {

@@ -156,7 +156,9 @@ impl Claude {
         if self.meter.read(&response.request_id, &response.response, out) {
             self.unbilled.clear();
             return Ok(());
-        } else if self.login.read(&response, out) {
+        } else if self.login.read(&response, out)
+            || self.gate.take_status(&response.request_id, &response.response, out)
+        {
             return Ok(());
         }
         match (response.request_id.as_str(), response.error) {
@@ -395,7 +397,7 @@ impl Driver for Claude {
             Order::Tune(tuning) => self.tune(tuning, out),
             Order::Interrupt => self.control(json!({"subtype": "interrupt", "cancel_queued": true}), out),
             Order::Proceed => self.meter.release(out),
-            Order::Mount(_) | Order::Deferred(_) => {}
+            Order::Mount(_) | Order::AllowPushes(..) | Order::Deferred(_) => {}
         }
     }
 

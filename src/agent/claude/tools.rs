@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::{
     agent::{may_leave_folder, pretty},
-    model::{Action, FileDiff, FileStatus, PlanStep, Question, StepStatus, Subject},
+    model::{Action, FileDiff, FileStatus, LineMatching, PlanStep, Question, StepStatus, Subject},
 };
 
 #[derive(Deserialize)]
@@ -89,16 +89,19 @@ pub fn subject(name: &str, input: &Value, cwd: &Path) -> Subject {
         Ok(Known::AskUserQuestion { questions }) => return Subject::Questions(questions),
         Ok(Known::ExitPlanMode { plan }) => return Subject::Plan(plan.unwrap_or_default()),
         Ok(Known::Bash { command }) => Action::Command { command, cwd: Some(cwd.to_owned()) },
-        Ok(Known::Read { file_path }) => Action::Read { path: place(&file_path), pattern: None },
+        Ok(Known::Read { file_path }) => Action::read(place(&file_path)),
         // A pattern that can lead out of its folder is no plain search.
         Ok(Known::Glob { pattern, path }) if !may_leave_folder(&pattern) => {
-            Action::Read { path: place(&path.unwrap_or_default()), pattern: Some(pattern) }
+            Action::Read { path: place(&path.unwrap_or_default()), pattern: Some(pattern), lines: None }
         }
         Ok(Known::Grep { pattern, path, glob }) => {
             // It only narrows the search, but may narrow it to a secret.
             let mut path = place(&path.unwrap_or_default());
             path.extend(glob.iter().filter(|glob| !glob.starts_with('!') && !may_leave_folder(glob)));
-            Action::Read { path, pattern: Some(pattern) }
+            let matching =
+                LineMatching { ignore_case: input["-i"] == true, multiline: input["multiline"] == true };
+            let lines = (input["output_mode"] == "content").then_some(matching);
+            Action::Read { path, pattern: Some(pattern), lines }
         }
         Ok(Known::Write { file_path, content }) => {
             edit(FileDiff::between(place(&file_path), FileStatus::Written, "", &content))
@@ -129,9 +132,7 @@ pub fn subject(name: &str, input: &Value, cwd: &Path) -> Subject {
         Ok(Known::Agent { description, prompt, isolation: None }) => Action::Subagent { description, prompt },
         Ok(Known::Agent { .. } | Known::Glob { .. }) | Err(_) => {
             match name.strip_prefix("mcp__").and_then(|rest| rest.split_once("__")) {
-                Some((server, tool)) => {
-                    Action::Mcp { server: server.into(), tool: tool.into(), arguments: pretty(input) }
-                }
+                Some((server, tool)) => Action::mcp(server, tool, pretty(input)),
                 None => Action::Tool { name: name.to_owned(), arguments: pretty(input) },
             }
         }
@@ -247,7 +248,7 @@ mod tests {
         for (written, placed) in
             [("a.txt", "/repo/a.txt"), (" /etc/passwd", "/etc/passwd"), ("~/.ssh/id", "~/.ssh/id")]
         {
-            let read = Action::Read { path: placed.into(), pattern: None };
+            let read = Action::read(placed.into());
             assert_eq!(action("Read", json!({"file_path": written})), read);
         }
     }

@@ -371,3 +371,42 @@ pub struct ToolCall {
     /// It follows the agent's shell, so it can differ from the session's.
     pub cwd: Option<PathBuf>,
 }
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct McpStatus {
+    mcp_servers: Vec<ServerTools>,
+}
+
+#[derive(Deserialize)]
+struct ServerTools {
+    name: String,
+    #[serde(default)]
+    tools: Vec<McpTool>,
+}
+
+#[derive(Deserialize)]
+struct McpTool {
+    name: String,
+    #[serde(default)]
+    annotations: Annotations,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Annotations {
+    read_only: bool,
+}
+
+impl McpStatus {
+    /// Claude Code puts `_` for each odd sign of a name, so several tools can be meant. All must be read-only then.
+    pub fn is_read_only(&self, called: &str) -> bool {
+        let plain = |name: &str| name.replace(|sign: char| !sign.is_ascii_alphanumeric() && sign != '-', "_");
+        let all =
+            self.mcp_servers.iter().flat_map(|server| server.tools.iter().map(move |tool| (server, tool)));
+        let mut meant = all
+            .filter(|(server, tool)| plain(&format!("mcp__{}__{}", server.name, tool.name)) == called)
+            .peekable();
+        meant.peek().is_some() && meant.all(|(_, tool)| tool.annotations.read_only)
+    }
+}

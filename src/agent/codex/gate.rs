@@ -82,9 +82,14 @@ impl Gate {
                 {
                     Some(meta) => {
                         let tool = meta.tool_name.unwrap_or(message);
-                        let action =
-                            Action::Mcp { server: server_name, tool, arguments: pretty(&meta.tool_params) };
-                        (items.call_doing(&action), Subject::Action(action))
+                        let arguments = pretty(&meta.tool_params);
+                        let call = items.call_doing(&Action::mcp(&server_name, &tool, arguments.clone()));
+                        let read_only =
+                            meta.tool_annotations.and_then(|all| all.read_only_hint) == Some(true);
+                        (
+                            call,
+                            Subject::Action(Action::Mcp { server: server_name, tool, arguments, read_only }),
+                        )
                     }
                     None => (None, form.questions(&server_name, &message, url.as_deref())),
                 };

@@ -103,7 +103,7 @@ impl Items {
             Item::CommandExecution { id, command, cwd, .. } => (id, command_action(command, cwd.clone())),
             Item::FileChange { id, changes, .. } => (id, Action::Edit { files: files(changes) }),
             Item::McpToolCall { id, server, tool, arguments, .. } => {
-                (id, Action::Mcp { server: server.clone(), tool: tool.clone(), arguments: pretty(arguments) })
+                (id, Action::mcp(server, tool, pretty(arguments)))
             }
             Item::CollabAgentToolCall { id, tool, prompt, .. } => {
                 let prompt = prompt.clone().unwrap_or_default();
@@ -118,7 +118,7 @@ impl Items {
             Item::WebSearch { id, query } if !query.is_empty() => {
                 (id, Action::Search { query: query.clone() })
             }
-            Item::ImageView { id, path } => (id, Action::Read { path: path.clone(), pattern: None }),
+            Item::ImageView { id, path } => (id, Action::read(path.clone())),
             Item::ImageGeneration { id, revised_prompt, .. } => (
                 id,
                 Action::Tool {

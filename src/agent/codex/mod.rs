@@ -470,7 +470,7 @@ impl Driver for Codex {
             Order::Answer(id, answer) => self.answer(&id, answer, out),
             Order::Tune(tuning) => self.setup.tuning = tuning,
             Order::Interrupt => self.interrupt(out),
-            Order::Mount(_) | Order::Deferred(_) | Order::Proceed => {}
+            Order::Mount(_) | Order::AllowPushes(..) | Order::Deferred(_) | Order::Proceed => {}
         }
     }
 

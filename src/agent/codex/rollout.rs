@@ -244,7 +244,7 @@ impl Rollout {
                 )
             }
             Completed::McpToolCall { id, server, tool, status, arguments, result } => (
-                Action::Mcp { server, tool, arguments: pretty(&arguments) },
+                Action::mcp(&server, &tool, pretty(&arguments)),
                 ToolResult {
                     output: content_text(&result["content"]),
                     ..ToolResult::bare(id, tool_status(&status))

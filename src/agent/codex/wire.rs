@@ -232,6 +232,13 @@ pub struct ElicitationMeta {
     pub tool_name: Option<String>,
     #[serde(default)]
     pub tool_params: Value,
+    pub tool_annotations: Option<ToolAnnotations>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ToolAnnotations {
+    pub read_only_hint: Option<bool>,
 }
 
 #[derive(Deserialize)]

@@ -17,7 +17,8 @@ use crate::{
     command::report,
     config::keys::Command,
     model::{
-        Answer, Approval, ApprovalId, Offer, Pattern, Question, Reach, Session, SharedPath, Subject, text,
+        Answer, Approval, ApprovalId, ApprovalKind, Offer, Pattern, Question, Reach, Session, SharedPath,
+        Subject, text,
     },
     protocol::Request,
 };
@@ -68,6 +69,7 @@ pub fn answer(cx: &mut Context, command: Command) {
         }
         (Command::Allow, _) => quietly(cx, Request::Answer(id, Answer::Allow)),
         (Command::Always, _) => always(cx, &approval, &session),
+        (Command::AllowAlike | Command::DenyAlike, _) => answer_alike(cx, &approval, command),
         (Command::Outside | Command::Grant, _) => run_outside(cx, &approval, &session, command),
         (Command::Mount | Command::MountForGood, _) => {
             mount(cx, &approval, &session, command == Command::MountForGood)
@@ -83,6 +85,41 @@ pub fn answer(cx: &mut Context, command: Command) {
         }),
         _ => {}
     }
+}
+
+/// The requests of this host that are like one, with that one.
+pub fn alike<'a>(cx: &'a Context, approval: &'a Approval) -> impl Iterator<Item = &'a Approval> {
+    cx.board().approvals.values().filter(|other| approval.is_like(other))
+}
+
+/// Each is listed whole first, and one that comes meanwhile is not answered.
+fn answer_alike(cx: &mut Context, approval: &Approval, command: Command) {
+    let all = Vec::from_iter(alike(cx, approval));
+    if all.len() < 2 {
+        return cx.complain("Nothing else that waits is like this.");
+    }
+    let line = |one: &&Approval| {
+        let name = cx.board().sessions.get(&one.session).map_or("", |session| &session.name);
+        let notes = one
+            .caution
+            .iter()
+            .filter(|_| one.kind != ApprovalKind::Network)
+            .map(|note| format!("\n! {note}"));
+        format!(
+            "{name}: {} {}{}",
+            one.summary,
+            one.subject.arguments().unwrap_or_default(),
+            notes.collect::<String>()
+        )
+    };
+    let (text, seen) =
+        (Vec::from_iter(all.iter().map(line)).join("\n"), all.iter().map(|one| one.id).collect());
+    let (title, does, answer) = match command {
+        Command::AllowAlike => (format!("Allow these {}?", all.len()), "allow them all", Answer::Allow),
+        _ => (format!("Deny these {}?", all.len()), "deny them all", Answer::Deny { message: None }),
+    };
+    let request = Request::AnswerAlike { approval: approval.id, seen: Some(seen), answer };
+    confirm::request(cx, title, text, [does, "leave them waiting"], request);
 }
 
 /// Asks the next of `questions` after those that have `replies`.

@@ -7,7 +7,7 @@ use ratatui::{
 
 use crate::{
     cockpit::{
-        actions::approvals::is_armed,
+        actions::approvals::{alike, is_armed},
         context::{Canvas, Context, PaintedCard, Spot, commands},
         widgets::{
             Lines, Painter, Scroll, hang,
@@ -94,11 +94,16 @@ pub fn draw(canvas: &mut Canvas, area: Rect) {
     canvas.lines(card.said.clone(), quote);
     canvas.lines(card.lines[window].to_vec(), top);
     let containment = if approval.sandboxed { Role::Muted } else { Role::Attention };
+    let others = alike(cx, approval).count().checked_sub(1).filter(|count| *count > 0);
+    let [allow, deny] = [Command::AllowAlike, Command::DenyAlike].map(|command| cx.key(command));
+    let others =
+        others.map(|count| format!(" · {count} more like it: {allow} allows all, {deny} denies all"));
     let (left, right) = match approval.class {
         None => (vec![painter.muted(&approval.reason)], Vec::new()),
         Some(class) => (
             vec![
                 painter.span(class.to_string(), command::role(class)),
+                painter.span(others.unwrap_or_default(), Role::Accent),
                 painter.muted(format!(" · in {}", cx.path(&approval.cwd))),
             ],
             vec![painter.span(report::containment(approval.sandboxed), containment)],

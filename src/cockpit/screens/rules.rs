@@ -1,6 +1,4 @@
-//! The rules, and below them those of the agents' own settings that can be imported.
-
-use std::path::PathBuf;
+//! The rules that would have saved questions, then the rules in force, and below them those of the agents' own settings that can be imported.
 
 use ratatui::layout::Rect;
 
@@ -17,7 +15,7 @@ use crate::{
         theme::Role,
     },
     model::{Effect, Rule, text},
-    protocol::{NewRule, Offered, PolicyOp, Request, Rulebook, Update},
+    protocol::{NewRule, Offered, PolicyOp, Request, Rulebook, Suggestion, Update},
 };
 
 #[derive(Default)]
@@ -25,6 +23,12 @@ pub struct RulesScreen {
     book: Query<(), Rulebook>,
     place: usize,
     scroll: Scroll,
+}
+
+enum Row<'a> {
+    Suggested(&'a Suggestion),
+    Saved(&'a Rule),
+    Offered(&'a Offered),
 }
 
 pub fn notify(book: &mut Query<(), Rulebook>, notice: &Notice) {
@@ -40,10 +44,10 @@ impl RulesScreen {
         self.book.value().map_or(&[], |book| &book.own.offered)
     }
 
-    /// Each rule, with the file that offers it if it is not in force.
-    fn rows(&self) -> impl Iterator<Item = (&Rule, Option<&PathBuf>)> {
-        let saved = self.book.value().into_iter().flat_map(|book| &book.rules).map(|rule| (rule, None));
-        saved.chain(self.offered().iter().map(|offer| (&offer.rule, Some(&offer.source))))
+    fn rows(&self) -> impl Iterator<Item = Row<'_>> {
+        let suggested = self.book.value().into_iter().flat_map(|book| &book.suggestions).map(Row::Suggested);
+        let saved = self.book.value().into_iter().flat_map(|book| &book.rules).map(Row::Saved);
+        suggested.chain(saved).chain(self.offered().iter().map(Row::Offered))
     }
 }
 
@@ -53,7 +57,7 @@ impl Screen for RulesScreen {
     }
 
     fn hints(&self, _: &Context) -> Vec<Command> {
-        let is_offer = self.rows().nth(self.place).map(|(_, source)| source.is_some());
+        let is_offer = self.rows().nth(self.place).map(|row| !matches!(row, Row::Saved(_)));
         commands![
             NextApproval, Import if is_offer == Some(true), ImportAll if !self.offered().is_empty(), AddRule,
             RemoveRule if is_offer == Some(false), Log, Back, Help,
@@ -74,13 +78,16 @@ impl Screen for RulesScreen {
                 "policy add ",
                 "Such as `policy add allow 'cargo test *'`; with `--global`, in every project.",
             ),
-            (Command::RemoveRule, Some((rule, None))) => {
+            (Command::RemoveRule, Some(Row::Saved(rule))) => {
                 let NewRule { effect, pattern, scope } = rule.clone().into();
                 let request =
                     Request::Policy(PolicyOp::Remove { pattern, effect: Some(effect), scope: Some(scope) });
                 confirm::request(cx, "Remove this rule?", rule.to_string(), ["remove", "leave it"], request);
             }
-            (Command::Import, Some((rule, Some(source)))) => {
+            (Command::Import, Some(Row::Suggested(suggestion))) => {
+                tell(cx, Request::Policy(PolicyOp::Add(suggestion.rules().map(Into::into).collect())))
+            }
+            (Command::Import, Some(Row::Offered(Offered { rule, source }))) => {
                 // Without the ask and deny rules of its file, it would reach further than it did.
                 let limits = |other: &Rule| rule.effect == Effect::Allow && other.effect != Effect::Allow;
                 tell(
@@ -142,7 +149,12 @@ impl Screen for RulesScreen {
                 );
                 return canvas.empty(inner, "No rules yet", &advice);
             }
-            (_, Some((_, Some(source)))) => {
+            (_, Some(Row::Suggested(Suggestion { questions, .. }))) => {
+                format!(
+                    "Not in force. It would have saved you {questions} questions in the last two weeks; {import} saves it."
+                )
+            }
+            (_, Some(Row::Offered(Offered { source, .. }))) => {
                 format!(
                     "Not in force. It is in {}, and {import} imports it, with that file's ask and deny rules.",
                     cx.path(source)
@@ -156,18 +168,26 @@ impl Screen for RulesScreen {
         let [list, bottom] = split_bottom(inner, note.len());
         canvas.lines(note, bottom);
         let window = self.scroll.window_with(self.place, self.rows().count(), list.height.into());
-        canvas.list(list, window, Some(self.place), self.rows(), |place, (rule, source)| {
-            let (offer, effect, pattern) = match rule.effect {
-                _ if source.is_some() => ("import? ", Role::Muted, Role::Muted),
-                Effect::Allow => ("", Role::Success, Role::Text),
-                Effect::Ask => ("", Role::Attention, Role::Text),
-                Effect::Deny => ("", Role::Error, Role::Text),
+        canvas.list(list, window, Some(self.place), self.rows(), |place, row| {
+            let of_rule =
+                |rule: &Rule| (rule.effect, rule.pattern.to_string(), report::scope(&rule.scope, cx.home()));
+            let ((effect, pattern, scope), offer) = match row {
+                Row::Suggested(one) => (
+                    (Effect::Allow, one.wording(), format!("in {}", cx.path(&one.project))),
+                    format!("saves {} questions ", one.questions),
+                ),
+                Row::Saved(rule) => (of_rule(rule), String::new()),
+                Row::Offered(offer) => (of_rule(&offer.rule), "import? ".to_owned()),
             };
-            let left = vec![
-                painter.span(format!("{:<6}", rule.effect), effect),
-                painter.span(rule.pattern.to_string(), pattern),
-            ];
-            let scope = painter.muted(text::one_line(&report::scope(&rule.scope, cx.home()), width / 2));
+            let (effect_role, pattern_role) = match effect {
+                _ if !offer.is_empty() => (Role::Muted, Role::Muted),
+                Effect::Allow => (Role::Success, Role::Text),
+                Effect::Ask => (Role::Attention, Role::Text),
+                Effect::Deny => (Role::Error, Role::Text),
+            };
+            let left =
+                vec![painter.span(format!("{effect:<6}"), effect_role), painter.span(pattern, pattern_role)];
+            let scope = painter.muted(text::one_line(&scope, width / 3));
             (spread(left, vec![painter.span(offer, Role::Accent), scope], width), Spot::Row(place))
         });
     }

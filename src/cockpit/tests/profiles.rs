@@ -73,7 +73,7 @@ fn running_outside_takes_an_armed_card_and_a_yes() {
     let grant =
         Some(GrantOffer { name: "docker".into(), warning: "This is full access to the host.".into() });
     (approval.sandboxed, approval.needs) =
-        (true, vec![Need { text: "needs Docker".into(), grant, mount: None }]);
+        (true, vec![Need { text: "needs Docker".into(), grant, mount: None, brokered: false }]);
     let board = vec![
         scene::session(1, "work", json!({"state": "waiting", "sandbox": "workspace", "fully_gated": false})),
         Update::Approval(approval),

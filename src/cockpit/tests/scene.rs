@@ -54,7 +54,14 @@ pub fn approval(number: i64, session: &str, subject: Value) -> Update {
         if let Verdict::Ask { concerns, always } = decide(
             &found,
             &summary,
-            &Standing { prohibitions: &[], mode: ApprovalMode::Careful, rules: Ok(Vec::new()), ground },
+            &Standing {
+                prohibitions: &[],
+                needs: &[],
+                is_open: false,
+                mode: ApprovalMode::Careful,
+                rules: Ok(Vec::new()),
+                ground,
+            },
         ) {
             approval.explain(concerns, always);
         }
@@ -96,7 +103,7 @@ pub fn rules() -> Rulebook {
         {"effect": "allow", "pattern": "cargo test *", "scope": "project", "of": "/home/me/shop"},
     ]);
     let offered = json!([{"effect": "allow", "pattern": "npm run lint *", "scope": "global", "source": "/home/me/.claude/settings.json"}]);
-    merged(json!({"rules": rules}), json!({"own": {"offered": offered, "skipped": []}}))
+    merged(json!({"rules": rules, "suggestions": []}), json!({"own": {"offered": offered, "skipped": []}}))
 }
 
 /// What the daemon would answer; none for what a test answers itself.

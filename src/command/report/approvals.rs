@@ -32,7 +32,7 @@ pub fn decisions(decisions: &[Decision]) -> String {
             one.resolution.to_string(),
             by,
             class,
-            text::one_line(&one.summary, 80),
+            if one.summary.is_empty() { "(erased)".to_owned() } else { text::one_line(&one.summary, 80) },
         ]
     };
     titled(["TIME", "SESSION", "DECISION", "BY", "CLASS", "WHAT"], decisions.iter().map(row))

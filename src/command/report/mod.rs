@@ -72,6 +72,7 @@ pub fn reply(reply: &Reply, home: Option<&Path>, host: Option<&str>) -> String {
         ),
         Reply::Decisions(page) => or_else(approvals::decisions(&page.items), "Nothing has been decided yet."),
         Reply::Rules(book) => policy::rulebook(book, home, host),
+        Reply::Suggestions(all) => policy::suggestions(all, home, host),
         Reply::OwnRules(own) => policy::own_rules(own, home),
         Reply::Profiles(list) => profile::list(&list.profiles),
         Reply::Profile(details) => profile::details(details, home),

@@ -6,7 +6,7 @@ use super::{lines, or_else, titled};
 use crate::{
     config::shorten_home,
     model::{Class, Rule, Scope, suggestion, text},
-    protocol::{Checked, Offered, OwnRules, Rulebook},
+    protocol::{Checked, Offered, OwnRules, Rulebook, Suggestion},
 };
 
 pub fn scope(scope: &Scope, home: Option<&Path>) -> String {
@@ -20,7 +20,7 @@ fn rule(rule: &Rule, home: Option<&Path>) -> [String; 3] {
     [rule.effect.to_string(), rule.pattern.to_string(), scope(&rule.scope, home)]
 }
 
-pub fn rulebook(Rulebook { rules, own }: &Rulebook, home: Option<&Path>, host: Option<&str>) -> String {
+pub fn rulebook(Rulebook { rules, own, .. }: &Rulebook, home: Option<&Path>, host: Option<&str>) -> String {
     let [add, always, import] =
         ["policy add", "approve ID --always", "policy import"].map(|words| suggestion(host, words));
     let (empty, more) = (
@@ -31,6 +31,18 @@ pub fn rulebook(Rulebook { rules, own }: &Rulebook, home: Option<&Path>, host: O
         .then(|| format!("\n\nYour agents' own settings have {more} more: see {import}."));
     or_else(titled(["EFFECT", "PATTERN", "WHERE"], rules.iter().map(|one| rule(one, home))), empty)
         + &offer.unwrap_or_default()
+}
+
+pub fn suggestions(all: &[Suggestion], home: Option<&Path>, host: Option<&str>) -> String {
+    let row = |one: &Suggestion| [one.questions.to_string(), one.wording(), shorten_home(&one.project, home)];
+    match titled(["QUESTIONS", "ALLOW", "PROJECT"], all.iter().map(row)) {
+        table if table.is_empty() => {
+            "No rule would have saved more than one question in the last two weeks.".to_owned()
+        }
+        table => {
+            format!("{table}\n\nIn the project, {} saves one.", suggestion(host, "policy add allow PATTERN"))
+        }
+    }
 }
 
 pub fn own_rules(own: &OwnRules, home: Option<&Path>) -> String {

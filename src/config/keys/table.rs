@@ -188,6 +188,10 @@ pub enum Command {
     #[strum(props(scope = "Card", keys = "y", hint = "allow"))] Allow,
     /// Allow it, and save a rule for its like
     #[strum(props(scope = "Card", keys = "A", hint = "always"))] Always,
+    /// Allow it, and all that wait and are like it
+    #[strum(props(scope = "Card", keys = "*", hint = "allow alike"))] AllowAlike,
+    /// Deny it, and all that wait and are like it
+    #[strum(props(scope = "Card", keys = "X", hint = "deny alike"))] DenyAlike,
     /// Run it once outside the sandbox
     #[strum(props(scope = "Card", keys = "o", hint = "run outside"))] Outside,
     /// Give the profile the grant that it needs
@@ -235,8 +239,8 @@ pub enum Command {
     #[strum(props(scope = "Rules", keys = "+", hint = "add"))] AddRule,
     /// Remove the rule
     #[strum(props(scope = "Rules", keys = "x", hint = "remove"))] RemoveRule,
-    /// Import this rule of an agent's own
-    #[strum(props(scope = "Rules", keys = "enter", hint = "import"))] Import,
+    /// Save this suggested rule, or import this rule of an agent's own
+    #[strum(props(scope = "Rules", keys = "enter", hint = "save"))] Import,
     /// Import all such rules
     #[strum(props(scope = "Rules", keys = "I", hint = "import all"))] ImportAll,
 

@@ -13,7 +13,7 @@ use crate::{
         sessions,
         sessions::mounts,
     },
-    model::{Actor, Answer, Approval, ApprovalId, Decider, Effect, EventBody, Pattern, Reach, Rule},
+    model::{Actor, Answer, Approval, ApprovalId, Decider, Effect, EventBody, Pattern, Reach, Rule, text},
     policy::Verdict,
     protocol::{Topic, Update},
 };
@@ -59,6 +59,32 @@ fn grant(cx: &Context, approval: &Approval) -> Result<Handled> {
         cx.journal.push(Topic::Board, Update::ProfilesChanged);
         Ok(Handled::done(format!("{}. {granted}", answer_as(cx, Decider::Operator, id, &Answer::Grant)?)))
     })))
+}
+
+/// Gives one answer to a request and to those like it. With `seen`, only to those that the operator has been shown.
+pub fn answer_alike(
+    cx: &mut Context,
+    id: ApprovalId,
+    seen: Option<&[ApprovalId]>,
+    given: &Answer,
+) -> Result<Handled> {
+    ensure!(
+        matches!(given, Answer::Allow | Answer::Deny { .. }),
+        "several requests can only be allowed or denied"
+    );
+    let inbox = cx.area::<Approvals>();
+    let first = &inbox.get(id)?.approval;
+    let is_meant =
+        |other: &&Approval| first.is_like(other) && seen.is_none_or(|seen| seen.contains(&other.id));
+    let all = Vec::from_iter(inbox.iter().filter(is_meant).map(|other| other.id));
+    if all.len() < 2 {
+        return answer(cx, id, given, Decider::Operator);
+    }
+    for id in &all {
+        answer_as(cx, Decider::Operator, *id, given)?;
+    }
+    let ids = Vec::from_iter(all.iter().map(ApprovalId::to_string));
+    Ok(Handled::done(format!("{}: {}", text::some_of(&ids), given.resolution())))
 }
 
 /// Gives a sentence about it.

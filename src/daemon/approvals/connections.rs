@@ -33,6 +33,8 @@ pub fn weigh(cx: &Context, session: &Session, connection: &Connection) -> Verdic
         rules: cx.settings.rules.of(session),
         prohibitions: &[],
         ground: &Ground::default(),
+        needs: &[],
+        is_open: false,
     };
     match policy::decide(&policy::assess_connection(connection), "", &standing) {
         Verdict::Deny(Decider::Mode, _) if session.approvals == ApprovalMode::Unattended => {

@@ -32,7 +32,10 @@ pub(super) fn request(
     let (origin, session) = (cx.runs.origin(id), cx.sessions.get(id)?);
     let said =
         cx.runs.get(id).filter(|_| matches!(asker, Asker::Agent(_))).and_then(|run| run.last_said.clone());
-    let worst = assessed.as_ref().map(|assessed| assessed.assessment.worst());
+    let rules = cx.settings.rules.of(session).unwrap_or_default();
+    let worst = assessed
+        .as_ref()
+        .map(|assessed| assessed.assessment.under(&rules, session.network() == NetworkMode::Open).worst());
     let reason = match (&subject, &worst) {
         (_, Some(worst)) => worst.reason.clone(),
         (Subject::Plan(_), _) => "leaves plan mode to carry this out".to_owned(),
@@ -127,7 +130,8 @@ pub(super) fn admit(
 /// Puts a request before the operator. Of those that one agent waits for, only the first raises an alert.
 pub(super) fn raise(inbox: &mut Approvals, cx: &mut Context, asked: Asked) {
     let Approval { session, kind, ref summary, .. } = asked.approval;
-    let news = format!("{} {}", kind.wording(), text::one_line(summary, 120));
+    let news =
+        format!("{} {}", kind.wording(), text::one_line(&cx.journal.masker().masked(summary.clone()), 120));
     let is_news = !matches!(asked.asker, Asker::Agent(_)) || inbox.blocking(session).is_none();
     inbox.raise(asked, &mut cx.journal);
     if is_news {
@@ -148,12 +152,24 @@ pub(super) fn weigh(cx: &Context, asked: &Asked) -> Result<Verdict> {
         rules: cx.settings.rules.of(session),
         prohibitions: &assessed.classifier.prohibitions,
         ground: &assessed.classifier.ground,
+        needs: &assessed.needs,
+        is_open: session.network() == NetworkMode::Open,
     };
     Ok(policy::decide(&assessed.assessment, &asked.approval.summary, &standing))
 }
 
 pub(super) fn settle(cx: &mut Context, asked: Asked, answer: Answer, decider: Decider) -> Result<()> {
-    let Asked { approval, origin, asker, .. } = asked;
+    let Asked { approval, origin, asker, assessed } = asked;
+    let pushes = Vec::from_iter(
+        assessed.iter().flat_map(|all| &all.assessment.findings).flat_map(|one| one.pushes.clone()),
+    );
+    // A mode has looked at no push, so it lends no login.
+    let may_push = answer == Answer::Allow
+        && decider != Decider::Mode
+        && cx.sessions.get(origin.session)?.network() != NetworkMode::None;
+    if may_push && !pushes.is_empty() {
+        cx.runs.order(origin.session, Order::AllowPushes(approval.call.clone(), pushes), &mut cx.journal);
+    }
     let replies =
         if asker == Asker::Questions { replies_as_prompt(&approval.subject, &answer) } else { None };
     match (&approval.subject, cx.runs.get_mut(origin.session)) {

@@ -213,16 +213,17 @@ fn save(Asked { approval, asker, .. }: &Asked, journal: &mut Journal) {
 
 /// Writes a decision to the session's events and to the audit log. No answer is a withdrawal.
 pub fn record(
-    approval: Approval,
+    mut approval: Approval,
     origin: Origin,
     answer: Option<&Answer>,
     decider: Decider,
     session: &Session,
     journal: &mut Journal,
 ) {
-    let Approval { id, call, kind, mut summary, reason, class, subject, .. } = approval;
-    let (resolution, text) =
-        (answer.map_or(Resolution::Withdrawn, Answer::resolution), answer.and_then(Answer::words));
+    approval.each_text(&|text| journal.masker().mask(text));
+    let Approval { id, call, kind, mut summary, reason, class, subject, always, .. } = approval;
+    let resolution = answer.map_or(Resolution::Withdrawn, Answer::resolution);
+    let text = answer.and_then(Answer::words).map(|words| journal.masker().masked(words));
     let waited = Some(id).filter(|id| *id != ApprovalId::default());
     let body = match waited {
         Some(approval) => {
@@ -265,6 +266,8 @@ pub fn record(
         class,
         reason,
         resolution,
+        project: (!always.is_empty() && decider.is_a_person()).then(|| session.project().to_owned()),
+        always: if decider.is_a_person() { always } else { Vec::new() },
         decider,
         text,
         mode: session.approvals,

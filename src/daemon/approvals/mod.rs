@@ -6,6 +6,7 @@ mod gate;
 mod inbox;
 mod review;
 mod rules;
+mod suggestions;
 
 use std::collections::BTreeSet;
 
@@ -13,7 +14,7 @@ use anyhow::Result;
 
 use self::inbox::Asker;
 pub use self::{
-    answers::{allow_always, answer, answer_as},
+    answers::{allow_always, answer, answer_alike, answer_as},
     gate::{resume, veto},
     inbox::Approvals,
     review::hear_sandbox,

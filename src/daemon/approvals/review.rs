@@ -141,7 +141,12 @@ fn offer_mount(inbox: &mut Approvals, cx: &mut Context, id: SessionId, path: Sha
     asked.approval = Approval {
         class: Some(Class::Risky),
         reason: format!("an action has failed, since the sandbox does not let it {how} this"),
-        needs: vec![Need { text: format!("needs {}", path.describe()), grant: None, mount: Some(path) }],
+        needs: vec![Need {
+            text: format!("needs {}", path.describe()),
+            grant: None,
+            brokered: false,
+            mount: Some(path),
+        }],
         ..asked.approval
     };
     gate::raise(inbox, cx, asked);

@@ -3,36 +3,48 @@
 use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Result, bail, ensure};
+use jiff::Timestamp;
 use tokio::task::spawn_blocking;
 
+use super::suggestions;
 use crate::{
     daemon::{
         CommandJudge,
         context::{Context, Handled, Job, Notification, Route, ServerContext},
         settings::{self, opening},
     },
-    model::{Effect, Environment, Pattern, Rule, Scope, Sentence, text},
+    model::{Decision, Effect, Environment, Pattern, Rule, Scope, Sentence, text},
     profile::Profile,
     protocol::{Checked, NewRule, OwnRules, PolicyOp, Reply, Rulebook, ScopeRef, Topic, Trust, Update},
+    store::Db,
     workspace::Place,
 };
 
 pub async fn admit_policy(op: PolicyOp, server: &ServerContext) -> Result<Route> {
     server.settings.load_rules().await;
     Ok(match op {
-        PolicyOp::Check { command, cwd, sandbox, environment } => {
+        PolicyOp::Check { command, cwd, sandbox, network, environment } => {
             let paths = server.paths.clone();
             let check = move || {
                 Ok(Checked::new(
                     &command,
-                    CommandJudge::new(&paths, &cwd, &environment, sandbox)?.worst(&command),
+                    CommandJudge::new(&paths, &cwd, &environment, sandbox, network)?.worst(&command),
                 ))
             };
             Route::aside(async move { spawn_blocking(check).await?.map(Reply::Checked) })
         }
         PolicyOp::List { cwd, environment } => {
             let own = own_rules(cwd, environment, server).await?;
-            Route::once(|cx| Ok(Handled::Reply(Reply::Rules(rulebook(cx, own)?))))
+            let decisions = server.reader.read(Db::decisions_with_rules).await?;
+            Route::once(move |cx| Ok(Handled::Reply(Reply::Rules(with_suggestions(cx, own, &decisions)?))))
+        }
+        PolicyOp::Suggest => {
+            let decisions = server.reader.read(Db::decisions_with_rules).await?;
+            Route::once(move |cx| {
+                Ok(Handled::Reply(Reply::Suggestions(
+                    with_suggestions(cx, OwnRules::default(), &decisions)?.suggestions,
+                )))
+            })
         }
         PolicyOp::Import { cwd, environment, save } => match own_rules(cwd, environment, server).await? {
             own if save => {
@@ -83,7 +95,12 @@ fn rulebook(cx: &Context, mut own: OwnRules) -> Result<Rulebook> {
     let of_sessions = cx.sessions.iter().flat_map(|session| &session.rules);
     let rules = Vec::from_iter(cx.settings.rules.all()?.iter().chain(of_sessions).cloned());
     own.offered.retain(|offer| !rules.contains(&offer.rule));
-    Ok(Rulebook { rules, own })
+    Ok(Rulebook { rules, own, suggestions: Vec::new() })
+}
+
+fn with_suggestions(cx: &Context, own: OwnRules, decisions: &[Decision]) -> Result<Rulebook> {
+    let book = rulebook(cx, own)?;
+    Ok(Rulebook { suggestions: suggestions::suggest(decisions, &book.rules, Timestamp::now()), ..book })
 }
 
 fn scope_of(cx: &Context, wanted: ScopeRef) -> Result<Scope> {

@@ -116,7 +116,8 @@ impl Cards {
     }
 
     fn post_pieces(&self, cx: &mut Context, thread: &ChatThread, text: &str, shows: Option<ApprovalId>) {
-        let (pieces, most) = (pieces(text, thread.channel), thread.channel.room().1);
+        let text = cx.journal.masker().masked(text.to_owned());
+        let (pieces, most) = (pieces(&text, thread.channel), thread.channel.room().1);
         for (number, piece) in (1..).zip(&pieces).take(most).filter(|_| thread.channel != Channel::Http) {
             let rest =
                 if number == most && pieces.len() > most { "\n[The rest is in the cockpit.]" } else { "" };
@@ -164,12 +165,13 @@ impl Cards {
             shown: None,
         };
         let mut live = self.live.remove(&id).unwrap_or_else(new);
-        let waiting = cx.area::<Approvals>().blocking(id);
+        let waiting = masked_request(cx, id);
         let buttons = waiting
+            .as_ref()
             .filter(|approval| request_text::can_be_allowed(approval, channel))
             .map(|approval| approval.id);
-        if let Some(approval) = waiting.filter(|approval| live.asked != Some(approval.id)).cloned() {
-            self.ask_in_chat(cx, &mut live, &approval, &session.name);
+        if let Some(approval) = waiting.as_ref().filter(|approval| live.asked != Some(approval.id)) {
+            self.ask_in_chat(cx, &mut live, approval, &session.name);
         } else if waiting.is_none() {
             (live.asked, live.request) = (None, String::new());
         }
@@ -254,17 +256,17 @@ impl Cards {
                 .iter()
                 .position(|(_, old)| *old == thread)
                 .map(|at| self.left_over.remove(at).0);
-            let waiting = cx.area::<Approvals>().blocking(id);
+            let waiting = masked_request(cx, id);
             let mut live = Live {
                 id: card.unwrap_or_else(Uuid::new_v4),
                 steps: VecDeque::new(),
-                asked: waiting.map(|approval| approval.id),
+                asked: waiting.as_ref().map(|approval| approval.id),
                 request: String::new(),
                 // It differs from any text, so the card is brought up to date.
                 shown: card.map(|_| (String::new(), None)),
                 thread,
             };
-            waiting.into_iter().for_each(|approval| _ = live.show_request(approval, &session.name));
+            waiting.iter().for_each(|approval| _ = live.show_request(approval, &session.name));
             self.live.insert(id, live);
         }
         for (id, thread) in std::mem::take(&mut self.left_over) {
@@ -352,4 +354,11 @@ impl Live {
         let steps: String = self.steps.iter().map(|(_, sign, step)| format!("\n{sign} {step}")).collect();
         defuse(&format!("{name} {state}{steps}"))
     }
+}
+
+/// What the session waits for. Unlike events, a request is kept as it is, for the card in the cockpit.
+fn masked_request(cx: &Context, id: SessionId) -> Option<Approval> {
+    let mut approval = cx.area::<Approvals>().blocking(id)?.clone();
+    approval.each_text(&|text| cx.journal.masker().mask(text));
+    Some(approval)
 }

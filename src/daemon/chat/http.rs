@@ -253,7 +253,11 @@ async fn approvals(
         };
         db.all_approvals()?.into_iter().filter_map(seen).collect()
     };
-    Ok(Json(server.daemon.reader.read(read).await?))
+    let (reader, mask) =
+        (&server.daemon.reader, |text: &mut String| server.daemon.reader.masker().mask(text));
+    let mut waiting: Vec<Approval> = reader.read(read).await?;
+    waiting.iter_mut().for_each(|approval| approval.each_text(&mask));
+    Ok(Json(waiting))
 }
 
 #[derive(Deserialize)]

@@ -7,10 +7,10 @@ use std::{
 
 use anyhow::Result;
 
-use super::Site;
+use super::{Site, git_for_classifier};
 use crate::{
-    config::Paths,
-    model::{Concern, Environment, Loss, SandboxLevel, text},
+    config::{Config, Paths, rules::RuleFile},
+    model::{Concern, Environment, Loss, NetworkMode, Rule, SandboxLevel, Scope, text},
     policy::{Assessment, Classifier},
     workspace::{Place, checkpoint, checkpoint::Coverage},
 };
@@ -45,6 +45,8 @@ pub fn weigh<'a>(
 /// Judges commands as a new session in one folder would. It blocks.
 pub struct CommandJudge {
     classifier: Classifier,
+    /// Those that allow a service change what is contained.
+    rules: Vec<Rule>,
     paths: Paths,
     workspace: PathBuf,
     shell: Environment,
@@ -53,11 +55,30 @@ pub struct CommandJudge {
 }
 
 impl CommandJudge {
-    pub fn new(paths: &Paths, folder: &Path, shell: &Environment, sandbox: SandboxLevel) -> Result<Self> {
+    pub fn new(
+        paths: &Paths,
+        folder: &Path,
+        shell: &Environment,
+        sandbox: SandboxLevel,
+        network: Option<NetworkMode>,
+    ) -> Result<Self> {
         let Place { cwd, workspace } = Place::imagine(folder);
-        let classifier = Classifier::new(paths, &workspace, &cwd, shell.home(), sandbox)?;
+        let mut classifier = Classifier::new(paths, &workspace, &cwd, shell.home(), sandbox)?;
+        classifier.git = git_for_classifier(shell, &workspace);
+        let mut rules = Vec::new();
+        if sandbox.contains() {
+            let config = Config::load(paths)?;
+            classifier.ground.has_own_network = network.unwrap_or(config.network) != NetworkMode::Open;
+            classifier.usual_mounts =
+                Some(config.containment.usual_mounts(classifier.ground.home.as_deref()));
+            rules = RuleFile::load(paths)?.rules;
+            rules.retain(|rule| {
+                rule.scope == Scope::Global || rule.scope == Scope::Project(workspace.clone())
+            });
+        }
         Ok(Self {
             classifier,
+            rules,
             paths: paths.clone(),
             workspace,
             shell: shell.clone(),
@@ -72,6 +93,6 @@ impl CommandJudge {
         if self.workspace.is_dir() {
             weigh(&mut assessment, &self.workspace, || self.coverage.get_or_init(list).as_ref());
         }
-        assessment.worst()
+        assessment.under(&Vec::from_iter(&self.rules), false).worst()
     }
 }

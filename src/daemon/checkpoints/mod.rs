@@ -18,11 +18,12 @@ use crate::{
         knowledge::{Knowledge, ListName},
     },
     model::{ChangedFile, Checkpoint, Environment, Step},
+    policy::RunGit,
     profile, sandbox,
     workspace::{
         checkpoint,
         checkpoint::{Changes, Setup, Store},
-        git::Git,
+        git::{Git, succeed},
     },
 };
 
@@ -41,6 +42,16 @@ fn find_git(shell: &Environment, workspace: &Path) -> Result<PathBuf> {
 pub fn project_git(shell: &Environment, project: &Path) -> Result<Git> {
     ensure!(project.is_dir(), "the project {} is gone", project.display());
     Ok(Git::of_user(&find_git(shell, project)?, project, shell))
+}
+
+/// None without git. No filter runs, since one can name a script of the agent's.
+pub fn git_for_classifier(shell: &Environment, workspace: &Path) -> Option<RunGit> {
+    let git = project_git(shell, workspace).ok()?;
+    Some(Arc::new(move |top, args| {
+        let git = git.confined_to(top).with("GIT_OPTIONAL_LOCKS", "0");
+        let git = if args.contains(&"ls-files") { git.without_any_filter() } else { git };
+        succeed(&mut git.command(args)).ok()
+    }))
 }
 
 pub fn runs_outside(lists: &Knowledge, path: &str) -> bool {

@@ -26,6 +26,7 @@ pub struct ServerContext {
     pub paths: Paths,
     pub settings: Settings,
     pub reader: Reader,
+    pub searcher: crate::store::Searcher,
     pub closing: watch::Receiver<Option<Closing>>,
     pub calls: mpsc::Sender<Call>,
 }

@@ -267,7 +267,7 @@ pub async fn write(session: &Session, summary: Option<(TaskId, String)>, reader:
         BTreeSet::from_iter(turns.iter().filter(|turn| turn.is_forgotten(&rewound)).map(|turn| turn.turn));
     let (mut handover, mut next) = (Handover::default(), Some(0));
     while let Some(after) = next {
-        let page = reader.read(move |db| db.events_after(Some(id), Seq(after))).await?;
+        let page = reader.masked_events(id, Seq(after)).await?;
         let is_work = |event: &&Event| {
             event.turn.is_none_or(|turn| !forgotten.contains(&turn))
                 && summary.as_ref().is_none_or(|(task, _)| event.task != Some(*task))

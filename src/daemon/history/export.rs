@@ -19,8 +19,7 @@ pub async fn page(
     after: Seq,
     reader: &Reader,
 ) -> Result<Page<String>> {
-    let id = session.id;
-    let Page { items: events, next } = reader.read(move |db| db.events_after(Some(id), after)).await?;
+    let Page { items: events, next } = reader.masked_events(session.id, after).await?;
     let items = match format {
         ExportFormat::Jsonl => {
             events.iter().map(|event| Ok(serde_json::to_string(event)? + "\n")).collect::<Result<_>>()?

@@ -5,7 +5,7 @@ mod takeover;
 
 use std::collections::HashMap;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use tokio::{sync::mpsc, task::spawn_blocking};
 
 pub use self::{requests::admit, takeover::handed_back};
@@ -16,7 +16,7 @@ use super::{
     runner::{NetworkSource, launch},
 };
 use crate::{
-    model::{Content, Desktop, PaneId},
+    model::{Content, Desktop, NetworkMode, Pane, PaneId, SessionId},
     protocol::{Arranged, Reply, Topic, Update},
     sandbox::{self, Activity, Start},
     session_host::{
@@ -198,6 +198,23 @@ impl Area for Panes {
 
 pub fn desktop(cx: &Context) -> &Desktop {
     &cx.area::<Panes>().desktop
+}
+
+/// A shell keeps the network that its sandbox was built with, so one on the user's must be closed first.
+pub fn check_network_change(cx: &Context, id: SessionId, mode: NetworkMode) -> Result<()> {
+    let session = cx.sessions.get(id)?;
+    let is_its_shell = |pane: &Pane| {
+        pane.running && matches!(pane.content, Content::Sandbox { session, .. } if session == id)
+    };
+    match desktop(cx).panes.iter().find(|(_, pane)| is_its_shell(pane)) {
+        Some((pane, _)) if session.network() == NetworkMode::Open && mode != NetworkMode::Open => {
+            bail!(
+                "the shell {pane} of {} is on your network, and would keep that; close it first",
+                session.name
+            )
+        }
+        _ => Ok(()),
+    }
 }
 
 pub fn change<T>(cx: &mut Context, edit: impl FnOnce(&mut Desktop) -> T) -> T {

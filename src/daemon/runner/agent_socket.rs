@@ -7,17 +7,21 @@ use std::{
 };
 
 use anyhow::Result;
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::{sync::oneshot, task::JoinSet};
 
-use super::{News, assess, mcp::Server};
+use super::{
+    News, assess,
+    broker::{AllowedPushes, Broker},
+    mcp::Server,
+    state::State,
+};
 use crate::{
     agent::hooks, config::own_file, model::MountKind, policy::Classifier, protocol::Purpose, sandbox,
     sandbox::Start, session_host::protocol::Input,
 };
 
-const INSIDE: &str = "/run/pilothouse/socket";
+pub const INSIDE: &str = "/run/pilothouse/socket";
 /// With this many being worked on, the agent waits.
 const AT_ONCE: usize = 64;
 
@@ -53,32 +57,49 @@ pub struct Call {
 /// taken effect already.
 pub struct Calls {
     server: Server,
+    broker: Option<Broker>,
     /// By the number of the output that has brought each.
     pub open: BTreeMap<u64, Call>,
     working: JoinSet<(u64, Option<String>)>,
 }
 
 impl Calls {
-    pub fn new(server: Server) -> Self {
-        Self { server, open: BTreeMap::new(), working: JoinSet::new() }
+    pub fn new(server: Server, broker: Option<Broker>) -> Self {
+        Self { server, broker, open: BTreeMap::new(), working: JoinSet::new() }
     }
 
     pub fn has_room(&self) -> bool {
         self.open.len() < AT_ONCE
     }
 
-    pub fn begin(&mut self, number: u64, call: Call, turn_began: Timestamp, classifier: &Arc<Classifier>) {
-        let (server, classifier) =
-            (Server { call: number, turn_began, ..self.server.clone() }, classifier.clone());
+    pub fn begin(&mut self, number: u64, call: Call, state: &State, classifier: &Arc<Classifier>) {
+        let (server, classifier) = (
+            Server { call: number, turn_began: state.turn_began, ..self.server.clone() },
+            classifier.clone(),
+        );
+        let broker = self.broker.as_ref().filter(|_| call.purpose == Purpose::Broker).cloned();
+        let pushes = state.pushes.clone();
         let Call { purpose, line, .. } = call.clone();
         self.open.insert(number, call);
         self.working.spawn(async move {
             let reply = match purpose {
                 Purpose::Tools => server.answer(&line).await,
                 Purpose::Hook => ask_for_veto(&line, &server, &classifier).await.ok(),
+                Purpose::Broker => match broker {
+                    Some(broker) => broker.answer(&line, pushes).await.ok(),
+                    None => None,
+                },
             };
             (number, reply)
         });
+    }
+
+    /// Comes before the agent hears that it may push, and after each such call.
+    pub async fn divert(&self, allowed: &AllowedPushes) {
+        let (Some(broker), allowed) = (self.broker.clone(), allowed.clone()) else { return };
+        if let Ok(Err(error)) = tokio::task::spawn_blocking(move || broker.divert(&allowed)).await {
+            tracing::warn!("cannot divert a push: {error:#}");
+        }
     }
 
     /// The reply of the next one to end, if it has any. Safe to cancel.
@@ -86,7 +107,7 @@ impl Calls {
         let (number, line) = self.working.join_next().await?.ok()?;
         let Call { connection, purpose, .. } = self.open.remove(&number)?;
         // A hook that is closed without a reply blocks its call.
-        Some((line.is_some() || purpose == Purpose::Hook).then_some(Input::Reply { connection, line }))
+        Some((line.is_some() || purpose != Purpose::Tools).then_some(Input::Reply { connection, line }))
     }
 }
 

@@ -7,7 +7,7 @@ use tokio::task::spawn_blocking;
 use crate::{
     model::{Action, Class, Destination, FileDiff, FileStatus, HostPattern, Need, limits},
     policy::{Assessment, Classifier, Finding},
-    profile, workspace,
+    workspace,
 };
 
 /// Only a disk that hangs takes this long.
@@ -35,10 +35,11 @@ pub async fn assess(action: &Action, classifier: &Arc<Classifier>) -> Assessed {
         let assessment = judge.assess(&own);
         let hosts = match own {
             // Whatever lets a fetch go ahead has seen its host.
-            Action::Web { target } => Vec::from_iter(
-                Destination::of_url(&target).map(|to| (Class::Risky, HostPattern::around(&to))),
-            ),
-            _ => assessment.hosts(|| profile::remotes(&judge.ground.workspace)),
+            Action::Web { target } => {
+                let to = Destination::of_url(&target);
+                to.iter().flat_map(HostPattern::around).map(|host| (Class::Risky, host)).collect()
+            }
+            _ => assessment.hosts(),
         };
         (assessment, hosts)
     };
@@ -75,7 +76,7 @@ fn compare(file: &mut FileDiff, classifier: &Classifier) {
         return file.status = FileStatus::Added;
     }
     // The old content would be stored with the approval, so a secret's stays unread.
-    let reading = classifier.assess(&Action::Read { path: file.path.clone(), pattern: None });
+    let reading = classifier.assess(&Action::read(file.path.clone()));
     let old =
         (reading.worst().class == Class::Read).then(|| workspace::read_start(&file.path, limits::TEXT).ok());
     if let Some(old) = old.flatten().filter(|old| old.len() < limits::TEXT) {

@@ -90,7 +90,7 @@ impl Conversation {
         session_host: Option<Pid>,
         ports: &Ports,
     ) -> Self {
-        let Helpers { classifier, rule_files, injector, tools, site, sandbox_inputs } = helpers;
+        let Helpers { classifier, rule_files, injector, tools, site, sandbox_inputs, broker } = helpers;
         let (session, news) = (&launch.session, ports.news.clone());
         let server = Server {
             session: session.id,
@@ -101,7 +101,7 @@ impl Conversation {
             settings: launch.settings.clone(),
         };
         Self {
-            calls: Calls::new(server),
+            calls: Calls::new(server, broker),
             tracker: Tracker::new(site, session, &launched, session_host, news),
             contained: Contained::new(&launched, sandbox_inputs, ports.link.clone()),
             draft: Draft::default(),
@@ -133,6 +133,7 @@ impl Conversation {
             commands,
             checker: Checker::default(),
             outside: Outside::default(),
+            pushes: Default::default(),
             set_up,
             is_compared: false,
             missing: None,
@@ -181,7 +182,7 @@ impl Conversation {
         own.tell(News::Resumed(asks), ports).await?;
         kept.calls
             .into_iter()
-            .for_each(|(number, call)| own.calls.begin(number, call, own.state.turn_began, &own.classifier));
+            .for_each(|(number, call)| own.calls.begin(number, call, &own.state, &own.classifier));
         Ok(own)
     }
 
@@ -256,13 +257,19 @@ impl Conversation {
     }
 
     async fn take_order(&mut self, mut order: Order, ports: &Ports) {
+        if let Order::AllowPushes(call, pushes) = order {
+            self.state.pushes.0.extend(pushes.into_iter().map(|push| (call.clone(), push)));
+            return self.calls.divert(&self.state.pushes).await;
+        }
         let (State { driver, commands, checker, outside, missing, .. }, output) =
             (&mut self.state, &mut self.draft.output);
         if let Order::Mount(paths) = order {
             if let Some(inside) = &mut self.contained
-                && let Some(confinement) = inside.mount(paths).await
+                && let Some(mut confinement) = inside.mount(paths).await
             {
-                Arc::make_mut(&mut self.classifier).confinement = Some(confinement.clone());
+                let broker = self.launched.confinement.take().map(|old| old.broker).unwrap_or_default();
+                confinement.broker = broker;
+                Arc::make_mut(&mut self.classifier).confine(confinement.clone());
                 (self.launched.confinement, self.draft.has_changed_launched) = (Some(confinement), true);
             }
             return;
@@ -316,12 +323,7 @@ impl Conversation {
             }
             protocol::Output::Call { connection, purpose, line } => {
                 self.draft.unsaved_bytes += line.len() + FRAMING;
-                self.calls.begin(
-                    number,
-                    Call { connection, purpose, line },
-                    self.state.turn_began,
-                    &self.classifier,
-                );
+                self.calls.begin(number, Call { connection, purpose, line }, &self.state, &self.classifier);
             }
             protocol::Output::Ran { command, code, output } => {
                 self.take_result(command, code, output).await?
@@ -373,7 +375,7 @@ impl Conversation {
 
     /// Passes what the driver has made through all that adds to it, or acts on it.
     async fn follow(&mut self, ports: &mut Ports) -> Result<()> {
-        let State { driver, commands, checker, outside, turn_began, is_ending, .. } = &mut self.state;
+        let State { driver, commands, checker, outside, pushes, turn_began, is_ending, .. } = &mut self.state;
         let Draft { output, reports, news, inputs, has_changed_launched, .. } = &mut self.draft;
         self.injector.follow(&mut **driver, output).await;
         for line in output.lines.drain(..) {
@@ -388,8 +390,18 @@ impl Conversation {
         checker.follow(commands, output);
         inputs.append(&mut commands.inputs);
         let (mut asks, mut unheld_rules) = (HashMap::new(), Vec::new());
+        let (allowed_pushes, mut may_show_secrets) = (pushes.0.len(), false);
         for report in &mut output.reports {
             outside.witness(report);
+            match report {
+                Report::Event { body: EventBody::ToolResult(result), .. } => {
+                    pushes.0.retain(|(call, _)| call.as_ref().is_some_and(|call| *call != result.call));
+                    may_show_secrets = true;
+                }
+                Report::TurnStarted => may_show_secrets = true,
+                Report::TurnEnded(_) => pushes.0.clear(),
+                _ => {}
+            }
             if *report == Report::TurnEnded(Outcome::Done) {
                 *turn_began = Timestamp::now();
             }
@@ -409,6 +421,13 @@ impl Conversation {
                 }
                 asks.insert(id.clone(), assessed);
             }
+        }
+        if pushes.0.len() != allowed_pushes {
+            self.calls.divert(pushes).await;
+        }
+        if may_show_secrets {
+            let (masker, classifier) = (self.reader.masker().clone(), self.classifier.clone());
+            spawn_blocking(move || masker.learn(classifier.secret_values())).await?;
         }
         if self.launched.prohibitions.len() != self.classifier.prohibitions.len() {
             (self.launched.prohibitions, *has_changed_launched) =

@@ -5,21 +5,21 @@ use std::{path::PathBuf, sync::Arc};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{launch::Launch, mcp::Tools};
+use super::{broker::Broker, launch::Launch, mcp::Tools};
 use crate::{
     config::{Config, Paths, ProfileEntry},
     daemon::{
-        checkpoints::Site,
+        checkpoints::{Site, git_for_classifier},
         handover::missing::Saved,
         memory::{ContextInjector, tools::Caller},
         settings::Settings,
     },
     memory::layers::Told,
-    model::{Environment, EventBody, Rule, SandboxLevel, Session, SharedPath},
-    policy::{Classifier, Confinement, Layout},
+    model::{Environment, EventBody, NetworkMode, Rule, SandboxLevel, Session, SharedPath},
+    policy::{Brokered, Classifier, Confinement, Layout},
     profile,
     profile::{Profile, SandboxPlan, Use, Wanted},
-    sandbox::{Login, Spec},
+    sandbox::{self, Login, Spec},
     workspace::Place,
 };
 
@@ -65,6 +65,7 @@ pub struct Helpers {
     pub site: Result<Site>,
     /// None if its profile can no longer be read, so that no mount can be added.
     pub sandbox_inputs: Option<SandboxInputs>,
+    pub broker: Option<Broker>,
 }
 
 impl Helpers {
@@ -84,7 +85,11 @@ impl Helpers {
         let mut classifier =
             Classifier::new(paths, &place.workspace, &place.cwd, profile.shell.home(), launched.level)?;
         classifier.has_own_server = launched.has_own_server;
-        classifier.confinement.clone_from(&launched.confinement);
+        if let Some(confinement) = &launched.confinement {
+            classifier.confine(confinement.clone());
+        }
+        classifier.git = git_for_classifier(&profile.shell, &place.workspace);
+        classifier.harmless_tools.clone_from(&profile.spec.harmless_tools);
         classifier.prohibitions.clone_from(&launched.prohibitions);
         let mut places = vec![place.clone(), place.moved_to(session.origin())];
         places.dedup_by(|a, b| a.workspace == b.workspace);
@@ -105,6 +110,7 @@ impl Helpers {
             },
             rule_files: RuleFiles { settings: settings.clone(), profile, places },
             sandbox_inputs: own.ok(),
+            broker: launch.broker(launched),
         })
     }
 }
@@ -180,7 +186,13 @@ impl SandboxInputs {
     }
 
     pub fn confinement(&self, planned: SandboxPlan) -> Confinement {
+        let network = planned.spec.network.as_ref();
+        let unasked =
+            network.iter().flat_map(|own| own.provider.iter().chain(own.expected.keys()).chain(&own.proxies));
         let layout = Layout {
+            has_own_network: network.is_some(),
+            services: unasked.filter(|place| place.is_local()).cloned().collect(),
+            credentials: planned.credentials,
             plan: planned.spec.plan,
             scratch: planned.scratch,
             closed: planned.closed,
@@ -190,6 +202,18 @@ impl SandboxInputs {
         };
         let has_ssh_remote = profile::has_ssh_remote(&self.place.workspace);
         Confinement::new(layout, &self.config.containment, &self.entry.grants, has_ssh_remote)
+    }
+
+    /// What the broker does for that sandbox. It reads the disk.
+    pub fn brokered(&self, confinement: &Confinement) -> Brokered {
+        if self.session.network() == NetworkMode::None {
+            return Brokered::default();
+        }
+        let Self { profile, place, paths, entry, .. } = self;
+        let mut remotes = profile::remotes(self.session.origin());
+        remotes.retain(|(_, address)| confinement.is_safe_remote(address, &place.workspace, &paths.data));
+        let is_installed = sandbox::find_program("gh", &profile.shell, &place.workspace).is_some();
+        Brokered { remotes, has_gh: is_installed && !entry.grants.iter().any(|grant| grant == "gh") }
     }
 
     pub fn add(&mut self, paths: Vec<SharedPath>) {

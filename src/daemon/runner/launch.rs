@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::{
     agent_socket,
+    broker::Broker,
     helpers::{Launched, SandboxFiles, SandboxInputs},
     isolate,
     isolate::SetUp,
@@ -18,6 +19,7 @@ use crate::{
     daemon::{handover::missing::Saved, journal::Reader, memory::MemoryService, settings::Settings},
     memory::layers::Told,
     model::{Action, Effect, Environment, EventBody, Pattern, Problem, Reason, Rule, Session},
+    policy::Brokered,
     profile,
     profile::{Prepared, Profile},
     protocol::{Purpose, Trust},
@@ -94,6 +96,12 @@ impl Launch {
         Ok(entry)
     }
 
+    pub(super) fn broker(&self, launched: &Launched) -> Option<Broker> {
+        let brokered = Some(launched.confinement.as_ref()?.broker.clone()).filter(Brokered::is_used)?;
+        let (session, settings) = (self.session.clone(), self.settings.clone());
+        Some(Broker { brokered, session, settings, shell: launched.shell.clone() })
+    }
+
     /// Reads files, so it runs off the daemon's thread.
     pub fn prepare(&self, remembered: &Remembered) -> Result<Ready, Problem> {
         let Self { session, settings: Settings { paths, .. }, config, is_attended, has_budget, .. } = self;
@@ -153,7 +161,7 @@ impl Launch {
         let agent_socket = self
             .host
             .as_ref()
-            .filter(|_| is_attended || has_tools || needs_veto)
+            .filter(|_| is_attended || has_tools || needs_veto || level.contains())
             .map(|host| host.agent_socket(paths));
         let command = |purpose, is_wanted| {
             agent_socket
@@ -223,6 +231,12 @@ impl Launch {
         let fully_gated =
             spec.is_gated() && answering.is_none() && !(is_attended && spec.driver == DriverKind::Codex);
         launched.confinement = plan.map(|planned| inputs.confinement(planned));
+        if let Some(confinement) = launched.confinement.as_mut().filter(|_| is_for_agent) {
+            confinement.broker = inputs.brokered(confinement);
+        }
+        if let Some(broker) = self.broker(&launched) {
+            broker.mount(&mut start).map_err(internal)?;
+        }
         launched.saved = profile.transcripts().map(|real| {
             let own = start
                 .containment

@@ -2,6 +2,7 @@
 
 mod agent_socket;
 pub mod assess;
+mod broker;
 mod check;
 mod command;
 mod contained;
@@ -27,6 +28,7 @@ use tokio::{
 };
 
 pub use self::{
+    agent_socket::INSIDE as AGENT_SOCKET_INSIDE,
     contained::SandboxNews,
     news::{NetworkSource, News, NewsSender, Progress},
 };

@@ -9,8 +9,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
-    agent_socket::Call, check::Checker, command::Commands, contained, helpers::Launched, isolate::SetUp,
-    outside::Outside, tracker,
+    agent_socket::Call, broker::AllowedPushes, check::Checker, command::Commands, contained,
+    helpers::Launched, isolate::SetUp, outside::Outside, tracker,
 };
 use crate::{
     agent::AnyDriver,
@@ -32,6 +32,8 @@ pub struct State {
     pub commands: Commands,
     pub checker: Checker,
     pub outside: Outside,
+    #[serde(default)]
+    pub pushes: AllowedPushes,
     /// The agent starts once this has ended, and no order is taken before.
     pub set_up: Option<SetUp>,
     /// Whether its conversation has been compared with the log, and what goes before the next prompt for it.

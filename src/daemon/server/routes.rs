@@ -52,11 +52,18 @@ pub async fn admit(
         Request::Session(session, SessionOp::Compact(shell)) => {
             Ok(Route::on_loop(async move |cx| rollover::compact(cx, &session, &shell)))
         }
+        Request::Session(session, op @ SessionOp::SetNetwork(mode)) => Ok(Route::on_loop(async move |cx| {
+            panes::check_network_change(cx, cx.sessions.find(&session)?, mode)?;
+            sessions::handle(cx, &session, &op)
+        })),
         Request::Session(session, op) => Ok(sessions::admit(session, op, server).await),
         Request::Trust { cwd, trusted } => sessions::admit_trust(cwd, trusted).await,
         Request::Answer(id, answer) => {
             Ok(Route::on_loop(async move |cx| approvals::answer(cx, id, &answer, Decider::Operator)))
         }
+        Request::AnswerAlike { approval, seen, answer } => Ok(Route::on_loop(async move |cx| {
+            approvals::answer_alike(cx, approval, seen.as_deref(), &answer)
+        })),
         Request::Always { approval, patterns, reach } => {
             Ok(Route::on_loop(async move |cx| approvals::allow_always(cx, approval, &patterns, reach)))
         }

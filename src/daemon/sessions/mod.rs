@@ -19,7 +19,7 @@ use crate::{
     store::Write,
 };
 
-pub use self::requests::{admit, admit_trust};
+pub use self::requests::{admit, admit_trust, handle};
 
 pub fn create(cx: &mut Context, opening: &Opening, prompt: &str) -> Result<SessionId> {
     let id = cx.sessions.create(opening, prompt, &mut cx.journal)?;

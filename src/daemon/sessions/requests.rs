@@ -45,7 +45,7 @@ pub async fn admit_trust(cwd: PathBuf, trusted: bool) -> Result<Route> {
     }))
 }
 
-fn handle(cx: &mut Context, session: &SessionRef, op: &SessionOp) -> Result<Handled> {
+pub fn handle(cx: &mut Context, session: &SessionRef, op: &SessionOp) -> Result<Handled> {
     let id = cx.sessions.find(session)?;
     let session = cx.sessions.get(id)?.clone();
     let name = &session.name;
@@ -61,7 +61,7 @@ fn handle(cx: &mut Context, session: &SessionRef, op: &SessionOp) -> Result<Hand
         SessionOp::Stop => {
             cx.notify(Notification::SessionStopped(id));
             cx.change_session(id, Session::stop_if_idle);
-            return Ok(naming_unreviewed(cx, &session, format!("Stopped {name}").into()));
+            return Ok(naming_unreviewed(cx, &session, format!("Stopped {name}").into(), async {}));
         }
         SessionOp::Remove => return Ok(remove(cx, session)),
         SessionOp::Rename(new) => {
@@ -147,7 +147,6 @@ fn set_network(cx: &mut Context, session: &Session, mode: NetworkMode) -> Result
     cx.record(id, Actor::Operator, EventBody::info(format!("The network is now {mode}.")));
     cx.notify(Notification::PolicyChanged);
     let remark = match (was_open, opens) {
-        (true, false) => ". A shell that is open in its sandbox keeps your network",
         (false, true) => {
             cx.runs.renew(id, Renewal::Wanted);
             ". Nothing asks from now on, and its next process shares your network"
@@ -172,12 +171,18 @@ fn unreviewed(folder: &Path) -> String {
     }
 }
 
-/// The reply also waits for the session's host, so that no process is left when it comes.
-fn naming_unreviewed(cx: &Context, session: &Session, sentence: Sentence) -> Handled {
+/// The reply waits for `first`, and for the session's host, so that no process is left when it comes.
+fn naming_unreviewed(
+    cx: &Context,
+    session: &Session,
+    sentence: Sentence,
+    first: impl Future<Output = ()> + Send + 'static,
+) -> Handled {
     let folder = cx.server.paths.session_held(session);
     let reply = move |unreviewed: String, _: &mut Context| Ok(Handled::done(sentence.text(unreviewed)));
     let (departure, runtime) = (cx.runs.departure(session.id), tokio::runtime::Handle::current());
     let look = move || {
+        runtime.block_on(first);
         runtime.block_on(departure);
         unreviewed(&folder)
     };
@@ -191,7 +196,13 @@ fn remove(cx: &mut Context, session: Arc<Session>) -> Handled {
     if session.isolation.is_some() {
         said = said.text(". Its checkout stays until ").command("clean");
     }
-    let removed = naming_unreviewed(cx, &session, said.text(&cx.remarks));
+    let ((commit, committed), searcher) = (tokio::sync::oneshot::channel(), cx.server.searcher.clone());
+    cx.journal.then(move |_| _ = commit.send(()));
+    let erased = async move {
+        committed.await.ok();
+        searcher.erase_removed().await
+    };
+    let removed = naming_unreviewed(cx, &session, said.text(&cx.remarks), erased);
     let (paths, runtime) = (cx.server.paths.clone(), tokio::runtime::Handle::current());
     cx.journal.then(move |_| drop(runtime.spawn_blocking(move || remove_folders(&session, &paths))));
     removed

@@ -12,6 +12,7 @@ use crate::{
     config::{Config, Paths, ProfileEntry},
     daemon::{checkpoints::project_git, journal::Reader},
     model::{ApprovalMode, Environment, NetworkMode, SandboxLevel, Sentence, SharedPath},
+    policy::Classifier,
     profile::{self, Profile},
     protocol::{AgentStatus, NewSession, Trust},
     workspace::{Place, checkout, identity},
@@ -65,7 +66,14 @@ pub async fn decide(
     }
 
     let (config, shell, paths) = (config.clone(), shell.clone(), paths.clone());
+    let masker = reader.masker().clone();
     let decide = move || {
+        // The first prompt is logged before any agent starts.
+        if let Ok(classifier) =
+            Classifier::new(&paths, &place.workspace, &place.cwd, shell.home(), SandboxLevel::Off)
+        {
+            masker.learn(classifier.secret_values());
+        }
         let entry = config.profile(&paths, &agent.name)?;
         let mut opening = settle(request, entry, place, &config, &paths, &shell)?;
         let (workspace, mut is_dirty) = (&opening.place.workspace, false);

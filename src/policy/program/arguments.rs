@@ -62,6 +62,12 @@ impl<'k> Parsed<'k> {
             } else if let Some((inner, entry)) =
                 inner.and_then(|inner| knowledge.programs.get_key_value(&inner))
             {
+                // The `-C` of `git -C web branch` is not that of `git branch -C`.
+                let own =
+                    Vec::from_iter(parsed.entry.before.values().filter_map(|names| parsed.has_any(&names.0)));
+                let is_before =
+                    |name: &String| parsed.entry.before.values().any(|names| names.0.contains(name));
+                parsed.flags.retain(|(name, position)| !is_before(name) && !own.contains(position));
                 parsed.parents.push(std::mem::replace(&mut parsed.entry, entry));
                 parsed.subcommands.push(position);
                 parsed.meant = meant.cloned().or(parsed.meant.take());
@@ -167,6 +173,22 @@ impl<'k> Parsed<'k> {
         self.values.iter().find(|(_, position, _)| position >= flag).map(|(_, _, value)| value.clone())
     }
 
+    /// Each value that one of these options was given, with that option.
+    pub fn values_of(&self, names: &[&str]) -> impl Iterator<Item = (&str, &Value)> {
+        self.values.iter().filter_map(|(_, position, value)| {
+            let (_, at) = self.flags.iter().rfind(|(_, flag)| flag <= position)?;
+            let (name, _) =
+                self.flags.iter().find(|(name, flag)| flag == at && names.contains(&name.as_str()))?;
+            Some((name.as_str(), value))
+        })
+    }
+
+    /// A cluster of short options is listed both whole and letter by letter.
+    pub fn has_only(&self, names: &Words) -> bool {
+        let is_cluster = |given: &str| given.len() > 2 && !given.starts_with("--");
+        self.flags.iter().all(|(given, _)| names.0.contains(given) || is_cluster(given))
+    }
+
     fn has_any(&self, names: &[String]) -> Option<usize> {
         self.flags.iter().find(|(given, _)| names.contains(given)).map(|(_, position)| *position)
     }
@@ -184,18 +206,20 @@ impl<'k> Parsed<'k> {
             words.extend(matching.map(|(position, _)| *position));
             (words.len() > count).then_some(())?;
         }
+        if let Some(wanted) = &case.value {
+            let names = Vec::from_iter(wanted.of.0.iter().map(String::as_str));
+            let mut values = self.values_of(&names).peekable();
+            (values.peek().is_some() && values.all(|(_, value)| wanted.matches.matches(value)))
+                .then_some(())?;
+        }
         let all_match = case
             .every
             .as_ref()
             .is_none_or(|every| self.operands.iter().all(|(_, word)| every.matches(&word.spelled())));
         let is_counted = (case.least..=case.most.unwrap_or(usize::MAX)).contains(&self.operands.len());
-        // A cluster of short options is listed both whole and letter by letter.
-        let is_cluster = |given: &str| given.len() > 2 && !given.starts_with("--");
-        let is_among =
-            |only: &Words| self.flags.iter().all(|(given, _)| only.0.contains(given) || is_cluster(given));
         (all_match
             && is_counted
-            && case.only.as_ref().is_none_or(is_among)
+            && case.only.as_ref().is_none_or(|only| self.has_only(only))
             && self.has_any(&case.without.0).is_none())
         .then_some(words)
     }

@@ -84,6 +84,7 @@ impl Call {
             words: [&self.command[..], words].concat(),
             synonyms: Vec::new(),
             is_closed: false,
+            routine: None,
         }
     }
 

@@ -1,15 +1,21 @@
 //! Judges code that a command hands to an interpreter: it passes only if it is visibly harmless.
 
-use std::borrow::Cow;
-
-use super::{Call, sed};
+use super::{Call, sed, web};
 use crate::{
     config::knowledge::{Language, ListName},
-    model::{Class, Span},
-    policy::{Classifier, places::Access, shell::Walk, value::Value},
+    model::{Class, Destination, Span},
+    policy::{Classifier, finding::Network, places::Access, shell::Walk, value::Value},
 };
 
 impl Classifier {
+    /// The one place that all addresses in some code name, if that is a server of the session's own.
+    fn own_server_in(&self, code: &str) -> Option<Destination> {
+        let words = code.split(|sign: char| sign.is_whitespace() || "\"'`".contains(sign));
+        let mut places = words.filter(|word| word.contains("://")).map(web::destination);
+        let first = places.next()??;
+        (self.is_own_server(&first) && places.all(|other| other.as_ref() == Some(&first))).then_some(first)
+    }
+
     /// By a file's first line, or else by its ending. The kernel leaves any other to the shell.
     pub(super) fn language_of(&self, path: &str, content: &str) -> Option<&str> {
         let first = content.lines().next().and_then(|line| line.strip_prefix("#!"));
@@ -55,13 +61,24 @@ impl Walk<'_> {
             (_, None) => self.note(risk("runs code that cannot be checked")),
             (_, Some(language)) => {
                 let code = code.spelled();
-                let rest = language.harmless.as_ref().map_or(Cow::Borrowed(code.as_bytes()), |harmless| {
-                    harmless.regex().replace_all(code.as_bytes(), b" ")
-                });
+                let mut rest = code.as_bytes().to_vec();
+                for found in
+                    language.variable.iter().flat_map(|read| read.regex().captures_iter(code.as_bytes()))
+                {
+                    let name = found.iter().skip(1).flatten().next().map_or("", |name| &code[name.range()]);
+                    self.check_secret(name, span.clone());
+                }
+                for harmless in language.harmless.iter().chain(&language.variable) {
+                    rest = harmless.regex().replace_all(&rest, b" ").into_owned();
+                }
                 for sign in language.signs.iter().filter(|sign| {
                     sign.matches.regex().is_match(if sign.anywhere { code.as_bytes() } else { &rest })
                 }) {
-                    self.note(risk(&sign.risky));
+                    let mut finding = risk(&sign.risky);
+                    if let Some(own) = sign.connects.then(|| classifier.own_server_in(&code)).flatten() {
+                        (finding.concern.class, finding.network) = (Class::Write, Network::Local(own));
+                    }
+                    self.note(finding);
                 }
                 self.check_strings(&code, language, span);
             }

@@ -1,12 +1,13 @@
 //! `find`, whose arguments are a language of their own, and which runs commands on what it finds.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::{Call, UNKNOWN_ARGUMENT};
 use crate::{
     config::knowledge::Role,
     model::Class,
     policy::{
+        disk,
         shell::Walk,
         value::{NAME, Value},
     },
@@ -36,6 +37,9 @@ impl Walk<'_> {
             roots.push(".");
         }
         let found = found(&roots, &call.line[positions.peek().copied().unwrap_or(call.line.len())..]);
+        if !call.arguments().windows(2).any(|pair| (&*pair[0], &*pair[1]) == ("-type", "d")) {
+            found.iter().for_each(|path| self.list_secrets(path));
+        }
         let mut output: Value = found.iter().map(|path| format!("{}\n", &**path)).collect::<String>().into();
 
         while let Some(position) = positions.next() {
@@ -69,6 +73,21 @@ impl Walk<'_> {
             }
         }
         output
+    }
+
+    /// Keeps the workspace's secret files that a path of `found` may stand for.
+    fn list_secrets(&mut self, found: &Value) {
+        let Some((root, names)) = found.split_once(NAME) else { return };
+        let glob =
+            names.rsplit_once('/').map_or_else(|| "*".to_owned(), |(_, name)| Value::from(name).as_glob());
+        let classifier = self.classifier;
+        let roots = self.places(root).into_iter().map(|root| disk::folded(&root));
+        let own = roots.filter(|root| root.starts_with(&classifier.ground.workspace));
+        let files = Vec::from_iter(own.flat_map(|root| classifier.secrets_below(&root)).flatten());
+        let is_named = |file: &PathBuf| {
+            file.file_name().is_some_and(|name| fast_glob::glob_match(&glob, name.as_encoded_bytes()))
+        };
+        self.listed_secrets.extend(files.into_iter().filter(is_named));
     }
 
     /// With `folders`, the command runs in those.

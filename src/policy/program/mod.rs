@@ -4,9 +4,13 @@ mod arguments;
 mod call;
 mod code;
 mod find;
+mod git;
 mod roles;
 mod running;
+mod searching;
 mod sed;
+mod unknown;
+mod web;
 
 use std::path::Path;
 
@@ -15,15 +19,20 @@ pub use call::Call;
 use self::arguments::{Argument, Parsed};
 use super::{
     Classifier, disk,
+    finding::Network,
+    gh,
+    hosts::remote_destination,
     places::{Access, Zone},
     shell::{Failure, Walk},
-    value::{NAME, Value},
+    value::{ANY, NAME, Value},
 };
 use crate::{
-    config::knowledge::{Entry, ListName, Role},
+    config::knowledge::{Entry, ListName, Role, Sweep, Transfer},
     model::Class,
 };
 
+/// Stands for any one process, as a file of its own names it.
+const PID: u32 = 99_999;
 const UNKNOWN_PROGRAM: &str = "runs a program that is not known until then";
 const UNKNOWN_OPTION: &str = "has an option that is not known, so what it runs is uncertain";
 const UNKNOWN_ARGUMENT: &str = "has an argument that is not known until it runs";
@@ -31,6 +40,16 @@ const UNKNOWN_ARGUMENT: &str = "has an argument that is not known until it runs"
 impl Classifier {
     pub(super) fn knows(&self, program: &str) -> bool {
         self.entry(program).is_some()
+    }
+
+    /// Only a `gh` that is found on the PATH is the broker's.
+    fn brokers_gh(&self, call: &Call) -> bool {
+        &**call.program() == "gh"
+            && self.confinement.as_ref().is_some_and(|inside| inside.broker.has_gh)
+            && gh::read(&Vec::from_iter(
+                call.arguments().iter().map(|word| word.spelled().replace([ANY, NAME], "1")),
+            ))
+            .is_ok()
     }
 
     /// `python3.12` and `gcc-14` are known as `python` and `gcc`.
@@ -105,13 +124,7 @@ impl Walk<'_> {
     fn run_named(&mut self, name: &str, call: &Call) -> Value {
         let classifier = self.classifier;
         let Some((name, entry)) = classifier.entry(name) else {
-            self.note(call.finding(
-                Class::Risky,
-                format!("runs {}, which is not a known program", Value::from(name)),
-                &[],
-            ));
-            self.check_folder(Class::Write, call.span(&[]));
-            call.positions().for_each(|position| self.apply(Role::Any, call, position, &call.line[position]));
+            self.run_unknown(name, call);
             return Value::any();
         };
         let parsed = Parsed::of(call, name, entry, &classifier.knowledge);
@@ -158,6 +171,7 @@ impl Walk<'_> {
             .filter_map(|(case, words)| Some((case.judgement(sandboxed)?, words.as_slice())))
             .collect();
         let deciding = parsed.deciding_words(sandboxed);
+        let is_unknown = judged.is_empty() && parsed.entry.is_unknown();
         if judged.is_empty() {
             judged
                 .extend(parsed.entry.judgement(sandboxed).map(|judgement| (judgement, deciding.as_slice())));
@@ -169,6 +183,18 @@ impl Walk<'_> {
         let only_changes_files = parsed.subcommands.is_empty()
             && operands.iter().any(|(role, ..)| matches!(role, Role::Write | Role::Edit));
         let discards = latest().find_map(|entry| entry.discards).filter(|_| class > Class::Read);
+        let transfer =
+            cases.iter().map(|(case, _)| *case).chain([parsed.entry]).find_map(|entry| entry.transfers);
+        let pushes = match transfer {
+            Some(Transfer::Push | Transfer::Overwrite) => {
+                self.brokered_push(parsed, &operands, transfer == Some(Transfer::Overwrite))
+            }
+            Some(Transfer::Fetch) | None => None,
+        };
+        let is_brokered = pushes.is_some() || self.classifier.brokers_gh(call);
+        let lack = self.classifier.lack([parsed.entry, program], class, is_brokered);
+        let remotes = transfer.map(|_| self.remote_addresses(call, parsed, &operands));
+        let is_routine = parsed.entry.routine && cases.is_empty();
         for ((class, reason), words) in judged {
             let mut finding = call.finding(class, reason, words);
             finding.discards = discards.zip(self.places(".").pop());
@@ -181,18 +207,39 @@ impl Walk<'_> {
                     .chain(parsed.meant.clone())
                     .collect();
                 cause.is_closed = parsed.entry.is_risky(sandboxed);
+                cause.routine = cause.command.last().copied().filter(|_| is_routine || is_unknown);
             }
-            self.note(finding);
+            if let Some(remotes) = &remotes {
+                finding.network =
+                    Network::Remote(remotes.iter().filter_map(|one| remote_destination(one)).collect());
+                finding.pushes = pushes.clone().filter(|_| lack.is_some()).unwrap_or_default();
+            }
+            match is_unknown {
+                true => self.note_unknown(finding, call),
+                false => self.note(self.classifier.judge_request(finding, call, parsed, &operands)),
+            }
         }
 
-        if let Some(finding) = self.classifier.lack([parsed.entry, program], class) {
+        // A read that the broker carries out has no card on which to say so.
+        if let Some(finding) = lack.filter(|_| class > Class::Read || !is_brokered) {
             self.note(finding.at(call.span(&[])));
+        }
+        if let Some(sweep) = latest().find_map(|entry| entry.sweeps).filter(|sweep| *sweep > Sweep::Nothing) {
+            self.sweep(sweep, class, call, &operands);
+        }
+        if latest().any(|entry| entry.prints_settings) {
+            self.check_settings(call, parsed, &operands);
+        }
+        if let Some(searcher) = parsed.entry.searches {
+            self.search(searcher, call, parsed, &operands);
         }
         if let Some((position, reason)) = parsed.doubt(&operands, sandboxed) {
             self.note(call.finding(Class::Risky, reason, &[position]).unclear());
         }
         let wraps = operands.iter().any(|(role, ..)| *role == Role::Command);
-        if !(class == Class::Read && (wraps || roles.operands.0 == [Role::Text])) {
+        let only_deletes = parsed.subcommands.is_empty()
+            && operands.iter().any(|(role, ..)| matches!(role, Role::Delete | Role::DeleteTree));
+        if !(only_deletes || class == Class::Read && (wraps || roles.operands.0 == [Role::Text])) {
             self.check_folder(class, call.span(&[]));
         }
         let wrapped = self.apply_all(call, parsed, &operands);
@@ -221,12 +268,17 @@ impl Walk<'_> {
                 };
                 files.iter().map(below).collect::<String>().into()
             }
+            "{pid}" => format!("{PID}\n").into(),
             "{cwd}" => self.variable("PWD"),
             "{workspace}" if self.is_in_workspace() => {
                 self.classifier.ground.workspace.to_string_lossy().into()
             }
             "{workspace}" => Value::any(),
-            _ => template.replace("{name}", &Value::name()).replace("{any}", &Value::any()).into(),
+            _ => template
+                .replace("{home}", &self.variable("HOME"))
+                .replace("{name}", &Value::name())
+                .replace("{any}", &Value::any())
+                .into(),
         }
     }
 }

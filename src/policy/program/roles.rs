@@ -13,7 +13,7 @@ use crate::{
         finding::Finding,
         places::Access,
         shell::{Walk, Writing},
-        value::Value,
+        value::{NAME, Value},
     },
 };
 
@@ -47,6 +47,18 @@ impl Walk<'_> {
                     output = Some(self.tool(*role, call, *position, value))
                 }
                 Role::Link => self.link(call, *position, operands),
+                Role::Read
+                    if parsed.entry.searches.is_some()
+                        && (value.is_glob() || value.contains(NAME))
+                        && !value.starts_with('!') =>
+                {
+                    self.touch(value, Access::Search, span, Some(call.cause(&[*position])))
+                }
+                // What is downloaded cannot be known, in case the command goes on to run it.
+                Role::Write if !parsed.entry.fetching.0.is_empty() => {
+                    self.apply(*role, call, *position, value);
+                    self.remember(value, &Value::any(), Writing::Anew);
+                }
                 _ => self.apply(*role, call, *position, value),
             }
         }
@@ -104,7 +116,12 @@ impl Walk<'_> {
             }
             Role::CodeFile => Access::Read,
             Role::Branch => {
-                if self.places(value).iter().any(|place| place.symlink_metadata().is_ok()) {
+                // Where the workspace does not exist, the text alone is judged.
+                let is_path = match self.classifier.ground.workspace.is_dir() {
+                    true => self.places(value).iter().any(|place| place.symlink_metadata().is_ok()),
+                    false => self.classifier.knowledge.holds(ListName::SourcePaths, value),
+                };
+                if is_path {
                     self.note(call.finding(
                         Class::Risky,
                         "discards uncommitted changes to these files",

@@ -15,6 +15,16 @@ use crate::{
 impl Walk<'_> {
     /// What a target or a script does is guessed from the words of its name.
     pub(super) fn check_name(&mut self, call: &Call, position: usize, name: &str) {
+        self.check_name_against(&[ListName::RiskyNames], call, position, name);
+    }
+
+    pub(super) fn check_name_against(
+        &mut self,
+        lists: &[ListName],
+        call: &Call,
+        position: usize,
+        name: &str,
+    ) {
         let (mut words, mut before) = (String::from("-"), '-');
         for c in name.chars() {
             if (!c.is_alphanumeric() || c.is_uppercase() && before.is_lowercase()) && !words.ends_with('-') {
@@ -24,7 +34,8 @@ impl Walk<'_> {
             before = c;
         }
         let is_risky = |part: &str| {
-            self.classifier.knowledge.holds(ListName::RiskyNames, &format!("-{}-", part.trim_matches('-')))
+            let part = format!("-{}-", part.trim_matches('-'));
+            lists.iter().any(|list| self.classifier.knowledge.holds(*list, &part))
         };
         if words.split("-and-").any(is_risky) {
             let reason =

@@ -41,6 +41,8 @@ pub struct Walk<'a> {
     /// What the command has put into files so far, in case it goes on to run them.
     written: HashMap<PathBuf, Vec<Value>>,
     pub has_linked: bool,
+    /// The secret files whose names a search may have printed so far, for what goes on to read those.
+    pub listed_secrets: Vec<PathBuf>,
     command: &'a str,
     source: Source,
     findings: Vec<Finding>,
@@ -48,7 +50,7 @@ pub struct Walk<'a> {
     left_early: Option<State>,
     depth: usize,
     steps_left: usize,
-    entries_left: usize,
+    pub entries_left: usize,
     given_up: bool,
     /// Secrets are only being tested for their presence.
     testing: bool,
@@ -92,6 +94,7 @@ pub fn assess(classifier: &Classifier, command: &str, cwd: &Path) -> Assessment 
         state: State::new(cwd),
         written: HashMap::new(),
         has_linked: false,
+        listed_secrets: Vec::new(),
         command,
         source: Source::default(),
         findings: Vec::new(),
@@ -219,6 +222,11 @@ impl Walk<'_> {
             );
         }
         let is_plain = path.starts_with(['/', '~']) || self.is_in_workspace();
+        if access == Access::Read && path.contains(NAME) {
+            for file in self.listed_secrets.clone() {
+                self.note(self.classifier.exposure("would read", file).at(span.clone()));
+            }
+        }
         // What a search found comes one to a line.
         let paths: Vec<_> = if path.contains(NAME) { path.lines().collect() } else { vec![path] };
         for path in paths.into_iter().filter(|path| !path.is_empty() && path.len() <= limits::PATH) {

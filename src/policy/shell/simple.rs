@@ -134,6 +134,9 @@ impl Walk<'_> {
         } else if holds(ListName::HarmlessVariables)
             || holds(ListName::DangerousVariables) && is_inert && name != "HOME"
         {
+        } else if holds(ListName::FolderVariables) && self.classifier.ground.sandboxed && !value.is_unknown()
+        {
+            self.exported(name, &value, span);
         } else if holds(ListName::DangerousVariables) {
             self.note(
                 Finding::risky(format!("sets {name}, which changes what programs run or where")).at(span),

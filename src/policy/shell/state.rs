@@ -114,6 +114,10 @@ impl State {
         Rc::make_mut(&mut self.made).push(disk::folded(path));
     }
 
+    pub fn made_paths(&self) -> &[PathBuf] {
+        &self.made
+    }
+
     pub fn has_made(&self, folder: &Path) -> bool {
         self.made.iter().any(|path| path.starts_with(folder))
     }

@@ -69,7 +69,7 @@ fn links_and_globs_are_judged_by_where_they_lead() {
 #[test]
 fn every_kind_of_action_has_a_class() {
     let (_scratch, classifier) = scratch();
-    let read = |path: &str| Action::Read { path: path.into(), pattern: None };
+    let read = |path: &str| Action::read(path.into());
     let edit =
         |path: &str, status| Action::Edit { files: vec![FileDiff::between(path.into(), status, "", "")] };
     let fetch = |target: &str| Action::Web { target: target.into() };
@@ -78,7 +78,11 @@ fn every_kind_of_action_has_a_class() {
         (read("plain"), Class::Risky, "reads .env, which may hold secrets (through a link)"),
         (read("~/notes/a"), Class::Risky, "reads ~/notes/a, outside the workspace"),
         (read("notes/../a"), Class::Risky, "reads ~/a, outside"),
-        (Action::Read { path: ".env*".into(), pattern: Some("KEY".into()) }, Class::Risky, "secrets"),
+        (
+            Action::Read { path: ".env*".into(), pattern: Some("KEY".into()), lines: None },
+            Class::Risky,
+            "secrets",
+        ),
         (edit("src/b.rs", FileStatus::Added), Class::Write, "writes src/b.rs"),
         (edit("src/a.rs", FileStatus::Deleted), Class::Risky, "deletes src/a.rs"),
         (edit(".git/hooks/pre-commit", FileStatus::Added), Class::Risky, "decides what git or an agent runs"),
@@ -94,11 +98,7 @@ fn every_kind_of_action_has_a_class() {
         (fetch("https://docs.rs@example.com/"), Class::Risky, "not plain HTTP"),
         (fetch("file:///etc/passwd"), Class::Risky, "not plain HTTP"),
         (Action::Search { query: "serde".into() }, Class::Read, "searches"),
-        (
-            Action::Mcp { server: "db".into(), tool: "list".into(), arguments: String::new() },
-            Class::Risky,
-            "MCP",
-        ),
+        (Action::mcp("db", "list", String::new()), Class::Risky, "MCP"),
         (Action::Tool { name: "Odd".into(), arguments: String::new() }, Class::Risky, "not known"),
     ] {
         let worst = classifier.assess(&action).worst();

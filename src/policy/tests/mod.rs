@@ -1,10 +1,12 @@
 //! The classifier and the verdicts, on a workspace that does not exist unless a test makes one.
 
+mod contained;
 mod disk;
 mod hosts;
 mod properties;
 mod registry;
 mod rules;
+mod secrets;
 mod shell;
 
 use super::*;
@@ -19,6 +21,29 @@ fn classifier_in(workspace: &Path, home: &Path, sandbox: SandboxLevel) -> Classi
 
 fn classifier(sandbox: SandboxLevel) -> Classifier {
     classifier_in(WORKSPACE.as_ref(), "/home/me".as_ref(), sandbox)
+}
+
+/// A repository in `shop`, with the user's git. `script` goes on from its first commit.
+fn repository(script: &str) -> (tempfile::TempDir, Classifier) {
+    let scratch = tempfile::tempdir().unwrap();
+    let (shop, home) = (scratch.path().join("shop"), scratch.path().join("home"));
+    let variables = [("PATH", std::env::var("PATH").unwrap()), ("HOME", home.display().to_string())];
+    let start = "mkdir shop home; cd shop; git init -qb main; git config user.name A; git config user.email a@example.com; \
+        git commit -q --allow-empty -m start";
+    let mut shell = std::process::Command::new("sh");
+    shell
+        .env_clear()
+        .envs(variables.clone())
+        .current_dir(&scratch)
+        .args(["-ec", &format!("{start}; {script}")]);
+    assert!(shell.status().unwrap().success());
+    let mut classifier = classifier_in(&shop, &home, SandboxLevel::Workspace);
+    classifier.git = Some(Arc::new(move |top, args| {
+        let mut git = std::process::Command::new("git");
+        let output = git.env_clear().envs(variables.clone()).current_dir(top).args(args).output().unwrap();
+        output.status.success().then_some(output.stdout)
+    }));
+    (scratch, classifier)
 }
 
 fn worst(command: &str) -> Concern {

@@ -17,8 +17,14 @@ fn verdict(mode: ApprovalMode, rules: &[(Effect, &str)], action: &Action) -> Ver
         })
         .collect();
     let classifier = classifier(SandboxLevel::Off);
-    let standing =
-        Standing { prohibitions: &[], mode, rules: Ok(rules.iter().collect()), ground: &classifier.ground };
+    let standing = Standing {
+        prohibitions: &[],
+        needs: &[],
+        is_open: false,
+        mode,
+        rules: Ok(rules.iter().collect()),
+        ground: &classifier.ground,
+    };
     decide(&classifier.assess(action), &action.summary(WORKSPACE.as_ref()), &standing)
 }
 
@@ -184,6 +190,8 @@ fn a_wildcard_never_adds_risk() {
         &[
             "git reset --hard",
             "git push --force",
+            "git push https://example.com/a.git",
+            "shoptool deploy",
             "gh pr merge 1",
             "git checkout .",
             "npm run db:reset",
@@ -218,7 +226,12 @@ fn always_offers_the_narrow_rules_that_let_the_action_pass() {
         (run("python3 -c 'print(1)'"), &["python3 -c 'print(1)' *"]),
         (run("touch a"), &["touch a"]),
         (run("git checkout main"), &["git checkout main"]),
-        (run("ls; git push origin main"), &["git push origin main"]),
+        (run("ls; git push origin main"), &["git push *"]),
+        (run("git push -f origin main"), &["git push -f origin main"]),
+        (run("tracker show t-12 --json"), &["tracker show *"]),
+        (run("tracker t-12.md"), &["tracker *"]),
+        (run("tracker db push"), &["tracker db push"]),
+        (run("gh pr comment 12 -b Done"), &["gh pr comment *"]),
         (run("rm -rf *"), &["rm -rf '*'"]),
         (run("cat ~/notes/a"), &["cat ~/notes/a"]),
         (run("make > /tmp/log"), &["make *", "edit: /tmp/log"]),
@@ -231,10 +244,7 @@ fn always_offers_the_narrow_rules_that_let_the_action_pass() {
         (edit("src/app/[id]/a.ts"), &["edit: src/app/\\[id]/*"]),
         (edit(".git/config"), &["edit: .git/config"]),
         (Action::Web { target: "https://Example.com/a".into() }, &["web: example.com"]),
-        (
-            Action::Mcp { server: "db".into(), tool: "query".into(), arguments: String::new() },
-            &["mcp: db.query"],
-        ),
+        (Action::mcp("db", "query", String::new()), &["mcp: db.query"]),
     ] {
         let Verdict::Ask { always, .. } = verdict(ApprovalMode::Careful, &[], &action) else {
             panic!("{action:?} does not ask")
@@ -254,6 +264,8 @@ fn while_the_rules_cannot_be_read_nothing_goes_unasked() {
     let classifier = classifier(SandboxLevel::Off);
     let standing = Standing {
         prohibitions: &[],
+        needs: &[],
+        is_open: false,
         mode: ApprovalMode::Trusting,
         rules: Err("rules.toml:3"),
         ground: &classifier.ground,

@@ -69,6 +69,7 @@ pub fn path_in(planner: &Planner, variables: &Environment, written: &str) -> Opt
 fn reveal(planner: &mut Planner, path: &Path) {
     if !path.starts_with(&planner.wanted.place.workspace) {
         planner.reveal(path, WHY);
+        planner.found.credentials.extend([path.to_owned(), super::real(path)]);
     }
 }
 

@@ -65,14 +65,11 @@ pub fn shared_folder(workspace: &Path) -> PathBuf {
 }
 
 pub fn has_ssh_remote(workspace: &Path) -> bool {
-    let config = Repository::of(workspace)
-        .map(|repository| read(&repository.common.join("config")))
-        .unwrap_or_default();
     let is_ssh = |url: String| {
         url.starts_with("ssh://")
             || !url.contains("://") && url.split('/').next().is_some_and(|host| host.contains(':'))
     };
-    values(&config, "url").chain(values(&config, "pushurl")).any(is_ssh)
+    remotes(workspace).into_iter().any(|(_, url)| is_ssh(url))
 }
 
 /// The name of each remote, with each of its addresses.

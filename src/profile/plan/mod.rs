@@ -97,6 +97,8 @@ pub struct SandboxPlan {
     pub agents: Vec<PathBuf>,
     /// What the user has shown to the session or its profile.
     pub shared: Vec<PathBuf>,
+    /// The provider's.
+    pub credentials: Vec<PathBuf>,
     /// None takes a variable away.
     variables: BTreeMap<String, Option<String>>,
     /// Folders of the user's own that must exist.

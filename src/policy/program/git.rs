@@ -1,0 +1,186 @@
+//! What a git command does that its words do not tell: the secrets that it takes in or prints, and where it pushes.
+
+use std::path::{Path, PathBuf};
+
+use super::{
+    Call,
+    arguments::{Argument, Parsed},
+};
+use crate::{
+    config::knowledge::{Role, Sweep},
+    model::{Class, Push},
+    policy::{
+        disk,
+        repository::{Repository, Setting, Tracking, top_of},
+        secrets::has_credential,
+        shell::Walk,
+        value::{NAME, Value},
+    },
+};
+
+/// Whether a pathspec takes in a file. None if it leaves that file out.
+fn selects(pathspec: &Value, file: &Path, cwd: &Path, top: &Path) -> Option<bool> {
+    let spelled = pathspec.spelled();
+    let left_out = [":!", ":^", ":(exclude)"].iter().find_map(|sign| spelled.strip_prefix(sign));
+    let path = match left_out.unwrap_or(&spelled).strip_prefix(":/") {
+        Some(from_top) => top.join(from_top),
+        None => disk::folded(&cwd.join(left_out.unwrap_or(&spelled))),
+    };
+    // git's star takes slashes too, and the shell's takes no hidden file.
+    let glob = path.to_string_lossy().replace('*', "{*,*/**/*}");
+    let is_hidden = file.strip_prefix(cwd).is_ok_and(|below| below.to_string_lossy().starts_with('.'));
+    let matches = file.starts_with(&path)
+        || fast_glob::glob_match(&glob, file.as_os_str().as_encoded_bytes())
+            && !(is_hidden && pathspec.is_glob() && !spelled.starts_with('.'));
+    if left_out.is_some() { (!matches).then_some(false) } else { Some(matches || pathspec.contains(NAME)) }
+}
+
+impl Walk<'_> {
+    /// Notes the secret files that it reaches without naming them.
+    pub(super) fn sweep(&mut self, sweep: Sweep, class: Class, call: &Call, operands: &[Argument]) {
+        let classifier = self.classifier;
+        // What is no file in `git diff` is a commit.
+        let is_path = |word: &&Value| {
+            class > Class::Read
+                || word.starts_with(':')
+                || word.spelled().contains('*')
+                || self.places(word).iter().any(|place| place.exists())
+        };
+        let words = operands.iter().filter(|(role, ..)| *role == Role::Read).map(|(.., word)| word);
+        let pathspecs = Vec::from_iter(words.filter(is_path));
+        let is_narrowed = pathspecs.iter().any(|word| !word.starts_with(':') || word.starts_with(":/"));
+        for cwd in self.state.cwds.clone().iter().filter(|cwd| cwd.starts_with(&classifier.ground.workspace))
+        {
+            let top = top_of(cwd).filter(|top| top.starts_with(&classifier.ground.workspace)).unwrap_or(cwd);
+            let Some(mut files) = classifier.secrets_below(top) else {
+                return self.note(call.finding(
+                    Class::Risky,
+                    "takes in too many files to check for secrets",
+                    &[],
+                ));
+            };
+            let made = self.state.made_paths().iter().filter(|path| !path.exists() && path.starts_with(top));
+            files.extend(made.filter(|path| classifier.is_secret(&classifier.short(path))).cloned());
+            let is_taken = |file: &PathBuf| {
+                let selected: Option<Vec<_>> =
+                    pathspecs.iter().map(|word| selects(word, file, cwd, top)).collect();
+                selected.is_some_and(|selected| !is_narrowed || selected.contains(&true))
+                    && !file.is_symlink()
+                    && !file.iter().any(|part| part == ".git")
+                    && file.parent().and_then(top_of).is_none_or(|own| top.starts_with(own))
+            };
+            files.retain(is_taken);
+            let tracking = match Repository::around(top, classifier.git.as_ref()) {
+                Some(repository) => repository.tracking(&files),
+                None => vec![Tracking::Untracked; files.len()],
+            };
+            for (file, tracking) in files.into_iter().zip(tracking) {
+                let is_swept = match tracking {
+                    Tracking::Unchanged => false,
+                    Tracking::Modified => true,
+                    Tracking::Untracked => sweep >= Sweep::Untracked,
+                    Tracking::Ignored => sweep == Sweep::Ignored,
+                };
+                if is_swept {
+                    let verb = if class == Class::Read { "would print from" } else { "would take in" };
+                    self.note(classifier.exposure(verb, file).at(call.whole_span()));
+                }
+            }
+        }
+    }
+
+    fn repositories(&self) -> Vec<Repository<'_>> {
+        self.state
+            .cwds
+            .iter()
+            .filter_map(|cwd| Repository::around(cwd, self.classifier.git.as_ref()))
+            .collect()
+    }
+
+    /// Notes a login among the settings that it prints.
+    pub(super) fn check_settings(&mut self, call: &Call, parsed: &Parsed, operands: &[Argument]) {
+        let is_config = call.is_subcommand("config");
+        let mut words = operands.iter().map(|(.., word)| word.to_lowercase());
+        let wanted = words.find(|word| !matches!(word.as_str(), "get" | "list"));
+        let is_printed = |setting: &&Setting| match &wanted {
+            _ if is_config && parsed.has(&["--global", "--system"]) && setting.is_local => false,
+            Some(key) if is_config && !parsed.has(&["--get-regexp", "--regexp", "--get-urlmatch"]) => {
+                setting.key.to_lowercase() == *key || !Value::from(key).is_known()
+            }
+            Some(pattern) if is_config => {
+                let regex =
+                    regex::bytes::RegexBuilder::new(pattern).unicode(false).case_insensitive(true).build();
+                regex.ok().is_none_or(|regex| regex.is_match(setting.key.as_bytes()))
+            }
+            _ => is_config || setting.key.ends_with("url") || setting.key.starts_with("url."),
+        };
+        // A sandbox shows the user's own settings without their logins.
+        let is_secret = |setting: &&Setting| {
+            (setting.is_local || !self.classifier.ground.sandboxed)
+                && has_credential(&format!("{}={}", setting.key, setting.value))
+        };
+        let settings = Vec::from_iter(self.repositories().iter().flat_map(Repository::settings));
+        if settings.iter().filter(is_printed).any(|setting| is_secret(&setting)) {
+            let mut finding = call.finding(Class::Risky, "would print a login that git's settings hold", &[]);
+            finding.cause.iter_mut().for_each(|cause| cause.words.extend(call.positions()));
+            self.note(finding.at(call.whole_span()).guarded());
+        }
+    }
+
+    /// The addresses of the remote that a transfer means.
+    pub(super) fn remote_addresses(
+        &self,
+        call: &Call,
+        parsed: &Parsed,
+        operands: &[Argument],
+    ) -> Vec<String> {
+        let is_push = call.is_subcommand("push");
+        let addresses = |repository: &Repository| match operands.first() {
+            Some((.., remote)) => repository.addresses(remote, is_push),
+            None if !is_push && parsed.has(&["--all"]) => {
+                let fetched =
+                    repository.settings().into_iter().filter(|setting| setting.key.ends_with(".url"));
+                fetched
+                    .filter(|setting| setting.key.starts_with("remote."))
+                    .map(|setting| setting.value)
+                    .collect()
+            }
+            None => repository.addresses(&repository.default_remote(is_push), is_push),
+        };
+        self.repositories().iter().flat_map(addresses).collect()
+    }
+
+    /// None unless the broker can carry out all of this push. Git LFS and submodules would need the login too.
+    pub(super) fn brokered_push(
+        &self,
+        parsed: &Parsed,
+        operands: &[Argument],
+        overwrites: bool,
+    ) -> Option<Vec<Push>> {
+        let known = &self.classifier.confinement.as_ref()?.broker.remotes;
+        let repositories = if known.is_empty() { Vec::new() } else { self.repositories() };
+        let [repository] = &repositories[..] else { return None };
+        let remote =
+            operands.first().map_or_else(|| repository.default_remote(true), |(.., word)| word.spelled());
+        let settings = repository.settings();
+        let values = |key: String| {
+            Vec::from_iter(settings.iter().filter(|setting| setting.key == key).map(|setting| &setting.value))
+        };
+        let [fetched, pushed] = ["url", "pushurl"].map(|key| values(format!("remote.{remote}.{key}")));
+        let is_push_url = !pushed.is_empty();
+        let addresses = if is_push_url { &pushed } else { &fetched };
+        let attributes = crate::policy::secrets::read(&repository.top.join(".gitattributes"));
+        let is_plain = !attributes.contains("filter=lfs")
+            && !parsed.has(&["--recurse-submodules", "--signed", "--repo"])
+            && values("push.recursesubmodules".to_owned()).is_empty();
+        // The address of a push can be diverted only if it is not also written as that for fetching.
+        let can_be_diverted = !pushed.iter().any(|address| fetched.contains(address));
+        let push = |address: &&String| Push { address: (*address).clone(), is_push_url, overwrites };
+        (repository.top == self.classifier.ground.workspace
+            && is_plain
+            && can_be_diverted
+            && !addresses.is_empty()
+            && addresses.iter().all(|address| known.iter().any(|(_, known)| known == *address)))
+        .then(|| addresses.iter().map(push).collect())
+    }
+}
