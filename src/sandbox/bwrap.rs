@@ -141,6 +141,7 @@ impl Paused {
         start.arg(program.cwd.canonicalize()?).args(&program.command);
         let bwrap = start.spawn().with_context(|| format!("starting {}", bwrap.display()))?;
         drop((to_info, to_ready, from_go, start));
+        super::processes::await_bwrap(&bwrap, &ready);
         let is_ready = ready.read_exact(&mut [0]).is_ok();
         let info = is_ready
             .then(|| Info::deserialize(&mut serde_json::Deserializer::from_reader(io::BufReader::new(info))));

@@ -2,14 +2,15 @@
 
 use std::{
     collections::HashMap,
-    os::unix::process::CommandExt,
-    process::Command,
+    os::{fd::AsFd, unix::process::CommandExt},
+    process::{Child, Command},
     sync::{Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
 
 use nix::{
-    sys::signal::{Signal, kill},
+    poll::{PollFd, PollFlags, poll},
+    sys::signal::{Signal, kill, killpg},
     unistd::Pid,
 };
 
@@ -27,6 +28,18 @@ pub fn limit_time(command: &mut Command, seconds: u32) {
             nix::unistd::alarm::set(seconds);
             Ok(())
         });
+    }
+}
+
+/// Returns once `pipe` can be read. If bwrap is killed in its first moments, its child waits for it for ever and keeps
+/// the pipe open, so the group that `bwrap` leads is then killed too.
+pub fn await_bwrap(bwrap: &Child, pipe: impl AsFd) {
+    const GLANCE_MS: u8 = 100;
+    let leader = Pid::from_raw(bwrap.id().cast_signed());
+    while !matches!(poll(&mut [PollFd::new(pipe.as_fd(), PollFlags::POLLIN)], GLANCE_MS), Ok(1..)) {
+        if status_field(leader, 0).is_none_or(|state| state == "Z") {
+            killpg(leader, Signal::SIGKILL).ok();
+        }
     }
 }
 

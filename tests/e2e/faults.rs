@@ -265,6 +265,24 @@ fn kill_under_load(victims: Victims) {
     });
 }
 
+/// A bwrap that is killed in its first moments leaves its child waiting, with all of its pipes.
+#[test]
+#[ignore = "needs bwrap: tests/run"]
+fn a_start_whose_bwrap_is_killed_fails_and_leaves_nothing() {
+    let home = Home::sandboxed();
+    home.shell("mv ../bin/bwrap ../bin/real-bwrap");
+    let [real, sleep] =
+        ["bin/real-bwrap", "bin/sleep"].map(|program| home.path(program).display().to_string());
+    for (name, sign) in [("network", "--dev-bind\\ /\\ /"), ("sandbox", "--info-fd")] {
+        let left = home.path(&format!("repo/{name}")).display().to_string();
+        let dies = format!("{sleep} 600 & echo $! > {left}; kill -9 $$");
+        home.program("bwrap", &format!("case \"$*\" in *{sign}*) {dies};; esac; exec {real} \"$@\""));
+        assert_eq!(home.wait(&home.start("script", name, "SAY: hi")), "failed");
+        let child = home.pid_in(name);
+        until("its child to end", || (!is_alive(child)).then_some(()));
+    }
+}
+
 /// A small file system under the data folder.
 pub struct SmallDisk<'a>(&'a Home);
 

@@ -180,7 +180,9 @@ fn make(bwrap: &Path) -> Result<File> {
         let mut command = Command::new(bwrap);
         command.args(["--dev-bind", "/", "/"]).args(*flags).args(["--", "/bin/sh", "-c", "echo $$; read _"]);
         command.env_clear().stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = command.spawn().with_context(|| format!("starting {}", bwrap.display()))?;
+        let mut child =
+            command.process_group(0).spawn().with_context(|| format!("starting {}", bwrap.display()))?;
+        child.stdout.iter().for_each(|said| processes::await_bwrap(&child, said));
         let process = child.stdout.take().and_then(|said| BufReader::new(said).lines().next()).transpose()?;
         let network = process.map(|process| File::open(format!("/proc/{process}/ns/net")));
         let ended = child.wait_with_output()?;
