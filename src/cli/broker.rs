@@ -78,15 +78,32 @@ fn remote_helper(address: String) -> Result<u8> {
 /// Says whether the option is known.
 fn set(options: &mut PushOptions, option: &str) -> bool {
     match option.split_once(' ').unwrap_or((option, "")) {
-        (_, quoted) if quoted.starts_with('"') => return false,
         ("dry-run", value) => options.is_dry_run = value == "true",
         ("atomic", value) => options.is_atomic = value == "true",
-        ("cas", lease) => options.leases.push(lease.to_owned()),
-        ("push-option", value) => options.for_server.push(value.to_owned()),
+        ("cas", lease) => options.leases.push(unquoted(lease)),
+        ("push-option", value) => options.for_server.push(unquoted(value)),
         ("verbosity" | "progress" | "force-if-includes", _) => {}
         _ => return false,
     }
     true
+}
+
+/// git quotes a value as C does, if it has an odd sign.
+fn unquoted(value: &str) -> String {
+    let Some(quoted) = value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) else {
+        return value.to_owned();
+    };
+    let (mut plain, mut bytes) = (Vec::new(), quoted.bytes());
+    while let Some(byte) = bytes.next() {
+        plain.push(match (byte == b'\\').then(|| bytes.next()).flatten() {
+            Some(first @ b'0'..=b'3') => {
+                bytes.by_ref().take(2).fold(first - b'0', |sum, digit| sum << 3 | digit & 7)
+            }
+            Some(b't') => b'\t',
+            escaped => escaped.unwrap_or(byte),
+        });
+    }
+    String::from_utf8_lossy(&plain).into_owned()
 }
 
 fn update(refspec: &str) -> Result<RefUpdate> {

@@ -135,9 +135,24 @@ pub enum Searcher {
 #[serde(rename_all = "snake_case")]
 pub enum Sweep {
     Nothing,
+    /// Only these, which no later one takes in.
+    Staged,
     Modified,
     Untracked,
     Ignored,
+}
+
+/// The files whose names a program prints.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Listing {
+    /// Those right in a folder, but for hidden ones.
+    Visible,
+    Folder,
+    Tracked,
+    /// All below a folder that git does not ignore.
+    Unignored,
+    All,
 }
 
 /// What a git command does with a remote.
@@ -175,6 +190,7 @@ pub struct Entry {
     /// It writes no file in the workspace but those that it names.
     pub spares_files: bool,
     pub sweeps: Option<Sweep>,
+    pub lists: Option<Listing>,
     pub transfers: Option<Transfer>,
     pub searches: Option<Searcher>,
     /// It prints git's settings, or the addresses of remotes.

@@ -66,7 +66,9 @@ pub use problem::{Problem, Reason};
 pub use project::{FolderId, Relocation};
 pub use risk::{ApprovalMode, Class, Concern, Span};
 pub use rule::{Effect, Pattern, Reach, Rule, Scope, Wildcard};
-pub use sandbox::{GrantOffer, Mount, MountKind, MountPlan, Need, Push, SandboxLevel, SharedPath, Sight};
+pub use sandbox::{
+    GrantOffer, Mount, MountKind, MountPlan, Need, Push, PushedRefs, SandboxLevel, SharedPath, Sight,
+};
 pub use screen::{
     Colour, Copying, Cursor, Look, Palette, Row, Run, Screen, ScreenChange, ScreenStatus, Size, TerminalInput,
 };

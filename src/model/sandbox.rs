@@ -197,8 +197,36 @@ pub struct Push {
     /// As the remote's settings spell it.
     pub address: String,
     pub is_push_url: bool,
+    /// The top of the worktree in which the command runs.
+    pub checkout: PathBuf,
+    pub refs: Vec<PushedRefs>,
     /// The command forces or deletes.
     pub overwrites: bool,
+}
+
+/// Refs of a remote that a push may update.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PushedRefs {
+    /// In full, or as short as git takes it.
+    Named(String),
+    /// Those whose full names start so.
+    Below(String),
+    /// That of the checkout when it pushes, or its upstream.
+    CurrentBranch,
+}
+
+impl PushedRefs {
+    /// `current` has the full names for which [`Self::CurrentBranch`] stands.
+    pub fn cover(&self, name: &str, current: &[String]) -> bool {
+        match self {
+            Self::Named(short) => ["", "refs/", "refs/heads/", "refs/tags/"]
+                .iter()
+                .any(|start| name.strip_prefix(start) == Some(short)),
+            Self::Below(start) => name.starts_with(start),
+            Self::CurrentBranch => current.iter().any(|own| own == name),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

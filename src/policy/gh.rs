@@ -15,7 +15,7 @@ const READS: [(&str, &str); 8] = [
     ("repo", "view"),
     ("auth", "status"),
 ];
-const OPTIONS: &str = "--json -q --jq --template -R --repo -L --limit -s --state -l --label -a --assignee --all -A --author \
+const OPTIONS: &str = "--json -q --jq -t --template -R --repo -L --limit -s --state -l --label -a --assignee --all -A --author \
     -B --base -H --head -S --search -d --draft -m --milestone --mention --app -c --comments --commit --patch --name-only \
     --color --required --watch --fail-fast -i --interval -b --branch --workflow --status -e --event -u --user --created \
     -j --job --log --log-failed --attempt --exit-status -v --verbose --compact -y --yaml -r --ref --exclude-drafts \
@@ -75,14 +75,19 @@ pub fn read(args: &[String]) -> Result<Vec<Repo>> {
         {
             let mut repos = Vec::new();
             for (before, word) in words[1..].iter().zip(rest) {
-                let is_option = lists(OPTIONS, word) || *word == "-w" && (topic, verb) == ("run", "list");
+                let is_plain = |rest: &str| rest.chars().all(|c| c.is_ascii_lowercase() || ": -".contains(c));
+                let is_option = lists(OPTIONS, word)
+                    || *word == "-w" && (topic, verb) == ("run", "list")
+                    || word.strip_prefix("-L").is_some_and(|limit| limit.parse::<u32>().is_ok())
+                    // A search leaves out by `-label:bug`.
+                    || matches!(*before, "-S" | "--search") && word.contains(':') && is_plain(word);
                 ensure!(!word.starts_with('-') || is_option && topic != "auth", "it has the option {word}");
                 let lower = word.to_lowercase();
                 let widens = ["repo:", "org:", "user:", "owner:"].iter().any(|scope| lower.contains(scope));
                 ensure!(!widens, "it searches other repositories");
                 let is_repo = topic == "repo"
                     && !word.starts_with('-')
-                    && !["--json", "-q", "--jq", "--template", "-b", "--branch"].contains(before);
+                    && !["--json", "-q", "--jq", "-t", "--template", "-b", "--branch"].contains(before);
                 if is_repo || matches!(*before, "-R" | "--repo") || word.contains("://") {
                     repos.push(repo(word)?);
                 } else {
@@ -121,9 +126,17 @@ fn api(words: &[&str]) -> Result<Vec<Repo>> {
     }
     ensure!(is_get || !has_fields, "its fields make it a POST");
     let [path] = paths[..] else { bail!("it names no one path") };
-    let goes_up = path.split(['/', '\\']).any(|part| part == "..") || path.to_lowercase().contains("%2e");
-    match Vec::from_iter(path.split('/'))[..] {
-        _ if goes_up || path.contains("://") => bail!("{path} is no plain path"),
+    let parts = Vec::from_iter(path.split('/'));
+    // gh fills in `{branch}`, and the server decodes the path. Only the names of files and refs further down need escapes.
+    let is_odd = |(index, part): (usize, &&str)| {
+        matches!(*part, "." | ".." | "") && index + 1 < parts.len()
+            || part.contains('\\')
+            || part.to_lowercase().contains("%2e")
+            || index > 2 && (part.contains('{') || part.contains(":branch") || *part == "..")
+            || part.contains('%') && (index < 4 || parts[3] == "actions")
+    };
+    match parts[..] {
+        _ if parts.iter().enumerate().any(is_odd) || path.contains("://") => bail!("{path} is no plain path"),
         // These have the addresses of webhooks, and the values of variables.
         ["repos", _, _, "hooks", ..] | ["repos", _, _, "actions", "variables", ..] => {
             bail!("{path} may hold secrets")
@@ -149,6 +162,8 @@ fn only_reads_of_a_repository_pass() {
         ("repo view acme/shop --json name", ":acme/shop"),
         ("api 'repos/{owner}/{repo}/pulls?state=all' --paginate", ""),
         ("api -X GET /repos/acme/shop/issues -f state=open -H 'Accept: a/b'", ":acme/shop"),
+        ("pr list -L5 --search -label:bug --json title -t '{{len .}}'", ""),
+        ("api repos/acme/shop/branches/fix%2Flogin", ":acme/shop"),
         ("auth status", ""),
     ] {
         assert_eq!(named(line).unwrap(), expected, "{line}");
@@ -178,6 +193,9 @@ fn only_reads_of_a_repository_pass() {
         "api repos/acme/shop --hostname other.example",
         "api repos/acme/shop/../../../user/keys",
         "api repos/acme/shop/hooks",
+        "api repos/acme/shop/%68ooks",
+        "api repos/acme/shop//hooks",
+        "api repos/acme/shop/{branch}",
         "api https://other.example/repos/acme/shop",
     ] {
         assert!(named(line).is_err(), "{line}");

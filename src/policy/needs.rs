@@ -150,12 +150,25 @@ impl Confinement {
 }
 
 impl Classifier {
-    /// `entries` are those of a subcommand and of its program. What a grant would give always
+    /// `entries` are those of a subcommand and of its program, and `remotes` the addresses that git would use.
+    /// What a grant would give always
     /// asks, since no rule can make it work, unless the broker does.
-    pub(super) fn lack(&self, entries: [&Entry; 2], class: Class, is_brokered: bool) -> Option<Finding> {
+    pub(super) fn lack(
+        &self,
+        entries: [&Entry; 2],
+        class: Class,
+        remotes: Option<&[String]>,
+        is_brokered: bool,
+    ) -> Option<Finding> {
         let Confinement { lacking, has_ssh_remote, .. } = self.confinement.as_ref()?;
+        let is_ssh = |address: &String| {
+            address.contains("ssh://")
+                || !address.contains("://") && super::remote_destination(address).is_some()
+        };
+        let is_over_ssh =
+            remotes.filter(|all| !all.is_empty()).map_or(*has_ssh_remote, |all| all.iter().any(is_ssh));
         let name = entries.iter().find_map(|entry| {
-            entry.needs_over_ssh.as_ref().filter(|_| *has_ssh_remote).or(entry.needs.as_ref())
+            entry.needs_over_ssh.as_ref().filter(|_| is_over_ssh).or(entry.needs.as_ref())
         })?;
         let need = lacking.get(name).filter(|need| need.grant.is_some() || class == Class::Risky)?;
         if is_brokered {

@@ -14,6 +14,8 @@ const AT_ONCE: usize = 200;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Tracking {
     Unchanged,
+    /// It differs from the last commit, and not from the index.
+    Staged,
     Modified,
     Untracked,
     Ignored,
@@ -54,6 +56,11 @@ impl<'a> Repository<'a> {
         Vec::from_iter(listed.split('\0')).as_chunks().0.iter().map(setting).collect()
     }
 
+    /// The git folder that it shares with other worktrees.
+    pub fn common_folder(&self) -> Option<String> {
+        self.text(&["rev-parse", "--path-format=absolute", "--git-common-dir"])
+    }
+
     /// The remote that a transfer means when it names none.
     pub fn default_remote(&self, is_push: bool) -> String {
         let branch = self.text(&["symbolic-ref", "--short", "HEAD"]).unwrap_or_default();
@@ -85,11 +92,16 @@ impl<'a> Repository<'a> {
             let mut args = vec!["--literal-pathspecs", "ls-files", "-ztcmo", "--exclude-standard", "--"];
             args.extend(names.iter().map(|name| &**name));
             let listed = self.text(&args);
+            let mut args =
+                vec!["--literal-pathspecs", "diff", "--cached", "-z", "--name-only", "--no-renames", "--"];
+            args.extend(names.iter().map(|name| &**name));
+            let staged = self.text(&args).unwrap_or_default();
             for (file, name) in files.iter().zip(&names) {
                 let lines = || listed.iter().flat_map(|listed| listed.split('\0'));
                 let has = |tag: &str| lines().any(|line| line.strip_prefix(tag) == Some(name));
                 all.push(match file.symlink_metadata() {
                     Ok(_) if has("C ") => Tracking::Modified,
+                    _ if staged.split('\0').any(|staged| staged == name) => Tracking::Staged,
                     _ if has("H ") || has("S ") => Tracking::Unchanged,
                     Ok(_) if listed.is_some() && !has("? ") => Tracking::Ignored,
                     Err(_) if self.text(&["check-ignore", "-q", "--", name]).is_some() => Tracking::Ignored,

@@ -31,6 +31,7 @@ pub struct Lines {
     pub syntax: Syntax,
     pub ignores_case: bool,
     pub is_whole_word: bool,
+    pub is_whole_line: bool,
     pub is_inverted: bool,
     /// One pattern can match across lines.
     pub is_multiline: bool,
@@ -48,6 +49,9 @@ pub struct Files {
     /// As ripgrep takes them: the last that matches decides, and `!` leaves out.
     pub globs: Vec<String>,
     pub types: Vec<String>,
+    /// Those that are left out.
+    pub other_types: Vec<String>,
+    pub depth: Option<usize>,
 }
 
 #[derive(Default)]
@@ -63,13 +67,21 @@ impl Lines {
         let one = |pattern: &str| match self.syntax {
             Syntax::Fixed => regex::escape(pattern),
             Syntax::Basic => from_basic(pattern),
-            Syntax::Extended => pattern.to_owned(),
+            Syntax::Extended => from_extended(pattern),
         };
         let each = self.patterns.as_ref()?.iter().flat_map(|pattern| pattern.split('\n'));
         let all = Vec::from_iter(each.map(|pattern| format!("(?:{})", one(pattern)))).join("|");
-        let whole = if self.is_whole_word { format!(r"(?:^|\W)(?:{all})(?:\W|$)") } else { all };
+        let whole = match (self.is_whole_line, self.is_whole_word) {
+            (true, _) => format!("^(?:{all})$"),
+            (_, true) => format!(r"(?:^|\W)(?:{all})(?:\W|$)"),
+            _ => all,
+        };
         let mut builder = RegexBuilder::new(&whole);
-        builder.unicode(false).case_insensitive(self.ignores_case).multi_line(true);
+        // A class with other signs than ASCII's needs Unicode, and this engine has no tables for its case or its words.
+        builder
+            .unicode(!whole.is_ascii() && whole.contains('['))
+            .case_insensitive(self.ignores_case)
+            .multi_line(true);
         builder.dot_matches_new_line(self.is_multiline).build().ok()
     }
 
@@ -77,7 +89,9 @@ impl Lines {
         let Some(regex) = regex else { return !text.is_empty() };
         match self.is_multiline && !self.is_inverted {
             true => regex.is_match(text.as_bytes()),
-            false => text.lines().any(|line| regex.is_match(line.as_bytes()) != self.is_inverted),
+            false => {
+                text.split_terminator('\n').any(|line| regex.is_match(line.as_bytes()) != self.is_inverted)
+            }
         }
     }
 }
@@ -90,9 +104,23 @@ fn from_basic(pattern: &str) -> String {
         match (sign, escaped) {
             (_, Some(special @ ('+' | '?' | '|' | '(' | ')' | '{' | '}'))) => extended.push(special),
             (_, Some(other)) => extended.extend(['\\', other]),
+            ('*', None) if extended.is_empty() => extended.push_str(r"\*"),
             ('+' | '?' | '|' | '(' | ')' | '{' | '}', None) => extended.extend(['\\', sign]),
             (_, None) => extended.push(sign),
         }
+    }
+    extended
+}
+
+/// To grep, a brace that begins no count is a plain sign.
+fn from_extended(pattern: &str) -> String {
+    let (mut extended, mut before) = (String::new(), ' ');
+    for (at, sign) in pattern.char_indices() {
+        let is_plain =
+            sign == '{' && !pattern[at + 1..].starts_with(|next: char| next.is_ascii_digit() || next == ',');
+        extended.extend((is_plain && before != '\\' && !pattern[..at].ends_with("\\p")).then_some('\\'));
+        extended.push(sign);
+        before = sign;
     }
     extended
 }
@@ -122,7 +150,9 @@ impl Search {
         let repository = Repository::around(&self.cwd, classifier.git.as_ref());
         if let Some(repository) = repository.filter(|_| self.files.skips_untracked) {
             let mut tracking = repository.tracking(&hits).into_iter();
-            hits.retain(|_| matches!(tracking.next(), Some(Tracking::Unchanged | Tracking::Modified)));
+            hits.retain(|_| {
+                matches!(tracking.next(), Some(Tracking::Unchanged | Tracking::Staged | Tracking::Modified))
+            });
         }
         Some(hits)
     }
@@ -133,12 +163,15 @@ impl Search {
         for glob in &self.files.globs {
             globs.add(glob).ok()?;
         }
-        if !self.files.types.is_empty() {
+        if !self.files.types.is_empty() || !self.files.other_types.is_empty() {
             self.files.types.iter().fold(types.add_defaults(), |types, name| types.select(name));
+            self.files.other_types.iter().fold(&mut types, |types, name| types.negate(name));
         }
         let ways: HashSet<_> = files.iter().flat_map(|file| file.ancestors()).map(Path::to_owned).collect();
         let mut walk = WalkBuilder::new(root);
-        walk.standard_filters(self.files.skips_ignored).hidden(self.files.skips_hidden);
+        walk.standard_filters(self.files.skips_ignored)
+            .hidden(self.files.skips_hidden)
+            .max_depth(self.files.depth);
         walk.overrides(globs.build().ok()?).types(types.build().ok()?);
         let seen = walk.filter_entry(move |entry| ways.contains(entry.path())).build().flatten();
         Some(seen.map(|entry| entry.into_path()).filter(|path| files.binary_search(path).is_ok()).collect())

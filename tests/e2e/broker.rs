@@ -54,7 +54,7 @@ fn a_push_is_allowed_for_good_and_works_without_the_login_inside(real: Real) {
     real.finish(&task);
     assert_eq!(pushed(&real), "fix one\nmain start\n", "{}", real.last_output("work"));
 
-    real.run_in("work", &format!("{} && git push 2>&1 | tail -3", commit("two")));
+    real.run_in("work", &format!("{} && git push 2>&1 | head -20", commit("two")));
     assert_eq!(pushed(&real), "fix two\nmain start\n", "{}", real.last_output("work"));
     assert_eq!(
         real.shell("git status -sb | head -1; git log -1 --format=%s origin/fix"),
@@ -82,8 +82,9 @@ fn the_broker_pushes_only_what_was_allowed_and_only_while_that_runs() {
     home.ok(&["policy", "add", "allow", "git push *"]);
     assert!(home.run_in("work", "git push origin main").contains("non-fast-forward"));
     home.write("repo/force", "#!/bin/sh\ngit push -f origin main; git push origin :old\n");
-    let said = home.run_in("work", "git push -n origin HEAD:new; sh force");
+    let said = home.run_in("work", "git push -n origin main HEAD:old; sh force");
     assert_eq!(said.matches("neither forces nor deletes").count(), 2, "{said}");
+    assert!(home.run_in("work", "sh sneak; git push -n").contains("does not name refs/heads/new"));
     assert!(home.run_in("work", "sh sneak").contains("is allowed now"));
     assert_eq!(pushed(&home), "main one\nold one\n");
 
@@ -92,6 +93,15 @@ fn the_broker_pushes_only_what_was_allowed_and_only_while_that_runs() {
     home.allow("--force-with-lease");
     home.finish(&task);
     assert_eq!(pushed(&home), "main start\n", "{}", home.last_output("work"));
+
+    home.write("forge/shop.git/hooks/pre-receive", "#!/bin/sh\necho \"$GIT_PUSH_OPTION_0\"\n");
+    home.shell(
+        "cd ../forge/shop.git; chmod +x hooks/pre-receive; git config receive.advertisePushOptions true",
+    );
+    home.run_in("work", "git worktree add -q -b side trees/side && git tag -am one v1");
+    let said = home.run_in("work", "cd trees/side && git push --follow-tags -o 'Fix \"é\"' origin HEAD");
+    assert!(said.contains("remote: Fix \"é\""), "{said}");
+    assert_eq!(pushed(&home), "main start\nside start\nv1 one\n");
 
     home.ok(&["policy", "add", "deny", "net: localhost"]);
     assert!(home.run_in("work", "git push origin HEAD:new").contains("forbids"));

@@ -157,7 +157,7 @@ fn the_mode_comes_from_the_flag_the_profile_or_the_settings_and_a_fork_keeps_it(
 #[ignore = "needs bwrap: tests/run"]
 fn an_action_that_is_allowed_opens_its_host_while_it_runs_and_one_that_goes_unasked_opens_none() {
     let (home, _server, place, fetch) = scene();
-    let task = run(&home, "work", &[], &format!("curl -s -H 'A: b' -o got http://{place}/page"));
+    let task = run(&home, "work", &[], &format!("curl -s -o got --url http://{place}/page"));
     assert_eq!((&home.approval()["kind"], &home.approval()["hosts"]), (&json!("command"), &json!([place])));
     home.allow("curl");
     home.finish(&task);

@@ -21,10 +21,10 @@ fn a_push_runs_outside_once_and_the_agent_gets_its_output(real: Real) {
     real.allow("HEAD:again");
     real.finish(&task);
 
-    assert_eq!(real.shell("git -C ~/remote.git branch --format='%(refname:short)'"), "main\n");
+    assert_eq!(real.shell("git -C ~/remote.git branch --format='%(refname:short)'"), "again\nmain\n");
     assert!(real.last_request().contains("[new branch]") && real.last_request().contains("Exit code: 0"));
     let results = real.events("work", "tool_result");
-    assert_eq!(column(&results, "status"), ["ok", "failed"]);
+    assert_eq!(column(&results, "status"), ["ok", "ok"]);
     assert!(text(&results[0]["output"]).contains("[new branch]"));
     assert_eq!(column(&real.list(&["approval", "log"]), "resolution"), ["allowed_outside", "allowed"]);
     assert!(!real.said("work", "notice").contains("without asking"));
@@ -36,9 +36,9 @@ fn nothing_runs_outside_by_a_rule_or_a_mode_and_a_stop_ends_it() {
     let home = Home::sandboxed();
     home.program("gh", "cat ~/.config/gh/hosts.yml");
     home.write("home/.config/gh/hosts.yml", "LOGIN");
-    assert!(!home.inside(&["--agent", "script"], "gh pr list").contains("LOGIN"));
-    home.ok(&["policy", "add", "allow", "gh pr list *"]);
-    home.start("script", "work", "RUN: gh pr list; echo $$ > pid; sleep 600");
+    assert!(!home.inside(&["--agent", "script"], "gh pr ready").contains("LOGIN"));
+    home.ok(&["policy", "add", "allow", "gh pr ready *"]);
+    home.start("script", "work", "RUN: gh pr ready; echo $$ > pid; sleep 600");
     let approval = home.approval();
     assert_eq!(approval["always"], serde_json::json!([]));
     home.ok(&["approve", text(&approval["id"]), "--outside"]);
@@ -93,7 +93,7 @@ fn a_card_offers_a_grant_which_holds_from_the_next_task_on() {
     home.write("home/.config/gh/hosts.yml", "LOGIN");
     let terminal = Terminal::open(&home);
     terminal.start_cockpit();
-    let task = home.start("script", "work", "RUN: docker ps\nRUN: gh pr list");
+    let task = home.start("script", "work", "RUN: docker ps\nRUN: gh pr ready");
     terminal.shows("needs Docker");
     terminal.answer_card("+");
     terminal.shows("full access to the host");
@@ -106,7 +106,9 @@ fn a_card_offers_a_grant_which_holds_from_the_next_task_on() {
     home.finish(&task);
     assert_eq!(home.last_output("work"), "LOGIN");
 
-    home.ok(&["send", "work", "--wait", "RUN: gh pr list"]);
+    let task = home.task(&["send", "work", "RUN: gh pr ready"]);
+    home.allow("gh pr ready");
+    home.finish(&task);
     assert_eq!(home.last_output("work"), "LOGIN");
     assert_eq!(
         column(&home.list(&["approval", "log"]), "resolution"),

@@ -89,6 +89,10 @@ fn secrets_are_masked_in_the_log_the_search_an_export_and_a_hand_over() {
         );
     }
     assert!(home.list(&["search", "tiger"]).is_empty());
+    assert!(
+        !text(&home.json(&["run", "--agent", "script", &format!("SAY: {VALUE}")])["name"]).contains("tiger")
+    );
+    assert!(!home.ok(&["away", "--since", "1h"]).contains(VALUE));
 }
 
 #[test]

@@ -191,7 +191,7 @@ pub enum Command {
     /// Allow it, and all that wait and are like it
     #[strum(props(scope = "Card", keys = "*", hint = "allow alike"))] AllowAlike,
     /// Deny it, and all that wait and are like it
-    #[strum(props(scope = "Card", keys = "X", hint = "deny alike"))] DenyAlike,
+    #[strum(props(scope = "Card", keys = "-", hint = "deny alike"))] DenyAlike,
     /// Run it once outside the sandbox
     #[strum(props(scope = "Card", keys = "o", hint = "run outside"))] Outside,
     /// Give the profile the grant that it needs

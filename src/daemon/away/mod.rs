@@ -30,7 +30,12 @@ pub async fn handle(cx: &mut Context, op: &AwayOp) -> Result<Handled> {
     let (runtime, reader) = (tokio::runtime::Handle::current(), cx.journal.reader());
     Ok(Handled::aside(move || {
         let draft = runtime.block_on(reader.read(move |db| Draft::read(away, db, &paths, &shell)))?;
-        Ok(Reply::Away(Box::new(draft.with_changes())))
+        let mut away = draft.with_changes();
+        for item in &mut away.items {
+            reader.masker().mask(&mut item.summary);
+            reader.masker().mask(&mut item.detail);
+        }
+        Ok(Reply::Away(Box::new(away)))
     }))
 }
 

@@ -94,7 +94,7 @@ impl Sessions {
         let Opening { request, entry, place, sandbox, approvals, checkouts, .. } = opening;
         let name = match request.name.clone() {
             Some(name) => self.check_free(&name).map(|()| name)?,
-            None => self.free_name(&name_from_prompt(prompt)),
+            None => self.free_name(&name_from_prompt(&journal.masker().masked(prompt.to_owned()))),
         };
         let (id, now) = (self.last_id.advance(), Timestamp::now());
         let (checkout, isolation) =

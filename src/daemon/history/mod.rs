@@ -46,7 +46,10 @@ impl History {
                 let session =
                     reader.read(|db| session.map(|session| db.find_session(&session)).transpose()).await?;
                 let sessions = session.map(|session| vec![session.id]);
-                searcher.search(Query::parse(&query), sessions, limit).await.map(Reply::Found)
+                let mut found = searcher.search(Query::parse(&query), sessions, limit).await?;
+                // A secret may have become known only since.
+                found.hits.iter_mut().for_each(|hit| reader.masker().mask(&mut hit.text));
+                Ok(Reply::Found(found))
             }),
             HistoryOp::Usage(days) => {
                 Route::aside(async move { reader.read(move |db| db.usage(&days)).await.map(Reply::Usage) })

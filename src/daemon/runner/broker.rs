@@ -33,6 +33,13 @@ const TIMEOUT: Duration = Duration::from_secs(1800);
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct AllowedPushes(pub Vec<(Option<CallId>, Push)>);
 
+impl AllowedPushes {
+    /// `shown` is an address without its login.
+    fn to(&self, shown: &str) -> impl Iterator<Item = &Push> {
+        self.0.iter().map(|(_, push)| push).filter(move |push| secrets::scrub(&push.address) == shown)
+    }
+}
+
 #[derive(Clone)]
 pub struct Broker {
     pub brokered: Brokered,
@@ -96,7 +103,7 @@ impl Broker {
             match serde_json::from_str(line)? {
                 BrokerCall::Gh(args) => self.gh(args).await,
                 BrokerCall::ListRefs { address } => {
-                    run(self.transfer(&address, &allowed, &["ls-remote", "--refs"])?.0).await
+                    run(self.transfer(&address, &allowed, &["ls-remote", "--refs"])?).await
                 }
                 BrokerCall::Push { address, updates, options } => {
                     self.push(&address, &allowed, updates, options).await
@@ -115,20 +122,30 @@ impl Broker {
         project_git(&self.shell, &self.session.workspace)
     }
 
-    /// git's command for a remote that is allowed, and whether that may be overwritten.
-    fn transfer(&self, shown: &str, allowed: &AllowedPushes, args: &[&str]) -> Result<(Command, bool)> {
-        let meant =
-            || allowed.0.iter().map(|(_, push)| push).filter(|push| secrets::scrub(&push.address) == shown);
+    /// git's command for a remote that is allowed.
+    fn transfer(&self, shown: &str, allowed: &AllowedPushes, args: &[&str]) -> Result<Command> {
         let Push { address, .. } =
-            meant().next().with_context(|| format!("no push to {shown} is allowed now"))?;
+            allowed.to(shown).next().with_context(|| format!("no push to {shown} is allowed now"))?;
         // An agent can give a remote any name that it can guess, even one that looks like an address.
         let remote = uuid::Uuid::new_v4().simple().to_string();
         let git =
             self.git()?.with("GIT_DIR", self.session.workspace.join(".git")).with("GIT_NO_LAZY_FETCH", "1");
         let git = git.with("PILOTHOUSE_REMOTE", address);
         let named = format!("--config-env=remote.{remote}.url=PILOTHOUSE_REMOTE");
-        let command = git.command(&[&[named.as_str()], args, &["--", &remote]].concat());
-        Ok((command, meant().any(|push| push.overwrites)))
+        Ok(git.command(
+            &[&[named.as_str(), "-c", "advice.pushUpdateRejected=false"], args, &["--", &remote]].concat(),
+        ))
+    }
+
+    /// The full names of a checkout's branch and of its upstream.
+    async fn current_branch(&self, checkout: &Path) -> Result<Vec<String>> {
+        let (git, checkout) = (self.git()?.confined_to(&self.session.workspace), checkout.to_owned());
+        let look = move || {
+            let branch = git::branch(&checkout)?;
+            let upstream = git.text(&["config", &format!("branch.{branch}.merge")]).ok();
+            Some(upstream.into_iter().chain([format!("refs/heads/{branch}")]).collect())
+        };
+        Ok(spawn_blocking(look).await?.unwrap_or_default())
     }
 
     async fn push(
@@ -152,11 +169,20 @@ impl Broker {
         args.extend(options.is_dry_run.then_some("--dry-run"));
         args.extend(options.is_atomic.then_some("--atomic"));
         args.extend(more.iter().map(String::as_str));
-        let (mut command, may_overwrite) = self.transfer(shown, allowed, &args)?;
+        let (mut command, mut pushes) = (self.transfer(shown, allowed, &args)?, Vec::new());
+        for push in allowed.to(shown) {
+            pushes.push((push, self.current_branch(&push.checkout).await?));
+        }
         ensure!(!updates.is_empty(), "the push names no ref");
         for RefUpdate { object, name, is_forced } in updates {
+            let covers = |(push, current): &&(&Push, Vec<String>)| {
+                push.refs.iter().any(|refs| refs.cover(&name, current))
+            };
+            let covering = Vec::from_iter(pushes.iter().filter(covers));
+            ensure!(!covering.is_empty(), "the push that was allowed does not name {name}");
+            let overwrites = is_forced || object.is_none() || !options.leases.is_empty();
             ensure!(
-                may_overwrite || !is_forced && object.is_some() && options.leases.is_empty(),
+                !overwrites || covering.iter().any(|(push, _)| push.overwrites),
                 "the push that was allowed neither forces nor deletes"
             );
             let object = object.unwrap_or_default();
@@ -168,7 +194,14 @@ impl Broker {
             );
             command.arg(format!("{}{object}:{name}", if is_forced { "+" } else { "" }));
         }
-        run(command).await
+        let mut reply = run(command).await?;
+        // git inside says that too.
+        reply.stderr = reply
+            .stderr
+            .split_inclusive('\n')
+            .filter(|line| !line.starts_with("error: failed to push"))
+            .collect();
+        Ok(reply)
     }
 
     async fn gh(&self, args: Vec<String>) -> Result<BrokerReply> {

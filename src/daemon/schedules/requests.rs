@@ -114,8 +114,13 @@ fn add(
     cx: &mut Context,
     Plan { request, opening, warnings }: Plan,
 ) -> Result<Handled> {
-    let (now, name) =
-        (Timestamp::now(), schedules.name(request.name.as_ref(), &name_from_prompt(&request.prompt))?);
+    let (now, name) = (
+        Timestamp::now(),
+        schedules.name(
+            request.name.as_ref(),
+            &name_from_prompt(&cx.journal.masker().masked(request.prompt.clone())),
+        )?,
+    );
     let next_at = Some(request.timing.first(now, &request.zone)?);
     let to = match &request.to {
         Recipient::Session(session) => Recipient::Session(cx.sessions.find(session)?),

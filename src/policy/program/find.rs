@@ -37,7 +37,9 @@ impl Walk<'_> {
             roots.push(".");
         }
         let found = found(&roots, &call.line[positions.peek().copied().unwrap_or(call.line.len())..]);
-        if !call.arguments().windows(2).any(|pair| (&*pair[0], &*pair[1]) == ("-type", "d")) {
+        if self.may_read_a_list()
+            && !call.arguments().windows(2).any(|pair| (&*pair[0], &*pair[1]) == ("-type", "d"))
+        {
             found.iter().for_each(|path| self.list_secrets(path));
         }
         let mut output: Value = found.iter().map(|path| format!("{}\n", &**path)).collect::<String>().into();

@@ -1,4 +1,4 @@
-//! What a git command does that its words do not tell: the secrets that it takes in or prints, and where it pushes.
+//! The secrets that a git command takes in or prints, though its words do not name them.
 
 use std::path::{Path, PathBuf};
 
@@ -8,9 +8,9 @@ use super::{
 };
 use crate::{
     config::knowledge::{Role, Sweep},
-    model::{Class, Push},
+    model::Class,
     policy::{
-        disk,
+        Finding, disk,
         repository::{Repository, Setting, Tracking, top_of},
         secrets::has_credential,
         shell::Walk,
@@ -40,14 +40,21 @@ impl Walk<'_> {
     pub(super) fn sweep(&mut self, sweep: Sweep, class: Class, call: &Call, operands: &[Argument]) {
         let classifier = self.classifier;
         // What is no file in `git diff` is a commit.
-        let is_path = |word: &&Value| {
+        let paths_begin =
+            call.positions().find(|position| &*call.line[*position] == "--").unwrap_or(usize::MAX);
+        let is_path = |(_, position, word): &&Argument| {
             class > Class::Read
+                || *position > paths_begin
                 || word.starts_with(':')
                 || word.spelled().contains('*')
                 || self.places(word).iter().any(|place| place.exists())
         };
-        let words = operands.iter().filter(|(role, ..)| *role == Role::Read).map(|(.., word)| word);
-        let pathspecs = Vec::from_iter(words.filter(is_path));
+        let (paths, commits): (Vec<_>, Vec<_>) =
+            operands.iter().filter(|(role, ..)| *role == Role::Read).partition(is_path);
+        if commits.len() > 1 {
+            return;
+        }
+        let pathspecs = Vec::from_iter(paths.iter().map(|(.., word)| word));
         let is_narrowed = pathspecs.iter().any(|word| !word.starts_with(':') || word.starts_with(":/"));
         for cwd in self.state.cwds.clone().iter().filter(|cwd| cwd.starts_with(&classifier.ground.workspace))
         {
@@ -77,19 +84,24 @@ impl Walk<'_> {
             for (file, tracking) in files.into_iter().zip(tracking) {
                 let is_swept = match tracking {
                     Tracking::Unchanged => false,
-                    Tracking::Modified => true,
+                    Tracking::Staged => sweep == Sweep::Staged || !commits.is_empty(),
+                    Tracking::Modified => sweep > Sweep::Staged,
                     Tracking::Untracked => sweep >= Sweep::Untracked,
                     Tracking::Ignored => sweep == Sweep::Ignored,
                 };
                 if is_swept {
-                    let verb = if class == Class::Read { "would print from" } else { "would take in" };
-                    self.note(classifier.exposure(verb, file).at(call.whole_span()));
+                    let finding = match class {
+                        Class::Read => classifier.exposure("would print from", file),
+                        // A rule that lets it be read does not let it be committed.
+                        _ => Finding { target: None, ..classifier.exposure("would take in", file) },
+                    };
+                    self.note(finding.at(call.whole_span()));
                 }
             }
         }
     }
 
-    fn repositories(&self) -> Vec<Repository<'_>> {
+    pub(super) fn repositories(&self) -> Vec<Repository<'_>> {
         self.state
             .cwds
             .iter()
@@ -125,62 +137,5 @@ impl Walk<'_> {
             finding.cause.iter_mut().for_each(|cause| cause.words.extend(call.positions()));
             self.note(finding.at(call.whole_span()).guarded());
         }
-    }
-
-    /// The addresses of the remote that a transfer means.
-    pub(super) fn remote_addresses(
-        &self,
-        call: &Call,
-        parsed: &Parsed,
-        operands: &[Argument],
-    ) -> Vec<String> {
-        let is_push = call.is_subcommand("push");
-        let addresses = |repository: &Repository| match operands.first() {
-            Some((.., remote)) => repository.addresses(remote, is_push),
-            None if !is_push && parsed.has(&["--all"]) => {
-                let fetched =
-                    repository.settings().into_iter().filter(|setting| setting.key.ends_with(".url"));
-                fetched
-                    .filter(|setting| setting.key.starts_with("remote."))
-                    .map(|setting| setting.value)
-                    .collect()
-            }
-            None => repository.addresses(&repository.default_remote(is_push), is_push),
-        };
-        self.repositories().iter().flat_map(addresses).collect()
-    }
-
-    /// None unless the broker can carry out all of this push. Git LFS and submodules would need the login too.
-    pub(super) fn brokered_push(
-        &self,
-        parsed: &Parsed,
-        operands: &[Argument],
-        overwrites: bool,
-    ) -> Option<Vec<Push>> {
-        let known = &self.classifier.confinement.as_ref()?.broker.remotes;
-        let repositories = if known.is_empty() { Vec::new() } else { self.repositories() };
-        let [repository] = &repositories[..] else { return None };
-        let remote =
-            operands.first().map_or_else(|| repository.default_remote(true), |(.., word)| word.spelled());
-        let settings = repository.settings();
-        let values = |key: String| {
-            Vec::from_iter(settings.iter().filter(|setting| setting.key == key).map(|setting| &setting.value))
-        };
-        let [fetched, pushed] = ["url", "pushurl"].map(|key| values(format!("remote.{remote}.{key}")));
-        let is_push_url = !pushed.is_empty();
-        let addresses = if is_push_url { &pushed } else { &fetched };
-        let attributes = crate::policy::secrets::read(&repository.top.join(".gitattributes"));
-        let is_plain = !attributes.contains("filter=lfs")
-            && !parsed.has(&["--recurse-submodules", "--signed", "--repo"])
-            && values("push.recursesubmodules".to_owned()).is_empty();
-        // The address of a push can be diverted only if it is not also written as that for fetching.
-        let can_be_diverted = !pushed.iter().any(|address| fetched.contains(address));
-        let push = |address: &&String| Push { address: (*address).clone(), is_push_url, overwrites };
-        (repository.top == self.classifier.ground.workspace
-            && is_plain
-            && can_be_diverted
-            && !addresses.is_empty()
-            && addresses.iter().all(|address| known.iter().any(|(_, known)| known == *address)))
-        .then(|| addresses.iter().map(push).collect())
     }
 }

@@ -9,6 +9,7 @@ mod roles;
 mod running;
 mod searching;
 mod sed;
+mod transfer;
 mod unknown;
 mod web;
 
@@ -27,7 +28,7 @@ use super::{
     value::{ANY, NAME, Value},
 };
 use crate::{
-    config::knowledge::{Entry, ListName, Role, Sweep, Transfer},
+    config::knowledge::{Entry, ListName, Role, Sweep},
     model::Class,
 };
 
@@ -185,15 +186,10 @@ impl Walk<'_> {
         let discards = latest().find_map(|entry| entry.discards).filter(|_| class > Class::Read);
         let transfer =
             cases.iter().map(|(case, _)| *case).chain([parsed.entry]).find_map(|entry| entry.transfers);
-        let pushes = match transfer {
-            Some(Transfer::Push | Transfer::Overwrite) => {
-                self.brokered_push(parsed, &operands, transfer == Some(Transfer::Overwrite))
-            }
-            Some(Transfer::Fetch) | None => None,
-        };
+        let pushes = transfer.and_then(|transfer| self.brokered_push(transfer, parsed, &operands));
+        let remotes = transfer.map(|transfer| self.remote_addresses(transfer, parsed, &operands));
         let is_brokered = pushes.is_some() || self.classifier.brokers_gh(call);
-        let lack = self.classifier.lack([parsed.entry, program], class, is_brokered);
-        let remotes = transfer.map(|_| self.remote_addresses(call, parsed, &operands));
+        let lack = self.classifier.lack([parsed.entry, program], class, remotes.as_deref(), is_brokered);
         let is_routine = parsed.entry.routine && cases.is_empty();
         for ((class, reason), words) in judged {
             let mut finding = call.finding(class, reason, words);
@@ -224,15 +220,7 @@ impl Walk<'_> {
         if let Some(finding) = lack.filter(|_| class > Class::Read || !is_brokered) {
             self.note(finding.at(call.span(&[])));
         }
-        if let Some(sweep) = latest().find_map(|entry| entry.sweeps).filter(|sweep| *sweep > Sweep::Nothing) {
-            self.sweep(sweep, class, call, &operands);
-        }
-        if latest().any(|entry| entry.prints_settings) {
-            self.check_settings(call, parsed, &operands);
-        }
-        if let Some(searcher) = parsed.entry.searches {
-            self.search(searcher, call, parsed, &operands);
-        }
+        self.check_unnamed_secrets(&Vec::from_iter(latest()), class, call, parsed, &operands);
         if let Some((position, reason)) = parsed.doubt(&operands, sandboxed) {
             self.note(call.finding(Class::Risky, reason, &[position]).unclear());
         }
@@ -247,6 +235,32 @@ impl Walk<'_> {
             let prints = latest().find_map(|entry| entry.prints.as_deref());
             prints.map_or_else(Value::any, |template| self.printed(template, call, &operands))
         })
+    }
+
+    /// `entries` are the cases that hold, the latest first, and then the entry itself.
+    fn check_unnamed_secrets(
+        &mut self,
+        entries: &[&Entry],
+        class: Class,
+        call: &Call,
+        parsed: &Parsed,
+        operands: &[Argument],
+    ) {
+        if let Some(sweep) =
+            entries.iter().find_map(|entry| entry.sweeps).filter(|sweep| *sweep > Sweep::Nothing)
+        {
+            self.sweep(sweep, class, call, operands);
+        }
+        if entries.iter().any(|entry| entry.prints_settings) {
+            self.check_settings(call, parsed, operands);
+        }
+        if let Some(searcher) = parsed.entry.searches {
+            self.search(searcher, call, parsed, operands);
+        }
+        if let Some(listing) = entries.iter().find_map(|entry| entry.lists).filter(|_| self.may_read_a_list())
+        {
+            self.list_files(listing, operands);
+        }
     }
 
     /// What a `prints` template stands for.

@@ -38,8 +38,16 @@ impl Walk<'_> {
             lists.iter().any(|list| self.classifier.knowledge.holds(*list, &part))
         };
         if words.split("-and-").any(is_risky) {
-            let reason =
-                format!("runs {}, whose name says that it publishes, deploys or destroys", Value::from(name));
+            let reason = match name.strip_prefix("with--") {
+                Some(option) => format!(
+                    "has --{}, which says that it publishes, deploys or destroys",
+                    Value::from(option)
+                ),
+                None => format!(
+                    "runs {}, whose name says that it publishes, deploys or destroys",
+                    Value::from(name)
+                ),
+            };
             self.note(call.finding(Class::Risky, reason, &[position]).guarded());
         }
     }

@@ -7,9 +7,10 @@ use super::{
     arguments::{Argument, Parsed},
 };
 use crate::{
-    config::knowledge::{Role, Searcher},
+    config::knowledge::{Listing, Role, Searcher},
     policy::{
         disk,
+        repository::{Repository, Tracking},
         search::{Files, Lines, Search, Syntax},
         shell::Walk,
         value::{NAME, Value},
@@ -40,6 +41,7 @@ fn lines(searcher: Searcher, program: &str, parsed: &Parsed, operands: &[Argumen
         },
         ignores_case: parsed.has(&["-i", "-y", "--ignore-case"])
             || is_smart && !patterns.iter().any(|pattern| pattern.contains(char::is_uppercase)),
+        is_whole_line: parsed.has(&["-x", "--line-regexp"]),
         is_whole_word: parsed.has(&["-w", "--word-regexp"]),
         is_inverted: parsed.has(&["-v", "--invert-match"]),
         is_multiline: parsed.has(&["-z", "--null-data", "-U", "--multiline"]),
@@ -68,6 +70,8 @@ fn files(searcher: Searcher, call: &Call, parsed: &Parsed) -> Files {
                 follows_links: has(&["-L", "--follow"]),
                 globs,
                 types: spelled(&["-t", "--type"]).collect(),
+                other_types: spelled(&["-T", "--type-not"]).collect(),
+                depth: spelled(&["-d", "--max-depth"]).last().and_then(|depth| depth.parse().ok()),
                 ..Files::default()
             }
         }
@@ -102,7 +106,9 @@ impl Walk<'_> {
     /// Notes each secret file from which it would print. One that it only lists is kept for what reads that list.
     pub(super) fn search(&mut self, searcher: Searcher, call: &Call, parsed: &Parsed, operands: &[Argument]) {
         let only_names = parsed.has(&ONLY_NAMES) || searcher != Searcher::Ripgrep && parsed.has(&["-L"]);
-        if parsed.has(&ONLY_COUNTS) && (searcher != Searcher::Diff || parsed.has(&["-q"])) {
+        if only_names && !self.may_read_a_list()
+            || parsed.has(&ONLY_COUNTS) && (searcher != Searcher::Diff || parsed.has(&["-q"]))
+        {
             return;
         }
         let is_recursive = searcher != Searcher::Grep
@@ -129,7 +135,13 @@ impl Walk<'_> {
             search.files.globs = pathspecs.filter_map(glob).collect();
             search.files.globs.retain(|glob| named.is_empty() || glob.starts_with('!'));
         }
-        let here = Value::from(".");
+        let is_from_top =
+            searcher == Searcher::Git && call.arguments().iter().any(|word| word.starts_with(":/"));
+        let here = Value::from(if is_from_top {
+            self.classifier.ground.workspace.to_string_lossy()
+        } else {
+            ".".into()
+        });
         for cwd in self.state.cwds.clone() {
             search.cwd = cwd;
             for word in named.iter().copied().chain((named.is_empty() && is_recursive).then_some(&here)) {
@@ -141,6 +153,41 @@ impl Walk<'_> {
                         findings.into_iter().for_each(|finding| self.note(finding.at(call.whole_span())));
                     }
                 }
+            }
+        }
+    }
+
+    /// Keeps the workspace's secret files whose names it prints, for what reads that list.
+    pub(super) fn list_files(&mut self, listing: Listing, operands: &[Argument]) {
+        let (classifier, here) = (self.classifier, Value::from("."));
+        let named =
+            Vec::from_iter(operands.iter().filter(|(role, ..)| *role == Role::Look).map(|(.., word)| word));
+        for word in named.iter().copied().chain(named.is_empty().then_some(&here)) {
+            // git matches a pattern at any depth.
+            let glob = Some(word.spelled()).filter(|glob| glob.contains('*') && !glob.contains('/'));
+            let roots = self.places(if glob.is_some() { "." } else { word });
+            for root in roots
+                .iter()
+                .map(|root| disk::folded(root))
+                .filter(|root| root.starts_with(&classifier.ground.workspace))
+            {
+                let mut files = classifier.secrets_below(&root).unwrap_or_default();
+                let name =
+                    |file: &PathBuf| file.file_name().unwrap_or_default().to_string_lossy().into_owned();
+                files.retain(|file| glob.as_ref().is_none_or(|glob| fast_glob::glob_match(glob, name(file))));
+                let repository = Repository::around(&root, classifier.git.as_ref());
+                let tracking = || repository.iter().flat_map(|own| own.tracking(&files)).collect::<Vec<_>>();
+                let mut tracking = matches!(listing, Listing::Tracked | Listing::Unignored)
+                    .then(tracking)
+                    .into_iter()
+                    .flatten();
+                let is_listed = |file: &&PathBuf| match (listing, tracking.next()) {
+                    (Listing::Visible, _) if name(file).starts_with('.') => false,
+                    (Listing::Visible | Listing::Folder, _) => file.parent() == Some(&root),
+                    (Listing::Tracked, Some(Tracking::Untracked)) | (_, Some(Tracking::Ignored)) => false,
+                    _ => !file.iter().any(|part| part == ".git"),
+                };
+                self.listed_secrets.extend(files.iter().filter(is_listed).cloned());
             }
         }
     }

@@ -142,6 +142,11 @@ impl Classifier {
         let files = self.secrets_below(&self.ground.workspace).unwrap_or_default();
         let is_secret_name = |name: &str| self.knowledge.holds(ListName::SecretVariables, name);
         let texts = files.iter().take(limits::SECRET_FILES).map(|file| self.secret_text(file));
-        texts.flat_map(|text| values::find(&text, is_secret_name)).collect()
+        // A password for development is often the project's name, which is in every path.
+        let is_in_path = |value: &String| self.ground.workspace.iter().any(|part| part == value.as_str());
+        texts
+            .flat_map(|text| values::find(&text, is_secret_name))
+            .filter(|value| !is_in_path(value))
+            .collect()
     }
 }

@@ -11,7 +11,7 @@ use std::{
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use regex::bytes::Regex;
 
-use super::{REDACTED, compile};
+use super::{REDACTED, compile, values::PLACEHOLDERS};
 use crate::model::limits;
 
 const KEY_START: &str = "PRIVATE KEY";
@@ -24,6 +24,7 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
         r"|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
         r"|://[\w.%+-]*:([\w.%+~!*=-]+)@|https?://(\w{20,})@",
         r"|\b(?i:authorization: *(?:bearer|basic|token)) +([\w.~+/=-]{12,})",
+        r#"|\b[A-Z_]*(?:_KEY|TOKEN|SECRET|PASSWORD)=["']?([\w.+/~-]{12,}=*)"#,
     ))
 });
 
@@ -36,10 +37,22 @@ fn tokens(text: &str) -> impl Iterator<Item = Range<usize>> {
         let secret = TOKEN.captures_at(text.as_bytes(), found.start())?.iter().skip(1).flatten().next()?;
         Some(secret.range())
     });
-    // Such as sk-learn-pipelines-guide.
     found.filter(|span| {
-        let token = &text[span.clone()];
-        !token.starts_with("sk-") || token.contains(|sign: char| sign.is_ascii_digit() || sign.is_uppercase())
+        let (before, token) = (&text[..span.start], &text[span.clone()]);
+        let has = |is_it: fn(char) -> bool| token.contains(is_it);
+        match before.chars().next_back() {
+            Some(':') if text[span.end..].starts_with('@') => {
+                !PLACEHOLDERS.contains(&token.to_lowercase().as_str())
+            }
+            Some('-') => !token.starts_with("sk-"),
+            // Unlike sk-learn-pipelines-guide, YOUR_ACCESS_TOKEN, or a path.
+            _ => {
+                !token.starts_with(['/', '.', '~'])
+                    && (has(|sign| sign.is_ascii_digit())
+                        || token.starts_with("AKIA")
+                        || has(char::is_uppercase) && has(char::is_lowercase))
+            }
+        }
     })
 }
 
@@ -121,6 +134,7 @@ fn tokens_and_known_values_go_and_all_else_stays() {
     for (before, after) in [
         ("a=tiger-lily, b=pässwort界; c=ghp_0123456789abcdef.more", "a=*, b=*; c=*"),
         ("sk_live_0123456789abcdef AKIAABCDEFGHIJ012345 sk-ant-api03-0123456789", "* * *"),
+        ("echo STRIPE_SECRET=Zq8w7e6r5t4y3u >> .env", "echo STRIPE_SECRET=* >> .env"),
         ("origin https://me:pw@forge.example/a.git (push)", "origin https://me:*@forge.example/a.git (push)"),
         ("curl -H 'Authorization: Bearer 0123456789abcdef' x", "curl -H 'Authorization: Bearer *' x"),
         (
@@ -132,6 +146,8 @@ fn tokens_and_known_values_go_and_all_else_stays() {
     }
     for plain in [
         "ASIAN_LANGUAGES_LIST hf_hub_download_v2 sk-learn-pipelines-guide npm_package_Version_2",
+        "postgres://user:password@db Authorization: Bearer YOUR_ACCESS_TOKEN xapp-status-applet task-sk-1234567890123",
+        "API_KEY=your-key-goes-here TLS_KEY=/etc/ssl/tls1.key",
         "https://me@forge.example/a postgres://me:${PW}@db 0123456789abcdef0123456789abcdef01234567",
         "echo -----BEGIN PRIVATE KEY-----; rm -rf src; echo -----END PRIVATE KEY-----",
     ] {

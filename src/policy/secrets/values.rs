@@ -10,7 +10,8 @@ use super::compile;
 const SHORTEST_NAMED: usize = 6;
 const SHORTEST_UNNAMED: usize = 12;
 const LONGEST: usize = 4096;
-const PLACEHOLDERS: [&str; 12] = [
+pub const PLACEHOLDERS: [&str; 13] = [
+    "pass",
     "password",
     "postgres",
     "secret",
@@ -25,9 +26,39 @@ const PLACEHOLDERS: [&str; 12] = [
     "required",
 ];
 /// The last words of names whose values are plain settings.
-const PLAIN_NAMES: [&str; 20] = [
-    "NAME", "MODEL", "HOST", "HOSTNAME", "DOMAIN", "REGION", "ENV", "VERSION", "PATH", "DIR", "FILE",
-    "MODULE", "EMAIL", "BUCKET", "TYPE", "BRANCH", "IMAGE", "TZ", "USER", "USERNAME",
+const PLAIN_NAMES: [&str; 32] = [
+    "DB",
+    "DATABASE",
+    "ENDPOINT",
+    "LLM",
+    "PREFIX",
+    "STORAGE",
+    "DRIVER",
+    "PROVIDER",
+    "MODE",
+    "LEVEL",
+    "PROJECT",
+    "ALGORITHM",
+    "NAME",
+    "MODEL",
+    "HOST",
+    "HOSTNAME",
+    "DOMAIN",
+    "REGION",
+    "ENV",
+    "VERSION",
+    "PATH",
+    "DIR",
+    "FILE",
+    "MODULE",
+    "EMAIL",
+    "BUCKET",
+    "TYPE",
+    "BRANCH",
+    "IMAGE",
+    "TZ",
+    "USER",
+    "USERNAME",
 ];
 
 /// A name and its value, as dotenv, JSON, YAML, TOML, INI and `.netrc` write them.
@@ -57,6 +88,14 @@ pub fn find(text: &str, is_secret_name: impl Fn(&str) -> bool) -> Vec<String> {
             let (name, value) = (variable_name(name), value.trim());
             let is_plain = PLAIN_NAMES.contains(&name.rsplit('_').next().unwrap_or_default());
             let is_named = is_secret_name(&name) || name.ends_with("HEADER");
+            // A connection string has names and values of its own.
+            for (name, inner) in value.split([';', '?', '&']).skip(1).filter_map(|part| part.split_once('='))
+            {
+                found.extend(
+                    (is_secret_name(&variable_name(name)) && is_worth_masking(inner))
+                        .then(|| inner.to_owned()),
+                );
+            }
             if value.contains("://") {
                 // What is secret in an address is its login, or a token such as a webhook's.
                 let parts = value.split(['/', '?', '&', '=']).skip(3);
@@ -99,7 +138,10 @@ fn has_digit(value: &str) -> bool {
 
 fn is_worth_masking(value: &str) -> bool {
     value.len() >= SHORTEST_NAMED
-        && !value.starts_with(['$', '<'])
+        && !value.starts_with('<')
+        && !value
+            .strip_prefix('$')
+            .is_some_and(|name| name.starts_with(|c: char| c.is_alphabetic() || "{(_".contains(c)))
         && !PLACEHOLDERS.iter().any(|word| word.eq_ignore_ascii_case(value))
         && (value.len() >= SHORTEST_UNNAMED || value.parse::<u64>().is_err())
 }
@@ -125,6 +167,10 @@ fn secrets_are_found_in_any_usual_format_and_plain_settings_are_not() {
         ("HOOK=https://chat.example/services/T01/a1b2c3d4e5f6g7", &["a1b2c3d4e5f6g7"]),
         (r#"{"apiKey": "swordfish", "type": "service_account"}"#, &["swordfish"]),
         ("db:\n  password: swordfish\n  host: db1.internal.example\n", &["swordfish"]),
+        ("JDBC=jdbc:postgresql://db/x?user=a&password=swordfish", &["swordfish"]),
+        ("CONN=Server=db;User Id=sa;Password=swordfish;", &["swordfish"]),
+        ("HASH_KEY='$2b$10$abc'", &["$2b$10$abc"]),
+        ("TOKEN_STORAGE=cookie\nPOSTGRES_DB=myapp_development_db\nS3_ENDPOINT=s3.us-east-1.example.com", &[]),
         ("machine a.example login me password swordfish", &["swordfish"]),
         ("//npm.example/:_authToken=swordfish", &["swordfish"]),
         ("-----BEGIN PRIVATE KEY-----\nMIIEvQIBADANBgkqhkiG9w0B==\n", &["MIIEvQIBADANBgkqhkiG9w0B"]),

@@ -252,6 +252,11 @@ impl Walk<'_> {
         }
     }
 
+    /// Whether the command has any part that could take names of files from another's output.
+    pub fn may_read_a_list(&self) -> bool {
+        ["xargs", "-exec", "-ok", "$(", "`", "read"].iter().any(|sign| self.command.contains(sign))
+    }
+
     pub fn is_in_workspace(&self) -> bool {
         let is_inside = |cwd: &PathBuf| {
             disk::resolve(cwd, &self.classifier.ground.workspace)

@@ -61,6 +61,8 @@ fn an_unknown_program_is_a_write_unless_its_words_say_more() {
             "shoptool users delete 7",
             "shoptool sync --delete",
             "deploy-shop now",
+            "bfg --delete-files a",
+            "dotenv list",
             "php artisan migrate:fresh",
             "withenv run -- git reset --hard",
             "withenv -- printenv",
@@ -160,6 +162,7 @@ fn its_own_servers_and_processes_are_writes() {
         "wget -qO- http://[::1]:3000/",
         "http POST :3000/items name=a",
         "node -e \"fetch('http://localhost:3000/a').then(console.log)\"",
+        "pkill -f 'node server.js'",
         "kill 4242; kill -9 $(cat server.pid)",
     ];
     assert_all(&contained(), Class::Write, &own);
@@ -176,6 +179,9 @@ fn its_own_servers_and_processes_are_writes() {
             "curl -s localhost:3000/a.sh | sh",
             "kill -9 -1",
             "kill 2",
+            "pkill -9 node",
+            "pkill -f 'vite|claude'",
+            "pkill .",
             "kill $(pgrep node)",
             "lsof -ti :3000 | xargs kill",
         ],

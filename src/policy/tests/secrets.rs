@@ -13,7 +13,7 @@ const PROJECT: &str = "mkdir -p src web node_modules/lib; echo 'key = env(\"STRI
 #[test]
 fn a_search_asks_exactly_if_it_prints_from_a_secret_file() {
     let script = format!(
-        "{PROJECT}; echo 'TRACKED=hidden-2' > web/.env.test; echo 'SIGNING hidden-3' > tls.key
+        "{PROJECT}; printf 'TRACKED=hidden-2\\r\\n' > web/.env.test; echo 'SIGNING hidden-3' > tls.key
          git remote add origin https://me:hidden-4@forge.example/shop.git"
     );
     let (scratch, classifier) = repository(&script);
@@ -52,6 +52,24 @@ fn a_search_asks_exactly_if_it_prints_from_a_secret_file() {
         "find . -type f -exec grep basket {} +",
         "find . -name '*.py' | xargs cat",
         "find web -type f -exec cat {} +",
+        "git ls-files | xargs grep TRACKED",
+        "git ls-files | xargs grep STRIPE",
+        "git ls-files '*.py' | xargs cat",
+        "git ls-files -o | xargs cat",
+        "grep -s STRIPE $(ls -A)",
+        "grep -s STRIPE $(ls)",
+        "grep -rE 'hidden-2\\s$' .",
+        "grep -rnE 'foo\\(\\) {' .",
+        "grep -rn '**bold' .",
+        "grep -rn '[“”]' .",
+        "grep -rnx STRIPE .",
+        "git -C src grep TRACKED -- :/",
+        "git diff HEAD",
+        "git diff --cached",
+        "git diff HEAD~1 HEAD",
+        "git diff -- gone.js",
+        "git status -vv",
+        "rg --hidden --max-depth 1 TRACKED .",
         "git grep STRIPE",
         "git grep TRACKED",
         "git grep TRACKED -- '*.py'",
@@ -84,6 +102,7 @@ fn a_search_asks_exactly_if_it_prints_from_a_secret_file() {
         let mut shell = Command::new("bash");
         shell
             .env_clear()
+            .env("LC_ALL", "C.UTF-8")
             .env("PATH", std::env::var("PATH").unwrap())
             .current_dir(scratch.path().join("shop"));
         let output = shell.args(["-c", search]).output().unwrap();
@@ -144,6 +163,22 @@ fn staging_asks_if_it_would_take_in_a_secret_file() {
     std::fs::write(scratch.path().join("shop/web/.env.test"), "TRACKED=another").unwrap();
     assert_all(&classifier, Class::Risky, &[all[2], all[3], "git commit -m wip web"]);
     assert_all(&classifier, Class::Write, &["git commit -m wip", "git commit -m wip src"]);
+    let is_allowable = |finding: &Finding| finding.concern.class == Class::Risky && finding.target.is_some();
+    assert!(
+        !classifier.command(all[2], None).findings.iter().any(is_allowable),
+        "a `read:` rule would commit it"
+    );
+
+    assert!(
+        Command::new("git")
+            .args(["add", "web"])
+            .current_dir(scratch.path().join("shop"))
+            .status()
+            .unwrap()
+            .success()
+    );
+    assert_all(&classifier, Class::Risky, &["git diff --cached", "git diff HEAD"]);
+    assert_all(&classifier, Class::Read, &["git diff", "git diff --cached --stat"]);
 }
 
 #[test]
