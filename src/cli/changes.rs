@@ -73,8 +73,16 @@ async fn patch(first: Request, client: &mut Client) -> Result<()> {
         if let Some(turn) = diff.of.filter(|turn| turn.is_undone && after == 0) {
             print::note(&format!("{turn} has been undone"));
         }
-        if diff.count == 0 {
-            print::note("there are no changes in the checkpoints that it has");
+        match &diff.to_land {
+            None if diff.count == 0 => print::note("there are no changes in the checkpoints that it has"),
+            Some(to_land) if after == 0 => {
+                let nothing = (diff.count == 0).then(|| "nothing would land".to_owned());
+                nothing
+                    .into_iter()
+                    .chain(report::changes::obstacles(to_land))
+                    .for_each(|note| print::note(&note));
+            }
+            _ => {}
         }
         for file in &diff.files.items {
             let (patch, mut stdout) = (report::changes::patch(file), std::io::stdout());

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     config::{keys::Command, theme::Role},
-    model::{BudgetScope, SessionState, text},
+    model::{BudgetScope, SessionState, Stage, text},
 };
 
 /// Cells of a message. A narrow screen gives it more lines, so that its next step is not cut off.
@@ -101,6 +101,7 @@ fn header(canvas: &mut Canvas, screens: &Screens, area: Rect) {
     let cost = sessions().filter_map(|session| session.usage.cost_usd).reduce(|sum, cost| sum + cost);
     let totals = [
         (in_state(SessionState::Failed), "failed", "✗", Role::Error),
+        (sessions().filter(|one| Stage::of(one) == Stage::ToReview).count(), "to review", "◆", Role::Accent),
         (in_state(SessionState::Running), "running", "●", Role::Text),
     ];
     let totals = totals.into_iter().filter(|total| total.0 > 0);

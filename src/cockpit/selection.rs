@@ -1,12 +1,15 @@
 //! Changes the current host, and keeps the selection valid as the boards change.
 
 use super::{
-    context::{Context, Focus, Notice, Selection, View},
+    context::{Context, Focus, Notice, Selection, View, quietly},
     drafts,
     hosts::HostId,
     widgets::stepped,
 };
-use crate::model::{SessionId, TaskId};
+use crate::{
+    model::{SessionId, TaskId},
+    protocol::{Request, SessionOp},
+};
 
 pub fn select_host(cx: &mut Context, id: HostId) {
     if id == cx.hosts.current || cx.hosts.get(id).is_none() {
@@ -115,8 +118,19 @@ pub fn finish(cx: &mut Context) {
     if cx.view == View::SESSIONS && cx.focus == Focus::Card && cx.card().is_none() {
         cx.focus = Focus::List;
     }
+    mark_as_read(cx);
     let focused = cx.focused_card().map(|card| card.id);
     cx.selected.card_shown.take_if(|(id, _)| Some(*id) != focused);
+}
+
+/// Passing over a row does not count as reading it.
+fn mark_as_read(cx: &mut Context) {
+    let is_open = cx.view == View::REVIEW || cx.view == View::SESSIONS && cx.focus != Focus::List;
+    let unread = cx.session().filter(|session| is_open && session.work.unread && !cx.host().is_offline());
+    let Some(mut session) = unread.cloned() else { return };
+    session.work.unread = false;
+    quietly(cx, Request::Session(session.id.into(), SessionOp::MarkRead));
+    cx.host_mut().board.sessions.insert(session.id, session);
 }
 
 fn select_some_session(cx: &mut Context) {

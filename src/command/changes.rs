@@ -10,7 +10,7 @@ use crate::{
 
 #[derive(Debug, Subcommand)]
 pub enum ChangeCommand {
-    /// Print what a session has changed on the disk, as a patch
+    /// Print what a session has changed on the disk, as a patch; of an isolated one, what would land
     Diff {
         session: SessionRef,
         /// Only this task

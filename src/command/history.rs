@@ -46,7 +46,7 @@ pub enum PastCommand {
         /// [default: the session's, with -fork]
         #[arg(long)]
         name: Option<String>,
-        /// Work in a checkout of its own, from the last commit
+        /// Work in a checkout of its own, which starts from the session's work
         #[arg(long)]
         isolate: bool,
     },

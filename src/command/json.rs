@@ -6,9 +6,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::model::{
-    ApprovalMode, Isolation, NetworkMode, Port, Progress, Prompt, Reason, Rule, SandboxLevel, ScheduleId,
-    Session, SessionId, SessionState, SharedPath, Task, TaskId, TaskOptions, TaskState, TeamId, Usage,
-    chat::ChatThread,
+    ApprovalMode, ChangeSum, Isolation, NetworkMode, Port, Progress, Prompt, Reason, Rule, SandboxLevel,
+    ScheduleId, Session, SessionId, SessionState, SharedPath, Stage, Task, TaskId, TaskOptions, TaskState,
+    TeamId, Usage, chat::ChatThread,
 };
 
 #[derive(Serialize)]
@@ -24,6 +24,10 @@ pub struct SessionJson<'a> {
     team: Option<TeamId>,
     chat: Option<&'a ChatThread>,
     state: SessionState,
+    stage: Stage,
+    unread: bool,
+    changes: Option<ChangeSum>,
+    conflicts: &'a [String],
     reason: Option<Reason>,
     detail: Option<&'a str>,
     thread: Option<&'a str>,
@@ -58,6 +62,10 @@ pub fn session(session: &Session) -> SessionJson<'_> {
         team: session.team,
         chat: session.chat.as_ref(),
         state: session.state,
+        stage: Stage::of(session),
+        unread: session.work.unread,
+        changes: session.work.size,
+        conflicts: &session.work.conflicts,
         reason: session.reason,
         detail: session.detail.as_deref(),
         thread: session.thread.as_deref(),

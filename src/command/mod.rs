@@ -42,7 +42,7 @@ pub enum Command {
         #[arg(long)]
         name: Option<String>,
         #[command(flatten)]
-        start: start::SessionFlags,
+        start: Box<start::SessionFlags>,
         #[command(flatten)]
         budget: start::BudgetFlags,
         #[command(flatten)]
@@ -298,7 +298,7 @@ impl Command {
         let list = |listing| Request::List { listing, after: 0 };
         Ok(match self {
             Self::Run { name, start, budget, options, extras, prompt } => here.submit(
-                Target::New(start.into_request(name, budget, here)),
+                Target::New(start.into_request(name, budget, here).into()),
                 &extras,
                 options.options(),
                 Some(prompt),

@@ -156,7 +156,7 @@ impl Addition {
         let prompt = here.text(self.prompt)?;
         limits::check_prompt(&prompt)?;
         let to = self.session.map_or_else(
-            || Recipient::NewSession(self.start.into_request(None, self.budget, here)),
+            || Recipient::NewSession(self.start.into_request(None, self.budget, here).into()),
             Recipient::Session,
         );
         let (options, environment) = (self.options.options(), here.environment.clone());

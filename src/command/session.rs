@@ -21,6 +21,10 @@ pub enum SessionCommand {
     },
     /// Show one session, with the next step if it has a problem
     Show { session: SessionRef },
+    /// Take away its unread mark
+    Read { session: SessionRef },
+    /// Say that you have reviewed what it has changed in place
+    Reviewed { session: SessionRef },
     /// Give a session another name
     Rename { session: SessionRef, name: String },
     /// Switch the model; `default` is the agent's own
@@ -103,6 +107,8 @@ impl SessionCommand {
                 Request::List { listing: Listing::Sessions { archived_too: all }, after: 0 }
             }
             Self::Show { session } => Request::Session(session, SessionOp::Show),
+            Self::Read { session } => Request::Session(session, SessionOp::MarkRead),
+            Self::Reviewed { session } => Request::Session(session, SessionOp::MarkReviewed),
             Self::Rename { session, name } => Request::Session(session, SessionOp::Rename(name)),
             Self::Model { session, model } => {
                 Request::Session(session, SessionOp::SetModel(model_named(model)))

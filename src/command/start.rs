@@ -45,6 +45,12 @@ pub struct SessionFlags {
     /// Work in a checkout and on a branch of its own; `pilothouse land` brings the work back
     #[arg(long)]
     isolate: bool,
+    /// Isolate it, starting from a branch, a commit, a session's work, or with `uncommitted` your own
+    #[arg(long, value_name = "REF|SESSION")]
+    from: Option<String>,
+    /// Isolate it, on a branch of this name; one that the project has is continued
+    #[arg(long, value_name = "NAME")]
+    branch: Option<String>,
     /// Trust the workspace from now on: its hooks, MCP servers and rules load
     #[arg(long)]
     trust: bool,
@@ -62,7 +68,9 @@ impl SessionFlags {
             approvals: self.approvals,
             sandbox: self.sandbox,
             network: self.network,
-            isolate: self.isolate,
+            isolate: self.isolate || self.from.is_some() || self.branch.is_some(),
+            from: self.from,
+            branch: self.branch,
             add_dirs: self.add_dir.iter().map(|folder| here.path(folder)).collect(),
             trust: self.trust.then_some(true),
             allowance: budget.allowance(),

@@ -6,7 +6,7 @@
 //! |---|---|
 //! | 13 | `server`, `supervisor` |
 //! | 12 | `away`, `budgets`, `chat`, `profiles` |
-//! | 11 | `network`, `schedules`, `teams` |
+//! | 11 | `network`, `schedules`, `stages`, `teams` |
 //! | 10 | `approvals`, `changes`, `rollover` |
 //! | 9 | `tasks` |
 //! | 8 | `history`, `panes`, `projects` |
@@ -42,6 +42,7 @@ mod server;
 mod sessions;
 mod settings;
 mod signals;
+mod stages;
 mod supervisor;
 mod tasks;
 mod teams;
@@ -222,6 +223,7 @@ async fn serve(paths: &Paths, settings: Settings, attachment: Attachment) -> Res
             Box::new(chat::Cards::restore(&db, channels.clone())?),
             Box::new(tasks::Tasks::restore(&db)?),
             Box::new(changes::Changes::restore(&db)?),
+            Box::new(stages::Stages::default()),
             Box::new(rollover::Rollovers),
             Box::new(schedules::Schedules::restore(&db)?),
         ];

@@ -296,6 +296,17 @@ impl UndoAction {
 pub struct Isolation {
     pub project: PathBuf,
     pub branch: String,
+    /// None is the project's last commit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<StartPoint>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StartPoint {
+    Commit(String),
+    /// All that these checkouts, or the project's own folder, hold when the first task begins.
+    Work(Vec<PathBuf>),
 }
 
 #[derive(

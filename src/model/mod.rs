@@ -28,6 +28,7 @@ mod screen;
 pub mod search;
 mod sentence;
 mod session;
+mod stage;
 mod task;
 mod team;
 pub mod text;
@@ -40,7 +41,7 @@ pub use budget::{Allowance, Budget, BudgetScope};
 pub use catalog::{Catalog, Offer};
 pub use changes::{
     Amendment, ChangedFile, Checkpoint, Discards, FileUndo, Isolation, Landing, Loss, NamedUndo, RefChange,
-    SavedPrompt, Step, ThreadHead, TurnBrief, TurnCheckpoints, UndoAction, UndoRecord,
+    SavedPrompt, StartPoint, Step, ThreadHead, TurnBrief, TurnCheckpoints, UndoAction, UndoRecord,
 };
 pub use decision::{Decider, Decision};
 pub use desktop::{Arrangement, Content, Desktop, Pane, Window};
@@ -74,6 +75,7 @@ pub use screen::{
 };
 pub use sentence::{Sentence, suggestion};
 pub use session::{Session, SessionRef, SessionState, Tuning, check_name, name_from_prompt};
+pub use stage::{ChangeSum, Stage, Work};
 pub use task::{
     Attachment, Image, Outcome, Priority, Progress, Prompt, Rank, Sequel, Task, TaskOptions, TaskState,
 };

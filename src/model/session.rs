@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     ApprovalMode, Destination, Isolation, NetworkMode, Port, Problem, Reason, Relocation, Rule, SandboxLevel,
-    Sentence, SessionId, SharedPath, TeamId, ThreadHead, Usage, chat::ChatThread, limits, text,
+    Sentence, SessionId, SharedPath, Stage, StartPoint, TeamId, ThreadHead, Usage, Work, chat::ChatThread,
+    limits, text,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -83,6 +84,8 @@ pub struct Session {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub handover: Option<String>,
     pub usage: Usage,
+    #[serde(default)]
+    pub work: Work,
     pub archived: bool,
     pub created_at: Timestamp,
     /// When the latest turn began.
@@ -135,6 +138,7 @@ impl Session {
             untold: Vec::new(),
             handover: None,
             usage: Usage::default(),
+            work: Work::default(),
             archived: false,
             created_at: now,
             active_at: now,
@@ -156,6 +160,9 @@ impl Session {
     }
 
     pub fn relocate(&mut self, moved: &Relocation) {
+        if let Some(Isolation { from: Some(StartPoint::Work(folders)), .. }) = &mut self.isolation {
+            folders.iter_mut().for_each(|folder| *folder = moved.of(folder));
+        }
         let isolated_from = self.isolation.as_mut().map(|isolation| &mut isolation.project);
         // A checkout stays where it is.
         let own = [&mut self.cwd, &mut self.workspace]
@@ -225,11 +232,14 @@ impl Session {
 
     /// Sorts those that need a person first, then the busy ones, then the recent ones.
     pub fn attention_order(&self) -> impl Ord + use<> {
-        let rank = match (self.state, self.reason) {
-            (SessionState::Waiting, _) => 0,
-            (SessionState::Failed, _) | (_, Some(_)) => 1,
-            (SessionState::Running, _) => 2,
-            (SessionState::Stopped | SessionState::Idle, _) => 3,
+        let rank = match Stage::of(self) {
+            Stage::NeedsYou => 0,
+            Stage::Landed | Stage::PullRequest => 4,
+            Stage::Failed | Stage::CheckFailed => 1,
+            _ if self.reason.is_some() => 1,
+            Stage::Conflict | Stage::ToReview => 2,
+            Stage::Working => 3,
+            Stage::Queued | Stage::Stopped | Stage::Done => 4,
         };
         (rank, std::cmp::Reverse((self.active_at, self.id)))
     }

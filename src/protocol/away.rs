@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{ApprovalId, Environment, SessionId, TaskId, Usage};
+use crate::model::{ApprovalId, ChangeSum, Environment, SessionId, TaskId, Usage};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -75,11 +75,4 @@ pub struct AwayItem {
     pub detail: String,
     pub changes: Option<ChangeSum>,
     pub usage: Option<Usage>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ChangeSum {
-    pub files: usize,
-    pub added: usize,
-    pub removed: usize,
 }

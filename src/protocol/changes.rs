@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Page;
 use crate::model::{
-    ChangedFile, Environment, FileUndo, Landing, NamedUndo, SessionRef, TaskId, TurnBrief, TurnId,
+    ChangeSum, ChangedFile, Environment, FileUndo, Landing, NamedUndo, SessionRef, TaskId, TurnBrief, TurnId,
     UndoAction, text,
 };
 
@@ -102,6 +102,29 @@ pub struct Diff {
     pub of: Option<TurnBrief>,
     /// All of the session that have changed something, oldest first.
     pub turns: Vec<TurnBrief>,
+    /// Present if the files are those that landing a checkout would bring.
+    #[serde(default)]
+    pub to_land: Option<ToLand>,
+}
+
+impl Diff {
+    /// Lines are counted on this page only.
+    pub fn sum(&self) -> ChangeSum {
+        ChangeSum { files: self.count, ..ChangeSum::of(&self.files.items) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToLand {
+    /// The branch that the project is on.
+    pub onto: Option<String>,
+    /// On commits that this branch lacks, and that are not among the changes.
+    pub began_elsewhere: bool,
+    /// Newest first, each with its short id and its subject.
+    pub commits: Vec<String>,
+    pub conflicts: Vec<String>,
+    /// They may hold secrets, and land only when they are allowed by name.
+    pub withheld: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -26,7 +26,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::Sentence;
 
-pub use away::{Away, AwayItem, AwayKind, AwayOp, ChangeSum};
+pub use away::{Away, AwayItem, AwayKind, AwayOp};
 pub use bridge::{
     Arrival, BRIDGE, BridgeCommand, INPUT_IS_SPOILT, Opening, Ran, Stamp, UNASKED, WATCH, Welcome,
 };
@@ -34,7 +34,7 @@ pub use broker::{BROKER_SCHEME, BrokerCall, BrokerReply, PushOptions, RefUpdate}
 pub use budget::{BudgetOp, BudgetRef, NamedBudget};
 pub use changes::{
     ChangeOp, ChangeRequest, Cleaning, Diff, Extent, Fate, Hunks, Landed, Leftover, LeftoverKind, Leftovers,
-    UndoKind, UndoOptions, UndoPlan,
+    ToLand, UndoKind, UndoOptions, UndoPlan,
 };
 pub use channel::{ChannelCounts, ChannelOp, ChannelStatus, ChatMember, Health, Stranger, ThreadRecord};
 pub use history::{

@@ -277,7 +277,7 @@ impl From<PathBuf> for ImageFile {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Target {
-    New(NewSession),
+    New(Box<NewSession>),
     /// Behind the session's other tasks.
     Send(SessionRef),
     /// Into the running turn; ahead of the queue if there is none.
@@ -303,6 +303,11 @@ pub struct NewSession {
     pub network: Option<NetworkMode>,
     /// It works in a checkout of its own.
     pub isolate: bool,
+    /// A session, a ref or `uncommitted`, where that checkout starts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
     /// More folders that its sandbox shows, for writing.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub add_dirs: Vec<PathBuf>,
@@ -316,6 +321,9 @@ pub struct NewSession {
 #[serde(rename_all = "snake_case")]
 pub enum SessionOp {
     Show,
+    MarkRead,
+    /// What it has changed in place needs no more looking at.
+    MarkReviewed,
     /// The reply comes when no process of the session is left.
     Stop,
     Rename(String),
@@ -346,6 +354,8 @@ impl SessionOp {
         match self {
             Self::Show | Self::SaveDraft(_) | Self::ShowHandover | Self::ListTemporaryFiles => false,
             Self::Stop
+            | Self::MarkRead
+            | Self::MarkReviewed
             | Self::Rename(_)
             | Self::Archive(_)
             | Self::Remove

@@ -66,7 +66,7 @@ pub struct ScheduleEdit {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Recipient<S = SessionId> {
-    NewSession(NewSession),
+    NewSession(Box<NewSession>),
     Session(S),
 }
 

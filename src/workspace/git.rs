@@ -83,6 +83,16 @@ impl Git {
         self
     }
 
+    /// What it writes goes into `scratch`, and the repository gets none of it.
+    pub fn writing_to(&self, scratch: &Path) -> Result<Self> {
+        let objects = common_path(self)?.join("objects");
+        std::fs::create_dir(scratch.join("info"))?;
+        std::fs::write(scratch.join("info/alternates"), objects.as_os_str().as_bytes())?;
+        let mut git = self.clone().with("GIT_OBJECT_DIRECTORY", scratch);
+        git.settings.push(format!("lfs.storage={}", scratch.join("lfs").display()));
+        Ok(git)
+    }
+
     /// The same git, in another repository.
     pub fn within(&self, folder: &Path) -> Self {
         Self { folder: folder.to_owned(), ..self.clone() }

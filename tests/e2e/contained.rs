@@ -239,7 +239,7 @@ fn cards_that_are_alike_are_answered_together_and_their_rule_is_then_suggested()
     let terminal = Terminal::open(&home);
     terminal.start_cockpit();
     terminal.press("2");
-    terminal.shows("1 more like it");
+    terminal.shows("1 alike");
     terminal.answer_card("*");
     terminal.shows("Allow these 2?");
     home.task(&["run", "--agent", "script", "RUN: tracker show 4"]);

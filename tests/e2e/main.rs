@@ -66,6 +66,8 @@ mod saved_files;
 mod schedules;
 mod scripting;
 mod secrets;
+mod stages;
+mod start_points;
 mod support;
 mod takeover;
 mod teams;

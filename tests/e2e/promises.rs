@@ -192,6 +192,9 @@ fn the_fields_of_each_answer_stay() {
     };
     run(STORY);
     chat.await_empty_outbox();
+    for name in ["real", "edits", "apart"] {
+        until("the size of its changes", || chat.session(name)["changes"].is_object().then_some(()));
+    }
     // All that follows has come from the disk.
     chat.ok(&["daemon", "stop"]);
     run(READS);

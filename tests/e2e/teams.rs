@@ -193,7 +193,11 @@ fn a_race_is_started_compared_and_landed_in_the_cockpit() {
     terminal.shows("Who plays the roles");
     terminal.press("Enter");
     until("both diffs", || {
-        (terminal.screen().lines().filter(|line| line.contains("idle") && line.contains("1 file +1")).count()
+        (terminal
+            .screen()
+            .lines()
+            .filter(|line| line.contains("to review") && line.contains("1 file +1"))
+            .count()
             == 2)
             .then_some(())
     });

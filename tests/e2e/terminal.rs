@@ -167,3 +167,20 @@ fn a_request_rings_notifies_and_sets_the_title_and_always_answers_the_next() {
     terminal.press("q");
     until("the old title", || (terminal.format("#{pane_title}") == title).then_some(()));
 }
+
+#[test]
+#[ignore = "needs tmux: tests/run"]
+fn one_key_goes_to_the_top_of_a_long_transcript_and_one_back() {
+    let home = Home::new();
+    home.finish(&home.start("script", "long", "SAY: The very first"));
+    let lines = String::from_iter((0..900).map(|number| format!("SAY: Line {number}.\n")));
+    home.finish(&home.task(&["send", "long", &lines]));
+    home.ok(&["away", "--clear"]);
+    let terminal = Terminal::open(&home);
+    terminal.start_cockpit();
+    terminal.shows("Line 899.");
+    terminal.press("Enter g");
+    terminal.shows("SAY: The very first");
+    terminal.press("G");
+    terminal.shows("Line 899.");
+}

@@ -12,7 +12,7 @@ use crate::{
     },
     config::keys::Command,
     model::{Landing, Offer, Session, SessionId},
-    protocol::{ChangeOp, Extent, UndoKind, UndoOptions},
+    protocol::{ChangeOp, Extent, Request, SessionOp, UndoKind, UndoOptions},
 };
 
 pub fn undo(cx: &mut Context, session: SessionId, command: Command, extent: Extent) {
@@ -21,7 +21,10 @@ pub fn undo(cx: &mut Context, session: SessionId, command: Command, extent: Exte
     tell(cx, calls::changes(cx, session, ChangeOp::Undo { undo_kind, extent, options, is_real: false }));
 }
 
-pub fn land(cx: &mut Context, Session { id, name, isolation, .. }: &Session) {
+pub fn land(cx: &mut Context, Session { id, name, isolation, work, .. }: &Session) {
+    if isolation.is_none() && work.has_changes {
+        return tell(cx, Request::Session((*id).into(), SessionOp::MarkReviewed));
+    }
     let (id, Some(isolation)) = (*id, isolation) else {
         return cx.say(format!("{name} works in the project itself, so there is nothing to land."));
     };

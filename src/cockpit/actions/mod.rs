@@ -10,18 +10,18 @@ mod team;
 use jiff::tz::TimeZone;
 
 use super::{
-    context::{Context, Effect, View},
+    context::{Context, Effect, Focus, View},
     guest::Guest,
     hosts::{Host, Outage},
     overlays::{Filter, Help, Outcome, Prompt, Search, form, line, tell},
     presence,
-    selection::{choose_host, set_filter, step_sessions},
+    selection::{choose_host, select_host, set_filter, step_sessions},
     widgets::Field,
 };
 use crate::{
     command::history,
     config::keys::Command,
-    model::{Offer, text},
+    model::{Offer, Stage, text},
     protocol::{HistoryOp, Request},
 };
 
@@ -29,6 +29,7 @@ use crate::{
 pub fn perform(cx: &mut Context, command: Command) -> bool {
     match command {
         Command::New => form::open(cx, None),
+        Command::NextApproval if cx.hosts.approvals().is_empty() => go_to_next_in_need(cx),
         Command::NextApproval => approvals::go_to_next(cx),
         Command::Away => presence::show_news(cx),
         Command::Diff => session::perform(cx, command),
@@ -38,7 +39,7 @@ pub fn perform(cx: &mut Context, command: Command) -> bool {
         Command::Back => cx.show(View::SESSIONS),
         Command::Filter => {
             cx.show(View::SESSIONS);
-            cx.open(Filter::new(cx.board().filter(), "name, agent, state or folder", |cx, text| {
+            cx.open(Filter::new(cx.board().filter(), "name, agent, stage or folder", |cx, text| {
                 set_filter(cx, &text);
                 step_sessions(cx, 0);
             }));
@@ -79,6 +80,28 @@ pub fn perform(cx: &mut Context, command: Command) -> bool {
         _ => return false,
     }
     true
+}
+
+/// With no card waiting, a failure or a review is next.
+fn go_to_next_in_need(cx: &mut Context) {
+    let in_need = cx
+        .hosts
+        .sessions()
+        .into_iter()
+        .filter(|(host, one)| !host.is_offline() && Stage::of(one).needs_operator());
+    let all = Vec::from_iter(in_need.map(|(host, one)| (host.id, one.id, Stage::of(one))));
+    let is_open = cx.view == View::REVIEW || cx.view == View::SESSIONS && cx.focus != Focus::List;
+    let place =
+        all.iter().position(|(host, id, _)| (*host, Some(*id)) == (cx.hosts.current, cx.selected.session));
+    let next = place.map_or(0, |place| place + usize::from(is_open));
+    let Some(&(host, id, stage)) = all.get(next).or(all.first()) else {
+        return cx.say("Nothing waits for you.");
+    };
+    select_host(cx, host);
+    cx.show_session(id, Focus::Transcript);
+    if matches!(stage, Stage::ToReview | Stage::Conflict) {
+        cx.show(View::REVIEW);
+    }
 }
 
 fn lost_by_quitting(cx: &Context, host: &Host) -> Option<String> {

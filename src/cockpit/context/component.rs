@@ -15,7 +15,7 @@ use crate::{
         keys::{Command, Scope},
         theme::Role,
     },
-    model::{Reason, SessionId, Task},
+    model::{Reason, Session, SessionId, Stage, Task},
     protocol::Update,
 };
 
@@ -151,7 +151,12 @@ pub fn offered(screen: &(impl Screen + ?Sized), cx: &Context) -> Vec<Hint> {
     let is_timed = |task: &Task| task.resumes_at.is_some() && task.reason != Some(Reason::Budget);
     let applies = |command: &Command| match command {
         Command::NextApproval => {
-            cx.hosts.count(|board| board.approvals.len()) > cx.focused_card().iter().len()
+            let is_next =
+                |one: &Session| Some(one.id) != cx.selected.session && Stage::of(one).needs_operator();
+            match cx.hosts.count(|board| board.approvals.len()) {
+                0 => cx.hosts.all.iter().any(|host| host.board.listed_sessions().any(is_next)),
+                cards => cards > cx.focused_card().iter().len(),
+            }
         }
         Command::Stop | Command::Steer => cx.target().is_some_and(|one| one.state.is_busy()),
         Command::Land => cx.target().is_some_and(|one| !one.state.is_busy() && one.isolation.is_some()),

@@ -96,8 +96,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect) {
     let containment = if approval.sandboxed { Role::Muted } else { Role::Attention };
     let others = alike(cx, approval).count().checked_sub(1).filter(|count| *count > 0);
     let [allow, deny] = [Command::AllowAlike, Command::DenyAlike].map(|command| cx.key(command));
-    let others =
-        others.map(|count| format!(" · {count} more like it: {allow} allows all, {deny} denies all"));
+    let others = others.map(|count| format!(" · {count} alike: {allow} allow, {deny} deny"));
     let (left, right) = match approval.class {
         None => (vec![painter.muted(&approval.reason)], Vec::new()),
         Some(class) => (

@@ -32,9 +32,9 @@ pub fn of_selected(cx: &Context) -> Option<&Result<Diff, String>> {
     cx.selected.changes.of(&cx.selected.session?)
 }
 
-/// Whether some turn of the selected session has changed something.
+/// Whether the selected session has changed something, or has something to land.
 pub fn exist(cx: &Context) -> bool {
-    matches!(of_selected(cx), Some(Ok(diff)) if !diff.turns.is_empty())
+    matches!(of_selected(cx), Some(Ok(diff)) if !diff.turns.is_empty() || diff.count > 0)
 }
 
 /// Keeps up anything that was fetched of a diff. `session` says whose that is.
@@ -72,6 +72,15 @@ pub fn brief(diff: Option<&Diff>, painter: &Painter) -> Vec<Span<'static>> {
         .then(|| painter.span(format!("{FLAG} "), Role::Attention));
     let files = painter.muted(format!("{} ", text::plural(diff.count, "file")));
     flag.into_iter().chain([files]).chain(totals(diff, painter)).collect()
+}
+
+/// What a diff of a whole session holds.
+pub fn whole(diff: &Diff) -> String {
+    match diff.to_land.as_ref().map(|to_land| &to_land.onto) {
+        Some(Some(onto)) => format!("to land on {}", text::one_line(onto, 40)),
+        Some(None) => "to land".to_owned(),
+        None => "whole session".to_owned(),
+    }
 }
 
 /// The turn that a diff is of, if it is of one.

@@ -2,7 +2,7 @@
 
 use crate::{
     config::theme::Role,
-    model::{Reason, Session, SessionState, Task, TaskState, text},
+    model::{Reason, Session, SessionState, Stage, Task, TaskState, text},
 };
 
 /// A reason in a word or two.
@@ -35,7 +35,10 @@ fn problem(reason: Reason) -> &'static str {
 
 /// A session's sign, and its state in a word or two.
 pub fn of_session(session: &Session, has_queue: bool, now: jiff::Timestamp) -> (&'static str, Role, String) {
+    let stage = Stage::of(session);
     match (session.state, session.reason.map(problem)) {
+        _ if stage == Stage::Landed => ("✓", Role::Success, "landed".into()),
+        _ if stage == Stage::PullRequest => ("↑", Role::Accent, "pull request".into()),
         (SessionState::Waiting, _) => ("▲", Role::Attention, "needs you".into()),
         (SessionState::Failed, problem) => ("✗", Role::Error, problem.unwrap_or("failed").into()),
         (SessionState::Running, Some(problem)) => ("!", Role::Attention, problem.into()),
@@ -46,7 +49,9 @@ pub fn of_session(session: &Session, has_queue: bool, now: jiff::Timestamp) -> (
         (SessionState::Stopped, Some(problem)) => ("■", Role::Attention, problem.into()),
         (SessionState::Stopped, None) => ("■", Role::Muted, "stopped".into()),
         (SessionState::Idle, Some(problem)) => ("◌", Role::Attention, problem.into()),
-        (SessionState::Idle, _) if has_queue => ("◌", Role::Muted, "queued".into()),
+        (SessionState::Idle, _) if has_queue || stage == Stage::Queued => ("◌", Role::Muted, "queued".into()),
+        _ if stage == Stage::Conflict => ("✗", Role::Attention, "conflict".into()),
+        _ if stage == Stage::ToReview => ("◆", Role::Accent, "to review".into()),
         (SessionState::Idle, _) => ("○", Role::Muted, "idle".into()),
     }
 }

@@ -9,7 +9,7 @@ use unicode_width::UnicodeWidthStr;
 use super::{changes, status};
 use crate::{
     cockpit::{
-        context::{Canvas, Context, Spot, View, inside},
+        context::{Canvas, Context, Spot, View, call, inside},
         overlays::Reader,
         widgets::{Lines, Motion, cut, pages, spread, width_of},
     },
@@ -18,6 +18,7 @@ use crate::{
         theme::Role,
     },
     model::{NetworkMode, SandboxLevel, Session, SessionId, SessionState, text},
+    protocol::{Listing, Reply, Request},
 };
 
 const QUEUED_SHOWN: usize = 3;
@@ -42,7 +43,7 @@ pub fn perform(cx: &mut Context, command: Command) -> bool {
     match (command, transcript.selected()) {
         (Command::Up, _) => cx.scroll_transcript(Motion::Previous),
         (Command::Down, _) => cx.scroll_transcript(Motion::Next),
-        (Command::Top, _) => cx.scroll_transcript(Motion::Top),
+        (Command::Top, _) => go_to_top(cx),
         (Command::Bottom, _) => cx.scroll_transcript(Motion::End),
         _ if let Some(by) = pages(command) => cx.scroll_transcript(Motion::HalfPages(by)),
         (Command::FoldAll, _) => transcript.cycle_all_folds(),
@@ -203,4 +204,22 @@ fn closing_lines(cx: &Context, session: &Session, is_empty: bool, width: usize) 
     let more = tasks.count_queued_of(session.id).saturating_sub(QUEUED_SHOWN);
     lines.extend((more > 0).then(|| painter.muted(format!("  and {more} more")).into()));
     if lines.is_empty() { lines } else { [vec![Line::default()], lines].concat() }
+}
+
+fn go_to_top(cx: &mut Context) {
+    cx.scroll_transcript(Motion::Top);
+    let Some((transcript, _)) = cx.transcript().filter(|(transcript, _)| transcript.older.is_some()) else {
+        return;
+    };
+    let session = transcript.session;
+    let request = Request::List { listing: Listing::Events(Some(session.into())), after: 0 };
+    call!(request, Reply::Events(page) => page).then(cx, move |cx, page| {
+        // The operator may have gone back to the end meanwhile.
+        if let Some((transcript, painter)) =
+            cx.transcript().filter(|(shown, _)| shown.session == session && !shown.is_following())
+        {
+            transcript.load_start(page);
+            transcript.view(painter).go(Motion::Top);
+        }
+    });
 }

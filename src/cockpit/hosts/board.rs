@@ -8,7 +8,7 @@ use std::{
 
 use super::tasks::Tasks;
 use crate::{
-    model::{Approval, ApprovalId, Budget, BudgetScope, ScheduleId, Session, SessionId, Team, TeamId},
+    model::{Approval, ApprovalId, Budget, BudgetScope, ScheduleId, Session, SessionId, Stage, Team, TeamId},
     protocol::{Schedule, Update},
 };
 
@@ -85,8 +85,16 @@ impl Board {
         let order = self.session_order.get_or_init(|| {
             let passes = |one: &&Session| {
                 let Session { id, name, agent, state, cwd, .. } = one;
-                let about =
-                    || format!("{id} {}:{name} {agent} {state} {}", self.host, cwd.display()).to_lowercase();
+                let about = || {
+                    format!(
+                        "{id} {}:{name} {agent} {state} {} {} {}",
+                        self.host,
+                        Stage::of(one),
+                        one.origin().display(),
+                        cwd.display()
+                    )
+                    .to_lowercase()
+                };
                 self.filter.split_whitespace().all(|word| about().contains(word))
             };
             let mut sessions: Vec<_> = self.sessions.values().filter(passes).collect();

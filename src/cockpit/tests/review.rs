@@ -58,7 +58,7 @@ pub fn diff(files: &[ChangedFile], extent: Extent, hunks: &Hunks) -> Diff {
         .filter(|file| !matches!(hunks, Hunks::Of(path) if *path != file.path))
         .cloned()
         .collect();
-    Diff { count: items.len(), files: Page { items, next: None }, of, turns: turns.into() }
+    Diff { to_land: None, count: items.len(), files: Page { items, next: None }, of, turns: turns.into() }
 }
 
 fn op(request: Request) -> ChangeOp {
@@ -198,7 +198,7 @@ fn a_conflict_in_landing_can_go_to_the_agent() {
     ui.shows("nothing to land");
     let mut session = ui.app.cx.session().unwrap().clone();
     session.isolation =
-        Some(Isolation { project: "/home/me/shop".into(), branch: "pilothouse/s1-fix".into() });
+        Some(Isolation { project: "/home/me/shop".into(), branch: "pilothouse/s1-fix".into(), from: None });
     ui.push(Update::Session(session.into()));
     ui.press("W s q u a s h enter");
     ui.reply(Ok(Reply::Landed(Landed {

@@ -8,7 +8,7 @@ use super::{lines, table, titled};
 use crate::{
     config::shorten_home,
     model::{ChangedFile, FileStatus, UndoAction, limits, text},
-    protocol::{Diff, Fate, Leftover, Leftovers, UndoPlan},
+    protocol::{Diff, Fate, Leftover, Leftovers, ToLand, UndoPlan},
 };
 
 pub const RUNS_OUTSIDE: &str = "later runs outside the sandbox";
@@ -30,11 +30,25 @@ pub fn stat(diff: &Diff) -> String {
             remarks(file.note.as_deref(), file.runs_outside),
         ]
     };
-    if diff.count == 0 {
-        "No changes.".to_owned()
-    } else {
-        table(&Vec::from_iter(diff.files.items.iter().map(row)))
+    let files = match diff.count {
+        0 => "No changes.".to_owned(),
+        _ => table(&Vec::from_iter(diff.files.items.iter().map(row))),
+    };
+    let about = diff.to_land.as_ref().map(|to_land| [obstacles(to_land), to_land.commits.clone()].concat());
+    match about.filter(|about| !about.is_empty()) {
+        Some(about) => format!("{files}\n\n{}", about.join("\n")),
+        None => files,
     }
+}
+
+/// A sentence on each thing that would keep files from landing.
+pub fn obstacles(ToLand { onto, began_elsewhere, conflicts, withheld, .. }: &ToLand) -> Vec<String> {
+    let conflict = format!("It conflicts with {} in", onto.as_deref().unwrap_or("the project"));
+    let all = [(conflicts, conflict.as_str()), (withheld, "Left out, since they may hold secrets:")];
+    let found = all.into_iter().filter(|(files, _)| !files.is_empty());
+    let elsewhere = "It began on another branch, whose commits only a squash leaves out".to_owned();
+    let named = found.map(|(files, what)| format!("{what} {}", text::some_of(files)));
+    named.chain(began_elsewhere.then_some(elsewhere)).collect()
 }
 
 /// As `git apply` takes it. It is not yet safe for a terminal.

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::{facts, titled, with_reason};
 use crate::{
     config::shorten_home,
-    model::{Session, SharedPath, Usage, text},
+    model::{Session, SharedPath, Stage, Usage, text},
     protocol::{TemporaryFile, TemporaryFiles},
 };
 
@@ -17,6 +17,7 @@ pub fn list(sessions: &[Session], home: Option<&Path>) -> String {
             one.name.clone(),
             one.agent_label(),
             state,
+            Stage::of(one).to_string(),
             text::one_line(
                 &match one.isolation {
                     Some(_) => format!("{} (isolated)", shorten_home(one.origin(), home)),
@@ -26,13 +27,21 @@ pub fn list(sessions: &[Session], home: Option<&Path>) -> String {
             ),
         ]
     };
-    titled(["ID", "NAME", "AGENT", "STATE", "FOLDER"], sessions.iter().map(row))
+    titled(["ID", "NAME", "AGENT", "STATE", "STAGE", "FOLDER"], sessions.iter().map(row))
 }
 
 pub fn session(one: &Session, home: Option<&Path>) -> String {
     let known = [
         ("session", Some(format!("{} ({})", one.name, one.id))),
         ("state", Some(with_reason(one.state, one.reason))),
+        ("stage", Some(Stage::of(one).to_string())),
+        (
+            "changes",
+            one.work.size.map(|size| {
+                format!("{}, +{} -{}", text::plural(size.files, "file"), size.added, size.removed)
+            }),
+        ),
+        ("conflicts", (!one.work.conflicts.is_empty()).then(|| text::some_of(&one.work.conflicts))),
         ("agent", Some(one.agent_label())),
         ("model", one.model_label()),
         ("effort", one.effort.clone()),

@@ -59,8 +59,8 @@ pub enum Command {
     #[strum(props(scope = "Anywhere", keys = "n", hint = "new"))] New,
     /// Write to the selected session
     #[strum(props(scope = "Anywhere", keys = "i", hint = "message"))] Message,
-    /// Go to the next approval
-    #[strum(props(scope = "Anywhere", keys = "a", hint = "approval"))] NextApproval,
+    /// Go to the next approval, or else to a failure or a review
+    #[strum(props(scope = "Anywhere", keys = "a", hint = "next"))] NextApproval,
     /// Stop the session and hold its queue
     #[strum(props(scope = "Anywhere", keys = "s", hint = "stop"))] Stop,
     /// Resume the session
@@ -81,7 +81,7 @@ pub enum Command {
     #[strum(props(scope = "Anywhere", keys = "alt-u", hint = "rewind"))] Rewind,
     /// Bring back what was undone
     #[strum(props(scope = "Anywhere", keys = "ctrl-r", hint = "redo"))] Redo,
-    /// Land the work of an isolated session
+    /// Land the work of an isolated session, or mark it as reviewed
     #[strum(props(scope = "Anywhere", keys = "W", hint = "land"))] Land,
     /// Start a team
     #[strum(props(scope = "Anywhere", keys = "N", hint = "team"))] NewTeam,

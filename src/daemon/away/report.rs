@@ -9,7 +9,7 @@ use crate::{
     config::Paths,
     daemon::changes::{SessionFiles, diff},
     model::{Environment, Session, SessionId, Task, TaskId, TaskState, limits, text},
-    protocol::{Away, AwayItem, AwayKind, ChangeSum, Extent, Hunks},
+    protocol::{Away, AwayItem, AwayKind, Extent, Hunks},
     store::Db,
 };
 
@@ -122,11 +122,7 @@ impl Draft {
             let diff = diff::run(&self.sessions[&session], Extent::Task(task), &Hunks::None, 0)
                 .ok()
                 .filter(|diff| diff.count > 0);
-            item.changes = diff.map(|diff| ChangeSum {
-                files: diff.count,
-                added: diff.files.items.iter().map(|file| file.added).sum(),
-                removed: diff.files.items.iter().map(|file| file.removed).sum(),
-            });
+            item.changes = diff.map(|diff| diff.sum());
         }
         self.away
     }

@@ -21,7 +21,7 @@ use crate::{
     profile,
     protocol::Landed,
     sandbox::{self, Suspended},
-    workspace::checkout::{Doubt, Isolated, Lander, Outcome},
+    workspace::checkout::{Doubt, Isolated, Lander, Outcome, Recorder},
 };
 
 pub struct Request {
@@ -92,16 +92,15 @@ pub fn run(
         Call::new(session.id, project, Footprint { is_open: true, ..Footprint::default() }, "").open();
     // A command in the background could put a link in a file's place while git reads it.
     let suspended = session_host.map(Suspended::below);
-    let lander = Lander {
+    let recorder = Recorder {
         git,
-        gh: gh.as_deref(),
-        how: request.how,
         message: &request.message.or(subject).unwrap_or_else(|| name.clone()),
         is_secret: &|path| lists.holds(ListName::SecretFiles, &path.to_string_lossy()),
         allowed: &request.allow,
         placeholders: &sandbox::placeholders(&profile::journal(paths, &session.workspace)),
-        lock: &lock,
+        is_landing: true,
     };
+    let lander = Lander { recorder, gh: gh.as_deref(), how: request.how, lock: &lock };
     Ok(match lander.land(&mut checkout, suspended)? {
         Outcome::Landed { sentence, commit, mut files, withheld, left_out, submodules } => {
             let (message, withheld) =

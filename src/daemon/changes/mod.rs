@@ -23,8 +23,8 @@ use super::{
 };
 use crate::{
     config::reserve,
-    model::{Actor, Environment, EventBody, Session, SessionId, TurnCheckpoints},
-    protocol::{ChangeOp, ChangeRequest, Cleaning, Reply, Topic, Update},
+    model::{Actor, Environment, EventBody, Landing, Session, SessionId, TurnCheckpoints, limits},
+    protocol::{ChangeOp, ChangeRequest, Cleaning, Fate, Landed, Reply, Topic, Update},
     store::{Db, Write},
 };
 
@@ -76,6 +76,7 @@ fn salvage(cx: &mut Context, mut checkpoints: TurnCheckpoints) {
     let then = move |checkpoints: Result<TurnCheckpoints>, cx: &mut Context| {
         cx.journal.write(Write::TurnCheckpoints(Box::new(checkpoints?)));
         cx.journal.push(Topic::Board, Update::FilesChanged(id));
+        cx.notify(Notification::WorkChanged(id));
         Ok(Handled::done(""))
     };
     Job::new(vec![id], work, then).start(cx, None);
@@ -129,6 +130,7 @@ pub async fn handle(cx: &mut Context, request: &ChangeRequest) -> Result<Handled
             Handled::Job(Job::new(vec![id], work, move |result, cx| {
                 let (mut landed, prompt) = result?;
                 cx.record(id, Actor::Operator, EventBody::info(format!("{}.", landed.message)));
+                record_landing(cx, id, how, &landed);
                 if let Some(prompt) = prompt.filter(|_| resolve) {
                     let task = cx.queue.add(id, prompt.as_str().into(), Placement::Front, &mut cx.journal);
                     sessions::release(cx, id, shell)?;
@@ -140,6 +142,25 @@ pub async fn handle(cx: &mut Context, request: &ChangeRequest) -> Result<Handled
             }))
         }
     })
+}
+
+/// The stage is right by the time of the reply.
+fn record_landing(cx: &mut Context, id: SessionId, how: Landing, landed: &Landed) {
+    cx.change_session(id, |Session { work, .. }| {
+        work.conflicts = landed.conflicts.iter().take(limits::CHANGE_EVENTS).cloned().collect();
+        work.has_changes |= !work.conflicts.is_empty();
+        work.unread = false;
+        if landed.commit.is_some() {
+            work.clear_changes();
+            work.landed = Some(how);
+        }
+    });
+    cx.journal.push(Topic::Board, Update::FilesChanged(id));
+    match how {
+        Landing::Merge | Landing::Squash if landed.commit.is_some() => cx.notify(Notification::Landed(id)),
+        _ if landed.commit.is_some() => {}
+        _ => cx.notify(Notification::WorkChanged(id)),
+    }
 }
 
 fn record_undo(
@@ -166,6 +187,9 @@ fn record_undo(
         cx.step(id, Input::Retire);
     }
     cx.journal.push(Topic::Board, Update::FilesChanged(id));
+    if undo_plan.done {
+        cx.notify(Notification::WorkChanged(id));
+    }
     Handled::Reply(Reply::UndoPlan(Box::new(undo_plan)))
 }
 
@@ -203,6 +227,15 @@ pub async fn clean(cx: &mut Context, request: &Cleaning) -> Result<Handled> {
     Ok(Handled::Job(Job::new(idle, work, |result, cx| {
         let (leftovers, turns) = result?;
         turns.into_iter().for_each(|turn| cx.journal.write(Write::RemoveTurnCheckpoints(turn)));
+        let is_gone = |session: &Session| {
+            let mut removed = leftovers.items.iter().filter(|item| item.action == Fate::Remove);
+            leftovers.done
+                && session.isolation.is_some()
+                && removed.any(|item| item.path == session.workspace)
+        };
+        for id in cx.sessions.ids_where(is_gone) {
+            cx.change_session(id, |session| session.work.clear_changes());
+        }
         Ok(Handled::Reply(Reply::Leftovers(leftovers)))
     })))
 }

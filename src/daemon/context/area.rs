@@ -99,6 +99,10 @@ pub enum Notification {
         outcome: Outcome,
         said: Option<String>,
     },
+    /// An undo, a redo or a landing has been at its files.
+    WorkChanged(SessionId),
+    /// Its work has moved the project's branch.
+    Landed(SessionId),
     /// A schedule's run could not start.
     RunFailed {
         report_to: ChatThread,

@@ -36,7 +36,7 @@ use super::{
 };
 use crate::{
     config::{Config, ProfileEntry},
-    model::{Actor, Alert, AlertKind, EventBody, Outcome, Problem, Reason, Session, SessionId},
+    model::{Actor, Alert, AlertKind, EventBody, Outcome, Problem, Reason, Session, SessionId, StartPoint},
     session_host::{Found, protocol::Revival},
     store::{Db, Write},
 };
@@ -260,7 +260,14 @@ impl Context {
             memory: self.memory.clone(),
             reader: self.journal.reader(),
             has_budget: false,
+            parent_hosts: Vec::new(),
         };
+        if let Some(StartPoint::Work(folders)) = session.isolation.as_ref().and_then(|own| own.from.as_ref())
+        {
+            let is_parent = |id| self.sessions.get(id).is_ok_and(|other| folders.contains(&other.workspace));
+            let runs = self.runs.iter().filter(|(id, _)| is_parent(*id));
+            launch.parent_hosts = runs.filter_map(|(_, run)| run.session_host).collect();
+        }
         self.areas().for_each(|area| area.adjust_launch(&mut launch));
         Ok(launch)
     }

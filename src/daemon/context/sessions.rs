@@ -12,8 +12,8 @@ use jiff::Timestamp;
 use crate::{
     daemon::{journal::Journal, settings::opening::Opening},
     model::{
-        Attachment, Environment, Image, ImageId, Session, SessionId, SessionRef, SessionState, SharedPath,
-        Usage, check_name, name_from_prompt,
+        Attachment, Environment, Image, ImageId, Isolation, Session, SessionId, SessionRef, SessionState,
+        SharedPath, Usage, Work, check_name, name_from_prompt,
     },
     profile::Profile,
     protocol::{Topic, Update},
@@ -99,6 +99,11 @@ impl Sessions {
         let (id, now) = (self.last_id.advance(), Timestamp::now());
         let (checkout, isolation) =
             checkouts.as_ref().map(|root| checkout::plan(root, &place.workspace, id, &name)).unzip();
+        let isolation = isolation.map(|planned| Isolation {
+            branch: request.branch.clone().unwrap_or(planned.branch),
+            from: opening.from.clone(),
+            ..planned
+        });
         let workspace = checkout.unwrap_or_else(|| place.workspace.clone());
         let session = Arc::new(Session {
             id,
@@ -144,6 +149,7 @@ impl Sessions {
                 .collect(),
             fully_gated: entry.agent.is_gated(),
             usage: Usage::default(),
+            work: Work { is_measured: true, ..Work::default() },
             archived: false,
             created_at: now,
             active_at: now,

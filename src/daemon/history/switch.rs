@@ -16,7 +16,7 @@ use crate::{
     workspace::Place,
 };
 
-const NEW_CHECKOUT: &str = "You work in a new checkout of the project's last commit, which lacks the changes that were not committed there.";
+const NEW_CHECKOUT: &str = "You work in a new checkout, which has the work so far as commits.";
 
 /// A switch or a fork, with all that was left open decided.
 pub struct Plan {
@@ -48,6 +48,7 @@ pub(super) async fn plan(request: HandoverRequest, server: &ServerContext) -> Re
         HandoverTarget::SameSession => (false, None, false),
         HandoverTarget::Fork { name, isolate } => (true, name, isolate),
     };
+    let parents = vec![old.clone()];
     let in_project = Place { cwd: old.cwd.clone(), workspace: old.workspace.clone() }.moved_to(old.origin());
     let request = NewSession {
         profile: Some(entry.name),
@@ -63,7 +64,8 @@ pub(super) async fn plan(request: HandoverRequest, server: &ServerContext) -> Re
         ..NewSession::default()
     };
     let mut warnings = Vec::new();
-    let opening = opening::decide(request, &config, &shell, paths, reader, &mut warnings).await?;
+    let opening =
+        opening::decide_after(request, parents, &config, &shell, paths, reader, &mut warnings).await?;
     Ok(Plan { from: old.id, is_fork, opening, handover, warnings })
 }
 

@@ -1,18 +1,26 @@
 //! Gives an isolated session its checkout when its agent first starts, and runs the project's set-up in it.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Mutex};
 
 use anyhow::{Context as _, Result};
 use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 
-use super::command::{Commands, TIMEOUT};
+use super::{
+    command::{Commands, TIMEOUT},
+    launch::Launch,
+};
 use crate::{
     agent::Output,
-    config::Paths,
+    config::knowledge::{Knowledge, ListName},
     daemon::checkpoints::project_git,
-    model::{Environment, EventBody, Isolation, Session, text},
-    workspace::checkout::{CheckoutSettings, Isolated, SETTINGS},
+    model::{Environment, EventBody, Isolation, StartPoint, text},
+    profile,
+    sandbox::{self, Suspended},
+    workspace::{
+        checkout::{CheckoutSettings, Isolated, Recorder, SETTINGS, Start},
+        git::Git,
+    },
 };
 
 /// Bytes from the end of a failed set-up's output.
@@ -26,13 +34,13 @@ pub struct SetUp {
 
 /// Gives the set-up that is still to run.
 pub fn ensure(
-    session: &Session,
+    launch: &Launch,
     isolation: &Isolation,
-    paths: &Paths,
     shell: &Environment,
     is_trusted: bool,
     output: &mut Output,
 ) -> Result<Option<SetUp>> {
+    let (session, paths) = (&launch.session, &launch.settings.paths);
     let checkout = match Isolated::at(&paths.checkouts, &session.workspace)
         .filter(|checkout| checkout.path.exists())
     {
@@ -43,9 +51,20 @@ pub fn ensure(
                     .event(EventBody::warning("Its earlier checkout is gone, with whatever had not landed."));
             }
             let git = project_git(shell, &isolation.project)?;
-            let checkout =
-                Isolated::make(&session.workspace, session.id, isolation, &git, session.sandbox.contains())
-                    .context("no checkout could be made")?;
+            let make = |start| {
+                Isolated::make(
+                    &session.workspace,
+                    session.id,
+                    isolation,
+                    &git,
+                    start,
+                    session.sandbox.contains(),
+                )
+            };
+            let (checkout, lacks) = find_start(launch, isolation, &git, output)
+                .and_then(make)
+                .context("no checkout could be made")?;
+            lacks.into_iter().for_each(|lack| output.event(EventBody::warning(lack)));
             // The folder may be one that git does not track.
             std::fs::create_dir_all(&session.cwd)?;
             output.event(EventBody::info(format!(
@@ -60,6 +79,37 @@ pub fn ensure(
         output.event(EventBody::warning(format!("The set-up in {SETTINGS} was not run, since the project is not trusted. See `pilothouse trust add`.")));
     }
     Ok(command.filter(|_| is_trusted).map(|command| SetUp { checkout: checkout.path, command }))
+}
+
+fn find_start(launch: &Launch, isolation: &Isolation, git: &Git, output: &mut Output) -> Result<Start> {
+    let paths = &launch.settings.paths;
+    // A checkout that is made again starts where the project is now.
+    let from = isolation.from.as_ref().filter(|_| launch.session.thread.is_none());
+    let folders = if let Some(StartPoint::Work(folders)) = from { &folders[..] } else { &[] };
+    let placeholders =
+        folders.iter().flat_map(|folder| sandbox::placeholders(&profile::journal(paths, folder)));
+    let lists = Knowledge::only_lists(paths)?;
+    let recorder = Recorder {
+        git: git.clone(),
+        message: &format!("Work that {} starts from", launch.session.name),
+        is_secret: &|path| lists.holds(ListName::SecretFiles, &path.to_string_lossy()),
+        allowed: &[],
+        placeholders: &Vec::from_iter(placeholders),
+        is_landing: false,
+    };
+    // One reader at a time, or the first to finish would let the agents go on under the other.
+    static READING: Mutex<()> = Mutex::new(());
+    let _reading = (!folders.is_empty()).then(|| READING.lock());
+    // An agent could put a link in a file's place while git reads it.
+    let _suspended =
+        Vec::from_iter(launch.parent_hosts.iter().filter(|_| from.is_some()).copied().map(Suspended::below));
+    let start = Start::find(isolation, from, &paths.checkouts, recorder)?;
+    if !start.lacking.is_empty() {
+        output.event(EventBody::warning(
+            "The checkout of a session that it comes after is gone, so it has only what has landed of that work.",
+        ));
+    }
+    Ok(start)
 }
 
 impl SetUp {

@@ -43,6 +43,8 @@ pub struct Launch {
     pub memory: MemoryService,
     pub reader: Reader,
     pub has_budget: bool,
+    /// The session hosts at work in the folders from which its checkout starts.
+    pub parent_hosts: Vec<nix::unistd::Pid>,
     /// The agent's session host. None for another program in the session's sandbox, which gets no agent socket.
     pub host: Option<HostName>,
     /// For an agent that runs already, its requests that wait for a person.
@@ -130,7 +132,7 @@ impl Launch {
         let mut set_up = None;
         if let Some(isolation) = &session.isolation {
             let is_trusted = trust == Trust::Trusted || remembered.trust == Some(true);
-            set_up = isolate::ensure(session, isolation, paths, &profile.shell, is_trusted, &mut output)
+            set_up = isolate::ensure(self, isolation, &profile.shell, is_trusted, &mut output)
                 .map_err(failed(Reason::Workspace))?;
         }
         if !place.cwd.is_dir() {

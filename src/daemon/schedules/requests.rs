@@ -91,18 +91,24 @@ async fn plan(mut request: NewSchedule, server: &ServerContext) -> Result<Plan> 
     let (config, mut warnings, mut first) = (server.settings.load().await?, Vec::new(), None);
     if let Recipient::NewSession(session) = &mut request.to {
         let shell = Arc::new(request.environment.clone());
-        let opening =
-            opening::decide(session.clone(), &config, &shell, &server.paths, &server.reader, &mut warnings)
-                .await?;
+        let opening = opening::decide(
+            (**session).clone(),
+            &config,
+            &shell,
+            &server.paths,
+            &server.reader,
+            &mut warnings,
+        )
+        .await?;
         // With nobody watching, a run must not go to another agent, or do without its sandbox.
         let (profile, sandbox) =
             (Some(opening.entry.name.clone()), Some(opening.sandbox).filter(|level| level.contains()));
-        *session = NewSession {
+        **session = NewSession {
             profile,
             sandbox: session.sandbox.or(sandbox),
             cwd: opening.place.cwd.clone(),
             trust: None,
-            ..session.clone()
+            ..(**session).clone()
         };
         first = Some(opening);
     }
@@ -155,7 +161,8 @@ fn add(
 
 /// A session that exists has variables of its own.
 fn keep_shell(schedules: &mut Schedules, cx: &mut Context, schedule: &Schedule, shell: &Environment) {
-    if let Recipient::NewSession(NewSession { profile: Some(name), sandbox, .. }) = &schedule.to
+    if let Recipient::NewSession(new) = &schedule.to
+        && let NewSession { profile: Some(name), sandbox, .. } = &**new
         && let Some(entry) = cx.profile(name)
     {
         let profile = Profile {

@@ -96,7 +96,7 @@ pub(super) fn start_due(schedules: &mut Schedules, cx: &mut Context, now: Timest
 pub(super) fn fire(schedules: &mut Schedules, cx: &mut Context, schedule: &Schedule) -> Result<Handled> {
     let (id, server) = (schedule.id, cx.server.clone());
     let request = match &schedule.to {
-        Recipient::NewSession(request) => request.clone(),
+        Recipient::NewSession(request) => (**request).clone(),
         Recipient::Session(session) => {
             let session = cx.sessions.find(&(*session).into());
             session.iter().for_each(|session| clear_the_way(cx, schedule, *session));

@@ -51,6 +51,19 @@ pub fn handle(cx: &mut Context, session: &SessionRef, op: &SessionOp) -> Result<
     let name = &session.name;
     Ok(Handled::done(match op {
         SessionOp::Show => return Ok(Handled::Reply(Reply::Session(Box::new(Session::clone(&session))))),
+        SessionOp::MarkRead => {
+            cx.change_session(id, |session| session.work.unread = false);
+            format!("{name} is marked as read")
+        }
+        SessionOp::MarkReviewed => {
+            ensure!(session.isolation.is_none(), "{name} is isolated, so its work is settled by landing it");
+            ensure!(!session.state.is_busy(), "{name} is at work; wait for its turn to end");
+            cx.change_session(id, |Session { work, .. }| {
+                work.clear_changes();
+                (work.reviewed_at, work.unread) = (Some(jiff::Timestamp::now()), false);
+            });
+            format!("The changes of {name} are marked as reviewed")
+        }
         SessionOp::Remove | SessionOp::ShowHandover | SessionOp::CorrectHandover(..) if cx.is_held(id) => {
             return Ok(Handled::Wait(Wait::Job(id)));
         }

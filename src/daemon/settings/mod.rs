@@ -2,6 +2,7 @@
 
 pub mod opening;
 mod rules;
+mod start_point;
 
 use std::{
     path::{Path, PathBuf},

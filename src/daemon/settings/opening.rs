@@ -8,10 +8,14 @@ use std::{
 use anyhow::{Context as _, Result, ensure};
 use tokio::task::spawn_blocking;
 
+use super::start_point;
 use crate::{
     config::{Config, Paths, ProfileEntry},
     daemon::{checkpoints::project_git, journal::Reader},
-    model::{ApprovalMode, Environment, NetworkMode, SandboxLevel, Sentence, SharedPath},
+    model::{
+        ApprovalMode, Environment, NetworkMode, SandboxLevel, Sentence, Session, SessionRef, SharedPath,
+        StartPoint,
+    },
     policy::Classifier,
     profile::{self, Profile},
     protocol::{AgentStatus, NewSession, Trust},
@@ -30,6 +34,7 @@ pub struct Opening {
     pub approvals: ApprovalMode,
     /// The folder of all checkouts, if it is to have one.
     pub checkouts: Option<PathBuf>,
+    pub from: Option<StartPoint>,
     /// Why it has no sandbox, if it should have had one.
     pub notice: Option<String>,
 }
@@ -48,6 +53,23 @@ pub async fn decide(
     reader: &Reader,
     warnings: &mut Vec<String>,
 ) -> Result<Opening> {
+    decide_after(request, Vec::new(), config, shell, paths, reader, warnings).await
+}
+
+/// Its checkout, if it has one, starts from the work of `parents`, unless the request says otherwise.
+pub async fn decide_after(
+    request: NewSession,
+    parents: Vec<Session>,
+    config: &Arc<Config>,
+    shell: &Arc<Environment>,
+    paths: &Paths,
+    reader: &Reader,
+    warnings: &mut Vec<String>,
+) -> Result<Opening> {
+    let named_parent = match request.from.clone() {
+        Some(name) => reader.read(move |db| Ok(db.find_session(&SessionRef(name)).ok())).await?,
+        None => None,
+    };
     let place = super::find_place(&request.cwd).await?;
     let named = request.profile.clone().or_else(|| config.default_agent.clone());
     let agents =
@@ -78,7 +100,10 @@ pub async fn decide(
         let mut opening = settle(request, entry, place, &config, &paths, &shell)?;
         let (workspace, mut is_dirty) = (&opening.place.workspace, false);
         if opening.request.isolate {
-            is_dirty = checkout::check_project(workspace, &project_git(&shell, workspace)?)?;
+            let git = project_git(&shell, workspace)?;
+            is_dirty = checkout::check_project(workspace, &git)?;
+            opening.from = start_point::choose(&opening.request, workspace, &git, named_parent, &parents)?;
+            is_dirty &= opening.from.is_none() && opening.request.from.is_none();
             opening.checkouts = Some(checkout::root(&paths.checkouts)?);
         }
         anyhow::Ok((opening, is_dirty))
@@ -86,7 +111,7 @@ pub async fn decide(
     let (opening, is_dirty) = spawn_blocking(decide).await??;
     warnings.extend(opening.notice.clone());
     warnings.extend(is_dirty.then(|| {
-        "The checkout starts from the project's last commit, without your uncommitted changes.".to_owned()
+        "The checkout starts from the project's last commit, without your uncommitted changes. `--from uncommitted` takes them along.".to_owned()
     }));
     Ok(opening)
 }
@@ -132,6 +157,7 @@ pub fn settle(
         network,
         approvals,
         checkouts: None,
+        from: None,
         notice,
     })
 }

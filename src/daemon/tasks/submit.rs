@@ -17,7 +17,8 @@ use crate::{
         settings::{opening, opening::Opening},
     },
     model::{
-        Actor, Environment, Image, Prompt, Seq, SessionId, Task, TaskId, TaskOptions, TaskState, limits,
+        Actor, Environment, Image, Prompt, Seq, Session, SessionId, Task, TaskId, TaskOptions, TaskState,
+        limits,
     },
     protocol::{ImageFile, Reply, Submission, Submitted, Target},
     store::Db,
@@ -55,14 +56,33 @@ pub async fn admit_submission(submission: Submission, server: &ServerContext) ->
 
     let mut warnings = Vec::new();
     let opening = match &target {
-        Target::New(new) => Some(
-            opening::decide(new.clone(), &config, &environment, &server.paths, &server.reader, &mut warnings)
+        Target::New(new) => {
+            let (ServerContext { paths, reader, .. }, after) = (server, options.after.clone());
+            let parents = match new.isolate && !after.is_empty() {
+                true => reader.read(move |db| sessions_of(db, &after)).await?,
+                false => Vec::new(),
+            };
+            Some(
+                opening::decide_after(
+                    (**new).clone(),
+                    parents,
+                    &config,
+                    &environment,
+                    paths,
+                    reader,
+                    &mut warnings,
+                )
                 .await?,
-        ),
+            )
+        }
         _ => None,
     };
     let mut prepared = Prepared { target, opening, text, images, options: *options, environment, warnings };
     Ok(Route::on_loop(async move |cx| submit(cx, &mut prepared).await))
+}
+
+fn sessions_of(db: &Db, tasks: &[TaskId]) -> Result<Vec<Session>> {
+    tasks.iter().map(|task| db.find_session(&db.task(*task)?.session.into())).collect()
 }
 
 async fn submit(cx: &mut Context, submission: &mut Prepared) -> Result<Handled> {

@@ -149,10 +149,11 @@ fn is_worth_masking(value: &str) -> bool {
 /// It is unlike a word, a number, a path or a host.
 fn is_random(value: &str) -> bool {
     let is_mixed = has_digit(value) && value.contains(char::is_alphabetic);
+    let is_path = value.starts_with('/') && value.len() < 64;
     value.len() >= SHORTEST_UNNAMED
         && !value.contains(char::is_whitespace)
         && !value.starts_with(['$', '.', '~', '-'])
-        && !(value.starts_with('/') && value.len() < 64)
+        && !is_path
         && !value.contains("localhost")
         && (is_mixed || value.len() >= 20 && !value.contains(['.', '/', ',']))
 }

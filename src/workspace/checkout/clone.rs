@@ -22,7 +22,7 @@ use crate::workspace::{
 /// Settings that say what the files are, and run nothing. They hold outside the sandbox too.
 const PLAIN: [&str; 6] = [
     "user.{name,email}",
-    "remote.*.{promisor,partialclonefilter}",
+    "remote.*.{url,pushurl,fetch,promisor,partialclonefilter}",
     "core.{sparsecheckout,sparsecheckoutcone,autocrlf,eol,safecrlf,symlinks,excludesfile}",
     "{index.sparse,submodule.active}",
     "submodule.*.{url,active}",
@@ -175,11 +175,8 @@ impl Cloning<'_> {
             }
         }
         for Setting { is_local, key, value } in &settings {
-            let is_of_remote = |remote: &str| {
-                ["url", "pushurl", "fetch"].iter().any(|part| *key == format!("remote.{remote}.{part}"))
-            };
             let is_plain = PLAIN.iter().any(|glob| fast_glob::glob_match(glob, key.replace('/', "-")))
-                || promisors.iter().map(String::as_str).chain(["origin"]).any(is_of_remote);
+                && !key.starts_with("remote.project.");
             // Who the user is can depend on where a repository lies.
             if is_plain && (*is_local || key.starts_with("user."))
                 || *is_local && filters::is_self_contained(key, &settings_of(&settings, key))
@@ -197,11 +194,33 @@ impl Cloning<'_> {
         ])?;
         let refs = refs.lines().map(|line| line.replacen(" refs/heads/", " refs/remotes/project/", 1));
         self.git().given(&["update-ref", "--stdin"], refs)?;
+        self.add_remote_branches();
         if let Ok(branch) = self.project.text(&["symbolic-ref", "--quiet", "HEAD"]) {
             let branch = branch.replacen("refs/heads/", "refs/remotes/project/", 1);
             self.git().text(&["symbolic-ref", "refs/remotes/project/HEAD", &branch])?;
         }
         Ok(())
+    }
+
+    /// A checkout is of use without them, so a broken one is left out.
+    fn add_remote_branches(&self) {
+        let format = "--format=%(refname) %(objectname) %(symref)";
+        let (git, listed) =
+            (self.git(), self.project.text(&["for-each-ref", format, "refs/remotes"]).unwrap_or_default());
+        let mut plain = Vec::new();
+        for line in listed.lines() {
+            match Vec::from_iter(line.split(' '))[..] {
+                [name, ..] if Path::new(name).starts_with("refs/remotes/project") => {}
+                [name, _, target] if target.starts_with("refs/remotes/") => {
+                    drop(git.text(&["symbolic-ref", name, target]))
+                }
+                [name, id, ..] => plain.push(format!("create {name} {id}")),
+                _ => {}
+            }
+        }
+        if git.given(&["update-ref", "--stdin"], &plain).is_err() {
+            plain.iter().for_each(|line| drop(git.given(&["update-ref", "--stdin"], [line])));
+        }
     }
 
     /// The project's own filters and drivers, and what they keep in its git folder.

@@ -6,13 +6,12 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use ignore::gitignore::GitignoreBuilder;
 
 use super::{
     Isolated,
     filters::{self, Filters},
     index::{self, Difference},
-    lfs,
+    lfs, untracked,
     work::{Copy, Loose},
 };
 
@@ -167,9 +166,7 @@ impl<'a> Inspection<'a> {
 
     /// They are often secrets, which a pull request would publish.
     fn check_copies(&self) -> Result<()> {
-        let mut patterns = GitignoreBuilder::new("");
-        self.checkout.copied.iter().try_for_each(|pattern| patterns.add_line(None, pattern).map(drop))?;
-        let patterns = patterns.build()?;
+        let patterns = untracked::patterns(&self.checkout.copied)?;
         let is_copy = |path: &Path| {
             patterns.matched_path_or_any_parents(path, false).is_ignore()
                 && self.copy.project.text(&["cat-file", "-e", &format!("HEAD:{}", path.display())]).is_err()

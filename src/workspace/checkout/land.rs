@@ -14,29 +14,20 @@ use super::{
     advance::{self, Pending},
     index,
     inspect::{Doubt, Inspection},
-    lfs,
+    merge,
+    snapshot::{Recorder, Snapshot, blob_in},
+    stack,
     work::Copy,
 };
 use crate::{
     model::{Landing, text},
-    workspace::{
-        git::{self, Git},
-        refs,
-    },
+    workspace::{git, refs},
 };
 
 pub struct Lander<'a> {
-    /// Runs git in the project.
-    pub git: Git,
+    pub recorder: Recorder<'a>,
     pub gh: Option<&'a Path>,
     pub how: Landing,
-    /// For what is not committed, and for a squash or a pull request.
-    pub message: &'a str,
-    pub is_secret: &'a dyn Fn(&Path) -> bool,
-    /// The files and folders that the user has said may land.
-    pub allowed: &'a [String],
-    /// Paths that a sandbox has put into the checkout.
-    pub placeholders: &'a [PathBuf],
     /// Keeps other landings out of the project.
     pub lock: &'a File,
 }
@@ -66,8 +57,6 @@ struct Work {
     head: String,
     /// A commit of all that it holds.
     commit: String,
-    /// The same from the last landing.
-    earlier: Option<Landmark>,
     has_lfs: bool,
     withheld: Vec<PathBuf>,
     left_out: Vec<PathBuf>,
@@ -77,9 +66,9 @@ struct Work {
 impl Lander<'_> {
     /// `hold` keeps the checkout still, and is dropped once that has been read.
     pub fn land(mut self, checkout: &mut Isolated, hold: impl Sized) -> Result<Outcome> {
-        git::check_version(&self.git)?;
-        self.git.ensure_identity();
-        let head = self.git.commit("HEAD").context("the project has no commit")?;
+        git::check_version(&self.recorder.git)?;
+        self.recorder.git.ensure_identity();
+        let head = self.recorder.git.commit("HEAD").context("the project has no commit")?;
         let work = match self.take(checkout, &head)? {
             Ok(work) => work,
             Err(doubts) => return Ok(Outcome::Doubts(doubts)),
@@ -94,10 +83,10 @@ impl Lander<'_> {
             ),
             _ => Ok(Outcome::Doubts(withheld.iter().map(|path| (path.clone(), Doubt::Secret)).collect())),
         };
-        if self.git.descends(&head, &work.commit) {
+        if self.recorder.git.descends(&head, &work.commit) {
             return nothing("the project has all that it can take from the checkout".to_owned());
         }
-        let (branch, onto) = (checkout.isolation.branch.clone(), git::branch_of(&self.git));
+        let (branch, onto) = (checkout.isolation.branch.clone(), git::branch_of(&self.recorder.git));
         let landmark = |result: &str| Landmark {
             at: jiff::Timestamp::now(),
             head: work.head.clone(),
@@ -107,29 +96,29 @@ impl Lander<'_> {
         let (result, since, sentence) = match self.how {
             Landing::Merge | Landing::Squash => {
                 let onto = self.check_target(checkout, onto, &head)?;
-                let squashed = work
-                    .earlier
-                    .iter()
-                    .filter(|earlier| self.git.descends(&head, &earlier.result))
-                    .map(|earlier| &earlier.work);
-                let tree = match self.merge(&head, &work.commit, squashed.chain([&checkout.base]))? {
+                let ours = merge::settled(&self.recorder.git, checkout, &head)?;
+                let tree = match merge::trees(&self.recorder.git, &ours, &work.commit)? {
                     Ok(tree) => tree,
                     Err(files) => return Ok(Outcome::Conflict { onto, files }),
                 };
                 let result = match self.how {
-                    _ if tree == self.tree(&head)? => {
+                    _ if tree == merge::tree(&self.recorder.git, &head)? => {
                         return nothing(format!("{onto} has all of its changes"));
                     }
-                    Landing::Squash => self.commit(&tree, &[&head], self.message)?,
+                    Landing::Squash => self.recorder.commit(&tree, &[&head], self.recorder.message)?,
                     _ if self.continues(&work.commit, &head)? => work.commit.clone(),
-                    _ => self.commit(&tree, &[&head, &work.commit], &format!("Merge branch '{branch}'"))?,
+                    _ => self.recorder.commit(
+                        &tree,
+                        &[&head, &work.commit],
+                        &format!("Merge branch '{branch}'"),
+                    )?,
                 };
                 let pending = Pending {
                     branch: format!("refs/heads/{onto}"),
                     from: head.clone(),
                     landmark: landmark(&result),
                 };
-                advance::run(checkout, &self.git, pending, self.lock)?;
+                advance::run(checkout, &self.recorder.git, pending, self.lock)?;
                 let verb = if self.how == Landing::Merge { "Merged" } else { "Squashed" };
                 (result, head, format!("{verb} {branch} into {onto}"))
             }
@@ -139,56 +128,32 @@ impl Lander<'_> {
                 checkout.save()?;
                 (
                     work.commit.clone(),
-                    self.git.text(&["merge-base", &head, &work.commit]).unwrap_or(head),
+                    self.recorder.git.text(&["merge-base", &head, &work.commit]).unwrap_or(head),
                     sentence,
                 )
             }
         };
-        let changed = index::differences(&self.git, &since, &result)?;
+        let (git, is_merged) = (&self.recorder.git, matches!(self.how, Landing::Merge | Landing::Squash));
+        // The landing stands even so.
+        if let Err(error) = stack::pass_on(git, checkout, is_merged) {
+            tracing::warn!("stacked checkouts were not told of a landing: {error:#}");
+        }
+        let changed = index::differences(&self.recorder.git, &since, &result)?;
         let files = changed.iter().map(|change| change.path.to_string_lossy().into_owned()).collect();
         let (withheld, left_out, submodules) = (withheld.clone(), left_out.clone(), submodules.clone());
         Ok(Outcome::Landed { sentence, commit: result, files, withheld, left_out, submodules })
     }
 
-    fn is_allowed(&self, path: &Path) -> bool {
-        self.allowed
-            .iter()
-            .any(|allowed| Path::new(&*path.to_string_lossy()).starts_with(allowed.trim_start_matches("./")))
-    }
-
     /// Brings the checkout's work into the project's objects, under no name yet.
     fn take(&self, checkout: &Isolated, target: &str) -> Result<Result<Work, BTreeMap<PathBuf, Doubt>>> {
-        let copy = Copy::of(checkout, &self.git, self.placeholders);
-        let tips = copy.fetch_head()?;
-        let head = tips[0].clone();
-        let earlier = checkout.landed.clone().filter(|earlier| self.git.commit(&earlier.work).is_some());
-        let blob_in = |commit: &str, path: &Path| {
-            self.git.text(&["rev-parse", "--verify", "--quiet", &format!("{commit}:{}", path.display())]).ok()
-        };
-        let mut loose = copy.loose(&head)?;
-        let mut withheld = Vec::from_iter(
-            loose.files.iter().filter(|path| (self.is_secret)(path) && !self.is_allowed(path)).cloned(),
-        );
-        let filters = copy.filters_of(&loose, &Vec::from_iter(&withheld))?;
-        // To leave out one that has landed before would be to delete it.
-        withheld.retain(|path| {
-            filters.get(path).is_none_or(|name| name == lfs::FILTER)
-                && copy.read(path).is_some()
-                && earlier
-                    .as_ref()
-                    .is_none_or(|earlier| blob_in(&earlier.work, path) == blob_in(&earlier.head, path))
-        });
-        loose.files.retain(|path| !withheld.contains(path));
-        let continued = earlier.as_ref().filter(|earlier| {
-            self.git.descends(&head, &earlier.head)
-                || !tips.contains(&earlier.head) && self.rewrites(&head, &earlier.head)
-        });
-        let commit = self.commit_all(&head, &copy.tree(&loose)?, continued)?;
+        let copy = Copy::of(checkout, &self.recorder.git, self.recorder.placeholders);
+        let Snapshot { head, commit, earlier, loose, withheld } = self.recorder.checkout(checkout)?;
 
         // What the checkout began with is not its work, even where the target lacks it.
-        let fork = |tip: &str| match self.git.text(&["merge-base", target, tip]) {
+        let fork = |tip: &str| match self.recorder.git.text(&["merge-base", target, tip]) {
             Ok(shared)
-                if !self.git.descends(&checkout.base, &shared) || !self.git.descends(tip, &checkout.base) =>
+                if !self.recorder.git.descends(&checkout.base, &shared)
+                    || !self.recorder.git.descends(tip, &checkout.base) =>
             {
                 shared
             }
@@ -197,7 +162,7 @@ impl Lander<'_> {
         let base = fork(&commit);
         let inspection = Inspection::new(
             checkout,
-            Copy::of(checkout, &self.git, self.placeholders),
+            Copy::of(checkout, &self.recorder.git, self.recorder.placeholders),
             &base,
             &commit,
             self.how != Landing::Squash,
@@ -207,13 +172,13 @@ impl Lander<'_> {
                 .iter()
                 .map(|earlier| earlier.work.as_str())
                 .chain([target])
-                .any(|commit| blob_in(commit, path).as_deref() == Some(id))
+                .any(|commit| blob_in(&self.recorder.git, commit, path).as_deref() == Some(id))
         };
-        let mut doubts = inspection.doubts(&loose, self.is_secret, &has_landed)?;
+        let mut doubts = inspection.doubts(&loose, self.recorder.is_secret, &has_landed)?;
         doubts.extend(
             inspection.never_had(&fork(&head), &commit)?.into_iter().map(|path| (path, Doubt::NeverHad)),
         );
-        doubts.retain(|path, _| !self.is_allowed(path));
+        doubts.retain(|path, _| !self.recorder.is_allowed(path));
         if !doubts.is_empty() {
             return Ok(Err(doubts));
         }
@@ -221,7 +186,6 @@ impl Lander<'_> {
         Ok(Ok(Work {
             head,
             commit,
-            earlier,
             has_lfs,
             withheld,
             left_out: copy.unlanded_repositories(&loose),
@@ -240,7 +204,7 @@ impl Lander<'_> {
             false => "the project is on no branch; check one out, or land it with `--as branch`",
         })?;
         ensure!(
-            self.how == Landing::Squash || self.git.descends(head, &checkout.base),
+            self.how == Landing::Squash || self.recorder.git.descends(head, &checkout.base),
             "the checkout began on commits that {onto} lacks, and a merge would bring them along. Switch back to their branch, or take only its own changes with `--as squash`"
         );
         Ok(onto)
@@ -249,7 +213,8 @@ impl Lander<'_> {
     /// Whether `head` is on the first-parent line of `work`. Otherwise a fast-forward would push the
     /// target's own commits off that line.
     fn continues(&self, work: &str, head: &str) -> Result<bool> {
-        let line = self.git.text(&["rev-list", "--first-parent", "--parents", work, "--not", head])?;
+        let line =
+            self.recorder.git.text(&["rev-list", "--first-parent", "--parents", work, "--not", head])?;
         Ok(line.lines().last().and_then(|oldest| oldest.split(' ').nth(1)) == Some(head))
     }
 
@@ -273,22 +238,25 @@ impl Lander<'_> {
             ".",
             &format!("{work}:refs/heads/{branch}"),
         ];
-        self.git.text(&name).with_context(|| match self.git.commit(&format!("refs/heads/{branch}")) {
-            Some(tip) if !self.git.descends(work, &tip) => {
-                format!("the project's branch {branch} has commits that the checkout lacks")
+        self.recorder.git.text(&name).with_context(|| {
+            match self.recorder.git.commit(&format!("refs/heads/{branch}")) {
+                Some(tip) if !self.recorder.git.descends(work, &tip) => {
+                    format!("the project's branch {branch} has commits that the checkout lacks")
+                }
+                _ => format!("the branch {branch} could not be moved"),
             }
-            _ => format!("the branch {branch} could not be moved"),
         })?;
         Ok(match gh {
             Some(gh) => {
                 // Its hook would do that, and no hook runs.
                 if *has_lfs {
-                    let upload = self.git.text(&["lfs", "push", "origin", branch]);
+                    let upload = self.recorder.git.text(&["lfs", "push", "origin", branch]);
                     upload.with_context(|| {
                         format!("the branch {branch} is made, but its LFS files are not uploaded")
                     })?;
                 }
-                self.git
+                self.recorder
+                    .git
                     .text(&["push", "--quiet", "origin", &format!("refs/heads/{branch}")])
                     .with_context(|| format!("the branch {branch} is made, but not pushed"))?;
                 self.propose(gh, branch, onto)
@@ -298,64 +266,10 @@ impl Lander<'_> {
         })
     }
 
-    /// Whether `new` has a commit of `old` amended or rebased, which keeps its author and its date.
-    fn rewrites(&self, new: &str, old: &str) -> bool {
-        let authors = |tip: &str, other: &str| {
-            self.git
-                .text(&["log", "--no-show-signature", "--format=%at %ae", tip, "--not", other])
-                .unwrap_or_default()
-        };
-        let rewritten = authors(old, new);
-        authors(new, old).lines().any(|author| rewritten.lines().any(|known| known == author))
-    }
-
-    /// The checkout never learns of this commit, so the next one must be joined to it here. `earlier` is the
-    /// last landing, unless the checkout has gone on from somewhere else.
-    fn commit_all(&self, head: &str, tree: &str, earlier: Option<&Landmark>) -> Result<String> {
-        let parents = match earlier.map(|earlier| earlier.work.as_str()) {
-            Some(earlier) if self.git.descends(earlier, head) => vec![earlier],
-            Some(earlier) if !self.git.descends(head, earlier) => vec![head, earlier],
-            _ => vec![head],
-        };
-        match parents[..] {
-            [only] if self.tree(only)? == tree => Ok(only.to_owned()),
-            _ => self.commit(tree, &parents, self.message),
-        }
-    }
-
-    /// The merged tree, or the files that conflict. What `settled` commits did is left out, as if `head` had them.
-    fn merge<'a>(
-        &self,
-        head: &'a str,
-        work: &str,
-        settled: impl Iterator<Item = &'a String>,
-    ) -> Result<Result<String, Vec<String>>> {
-        let lacking = settled.map(String::as_str).filter(|commit| !self.git.descends(head, commit));
-        let ours = self.commit_with(
-            &["--no-gpg-sign"],
-            &self.tree(head)?,
-            &Vec::from_iter([head].into_iter().chain(lacking)),
-            "scratch",
-        )?;
-        let output = self
-            .git
-            .command(&["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", &ours, work])
-            .output()?;
-        let mut lines = git::names(&output.stdout).map(|line| String::from_utf8_lossy(line).into_owned());
-        match (output.status.code(), lines.next()) {
-            (Some(0), Some(tree)) => Ok(Ok(tree)),
-            (Some(1), Some(_)) => Ok(Err(lines.collect())),
-            _ => bail!(
-                "git could not merge it: {}",
-                text::one_line(&String::from_utf8_lossy(&output.stderr), 200)
-            ),
-        }
-    }
-
     fn propose(&self, gh: &Path, branch: &str, base: Option<&str>) -> Result<String> {
         let run = |args: &[&str]| {
             anyhow::Ok(text::one_line(
-                &String::from_utf8_lossy(&git::succeed(self.git.beside(gh).args(args))?),
+                &String::from_utf8_lossy(&git::succeed(self.recorder.git.beside(gh).args(args))?),
                 200,
             ))
         };
@@ -363,7 +277,7 @@ impl Lander<'_> {
         if !open.is_empty() {
             return Ok(format!("Pushed {branch} to {open}"));
         }
-        let (title, body) = self.message.split_once('\n').unwrap_or((self.message, ""));
+        let (title, body) = self.recorder.message.split_once('\n').unwrap_or((self.recorder.message, ""));
         let (title, body, base) = (
             format!("--title={title}"),
             format!("--body={}", body.trim()),
@@ -371,24 +285,5 @@ impl Lander<'_> {
         );
         let args = ["pr", "create", "--head", branch, &title, &body].into_iter().chain(base.as_deref());
         Ok(format!("Opened {}", run(&Vec::from_iter(args))?))
-    }
-
-    fn tree(&self, commit: &str) -> Result<String> {
-        self.git.text(&["rev-parse", &format!("{commit}^{{tree}}")])
-    }
-
-    fn commit(&self, tree: &str, parents: &[&str], message: &str) -> Result<String> {
-        let is_signed =
-            self.git.text(&["config", "--type=bool", "commit.gpgsign"]).is_ok_and(|value| value == "true");
-        self.commit_with(if is_signed { &["--gpg-sign"] } else { &[] }, tree, parents, message)
-    }
-
-    fn commit_with(&self, flags: &[&str], tree: &str, parents: &[&str], message: &str) -> Result<String> {
-        let args = ["commit-tree", tree]
-            .into_iter()
-            .chain(flags.iter().copied())
-            .chain(parents.iter().flat_map(|parent| ["-p", parent]));
-        let id = self.git.fed(&Vec::from_iter(args), |input| Ok(writeln!(input, "{}", message.trim())?))?;
-        Ok(String::from_utf8(id)?.trim_end().to_owned())
     }
 }

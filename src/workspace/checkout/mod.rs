@@ -11,6 +11,12 @@ mod index;
 mod inspect;
 mod land;
 mod lfs;
+mod merge;
+mod preview;
+mod snapshot;
+mod stack;
+mod start;
+mod untracked;
 mod work;
 
 use std::{
@@ -29,9 +35,12 @@ use anyhow::{Context, Result, ensure};
 pub use inspect::Doubt;
 use jiff::Timestamp;
 pub use land::{Lander, Outcome};
+pub use preview::Preview;
 use serde::{Deserialize, Serialize};
+pub use snapshot::Recorder;
+pub use start::{Start, check_branch, find_commit};
 
-use self::{advance::Pending, clone::Cloning, work::Copy};
+use self::{advance::Pending, clone::Cloning, stack::Parent, untracked::Untracked, work::Copy};
 use super::git::{self, Git};
 use crate::{
     config::{TomlFile, replace_file},
@@ -62,6 +71,8 @@ pub struct Isolated {
     baseline: BTreeMap<String, String>,
     #[serde(default)]
     pending: Option<Pending>,
+    #[serde(default)]
+    parents: Vec<Parent>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -105,7 +116,7 @@ pub fn plan(checkouts: &Path, project: &Path, session: SessionId, name: &str) ->
     let folder = checkouts.join(format!("{session}-{:08x}", uuid::Uuid::new_v4().as_fields().0));
     (
         folder.join(project.file_name().unwrap_or(OsStr::new("project"))),
-        Isolation { project: project.to_owned(), branch: format!("pilothouse/{stem}") },
+        Isolation { project: project.to_owned(), branch: format!("pilothouse/{stem}"), from: None },
     )
 }
 
@@ -172,23 +183,21 @@ impl Isolated {
     }
 
     /// The clone appears at `path` only once it is whole. `project` runs git in the project.
+    /// With it come sentences on what it lacks.
     pub fn make(
         path: &Path,
         session: SessionId,
         isolation: &Isolation,
         project: &Git,
+        start: Start,
         is_diverted: bool,
-    ) -> Result<Self> {
+    ) -> Result<(Self, Vec<String>)> {
         let source = git::common_path(project)?;
-        let copied = CheckoutSettings::of(&isolation.project)?.copy;
-        let head = project.commit("HEAD").context("the project has no commit")?;
-        // Work that has landed only as a branch goes on from there.
-        let unmerged = project
-            .commit(&format!("refs/heads/{}", isolation.branch))
-            .filter(|tip| !project.descends(&head, tip));
-        let start = unmerged.unwrap_or_else(|| head.clone());
+        let CheckoutSettings { copy: copied, setup } = CheckoutSettings::of(&isolation.project)?;
+        let Start { commit: start, base, parents, .. } = start;
         let mut checkout = Self {
-            base: project.text(&["merge-base", &head, &start])?,
+            base,
+            parents,
             path: path.to_owned(),
             session,
             isolation: isolation.clone(),
@@ -213,7 +222,13 @@ impl Isolated {
         let exclude = unfinished.join(".git/info/exclude");
         let own = fs::read(&exclude).unwrap_or_default();
         fs::write(exclude, [&own[..], b"\n", checkout.copied.join("\n").as_bytes(), b"\n"].concat())?;
-        checkout.copy_into(&unfinished, project).context("copying the files that the project names")?;
+        let untracked =
+            Untracked { git: project, project: &isolation.project, unfinished: &unfinished, checkout: path };
+        let named = untracked.copy_named(checkout.exclusions().collect());
+        let mut lacks = Vec::from_iter(named.context("copying the files that the project names")?);
+        if setup.is_none() {
+            lacks.extend(untracked.copy_packages()?);
+        }
         checkout.baseline = Copy::of(&Self { path: unfinished.clone(), ..checkout.clone() }, project, &[])
             .baseline(&start)?;
         checkout.save()?;
@@ -225,7 +240,7 @@ impl Isolated {
             fs::write(unfinished.join(".git/commondir"), [outer.as_os_str().as_bytes(), b"\n"].concat())?;
         }
         fs::rename(unfinished, path)?;
-        Ok(checkout)
+        Ok((checkout, lacks))
     }
 
     /// What would be lost with it, if anything but ignored files.
@@ -268,31 +283,6 @@ impl Isolated {
             }
         }
         self.save()
-    }
-
-    fn copy_into(&self, folder: &Path, project: &Git) -> Result<()> {
-        if self.copied.is_empty() {
-            return Ok(());
-        }
-        let listed = git::succeed(
-            project.command(&["ls-files", "-z", "--others", "--ignored"]).args(self.exclusions()),
-        )?;
-        let open = |path| cap_std::fs::Dir::open_ambient_dir(path, cap_std::ambient_authority());
-        let (from, to) = (open(&*self.isolation.project)?, open(folder)?);
-        // A name that ends in a slash is that of another repository.
-        for path in git::names(&listed)
-            .filter(|name| !name.ends_with(b"/"))
-            .map(|name| Path::new(OsStr::from_bytes(name)))
-        {
-            to.create_dir_all(path.parent().unwrap_or(path))?;
-            to.remove_file(path).ok();
-            let copied = match from.read_link_contents(path) {
-                Ok(target) => to.symlink_contents(target, path),
-                Err(_) => from.copy(path, &to, path).map(drop),
-            };
-            copied.with_context(|| path.display().to_string())?;
-        }
-        Ok(())
     }
 
     fn exclusions(&self) -> impl Iterator<Item = String> {

@@ -168,11 +168,29 @@ impl<'a> Copy<'a> {
     }
 
     pub fn loose(&self, commit: &str) -> Result<Loose> {
+        self.compare(commit, None)
+    }
+
+    /// Reads only the files whose size or times have changed since the last such look.
+    pub fn loose_by_cache(&self, commit: &str) -> Result<Loose> {
+        self.compare(commit, Some(&self.checkout.folder().join("index")))
+    }
+
+    fn compare(&self, commit: &str, cache: Option<&Path>) -> Result<Loose> {
         let (index, top, source) =
             (tempfile::tempdir_in(self.checkout.folder())?, self.path(), git::common_path(&self.project)?);
         let over = |index: &Path| self.project.over(&source, &top, index).without_filters().whole();
-        let git = over(&index.path().join("index"));
-        git.text(&["read-tree", "--no-recurse-submodules", commit])?;
+        let (scratch, link) = (index.path().join("index"), index.path().join("link"));
+        let git = over(&scratch);
+        // git replaces an index and never writes into it. A link keeps its time, by which git distrusts recent entries.
+        let is_cached = cache.is_some_and(|cache| std::fs::hard_link(cache, &scratch).is_ok());
+        if !is_cached || git.text(&["read-tree", "--reset", "--no-recurse-submodules", commit]).is_err() {
+            git.text(&["read-tree", "--no-recurse-submodules", commit])?;
+        }
+        if let Some(cache) = cache {
+            git.text(&["update-index", "-q", "--ignore-submodules", "--refresh"])?;
+            std::fs::hard_link(&scratch, &link).and_then(|()| std::fs::rename(&link, cache)).ok();
+        }
         let committed: HashMap<_, _> =
             HashMap::from_iter(index::entries(&git)?.into_iter().map(|entry| (entry.path.clone(), entry)));
         let list = ["ls-files", "-z", "--modified", "--deleted", "--others", "--exclude-standard"];

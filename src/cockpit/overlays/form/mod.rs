@@ -217,13 +217,13 @@ impl Form {
             ..NewSession::default()
         };
         let request = match self.timing.clone() {
-            None => calls::submit(cx, Target::New(session), Some(&self.task.text()), &self.images),
+            None => calls::submit(cx, Target::New(session.into()), Some(&self.task.text()), &self.images),
             Some(timing) => Request::Schedule(ScheduleOp::Add(Box::new(NewSchedule {
                 name: session.name.take(),
                 timing,
                 zone: Zone::here(),
                 missed: Missed::default(),
-                to: Recipient::NewSession(session),
+                to: Recipient::NewSession(session.into()),
                 prompt: self.task.text(),
                 options: TaskOptions::default(),
                 report: None,

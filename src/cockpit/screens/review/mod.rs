@@ -25,7 +25,7 @@ use crate::{
         keys::{Command, Scope},
         theme::Role,
     },
-    model::{ChangedFile, FileStatus, SessionId, TurnId},
+    model::{ChangedFile, FileStatus, SessionId, TurnId, text},
     protocol::{ChangeOp, Diff, Extent, Hunks, NewPane, Page, PaneOf, UndoKind, UndoOptions},
 };
 
@@ -144,8 +144,19 @@ impl Review {
             area,
         );
         let (files, width) = (&diff.files.items, usize::from(inner.width));
-        let mut notes = painter.prose(report::changes::COVERAGE, Role::Muted, width.max(1));
-        notes.truncate(if inner.height >= 12 { 4 } else { 0 });
+        let mut notes = match &diff.to_land {
+            Some(to_land) => {
+                let obstacles = report::changes::obstacles(to_land);
+                let commits =
+                    to_land.commits.iter().map(|commit| painter.muted(text::truncate(commit, width)).into());
+                let wrapped =
+                    obstacles.iter().flat_map(|one| painter.prose(one, Role::Attention, width.max(1)));
+                wrapped.chain(commits).collect()
+            }
+            None => painter.prose(report::changes::COVERAGE, Role::Muted, width.max(1)),
+        };
+        let most = if diff.to_land.is_some() { usize::from(inner.height) / 3 } else { 4 };
+        notes.truncate(if inner.height >= 12 { most } else { 0 });
         let [top, bottom] = split_bottom(inner, notes.len());
         canvas.lines(notes, bottom);
         canvas.list(
@@ -323,6 +334,9 @@ impl Screen for ReviewScreen {
 
     fn fetch(&mut self, cx: &mut Context) {
         if let Some(session) = cx.selected.session {
+            if self.review.list.asked().is_some_and(|(asked, _)| *asked != session) {
+                self.review = Review::default();
+            }
             self.review.fetch(cx, session);
         }
     }
@@ -340,8 +354,11 @@ impl Screen for ReviewScreen {
     fn draw(&mut self, canvas: &mut Canvas, area: Rect) {
         let (cx, review) = (canvas.cx, &mut self.review);
         let name = cx.session().map(|session| cx.host().qualify(&session.name)).unwrap_or_default();
-        let whole = if review.turn.is_none() { "whole session" } else { "" };
-        let extent = review.list.value().and_then(changes::turn).unwrap_or(whole.to_owned());
+        let extent = match (review.list.value(), review.turn) {
+            (Some(diff), None) => changes::whole(diff),
+            (None, None) => "whole session".to_owned(),
+            (diff, Some(_)) => diff.and_then(changes::turn).unwrap_or_default(),
+        };
         if review.files().is_empty() {
             let inner = canvas.block(canvas.titled(&format!("{name} · {extent}"), false), area);
             let [back, older, newer] =

@@ -8,7 +8,7 @@ use ratatui::{layout::Rect, text::Line, widgets::Paragraph};
 use crate::{
     cockpit::{
         context::{Canvas, Context, Spot, View, commands, split_top},
-        conversation::changes::{FLAG, file_row, totals, turn},
+        conversation::changes::{self, FLAG, file_row, totals, turn},
         widgets::{Lines, Painter, checklist, spread},
     },
     config::{keys::Command, theme::Role},
@@ -69,7 +69,7 @@ fn about(cx: &Context, session: &Session, recalled: Option<usize>, width: usize)
 
 pub fn changes(canvas: &mut Canvas, whole: Option<&Result<Diff, String>>, latest: Option<&Diff>, area: Rect) {
     let (painter, mut block) = (canvas.painter, canvas.titled("Changes", false));
-    if matches!(whole, Some(Ok(whole)) if !whole.turns.is_empty()) {
+    if matches!(whole, Some(Ok(whole)) if !whole.turns.is_empty() || whole.count > 0) {
         block = block
             .title_bottom(canvas.label(canvas.hints(&commands![Diff, UndoTurn], area.width.into()).spans));
         canvas.spot(area, Spot::View(View::REVIEW));
@@ -79,7 +79,7 @@ pub fn changes(canvas: &mut Canvas, whole: Option<&Result<Diff, String>>, latest
     let lines = match (whole, latest) {
         _ if inner.is_empty() => return,
         (Some(Err(error)), _) => painter.prose(error, Role::Error, width),
-        (Some(Ok(whole)), _) if whole.turns.is_empty() => painter.prose(
+        (Some(Ok(whole)), _) if whole.turns.is_empty() && whole.count == 0 => painter.prose(
             "Each file that changes during a turn shows here, whatever changed it.",
             Role::Muted,
             width,
@@ -90,7 +90,7 @@ pub fn changes(canvas: &mut Canvas, whole: Option<&Result<Diff, String>>, latest
             let (room, is_all) =
                 (usize::from(inner.height) - usize::from(is_flagged), whole.files == latest.files);
             let mut lines = section(
-                &turn(latest).unwrap_or_default(),
+                &turn(latest).unwrap_or_else(|| "no turn".to_owned()),
                 latest,
                 if is_all { room } else { room / 2 },
                 painter,
@@ -99,7 +99,7 @@ pub fn changes(canvas: &mut Canvas, whole: Option<&Result<Diff, String>>, latest
             if !is_all {
                 lines.push(Line::default());
                 lines.extend(section(
-                    "whole session",
+                    &changes::whole(whole),
                     whole,
                     room.saturating_sub(lines.len()),
                     painter,

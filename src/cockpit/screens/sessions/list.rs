@@ -7,7 +7,7 @@ use crate::{
         context::{Canvas, Context, Focus, Spot},
         conversation::status,
         hosts::Host,
-        widgets::{Lines, Scroll, filtered_title, spread, width_of},
+        widgets::{Lines, Scroll, filtered_title, paint::diff, spread, width_of},
     },
     config::{keys::Command, theme::Role},
     model::{Session, text},
@@ -47,7 +47,8 @@ fn lines(cx: &Context, host: &Host, session: &Session, is_roomy: bool, width: us
         false => status::of_session(session, host.board.tasks.count_queued_of(session.id) > 0, cx.now),
     };
     let name = vec![
-        painter.span(format!("{sign} "), role),
+        painter.span(sign, role),
+        painter.span(if session.work.unread { "•" } else { " " }, Role::Attention),
         painter.span(cx.hosts.label(host), Role::Accent),
         painter.span(&session.name, if host.is_stale() { Role::Muted } else { Role::Text }),
     ];
@@ -73,8 +74,10 @@ fn lines(cx: &Context, host: &Host, session: &Session, is_roomy: bool, width: us
             .filter(|_| !host.is_stale())
             .map(|port| painter.span(format!(":{}", port.host), Role::Accent)),
     );
+    let size = session.work.size.filter(|_| port.is_empty() && !session.state.is_busy());
+    let aside = size.map_or(port, |size| diff::counts(size.added, size.removed, painter));
     let (first, second) =
-        if width_of(&name) + width_of(&word) < width { (word, port) } else { (Vec::new(), word) };
+        if width_of(&name) + width_of(&word) < width { (word, aside) } else { (Vec::new(), word) };
     vec![spread(name, first, width), spread(vec![painter.muted(about)], second, width)]
 }
 

@@ -96,6 +96,14 @@ impl Transcript {
         }
     }
 
+    /// Shows the session's first events. What follows them is fetched as the view nears it.
+    pub fn load_start(&mut self, page: Page<Event>) {
+        let last = page.items.last().map(|event| event.seq);
+        self.events.clear();
+        self.prepend(Page { next: None, ..page });
+        self.newer = last;
+    }
+
     pub fn append(&mut self, page: Page<Event>) {
         self.newer = page.next.map(Seq);
         for event in page.items.into_iter().map(Arc::new) {

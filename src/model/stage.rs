@@ -1,0 +1,86 @@
+//! How far a session's work has come on its way to the project.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{ChangedFile, Landing, Reason, Session, SessionState};
+
+/// Those that need the operator come first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Stage {
+    NeedsYou,
+    Failed,
+    CheckFailed,
+    Conflict,
+    ToReview,
+    Working,
+    Queued,
+    Stopped,
+    PullRequest,
+    Landed,
+    Done,
+}
+
+impl Stage {
+    pub fn of(Session { state, reason, work, .. }: &Session) -> Self {
+        let is_settled = !work.has_changes && !work.is_queued;
+        match (state, work.landed) {
+            (SessionState::Waiting, _) => Self::NeedsYou,
+            (SessionState::Running, _) => Self::Working,
+            (_, Some(Landing::Pr)) if is_settled => Self::PullRequest,
+            (_, Some(_)) if is_settled => Self::Landed,
+            (SessionState::Failed, _) if *reason == Some(Reason::Check) => Self::CheckFailed,
+            (SessionState::Failed, _) => Self::Failed,
+            (SessionState::Stopped, _) => Self::Stopped,
+            _ if work.is_queued => Self::Queued,
+            _ if !work.conflicts.is_empty() => Self::Conflict,
+            _ if work.has_changes => Self::ToReview,
+            _ => Self::Done,
+        }
+    }
+
+    pub fn needs_operator(self) -> bool {
+        self <= Self::ToReview
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ChangeSum {
+    pub files: usize,
+    pub added: usize,
+    pub removed: usize,
+}
+
+impl ChangeSum {
+    pub fn of(files: &[ChangedFile]) -> Self {
+        let lines = |count: fn(&ChangedFile) -> usize| files.iter().map(count).sum();
+        Self { files: files.len(), added: lines(|file| file.added), removed: lines(|file| file.removed) }
+    }
+}
+
+/// What is known of a session's changes. It is stored, so that showing a stage runs no git.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Work {
+    /// That are neither landed nor, in place, marked as reviewed.
+    pub has_changes: bool,
+    pub size: Option<ChangeSum>,
+    /// The first few files that keep it from merging.
+    pub conflicts: Vec<String>,
+    /// False from when files have changed until the three above say so.
+    pub is_measured: bool,
+    /// How it last landed, unless a task has failed or was stopped since.
+    pub landed: Option<Landing>,
+    pub reviewed_at: Option<Timestamp>,
+    pub is_queued: bool,
+    /// A task has ended since the operator last looked.
+    pub unread: bool,
+}
+
+impl Work {
+    pub fn clear_changes(&mut self) {
+        (self.has_changes, self.size, self.conflicts) = Default::default();
+    }
+}

@@ -1,0 +1,156 @@
+//! What landing a checkout would bring. Nothing is written to the project.
+
+use std::{
+    borrow::Cow,
+    collections::HashMap,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+
+use super::{
+    Isolated,
+    index::{self, Difference, Entry},
+    merge,
+    snapshot::{Recorder, Snapshot},
+    work::Copy,
+};
+use crate::{
+    model::{ChangedFile, FileStatus, limits},
+    workspace::git::{self, Git},
+};
+
+pub struct Preview {
+    git: Git,
+    since: String,
+    work: String,
+    changes: Vec<Difference>,
+    /// The branch that the project is on.
+    pub onto: Option<String>,
+    /// The agent's own, newest first, each with its short id and its subject.
+    pub commits: Vec<String>,
+    pub conflicts: Vec<String>,
+    pub withheld: Vec<PathBuf>,
+    /// It began on commits that the project's branch lacks.
+    pub began_elsewhere: bool,
+    /// It holds just what it held when it last landed, perhaps only as a branch.
+    pub is_as_landed: bool,
+    _objects: tempfile::TempDir,
+}
+
+impl Preview {
+    pub fn of(checkout: &Isolated, mut recorder: Recorder) -> Result<Self> {
+        let objects = tempfile::tempdir_in(checkout.folder())?;
+        recorder.git = recorder.git.writing_to(objects.path())?;
+        recorder.git.ensure_identity();
+        let Snapshot { head: tip, commit: work, earlier, withheld, .. } = recorder.checkout(checkout)?;
+        let git = recorder.git;
+        let head = git.commit("HEAD").context("the project has no commit")?;
+        let ours = merge::settled(&git, checkout, &head)?;
+        let most = format!("--max-count={}", limits::CHANGE_EVENTS);
+        let commits = git.text(&[
+            "log",
+            "--no-show-signature",
+            "--no-merges",
+            "--format=%h %s",
+            &most,
+            &tip,
+            "--not",
+            &ours,
+        ])?;
+        let is_as_landed = earlier.is_some_and(|earlier| {
+            earlier.work == work && Copy::of(checkout, &git, &[]).is_held(&earlier.result, None)
+        });
+        let (since, work, conflicts) = match merge::trees(&git, &ours, &work)? {
+            Ok(merged) => (head, merged, Vec::new()),
+            Err(files) => (git.text(&["merge-base", &ours, &work])?, work, files),
+        };
+        let mut changes = index::differences(&git, &since, &work)?;
+        changes.sort_by(|one, other| one.path.cmp(&other.path));
+        Ok(Self {
+            began_elsewhere: !git.descends("HEAD", &checkout.base),
+            onto: git::branch_of(&git),
+            commits: commits.lines().map(str::to_owned).collect(),
+            git,
+            since,
+            work,
+            changes,
+            conflicts,
+            withheld,
+            is_as_landed,
+            _objects: objects,
+        })
+    }
+
+    /// All files, without their hunks.
+    pub fn files(&self) -> Result<Vec<ChangedFile>> {
+        let listed = self.compare(&["-z", "--numstat"], None)?;
+        let counts = HashMap::<_, _>::from_iter(git::names(&listed).filter_map(|line| {
+            let mut fields = line.splitn(3, |byte| *byte == b'\t');
+            let mut number = || str::from_utf8(fields.next()?).ok()?.parse::<usize>().ok();
+            let counts = number().zip(number())?;
+            Some((index::path(fields.next()?), counts))
+        }));
+        let describe = |Difference { path, old, new }: &Difference| {
+            let is_submodule = old.iter().chain(new).any(Entry::is_submodule);
+            let (counts, name) =
+                (counts.get(path).filter(|_| !is_submodule), path.to_string_lossy().into_owned());
+            let modes = [old, new].map(|entry| entry.as_ref().map(|entry| entry.mode.clone()));
+            let note = match modes.each_ref().map(Option::as_deref) {
+                _ if self.conflicts.contains(&name) => Some("conflicts with the project".to_owned()),
+                _ if is_submodule => Some("a submodule".to_owned()),
+                [_, Some(ChangedFile::LINK_MODE)] | [Some(ChangedFile::LINK_MODE), None] => {
+                    Some("a link".to_owned())
+                }
+                [Some(ChangedFile::LINK_MODE), _] => Some("no longer a link".to_owned()),
+                [Some(old), Some(new)] if old != new => Some(format!("mode {} → {}", &old[3..], &new[3..])),
+                _ => counts.is_none().then(|| "binary".to_owned()),
+            };
+            let (added, removed) = counts.copied().unwrap_or_default();
+            ChangedFile {
+                path: name,
+                status: match (old, new) {
+                    (None, _) => FileStatus::Added,
+                    (_, None) => FileStatus::Deleted,
+                    _ => FileStatus::Modified,
+                },
+                added,
+                removed,
+                note,
+                runs_outside: false,
+                modes,
+                is_opaque: counts.is_none(),
+                is_uncertain: false,
+                diff: String::new(),
+            }
+        };
+        Ok(self.changes.iter().map(describe).collect())
+    }
+
+    /// Gives its hunks to the file that has this place among all.
+    pub fn add_hunks(&self, place: usize, file: &mut ChangedFile) -> Result<()> {
+        if file.is_opaque {
+            return Ok(());
+        }
+        let Difference { path, old, new } = &self.changes[place];
+        let patch = self.compare(&["-p"], Some(path))?;
+        let text = String::from_utf8_lossy(&patch);
+        if let Cow::Owned(_) = text {
+            file.is_opaque = true;
+            file.note.get_or_insert_with(|| "not UTF-8".to_owned());
+        }
+        // What follows is of a folder that has taken its name. A change of kind is two patches of its own.
+        let own = text.split_inclusive('\n').scan(0, |patches, line| {
+            *patches += usize::from(line.starts_with("diff --git "));
+            (*patches == 1 || old.is_some() && new.is_some()).then_some(line)
+        });
+        file.diff = own.skip_while(|line| !line.starts_with("@@")).collect();
+        Ok(())
+    }
+
+    fn compare(&self, flags: &[&str], path: Option<&Path>) -> Result<Vec<u8>> {
+        let start =
+            ["--literal-pathspecs", "-c", "diff.suppressBlankEmpty=false", "diff-tree", "-r", "--no-renames"];
+        git::succeed(self.git.command(&start).args(flags).args([&self.since, &self.work, "--"]).args(path))
+    }
+}
