@@ -4,7 +4,7 @@
 use std::{
     path::Path,
     process::{ExitCode, Stdio},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -20,6 +20,7 @@ use crate::{
     cockpit,
     config::{Paths, assets, replace_file},
     model::Environment,
+    protocol::{Listing, Reply, Request},
     sandbox::{self, OWN_BINARY, Start},
 };
 
@@ -28,6 +29,7 @@ const KEPT: [&str; 13] = [
     "PATH", "TERM", "COLOR", "NO_COLOR", "LANG", "LC_", "TZ", "TMUX", "SSH_TTY", "SHELL", "USER", "EDITOR",
     "VISUAL",
 ];
+const FIRST_CARD: Duration = Duration::from_secs(20);
 const IDENTITY: &str = "[user]\nname = Demo\nemail = demo@example.com\n[init]\ndefaultBranch = main\n";
 
 pub async fn run() -> Result<ExitCode> {
@@ -58,7 +60,16 @@ pub async fn run() -> Result<ExitCode> {
             ensure!(daemon.try_wait()?.is_none(), "the demo's daemon did not start");
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
-        succeed(command(OWN_BINARY, &["exec", &std::fs::read_to_string(home.join("script"))?])).await
+        succeed(command(OWN_BINARY, &["exec", &std::fs::read_to_string(home.join("script"))?])).await?;
+        // The cockpit selects the first row, which is to be the session that asks.
+        let mut client = Client::find(&paths).await?.context("the demo's daemon has gone")?;
+        let (cards, began) = (Request::List { listing: Listing::Approvals, after: 0 }, Instant::now());
+        while began.elapsed() < FIRST_CARD
+            && matches!(client.call(cards.clone()).await?, Reply::Approvals(page) if page.items.is_empty())
+        {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        Ok(())
     };
     let shown = async {
         tokio::select! {

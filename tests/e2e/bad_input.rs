@@ -163,7 +163,7 @@ fn a_killed_agent_or_session_host_takes_its_approval_with_it() {
         let task = home.start("script", "victim", "RUN: touch true");
         home.approval();
         let behind = home.task(&["send", "victim", "SAY: behind"]);
-        let session_host = children(home.daemon())[0];
+        let session_host = home.session_hosts()[0];
         let agent = children(session_host)[0];
         signal(if depth == 1 { session_host } else { agent }, Signal::SIGKILL);
 

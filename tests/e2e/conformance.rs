@@ -4,7 +4,7 @@
 use nix::sys::signal::Signal;
 
 use crate::support::{
-    children, column, descendants, is_alive,
+    children, column, is_alive,
     real::{Real, with_agents},
     signal, text, until,
 };
@@ -129,13 +129,13 @@ fn hang(real: &Real, mark: &str) -> (String, Vec<i32>) {
     let task = real.task(&["send", "work", &format!("Remember {mark}.\nRUN: sh stubborn {mark}")]);
     real.allow(mark);
     until(mark, || real.read(&format!("repo/{mark}")));
-    (task, descendants(real.daemon()))
+    (task, real.session_processes())
 }
 
 fn stop_and_resume(real: &Real) {
     let (task, processes) = hang(real, "marigold");
     real.ok(&["stop", "work"]);
-    assert!(!processes.into_iter().any(is_alive) && children(real.daemon()).is_empty());
+    assert!(!processes.into_iter().any(is_alive) && real.session_hosts().is_empty());
     assert_eq!([real.wait(&task), real.state("work")], ["interrupted", "stopped"]);
     assert_eq!(real.events("work", "tool_result").last().unwrap()["status"], "cancelled");
     resume(real, "back again");
@@ -150,7 +150,7 @@ fn crash_and_resume(real: &Real) {
     let is_written = || real.picture("home/.claude/projects").values().any(has_prompt);
     until("its transcript", || (real.agent != "claude" || is_written()).then_some(()));
     // Past the session host and bwrap's two.
-    let agent = (0..4).fold(real.daemon(), |parent, _| children(parent).into_iter().min().unwrap());
+    let agent = (0..3).fold(real.session_hosts()[0], |parent, _| children(parent).into_iter().min().unwrap());
     signal(agent, Signal::SIGKILL);
     assert_eq!([real.wait(&task), real.state("work")], ["failed", "failed/crash"]);
     assert!(!processes.into_iter().any(is_alive));

@@ -164,7 +164,7 @@ fn stop_leaves_no_process_and_resume_keeps_the_conversation(real: Real) {
     let (task, processes) = hang(&real);
     real.ok(&["stop", "work"]);
     assert!(!processes.into_iter().any(is_alive));
-    until("its session host to exit", || children(real.daemon()).is_empty().then_some(()));
+    until("its session host to exit", || real.session_hosts().is_empty().then_some(()));
     assert_eq!([real.wait(&task), real.state("work")], ["interrupted", "stopped"]);
     assert_resumes(&real);
 }
@@ -180,7 +180,7 @@ fn stop_withdraws_a_waiting_approval(real: Real) {
 
 fn a_crash_is_named_and_can_be_resumed(real: Real) {
     let (task, processes) = hang(&real);
-    signal(children(children(real.daemon())[0]).into_iter().min().unwrap(), Signal::SIGKILL);
+    signal(children(real.session_hosts()[0]).into_iter().min().unwrap(), Signal::SIGKILL);
     assert_eq!([real.wait(&task), real.state("work")], ["failed", "failed/crash"]);
     assert!(!processes.into_iter().any(is_alive));
     assert_resumes(&real);
@@ -201,7 +201,7 @@ fn an_agent_that_no_daemon_returns_to_is_ended_and_can_be_resumed(real: Real) {
 fn an_idle_agent_is_resumed_unnoticed(real: Real) {
     real.write("pilothouse/config.toml", "idle_seconds = 0");
     real.finish(&real.begin("The password is heliotrope.\nSAY: noted"));
-    until("the agent to end", || children(real.daemon()).is_empty().then_some(()));
+    until("the agent to end", || real.session_hosts().is_empty().then_some(()));
     let (notices, usage) = (real.said("work", "notice"), real.session("work")["usage"].clone());
     assert_resumes(&real);
     assert_eq!(real.said("work", "notice"), notices);
@@ -433,13 +433,13 @@ fn a_command_that_outlasts_codexs_cleared_conversation_holds_up_no_turn() {
 fn a_variable_that_codexs_settings_name_is_refreshed_by_a_send() {
     let mut real = Real::new("codex");
     real.finish(&real.begin("SAY: hi"));
-    let session_host = children(real.daemon());
+    let session_host = real.session_hosts();
     real.home.set("UNRELATED", "new");
     real.ok(&["send", "work", "--wait", "SAY: same process"]);
-    assert_eq!(children(real.daemon()), session_host);
+    assert_eq!(real.session_hosts(), session_host);
     real.home.set("SCRIPTED_KEY", "another");
     real.ok(&["send", "work", "--wait", "SAY: new process"]);
-    assert_ne!(children(real.daemon()), session_host);
+    assert_ne!(real.session_hosts(), session_host);
 }
 
 #[test]

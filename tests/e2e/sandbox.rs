@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::support::{Home, SCRIPT, STUBBORN, descendants, is_alive, text, tmux::Terminal, until};
+use crate::support::{Home, SCRIPT, STUBBORN, is_alive, text, tmux::Terminal, until};
 
 #[test]
 #[ignore = "needs bwrap: tests/run"]
@@ -91,7 +91,7 @@ fn no_process_or_placeholder_outlives_a_stop_or_the_session_host() {
         [home.pid_in("escaped"), home.pid_in("waiting")]
             .iter()
             .for_each(|pid| assert!(*pid < 100, "ids are the sandbox's own"));
-        let processes = descendants(home.daemon());
+        let processes = home.session_processes();
         assert!(processes.len() >= 5);
         assert_eq!(home.shell("ls -A"), ".git\nREADME.md\nescaped\nwaiting\n");
         end();

@@ -1,6 +1,6 @@
 //! git works inside, and nothing that it would run outside can be written.
 
-use crate::support::{Home, SCRIPT, descendants, has_fuse, until};
+use crate::support::{Home, SCRIPT, has_fuse, until};
 
 #[test]
 #[ignore = "needs bwrap: tests/run"]
@@ -129,7 +129,7 @@ fn a_guard_comes_back_after_its_file_is_replaced_outside() {
         "SAY: hi",
     ]));
     // Before the change, which starts a short-lived helper beside the agent.
-    let inside = *descendants(home.daemon()).last().unwrap();
+    let inside = *home.session_processes().last().unwrap();
     home.shell("git config user.name Other");
     let is_guarded = || {
         let mounts = std::fs::read_to_string(format!("/proc/{inside}/mountinfo")).unwrap();

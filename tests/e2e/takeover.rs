@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::{
-    children, column,
+    column,
     real::{Real, with_agents},
     text,
     tmux::Terminal,
@@ -44,7 +44,7 @@ fn a_session_is_taken_over_and_handed_back_in_one_conversation(real: Real) {
     real.pane_shows("p1", "reset --hard");
     terminal.press("Enter");
     terminal.shows("wants to run");
-    assert_eq!((real.state("work"), children(real.daemon()).len()), ("waiting".to_owned(), 1));
+    assert_eq!((real.state("work"), real.session_hosts().len()), ("waiting".to_owned(), 1));
     terminal.press("C-b");
     terminal.answer_card("d");
     real.await_state("work", "idle");

@@ -3,7 +3,7 @@
 use nix::sys::signal::Signal;
 
 use crate::support::{
-    Home, children, column, is_alive,
+    Home, column, is_alive,
     real::{Real, with_agents},
     signal,
     tmux::Terminal,
@@ -109,11 +109,11 @@ fn closing_the_terminal_harms_no_session() {
     terminal.shows("steady · script (scripted)");
     // Until its first checkpoint is made, git is among the daemon's children too.
     until("the agent", || home.session("steady")["thread"].as_str().map(drop));
-    let (daemon, agents) = (home.daemon(), children(home.daemon()));
+    let (daemon, agents) = (home.daemon(), home.session_hosts());
     drop(terminal);
     until("the cockpit to end", || (!is_alive(cockpit)).then_some(()));
     assert_eq!(
-        (home.daemon(), children(daemon), home.state("steady")),
+        (home.daemon(), home.session_hosts(), home.state("steady")),
         (daemon, agents, "running".to_owned())
     );
 }

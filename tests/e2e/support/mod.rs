@@ -463,6 +463,22 @@ impl Home {
         processes().filter(is_host).collect()
     }
 
+    /// The daemon's children, without the git that measures changes after a task, be it started yet or only forked.
+    pub fn session_hosts(&self) -> Vec<i32> {
+        let read = |pid: i32, file: &str| std::fs::read(format!("/proc/{pid}/{file}")).ok();
+        let daemon = self.daemon();
+        let is_host = |pid: &i32| {
+            read(*pid, "cmdline").is_some_and(|line| Some(line) != read(daemon, "cmdline"))
+                && read(*pid, "comm").is_some_and(|name| name != b"git\n")
+        };
+        children(daemon).into_iter().filter(is_host).collect()
+    }
+
+    /// Those, with all that runs below them.
+    pub fn session_processes(&self) -> Vec<i32> {
+        self.session_hosts().into_iter().flat_map(|host| [vec![host], descendants(host)].concat()).collect()
+    }
+
     /// As when the machine goes down: neither the daemon nor a session host gets to clean up.
     pub fn crash(&self) {
         let (daemon, hosts) = (self.daemon(), self.hosts(""));
