@@ -123,6 +123,13 @@ impl Journal {
         self.store.clone()
     }
 
+    /// Lets work off the loop wait until all that was written so far is stored.
+    pub fn next_commit(&mut self) -> tokio::sync::oneshot::Receiver<()> {
+        let (commit, committed) = tokio::sync::oneshot::channel();
+        self.then(move |_| _ = commit.send(()));
+        committed
+    }
+
     pub fn masker(&self) -> &Masker {
         self.store.masker()
     }

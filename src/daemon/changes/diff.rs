@@ -73,7 +73,7 @@ pub fn run(subject: &SessionFiles, extent: Extent, hunks: &Hunks, after: i64) ->
 
 /// None unless the session has a checkout now.
 pub fn preview(SessionFiles { paths, shell, session, .. }: &SessionFiles) -> Result<Option<Preview>> {
-    let found = Isolated::at(&paths.checkouts, &session.workspace).filter(|checkout| checkout.path.is_dir());
+    let found = Isolated::present(&paths.checkouts, &session.workspace);
     let Some(checkout) = found else { return Ok(None) };
     let lists = Knowledge::only_lists(paths)?;
     let recorder = Recorder {

@@ -80,7 +80,7 @@ pub fn run(
     {
         other.recover(&git)?;
     }
-    let found = Isolated::at(&paths.checkouts, &session.workspace).filter(|checkout| checkout.path.is_dir());
+    let found = Isolated::present(&paths.checkouts, &session.workspace);
     let mut checkout =
         found.with_context(|| format!("{name} has no checkout now: it has not begun, or was cleaned up"))?;
     ensure!(!checkout.is_landing(), "an earlier landing could not be ended");

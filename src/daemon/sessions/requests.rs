@@ -209,8 +209,7 @@ fn remove(cx: &mut Context, session: Arc<Session>) -> Handled {
     if session.isolation.is_some() {
         said = said.text(". Its checkout stays until ").command("clean");
     }
-    let ((commit, committed), searcher) = (tokio::sync::oneshot::channel(), cx.server.searcher.clone());
-    cx.journal.then(move |_| _ = commit.send(()));
+    let (committed, searcher) = (cx.journal.next_commit(), cx.server.searcher.clone());
     let erased = async move {
         committed.await.ok();
         searcher.erase_removed().await

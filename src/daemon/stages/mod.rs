@@ -113,8 +113,7 @@ impl Stages {
             session,
             turn_checkpoints: Vec::new(),
         };
-        let ((commit, committed), reader) = (tokio::sync::oneshot::channel(), cx.journal.reader());
-        cx.journal.then(move |_| _ = commit.send(()));
+        let (committed, reader) = (cx.journal.next_commit(), cx.journal.reader());
         let runtime = tokio::runtime::Handle::current();
         let work = move || {
             if files.session.isolation.is_some() {

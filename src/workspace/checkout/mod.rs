@@ -153,6 +153,11 @@ impl Isolated {
         Self::read(folder).filter(|checkout| checkout.path == workspace)
     }
 
+    /// The same, but only while its files are there.
+    pub fn present(checkouts: &Path, workspace: &Path) -> Option<Self> {
+        Self::at(checkouts, workspace).filter(|checkout| checkout.path.is_dir())
+    }
+
     pub fn all(checkouts: &Path) -> Vec<Self> {
         let folders = checkouts.canonicalize().and_then(fs::read_dir).into_iter().flatten().flatten();
         let mut all: Vec<_> = folders.filter_map(|entry| Self::read(&entry.path())).collect();

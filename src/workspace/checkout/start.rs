@@ -84,7 +84,7 @@ impl Start {
         recorder.git.ensure_identity();
         let (git, mut start, mut foreign_base) = (&recorder.git, at(&head, &head), None);
         for folder in folders {
-            let parent = Isolated::at(checkouts, folder).filter(|parent| parent.path.is_dir());
+            let parent = Isolated::present(checkouts, folder);
             let (tip, commit) = match &parent {
                 Some(parent) => recorder.checkout(parent).map(|taken| (taken.head, taken.commit))?,
                 None if *folder == isolation.project => (head.clone(), recorder.project(folder)?),
