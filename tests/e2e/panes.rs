@@ -216,8 +216,8 @@ fn programs_get_their_keys_and_cursor_and_outlive_every_cockpit() {
 
     home.pane(&["--", "less", "notes"]);
     terminal.shows("2 less");
-    // The wheel scrolls it only once it has taken the screen.
-    terminal.shows("┃notes ");
+    // The wheel scrolls less only once it has taken the screen. This line fits only at the pane's full size.
+    terminal.shows("┃note 26 界");
     terminal.write(&"\x1b[<65;10;10M".repeat(10));
     terminal.shows("note 55 界");
     home.pane(&["--", "htop"]);
