@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     config::expand_home,
-    model::{limits, text},
+    model::{OWN_SERVER, limits, text},
 };
 
 const USAGE: &str = "I am scripted: I play the lines of each prompt, and remember nothing. This one has none of:\n\n\
@@ -152,7 +152,7 @@ impl Player<'_> {
                 }
                 Step::Sleep(span) => tokio::time::sleep(span).await,
                 Step::Tool { name, arguments } => {
-                    self.update(json!({"sessionUpdate": "tool_call", "toolCallId": id, "kind": "other", "title": name, "rawInput": arguments}))?;
+                    self.update(json!({"sessionUpdate": "tool_call", "toolCallId": id, "kind": "other", "title": format!("{OWN_SERVER}_{name}"), "rawInput": arguments}))?;
                     match call_tool(self.server, &name, arguments).await {
                         Ok(text) => self.progress(&id, "completed", &text, None)?,
                         Err(error) => self.progress(&id, "failed", &format!("{error:#}"), None)?,

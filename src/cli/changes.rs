@@ -12,7 +12,7 @@ use crate::{
     client::Client,
     command::report,
     model::text,
-    protocol::{ChangeOp, ChangeRequest, Hunks, Reply, Request},
+    protocol::{ChangeOp, ChangeRequest, Extent, Hunks, Reply, Request},
 };
 
 fn code(is_success: bool) -> ExitCode {
@@ -65,6 +65,10 @@ fn agrees() -> Result<bool> {
 }
 
 async fn patch(first: Request, client: &mut Client) -> Result<()> {
+    let is_unviewed = matches!(
+        first,
+        Request::Changes(ChangeRequest { op: ChangeOp::Diff { extent: Extent::Unviewed, .. }, .. })
+    );
     let mut next = Some(0);
     while let Some(after) = next {
         let Reply::Diff(diff) = client.call(first.continued(after)).await? else {
@@ -73,7 +77,9 @@ async fn patch(first: Request, client: &mut Client) -> Result<()> {
         if let Some(turn) = diff.of.filter(|turn| turn.is_undone && after == 0) {
             print::note(&format!("{turn} has been undone"));
         }
+        diff.caveat.iter().filter(|_| after == 0).for_each(|caveat| print::note(caveat));
         match &diff.to_land {
+            _ if diff.count == 0 && is_unviewed => print::note("you have viewed all that has changed"),
             None if diff.count == 0 => print::note("there are no changes in the checkpoints that it has"),
             Some(to_land) if after == 0 => {
                 let nothing = (diff.count == 0).then(|| "nothing would land".to_owned());

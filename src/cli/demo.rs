@@ -1,4 +1,4 @@
-//! The cockpit on a scratch repository and home, with scripted agents. All of it runs in children that
+//! The cockpit on scratch repositories and a scratch home, with scripted agents. All of it runs in children that
 //! know only the scratch home, so nothing can reach the user's.
 
 use std::{
@@ -49,8 +49,12 @@ pub async fn run() -> Result<ExitCode> {
     {
         replace_file(&home.join(name), content)?;
     }
-    for args in [&["init"][..], &["add", "."], &["commit", "-m", "Open the shop"]] {
-        succeed(command("git", args)).await.context("the demo needs git")?;
+    for project in [&shop, &home.join("website")] {
+        for args in [&["init"][..], &["add", "."], &["commit", "-m", "Open the shop"]] {
+            let mut git = command("git", args);
+            git.current_dir(project);
+            succeed(git).await.context("the demo needs git")?;
+        }
     }
     // Its reaper ends it and all its agents when this process goes, however that happens.
     let mut daemon = Start::plain([OWN_BINARY, "daemon", "run"], &home, variables.clone()).spawn()?;

@@ -83,6 +83,8 @@ impl Printer {
             Reply::TemporaryFiles(found) => self.either(found, plain),
             Reply::Tab(tab) => self.either(tab, plain),
             Reply::Models(models) | Reply::Templates(models) => self.either(models, plain),
+            Reply::Comments(all) => self.either(all, plain),
+            Reply::Project(found) => self.either(found, plain),
             Reply::Diff(diff) => self.either(&diff.files.items, plain),
             Reply::UndoPlan(undo_plan) => {
                 let UndoPlan { files, refs, memory, conversation, more, warnings, done, .. } = &**undo_plan;

@@ -38,7 +38,7 @@ impl Forwards {
                             new.insert((
                                 listener.port,
                                 JoinSet::from_iter([async move {
-                                    while entrance.send((listener.accept().await, there)).await.is_ok() {}
+                                    while entrance.admit(listener.accept().await, there).await {}
                                 }]),
                             ))
                         }

@@ -362,6 +362,7 @@ impl App {
                     | Spot::Approval(..)
                     | Spot::Task(..)
                     | Spot::Schedule(..)
+                    | Spot::Folded
                     | Spot::Row(_),
                 ) => screen.step(notches, cx),
                 Some(spot) => screen.scroll(spot, notches * WHEEL, cx),
@@ -387,7 +388,8 @@ impl App {
         let tick = is_counting.then(|| cx.now + SignedDuration::from_secs(1));
         let arming = cx.selected.card_shown.map(|(_, since)| since + ARMING).filter(|armed| *armed > cx.now);
         let overlays = self.overlays.iter().map(|overlay| overlay.due(cx));
-        let due = overlays.chain([tick, arming, self.screens.get(cx.view).due()]).flatten().min()?;
+        let sorting = selection::choosing_ends(cx).filter(|_| cx.hosts.outline.is_behind);
+        let due = overlays.chain([tick, arming, sorting, self.screens.get(cx.view).due()]).flatten().min()?;
         Some(due.duration_since(cx.now).max(SignedDuration::ZERO).unsigned_abs())
     }
 

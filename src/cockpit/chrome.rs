@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     config::{keys::Command, theme::Role},
-    model::{BudgetScope, SessionState, Stage, text},
+    model::{BudgetScope, Stage, text},
 };
 
 /// Cells of a message. A narrow screen gives it more lines, so that its next step is not cut off.
@@ -97,12 +97,13 @@ fn tabs(cx: &Context, screens: &Screens, width: u16, room: usize) -> Vec<Tab> {
 fn header(canvas: &mut Canvas, screens: &Screens, area: Rect) {
     let (cx, painter) = (canvas.cx, canvas.painter);
     let sessions = || cx.hosts.all.iter().flat_map(|host| host.board.sessions.values());
-    let in_state = |state| sessions().filter(|session| session.state == state).count();
+    let in_stage =
+        |stages: &[Stage]| sessions().filter(|session| stages.contains(&Stage::of(session))).count();
     let cost = sessions().filter_map(|session| session.usage.cost_usd).reduce(|sum, cost| sum + cost);
     let totals = [
-        (in_state(SessionState::Failed), "failed", "✗", Role::Error),
-        (sessions().filter(|one| Stage::of(one) == Stage::ToReview).count(), "to review", "◆", Role::Accent),
-        (in_state(SessionState::Running), "running", "●", Role::Text),
+        (in_stage(&[Stage::Failed, Stage::CheckFailed, Stage::Conflict]), "failing", "✗", Role::Error),
+        (in_stage(&[Stage::ToReview]), "to review", "◆", Role::Accent),
+        (in_stage(&[Stage::Working]), "working", "●", Role::Text),
     ];
     let totals = totals.into_iter().filter(|total| total.0 > 0);
     let in_signs = Vec::from_iter(

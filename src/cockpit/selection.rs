@@ -1,15 +1,20 @@
 //! Changes the current host, and keeps the selection valid as the boards change.
 
+use jiff::{SignedDuration, Timestamp};
+
 use super::{
     context::{Context, Focus, Notice, Selection, View, quietly},
     drafts,
-    hosts::HostId,
+    hosts::{HostId, SessionKey},
     widgets::stepped,
 };
 use crate::{
     model::{SessionId, TaskId},
-    protocol::{Request, SessionOp},
+    protocol::{Request, SessionOp, Update},
 };
+
+/// How long after a key the rows of the board keep their places.
+const CHOOSING: SignedDuration = SignedDuration::from_secs(3);
 
 pub fn select_host(cx: &mut Context, id: HostId) {
     if id == cx.hosts.current || cx.hosts.get(id).is_none() {
@@ -39,7 +44,9 @@ pub fn choose_host(cx: &mut Context, id: HostId) {
     select_some_session(cx);
     cx.show(match cx.view {
         // These would go straight back to their selection's host.
-        View::REVIEW | View::APPROVALS | View::QUEUE | View::SCHEDULES | View::AWAY => View::SESSIONS,
+        View::REVIEW | View::COMPARE | View::APPROVALS | View::QUEUE | View::SCHEDULES | View::AWAY => {
+            View::SESSIONS
+        }
         own => own,
     });
 }
@@ -70,8 +77,31 @@ pub fn step<I: Copy + PartialEq>(
     Some(id)
 }
 
+/// When the operator no longer counts as choosing a row.
+pub fn choosing_ends(cx: &Context) -> Option<Timestamp> {
+    let ends = cx.recent.key_at.filter(|_| cx.view == View::SESSIONS && cx.focus == Focus::List)? + CHOOSING;
+    (ends > cx.now).then_some(ends)
+}
+
+/// Brings the board's rows up to date.
+pub fn outline(cx: &mut Context) {
+    let (selected, keeps_still) = (cx.selected_key(), choosing_ends(cx).is_some());
+    cx.hosts.outline.update(&mut cx.hosts.all, selected, keeps_still);
+}
+
+/// The row that takes the place of a selected session which is gone or filtered out, on its own host.
+pub fn neighbour(cx: &Context) -> Option<SessionId> {
+    let (gone, rows) = (cx.selected_key()?, Vec::from_iter(cx.hosts.outline.sessions()));
+    let (above, below) = rows.split_at(rows.iter().position(|key| *key == gone)?);
+    let is_there = |key: &&SessionKey| {
+        key.0 == gone.0 && cx.hosts.session(**key).is_some_and(|(host, one)| host.board.passes_filter(one))
+    };
+    below.iter().chain(above.iter().rev()).find(is_there).map(|(_, id)| *id)
+}
+
 pub fn step_sessions(cx: &mut Context, by: isize) {
-    let all = cx.hosts.sessions().into_iter().map(|(host, one)| (host.id, one.id)).collect();
+    outline(cx);
+    let all = cx.hosts.outline.sessions().collect();
     cx.selected.session = step(cx, all, cx.selected.session, by).or(cx.selected.session);
 }
 
@@ -119,18 +149,20 @@ pub fn finish(cx: &mut Context) {
         cx.focus = Focus::List;
     }
     mark_as_read(cx);
+    if cx.view == View::SESSIONS {
+        outline(cx);
+    }
     let focused = cx.focused_card().map(|card| card.id);
     cx.selected.card_shown.take_if(|(id, _)| Some(*id) != focused);
 }
 
-/// Passing over a row does not count as reading it.
 fn mark_as_read(cx: &mut Context) {
-    let is_open = cx.view == View::REVIEW || cx.view == View::SESSIONS && cx.focus != Focus::List;
-    let unread = cx.session().filter(|session| is_open && session.work.unread && !cx.host().is_offline());
+    let unread =
+        cx.session().filter(|session| cx.is_session_open() && session.work.unread && !cx.host().is_offline());
     let Some(mut session) = unread.cloned() else { return };
     session.work.unread = false;
     quietly(cx, Request::Session(session.id.into(), SessionOp::MarkRead));
-    cx.host_mut().board.sessions.insert(session.id, session);
+    cx.host_mut().board.apply(Update::Session(session.into()));
 }
 
 fn select_some_session(cx: &mut Context) {

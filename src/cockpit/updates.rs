@@ -4,7 +4,7 @@ use super::{
     attention::Attention,
     context::{Call, Context, Effect, Notice, RequestKind, View, calls, show_refusal, take_reply},
     drafts,
-    hosts::{Comments, ConnectionEvent, Host, HostId, Outage, Recovery},
+    hosts::{ConnectionEvent, Host, HostId, Outage, Recovery},
     overlays::{Prompt, form::Form, prompt},
     presence,
     screens::panes::PanesScreen,
@@ -40,10 +40,9 @@ pub fn set_hosts(cx: &mut Context, all: Vec<(HostId, String)>) {
 /// Offers all that the operator wrote for a host that is gone, and that its daemon may not have.
 fn rescue(cx: &mut Context, gone: Host, cause: &str) {
     let sent = cx.requests.unconfirmed(gone.id).flatten().map(str::to_owned);
-    let comments = gone.comments.values().filter(|comments| comments.len() > 0).map(Comments::prompt);
-    let text =
-        Vec::from_iter(sent.chain(comments).chain(gone.composer.borrow().unsaved_texts())).join("\n\n");
+    let text = Vec::from_iter(sent.chain(gone.composer.borrow().unsaved_texts())).join("\n\n");
     cx.requests.drop_host(gone.id);
+    cx.hosts.outline.marked.retain(|(host, _)| *host != gone.id);
     if !text.is_empty() {
         prompt::offer_copy(cx, format!("Not sent to {}", gone.name), cause, &text);
     }

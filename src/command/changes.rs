@@ -19,6 +19,9 @@ pub enum ChangeCommand {
         /// Only list the files
         #[arg(long)]
         stat: bool,
+        /// Only what you have not viewed
+        #[arg(long, conflicts_with = "task")]
+        unviewed: bool,
     },
     /// List what the last turn changed, and take it back. Each further undo goes one turn back
     Undo {
@@ -29,6 +32,9 @@ pub enum ChangeCommand {
         /// Only this file or folder: all that the session, or the task, did to it
         #[arg(long, value_name = "PATH")]
         file: Option<String>,
+        /// Only the hunk of that file's diff that has this line
+        #[arg(long, value_name = "N", requires = "file")]
+        line: Option<usize>,
         /// Only as far back as the last risky action
         #[arg(long, conflicts_with = "file")]
         last_risky: bool,
@@ -67,6 +73,9 @@ pub enum ChangeCommand {
         /// Land this file or folder although it may hold secrets, or has missed its git filter; can be repeated
         #[arg(long, value_name = "PATH", value_parser = clap::builder::NonEmptyStringValueParser::new())]
         allow: Vec<String>,
+        /// It has won its race: once it has landed, stop and archive the other entries
+        #[arg(long)]
+        winner: bool,
     },
     /// List checkouts and checkpoints with their sizes, and remove those that are not needed
     Clean {
@@ -86,18 +95,19 @@ impl ChangeCommand {
             Self::Clean { discard, yes } => {
                 return Ok(Request::Clean(Cleaning { is_real: yes, discard, environment }));
             }
-            Self::Diff { session, task, stat } => {
+            Self::Diff { session, task, stat, unviewed } => {
+                let whole = if unviewed { Extent::Unviewed } else { Extent::Session };
                 let hunks = if stat { Hunks::None } else { Hunks::All };
-                (
-                    session,
-                    ChangeOp::Diff { extent: task.map_or(Extent::Session, Extent::Task), hunks, after: 0 },
-                )
+                (session, ChangeOp::Diff { extent: task.map_or(whole, Extent::Task), hunks, after: 0 })
             }
-            Self::Undo { session, task, file, last_risky, uncertain, commits, conversation, yes } => {
+            Self::Undo { session, task, file, line, last_risky, uncertain, commits, conversation, yes } => {
                 let (undo_kind, otherwise) = match file {
                     Some(file) => {
                         anyhow::ensure!(!file.is_empty(), "the path is empty");
-                        (UndoKind::File(file), Extent::Session)
+                        (
+                            line.map_or(UndoKind::File(file.clone()), |line| UndoKind::Hunk(file, line)),
+                            Extent::Session,
+                        )
                     }
                     None if last_risky => (UndoKind::LastRisky, Extent::Latest),
                     None => (UndoKind::Undo, Extent::Latest),
@@ -121,13 +131,14 @@ impl ChangeCommand {
                     is_real: true,
                 },
             ),
-            Self::Land { session, how, message, resolve, allow } => (
+            Self::Land { session, how, message, resolve, allow, winner } => (
                 session,
                 ChangeOp::Land {
                     how,
                     message: message.map(|text| here.text(text)).transpose()?,
                     resolve,
                     allow,
+                    is_winner: winner,
                 },
             ),
         };

@@ -6,9 +6,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::model::{
-    ApprovalMode, ChangeSum, Isolation, NetworkMode, Port, Progress, Prompt, Reason, Rule, SandboxLevel,
-    ScheduleId, Session, SessionId, SessionState, SharedPath, Stage, Task, TaskId, TaskOptions, TaskState,
-    TeamId, Usage, chat::ChatThread,
+    ApprovalMode, ChangeSum, CheckResult, Isolation, NetworkMode, Overlap, Port, Progress, Prompt, Reason,
+    Rule, SandboxLevel, ScheduleId, Session, SessionId, SessionState, SharedPath, Stage, Task, TaskId,
+    TaskOptions, TaskState, TeamId, Usage, chat::ChatThread,
 };
 
 #[derive(Serialize)]
@@ -28,6 +28,9 @@ pub struct SessionJson<'a> {
     unread: bool,
     changes: Option<ChangeSum>,
     conflicts: &'a [String],
+    overlaps: &'a [Overlap],
+    check: Option<CheckResult>,
+    last_words: Option<&'a str>,
     reason: Option<Reason>,
     detail: Option<&'a str>,
     thread: Option<&'a str>,
@@ -66,6 +69,9 @@ pub fn session(session: &Session) -> SessionJson<'_> {
         unread: session.work.unread,
         changes: session.work.size,
         conflicts: &session.work.conflicts,
+        overlaps: &session.work.overlaps,
+        check: session.work.check,
+        last_words: session.work.last_words.as_deref(),
         reason: session.reason,
         detail: session.detail.as_deref(),
         thread: session.thread.as_deref(),

@@ -11,7 +11,9 @@ pub mod memory;
 mod pane;
 mod policy;
 mod profile;
+mod project;
 pub mod report;
+mod review;
 pub mod schedule;
 mod session;
 mod start;
@@ -117,6 +119,9 @@ pub enum Command {
     },
     #[command(flatten)]
     Changes(changes::ChangeCommand),
+    /// Mark files as viewed, and comment on their lines
+    #[command(subcommand)]
+    Review(review::ReviewCommand),
     #[command(flatten)]
     History(history::HistoryCommand),
     /// List and change sessions
@@ -160,6 +165,9 @@ pub enum Command {
     Profile(profile::ProfileCommand),
     /// Read, edit and search what all agents remember
     Memory(memory::MemoryCommand),
+    /// Choose a project's set-up and its dev command
+    #[command(subcommand)]
+    Project(project::ProjectCommand),
     /// Choose the folders whose own hooks, MCP servers and rules may load
     #[command(subcommand)]
     Trust(TrustCommand),
@@ -286,6 +294,7 @@ impl Command {
             | Self::Send { to: Addressed { extras, .. }, .. }
             | Self::Steer(Addressed { extras, .. }) => extras.waiting,
             Self::Task(TaskCommand::Retry { waiting, .. })
+            | Self::Review(review::ReviewCommand::Send { waiting, .. })
             | Self::Schedule(schedule::ScheduleCommand::Run { waiting, .. })
             | Self::Session(
                 SessionCommand::Rollover { waiting, .. } | SessionCommand::Close { waiting, .. },
@@ -361,6 +370,8 @@ impl Command {
             Self::Pane(command) => command.request(here)?,
             Self::Team(command) => Request::Team(command.op(here)?),
             Self::Changes(command) => command.request(here)?,
+            Self::Review(command) => command.request(here)?,
+            Self::Project(command) => command.request(here),
             Self::Policy(command) => Request::Policy(command.op(here)?),
             Self::Profile(command) => Request::Profile(command.request(here)?),
             Self::Memory(command) => Request::Memory(command.request(here)?),

@@ -34,8 +34,11 @@ pub enum PaneCommand {
         /// Run it in this session's folder and sandbox
         #[arg(long = "in", group = "what", value_name = "SESSION")]
         inside: Option<SessionRef>,
+        /// The project's dev command, in this session's folder and sandbox
+        #[arg(long, group = "what", value_name = "SESSION", conflicts_with = "command")]
+        dev: Option<SessionRef>,
         /// [default: here]
-        #[arg(long, value_name = "DIR", conflicts_with_all = ["session", "inside"])]
+        #[arg(long, value_name = "DIR", conflicts_with_all = ["session", "inside", "dev"])]
         cwd: Option<PathBuf>,
         /// A program and its arguments; no shell reads them
         #[arg(last = true)]
@@ -108,11 +111,12 @@ fn press(name: &str) -> Result<TerminalInput> {
 impl PaneCommand {
     pub fn request(self, here: &Surroundings) -> Result<Request> {
         let (pane, change) = match self {
-            Self::Open { split, no_focus, profile, session, inside, cwd, command, .. } => {
+            Self::Open { split, no_focus, profile, session, inside, dev, cwd, command, .. } => {
                 let of = profile
                     .map(PaneOf::Profile)
                     .or(session.map(PaneOf::Session))
                     .or(inside.map(PaneOf::Sandbox))
+                    .or(dev.map(PaneOf::Dev))
                     .unwrap_or(PaneOf::Command);
                 let request = NewPane {
                     of,

@@ -59,6 +59,8 @@ pub struct SessionFlags {
 impl SessionFlags {
     pub fn into_request(self, name: Option<String>, budget: BudgetFlags, here: &Surroundings) -> NewSession {
         NewSession {
+            setup: None,
+            remember: None,
             profile: self.agent.or(self.profile),
             cwd: here.folder(self.cwd),
             name,

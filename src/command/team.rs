@@ -26,6 +26,9 @@ pub enum TeamCommand {
         /// Trust the workspace from now on: its hooks, MCP servers and rules load
         #[arg(long)]
         trust: bool,
+        /// The first task of each member that starts is done only once this command succeeds
+        #[arg(long, value_name = "COMMAND")]
+        check: Option<String>,
         #[command(flatten)]
         budget: BudgetFlags,
         /// `-` reads it from stdin
@@ -51,7 +54,7 @@ pub enum TeamCommand {
 impl TeamCommand {
     pub fn op(self, here: &Surroundings) -> Result<TeamOp> {
         Ok(match self {
-            Self::Start { template, cwd, name, agent, trust, budget, goal } => {
+            Self::Start { template, cwd, name, agent, trust, check, budget, goal } => {
                 let player = |given: &String| {
                     given.split_once('=').map_or((None, given.clone()), |(role, profile)| {
                         (Some(role.to_owned()), profile.to_owned())
@@ -71,6 +74,7 @@ impl TeamCommand {
                     name,
                     players,
                     trust,
+                    check,
                     allowance: budget.allowance(),
                     environment: here.environment.clone(),
                 }))

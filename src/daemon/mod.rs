@@ -5,8 +5,8 @@
 //! | Floor | Modules |
 //! |---|---|
 //! | 13 | `server`, `supervisor` |
-//! | 12 | `away`, `budgets`, `chat`, `profiles` |
-//! | 11 | `network`, `schedules`, `stages`, `teams` |
+//! | 12 | `away`, `budgets`, `chat`, `profiles`, `stages` |
+//! | 11 | `network`, `schedules`, `teams` |
 //! | 10 | `approvals`, `changes`, `rollover` |
 //! | 9 | `tasks` |
 //! | 8 | `history`, `panes`, `projects` |

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{FileDiff, limits, text};
+use super::{FileDiff, OWN_SERVER, TeamCall, limits, text};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
@@ -100,6 +100,33 @@ impl Action {
             Self::Subagent { description, .. } => description.clone(),
             Self::Tool { name, .. } => name.clone(),
         }
+    }
+
+    /// Its verb and its summary for a reader, to whom a call to a teammate says who is asked for what.
+    pub fn wording(&self, workspace: &Path) -> (&'static str, String) {
+        let own = match self {
+            Self::Mcp { server, tool, arguments, .. } if server == OWN_SERVER => {
+                Some((tool.as_str(), arguments))
+            }
+            // An ACP agent may only put the server's name before the tool's.
+            Self::Tool { name, arguments } => {
+                name.strip_prefix(OWN_SERVER).and_then(|rest| rest.strip_prefix('_')).zip(Some(arguments))
+            }
+            _ => None,
+        };
+        if let Some((tool, arguments)) = own
+            && let Ok(call) =
+                TeamCall::parse(tool, serde_json::from_str(arguments).unwrap_or(serde_json::json!({})))
+        {
+            return ("Team", call.wording());
+        }
+        (self.verb(), self.summary(workspace))
+    }
+
+    /// The same as one text.
+    pub fn describe(&self, workspace: &Path) -> String {
+        let (verb, summary) = self.wording(workspace);
+        format!("{verb} {summary}")
     }
 
     /// Whether it belongs to the calls that must never run without a decision.

@@ -5,7 +5,7 @@ use std::{fmt, path::PathBuf};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{EntryId, FileStatus, SessionId, TaskId, TurnId};
+use super::{EntryId, FileStatus, Fingerprint, SessionId, TaskId, TurnId, Viewed};
 
 /// A workspace's files at one moment: the id of a tree in its store.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -229,6 +229,9 @@ pub struct ChangedFile {
     pub is_opaque: bool,
     /// Someone else may have changed it.
     pub is_uncertain: bool,
+    /// Tells what it has become from any other content or mode.
+    pub version: Fingerprint,
+    pub viewed: Viewed,
     /// Hunks without file headers, if they were asked for.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub diff: String,

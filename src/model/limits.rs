@@ -64,6 +64,10 @@ pub const CHANGE_EVENTS: usize = 200;
 pub const DIFF_FILES: usize = 2000;
 /// The hunks of one file, as JSON. A page of a diff ends once it has as much.
 pub const DIFF: usize = 6 * MIB;
+/// Of all of a session's comments that are not yet sent.
+pub const COMMENTS: usize = 64 * KIB;
+/// Of a folder of compiler output that a checkout gets as a plain copy.
+pub const COPIED_CACHE: u64 = 512 * MIB as u64;
 /// The hand-over that Pilothouse writes. One of the operator's can be as long as a prompt.
 pub const HANDOVER: usize = 24 * KIB;
 /// One entry of memory.

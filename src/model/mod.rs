@@ -20,6 +20,7 @@ mod memory;
 mod network;
 mod problem;
 mod project;
+mod review;
 mod risk;
 mod rule;
 mod sandbox;
@@ -64,7 +65,8 @@ pub use network::{
     canonical_host,
 };
 pub use problem::{Problem, Reason};
-pub use project::{FolderId, Relocation};
+pub use project::{FolderId, FormChoices, Preference, Preferences, Relocation, SetupAnswer};
+pub use review::{Comment, Comments, Place, Viewed};
 pub use risk::{ApprovalMode, Class, Concern, Span};
 pub use rule::{Effect, Pattern, Reach, Rule, Scope, Wildcard};
 pub use sandbox::{
@@ -74,11 +76,11 @@ pub use screen::{
     Colour, Copying, Cursor, Look, Palette, Row, Run, Screen, ScreenChange, ScreenStatus, Size, TerminalInput,
 };
 pub use sentence::{Sentence, suggestion};
-pub use session::{Session, SessionRef, SessionState, Tuning, check_name, name_from_prompt};
-pub use stage::{ChangeSum, Stage, Work};
+pub use session::{AttentionOrder, Session, SessionRef, SessionState, Tuning, check_name, name_from_prompt};
+pub use stage::{ChangeSum, CheckResult, Overlap, Stage, Work};
 pub use task::{
     Attachment, Image, Outcome, Priority, Progress, Prompt, Rank, Sequel, Task, TaskOptions, TaskState,
 };
-pub use team::{Member, MessageKind, OWN_SERVER, Sender, Team, TeamMessage};
+pub use team::{Member, MessageKind, OWN_SERVER, Sender, Team, TeamCall, TeamMessage};
 pub use timing::{Timing, Zone};
 pub use usage::{RateLimit, Usage};

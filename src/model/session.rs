@@ -1,15 +1,18 @@
 //! A conversation in a workspace, its state, and its name.
 
-use std::path::{Path, PathBuf};
+use std::{
+    cmp::Reverse,
+    path::{Path, PathBuf},
+};
 
 use anyhow::ensure;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ApprovalMode, Destination, Isolation, NetworkMode, Port, Problem, Reason, Relocation, Rule, SandboxLevel,
-    Sentence, SessionId, SharedPath, Stage, StartPoint, TeamId, ThreadHead, Usage, Work, chat::ChatThread,
-    limits, text,
+    ApprovalMode, Comments, Destination, Isolation, NetworkMode, Port, Problem, Reason, Relocation, Rule,
+    SandboxLevel, Sentence, SessionId, SharedPath, Stage, StartPoint, TeamId, ThreadHead, Usage, Work,
+    chat::ChatThread, limits, text,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -86,6 +89,8 @@ pub struct Session {
     pub usage: Usage,
     #[serde(default)]
     pub work: Work,
+    #[serde(default, skip_serializing_if = "Comments::is_empty")]
+    pub comments: Comments,
     pub archived: bool,
     pub created_at: Timestamp,
     /// When the latest turn began.
@@ -139,6 +144,7 @@ impl Session {
             handover: None,
             usage: Usage::default(),
             work: Work::default(),
+            comments: Comments::default(),
             archived: false,
             created_at: now,
             active_at: now,
@@ -231,18 +237,29 @@ impl Session {
     }
 
     /// Sorts those that need a person first, then the busy ones, then the recent ones.
-    pub fn attention_order(&self) -> impl Ord + use<> {
+    pub fn attention_order(&self) -> AttentionOrder {
         let rank = match Stage::of(self) {
             Stage::NeedsYou => 0,
-            Stage::Landed | Stage::PullRequest => 4,
+            Stage::Landed | Stage::PullRequest => AttentionOrder::AT_REST,
             Stage::Failed | Stage::CheckFailed => 1,
             _ if self.reason.is_some() => 1,
             Stage::Conflict | Stage::ToReview => 2,
             Stage::Working => 3,
-            Stage::Queued | Stage::Stopped | Stage::Done => 4,
+            Stage::Queued | Stage::Stopped | Stage::Done => AttentionOrder::AT_REST,
         };
-        (rank, std::cmp::Reverse((self.active_at, self.id)))
+        AttentionOrder { rank, recency: Reverse((self.active_at, self.id)) }
     }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct AttentionOrder {
+    pub rank: u8,
+    pub recency: Reverse<(Timestamp, SessionId)>,
+}
+
+impl AttentionOrder {
+    /// The rank of those that neither work nor need anyone.
+    pub const AT_REST: u8 = 4;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{ChangedFile, Landing, Reason, Session, SessionState};
+use super::{ChangedFile, Landing, Reason, Session, SessionId, SessionState};
 
 /// Those that need the operator come first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
@@ -44,6 +44,11 @@ impl Stage {
     pub fn needs_operator(self) -> bool {
         self <= Self::ToReview
     }
+
+    /// Nothing is left to do for it.
+    pub fn is_finished(self) -> bool {
+        self >= Self::Landed
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -58,6 +63,22 @@ impl ChangeSum {
         let lines = |count: fn(&ChangedFile) -> usize| files.iter().map(count).sum();
         Self { files: files.len(), added: lines(|file| file.added), removed: lines(|file| file.removed) }
     }
+}
+
+/// Another session has changed some of the same lines.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Overlap {
+    pub session: SessionId,
+    /// The first file in which they meet.
+    pub file: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum CheckResult {
+    Passed,
+    Failed,
 }
 
 /// What is known of a session's changes. It is stored, so that showing a stage runs no git.
@@ -77,6 +98,18 @@ pub struct Work {
     pub is_queued: bool,
     /// A task has ended since the operator last looked.
     pub unread: bool,
+    /// The branch on which it would land.
+    pub onto: Option<String>,
+    /// The first few.
+    pub overlaps: Vec<Overlap>,
+    /// None if no check has run on the files as they are.
+    pub check: Option<CheckResult>,
+    /// The line of a failed check's output that says the most.
+    pub check_failure: Option<String>,
+    /// The start of the agent's last message, on one line.
+    pub last_words: Option<String>,
+    /// When its latest task ended.
+    pub ended_at: Option<Timestamp>,
 }
 
 impl Work {

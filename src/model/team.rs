@@ -19,6 +19,9 @@ pub struct Team {
     pub goal: String,
     pub cwd: PathBuf,
     pub members: Vec<Member>,
+    /// Each member reaches the goal alone, and the work of only one is to land.
+    #[serde(default)]
+    pub is_race: bool,
     /// The longest chain of messages that a task of the operator's can set off.
     pub max_hops: u32,
     pub max_turns: u32,
@@ -57,6 +60,36 @@ pub enum MessageKind {
     /// Its result goes back to the sender.
     Task,
     Result,
+}
+
+/// A call of one of the tools with which members reach each other.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TeamCall {
+    Teammates {},
+    Message { to: String, text: String },
+    Delegate { to: String, task: String },
+    ReadDiff { of: String },
+    TryTogether { of: Option<String> },
+}
+
+impl TeamCall {
+    pub fn parse(tool: &str, arguments: serde_json::Value) -> serde_json::Result<Self> {
+        Self::deserialize(serde_json::json!({tool: arguments}))
+    }
+
+    /// Whom the caller asks for what.
+    pub fn wording(&self) -> String {
+        match self {
+            Self::Teammates {} => "looks at who is doing what".to_owned(),
+            Self::Message { to, text } => format!("tells {to}: {text}"),
+            Self::Delegate { to, task } => format!("asks {to}: {task}"),
+            Self::ReadDiff { of } => format!("reads the changes of {of}"),
+            Self::TryTogether { of } => {
+                format!("tries the changes of {} together", of.as_deref().unwrap_or("all the others"))
+            }
+        }
+    }
 }
 
 /// The teammate from whom a prompt comes.

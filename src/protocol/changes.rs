@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Page;
 use crate::model::{
-    ChangeSum, ChangedFile, Environment, FileUndo, Landing, NamedUndo, SessionRef, TaskId, TurnBrief, TurnId,
-    UndoAction, text,
+    ChangeSum, ChangedFile, Environment, FileUndo, Fingerprint, Landing, NamedUndo, Place, SessionRef,
+    TaskId, TurnBrief, TurnId, UndoAction, text,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,13 +28,34 @@ pub enum ChangeOp {
         after: i64,
     },
     /// Unless it is real, it only lists what it would do.
-    Undo { undo_kind: UndoKind, extent: Extent, options: UndoOptions, is_real: bool },
+    Undo {
+        undo_kind: UndoKind,
+        extent: Extent,
+        options: UndoOptions,
+        is_real: bool,
+    },
     Land {
         how: Landing,
         message: Option<String>,
         resolve: bool,
         /// Files that may land, though they would need the user's word.
         allow: Vec<String>,
+        /// Once it has landed, the other entries of its race are stopped and archived.
+        is_winner: bool,
+    },
+    /// Marks a file as viewed, unless it is no longer of the `version` that was shown.
+    View {
+        path: String,
+        version: Option<Fingerprint>,
+    },
+    Unview {
+        path: String,
+    },
+    /// For a client that has not seen the line, which the comment quotes.
+    Comment {
+        path: String,
+        place: Place,
+        text: String,
     },
 }
 
@@ -43,7 +64,7 @@ impl ChangeOp {
         match self {
             Self::Undo { is_real, .. } => *is_real,
             Self::Diff { .. } => false,
-            Self::Land { .. } => true,
+            Self::Land { .. } | Self::View { .. } | Self::Unview { .. } | Self::Comment { .. } => true,
         }
     }
 }
@@ -53,10 +74,18 @@ impl ChangeOp {
 #[serde(rename_all = "snake_case")]
 pub enum Extent {
     Session,
+    /// The same, less what the operator has viewed.
+    Unviewed,
     /// The last that the request can apply to.
     Latest,
     Task(TaskId),
     Turn(TurnId),
+}
+
+impl Extent {
+    pub fn is_whole(self) -> bool {
+        matches!(self, Self::Session | Self::Unviewed)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -78,6 +107,8 @@ pub enum UndoKind {
     LastRisky,
     /// Only this file. The turn does not count as undone.
     File(String),
+    /// Only the hunk of that file's diff that has this line of the new file.
+    Hunk(String, usize),
     Redo,
 }
 
@@ -105,6 +136,9 @@ pub struct Diff {
     /// Present if the files are those that landing a checkout would bring.
     #[serde(default)]
     pub to_land: Option<ToLand>,
+    /// Why they are not, although the session has a checkout.
+    #[serde(default)]
+    pub caveat: Option<String>,
 }
 
 impl Diff {

@@ -13,6 +13,7 @@ mod pane;
 mod policy;
 pub mod ports;
 mod profile;
+mod project;
 mod reply;
 mod request;
 mod schedule;
@@ -53,6 +54,7 @@ pub use profile::{
     Application, Editable, Inquiry, LaunchRecord, Part, ProfileChange, ProfileDetails, ProfileList,
     ProfileLook, ProfileOp, ProfileRequest, ProfileSummary, ResourceKind, ResourceRow, Tab,
 };
+pub use project::ProjectCommands;
 pub use reply::{
     AgentStatus, Folder, Page, Reply, Submitted, TemporaryFile, TemporaryFiles, Transcript, Trust, Update,
 };
@@ -68,7 +70,7 @@ pub use wire::{Broken, Lane, Wire};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Goes up whenever a frame changes its shape.
-pub const PROTOCOL: u32 = 4;
+pub const PROTOCOL: u32 = 5;
 
 /// The daemon's first line. It only ever gains fields, so that any two versions can tell that they differ.
 #[derive(Clone, Debug, Serialize, Deserialize)]

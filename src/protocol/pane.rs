@@ -57,6 +57,8 @@ pub enum PaneOf {
     Profile(String),
     Session(SessionRef),
     Sandbox(SessionRef),
+    /// The project's dev command, in that session's sandbox. A pane that has it already is used again.
+    Dev(SessionRef),
 }
 
 /// These never pass through the daemon's loop, and nothing of them is stored.

@@ -6,12 +6,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Arranged, Away, ChannelCounts, ChannelStatus, Checked, Diff, Editable, Found, ImportProgress, Landed,
-    Leftovers, MemoryReply, NamedBudget, OwnRules, ProfileDetails, ProfileList, Rulebook, Schedule,
-    StartedTeam, Tab, UndoPlan, UsageReport,
+    Leftovers, MemoryReply, NamedBudget, OwnRules, ProfileDetails, ProfileList, ProjectCommands, Rulebook,
+    Schedule, StartedTeam, Tab, UndoPlan, UsageReport,
 };
 use crate::model::{
-    Alert, Approval, ApprovalId, Budget, BudgetScope, Decision, Delta, Desktop, Event, Offer, ScheduleId,
-    ScreenChange, Sentence, Seq, Session, SessionId, Task, TaskId, Team, TeamId, Unfinished,
+    Alert, Approval, ApprovalId, Budget, BudgetScope, Comments, Decision, Delta, Desktop, Event, FormChoices,
+    Offer, ScheduleId, ScreenChange, Sentence, Seq, Session, SessionId, Task, TaskId, Team, TeamId,
+    Unfinished,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,7 +23,9 @@ pub enum Reply {
     Submitted(Submitted),
     Session(Box<Session>),
     Task(Box<Task>),
-    Folder(Folder),
+    Folder(Box<Folder>),
+    Project(ProjectCommands),
+    Comments(Comments),
     Offers(Vec<Offer>),
     Sessions(Page<Session>),
     Tasks(Page<Task>),
@@ -61,7 +64,7 @@ pub enum Reply {
     Exported(Page<String>),
     /// The session after a switch, or the fork, with warnings.
     HandedOver(Box<Session>, Vec<String>),
-    Diff(Diff),
+    Diff(Box<Diff>),
     UndoPlan(Box<UndoPlan>),
     Landed(Landed),
     Leftovers(Leftovers),
@@ -149,6 +152,10 @@ pub struct Folder {
     pub is_repository: bool,
     /// The default one first.
     pub agents: Vec<AgentStatus>,
+    /// What the form last started a session with in this project.
+    pub choices: Option<FormChoices>,
+    /// The set-up that the operator has yet to be asked about.
+    pub offered_setup: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -194,6 +201,8 @@ pub enum Update {
     MemoryChanged {
         proposals: usize,
     },
+    /// The latest tool call of a session's running task, on one line. None before the first.
+    Activity(SessionId, Option<String>),
     /// Its diff is another now.
     FilesChanged(SessionId),
     Desktop(Box<Desktop>),

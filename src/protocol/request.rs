@@ -10,8 +10,9 @@ use super::{
     TeamOp, TerminalOp,
 };
 use crate::model::{
-    Allowance, Answer, ApprovalId, ApprovalMode, Environment, NetworkMode, Pattern, Priority, Reach,
-    SandboxLevel, Seq, Sequel, SessionId, SessionRef, SharedPath, TaskId, TaskOptions,
+    Allowance, Answer, ApprovalId, ApprovalMode, Comment, Environment, FormChoices, NetworkMode, Pattern,
+    Preference, Priority, Reach, SandboxLevel, Seq, Sequel, SessionId, SessionRef, SetupAnswer, SharedPath,
+    TaskId, TaskOptions,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
@@ -52,6 +53,12 @@ pub enum Request {
     Trust {
         cwd: PathBuf,
         trusted: bool,
+    },
+    /// Saves a choice for the project around `cwd`, or without one, gives its commands.
+    Project {
+        cwd: PathBuf,
+        preference: Option<Preference>,
+        environment: Environment,
     },
     /// What a new session in `cwd` would meet.
     Inspect {
@@ -100,6 +107,7 @@ impl Request {
             Self::Away(op) => op.changes_state(),
             Self::Budget(op) => op.changes_state(),
             Self::Clean(cleaning) => cleaning.is_real,
+            Self::Project { preference, .. } => preference.is_some(),
             Self::Repair
             | Self::Inspect { .. }
             | Self::Complete(_)
@@ -132,7 +140,11 @@ impl Request {
                 BudgetOp::Set(BudgetRef::Session(session), _) | BudgetOp::Remove(BudgetRef::Session(session)),
             )
             | Self::Submit(Submission {
-                target: Target::Send(session) | Target::Steer(session) | Target::Resume(session),
+                target:
+                    Target::Send(session)
+                    | Target::Steer(session)
+                    | Target::Resume(session)
+                    | Target::Review(session, _),
                 ..
             }) => Some(session),
             Self::Past(op) => op.session_mut(),
@@ -141,7 +153,7 @@ impl Request {
                 Recipient::NewSession(_) => None,
             },
             Self::Pane(PaneOp::Open(request)) => match &mut request.of {
-                PaneOf::Session(session) | PaneOf::Sandbox(session) => Some(session),
+                PaneOf::Session(session) | PaneOf::Sandbox(session) | PaneOf::Dev(session) => Some(session),
                 PaneOf::Command | PaneOf::Profile(_) => None,
             },
             Self::Policy(PolicyOp::Add(rules)) => match rules.first_mut()? {
@@ -157,6 +169,7 @@ impl Request {
         Some(match self {
             Self::Submit(Submission { target: Target::New(request), .. }) => &request.cwd,
             Self::Trust { cwd, .. }
+            | Self::Project { cwd, .. }
             | Self::Inspect { cwd, .. }
             | Self::Memory(MemoryRequest { cwd: Some(cwd), .. })
             | Self::Policy(PolicyOp::List { cwd, .. } | PolicyOp::Import { cwd, .. }) => cwd,
@@ -197,6 +210,7 @@ impl Request {
             | Self::Away(AwayOp::Report { environment, .. })
             | Self::Past(HistoryOp::Import { environment, .. })
             | Self::Memory(MemoryRequest { environment, .. })
+            | Self::Project { environment, .. }
             | Self::Inspect { environment, .. } => Some(environment),
             Self::Pane(PaneOp::Open(request)) => Some(&mut request.environment),
             Self::Team(TeamOp::Start(request)) => Some(&mut request.environment),
@@ -252,7 +266,7 @@ pub enum Topic {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Submission {
     pub target: Target,
-    /// Only resuming can do without.
+    /// Only resuming and a review can do without.
     pub text: Option<String>,
     pub images: Vec<ImageFile>,
     #[serde(default)]
@@ -284,6 +298,8 @@ pub enum Target {
     Steer(SessionRef),
     /// Ahead of the queue.
     Resume(SessionRef),
+    /// As `Send`, and takes these comments off the session. Without a text, all its comments are sent.
+    Review(SessionRef, Vec<Comment>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -313,6 +329,12 @@ pub struct NewSession {
     pub add_dirs: Vec<PathBuf>,
     /// The operator's answer to whether the workspace is trusted, if one was given just now.
     pub trust: Option<bool>,
+    /// The same for the set-up that was offered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub setup: Option<SetupAnswer>,
+    /// What the form is to begin with next time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remember: Option<FormChoices>,
     #[serde(flatten)]
     pub allowance: Allowance,
 }
@@ -324,6 +346,9 @@ pub enum SessionOp {
     MarkRead,
     /// What it has changed in place needs no more looking at.
     MarkReviewed,
+    /// An empty text takes the comment on that line away.
+    Comment(Comment),
+    ListComments,
     /// The reply comes when no process of the session is left.
     Stop,
     Rename(String),
@@ -352,10 +377,15 @@ pub enum SessionOp {
 impl SessionOp {
     pub fn changes_state(&self) -> bool {
         match self {
-            Self::Show | Self::SaveDraft(_) | Self::ShowHandover | Self::ListTemporaryFiles => false,
+            Self::Show
+            | Self::SaveDraft(_)
+            | Self::ShowHandover
+            | Self::ListTemporaryFiles
+            | Self::ListComments => false,
             Self::Stop
             | Self::MarkRead
             | Self::MarkReviewed
+            | Self::Comment(_)
             | Self::Rename(_)
             | Self::Archive(_)
             | Self::Remove

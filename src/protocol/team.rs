@@ -40,6 +40,8 @@ pub struct NewTeam {
     /// Profiles in the place of the template's, by role; one without a role plays all others.
     pub players: Vec<(Option<String>, String)>,
     pub trust: bool,
+    /// For the first task of each member that starts.
+    pub check: Option<String>,
     pub allowance: Allowance,
     pub environment: Environment,
 }

@@ -43,6 +43,17 @@ enum Step {
 /// A connection to this machine, with the port there that it is meant for.
 type Visitor = (TcpStream, u16);
 
+pub struct Entrance(mpsc::Sender<Visitor>);
+
+impl Entrance {
+    /// Says whether the link is still there.
+    pub async fn admit(&self, stream: TcpStream, port: u16) -> bool {
+        // One that still waits for its tunnel when the link is cut is reset too.
+        stream.set_zero_linger().ok();
+        self.0.send((stream, port)).await.is_ok()
+    }
+}
+
 struct Tunnel {
     incoming: mpsc::Sender<Vec<u8>>,
     credit: Arc<Semaphore>,
@@ -73,8 +84,8 @@ impl Tunnels {
         Self::new(true)
     }
 
-    pub fn entrance(&self) -> mpsc::Sender<Visitor> {
-        self.visitors.0.clone()
+    pub fn entrance(&self) -> Entrance {
+        Entrance(self.visitors.0.clone())
     }
 
     /// Turns the wire once, and gives a line if one has come that is no tunnel's. Safe to cancel.

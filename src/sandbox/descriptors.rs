@@ -1,4 +1,4 @@
-//! Passes an open file over a Unix socket. Nothing here allocates, so a forked child can use it.
+//! Passes an open file over a Unix socket, and waits on one. Passing allocates nothing, so a forked child can do it.
 
 use std::{
     io::{IoSlice, IoSliceMut},
@@ -13,6 +13,7 @@ use rustix::{
         SendFlags, recvmsg, sendmsg,
     },
 };
+use tokio::io::{Interest, unix::AsyncFd};
 
 /// `bytes` must not be empty.
 pub fn send(socket: impl AsFd, bytes: &[u8], file: BorrowedFd) -> Result<()> {
@@ -31,4 +32,11 @@ pub fn receive(socket: impl AsFd, bytes: &mut [u8]) -> Result<Option<OwnedFd>> {
         RecvAncillaryMessage::ScmRights(mut files) => files.next(),
         _ => None,
     }))
+}
+
+/// Lets a task wait until it can be read.
+#[expect(unsafe_code, reason = "tokio cannot know that a descriptor stays open")]
+pub fn watched(descriptor: OwnedFd) -> std::io::Result<AsyncFd<OwnedFd>> {
+    // SAFETY: an `OwnedFd` keeps its one descriptor open until it is dropped.
+    Ok(unsafe { AsyncFd::register_with_interest(descriptor, Interest::READABLE) }?)
 }

@@ -4,7 +4,7 @@ mod alarm;
 mod attach;
 mod bwrap;
 pub mod control;
-mod descriptors;
+pub mod descriptors;
 pub mod git;
 mod guards;
 mod history;

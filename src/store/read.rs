@@ -14,7 +14,7 @@ use super::{Db, KnownThread, StoredEnvironment};
 use crate::{
     model::{
         Approval, ApprovalId, Budget, Catalog, Decision, Desktop, Event, FolderId, Image, ImageId,
-        ScheduleId, Sentence, Seq, Session, SessionId, SessionRef, Task, TaskId, Team, TeamId,
+        Preferences, ScheduleId, Sentence, Seq, Session, SessionId, SessionRef, Task, TaskId, Team, TeamId,
         TurnCheckpoints, TurnId, limits,
     },
     protocol::{Page, ProfileLimit, Reply, Schedule, TurnRef},
@@ -356,6 +356,11 @@ impl Db {
 
     pub fn project_folders(&self) -> Result<Vec<(PathBuf, FolderId)>> {
         self.all("SELECT rowid, json_array(path, json(folder)) FROM projects", [])
+    }
+
+    pub fn preferences(&self, project: &Path) -> Result<Preferences> {
+        let sql = "SELECT rowid, record FROM preferences WHERE project = ?";
+        Ok(self.one(sql, [project.to_string_lossy()])?.unwrap_or_default())
     }
 
     /// The folders that sessions and trust name, and of which no more than the path is known.

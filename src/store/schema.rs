@@ -15,6 +15,7 @@ pub(super) const MIGRATIONS: &[&str] = &[
     include_str!("migrations/003_importer.sql"),
     include_str!("migrations/004_runs.sql"),
     include_str!("migrations/005_suggestions.sql"),
+    include_str!("migrations/006_preferences.sql"),
 ];
 
 pub(super) fn read_only(path: &Path) -> Result<Connection> {

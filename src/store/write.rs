@@ -11,8 +11,8 @@ use super::{ChatWrite, KnownThread, Spent, StoredEnvironment};
 use crate::{
     model::{
         Approval, ApprovalId, Budget, BudgetScope, Catalog, Decision, Desktop, Event, EventBody, FolderId,
-        Image, ImageId, Relocation, Resolution, ScheduleId, Session, SessionId, Task, TaskId, Team, TeamId,
-        TurnCheckpoints, TurnId,
+        Image, ImageId, Preference, Relocation, Resolution, ScheduleId, Session, SessionId, Task, TaskId,
+        Team, TeamId, TurnCheckpoints, TurnId,
     },
     protocol::{ProfileLimit, Reply, Schedule},
 };
@@ -74,6 +74,7 @@ pub enum Write {
         trusted: bool,
     },
     Project(PathBuf, FolderId),
+    Preference(PathBuf, Preference),
     /// Of the rows that the daemon's loop keeps no copy of.
     Relocate(Relocation),
     /// Salvages the database first, if it is damaged.
@@ -215,6 +216,12 @@ impl Write {
             Self::Trust { workspace, trusted } => {
                 run("REPLACE INTO trust VALUES (?, ?)", params![workspace.to_string_lossy(), trusted])
             }
+            // The old value goes first, since a patch would merge the two.
+            Self::Preference(project, preference) => run(
+                "INSERT INTO preferences VALUES (?1, json_patch('{}', ?2)) ON CONFLICT (project) DO UPDATE
+                 SET record = json_patch(json_remove(record, (SELECT fullkey FROM json_each(?2))), ?2)",
+                params![project.to_string_lossy(), json(preference)?],
+            ),
             Self::Project(path, id) => {
                 run("REPLACE INTO projects VALUES (?, ?)", params![path.to_string_lossy(), json(id)?])
             }
@@ -227,6 +234,11 @@ impl Write {
                         "UPDATE OR REPLACE trust SET workspace = {} {}",
                         moved("workspace"),
                         below("workspace")
+                    ),
+                    format!(
+                        "UPDATE OR REPLACE preferences SET project = {} {}",
+                        moved("project"),
+                        below("project")
                     ),
                     format!("UPDATE OR REPLACE projects SET path = {} {}", moved("path"), below("path")),
                     format!(

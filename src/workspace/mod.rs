@@ -2,8 +2,10 @@
 
 pub mod checkout;
 pub mod checkpoint;
+pub mod commands;
 pub mod complete;
 pub mod git;
+pub mod hunks;
 pub mod identity;
 pub mod refs;
 

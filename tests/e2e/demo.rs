@@ -20,7 +20,8 @@ fn a_cockpit_without_an_agent_offers_it_and_it_shows_each_part() {
     let before = ["home", "repo", "tmp"].map(|folder| home.picture(folder));
     terminal.press("C-t");
     terminal.shows("rm -rf old-exports && git clean -fd");
-    ["Queue ·3", "write-docs", "fix-discount", "running"].iter().for_each(|text| terminal.shows(text));
+    ["Queue ·3", "write-docs", "fix-discount", "working"].iter().for_each(|text| terminal.shows(text));
+    ["check fails", "overlaps dark-mode"].iter().for_each(|text| terminal.shows(text));
     terminal.answer_card("y");
     terminal.shows("takes back");
     terminal.press("5");

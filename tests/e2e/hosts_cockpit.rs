@@ -35,9 +35,9 @@ fn all_hosts_are_in_one_cockpit_and_a_dead_one_stalls_no_other() {
     terminal.shows("◉ box");
     terminal.shows(far.root.file_name().unwrap().to_str().unwrap());
     terminal.shows("◉ Script");
-    terminal.write("SAY: made from afar\r");
-    terminal.shows("work is at work in this folder");
-    terminal.press("Space Enter");
+    terminal.write("SAY: made from afar");
+    terminal.shows("work is at work here");
+    terminal.press("BTab BTab BTab BTab BTab Space Enter");
     terminal.shows("  made from afar");
     assert_eq!((far.list(&["session", "list"]).len(), near.list(&["session", "list"]).len()), (2, 1));
 
@@ -93,7 +93,7 @@ fn a_dead_link_is_shown_and_what_was_sent_into_it_arrives_once() {
         (far.approval()["id"] == "a2" && far.list(&["task", "list"]).len() == 2).then_some(())
     });
     terminal.shows("Not connected: box has given no answer for 6 seconds");
-    terminal.shows("? work");
+    terminal.shows("box:work · stale");
     terminal.shows("stale: answer once the link is back");
     terminal.press("Enter");
     terminal.shows("Not sent: box was not connected.");

@@ -53,6 +53,7 @@ mod recovery;
 mod resources;
 mod restarts;
 mod retries;
+mod review;
 mod sandbox;
 mod sandbox_agents;
 mod sandbox_conversations;

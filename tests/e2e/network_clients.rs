@@ -114,13 +114,24 @@ fn npm_pip_and_cargo() {
     let entry = json!({"name": "thing", "vers": "1.0.0", "deps": [], "features": {}, "cksum": sum.trim()});
     home.write("served/index/th/in/thing", entry.to_string());
     for command in [
-        "npm install --registry http://PLACE --no-audit --no-update-notifier --cache cache thing && cat node_modules/thing/package.json",
+        "npm install --registry http://PLACE --no-audit --cache cache thing && cat node_modules/thing/package.json",
         "python3 -m venv env && env/bin/pip install -q --disable-pip-version-check --no-cache-dir --trusted-host HOST -i http://PLACE/simple thing && env/bin/python -m thing",
         "export CARGO_HOME=$PWD/home CARGO_REGISTRIES_OWN_INDEX=sparse+http://PLACE/index/; cargo new -q --vcs none app && cd app && \
          cargo add -q --registry own thing && cargo fetch -q && cat ../home/registry/src/*/thing-1.0.0/src/lib.rs",
     ] {
         gets_through_only_when_allowed(&home, &server, "packages.test", command);
     }
+}
+
+#[test]
+#[ignore = "needs bwrap: tests/run"]
+fn a_script_of_npm_brings_no_card() {
+    let home = home();
+    home.write("repo/package.json", r#"{"scripts": {"test": "npm config get update-notifier"}}"#);
+    let started = home.json(&["run", "--agent", "script", "RUN: npm test"]);
+    home.finish(text(&started["task"]));
+    assert!(home.last_output(text(&started["session"])).ends_with("false\n"));
+    assert!(home.list(&["approval", "list"]).is_empty());
 }
 
 #[test]

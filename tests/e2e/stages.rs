@@ -8,7 +8,7 @@ use crate::{
 };
 
 #[track_caller]
-fn reaches(home: &Home, name: &str, stage: &str) {
+pub fn reaches(home: &Home, name: &str, stage: &str) {
     until(&format!("{name} to be {stage}"), || (home.session(name)["stage"] == stage).then_some(()));
 }
 
@@ -65,7 +65,8 @@ fn work_in_place_is_to_review_until_it_is_marked() {
 
     let failing = home.task(&["send", "work", "--check", "exit 1", "--check-rounds", "0", "SAY: done"]);
     assert_eq!(home.wait(&failing), "failed");
-    assert_eq!(home.session("work")["stage"], "check_failed");
+    assert_eq!([&home.session("work")["stage"], &home.session("work")["check"]], ["check_failed", "failed"]);
+    assert_eq!(home.session("work")["last_words"], "done");
     home.task(&["run", "--agent", "script", "--name", "next", "--after", &failing, "SAY: hi"]);
     assert_eq!(home.session("next")["stage"], "queued");
 }
@@ -109,15 +110,98 @@ fn one_key_goes_from_review_to_review() {
     let terminal = Terminal::open(&home);
     home.ok(&["away", "--clear"]);
     terminal.start_cockpit();
-    terminal.shows("◆•one");
+    terminal.shows("◆ one • to review");
     terminal.press("a");
     terminal.shows("to land on main");
     terminal.shows("second");
     terminal.press("a");
     terminal.shows("Add the first");
     terminal.press("Escape");
-    terminal.shows("◆ one");
+    terminal.shows("◆ one   to review");
     until("the mark to go", || (home.session("one")["unread"] == false).then_some(()));
     home.ok(&["land", "one"]);
     terminal.shows("✓ one");
+}
+
+#[track_caller]
+fn overlaps(home: &Home, name: &str, wanted: &[&str]) {
+    until(&format!("{name} to overlap {wanted:?}"), || {
+        (column(home.session(name)["overlaps"].as_array().unwrap(), "session") == wanted).then_some(())
+    });
+}
+
+#[test]
+#[ignore = "needs bwrap: tests/run"]
+fn sessions_that_change_the_same_lines_say_so_before_either_lands() {
+    let home = Home::sandboxed();
+    home.link_tools(&["seq", "sed"]);
+    home.shell("seq 40 > 'a list'; git add .; git commit -qm list");
+    isolated(&home, "ten", "sed -i 10s/.*/ten/ 'a list'");
+    isolated(&home, "same", "sed -i 10s/.*/ten/ 'a list'; echo 1 > new");
+    isolated(&home, "apart", "sed -i 12s/.*/twelve/ 'a list'");
+    isolated(&home, "beside", "sed -i 9d 'a list'");
+    let stacked =
+        ["run", "--agent", "script", "--approvals", "trusting", "--name", "child", "--from", "apart"];
+    home.finish(&home.task(&[&stacked[..], &["RUN: sed -i s/twelve/12th/ 'a list'; echo 2 > new"]].concat()));
+    overlaps(&home, "child", &["s2"]);
+    overlaps(&home, "beside", &["s1", "s2"]);
+    overlaps(&home, "apart", &[]);
+    assert_eq!(home.session("ten")["overlaps"], json!([{"session": "s4", "file": "a list"}]));
+
+    home.kill_daemon();
+    home.ok(&["session", "archive", "same"]);
+    overlaps(&home, "beside", &["s1"]);
+    overlaps(&home, "child", &[]);
+    // git agrees with what was foretold.
+    home.ok(&["land", "ten"]);
+    home.ok(&["land", "child"]);
+    reaches(&home, "beside", "conflict");
+    overlaps(&home, "beside", &[]);
+}
+
+#[test]
+#[ignore = "needs bwrap: tests/run"]
+fn the_stage_follows_the_users_own_commits_and_edits() {
+    for format in ["files", "reftable"] {
+        let home = Home::sandboxed();
+        home.shell(&format!("rm -rf .git; git init -qb work/main --ref-format={format}; git add .; git commit -qm first; git pack-refs --all"));
+        isolated(&home, "work", "echo theirs > README.md");
+        home.shell("git branch before; echo mine > README.md; git commit -qam mine");
+        reaches(&home, "work", "conflict");
+        home.shell("git switch -q before");
+        reaches(&home, "work", "to_review");
+        home.ok(&["daemon", "stop"]);
+        home.shell("git merge -q work/main");
+        reaches(&home, "work", "conflict");
+
+        home.shell(&format!("cat README.md > {0}/README.md; echo 1 > {0}/by-hand", checkout(&home, "work")));
+        home.ok(&["diff", "work"]);
+        reaches(&home, "work", "to_review");
+        assert_eq!(home.session("work")["changes"], json!({"files": 1, "added": 1, "removed": 0}));
+    }
+}
+
+#[test]
+#[ignore = "needs bwrap and tmux: tests/run"]
+fn marked_rows_get_one_message_and_land_with_one_key() {
+    let home = Home::sandboxed();
+    for name in ["one", "two", "three"] {
+        isolated(&home, name, &format!("echo {name} > {name}"));
+    }
+    let terminal = Terminal::open(&home);
+    home.ok(&["away", "--clear"]);
+    terminal.start_cockpit();
+    terminal.shows("3 to review");
+    terminal.press("Space Space i");
+    terminal.shows("Send to 2 sessions");
+    terminal.write("SAY: Heard it\r");
+    for name in ["two", "three"] {
+        until("its answer", || (home.session(name)["last_words"] == "Heard it").then_some(()));
+    }
+    assert_eq!(home.events("one", "prompt").len(), 1);
+    terminal.press("* W");
+    terminal.shows("Land 3 sessions");
+    terminal.press("Enter");
+    terminal.shows("Landed 3 sessions");
+    assert_eq!(home.shell("cat one two three"), "one\ntwo\nthree\n");
 }

@@ -171,3 +171,75 @@ fn a_private_file_does_not_land_where_the_start_has_no_rule_for_it() {
     let seen = run(&home, "own", &["--from", "uncommitted"], "cat local.yml; git ls-files");
     assert_eq!(seen, "private\n.gitignore\n.worktreeinclude\nREADME.md\nd\n");
 }
+
+#[test]
+#[ignore = "needs bwrap: tests/run"]
+fn a_checkout_gets_caches_that_are_older_than_its_code_and_the_hooks_that_a_tool_has_installed() {
+    let home = Home::sandboxed();
+    home.write("repo/.husky/pre-commit", "npm test\n");
+    home.write("repo/.husky/_/.gitignore", "*");
+    home.write("repo/.husky/_/pre-commit", "#!/bin/sh\necho the hook refuses; exit 1\n");
+    home.write("repo/target/CACHEDIR.TAG", "Signature: 8a477f597d28d172789f06886806bc55");
+    home.write("repo/results/run.csv", "");
+    home.write("beside/index.js", "");
+    home.shell(
+        "printf 'target\nresults\nnode_modules\n' > .gitignore; git add .; git commit -qm ignore; touch -d tomorrow target/built
+         chmod +x .husky/_/pre-commit; git config core.hooksPath .husky/_; mkdir node_modules; ln -s ../../beside node_modules/beside",
+    );
+    let look = "test README.md -nt target/built && ls target; test -e results || git commit --allow-empty -m more; true";
+    assert_eq!(isolated(&home, "work", look), "CACHEDIR.TAG\nbuilt\nthe hook refuses\n");
+    assert_eq!(home.shell(&format!("ls {}/node_modules/beside/", checkout(&home, "work"))), "index.js\n");
+    home.shell("git branch fix");
+    assert!(
+        home.refused(&["run", "--agent", "script", "--branch", "fix/more", "SAY: hi"])
+            .contains("beside the project's branch fix")
+    );
+}
+
+#[test]
+#[ignore = "needs bwrap: tests/run"]
+fn the_set_up_that_a_lock_file_implies_is_offered_until_it_is_answered() {
+    let home = Home::sandboxed();
+    home.link_tools(&["npm"]);
+    home.write("repo/vendored/package.json", r#"{"name": "left", "version": "1.0.0"}"#);
+    home.write("repo/vendored/index.js", "module.exports = 'left'");
+    home.write("repo/package.json", r#"{"dependencies": {"left": "file:left-1.0.0.tgz"}}"#);
+    home.shell("npm pack --silent ./vendored; npm install --silent --offline --package-lock-only; echo node_modules > .gitignore; git add .; git commit -qm packages");
+    let start = || {
+        String::from_utf8(home.output(&["run", "--agent", "script", "--isolate", "--wait", "SAY: hi"]).stderr)
+            .unwrap()
+    };
+    assert!(start().contains("has each new checkout run `npm ci`"));
+    assert_eq!(home.json(&["project", "show"])["offered_setup"], "npm ci");
+
+    home.ok(&["project", "setup", "--none"]);
+    assert!(!start().contains("npm ci"));
+    home.ok(&["project", "setup", "touch node_modules"]);
+    assert_eq!(isolated(&home, "own", "test -f node_modules && echo ran"), "ran\n");
+    home.ok(&["project", "dev", "make serve"]);
+    home.ok(&["project", "setup", "--lock-file"]);
+    home.kill_daemon();
+    assert_eq!(isolated(&home, "work", "node -p \"require('left')\""), "left\n");
+    assert!(!home.path("repo/node_modules").exists());
+
+    home.ok(&["project", "setup", "--forget"]);
+    home.shell("mv $PWD ../moved; mkdir $PWD");
+    let moved = home.json(&["project", "show", "--cwd", &home.path("moved").to_string_lossy()]);
+    assert_eq!([&moved["offered_setup"], &moved["dev"]], ["npm ci", "make serve"]);
+}
+
+#[test]
+#[ignore = "needs bwrap: tests/run"]
+fn the_dev_command_runs_in_one_pane_of_the_session() {
+    let home = Home::sandboxed();
+    home.link_tools(&["npm"]);
+    isolated(&home, "work", "echo own > whose");
+    assert!(home.refused(&["pane", "open", "--dev", "work"]).contains("project dev COMMAND"));
+    home.write("repo/.pilothouse.toml", "[dev]\ncommand = 'echo from the file; cat'");
+    home.run_in("work", r#"echo '{"scripts": {"dev": "cat whose -"}}' > package.json"#);
+    let pane = home.pane(&["--dev", "work"]);
+    home.pane_shows(&pane, "own\n");
+    assert_eq!(home.pane(&["--dev", "work"]), pane);
+    home.ok(&["trust", "add"]);
+    home.pane_shows(&home.pane(&["--dev", "work"]), "from the file");
+}

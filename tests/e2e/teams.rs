@@ -190,13 +190,15 @@ fn a_race_is_started_compared_and_landed_in_the_cockpit() {
     terminal.write("race\r");
     terminal.shows("What is their goal");
     terminal.write("RUN: git branch --show-current > winner\r");
+    terminal.shows("Which command checks each entry");
+    terminal.write("test -s winner\r");
     terminal.shows("Who plays the roles");
     terminal.press("Enter");
     until("both diffs", || {
         (terminal
             .screen()
             .lines()
-            .filter(|line| line.contains("to review") && line.contains("1 file +1"))
+            .filter(|line| line.contains("to review") && line.contains("1 file +1 ✓"))
             .count()
             == 2)
             .then_some(())
@@ -205,15 +207,18 @@ fn a_race_is_started_compared_and_landed_in_the_cockpit() {
     terminal.shows("+ pilothouse/s2-race-second");
     terminal.press("Escape");
     terminal.shows("Team race");
+    terminal.press("=");
+    terminal.shows("✓ passed");
     terminal.press("W");
     terminal.write("squash\r");
-    terminal.shows("Squashed");
+    terminal.shows("and archived race-first");
     assert_eq!(home.read("repo/winner").unwrap(), "pilothouse/s2-race-second\n");
 
-    terminal.press("Enter i");
+    home.ok(&["session", "archive", "race-first", "--undo"]);
+    terminal.press("5 Enter i");
     terminal.write("RUN: git reset --hard\r");
     terminal.shows("wants to run");
-    terminal.press("C-b Left");
+    terminal.press("C-b Down k");
     terminal.shows("Needs you. Press ctrl-g a");
     terminal.answer_card("d");
     terminal.shows("denied");
@@ -253,4 +258,60 @@ fn claude_builds_and_codex_reviews_both_in_a_sandbox() {
         real.requests().contains("You are the builder in a team")
             && real.requests().contains("A result from your teammate reviewer")
     );
+}
+
+#[test]
+#[ignore = "needs bwrap: tests/run"]
+fn the_winner_of_a_race_lands_and_the_other_entry_is_stopped_and_archived() {
+    let home = Home::sandboxed();
+    home.ok(&["team", "start", "race", "--agent", "script", "--check", "test -f mine", "RUN: pwd > mine"]);
+    rest(&home);
+    for name in ["race-first", "race-second"] {
+        until("its size", || home.session(name)["changes"].as_object().map(drop));
+    }
+    let first = home.session("race-first");
+    assert_eq!([&first["check"], &first["overlaps"]], [&json!("passed"), &json!([])]);
+    home.task(&["send", "race-first", "SLEEP: 600"]);
+    home.await_state("race-first", "running");
+
+    assert!(home.ok(&["land", "race-second", "--winner"]).contains("and archived race-first"));
+    assert_eq!(home.read("repo/mine").unwrap().trim(), home.session("race-second")["workspace"]);
+    home.await_state("race-first", "stopped");
+    assert_eq!(column(&home.list(&["session", "list"]), "name"), ["race-second"]);
+    crate::checkouts::isolated(&home, "alone", "touch more");
+    assert!(home.refused(&["land", "alone", "--winner"]).contains("is in no race"));
+}
+
+#[test]
+#[ignore = "needs bwrap: tests/run"]
+fn a_read_only_lead_runs_the_tests_on_its_workers_changes_together() {
+    let home = Home::sandboxed();
+    home.write("repo/node_modules/left/index.js", "module.exports = 'left '");
+    home.write("repo/test.js", "require('fs').writeFileSync('log', ''); console.log(require('left') + require('./a') + require('./b'))");
+    home.shell("echo node_modules > .gitignore; git add .; git commit -qm test");
+    let writes = |worker, file: &str| {
+        tool("delegate", worker, &format!("WRITE: {file}.js :: module.exports = '{worker} '"))
+    };
+    home.ok(&[
+        "team",
+        "start",
+        "squad",
+        "--agent",
+        "script",
+        &format!("{}\n{}", writes("worker-1", "a"), writes("worker-2", "b")),
+    ]);
+    rest(&home);
+    let tries = |arguments: &str| {
+        home.finish(&home.task(&["send", "squad-lead", &format!("TOOL: try_together {arguments}")]));
+        home.last_output("squad-lead")
+    };
+    assert!(tries("{}").contains("worker-1 and worker-2 merges without a conflict, and is in /tmp/together"));
+    assert_eq!(home.run_in("squad-lead", "cd /tmp/together && node test.js"), "left worker-1 worker-2 \n");
+    assert_eq!(home.shell("git status --porcelain"), "");
+    assert!(home.ok(&["session", "export", "squad-lead"]).contains("**Team** `asks worker-2: WRITE: b.js"));
+
+    home.run_in("squad-worker-2", "echo other > a.js");
+    assert!(tries("{}").contains("conflicts, in a.js"));
+    tries(r#"{"of": "worker-1"}"#);
+    assert_eq!(home.run_in("squad-lead", "ls /tmp/together/?.js"), "/tmp/together/a.js\n");
 }

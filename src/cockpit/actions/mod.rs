@@ -2,6 +2,7 @@
 
 pub mod approvals;
 pub mod changes;
+pub mod marked;
 pub mod panes;
 pub mod rollover;
 pub mod session;
@@ -32,17 +33,21 @@ pub fn perform(cx: &mut Context, command: Command) -> bool {
         Command::NextApproval if cx.hosts.approvals().is_empty() => go_to_next_in_need(cx),
         Command::NextApproval => approvals::go_to_next(cx),
         Command::Away => presence::show_news(cx),
-        Command::Diff => session::perform(cx, command),
+        Command::Diff | Command::Compare => session::perform(cx, command),
         Command::Host => cx.effects.push(Effect::LoadHosts),
         Command::NewTeam => team::ask_for_template(cx),
         Command::NextPane => {}
         Command::Back => cx.show(View::SESSIONS),
         Command::Filter => {
             cx.show(View::SESSIONS);
-            cx.open(Filter::new(cx.board().filter(), "name, agent, stage or folder", |cx, text| {
-                set_filter(cx, &text);
-                step_sessions(cx, 0);
-            }));
+            cx.open(Filter::new(
+                cx.board().filter(),
+                "a name, stage:to_review, project:shop or agent:codex",
+                |cx, text| {
+                    set_filter(cx, &text);
+                    step_sessions(cx, 0);
+                },
+            ));
         }
         Command::Line => line::open(cx, "", ""),
         Command::SetBudget => line::open(
@@ -90,24 +95,21 @@ fn go_to_next_in_need(cx: &mut Context) {
         .into_iter()
         .filter(|(host, one)| !host.is_offline() && Stage::of(one).needs_operator());
     let all = Vec::from_iter(in_need.map(|(host, one)| (host.id, one.id, Stage::of(one))));
-    let is_open = cx.view == View::REVIEW || cx.view == View::SESSIONS && cx.focus != Focus::List;
     let place =
         all.iter().position(|(host, id, _)| (*host, Some(*id)) == (cx.hosts.current, cx.selected.session));
-    let next = place.map_or(0, |place| place + usize::from(is_open));
+    let next = place.map_or(0, |place| place + usize::from(cx.is_session_open()));
     let Some(&(host, id, stage)) = all.get(next).or(all.first()) else {
         return cx.say("Nothing waits for you.");
     };
     select_host(cx, host);
     cx.show_session(id, Focus::Transcript);
     if matches!(stage, Stage::ToReview | Stage::Conflict) {
-        cx.show(View::REVIEW);
+        let is_entry = cx.session().and_then(|one| cx.board().team_of(one)).is_some_and(|team| team.is_race);
+        cx.show(if is_entry { View::COMPARE } else { View::REVIEW });
     }
 }
 
 fn lost_by_quitting(cx: &Context, host: &Host) -> Option<String> {
-    if host.comments.values().any(|comments| comments.len() > 0) {
-        return Some("You have comments on a diff that are not sent. Quit again to discard them.".to_owned());
-    }
     let composer = host.composer.borrow();
     let is_stranded = composer.has_refused() || host.is_offline() && !composer.unsaved_texts().is_empty();
     (host.is_remote() && (cx.requests.unconfirmed(host.id).next().is_some() || is_stranded))

@@ -58,6 +58,14 @@ pub fn perform(cx: &mut Context, command: Command) {
             cx.selected.session = Some(id);
             cx.show(View::REVIEW);
         }
+        Command::Compare if session.team.is_none() => {
+            cx.say(format!("{name} is in no team, so there is nothing to compare."))
+        }
+        Command::Compare => {
+            cx.selected.session = Some(id);
+            cx.show(View::COMPARE);
+        }
+        Command::Dev => panes::open(cx, panes::new_pane(cx, PaneOf::Dev(id.into()), None)),
         Command::UndoTurn | Command::Rewind | Command::Redo => changes::undo(cx, id, command, Extent::Latest),
         Command::Land => changes::land(cx, &session),
         Command::Archive => rollover::archive(cx, &session),

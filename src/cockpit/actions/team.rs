@@ -1,4 +1,4 @@
-//! The three steps to a team.
+//! The steps to a team.
 
 use crate::{
     cockpit::{
@@ -12,6 +12,8 @@ use crate::{
 
 /// No profile can have this name.
 const OWN_AGENTS: &str = "the template's own";
+/// The template whose entries are compared by a check.
+const RACE: &str = "race";
 
 pub fn ask_for_template(cx: &mut Context) {
     call!(Request::Team(TeamOp::Templates), Reply::Templates(all) => all).then(cx, |cx, templates| {
@@ -21,10 +23,11 @@ pub fn ask_for_template(cx: &mut Context) {
 }
 
 fn ask_for_goal(cx: &mut Context, template: String, goal: &str) {
-    let intro = format!("What is their goal? They work in {}.", cx.path(&cx.host().login.cwd));
+    let intro = format!("What is their goal? They work in {}.", cx.path(cx.start_folder()));
+    let cwd = cx.start_folder().to_owned();
     Prompt::new(format!("New team: {template}"), intro, Field::many_lines(goal)).ask(cx, move |cx, goal| {
         limits::check_prompt(goal)?;
-        let (cwd, environment) = (cx.host().login.cwd.clone(), cx.environment());
+        let (cwd, environment) = (cwd.clone(), cx.environment());
         let team = NewTeam {
             template: template.clone(),
             goal: goal.to_owned(),
@@ -32,9 +35,22 @@ fn ask_for_goal(cx: &mut Context, template: String, goal: &str) {
             environment,
             ..NewTeam::default()
         };
-        Ok(Outcome::Wait(
-            calls::inspect(cx, None).submit(cx, |cx, folder| ask_for_agent(cx, team, folder.agents)),
-        ))
+        Ok(Outcome::Wait(calls::inspect(cx, Some(&team.cwd)).submit(cx, |cx, folder| {
+            match team.template == RACE {
+                true => ask_for_check(cx, team, folder.agents),
+                false => ask_for_agent(cx, team, folder.agents),
+            }
+        })))
+    });
+}
+
+fn ask_for_check(cx: &mut Context, team: NewTeam, agents: Vec<AgentStatus>) {
+    let (template, goal) = (team.template.clone(), team.goal.clone());
+    let intro = "Which command checks each entry, such as the tests? It may stay empty.";
+    let prompt = Prompt::new(format!("New team: {template}"), intro, Field::one_line("")).may_be_empty();
+    prompt.on_cancel(move |cx| ask_for_goal(cx, template, &goal)).then(cx, move |cx, check| {
+        let check = Some(check.to_owned()).filter(|check| !check.is_empty());
+        ask_for_agent(cx, NewTeam { check, ..team.clone() }, agents.clone())
     });
 }
 

@@ -38,7 +38,7 @@ pub fn message(cx: &Context, session: SessionId, text: &str) -> Request {
 /// What a new session would meet in `cwd`, or else in the folder of the host's login.
 pub fn inspect(cx: &Context, cwd: Option<&Path>) -> Call<Folder> {
     let cwd = cwd.unwrap_or(&cx.host().login.cwd).to_owned();
-    call!(Request::Inspect { cwd, environment: cx.environment() }, Reply::Folder(folder) => folder)
+    call!(Request::Inspect { cwd, environment: cx.environment() }, Reply::Folder(folder) => *folder)
 }
 
 pub fn changes(cx: &Context, session: SessionId, op: ChangeOp) -> Request {
@@ -52,7 +52,7 @@ pub fn changes(cx: &Context, session: SessionId, op: ChangeOp) -> Request {
 }
 
 pub fn diff(cx: &Context, session: SessionId, extent: Extent, hunks: Hunks, after: i64) -> Call<Diff> {
-    call!(changes(cx, session, ChangeOp::Diff { extent, hunks, after }), Reply::Diff(diff) => diff)
+    call!(changes(cx, session, ChangeOp::Diff { extent, hunks, after }), Reply::Diff(diff) => *diff)
 }
 
 pub fn rules(cx: &Context) -> Call<Rulebook> {

@@ -40,6 +40,8 @@ pub enum Spot {
     /// A row of what the selected one holds.
     InnerRow(usize),
     Tab(usize),
+    /// The finished sessions that are folded away.
+    Folded,
     /// A text that scrolls.
     Page,
     Entry(Option<Seq>),

@@ -26,6 +26,7 @@ pub struct View(pub Command);
 impl View {
     pub const SESSIONS: Self = Self(Command::Sessions);
     pub const REVIEW: Self = Self(Command::Diff);
+    pub const COMPARE: Self = Self(Command::Compare);
     pub const APPROVALS: Self = Self(Command::Approvals);
     pub const LOG: Self = Self(Command::Log);
     pub const RULES: Self = Self(Command::Rules);
@@ -149,7 +150,9 @@ pub trait Screen: Any {
 /// The screen's hints, less those that would do nothing for its session.
 pub fn offered(screen: &(impl Screen + ?Sized), cx: &Context) -> Vec<Hint> {
     let is_timed = |task: &Task| task.resumes_at.is_some() && task.reason != Some(Reason::Budget);
+    let has_marks = cx.scope == Scope::List && !cx.hosts.outline.marked.is_empty();
     let applies = |command: &Command| match command {
+        Command::Stop | Command::Resume | Command::Land if has_marks => true,
         Command::NextApproval => {
             let is_next =
                 |one: &Session| Some(one.id) != cx.selected.session && Stage::of(one).needs_operator();
@@ -159,18 +162,23 @@ pub fn offered(screen: &(impl Screen + ?Sized), cx: &Context) -> Vec<Hint> {
             }
         }
         Command::Stop | Command::Steer => cx.target().is_some_and(|one| one.state.is_busy()),
-        Command::Land => cx.target().is_some_and(|one| !one.state.is_busy() && one.isolation.is_some()),
+        Command::Land => cx.target().is_some_and(|one| {
+            !one.state.is_busy() && (one.work.has_changes || one.isolation.is_some() && !one.work.is_measured)
+        }),
+        Command::Compare => {
+            cx.target().is_some_and(|one| cx.board().team_of(one).is_some_and(|team| team.is_race))
+        }
         Command::Resume => cx.target().is_some_and(|one| {
             one.state.holds_queue() || cx.board().tasks.queued_of(one.id).next().is_some_and(is_timed)
         }),
         _ => true,
     };
-    screen
-        .hints(cx)
-        .into_iter()
-        .filter(applies)
-        .map(|command| (cx.key(command), screen.hint(command)))
-        .collect()
+    let hint = |command| match cx.target().filter(|_| command == Command::Land && !has_marks) {
+        Some(one) if one.isolation.is_none() => "reviewed",
+        Some(one) if cx.board().team_of(one).is_some_and(|team| team.is_race) => "land winner",
+        _ => screen.hint(command),
+    };
+    screen.hints(cx).into_iter().filter(applies).map(|command| (cx.key(command), hint(command))).collect()
 }
 
 /// The topmost overlay gets every key, and the current host stays while one is open.

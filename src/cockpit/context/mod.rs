@@ -19,7 +19,7 @@ use jiff::Timestamp;
 use self::requests::Requests;
 use super::{
     guest::Guest,
-    hosts::{Board, Composer, Host, HostId, Hosts},
+    hosts::{Board, Composer, Host, HostId, Hosts, Outline, SessionKey},
     terminal::Patch,
     widgets::{Field, Lines, Motion, Painter, Scroll, Transcript, paint::highlight::Job},
 };
@@ -130,6 +130,8 @@ pub struct Recent {
     pub key_at: Option<Timestamp>,
     pub copied: String,
     pub agent: Option<String>,
+    /// They have gone to a session, which is otherwise only the first of the list.
+    pub has_chosen_session: bool,
     /// The task and images of a form that was left, which come back in the next one.
     pub form: Option<(Field, Vec<PathBuf>)>,
     /// The host that was current before the `:` line named another. It comes back unless the command leads somewhere.
@@ -174,7 +176,7 @@ impl Context {
             settings,
             painter: Painter::new(theme),
             now,
-            hosts: Hosts { all: Vec::new(), current },
+            hosts: Hosts { all: Vec::new(), current, outline: Outline::default() },
             view: View::SESSIONS,
             focus: Focus::List,
             selected: Selection::default(),
@@ -233,6 +235,27 @@ impl Context {
     /// The folder of the selected session, or else of the host's login.
     pub fn cwd(&self) -> &Path {
         self.session().map_or(&self.host().login.cwd, |session| &session.cwd)
+    }
+
+    pub fn selected_key(&self) -> Option<SessionKey> {
+        self.selected.session.map(|id| (self.hosts.current, id))
+    }
+
+    /// Where a new session starts: in the project of the one that the operator has chosen, or else in the folder of
+    /// the host's login. A home stands for no project.
+    pub fn start_folder(&self) -> &Path {
+        let own = &self.host().login.cwd;
+        let is_meant = self.recent.has_chosen_session || self.home() == Some(own);
+        self.session()
+            .map(Session::origin)
+            .filter(|origin| is_meant && !own.starts_with(origin))
+            .unwrap_or(own)
+    }
+
+    /// Whether the operator is reading the selected session, and not only passing over its row.
+    pub fn is_session_open(&self) -> bool {
+        matches!(self.view, View::REVIEW | View::COMPARE)
+            || self.view == View::SESSIONS && self.focus != Focus::List
     }
 
     /// The selected session's transcript, with the painter that lays it out.
@@ -302,6 +325,10 @@ impl Context {
     pub fn show_session(&mut self, session: SessionId, focus: Focus) {
         self.show(View::SESSIONS);
         (self.selected.session, self.focus) = (Some(session), focus);
+        self.recent.has_chosen_session = true;
+        if self.session().is_some_and(|session| !self.board().passes_filter(session)) {
+            self.hosts.all.iter_mut().for_each(|host| host.board.set_filter(""));
+        }
     }
 
     pub fn open(&mut self, overlay: impl Overlay) {

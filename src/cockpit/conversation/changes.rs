@@ -9,7 +9,7 @@ use crate::{
         widgets::{Painter, ending, paint::diff, spread},
     },
     config::theme::Role,
-    model::{ChangedFile, FileStatus, SessionId, text},
+    model::{ChangedFile, FileStatus, SessionId, Viewed, text},
     protocol::{Diff, Extent, Hunks, Update},
 };
 
@@ -55,8 +55,8 @@ pub fn notify<K: Clone + PartialEq + 'static, T: 'static>(
 
 /// With a sign after them if not all files are counted.
 pub fn totals(diff: &Diff, painter: &Painter) -> Vec<Span<'static>> {
-    let sum = |count: fn(&ChangedFile) -> usize| diff.files.items.iter().map(count).sum();
-    let mut spans = diff::counts(sum(|file| file.added), sum(|file| file.removed), painter);
+    let sum = diff.sum();
+    let mut spans = diff::counts(sum.added, sum.removed, painter);
     spans.extend(diff.files.next.map(|_| painter.muted("…")));
     spans
 }
@@ -103,6 +103,7 @@ pub fn file_row(file: &ChangedFile, painter: &Painter, width: usize) -> Line<'st
         diff::counts(file.added, file.removed, painter)
     };
     let room = width.saturating_sub(left.iter().chain(&right).map(Span::width).sum::<usize>() + 1);
-    left.push(painter.text(ending(&text::one_line(&file.path, 400), room)));
+    let name = ending(&text::one_line(&file.path, 400), room);
+    left.push(if file.viewed == Viewed::Yes { painter.muted(name) } else { painter.text(name) });
     spread(left, right, width)
 }

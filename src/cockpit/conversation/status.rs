@@ -1,9 +1,13 @@
 //! The signs and the words for how a session or a task stands.
 
 use crate::{
+    cockpit::hosts::Board,
     config::theme::Role,
-    model::{Reason, Session, SessionState, Stage, Task, TaskState, text},
+    model::{CheckResult, Reason, Session, SessionState, Stage, Task, TaskState, text},
 };
+
+/// Columns of a session's next step.
+const LONGEST: usize = 200;
 
 /// A reason in a word or two.
 fn problem(reason: Reason) -> &'static str {
@@ -33,26 +37,74 @@ fn problem(reason: Reason) -> &'static str {
     }
 }
 
-/// A session's sign, and its state in a word or two.
-pub fn of_session(session: &Session, has_queue: bool, now: jiff::Timestamp) -> (&'static str, Role, String) {
+/// A stage's sign, and its name.
+pub fn of_stage(stage: Stage) -> (&'static str, Role, &'static str) {
+    match stage {
+        Stage::NeedsYou => ("▲", Role::Attention, "needs you"),
+        Stage::Failed => ("✗", Role::Error, "failed"),
+        Stage::CheckFailed => ("✗", Role::Error, "check fails"),
+        Stage::Conflict => ("✗", Role::Error, "conflict"),
+        Stage::ToReview => ("◆", Role::Accent, "to review"),
+        Stage::Working => ("●", Role::Text, "working"),
+        Stage::Queued => ("◌", Role::Muted, "queued"),
+        Stage::Stopped => ("■", Role::Muted, "stopped"),
+        Stage::PullRequest => ("↑", Role::Accent, "pull request"),
+        Stage::Landed => ("✓", Role::Success, "landed"),
+        Stage::Done => ("○", Role::Muted, "done"),
+    }
+}
+
+/// A session's sign, and its stage or its problem in a word or two.
+pub fn of_session(session: &Session) -> (&'static str, Role, &'static str) {
     let stage = Stage::of(session);
-    match (session.state, session.reason.map(problem)) {
-        _ if stage == Stage::Landed => ("✓", Role::Success, "landed".into()),
-        _ if stage == Stage::PullRequest => ("↑", Role::Accent, "pull request".into()),
-        (SessionState::Waiting, _) => ("▲", Role::Attention, "needs you".into()),
-        (SessionState::Failed, problem) => ("✗", Role::Error, problem.unwrap_or("failed").into()),
-        (SessionState::Running, Some(problem)) => ("!", Role::Attention, problem.into()),
-        (SessionState::Running, None) => {
-            let seconds = now.duration_since(session.active_at).as_secs();
-            ("●", Role::Accent, text::duration(jiff::SignedDuration::from_secs(seconds)))
+    let (sign, role, name) = of_stage(stage);
+    match (stage, session.reason.map(problem)) {
+        (Stage::NeedsYou | Stage::Landed | Stage::PullRequest, _) | (_, None) => (sign, role, name),
+        (Stage::Failed | Stage::CheckFailed, Some(problem)) => (sign, role, problem),
+        (Stage::Working, Some(problem)) => ("!", Role::Attention, problem),
+        (Stage::Stopped, Some(problem)) => (sign, Role::Attention, problem),
+        (_, Some(problem)) => ("◌", Role::Attention, problem),
+    }
+}
+
+pub fn of_check(check: CheckResult) -> (&'static str, Role) {
+    match check {
+        CheckResult::Passed => ("✓", Role::Success),
+        CheckResult::Failed => ("✗", Role::Error),
+    }
+}
+
+/// What a session waits for, is doing or said last, on one line.
+pub fn next_step(board: &Board, session: &Session) -> (String, Role) {
+    let (Session { id, work, detail, comments, .. }, stage) = (session, Stage::of(session));
+    let line = |text: &str| text::one_line(text, LONGEST);
+    let task = board.tasks.open_of(*id).next();
+    let overlap =
+        work.overlaps.iter().find_map(|one| Some((&board.sessions.get(&one.session)?.name, &one.file)));
+    match stage {
+        Stage::NeedsYou if let Some(card) = board.approvals_of(*id).next() => {
+            (line(&card.summary), Role::Text)
         }
-        (SessionState::Stopped, Some(problem)) => ("■", Role::Attention, problem.into()),
-        (SessionState::Stopped, None) => ("■", Role::Muted, "stopped".into()),
-        (SessionState::Idle, Some(problem)) => ("◌", Role::Attention, problem.into()),
-        (SessionState::Idle, _) if has_queue || stage == Stage::Queued => ("◌", Role::Muted, "queued".into()),
-        _ if stage == Stage::Conflict => ("✗", Role::Attention, "conflict".into()),
-        _ if stage == Stage::ToReview => ("◆", Role::Accent, "to review".into()),
-        (SessionState::Idle, _) => ("○", Role::Muted, "idle".into()),
+        Stage::CheckFailed if let Some(failure) = &work.check_failure => (failure.clone(), Role::Text),
+        Stage::Landed | Stage::PullRequest => (work.last_words.clone().unwrap_or_default(), Role::Muted),
+        _ if let Some(cause) = detail.as_ref().and_then(|detail| detail.lines().next()) => {
+            (line(cause), Role::Text)
+        }
+        Stage::Working if let Some(activity) = board.activities.get(id) => (activity.clone(), Role::Muted),
+        Stage::Working | Stage::Queued if let Some(task) = task => {
+            let after = task.waits_for.first().map(|parent| format!("after {parent}: ")).unwrap_or_default();
+            (after + &line(&task.prompt.labelled()), Role::Muted)
+        }
+        Stage::Conflict => (line(&format!("in {}", work.conflicts.join(", "))), Role::Text),
+        _ if let Some((name, file)) = overlap => {
+            (line(&format!("overlaps {name} in {file}")), Role::Attention)
+        }
+        _ if !comments.is_empty() => {
+            (format!("{} to send", text::plural(comments.all().len(), "comment")), Role::Text)
+        }
+        _ => {
+            (work.last_words.clone().unwrap_or_default(), if work.unread { Role::Text } else { Role::Muted })
+        }
     }
 }
 

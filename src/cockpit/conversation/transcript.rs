@@ -1,5 +1,6 @@
 //! A session's transcript in its border: its commands, its title, and how the session stands below it.
 
+use jiff::SignedDuration;
 use ratatui::{
     layout::Rect,
     text::{Line, Span},
@@ -17,7 +18,7 @@ use crate::{
         keys::{Command, Scope},
         theme::Role,
     },
-    model::{NetworkMode, SandboxLevel, Session, SessionId, SessionState, text},
+    model::{NetworkMode, SandboxLevel, Session, SessionId, SessionState, Stage, text},
     protocol::{Listing, Reply, Request},
 };
 
@@ -151,7 +152,9 @@ fn title(cx: &Context, session: &Session, width: u16) -> Vec<Span<'static>> {
 fn closing_lines(cx: &Context, session: &Session, is_empty: bool, width: usize) -> Lines {
     let (painter, tasks) = (&cx.painter, &cx.board().tasks);
     let queued = Vec::from_iter(tasks.queued_of(session.id).take(QUEUED_SHOWN));
-    let (sign, role, word) = status::of_session(session, !queued.is_empty(), cx.now);
+    let (sign, role, _) = status::of_session(session);
+    let worked =
+        text::duration(SignedDuration::from_secs(cx.now.duration_since(session.active_at).as_secs()));
     let held = if queued.is_empty() { "" } else { " The queue is held." };
     let (resume, write) = (cx.key(Command::Resume), cx.key(Command::Message));
     let state = match session.state {
@@ -164,7 +167,12 @@ fn closing_lines(cx: &Context, session: &Session, is_empty: bool, width: usize) 
             Some(format!("Needs you. Press {}.", cx.prefixed(Command::NextApproval)))
         }
         SessionState::Running if cx.host().is_stale() => Some("It was working.".to_owned()),
-        SessionState::Running => Some(session.detail.clone().unwrap_or(format!("Working {word}"))),
+        SessionState::Running => Some(session.detail.clone().unwrap_or(format!("Working {worked}"))),
+        SessionState::Stopped | SessionState::Failed
+            if Stage::of(session) == Stage::Landed && queued.is_empty() =>
+        {
+            None
+        }
         SessionState::Stopped if session.handover.is_some() => Some(format!(
             "Stopped.{held} Press {} to correct its summary, {resume} to resume, or {write} to write.",
             cx.key(Command::Rollover)

@@ -20,6 +20,10 @@ pub struct Board {
     pub budgets: BTreeMap<BudgetScope, Budget>,
     pub approvals: BTreeMap<ApprovalId, Approval>,
     pub teams: HashMap<TeamId, Team>,
+    /// The latest tool call of each session at work.
+    pub activities: HashMap<SessionId, String>,
+    /// The outline has its sessions as they are now.
+    pub is_outlined: bool,
     /// The filter matches it too.
     host: String,
     filter: String,
@@ -32,13 +36,19 @@ impl Board {
         Self { host: host.to_owned(), ..Self::default() }
     }
 
+    fn note_change(&mut self) {
+        self.session_order.take();
+        self.is_outlined = false;
+    }
+
     /// Takes in the start of a newer board, which has all but its sessions and tasks.
     pub fn overlay(&mut self, newer: &Self) {
         (self.approvals, self.teams) = (newer.approvals.clone(), newer.teams.clone());
+        self.activities.clone_from(&newer.activities);
         self.sessions.extend(newer.sessions.clone());
         (self.schedules, self.budgets) = (newer.schedules.clone(), newer.budgets.clone());
         newer.tasks.iter().for_each(|task| self.tasks.insert(Box::new(task.clone())));
-        self.session_order.take();
+        self.note_change();
     }
 
     /// Gives back an update that is about nothing on a board.
@@ -49,12 +59,13 @@ impl Board {
             }
             Update::Session(session) => {
                 self.sessions.insert(session.id, Arc::unwrap_or_clone(session));
-                self.session_order.take();
+                self.note_change();
             }
             Update::SessionRemoved(id) => {
                 self.sessions.remove(&id);
+                self.activities.remove(&id);
                 self.tasks.remove_session(id);
-                self.session_order.take();
+                self.note_change();
             }
             Update::Task(task) if self.sessions.contains_key(&task.session) => self.tasks.insert(task),
             Update::Schedule(schedule) => drop(self.schedules.insert(schedule.id, *schedule)),
@@ -65,6 +76,8 @@ impl Board {
             Update::ApprovalGone(id) => drop(self.approvals.remove(&id)),
             Update::Team(team) => drop(self.teams.insert(team.id, *team)),
             Update::TeamRemoved(id) => drop(self.teams.remove(&id)),
+            Update::Activity(id, Some(activity)) => drop(self.activities.insert(id, activity)),
+            Update::Activity(id, None) => drop(self.activities.remove(&id)),
             Update::Task(_) => {}
             other => return Some(other),
         }
@@ -77,31 +90,49 @@ impl Board {
 
     pub fn set_filter(&mut self, filter: &str) {
         self.filter = filter.trim().to_lowercase();
-        self.session_order.take();
+        self.note_change();
     }
 
     /// The sessions that pass the filter; who needs the operator comes first.
     pub fn listed_sessions(&self) -> impl Iterator<Item = &Session> {
         let order = self.session_order.get_or_init(|| {
-            let passes = |one: &&Session| {
-                let Session { id, name, agent, state, cwd, .. } = one;
-                let about = || {
-                    format!(
-                        "{id} {}:{name} {agent} {state} {} {} {}",
-                        self.host,
-                        Stage::of(one),
-                        one.origin().display(),
-                        cwd.display()
-                    )
-                    .to_lowercase()
-                };
-                self.filter.split_whitespace().all(|word| about().contains(word))
-            };
-            let mut sessions: Vec<_> = self.sessions.values().filter(passes).collect();
+            let mut sessions: Vec<_> = self.sessions.values().filter(|one| self.passes_filter(one)).collect();
             sessions.sort_unstable_by_key(|session| session.attention_order());
             sessions.into_iter().map(|session| session.id).collect()
         });
         order.iter().map(|id| &self.sessions[id])
+    }
+
+    pub fn passes_filter(&self, session: &Session) -> bool {
+        self.filter.split_whitespace().all(|word| self.matches(session, word))
+    }
+
+    /// A word such as `stage:conflict` looks only at that fact, and any other at all of them.
+    fn matches(&self, session: &Session, word: &str) -> bool {
+        let Session { id, name, agent, profile, state, cwd, .. } = session;
+        let (stage, unread) = (Stage::of(session), if session.work.unread { "unread" } else { "" });
+        let project = session.project();
+        let (about, word) = match word.split_once(':') {
+            Some(("stage", word)) => (stage.to_string(), word),
+            Some(("agent", word)) => (format!("{agent} {profile}"), word),
+            Some(("project", word)) => (project.file_name().unwrap_or_default().display().to_string(), word),
+            _ => {
+                let folders = format!(
+                    "{} {}",
+                    project.display(),
+                    if session.isolation.is_some() { session.origin() } else { cwd }.display()
+                );
+                (
+                    format!("{id} {}:{name} {agent} {profile} {state} {stage} {unread} {folders}", self.host),
+                    word,
+                )
+            }
+        };
+        about.to_lowercase().contains(word)
+    }
+
+    pub fn team_of(&self, session: &Session) -> Option<&Team> {
+        self.teams.get(&session.team?)
     }
 
     pub fn approvals_of(&self, session: SessionId) -> impl Iterator<Item = &Approval> {

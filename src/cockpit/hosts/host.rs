@@ -1,10 +1,10 @@
 //! All that the cockpit keeps of one machine, whether or not that is the current one.
 
-use std::{cell::RefCell, collections::HashMap};
+use std::cell::RefCell;
 
 use jiff::Timestamp;
 
-use super::{Board, Comments, Composer, HostId, Panes, Recovery};
+use super::{Board, Composer, HostId, Panes, Recovery};
 use crate::{
     config::hosts::LOCAL,
     model::{Approval, Login, Session, SessionId},
@@ -55,7 +55,6 @@ pub struct Host {
 
     /// Drawing scrolls its field.
     pub composer: RefCell<Composer>,
-    pub comments: HashMap<SessionId, Comments>,
     /// The summaries that this cockpit asked for, in order to have them corrected.
     pub corrections: Vec<Submitted>,
     /// The session that was selected when another host became the current one.
@@ -81,7 +80,6 @@ impl Host {
             panes: Panes::default(),
             away: None,
             composer: Composer::new().into(),
-            comments: HashMap::new(),
             corrections: Vec::new(),
             last_session: None,
             is_board_asked: false,

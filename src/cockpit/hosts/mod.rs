@@ -3,10 +3,10 @@
 //! An id means something only on its own host, so each row of a merged list comes with its host.
 
 mod board;
-mod comments;
 mod composer;
 mod connection;
 mod host;
+pub mod outline;
 mod panes;
 mod pending;
 mod tasks;
@@ -15,10 +15,10 @@ use anyhow::{Context as _, Result};
 
 pub use self::{
     board::Board,
-    comments::Comments,
     composer::Composer,
     connection::{ConnectionEvent, Connections, HostId, Recovery},
     host::{Host, Outage},
+    outline::{Outline, SessionKey},
     panes::Panes,
     pending::Pending,
 };
@@ -35,6 +35,7 @@ pub struct Hosts {
     pub all: Vec<Host>,
     /// The host of whatever is selected or open.
     pub current: HostId,
+    pub outline: Outline,
 }
 
 impl Hosts {
@@ -89,6 +90,11 @@ impl Hosts {
     /// The sessions that pass the filter; who needs the operator comes first.
     pub fn sessions(&self) -> Vec<(&Host, &Session)> {
         self.merged(Board::listed_sessions, Session::attention_order)
+    }
+
+    pub fn session(&self, (host, id): SessionKey) -> Option<(&Host, &Session)> {
+        let host = self.get(host)?;
+        Some((host, host.board.sessions.get(&id)?))
     }
 
     /// Oldest first.

@@ -3,6 +3,7 @@
 mod approvals;
 mod away;
 mod channels;
+mod compare;
 mod log;
 mod memory;
 pub mod panes;
@@ -39,6 +40,7 @@ impl Default for Screens {
         Self(vec![
             entry::<sessions::SessionsScreen>(&[Command::Sessions], Tab::Own("Sessions")),
             entry::<review::ReviewScreen>(&[Command::Diff], Tab::Under(View::SESSIONS)),
+            entry::<compare::CompareScreen>(&[Command::Compare], Tab::Under(View::SESSIONS)),
             entry::<away::AwayScreen>(&[Command::Away], Tab::Under(View::SESSIONS)),
             entry::<approvals::ApprovalsScreen>(&[Command::Approvals], Tab::Own("Approvals")),
             entry::<log::LogScreen>(&[Command::Log], Tab::Under(View::APPROVALS)),

@@ -64,6 +64,7 @@ fn an_approval_never_takes_the_focus_or_the_selection() {
     ui.pause();
     ui.write("y");
     ui.shows("┃ may");
+    ui.press("esc");
     ui.shows("▌▲ 重构会话");
     assert!(ui.requests.is_empty());
 }
@@ -272,7 +273,9 @@ fn the_form_completes_its_folder_asks_about_trust_and_selects_the_new_session() 
     ui.reply(offers(&["~/shop/api/", "~/shop/web/"]));
     ui.press("down down tab");
     ui.reply(offers(&[]));
-    ui.press("up up up up space enter");
+    ui.press("up up up up");
+    ui.reply(Ok(scene::folder(Trust::Unasked)));
+    ui.press("space enter");
     ui.reply(Ok(scene::folder(Trust::Unasked)));
     ui.press("n");
     let done = Submitted {

@@ -49,7 +49,7 @@ fn one_key_shows_what_the_selected_turn_was_given() {
 
 #[test]
 fn the_side_panel_counts_what_the_latest_turn_recalled() {
-    let mut ui = Cockpit::open((140, 40), "", vec![talking(json!({}))], Vec::new());
+    let mut ui = Cockpit::open((200, 40), "", vec![talking(json!({}))], Vec::new());
     ui.happen(json!({"type": "context", "blocks": blocks()}));
     ui.happen(message("Done"));
     ui.shows("memory  1 recalled");

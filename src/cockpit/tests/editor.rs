@@ -232,7 +232,7 @@ const KEYS: &str = "a space enter tab up down left right home end pageup pagedow
     ctrl-k ctrl-w ctrl-x ctrl-y ctrl-left ctrl-right alt-d alt-n ctrl-end ctrl-home ctrl-z ctrl-r";
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 32, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { cases: 32, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
     fn any_keys_can_be_undone(

@@ -64,7 +64,7 @@ impl Cockpit {
 #[test]
 fn sessions_approvals_and_queues_of_all_hosts_are_in_one_list() {
     let mut ui = Cockpit::with_box((80, 24));
-    ui.press("j");
+    ui.press("G k");
     insta::assert_snapshot!("hosts_80x24", ui.screen());
     assert_eq!(ui.title, "▲ 3 requests need you - Pilothouse");
     ui.press("2");
@@ -157,7 +157,7 @@ fn a_session_that_comes_late_in_a_long_board_keeps_its_selection_and_its_draft()
 #[test]
 fn a_message_that_a_host_refuses_later_goes_back_into_its_own_composer() {
     let mut ui = Cockpit::with_box((80, 24));
-    ui.press("j i h i enter esc k");
+    ui.press("G k i h i enter esc g");
     let is_prompt =
         |request: &Request| matches!(request, Request::Submit(Submission { target: Target::Send(_), .. }));
     ui.answer_box(is_prompt, Err("the disk is full"));
@@ -166,7 +166,7 @@ fn a_message_that_a_host_refuses_later_goes_back_into_its_own_composer() {
     ui.lose_box();
     ui.press("q");
     ui.shows("has not all reached box");
-    ui.press("j");
+    ui.press("G k");
     assert_eq!(ui.app.cx.composer().field.text(), "hi");
 }
 
@@ -195,14 +195,14 @@ fn a_line_that_is_corrected_to_name_no_host_goes_to_the_one_that_it_was_opened_o
 #[test]
 fn quitting_warns_of_a_prompt_that_is_still_on_its_way() {
     let mut ui = Cockpit::with_box((80, 24));
-    ui.press("j i h i enter esc q");
+    ui.press("G k i h i enter esc q");
     ui.shows("has not all reached box");
 }
 
 #[test]
 fn what_was_written_outlives_the_database_of_its_host() {
     let mut ui = Cockpit::with_box((80, 24));
-    ui.press("j i h i");
+    ui.press("G k i h i");
     ui.lose_box();
     ui.input(Input::Connection(BOX, ConnectionEvent::Connected(arrival("second"))));
     ui.shows("Not sent to box");
@@ -227,7 +227,7 @@ fn a_link_can_be_connected_again_from_a_dialog_without_losing_its_text() {
 fn a_draft_that_was_written_offline_is_joined_to_one_that_was_never_seen() {
     let mut ui = Cockpit::with_box((80, 24));
     ui.lose_box();
-    ui.press("j i h i esc");
+    ui.press("G k i h i esc");
     let is_draft = |request: &Request| matches!(request, Request::Session(_, SessionOp::SaveDraft(_)));
     ui.answer_box(is_draft, Err("Not sent"));
     ui.input(connected(BOX));
@@ -239,7 +239,7 @@ fn a_draft_that_was_written_offline_is_joined_to_one_that_was_never_seen() {
 #[test]
 fn nothing_panics_at_any_size_with_a_link_down() {
     let mut ui = Cockpit::with_box((80, 24));
-    ui.press("j");
+    ui.press("G k");
     ui.lose_box();
     for keys in ["1", "2", "3", "5", "n up"] {
         ui.press(keys);
@@ -253,7 +253,7 @@ fn nothing_panics_at_any_size_with_a_link_down() {
 #[test]
 fn a_late_reply_of_the_host_that_was_left_opens_nothing() {
     let mut ui = Cockpit::with_box((80, 24));
-    ui.press("j N k");
+    ui.press("G k N g");
     let templates = Ok(Reply::Templates(vec![Offer::new("pair", "")]));
     ui.answer_box(|request| matches!(request, Request::Team(_)), templates);
     assert!(ui.app.overlays.is_empty() && ui.app.cx.hosts.current == HERE);
@@ -273,7 +273,7 @@ fn a_form_keeps_its_agent_when_its_host_comes_back_and_names_its_folder_again() 
     let mut ui = Cockpit::with_box((80, 24));
     let folder = || Frame::Push(Update::Folder("/srv/shop".into()));
     ui.hear_box(folder());
-    ui.press("j n");
+    ui.press("G k n");
     ui.answer_box(|request| matches!(request, Request::Inspect { .. }), Ok(scene::folder(Trust::Trusted)));
     ui.press("right");
     ui.input(connected(BOX));
@@ -284,7 +284,7 @@ fn a_form_keeps_its_agent_when_its_host_comes_back_and_names_its_folder_again() 
 #[test]
 fn a_hit_whose_transcript_comes_late_leaves_another_composer_alone() {
     let mut ui = Cockpit::with_box((80, 24));
-    ui.press("j f x");
+    ui.press("G k f x");
     ui.answer_box(|request| matches!(request, Request::Past(_)), Ok(super::history::found(1, "x")));
     ui.press("enter");
     ui.point_at("box:train", MouseEventKind::Down(MouseButton::Left));

@@ -1,8 +1,10 @@
 //! The cockpit on a screen in memory, with the test in the daemon's place. Tests read "before, keys, after".
 
 mod behaviour;
+mod board;
 mod context;
 mod editor;
+mod form;
 mod help;
 mod history;
 mod hosts;
@@ -213,7 +215,7 @@ impl Cockpit {
                 reply
             }
             Request::Changes(ChangeRequest { op: ChangeOp::Diff { extent, hunks, .. }, .. }) => {
-                Reply::Diff(review::diff(&self.changed, *extent, hunks))
+                Reply::Diff(review::diff(&self.changed, *extent, hunks).into())
             }
             Request::Memory(request) if let Some(reply) = self.memory.answer(&request.op) => reply,
             Request::WatchSessions(sessions) => {

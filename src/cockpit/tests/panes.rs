@@ -122,7 +122,7 @@ fn the_review_goes_back_to_where_a_key_or_a_click_opened_it() {
     let (mut ui, _) = desktop((140, 40));
     ui.press("D esc");
     assert!(ui.app.cx.view == View::PANES);
-    ui.press("1");
+    ui.press("1 enter");
     ui.point_at("Changes", MouseEventKind::Down(MouseButton::Left));
     assert!(ui.app.cx.view == View::REVIEW);
     ui.press("esc");

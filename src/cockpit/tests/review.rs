@@ -5,7 +5,10 @@ use ratatui::style::Modifier;
 
 use super::*;
 use crate::{
-    model::{FileDiff, FileStatus, FileUndo, Isolation, Landing, TaskId, TurnBrief, TurnId, UndoAction},
+    model::{
+        FileDiff, FileStatus, FileUndo, Fingerprint, Isolation, Landing, TaskId, TurnBrief, TurnId,
+        UndoAction, Viewed,
+    },
     protocol::{Diff, Extent, Hunks, Landed, Submission, Target, Trust, UndoKind, UndoPlan},
 };
 
@@ -22,6 +25,8 @@ fn file(path: &str, status: FileStatus, old: &str, new: &str) -> ChangedFile {
         modes: [None, None],
         is_uncertain: false,
         is_opaque: false,
+        version: Fingerprint::of(new),
+        viewed: Viewed::No,
         diff,
     }
 }
@@ -49,16 +54,24 @@ pub fn files() -> Vec<ChangedFile> {
 pub fn diff(files: &[ChangedFile], extent: Extent, hunks: &Hunks) -> Diff {
     let turns = [1, 2].map(|id| TurnBrief { turn: TurnId(id), task: Some(TaskId(id)), is_undone: false });
     let (of, files) = match extent {
-        Extent::Session => (None, files),
+        Extent::Session | Extent::Unviewed => (None, files),
         Extent::Turn(TurnId(1)) => (Some(turns[0]), &files[..files.len() - 1]),
         _ => (Some(turns[1]), &files[files.len() - 1..]),
     };
     let items: Vec<_> = files
         .iter()
         .filter(|file| !matches!(hunks, Hunks::Of(path) if *path != file.path))
+        .filter(|file| extent != Extent::Unviewed || file.viewed != Viewed::Yes)
         .cloned()
         .collect();
-    Diff { to_land: None, count: items.len(), files: Page { items, next: None }, of, turns: turns.into() }
+    Diff {
+        to_land: None,
+        caveat: None,
+        count: items.len(),
+        files: Page { items, next: None },
+        of,
+        turns: turns.into(),
+    }
 }
 
 fn op(request: Request) -> ChangeOp {
@@ -86,7 +99,7 @@ fn listed(undo_kind: UndoKind, files: &[(&str, UndoAction)]) -> Reply {
 
 #[test]
 fn the_panel_follows_the_disk_and_the_review_keeps_its_place() {
-    let mut ui = Cockpit::busy((140, 40));
+    let mut ui = Cockpit::busy((200, 40));
     ui.changed.insert(2, file("src/a.rs", FileStatus::Added, "", "one\n"));
     ui.lacks("A src/a.rs");
     ui.push(Update::FilesChanged(SessionId(1)));
@@ -121,27 +134,74 @@ fn the_review_steps_through_turns_and_marks_changed_words() {
     ui.shows("whole session");
 }
 
+fn keep_comment(ui: &mut Cockpit) {
+    assert!(matches!(ui.agree(), Request::Session(_, SessionOp::Comment(_))));
+}
+
 #[test]
 fn comments_become_one_task_and_outlast_a_refusal() {
     let mut ui = Cockpit::busy((100, 24));
     ui.press("D G enter j c");
     ui.write("keep this");
-    ui.press("enter j c");
+    ui.press("enter");
+    ui.reply(Err("the disk is full"));
+    ui.shows("The comment is not saved: the disk is full");
+    ui.press("enter");
+    keep_comment(&mut ui);
+    ui.press("j c");
     ui.write("which config?");
     ui.press("enter");
+    keep_comment(&mut ui);
     ui.shows("» which config?");
-    ui.press("q");
-    ui.shows("not sent");
 
     ui.press("S enter");
     ui.reply(Err("the daemon is stopping"));
     ui.press("enter");
-    let Request::Submit(Submission { target: Target::Send(_), text: Some(text), .. }) = ui.agree() else {
+    let Request::Submit(Submission { target: Target::Review(_, sent), text: Some(text), .. }) = ui.agree()
+    else {
         panic!()
     };
     let wanted = "src/auth.rs:2\n> let ttl = config.ttl;\nwhich config?\n\nsrc/auth.rs:2 (a line that you removed)\n> let ttl = 1;\nkeep this";
     assert!(text.ends_with(wanted), "{text}");
-    ui.lacks("which config?");
+    assert_eq!(sent.len(), 2);
+}
+
+#[test]
+fn a_comment_follows_its_line_and_stays_in_sight_once_that_is_gone() {
+    let mut ui = Cockpit::busy((100, 24));
+    ui.changed = vec![file("a.txt", FileStatus::Added, "", "one\ntwo\n")];
+    ui.press("D enter j c O K enter");
+    keep_comment(&mut ui);
+    ui.changed = vec![file("a.txt", FileStatus::Added, "", "zero\none\ntwo\nthree\n")];
+    ui.push(Update::FilesChanged(SessionId(1)));
+    let screen = ui.screen();
+    assert!(
+        screen.lines().skip_while(|line| !line.contains("3 + two")).nth(1).unwrap().contains("» OK"),
+        "{screen}"
+    );
+    ui.changed = vec![file("a.txt", FileStatus::Added, "", "one\n2\n")];
+    ui.push(Update::FilesChanged(SessionId(1)));
+    ui.shows("On a line that is not shown here: OK");
+}
+
+#[test]
+fn marking_a_file_names_the_version_that_was_shown_and_goes_on_to_the_next() {
+    let mut ui = Cockpit::busy((100, 24));
+    ui.changed[1].viewed = Viewed::Yes;
+    ui.press("D m");
+    let (path, version) = (ui.changed[0].path.clone(), Some(ui.changed[0].version));
+    assert_eq!(op(ui.agree()), ChangeOp::View { path, version });
+    ui.shows("3 of 3");
+    ui.changed[0].viewed = Viewed::Yes;
+    ui.press("z");
+    ui.shows("not yet viewed");
+    ui.lacks("ci.yml");
+    ui.press("enter j X");
+    let undo_kind = UndoKind::Hunk("src/auth.rs".into(), 2);
+    assert_eq!(
+        op(ui.agree()),
+        ChangeOp::Undo { undo_kind, extent: Extent::Unviewed, options: Default::default(), is_real: false }
+    );
 }
 
 #[test]
@@ -209,24 +269,14 @@ fn a_conflict_in_landing_can_go_to_the_agent() {
     ui.press("y");
     assert_eq!(
         op(ui.agree()),
-        ChangeOp::Land { how: Landing::Squash, message: None, resolve: true, allow: Vec::new() }
-    );
-}
-
-#[test]
-fn a_second_writer_is_offered_a_checkout_and_can_refuse_it() {
-    for (keys, isolate) in [("enter", true), ("space enter", false)] {
-        let mut ui = Cockpit::busy((80, 24));
-        let Reply::Folder(mut folder) = scene::folder(Trust::Trusted) else { panic!() };
-        folder.is_repository = true;
-        for keys in ["n", "G o enter", keys] {
-            ui.press(keys);
-            ui.reply(Ok(Reply::Folder(folder.clone())));
+        ChangeOp::Land {
+            how: Landing::Squash,
+            message: None,
+            resolve: true,
+            allow: Vec::new(),
+            is_winner: false
         }
-        ui.shows("is at work in this folder");
-        let Request::Submit(Submission { target: Target::New(request), .. }) = ui.agree() else { panic!() };
-        assert_eq!(request.isolate, isolate);
-    }
+    );
 }
 
 #[test]
@@ -274,7 +324,7 @@ fn a_session_whose_tasks_only_wait_is_not_said_to_be_at_work() {
         ui.press(keys);
         ui.reply(Ok(Reply::Folder(folder.clone())));
     }
-    ui.shows("api has tasks queued in this folder");
+    ui.shows("api has tasks queued here");
 }
 
 #[test]

@@ -94,7 +94,13 @@ pub fn folder(trust: Trust) -> Reply {
         agent("script", "Script", None),
         agent("codex", "Codex", Some("Install Codex first.")),
     ];
-    Reply::Folder(Folder { workspace: "/home/me/shop".into(), is_repository: false, agents })
+    Reply::Folder(Box::new(Folder {
+        workspace: "/home/me/shop".into(),
+        is_repository: false,
+        agents,
+        choices: None,
+        offered_setup: None,
+    }))
 }
 
 pub fn rules() -> Rulebook {

@@ -105,10 +105,10 @@ fn no_view_breaks_at_any_small_size() {
 }
 
 const KEYS: &str = "n i a s r M P 1 2 3 k j up down pageup pagedown g G tab esc / : T ? enter space z v c e x X d m R K J \
-    ctrl-j ctrl-o ctrl-u ctrl-z backspace left right backtab @ y A L U O I + 4 o ] [ B E t D u W S } { ctrl-r 6 w Z ctrl-f ctrl-t";
+    ctrl-j ctrl-o ctrl-u ctrl-z backspace left right backtab @ y A L U O I + 4 o ] [ B E t D u W S } { ctrl-r 6 w Z ctrl-f ctrl-t * =";
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
     fn no_burst_of_keys_answers_an_approval(

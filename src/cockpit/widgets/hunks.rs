@@ -2,19 +2,15 @@
 
 use std::ops::Range;
 
-use crate::{cockpit::widgets::paint::diff::starts, model::ChangedFile};
+use crate::{
+    cockpit::widgets::paint::diff::starts,
+    model::{ChangedFile, Comment, Place},
+};
 
 /// Lines are coloured so many at a time, so that only those in sight cost anything.
 const CHUNK: usize = 200;
 /// In bytes. The editor shows the rest.
 const LONGEST_LINE: usize = 2000;
-
-/// A line of the new file, or of the old if it was removed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
-    pub number: usize,
-    pub is_removed: bool,
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -40,8 +36,8 @@ pub struct DiffLine {
 impl DiffLine {
     pub fn place(&self) -> Option<Place> {
         match self.kind {
-            Kind::Removed => Some(Place { number: self.old, is_removed: true }),
-            Kind::Same | Kind::Added => Some(Place { number: self.new, is_removed: false }),
+            Kind::Removed => Some(Place { line: self.old, removed: true }),
+            Kind::Same | Kind::Added => Some(Place { line: self.new, removed: false }),
             Kind::Gap | Kind::Remark => None,
         }
     }
@@ -59,6 +55,8 @@ pub struct FileView {
     pub top: usize,
     /// Of rows, as last drawn.
     pub in_sight: usize,
+    /// Each with the line that it is on, unless that is not among these.
+    pub comments: Vec<(Option<usize>, Comment)>,
 }
 
 impl FileView {
@@ -104,11 +102,34 @@ impl FileView {
             cursor: 0,
             top: 0,
             in_sight: 0,
+            comments: Vec::new(),
         }
     }
 
     pub fn text(&self, line: usize) -> &str {
         &self.chunks[line / CHUNK][self.lines[line].text.clone()]
+    }
+
+    /// A comment follows its line when others are added or removed above it.
+    pub fn place_comments(&mut self, comments: Vec<Comment>) {
+        if self.comments.iter().map(|(_, comment)| comment).eq(&comments) {
+            return;
+        }
+        let line_of = |Comment { place, code, .. }: &Comment| {
+            let on_its_side =
+                |line: usize| self.lines[line].place().filter(|own| own.removed == place.removed);
+            let mut lines = Vec::from_iter(
+                (0..self.lines.len())
+                    .filter_map(|line| Some((on_its_side(line)?.line.abs_diff(place.line), line))),
+            );
+            lines.sort_unstable();
+            lines.into_iter().map(|(_, line)| line).find(|line| Comment::quote(self.text(*line)) == *code)
+        };
+        self.comments = comments.into_iter().map(|comment| (line_of(&comment), comment)).collect();
+    }
+
+    pub fn comments_on(&self, line: Option<usize>) -> impl Iterator<Item = &Comment> {
+        self.comments.iter().filter(move |(own, _)| *own == line).map(|(_, comment)| comment)
     }
 
     /// The code with which a line is coloured, and its place in that.

@@ -4,11 +4,11 @@ use std::{fmt::Write, path::Path};
 
 use strum::EnumMessage;
 
-use super::{lines, table, titled};
+use super::{facts, lines, table, titled};
 use crate::{
     config::shorten_home,
-    model::{ChangedFile, FileStatus, UndoAction, limits, text},
-    protocol::{Diff, Fate, Leftover, Leftovers, ToLand, UndoPlan},
+    model::{ChangedFile, Comment, Comments, FileStatus, UndoAction, Viewed, limits, text},
+    protocol::{Diff, Fate, Leftover, Leftovers, ProjectCommands, ToLand, UndoPlan},
 };
 
 pub const RUNS_OUTSIDE: &str = "later runs outside the sandbox";
@@ -23,11 +23,17 @@ pub fn remarks(note: Option<&str>, runs_outside: bool) -> String {
 pub fn stat(diff: &Diff) -> String {
     let row = |file: &ChangedFile| {
         let counts = format!("+{} -{}", file.added, file.removed);
+        let viewed = match file.viewed {
+            Viewed::No => "",
+            Viewed::Yes => "viewed",
+            Viewed::Outdated => "changed since you viewed it",
+        };
+        let notes = [remarks(file.note.as_deref(), file.runs_outside), viewed.to_owned()];
         [
             file.status.letter().to_string(),
             text::one_line(&file.path, limits::PATH),
             counts,
-            remarks(file.note.as_deref(), file.runs_outside),
+            Vec::from_iter(notes.into_iter().filter(|note| !note.is_empty())).join("; "),
         ]
     };
     let files = match diff.count {
@@ -35,7 +41,7 @@ pub fn stat(diff: &Diff) -> String {
         _ => table(&Vec::from_iter(diff.files.items.iter().map(row))),
     };
     let about = diff.to_land.as_ref().map(|to_land| [obstacles(to_land), to_land.commits.clone()].concat());
-    match about.filter(|about| !about.is_empty()) {
+    match about.or(diff.caveat.clone().map(|caveat| vec![caveat])).filter(|about| !about.is_empty()) {
         Some(about) => format!("{files}\n\n{}", about.join("\n")),
         None => files,
     }
@@ -154,4 +160,25 @@ pub fn leftovers(Leftovers { items, done }: &Leftovers, home: Option<&Path>) -> 
         titled(["ACTION", "KIND", "OF", "SIZE", "WHY"], items.iter().map(row)),
         String::from_iter(results)
     )
+}
+
+pub fn comments(all: &Comments) -> String {
+    let comment = |Comment { path, place, code, text }: &Comment| {
+        let side = if place.removed { " (removed)" } else { "" };
+        format!("{}:{}{side}\n> {code}\n{text}", text::one_line(path, limits::PATH), place.line)
+    };
+    match all.is_empty() {
+        true => "No comments wait to be sent.".to_owned(),
+        false => Vec::from_iter(all.all().iter().map(comment)).join("\n\n"),
+    }
+}
+
+pub fn project(found: &ProjectCommands, home: Option<&Path>) -> String {
+    let or_none = |command: &Option<String>| Some(command.clone().unwrap_or("none".to_owned()));
+    facts([
+        ("project", Some(shorten_home(&found.project, home))),
+        ("set-up", or_none(&found.setup)),
+        ("offered", found.offered_setup.clone()),
+        ("dev", or_none(&found.dev)),
+    ])
 }

@@ -12,7 +12,7 @@ pub fn event(event: &Event) -> String {
         EventBody::Prompt { text, .. } => format!("› {text}"),
         EventBody::Message { text } => text.clone(),
         EventBody::Reasoning { text } => format!("(thinking) {}", text::one_line(text, 100)),
-        EventBody::ToolCall { action, .. } => format!("{} {}", action.verb(), action.summary("".as_ref())),
+        EventBody::ToolCall { action, .. } => action.describe("".as_ref()),
         EventBody::ToolResult(result) => {
             let output = text::settled_output(&result.output);
             let head = with_reason(result.status, result.exit_code.map(|code| format!("exit {code}")));

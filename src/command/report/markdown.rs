@@ -30,7 +30,8 @@ pub fn event(event: &Event, workspace: &Path) -> Option<String> {
                 Action::Mcp { arguments, .. } | Action::Tool { arguments, .. } => fence("", arguments),
                 _ => String::new(),
             };
-            format!("**{}** {}\n\n{arguments}", action.verb(), code(&action.summary(workspace)))
+            let (verb, summary) = action.wording(workspace);
+            format!("**{verb}** {}\n\n{arguments}", code(&summary))
         }
         EventBody::ToolResult(result) => {
             let status =

@@ -100,6 +100,8 @@ pub fn reply(reply: &Reply, home: Option<&Path>, host: Option<&str>) -> String {
         Reply::Importing(progress) => history::import(progress),
         Reply::Exported(page) => page.items.concat(),
         Reply::HandedOver(session, _) => history::inherited(session),
+        Reply::Comments(all) => changes::comments(all),
+        Reply::Project(found) => changes::project(found, home),
         Reply::Diff(diff) => changes::stat(diff),
         Reply::UndoPlan(undo_plan) => changes::undo_plan(undo_plan),
         Reply::Landed(landed) => landed.message.clone(),

@@ -31,6 +31,12 @@ pub fn list(sessions: &[Session], home: Option<&Path>) -> String {
 }
 
 pub fn session(one: &Session, home: Option<&Path>) -> String {
+    let overlaps = one
+        .work
+        .overlaps
+        .iter()
+        .map(|other| format!("{} in {}", other.session, text::one_line(&other.file, 200)));
+    let overlaps = Vec::from_iter(overlaps);
     let known = [
         ("session", Some(format!("{} ({})", one.name, one.id))),
         ("state", Some(with_reason(one.state, one.reason))),
@@ -42,6 +48,9 @@ pub fn session(one: &Session, home: Option<&Path>) -> String {
             }),
         ),
         ("conflicts", (!one.work.conflicts.is_empty()).then(|| text::some_of(&one.work.conflicts))),
+        ("overlaps", (!overlaps.is_empty()).then(|| overlaps.join(", "))),
+        ("check", one.work.check.map(|check| check.to_string())),
+        ("last words", one.work.last_words.clone()),
         ("agent", Some(one.agent_label())),
         ("model", one.model_label()),
         ("effort", one.effort.clone()),

@@ -19,6 +19,8 @@ pub enum Scope {
     Card,
     /// The review of changes
     Review,
+    /// A team's work, side by side
+    Compare,
     /// The audit log
     Log,
     /// The rules
@@ -81,8 +83,12 @@ pub enum Command {
     #[strum(props(scope = "Anywhere", keys = "alt-u", hint = "rewind"))] Rewind,
     /// Bring back what was undone
     #[strum(props(scope = "Anywhere", keys = "ctrl-r", hint = "redo"))] Redo,
-    /// Land the work of an isolated session, or mark it as reviewed
+    /// Land an isolated session, and archive its rivals in a race; mark any other as reviewed
     #[strum(props(scope = "Anywhere", keys = "W", hint = "land"))] Land,
+    /// Compare the work of the session's team, side by side
+    #[strum(props(scope = "Anywhere", keys = "=", hint = "compare"))] Compare,
+    /// Run the project's dev command in a pane of the session
+    #[strum(props(scope = "Anywhere", keys = "&", hint = "run dev"))] Dev,
     /// Start a team
     #[strum(props(scope = "Anywhere", keys = "N", hint = "team"))] NewTeam,
     /// Show the session in a pane
@@ -160,6 +166,12 @@ pub enum Command {
 
     /// Open the transcript
     #[strum(props(scope = "List", keys = "enter l right", hint = "open"))] Open,
+    /// Mark the session; stop, resume, message, land and archive then act on all that are marked
+    #[strum(props(scope = "List", keys = "space", hint = "mark"))] Mark,
+    /// Mark all that are listed
+    #[strum(props(scope = "List", keys = "*", hint = "mark all"))] MarkAll,
+    /// List the finished sessions, or fold them away
+    #[strum(props(scope = "List", keys = "z", hint = "finished"))] Finished,
     /// Rename the session
     #[strum(props(scope = "List", keys = "e", hint = "rename"))] Rename,
     /// Export the transcript to a file
@@ -227,10 +239,21 @@ pub enum Command {
     #[strum(props(scope = "Review", keys = "e", hint = "edit"))] Editor,
     /// Revert the file
     #[strum(props(scope = "Review", keys = "x", hint = "revert"))] Revert,
+    /// Revert the hunk
+    #[strum(props(scope = "Review", keys = "X", hint = "revert hunk"))] RevertHunk,
+    /// Mark the file as viewed and go on, or take the mark away
+    #[strum(props(scope = "Review", keys = "m", hint = "viewed"))] MarkViewed,
+    /// Show only what has changed since you viewed it, or all again
+    #[strum(props(scope = "Review", keys = "z", hint = "only new"))] Unviewed,
     /// Comment on the line; an empty comment takes one away
     #[strum(props(scope = "Review", keys = "c", hint = "comment"))] Comment,
     /// Send the comments to the agent as its next task
     #[strum(props(scope = "Review", keys = "S", hint = "send comments"))] SendComments,
+
+    /// Go to the next member; h and the left arrow go back
+    #[strum(props(scope = "Compare", keys = "l right", hint = "next"))] NextMember,
+    /// Review its changes
+    #[strum(props(scope = "Compare", keys = "enter", hint = "review"))] ReviewMember,
 
     /// Show the whole decision
     #[strum(props(scope = "Log", keys = "enter", hint = "open"))] OpenDecision,

@@ -1,17 +1,17 @@
 //! What a turn or a session has changed, or what landing its checkout would bring.
 
-use anyhow::Result;
+use std::path::Path;
 
-use super::files::SessionFiles;
+use anyhow::{Context as _, Result};
+
+use super::{files::SessionFiles, viewed::ViewedFiles};
 use crate::{
-    config::knowledge::{Knowledge, ListName},
-    daemon::checkpoints::{Site, project_git, runs_outside},
-    model::{ChangedFile, TurnCheckpoints, limits, text},
-    profile,
+    config::knowledge::Knowledge,
+    daemon::checkpoints::{Site, project_git, recorder, runs_outside},
+    model::{ChangedFile, Sentence, TurnCheckpoints, Viewed, limits, text},
     protocol::{Diff, Extent, Hunks, Page, ToLand},
-    sandbox,
     workspace::{
-        checkout::{Isolated, Preview, Recorder},
+        checkout::{Isolated, Preview},
         checkpoint,
         checkpoint::Changes,
     },
@@ -23,8 +23,7 @@ pub(super) fn standing(site: &Site, turns: &[&TurnCheckpoints], extent: Extent) 
     for turn in turns {
         pairs.extend(turn.steps.iter().map(|step| (turn.began_at, (&step.before, &step.after))));
         // By itself, a turn that was undone still shows what it did.
-        let amendments =
-            turn.amendments.iter().filter(|_| extent == Extent::Session || turn.undone.is_none());
+        let amendments = turn.amendments.iter().filter(|_| extent.is_whole() || turn.undone.is_none());
         pairs.extend(amendments.map(|step| (step.at, (&step.before, &step.after))));
     }
     pairs.sort_by_key(|(at, _)| *at);
@@ -36,90 +35,171 @@ pub(super) fn standing(site: &Site, turns: &[&TurnCheckpoints], extent: Extent) 
     Ok(changes)
 }
 
-pub fn run(subject: &SessionFiles, extent: Extent, hunks: &Hunks, after: i64) -> Result<Diff> {
-    let changing = || subject.turn_checkpoints.iter().filter(|turn| turn.has_changed_files());
-    let turns = subject.turns(extent, changing().next_back())?;
-    let of = turns.last().filter(|_| extent != Extent::Session).map(|turn| turn.brief());
-    let mut diff = Diff {
-        files: Page { items: Vec::new(), next: None },
-        count: 0,
-        of,
-        turns: changing().map(TurnCheckpoints::brief).collect(),
-        to_land: None,
-    };
-    if extent == Extent::Session {
-        match preview(subject) {
-            Ok(Some(preview)) => return to_land(subject, &preview, diff, hunks, after),
-            Ok(None) => {}
-            // As in the middle of a rebase. The turns still tell what the agent did.
-            Err(error) => tracing::info!("what would land cannot be told: {error:#}"),
+/// Where the files of a diff come from.
+enum Source {
+    Nothing,
+    Landing(Box<Preview>, Vec<ChangedFile>),
+    Turns(Site, Changes),
+}
+
+/// A file with its place among those of its source.
+type Placed = (usize, ChangedFile);
+
+impl Source {
+    /// Fills in what `diff` says of all files.
+    fn open(subject: &SessionFiles, extent: Extent, diff: &mut Diff) -> Result<Self> {
+        let changing = || subject.turn_checkpoints.iter().filter(|turn| turn.has_changed_files());
+        let turns = subject.turns(extent, changing().next_back())?;
+        diff.of = turns.last().filter(|_| !extent.is_whole()).map(|turn| turn.brief());
+        diff.turns = changing().map(TurnCheckpoints::brief).collect();
+        match checkout(subject).filter(|_| extent.is_whole()).map(|checkout| preview(subject, &checkout)) {
+            Some(Ok(preview)) => {
+                let (lists, mut files) = (Knowledge::only_lists(&subject.paths)?, preview.files()?);
+                files.iter_mut().for_each(|file| file.runs_outside = runs_outside(&lists, &file.path));
+                diff.to_land = Some(to_land(&preview));
+                return Ok(Self::Landing(preview.into(), files));
+            }
+            Some(Err(error)) => {
+                diff.caveat =
+                    Some(format!("This is what its turns changed, and not what would land: {error:#}"))
+            }
+            None => {}
+        }
+        if !turns.iter().any(|turn| turn.has_changed_files()) {
+            return Ok(Self::Nothing);
+        }
+        let site = subject.site()?;
+        let changes = standing(&site, &turns, extent)?;
+        Ok(Self::Turns(site, changes))
+    }
+
+    /// The number of files, or of those named `only`, and those after the first `skip`.
+    fn files(
+        &self,
+        only: Option<&str>,
+        skip: usize,
+    ) -> (usize, Box<dyn Iterator<Item = Result<Placed>> + '_>) {
+        match (self, only) {
+            (Self::Nothing, _) => (0, Box::new(std::iter::empty())),
+            (Self::Landing(_, files), _) => {
+                let wanted =
+                    files.iter().enumerate().filter(|(_, file)| only.is_none_or(|path| file.path == path));
+                let wanted = Vec::from_iter(wanted);
+                (
+                    wanted.len(),
+                    Box::new(wanted.into_iter().skip(skip).map(|(place, file)| Ok((place, file.clone())))),
+                )
+            }
+            (Self::Turns(site, changes), None) => (
+                checkpoint::count_files(changes),
+                Box::new(site.describe(changes, skip).map(|file| Ok((0, file?)))),
+            ),
+            (Self::Turns(site, changes), Some(wanted)) => {
+                let mut changes = changes.clone();
+                // An ignored folder is listed as one file.
+                changes.retain(|path, change| {
+                    path.to_string_lossy() == wanted || change.ignored() > 0 && path.starts_with(wanted)
+                });
+                let files = Vec::from_iter(site.describe(&changes, skip).map(|file| Ok((0, file?))));
+                (checkpoint::count_files(&changes), Box::new(files.into_iter()))
+            }
         }
     }
-    if !turns.iter().any(|turn| turn.has_changed_files()) {
-        return Ok(diff);
+
+    fn add_hunks(&self, (place, file): &mut Placed) -> Result<()> {
+        match self {
+            Self::Landing(preview, _) => preview.add_hunks(*place, file),
+            Self::Nothing | Self::Turns(..) => Ok(()),
+        }
     }
-    let site = subject.site()?;
-    let mut changes = standing(&site, &turns, extent)?;
-    if let Hunks::Of(wanted) = hunks {
-        // An ignored folder is listed as one file.
-        changes.retain(|path, change| {
-            path.to_string_lossy() == *wanted || change.ignored() > 0 && path.starts_with(wanted)
-        });
+
+    /// What a file has become, if that is text.
+    fn text_after(&self, (place, file): &Placed) -> Result<Option<String>> {
+        let content = match self {
+            _ if file.is_opaque || file.is_link() => None,
+            Self::Landing(preview, _) => preview.content_after(*place)?,
+            Self::Turns(site, changes) if let Some(change) = changes.get(Path::new(&file.path)) => {
+                checkpoint::content_after(&site.store, change)?
+            }
+            Self::Nothing | Self::Turns(..) => None,
+        };
+        Ok(content.and_then(|content| String::from_utf8(content).ok()))
     }
-    diff.count = checkpoint::count_files(&changes);
-    let files = site.describe(&changes, usize::try_from(after)?);
-    fill(diff, files, hunks, after)
+}
+
+fn empty() -> Diff {
+    let files = Page { items: Vec::new(), next: None };
+    Diff { files, count: 0, of: None, turns: Vec::new(), to_land: None, caveat: None }
+}
+
+pub fn run(subject: &SessionFiles, extent: Extent, hunks: &Hunks, after: i64) -> Result<Diff> {
+    let mut diff = empty();
+    let (source, skip) = (Source::open(subject, extent, &mut diff)?, usize::try_from(after)?);
+    let viewed = if extent.is_whole() { ViewedFiles::of(subject)? } else { ViewedFiles::default() };
+    let only = if let Hunks::Of(path) = hunks { Some(path.as_str()) } else { None };
+    let (count, files) = match extent {
+        Extent::Unviewed => {
+            let mut all = source.files(only, 0).1.collect::<Result<Vec<_>>>()?;
+            all.retain(|(_, file)| viewed.state(file) != Viewed::Yes);
+            (all.len(), Box::new(all.into_iter().skip(skip).map(Ok)) as Box<dyn Iterator<Item = _>>)
+        }
+        _ => source.files(only, skip),
+    };
+    let complete = |placed: Result<Placed>| {
+        let mut placed = placed?;
+        placed.1.viewed = viewed.state(&placed.1);
+        if extent == Extent::Unviewed
+            && let Some(then) = viewed.text(&placed.1.path)
+            && let Some(now) = source.text_after(&placed)?
+        {
+            return Ok(ViewedFiles::since(placed.1, &then, &now));
+        } else if matches!(hunks, Hunks::All | Hunks::Of(_)) {
+            source.add_hunks(&mut placed)?;
+        }
+        Ok(placed.1)
+    };
+    fill(Diff { count, ..diff }, files.map(complete), hunks, after)
+}
+
+/// The file that the client means by `wanted`, with its hunks.
+pub(super) fn find(subject: &SessionFiles, extent: Extent, wanted: &str) -> Result<ChangedFile> {
+    let mut found =
+        subject.meanings(wanted).map(|path| Ok(run(subject, extent, &Hunks::Of(path), 0)?.files.items.pop()));
+    found.find_map(Result::transpose).with_context(|| not_among(wanted))?
+}
+
+/// The same without its hunks, and with its text, if it has one.
+pub(super) fn find_with_text(subject: &SessionFiles, wanted: &str) -> Result<(ChangedFile, Option<String>)> {
+    let source = Source::open(subject, Extent::Session, &mut empty())?;
+    let found = subject.meanings(wanted).find_map(|path| source.files(Some(&path), 0).1.next());
+    let placed = found.with_context(|| not_among(wanted))??;
+    let text = source.text_after(&placed)?;
+    Ok((placed.1, text))
+}
+
+pub(super) fn not_among(wanted: &str) -> Sentence {
+    Sentence::hint(format!("{wanted} is not among the changes"), "diff --stat", "lists them")
 }
 
 /// None unless the session has a checkout now.
-pub fn preview(SessionFiles { paths, shell, session, .. }: &SessionFiles) -> Result<Option<Preview>> {
-    let found = Isolated::present(&paths.checkouts, &session.workspace);
-    let Some(checkout) = found else { return Ok(None) };
-    let lists = Knowledge::only_lists(paths)?;
-    let recorder = Recorder {
-        git: project_git(shell, &checkout.isolation.project)?,
-        message: "scratch",
-        is_secret: &|path| lists.holds(ListName::SecretFiles, &path.to_string_lossy()),
-        allowed: &[],
-        placeholders: &sandbox::placeholders(&profile::journal(paths, &session.workspace)),
-        is_landing: false,
-    };
-    Preview::of(&checkout, recorder).map(Some)
+pub fn checkout(subject: &SessionFiles) -> Option<Isolated> {
+    Isolated::present(&subject.paths.checkouts, &subject.session.workspace)
 }
 
-fn to_land(
-    subject: &SessionFiles,
-    preview: &Preview,
-    mut diff: Diff,
-    hunks: &Hunks,
-    after: i64,
-) -> Result<Diff> {
-    let lists = Knowledge::only_lists(&subject.paths)?;
-    let mut files = Vec::from_iter(preview.files()?.into_iter().enumerate());
-    if let Hunks::Of(wanted) = hunks {
-        files.retain(|(_, file)| file.path == *wanted);
-    }
-    diff.count = files.len();
-    diff.to_land = Some(ToLand {
+pub fn preview(subject: &SessionFiles, checkout: &Isolated) -> Result<Preview> {
+    let git = project_git(&subject.shell, &checkout.isolation.project)?;
+    Preview::of(checkout, recorder(&subject.paths, git, [&checkout.path])?)
+}
+
+fn to_land(preview: &Preview) -> ToLand {
+    let withheld = preview.withheld.iter().take(limits::CHANGE_EVENTS);
+    ToLand {
         onto: preview.onto.clone(),
         began_elsewhere: preview.began_elsewhere,
         commits: preview.commits.iter().map(|commit| text::one_line(commit, 200)).collect(),
         conflicts: preview.conflicts.iter().take(limits::CHANGE_EVENTS).cloned().collect(),
-        withheld: preview
-            .withheld
-            .iter()
-            .take(limits::CHANGE_EVENTS)
-            .map(|path| path.display().to_string())
-            .collect(),
-    });
-    let complete = |(place, mut file): (usize, ChangedFile)| {
-        file.runs_outside = runs_outside(&lists, &file.path);
-        if matches!(hunks, Hunks::All | Hunks::Of(_)) {
-            preview.add_hunks(place, &mut file)?;
-        }
-        Ok(file)
-    };
-    fill(diff, files.into_iter().skip(usize::try_from(after)?).map(complete), hunks, after)
+        withheld: withheld.map(|path| path.display().to_string()).collect(),
+    }
 }
 
 /// Gives it one page of `files`, which begin at `after`.

@@ -1,6 +1,6 @@
 //! What the work on a session's files starts from, once it has left the loop.
 
-use std::path::PathBuf;
+use std::path::{Component, PathBuf};
 
 use anyhow::{Result, ensure};
 
@@ -27,6 +27,19 @@ impl SessionFiles {
         Site::open(&self.paths, &self.session.workspace, &self.shell)
     }
 
+    /// The paths within the workspace that a client can mean: from its own folder, and else from the top.
+    pub(super) fn meanings(&self, wanted: &str) -> impl Iterator<Item = String> {
+        let top = &self.session.workspace;
+        [&self.cwd, top].into_iter().filter_map(move |folder| {
+            let whole = folder.join(wanted).components().fold(PathBuf::new(), |path, part| match part {
+                Component::ParentDir => path.parent().unwrap_or(&path).to_owned(),
+                part => path.join(part),
+            });
+            let inside = whole.strip_prefix(top).ok()?;
+            Some(inside.to_str().filter(|path| !path.is_empty()).unwrap_or(".").to_owned())
+        })
+    }
+
     /// `latest` is what [`Extent::Latest`] stands for.
     pub(super) fn turns<'a>(
         &'a self,
@@ -34,7 +47,7 @@ impl SessionFiles {
         latest: Option<&'a TurnCheckpoints>,
     ) -> Result<Vec<&'a TurnCheckpoints>> {
         let (found, name): (Vec<_>, _) = match extent {
-            Extent::Session => return Ok(self.turn_checkpoints.iter().collect()),
+            Extent::Session | Extent::Unviewed => return Ok(self.turn_checkpoints.iter().collect()),
             Extent::Latest => return Ok(Vec::from_iter(latest)),
             Extent::Task(task) => (
                 self.turn_checkpoints.iter().filter(|one| one.task == Some(task)).collect(),

@@ -11,14 +11,10 @@ use nix::unistd::Pid;
 
 use super::files::SessionFiles;
 use crate::{
-    config::{
-        Paths,
-        knowledge::{Knowledge, ListName},
-    },
-    daemon::checkpoints::{attribution::Call, project_git, runs_outside},
+    config::{Paths, knowledge::Knowledge},
+    daemon::checkpoints::{attribution::Call, project_git, recorder, runs_outside},
     model::{Environment, Fingerprint, Landing, Sentence, Task, limits, text},
     policy::Footprint,
-    profile,
     protocol::Landed,
     sandbox::{self, Suspended},
     workspace::checkout::{Doubt, Isolated, Lander, Outcome, Recorder},
@@ -93,12 +89,10 @@ pub fn run(
     // A command in the background could put a link in a file's place while git reads it.
     let suspended = session_host.map(Suspended::below);
     let recorder = Recorder {
-        git,
-        message: &request.message.or(subject).unwrap_or_else(|| name.clone()),
-        is_secret: &|path| lists.holds(ListName::SecretFiles, &path.to_string_lossy()),
-        allowed: &request.allow,
-        placeholders: &sandbox::placeholders(&profile::journal(paths, &session.workspace)),
+        message: request.message.or(subject).unwrap_or_else(|| name.clone()),
+        allowed: request.allow,
         is_landing: true,
+        ..recorder(paths, git, [&session.workspace])?
     };
     let lander = Lander { recorder, gh: gh.as_deref(), how: request.how, lock: &lock };
     Ok(match lander.land(&mut checkout, suspended)? {

@@ -4,8 +4,10 @@ mod clean;
 pub mod diff;
 mod files;
 pub mod land;
+mod review;
 mod rewind;
 mod undo;
+mod viewed;
 
 use std::sync::Arc;
 
@@ -23,8 +25,8 @@ use super::{
 };
 use crate::{
     config::reserve,
-    model::{Actor, Environment, EventBody, Landing, Session, SessionId, TurnCheckpoints, limits},
-    protocol::{ChangeOp, ChangeRequest, Cleaning, Fate, Landed, Reply, Topic, Update},
+    model::{Actor, Environment, EventBody, Landing, Outcome, Session, SessionId, TurnCheckpoints, limits},
+    protocol::{ChangeOp, ChangeRequest, Cleaning, Diff, Extent, Fate, Hunks, Landed, Reply, Topic, Update},
     store::{Db, Write},
 };
 
@@ -88,9 +90,8 @@ pub async fn handle(cx: &mut Context, request: &ChangeRequest) -> Result<Handled
     if cx.is_held(id) {
         return Ok(Handled::Wait(Wait::Job(id)));
     }
-    let is_diff = matches!(request.op, ChangeOp::Diff { .. });
     ensure!(
-        is_diff || !session.state.is_busy(),
+        !matches!(request.op, ChangeOp::Undo { .. } | ChangeOp::Land { .. }) || !session.state.is_busy(),
         "{} is at work; stop it first, or wait for its turn to end",
         session.name
     );
@@ -104,8 +105,20 @@ pub async fn handle(cx: &mut Context, request: &ChangeRequest) -> Result<Handled
     };
     Ok(match request.op.clone() {
         ChangeOp::Diff { extent, hunks, after } => {
-            Handled::aside(move || diff::run(&files, extent, &hunks, after).map(Reply::Diff))
+            let is_all = extent == Extent::Session && !matches!(hunks, Hunks::Of(_));
+            let then = move |diff: Result<Diff>, cx: &mut Context| {
+                let (diff, session) = (diff?, cx.sessions.get(id)?);
+                // Nothing tells of the operator's own edits in a checkout until it is looked at.
+                if is_all && is_news(&diff, session) {
+                    cx.notify(Notification::WorkChanged(id));
+                }
+                Ok(Handled::Reply(Reply::Diff(diff.into())))
+            };
+            Handled::Job(Job::new(Vec::new(), move || diff::run(&files, extent, &hunks, after), then))
         }
+        ChangeOp::View { path, version } => review::view(files, path, version),
+        ChangeOp::Unview { path } => review::unview(files, path),
+        ChangeOp::Comment { path, place, text } => review::comment(files, path, place, text),
         ChangeOp::Undo { undo_kind, extent, options, is_real } => {
             ensure!(
                 !options.conversation || !cx.runs.is_attended(id),
@@ -118,7 +131,7 @@ pub async fn handle(cx: &mut Context, request: &ChangeRequest) -> Result<Handled
             let work = move || undo::run(&files, &memory, request);
             Handled::Job(Job::new(vec![id], work, move |reversed, cx| Ok(record_undo(cx, id, reversed?))))
         }
-        ChangeOp::Land { how, message, resolve, allow } => {
+        ChangeOp::Land { how, message, resolve, allow, is_winner } => {
             let session_host = cx.runs.get(id).and_then(|run| run.session_host);
             let tasks = cx.read(move |db| db.tasks(Some(id), true, 0)).await?.items;
             ensure!(
@@ -131,6 +144,9 @@ pub async fn handle(cx: &mut Context, request: &ChangeRequest) -> Result<Handled
                 let (mut landed, prompt) = result?;
                 cx.record(id, Actor::Operator, EventBody::info(format!("{}.", landed.message)));
                 record_landing(cx, id, how, &landed);
+                if is_winner && landed.commit.is_some() {
+                    landed.message += &archive_rivals(cx, id)?;
+                }
                 if let Some(prompt) = prompt.filter(|_| resolve) {
                     let task = cx.queue.add(id, prompt.as_str().into(), Placement::Front, &mut cx.journal);
                     sessions::release(cx, id, shell)?;
@@ -142,6 +158,29 @@ pub async fn handle(cx: &mut Context, request: &ChangeRequest) -> Result<Handled
             }))
         }
     })
+}
+
+/// Whether what would land differs from what the session's stage rests on.
+fn is_news(diff: &Diff, Session { work, state, .. }: &Session) -> bool {
+    let is_comparable = diff.to_land.is_some() && diff.files.items.len() == diff.count;
+    let size = Some(diff.sum()).filter(|size| size.files > 0);
+    is_comparable && work.is_measured && !state.is_busy() && size != work.size
+}
+
+/// Gives the end of a sentence. Their checkouts stay until they are cleaned up.
+fn archive_rivals(cx: &mut Context, winner: SessionId) -> Result<String> {
+    let team = cx.sessions.get(winner)?.team;
+    let mut names = Vec::new();
+    for id in cx
+        .sessions
+        .ids_where(|other| team.is_some() && other.team == team && other.id != winner && !other.archived)
+    {
+        cx.step(id, Input::Halt(Outcome::Interrupted(None)));
+        cx.change_session(id, Session::stop_if_idle);
+        sessions::archive(cx, id);
+        names.push(cx.sessions.get(id)?.name.clone());
+    }
+    Ok(if names.is_empty() { String::new() } else { format!(", and archived {}", names.join(" and ")) })
 }
 
 /// The stage is right by the time of the reply.
@@ -188,6 +227,7 @@ fn record_undo(
     }
     cx.journal.push(Topic::Board, Update::FilesChanged(id));
     if undo_plan.done {
+        cx.change_session(id, |session| session.work.check = None);
         cx.notify(Notification::WorkChanged(id));
     }
     Handled::Reply(Reply::UndoPlan(Box::new(undo_plan)))

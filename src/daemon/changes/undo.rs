@@ -1,9 +1,6 @@
 //! Takes a turn back, or one file of it, and brings it back again.
 
-use std::{
-    path::{Component, Path, PathBuf},
-    sync::Arc,
-};
+use std::{path::Path, sync::Arc};
 
 use anyhow::{Context as _, Result, bail, ensure};
 use jiff::Timestamp;
@@ -16,8 +13,8 @@ use crate::{
         memory::MemoryService,
     },
     model::{
-        Amendment, EntryId, Environment, NamedUndo, RefChange, Sentence, Step, ThreadHead, TurnCheckpoints,
-        UndoAction, UndoRecord, limits, text,
+        Amendment, ChangedFile, EntryId, Environment, FileStatus, NamedUndo, RefChange, Step, ThreadHead,
+        TurnCheckpoints, UndoAction, UndoRecord, limits, text,
     },
     policy::Footprint,
     profile::Profile,
@@ -25,6 +22,7 @@ use crate::{
     workspace::{
         checkpoint::{self, Changes},
         git,
+        hunks::Hunk,
         refs::{self, Restoring},
     },
 };
@@ -71,7 +69,7 @@ fn choose<'a>(
             .find(|turn| turn.has_changes() && turn.undone.as_ref().is_none_or(|undone| undone.from > 0)),
     };
     ensure!(
-        extent != Extent::Session || matches!(undo_kind, UndoKind::File(_)),
+        !extent.is_whole() || matches!(undo_kind, UndoKind::File(_) | UndoKind::Hunk(..)),
         "a session is undone one turn at a time"
     );
     let mut turns = subject.turns(extent, latest)?;
@@ -186,30 +184,15 @@ fn is_at_or_below(path: &Path, named: &str) -> bool {
     named == "." || Path::new(&*path.to_string_lossy()).starts_with(named)
 }
 
-/// `wanted` is taken from `cwd` if that names a change, and otherwise from the top of the workspace.
 fn plan_revert(
-    site: &Site,
+    subject: &SessionFiles,
     mut changes: Changes,
     wanted: &str,
-    cwd: &Path,
     options: UndoOptions,
     label: &str,
 ) -> Result<Plan> {
-    let from = |folder: &Path| {
-        let whole = folder.join(wanted).components().fold(PathBuf::new(), |path, part| match part {
-            Component::ParentDir => path.parent().unwrap_or(&path).to_owned(),
-            part => path.join(part),
-        });
-        let inside = whole.strip_prefix(&site.workspace).ok()?;
-        Some(inside.to_str().filter(|path| !path.is_empty()).unwrap_or(".").to_owned())
-    };
-    let named = [cwd, &site.workspace]
-        .into_iter()
-        .filter_map(from)
-        .find(|named| changes.keys().any(|path| is_at_or_below(path, named)));
-    let named = named.with_context(|| {
-        Sentence::hint(format!("{wanted} is not among the changes"), "diff --stat", "lists them")
-    })?;
+    let named = subject.meanings(wanted).find(|named| changes.keys().any(|path| is_at_or_below(path, named)));
+    let named = named.with_context(|| diff::not_among(wanted))?;
     changes.retain(|path, _| is_at_or_below(path, &named));
     for (path, change) in &mut changes {
         // To name a file is to mean it.
@@ -217,6 +200,23 @@ fn plan_revert(
     }
     let what = format!("revert {named} in {label}");
     Ok(Plan { what, changes: checkpoint::reversed(changes), reverted: Some(named), ..Plan::default() })
+}
+
+fn plan_hunk(site: &Site, file: ChangedFile, line: usize) -> Result<Plan> {
+    let path = &file.path;
+    ensure!(!file.is_opaque && !file.is_link(), "{path} has no lines that can be reverted; revert all of it");
+    let hunk = Hunk::all(&file.diff).into_iter().find(|hunk| hunk.holds(line));
+    let hunk = hunk.with_context(|| format!("no hunk of {path} has line {line}"))?;
+    Ok(Plan {
+        what: format!(
+            "revert the change in lines {} to {} of {path}",
+            hunk.span().start(),
+            hunk.span().end()
+        ),
+        changes: checkpoint::edited(&site.store, path.as_ref(), |text| hunk.revert(text))?,
+        reverted: Some(path.clone()),
+        ..Plan::default()
+    })
 }
 
 pub struct Request {
@@ -263,10 +263,17 @@ pub fn run(
             plan_undo(&site, &mut turn_checkpoints, undo_kind == UndoKind::LastRisky, options, &label)?
         }
         UndoKind::Redo => plan_redo(&site, &mut turn_checkpoints, &label)?,
-        UndoKind::File(wanted) => {
+        UndoKind::Hunk(wanted, line)
+            if let file = diff::find(subject, extent, wanted)?
+                && file.status == FileStatus::Modified =>
+        {
+            plan_hunk(&site, file, *line)?
+        }
+        // A file that is new or gone has one hunk.
+        UndoKind::File(wanted) | UndoKind::Hunk(wanted, _) => {
             let changes = diff::standing(&site, &Vec::from_iter(&turn_checkpoints), extent)?;
-            let label = if extent == Extent::Session { "the whole session" } else { &label };
-            plan_revert(&site, changes, wanted, &subject.cwd, options, label)?
+            let label = if extent.is_whole() { "the whole session" } else { &label };
+            plan_revert(subject, changes, wanted, options, label)?
         }
     };
 

@@ -83,11 +83,7 @@ impl Cards {
         let Some(Live { steps, .. }) = self.live.get_mut(&session) else { return };
         match body {
             EventBody::ToolCall { call, action } => {
-                steps.push_back((
-                    call.clone(),
-                    '…',
-                    format!("{} {}", action.verb(), text::one_line(&action.summary(workspace), STEP_WIDTH)),
-                ));
+                steps.push_back((call.clone(), '…', text::one_line(&action.describe(workspace), STEP_WIDTH)));
                 steps.drain(..steps.len().saturating_sub(STEPS));
             }
             EventBody::ToolResult(result) => {

@@ -21,6 +21,7 @@ use crate::{
     policy::RunGit,
     profile, sandbox,
     workspace::{
+        checkout::Recorder,
         checkpoint,
         checkpoint::{Changes, Setup, Store},
         git::{Git, succeed},
@@ -42,6 +43,24 @@ fn find_git(shell: &Environment, workspace: &Path) -> Result<PathBuf> {
 pub fn project_git(shell: &Environment, project: &Path) -> Result<Git> {
     ensure!(project.is_dir(), "the project {} is gone", project.display());
     Ok(Git::of_user(&find_git(shell, project)?, project, shell))
+}
+
+/// Records the work in `folders`, for a look and not for a landing.
+pub fn recorder<'a>(
+    paths: &Paths,
+    git: Git,
+    folders: impl IntoIterator<Item = &'a PathBuf>,
+) -> Result<Recorder> {
+    let placeholders =
+        folders.into_iter().flat_map(|folder| sandbox::placeholders(&profile::journal(paths, folder)));
+    Ok(Recorder {
+        git,
+        message: "Uncommitted work".to_owned(),
+        lists: Knowledge::only_lists(paths)?,
+        allowed: Vec::new(),
+        placeholders: placeholders.collect(),
+        is_landing: false,
+    })
 }
 
 /// None without git. No filter runs, since one can name a script of the agent's.

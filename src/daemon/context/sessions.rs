@@ -12,8 +12,8 @@ use jiff::Timestamp;
 use crate::{
     daemon::{journal::Journal, settings::opening::Opening},
     model::{
-        Attachment, Environment, Image, ImageId, Isolation, Session, SessionId, SessionRef, SessionState,
-        SharedPath, Usage, Work, check_name, name_from_prompt,
+        Attachment, Comments, Environment, Image, ImageId, Isolation, Session, SessionId, SessionRef,
+        SessionState, SharedPath, Usage, Work, check_name, name_from_prompt,
     },
     profile::Profile,
     protocol::{Topic, Update},
@@ -150,6 +150,7 @@ impl Sessions {
             fully_gated: entry.agent.is_gated(),
             usage: Usage::default(),
             work: Work { is_measured: true, ..Work::default() },
+            comments: Comments::default(),
             archived: false,
             created_at: now,
             active_at: now,

@@ -9,9 +9,10 @@ use super::{Panes, Preparation, Program, takeover};
 use crate::{
     daemon::{
         context::{Context, Handled, Route, ServerContext},
-        panes, settings,
+        panes,
+        settings::{self, opening, project},
     },
-    model::{Arrangement, Content, Environment, Outcome, PaneId},
+    model::{Arrangement, Content, Environment, Outcome, PaneId, Sentence, SessionRef},
     profile,
     profile::Interface,
     protocol::{NewPane, PaneOf, PaneOp},
@@ -33,6 +34,11 @@ pub async fn admit(mut op: PaneOp, server: &ServerContext) -> Result<Route> {
             spawn_blocking(find).await??;
         }
     }
+    if let PaneOp::Open(request) = &mut op
+        && let PaneOf::Dev(session) = request.of.clone()
+    {
+        request.command = dev_command(session, &request.environment, server).await?;
+    }
     if matches!(op, PaneOp::Open(_) | PaneOp::Restart(..) | PaneOp::TakeOver(..)) {
         let (config, paths) = (server.settings.load().await?, server.paths.clone());
         if let PaneOp::Open(new) = &op
@@ -42,6 +48,29 @@ pub async fn admit(mut op: PaneOp, server: &ServerContext) -> Result<Route> {
         }
     }
     Ok(Route::on_loop(async move |cx| handle(cx, &op).await))
+}
+
+async fn dev_command(wanted: SessionRef, shell: &Environment, server: &ServerContext) -> Result<Vec<String>> {
+    let ServerContext { paths, reader, .. } = server;
+    let session = reader.read(move |db| db.find_session(&wanted)).await?;
+    let (place, config) = (settings::find_place(session.origin()).await?, server.settings.load().await?);
+    let profile = Some(session.profile.clone());
+    let agents =
+        opening::agent_statuses(place.clone(), config, Arc::new(shell.clone()), profile, paths, reader)
+            .await?;
+    let mut command =
+        project::commands_at(&place, &session.workspace, &agents, reader).await?.dev.with_context(|| {
+            let name = format!(
+                "project dev COMMAND --cwd {}",
+                shlex::try_quote(&place.workspace.to_string_lossy()).unwrap_or_default()
+            );
+            Sentence::hint("the project has no dev command that is known".to_owned(), name, "names one")
+        })?;
+    if session.cwd != session.workspace {
+        command =
+            format!("cd {} || exit; {command}", shlex::try_quote(&session.workspace.to_string_lossy())?);
+    }
+    Ok(vec!["sh".to_owned(), "-c".to_owned(), command])
 }
 
 /// The user's shell, unless there are words.
@@ -57,6 +86,23 @@ async fn handle(cx: &mut Context, op: &PaneOp) -> Result<Handled> {
     cx.check_open()?;
     let message = match op {
         PaneOp::List => String::new(),
+        PaneOp::Open(request)
+            if let PaneOf::Dev(session) = &request.of
+                && let own = (Content::Sandbox {
+                    session: cx.sessions.find(session)?,
+                    command: request.command.clone(),
+                })
+                && let Some((&id, pane)) =
+                    panes::desktop(cx).panes.iter().find(|(_, pane)| pane.content == own) =>
+        {
+            if !pane.running {
+                restart(cx, id, &request.environment).await?;
+            }
+            if request.focus {
+                panes::change(cx, |desktop| desktop.arrange(id, &Arrangement::Focus))?;
+            }
+            return Ok(panes::arranged(cx, Some(id), format!("It runs in {id}")));
+        }
         PaneOp::Open(request) => {
             let pane = open(cx, request).await?;
             return Ok(panes::arranged(cx, Some(pane), format!("Opened {pane}")));
@@ -78,19 +124,24 @@ async fn handle(cx: &mut Context, op: &PaneOp) -> Result<Handled> {
             "Done".to_owned()
         }
         PaneOp::Restart(id, shell) => {
-            let pane = panes::desktop(cx).get(*id)?.clone();
-            ensure!(pane.content.is_terminal() && !pane.running, "{id} has no program that has ended");
-            let prepare = preparation(cx, &pane.content, pane.cwd, shell).await?;
-            cx.with(|panes: &mut Panes, cx| panes.run(*id, prepare, cx));
-            panes::change(cx, |desktop| {
-                desktop.panes.get_mut(id).map(|pane| (pane.running, pane.exit_code) = (true, None))
-            });
+            restart(cx, *id, shell).await?;
             format!("Started {id} again")
         }
         PaneOp::TakeOver(session, shell) => return takeover::take_over(cx, session, shell),
         PaneOp::HandBack(session) => return takeover::hand_back(cx, session),
     };
     Ok(panes::arranged(cx, None, message))
+}
+
+async fn restart(cx: &mut Context, id: PaneId, shell: &Environment) -> Result<()> {
+    let pane = panes::desktop(cx).get(id)?.clone();
+    ensure!(pane.content.is_terminal() && !pane.running, "{id} has no program that has ended");
+    let prepare = preparation(cx, &pane.content, pane.cwd, shell).await?;
+    cx.with(|panes: &mut Panes, cx| panes.run(id, prepare, cx));
+    panes::change(cx, |desktop| {
+        desktop.panes.get_mut(&id).map(|pane| (pane.running, pane.exit_code) = (true, None))
+    });
+    Ok(())
 }
 
 async fn open(
@@ -103,7 +154,9 @@ async fn open(
         PaneOf::Command => Content::Command { command },
         PaneOf::Profile(profile) => Content::Profile { profile: profile.clone(), command },
         PaneOf::Session(session) => Content::Session { session: cx.sessions.find(session)? },
-        PaneOf::Sandbox(session) => Content::Sandbox { session: cx.sessions.find(session)?, command },
+        PaneOf::Sandbox(session) | PaneOf::Dev(session) => {
+            Content::Sandbox { session: cx.sessions.find(session)?, command }
+        }
     };
     let cwd = match content.session() {
         Some(id) => cx.sessions.get(id)?.cwd.clone(),

@@ -1,5 +1,7 @@
 //! Knows each project's folder again, so that its rules, trust, memory and sessions follow it across a rename.
 
+pub mod preferences;
+
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
     path::{Path, PathBuf},

@@ -12,13 +12,15 @@ use super::{
 };
 use crate::{
     agent::Output,
-    config::knowledge::{Knowledge, ListName},
-    daemon::checkpoints::project_git,
-    model::{Environment, EventBody, Isolation, StartPoint, text},
-    profile,
-    sandbox::{self, Suspended},
+    daemon::{
+        checkpoints::{project_git, recorder},
+        settings::project,
+    },
+    model::{Environment, EventBody, Isolation, Preferences, SetupAnswer, StartPoint, text},
+    sandbox::Suspended,
     workspace::{
-        checkout::{CheckoutSettings, Isolated, Recorder, SETTINGS, Start},
+        checkout::{CloneOptions, Isolated, Recorder, Start},
+        commands::{PROJECT_FILE, ProjectFile},
         git::Git,
     },
 };
@@ -38,9 +40,13 @@ pub fn ensure(
     isolation: &Isolation,
     shell: &Environment,
     is_trusted: bool,
+    chosen: &Preferences,
     output: &mut Output,
 ) -> Result<Option<SetUp>> {
     let (session, paths) = (&launch.session, &launch.settings.paths);
+    let setup =
+        || anyhow::Ok(project::commands(&isolation.project, &isolation.project, chosen, is_trusted)?.setup);
+    let named = || anyhow::Ok(ProjectFile::of(&isolation.project)?.checkout.setup);
     let checkout = match Isolated::at(&paths.checkouts, &session.workspace)
         .filter(|checkout| checkout.path.exists())
     {
@@ -52,14 +58,13 @@ pub fn ensure(
             }
             let git = project_git(shell, &isolation.project)?;
             let make = |start| {
-                Isolated::make(
-                    &session.workspace,
-                    session.id,
-                    isolation,
-                    &git,
-                    start,
-                    session.sandbox.contains(),
-                )
+                let options = CloneOptions {
+                    is_diverted: session.sandbox.contains(),
+                    // The project's own set-up installs them.
+                    copies_packages: named()?.is_none() || named()? != setup()?,
+                    known_as: &session.workspace,
+                };
+                Isolated::make(&session.workspace, session.id, isolation, &git, start, options)
             };
             let (checkout, lacks) = find_start(launch, isolation, &git, output)
                 .and_then(make)
@@ -74,11 +79,12 @@ pub fn ensure(
             checkout
         }
     };
-    let command = if checkout.is_set_up { None } else { CheckoutSettings::of(&isolation.project)?.setup };
-    if command.is_some() && !is_trusted {
-        output.event(EventBody::warning(format!("The set-up in {SETTINGS} was not run, since the project is not trusted. See `pilothouse trust add`.")));
+    if checkout.is_set_up {
+        return Ok(None);
+    } else if !is_trusted && !matches!(chosen.setup, Some(SetupAnswer::Command(_))) && named()?.is_some() {
+        output.event(EventBody::warning(format!("The set-up in {PROJECT_FILE} was not run, since the project is not trusted. See `pilothouse trust add`.")));
     }
-    Ok(command.filter(|_| is_trusted).map(|command| SetUp { checkout: checkout.path, command }))
+    Ok(setup()?.map(|command| SetUp { checkout: checkout.path, command }))
 }
 
 fn find_start(launch: &Launch, isolation: &Isolation, git: &Git, output: &mut Output) -> Result<Start> {
@@ -86,16 +92,9 @@ fn find_start(launch: &Launch, isolation: &Isolation, git: &Git, output: &mut Ou
     // A checkout that is made again starts where the project is now.
     let from = isolation.from.as_ref().filter(|_| launch.session.thread.is_none());
     let folders = if let Some(StartPoint::Work(folders)) = from { &folders[..] } else { &[] };
-    let placeholders =
-        folders.iter().flat_map(|folder| sandbox::placeholders(&profile::journal(paths, folder)));
-    let lists = Knowledge::only_lists(paths)?;
     let recorder = Recorder {
-        git: git.clone(),
-        message: &format!("Work that {} starts from", launch.session.name),
-        is_secret: &|path| lists.holds(ListName::SecretFiles, &path.to_string_lossy()),
-        allowed: &[],
-        placeholders: &Vec::from_iter(placeholders),
-        is_landing: false,
+        message: format!("Work that {} starts from", launch.session.name),
+        ..recorder(paths, git.clone(), folders)?
     };
     // One reader at a time, or the first to finish would let the agents go on under the other.
     static READING: Mutex<()> = Mutex::new(());

@@ -18,7 +18,7 @@ use crate::{
     config::{AgentSpec, Config, DriverKind, ProfileEntry},
     daemon::{handover::missing::Saved, journal::Reader, memory::MemoryService, settings::Settings},
     memory::layers::Told,
-    model::{Action, Effect, Environment, EventBody, Pattern, Problem, Reason, Rule, Session},
+    model::{Action, Effect, Environment, EventBody, Pattern, Preferences, Problem, Reason, Rule, Session},
     policy::Brokered,
     profile,
     profile::{Prepared, Profile},
@@ -54,6 +54,7 @@ pub struct Launch {
 /// What the store adds.
 pub struct Remembered {
     trust: Option<bool>,
+    preferences: Preferences,
     environment: StoredEnvironment,
     pub(super) told: Told,
 }
@@ -80,6 +81,7 @@ impl Launch {
         Ok(Remembered {
             told,
             trust: db.trust(self.session.origin(), self.session.project())?,
+            preferences: db.preferences(self.session.project())?,
             environment: db.environment(self.session.id)?,
         })
     }
@@ -132,8 +134,15 @@ impl Launch {
         let mut set_up = None;
         if let Some(isolation) = &session.isolation {
             let is_trusted = trust == Trust::Trusted || remembered.trust == Some(true);
-            set_up = isolate::ensure(self, isolation, &profile.shell, is_trusted, &mut output)
-                .map_err(failed(Reason::Workspace))?;
+            set_up = isolate::ensure(
+                self,
+                isolation,
+                &profile.shell,
+                is_trusted,
+                &remembered.preferences,
+                &mut output,
+            )
+            .map_err(failed(Reason::Workspace))?;
         }
         if !place.cwd.is_dir() {
             return Err(Problem::new(

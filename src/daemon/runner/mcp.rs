@@ -27,12 +27,12 @@ use crate::{
         },
         settings::Settings,
     },
-    model::SessionId,
+    model::{SessionId, TeamCall},
 };
 
 const ROLE: &str = "The teammate's role, as `teammates` lists it";
 
-const TEAM_TOOLS: [Described; 4] = [
+const TEAM_TOOLS: [Described; 5] = [
     ("teammates", "List the members of your team, with their roles and what they are doing.", &[]),
     (
         "message",
@@ -52,16 +52,18 @@ const TEAM_TOOLS: [Described; 4] = [
         "Read what a teammate has changed in files so far, as a patch.",
         &[Argument::text("of", ROLE)],
     ),
+    (
+        "try_together",
+        "Merge the work of teammates into a scratch copy of the project, in which you can run its tests. Each call replaces the last copy.",
+        &[Argument {
+            is_required: false,
+            ..Argument::text(
+                "of",
+                "Their roles, with commas between them. By default, all who have a checkout",
+            )
+        }],
+    ),
 ];
-
-#[derive(Debug, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum TeamCall {
-    Teammates {},
-    Message { to: String, text: String },
-    Delegate { to: String, task: String },
-    ReadDiff { of: String },
-}
 
 pub type ToolReply = oneshot::Sender<anyhow::Result<String>>;
 
@@ -138,8 +140,9 @@ impl ServerHandler for Server {
         let called = async {
             let caller =
                 self.tools.memory.as_ref().filter(|_| tools::TOOLS.iter().any(|tool| tool.0 == request.name));
-            let call = json!({request.name: request.arguments.unwrap_or_default()});
+            let arguments = request.arguments.unwrap_or_default();
             if let Some(caller) = caller {
+                let call = json!({request.name: arguments});
                 let (text, added) = caller.call(MemoryCall::deserialize(call)?, self.turn_began).await?;
                 if let Some(entry) = added {
                     self.news
@@ -149,7 +152,7 @@ impl ServerHandler for Server {
                 }
                 return Ok(text);
             }
-            let wanted = TeamCall::deserialize(call)?;
+            let wanted = TeamCall::parse(&request.name, arguments.into())?;
             let (reply, replied) = oneshot::channel();
             self.news.send((self.session, News::Tool { call: self.call, wanted, reply })).await.ok();
             replied.await?

@@ -5,14 +5,10 @@ use std::{collections::BTreeSet, sync::Arc};
 use nix::unistd::Pid;
 use tokio::sync::{mpsc, oneshot};
 
-use super::{
-    assess::Assessed,
-    contained::SandboxNews,
-    mcp::{TeamCall, ToolReply},
-};
+use super::{assess::Assessed, contained::SandboxNews, mcp::ToolReply};
 use crate::{
     agent::{AskId, Report},
-    model::{Action, Environment, PaneId, Problem, SessionId},
+    model::{Action, Environment, PaneId, Problem, SessionId, TeamCall},
     session_host::{HostName, Link, protocol::NetworkNews},
 };
 

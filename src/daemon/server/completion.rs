@@ -9,7 +9,11 @@ use anyhow::Result;
 use tokio::task::spawn_blocking;
 
 use crate::{
-    daemon::{context::ServerContext, settings, settings::opening},
+    daemon::{
+        context::ServerContext,
+        settings,
+        settings::{opening, project},
+    },
     model::{Environment, Offer},
     protocol::{Completion, CompletionKind, Folder, Reply},
     workspace::complete,
@@ -19,7 +23,7 @@ pub async fn inspect(cwd: PathBuf, shell: Environment, server: ServerContext) ->
     let place = settings::find_place(&cwd).await?;
     let workspace = place.workspace.clone();
     let agents = opening::agent_statuses(
-        place,
+        place.clone(),
         server.settings.load().await?,
         Arc::new(shell),
         None,
@@ -27,11 +31,16 @@ pub async fn inspect(cwd: PathBuf, shell: Environment, server: ServerContext) ->
         &server.reader,
     )
     .await?;
-    Ok(Reply::Folder(Folder {
+    // A mistake in the project's file is named when a checkout is to be made.
+    let commands =
+        project::commands_at(&place, &workspace, &agents, &server.reader).await.unwrap_or_default();
+    Ok(Reply::Folder(Box::new(Folder {
+        choices: project::preferences(&place, &server.reader).await?.form,
+        offered_setup: commands.offered_setup,
         is_repository: tokio::fs::try_exists(workspace.join(".git")).await?,
         workspace,
         agents,
-    }))
+    })))
 }
 
 pub async fn complete(Completion { kind, cwd, query }: Completion, server: ServerContext) -> Result<Reply> {

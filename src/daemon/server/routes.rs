@@ -15,12 +15,12 @@ use crate::{
         approvals, away, budgets, changes, chat,
         context::{Call, Route},
         memory, panes, profiles,
-        projects::Sighting,
+        projects::{Sighting, preferences},
         replies::{Responder, Subscription, Viewer},
         rollover, schedules, sessions, tasks, teams,
     },
     model::Decider,
-    protocol::{MemoryOp, Reply, Request, SessionOp},
+    protocol::{ChangeOp, MemoryOp, Reply, Request, SessionOp},
     store,
     store::{Database, Write},
 };
@@ -58,6 +58,9 @@ pub async fn admit(
         })),
         Request::Session(session, op) => Ok(sessions::admit(session, op, server).await),
         Request::Trust { cwd, trusted } => sessions::admit_trust(cwd, trusted).await,
+        Request::Project { cwd, preference, environment } => {
+            preferences::admit(cwd, preference, environment, server).await
+        }
         Request::Answer(id, answer) => {
             Ok(Route::on_loop(async move |cx| approvals::answer(cx, id, &answer, Decider::Operator)))
         }
@@ -68,7 +71,12 @@ pub async fn admit(
             Ok(Route::on_loop(async move |cx| approvals::allow_always(cx, approval, &patterns, reach)))
         }
         Request::Policy(op) => approvals::admit_policy(op, server).await,
-        Request::Changes(request) => Ok(Route::on_loop(async move |cx| changes::handle(cx, &request).await)),
+        Request::Changes(request) => Ok(Route::on_loop(async move |cx| {
+            if let ChangeOp::Land { is_winner: true, .. } = request.op {
+                teams::check_entry(cx, cx.sessions.find(&request.session)?)?;
+            }
+            changes::handle(cx, &request).await
+        })),
         Request::Clean(request) => {
             reserve::release_if_full(&server.paths);
             Ok(Route::on_loop(async move |cx| changes::clean(cx, &request).await))

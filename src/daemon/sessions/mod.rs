@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     config::AgentSpec,
-    model::{Actor, Environment, EventBody, Sentence, SessionId, SessionState},
+    model::{Actor, Comment, Environment, EventBody, Preference, Sentence, SessionId, SessionState, text},
     profile::Profile,
     store::Write,
 };
@@ -30,6 +30,10 @@ pub fn create(cx: &mut Context, opening: &Opening, prompt: &str) -> Result<Sessi
     cx.notify(Notification::SessionCreated(id, opening.request.allowance));
     if let Some(trusted) = opening.request.trust {
         trust(cx, opening.project(), trusted);
+    }
+    let setup = opening.request.setup.clone().map(|answer| Preference::Setup(Some(answer)));
+    for preference in setup.into_iter().chain(opening.request.remember.clone().map(Preference::Form)) {
+        cx.journal.write(Write::Preference(opening.project().to_owned(), preference));
     }
     Ok(id)
 }
@@ -90,6 +94,15 @@ pub fn archive_if_at_rest(cx: &mut Context, id: SessionId) -> Result<Handled> {
         format!("session archive {id} --undo"),
         "brings it back",
     )))
+}
+
+/// An empty text takes the comment on that line away.
+pub fn comment(cx: &mut Context, id: SessionId, mut comment: Comment) -> Result<Handled> {
+    comment.code = cx.journal.masker().masked(comment.code);
+    let comments = cx.sessions.get(id)?.comments.with(comment)?;
+    let sentence = format!("It has {} to send", text::plural(comments.all().len(), "comment"));
+    cx.change_session(id, |session| session.comments = comments);
+    Ok(Handled::done(sentence))
 }
 
 /// The agent is told this with its next prompt.

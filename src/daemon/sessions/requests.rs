@@ -64,6 +64,8 @@ pub fn handle(cx: &mut Context, session: &SessionRef, op: &SessionOp) -> Result<
             });
             format!("The changes of {name} are marked as reviewed")
         }
+        SessionOp::Comment(comment) => return super::comment(cx, id, comment.clone()),
+        SessionOp::ListComments => return Ok(Handled::Reply(Reply::Comments(session.comments.clone()))),
         SessionOp::Remove | SessionOp::ShowHandover | SessionOp::CorrectHandover(..) if cx.is_held(id) => {
             return Ok(Handled::Wait(Wait::Job(id)));
         }

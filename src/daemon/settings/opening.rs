@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context as _, Result, ensure};
 use tokio::task::spawn_blocking;
 
-use super::start_point;
+use super::{project, start_point};
 use crate::{
     config::{Config, Paths, ProfileEntry},
     daemon::{checkpoints::project_git, journal::Reader},
@@ -82,6 +82,15 @@ pub async fn decide_after(
             .command("doctor")
             .text(" says how to get one, and `pilothouse demo` or `--agent script` needs none")
     })?;
+    if request.isolate && request.setup.is_none() && request.trust != Some(true) {
+        let found =
+            project::commands_at(&place, &place.workspace, std::slice::from_ref(&agent), reader).await?;
+        warnings.extend(found.offered_setup.map(|command| {
+            format!(
+                "The project has no packages installed that a checkout could get. `pilothouse project setup --lock-file` has each new checkout run `{command}`, and `--none` ends this note."
+            )
+        }));
+    }
     warnings.extend(agent.missing);
     if request.trust != Some(true) && matches!(agent.trust, Trust::Declined | Trust::Unasked) {
         warnings.push(profile::untrusted_notice(&place.workspace));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use tokio::task::spawn_blocking;
 
@@ -39,7 +39,7 @@ struct Prepared {
 pub async fn admit_submission(submission: Submission, server: &ServerContext) -> Result<Route> {
     let Submission { target, text, images, options, environment } = submission;
     options.check_limits()?;
-    if text.is_some() || !images.is_empty() || !matches!(target, Target::Resume(_)) {
+    if text.is_some() || !images.is_empty() || !matches!(target, Target::Resume(_) | Target::Review(..)) {
         limits::check_prompt(text.as_deref().unwrap_or_default())?;
     }
     limits::check_image_count(images.len())?;
@@ -89,9 +89,10 @@ async fn submit(cx: &mut Context, submission: &mut Prepared) -> Result<Handled> 
     cx.check_open()?;
     let parents = requests::parents(cx, &submission.options.after).await?;
     let session = match &submission.target {
-        Target::Send(session) | Target::Steer(session) | Target::Resume(session) => {
-            cx.sessions.find(session)?
-        }
+        Target::Send(session)
+        | Target::Steer(session)
+        | Target::Resume(session)
+        | Target::Review(session, _) => cx.sessions.find(session)?,
         Target::New(_) => {
             let opening = submission.opening.as_ref().context("the new session was not decided")?;
             sessions::create(cx, opening, submission.text.as_deref().unwrap_or_default())?
@@ -100,11 +101,18 @@ async fn submit(cx: &mut Context, submission: &mut Prepared) -> Result<Handled> 
     if cx.runs.is_ending(session) {
         return Ok(Handled::Wait(Wait::Exit(session)));
     }
+    if let Target::Review(_, sent) = &mut submission.target
+        && submission.text.is_none()
+    {
+        let Session { name, comments, .. } = &**cx.sessions.get(session)?;
+        ensure!(!comments.is_empty(), "{name} has no comments that wait to be sent");
+        (*sent, submission.text) = (comments.all().to_vec(), Some(comments.prompt()));
+    }
     let since = cx.journal.last_seq();
     let images = cx.sessions.store_images(session, std::mem::take(&mut submission.images), &mut cx.journal);
     let prompt = submission.text.take().map(|text| Prompt { images, ..text.as_str().into() });
     let task = match (prompt, &submission.target) {
-        (Some(prompt), Target::New(_) | Target::Send(_)) => {
+        (Some(prompt), Target::New(_) | Target::Send(_) | Target::Review(..)) => {
             let mut task = Task { options: submission.options.clone(), ..cx.queue.draft(session, prompt) };
             cx.queue.place(&mut task, Placement::Back);
             Some(cx.queue.admit(task, &parents, &[], &mut cx.journal)?)
@@ -113,6 +121,9 @@ async fn submit(cx: &mut Context, submission: &mut Prepared) -> Result<Handled> 
         (Some(prompt), Target::Resume(_)) => Some(resume_with(cx, session, prompt).await?),
         (None, _) => pick_up(cx, session).await?,
     };
+    if let Target::Review(_, sent) = &submission.target {
+        cx.change_session(session, |session| session.comments.remove(sent));
+    }
     sessions::release(cx, session, submission.environment.clone())?;
     let (name, mut warnings) =
         (cx.sessions.get(session)?.name.clone(), std::mem::take(&mut submission.warnings));

@@ -2,7 +2,7 @@
 
 use anyhow::{Context as _, Result, bail, ensure};
 
-use super::{Teams, limit_met};
+use super::{Teams, limit_met, trial};
 use crate::{
     command::report,
     config::knowledge::{Knowledge, ListName},
@@ -10,11 +10,11 @@ use crate::{
         changes::{SessionFiles, diff},
         context::Context,
         queue::Placement,
-        runner::mcp::{TeamCall, ToolReply},
+        runner::mcp::ToolReply,
     },
     model::{
         Actor, AlertKind, EventBody, Member, MessageKind, Outcome, Prompt, Sender, Session, SessionId, Task,
-        TaskId, limits, text,
+        TaskId, TeamCall, limits, text,
     },
     protocol::{Extent, Hunks},
 };
@@ -55,6 +55,7 @@ pub fn call_tool(cx: &mut Context, caller: SessionId, number: u64, call: TeamCal
                 format!("It is queued for {to}, as {task}. End your turn: the result arrives as your next message.")
             }),
             TeamCall::ReadDiff { of } => return read_diff(teams, cx, caller, &of, reply),
+            TeamCall::TryTogether { of } => return try_together(teams, cx, caller, of.as_deref(), reply),
         };
         if let Some(run) = cx.runs.get_mut(caller).filter(|_| is_change) {
             run.answered.insert(number, result.as_ref().cloned().map_err(|error| format!("{error:#}")));
@@ -110,6 +111,29 @@ fn read_diff(teams: &Teams, cx: &mut Context, caller: SessionId, role: &str, rep
         });
         runtime.spawn_blocking(move || reply.send(files.and_then(|files| patch(&files))));
     });
+}
+
+/// The copy is made off the loop.
+fn try_together(teams: &Teams, cx: &Context, caller: SessionId, roles: Option<&str>, reply: ToolReply) {
+    let member =
+        |role: &str| Ok((role.to_owned(), Session::clone(cx.sessions.get(teammate(teams, caller, role)?)?)));
+    let named = Vec::from_iter(
+        roles.into_iter().flat_map(|roles| roles.split([',', ' '])).filter(|role| !role.is_empty()),
+    );
+    let is_named = !named.is_empty();
+    let all = teams.of(caller).into_iter().flat_map(|team| &team.members).map(|member| member.role.as_str());
+    let members: Result<Vec<_>> =
+        if is_named { named } else { all.collect() }.into_iter().map(member).collect();
+    let (paths, shell, own) =
+        (cx.server.paths.clone(), cx.sessions.shell_or_own(caller), cx.sessions.get(caller).cloned());
+    let make = move || {
+        let mut members = members?;
+        members.retain(|(_, one)| {
+            is_named || one.id != caller && one.isolation.is_some() && one.workspace.is_dir()
+        });
+        trial::make(&paths, &shell, &*own?, &members)
+    };
+    tokio::task::spawn_blocking(move || reply.send(make()));
 }
 
 fn send_to(

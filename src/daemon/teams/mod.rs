@@ -3,10 +3,11 @@
 mod messages;
 mod requests;
 mod start;
+mod trial;
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use jiff::Timestamp;
 
 use super::{
@@ -108,6 +109,13 @@ impl Teams {
         team.messages.drain(..team.messages.len().saturating_sub(MESSAGES));
         self.save(team, journal);
     }
+}
+
+/// Refuses a session that is in no race.
+pub fn check_entry(cx: &Context, session: SessionId) -> Result<()> {
+    let is_entry = cx.area::<Teams>().of(session).is_some_and(|team| team.is_race);
+    ensure!(is_entry, "{} is in no race; land it without --winner", cx.sessions.get(session)?.name);
+    Ok(())
 }
 
 /// Why a message cannot go, if it cannot. A result always can, since someone waits for it.

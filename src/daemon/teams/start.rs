@@ -15,7 +15,9 @@ use crate::{
         sessions, settings,
         settings::{opening, opening::Opening},
     },
-    model::{Content, Environment, Member, Offer, Preset, Team, TeamId, check_name, limits, text},
+    model::{
+        Content, Environment, Member, Offer, Preset, TaskOptions, Team, TeamId, check_name, limits, text,
+    },
     protocol::{NewSession, NewTeam, Reply, StartedTeam},
 };
 
@@ -46,6 +48,7 @@ pub async fn templates(server: &ServerContext) -> Result<Reply> {
 
 pub async fn prepare(request: NewTeam, server: &ServerContext) -> Result<Plan> {
     limits::check_prompt(&request.goal)?;
+    task_options(&request).check_limits()?;
     let (config, shell) = (server.settings.load().await?, Arc::new(request.environment.clone()));
     let (paths, own, name) = (server.paths.clone(), config.clone(), request.template.clone());
     let template = spawn_blocking(move || Template::load(&paths, &own, &name)).await??;
@@ -111,6 +114,10 @@ pub async fn prepare(request: NewTeam, server: &ServerContext) -> Result<Plan> {
     Ok(Plan { request, template, openings, shell, warnings })
 }
 
+fn task_options(request: &NewTeam) -> TaskOptions {
+    TaskOptions { check: request.check.clone(), ..TaskOptions::default() }
+}
+
 fn briefing(plan: &Plan, index: usize) -> String {
     let (roles, own) = (&plan.template.roles, &plan.template.roles[index]);
     let others =
@@ -163,7 +170,9 @@ pub(super) fn start(teams: &mut Teams, cx: &mut Context, plan: &mut Plan) -> Res
         cx.change_session(session, |session| (session.team, session.untold) = (Some(id), vec![told]));
         sessions::release(cx, session, plan.shell.clone())?;
         if role.starts {
-            cx.queue.add(session, plan.request.goal.as_str().into(), Placement::Back, &mut cx.journal);
+            let task =
+                cx.queue.add(session, plan.request.goal.as_str().into(), Placement::Back, &mut cx.journal);
+            cx.queue.change(task, &mut cx.journal, |task| task.options = task_options(&plan.request));
         }
         members.push(Member { role: role.name, session, owes: None });
     }
@@ -176,6 +185,7 @@ pub(super) fn start(teams: &mut Teams, cx: &mut Context, plan: &mut Plan) -> Res
         template: template.name.clone(),
         goal,
         cwd,
+        is_race: members.len() > 1 && template.roles.iter().all(|role| role.starts && role.is_isolated),
         members,
         max_hops,
         max_turns,

@@ -10,6 +10,16 @@ pub fn duration(span: jiff::SignedDuration) -> String {
     }
 }
 
+/// In its largest unit alone: `40s`, `14m`, `3h`, `12d`.
+pub fn age(span: jiff::SignedDuration) -> String {
+    match span.as_secs().max(0) {
+        seconds @ 0..60 => format!("{seconds}s"),
+        seconds @ 60..3600 => format!("{}m", seconds / 60),
+        seconds @ 3600..86_400 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
 /// The local time of day.
 pub fn clock(at: jiff::Timestamp) -> String {
     at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%H:%M:%S").to_string()

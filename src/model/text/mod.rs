@@ -4,7 +4,7 @@ mod figures;
 
 use std::borrow::Cow;
 
-pub use figures::{bytes, clock, dollars, duration, minute, moment, plural, quantity, soon};
+pub use figures::{age, bytes, clock, dollars, duration, minute, moment, plural, quantity, soon};
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 

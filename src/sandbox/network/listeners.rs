@@ -81,7 +81,7 @@ pub struct Closings(AsyncFd<OwnedFd>);
 impl Closings {
     pub fn new(socket: OwnedFd) -> io::Result<Self> {
         bind(&socket, &SocketAddrNetlink::new(0, TCP_DESTROY_GROUPS))?;
-        Ok(Self(super::watched(socket)?))
+        Ok(Self(crate::sandbox::descriptors::watched(socket)?))
     }
 
     /// Safe to cancel.

@@ -6,10 +6,9 @@ mod listeners;
 mod namespace;
 pub mod seccomp;
 
-use std::{collections::HashMap, io, net::Ipv4Addr, os::fd::OwnedFd, path::PathBuf};
+use std::{collections::HashMap, net::Ipv4Addr, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
-use tokio::io::{Interest, unix::AsyncFd};
 
 pub use self::{
     listeners::{Closings, Listeners},
@@ -46,12 +45,6 @@ pub struct NetworkSpec {
     pub ruled: Vec<HostPattern>,
     /// The agent's own process listens for itself alone.
     pub has_private_listener: bool,
-}
-
-#[expect(unsafe_code, reason = "tokio cannot know that a descriptor stays open")]
-fn watched(descriptor: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {
-    // SAFETY: an `OwnedFd` keeps its one descriptor open until it is dropped.
-    Ok(unsafe { AsyncFd::register_with_interest(descriptor, Interest::READABLE) }?)
 }
 
 /// A new one for each router, since those of one session share a namespace.

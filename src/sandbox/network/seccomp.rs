@@ -125,7 +125,7 @@ impl Filter {
         stream.write_u8(can_look.into()).await?;
         let receive = || Ok(descriptors::receive(&*stream, &mut [0])?);
         let filter = stream.async_io(Interest::READABLE, receive).await?;
-        filter.map(|filter| super::watched(filter).map(Self)).transpose()
+        filter.map(|filter| crate::sandbox::descriptors::watched(filter).map(Self)).transpose()
     }
 
     /// An error once no process of the sandbox is left.

@@ -25,7 +25,7 @@ use crate::{
 };
 
 pub struct Lander<'a> {
-    pub recorder: Recorder<'a>,
+    pub recorder: Recorder,
     pub gh: Option<&'a Path>,
     pub how: Landing,
     /// Keeps other landings out of the project.
@@ -105,7 +105,7 @@ impl Lander<'_> {
                     _ if tree == merge::tree(&self.recorder.git, &head)? => {
                         return nothing(format!("{onto} has all of its changes"));
                     }
-                    Landing::Squash => self.recorder.commit(&tree, &[&head], self.recorder.message)?,
+                    Landing::Squash => self.recorder.commit(&tree, &[&head], &self.recorder.message)?,
                     _ if self.continues(&work.commit, &head)? => work.commit.clone(),
                     _ => self.recorder.commit(
                         &tree,
@@ -146,7 +146,7 @@ impl Lander<'_> {
 
     /// Brings the checkout's work into the project's objects, under no name yet.
     fn take(&self, checkout: &Isolated, target: &str) -> Result<Result<Work, BTreeMap<PathBuf, Doubt>>> {
-        let copy = Copy::of(checkout, &self.recorder.git, self.recorder.placeholders);
+        let copy = Copy::of(checkout, &self.recorder.git, &self.recorder.placeholders);
         let Snapshot { head, commit, earlier, loose, withheld } = self.recorder.checkout(checkout)?;
 
         // What the checkout began with is not its work, even where the target lacks it.
@@ -162,7 +162,7 @@ impl Lander<'_> {
         let base = fork(&commit);
         let inspection = Inspection::new(
             checkout,
-            Copy::of(checkout, &self.recorder.git, self.recorder.placeholders),
+            Copy::of(checkout, &self.recorder.git, &self.recorder.placeholders),
             &base,
             &commit,
             self.how != Landing::Squash,
@@ -174,7 +174,7 @@ impl Lander<'_> {
                 .chain([target])
                 .any(|commit| blob_in(&self.recorder.git, commit, path).as_deref() == Some(id))
         };
-        let mut doubts = inspection.doubts(&loose, self.recorder.is_secret, &has_landed)?;
+        let mut doubts = inspection.doubts(&loose, &|path| self.recorder.is_secret(path), &has_landed)?;
         doubts.extend(
             inspection.never_had(&fork(&head), &commit)?.into_iter().map(|path| (path, Doubt::NeverHad)),
         );
@@ -277,7 +277,7 @@ impl Lander<'_> {
         if !open.is_empty() {
             return Ok(format!("Pushed {branch} to {open}"));
         }
-        let (title, body) = self.recorder.message.split_once('\n').unwrap_or((self.recorder.message, ""));
+        let (title, body) = self.recorder.message.split_once('\n').unwrap_or((&self.recorder.message, ""));
         let (title, body, base) = (
             format!("--title={title}"),
             format!("--body={}", body.trim()),

@@ -11,7 +11,9 @@ mod index;
 mod inspect;
 mod land;
 mod lfs;
+mod lines;
 mod merge;
+mod packages;
 mod preview;
 mod snapshot;
 mod stack;
@@ -35,22 +37,25 @@ use anyhow::{Context, Result, ensure};
 pub use inspect::Doubt;
 use jiff::Timestamp;
 pub use land::{Lander, Outcome};
+pub use lines::ChangedLines;
 pub use preview::Preview;
 use serde::{Deserialize, Serialize};
 pub use snapshot::Recorder;
 pub use start::{Start, check_branch, find_commit};
 
 use self::{advance::Pending, clone::Cloning, stack::Parent, untracked::Untracked, work::Copy};
-use super::git::{self, Git};
+use super::{
+    commands::ProjectFile,
+    git::{self, Git},
+};
 use crate::{
-    config::{TomlFile, replace_file},
+    config::replace_file,
     model::{Isolation, Relocation, SessionId},
 };
 
 const RECORD: &str = "checkout.json";
 const OUTER: &str = "git-outside-the-sandbox";
 const SHARED: [&str; 7] = ["objects", "refs", "packed-refs", "reftable", "logs", "info", "shallow"];
-pub const SETTINGS: &str = ".pilothouse.toml";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Isolated {
@@ -86,26 +91,12 @@ struct Landmark {
     at: Timestamp,
 }
 
-/// What a project asks for its checkouts.
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields, default)]
-pub struct CheckoutSettings {
-    /// Patterns, as in `.gitignore`.
-    pub copy: Vec<String>,
-    pub setup: Option<String>,
-}
-
-impl CheckoutSettings {
-    pub fn of(project: &Path) -> Result<Self> {
-        #[derive(Default, Deserialize)]
-        #[serde(deny_unknown_fields, default)]
-        struct File {
-            checkout: CheckoutSettings,
-        }
-        let path = project.join(SETTINGS);
-        ensure!(!path.exists() || path.is_file(), "{} is not a file", path.display());
-        Ok(TomlFile::read(&path)?.unwrap_or_default().parse::<File>()?.checkout)
-    }
+pub struct CloneOptions<'a> {
+    /// Its git settings and hooks hold only in a sandbox.
+    pub is_diverted: bool,
+    pub copies_packages: bool,
+    /// The path by which programs will know it.
+    pub known_as: &'a Path,
 }
 
 /// Where a new session's checkout will lie, and its branch. `checkouts` has its links resolved.
@@ -133,7 +124,7 @@ pub fn check_project(project: &Path, git: &Git) -> Result<bool> {
         "{} has no commit yet, so it cannot be isolated",
         project.display()
     );
-    CheckoutSettings::of(project)?;
+    ProjectFile::of(project)?;
     let listed = git.text(&["--no-optional-locks", "status", "--porcelain", "--ignore-submodules"])?;
     Ok(!listed.is_empty())
 }
@@ -195,10 +186,10 @@ impl Isolated {
         isolation: &Isolation,
         project: &Git,
         start: Start,
-        is_diverted: bool,
+        CloneOptions { is_diverted, copies_packages, known_as }: CloneOptions,
     ) -> Result<(Self, Vec<String>)> {
         let source = git::common_path(project)?;
-        let CheckoutSettings { copy: copied, setup } = CheckoutSettings::of(&isolation.project)?;
+        let copied = ProjectFile::of(&isolation.project)?.checkout.copy;
         let Start { commit: start, base, parents, .. } = start;
         let mut checkout = Self {
             base,
@@ -227,13 +218,15 @@ impl Isolated {
         let exclude = unfinished.join(".git/info/exclude");
         let own = fs::read(&exclude).unwrap_or_default();
         fs::write(exclude, [&own[..], b"\n", checkout.copied.join("\n").as_bytes(), b"\n"].concat())?;
-        let untracked =
-            Untracked { git: project, project: &isolation.project, unfinished: &unfinished, checkout: path };
+        let untracked = Untracked {
+            git: project,
+            project: &isolation.project,
+            unfinished: &unfinished,
+            checkout: known_as,
+        };
         let named = untracked.copy_named(checkout.exclusions().collect());
         let mut lacks = Vec::from_iter(named.context("copying the files that the project names")?);
-        if setup.is_none() {
-            lacks.extend(untracked.copy_packages()?);
-        }
+        lacks.extend(untracked.copy_installed(copies_packages)?);
         checkout.baseline = Copy::of(&Self { path: unfinished.clone(), ..checkout.clone() }, project, &[])
             .baseline(&start)?;
         checkout.save()?;

@@ -9,19 +9,21 @@ use std::{
 use anyhow::{Context, Result};
 
 use super::{
-    Isolated,
+    ChangedLines, Isolated,
     index::{self, Difference, Entry},
     merge,
     snapshot::{Recorder, Snapshot},
     work::Copy,
 };
 use crate::{
-    model::{ChangedFile, FileStatus, limits},
+    model::{ChangedFile, FileStatus, Fingerprint, Viewed, limits},
     workspace::git::{self, Git},
 };
 
 pub struct Preview {
     git: Git,
+    /// The commit that the project is on.
+    head: String,
     since: String,
     work: String,
     changes: Vec<Difference>,
@@ -35,6 +37,8 @@ pub struct Preview {
     pub began_elsewhere: bool,
     /// It holds just what it held when it last landed, perhaps only as a branch.
     pub is_as_landed: bool,
+    /// It differs from where it began, whether or not the project has all that by now.
+    pub has_work: bool,
     _objects: tempfile::TempDir,
 }
 
@@ -61,8 +65,9 @@ impl Preview {
         let is_as_landed = earlier.is_some_and(|earlier| {
             earlier.work == work && Copy::of(checkout, &git, &[]).is_held(&earlier.result, None)
         });
+        let has_work = work != checkout.base;
         let (since, work, conflicts) = match merge::trees(&git, &ours, &work)? {
-            Ok(merged) => (head, merged, Vec::new()),
+            Ok(merged) => (head.clone(), merged, Vec::new()),
             Err(files) => (git.text(&["merge-base", &ours, &work])?, work, files),
         };
         let mut changes = index::differences(&git, &since, &work)?;
@@ -72,6 +77,8 @@ impl Preview {
             onto: git::branch_of(&git),
             commits: commits.lines().map(str::to_owned).collect(),
             git,
+            head,
+            has_work,
             since,
             work,
             changes,
@@ -121,6 +128,10 @@ impl Preview {
                 modes,
                 is_opaque: counts.is_none(),
                 is_uncertain: false,
+                version: Fingerprint::of(
+                    new.as_ref().map(|new| new.mode.clone() + &new.id).unwrap_or_default(),
+                ),
+                viewed: Viewed::No,
                 diff: String::new(),
             }
         };
@@ -146,6 +157,24 @@ impl Preview {
         });
         file.diff = own.skip_while(|line| !line.starts_with("@@")).collect();
         Ok(())
+    }
+
+    /// What the file that has this place among all would become. None if it would be gone, or no plain file.
+    pub fn content_after(&self, place: usize) -> Result<Option<Vec<u8>>> {
+        let new = self.changes[place].new.as_ref().filter(|new| new.is_file());
+        new.map(|new| git::succeed(&mut self.git.command(&["cat-file", "blob", &new.id]))).transpose()
+    }
+
+    /// Work that conflicts has no lines of the project's latest commit.
+    pub fn changed_lines(&self, checkout: &Isolated) -> Result<ChangedLines> {
+        let changes = if self.conflicts.is_empty() { &self.changes[..] } else { &[] };
+        let patch = match changes.iter().any(|change| change.old.is_some() && change.new.is_some()) {
+            true => self.compare(&["-p", "-U0", "--full-index", "--diff-filter=M"], None)?,
+            false => Vec::new(),
+        };
+        let parents = checkout.parents.iter().map(|parent| parent.folder.clone());
+        let stack = [checkout.path.clone()].into_iter().chain(parents).collect();
+        Ok(ChangedLines::new(self.head.clone(), stack, changes, &String::from_utf8_lossy(&patch)))
     }
 
     fn compare(&self, flags: &[&str], path: Option<&Path>) -> Result<Vec<u8>> {

@@ -1,26 +1,35 @@
 //! Makes one commit of all that a checkout or a project holds, and changes neither.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use anyhow::{Context, Result};
 
 use super::{
-    CheckoutSettings, Isolated, Landmark, index, lfs, merge,
+    Isolated, Landmark, index, lfs, merge,
     untracked::patterns,
     work::{Copy, Loose},
 };
-use crate::workspace::git::{self, Git};
+use crate::{
+    config::knowledge::{Knowledge, ListName},
+    workspace::{
+        commands::ProjectFile,
+        git::{self, Git},
+    },
+};
 
-pub struct Recorder<'a> {
+pub struct Recorder {
     /// Runs git in the project.
     pub git: Git,
     /// For what is not committed, and for a squash or a pull request.
-    pub message: &'a str,
-    pub is_secret: &'a dyn Fn(&Path) -> bool,
+    pub message: String,
+    pub lists: Arc<Knowledge>,
     /// The files and folders that the user has said may land.
-    pub allowed: &'a [String],
+    pub allowed: Vec<String>,
     /// Paths that a sandbox has put among the files.
-    pub placeholders: &'a [PathBuf],
+    pub placeholders: Vec<PathBuf>,
     /// Signing can ask for a key, and a landing needs no cache that could be stale.
     pub is_landing: bool,
 }
@@ -40,7 +49,11 @@ pub fn blob_in(git: &Git, commit: &str, path: &Path) -> Option<String> {
     git.text(&["rev-parse", "--verify", "--quiet", &format!("{commit}:{}", path.display())]).ok()
 }
 
-impl Recorder<'_> {
+impl Recorder {
+    pub(super) fn is_secret(&self, path: &Path) -> bool {
+        self.lists.holds(ListName::SecretFiles, &path.to_string_lossy())
+    }
+
     pub(super) fn is_allowed(&self, path: &Path) -> bool {
         self.allowed
             .iter()
@@ -49,13 +62,13 @@ impl Recorder<'_> {
 
     /// Brings the checkout's work into the project's objects, under no name.
     pub(super) fn checkout(&self, checkout: &Isolated) -> Result<Snapshot> {
-        let (git, copy) = (&self.git, Copy::of(checkout, &self.git, self.placeholders));
+        let (git, copy) = (&self.git, Copy::of(checkout, &self.git, &self.placeholders));
         let tips = copy.fetch_head()?;
         let head = tips[0].clone();
         let earlier = checkout.landed.clone().filter(|earlier| git.commit(&earlier.work).is_some());
         let mut loose = if self.is_landing { copy.loose(&head)? } else { copy.loose_by_cache(&head)? };
         let mut withheld = Vec::from_iter(
-            loose.files.iter().filter(|path| (self.is_secret)(path) && !self.is_allowed(path)).cloned(),
+            loose.files.iter().filter(|path| self.is_secret(path) && !self.is_allowed(path)).cloned(),
         );
         let filters = copy.filters_of(&loose, &Vec::from_iter(&withheld))?;
         // To leave out one that has landed before would be to delete it.
@@ -88,7 +101,7 @@ impl Recorder<'_> {
             "--ignore-submodules",
         ];
         let listed = git::succeed(&mut self.git.command(&status))?;
-        let copied = patterns(&CheckoutSettings::of(top)?.copy)?;
+        let copied = patterns(&ProjectFile::of(top)?.checkout.copy)?;
         let (mut gone, mut changed) = (Vec::new(), Vec::new());
         // A name that ends in a slash is that of another repository.
         for line in git::names(&listed).filter(|line| !line.ends_with(b"/")) {
@@ -99,7 +112,7 @@ impl Recorder<'_> {
             } else if letters.contains(&b'D') && !letters.contains(&b'U') {
                 // It may still be there, and now be ignored.
                 gone.push(path);
-            } else if !is_copy && !(self.is_secret)(&path) {
+            } else if !is_copy && !self.is_secret(&path) {
                 changed.push(path);
             }
         }
@@ -133,7 +146,7 @@ impl Recorder<'_> {
         };
         match parents[..] {
             [only] if merge::tree(&self.git, only)? == tree => Ok(only.to_owned()),
-            _ => self.commit(tree, &parents, self.message),
+            _ => self.commit(tree, &parents, &self.message),
         }
     }
 

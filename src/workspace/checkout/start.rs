@@ -36,6 +36,12 @@ pub fn check_branch(git: &Git, name: &str) -> Result<Option<String>> {
         git::branch_of(git).as_deref() != Some(name),
         "the project itself is on {name}; name another branch"
     );
+    let branches = git.text(&["for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads"])?;
+    let lies_in =
+        |one: &str, folder: &str| one.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/'));
+    if let Some(other) = branches.lines().find(|other| lies_in(other, name) || lies_in(name, other)) {
+        bail!("git cannot have a branch {name} beside the project's branch {other}; name another");
+    }
     Ok(branch_tip(git, name))
 }
 
@@ -136,7 +142,7 @@ fn join(recorder: &Recorder, one: &str, other: &str) -> Result<String> {
     match merge::trees(&recorder.git, one, other)? {
         Ok(tree) => recorder.commit(&tree, &[one, other], "Merge the work of earlier sessions"),
         Err(files) => {
-            bail!("the work of the sessions that it comes after conflicts, in {}", text::some_of(&files))
+            bail!("the work that is to be merged into it conflicts, in {}", text::some_of(&files))
         }
     }
 }

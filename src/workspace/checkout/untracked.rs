@@ -1,33 +1,28 @@
-//! Gives a new checkout what git does not: the files that the project names, and its installed packages.
-//!
-//! All are copies, since through a link a session could spoil the project's own. The kernel shares
-//! their blocks where the file system has reflinks.
+//! Gives a new checkout what git does not: the files that the project names, and what is installed in it.
 
 use std::{
     collections::HashSet,
     ffi::OsStr,
-    fs,
-    io::{Read, Write},
-    os::unix::{ffi::OsStrExt, fs::symlink},
+    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
 use cap_std::{ambient_authority, fs::Dir};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
-use regex::bytes::{Captures, Regex};
 
-use super::index;
+use super::{
+    index,
+    packages::{self, Copier, Kind},
+};
 use crate::{
     config::remove_tree,
-    model::{limits, text},
+    model::text,
     workspace::git::{self, Git},
 };
 
 /// Patterns of ignored files, as other tools read them too.
 const INCLUDE: &str = ".worktreeinclude";
-/// Of a script or a path file in which a folder's name is replaced.
-const SCRIPT_BYTES: u64 = 4 * limits::MIB as u64;
 
 pub fn patterns(lines: &[String]) -> Result<Gitignore> {
     let mut patterns = GitignoreBuilder::new("");
@@ -40,7 +35,7 @@ pub struct Untracked<'a> {
     pub git: &'a Git,
     pub project: &'a Path,
     pub unfinished: &'a Path,
-    /// Where the checkout will lie.
+    /// The path by which programs will know the checkout.
     pub checkout: &'a Path,
 }
 
@@ -94,96 +89,37 @@ impl Untracked<'_> {
         }))
     }
 
-    /// Gives a sentence for each folder that could not be copied. A session can still install its own.
-    pub fn copy_packages(&self) -> Result<Vec<String>> {
+    /// Copies the hooks that a tool has installed, and `with_packages`, the packages and caches too. Gives a sentence
+    /// for each folder that could not be copied. A session can still install its own.
+    pub fn copy_installed(&self, with_packages: bool) -> Result<Vec<String>> {
         let (mut failures, top) = (Vec::new(), self.unfinished.canonicalize()?);
-        let names_project =
-            format!(r#"(?m)(^|://|[^\w./-]){}([/"':\r]|$)"#, regex::escape(&self.project.to_string_lossy()));
-        let names_project = Regex::new(&names_project)?;
+        let copier = Copier::new(self.project, self.checkout, &top)?;
+        let hooks = self.git.text(&["config", "--local", "core.hooksPath"]).map(PathBuf::from).ok();
         // The checkout may start from a commit that tracks the folder, or does not ignore it.
-        let would_be_ignored = |folder: &Path| {
+        let would_be_ignored = |path: &Path| {
             let mut check = self.git.within(self.unfinished).command(&["check-ignore", "--quiet", "--"]);
-            git::succeed(check.arg(folder.join(""))).is_ok()
-                || self.project.join(folder).join(".gitignore").is_file() && !top.join(folder).exists()
+            let own = self.project.join(path);
+            git::succeed(check.arg(if own.is_dir() { path.join("") } else { path.to_owned() })).is_ok()
+                || own.join(".gitignore").is_file() && !top.join(path).exists()
         };
-        for folder in self.ignored()? {
-            let folder: PathBuf = folder.components().collect();
-            let (from, to) = (self.project.join(&folder), top.join(&folder));
-            let is_environment = from.join("pyvenv.cfg").is_file();
+        for path in self.ignored()? {
+            let path: PathBuf = path.components().collect();
+            let (from, to) = (self.project.join(&path), top.join(&path));
+            let kind = match packages::kind_of(&from).filter(|_| with_packages) {
+                _ if hooks.as_ref() == Some(&path) => Kind::Packages,
+                Some(kind) => kind,
+                None => continue,
+            };
             let is_beside_its_code =
                 to.parent().is_some_and(|above| above.canonicalize().is_ok_and(|real| real == above));
-            if !(is_environment || folder.ends_with("node_modules"))
-                || from.is_symlink()
-                || !is_beside_its_code
-                || !would_be_ignored(&folder)
-                || !from.is_dir()
-            {
+            if from.is_symlink() || !is_beside_its_code || !would_be_ignored(&path) {
                 continue;
             }
-            // What the project names may have brought a part of it.
-            remove_tree(&to).ok();
-            let copy = || {
-                self.copy_folder(
-                    &Dir::open_ambient_dir(self.project, ambient_authority())?.open_dir(&folder)?,
-                    &to,
-                    &names_project,
-                )
-            };
-            if let Err(error) = copy() {
+            if let Err(error) = copier.copy(&path, kind) {
                 remove_tree(&to).ok();
-                failures
-                    .push(format!("{} could not be copied from the project: {error:#}.", folder.display()));
+                failures.push(format!("{} could not be copied from the project: {error:#}.", path.display()));
             }
         }
         Ok(failures)
     }
-
-    /// What names the project by its whole path comes to name the checkout, or its tests would run the project's code.
-    fn copy_folder(&self, from: &Dir, to: &Path, names_project: &Regex) -> Result<()> {
-        fs::create_dir(to)?;
-        for entry in from.entries()? {
-            let entry = entry?;
-            let (name, kind) = (entry.file_name(), entry.file_type()?);
-            let target = to.join(&name);
-            if kind.is_symlink() {
-                let link = from.read_link_contents(&name)?;
-                symlink(
-                    link.strip_prefix(self.project).map_or(link.clone(), |inside| self.checkout.join(inside)),
-                    target,
-                )?;
-            } else if kind.is_dir() && name != "__pycache__" {
-                self.copy_folder(&entry.open_dir()?, &target, names_project)?;
-            } else if kind.is_file() {
-                let mut source = entry.open().with_context(|| name.display().to_string())?.into_std();
-                let facts = source.metadata()?;
-                let mut copy = fs::File::create_new(&target)?;
-                if facts.len() <= SCRIPT_BYTES && may_name_folders(&target) {
-                    let mut content = Vec::new();
-                    source.read_to_end(&mut content)?;
-                    let moved = |found: &Captures| {
-                        [&found[1], self.checkout.as_os_str().as_bytes(), &found[2]].concat()
-                    };
-                    match content.contains(&0) {
-                        true => copy.write_all(&content)?,
-                        false => copy.write_all(&names_project.replace_all(&content, moved))?,
-                    }
-                } else {
-                    std::io::copy(&mut source, &mut copy)?;
-                }
-                copy.set_permissions(facts.permissions())?;
-            }
-        }
-        Ok(())
-    }
-}
-
-/// Installers write whole paths into launchers, and into the files of an editable install.
-fn may_name_folders(file: &Path) -> bool {
-    let name = file.file_name().unwrap_or_default().to_string_lossy();
-    file.parent().is_some_and(|folder| folder.ends_with("bin") || folder.ends_with(".bin"))
-        || [".pth", ".egg-link", "direct_url.json", "pyvenv.cfg", ".modules.yaml"]
-            .iter()
-            .any(|end| name.ends_with(end))
-        || name.starts_with("__editable__")
-        || name.starts_with("_editable_")
 }

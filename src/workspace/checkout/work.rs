@@ -3,14 +3,14 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
-    io::Read,
+    io::{ErrorKind, Read},
     os::unix::fs::{FileTypeExt, PermissionsExt},
     path::{Path, PathBuf},
     process::Command,
 };
 
 use anyhow::{Context, Result, ensure};
-use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+use cap_std::fs::{Dir, FileType, OpenOptions, OpenOptionsExt};
 use sha2::{Digest, Sha256};
 
 use super::{
@@ -46,7 +46,8 @@ pub struct Loose {
     committed: HashMap<PathBuf, Entry>,
     /// Those that the commit does not know.
     repositories: Vec<PathBuf>,
-    _index: tempfile::TempDir,
+    /// Holds the index.
+    scratch: tempfile::TempDir,
 }
 
 impl<'a> Copy<'a> {
@@ -237,7 +238,7 @@ impl<'a> Copy<'a> {
             untracked,
             committed,
             repositories: repositories.into_iter().map(index::path).collect(),
-            _index: index,
+            scratch: index,
         })
     }
 
@@ -304,12 +305,7 @@ impl<'a> Copy<'a> {
             );
             filtered.push(Entry { path: path.clone(), mode: mode.to_owned(), id, is_skipped: false });
         }
-        index::with_paths(
-            &loose.git,
-            &["update-index", "--add", "--remove", "--replace", "-z", "--stdin"],
-            plain,
-        )
-        .context("what is not committed could not be taken")?;
+        loose.add(&self.path(), plain).context("what is not committed could not be taken")?;
         index::put(&loose.git, &filtered)?;
         loose.git.text(&["write-tree", "--missing-ok"])
     }
@@ -405,7 +401,63 @@ impl<'a> Copy<'a> {
 }
 
 impl Loose {
+    /// Enters these paths of `top` into the index as they are now. git gets copies to read, since an agent at work
+    /// could put a link to a hidden file in the way of a path that git has just looked at.
+    fn add(&self, top: &Path, paths: Vec<&PathBuf>) -> Result<()> {
+        let scratch = self.scratch.path().join("files");
+        std::fs::create_dir(&scratch)?;
+        let open = |folder| Dir::open_ambient_dir(folder, cap_std::ambient_authority());
+        let (from, to) = (open(top)?, open(&scratch)?);
+        let (mut gone, mut copied, mut submodules) = (Vec::new(), Vec::new(), Vec::new());
+        for path in paths {
+            match copy_entry(&from, &to, path).with_context(|| path.display().to_string())? {
+                Some(kind) if !kind.is_dir() => copied.push(path),
+                Some(_) if self.committed.get(path).is_some_and(Entry::is_submodule) => submodules.push(path),
+                _ => gone.push(path),
+            }
+        }
+        let (add, remove) = (["--add", "--replace"], ["--force-remove", "-q"]);
+        let over_copies = self.git.within(&scratch).with("GIT_WORK_TREE", &scratch);
+        for (git, [one, other], paths) in
+            [(&self.git, remove, &gone), (&over_copies, add, &copied), (&self.git, add, &submodules)]
+        {
+            if !paths.is_empty() {
+                index::with_paths(git, &["update-index", one, other, "-z", "--stdin"], paths)?;
+            }
+        }
+        if !submodules.is_empty() {
+            let is_file = |entry: &Entry| !entry.is_submodule() && submodules.contains(&&entry.path);
+            ensure!(!index::entries(&self.git)?.iter().any(is_file), "a submodule has changed meanwhile");
+        }
+        Ok(())
+    }
+
     fn submodules(&self) -> impl Iterator<Item = &Entry> {
         self.committed.values().filter(|entry| entry.is_submodule())
+    }
+}
+
+/// Copies a file or a link, and gives the kind of what is at `path`, if anything is.
+fn copy_entry(from: &Dir, to: &Dir, path: &Path) -> Result<Option<FileType>> {
+    let copy = || {
+        let kind = from.symlink_metadata(path)?.file_type();
+        if kind.is_dir() {
+            return Ok(kind);
+        }
+        to.create_dir_all(path.parent().unwrap_or(path))?;
+        if kind.is_symlink() {
+            to.symlink_contents(from.read_link_contents(path)?, path)?;
+        } else {
+            let options = OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK).clone();
+            let (mut source, mut copy) =
+                (from.open_with(path, &options)?.into_std(), to.create(path)?.into_std());
+            std::io::copy(&mut source, &mut copy)?;
+            copy.set_permissions(source.metadata()?.permissions())?;
+        }
+        std::io::Result::Ok(kind)
+    };
+    match copy() {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        copied => Ok(Some(copied?)),
     }
 }

@@ -1,6 +1,6 @@
 //! Describes changes for a person: their lines, and what lines do not tell.
 
-use std::{borrow::Cow, collections::HashMap, path::Path, time::Duration};
+use std::{borrow::Cow, collections::HashMap, path::Path};
 
 use anyhow::Result;
 
@@ -8,12 +8,13 @@ use super::{
     Store,
     tree::{Change, Changes, Entry, Kind},
 };
-use crate::model::{ChangedFile, FileStatus, limits, text};
+use crate::{
+    model::{ChangedFile, FileStatus, Fingerprint, Viewed, limits, text},
+    workspace::hunks,
+};
 
 /// Of files whose content is held at once.
 const BATCH: usize = 25;
-/// After this, a diff is still right, but may be longer than it need be.
-const TIMEOUT: Duration = Duration::from_millis(500);
 
 /// A folder shows through what is in it.
 fn file(entry: &Option<Entry>) -> Option<&Entry> {
@@ -81,6 +82,19 @@ fn has_lines(entry: &Entry) -> bool {
     matches!(entry.kind, Kind::File(_) | Kind::Link)
 }
 
+fn version(changes: &[&Change]) -> Fingerprint {
+    let entries = changes.iter().filter_map(|change| change.after.as_ref());
+    Fingerprint::of(String::from_iter(entries.map(|entry| format!("{:?}{}", entry.kind, entry.blob))))
+}
+
+/// What a file has become. None if it is gone, ignored or no plain file.
+pub fn content_after(store: &Store, change: &Change) -> Result<Option<Vec<u8>>> {
+    let Some(entry) = change.after.as_ref().filter(|entry| has_lines(entry) && change.ignored() == 0) else {
+        return Ok(None);
+    };
+    Ok(store.objects.blobs([&entry.blob])?.remove(&entry.blob))
+}
+
 fn describe_folder(path: &Path, files: &[&Change], own: Option<&Change>) -> ChangedFile {
     ChangedFile {
         path: path.to_string_lossy().into_owned(),
@@ -96,6 +110,8 @@ fn describe_folder(path: &Path, files: &[&Change], own: Option<&Change>) -> Chan
         modes: [None, None],
         is_opaque: true,
         is_uncertain: files.iter().all(|change| change.is_uncertain),
+        version: version(files),
+        viewed: Viewed::No,
         diff: String::new(),
     }
 }
@@ -130,31 +146,25 @@ fn describe_file(path: &Path, change: &Change, blobs: &HashMap<String, Vec<u8>>)
         _ if !change.between.is_empty() => Some("also edited by someone else in between".to_owned()),
         _ => (!is_exact).then(|| if texts.is_none() { "binary" } else { "not UTF-8" }.to_owned()),
     };
-    // A carriage return alone ends no line.
-    let lines = |text| str::split_inclusive(text, '\n').collect::<Vec<_>>();
-    let (old, new) = texts.as_ref().map(|(old, new)| (lines(old), lines(new))).unwrap_or_default();
-    let diff = similar::TextDiff::configure()
-        .timeout(TIMEOUT)
-        .newline_terminated(true)
-        .diff_slices(&old, &new)
-        .unified_diff()
-        .to_string();
+    let diff = texts.as_ref().map(|(old, new)| hunks::between(old, new)).unwrap_or_default();
     let mode = |entry: &Entry| match entry.kind {
         Kind::Link => ChangedFile::LINK_MODE.to_owned(),
         Kind::File(mode) | Kind::Large(mode) if mode & 0o100 != 0 => "100755".to_owned(),
         _ => "100644".to_owned(),
     };
-    let count = |sign| diff.split('\n').filter(|line| line.starts_with(sign)).count();
+    let (added, removed) = hunks::counts(&diff);
     ChangedFile {
         path: path.to_string_lossy().into_owned(),
         status,
-        added: count('+'),
-        removed: count('-'),
+        added,
+        removed,
         note,
         runs_outside: false,
         modes: [before, after].map(|entry| entry.map(mode)),
         is_opaque: !is_exact,
         is_uncertain: change.is_uncertain,
+        version: version(&[change]),
+        viewed: Viewed::No,
         diff,
     }
 }

@@ -300,6 +300,18 @@ fn place(workspace: &Dir, steps: &mut Steps, listing: &Listing) -> Result<()> {
     Ok(())
 }
 
+/// The change that `edit` would make to a text file as it is now.
+pub fn edited(store: &Store, path: &Path, edit: impl FnOnce(&str) -> Result<String>) -> Result<Changes> {
+    let (found, _) = store.capture_paths(&mut store.lock(), [(path.to_owned(), 0)])?;
+    let before =
+        store.objects.entries(&found)?.remove(path).filter(|entry| matches!(entry.kind, Kind::File(_)));
+    let before = before.with_context(|| format!("{} is gone, or is no plain file", path.display()))?;
+    let blobs = store.objects.blobs([&before.blob])?;
+    let text = edit(str::from_utf8(&blobs[&before.blob]).context("it is not UTF-8")?)?;
+    let after = Entry { blob: store.objects.write_blob(text.as_bytes())?, ..before.clone() };
+    Ok([(path.to_owned(), Change { before: Some(before), after: Some(after), ..Change::default() })].into())
+}
+
 /// The way back.
 pub fn reversed(changes: Changes) -> Changes {
     changes.into_iter().map(|(path, change)| (path, change.reversed())).collect()

@@ -34,27 +34,29 @@ pub fn form(form: &mut Form, canvas: &mut Canvas, bounds: Rect) {
     let agents = choices(form.agents.iter().map(agent), painter, room.into());
     let mut notes = form.progress.lines(painter, width);
     notes.extend((!form.images.is_empty()).then(|| Line::from(attach::names(&form.images, painter))));
-    notes.extend(form.offer.iter().flat_map(|offer| painter.prose(offer, Role::Attention, width.into())));
-    let mut heights = [1; 11];
+    let mut heights = [1; Row::VARIANTS.len() + 1];
+    for &row in Row::VARIANTS {
+        heights[row as usize] = form.has_row(row, cx).into();
+    }
     heights[..3].copy_from_slice(&[
         hosts.len() as u16,
         agents.len().max(1) as u16 + 1,
         form.task.height(room, 8).max(2) + 1,
     ]);
-    heights[10] = notes.len() as u16;
+    heights[Row::VARIANTS.len()] = notes.len() as u16;
     let title = match &form.timing {
         Some(timing) => format!("New schedule: {}", timing.describe(&Zone::here())),
         None => "New session".to_owned(),
     };
     let hints = canvas.keys(&hints(form, cx), width.saturating_sub(2).into());
     let inner = canvas.popup(bounds, &title, hints, heights.iter().sum::<u16>().into());
-    let areas: [Rect; 11] = Layout::vertical(heights.map(Constraint::Length)).areas(inner);
-    canvas.lines(notes, areas[10]);
+    let areas = Layout::vertical(heights.map(Constraint::Length)).split(inner);
+    canvas.lines(notes, areas[Row::VARIANTS.len()]);
     let placeholder = attach::placeholder(form.agent().is_some_and(|agent| agent.scripted));
     let switch =
-        |is_on, what| vec![painter.text(format!("[{}] {what}", if is_on { 'x' } else { ' ' })).into()];
+        |is_on, what: &str| vec![painter.text(format!("[{}] {what}", if is_on { 'x' } else { ' ' })).into()];
     let mut focused = None;
-    for (&row, area) in Row::VARIANTS.iter().zip(areas) {
+    for (&row, area) in Row::VARIANTS.iter().zip(areas.iter().copied()) {
         let [left, mut right] = split_left(area, LABELS);
         right.height = right.height.saturating_sub((row == Row::Task).into());
         let mut field = |field: &mut Field, placeholder| {
@@ -76,8 +78,23 @@ pub fn form(form: &mut Form, canvas: &mut Canvas, bounds: Rect) {
             }
             Row::PlanMode => ("Plan", switch(form.plan_mode, "plan first")),
             Row::Isolate => {
-                ("Isolate", switch(form.isolate == Some(true), "in a checkout and on a branch of its own"))
+                let why = form
+                    .occupant
+                    .as_ref()
+                    .map(|occupant| format!("own checkout, as {occupant}"))
+                    .filter(|_| form.isolate.is_none());
+                (
+                    "Isolate",
+                    switch(
+                        form.is_isolated(),
+                        why.as_deref().unwrap_or("in a checkout and on a branch of its own"),
+                    ),
+                )
             }
+            Row::From => {
+                ("From", field(&mut form.from, "the last commit; or a branch, a session, uncommitted"))
+            }
+            Row::Branch => ("Branch", field(&mut form.branch, "from the name")),
         };
         let (mark, role) = if row == form.row { ("›", Role::Key) } else { (" ", Role::Muted) };
         canvas.render(painter.span(format!("{mark} {name}"), role), left);
@@ -104,7 +121,9 @@ fn hints(form: &Form, cx: &Context) -> Vec<Hint> {
         Row::Approvals => vec![(send, start), choose],
         Row::PlanMode | Row::Isolate => vec![(send, start), ("space".to_owned(), "switch")],
         Row::Task => vec![(send, start), (newline, "new line"), (tab, "next"), (image, "image")],
-        Row::Folder | Row::Model | Row::Effort | Row::Name => vec![(send, start), (tab, "complete or next")],
+        Row::Folder | Row::Model | Row::Effort | Row::Name | Row::From | Row::Branch => {
+            vec![(send, start), (tab, "complete or next")]
+        }
     };
     [own, vec![(cx.key(Command::Leave), "cancel")]].concat()
 }

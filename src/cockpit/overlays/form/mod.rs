@@ -2,6 +2,7 @@
 
 pub mod attach;
 mod draw;
+mod questions;
 
 use std::path::{Path, PathBuf};
 
@@ -10,20 +11,21 @@ use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::layout::Rect;
 use strum::VariantArray;
 
-use super::{Outcome, Progress, confirm, results};
+use self::questions::Questions;
+use super::{Outcome, Progress, results};
 use crate::{
     cockpit::{
-        context::{Canvas, Context, Flow, Overlay, calls, requests},
+        context::{Canvas, Context, Flow, Overlay, RequestKind, calls, requests, show_refusal},
         hosts::{HostId, Pending},
         selection::select_host,
         widgets::{Field, Pressed, Source, around},
     },
     command::model_named,
     config::keys::{Command, Key, Scope},
-    model::{ApprovalMode, SandboxLevel, Session, TaskOptions, Timing, Zone, limits},
+    model::{ApprovalMode, FormChoices, SandboxLevel, Session, TaskOptions, Timing, Zone, limits},
     protocol::{
         AgentStatus, CompletionKind, Folder, Missed, NewSchedule, NewSession, Recipient, Reply, Request,
-        ScheduleOp, Target, Trust,
+        ScheduleOp, Target,
     },
 };
 
@@ -40,6 +42,9 @@ enum Row {
     Approvals,
     PlanMode,
     Isolate,
+    /// These two only for a checkout.
+    From,
+    Branch,
 }
 
 pub struct Form {
@@ -48,18 +53,25 @@ pub struct Form {
     agents: Vec<AgentStatus>,
     /// Counts presses, which can come before the agents do.
     choice: isize,
+    is_agent_chosen: bool,
     task: Field,
     folder: Field,
     model: Field,
     effort: Field,
     name: Field,
+    from: Field,
+    branch: Field,
     /// None is the default.
     approvals: Option<ApprovalMode>,
     plan_mode: bool,
-    /// None until it is chosen or offered.
+    /// None until it is chosen.
     isolate: Option<bool>,
-    /// Why isolation was offered.
-    offer: Option<String>,
+    /// Says which other session is at work in the project, if one is.
+    occupant: Option<String>,
+    /// The folder that was last asked about, and what the form has taken from its project's last session.
+    inspected: PathBuf,
+    remembered: FormChoices,
+    questions: Questions,
     /// With one, it makes a schedule.
     timing: Option<Timing>,
     images: Vec<PathBuf>,
@@ -70,21 +82,27 @@ pub struct Form {
 
 pub fn open(cx: &mut Context, timing: Option<Timing>) {
     let (task, images) = cx.recent.form.take().unwrap_or_else(|| (Field::many_lines(""), Vec::new()));
-    let [folder, model, effort, name] = [""; 4].map(Field::one_line);
+    let [folder, model, effort, name, from, branch] = [""; 6].map(Field::one_line);
     let mut form = Form {
         row: Row::Agent,
         opened_on: cx.hosts.current,
         agents: Vec::new(),
         choice: 0,
+        is_agent_chosen: false,
         task,
         folder,
         model,
         effort,
         name,
+        from,
+        branch,
         approvals: None,
         plan_mode: false,
         isolate: None,
-        offer: None,
+        occupant: None,
+        inspected: PathBuf::new(),
+        remembered: FormChoices::default(),
+        questions: Questions::default(),
         timing,
         images,
         inspection: Pending::default(),
@@ -97,16 +115,77 @@ pub fn open(cx: &mut Context, timing: Option<Timing>) {
 impl Form {
     /// Takes the folder and the agents of the current host.
     fn start_over(&mut self, cx: &mut Context) {
-        let start = &cx.host().login.cwd;
-        self.folder = Field::completing(CompletionKind::Folder, start).holding(&cx.path(start));
-        (self.agents, self.choice, self.offer) = Default::default();
-        calls::inspect(cx, None)
-            .then(cx, |cx, folder| cx.update(|form: &mut Self, cx| form.set_agents(folder.agents, cx)));
+        let start = cx.path(cx.start_folder());
+        self.folder = Field::completing(CompletionKind::Folder, &cx.host().login.cwd).holding(&start);
+        (self.agents, self.choice, self.is_agent_chosen, self.occupant) = Default::default();
+        self.inspect(cx);
+    }
+
+    /// A folder that does not exist is refused once the form is sent.
+    fn inspect(&mut self, cx: &mut Context) {
+        self.inspected = self.cwd(cx);
+        let (cwd, is_first) = (self.inspected.clone(), self.agents.is_empty());
+        calls::inspect(cx, Some(&cwd)).send_to(cx, cx.hosts.current, RequestKind::Read, move |cx, result| {
+            match result {
+                Ok(folder) => cx.update(move |form: &mut Self, cx| {
+                    if form.inspected == cwd {
+                        form.take_defaults(folder, cx);
+                    }
+                }),
+                Err(refusal) if is_first => show_refusal(cx, cx.hosts.current, refusal),
+                Err(_) => {}
+            }
+        });
+    }
+
+    /// Each row that the operator has left alone takes what they last chose in this project.
+    fn take_defaults(&mut self, folder: Folder, cx: &Context) {
+        self.occupant = occupant(cx, &folder).filter(|_| self.timing.is_none());
+        let mut last = folder.choices.filter(|_| self.timing.is_none()).unwrap_or_default();
+        self.set_agents(folder.agents, cx);
+        if let Some(place) =
+            self.agents.iter().position(|agent| agent.name == last.profile && !self.is_agent_chosen)
+        {
+            self.choice = place.cast_signed();
+        }
+        if self.agent().is_none_or(|agent| agent.name != last.profile) {
+            (last.model, last.effort) = Default::default();
+        }
+        self.replace_remembered(last);
+    }
+
+    fn replace_remembered(&mut self, new: FormChoices) {
+        let old = std::mem::replace(&mut self.remembered, new.clone());
+        for (field, old, new) in
+            [(&mut self.model, old.model, new.model), (&mut self.effort, old.effort, new.effort)]
+        {
+            if field.answer() == old {
+                field.set_text(&new);
+            }
+        }
+        if self.approvals == old.approvals {
+            self.approvals = new.approvals;
+        }
+        if self.plan_mode == old.plan_mode {
+            self.plan_mode = new.plan_mode;
+        }
+    }
+
+    fn is_isolated(&self) -> bool {
+        self.isolate.unwrap_or(self.remembered.isolate || self.occupant.is_some())
+    }
+
+    fn has_row(&self, row: Row, cx: &Context) -> bool {
+        match row {
+            Row::Host => cx.hosts.are_several(),
+            Row::From | Row::Branch => self.is_isolated(),
+            _ => true,
+        }
     }
 
     /// A host names its folder only after a while. A form that was opened before that, in `guess`, follows.
     pub fn follow_folder(&mut self, guess: &Path, cx: &mut Context) {
-        if self.cwd(cx) == guess || self.folder.is_empty() {
+        if self.cwd(cx) == guess && cx.start_folder() != guess || self.folder.is_empty() {
             self.start_over(cx);
         }
     }
@@ -134,7 +213,7 @@ impl Form {
             field.dismiss();
         }
         self.row = Row::VARIANTS[around(self.row as usize, by, Row::VARIANTS.len())];
-        if self.row == Row::Host && !cx.hosts.are_several() {
+        if !self.has_row(self.row, cx) {
             self.step(by, cx);
         }
     }
@@ -147,7 +226,15 @@ impl Form {
                 select_host(cx, cx.hosts.all[around(place, by, cx.hosts.all.len())].id);
                 self.start_over(cx);
             }
-            Row::Agent => self.choice += by,
+            Row::Agent => {
+                (self.choice, self.is_agent_chosen) = (self.choice + by, true);
+                // A model and its levels of effort belong to one agent.
+                self.replace_remembered(FormChoices {
+                    model: String::new(),
+                    effort: String::new(),
+                    ..self.remembered.clone()
+                });
+            }
             Row::Approvals => {
                 let place = around(
                     self.approvals.map_or(0, |mode| mode as usize + 1),
@@ -156,53 +243,52 @@ impl Form {
                 );
                 self.approvals = place.checked_sub(1).map(|place| ApprovalMode::VARIANTS[place]);
             }
-            Row::Isolate => self.isolate = Some(self.isolate != Some(true)),
+            Row::Isolate => self.isolate = Some(!self.is_isolated()),
             _ => self.plan_mode = !self.plan_mode,
         }
     }
 
     /// Goes on now that the folder is known.
     fn check(&mut self, folder: Folder, cx: &mut Context) -> Result<Outcome> {
+        self.occupant = occupant(cx, &folder).filter(|_| self.timing.is_none());
+        self.remembered.isolate &= folder.is_repository;
         self.set_agents(folder.agents, cx);
         let Some(agent) = self.agent().cloned() else { return Ok(Outcome::Stay) };
-        let may_write = |session: &&Session| {
-            let has_work = session.state.is_busy() || cx.board().tasks.count_queued_of(session.id) > 0;
-            has_work && session.workspace == folder.workspace && session.sandbox != SandboxLevel::ReadOnly
-        };
-        let rival =
-            cx.board().sessions.values().filter(may_write).min_by_key(|session| !session.state.is_busy());
-        if let Some(rival) =
-            rival.filter(|_| folder.is_repository && self.isolate.is_none() && self.timing.is_none())
-        {
-            let does = if rival.state.is_busy() { "is at work" } else { "has tasks queued" };
-            (self.row, self.isolate) = (Row::Isolate, Some(true));
-            self.offer = Some(format!(
-                "{} {does} in this folder. In a checkout of its own, this session cannot get in its way. Switch that off to share the folder.",
-                rival.name
-            ));
-            return Ok(Outcome::Stay);
-        }
         cx.recent.agent = Some(agent.name);
         if let Some(how_to_get) = agent.missing {
             bail!(how_to_get);
         }
         ensure!(self.timing.is_none() || self.images.is_empty(), "A schedule takes no images.");
         limits::check_prompt(&self.task.text())?;
-        if agent.trust != Trust::Unasked {
-            return Ok(self.submit(None, cx));
-        }
-        let text = format!(
-            "{}\n\nA repository can bring hooks, MCP servers and allow rules, which run without asking. They load \
-             only in a folder that you trust. Its instructions load either way.\n\nYou are asked once; `:trust add` and `:trust remove` change it.",
-            cx.path(&folder.workspace)
-        );
-        confirm::ask(cx, "Trust this folder?", text, ["trust it", "start without them"], |cx, trust| {
-            cx.update(move |form: &mut Self, cx| form.progress.begin(Ok(form.submit(Some(trust), cx))))
-        });
-        Ok(Outcome::Stay)
+        let setup = folder.offered_setup.filter(|_| self.is_isolated() && self.timing.is_none());
+        self.questions = Questions::new(folder.workspace, agent.trust, setup);
+        Ok(self.ask_or_submit(cx))
     }
 
-    fn submit(&self, trust: Option<bool>, cx: &mut Context) -> Outcome {
+    fn ask_or_submit(&mut self, cx: &mut Context) -> Outcome {
+        let then = |cx: &mut Context, questions| {
+            cx.update(move |form: &mut Self, cx| {
+                form.questions = questions;
+                let outcome = form.ask_or_submit(cx);
+                form.progress.begin(Ok(outcome))
+            })
+        };
+        if self.questions.ask_next(cx, then) { Outcome::Stay } else { self.submit(cx) }
+    }
+
+    /// What the next form in this project begins with. Leave to act unasked is given anew each time.
+    fn choices(&self) -> FormChoices {
+        FormChoices {
+            profile: self.agent().map(|agent| agent.name.clone()).unwrap_or_default(),
+            model: self.model.answer(),
+            effort: self.effort.answer(),
+            approvals: self.approvals.filter(|mode| *mode != ApprovalMode::Trusting),
+            plan_mode: self.plan_mode,
+            isolate: self.isolate.unwrap_or(self.remembered.isolate),
+        }
+    }
+
+    fn submit(&self, cx: &mut Context) -> Outcome {
         let given = |field: &Field| Some(field.answer()).filter(|text| !text.is_empty());
         let mut session = NewSession {
             profile: self.agent().map(|agent| agent.name.clone()),
@@ -212,8 +298,12 @@ impl Form {
             effort: given(&self.effort).and_then(model_named),
             plan_mode: self.plan_mode,
             approvals: self.approvals,
-            isolate: self.isolate == Some(true),
-            trust,
+            isolate: self.is_isolated(),
+            from: given(&self.from).filter(|_| self.is_isolated()),
+            branch: given(&self.branch).filter(|_| self.is_isolated()),
+            trust: self.questions.trust,
+            setup: self.questions.setup.clone(),
+            remember: self.timing.is_none().then(|| self.choices()),
             ..NewSession::default()
         };
         let request = match self.timing.clone() {
@@ -235,6 +325,21 @@ impl Form {
             _ => results::show(cx, &request, done, None),
         }))
     }
+}
+
+/// A sentence on another session that is at work in the project, or will be.
+fn occupant(cx: &Context, folder: &Folder) -> Option<String> {
+    let may_write = |session: &&Session| {
+        let has_work = session.state.is_busy() || cx.board().tasks.count_queued_of(session.id) > 0;
+        has_work && session.origin() == folder.workspace && session.sandbox != SandboxLevel::ReadOnly
+    };
+    let others = cx.board().sessions.values().filter(|_| folder.is_repository).filter(may_write);
+    let occupant = others.min_by_key(|session| (!session.state.is_busy(), session.id))?;
+    Some(format!(
+        "{} {} here",
+        occupant.name,
+        if occupant.state.is_busy() { "is at work" } else { "has tasks queued" }
+    ))
 }
 
 impl Overlay for Form {
@@ -296,6 +401,8 @@ impl Overlay for Form {
             Row::Model => Some(&mut self.model),
             Row::Effort => Some(&mut self.effort),
             Row::Name => Some(&mut self.name),
+            Row::From => Some(&mut self.from),
+            Row::Branch => Some(&mut self.branch),
             Row::Host | Row::Agent | Row::Approvals | Row::PlanMode | Row::Isolate => None,
         }
     }
@@ -308,6 +415,9 @@ impl Overlay for Form {
     }
 
     fn fetch(&mut self, cx: &mut Context) -> Flow {
+        if self.row != Row::Folder && self.cwd(cx) != self.inspected && !self.inspection.is_waiting() {
+            self.inspect(cx);
+        }
         // Completion follows the agent and the folder that are chosen.
         if let Some(agent) = self.agent().map(|agent| agent.agent.clone()) {
             let cwd = self.cwd(cx);

@@ -14,7 +14,7 @@ use crate::{
     },
     command::report,
     config::{keys::Command, theme::Role},
-    model::{Content, Member, PaneId, SandboxLevel, SessionId, TaskState, Team, TeamId, TeamMessage, text},
+    model::{Content, Member, PaneId, SandboxLevel, SessionId, Team, TeamId, TeamMessage, text},
     protocol::{Diff, Extent, Request, TeamOp},
 };
 
@@ -96,21 +96,24 @@ impl TeamPane {
                 let mut left = vec![painter.span(text::fit(role, column + 1), Role::Heading)];
                 if let Some(session) = cx.board().sessions.get(session) {
                     let task = cx.board().tasks.open_of(session.id).next();
-                    let (sign, role, word) = status::of_session(
-                        session,
-                        task.is_some_and(|task| task.state == TaskState::Queued),
-                        cx.now,
-                    );
+                    let (sign, role, word) = status::of_session(session);
                     left.insert(0, painter.span(format!("{sign} "), role));
                     left.extend([
-                        painter.span(text::fit(&word, 11), role),
+                        painter.span(text::fit(word, 12), role),
                         painter.muted(format!("{} ", session.agent_label())),
                     ]);
                     left.extend(
                         task.map(|task| painter.text(text::one_line(&task.prompt.labelled(), width))),
                     );
                 }
-                let changed = changes::brief(self.changes.get(session).and_then(Query::value), painter);
+                let mut changed = changes::brief(self.changes.get(session).and_then(Query::value), painter);
+                if let Some(session) = cx.board().sessions.get(session) {
+                    let check = session.work.check.map(status::of_check);
+                    changed.extend(check.map(|(sign, role)| painter.span(format!(" {sign}"), role)));
+                    changed.extend(
+                        session.usage.cost_usd.map(|cost| painter.muted(format!(" {}", text::dollars(cost)))),
+                    );
+                }
                 (spread(left, changed, width), Spot::Row(place))
             },
         );

@@ -126,7 +126,7 @@ impl Terminals {
         title.extend(cx.host().is_stale().then(|| note("stale", Role::Error)));
         match (&pane.content, pane.content.session().and_then(|session| cx.board().sessions.get(&session))) {
             (Content::Takeover { .. }, Some(session)) => {
-                let (sign, role, word) = status::of_session(session, false, cx.now);
+                let (sign, role, word) = status::of_session(session);
                 title.extend([note(&format!("{sign} {word}"), role), note("taken over", Role::Accent)]);
                 title.extend((!session.fully_gated).then(|| note("not fully gated", Role::Attention)));
             }

@@ -7,7 +7,6 @@ use ratatui::{layout::Rect, text::Span};
 use crate::{
     cockpit::{
         context::{Canvas, Spot},
-        hosts::Comments,
         widgets::{
             Breaks, Lines, Painter, hang,
             hunks::{FileView, Kind},
@@ -18,9 +17,9 @@ use crate::{
     config::theme::Role,
 };
 
-pub fn draw(canvas: &mut Canvas, view: &mut FileView, comments: &Comments, has_cursor: bool, area: Rect) {
+pub fn draw(canvas: &mut Canvas, view: &mut FileView, has_cursor: bool, area: Rect) {
     let (painter, height) = (canvas.painter, usize::from(area.height));
-    let paint = |row: usize| paint(view, view.rows[row], comments, painter, area.width.into());
+    let paint = |row: usize| paint(view, view.rows[row], painter, area.width.into());
     // Rows wrap, so the top is found by painting upwards from the cursor.
     let (mut first, mut painted, mut used) = (view.cursor, VecDeque::new(), 0);
     for index in (view.top.min(view.cursor)..(view.cursor + 1).min(view.rows.len())).rev() {
@@ -56,7 +55,7 @@ pub fn draw(canvas: &mut Canvas, view: &mut FileView, comments: &Comments, has_c
 }
 
 /// One line, or in two columns a pair of them, with the comments on it.
-fn paint(view: &FileView, index: usize, comments: &Comments, painter: &Painter, width: usize) -> Lines {
+fn paint(view: &FileView, index: usize, painter: &Painter, width: usize) -> Lines {
     let line = &view.lines[index];
     let mut lines = match line.kind {
         Kind::Gap => return vec![painter.muted("⋮").into()],
@@ -80,8 +79,13 @@ fn paint(view: &FileView, index: usize, comments: &Comments, painter: &Painter, 
         }
     };
     let shown = line.partner.filter(|_| view.is_split).into_iter().chain([index]);
-    for comment in shown.filter_map(|index| comments.at(&view.file.path, view.lines[index].place()?)) {
-        lines.extend(painter.marked(painter.span("  » ", Role::Accent), comment, Role::Prompt, width.max(5)));
+    for comment in shown.flat_map(|index| view.comments_on(Some(index))) {
+        lines.extend(painter.marked(
+            painter.span("  » ", Role::Accent),
+            &comment.text,
+            Role::Prompt,
+            width.max(5),
+        ));
     }
     lines
 }

@@ -1,32 +1,27 @@
 //! The review: a list of changed files, and the selected one's lines.
 
 mod comments;
+mod files;
 mod lines;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use ratatui::layout::Rect;
 
+use self::files::Review;
 use crate::{
     cockpit::{
         actions,
-        context::{
-            Canvas, Context, Effect, Notice, Query, Screen, Spot, View, accepted, calls, commands,
-            split_bottom, split_left, split_top,
-        },
+        context::{Canvas, Context, Effect, Notice, Screen, Spot, View, calls, commands, split_left},
         conversation::changes,
         guest::Guest,
-        hosts::{Comments, Pending},
         overlays::{editor::own_editor, tell},
-        widgets::{Scroll, around, hunks::FileView, pages, stepped, width_of},
+        widgets::{hunks::Kind, pages},
     },
     command::report,
-    config::{
-        keys::{Command, Scope},
-        theme::Role,
-    },
-    model::{ChangedFile, FileStatus, SessionId, TurnId, text},
-    protocol::{ChangeOp, Diff, Extent, Hunks, NewPane, Page, PaneOf, UndoKind, UndoOptions},
+    config::keys::{Command, Scope},
+    model::{ChangedFile, FileStatus, SessionId, Viewed},
+    protocol::{ChangeOp, Extent, NewPane, PaneOf, UndoKind, UndoOptions},
 };
 
 /// Two columns need this much, and take the list's place below the second.
@@ -36,173 +31,14 @@ const TWO_COLUMNS_AND_LIST: u16 = 150;
 #[derive(Default)]
 pub struct ReviewScreen {
     is_split: bool,
-    /// It was opened from the panes, and goes back there.
-    is_from_panes: bool,
+    /// The view that it goes back to, unless that is the board.
+    came_from: Option<View>,
     review: Review,
 }
 
-/// All that lasts only while one session's review is open.
-#[derive(Default)]
-struct Review {
-    /// None is the whole session.
-    turn: Option<TurnId>,
-    list: Query<(SessionId, Extent), Diff>,
-    next_page: Pending<(), Diff>,
-    /// The path of the selected file.
-    selected: String,
-    hunks: Query<(SessionId, Extent, String), Diff>,
-    file: Option<FileView>,
-    /// The keys move through the lines, not the files.
-    is_inside: bool,
-    scroll: Scroll,
-}
-
-impl Review {
-    fn extent(&self) -> Extent {
-        self.turn.map_or(Extent::Session, Extent::Turn)
-    }
-
-    fn files(&self) -> &[ChangedFile] {
-        self.list.value().map_or(&[], |diff| &diff.files.items)
-    }
-
-    /// The selection follows its file, and where that has gone, moves on to the next.
-    fn place(&self) -> usize {
-        let before = self.files().partition_point(|file| Path::new(&file.path) < Path::new(&self.selected));
-        stepped(before, 0, self.files().len())
-    }
-
-    fn selected(&self) -> Option<&ChangedFile> {
-        self.files().get(self.place())
-    }
-
-    fn go_to(&mut self, place: usize) {
-        self.selected =
-            self.files().get(place).or(self.files().last()).map(|file| file.path.clone()).unwrap_or_default();
-    }
-
-    /// The lines of the selected file, once they have come.
-    fn view(&mut self) -> Option<&mut FileView> {
-        let wanted = self.selected()?.path.clone();
-        self.file.as_mut().filter(|view| view.file.path == wanted)
-    }
-
-    fn fetch(&mut self, cx: &mut Context, session: SessionId) {
-        let extent = self.extent();
-        if let Some(((), more)) = self.next_page.take()
-            && let Some(diff) = self.list.value_mut()
-        {
-            // A refusal ends the list, or it would be asked for again at once.
-            diff.files
-                .append(accepted(cx, more).map_or(Page { items: Vec::new(), next: None }, |more| more.files));
-        }
-        if self.list.fetch(cx, (session, extent), |cx, _| calls::diff(cx, session, extent, Hunks::None, 0)) {
-            self.next_page = Pending::default();
-        }
-        let Some(listed) = self.selected().cloned() else { return };
-        let key = (session, extent, listed.path.clone());
-        let call = |cx: &Context, _: &_| calls::diff(cx, session, extent, Hunks::Of(listed.path.clone()), 0);
-        if self.hunks.fetch(cx, key.clone(), call)
-            && let Some(result) = self.hunks.of(&key)
-        {
-            let note =
-                result.as_ref().err().map_or("it is no longer among the changes", String::as_str).to_owned();
-            let found = self.hunks.value_mut().and_then(|diff| diff.files.items.pop());
-            let mut view = FileView::new(found.unwrap_or(ChangedFile { note: Some(note), ..listed }));
-            if let Some(old) = self.view() {
-                view.split(old.is_split);
-                view.step(old.cursor.cast_signed());
-                view.top = old.top;
-            }
-            self.file = Some(view);
-            cx.painter.highlights.make_room();
-        }
-        if let Some(next) = self.list.value().and_then(|diff| diff.files.next)
-            && !(self.list.is_loading() || self.next_page.is_waiting() || cx.host().is_offline())
-        {
-            self.next_page = calls::diff(cx, session, extent, Hunks::None, next).fetch(cx, ());
-        }
-    }
-
-    /// Goes round through the turns and the whole session.
-    fn step_turns(&mut self, by: isize) {
-        let Some(diff) = self.list.value() else { return };
-        let all = Vec::from_iter(diff.turns.iter().map(|turn| Some(turn.turn)).chain([None]));
-        self.turn = all[around(all.iter().position(|turn| *turn == self.turn).unwrap_or(0), by, all.len())];
-        (self.list, self.next_page, self.hunks, self.file) = Default::default();
-    }
-
-    fn draw_list(&mut self, canvas: &mut Canvas, comments: &Comments, extent: &str, area: Rect) {
-        let (painter, place, Some(diff)) = (canvas.painter, self.place(), self.list.value()) else { return };
-        let counter = [
-            vec![painter.muted(format!("{} of {} ", place + 1, diff.count))],
-            changes::totals(diff, painter),
-        ]
-        .concat();
-        let inner = canvas.block(
-            canvas.titled(extent, !self.is_inside).title_bottom(canvas.label(counter).right_aligned()),
-            area,
-        );
-        let (files, width) = (&diff.files.items, usize::from(inner.width));
-        let mut notes = match &diff.to_land {
-            Some(to_land) => {
-                let obstacles = report::changes::obstacles(to_land);
-                let commits =
-                    to_land.commits.iter().map(|commit| painter.muted(text::truncate(commit, width)).into());
-                let wrapped =
-                    obstacles.iter().flat_map(|one| painter.prose(one, Role::Attention, width.max(1)));
-                wrapped.chain(commits).collect()
-            }
-            None => painter.prose(report::changes::COVERAGE, Role::Muted, width.max(1)),
-        };
-        let most = if diff.to_land.is_some() { usize::from(inner.height) / 3 } else { 4 };
-        notes.truncate(if inner.height >= 12 { most } else { 0 });
-        let [top, bottom] = split_bottom(inner, notes.len());
-        canvas.lines(notes, bottom);
-        canvas.list(
-            top,
-            self.scroll.window_with(place, files.len(), top.height.into()),
-            Some(place),
-            files,
-            |place, file| {
-                let mark =
-                    Vec::from_iter(comments.are_on(&file.path).then(|| painter.span(" »", Role::Accent)));
-                let mut line = changes::file_row(file, painter, width.saturating_sub(width_of(&mark)));
-                line.spans.extend(mark);
-                (line, Spot::Row(place))
-            },
-        );
-    }
-
-    fn draw_file(
-        &mut self,
-        canvas: &mut Canvas,
-        comments: &Comments,
-        context: &str,
-        is_split: bool,
-        area: Rect,
-    ) {
-        let (painter, is_inside) = (canvas.painter, self.is_inside);
-        let Some(file) = self.selected().cloned().filter(|_| !area.is_empty()) else { return };
-        let block = canvas.panel(
-            vec![painter.span(&file.path, Role::Heading), painter.muted(format!(" · {context}"))],
-            is_inside,
-        );
-        let Some(view) = self.view() else { return canvas.render(block, area) };
-        view.split(is_split);
-        let inner = canvas.block(block.title_bottom(canvas.counter(view.cursor, view.rows.len(), 0)), area);
-        let remarks = report::changes::remarks(view.file.note.as_deref(), file.runs_outside);
-        let remarks = if remarks.is_empty() && view.rows.is_empty() { "an empty file" } else { &remarks };
-        let remarks = painter.prose(
-            remarks,
-            if file.runs_outside { Role::Attention } else { Role::Muted },
-            inner.width.max(1).into(),
-        );
-        let [top, body] = split_top(inner, remarks.len());
-        canvas.lines(remarks, top);
-        canvas.spot(area, Spot::Page);
-        lines::draw(canvas, view, comments, is_inside, body);
-    }
+fn revert(cx: &mut Context, session: SessionId, undo_kind: UndoKind, extent: Extent) {
+    let op = ChangeOp::Undo { undo_kind, extent, options: UndoOptions::default(), is_real: false };
+    tell(cx, calls::changes(cx, session, op));
 }
 
 fn edit(cx: &mut Context, workspace: PathBuf, file: &ChangedFile, line: usize) {
@@ -239,12 +75,20 @@ impl Screen for ReviewScreen {
             diff.is_none_or(|diff| !diff.turns.is_empty()),
             diff.and_then(|diff| diff.of).is_some_and(|turn| turn.is_undone),
         );
+        let has_comments = cx.session().is_some_and(|session| !session.comments.is_empty());
+        let has_viewed =
+            self.review.is_unviewed_only || self.review.files().iter().any(|file| file.viewed != Viewed::No);
         commands![
-            NextApproval, SendComments if comments::unsent(cx).is_some(), Comment if has_file && is_inside,
-            OpenFile if has_file && !is_inside, NextFile if has_file && is_inside, OlderTurn if has_turns,
-            Split if has_file, Revert if has_file, Redo if has_turns && is_undone, UndoTurn if has_turns && !is_undone,
-            Land, Editor if has_file, NextChange if has_file, Back, Help,
+            NextApproval, SendComments if has_comments, Comment if has_file && is_inside, OpenFile if has_file && !is_inside,
+            MarkViewed if has_file && self.review.turn.is_none(), Land, Unviewed if has_viewed, OlderTurn if has_turns,
+            RevertHunk if has_file && is_inside, Revert if has_file, NextFile if has_file && is_inside, Split if has_file,
+            Redo if has_turns && is_undone, UndoTurn if has_turns && !is_undone, Editor if has_file, NextChange if has_file,
+            Back, Help,
         ]
+    }
+
+    fn hint(&self, command: Command) -> &'static str {
+        if command == Command::Unviewed && self.review.is_unviewed_only { "all" } else { command.hint() }
     }
 
     fn command(&mut self, command: Command, cx: &mut Context) -> bool {
@@ -254,7 +98,7 @@ impl Screen for ReviewScreen {
             Command::OpenFile => review.is_inside = true,
             Command::NextPane => review.is_inside = !review.is_inside,
             Command::Back if review.is_inside => review.is_inside = false,
-            Command::Back if self.is_from_panes => cx.show(View::PANES),
+            Command::Back if let Some(view) = self.came_from => cx.show(view),
             _ if let Some((by, rows)) = pages(command).zip(review.view().map(|view| view.in_sight)) => {
                 self.scroll(Spot::Page, by * (rows / 2).max(1).cast_signed(), cx)
             }
@@ -274,22 +118,33 @@ impl Screen for ReviewScreen {
                 actions::changes::undo(cx, id, command, Extent::Turn(turn))
             }
             Command::Revert if let Some(file) = file => {
-                let (undo_kind, extent, options) =
-                    (UndoKind::File(file.path), review.extent(), UndoOptions::default());
-                tell(
-                    cx,
-                    calls::changes(cx, id, ChangeOp::Undo { undo_kind, extent, options, is_real: false }),
-                );
+                revert(cx, id, UndoKind::File(file.path), review.extent())
             }
             Command::Editor if let Some(file) = file => {
                 let line = review.view().and_then(|view| Some(view.lines[view.current()?].new));
                 edit(cx, session.workspace.clone(), &file, line.unwrap_or(1));
             }
-            Command::Comment if !review.is_inside => {
+            Command::Comment | Command::RevertHunk if !review.is_inside => {
                 review.is_inside = true;
                 cx.say(format!("Move to a line, and press {} again.", cx.key(command)));
             }
             Command::Comment if let Some(view) = review.view() => comments::write(cx, id, view),
+            Command::RevertHunk if let (extent, Some(view)) = (review.extent(), review.view()) => {
+                match view.current().map(|line| &view.lines[line]).filter(|line| line.kind != Kind::Gap) {
+                    Some(line) => {
+                        revert(cx, id, UndoKind::Hunk(view.file.path.clone(), line.new.max(1)), extent)
+                    }
+                    None => cx.say("Move to a line of the hunk first."),
+                }
+            }
+            Command::MarkViewed if review.turn.is_some() => {
+                cx.say("Files are marked in the whole session's changes, and not by turn.")
+            }
+            Command::MarkViewed => review.toggle_viewed(cx, id),
+            Command::Unviewed => {
+                (review.is_unviewed_only, review.turn) = (review.extent() != Extent::Unviewed, None);
+                review.start_over();
+            }
             Command::SendComments => comments::send(cx),
             _ => return false,
         }
@@ -345,7 +200,9 @@ impl Screen for ReviewScreen {
         changes::notify(&mut self.review.list, notice, |key| key.0);
         changes::notify(&mut self.review.hunks, notice, |key| key.0);
         match notice {
-            Notice::Shown { from } if cx.view == View::REVIEW => self.is_from_panes = *from == View::PANES,
+            Notice::Shown { from } if cx.view == View::REVIEW => {
+                self.came_from = Some(*from).filter(|from| matches!(*from, View::PANES | View::COMPARE))
+            }
             Notice::Shown { .. } | Notice::HostChanged => self.review = Review::default(),
             _ => {}
         }
@@ -355,6 +212,7 @@ impl Screen for ReviewScreen {
         let (cx, review) = (canvas.cx, &mut self.review);
         let name = cx.session().map(|session| cx.host().qualify(&session.name)).unwrap_or_default();
         let extent = match (review.list.value(), review.turn) {
+            (_, None) if review.is_unviewed_only => "not yet viewed".to_owned(),
             (Some(diff), None) => changes::whole(diff),
             (None, None) => "whole session".to_owned(),
             (diff, Some(_)) => diff.and_then(changes::turn).unwrap_or_default(),
@@ -366,6 +224,10 @@ impl Screen for ReviewScreen {
             let (heading, advice) = match review.list.result() {
                 None => ("Reading the changes…", String::new()),
                 Some(Err(error)) => ("The changes cannot be read", error.clone()),
+                Some(Ok(_)) if review.extent() == Extent::Unviewed => (
+                    "You have viewed everything",
+                    format!("Press {} for all changes, or {back} to go back.", cx.key(Command::Unviewed)),
+                ),
                 Some(Ok(diff)) if diff.turns.is_empty() => {
                     ("No changes", format!("{} Press {back} to go back.", report::changes::COVERAGE))
                 }
@@ -380,12 +242,9 @@ impl Screen for ReviewScreen {
         let alone = if review.is_inside { 0 } else { area.width };
         let [left, right] =
             split_left(area, if is_alone { alone } else { (area.width / 10 * 3).clamp(27, 44) });
-        let none = Comments::default();
-        let comments = comments::unsent(cx).unwrap_or(&none);
-        review.draw_list(canvas, comments, &extent, left);
+        review.draw_list(canvas, &extent, left);
         review.draw_file(
             canvas,
-            comments,
             if is_alone { &extent } else { &name },
             self.is_split && right.width >= TWO_COLUMNS,
             right,

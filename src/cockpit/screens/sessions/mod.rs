@@ -1,19 +1,23 @@
-//! The list of sessions, the selected conversation, and on a wide screen the facts beside it.
+//! The board, the selected conversation, and on a wide screen the facts beside it.
 
+mod board;
 mod facts;
-mod list;
+mod row;
 
 use ratatui::layout::{Constraint, Layout, Rect};
 
 use crate::{
     cockpit::{
-        context::{Canvas, Context, Focus, Notice, Query, Screen, Spot, calls, commands, split_bottom},
+        actions::marked,
+        context::{
+            Canvas, Context, Focus, Notice, Query, Screen, Spot, calls, commands, split_bottom, split_top,
+        },
         conversation::{
             self, card, changes, composer,
             transcript::{self, Facts},
         },
         overlays::{archived, prompt},
-        selection::{go_to_task, may_change_host, select_host, set_filter, step_sessions},
+        selection::{go_to_task, may_change_host, neighbour, select_host, set_filter, step_sessions},
         widgets::{Motion, Scroll},
     },
     config::keys::{Command, Scope},
@@ -21,9 +25,13 @@ use crate::{
     protocol::{AgentStatus, Diff, Extent, Folder},
 };
 
-/// From this width on, there is room for the facts.
+/// From this width on, the conversation stands beside the board.
 const WIDE: u16 = 130;
+/// From this one on, the whole board and the facts fit beside it at once.
+const VERY_WIDE: u16 = 190;
 const FACTS: u16 = 32;
+/// The rows that a conversation needs below the board.
+const GLIMPSE: usize = 10;
 
 #[derive(Default)]
 pub struct SessionsScreen {
@@ -32,10 +40,37 @@ pub struct SessionsScreen {
     /// While there is no session, the agents that could start one.
     agents: Query<(), Folder>,
     scroll: Scroll,
+    /// As it was last drawn.
+    is_board_alone: bool,
 }
 
-fn shows_list_only(cx: &Context) -> bool {
-    cx.is_narrow && cx.focus == Focus::List
+/// Whether the selected session is open or has a row. No key acts on one that the filter hides.
+fn is_in_sight(cx: &Context) -> bool {
+    cx.session().is_some_and(|session| cx.focus != Focus::List || cx.board().passes_filter(session))
+}
+
+/// The areas of the board, the queue, the conversation and the facts. Whichever has the keys gets the room.
+fn layout(cx: &Context, area: Rect) -> [Rect; 4] {
+    let (none, rows, is_choosing) = (Rect::default(), cx.hosts.outline.rows.len(), cx.focus == Focus::List);
+    let (board, facts) = match area.width {
+        VERY_WIDE.. => (area.width / 2, FACTS),
+        WIDE.. if is_choosing => (area.width / 5 * 3, 0),
+        WIDE.. => (38, FACTS),
+        _ if !is_choosing => return [none, none, area, none],
+        _ if rows == 0 || cx.is_narrow || rows + 2 + GLIMPSE > usize::from(area.height) => {
+            return [area, none, none, none];
+        }
+        _ => {
+            let [top, bottom] = split_top(area, rows + 2);
+            return [top, none, bottom, none];
+        }
+    };
+    let columns = [Constraint::Length(board), Constraint::Fill(1), Constraint::Length(facts)];
+    let [left, middle, right] = Layout::horizontal(columns).areas(area);
+    let queued = cx.hosts.count(|board| board.tasks.count_queued()).min(6);
+    let [top, bottom] =
+        split_bottom(left, if queued == 0 { 0 } else { (queued + 2).min((area.height / 3).into()) });
+    [top, bottom, middle, right]
 }
 
 impl SessionsScreen {
@@ -69,7 +104,7 @@ impl Screen for SessionsScreen {
     }
 
     fn target(&self, cx: &Context) -> Option<SessionId> {
-        cx.selected.session
+        cx.selected.session.filter(|_| is_in_sight(cx))
     }
 
     fn hints(&self, cx: &Context) -> Vec<Command> {
@@ -79,11 +114,14 @@ impl Screen for SessionsScreen {
             Focus::Composer => composer::hints(),
             Focus::Card => card::hints(),
             Focus::Transcript => commands![
-                NextApproval, Fold, Message, Stop, Resume, Diff if has_changes, Why, Raw, Copy, Back, FoldAll, Bottom, Help,
+                NextApproval, Fold, Message, Stop, Resume, Diff if has_changes, Land, Back, Why, Raw, Copy, FoldAll, Bottom, Help,
             ],
+            Focus::List if !cx.hosts.outline.marked.is_empty() => {
+                commands![Mark, Land, Archive, Message, Stop, Resume, Back, MarkAll, Help]
+            }
             Focus::List => commands![
-                NextApproval, New, Message, Stop, Resume, Diff if has_changes, Land,
-                UndoTurn if has_changes && !session.state.is_busy(), Open, Quit, Line, Search, Filter, Mode, Model,
+                NextApproval, New, Message, Stop, Resume, Compare, Diff if has_changes, Land, Open, Mark,
+                UndoTurn if has_changes && !session.state.is_busy(), Quit, Filter, Dev, Line, Search, Mode, Model,
                 PlanMode, NewTeam, InPane, TakeOver, SwitchAgent, Fork, Why, Rollover, Usage, SetBudget, Away, Unarchive,
                 Help,
             ],
@@ -96,11 +134,15 @@ impl Screen for SessionsScreen {
             (Command::Unarchive, _) => archived::pick(cx, Vec::new(), 0),
             (Command::NextPane, Focus::List) => cx.focus = Focus::Transcript,
             (Command::NextPane, Focus::Transcript) if cx.card().is_some() => cx.focus = Focus::Card,
+            (_, Focus::List) if marked::perform(cx, command) => {}
+            (Command::Finished, _) => cx.hosts.outline.shows_finished ^= true,
             (Command::Back, Focus::List) => set_filter(cx, ""),
             (Command::NextPane | Command::Back, _) => cx.focus = Focus::List,
             // The keys that the transcript's border names work from the list too.
-            (Command::Bottom, Focus::List) if is_scrolled => cx.scroll_transcript(Motion::End),
-            (Command::PageUp | Command::PageDown, Focus::List) if !shows_list_only(cx) => {
+            (Command::Bottom, Focus::List) if is_scrolled && !self.is_board_alone => {
+                cx.scroll_transcript(Motion::End)
+            }
+            (Command::PageUp | Command::PageDown, Focus::List) if !self.is_board_alone => {
                 return transcript::perform(cx, command);
             }
             _ => return conversation::perform(command, cx),
@@ -109,6 +151,7 @@ impl Screen for SessionsScreen {
     }
 
     fn step(&mut self, by: isize, cx: &mut Context) {
+        cx.recent.has_chosen_session = true;
         step_sessions(cx, by);
     }
 
@@ -117,7 +160,9 @@ impl Screen for SessionsScreen {
             Spot::Session(host, session) => {
                 select_host(cx, host);
                 (cx.selected.session, cx.focus) = (Some(session), Focus::List);
+                cx.recent.has_chosen_session = true;
             }
+            Spot::Folded => cx.hosts.outline.shows_finished = true,
             Spot::Task(host, task) => go_to_task(cx, host, task),
             _ => conversation::click(spot, cx),
         }
@@ -128,14 +173,19 @@ impl Screen for SessionsScreen {
     }
 
     fn select(&mut self, cx: &mut Context) {
-        if cx.session().is_some() {
+        if is_in_sight(cx) {
+            return;
+        } else if cx.session().is_some() {
+            cx.selected.session = neighbour(cx).or(cx.selected.session);
             return;
         } else if cx.focus == Focus::Composer {
             // The keys that follow are text, and must not act on another session.
             let text = cx.composer().take().text;
             prompt::offer_copy(cx, "The session is gone", "It was removed or archived elsewhere.", &text);
         }
-        if may_change_host(cx) && !cx.selected.is_host_chosen {
+        if let Some(next) = neighbour(cx) {
+            (cx.selected.session, cx.focus) = (Some(next), Focus::List);
+        } else if may_change_host(cx) && !cx.selected.is_host_chosen {
             step_sessions(cx, 0);
             cx.focus = Focus::List;
         }
@@ -166,18 +216,18 @@ impl Screen for SessionsScreen {
         let cx = canvas.cx;
         if cx.hosts.count(|board| board.sessions.len()) == 0 {
             return self.welcome(canvas, area);
-        } else if shows_list_only(cx) {
-            return list::sessions(canvas, &mut self.scroll, area);
         }
-        let left = Constraint::Length(if cx.is_narrow { 0 } else { (area.width / 10 * 3).clamp(27, 38) });
-        let right = Constraint::Length(if area.width >= WIDE { FACTS } else { 0 });
-        let [left, middle, right] = Layout::horizontal([left, Constraint::Fill(1), right]).areas(area);
-        let queued = cx.hosts.count(|board| board.tasks.count_queued()).min(6);
-        let [top, bottom] =
-            split_bottom(left, if queued == 0 { 0 } else { (queued + 2).min((area.height / 3).into()) });
-        list::sessions(canvas, &mut self.scroll, top);
-        list::queue(canvas, bottom);
-        if let Some(session) = cx.session() {
+        let [board, queue, middle, right] = layout(cx, area);
+        self.is_board_alone = middle.is_empty();
+        if !board.is_empty() {
+            board::draw(canvas, &mut self.scroll, board);
+            board::queue(canvas, queue);
+        }
+        if self.is_board_alone {
+            return;
+        }
+        let beside = Rect { width: middle.width + right.width, ..middle };
+        if let Some(session) = cx.session().filter(|_| is_in_sight(cx)) {
             let rest = facts::draw(canvas, session, right);
             let latest = self.latest.of(&session.id).and_then(|latest| latest.as_ref().ok());
             facts::changes(canvas, changes::of_selected(cx), latest, rest);
@@ -189,7 +239,7 @@ impl Screen for SessionsScreen {
         } else if cx.hosts.are_several() {
             let (name, [host, new]) =
                 (&cx.host().name, [Command::Host, Command::New].map(|command| cx.key(command)));
-            let inner = canvas.block(canvas.titled(name, false), middle.union(right));
+            let inner = canvas.block(canvas.titled(name, false), beside);
             match cx.host().is_offline() {
                 true => canvas.empty(
                     inner,
@@ -202,6 +252,8 @@ impl Screen for SessionsScreen {
                     &format!("Press {new} to start one there."),
                 ),
             }
+        } else {
+            canvas.block(canvas.titled("Transcript", false), beside);
         }
     }
 }

@@ -103,10 +103,10 @@ pub fn paint(entry: &Entry, call: &CallId, action: &Action, scene: &Scene) -> Li
     if matches!(entry.approval(), Some(Some((Resolution::AllowedOutside, _)))) {
         right.insert(0, painter.span(if word.is_empty() { "outside" } else { "outside  " }, Role::Attention));
     }
-    let summary = action.summary(scene.workspace);
+    let (verb, summary) = action.wording(scene.workspace);
     let left = vec![
         painter.span(format!("{mark} "), role),
-        painter.muted(format!("{:<5} ", action.verb())),
+        painter.muted(format!("{verb:<5} ")),
         painter.text(text::one_line(&summary, scene.width)),
     ];
     let head = spread(left, right, scene.width);

@@ -1,0 +1,158 @@
+//! Marks rows of the board, and acts on all that are marked.
+
+use std::{cell::RefCell, rc::Rc};
+
+use super::changes;
+use crate::{
+    cockpit::{
+        context::{Call, Context, RequestKind, calls},
+        hosts::SessionKey,
+        overlays::{Outcome, Prompt, Reader},
+        selection::step_sessions,
+        widgets::Field,
+    },
+    config::keys::Command,
+    model::{Session, limits, text},
+    protocol::{Reply, Request, SessionOp, Target},
+};
+
+/// Of the reasons to think twice that a dialog lists.
+const CAUTIONS: usize = 6;
+
+/// Says whether `command` has marked something, or has acted on what is marked.
+pub fn perform(cx: &mut Context, command: Command) -> bool {
+    let (selected, outline) = (cx.selected_key(), &mut cx.hosts.outline);
+    let about =
+        |op: SessionOp| move |_: &Context, session: &Session| Request::Session(session.id.into(), op.clone());
+    match command {
+        Command::Mark => {
+            if let Some(key) = selected.filter(|key| !outline.marked.remove(key)) {
+                outline.marked.insert(key);
+            }
+            step_sessions(cx, 1);
+        }
+        Command::MarkAll => outline.marked.extend(Vec::from_iter(outline.sessions())),
+        _ if outline.marked.is_empty() => return false,
+        Command::Back => outline.marked.clear(),
+        Command::Stop => send_to_each(cx, "Stopped", None, about(SessionOp::Stop)),
+        Command::Archive => send_to_each(cx, "Archived", None, about(SessionOp::Archive(true))),
+        Command::Resume => send_to_each(cx, "Resumed", None, |cx, one| {
+            calls::submit(cx, Target::Resume(one.id.into()), None, &[])
+        }),
+        Command::Message => {
+            let title = format!("Send to {}", text::plural(outline.marked.len(), "session"));
+            Prompt::new(title, names(cx), Field::many_lines("")).ask(cx, |cx, text| {
+                limits::check_prompt(text)?;
+                send_to_each(cx, "Sent to", Some(text), |cx, one| calls::message(cx, one.id, text));
+                Ok(Outcome::Close)
+            });
+        }
+        Command::Land => land(cx),
+        _ => return false,
+    }
+    true
+}
+
+/// In the order of the board, with those that the filter hides last.
+fn marked(cx: &Context) -> Vec<SessionKey> {
+    let (outline, listed) = (&cx.hosts.outline, Vec::from_iter(cx.hosts.outline.sessions()));
+    let mut all = Vec::from_iter(outline.marked.iter().copied());
+    all.sort_by_cached_key(|key| listed.iter().position(|one| one == key).unwrap_or(usize::MAX));
+    all
+}
+
+fn names(cx: &Context) -> String {
+    let all = marked(cx).into_iter().filter_map(|key| cx.hosts.session(key));
+    text::some_of(&Vec::from_iter(all.map(|(host, session)| host.qualify(&session.name))))
+}
+
+fn land(cx: &mut Context) {
+    let all = Vec::from_iter(marked(cx).into_iter().filter_map(|key| cx.hosts.session(key)));
+    let in_place =
+        all.iter().any(|(_, one)| one.isolation.is_none()).then_some(" Work in place is marked as reviewed.");
+    let mut intro =
+        vec![format!("{}. A conflict holds up no other.{}", names(cx), in_place.unwrap_or_default())];
+    intro.extend(all.iter().flat_map(|(host, one)| changes::cautions(&host.board, one)).take(CAUTIONS));
+    changes::ask_how(format!("Land {}", text::plural(all.len(), "session")), &intro).ask(cx, |cx, word| {
+        let how = changes::how_named(word)?;
+        send_to_each(cx, "Landed", None, |cx, one| match one.isolation {
+            Some(_) => changes::landing(cx, one.id, how, false),
+            None => Request::Session(one.id.into(), SessionOp::MarkReviewed),
+        });
+        Ok(Outcome::Close)
+    });
+}
+
+/// What has come of the requests so far.
+#[derive(Default)]
+struct Results {
+    answered: usize,
+    done: usize,
+    remarks: Vec<String>,
+}
+
+/// A session loses its mark once its request has succeeded. `message` is what the requests carry of the operator's.
+fn send_to_each(
+    cx: &mut Context,
+    verb: &'static str,
+    message: Option<&str>,
+    make: impl Fn(&Context, &Session) -> Request,
+) {
+    let request = |key| {
+        let (host, session) = cx.hosts.session(key)?;
+        let mut request = make(cx, session);
+        if let Some(shell) = request.environment_mut() {
+            shell.clone_from(&host.login.environment);
+        }
+        Some((key, host.qualify(&session.name), request))
+    };
+    let all = Vec::from_iter(marked(cx).into_iter().filter_map(request));
+    let (count, results) = (all.len(), Rc::new(RefCell::new(Results::default())));
+    cx.say(format!("Working on {}…", text::plural(count, "session")));
+    for (key, name, request) in all {
+        let results = results.clone();
+        Call::from(request).send_to(
+            cx,
+            key.0,
+            RequestKind::Command(message.map(str::to_owned)),
+            move |cx, reply| {
+                let (is_done, remarks) = match reply {
+                    Ok(Reply::Landed(landed)) if landed.commit.is_some() => (true, landed.warnings),
+                    Ok(Reply::Landed(landed)) => (false, vec![landed.message]),
+                    Ok(_) => (true, Vec::new()),
+                    Err(refusal) => (false, vec![refusal]),
+                };
+                let results = &mut *results.borrow_mut();
+                results.answered += 1;
+                if is_done {
+                    results.done += 1;
+                    cx.hosts.outline.marked.remove(&key);
+                }
+                results.remarks.extend(remarks.into_iter().map(|remark| format!("{name}: {remark}")));
+                if results.answered == count {
+                    report(cx, verb, results);
+                }
+            },
+        );
+    }
+}
+
+fn report(cx: &mut Context, verb: &str, Results { answered, done, remarks }: &Results) {
+    let all = text::plural(*answered, "session");
+    let summary = if done == answered {
+        format!("{verb} {all}")
+    } else {
+        format!("{verb} {done} of {all}; the rest stay marked")
+    };
+    match &remarks[..] {
+        [] => cx.say(summary),
+        // A sheet would take the keys from what the operator is typing.
+        _ if cx.has_overlay || cx.scope.takes_text() => {
+            cx.complain(format!("{summary}. {}", remarks.join(" ")))
+        }
+        _ => {
+            cx.toast = None;
+            cx.open(Reader::new(&summary, remarks.join("\n\n")))
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! What runs in a project's checkouts and panes.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ProjectCommands {
+    pub project: PathBuf,
+    /// It runs once in each new checkout.
+    pub setup: Option<String>,
+    /// What the lock files imply, until the operator has said whether it is to run.
+    pub offered_setup: Option<String>,
+    pub dev: Option<String>,
+}

@@ -1,0 +1,178 @@
+//! Copies installed packages and compiler caches from a project into a checkout.
+//!
+//! They are copies, since through a link a session could spoil the project's own, and on an overlay their folder
+//! could be neither removed nor seen from outside. The kernel shares their blocks where the file system has reflinks.
+
+use std::{
+    ffi::OsString,
+    fs::{self, File},
+    io::{self, Read, Write},
+    os::unix::{ffi::OsStrExt, fs::symlink},
+    path::{Component, Path, PathBuf},
+    time::{Duration, SystemTime},
+};
+
+use anyhow::{Context, Result};
+use cap_std::{
+    ambient_authority,
+    fs::{Dir, FileType, OpenOptions, OpenOptionsExt},
+};
+use rayon::prelude::*;
+use regex::bytes::{Captures, Regex};
+
+use crate::{config::remove_tree, model::limits, workspace};
+
+/// Of a script or a path file in which a folder's name is replaced.
+const SCRIPT_BYTES: u64 = 4 * limits::MIB as u64;
+const CACHE_MARK: &str = "CACHEDIR.TAG";
+/// What package managers install, by the end of its path, and the file beside it that shows whose it is.
+const INSTALLED: [(&str, &str); 9] = [
+    ("node_modules", ""),
+    (".yarn/cache", ""),
+    (".yarn/unplugged", ""),
+    (".pnp.cjs", ""),
+    (".pnp.loader.mjs", ""),
+    ("vendor/bundle", ""),
+    ("vendor", "composer.json"),
+    ("vendor", "go.mod"),
+    ("deps", "mix.exs"),
+];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Packages,
+    /// A build only takes longer without it.
+    Cache,
+}
+
+/// None for an ignored file or folder that a checkout does not get.
+pub fn kind_of(path: &Path) -> Option<Kind> {
+    let is_installed = INSTALLED.iter().any(|(end, beside)| {
+        path.ends_with(end) && (beside.is_empty() || path.with_file_name(beside).is_file())
+    });
+    match is_installed || path.join("pyvenv.cfg").is_file() {
+        true => Some(Kind::Packages),
+        false => path.join(CACHE_MARK).is_file().then_some(Kind::Cache),
+    }
+}
+
+pub struct Copier<'a> {
+    project: &'a Path,
+    /// The path by which programs will know the checkout.
+    checkout: &'a Path,
+    from: Dir,
+    to: &'a Path,
+    names_project: Regex,
+    /// Before any of the checkout's own files was written.
+    before_checkout: SystemTime,
+}
+
+impl<'a> Copier<'a> {
+    pub fn new(project: &'a Path, checkout: &'a Path, to: &'a Path) -> Result<Self> {
+        let pattern =
+            format!(r#"(?m)(^|://|[^\w./-]){}([/"':\r]|$)"#, regex::escape(&project.to_string_lossy()));
+        let from = Dir::open_ambient_dir(project, ambient_authority())?;
+        let before_checkout = to.join(".git/objects").metadata()?.modified()? - Duration::from_secs(1);
+        Ok(Self { project, checkout, from, to, before_checkout, names_project: Regex::new(&pattern)? })
+    }
+
+    /// A large cache is passed over where its copy would take its full size.
+    pub fn copy(&self, path: &Path, kind: Kind) -> Result<()> {
+        if kind == Kind::Cache && !self.can_reflink(&path.join(CACHE_MARK)) && self.is_large(path) {
+            return Ok(());
+        }
+        // What the project names may have brought a part of it.
+        remove_tree(&self.to.join(path)).ok();
+        if !self.from.symlink_metadata(path)?.is_dir() {
+            return self.copy_file(self.from.open(path)?.into_std(), path);
+        }
+        let threads = rayon::ThreadPoolBuilder::new().num_threads(4).build()?;
+        threads.install(|| self.copy_folder(&self.from.open_dir(path)?, path))
+    }
+
+    fn can_reflink(&self, file: &Path) -> bool {
+        let both = self.from.open(file).ok().zip(tempfile::tempfile_in(self.to).ok());
+        both.is_some_and(|(source, copy)| rustix::fs::ioctl_ficlone(copy, source).is_ok())
+    }
+
+    fn is_large(&self, folder: &Path) -> bool {
+        let mut bytes = 0;
+        workspace::walk(&self.project.join(folder)).any(|entry| {
+            bytes += entry.metadata().map_or(0, |facts| facts.len());
+            bytes > limits::COPIED_CACHE
+        })
+    }
+
+    fn copy_folder(&self, from: &Dir, folder: &Path) -> Result<()> {
+        fs::create_dir(self.to.join(folder))?;
+        let listed =
+            from.entries()?.map(|entry| entry.and_then(|entry| Ok((entry.file_name(), entry.file_type()?))));
+        let copy = |(name, kind): &(OsString, FileType)| {
+            let path = folder.join(name);
+            if kind.is_symlink() {
+                Ok(symlink(self.moved_link(folder, from.read_link_contents(name)?), self.to.join(path))?)
+            } else if kind.is_dir() && name != "__pycache__" {
+                self.copy_folder(&from.open_dir(name)?, &path)
+            } else if kind.is_file() {
+                let options = OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK).clone();
+                let source = from.open_with(name, &options).with_context(|| name.display().to_string())?;
+                self.copy_file(source.into_std(), &path)
+            } else {
+                Ok(())
+            }
+        };
+        // A build in the project may remove a file meanwhile.
+        let is_gone = |error: &anyhow::Error| {
+            error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::NotFound)
+        };
+        let entries = listed.collect::<io::Result<Vec<_>>>()?;
+        entries.par_iter().try_for_each(|entry| {
+            copy(entry).or_else(|error| if is_gone(&error) { Ok(()) } else { Err(error) })
+        })
+    }
+
+    /// A link into the project comes to lead into the checkout, and one out of it keeps its target.
+    fn moved_link(&self, folder: &Path, link: PathBuf) -> PathBuf {
+        let ups = link.components().take_while(|part| *part == Component::ParentDir).count();
+        match link.strip_prefix(self.project) {
+            Ok(inside) => self.checkout.join(inside),
+            Err(_) if ups > folder.components().count() => {
+                let above = self.project.join(folder).ancestors().nth(ups).unwrap_or("/".as_ref()).to_owned();
+                above.join(PathBuf::from_iter(link.components().skip(ups)))
+            }
+            Err(_) => link,
+        }
+    }
+
+    /// What names the project by its whole path comes to name the checkout, or its tests would run the project's code.
+    fn copy_file(&self, mut source: File, path: &Path) -> Result<()> {
+        let facts = source.metadata()?;
+        let mut copy = File::create_new(self.to.join(path))?;
+        if facts.len() <= SCRIPT_BYTES && may_name_folders(path) {
+            let mut content = Vec::new();
+            source.read_to_end(&mut content)?;
+            let moved =
+                |found: &Captures| [&found[1], self.checkout.as_os_str().as_bytes(), &found[2]].concat();
+            match content.contains(&0) {
+                true => copy.write_all(&content)?,
+                false => copy.write_all(&self.names_project.replace_all(&content, moved))?,
+            }
+        } else {
+            io::copy(&mut source, &mut copy)?;
+        }
+        copy.set_permissions(facts.permissions())?;
+        // A compiler must find its output older than the checkout's code, or it would keep the project's.
+        Ok(copy.set_modified(facts.modified()?.min(self.before_checkout))?)
+    }
+}
+
+/// Installers write whole paths into launchers, and into the files of an editable install.
+fn may_name_folders(file: &Path) -> bool {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    file.parent().is_some_and(|folder| folder.ends_with("bin") || folder.ends_with(".bin"))
+        || [".pth", ".egg-link", "direct_url.json", "pyvenv.cfg", ".modules.yaml"]
+            .iter()
+            .any(|end| name.ends_with(end))
+        || name.starts_with("__editable__")
+        || name.starts_with("_editable_")
+}
