@@ -105,7 +105,9 @@ impl ChangeCommand {
                     Some(file) => {
                         anyhow::ensure!(!file.is_empty(), "the path is empty");
                         (
-                            line.map_or(UndoKind::File(file.clone()), |line| UndoKind::Hunk(file, line)),
+                            line.map_or(UndoKind::File(file.clone()), |line| {
+                                UndoKind::Hunk(file, line, None)
+                            }),
                             Extent::Session,
                         )
                     }

@@ -1,5 +1,7 @@
 //! What the operator notes while reviewing: comments on lines, and which files they have viewed.
 
+use std::collections::HashSet;
+
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
@@ -70,8 +72,21 @@ impl Comments {
         Ok(Self(all))
     }
 
+    /// Their lines may have moved since they were read.
     pub fn remove(&mut self, gone: &[Comment]) {
-        self.0.retain(|comment| !gone.contains(comment));
+        let key = |one: &Comment| (one.path.clone(), one.code.clone(), one.text.clone());
+        let gone = HashSet::<_>::from_iter(gone.iter().map(key));
+        self.0.retain(|comment| !gone.contains(&key(comment)));
+    }
+
+    /// Gives each of these its new line.
+    pub fn renumber(&mut self, moved: &[(Comment, usize)]) {
+        for comment in &mut self.0 {
+            if let Some((_, line)) = moved.iter().find(|(old, _)| old == comment) {
+                comment.place.line = *line;
+            }
+        }
+        self.0.sort_by(|one, other| (&one.path, one.place).cmp(&(&other.path, other.place)));
     }
 
     pub fn prompt(&self) -> String {

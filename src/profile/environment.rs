@@ -1,6 +1,9 @@
 //! Which variables reach an agent, and which of them may be stored.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use super::{Profile, parse_settings, read_settings};
 use crate::{
@@ -98,6 +101,24 @@ pub fn restore(
     let kept =
         daemon.0.into_iter().filter(|(name, _)| !spec.passes(name) || stored.secret_names.contains(name));
     (Environment(kept.chain(stored.plain.0).collect()), missing)
+}
+
+/// Folders of the project's, such as those of an activated Python environment, become the checkout's. Otherwise its
+/// tests would run the project's code, and its installs go there.
+pub fn follow_checkout(variables: &mut Environment, project: &Path, checkout: &Path) {
+    let moved = |folder: &str| {
+        let real = Path::new(folder).canonicalize().ok().filter(|_| folder.starts_with('/'))?;
+        let own: PathBuf = checkout.join(real.strip_prefix(project).ok()?).components().collect();
+        // A set-up may be about to make the environment.
+        let is_python = real.ancestors().take(2).any(|above| above.join("pyvenv.cfg").is_file());
+        (is_python || own.exists()).then(|| own.display().to_string())
+    };
+    for name in ["PATH", "PILOTHOUSE_PATH", "VIRTUAL_ENV", "PYTHONPATH", "NODE_PATH"] {
+        if let Some(value) = variables.0.get_mut(name) {
+            *value =
+                Vec::from_iter(value.split(':').map(|one| moved(one).unwrap_or(one.to_owned()))).join(":");
+        }
+    }
 }
 
 /// Names that stand as `$NAME`, as `${NAME…`, or alone in quotes.

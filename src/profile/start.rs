@@ -4,7 +4,7 @@ use std::{ffi::OsString, path::Path};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{SandboxPlan, Wanted, plan::check_workspace, upgrade};
+use super::{SandboxPlan, Wanted, environment, plan::check_workspace, upgrade};
 use crate::{
     agent::generic,
     config::{AgentSpec, Config, DriverKind, Paths, ProfileEntry, replace_file},
@@ -86,6 +86,9 @@ pub fn prepare(wanted: Wanted, args: Vec<OsString>, mut variables: Environment) 
         plan = Some(planned);
     } else if !entry.is_implicit() {
         [entry.home(), entry.agent_folder()].iter().try_for_each(std::fs::create_dir_all)?;
+    }
+    if let Some((checkout, project)) = &entry.checkout_of {
+        environment::follow_checkout(&mut variables, project, checkout);
     }
     let command = match profile.spec.driver {
         DriverKind::Generic => {

@@ -107,8 +107,8 @@ pub enum UndoKind {
     LastRisky,
     /// Only this file. The turn does not count as undone.
     File(String),
-    /// Only the hunk of that file's diff that has this line of the new file.
-    Hunk(String, usize),
+    /// Only the hunk of that file's diff that has this line of the new file. With a version, only if the file still is so.
+    Hunk(String, usize, Option<Fingerprint>),
     Redo,
 }
 

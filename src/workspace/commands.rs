@@ -82,7 +82,8 @@ impl Language {
     }
 
     fn is_installed(self, folder: &Path) -> bool {
-        let has = |name| folder.join(name).exists();
+        // A link is not copied.
+        let has = |name| folder.join(name).symlink_metadata().is_ok_and(|facts| !facts.is_symlink());
         match self {
             Self::JavaScript => has("node_modules") || has(".pnp.cjs"),
             Self::Python => folders_in(folder).iter().any(|inner| inner.join("pyvenv.cfg").is_file()),

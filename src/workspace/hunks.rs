@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 
 /// After this, a diff is still right, but may be longer than it need be.
 const TIMEOUT: Duration = Duration::from_millis(500);
+const MERGED_BYTES: usize = 512 * crate::model::limits::KIB;
 
 /// A carriage return alone ends no line.
 fn lines(text: &str) -> Vec<&str> {
@@ -20,6 +21,15 @@ pub fn between(old: &str, new: &str) -> String {
         .diff_slices(&lines(old), &lines(new))
         .unified_diff()
         .to_string()
+}
+
+/// What comes of two edits of `base`. None if they conflict, or a text is so long that the merge could take minutes.
+pub fn merge(base: &str, one: &str, other: &str) -> Option<String> {
+    let merged = [base, one, other]
+        .iter()
+        .all(|text| text.len() <= MERGED_BYTES)
+        .then(|| similar::TextMerge::from_lines(base, one, other))?;
+    (!merged.is_conflicted()).then(|| merged.to_string())
 }
 
 /// The lines that these hunks add, and those that they remove.
@@ -73,10 +83,10 @@ impl<'a> Hunk<'a> {
         (self.new_start..=self.new_start + self.new.len().max(1)).contains(&line)
     }
 
-    /// The text of a line of the new file, or if it `is_old`, of the old.
-    pub fn line(&self, number: usize, is_old: bool) -> Option<&'a str> {
+    /// The number and the text of each of its lines in the new file, or if `is_old`, in the old.
+    pub fn lines(&self, is_old: bool) -> impl Iterator<Item = (usize, &'a str)> {
         let (start, lines) = if is_old { (self.old_start, &self.old) } else { (self.new_start, &self.new) };
-        lines.get(number.checked_sub(start)?).map(|line| line.trim_end_matches(['\r', '\n']))
+        (start..).zip(lines.iter().map(|line| line.trim_end_matches(['\r', '\n'])))
     }
 
     /// `text` without this change. Its lines may have moved, and git may store them with other line breaks.

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::{
     checkouts::{checkout, isolated},
-    support::{Home, column, text, until},
+    support::{Home, column, text, tmux::Terminal, until},
 };
 
 /// A session `work` has changed lines 3 and 30 of `list`, and added `new`.
@@ -62,6 +62,76 @@ fn one_hunk_is_reverted_around_other_edits_and_comes_back() {
         assert_eq!(words(), "three\nmine\nthirty\n");
         home.ok(&["undo", "work", "--file", "new", "--line", "1", "--yes"]);
         assert_eq!(column(&home.list(&["diff", "work"]), "path"), ["list"]);
+    }
+}
+
+#[test]
+#[ignore = "needs bwrap: tests/run"]
+fn the_users_edits_beside_a_hunk_are_neither_shown_nor_reverted_with_it() {
+    let (home, _) = changed(&[]);
+    home.shell("sed -i 32s/.*/mine/ list");
+    home.run_in("work", "sed -i 12s/.*/twelve/ list");
+    home.shell("sed -i 20s/.*/later/ list");
+    home.ok(&["undo", "work", "--file", "list", "--line", "30", "--yes"]);
+    assert_eq!(home.shell("grep '[a-z]' list"), "three\ntwelve\nlater\nmine\n");
+    let patch = home.ok(&["diff", "work"]);
+    assert_eq!(
+        Vec::from_iter(patch.lines().filter(|line| line.starts_with('+') && line.len() < 9)),
+        ["+three", "+twelve", "+1"]
+    );
+    home.ok(&["undo", "work", "--file", "list", "--yes"]);
+    assert_eq!(column(&home.list(&["diff", "work"]), "path"), ["new"]);
+}
+
+#[test]
+#[ignore = "needs bwrap: tests/run"]
+fn a_redo_leaves_out_a_hunk_that_was_reverted_before_the_undo() {
+    let (home, _) = changed(&[]);
+    home.ok(&["undo", "work", "--file", "list", "--line", "30", "--yes"]);
+    home.ok(&["undo", "work", "--yes"]);
+    for words in ["three\n1\n", "three\nthirty\n1\n"] {
+        home.ok(&["redo", "work"]);
+        assert_eq!(home.shell("grep '[a-z]' list; cat new"), words);
+    }
+}
+
+#[test]
+#[ignore = "needs bwrap: tests/run"]
+fn a_hunk_is_not_reverted_once_the_file_differs_from_the_screen() {
+    let (home, folder) = changed(&["--isolate"]);
+    let terminal = Terminal::open(&home);
+    home.ok(&["away", "--clear"]);
+    terminal.start_cockpit();
+    terminal.shows("to review");
+    terminal.press("D");
+    terminal.shows("thirty");
+    home.shell(&format!("sed -i '1i above' {folder}/list"));
+    terminal.press("Enter j j j X");
+    terminal.shows("list has changed again");
+}
+
+#[test]
+#[ignore = "needs bwrap: tests/run"]
+fn a_file_stays_viewed_when_other_work_lands_in_it() {
+    let (home, _) = changed(&["--isolate"]);
+    home.ok(&["review", "viewed", "work", "list"]);
+    home.shell("sed -i 15s/.*/landed/ list; git commit -qam other");
+    assert_eq!(column(&home.list(&["diff", "work"]), "viewed"), ["yes", "no"]);
+    home.run_in("work", "sed -i 38s/.*/more/ list");
+    let since = home.ok(&["diff", "work", "--unviewed"]);
+    assert!(since.contains("+more") && !since.contains("landed") && !since.contains("three"), "{since}");
+}
+
+#[test]
+#[ignore = "needs bwrap: tests/run"]
+fn a_comment_follows_its_line() {
+    for flags in [&[][..], &["--isolate"]] {
+        let (home, _) = changed(flags);
+        home.ok(&["review", "comment", "work", "list", "30", "Why?"]);
+        home.run_in("work", "sed -i '10i above' list");
+        until("its new line", || (home.json(&["review", "comments", "work"])[0]["line"] == 31).then_some(()));
+        home.ok(&["review", "comment", "work", "list", "31", "Why a word?"]);
+        assert_eq!(column(&home.list(&["review", "comments", "work"]), "text"), ["Why a word?"]);
     }
 }
 

@@ -243,3 +243,81 @@ fn the_dev_command_runs_in_one_pane_of_the_session() {
     home.ok(&["trust", "add"]);
     home.pane_shows(&home.pane(&["--dev", "work"]), "from the file");
 }
+
+#[test]
+#[ignore = "needs bwrap: tests/run"]
+fn a_python_environment_is_the_checkouts_however_it_was_made_named_or_activated() {
+    let mut home = Home::sandboxed();
+    home.write("repo/src/shop.py", "WHOSE = 'project'\n");
+    home.write("repo/src/shop.egg-info/PKG-INFO", "Name: shop\nVersion: 7\n");
+    home.shell(
+        r#"printf '.venv\n*.egg-info\n__pycache__\n' > .gitignore; git add .; git commit -qm code; ln -s $PWD ../link; cd ../link
+           /usr/bin/python3 -m venv --without-pip $PWD/.venv; echo $PWD/src > "$(echo .venv/lib/*/site-packages)/easy-install.pth"
+           printf '#!%s/.venv/bin/python\nimport shop; print(shop.WHOSE)\n' $PWD > .venv/bin/whose; chmod +x .venv/bin/whose"#,
+    );
+    let (environment, programs) = (home.path("link/.venv").display().to_string(), home.path("bin"));
+    home.set("PATH", &format!("{environment}/bin:{}", programs.display()));
+    home.set("VIRTUAL_ENV", &environment);
+    let work = r#"echo "WHOSE = 'own'" > src/shop.py; whose; test $VIRTUAL_ENV = $PWD/.venv && echo active"#;
+    let version = "python -c 'import importlib.metadata as m; print(m.version(\"shop\"))'";
+    assert_eq!(isolated(&home, "work", &format!("{work}; {version}")), "own\nactive\n7\n");
+
+    home.write("repo/.worktreeinclude", ".venv/\n");
+    home.write("repo/.pilothouse.toml", "[checkout]\nsetup = 'true'\n");
+    assert_eq!(run(&home, "named", &["--isolate", "--trust"], work), "own\nactive\n");
+    home.ok(&["project", "setup", "--none"]);
+    assert!(home.json(&["project", "show"])["setup"].is_null());
+}
+
+#[test]
+#[ignore = "needs bwrap: tests/run"]
+fn hooks_run_however_they_are_installed() {
+    let home = Home::sandboxed();
+    home.write("repo/.husky/pre-commit", "npm test\n");
+    home.write("repo/scripts/check", "#!/bin/sh\necho refused; exit 1\n");
+    home.write("repo/.husky/_/.gitignore", "*");
+    home.shell("chmod +x scripts/check; git add .; git commit -qm check; mkdir -p .git/hooks; cat scripts/check > .husky/_/pre-commit; chmod +x .husky/_/pre-commit");
+    let ways = [
+        "ln -s ../../scripts/check .git/hooks/pre-commit",
+        r#"rm .git/hooks/pre-commit; printf '#!/bin/sh\nexec %s/scripts/check\n' $PWD > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit"#,
+        "rm .git/hooks/pre-commit; git config core.hooksPath ./.husky/_",
+        "git config core.hooksPath $PWD/.husky/_",
+    ];
+    for (number, way) in ways.iter().enumerate() {
+        home.shell(way);
+        assert_eq!(
+            isolated(&home, &format!("way-{number}"), "git commit --allow-empty -m more; true"),
+            "refused\n",
+            "{way}"
+        );
+    }
+    home.ok(&[
+        "run",
+        "--agent",
+        "script",
+        "--isolate",
+        "--sandbox",
+        "off",
+        "--name",
+        "open",
+        "--wait",
+        "SAY: hi",
+    ]);
+    assert_eq!(
+        home.shell(&format!("cd {}; git commit --allow-empty -m more 2>&1 || true", checkout(&home, "open"))),
+        "refused\n"
+    );
+}
+
+#[test]
+#[ignore = "needs bwrap: tests/run"]
+fn an_older_branch_goes_on_from_its_own_commit_and_a_remote_loses_its_login() {
+    let home = Home::sandboxed();
+    home.shell("git branch release; git commit -q --allow-empty -m newer; git remote add origin https://me:hunter2@forge.example.com/a@b.git");
+    let look = "git log --format=%s --grep newer; git remote get-url origin";
+    assert_eq!(run(&home, "fix", &["--branch", "release"], look), "https://forge.example.com/a@b.git\n");
+    assert!(
+        home.refused(&["run", "--agent", "script", "--branch", "origin/fix", "SAY: hi"])
+            .contains("origin is a remote")
+    );
+}

@@ -1,29 +1,30 @@
 //! Marks rows of the board, and acts on all that are marked.
 
-use std::{cell::RefCell, rc::Rc};
+use std::{cell::RefCell, collections::HashSet, rc::Rc};
 
 use super::changes;
 use crate::{
     cockpit::{
         context::{Call, Context, RequestKind, calls},
-        hosts::SessionKey,
+        hosts::{Board, SessionKey},
         overlays::{Outcome, Prompt, Reader},
         selection::step_sessions,
         widgets::Field,
     },
     config::keys::Command,
-    model::{Session, limits, text},
+    model::{Session, Team, limits, text},
     protocol::{Reply, Request, SessionOp, Target},
 };
 
 /// Of the reasons to think twice that a dialog lists.
-const CAUTIONS: usize = 6;
+const CAUTIONS: usize = 4;
 
 /// Says whether `command` has marked something, or has acted on what is marked.
 pub fn perform(cx: &mut Context, command: Command) -> bool {
     let (selected, outline) = (cx.selected_key(), &mut cx.hosts.outline);
-    let about =
-        |op: SessionOp| move |_: &Context, session: &Session| Request::Session(session.id.into(), op.clone());
+    let about = |op: SessionOp| {
+        move |_: &Context, _: &Board, session: &Session| Request::Session(session.id.into(), op.clone())
+    };
     match command {
         Command::Mark => {
             if let Some(key) = selected.filter(|key| !outline.marked.remove(key)) {
@@ -36,14 +37,14 @@ pub fn perform(cx: &mut Context, command: Command) -> bool {
         Command::Back => outline.marked.clear(),
         Command::Stop => send_to_each(cx, "Stopped", None, about(SessionOp::Stop)),
         Command::Archive => send_to_each(cx, "Archived", None, about(SessionOp::Archive(true))),
-        Command::Resume => send_to_each(cx, "Resumed", None, |cx, one| {
+        Command::Resume => send_to_each(cx, "Resumed", None, |cx, _, one| {
             calls::submit(cx, Target::Resume(one.id.into()), None, &[])
         }),
         Command::Message => {
             let title = format!("Send to {}", text::plural(outline.marked.len(), "session"));
             Prompt::new(title, names(cx), Field::many_lines("")).ask(cx, |cx, text| {
                 limits::check_prompt(text)?;
-                send_to_each(cx, "Sent to", Some(text), |cx, one| calls::message(cx, one.id, text));
+                send_to_each(cx, "Sent to", Some(text), |cx, _, one| calls::message(cx, one.id, text));
                 Ok(Outcome::Close)
             });
         }
@@ -68,26 +69,41 @@ fn names(cx: &Context) -> String {
 
 fn land(cx: &mut Context) {
     let all = Vec::from_iter(marked(cx).into_iter().filter_map(|key| cx.hosts.session(key)));
+    let mut races = HashSet::new();
+    let mut entries = all.iter().filter_map(|(host, one)| Some((host.id, race_of(&host.board, one)?)));
+    if let Some((_, race)) = entries.find(|(host, race)| !races.insert((*host, race.id))) {
+        return cx.complain(format!(
+            "Several entries of {} are marked, and only its winner lands. Unmark the others.",
+            race.name
+        ));
+    }
     let in_place =
         all.iter().any(|(_, one)| one.isolation.is_none()).then_some(" Work in place is marked as reviewed.");
-    let mut intro =
-        vec![format!("{}. A conflict holds up no other.{}", names(cx), in_place.unwrap_or_default())];
-    intro.extend(all.iter().flat_map(|(host, one)| changes::cautions(&host.board, one)).take(CAUTIONS));
+    let rivals = (!races.is_empty()).then_some(" The other entries of a race are stopped and archived.");
+    let notes = String::from_iter(in_place.into_iter().chain(rivals));
+    let mut intro = vec![format!("{}. A conflict holds up no other.{notes}", names(cx))];
+    let mut cautions = all.iter().flat_map(|(host, one)| changes::cautions(&host.board, one));
+    intro.extend(cautions.by_ref().take(CAUTIONS));
+    intro.extend(Some(cautions.count()).filter(|more| *more > 0).map(|more| format!("And {more} more.")));
     changes::ask_how(format!("Land {}", text::plural(all.len(), "session")), &intro).ask(cx, |cx, word| {
         let how = changes::how_named(word)?;
-        send_to_each(cx, "Landed", None, |cx, one| match one.isolation {
-            Some(_) => changes::landing(cx, one.id, how, false),
+        send_to_each(cx, "Landed", None, |cx, board, one| match one.isolation {
+            Some(_) => changes::landing(cx, one.id, how, race_of(board, one).is_some()),
             None => Request::Session(one.id.into(), SessionOp::MarkReviewed),
         });
         Ok(Outcome::Close)
     });
 }
 
+fn race_of<'a>(board: &'a Board, session: &Session) -> Option<&'a Team> {
+    board.team_of(session).filter(|team| team.is_race)
+}
+
 /// What has come of the requests so far.
 #[derive(Default)]
 struct Results {
     answered: usize,
-    done: usize,
+    done: Vec<String>,
     remarks: Vec<String>,
 }
 
@@ -96,11 +112,11 @@ fn send_to_each(
     cx: &mut Context,
     verb: &'static str,
     message: Option<&str>,
-    make: impl Fn(&Context, &Session) -> Request,
+    make: impl Fn(&Context, &Board, &Session) -> Request,
 ) {
     let request = |key| {
         let (host, session) = cx.hosts.session(key)?;
-        let mut request = make(cx, session);
+        let mut request = make(cx, &host.board, session);
         if let Some(shell) = request.environment_mut() {
             shell.clone_from(&host.login.environment);
         }
@@ -125,10 +141,12 @@ fn send_to_each(
                 let results = &mut *results.borrow_mut();
                 results.answered += 1;
                 if is_done {
-                    results.done += 1;
+                    results.done.push(name.clone());
                     cx.hosts.outline.marked.remove(&key);
                 }
-                results.remarks.extend(remarks.into_iter().map(|remark| format!("{name}: {remark}")));
+                results.remarks.extend(remarks.into_iter().map(|remark| {
+                    if remark.starts_with(&name) { remark } else { format!("{name}: {remark}") }
+                }));
                 if results.answered == count {
                     report(cx, verb, results);
                 }
@@ -139,10 +157,11 @@ fn send_to_each(
 
 fn report(cx: &mut Context, verb: &str, Results { answered, done, remarks }: &Results) {
     let all = text::plural(*answered, "session");
-    let summary = if done == answered {
-        format!("{verb} {all}")
+    let summary = if done.len() == *answered {
+        // The filter may hide some of them.
+        format!("{verb} {all}: {}", text::some_of(done))
     } else {
-        format!("{verb} {done} of {all}; the rest stay marked")
+        format!("{verb} {} of {all}; the rest stay marked", done.len())
     };
     match &remarks[..] {
         [] => cx.say(summary),

@@ -209,3 +209,13 @@ fn no_key_acts_on_a_session_that_the_filter_hides() {
     ui.press("a esc");
     ui.shows("▌▲ login-flake");
 }
+
+#[test]
+fn only_one_entry_of_a_race_lands_by_its_mark() {
+    let mut ui = open((100, 24));
+    ui.press("/ p d f enter * W");
+    ui.shows("only its winner lands");
+    ui.press("space W enter");
+    let Request::Changes(ChangeRequest { op, .. }) = ui.agree() else { panic!() };
+    assert!(matches!(op, ChangeOp::Land { is_winner: true, .. }));
+}

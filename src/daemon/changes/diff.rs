@@ -4,7 +4,10 @@ use std::path::Path;
 
 use anyhow::{Context as _, Result};
 
-use super::{files::SessionFiles, viewed::ViewedFiles};
+use super::{
+    files::SessionFiles,
+    viewed::{Texts, ViewedFiles},
+};
 use crate::{
     config::knowledge::Knowledge,
     daemon::checkpoints::{Site, project_git, recorder, runs_outside},
@@ -69,7 +72,8 @@ impl Source {
             return Ok(Self::Nothing);
         }
         let site = subject.site()?;
-        let changes = standing(&site, &turns, extent)?;
+        let mut changes = standing(&site, &turns, extent)?;
+        checkpoint::leave_others_out(&site.store, &mut changes)?;
         Ok(Self::Turns(site, changes))
     }
 
@@ -113,17 +117,17 @@ impl Source {
         }
     }
 
-    /// What a file has become, if that is text.
-    fn text_after(&self, (place, file): &Placed) -> Result<Option<String>> {
-        let content = match self {
-            _ if file.is_opaque || file.is_link() => None,
-            Self::Landing(preview, _) => preview.content_after(*place)?,
+    fn texts(&self, (place, file): &Placed) -> Result<Texts> {
+        let contents = match self {
+            _ if file.is_opaque || file.is_link() => [None, None],
+            Self::Landing(preview, _) => preview.contents(*place)?,
             Self::Turns(site, changes) if let Some(change) = changes.get(Path::new(&file.path)) => {
-                checkpoint::content_after(&site.store, change)?
+                checkpoint::contents(&site.store, change)?
             }
-            Self::Nothing | Self::Turns(..) => None,
+            Self::Nothing | Self::Turns(..) => [None, None],
         };
-        Ok(content.and_then(|content| String::from_utf8(content).ok()))
+        let [before, after] = contents.map(|content| String::from_utf8(content?).ok());
+        Ok(Texts { before, after })
     }
 }
 
@@ -137,20 +141,28 @@ pub fn run(subject: &SessionFiles, extent: Extent, hunks: &Hunks, after: i64) ->
     let (source, skip) = (Source::open(subject, extent, &mut diff)?, usize::try_from(after)?);
     let viewed = if extent.is_whole() { ViewedFiles::of(subject)? } else { ViewedFiles::default() };
     let only = if let Hunks::Of(path) = hunks { Some(path.as_str()) } else { None };
+    let with_state = |placed: Result<Placed>| {
+        let mut placed = placed?;
+        placed.1.viewed = viewed.state(&placed.1, || source.texts(&placed))?;
+        anyhow::Ok(placed)
+    };
     let (count, files) = match extent {
         Extent::Unviewed => {
-            let mut all = source.files(only, 0).1.collect::<Result<Vec<_>>>()?;
-            all.retain(|(_, file)| viewed.state(file) != Viewed::Yes);
+            let mut all = source.files(only, 0).1.map(with_state).collect::<Result<Vec<_>>>()?;
+            all.retain(|(_, file)| file.viewed != Viewed::Yes);
             (all.len(), Box::new(all.into_iter().skip(skip).map(Ok)) as Box<dyn Iterator<Item = _>>)
         }
-        _ => source.files(only, skip),
+        _ => {
+            let (count, files) = source.files(only, skip);
+            (count, Box::new(files.map(with_state)) as _)
+        }
     };
     let complete = |placed: Result<Placed>| {
         let mut placed = placed?;
-        placed.1.viewed = viewed.state(&placed.1);
         if extent == Extent::Unviewed
-            && let Some(then) = viewed.text(&placed.1.path)
-            && let Some(now) = source.text_after(&placed)?
+            && placed.1.viewed == Viewed::Outdated
+            && let Texts { before, after: Some(now) } = source.texts(&placed)?
+            && let Some(then) = viewed.text(&placed.1.path, before.as_deref())
         {
             return Ok(ViewedFiles::since(placed.1, &then, &now));
         } else if matches!(hunks, Hunks::All | Hunks::Of(_)) {
@@ -168,13 +180,13 @@ pub(super) fn find(subject: &SessionFiles, extent: Extent, wanted: &str) -> Resu
     found.find_map(Result::transpose).with_context(|| not_among(wanted))?
 }
 
-/// The same without its hunks, and with its text, if it has one.
-pub(super) fn find_with_text(subject: &SessionFiles, wanted: &str) -> Result<(ChangedFile, Option<String>)> {
+/// The same without its hunks, and with its texts.
+pub(super) fn find_with_texts(subject: &SessionFiles, wanted: &str) -> Result<(ChangedFile, Texts)> {
     let source = Source::open(subject, Extent::Session, &mut empty())?;
     let found = subject.meanings(wanted).find_map(|path| source.files(Some(&path), 0).1.next());
     let placed = found.with_context(|| not_among(wanted))??;
-    let text = source.text_after(&placed)?;
-    Ok((placed.1, text))
+    let texts = source.texts(&placed)?;
+    Ok((placed.1, texts))
 }
 
 pub(super) fn not_among(wanted: &str) -> Sentence {

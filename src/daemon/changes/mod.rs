@@ -4,7 +4,7 @@ mod clean;
 pub mod diff;
 mod files;
 pub mod land;
-mod review;
+pub mod review;
 mod rewind;
 mod undo;
 mod viewed;

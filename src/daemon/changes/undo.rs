@@ -151,7 +151,12 @@ fn plan_undo(
     })
 }
 
-fn plan_redo(site: &Site, turn_checkpoints: &mut [TurnCheckpoints], label: &str) -> Result<Plan> {
+fn plan_redo(
+    subject: &SessionFiles,
+    site: &Site,
+    turn_checkpoints: &mut [TurnCheckpoints],
+    label: &str,
+) -> Result<Plan> {
     let newest = turn_checkpoints.iter().filter_map(last_taken_back).max();
     let mut amendments = turn_checkpoints.iter_mut().flat_map(|turn| &mut turn.amendments);
     if let Some(Amendment { before, after, reverted, .. }) = amendments.find(|step| Some(step.at) == newest)
@@ -162,6 +167,7 @@ fn plan_redo(site: &Site, turn_checkpoints: &mut [TurnCheckpoints], label: &str)
         return Ok(Plan { what: format!("bring back the changes to {path}"), changes, ..Plan::default() });
     }
     let (mut steps, mut refs, mut entries) = (Vec::new(), Vec::new(), Vec::new());
+    let began = turn_checkpoints.first().map(|turn| turn.began_at);
     for turn in turn_checkpoints {
         let Some(UndoRecord { from, with_uncertain, refs: moved, withdrawn, .. }) = turn.undone.take() else {
             continue;
@@ -170,9 +176,20 @@ fn plan_redo(site: &Site, turn_checkpoints: &mut [TurnCheckpoints], label: &str)
         refs.extend(moved);
         entries.extend(withdrawn);
     }
+    // What was reverted before the undo stays reverted.
+    let amendments = subject.turn_checkpoints.iter().flat_map(|turn| &turn.amendments);
+    let mut reverts = Vec::from_iter(amendments.filter(|one| one.reverted.is_some() && Some(one.at) > began));
+    reverts.sort_by_key(|one| one.at);
+    let mut changes = changes_of(site, &steps, true)?;
+    if !reverts.is_empty() {
+        let own = steps.iter().map(|step| (&step.before, &step.after));
+        let mut all = site.store.changes(own.chain(reverts.iter().map(|one| (&one.before, &one.after))))?;
+        all.retain(|path, _| changes.contains_key(path));
+        changes = all;
+    }
     Ok(Plan {
         what: format!("redo {label}"),
-        changes: changes_of(site, &steps, true)?,
+        changes,
         refs: refs::compose(&refs).into_iter().map(RefChange::reversed).collect(),
         entries,
         ..Plan::default()
@@ -192,6 +209,14 @@ fn plan_revert(
     label: &str,
 ) -> Result<Plan> {
     let named = subject.meanings(wanted).find(|named| changes.keys().any(|path| is_at_or_below(path, named)));
+    if named.is_none()
+        && diff::checkout(subject).is_some()
+        && diff::find(subject, Extent::Session, wanted).is_ok()
+    {
+        bail!(
+            "the agent has not changed {wanted} in {label}; edit it in the checkout, or revert a hunk of it"
+        );
+    }
     let named = named.with_context(|| diff::not_among(wanted))?;
     changes.retain(|path, _| is_at_or_below(path, &named));
     for (path, change) in &mut changes {
@@ -233,7 +258,7 @@ pub struct Request {
 pub fn run(
     subject: &SessionFiles,
     memory: &MemoryService,
-    Request { undo_kind, extent, options, is_real, config, agent_shell }: Request,
+    Request { mut undo_kind, extent, options, is_real, config, agent_shell }: Request,
 ) -> Result<UndoOutcome> {
     let (mut turn_checkpoints, site): (Vec<_>, _) = (
         choose(subject, &undo_kind, extent, options.conversation)?.into_iter().cloned().collect(),
@@ -258,26 +283,38 @@ pub fn run(
     } else {
         None
     };
-    let plan = match &undo_kind {
-        UndoKind::Undo | UndoKind::LastRisky => {
-            plan_undo(&site, &mut turn_checkpoints, undo_kind == UndoKind::LastRisky, options, &label)?
-        }
-        UndoKind::Redo => plan_redo(&site, &mut turn_checkpoints, &label)?,
-        UndoKind::Hunk(wanted, line)
-            if let file = diff::find(subject, extent, wanted)?
-                && file.status == FileStatus::Modified =>
-        {
-            plan_hunk(&site, file, *line)?
-        }
-        // A file that is new or gone has one hunk.
-        UndoKind::File(wanted) | UndoKind::Hunk(wanted, _) => {
-            let changes = diff::standing(&site, &Vec::from_iter(&turn_checkpoints), extent)?;
-            let label = if extent.is_whole() { "the whole session" } else { &label };
-            plan_revert(subject, changes, wanted, options, label)?
+    let mut warnings = Vec::new();
+    let revert = |wanted: &str, turns: &[TurnCheckpoints]| {
+        let changes = diff::standing(&site, &Vec::from_iter(turns), extent)?;
+        plan_revert(
+            subject,
+            changes,
+            wanted,
+            options,
+            if extent.is_whole() { "the whole session" } else { &label },
+        )
+    };
+    let plan = match &mut undo_kind {
+        UndoKind::Undo => plan_undo(&site, &mut turn_checkpoints, false, options, &label)?,
+        UndoKind::LastRisky => plan_undo(&site, &mut turn_checkpoints, true, options, &label)?,
+        UndoKind::Redo => plan_redo(subject, &site, &mut turn_checkpoints, &label)?,
+        UndoKind::File(wanted) => revert(wanted, &turn_checkpoints)?,
+        UndoKind::Hunk(wanted, line, shown) => {
+            let file = diff::find(subject, extent, wanted)?;
+            // The line's number means another hunk by now.
+            ensure!(
+                *shown.get_or_insert(file.version) == file.version,
+                "{wanted} has changed again; look at it once more"
+            );
+            warnings.extend(file.note.as_ref().map(|note| format!("{}: {note}.", file.path)));
+            match file.status {
+                FileStatus::Modified => plan_hunk(&site, file, *line)?,
+                // A file that is new or gone has one hunk.
+                _ => revert(wanted, &turn_checkpoints)?,
+            }
         }
     };
 
-    let mut warnings = Vec::new();
     let mut restoring = None;
     let mut refs = Vec::from_iter(plan.uncertain_refs.iter().map(|change| NamedUndo {
         name: text::one_line(&change.name, 200),

@@ -5,6 +5,7 @@
 use std::{collections::BTreeMap, io::ErrorKind, path::PathBuf};
 
 use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
 
 use super::files::SessionFiles;
 use crate::{
@@ -14,6 +15,13 @@ use crate::{
 };
 
 const LIST: &str = "files.json";
+
+/// Both sides of a change. None where the file is absent or no text.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Texts {
+    pub before: Option<String>,
+    pub after: Option<String>,
+}
 
 #[derive(Default)]
 pub struct ViewedFiles {
@@ -32,20 +40,34 @@ impl ViewedFiles {
         Ok(Self { folder, versions })
     }
 
-    pub fn state(&self, file: &ChangedFile) -> Viewed {
-        match self.versions.get(&file.path) {
-            None => Viewed::No,
-            Some(version) if *version == file.version => Viewed::Yes,
-            Some(_) => Viewed::Outdated,
+    /// A file stays viewed if only what its change is made to has changed, as when other work lands.
+    pub fn state(&self, file: &ChangedFile, texts: impl FnOnce() -> Result<Texts>) -> Result<Viewed> {
+        let Some(version) = self.versions.get(&file.path) else { return Ok(Viewed::No) };
+        if *version == file.version {
+            return Ok(Viewed::Yes);
         }
+        let Texts { before, after } = texts()?;
+        let is_same = after.is_some()
+            && self.texts(&file.path).before != before
+            && self.text(&file.path, before.as_deref()) == after;
+        Ok(if is_same { Viewed::Yes } else { Viewed::Outdated })
     }
 
     fn copy_of(&self, path: &str) -> Option<PathBuf> {
-        Some(self.folder.join(format!("{:x}-{:x}", Fingerprint::of(path).0, self.versions.get(path)?.0)))
+        Some(self.folder.join(format!("{:x}-{:x}.json", Fingerprint::of(path).0, self.versions.get(path)?.0)))
     }
 
-    pub fn text(&self, path: &str) -> Option<String> {
-        std::fs::read_to_string(self.copy_of(path)?).ok()
+    fn texts(&self, path: &str) -> Texts {
+        let read = || serde_json::from_slice(&std::fs::read(self.copy_of(path)?).ok()?).ok();
+        read().unwrap_or_default()
+    }
+
+    /// The text that was viewed, had its change been made to `base`.
+    pub fn text(&self, path: &str, base: Option<&str>) -> Option<String> {
+        let Texts { before, after } = self.texts(path);
+        let rebased =
+            || hunks::merge(before.as_deref().filter(|old| Some(*old) != base)?, after.as_deref()?, base?);
+        rebased().or(after)
     }
 
     /// `file`, with only what lies between its text `then` and `now`.
@@ -56,11 +78,11 @@ impl ViewedFiles {
         ChangedFile { status: FileStatus::Modified, added, removed, modes, diff, ..file }
     }
 
-    pub fn mark(mut self, file: &ChangedFile, text: Option<&str>) -> Result<()> {
+    pub fn mark(mut self, file: &ChangedFile, texts: &Texts) -> Result<()> {
         self.forget(&file.path);
         self.versions.insert(file.path.clone(), file.version);
-        if let Some((copy, text)) = self.copy_of(&file.path).zip(text) {
-            replace_file(&copy, text.as_bytes())?;
+        if let Some(copy) = self.copy_of(&file.path) {
+            replace_file(&copy, &serde_json::to_vec(texts)?)?;
         }
         self.save()
     }

@@ -38,7 +38,7 @@ pub fn after_failure(problem: &Problem, spec: Option<&AgentSpec>, session: &Sess
         }
         Reason::Settings => "Mend the file, then resume.".into(),
         Reason::Sandbox => "Mend that and resume; `pilothouse doctor` checks the sandbox.".into(),
-        Reason::Workspace => "Bring it back and resume, or remove the session.".into(),
+        Reason::Workspace => "Mend that and resume, or remove the session.".into(),
         Reason::Crash => "Resume to carry on. If it happens again, see `pilothouse doctor`.".into(),
         Reason::Check => format!(
             "Resume to give the agent more rounds; `pilothouse resume {} HINT` adds a hint.",

@@ -46,7 +46,7 @@ pub async fn admit(
             format!("Each new checkout of {name} installs what is locked and missing")
         }
         Preference::Setup(Some(SetupAnswer::Nothing)) => {
-            format!("The checkouts of {name} do not install what its lock files name")
+            format!("The checkouts of {name} run no set-up")
         }
         Preference::Setup(Some(SetupAnswer::Command(command))) => {
             format!("Each new checkout of {name} runs {}", text::one_line(command, 80))

@@ -16,7 +16,7 @@ use crate::{
         checkpoints::{project_git, recorder},
         settings::project,
     },
-    model::{Environment, EventBody, Isolation, Preferences, SetupAnswer, StartPoint, text},
+    model::{Environment, EventBody, Isolation, Preferences, StartPoint, text},
     sandbox::Suspended,
     workspace::{
         checkout::{CloneOptions, Isolated, Recorder, Start},
@@ -62,6 +62,7 @@ pub fn ensure(
                     is_diverted: session.sandbox.contains(),
                     // The project's own set-up installs them.
                     copies_packages: named()?.is_none() || named()? != setup()?,
+                    is_for_commits: true,
                     known_as: &session.workspace,
                 };
                 Isolated::make(&session.workspace, session.id, isolation, &git, start, options)
@@ -81,7 +82,7 @@ pub fn ensure(
     };
     if checkout.is_set_up {
         return Ok(None);
-    } else if !is_trusted && !matches!(chosen.setup, Some(SetupAnswer::Command(_))) && named()?.is_some() {
+    } else if !is_trusted && chosen.setup.is_none() && named()?.is_some() {
         output.event(EventBody::warning(format!("The set-up in {PROJECT_FILE} was not run, since the project is not trusted. See `pilothouse trust add`.")));
     }
     Ok(setup()?.map(|command| SetUp { checkout: checkout.path, command }))

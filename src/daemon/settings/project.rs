@@ -25,9 +25,9 @@ pub fn commands(
 ) -> Result<ProjectCommands> {
     let file = if is_trusted { ProjectFile::of(workspace)? } else { ProjectFile::default() };
     let (setup, offered_setup) = match (chosen.setup.clone(), file.checkout.setup) {
-        (Some(SetupAnswer::Command(command)), _) | (_, Some(command)) => (Some(command), None),
-        (Some(SetupAnswer::LockFile), None) => (commands::implied_setup(workspace), None),
-        (Some(SetupAnswer::Nothing), None) => (None, None),
+        (Some(SetupAnswer::Command(command)), _) | (None, Some(command)) => (Some(command), None),
+        (Some(SetupAnswer::LockFile), _) => (commands::implied_setup(workspace), None),
+        (Some(SetupAnswer::Nothing), _) => (None, None),
         (None, None) => (None, commands::implied_setup(workspace)),
     };
     let dev = chosen.dev.clone().or(file.dev.command).or_else(|| commands::implied_dev(files));

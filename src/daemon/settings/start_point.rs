@@ -54,8 +54,10 @@ pub fn choose(
     let Some(branch) = &request.branch else { return Ok(from) };
     match (checkout::check_branch(git, branch)?, from) {
         (None, from) => Ok(from),
-        (Some(_), None) => Ok(None),
-        (Some(tip), Some(StartPoint::Commit(commit))) if commit == tip => Ok(None),
+        (Some(tip), from) if from.as_ref().is_none_or(|from| *from == StartPoint::Commit(tip.clone())) => {
+            // What a branch has beyond the project's is work to land, so it is no start point.
+            Ok(git.descends("HEAD", &tip).then_some(StartPoint::Commit(tip)))
+        }
         _ => bail!("the project has a branch {branch} already, which starts elsewhere; name another"),
     }
 }

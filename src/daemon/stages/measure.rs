@@ -3,8 +3,8 @@
 use anyhow::Result;
 
 use crate::{
-    daemon::changes::{SessionFiles, diff},
-    model::{ChangeSum, Landing, Work, limits},
+    daemon::changes::{SessionFiles, diff, review},
+    model::{ChangeSum, Comment, Landing, Session, limits},
     protocol::{Extent, Hunks},
     workspace::checkout::ChangedLines,
 };
@@ -20,12 +20,17 @@ pub struct Measure {
     is_merged: bool,
     /// None unless it has a checkout with work of its own.
     pub lines: Option<ChangedLines>,
+    moved_comments: Vec<(Comment, usize)>,
 }
 
 impl Measure {
     pub fn in_place(files: &SessionFiles) -> Result<Self> {
         let size = diff::run(files, Extent::Session, &Hunks::None, 0)?.sum();
-        Ok(Self { size: Some(size).filter(|size| size.files > 0), ..Self::default() })
+        Ok(Self {
+            size: Some(size).filter(|size| size.files > 0),
+            moved_comments: review::moved_comments(files)?,
+            ..Self::default()
+        })
     }
 
     pub fn of_checkout(files: &SessionFiles) -> Result<Self> {
@@ -49,10 +54,12 @@ impl Measure {
             onto: preview.onto,
             is_as_landed: preview.is_as_landed,
             lines,
+            moved_comments: review::moved_comments(files)?,
         })
     }
 
-    pub fn apply(self, work: &mut Work) {
+    pub fn apply(self, Session { work, comments, .. }: &mut Session) {
+        comments.renumber(&self.moved_comments);
         (work.has_changes, work.is_measured) = (self.size.is_some(), true);
         (work.size, work.conflicts, work.onto) = (self.size, self.conflicts, self.onto);
         if self.is_merged && (self.is_as_landed || work.landed.is_some()) {

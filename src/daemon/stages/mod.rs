@@ -259,7 +259,7 @@ impl Stages {
         match measure {
             Ok(mut measure) if is_current && !self.outdated.contains(&id) => {
                 self.overlaps.set(id, measure.lines.take());
-                cx.change_session(id, |session| measure.apply(&mut session.work));
+                cx.change_session(id, |session| measure.apply(session));
             }
             Ok(_) => {}
             Err(error) => tracing::info!(session = %id, "its changes cannot be measured: {error:#}"),

@@ -44,7 +44,12 @@ pub fn make(
     let (made, target) = (scratch.path().join(FOLDER), tmp.join(FOLDER));
     let known_as: PathBuf =
         if caller.sandbox.contains() { Path::new("/tmp").join(FOLDER) } else { target.clone() };
-    let options = CloneOptions { is_diverted: false, copies_packages: true, known_as: &known_as };
+    let options = CloneOptions {
+        is_diverted: false,
+        copies_packages: true,
+        is_for_commits: false,
+        known_as: &known_as,
+    };
     let (_, lacks) = Isolated::make(&made, caller.id, &isolation, &git, start, options)?;
     std::fs::rename(&target, scratch.path().join("earlier")).ok();
     std::fs::rename(made, target)?;

@@ -86,6 +86,8 @@ pub struct Cloning<'a> {
     pub project: &'a Git,
     pub original: &'a Path,
     pub folder: &'a Path,
+    /// A sandbox gets no login that stands in an address.
+    pub hides_logins: bool,
 }
 
 fn copy_tree(from: &Path, to: &Path, is_wanted: impl Fn(&Path) -> bool) -> Result<()> {
@@ -125,6 +127,20 @@ impl Cloning<'_> {
 
     fn set(&self, key: &str, value: &str) -> Result<()> {
         self.git().text(&["config", "--add", "--", key, value]).map(drop)
+    }
+
+    /// The address of a remote, as the copy is to have it.
+    fn address(&self, url: &str) -> String {
+        match url.split_once("://") {
+            Some((scheme @ ("http" | "https"), rest)) if self.hides_logins => {
+                let login = rest.split('/').next().and_then(|authority| authority.rfind('@'));
+                format!("{scheme}://{}", &rest[login.map_or(0, |at| at + 1)..])
+            }
+            None if url.starts_with("./") || url.starts_with("../") => {
+                self.original.join(url).display().to_string()
+            }
+            _ => url.to_owned(),
+        }
     }
 
     /// All but the files, with only the settings that run nothing of the project's.
@@ -181,7 +197,7 @@ impl Cloning<'_> {
             if is_plain && (*is_local || key.starts_with("user."))
                 || *is_local && filters::is_self_contained(key, &settings_of(&settings, key))
             {
-                self.set(key, value)?;
+                self.set(key, &if key.ends_with("url") { self.address(value) } else { value.clone() })?;
             }
         }
         // A submodule holds its own git folder, which git would try to move out of the sandbox's guard.
@@ -241,14 +257,6 @@ impl Cloning<'_> {
             }
         }
         self.add_keys()
-    }
-
-    /// Only for a checkout whose hooks hold in the sandbox alone.
-    pub fn add_hooks(&self) -> Result<()> {
-        let is_hook = |path: &Path| path.extension().is_none_or(|ending| ending != "sample");
-        copy_tree(&git::common_path(self.project)?.join("hooks"), &self.folder.join(".git/hooks"), is_hook)?;
-        let named = self.project.text(&["config", "--local", "core.hooksPath"]);
-        named.iter().try_for_each(|folder| self.set("core.hooksPath", folder))
     }
 
     fn add_keys(&self) -> Result<()> {
@@ -319,7 +327,12 @@ impl Cloning<'_> {
         }
         let project = self.project.within(&original);
         ensure!(project.commit(id).is_some(), "it lacks the commit {id}; run `git submodule update`");
-        let inner = Cloning { project: &project, original: &original, folder: &folder };
+        let inner = Cloning {
+            project: &project,
+            original: &original,
+            folder: &folder,
+            hides_logins: self.hides_logins,
+        };
         inner.make_repository()?;
         // git outside reads a submodule's own settings, so it gets only the filters that are safe there.
         inner.add_keys()?;

@@ -7,6 +7,7 @@
 mod advance;
 mod clone;
 mod filters;
+mod hooks;
 mod index;
 mod inspect;
 mod land;
@@ -43,7 +44,9 @@ use serde::{Deserialize, Serialize};
 pub use snapshot::Recorder;
 pub use start::{Start, check_branch, find_commit};
 
-use self::{advance::Pending, clone::Cloning, stack::Parent, untracked::Untracked, work::Copy};
+use self::{
+    advance::Pending, clone::Cloning, packages::Rewriter, stack::Parent, untracked::Untracked, work::Copy,
+};
 use super::{
     commands::ProjectFile,
     git::{self, Git},
@@ -95,6 +98,8 @@ pub struct CloneOptions<'a> {
     /// Its git settings and hooks hold only in a sandbox.
     pub is_diverted: bool,
     pub copies_packages: bool,
+    /// A session works in it. Otherwise it is only read, and gets neither hooks nor logins.
+    pub is_for_commits: bool,
     /// The path by which programs will know it.
     pub known_as: &'a Path,
 }
@@ -186,7 +191,7 @@ impl Isolated {
         isolation: &Isolation,
         project: &Git,
         start: Start,
-        CloneOptions { is_diverted, copies_packages, known_as }: CloneOptions,
+        CloneOptions { is_diverted, copies_packages, is_for_commits, known_as }: CloneOptions,
     ) -> Result<(Self, Vec<String>)> {
         let source = git::common_path(project)?;
         let copied = ProjectFile::of(&isolation.project)?.checkout.copy;
@@ -210,7 +215,12 @@ impl Isolated {
             fs::remove_dir_all(folder).ok();
         }
         checkout.save()?;
-        let cloning = Cloning { project, original: &isolation.project, folder: &unfinished };
+        let cloning = Cloning {
+            project,
+            original: &isolation.project,
+            folder: &unfinished,
+            hides_logins: is_diverted || !is_for_commits,
+        };
         cloning.make_repository()?;
         let plain_settings = fs::read(unfinished.join(".git/config"))?;
         cloning.add_filters()?;
@@ -218,20 +228,20 @@ impl Isolated {
         let exclude = unfinished.join(".git/info/exclude");
         let own = fs::read(&exclude).unwrap_or_default();
         fs::write(exclude, [&own[..], b"\n", checkout.copied.join("\n").as_bytes(), b"\n"].concat())?;
-        let untracked = Untracked {
-            git: project,
-            project: &isolation.project,
-            unfinished: &unfinished,
-            checkout: known_as,
-        };
+        let untracked = Untracked { git: project, project: &isolation.project, unfinished: &unfinished };
         let named = untracked.copy_named(checkout.exclusions().collect());
         let mut lacks = Vec::from_iter(named.context("copying the files that the project names")?);
-        lacks.extend(untracked.copy_installed(copies_packages)?);
+        let ignored = untracked.ignored()?;
+        let rewriter = Rewriter::new(&isolation.project, known_as, &ignored)?;
+        lacks.extend(untracked.copy_installed(&ignored, &rewriter, copies_packages)?);
         checkout.baseline = Copy::of(&Self { path: unfinished.clone(), ..checkout.clone() }, project, &[])
             .baseline(&start)?;
         checkout.save()?;
+        if is_for_commits {
+            hooks::add(project, &isolation.project, &unfinished, &rewriter)
+                .context("copying the project's hooks")?;
+        }
         if is_diverted {
-            cloning.add_hooks()?;
             fs::create_dir(&outer)?;
             fs::write(outer.join("config"), plain_settings)?;
             SHARED.iter().try_for_each(|name| symlink(path.join(".git").join(name), outer.join(name)))?;

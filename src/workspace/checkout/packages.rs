@@ -4,7 +4,9 @@
 //! could be neither removed nor seen from outside. The kernel shares their blocks where the file system has reflinks.
 
 use std::{
-    ffi::OsString,
+    borrow::Cow,
+    cmp::Reverse,
+    ffi::{OsStr, OsString},
     fs::{self, File},
     io::{self, Read, Write},
     os::unix::{ffi::OsStrExt, fs::symlink},
@@ -50,30 +52,70 @@ pub fn kind_of(path: &Path) -> Option<Kind> {
     let is_installed = INSTALLED.iter().any(|(end, beside)| {
         path.ends_with(end) && (beside.is_empty() || path.with_file_name(beside).is_file())
     });
-    match is_installed || path.join("pyvenv.cfg").is_file() {
+    // setuptools keeps what it knows of an editable install beside the code.
+    let is_python =
+        path.join("pyvenv.cfg").is_file() || path.extension().is_some_and(|end| end == "egg-info");
+    match is_installed || is_python {
         true => Some(Kind::Packages),
         false => path.join(CACHE_MARK).is_file().then_some(Kind::Cache),
     }
 }
 
-pub struct Copier<'a> {
-    project: &'a Path,
+/// Puts the checkout's path in the place of the project's.
+pub struct Rewriter<'a> {
+    /// The project's path, and others by which it was known when something was installed in it.
+    names: Vec<PathBuf>,
+    pattern: Regex,
     /// The path by which programs will know the checkout.
     checkout: &'a Path,
+}
+
+impl<'a> Rewriter<'a> {
+    /// `installed` are folders inside the project.
+    pub fn new(project: &Path, checkout: &'a Path, installed: &[PathBuf]) -> Result<Self> {
+        let others = installed.iter().filter_map(|folder| name_in_environment(project, folder));
+        let mut names = Vec::from_iter(others.chain([project.to_owned()]));
+        // One may lie inside another.
+        names.sort_by_key(|name| Reverse(name.as_os_str().len()));
+        let any = Vec::from_iter(names.iter().map(|name| regex::escape(&name.to_string_lossy()))).join("|");
+        let pattern = Regex::new(&format!(r#"(?m)(^|://|[^\w./-])(?:{any})([/"':\r]|$)"#))?;
+        Ok(Self { names, pattern, checkout })
+    }
+
+    /// What is no text stays as it is.
+    pub fn text<'c>(&self, content: &'c [u8]) -> Cow<'c, [u8]> {
+        let moved = |found: &Captures| [&found[1], self.checkout.as_os_str().as_bytes(), &found[2]].concat();
+        if content.contains(&0) { content.into() } else { self.pattern.replace_all(content, moved) }
+    }
+
+    fn path(&self, path: &Path) -> Option<PathBuf> {
+        self.names.iter().find_map(|name| Some(self.checkout.join(path.strip_prefix(name).ok()?)))
+    }
+}
+
+/// What a Python environment takes for the project's path. That may go through a link, or be from before a move.
+fn name_in_environment(project: &Path, folder: &Path) -> Option<PathBuf> {
+    let script = workspace::read_start(&project.join(folder).join("bin/activate"), limits::MIB).ok()?;
+    let pattern = format!(r#"(?m)VIRTUAL_ENV=["']?(/.+)/{}["']?$"#, regex::escape(folder.to_str()?));
+    let name = PathBuf::from(OsStr::from_bytes(&Regex::new(&pattern).ok()?.captures(&script)?[1]));
+    // The environment alone may have been moved here, from a home that holds its interpreter.
+    (!name.exists() || name.join(".git").exists()).then_some(name)
+}
+
+pub struct Copier<'a> {
+    project: &'a Path,
+    rewriter: &'a Rewriter<'a>,
     from: Dir,
     to: &'a Path,
-    names_project: Regex,
     /// Before any of the checkout's own files was written.
     before_checkout: SystemTime,
 }
 
 impl<'a> Copier<'a> {
-    pub fn new(project: &'a Path, checkout: &'a Path, to: &'a Path) -> Result<Self> {
-        let pattern =
-            format!(r#"(?m)(^|://|[^\w./-]){}([/"':\r]|$)"#, regex::escape(&project.to_string_lossy()));
+    pub fn new(project: &'a Path, rewriter: &'a Rewriter, to: &'a Path) -> Result<Self> {
         let from = Dir::open_ambient_dir(project, ambient_authority())?;
         let before_checkout = to.join(".git/objects").metadata()?.modified()? - Duration::from_secs(1);
-        Ok(Self { project, checkout, from, to, before_checkout, names_project: Regex::new(&pattern)? })
+        Ok(Self { project, rewriter, from, to, before_checkout })
     }
 
     /// A large cache is passed over where its copy would take its full size.
@@ -134,13 +176,13 @@ impl<'a> Copier<'a> {
     /// A link into the project comes to lead into the checkout, and one out of it keeps its target.
     fn moved_link(&self, folder: &Path, link: PathBuf) -> PathBuf {
         let ups = link.components().take_while(|part| *part == Component::ParentDir).count();
-        match link.strip_prefix(self.project) {
-            Ok(inside) => self.checkout.join(inside),
-            Err(_) if ups > folder.components().count() => {
+        match self.rewriter.path(&link) {
+            Some(moved) => moved,
+            None if ups > folder.components().count() => {
                 let above = self.project.join(folder).ancestors().nth(ups).unwrap_or("/".as_ref()).to_owned();
                 above.join(PathBuf::from_iter(link.components().skip(ups)))
             }
-            Err(_) => link,
+            None => link,
         }
     }
 
@@ -151,12 +193,7 @@ impl<'a> Copier<'a> {
         if facts.len() <= SCRIPT_BYTES && may_name_folders(path) {
             let mut content = Vec::new();
             source.read_to_end(&mut content)?;
-            let moved =
-                |found: &Captures| [&found[1], self.checkout.as_os_str().as_bytes(), &found[2]].concat();
-            match content.contains(&0) {
-                true => copy.write_all(&content)?,
-                false => copy.write_all(&self.names_project.replace_all(&content, moved))?,
-            }
+            copy.write_all(&self.rewriter.text(&content))?;
         } else {
             io::copy(&mut source, &mut copy)?;
         }

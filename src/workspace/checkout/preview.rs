@@ -159,10 +159,14 @@ impl Preview {
         Ok(())
     }
 
-    /// What the file that has this place among all would become. None if it would be gone, or no plain file.
-    pub fn content_after(&self, place: usize) -> Result<Option<Vec<u8>>> {
-        let new = self.changes[place].new.as_ref().filter(|new| new.is_file());
-        new.map(|new| git::succeed(&mut self.git.command(&["cat-file", "blob", &new.id]))).transpose()
+    /// What the file that has this place among all is, and would become. None where it is absent, or no plain file.
+    pub fn contents(&self, place: usize) -> Result<[Option<Vec<u8>>; 2]> {
+        let Difference { old, new, .. } = &self.changes[place];
+        let [old, new] = [old, new].map(|side| {
+            let file = side.as_ref().filter(|entry| entry.is_file());
+            file.map(|file| git::succeed(&mut self.git.command(&["cat-file", "blob", &file.id]))).transpose()
+        });
+        Ok([old?, new?])
     }
 
     /// Work that conflicts has no lines of the project's latest commit.

@@ -42,6 +42,9 @@ pub fn check_branch(git: &Git, name: &str) -> Result<Option<String>> {
     if let Some(other) = branches.lines().find(|other| lies_in(other, name) || lies_in(name, other)) {
         bail!("git cannot have a branch {name} beside the project's branch {other}; name another");
     }
+    if let Some(remote) = git.text(&["remote"])?.lines().find(|remote| lies_in(name, remote)) {
+        bail!("{remote} is a remote; name the branch without it");
+    }
     Ok(branch_tip(git, name))
 }
 

@@ -12,8 +12,8 @@ use cap_std::{ambient_authority, fs::Dir};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::{
-    index,
-    packages::{self, Copier, Kind},
+    hooks, index,
+    packages::{self, Copier, Kind, Rewriter},
 };
 use crate::{
     config::remove_tree,
@@ -35,8 +35,6 @@ pub struct Untracked<'a> {
     pub git: &'a Git,
     pub project: &'a Path,
     pub unfinished: &'a Path,
-    /// The path by which programs will know the checkout.
-    pub checkout: &'a Path,
 }
 
 impl Untracked<'_> {
@@ -47,8 +45,9 @@ impl Untracked<'_> {
     }
 
     /// A folder stands for all that is in it.
-    fn ignored(&self) -> Result<Vec<PathBuf>> {
-        self.list(["--exclude-standard", "--directory"])
+    pub fn ignored(&self) -> Result<Vec<PathBuf>> {
+        let listed = self.list(["--exclude-standard", "--directory"])?;
+        Ok(listed.iter().map(|path| path.components().collect()).collect())
     }
 
     /// Gives a sentence if any file is left out.
@@ -91,10 +90,15 @@ impl Untracked<'_> {
 
     /// Copies the hooks that a tool has installed, and `with_packages`, the packages and caches too. Gives a sentence
     /// for each folder that could not be copied. A session can still install its own.
-    pub fn copy_installed(&self, with_packages: bool) -> Result<Vec<String>> {
+    pub fn copy_installed(
+        &self,
+        ignored: &[PathBuf],
+        rewriter: &Rewriter,
+        with_packages: bool,
+    ) -> Result<Vec<String>> {
         let (mut failures, top) = (Vec::new(), self.unfinished.canonicalize()?);
-        let copier = Copier::new(self.project, self.checkout, &top)?;
-        let hooks = self.git.text(&["config", "--local", "core.hooksPath"]).map(PathBuf::from).ok();
+        let copier = Copier::new(self.project, rewriter, &top)?;
+        let hooks = hooks::named_folder(self.git, self.project);
         // The checkout may start from a commit that tracks the folder, or does not ignore it.
         let would_be_ignored = |path: &Path| {
             let mut check = self.git.within(self.unfinished).command(&["check-ignore", "--quiet", "--"]);
@@ -102,20 +106,26 @@ impl Untracked<'_> {
             git::succeed(check.arg(if own.is_dir() { path.join("") } else { path.to_owned() })).is_ok()
                 || own.join(".gitignore").is_file() && !top.join(path).exists()
         };
-        for path in self.ignored()? {
-            let path: PathBuf = path.components().collect();
-            let (from, to) = (self.project.join(&path), top.join(&path));
-            let kind = match packages::kind_of(&from).filter(|_| with_packages) {
-                _ if hooks.as_ref() == Some(&path) => Kind::Packages,
+        for path in ignored {
+            let (from, to) = (self.project.join(path), top.join(path));
+            // Those that the project names have come as they are, with the project's path in them.
+            let kind = match packages::kind_of(&from).filter(|_| with_packages || to.exists()) {
+                _ if hooks.as_ref() == Some(path) => Kind::Packages,
                 Some(kind) => kind,
                 None => continue,
             };
             let is_beside_its_code =
                 to.parent().is_some_and(|above| above.canonicalize().is_ok_and(|real| real == above));
-            if from.is_symlink() || !is_beside_its_code || !would_be_ignored(&path) {
+            if !is_beside_its_code || !would_be_ignored(path) {
                 continue;
-            }
-            if let Err(error) = copier.copy(&path, kind) {
+            } else if from.is_symlink() {
+                // An agent could have made it, to have something hidden copied.
+                failures.extend(
+                    (kind == Kind::Packages).then(|| {
+                        format!("{} is a link in the project, so it was not copied.", path.display())
+                    }),
+                );
+            } else if let Err(error) = copier.copy(path, kind) {
                 remove_tree(&to).ok();
                 failures.push(format!("{} could not be copied from the project: {error:#}.", path.display()));
             }

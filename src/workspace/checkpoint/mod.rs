@@ -28,7 +28,7 @@ use anyhow::{Context, Result, ensure};
 pub use coverage::Coverage;
 pub use import::Progress;
 use jiff::Timestamp;
-pub use patch::{content_after, count_files, describe};
+pub use patch::{contents, count_files, describe, leave_others_out};
 pub use restore::{carry_over, edited, reversed};
 pub use scan::is_rebuildable;
 use serde::{Deserialize, Serialize};

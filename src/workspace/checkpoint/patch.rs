@@ -87,12 +87,37 @@ fn version(changes: &[&Change]) -> Fingerprint {
     Fingerprint::of(String::from_iter(entries.map(|entry| format!("{:?}{}", entry.kind, entry.blob))))
 }
 
-/// What a file has become. None if it is gone, ignored or no plain file.
-pub fn content_after(store: &Store, change: &Change) -> Result<Option<Vec<u8>>> {
-    let Some(entry) = change.after.as_ref().filter(|entry| has_lines(entry) && change.ignored() == 0) else {
-        return Ok(None);
-    };
-    Ok(store.objects.blobs([&entry.blob])?.remove(&entry.blob))
+/// What a file was, and what it has become. None where it is absent, ignored or no plain file.
+pub fn contents(store: &Store, change: &Change) -> Result<[Option<Vec<u8>>; 2]> {
+    let sides = [&change.before, &change.after]
+        .map(|side| side.as_ref().filter(|entry| has_lines(entry) && change.ignored() == 0));
+    let blobs = store.objects.blobs(sides.iter().flatten().map(|entry| &entry.blob))?;
+    Ok(sides.map(|side| blobs.get(&side?.blob).cloned()))
+}
+
+/// Takes what others did in between for part of how each file began, where their edits and its own do not meet.
+pub fn leave_others_out(store: &Store, changes: &mut Changes) -> Result<()> {
+    for change in changes.values_mut().filter(|change| !change.between.is_empty() && change.ignored() == 0) {
+        let plain = |side: &Option<Entry>| side.clone().filter(|entry| matches!(entry.kind, Kind::File(_)));
+        let Some(stretches) =
+            change.stretches().map(|(from, to)| Some([plain(from)?, plain(to)?])).collect::<Option<Vec<_>>>()
+        else {
+            continue;
+        };
+        let blobs = store.objects.blobs(stretches.iter().flatten().map(|entry| &entry.blob))?;
+        let text = |entry: &Entry| str::from_utf8(&blobs[&entry.blob]).ok();
+        let without_own = change.after.as_ref().and_then(text).and_then(|last| {
+            stretches
+                .iter()
+                .try_rfold(last.to_owned(), |now, [from, to]| hunks::merge(text(to)?, &now, text(from)?))
+        });
+        if let Some((before, text)) = change.before.as_mut().zip(without_own) {
+            before.blob = store.objects.write_blob(text.as_bytes())?;
+            change.between.clear();
+        }
+    }
+    changes.retain(|_, change| change.before != change.after || !change.between.is_empty());
+    Ok(())
 }
 
 fn describe_folder(path: &Path, files: &[&Change], own: Option<&Change>) -> ChangedFile {

@@ -131,9 +131,12 @@ impl Screen for ReviewScreen {
             Command::Comment if let Some(view) = review.view() => comments::write(cx, id, view),
             Command::RevertHunk if let (extent, Some(view)) = (review.extent(), review.view()) => {
                 match view.current().map(|line| &view.lines[line]).filter(|line| line.kind != Kind::Gap) {
-                    Some(line) => {
-                        revert(cx, id, UndoKind::Hunk(view.file.path.clone(), line.new.max(1)), extent)
-                    }
+                    Some(line) => revert(
+                        cx,
+                        id,
+                        UndoKind::Hunk(view.file.path.clone(), line.new.max(1), Some(view.file.version)),
+                        extent,
+                    ),
                     None => cx.say("Move to a line of the hunk first."),
                 }
             }
