@@ -1,5 +1,7 @@
 //! Where a checkout starts, and what it has beside the tracked files.
 
+use std::path::Path;
+
 use crate::{
     checkouts::{checkout, isolated},
     support::{Home, column, text},
@@ -103,7 +105,7 @@ fn a_checkout_has_the_remotes_and_the_ignored_files_that_are_included() {
     home.shell(
         "printf '.env\\n*.local\\n' > .gitignore; git add .; git commit -qm rules; git clone -q --bare . ../up.git
          git remote add origin ../up.git; git remote add upstream ../up.git; git fetch -q --all; git remote set-head origin main
-         mkdir config; touch .env config/a.local config/draft b.local",
+         mkdir config; touch .env config/draft b.local; ln -s $PWD/.env config/a.local",
     );
     let look = "git remote; git diff origin/main upstream/main; git symbolic-ref refs/remotes/origin/HEAD; ls -A . config; touch config/new";
     assert_eq!(
@@ -111,6 +113,8 @@ fn a_checkout_has_the_remotes_and_the_ignored_files_that_are_included() {
         "origin\nproject\nupstream\nrefs/remotes/origin/main\n.:\n.env\n.git\n.gitignore\n.worktreeinclude\nREADME.md\nconfig\n\nconfig:\na.local\n"
     );
     assert_eq!(to_land(&home, "work"), "config/new");
+    let own = Path::new(&checkout(&home, "work")).to_owned();
+    assert_eq!(own.join("config/a.local").read_link().unwrap(), own.join(".env"));
 }
 
 #[test]

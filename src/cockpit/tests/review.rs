@@ -197,6 +197,7 @@ fn marking_a_file_names_the_version_that_was_shown_and_goes_on_to_the_next() {
     ui.shows("not yet viewed");
     ui.lacks("ci.yml");
     ui.press("enter j X");
+    let version = ui.changed.iter().find(|file| file.path == "src/auth.rs").map(|file| file.version);
     let undo_kind = UndoKind::Hunk("src/auth.rs".into(), 2, version);
     assert_eq!(
         op(ui.agree()),

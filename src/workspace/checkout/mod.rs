@@ -229,10 +229,10 @@ impl Isolated {
         let own = fs::read(&exclude).unwrap_or_default();
         fs::write(exclude, [&own[..], b"\n", checkout.copied.join("\n").as_bytes(), b"\n"].concat())?;
         let untracked = Untracked { git: project, project: &isolation.project, unfinished: &unfinished };
-        let named = untracked.copy_named(checkout.exclusions().collect());
-        let mut lacks = Vec::from_iter(named.context("copying the files that the project names")?);
         let ignored = untracked.ignored()?;
         let rewriter = Rewriter::new(&isolation.project, known_as, &ignored)?;
+        let named = untracked.copy_named(checkout.exclusions().collect(), &ignored, &rewriter);
+        let mut lacks = Vec::from_iter(named.context("copying the files that the project names")?);
         lacks.extend(untracked.copy_installed(&ignored, &rewriter, copies_packages)?);
         checkout.baseline = Copy::of(&Self { path: unfinished.clone(), ..checkout.clone() }, project, &[])
             .baseline(&start)?;

@@ -88,7 +88,8 @@ impl<'a> Rewriter<'a> {
         if content.contains(&0) { content.into() } else { self.pattern.replace_all(content, moved) }
     }
 
-    fn path(&self, path: &Path) -> Option<PathBuf> {
+    /// None for one that lies outside the project.
+    pub fn path(&self, path: &Path) -> Option<PathBuf> {
         self.names.iter().find_map(|name| Some(self.checkout.join(path.strip_prefix(name).ok()?)))
     }
 }

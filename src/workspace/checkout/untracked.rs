@@ -51,11 +51,16 @@ impl Untracked<'_> {
     }
 
     /// Gives a sentence if any file is left out.
-    pub fn copy_named(&self, exclusions: Vec<String>) -> Result<Option<String>> {
+    pub fn copy_named(
+        &self,
+        exclusions: Vec<String>,
+        ignored: &[PathBuf],
+        rewriter: &Rewriter,
+    ) -> Result<Option<String>> {
         let mut named = if exclusions.is_empty() { Vec::new() } else { self.list(exclusions)? };
         let mut left_out = Vec::new();
         if self.project.join(INCLUDE).is_file() {
-            let ignored = HashSet::<_>::from_iter(self.ignored()?);
+            let ignored = HashSet::<_>::from_iter(ignored.iter().map(PathBuf::as_path));
             let mut included = self.list([format!("--exclude-from={INCLUDE}")])?;
             included.retain(|path| path.ancestors().any(|above| ignored.contains(above)));
             // One that the checkout does not ignore would land. git fails if it ignores none.
@@ -75,7 +80,7 @@ impl Untracked<'_> {
             to.create_dir_all(path.parent().unwrap_or(path))?;
             to.remove_file(path).ok();
             let copied = match from.read_link_contents(path) {
-                Ok(target) => to.symlink_contents(target, path),
+                Ok(target) => to.symlink_contents(rewriter.path(&target).unwrap_or(target), path),
                 Err(_) => from.copy(path, &to, path).map(drop),
             };
             copied.with_context(|| path.display().to_string())?;
