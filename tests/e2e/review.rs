@@ -105,9 +105,12 @@ fn a_hunk_is_not_reverted_once_the_file_differs_from_the_screen() {
     terminal.shows("to review");
     terminal.press("D");
     terminal.shows("thirty");
-    home.shell(&format!("sed -i '1i above' {folder}/list"));
     terminal.press("Enter j j j X");
+    terminal.shows("y go ahead");
+    home.shell(&format!("sed -i '1i above' {folder}/list"));
+    terminal.press("y");
     terminal.shows("list has changed again");
+    assert_eq!(home.shell(&format!("grep '[a-z]' {folder}/list")), "above\nthree\nthirty\n");
 }
 
 #[test]
