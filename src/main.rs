@@ -6,7 +6,7 @@
 //! |---|---|
 //! | 5 | `cli` |
 //! | 4 | `daemon`, `cockpit`, `bridge` |
-//! | 3 | `profile`, `memory`, `gateway`, `session_host` |
+//! | 3 | `profile`, `memory`, `gateway`, `forge`, `session_host` |
 //! | 2 | `store`, `agent`, `policy`, `sandbox`, `workspace`, `term`, `client`, `command` |
 //! | 1 | `config`, `protocol` |
 //! | 0 | `model` |
@@ -19,6 +19,7 @@ mod cockpit;
 mod command;
 mod config;
 mod daemon;
+mod forge;
 mod gateway;
 mod memory;
 mod model;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::json;
 
 use super::{
-    Venue, changes, check, edit, history, memory,
+    Venue, changes, check, edit, history, land, memory,
     print::{self, Printer},
     wechat,
 };
@@ -18,7 +18,7 @@ use crate::{
         ApprovalKind, Event, EventBody, Login, Resolution, Seq, Task, TaskId, TaskState, chat::Channel,
         limits, suggestion,
     },
-    protocol::{Reply, Request, SessionOp, Submission, Target, TaskOp},
+    protocol::{LandOp, LandRequest, Reply, Request, SessionOp, Submission, Target, TaskOp},
 };
 
 const TIMED_OUT: u8 = 124;
@@ -61,6 +61,8 @@ pub async fn request(command: Command, venue: &Venue, out: Printer) -> Result<Ex
     }
     if matches!(request, Request::Changes(_) | Request::Clean(_)) {
         return changes::run(request, &mut client, out).await;
+    } else if let Request::Land(request @ LandRequest { op: LandOp::Join { .. }, .. }) = request {
+        return land::run(request, &mut client, out).await;
     } else if let Request::Past(op) = request {
         return history::run(op, edits, &mut client, out).await;
     }

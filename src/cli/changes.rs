@@ -43,16 +43,6 @@ pub async fn run(mut request: Request, client: &mut Client, out: Printer) -> Res
     out.reply(&reply)?;
     Ok(code(match &reply {
         Reply::UndoPlan(undo_plan) => undo_plan.is_whole(),
-        Reply::Landed(landed) => {
-            landed.warnings.iter().for_each(|warning| print::note(warning));
-            if !landed.conflicts.is_empty() && landed.task.is_none() {
-                print::note("add --resolve to hand the conflicts to the agent");
-            }
-            if !landed.withheld.is_empty() {
-                print::note("to land such a file all the same, add --allow and its path");
-            }
-            landed.commit.is_some()
-        }
         _ => true,
     }))
 }
@@ -65,10 +55,10 @@ fn agrees() -> Result<bool> {
 }
 
 async fn patch(first: Request, client: &mut Client) -> Result<()> {
-    let is_unviewed = matches!(
-        first,
-        Request::Changes(ChangeRequest { op: ChangeOp::Diff { extent: Extent::Unviewed, .. }, .. })
-    );
+    let extent = match &first {
+        Request::Changes(ChangeRequest { op: ChangeOp::Diff { extent, .. }, .. }) => Some(*extent),
+        _ => None,
+    };
     let mut next = Some(0);
     while let Some(after) = next {
         let Reply::Diff(diff) = client.call(first.continued(after)).await? else {
@@ -79,7 +69,12 @@ async fn patch(first: Request, client: &mut Client) -> Result<()> {
         }
         diff.caveat.iter().filter(|_| after == 0).for_each(|caveat| print::note(caveat));
         match &diff.to_land {
-            _ if diff.count == 0 && is_unviewed => print::note("you have viewed all that has changed"),
+            _ if diff.count == 0 && extent == Some(Extent::Unviewed) => {
+                print::note("you have viewed all that has changed")
+            }
+            _ if diff.count == 0 && extent == Some(Extent::Fix) => {
+                print::note("no fix from the merge queue waits for review")
+            }
             None if diff.count == 0 => print::note("there are no changes in the checkpoints that it has"),
             Some(to_land) if after == 0 => {
                 let nothing = (diff.count == 0).then(|| "nothing would land".to_owned());

@@ -16,6 +16,7 @@ mod exec;
 mod grammar;
 mod history;
 mod host;
+mod land;
 mod launch;
 mod lines;
 mod manual;

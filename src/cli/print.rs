@@ -138,7 +138,7 @@ impl Printer {
             }
             Reply::Team(team) => self.either(team, plain),
             Reply::Teams(teams) => self.either(teams, plain),
-            Reply::Landed(landed) => self.either(landed, plain),
+            Reply::LandingPlan(plan) => self.either(plan, plain),
             Reply::Leftovers(leftovers) => self.either(&leftovers.items, plain),
             Reply::Suggestions(all) => self.either(all, plain),
             Reply::OwnRules(own) => self.either(own, plain),

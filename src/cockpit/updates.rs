@@ -5,7 +5,7 @@ use super::{
     context::{Call, Context, Effect, Notice, RequestKind, View, calls, show_refusal, take_reply},
     drafts,
     hosts::{ConnectionEvent, Host, HostId, Outage, Recovery},
-    overlays::{Prompt, form::Form, prompt},
+    overlays::{Prompt, form::Form, land, prompt},
     presence,
     screens::panes::PanesScreen,
     selection::{forget_ids, select_host},
@@ -144,6 +144,7 @@ fn push(cx: &mut Context, id: HostId, update: Update) {
             if let Some(update) = cx.hosts[id].apply(update).filter(|_| is_current) {
                 cx.notify(Notice::Pushed(update));
             }
+            land::outcome::show_ended(cx, id);
         }
     }
 }

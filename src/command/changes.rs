@@ -2,9 +2,9 @@
 
 use clap::Subcommand;
 
-use super::{Surroundings, prose};
+use super::{Surroundings, land::LandCommand};
 use crate::{
-    model::{Landing, SessionRef, TaskId},
+    model::{SessionRef, TaskId},
     protocol::{ChangeOp, ChangeRequest, Cleaning, Extent, Hunks, Request, UndoKind, UndoOptions},
 };
 
@@ -22,6 +22,9 @@ pub enum ChangeCommand {
         /// Only what you have not viewed
         #[arg(long, conflicts_with = "task")]
         unviewed: bool,
+        /// Only what its agent has changed in the merge queue
+        #[arg(long, conflicts_with_all = ["task", "unviewed"])]
+        fix: bool,
     },
     /// List what the last turn changed, and take it back. Each further undo goes one turn back
     Undo {
@@ -59,24 +62,8 @@ pub enum ChangeCommand {
         #[arg(long, short, hide = true)]
         yes: bool,
     },
-    /// Bring the work of an isolated session into its project; a conflict changes nothing
-    Land {
-        session: SessionRef,
-        #[arg(long = "as", value_name = "HOW", value_enum, default_value_t)]
-        how: Landing,
-        /// For what is not committed yet, a squash or a pull request [default: the start of the first prompt since the last landing]
-        #[arg(long, short, value_name = "TEXT", allow_hyphen_values = true, value_parser = prose)]
-        message: Option<String>,
-        /// If there are conflicts, hand them to the agent as its next task
-        #[arg(long)]
-        resolve: bool,
-        /// Land this file or folder although it may hold secrets, or has missed its git filter; can be repeated
-        #[arg(long, value_name = "PATH", value_parser = clap::builder::NonEmptyStringValueParser::new())]
-        allow: Vec<String>,
-        /// It has won its race: once it has landed, stop and archive the other entries
-        #[arg(long)]
-        winner: bool,
-    },
+    /// Bring the work of isolated sessions into their project, through its merge queue
+    Land(Box<LandCommand>),
     /// List checkouts and checkpoints with their sizes, and remove those that are not needed
     Clean {
         /// Remove this session's checkout even if its work has not landed; can be repeated
@@ -95,8 +82,14 @@ impl ChangeCommand {
             Self::Clean { discard, yes } => {
                 return Ok(Request::Clean(Cleaning { is_real: yes, discard, environment }));
             }
-            Self::Diff { session, task, stat, unviewed } => {
-                let whole = if unviewed { Extent::Unviewed } else { Extent::Session };
+            Self::Diff { session, task, stat, unviewed, fix } => {
+                let whole = if unviewed {
+                    Extent::Unviewed
+                } else if fix {
+                    Extent::Fix
+                } else {
+                    Extent::Session
+                };
                 let hunks = if stat { Hunks::None } else { Hunks::All };
                 (session, ChangeOp::Diff { extent: task.map_or(whole, Extent::Task), hunks, after: 0 })
             }
@@ -133,16 +126,7 @@ impl ChangeCommand {
                     is_real: true,
                 },
             ),
-            Self::Land { session, how, message, resolve, allow, winner } => (
-                session,
-                ChangeOp::Land {
-                    how,
-                    message: message.map(|text| here.text(text)).transpose()?,
-                    resolve,
-                    allow,
-                    is_winner: winner,
-                },
-            ),
+            Self::Land(command) => return command.request(here),
         };
         Ok(Request::Changes(ChangeRequest { session, op, cwd: here.cwd.to_owned(), environment }))
     }

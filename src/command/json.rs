@@ -1,4 +1,4 @@
-//! Sessions and tasks as scripts read them. What is stored, or sent to a cockpit, can change without these.
+//! Sessions, tasks and landings as scripts read them. What is stored, or sent to a cockpit, can change without these.
 
 use std::path::Path;
 
@@ -6,9 +6,10 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::model::{
-    ApprovalMode, ChangeSum, CheckResult, Isolation, NetworkMode, Overlap, Port, Progress, Prompt, Reason,
-    Rule, SandboxLevel, ScheduleId, Session, SessionId, SessionState, SharedPath, Stage, Task, TaskId,
-    TaskOptions, TaskState, TeamId, Usage, chat::ChatThread,
+    ApprovalMode, ChangeSum, CheckResult, Checks, Isolation, Landed, LandingState, MergeMethod, NetworkMode,
+    Overlap, Port, Progress, Prompt, PullRequest, PullRequestState, Reason, Review, Rule, SandboxLevel,
+    ScheduleId, Session, SessionId, SessionState, SharedPath, Stage, Task, TaskId, TaskOptions, TaskState,
+    TeamId, Usage, chat::ChatThread,
 };
 
 #[derive(Serialize)]
@@ -30,6 +31,13 @@ pub struct SessionJson<'a> {
     conflicts: &'a [String],
     overlaps: &'a [Overlap],
     check: Option<CheckResult>,
+    /// Where it stands in the merge queue.
+    landing: Option<String>,
+    last_landing: Option<LandedJson<'a>>,
+    /// The files that its agent has changed in the queue, until they are marked as reviewed.
+    fixed: &'a [String],
+    issue: Option<u64>,
+    pull_request: Option<PullRequestJson<'a>>,
     last_words: Option<&'a str>,
     reason: Option<Reason>,
     detail: Option<&'a str>,
@@ -71,6 +79,11 @@ pub fn session(session: &Session) -> SessionJson<'_> {
         conflicts: &session.work.conflicts,
         overlaps: &session.work.overlaps,
         check: session.work.check,
+        landing: session.work.entry.as_ref().map(|entry| entry.summary()),
+        last_landing: session.work.last_landing.as_deref().map(|last| landed(last, None)),
+        fixed: session.work.fix.as_ref().map_or(&[], |fix| &fix.files),
+        issue: session.issue,
+        pull_request: session.pull_request.as_deref().map(pull_request),
         last_words: session.work.last_words.as_deref(),
         reason: session.reason,
         detail: session.detail.as_deref(),
@@ -91,6 +104,73 @@ pub fn session(session: &Session) -> SessionJson<'_> {
         archived: session.archived,
         created_at: session.created_at,
         active_at: session.active_at,
+    }
+}
+
+#[derive(Serialize)]
+pub struct LandedJson<'a> {
+    session: SessionId,
+    state: LandingState,
+    message: String,
+    commit: Option<&'a str>,
+    conflicts: &'a [String],
+    withheld: &'a [String],
+    task: Option<TaskId>,
+    warnings: &'a [String],
+    output: Option<&'a str>,
+    pushed: Option<bool>,
+}
+
+/// The commands that its message suggests name `host`, if there is one.
+pub fn landed<'a>(landed: &'a Landed, host: Option<&str>) -> LandedJson<'a> {
+    LandedJson {
+        session: landed.session,
+        state: landed.state,
+        message: landed.message.for_host(host),
+        commit: landed.commit.as_deref(),
+        conflicts: &landed.conflicts,
+        withheld: &landed.withheld,
+        task: landed.task,
+        warnings: &landed.warnings,
+        output: landed.output.as_deref(),
+        pushed: landed.pushed,
+    }
+}
+
+#[derive(Serialize)]
+struct PullRequestJson<'a> {
+    number: u64,
+    url: &'a str,
+    state: PullRequestState,
+    base: Option<&'a str>,
+    head: &'a str,
+    checks: Option<Checks>,
+    failing: &'a [String],
+    review: Option<Review>,
+    unresolved: usize,
+    conflicts: &'a [String],
+    problem: Option<&'a str>,
+    rounds: u32,
+    push_fixes: bool,
+    merge_when_green: Option<MergeMethod>,
+}
+
+fn pull_request(own: &PullRequest) -> PullRequestJson<'_> {
+    PullRequestJson {
+        number: own.number,
+        url: &own.url,
+        state: own.state,
+        base: own.base.as_deref(),
+        head: &own.head,
+        checks: own.checks,
+        failing: &own.failing,
+        review: own.review,
+        unresolved: own.unresolved,
+        conflicts: &own.conflicts,
+        problem: own.problem.as_deref(),
+        rounds: own.rounds,
+        push_fixes: own.push_fixes,
+        merge_when_green: own.merge_when_green,
     }
 }
 

@@ -7,6 +7,7 @@ mod changes;
 mod channel;
 pub mod history;
 pub mod json;
+mod land;
 pub mod memory;
 mod pane;
 mod policy;
@@ -33,7 +34,7 @@ pub use task::TaskCommand;
 
 use crate::{
     model::{Answer, ApprovalId, Pattern, Reach, SessionRef, TaskOptions, Zone, limits},
-    protocol::{AwayOp, Listing, Request, SessionOp, Submission, Target},
+    protocol::{AwayOp, Listing, NewSession, Request, SessionOp, Submission, Target},
 };
 
 #[derive(Debug, Subcommand)]
@@ -43,6 +44,12 @@ pub enum Command {
         /// [default: the first words of the prompt]
         #[arg(long)]
         name: Option<String>,
+        /// Start from this issue of the project's forge, in a checkout
+        #[arg(long, value_name = "N", value_parser = number)]
+        issue: Option<u64>,
+        /// Work on the branch of this pull request, and follow it
+        #[arg(long, value_name = "N", value_parser = number, conflicts_with_all = ["issue", "from", "branch"])]
+        pr: Option<u64>,
         #[command(flatten)]
         start: Box<start::SessionFlags>,
         #[command(flatten)]
@@ -52,8 +59,8 @@ pub enum Command {
         #[command(flatten)]
         extras: Extras,
         /// `-` reads it from stdin
-        #[arg(allow_hyphen_values = true, value_parser = prose)]
-        prompt: String,
+        #[arg(allow_hyphen_values = true, value_parser = prose, required_unless_present_any = ["issue", "pr"])]
+        prompt: Option<String>,
     },
     /// Queue a task for a session, and release its queue if that is held
     Send {
@@ -165,7 +172,7 @@ pub enum Command {
     Profile(profile::ProfileCommand),
     /// Read, edit and search what all agents remember
     Memory(memory::MemoryCommand),
-    /// Choose a project's set-up and its dev command
+    /// Choose a project's set-up, its dev command and its check
     #[command(subcommand)]
     Project(project::ProjectCommand),
     /// Choose the folders whose own hooks, MCP servers and rules may load
@@ -209,6 +216,12 @@ fn prose(text: &str) -> Result<String> {
         "there is no such flag"
     );
     Ok(text.to_owned())
+}
+
+/// Of an issue or a pull request, also as `#12`.
+pub fn number(text: &str) -> Result<u64> {
+    let number = text.trim().trim_start_matches('#').parse().ok().filter(|number| *number > 0);
+    number.ok_or_else(|| anyhow::anyhow!("an issue or a pull request has a number, such as 12"))
 }
 
 pub fn seconds(text: &str) -> Result<Duration> {
@@ -306,12 +319,16 @@ impl Command {
     pub fn request(self, here: &Surroundings) -> Result<Request> {
         let list = |listing| Request::List { listing, after: 0 };
         Ok(match self {
-            Self::Run { name, start, budget, options, extras, prompt } => here.submit(
-                Target::New(start.into_request(name, budget, here).into()),
-                &extras,
-                options.options(),
-                Some(prompt),
-            )?,
+            Self::Run { name, issue, pr, start, budget, options, extras, prompt } => {
+                let new = start.into_request(name, budget, here);
+                let new = NewSession {
+                    isolate: new.isolate || issue.or(pr).is_some(),
+                    issue,
+                    pull_request: pr,
+                    ..new
+                };
+                here.submit(Target::New(new.into()), &extras, options.options(), prompt)?
+            }
             Self::Send { to, options } => {
                 here.submit(Target::Send(to.session), &to.extras, options.options(), Some(to.prompt))?
             }

@@ -6,13 +6,13 @@ use clap::{ArgGroup, Subcommand};
 
 use super::Surroundings;
 use crate::{
-    model::{Preference, SetupAnswer},
+    model::{CheckAnswer, Preference, SetupAnswer},
     protocol::Request,
 };
 
 #[derive(Debug, Subcommand)]
 pub enum ProjectCommand {
-    /// Show the project's set-up and its dev command
+    /// Show the project's set-up, its dev command and its check
     Show {
         /// [default: here]
         #[arg(long, value_name = "DIR")]
@@ -28,6 +28,22 @@ pub enum ProjectCommand {
         #[arg(long, group = "answer")]
         lock_file: bool,
         /// Not that, and do not offer it again
+        #[arg(long, group = "answer")]
+        none: bool,
+        /// Forget what you chose
+        #[arg(long, group = "answer")]
+        forget: bool,
+        /// [default: here]
+        #[arg(long, value_name = "DIR")]
+        cwd: Option<PathBuf>,
+    },
+    /// Choose the command that work must pass before it lands
+    #[command(group(ArgGroup::new("answer").required(true)))]
+    Check {
+        /// A shell reads it
+        #[arg(group = "answer")]
+        command: Option<String>,
+        /// Land with no check, and do not offer one
         #[arg(long, group = "answer")]
         none: bool,
         /// Forget what you chose
@@ -61,6 +77,12 @@ impl ProjectCommand {
                     lock_file.then_some(SetupAnswer::LockFile).or(none.then_some(SetupAnswer::Nothing));
                 (cwd, Some(Preference::Setup(command.map(SetupAnswer::Command).or(flagged))))
             }
+            Self::Check { command, none, cwd, .. } => (
+                cwd,
+                Some(Preference::Check(
+                    command.map(CheckAnswer::Command).or(none.then_some(CheckAnswer::Nothing)),
+                )),
+            ),
             Self::Dev { command, cwd, .. } => (cwd, Some(Preference::Dev(command))),
         };
         Request::Project { cwd: here.folder(cwd), preference, environment: here.environment.clone() }

@@ -23,7 +23,7 @@ pub enum SessionCommand {
     Show { session: SessionRef },
     /// Take away its unread mark
     Read { session: SessionRef },
-    /// Say that you have reviewed what it has changed in place
+    /// Say that you have reviewed what it has changed in place, or in the merge queue
     Reviewed { session: SessionRef },
     /// Give a session another name
     Rename { session: SessionRef, name: String },

@@ -59,6 +59,8 @@ pub struct SessionFlags {
 impl SessionFlags {
     pub fn into_request(self, name: Option<String>, budget: BudgetFlags, here: &Surroundings) -> NewSession {
         NewSession {
+            issue: None,
+            pull_request: None,
             setup: None,
             remember: None,
             profile: self.agent.or(self.profile),

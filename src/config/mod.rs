@@ -6,6 +6,7 @@ pub mod driving;
 pub mod hosts;
 pub mod keys;
 pub mod knowledge;
+pub mod landing;
 pub mod library;
 pub mod logins;
 pub mod memory;
@@ -43,7 +44,11 @@ use toml::Spanned;
 pub use toml_file::TomlFile;
 
 use self::{
-    channels::ChannelSettings, keys::Keymap, memory::MemorySettings, sandbox::SandboxDefaults,
+    channels::ChannelSettings,
+    keys::Keymap,
+    landing::{ForgeSettings, LandSettings},
+    memory::MemorySettings,
+    sandbox::SandboxDefaults,
     tasks::TaskSettings,
 };
 use crate::model::{ApprovalMode, NetworkMode, SandboxLevel, chat::Channel, limits};
@@ -67,6 +72,8 @@ struct Settings {
     scrollback: Option<Spanned<usize>>,
     attention: Attention,
     tasks: TaskSettings,
+    land: LandSettings,
+    forges: BTreeMap<String, ForgeSettings>,
     memory: MemorySettings,
     keys: BTreeMap<keys::Command, Spanned<keys::Keys>>,
     channels: BTreeMap<Spanned<Channel>, channels::Table>,
@@ -91,6 +98,8 @@ impl Default for Settings {
             scrollback: None,
             attention: Attention::default(),
             tasks: TaskSettings::default(),
+            land: LandSettings::default(),
+            forges: BTreeMap::new(),
             memory: MemorySettings::default(),
             keys: BTreeMap::new(),
             channels: BTreeMap::new(),
@@ -160,6 +169,8 @@ pub struct Config {
     pub containment: SandboxDefaults,
     pub attention: Attention,
     pub tasks: TaskSettings,
+    pub land: LandSettings,
+    pub forges: BTreeMap<String, ForgeSettings>,
     pub memory: MemorySettings,
     pub max_parallel: usize,
     pub timeouts: Timeouts,
@@ -214,6 +225,8 @@ impl Config {
             containment: SandboxDefaults::load(paths)?,
             attention: settings.attention,
             tasks: settings.tasks,
+            land: settings.land,
+            forges: settings.forges,
             memory: settings.memory,
             max_parallel: settings.max_parallel.get(),
             timeouts: Timeouts {
@@ -269,6 +282,10 @@ pub mod tests {
                 "config.toml:2: memory.threshold: it must be at least 0, and below 1",
             ),
             ("[tasks]\nretries = 21", "config.toml:2: tasks.retries: it can be at most 20"),
+            (
+                "[forges.\"a.example\"]\nurl = \"a.example\"",
+                "config.toml:2: forges.a.example.url: it is an address",
+            ),
             ("[keys]\nhalt = \"x\"", "config.toml:2: keys.halt: "),
             ("[keys]\nstop = \"z\"\nresume = \"z\"", "config.toml:3: keys.resume: z is also bound to stop"),
             ("[keys]\nsend = \"a\"", "config.toml:2: keys.send: a could no longer be typed"),
@@ -298,6 +315,7 @@ pub mod tests {
         assert_eq!(facts(&sample), facts(&default));
         assert_eq!(Attention { command: None, ..sample.attention }, default.attention);
         assert_eq!(TaskSettings { time_limit_seconds: None, ..sample.tasks }, default.tasks);
+        assert_eq!(sample.land, default.land);
         assert_eq!(MemorySettings { embeddings: None, ..sample.memory }, default.memory);
     }
 }

@@ -97,9 +97,18 @@ impl Paths {
         self.data.join("reviews")
     }
 
+    /// Holds the clones in which the merge queue runs checks and hooks.
+    pub fn candidates(&self) -> PathBuf {
+        self.checkouts.join("candidates")
+    }
+
+    pub fn session_folders(&self) -> PathBuf {
+        self.data.join("sessions")
+    }
+
     /// Holds a session's `/tmp`, and what it has set aside for review.
     pub fn session_folder(&self, session: &Session) -> PathBuf {
-        self.data.join("sessions").join(session.folder_name())
+        self.session_folders().join(session.folder_name())
     }
 
     pub fn session_tmp(&self, session: &Session) -> PathBuf {

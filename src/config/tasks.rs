@@ -36,7 +36,7 @@ impl Default for TaskSettings {
     }
 }
 
-fn attempts<'de, D: Deserializer<'de>>(written: D) -> Result<u32, D::Error> {
+pub(super) fn attempts<'de, D: Deserializer<'de>>(written: D) -> Result<u32, D::Error> {
     Some(u32::deserialize(written)?)
         .filter(|count| *count <= limits::ATTEMPTS)
         .ok_or_else(|| de::Error::custom(format!("it can be at most {}", limits::ATTEMPTS)))

@@ -4,8 +4,9 @@
 //!
 //! | Floor | Modules |
 //! |---|---|
-//! | 13 | `server`, `supervisor` |
-//! | 12 | `away`, `budgets`, `chat`, `profiles`, `stages` |
+//! | 14 | `server`, `supervisor` |
+//! | 13 | `pull_requests` |
+//! | 12 | `away`, `budgets`, `chat`, `merge_queue`, `profiles`, `stages` |
 //! | 11 | `network`, `schedules`, `teams` |
 //! | 10 | `approvals`, `changes`, `rollover` |
 //! | 9 | `tasks` |
@@ -29,10 +30,12 @@ mod handover;
 mod history;
 mod journal;
 mod memory;
+mod merge_queue;
 mod network;
 mod panes;
 mod profiles;
 mod projects;
+mod pull_requests;
 mod queue;
 mod replies;
 mod rollover;
@@ -116,7 +119,7 @@ pub async fn run(paths: Paths, attachment: Attachment) -> Result<()> {
     start_logging(&paths);
     open_files::raise();
     reserve::keep(&paths);
-    changes::land::recover_all(&paths);
+    merge_queue::recover(&paths);
     // What the sandboxes of a machine that crashed have left in workspaces.
     paths
         .placeholders()
@@ -224,6 +227,8 @@ async fn serve(paths: &Paths, settings: Settings, attachment: Attachment) -> Res
             Box::new(tasks::Tasks::restore(&db)?),
             Box::new(changes::Changes::restore(&db)?),
             Box::new(stages::Stages::default()),
+            Box::new(pull_requests::PullRequests::default()),
+            Box::new(merge_queue::MergeQueue::default()),
             Box::new(rollover::Rollovers),
             Box::new(schedules::Schedules::restore(&db)?),
         ];

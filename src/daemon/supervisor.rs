@@ -191,6 +191,7 @@ impl Supervisor {
             let is_over = |(wait, _): &(Wait, Call)| match *wait {
                 Wait::Exit(id) => !self.cx.runs.has(id),
                 Wait::Job(id) => !self.cx.is_held(id),
+                Wait::Landing(id) => !self.cx.sessions.get(id).is_ok_and(|one| one.work.entry.is_some()),
             };
             if let Some(ready) = self.parked.iter().position(is_over) {
                 let (_, call) = self.parked.remove(ready);

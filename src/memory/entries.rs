@@ -46,7 +46,7 @@ fn speaker(entry: &Entry) -> Option<&str> {
 }
 
 pub(super) fn is_an_agents(entry: &Entry) -> bool {
-    matches!(entry.origin, EntryOrigin::Agent | EntryOrigin::Summary | EntryOrigin::Chat)
+    matches!(entry.origin, EntryOrigin::Agent | EntryOrigin::Summary | EntryOrigin::Chat | EntryOrigin::Forge)
 }
 
 fn identity(entry: &Entry, repeat: u32) -> Fingerprint {
@@ -139,6 +139,7 @@ impl Memory {
         Ok(Some(match entry.kind {
             _ if entry.edit.is_some() => "it changes a file",
             _ if entry.origin == EntryOrigin::Chat => "it comes from a chat",
+            _ if entry.origin == EntryOrigin::Forge => "its session has read an issue or a pull request",
             EntryKind::Preference => "a preference speaks for you",
             EntryKind::Constraint => "a constraint binds every agent",
             _ if entry.project.is_none() => "it would hold in every project",

@@ -311,30 +311,3 @@ pub enum StartPoint {
     /// All that these checkouts, or the project's own folder, hold when the first task begins.
     Work(Vec<PathBuf>),
 }
-
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Serialize,
-    Deserialize,
-    clap::ValueEnum,
-    strum::Display,
-    strum::VariantArray,
-    strum::EnumMessage,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Landing {
-    /// Merge it into the branch that the project is on
-    #[default]
-    Merge,
-    /// The same, as one commit
-    Squash,
-    /// Only make a branch of it in the project
-    Branch,
-    /// Push that branch, and open a pull request with gh
-    Pr,
-}

@@ -112,6 +112,17 @@ pub const MEMBERS: usize = 16;
 pub const PARENTS: usize = 100;
 /// The command of a check.
 pub const CHECK: usize = 16 * KIB;
+pub const COMMIT_MESSAGE: usize = 64 * KIB;
+/// Checks of one target that run at once.
+pub const PARALLEL_CHECKS: usize = 16;
+/// Of one landing, that are each checked, or whose messages each pass the hooks.
+pub const CHECKED_COMMITS: usize = 50;
+/// The end of a failed check's output or log, and one comment from a forge.
+pub const FEEDBACK: usize = 16 * KIB;
+/// An issue with its comments, and all feedback that goes to an agent in one task.
+pub const TICKET: usize = 128 * KIB;
+/// One answer of a forge. Of a longer log, the end is read.
+pub const FORGE_ANSWER: usize = 16 * MIB;
 /// Retries of one task, rounds of its check, and its pauses for a rate limit or a budget, each.
 pub const ATTEMPTS: u32 = 20;
 /// Prompts that bring an ACP agent the messages of denials, in one turn. One that tries again after each would never end.

@@ -107,6 +107,8 @@ pub enum EntryOrigin {
     Summary,
     /// Either of those, in a session that has had a chat thread.
     Chat,
+    /// Either of those, in a session that has an issue or a pull request.
+    Forge,
     /// A passage of a file in a knowledge folder.
     Folder,
 }

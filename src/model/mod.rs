@@ -12,6 +12,7 @@ mod diff;
 mod environment;
 mod event;
 mod id;
+mod landing;
 mod layout;
 pub mod limits;
 #[cfg(test)]
@@ -20,6 +21,7 @@ mod memory;
 mod network;
 mod problem;
 mod project;
+mod pull_request;
 mod review;
 mod risk;
 mod rule;
@@ -41,7 +43,7 @@ pub use approval::{Alert, AlertKind, Answer, Approval, ApprovalKind, Choice, Que
 pub use budget::{Allowance, Budget, BudgetScope};
 pub use catalog::{Catalog, Offer};
 pub use changes::{
-    Amendment, ChangedFile, Checkpoint, Discards, FileUndo, Isolation, Landing, Loss, NamedUndo, RefChange,
+    Amendment, ChangedFile, Checkpoint, Discards, FileUndo, Isolation, Loss, NamedUndo, RefChange,
     SavedPrompt, StartPoint, Step, ThreadHead, TurnBrief, TurnCheckpoints, UndoAction, UndoRecord,
 };
 pub use decision::{Decider, Decision};
@@ -55,6 +57,9 @@ pub use id::{
     ApprovalId, CallId, EntryId, ImageId, PaneId, ScheduleId, Seq, SessionId, TaskId, TeamId, TurnId,
     WindowId,
 };
+pub use landing::{
+    Fix, LandOptions, Landed, Landing, LandingState, MergeMethod, QueueEntry, QueueStep, QueuedWork,
+};
 pub use layout::{Divider, Layout, Preset, Side};
 pub use memory::{
     Block, BlockItem, Briefing, ContextLayer, Entry, EntryKind, EntryOrigin, EntryState, FileEdit,
@@ -65,7 +70,8 @@ pub use network::{
     canonical_host,
 };
 pub use problem::{Problem, Reason};
-pub use project::{FolderId, FormChoices, Preference, Preferences, Relocation, SetupAnswer};
+pub use project::{CheckAnswer, FolderId, FormChoices, Preference, Preferences, Relocation, SetupAnswer};
+pub use pull_request::{Checks, PullRequest, PullRequestState, Review};
 pub use review::{Comment, Comments, Place, Viewed};
 pub use risk::{ApprovalMode, Class, Concern, Span};
 pub use rule::{Effect, Pattern, Reach, Rule, Scope, Wildcard};

@@ -33,6 +33,7 @@ impl Relocation {
 pub struct Preferences {
     pub setup: Option<SetupAnswer>,
     pub dev: Option<String>,
+    pub check: Option<CheckAnswer>,
     pub form: Option<FormChoices>,
 }
 
@@ -42,7 +43,16 @@ pub struct Preferences {
 pub enum Preference {
     Setup(Option<SetupAnswer>),
     Dev(Option<String>),
+    Check(Option<CheckAnswer>),
     Form(FormChoices),
+}
+
+/// What work must pass before it lands.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CheckAnswer {
+    Nothing,
+    Command(String),
 }
 
 /// What is to run in each new checkout.

@@ -10,9 +10,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ApprovalMode, Comments, Destination, Isolation, NetworkMode, Port, Problem, Reason, Relocation, Rule,
-    SandboxLevel, Sentence, SessionId, SharedPath, Stage, StartPoint, TeamId, ThreadHead, Usage, Work,
-    chat::ChatThread, limits, text,
+    ApprovalMode, Comments, Destination, Isolation, NetworkMode, Port, Problem, PullRequest, Reason,
+    Relocation, Rule, SandboxLevel, Sentence, SessionId, SharedPath, Stage, StartPoint, TeamId, ThreadHead,
+    Usage, Work, chat::ChatThread, limits, text,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,6 +31,11 @@ pub struct Session {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub main_worktree: Option<PathBuf>,
     pub team: Option<TeamId>,
+    /// The number of the issue from which it was started.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub issue: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pull_request: Option<Box<PullRequest>>,
     /// The thread whose messages come here, and which hears of its results.
     pub chat: Option<ChatThread>,
     /// The thread that has gone on to a newer session. It still gets the answers to its own messages.
@@ -116,6 +121,8 @@ impl Session {
             isolation: None,
             main_worktree: None,
             team: None,
+            issue: None,
+            pull_request: None,
             chat: None,
             left_by: None,
             has_had_chat: false,
@@ -194,6 +201,10 @@ impl Session {
         }
     }
 
+    pub fn open_pull_request(&self) -> Option<&PullRequest> {
+        self.pull_request.as_deref().filter(|one| one.is_open())
+    }
+
     pub fn listens_to(&self, thread: &ChatThread) -> bool {
         self.chat.as_ref().or(self.left_by.as_ref()) == Some(thread)
     }
@@ -244,7 +255,7 @@ impl Session {
             Stage::Failed | Stage::CheckFailed => 1,
             _ if self.reason.is_some() => 1,
             Stage::Conflict | Stage::ToReview => 2,
-            Stage::Working => 3,
+            Stage::Working | Stage::Landing => 3,
             Stage::Queued | Stage::Stopped | Stage::Done => AttentionOrder::AT_REST,
         };
         AttentionOrder { rank, recency: Reverse((self.active_at, self.id)) }

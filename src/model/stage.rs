@@ -3,7 +3,10 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{ChangedFile, Landing, Reason, Session, SessionId, SessionState};
+use super::{
+    ChangedFile, Checks, Fix, Landed, Landing, LandingState, PullRequest, QueueEntry, QueueStep, Reason,
+    Session, SessionId, SessionState,
+};
 
 /// Those that need the operator come first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
@@ -16,6 +19,7 @@ pub enum Stage {
     Conflict,
     ToReview,
     Working,
+    Landing,
     Queued,
     Stopped,
     PullRequest,
@@ -24,20 +28,36 @@ pub enum Stage {
 }
 
 impl Stage {
-    pub fn of(Session { state, reason, work, .. }: &Session) -> Self {
+    pub fn of(session @ Session { state, reason, work, .. }: &Session) -> Self {
         let is_settled = !work.has_changes && !work.is_queued;
+        let pull_request = session.open_pull_request();
         match (state, work.landed) {
             (SessionState::Waiting, _) => Self::NeedsYou,
             (SessionState::Running, _) => Self::Working,
-            (_, Some(Landing::Pr)) if is_settled => Self::PullRequest,
+            _ if work.entry.is_some() => Self::Landing,
+            (_, Some(Landing::Pr)) if is_settled => {
+                pull_request.map_or(Self::PullRequest, Self::of_pull_request)
+            }
             (_, Some(_)) if is_settled => Self::Landed,
             (SessionState::Failed, _) if *reason == Some(Reason::Check) => Self::CheckFailed,
+            _ if work.failed_landing().is_some_and(|last| last.state == LandingState::CheckFailed) => {
+                Self::CheckFailed
+            }
             (SessionState::Failed, _) => Self::Failed,
             (SessionState::Stopped, _) => Self::Stopped,
             _ if work.is_queued => Self::Queued,
             _ if !work.conflicts.is_empty() => Self::Conflict,
             _ if work.has_changes => Self::ToReview,
-            _ => Self::Done,
+            _ => pull_request.map_or(Self::Done, Self::of_pull_request),
+        }
+    }
+
+    /// For a session whose agent has nothing to do for it.
+    fn of_pull_request(pull_request: &PullRequest) -> Self {
+        match pull_request {
+            PullRequest { checks: Some(Checks::Failed), .. } => Self::CheckFailed,
+            PullRequest { conflicts, .. } if !conflicts.is_empty() => Self::Conflict,
+            _ => Self::PullRequest,
         }
     }
 
@@ -110,9 +130,28 @@ pub struct Work {
     pub last_words: Option<String>,
     /// When its latest task ended.
     pub ended_at: Option<Timestamp>,
+    /// Present while it is in the merge queue.
+    pub entry: Option<Box<QueueEntry>>,
+    /// How it last left the queue.
+    pub last_landing: Option<Box<Landed>>,
+    /// The session has done nothing since that.
+    pub is_as_queued: bool,
+    /// It has landed, and waits for the operator to look at it.
+    pub fix: Option<Box<Fix>>,
 }
 
 impl Work {
+    /// Why its changes did not land, as long as they are the same.
+    pub fn failed_landing(&self) -> Option<&Landed> {
+        let has_failed =
+            |last: &&Landed| !matches!(last.state, LandingState::Landed | LandingState::Cancelled);
+        self.last_landing.as_deref().filter(has_failed).filter(|_| self.is_as_queued && self.has_changes)
+    }
+
+    pub fn is_at(&self, step: &QueueStep) -> bool {
+        self.entry.as_ref().is_some_and(|entry| entry.step == *step)
+    }
+
     pub fn clear_changes(&mut self) {
         (self.has_changes, self.size, self.conflicts) = Default::default();
     }

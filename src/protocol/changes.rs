@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Page;
 use crate::model::{
-    ChangeSum, ChangedFile, Environment, FileUndo, Fingerprint, Landing, NamedUndo, Place, SessionRef,
-    TaskId, TurnBrief, TurnId, UndoAction, text,
+    ChangeSum, ChangedFile, Environment, FileUndo, Fingerprint, NamedUndo, Place, SessionRef, TaskId,
+    TurnBrief, TurnId, UndoAction, text,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,15 +34,6 @@ pub enum ChangeOp {
         options: UndoOptions,
         is_real: bool,
     },
-    Land {
-        how: Landing,
-        message: Option<String>,
-        resolve: bool,
-        /// Files that may land, though they would need the user's word.
-        allow: Vec<String>,
-        /// Once it has landed, the other entries of its race are stopped and archived.
-        is_winner: bool,
-    },
     /// Marks a file as viewed, unless it is no longer of the `version` that was shown.
     View {
         path: String,
@@ -64,7 +55,7 @@ impl ChangeOp {
         match self {
             Self::Undo { is_real, .. } => *is_real,
             Self::Diff { .. } => false,
-            Self::Land { .. } | Self::View { .. } | Self::Unview { .. } | Self::Comment { .. } => true,
+            Self::View { .. } | Self::Unview { .. } | Self::Comment { .. } => true,
         }
     }
 }
@@ -76,6 +67,8 @@ pub enum Extent {
     Session,
     /// The same, less what the operator has viewed.
     Unviewed,
+    /// No turns, but what the agent has changed in the merge queue.
+    Fix,
     /// The last that the request can apply to.
     Latest,
     Task(TaskId),
@@ -211,20 +204,6 @@ impl UndoPlan {
         parts.extend(self.conversation.iter().map(|_| "the conversation".to_owned()));
         parts.join(", ")
     }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Landed {
-    pub message: String,
-    /// Present if the work has landed.
-    pub commit: Option<String>,
-    pub conflicts: Vec<String>,
-    /// Files that land only when they are allowed by name.
-    #[serde(default)]
-    pub withheld: Vec<String>,
-    /// The one with which the agent was handed the conflicts.
-    pub task: Option<TaskId>,
-    pub warnings: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

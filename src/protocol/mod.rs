@@ -7,6 +7,7 @@ mod budget;
 mod changes;
 mod channel;
 mod history;
+mod landing;
 mod lines;
 mod memory;
 mod pane;
@@ -34,14 +35,15 @@ pub use bridge::{
 pub use broker::{BROKER_SCHEME, BrokerCall, BrokerReply, PushOptions, RefUpdate};
 pub use budget::{BudgetOp, BudgetRef, NamedBudget};
 pub use changes::{
-    ChangeOp, ChangeRequest, Cleaning, Diff, Extent, Fate, Hunks, Landed, Leftover, LeftoverKind, Leftovers,
-    ToLand, UndoKind, UndoOptions, UndoPlan,
+    ChangeOp, ChangeRequest, Cleaning, Diff, Extent, Fate, Hunks, Leftover, LeftoverKind, Leftovers, ToLand,
+    UndoKind, UndoOptions, UndoPlan,
 };
 pub use channel::{ChannelCounts, ChannelOp, ChannelStatus, ChatMember, Health, Stranger, ThreadRecord};
 pub use history::{
     AgentUsage, Day, DayUsage, ExportFormat, Found, HandoverRequest, HandoverTarget, HistoryOp, Hit,
     ImportProgress, ImportStage, ProfileLimit, SessionUsage, UsageReport,
 };
+pub use landing::{LandOp, LandRequest, LandingPlan};
 pub use lines::{Line, LineReader};
 pub use memory::{
     Document, EditorMark, EntryFilter, Expiry, FileOp, ImportedEntry, Injection, Judgement, KnowledgeFolder,

@@ -5,13 +5,13 @@ use std::{path::PathBuf, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Arranged, Away, ChannelCounts, ChannelStatus, Checked, Diff, Editable, Found, ImportProgress, Landed,
-    Leftovers, MemoryReply, NamedBudget, OwnRules, ProfileDetails, ProfileList, ProjectCommands, Rulebook,
-    Schedule, StartedTeam, Tab, UndoPlan, UsageReport,
+    Arranged, Away, ChannelCounts, ChannelStatus, Checked, Diff, Editable, Found, ImportProgress,
+    LandingPlan, Leftovers, MemoryReply, NamedBudget, OwnRules, ProfileDetails, ProfileList, ProjectCommands,
+    Rulebook, Schedule, StartedTeam, Tab, UndoPlan, UsageReport,
 };
 use crate::model::{
     Alert, Approval, ApprovalId, Budget, BudgetScope, Comments, Decision, Delta, Desktop, Event, FormChoices,
-    Offer, ScheduleId, ScreenChange, Sentence, Seq, Session, SessionId, Task, TaskId, Team, TeamId,
+    Landed, Offer, ScheduleId, ScreenChange, Sentence, Seq, Session, SessionId, Task, TaskId, Team, TeamId,
     Unfinished,
 };
 
@@ -66,7 +66,9 @@ pub enum Reply {
     HandedOver(Box<Session>, Vec<String>),
     Diff(Box<Diff>),
     UndoPlan(Box<UndoPlan>),
-    Landed(Landed),
+    /// One for each session that was named.
+    Landings(Vec<Landed>),
+    LandingPlan(Box<LandingPlan>),
     Leftovers(Leftovers),
     Events(Page<Event>),
     TrustedFolders(Page<PathBuf>),

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AwayOp, BudgetOp, BudgetRef, ChangeOp, ChangeRequest, ChannelOp, Cleaning, Fate, HistoryOp, MemoryOp,
-    MemoryRequest, NewRule, PaneOf, PaneOp, PolicyOp, ProfileRequest, Recipient, Reply, ScheduleOp, ScopeRef,
-    TeamOp, TerminalOp,
+    AwayOp, BudgetOp, BudgetRef, ChangeOp, ChangeRequest, ChannelOp, Cleaning, Fate, HistoryOp, LandRequest,
+    MemoryOp, MemoryRequest, NewRule, PaneOf, PaneOp, PolicyOp, ProfileRequest, Recipient, Reply, ScheduleOp,
+    ScopeRef, TeamOp, TerminalOp,
 };
 use crate::model::{
     Allowance, Answer, ApprovalId, ApprovalMode, Comment, Environment, FormChoices, NetworkMode, Pattern,
@@ -37,6 +37,7 @@ pub enum Request {
     Policy(PolicyOp),
     Profile(ProfileRequest),
     Changes(ChangeRequest),
+    Land(LandRequest),
     Clean(Cleaning),
     /// Salvages each database that is damaged.
     Repair,
@@ -62,6 +63,11 @@ pub enum Request {
     },
     /// What a new session in `cwd` would meet.
     Inspect {
+        cwd: PathBuf,
+        environment: Environment,
+    },
+    /// The open issues of the project around `cwd`, as `Offers`.
+    Issues {
         cwd: PathBuf,
         environment: Environment,
     },
@@ -98,6 +104,7 @@ impl Request {
             Self::Profile(ProfileRequest { op, .. }) => op.changes_state(),
             Self::Changes(ChangeRequest { op, .. }) => op.changes_state(),
             Self::Memory(MemoryRequest { op, .. }) => op.changes_state(),
+            Self::Land(LandRequest { op, .. }) => op.changes_state(),
             Self::Past(op) => op.changes_state(),
             Self::Pane(op) => op.changes_state(),
             Self::Terminal(op) => op.changes_state(),
@@ -110,6 +117,7 @@ impl Request {
             Self::Project { preference, .. } => preference.is_some(),
             Self::Repair
             | Self::Inspect { .. }
+            | Self::Issues { .. }
             | Self::Complete(_)
             | Self::List { .. }
             | Self::History { .. }
@@ -148,6 +156,7 @@ impl Request {
                 ..
             }) => Some(session),
             Self::Past(op) => op.session_mut(),
+            Self::Land(request) => request.sessions.first_mut(),
             Self::Schedule(ScheduleOp::Add(request)) => match &mut request.to {
                 Recipient::Session(session) => Some(session),
                 Recipient::NewSession(_) => None,
@@ -203,6 +212,8 @@ impl Request {
             )
             | Self::Profile(ProfileRequest { environment, .. })
             | Self::Changes(ChangeRequest { environment, .. })
+            | Self::Land(LandRequest { environment, .. })
+            | Self::Issues { environment, .. }
             | Self::Clean(Cleaning { environment, .. })
             | Self::Pane(PaneOp::Restart(_, environment) | PaneOp::TakeOver(_, environment))
             | Self::Team(TeamOp::Resume(_, environment))
@@ -266,7 +277,7 @@ pub enum Topic {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Submission {
     pub target: Target,
-    /// Only resuming and a review can do without.
+    /// Only resuming, a review, an issue and a pull request can do without.
     pub text: Option<String>,
     pub images: Vec<ImageFile>,
     #[serde(default)]
@@ -302,6 +313,16 @@ pub enum Target {
     Review(SessionRef, Vec<Comment>),
 }
 
+impl Target {
+    pub fn needs_prompt(&self) -> bool {
+        match self {
+            Self::New(new) => new.issue.is_none() && new.pull_request.is_none(),
+            Self::Send(_) | Self::Steer(_) => true,
+            Self::Resume(_) | Self::Review(..) => false,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct NewSession {
     /// An agent's name stands for its implicit profile.
@@ -324,6 +345,12 @@ pub struct NewSession {
     pub from: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub branch: Option<String>,
+    /// The issue that its first task is about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub issue: Option<u64>,
+    /// The pull request on whose branch it works.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pull_request: Option<u64>,
     /// More folders that its sandbox shows, for writing.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub add_dirs: Vec<PathBuf>,
@@ -344,7 +371,7 @@ pub struct NewSession {
 pub enum SessionOp {
     Show,
     MarkRead,
-    /// What it has changed in place needs no more looking at.
+    /// What it has changed in place, or in the merge queue, needs no more looking at.
     MarkReviewed,
     /// An empty text takes the comment on that line away.
     Comment(Comment),

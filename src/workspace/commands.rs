@@ -2,11 +2,11 @@
 
 use std::{
     collections::BTreeMap,
-    path::{Path, PathBuf},
+    path::{Component, Path, PathBuf},
 };
 
 use anyhow::{Result, ensure};
-use serde::{Deserialize, de::IgnoredAny};
+use serde::{Deserialize, Deserializer, de};
 
 use super::read_start;
 use crate::{config::TomlFile, model::limits};
@@ -19,6 +19,28 @@ pub const PROJECT_FILE: &str = ".pilothouse.toml";
 pub struct ProjectFile {
     pub checkout: CheckoutSettings,
     pub dev: DevSettings,
+    pub land: LandSettings,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct LandSettings {
+    pub check: Option<String>,
+    /// How many candidates are checked at once.
+    #[serde(deserialize_with = "parallel_checks")]
+    pub parallel: usize,
+}
+
+impl Default for LandSettings {
+    fn default() -> Self {
+        Self { check: None, parallel: 5 }
+    }
+}
+
+fn parallel_checks<'de, D: Deserializer<'de>>(written: D) -> Result<usize, D::Error> {
+    Some(usize::deserialize(written)?)
+        .filter(|count| (1..=limits::PARALLEL_CHECKS).contains(count))
+        .ok_or_else(|| de::Error::custom(format!("it is from 1 to {}", limits::PARALLEL_CHECKS)))
 }
 
 #[derive(Default, Deserialize)]
@@ -93,51 +115,137 @@ impl Language {
     }
 }
 
-/// Installs what the project has locked and not installed, at its top or else one folder below.
+/// Installs what the project has locked and not installed.
 pub fn implied_setup(project: &Path) -> Option<String> {
+    installers(project, |language, folder| !language.is_installed(folder))
+}
+
+/// Installs anew where `clone` has the project's packages, but another lock file.
+pub fn implied_update(project: &Path, clone: &Path) -> Option<String> {
+    installers(clone, |language, folder| {
+        let original = project.join(folder.strip_prefix(clone).unwrap_or(folder));
+        let read = |folder: &Path, name| read_start(&folder.join(name), limits::SETTINGS).ok();
+        let mut names = LOCK_FILES.iter().filter(|(_, of, _)| *of == language).map(|(name, ..)| name);
+        language.is_installed(folder) && names.any(|name| read(folder, name) != read(&original, name))
+    })
+}
+
+/// For the lock files at `top`, or else one folder below.
+fn installers(top: &Path, is_needed: impl Fn(Language, &Path) -> bool) -> Option<String> {
     let mut commands = Vec::new();
-    for language in <Language as strum::VariantArray>::VARIANTS {
-        if let Some(command) = language.installer(project) {
-            commands.extend((!language.is_installed(project)).then(|| command.to_owned()));
+    for &language in <Language as strum::VariantArray>::VARIANTS {
+        if let Some(command) = language.installer(top) {
+            commands.extend(is_needed(language, top).then(|| command.to_owned()));
             continue;
         }
         let in_folder = |folder: PathBuf| {
             let name = folder.file_name()?.to_str().filter(|name| !name.starts_with(['.', '-']))?;
-            let command = language.installer(&folder).filter(|_| !language.is_installed(&folder))?;
+            let command = language.installer(&folder).filter(|_| is_needed(language, &folder))?;
             (!folder.join(".git").exists())
                 .then_some(format!("(cd {} && {command})", shlex::try_quote(name).ok()?))
         };
-        commands.extend(folders_in(project).into_iter().filter_map(in_folder));
+        commands.extend(folders_in(top).into_iter().filter_map(in_folder));
     }
     (!commands.is_empty()).then(|| commands.join(" && "))
 }
 
+/// The files at the top of a project.
+struct Top<'a>(&'a Path);
+
+impl Top<'_> {
+    fn has(&self, name: &str) -> bool {
+        self.0.join(name).is_file()
+    }
+
+    fn read(&self, name: &str) -> Option<String> {
+        String::from_utf8(read_start(&self.0.join(name), limits::MIB).ok()?).ok()
+    }
+
+    /// The command for the first of `names` that just or make knows.
+    fn target(&self, names: &[&str]) -> Option<String> {
+        [("justfile", "just"), ("Justfile", "just"), ("Makefile", "make")].into_iter().find_map(
+            |(file, runner)| {
+                let text = self.read(file)?;
+                let name = names
+                    .iter()
+                    .find(|name| text.lines().any(|line| line.starts_with(&format!("{name}:"))))?;
+                Some(format!("{runner} {name}"))
+            },
+        )
+    }
+
+    /// The same for the scripts of `package.json`.
+    fn script(&self, names: &[&str]) -> Option<String> {
+        #[derive(Deserialize)]
+        struct Package {
+            scripts: BTreeMap<String, serde_json::Value>,
+        }
+        let Package { scripts } =
+            serde_json::from_str(self.read("package.json")?.trim_start_matches('\u{feff}')).ok()?;
+        // `npm init` writes a test that only fails.
+        let is_real = |name: &&&str| {
+            scripts.get(**name).is_some_and(|one| !one.to_string().contains("no test specified"))
+        };
+        let runner = Language::JavaScript.installer(self.0).and_then(|command| command.split(' ').next());
+        Some(format!("{} run {}", runner.unwrap_or("npm"), names.iter().find(is_real)?))
+    }
+
+    fn python(&self) -> &'static str {
+        if self.has(".venv/pyvenv.cfg") { ".venv/bin/python" } else { "python3" }
+    }
+}
+
 /// The usual way to run what is in `top` while working on it.
 pub fn implied_dev(top: &Path) -> Option<String> {
-    #[derive(Deserialize)]
-    struct Package {
-        scripts: BTreeMap<String, IgnoredAny>,
-    }
-    let read = |name| String::from_utf8(read_start(&top.join(name), limits::MIB).ok()?).ok();
-    let has_target = |file| read(file).is_some_and(|text| text.lines().any(|line| line.starts_with("dev:")));
-    let script = || {
-        let Package { scripts } =
-            serde_json::from_str(read("package.json")?.trim_start_matches('\u{feff}')).ok()?;
-        let name = ["dev", "start", "serve"].into_iter().find(|name| scripts.contains_key(*name))?;
-        let runner = Language::JavaScript.installer(top).and_then(|command| command.split(' ').next());
-        Some(format!("{} run {name}", runner.unwrap_or("npm")))
-    };
-    let has = |name| top.join(name).is_file();
-    let python = if has(".venv/pyvenv.cfg") { ".venv/bin/python" } else { "python3" };
+    let top = Top(top);
     Some(match () {
-        _ if has("bin/dev") => "bin/dev".to_owned(),
-        _ if has_target("justfile") || has_target("Justfile") => "just dev".to_owned(),
-        _ if has_target("Makefile") => "make dev".to_owned(),
-        _ if let Some(script) = script() => script,
-        _ if has("manage.py") => format!("{python} manage.py runserver"),
-        _ if has("Cargo.toml") && has("src/main.rs") => "cargo run".to_owned(),
+        _ if top.has("bin/dev") => "bin/dev".to_owned(),
+        _ if let Some(own) = top.target(&["dev"]).or_else(|| top.script(&["dev", "start", "serve"])) => own,
+        _ if top.has("manage.py") => format!("{} manage.py runserver", top.python()),
+        _ if top.has("Cargo.toml") && top.has("src/main.rs") => "cargo run".to_owned(),
         _ => return None,
     })
+}
+
+/// The usual way to test what is in `top`.
+pub fn implied_check(top: &Path) -> Option<String> {
+    let top = Top(top);
+    let names_pytest = |file| top.read(file).is_some_and(|text| text.contains("pytest"));
+    let has_pytest = top.has("pytest.ini")
+        || top.has("conftest.py")
+        || ["pyproject.toml", "setup.cfg", "tox.ini", "requirements.txt"].into_iter().any(names_pytest);
+    Some(match () {
+        _ if let Some(own) = top.target(&["check", "test"]).or_else(|| top.script(&["test"])) => own,
+        _ if top.has("Cargo.toml") => "cargo test".to_owned(),
+        _ if top.has("go.mod") => "go test ./...".to_owned(),
+        _ if has_pytest => format!("{} -m pytest", top.python()),
+        _ if top.has("manage.py") => format!("{} manage.py test", top.python()),
+        _ if top.has("mix.exs") => "mix test".to_owned(),
+        _ if top.has("gradlew") => "./gradlew test".to_owned(),
+        _ if top.has("pom.xml") => "mvn test".to_owned(),
+        _ => return None,
+    })
+}
+
+/// The files within a project that `command` runs as programs, by themselves or through an interpreter.
+pub fn scripts_in(command: &str) -> Vec<PathBuf> {
+    const INTERPRETERS: [&str; 9] = ["sh", "bash", "zsh", ".", "python", "python3", "node", "ruby", "perl"];
+    let script = |simple: &str| {
+        let words = shlex::split(simple)?;
+        let mut words =
+            words.iter().skip_while(|word| word.contains('=') || ["env", "exec"].contains(&word.as_str()));
+        let program = words.next()?;
+        let path = match INTERPRETERS.contains(&program.rsplit('/').next()?) {
+            true => words
+                .take_while(|word| !["-c", "-m"].contains(&word.as_str()))
+                .find(|word| !word.starts_with('-'))?,
+            false => program.contains('/').then_some(program)?,
+        };
+        let parts = Path::new(path).components().filter(|part| *part != Component::CurDir);
+        parts.map(|part| matches!(part, Component::Normal(_)).then_some(part)).collect::<Option<PathBuf>>()
+    };
+    let all = command.split(['\n', ';', '&', '|', '(', ')']).filter_map(script);
+    all.filter(|path| path.file_name().is_some()).collect()
 }
 
 #[cfg(test)]
@@ -168,6 +276,33 @@ mod tests {
             setup(&["my web/package-lock.json", "uv.lock"]).unwrap(),
             "(cd 'my web' && npm ci) && uv sync --frozen"
         );
+    }
+
+    #[test]
+    fn a_check_is_offered_only_where_the_files_name_tests() {
+        let check = |files: &[(&str, &str)]| implied_check(project(files).path());
+        let new = r#"{"scripts": {"test": "echo \"Error: no test specified\" && exit 1"}}"#;
+        assert_eq!(check(&[("package.json", new), ("pyproject.toml", "")]), None);
+        assert_eq!(check(&[("package.json", r#"{"scripts": {"test": "jest"}}"#)]).unwrap(), "npm run test");
+        assert_eq!(check(&[("Cargo.toml", ""), ("Makefile", "all:\r\ntest: all\r\n")]).unwrap(), "make test");
+        assert_eq!(
+            check(&[("conftest.py", ""), (".venv/pyvenv.cfg", "")]).unwrap(),
+            ".venv/bin/python -m pytest"
+        );
+    }
+
+    #[test]
+    fn packages_are_installed_anew_only_for_a_lock_file_that_differs() {
+        let with = |lock| project(&[("web/package-lock.json", lock), ("web/node_modules/a/index.js", "")]);
+        assert_eq!(implied_update(with("1").path(), with("1").path()), None);
+        assert_eq!(implied_update(with("1").path(), with("2").path()).unwrap(), "(cd web && npm ci)");
+    }
+
+    #[test]
+    fn the_scripts_of_a_command_are_its_programs_and_not_their_arguments() {
+        let command =
+            "CI=1 ./check.sh tests/a.py && bash -e 'ci/all of it' | /bin/cat; python3 -m pytest x.py; ../up";
+        assert_eq!(scripts_in(command), ["check.sh", "ci/all of it"].map(PathBuf::from));
     }
 
     #[test]

@@ -1,19 +1,13 @@
 //! Undoing, redoing and landing. Each may need a second word from the operator, which `results` asks for.
 
-use anyhow::{Result, anyhow};
-use clap::ValueEnum;
-use strum::{EnumMessage, VariantArray};
-
 use crate::{
     cockpit::{
         context::{Context, calls},
-        hosts::Board,
-        overlays::{Prompt, tell},
-        widgets::Field,
+        overlays::{confirm, land, tell},
     },
     config::keys::Command,
-    model::{CheckResult, Landing, Offer, Overlap, Session, SessionId},
-    protocol::{ChangeOp, Extent, Request, SessionOp, UndoKind, UndoOptions},
+    model::{Landing, Session, SessionId},
+    protocol::{ChangeOp, Extent, LandOp, Request, SessionOp, UndoKind, UndoOptions},
 };
 
 pub fn undo(cx: &mut Context, session: SessionId, command: Command, extent: Extent) {
@@ -22,48 +16,24 @@ pub fn undo(cx: &mut Context, session: SessionId, command: Command, extent: Exte
     tell(cx, calls::changes(cx, session, ChangeOp::Undo { undo_kind, extent, options, is_real: false }));
 }
 
+/// Does the next thing on a session's way to its project, or the way back if it is there.
 pub fn land(cx: &mut Context, session: &Session) {
     let Session { id, ref name, ref work, .. } = *session;
-    let Some(isolation) = &session.isolation else {
-        return match work.has_changes {
-            true => tell(cx, Request::Session(id.into(), SessionOp::MarkReviewed)),
-            false => cx.say(format!("{name} works in the project itself, so there is nothing to land.")),
-        };
-    };
-    let is_winner = cx.board().team_of(session).is_some_and(|team| team.is_race);
-    let rivals = if is_winner { " The other entries of its race are then stopped and archived." } else { "" };
-    let mut intro =
-        vec![format!("Into {}. A conflict changes nothing.{rivals}", cx.path(&isolation.project))];
-    intro.extend(cautions(cx.board(), session));
-    ask_how(format!("Land {name}"), &intro)
-        .request(cx, move |cx, word| Ok(landing(cx, id, how_named(word)?, is_winner)));
-}
-
-/// A sentence on each reason to think twice before a session lands.
-pub fn cautions(board: &Board, Session { name, work, comments, .. }: &Session) -> Vec<String> {
-    let mut cautions = Vec::from_iter(
-        (work.check == Some(CheckResult::Failed)).then(|| format!("The check of {name} fails.")),
-    );
-    cautions.extend(work.overlaps.iter().filter_map(|Overlap { session, file }| {
-        Some(format!("{name} overlaps {} in {file}.", board.sessions.get(session)?.name))
-    }));
-    cautions.extend((!comments.is_empty()).then(|| format!("Your comments on {name} are not sent.")));
-    cautions
-}
-
-pub fn ask_how(title: String, intro: &[String]) -> Prompt {
-    let offer = |how: &Landing| Offer::new(how.to_string(), how.get_documentation().unwrap_or_default());
-    Prompt::new(title, intro.join("\n"), Field::choices(Landing::VARIANTS.iter().map(offer)))
-}
-
-pub fn how_named(word: &str) -> Result<Landing> {
-    Landing::from_str(word, true).map_err(|_| anyhow!("There is no way {word:?}; pick with the arrows."))
-}
-
-pub fn landing(cx: &Context, session: SessionId, how: Landing, is_winner: bool) -> Request {
-    calls::changes(
-        cx,
-        session,
-        ChangeOp::Land { how, message: None, resolve: false, allow: Vec::new(), is_winner },
-    )
+    let is_settled = !work.has_changes && work.is_measured;
+    if work.entry.is_some() {
+        let (title, request) =
+            (format!("Take {name} out of the merge queue?"), calls::land(cx, id, LandOp::Cancel));
+        confirm::request(cx, title, "Its work stays as it is.", ["take it out", "leave it"], request);
+    } else if work.fix.is_some() && is_settled || session.isolation.is_none() && work.has_changes {
+        tell(cx, Request::Session(id.into(), SessionOp::MarkReviewed));
+    } else if session.isolation.is_none() {
+        cx.say(format!("{name} works in the project itself, so there is nothing to land."));
+    } else if is_settled && work.landed.is_some_and(Landing::moves_target) {
+        let text = "Its target goes back to where it stood, unless the landing is pushed. The work stays in its checkout.";
+        let (title, request) =
+            (format!("Take back the landing of {name}?"), calls::land(cx, id, LandOp::Undo));
+        confirm::request(cx, title, text, ["take it back", "leave it"], request);
+    } else {
+        land::open_for_one(cx, session);
+    }
 }

@@ -2,22 +2,18 @@
 
 use std::{cell::RefCell, collections::HashSet, rc::Rc};
 
-use super::changes;
 use crate::{
     cockpit::{
         context::{Call, Context, RequestKind, calls},
         hosts::{Board, SessionKey},
-        overlays::{Outcome, Prompt, Reader},
+        overlays::{Outcome, Prompt, Reader, land},
         selection::step_sessions,
         widgets::Field,
     },
     config::keys::Command,
-    model::{Session, Team, limits, text},
-    protocol::{Reply, Request, SessionOp, Target},
+    model::{LandOptions, Session, Team, limits, text},
+    protocol::{LandOp, Request, SessionOp, Target},
 };
-
-/// Of the reasons to think twice that a dialog lists.
-const CAUTIONS: usize = 4;
 
 /// Says whether `command` has marked something, or has acted on what is marked.
 pub fn perform(cx: &mut Context, command: Command) -> bool {
@@ -77,21 +73,15 @@ fn land(cx: &mut Context) {
             race.name
         ));
     }
-    let in_place =
-        all.iter().any(|(_, one)| one.isolation.is_none()).then_some(" Work in place is marked as reviewed.");
-    let rivals = (!races.is_empty()).then_some(" The other entries of a race are stopped and archived.");
-    let notes = String::from_iter(in_place.into_iter().chain(rivals));
-    let mut intro = vec![format!("{}. A conflict holds up no other.{notes}", names(cx))];
-    let mut cautions = all.iter().flat_map(|(host, one)| changes::cautions(&host.board, one));
-    intro.extend(cautions.by_ref().take(CAUTIONS));
-    intro.extend(Some(cautions.count()).filter(|more| *more > 0).map(|more| format!("And {more} more.")));
-    changes::ask_how(format!("Land {}", text::plural(all.len(), "session")), &intro).ask(cx, |cx, word| {
-        let how = changes::how_named(word)?;
-        send_to_each(cx, "Landed", None, |cx, board, one| match one.isolation {
-            Some(_) => changes::landing(cx, one.id, how, race_of(board, one).is_some()),
+    let sessions = marked(cx);
+    land::open_for_many(cx, sessions, |cx, options| {
+        send_to_each(cx, "Queued", None, |cx, board, one| match one.isolation {
+            Some(_) => {
+                let options = LandOptions { is_winner: race_of(board, one).is_some(), ..options.clone() };
+                calls::land(cx, one.id, LandOp::join(options))
+            }
             None => Request::Session(one.id.into(), SessionOp::MarkReviewed),
-        });
-        Ok(Outcome::Close)
+        })
     });
 }
 
@@ -132,19 +122,13 @@ fn send_to_each(
             key.0,
             RequestKind::Command(message.map(str::to_owned)),
             move |cx, reply| {
-                let (is_done, remarks) = match reply {
-                    Ok(Reply::Landed(landed)) if landed.commit.is_some() => (true, landed.warnings),
-                    Ok(Reply::Landed(landed)) => (false, vec![landed.message]),
-                    Ok(_) => (true, Vec::new()),
-                    Err(refusal) => (false, vec![refusal]),
-                };
                 let results = &mut *results.borrow_mut();
                 results.answered += 1;
-                if is_done {
+                if reply.is_ok() {
                     results.done.push(name.clone());
                     cx.hosts.outline.marked.remove(&key);
                 }
-                results.remarks.extend(remarks.into_iter().map(|remark| {
+                results.remarks.extend(reply.err().map(|remark| {
                     if remark.starts_with(&name) { remark } else { format!("{name}: {remark}") }
                 }));
                 if results.answered == count {

@@ -9,8 +9,9 @@ use crate::{
     command::Surroundings,
     model::{Environment, Login, SessionId},
     protocol::{
-        ChangeOp, ChangeRequest, Diff, Document, Extent, FileOp, Folder, Hunks, MemoryOp, MemoryReply,
-        MemoryRequest, PolicyOp, ProfileOp, ProfileRequest, Reply, Request, Rulebook, Submission, Target,
+        ChangeOp, ChangeRequest, Diff, Document, Extent, FileOp, Folder, Hunks, LandOp, LandRequest,
+        MemoryOp, MemoryReply, MemoryRequest, PolicyOp, ProfileOp, ProfileRequest, Reply, Request, Rulebook,
+        Submission, Target,
     },
 };
 
@@ -49,6 +50,10 @@ pub fn changes(cx: &Context, session: SessionId, op: ChangeOp) -> Request {
         op,
         environment: cx.environment(),
     })
+}
+
+pub fn land(cx: &Context, session: SessionId, op: LandOp) -> Request {
+    Request::Land(LandRequest { sessions: vec![session.into()], op, environment: cx.environment() })
 }
 
 pub fn diff(cx: &Context, session: SessionId, extent: Extent, hunks: Hunks, after: i64) -> Call<Diff> {

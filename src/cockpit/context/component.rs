@@ -163,7 +163,10 @@ pub fn offered(screen: &(impl Screen + ?Sized), cx: &Context) -> Vec<Hint> {
         }
         Command::Stop | Command::Steer => cx.target().is_some_and(|one| one.state.is_busy()),
         Command::Land => cx.target().is_some_and(|one| {
-            !one.state.is_busy() && (one.work.has_changes || one.isolation.is_some() && !one.work.is_measured)
+            !one.state.is_busy()
+                && (one.work.has_changes
+                    || one.work.fix.is_some()
+                    || one.isolation.is_some() && !one.work.is_measured)
         }),
         Command::Compare => {
             cx.target().is_some_and(|one| cx.board().team_of(one).is_some_and(|team| team.is_race))
@@ -174,7 +177,8 @@ pub fn offered(screen: &(impl Screen + ?Sized), cx: &Context) -> Vec<Hint> {
         _ => true,
     };
     let hint = |command| match cx.target().filter(|_| command == Command::Land && !has_marks) {
-        Some(one) if one.isolation.is_none() => "reviewed",
+        Some(one) if one.work.entry.is_some() => "leave queue",
+        Some(one) if one.isolation.is_none() || one.work.fix.is_some() && !one.work.has_changes => "reviewed",
         Some(one) if cx.board().team_of(one).is_some_and(|team| team.is_race) => "land winner",
         _ => screen.hint(command),
     };

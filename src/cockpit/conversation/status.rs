@@ -46,6 +46,7 @@ pub fn of_stage(stage: Stage) -> (&'static str, Role, &'static str) {
         Stage::Conflict => ("✗", Role::Error, "conflict"),
         Stage::ToReview => ("◆", Role::Accent, "to review"),
         Stage::Working => ("●", Role::Text, "working"),
+        Stage::Landing => ("↓", Role::Accent, "landing"),
         Stage::Queued => ("◌", Role::Muted, "queued"),
         Stage::Stopped => ("■", Role::Muted, "stopped"),
         Stage::PullRequest => ("↑", Role::Accent, "pull request"),
@@ -59,7 +60,9 @@ pub fn of_session(session: &Session) -> (&'static str, Role, &'static str) {
     let stage = Stage::of(session);
     let (sign, role, name) = of_stage(stage);
     match (stage, session.reason.map(problem)) {
-        (Stage::NeedsYou | Stage::Landed | Stage::PullRequest, _) | (_, None) => (sign, role, name),
+        (Stage::NeedsYou | Stage::Landed | Stage::Landing | Stage::PullRequest, _) | (_, None) => {
+            (sign, role, name)
+        }
         (Stage::Failed | Stage::CheckFailed, Some(problem)) => (sign, role, problem),
         (Stage::Working, Some(problem)) => ("!", Role::Attention, problem),
         (Stage::Stopped, Some(problem)) => (sign, Role::Attention, problem),
@@ -84,6 +87,22 @@ pub fn next_step(board: &Board, session: &Session) -> (String, Role) {
     match stage {
         Stage::NeedsYou if let Some(card) = board.approvals_of(*id).next() => {
             (line(&card.summary), Role::Text)
+        }
+        Stage::Landing | Stage::Working if let Some(entry) = &work.entry => {
+            (line(&entry.summary()), Role::Muted)
+        }
+        Stage::CheckFailed | Stage::ToReview if let Some(last) = work.failed_landing() => {
+            let said = last.message.to_string();
+            (line(said.strip_prefix("Nothing was changed: ").unwrap_or(&said)), Role::Text)
+        }
+        Stage::PullRequest | Stage::CheckFailed | Stage::Conflict | Stage::Done | Stage::Landed
+            if let Some(own) = session.pull_request.as_ref().filter(|_| !work.has_changes) =>
+        {
+            let needs_a_look = own.problem.is_some() || own.is_given_up;
+            (line(&own.summary()), if needs_a_look { Role::Attention } else { Role::Text })
+        }
+        Stage::Landed if let Some(fix) = &work.fix => {
+            (line(&format!("review its fix in {}", text::some_of(&fix.files))), Role::Attention)
         }
         Stage::CheckFailed if let Some(failure) = &work.check_failure => (failure.clone(), Role::Text),
         Stage::Landed | Stage::PullRequest => (work.last_words.clone().unwrap_or_default(), Role::Muted),

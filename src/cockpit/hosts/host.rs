@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{Board, Composer, HostId, Panes, Recovery};
 use crate::{
     config::hosts::LOCAL,
-    model::{Approval, Login, Session, SessionId},
+    model::{Approval, LandOptions, Landed, Login, Session, SessionId},
     protocol::{Away, ChannelCounts, Submitted, Update},
 };
 
@@ -57,6 +57,8 @@ pub struct Host {
     pub composer: RefCell<Composer>,
     /// The summaries that this cockpit asked for, in order to have them corrected.
     pub corrections: Vec<Submitted>,
+    /// The landings that this cockpit asked for, and that have not ended.
+    pub landings: Vec<(Landed, LandOptions)>,
     /// The session that was selected when another host became the current one.
     pub last_session: Option<SessionId>,
     pub is_board_asked: bool,
@@ -81,6 +83,7 @@ impl Host {
             away: None,
             composer: Composer::new().into(),
             corrections: Vec::new(),
+            landings: Vec::new(),
             last_session: None,
             is_board_asked: false,
         }

@@ -83,6 +83,7 @@ impl Outline {
             let may_fold = Stage::of(session).is_finished()
                 && !session.work.unread
                 && session.ports.is_empty()
+                && session.work.fix.is_none()
                 && !is_kept;
             let fresh = Placement { order: session.attention_order(), may_fold };
             let placement = match before.get(&key).filter(|_| keeps_still) {

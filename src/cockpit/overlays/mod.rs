@@ -7,6 +7,7 @@ mod filter;
 pub mod form;
 mod help;
 mod inspector;
+pub mod land;
 pub mod line;
 mod menu;
 pub mod offers;

@@ -1,6 +1,6 @@
 //! Sends the operator's commands, and shows what comes of them.
 
-use super::{Reader, confirm, editor};
+use super::{Reader, confirm, editor, land};
 use crate::{
     cockpit::{
         context::{Context, Done, Notice, View, requests},
@@ -10,8 +10,8 @@ use crate::{
     command::report,
     model::{Sequel, Task},
     protocol::{
-        Arranged, ChangeOp, HistoryOp, ImportProgress, ImportStage, MemoryReply, Reply, Request, SessionOp,
-        Submission, Target, Update,
+        Arranged, HistoryOp, ImportProgress, ImportStage, LandOp, LandRequest, MemoryReply, Reply, Request,
+        SessionOp, Submission, Target, Update,
     },
 };
 
@@ -39,6 +39,9 @@ pub fn show(
                 cx.hosts[host].qualify(&submitted.name)
             ));
             cx.hosts[host].corrections.push(submitted);
+        }
+        (Request::Land(LandRequest { op: LandOp::Join { options, .. }, .. }), Reply::Landings(joined)) => {
+            land::outcome::await_all(cx, host, options, joined)
         }
         // Nothing opens, since whatever is open belongs to the current host.
         (_, reply) if host != cx.hosts.current => {
@@ -142,34 +145,18 @@ fn follow_import(cx: &mut Context, progress: &ImportProgress, title: Option<&str
     }
 }
 
-/// Shows what came of an undo, a landing or a clean-up, and asks if there is more to decide.
+/// Shows what came of an undo or a clean-up, and asks if there is more to decide.
 fn follow_up(cx: &mut Context, request: &Request, reply: &Reply, title: Option<&str>) {
     let whole = report::reply(reply, cx.home(), None);
-    let (title, text, yes, next) = match (reply, request.confirmed(reply), request) {
-        (Reply::UndoPlan(plan), Some(confirmed), _) => {
+    let (title, text, yes, next) = match (reply, request.confirmed(reply)) {
+        (Reply::UndoPlan(plan), Some(confirmed)) => {
             let warnings = plan.warnings.iter().map(|warning| format!("! {warning}"));
             let parts =
                 warnings.chain([report::changes::undo_files(plan), report::changes::COVERAGE.to_owned()]);
             (report::changes::undo_summary(plan), Vec::from_iter(parts).join("\n\n"), "go ahead", confirmed)
         }
-        (_, Some(confirmed), _) => ("Clean up?".to_owned(), whole, "go ahead", confirmed),
-        (Reply::UndoPlan(plan), ..) if plan.is_whole() => return cx.say(report::changes::undo_summary(plan)),
-        (Reply::Landed(landed), _, Request::Changes(asked)) => {
-            let (mut again, sentences) =
-                (asked.clone(), [vec![whole.clone()], landed.warnings.clone()].concat());
-            let (title, text, yes) = match &mut again.op {
-                ChangeOp::Land { resolve: resolve @ false, .. } if !landed.conflicts.is_empty() => {
-                    *resolve = true;
-                    ("It cannot land as it is", whole, "hand the conflicts to the agent")
-                }
-                ChangeOp::Land { allow, .. } if !landed.withheld.is_empty() => {
-                    allow.extend(landed.withheld.clone());
-                    ("Some files need your word", sentences.join(".\n\n"), "land them too")
-                }
-                _ => return cx.say(sentences.join(". ")),
-            };
-            (title.to_owned(), text + ".", yes, Request::Changes(again))
-        }
+        (_, Some(confirmed)) => ("Clean up?".to_owned(), whole, "go ahead", confirmed),
+        (Reply::UndoPlan(plan), _) if plan.is_whole() => return cx.say(report::changes::undo_summary(plan)),
         _ => return cx.open(Reader::new(title.unwrap_or("Result"), whole)),
     };
     confirm::request(cx, title, text, [yes, "leave it"], next);

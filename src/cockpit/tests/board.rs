@@ -1,12 +1,9 @@
 //! The board with a day's work in three projects.
 
 use super::*;
-use crate::{
-    model::{ApprovalId, Landing, SessionRef},
-    protocol::Landed,
-};
+use crate::model::{ApprovalId, LandOptions, SessionRef};
 
-fn session(number: i64, project: &str, name: &str, work: Value, more: Value) -> Update {
+pub fn session(number: i64, project: &str, name: &str, work: Value, more: Value) -> Update {
     let project = format!("/home/me/{project}");
     let work: Value = scene::merged(json!({"is_measured": true, "onto": "main", "ended_at": start()}), work);
     let base = json!({
@@ -16,7 +13,7 @@ fn session(number: i64, project: &str, name: &str, work: Value, more: Value) -> 
     scene::session(number, name, scene::merged(base, more))
 }
 
-fn changed(added: usize, more: Value) -> Value {
+pub fn changed(added: usize, more: Value) -> Value {
     scene::merged(
         json!({"has_changes": true, "size": {"files": 2, "added": added, "removed": added / 4}}),
         more,
@@ -72,7 +69,7 @@ fn day() -> Vec<Update> {
     all
 }
 
-fn open(size: (u16, u16)) -> Cockpit {
+pub fn open(size: (u16, u16)) -> Cockpit {
     Cockpit::open(size, "", day(), Vec::new())
 }
 
@@ -155,19 +152,15 @@ fn marked_rows_land_together_and_those_that_cannot_stay_marked() {
     ui.shows("Land 2 sessions");
     ui.shows("csv-export overlaps cart-total in src/sum.rs.");
     ui.press("enter");
-    let landed = Landed { commit: Some("abc".into()), ..Landed::default() };
-    let conflict =
-        Landed { message: "Nothing was changed: the work conflicts with main".into(), ..Landed::default() };
-    for (reply, id) in [(landed, "s2"), (conflict, "s3")] {
-        let Request::Changes(ChangeRequest { session, op, .. }) = ui.reply(Ok(Reply::Landed(reply))) else {
-            panic!()
-        };
-        assert!(
-            session.0 == id && matches!(op, ChangeOp::Land { how: Landing::Merge, is_winner: false, .. })
+    for (reply, id) in [(Ok(Reply::Landings(Vec::new())), "s2"), (Err("csv-export is at work"), "s3")] {
+        let (session, options) = super::landing::joined(ui.reply(reply));
+        assert_eq!(
+            (session.as_str(), options),
+            (id, LandOptions { resolve: true, ..LandOptions::default() })
         );
     }
-    ui.shows("Landed 1 of 2 sessions");
-    ui.shows("csv-export: Nothing was changed");
+    ui.shows("Queued 1 of 2 sessions");
+    ui.shows("csv-export is at work");
     ui.press("esc");
     ui.shows("1 marked");
     ui.press("x");
@@ -184,8 +177,8 @@ fn a_race_is_compared_side_by_side_and_one_key_lands_its_winner() {
     ui.press("l enter esc W");
     ui.shows("Land pdf-second");
     ui.press("enter");
-    let Request::Changes(ChangeRequest { session, op, .. }) = ui.agree() else { panic!() };
-    assert!(session.0 == "s8" && matches!(op, ChangeOp::Land { is_winner: true, .. }));
+    let (session, options) = super::landing::joined(ui.agree());
+    assert!(session == "s8" && options.is_winner);
 }
 
 #[test]
@@ -216,6 +209,5 @@ fn only_one_entry_of_a_race_lands_by_its_mark() {
     ui.press("/ p d f enter * W");
     ui.shows("only its winner lands");
     ui.press("space W enter");
-    let Request::Changes(ChangeRequest { op, .. }) = ui.agree() else { panic!() };
-    assert!(matches!(op, ChangeOp::Land { is_winner: true, .. }));
+    assert!(super::landing::joined(ui.agree()).1.is_winner);
 }

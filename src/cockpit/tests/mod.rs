@@ -8,6 +8,7 @@ mod form;
 mod help;
 mod history;
 mod hosts;
+mod landing;
 mod line;
 mod memory;
 mod panes;
@@ -36,9 +37,9 @@ use crate::{
     config::{hosts::LOCAL, tests::load},
     model::{ChangedFile, Decision, Environment, Event, Login, Seq, SessionId, Unfinished},
     protocol::{
-        Arrival, Away, AwayOp, ChangeOp, ChangeRequest, Envelope, Frame, Hello, Listing, Page, PolicyOp,
-        ProfileList, ProfileLook, ProfileOp, ProfileRequest, Reply, Request, Rulebook, SessionOp, TerminalOp,
-        Transcript, Update,
+        Arrival, Away, AwayOp, ChangeOp, ChangeRequest, Envelope, Frame, Hello, LandOp, LandRequest, Listing,
+        Page, PolicyOp, ProfileList, ProfileLook, ProfileOp, ProfileRequest, Reply, Request, Rulebook,
+        SessionOp, TerminalOp, Transcript, Update,
     },
 };
 
@@ -216,6 +217,9 @@ impl Cockpit {
             }
             Request::Changes(ChangeRequest { op: ChangeOp::Diff { extent, hunks, .. }, .. }) => {
                 Reply::Diff(review::diff(&self.changed, *extent, hunks).into())
+            }
+            Request::Land(LandRequest { op: LandOp::Preview(_), .. }) => {
+                Reply::LandingPlan(landing::plan().into())
             }
             Request::Memory(request) if let Some(reply) = self.memory.answer(&request.op) => reply,
             Request::WatchSessions(sessions) => {

@@ -5,11 +5,8 @@ use ratatui::style::Modifier;
 
 use super::*;
 use crate::{
-    model::{
-        FileDiff, FileStatus, FileUndo, Fingerprint, Isolation, Landing, TaskId, TurnBrief, TurnId,
-        UndoAction, Viewed,
-    },
-    protocol::{Diff, Extent, Hunks, Landed, Submission, Target, Trust, UndoKind, UndoPlan},
+    model::{FileDiff, FileStatus, FileUndo, Fingerprint, TaskId, TurnBrief, TurnId, UndoAction, Viewed},
+    protocol::{Diff, Extent, Hunks, Submission, Target, Trust, UndoKind, UndoPlan},
 };
 
 fn file(path: &str, status: FileStatus, old: &str, new: &str) -> ChangedFile {
@@ -54,7 +51,7 @@ pub fn files() -> Vec<ChangedFile> {
 pub fn diff(files: &[ChangedFile], extent: Extent, hunks: &Hunks) -> Diff {
     let turns = [1, 2].map(|id| TurnBrief { turn: TurnId(id), task: Some(TaskId(id)), is_undone: false });
     let (of, files) = match extent {
-        Extent::Session | Extent::Unviewed => (None, files),
+        Extent::Session | Extent::Unviewed | Extent::Fix => (None, files),
         Extent::Turn(TurnId(1)) => (Some(turns[0]), &files[..files.len() - 1]),
         _ => (Some(turns[1]), &files[files.len() - 1..]),
     };
@@ -249,34 +246,6 @@ fn a_file_is_reverted_or_opened_at_its_line() {
     assert_eq!(
         op(ui.reply(Err("no"))),
         ChangeOp::Undo { undo_kind, extent: Extent::Session, options: Default::default(), is_real: false }
-    );
-}
-
-#[test]
-fn a_conflict_in_landing_can_go_to_the_agent() {
-    let mut ui = Cockpit::busy((80, 24));
-    ui.press("W");
-    ui.shows("nothing to land");
-    let mut session = ui.app.cx.session().unwrap().clone();
-    session.isolation =
-        Some(Isolation { project: "/home/me/shop".into(), branch: "pilothouse/s1-fix".into(), from: None });
-    ui.push(Update::Session(session.into()));
-    ui.press("W s q u a s h enter");
-    ui.reply(Ok(Reply::Landed(Landed {
-        message: "It conflicts".into(),
-        conflicts: vec!["a".into()],
-        ..Landed::default()
-    })));
-    ui.press("y");
-    assert_eq!(
-        op(ui.agree()),
-        ChangeOp::Land {
-            how: Landing::Squash,
-            message: None,
-            resolve: true,
-            allow: Vec::new(),
-            is_winner: false
-        }
     );
 }
 

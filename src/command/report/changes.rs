@@ -8,7 +8,7 @@ use super::{facts, lines, table, titled};
 use crate::{
     config::shorten_home,
     model::{ChangedFile, Comment, Comments, FileStatus, UndoAction, Viewed, limits, text},
-    protocol::{Diff, Fate, Leftover, Leftovers, ProjectCommands, ToLand, UndoPlan},
+    protocol::{Diff, Fate, LandingPlan, Leftover, Leftovers, ProjectCommands, ToLand, UndoPlan},
 };
 
 pub const RUNS_OUTSIDE: &str = "later runs outside the sandbox";
@@ -162,6 +162,42 @@ pub fn leftovers(Leftovers { items, done }: &Leftovers, home: Option<&Path>) -> 
     )
 }
 
+/// What runs on a candidate, such as "make test, and your pre-commit hook".
+pub fn gate(LandingPlan { check, hooks, .. }: &LandingPlan) -> String {
+    let hooks = (!hooks.is_empty())
+        .then(|| format!("your {} hook{}", hooks.join(" and "), if hooks.len() > 1 { "s" } else { "" }));
+    match (check.as_ref().map(|check| text::one_line(check, 200)), hooks) {
+        (Some(check), Some(hooks)) => format!("{check}, and {hooks}"),
+        (None, Some(hooks)) => format!("only {hooks}"),
+        (check, None) => check.unwrap_or_else(|| "none".to_owned()),
+    }
+}
+
+pub fn landing_plan(plan: &LandingPlan) -> String {
+    let LandingPlan { onto, message, commits, files, size, offered_check, warnings, .. } = plan;
+    let about = facts([
+        ("target", onto.clone()),
+        ("check", Some(gate(plan))),
+        ("offered check", offered_check.clone()),
+        ("changes", Some(format!("{}, +{} -{}", text::plural(size.files, "file"), size.added, size.removed))),
+    ]);
+    let row = |file: &ChangedFile| {
+        [
+            file.status.letter().to_string(),
+            text::one_line(&file.path, limits::PATH),
+            format!("+{} -{}", file.added, file.removed),
+        ]
+    };
+    let parts = [
+        about,
+        message.clone(),
+        commits.join("\n"),
+        table(&Vec::from_iter(files.iter().map(row))),
+        lines(plan.gate_warning.iter().chain(warnings).cloned()),
+    ];
+    Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("\n\n")
+}
+
 pub fn comments(all: &Comments) -> String {
     let comment = |Comment { path, place, code, text }: &Comment| {
         let side = if place.removed { " (removed)" } else { "" };
@@ -180,5 +216,8 @@ pub fn project(found: &ProjectCommands, home: Option<&Path>) -> String {
         ("set-up", or_none(&found.setup)),
         ("offered", found.offered_setup.clone()),
         ("dev", or_none(&found.dev)),
+        ("check", or_none(&found.check)),
+        ("untrusted check", found.untrusted_check.clone()),
+        ("offered check", found.offered_check.clone()),
     ])
 }

@@ -104,7 +104,8 @@ pub fn reply(reply: &Reply, home: Option<&Path>, host: Option<&str>) -> String {
         Reply::Project(found) => changes::project(found, home),
         Reply::Diff(diff) => changes::stat(diff),
         Reply::UndoPlan(undo_plan) => changes::undo_plan(undo_plan),
-        Reply::Landed(landed) => landed.message.clone(),
+        Reply::Landings(all) => lines(all.iter().map(|one| one.message.for_host(host))),
+        Reply::LandingPlan(plan) => changes::landing_plan(plan),
         Reply::Leftovers(leftovers) => changes::leftovers(leftovers, home),
         Reply::Checked(one) => checked(one),
         Reply::TrustedFolders(page) => or_else(

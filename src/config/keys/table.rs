@@ -83,7 +83,7 @@ pub enum Command {
     #[strum(props(scope = "Anywhere", keys = "alt-u", hint = "rewind"))] Rewind,
     /// Bring back what was undone
     #[strum(props(scope = "Anywhere", keys = "ctrl-r", hint = "redo"))] Redo,
-    /// Land an isolated session, and archive its rivals in a race; mark any other as reviewed
+    /// Land an isolated session, or take its landing back; mark any other as reviewed
     #[strum(props(scope = "Anywhere", keys = "W", hint = "land"))] Land,
     /// Compare the work of the session's team, side by side
     #[strum(props(scope = "Anywhere", keys = "=", hint = "compare"))] Compare,

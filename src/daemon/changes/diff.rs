@@ -9,9 +9,9 @@ use super::{
     viewed::{Texts, ViewedFiles},
 };
 use crate::{
-    config::knowledge::Knowledge,
+    config::{Paths, knowledge::Knowledge},
     daemon::checkpoints::{Site, project_git, recorder, runs_outside},
-    model::{ChangedFile, Sentence, TurnCheckpoints, Viewed, limits, text},
+    model::{ChangedFile, Landing, Sentence, TurnCheckpoints, Viewed, limits, text},
     protocol::{Diff, Extent, Hunks, Page, ToLand},
     workspace::{
         checkout::{Isolated, Preview},
@@ -55,10 +55,14 @@ impl Source {
         let turns = subject.turns(extent, changing().next_back())?;
         diff.of = turns.last().filter(|_| !extent.is_whole()).map(|turn| turn.brief());
         diff.turns = changing().map(TurnCheckpoints::brief).collect();
+        if let Some(fix) = subject.session.work.fix.as_ref().filter(|_| extent == Extent::Fix) {
+            let preview = Preview::of_fix(project_git(&subject.shell, subject.session.origin())?, fix)?;
+            let files = flagged_files(&subject.paths, &preview)?;
+            return Ok(Self::Landing(preview.into(), files));
+        }
         match checkout(subject).filter(|_| extent.is_whole()).map(|checkout| preview(subject, &checkout)) {
             Some(Ok(preview)) => {
-                let (lists, mut files) = (Knowledge::only_lists(&subject.paths)?, preview.files()?);
-                files.iter_mut().for_each(|file| file.runs_outside = runs_outside(&lists, &file.path));
+                let files = flagged_files(&subject.paths, &preview)?;
                 diff.to_land = Some(to_land(&preview));
                 return Ok(Self::Landing(preview.into(), files));
             }
@@ -200,10 +204,20 @@ pub fn checkout(subject: &SessionFiles) -> Option<Isolated> {
 
 pub fn preview(subject: &SessionFiles, checkout: &Isolated) -> Result<Preview> {
     let git = project_git(&subject.shell, &checkout.isolation.project)?;
-    Preview::of(checkout, recorder(&subject.paths, git, [&checkout.path])?)
+    let (how, onto) = match subject.session.open_pull_request() {
+        Some(pull_request) => (Landing::Pr, pull_request.base.as_deref()),
+        None => (Landing::Branch, None),
+    };
+    Preview::of(checkout, recorder(&subject.paths, git, [&checkout.path])?, how, onto)
 }
 
-fn to_land(preview: &Preview) -> ToLand {
+pub fn flagged_files(paths: &Paths, preview: &Preview) -> Result<Vec<ChangedFile>> {
+    let (lists, mut files) = (Knowledge::only_lists(paths)?, preview.files()?);
+    files.iter_mut().for_each(|file| file.runs_outside = runs_outside(&lists, &file.path));
+    Ok(files)
+}
+
+pub fn to_land(preview: &Preview) -> ToLand {
     let withheld = preview.withheld.iter().take(limits::CHANGE_EVENTS);
     ToLand {
         onto: preview.onto.clone(),

@@ -48,6 +48,7 @@ impl SessionFiles {
     ) -> Result<Vec<&'a TurnCheckpoints>> {
         let (found, name): (Vec<_>, _) = match extent {
             Extent::Session | Extent::Unviewed => return Ok(self.turn_checkpoints.iter().collect()),
+            Extent::Fix => return Ok(Vec::new()),
             Extent::Latest => return Ok(Vec::from_iter(latest)),
             Extent::Task(task) => (
                 self.turn_checkpoints.iter().filter(|one| one.task == Some(task)).collect(),

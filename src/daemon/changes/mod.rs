@@ -1,9 +1,8 @@
-//! `diff`, `undo`, `redo`, `land` and `clean`. Their work on the disk runs as a job, and its result is recorded here.
+//! `diff`, `undo`, `redo` and `clean`. Their work on the disk runs as a job, and its result is recorded here.
 
 mod clean;
 pub mod diff;
 mod files;
-pub mod land;
 pub mod review;
 mod rewind;
 mod undo;
@@ -19,14 +18,12 @@ pub use self::files::SessionFiles;
 use super::{
     checkpoints::Site,
     context::{Area, Context, Handled, Job, Notification, Run, Wait},
-    queue::Placement,
     runner::machine::Input,
-    sessions,
 };
 use crate::{
     config::reserve,
-    model::{Actor, Environment, EventBody, Landing, Outcome, Session, SessionId, TurnCheckpoints, limits},
-    protocol::{ChangeOp, ChangeRequest, Cleaning, Diff, Extent, Fate, Hunks, Landed, Reply, Topic, Update},
+    model::{Actor, Environment, EventBody, Sentence, Session, SessionId, TurnCheckpoints},
+    protocol::{ChangeOp, ChangeRequest, Cleaning, Diff, Extent, Fate, Hunks, Reply, Topic, Update},
     store::{Db, Write},
 };
 
@@ -91,9 +88,17 @@ pub async fn handle(cx: &mut Context, request: &ChangeRequest) -> Result<Handled
         return Ok(Handled::Wait(Wait::Job(id)));
     }
     ensure!(
-        !matches!(request.op, ChangeOp::Undo { .. } | ChangeOp::Land { .. }) || !session.state.is_busy(),
+        !matches!(request.op, ChangeOp::Undo { .. }) || !session.state.is_busy(),
         "{} is at work; stop it first, or wait for its turn to end",
         session.name
+    );
+    ensure!(
+        !matches!(request.op, ChangeOp::Undo { .. }) || session.work.entry.is_none(),
+        Sentence::hint(
+            format!("{} is in the merge queue", session.name),
+            format!("land {id} --cancel"),
+            "takes it out"
+        )
     );
     let turn_checkpoints = cx.read(move |db| db.turn_checkpoints(id)).await?;
     let files = SessionFiles {
@@ -131,32 +136,6 @@ pub async fn handle(cx: &mut Context, request: &ChangeRequest) -> Result<Handled
             let work = move || undo::run(&files, &memory, request);
             Handled::Job(Job::new(vec![id], work, move |reversed, cx| Ok(record_undo(cx, id, reversed?))))
         }
-        ChangeOp::Land { how, message, resolve, allow, is_winner } => {
-            let session_host = cx.runs.get(id).and_then(|run| run.session_host);
-            let tasks = cx.read(move |db| db.tasks(Some(id), true, 0)).await?.items;
-            ensure!(
-                message.as_ref().is_none_or(|message| !message.trim().is_empty()),
-                "the message is empty"
-            );
-            let shell = Arc::new(files.shell.clone());
-            let work = move || land::run(&files, land::Request { how, message, allow }, &tasks, session_host);
-            Handled::Job(Job::new(vec![id], work, move |result, cx| {
-                let (mut landed, prompt) = result?;
-                cx.record(id, Actor::Operator, EventBody::info(format!("{}.", landed.message)));
-                record_landing(cx, id, how, &landed);
-                if is_winner && landed.commit.is_some() {
-                    landed.message += &archive_rivals(cx, id)?;
-                }
-                if let Some(prompt) = prompt.filter(|_| resolve) {
-                    let task = cx.queue.add(id, prompt.as_str().into(), Placement::Front, &mut cx.journal);
-                    sessions::release(cx, id, shell)?;
-                    landed.message +=
-                        &format!(". The agent resolves that in task {task}; then land it again");
-                    landed.task = Some(task);
-                }
-                Ok(Handled::Reply(Reply::Landed(landed)))
-            }))
-        }
     })
 }
 
@@ -165,41 +144,6 @@ fn is_news(diff: &Diff, Session { work, state, .. }: &Session) -> bool {
     let is_comparable = diff.to_land.is_some() && diff.files.items.len() == diff.count;
     let size = Some(diff.sum()).filter(|size| size.files > 0);
     is_comparable && work.is_measured && !state.is_busy() && size != work.size
-}
-
-/// Gives the end of a sentence. Their checkouts stay until they are cleaned up.
-fn archive_rivals(cx: &mut Context, winner: SessionId) -> Result<String> {
-    let team = cx.sessions.get(winner)?.team;
-    let mut names = Vec::new();
-    for id in cx
-        .sessions
-        .ids_where(|other| team.is_some() && other.team == team && other.id != winner && !other.archived)
-    {
-        cx.step(id, Input::Halt(Outcome::Interrupted(None)));
-        cx.change_session(id, Session::stop_if_idle);
-        sessions::archive(cx, id);
-        names.push(cx.sessions.get(id)?.name.clone());
-    }
-    Ok(if names.is_empty() { String::new() } else { format!(", and archived {}", names.join(" and ")) })
-}
-
-/// The stage is right by the time of the reply.
-fn record_landing(cx: &mut Context, id: SessionId, how: Landing, landed: &Landed) {
-    cx.change_session(id, |Session { work, .. }| {
-        work.conflicts = landed.conflicts.iter().take(limits::CHANGE_EVENTS).cloned().collect();
-        work.has_changes |= !work.conflicts.is_empty();
-        work.unread = false;
-        if landed.commit.is_some() {
-            work.clear_changes();
-            work.landed = Some(how);
-        }
-    });
-    cx.journal.push(Topic::Board, Update::FilesChanged(id));
-    match how {
-        Landing::Merge | Landing::Squash if landed.commit.is_some() => cx.notify(Notification::Landed(id)),
-        _ if landed.commit.is_some() => {}
-        _ => cx.notify(Notification::WorkChanged(id)),
-    }
 }
 
 fn record_undo(
@@ -227,7 +171,7 @@ fn record_undo(
     }
     cx.journal.push(Topic::Board, Update::FilesChanged(id));
     if undo_plan.done {
-        cx.change_session(id, |session| session.work.check = None);
+        cx.change_session(id, |Session { work, .. }| (work.check, work.is_as_queued) = (None, false));
         cx.notify(Notification::WorkChanged(id));
     }
     Handled::Reply(Reply::UndoPlan(Box::new(undo_plan)))
@@ -238,6 +182,8 @@ pub async fn clean(cx: &mut Context, request: &Cleaning) -> Result<Handled> {
         let is_lingering =
             |run: &Run| !run.machine.has_background_work() && session.isolation.is_some() && !run.is_attended;
         session.state.is_busy()
+            || session.work.entry.is_some()
+            || session.open_pull_request().is_some() && !session.archived
             || cx.queue.check_empty(session.id).is_err()
             || cx.runs.get(session.id).is_some_and(|run| !is_lingering(run))
     };

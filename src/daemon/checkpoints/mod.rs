@@ -21,7 +21,7 @@ use crate::{
     policy::RunGit,
     profile, sandbox,
     workspace::{
-        checkout::Recorder,
+        checkout::{Message, Recorder},
         checkpoint,
         checkpoint::{Changes, Setup, Store},
         git::{Git, succeed},
@@ -55,7 +55,7 @@ pub fn recorder<'a>(
         folders.into_iter().flat_map(|folder| sandbox::placeholders(&profile::journal(paths, folder)));
     Ok(Recorder {
         git,
-        message: "Uncommitted work".to_owned(),
+        message: Message::Given("Uncommitted work".to_owned()),
         lists: Knowledge::only_lists(paths)?,
         allowed: Vec::new(),
         placeholders: placeholders.collect(),

@@ -101,7 +101,7 @@ pub enum Notification {
     },
     /// An undo, a redo or a landing has been at its files.
     WorkChanged(SessionId),
-    /// Its work has moved the project's branch.
+    /// Its work has moved a branch of the project, or was taken back from one.
     Landed(SessionId),
     /// A schedule's run could not start.
     RunFailed {

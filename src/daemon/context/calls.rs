@@ -78,6 +78,8 @@ pub enum Wait {
     Exit(SessionId),
     /// Until no job holds the session.
     Job(SessionId),
+    /// Until the session has left the merge queue.
+    Landing(SessionId),
 }
 
 pub type LaterReply = Box<dyn FnOnce(&Context) -> Result<Reply>>;

@@ -122,6 +122,8 @@ impl Sessions {
                 .collect(),
             handover: None,
             team: None,
+            issue: request.issue,
+            pull_request: None,
             chat: None,
             left_by: None,
             has_had_chat: false,

@@ -125,7 +125,8 @@ pub struct Caller {
     pub session: SessionId,
     pub agent: String,
     pub project: PathBuf,
-    has_had_chat: bool,
+    /// Present if others than the operator have written to the session.
+    foreign_origin: Option<EntryOrigin>,
 }
 
 impl Caller {
@@ -135,13 +136,17 @@ impl Caller {
             session: session.id,
             agent: session.agent.clone(),
             project: session.project().to_owned(),
-            has_had_chat: session.has_had_chat,
+            foreign_origin: match session {
+                Session { has_had_chat: true, .. } => Some(EntryOrigin::Chat),
+                Session { issue: None, pull_request: None, .. } => None,
+                _ => Some(EntryOrigin::Forge),
+            },
         }
     }
 
     pub fn writer(&self, origin: EntryOrigin) -> Writer<'_> {
         Writer {
-            origin: if self.has_had_chat { EntryOrigin::Chat } else { origin },
+            origin: self.foreign_origin.unwrap_or(origin),
             project: Some(&self.project),
             agent: Some((self.session, &self.agent)),
             now: Timestamp::now(),

@@ -1,6 +1,6 @@
 //! Decides on the connections that session hosts hold, and keeps the list of each session's ports.
 
-mod sources;
+pub mod sources;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 

@@ -9,7 +9,7 @@ use crate::{
         context::{Handled, Route, ServerContext},
         settings::{self, opening, project},
     },
-    model::{Environment, Preference, SetupAnswer, limits, text},
+    model::{CheckAnswer, Environment, Preference, SetupAnswer, limits, text},
     protocol::Reply,
     store::Write,
 };
@@ -29,8 +29,9 @@ pub async fn admit(
             project::commands_at(&place, &place.workspace, &agents, reader).await?,
         )));
     };
-    if let Preference::Setup(Some(SetupAnswer::Command(command))) | Preference::Dev(Some(command)) =
-        &preference
+    if let Preference::Setup(Some(SetupAnswer::Command(command)))
+    | Preference::Dev(Some(command))
+    | Preference::Check(Some(CheckAnswer::Command(command))) = &preference
     {
         ensure!(!command.trim().is_empty(), "the command is empty");
         ensure!(
@@ -54,7 +55,13 @@ pub async fn admit(
         Preference::Dev(Some(command)) => {
             format!("The dev command of {name} is {}", text::one_line(command, 80))
         }
-        Preference::Setup(None) | Preference::Dev(None) => format!("Your choice for {name} is forgotten"),
+        Preference::Check(Some(CheckAnswer::Command(command))) => {
+            format!("Work lands in {name} only if it passes {}", text::one_line(command, 80))
+        }
+        Preference::Check(Some(CheckAnswer::Nothing)) => format!("Work lands in {name} with no check"),
+        Preference::Setup(None) | Preference::Dev(None) | Preference::Check(None) => {
+            format!("Your choice for {name} is forgotten")
+        }
         Preference::Form(_) => String::new(),
     };
     Ok(Route::once(move |cx| {

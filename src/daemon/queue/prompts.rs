@@ -41,6 +41,8 @@ pub fn next(task: &Task, session: &Session, resume_prompt: &str) -> (Actor, Prom
         None if is_prose && task.delivered => with(BEGUN),
         None => task.prompt.clone(),
     };
+    let has_output = follow_up.is_some() && task.progress.checks_failed > 0;
+    let prompt = Prompt { quotes: prompt.quotes || has_output, ..prompt };
     let by = match &task.prompt.from {
         _ if task.sequel.is_some() || task.progress.turns > 0 => Actor::Pilothouse,
         Some(_) => Actor::Agent,

@@ -87,8 +87,10 @@ pub fn decide(task: &Task, outcome: Outcome, ending: &Ending, settings: &TaskSet
 }
 
 fn check_report(task: &Task, result: &ToolResult) -> String {
-    let (command, output) =
-        (task.options.check.as_deref().unwrap_or_default(), text::settled_output(&result.output));
+    let (command, output) = (
+        task.options.check.as_deref().unwrap_or_default(),
+        text::quoted(&text::settled_output(&result.output)),
+    );
     let code = result.exit_code.map(|code| format!(" with exit code {code}")).unwrap_or_default();
     format!(
         "The task's check has failed{code}. Mend the cause, without weakening the check; it runs again when you have finished.\n\

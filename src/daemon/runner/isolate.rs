@@ -19,7 +19,7 @@ use crate::{
     model::{Environment, EventBody, Isolation, Preferences, StartPoint, text},
     sandbox::Suspended,
     workspace::{
-        checkout::{CloneOptions, Isolated, Recorder, Start},
+        checkout::{CloneOptions, Isolated, Message, Recorder, Start},
         commands::{PROJECT_FILE, ProjectFile},
         git::Git,
     },
@@ -62,14 +62,18 @@ pub fn ensure(
                     is_diverted: session.sandbox.contains(),
                     // The project's own set-up installs them.
                     copies_packages: named()?.is_none() || named()? != setup()?,
-                    is_for_commits: true,
+                    has_hooks: true,
+                    has_logins: !session.sandbox.contains(),
                     known_as: &session.workspace,
                 };
                 Isolated::make(&session.workspace, session.id, isolation, &git, start, options)
             };
-            let (checkout, lacks) = find_start(launch, isolation, &git, output)
+            let (mut checkout, lacks) = find_start(launch, isolation, &git, output)
                 .and_then(make)
                 .context("no checkout could be made")?;
+            if let Some(pull_request) = session.open_pull_request() {
+                checkout.count_as_pushed(&pull_request.pushed)?;
+            }
             lacks.into_iter().for_each(|lack| output.event(EventBody::warning(lack)));
             // The folder may be one that git does not track.
             std::fs::create_dir_all(&session.cwd)?;
@@ -94,7 +98,7 @@ fn find_start(launch: &Launch, isolation: &Isolation, git: &Git, output: &mut Ou
     let from = isolation.from.as_ref().filter(|_| launch.session.thread.is_none());
     let folders = if let Some(StartPoint::Work(folders)) = from { &folders[..] } else { &[] };
     let recorder = Recorder {
-        message: format!("Work that {} starts from", launch.session.name),
+        message: Message::Given(format!("Work that {} starts from", launch.session.name)),
         ..recorder(paths, git.clone(), folders)?
     };
     // One reader at a time, or the first to finish would let the agents go on under the other.

@@ -1,4 +1,4 @@
-//! What the forms of a client offer: the agents for a folder, and the completions of a field.
+//! What the forms of a client offer: the agents for a folder, its issues, and the completions of a field.
 
 use std::{
     path::{Path, PathBuf},
@@ -12,7 +12,7 @@ use crate::{
     daemon::{
         context::ServerContext,
         settings,
-        settings::{opening, project},
+        settings::{forge, opening, project},
     },
     model::{Environment, Offer},
     protocol::{Completion, CompletionKind, Folder, Reply},
@@ -41,6 +41,12 @@ pub async fn inspect(cwd: PathBuf, shell: Environment, server: ServerContext) ->
         workspace,
         agents,
     })))
+}
+
+pub async fn issues(cwd: PathBuf, shell: Environment, server: ServerContext) -> Result<Reply> {
+    let (project, config) = (settings::find_place(&cwd).await?.workspace, server.settings.load().await?);
+    let all = forge::of_project(project, Arc::new(shell), &config).await?.open_issues().await?;
+    Ok(Reply::Offers(all.iter().map(|(number, title)| Offer::new(number.to_string(), title)).collect()))
 }
 
 pub async fn complete(Completion { kind, cwd, query }: Completion, server: ServerContext) -> Result<Reply> {

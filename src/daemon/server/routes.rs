@@ -14,13 +14,13 @@ use crate::{
     daemon::{
         approvals, away, budgets, changes, chat,
         context::{Call, Route},
-        memory, panes, profiles,
+        memory, merge_queue, panes, profiles,
         projects::{Sighting, preferences},
         replies::{Responder, Subscription, Viewer},
         rollover, schedules, sessions, tasks, teams,
     },
     model::Decider,
-    protocol::{ChangeOp, MemoryOp, Reply, Request, SessionOp},
+    protocol::{MemoryOp, Reply, Request, SessionOp},
     store,
     store::{Database, Write},
 };
@@ -71,12 +71,8 @@ pub async fn admit(
             Ok(Route::on_loop(async move |cx| approvals::allow_always(cx, approval, &patterns, reach)))
         }
         Request::Policy(op) => approvals::admit_policy(op, server).await,
-        Request::Changes(request) => Ok(Route::on_loop(async move |cx| {
-            if let ChangeOp::Land { is_winner: true, .. } = request.op {
-                teams::check_entry(cx, cx.sessions.find(&request.session)?)?;
-            }
-            changes::handle(cx, &request).await
-        })),
+        Request::Changes(request) => Ok(Route::on_loop(async move |cx| changes::handle(cx, &request).await)),
+        Request::Land(request) => merge_queue::admit(request, server).await,
         Request::Clean(request) => {
             reserve::release_if_full(&server.paths);
             Ok(Route::on_loop(async move |cx| changes::clean(cx, &request).await))
@@ -99,6 +95,9 @@ pub async fn admit(
         Request::Repair => repair(services).await.map(Route::Reply),
         Request::Inspect { cwd, environment } => {
             Ok(Route::aside(completion::inspect(cwd, environment, server.clone())))
+        }
+        Request::Issues { cwd, environment } => {
+            Ok(Route::aside(completion::issues(cwd, environment, server.clone())))
         }
         Request::Complete(wanted) => Ok(Route::aside(completion::complete(wanted, server.clone()))),
         Request::List { listing, after } => Ok(Route::once(move |cx| watch::list(cx, listing, after))),
@@ -124,7 +123,8 @@ pub async fn admit(
 async fn notice_projects(request: &mut Request, services: &Services) {
     let sighting = if request.changes_state() { Sighting::Used } else { Sighting::Passing };
     let mut folders = Vec::from_iter(request.folder().map(Path::to_owned));
-    let uses_files = matches!(request, Request::Submit(_) | Request::Changes(_) | Request::Pane(_));
+    let uses_files =
+        matches!(request, Request::Submit(_) | Request::Changes(_) | Request::Land(_) | Request::Pane(_));
     if let Some(session) = request.session_mut().filter(|_| uses_files).cloned() {
         folders.extend(
             services.server.reader.read(move |db| Ok(db.find_session(&session)?.origin().to_owned())).await,

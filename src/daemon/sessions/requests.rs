@@ -55,6 +55,10 @@ pub fn handle(cx: &mut Context, session: &SessionRef, op: &SessionOp) -> Result<
             cx.change_session(id, |session| session.work.unread = false);
             format!("{name} is marked as read")
         }
+        SessionOp::MarkReviewed if session.work.fix.is_some() => {
+            cx.change_session(id, |Session { work, .. }| (work.fix, work.unread) = (None, false));
+            format!("What {name} changed in the merge queue is marked as reviewed")
+        }
         SessionOp::MarkReviewed => {
             ensure!(session.isolation.is_none(), "{name} is isolated, so its work is settled by landing it");
             ensure!(!session.state.is_busy(), "{name} is at work; wait for its turn to end");

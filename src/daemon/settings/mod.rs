@@ -1,5 +1,6 @@
 //! The settings, profiles and rules as they were last read. They are read off the loop, which takes up the latest at each step.
 
+pub mod forge;
 pub mod opening;
 pub mod project;
 mod rules;

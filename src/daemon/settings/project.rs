@@ -8,7 +8,7 @@ use tokio::task::spawn_blocking;
 use super::opening;
 use crate::{
     daemon::journal::Reader,
-    model::{Preferences, SetupAnswer},
+    model::{CheckAnswer, Preferences, SetupAnswer},
     protocol::{AgentStatus, ProjectCommands, Trust},
     workspace::{
         Place,
@@ -24,6 +24,15 @@ pub fn commands(
     is_trusted: bool,
 ) -> Result<ProjectCommands> {
     let file = if is_trusted { ProjectFile::of(workspace)? } else { ProjectFile::default() };
+    let is_real = |command: &String| !command.trim().is_empty();
+    let (check, untrusted_check) = match chosen.check.clone() {
+        Some(CheckAnswer::Command(command)) => (Some(command), None),
+        Some(CheckAnswer::Nothing) => (None, None),
+        None if is_trusted => (file.land.check.filter(is_real), None),
+        None => (None, ProjectFile::of(workspace).ok().and_then(|file| file.land.check).filter(is_real)),
+    };
+    let is_open = chosen.check.is_none() && check.is_none() && untrusted_check.is_none();
+    let offered_check = is_open.then(|| commands::implied_check(workspace)).flatten();
     let (setup, offered_setup) = match (chosen.setup.clone(), file.checkout.setup) {
         (Some(SetupAnswer::Command(command)), _) | (None, Some(command)) => (Some(command), None),
         (Some(SetupAnswer::LockFile), _) => (commands::implied_setup(workspace), None),
@@ -31,7 +40,15 @@ pub fn commands(
         (None, None) => (None, commands::implied_setup(workspace)),
     };
     let dev = chosen.dev.clone().or(file.dev.command).or_else(|| commands::implied_dev(files));
-    Ok(ProjectCommands { project: workspace.to_owned(), setup, offered_setup, dev })
+    Ok(ProjectCommands {
+        project: workspace.to_owned(),
+        setup,
+        offered_setup,
+        dev,
+        check,
+        untrusted_check,
+        offered_check,
+    })
 }
 
 pub async fn preferences(place: &Place, reader: &Reader) -> Result<Preferences> {

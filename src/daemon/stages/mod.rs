@@ -8,6 +8,7 @@ mod words;
 use std::{
     collections::{BTreeSet, HashMap},
     path::PathBuf,
+    sync::Arc,
 };
 
 use anyhow::Result;
@@ -22,6 +23,7 @@ use super::{
 use crate::{
     model::{
         CheckResult, EventBody, Landing, Outcome, Reason, Session, SessionId, Task, ToolResult, ToolStatus,
+        text,
     },
     protocol::{Topic, Update},
     workspace::checkout::{ChangedLines, Isolated},
@@ -42,7 +44,7 @@ pub struct Stages {
 
 /// Whether it matters to a session where its project's branch goes.
 fn follows_project(Session { isolation, archived, work, .. }: &Session) -> bool {
-    let is_merged = !work.has_changes && matches!(work.landed, Some(Landing::Merge | Landing::Squash));
+    let is_merged = !work.has_changes && work.landed.is_some_and(Landing::moves_target);
     isolation.is_some() && !archived && !is_merged
 }
 
@@ -74,7 +76,7 @@ impl Area for Stages {
                 if let EventBody::ToolResult(ToolResult { status: ToolStatus::Failed, output, .. }) =
                     &event.body =>
             {
-                self.failures.insert(event.session, words::of_failure(output));
+                self.failures.insert(event.session, text::failure_line(output));
             }
             Notification::TurnEnded { session, .. } if self.activities.remove(session).is_some() => {
                 cx.journal.push(Topic::Board, Update::Activity(*session, None))
@@ -193,6 +195,7 @@ impl Stages {
         cx.change_session(id, |Session { work, .. }| {
             work.has_changes |= has_changed;
             work.unread |= is_news;
+            work.is_as_queued = false;
             work.landed.take_if(|_| matches!(outcome, Outcome::Failed(_) | Outcome::Interrupted(_)));
             work.check = check.or(work.check.filter(|_| !has_changed));
             work.check_failure = failure;
@@ -208,7 +211,9 @@ impl Stages {
     fn measure_next(&mut self, cx: &mut Context) -> Result<()> {
         self.outdated.retain(|id| cx.sessions.get(*id).is_ok());
         let is_at_rest = |id: &SessionId| {
-            !cx.is_held(*id) && cx.sessions.get(*id).is_ok_and(|session| !session.state.is_busy())
+            // Each landing before its own would outdate a session in the merge queue again.
+            let is_still = |session: &Arc<Session>| !session.state.is_busy() && session.work.entry.is_none();
+            !cx.is_held(*id) && cx.sessions.get(*id).is_ok_and(is_still)
         };
         let Some(id) = self.outdated.iter().copied().find(is_at_rest).filter(|_| self.measuring.is_none())
         else {

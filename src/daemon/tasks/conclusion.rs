@@ -119,6 +119,9 @@ pub(super) fn alert(cx: &mut Context, id: SessionId, task: Option<&Task>, outcom
 
 /// Nothing is left to do for it, or for anyone in its team.
 fn is_at_rest(cx: &Context, session: &Session) -> bool {
+    if session.work.entry.is_some() || session.open_pull_request().is_some_and(|one| one.fix.is_some()) {
+        return false;
+    }
     let mates = session.team.map(|_| cx.sessions.ids_where(|other| other.team == session.team));
     mates.unwrap_or_else(|| vec![session.id]).into_iter().all(|id| cx.queue.check_empty(id).is_ok())
 }

@@ -4,6 +4,7 @@ mod conclusion;
 mod requests;
 mod starts;
 mod submit;
+mod ticket;
 
 use anyhow::Result;
 

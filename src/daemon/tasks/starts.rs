@@ -16,8 +16,8 @@ use crate::{
         runner::machine::Input,
     },
     model::{
-        Actor, Event, EventBody, Outcome, Problem, Prompt, Reason, Session, SessionId, SessionState, Task,
-        text,
+        Actor, Event, EventBody, Outcome, Problem, Prompt, QueueStep, Reason, Session, SessionId,
+        SessionState, Task, text,
     },
 };
 
@@ -29,6 +29,7 @@ pub(super) fn schedule(cx: &mut Context) -> Result<()> {
     let is_free = |id| {
         state(id) == Some(SessionState::Idle)
             && !cx.is_held(id)
+            && cx.sessions.get(id).is_ok_and(|session| !session.work.is_at(&QueueStep::Reading))
             && cx.runs.get(id).is_none_or(|run| run.machine.is_idle() && !run.is_attended)
     };
     let due = cx.queue.due(cx.settings.config.max_parallel.saturating_sub(busy), is_free);

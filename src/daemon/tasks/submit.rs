@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use tokio::task::spawn_blocking;
 
-use super::requests;
+use super::{requests, ticket};
 use crate::{
     agent::{Message, Order},
     daemon::{
@@ -30,6 +30,7 @@ struct Prepared {
     target: Target,
     opening: Option<Opening>,
     text: Option<String>,
+    origin: Option<ticket::Origin>,
     images: Vec<(String, Image)>,
     options: TaskOptions,
     environment: Arc<Environment>,
@@ -37,9 +38,9 @@ struct Prepared {
 }
 
 pub async fn admit_submission(submission: Submission, server: &ServerContext) -> Result<Route> {
-    let Submission { target, text, images, options, environment } = submission;
+    let Submission { mut target, text, images, options, environment } = submission;
     options.check_limits()?;
-    if text.is_some() || !images.is_empty() || !matches!(target, Target::Resume(_) | Target::Review(..)) {
+    if text.is_some() || !images.is_empty() || target.needs_prompt() {
         limits::check_prompt(text.as_deref().unwrap_or_default())?;
     }
     limits::check_image_count(images.len())?;
@@ -53,6 +54,11 @@ pub async fn admit_submission(submission: Submission, server: &ServerContext) ->
     };
     let images = spawn_blocking(move || images.into_iter().map(read).collect::<Result<_>>()).await??;
     let (config, environment) = (server.settings.load().await?, Arc::new(environment));
+
+    let origin = match &mut target {
+        Target::New(new) => ticket::read(new, text.as_deref(), &environment, &config).await?,
+        _ => None,
+    };
 
     let mut warnings = Vec::new();
     let opening = match &target {
@@ -77,7 +83,8 @@ pub async fn admit_submission(submission: Submission, server: &ServerContext) ->
         }
         _ => None,
     };
-    let mut prepared = Prepared { target, opening, text, images, options: *options, environment, warnings };
+    let mut prepared =
+        Prepared { target, opening, text, origin, images, options: *options, environment, warnings };
     Ok(Route::on_loop(async move |cx| submit(cx, &mut prepared).await))
 }
 
@@ -95,7 +102,11 @@ async fn submit(cx: &mut Context, submission: &mut Prepared) -> Result<Handled> 
         | Target::Review(session, _) => cx.sessions.find(session)?,
         Target::New(_) => {
             let opening = submission.opening.as_ref().context("the new session was not decided")?;
-            sessions::create(cx, opening, submission.text.as_deref().unwrap_or_default())?
+            let about = submission.origin.as_ref().map(|origin| &origin.title).or(submission.text.as_ref());
+            let id = sessions::create(cx, opening, about.map_or("", String::as_str))?;
+            let pull_request = submission.origin.as_mut().and_then(|origin| origin.pull_request.take());
+            cx.change_session(id, |session| session.pull_request = pull_request.map(Box::new));
+            id
         }
     };
     if cx.runs.is_ending(session) {
@@ -110,7 +121,9 @@ async fn submit(cx: &mut Context, submission: &mut Prepared) -> Result<Handled> 
     }
     let since = cx.journal.last_seq();
     let images = cx.sessions.store_images(session, std::mem::take(&mut submission.images), &mut cx.journal);
-    let prompt = submission.text.take().map(|text| Prompt { images, ..text.as_str().into() });
+    let quoting = submission.origin.take().map(|origin| Prompt::quoting(&origin.prompt));
+    let prompt = quoting.or(submission.text.take().map(|text| text.as_str().into()));
+    let prompt = prompt.map(|prompt| Prompt { images, ..prompt });
     let task = match (prompt, &submission.target) {
         (Some(prompt), Target::New(_) | Target::Send(_) | Target::Review(..)) => {
             let mut task = Task { options: submission.options.clone(), ..cx.queue.draft(session, prompt) };

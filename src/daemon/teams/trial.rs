@@ -47,7 +47,8 @@ pub fn make(
     let options = CloneOptions {
         is_diverted: false,
         copies_packages: true,
-        is_for_commits: false,
+        has_hooks: false,
+        has_logins: false,
         known_as: &known_as,
     };
     let (_, lacks) = Isolated::make(&made, caller.id, &isolation, &git, start, options)?;

@@ -118,6 +118,30 @@ pub fn truncate(line: &str, width: usize) -> Cow<'_, str> {
     Cow::Owned(if width == 0 { kept } else { kept + "…" })
 }
 
+/// The last `bytes` of `text`, from the start of a line if it has several.
+pub fn end_of(text: &str, bytes: usize) -> &str {
+    let end = &text[text.ceil_char_boundary(text.len().saturating_sub(bytes))..];
+    end.split_once('\n')
+        .filter(|(_, rest)| end.len() < text.len() && !rest.is_empty())
+        .map_or(end, |(_, rest)| rest)
+}
+
+/// The last line of some output that speaks of a failure, or else the very last.
+pub fn failure_line(output: &str) -> String {
+    let end = settled_output(end_of(output, 4096));
+    let lines = || end.lines().rev().filter(|line| line.contains(char::is_alphanumeric));
+    let line = lines().find(|line| line.to_lowercase().contains("fail")).or_else(|| lines().next());
+    let words = line.unwrap_or_default().trim_matches(['=', '-', '#', ' ']).split_whitespace();
+    one_line(&Vec::from_iter(words).join(" "), 200)
+}
+
+/// Somebody else's words, between two lines of more tildes than they hold in a row.
+pub fn quoted(words: &str) -> String {
+    let longest = words.split(|sign| sign != '~').map(str::len).max().unwrap_or(0);
+    let fence = "~".repeat(longest.max(3) + 1);
+    format!("{fence}\n{}\n{fence}", visible(words.replace("\r\n", "\n").trim_matches('\n')))
+}
+
 /// The first few of some names, for one sentence.
 pub fn some_of(names: &[String]) -> String {
     const NAMED: usize = 20;
@@ -158,5 +182,19 @@ mod tests {
             prop_assert!(line.width() <= width);
             prop_assert!(!line.chars().any(char::is_control));
         }
+    }
+
+    #[test]
+    fn a_failed_check_is_told_by_its_count_failure_lines() {
+        let jest =
+            "FAIL a.test.js\nTests:       2 failed, 212 passed\nTime:        1 s\nRan all test suites.\n";
+        assert_eq!(failure_line(jest), "Tests: 2 failed, 212 passed");
+        assert_eq!(failure_line("\x1b[31m==== 1 failed in 0.02s ====\x1b[0m\n"), "1 failed in 0.02s");
+        assert_eq!(failure_line("one\nno such file\n\n"), "no such file");
+    }
+
+    #[test]
+    fn quoted_words_cannot_end_their_block() {
+        assert_eq!(quoted("a\r\n~~~~\nb\n"), "~~~~~\na\n~~~~\nb\n~~~~~");
     }
 }

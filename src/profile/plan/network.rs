@@ -205,6 +205,7 @@ pub fn finish(planner: &mut Planner) {
         local_names,
         ruled: Vec::new(),
         has_private_listener: profile.spec.listener.is_some(),
+        hides_ports: false,
     }));
 }
 

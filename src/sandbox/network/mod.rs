@@ -45,6 +45,9 @@ pub struct NetworkSpec {
     pub ruled: Vec<HostPattern>,
     /// The agent's own process listens for itself alone.
     pub has_private_listener: bool,
+    /// Nothing that listens there is forwarded to the user.
+    #[serde(default)]
+    pub hides_ports: bool,
 }
 
 /// A new one for each router, since those of one session share a namespace.

@@ -95,7 +95,7 @@ pub async fn keep(shared: Arc<Shared>) {
         closings.take_if(|_| ports.is_empty());
         open.retain(|port, _| ports.contains(port));
         for port in ports {
-            if open.len() < limits::PORTS && !open.contains_key(&port) {
+            if open.len() < limits::PORTS && !shared.spec.hides_ports && !open.contains_key(&port) {
                 let again = earlier.get(&port).and_then(|host| LoopbackListener::at(*host).ok());
                 let Ok(listener) = again.map_or_else(|| LoopbackListener::near(port), Ok) else { continue };
                 earlier.extend((listener.port != port).then_some((port, listener.port)));

@@ -25,6 +25,7 @@ use super::{
     Isolated, Landmark,
     filters::Filters,
     index::{self, Difference},
+    target::CheckedOut,
 };
 use crate::{
     config::remove_tree,
@@ -34,6 +35,8 @@ use crate::{
 
 /// At the top of the project, while it moves.
 pub const STAGING: &str = ".pilothouse-landing";
+/// For the reflog.
+const REASON: &str = "pilothouse: land";
 /// The first argument with which this binary is that process.
 const STAGE: &str = "advance-project";
 /// In the staging folder. The first lists the moves, and the second is there once git is at work.
@@ -47,7 +50,13 @@ const OWN_LOCK_SECONDS: i64 = 10;
 pub(super) struct Pending {
     pub branch: String,
     pub from: String,
+    /// Its `result` is where the branch goes.
     pub landmark: Landmark,
+    #[serde(default)]
+    pub checked_out: CheckedOut,
+    /// It takes the last landing back.
+    #[serde(default)]
+    pub is_undo: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -63,10 +72,18 @@ fn identity(path: &Path) -> Option<(u64, u64, i64, i64)> {
 
 /// `lock` keeps other landings out of the project, and is held until the process has ended.
 pub(super) fn run(checkout: &mut Isolated, git: &Git, pending: Pending, lock: &File) -> Result<()> {
-    let advance = Advance::new(&checkout.isolation.project, git, &pending);
-    advance.check(&advance.changes()?).context("nothing was changed")?;
-    checkout.pending = Some(pending);
+    let advance = Advance::new(checkout, git, &pending);
+    if let Some(advance) = &advance {
+        advance.check(&advance.changes()?).context("nothing was changed")?;
+    }
+    checkout.pending = Some(pending.clone());
     checkout.save().context("nothing was changed")?;
+    if advance.is_none() {
+        let moved =
+            git.text(&["update-ref", "-m", REASON, &pending.branch, &pending.landmark.result, &pending.from]);
+        conclude(checkout, git)?;
+        return moved.map(drop).context("nothing was changed");
+    }
     let mut command = git.beside("/proc/self/exe".as_ref());
     command
         .arg0("pilothouse")
@@ -102,7 +119,7 @@ pub fn run_stage(args: &[OsString]) -> Option<u8> {
         let mut checkout = Isolated::read(folder.as_ref()).context("the checkout's record is gone")?;
         let git = Git::of_user(program.as_ref(), &checkout.isolation.project, &Environment::current());
         let pending = checkout.pending.clone().context("no landing has begun")?;
-        let moved = Advance::new(&checkout.isolation.project, &git, &pending).forward();
+        let moved = Advance::new(&checkout, &git, &pending).context("its branch has no files")?.forward();
         match (moved, conclude(&mut checkout, &git)) {
             (Ok(()), _) | (_, Ok(true)) => Ok(()),
             (Err(error), Ok(false)) => Err(error.context("nothing was changed")),
@@ -117,8 +134,9 @@ pub fn run_stage(args: &[OsString]) -> Option<u8> {
 
 /// The same as [`conclude`], once the process has died.
 pub(super) fn recover(checkout: &mut Isolated, git: &Git) -> Result<bool> {
-    if let Some(pending) = &checkout.pending {
-        Advance::new(&checkout.isolation.project, git, pending).drop_own_locks();
+    if let Some(advance) = checkout.pending.as_ref().and_then(|pending| Advance::new(checkout, git, pending))
+    {
+        advance.drop_own_locks();
     }
     conclude(checkout, git)
 }
@@ -126,17 +144,27 @@ pub(super) fn recover(checkout: &mut Isolated, git: &Git) -> Result<bool> {
 /// Ends a landing that has begun, in the way that its branch says. Gives whether it has landed.
 fn conclude(checkout: &mut Isolated, git: &Git) -> Result<bool> {
     let Some(pending) = checkout.pending.clone() else { return Ok(false) };
-    let advance = Advance::new(&checkout.isolation.project, git, &pending);
-    let has_moved = git.descends(&pending.branch, &pending.landmark.result);
-    if has_moved {
-        advance.tidy();
-        checkout.landed = Some(pending.landmark.clone());
-    } else {
-        advance
-            .back()
-            .context("The landing stopped part of the way, and is taken back when you land again")?;
+    let has_moved = match pending.is_undo {
+        false => git.descends(&pending.branch, &pending.landmark.result),
+        true => !git.descends(&pending.branch, &pending.from),
+    };
+    if let Some(advance) = Advance::new(checkout, git, &pending) {
+        if has_moved {
+            advance.tidy();
+        } else {
+            advance
+                .back()
+                .context("The landing stopped part of the way, and is taken back when you land again")?;
+        }
+        remove_tree(&advance.staging).ok();
     }
-    remove_tree(&advance.staging).ok();
+    if has_moved {
+        checkout.landed = if pending.is_undo {
+            pending.landmark.earlier.map(|earlier| *earlier)
+        } else {
+            Some(pending.landmark)
+        };
+    }
     checkout.pending = None;
     // On a full disk the record stays as it is, and leads to the same end next time.
     checkout.save().ok();
@@ -146,22 +174,29 @@ fn conclude(checkout: &mut Isolated, git: &Git) -> Result<bool> {
 struct Advance<'a> {
     project: PathBuf,
     staging: PathBuf,
-    git: &'a Git,
+    git: Git,
     branch: &'a str,
     from: &'a str,
     to: &'a str,
 }
 
 impl<'a> Advance<'a> {
-    fn new(project: &Path, git: &'a Git, Pending { branch, from, landmark }: &'a Pending) -> Self {
-        Self {
-            project: project.to_owned(),
+    /// None if the branch has no files to move.
+    fn new(checkout: &Isolated, git: &Git, pending: &'a Pending) -> Option<Self> {
+        let Pending { branch, from, landmark, checked_out, .. } = pending;
+        let project = match checked_out {
+            CheckedOut::InProject => &checkout.isolation.project,
+            CheckedOut::InWorktree(folder) => Some(folder).filter(|folder| folder.is_dir())?,
+            CheckedOut::Nowhere => return None,
+        };
+        Some(Self {
+            project: project.clone(),
             staging: project.join(STAGING),
-            git,
+            git: git.within(project),
             branch,
             from,
             to: &landmark.result,
-        }
+        })
     }
 
     fn open(&self) -> io::Result<Dir> {
@@ -175,7 +210,7 @@ impl<'a> Advance<'a> {
     }
 
     fn changes(&self) -> Result<Vec<Difference>> {
-        index::differences(self.git, self.from, self.to)
+        index::differences(&self.git, self.from, self.to)
     }
 
     /// Refuses if anything of the user's would be overwritten.
@@ -231,7 +266,7 @@ impl<'a> Advance<'a> {
     }
 
     fn forward(&self) -> Result<()> {
-        let (git, changes, staged) = (self.git, self.changes()?, self.staging.join("new"));
+        let (git, changes, staged) = (&self.git, self.changes()?, self.staging.join("new"));
         remove_tree(&self.staging).ok();
         for folder in [&staged, &self.staging.join("old")] {
             fs::create_dir_all(folder).context("preparing the files")?;
@@ -289,7 +324,7 @@ impl<'a> Advance<'a> {
         git.text(&["read-tree", "--no-recurse-submodules", "-m", "-i", self.from, self.to])?;
         nix::unistd::syncfs(File::open(&self.project)?)?;
         fs::write(self.staging.join(GIT_AT_WORK), "")?;
-        git.text(&["update-ref", "-m", "pilothouse: land", "HEAD", self.to, self.from])?;
+        git.text(&["update-ref", "-m", REASON, "HEAD", self.to, self.from])?;
         git.text(&["update-ref", "ORIG_HEAD", self.from]).ok();
         Ok(())
     }

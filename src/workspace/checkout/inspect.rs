@@ -180,8 +180,8 @@ impl<'a> Inspection<'a> {
         Ok(())
     }
 
-    /// Gives the project every version of each LFS file, and says whether there is any.
-    pub fn fetch_lfs(&self) -> Result<bool> {
+    /// Gives the project every version of each LFS file.
+    pub fn fetch_lfs(&self) -> Result<()> {
         let project = &self.copy.project;
         let (pointers, store) =
             (lfs::pointers(project, self.versions.iter().map(|(_, id)| id))?, lfs::folder(project)?);
@@ -208,7 +208,7 @@ impl<'a> Inspection<'a> {
                 path.unwrap_or_default()
             );
         }
-        Ok(!pointers.is_empty())
+        Ok(())
     }
 
     /// Gives the project's submodules their new commits as a branch, and says which they are.

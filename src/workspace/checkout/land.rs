@@ -1,289 +1,138 @@
-//! Brings a checkout's work into its project. The merge is worked out in git's objects alone, and the
-//! project's branch and files move only if it is clean.
+//! Moves a branch of the project to a candidate, or back from one, and keeps the checkout's record of that.
 
-use std::{
-    collections::BTreeMap,
-    fs::File,
-    path::{Path, PathBuf},
-};
+use std::{cmp::Reverse, collections::HashMap, fs::File};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{
-    Isolated, Landmark,
+    Candidate, Isolated, Landmark, Moved,
     advance::{self, Pending},
-    index,
-    inspect::{Doubt, Inspection},
-    merge,
-    snapshot::{Recorder, Snapshot, blob_in},
-    stack,
-    work::Copy,
+    stack, target,
 };
-use crate::{
-    model::{Landing, text},
-    workspace::{git, refs},
-};
+use crate::{model::QueuedWork, workspace::git::Git};
 
 pub struct Lander<'a> {
-    pub recorder: Recorder,
-    pub gh: Option<&'a Path>,
-    pub how: Landing,
+    /// Runs in the project.
+    pub git: &'a Git,
+    pub checkout: &'a mut Isolated,
     /// Keeps other landings out of the project.
     pub lock: &'a File,
 }
 
-pub enum Outcome {
-    Landed {
-        sentence: String,
-        commit: String,
-        files: Vec<String>,
-        /// Files that may hold secrets, and were not committed.
-        withheld: Vec<PathBuf>,
-        left_out: Vec<PathBuf>,
-        /// Those whose commit has changed.
-        submodules: Vec<PathBuf>,
-    },
-    /// In these two, nothing was changed.
-    Conflict {
-        onto: String,
-        files: Vec<String>,
-    },
-    Doubts(BTreeMap<PathBuf, Doubt>),
-}
-
-/// What a checkout holds, once the project has its objects.
-struct Work {
-    /// The commit that it is on.
-    head: String,
-    /// A commit of all that it holds.
-    commit: String,
-    has_lfs: bool,
-    withheld: Vec<PathBuf>,
-    left_out: Vec<PathBuf>,
-    submodules: Vec<PathBuf>,
-}
-
 impl Lander<'_> {
-    /// `hold` keeps the checkout still, and is dropped once that has been read.
-    pub fn land(mut self, checkout: &mut Isolated, hold: impl Sized) -> Result<Outcome> {
-        git::check_version(&self.recorder.git)?;
-        self.recorder.git.ensure_identity();
-        let head = self.recorder.git.commit("HEAD").context("the project has no commit")?;
-        let work = match self.take(checkout, &head)? {
-            Ok(work) => work,
-            Err(doubts) => return Ok(Outcome::Doubts(doubts)),
-        };
-        drop(hold);
-        let Work { withheld, left_out, submodules, .. } = &work;
-        let nothing = |reason: String| match (&withheld[..], &left_out[..]) {
-            ([], []) => bail!("there is nothing to land: {reason}"),
-            ([], [repository, ..]) => bail!(
-                "there is nothing to land: {} has work that is not committed, or is no submodule",
-                repository.display()
-            ),
-            _ => Ok(Outcome::Doubts(withheld.iter().map(|path| (path.clone(), Doubt::Secret)).collect())),
-        };
-        if self.recorder.git.descends(&head, &work.commit) {
-            return nothing("the project has all that it can take from the checkout".to_owned());
-        }
-        let (branch, onto) = (checkout.isolation.branch.clone(), git::branch_of(&self.recorder.git));
-        let landmark = |result: &str| Landmark {
-            at: jiff::Timestamp::now(),
+    fn landmark(&self, work: &QueuedWork, result: &str, moved: Option<Moved>) -> Landmark {
+        let earlier = self.checkout.landed.clone().map(|last| Box::new(Landmark { earlier: None, ..last }));
+        Landmark {
             head: work.head.clone(),
             work: work.commit.clone(),
             result: result.to_owned(),
-        };
-        let (result, since, sentence) = match self.how {
-            Landing::Merge | Landing::Squash => {
-                let onto = self.check_target(checkout, onto, &head)?;
-                let ours = merge::settled(&self.recorder.git, checkout, &head)?;
-                let tree = match merge::trees(&self.recorder.git, &ours, &work.commit)? {
-                    Ok(tree) => tree,
-                    Err(files) => return Ok(Outcome::Conflict { onto, files }),
-                };
-                let result = match self.how {
-                    _ if tree == merge::tree(&self.recorder.git, &head)? => {
-                        return nothing(format!("{onto} has all of its changes"));
-                    }
-                    Landing::Squash => self.recorder.commit(&tree, &[&head], &self.recorder.message)?,
-                    _ if self.continues(&work.commit, &head)? => work.commit.clone(),
-                    _ => self.recorder.commit(
-                        &tree,
-                        &[&head, &work.commit],
-                        &format!("Merge branch '{branch}'"),
-                    )?,
-                };
-                let pending = Pending {
-                    branch: format!("refs/heads/{onto}"),
-                    from: head.clone(),
-                    landmark: landmark(&result),
-                };
-                advance::run(checkout, &self.recorder.git, pending, self.lock)?;
-                let verb = if self.how == Landing::Merge { "Merged" } else { "Squashed" };
-                (result, head, format!("{verb} {branch} into {onto}"))
-            }
-            Landing::Branch | Landing::Pr => {
-                let sentence = self.make_branch(&branch, &work, onto.as_deref())?;
-                checkout.landed = Some(landmark(&work.commit));
-                checkout.save()?;
-                (
-                    work.commit.clone(),
-                    self.recorder.git.text(&["merge-base", &head, &work.commit]).unwrap_or(head),
-                    sentence,
-                )
-            }
-        };
-        let (git, is_merged) = (&self.recorder.git, matches!(self.how, Landing::Merge | Landing::Squash));
-        // The landing stands even so.
-        if let Err(error) = stack::pass_on(git, checkout, is_merged) {
-            tracing::warn!("stacked checkouts were not told of a landing: {error:#}");
+            at: jiff::Timestamp::now(),
+            moved,
+            earlier,
         }
-        let changed = index::differences(&self.recorder.git, &since, &result)?;
-        let files = changed.iter().map(|change| change.path.to_string_lossy().into_owned()).collect();
-        let (withheld, left_out, submodules) = (withheld.clone(), left_out.clone(), submodules.clone());
-        Ok(Outcome::Landed { sentence, commit: result, files, withheld, left_out, submodules })
     }
 
-    /// Brings the checkout's work into the project's objects, under no name yet.
-    fn take(&self, checkout: &Isolated, target: &str) -> Result<Result<Work, BTreeMap<PathBuf, Doubt>>> {
-        let copy = Copy::of(checkout, &self.recorder.git, &self.recorder.placeholders);
-        let Snapshot { head, commit, earlier, loose, withheld } = self.recorder.checkout(checkout)?;
-
-        // What the checkout began with is not its work, even where the target lacks it.
-        let fork = |tip: &str| match self.recorder.git.text(&["merge-base", target, tip]) {
-            Ok(shared)
-                if !self.recorder.git.descends(&checkout.base, &shared)
-                    || !self.recorder.git.descends(tip, &checkout.base) =>
-            {
-                shared
-            }
-            _ => checkout.base.clone(),
-        };
-        let base = fork(&commit);
-        let inspection = Inspection::new(
-            checkout,
-            Copy::of(checkout, &self.recorder.git, &self.recorder.placeholders),
-            &base,
-            &commit,
-            self.how != Landing::Squash,
-        )?;
-        let has_landed = |path: &Path, id: &str| {
-            earlier
-                .iter()
-                .map(|earlier| earlier.work.as_str())
-                .chain([target])
-                .any(|commit| blob_in(&self.recorder.git, commit, path).as_deref() == Some(id))
-        };
-        let mut doubts = inspection.doubts(&loose, &|path| self.recorder.is_secret(path), &has_landed)?;
-        doubts.extend(
-            inspection.never_had(&fork(&head), &commit)?.into_iter().map(|path| (path, Doubt::NeverHad)),
-        );
-        doubts.retain(|path, _| !self.recorder.is_allowed(path));
-        if !doubts.is_empty() {
-            return Ok(Err(doubts));
+    /// False, with nothing changed, if `onto` is no longer where the candidate was built.
+    pub fn advance(&mut self, onto: &str, work: &QueuedWork, candidate: &Candidate) -> Result<bool> {
+        let has_moved = || target::tip(self.git, onto).map(|tip| tip != candidate.base);
+        if has_moved()? {
+            return Ok(false);
         }
-        let (has_lfs, submodules) = (inspection.fetch_lfs()?, inspection.keep_submodules()?);
-        Ok(Ok(Work {
-            head,
-            commit,
-            has_lfs,
-            withheld,
-            left_out: copy.unlanded_repositories(&loose),
-            submodules,
-        }))
-    }
-
-    /// Gives the branch to merge into.
-    fn check_target(&self, checkout: &Isolated, onto: Option<String>, head: &str) -> Result<String> {
-        let project = &checkout.isolation.project;
-        if let Some(command) = git::folder_of(project).and_then(|folder| refs::half_done(&folder)) {
-            bail!("the project is in the middle of a {command}; finish that first");
+        let moved = Moved { branch: onto.to_owned(), from: candidate.base.clone() };
+        let pending = Pending {
+            checked_out: target::find(self.git, &self.checkout.isolation.project, onto)?,
+            branch: format!("refs/heads/{onto}"),
+            from: candidate.base.clone(),
+            landmark: self.landmark(work, &candidate.result, Some(moved)),
+            is_undo: false,
+        };
+        match advance::run(self.checkout, self.git, pending, self.lock) {
+            Err(_) if !self.checkout.is_landing() && has_moved()? => Ok(false),
+            advanced => advanced.map(|()| true),
         }
-        let onto = onto.context(match project.join(".jj").is_dir() {
-            true => "Jujutsu keeps the project on no branch. Land it with `--as branch`, which jj shows as a bookmark",
-            false => "the project is on no branch; check one out, or land it with `--as branch`",
-        })?;
-        ensure!(
-            self.how == Landing::Squash || self.recorder.git.descends(head, &checkout.base),
-            "the checkout began on commits that {onto} lacks, and a merge would bring them along. Switch back to their branch, or take only its own changes with `--as squash`"
-        );
-        Ok(onto)
     }
 
-    /// Whether `head` is on the first-parent line of `work`. Otherwise a fast-forward would push the
-    /// target's own commits off that line.
-    fn continues(&self, work: &str, head: &str) -> Result<bool> {
-        let line =
-            self.recorder.git.text(&["rev-list", "--first-parent", "--parents", work, "--not", head])?;
-        Ok(line.lines().last().and_then(|oldest| oldest.split(' ').nth(1)) == Some(head))
-    }
-
-    /// For a pull request, it is also pushed and proposed. Gives a sentence about what was done.
-    fn make_branch(
-        &self,
-        branch: &str,
-        Work { commit: work, has_lfs, .. }: &Work,
-        onto: Option<&str>,
-    ) -> Result<String> {
-        let gh = self.gh.filter(|_| self.how == Landing::Pr);
-        ensure!(
-            self.how == Landing::Branch || gh.is_some(),
-            "a pull request needs GitHub's `gh`, which is not installed"
-        );
+    /// Gives the project the work as the checkout's branch.
+    pub fn make_branch(&self, work: &QueuedWork) -> Result<()> {
+        let (git, branch, commit) = (self.git, &self.checkout.isolation.branch, &work.commit);
         // A fetch moves a branch only forward, and never the one that is checked out.
-        let name = [
-            "fetch",
-            "--no-write-fetch-head",
-            "--no-recurse-submodules",
-            ".",
-            &format!("{work}:refs/heads/{branch}"),
-        ];
-        self.recorder.git.text(&name).with_context(|| {
-            match self.recorder.git.commit(&format!("refs/heads/{branch}")) {
-                Some(tip) if !self.recorder.git.descends(work, &tip) => {
-                    format!("the project's branch {branch} has commits that the checkout lacks")
-                }
-                _ => format!("the branch {branch} could not be moved"),
+        let refspec = format!("{commit}:refs/heads/{branch}");
+        let moved = git.text(&["fetch", "--no-write-fetch-head", "--no-recurse-submodules", ".", &refspec]);
+        moved.map(drop).with_context(|| match target::tip(git, branch) {
+            Ok(tip) if !git.descends(commit, &tip) => {
+                format!("the project's branch {branch} has commits that the checkout lacks")
             }
-        })?;
-        Ok(match gh {
-            Some(gh) => {
-                // Its hook would do that, and no hook runs.
-                if *has_lfs {
-                    let upload = self.recorder.git.text(&["lfs", "push", "origin", branch]);
-                    upload.with_context(|| {
-                        format!("the branch {branch} is made, but its LFS files are not uploaded")
-                    })?;
-                }
-                self.recorder
-                    .git
-                    .text(&["push", "--quiet", "origin", &format!("refs/heads/{branch}")])
-                    .with_context(|| format!("the branch {branch} is made, but not pushed"))?;
-                self.propose(gh, branch, onto)
-                    .with_context(|| format!("the branch {branch} is pushed, but has no pull request"))?
-            }
-            None => format!("The project has the work as the branch {branch}"),
+            _ => format!("the branch {branch} could not be moved"),
         })
     }
 
-    fn propose(&self, gh: &Path, branch: &str, base: Option<&str>) -> Result<String> {
-        let run = |args: &[&str]| {
-            anyhow::Ok(text::one_line(
-                &String::from_utf8_lossy(&git::succeed(self.recorder.git.beside(gh).args(args))?),
-                200,
-            ))
-        };
-        let open = run(&["pr", "list", "--head", branch, "--json", "url", "--jq", ".[].url"])?;
-        if !open.is_empty() {
-            return Ok(format!("Pushed {branch} to {open}"));
-        }
-        let (title, body) = self.recorder.message.split_once('\n').unwrap_or((&self.recorder.message, ""));
-        let (title, body, base) = (
-            format!("--title={title}"),
-            format!("--body={}", body.trim()),
-            base.map(|base| format!("--base={base}")),
-        );
-        let args = ["pr", "create", "--head", branch, &title, &body].into_iter().chain(base.as_deref());
-        Ok(format!("Opened {}", run(&Vec::from_iter(args))?))
+    /// For work that has got as far as a branch or a pull request takes it.
+    pub fn record_branch(&mut self, work: &QueuedWork) -> Result<()> {
+        self.checkout.landed = Some(self.landmark(work, &work.commit, None));
+        self.checkout.save()
     }
+
+    /// The landing stands even if this fails.
+    pub fn tell_stack(&self, is_merged: bool) {
+        if let Err(error) = stack::pass_on(self.git, self.checkout, is_merged) {
+            tracing::warn!("stacked checkouts were not told of a landing: {error:#}");
+        }
+    }
+
+    /// Takes back the last landing, which must be the tip of its branch.
+    pub fn undo(&mut self) -> Result<()> {
+        let (Moved { branch, from }, result) = self.checkout.last_move().context("it has not landed")?;
+        let landmark = self.checkout.landed.clone().context("it has not landed")?;
+        ensure!(target::tip(self.git, &branch)? == result, "{branch} has moved meanwhile");
+        let pending = Pending {
+            checked_out: target::find(self.git, &self.checkout.isolation.project, &branch)?,
+            branch: format!("refs/heads/{branch}"),
+            from: result,
+            landmark: Landmark { result: from, ..landmark },
+            is_undo: true,
+        };
+        advance::run(self.checkout, self.git, pending, self.lock)
+    }
+}
+
+/// Puts `named` in the order in which their landings can be taken back, newest first, or says why they cannot be.
+/// `others` are the project's other checkouts. Each comes with the name of its session.
+pub fn order_for_undo(
+    git: &Git,
+    named: &mut [(String, Isolated)],
+    others: &[(String, Isolated)],
+) -> Result<()> {
+    named.sort_by_key(|(_, checkout)| Reverse(checkout.landed_at()));
+    let mut tips = HashMap::new();
+    for (name, checkout) in &*named {
+        let moved = checkout
+            .last_move()
+            .filter(|(moved, result)| git.descends(&format!("refs/heads/{}", moved.branch), result));
+        let (Moved { branch, from }, result) =
+            moved.with_context(|| format!("{name} has no merge, squash or rebase to take back"))?;
+        let (count, unpushed) = (["rev-list", "--count", &result, "--not", &from], ["--remotes"]);
+        ensure!(
+            git.text(&count)? == git.text(&[&count[..], &unpushed].concat())?,
+            "the landing of {name} is pushed, so it stays; `git revert` undoes it with a new commit"
+        );
+        let mut tip = tips.insert(branch.clone(), from).map_or_else(|| target::tip(git, &branch), Ok)?;
+        let mut later = Vec::new();
+        while tip != result {
+            let brought = |(name, other): &(String, Isolated)| {
+                other
+                    .last_move()
+                    .filter(|(_, result)| *result == tip)
+                    .map(|(moved, _)| (name.clone(), moved.from))
+            };
+            let Some((other, before)) = others.iter().find_map(brought) else {
+                bail!(
+                    "{branch} has other commits on top of {name}; `git revert` undoes it with a new commit"
+                );
+            };
+            later.push(other);
+            tip = before;
+        }
+        ensure!(later.is_empty(), "later landings lie on top of {name}; name them too: {}", later.join(" "));
+    }
+    Ok(())
 }

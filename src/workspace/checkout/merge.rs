@@ -21,13 +21,19 @@ pub fn commit(git: &Git, signing: &str, tree: &str, parents: &[&str], message: &
 
 /// The merged tree, or the files that conflict.
 pub fn trees(git: &Git, ours: &str, theirs: &str) -> Result<Result<String, Vec<String>>> {
+    let (tree, conflicts) = with_conflicts(git, ours, theirs)?;
+    Ok(conflicts.map_or(Ok(tree), Err))
+}
+
+/// The merged tree, in which any conflicts are marked, and the files that have them.
+pub fn with_conflicts(git: &Git, ours: &str, theirs: &str) -> Result<(String, Option<Vec<String>>)> {
     let output = git
         .command(&["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", ours, theirs])
         .output()?;
     let mut lines = git::names(&output.stdout).map(|line| String::from_utf8_lossy(line).into_owned());
     match (output.status.code(), lines.next()) {
-        (Some(0), Some(tree)) => Ok(Ok(tree)),
-        (Some(1), Some(_)) => Ok(Err(lines.collect())),
+        (Some(0), Some(tree)) => Ok((tree, None)),
+        (Some(1), Some(tree)) => Ok((tree, Some(lines.collect()))),
         _ => {
             bail!("git could not merge it: {}", text::one_line(&String::from_utf8_lossy(&output.stderr), 200))
         }

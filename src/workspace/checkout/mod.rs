@@ -5,20 +5,24 @@
 //! refs but has its own settings and hooks. A sandbox masks the file, so what an agent sets holds only inside.
 
 mod advance;
+mod candidate;
 mod clone;
 mod filters;
-mod hooks;
+pub mod hooks;
 mod index;
 mod inspect;
 mod land;
 mod lfs;
 mod lines;
 mod merge;
+mod message;
 mod packages;
 mod preview;
 mod snapshot;
 mod stack;
 mod start;
+mod take;
+pub mod target;
 mod untracked;
 mod work;
 
@@ -35,14 +39,18 @@ use std::{
 
 pub use advance::{STAGING, run_stage};
 use anyhow::{Context, Result, ensure};
+pub use candidate::{Builder, Built, Candidate};
 pub use inspect::Doubt;
 use jiff::Timestamp;
-pub use land::{Lander, Outcome};
+pub use land::{Lander, order_for_undo};
 pub use lines::ChangedLines;
+pub use merge::trees as merge_trees;
+pub use message::Message;
 pub use preview::Preview;
 use serde::{Deserialize, Serialize};
-pub use snapshot::Recorder;
+pub use snapshot::{Recorder, blob_in};
 pub use start::{Start, check_branch, find_commit};
+pub use take::{Doubts, take};
 
 use self::{
     advance::Pending, clone::Cloning, packages::Rewriter, stack::Parent, untracked::Untracked, work::Copy,
@@ -92,14 +100,28 @@ struct Landmark {
     /// The commit that it became.
     result: String,
     at: Timestamp,
+    /// None if it became only a branch of its own.
+    #[serde(default)]
+    moved: Option<Moved>,
+    /// The landing before, which counts again if this one is taken back.
+    #[serde(default)]
+    earlier: Option<Box<Landmark>>,
+}
+
+/// The target of a landing, and where it stood before.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Moved {
+    branch: String,
+    from: String,
 }
 
 pub struct CloneOptions<'a> {
     /// Its git settings and hooks hold only in a sandbox.
     pub is_diverted: bool,
     pub copies_packages: bool,
-    /// A session works in it. Otherwise it is only read, and gets neither hooks nor logins.
-    pub is_for_commits: bool,
+    pub has_hooks: bool,
+    /// Its remotes keep the logins that stand in their addresses.
+    pub has_logins: bool,
     /// The path by which programs will know it.
     pub known_as: &'a Path,
 }
@@ -179,6 +201,24 @@ impl Isolated {
         self.landed.as_ref().map(|landed| landed.at)
     }
 
+    /// The last landing on a target, with the commit that it became.
+    fn last_move(&self) -> Option<(Moved, String)> {
+        let landed = self.landed.as_ref()?;
+        Some((landed.moved.clone()?, landed.result.clone()))
+    }
+
+    /// For a new checkout of a pull request's branch, whose commits so far need no landing.
+    pub fn count_as_pushed(&mut self, commit: &str) -> Result<()> {
+        let [head, work, result] = [commit; 3].map(str::to_owned);
+        self.landed = Some(Landmark { head, work, result, at: Timestamp::now(), moved: None, earlier: None });
+        self.save()
+    }
+
+    /// The checkouts on which it is stacked.
+    pub fn parent_folders(&self) -> impl Iterator<Item = &PathBuf> {
+        self.parents.iter().map(|parent| &parent.folder)
+    }
+
     pub fn save(&self) -> Result<()> {
         replace_file(&self.folder().join(RECORD), &serde_json::to_vec_pretty(self)?)
     }
@@ -191,7 +231,7 @@ impl Isolated {
         isolation: &Isolation,
         project: &Git,
         start: Start,
-        CloneOptions { is_diverted, copies_packages, is_for_commits, known_as }: CloneOptions,
+        CloneOptions { is_diverted, copies_packages, has_hooks, has_logins, known_as }: CloneOptions,
     ) -> Result<(Self, Vec<String>)> {
         let source = git::common_path(project)?;
         let copied = ProjectFile::of(&isolation.project)?.checkout.copy;
@@ -215,12 +255,8 @@ impl Isolated {
             fs::remove_dir_all(folder).ok();
         }
         checkout.save()?;
-        let cloning = Cloning {
-            project,
-            original: &isolation.project,
-            folder: &unfinished,
-            hides_logins: is_diverted || !is_for_commits,
-        };
+        let cloning =
+            Cloning { project, original: &isolation.project, folder: &unfinished, hides_logins: !has_logins };
         cloning.make_repository()?;
         let plain_settings = fs::read(unfinished.join(".git/config"))?;
         cloning.add_filters()?;
@@ -237,7 +273,7 @@ impl Isolated {
         checkout.baseline = Copy::of(&Self { path: unfinished.clone(), ..checkout.clone() }, project, &[])
             .baseline(&start)?;
         checkout.save()?;
-        if is_for_commits {
+        if has_hooks {
             hooks::add(project, &isolation.project, &unfinished, &rewriter)
                 .context("copying the project's hooks")?;
         }

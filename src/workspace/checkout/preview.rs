@@ -9,25 +9,27 @@ use std::{
 use anyhow::{Context, Result};
 
 use super::{
-    ChangedLines, Isolated,
+    ChangedLines, Isolated, Message,
     index::{self, Difference, Entry},
     merge,
     snapshot::{Recorder, Snapshot},
+    target,
     work::Copy,
 };
 use crate::{
-    model::{ChangedFile, FileStatus, Fingerprint, Viewed, limits},
+    model::{ChangedFile, FileStatus, Fingerprint, Fix, Landing, Viewed, limits},
     workspace::git::{self, Git},
 };
 
 pub struct Preview {
     git: Git,
-    /// The commit that the project is on.
+    /// The tip of the target.
     head: String,
+    /// That, as it is merged into, and a commit of all that the checkout holds.
+    recorded: (String, String),
     since: String,
     work: String,
     changes: Vec<Difference>,
-    /// The branch that the project is on.
     pub onto: Option<String>,
     /// The agent's own, newest first, each with its short id and its subject.
     pub commits: Vec<String>,
@@ -39,17 +41,18 @@ pub struct Preview {
     pub is_as_landed: bool,
     /// It differs from where it began, whether or not the project has all that by now.
     pub has_work: bool,
-    _objects: tempfile::TempDir,
+    _objects: Option<tempfile::TempDir>,
 }
 
 impl Preview {
-    pub fn of(checkout: &Isolated, mut recorder: Recorder) -> Result<Self> {
+    /// Without `onto`, it lands on the branch that the project is on.
+    pub fn of(checkout: &Isolated, mut recorder: Recorder, how: Landing, onto: Option<&str>) -> Result<Self> {
         let objects = tempfile::tempdir_in(checkout.folder())?;
         recorder.git = recorder.git.writing_to(objects.path())?;
         recorder.git.ensure_identity();
         let Snapshot { head: tip, commit: work, earlier, withheld, .. } = recorder.checkout(checkout)?;
         let git = recorder.git;
-        let head = git.commit("HEAD").context("the project has no commit")?;
+        let (onto, head) = target::choose(&git, &checkout.isolation.project, how, onto)?;
         let ours = merge::settled(&git, checkout, &head)?;
         let most = format!("--max-count={}", limits::CHANGE_EVENTS);
         let commits = git.text(&[
@@ -66,6 +69,7 @@ impl Preview {
             earlier.work == work && Copy::of(checkout, &git, &[]).is_held(&earlier.result, None)
         });
         let has_work = work != checkout.base;
+        let recorded = (ours.clone(), work.clone());
         let (since, work, conflicts) = match merge::trees(&git, &ours, &work)? {
             Ok(merged) => (head.clone(), merged, Vec::new()),
             Err(files) => (git.text(&["merge-base", &ours, &work])?, work, files),
@@ -73,8 +77,9 @@ impl Preview {
         let mut changes = index::differences(&git, &since, &work)?;
         changes.sort_by(|one, other| one.path.cmp(&other.path));
         Ok(Self {
-            began_elsewhere: !git.descends("HEAD", &checkout.base),
-            onto: git::branch_of(&git),
+            began_elsewhere: !git.descends(&head, &checkout.base),
+            onto,
+            recorded,
             commits: commits.lines().map(str::to_owned).collect(),
             git,
             head,
@@ -85,8 +90,35 @@ impl Preview {
             conflicts,
             withheld,
             is_as_landed,
-            _objects: objects,
+            _objects: Some(objects),
         })
+    }
+
+    /// The same for what an agent has changed in the merge queue.
+    pub fn of_fix(git: Git, Fix { before, after, .. }: &Fix) -> Result<Self> {
+        let mut changes = index::differences(&git, before, after).context("git has pruned it since")?;
+        changes.sort_by(|one, other| one.path.cmp(&other.path));
+        Ok(Self {
+            git,
+            head: String::new(),
+            recorded: Default::default(),
+            since: before.clone(),
+            work: after.clone(),
+            changes,
+            onto: None,
+            commits: Vec::new(),
+            conflicts: Vec::new(),
+            withheld: Vec::new(),
+            began_elsewhere: false,
+            is_as_landed: true,
+            has_work: true,
+            _objects: None,
+        })
+    }
+
+    /// The one that a squash would get.
+    pub fn message(&self, message: &Message) -> Result<String> {
+        message.for_work(&self.git, &self.recorded.0, &self.recorded.1)
     }
 
     /// All files, without their hunks.
@@ -176,8 +208,7 @@ impl Preview {
             true => self.compare(&["-p", "-U0", "--full-index", "--diff-filter=M"], None)?,
             false => Vec::new(),
         };
-        let parents = checkout.parents.iter().map(|parent| parent.folder.clone());
-        let stack = [checkout.path.clone()].into_iter().chain(parents).collect();
+        let stack = [checkout.path.clone()].into_iter().chain(checkout.parent_folders().cloned()).collect();
         Ok(ChangedLines::new(self.head.clone(), stack, changes, &String::from_utf8_lossy(&patch)))
     }
 

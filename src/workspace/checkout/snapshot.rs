@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result};
 
 use super::{
-    Isolated, Landmark, index, lfs, merge,
+    Isolated, Landmark, Message, index, lfs, merge,
     untracked::patterns,
     work::{Copy, Loose},
 };
@@ -20,11 +20,12 @@ use crate::{
     },
 };
 
+#[derive(Clone)]
 pub struct Recorder {
     /// Runs git in the project.
     pub git: Git,
-    /// For what is not committed, and for a squash or a pull request.
-    pub message: String,
+    /// For what is not committed.
+    pub message: Message,
     pub lists: Arc<Knowledge>,
     /// The files and folders that the user has said may land.
     pub allowed: Vec<String>,
@@ -146,7 +147,7 @@ impl Recorder {
         };
         match parents[..] {
             [only] if merge::tree(&self.git, only)? == tree => Ok(only.to_owned()),
-            _ => self.commit(tree, &parents, &self.message),
+            _ => self.commit(tree, &parents, &self.message.for_changes(&self.git, parents[0], tree)?),
         }
     }
 

@@ -48,7 +48,8 @@ pub fn pass_on(git: &Git, checkout: &Isolated, is_merged: bool) -> Result<()> {
                 && git.descends(work, &parent.commit)
         });
         if let Some(Parent { head, commit, at, .. }) = brought.filter(|_| is_merged).cloned() {
-            other.landed = Some(Landmark { head, work: commit, result: result.clone(), at });
+            other.landed =
+                Some(Landmark { head, work: commit, result: result.clone(), at, moved: None, earlier: None });
             is_changed = true;
         }
         if is_changed {

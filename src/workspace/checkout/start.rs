@@ -56,6 +56,11 @@ fn branch_tip(git: &Git, name: &str) -> Option<String> {
 }
 
 impl Start {
+    /// `base` is the last commit that is not to land.
+    pub fn at(commit: &str, base: &str) -> Self {
+        Self { commit: commit.to_owned(), base: base.to_owned(), parents: Vec::new(), lacking: Vec::new() }
+    }
+
     /// `recorder` runs in the project. The folders that `from` names must be kept still meanwhile.
     pub fn find(
         isolation: &Isolation,
@@ -65,12 +70,6 @@ impl Start {
     ) -> Result<Self> {
         let git = recorder.git.clone();
         let head = git.commit("HEAD").context("the project has no commit")?;
-        let at = |commit: &str, base: &str| Self {
-            commit: commit.to_owned(),
-            base: base.to_owned(),
-            parents: Vec::new(),
-            lacking: Vec::new(),
-        };
         // Work that has landed only as a branch goes on from there.
         let unmerged = branch_tip(&git, &isolation.branch).filter(|tip| !git.descends(&head, tip));
         let folders = match (unmerged, from) {
@@ -83,15 +82,15 @@ impl Start {
                     }
                     _ => git.text(&["merge-base", &head, &tip]).unwrap_or_else(|_| tip.clone()),
                 };
-                return Ok(at(&tip, &base));
+                return Ok(Self::at(&tip, &base));
             }
-            (None, None) => return Ok(at(&head, &head)),
-            (None, Some(StartPoint::Commit(commit))) => return Ok(at(commit, commit)),
+            (None, None) => return Ok(Self::at(&head, &head)),
+            (None, Some(StartPoint::Commit(commit))) => return Ok(Self::at(commit, commit)),
             (None, Some(StartPoint::Work(folders))) => folders,
         };
         git::check_version(&git)?;
         recorder.git.ensure_identity();
-        let (git, mut start, mut foreign_base) = (&recorder.git, at(&head, &head), None);
+        let (git, mut start, mut foreign_base) = (&recorder.git, Self::at(&head, &head), None);
         for folder in folders {
             let parent = Isolated::present(checkouts, folder);
             let (tip, commit) = match &parent {

@@ -2,6 +2,7 @@
 
 pub mod chat;
 pub mod clock;
+pub mod forges;
 pub mod network;
 pub mod real;
 pub mod ssh;

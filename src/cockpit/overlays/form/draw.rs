@@ -68,6 +68,14 @@ pub fn form(form: &mut Form, canvas: &mut Canvas, bounds: Rect) {
             Row::Agent => ("Profile", agents.clone()),
             Row::Task => ("Task", field(&mut form.task, placeholder)),
             Row::Folder => ("Folder", field(&mut form.folder, "here")),
+            Row::Issue => {
+                let about = match &form.issue {
+                    Some(issue) => issue.label.as_str(),
+                    None if form.listing.is_waiting() => "asking the forge…",
+                    None => "start from one on the project's forge",
+                };
+                ("Issue", switch(form.issue.is_some(), about))
+            }
             Row::Model => ("Model", field(&mut form.model, "the agent's default")),
             Row::Effort => ("Effort", field(&mut form.effort, "the agent's default")),
             Row::Name => ("Name", field(&mut form.name, "from the task")),
@@ -119,7 +127,7 @@ fn hints(form: &Form, cx: &Context) -> Vec<Hint> {
     let own = match form.row {
         Row::Host | Row::Agent => vec![choose, (send, "next")],
         Row::Approvals => vec![(send, start), choose],
-        Row::PlanMode | Row::Isolate => vec![(send, start), ("space".to_owned(), "switch")],
+        Row::PlanMode | Row::Isolate | Row::Issue => vec![(send, start), ("space".to_owned(), "switch")],
         Row::Task => vec![(send, start), (newline, "new line"), (tab, "next"), (image, "image")],
         Row::Folder | Row::Model | Row::Effort | Row::Name | Row::From | Row::Branch => {
             vec![(send, start), (tab, "complete or next")]

@@ -2,6 +2,7 @@
 
 pub mod attach;
 mod draw;
+mod issue;
 mod questions;
 
 use std::path::{Path, PathBuf};
@@ -11,7 +12,7 @@ use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::layout::Rect;
 use strum::VariantArray;
 
-use self::questions::Questions;
+use self::{issue::Issue, questions::Questions};
 use super::{Outcome, Progress, results};
 use crate::{
     cockpit::{
@@ -39,6 +40,8 @@ enum Row {
     Model,
     Effort,
     Name,
+    /// Not for a schedule.
+    Issue,
     Approvals,
     PlanMode,
     Isolate,
@@ -56,6 +59,7 @@ pub struct Form {
     is_agent_chosen: bool,
     task: Field,
     folder: Field,
+    issue: Option<Issue>,
     model: Field,
     effort: Field,
     name: Field,
@@ -77,6 +81,8 @@ pub struct Form {
     images: Vec<PathBuf>,
     /// What the session would meet in its folder, which is asked first.
     inspection: Pending<(), Folder>,
+    /// The forge's issues, for which the form stays open.
+    listing: Pending,
     progress: Progress,
 }
 
@@ -91,6 +97,7 @@ pub fn open(cx: &mut Context, timing: Option<Timing>) {
         is_agent_chosen: false,
         task,
         folder,
+        issue: None,
         model,
         effort,
         name,
@@ -106,6 +113,7 @@ pub fn open(cx: &mut Context, timing: Option<Timing>) {
         timing,
         images,
         inspection: Pending::default(),
+        listing: Pending::default(),
         progress: Progress::default(),
     };
     form.start_over(cx);
@@ -123,6 +131,8 @@ impl Form {
 
     /// A folder that does not exist is refused once the form is sent.
     fn inspect(&mut self, cx: &mut Context) {
+        // An issue's number means something only in its project.
+        self.issue.take_if(|_| self.inspected != calls::surroundings(cx).path(self.folder.answer().as_ref()));
         self.inspected = self.cwd(cx);
         let (cwd, is_first) = (self.inspected.clone(), self.agents.is_empty());
         calls::inspect(cx, Some(&cwd)).send_to(cx, cx.hosts.current, RequestKind::Read, move |cx, result| {
@@ -172,12 +182,13 @@ impl Form {
     }
 
     fn is_isolated(&self) -> bool {
-        self.isolate.unwrap_or(self.remembered.isolate || self.occupant.is_some())
+        self.isolate.unwrap_or(self.remembered.isolate || self.occupant.is_some() || self.issue.is_some())
     }
 
     fn has_row(&self, row: Row, cx: &Context) -> bool {
         match row {
             Row::Host => cx.hosts.are_several(),
+            Row::Issue => self.timing.is_none(),
             Row::From | Row::Branch => self.is_isolated(),
             _ => true,
         }
@@ -243,6 +254,11 @@ impl Form {
                 );
                 self.approvals = place.checked_sub(1).map(|place| ApprovalMode::VARIANTS[place]);
             }
+            Row::Issue if self.issue.take().is_some() => {}
+            Row::Issue => {
+                let take = |cx: &mut Context, issue| cx.update(|form: &mut Self, _| form.issue = Some(issue));
+                self.listing = issue::pick(cx, self.cwd(cx), take);
+            }
             Row::Isolate => self.isolate = Some(!self.is_isolated()),
             _ => self.plan_mode = !self.plan_mode,
         }
@@ -259,7 +275,9 @@ impl Form {
             bail!(how_to_get);
         }
         ensure!(self.timing.is_none() || self.images.is_empty(), "A schedule takes no images.");
-        limits::check_prompt(&self.task.text())?;
+        if self.issue.is_none() {
+            limits::check_prompt(&self.task.text())?;
+        }
         let setup = folder.offered_setup.filter(|_| self.is_isolated() && self.timing.is_none());
         self.questions = Questions::new(folder.workspace, agent.trust, setup);
         Ok(self.ask_or_submit(cx))
@@ -301,13 +319,17 @@ impl Form {
             isolate: self.is_isolated(),
             from: given(&self.from).filter(|_| self.is_isolated()),
             branch: given(&self.branch).filter(|_| self.is_isolated()),
+            issue: self.issue.as_ref().map(|issue| issue.number),
             trust: self.questions.trust,
             setup: self.questions.setup.clone(),
             remember: self.timing.is_none().then(|| self.choices()),
             ..NewSession::default()
         };
         let request = match self.timing.clone() {
-            None => calls::submit(cx, Target::New(session.into()), Some(&self.task.text()), &self.images),
+            None => {
+                let text = Some(self.task.text()).filter(|text| !text.trim().is_empty());
+                calls::submit(cx, Target::New(session.into()), text.as_deref(), &self.images)
+            }
             Some(timing) => Request::Schedule(ScheduleOp::Add(Box::new(NewSchedule {
                 name: session.name.take(),
                 timing,
@@ -348,7 +370,7 @@ impl Overlay for Form {
         if self.inspection.is_waiting() && command != Some(Command::Leave) || !self.progress.admits(command) {
             return Flow::Stay;
         }
-        self.inspection = Pending::default();
+        (self.inspection, self.listing) = Default::default();
         let pressed = match (self.field(), key.code) {
             (_, KeyCode::BackTab) => Pressed::Edge(-1),
             (Some(field), _) if !field.offers.is_empty() && command == Some(Command::Leave) => {
@@ -374,7 +396,9 @@ impl Overlay for Form {
             Pressed::Command(Command::Complete) => self.step(1, cx),
             Pressed::Command(Command::Clear) => self.images.retain(|_| row != Row::Task),
             Pressed::Command(Command::Send) if row == Row::Host => self.row = Row::Agent,
-            Pressed::Command(Command::Send) if row == Row::Agent || self.task.text().trim().is_empty() => {
+            Pressed::Command(Command::Send)
+                if row == Row::Agent || self.task.text().trim().is_empty() && self.issue.is_none() =>
+            {
                 self.row = Row::Task
             }
             Pressed::Command(Command::Send) => {
@@ -403,7 +427,7 @@ impl Overlay for Form {
             Row::Name => Some(&mut self.name),
             Row::From => Some(&mut self.from),
             Row::Branch => Some(&mut self.branch),
-            Row::Host | Row::Agent | Row::Approvals | Row::PlanMode | Row::Isolate => None,
+            Row::Host | Row::Agent | Row::Approvals | Row::PlanMode | Row::Isolate | Row::Issue => None,
         }
     }
 
@@ -428,6 +452,9 @@ impl Overlay for Form {
         if let Some(((), result)) = self.inspection.take() {
             let outcome = result.map_err(anyhow::Error::msg).and_then(|folder| self.check(folder, cx));
             self.progress.begin(outcome);
+        }
+        if let Some(((), Err(refusal))) = self.listing.take() {
+            self.progress.begin(Err(anyhow::Error::msg(refusal)));
         }
         self.progress.take_reply()
     }

@@ -28,6 +28,8 @@ pub struct Review {
     pub turn: Option<TurnId>,
     /// Of the whole session, only what the operator has not viewed is shown.
     pub is_unviewed_only: bool,
+    /// The session has nothing left but what its agent has changed in the merge queue.
+    pub is_of_fix: bool,
     pub list: Query<(SessionId, Extent), Diff>,
     next_page: Pending<(), Diff>,
     /// The path of the selected file.
@@ -41,7 +43,12 @@ pub struct Review {
 
 impl Review {
     pub fn extent(&self) -> Extent {
-        self.turn.map_or(if self.is_unviewed_only { Extent::Unviewed } else { Extent::Session }, Extent::Turn)
+        match self.turn {
+            Some(turn) => Extent::Turn(turn),
+            None if self.is_of_fix => Extent::Fix,
+            None if self.is_unviewed_only => Extent::Unviewed,
+            None => Extent::Session,
+        }
     }
 
     pub fn files(&self) -> &[ChangedFile] {
@@ -70,6 +77,7 @@ impl Review {
     }
 
     pub fn fetch(&mut self, cx: &mut Context, session: SessionId) {
+        self.is_of_fix = cx.session().is_some_and(|one| one.work.fix.is_some() && !one.work.has_changes);
         let extent = self.extent();
         if let Some(((), more)) = self.next_page.take()
             && let Some(diff) = self.list.value_mut()

@@ -75,6 +75,9 @@ impl Screen for ReviewScreen {
             diff.is_none_or(|diff| !diff.turns.is_empty()),
             diff.and_then(|diff| diff.of).is_some_and(|turn| turn.is_undone),
         );
+        if self.review.extent() == Extent::Fix {
+            return commands![Land, OpenFile if !is_inside, NextFile if is_inside, OlderTurn, Split, NextChange, Back, Help];
+        }
         let has_comments = cx.session().is_some_and(|session| !session.comments.is_empty());
         let has_viewed =
             self.review.is_unviewed_only || self.review.files().iter().any(|file| file.viewed != Viewed::No);
@@ -95,6 +98,14 @@ impl Screen for ReviewScreen {
         let (review, Some(session)) = (&mut self.review, cx.session()) else { return false };
         let (id, file) = (session.id, review.selected().cloned());
         match command {
+            Command::MarkViewed | Command::Revert | Command::RevertHunk | Command::Unviewed
+                if review.extent() == Extent::Fix =>
+            {
+                cx.say(format!(
+                    "This has landed. {} marks it as reviewed, and then offers to take it back.",
+                    cx.key(Command::Land)
+                ))
+            }
             Command::OpenFile => review.is_inside = true,
             Command::NextPane => review.is_inside = !review.is_inside,
             Command::Back if review.is_inside => review.is_inside = false,
@@ -215,6 +226,7 @@ impl Screen for ReviewScreen {
         let (cx, review) = (canvas.cx, &mut self.review);
         let name = cx.session().map(|session| cx.host().qualify(&session.name)).unwrap_or_default();
         let extent = match (review.list.value(), review.turn) {
+            (_, None) if review.is_of_fix => "its fix, which has landed".to_owned(),
             (_, None) if review.is_unviewed_only => "not yet viewed".to_owned(),
             (Some(diff), None) => changes::whole(diff),
             (None, None) => "whole session".to_owned(),

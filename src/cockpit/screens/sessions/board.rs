@@ -27,7 +27,7 @@ fn sessions_in<'a>(cx: &'a Context, rows: &'a [Row]) -> impl Iterator<Item = &'a
 /// How many of these rows are in each stage that is not at rest. Failures of all kinds count as one.
 fn tally(cx: &Context, rows: &[Row]) -> BTreeMap<Stage, usize> {
     let mut counts = BTreeMap::new();
-    for stage in sessions_in(cx, rows).map(Stage::of).filter(|stage| *stage <= Stage::Working) {
+    for stage in sessions_in(cx, rows).map(Stage::of).filter(|stage| *stage <= Stage::Landing) {
         let is_failure = matches!(stage, Stage::CheckFailed | Stage::Conflict);
         *counts.entry(if is_failure { Stage::Failed } else { stage }).or_default() += 1;
     }
@@ -69,6 +69,7 @@ fn heading(cx: &Context, group: &Group, width: usize) -> Line<'static> {
     let word = |(stage, count): (&Stage, &usize)| match stage {
         Stage::NeedsYou if *count > 1 => format!("{count} need you"),
         Stage::Failed => format!("{count} failing"),
+        Stage::Landing => format!("{count} in the queue"),
         _ => format!("{count} {}", status::of_stage(*stage).2),
     };
     let words = vec![painter.muted(Vec::from_iter(counts.iter().map(word)).join(" · "))];

@@ -59,6 +59,8 @@ fn about(cx: &Context, session: &Session, recalled: Option<usize>, width: usize)
         ("sandbox", Some(session.sandbox.to_string())),
         ("chat", session.chat.as_ref().map(ToString::to_string)),
         ("branch", session.isolation.as_ref().map(|isolation| isolation.branch.clone())),
+        ("issue", session.issue.map(|number| format!("#{number}"))),
+        ("pull", session.pull_request.as_ref().map(|own| own.summary())),
         ("profile", (session.profile != session.agent).then(|| session.profile.clone())),
     ];
     let line = |(name, value): (&str, Option<String>)| {

@@ -1,0 +1,105 @@
+//! What a candidate must pass. All of it is read from the user's project, and none from the work.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+
+use super::inputs::Inputs;
+use crate::{
+    daemon::settings::{opening, project},
+    model::{Landing, SandboxLevel, Sentence, text},
+    profile,
+    protocol::ProjectCommands,
+    workspace::{
+        Place,
+        checkout::hooks,
+        commands::{self, ProjectFile},
+        git::Git,
+    },
+};
+
+#[derive(Clone)]
+pub struct Gate {
+    pub check: Option<String>,
+    pub offered_check: Option<String>,
+    pub hooks: Vec<&'static str>,
+    pub setup: Option<String>,
+    /// The set-up installs them, and takes the place of a copy.
+    pub copies_packages: bool,
+    pub parallel: usize,
+    pub level: SandboxLevel,
+    /// Why the hooks do not run.
+    pub warning: Option<String>,
+}
+
+impl Gate {
+    /// It blocks.
+    pub fn of(inputs: &Inputs, git: &Git, how: Landing) -> Result<Self> {
+        let Inputs { server, config, session, runtime, .. } = inputs;
+        let (project, shell) = (inputs.project(), inputs.shell()?);
+        let place = Place::find(&project)?;
+        let ProjectCommands { check, untrusted_check, offered_check, setup, .. } =
+            runtime.block_on(async {
+                let (own, paths) = (Some(session.profile.clone()), &server.paths);
+                let agents = opening::agent_statuses(
+                    place.clone(),
+                    config.clone(),
+                    shell.clone(),
+                    own,
+                    paths,
+                    &server.reader,
+                );
+                // The session's profile may be gone, and only the operator's own trust counts then.
+                project::commands_at(&place, &project, &agents.await.unwrap_or_default(), &server.reader)
+                    .await
+            })?;
+        let file = ProjectFile::of(&project)?;
+        if let Some(command) = untrusted_check.filter(|_| how.moves_target()) {
+            let cause = format!(
+                "the project's check `{}` runs only once you trust the project",
+                text::one_line(&command, 80)
+            );
+            bail!(
+                Sentence::hint(cause, "trust add", "does that, and ")
+                    .command("project check")
+                    .text(" chooses another")
+            );
+        }
+        let mut gate = Self {
+            check: check.filter(|_| how.moves_target()),
+            offered_check,
+            hooks: if how == Landing::Branch { Vec::new() } else { hooks::active(git, &project)? },
+            copies_packages: file.checkout.setup.is_none() || file.checkout.setup != setup,
+            setup,
+            parallel: file.land.parallel,
+            level: SandboxLevel::Workspace,
+            warning: None,
+        };
+        if gate.is_open() {
+            return Ok(gate);
+        }
+        let entry = config.profile(&server.paths, &config.land.profile)?;
+        match profile::choose_level(None, &entry, config, &server.paths, &shell, &project)? {
+            (_, Some(lack)) if gate.check.is_some() => bail!(
+                "the check would run the agent's code with all your rights. {lack} To allow that, set `sandbox = \"off\"` in config.toml"
+            ),
+            (_, Some(lack)) => {
+                gate.hooks.clear();
+                gate.warning =
+                    Some(format!("Your commit hooks are left out. {}", lack.trim_end_matches('.')));
+            }
+            (SandboxLevel::ReadOnly, None) => {}
+            (level, None) => gate.level = level,
+        }
+        Ok(gate)
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.check.is_none() && self.hooks.is_empty()
+    }
+
+    /// The files of the project that the check runs as programs.
+    pub fn scripts(&self) -> Vec<PathBuf> {
+        self.check.iter().flat_map(|check| commands::scripts_in(check)).collect()
+    }
+}

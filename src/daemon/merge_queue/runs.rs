@@ -1,0 +1,155 @@
+//! Works out the runs that a candidate must pass, and the shell script of each.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::{scratch::Scratch, steps::Prepared};
+use crate::{
+    model::{Landing, limits, text},
+    workspace::{
+        checkout::{Candidate, blob_in, hooks},
+        commands,
+        git::Git,
+    },
+};
+
+/// A script ends with this code plus the place of the step that has failed.
+const FIRST_CODE: i32 = 100;
+
+#[derive(Clone)]
+pub enum Run {
+    Hooks,
+    /// `kept` are the check's scripts that run as the target has them.
+    Check {
+        commit: String,
+        kept: Vec<PathBuf>,
+    },
+}
+
+/// Commands that must all succeed, each with its name for a person.
+#[derive(Default)]
+pub struct Script(Vec<(String, String)>);
+
+fn quote(word: impl AsRef<Path>) -> String {
+    shlex::try_quote(&word.as_ref().to_string_lossy()).unwrap_or_default().into_owned()
+}
+
+impl Script {
+    fn add(&mut self, what: impl Into<String>, command: impl AsRef<str>) {
+        self.0.push((what.into(), format!("/bin/sh -c {}", quote(command.as_ref()))));
+    }
+
+    pub fn text(&self) -> String {
+        let steps =
+            (FIRST_CODE..).zip(&self.0).map(|(code, (_, command))| format!("{command} || exit {code}\n"));
+        "exec </dev/null 2>&1\n".to_owned() + &String::from_iter(steps)
+    }
+
+    /// The step that has failed. Without an exit code, that is the last. None if the script has not run.
+    pub fn failed(&self, code: Option<i32>) -> Option<&str> {
+        let step = code.map_or(self.0.last(), |code| self.0.get(usize::try_from(code - FIRST_CODE).ok()?));
+        step.map(|(what, _)| what.as_str())
+    }
+}
+
+/// In the order in which they are made. It blocks.
+pub fn all(prepared: &Prepared, git: &Git) -> Vec<Run> {
+    let Prepared { gate, entry, candidate: Candidate { base, commits, .. }, .. } = prepared;
+    let mut runs = Vec::from_iter((!gate.hooks.is_empty()).then_some(Run::Hooks));
+    // The last is the likeliest to fail.
+    for commit in commits.iter().rev().filter(|_| gate.check.is_some()) {
+        let is_allowed = |path: &Path| {
+            entry.options.allow.iter().any(|own| path.starts_with(own.trim_start_matches("./")))
+        };
+        let is_changed =
+            |path: &Path| blob_in(git, base, path).is_some_and(|old| Some(old) != blob_in(git, commit, path));
+        let kept =
+            Vec::from_iter(gate.scripts().into_iter().filter(|path| !is_allowed(path) && is_changed(path)));
+        // Work cannot get past the check by changing it, nor leave the target red under the new one.
+        runs.extend((!kept.is_empty()).then(|| Run::Check { commit: commit.clone(), kept }));
+        runs.push(Run::Check { commit: commit.clone(), kept: Vec::new() });
+    }
+    runs
+}
+
+impl Run {
+    /// Makes its clone. It blocks.
+    pub fn prepare(&self, prepared: &Prepared, git: &Git) -> Result<(Scratch, Script)> {
+        let Prepared { inputs, gate, candidate, .. } = prepared;
+        let (project, mut script) = (inputs.project(), Script::default());
+        let commit = if let Self::Check { commit, .. } = self { commit } else { &candidate.result };
+        let scratch = Scratch::new(inputs, git, gate, commit, matches!(self, Self::Hooks))?;
+        let update = commands::implied_update(&project, scratch.path());
+        for command in gate.setup.iter().chain(&update) {
+            script.add(format!("the set-up `{}`", text::one_line(command, 60)), command);
+        }
+        match self {
+            Self::Hooks => add_hooks(prepared, git, &scratch, &mut script)?,
+            Self::Check { kept, .. } => {
+                // One that git does not track, and that is no installed package, is only in the user's own folder.
+                let is_only_mine = |path: &&PathBuf| {
+                    let is_tracked = |commit| blob_in(git, commit, path).is_some();
+                    !is_tracked(&candidate.base)
+                        && (is_tracked(commit) || !scratch.path().join(path).exists())
+                        && project.join(path).is_file()
+                };
+                for path in gate.scripts().iter().filter(is_only_mine) {
+                    hooks::restore(&project, scratch.path(), path)?;
+                }
+                let restoring = kept.iter().map(|path| {
+                    format!("git --literal-pathspecs checkout -q {} -- {} && ", candidate.base, quote(path))
+                });
+                let check = gate.check.as_deref().unwrap_or_default();
+                let place = match candidate
+                    .commits
+                    .last()
+                    .is_some_and(|last| last != commit && *commit != candidate.base)
+                {
+                    true => format!(
+                        " at the commit \"{}\"",
+                        text::one_line(
+                            &git.text(&["log", "-1", "--no-show-signature", "--format=%s", commit])?,
+                            60
+                        )
+                    ),
+                    false => String::new(),
+                };
+                let command = format!("{}exec /bin/sh -c {}", String::from_iter(restoring), quote(check));
+                script.add(format!("the check `{}`{place}", text::one_line(check, 60)), command);
+            }
+        }
+        Ok((scratch, script))
+    }
+}
+
+/// The hooks see all of the work as staged on its base, as they would before one commit of it.
+fn add_hooks(prepared: &Prepared, git: &Git, scratch: &Scratch, script: &mut Script) -> Result<()> {
+    let Prepared { inputs, entry, work, gate, candidate: Candidate { base, result, files, .. }, .. } =
+        prepared;
+    let (project, mut staging) = (inputs.project(), format!("git reset -q --soft {base} || exit"));
+    for path in hooks::own_files(git, &project, files)? {
+        hooks::restore(&project, scratch.path(), &path)?;
+        staging += &format!("\ngit --literal-pathspecs add -A -- {} 2>/dev/null", quote(path));
+    }
+    script.add("staging it for your hooks", staging + "\ntrue");
+    let has_merge_commit = entry.options.how == Landing::Merge && *result != work.commit;
+    let name = |hook: &str| format!("your {hook} hook");
+    if gate.hooks.contains(&hooks::PRE_MERGE_COMMIT) && has_merge_commit {
+        script.add(name(hooks::PRE_MERGE_COMMIT), "git hook run pre-merge-commit");
+    }
+    if gate.hooks.contains(&hooks::PRE_COMMIT) {
+        script.add(name(hooks::PRE_COMMIT), "git hook run pre-commit");
+    }
+    if gate.hooks.contains(&hooks::COMMIT_MSG) {
+        let most = format!("--max-count={}", limits::CHECKED_COMMITS);
+        let new = git.text(&["rev-list", "--no-merges", &most, result, "--not", base, "--remotes"])?;
+        let given = Some(result.as_str()).filter(|_| has_merge_commit && entry.options.message.is_some());
+        let each = format!(
+            "for commit in {}; do git log -1 --no-show-signature --format=%B $commit > .git/COMMIT_EDITMSG && git hook run commit-msg -- .git/COMMIT_EDITMSG || {{ git log -1 --format='The message that fails: %s' $commit; exit 1; }}; done",
+            Vec::from_iter(new.lines().chain(given)).join(" ")
+        );
+        script.add(name(hooks::COMMIT_MSG), each);
+    }
+    Ok(())
+}
