@@ -129,7 +129,7 @@ fn only_the_sessions_own_work_lands_and_nothing_that_has_landed_is_lost() {
     home.shell("git switch -q main");
     assert!(home.refused(&["land", "work"]).contains("began on commits that main lacks"));
     home.ok(&["land", "work", "--as", "squash"]);
-    assert_eq!(home.shell("git ls-files; git log --format=%s"), "README.md\none/a\nWork on work\nstart\n");
+    assert_eq!(home.shell("git ls-files; git log --format=%s"), "README.md\none/a\none\nstart\n");
 
     isolated(&home, "twice", "touch first; git add .; git commit -qm first");
     home.ok(&["land", "twice"]);
@@ -223,11 +223,11 @@ fn work_lands_again_and_again_in_each_way() {
     );
     assert_eq!(
         home.shell("git log --format=%s -- squash; git -C ../origin show pilothouse/s4-pr:pr"),
-        "RUN: echo 3 > squash\nWork on squash\n3\n"
+        "Update squash\nUpdate squash\n3\n"
     );
     assert_eq!(
         home.read("home/gh").unwrap(),
-        "pr\ncreate\n--head\npilothouse/s4-pr\n--title=Work on pr\n--body=\n--base=main\n"
+        "pr\ncreate\n--head\npilothouse/s4-pr\n--title=Update pr\n--body=- one\n--base=main\n"
     );
     assert!(home.refused(&["land", "squash"]).contains("nothing to land"));
     assert_eq!(column(&home.list(&["clean", "--yes"]), "action"), ["remove"; 8]);

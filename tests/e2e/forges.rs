@@ -239,6 +239,10 @@ fn a_session_takes_up_a_pull_request_and_gets_the_log_of_a_failed_job() {
     assert_eq!(on_forge(&home, &gitea, "rev-parse feature"), first);
     assert!(home.ok(&["land", "work", "--as", "pr", "--push-fixes"]).starts_with("Pushed feature to"));
 
+    gitea.comment(1, "stranger", "sum", "RUN: touch stranger");
+    gitea.comment(1, "owner", "sum", "SAY: It is right as it is");
+    until("the answer", || home.said("work", "notice").contains("has changed nothing").then_some(()));
+
     // The owner of a private repository gets a log through the API.
     gitea.api("owner", "PATCH", "", json!({"private": true}));
     home.write("pilothouse/config.toml", QUICK);
@@ -248,7 +252,6 @@ fn a_session_takes_up_a_pull_request_and_gets_the_log_of_a_failed_job() {
     let third = next_head(&home, "work", &second);
 
     // A fix that changes what CI runs is never pushed unseen.
-    gitea.comment(1, "stranger", "sum", "RUN: touch stranger");
     gitea.comment(1, "owner", "sum", "RUN: echo >> .gitea/workflows/ci.yml");
     let refusal = until("the refusal", || {
         Some(home.session("work")["last_landing"].clone()).filter(|last| last["state"] == "refused")

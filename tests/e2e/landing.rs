@@ -290,15 +290,17 @@ fn what_is_only_staged_or_was_amended_after_a_landing_lands_too() {
 
 #[test]
 #[ignore = "needs bwrap: tests/run"]
-fn a_commit_of_the_users_during_a_slow_landing_leaves_nothing_of_that_behind() {
+fn a_commit_of_the_users_during_a_slow_landing_stays_and_the_work_lands_on_top() {
     let home = home(&[]);
     isolated(&home, "work", "echo new > README.md; git commit -qam work");
     let commit =
         "[ -e mine ] || (touch mine; unset GIT_INDEX_FILE; git add mine; git commit -qm mine) >&2; cat";
     home.shell(&format!("git config filter.slow.smudge '{commit}'; git config filter.slow.clean cat; echo 'README.md filter=slow' > .git/info/attributes"));
-    assert!(home.refused(&["land", "work"]).contains("has moved meanwhile"));
-    assert_eq!(home.shell("git status --short; cat README.md"), "hello\n");
     home.ok(&["land", "work"]);
+    assert_eq!(
+        home.shell("git status --short --ignored; cat README.md; git log -1 --format=%s HEAD~"),
+        "new\nmine\n"
+    );
 }
 
 #[test]

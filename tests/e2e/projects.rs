@@ -87,7 +87,7 @@ fn all_follows_a_rename_and_nothing_goes_to_a_new_folder_at_the_old_path() {
         assert_eq!(home.run_in("work", "ls"), "README.md\nb\n");
         assert_eq!(
             home.run_in("apart", "git fetch -q project; git log -1 --format=%s project/main"),
-            "Work on apart\n"
+            "Add b\n"
         );
         assert!(home.ok(&["--json", "schedule", "show", "later"]).contains(place));
     }

@@ -202,6 +202,9 @@ fn marked_rows_get_one_message_and_land_with_one_key() {
     terminal.press("* W");
     terminal.shows("Land 3 sessions");
     terminal.press("Enter");
-    terminal.shows("Landed 3 sessions");
+    terminal.shows("Queued 3 sessions");
+    for name in ["one", "two", "three"] {
+        until("it to land", || (home.session(name)["stage"] == "landed").then_some(()));
+    }
     assert_eq!(home.shell("cat one two three"), "one\ntwo\nthree\n");
 }

@@ -1,20 +1,20 @@
-//! A glimpse of what a session has changed: fetching it, its totals, and a file's row in such a list.
+//! A glimpse of what a session has changed: fetching it, and its totals.
 
 use anyhow::Result;
-use ratatui::text::{Line, Span};
+use ratatui::text::Span;
 
 use crate::{
     cockpit::{
         context::{Context, Notice, Query, calls},
-        widgets::{Painter, ending, paint::diff, spread},
+        widgets::{
+            Painter,
+            paint::{diff, file::FLAG},
+        },
     },
     config::theme::Role,
-    model::{ChangedFile, FileStatus, SessionId, Viewed, text},
+    model::{SessionId, text},
     protocol::{Diff, Extent, Hunks, Update},
 };
-
-/// Stands beside a file that runs outside the sandbox.
-pub const FLAG: &str = "▲";
 
 pub fn fetch(glimpse: &mut Query<SessionId, Diff>, cx: &mut Context, session: SessionId, extent: Extent) {
     glimpse.fetch(cx, session, |cx, _| calls::diff(cx, session, extent, Hunks::Glimpse, 0));
@@ -86,24 +86,4 @@ pub fn whole(diff: &Diff) -> String {
 /// The turn that a diff is of, if it is of one.
 pub fn turn(diff: &Diff) -> Option<String> {
     diff.of.map(|turn| format!("{turn}{}", if turn.is_undone { ", undone" } else { "" }))
-}
-
-/// A path that is too long loses its start, since its end says more.
-pub fn file_row(file: &ChangedFile, painter: &Painter, width: usize) -> Line<'static> {
-    let role = match file.status {
-        FileStatus::Added => Role::Added,
-        FileStatus::Deleted => Role::Removed,
-        FileStatus::Modified | FileStatus::Written => Role::Accent,
-    };
-    let mut left = vec![painter.span(format!("{} ", file.status.letter()), role)];
-    left.extend(file.runs_outside.then(|| painter.span(format!("{FLAG} "), Role::Attention)));
-    let right = if file.added + file.removed == 0 {
-        Vec::new()
-    } else {
-        diff::counts(file.added, file.removed, painter)
-    };
-    let room = width.saturating_sub(left.iter().chain(&right).map(Span::width).sum::<usize>() + 1);
-    let name = ending(&text::one_line(&file.path, 400), room);
-    left.push(if file.viewed == Viewed::Yes { painter.muted(name) } else { painter.text(name) });
-    spread(left, right, width)
 }

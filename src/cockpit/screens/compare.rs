@@ -12,7 +12,7 @@ use crate::{
     cockpit::{
         context::{Canvas, Context, Notice, Query, Screen, Spot, View, commands},
         conversation::{changes, status},
-        widgets::{Lines, Scroll, around, spread, stepped},
+        widgets::{Lines, Scroll, around, paint::file::file_row, spread, stepped},
     },
     config::{
         keys::{Command, Scope},
@@ -82,7 +82,7 @@ fn column(cx: &Context, session: &Session, diff: Option<&Diff>, area: Rect) -> L
     let room = usize::from(area.height).saturating_sub(lines.len());
     let shown =
         if diff.count <= room { diff.count } else { room.saturating_sub(1) }.min(diff.files.items.len());
-    lines.extend(diff.files.items[..shown].iter().map(|file| changes::file_row(file, painter, width)));
+    lines.extend(diff.files.items[..shown].iter().map(|file| file_row(file, painter, width)));
     lines.extend(
         (shown < diff.count).then(|| painter.muted(format!("  and {} more", diff.count - shown)).into()),
     );

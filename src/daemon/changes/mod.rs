@@ -183,7 +183,6 @@ pub async fn clean(cx: &mut Context, request: &Cleaning) -> Result<Handled> {
             |run: &Run| !run.machine.has_background_work() && session.isolation.is_some() && !run.is_attended;
         session.state.is_busy()
             || session.work.entry.is_some()
-            || session.open_pull_request().is_some() && !session.archived
             || cx.queue.check_empty(session.id).is_err()
             || cx.runs.get(session.id).is_some_and(|run| !is_lingering(run))
     };

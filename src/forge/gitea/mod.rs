@@ -184,14 +184,11 @@ fn check(wire::Status { context, status, description, target_url }: wire::Status
         "failure" | "error" | "warning" => Checks::Failed,
         _ => Checks::Pending,
     };
-    // The page of a job of Actions has the number of its run.
-    let run =
-        target_url.split_once("/actions/runs/").and_then(|(_, rest)| rest.split('/').next()?.parse().ok());
     Check {
         name: context,
         state,
         summary: format!("{description}\n{target_url}").trim().to_owned(),
-        job: run,
+        job: None,
     }
 }
 

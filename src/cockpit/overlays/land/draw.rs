@@ -10,8 +10,11 @@ use super::{LandDialog, METHODS, Row};
 use crate::{
     cockpit::{
         context::{Canvas, Context, Hint, Overlay, popup_width, split_left},
-        conversation::changes::file_row,
-        widgets::{Lines, Painter, paint::diff, spread},
+        widgets::{
+            Lines, Painter,
+            paint::{diff, file::file_row},
+            spread,
+        },
     },
     command::report,
     config::{keys::Command, theme::Role},

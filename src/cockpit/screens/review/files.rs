@@ -10,7 +10,7 @@ use crate::{
         context::{Canvas, Context, Query, Spot, accepted, calls, quietly, split_bottom, split_top},
         conversation::changes,
         hosts::Pending,
-        widgets::{Scroll, around, hunks::FileView, stepped, width_of},
+        widgets::{Scroll, around, hunks::FileView, paint::file::file_row, stepped, width_of},
     },
     command::report,
     config::theme::Role,
@@ -191,7 +191,7 @@ impl Review {
                     Viewed::Yes => Some(painter.span(" ✓", Role::Success)),
                     Viewed::Outdated => Some(painter.span(" •", Role::Attention)),
                 });
-                let mut line = changes::file_row(file, painter, width.saturating_sub(width_of(&mark)));
+                let mut line = file_row(file, painter, width.saturating_sub(width_of(&mark)));
                 line.spans.extend(mark);
                 (line, Spot::Row(place))
             },

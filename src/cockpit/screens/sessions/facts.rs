@@ -8,8 +8,12 @@ use ratatui::{layout::Rect, text::Line, widgets::Paragraph};
 use crate::{
     cockpit::{
         context::{Canvas, Context, Spot, View, commands, split_top},
-        conversation::changes::{self, FLAG, file_row, totals, turn},
-        widgets::{Lines, Painter, checklist, spread},
+        conversation::changes::{self, totals, turn},
+        widgets::{
+            Lines, Painter, checklist,
+            paint::file::{FLAG, file_row},
+            spread,
+        },
     },
     config::{keys::Command, theme::Role},
     model::{BudgetScope, Session, text},

@@ -2,6 +2,7 @@
 
 pub mod command;
 pub mod diff;
+pub mod file;
 pub mod highlight;
 pub mod markdown;
 pub mod screen;
