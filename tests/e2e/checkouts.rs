@@ -137,7 +137,7 @@ fn only_the_sessions_own_work_lands_and_nothing_that_has_landed_is_lost() {
     home.ok(&["land", "twice"]);
     assert_eq!(
         home.shell("git ls-files; git log -1 --format=%s HEAD^2 | head -c 12"),
-        "README.md\nfirst\none\nRUN: git swi"
+        "README.md\nfirst\none\nUpdate one a"
     );
 
     isolated(
