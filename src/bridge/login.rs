@@ -37,7 +37,7 @@ pub fn enter(watches: bool) -> Result<Infallible> {
     ensure!(!std::io::stdin().is_terminal(), INPUT_IS_SPOILT);
     let own = Environment::current();
     let mut next = Command::new(std::env::current_exe()?);
-    if let Some(login) = own.get("SHELL").and_then(ask) {
+    if let Some(login) = own.get("SHELL").and_then(variables_of) {
         next.env_clear().envs(merge(&own, login).0);
     }
     Err(next.args([BRIDGE, &Stage::Serve.to_string()]).args(watches.then_some(WATCH)).exec())
@@ -48,9 +48,16 @@ pub fn report() -> Result<()> {
     Ok(writeln!(std::io::stdout(), "\n{MARK}{}", serde_json::to_string(&Environment::current())?)?)
 }
 
-fn ask(shell: &str) -> Option<Environment> {
+/// `.bashrc`, where nvm puts its lines, returns at once unless the shell is interactive. But that file may also
+/// start tmux or wait for a key, and then the profile alone must do.
+fn variables_of(shell: &str) -> Option<Environment> {
+    ask(shell, &["-l", "-i"]).or_else(|| ask(shell, &["-l"]))
+}
+
+fn ask(shell: &str, flags: &[&str]) -> Option<Environment> {
     let mut child = Command::new(shell)
-        .args(["-l", "-c", &format!("exec \"${OWN_FILE}\" {BRIDGE} {}", Stage::Report)])
+        .args(flags)
+        .args(["-c", &format!("exec \"${OWN_FILE}\" {BRIDGE} {}", Stage::Report)])
         .env(OWN_FILE, std::env::current_exe().ok()?)
         .stdin(Stdio::null())
         .stdout(Stdio::piped())

@@ -1,6 +1,6 @@
 //! Runs the commands that are one request to the daemon, and waits for tasks.
 
-use std::{io::Read, ops::ControlFlow, process::ExitCode, time::Duration};
+use std::{io::IsTerminal, io::Read, ops::ControlFlow, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use serde_json::json;
@@ -13,7 +13,7 @@ use super::{
 use crate::{
     client::{self, Client},
     cockpit,
-    command::{ChannelCommand, Command, PolicyCommand, Surroundings, report},
+    command::{ChannelCommand, Command, PolicyCommand, ProfileCommand, Surroundings, report},
     model::{
         ApprovalKind, Event, EventBody, Login, Resolution, Seq, Task, TaskId, TaskState, chat::Channel,
         limits, suggestion,
@@ -30,6 +30,15 @@ pub async fn request(command: Command, venue: &Venue, out: Printer) -> Result<Ex
     }
     if matches!(command, Command::Channel(ChannelCommand::Login { channel: Channel::Wechat })) {
         wechat::log_in(venue).await?;
+    }
+    if let Command::Profile(ProfileCommand::Remove { profile, yes: false }) = &command
+        && !out.json
+        && std::io::stdin().is_terminal()
+    {
+        print::note(&format!("this removes {profile} with its login, its history and its rules"));
+        if !changes::agrees()? {
+            return Ok(ExitCode::FAILURE);
+        }
     }
     // Paths are a host's own, so it is reached first. Here, a command with a mistake starts no daemon.
     let (own, reached) =

@@ -47,7 +47,7 @@ pub async fn run(mut request: Request, client: &mut Client, out: Printer) -> Res
     }))
 }
 
-fn agrees() -> Result<bool> {
+pub fn agrees() -> Result<bool> {
     write!(std::io::stderr(), "Go ahead? [y/N] ")?;
     let mut answer = String::new();
     std::io::stdin().read_line(&mut answer)?;

@@ -7,7 +7,10 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{edit::Draft, print::Printer};
+use super::{
+    edit::Draft,
+    print::{self, Printer},
+};
 use crate::{
     client::Client,
     command::report,
@@ -34,6 +37,9 @@ pub async fn correct(session: &SessionRef, shell: &Environment, client: &mut Cli
 pub async fn run(mut op: HistoryOp, edits: bool, client: &mut Client, out: Printer) -> Result<ExitCode> {
     match &mut op {
         HistoryOp::Export { format, .. } if out.json => *format = ExportFormat::Jsonl,
+        HistoryOp::Adopt { .. } if std::io::stderr().is_terminal() => {
+            print::note("it is adopted once its process has ended")
+        }
         HistoryOp::HandOver(request) if edits => {
             let Reply::Text(Some(text)) =
                 client.call(Request::Past(HistoryOp::Handover(request.session.clone()))).await?

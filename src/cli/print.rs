@@ -131,6 +131,7 @@ impl Printer {
                 MemoryReply::Context(all) => self.either(all, plain),
             },
             Reply::Usage(report) => self.either(report, plain),
+            Reply::Outside(all) => self.either(all, plain),
             Reply::Importing(progress) => self.either(progress, plain),
             Reply::HandedOver(session, warnings) => {
                 warnings.iter().for_each(|warning| note(warning));

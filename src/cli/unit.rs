@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::print::Printer;
 use crate::{
-    config::{Paths, assets, own_file, replace_file},
+    config::{Paths, assets, own_file, replace_file, web::PROXY_VARIABLES},
     model::Environment,
 };
 
@@ -49,7 +49,9 @@ fn fill(template: &str, program: &Path, shell: &Environment) -> String {
             text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n").replace('%', "%%")
         )
     };
-    let variables = VARIABLES.iter().filter_map(|name| Some(quoted(&format!("{name}={}", shell.get(name)?))));
+    let proxies = PROXY_VARIABLES.into_iter().flat_map(|name| [name.to_owned(), name.to_lowercase()]);
+    let names = VARIABLES.into_iter().map(str::to_owned).chain(proxies);
+    let variables = names.filter_map(|name| Some(quoted(&format!("{name}={}", shell.get(&name)?))));
     template
         .trim_end()
         .replace("{program}", &quoted(&program.to_string_lossy()))

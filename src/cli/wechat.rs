@@ -12,7 +12,10 @@ use crate::{
         channels::{self, Rights, Service},
     },
     gateway::wechat::login::{self, Person},
-    model::chat::{Channel, label},
+    model::{
+        Environment,
+        chat::{Channel, label},
+    },
 };
 
 struct AtTerminal;
@@ -41,12 +44,16 @@ impl Person for AtTerminal {
 pub async fn log_in(venue: &Venue) -> Result<()> {
     ensure!(venue.remote().is_none(), "WeChat's login is kept where it is typed; run this on that machine");
     let (paths, channel) = (&venue.paths, Channel::Wechat);
+    channels::save_proxies(paths, channel, &Environment::current())?;
     let settings = Config::load(paths)?
         .channels
         .remove(&channel)
         .with_context(|| channels::not_set_up(channel, &paths.config_file()))?;
     let Service::Wechat { url, login: known } = &settings.service else { return Ok(()) };
-    let Some((login, user)) = login::run(url, known.as_ref(), &mut AtTerminal).await? else { return Ok(()) };
+    let Some((login, user)) = login::run(url, known.as_ref(), &settings.proxies, &mut AtTerminal).await?
+    else {
+        return Ok(());
+    };
     login.save(paths)?;
     if !settings.hears(&user) {
         channels::set_rights(paths, channel, &user, Rights { writes: true, approves: false })?;

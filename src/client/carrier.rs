@@ -63,7 +63,17 @@ pub struct Carrier {
     broken: Option<Broken>,
 }
 
-fn words(host: &Host, sharing: Sharing, bridge_command: &BridgeCommand) -> Vec<String> {
+/// Whether a master that ssh starts for `host` goes into the background, and so outlives that ssh.
+async fn does_master_persist(host: &Host) -> bool {
+    let mut asking = Command::new("ssh");
+    asking.args(["-G", "--", host.destination()]).stdin(Stdio::null()).kill_on_drop(true);
+    let Ok(Ok(settings)) = tokio::time::timeout(CONNECTING, asking.output()).await else { return false };
+    String::from_utf8_lossy(&settings.stdout)
+        .lines()
+        .any(|line| line.strip_prefix("controlpersist ").is_some_and(|value| value != "no"))
+}
+
+async fn words(host: &Host, sharing: Sharing, bridge_command: &BridgeCommand) -> Vec<String> {
     let program = host.way.program.as_deref();
     let bridge = [program.unwrap_or("pilothouse"), BRIDGE]
         .into_iter()
@@ -72,7 +82,13 @@ fn words(host: &Host, sharing: Sharing, bridge_command: &BridgeCommand) -> Vec<S
     if let Some(command) = &host.way.command {
         return [command.clone(), bridge].concat();
     }
-    let options = SSH_OPTIONS.into_iter().chain((sharing == Sharing::Off).then_some("ControlPath=none"));
+    let control = match sharing {
+        Sharing::Off => Some("ControlPath=none"),
+        Sharing::AsConfigured if does_master_persist(host).await => None,
+        // It still uses a master of the user's. As the master itself, its end would cut their own sessions.
+        Sharing::AsConfigured => Some("ControlMaster=no"),
+    };
+    let options = SSH_OPTIONS.into_iter().chain(control);
     // All that a remote shell ever reads.
     let there = match program {
         Some(_) => bridge.join(" "),
@@ -83,8 +99,8 @@ fn words(host: &Host, sharing: Sharing, bridge_command: &BridgeCommand) -> Vec<S
 }
 
 impl Carrier {
-    pub fn start(host: &Host, sharing: Sharing, bridge_command: &BridgeCommand) -> Result<Self> {
-        let words = words(host, sharing, bridge_command);
+    pub async fn start(host: &Host, sharing: Sharing, bridge_command: &BridgeCommand) -> Result<Self> {
+        let words = words(host, sharing, bridge_command).await;
         let home = std::env::home_dir();
         let mut command = Command::new(crate::config::expand_home(words[0].as_ref(), home.as_deref()));
         command.args(&words[1..]).env("SSH_ASKPASS_REQUIRE", "never");

@@ -60,7 +60,7 @@ pub async fn run_on(host: &Host, words: Vec<String>) -> Result<Ran> {
 }
 
 async fn greet(host: &Host, bridge_command: BridgeCommand, sharing: Sharing) -> Result<(Carrier, Welcome)> {
-    let mut carrier = Carrier::start(host, sharing, &bridge_command)?;
+    let mut carrier = Carrier::start(host, sharing, &bridge_command).await?;
     carrier.send(&protocol::encode(&Opening { bridge_command, folders: folders(host, &Login::current()) })?);
     match serde_json::from_slice(&carrier.receive().await?).context("the bridge's answer is unreadable")? {
         Welcome::Refused(reason) => bail!(Disconnected::Refused(format!("on {}, {reason}", host.name))),

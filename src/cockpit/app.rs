@@ -7,7 +7,9 @@ use std::{
 };
 
 use anyhow::Result;
-use crossterm::event::{Event, KeyEvent, KeyEventKind, MouseButton, MouseEvent, MouseEventKind};
+use crossterm::event::{
+    Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers, MouseButton, MouseEvent, MouseEventKind,
+};
 use jiff::{SignedDuration, Timestamp};
 use ratatui::{Frame, layout::Position};
 
@@ -21,7 +23,7 @@ use super::{
     },
     conversation,
     hosts::{ConnectionEvent, HostId, Pending},
-    overlays::{Menu, Versions, editor::Editor},
+    overlays::{Menu, Reader, Versions, editor::Editor},
     presence::Presence,
     screens::{Screens, panes::PanesScreen},
     selection::{self, choose_host},
@@ -50,6 +52,8 @@ pub enum Input {
     Coloured(Finished),
     /// The answer to [`Effect::LoadTheme`].
     Theme(String, Result<Box<Theme>>),
+    /// The answer to [`Effect::Run`]: its words, and what it has printed.
+    Printed(String, String),
     /// A frame is on screen; drawing may have found that it needs something.
     Drawn,
     /// The command that had the terminal has ended; an editor, with its text.
@@ -132,12 +136,10 @@ impl App {
                 cx.painter.revision += 1;
             }
             Input::Theme(name, Ok(theme)) => {
-                if name != cx.settings.theme {
-                    cx.say(format!("To keep it, put `theme = {name:?}` at the top of config.toml."));
-                }
                 (cx.theme, cx.painter.theme) = (name, *theme);
                 cx.painter.revision += 1;
             }
+            Input::Printed(title, text) => cx.open(Reader::new(&title, text)),
             Input::Hosts(Err(error)) | Input::Theme(_, Err(error)) => cx.complain(format!("{error:#}")),
             Input::Drawn => {
                 cx.effects.extend(cx.painter.highlights.take_jobs().into_iter().map(Effect::Highlight));
@@ -260,6 +262,12 @@ impl App {
     }
 
     fn press(&mut self, key: KeyEvent) {
+        // A plain terminal sends the same byte for both.
+        let key = if key == KeyEvent::new(KeyCode::Char('['), KeyModifiers::CONTROL) {
+            KeyCode::Esc.into()
+        } else {
+            key
+        };
         match self.cx.bound(self.cx.scope, key) {
             command if self.redraws(key) && (command.is_none() || self.cx.has_overlay) => {
                 self.perform(Command::Redraw)

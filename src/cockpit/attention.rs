@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    context::{Context, Effect},
+    context::{Context, Effect, View},
     hosts::HostId,
 };
 use crate::model::{Alert, AlertKind};
@@ -23,13 +23,23 @@ pub struct Attention {
 }
 
 impl Attention {
-    pub fn alert(&mut self, cx: &mut Context, host: HostId, Alert { kind, session, name, text }: Alert) {
-        if self.terminal_has_focus && host == cx.hosts.current && session.is_some() && cx.target == session {
+    pub fn alert(
+        &mut self,
+        cx: &mut Context,
+        host: HostId,
+        Alert { kind, session, pane, name, text }: Alert,
+    ) {
+        let is_in_sight = match pane {
+            Some(_) => cx.view == View::PANES && cx.host().panes.focused_id() == pane,
+            None => session.is_some() && cx.target == session,
+        };
+        if self.terminal_has_focus && host == cx.hosts.current && is_in_sight {
             return;
         }
         let name = cx.hosts[host].qualify(&name);
         let news = format!("{name} {text}");
         match kind {
+            AlertKind::Waiting if pane.is_some() => self.headline = Some(format!("▲ {name} needs you")),
             AlertKind::Waiting => {}
             AlertKind::Finished => self.headline = Some(format!("✓ {news}")),
             AlertKind::Failed => self.headline = Some(format!("✗ {name} has failed")),

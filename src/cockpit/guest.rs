@@ -1,11 +1,11 @@
-//! A command that is lent the terminal.
+//! The commands that the cockpit runs: one that is lent the terminal, and one whose output is shown.
 
-use std::ffi::OsString;
+use std::{ffi::OsString, process::Stdio};
 
 use anyhow::{Context as _, Result};
 
 use super::terminal::Screen;
-use crate::sandbox::OWN_BINARY;
+use crate::{model::text, sandbox::OWN_BINARY};
 
 pub enum Guest {
     Command(Vec<OsString>),
@@ -47,4 +47,21 @@ impl Guest {
             }
         }
     }
+}
+
+/// Runs Pilothouse itself. Gives its words, and all that it has printed.
+pub async fn output_of(words: Vec<String>) -> (String, String) {
+    let mut command = tokio::process::Command::new(OWN_BINARY);
+    let printed = match command
+        .arg0("pilothouse")
+        .args(&words)
+        .stdin(Stdio::null())
+        .kill_on_drop(true)
+        .output()
+        .await
+    {
+        Ok(output) => String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned(),
+        Err(error) => format!("It could not be started: {error}"),
+    };
+    (words.join(" "), text::visible(&printed).into_owned())
 }

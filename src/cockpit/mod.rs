@@ -40,13 +40,12 @@ mod widgets;
 
 use std::{future::poll_fn, process::ExitCode, task::Poll, time::Duration};
 
-use anyhow::{Context, Result, bail};
-use crossterm::event::EventStream;
-use futures_util::StreamExt;
+use anyhow::{Result, bail};
 use jiff::Timestamp;
 use tokio::{
     signal::unix::{SignalKind, signal},
     sync::mpsc,
+    task::JoinSet,
     time::{Instant, sleep_until},
 };
 
@@ -55,7 +54,7 @@ use self::{
     context::{Effect, Settings, View},
     guest::Guest,
     hosts::{ConnectionEvent, Connections, HostId},
-    terminal::{Abilities, Screen, Tmux},
+    terminal::{Abilities, Keyboard, Screen, Tmux},
     widgets::paint::highlight::{Finished, Job},
 };
 use crate::{
@@ -121,6 +120,7 @@ pub async fn run(paths: Paths, only: Option<Route>, on_panes: bool) -> Result<Ex
         shows_saved_hosts,
         jobs,
         guest: None,
+        commands: JoinSet::new(),
         wants_colours: false,
         is_stale: true,
         is_urgent: false,
@@ -153,6 +153,8 @@ struct Shell<'a> {
     jobs: std::sync::mpsc::Sender<Job>,
     /// A command that waits for the terminal.
     guest: Option<Guest>,
+    /// Those that run beside the cockpit. Each gives its words and its output.
+    commands: JoinSet<(String, String)>,
     wants_colours: bool,
     /// The screen is behind the state.
     is_stale: bool,
@@ -167,7 +169,7 @@ impl Shell<'_> {
         mut events: mpsc::Receiver<(HostId, ConnectionEvent)>,
         mut colours: mpsc::UnboundedReceiver<Finished>,
     ) -> Result<ExitCode> {
-        let mut keyboard = EventStream::new();
+        let mut keyboard = Keyboard::open()?;
         let mut fatal = std::pin::pin!(fatal_signal()?);
         let mut drawn_at = None::<Instant>;
         let mut draw_at = Some(Instant::now() + FIRST_FRAME);
@@ -199,17 +201,11 @@ impl Shell<'_> {
                 }
             }
             if std::mem::take(&mut self.wants_colours) {
-                // Its thread would take the answer.
-                drop(keyboard);
                 inputs.push(Input::Palette(terminal::palette()));
-                keyboard = EventStream::new();
                 continue;
             }
             if let Some(guest) = self.guest.take() {
-                // Its thread would take the guest's keys.
-                drop(keyboard);
                 inputs.push(Input::Returned(guest.run(&mut self.screen).await));
-                keyboard = EventStream::new();
                 // A Ctrl-C was meant for the guest.
                 fatal.set(fatal_signal()?);
                 continue;
@@ -233,16 +229,14 @@ impl Shell<'_> {
             tokio::select! {
                 biased;
                 number = &mut fatal => return Ok(ExitCode::from(128 + number)),
-                event = keyboard.next() => {
-                    inputs.push(Input::Terminal(event.context("the terminal has closed")??));
-                    // Polled with this task's own waker, which the stream keeps until the next key.
-                    while inputs.len() < BURST
-                        && let Poll::Ready(Some(event)) = poll_fn(|context| Poll::Ready(keyboard.poll_next_unpin(context))).await
-                    {
-                        inputs.push(Input::Terminal(event?));
-                    }
-                }
+                typed = keyboard.next() => inputs.extend(typed?.into_iter().map(Input::Terminal)),
                 () = sleep_until(draw_at.unwrap_or(now)), if draw_at.is_some() => {}
+                Some(ran) = self.commands.join_next() => {
+                    let (words, output) = ran?;
+                    self.feed(app, Input::Printed(words, output))?;
+                    // It may have saved a host.
+                    inputs.push(Input::Hosts(self.load_hosts()));
+                }
                 Some(finished) = colours.recv() => inputs.push(Input::Coloured(finished)),
                 Some(event) = events.recv() => {
                     let burst = std::iter::once(event).chain(std::iter::from_fn(|| events.try_recv().ok()));
@@ -252,17 +246,21 @@ impl Shell<'_> {
         }
     }
 
+    fn load_hosts(&mut self) -> Result<Vec<(HostId, String)>> {
+        if self.shows_saved_hosts {
+            self.connections.keep(config::hosts::saved(&self.paths)?);
+        }
+        Ok(self.connections.names())
+    }
+
     /// Says whether the cockpit is to close.
     fn feed(&mut self, app: &mut App, input: Input) -> Result<bool> {
         for effect in app.update(input, Timestamp::now()) {
             match effect {
                 Effect::Send(host, envelope) => self.connections.send(host, *envelope),
                 Effect::LoadHosts => {
-                    let loaded = match self.shows_saved_hosts {
-                        true => config::hosts::saved(&self.paths).map(|saved| self.connections.keep(saved)),
-                        false => Ok(()),
-                    };
-                    self.feed(app, Input::Hosts(loaded.map(|()| self.connections.names())))?;
+                    let loaded = self.load_hosts();
+                    self.feed(app, Input::Hosts(loaded))?;
                 }
                 Effect::Highlight(job) => drop(self.jobs.send(job)),
                 Effect::Copy(text) => self.screen.copy(&text)?,
@@ -271,8 +269,13 @@ impl Shell<'_> {
                 Effect::Repaint => self.screen.forget()?,
                 Effect::LoadTheme(name) => {
                     let theme = self.abilities.theme(&self.paths, &name).map(Box::new);
-                    self.feed(app, Input::Theme(name, theme))?;
+                    let saved = theme.is_ok().then(|| theme::save(&self.paths, &name));
+                    self.feed(app, Input::Theme(name.clone(), theme))?;
+                    if let Some(Err(error)) = saved {
+                        self.feed(app, Input::Theme(name, Err(error.context("the theme is not saved"))))?;
+                    }
                 }
+                Effect::Run(words) => drop(self.commands.spawn(guest::output_of(words))),
                 Effect::Yield(guest) => self.guest = Some(guest),
                 Effect::AskColours => self.wants_colours = true,
                 Effect::Patch(_) if self.is_stale => self.is_urgent = true,

@@ -72,6 +72,7 @@ fn take_board(cx: &mut Context, id: HostId, reply: &Reply) {
     let missed = host.new_approvals().filter(|_| !is_first).last().map(|(session, approval)| Alert {
         kind: AlertKind::Waiting,
         session: Some(session.id),
+        pane: None,
         name: session.name.clone(),
         text: format!("{} {}", approval.kind.wording(), text::one_line(&approval.summary, 200)),
     });

@@ -1,7 +1,11 @@
 //! The commands about chat channels.
 
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
 use clap::Subcommand;
 
+use super::Surroundings;
 use crate::{
     model::{
         SessionRef,
@@ -14,6 +18,16 @@ use crate::{
 pub enum ChannelCommand {
     /// Take in changed settings, and list each channel with its health, its senders and its threads
     List,
+    /// Write a channel into config.toml, and start it
+    Add {
+        channel: Channel,
+        /// The folder in which its sessions may work
+        #[arg(long, value_name = "DIR", default_value = ".")]
+        root: PathBuf,
+        /// Such as token=123:abc; with - for the value, it is read from stdin
+        #[arg(value_name = "KEY=VALUE")]
+        values: Vec<String>,
+    },
     /// Connect now, and say what came of it. For WeChat, show the code to scan
     Login { channel: Channel },
     /// Hear this sender from now on; a stranger who writes is told their id
@@ -39,15 +53,29 @@ pub enum ChannelCommand {
 }
 
 impl ChannelCommand {
-    pub fn op(self) -> ChannelOp {
-        match self {
+    pub fn op(self, here: &Surroundings) -> Result<ChannelOp> {
+        Ok(match self {
+            Self::Add { channel, root, values } => {
+                let pair = |written: &String| {
+                    let (key, value) =
+                        written.split_once('=').context("each setting is written like KEY=VALUE")?;
+                    Ok((key.to_owned(), here.text(value.to_owned())?))
+                };
+                let values = values.iter().map(pair).collect::<Result<_>>()?;
+                ChannelOp::Add {
+                    channel,
+                    root: here.path(&root),
+                    values,
+                    environment: here.environment.clone(),
+                }
+            }
             Self::List => ChannelOp::List,
-            Self::Login { channel } => ChannelOp::Connect(channel),
+            Self::Login { channel } => ChannelOp::Connect(channel, here.environment.clone()),
             Self::Allow { channel, sender, approve } => {
                 ChannelOp::Allow { channel, sender, approves: approve }
             }
             Self::Revoke { channel, sender } => ChannelOp::Revoke(channel, sender),
             Self::Hand { session, thread, .. } => ChannelOp::Hand(session, thread),
-        }
+        })
     }
 }

@@ -58,6 +58,14 @@ pub enum PastCommand {
         #[arg(long, visible_alias = "profile")]
         agent: Option<String>,
     },
+    /// List the conversations of Claude Code and Codex that are running outside Pilothouse
+    Outside,
+    /// Wait until the process of such a conversation has ended, and make a session of it
+    Adopt {
+        /// Its id, or the start of that
+        #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
+        conversation: String,
+    },
     /// Print a session's transcript
     Export {
         session: SessionRef,
@@ -125,6 +133,13 @@ impl PastCommand {
             Self::Handover { session } => return Ok(HistoryOp::Handover(session)),
             Self::Import { agent } => {
                 return Ok(HistoryOp::Import { profile: agent, environment: here.environment.clone() });
+            }
+            Self::Outside => return Ok(HistoryOp::Outside(here.environment.clone())),
+            Self::Adopt { conversation } => {
+                return Ok(HistoryOp::Adopt {
+                    thread: conversation.trim().to_lowercase(),
+                    environment: here.environment.clone(),
+                });
             }
             Self::Export { session, format, output } => {
                 let is_jsonl = output

@@ -28,6 +28,9 @@ pub struct LandCommand {
     /// Land it although the check of its task fails; the project's check must still pass
     #[arg(long, group = "terms")]
     force: bool,
+    /// Leave out your commit hooks; the project's check must still pass
+    #[arg(long, group = "terms")]
+    no_verify: bool,
     /// Push the target afterwards
     #[arg(long, group = "terms")]
     push: bool,
@@ -81,6 +84,7 @@ impl LandCommand {
             force,
             push,
             allow,
+            no_verify: self.no_verify,
             is_winner: self.winner,
             push_fixes,
             merge_when_green,

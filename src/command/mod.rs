@@ -28,6 +28,7 @@ use anyhow::Result;
 pub use channel::ChannelCommand;
 use clap::{Args, Subcommand};
 pub use policy::{Check, PolicyCommand};
+pub use profile::ProfileCommand;
 pub use session::SessionCommand;
 pub use surroundings::Surroundings;
 pub use task::TaskCommand;
@@ -367,7 +368,7 @@ impl Command {
             Self::Session(command) => command.request(here)?,
             Self::Task(command) => command.request(here)?,
             Self::Schedule(command) => Request::Schedule(command.op(here)?),
-            Self::Channel(command) => Request::Channel(command.op()),
+            Self::Channel(command) => Request::Channel(command.op(here)?),
             Self::Budget(command) => Request::Budget(command.op()),
             Self::Away { since, clear } => {
                 let past = |text: String| {

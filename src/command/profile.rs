@@ -60,8 +60,15 @@ pub enum ProfileCommand {
     Rename { profile: String, name: String },
     /// Make a profile with the same settings and rules, but no login or history
     Copy { profile: String, name: String },
-    /// Delete a profile with its login, its history and its rules
-    Remove { profile: String },
+    /// Remove a profile with its login, its history and its rules; `clean` deletes those for good
+    Remove {
+        profile: String,
+        /// Do not ask at a terminal
+        #[arg(long, short)]
+        yes: bool,
+    },
+    /// Bring back a profile that was removed since the last `clean`
+    Restore { profile: String },
     /// Write a profile's settings to an archive
     Export {
         profile: String,
@@ -161,7 +168,8 @@ impl ProfileCommand {
             Self::Library { text } => edit(Part::Library, text)?,
             Self::Rename { profile, name } => change(ProfileChange::Rename { profile, to: name }),
             Self::Copy { profile, name } => change(ProfileChange::Copy { profile, to: name }),
-            Self::Remove { profile } => change(ProfileChange::Remove(profile)),
+            Self::Remove { profile, .. } => change(ProfileChange::Remove(profile)),
+            Self::Restore { profile } => change(ProfileChange::Restore(profile)),
             Self::Export { profile, file, credentials } => {
                 let to = here.path(&file.unwrap_or_else(|| format!("{profile}.tar.gz").into()));
                 change(ProfileChange::Export { profile, to, credentials })

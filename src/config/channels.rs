@@ -4,6 +4,7 @@ use std::{
     collections::BTreeMap,
     net::SocketAddr,
     num::NonZeroU32,
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
 
@@ -12,8 +13,8 @@ use serde::{Deserialize, Serialize};
 use toml::Spanned;
 use toml_edit::Array;
 
-use super::{Paths, TomlFile, expand_home, replace_file, toml_file};
-use crate::model::{ApprovalMode, chat::Channel};
+use super::{Paths, TomlFile, expand_home, replace_file, toml_file, web::Proxies};
+use crate::model::{ApprovalMode, Environment, chat::Channel};
 
 /// As it is written. Which keys apply depends on the channel.
 #[derive(Deserialize)]
@@ -29,6 +30,7 @@ pub(super) struct Table {
     allow: Option<Vec<SenderId>>,
     approvers: Option<Vec<SenderId>>,
     url: Option<String>,
+    proxy: Option<String>,
     token: Option<String>,
     app_token: Option<String>,
     app_id: Option<String>,
@@ -55,6 +57,7 @@ fn ids(written: Option<Vec<SenderId>>) -> Vec<String> {
 #[derive(Clone, PartialEq)]
 pub struct ChannelSettings {
     pub service: Service,
+    pub proxies: Proxies,
     pub agent: Option<String>,
     /// What `/agent` may choose. None is each agent that asks before it acts, with its own profile.
     pub agents: Option<Vec<String>>,
@@ -105,6 +108,10 @@ pub(super) fn load(
 impl Table {
     fn settle(mut self, channel: Channel, paths: &Paths) -> Result<ChannelSettings> {
         let service = self.service(channel, paths)?;
+        let proxies = match self.proxy.take_if(|_| channel != Channel::Http) {
+            Some(address) => Proxies::only(&address),
+            None => saved_proxies(paths, channel).unwrap_or_else(|| Proxies::of(&Environment::current())),
+        };
         let (allow, approvers) = match channel {
             Channel::Http => (
                 vec![BEARER.to_owned()],
@@ -114,6 +121,7 @@ impl Table {
         };
         let left = [
             ("url", self.url.is_some()),
+            ("proxy", self.proxy.is_some()),
             ("token", self.token.is_some()),
             ("app_token", self.app_token.is_some()),
             ("app_id", self.app_id.is_some()),
@@ -132,6 +140,7 @@ impl Table {
         ensure!(roots.iter().all(|root| root.is_absolute()), "each of `allowed_roots` starts with / or ~");
         Ok(ChannelSettings {
             service,
+            proxies,
             agent: self.agent,
             agents: self.agents,
             approvals: self.approvals.unwrap_or(ApprovalMode::Normal),
@@ -213,6 +222,24 @@ impl WechatLogin {
     }
 }
 
+fn proxies_file(paths: &Paths, channel: Channel) -> PathBuf {
+    paths.data.join(format!("{channel}-proxies.json"))
+}
+
+fn saved_proxies(paths: &Paths, channel: Channel) -> Option<Proxies> {
+    serde_json::from_slice(&std::fs::read(proxies_file(paths, channel)).ok()?).ok()
+}
+
+/// Keeps the proxies of the shell from which a channel is logged in, since a daemon may be started without them.
+pub fn save_proxies(paths: &Paths, channel: Channel, shell: &Environment) -> Result<()> {
+    let (proxies, file) = (Proxies::of(shell), proxies_file(paths, channel));
+    match proxies.is_empty() {
+        true if file.exists() => Ok(std::fs::remove_file(file)?),
+        true => Ok(()),
+        false => paths.create().and_then(|()| replace_file(&file, &serde_json::to_vec(&proxies)?)),
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Rights {
     pub writes: bool,
@@ -249,9 +276,39 @@ pub fn set_rights(paths: &Paths, channel: Channel, sender: &str, rights: Rights)
     toml_file::change(paths, &paths.config_file(), edit)
 }
 
+/// `values` are further keys of its table. A table with a mistake is not written.
+pub fn add(paths: &Paths, channel: Channel, root: &Path, values: &[(String, String)]) -> Result<()> {
+    ensure!(root.is_dir(), "{} is no folder", root.display());
+    let mut table = toml_edit::Table::from_iter(values.iter().map(|(key, value)| (key, value.trim())));
+    table["allowed_roots"] = toml_edit::value(Array::from_iter([root.display().to_string()]));
+    // The parser's whole message would show the line with the secret.
+    toml::from_str::<Table>(&table.to_string())
+        .map_err(|error| anyhow!("{}", error.message()))?
+        .settle(channel, paths)?;
+    let file = paths.config_file();
+    toml_file::change(paths, &file, |document| {
+        let mut unnamed = toml_edit::Table::new();
+        unnamed.set_implicit(true);
+        let all = document
+            .entry("channels")
+            .or_insert(unnamed.into())
+            .as_table_like_mut()
+            .context("channels is no table")?;
+        ensure!(
+            !all.contains_key(&channel.to_string()),
+            "{} has [channels.{channel}] already",
+            file.display()
+        );
+        all.insert(&channel.to_string(), table.into());
+        // It is about to hold a secret.
+        std::fs::set_permissions(&file, PermissionsExt::from_mode(0o600)).ok();
+        Ok(())
+    })
+}
+
 pub fn not_set_up(channel: Channel, config: &Path) -> String {
     format!(
-        "{channel} is not set up; add [channels.{channel}] to {}, as `pilothouse config` shows it",
+        "{channel} is not set up; `pilothouse channel add {channel}` writes [channels.{channel}] into {}",
         config.display()
     )
 }

@@ -87,6 +87,10 @@ impl Paths {
         self.data.join("profiles").join(name)
     }
 
+    pub fn removed_profiles(&self) -> PathBuf {
+        self.data.join("removed-profiles")
+    }
+
     /// Holds a journal for each workspace, of what its sandboxes have put there.
     pub fn placeholders(&self) -> PathBuf {
         self.runtime().join("placeholders")

@@ -143,6 +143,8 @@ pub struct AgentHome {
     /// Where it saves its conversations, for importing.
     pub transcripts: Option<String>,
     pub archived_transcripts: Option<String>,
+    /// A folder in which each process says, in `PID.json`, which conversation it has. Without one, it keeps its transcript open.
+    pub processes: Option<String>,
     /// A file with a line of JSON for each name that a conversation was given.
     pub titles: Option<String>,
     /// Its settings in a project.

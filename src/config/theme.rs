@@ -107,6 +107,18 @@ pub fn names(paths: &Paths) -> BTreeSet<String> {
     Folder::Themes.names(paths)
 }
 
+/// Makes it the theme of `config.toml`.
+pub fn save(paths: &Paths, name: &str) -> Result<()> {
+    super::toml_file::change(paths, &paths.config_file(), |document| {
+        let mut value = toml_edit::Value::from(name);
+        if let Some(old) = document.get("theme").and_then(toml_edit::Item::as_value) {
+            *value.decor_mut() = old.decor().clone();
+        }
+        document["theme"] = value.into();
+        Ok(())
+    })
+}
+
 pub(super) fn check_exists(paths: &Paths, name: &str) -> Result<()> {
     let names = names(paths);
     ensure!(

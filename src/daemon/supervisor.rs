@@ -152,6 +152,7 @@ impl Supervisor {
                 return self.take(id, News::Exited(None));
             }
             News::Exited(problem) => {
+                run.interface_state = None;
                 if run.is_attended {
                     panes::handed_back(cx, id, problem.as_ref());
                 }
@@ -236,6 +237,7 @@ impl Supervisor {
         self.cx.raise(Alert {
             kind: AlertKind::Failed,
             session: None,
+            pane: None,
             name: "Pilothouse".to_owned(),
             text: done,
         });

@@ -16,7 +16,7 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 use async_trait::async_trait;
 
 use crate::{
-    config::channels::Service,
+    config::channels::{ChannelSettings, Service},
     model::chat::{ChatThread, Inbound, OutboundMessage, RemoteFile},
 };
 
@@ -61,6 +61,11 @@ pub struct Earlier {
     pub context: Option<String>,
 }
 
+pub struct Upload {
+    pub name: String,
+    pub bytes: Vec<u8>,
+}
+
 #[async_trait]
 pub trait Adapter: Send + Sync {
     /// For as long as one connection lasts.
@@ -68,6 +73,14 @@ pub trait Adapter: Send + Sync {
 
     /// Gives the service's id of the message.
     async fn send(&self, outbound: &OutboundMessage, earlier: &Earlier) -> Result<String, Fault>;
+
+    /// Sends `file` in the place of the text of `outbound`.
+    async fn send_file(
+        &self,
+        outbound: &OutboundMessage,
+        file: Upload,
+        earlier: &Earlier,
+    ) -> Result<String, Fault>;
 
     async fn fetch(&self, file: &RemoteFile) -> Result<Vec<u8>, Fault>;
 
@@ -81,8 +94,10 @@ pub trait Adapter: Send + Sync {
 }
 
 /// None for the HTTP channel, which is no service.
-pub fn adapter(service: &Service) -> anyhow::Result<Option<Arc<dyn Adapter>>> {
-    let client = wire::client()?;
+pub fn adapter(
+    ChannelSettings { service, proxies, .. }: &ChannelSettings,
+) -> anyhow::Result<Option<Arc<dyn Adapter>>> {
+    let client = wire::client(proxies)?;
     Ok(Some(match service.clone() {
         Service::Feishu { url, app_id, app_secret } => {
             Arc::new(feishu::Feishu::new(client, url, app_id, app_secret))

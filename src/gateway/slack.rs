@@ -5,14 +5,14 @@ use std::{convert::Infallible, time::Duration};
 use anyhow::{Context, anyhow};
 use async_trait::async_trait;
 use jiff::Timestamp;
-use reqwest::{Client, Url};
+use reqwest::{Client, RequestBuilder, Url};
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 use tokio_tungstenite::tungstenite::Message as Frame;
 
 use super::{
-    Adapter, Earlier, Fault, Inbox,
-    wire::{Answer, Socket},
+    Adapter, Earlier, Fault, Inbox, Upload,
+    wire::{Answer, Socket, TRANSFER},
 };
 use crate::model::chat::{Channel, ChatThread, Inbound, InboundKind, OutboundMessage, RemoteFile, Via};
 
@@ -46,6 +46,8 @@ struct Reply {
     url: String,
     user_id: String,
     ts: String,
+    upload_url: String,
+    file_id: String,
 }
 
 #[derive(Deserialize)]
@@ -196,11 +198,33 @@ fn escape(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
+/// The text of its elements is taken as it is.
+fn rich_text(outbound: &OutboundMessage) -> Value {
+    let spans = outbound.spans();
+    let blocks = spans.chunk_by(|(_, one), (_, next)| one.is_code_block == next.is_code_block).map(|spans| {
+        let elements = spans.iter().map(|(text, style)| {
+            let style = json!({"bold": style.is_bold, "italic": style.is_italic, "strike": style.is_struck, "code": style.is_code});
+            json!({"type": "text", "text": text, "style": style})
+        });
+        let kind = if spans[0].1.is_code_block { "rich_text_preformatted" } else { "rich_text_section" };
+        json!({"type": kind, "elements": Vec::from_iter(elements)})
+    });
+    json!({"type": "rich_text", "elements": Vec::from_iter(blocks)})
+}
+
 impl Slack {
     async fn call(&self, method: &str, token: &str, fields: Value) -> Result<Reply, Fault> {
+        self.post(method, token, |request| request.json(&fields)).await
+    }
+
+    async fn post(
+        &self,
+        method: &str,
+        token: &str,
+        fill: impl FnOnce(RequestBuilder) -> RequestBuilder,
+    ) -> Result<Reply, Fault> {
         let answer =
-            Answer::to(self.client.post(format!("{}/{method}", self.url)).bearer_auth(token).json(&fields))
-                .await?;
+            Answer::to(fill(self.client.post(format!("{}/{method}", self.url)).bearer_auth(token))).await?;
         let reply: Reply = answer.json()?;
         let key = if token == self.token { "token" } else { "app_token" };
         match reply.error.as_str() {
@@ -217,7 +241,8 @@ impl Slack {
     }
 
     async fn dial(&self) -> Result<Socket, Fault> {
-        Socket::dial(&self.call("apps.connections.open", &self.app_token, json!({})).await?.url).await
+        Socket::dial(&self.client, &self.call("apps.connections.open", &self.app_token, json!({})).await?.url)
+            .await
     }
 }
 
@@ -260,7 +285,9 @@ impl Adapter for Slack {
         let plain = |text: &str| json!({"type": "plain_text", "text": text, "emoji": false});
         let button = |(label, command)| json!({"type": "button", "text": plain(label), "action_id": label, "value": command});
         let buttons = Vec::from_iter(outbound.buttons().into_iter().map(button));
-        let mut blocks = vec![json!({"type": "section", "text": plain(&text)})];
+        // Without `expand`, Slack may fold a command away while its button stays in sight.
+        let section = || json!({"type": "section", "text": plain(&text), "expand": true});
+        let mut blocks = vec![if outbound.styles.is_empty() { section() } else { rich_text(outbound) }];
         blocks.extend((!buttons.is_empty()).then(|| json!({"type": "actions", "elements": buttons})));
         let mut fields = json!({"channel": channel, "text": text, "blocks": blocks, "mrkdwn": false, "parse": "none", "unfurl_links": false, "unfurl_media": false});
         match (&earlier.posted, within) {
@@ -276,6 +303,30 @@ impl Adapter for Slack {
             )
             .await?
             .ts)
+    }
+
+    async fn send_file(
+        &self,
+        outbound: &OutboundMessage,
+        file: Upload,
+        _: &Earlier,
+    ) -> Result<String, Fault> {
+        let (channel, within) = outbound.thread.parts();
+        // This method takes no JSON.
+        let facts = [("filename", file.name.clone()), ("length", file.bytes.len().to_string())];
+        let place =
+            match self.post("files.getUploadURLExternal", &self.token, |request| request.query(&facts)).await
+            {
+                // All other messages can still be sent.
+                Err(Fault::Login(cause)) if cause.contains("missing_scope") => {
+                    return Err(Fault::Refused("the app needs the scope files:write".to_owned()));
+                }
+                place => place?,
+            };
+        Answer::to(self.client.post(&place.upload_url).body(file.bytes).timeout(TRANSFER)).await?.file()?;
+        let mut fields = json!({"files": [{"id": place.file_id, "title": file.name}], "channel_id": channel});
+        within.into_iter().for_each(|within| fields["thread_ts"] = json!(within));
+        self.call("files.completeUploadExternal", &self.token, fields).await.map(|_| place.file_id)
     }
 
     /// A file can lie anywhere, and the token goes only to Slack.

@@ -5,28 +5,36 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use futures_util::{SinkExt, StreamExt};
 use reqwest::{
-    Client, RequestBuilder, StatusCode,
-    header::{CONTENT_TYPE, RETRY_AFTER},
+    Client, RequestBuilder, StatusCode, Upgraded,
+    header::{
+        CONNECTION, CONTENT_TYPE, RETRY_AFTER, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY,
+        SEC_WEBSOCKET_VERSION, UPGRADE,
+    },
 };
 use serde::de::DeserializeOwned;
-use tokio::{net::TcpStream, time::Instant};
+use tokio::time::Instant;
 use tokio_tungstenite::{
-    MaybeTlsStream, WebSocketStream,
-    tungstenite::{self, Message, protocol::WebSocketConfig},
+    WebSocketStream,
+    tungstenite::{
+        Message,
+        handshake::{client::generate_key, derive_accept_key},
+        protocol::{Role, WebSocketConfig},
+    },
 };
 
 use super::Fault;
-use crate::{config::web, model::limits};
+use crate::{config::web::Proxies, model::limits};
 
 const TIMEOUT: Duration = Duration::from_secs(20);
-const DOWNLOAD: Duration = Duration::from_secs(120);
+/// For a file, in either direction.
+pub const TRANSFER: Duration = Duration::from_secs(120);
 /// Where a service asks for a pause, and does not say how long.
 pub const PAUSE: Duration = Duration::from_secs(5);
 /// Of an answer that is no file, and of a frame.
 pub const LARGEST: usize = 4 * limits::MIB;
 
-pub fn client() -> anyhow::Result<Client> {
-    Ok(web::client().timeout(TIMEOUT).build()?)
+pub fn client(proxies: &Proxies) -> anyhow::Result<Client> {
+    Ok(proxies.client()?.timeout(TIMEOUT).build()?)
 }
 
 impl From<reqwest::Error> for Fault {
@@ -51,7 +59,7 @@ impl Answer {
 
     pub async fn download(request: RequestBuilder) -> Result<Self, Fault> {
         // Room for the padding of a file that is encrypted.
-        Self::within(request.timeout(DOWNLOAD), limits::CHAT_FILE + 16).await
+        Self::within(request.timeout(TRANSFER), limits::CHAT_FILE + 16).await
     }
 
     async fn within(request: RequestBuilder, largest: usize) -> Result<Self, Fault> {
@@ -98,33 +106,39 @@ impl Answer {
 }
 
 pub struct Socket {
-    stream: WebSocketStream<MaybeTlsStream<TcpStream>>,
+    stream: WebSocketStream<Upgraded>,
     heard_at: Instant,
     pinged_at: Instant,
 }
 
 impl Socket {
-    pub async fn dial(url: &str) -> Result<Self, Fault> {
+    /// The client makes the handshake, so that the socket goes through its proxy.
+    pub async fn dial(client: &Client, url: &str) -> Result<Self, Fault> {
+        let (url, key) = (url.strip_prefix("ws").context("its socket has no ws address")?, generate_key());
+        let response = client
+            .get(format!("http{url}"))
+            .header(CONNECTION, "Upgrade")
+            .header(UPGRADE, "websocket")
+            .header(SEC_WEBSOCKET_VERSION, 13)
+            .header(SEC_WEBSOCKET_KEY, &key)
+            .send()
+            .await?;
+        let header = |name: &str| {
+            response.headers().get(name).and_then(|words| words.to_str().ok()).unwrap_or_default()
+        };
+        if header(SEC_WEBSOCKET_ACCEPT.as_str()) != derive_accept_key(key.as_bytes()) {
+            return Err(anyhow!(
+                "its socket was refused with {} {}",
+                response.status(),
+                header("handshake-msg")
+            )
+            .into());
+        }
         let config =
             WebSocketConfig::default().max_message_size(Some(LARGEST)).read_buffer_size(16 * limits::KIB);
-        let dialling = tokio::time::timeout(
-            TIMEOUT,
-            tokio_tungstenite::connect_async_with_config(url, Some(config), true),
-        );
-        match dialling.await.context("its socket does not answer")? {
-            Ok((stream, _)) => Ok(Self { stream, heard_at: Instant::now(), pinged_at: Instant::now() }),
-            Err(tungstenite::Error::Http(refusal)) => {
-                let words = refusal
-                    .headers()
-                    .get("handshake-msg")
-                    .and_then(|words| words.to_str().ok())
-                    .unwrap_or_default();
-                Err(anyhow!("its socket was refused with {} {words}", refusal.status()).into())
-            }
-            // The address has a ticket in it.
-            Err(tungstenite::Error::Url(_)) => Err(anyhow!("its socket's address cannot be reached").into()),
-            Err(error) => Err(anyhow!(error).context("opening its socket").into()),
-        }
+        let stream =
+            WebSocketStream::from_raw_socket(response.upgrade().await?, Role::Client, Some(config)).await;
+        Ok(Self { stream, heard_at: Instant::now(), pinged_at: Instant::now() })
     }
 
     pub async fn send(&mut self, message: Message) -> anyhow::Result<()> {

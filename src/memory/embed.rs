@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::Memory;
 use crate::{
-    config::{memory::Embeddings, web},
+    config::{memory::Embeddings, web::Proxies},
     model::{Entry, text},
     store::memory::Sketch,
 };
@@ -17,6 +17,10 @@ use crate::{
 /// Texts in one request, and the bytes of each. Small models read no more.
 const BATCH: u32 = 32;
 const TEXT: usize = 2000;
+/// A text that is refused is halved, until it is this short.
+const SHORTEST: usize = 64;
+/// No service refuses this for what it is.
+const PROBE: &str = "test";
 
 pub struct Meaning {
     /// Of length one.
@@ -79,25 +83,62 @@ struct Embedded {
     embedding: Vec<f32>,
 }
 
+/// The endpoint may have refused these texts, and take others.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Refusal(String);
+
 impl Embedder {
     pub fn new(settings: Embeddings) -> Result<Self> {
         // Memory goes to the endpoint that was named, and through no proxy or redirect to another.
-        Ok(Self { client: web::client().redirect(redirect::Policy::none()).no_proxy().build()?, settings })
+        Ok(Self {
+            client: Proxies::default().client()?.redirect(redirect::Policy::none()).build()?,
+            settings,
+        })
     }
 
-    pub async fn embed(&self, texts: &[&str], timeout: Duration) -> Result<Vec<Meaning>> {
+    /// A batch that is refused is split, and a single text is shortened. None stands for one that is refused even then.
+    pub async fn embed(&self, texts: &[&str], timeout: Duration) -> Result<Vec<Option<Meaning>>> {
+        let mut batches =
+            vec![Vec::from_iter(texts.iter().map(|text| &text[..text.floor_char_boundary(TEXT)]))];
+        let (mut meanings, mut is_probed) = (Vec::new(), false);
+        while let Some(mut batch) = batches.pop() {
+            match self.ask(&batch, timeout).await {
+                Err(error) if error.is::<Refusal>() => {}
+                answer => {
+                    meanings.extend(answer?.into_iter().map(Some));
+                    continue;
+                }
+            }
+            let is_hopeless = matches!(batch[..], [text] if text.len() <= SHORTEST);
+            // An endpoint that refuses everything, as for a wrong model, must not mark any text.
+            if !std::mem::replace(&mut is_probed, true) || is_hopeless {
+                self.ask(&[PROBE], timeout).await?;
+            }
+            match batch[..] {
+                _ if is_hopeless => meanings.push(None),
+                [text] => batches.push(vec![&text[..text.floor_char_boundary(text.len() / 2)]]),
+                _ => batches.extend([batch.split_off(batch.len() / 2), batch]),
+            }
+        }
+        Ok(meanings)
+    }
+
+    async fn ask(&self, texts: &[&str], timeout: Duration) -> Result<Vec<Meaning>> {
         let Embeddings { url, model, api_key, floor } = &self.settings;
-        let input = Vec::from_iter(texts.iter().map(|text| &text[..text.floor_char_boundary(TEXT)]));
         let mut request =
             self.client.post(format!("{}/embeddings", url.trim_end_matches('/'))).timeout(timeout);
         request = request
             .header(CONTENT_TYPE, "application/json")
-            .body(json!({"model": model, "input": input}).to_string());
+            .body(json!({"model": model, "input": texts}).to_string());
         let ask = async {
             let response =
                 api_key.iter().fold(request, |request, key| request.bearer_auth(key)).send().await?;
             let (status, body) = (response.status(), response.text().await?);
-            ensure!(status.is_success(), "{status}: {}", text::one_line(&body, 200));
+            let complaint = format!("{status}: {}", text::one_line(&body, 200));
+            // llama.cpp answers a text that is too long with 500.
+            ensure!(!matches!(status.as_u16(), 400 | 413 | 422 | 500), Refusal(complaint));
+            ensure!(status.is_success(), complaint);
             let mut answer: Answer = serde_json::from_str(&body)?;
             ensure!(
                 answer.data.len() == texts.len(),
@@ -118,12 +159,15 @@ impl Memory {
         self.db.unembedded(BATCH)
     }
 
-    pub fn keep_meanings(&self, entries: &[Entry], meanings: &[Meaning]) -> Result<()> {
+    pub fn keep_meanings(&self, entries: &[Entry], meanings: &[Option<Meaning>]) -> Result<()> {
         self.db.atomically(|| {
             for (entry, meaning) in entries.iter().zip(meanings) {
                 // It may have been edited while the endpoint worked.
                 if self.db.entry(entry.id)?.is_some_and(|now| now.text == entry.text) {
-                    self.db.put_vector(entry.id, &meaning.sketch, &meaning.packed())?;
+                    // An empty vector is like nothing, and keeps the entry from being sent again.
+                    let (sketch, packed) =
+                        meaning.as_ref().map(|own| (own.sketch, own.packed())).unwrap_or_default();
+                    self.db.put_vector(entry.id, &sketch, &packed)?;
                 }
             }
             Ok(())

@@ -106,8 +106,10 @@ impl Approval {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Alert {
     pub kind: AlertKind,
-    /// None for a schedule that could not start one.
+    /// None for a pane, and for a schedule that could not start one.
     pub session: Option<SessionId>,
+    /// The pane whose program has news.
+    pub pane: Option<super::PaneId>,
     pub name: String,
     /// One safe line, which follows the name.
     pub text: String,

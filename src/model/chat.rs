@@ -1,6 +1,6 @@
 //! Chat channels, their threads, and the messages that come in and go out.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, ops::Range, path::PathBuf, str::FromStr};
 
 use anyhow::{Context, ensure};
 use jiff::Timestamp;
@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{ApprovalId, text};
 
+/// Begins a line with which an agent sends a file.
+pub const ATTACH: &str = "Attach:";
 const LONGEST_THREAD: usize = 200;
 
 #[derive(
@@ -39,6 +41,20 @@ impl Channel {
     /// A message that can be changed later, and can have buttons.
     pub fn has_cards(self) -> bool {
         matches!(self, Self::Feishu | Self::Telegram | Self::Slack)
+    }
+
+    /// The settings without which it cannot connect.
+    pub fn credentials(self) -> &'static [&'static str] {
+        match self {
+            Self::Feishu => &["app_id", "app_secret"],
+            Self::Wechat => &[],
+            Self::Telegram | Self::Http => &["token"],
+            Self::Slack => &["token", "app_token"],
+        }
+    }
+
+    pub fn has_styles(self) -> bool {
+        self.has_cards()
     }
 
     pub fn shows_typing(self) -> bool {
@@ -128,7 +144,7 @@ impl Via {
     /// Stands before the text, which therefore is never taken for a slash command.
     pub fn heading(&self) -> String {
         format!(
-            "A message from the user through {}. They get only your last message, as plain text, so keep that short.",
+            "A message from the user through {}. They get only your last message, so keep that short. To send them a file of the workspace, add a line `{ATTACH} PATH` to it.",
             self.thread.channel
         )
     }
@@ -184,7 +200,7 @@ pub struct RemoteFile {
     pub key: Option<String>,
 }
 
-/// One message on its way out. All its text is plain.
+/// One message on its way out. No character of its text is markup.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct OutboundMessage {
     /// Lets a service know a repetition.
@@ -195,6 +211,21 @@ pub struct OutboundMessage {
     pub card: Option<Card>,
     /// The request of which it is a part.
     pub shows: Option<ApprovalId>,
+    /// In the order of the text, and apart from each other.
+    #[serde(default)]
+    pub styles: Vec<(Range<usize>, Style)>,
+    /// With a workspace, the text is the path of a file in it, which is sent instead.
+    #[serde(default)]
+    pub file_of: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Style {
+    pub is_bold: bool,
+    pub is_italic: bool,
+    pub is_struck: bool,
+    pub is_code: bool,
+    pub is_code_block: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -207,7 +238,35 @@ pub struct Card {
 
 impl OutboundMessage {
     pub fn new(thread: &ChatThread, text: String, card: Option<Card>) -> Self {
-        Self { id: uuid::Uuid::new_v4(), thread: thread.clone(), text, card, shows: None }
+        Self {
+            id: uuid::Uuid::new_v4(),
+            thread: thread.clone(),
+            text,
+            card,
+            shows: None,
+            styles: Vec::new(),
+            file_of: None,
+        }
+    }
+
+    /// All of its text, in pieces of one style each.
+    pub fn spans(&self) -> Vec<(&str, Style)> {
+        let (mut spans, mut end) = (Vec::new(), 0);
+        for (range, style) in &self.styles {
+            spans.extend([
+                (&self.text[end..range.start], Style::default()),
+                (&self.text[range.clone()], *style),
+            ]);
+            end = range.end;
+        }
+        spans.push((&self.text[end..], Style::default()));
+        spans.retain(|(text, _)| !text.is_empty());
+        spans
+    }
+
+    /// Whether it is a card that only says how a turn goes, and asks nothing.
+    pub fn is_progress(&self) -> bool {
+        self.card.is_some_and(|card| card.asks.is_none()) && self.shows.is_none()
     }
 
     /// Each with its label and its command.

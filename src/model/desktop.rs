@@ -6,7 +6,8 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Layout, PaneId, Preset, Sentence, SessionId, Side, TeamId, WindowId, layout::WHOLE, limits, text,
+    Layout, PaneId, Preset, ProgramStatus, Sentence, SessionId, Side, TeamId, WindowId, layout::WHOLE,
+    limits, text,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -42,6 +43,8 @@ pub struct Pane {
     /// Its terminal has a program.
     pub running: bool,
     pub exit_code: Option<i32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<ProgramStatus>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -84,6 +87,17 @@ impl Content {
                 Some(*session)
             }
             Self::Team { .. } | Self::Command { .. } | Self::Profile { .. } => None,
+        }
+    }
+
+    /// The name of the program that it runs, unless it shows a conversation or a team.
+    pub fn program(&self) -> Option<&str> {
+        match self {
+            Self::Command { command } | Self::Sandbox { command, .. } => {
+                Some(command.first().and_then(|program| program.rsplit('/').next()).unwrap_or("shell"))
+            }
+            Self::Profile { profile, .. } => Some(profile),
+            Self::Session { .. } | Self::Team { .. } | Self::Takeover { .. } => None,
         }
     }
 
@@ -143,7 +157,7 @@ impl Desktop {
     fn add(&mut self, content: Content, cwd: PathBuf) -> PaneId {
         self.panes.insert(
             self.last_pane.advance(),
-            Pane { running: content.is_terminal(), content, cwd, exit_code: None },
+            Pane { running: content.is_terminal(), content, cwd, exit_code: None, status: None },
         );
         self.last_pane
     }

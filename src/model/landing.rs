@@ -66,6 +66,8 @@ pub struct LandOptions {
     pub resolve: bool,
     /// It lands although the check of its task fails.
     pub force: bool,
+    /// The user's commit hooks do not run.
+    pub no_verify: bool,
     pub push: bool,
     /// Files that may land, though they would need the user's word.
     pub allow: Vec<String>,
@@ -112,6 +114,8 @@ pub struct QueueEntry {
     pub fixes: Vec<TaskId>,
     /// It pushes a fix to a pull request, and nobody has asked for it just now.
     pub is_automatic: bool,
+    /// The session has begun other work since it was read, which a fix would bring along.
+    pub has_later_work: bool,
 }
 
 impl QueueEntry {
@@ -125,6 +129,7 @@ impl QueueEntry {
             reviewed: None,
             fixes: Vec::new(),
             is_automatic: false,
+            has_later_work: false,
         }
     }
 
@@ -164,7 +169,7 @@ pub struct QueuedWork {
     pub commit: String,
     /// None only for a branch or a pull request from a project that is on no branch.
     pub onto: Option<String>,
-    /// Drawn from the work, unless the operator gave one.
+    /// Drawn from the work, unless the operator gave one. Empty once a hook has refused it.
     pub message: String,
     /// Files that may hold secrets, and were not committed.
     pub withheld: Vec<String>,

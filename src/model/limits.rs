@@ -21,6 +21,8 @@ pub const TEXT: usize = 256 * KIB;
 pub const RECORD: usize = MIB;
 /// Room for a prompt in which JSON escapes every byte.
 pub const FRAME: usize = 16 * MIB;
+/// A program in a pane cannot copy more.
+pub const CLIPBOARD: usize = MIB;
 /// A longer command is not classified; the kernel passes no longer argument to a shell.
 pub const COMMAND: usize = 128 * KIB;
 /// Of substitutions, compound commands and wrappers inside one another.

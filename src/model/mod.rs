@@ -20,6 +20,7 @@ pub mod mangle;
 mod memory;
 mod network;
 mod problem;
+mod program_status;
 mod project;
 mod pull_request;
 mod review;
@@ -70,6 +71,7 @@ pub use network::{
     canonical_host,
 };
 pub use problem::{Problem, Reason};
+pub use program_status::{ProgramState, ProgramStatus};
 pub use project::{CheckAnswer, FolderId, FormChoices, Preference, Preferences, Relocation, SetupAnswer};
 pub use pull_request::{Checks, PullRequest, PullRequestState, Review};
 pub use review::{Comment, Comments, Place, Viewed};

@@ -63,6 +63,9 @@ pub struct ScreenStatus {
     pub title: String,
     /// How far it is scrolled back, and how far it can be.
     pub scrolled: Option<(usize, usize)>,
+    /// How often its program has asked to fill the clipboard.
+    #[serde(default)]
+    pub copies: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

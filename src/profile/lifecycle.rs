@@ -1,17 +1,24 @@
-//! Makes, changes, renames, copies and removes profiles. Each gives a sentence that says what it did.
+//! Makes, changes, renames, copies, removes and restores profiles. Each gives a sentence that says what it did.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
     ProfileService, bundle::Bundle, launches, native::Document, resources::read_text, transfer::Secrets,
 };
 use crate::{
-    config::{Preset, assets, check_profile_name, replace_file},
+    config::{Paths, Preset, assets, check_profile_name, replace_file},
+    model::Rule,
     protocol::ProfileChange,
 };
+
+/// What the folder of a removed profile holds.
+const SETTINGS: &str = "profile.toml";
+const FILES: &str = "files";
+const RULES: &str = "rules.json";
 
 impl ProfileService {
     pub fn change(&self, change: ProfileChange) -> Result<String> {
@@ -33,6 +40,7 @@ impl ProfileService {
                     .map(|()| format!("Copied {profile} to {to}, without its login and history"))
             }
             ProfileChange::Remove(profile) => self.remove(&profile),
+            ProfileChange::Restore(profile) => self.restore(&profile),
             ProfileChange::Export { profile, to, credentials } => self.export(&profile, &to, credentials),
             ProfileChange::Import { from, name } => {
                 self.import(&from, name).with_context(|| format!("cannot import {}", from.display()))
@@ -130,29 +138,55 @@ impl ProfileService {
         Ok(format!("Renamed {name} to {to}"))
     }
 
+    /// It lies apart until `clean`. An earlier one of the same name stays, too.
     fn remove(&self, name: &str) -> Result<String> {
         let (file, folder) = self.at_rest(name)?;
+        let kept =
+            self.paths.removed_profiles().join(format!("{name}@{}", Timestamp::now().as_millisecond()));
+        replace_file(&kept.join(SETTINGS), &std::fs::read(&file)?)?;
         if folder.exists() {
-            // Its caches can take long to delete.
-            let trash = tempfile::tempdir_in(&self.paths.data)?;
-            std::fs::rename(&folder, trash.path().join(name))?;
-            std::thread::spawn(move || {
-                unlock_folders(trash.path());
-                drop(trash);
-            });
+            std::fs::rename(&folder, kept.join(FILES))?;
         }
         std::fs::remove_file(file)?;
-        Ok(format!("Removed {name}, with its login and history"))
+        Ok(format!(
+            "Removed {name}. Until the next `pilothouse clean`, `pilothouse profile restore {name}` brings it back with its login and history"
+        ))
+    }
+
+    /// The folder of the profile that last had this name.
+    fn removed(&self, name: &str) -> Result<PathBuf> {
+        let all = removed_profiles(&self.paths).into_iter();
+        let last = all.filter(|(own, _)| own == name).map(|(_, folder)| folder).max();
+        last.with_context(|| format!("no profile {name} has been removed since the last `pilothouse clean`"))
+    }
+
+    pub fn keep_removed_rules(&self, name: &str, rules: &[Rule]) -> Result<()> {
+        replace_file(&self.removed(name)?.join(RULES), &serde_json::to_vec(rules)?)
+    }
+
+    pub fn removed_rules(&self, name: &str) -> Result<Vec<Rule>> {
+        let text = read_text(&self.removed(name)?.join(RULES))?;
+        Ok(if text.is_empty() { Vec::new() } else { serde_json::from_str(&text)? })
+    }
+
+    fn restore(&self, name: &str) -> Result<String> {
+        let (kept, (file, folder)) = (self.removed(name)?, self.check_free(name)?);
+        if kept.join(FILES).exists() {
+            folder.parent().map(std::fs::create_dir_all).transpose()?;
+            std::fs::rename(kept.join(FILES), folder)?;
+        }
+        replace_file(&file, &std::fs::read(kept.join(SETTINGS))?)?;
+        std::fs::remove_dir_all(kept)?;
+        Ok(format!("Restored {name}, with its login, its history and its rules"))
     }
 }
 
-/// Go's cache, for one, is made of folders that cannot be written.
-fn unlock_folders(folder: &Path) {
-    std::fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o700)).ok();
-    let entries = folder.read_dir().into_iter().flatten().flatten();
+/// Each with its name, and the folder in which it waits.
+pub fn removed_profiles(paths: &Paths) -> Vec<(String, PathBuf)> {
+    let entries = paths.removed_profiles().read_dir().into_iter().flatten().flatten();
     entries
-        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
-        .for_each(|entry| unlock_folders(&entry.path()));
+        .filter_map(|entry| Some((entry.file_name().to_str()?.rsplit_once('@')?.0.to_owned(), entry.path())))
+        .collect()
 }
 
 /// A list, a table or a truth is written as in TOML, and all else is text. Nothing takes the key away.

@@ -11,6 +11,7 @@ mod own_memory;
 mod own_rules;
 mod plan;
 mod resources;
+pub mod running;
 mod service;
 mod start;
 mod transfer;
@@ -26,6 +27,7 @@ pub use environment::restore;
 pub use gate::{check_untrusted, install_gate};
 pub use interface::{Interface, interface};
 pub use launches::LaunchLog;
+pub use lifecycle::removed_profiles;
 pub use own_memory::{OwnFile, own_memory};
 pub use plan::{
     SandboxPlan, Use, Wanted, check_shared, find_thread, has_ssh_remote, journal, remotes, shared_folder,

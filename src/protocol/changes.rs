@@ -242,6 +242,8 @@ pub struct Leftover {
 pub enum LeftoverKind {
     Checkout,
     Checkpoints,
+    /// One that was removed.
+    Profile,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    SessionId, SessionRef,
+    Environment, SessionId, SessionRef,
     chat::{Channel, ChatThread},
 };
 
@@ -16,8 +16,15 @@ pub enum ChannelOp {
     /// As they stand, changing nothing. All others first take in what has changed in the settings.
     Look,
     List,
-    /// At once. The reply comes when it is known what came of that.
-    Connect(Channel),
+    Add {
+        channel: Channel,
+        root: PathBuf,
+        /// Further keys of its table, such as its token.
+        values: Vec<(String, String)>,
+        environment: Environment,
+    },
+    /// At once, and through that shell's proxies. The reply comes when it is known what came of that.
+    Connect(Channel, Environment),
     Allow {
         channel: Channel,
         sender: String,
@@ -32,7 +39,9 @@ impl ChannelOp {
     pub fn changes_state(&self) -> bool {
         match self {
             Self::Look | Self::List => false,
-            Self::Connect(_) | Self::Allow { .. } | Self::Revoke(..) | Self::Hand(..) => true,
+            Self::Add { .. } | Self::Connect(..) | Self::Allow { .. } | Self::Revoke(..) | Self::Hand(..) => {
+                true
+            }
         }
     }
 }

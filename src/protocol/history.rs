@@ -22,6 +22,12 @@ pub enum HistoryOp {
         profile: Option<String>,
         environment: Environment,
     },
+    Outside(Environment),
+    /// Imports the conversation whose id begins so, once its process has ended. Only then does the reply come.
+    Adopt {
+        thread: String,
+        environment: Environment,
+    },
     /// The reply comes when it has come further.
     ImportProgress,
     /// All of it into a new file, or else the page after `after`.
@@ -42,6 +48,8 @@ impl HistoryOp {
             Self::Search { .. }
             | Self::Usage(_)
             | Self::Import { .. }
+            | Self::Outside(_)
+            | Self::Adopt { .. }
             | Self::ImportProgress
             | Self::Export { .. }
             | Self::Handover(_) => false,
@@ -54,9 +62,22 @@ impl HistoryOp {
             Self::Search { session, .. } => session.as_mut(),
             Self::Export { session, .. } | Self::Handover(session) => Some(session),
             Self::HandOver(handover) => Some(&mut handover.session),
-            Self::Usage(_) | Self::Import { .. } | Self::ImportProgress => None,
+            Self::Usage(_)
+            | Self::Import { .. }
+            | Self::Outside(_)
+            | Self::Adopt { .. }
+            | Self::ImportProgress => None,
         }
     }
+}
+
+/// One that a process outside Pilothouse is writing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OutsideConversation {
+    pub thread: String,
+    pub profile: String,
+    pub pid: i32,
+    pub cwd: PathBuf,
 }
 
 /// A new conversation that takes over from a session's.

@@ -41,7 +41,7 @@ pub use changes::{
 pub use channel::{ChannelCounts, ChannelOp, ChannelStatus, ChatMember, Health, Stranger, ThreadRecord};
 pub use history::{
     AgentUsage, Day, DayUsage, ExportFormat, Found, HandoverRequest, HandoverTarget, HistoryOp, Hit,
-    ImportProgress, ImportStage, ProfileLimit, SessionUsage, UsageReport,
+    ImportProgress, ImportStage, OutsideConversation, ProfileLimit, SessionUsage, UsageReport,
 };
 pub use landing::{LandOp, LandRequest, LandingPlan};
 pub use lines::{Line, LineReader};
@@ -72,7 +72,7 @@ pub use wire::{Broken, Lane, Wire};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Goes up whenever a frame changes its shape.
-pub const PROTOCOL: u32 = 5;
+pub const PROTOCOL: u32 = 6;
 
 /// The daemon's first line. It only ever gains fields, so that any two versions can tell that they differ.
 #[derive(Clone, Debug, Serialize, Deserialize)]

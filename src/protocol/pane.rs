@@ -70,6 +70,8 @@ pub enum TerminalOp {
         pane: PaneId,
         with_history: bool,
     },
+    /// What its program has just asked to put on the clipboard.
+    Copied(PaneId),
     /// Pushes these screens and their changes, in the place of those watched before. Each comes with the room that it has.
     Watch {
         panes: Vec<(PaneId, Size)>,
@@ -81,7 +83,7 @@ pub enum TerminalOp {
 impl TerminalOp {
     pub fn changes_state(&self) -> bool {
         match self {
-            Self::Capture { .. } | Self::Watch { .. } => false,
+            Self::Capture { .. } | Self::Copied(_) | Self::Watch { .. } => false,
             Self::Input(..) => true,
         }
     }

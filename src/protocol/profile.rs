@@ -85,6 +85,7 @@ pub enum ProfileChange {
         to: String,
     },
     Remove(String),
+    Restore(String),
     Export {
         profile: String,
         to: PathBuf,

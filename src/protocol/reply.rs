@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Arranged, Away, ChannelCounts, ChannelStatus, Checked, Diff, Editable, Found, ImportProgress,
-    LandingPlan, Leftovers, MemoryReply, NamedBudget, OwnRules, ProfileDetails, ProfileList, ProjectCommands,
-    Rulebook, Schedule, StartedTeam, Tab, UndoPlan, UsageReport,
+    LandingPlan, Leftovers, MemoryReply, NamedBudget, OutsideConversation, OwnRules, ProfileDetails,
+    ProfileList, ProjectCommands, Rulebook, Schedule, StartedTeam, Tab, UndoPlan, UsageReport,
 };
 use crate::model::{
     Alert, Approval, ApprovalId, Budget, BudgetScope, Comments, Decision, Delta, Desktop, Event, FormChoices,
@@ -61,6 +61,7 @@ pub enum Reply {
     Memory(MemoryReply),
     Usage(UsageReport),
     Importing(ImportProgress),
+    Outside(Vec<OutsideConversation>),
     Exported(Page<String>),
     /// The session after a switch, or the fork, with warnings.
     HandedOver(Box<Session>, Vec<String>),

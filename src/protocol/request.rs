@@ -219,7 +219,11 @@ impl Request {
             | Self::Team(TeamOp::Resume(_, environment))
             | Self::Schedule(ScheduleOp::Resume(_, environment))
             | Self::Away(AwayOp::Report { environment, .. })
-            | Self::Past(HistoryOp::Import { environment, .. })
+            | Self::Past(
+                HistoryOp::Import { environment, .. }
+                | HistoryOp::Outside(environment)
+                | HistoryOp::Adopt { environment, .. },
+            )
             | Self::Memory(MemoryRequest { environment, .. })
             | Self::Project { environment, .. }
             | Self::Inspect { environment, .. } => Some(environment),

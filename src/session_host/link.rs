@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     config::Paths,
-    model::Screen,
+    model::{ProgramStatus, Screen},
     protocol::{Line, LineReader, encode},
     sandbox::{self, control::Message},
 };
@@ -42,6 +42,7 @@ struct Shared {
     /// Each with whoever waits for it to be written.
     frames: mpsc::UnboundedSender<(ToHost, Option<oneshot::Sender<()>>)>,
     screen: watch::Sender<Mirror>,
+    status: watch::Sender<Option<ProgramStatus>>,
     has_left: watch::Sender<bool>,
     state: Mutex<State>,
 }
@@ -129,6 +130,7 @@ impl Link {
         let link = Self(Arc::new(Shared {
             frames,
             screen: watch::Sender::default(),
+            status: watch::Sender::default(),
             has_left: watch::Sender::new(false),
             state: Mutex::default(),
         }));
@@ -227,6 +229,11 @@ impl Link {
         self.state().stderr.clone()
     }
 
+    /// Of the program in its terminal.
+    pub fn status(&self) -> watch::Receiver<Option<ProgramStatus>> {
+        self.0.status.subscribe()
+    }
+
     /// The host sends screens for as long as one of these is kept.
     pub fn watch(&self) -> watch::Receiver<Mirror> {
         if !std::mem::replace(&mut self.state().is_watched, true) {
@@ -300,6 +307,7 @@ impl Reading {
                 drop(self.link.state().asks.remove(&id).map(|asker| asker.send(result)))
             }
             FromHost::Network(news) => drop(self.network.send(news)),
+            FromHost::Status(status) => drop(self.link.0.status.send_replace(status)),
             FromHost::Stderr(tail) => self.link.state().stderr = tail,
             FromHost::Progress { command, text } => drop(self.progress.try_send((command, text))),
             FromHost::Screen { .. } if self.link.0.screen.is_closed() => {

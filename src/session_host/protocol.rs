@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::{
-    model::{Connection, Environment, Palette, Port, ScreenChange, Size, TerminalInput},
+    model::{Connection, Environment, Palette, Port, ProgramStatus, ScreenChange, Size, TerminalInput},
     protocol::{Line, Purpose},
     sandbox::{Activity, Start, control},
 };
@@ -119,6 +119,8 @@ pub enum Request {
     Capture {
         with_history: bool,
     },
+    /// What its program has just asked to put on the clipboard.
+    Copied,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -165,6 +167,8 @@ pub enum FromHost {
         is_whole: bool,
     },
     Network(NetworkNews),
+    /// Of the program in its terminal. Each new daemon is told again.
+    Status(Option<ProgramStatus>),
 }
 
 /// It has no number, since a host tells each new daemon all that still holds.

@@ -271,6 +271,9 @@ impl Relay {
         if let Some(daemon) = &mut self.daemon {
             self.spool.frames().for_each(|frame| daemon.send(frame));
         }
+        if let Some(status) = self.terminal.as_ref().map(|own| own.terminal.status().borrow().clone()) {
+            self.send(&FromHost::Status(status))?;
+        }
         self.router.iter().for_each(Router::repeat);
         self.stderr.send_if_modified(|tail| !tail.is_empty());
         Ok(())
@@ -288,6 +291,7 @@ impl Relay {
             Ok(Request::Capture { with_history }) => {
                 terminal.map(|own| Some(own.terminal.capture(with_history)))
             }
+            Ok(Request::Copied) => terminal.map(|own| own.terminal.copied()),
             Err(_) => {
                 Err(anyhow!("it was started by an earlier version of Pilothouse, which cannot do that"))
             }
@@ -298,7 +302,7 @@ impl Relay {
     fn order_terminal(&mut self, order: TerminalOrder) -> Result<()> {
         match (order, &mut self.terminal) {
             (TerminalOrder::Open { history, palette }, _) => {
-                self.terminal = Some(HostedTerminal::open(history, palette)?)
+                self.terminal = Some(HostedTerminal::open(history, palette, self.unnumbered.clone())?)
             }
             (TerminalOrder::Watch(is_on), Some(own)) => own.watch(is_on.then(|| self.unnumbered.clone())),
             (TerminalOrder::Resize(size), Some(own)) => own.terminal.resize(size),

@@ -3,11 +3,15 @@
 use std::{collections::VecDeque, os::fd::OwnedFd, sync::Arc, time::Duration};
 
 use anyhow::Result;
-use tokio::{sync::mpsc, task::JoinSet, time::Instant};
+use tokio::{
+    sync::{mpsc, watch},
+    task::JoinSet,
+    time::Instant,
+};
 
 use super::protocol::FromHost;
 use crate::{
-    model::{Palette, PaneId, Screen, TerminalInput},
+    model::{Palette, PaneId, ProgramStatus, Screen, TerminalInput},
     term::Terminal,
 };
 
@@ -15,6 +19,8 @@ use crate::{
 const FRAME: Duration = Duration::from_millis(20);
 /// Frames after an input that are not held back: an echo, and what the program makes of it.
 const PROMPT_FRAMES: u8 = 3;
+/// The daemon stores each status, and may ring for it.
+const BETWEEN_STATUSES: Duration = Duration::from_millis(250);
 /// A client repeats only the inputs that it has had no answer to.
 const REMEMBERED_KEYS: usize = 256;
 /// Something that a program left behind can keep its terminal open for ever.
@@ -29,8 +35,9 @@ pub struct HostedTerminal {
 }
 
 impl HostedTerminal {
-    pub fn open(history: usize, palette: Palette) -> Result<Self> {
+    pub fn open(history: usize, palette: Palette, frames: mpsc::Sender<FromHost>) -> Result<Self> {
         let (terminal, side) = Terminal::open(history, palette)?;
+        tokio::spawn(send_statuses(terminal.status(), frames));
         Ok(Self {
             terminal: Arc::new(terminal),
             side: Some(side),
@@ -62,6 +69,15 @@ impl HostedTerminal {
             tokio::time::timeout(LAST_OUTPUT, terminal.changes().wait_for(|is_over| *is_over)).await.ok();
             terminal
         }
+    }
+}
+
+async fn send_statuses(mut status: watch::Receiver<Option<ProgramStatus>>, frames: mpsc::Sender<FromHost>) {
+    while status.changed().await.is_ok()
+        && let Ok(place) = frames.reserve().await
+    {
+        place.send(FromHost::Status(status.borrow_and_update().clone()));
+        tokio::time::sleep(BETWEEN_STATUSES).await;
     }
 }
 

@@ -100,11 +100,13 @@ impl Db {
             .exists([&channel.to_string(), message])?)
     }
 
-    pub fn next_inbound(&self, channel: Channel) -> Result<Option<Inbound>> {
-        self.one(
-            "SELECT rowid, record FROM inbox WHERE channel = ? AND record IS NOT NULL ORDER BY rowid LIMIT 1",
-            [channel.to_string()],
-        )
+    /// The first message of each thread that is not handled, oldest first. A withdrawal waits for its message.
+    pub fn next_inbound(&self, channel: Channel) -> Result<Vec<Inbound>> {
+        let sql = "SELECT min(rowid), record FROM inbox AS own WHERE channel = ?1 AND record IS NOT NULL
+            AND NOT (record ->> 'kind' = 'withdrawal' AND EXISTS
+                (SELECT 1 FROM inbox WHERE channel = ?1 AND message = own.record ->> 'text' AND record IS NOT NULL))
+            GROUP BY record ->> 'thread' ORDER BY 1";
+        self.all(sql, [channel.to_string()])
     }
 
     /// The first message of each thread, oldest first, and the number of all.

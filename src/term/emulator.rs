@@ -14,9 +14,14 @@ use alacritty_terminal::{
     vte::ansi::{NamedColor, Processor, Rgb},
 };
 use anyhow::Result;
+use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
 use crossterm::event::{KeyCode, MouseEventKind};
 
-use super::{filter::Filter, input};
+use super::{
+    filter::{Filter, Piece},
+    input,
+    status::{self, Records},
+};
 use crate::model::{Palette, Size, TerminalInput, limits, text};
 
 const WHEEL: i32 = 3;
@@ -39,6 +44,10 @@ pub struct Emulator {
     events: mpsc::Receiver<Event>,
     pub(super) title: String,
     filter: Filter,
+    pub(super) records: Records,
+    /// What the program has last asked to put on the clipboard, and when.
+    pub(super) copied: Option<(String, Instant)>,
+    pub(super) copies: u64,
     history: usize,
     pub palette: Palette,
     /// For the program.
@@ -56,7 +65,7 @@ fn bounded(size: Size) -> Size {
 impl Emulator {
     pub fn new(size: Size, history: usize, palette: Palette) -> Self {
         let (sender, events) = mpsc::channel();
-        // A program may neither read nor fill the clipboard.
+        // No program may read the clipboard. `command` takes what one copies.
         let config = Config {
             scrolling_history: history,
             kitty_keyboard: true,
@@ -74,6 +83,9 @@ impl Emulator {
             events,
             title: String::new(),
             filter: Filter::default(),
+            records: Records::default(),
+            copied: None,
+            copies: 0,
             history,
             palette,
             unsent: Vec::new(),
@@ -116,18 +128,55 @@ impl Emulator {
         if self.parser.sync_timeout().sync_timeout().is_some_and(|due| due <= Instant::now()) {
             self.end_update();
         }
-        self.filter.pass(output, |piece| self.parser.advance(&mut self.term, piece));
+        let mut filter = std::mem::take(&mut self.filter);
+        filter.pass(output, |piece| match piece {
+            Piece::Output(output) => self.parser.advance(&mut self.term, output),
+            Piece::Command(text) => self.command(&String::from_utf8_lossy(&text)),
+        });
+        self.filter = filter;
         self.trim_marks();
         // Deleting lines can leave the view above the oldest row, and this brings it back.
         self.term.grid_mut().scroll_display(Scroll::Delta(0));
+        self.answer_queries();
+        self.parser.sync_timeout().sync_timeout()
+    }
+
+    fn command(&mut self, text: &str) {
+        match text.split_once(';') {
+            Some(("7501", query)) if query.starts_with('?') => {
+                // Answers keep the order of their queries, by which a program tells what is not supported.
+                self.answer_queries();
+                self.reply(status::SUPPORTED);
+            }
+            Some(("7501", report)) => self.records.take(report),
+            // A shell shows its prompt.
+            Some(("133", mark)) if mark.starts_with('A') => self.records.program_has_ended(),
+            Some(("52", request)) => {
+                // `base64` breaks its lines.
+                let data = request.split_once(';').map(|(_, data)| data.replace(['\r', '\n', '='], ""));
+                if let Some(Ok(bytes)) =
+                    data.filter(|data| !data.is_empty()).map(|data| BASE64_STANDARD_NO_PAD.decode(data))
+                {
+                    self.copied = Some((String::from_utf8_lossy(&bytes).into_owned(), Instant::now()));
+                    self.copies += 1;
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn answer_queries(&mut self) {
         while let Ok(event) = self.events.try_recv() {
             let answer = self.answer(event);
-            // A program that asks without reading gets no more answers.
-            if self.unsent.len() < limits::OUTPUT {
-                self.unsent.extend(answer.bytes());
-            }
+            self.reply(&answer);
         }
-        self.parser.sync_timeout().sync_timeout()
+    }
+
+    /// A program that asks without reading gets no more answers.
+    fn reply(&mut self, answer: &str) {
+        if self.unsent.len() < limits::OUTPUT {
+            self.unsent.extend(answer.bytes());
+        }
     }
 
     /// Marks go onto the cell before the cursor.
@@ -224,6 +273,7 @@ impl Emulator {
         if self.is_scrolled_or_selected() {
             self.leave_history();
         }
+        self.records.user_has_typed();
         self.unsent.extend(bytes);
         Ok(None)
     }

@@ -1,8 +1,11 @@
 //! Looks at a program's output before the emulator does, for the sequences that it would take without
-//! limit, and for one that it passes over.
+//! limit, and for those that it passes over.
+
+use crate::model::limits;
 
 /// Of a title, a link or another such string. The rest is dropped.
 const LONGEST_STRING: usize = 4096;
+const CLIPBOARD: &[u8] = b"52;";
 const MOST_REPEATS: u32 = 1000;
 const ESCAPE: u8 = 0x1b;
 const CANCEL: u8 = 0x18;
@@ -14,8 +17,18 @@ enum State {
     Escape,
     /// With the start of its parameters.
     Control(Vec<u8>),
-    /// With its length so far.
-    String(usize),
+    /// An operating system command (OSC), with its text so far.
+    String(Vec<u8>),
+}
+
+pub enum Piece<'a> {
+    Output(&'a [u8]),
+    /// The text of an OSC. It comes after the output that has it, and not at all if it was too long.
+    Command(Vec<u8>),
+}
+
+fn longest(string: &[u8]) -> usize {
+    if string.starts_with(CLIPBOARD) { limits::CLIPBOARD.div_ceil(3) * 4 + 16 } else { LONGEST_STRING }
 }
 
 #[derive(Default)]
@@ -28,7 +41,7 @@ pub struct Filter {
 }
 
 impl Filter {
-    pub fn pass(&mut self, mut output: &[u8], mut keep: impl FnMut(&[u8])) {
+    pub fn pass(&mut self, mut output: &[u8], mut keep: impl FnMut(Piece)) {
         let (whole, mut start) = (output, 0);
         while let Some((&byte, rest)) = output.split_first() {
             if matches!(self.state, State::Text) && byte != ESCAPE {
@@ -40,14 +53,22 @@ impl Filter {
                 output = rest;
                 continue;
             }
+            if let (State::String(text), ESCAPE | 0x07) = (&mut self.state, byte)
+                && text.len() <= longest(text)
+            {
+                let end = whole.len() - rest.len();
+                keep(Piece::Output(&whole[start..end]));
+                keep(Piece::Command(std::mem::take(text)));
+                start = end;
+            }
             if let Some(instead) = self.step(byte) {
-                keep(&whole[start..whole.len() - output.len()]);
-                keep(instead);
+                keep(Piece::Output(&whole[start..whole.len() - output.len()]));
+                keep(Piece::Output(instead));
                 start = whole.len() - rest.len();
             }
             output = rest;
         }
-        keep(&whole[start..]);
+        keep(Piece::Output(&whole[start..]));
     }
 
     /// Gives what takes the byte's place, if it is not to pass.
@@ -55,10 +76,14 @@ impl Filter {
         match (&mut self.state, byte) {
             (_, ESCAPE) => self.state = State::Escape,
             (_, CANCEL | 0x1a) | (State::String(_), 0x07) => self.state = State::Text,
-            (State::String(LONGEST_STRING..), _) => return Some(&[]),
-            (State::String(length), _) => *length += 1,
+            (State::String(text), _) => {
+                text.extend((text.len() <= longest(text)).then_some(byte));
+                if text.len() > LONGEST_STRING {
+                    return Some(&[]);
+                }
+            }
             (State::Escape, b'[') => self.state = State::Control(Vec::new()),
-            (State::Escape, b']') => self.state = State::String(0),
+            (State::Escape, b']') => self.state = State::String(Vec::new()),
             (_, ..0x20 | 0x7f..) => {}
             (State::Control(parameters), ..0x40) => parameters.extend((parameters.len() < 8).then_some(byte)),
             (State::Control(parameters), end) => {

@@ -41,6 +41,10 @@ pub fn key(key: KeyEvent, mode: TermMode, modifies_other_keys: bool) -> Vec<u8> 
         KeyCode::PageDown => return numbered(6, '~'),
         KeyCode::F(number @ 1..=4) => return lettered(char::from(b'O' + number), true),
         KeyCode::F(number @ 5..=12) => return numbered(FUNCTION_KEYS[usize::from(number - 5)].into(), '~'),
+        // A shortcut of the desktop's, for which a plain terminal sends nothing.
+        KeyCode::Char(_) if key.modifiers.intersects(KeyModifiers::SUPER | KeyModifiers::HYPER) => {
+            return Vec::new();
+        }
         KeyCode::Char(letter) => letter,
         KeyCode::Enter => '\r',
         KeyCode::Tab | KeyCode::BackTab => '\t',
@@ -66,7 +70,8 @@ pub fn key(key: KeyEvent, mode: TermMode, modifies_other_keys: bool) -> Vec<u8> 
         ('\r', 1) => '\n',
         (_, ..4) => letter,
         (' ' | '2', _) => '\0',
-        ('4'..='7', _) => char::from(letter as u8 - b'4' + 0x1c),
+        ('3'..='7', _) => char::from(letter as u8 - b'3' + ESCAPE),
+        ('8' | '?', _) => '\x7f',
         ('/', _) => '\x1f',
         ('\x7f', _) => '\x08',
         ('@'..='_' | 'a'..='z', _) => char::from(letter as u8 & 0x1f),

@@ -5,6 +5,7 @@ mod emulator;
 mod filter;
 mod input;
 mod render;
+mod status;
 #[cfg(test)]
 mod tests;
 
@@ -16,7 +17,7 @@ use std::{
         Arc, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Result, ensure};
@@ -25,11 +26,12 @@ use nix::{
     poll::{PollFd, PollFlags, PollTimeout, poll},
     pty::{Winsize, grantpt, posix_openpt, ptsname_r, unlockpt},
     sys::termios::{InputFlags, SetArg, tcgetattr, tcsetattr},
+    unistd::{Pid, tcgetpgrp},
 };
 use tokio::sync::watch;
 
 use self::emulator::Emulator;
-use crate::model::{Palette, Screen, Size, TerminalInput, limits};
+use crate::model::{Palette, ProgramStatus, Screen, Size, TerminalInput, limits};
 
 /// What programs in a terminal are told that it is. Every system knows this name.
 pub const VARIABLES: [(&str, &str); 3] =
@@ -37,6 +39,8 @@ pub const VARIABLES: [(&str, &str); 3] =
 /// The kernel gives about this much at a time, so more is likely to follow.
 const FULL_READ: usize = 4000;
 const READS_BETWEEN_POLLS: u32 = 32;
+/// What was copied while no cockpit showed the terminal must not replace the clipboard much later.
+const COPY_LIFETIME: Duration = Duration::from_secs(5);
 const FIRST_SIZE: Size = Size { columns: 80, rows: 24 };
 
 /// Dropping it hangs up on its program.
@@ -53,6 +57,7 @@ struct Shared {
     emulator: Mutex<Emulator>,
     /// Says whether the program's side has closed, and all that it wrote is on the screen.
     changed: watch::Sender<bool>,
+    status: watch::Sender<Option<ProgramStatus>>,
 }
 
 impl Terminal {
@@ -71,8 +76,15 @@ impl Terminal {
         tcsetattr(&slave, SetArg::TCSANOW, &settings)?;
         let (master, emulator) =
             (File::from(OwnedFd::from(master)), Mutex::new(Emulator::new(FIRST_SIZE, history, palette)));
-        let (shared, (woken, waker)) =
-            (Arc::new(Shared { master, emulator, changed: watch::Sender::new(false) }), io::pipe()?);
+        let (shared, (woken, waker)) = (
+            Arc::new(Shared {
+                master,
+                emulator,
+                changed: watch::Sender::new(false),
+                status: watch::Sender::default(),
+            }),
+            io::pipe()?,
+        );
         shared.tell_size(FIRST_SIZE)?;
         let own = shared.clone();
         std::thread::Builder::new().name("terminal".into()).spawn(move || own.pump(woken))?;
@@ -81,6 +93,16 @@ impl Terminal {
 
     pub fn changes(&self) -> watch::Receiver<bool> {
         self.shared.changed.subscribe()
+    }
+
+    pub fn status(&self) -> watch::Receiver<Option<ProgramStatus>> {
+        self.shared.status.subscribe()
+    }
+
+    /// What the program has just asked to put on the clipboard.
+    pub fn copied(&self) -> Option<String> {
+        let emulator = self.shared.lock();
+        emulator.copied.as_ref().filter(|(_, at)| at.elapsed() < COPY_LIFETIME).map(|(text, _)| text.clone())
     }
 
     pub fn inputs(&self) -> u64 {
@@ -126,6 +148,7 @@ impl Terminal {
         let (was_waiting, was_scrolled) = (!emulator.unsent.is_empty(), emulator.is_scrolled_or_selected());
         let copied = emulator.guarded(|emulator| emulator.input(input)).transpose()?.flatten();
         self.inputs.fetch_add(1, Relaxed);
+        self.shared.publish_status(&emulator);
         if was_scrolled || emulator.is_scrolled_or_selected() {
             self.shared.changed.send_modify(|_| {});
         }
@@ -150,6 +173,29 @@ impl Shared {
         unsafe { set_size(self.master.as_raw_fd(), &size) }.map(drop)
     }
 
+    /// Says whether the status has changed.
+    fn publish_status(&self, emulator: &Emulator) -> bool {
+        let new = emulator.records.status();
+        self.status.send_if_modified(|old| {
+            let differs = old.as_ref() != new;
+            if differs {
+                *old = new.cloned();
+            }
+            differs
+        })
+    }
+
+    /// A program that is killed cannot clear its status, so that goes when the shell takes the terminal back.
+    /// `owner` is the foreground process group at the last change.
+    fn follow_status(&self, emulator: &mut Emulator, owner: &mut Option<Pid>) {
+        if self.publish_status(emulator) {
+            *owner = tcgetpgrp(&self.master).ok();
+        } else if owner.take_if(|owner| tcgetpgrp(&self.master) != Ok(*owner)).is_some() {
+            emulator.records.program_has_ended();
+            self.publish_status(emulator);
+        }
+    }
+
     /// As much as the program takes now.
     fn flush(&self, emulator: &mut Emulator) {
         if *self.changed.borrow() {
@@ -165,7 +211,7 @@ impl Shared {
     fn pump(&self, mut woken: io::PipeReader) {
         let (mut piece, mut wanted, mut deadline) =
             (vec![0; 16 * limits::KIB], PollFlags::POLLIN, None::<Instant>);
-        let mut reads = 0_u32;
+        let (mut reads, mut owner) = (0_u32, None);
         loop {
             // A flood needs no waiting, but must not hide that the terminal was dropped.
             if reads.is_multiple_of(READS_BETWEEN_POLLS) {
@@ -190,6 +236,7 @@ impl Shared {
             reads = if length < FULL_READ { 0 } else { reads.wrapping_add(1) };
             let mut emulator = self.lock();
             deadline = emulator.guarded(|emulator| emulator.feed(&piece[..length])).flatten();
+            self.follow_status(&mut emulator, &mut owner);
             self.flush(&mut emulator);
             wanted = if emulator.unsent.is_empty() {
                 PollFlags::POLLIN

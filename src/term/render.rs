@@ -94,6 +94,7 @@ impl Emulator {
                     && (is_copying || term.mode().contains(TermMode::SHOW_CURSOR)),
             },
             status: ScreenStatus {
+                copies: self.copies,
                 columns: size.columns,
                 rows: size.rows,
                 title: self.title.clone(),

@@ -216,3 +216,36 @@ fn recordings_of_real_programs_replay_to_their_screens_however_they_are_cut() {
         );
     }
 }
+
+#[test]
+fn a_status_is_taken_however_it_is_cut_and_its_query_is_answered_in_order() {
+    let state = |output: &str| {
+        let mut emulator = emulator(80, 24, "");
+        output.as_bytes().chunks(3).for_each(|piece| _ = emulator.feed(piece));
+        emulator.records.status().map(|status| status.state.to_string()).unwrap_or_default()
+    };
+    let working = "\x1b]7501;state=working:app=x\x1b\\";
+    for (more, expected) in [
+        ("", "working"),
+        ("\x1b]7501;state=dancing\x07", "working"),
+        ("\x1b]7501;state=done:id=a\x07", "working"),
+        ("\x1b]7501;state=blocked:id=a/b\x07", "blocked"),
+        ("\x1b]7501;state=blocked:id=a/b\x07\x1b]7501;state=clear:id=a\x07", "working"),
+        ("\x1b]7501;state=clear\x07", ""),
+        ("\x1b]133;A\x07", ""),
+        ("\x1b]7501;state=done\x07\x1b]133;A\x07", "done"),
+    ] {
+        assert_eq!(state(&format!("{working}{more}")), expected, "{more:?}");
+    }
+    let answers = emulator(80, 24, "\x1b[?u\x1b]7501;?\x1b\\\x1b[c").unsent;
+    assert_eq!(String::from_utf8(answers).unwrap(), format!("\x1b[?0u{}\x1b[?6c", status::SUPPORTED));
+}
+
+#[test]
+fn a_copy_is_whole_up_to_its_limit_and_is_dropped_past_it() {
+    let copied = |triples: usize| {
+        emulator(80, 24, &format!("\x1b]52;c;{}\x07", "YWJj".repeat(triples))).copied.map(|(text, _)| text)
+    };
+    assert!(copied(limits::CLIPBOARD / 3) == Some("abc".repeat(limits::CLIPBOARD / 3)));
+    assert!(copied(limits::CLIPBOARD / 3 + 100).is_none() && copied(0).is_none());
+}

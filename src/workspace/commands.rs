@@ -230,22 +230,72 @@ pub fn implied_check(top: &Path) -> Option<String> {
 /// The files within a project that `command` runs as programs, by themselves or through an interpreter.
 pub fn scripts_in(command: &str) -> Vec<PathBuf> {
     const INTERPRETERS: [&str; 9] = ["sh", "bash", "zsh", ".", "python", "python3", "node", "ruby", "perl"];
+    const WRAPPERS: [&str; 6] = ["env", "exec", "time", "timeout", "nice", "nohup"];
+    let mut folder = PathBuf::new();
     let script = |simple: &str| {
         let words = shlex::split(simple)?;
-        let mut words =
-            words.iter().skip_while(|word| word.contains('=') || ["env", "exec"].contains(&word.as_str()));
+        let is_prelude = |word: &&String| {
+            word.contains('=')
+                || WRAPPERS.contains(&word.as_str())
+                || word.starts_with(|first: char| first == '-' || first.is_ascii_digit())
+                    && !word.contains('/')
+        };
+        let mut words = words.iter().skip_while(is_prelude);
         let program = words.next()?;
+        if program == "cd" {
+            Path::new(words.next()?).components().for_each(|part| {
+                if part == Component::ParentDir {
+                    folder.pop();
+                } else {
+                    folder.push(part)
+                }
+            });
+            return None;
+        }
         let path = match INTERPRETERS.contains(&program.rsplit('/').next()?) {
             true => words
                 .take_while(|word| !["-c", "-m"].contains(&word.as_str()))
                 .find(|word| !word.starts_with('-'))?,
             false => program.contains('/').then_some(program)?,
         };
-        let parts = Path::new(path).components().filter(|part| *part != Component::CurDir);
+        let path = folder.join(path);
+        let parts = path.components().filter(|part| *part != Component::CurDir);
         parts.map(|part| matches!(part, Component::Normal(_)).then_some(part)).collect::<Option<PathBuf>>()
     };
     let all = command.split(['\n', ';', '&', '|', '(', ')']).filter_map(script);
     all.filter(|path| path.file_name().is_some()).collect()
+}
+
+/// Whether a change to `file` alters what `check` or a hook runs. `texts` gives the new file, and versions that are agreed on.
+pub fn redefines(file: &str, check: Option<&str>, texts: impl FnOnce() -> (String, [String; 2])) -> bool {
+    let runs = |program| check.is_some_and(|check| check.split_whitespace().any(|word| word == program));
+    match file.rsplit('/').next().unwrap_or_default().to_lowercase().as_str() {
+        "makefile" | "gnumakefile" => runs("make"),
+        "justfile" | ".justfile" => runs("just"),
+        "package.json" => {
+            let commands = |text: &str| {
+                let package: serde_json::Value =
+                    serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default();
+                let entries = |section| {
+                    package[section]
+                        .as_object()
+                        .cloned()
+                        .unwrap_or_default()
+                        .into_iter()
+                        .map(move |(name, command)| ((section, name), command))
+                };
+                std::collections::BTreeMap::from_iter(
+                    ["scripts", "lint-staged"].into_iter().flat_map(entries),
+                )
+            };
+            let (new, agreed) = texts();
+            let (new, agreed) = (commands(&new), agreed.map(|text| commands(&text)));
+            new.keys()
+                .chain(agreed[0].keys())
+                .any(|name| agreed.iter().all(|old| old.get(name) != new.get(name)))
+        }
+        _ => false,
+    }
 }
 
 #[cfg(test)]
@@ -303,6 +353,22 @@ mod tests {
         let command =
             "CI=1 ./check.sh tests/a.py && bash -e 'ci/all of it' | /bin/cat; python3 -m pytest x.py; ../up";
         assert_eq!(scripts_in(command), ["check.sh", "ci/all of it"].map(PathBuf::from));
+        let nested = "cd backend && timeout -k 5 10m ./check.sh; cd ../web; nice node test.js";
+        assert_eq!(scripts_in(nested), ["backend/check.sh", "web/test.js"].map(PathBuf::from));
+    }
+
+    #[test]
+    fn a_new_script_redefines_the_check_and_a_new_dependency_does_not() {
+        let package = |test: &str, more: &str| format!(r#"{{"scripts": {{"test": "{test}"}}{more}}}"#);
+        let redefined = |new: String| {
+            redefines("web/package.json", Some("npm test"), || {
+                (new, [package("jest", ""), package("jest -i", "")])
+            })
+        };
+        assert!(redefined(package("true", "")) && redefined("{}".into()));
+        assert!(!redefined(package("jest -i", r#", "dependencies": {"a": "1"}"#)));
+        assert!(redefines("Makefile", Some("make test"), Default::default));
+        assert!(!redefines("Makefile", Some("cargo test"), Default::default));
     }
 
     #[test]

@@ -5,12 +5,18 @@ use std::{
     ffi::OsStr,
     fmt::Display,
     io::{BufWriter, Write},
-    os::unix::ffi::OsStrExt,
+    os::unix::{ffi::OsStrExt, process::CommandExt},
     path::{Path, PathBuf},
     process::{Command, Output, Stdio},
+    sync::mpsc,
+    time::Duration,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use nix::{
+    sys::signal::{Signal, killpg},
+    unistd::Pid,
+};
 
 use super::read_start;
 use crate::{
@@ -27,6 +33,8 @@ pub struct Git {
     settings: Vec<String>,
 }
 
+/// A push or a fetch holds up its project's merge queue, so it is ended after this long.
+const NETWORK_MINUTES: u64 = 10;
 /// Landing needs `git merge-tree --write-tree`.
 const OLDEST_FOR_LANDING: (u32, u32) = (2, 38);
 
@@ -136,6 +144,10 @@ impl Git {
         self
     }
 
+    pub fn variables(&self) -> &Environment {
+        &self.variables
+    }
+
     pub fn program(&self) -> &Path {
         &self.program
     }
@@ -195,7 +207,23 @@ impl Git {
         Ok(String::from_utf8_lossy(&succeed(&mut self.command(args))?).trim_end().to_owned())
     }
 
-    /// The same, given these lines.
+    /// For a command that talks to a remote, which may never answer.
+    pub fn over_network(&self, args: &[&str]) -> Result<()> {
+        let mut command = self.command(args);
+        let child = command
+            .process_group(0)
+            .spawn()
+            .with_context(|| format!("starting {}", self.program.display()))?;
+        let (group, (tell, told)) = (Pid::from_raw(child.id().cast_signed()), mpsc::channel());
+        std::thread::spawn(move || tell.send(child.wait_with_output()));
+        let Ok(output) = told.recv_timeout(Duration::from_mins(NETWORK_MINUTES)) else {
+            killpg(group, Signal::SIGTERM).ok();
+            bail!("git {} has not ended within {NETWORK_MINUTES} minutes", args[0]);
+        };
+        check(&command, output?).map(drop)
+    }
+
+    /// What it prints when it is given these lines.
     pub fn given(&self, args: &[&str], lines: impl IntoIterator<Item: Display>) -> Result<String> {
         let said =
             self.fed(args, |input| Ok(lines.into_iter().try_for_each(|line| writeln!(input, "{line}"))?))?;

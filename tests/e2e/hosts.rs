@@ -249,6 +249,56 @@ fn a_shared_connection_through_a_jump_host_outlives_the_command_that_opened_it()
 }
 
 #[test]
+#[ignore = "needs sshd: tests/run"]
+fn its_ssh_is_never_a_master_whose_end_would_cut_the_users_sessions() {
+    let near = Home::new();
+    let far = Far::saved(&near, "box");
+    append(
+        &near,
+        "ssh_config",
+        &format!("ControlMaster auto\nControlPath {}\n", near.path("tmp/master").display()),
+    );
+    let logins = || far.read("sshd.log").unwrap().matches("Accepted publickey").count();
+    let mut ours =
+        near.command(BINARY).args(on_box(&["events", "--follow"])).stdout(Stdio::null()).spawn().unwrap();
+    until("the bridge", || far.json(&["daemon", "status"])["running"].as_bool()?.then_some(()));
+    assert!(!near.path("tmp/master").exists());
+
+    let mut own = near.command(near.path("bin/ssh"));
+    let mut own = own.args(["box", "read -r _"]).stdin(Stdio::piped()).spawn().unwrap();
+    until("the user's master", || near.path("tmp/master").exists().then_some(()));
+    near.ok(&on_box(&["session", "list"]));
+    assert_eq!(logins(), 2, "the user's own master is used");
+    ours.kill().and_then(|()| ours.wait()).unwrap();
+    std::io::Write::write_all(own.stdin.as_mut().unwrap(), b"\n").unwrap();
+    assert!(own.wait().unwrap().success());
+}
+
+#[test]
+#[ignore = "needs sshd: tests/run"]
+fn what_only_an_interactive_shell_puts_on_the_path_is_found() {
+    let near = Home::new();
+    let far = Far::saved(&near, "box");
+    let guard = "case $- in *i*) ;; *) return;; esac\n";
+    append(&far, "home/.profile", "export FROM_PROFILE=yes\n. ~/.bashrc\n");
+    // A shell that leaves for another program still has its profile.
+    for (name, more, expected) in [("a", "PATH=~/.nvm/bin:$PATH", "/.nvm/bin:"), ("b", "exec true", "/bin")] {
+        far.write("home/.bashrc", format!("{guard}{more}\n"));
+        let pane = near.json(&on_box(&[
+            "pane",
+            "open",
+            "--",
+            "sh",
+            "-c",
+            &format!("echo $FROM_PROFILE $PATH > {name}"),
+        ]));
+        let said =
+            until("its variables", || far.read(&format!("repo/{name}")).filter(|said| said.ends_with('\n')));
+        assert!(said.starts_with("yes ") && said.contains(expected), "{said} {pane}");
+    }
+}
+
+#[test]
 fn a_host_can_be_any_command_that_gives_stdio() {
     let near = Home::new();
     let far = behind_command(&near);

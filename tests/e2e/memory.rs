@@ -328,6 +328,30 @@ fn embeddings_find_by_meaning_and_their_failure_costs_only_that() {
 }
 
 #[test]
+#[ignore = "needs Python: tests/run"]
+fn a_refused_batch_is_split_a_long_text_is_shortened_and_a_hopeless_one_is_passed_over() {
+    let home = Home::new();
+    let mut server =
+        home.command(python()).arg(script("embeddings.py")).stdout(Stdio::piped()).spawn().unwrap();
+    let port = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let long = format!("We chose Postgres {}", "界".repeat(600));
+    let texts = [long.clone(), "A forbidden word".to_owned()]
+        .into_iter()
+        .chain((0..30).map(|number| format!("Fact {number}")));
+    texts.chain(["No releases on Friday".to_owned()]).for_each(|text| drop(home.remember(&[&text])));
+    home.write(
+        "pilothouse/config.toml",
+        format!("[memory.embeddings]\nurl = 'http://127.0.0.1:{port}/v1'\nmodel = 'scripted'"),
+    );
+    let found =
+        ["which database", &format!("the weekend {}", "so ".repeat(400))].map(|query| home.recalls(query));
+    let by_words = home.recalls("forbidden word");
+    server.kill().and_then(|()| server.wait()).unwrap();
+    assert_eq!(found, [[long], ["No releases on Friday".to_owned()]]);
+    assert_eq!(by_words, ["A forbidden word"]);
+}
+
+#[test]
 fn a_turn_goes_on_when_memory_is_damaged_or_hangs() {
     let home = Home::new();
     home.write("repo/CLAUDE.md", "Use tabs.");

@@ -415,3 +415,59 @@ fn marked_sessions_land_with_one_key_and_the_cockpit_offers_a_check() {
     until("both to land", || (home.shell("ls") == "Makefile\nREADME.md\ngood\nmended\n").then_some(()));
     assert_eq!(home.json(&["project", "show"])["check"], "make test");
 }
+
+#[test]
+#[ignore = "needs bwrap: tests/run"]
+fn work_that_a_session_begins_in_the_queue_never_lands_with_a_fix() {
+    let home = with_held_check();
+    isolated(&home, "work", "touch broken");
+    let landing = in_background(&home, &["land", "work", "--resolve"]);
+    await_checks(&home, 1);
+    home.run_in("work", "mv broken unreviewed");
+    home.write("held/go", "");
+    assert_eq!(landing.wait_with_output().unwrap().status.code(), Some(1));
+    assert_eq!((home.events("work", "prompt").len(), home.read("repo/unreviewed")), (2, None));
+}
+
+#[test]
+#[ignore = "needs bwrap: tests/run"]
+fn a_failure_on_a_target_that_was_mended_meanwhile_is_checked_again() {
+    let home = with_held_check();
+    isolated(&home, "work", "touch new");
+    home.shell("touch broken; git add .; git commit -qm red");
+    let landing = in_background(&home, &["land", "work"]);
+    await_checks(&home, 1);
+    home.shell("git rm -q broken; git commit -qm green");
+    home.write("held/go", "");
+    assert!(landing.wait_with_output().unwrap().status.success());
+}
+
+#[test]
+#[ignore = "needs bwrap: tests/run"]
+fn those_behind_a_landing_that_changes_the_check_must_pass_the_new_one() {
+    let home = with_check(CHECK);
+    isolated(&home, "stricter", "echo \"land.check = '[ ! -e draft ]'\" > .pilothouse.toml");
+    isolated(&home, "draft", "touch draft");
+    assert_eq!(
+        column(land(&home, &["stricter", "draft"]).as_array().unwrap(), "state"),
+        ["landed", "check_failed"]
+    );
+}
+
+#[test]
+#[ignore = "needs bwrap: tests/run"]
+fn an_agent_can_mend_a_drawn_message_and_no_verify_leaves_the_hooks_out() {
+    let home = Home::sandboxed();
+    add_hook(
+        &home,
+        ".git/hooks/commit-msg",
+        &mending("! grep -q ^feat: $1", "git add .; git commit -qm \"feat: add\""),
+    );
+    isolated(&home, "drawn", "touch one");
+    isolated(&home, "given", "touch two");
+    home.ok(&["land", "drawn", "--as", "squash", "--resolve"]);
+    let result = land(&home, &["given", "--as", "squash", "--resolve", "-m", "Mine"]);
+    assert!(result["task"].is_null() && text(&result["warnings"][0]).contains("--no-verify"), "{result}");
+    home.ok(&["land", "given", "--as", "squash", "-m", "Mine", "--no-verify"]);
+    assert_eq!(home.shell("git log -2 --format=%s"), "Mine\nfeat: add\n");
+}

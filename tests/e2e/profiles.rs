@@ -3,7 +3,7 @@
 use flate2::{Compression, write::GzEncoder};
 use serde_json::json;
 
-use crate::support::{Home, column, text};
+use crate::support::{Home, column, text, tmux::Terminal};
 
 fn names(home: &Home) -> Vec<String> {
     let named = home.list(&["profile", "list"]).into_iter().filter(|one| one["implicit"] == false);
@@ -78,6 +78,32 @@ fn a_profile_gives_its_sessions_their_defaults_and_a_home_and_is_followed_by_the
     assert!(!home.path("pilothouse/data/profiles/new").exists());
     assert_eq!(home.wait(&home.task(&["send", "work", "SAY: hi"])), "failed");
     assert!(home.refused(&["profile", "remove", "script"]).contains("your own login"));
+
+    home.ok(&["profile", "restore", "new"]);
+    home.ok(&["send", "work", "--wait", "RUN: touch denied"]);
+    assert!(home.list(&["policy", "list"]).len() == 2 && !home.path("repo/denied").exists());
+}
+
+#[test]
+#[ignore = "needs tmux: tests/run"]
+fn removing_a_profile_asks_at_a_terminal_and_its_login_stays_until_clean() {
+    let home = Home::new();
+    home.ok(&["profile", "create", "work", "--agent", "claude"]);
+    let login = "pilothouse/data/profiles/work/home/.claude/.credentials.json";
+    home.write(login, "made-up");
+    let terminal = Terminal::open(&home);
+    terminal.write("pilothouse profile remove work; echo ended $?\r");
+    terminal.shows("Go ahead?");
+    terminal.write("\r");
+    terminal.shows("ended 1");
+    home.ok(&["profile", "remove", "work"]);
+    home.ok(&["profile", "restore", "work"]);
+    assert_eq!(home.read(login).unwrap(), "made-up");
+
+    home.ok(&["profile", "remove", "work"]);
+    assert_eq!(home.list(&["clean", "--yes"])[0]["kind"], "profile");
+    assert!(home.refused(&["profile", "restore", "work"]).contains("since the last"));
+    assert!(home.picture("pilothouse/data").values().all(|(_, bytes)| bytes != b"made-up"));
 }
 
 #[test]

@@ -111,7 +111,8 @@ fn cc_switch(home: &Home, address: &str) -> Vec<u8> {
         INSERT INTO settings VALUES ('common_config_claude', '{"env": {"COMMON": "1"}}'), ('common_config_codex', 'model_reasoning_effort = "low"');
         INSERT INTO mcp_servers VALUES ('docs', 'Docs', '{"type": "http", "url": "https://docs.example", "headers": {"Authorization": "Bearer hush"}, "timeout": 5}', 0);
         INSERT INTO skills VALUES ('a/b:pdf', 'PDF', 'pdf'), ('up', 'Up', '../../.ssh');
-        INSERT INTO providers VALUES ('p', 'claude', 'proxied', '{}', '{"apiFormat": "openai_chat"}');
+        INSERT INTO providers VALUES ('p', 'claude', 'proxied', '{}', '{"apiFormat": "openai_chat"}'),
+            ('x', 'claude', 'subscribed', '{}', '{"providerType": "xai_oauth"}'), ('f', 'claude', 'whole', '{}', '{"isFullUrl": true}');
     "#).unwrap();
     let claude = json!({"env": {"ANTHROPIC_BASE_URL": address, "ANTHROPIC_AUTH_TOKEN": "switched-key"}, "permissions": {"allow": []}});
     let config = format!(
@@ -143,6 +144,33 @@ fn a_provider_of_cc_switch_is_used(real: Real) {
     );
     assert!(real.read("pilothouse/data/profiles/work/agent/settings.json").unwrap().contains("Read"));
     assert!(real.ok(&["profile", "test", "work"]).contains("lists 2 models"));
+}
+
+#[test]
+#[ignore = "needs the agents: tests/run"]
+fn the_catalog_of_models_comes_with_its_provider_or_is_left_out() {
+    let real = Real::new("codex").sandboxed();
+    cc_switch(&real, &address(&real));
+    let catalog = real.shell("codex debug models --bundled");
+    let model = serde_json::from_str::<serde_json::Value>(&catalog).unwrap()["models"][0]["slug"].take();
+    let more = format!(
+        "model = '{}'\nmodel_catalog_json = 'cc-switch-model-catalog.json'\n",
+        model.as_str().unwrap()
+    );
+    let database = rusqlite::Connection::open(real.path("home/.cc-switch/cc-switch.db")).unwrap();
+    let change = "UPDATE providers SET settings_config = json_set(settings_config, '$.config', ? || (settings_config ->> 'config')) WHERE app_type = 'codex'";
+    database.execute(change, [more]).unwrap();
+    for (profile, content, is_kept) in
+        [("with", catalog.as_str(), true), ("of-another", r#"{"models": []}"#, false)]
+    {
+        real.write("home/.codex/cc-switch-model-catalog.json", content);
+        real.profile(profile, &[]);
+        real.ok(&["profile", "apply", profile, "provider", "月之 Gateway"]);
+        std::fs::remove_file(real.path("home/.codex/cc-switch-model-catalog.json")).unwrap();
+        real.ok(&["run", "--profile", profile, "--wait", "SAY: hi"]);
+        let files = real.picture(&format!("pilothouse/data/profiles/{profile}"));
+        assert_eq!(files.keys().any(|path| path.ends_with("provider-cc-switch-model-catalog.json")), is_kept);
+    }
 }
 
 fn a_profile_whose_hook_can_answer_is_marked(real: Real) {
@@ -186,9 +214,11 @@ fn cc_switch_is_only_read_and_what_cannot_work_says_why() {
     {
         assert!(!shown.contains("switched-key") && !shown.contains("hush"), "{shown}");
     }
-    assert!(
-        home.refused(&["profile", "apply", "claude", "provider", "proxied"]).contains("cc-switch's proxy")
-    );
+    for provider in ["proxied", "subscribed", "whole"] {
+        assert!(
+            home.refused(&["profile", "apply", "claude", "provider", provider]).contains("cc-switch's proxy")
+        );
+    }
     assert!(home.refused(&["profile", "apply", "claude", "skill", ".ssh"]).contains("cannot be used"));
     assert_eq!(
         home.json(&["profile", "show", "claude", "prompt"])["problems"],

@@ -7,9 +7,10 @@ use crate::support::{
     real::{Real, with_agents},
     text,
     tmux::Terminal,
+    until,
 };
 
-with_agents!(claude codex: a_session_is_taken_over_and_handed_back_in_one_conversation);
+with_agents!(claude codex: a_session_is_taken_over_and_handed_back_in_one_conversation, a_dialog_and_an_escape_show_in_the_state);
 
 /// Answers what each would ask at its first start.
 pub fn settle_in(real: &Real) {
@@ -64,4 +65,31 @@ fn a_session_is_taken_over_and_handed_back_in_one_conversation(real: Real) {
     assert_eq!(text(&real.list(&["pane", "list"])[0]["kind"]), "session");
     real.ok(&["undo", "work", "--yes"]);
     assert!(!real.path("repo/typed.txt").exists());
+}
+
+fn a_dialog_and_an_escape_show_in_the_state(real: Real) {
+    let real = real.sandboxed();
+    real.finish(&real.begin("SAY: Noted it"));
+    if real.agent == "claude" {
+        real.write("home/.claude.json", r#"{"hasCompletedOnboarding": true}"#);
+        real.ok(&["session", "take-over", "work"]);
+        real.pane_shows("p1", "trust this folder");
+        real.await_state("work", "waiting");
+        real.ok(&["session", "hand-back", "work"]);
+        assert_eq!(real.state("work"), "idle");
+    }
+    settle_in(&real);
+    let terminal = Terminal::open(&real);
+    terminal.start_cockpit();
+    real.ok(&["session", "take-over", "work"]);
+    terminal.press("5");
+    terminal.shows("taken over");
+    real.pane_shows("p1", "Noted it");
+    terminal.paste("SLEEP: 600");
+    real.pane_shows("p1", "SLEEP: 600");
+    terminal.press("Enter");
+    until("the request", || real.last_request().contains("SLEEP: 600").then_some(()));
+    real.await_state("work", "running");
+    terminal.press("Escape");
+    real.await_state("work", "idle");
 }

@@ -184,3 +184,45 @@ fn one_key_goes_to_the_top_of_a_long_transcript_and_one_back() {
     terminal.press("G");
     terminal.shows("Line 899.");
 }
+
+#[test]
+#[ignore = "needs tmux: tests/run"]
+fn the_theme_hosts_and_channels_are_saved_and_the_doctor_is_read_from_the_cockpit() {
+    let home = Home::new();
+    let terminal = Terminal::open(&home);
+    terminal.start_cockpit();
+    let settings = || home.read("pilothouse/config.toml").unwrap();
+    terminal.press("T");
+    terminal.shows("saved in config.toml");
+    terminal.write("light\r");
+    until("the theme", || settings().starts_with("theme = \"light\"\n").then_some(()));
+
+    terminal.press("M-d");
+    terminal.shows("config.toml");
+    terminal.shows("daemon");
+    terminal.press("Escape");
+    terminal.shows("No sessions yet");
+
+    terminal.press("7 c");
+    terminal.shows("Add a channel");
+    terminal.write("telegram\r");
+    terminal.shows("Paste its `token`");
+    terminal.write("1 2\r");
+    terminal.shows("may work");
+    terminal.press("Enter");
+    terminal.shows("`token` has a space in it");
+    terminal.press("Escape");
+    terminal.no_longer_shows("may work");
+    terminal.write("chttp\rsecret\r\r");
+    terminal.shows("Added http");
+    assert!(settings().contains("[channels.http]\ntoken = \"secret\"") && !settings().contains("telegram"));
+
+    terminal.press("@");
+    terminal.shows("No host is saved");
+    terminal.write("box -- false\r");
+    terminal.shows("Saved box");
+    terminal.press("Escape");
+    terminal.no_longer_shows("Saved box");
+    terminal.press("@");
+    terminal.shows("Go to a host");
+}

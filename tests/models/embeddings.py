@@ -35,6 +35,10 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         texts = json.loads(self.rfile.read(int(self.headers["content-length"])))["input"]
+        # It has the limits of a hosted service and of llama.cpp, and a filter.
+        refusal = 400 if len(texts) > 10 or "forbidden" in str(texts) else 500 if any(len(text) > 512 for text in texts) else None
+        if refusal and embed is scripted:
+            return self.send_error(refusal)
         self.send_response(200 if self.path == "/v1/embeddings" else 404)
         self.end_headers()
         self.wfile.write(json.dumps({"data": [{"index": index, "embedding": vector} for index, vector in enumerate(embed(texts))]}).encode())

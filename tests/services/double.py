@@ -3,7 +3,9 @@
 
 usage: double.py feishu|wechat|telegram|slack
 
-  {"say": TEXT, "sender": ID, "group": BOOL, "mention": BOOL, "within": ID, "quote": TEXT, "files": [{kind, name, hex | transcript}]}
+  {"say": TEXT, "sender": ID, "group": BOOL, "mention": BOOL, "within": ID, "quote": TEXT, "files": [{kind, name, hex | transcript, slow}]}
+  {"host": HOST}                      is named from now on in the addresses that it gives out
+  {"release": true}                   lets the download of each `slow` file end
   {"press": LABEL, "sender": ID}      on the latest message that has ever had such a button
   {"again": true}                     delivers the last event once more, as after a lost acknowledgement
   {"withdraw": ID}    {"drop": true}    {"token": NEW}
@@ -15,6 +17,7 @@ Each answer has the messages that were posted, and what else a test may ask.
 """
 import base64
 import hashlib
+import email
 import importlib
 import json
 import socket
@@ -33,7 +36,7 @@ class Service:
     def __init__(self):
         self.changed, self.token, self.counter = threading.Condition(), "first", 1000
         self.unacknowledged, self.last, self.messages, self.files, self.faults = {}, None, [], {}, []
-        self.facts = {"connections": 0, "typing": 0, "too_fast": 0}
+        self.facts, self.slow = {"connections": 0, "typing": 0, "too_fast": 0, "downloads": 0}, set()
         self.sockets, self.drops, self.sent_at, self.quiet_until = [], 0, {}, 0
 
     def next_id(self):
@@ -67,7 +70,16 @@ class Service:
     def keep(self, file):
         key = f"f{self.next_id()}"
         self.files[key] = bytes.fromhex(file.get("hex", ""))
+        self.slow |= {key} if file.get("slow") else set()
         return key
+
+    def download(self, key):
+        self.facts["downloads"] += 1
+        self.changed.wait_for(lambda: key not in self.slow)
+        return 200, self.files[key]
+
+    def post_file(self, chat, within, name, content):
+        return self.post(chat, within, f"file {name}: {content.decode()}", {}, {})
 
     def poll(self, seconds, is_ready):
         """False if the connection is to be dropped."""
@@ -88,6 +100,8 @@ class Service:
             self.withdraw(order["withdraw"])
         elif "drop" in order or "token" in order:
             self.token, self.drops = order.get("token", self.token), self.drops + 1
+        self.slow = set() if "release" in order else self.slow
+        self.host = order.get("host", self.host)
         self.faults += order.get("faults", [])
         self.changed.notify_all()
         return {"said": said, "messages": self.messages, "unacknowledged": len(self.unacknowledged), "faults": len(self.faults), **self.facts}
@@ -103,7 +117,7 @@ class Handler(BaseHTTPRequestHandler):
         raw, url = self.rfile.read(int(self.headers.get("content-length", 0))), urlsplit(self.path)
         # Feishu's library sends JSON without saying so.
         is_json = raw.startswith(b"{")
-        fields = dict(parse_qsl(url.query)) | (json.loads(raw) if is_json else dict(parse_qsl(raw.decode())))
+        fields = dict(parse_qsl(url.query)) | (json.loads(raw) if is_json else self.form(raw, url))
         if self.headers.get("upgrade", "").lower() == "websocket":
             return self.converse(self.server.service)
         with self.server.service.changed:
@@ -120,6 +134,17 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(body)
+
+    def form(self, raw, url):
+        """A file is its name and its bytes."""
+        kind = self.headers.get("content-type", "")
+        if url.path.startswith("/upload"):
+            return {"bytes": raw}
+        if not kind.startswith("multipart/"):
+            return dict(parse_qsl(raw.decode()))
+        parts = email.message_from_bytes(f"Content-Type: {kind}\r\n\r\n".encode() + raw).get_payload()
+        value = lambda part, content: (part.get_filename(), content) if part.get_filename() else content.decode()
+        return {part.get_param("name", header="content-disposition"): value(part, part.get_payload(decode=True)) for part in parts}
 
     do_GET = do_POST = do_PATCH = serve
 

@@ -1,5 +1,6 @@
 """Feishu's Open Platform, with its long connection."""
 import json
+import re
 import time
 
 from double import Service
@@ -108,13 +109,19 @@ class Double(Service):
         if path == "/open-apis/bot/v3/info":
             return reply(bot={"open_id": "ou_bot"})
         if "/resources/" in path:
-            return 200, self.files[path.rsplit("/", 1)[1]]
+            return self.download(path.rsplit("/", 1)[1])
+        if path.endswith("/im/v1/files"):
+            self.files[fields["file_name"]] = fields["file"][1]
+            return reply(data={"file_key": fields["file_name"]})
         return self.letter(verb, path.removeprefix("/open-apis/im/v1/messages").strip("/").split("/")[0], fields)
 
     def letter(self, verb, other, fields):
         card = json.loads(fields["content"])
-        elements = card["body"]["elements"]
-        text = "".join(one["text"]["content"] for one in elements if one["tag"] == "div")
+        if fields.get("msg_type") == "file":
+            return reply(data={"message_id": self.post_file(fields["receive_id"], None, card["file_key"], self.files[card["file_key"]])})
+        rows = card["zh_cn"]["content"] if fields.get("msg_type") == "post" else []
+        elements = [] if rows else card["body"]["elements"]
+        text = "".join([one["text"]["content"] for one in elements if one["tag"] == "div"] + [one["text"] for row in rows for one in row])
         buttons = {one["text"]["content"]: one["behaviors"][0]["value"] for one in elements if one["tag"] == "button"}
         chat = next((one["chat"] for one in self.messages if one["id"] == other), fields.get("receive_id", "oc_group"))
         fault = self.fault(chat)
@@ -122,8 +129,10 @@ class Double(Service):
             return reply(99991400, 429, ("x-ogw-ratelimit-reset", 2))
         if fault == "down":
             return 502, b"Bad Gateway"
-        if fault or len(json.dumps(fields, ensure_ascii=False).encode()) > 30_000 or card["schema"] != "2.0":
+        if fault or len(json.dumps(fields, ensure_ascii=False).encode()) > 30_000 or not rows and card["schema"] != "2.0":
             return reply(230025, 400)
+        if re.search(r"\w@\w+\.\w|\d{11}", text):
+            return reply(230028, 400)
         if verb == "PATCH":
             self.edit(other, text, buttons, card)
             return reply(data={})

@@ -51,10 +51,22 @@ class Double(Service):
 
     def answer(self, _, path, fields, headers):
         method = path.rsplit("/", 1)[1]
+        if path.startswith("/upload/"):
+            assert len(fields["bytes"]) == self.files[method]
+            self.files[method] = fields["bytes"]
+            return 200, b"OK"
         if headers.get("authorization") != f"Bearer {'xapp' if method == 'apps.connections.open' else 'xoxb'}-{self.token}":
             return refusal("invalid_auth")
         if path.startswith("/files/"):
-            return 200, self.files[method]
+            return self.download(method)
+        if method == "files.getUploadURLExternal":
+            key = f"F{self.next_id()}"
+            self.files[key] = int(fields["length"])
+            return 200, {"ok": True, "file_id": key, "upload_url": f"http://{self.host}/upload/{key}"}
+        if method == "files.completeUploadExternal":
+            for file in fields["files"]:
+                self.post_file(fields["channel_id"], fields.get("thread_ts"), file["title"], self.files[file["id"]])
+            return 200, {"ok": True}
         if method.startswith("chat."):
             return self.letter(method, fields)
         return 200, {"ok": True} | ({"user_id": "UBOT"} if method == "auth.test" else {"url": f"ws://{self.host}/link/?ticket=1"})
@@ -62,7 +74,7 @@ class Double(Service):
     def letter(self, method, fields):
         blocks, fault = fields.get("blocks", []), self.fault(fields["channel"])
         sections = [block["text"]["text"] for block in blocks if block["type"] == "section"]
-        buttons = {button["text"]["text"]: button["value"] for block in blocks for button in block.get("elements", [])}
+        buttons = {button["text"]["text"]: button["value"] for block in blocks if block["type"] == "actions" for button in block["elements"]}
         if fault == "throttle":
             return refusal("ratelimited", 429, ("Retry-After", 2))
         if fault == "down":

@@ -29,6 +29,7 @@ class Double(Service):
         if order.get("quote"):
             message["reply_to_message"] = {"message_id": 1, "date": 1, "from": self.bot(), "chat": message["chat"], "text": order["quote"]}
         message["message_id"] = order.get("id", message["message_id"])
+        message |= {"media_group_id": order["album"]} if "album" in order else {}
         for file in files:
             key = self.keep(file)
             facts = {"file_id": key, "file_unique_id": key}
@@ -44,7 +45,7 @@ class Double(Service):
 
     def answer(self, _, path, fields, headers):
         if path.startswith(f"/file/bot{self.token}/"):
-            return 200, self.files[path.rsplit("/", 1)[1]]
+            return self.download(path.rsplit("/", 1)[1])
         if not path.startswith(f"/bot{self.token}/"):
             return refusal(401, "Unauthorized")
         method, result = path.rsplit("/", 1)[1], True
@@ -60,6 +61,9 @@ class Double(Service):
             result = {"file_id": fields["file_id"], "file_unique_id": "u", "file_path": f"documents/{fields['file_id']}"}
         elif method == "sendChatAction":
             self.facts["typing"] += 1
+        elif method == "sendDocument":
+            posted = self.post_file(fields["chat_id"], fields.get("message_thread_id"), *fields["document"])
+            result = {"message_id": int(posted), "date": int(time.time()), "chat": chat(fields["chat_id"])}
         elif method in ("sendMessage", "editMessageText"):
             return self.letter(fields)
         return 200, {"ok": True, "result": result}

@@ -1,5 +1,6 @@
-"""WeChat's iLink. Its login asks for digits after a first code has expired."""
+"""WeChat's iLink. Its login asks for digits after a first code has expired, and meets an error of a gateway."""
 import base64
+import hashlib
 import subprocess
 import time
 
@@ -16,10 +17,11 @@ class Double(Service):
 
     def __init__(self):
         super().__init__()
-        self.contexts, self.codes = {}, 0
+        self.contexts, self.codes, self.polls = {}, 0, 0
 
     def say(self, text, sender, files, order):
         quoted = {"ref_msg": {"message_item": {"type": 1, "text_item": {"text": order["quote"]}}}} if "quote" in order else {}
+        quoted = {"ref_msg": {"svr_id": order["quote_id"]}} if "quote_id" in order else quoted
         items = [{"type": 1, "text_item": {"text": text}, **quoted}] * bool(text)
         for file in files:
             key = self.keep(file)
@@ -35,13 +37,21 @@ class Double(Service):
         # No float can tell two of these ids apart.
         facts = {"message_id": 2**63 + self.next_id(), "from_user_id": sender, "message_type": 1, "create_time_ms": int(time.time() * 1000)}
         self.deliver(facts | {"context_token": context, "item_list": items})
+        return str(facts["message_id"])
 
     def answer(self, verb, path, fields, headers):
         method = path.removeprefix("/ilink/bot/")
         if path.startswith("/c2c/"):
-            return 200, self.files[path.rsplit("/", 1)[1]]
+            return self.download(path.rsplit("/", 1)[1])
+        if path.startswith("/upload/"):
+            key = path.rsplit("/", 1)[1]
+            self.files[key]["bytes"] = fields["bytes"]
+            return 200, b"", ("x-encrypted-param", key)
         assert headers["iLink-App-Id"] == "bot" and headers["iLink-App-ClientVersion"].isdigit()
         assert verb == "GET" or headers["AuthorizationType"] == "ilink_bot_token" and base64.b64decode(headers["X-WECHAT-UIN"]).isdigit()
+        self.polls += method == "get_qrcode_status"
+        if method == "get_qrcode_status" and self.polls == 2:
+            return 524, b"<html>A timeout occurred</html>"
         if "qrcode" in method:
             return 200, self.log_in(method, fields)
         if headers.get("authorization") != f"Bearer {self.token}":
@@ -53,6 +63,9 @@ class Double(Service):
             if not self.poll(30, lambda: self.unacknowledged):
                 return None
             return 200, {"msgs": list(self.unacknowledged.values()), "get_updates_buf": str(max(self.unacknowledged, default=""))}
+        if method == "getuploadurl":
+            self.files[fields["filekey"]] = fields
+            return 200, {"upload_full_url": f"http://{self.host}/upload/{fields['filekey']}"}
         if method == "sendmessage":
             return self.letter(fields["msg"])
         self.facts["connections"] += method == "msg/notifystart"
@@ -70,7 +83,8 @@ class Double(Service):
         return {"status": "confirmed", "bot_token": self.token, "ilink_bot_id": "bot", "baseurl": f"http://{self.host}", "ilink_user_id": "7"}
 
     def letter(self, message):
-        user, text = message["to_user_id"], message["item_list"][0]["text_item"]["text"]
+        user, item = message["to_user_id"], message["item_list"][0]
+        text = item["text_item"]["text"] if item["type"] == 1 else self.uploaded(item["file_item"])
         fault, context = self.fault(user), self.contexts[user]
         if fault == "throttle":
             return 429, b"", ("Retry-After", 2)
@@ -80,5 +94,11 @@ class Double(Service):
         if message["context_token"] != context[0] or not context[1] or len(text) > 4000:
             return 200, {"ret": -2}
         context[1] -= 1
-        self.post(user, None, text, {}, message)
-        return 200, {}
+        return 200, {"message_id": int(self.post(user, None, text, {}, message))}
+
+    def uploaded(self, item):
+        facts, key = self.files[item["media"]["encrypt_query_param"]], base64.b64decode(item["media"]["aes_key"]).decode()
+        decrypt = ENCRYPT.replace("Cipher", "Decipher").replace(KEY, key)
+        content = subprocess.run(["node", "-e", decrypt], input=facts["bytes"], capture_output=True, check=True).stdout
+        assert (facts["rawfilemd5"], facts["filesize"], facts["aeskey"]) == (hashlib.md5(content).hexdigest(), len(facts["bytes"]), key)
+        return f"file {item['file_name']}: {content.decode()}"

@@ -14,7 +14,7 @@ use super::{
     context::{Context, Effect, Focus, View},
     guest::Guest,
     hosts::{Host, Outage},
-    overlays::{Filter, Help, Outcome, Prompt, Search, form, line, tell},
+    overlays::{Filter, Help, Outcome, Prompt, Search, form, line, outside, tell},
     presence,
     selection::{choose_host, select_host, set_filter, step_sessions},
     widgets::Field,
@@ -63,6 +63,12 @@ pub fn perform(cx: &mut Context, command: Command) -> bool {
         Command::ImportSessions => {
             tell(cx, Request::Past(HistoryOp::Import { profile: None, environment: cx.environment() }))
         }
+        Command::Adopt => outside::pick(cx),
+        Command::Doctor => {
+            let host = cx.host().is_remote().then(|| format!("--host={}", cx.host().name));
+            cx.say("Checking…");
+            cx.effects.push(Effect::Run(["doctor".to_owned()].into_iter().chain(host).collect()));
+        }
         Command::Demo if cx.board().sessions.is_empty() => {
             cx.effects.push(Effect::Yield(Guest::own(["demo"])))
         }
@@ -70,7 +76,7 @@ pub fn perform(cx: &mut Context, command: Command) -> bool {
         Command::Theme => {
             let offer = |name: &String| Offer::new(name, if *name == cx.theme { "as now" } else { "" });
             let field = Field::choices(cx.settings.themes.iter().map(offer)).starting_on(&cx.theme);
-            Prompt::new("Theme", "To keep one, set `theme` in config.toml.", field)
+            Prompt::new("Theme", "It is saved in config.toml.", field)
                 .then(cx, |cx, name| cx.effects.push(Effect::LoadTheme(name.to_owned())));
         }
         Command::Help => cx.open(Help::new(vec![cx.scope])),
@@ -120,10 +126,14 @@ pub fn pick_host(cx: &mut Context) {
     if cx.has_overlay {
         return;
     } else if !cx.hosts.are_several() {
-        return cx.say(match cx.host().is_remote() {
-            true => "Without --host, the cockpit shows all saved hosts.",
-            false => "No host is saved. Run `pilothouse host add NAME` in a shell.",
-        });
+        return match cx.host().is_remote() {
+            true => cx.say("Without --host, the cockpit shows all saved hosts."),
+            false => line::open(
+                cx,
+                "host add ",
+                "No host is saved. Give it a name, and what you would give ssh: `host add box me@box.example`.",
+            ),
+        };
     }
     let offer = |host: &Host| match &host.outage {
         None => Offer::new(&host.name, &text::plural(host.board.sessions.len(), "session")),
@@ -133,7 +143,7 @@ pub fn pick_host(cx: &mut Context) {
     // The next host comes first, so that confirming goes round.
     let mut hosts = Vec::from_iter(&cx.hosts.all);
     hosts.sort_by_key(|host| host.id <= cx.hosts.current);
-    let intro = "Panes, memory, profiles, rules, search and new sessions are those of this host.";
+    let intro = "Panes, memory, profiles, rules, search and new sessions are those of this host. `:host add` saves another.";
     Prompt::new("Go to a host", intro, Field::choices(hosts.into_iter().map(offer))).ask(cx, |cx, name| {
         choose_host(cx, cx.hosts.named(name)?);
         Ok(Outcome::Close)

@@ -61,7 +61,10 @@ pub enum Effect {
     /// Rings, and notifies.
     Alert(String),
     Title(String),
+    /// Switches to it, and saves that.
     LoadTheme(String),
+    /// Runs Pilothouse with these arguments, for a command that no daemon carries out, and shows what it prints.
+    Run(Vec<String>),
     LoadHosts,
     Repaint,
     Patch(Patch),

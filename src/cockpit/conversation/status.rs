@@ -3,7 +3,7 @@
 use crate::{
     cockpit::hosts::Board,
     config::theme::Role,
-    model::{CheckResult, Reason, Session, SessionState, Stage, Task, TaskState, text},
+    model::{CheckResult, ProgramState, Reason, Session, SessionState, Stage, Task, TaskState, text},
 };
 
 /// Columns of a session's next step.
@@ -34,6 +34,16 @@ fn problem(reason: Reason) -> &'static str {
         Reason::Check => "check fails",
         Reason::TimeLimit => "time is up",
         Reason::Budget => "budget",
+    }
+}
+
+pub fn of_program(state: ProgramState) -> (&'static str, Role) {
+    match state {
+        ProgramState::Blocked => ("▲", Role::Attention),
+        ProgramState::Error => ("✗", Role::Error),
+        ProgramState::Done => ("✓", Role::Success),
+        ProgramState::Working => ("●", Role::Text),
+        ProgramState::Idle => ("○", Role::Muted),
     }
 }
 

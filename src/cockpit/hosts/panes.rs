@@ -16,6 +16,8 @@ pub struct Panes {
     pub copying: Option<PaneId>,
     /// What was last looked for in a history.
     pub search: String,
+    /// The name of a pane, and what its program would like to put on the clipboard.
+    pub offered_copy: Option<(String, String)>,
     /// The focused pane, and the one before it.
     pub focused: [Option<PaneId>; 2],
     /// A key was pressed since the last watch. The sizes of terminals follow the cockpit that was typed in.

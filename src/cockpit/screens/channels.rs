@@ -8,7 +8,7 @@ use crate::{
             Canvas, Context, Effect, Notice, Query, Screen, Spot, call, commands, quietly, split_bottom,
         },
         guest::Guest,
-        overlays::{confirm, tell},
+        overlays::{confirm, new_channel, tell},
         selection::go_to_session,
         widgets::{Scroll, spread},
     },
@@ -88,7 +88,7 @@ impl Screen for ChannelsScreen {
                 commands![OpenChannel if one.session.is_some(), Hand, Revoke if one.session.is_some()]
             }
         };
-        [commands![NextApproval], own, commands![Back, Help]].concat()
+        [commands![NextApproval], own, commands![AddChannel, Back, Help]].concat()
     }
 
     fn hint(&self, command: Command) -> &'static str {
@@ -101,6 +101,10 @@ impl Screen for ChannelsScreen {
     }
 
     fn command(&mut self, command: Command, cx: &mut Context) -> bool {
+        if command == Command::AddChannel {
+            new_channel::open(cx);
+            return true;
+        }
         let Some((&ChannelStatus { channel, ref state, .. }, row)) = self.selected() else { return false };
         let allow = |id: &str, approves| ChannelOp::Allow { channel, sender: id.to_owned(), approves };
         let ask = |cx: &mut Context, title: String, text: &str, yes, op| {
@@ -112,7 +116,9 @@ impl Screen for ChannelsScreen {
             {
                 cx.effects.push(Effect::Yield(Guest::own(["channel", "login", "wechat"])))
             }
-            (Command::OpenChannel, Row::Channel) => tell(cx, Request::Channel(ChannelOp::Connect(channel))),
+            (Command::OpenChannel, Row::Channel) => {
+                tell(cx, Request::Channel(ChannelOp::Connect(channel, cx.environment())))
+            }
             (Command::OpenChannel, Row::Thread(ThreadRecord { session: Some(session), .. })) => {
                 go_to_session(cx, *session)
             }
@@ -193,8 +199,10 @@ impl Screen for ChannelsScreen {
             (None, _) => return,
             (Some(Err(mistake)), _) => return canvas.empty(inner, "The settings cannot be read", mistake),
             (_, None) => {
-                let advice = "Give tasks and answer approvals from Feishu, WeChat, Telegram, Slack or over HTTP. \
-                              `pilothouse config` shows what to add to config.toml; then open this view again.";
+                let advice = &format!(
+                    "Give tasks and answer approvals from Feishu, WeChat, Telegram, Slack or over HTTP. Press {} to add one.",
+                    cx.key(Command::AddChannel)
+                );
                 return canvas.empty(inner, "No channel is set up", advice);
             }
             (_, Some((status, _))) if status.senders.is_empty() && !status.state.is_bad() => {

@@ -2,6 +2,8 @@
 
 mod abilities;
 mod backend;
+mod decoder;
+mod keyboard;
 mod tmux;
 
 use std::{
@@ -37,7 +39,7 @@ use tokio::process::Command;
 use unicode_width::UnicodeWidthStr;
 
 use self::backend::Adapting;
-pub use self::{abilities::Abilities, tmux::Tmux};
+pub use self::{abilities::Abilities, keyboard::Keyboard, tmux::Tmux};
 use crate::{
     config::{Attention, Notification},
     model::{Environment, Palette, limits, text},
@@ -47,6 +49,10 @@ use crate::{
 /// wake the cockpit for nothing.
 const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1002h\x1b[?1006h";
 const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1002l\x1b[?1000l";
+
+/// xterm's way to tell Shift+Enter from Enter. Its first level leaves the well-known keys as they are.
+const MODIFY_OTHER_KEYS_ON: &str = "\x1b[>4;1m";
+const MODIFY_OTHER_KEYS_OFF: &str = "\x1b[>4;0m";
 
 /// The terminal keeps a stack of titles.
 const PUSH_TITLE: &str = "\x1b[22;0t";
@@ -116,7 +122,11 @@ impl Screen {
     fn take(&self) -> Result<()> {
         terminal::enable_raw_mode()?;
         // Tells Shift+Enter from Enter. Asking first would cost a round trip, and others ignore it.
-        let keys = PushKeyboardEnhancementFlags(KeyboardEnhancementFlags::DISAMBIGUATE_ESCAPE_CODES);
+        // The alternate keys say what Shift makes of a key, and which Latin letter another layout has there.
+        let keys = PushKeyboardEnhancementFlags(
+            KeyboardEnhancementFlags::DISAMBIGUATE_ESCAPE_CODES
+                | KeyboardEnhancementFlags::REPORT_ALTERNATE_KEYS,
+        );
         execute!(
             io::stdout(),
             EnterAlternateScreen,
@@ -125,6 +135,7 @@ impl Screen {
             EnableBracketedPaste,
             EnableFocusChange,
             Print(PUSH_TITLE),
+            Print(MODIFY_OTHER_KEYS_ON),
             keys,
             Print(if self.mouse { MOUSE_ON } else { "" })
         )?;
@@ -241,13 +252,13 @@ impl Drop for Screen {
 }
 
 fn restore() {
-    let modes = (EndSynchronizedUpdate, Print(MOUSE_OFF), PopKeyboardEnhancementFlags, DisableBracketedPaste);
     execute!(
         io::stdout(),
-        modes.0,
-        modes.1,
-        modes.2,
-        modes.3,
+        EndSynchronizedUpdate,
+        Print(MOUSE_OFF),
+        PopKeyboardEnhancementFlags,
+        Print(MODIFY_OTHER_KEYS_OFF),
+        DisableBracketedPaste,
         DisableFocusChange,
         Print(POP_TITLE),
         ResetColor,

@@ -115,7 +115,7 @@ fn files_that_need_a_word_are_asked_about_only_while_the_operator_still_looks() 
 #[test]
 fn the_board_follows_work_through_the_queue_and_one_key_goes_back_each_step() {
     let mut ui = open((100, 24));
-    let entry = |step: Value| json!({"entry": {"id": uuid::Uuid::nil(), "options": {}, "joined_at": start(), "step": step, "fixes": ["t7"], "is_automatic": false}});
+    let entry = |step: Value| json!({"entry": {"id": uuid::Uuid::nil(), "options": {}, "joined_at": start(), "step": step, "fixes": ["t7"], "is_automatic": false, "has_later_work": false}});
     let fix = json!({"landed": "merge", "fix": {"files": ["src/sum.rs"], "before": "a", "after": "b"}});
     let pull_request = |more| json!({"pull_request": scene::merged::<Value>(json!({"number": 412, "comments_sent": 2}), more)});
     ui.press("j j");

@@ -167,6 +167,7 @@ impl Cockpit {
                 Effect::LoadTheme(name) => self.feed(Input::Theme(name, Ok(plain_painter().theme.into()))),
                 Effect::Highlight(_)
                 | Effect::LoadHosts
+                | Effect::Run(_)
                 | Effect::Repaint
                 | Effect::Patch(_)
                 | Effect::AskColours

@@ -85,17 +85,12 @@ fn what_is_typed_behind_a_split_waits_for_the_new_pane() {
 }
 
 #[test]
-fn a_mouse_report_that_came_apart_reaches_no_pane_and_escape_still_does() {
+fn escape_goes_to_the_pane_at_once() {
     let (mut ui, mut desktop) = desktop((80, 24));
     ui.press("ctrl-b 2");
     arranged(&mut ui, &mut desktop);
-    ui.press("esc [ < 6 5 ; 1 ; 1 M esc");
-    assert_eq!(typed(&mut ui), []);
-    ui.pause();
-    ui.press("esc x");
-    let keys = [KeyCode::Esc, KeyCode::Esc, KeyCode::Char('x')]
-        .map(|code| (PaneId(4), TerminalInput::Key(code.into())));
-    assert_eq!(typed(&mut ui), keys);
+    ui.press("esc");
+    assert_eq!(typed(&mut ui), [(PaneId(4), TerminalInput::Key(KeyCode::Esc.into()))]);
 }
 
 #[test]

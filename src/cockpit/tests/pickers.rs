@@ -23,12 +23,11 @@ fn the_modes_open_on_the_current_one() {
 }
 
 #[test]
-fn the_themes_open_on_the_current_one_and_say_how_to_keep_another() {
+fn the_themes_open_on_the_current_one() {
     let mut ui = Cockpit::open((80, 24), "theme = 'light'", Vec::new(), Vec::new());
     ui.press("T");
     ui.shows("▌light  as now");
     ui.press("up enter");
-    ui.shows("`theme = \"dark\"` at the top of config.toml");
     ui.press("T");
     ui.shows("▌dark   as now");
 }

@@ -102,6 +102,7 @@ fn news_rings_unless_the_operator_is_looking_at_it() {
     assert_eq!(ui.title, "▲ 2 requests need you - Pilothouse");
     let alert = |session, kind, text: &str| {
         Update::Alert(Alert {
+            pane: None,
             kind,
             session: Some(SessionId(session)),
             name: format!("no{session}"),

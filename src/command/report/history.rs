@@ -1,9 +1,12 @@
 //! Hits, usage, imports and hand-overs as text.
 
+use std::path::Path;
+
 use super::{table, titled};
 use crate::{
+    config::shorten_home,
     model::{Session, Usage, text},
-    protocol::{Found, Hit, ImportProgress, ImportStage, ProfileLimit, UsageReport},
+    protocol::{Found, Hit, ImportProgress, ImportStage, OutsideConversation, ProfileLimit, UsageReport},
 };
 
 const BAR: usize = 20;
@@ -178,4 +181,16 @@ pub fn inherited(session: &Session) -> String {
     let next = if session.state.holds_queue() { "Resume it to carry on" } else { "Send it a task" };
     let told = if session.handover.is_some() { "; the hand-over goes with that" } else { "" };
     format!("{} ({}) goes on with {}. {next}{told}", session.name, session.id, session.agent_label())
+}
+
+pub fn outside(all: &[OutsideConversation], home: Option<&Path>) -> String {
+    let row = |one: &OutsideConversation| {
+        [
+            one.thread.clone(),
+            one.profile.clone(),
+            one.pid.to_string(),
+            text::one_line(&shorten_home(&one.cwd, home), 80),
+        ]
+    };
+    titled(["CONVERSATION", "AGENT", "PID", "FOLDER"], all.iter().map(row))
 }

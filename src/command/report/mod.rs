@@ -61,10 +61,9 @@ pub fn reply(reply: &Reply, home: Option<&Path>, host: Option<&str>) -> String {
         Reply::Budgets(all) => {
             or_else(tasks::budgets(all), try_with("No budgets. Set one with", "budget set --day --cost 20"))
         }
-        Reply::Channels(all) => or_else(
-            channels::list(all, host),
-            format!("No channel is set up. {} shows how.", suggestion(host, "config")),
-        ),
+        Reply::Channels(all) => {
+            or_else(channels::list(all, host), try_with("No channel is set up. Add one with", "channel add"))
+        }
         Reply::Away(report) => away::report(report),
         Reply::Approvals(page) => or_else(
             lines(page.items.iter().map(|one| approvals::approval(one, home))),
@@ -98,6 +97,9 @@ pub fn reply(reply: &Reply, home: Option<&Path>, host: Option<&str>) -> String {
         Reply::Memory(reply) => memory::reply(reply, home, host),
         Reply::Usage(report) => history::usage(report, false),
         Reply::Importing(progress) => history::import(progress),
+        Reply::Outside(all) => {
+            or_else(history::outside(all, home), "No conversation runs outside Pilothouse.")
+        }
         Reply::Exported(page) => page.items.concat(),
         Reply::HandedOver(session, _) => history::inherited(session),
         Reply::Comments(all) => changes::comments(all),

@@ -58,6 +58,7 @@ pub fn state(pane: &Pane) -> String {
     match pane.exit_code {
         _ if !pane.content.is_terminal() => String::new(),
         Some(code) => format!("exit {code}"),
+        None if let Some(status) = &pane.status => status.state.to_string(),
         None => if pane.running { "running" } else { "ended" }.to_owned(),
     }
 }

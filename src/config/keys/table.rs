@@ -111,6 +111,8 @@ pub enum Command {
     #[strum(props(scope = "Anywhere", keys = "%", hint = "budget"))] SetBudget,
     /// Import your conversations with Claude Code and Codex
     #[strum(props(scope = "Anywhere", keys = "H", hint = "import"))] ImportSessions,
+    /// Adopt a conversation that runs outside Pilothouse
+    #[strum(props(scope = "Anywhere", keys = "alt-h", hint = "adopt"))] Adopt,
     /// Open the demo, while there is no session
     #[strum(props(scope = "Anywhere", keys = "ctrl-t", hint = "demo"))] Demo,
     /// Show the sessions
@@ -155,7 +157,9 @@ pub enum Command {
     #[strum(props(scope = "Anywhere", keys = "/", hint = "filter"))] Filter,
     /// Type a command
     #[strum(props(scope = "Anywhere", keys = ":", hint = "command"))] Line,
-    /// Switch the theme until the cockpit closes
+    /// Check the settings, the sandbox and the agents
+    #[strum(props(scope = "Anywhere", keys = "alt-d", hint = "doctor"))] Doctor,
+    /// Switch the theme, and keep it
     #[strum(props(scope = "Anywhere", keys = "T", hint = "theme"))] Theme,
     /// Show all keys, first those of where you are
     #[strum(props(scope = "Anywhere", keys = "?", hint = "help"))] Help,
@@ -354,6 +358,8 @@ pub enum Command {
     /// Reject the proposal
     #[strum(props(scope = "Memory", keys = "d", hint = "reject"))] Reject,
 
+    /// Set up a channel
+    #[strum(props(scope = "Channels", keys = "c", hint = "add channel"))] AddChannel,
     /// Hear this stranger from now on
     #[strum(props(scope = "Channels", keys = "y", hint = "admit"))] Admit,
     /// Let the sender answer approvals, or no longer
@@ -435,6 +441,8 @@ pub enum Command {
     #[strum(props(scope = "Prefix", keys = "[ pageup", hint = "history"))] History,
     /// Paste what you copied last
     #[strum(props(scope = "Prefix", keys = "]", hint = "paste"))] Paste,
+    /// See what an agent's pane wants to copy, and allow that
+    #[strum(props(scope = "Prefix", keys = "y", hint = "allow copy"))] AllowCopy,
     /// Close the pane
     #[strum(props(scope = "Prefix", keys = "x", hint = "close"))] ClosePane,
     /// Close the window

@@ -9,9 +9,10 @@ use anyhow::{Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
-    config::{Paths, knowledge::Knowledge},
+    config::{Paths, knowledge::Knowledge, remove_tree},
     daemon::checkpoints::{Site, project_git},
     model::{Sentence, Session, SessionId, TurnCheckpoints, TurnId, limits, text},
+    profile,
     protocol::{Cleaning, Fate, Leftover, LeftoverKind, Leftovers},
     workspace::{self, checkout::Isolated, checkpoint},
 };
@@ -65,6 +66,19 @@ impl Sweep {
                 .find(|checkout| checkout.path == *workspace)
                 .map(|checkout| checkout.isolation.branch.clone());
             self.store(workspace, branch.unwrap_or_else(|| workspace.display().to_string()), &stale, since)
+        }));
+        items.extend(profile::removed_profiles(&self.paths).into_iter().map(|(name, path)| {
+            let item = Leftover {
+                kind: LeftoverKind::Profile,
+                name,
+                path: path.clone(),
+                bytes: 0,
+                freed: 0,
+                action: Fate::Remove,
+                reason: "you have removed it; its login and history go for good".to_owned(),
+                ignored: Vec::new(),
+            };
+            self.carry_out(item, &path, || Ok(remove_tree(&path)?))
         }));
         Ok((
             Leftovers { items, done: self.request.is_real },

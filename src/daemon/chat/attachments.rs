@@ -60,7 +60,7 @@ async fn fetch(file: &RemoteFile, adapter: Option<&dyn Adapter>) -> Result<Vec<u
 }
 
 /// One part of a path, which no shell or agent takes for more than a name.
-fn plain_name(name: &str) -> String {
+pub fn plain_name(name: &str) -> String {
     let last = name.rsplit(['/', '\\']).next().unwrap_or_default();
     let plain: String = last
         .chars()

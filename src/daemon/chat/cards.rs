@@ -9,7 +9,9 @@ use anyhow::Result;
 use uuid::Uuid;
 
 use super::{
-    Channels, request_text,
+    Channels,
+    markdown::Styled,
+    request_text, uploads,
     words::{defuse, pieces},
 };
 use crate::{
@@ -113,13 +115,43 @@ impl Cards {
 
     fn post_pieces(&self, cx: &mut Context, thread: &ChatThread, text: &str, shows: Option<ApprovalId>) {
         let text = cx.journal.masker().masked(text.to_owned());
-        let (pieces, most) = (pieces(&text, thread.channel), thread.channel.room().1);
+        self.post_styled(cx, thread, &Styled::plain(text), shows);
+    }
+
+    /// It is masked and defused already.
+    fn post_styled(&self, cx: &mut Context, thread: &ChatThread, whole: &Styled, shows: Option<ApprovalId>) {
+        let (pieces, most) = (pieces(&whole.text, thread.channel), thread.channel.room().1);
         for (number, piece) in (1..).zip(&pieces).take(most).filter(|_| thread.channel != Channel::Http) {
             let rest =
                 if number == most && pieces.len() > most { "\n[The rest is in the cockpit.]" } else { "" };
+            let start = piece.as_ptr().addr() - whole.text.as_ptr().addr();
+            let styles = whole.styles_in(start..start + piece.len());
             self.post_outbound(
                 cx,
-                OutboundMessage { shows, ..OutboundMessage::new(thread, format!("{piece}{rest}"), None) },
+                OutboundMessage {
+                    shows,
+                    styles,
+                    ..OutboundMessage::new(thread, format!("{piece}{rest}"), None)
+                },
+            );
+        }
+    }
+
+    /// An agent's last message, and then the files that it names.
+    fn post_answer(&self, cx: &mut Context, thread: &ChatThread, answer: &str, workspace: &Path) {
+        let (markdown, paths) = uploads::split(answer);
+        let masked = |text: &str| cx.journal.masker().masked(text.to_owned());
+        let styled = Some(Styled::of(&masked(&markdown))).filter(|_| thread.channel.has_styles());
+        // Taking the markup out may have brought the parts of a secret together.
+        match styled.filter(|styled| masked(&styled.text) == styled.text) {
+            Some(styled) => self.post_styled(cx, thread, &styled, None),
+            None => self.post_to(cx, thread, &defuse(&markdown)),
+        }
+        for path in paths.into_iter().filter(|_| thread.channel != Channel::Http) {
+            let file_of = Some(workspace.to_owned());
+            self.post_outbound(
+                cx,
+                OutboundMessage { file_of, ..OutboundMessage::new(thread, path.to_owned(), None) },
             );
         }
     }
@@ -179,13 +211,13 @@ impl Cards {
                 .text(&session.name, if live.asked.is_some() { "needs you" } else { "is at work" })
                 + &live.request;
             if live.shown.as_ref() != Some(&(text.clone(), buttons)) {
+                let card = Some(Card { id: live.id, asks: buttons, is_last: false });
                 self.post_outbound(
                     cx,
-                    OutboundMessage::new(
-                        &live.thread,
-                        text.clone(),
-                        Some(Card { id: live.id, asks: buttons, is_last: false }),
-                    ),
+                    OutboundMessage {
+                        shows: live.asked,
+                        ..OutboundMessage::new(&live.thread, text.clone(), card)
+                    },
                 );
                 live.shown = Some((text, buttons));
             }
@@ -304,7 +336,7 @@ impl Cards {
         else {
             return Ok(());
         };
-        let (session, sigil) = (cx.sessions.get(id)?, thread.channel.sigil());
+        let (session, sigil) = (cx.sessions.get(id)?.clone(), thread.channel.sigil());
         let is_its_own = session.chat.as_ref() == Some(&thread);
         let text = match (outcome.problem(), said) {
             (Some(problem), _) => {
@@ -319,8 +351,11 @@ impl Cards {
             }
             // Whoever has stopped it knows.
             _ if *outcome != Outcome::Done => return Ok(()),
-            (_, Some(said)) if is_its_own => defuse(said),
-            (_, Some(said)) => defuse(&format!("{}:\n{said}", session.name)),
+            (_, Some(said)) => {
+                let answer = if is_its_own { said.to_owned() } else { format!("{}:\n{said}", session.name) };
+                self.post_answer(cx, &thread, &answer, &session.workspace);
+                return Ok(());
+            }
             (_, None) if task.is_some() => defuse(&format!("{} has finished.", session.name)),
             (_, None) => return Ok(()),
         };

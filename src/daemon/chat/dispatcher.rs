@@ -1,9 +1,14 @@
 //! Takes each stored message to the daemon's loop, with its rights checked, its folder confined and its files fetched.
 
-use std::{collections::HashMap, convert::Infallible, path::PathBuf, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    convert::Infallible,
+    path::PathBuf,
+    sync::Arc,
+};
 
 use anyhow::{Context as _, Result, ensure};
-use tokio::task::spawn_blocking;
+use tokio::task::{JoinSet, spawn_blocking};
 
 use super::{
     ChannelState, Current, Way, actions, attachments::Attachments, reach, words, words::ChatCommand,
@@ -24,6 +29,9 @@ use crate::{
     protocol::{NewSession, Reply, ThreadRecord},
     workspace::Place,
 };
+
+/// Each may hold the files of one message in memory.
+const THREADS_AT_ONCE: usize = 8;
 
 /// A message, with all that needs a disk or a network done.
 pub struct Delivery {
@@ -61,18 +69,29 @@ pub enum Recipient {
     Existing(SessionId),
 }
 
+/// The messages of a thread keep their order, and no thread waits for another's download.
 pub(super) async fn run(adapter: Arc<dyn Adapter>, channel_state: Arc<ChannelState>, server: ServerContext) {
     let channel = channel_state.channel;
+    let dispatch = |inbound: Inbound| {
+        let (adapter, channel_state, server) = (adapter.clone(), channel_state.clone(), server.clone());
+        async move {
+            let (thread, handled) = (inbound.via.thread.clone(), actions::handled(&inbound));
+            take(inbound, Some(&*adapter), &channel_state, &server).await?;
+            // The loop has marked it too, unless it knew the message from before.
+            server.reader.commit(vec![handled]).await.map(|()| thread)
+        }
+    };
     let work = async {
+        let (mut running, mut busy) = (JoinSet::new(), HashSet::new());
         loop {
-            match server.reader.read(move |db| db.next_inbound(channel)).await? {
-                Some(inbound) => {
-                    let handled = actions::handled(&inbound);
-                    take(inbound, Some(&*adapter), &channel_state, &server).await?;
-                    // The loop has marked it too, unless it knew the message from before.
-                    server.reader.commit(vec![handled]).await?;
+            for inbound in server.reader.read(move |db| db.next_inbound(channel)).await? {
+                if busy.len() < THREADS_AT_ONCE && busy.insert(inbound.via.thread.clone()) {
+                    running.spawn(dispatch(inbound));
                 }
-                None => channel_state.inbox_has_more.notified().await,
+            }
+            tokio::select! {
+                Some(thread) = running.join_next() => drop(busy.remove(&thread??)),
+                () = channel_state.inbox_has_more.notified() => {}
             }
         }
     };

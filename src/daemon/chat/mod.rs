@@ -8,11 +8,13 @@ mod attachments;
 mod cards;
 mod dispatcher;
 mod http;
+mod markdown;
 mod reach;
 mod receiver;
 mod request_text;
 mod requests;
 mod sender;
+mod uploads;
 mod words;
 
 use std::{
@@ -32,6 +34,7 @@ use crate::{
     config::{
         Config,
         channels::{ChannelSettings, Service},
+        web::Proxies,
     },
     gateway,
     gateway::{Adapter, Fault},
@@ -143,6 +146,7 @@ impl ChannelState {
 
 struct Running {
     service: Service,
+    proxies: Proxies,
     channel_state: Arc<ChannelState>,
     tasks: JoinSet<()>,
 }
@@ -200,7 +204,9 @@ impl Channels {
         let _turn = self.0.turn.lock().await;
         let is_outdated = |channel: &Channel, running: &mut Running| {
             Some(*channel) == again
-                || config.channels.get(channel).is_none_or(|settings| settings.service != running.service)
+                || config.channels.get(channel).is_none_or(|settings| {
+                    settings.service != running.service || settings.proxies != running.proxies
+                })
         };
         let mut ended = BTreeMap::from_iter(lock(&self.0.running).extract_if(.., is_outdated));
         for running in ended.values_mut() {
@@ -218,9 +224,16 @@ impl Channels {
             channel_state
                 .condition
                 .send_modify(|condition| (condition.receiving, condition.sending) = Default::default());
-            let tasks = start(&settings.service, &channel_state, server);
-            lock(&self.0.running)
-                .insert(channel, Running { service: settings.service.clone(), channel_state, tasks });
+            let tasks = start(settings, &channel_state, server);
+            lock(&self.0.running).insert(
+                channel,
+                Running {
+                    service: settings.service.clone(),
+                    proxies: settings.proxies.clone(),
+                    channel_state,
+                    tasks,
+                },
+            );
             is_news = true;
         }
         if is_news {
@@ -249,9 +262,13 @@ fn new_channel_state(channel: Channel, config: &Arc<Config>, all: &Channels) -> 
     })
 }
 
-fn start(service: &Service, channel_state: &Arc<ChannelState>, server: &ServerContext) -> JoinSet<()> {
+fn start(
+    settings: &ChannelSettings,
+    channel_state: &Arc<ChannelState>,
+    server: &ServerContext,
+) -> JoinSet<()> {
     let mut tasks = JoinSet::new();
-    match (service, gateway::adapter(service)) {
+    match (&settings.service, gateway::adapter(settings)) {
         (Service::Http { listen, .. }, _) => {
             drop(tasks.spawn(http::serve(*listen, channel_state.clone(), server.clone())))
         }

@@ -28,9 +28,25 @@ const CONNECTING: Duration = Duration::from_secs(45);
 pub async fn admit(op: ChannelOp, chat: &Channels, server: &ServerContext) -> Result<Route> {
     Ok(Route::Reply(match op {
         ChannelOp::Hand(session, thread) => return hand(session, thread, chat, server).await,
-        ChannelOp::Connect(channel) => {
+        ChannelOp::Connect(channel, shell) => {
+            let paths = server.paths.clone();
+            spawn_blocking(move || channels::save_proxies(&paths, channel, &shell)).await??;
             let (chat, server) = (chat.clone(), server.clone());
             return Ok(Route::aside(async move { connect(channel, &chat, &server).await }));
+        }
+        ChannelOp::Add { channel, root, values, environment } => {
+            let paths = server.paths.clone();
+            let add = move || {
+                channels::add(&paths, channel, &root, &values)
+                    .and_then(|()| channels::save_proxies(&paths, channel, &environment))
+            };
+            spawn_blocking(add).await??;
+            reload(None, chat, server).await?;
+            Reply::done(Sentence::hint(
+                format!("Added {channel}"),
+                format!("channel login {channel}"),
+                "connects it, or says why not",
+            ))
         }
         ChannelOp::Look => list(chat, server).await?,
         ChannelOp::List => {

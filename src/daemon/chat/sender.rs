@@ -2,18 +2,25 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
+    path::PathBuf,
     sync::Arc,
     time::Duration,
 };
 
 use anyhow::Result;
-use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio::{
+    task::spawn_blocking,
+    time::{Instant, sleep_until, timeout_at},
+};
 
-use super::{ChannelState, Way, pause_after, receiver::context_of};
+use super::{ChannelState, Way, pause_after, receiver::context_of, uploads, words::defuse};
 use crate::{
     daemon::{context::ServerContext, settings::lock},
     gateway::{Adapter, Earlier, Fault},
-    model::chat::{ChatThread, OutboundMessage},
+    model::{
+        chat::{ChatThread, OutboundMessage},
+        text,
+    },
     protocol::Health,
     store::{ChatWrite, Write},
 };
@@ -80,7 +87,7 @@ impl MessageSender {
     }
 
     fn due(&self, outbound: &OutboundMessage) -> Instant {
-        let is_a_step = outbound.card.is_some_and(|card| !card.is_last && card.asks.is_none());
+        let is_a_step = outbound.is_progress() && outbound.card.is_some_and(|card| !card.is_last);
         let pace =
             self.adapter.pace(&outbound.thread).max(if is_a_step { CARD_PACE } else { Duration::ZERO });
         let paced = self.sent_at.get(outbound.thread.parts().0).map(|at| *at + pace);
@@ -88,6 +95,25 @@ impl MessageSender {
             .into_iter()
             .chain(self.paused.get(&outbound.thread).map(|pause| pause.until))
             .fold(self.quiet_until, Instant::max)
+    }
+
+    async fn deliver(&self, outbound: &OutboundMessage, earlier: &Earlier) -> Result<String, Fault> {
+        let Some(workspace) = outbound.file_of.clone() else {
+            return self.adapter.send(outbound, earlier).await;
+        };
+        let (path, paths, masker) =
+            (PathBuf::from(&outbound.text), self.server.paths.clone(), self.server.reader.masker().clone());
+        match spawn_blocking(move || uploads::read(&workspace, &path, &paths, &masker))
+            .await
+            .map_err(anyhow::Error::from)?
+        {
+            Ok(file) => self.adapter.send_file(outbound, file, earlier).await,
+            Err(error) => {
+                let notice = format!("{} is not sent: {error}", text::one_line(&outbound.text, 200));
+                let text = defuse(&self.server.reader.masker().masked(notice));
+                self.adapter.send(&OutboundMessage { text, ..outbound.clone() }, earlier).await
+            }
+        }
     }
 
     async fn send(&mut self, outbound: OutboundMessage) -> Result<()> {
@@ -105,7 +131,7 @@ impl MessageSender {
         }
         let channel_state = self.channel_state.clone();
         let _sending = channel_state.sending.lock().await;
-        let (result, now) = (self.adapter.send(&outbound, &earlier).await, Instant::now());
+        let (result, now) = (self.deliver(&outbound, &earlier).await, Instant::now());
         self.sent_at.retain(|_, at| now - *at < Duration::from_secs(60));
         self.sent_at.insert(thread.parts().0.to_owned(), now);
         let (faults, mut unclear) =
@@ -113,8 +139,8 @@ impl MessageSender {
         let (way, writes) = match result.map_err(|fault| count_unclear(fault, &mut unclear)) {
             Ok(posted) => (Way::UP, vec![ChatWrite::Settled(outbound, Some(posted))]),
             Err(Fault::Refused(cause)) => {
-                let first_asks = card.and_then(|card| card.asks).filter(|_| earlier.posted.is_none());
-                lock(&channel_state.unshown).extend(outbound.shows.or(first_asks));
+                let request = outbound.shows.or(card.and_then(|card| card.asks));
+                lock(&channel_state.unshown).extend(request.filter(|_| earlier.posted.is_none()));
                 let detail = format!("it has refused a message to {thread}: {cause}");
                 (Way(Health::Up, Some(detail)), given_up(outbound, &earlier))
             }
@@ -152,7 +178,7 @@ fn count_unclear(fault: Fault, count: &mut u32) -> Fault {
 
 /// The user is told of a loss, if anything gets through at all. A card that cannot be changed is posted anew with its next message.
 fn given_up(outbound: OutboundMessage, earlier: &Earlier) -> Vec<ChatWrite> {
-    let mattered = outbound.card.is_none_or(|card| card.asks.is_some() && earlier.posted.is_none());
+    let mattered = !outbound.is_progress() && earlier.posted.is_none();
     let notice = (mattered && outbound.text != REFUSED)
         .then(|| ChatWrite::Post(OutboundMessage::new(&outbound.thread, REFUSED.to_owned(), None)));
     [ChatWrite::Settled(outbound, None)].into_iter().chain(notice).collect()

@@ -5,7 +5,7 @@ use anyhow::{Context as _, Result, bail, ensure};
 use crate::model::{ApprovalId, chat::Channel, limits, text};
 
 /// It is not seen, and keeps a service from taking the word for a mention or a command.
-const JOINER: char = '\u{2060}';
+pub const JOINER: char = '\u{2060}';
 const COMMANDS: [(&str, &str, &str); 12] = [
     ("new", " [TASK]", "begin a new session; the last one goes on"),
     ("agent", " [NAME]", "show or choose the agent of the next session"),
@@ -104,20 +104,25 @@ pub fn flooded(most: usize) -> String {
 
 /// For all text that an agent had a hand in: no word of it mentions someone, or can be tapped as one of our commands.
 pub fn defuse(text: &str) -> String {
-    let (text, mut safe, mut before) = (text::visible(text), String::new(), ' ');
-    for (at, sign) in text.char_indices() {
-        safe.push(sign);
-        let rest = &text[at + sign.len_utf8()..];
+    let (text, mut safe, mut end) = (text::visible(text), String::new(), 0);
+    for at in live_signs(&text) {
+        safe += &text[std::mem::replace(&mut end, at)..at];
+        safe.push(JOINER);
+    }
+    safe + &text[end..]
+}
+
+/// The place behind each sign that begins a mention or a command.
+pub fn live_signs(text: &str) -> impl Iterator<Item = usize> {
+    text.match_indices(['@', '/']).filter_map(|(at, sign)| {
+        let rest = &text[at + 1..];
         let word = || rest.split(|sign: char| !sign.is_ascii_alphanumeric()).next().unwrap_or_default();
         let is_live = match sign {
-            '@' => rest.starts_with(char::is_alphanumeric),
-            '/' => COMMANDS.iter().any(|(name, ..)| word().eq_ignore_ascii_case(name)),
-            _ => false,
+            "@" => rest.starts_with(char::is_alphanumeric),
+            _ => COMMANDS.iter().any(|(name, ..)| word().eq_ignore_ascii_case(name)),
         };
-        safe.extend((is_live && !before.is_ascii_alphanumeric()).then_some(JOINER));
-        before = sign;
-    }
-    safe
+        (is_live && !text[..at].ends_with(|before: char| before.is_ascii_alphanumeric())).then_some(at + 1)
+    })
 }
 
 /// Each fits into one message, and ends with a line where it can.

@@ -211,7 +211,7 @@ impl Context {
 
     pub fn alert(&mut self, id: SessionId, kind: AlertKind, text: String) {
         let name = self.sessions.get(id).map_or_else(|_| id.to_string(), |session| session.name.clone());
-        self.raise(Alert { kind, session: Some(id), name, text });
+        self.raise(Alert { kind, session: Some(id), pane: None, name, text });
     }
 
     pub fn raise(&mut self, alert: Alert) {

@@ -17,8 +17,8 @@ use crate::{
         },
     },
     model::{
-        Actor, CallId, EventBody, Level, Outcome, Problem, Prompt, Reason, SavedPrompt, Session, SessionId,
-        SessionState, Tuning, TurnCheckpoints, Unfinished,
+        Actor, CallId, EventBody, Level, Outcome, Problem, ProgramState, Prompt, Reason, SavedPrompt,
+        Session, SessionId, SessionState, Tuning, TurnCheckpoints, Unfinished,
     },
     protocol::{ProfileLimit, Topic, Update},
     sandbox,
@@ -104,6 +104,9 @@ fn refresh_state(cx: &mut Context, id: SessionId) -> Result<()> {
     let state = match run.turn {
         _ if run.machine.is_waiting() => SessionState::Waiting,
         Some(_) if run.awaits_connection => SessionState::Waiting,
+        _ if run.interface_state == Some(ProgramState::Blocked) => SessionState::Waiting,
+        // No hook tells of Escape.
+        Some(_) if run.interface_state == Some(ProgramState::Idle) => SessionState::Idle,
         Some(_) => SessionState::Running,
         None if session.state.is_busy() => SessionState::Idle,
         None => session.state,
@@ -188,6 +191,7 @@ fn take_report(cx: &mut Context, id: SessionId, report: Report) -> Result<()> {
                 cx.change_session(id, |session| drop(session.untold.drain(..told)));
             }
             None => {
+                run.interface_state = None;
                 cx.runs.open_turn(id, None, &mut cx.journal);
                 cx.change_session(id, |session| session.active_at = Timestamp::now());
             }

@@ -15,8 +15,8 @@ use crate::{
     config::Timeouts,
     daemon::runner::{Progress, assess::Assessed, machine::Machine},
     model::{
-        Action, Actor, CallId, Event, EventBody, HostPattern, Seq, TaskId, TurnCheckpoints, TurnId,
-        Unfinished, limits, text,
+        Action, Actor, CallId, Event, EventBody, HostPattern, ProgramState, Seq, TaskId, TurnCheckpoints,
+        TurnId, Unfinished, limits, text,
     },
     session_host::{HostName, Link},
     store::Db,
@@ -99,6 +99,9 @@ pub struct Run {
     /// A connection from its agent's sandbox waits for a person.
     #[serde(skip)]
     pub awaits_connection: bool,
+    /// What its own interface last said of itself. It decides only how the session is shown.
+    #[serde(skip)]
+    pub interface_state: Option<ProgramState>,
     /// For the requests that are about to be reported.
     #[serde(skip)]
     pub assessed: HashMap<AskId, Assessed>,
@@ -147,6 +150,7 @@ impl Run {
             unfinished: Unfinished::default(),
             awaits_budget: false,
             awaits_connection: false,
+            interface_state: None,
             assessed: HashMap::new(),
             session_host: None,
             is_being_adopted: false,

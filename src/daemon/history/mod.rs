@@ -2,6 +2,7 @@
 
 mod export;
 mod import;
+mod outside;
 mod switch;
 
 use anyhow::{Result, ensure};
@@ -57,7 +58,19 @@ impl History {
             HistoryOp::Import { profile, environment } => {
                 let server = server.clone();
                 Route::aside(async move {
-                    importer.start(profile, environment, server).await.map(Reply::Importing)
+                    importer.start(profile, None, environment, server).await.map(Reply::Importing)
+                })
+            }
+            HistoryOp::Outside(shell) => {
+                let server = server.clone();
+                Route::aside(async move { outside::list(shell, &server).await.map(Reply::Outside) })
+            }
+            HistoryOp::Adopt { thread, environment } => {
+                let server = server.clone();
+                Route::aside(async move {
+                    outside::await_end(&thread, &environment, &server).await?;
+                    importer.await_rest().await;
+                    importer.start(None, Some(thread), environment, server).await.map(Reply::Importing)
                 })
             }
             HistoryOp::ImportProgress => {

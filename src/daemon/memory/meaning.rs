@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::MemoryService;
 use crate::{
@@ -77,11 +77,19 @@ impl MemoryService {
                 tokio::spawn(async move { service.embed_entries(&embedder).await.map(|()| drop(turn)) })
                     .await?
             };
-            let caught_up = tokio::time::timeout(timeout.entries, catching_up).await.ok().transpose()?;
-            let warning = caught_up.is_none().then(|| {
-                "Some entries are still being embedded, and are found by their words alone.".to_owned()
-            });
-            anyhow::Ok((embedder.embed(&[text], timeout.query).await?.pop(), warning))
+            let warning = match tokio::time::timeout(timeout.entries, catching_up).await {
+                Ok(Ok(())) => None,
+                Ok(Err(error)) => Some(format!(
+                    "Some entries are found by their words alone: {error}: {}.",
+                    error.root_cause()
+                )),
+                Err(_) => Some(
+                    "Some entries are still being embedded, and are found by their words alone.".to_owned(),
+                ),
+            };
+            let query = tokio::time::timeout(timeout.query, embedder.embed(&[text], timeout.query)).await;
+            let meaning = query.context("the embeddings endpoint failed")??.pop().flatten();
+            anyhow::Ok((Some(meaning.context("the embeddings endpoint refuses the query")?), warning))
         };
         find.await.unwrap_or_else(|error| {
             (None, Some(format!("Memory is searched by words alone: {error}: {}.", error.root_cause())))

@@ -99,13 +99,17 @@ async fn make_all(
             continue;
         }
         let output = prepared.inputs.server.reader.masker().masked(text::settled_output(&output));
-        let what = script
+        let own = prepared.clone();
+        if blocking(move || own.is_outdated()).await? {
+            return Err(Failure::Outdated);
+        }
+        let (kind, what) = script
             .failed(code)
             .with_context(|| format!("the check could not be run: {}", text::failure_line(&output)))?;
         let kept = if let Run::Check { kept, .. } = &run { &kept[..] } else { &[] };
         return Err(Failure::Red(Red {
             what: what.to_owned(),
-            is_check: !matches!(run, Run::Hooks),
+            kind,
             output: text::end_of(output.trim_end(), limits::FEEDBACK).to_owned(),
             refused: refused.into_iter().take(REFUSALS).collect(),
             kept_scripts: kept.iter().map(|path| path.display().to_string()).collect(),

@@ -12,6 +12,8 @@ pub enum Failure {
     /// Its pull request has commits that the checkout lacks.
     Behind,
     Red(Red),
+    /// The target has moved during a check that has failed.
+    Outdated,
     Doubts(Doubts),
     Refused(Sentence),
 }
@@ -21,8 +23,7 @@ pub enum Failure {
 pub struct Red {
     /// Such as "the check `make test`".
     pub what: String,
-    /// Otherwise it is a hook, which judges only the work's own changes.
-    pub is_check: bool,
+    pub kind: RedKind,
     pub output: String,
     /// The places that it could not connect to.
     pub refused: Vec<Destination>,
@@ -30,6 +31,16 @@ pub struct Red {
     pub kept_scripts: Vec<String>,
     /// The target fails it without this work too.
     pub is_targets: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum RedKind {
+    /// The check, or the set-up before a run. These can fail without the work.
+    Check,
+    /// A hook that judges the work's own changes.
+    Hook,
+    /// The hook that judges its messages.
+    Message,
 }
 
 impl From<anyhow::Error> for Failure {
@@ -78,6 +89,7 @@ impl Failure {
                 let line = Some(text::failure_line(output)).filter(|line| !line.is_empty());
                 format!("{what} fails{also}{}", line.map(|line| format!(": {line}")).unwrap_or_default())
             }
+            Self::Outdated => format!("{} has moved", onto(entry)),
             Self::Doubts(doubts) => explain(doubts),
             Self::Refused(sentence) => sentence.to_string(),
         }
@@ -94,8 +106,23 @@ impl Failure {
                 text::quoted(&text::some_of(files))
             ),
             Self::Behind => catch_up(session),
-            Self::Red(Red { is_targets: true, .. }) | Self::Doubts(_) | Self::Refused(_) => return None,
-            Self::Red(Red { what, is_check: true, output, .. }) => format!(
+            Self::Red(Red { is_targets: true, .. }) | Self::Outdated | Self::Doubts(_) | Self::Refused(_) => {
+                return None;
+            }
+            // The hook lacks something that it would download.
+            Self::Red(Red { kind: RedKind::Hook | RedKind::Message, refused, .. }) if !refused.is_empty() => {
+                return None;
+            }
+            Self::Red(Red { kind: RedKind::Message, .. })
+                if entry.options.message.is_some() && entry.options.how == Landing::Squash =>
+            {
+                return None;
+            }
+            Self::Red(Red { what, kind: RedKind::Message, output, .. }) => format!(
+                "Your work cannot land, because {what} fails:\n{}\n\nCommit what you have, and give each of your commits a message that passes.",
+                text::quoted(output)
+            ),
+            Self::Red(Red { what, kind: RedKind::Check, output, .. }) => format!(
                 "Your work was merged with the project's branch {onto}, and {what} fails on the result:\n{}\n\n{update}, since other work may have landed. Mend the cause, without weakening the check or any test.{}",
                 text::quoted(output),
                 if verb == "rebase" { " Each of your commits must pass by itself." } else { "" }
@@ -122,7 +149,7 @@ impl Failure {
                 Landed { conflicts, ..result(LandingState::Conflict) }
             }
             Self::Behind => result(LandingState::Conflict),
-            Self::Red(Red { output, refused, kept_scripts, .. }) => {
+            Self::Red(Red { kind, output, refused, kept_scripts, .. }) => {
                 let rule = |place: &Destination| {
                     format!(
                         "It could not connect to {place}; `pilothouse policy add allow 'net: {place}'` lets it"
@@ -135,7 +162,10 @@ impl Failure {
                         quote(path)
                     )
                 };
-                let warnings = refused.iter().map(rule).chain(kept_scripts.iter().map(script)).collect();
+                let way_past =
+                    (kind != RedKind::Check).then(|| "`--no-verify` leaves your hooks out".to_owned());
+                let warnings =
+                    refused.iter().map(rule).chain(kept_scripts.iter().map(script)).chain(way_past).collect();
                 Landed { output: Some(output), warnings, ..result(LandingState::CheckFailed) }
             }
             Self::Doubts(doubts) => Landed {
@@ -146,6 +176,7 @@ impl Failure {
                     .collect(),
                 ..Landed::new(session.id, id, LandingState::Withheld, format!("Nothing was changed. {cause}"))
             },
+            Self::Outdated => result(LandingState::Refused),
             Self::Refused(sentence) => Landed::new(session.id, id, LandingState::Refused, sentence),
         }
     }

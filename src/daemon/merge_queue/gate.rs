@@ -7,11 +7,11 @@ use anyhow::{Result, bail};
 use super::inputs::Inputs;
 use crate::{
     daemon::settings::{opening, project},
-    model::{Landing, SandboxLevel, Sentence, text},
+    model::{Fingerprint, LandOptions, Landing, SandboxLevel, Sentence, text},
     profile,
     protocol::ProjectCommands,
     workspace::{
-        Place,
+        self, Place,
         checkout::hooks,
         commands::{self, ProjectFile},
         git::Git,
@@ -23,6 +23,8 @@ pub struct Gate {
     pub check: Option<String>,
     pub offered_check: Option<String>,
     pub hooks: Vec<&'static str>,
+    /// Of the files that say what the hooks do.
+    hook_files: Vec<Fingerprint>,
     pub setup: Option<String>,
     /// The set-up installs them, and takes the place of a copy.
     pub copies_packages: bool,
@@ -34,7 +36,7 @@ pub struct Gate {
 
 impl Gate {
     /// It blocks.
-    pub fn of(inputs: &Inputs, git: &Git, how: Landing) -> Result<Self> {
+    pub fn of(inputs: &Inputs, git: &Git, &LandOptions { how, no_verify, .. }: &LandOptions) -> Result<Self> {
         let Inputs { server, config, session, runtime, .. } = inputs;
         let (project, shell) = (inputs.project(), inputs.shell()?);
         let place = Place::find(&project)?;
@@ -68,7 +70,12 @@ impl Gate {
         let mut gate = Self {
             check: check.filter(|_| how.moves_target()),
             offered_check,
-            hooks: if how == Landing::Branch { Vec::new() } else { hooks::active(git, &project)? },
+            hooks: if how == Landing::Branch || no_verify {
+                Vec::new()
+            } else {
+                hooks::active(git, &project)?
+            },
+            hook_files: Vec::new(),
             copies_packages: file.checkout.setup.is_none() || file.checkout.setup != setup,
             setup,
             parallel: file.land.parallel,
@@ -77,6 +84,13 @@ impl Gate {
         };
         if gate.is_open() {
             return Ok(gate);
+        }
+        if !gate.hooks.is_empty() {
+            let own = hooks::own_files(git, &project, &[])?
+                .into_iter()
+                .flat_map(|path| workspace::walk(&project.join(path)));
+            gate.hook_files =
+                own.filter_map(|entry| Some(Fingerprint::of(&std::fs::read(entry.path()).ok()?))).collect();
         }
         let entry = config.profile(&server.paths, &config.land.profile)?;
         match profile::choose_level(None, &entry, config, &server.paths, &shell, &project)? {
@@ -92,6 +106,10 @@ impl Gate {
             (level, None) => gate.level = level,
         }
         Ok(gate)
+    }
+
+    pub fn judges_like(&self, other: &Self) -> bool {
+        (&self.check, &self.hooks, &self.hook_files) == (&other.check, &other.hooks, &other.hook_files)
     }
 
     pub fn is_open(&self) -> bool {

@@ -26,7 +26,7 @@ use anyhow::{Context as _, Result};
 use self::{
     chain::{Link, State},
     check::Subject,
-    failure::{Failure, Red},
+    failure::{Failure, Red, RedKind},
     project::{Baseline, Blamed, ProjectQueue, Step, Suspect, Tried, branch_of},
     steps::Prepared,
 };
@@ -66,6 +66,9 @@ impl Area for MergeQueue {
             {
                 outcome::change_entry(cx, *session, |entry| entry.step = QueueStep::Reading)
             }
+            Notification::TaskStarted(id) => outcome::change_entry(cx, *id, |entry| {
+                entry.has_later_work |= !matches!(entry.step, QueueStep::Fixing(_))
+            }),
             Notification::SessionStopped(id) if !self.is_landing(*id) => cancel(cx, *id, "it was stopped"),
             Notification::SessionArchived(id) if !self.is_landing(*id) => cancel(cx, *id, "it was archived"),
             Notification::SessionRemoved(id) => drop(self.shells.remove(id)),
@@ -162,12 +165,14 @@ impl MergeQueue {
             match (failure, prepared) {
                 // No agent is asked to mend what was broken before its work.
                 (Failure::Red(red), Some(prepared))
-                    if red.is_check && outcome::has_rounds_left(cx, &prepared.entry) =>
+                    if red.kind == RedKind::Check && outcome::has_rounds_left(cx, &prepared.entry) =>
                 {
                     let base = prepared.candidate.base.clone();
                     queue.baselines.entry(base.clone()).or_insert_with(|| check_base(prepared));
                     queue.suspects.push(Suspect { session: id, base, red });
                 }
+                // It is still in line, and so is built again.
+                (Failure::Outdated, _) => {}
                 (failure, _) => failures.push((id, failure)),
             }
         }
@@ -212,7 +217,7 @@ impl MergeQueue {
             match read {
                 _ if !is_current(cx, id, &began) => {}
                 Ok(work) if began.is_automatic && began.reviewed.as_ref() == Some(&work.commit) => {
-                    cancel(cx, id, "the agent has changed nothing")
+                    outcome::leave_unchanged(cx, id)
                 }
                 Ok(work) => outcome::change_entry(cx, id, |entry| {
                     (entry.work, entry.step) = (Some(work), QueueStep::Waiting)
@@ -283,6 +288,7 @@ impl MergeQueue {
                 let own_chain = queue.chains.values_mut().find(|chain| chain.has(id));
                 let Ok(Some(finished)) = landed else {
                     own_chain.into_iter().for_each(chain::Chain::clear);
+                    queue.baselines.retain(|_, baseline| matches!(baseline, Baseline::Checking(_)));
                     return landed.err().map_or(Ok(()), |failure| queues.fail(cx, id, failure));
                 };
                 own_chain.into_iter().for_each(|chain| chain.pop_landed(id));
@@ -299,7 +305,13 @@ fn check_base(prepared: Arc<Prepared>) -> Baseline {
     let (project, base) = (prepared.inputs.project(), prepared.candidate.base.clone());
     Baseline::Checking(check::start(prepared, Subject::Base, move |verdict, cx| {
         cx.with(|queues: &mut MergeQueue, _| {
-            queues.queue(&project).baselines.insert(base, Baseline::Known(verdict.is_ok()))
+            let queue = queues.queue(&project);
+            if matches!(verdict, Err(Failure::Outdated)) {
+                queue.suspects.retain(|suspect| suspect.base != base);
+                queue.baselines.remove(&base);
+            } else {
+                queue.baselines.insert(base, Baseline::Known(!matches!(verdict, Err(Failure::Red(_)))));
+            }
         });
     }))
 }

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{failure::Failure, steps::Finished};
+use super::{
+    failure::{Failure, Red, RedKind},
+    steps::Finished,
+};
 use crate::{
     daemon::{
         context::{Context, Notification},
@@ -79,9 +82,22 @@ pub fn cancel(cx: &mut Context, id: SessionId, why: &str) {
     }
 }
 
+/// The agent has answered the news on its pull request, and left the files as they were.
+pub fn leave_unchanged(cx: &mut Context, id: SessionId) {
+    cancel(cx, id, "the agent has changed nothing");
+    cx.change_session(id, |session| session.work.unread = true);
+    cx.alert(
+        id,
+        AlertKind::Finished,
+        "has answered the news on its pull request without a change".to_owned(),
+    );
+}
+
 /// Whether a failure that an agent could mend would go back to it.
 pub fn has_rounds_left(cx: &Context, entry: &QueueEntry) -> bool {
-    entry.options.resolve && entry.fixes.len() < cx.settings.config.land.rounds as usize
+    entry.options.resolve
+        && !entry.has_later_work
+        && entry.fixes.len() < cx.settings.config.land.rounds as usize
 }
 
 /// `shell` is that of whoever has asked for the landing.
@@ -113,6 +129,9 @@ pub fn fail(
     );
     change_entry(cx, id, |entry| {
         entry.reviewed = entry.reviewed.take().or(entry.work.as_ref().map(|work| work.commit.clone()));
+        if let (Failure::Red(Red { kind: RedKind::Message, .. }), Some(work)) = (&failure, &mut entry.work) {
+            work.message.clear();
+        }
         entry.step = QueueStep::Fixing(cause);
         entry.fixes.push(task);
     });
@@ -181,8 +200,7 @@ fn note_push(
     }
     own.pushed.clone_from(&work.commit);
     if !is_automatic {
-        own.push_fixes |= options.push_fixes;
-        own.merge_when_green = options.merge_when_green.or(own.merge_when_green);
+        (own.push_fixes, own.merge_when_green) = (options.push_fixes, options.merge_when_green);
         (own.rounds, own.is_given_up) = (0, false);
     }
 }

@@ -25,7 +25,7 @@ pub fn of(inputs: &Inputs, options: &LandOptions) -> Result<LandingPlan> {
             .then(|| format!("These later run outside the sandbox: {}", text::some_of(&flagged))),
     );
     warnings.extend((size.files == 0).then(|| "Nothing would land".to_owned()));
-    let (check, offered_check, hooks, gate_warning) = match Gate::of(inputs, &git, options.how) {
+    let (check, offered_check, hooks, gate_warning) = match Gate::of(inputs, &git, options) {
         Ok(Gate { check, offered_check, hooks, warning, .. }) => {
             (check, offered_check, hooks.into_iter().map(str::to_owned).collect(), warning)
         }

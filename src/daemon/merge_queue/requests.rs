@@ -1,6 +1,10 @@
 //! The operator's requests to the merge queue.
 
-use std::sync::Arc;
+use std::{
+    collections::{HashMap, HashSet},
+    path::PathBuf,
+    sync::Arc,
+};
 
 use anyhow::{Context as _, Result, bail, ensure};
 use jiff::Timestamp;
@@ -9,6 +13,7 @@ use uuid::Uuid;
 use super::{MergeQueue, inputs::Inputs, outcome, plan, undo};
 use crate::{
     daemon::{
+        checkpoints::project_git,
         context::{Context, Handled, Job, Route, ServerContext, Wait},
         teams,
     },
@@ -17,6 +22,7 @@ use crate::{
         SessionId,
     },
     protocol::{LandOp, LandRequest, Reply},
+    workspace::git,
 };
 
 pub async fn admit(request: LandRequest, server: &ServerContext) -> Result<Route> {
@@ -44,15 +50,29 @@ fn handle(cx: &mut Context, LandRequest { sessions, op, environment }: &LandRequ
     Ok(match op {
         LandOp::Join { id: entry, options } => {
             cx.check_open()?;
-            let mut results = Vec::new();
-            for &id in &ids {
-                results.push(match join(cx, id, *entry, options, &shell) {
-                    Ok(result) => result,
-                    Err(error) if ids.len() == 1 => return Err(error),
-                    Err(error) => Landed::new(id, *entry, LandingState::Refused, Sentence::of(&error)),
-                });
-            }
-            Handled::Reply(Reply::Landings(results))
+            let origins = ids.iter().filter_map(|id| Some(cx.sessions.get(*id).ok()?.origin().to_owned()));
+            let (projects, own) = (HashSet::<PathBuf>::from_iter(origins), shell.clone());
+            let current_branches = move || {
+                let branch =
+                    |project: PathBuf| Some((git::branch_of(&project_git(&own, &project).ok()?)?, project));
+                projects.into_iter().filter_map(branch).map(|(branch, project)| (project, branch)).collect()
+            };
+            let (entry, options) = (*entry, options.clone());
+            let then = move |branches: HashMap<PathBuf, String>, cx: &mut Context| {
+                let mut results = Vec::new();
+                for &id in &ids {
+                    let onto = options.onto.as_ref().or(branches.get(cx.sessions.get(id)?.origin())).cloned();
+                    results.push(
+                        match join(cx, id, entry, &LandOptions { onto, ..(*options).clone() }, &shell) {
+                            Ok(result) => result,
+                            Err(error) if ids.len() == 1 => return Err(error),
+                            Err(error) => Landed::new(id, entry, LandingState::Refused, Sentence::of(&error)),
+                        },
+                    );
+                }
+                Ok(Handled::Reply(Reply::Landings(results)))
+            };
+            Handled::Job(Job::new(Vec::new(), current_branches, then))
         }
         LandOp::Await if outcome::entry_of(cx, first).is_some() => Handled::Wait(Wait::Landing(first)),
         LandOp::Await => {

@@ -18,6 +18,7 @@ use crate::{
     sandbox::Suspended,
     workspace::{
         checkout::{self, Builder, Built, Candidate, Lander, hooks, target},
+        commands,
         git::Git,
     },
 };
@@ -31,6 +32,17 @@ pub struct Prepared {
     pub gate: Gate,
     /// An earlier daemon has moved the target to it.
     pub has_landed: bool,
+}
+
+impl Prepared {
+    /// Whether the target has got a commit that the candidate is not built on.
+    pub fn is_outdated(&self) -> Result<bool> {
+        let Some(onto) = self.work.onto.as_deref().filter(|_| self.entry.options.how.moves_target()) else {
+            return Ok(false);
+        };
+        let git = self.inputs.git()?;
+        Ok(!git.descends(&self.candidate.base, &target::tip(&git, onto)?))
+    }
 }
 
 pub struct Finished {
@@ -51,17 +63,15 @@ pub fn read(inputs: &Inputs, entry: &QueueEntry, session_host: Option<Pid>) -> R
     let work =
         checkout::take(&recorder, &checkout, entry.options.how, onto.as_deref())?.map_err(Failure::Doubts)?;
     // What an agent says of its fix does not describe the work.
-    Ok(QueuedWork {
-        message: entry.work.as_ref().map_or(work.message, |first| first.message.clone()),
-        ..work
-    })
+    let first = entry.work.as_ref().map(|first| first.message.clone()).filter(|message| !message.is_empty());
+    Ok(QueuedWork { message: first.unwrap_or(work.message), ..work })
 }
 
 /// Without `base`, it builds on the target's tip.
 pub fn build(inputs: Inputs, entry: QueueEntry, base: Option<String>) -> Result<Arc<Prepared>, Failure> {
     let (git, how) = (inputs.git()?, entry.options.how);
     let work = entry.work.clone().context("its checkout was not read")?;
-    let gate = Gate::of(&inputs, &git, how)?;
+    let gate = Gate::of(&inputs, &git, &entry.options)?;
     let _lock = inputs.lock(&git)?;
     let (checkout, recorder) = (inputs.checkout()?, inputs.recorder(git.clone(), &entry.options)?);
     let (_, tip) = target::choose(&git, &inputs.project(), how, work.onto.as_deref())?;
@@ -86,16 +96,36 @@ pub fn build(inputs: Inputs, entry: QueueEntry, base: Option<String>) -> Result<
         Built::Conflict(files) => return Err(Failure::Conflict(files)),
         Built::Doubts(doubts) => return Err(Failure::Doubts(doubts)),
     };
-    candidate.fix.iter().try_for_each(|fix| check_fix(&inputs, &git, &gate, fix))?;
+    candidate.fix.iter().try_for_each(|fix| {
+        check_fix(
+            &inputs,
+            &git,
+            &gate,
+            fix,
+            [&candidate.base, entry.reviewed.as_ref().unwrap_or(&candidate.base)],
+        )
+    })?;
     Ok(Arc::new(Prepared { inputs, entry, work, candidate, gate, has_landed: false }))
 }
 
 /// Nobody has seen a fix, so it must leave alone what judges later work, or runs with the user's rights.
-fn check_fix(inputs: &Inputs, git: &Git, gate: &Gate, Fix { files, .. }: &Fix) -> Result<()> {
+/// `seen` are the commits that the user knows.
+fn check_fix(
+    inputs: &Inputs,
+    git: &Git,
+    gate: &Gate,
+    Fix { files, after, .. }: &Fix,
+    seen: [&str; 2],
+) -> Result<()> {
     let lists = Knowledge::only_lists(&inputs.server.paths)?;
     let guarded = [gate.scripts(), hooks::own_files(git, &inputs.project(), files)?].concat();
     let is_guarded = |file: &&String| {
-        runs_outside(&lists, file) || guarded.iter().any(|own| Path::new(file).starts_with(own))
+        let text =
+            |tree: &str| git.text(&["cat-file", "blob", &format!("{tree}:{file}")]).unwrap_or_default();
+        runs_outside(&lists, file)
+            || guarded.iter().any(|own| Path::new(file).starts_with(own))
+            || !gate.is_open()
+                && commands::redefines(file, gate.check.as_deref(), || (text(after), seen.map(text)))
     };
     match &Vec::from_iter(files.iter().filter(is_guarded).cloned())[..] {
         [] => Ok(()),
@@ -106,10 +136,13 @@ fn check_fix(inputs: &Inputs, git: &Git, gate: &Gate, Fix { files, .. }: &Fix) -
     }
 }
 
-/// None, with nothing changed, if the target has moved since the candidate was built.
+/// None, with nothing changed, if the target has moved since the candidate was built, or the check or a hook has changed.
 pub fn land(prepared: &Prepared) -> Result<Option<Finished>> {
-    let Prepared { inputs, entry, work, candidate, has_landed, .. } = prepared;
+    let Prepared { inputs, entry, work, candidate, gate, has_landed } = prepared;
     let (git, how) = (inputs.git()?, entry.options.how);
+    if !has_landed && !Gate::of(inputs, &git, &entry.options)?.judges_like(gate) {
+        return Ok(None);
+    }
     let lock = inputs.lock(&git)?;
     let mut checkout = inputs.checkout()?;
     let branch = checkout.isolation.branch.clone();
@@ -156,7 +189,7 @@ pub fn land(prepared: &Prepared) -> Result<Option<Finished>> {
         pushed,
         ..Landed::new(inputs.session.id, entry.id, LandingState::Landed, sentence)
     };
-    Ok(Some(Finished { landed, fix: candidate.fix.clone().filter(|_| how.moves_target()), proposed }))
+    Ok(Some(Finished { landed, fix: candidate.fix.clone().filter(|_| !entry.is_automatic), proposed }))
 }
 
 fn warnings(Prepared { inputs, work, candidate, gate, .. }: &Prepared, branch: &str) -> Result<Vec<String>> {

@@ -1,6 +1,7 @@
 //! The desktop, and the programs in its terminals.
 
 mod requests;
+mod status;
 mod takeover;
 
 use std::collections::HashMap;
@@ -54,7 +55,10 @@ impl Panes {
         for (&id, pane) in self.desktop.panes.iter_mut().filter(|(_, pane)| pane.content.is_terminal()) {
             if let Content::Takeover { session, .. } = pane.content {
                 match cx.runs.get(session).filter(|run| run.is_attended).and_then(Run::link) {
-                    Some(link) => self.terminals.insert(id, link.clone()),
+                    Some(link) => {
+                        status::follow(id, link, cx);
+                        self.terminals.insert(id, link.clone());
+                    }
                     None => (pane.content, pane.running) = (Content::Session { session }, false),
                 }
             } else if let Some(place) = hosts.iter().rposition(|host| host.name.is_of(id)) {
@@ -62,12 +66,14 @@ impl Panes {
                 let name = found.name.clone();
                 let (link, mut inbox) = Link::adopt(found, 1, cx.runs.revival.clone());
                 follow_network(id, &pane.content, (&name, &link), &mut inbox, cx);
+                status::follow(id, &link, cx);
                 self.terminals.insert(id, link.clone());
                 self.hosts.insert(id, (name.clone(), link));
                 tokio::spawn(follow(id, name, inbox, cx.server.calls.clone()));
             } else {
                 pane.running = false;
             }
+            pane.status.take_if(|_| !pane.running);
         }
     }
 
@@ -105,6 +111,7 @@ impl Panes {
             history: cx.settings.config.scrollback,
             palette: self.terminals.palette(),
         });
+        status::follow(pane, link, cx);
         self.terminals.insert(pane, link.clone());
     }
 
@@ -163,7 +170,7 @@ impl Panes {
         let (code, was_left) = (i32::from(exit.status), exit.status == 0 || exit.was_typed_in);
         self.change(journal, |desktop| {
             let Some(pane) = desktop.panes.get_mut(&id).filter(|pane| pane.running) else { return };
-            (pane.running, pane.exit_code) = (false, Some(code));
+            (pane.running, pane.exit_code, pane.status) = (false, Some(code), None);
             match &pane.content {
                 Content::Command { command } | Content::Sandbox { command, .. }
                     if command.is_empty() && was_left =>

@@ -84,7 +84,7 @@ pub fn handed_back(cx: &mut Context, id: SessionId, problem: Option<&Problem>) {
         for pane in
             desktop.panes.values_mut().filter(|pane| pane.content == Content::Takeover { session: id })
         {
-            (pane.content, pane.running) = (Content::Session { session: id }, false);
+            (pane.content, pane.running, pane.status) = (Content::Session { session: id }, false, None);
         }
     });
 }

@@ -90,7 +90,13 @@ fn begin_change(cx: &mut Context, service: Arc<ProfileService>, change: ProfileC
     }
     let (settings, own) = (cx.server.settings.clone(), change.clone());
     let work = move || {
-        let sentence = settings.change_profiles(|| service.change(own))?;
+        if let ProfileChange::Restore(profile) = &own {
+            add = service.removed_rules(profile)?;
+        }
+        let sentence = settings.change_profiles(|| service.change(own.clone()))?;
+        if let ProfileChange::Remove(profile) = &own {
+            service.keep_removed_rules(profile, &remove)?;
+        }
         settings.save_rules(&add, &remove).map(|()| sentence)
     };
     Ok(Handled::Job(Job::new(holds, work, move |sentence, cx| Ok(finish_change(cx, change, sentence?)))))
@@ -118,6 +124,7 @@ fn finish_change(cx: &mut Context, change: ProfileChange, mut sentence: String) 
         }
         ProfileChange::Create { .. }
         | ProfileChange::Copy { .. }
+        | ProfileChange::Restore(_)
         | ProfileChange::Save { .. }
         | ProfileChange::Export { .. }
         | ProfileChange::Import { .. } => {}

@@ -59,7 +59,7 @@ pub fn hear(cx: &mut Context, id: SessionId, url: &str, findings: &Findings) -> 
     let (settings, work) = (&cx.settings.config.land, &session.work);
     let is_at_rest = !session.state.is_busy() && cx.queue.check_empty(id).is_ok() && work.entry.is_none();
     // A session that the operator has stopped stays so. One with a fix that waits for review gets no further one.
-    let is_pushed = !work.has_changes && work.is_measured;
+    let is_pushed = !work.has_changes && work.is_measured && work.landed.is_none_or(|how| how == Landing::Pr);
     let situation = Situation {
         is_free: is_at_rest && session.state == SessionState::Idle && !cx.runs.is_attended(id) && is_pushed,
         rounds: settings.pull_request_rounds,
@@ -116,6 +116,7 @@ fn end(cx: &mut Context, session: &Session, number: u64, state: PullRequestState
     let is_merged = state == PullRequestState::Merged;
     cx.change_session(id, |session| session.work.landed = is_merged.then_some(Landing::Merge));
     let has_more = work.has_changes
+        || work.landed == Some(Landing::Branch)
         || work.entry.is_some()
         || session.state.is_busy()
         || cx.queue.check_empty(id).is_err();

@@ -82,6 +82,7 @@ impl Viewer {
             TerminalOp::Capture { pane, with_history } => {
                 self.terminals.ask(&[pane], &Request::Capture { with_history }, responder)
             }
+            TerminalOp::Copied(pane) => self.terminals.ask(&[pane], &Request::Copied, responder),
             TerminalOp::Input(panes, inputs) => {
                 self.impose_sizes();
                 self.terminals.ask(&panes, &Request::Input { key: responder.key.clone(), inputs }, responder);

@@ -130,6 +130,17 @@ impl Launch {
             );
             return Err(Problem::new(Reason::Agent, detail));
         }
+        // Codex has a lock of its own against a second writer.
+        let mut writers = profile::running::announced_writers(&profile).into_iter();
+        if let Some(writer) =
+            writers.find(|writer| is_for_agent && session.thread.as_ref() == Some(&writer.thread))
+        {
+            let detail = format!(
+                "Process {} has this conversation open outside Pilothouse. Leave it there first.",
+                writer.process
+            );
+            return Err(Problem::new(Reason::Agent, detail));
+        }
         let trust = profile.trust(&place.moved_to(session.origin()), remembered.trust);
         let mut set_up = None;
         if let Some(isolation) = &session.isolation {

@@ -189,7 +189,13 @@ fn queue_run(
                     text: format!("{} {text}", schedule.name),
                 });
             }
-            cx.raise(Alert { kind: AlertKind::Failed, session: None, name: schedule.name.clone(), text });
+            cx.raise(Alert {
+                kind: AlertKind::Failed,
+                session: None,
+                pane: None,
+                name: schedule.name.clone(),
+                text,
+            });
         }
     })?;
     tasks::submitted(cx, session, Some(task), since)

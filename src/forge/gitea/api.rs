@@ -13,7 +13,7 @@ use tokio::task::spawn_blocking;
 use url::Url;
 
 use crate::{
-    config::{landing::ForgeSettings, web},
+    config::{landing::ForgeSettings, web::Proxies},
     forge::{
         answer::{Answer, Quota, Refused, TIMEOUT, body_buffer, optional},
         origin::Origin,
@@ -79,7 +79,7 @@ impl Api {
         if settings.is_none() && (!origin.is_on_the_web() || origin.is_at("github.com")) {
             return Ok(None);
         }
-        let client = web::client().timeout(TIMEOUT).build()?;
+        let client = Proxies::of(git.variables()).client()?.timeout(TIMEOUT).build()?;
         if settings.is_none() {
             let Answer { status, body, .. } = send(client.get(format!("{api}/version"))).await?;
             ensure!(status < 500, "the forge answered {status}");

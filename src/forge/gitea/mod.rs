@@ -105,8 +105,10 @@ impl Gitea {
                 });
             }
         }
-        // Only the first comment on a line says that all of them are resolved.
-        let line = |one: &wire::LineComment| (one.path.clone(), one.position, one.original_position);
+        // Only the first comment on a line says that its answers are resolved. Those are in the same review.
+        let line = |one: &wire::LineComment| {
+            (one.pull_request_review_id, one.path.clone(), one.position, one.original_position)
+        };
         let resolved =
             HashSet::<_>::from_iter(on_lines.iter().filter(|one| one.resolver.is_some()).map(line));
         for one in on_lines.into_iter().filter(|one| !resolved.contains(&line(one))) {

@@ -86,6 +86,7 @@ pub struct Comment {
 pub struct LineComment {
     #[serde(flatten)]
     pub comment: Comment,
+    pub pull_request_review_id: u64,
     pub path: String,
     /// The line in the new file, and in the old one. One of them is 0.
     pub position: u64,

@@ -1,5 +1,6 @@
 //! Feishu and Lark: their token, their calls, and their long connection.
 
+mod content;
 mod events;
 mod frame;
 
@@ -7,21 +8,25 @@ use std::{convert::Infallible, time::Duration};
 
 use anyhow::{Context, anyhow};
 use async_trait::async_trait;
-use reqwest::{Client, Method, StatusCode, Url};
+use reqwest::{
+    Client, Method, StatusCode, Url,
+    multipart::{Form, Part},
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::{sync::Mutex, time::Instant};
 
 use self::frame::{Fragments, Frame};
 use super::{
-    Adapter, Earlier, Fault, Inbox,
-    wire::{Answer, Socket},
+    Adapter, Earlier, Fault, Inbox, Upload,
+    wire::{Answer, Socket, TRANSFER},
 };
 use crate::model::chat::{ChatThread, OutboundMessage, RemoteFile};
 
 const RENEW_EARLY: u64 = 600;
 const STALE_TOKEN: [i64; 3] = [99_991_661, 99_991_663, 99_991_664];
 const THROTTLED: [i64; 2] = [230_020, 99_991_400];
+const AUDIT: i64 = 230_028;
 const BUSY: [i64; 2] = [1, 1_000_040_343];
 
 pub struct Feishu {
@@ -50,6 +55,7 @@ struct Reply {
 struct Data {
     open_id: String,
     message_id: String,
+    file_key: String,
     #[serde(rename = "URL")]
     url: String,
     #[serde(rename = "ClientConfig")]
@@ -66,21 +72,6 @@ impl ClientConfig {
     fn ping(&self) -> Duration {
         Duration::from_secs(self.ping_seconds.clamp(1, 600))
     }
-}
-
-/// Only `plain_text`, in which no tag mentions anyone.
-fn card(outbound: &OutboundMessage) -> String {
-    let plain = |text: &str| json!({"tag": "plain_text", "content": text});
-    let button = |(label, command): (&str, String)| {
-        let value = json!({"command": command, "within": outbound.thread.parts().1});
-        json!({"tag": "button", "text": plain(label), "behaviors": [{"type": "callback", "value": value}]})
-    };
-    let elements = Vec::from_iter(
-        [json!({"tag": "div", "text": plain(&outbound.text)})]
-            .into_iter()
-            .chain(outbound.buttons().into_iter().map(button)),
-    );
-    json!({"schema": "2.0", "config": {"update_multi": true}, "body": {"elements": elements}}).to_string()
 }
 
 impl Feishu {
@@ -143,6 +134,30 @@ impl Feishu {
         self.check(&Answer::to(fields.iter().fold(request, |request, fields| request.json(fields))).await?)
             .await
     }
+
+    async fn send_text(&self, outbound: &OutboundMessage, earlier: &Earlier) -> Result<String, Fault> {
+        if let Some(posted) = &earlier.posted {
+            let fields = json!({"content": content::card(outbound)});
+            return self
+                .call(Method::PATCH, &format!("/im/v1/messages/{posted}"), Some(fields))
+                .await
+                .map(|_| posted.clone());
+        }
+        match outbound.styles.is_empty() {
+            true => self.create(outbound, "interactive", content::card(outbound)).await,
+            false => self.create(outbound, "post", content::post(outbound)).await,
+        }
+    }
+
+    async fn create(&self, outbound: &OutboundMessage, kind: &str, content: String) -> Result<String, Fault> {
+        let mut fields = json!({"msg_type": kind, "content": content, "uuid": outbound.id});
+        let (path, key, value) = match outbound.thread.parts() {
+            (_, Some(root)) => (format!("/im/v1/messages/{root}/reply"), "reply_in_thread", json!(true)),
+            (chat, None) => ("/im/v1/messages?receive_id_type=chat_id".to_owned(), "receive_id", json!(chat)),
+        };
+        fields[key] = value;
+        Ok(self.call(Method::POST, &path, Some(fields)).await?.message_id)
+    }
 }
 
 #[async_trait]
@@ -158,7 +173,8 @@ impl Adapter for Feishu {
             Frame::ping(service.unwrap_or_default()),
             endpoint.config.unwrap_or(ClientConfig { ping_seconds: 120 }).ping(),
         );
-        let (mut socket, mut fragments) = (Socket::dial(url.as_str()).await?, Fragments::default());
+        let (mut socket, mut fragments) =
+            (Socket::dial(&self.client, url.as_str()).await?, Fragments::default());
         socket.send(ping.clone()).await?;
         inbox.connected();
         loop {
@@ -177,20 +193,33 @@ impl Adapter for Feishu {
     }
 
     async fn send(&self, outbound: &OutboundMessage, earlier: &Earlier) -> Result<String, Fault> {
-        let content = card(outbound);
-        if let Some(posted) = &earlier.posted {
-            return self
-                .call(Method::PATCH, &format!("/im/v1/messages/{posted}"), Some(json!({"content": content})))
-                .await
-                .map(|_| posted.clone());
+        match self.send_text(outbound, earlier).await {
+            Err(Fault::Refused(cause)) if cause.ends_with(&format!("({AUDIT})")) => {
+                let (id, text) =
+                    (uuid::Uuid::new_v5(&outbound.id, b"masked"), content::for_audit(&outbound.text));
+                self.send_text(&OutboundMessage { id, text, styles: Vec::new(), ..outbound.clone() }, earlier)
+                    .await
+            }
+            result => result,
         }
-        let mut fields = json!({"msg_type": "interactive", "content": content, "uuid": outbound.id});
-        let (path, key, value) = match outbound.thread.parts() {
-            (_, Some(root)) => (format!("/im/v1/messages/{root}/reply"), "reply_in_thread", json!(true)),
-            (chat, None) => ("/im/v1/messages?receive_id_type=chat_id".to_owned(), "receive_id", json!(chat)),
+    }
+
+    async fn send_file(
+        &self,
+        outbound: &OutboundMessage,
+        file: Upload,
+        _: &Earlier,
+    ) -> Result<String, Fault> {
+        let form = Form::new().text("file_type", "stream").text("file_name", file.name.clone());
+        let request =
+            self.client.post(format!("{}/open-apis/im/v1/files", self.url)).bearer_auth(self.token().await?);
+        let request = request.multipart(form.part("file", Part::bytes(file.bytes).file_name(file.name)));
+        let key = match self.check(&Answer::to(request.timeout(TRANSFER)).await?).await {
+            // The app lacks this one permission, and all other messages can still be sent.
+            Err(Fault::Login(cause)) => return Err(Fault::Refused(cause)),
+            uploaded => uploaded?.file_key,
         };
-        fields[key] = value;
-        Ok(self.call(Method::POST, &path, Some(fields)).await?.message_id)
+        self.create(outbound, "file", json!({"file_key": key}).to_string()).await
     }
 
     async fn fetch(&self, file: &RemoteFile) -> Result<Vec<u8>, Fault> {

@@ -8,12 +8,16 @@ use std::{collections::HashMap, convert::Infallible, time::Duration};
 use anyhow::anyhow;
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use reqwest::{Client, Method, RequestBuilder, StatusCode};
+use md5::{Digest, Md5};
+use reqwest::{Client, Method, RequestBuilder, StatusCode, header::CONTENT_TYPE};
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 use tokio::{sync::Mutex, time::Instant};
 
-use super::{Adapter, Earlier, Fault, Inbox, wire::Answer};
+use super::{
+    Adapter, Earlier, Fault, Inbox, Upload,
+    wire::{Answer, TRANSFER},
+};
 use crate::{
     config::channels::WechatLogin,
     model::chat::{ChatThread, OutboundMessage, RemoteFile},
@@ -32,6 +36,7 @@ pub struct Wechat {
     login: Option<WechatLogin>,
     /// For typing, by user, with when each was given.
     tickets: Mutex<HashMap<String, (String, Instant)>>,
+    recent: Mutex<items::Recent>,
 }
 
 /// The fields of all the calls that are made.
@@ -45,6 +50,9 @@ struct Reply {
     get_updates_buf: Option<String>,
     longpolling_timeout_ms: Option<u64>,
     typing_ticket: Option<String>,
+    message_id: Option<Box<RawValue>>,
+    upload_full_url: Option<String>,
+    upload_param: Option<String>,
 }
 
 fn request(client: &Client, method: Method, base: &str, path: &str) -> RequestBuilder {
@@ -81,7 +89,7 @@ impl Reply {
 
 impl Wechat {
     pub fn new(client: Client, login: Option<WechatLogin>) -> Self {
-        Self { client, login, tickets: Mutex::default() }
+        Self { client, login, tickets: Mutex::default(), recent: Mutex::default() }
     }
 
     async fn call(&self, path: &str, mut fields: Value, timeout: Duration) -> Result<Reply, Fault> {
@@ -101,6 +109,22 @@ impl Wechat {
             _ => answer.json()?,
         };
         reply.checked(answer.status)
+    }
+
+    async fn send_item(
+        &self,
+        outbound: &OutboundMessage,
+        item: Value,
+        earlier: &Earlier,
+    ) -> Result<String, Fault> {
+        let message = json!({
+            "from_user_id": "", "to_user_id": outbound.thread.id, "client_id": outbound.id, "message_type": 2, "message_state": 2,
+            "item_list": [item], "context_token": earlier.context.as_ref().ok_or(Fault::Held)?,
+        });
+        if let Some(id) = self.call("sendmessage", json!({"msg": message}), POLL).await?.message_id {
+            self.recent.lock().await.note(&outbound.thread.id, &id, &outbound.text);
+        }
+        Ok(outbound.id.to_string())
     }
 }
 
@@ -122,7 +146,10 @@ impl Adapter for Wechat {
             };
             let reply = reply?;
             inbox.connected();
-            for (inbound, context) in reply.msgs.iter().flatten().filter_map(|raw| items::inbound(raw)) {
+            for raw in reply.msgs.iter().flatten() {
+                let Some((inbound, context)) = items::inbound(raw, &mut *self.recent.lock().await) else {
+                    continue;
+                };
                 inbox.deliver(inbound, context).await?;
             }
             if let Some(next) = reply.get_updates_buf.filter(|next| !next.is_empty() && *next != cursor) {
@@ -136,11 +163,45 @@ impl Adapter for Wechat {
     }
 
     async fn send(&self, outbound: &OutboundMessage, earlier: &Earlier) -> Result<String, Fault> {
-        let message = json!({
-            "from_user_id": "", "to_user_id": outbound.thread.id, "client_id": outbound.id, "message_type": 2, "message_state": 2,
-            "item_list": [{"type": 1, "text_item": {"text": outbound.text}}], "context_token": earlier.context.as_ref().ok_or(Fault::Held)?,
+        self.send_item(outbound, json!({"type": 1, "text_item": {"text": outbound.text}}), earlier).await
+    }
+
+    async fn send_file(
+        &self,
+        outbound: &OutboundMessage,
+        Upload { name, bytes }: Upload,
+        earlier: &Earlier,
+    ) -> Result<String, Fault> {
+        let (key, file_key) = (uuid::Uuid::new_v4().into_bytes(), outbound.id.simple().to_string());
+        let encrypted = items::encrypt(&bytes, key);
+        let facts = json!({
+            "filekey": file_key, "aeskey": hex::encode(key), "media_type": 3, "to_user_id": outbound.thread.id, "no_need_thumb": true,
+            "rawsize": bytes.len(), "rawfilemd5": hex::encode(Md5::digest(&bytes)), "filesize": encrypted.len(),
         });
-        self.call("sendmessage", json!({"msg": message}), POLL).await.map(|_| outbound.id.to_string())
+        let place = self.call("getuploadurl", facts, POLL).await?;
+        let request = match place.upload_full_url.filter(|url| !url.is_empty()) {
+            Some(url) => self.client.post(url),
+            None => {
+                let query = [
+                    ("encrypted_query_param", place.upload_param.unwrap_or_default()),
+                    ("filekey", file_key),
+                ];
+                self.client.post(format!("{}/upload", items::FILES)).query(&query)
+            }
+        };
+        let response = request
+            .header(CONTENT_TYPE, "application/octet-stream")
+            .body(encrypted)
+            .timeout(TRANSFER)
+            .send()
+            .await?;
+        let ticket = response.headers().get("x-encrypted-param").and_then(|ticket| ticket.to_str().ok());
+        let ticket = ticket.ok_or_else(|| {
+            Fault::Unclear(format!("WeChat answered the upload with {}", response.status()))
+        })?;
+        let media = json!({"encrypt_query_param": ticket, "aes_key": BASE64_STANDARD.encode(hex::encode(key)), "encrypt_type": 1});
+        let item = json!({"type": 4, "file_item": {"media": media, "file_name": name, "len": bytes.len().to_string()}});
+        self.send_item(outbound, item, earlier).await
     }
 
     async fn fetch(&self, file: &RemoteFile) -> Result<Vec<u8>, Fault> {

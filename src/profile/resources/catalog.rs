@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::read_text;
 use crate::{
     config::{
         AgentSpec, expand_home,
@@ -27,11 +28,13 @@ pub struct Resource {
     pub body: Result<Body>,
 }
 
+/// Parts of the agent's own files, by their names.
+type Pieces = Vec<(String, Value)>;
+
 pub enum Body {
     /// For the templates of the agent's file.
     Fields(Value),
-    /// Pieces of the agent's own files, by their names.
-    Native(Vec<(String, Value)>),
+    Native(Pieces),
     Text(String),
     Folder(PathBuf),
 }
@@ -48,6 +51,21 @@ pub struct Catalog {
 struct ProviderMeta {
     common_config_enabled: bool,
     api_format: Option<String>,
+    provider_type: Option<String>,
+    /// Its address is that of one call, to which an agent would add a path.
+    is_full_url: Option<bool>,
+}
+
+impl ProviderMeta {
+    /// The proxy translates another protocol, and holds the logins of subscriptions.
+    fn needs_proxy(&self, native_format: Option<&String>) -> bool {
+        self.api_format.as_ref().is_some_and(|format| Some(format) != native_format)
+            || self
+                .provider_type
+                .as_ref()
+                .is_some_and(|kind| kind.ends_with("_oauth") || kind == "github_copilot")
+            || self.is_full_url == Some(true)
+    }
 }
 
 impl Catalog {
@@ -197,7 +215,10 @@ impl ProfileService {
                         .find(|word| word.starts_with("http"))
                         .unwrap_or_default()
                         .trim_end_matches('\\');
-                    catalog.add(name, SOURCE, address, provider(&entry, common.as_ref(), section));
+                    let pieces = provider(&entry, common.as_ref(), section);
+                    let body =
+                        pieces.map(|pieces| Body::Native(with_files(pieces, agent, self.shell.home())));
+                    catalog.add(name, SOURCE, address, body);
                 }
                 ResourceKind::Mcp => match server(&entry.content) {
                     Ok(server) => catalog.add_server(name, SOURCE, server, self.shell.home()),
@@ -231,13 +252,15 @@ fn server(json: &str) -> Result<Server> {
     Ok(serde_json::from_value(fields.into())?)
 }
 
-fn provider(entry: &CcSwitchEntry, common: Option<&CcSwitchEntry>, section: &Section) -> Result<Body> {
+fn provider(entry: &CcSwitchEntry, common: Option<&CcSwitchEntry>, section: &Section) -> Result<Pieces> {
     let shape =
         section.cc_switch.as_ref().context("the agent's file does not say how cc-switch keeps one")?;
     let meta: ProviderMeta =
         entry.meta.as_deref().and_then(|meta| serde_json::from_str(meta).ok()).unwrap_or_default();
-    let is_native = meta.api_format.is_none() || meta.api_format == shape.format;
-    ensure!(is_native && !entry.content.contains("PROXY_MANAGED"), "it works only through cc-switch's proxy");
+    ensure!(
+        !meta.needs_proxy(shape.format.as_ref()) && !entry.content.contains("PROXY_MANAGED"),
+        "it works only through cc-switch's proxy"
+    );
     let settings: Value = serde_json::from_str(&entry.content)?;
     let parse = |file: &str, text: &str| {
         Format::of(file.as_ref()).context("no known format")?.parse(file.as_ref(), text)
@@ -262,5 +285,33 @@ fn provider(entry: &CcSwitchEntry, common: Option<&CcSwitchEntry>, section: &Sec
             pieces.push((part.file.clone(), fields.into()));
         }
     }
-    Ok(Body::Native(pieces))
+    Ok(pieces)
+}
+
+/// A provider names files in the user's own folder of the agent, which another profile lacks. cc-switch writes its
+/// catalog of models there for one provider at a time, so that is copied, and only if it has this provider's model.
+fn with_files(mut pieces: Pieces, agent: &AgentSpec, home: Option<&Path>) -> Pieces {
+    let Some((layout, home)) = agent.home.as_ref().zip(home) else { return pieces };
+    let mut copies = Vec::new();
+    for fields in pieces.iter_mut().filter_map(|(_, piece)| piece.as_object_mut()) {
+        for key in &layout.path_keys {
+            let Some(Value::String(named)) = fields.remove(key) else { continue };
+            let path = home.join(&layout.folder).join(expand_home(named.as_ref(), Some(home)));
+            let Some((name, text)) = path.file_name().zip(read_text(&path).ok().filter(|_| path.is_file()))
+            else {
+                continue;
+            };
+            match serde_json::from_str(text.trim_start_matches('\u{feff}')) {
+                Ok(Value::Object(_))
+                    if fields.get("model").is_some_and(|model| !text.contains(&model.to_string())) => {}
+                Ok(content @ Value::Object(_)) => {
+                    let name = format!("provider-{}", name.display());
+                    fields.insert(key.clone(), name.clone().into());
+                    copies.push((name, content));
+                }
+                _ => drop(fields.insert(key.clone(), path.display().to_string().into())),
+            }
+        }
+    }
+    [pieces, copies].concat()
 }

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use reqwest::{
-    Client, NoProxy, Proxy, RequestBuilder, StatusCode,
+    Client, RequestBuilder, StatusCode,
     header::{HeaderMap, HeaderName},
     redirect,
 };
@@ -16,7 +16,7 @@ use serde_json::Value;
 
 use super::template;
 use crate::{
-    config::{resources::Endpoint, web},
+    config::{resources::Endpoint, web::Proxies},
     model::{Offer, limits, text},
     policy::secrets,
     profile::ProfileService,
@@ -87,17 +87,11 @@ impl ProfileService {
             }
         }
         // A redirect could carry the key to another host.
-        let mut client = web::client()
+        let client = Proxies::of(&variables)
+            .client()?
             .default_headers(headers)
             .timeout(TIMEOUT)
-            .redirect(redirect::Policy::none())
-            .no_proxy();
-        let either_case = |name: &str| variables.get(name).or_else(|| variables.get(&name.to_lowercase()));
-        if let Some(proxy) = either_case(if base.starts_with("https") { "HTTPS_PROXY" } else { "HTTP_PROXY" })
-        {
-            client = client
-                .proxy(Proxy::all(proxy)?.no_proxy(either_case("NO_PROXY").and_then(NoProxy::from_string)));
-        }
+            .redirect(redirect::Policy::none());
         Ok(Provider {
             client: client.build()?,
             base: base.trim_end_matches('/').to_owned(),

@@ -18,8 +18,8 @@ use crate::workspace::{
 pub const PRE_COMMIT: &str = "pre-commit";
 pub const PRE_MERGE_COMMIT: &str = "pre-merge-commit";
 pub const COMMIT_MSG: &str = "commit-msg";
-/// At the top of a project, these say what the usual hook runners do.
-const SETTINGS: &str = "{.pre-commit-config.yaml,{.,}lefthook{,-local}.*,.lintstagedrc*,lint-staged.config.*,.commitlintrc*,\
+/// These say what the usual hook runners do.
+const SETTINGS: &str = "**/{.pre-commit-config.yaml,{.,}lefthook{,-local}.*,.lintstagedrc*,lint-staged.config.*,.commitlintrc*,\
     commitlint.config.*,.overcommit.yml}";
 
 /// Where the user's own git looks for hooks.

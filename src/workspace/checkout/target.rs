@@ -109,16 +109,18 @@ pub fn push(git: &Git, remote: &str, branch: &str) -> Result<()> {
     if lfs::folder(git)
         .is_ok_and(|store| store.join("objects").read_dir().is_ok_and(|mut all| all.next().is_some()))
     {
-        git.text(&["lfs", "push", remote, branch]).context("its LFS files could not be uploaded")?;
+        git.over_network(&["lfs", "push", remote, branch]).context("its LFS files could not be uploaded")?;
     }
     let refspec = format!("refs/heads/{branch}:refs/heads/{branch}");
-    git.text(&["push", "--quiet", "--no-follow-tags", "--", remote, &refspec]).map(drop)
+    git.over_network(&["push", "--quiet", "--no-follow-tags", "--", remote, &refspec])
 }
 
 /// Brings what `remote` has of `branch` into the project, and gives that commit.
 pub fn fetch(git: &Git, remote: &str, branch: &str) -> Result<String> {
     let name = format!("refs/remotes/{remote}/{branch}");
     let flags = ["--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-auto-gc"];
-    git.text(&[&["fetch"], &flags[..], &["--", remote, &format!("+refs/heads/{branch}:{name}")]].concat())?;
+    git.over_network(
+        &[&["fetch"], &flags[..], &["--", remote, &format!("+refs/heads/{branch}:{name}")]].concat(),
+    )?;
     git.commit(&name).with_context(|| format!("{remote} has no branch {branch}"))
 }

@@ -18,7 +18,7 @@ use super::{
 pub struct Chat {
     pub real: Real,
     pub channel: &'static str,
-    port: String,
+    pub port: String,
     double: RefCell<(Child, Lines<BufReader<ChildStdout>>)>,
 }
 

@@ -32,6 +32,8 @@ struct Grammar {
 pub enum Typed {
     Key(Command),
     Theme(String),
+    /// The words of a command about the saved hosts.
+    Host(Vec<String>),
     /// With the host that its ids name.
     Shared(Box<command::Command>, Option<String>),
     /// A command's `--help`.
@@ -44,12 +46,13 @@ pub fn parse(line: &str) -> Result<Typed> {
         (Some(command), _) => Ok(Typed::Key(command)),
         (_, ("undo", "")) => Ok(Typed::Key(Command::UndoTurn)),
         (_, ("q", "")) => Ok(Typed::Key(Command::Quit)),
+        (_, ("host", _)) => shlex::split(line).map(Typed::Host).context("a quote is not closed"),
         (_, ("theme", name)) => Ok(Typed::Theme(name.trim().to_owned())),
         (
             _,
             (
                 word @ ("doctor" | "daemon" | "events" | "wait" | "config" | "keys" | "launch" | "exec"
-                | "completions" | "host"),
+                | "completions"),
                 _,
             ),
         ) => Err(anyhow!("`pilothouse {word}` runs only in a shell")),

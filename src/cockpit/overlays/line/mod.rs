@@ -89,6 +89,7 @@ fn run(cx: &mut Context, typed: &str) -> Result<Outcome> {
     match grammar::parse(typed)? {
         Typed::Key(command) => cx.deferred.push_back(Deferred::Perform(command)),
         Typed::Theme(name) => cx.effects.push(Effect::LoadTheme(name)),
+        Typed::Host(words) => cx.effects.push(Effect::Run(words)),
         Typed::Help(text) => {
             cx.open(Reader::new(&format!(":{typed}"), text));
             return Ok(Outcome::Stay);

@@ -1,7 +1,6 @@
 //! The prefix, and the keys and pastes that go to a terminal.
 
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind};
-use jiff::{SignedDuration, Timestamp};
 
 use super::{history, type_into};
 use crate::{
@@ -10,14 +9,13 @@ use crate::{
         context::{Context, Deferred},
     },
     config::keys::{Command, Scope},
-    model::{PaneId, TerminalInput, limits},
+    model::{TerminalInput, limits},
     protocol::PaneOp,
 };
 
 #[derive(Default)]
 pub struct Keyboard {
     prefix: Prefix,
-    escape: Option<Escape>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -29,26 +27,6 @@ enum Prefix {
     Resizing,
 }
 
-/// On a slow link, a mouse report can come apart behind its first byte, and then reads as Escape and some text.
-struct Escape {
-    panes: Vec<PaneId>,
-    text: String,
-    at: Timestamp,
-}
-
-impl Escape {
-    /// Says whether a report could go on so.
-    fn extend(&mut self, letter: char) -> bool {
-        let fits = match self.text.len() {
-            0 => letter == '[',
-            1 => letter == '<',
-            _ => letter.is_ascii_digit() || matches!(letter, ';' | 'M' | 'm'),
-        };
-        self.text.extend(fits.then_some(letter));
-        fits
-    }
-}
-
 impl Keyboard {
     pub fn is_prefixed(&self) -> bool {
         self.prefix == Prefix::Pressed
@@ -58,27 +36,8 @@ impl Keyboard {
         self.prefix = Prefix::Resizing;
     }
 
-    /// When an Escape turns out to be the key after all.
-    pub fn due(&self) -> Option<Timestamp> {
-        let Escape { text, at, .. } = self.escape.as_ref()?;
-        Some(*at + SignedDuration::from_millis(if text.is_empty() { 25 } else { 250 }))
-    }
-
-    pub fn release_escape(&mut self, cx: &mut Context) {
-        if let Some(Escape { panes, text, .. }) = self.escape.take() {
-            type_into(cx, panes, vec![TerminalInput::Key(KeyCode::Esc.into()), TerminalInput::Text(text)]);
-        }
-    }
-
     /// Says whether the event was one for the panes.
     pub fn take(&mut self, event: &Event, cx: &mut Context) -> bool {
-        if let Event::Key(KeyEvent { code: KeyCode::Char(letter), .. }) = *event
-            && self.escape.as_mut().is_some_and(|escape| escape.extend(letter))
-        {
-            self.escape.take_if(|_| matches!(letter, 'M' | 'm'));
-            return true;
-        }
-        self.release_escape(cx);
         match event {
             Event::Key(key) if key.kind != KeyEventKind::Release => return self.press(*key, cx),
             Event::Paste(text) if cx.scope == Scope::Terminal => {
@@ -137,10 +96,6 @@ impl Keyboard {
                     "Its program has ended. Enter runs it again, and {} closes the pane.",
                     cx.prefixed(Command::ClosePane)
                 )),
-                None if key == KeyCode::Esc.into() => {
-                    self.escape =
-                        Some(Escape { panes: cx.host().panes.listeners(), text: String::new(), at: cx.now })
-                }
                 None => {
                     pass_on(cx);
                     cx.is_unchanged = true;

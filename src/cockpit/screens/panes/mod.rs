@@ -1,5 +1,6 @@
 //! The current window with its panes, and the line of all windows.
 
+mod clipboard;
 mod history;
 mod keyboard;
 mod mouse;
@@ -9,7 +10,6 @@ mod terminals;
 mod windows;
 
 use crossterm::event::Event;
-use jiff::Timestamp;
 use ratatui::layout::Rect;
 
 use self::{keyboard::Keyboard, mouse::Mouse, team::TeamPane, terminals::Terminals};
@@ -82,6 +82,7 @@ impl Screen for PanesScreen {
     fn command(&mut self, command: Command, cx: &mut Context) -> bool {
         match (command, command.scope()) {
             (Command::NextPane, _) => windows::perform(cx, Command::OtherPane, self.area),
+            (Command::AllowCopy, _) => clipboard::ask(cx),
             (Command::History, _) | (_, Scope::History) => history::perform(cx, command),
             (_, Scope::Prefix) => windows::perform(cx, command, self.area),
             (_, Scope::Team) => team::perform(cx, command),
@@ -134,9 +135,6 @@ impl Screen for PanesScreen {
     }
 
     fn fetch(&mut self, cx: &mut Context) {
-        if self.due().is_some_and(|due| due <= cx.now) {
-            self.keyboard.release_escape(cx);
-        }
         changes::fetch_selected(cx);
         self.team.fetch(cx, self.area);
         self.terminals.watch(cx, self.area);
@@ -145,15 +143,9 @@ impl Screen for PanesScreen {
     fn notify(&mut self, notice: &Notice, cx: &mut Context) {
         self.team.notify(notice);
         self.terminals.notify(notice, cx);
-        match notice {
-            Notice::Shown { .. } => self.keyboard.release_escape(cx),
-            Notice::HostChanged => (self.keyboard, self.mouse, self.team) = Default::default(),
-            _ => {}
+        if matches!(notice, Notice::HostChanged) {
+            (self.keyboard, self.mouse, self.team) = Default::default();
         }
-    }
-
-    fn due(&self) -> Option<Timestamp> {
-        self.keyboard.due()
     }
 
     fn draw(&mut self, canvas: &mut Canvas, area: Rect) {
@@ -206,17 +198,14 @@ fn pane_name(cx: &Context, pane: PaneId) -> String {
     let session = |id: &SessionId| {
         cx.board().sessions.get(id).map_or_else(|| id.to_string(), |session| session.name.clone())
     };
-    let program = |command: &[String]| {
-        command.first().and_then(|program| program.rsplit('/').next()).unwrap_or("shell").to_owned()
-    };
     match cx.host().panes.content(pane) {
         Some(Content::Session { session: id } | Content::Takeover { session: id }) => session(id),
         Some(Content::Team { team }) => {
             cx.board().teams.get(team).map(|team| team.name.clone()).unwrap_or_default()
         }
-        Some(Content::Command { command }) => program(command),
-        Some(Content::Profile { profile, .. }) => profile.clone(),
-        Some(Content::Sandbox { session: id, command }) => format!("{} in {}", program(command), session(id)),
-        None => String::new(),
+        Some(own @ Content::Sandbox { session: id, .. }) => {
+            format!("{} in {}", own.program().unwrap_or_default(), session(id))
+        }
+        other => other.and_then(Content::program).unwrap_or_default().to_owned(),
     }
 }

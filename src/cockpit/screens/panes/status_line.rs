@@ -6,10 +6,11 @@ use super::pane_name;
 use crate::{
     cockpit::{
         context::{Canvas, Hint, Spot, commands},
+        conversation::status,
         widgets::{spread, width_of},
     },
     config::{keys::Command, theme::Role},
-    model::{Content, Window, text},
+    model::{Content, ProgramState, Window, text},
 };
 
 /// `own` are the hints of the focused pane.
@@ -20,9 +21,19 @@ pub fn draw(canvas: &mut Canvas, mut own: Vec<Hint>, is_prefixed: bool, area: Re
         let name = text::one_line(&window.name.clone().unwrap_or_else(|| pane_name(cx, window.focus)), 16);
         let (zoomed, synced) =
             (if window.is_zoomed { " zoomed" } else { "" }, if window.is_synced { " synced" } else { "" });
+        let states = window
+            .layout
+            .panes()
+            .into_iter()
+            .filter_map(|pane| Some(panes.desktop.panes.get(&pane)?.status.as_ref()?.state));
+        let (sign, role) =
+            match states.min().filter(|state| *state != ProgramState::Idle).map(status::of_program) {
+                Some((sign, role)) => (format!(" {sign}"), role),
+                None => (String::new(), Role::Muted),
+            };
         cx.painter.span(
-            format!(" {number} {name}{zoomed}{synced} "),
-            if Some(window.id) == current { Role::Active } else { Role::Muted },
+            format!(" {number} {name}{sign}{zoomed}{synced} "),
+            if Some(window.id) == current { Role::Active } else { role },
         )
     };
     let mut tabs = Vec::from_iter(windows.iter().zip(1..).map(tab));

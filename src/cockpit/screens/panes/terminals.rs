@@ -9,7 +9,7 @@ use ratatui::{
     widgets::Padding,
 };
 
-use super::pane_name;
+use super::{clipboard, pane_name};
 use crate::{
     cockpit::{
         context::{Call, Canvas, Context, Effect, Focus, Notice, Subscription, View},
@@ -93,7 +93,11 @@ impl Terminals {
 
     /// An echo goes straight to the screen, since a whole frame would take longer than all else on its way.
     pub fn take(&mut self, change: ScreenChange, window: Rect, cx: &mut Context) {
-        let (panes, own) = (&cx.host().panes, self.screens.entry(change.pane).or_default());
+        let own = self.screens.entry(change.pane).or_default();
+        if change.status.copies > own.status.copies {
+            clipboard::fetch(cx, change.pane);
+        }
+        let panes = &cx.host().panes;
         let is_bare = !cx.has_overlay && cx.toast.is_none() && !cx.host().is_offline() && cx.card().is_none();
         let is_typed_in = cx.view == View::PANES && panes.focused_id() == Some(change.pane);
         let is_small = change.is_echo && change.rows.len() <= PATCHED_ROWS && change.status == own.status;
@@ -135,6 +139,11 @@ impl Terminals {
             }
             (Content::Profile { .. }, _) => title.push(note("unsupervised", Role::Attention)),
             _ => {}
+        }
+        if let Some(own) = pane.status.as_ref().filter(|_| pane.content.program().is_some()) {
+            let (sign, role) = status::of_program(own.state);
+            title.push(note(&format!("{sign} {}", own.state), role));
+            title.extend(own.message.as_ref().map(|message| note(message, Role::Muted)));
         }
         title.extend(
             screen

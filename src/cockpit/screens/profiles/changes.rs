@@ -78,7 +78,7 @@ pub fn perform(cx: &mut Context, command: Command, one: &ProfileSummary, cwd: &P
         Command::RemoveProfile => {
             let (title, text) = (
                 format!("Remove {profile}?"),
-                "This deletes its login, its history, its settings and its rules.",
+                "Its login, its history, its settings and its rules go with it. `:profile restore` brings them back until the next `clean`.",
             );
             let request = calls::profile(cx, cwd, ProfileOp::Change(ProfileChange::Remove(profile)));
             confirm::request(cx, title, text, ["remove", "keep"], request);

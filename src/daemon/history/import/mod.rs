@@ -54,15 +54,28 @@ impl Importer {
         self.progress.send_modify(edit);
     }
 
+    pub async fn await_rest(&self) {
+        self.progress.subscribe().wait_for(|now| now.stage == ImportStage::Done).await.ok();
+    }
+
+    /// `only` is a profile, and `thread` the start of the id of one conversation.
     pub async fn start(
         self,
         only: Option<String>,
+        thread: Option<String>,
         shell: Environment,
         server: ServerContext,
     ) -> Result<ImportProgress> {
         let (config, shell) = (server.settings.load().await?, Arc::new(shell));
         let (listing, settings, variables) = (server.paths.clone(), config.clone(), shell.clone());
-        let sources = spawn_blocking(move || sources::find(only, &settings, &listing, &variables)).await??;
+        let mut sources =
+            spawn_blocking(move || sources::find(only, &settings, &listing, &variables)).await??;
+        if let Some(wanted) = thread {
+            sources.retain(|source| source.thread.starts_with(&wanted));
+            let count = sources.iter().filter(|source| source.parent.is_none()).count();
+            ensure!(count > 0, "no conversation {wanted} is saved; one without a prompt never is");
+            ensure!(count == 1, "{wanted} is the start of several conversations' ids");
+        }
         let fresh = ImportProgress {
             stage: ImportStage::Reading,
             files: sources.len() as u64,
