@@ -71,6 +71,9 @@ pub enum Command {
         /// Salvage what can be read from a damaged database into a new one, and keep the original
         #[arg(long)]
         repair: bool,
+        /// Also list each agent's limits, what it does without asking, and how to install the others
+        #[arg(long)]
+        all: bool,
     },
     /// Write the databases, the memory files and the settings into one archive; the daemon can go on
     Backup { file: PathBuf },
@@ -112,6 +115,9 @@ pub enum Internal {
         #[arg(long)]
         watch: bool,
     },
+    /// Prints what the cockpit shows at a first start.
+    #[command(hide = true)]
+    Welcome,
     #[command(hide = true)]
     ScriptAgent,
     #[command(hide = true)]

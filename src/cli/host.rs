@@ -2,7 +2,7 @@
 
 use std::{io::Write, path::PathBuf, process::ExitCode};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Subcommand;
 use futures_util::future::join_all;
 use serde::Serialize;
@@ -17,6 +17,7 @@ use crate::{
     },
     model::text,
     protocol::Reply,
+    sandbox::OWN_BINARY,
 };
 
 #[derive(Subcommand)]
@@ -42,6 +43,13 @@ pub enum HostCommand {
         /// In the place of ssh, such as `docker exec -i box`; `pilothouse bridge` is added to it
         #[arg(last = true)]
         command: Vec<String>,
+    },
+    /// Put this version of Pilothouse on a host, as ~/.local/bin/pilothouse or as its `program`
+    Install {
+        name: String,
+        /// A binary for that machine, where this one does not run there
+        #[arg(long, value_name = "FILE")]
+        from: Option<PathBuf>,
     },
     /// Forget a host; its sessions go on
     Remove { name: String },
@@ -70,6 +78,16 @@ pub async fn run(command: HostCommand, paths: &Paths, out: Printer) -> Result<Ex
             let host = Host::new(name, Way { destination, command, program, cwd })?;
             hosts::add(paths, &host)?;
             format!("Saved {0}; `pilothouse --host {0} doctor` checks it", host.name)
+        }
+        HostCommand::Install { name, from } => {
+            let host = Host::named(paths, &name)?.context("that is this machine")?;
+            let path = client::install(&host, &from.unwrap_or(OWN_BINARY.into())).await?;
+            // Another one may come first on its PATH.
+            if host.way.program.as_ref().is_none_or(|program| !program.contains('/')) {
+                hosts::set_program(paths, &name, &path)
+                    .with_context(|| format!("it is installed as {path}, but that is not saved"))?;
+            }
+            format!("Installed Pilothouse on {name}, as {path}")
         }
         HostCommand::Remove { name } => hosts::remove(paths, &name).map(|()| format!("Removed {name}"))?,
     };

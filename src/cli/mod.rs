@@ -14,6 +14,7 @@ mod entry_file;
 mod events;
 mod exec;
 mod grammar;
+mod help;
 mod history;
 mod host;
 mod land;
@@ -71,6 +72,9 @@ pub fn main() -> ExitCode {
     if let Some(code) = agent_socket::run_stage(&args) {
         return code;
     }
+    if matches!(&args[..], [only] if only == "--help" || only == "-h" || only == "help") {
+        return conclude(help::print().map(|()| ExitCode::SUCCESS));
+    }
     let (cli, host) = address::parse(std::env::args_os()).unwrap_or_else(|error| error.exit());
     conclude(run(Cli { host, ..cli }))
 }
@@ -113,6 +117,7 @@ fn run_internal(command: Internal) -> Result<ExitCode> {
         Internal::Bridge { stage: None, watch } => match bridge::login::enter(watch)? {},
         Internal::Bridge { stage: Some(Stage::Report), .. } => bridge::login::report()?,
         Internal::Bridge { stage: Some(Stage::Serve), watch } => block_on(bridge::run(watch))?,
+        Internal::Welcome => block_on(doctor::welcome(&Paths::from_environment()?))?,
         Internal::ScriptAgent => block_on(agent::script::serve())?,
         Internal::GenericAgent { tool, program } => block_on(agent::generic::serve(&tool, program))?,
     }
@@ -131,8 +136,9 @@ fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 /// The words of a command that a host must run itself, since no daemon carries it out.
 fn words_for_host(command: &Command) -> Result<Option<&'static [&'static str]>> {
     Ok(Some(match command {
-        Command::Doctor { repair: false } => &["doctor"],
-        Command::Doctor { repair: true } => &["doctor", "--repair"],
+        Command::Doctor { repair: false, all: false } => &["doctor"],
+        Command::Doctor { repair: false, all: true } => &["doctor", "--all"],
+        Command::Doctor { repair: true, .. } => &["doctor", "--repair"],
         Command::Config => &["config"],
         Command::Daemon(DaemonCommand::Start) => &["daemon", "start"],
         Command::Daemon(DaemonCommand::Restart) => &["daemon", "restart"],
@@ -172,7 +178,7 @@ async fn carry_out(command: Option<Command>, venue: Venue, out: Printer) -> Resu
             return launch::in_pane(request, &venue).await;
         }
         Some(Command::Launch(request)) => return launch::run(request, &paths).await,
-        Some(Command::Doctor { repair }) => return doctor::run(&paths, repair, out).await,
+        Some(Command::Doctor { repair, all }) => return doctor::run(&paths, repair, all, out).await,
         Some(Command::Backup { file }) => backup::write(&file, &paths, out)?,
         Some(Command::Restore { file }) => backup::restore(&file, &paths, out)?,
         Some(Command::Host(command)) => return host::run(command, &paths, out).await,

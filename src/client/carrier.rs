@@ -30,7 +30,7 @@ const LAST_WORDS: Duration = Duration::from_millis(500);
 const LONG_PROMPT: usize = 16 * limits::KIB;
 
 /// It asks nothing, and leaves out what the user's settings do for an interactive login.
-const SSH_OPTIONS: [&str; 9] = [
+pub const SSH_OPTIONS: [&str; 9] = [
     "BatchMode=yes",
     "RequestTTY=no",
     "RemoteCommand=none",

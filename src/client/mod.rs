@@ -3,6 +3,7 @@
 mod carrier;
 mod follow;
 mod forwards;
+mod install;
 mod local;
 mod remote;
 mod trouble;
@@ -27,6 +28,7 @@ use crate::{
 
 pub use follow::{catch_up, follow};
 pub use forwards::Forwards;
+pub use install::install;
 pub use remote::{Attempts, run_on};
 
 /// For how long a command tries to get back a link that broke.
@@ -48,6 +50,9 @@ pub enum Disconnected {
     /// Trying again is of no use until the operator has done something.
     #[error("{0}")]
     Refused(String),
+    /// The same, and what is to be done is `host install`.
+    #[error("{0}")]
+    NotInstalled(String),
 }
 
 impl Disconnected {

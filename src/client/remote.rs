@@ -35,7 +35,11 @@ impl Attempts {
         self.sharing = match failure.downcast_ref()? {
             // One attempt goes around a shared connection, which may be as dead as ours was.
             Disconnected::Silent(_) if self.sharing == Sharing::AsConfigured => Sharing::Off,
-            Disconnected::Refused(_) if self.sharing == Sharing::AsConfigured => return None,
+            Disconnected::Refused(_) | Disconnected::NotInstalled(_)
+                if self.sharing == Sharing::AsConfigured =>
+            {
+                return None;
+            }
             _ => Sharing::AsConfigured,
         };
         let next = (2 * self.pause).clamp(FIRST_PAUSE, LONGEST_PAUSE);

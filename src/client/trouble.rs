@@ -24,9 +24,10 @@ impl Trouble<'_> {
         let name = &self.host.name;
         let last =
             self.said.lines().rfind(|line| !line.trim().is_empty()).map(|line| text::one_line(line, 200));
+        let install = format!("Install this version there with `pilothouse host install {name}`");
         match self.broken {
-            Broken::Mismatch(Stamp { version, protocol }) => Disconnected::Refused(format!(
-                "{name} has Pilothouse {} (protocol {protocol}), and this is {VERSION} (protocol {PROTOCOL}). Install the same version on both",
+            Broken::Mismatch(Stamp { version, protocol }) => Disconnected::NotInstalled(format!(
+                "{name} has Pilothouse {} (protocol {protocol}), and this is {VERSION} (protocol {PROTOCOL}). {install}",
                 text::one_line(version, 40)
             )),
             Broken::Silent(_) if !self.had_answered => Disconnected::Silent(format!(
@@ -36,6 +37,17 @@ impl Trouble<'_> {
             Broken::Silent(_) => Disconnected::Silent(format!("{name} has given {}", self.broken)),
             _ if self.had_answered => Disconnected::Lost(format!("the link to {name} was cut")),
             _ if let Some(advice) = self.advice() => Disconnected::Refused(advice),
+            _ if self.said.contains(&format!("unrecognized subcommand '{}'", crate::protocol::BRIDGE)) => {
+                Disconnected::NotInstalled(format!("{name} has an older Pilothouse. {install}"))
+            }
+            _ if self.code.is_some_and(|code| NOT_RUN.contains(&code))
+                || self.said.contains("executable file not found") =>
+            {
+                Disconnected::NotInstalled(format!(
+                    "{name} has no {} that runs. {install}, or give its path as the host's `program` in hosts.toml",
+                    self.host.way.program.as_deref().unwrap_or("`pilothouse`")
+                ))
+            }
             _ => Disconnected::Lost(format!(
                 "{name} cannot be reached: {}",
                 last.unwrap_or_else(|| self.broken.to_string()).trim_end_matches('.')
@@ -44,7 +56,7 @@ impl Trouble<'_> {
     }
 
     /// For what trying again would not mend.
-    fn advice(&self) -> Option<String> {
+    pub fn advice(&self) -> Option<String> {
         let (name, destination) = (&self.host.name, self.host.destination());
         let login = match &self.host.way.command {
             None => format!("`ssh {destination}`"),
@@ -67,13 +79,6 @@ impl Trouble<'_> {
             )
         } else if says(INPUT_IS_SPOILT) {
             format!("what is sent to {name} does not arrive unchanged: {SPOILERS}")
-        } else if says(&format!("unrecognized subcommand '{}'", crate::protocol::BRIDGE)) {
-            format!("{name} has an older Pilothouse. Install version {VERSION} there")
-        } else if self.code.is_some_and(|code| NOT_RUN.contains(&code)) || says("executable file not found") {
-            format!(
-                "{name} has no {} that runs. Install Pilothouse {VERSION} there, or give its path as the host's `program` in hosts.toml",
-                self.host.way.program.as_deref().unwrap_or("`pilothouse`")
-            )
         } else {
             return None;
         })

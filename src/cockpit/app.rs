@@ -25,7 +25,7 @@ use super::{
     hosts::{ConnectionEvent, HostId, Pending},
     overlays::{Menu, Reader, Versions, editor::Editor},
     presence::Presence,
-    screens::{Screens, panes::PanesScreen},
+    screens::{Screens, panes::PanesScreen, sessions::SessionsScreen},
     selection::{self, choose_host},
     transcripts::Transcripts,
     updates,
@@ -54,6 +54,8 @@ pub enum Input {
     Theme(String, Result<Box<Theme>>),
     /// The answer to [`Effect::Run`]: its words, and what it has printed.
     Printed(String, String),
+    /// What a first start has found on this machine.
+    Found(String),
     /// A frame is on screen; drawing may have found that it needs something.
     Drawn,
     /// The command that had the terminal has ended; an editor, with its text.
@@ -139,7 +141,13 @@ impl App {
                 (cx.theme, cx.painter.theme) = (name, *theme);
                 cx.painter.revision += 1;
             }
-            Input::Printed(title, text) => cx.open(Reader::new(&title, text)),
+            Input::Printed(title, text) => {
+                cx.toast = None;
+                cx.open(Reader::new(&title, text));
+                // It may have put Pilothouse on a host.
+                updates::reconnect(cx);
+            }
+            Input::Found(text) => cx.update(|screen: &mut SessionsScreen, _| screen.found = Some(text)),
             Input::Hosts(Err(error)) | Input::Theme(_, Err(error)) => cx.complain(format!("{error:#}")),
             Input::Drawn => {
                 cx.effects.extend(cx.painter.highlights.take_jobs().into_iter().map(Effect::Highlight));

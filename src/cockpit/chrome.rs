@@ -192,6 +192,7 @@ fn outage(cx: &Context) -> Option<(Role, String)> {
     };
     let next = match (recovery, cx.requests.unconfirmed(host.id).count()) {
         (Recovery::WhenAsked, _) => format!("{} connects again.", cx.key(Command::Redraw)),
+        (Recovery::AfterInstall, _) => format!("{} offers to do that.", cx.key(Command::Host)),
         (Recovery::Automatic, 0) => "Trying again…".to_owned(),
         (Recovery::Automatic, count) => {
             format!("Trying again, with {} to repeat…", text::plural(count, "request"))

@@ -73,6 +73,8 @@ pub use self::terminal::check as check_terminal;
 const FRAME: Duration = Duration::from_millis(16);
 /// How long the first frame waits for the sessions, so that it does not flash an empty list.
 const FIRST_FRAME: Duration = Duration::from_millis(100);
+/// The command that says what a first start finds.
+const WELCOME: &str = "welcome";
 /// Frames taken from the daemon between two looks at the keyboard.
 const BURST: usize = 256;
 
@@ -105,6 +107,7 @@ pub async fn run(paths: Paths, only: Option<Route>, on_panes: bool) -> Result<Ex
         own,
     };
     let mut app = App::new(settings, theme, connections.names(), Timestamp::now());
+    let is_first_start = shows_saved_hosts && !paths.config_file().exists();
     if on_panes {
         app.cx.view = View::PANES;
     }
@@ -121,6 +124,7 @@ pub async fn run(paths: Paths, only: Option<Route>, on_panes: bool) -> Result<Ex
         jobs,
         guest: None,
         commands: JoinSet::new(),
+        is_first_start,
         wants_colours: false,
         is_stale: true,
         is_urgent: false,
@@ -150,6 +154,8 @@ struct Shell<'a> {
     abilities: Abilities,
     connections: &'a mut Connections,
     shows_saved_hosts: bool,
+    /// There are no settings, and this machine has not been looked at yet.
+    is_first_start: bool,
     jobs: std::sync::mpsc::Sender<Job>,
     /// A command that waits for the terminal.
     guest: Option<Guest>,
@@ -210,6 +216,14 @@ impl Shell<'_> {
                 fatal.set(fatal_signal()?);
                 continue;
             }
+            // It starts each agent, so it runs only for someone who has no session or pane yet.
+            if app.cx.host().is_loaded
+                && std::mem::take(&mut self.is_first_start)
+                && app.cx.board().sessions.is_empty()
+                && app.cx.host().panes.desktop.panes.is_empty()
+            {
+                self.commands.spawn(guest::output_of(vec![WELCOME.to_owned()]));
+            }
             let now = Instant::now();
             let at_once = std::mem::take(&mut self.is_urgent);
             if (changed || at_once) && (drawn_at.is_some() || app.cx.hosts.is_any_loaded()) {
@@ -233,6 +247,10 @@ impl Shell<'_> {
                 () = sleep_until(draw_at.unwrap_or(now)), if draw_at.is_some() => {}
                 Some(ran) = self.commands.join_next() => {
                     let (words, output) = ran?;
+                    if words == WELCOME {
+                        inputs.push(Input::Found(output));
+                        continue;
+                    }
                     self.feed(app, Input::Printed(words, output))?;
                     // It may have saved a host.
                     inputs.push(Input::Hosts(self.load_hosts()));

@@ -191,7 +191,7 @@ fn connected(cx: &mut Context, id: HostId, Arrival { hello, login, interfaces, .
 fn disconnected(cx: &mut Context, id: HostId, reason: String, recovery: Recovery) {
     let host = &mut cx.hosts[id];
     let (since, was_told) = match host.outage {
-        Some(Outage::Lost { since, recovery, .. }) => (since, recovery == Recovery::WhenAsked),
+        Some(Outage::Lost { since, recovery, .. }) => (since, recovery != Recovery::Automatic),
         _ => (cx.now, false),
     };
     let news = host.not_connected(&reason);
@@ -199,6 +199,8 @@ fn disconnected(cx: &mut Context, id: HostId, reason: String, recovery: Recovery
     host.panes.arranging.clear();
     if !was_told && id != cx.hosts.current && recovery == Recovery::WhenAsked {
         cx.complain(format!("{news} {} connects again.", cx.key(Command::Redraw)));
+    } else if !was_told && id != cx.hosts.current && recovery == Recovery::AfterInstall {
+        cx.complain(format!("{news} {} offers to do that.", cx.key(Command::Host)));
     }
 }
 

@@ -120,6 +120,18 @@ pub fn add(paths: &Paths, host: &Host) -> Result<()> {
     })
 }
 
+/// A host that is not saved stays so.
+pub fn set_program(paths: &Paths, name: &str, program: &str) -> Result<()> {
+    let Some(host) = saved(paths)?.into_iter().find(|host| host.name == name) else { return Ok(()) };
+    Host::new(host.name, Way { program: Some(program.to_owned()), ..host.way })?;
+    change(paths, |hosts| {
+        let table =
+            hosts.get_mut(name).and_then(toml_edit::Item::as_table_like_mut).context("it is no table")?;
+        table.insert("program", toml_edit::value(program));
+        Ok(())
+    })
+}
+
 pub fn remove(paths: &Paths, name: &str) -> Result<()> {
     change(paths, |hosts| {
         let removed = hosts.remove(name).map(drop);

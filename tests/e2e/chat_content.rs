@@ -13,7 +13,7 @@ fn an_agent_sends_a_file_of_its_workspace_but_no_secret(channel: &'static str) {
     chat.write("repo/out/report.csv", "a,界\n");
     chat.write("repo/.env", "DB_PASSWORD=correct-horse-battery\n");
     chat.write("home/diary", "private");
-    chat.shell("ln -s ../home/diary away; ln -s .env harmless.txt; cp .env copy.txt");
+    chat.shell("ln -s ../home/diary away; ln -s .env harmless.txt; cat .env > copy.txt");
     for (path, outcome) in [
         ("out/report.csv", "file report.csv: a,界\n"),
         ("away", "away is not sent: the workspace has no such file"),
@@ -87,11 +87,11 @@ with_channels!(cards for feishu telegram slack:
 #[ignore = "needs bwrap and Python: tests/run"]
 fn a_telegram_album_is_one_task() {
     let chat = Chat::new("telegram");
-    // They wait with the service, so that no pause of the test's can part them.
+    // The service gives one more part with each poll, and no pause of the test's can part them.
     chat.kill_daemon();
     for (name, caption, mention) in [("a", "", false), ("b", "SAY: Seen", true), ("c", "", false)] {
         let file = json!({"kind": "file", "name": name, "hex": "6869"});
-        chat.order(json!({"say": caption, "mention": mention, "group": true, "album": "1", "files": [file]}));
+        chat.order(json!({"say": caption, "mention": mention, "group": true, "album": "1", "late": name != "a", "files": [file]}));
     }
     chat.ok(&["daemon", "start"]);
     chat.hears("Seen");

@@ -12,7 +12,9 @@ use serde_json::{Value, json};
 use crate::support::{
     BINARY, Home, column,
     ssh::{Far, append},
-    text, until,
+    text,
+    tmux::Terminal,
+    until,
 };
 
 const PIXEL: &str =
@@ -261,7 +263,7 @@ fn its_ssh_is_never_a_master_whose_end_would_cut_the_users_sessions() {
     let logins = || far.read("sshd.log").unwrap().matches("Accepted publickey").count();
     let mut ours =
         near.command(BINARY).args(on_box(&["events", "--follow"])).stdout(Stdio::null()).spawn().unwrap();
-    until("the bridge", || far.json(&["daemon", "status"])["running"].as_bool()?.then_some(()));
+    until("the bridge", || far.output(&["daemon", "status"]).status.success().then_some(()));
     assert!(!near.path("tmp/master").exists());
 
     let mut own = near.command(near.path("bin/ssh"));
@@ -296,6 +298,31 @@ fn what_only_an_interactive_shell_puts_on_the_path_is_found() {
             until("its variables", || far.read(&format!("repo/{name}")).filter(|said| said.ends_with('\n')));
         assert!(said.starts_with("yes ") && said.contains(expected), "{said} {pane}");
     }
+}
+
+#[test]
+#[ignore = "needs sshd and tmux: tests/run"]
+fn a_host_without_pilothouse_gets_it_and_keeps_it_when_another_file_does_not_run() {
+    let near = Home::new();
+    let far = Far::saved(&near, "box");
+    far.link_tools(&["wc", "chmod", "mv", "rm", "mkdir"]);
+    std::fs::remove_file(far.path("bin/pilothouse")).unwrap();
+    assert!(near.refused(&on_box(&["session", "list"])).contains("`pilothouse host install box`"));
+    let terminal = Terminal::open(&near);
+    terminal.start_cockpit();
+    terminal.shows("offers to do that");
+    terminal.press("@");
+    terminal.shows("Go to a host");
+    terminal.press("Enter");
+    terminal.shows("Install Pilothouse on box?");
+    terminal.press("y");
+    terminal.shows("Installed Pilothouse on box");
+    until("the cockpit to connect", || far.output(&["daemon", "status"]).status.success().then_some(()));
+
+    near.write("repo/other", b"\x7fELF of another processor");
+    assert!(near.refused(&["host", "install", "box", "--from", "other"]).contains("does not run on box"));
+    assert_eq!(std::fs::read_dir(far.path("home/.local/bin")).unwrap().count(), 1);
+    near.ok(&on_box(&["run", "--agent", "script", "--wait", "SAY: hi"]));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Home, tmux::Terminal, until};
+use crate::support::{Home, SCRIPT, tmux::Terminal, until};
 
 fn status(home: &Home) -> Value {
     home.list(&["pane", "list"])[0]["status"].clone()
@@ -38,7 +38,7 @@ fn keys_arrive_as_in_a_plain_terminal() {
     }
     // The prefix, on a Russian layout.
     terminal.write("\x1b[1080::98;5us");
-    terminal.shows("No sessions yet");
+    terminal.shows("No agent is installed");
 }
 
 #[test]
@@ -56,7 +56,7 @@ fn the_users_own_pane_copies_and_an_agents_pane_asks_first() {
 
     home.ok(&["pane", "close", &own]);
     terminal.shows("No panes yet");
-    home.trusting("work", &[]);
+    home.trusting("work", &SCRIPT);
     home.pane(&["--in", "work", "--", "sh", "-c", &copying("dGhlaXJz")]);
     terminal.shows("┃ready");
     terminal.press("Enter");

@@ -201,7 +201,7 @@ fn the_theme_hosts_and_channels_are_saved_and_the_doctor_is_read_from_the_cockpi
     terminal.shows("config.toml");
     terminal.shows("daemon");
     terminal.press("Escape");
-    terminal.shows("No sessions yet");
+    terminal.shows("No agent is installed");
 
     terminal.press("7 c");
     terminal.shows("Add a channel");
@@ -225,4 +225,29 @@ fn the_theme_hosts_and_channels_are_saved_and_the_doctor_is_read_from_the_cockpi
     terminal.no_longer_shows("Saved box");
     terminal.press("@");
     terminal.shows("Go to a host");
+}
+
+#[test]
+#[ignore = "needs tmux and the agents: tests/run"]
+fn a_first_start_says_what_it_has_found() {
+    let real = Real::new("claude").sandboxed();
+    real.bare(&[], "SAY: hi");
+    real.write("home/.claude/settings.json", r#"{"permissions": {"allow": ["Bash(make test)"]}}"#);
+    let terminal = Terminal::open(&real);
+    std::fs::remove_file(real.path("pilothouse/config.toml")).unwrap();
+    terminal.start_cockpit();
+    for found in [
+        "✓ Claude Code is logged in",
+        "✓ Each agent gets a sandbox",
+        "1 conversation can be",
+        "1 rule of the",
+        "first task",
+    ] {
+        terminal.shows(found);
+    }
+    let (brief, all) = (real.ok(&["doctor"]), real.ok(&["doctor", "--all"]));
+    assert!(
+        !brief.contains("exceptions") && all.contains("exceptions") && all.starts_with("! warn"),
+        "{brief}\n{all}"
+    );
 }

@@ -18,7 +18,7 @@ def chat(number):
 
 
 class Double(Service):
-    pace = 1
+    pace, late = 1, []
 
     def bot(self):
         return {"id": 2 if self.token == "another" else 1, "is_bot": True, "first_name": "Pilot", "username": "pilot_bot"}
@@ -37,7 +37,7 @@ class Double(Service):
                 "image": {"photo": [{"file_id": "small", "file_unique_id": "s", "width": 1, "height": 1}, {**facts, "width": 9, "height": 9}]},
                 "file": {"document": {**facts, "file_name": file.get("name")}},
             }[file["kind"]]
-        self.deliver({"message": message})
+        (self.late.append if order.get("late") else self.deliver)({"message": message})
 
     def press(self, message, data, sender):
         pressed = {"message_id": int(message["id"]), "date": int(time.time()), "chat": chat(message["chat"])}
@@ -57,6 +57,7 @@ class Double(Service):
             if not self.poll(float(fields.get("timeout", 0)), lambda: self.unacknowledged):
                 return None
             result = [{"update_id": number, **event} for number, event in self.unacknowledged.items()]
+            self.late and self.deliver(self.late.pop(0))
         elif method == "getFile":
             result = {"file_id": fields["file_id"], "file_unique_id": "u", "file_path": f"documents/{fields['file_id']}"}
         elif method == "sendChatAction":

@@ -13,8 +13,8 @@ use jiff::tz::TimeZone;
 use super::{
     context::{Context, Effect, Focus, View},
     guest::Guest,
-    hosts::{Host, Outage},
-    overlays::{Filter, Help, Outcome, Prompt, Search, form, line, outside, tell},
+    hosts::{Host, Outage, Recovery},
+    overlays::{Filter, Help, Outcome, Prompt, Search, confirm, form, line, outside, tell},
     presence,
     selection::{choose_host, select_host, set_filter, step_sessions},
     widgets::Field,
@@ -145,7 +145,27 @@ pub fn pick_host(cx: &mut Context) {
     hosts.sort_by_key(|host| host.id <= cx.hosts.current);
     let intro = "Panes, memory, profiles, rules, search and new sessions are those of this host. `:host add` saves another.";
     Prompt::new("Go to a host", intro, Field::choices(hosts.into_iter().map(offer))).ask(cx, |cx, name| {
-        choose_host(cx, cx.hosts.named(name)?);
+        let id = cx.hosts.named(name)?;
+        choose_host(cx, id);
+        if matches!(cx.hosts[id].outage, Some(Outage::Lost { recovery: Recovery::AfterInstall, .. })) {
+            offer_to_install(cx, name.to_owned());
+        }
         Ok(Outcome::Close)
     });
+}
+
+fn offer_to_install(cx: &mut Context, name: String) {
+    let text = "It has no Pilothouse, or another version. This binary is copied there, as ~/.local/bin/pilothouse or as the host's `program`.";
+    confirm::ask(
+        cx,
+        format!("Install Pilothouse on {name}?"),
+        text,
+        ["install it", "leave it"],
+        move |cx, is_yes| {
+            if is_yes {
+                cx.say(format!("Copying it to {name}…"));
+                cx.effects.push(Effect::Run(vec!["host".to_owned(), "install".to_owned(), name]));
+            }
+        },
+    );
 }

@@ -11,7 +11,7 @@ mod profiles;
 mod queue;
 mod review;
 mod rules;
-mod sessions;
+pub mod sessions;
 
 use super::context::{Screen, View};
 use crate::config::keys::Command;

@@ -24,7 +24,7 @@ pub(super) fn follow(pane: PaneId, link: &Link, cx: &Context) {
 fn take(cx: &mut Context, id: PaneId, status: Option<ProgramStatus>) {
     let Some(pane) = panes::desktop(cx).panes.get(&id).filter(|pane| pane.running).cloned() else { return };
     panes::change(cx, |desktop| {
-        drop(desktop.panes.entry(id).and_modify(|pane| pane.status.clone_from(&status)))
+        desktop.panes.entry(id).and_modify(|pane| pane.status.clone_from(&status));
     });
     let state = status.as_ref().map(|status| status.state);
     if let Content::Takeover { session } = pane.content

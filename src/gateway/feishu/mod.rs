@@ -195,6 +195,7 @@ impl Adapter for Feishu {
     async fn send(&self, outbound: &OutboundMessage, earlier: &Earlier) -> Result<String, Fault> {
         match self.send_text(outbound, earlier).await {
             Err(Fault::Refused(cause)) if cause.ends_with(&format!("({AUDIT})")) => {
+                tokio::time::sleep(self.pace(&outbound.thread)).await;
                 let (id, text) =
                     (uuid::Uuid::new_v5(&outbound.id, b"masked"), content::for_audit(&outbound.text));
                 self.send_text(&OutboundMessage { id, text, styles: Vec::new(), ..outbound.clone() }, earlier)

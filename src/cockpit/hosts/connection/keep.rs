@@ -166,7 +166,11 @@ impl Connection {
             }
             let (pause, reason) = (attempts.after(&failure), format!("{failure:#}"));
             let is_automatic = pause.is_some() && bridge_command == BridgeCommand::Open;
-            let recovery = if is_automatic { Recovery::Automatic } else { Recovery::WhenAsked };
+            let recovery = match failure.downcast_ref() {
+                _ if is_automatic => Recovery::Automatic,
+                Some(Disconnected::NotInstalled(_)) => Recovery::AfterInstall,
+                _ => Recovery::WhenAsked,
+            };
             self.tell(ConnectionEvent::Offline(reason.clone(), recovery)).await;
             self.fail(|request| request.kind == Kind::Query, &reason).await;
             self.give_up(is_automatic).await;

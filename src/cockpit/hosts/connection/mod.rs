@@ -33,6 +33,8 @@ pub enum Recovery {
     Automatic,
     /// A watch of the board tries to connect.
     WhenAsked,
+    /// The same, once the host has this version.
+    AfterInstall,
 }
 
 struct Handle {

@@ -51,8 +51,7 @@ pub fn parse(line: &str) -> Result<Typed> {
         (
             _,
             (
-                word @ ("doctor" | "daemon" | "events" | "wait" | "config" | "keys" | "launch" | "exec"
-                | "completions"),
+                word @ ("daemon" | "events" | "wait" | "config" | "keys" | "launch" | "exec" | "completions"),
                 _,
             ),
         ) => Err(anyhow!("`pilothouse {word}` runs only in a shell")),

@@ -39,6 +39,8 @@ pub struct SessionsScreen {
     latest: Query<SessionId, Diff>,
     /// While there is no session, the agents that could start one.
     agents: Query<(), Folder>,
+    /// At a first start: the agents, their logins, the sandbox, and what can be imported.
+    pub found: Option<String>,
     scroll: Scroll,
     /// As it was last drawn.
     is_board_alone: bool,
@@ -76,18 +78,24 @@ fn layout(cx: &Context, area: Rect) -> [Rect; 4] {
 impl SessionsScreen {
     fn welcome(&self, canvas: &mut Canvas, area: Rect) {
         let inner = canvas.block(canvas.titled("Sessions", false), area);
-        let [new, import, demo, profiles] =
-            [Command::New, Command::ImportSessions, Command::Demo, Command::Profiles]
+        let found = self
+            .found
+            .as_ref()
+            .filter(|_| !canvas.cx.host().is_remote())
+            .map(|found| format!("{found}\n\n"))
+            .unwrap_or_default();
+        let [new, import, demo, profiles, doctor] =
+            [Command::New, Command::ImportSessions, Command::Demo, Command::Profiles, Command::Doctor]
                 .map(|command| canvas.cx.key(command));
         let is_unusable = |agent: &AgentStatus| agent.scripted || agent.missing.is_some();
         if self.agents.value().is_some_and(|folder| folder.agents.iter().all(is_unusable)) {
             let advice = format!(
-                "Press {demo} for a demo, which needs no account and touches nothing of yours.\n\nPress {profiles} and pick an agent to see how to install it, or run `pilothouse doctor` in a shell."
+                "Press {demo} for a demo, which needs no account and touches nothing of yours.\n\nPress {profiles} and pick an agent to see how to install it, or {doctor} to check this machine."
             );
             return canvas.empty(inner, "No agent is installed", &advice);
         }
         let advice = format!(
-            "Press {new} to give an agent its first task. It asks here when it needs you, and it carries on when you close the cockpit.\n\nPress {import} to import your conversations, or {demo} for a demo."
+            "{found}Press {new} to give an agent its first task. It asks here when it needs you, and it carries on when you close the cockpit.\n\nPress {import} to import your conversations, or {demo} for a demo."
         );
         canvas.empty(inner, "No sessions yet", &advice);
     }

@@ -303,7 +303,7 @@ impl Machine {
                     }
                     Some((Gate::Unasked, doing)) if ran => {
                         warning = Some(format!(
-                            "`{doing}` ran without asking, under a rule or hook of the agent's own. `pilothouse doctor` lists such exceptions."
+                            "`{doing}` ran without asking, under a rule or hook of the agent's own. `pilothouse doctor --all` lists such exceptions."
                         ))
                     }
                     Some(_) if self.is_ending() && result.status != ToolStatus::Ok => {

@@ -1,23 +1,26 @@
 //! Checks the settings, the store, the daemon and each agent, and says how to mend what fails.
 //! It starts no daemon and changes nothing unless it is told to repair.
 
+mod agents;
+mod check;
+mod welcome;
+
 use std::{
     path::{Path, PathBuf},
     process::ExitCode,
     sync::Arc,
-    time::Duration,
 };
 
 use anyhow::{Context, Result};
-use serde::Serialize;
 
+use self::check::{Check, Status, table};
+pub use self::welcome::welcome;
 use super::print::Printer;
 use crate::{
-    agent,
     client::Client,
     command::report,
     config::{
-        Config, DriverKind, Paths,
+        Config, Paths,
         channels::{ChannelSettings, Service},
         hosts,
         knowledge::Knowledge,
@@ -27,7 +30,7 @@ use crate::{
     model::{Effect, Environment, NetworkMode, Rule, SandboxLevel, Scope, chat::Channel, text},
     profile::{self, Profile},
     protocol::{Arrival, ChannelOp, Reply, Request},
-    sandbox::{self, KernelLimit, Start},
+    sandbox::{self, KernelLimit},
     store::{self, Database, Repair},
     workspace::{
         Place, checkpoint,
@@ -35,37 +38,7 @@ use crate::{
     },
 };
 
-const TIMEOUT: Duration = Duration::from_secs(20);
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-enum Status {
-    Ok,
-    Warn,
-    Fail,
-}
-
-#[derive(Serialize)]
-struct Check {
-    check: String,
-    status: Status,
-    detail: String,
-}
-
-impl Check {
-    fn new(check: impl Into<String>, status: Status, detail: impl Into<String>) -> Self {
-        Self { check: check.into(), status, detail: detail.into() }
-    }
-
-    fn of(check: &str, result: Result<String>) -> Self {
-        result.map_or_else(
-            |error| Self::new(check, Status::Fail, format!("{error:#}")),
-            |detail| Self::new(check, Status::Ok, detail),
-        )
-    }
-}
-
-pub async fn run(paths: &Paths, repair: bool, out: Printer) -> Result<ExitCode> {
+pub async fn run(paths: &Paths, repair: bool, shows_all: bool, out: Printer) -> Result<ExitCode> {
     let config = Config::load(paths).and_then(|config| Theme::load(paths, &config.theme).map(|_| config));
     let agents: Vec<_> = config.iter().flat_map(|config| config.registry.iter().cloned()).collect();
     let file = paths.config_file();
@@ -143,28 +116,19 @@ pub async fn run(paths: &Paths, repair: bool, out: Printer) -> Result<ExitCode> 
             Err(error) => checks.push(check(Status::Fail, format!("{error:#}"))),
         }
     }
-    for spec in agents {
-        checks.extend(agent(&Profile { spec, shell: shell.clone() }).await);
+    let profiles = Vec::from_iter(agents.into_iter().map(|spec| Profile { spec, shell: shell.clone() }));
+    for profile in &profiles {
+        checks.extend(agents::check(profile).await);
     }
-    out.either(&checks, || table(&checks))?;
+    let has_none = profiles.iter().all(|profile| profile.spec.scripted || profile.program().is_err());
+    // With no agent at all, how to install one is what needs mending.
+    checks.iter_mut().for_each(|check| check.is_background &= !has_none);
+    out.either(&checks, || table(&checks, shows_all))?;
     Ok(if checks.iter().any(|check| check.status == Status::Fail) {
         ExitCode::FAILURE
     } else {
         ExitCode::SUCCESS
     })
-}
-
-fn table(checks: &[Check]) -> String {
-    let width = checks.iter().map(|check| check.check.len()).max().unwrap_or(0);
-    let row = |Check { check, status, detail }: &Check| {
-        let mark = match status {
-            Status::Ok => "✓ ok  ",
-            Status::Warn => "! warn",
-            Status::Fail => "✗ fail",
-        };
-        format!("{mark}  {check:width$}  {}", detail.replace('\n', "\n          "))
-    };
-    checks.iter().map(row).collect::<Vec<_>>().join("\n")
 }
 
 fn rules(paths: &Paths, profiles: &[String]) -> Result<Check> {
@@ -302,93 +266,4 @@ async fn channels(paths: &Paths, config: &Config) -> Vec<Check> {
         Check::new(format!("channel {channel}"), status, detail)
     };
     config.channels.iter().map(check).collect()
-}
-
-async fn agent(profile: &Profile) -> Vec<Check> {
-    let spec = &profile.spec;
-    let name = &spec.name;
-    let program = match profile.program() {
-        Ok(_) if spec.scripted => {
-            return vec![Check::new(
-                name,
-                Status::Ok,
-                "scripted: it plays SAY, RUN, WRITE and SLEEP lines, with no model",
-            )];
-        }
-        Ok(program) => program,
-        Err(missing) => return vec![Check::new(name, Status::Warn, missing.to_string())],
-    };
-    let mut checks = vec![installed(profile, &program).await];
-    if let Some(args) = &spec.login_check {
-        let (status, detail) = match (probe(profile, &program, args).await, profile.own_provider()) {
-            (_, Some((provider, Some(variable)))) if profile.shell.get(&variable).is_none() => (
-                Status::Fail,
-                format!("set to use the provider {provider}, whose key is missing. Export {variable}."),
-            ),
-            (Ok(_), _) => (Status::Ok, "logged in".to_owned()),
-            (Err(_), Some((provider, _))) => {
-                (Status::Ok, format!("set to use the provider {provider}, whose key is not checked"))
-            }
-            (Err(_), None) => (Status::Fail, format!("not logged in. {}.", spec.login_hint)),
-        };
-        checks.push(Check::new(format!("{name} login"), status, detail));
-    }
-    let cautions = spec.cautions();
-    if !cautions.is_empty() {
-        checks.push(Check::new(format!("{name} limits"), Status::Warn, cautions.join("\n")));
-    }
-    let (status, detail) = match spec.exceptions.as_deref() {
-        _ if spec.driver == DriverKind::Generic => (Status::Warn, "none: it acts without asking".to_owned()),
-        None => (
-            Status::Warn,
-            "it asks only about what it chooses to; its entry lists no `exceptions`".to_owned(),
-        ),
-        Some([]) => (Status::Ok, "every command, edit and MCP call is judged".to_owned()),
-        Some(all) => (
-            Status::Ok,
-            format!(
-                "every command, edit and MCP call is judged, with these exceptions:\n- {}.",
-                all.join(".\n- ")
-            ),
-        ),
-    };
-    checks.push(Check::new(format!("{name} approvals"), status, detail));
-    checks
-}
-
-async fn installed(profile: &Profile, program: &Path) -> Check {
-    let spec = &profile.spec;
-    let found = format!("{} at {}", spec.title, program.display());
-    if spec.tested_version.is_none() {
-        return Check::new(&spec.name, Status::Ok, found);
-    }
-    let (status, detail) =
-        match probe(profile, program, &["--version".to_owned()]).await.map(|said| agent::find_version(&said))
-        {
-            Ok(Some(version)) => match spec.for_driver().doubt_about(&version) {
-                None => (Status::Ok, format!("{found}, version {version}")),
-                Some(doubt) => (Status::Warn, doubt),
-            },
-            Ok(None) => (Status::Warn, format!("{found} does not give its version. {}.", spec.install_hint)),
-            Err(error) => (Status::Fail, format!("{found} does not run: {error:#}. {}.", spec.install_hint)),
-        };
-    Check::new(&spec.name, status, detail)
-}
-
-/// What the agent prints for `args`, with the variables that a session would give it.
-async fn probe(profile: &Profile, program: &Path, args: &[String]) -> Result<String> {
-    let words =
-        std::iter::once(program.as_os_str().to_owned()).chain(profile.args(args).into_iter().map(Into::into));
-    let mut child =
-        Start::plain(words, Path::new("/"), profile.variables(&profile.referred(None))).spawn()?;
-    // Held open, since closing it ends the child.
-    let _stdin = child.stdin.take();
-    let output =
-        tokio::time::timeout(TIMEOUT, child.wait_with_output()).await.context("it did not answer")??;
-    anyhow::ensure!(
-        output.status.success(),
-        "{}",
-        text::one_line(&String::from_utf8_lossy(&output.stderr), 200)
-    );
-    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
