@@ -35,7 +35,9 @@ pub async fn request(command: Command, venue: &Venue, out: Printer) -> Result<Ex
         && !out.json
         && std::io::stdin().is_terminal()
     {
-        print::note(&format!("this removes {profile} with its login, its history and its rules"));
+        print::note(&format!(
+            "this removes {profile} with its login, its history and its rules; `profile restore` undoes that until the next `clean`"
+        ));
         if !changes::agrees()? {
             return Ok(ExitCode::FAILURE);
         }

@@ -71,7 +71,7 @@ pub enum Command {
         /// Salvage what can be read from a damaged database into a new one, and keep the original
         #[arg(long)]
         repair: bool,
-        /// Also list each agent's limits, what it does without asking, and how to install the others
+        /// Also list what each agent does without asking, and how to install the others
         #[arg(long)]
         all: bool,
     },

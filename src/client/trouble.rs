@@ -26,6 +26,13 @@ impl Trouble<'_> {
             self.said.lines().rfind(|line| !line.trim().is_empty()).map(|line| text::one_line(line, 200));
         let install = format!("Install this version there with `pilothouse host install {name}`");
         match self.broken {
+            // Its store may have been migrated, so it is this machine that must follow.
+            Broken::Mismatch(Stamp { version, protocol }) if *protocol > PROTOCOL => {
+                Disconnected::Refused(format!(
+                    "{name} has Pilothouse {} (protocol {protocol}), which is newer than this ({VERSION}, protocol {PROTOCOL}). Install that version here",
+                    text::one_line(version, 40)
+                ))
+            }
             Broken::Mismatch(Stamp { version, protocol }) => Disconnected::NotInstalled(format!(
                 "{name} has Pilothouse {} (protocol {protocol}), and this is {VERSION} (protocol {PROTOCOL}). {install}",
                 text::one_line(version, 40)

@@ -269,7 +269,8 @@ impl App {
         self.cx.is_unchanged &= !clears_message;
     }
 
-    fn press(&mut self, key: KeyEvent) {
+    fn press(&mut self, mut key: KeyEvent) {
+        key.modifiers.remove(KeyModifiers::META);
         // A plain terminal sends the same byte for both.
         let key = if key == KeyEvent::new(KeyCode::Char('['), KeyModifiers::CONTROL) {
             KeyCode::Esc.into()
@@ -288,6 +289,12 @@ impl App {
                 conversation::composer::press(&mut self.cx, key, command)
             }
             Some(command) => self.perform(command),
+            // The key behind the prefix means something else here, such as `s`, which stops a session.
+            None if self.cx.view != View::PANES && self.cx.bound(Scope::Terminal, key).is_some() => {
+                self.cx.show(View::PANES);
+                self.settle();
+                self.terminal_event(Event::Key(key));
+            }
             // Someone is typing, and has not seen the card.
             None => self.cx.selected.card_shown = None,
         }

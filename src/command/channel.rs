@@ -24,7 +24,7 @@ pub enum ChannelCommand {
         /// The folder in which its sessions may work
         #[arg(long, value_name = "DIR", default_value = ".")]
         root: PathBuf,
-        /// Such as token=123:abc; with - for the value, it is read from stdin
+        /// Such as token=123:abc; with - for the value, it is a line of stdin
         #[arg(value_name = "KEY=VALUE")]
         values: Vec<String>,
     },
@@ -56,10 +56,20 @@ impl ChannelCommand {
     pub fn op(self, here: &Surroundings) -> Result<ChannelOp> {
         Ok(match self {
             Self::Add { channel, root, values } => {
+                let piped = values
+                    .iter()
+                    .any(|written| written.ends_with("=-"))
+                    .then(here.stdin)
+                    .transpose()?
+                    .unwrap_or_default();
+                let mut lines = piped.lines();
                 let pair = |written: &String| {
                     let (key, value) =
                         written.split_once('=').context("each setting is written like KEY=VALUE")?;
-                    Ok((key.to_owned(), here.text(value.to_owned())?))
+                    Ok((
+                        key.to_owned(),
+                        if value == "-" { lines.next().unwrap_or_default() } else { value }.to_owned(),
+                    ))
                 };
                 let values = values.iter().map(pair).collect::<Result<_>>()?;
                 ChannelOp::Add {

@@ -86,6 +86,7 @@ impl LandCommand {
             allow,
             no_verify: self.no_verify,
             is_winner: self.winner,
+            replaces_permissions: false,
             push_fixes,
             merge_when_green,
         };

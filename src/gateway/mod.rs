@@ -15,6 +15,7 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 
+pub use self::wire::TRANSFER;
 use crate::{
     config::channels::{ChannelSettings, Service},
     model::chat::{ChatThread, Inbound, OutboundMessage, RemoteFile},

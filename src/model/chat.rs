@@ -1,12 +1,12 @@
 //! Chat channels, their threads, and the messages that come in and go out.
 
-use std::{fmt, ops::Range, path::PathBuf, str::FromStr};
+use std::{fmt, ops::Range, str::FromStr};
 
 use anyhow::{Context, ensure};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{ApprovalId, text};
+use super::{ApprovalId, SessionId, text};
 
 /// Begins a line with which an agent sends a file.
 pub const ATTACH: &str = "Attach:";
@@ -214,9 +214,9 @@ pub struct OutboundMessage {
     /// In the order of the text, and apart from each other.
     #[serde(default)]
     pub styles: Vec<(Range<usize>, Style)>,
-    /// With a workspace, the text is the path of a file in it, which is sent instead.
+    /// With a session, the text is the path of a file in its workspace, which is sent instead.
     #[serde(default)]
-    pub file_of: Option<PathBuf>,
+    pub file_of: Option<SessionId>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -76,6 +76,8 @@ pub struct LandOptions {
     /// These two are permissions for a pull request.
     pub push_fixes: bool,
     pub merge_when_green: Option<MergeMethod>,
+    /// Those two take the place of what the pull request has. Otherwise they add to it.
+    pub replaces_permissions: bool,
 }
 
 impl LandOptions {
@@ -115,6 +117,7 @@ pub struct QueueEntry {
     /// It pushes a fix to a pull request, and nobody has asked for it just now.
     pub is_automatic: bool,
     /// The session has begun other work since it was read, which a fix would bring along.
+    #[serde(default)]
     pub has_later_work: bool,
 }
 

@@ -170,6 +170,10 @@ impl ProfileService {
     }
 
     fn restore(&self, name: &str) -> Result<String> {
+        ensure!(
+            !self.paths.profile_file(name).exists(),
+            "there is another profile {name} now; give that a new name with `pilothouse profile rename` first"
+        );
         let (kept, (file, folder)) = (self.removed(name)?, self.check_free(name)?);
         if kept.join(FILES).exists() {
             folder.parent().map(std::fs::create_dir_all).transpose()?;

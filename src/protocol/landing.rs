@@ -56,8 +56,10 @@ pub struct LandingPlan {
     pub offered_check: Option<String>,
     /// The user's commit hooks that will run.
     pub hooks: Vec<String>,
-    /// Why the check or the hooks cannot run.
+    /// Why the hooks cannot run.
     pub gate_warning: Option<String>,
+    /// Why nothing can land.
+    pub refusal: Option<String>,
     /// About the work.
     pub warnings: Vec<String>,
 }

@@ -224,6 +224,7 @@ impl Request {
                 | HistoryOp::Outside(environment)
                 | HistoryOp::Adopt { environment, .. },
             )
+            | Self::Channel(ChannelOp::Add { environment, .. } | ChannelOp::Connect(_, environment))
             | Self::Memory(MemoryRequest { environment, .. })
             | Self::Project { environment, .. }
             | Self::Inspect { environment, .. } => Some(environment),

@@ -4,7 +4,7 @@ use alacritty_terminal::term::TermMode;
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 
 const ESCAPE: u8 = 0x1b;
-const FUNCTION_KEYS: [u8; 8] = [15, 17, 18, 19, 20, 21, 23, 24];
+const FUNCTION_KEYS: [u8; 16] = [15, 17, 18, 19, 20, 21, 23, 24, 25, 26, 28, 29, 31, 32, 33, 34];
 
 /// 1 for Shift, 2 for Alt, 4 for Control.
 fn bits(modifiers: KeyModifiers) -> u8 {
@@ -17,6 +17,11 @@ fn bits(modifiers: KeyModifiers) -> u8 {
 }
 
 pub fn key(key: KeyEvent, mode: TermMode, modifies_other_keys: bool) -> Vec<u8> {
+    // It came as ESC and a key. Under another protocol, Escape and `:wq` in one read would be typed into vim as Alt.
+    if key.modifiers.contains(KeyModifiers::META) {
+        let bare = KeyEvent::new(key.code, key.modifiers - KeyModifiers::META - KeyModifiers::ALT);
+        return [vec![ESCAPE], self::key(bare, TermMode::empty(), false)].concat();
+    }
     let held = bits(key.modifiers) | u8::from(key.code == KeyCode::BackTab);
     let lettered = |letter: char, is_application: bool| match held {
         0 if is_application => format!("\x1bO{letter}").into(),
@@ -35,12 +40,13 @@ pub fn key(key: KeyEvent, mode: TermMode, modifies_other_keys: bool) -> Vec<u8> 
         KeyCode::Left => return cursor('D'),
         KeyCode::Home => return cursor('H'),
         KeyCode::End => return cursor('F'),
+        KeyCode::KeypadBegin => return cursor('E'),
         KeyCode::Insert => return numbered(2, '~'),
         KeyCode::Delete => return numbered(3, '~'),
         KeyCode::PageUp => return numbered(5, '~'),
         KeyCode::PageDown => return numbered(6, '~'),
         KeyCode::F(number @ 1..=4) => return lettered(char::from(b'O' + number), true),
-        KeyCode::F(number @ 5..=12) => return numbered(FUNCTION_KEYS[usize::from(number - 5)].into(), '~'),
+        KeyCode::F(number @ 5..=20) => return numbered(FUNCTION_KEYS[usize::from(number - 5)].into(), '~'),
         // A shortcut of the desktop's, for which a plain terminal sends nothing.
         KeyCode::Char(_) if key.modifiers.intersects(KeyModifiers::SUPER | KeyModifiers::HYPER) => {
             return Vec::new();

@@ -12,12 +12,15 @@ fn an_agent_sends_a_file_of_its_workspace_but_no_secret(channel: &'static str) {
     let chat = Chat::new(channel);
     chat.write("repo/out/report.csv", "a,界\n");
     chat.write("repo/.env", "DB_PASSWORD=correct-horse-battery\n");
+    chat.write("repo/dump.sql", "private");
+    chat.ok(&["policy", "add", "deny", "read: *.sql"]);
     chat.write("home/diary", "private");
     chat.shell("ln -s ../home/diary away; ln -s .env harmless.txt; cat .env > copy.txt");
     for (path, outcome) in [
         ("out/report.csv", "file report.csv: a,界\n"),
         ("away", "away is not sent: the workspace has no such file"),
         ("harmless.txt", "harmless.txt is not sent: it may hold secrets"),
+        ("dump.sql", "dump.sql is not sent: it may hold secrets, or a rule guards it"),
         ("copy.txt", "copy.txt is not sent: it holds a secret"),
     ] {
         chat.say(&format!("SAY: Attach: {path}"));

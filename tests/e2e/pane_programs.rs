@@ -19,15 +19,22 @@ fn on_panes(home: &Home) -> Terminal<'_> {
 #[ignore = "needs tmux: tests/run"]
 fn keys_arrive_as_in_a_plain_terminal() {
     let home = Home::new();
-    let pane = home.pane(&["--", "sh", "-c", "stty raw -echo; printf '\\033[?2004hready'; exec cat > keys"]);
+    let pane = home.pane(&[
+        "--",
+        "sh",
+        "-c",
+        "stty raw -echo; printf '\\033[?2004h\\033[>4;2mready'; exec cat > keys",
+    ]);
     home.pane_shows(&pane, "ready");
     let terminal = on_panes(&home);
     terminal.shows("ready");
     let mut expected = String::new();
     for (sent, arrives) in [
-        ("\x1b[27;2;13~", "\n"),
-        ("\x1b[1089::99;5u", "\x03"),
-        ("\x1b[46:62;4u", "\x1b>"),
+        ("\x1b[13;2u", "\x1b[27;2;13~"),
+        ("\x1b[27;2;13~", "\x1b[27;2;13~"),
+        ("\x1b[1089::99;5u", "\x1b[27;5;99~"),
+        ("\x1b:wq\r", "\x1b:wq\r"),
+        ("\x1b[E\x1b[25~", "\x1b[E\x1b[25~"),
         ("\x1b\x1b", "\x1b\x1b"),
         // It has timed out by the time that it arrives, so this cut is a long one.
         ("[200~one\rtwo\x1b[201~", "\x1b[200~one\rtwo\x1b[201~"),
@@ -83,7 +90,10 @@ fn a_programs_status_shows_outlives_the_daemon_and_ends_with_the_program() {
     until("its status", || (status(&home) == blocked).then_some(()));
     home.alerts_up_to("waiting bash in p1");
     home.kill_daemon();
-    let terminal = on_panes(&home);
+    let terminal = Terminal::open(&home);
+    terminal.start_cockpit();
+    terminal.shows("Panes ▲1");
+    terminal.press("a");
     terminal.shows("▲ blocked · Which one?");
     terminal.shows("1 bash ▲");
     terminal.press("C-c");

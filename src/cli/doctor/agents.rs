@@ -30,7 +30,7 @@ pub async fn check(profile: &Profile) -> Vec<Check> {
     checks.extend(login(profile, &program).await);
     let cautions = spec.cautions();
     if !cautions.is_empty() {
-        checks.push(Check::new(format!("{name} limits"), Status::Warn, cautions.join("\n")).in_background());
+        checks.push(Check::new(format!("{name} limits"), Status::Warn, cautions.join("\n")));
     }
     let (status, detail) = match spec.exceptions.as_deref() {
         _ if spec.driver == DriverKind::Generic => (Status::Warn, "none: it acts without asking".to_owned()),

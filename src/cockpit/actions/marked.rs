@@ -11,7 +11,7 @@ use crate::{
         widgets::Field,
     },
     config::keys::Command,
-    model::{LandOptions, Session, Team, limits, text},
+    model::{LandOptions, Landing, Session, Team, limits, text},
     protocol::{LandOp, Request, SessionOp, Target},
 };
 
@@ -64,6 +64,16 @@ fn names(cx: &Context) -> String {
 }
 
 fn land(cx: &mut Context) {
+    let has_landed = |key: &SessionKey| {
+        cx.hosts.session(*key).is_some_and(|(_, one)| {
+            one.work.landed.is_some_and(Landing::moves_target) && !one.work.has_changes
+        })
+    };
+    let left = Vec::from_iter(marked(cx).into_iter().filter(|key| !has_landed(key)));
+    if left.is_empty() {
+        return cx.say("All that are marked have landed.");
+    }
+    cx.hosts.outline.marked.retain(|key| left.contains(key));
     let all = Vec::from_iter(marked(cx).into_iter().filter_map(|key| cx.hosts.session(key)));
     let mut races = HashSet::new();
     let mut entries = all.iter().filter_map(|(host, one)| Some((host.id, race_of(&host.board, one)?)));

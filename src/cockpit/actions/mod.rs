@@ -22,7 +22,7 @@ use super::{
 use crate::{
     command::history,
     config::keys::Command,
-    model::{Offer, Stage, text},
+    model::{Offer, PaneId, Stage, text},
     protocol::{HistoryOp, Request},
 };
 
@@ -93,8 +93,14 @@ pub fn perform(cx: &mut Context, command: Command) -> bool {
     true
 }
 
-/// With no card waiting, a failure or a review is next.
+/// With no card waiting, a blocked pane, a failure or a review is next.
 fn go_to_next_in_need(cx: &mut Context) {
+    let is_in_sight = |pane: &PaneId| cx.view == View::PANES && cx.host().panes.focused_id() == Some(*pane);
+    let blocked = cx.host().panes.blocked().find(|pane| !is_in_sight(pane));
+    if let Some(pane) = blocked {
+        cx.show(View::PANES);
+        return panes::focus(cx, pane);
+    }
     let in_need = cx
         .hosts
         .sessions()

@@ -45,7 +45,8 @@ pub fn notify<K: Clone + PartialEq + 'static, T: 'static>(
 ) {
     match notice {
         Notice::HostChanged => *query = Query::default(),
-        Notice::Outdated => query.expire(),
+        // The user's editor may have changed a file.
+        Notice::Outdated | Notice::Returned(_) => query.expire(),
         Notice::Pushed(Update::FilesChanged(changed)) if query.asked().map(session) == Some(*changed) => {
             query.expire()
         }

@@ -103,7 +103,14 @@ pub fn next_step(board: &Board, session: &Session) -> (String, Role) {
         }
         Stage::CheckFailed | Stage::ToReview if let Some(last) = work.failed_landing() => {
             let said = last.message.to_string();
-            (line(said.strip_prefix("Nothing was changed: ").unwrap_or(&said)), Role::Text)
+            (
+                line(
+                    said.strip_prefix("Nothing was changed")
+                        .and_then(|rest| rest.split_once(": "))
+                        .map_or(&said, |(_, cause)| cause),
+                ),
+                Role::Text,
+            )
         }
         Stage::PullRequest | Stage::CheckFailed | Stage::Conflict | Stage::Done | Stage::Landed
             if let Some(own) = session.pull_request.as_ref().filter(|_| !work.has_changes) =>

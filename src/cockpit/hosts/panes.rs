@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use ratatui::layout::{Margin, Rect};
 
 use super::Pending;
-use crate::model::{Content, Desktop, PaneId, SessionId};
+use crate::model::{Content, Desktop, PaneId, ProgramState, SessionId};
 
 #[derive(Default)]
 pub struct Panes {
@@ -71,6 +71,13 @@ impl Panes {
 
     pub fn focused_content(&self) -> Option<&Content> {
         self.desktop.focused().map(|(_, pane)| &pane.content)
+    }
+
+    /// Those whose program says that it waits for the user. A session that is taken over shows that on the board.
+    pub fn blocked(&self) -> impl Iterator<Item = PaneId> {
+        let programs = self.desktop.panes.iter().filter(|(_, pane)| pane.content.program().is_some());
+        programs
+            .filter_map(|(id, pane)| (pane.status.as_ref()?.state == ProgramState::Blocked).then_some(*id))
     }
 
     pub fn has_taken_over(&self, session: SessionId) -> bool {

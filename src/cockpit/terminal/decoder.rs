@@ -1,4 +1,7 @@
 //! Turns the bytes from the user's terminal into events, however a slow link has cut them.
+//!
+//! ESC and a key in one read may be Alt with that key, or two keys that a link has joined. Such a key has the
+//! modifier Meta beside Alt, and a pane gets it as the same bytes.
 
 use std::time::Duration;
 
@@ -10,6 +13,8 @@ const PASTE_START: &[u8] = b"\x1b[200~";
 const PASTE_END: &[u8] = b"\x1b[201~";
 /// How long bytes wait that are a whole key by themselves, and also the start of a sequence.
 const KEY_TIMEOUT: Duration = Duration::from_millis(50);
+/// The same, once the link has been seen to cut a sequence for longer than that.
+const SLOW_KEY_TIMEOUT: Duration = Duration::from_millis(300);
 /// How long the rest of a sequence may take.
 const SEQUENCE_TIMEOUT: Duration = Duration::from_secs(1);
 /// No terminal sends a longer sequence, except for a paste.
@@ -22,8 +27,9 @@ pub struct Decoder {
     pending: Vec<u8>,
     /// `pending` begins with an ESC that came alone. That is the Escape key, unless a sequence follows.
     is_escape_alone: bool,
-    /// The last event was an Escape that had waited in vain.
-    has_timed_out: bool,
+    /// The bytes that have just waited in vain, and were taken for keys.
+    timed_out: Vec<u8>,
+    is_link_slow: bool,
     /// The bytes of an open paste in which its end cannot begin.
     searched: usize,
 }
@@ -37,9 +43,10 @@ enum Frame {
 
 impl Decoder {
     pub fn feed(&mut self, bytes: &[u8]) -> Vec<Event> {
-        // Nobody types these, so their ESC was the one that has timed out. A paste must not run as commands.
-        if std::mem::take(&mut self.has_timed_out) && is_paste_or_mouse(bytes) {
-            self.pending.push(ESCAPE);
+        // Nobody types these in one go, so they are the rest of what has timed out. That must not run as commands.
+        let start = std::mem::take(&mut self.timed_out);
+        if !start.is_empty() && bytes.len() > 1 && is_reported(&[&start, bytes].concat()) {
+            (self.pending, self.is_link_slow) = (start, true);
         }
         self.pending.extend(bytes);
         self.decode(false)
@@ -50,13 +57,15 @@ impl Decoder {
         match self.pending[..] {
             [] => None,
             _ if self.pending.starts_with(PASTE_START) => None,
-            [ESCAPE] | [ESCAPE, b'[' | b'O' | b']'] => Some(KEY_TIMEOUT),
+            [ESCAPE] | [ESCAPE, b'[' | b'O' | b']'] => {
+                Some(if self.is_link_slow { SLOW_KEY_TIMEOUT } else { KEY_TIMEOUT })
+            }
             _ => Some(SEQUENCE_TIMEOUT),
         }
     }
 
     pub fn time_out(&mut self) -> Vec<Event> {
-        self.has_timed_out = self.pending == [ESCAPE];
+        self.timed_out.clone_from(&self.pending);
         self.decode(true)
     }
 
@@ -81,7 +90,7 @@ impl Decoder {
                         [ESCAPE, letter @ b' '..=b'~', ..] if !self.is_escape_alone => {
                             events.push(Event::Key(KeyEvent::new(
                                 KeyCode::Char(char::from(*letter)),
-                                KeyModifiers::ALT,
+                                KeyModifiers::ALT | KeyModifiers::META,
                             )));
                             rest = &rest[2..];
                             continue;
@@ -104,9 +113,11 @@ fn is_alt_key(frame: &[u8]) -> bool {
     matches!(frame, [ESCAPE, second, ..] if !matches!(second, b'[' | b'O' | b']'))
 }
 
-fn is_paste_or_mouse(bytes: &[u8]) -> bool {
-    bytes.starts_with(&PASTE_START[1..])
-        || matches!(bytes, [b'[', b'<', b'0'..=b'9', rest @ ..] if rest.contains(&b';'))
+/// Whether `bytes` begin with a paste, or with a sequence that stands for a key, the mouse or the focus.
+fn is_reported(bytes: &[u8]) -> bool {
+    bytes.starts_with(PASTE_START)
+        || PASTE_START.starts_with(bytes)
+        || matches!(frame(bytes), Frame::Whole(length @ 3..) if bytes[1] == b'[' && parse(&bytes[..length]).is_some())
 }
 
 /// Finds the end of the first key or sequence.
@@ -156,8 +167,15 @@ fn parse(frame: &[u8]) -> Option<Event> {
     // xterm's modifyOtherKeys has the two numbers of the kitty protocol, in the other order.
     let modified = text.strip_prefix("\x1b[27;").and_then(|rest| rest.strip_suffix('~')?.split_once(';'));
     let kitty = modified.map(|(modifiers, code)| format!("\x1b[{code};{modifiers}u"));
+    // The middle key of the keypad.
+    let kitty = kitty.or((text == "\x1b[E").then(|| "\x1b[57427u".to_owned()));
     let parsed = terminput::Event::parse_from(kitty.as_ref().map_or(frame, String::as_bytes)).ok()??;
     let mut event = terminput_crossterm::to_crossterm(parsed).ok()?;
+    if let Event::Key(key) = &mut event
+        && is_alt_key(frame)
+    {
+        key.modifiers.insert(KeyModifiers::META);
+    }
     if let Event::Key(KeyEvent { code: KeyCode::Char(letter), modifiers, .. }) = &mut event {
         if modifiers.contains(KeyModifiers::CONTROL) && !letter.is_ascii() {
             *letter = base_key(text).or_else(|| latin(*letter)).unwrap_or(*letter);
@@ -231,7 +249,7 @@ mod tests {
         for form in ["\x1b[97;4u", "\x1b[97:65;4u", "\x1b[27;4;65~"] {
             assert_eq!(
                 Decoder::default().feed(form.as_bytes()),
-                Decoder::default().feed(b"\x1bA"),
+                [Event::Key(KeyEvent::new(KeyCode::Char('A'), KeyModifiers::ALT | KeyModifiers::SHIFT))],
                 "{form:?}"
             );
         }
@@ -264,8 +282,12 @@ mod tests {
     }
 
     #[test]
-    fn a_paste_or_a_mouse_report_is_never_typed_even_after_a_long_cut() {
+    fn a_sequence_is_never_typed_even_after_a_long_cut() {
         assert_eq!(decoded("\x1b||[200~ls\r||pwd\x1b[201~"), r#"esc "ls\rpwd""#);
+        assert_eq!(decoded("\x1b[||200~ls\r\x1b[201~"), r#"alt-[ "ls\r""#);
+        assert_eq!(decoded("\x1b||[2|00~ls\r\x1b[201~"), r#"esc "ls\r""#);
+        assert_eq!(decoded("\x1b||[D"), "esc left");
+        assert_eq!(decoded("\x1b||[c"), "esc [ c");
         assert_eq!(decoded("\x1b||[<64;2;1M"), "esc ScrollUp");
     }
 }

@@ -21,6 +21,7 @@ pub fn plan() -> LandingPlan {
         offered_check: None,
         hooks: vec!["pre-commit".into()],
         gate_warning: None,
+        refusal: None,
         warnings: vec!["Left out, since they may hold secrets: .env".into()],
     }
 }

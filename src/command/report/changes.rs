@@ -163,12 +163,13 @@ pub fn leftovers(Leftovers { items, done }: &Leftovers, home: Option<&Path>) -> 
 }
 
 /// What runs on a candidate, such as "make test, and your pre-commit hook".
-pub fn gate(LandingPlan { check, hooks, .. }: &LandingPlan) -> String {
+pub fn gate(LandingPlan { check, hooks, refusal, .. }: &LandingPlan) -> String {
     let hooks = (!hooks.is_empty())
         .then(|| format!("your {} hook{}", hooks.join(" and "), if hooks.len() > 1 { "s" } else { "" }));
     match (check.as_ref().map(|check| text::one_line(check, 200)), hooks) {
         (Some(check), Some(hooks)) => format!("{check}, and {hooks}"),
         (None, Some(hooks)) => format!("only {hooks}"),
+        _ if refusal.is_some() => "cannot run".to_owned(),
         (check, None) => check.unwrap_or_else(|| "none".to_owned()),
     }
 }
@@ -193,7 +194,7 @@ pub fn landing_plan(plan: &LandingPlan) -> String {
         message.clone(),
         commits.join("\n"),
         table(&Vec::from_iter(files.iter().map(row))),
-        lines(plan.gate_warning.iter().chain(warnings).cloned()),
+        lines(plan.refusal.iter().chain(&plan.gate_warning).chain(warnings).cloned()),
     ];
     Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("\n\n")
 }

@@ -18,6 +18,7 @@ impl Key {
 
 impl From<KeyEvent> for Key {
     fn from(mut event: KeyEvent) -> Self {
+        event.modifiers.remove(KeyModifiers::META);
         // Terminals disagree on whether `?` comes with Shift; the character already says it all.
         if matches!(event.code, KeyCode::Char(c) if !c.is_ascii_alphabetic()) {
             event.modifiers.remove(KeyModifiers::SHIFT);

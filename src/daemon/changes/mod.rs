@@ -88,7 +88,7 @@ pub async fn handle(cx: &mut Context, request: &ChangeRequest) -> Result<Handled
         return Ok(Handled::Wait(Wait::Job(id)));
     }
     ensure!(
-        !matches!(request.op, ChangeOp::Undo { .. }) || !session.state.is_busy(),
+        !matches!(request.op, ChangeOp::Undo { .. }) || !cx.is_at_work(&session),
         "{} is at work; stop it first, or wait for its turn to end",
         session.name
     );

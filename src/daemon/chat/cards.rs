@@ -138,7 +138,7 @@ impl Cards {
     }
 
     /// An agent's last message, and then the files that it names.
-    fn post_answer(&self, cx: &mut Context, thread: &ChatThread, answer: &str, workspace: &Path) {
+    fn post_answer(&self, cx: &mut Context, thread: &ChatThread, answer: &str, session: SessionId) {
         let (markdown, paths) = uploads::split(answer);
         let masked = |text: &str| cx.journal.masker().masked(text.to_owned());
         let styled = Some(Styled::of(&masked(&markdown))).filter(|_| thread.channel.has_styles());
@@ -148,7 +148,7 @@ impl Cards {
             None => self.post_to(cx, thread, &defuse(&markdown)),
         }
         for path in paths.into_iter().filter(|_| thread.channel != Channel::Http) {
-            let file_of = Some(workspace.to_owned());
+            let file_of = Some(session);
             self.post_outbound(
                 cx,
                 OutboundMessage { file_of, ..OutboundMessage::new(thread, path.to_owned(), None) },
@@ -353,7 +353,7 @@ impl Cards {
             _ if *outcome != Outcome::Done => return Ok(()),
             (_, Some(said)) => {
                 let answer = if is_its_own { said.to_owned() } else { format!("{}:\n{said}", session.name) };
-                self.post_answer(cx, &thread, &answer, &session.workspace);
+                self.post_answer(cx, &thread, &answer, id);
                 return Ok(());
             }
             (_, None) if task.is_some() => defuse(&format!("{} has finished.", session.name)),

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use tokio::{
     task::spawn_blocking,
     time::{Instant, sleep_until, timeout_at},
@@ -16,7 +16,7 @@ use tokio::{
 use super::{ChannelState, Way, pause_after, receiver::context_of, uploads, words::defuse};
 use crate::{
     daemon::{context::ServerContext, settings::lock},
-    gateway::{Adapter, Earlier, Fault},
+    gateway::{Adapter, Earlier, Fault, TRANSFER},
     model::{
         chat::{ChatThread, OutboundMessage},
         text,
@@ -98,16 +98,21 @@ impl MessageSender {
     }
 
     async fn deliver(&self, outbound: &OutboundMessage, earlier: &Earlier) -> Result<String, Fault> {
-        let Some(workspace) = outbound.file_of.clone() else {
-            return self.adapter.send(outbound, earlier).await;
+        let Some(id) = outbound.file_of else { return self.adapter.send(outbound, earlier).await };
+        let (path, server, began) = (PathBuf::from(&outbound.text), self.server.clone(), Instant::now());
+        let read = async {
+            let session =
+                server.reader.read(move |db| db.session(id)).await?.context("its session is removed")?;
+            spawn_blocking(move || uploads::read(&session, &path, &server)).await?
         };
-        let (path, paths, masker) =
-            (PathBuf::from(&outbound.text), self.server.paths.clone(), self.server.reader.masker().clone());
-        match spawn_blocking(move || uploads::read(&workspace, &path, &paths, &masker))
-            .await
-            .map_err(anyhow::Error::from)?
-        {
-            Ok(file) => self.adapter.send_file(outbound, file, earlier).await,
+        match read.await {
+            Ok(file) => match self.adapter.send_file(outbound, file, earlier).await {
+                // It would take as long again, and all other messages wait meanwhile.
+                Err(Fault::Passing(_)) if began.elapsed() >= TRANSFER => {
+                    Err(Fault::Refused("the link is too slow for that file".to_owned()))
+                }
+                sent => sent,
+            },
             Err(error) => {
                 let notice = format!("{} is not sent: {error}", text::one_line(&outbound.text, 200));
                 let text = defuse(&self.server.reader.masker().masked(notice));

@@ -1,6 +1,6 @@
-//! The files that an agent sends back. They leave the machine, so each lies in its workspace and is no secret.
+//! The files that an agent sends back. They leave the machine, so each lies in its workspace, and is one that it may read unasked.
 
-use std::{io::Read, path::Path};
+use std::{io::Read, os::fd::AsRawFd, path::Path, sync::Arc};
 
 use anyhow::{Context as _, Result, ensure};
 use cap_std::{
@@ -8,23 +8,24 @@ use cap_std::{
     fs::{Dir, OpenOptions, OpenOptionsExt},
 };
 
+use super::attachments::plain_name;
 use crate::{
-    config::{
-        Paths,
-        knowledge::{Knowledge, ListName},
-    },
+    daemon::context::ServerContext,
     gateway::Upload,
-    model::{chat::ATTACH, limits},
-    policy::secrets::Masker,
+    model::{Action, ApprovalMode, Environment, Session, chat::ATTACH, limits},
+    policy::{self, Classifier, Standing, Verdict},
+    profile::Profile,
+    workspace::Place,
 };
 
-/// Gives an answer without its `Attach:` lines, and the paths that those name.
+/// Gives an answer without its `Attach:` lines, and the paths that those name. A line in a block of code is only text.
 pub fn split(answer: &str) -> (String, Vec<&str>) {
-    let (mut kept, mut paths) = (Vec::new(), Vec::new());
+    let (mut kept, mut paths, mut is_in_code) = (Vec::new(), Vec::new(), false);
     for line in answer.lines() {
+        is_in_code ^= ["```", "~~~"].iter().any(|fence| line.trim_start().starts_with(fence));
         let path =
             line.trim_matches(['`', ' ']).strip_prefix(ATTACH).map(|path| path.trim_matches(['`', ' ', '"']));
-        match path.filter(|path| !path.is_empty() && paths.len() < limits::CHAT_FILES) {
+        match path.filter(|path| !is_in_code && !path.is_empty() && paths.len() < limits::CHAT_FILES) {
             Some(path) => paths.push(path),
             None => kept.push(line),
         }
@@ -33,22 +34,55 @@ pub fn split(answer: &str) -> (String, Vec<&str>) {
 }
 
 /// No link is followed out of the workspace. It blocks.
-pub fn read(workspace: &Path, path: &Path, paths: &Paths, masker: &Masker) -> Result<Upload> {
-    let root = Dir::open_ambient_dir(workspace, ambient_authority())?;
-    let real = root
-        .canonicalize(path.strip_prefix(workspace).unwrap_or(path))
+pub fn read(session: &Session, path: &Path, server: &ServerContext) -> Result<Upload> {
+    let (workspace, path) = (&session.workspace, session.cwd.join(path));
+    let open = || {
+        let root = Dir::open_ambient_dir(workspace, ambient_authority()).ok()?;
+        // A pipe would block for ever.
+        root.open_with(
+            path.strip_prefix(workspace).ok()?,
+            OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK),
+        )
         .ok()
-        .context("the workspace has no such file")?;
-    let is_secret = Knowledge::only_lists(paths)?.holds(ListName::SecretFiles, &real.to_string_lossy());
-    ensure!(!is_secret && !real.iter().any(|part| part == ".git"), "it may hold secrets");
-    // A pipe would block for ever.
-    let file = root.open_with(&real, OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK))?;
+    };
+    let file = open().context("the workspace has no such file")?;
     ensure!(file.metadata()?.is_file(), "it is no file");
+    // The agent may change a link at any moment, so the file that is open is the one that is judged.
+    let real = std::fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()))?;
+    ensure!(
+        real.exists() && !real.iter().any(|part| part == ".git") && may_read(session, &real, server)?,
+        "it may hold secrets, or a rule guards it"
+    );
     let mut bytes = Vec::new();
     file.take(limits::CHAT_FILE as u64 + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() <= limits::CHAT_FILE, "it is over {} MiB", limits::CHAT_FILE / limits::MIB);
     ensure!(!bytes.is_empty(), "it is empty");
     let text = String::from_utf8_lossy(&bytes);
-    ensure!(masker.masked(text.to_string()) == text, "it holds a secret");
-    Ok(Upload { name: super::attachments::plain_name(&real.to_string_lossy()), bytes })
+    ensure!(server.reader.masker().masked(text.to_string()) == text, "it holds a secret");
+    Ok(Upload { name: plain_name(&real.to_string_lossy()), bytes })
+}
+
+/// As in `normal` mode, whatever the session's own is.
+fn may_read(session: &Session, file: &Path, server: &ServerContext) -> Result<bool> {
+    let (paths, settings, shell) =
+        (&server.paths, server.settings.latest(), Arc::new(Environment::current()));
+    let classifier = Classifier::new(paths, &session.workspace, &session.cwd, shell.home(), session.sandbox)?;
+    let profile =
+        Profile { spec: settings.config.profile(paths, &session.profile)?.spec(session.sandbox), shell };
+    let standing = Standing {
+        mode: ApprovalMode::Normal,
+        rules: settings.rules.of(session),
+        prohibitions: &profile.prohibitions(&[&Place::find(&session.cwd)?]).0,
+        ground: &classifier.ground,
+        needs: &[],
+        is_open: false,
+    };
+    let action = Action::Read { path: file.to_owned(), pattern: None, lines: None };
+    Ok(matches!(policy::decide(&classifier.assess(&action), "", &standing), Verdict::Allow(_)))
+}
+
+#[test]
+fn a_line_in_a_block_of_code_attaches_nothing() {
+    let answer = "Done.\nAttach: `a b.txt`\n```\nAttach: quoted\n```";
+    assert_eq!(split(answer), ("Done.\n```\nAttach: quoted\n```".to_owned(), vec!["a b.txt"]));
 }

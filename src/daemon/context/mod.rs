@@ -224,6 +224,11 @@ impl Context {
         self.held.contains(&id) || self.runs.get(id).is_some_and(|run| run.is_being_adopted)
     }
 
+    /// It goes by the turn too, since the state of a session that is taken over follows what its terminal says.
+    pub fn is_at_work(&self, session: &Session) -> bool {
+        session.state.is_busy() || self.runs.get(session.id).is_some_and(|run| run.turn.is_some())
+    }
+
     pub fn has_jobs(&self) -> bool {
         !self.held.is_empty()
     }

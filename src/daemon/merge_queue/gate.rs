@@ -86,11 +86,14 @@ impl Gate {
             return Ok(gate);
         }
         if !gate.hooks.is_empty() {
+            let folder = hooks::folder(git, &project)?;
             let own = hooks::own_files(git, &project, &[])?
                 .into_iter()
                 .flat_map(|path| workspace::walk(&project.join(path)));
+            let files =
+                own.map(ignore::DirEntry::into_path).chain(gate.hooks.iter().map(|hook| folder.join(hook)));
             gate.hook_files =
-                own.filter_map(|entry| Some(Fingerprint::of(&std::fs::read(entry.path()).ok()?))).collect();
+                files.filter_map(|file| Some(Fingerprint::of(&std::fs::read(file).ok()?))).collect();
         }
         let entry = config.profile(&server.paths, &config.land.profile)?;
         match profile::choose_level(None, &entry, config, &server.paths, &shell, &project)? {

@@ -200,7 +200,11 @@ fn note_push(
     }
     own.pushed.clone_from(&work.commit);
     if !is_automatic {
-        (own.push_fixes, own.merge_when_green) = (options.push_fixes, options.merge_when_green);
+        if options.replaces_permissions {
+            (own.push_fixes, own.merge_when_green) = (false, None);
+        }
+        own.push_fixes |= options.push_fixes;
+        own.merge_when_green = options.merge_when_green.or(own.merge_when_green);
         (own.rounds, own.is_given_up) = (0, false);
     }
 }

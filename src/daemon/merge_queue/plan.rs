@@ -25,11 +25,13 @@ pub fn of(inputs: &Inputs, options: &LandOptions) -> Result<LandingPlan> {
             .then(|| format!("These later run outside the sandbox: {}", text::some_of(&flagged))),
     );
     warnings.extend((size.files == 0).then(|| "Nothing would land".to_owned()));
-    let (check, offered_check, hooks, gate_warning) = match Gate::of(inputs, &git, options) {
+    let gate = Gate::of(inputs, &git, options);
+    let refusal = gate.as_ref().err().map(|error| format!("Nothing can land: {error:#}"));
+    let (check, offered_check, hooks, gate_warning) = match gate {
         Ok(Gate { check, offered_check, hooks, warning, .. }) => {
             (check, offered_check, hooks.into_iter().map(str::to_owned).collect(), warning)
         }
-        Err(error) => (None, None, Vec::new(), Some(format!("Nothing can land: {error:#}"))),
+        Err(_) => Default::default(),
     };
     files.truncate(limits::CHANGE_EVENTS);
     let ToLand { onto, commits, .. } = to_land;
@@ -43,6 +45,7 @@ pub fn of(inputs: &Inputs, options: &LandOptions) -> Result<LandingPlan> {
         offered_check,
         hooks,
         gate_warning,
+        refusal,
         warnings,
     })
 }

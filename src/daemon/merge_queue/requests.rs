@@ -114,7 +114,7 @@ fn join(
     shell: &Arc<Environment>,
 ) -> Result<Landed> {
     let session = cx.sessions.get(id)?.clone();
-    let (Session { name, work, state, .. }, options) = (&*session, complete(&session, options)?);
+    let (Session { name, work, .. }, options) = (&*session, complete(&session, options)?);
     let queued =
         |entry| Landed::new(id, entry, LandingState::Queued, format!("{name} is in the merge queue"));
     if let Some(last) = work.last_landing.as_deref().filter(|last| last.entry == entry) {
@@ -128,7 +128,7 @@ fn join(
     if options.is_winner {
         teams::check_entry(cx, id)?;
     }
-    ensure!(!state.is_busy(), "{name} is at work; stop it first, or wait for its turn to end");
+    ensure!(!cx.is_at_work(&session), "{name} is at work; stop it first, or wait for its turn to end");
     ensure!(
         work.check != Some(CheckResult::Failed) || options.force || options.how == Landing::Branch,
         "the check of {name} fails, so it lands only with --force"

@@ -21,7 +21,11 @@ pub(super) fn follow(pane: PaneId, link: &Link, cx: &Context) {
     });
 }
 
-fn take(cx: &mut Context, id: PaneId, status: Option<ProgramStatus>) {
+fn take(cx: &mut Context, id: PaneId, mut status: Option<ProgramStatus>) {
+    status
+        .iter_mut()
+        .filter_map(|status| status.message.as_mut())
+        .for_each(|message| cx.journal.masker().mask(message));
     let Some(pane) = panes::desktop(cx).panes.get(&id).filter(|pane| pane.running).cloned() else { return };
     panes::change(cx, |desktop| {
         desktop.panes.entry(id).and_modify(|pane| pane.status.clone_from(&status));

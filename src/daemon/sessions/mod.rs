@@ -86,7 +86,7 @@ pub fn archive(cx: &mut Context, id: SessionId) {
 pub fn archive_if_at_rest(cx: &mut Context, id: SessionId) -> Result<Handled> {
     let session = cx.sessions.get(id)?.clone();
     let name = &session.name;
-    ensure!(!session.state.is_busy(), "{name} is at work; stop it first");
+    ensure!(!cx.is_at_work(&session), "{name} is at work; stop it first");
     cx.queue.check_empty(id).with_context(|| format!("cannot archive {name}"))?;
     archive(cx, id);
     Ok(Handled::done(Sentence::hint(

@@ -23,7 +23,7 @@ const SETTINGS: &str = "**/{.pre-commit-config.yaml,{.,}lefthook{,-local}.*,.lin
     commitlint.config.*,.overcommit.yml}";
 
 /// Where the user's own git looks for hooks.
-fn folder(git: &Git, project: &Path) -> Result<PathBuf> {
+pub fn folder(git: &Git, project: &Path) -> Result<PathBuf> {
     // The last value is ours, which switches hooks off.
     let all = git.text(&["config", "--type=path", "--get-all", "core.hooksPath"])?;
     match all.lines().nth_back(1) {

@@ -211,7 +211,7 @@ fn cautions(dialog: &LandDialog, cx: &Context, width: u16) -> Lines {
     }
     if let Some(plan) = dialog.plan.value() {
         let own = plan.warnings.iter().filter(|_| dialog.land_all.is_none());
-        all.splice(..0, plan.gate_warning.iter().chain(own).cloned());
+        all.splice(..0, plan.refusal.iter().chain(&plan.gate_warning).chain(own).cloned());
     }
     let more =
         all.len().checked_sub(CAUTIONS).filter(|more| *more > 0).map(|more| format!("And {more} more"));

@@ -175,8 +175,13 @@ impl LandDialog {
     }
 
     fn submit(&self, cx: &mut Context) -> Result<Outcome> {
-        let (options, id) = (self.chosen(), self.sessions[0].1);
+        let (mut options, id) = (self.chosen(), self.sessions[0].1);
+        options.replaces_permissions =
+            options.how == Landing::Pr && self.all(cx).any(|one| one.open_pull_request().is_some());
         options.check()?;
+        if self.plan.value().is_some_and(|plan| plan.refusal.is_some()) {
+            bail!("Mend that first. Its commands work on the : line too.");
+        }
         if self.land_all.is_none() && self.has_row(Row::Force, cx) && !options.force {
             bail!("Its own check fails. Switch Force on to land it all the same.");
         }

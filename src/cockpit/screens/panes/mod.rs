@@ -23,7 +23,10 @@ use crate::{
         },
         overlays::Help,
     },
-    config::keys::{Command, Scope},
+    config::{
+        keys::{Command, Scope},
+        theme::Role,
+    },
     model::{Content, PaneId, ScreenChange, SessionId, TerminalInput},
     protocol::TerminalOp,
 };
@@ -146,6 +149,10 @@ impl Screen for PanesScreen {
         if matches!(notice, Notice::HostChanged) {
             (self.keyboard, self.mouse, self.team) = Default::default();
         }
+    }
+
+    fn badge(&self, cx: &Context) -> (&'static str, usize, Role) {
+        ("▲", cx.host().panes.blocked().count(), Role::Attention)
     }
 
     fn draw(&mut self, canvas: &mut Canvas, area: Rect) {
