@@ -305,7 +305,7 @@ fn what_only_an_interactive_shell_puts_on_the_path_is_found() {
 fn a_host_without_pilothouse_gets_it_and_keeps_it_when_another_file_does_not_run() {
     let near = Home::new();
     let far = Far::saved(&near, "box");
-    far.link_tools(&["wc", "chmod", "mv", "rm", "mkdir"]);
+    far.link_tools(&["wc", "chmod", "rm", "mkdir"]);
     std::fs::remove_file(far.path("bin/pilothouse")).unwrap();
     assert!(near.refused(&on_box(&["session", "list"])).contains("`pilothouse host install box`"));
     let terminal = Terminal::open(&near);

@@ -78,4 +78,5 @@ mod support;
 mod takeover;
 mod teams;
 mod terminal;
+mod tutorial;
 mod undo;
