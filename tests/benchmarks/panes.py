@@ -46,6 +46,14 @@ def measure(home, env, run):
         "tmux": ([*tmux, "new"], lambda command: peer("split-window", "-d", *command, ";", "select-layout", "tiled"), lambda: int(peer("display", "-p", "#{pid}")), lambda: peer("kill-server")),
     }
     for name, (start, split, server, end) in rivals.items():
+        cold = []
+        for _ in range(20):
+            terminal = Terminal([*start, "sh", "-c", "printf '\\342\\217\\265'; exec cat"], env)
+            cold.append(terminal.until("⏵".encode()))
+            terminal.close()
+            end()
+            time.sleep(0.2)
+        report(f"{name}: a cold start to a pane's output", cold)
         for scene in ("alone", "beside a flood", "among 16 panes"):
             terminal = Terminal([*start, *echo], env)
             terminal.until("⏵".encode())
