@@ -104,7 +104,7 @@ fn complaint(cx: &Context, budget: &Budget) -> String {
     format!("{}, {}, is used up.", title_of(cx, budget.scope), budget.allowance.describe())
 }
 
-/// What a person does in an agent's own interface counts, but is not stopped.
+/// A turn in an agent's own interface is a person's, and is never stopped.
 fn cut_if_overspent(budgets: &Budgets, cx: &mut Context, id: SessionId) -> Result<()> {
     let Some(run) = cx.runs.get_mut(id) else { return Ok(()) };
     let can_be_cut = run.turn.is_some() && !run.is_attended && !run.stats.is_checking();
