@@ -16,6 +16,7 @@ pub(super) const MIGRATIONS: &[&str] = &[
     include_str!("migrations/004_runs.sql"),
     include_str!("migrations/005_suggestions.sql"),
     include_str!("migrations/006_preferences.sql"),
+    include_str!("migrations/007_names.sql"),
 ];
 
 pub(super) fn read_only(path: &Path) -> Result<Connection> {

@@ -122,9 +122,9 @@ fn cut_if_overspent(budgets: &Budgets, cx: &mut Context, id: SessionId) -> Resul
 /// Holds each session's next task, or lets it go, as its budgets stand.
 fn hold_tasks(budgets: &mut Budgets, cx: &mut Context) -> Result<()> {
     let mut changes = Vec::new();
-    for task in cx.queue.heads() {
+    for task in cx.queue.heads(|task| task.is_ready() || task.reason == Some(Reason::Budget)) {
         let (session, is_held) = (cx.sessions.get(task.session)?, task.reason == Some(Reason::Budget));
-        let is_next = (is_held || task.is_ready()) && session.state == SessionState::Idle;
+        let is_next = session.state == SessionState::Idle;
         let budget = is_next.then(|| used_up(budgets, cx, session)).flatten();
         let detail = budget.map(|budget| format!("{}\n{}", complaint(cx, budget), ledger::remedy(budget)));
         if detail.as_ref() != task.detail.as_ref().filter(|_| is_held) {

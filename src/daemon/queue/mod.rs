@@ -79,21 +79,18 @@ impl Queue {
         self.of(session).find(|task| task.state == TaskState::Queued)
     }
 
-    /// The first queued task of each session, in order.
-    pub fn heads(&self) -> Vec<&Task> {
-        let mut heads: Vec<_> = self.lanes.keys().filter_map(|session| self.head(*session)).collect();
+    /// The first queued task of each session, if it is wanted, in order.
+    pub fn heads(&self, is_wanted: impl Fn(&Task) -> bool) -> Vec<&Task> {
+        let firsts = self.lanes.values().filter_map(|lane| lane.range(Rank::FIRST_QUEUED..).next());
+        let mut heads =
+            Vec::from_iter(firsts.map(|rank| &self.open[&rank.task]).filter(|task| is_wanted(task)));
         heads.sort_unstable_by_key(|task| task.rank());
         heads
     }
 
     /// The tasks that start now, in order: at most `slots`, of the sessions that are free.
     pub fn due(&self, slots: usize, is_free: impl Fn(SessionId) -> bool) -> Vec<Task> {
-        self.heads()
-            .into_iter()
-            .filter(|task| task.is_ready() && is_free(task.session))
-            .take(slots)
-            .cloned()
-            .collect()
+        self.heads(|task| task.is_ready() && is_free(task.session)).into_iter().take(slots).cloned().collect()
     }
 
     fn insert(&mut self, task: Task) {
