@@ -18,27 +18,38 @@ fn on_panes(home: &Home) -> Terminal<'_> {
 #[test]
 #[ignore = "needs tmux: tests/run"]
 fn keys_arrive_as_in_a_plain_terminal() {
+    keys_arrive("", &[("\x1b[27;2;13~", "\n"), ("\x1b[1089::99;5u", "\x03"), ("\x1b[46:62;4u", "\x1b>")]);
+}
+
+#[test]
+#[ignore = "needs tmux: tests/run"]
+fn keys_arrive_in_xterms_form_if_the_program_asks_for_that() {
+    keys_arrive(
+        "\\033[>4;2m",
+        &[
+            ("\x1b[13;2u", "\x1b[27;2;13~"),
+            ("\x1b[27;2;13~", "\x1b[27;2;13~"),
+            ("\x1b[1089::99;5u", "\x1b[27;5;99~"),
+        ],
+    );
+}
+
+/// `mode` is what the program prints first. Each pair has what the user's terminal sends, and what the program gets.
+fn keys_arrive(mode: &str, particular: &[(&str, &str)]) {
     let home = Home::new();
-    let pane = home.pane(&[
-        "--",
-        "sh",
-        "-c",
-        "stty raw -echo; printf '\\033[?2004h\\033[>4;2mready'; exec cat > keys",
-    ]);
+    let program = format!("stty raw -echo; printf '\\033[?2004h{mode}ready'; exec cat > keys");
+    let pane = home.pane(&["--", "sh", "-c", &program]);
     home.pane_shows(&pane, "ready");
     let terminal = on_panes(&home);
     terminal.shows("ready");
     let mut expected = String::new();
-    for (sent, arrives) in [
-        ("\x1b[13;2u", "\x1b[27;2;13~"),
-        ("\x1b[27;2;13~", "\x1b[27;2;13~"),
-        ("\x1b[1089::99;5u", "\x1b[27;5;99~"),
+    for (sent, arrives) in particular.iter().chain(&[
         ("\x1b:wq\r", "\x1b:wq\r"),
         ("\x1b[E\x1b[25~", "\x1b[E\x1b[25~"),
         ("\x1b\x1b", "\x1b\x1b"),
         // It has timed out by the time that it arrives, so this cut is a long one.
         ("[200~one\rtwo\x1b[201~", "\x1b[200~one\rtwo\x1b[201~"),
-    ] {
+    ]) {
         terminal.write(sent);
         expected += arrives;
         until(&format!("{sent:?} to arrive"), || (home.read("repo/keys")? == expected).then_some(()));
