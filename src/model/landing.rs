@@ -117,7 +117,6 @@ pub struct QueueEntry {
     /// It pushes a fix to a pull request, and nobody has asked for it just now.
     pub is_automatic: bool,
     /// The session has begun other work since it was read, which a fix would bring along.
-    #[serde(default)]
     pub has_later_work: bool,
 }
 

@@ -148,6 +148,11 @@ impl Work {
         self.last_landing.as_deref().filter(has_failed).filter(|_| self.is_as_queued && self.has_changes)
     }
 
+    /// All of it is on the target branch.
+    pub fn is_merged(&self) -> bool {
+        !self.has_changes && self.landed.is_some_and(Landing::moves_target)
+    }
+
     pub fn is_at(&self, step: &QueueStep) -> bool {
         self.entry.as_ref().is_some_and(|entry| entry.step == *step)
     }

@@ -11,7 +11,7 @@ use crate::{
         widgets::Field,
     },
     config::keys::Command,
-    model::{LandOptions, Landing, Session, Team, limits, text},
+    model::{LandOptions, Session, Team, limits, text},
     protocol::{LandOp, Request, SessionOp, Target},
 };
 
@@ -64,11 +64,7 @@ fn names(cx: &Context) -> String {
 }
 
 fn land(cx: &mut Context) {
-    let has_landed = |key: &SessionKey| {
-        cx.hosts.session(*key).is_some_and(|(_, one)| {
-            one.work.landed.is_some_and(Landing::moves_target) && !one.work.has_changes
-        })
-    };
+    let has_landed = |key: &SessionKey| cx.hosts.session(*key).is_some_and(|(_, one)| one.work.is_merged());
     let left = Vec::from_iter(marked(cx).into_iter().filter(|key| !has_landed(key)));
     if left.is_empty() {
         return cx.say("All that are marked have landed.");

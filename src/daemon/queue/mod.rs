@@ -76,14 +76,17 @@ impl Queue {
     }
 
     pub fn head(&self, session: SessionId) -> Option<&Task> {
-        self.of(session).find(|task| task.state == TaskState::Queued)
+        self.first_queued(self.lanes.get(&session)?)
+    }
+
+    fn first_queued(&self, lane: &BTreeSet<Rank>) -> Option<&Task> {
+        lane.range(Rank::FIRST_QUEUED..).next().map(|rank| &self.open[&rank.task])
     }
 
     /// The first queued task of each session, if it is wanted, in order.
     pub fn heads(&self, is_wanted: impl Fn(&Task) -> bool) -> Vec<&Task> {
-        let firsts = self.lanes.values().filter_map(|lane| lane.range(Rank::FIRST_QUEUED..).next());
-        let mut heads =
-            Vec::from_iter(firsts.map(|rank| &self.open[&rank.task]).filter(|task| is_wanted(task)));
+        let firsts = self.lanes.values().filter_map(|lane| self.first_queued(lane));
+        let mut heads = Vec::from_iter(firsts.filter(|task| is_wanted(task)));
         heads.sort_unstable_by_key(|task| task.rank());
         heads
     }

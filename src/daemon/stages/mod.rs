@@ -22,8 +22,7 @@ use super::{
 };
 use crate::{
     model::{
-        CheckResult, EventBody, Landing, Outcome, Reason, Session, SessionId, Task, ToolResult, ToolStatus,
-        text,
+        CheckResult, EventBody, Outcome, Reason, Session, SessionId, Task, ToolResult, ToolStatus, text,
     },
     protocol::{Topic, Update},
     workspace::checkout::{ChangedLines, Isolated},
@@ -44,8 +43,7 @@ pub struct Stages {
 
 /// Whether it matters to a session where its project's branch goes.
 fn follows_project(Session { isolation, archived, work, .. }: &Session) -> bool {
-    let is_merged = !work.has_changes && work.landed.is_some_and(Landing::moves_target);
-    isolation.is_some() && !archived && !is_merged
+    isolation.is_some() && !archived && !work.is_merged()
 }
 
 impl Area for Stages {
