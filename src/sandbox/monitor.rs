@@ -364,9 +364,8 @@ impl Monitor {
         if let Some(acting) = &mut self.acting {
             acting.processes.extend(self.sandbox.processes());
         }
-        if let Err(error) = self.rest() {
-            self.notify(format!("{error:#}."));
-        }
+        let ended = [self.rest(), self.reviews.iter().try_for_each(Review::restore_contested)];
+        ended.into_iter().filter_map(Result::err).for_each(|error| self.notify(format!("{error:#}.")));
         self.tend_logins(&[Topic::Login].into());
         self.indexing.take().map(JoinHandle::join);
         self.share_history();

@@ -104,7 +104,7 @@ fn a_hunk_is_not_reverted_once_the_file_differs_from_the_screen() {
     terminal.start_cockpit();
     terminal.shows("to review");
     terminal.press("D");
-    terminal.shows("thirty");
+    terminal.shows("+ thirty");
     terminal.press("Enter j j j X");
     terminal.shows("y go ahead");
     home.shell(&format!("sed -i '1i above' {folder}/list"));

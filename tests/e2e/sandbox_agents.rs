@@ -153,7 +153,9 @@ fn two_profiles_at_once_have_their_own_settings_and_history(real: Real) {
         real.ok(&["profile", "edit", name, "prompt", "--text", &format!("SETTINGS_OF_{name}")]);
     }
     let tasks = names.map(|name| {
-        let wait = format!("RUN: touch {name}; until test -e one -a -e two; do sleep 0.1; done; grep -rhoE '(HISTORY|SETTINGS)_OF_[a-z]+' ~");
+        // An agent saves its conversation some time after it has begun.
+        let saved = "until grep -rqsE 'HISTORY_OF_[a-z]' ~; do sleep 0.1; done";
+        let wait = format!("RUN: {saved}; touch {name}; until test -e one -a -e two; do sleep 0.1; done; grep -rshoE '(HISTORY|SETTINGS)_OF_[a-z]+' ~; true");
         real.task(&["run", "--profile", name, "--name", name, "--approvals", "trusting", &format!("HISTORY_OF_{name}\n{wait}")])
     });
     for (index, name) in names.into_iter().enumerate() {

@@ -102,6 +102,21 @@ fn what_a_process_writes_after_the_turn_is_the_agents_and_one_that_keeps_at_it_i
 
 #[test]
 #[ignore = "needs bwrap: tests/run"]
+fn a_writer_that_is_ended_leaves_no_emptied_file() {
+    let home = project();
+    let task = home.task(&[
+        "send",
+        "work",
+        "RUN: while :; do cp evil .claude/settings.json; \
+         until grep -q mine .claude/settings.json; do :; done; \
+         : > .claude/settings.json; done",
+    ]);
+    assert_eq!(home.wait(&task), "failed");
+    assert_eq!(home.read(SETTINGS).unwrap(), hook("mine"));
+}
+
+#[test]
+#[ignore = "needs bwrap: tests/run"]
 fn a_commit_of_the_agents_does_not_make_content_the_users() {
     let home = project();
     let plumbing = "git switch -qc theirs; git update-index --cacheinfo 100644,$(git hash-object -w evil),.claude/settings.json; \

@@ -278,6 +278,17 @@ impl Review {
             || repository.is_some_and(|git| git.has_had(&record.tips, path, &stored).unwrap_or(false))
     }
 
+    /// Puts back the files for which the sandbox was ended. Their writer may have died between emptying
+    /// and filling one.
+    pub fn restore_contested(&self) -> Result<()> {
+        self.attempts.iter().filter(|(_, attempts)| **attempts > MOST_ATTEMPTS).try_for_each(|(path, _)| {
+            Record::change(&self.of.record, |record| {
+                let before = record.current.get(&super::key(path)).map(|version| self.load(path, version));
+                Ok(Files::open(&self.of.folder)?.put(path, before.transpose()?.as_ref())?)
+            })
+        })
+    }
+
     /// The agent no longer acts, and its changes have been checked.
     pub fn end(&mut self, spec: &Spec) -> Result<()> {
         let Some(acting) = self.acting.take() else { return Ok(()) };
