@@ -28,7 +28,7 @@ pub struct LandCommand {
     /// Land it although the check of its task fails; the project's check must still pass
     #[arg(long, group = "terms")]
     force: bool,
-    /// Leave out your commit hooks; the project's check must still pass
+    /// Leave out your commit and push hooks; the project's check must still pass
     #[arg(long, group = "terms")]
     no_verify: bool,
     /// Push the target afterwards

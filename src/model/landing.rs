@@ -66,7 +66,7 @@ pub struct LandOptions {
     pub resolve: bool,
     /// It lands although the check of its task fails.
     pub force: bool,
-    /// The user's commit hooks do not run.
+    /// The user's hooks do not run.
     pub no_verify: bool,
     pub push: bool,
     /// Files that may land, though they would need the user's word.

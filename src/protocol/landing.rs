@@ -54,7 +54,7 @@ pub struct LandingPlan {
     pub check: Option<String>,
     /// What the project's files imply, while no check is set.
     pub offered_check: Option<String>,
-    /// The user's commit hooks that will run.
+    /// The user's hooks that will run.
     pub hooks: Vec<String>,
     /// Why the hooks cannot run.
     pub gate_warning: Option<String>,

@@ -369,6 +369,30 @@ fn a_target_need_not_be_checked_out_and_is_pushed_if_that_is_asked_for() {
 }
 
 #[test]
+#[ignore = "needs bwrap and git-lfs: tests/run"]
+fn nothing_is_pushed_that_the_pre_push_hook_refuses() {
+    let home = Home::sandboxed();
+    home.link_tools(&["git-lfs"]);
+    home.shell("git init -q --bare ../origin; git remote add origin ../origin; git push -q origin main");
+    home.shell("git lfs install --local --skip-repo; git lfs track '*.bin'; git add .; git commit -qm lfs");
+    home.write(
+        "repo/.git/hooks/pre-push",
+        "#!/bin/sh\nread -r name new theirs old\n[ \"$1 $theirs\" = 'origin refs/heads/main' ] || exit 1\n\
+         echo $name $new $theirs $old | git lfs pre-push \"$@\" && git rev-parse $old && ! git log -p $old..$name | grep TOKEN\n",
+    );
+    home.shell("chmod +x .git/hooks/pre-push");
+    isolated(&home, "leaky", "echo TOKEN > notes");
+    isolated(&home, "clean", "echo 1 > large.bin");
+    let before = home.shell("git rev-parse main origin/main");
+    let refused = land(&home, &["leaky", "--push"]);
+    assert!(refused["state"] != "landed" && refused.to_string().contains("pre-push"), "{refused}");
+    assert_eq!(home.shell("git rev-parse main origin/main"), before);
+
+    assert_eq!(land(&home, &["clean", "--push"])["pushed"], true);
+    assert_eq!(land(&home, &["leaky"])["state"], "landed", "the hook has no say without a push");
+}
+
+#[test]
 #[ignore = "needs bwrap: tests/run"]
 fn landings_that_are_not_pushed_are_taken_back_and_can_land_again() {
     let home = Home::sandboxed();

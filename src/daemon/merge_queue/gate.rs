@@ -36,7 +36,11 @@ pub struct Gate {
 
 impl Gate {
     /// It blocks.
-    pub fn of(inputs: &Inputs, git: &Git, &LandOptions { how, no_verify, .. }: &LandOptions) -> Result<Self> {
+    pub fn of(
+        inputs: &Inputs,
+        git: &Git,
+        &LandOptions { how, no_verify, push, .. }: &LandOptions,
+    ) -> Result<Self> {
         let Inputs { server, config, session, runtime, .. } = inputs;
         let (project, shell) = (inputs.project(), inputs.shell()?);
         let place = Place::find(&project)?;
@@ -67,14 +71,15 @@ impl Gate {
                     .text(" chooses another")
             );
         }
+        let mut active = if no_verify { Vec::new() } else { hooks::active(git, &project)? };
+        active.retain(|hook| match *hook {
+            hooks::PRE_PUSH => how == Landing::Pr || push && how.moves_target(),
+            _ => how != Landing::Branch,
+        });
         let mut gate = Self {
             check: check.filter(|_| how.moves_target()),
             offered_check,
-            hooks: if how == Landing::Branch || no_verify {
-                Vec::new()
-            } else {
-                hooks::active(git, &project)?
-            },
+            hooks: active,
             hook_files: Vec::new(),
             copies_packages: file.checkout.setup.is_none() || file.checkout.setup != setup,
             setup,
@@ -102,8 +107,7 @@ impl Gate {
             ),
             (_, Some(lack)) => {
                 gate.hooks.clear();
-                gate.warning =
-                    Some(format!("Your commit hooks are left out. {}", lack.trim_end_matches('.')));
+                gate.warning = Some(format!("Your hooks are left out. {}", lack.trim_end_matches('.')));
             }
             (SandboxLevel::ReadOnly, None) => {}
             (level, None) => gate.level = level,

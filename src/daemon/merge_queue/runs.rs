@@ -8,7 +8,7 @@ use super::{failure::RedKind, scratch::Scratch, steps::Prepared};
 use crate::{
     model::{Landing, limits, text},
     workspace::{
-        checkout::{Candidate, blob_in, hooks},
+        checkout::{Candidate, blob_in, hooks, target},
         commands,
         git::Git,
     },
@@ -155,5 +155,31 @@ fn add_hooks(prepared: &Prepared, git: &Git, scratch: &Scratch, script: &mut Scr
         );
         script.add(RedKind::Message, name(hooks::COMMIT_MSG), each);
     }
+    if gate.hooks.contains(&hooks::PRE_PUSH) {
+        script.add(RedKind::Hook, name(hooks::PRE_PUSH), pre_push(prepared, git, scratch)?);
+    }
     Ok(())
+}
+
+/// Runs the hook as the push would, whose own git runs none. `git hook run` passes on no input before git 2.40.
+fn pre_push(prepared: &Prepared, git: &Git, scratch: &Scratch) -> Result<String> {
+    let Prepared { inputs, entry, work, candidate: Candidate { result, .. }, .. } = prepared;
+    let (remote, branch) = match work.onto.clone().filter(|_| entry.options.how.moves_target()) {
+        Some(onto) => (target::remote_of(git, &onto), onto),
+        None => ("origin".to_owned(), inputs.checkout()?.isolation.branch),
+    };
+    let known = git.commit(&format!("refs/remotes/{remote}/{branch}"));
+    let known = known.unwrap_or_else(|| "0".repeat(result.len()));
+    // The clone's address has no login in it.
+    let address = git.within(scratch.path()).text(&["remote", "get-url", "--push", "--", &remote]);
+    let line = format!("refs/heads/{branch} {result} refs/heads/{branch} {known}");
+    // The push uploads LFS files itself, outside the sandbox.
+    Ok(format!(
+        "git reset -q --soft {result} && git update-ref {} {result} && \
+         echo {} | GIT_LFS_SKIP_PUSH=1 \"$(git rev-parse --path-format=absolute --git-path hooks)/pre-push\" {} {}",
+        quote(format!("refs/heads/{branch}")),
+        quote(line),
+        quote(&remote),
+        quote(address.as_ref().unwrap_or(&remote)),
+    ))
 }

@@ -18,6 +18,8 @@ use crate::workspace::{
 pub const PRE_COMMIT: &str = "pre-commit";
 pub const PRE_MERGE_COMMIT: &str = "pre-merge-commit";
 pub const COMMIT_MSG: &str = "commit-msg";
+pub const PRE_PUSH: &str = "pre-push";
+const ALL: [&str; 4] = [PRE_COMMIT, PRE_MERGE_COMMIT, COMMIT_MSG, PRE_PUSH];
 /// These say what the usual hook runners do.
 const SETTINGS: &str = "**/{.pre-commit-config.yaml,{.,}lefthook{,-local}.*,.lintstagedrc*,lint-staged.config.*,.commitlintrc*,\
     commitlint.config.*,.overcommit.yml}";
@@ -32,7 +34,7 @@ pub fn folder(git: &Git, project: &Path) -> Result<PathBuf> {
     }
 }
 
-/// Those of the commit hooks that the project has.
+/// The project's hooks that can refuse a commit or a push.
 pub fn active(git: &Git, project: &Path) -> Result<Vec<&'static str>> {
     let folder = folder(git, project)?;
     let is_program = |name: &&str| {
@@ -41,7 +43,7 @@ pub fn active(git: &Git, project: &Path) -> Result<Vec<&'static str>> {
             .metadata()
             .is_ok_and(|facts| facts.is_file() && facts.permissions().mode() & 0o111 != 0)
     };
-    Ok([PRE_COMMIT, PRE_MERGE_COMMIT, COMMIT_MSG].into_iter().filter(is_program).collect())
+    Ok(ALL.into_iter().filter(is_program).collect())
 }
 
 /// The paths within the project's files that say what its hooks do. Work can change these. `changed` are those that it has.
@@ -49,7 +51,7 @@ pub fn own_files(git: &Git, project: &Path, changed: &[String]) -> Result<Vec<Pa
     let folder = folder(git, project)?;
     // husky's hooks in `_` only pass on to the folder above.
     let whole = folder.parent().filter(|_| folder.ends_with("_")).unwrap_or(&folder).to_owned();
-    let hooks = [PRE_COMMIT, PRE_MERGE_COMMIT, COMMIT_MSG].map(|name| folder.join(name));
+    let hooks = ALL.map(|name| folder.join(name));
     let real = hooks.iter().chain([&whole]).filter_map(|path| path.canonicalize().ok());
     let inside =
         real.chain([whole.clone()]).filter_map(|path| Some(path.strip_prefix(project).ok()?.to_owned()));
