@@ -3,10 +3,16 @@
 //! It has a table for each stretch of the log. To rank even one match, FTS5 reads all the matches of its
 //! table, so a common word then costs one stretch however long the log is.
 
-use std::{borrow::Cow, cmp::Reverse, collections::BTreeSet, path::Path};
+use std::{
+    borrow::Cow,
+    cmp::Reverse,
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Result, ensure};
-use rusqlite::{Connection, params};
+use rayon::prelude::*;
+use rusqlite::{Connection, OpenFlags, params};
 
 use super::Db;
 use crate::{
@@ -32,6 +38,7 @@ const RANKED: usize = 2000;
 pub struct Foreign;
 
 pub struct Index {
+    file: PathBuf,
     own: Connection,
     log: Db,
     /// The last event that it has.
@@ -80,7 +87,7 @@ impl Index {
         if !thinned.is_empty() {
             super::schema::erase_remains(&own)?;
         }
-        Ok(Self { own, log, seq: Seq(seq) })
+        Ok(Self { file: file.to_owned(), own, log, seq: Seq(seq) })
     }
 
     /// Takes in the next events, and says at most how many are left.
@@ -155,21 +162,42 @@ impl Index {
         let mut stretches = self.own.prepare(
             "SELECT DISTINCT stretch FROM stretches WHERE ?1 IS NULL OR session IN (SELECT value FROM json_each(?1)) ORDER BY stretch DESC",
         )?;
-        let mut ranked = Vec::new();
-        for stretch in stretches.query_map([numbers], |row| row.get::<_, i64>(0))? {
-            let sql = format!(
-                "SELECT rowid, -bm25(words{0}, 1, 0) FROM words{0}(?) ORDER BY rowid DESC LIMIT ?",
-                stretch?
-            );
-            let scored: Vec<(i64, f64)> = self
-                .own
-                .prepare(&sql)?
-                .query_map(params![wanted, (RANKED - ranked.len()) as i64], |row| row.try_into())?
-                .collect::<Result<_, _>>()?;
-            let best = scored.iter().map(|(_, score)| *score).fold(f64::MIN_POSITIVE, f64::max);
-            ranked.extend(scored.into_iter().map(|(seq, score)| ((score / best * 1000.0) as u32, Seq(seq))));
-            if ranked.len() == RANKED {
-                break;
+        let stretches: Vec<i64> =
+            stretches.query_map([numbers], |row| row.get(0))?.collect::<Result<_, _>>()?;
+        // To rank a phrase, FTS5 would find all its matches a second time. They are equally exact.
+        let is_one_phrase = matches!(&query.0[..], [only] if only.text.contains(' '));
+        let matches = |connection: &Connection, stretch: i64, most: usize| -> Result<Vec<(i64, f64)>> {
+            let score = if is_one_phrase { "1.0".to_owned() } else { format!("-bm25(words{stretch}, 1, 0)") };
+            let sql = format!("SELECT rowid, {score} FROM words{stretch}(?) ORDER BY rowid DESC LIMIT ?");
+            let mut select = connection.prepare(&sql)?;
+            Ok(select
+                .query_map(params![wanted, most as i64], |row| row.try_into())?
+                .collect::<Result<_, _>>()?)
+        };
+        let (mut ranked, file) = (Vec::new(), &self.file);
+        // The newest table is enough for a common word. The others are searched several at once.
+        let (newest, older) = stretches.split_at(stretches.len().min(1));
+        for group in std::iter::once(newest).chain(older.chunks(rayon::current_num_threads())) {
+            let most @ 1.. = RANKED - ranked.len() else { break };
+            let found = match group {
+                [only] => vec![matches(&self.own, *only, most)?],
+                several => several
+                    .par_iter()
+                    .map(|stretch| {
+                        matches(
+                            &Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_ONLY)?,
+                            *stretch,
+                            most,
+                        )
+                    })
+                    .collect::<Result<_>>()?,
+            };
+            for mut scored in found {
+                scored.truncate(RANKED - ranked.len());
+                let best = scored.iter().map(|(_, score)| *score).fold(f64::MIN_POSITIVE, f64::max);
+                ranked.extend(
+                    scored.into_iter().map(|(seq, score)| ((score / best * 1000.0) as u32, Seq(seq))),
+                );
             }
         }
         ranked.sort_by_key(|&rank| Reverse(rank));

@@ -45,6 +45,16 @@ fn search_finds_whole_words_phrases_prefixes_and_chinese() {
         assert!(found(&home, &[text_only]).is_empty(), "{text_only}");
     }
     assert!(home.refused(&["search", "*"]).contains("needs a word"));
+    session_saying(
+        &home,
+        "three",
+        &["red fox red fox", "a red fox in a long sentence of many words", "fox red"],
+    );
+    assert_eq!(
+        found(&home, &["\"red fox\""]),
+        ["a red fox in a long sentence of many words", "red fox red fox"],
+        "the newest first"
+    );
     let hit = &home.list(&["search", "移动"])[0];
     assert_eq!(hit["seq"], home.events("two", "message")[1]["seq"]);
 }
