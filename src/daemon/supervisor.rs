@@ -198,7 +198,7 @@ impl Supervisor {
                 let (_, call) = self.parked.remove(ready);
                 self.handle(call).await;
             } else if std::mem::take(&mut self.cx.should_schedule) && !self.cx.is_closing {
-                self.cx.notify(Notification::Scheduling);
+                self.cx.begin_scheduling();
             } else {
                 break;
             }

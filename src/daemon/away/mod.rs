@@ -80,10 +80,7 @@ fn still_open(cx: &Context, since: Option<Timestamp>) -> Away {
         }
     };
     away.items.extend(
-        cx.area::<Approvals>()
-            .iter()
-            .filter_map(asks)
-            .chain(cx.queue.heads(|_| true).into_iter().filter_map(held)),
+        cx.area::<Approvals>().iter().filter_map(asks).chain(cx.queue.heads().into_iter().filter_map(held)),
     );
     away.more = away.items.drain(limits::AWAY_ROWS.min(away.items.len())..).len();
     cx.queue

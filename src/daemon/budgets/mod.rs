@@ -122,7 +122,7 @@ fn cut_if_overspent(budgets: &Budgets, cx: &mut Context, id: SessionId) -> Resul
 /// Holds each session's next task, or lets it go, as its budgets stand.
 fn hold_tasks(budgets: &mut Budgets, cx: &mut Context) -> Result<()> {
     let mut changes = Vec::new();
-    for task in cx.queue.heads(|task| task.is_ready() || task.reason == Some(Reason::Budget)) {
+    for task in cx.queue.next_up() {
         let (session, is_held) = (cx.sessions.get(task.session)?, task.reason == Some(Reason::Budget));
         let is_next = session.state == SessionState::Idle;
         let budget = is_next.then(|| used_up(budgets, cx, session)).flatten();

@@ -14,6 +14,7 @@ mod turn_stats;
 use std::{
     any::Any,
     collections::{BTreeSet, VecDeque},
+    sync::Arc,
 };
 
 use anyhow::{Result, ensure};
@@ -62,6 +63,8 @@ pub struct Context {
     steps: VecDeque<(SessionId, reports::Step)>,
     /// Once for each job that works on its files.
     held: Vec<SessionId>,
+    /// The sessions that had changed when the latest round of scheduling began.
+    rescheduled: BTreeSet<SessionId>,
 }
 
 /// What an earlier daemon has left of the context.
@@ -119,6 +122,7 @@ impl Context {
             notifications: VecDeque::from([Notification::Started]),
             steps: VecDeque::new(),
             held: Vec::new(),
+            rescheduled: BTreeSet::new(),
         }
     }
 
@@ -144,6 +148,18 @@ impl Context {
     /// All areas get it before the next commit.
     pub fn notify(&mut self, notification: Notification) {
         self.notifications.push_back(notification);
+    }
+
+    pub fn begin_scheduling(&mut self) {
+        self.rescheduled = &std::mem::take(&mut self.sessions.changed) | &self.queue.take_changed();
+        self.notify(Notification::Scheduling);
+    }
+
+    /// The sessions whose record or tasks have changed since the round of scheduling before this one. A round
+    /// that looks only at these costs the same however many sessions there are.
+    pub fn changed_sessions(&self) -> Vec<Arc<Session>> {
+        let ids = self.rescheduled.iter().chain(&self.sessions.changed).chain(self.queue.changed());
+        BTreeSet::from_iter(ids).into_iter().filter_map(|id| self.sessions.get(*id).ok().cloned()).collect()
     }
 
     /// Carries out all that follows from what has been done so far.

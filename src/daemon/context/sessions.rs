@@ -1,7 +1,7 @@
 //! The sessions: their records, their names, and the shell environment that each runs with.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     hash::BuildHasher,
     sync::Arc,
 };
@@ -35,13 +35,16 @@ struct Entry {
 pub struct Sessions {
     entries: BTreeMap<SessionId, Entry>,
     names: HashMap<String, SessionId>,
+    /// Those that are new or have changed since tasks were last scheduled.
+    pub(super) changed: BTreeSet<SessionId>,
     last_id: SessionId,
     last_image: ImageId,
 }
 
 impl Sessions {
     pub fn new(saved: Vec<Session>, last_id: SessionId, last_image: ImageId) -> Self {
-        let mut sessions = Self { entries: BTreeMap::new(), names: HashMap::new(), last_id, last_image };
+        let (entries, names, changed) = Default::default();
+        let mut sessions = Self { entries, names, changed, last_id, last_image };
         // The machine of a process that has outlived the last daemon tells of its background work again, and its host of its ports.
         saved.into_iter().for_each(|session| {
             sessions.insert(Arc::new(Session { background: Vec::new(), ports: Vec::new(), ..session }))
@@ -51,6 +54,7 @@ impl Sessions {
 
     fn insert(&mut self, session: Arc<Session>) {
         self.names.insert(session.name.clone(), session.id);
+        self.changed.insert(session.id);
         self.entries.insert(session.id, Entry { session, shell: None, warnings: HashSet::new() });
     }
 
@@ -206,6 +210,7 @@ impl Sessions {
         let before = session.clone();
         edit(Arc::make_mut(session));
         if *session != before {
+            self.changed.insert(id);
             save(session, journal);
         }
     }

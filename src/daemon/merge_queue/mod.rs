@@ -101,6 +101,10 @@ impl MergeQueue {
     }
 
     fn drive_all(&mut self, cx: &mut Context) -> Result<()> {
+        let is_at_rest = self.projects.is_empty() && self.shells.is_empty();
+        if is_at_rest && cx.changed_sessions().iter().all(|session| session.work.entry.is_none()) {
+            return Ok(());
+        }
         let has_lost_its_task = |session: &Session| {
             let entry =
                 session.work.entry.as_ref().filter(|entry| matches!(entry.step, QueueStep::Fixing(_)));

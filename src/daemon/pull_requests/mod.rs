@@ -43,6 +43,11 @@ impl Area for PullRequests {
 
 impl PullRequests {
     fn follow_all(&mut self, cx: &Context) {
+        if self.pollers.is_empty()
+            && cx.changed_sessions().iter().all(|one| one.open_pull_request().is_none())
+        {
+            return;
+        }
         let mut all = HashMap::<PathBuf, Followed>::new();
         for session in cx.sessions.iter().filter(|session| !session.archived) {
             if let Some(own) = session.open_pull_request() {

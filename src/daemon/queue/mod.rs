@@ -19,8 +19,8 @@ use jiff::Timestamp;
 use super::journal::{Journal, Origin};
 use crate::{
     model::{
-        Actor, EventBody, Outcome, Priority, Prompt, Rank, Sequel, SessionId, Task, TaskId, TaskState,
-        TurnId, limits,
+        Actor, EventBody, Outcome, Priority, Prompt, Rank, Reason, Sequel, SessionId, Task, TaskId,
+        TaskState, TurnId, limits,
     },
     protocol::{Movement, Topic, Update},
     store::Write,
@@ -44,6 +44,10 @@ pub struct Queue {
     order: BTreeSet<Rank>,
     /// A session's tasks start strictly in this order, so one that waits keeps the rest waiting.
     lanes: HashMap<SessionId, BTreeSet<Rank>>,
+    /// The heads of the lanes that are ready, or that only a budget holds.
+    next_up: BTreeSet<Rank>,
+    /// The sessions whose tasks have changed since [`Self::take_changed`].
+    changed: BTreeSet<SessionId>,
     timers: BTreeSet<(Timestamp, TaskId)>,
     dependants: HashMap<TaskId, BTreeSet<TaskId>>,
     /// What became of the tasks that are waited for, and have ended without being done.
@@ -83,34 +87,63 @@ impl Queue {
         lane.range(Rank::FIRST_QUEUED..).next().map(|rank| &self.open[&rank.task])
     }
 
-    /// The first queued task of each session, if it is wanted, in order.
-    pub fn heads(&self, is_wanted: impl Fn(&Task) -> bool) -> Vec<&Task> {
-        let firsts = self.lanes.values().filter_map(|lane| self.first_queued(lane));
-        let mut heads = Vec::from_iter(firsts.filter(|task| is_wanted(task)));
+    /// The first queued task of each session, in order.
+    pub fn heads(&self) -> Vec<&Task> {
+        let mut heads = Vec::from_iter(self.lanes.values().filter_map(|lane| self.first_queued(lane)));
         heads.sort_unstable_by_key(|task| task.rank());
         heads
     }
 
+    /// The heads that are ready, or that only a budget holds, in order.
+    pub fn next_up(&self) -> impl Iterator<Item = &Task> {
+        self.next_up.iter().map(|rank| &self.open[&rank.task])
+    }
+
     /// The tasks that start now, in order: at most `slots`, of the sessions that are free.
     pub fn due(&self, slots: usize, is_free: impl Fn(SessionId) -> bool) -> Vec<Task> {
-        self.heads(|task| task.is_ready() && is_free(task.session)).into_iter().take(slots).cloned().collect()
+        self.next_up().filter(|task| task.is_ready() && is_free(task.session)).take(slots).cloned().collect()
+    }
+
+    pub fn changed(&self) -> &BTreeSet<SessionId> {
+        &self.changed
+    }
+
+    pub fn take_changed(&mut self) -> BTreeSet<SessionId> {
+        std::mem::take(&mut self.changed)
+    }
+
+    /// Keeps `next_up` right across a change to a session's lane.
+    fn change_lane<T>(&mut self, session: SessionId, change: impl FnOnce(&mut Self) -> T) -> T {
+        if let Some(rank) = self.head(session).map(Task::rank) {
+            self.next_up.remove(&rank);
+        }
+        let result = change(self);
+        let head = self.head(session).filter(|task| task.is_ready() || task.reason == Some(Reason::Budget));
+        self.next_up.extend(head.map(Task::rank));
+        self.changed.insert(session);
+        result
     }
 
     fn insert(&mut self, task: Task) {
         self.order.insert(task.rank());
-        self.lanes.entry(task.session).or_default().insert(task.rank());
         self.timers.extend(task.resumes_at.map(|at| (at, task.id)));
         for parent in &task.waits_for {
             self.dependants.entry(*parent).or_default().insert(task.id);
         }
         self.ends = (self.ends.0.min(task.position), self.ends.1.max(task.position));
-        self.open.insert(task.id, task);
+        self.change_lane(task.session, |queue| {
+            queue.lanes.entry(task.session).or_default().insert(task.rank());
+            queue.open.insert(task.id, task);
+        });
     }
 
     fn remove(&mut self, id: TaskId) -> Option<Task> {
-        let task = self.open.remove(&id)?;
+        let task = self.change_lane(self.get(id)?.session, |queue| {
+            let task = queue.open.remove(&id)?;
+            remove_from(&mut queue.lanes, task.session, &task.rank());
+            Some(task)
+        })?;
         self.order.remove(&task.rank());
-        remove_from(&mut self.lanes, task.session, &task.rank());
         self.timers.remove(&(task.resumes_at.unwrap_or_default(), id));
         task.waits_for.iter().for_each(|parent| remove_from(&mut self.dependants, *parent, &id));
         Some(task)

@@ -137,7 +137,7 @@ proptest! {
             }
         }
         while !bench.order().is_empty() {
-            let ready = bench.queue.heads(Task::is_ready).first().map(|task| (task.id, Outcome::Done));
+            let ready = bench.queue.due(1, |_| true).first().map(|task| (task.id, Outcome::Done));
             let held = bench.queue.iter().find(|task| task.held_by.is_some()).map(|task| (task.id, Outcome::Cancelled));
             let (id, outcome) = ready.or(held).expect("the queue is stuck");
             bench.end(id, &outcome);

@@ -51,10 +51,11 @@ impl Area for Stages {
         match notification {
             Notification::Started => read_earlier_lines(cx),
             Notification::Scheduling => {
-                let is_wrong =
-                    |session: &Session| session.work.is_queued != cx.queue.head(session.id).is_some();
-                for id in cx.sessions.ids_where(is_wrong) {
-                    cx.change_session(id, |session| session.work.is_queued ^= true);
+                for session in cx.changed_sessions() {
+                    let is_queued = cx.queue.head(session.id).is_some();
+                    if session.work.is_queued != is_queued {
+                        cx.change_session(session.id, |session| session.work.is_queued = is_queued);
+                    }
                 }
                 if let Some(watched) = &self.watched {
                     let wanted = BTreeSet::from_iter(

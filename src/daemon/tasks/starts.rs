@@ -43,7 +43,7 @@ fn show_holds(cx: &mut Context) {
         let is_same = session.detail.as_ref() == held.and_then(|task| task.detail.as_ref());
         (session.state == SessionState::Idle && !is_same).then(|| (session.id, held.map(Task::abridged)))
     };
-    for (id, held) in Vec::from_iter(cx.sessions.iter().filter_map(outdated)) {
+    for (id, held) in Vec::from_iter(cx.changed_sessions().iter().filter_map(|session| outdated(session))) {
         let (task, until) =
             (held.as_ref().map(|task| task.id), held.as_ref().and_then(|task| task.resumes_at));
         let hold = held.and_then(|task| task.reason.zip(task.detail));
