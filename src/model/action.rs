@@ -29,7 +29,7 @@ pub enum Action {
         server: String,
         tool: String,
         arguments: String,
-        /// As its server says.
+        /// The server marks the tool as read-only.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         read_only: bool,
     },
@@ -102,7 +102,7 @@ impl Action {
         }
     }
 
-    /// Its verb and its summary for a reader, to whom a call to a teammate says who is asked for what.
+    /// The verb and the summary to show. A call to a teammate is worded as who is asked for what.
     pub fn wording(&self, workspace: &Path) -> (&'static str, String) {
         let own = match self {
             Self::Mcp { server, tool, arguments, .. } if server == OWN_SERVER => {
@@ -123,7 +123,7 @@ impl Action {
         (self.verb(), self.summary(workspace))
     }
 
-    /// The same as one text.
+    /// The verb and the summary as one text.
     pub fn describe(&self, workspace: &Path) -> String {
         let (verb, summary) = self.wording(workspace);
         format!("{verb} {summary}")

@@ -23,7 +23,7 @@ pub struct Approval {
     pub class: Option<Class>,
     /// Why a person is asked.
     pub reason: String,
-    /// All such reasons, with the parts of the command that give them.
+    /// Every reason to ask, each with the part of the command that gives it.
     pub concerns: Vec<Concern>,
     /// The rules that would let it pass from now on; none if no rule could.
     pub always: Vec<Pattern>,
@@ -32,10 +32,10 @@ pub struct Approval {
     /// What it wants that the sandbox keeps from it.
     #[serde(default)]
     pub needs: Vec<Need>,
-    /// Allowing it allows these, for as long as it runs.
+    /// The hosts that the action may reach while it runs, once it is allowed.
     #[serde(default)]
     pub hosts: Vec<HostPattern>,
-    /// A sentence, if it is known to change what no checkpoint has.
+    /// A warning, if the action is known to change something that no checkpoint covers.
     pub caution: Option<String>,
     /// What the agent said just before.
     pub said: Option<String>,
@@ -47,7 +47,7 @@ impl Approval {
         if let Some(first) = concerns.first() {
             self.reason.clone_from(&first.reason);
         }
-        // A rule would let it run inside, where it fails.
+        // An allow rule would only run it in the sandbox, where it fails.
         let works_inside = self.needs.iter().all(|need| need.brokered);
         (self.concerns, self.always) = (concerns, if works_inside { always } else { Vec::new() });
     }
@@ -83,7 +83,7 @@ impl Approval {
             }
     }
 
-    /// A sentence on what else is allowed with it, if anything is.
+    /// A sentence that names the hosts which are allowed with the action, if any are.
     pub fn reach(&self) -> Option<String> {
         let hosts = Vec::from_iter(self.hosts.iter().map(HostPattern::to_string));
         (!hosts.is_empty()).then(|| format!("While it runs, it may connect to {}.", hosts.join(", ")))
@@ -122,7 +122,7 @@ pub enum AlertKind {
     Waiting,
     Finished,
     Failed,
-    /// By a budget or a rate limit.
+    /// A budget or a rate limit has paused the work.
     Paused,
 }
 
@@ -143,7 +143,7 @@ pub enum ApprovalKind {
 }
 
 impl ApprovalKind {
-    /// What follows the session's name.
+    /// The words that follow the session's name on a card.
     pub fn wording(self) -> &'static str {
         match self {
             Self::Command => "wants to run",
@@ -166,7 +166,7 @@ pub enum Subject {
     Action(Action),
     Questions(Vec<Question>),
     Plan(String),
-    /// An action has failed for want of this.
+    /// An action has failed because the sandbox does not show this path.
     Mount(SharedPath),
     Connection(Connection),
 }
@@ -218,7 +218,7 @@ impl Subject {
         }
     }
 
-    /// Those of a tool whose summary gives only its name.
+    /// The arguments of a tool call, whose summary gives only the tool's name.
     pub fn arguments(&self) -> Option<&str> {
         match self {
             Self::Action(Action::Mcp { arguments, .. } | Action::Tool { arguments, .. }) => Some(arguments),
@@ -248,14 +248,14 @@ pub enum Answer {
     Replies(Vec<String>),
     /// Pilothouse runs the command, outside the sandbox.
     Outside,
-    /// The same, and the profile gets the grants that the approval offers.
+    /// Like `Outside`, and the profile gets the grants that the approval offers.
     Grant,
     /// The sandbox shows the paths that the approval offers, and then it is allowed.
     Mount {
-        /// To all sessions of the profile.
+        /// The paths are shown to all sessions of the profile from now on.
         for_good: bool,
     },
-    /// What came of running it outside. The agent takes it for a refusal, with these words.
+    /// The result of running the command outside. The agent gets it as the message of a refusal.
     #[serde(skip)]
     Result(String),
 }

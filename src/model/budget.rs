@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{SessionId, TeamId, Usage, Zone, text};
 
-/// Whichever is reached first counts.
+/// Limits on cost and on tokens. Whichever is reached first counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Allowance {
     pub max_cost_usd: Option<f64>,
@@ -33,7 +33,7 @@ pub enum BudgetScope {
 }
 
 impl BudgetScope {
-    /// As `pilothouse budget` takes it.
+    /// The flag that names this scope to `pilothouse budget`.
     pub fn flag(self) -> String {
         match self {
             Self::Session(id) => format!("--session {id}"),
@@ -52,7 +52,7 @@ pub struct Budget {
     pub spent: Usage,
     /// It has paused work, and the operator was told.
     pub reached: bool,
-    /// Where a day's budget has its midnight.
+    /// The time zone in which a daily budget resets at midnight.
     pub zone: Zone,
     pub resets_at: Option<Timestamp>,
 }
@@ -71,7 +71,7 @@ impl Budget {
         Some(self.allowance.max_cost_usd? - self.spent.cost_usd.unwrap_or_default())
     }
 
-    /// Of the limit that is nearer.
+    /// The share that is used of whichever limit is nearer.
     pub fn percent_used(&self) -> u64 {
         let cost = self.allowance.max_cost_usd.map(|most| self.spent.cost_usd.unwrap_or_default() / most);
         let tokens = self.allowance.max_tokens.map(|most| self.spent.tokens() as f64 / most as f64);

@@ -18,12 +18,12 @@ pub struct TurnCheckpoints {
     pub session: SessionId,
     pub task: Option<TaskId>,
     pub workspace: PathBuf,
-    /// The one that was checked out when it began.
+    /// The branch that was checked out when the turn began.
     pub branch: Option<String>,
-    /// Present if the conversation can go back to before it.
+    /// The turn's prompt, if the conversation can be rewound to before it.
     #[serde(default)]
     pub prompt: Option<SavedPrompt>,
-    /// Oldest first. What others did lies between them.
+    /// Oldest first. Changes made by others lie between the steps.
     pub steps: Vec<Step>,
     /// The latest checkpoint, while a call of the agent's may have changed something since.
     #[serde(default)]
@@ -62,7 +62,7 @@ pub struct Step {
     pub after: Checkpoint,
     #[serde(default)]
     pub refs: Vec<RefChange>,
-    /// It is the first after a risky action was allowed.
+    /// The step is the first after a risky action was allowed.
     pub is_risky: bool,
     /// Someone else may have made these changes.
     #[serde(default)]
@@ -130,7 +130,7 @@ impl TurnCheckpoints {
         TurnBrief { turn: self.turn, task: self.task, is_undone: self.undone.is_some() }
     }
 
-    /// A step that goes on from the last one joins it.
+    /// Adds a step, or extends the last one if the new step continues it.
     pub fn add(&mut self, step: Step) {
         let goes_on = |last: &&mut Step| {
             last.after == step.before && !step.is_risky && last.is_uncertain == step.is_uncertain
@@ -176,9 +176,9 @@ impl TurnCheckpoints {
 pub struct Loss {
     /// With all that is below it.
     pub path: PathBuf,
-    /// A glob for the names that are meant there, if not all are.
+    /// A glob for the names below `path` that are affected, if not all are.
     pub names: Option<String>,
-    /// It is the work of a program that names no path, and leaves the `.git` of other repositories alone.
+    /// Present for a program that names no path. It leaves the `.git` of other repositories alone.
     pub discards: Option<Discards>,
 }
 
@@ -219,17 +219,17 @@ pub struct ChangedFile {
     pub status: FileStatus,
     pub added: usize,
     pub removed: usize,
-    /// What its lines do not tell: that it is binary, a link, too large, or has another mode.
+    /// What the diff does not show: that the file is binary, a link, too large, or has another mode.
     pub note: Option<String>,
     /// Programs outside the sandbox run it, or what it names.
     pub runs_outside: bool,
-    /// Before and after, as git writes them in a patch.
+    /// The file's mode before and after, as git writes it in a patch.
     pub modes: [Option<String>; 2],
     /// Its lines cannot be shown, or not exactly.
     pub is_opaque: bool,
     /// Someone else may have changed it.
     pub is_uncertain: bool,
-    /// Tells what it has become from any other content or mode.
+    /// A fingerprint of the file's new content and mode.
     pub version: Fingerprint,
     pub viewed: Viewed,
     /// Hunks without file headers, if they were asked for.
@@ -257,7 +257,7 @@ pub struct FileUndo {
     pub action: UndoAction,
 }
 
-/// The same for a ref, a stash or an entry of memory.
+/// What taking a change back does to a ref, a stash or an entry of memory.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NamedUndo {
     pub name: String,

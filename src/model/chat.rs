@@ -38,7 +38,7 @@ pub enum Channel {
 }
 
 impl Channel {
-    /// A message that can be changed later, and can have buttons.
+    /// Whether the service has cards: messages that can be edited later, and can have buttons.
     pub fn has_cards(self) -> bool {
         matches!(self, Self::Feishu | Self::Telegram | Self::Slack)
     }
@@ -66,7 +66,7 @@ impl Channel {
         if self == Self::Slack { '!' } else { '/' }
     }
 
-    /// Of one message in UTF-16 units as they are sent, and the messages of one reply.
+    /// The most UTF-16 units in one message as it is sent, and the most messages in one reply.
     pub fn room(self) -> (usize, usize) {
         match self {
             Self::Slack => (2900, 6),
@@ -130,7 +130,7 @@ impl From<ChatThread> for String {
     }
 }
 
-/// Which message of whom, and where.
+/// Identifies a chat message: its thread, its sender and its id.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Via {
     pub thread: ChatThread,
@@ -158,7 +158,7 @@ pub struct Inbound {
     /// What the sender calls themselves, which proves nothing.
     pub name: String,
     pub text: String,
-    /// Of the message to which it replies.
+    /// The text of the message to which it replies.
     pub quote: Option<String>,
     pub files: Vec<RemoteFile>,
     pub sent_at: Timestamp,
@@ -185,7 +185,7 @@ pub enum InboundKind {
     Addressed,
     /// In a group, where it counts only within a thread that has been heard before.
     Overheard,
-    /// Of a button, whose command is the text.
+    /// The press of a button, whose command is the text.
     Press,
     /// The text is the id of a message that was taken back. It has no sender and no thread.
     Withdrawal,
@@ -195,7 +195,7 @@ pub enum InboundKind {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RemoteFile {
     pub name: String,
-    /// Means something only to its channel.
+    /// Where the service keeps the file. Only the channel's adapter can read this.
     pub place: String,
     pub key: Option<String>,
 }
@@ -203,15 +203,15 @@ pub struct RemoteFile {
 /// One message on its way out. No character of its text is markup.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct OutboundMessage {
-    /// Lets a service know a repetition.
+    /// Lets a service recognise a message that is sent twice.
     pub id: uuid::Uuid,
     pub thread: ChatThread,
     pub text: String,
-    /// With one, it takes the place of the card's earlier messages.
+    /// If present, the message replaces the card's earlier messages.
     pub card: Option<Card>,
-    /// The request of which it is a part.
+    /// The approval of which this message shows a part.
     pub shows: Option<ApprovalId>,
-    /// In the order of the text, and apart from each other.
+    /// The styled ranges, in the order of the text. They do not overlap.
     #[serde(default)]
     pub styles: Vec<(Range<usize>, Style)>,
     /// With a session, the text is the path of a file in its workspace, which is sent instead.
@@ -269,7 +269,7 @@ impl OutboundMessage {
         self.card.is_some_and(|card| card.asks.is_none()) && self.shows.is_none()
     }
 
-    /// Each with its label and its command.
+    /// The card's buttons, each as its label and its command.
     pub fn buttons(&self) -> Vec<(&'static str, String)> {
         let both = |id| [("Approve", format!("/approve {id}")), ("Deny", format!("/deny {id}"))];
         self.card.and_then(|card| card.asks).into_iter().flat_map(both).collect()

@@ -12,7 +12,7 @@ use super::{
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Decision {
-    /// That of the event which tells of it.
+    /// The number of the event that records this decision.
     pub seq: Seq,
     pub at: Timestamp,
     pub session: SessionId,
@@ -53,7 +53,7 @@ pub enum Decider {
         rules: Vec<Rule>,
     },
     Mode,
-    /// For a limit, or for an agent that stopped waiting.
+    /// Pilothouse itself decided, because of a limit or because the agent stopped waiting.
     Pilothouse,
 }
 

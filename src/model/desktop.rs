@@ -24,14 +24,14 @@ pub struct Desktop {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Window {
     pub id: WindowId,
-    /// Without one, it is called after its focused pane.
+    /// Without a name, the window is called after its focused pane.
     pub name: Option<String>,
     pub layout: Layout,
     pub focus: PaneId,
     pub is_zoomed: bool,
     /// What is typed into one terminal goes to all.
     pub is_synced: bool,
-    /// The last that was chosen.
+    /// The preset that was chosen last.
     pub preset: Preset,
 }
 
@@ -56,7 +56,7 @@ pub enum Content {
     Team {
         team: TeamId,
     },
-    /// Without words, the user's shell.
+    /// A command, or the user's shell if `command` is empty.
     Command {
         command: Vec<String>,
     },
@@ -65,7 +65,7 @@ pub enum Content {
         profile: String,
         command: Vec<String>,
     },
-    /// The same as a command, in the session's sandbox.
+    /// A command or a shell in the session's sandbox.
     Sandbox {
         session: SessionId,
         command: Vec<String>,
@@ -116,12 +116,12 @@ pub enum Arrangement {
     Sync,
     Swap(PaneId),
     Preset(Preset),
-    /// Of the split at this path.
+    /// Sets the share of the split at this path.
     Share(Vec<usize>, u16),
     /// The pane's percent of the split that it is in.
     Size(u16),
     Rename(String),
-    /// Into a window of its own.
+    /// Moves the pane into a window of its own.
     Break,
 }
 

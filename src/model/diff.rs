@@ -48,7 +48,7 @@ impl FileDiff {
         Self::from_hunks(path, status, lines.unified_diff().missing_newline_hint(false).to_string())
     }
 
-    /// Its path, relative if it lies in `workspace`, and whether it is gone.
+    /// The file's path, relative if it lies in `workspace`, with a mark if the file was deleted.
     pub fn heading(&self, workspace: &Path) -> String {
         let path = self.path.strip_prefix(workspace).unwrap_or(&self.path);
         format!("{}{}", path.display(), if self.status == FileStatus::Deleted { " (deleted)" } else { "" })

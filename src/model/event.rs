@@ -62,7 +62,7 @@ pub enum EventBody {
         call: Option<CallId>,
         #[serde(flatten)]
         file: FileDiff,
-        /// What its lines do not tell, such as that it cannot be undone.
+        /// What the diff does not show, such as that the change cannot be undone.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         note: Option<String>,
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -87,7 +87,7 @@ pub enum EventBody {
         text: Option<String>,
         decider: Decider,
     },
-    /// One that was made without a person.
+    /// A decision that was made without a person.
     Decision {
         call: Option<CallId>,
         summary: String,
@@ -157,7 +157,7 @@ impl EventBody {
         Self::FileChange { call: Some(call.clone()), file, note: None, runs_outside: false }
     }
 
-    /// Turns one that is too large, though it was clipped, into clipped text.
+    /// Replaces an event that is still too large after clipping by the clipped text of its JSON.
     pub fn bound(&mut self) {
         if let Some(raw) = serde_json::to_string(self).ok().filter(|raw| raw.len() > limits::RECORD) {
             *self = Self::Unknown { raw };

@@ -73,10 +73,10 @@ pub struct LandOptions {
     pub allow: Vec<String>,
     /// Once it has landed, the other entries of its race are stopped and archived.
     pub is_winner: bool,
-    /// These two are permissions for a pull request.
+    /// This and `merge_when_green` are permissions for a pull request.
     pub push_fixes: bool,
     pub merge_when_green: Option<MergeMethod>,
-    /// Those two take the place of what the pull request has. Otherwise they add to it.
+    /// The two permissions replace those that the pull request has. Otherwise they add to them.
     pub replaces_permissions: bool,
 }
 
@@ -102,7 +102,7 @@ impl LandOptions {
 /// A session's place in the merge queue of its project.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct QueueEntry {
-    /// Of the request, by which a repetition of that is known.
+    /// The id of the request, by which a repeated request is recognised.
     pub id: Uuid,
     pub options: LandOptions,
     /// The queue is in this order.
@@ -112,7 +112,7 @@ pub struct QueueEntry {
     pub work: Option<QueuedWork>,
     /// The commit that the operator has agreed to, if the agent may have changed the work since.
     pub reviewed: Option<String>,
-    /// Those in which it went back to the agent.
+    /// The tasks in which the work went back to the agent.
     pub fixes: Vec<TaskId>,
     /// It pushes a fix to a pull request, and nobody has asked for it just now.
     pub is_automatic: bool,
@@ -177,7 +177,7 @@ pub struct QueuedWork {
     pub withheld: Vec<String>,
     /// Repositories in the checkout whose work does not land.
     pub left_out: Vec<String>,
-    /// Those whose commit has changed.
+    /// The submodules whose commit has changed.
     pub submodules: Vec<String>,
     /// The checkout, and those on which it is stacked.
     pub stack: Vec<PathBuf>,
@@ -189,11 +189,11 @@ pub enum LandingState {
     Queued,
     Landed,
     Conflict,
-    /// The project's check, or one of its hooks.
+    /// The project's check, or one of its hooks, has failed.
     CheckFailed,
     /// Some files need the operator's word.
     Withheld,
-    /// For any other cause.
+    /// Refused for any other cause.
     Refused,
     Cancelled,
 }
@@ -211,7 +211,7 @@ pub struct Landed {
     pub conflicts: Vec<String>,
     /// Files that land only when they are allowed by name.
     pub withheld: Vec<String>,
-    /// The last in which it went back to the agent.
+    /// The last task in which the work went back to the agent.
     pub task: Option<TaskId>,
     pub warnings: Vec<String>,
     /// The end of what a failed check or hook has printed.
@@ -245,7 +245,7 @@ impl Landed {
 /// What an agent has changed in its work after the operator agreed to land that.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fix {
-    /// The first few.
+    /// The first few files that have changed.
     pub files: Vec<String>,
     /// The tree that the agreed work would have made, with any conflict marked in it.
     pub before: String,

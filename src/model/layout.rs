@@ -7,7 +7,7 @@ use super::PaneId;
 
 /// What a split's `share` is out of.
 pub const WHOLE: u16 = 1000;
-/// A border on each side, and something between them.
+/// The smallest width or height of a pane: a border on each side, and one cell between them.
 const LEAST: u16 = 3;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -89,7 +89,7 @@ impl Divider {
         (u32::from(at.saturating_sub(start).min(length)) * u32::from(WHOLE) / u32::from(length.max(1))) as u16
     }
 
-    /// The borders on both sides of it count.
+    /// Whether `point` is on the divider, which includes the borders on both sides of it.
     pub fn is_at(&self, point: Position) -> bool {
         self.area.contains(point) && [self.at.saturating_sub(1), self.at].contains(&self.side.of(point))
     }
@@ -184,7 +184,7 @@ impl Layout {
         }
     }
 
-    /// Its neighbour takes its room.
+    /// The layout without `pane`, whose neighbour takes its room.
     pub fn without(self, pane: PaneId) -> Option<Self> {
         match self {
             Self::Pane(own) => (own != pane).then_some(self),

@@ -11,13 +11,14 @@ pub const IMAGE: usize = 5 * MIB;
 pub const IMAGES: usize = 4;
 /// A longer line from an agent is not parsed; its two ends are kept.
 pub const AGENT_LINE: usize = 32 * MIB;
-/// Of an agent's output that no daemon has stored yet. Past it, the agent waits.
+/// An agent's output that no daemon has stored yet. Past this, the agent waits.
 pub const SPOOL: usize = MIB;
 /// A tool's output and an unknown line are clipped to this.
 pub const OUTPUT: usize = 64 * KIB;
 /// A message, or the diffs of one edit together, are clipped to this.
 pub const TEXT: usize = 256 * KIB;
-/// As JSON. A larger action cannot be shown whole, so it is denied; a larger event is kept as clipped text.
+/// One action or event, as JSON. A larger action cannot be shown whole, so it is denied; a larger
+/// event is kept as clipped text.
 pub const RECORD: usize = MIB;
 /// Room for a prompt in which JSON escapes every byte.
 pub const FRAME: usize = 16 * MIB;
@@ -25,7 +26,7 @@ pub const FRAME: usize = 16 * MIB;
 pub const CLIPBOARD: usize = MIB;
 /// A longer command is not classified; the kernel passes no longer argument to a shell.
 pub const COMMAND: usize = 128 * KIB;
-/// Of substitutions, compound commands and wrappers inside one another.
+/// The depth of substitutions, compound commands and wrappers inside one another.
 pub const NESTING: usize = 10;
 /// The work that one command may take. A simple command is two steps, each time a loop comes to it.
 pub const STEPS: usize = 2000;
@@ -41,20 +42,20 @@ pub const SECRET_VALUES: usize = 20_000;
 pub const REWRITTEN_DATABASE: usize = 64 * MIB;
 /// What `gh` or a push may print for a sandbox.
 pub const BROKERED: usize = 4 * MIB;
-/// The kernel takes no longer one.
+/// One path. The kernel takes no longer one.
 pub const PATH: usize = 4 * KIB;
 /// One rule.
 pub const PATTERN: usize = 2 * KIB;
-/// One file of an agent's own. That of its state grows with use.
+/// One of an agent's own settings or state files. The state file grows with use.
 pub const SETTINGS: usize = 32 * MIB;
 /// The files of one skill, or of a profile that is copied, exported or imported.
 pub const BUNDLE: usize = 64 * MIB;
 /// A larger file is copied whole, outside git.
 pub const LARGE_FILE: usize = 20 * MIB;
-/// Of the large files in one checkpoint, and of all copies that a workspace's store keeps.
+/// The bytes of the large files in one checkpoint, and of all copies that a workspace's store keeps.
 pub const LARGE_FILES: usize = 1024 * MIB;
 pub const LARGE_COPIES: usize = 4 * LARGE_FILES;
-/// Of the ignored files in one checkpoint: how many, and the bytes of those that are not large.
+/// The ignored files in one checkpoint: how many, and the bytes of those that are not large.
 pub const IGNORED_FILES: usize = 20_000;
 pub const IGNORED_BYTES: usize = 256 * MIB;
 /// A workspace with more files and folders, or more bytes to take in at once, gets no checkpoint.
@@ -66,15 +67,15 @@ pub const CHANGE_EVENTS: usize = 200;
 pub const DIFF_FILES: usize = 2000;
 /// The hunks of one file, as JSON. A page of a diff ends once it has as much.
 pub const DIFF: usize = 6 * MIB;
-/// Of all of a session's comments that are not yet sent.
+/// The bytes of all of a session's comments that are not yet sent.
 pub const COMMENTS: usize = 64 * KIB;
-/// Of a folder of compiler output that a checkout gets as a plain copy.
+/// The bytes of a folder of compiler output that a checkout gets as a plain copy.
 pub const COPIED_CACHE: u64 = 512 * MIB as u64;
 /// The hand-over that Pilothouse writes. One of the operator's can be as long as a prompt.
 pub const HANDOVER: usize = 24 * KIB;
 /// One entry of memory.
 pub const ENTRY: usize = 16 * KIB;
-/// Its author, its source or its ref.
+/// An entry's author, source or ref.
 pub const LABEL: usize = KIB;
 /// Results of one search.
 pub const RECALLED: usize = 500;
@@ -85,11 +86,11 @@ pub const MEMORY_FILE: usize = 2 * MIB;
 pub const KNOWLEDGE_FILES: usize = 50_000;
 /// One file for `memory import`.
 pub const MEMORY_IMPORT: usize = 256 * MIB;
-/// What waits for review. An agent that proposes more is refused.
+/// Entries that wait for review. An agent that proposes more is refused.
 pub const PROPOSALS: usize = 200;
 /// One layer of what an agent is given. Codex cuts a longer one.
 pub const CONTEXT_LAYER: usize = 32 * KIB;
-/// Of `@path` imports inside one another.
+/// The depth of `@path` imports inside one another.
 pub const IMPORT_DEPTH: usize = 5;
 /// Connections of one sandbox that wait for a decision.
 pub const HELD_CONNECTIONS: usize = 1024;
@@ -97,27 +98,27 @@ pub const HELD_CONNECTIONS: usize = 1024;
 pub const NETWORK_CARDS: usize = 16;
 /// Names that one sandbox has looked up, and can still connect to.
 pub const NAMES: usize = 4096;
-/// Forwarded from one sandbox.
+/// Ports that are forwarded from one sandbox.
 pub const PORTS: usize = 64;
 /// Hosts that are taken from a project's lock files.
 pub const SOURCES: usize = 64;
 pub const PANES: usize = 100;
 /// Columns or rows of one terminal.
 pub const TERMINAL_SIDE: u16 = 1000;
-/// Lines of its history.
+/// Lines of a terminal's history.
 pub const SCROLLBACK: usize = 100_000;
 /// Text that is captured or copied from a terminal at once.
 pub const CAPTURE: usize = 6 * MIB;
-/// Of one team.
+/// Members of one team.
 pub const MEMBERS: usize = 16;
-/// That one task waits for.
+/// Tasks that one task waits for.
 pub const PARENTS: usize = 100;
 /// The command of a check.
 pub const CHECK: usize = 16 * KIB;
 pub const COMMIT_MESSAGE: usize = 64 * KIB;
 /// Checks of one target that run at once.
 pub const PARALLEL_CHECKS: usize = 16;
-/// Of one landing, that are each checked, or whose messages each pass the hooks.
+/// Commits of one landing that are each checked, or whose messages each pass the hooks.
 pub const CHECKED_COMMITS: usize = 50;
 /// The end of a failed check's output or log, and one comment from a forge.
 pub const FEEDBACK: usize = 16 * KIB;
@@ -134,10 +135,10 @@ pub const SCHEDULES: usize = 1000;
 pub const AWAY_ROWS: usize = 100;
 /// Characters in one message from a channel.
 pub const CHAT_MESSAGE: usize = 10_000;
-/// Its attachments, and each of them.
+/// The attachments of one such message, and the bytes of each.
 pub const CHAT_FILES: usize = 10;
 pub const CHAT_FILE: usize = 20 * MIB;
-/// That wait in the session of one thread.
+/// Tasks that wait in the session of one chat thread.
 pub const CHAT_TASKS: usize = 50;
 /// Characters in the name of a session or a profile.
 pub const NAME: usize = 48;

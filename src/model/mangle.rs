@@ -1,5 +1,5 @@
 //! Fuzzes a parser with good JSON in which one value is odd, since random bytes never get past the first brace.
-//! `PROPTEST_CASES` makes the runs longer, and `PROPTEST_RNG_SEED` makes them others.
+//! `PROPTEST_CASES` makes the runs longer, and `PROPTEST_RNG_SEED` changes their seed.
 
 use proptest::{prelude::*, sample::Index, test_runner::RngSeed};
 use serde::{Serialize, de::DeserializeOwned};
@@ -30,7 +30,7 @@ fn pointers(value: &Value, here: String, all: &mut Vec<String>) {
     all.push(here);
 }
 
-/// Mostly of the same type, so that it is let in.
+/// Odd replacements for `value`. Most have its type, so that the parser accepts them.
 fn odd(value: &Value) -> Vec<Value> {
     let mut choices = match value {
         Value::Number(_) => vec![

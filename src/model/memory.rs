@@ -18,9 +18,9 @@ pub struct Entry {
     pub text: String,
     pub at: Timestamp,
     pub origin: EntryOrigin,
-    /// Where an agent wrote it.
+    /// The session in which an agent wrote it.
     pub session: Option<SessionId>,
-    /// Its name wherever it came from.
+    /// Its id in the system from which it was imported.
     #[serde(rename = "ref")]
     pub reference: Option<String>,
     pub author: Option<String>,
@@ -29,7 +29,7 @@ pub struct Entry {
     pub expires: Option<Timestamp>,
     pub supersedes: Option<EntryId>,
     pub links: Vec<Link>,
-    /// Present if it is no knowledge, but a proposal to put its text into a file.
+    /// Present if the entry is a proposal to put its text into a file, and not something to recall.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub edit: Option<FileEdit>,
 }
@@ -92,7 +92,7 @@ pub enum EntryState {
     Superseded,
     Withdrawn,
     Rejected,
-    /// Its file has its text.
+    /// The proposed edit was written to its file.
     Applied,
 }
 
@@ -105,9 +105,9 @@ pub enum EntryOrigin {
     Agent,
     /// An agent's summary, when its session was closed or rolled over.
     Summary,
-    /// Either of those, in a session that has had a chat thread.
+    /// An agent's entry or summary, from a session that has had a chat thread.
     Chat,
-    /// Either of those, in a session that has an issue or a pull request.
+    /// An agent's entry or summary, from a session that has an issue or a pull request.
     Forge,
     /// A passage of a file in a knowledge folder.
     Folder,
@@ -175,11 +175,11 @@ pub struct BlockItem {
 pub struct Statement {
     /// None is a passage of a knowledge folder.
     pub entry: Option<EntryId>,
-    /// Of its text. None takes an earlier statement back.
+    /// The fingerprint of the entry's text. None takes an earlier statement back.
     pub fingerprint: Option<Fingerprint>,
 }
 
-/// Tells one text from another.
+/// A short hash of some content.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Fingerprint(pub i64);
 

@@ -110,7 +110,7 @@ impl Destination {
         Self::new(url.host_str()?, url.port().unwrap_or(usual))
     }
 
-    /// Those of all addresses that stand in a text.
+    /// The destinations of all URLs in a text.
     pub fn all_in(text: &str) -> impl Iterator<Item = Self> {
         let words = text.split(|sign: char| sign.is_whitespace() || "\"'`<>,|=(){}".contains(sign));
         // A backslash escapes the colon in Java's properties.
@@ -195,7 +195,7 @@ pub struct HostPattern {
 }
 
 impl HostPattern {
-    /// Those that an action on this place may need, since `http` leads on to `https`.
+    /// The patterns that an action on `destination` may need, since `http` often redirects to `https`.
     pub fn around(destination: &Destination) -> impl Iterator<Item = Self> {
         let secure = (destination.port == 80 && destination.scope().is_none())
             .then(|| Self { port: Some(443), ..destination.into() });
@@ -347,7 +347,7 @@ impl Port {
         format!("http://{LOCALHOST}:{}", self.host)
     }
 
-    /// With the number inside, if that is another.
+    /// The link, with the port inside the sandbox if that differs.
     pub fn describe(self) -> String {
         if self.inside == self.host {
             self.link()

@@ -78,7 +78,7 @@ impl Problem {
         Self { is_passing: true, ..Self::new(reason, detail) }
     }
 
-    /// For a request to the model of whose failure nothing else is known. Without a status, it is not tried again.
+    /// For a failed request to the model of which only the status is known. Without one, it is not retried.
     pub fn of_http_status(status: Option<u16>, detail: impl Into<String>) -> Self {
         let is_passing = matches!(status, Some(408 | 429 | 500..));
         Self { is_passing, ..Self::new(Reason::of_http_status(status), detail) }

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::ApprovalMode;
 
-/// It stays the same through a rename, and no copy has it. A device's number would change with each boot.
+/// Identifies a folder: it survives a rename, and no copy shares it. It leaves out the device's number,
+/// which can change with each boot.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FolderId {
     pub inode: u64,

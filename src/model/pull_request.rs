@@ -22,7 +22,7 @@ pub struct PullRequest {
     /// The names of the checks that have failed.
     pub failing: Vec<String>,
     pub review: Option<Review>,
-    /// Comments on lines, from people with write access.
+    /// The number of unresolved comments on lines, from people with write access.
     pub unresolved: usize,
     /// The first few files in which it conflicts with its base.
     pub conflicts: Vec<String>,
@@ -33,7 +33,7 @@ pub struct PullRequest {
     pub merge_when_green: Option<MergeMethod>,
     /// The commit that the session last pushed, or began from.
     pub pushed: String,
-    /// The head that this has replaced, which a forge goes on reporting for a moment.
+    /// The head that `pushed` has replaced, which a forge goes on reporting for a moment.
     pub replaced: Option<String>,
     /// Since when its head has been fit to merge.
     pub green_since: Option<Timestamp>,

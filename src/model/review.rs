@@ -72,7 +72,7 @@ impl Comments {
         Ok(Self(all))
     }
 
-    /// Their lines may have moved since they were read.
+    /// Removes these comments. Line numbers are not compared, since they may have moved meanwhile.
     pub fn remove(&mut self, gone: &[Comment]) {
         let key = |one: &Comment| (one.path.clone(), one.code.clone(), one.text.clone());
         let gone = HashSet::<_>::from_iter(gone.iter().map(key));

@@ -53,7 +53,7 @@ pub enum MountKind {
     Private,
     /// Empty but for the mounts in it, and stays so.
     Sealed,
-    /// The same, with a link to each folder of the source, for tools to keep their state in.
+    /// Like `Sealed`, with a link to each folder of the source, for tools to keep their state in.
     Home(PathBuf),
     /// A read-only file of our own making.
     Generated,
@@ -61,7 +61,7 @@ pub enum MountKind {
     Writable(PathBuf),
     /// What is written to it stays the session's. Without overlays, it is read-only.
     Layered(PathBuf),
-    /// The same. Without overlays, it starts empty.
+    /// Like `Layered`, but without overlays it starts empty.
     Cache(PathBuf),
     /// A git folder: writable, except for what git would run.
     Git,
@@ -102,8 +102,8 @@ pub enum Sight {
     Writable,
 }
 
-/// Over a read-only copy of the whole system. A deeper mount covers a shallower one, and of two
-/// at one path the later counts.
+/// The mounts of a sandbox, over a read-only view of the whole system. A deeper mount covers a shallower
+/// one, and of two at one path the later counts.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct MountPlan(Vec<Mount>);
 
@@ -120,7 +120,7 @@ impl MountPlan {
         self.0.retain(keep);
     }
 
-    /// Each comes after those that it lies in.
+    /// Each mount comes after the mounts that it lies in.
     pub fn mounts(&self) -> &[Mount] {
         &self.0
     }
@@ -180,10 +180,10 @@ impl MountPlan {
 /// Something that an action wants and the sandbox keeps from it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Need {
-    /// A sentence.
+    /// A sentence that says what is lacking.
     pub text: String,
     pub grant: Option<GrantOffer>,
-    /// Showing this would meet it.
+    /// A path whose mount would meet the need.
     #[serde(default)]
     pub mount: Option<SharedPath>,
     /// The broker meets it, so the action works inside all the same.
@@ -194,7 +194,7 @@ pub struct Need {
 /// What the broker may carry out for a `git push` that was allowed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Push {
-    /// As the remote's settings spell it.
+    /// The remote's address, as its settings spell it.
     pub address: String,
     pub is_push_url: bool,
     /// The top of the worktree in which the command runs.
@@ -208,11 +208,11 @@ pub struct Push {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum PushedRefs {
-    /// In full, or as short as git takes it.
+    /// One ref, by its full name or by a short name that git accepts.
     Named(String),
-    /// Those whose full names start so.
+    /// All refs whose full names have this prefix.
     Below(String),
-    /// That of the checkout when it pushes, or its upstream.
+    /// The branch that the checkout is on when it pushes, or its upstream.
     CurrentBranch,
 }
 

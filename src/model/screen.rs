@@ -11,7 +11,7 @@ pub struct Size {
     pub rows: u16,
 }
 
-/// Without the blanks at its end.
+/// One row of a screen, without the blanks at its end.
 pub type Row = Vec<Run>;
 
 /// Cells of one look, from a column on. Either each character takes one column, or it is a single cell.
@@ -90,7 +90,7 @@ impl ScreenChange {
 }
 
 impl Screen {
-    /// None if it is the same.
+    /// The change from `old` to this screen, or None if there is none.
     pub fn since(&self, old: &Self, pane: PaneId, is_echo: bool) -> Option<ScreenChange> {
         let changed =
             (0..).zip(&self.rows).filter(|(index, row)| old.rows.get(usize::from(*index)) != Some(row));
@@ -122,12 +122,12 @@ pub enum TerminalInput {
     /// As if it were typed.
     Text(String),
     Paste(String),
-    /// At a cell of the terminal.
+    /// A mouse event, at a cell of the pane's terminal.
     Mouse(MouseEvent),
     Copying(Copying),
 }
 
-/// A step in the history.
+/// A key of copy mode, in which the user moves through the history and selects text.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Copying {

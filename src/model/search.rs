@@ -60,7 +60,7 @@ impl Query {
         Self(parts.filter(|part| part.contains(char::is_alphanumeric)).map(term).collect())
     }
 
-    /// Where its words stand in `text`, in order. The index is the judge of a match; this only points to it.
+    /// Where the query's words stand in `text`, in order. Only for highlighting: the index decides what matches.
     pub fn marks(&self, text: &str) -> Vec<Range<usize>> {
         // Only letters that keep their length, so that the places hold for the original.
         let fold = |text: &str| -> String {

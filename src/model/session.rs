@@ -50,7 +50,7 @@ pub struct Session {
     pub detail: Option<String>,
     /// The agent's own id for the conversation.
     pub thread: Option<String>,
-    /// It was rewound to here. This counts only as long as it names `thread`.
+    /// The point to which the conversation was rewound. It counts only as long as it names `thread`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rewound: Option<ThreadHead>,
     /// What that conversation has cost, for an agent that reports only its total.
@@ -60,7 +60,7 @@ pub struct Session {
     pub model: Option<String>,
     /// The model that the agent says it uses.
     pub active_model: Option<String>,
-    /// In the agent's own levels; none means its default.
+    /// The reasoning effort, in the agent's own levels; none means its default.
     #[serde(default)]
     pub effort: Option<String>,
     /// What its agent goes on with between turns: commands, monitors and timers.
@@ -68,7 +68,7 @@ pub struct Session {
     pub background: Vec<String>,
     pub plan_mode: bool,
     pub approvals: ApprovalMode,
-    /// Those of this session alone, which end with it.
+    /// The rules of this session alone, which end with it.
     pub rules: Vec<Rule>,
     pub sandbox: SandboxLevel,
     /// It counts only in a sandbox; see [`Self::network`].
@@ -88,7 +88,7 @@ pub struct Session {
     /// What the agent is told with its next prompt.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub untold: Vec<String>,
-    /// It goes with each prompt until the agent has shown that it got one.
+    /// The hand-over text. It goes with each prompt until the agent has shown that it got one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub handover: Option<String>,
     pub usage: Usage,
@@ -193,7 +193,7 @@ impl Session {
         format!("{}-{}", self.id, self.created_at.as_second())
     }
 
-    /// What was shown for writing stays so.
+    /// Adds a path to its sandbox. A path that was writable stays writable.
     pub fn share(&mut self, shared: SharedPath) {
         match self.mounts.iter_mut().find(|known| known.path == shared.path) {
             Some(known) => known.write |= shared.write,
@@ -269,7 +269,7 @@ pub struct AttentionOrder {
 }
 
 impl AttentionOrder {
-    /// The rank of those that neither work nor need anyone.
+    /// The rank of sessions that neither work nor need anyone.
     pub const AT_REST: u8 = 4;
 }
 
@@ -279,7 +279,7 @@ impl AttentionOrder {
 pub enum SessionState {
     Idle,
     Running,
-    /// On a person.
+    /// It waits for a person.
     Waiting,
     Stopped,
     Failed,

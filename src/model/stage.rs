@@ -105,12 +105,12 @@ pub enum CheckResult {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Work {
-    /// That are neither landed nor, in place, marked as reviewed.
+    /// It has changes that are neither landed nor, for a session in place, marked as reviewed.
     pub has_changes: bool,
     pub size: Option<ChangeSum>,
     /// The first few files that keep it from merging.
     pub conflicts: Vec<String>,
-    /// False from when files have changed until the three above say so.
+    /// False from when files change until `has_changes`, `size` and `conflicts` are up to date.
     pub is_measured: bool,
     /// How it last landed, unless a task has failed or was stopped since.
     pub landed: Option<Landing>,
@@ -120,7 +120,7 @@ pub struct Work {
     pub unread: bool,
     /// The branch on which it would land.
     pub onto: Option<String>,
-    /// The first few.
+    /// The first few sessions that have changed the same lines.
     pub overlaps: Vec<Overlap>,
     /// None if no check has run on the files as they are.
     pub check: Option<CheckResult>,
@@ -134,9 +134,9 @@ pub struct Work {
     pub entry: Option<Box<QueueEntry>>,
     /// How it last left the queue.
     pub last_landing: Option<Box<Landed>>,
-    /// The session has done nothing since that.
+    /// The session has done nothing since `last_landing`.
     pub is_as_queued: bool,
-    /// It has landed, and waits for the operator to look at it.
+    /// A fix of the agent's that has landed, and that the operator has yet to look at.
     pub fix: Option<Box<Fix>>,
 }
 

@@ -23,7 +23,7 @@ pub struct Task {
     pub detail: Option<String>,
     #[serde(flatten)]
     pub options: TaskOptions,
-    /// Those of `after` that are not done.
+    /// The tasks in `options.after` that are not done.
     #[serde(default)]
     pub waits_for: Vec<TaskId>,
     /// The task up its chain that has ended without being done.
@@ -35,7 +35,7 @@ pub struct Task {
     pub progress: Progress,
     /// The schedule of which it is a run.
     pub schedule: Option<ScheduleId>,
-    /// That run had nothing to report.
+    /// It is a scheduled run that had nothing to report.
     #[serde(default)]
     pub silent: bool,
     /// Lower goes first among tasks of one priority, across all sessions.
@@ -44,12 +44,12 @@ pub struct Task {
     pub delivered: bool,
     /// It was meant for a turn that could not take it in.
     pub steer: bool,
-    /// It only tells the agent to carry on with this task.
+    /// The task with which this one only tells the agent to carry on.
     pub resumes: Option<TaskId>,
     /// The task that has taken its place, by a retry or a resume.
     #[serde(rename = "heir")]
     pub successor: Option<TaskId>,
-    /// It asks for a summary, and this follows.
+    /// For a task that asks for a summary, what happens afterwards.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sequel: Option<Sequel>,
     pub created_at: Timestamp,
@@ -62,7 +62,7 @@ pub enum Sequel {
     Close,
     /// A fresh conversation begins from the summary.
     Rollover,
-    /// The same, but the queue is held until the operator has seen the summary.
+    /// Like `Rollover`, but the queue is held until the operator has seen the summary.
     HeldRollover,
 }
 
@@ -73,9 +73,9 @@ pub struct TaskOptions {
     /// It starts once all these are done.
     pub after: Vec<TaskId>,
     pub priority: Priority,
-    /// Of work, over all its turns.
+    /// The limit on working time, over all its turns.
     pub time_limit_seconds: Option<u32>,
-    /// Of faults that pass.
+    /// How often it is retried after a transient failure.
     pub retries: Option<u32>,
     /// It is done only once this command succeeds.
     pub check: Option<String>,
@@ -131,12 +131,12 @@ pub enum Priority {
 #[serde(default)]
 pub struct Progress {
     pub turns: u32,
-    /// When the latest one began.
+    /// When the latest turn began.
     pub turn_at: Option<Timestamp>,
     pub retried: u32,
-    /// For a rate limit or a budget.
+    /// How often it was paused for a rate limit or a budget.
     pub pauses: u32,
-    /// Those whose fallback it has gone on with.
+    /// The profiles that it has left for their fallbacks.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub left_profiles: Vec<String>,
     pub checks_failed: u32,
@@ -237,7 +237,7 @@ impl Task {
         }
     }
 
-    /// With only as much of its texts as a list can show.
+    /// A copy with only as much of its texts as a list can show.
     pub fn abridged(&self) -> Self {
         let mut task = self.clone();
         task.prompt.text = self.prompt.text[..self.prompt.text.floor_char_boundary(400)].into();
@@ -254,7 +254,7 @@ pub struct Prompt {
     pub images: Vec<Attachment>,
     /// None is the operator.
     pub from: Option<Sender>,
-    /// The chat message that it is.
+    /// The chat message from which the prompt comes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub via: Option<Box<Via>>,
     /// It holds blocks from [`text::quoted`].
@@ -278,7 +278,7 @@ impl Prompt {
         (!parts.is_empty()).then(|| parts.join(" "))
     }
 
-    /// Its start, behind the name of a teammate who sent it.
+    /// The start of the text, after the role of the teammate who sent it, if one did.
     pub fn labelled(&self) -> String {
         let start = &self.text[..self.text.floor_char_boundary(4000)];
         self.from.as_ref().map_or_else(|| start.to_owned(), |from| format!("from {}: {start}", from.role))

@@ -15,7 +15,7 @@ pub struct Team {
     pub id: TeamId,
     pub name: String,
     pub template: String,
-    /// Its start only.
+    /// The start of the goal.
     pub goal: String,
     pub cwd: PathBuf,
     pub members: Vec<Member>,
@@ -27,7 +27,7 @@ pub struct Team {
     pub max_turns: u32,
     /// Tasks that members have given each other since the team was started or resumed.
     pub turns: u32,
-    /// The latest, oldest first.
+    /// The latest messages, oldest first.
     pub messages: Vec<TeamMessage>,
 }
 
@@ -48,7 +48,7 @@ pub struct TeamMessage {
     pub kind: MessageKind,
     /// None if a limit kept it from being sent.
     pub task: Option<TaskId>,
-    /// Its start only.
+    /// The start of the message.
     pub text: String,
 }
 

@@ -12,7 +12,7 @@ use super::text;
 
 const LONGEST_CRON: usize = 200;
 
-/// An IANA name. Without one, it is the zone of the machine that reads it.
+/// A time zone by its IANA name. Without a name, it is the zone of the machine that reads it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Zone(pub Option<String>);
 

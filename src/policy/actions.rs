@@ -17,7 +17,7 @@ use crate::{
     model::{Action, Class, Destination, FileDiff, FileStatus, LineMatching, OWN_SERVER, limits},
 };
 
-/// Takes no user name and no backslash, on which parsers of addresses disagree.
+/// A plain HTTP address. It has no user name and no backslash, on which parsers of addresses disagree.
 static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r"(?i)^https?://([a-z0-9.-]+)(?::\d+)?([/?#][^\s\\]*)?$";
     RegexBuilder::new(pattern).unicode(false).build().expect("the pattern is valid")
@@ -66,7 +66,7 @@ impl Classifier {
                 };
                 one(finding.touching(Target::Tool(name.clone())))
             }
-            // No agent can ask for one.
+            // Only the operator can set a check.
             Action::Check { command } => return self.command(command, None),
         };
         Assessment { findings }

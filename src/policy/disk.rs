@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use super::value::{NAME, Value, is_stand_in};
 use crate::model::limits;
 
-/// As many as the kernel follows.
+/// The most links in one path, as many as the kernel follows.
 const MOST_LINKS: usize = 40;
 
 /// `path` with `.` and `..` folded, as `cd` does it.

@@ -22,7 +22,7 @@ pub struct Footprint {
     pub named: BTreeSet<PathBuf>,
     /// It runs a program that can write other files too.
     pub is_open: bool,
-    /// It runs one that writes no other file, but can change git's refs.
+    /// It runs a program that writes no other file, but can change git's refs.
     pub moves_refs: bool,
 }
 

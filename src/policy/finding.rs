@@ -17,7 +17,7 @@ pub struct Finding {
     pub target: Option<Target>,
     /// What is done to a target that is a path.
     pub(super) access: Option<Access>,
-    /// With the folder in which it runs.
+    /// What the command throws away without naming it, and the folder in which it runs.
     pub(super) discards: Option<(Discards, PathBuf)>,
     pub(super) spares_files: bool,
     /// No wildcard can allow it.
@@ -39,13 +39,13 @@ pub struct Finding {
 pub enum Network {
     #[default]
     Unused,
-    /// It is a write only while no service is allowed.
+    /// It counts as a write only while no rule allows a service such as a database.
     Contained,
-    /// It is a write only while this port of `localhost` is the session's own.
+    /// It counts as a write only while this port of `localhost` is the session's own.
     Local(Destination),
     /// It only fetches from there, so a rule for that host allows it.
     Fetch(Destination),
-    /// Those of the remote with which git transfers.
+    /// The destinations of the remote with which git transfers.
     Remote(Vec<Destination>),
 }
 
@@ -137,7 +137,8 @@ impl Assessment {
         })
     }
 
-    /// As it is under these rules: what is a write only for want of a way out is risky once they give it one.
+    /// The assessment under these rules. A finding that is only a write because it cannot reach the network
+    /// becomes risky once they let it.
     pub fn under(&self, rules: &[&Rule], is_open: bool) -> Cow<'_, Self> {
         let allowed = || {
             rules.iter().filter_map(|rule| match &rule.pattern {

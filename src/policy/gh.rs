@@ -28,7 +28,7 @@ pub const DEFAULT_HOST: &str = "github.com";
 #[derive(Debug, PartialEq)]
 pub struct Repo {
     pub host: Option<String>,
-    /// As `OWNER/NAME`.
+    /// In the form `OWNER/NAME`.
     pub name: String,
 }
 

@@ -9,14 +9,14 @@ use super::{
 use crate::model::{AddressScope, Class, Connection, Destination, HostPattern};
 
 const GIT_TRANSFERS: [&str; 5] = ["push", "fetch", "pull", "ls-remote", "clone"];
-/// They take an address without its scheme.
+/// Programs that take an address without its scheme.
 const WEB_CLIENTS: [&str; 5] = ["curl", "wget", "http", "https", "xh"];
-/// They take `user@host` or `host:path`.
+/// Programs that take `user@host` or `host:path`.
 const SSH_CLIENTS: [&str; 5] = ["ssh", "scp", "sftp", "rsync", "git"];
-/// They take a host and a port as two words.
+/// Programs that take a host and a port as two words.
 const TCP_CLIENTS: [&str; 4] = ["nc", "ncat", "netcat", "telnet"];
 const SSH: u16 = 22;
-/// As many as a card can name.
+/// The most hosts that a card can name.
 const MOST_HOSTS: usize = 8;
 
 pub fn assess_connection(Connection { destination, via, expected, .. }: &Connection) -> Assessment {
@@ -35,7 +35,7 @@ pub fn assess_connection(Connection { destination, via, expected, .. }: &Connect
 }
 
 impl Assessment {
-    /// Each with the class of the finding that names it.
+    /// The hosts that the action names, each with the class of the finding that names it.
     pub fn hosts(&self) -> Vec<(Class, HostPattern)> {
         let (mut found, mut files) = (Vec::new(), HashMap::<_, Vec<_>>::new());
         let causes = self.findings.iter().filter_map(|finding| Some((finding, finding.cause.as_ref()?)));
@@ -45,7 +45,7 @@ impl Assessment {
         for (finding, cause) in causes.filter(|(finding, _)| finding.target.is_none()) {
             let destinations = match &finding.network {
                 Network::Remote(remotes) if !remotes.is_empty() => remotes.clone(),
-                // Its words are a guess, and a place that it contacts gets a card of its own.
+                // What an unknown program's words mean is a guess, and each host that it contacts gets its own card.
                 Network::Contained => Vec::new(),
                 _ => named(
                     cause,
@@ -65,7 +65,7 @@ impl Assessment {
     }
 }
 
-/// `files` are the positions of the words that name one.
+/// The destinations among a command's words. `files` are the positions of the words that name files.
 fn named(cause: &Cause, class: Class, files: &[usize]) -> Vec<Destination> {
     let Some((&first, subcommands)) = cause.command.split_first() else { return Vec::new() };
     let program = cause.line[first].rsplit('/').next().unwrap_or_default();
@@ -107,7 +107,7 @@ pub fn remote_destination(address: &str) -> Option<Destination> {
     Destination::of_url(address).or_else(|| ssh_host(address))
 }
 
-/// Of `user@host`, `host:path` or both.
+/// The host in `user@host`, `host:path` or `user@host:path`.
 fn ssh_host(word: &str) -> Option<Destination> {
     let place = word.split_once(':').map(|(place, _)| place).or(word.contains('@').then_some(word))?;
     Destination::new(place.rsplit('@').next()?, SSH).filter(|_| !place.contains('/') && !word.contains("://"))

@@ -102,7 +102,7 @@ fn word_matches(wanted: &Wildcard, word: &Value, ground: &Ground) -> bool {
     wanted.matches(&spelled) || wanted.matches(&shorten_home(Path::new(&spelled), ground.home.as_deref()))
 }
 
-/// Word for word from `start`. A star at the end takes any number of words.
+/// Whether the pattern matches the command word for word from `start`. A final star takes any number of words.
 fn fits(pattern: &[Wildcard], start: usize, cause: &Cause, finding: &Finding, ground: &Ground) -> bool {
     let line = &cause.line[start..];
     let (pattern, open) = match pattern.split_last() {
@@ -123,7 +123,7 @@ fn fits(pattern: &[Wildcard], start: usize, cause: &Cause, finding: &Finding, gr
         && (finding.concern.class < Class::Risky || cause.words.iter().all(is_spelled))
 }
 
-/// The program and its subcommands in their order, and the other words anywhere after them.
+/// Whether the command has the pattern's program and subcommands in order, and its other words anywhere after.
 fn resembles(pattern: &[Wildcard], cause: &Cause, ground: &Ground) -> bool {
     let is_option = |wanted: &&Wildcard| wanted.literal().is_some_and(|word| word.starts_with('-'));
     let Some((&first, subcommands)) = cause.command.split_first() else { return false };
@@ -161,7 +161,7 @@ fn is_meant(wanted: &Wildcard, word: &str) -> bool {
     wanted.matches(word) || wanted.matches(&format!("{word}:"))
 }
 
-/// In whichever folder, and of whichever version.
+/// Whether `wanted` names the program, in whichever folder and of whichever version.
 fn names_program(wanted: &Wildcard, program: &str) -> bool {
     fn name(path: &str) -> &str {
         path.rsplit('/').next().unwrap_or_default().trim_end_matches(|c: char| c.is_ascii_digit() || c == '.')
@@ -169,7 +169,7 @@ fn names_program(wanted: &Wildcard, program: &str) -> bool {
     is_meant(wanted, name(program)) || wanted.literal().map(name) == Some(name(program))
 }
 
-/// A script that an interpreter is given, or words that a risky program may well run.
+/// Whether the pattern names a script that an interpreter is given, or words that a risky program may run.
 fn is_handed_on(pattern: &[Wildcard], cause: &Cause, finding: &Finding) -> bool {
     let pattern =
         pattern.split_last().filter(|(last, _)| last.is_anything()).map_or(pattern, |(_, before)| before);

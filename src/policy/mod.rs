@@ -41,7 +41,7 @@ use crate::{
     model::{MountPlan, Rule, SandboxLevel},
 };
 
-/// Where an agent works.
+/// Where an agent's actions run: its folders, and what its sandbox allows.
 #[derive(Clone, Debug, Default)]
 pub struct Ground {
     pub workspace: PathBuf,
@@ -60,15 +60,15 @@ pub struct Ground {
 pub struct Classifier {
     knowledge: Arc<Knowledge>,
     pub ground: Ground,
-    /// That of the sandbox in which the agent runs.
+    /// What is known of the sandbox in which the agent runs.
     confinement: Option<Confinement>,
     /// Where there is no sandbox to look at, what one would show.
     pub usual_mounts: Option<MountPlan>,
     pub git: Option<RunGit>,
     secret_files: Arc<secrets::SecretFiles>,
-    /// Those of the agent's own tools that are reads.
+    /// The agent's own tools that only read.
     pub harmless_tools: Vec<String>,
-    /// It has our own MCP server.
+    /// The agent has our own MCP server.
     pub has_own_server: bool,
     /// The ask and deny rules in the agent's own settings.
     pub prohibitions: Vec<Rule>,

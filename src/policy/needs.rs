@@ -23,13 +23,13 @@ use crate::{
     },
 };
 
-/// As many as a card has room for.
+/// The most needs or remedies that a card has room for.
 const MOST_NEEDS: usize = 3;
 /// What programs say of a path that is not there, and of one that takes no writes.
 const NOT_FOUND: [&str; 7] =
     ["no such file", "enoent", "not found", "not exist", "cannot find", "can't open", "nonexistent"];
 const NOT_WRITABLE: [&str; 4] = ["read-only file system", "erofs", "permission denied", "eacces"];
-/// Of one output, so many lines that say such a thing are looked at.
+/// The most lines with such errors that are looked at in one output.
 const MOST_COMPLAINTS: usize = 20;
 
 /// What a sandbox shows.
@@ -45,7 +45,7 @@ pub struct Layout {
     /// What the user has shown to the session.
     pub shared: Vec<PathBuf>,
     pub is_read_only: bool,
-    /// The provider's, which the agent needs and its model does not.
+    /// The provider's credentials, which the agent needs and its model does not.
     #[serde(default)]
     pub credentials: Vec<PathBuf>,
     #[serde(default)]
@@ -70,14 +70,14 @@ impl Brokered {
 }
 
 impl Layout {
-    /// A folder of the user's that is mounted within one is not.
+    /// Whether `path` lies in a scratch folder, and not in a folder of the user's that is mounted within one.
     pub(super) fn is_scratch(&self, path: &Path) -> bool {
         let mount = self.plan.covering(path).map_or(Path::new("/"), |mount| &mount.path);
         self.scratch.iter().any(|folder| path.starts_with(folder) && folder.starts_with(mount))
     }
 }
 
-/// For an action that has failed.
+/// What would let an action work that has failed on a path.
 #[derive(Debug, PartialEq)]
 pub enum Remedy {
     Show(SharedPath),
@@ -88,7 +88,7 @@ pub enum Remedy {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Confinement {
     pub(super) layout: Layout,
-    /// By the names that `registry/commands` uses.
+    /// What the sandbox lacks, by the names that `registry/commands` uses.
     lacking: BTreeMap<String, Need>,
     has_ssh_remote: bool,
     #[serde(default)]
@@ -150,9 +150,10 @@ impl Confinement {
 }
 
 impl Classifier {
-    /// `entries` are those of a subcommand and of its program, and `remotes` the addresses that git would use.
-    /// What a grant would give always
-    /// asks, since no rule can make it work, unless the broker does.
+    /// The finding for a command that needs something which the sandbox lacks. `entries` are those of a
+    /// subcommand and of its program, and `remotes` the addresses that git would use.
+    /// A need that a grant would meet always asks, since no rule can make the command work, unless the
+    /// broker meets it.
     pub(super) fn lack(
         &self,
         entries: [&Entry; 2],

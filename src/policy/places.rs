@@ -78,7 +78,7 @@ pub fn is_stream(path: &Path) -> bool {
 }
 
 impl Classifier {
-    /// Relative in the workspace, and otherwise from `~` or the root. The lists are written so too.
+    /// A path as reasons and the registry's lists write it: relative in the workspace, else from `~` or the root.
     pub(super) fn short(&self, path: &Path) -> String {
         match path.strip_prefix(&self.ground.workspace) {
             Ok(inside) if inside.as_os_str().is_empty() => ".".to_owned(),

@@ -8,7 +8,7 @@ use std::{
 /// Runs git at the top of a checkout, in a way that starts nothing of the agent's. None if git fails.
 pub type RunGit = Arc<dyn Fn(&Path, &[&str]) -> Option<Vec<u8>> + Send + Sync>;
 
-/// Paths in one call of git.
+/// The most paths in one call of git.
 const AT_ONCE: usize = 200;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -82,7 +82,7 @@ impl<'a> Repository<'a> {
         listed.unwrap_or_default().lines().map(str::to_owned).collect()
     }
 
-    /// Of each file in this checkout, whether it exists or not. One about which git says nothing is untracked.
+    /// How git tracks each of these files, which need not exist. One about which git says nothing is untracked.
     pub fn tracking(&self, files: &[PathBuf]) -> Vec<Tracking> {
         let mut all = Vec::new();
         for files in files.chunks(AT_ONCE) {

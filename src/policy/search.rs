@@ -46,10 +46,10 @@ pub struct Files {
     pub skips_ignored: bool,
     pub skips_untracked: bool,
     pub follows_links: bool,
-    /// As ripgrep takes them: the last that matches decides, and `!` leaves out.
+    /// Globs as ripgrep takes them: the last that matches decides, and `!` leaves out.
     pub globs: Vec<String>,
     pub types: Vec<String>,
-    /// Those that are left out.
+    /// The file types that are left out.
     pub other_types: Vec<String>,
     pub depth: Option<usize>,
 }
@@ -157,7 +157,7 @@ impl Search {
         Some(hits)
     }
 
-    /// Those of `files` that it does not pass over, by ripgrep's own walk. None if a glob or a type is not understood.
+    /// The `files` that the search reaches, by ripgrep's own walk. None if a glob or a type is not understood.
     fn reached(&self, root: &Path, files: &[PathBuf]) -> Option<Vec<PathBuf>> {
         let (mut globs, mut types) = (OverrideBuilder::new(&self.cwd), TypesBuilder::new());
         for glob in &self.files.globs {

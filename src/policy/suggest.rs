@@ -13,7 +13,7 @@ use crate::{
     model::{Class, Pattern, Wildcard},
 };
 
-/// More rules than anyone would read before saving them.
+/// The most rules that are offered. Nobody would read more before saving them.
 const MOST: usize = 8;
 
 /// Patterns that together allow all of `open`, or none if no rule can. `all` has the rest of the

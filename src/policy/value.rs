@@ -66,7 +66,7 @@ impl Value {
         self.contains(|c| GLOBS.iter().any(|glob| glob.1 == c))
     }
 
-    /// With its globs as they were written.
+    /// The text, with its globs as they were written.
     pub fn spelled(&self) -> String {
         self.chars().map(|c| GLOBS.iter().find(|glob| glob.1 == c).map_or(c, |glob| glob.0)).collect()
     }
@@ -98,7 +98,7 @@ impl<T: Into<String>> From<T> for Value {
     }
 }
 
-/// Short enough for a reason.
+/// Shortens the text to fit into a finding's reason.
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let shown = self.spelled().replace([ANY, NAME], "…");

@@ -7,12 +7,12 @@ use super::{
 };
 use crate::model::{ApprovalMode, Concern, Decider, Effect, Need, Pattern, Rule, text};
 
-/// What holds for a session.
+/// The mode, the rules and the sandbox against which a session's action is weighed.
 pub struct Standing<'a> {
     pub mode: ApprovalMode,
-    /// Or else what is wrong with them.
+    /// The session's rules, or else why they cannot be read.
     pub rules: Result<Vec<&'a Rule>, &'a str>,
-    /// Those of the agent's own that ask or deny. They hold in every mode.
+    /// The ask and deny rules in the agent's own settings. They hold in every mode.
     pub prohibitions: &'a [Rule],
     pub ground: &'a Ground,
     /// What the action wants that its sandbox keeps from it.
@@ -29,11 +29,11 @@ pub enum Verdict {
         concerns: Vec<Concern>,
         always: Vec<Pattern>,
     },
-    /// With what the agent is told.
+    /// Denied, with the message for the agent.
     Deny(Decider, String),
 }
 
-/// As many as a card can mark.
+/// The most concerns that a card can mark.
 const MOST_CONCERNS: usize = 8;
 
 /// `summary` is the text to which the spans refer.
@@ -111,7 +111,7 @@ pub fn decide(assessment: &Assessment, summary: &str, standing: &Standing) -> Ve
         }
     }
     if open.iter().any(|finding| !finding.incidental) || !used.is_empty() {
-        // Those of a program stay for as long as anything else is open, since they say best what it does.
+        // A program's incidental findings stay while anything else is open, since they say best what it does.
         let is_settled = open.iter().all(|finding| finding.incidental);
         open.retain(|finding| !finding.incidental || !is_settled && finding.cause.is_some());
     }

@@ -34,16 +34,16 @@ pub struct Away {
     pub since: Option<Timestamp>,
     /// By kind, and then oldest first.
     pub items: Vec<AwayItem>,
-    /// Older ones that are not listed.
+    /// The number of older items that are not listed.
     pub more: usize,
     /// Scheduled runs that had nothing to report.
     pub silent: usize,
-    /// Of all tasks that ended or were paused.
+    /// The usage of all tasks that ended or were paused.
     pub usage: Usage,
 }
 
 impl Away {
-    /// What has waited since before is no news, and a request shows everywhere.
+    /// Whether anything is new. Older items do not count, nor do approvals, which show everywhere.
     pub fn has_news(&self) -> bool {
         self.items.iter().any(|item| Some(item.at) > self.since && item.approval.is_none())
     }
@@ -63,9 +63,9 @@ pub enum AwayKind {
 pub struct AwayItem {
     pub kind: AwayKind,
     pub at: Timestamp,
-    /// None for a schedule that could not start one.
+    /// None for a schedule that could not start a session.
     pub session: Option<SessionId>,
-    /// Of the session, or of that schedule.
+    /// The name of the session, or of that schedule.
     pub name: String,
     pub task: Option<TaskId>,
     pub approval: Option<ApprovalId>,

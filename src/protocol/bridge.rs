@@ -44,7 +44,7 @@ pub struct Opening {
 pub enum BridgeCommand {
     /// Connects to the daemon, which is started if none runs.
     Open,
-    /// The same, and watches the board under the id `UNASKED`. ssh passes on stdin a round trip after the command,
+    /// Like `Open`, and watches the board under the id `UNASKED`. ssh passes on stdin a round trip after the command,
     /// so the bridge is told by a flag and does not wait for the opening. The folder follows as an update.
     Watch,
     /// Like `Open`, but starts none.

@@ -25,7 +25,7 @@ pub struct RefUpdate {
 pub struct PushOptions {
     pub is_dry_run: bool,
     pub is_atomic: bool,
-    /// Each as `--force-with-lease` takes it.
+    /// The values of `--force-with-lease`.
     pub leases: Vec<String>,
     pub for_server: Vec<String>,
 }

@@ -32,7 +32,7 @@ pub enum BudgetRef {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NamedBudget {
-    /// Of its session or its team.
+    /// The name of its session or its team.
     pub name: Option<String>,
     #[serde(flatten)]
     pub budget: Budget,

@@ -65,11 +65,11 @@ impl ChangeOp {
 #[serde(rename_all = "snake_case")]
 pub enum Extent {
     Session,
-    /// The same, less what the operator has viewed.
+    /// The whole session, less what the operator has viewed.
     Unviewed,
     /// No turns, but what the agent has changed in the merge queue.
     Fix,
-    /// The last that the request can apply to.
+    /// The last turn that the request can apply to.
     Latest,
     Task(TaskId),
     Turn(TurnId),
@@ -85,10 +85,10 @@ impl Extent {
 #[serde(rename_all = "snake_case")]
 pub enum Hunks {
     None,
-    /// None either, and only the first files.
+    /// No hunks, and only the first files.
     Glimpse,
     All,
-    /// No other file is listed.
+    /// The hunks of this file. No other file is listed.
     Of(String),
 }
 
@@ -120,16 +120,16 @@ pub struct UndoOptions {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Diff {
     pub files: Page<ChangedFile>,
-    /// Of all pages.
+    /// The number of files on all pages.
     pub count: usize,
     /// None for a whole session, and if no turn has changed anything.
     pub of: Option<TurnBrief>,
-    /// All of the session that have changed something, oldest first.
+    /// All turns of the session that have changed something, oldest first.
     pub turns: Vec<TurnBrief>,
     /// Present if the files are those that landing a checkout would bring.
     #[serde(default)]
     pub to_land: Option<ToLand>,
-    /// Why they are not, although the session has a checkout.
+    /// Why `to_land` is missing, although the session has a checkout.
     #[serde(default)]
     pub caveat: Option<String>,
 }
@@ -145,12 +145,12 @@ impl Diff {
 pub struct ToLand {
     /// The branch that the project is on.
     pub onto: Option<String>,
-    /// On commits that this branch lacks, and that are not among the changes.
+    /// The work began on commits that this branch lacks, and that are not among the changes.
     pub began_elsewhere: bool,
     /// Newest first, each with its short id and its subject.
     pub commits: Vec<String>,
     pub conflicts: Vec<String>,
-    /// They may hold secrets, and land only when they are allowed by name.
+    /// Files that may hold secrets, and land only when they are allowed by name.
     pub withheld: Vec<String>,
 }
 
@@ -163,7 +163,7 @@ pub struct UndoPlan {
     pub extent: Extent,
     #[serde(default)]
     pub options: UndoOptions,
-    /// Those that are left as they are come first.
+    /// The files that are left as they are come first.
     pub files: Vec<FileUndo>,
     #[serde(default)]
     pub refs: Vec<NamedUndo>,
@@ -172,14 +172,14 @@ pub struct UndoPlan {
     /// What becomes of the agent's conversation, if anything.
     #[serde(default)]
     pub conversation: Option<NamedUndo>,
-    /// Beyond the limit of the list.
+    /// The number of files beyond the limit of the list.
     pub more: usize,
     pub warnings: Vec<String>,
     pub done: bool,
 }
 
 impl UndoPlan {
-    /// All but the files.
+    /// All rows but those of files.
     pub fn named_rows(&self) -> impl Iterator<Item = &NamedUndo> {
         self.conversation.iter().chain(&self.refs).chain(&self.memory)
     }
@@ -227,7 +227,7 @@ pub struct Leftover {
     pub name: String,
     pub path: PathBuf,
     pub bytes: u64,
-    /// Known once it is done.
+    /// The bytes that were freed, which is known once the cleaning is done.
     pub freed: u64,
     pub action: Fate,
     pub reason: String,
@@ -242,7 +242,7 @@ pub struct Leftover {
 pub enum LeftoverKind {
     Checkout,
     Checkpoints,
-    /// One that was removed.
+    /// The folder of a profile that was removed.
     Profile,
 }
 

@@ -13,7 +13,7 @@ use crate::model::{
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ChannelOp {
-    /// As they stand, changing nothing. All others first take in what has changed in the settings.
+    /// Lists the channels as they stand. Every other request first takes in changes to the settings.
     Look,
     List,
     Add {
@@ -23,7 +23,7 @@ pub enum ChannelOp {
         values: Vec<(String, String)>,
         environment: Environment,
     },
-    /// At once, and through that shell's proxies. The reply comes when it is known what came of that.
+    /// Connects at once, through the proxies of that shell. The reply comes when the outcome is known.
     Connect(Channel, Environment),
     Allow {
         channel: Channel,
@@ -54,9 +54,9 @@ pub struct ChannelStatus {
     /// Messages in its outbox.
     pub unsent: usize,
     pub senders: Vec<ChatMember>,
-    /// The latest that have written, and were not heard.
+    /// The latest people who have written without the right to.
     pub strangers: Vec<Stranger>,
-    /// The latest first.
+    /// The latest thread first.
     pub threads: Vec<ThreadRecord>,
 }
 
@@ -99,7 +99,7 @@ pub struct ThreadRecord {
     /// Who wrote last, and when.
     pub name: String,
     pub at: Timestamp,
-    /// For its next session, where they were chosen.
+    /// The agent and the folder for its next session, if they were chosen.
     pub agent: Option<String>,
     pub cwd: Option<PathBuf>,
     /// Filled in for a list; the session itself holds the link.
@@ -107,7 +107,7 @@ pub struct ThreadRecord {
     pub session: Option<SessionId>,
 }
 
-/// What a cockpit shows of them everywhere.
+/// The counts of channels that a cockpit shows in every view.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ChannelCounts {
     pub channels: usize,

@@ -15,9 +15,9 @@ pub enum HistoryOp {
         session: Option<SessionRef>,
         limit: u32,
     },
-    /// With the days that are wanted, oldest first, since only the client knows its time zone.
+    /// Usage on these days, oldest first. The client gives them, since only it knows its time zone.
     Usage(Vec<Day>),
-    /// The reply says how far it has come. It goes on whether or not anyone waits.
+    /// Starts an import. The reply says how far it has come, and it goes on whether or not anyone waits.
     Import {
         profile: Option<String>,
         environment: Environment,
@@ -28,9 +28,9 @@ pub enum HistoryOp {
         thread: String,
         environment: Environment,
     },
-    /// The reply comes when it has come further.
+    /// The reply comes when the import has come further.
     ImportProgress,
-    /// All of it into a new file, or else the page after `after`.
+    /// Writes the whole transcript into a new file, or else gives the page after `after`.
     Export {
         session: SessionRef,
         format: ExportFormat,
@@ -71,7 +71,7 @@ impl HistoryOp {
     }
 }
 
-/// One that a process outside Pilothouse is writing.
+/// A conversation that a process outside Pilothouse is writing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct OutsideConversation {
     pub thread: String,
@@ -89,7 +89,7 @@ pub struct HandoverRequest {
     pub profile: Option<String>,
     pub model: Option<String>,
     pub sandbox: Option<SandboxLevel>,
-    /// None is the one that Pilothouse writes.
+    /// None is the hand-over that Pilothouse writes.
     pub handover: Option<String>,
     pub environment: Environment,
 }
@@ -180,12 +180,12 @@ pub struct ProfileLimit {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ImportProgress {
     pub stage: ImportStage,
-    /// Of what is new in the agents' files.
+    /// The size of what is new in the agents' files.
     pub bytes: u64,
     pub bytes_read: u64,
     pub files: u64,
     pub new_sessions: u64,
-    /// Those that had gone on since they were imported.
+    /// Sessions that had gone on since they were imported.
     pub extended_sessions: u64,
     pub events: u64,
     pub torn_lines: u64,

@@ -48,7 +48,7 @@ pub struct LandingPlan {
     pub message: String,
     /// Newest first, each with its short id and its subject.
     pub commits: Vec<String>,
-    /// The first few.
+    /// The first few changed files.
     pub files: Vec<ChangedFile>,
     pub size: ChangeSum,
     pub check: Option<String>,
@@ -60,6 +60,6 @@ pub struct LandingPlan {
     pub gate_warning: Option<String>,
     /// Why nothing can land.
     pub refusal: Option<String>,
-    /// About the work.
+    /// Warnings about the work.
     pub warnings: Vec<String>,
 }

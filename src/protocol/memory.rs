@@ -14,7 +14,7 @@ use crate::model::{
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct MemoryRequest {
     pub op: MemoryOp,
-    /// It is about the project around this folder, and about what is global. None is only the latter.
+    /// The request is about the project around this folder, and about what is global. With None, only the latter.
     pub cwd: Option<PathBuf>,
     /// Says where the agents keep their own files. Only requests about files need it.
     pub environment: Environment,
@@ -24,7 +24,7 @@ pub struct MemoryRequest {
 #[serde(rename_all = "snake_case")]
 pub enum MemoryOp {
     Add(NewEntry),
-    /// What is there already is passed over.
+    /// Imports entries, and passes over those that are there already.
     Import(Vec<ImportedEntry>),
     Search {
         query: String,
@@ -132,13 +132,13 @@ impl ImportedEntry {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct EntryFilter {
     pub kind: Option<EntryKind>,
-    /// Those that are not active, or have expired, too.
+    /// Also lists entries that are not active, or have expired.
     pub any_state: bool,
     pub any_project: bool,
     pub oldest_first: bool,
 }
 
-/// What is none stays as it is.
+/// A change to an entry. A field that is None stays as it is.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Revision {
     /// The text when the editing began. If that has changed, the reply is `Outdated`.
@@ -163,7 +163,7 @@ pub enum Judgement {
     Accept,
     Reject,
     Withdraw,
-    /// Makes one active again.
+    /// Makes an entry active again.
     Restore,
     /// Deletes it for good.
     Purge,
@@ -177,7 +177,7 @@ pub enum FileOp {
     Save(Unsaved),
     /// Keeps text that is not saved yet, for the next `Open`. Another editor's becomes a version.
     KeepDraft(Unsaved),
-    /// Only if it is this editor's. Saving does that too.
+    /// Drops the draft if it is this editor's. Saving does that too.
     DropDraft(EditorMark),
     History,
     /// What this version changed.

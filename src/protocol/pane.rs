@@ -44,7 +44,7 @@ pub struct NewPane {
     /// The program, or an agent's arguments.
     pub command: Vec<String>,
     pub cwd: PathBuf,
-    /// Without one, it gets a new window.
+    /// Without a side, the pane gets a new window.
     pub split: Option<Side>,
     pub focus: bool,
     pub environment: Environment,
@@ -92,7 +92,7 @@ impl TerminalOp {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Arranged {
     pub desktop: Desktop,
-    /// The one that was opened.
+    /// The pane that was opened.
     pub pane: Option<PaneId>,
     /// Empty for a list.
     pub message: String,

@@ -18,7 +18,7 @@ pub enum PolicyOp {
         network: Option<NetworkMode>,
         environment: Environment,
     },
-    /// With the agents' own rules, for the user and for `cwd`, that could be imported.
+    /// Lists the rules, and the agents' own rules for the user and for `cwd` that could be imported.
     List {
         cwd: PathBuf,
         environment: Environment,
@@ -117,7 +117,7 @@ impl Suggestion {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct OwnRules {
     pub offered: Vec<Offered>,
-    /// A sentence for each one that cannot be imported.
+    /// A sentence for each rule that cannot be imported.
     pub skipped: Vec<String>,
 }
 

@@ -41,7 +41,7 @@ pub struct LoopbackListener {
 }
 
 impl LoopbackListener {
-    /// On `wanted` if that is free, and otherwise near it.
+    /// Listens on `wanted` if that is free, and otherwise on a port near it.
     pub fn near(wanted: u16) -> io::Result<Self> {
         let near = (wanted..=wanted.saturating_add(NEIGHBOURS)).find_map(|port| Self::at(port).ok());
         let any = || Self::at(std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port());

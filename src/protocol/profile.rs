@@ -155,7 +155,7 @@ pub struct ProfileSummary {
     /// It uses the user's own login and settings.
     pub implicit: bool,
     pub sandbox: Option<SandboxLevel>,
-    /// That of its new sessions. None if they have no sandbox.
+    /// The network mode of its new sessions. None if they have no sandbox.
     pub network: Option<NetworkMode>,
     pub approvals: Option<ApprovalMode>,
     pub model: Option<String>,
@@ -175,7 +175,7 @@ pub struct ProfileDetails {
     /// Holds the agent's settings, login and history.
     pub folder: Option<PathBuf>,
     pub applied: Vec<String>,
-    /// The latest, oldest first.
+    /// The latest launches, oldest first.
     pub launches: Vec<LaunchRecord>,
     pub workspace: PathBuf,
     /// Empty without a sandbox.

@@ -51,7 +51,7 @@ pub enum Reply {
     Schedule(Box<Schedule>),
     /// Their prompts are abridged.
     Schedules(Vec<Schedule>),
-    /// A new one, with warnings.
+    /// A new schedule, with warnings.
     Scheduled(Box<Schedule>, Vec<String>),
     Budgets(Vec<NamedBudget>),
     Away(Box<Away>),
@@ -163,7 +163,7 @@ pub struct Folder {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AgentStatus {
-    /// That of the profile.
+    /// The name of the profile.
     pub name: String,
     pub agent: String,
     pub title: String,
@@ -196,17 +196,17 @@ pub enum Update {
     CaughtUp,
     /// The folder of a host that stands for the current one.
     Folder(PathBuf),
-    /// A new watcher of the board gets one too.
+    /// A new watcher of the board gets this update too.
     ChannelsChanged(ChannelCounts),
     RulesChanged,
     ProfilesChanged,
-    /// With how much now waits for review. A new watcher of the board gets one too.
+    /// With the number of proposals that now wait for review. A new watcher of the board gets this update too.
     MemoryChanged {
         proposals: usize,
     },
     /// The latest tool call of a session's running task, on one line. None before the first.
     Activity(SessionId, Option<String>),
-    /// Its diff is another now.
+    /// The session's diff has changed.
     FilesChanged(SessionId),
     Desktop(Box<Desktop>),
     Screen(ScreenChange),
@@ -243,10 +243,10 @@ impl Update {
 /// What a session has in its `/tmp`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TemporaryFiles {
-    /// Where that lies outside.
+    /// Where that `/tmp` lies outside the sandbox.
     pub folder: std::path::PathBuf,
     pub files: Vec<TemporaryFile>,
-    /// How many older ones are left out.
+    /// How many older files are left out.
     pub more: usize,
 }
 

@@ -22,13 +22,13 @@ pub enum Request {
     Session(SessionRef, SessionOp),
     Task(TaskId, TaskOp),
     Answer(ApprovalId, Answer),
-    /// Also those that are like it, or with `seen`, only those of them.
+    /// Answers an approval and those that are like it. With `seen`, only the ones in that list.
     AnswerAlike {
         approval: ApprovalId,
         seen: Option<Vec<ApprovalId>>,
         answer: Answer,
     },
-    /// Allows it, and saves allow rules: these, or if there are none, those that it offers.
+    /// Allows the action, and saves allow rules: `patterns`, or if that is empty, those that the approval offers.
     Always {
         approval: ApprovalId,
         patterns: Vec<Pattern>,
@@ -87,14 +87,14 @@ pub enum Request {
     /// Replies with the newest events of one session, then pushes what follows; without a session,
     /// pushes the events of all. It replaces the connection's earlier watch of events.
     WatchEvents(Option<SessionRef>),
-    /// The same for several sessions.
+    /// Like `WatchEvents`, for several sessions.
     WatchSessions(Vec<SessionId>),
     /// Whether each decision is pushed with the board.
     WatchDecisions(bool),
 }
 
 impl Request {
-    /// A request that does gets a key, so that sending it again is safe. Each kind of request says so itself, and
+    /// A request that changes state gets a key, so that sending it again is safe. Each kind says so itself, and
     /// none has a default. What is done again harmlessly, such as saving a draft or a repair, counts as reading.
     pub fn changes_state(&self) -> bool {
         match self {
@@ -294,7 +294,7 @@ pub struct Submission {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ImageFile {
     pub path: PathBuf,
-    /// In base64. Without it, the daemon reads the file, at once.
+    /// The file's bytes in base64. Without them, the daemon reads the file at once.
     pub content: Option<String>,
 }
 
@@ -361,7 +361,7 @@ pub struct NewSession {
     pub add_dirs: Vec<PathBuf>,
     /// The operator's answer to whether the workspace is trusted, if one was given just now.
     pub trust: Option<bool>,
-    /// The same for the set-up that was offered.
+    /// The operator's answer about the set-up that was offered, if one was given just now.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub setup: Option<SetupAnswer>,
     /// What the form is to begin with next time.
@@ -402,7 +402,7 @@ pub enum SessionOp {
     Compact(Environment),
     /// The hand-over that its next prompt will carry, as `Text`.
     ShowHandover,
-    /// Replaces that, and lets a held queue go on.
+    /// Replaces that hand-over, and lets a held queue go on.
     CorrectHandover(String, Environment),
 }
 
@@ -443,7 +443,7 @@ pub enum TaskOp {
     Retry(Environment),
     Move(Movement),
     Edit(String),
-    /// In the place of those that it has waited for.
+    /// Replaces the tasks that it waits for.
     After(Vec<TaskId>),
     Prioritise(Priority),
 }
@@ -507,12 +507,12 @@ pub enum CompletionKind {
     Command(String),
     /// The models of this agent.
     Model(String),
-    /// Its levels of effort.
+    /// The effort levels of this agent.
     Effort(String),
     /// Files anywhere below `cwd`, matched loosely.
     File,
     /// The next part of a path, as a shell would complete it.
     Path,
-    /// The same, for folders only.
+    /// Like `Path`, for folders only.
     Folder,
 }

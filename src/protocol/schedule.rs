@@ -21,7 +21,7 @@ pub enum ScheduleOp {
     Pause(String),
     /// With the variables that its runs have from now on.
     Resume(String, Environment),
-    /// Now, beside its own times. The reply is `Submitted`.
+    /// Runs it now, beside its own times. The reply is `Submitted`.
     Run(String),
     Remove(String),
 }
@@ -53,7 +53,7 @@ pub struct NewSchedule {
     pub environment: Environment,
 }
 
-/// What is none stays as it is.
+/// A change to a schedule. A field that is None stays as it is.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ScheduleEdit {
     pub timing: Option<Timing>,
@@ -102,13 +102,13 @@ pub struct Schedule {
     pub next_at: Option<Timestamp>,
     pub runs: u32,
     pub last_run: Option<ScheduledRun>,
-    /// The latest time that came to no run.
+    /// The latest time at which it was due and did not run.
     pub last_skip: Option<ScheduledRun>,
     pub created_at: Timestamp,
 }
 
 impl Schedule {
-    /// With only as much of the prompt as a list can show.
+    /// A copy with only as much of the prompt as a list can show.
     pub fn abridged(&self) -> Self {
         Self { prompt: self.prompt[..self.prompt.floor_char_boundary(400)].into(), ..self.clone() }
     }

@@ -18,7 +18,7 @@ pub enum TeamOp {
     Resume(String, Environment),
     /// Opens its window again.
     Open(String),
-    /// Its sessions stay.
+    /// Removes the team. Its sessions stay.
     Remove(String),
 }
 
@@ -40,7 +40,7 @@ pub struct NewTeam {
     /// Profiles in the place of the template's, by role; one without a role plays all others.
     pub players: Vec<(Option<String>, String)>,
     pub trust: bool,
-    /// For the first task of each member that starts.
+    /// The check for the first task of each member that starts.
     pub check: Option<String>,
     pub allowance: Allowance,
     pub environment: Environment,

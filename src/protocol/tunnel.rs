@@ -17,7 +17,7 @@ use super::{Broken, Lane, Wire, encode};
 use crate::model::limits;
 
 const PIECE: usize = 16 * limits::KIB;
-/// Pieces of one connection that may be on their way. One that is not read then holds up no other.
+/// The most pieces of one connection in flight, so that a connection which is not read holds up no other.
 const WINDOW: usize = 32;
 /// How each line of a tunnel starts, and no frame does.
 const MARK: &[u8] = br#"{"tunnel":"#;
@@ -31,9 +31,9 @@ struct Message {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Step {
-    /// To this port of the other machine's loopback.
+    /// Opens a connection to this port of the other machine's loopback.
     Open(u16),
-    /// In base64. An empty one ends its direction.
+    /// A piece in base64. An empty piece ends its direction.
     Data(String),
     /// A piece was passed on.
     Taken,
@@ -46,9 +46,9 @@ type Visitor = (TcpStream, u16);
 pub struct Entrance(mpsc::Sender<Visitor>);
 
 impl Entrance {
-    /// Says whether the link is still there.
+    /// Sends a connection to `port` on the other machine, and says whether the link is still there.
     pub async fn admit(&self, stream: TcpStream, port: u16) -> bool {
-        // One that still waits for its tunnel when the link is cut is reset too.
+        // A connection that still waits for its tunnel when the link is cut is reset too.
         stream.set_zero_linger().ok();
         self.0.send((stream, port)).await.is_ok()
     }

@@ -64,7 +64,7 @@ pub enum Source {
         work: PathBuf,
         otherwise: Box<Source>,
     },
-    /// The monitor serves it.
+    /// A FUSE mount, which the monitor serves.
     Fuse,
 }
 
@@ -160,7 +160,7 @@ fn file_system(kind: &str, options: &[(&str, &str)], flags: MountAttrFlags) -> i
 }
 
 fn overlay(lower: &[PathBuf], upper: &Path, work: &Path) -> io::Result<OwnedFd> {
-    // By descriptor, since an option cannot hold every path.
+    // Folders are named by descriptor, since a mount option cannot hold every path.
     let name = |folder: &File| format!("/proc/self/fd/{}", folder.as_raw_fd());
     let lower = lower.iter().map(File::open).collect::<io::Result<Vec<_>>>()?;
     std::fs::create_dir(work)?;

@@ -28,7 +28,8 @@ use super::{
 };
 use crate::model::{Environment, text};
 
-/// A network of its own is joined before bwrap starts. Root would keep its capabilities unless they were dropped.
+/// The flags of every sandbox. Its network namespace is joined before bwrap starts. Root would keep its
+/// capabilities unless they were dropped.
 const BASE: [&str; 12] = [
     "--ro-bind",
     "/",
@@ -54,7 +55,7 @@ pub fn find_program(name: &str, shell: &Environment, workspace: &Path) -> Option
     which::which_in_global(name, shell.get("PATH")).ok()?.find(is_safe)
 }
 
-/// A bwrap that has started a sandbox.
+/// Finds a bwrap that is proven to start a sandbox here.
 pub fn find(shell: &Environment, workspace: &Path) -> Result<PathBuf> {
     static WORKING: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
     let bwrap = find_program("bwrap", shell, workspace)

@@ -34,7 +34,7 @@ pub fn receive(socket: impl AsFd, bytes: &mut [u8]) -> Result<Option<OwnedFd>> {
     }))
 }
 
-/// Lets a task wait until it can be read.
+/// Registers a descriptor with tokio, so that a task can wait until it is readable.
 #[expect(unsafe_code, reason = "tokio cannot know that a descriptor stays open")]
 pub fn watched(descriptor: OwnedFd) -> std::io::Result<AsyncFd<OwnedFd>> {
     // SAFETY: an `OwnedFd` keeps its one descriptor open until it is dropped.

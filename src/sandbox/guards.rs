@@ -20,7 +20,7 @@ use crate::{config::replace_file, protocol};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Guard {
     pub path: PathBuf,
-    /// That of its placeholder. Without any, it is an empty folder, which git does not list.
+    /// The content of its placeholder. With none, that is an empty folder, which git does not list.
     pub content: Option<String>,
 }
 
@@ -69,7 +69,7 @@ impl Journal {
         File::options().append(true).open(list)?.write_all(text.as_bytes())
     }
 
-    /// Gives those that got a placeholder.
+    /// Makes a placeholder for each guard whose path is missing, and gives those guards.
     pub fn ensure<'a>(&mut self, guards: &[&'a Guard]) -> Result<Vec<&'a Guard>> {
         let missing: Vec<_> =
             guards.iter().copied().filter(|guard| guard.path.symlink_metadata().is_err()).collect();
@@ -81,7 +81,7 @@ impl Journal {
     }
 }
 
-/// As a pattern of an ignore file that matches nothing else.
+/// A pattern for an ignore file that matches only this path.
 pub fn literally(path: &Path) -> String {
     "\\*?[ ".chars().fold(path.display().to_string(), |text, sign| text.replace(sign, &format!("\\{sign}")))
 }
@@ -109,7 +109,7 @@ impl Drop for Journal {
     }
 }
 
-/// Those of a journal that nobody has filled.
+/// The placeholders in a journal that nobody has filled.
 pub fn placeholders(journal: &Path) -> Vec<PathBuf> {
     let standing = |line: &str| match serde_json::from_str(line).ok()? {
         Change::Placeholder(Guard { path, content })

@@ -29,11 +29,11 @@ const MOST_INDEXING_SECONDS: u32 = 10;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct History {
     pub real: PathBuf,
-    /// The same folder of the session's.
+    /// The session's own version of that folder.
     pub own: PathBuf,
-    /// Of the files that come out, relative to those.
+    /// Globs for the files that are shared outwards, relative to both folders.
     pub globs: Vec<String>,
-    /// The real files that go in.
+    /// The real files that are shared inwards.
     pub wanted: Vec<PathBuf>,
     pub indexer: Option<Indexer>,
 }
@@ -42,7 +42,7 @@ pub struct History {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Indexer {
     pub program: Program,
-    /// With `{thread}` for its id.
+    /// The lines for its stdin, with `{thread}` for the conversation's id.
     pub input: Vec<String>,
     /// A part of the line that says it is done.
     pub done: String,
@@ -112,7 +112,7 @@ impl History {
         self.indexer.is_some() && read_record(state).values().any(|is_indexed| !is_indexed)
     }
 
-    /// Takes a while. What fails is tried again next time.
+    /// Indexes the shared conversations, which takes a while. What fails is tried again next time.
     pub fn index(&self, state: &Path) {
         let Some(indexer) = &self.indexer else { return };
         for (path, _) in read_record(state).into_iter().filter(|(_, is_indexed)| !is_indexed) {

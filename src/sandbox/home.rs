@@ -40,7 +40,7 @@ impl Home {
         Some(self.0.metadata(path).ok()?.modified().ok()?.into_std())
     }
 
-    /// All at once, and for the owner's eyes only.
+    /// Writes a file atomically, readable only by its owner.
     pub fn write(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
         self.make_folder(path.parent().unwrap_or(path))?;
         let new = path.with_file_name(format!(".{}", uuid::Uuid::new_v4()));

@@ -20,18 +20,19 @@ use crate::config::replace_file;
 pub struct Login {
     pub real: PathBuf,
     pub home: PathBuf,
-    /// Within `home`.
+    /// The path of the copy within `home`.
     pub copy: PathBuf,
-    /// Out of the agent's reach, it holds what both last agreed on, and is their lock.
+    /// A file out of the agent's reach. It holds what both last agreed on, and is their lock.
     pub agreed: PathBuf,
-    /// Takes the real login from before each refresh.
+    /// A backup of the real login from before each refresh.
     pub previous: PathBuf,
     /// Whether a login that is made inside becomes the real one, if there is none.
     pub may_begin: bool,
 }
 
 impl Login {
-    /// A first login otherwise stays inside, since the agent may have made it up. This one is the operator's.
+    /// Makes a login that was saved inside after `since` the real one, since the operator has made it. Otherwise
+    /// a first login stays inside, because the agent may have made it up.
     pub fn accept_if_saved(self, since: SystemTime) -> Result<()> {
         if Home::open(&self.home)?.modified(&self.copy) >= Some(since) {
             Self { may_begin: true, ..self }.reconcile()?;
@@ -39,7 +40,7 @@ impl Login {
         Ok(())
     }
 
-    /// Says whether anything has changed.
+    /// Brings the real login and its copy into step, and says whether anything has changed.
     pub fn reconcile(&self) -> Result<bool> {
         let mut record = File::options()
             .create(true)

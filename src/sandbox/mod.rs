@@ -67,7 +67,7 @@ const REAPER: &str = "reaper";
 const ATTACH: &str = "attach-mounts";
 const ENTER: &str = "enter-sandbox";
 
-/// None unless `args` ask for one of those. Otherwise its exit code.
+/// Runs one of those processes and gives its exit code, or None if `args` ask for none.
 pub fn run_stage(args: &[OsString]) -> Option<anyhow::Result<u8>> {
     let number = |word: &OsString| word.to_str()?.parse().ok();
     Some(match args {
@@ -84,7 +84,7 @@ pub fn run_stage(args: &[OsString]) -> Option<anyhow::Result<u8>> {
     })
 }
 
-/// All at once, but without waiting for the disk.
+/// Replaces a file atomically, but without waiting for the disk.
 fn write_quickly(path: &Path, content: &[u8]) -> io::Result<()> {
     let mut new = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
     io::Write::write_all(&mut new, content)?;
@@ -110,13 +110,14 @@ impl Start {
         }
     }
 
-    /// The same as the leader of a terminal. That is taken inside, so that Ctrl-C reaches the agent and not bwrap.
+    /// The same child as the leader of a terminal. It takes the terminal inside the sandbox, so that Ctrl-C
+    /// reaches the agent and not bwrap.
     pub fn leading_a_terminal(&self) -> Self {
         let taking = ["setsid", "--wait", "--ctty"].map(Into::into);
         Self { command: taking.into_iter().chain(self.command.clone()).collect(), ..self.clone() }
     }
 
-    /// With all three streams piped. Closing its stdin ends it and everything that it started; the
+    /// Starts the child with all three streams piped. Closing its stdin ends it and all that it started; the
     /// child exits once they are gone.
     pub fn spawn(&self) -> io::Result<Child> {
         Command::from(self.reaped()?)
@@ -151,7 +152,7 @@ impl Start {
     }
 }
 
-/// For a child that must share our terminal, and so can have no reaper.
+/// Ends a child when we die. It is for one that must share our terminal, and so can have no reaper.
 pub fn end_with_us(command: &mut Command) {
     #[expect(unsafe_code, reason = "a parent-death signal can only be set in the child")]
     // SAFETY: the closure makes one system call and allocates nothing.

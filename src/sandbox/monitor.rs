@@ -36,17 +36,17 @@ const MOST_DIVERSIONS: usize = 10;
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Activity {
-    /// It says when the agent acts.
+    /// The daemon says when the agent acts.
     Reported,
-    /// It takes the monitor's messages, but the agent may act at any time.
+    /// The daemon takes the monitor's messages, but the agent may act at any time.
     Unreported,
-    /// No daemon follows it.
+    /// No daemon follows the agent.
     Unknown,
 }
 
 /// The time in which a change may be the agent's.
 struct Acting {
-    /// Those that ran before it, which are the agent and its servers.
+    /// The processes that ran before this time, which are the agent and its servers.
     processes: BTreeSet<u32>,
     /// Since when no call runs, and only what the calls have left running keeps it from ending.
     idle_since: Option<Instant>,
@@ -223,7 +223,7 @@ impl Monitor {
         self.notices.0.send(notice).ok();
     }
 
-    /// If no daemon follows the agent, they wait for the end, since the terminal is the agent's.
+    /// The messages for the daemon. Without a daemon they wait for the end, since the terminal is the agent's.
     pub fn messages(&mut self) -> Vec<Message> {
         if self.activity != Activity::Unknown { self.take_messages() } else { Vec::new() }
     }
@@ -316,7 +316,7 @@ impl Monitor {
         }
     }
 
-    /// In place, since the copy is mounted.
+    /// Updates the copies of the followed files. They are written in place, since they are mounted.
     fn follow(&self) {
         let Sandbox { spec, mounts, .. } = &self.sandbox;
         for path in &spec.followed {
@@ -359,7 +359,7 @@ impl Monitor {
         Ok(mounts.link_home(spec)?)
     }
 
-    /// Once nothing is left inside.
+    /// Does the last review and sync, once no process is left inside.
     pub fn finish(mut self) -> Vec<Message> {
         if let Some(acting) = &mut self.acting {
             acting.processes.extend(self.sandbox.processes());
@@ -381,7 +381,7 @@ impl Monitor {
         }
         let messages = self.take_messages();
         let Self { watches, sandbox, .. } = self;
-        // Closing it takes the kernel several milliseconds.
+        // Closing the inotify instance takes the kernel several milliseconds.
         std::thread::scope(|scope| {
             scope.spawn(|| drop(watches));
             drop(sandbox);

@@ -20,7 +20,7 @@ use crate::{
     model::{Mount, MountKind},
 };
 
-/// Of a git folder, those that hold only content, and so skip the filter, which is slower.
+/// The folders in a git folder that hold only content, and so skip the filter, which is slower.
 pub const UNFILTERED: [&str; 2] = ["objects", "lfs"];
 
 /// What a machine lets a sandbox have beside bwrap's mounts. The best comes first.
@@ -33,7 +33,7 @@ pub enum Support {
 }
 
 pub struct Mounts {
-    /// That of this one sandbox, which goes with it.
+    /// The folder of this one sandbox, which is removed with it.
     folder: PathBuf,
     _in_use: File,
     /// Held by the one sandbox that writes to the session's layers.
@@ -94,7 +94,7 @@ impl Mounts {
         self.in_home(spec, path).unwrap_or_else(|| self.folder.join(key(path)))
     }
 
-    /// Makes the source and the mount point of each, outside the user's own folders.
+    /// Makes the source and the mount point of each mount, outside the user's own folders.
     pub fn prepare(&self, spec: &Spec, mounts: &[Mount]) -> Result<()> {
         let private = spec.private.iter().map(|root| Ok((root, Home::open(root)?)));
         let private = private.collect::<io::Result<Vec<_>>>()?;
@@ -211,7 +211,7 @@ impl Mounts {
         arguments
     }
 
-    /// What bwrap has left out.
+    /// The mounts that are attached after bwrap has built the sandbox.
     pub fn later<'a>(&self, spec: &'a Spec) -> Vec<&'a Mount> {
         let is_later = |mount: &&Mount| self.is_attached(mount) || self.lies_in_attached(spec, mount);
         spec.plan.mounts().iter().filter(is_later).collect()
@@ -269,7 +269,7 @@ impl Drop for Mounts {
 pub struct Frozen(Vec<(File, fs::Permissions)>);
 
 impl Frozen {
-    /// In the place of the earlier ones: for each of `paths`, the nearest that exists.
+    /// Thaws what was frozen, and freezes each of `paths`, or its nearest ancestor that exists.
     pub fn set(&mut self, spec: &Spec, paths: &[PathBuf]) {
         *self = Self::default();
         for path in paths {

@@ -43,7 +43,7 @@ pub fn await_bwrap(bwrap: &Child, pipe: impl AsFd) {
     }
 }
 
-/// The fields are its state, its parent, its group and its session.
+/// A field of `/proc/PID/stat`. From index 0, they are the state, the parent, the group and the session.
 fn status_field(process: Pid, index: usize) -> Option<String> {
     let stat = std::fs::read(format!("/proc/{process}/stat")).ok()?;
     // The name before these fields can hold anything, parentheses and bad UTF-8 too.
@@ -75,7 +75,7 @@ pub fn end_session(leader: Pid) {
     members.into_iter().chain(below).for_each(|process| _ = kill(process, Signal::SIGKILL));
 }
 
-/// For a process that was killed. Its last thread lets go of its locks a moment after its sockets have closed.
+/// Waits for the threads of a killed process. The last lets go of its locks just after its sockets close.
 pub fn await_threads(process: Pid) {
     let threads = || std::fs::read_dir(format!("/proc/{process}/task")).map_or(0, Iterator::count);
     let began = Instant::now();

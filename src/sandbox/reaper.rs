@@ -41,7 +41,7 @@ use crate::{
     model::{Environment, text},
 };
 
-/// Between asking a program to end, and killing it.
+/// The time between asking a program to end and killing it.
 const GRACE: Duration = Duration::from_secs(2);
 /// A process can fork between being listed and being killed, so killing is repeated.
 const KILL_AGAIN: Duration = Duration::from_millis(20);
@@ -92,7 +92,7 @@ pub struct Reaper {
     program: Option<Pid>,
     /// The program is the user's own, so what it detaches lives on.
     is_lenient: bool,
-    /// The program's, as a shell would give it.
+    /// The program's exit status, as a shell would give it.
     pub status: Option<u8>,
     /// The other children that were collected, each with its status.
     pub collected: Vec<(Pid, u8)>,
@@ -152,7 +152,7 @@ fn command(program: &OsStr, start: &Start, streams: &Streams) -> io::Result<Comm
     Ok(command)
 }
 
-/// The one child that is kept. In its own group, a `kill 0` of the agent misses the reaper.
+/// The command for the reaper's program. That has its own group, so a `kill 0` of the agent misses the reaper.
 pub(super) fn child(program: &OsStr, start: &Start, streams: &Streams) -> io::Result<Command> {
     let (mut command, watched) = (command(program, start, streams)?, watched());
     #[expect(unsafe_code, reason = "a parent-death signal can only be set in the child")]
@@ -303,7 +303,7 @@ impl Reaper {
         Ok(())
     }
 
-    /// Until a signal comes, at most.
+    /// Sleeps for `most`, or until a signal comes.
     fn pause(&mut self, most: Duration) -> Result<()> {
         let timeout = PollTimeout::try_from(most.max(KILL_AGAIN))?;
         wait(&mut [PollFd::new(self.signals.as_fd(), PollFlags::POLLIN)], timeout)?;

@@ -47,7 +47,7 @@ fn vetting(spec: &Spec) -> Vetting {
 }
 
 impl Support {
-    /// Those that are worth a try, in order.
+    /// The levels that are worth a try, in order.
     pub fn candidates() -> &'static [Self] {
         let all = &[Self::Full, Self::NoFuse, Self::OnlyBwrap];
         if has_fuse() { all } else { &all[1..] }
@@ -102,7 +102,7 @@ impl Sandbox {
         Ok(())
     }
 
-    /// Those that are mounts, and so can be lost.
+    /// The guards that are mounts, and so can be lost.
     pub fn guards(&self) -> impl Iterator<Item = &Guard> {
         self.spec.guards.iter().filter(|guard| !self.mounts.is_filtered(&self.spec, &guard.path))
     }
@@ -137,7 +137,7 @@ impl Sandbox {
         self.mounts.prepare(spec, mounts)
     }
 
-    /// Gives bwrap's process. An error inside means that the machine lacks the support, and nothing runs.
+    /// Gives bwrap's process. The inner error means that the machine lacks the support, and nothing runs.
     pub fn start(&mut self, program: &Start, streams: &Streams) -> Result<Result<Pid>> {
         let paused = Paused::start(&self.spec, self.mounts.arguments(&self.spec), program, streams)?;
         self.init = paused.init;
@@ -217,7 +217,7 @@ impl Sandbox {
         )
     }
 
-    /// A mount of a single file stays with the old one, so that writes to it would vanish.
+    /// Mounts a replaced file anew. The old mount stays with the old file, so writes to it would vanish.
     pub fn renew(&self, file: &Path) -> Result<()> {
         let is_plain =
             file.symlink_metadata().is_ok_and(|facts| facts.is_file() || facts.file_type().is_socket());
@@ -244,7 +244,7 @@ impl Sandbox {
         files.filter(|file| self.spec.guards.iter().all(|guard| guard.path != *file)).collect()
     }
 
-    /// By the ids that they have inside.
+    /// The processes in the sandbox, by the ids that they have inside.
     pub fn processes(&self) -> BTreeSet<u32> {
         let listed =
             self.init.into_iter().flat_map(|init| std::fs::read_dir(format!("/proc/{init}/root/proc")));

@@ -42,24 +42,24 @@ pub struct Spec {
     pub git: Option<PathBuf>,
     pub nested: Nested,
     pub reviewed: Vec<Reviewed>,
-    /// Takes what is set aside for review.
+    /// The folder for files that are set aside for review.
     pub held: PathBuf,
     pub harmless: Harmless,
     pub logins: Vec<Login>,
     pub refresh_lock: Option<LockPaths>,
     pub history: Option<History>,
-    /// None shares the user's.
+    /// With None, the sandbox shares the user's network.
     pub network: Option<Box<NetworkSpec>>,
 }
 
 /// The folders that an agent makes while it refreshes its login.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LockPaths {
-    /// The one that its bare copies take.
+    /// The folder that the agent's copies outside any sandbox make.
     pub real: PathBuf,
-    /// The one that it takes first, by its path outside.
+    /// The folder that the sandboxed agent makes first, by its path outside.
     pub own: PathBuf,
-    /// The one that it takes next, by its path inside.
+    /// The folder that it makes next, by its path inside.
     pub second: PathBuf,
 }
 
@@ -83,7 +83,7 @@ impl Spec {
         }
     }
 
-    /// Through a file, since it can outgrow an argument.
+    /// Writes the spec to a file for a reaper, since it can outgrow an argument.
     pub(super) fn hand_over(&self) -> io::Result<PathBuf> {
         std::fs::create_dir_all(&self.state)?;
         let path = self.state.join(format!("spec-{}", uuid::Uuid::new_v4()));

@@ -24,7 +24,7 @@ use crate::{
     sandbox,
 };
 
-/// At once.
+/// The most connections at once.
 const CONNECTIONS: usize = 64;
 
 /// Dropping it closes the socket and all its connections.

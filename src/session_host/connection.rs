@@ -54,7 +54,7 @@ impl Connection {
         self.flush();
     }
 
-    /// If the daemon has gone, reading finds that out.
+    /// Writes what the socket takes now. If the daemon has gone, reading finds that out.
     pub fn flush(&mut self) {
         while let Some(frame) = self.unsent.front() {
             match self.output.try_write(&frame[self.written..]) {

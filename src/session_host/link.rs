@@ -39,7 +39,7 @@ type Answer = Result<Option<String>, String>;
 pub struct Link(Arc<Shared>);
 
 struct Shared {
-    /// Each with whoever waits for it to be written.
+    /// The frames to send, each with whoever waits for it to be written.
     frames: mpsc::UnboundedSender<(ToHost, Option<oneshot::Sender<()>>)>,
     screen: watch::Sender<Mirror>,
     status: watch::Sender<Option<ProgramStatus>>,
@@ -66,7 +66,7 @@ pub struct Mirror {
 pub struct Greeting {
     /// None if it runs in another PID namespace.
     pub process: Option<Pid>,
-    /// The last one that is committed.
+    /// The last step that is committed.
     pub step: u64,
     pub parts: Parts,
 }
@@ -75,7 +75,7 @@ pub struct Greeting {
 pub struct Inbox {
     greeting: oneshot::Receiver<Result<Greeting>>,
     pub outputs: mpsc::UnboundedReceiver<(u64, Output)>,
-    /// Apart from the other outputs, since they belong with the answer that follows them.
+    /// The monitor's messages. They come apart from other outputs, since they belong with the next answer.
     pub sandbox: mpsc::UnboundedReceiver<(u64, Message)>,
     pub progress: mpsc::Receiver<(u64, String)>,
     /// Whoever decides on connections takes it.
@@ -83,7 +83,7 @@ pub struct Inbox {
 }
 
 impl Inbox {
-    /// It can be had once.
+    /// Waits for the host's greeting. It can be called only once.
     pub async fn greeting(&mut self) -> Result<Greeting> {
         (&mut self.greeting).await.context(GONE)?
     }
@@ -198,7 +198,7 @@ impl Link {
         self.send(ToHost::Terminal(order));
     }
 
-    /// It is sent now, whenever the answer is awaited.
+    /// Sends the request at once, even if the answer is awaited later.
     pub fn ask(&self, request: &Request) -> impl Future<Output = Result<Option<String>>> + use<> {
         let (answer, answered) = oneshot::channel();
         let sent = serde_json::value::to_raw_value(request).map(|request| {
@@ -224,12 +224,12 @@ impl Link {
         self.0.has_left.subscribe()
     }
 
-    /// The end of what the program has written there.
+    /// The end of what the program has written to stderr.
     pub fn stderr(&self) -> String {
         self.state().stderr.clone()
     }
 
-    /// Of the program in its terminal.
+    /// The status that the program in the terminal reports.
     pub fn status(&self) -> watch::Receiver<Option<ProgramStatus>> {
         self.0.status.subscribe()
     }

@@ -50,13 +50,13 @@ use crate::{
 
 /// The first argument with which this binary is a session host.
 const STAGE: &str = "session-host";
-/// A host gives its program two seconds to end, and then puts its sandbox away.
+/// How long a host may take to exit: two seconds for its program to end, and then its sandbox's clean-up.
 const EXIT: Duration = Duration::from_secs(10);
 
 /// An arena and a cache for each thread would be a quarter of a host's memory.
 const SMALL_HEAP: (&str, &str) = ("GLIBC_TUNABLES", "glibc.malloc.arena_max=1:glibc.malloc.tcache_count=0");
 
-/// It stands in the host's command line, by which any daemon can tell whose descendant a client is.
+/// What a host runs. It is in the host's command line, so any daemon can tell whose descendant a client is.
 #[derive(Clone, Copy, PartialEq, strum::EnumString, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
 pub enum Kind {
@@ -100,7 +100,7 @@ pub struct Found {
     stream: UnixStream,
 }
 
-/// None unless `args` ask for a session host. Otherwise its exit code.
+/// Runs a session host and gives its exit code, or None if `args` do not ask for one.
 pub fn run_stage(args: &[OsString]) -> Option<Result<u8>> {
     let [stage, kind, socket, open_files] = args else { return None };
     let kind = kind.to_str()?.parse().ok().filter(|_| stage == STAGE)?;
@@ -190,7 +190,7 @@ pub fn quit(hosts: Vec<Found>) {
     }
 }
 
-/// The same for all hosts of a home. Says whether there were any.
+/// Ends all hosts of a home, like [`quit`]. Says whether there were any.
 pub fn quit_all(paths: &Paths) -> bool {
     let hosts = connect_all(paths);
     let were_any = !hosts.is_empty();

@@ -49,7 +49,7 @@ impl Pipes {
         self.writer.abort();
     }
 
-    /// For an agent that has ended. Returns once all that it wrote is passed on.
+    /// Returns once all that the agent wrote is passed on. The agent must have ended.
     pub async fn drain(self) {
         self.close_stdin();
         self.has_ended.send_replace(true);

@@ -32,9 +32,9 @@ pub enum Job {
         streams: Streams,
         is_terminal: bool,
     },
-    /// The reply is its exit status.
+    /// Runs a side command. The reply is its exit status.
     Run(SideCommand, Streams, oneshot::Sender<Result<u8>>),
-    /// With the id under which a daemon waits for the answer.
+    /// A request to the monitor, with the id under which a daemon waits for the answer.
     Sandbox(Request, Option<Ticket>),
     Resume,
     End,

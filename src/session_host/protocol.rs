@@ -40,7 +40,7 @@ pub enum ToHost {
         request: Box<RawValue>,
     },
     Terminal(TerminalOrder),
-    /// On a connection that waits. The daemon has stored it.
+    /// The verdict on a connection that waits. The daemon has stored it.
     Verdict(u64, Verdict),
     /// Ends the program, and then the host.
     Quit,
@@ -54,7 +54,7 @@ pub struct Revival {
     /// The lock of whoever starts a daemon, and that of the daemon itself.
     pub start_lock: PathBuf,
     pub daemon_lock: PathBuf,
-    /// For a daemon that something else, such as systemd, starts again.
+    /// The wait before the first try, for a daemon that something else, such as systemd, starts again.
     pub delay: Duration,
     /// After this long without a daemon, the host quits. With none, it waits for ever.
     pub limit: Option<Duration>,
@@ -66,7 +66,7 @@ pub struct Step {
     /// The last output that it has taken in.
     pub heard: u64,
     pub inputs: Vec<Input>,
-    /// Those that have changed.
+    /// The parts that have changed.
     pub parts: Parts,
 }
 
@@ -100,7 +100,7 @@ pub struct Program {
 pub struct SideCommand {
     pub id: u64,
     pub command: String,
-    /// Without one, the program's.
+    /// With None, the program's folder.
     pub cwd: Option<PathBuf>,
     /// With these variables, and no sandbox. Otherwise it runs as the program does.
     pub outside: Option<Environment>,
@@ -155,7 +155,7 @@ pub enum FromHost {
         id: u64,
         result: Result<Option<String>, String>,
     },
-    /// The end of all that the program has written there.
+    /// The end of all that the program has written to stderr.
     Stderr(String),
     /// Output of a side command. Some may be left out.
     Progress {
@@ -167,17 +167,17 @@ pub enum FromHost {
         is_whole: bool,
     },
     Network(NetworkNews),
-    /// Of the program in its terminal. Each new daemon is told again.
+    /// The status that the program in the terminal reports. Each new daemon is told again.
     Status(Option<ProgramStatus>),
 }
 
-/// It has no number, since a host tells each new daemon all that still holds.
+/// News from the router. It has no number, since a host tells each new daemon all that still holds.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum NetworkNews {
     Wants(u64, ConnectionRequest),
     GaveUp(u64),
-    /// All that are forwarded.
+    /// All ports that are forwarded.
     Ports(Vec<Port>),
     Notice(String),
 }
@@ -223,7 +223,7 @@ pub enum Output {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Exit {
-    /// As a shell would give it.
+    /// The exit status, as a shell would give it.
     pub status: u8,
     /// The end of its stderr, or its screen.
     pub last_words: String,
@@ -231,7 +231,7 @@ pub struct Exit {
 }
 
 impl Exit {
-    /// As a shell gives them for a program that cannot be started, and for one that SIGKILL has ended.
+    /// The statuses that a shell gives to a program that cannot be started, and to one that SIGKILL has ended.
     pub const NOT_STARTED: u8 = 127;
     pub const KILLED: u8 = 128 + 9;
 

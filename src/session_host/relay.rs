@@ -162,7 +162,7 @@ impl Relay {
     /// The newest connection wins, once all that came through the last one is taken in.
     async fn accept(&mut self, stream: UnixStream, number: u64) -> Result<ControlFlow<()>> {
         let (peer, folder) = (stream.peer_cred()?, self.socket.parent().unwrap_or(&self.socket));
-        // One that is gone may be the daemon that started this host, with frames that are still to be read.
+        // A peer that is gone may be the daemon that started this host, with frames that are still to be read.
         let process = peer.pid().filter(|pid| *pid > 0 && number > 1).map(Pid::from_raw);
         let is_agents = process.is_some_and(|process| enclosing(process, folder) == Some(Kind::Agent));
         if Uid::from_raw(peer.uid()) != Uid::effective() || is_agents {

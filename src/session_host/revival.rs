@@ -71,7 +71,7 @@ fn try_lock(path: &Path) -> Result<File> {
     Ok(file)
 }
 
-/// Unless one runs, or someone else is starting one. Returns once it is ready or has failed.
+/// Starts a daemon, unless one runs or someone else is starting one. Returns once it is ready or has failed.
 fn start_daemon(revival: &Revival) -> Result<()> {
     let _turn = try_lock(&revival.start_lock)?;
     drop(try_lock(&revival.daemon_lock)?);

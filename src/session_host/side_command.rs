@@ -17,7 +17,7 @@ use crate::{
     sandbox::Streams,
 };
 
-/// Starts it now. Dropping what this gives ends it.
+/// Starts the command now. Dropping the returned future ends it.
 pub fn run(
     command: SideCommand,
     jobs: &Jobs,

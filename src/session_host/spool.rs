@@ -7,7 +7,7 @@ use crate::{model::limits, protocol::encode};
 
 #[derive(Default)]
 pub struct Spool {
-    /// Each with its frame, and the room that it takes.
+    /// The outputs, each as its number, its frame and the room that it takes.
     outputs: VecDeque<(u64, Arc<[u8]>, usize)>,
     bytes: usize,
     last_output: u64,
@@ -60,7 +60,7 @@ impl Spool {
         inputs
     }
 
-    /// The same for a new daemon. No later step was stored, so that daemon makes them again.
+    /// Commits up to `stored` for a new daemon, and drops the later steps, which that daemon makes again.
     pub fn attach(&mut self, stored: u64) -> Vec<Input> {
         let inputs = self.commit(stored);
         self.prepared.clear();

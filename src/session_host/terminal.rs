@@ -61,7 +61,7 @@ impl HostedTerminal {
         inputs.iter().try_fold(None, |copied, input| Ok(self.terminal.input(input)?.or(copied)))
     }
 
-    /// For a program that has ended. Gives the terminal once all that it wrote is on the screen.
+    /// Gives the terminal once all that the program wrote is on the screen. The program must have ended.
     pub fn drain(&mut self) -> impl Future<Output = Arc<Terminal>> + use<> {
         self.side = None;
         let terminal = self.terminal.clone();

@@ -24,7 +24,7 @@ impl CcSwitch {
         Ok(Self(connection))
     }
 
-    /// Those that are for `app`, or for none in particular.
+    /// The entries of a table that are for `app`, or for no app in particular.
     pub fn entries(&self, table: &'static str, content: &'static str, app: &str) -> Result<Vec<Entry>> {
         if !self.0.table_exists(None, table)? {
             return Ok(Vec::new());

@@ -15,14 +15,14 @@ use crate::{
     protocol::ThreadRecord,
 };
 
-/// No service redelivers after so long.
+/// How long the ids of handled messages are kept. No service redelivers after so long.
 const REMEMBERED: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 pub enum ChatWrite {
     Received(Box<Inbound>),
     Handled(Channel, String),
     Post(OutboundMessage),
-    /// It is sent, with the service's id of it, or was refused for good.
+    /// The message was sent, with the service's id for it, or was refused for good.
     Settled(OutboundMessage, Option<String>),
     Thread(ThreadRecord),
     Note(String, String),
@@ -125,7 +125,7 @@ impl Db {
         Ok(query.query_one([card.to_string()], |row| row.get(0)).optional()?.flatten())
     }
 
-    /// Those whose last message is not written.
+    /// The cards whose last message is not written yet.
     pub fn open_cards(&self) -> Result<Vec<(Uuid, ChatThread)>> {
         let sql = "SELECT rowid, json_array(id, thread) FROM cards WHERE id NOT IN (SELECT card FROM outbox WHERE record ->> '$.card.is_last')";
         self.all(sql, [])
@@ -146,7 +146,7 @@ impl Db {
         self.one("SELECT rowid, record FROM chat_threads WHERE thread = ?", [thread.to_string()])
     }
 
-    /// The latest first, each with its session.
+    /// A channel's threads, the latest first, each with its session.
     pub fn chat_threads(&self, channel: Channel, most: u32) -> Result<Vec<ThreadRecord>> {
         let sql =
             "SELECT rowid, record FROM chat_threads WHERE thread LIKE ? || '/%' ORDER BY rowid DESC LIMIT ?";

@@ -47,9 +47,9 @@ pub struct StoredEnvironment {
 pub struct KnownThread {
     /// None if it ran here, and its session was removed.
     pub session: Option<SessionId>,
-    /// None once it has run here.
+    /// How much of its file was imported. None once it has run here.
     pub imported_bytes: Option<u64>,
-    /// The version of the importer that has read those.
+    /// The version of the importer that has read those bytes.
     pub importer: u32,
 }
 
@@ -95,7 +95,7 @@ impl Db {
         done
     }
 
-    /// Beside the one that writes.
+    /// Opens a read-only connection, beside the one that writes.
     fn open_to_read(path: &Path) -> Result<Self> {
         schema::read_only(path).map(Self)
     }

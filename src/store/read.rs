@@ -88,13 +88,13 @@ impl Db {
         found.with_context(|| wanted.unknown())
     }
 
-    /// In order.
+    /// The ids of all sessions, in order.
     pub(super) fn session_ids(&self) -> Result<Vec<SessionId>> {
         let mut query = self.0.prepare_cached("SELECT id FROM sessions ORDER BY id")?;
         Ok(query.query_map([], |row| row.get(0).map(SessionId))?.collect::<Result<_, _>>()?)
     }
 
-    /// Those that were at work, or waited for an answer.
+    /// The sessions that were at work, or waited for an answer.
     pub fn busy_sessions(&self) -> Result<Vec<SessionId>> {
         let mut query =
             self.0.prepare("SELECT id FROM sessions WHERE record ->> 'state' IN ('running', 'waiting')")?;
@@ -243,7 +243,7 @@ impl Db {
         self.all("SELECT id, record FROM approvals", [])
     }
 
-    /// Each with who gets its answer, as JSON.
+    /// All approvals, each with who gets its answer, as JSON.
     pub fn approvals_with_askers(&self) -> Result<Vec<(Approval, Option<String>)>> {
         self.all("SELECT id, '[' || record || ',' || json_quote(asker) || ']' FROM approvals", [])
     }
@@ -277,7 +277,7 @@ impl Db {
         self.page(sql, params![start.unwrap_or(after), session], LIST)
     }
 
-    /// The latest of those whose cards have offered rules.
+    /// The latest decisions whose cards have offered rules.
     pub fn decisions_with_rules(&self) -> Result<Vec<Decision>> {
         let sql = "SELECT seq, record FROM decisions WHERE record ->> 'always' IS NOT NULL ORDER BY seq DESC";
         Ok(self.page(sql, [], LIST)?.items)
@@ -322,7 +322,7 @@ impl Db {
         Ok(page)
     }
 
-    /// Oldest first, and of more than so many bytes, the newest.
+    /// The context events that a conversation still holds, oldest first. Beyond `bytes`, older ones are left out.
     pub fn held_contexts(&self, session: SessionId, bytes: usize) -> Result<Vec<Event>> {
         let sql = "SELECT seq, record FROM contexts JOIN events USING (seq) WHERE contexts.session = ? AND held ORDER BY contexts.seq DESC";
         Ok(self.page(sql, [session.0], PageSize { bytes, ..ALL })?.items.into_iter().rev().collect())
@@ -384,8 +384,8 @@ impl Db {
         Ok(self.one(sql, params![agent, cwd.to_string_lossy()])?.unwrap_or_default())
     }
 
-    /// Oldest first.
-    /// One that another version has written, and that cannot be read, is left out.
+    /// The remembered replies, oldest first.
+    /// A reply that another version has written, and that cannot be read, is left out.
     pub fn replies(&self) -> Result<Vec<(String, Reply)>> {
         let mut query = self.0.prepare("SELECT key, record FROM replies ORDER BY rowid")?;
         let rows: Vec<(String, String)> =

@@ -18,7 +18,7 @@ const HEADER: usize = 100;
 const PAGE: usize = 4096;
 /// Past a bad page, so many ids are tried one by one before the steps grow.
 const NEARBY: i64 = 1024;
-/// They are worked out from other tables.
+/// Tables that are rebuilt from other tables, and so are not copied.
 const REBUILT: [&str; 4] = ["words", "cards", "vectors", "documents"];
 /// With more damaged tables than this, only a person starts a repair: a backup may be the better remedy.
 const FEW_TABLES: usize = 3;
@@ -63,7 +63,7 @@ pub fn originals(path: &Path) -> Vec<PathBuf> {
     Vec::from_iter(BTreeSet::from_iter(files.map(|entry| entry.path()).filter(is_one)))
 }
 
-/// Nobody may have it open for writing. Gives a sentence about what was done.
+/// Salvages a database, which nobody may have open for writing. Gives a sentence about what was done.
 pub fn salvage(path: &Path, database: Database, repair: Repair) -> Result<String> {
     let (folder, migrations) = (path.parent().context("it has no folder")?, database.migrations());
     let scratch = tempfile::tempdir_in(folder)?;
@@ -132,8 +132,8 @@ fn counters(db: &Connection) -> rusqlite::Result<Vec<(String, i64)>> {
     db.prepare("SELECT name, seq FROM sqlite_sequence")?.query_map([], |row| row.try_into())?.collect()
 }
 
-/// Gives it with its schema's version. The pages that hold a schema are the same in every database that the same
-/// migrations have made, so a new one can lend them.
+/// Opens a damaged database, and gives its schema's version. The pages that hold a schema are the same in
+/// every database that the same migrations have made, so a new one can lend them.
 fn open_damaged(path: &Path, migrations: &[&str], scratch: &Path) -> Result<(Connection, usize)> {
     let mut blanks = Vec::new();
     for version in (1..=migrations.len()).rev() {
@@ -149,7 +149,7 @@ fn open_damaged(path: &Path, migrations: &[&str], scratch: &Path) -> Result<(Con
         Some((db, blanks.iter().find(|(_, names, _)| names.is_subset(&found))?.0))
     };
     if let Some(opened) = open() {
-        // Only a newer one is refused.
+        // Only a database of a newer version is refused.
         schema::version(&opened.0, migrations)
             .or_else(|error| if trouble::is_damage(&error) { Ok(0) } else { Err(error) })?;
         return Ok(opened);
@@ -198,7 +198,7 @@ fn copy_rows(select: &mut Statement, start: Option<i64>, insert: &mut Statement)
     }
 }
 
-/// Says whether all of it could be read.
+/// Copies a table, and says whether all of it could be read.
 fn copy_table(old: &Connection, new: &Connection, table: &str) -> Result<bool> {
     let columns = new.prepare(&format!("SELECT * FROM {table}"))?.column_count();
     let mut insert =

@@ -8,7 +8,7 @@ use rusqlite::{Connection, OpenFlags};
 use super::{Database, trouble};
 use crate::model::limits;
 
-/// `user_version` counts how many of these have run. A released one never changes.
+/// `user_version` counts how many of these have run. A released migration never changes.
 pub(super) const MIGRATIONS: &[&str] = &[
     include_str!("migrations/001_start.sql"),
     include_str!("migrations/002_steps.sql"),
@@ -26,7 +26,7 @@ pub(super) fn read_only(path: &Path) -> Result<Connection> {
 /// The schema version of an existing database, which is refused if it is newer than ours.
 pub(super) fn version(db: &Connection, migrations: &[&str]) -> Result<usize> {
     let version = db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? as usize;
-    // A new one gets its name only once it has a schema.
+    // Version 0 means damage, since a new database gets its file name only once it has a schema.
     ensure!(version > 0, trouble::damaged(db.path().unwrap_or_default().as_ref()));
     ensure!(
         version <= migrations.len(),
@@ -49,7 +49,7 @@ pub fn examine(path: &Path, database: Database) -> Result<()> {
     Ok(())
 }
 
-/// Writes it as it is at one moment, while others go on using it.
+/// Writes a consistent copy of a database, while others go on using it.
 pub fn copy(path: &Path, to: &Path, database: Database) -> Result<()> {
     examine(path, database)?;
     opening(
@@ -88,7 +88,7 @@ fn migrate(path: &Path, migrations: &[&str]) -> Result<Connection> {
         drop(upgrade(&new, 0, migrations)?);
         std::fs::rename(new, path)?;
     }
-    // Read-only, so that a refused one stays as it is.
+    // Read-only, so that a database which is refused stays as it is.
     let version = version(&read_only(path)?, migrations)?;
     upgrade(path, version, migrations)
 }

@@ -12,13 +12,13 @@ fn sqlite_error(error: &Error) -> Option<&ffi::Error> {
 }
 
 pub(super) fn is_full(error: &Error) -> bool {
-    // The second is how it shows where the journal's index cannot grow.
+    // SQLite gives the second code when the index of its write-ahead log cannot grow.
     sqlite_error(error).is_some_and(|error| {
         matches!(error.extended_code.get(), ffi::SQLITE_FULL | ffi::SQLITE_IOERR_SHMSIZE)
     })
 }
 
-/// Any other error stays as it is.
+/// Turns an error about a full disk, damage or I/O into advice. Any other error stays as it is.
 pub fn explain(error: Error, path: &Path) -> Error {
     let file = path.display();
     match sqlite_error(&error).map(|error| error.code) {

@@ -45,7 +45,7 @@ impl Spent {
     }
 }
 
-/// From four columns, of which this is the first.
+/// Reads a usage from four columns, starting at `first`.
 fn usage_at(row: &rusqlite::Row, first: usize) -> rusqlite::Result<Usage> {
     let count = |offset: usize| row.get(first + offset).map(i64::cast_unsigned);
     Ok(Usage {
@@ -58,7 +58,7 @@ fn usage_at(row: &rusqlite::Row, first: usize) -> rusqlite::Result<Usage> {
 }
 
 impl Db {
-    /// By the agents that ran here.
+    /// What the agents that ran here have used since `start`, without imports.
     pub fn spent_since(&self, start: Timestamp) -> Result<Usage> {
         let sql =
             "SELECT coalesce(sum(input), 0), coalesce(sum(cached), 0), coalesce(sum(output), 0), sum(cost)

@@ -24,7 +24,7 @@ pub enum Write {
     Session(Arc<Session>),
     Environment(SessionId, StoredEnvironment),
     Draft(SessionId, String),
-    /// With all that belongs to it.
+    /// Removes a session, with all that belongs to it.
     RemoveSession(SessionId),
     Task(Box<Task>),
     Turn {
@@ -47,7 +47,7 @@ pub enum Write {
     RemoveBudget(BudgetScope),
     Seen(Timestamp),
     Chat(ChatWrite),
-    /// With who gets the answer, as JSON.
+    /// An approval, with who gets the answer as JSON.
     Approval(Box<Approval>, Option<String>),
     RemoveApproval(ApprovalId),
     Decision(Arc<Decision>),
@@ -75,7 +75,7 @@ pub enum Write {
     },
     Project(PathBuf, FolderId),
     Preference(PathBuf, Preference),
-    /// Of the rows that the daemon's loop keeps no copy of.
+    /// Changes the paths in the rows that the daemon's loop keeps no copy of.
     Relocate(Relocation),
     /// Salvages the database first, if it is damaged.
     Repair,

@@ -10,7 +10,7 @@ pub fn duration(span: jiff::SignedDuration) -> String {
     }
 }
 
-/// In its largest unit alone: `40s`, `14m`, `3h`, `12d`.
+/// A span in its largest unit alone: `40s`, `14m`, `3h`, `12d`.
 pub fn age(span: jiff::SignedDuration) -> String {
     match span.as_secs().max(0) {
         seconds @ 0..60 => format!("{seconds}s"),
@@ -30,12 +30,12 @@ pub fn moment(at: jiff::Timestamp) -> String {
     at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
 }
 
-/// The same, without the seconds.
+/// The local date and time, without the seconds.
 pub fn minute(at: jiff::Timestamp) -> String {
     at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M").to_string()
 }
 
-/// The same, and for a time today, without the date.
+/// Like [`minute`], but a time today has no date.
 pub fn soon(at: jiff::Timestamp) -> String {
     let (whole, now) = (minute(at), minute(jiff::Timestamp::now()));
     let today = now.split_inclusive(' ').next().unwrap_or_default();

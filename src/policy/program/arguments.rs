@@ -7,16 +7,16 @@ use crate::{
     policy::value::{ANY, Value},
 };
 
-/// What the program does with it, the position of its word, and its value.
+/// An argument's role, the position of its word, and its value.
 pub type Argument = (Role, usize, Value);
 
 pub struct Parsed<'k> {
-    /// That of the innermost subcommand.
+    /// The entry of the innermost subcommand.
     pub entry: &'k Entry,
     pub subcommands: Vec<usize>,
     /// The subcommand for which a short name stood.
     pub meant: Option<String>,
-    /// What options were given, with what each does with it.
+    /// The values that options were given, each with its role.
     pub values: Vec<Argument>,
     flags: Vec<(String, usize)>,
     operands: Vec<(usize, Value)>,
@@ -224,8 +224,8 @@ impl<'k> Parsed<'k> {
         .then_some(words)
     }
 
-    /// Where an entry is risky only for want of a harmless subcommand or case, the words that stand
-    /// in the place of one.
+    /// For an entry that is risky only because no harmless subcommand or case matched, the positions of
+    /// the words that kept one from matching.
     pub fn deciding_words(&self, sandboxed: bool) -> Vec<usize> {
         let harmless = || {
             self.entry
@@ -265,7 +265,7 @@ impl<'k> Parsed<'k> {
         roles
     }
 
-    /// A word that makes all of this uncertain, and why.
+    /// The position of a word that makes the parse uncertain, and why.
     pub fn doubt(&self, operands: &[Argument], sandboxed: bool) -> Option<(usize, &'static str)> {
         let wraps =
             operands.iter().any(|(role, ..)| matches!(role, Role::Command | Role::Package | Role::Task));

@@ -26,7 +26,7 @@ impl Call {
         Self { line: line.into(), spans: spans.into(), input, starts: vec![0], command: vec![0] }
     }
 
-    /// One that another program puts together and starts, so that no shell function stands in for it.
+    /// A call that another program puts together and starts, so that no shell function stands in for it.
     pub fn spawned(words: Vec<(Value, Span)>, input: Option<Value>) -> Self {
         Self::new(words, input).wrapped(0)
     }
@@ -56,7 +56,7 @@ impl Call {
         &self.line[self.start()]
     }
 
-    /// Those of its arguments.
+    /// The positions of its arguments.
     pub fn positions(&self) -> Range<usize> {
         self.start() + 1..self.line.len()
     }
@@ -65,7 +65,7 @@ impl Call {
         &self.line[self.positions()]
     }
 
-    /// From the program to the last of its subcommands and of `words`.
+    /// The span from the program to the last of its subcommands and of `words`.
     pub fn span(&self, words: &[usize]) -> Span {
         let last = self.command.iter().chain(words).copied().max().unwrap_or_default();
         let start = self.spans[self.start()].start;

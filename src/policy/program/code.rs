@@ -16,7 +16,7 @@ impl Classifier {
         (self.is_own_server(&first) && places.all(|other| other.as_ref() == Some(&first))).then_some(first)
     }
 
-    /// By a file's first line, or else by its ending. The kernel leaves any other to the shell.
+    /// A script's language, by its `#!` line or else by its ending. Without such a line, the shell runs it.
     pub(super) fn language_of(&self, path: &str, content: &str) -> Option<&str> {
         let first = content.lines().next().and_then(|line| line.strip_prefix("#!"));
         let Some(first) = first else { return Some("shell") };

@@ -13,7 +13,7 @@ use crate::{
     },
 };
 
-/// Of roots times names.
+/// The most combinations of roots and names that are followed.
 const MOST_FOUND: usize = 256;
 const ACTIONS: [&str; 8] = ["-delete", "-exec", "-execdir", "-ok", "-okdir", "-print", "-print0", "-fprint"];
 
@@ -152,7 +152,7 @@ fn found(roots: &[&str], expression: &[Value]) -> Vec<Value> {
     }
 }
 
-/// Those that a branch of the expression selects, each with its place there.
+/// The names that a branch of the expression selects, each with its index in the branch.
 fn names_in(branch: &[Value]) -> Vec<(usize, String)> {
     let word = |index: Option<usize>| index.and_then(|index| branch.get(index)).map_or("", |word| word);
     let selects = |&index: &usize| {

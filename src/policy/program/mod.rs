@@ -32,7 +32,7 @@ use crate::{
     model::Class,
 };
 
-/// Stands for any one process, as a file of its own names it.
+/// Stands for the id of any one process, as read from its pid file.
 const PID: u32 = 99_999;
 const UNKNOWN_PROGRAM: &str = "runs a program that is not known until then";
 const UNKNOWN_OPTION: &str = "has an option that is not known, so what it runs is uncertain";

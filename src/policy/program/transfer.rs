@@ -24,7 +24,7 @@ fn named_refs(refspecs: &[&Value]) -> Vec<PushedRefs> {
 }
 
 impl Walk<'_> {
-    /// Those of the remote that it means.
+    /// The addresses of the remote that the command means.
     pub(super) fn remote_addresses(
         &self,
         transfer: Transfer,

@@ -9,7 +9,7 @@ use crate::{
 
 /// After one of these, a program of any name takes a command to run.
 const BEFORE_COMMAND: [&str; 3] = ["--", "exec", "run"];
-/// The words that may be subcommands, as in `tool db users delete`.
+/// How many words may be subcommands, as in `tool db users delete`.
 const SUBCOMMANDS: usize = 3;
 
 fn is_subcommand(word: &Value) -> bool {

@@ -32,7 +32,7 @@ impl SecretFiles {
     pub fn of(workspace: &Path) -> Arc<Self> {
         static ALL: LazyLock<Mutex<HashMap<PathBuf, Arc<SecretFiles>>>> = LazyLock::new(Mutex::default);
         let mut all = ALL.lock().unwrap_or_else(PoisonError::into_inner);
-        // One that nobody uses stays until another workspace is asked for, since a session's agent starts later.
+        // An unused entry stays until another workspace is asked for, since a session's agent starts later.
         all.retain(|other, known| other == workspace || Arc::strong_count(known) > 1);
         all.entry(workspace.to_owned()).or_default().clone()
     }
@@ -72,7 +72,7 @@ impl Classifier {
         is_git_settings(file) && !is_scrubbed() && !self.secret_text(file).is_empty()
     }
 
-    /// Those at or below `root`, which has no link in its path. None if there is too much to look through.
+    /// The secret files at or below `root`, which has no link in its path. None if there is too much to look through.
     pub(in crate::policy) fn secrets_below(&self, root: &Path) -> Option<Vec<PathBuf>> {
         if !root.is_dir() {
             let is_secret = self.is_secret(&self.short(root)) || self.holds_git_login(root);
@@ -137,7 +137,7 @@ impl Classifier {
         Some(listing)
     }
 
-    /// Those in the workspace's secret files as they are now. It reads the disk.
+    /// The values in the workspace's secret files as they are now. It reads the disk.
     pub fn secret_values(&self) -> Vec<String> {
         let files = self.secrets_below(&self.ground.workspace).unwrap_or_default();
         let is_secret_name = |name: &str| self.knowledge.holds(ListName::SecretVariables, name);

@@ -28,7 +28,7 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
-/// With the line breaks of JSON, and the numbers or signs that a tool puts before each line.
+/// One line of a private key. It allows for JSON's `\n`, and for numbers or signs that a tool puts before it.
 static KEY_LINE: LazyLock<Regex> = LazyLock::new(|| compile(r"(?:\\n)?([0-9a-z+/]{20,}=*)"));
 
 fn tokens(text: &str) -> impl Iterator<Item = Range<usize>> {
@@ -45,7 +45,7 @@ fn tokens(text: &str) -> impl Iterator<Item = Range<usize>> {
                 !PLACEHOLDERS.contains(&token.to_lowercase().as_str())
             }
             Some('-') => !token.starts_with("sk-"),
-            // Unlike sk-learn-pipelines-guide, YOUR_ACCESS_TOKEN, or a path.
+            // Passes over names such as sk-learn-pipelines-guide and YOUR_ACCESS_TOKEN, and paths.
             _ => {
                 !token.starts_with(['/', '.', '~'])
                     && (has(|sign| sign.is_ascii_digit())

@@ -16,7 +16,7 @@ const NAME: &str = r"(?:token|secret|password|passwd|api[_-]?key|access[_-]?key|
 pub const REDACTED: &str = "[redacted]";
 const MASK: &str = "••••";
 
-/// The one group of each is the secret.
+/// The patterns for settings files. The one group of each is the secret.
 static SECRETS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     let named = format!(r#"{NAME}["']?[ \t]*[:=][ \t]*"#);
     let patterns = [
@@ -64,7 +64,7 @@ pub fn has_credential(line: &str) -> bool {
     is_named && !value.trim().is_empty() || value.contains("password=") || masker::has_token(line)
 }
 
-/// For what is remembered: puts a mark in the place of each.
+/// Replaces each secret in prose by a mark, for text that goes into memory.
 pub fn redact(text: &str) -> String {
     let is_no_word = |before: &str, value: &str| {
         !before.is_empty() || value.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase())
@@ -79,7 +79,7 @@ fn mark(pattern: &Regex, text: &str, is_secret: impl Fn(&str, &str) -> bool) -> 
         let found = groups.iter().skip(1).flatten().next().expect("each pattern has a group");
         let value = &text[found.range()];
         let value = value.strip_suffix('.').unwrap_or(value);
-        // What is no secret may be the name of one. Going back over a long run would take quadratic time.
+        // A value that is no secret may be the name of one. Going back over a long run would take quadratic time.
         from =
             if value.len() < 200 { found.start().max(groups.get_match().start() + 1) } else { found.end() };
         if is_secret(&text[groups.get_match().start()..found.start()], value) {
@@ -113,7 +113,7 @@ pub fn compile_ahead() {
     std::thread::spawn(|| LazyLock::force(&SECRETS));
 }
 
-/// In order, and apart from one another.
+/// Where the secrets are, in order and without overlaps.
 fn spans(text: &str) -> Vec<Range<usize>> {
     let found = SECRETS.iter().flat_map(|pattern| pattern.captures_iter(text.as_bytes()));
     let mut spans: Vec<_> = found.filter_map(|groups| Some(groups.get(1)?.range())).collect();
@@ -138,12 +138,12 @@ fn replace(original: &str, with: impl Fn(usize, &str) -> String) -> String {
     text
 }
 
-/// Takes them out, and leaves the file valid.
+/// Takes the secrets out, and leaves the file valid.
 pub fn scrub(text: &str) -> String {
     replace(text, |_, _| String::new())
 }
 
-/// Takes out only those that look like one too, for code and prose.
+/// Takes out only the secrets whose values look like one too, for code and prose.
 pub fn scrub_evident(text: &str) -> String {
     let is_evident = |found: &str| {
         found.len() >= 16 && found.contains(|c: char| c.is_ascii_digit()) && !found.contains([' ', '(', '['])
@@ -151,7 +151,7 @@ pub fn scrub_evident(text: &str) -> String {
     replace(text, |_, found| if is_evident(found) { String::new() } else { found.to_owned() })
 }
 
-/// Puts a numbered mark in the place of each.
+/// Puts a numbered mark in the place of each secret.
 pub fn mask(text: &str) -> String {
     replace(text, |index, _| format!("{MASK}{}•", index + 1))
 }

@@ -6,7 +6,7 @@ use regex::bytes::Regex;
 
 use super::compile;
 
-/// Of a value whose name says that it is secret, and of any other.
+/// The least length of a value whose name says that it is secret, and of any other.
 const SHORTEST_NAMED: usize = 6;
 const SHORTEST_UNNAMED: usize = 12;
 const LONGEST: usize = 4096;
@@ -146,7 +146,7 @@ fn is_worth_masking(value: &str) -> bool {
         && (value.len() >= SHORTEST_UNNAMED || value.parse::<u64>().is_err())
 }
 
-/// It is unlike a word, a number, a path or a host.
+/// Whether a value looks random: unlike a word, a number, a path or a host.
 fn is_random(value: &str) -> bool {
     let is_mixed = has_digit(value) && value.contains(char::is_alphabetic);
     let is_path = value.starts_with('/') && value.len() < 64;

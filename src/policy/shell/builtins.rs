@@ -18,7 +18,7 @@ pub fn declares(name: &str) -> bool {
 }
 
 impl Walk<'_> {
-    /// None if `name` is none of them.
+    /// Walks a builtin. None if `name` is no builtin that is followed here.
     pub fn builtin(&mut self, name: &str, call: &Call) -> Option<(Value, Failure)> {
         let (arguments, span) = (call.arguments(), call.whole_span());
         let operands: Vec<_> =

@@ -11,7 +11,7 @@ use brush_parser::ast::{
 use super::{Input, State, Walk, state::Function};
 use crate::policy::value::Value;
 
-/// Where the shell stands if a command fails.
+/// The state of the shell if a command fails.
 pub enum Failure {
     AsOnSuccess,
     /// A `cd` that is sure to work.
@@ -183,7 +183,7 @@ impl Walk<'_> {
         output.maybe()
     }
 
-    /// The same for the body of a loop or a function, which can be left halfway.
+    /// Like [`Self::perhaps`], for the body of a loop or a function, which can be left halfway.
     fn perhaps_in_part(&mut self, inner: impl FnOnce(&mut Self) -> Value) -> Value {
         let outer = self.left_early.take();
         let output = self.perhaps(inner);

@@ -151,7 +151,7 @@ impl Walk<'_> {
         output
     }
 
-    /// What `inner` changes in the shell is forgotten afterwards.
+    /// Walks `inner` as in a subshell: what it changes in the shell is forgotten afterwards.
     pub fn apart(&mut self, inner: impl FnOnce(&mut Self) -> Value) -> Value {
         let before = self.state.clone();
         let output = inner(self);
@@ -159,7 +159,7 @@ impl Walk<'_> {
         output
     }
 
-    /// Says whether the walk may go on.
+    /// Uses up `steps` of the walk's budget, and says whether the walk may go on.
     pub fn spend(&mut self, steps: usize) -> bool {
         match self.steps_left.checked_sub(steps) {
             Some(left) => self.steps_left = left,

@@ -14,11 +14,11 @@ use crate::model::limits;
 pub const UNPARSABLE: &str = "cannot be parsed as a shell command";
 pub const TOO_DEEP: &str = "is nested too deeply to check";
 
-/// Of substitutions, and of compound commands. Both parsers recurse once for each.
+/// The most substitutions, and the most compound commands. Both parsers recurse once for each.
 const MOST_OPENINGS: usize = 400;
-/// Of `case`, `${…}`, subscripts and braces, each level of which multiplies the parser's work.
+/// The depth of `case`, `${…}`, subscripts and braces, each level of which multiplies the parser's work.
 const DEAR_NESTING: usize = 3;
-/// The parser's numbers are sure to hold this many.
+/// The most digits that the parser's numbers are sure to hold.
 const MOST_DIGITS: usize = 9;
 
 /// Without extended globs, a pattern with brackets does not parse. In zsh it could run a command.

@@ -145,7 +145,7 @@ impl Walk<'_> {
             self.exported(name, &value, span);
         }
         self.state.set(name, value, export);
-        // Each variable makes every branch after it dearer.
+        // Each variable makes every later branch more costly to merge.
         self.spend(self.state.count_variables() / VARIABLES_PER_STEP);
     }
 

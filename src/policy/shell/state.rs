@@ -15,7 +15,7 @@ use crate::policy::{
     value::{ANY, Value},
 };
 
-/// With more than this, the folder counts as unknown.
+/// With more possible working folders than this, the folder counts as unknown.
 const MOST_FOLDERS: usize = 4;
 
 #[derive(Clone, PartialEq)]
@@ -28,7 +28,7 @@ struct Variable {
 pub struct Function {
     pub body: Rc<FunctionBody>,
     pub(super) source: Source,
-    /// It was defined on only one of the ways here.
+    /// It was defined on only some of the branches that lead here.
     pub is_doubtful: bool,
 }
 
@@ -57,7 +57,7 @@ impl State {
         Self { cwds: vec![disk::folded(cwd)], previous: unknown_folder(), ..Self::default() }
     }
 
-    /// That of a shell which this one starts.
+    /// The state of a shell that this one starts.
     pub fn child(&self, arguments: &[Value]) -> Self {
         let exported = self.variables.iter().filter(|(_, variable)| variable.exported);
         Self {
@@ -127,7 +127,7 @@ impl State {
         (&self.cwds, &self.variables, &self.arguments) == (&other.cwds, &other.variables, &other.arguments)
     }
 
-    /// The shell may just as well be in the `other` state.
+    /// Keeps only what holds in both states, since the shell may be in either.
     pub fn merge(&mut self, other: Self) {
         if other.has_ended {
             return;

@@ -32,7 +32,7 @@ const STAMP: u8 = 0;
 const ACKNOWLEDGEMENT: u8 = 1;
 const FIRST_LANE: u8 = 2;
 
-/// The first goes before the others, which take turns.
+/// `Urgent` goes before the other lanes, which take turns.
 #[derive(Clone, Copy, Debug, PartialEq, EnumCount, VariantArray)]
 pub enum Lane {
     Urgent,
@@ -100,7 +100,7 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Wire<R, W> {
         }
     }
 
-    /// It leaves as the wire is turned. `line` ends in a line break.
+    /// Queues a line, which ends in a line break. [`Self::turn`] sends it.
     pub fn queue(&mut self, lane: Lane, line: &[u8]) {
         self.unsent[lane as usize].extend(line);
     }
@@ -123,7 +123,7 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Wire<R, W> {
         self.window.size
     }
 
-    /// The end of what came that is not ours.
+    /// The end of what was received outside our packets, such as a shell's greeting.
     pub fn noise(&self) -> String {
         String::from_utf8_lossy(&self.scanner.noise).into_owned()
     }

@@ -2,13 +2,13 @@
 
 use crate::model::limits;
 
-/// It is no UTF-8, so no text holds it.
+/// Starts each packet. It is not valid UTF-8, so no text holds it.
 const MARK: &[u8] = b"\xf5PH\xff";
 /// The mark, the kind, and the length.
 const HEADER: usize = MARK.len() + 3;
 /// A terminal on the way echoes our packets, with this in the place of their kind.
 const ECHOED: u8 = b'^';
-/// Of what is not ours, this much is kept for an error message.
+/// This much of the bytes outside packets is kept for an error message.
 const NOISE: usize = limits::KIB;
 
 #[derive(Debug, PartialEq)]

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use crate::model::limits::{KIB, MIB};
 
-/// How long bytes are to wait in the link's buffers.
+/// The target for how long bytes wait in the link's buffers.
 const QUEUED: Duration = Duration::from_millis(100);
 const FIRST: usize = 6 * KIB;
 const LEAST: usize = 4 * KIB;
@@ -43,7 +43,7 @@ impl Window {
         let arrived = self.flight.partition_point(|(end, _)| *end <= count);
         let Some((end, left)) = self.flight.drain(..arrived).next_back() else { return };
         self.quickest = self.quickest.min(now - left);
-        // Within a round trip, the window comes to the size at which this one would have waited as long as it is to.
+        // Within one round trip, the window moves to the size at which this packet would have waited `QUEUED`.
         let gain = ((self.quickest + QUEUED).div_duration_f64(now - left) - 1.0).clamp(-0.5, 1.0);
         // A window that is not used says nothing about a larger one.
         if gain < 0.0 || 2 * self.used() >= self.size {

@@ -55,7 +55,7 @@ pub struct SettingsCopy {
     pub real: PathBuf,
     /// Holds the copies of one sandbox.
     folder: PathBuf,
-    /// What both last held.
+    /// The content that the real file and the copy last shared.
     agreed: Vec<u8>,
 }
 
@@ -99,7 +99,7 @@ impl SettingsCopy {
         carried.map(drop)
     }
 
-    /// In place, since replacing the file would lift the guard of every sandbox.
+    /// Writes the change into the real file. Replacing that file would lift the guard of every sandbox.
     fn carry_out(&self, content: &[u8], vetting: &Vetting) -> Result<()> {
         vetting.check(&self.real, &self.agreed, content)?;
         let has_worktree_settings =

@@ -36,7 +36,7 @@ type Outcome<T> = Result<T, Errno>;
 
 struct Node {
     path: PathBuf,
-    /// That of the real file. Another file at the same path is another node.
+    /// The inode of the real file. Another file at the same path is another node.
     inode: u64,
     lookups: u64,
 }
@@ -45,7 +45,7 @@ struct Node {
 struct State {
     nodes: HashMap<u64, Node>,
     by_path: HashMap<PathBuf, u64>,
-    /// Each with its node, and its kind when it was opened.
+    /// The open files, each with its node and the kind that it had when it was opened.
     files: HashMap<u64, (u64, File, Kind)>,
     listings: HashMap<u64, Vec<(u64, FileType, OsString)>>,
     /// The locks of settings that this sandbox has made. Each is kept open, so no other file gets its inode.
@@ -79,7 +79,7 @@ fn kind_of(facts: &Metadata) -> FileType {
 }
 
 impl Filter {
-    /// On a thread of its own, until the sandbox ends.
+    /// Serves the mount on a thread of its own, until the sandbox ends.
     pub fn serve(rules: Rules, mount: FuseMount, notices: Sender<String>) -> io::Result<()> {
         let root = Dir::open_ambient_dir(&rules.folder, cap_std::ambient_authority())?;
         let top = Node { path: PathBuf::new(), inode: root.dir_metadata()?.ino(), lookups: 1 };
@@ -106,7 +106,7 @@ impl Filter {
         if path.as_os_str().is_empty() { self.root.dir_metadata() } else { self.root.symlink_metadata(path) }
     }
 
-    /// Those of an open file that has been replaced or removed are still its own.
+    /// A node's metadata. An open file keeps its own after it was replaced or removed.
     fn facts_of_node(&self, node: INodeNo) -> Outcome<Metadata> {
         let state = self.state();
         if let Some((_, file, _)) = state.files.values().find(|(number, ..)| *number == node.0) {
@@ -401,7 +401,7 @@ impl Filesystem for Filter {
         answer_entry(reply, made, FRESH);
     }
 
-    /// git makes one to see whether links work. Through any other, git outside would write elsewhere.
+    /// git makes one link to see whether links work. Through any other, git outside would write elsewhere.
     fn symlink(
         &self,
         _: &Request,
@@ -422,7 +422,7 @@ impl Filesystem for Filter {
         answer_entry(reply, made, FRESH);
     }
 
-    /// git then renames or copies.
+    /// Hard links are refused, and git then renames or copies.
     fn link(&self, _: &Request, _: INodeNo, _: INodeNo, _: &OsStr, reply: ReplyEntry) {
         reply.error(Errno::EPERM);
     }

@@ -39,9 +39,9 @@ impl Checkout {
             .collect())
     }
 
-    /// Those of any index, which is read without the settings of its own repository.
+    /// The submodules in any index, which is read without the settings of its own repository.
     pub fn submodules(&self, index: &Path) -> Vec<PathBuf> {
-        // Most have none, and are searched in far less time than git takes to start. A split index is in two files.
+        // Most indexes have none, and a search takes far less time than starting git. A split index is in two files.
         let bytes = super::nested::read_bytes(index, LARGEST_SEARCHED).unwrap_or_default();
         let is_split = index
             .parent()

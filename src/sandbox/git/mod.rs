@@ -26,7 +26,7 @@ use super::processes;
 /// git waits for ever on a pipe that an agent has put in the place of a file.
 const MOST_SECONDS: u32 = 5;
 
-/// With none of the user's variables, and nothing but git itself to run.
+/// A git command with none of the user's variables, which runs nothing but git itself.
 pub fn command(program: &Path) -> Command {
     let mut git = Command::new(program);
     git.env_clear().env("GIT_NO_LAZY_FETCH", "1").env("GIT_NO_REPLACE_OBJECTS", "1").current_dir("/");
@@ -51,7 +51,7 @@ pub fn run(git: &mut Command, input: &[u8]) -> Result<Output> {
 
 /// `folder`, and the git folders of its submodules with theirs.
 pub fn with_submodules(folder: &Path) -> Vec<PathBuf> {
-    /// Of folders under `modules`, which nest.
+    /// The depth of folders under `modules`, which nest.
     const MOST_DEPTH: usize = 8;
     let (mut found, mut unread) = (Vec::new(), vec![(folder.to_owned(), 0)]);
     while let Some((folder, depth)) = unread.pop() {

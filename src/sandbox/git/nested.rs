@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::{Checkout, values};
 use crate::{model::limits, sandbox::Home};
 
-/// Of the workspace's top folder, which is looked through for repositories.
+/// The most entries of one folder that are looked through for repositories.
 const MOST_ENTRIES: usize = 2000;
 const SETTINGS: [&str; 2] = ["config", "config.worktree"];
 
@@ -39,9 +39,9 @@ pub struct Nested {
     pub writable: Vec<PathBuf>,
     /// The git folders that have guards.
     pub guarded: Vec<PathBuf>,
-    /// Those of them in which a filter guards all, new repositories too.
+    /// The guarded folders in which a filter guards everything, new repositories too.
     pub filtered: Vec<PathBuf>,
-    /// One of those, whose guard only sends git elsewhere. A worktree's `commondir` leads past that.
+    /// A guarded folder whose guard only sends git elsewhere. A worktree's `commondir` leads past that.
     pub diverted: Option<PathBuf>,
 }
 
@@ -116,7 +116,7 @@ impl Nested {
     }
 }
 
-/// It changes when the settings or the hooks of a git folder do.
+/// A hash that changes when the settings or the hooks of a git folder do.
 pub fn fingerprint(folder: &Path) -> u64 {
     let hooks = folder.join("hooks").read_dir().into_iter().flatten().flatten().map(|hook| hook.path());
     let mut hasher = DefaultHasher::new();
@@ -152,7 +152,7 @@ pub fn git_folder(checkout: &Path) -> Option<PathBuf> {
         .filter(|folder| folder.is_dir())
 }
 
-/// Without waiting, in case it is a pipe.
+/// Reads up to `limit` bytes, without blocking if the file is a pipe.
 pub fn read_bytes(file: &Path, limit: usize) -> Option<Vec<u8>> {
     let file = File::options().read(true).custom_flags(nix::libc::O_NONBLOCK).open(file).ok()?;
     let mut bytes = Vec::new();
@@ -167,7 +167,7 @@ pub(super) fn read_name(file: &Path) -> Option<String> {
     Some(read_start(file, limits::PATH)?.trim_end_matches(['\r', '\n']).to_owned())
 }
 
-/// Renames it, and gives its new name.
+/// Renames a file or folder so that git ignores it, and gives its new name.
 pub fn hold(path: &Path) -> io::Result<PathBuf> {
     let numbered = (1..).map(|number| path.with_added_extension(format!("held{number}")));
     let mut names = std::iter::once(path.with_added_extension("held")).chain(numbered);
@@ -175,7 +175,7 @@ pub fn hold(path: &Path) -> io::Result<PathBuf> {
     std::fs::rename(path, &free).map(|()| free)
 }
 
-/// Gives all that it has set aside.
+/// Takes whatever could run out of a git folder's settings and hooks. Gives the paths that it has set aside.
 pub fn disarm(path: &Path) -> Vec<PathBuf> {
     // The agent may have taken our rights to it.
     if let Ok(facts) = path.metadata()

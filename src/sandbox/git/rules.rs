@@ -24,7 +24,7 @@ pub enum Kind {
 
 pub struct Rules {
     pub folder: PathBuf,
-    /// What the user's settings name in it, by whole paths.
+    /// The absolute paths in `folder` that the user's settings name.
     pub locked: Vec<PathBuf>,
     pub vetting: Vetting,
 }
@@ -59,7 +59,7 @@ impl Rules {
         }
     }
 
-    /// The sandbox hides that checkout, so git inside takes it for deleted, and would prune its record.
+    /// Whether `path` is in the record of a worktree that the sandbox hides. git inside would prune that record.
     fn is_of_another_checkout(&self, path: &Path) -> bool {
         let record = self.folder.join(path.iter().take(2).collect::<PathBuf>());
         is_of_another_checkout(&record, &self.vetting.writable)

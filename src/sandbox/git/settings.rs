@@ -35,7 +35,7 @@ fn unquote(written: &str) -> String {
 
 pub struct Vetting {
     git: Option<PathBuf>,
-    /// Of `key=value`.
+    /// Regular expressions for the harmless settings, as `key=value`.
     patterns: Vec<String>,
     compiled: OnceLock<Result<RegexSet, regex::Error>>,
     /// Where a submodule's files may lie.
@@ -74,7 +74,7 @@ impl Vetting {
         }
     }
 
-    /// As git itself reads them, so that no odd spelling means one thing here and another there.
+    /// The settings as git itself reads them, so that no odd spelling means one thing here and another there.
     fn list(&self, content: &[u8]) -> Result<Vec<Vec<u8>>> {
         if content.is_empty() {
             return Ok(Vec::new());
@@ -93,7 +93,8 @@ impl Vetting {
         Ok(settings.map(spell).collect())
     }
 
-    /// Anywhere else, a checkout outside would write the agent's files over the user's.
+    /// Whether the setting puts a submodule's files into a writable folder. Anywhere else, a checkout outside
+    /// would write the agent's files over the user's.
     fn places_submodule(&self, file: &Path, setting: &[u8]) -> bool {
         let written = setting.strip_prefix(b"core.worktree=").and_then(|path| str::from_utf8(path).ok());
         let Some((folder, written)) = file.parent().zip(written) else { return false };

@@ -18,7 +18,7 @@ const SOCK_DIAG_BY_FAMILY: u16 = 20;
 const TCP_LISTEN: u32 = 10;
 const TCP_DESTROY_GROUPS: u32 = 0b101;
 
-/// It asks about the namespace in which its socket was opened.
+/// A diagnostic socket, which lists the listeners of the namespace in which it was opened.
 pub struct Listeners(pub OwnedFd);
 
 impl Listeners {
@@ -65,7 +65,7 @@ fn request(family: u8) -> [u8; HEADER + REQUEST] {
     request
 }
 
-/// Of an `inet_diag_msg`.
+/// The local address in an `inet_diag_msg`.
 fn address(message: &[u8]) -> Option<SocketAddr> {
     let source = message.get(8..)?;
     let address = match i32::from(message[0]) {

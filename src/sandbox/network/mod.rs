@@ -25,7 +25,7 @@ pub const STAND_INS: u8 = 28;
 pub struct NetworkSpec {
     /// Sandboxes with the same folder share a namespace.
     pub folder: PathBuf,
-    /// The router's own inside. Those that follow it stand for names.
+    /// The router's own address inside. The addresses after it stand for names.
     pub address: Ipv4Addr,
     /// The generated files that send lookups there.
     pub resolver_files: Vec<PathBuf>,
@@ -37,7 +37,7 @@ pub struct NetworkSpec {
     pub expected: HashMap<Destination, Expected>,
     /// What the agent contacts by itself, and can do without.
     pub optional: Vec<HostPattern>,
-    /// The user's own. What is asked of one is judged, and not the proxy.
+    /// The user's own proxies. The host that is asked of one is judged, and not the proxy.
     pub proxies: Vec<Destination>,
     /// The names that the user's `hosts` file gives to loopback.
     pub local_names: Vec<String>,
@@ -50,7 +50,7 @@ pub struct NetworkSpec {
     pub hides_ports: bool,
 }
 
-/// A new one for each router, since those of one session share a namespace.
+/// A random address for a router, since the routers of one session share a namespace.
 pub fn router_address() -> Ipv4Addr {
     let [high, middle, low, ..] = uuid::Uuid::new_v4().into_bytes();
     // The last block leaves room for the names.

@@ -53,14 +53,14 @@ impl SocketKind {
 
 pub struct Namespace {
     network: File,
-    /// Its owner, unless that is ours.
+    /// The user namespace that owns it, unless that is ours.
     users: Option<File>,
     /// A locked file that says where others can find it.
     membership: Option<(PathBuf, File)>,
 }
 
 impl Namespace {
-    /// That of the folder's other members, or else a new one. It blocks.
+    /// Joins the namespace of the folder's other members, or else makes a new one. It blocks.
     pub fn open(folder: &Path, bwrap: &Path) -> Result<Self> {
         fs::create_dir_all(folder)?;
         let turn = File::open(folder)?;
@@ -78,7 +78,7 @@ impl Namespace {
         Ok(namespace)
     }
 
-    /// For a sandbox, whose router has opened it.
+    /// Finds the namespace for a sandbox, whose router has opened it.
     pub fn find(folder: &Path) -> Result<Self> {
         let turn = File::open(folder)?;
         turn.lock()?;
@@ -106,7 +106,7 @@ impl Namespace {
         Ok(Self { network, users: (!is_ours).then_some(users), membership: None })
     }
 
-    /// Only a process with one thread can.
+    /// Moves this process into the namespace, which works only while it has one thread.
     fn enter(&self) -> nix::Result<()> {
         self.users.iter().try_for_each(|users| setns(users, CloneFlags::CLONE_NEWUSER))?;
         setns(&self.network, CloneFlags::CLONE_NEWNET)

@@ -27,7 +27,7 @@ use tokio::{
 
 use crate::sandbox::descriptors;
 
-/// As the kernel's audit interface numbers it.
+/// This machine's architecture, as the kernel's audit interface numbers it.
 const ARCHITECTURE: Option<u32> = cfg_select! {
     target_arch = "x86_64" => { Some(0xc000_003e) }
     target_arch = "aarch64" => { Some(0xc000_00b7) }
@@ -128,7 +128,7 @@ impl Filter {
         filter.map(|filter| crate::sandbox::descriptors::watched(filter).map(Self)).transpose()
     }
 
-    /// An error once no process of the sandbox is left.
+    /// The next paused call. It fails once no process of the sandbox is left.
     #[expect(unsafe_code, reason = "only an ioctl takes a notification")]
     pub async fn next(&self) -> io::Result<Call> {
         nix::ioctl_readwrite!(take, b'!', 0, seccomp_notif);

@@ -9,14 +9,14 @@ use crate::sandbox::{git, processes};
 
 const MOST_TIPS: usize = 5000;
 const MOST_VERSIONS: usize = 50;
-/// For a search through all history, during which the file stays in place.
+/// The time limit of a search through all history, during which the file stays in place.
 const MOST_SECONDS: u32 = 1;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tips {
-    /// The newest last.
+    /// The tips that the user has made, the newest last.
     users: Vec<String>,
-    /// Those that the agents have left behind.
+    /// The tips that the agents have left behind.
     agents: BTreeSet<String>,
 }
 

@@ -29,7 +29,7 @@ pub struct Stamp(u64, u64, i64, i64);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Content {
-    /// With the kind of file.
+    /// The file's mode, including its type.
     pub mode: u32,
     /// For a link, its target.
     pub bytes: Vec<u8>,
@@ -45,7 +45,7 @@ impl Content {
     }
 }
 
-/// Is given each folder before it is looked at, and the one name in it that matters, if not all do.
+/// A callback that gets each folder before it is read, and the one name in it that matters, if not all do.
 pub type Watch<'a> = &'a mut dyn FnMut(&Path, Option<&OsStr>);
 
 pub struct Files {
@@ -160,7 +160,7 @@ impl Files {
         self.root.rename(&new, &self.root, path)
     }
 
-    /// Gives its new name.
+    /// Renames a file out of the way, and gives its new name.
     pub fn rename_aside(&self, path: &Path) -> io::Result<PathBuf> {
         self.open_up(path);
         let aside = path.with_added_extension("held");

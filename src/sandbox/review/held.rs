@@ -21,10 +21,10 @@ const NOTE: &str = "held.json";
 const NEW: &str = "new";
 const OLD: &str = "old";
 
-/// A folder with the file's new content, its old one, and this.
+/// A change that waits for review. It is stored as a folder with the new content, the old, and this note.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Held {
-    /// Where this was found, whatever its note says.
+    /// The folder in which the note was found, whatever the note says.
     #[serde(default)]
     place: PathBuf,
     folder: PathBuf,
@@ -97,7 +97,7 @@ impl Held {
         FileDiff::between(self.path(), status, &old, &String::from_utf8_lossy(&new))
     }
 
-    /// Puts them in place, or none if one has been changed since. Of two at one path, the later counts.
+    /// Puts the changes in place, or none if a file has changed since. Of two at one path, the later counts.
     pub fn accept(all: &[Self]) -> Result<()> {
         for held in all {
             let now = Files::open(&held.folder)?.read(&held.path).ok().and_then(|(_, content)| content);
@@ -126,7 +126,7 @@ impl Held {
         Ok(())
     }
 
-    /// Its content stays for as long as the session does, in case it was the user's own.
+    /// Rejects the change. Its content is kept as long as the session is, in case it was the user's own.
     pub fn dismiss(&self) -> Result<()> {
         replace_file(&self.place.join("path"), self.path().as_os_str().as_encoded_bytes())?;
         Ok(fs::remove_file(self.place.join(NOTE))?)

@@ -29,9 +29,10 @@ use self::{
 };
 use super::Spec;
 
-/// Of one file, beside those in git.
+/// The most versions that are kept of one file, beside those in git.
 const MOST_VERSIONS: usize = 16;
-/// Each leaves a moment in which the file could be read, so a sandbox that keeps trying is ended.
+/// How often one file is set aside before the sandbox is ended. Each write leaves a moment in which the
+/// file could be read.
 const MOST_ATTEMPTS: usize = 10;
 
 /// One folder that an agent can write. Its paths are relative to it.
@@ -56,7 +57,7 @@ struct Version {
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Record {
-    /// Those whose files were noted since the agents began to act.
+    /// The roots whose files were noted since the agents began to act.
     roots: BTreeSet<PathBuf>,
     /// What was last looked at, by the key of its path.
     stamps: BTreeMap<String, Stamp>,
@@ -110,7 +111,7 @@ pub struct Findings {
 
 pub struct Review {
     of: Reviewed,
-    /// Those of `of`, and where the user's links in them lead.
+    /// The roots of `of`, and where the user's links in them lead.
     roots: Vec<PathBuf>,
     /// Locked while this sandbox's agent acts.
     acting: Option<File>,

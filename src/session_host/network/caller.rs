@@ -9,7 +9,7 @@ use nix::{
 
 use crate::{model::text, sandbox::network::seccomp::Process};
 
-/// Of its command line.
+/// The most bytes that are read of a command line.
 const MOST_BYTES: u64 = 1024;
 
 pub struct Caller {

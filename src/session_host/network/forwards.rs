@@ -30,7 +30,7 @@ pub struct Forwards {
     /// The ports on which the sandbox has listened, until they are seen to be closed.
     listening: watch::Sender<BTreeSet<u16>>,
     forwarded: Mutex<Vec<Port>>,
-    /// Present where there is no filter. Those are the router's own.
+    /// Present where there is no filter: the router's own ports, which alone are not forwarded.
     all_but: Mutex<Option<BTreeSet<u16>>>,
     due: Notify,
 }

@@ -28,7 +28,7 @@ pub struct Inside {
     pub listeners: Listeners,
 }
 
-/// Those on which the sandbox reaches the router.
+/// The sockets on which the sandbox reaches the router.
 pub struct OwnSockets {
     pub lookups: UdpSocket,
     pub filters: UnixListener,

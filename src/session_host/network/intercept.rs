@@ -44,7 +44,7 @@ use crate::{
 const USUAL_PORTS: [u16; 3] = [22, 80, 443];
 /// Without a filter, so many names keep their listeners.
 const LISTENED_NAMES: usize = 64;
-/// Of sandboxes at once: the program's, and those of its side commands.
+/// The most sandboxes at once: the program's, and those of its side commands.
 const FILTERS: usize = 64;
 const UNFILTERED: &str = "This machine does not let Pilothouse see a sandbox's connections, as under WSL's mirrored \
     networking. So only the ports 22, 80 and 443 of a name can ask. Any other connection is refused, unless a `net:` \
@@ -60,7 +60,7 @@ pub struct Interceptor {
 
 #[derive(Default)]
 struct State {
-    /// By the address from which each is about to come.
+    /// The connections that were redirected to the router, by the address from which each is about to come.
     led: HashMap<SocketAddr, (Target, Caller)>,
     /// None as long as all sandboxes have had a filter.
     listened: Option<Vec<(Ipv4Addr, JoinSet<()>)>>,

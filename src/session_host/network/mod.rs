@@ -33,7 +33,7 @@ use crate::sandbox::{
 struct Shared {
     spec: NetworkSpec,
     inside: Inside,
-    /// Those of the user's own network.
+    /// The listeners in the user's own network.
     outside: Listeners,
     names: Mutex<Names>,
     verdicts: Verdicts,

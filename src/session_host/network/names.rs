@@ -8,7 +8,7 @@ use simple_dns::{CLASS, Packet, PacketFlag, QTYPE, RCODE, ResourceRecord, TYPE, 
 use crate::model::{LOCALHOST, canonical_host, limits};
 
 const TIME_TO_LIVE: u32 = 60;
-/// No name ends in one of these, or only one that asks for an address's name.
+/// Endings that name no host: they are reserved as invalid, or are for reverse lookups.
 const NO_HOSTS: [&str; 3] = [".invalid", ".in-addr.arpa", ".ip6.arpa"];
 
 pub struct Names {

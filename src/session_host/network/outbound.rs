@@ -18,7 +18,7 @@ use crate::{
     session_host::protocol::{ConnectionRequest, Verdict},
 };
 
-/// Between trying one address of a name, and the next as well.
+/// The delay before the next address of a name is tried as well.
 const NEXT_ADDRESS: Duration = Duration::from_millis(250);
 const KEEP_ALIVE: Duration = Duration::from_secs(60);
 const ONLY_PROVIDER: &str = "this sandbox reaches only the agent's provider";
@@ -67,7 +67,7 @@ impl Outbound {
         self.client.join(server).await
     }
 
-    /// Tells the program's user, which is the agent. Gives the words, if it was refused.
+    /// Explains a failure on the program's stderr, which the agent reads. Gives the message if it is a refusal.
     pub fn explain(&self, failure: Failure) -> Option<String> {
         let (message, is_refusal) = match failure {
             Failure::Refused(to, reason) => (format!("the connection to {to} was refused: {reason}"), true),

@@ -38,7 +38,7 @@ enum Body {
 #[derive(Debug, PartialEq)]
 struct Request {
     destination: Destination,
-    /// Of its head.
+    /// The length of its head.
     length: usize,
     /// None for a tunnel.
     plain: Option<Plain>,
@@ -46,7 +46,7 @@ struct Request {
 
 #[derive(Debug, PartialEq)]
 struct Plain {
-    /// Both close the connection after the answer.
+    /// The head for the proxy, and for a server inside. Both close the connection after the answer.
     for_proxy: Vec<u8>,
     for_server: Vec<u8>,
     body: Body,

@@ -16,7 +16,7 @@ use crate::model::limits;
 const PIECE: usize = 128 * limits::KIB;
 /// A program that closes sooner has sent all that it meant to. One that closes later has given up.
 const HASTY: Duration = Duration::from_millis(500);
-/// For the first bytes of a connection that is refused, and for the program to read the refusal.
+/// How long to wait for the first bytes of a refused connection, and for the program to read the refusal.
 const FIRST_BYTES: Duration = Duration::from_millis(200);
 const LINGER: Duration = Duration::from_secs(2);
 /// TLS's fatal alert `access_denied`.

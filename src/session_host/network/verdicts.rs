@@ -21,7 +21,7 @@ struct Waiting {
     all: BTreeMap<u64, (ConnectionRequest, oneshot::Sender<Verdict>)>,
 }
 
-/// Tells the daemon when its connection has stopped waiting.
+/// Tells the daemon, when it is dropped, that a connection has stopped waiting.
 struct Place<'a>(&'a Verdicts, u64);
 
 impl Drop for Place<'_> {

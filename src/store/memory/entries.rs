@@ -12,7 +12,7 @@ use crate::{
     protocol::{EntryFilter, Page},
 };
 
-/// As many as fit a frame when each is as long as it can be.
+/// Entries in one page: as many as fit a frame when each is as long as it can be.
 const PAGE: usize = 128;
 
 /// What is stored beside an entry.
@@ -25,7 +25,8 @@ pub struct Filing<'a> {
 }
 
 impl MemoryDb {
-    /// Gives a new one its id. An imported one keeps its identity, so that importing again does not undo a correction.
+    /// Stores an entry, and gives a new one its id. An imported entry keeps its identity, so that importing
+    /// again does not undo a correction.
     pub fn put(&self, entry: &mut Entry, filing: &Filing) -> Result<()> {
         if entry.id == EntryId::default() {
             let last =
@@ -92,7 +93,7 @@ impl MemoryDb {
         )?)
     }
 
-    /// What is active of a session's summaries.
+    /// The active entries about open work from a session's summaries.
     pub fn open_work(&self, session: SessionId) -> Result<Vec<Entry>> {
         let sql = "SELECT record FROM entries WHERE state = 'active' AND kind = 'task'
                    AND record ->> 'origin' = 'summary' AND record ->> 'session' = ?";
@@ -103,7 +104,7 @@ impl MemoryDb {
         Ok(self.entries("SELECT record FROM entries WHERE id = ?", [id.0])?.pop())
     }
 
-    /// The newest in this very scope that says the same, and if a time is given, did so then.
+    /// The newest entry in this very scope that says the same, and that has the time `at` if one is given.
     pub fn alike(
         &self,
         project: Option<&Path>,
@@ -116,7 +117,7 @@ impl MemoryDb {
         Ok(self.entries(sql, [self.make_scope(project)?.0, identity.0, from, to])?.pop())
     }
 
-    /// The latest that has taken its place, whatever has become of that since.
+    /// The latest entry that has superseded this one, whatever has become of it since.
     pub fn successor(&self, id: EntryId) -> Result<Option<Entry>> {
         let sql = "SELECT record FROM entries WHERE supersedes = ? AND state IN ('active', 'superseded') ORDER BY id DESC LIMIT 1";
         Ok(self.entries(sql, [id.0])?.pop())
@@ -130,14 +131,14 @@ impl MemoryDb {
         self.count("SELECT count(*) FROM entries WHERE state = 'proposed'", [])
     }
 
-    /// The global ones first.
+    /// The active constraints, the global ones first.
     pub fn constraints(&self, project: Option<&Path>) -> Result<Vec<Entry>> {
         let sql = "SELECT record FROM entries WHERE scope = ? AND state = 'active' AND kind = 'constraint' ORDER BY id";
         let each = self.scopes(project)?.into_iter().map(|scope| self.entries(sql, [scope.0]));
         Ok(each.collect::<Result<Vec<_>>>()?.concat())
     }
 
-    /// Both ways.
+    /// The links from and to an entry.
     pub fn links(&self, id: EntryId) -> Result<Vec<Link>> {
         let sql = "SELECT other, weight FROM links WHERE entry = ?1 UNION ALL SELECT entry, weight FROM links WHERE other = ?1";
         self.all(sql, [id.0], |row| Ok(Link { to: EntryId(row.get(0)?), weight: row.get(1)? }))

@@ -51,7 +51,7 @@ impl MemoryDb {
         self.run("DELETE FROM folders WHERE id = ?", [folder.0]).map(drop)
     }
 
-    /// How many files and passages it has.
+    /// How many files and passages a folder has.
     pub fn folder_size(&self, folder: FolderId) -> Result<(usize, usize)> {
         Ok((
             self.count("SELECT count(*) FROM documents WHERE folder = ?", [folder.0])?,

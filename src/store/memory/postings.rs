@@ -37,7 +37,7 @@ impl MemoryDb {
         self.run("INSERT INTO words (rowid, terms) VALUES (?, ?)", params![entry.id.0, words]).map(drop)
     }
 
-    /// In order.
+    /// Calls `take` with each card after `last`, in the order of their ids.
     pub fn each_card_after(&self, last: EntryId, mut take: impl FnMut(Card)) -> Result<()> {
         let sql = "SELECT entry, scope, at, expires, terms, source, speaker FROM cards WHERE entry > ? ORDER BY entry";
         let read = |row: &rusqlite::Row| {
@@ -49,7 +49,7 @@ impl MemoryDb {
         self.all(sql, [last.0], read).map(drop)
     }
 
-    /// The first `most`, in order. A term has only letters and digits.
+    /// The first `most` entries that have a term, in order. A term has only letters and digits.
     pub fn entries_with(&self, scope: Scope, term: &str, most: usize) -> Result<Vec<EntryId>> {
         let mut select =
             self.own.prepare_cached("SELECT rowid FROM words WHERE words MATCH ? ORDER BY rowid")?;
