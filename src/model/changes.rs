@@ -171,31 +171,6 @@ impl TurnCheckpoints {
     }
 }
 
-/// What an action would delete or overwrite.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Loss {
-    /// With all that is below it.
-    pub path: PathBuf,
-    /// A glob for the names below `path` that are affected, if not all are.
-    pub names: Option<String>,
-    /// Present for a program that names no path. It leaves the `.git` of other repositories alone.
-    pub discards: Option<Discards>,
-}
-
-/// What a command throws away without naming it.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Discards {
-    /// Files that are not ignored.
-    Changes,
-    /// Ignored files too.
-    Ignored,
-    /// Branches, tags or stashes of the repository in which it runs.
-    Refs,
-    /// Commits that no ref leads to.
-    History,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TurnBrief {
     pub turn: TurnId,
@@ -292,22 +267,4 @@ impl UndoAction {
     pub fn is_failure(self) -> bool {
         matches!(self, Self::Conflict | Self::Uncovered)
     }
-}
-
-/// A clone of a project in which one session works alone.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Isolation {
-    pub project: PathBuf,
-    pub branch: String,
-    /// None is the project's last commit.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub from: Option<StartPoint>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum StartPoint {
-    Commit(String),
-    /// All that these checkouts, or the project's own folder, hold when the first task begins.
-    Work(Vec<PathBuf>),
 }
