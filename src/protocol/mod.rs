@@ -18,8 +18,12 @@ mod project;
 mod reply;
 mod request;
 mod schedule;
+mod session;
+mod submission;
+mod task;
 mod team;
 pub mod tunnel;
+mod update;
 mod wire;
 
 use std::{io, time::Duration};
@@ -58,16 +62,17 @@ pub use profile::{
 };
 pub use project::ProjectCommands;
 pub use reply::{
-    AgentStatus, Folder, Page, Reply, Submitted, TemporaryFile, TemporaryFiles, Transcript, Trust, Update,
+    AgentStatus, Folder, Page, Reply, Submitted, TemporaryFile, TemporaryFiles, Transcript, Trust,
 };
-pub use request::{
-    Completion, CompletionKind, ImageFile, Listing, Movement, NewSession, Request, SessionOp, Submission,
-    Target, TaskOp, Topic,
-};
+pub use request::{Completion, CompletionKind, Listing, Request, Topic};
 pub use schedule::{
     Missed, NewSchedule, Recipient, RunResult, Schedule, ScheduleEdit, ScheduleOp, ScheduledRun,
 };
+pub use session::SessionOp;
+pub use submission::{ImageFile, NewSession, Submission, Target};
+pub use task::{Movement, TaskOp};
 pub use team::{NewTeam, StartedTeam, TeamOp};
+pub use update::Update;
 pub use wire::{Broken, Lane, Wire};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

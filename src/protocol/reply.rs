@@ -1,18 +1,17 @@
-//! What the daemon answers, and what it pushes to those who watch.
+//! What the daemon answers to a request.
 
-use std::{path::PathBuf, sync::Arc};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Arranged, Away, ChannelCounts, ChannelStatus, Checked, Diff, Editable, Found, ImportProgress,
-    LandingPlan, Leftovers, MemoryReply, NamedBudget, OutsideConversation, OwnRules, ProfileDetails,
-    ProfileList, ProjectCommands, Rulebook, Schedule, StartedTeam, Tab, UndoPlan, UsageReport,
+    Arranged, Away, ChannelStatus, Checked, Diff, Editable, Found, ImportProgress, LandingPlan, Leftovers,
+    MemoryReply, NamedBudget, OutsideConversation, OwnRules, ProfileDetails, ProfileList, ProjectCommands,
+    Rulebook, Schedule, StartedTeam, Suggestion, Tab, UndoPlan, UsageReport,
 };
 use crate::model::{
-    Alert, Approval, ApprovalId, Budget, BudgetScope, Comments, Decision, Delta, Desktop, Event, FormChoices,
-    Landed, Offer, ScheduleId, ScreenChange, Sentence, Seq, Session, SessionId, Task, TaskId, Team, TeamId,
-    Unfinished,
+    Approval, Comments, Decision, Event, FormChoices, Landed, Offer, Sentence, Seq, Session, SessionId, Task,
+    TaskId, Team, Unfinished,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,7 +32,7 @@ pub enum Reply {
     Decisions(Page<Decision>),
     Rules(Rulebook),
     OwnRules(OwnRules),
-    Suggestions(Vec<super::Suggestion>),
+    Suggestions(Vec<Suggestion>),
     Checked(Checked),
     Profiles(ProfileList),
     Profile(Box<ProfileDetails>),
@@ -74,7 +73,7 @@ pub enum Reply {
     Events(Page<Event>),
     TrustedFolders(Page<PathBuf>),
     Watching,
-    /// Of a board, only the first screenful has come. [`Update::CaughtUp`] follows the rest.
+    /// Of a board, only the first screenful has come. [`super::Update::CaughtUp`] follows the rest.
     Begun,
     Transcript(Transcript),
 }
@@ -183,68 +182,11 @@ pub enum Trust {
     NoEffect,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Update {
-    Session(Arc<Session>),
-    SessionRemoved(SessionId),
-    /// Its prompt is abridged.
-    Task(Box<Task>),
-    Approval(Box<Approval>),
-    ApprovalGone(ApprovalId),
-    Decision(Arc<Decision>),
-    CaughtUp,
-    /// The folder of a host that stands for the current one.
-    Folder(PathBuf),
-    /// A new watcher of the board gets this update too.
-    ChannelsChanged(ChannelCounts),
-    RulesChanged,
-    ProfilesChanged,
-    /// With the number of proposals that now wait for review. A new watcher of the board gets this update too.
-    MemoryChanged {
-        proposals: usize,
-    },
-    /// The latest tool call of a session's running task, on one line. None before the first.
-    Activity(SessionId, Option<String>),
-    /// The session's diff has changed.
-    FilesChanged(SessionId),
-    Desktop(Box<Desktop>),
-    Screen(ScreenChange),
-    Team(Box<Team>),
-    TeamRemoved(TeamId),
-    /// Its prompt is abridged.
-    Schedule(Box<Schedule>),
-    ScheduleRemoved(ScheduleId),
-    Budget(Box<Budget>),
-    BudgetRemoved(BudgetScope),
-    Alert(Alert),
-    Event(Arc<Event>),
-    Delta(SessionId, Delta),
-    Draft(SessionId, String),
-    /// Its events are about to be imported anew.
-    TranscriptCleared(SessionId),
-}
-
-impl Update {
-    /// The sessions that a cockpit must know to make sense of it.
-    pub fn rests_on(&self) -> Vec<SessionId> {
-        match self {
-            Self::Task(task) => vec![task.session],
-            Self::Approval(approval) => vec![approval.session],
-            Self::Team(team) => team.members.iter().map(|member| member.session).collect(),
-            Self::Desktop(desktop) => {
-                desktop.panes.values().filter_map(|pane| pane.content.session()).collect()
-            }
-            _ => Vec::new(),
-        }
-    }
-}
-
 /// What a session has in its `/tmp`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TemporaryFiles {
     /// Where that `/tmp` lies outside the sandbox.
-    pub folder: std::path::PathBuf,
+    pub folder: PathBuf,
     pub files: Vec<TemporaryFile>,
     /// How many older files are left out.
     pub more: usize,
