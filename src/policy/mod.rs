@@ -4,6 +4,7 @@
 //! links and globs on disk. [`decide`] then weighs them against a mode and rules, purely.
 
 mod actions;
+mod confinement;
 mod disk;
 mod effects;
 mod finding;
@@ -13,6 +14,7 @@ mod matching;
 mod needs;
 mod places;
 mod program;
+mod remedies;
 mod repository;
 mod search;
 pub mod secrets;
@@ -29,10 +31,11 @@ use std::{
 };
 
 use anyhow::Result;
+pub use confinement::{Brokered, Confinement, Layout};
 pub use effects::Footprint;
 pub use finding::{Assessment, Finding};
 pub use hosts::{assess_connection, remote_destination};
-pub use needs::{Brokered, Confinement, Layout, Remedy};
+pub use remedies::Remedy;
 pub use repository::RunGit;
 pub use verdict::{Standing, Verdict, decide};
 
