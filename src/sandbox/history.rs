@@ -5,12 +5,9 @@
 
 use std::{
     collections::BTreeMap,
-    fs::{self, File},
+    fs,
     io::{self, BufRead, BufReader, Read, Write},
-    os::unix::{
-        fs::{MetadataExt, OpenOptionsExt},
-        process::CommandExt,
-    },
+    os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Command, Stdio},
     time::SystemTime,
@@ -20,7 +17,7 @@ use anyhow::{Context, Result};
 use cap_std::fs::Dir;
 use serde::{Deserialize, Serialize};
 
-use super::spec::Program;
+use super::{record, spec::Program};
 
 const RECORD: &str = "history.json";
 const THREAD_ID_LENGTH: usize = 36;
@@ -54,7 +51,7 @@ type Shared = BTreeMap<PathBuf, bool>;
 impl History {
     /// Brings each file that both have to its newer state. `state` is a folder out of the agent's reach.
     pub fn sync(&self, state: &Path) -> Result<()> {
-        change_record(state, |shared| {
+        record::change(state, RECORD, |shared: &mut Shared| {
             let open = |path: &Path| {
                 fs::create_dir_all(path)
                     .and_then(|()| Dir::open_ambient_dir(path, cap_std::ambient_authority()))
@@ -109,13 +106,16 @@ impl History {
     }
 
     pub fn needs_index(&self, state: &Path) -> bool {
-        self.indexer.is_some() && read_record(state).values().any(|is_indexed| !is_indexed)
+        self.indexer.is_some()
+            && record::read::<Shared>(&state.join(RECORD)).values().any(|is_indexed| !is_indexed)
     }
 
     /// Indexes the shared conversations, which takes a while. What fails is tried again next time.
     pub fn index(&self, state: &Path) {
         let Some(indexer) = &self.indexer else { return };
-        for (path, _) in read_record(state).into_iter().filter(|(_, is_indexed)| !is_indexed) {
+        for (path, _) in
+            record::read::<Shared>(&state.join(RECORD)).into_iter().filter(|(_, is_indexed)| !is_indexed)
+        {
             let stem = path.file_stem().and_then(|stem| stem.to_str()).unwrap_or_default();
             let thread = stem.get(stem.len().saturating_sub(THREAD_ID_LENGTH)..);
             let thread = thread.and_then(|id| id.parse::<uuid::Uuid>().ok());
@@ -124,7 +124,7 @@ impl History {
                     shared.insert(path, true);
                     Ok(())
                 };
-                change_record(state, mark).ok();
+                record::change(state, RECORD, mark).ok();
             }
         }
     }
@@ -149,25 +149,6 @@ impl Indexer {
     }
 }
 
-fn read_record(state: &Path) -> Shared {
-    fs::read(state.join(RECORD))
-        .ok()
-        .and_then(|bytes| serde_json::from_slice(&bytes).ok())
-        .unwrap_or_default()
-}
-
-fn change_record(state: &Path, change: impl FnOnce(&mut Shared) -> Result<()>) -> Result<()> {
-    let lock = File::open(state)?;
-    lock.lock()?;
-    let before = read_record(state);
-    let mut shared = before.clone();
-    let changed = change(&mut shared);
-    if shared != before {
-        super::write_quickly(&state.join(RECORD), &serde_json::to_vec(&shared)?)?;
-    }
-    changed
-}
-
 /// None unless it is a plain file.
 fn version(folder: &Dir, name: &Path) -> Option<(SystemTime, u64)> {
     let facts = folder.symlink_metadata(name).ok().filter(|facts| facts.is_file())?;
@@ -189,34 +170,4 @@ fn share(from: &Dir, to: &Dir, name: &Path) -> io::Result<()> {
     })();
     to.remove_file(&new).ok();
     shared
-}
-
-/// A file that keeps a folder from being empty for as long as any sandbox has it mounted.
-pub struct Pin(File, PathBuf);
-
-impl Pin {
-    pub fn new(folder: &Path) -> io::Result<Self> {
-        let path = folder.join(".pilothouse-in-use");
-        loop {
-            fs::create_dir_all(folder)?;
-            let mut options = File::options();
-            options.create(true).append(true).custom_flags(nix::libc::O_NOFOLLOW | nix::libc::O_NONBLOCK);
-            let file = match options.open(&path) {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
-                file => file?,
-            };
-            file.lock_shared()?;
-            if file.metadata()?.nlink() > 0 {
-                return Ok(Self(file, path));
-            }
-        }
-    }
-}
-
-impl Drop for Pin {
-    fn drop(&mut self) {
-        if self.0.try_lock().is_ok() {
-            fs::remove_file(&self.1).ok();
-        }
-    }
 }

@@ -17,12 +17,13 @@ use serde::{Deserialize, Serialize};
 use super::{
     Held, Home, Spec, Start, Streams,
     control::{Message, Request},
+    frozen::Frozen,
     git::nested,
-    history::Pin,
-    mounts::{Frozen, Support},
+    pin::Pin,
     refresh_lock::RefreshLock,
     review::{Findings, Review},
     running::Sandbox,
+    support::Support,
     watches::{Topic, Watches},
 };
 

@@ -4,7 +4,7 @@ use std::{
     ffi::OsString,
     fs::{self, File},
     io,
-    os::unix::fs::{PermissionsExt, symlink},
+    os::unix::fs::symlink,
     path::{Path, PathBuf},
 };
 
@@ -14,6 +14,7 @@ use uuid::Uuid;
 use super::{
     Home, LINKED_INSIDE, Spec,
     attach::{Attachment, Source},
+    support::Support,
 };
 use crate::{
     config::remove_tree,
@@ -22,15 +23,6 @@ use crate::{
 
 /// The folders in a git folder that hold only content, and so skip the filter, which is slower.
 pub const UNFILTERED: [&str; 2] = ["objects", "lfs"];
-
-/// What a machine lets a sandbox have beside bwrap's mounts. The best comes first.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Support {
-    /// Overlays, and FUSE for git's folders.
-    Full,
-    NoFuse,
-    OnlyBwrap,
-}
 
 pub struct Mounts {
     /// The folder of this one sandbox, which is removed with it.
@@ -261,35 +253,5 @@ impl Mounts {
 impl Drop for Mounts {
     fn drop(&mut self) {
         remove_tree(&self.folder).ok();
-    }
-}
-
-/// Files and folders of the session's that take no writes until this is dropped.
-#[derive(Default)]
-pub struct Frozen(Vec<(File, fs::Permissions)>);
-
-impl Frozen {
-    /// Thaws what was frozen, and freezes each of `paths`, or its nearest ancestor that exists.
-    pub fn set(&mut self, spec: &Spec, paths: &[PathBuf]) {
-        *self = Self::default();
-        for path in paths {
-            let Some(root) = spec.private.iter().find(|root| path.starts_with(root)) else { continue };
-            let Ok(home) = Home::open(root) else { continue };
-            let nearest = path.ancestors().find_map(|part| home.file(part.strip_prefix(root).ok()?));
-            if let Some(file) = nearest
-                && let Ok(before) = file.metadata().map(|facts| facts.permissions())
-                && file.set_permissions(PermissionsExt::from_mode(before.mode() & !0o222)).is_ok()
-            {
-                self.0.push((file, before));
-            }
-        }
-    }
-}
-
-impl Drop for Frozen {
-    fn drop(&mut self) {
-        for (file, before) in self.0.drain(..).rev() {
-            file.set_permissions(before).ok();
-        }
     }
 }

@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeSet,
-    fs::File,
     os::unix::fs::FileTypeExt,
     path::{Path, PathBuf},
     sync::mpsc::Sender,
@@ -18,7 +17,8 @@ use super::{
     bwrap::Paused,
     git::{self, Filter, Rules, SettingsCopy, Vetting},
     guards::Journal,
-    mounts::{Mounts, Support},
+    mounts::Mounts,
+    support::Support,
 };
 use crate::model::{Mount, MountKind};
 
@@ -44,18 +44,6 @@ fn git_folders(spec: &Spec) -> impl Iterator<Item = &PathBuf> {
 fn vetting(spec: &Spec) -> Vetting {
     let writable = spec.reviewed.iter().map(|reviewed| reviewed.folder.clone()).collect();
     Vetting::new(spec.git.clone(), spec.harmless.git.clone(), writable)
-}
-
-impl Support {
-    /// The levels that are worth a try, in order.
-    pub fn candidates() -> &'static [Self] {
-        let all = &[Self::Full, Self::NoFuse, Self::OnlyBwrap];
-        if has_fuse() { all } else { &all[1..] }
-    }
-}
-
-pub fn has_fuse() -> bool {
-    File::options().read(true).write(true).open(attach::FUSE_DEVICE).is_ok()
 }
 
 impl Sandbox {

@@ -22,7 +22,7 @@ use tokio::{
     signal::unix::{SignalKind, signal},
 };
 
-use super::{Lifetime, Start, Streams};
+use super::{Start, Streams, reaper::Lifetime};
 
 fn size() -> io::Result<Winsize> {
     let size = terminal::window_size()?;

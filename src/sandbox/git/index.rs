@@ -42,7 +42,7 @@ impl Checkout {
     /// The submodules in any index, which is read without the settings of its own repository.
     pub fn submodules(&self, index: &Path) -> Vec<PathBuf> {
         // Most indexes have none, and a search takes far less time than starting git. A split index is in two files.
-        let bytes = super::nested::read_bytes(index, LARGEST_SEARCHED).unwrap_or_default();
+        let bytes = super::files::read_bytes(index, LARGEST_SEARCHED).unwrap_or_default();
         let is_split = index
             .parent()
             .into_iter()

@@ -1,6 +1,7 @@
 //! Lets git work inside a sandbox, and keeps what git would run outside from being written.
 
 mod copy;
+pub(super) mod files;
 mod filter;
 mod index;
 pub mod nested;

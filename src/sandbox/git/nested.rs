@@ -3,10 +3,10 @@
 
 use std::{
     collections::BTreeSet,
-    fs::{File, Permissions},
-    hash::{DefaultHasher, Hash, Hasher},
-    io::{self, Read},
-    os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt},
+    fs::Permissions,
+    hash::DefaultHasher,
+    io,
+    os::unix::fs::{MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
     sync::LazyLock,
 };
@@ -14,7 +14,11 @@ use std::{
 use regex::bytes::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
-use super::{Checkout, values};
+use super::{
+    Checkout,
+    files::{read_name, read_start},
+    values,
+};
 use crate::{model::limits, sandbox::Home};
 
 /// The most entries of one folder that are looked through for repositories.
@@ -150,21 +154,6 @@ pub fn git_folder(checkout: &Path) -> Option<PathBuf> {
         .canonicalize()
         .ok()
         .filter(|folder| folder.is_dir())
-}
-
-/// Reads up to `limit` bytes, without blocking if the file is a pipe.
-pub fn read_bytes(file: &Path, limit: usize) -> Option<Vec<u8>> {
-    let file = File::options().read(true).custom_flags(nix::libc::O_NONBLOCK).open(file).ok()?;
-    let mut bytes = Vec::new();
-    file.take(limit as u64).read_to_end(&mut bytes).ok().map(|_| bytes)
-}
-
-pub fn read_start(file: &Path, limit: usize) -> Option<String> {
-    Some(String::from_utf8_lossy(&read_bytes(file, limit)?).into_owned())
-}
-
-pub(super) fn read_name(file: &Path) -> Option<String> {
-    Some(read_start(file, limits::PATH)?.trim_end_matches(['\r', '\n']).to_owned())
 }
 
 /// Renames a file or folder so that git ignores it, and gives its new name.

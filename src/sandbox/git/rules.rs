@@ -68,7 +68,7 @@ impl Rules {
 
 /// `record` is a folder in `worktrees`.
 pub fn is_of_another_checkout(record: &Path, writable: &[PathBuf]) -> bool {
-    let named = super::nested::read_name(&record.join("gitdir")).filter(|named| !named.is_empty());
+    let named = super::files::read_name(&record.join("gitdir")).filter(|named| !named.is_empty());
     let checkout = named.and_then(|named| record.join(named).canonicalize().ok());
     checkout.is_some_and(|checkout| !writable.iter().any(|root| checkout.starts_with(root)))
 }

@@ -55,7 +55,7 @@ impl Repository<'_> {
         let refs = self.ask(&["rev-parse", "--all", "HEAD"], b"").unwrap_or_default();
         // Only the newest stash has a ref.
         let stashes =
-            git::nested::read_start(&self.common.join("logs/refs/stash"), 1 << 20).unwrap_or_default();
+            git::files::read_start(&self.common.join("logs/refs/stash"), 1 << 20).unwrap_or_default();
         let ids = refs.lines().chain(stashes.lines().filter_map(|line| line.split(' ').nth(1)));
         ids.filter(|id| id.len() >= 40 && id.bytes().all(|byte| byte.is_ascii_hexdigit()))
             .map(str::to_owned)

@@ -15,6 +15,7 @@ use super::{
 use crate::{
     config::replace_file,
     model::{FileDiff, FileStatus},
+    sandbox::{key, record::write_quickly},
 };
 
 const NOTE: &str = "held.json";
@@ -44,7 +45,7 @@ impl Held {
         new: &Content,
         old: Option<&Content>,
     ) -> Result<()> {
-        let place = within.join(crate::sandbox::key(&review.folder.join(path).join(new.hash())));
+        let place = within.join(key(&review.folder.join(path).join(new.hash())));
         let (folder, path, record) = (review.folder.clone(), path.to_owned(), review.record.clone());
         let held = Self { place, folder, path, record, mode: new.mode, at: jiff::Timestamp::now() };
         fs::create_dir_all(&held.place)?;
@@ -53,7 +54,7 @@ impl Held {
             Some(old) => fs::write(held.place.join(OLD), &old.bytes)?,
             None => drop(fs::remove_file(held.place.join(OLD))),
         }
-        Ok(crate::sandbox::write_quickly(&held.place.join(NOTE), &serde_json::to_vec(&held)?)?)
+        Ok(write_quickly(&held.place.join(NOTE), &serde_json::to_vec(&held)?)?)
     }
 
     /// The oldest first.

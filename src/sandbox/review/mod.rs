@@ -27,7 +27,7 @@ use self::{
     commits::{Repository, Tips},
     files::{Content, Files, Stamp},
 };
-use super::Spec;
+use super::{Spec, record};
 
 /// The most versions that are kept of one file, beside those in git.
 const MOST_VERSIONS: usize = 16;
@@ -70,23 +70,14 @@ struct Record {
 impl Record {
     fn change<T>(folder: &Path, change: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         fs::create_dir_all(folder.join("contents"))?;
-        let (lock, file) = (File::open(folder)?, folder.join("record.json"));
-        lock.lock()?;
-        let before: Self =
-            fs::read(&file).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
-        let mut record = before.clone();
-        let result = change(&mut record);
-        if record != before {
-            super::write_quickly(&file, &serde_json::to_vec(&record)?)?;
-        }
-        result
+        record::change(folder, "record.json", change)
     }
 
     fn remember(&mut self, folder: &Path, path: &Path, content: &Content) -> io::Result<()> {
         let (key, version) = (super::key(path), Version { hash: content.hash(), mode: content.mode });
         let versions = self.versions.entry(key.clone()).or_default();
         if versions.iter().all(|known| known.hash != version.hash) {
-            super::write_quickly(&stored(folder, path, &version), &content.bytes)?;
+            record::write_quickly(&stored(folder, path, &version), &content.bytes)?;
         }
         versions.retain(|known| known.hash != version.hash);
         versions.push(version.clone());
