@@ -44,6 +44,10 @@ impl Comment {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Comments(Vec<Comment>);
 
+fn sort(comments: &mut [Comment]) {
+    comments.sort_by(|one, other| (&one.path, one.place).cmp(&(&other.path, other.place)));
+}
+
 impl Comments {
     pub fn all(&self) -> &[Comment] {
         &self.0
@@ -62,7 +66,7 @@ impl Comments {
         let mut all = self.0.clone();
         all.retain(|old| (&old.path, old.place, &old.code) != (&comment.path, comment.place, &comment.code));
         all.extend((!comment.text.trim().is_empty()).then_some(comment));
-        all.sort_by(|one, other| (&one.path, one.place).cmp(&(&other.path, other.place)));
+        sort(&mut all);
         let bytes: usize = all.iter().map(|one| one.path.len() + one.code.len() + one.text.len()).sum();
         ensure!(
             bytes <= limits::COMMENTS,
@@ -86,7 +90,7 @@ impl Comments {
                 comment.place.line = *line;
             }
         }
-        self.0.sort_by(|one, other| (&one.path, one.place).cmp(&(&other.path, other.place)));
+        sort(&mut self.0);
     }
 
     pub fn prompt(&self) -> String {

@@ -102,8 +102,7 @@ pub fn attach(
 pub fn run_helper(process: i32) -> Result<()> {
     let attachments: Vec<Attachment> = serde_json::from_reader(io::stdin().lock())?;
     let mounts = File::open(format!("/proc/{process}/ns/mnt"))?;
-    let users = owner(&mounts)?;
-    if users.metadata()?.ino() != Path::new("/proc/self/ns/user").metadata()?.ino() {
+    if let Some(users) = foreign_owner(&mounts)? {
         setns(users, CloneFlags::CLONE_NEWUSER).context("joining the sandbox's users")?;
         // Only mounts of a namespace that those users own can be copied.
         unshare(CloneFlags::CLONE_NEWNS).context("copying the host's mounts")?;
@@ -276,8 +275,15 @@ fn change_mount(tree: &OwnedFd, flags: libc::c_int, wanted: libc::mount_attr) ->
     Ok(nix::errno::Errno::result(result).map(drop)?)
 }
 
+/// The user namespace that owns `namespace`, unless that is ours.
+pub fn foreign_owner(namespace: &File) -> Result<Option<File>> {
+    let users = owner(namespace)?;
+    let is_ours = users.metadata()?.ino() == Path::new("/proc/self/ns/user").metadata()?.ino();
+    Ok((!is_ours).then_some(users))
+}
+
 #[expect(unsafe_code, reason = "only an ioctl gives the owner of a namespace")]
-pub fn owner(namespace: &File) -> Result<File> {
+fn owner(namespace: &File) -> Result<File> {
     nix::ioctl_none!(get_user_namespace, 0xb7, 1);
     // SAFETY: the request takes no argument, and gives a new descriptor that nothing else owns.
     Ok(unsafe { File::from_raw_fd(get_user_namespace(namespace.as_raw_fd())?) })

@@ -150,6 +150,11 @@ async fn send_stderr(mut tail: watch::Receiver<Vec<u8>>, frames: mpsc::Sender<Fr
     }
 }
 
+/// An error of our own, as it is added to the program's output.
+fn error_line(message: &str) -> String {
+    format!("pilothouse: {}", text::visible(message))
+}
+
 impl Drop for Relay {
     fn drop(&mut self) {
         if let Some(daemon) = self.daemon.take() {
@@ -368,7 +373,7 @@ impl Relay {
     }
 
     fn complain(&self, complaint: &str) {
-        let line = format!("pilothouse: {}", text::visible(complaint));
+        let line = error_line(complaint);
         match &self.terminal {
             Some(own) => own.terminal.print(&line),
             None => self.stderr.send_modify(|tail| tail.extend(format!("{line}\n").bytes())),
@@ -402,8 +407,7 @@ impl Relay {
         }
         let (pipes, terminal) = (self.pipes.take(), self.terminal.as_mut().map(HostedTerminal::drain));
         let (outputs, stderr) = (self.outputs.clone(), self.stderr.subscribe());
-        let complaints =
-            Vec::from_iter(complaints.iter().map(|one| format!("pilothouse: {}", text::visible(one))));
+        let complaints = Vec::from_iter(complaints.iter().map(|one| error_line(one)));
         tokio::spawn(async move {
             if let Some(pipes) = pipes {
                 pipes.drain().await;

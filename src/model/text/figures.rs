@@ -20,19 +20,23 @@ pub fn age(span: jiff::SignedDuration) -> String {
     }
 }
 
+fn local(at: jiff::Timestamp, format: &str) -> String {
+    at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime(format).to_string()
+}
+
 /// The local time of day.
 pub fn clock(at: jiff::Timestamp) -> String {
-    at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%H:%M:%S").to_string()
+    local(at, "%H:%M:%S")
 }
 
 /// The local date and time.
 pub fn moment(at: jiff::Timestamp) -> String {
-    at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
+    local(at, "%Y-%m-%d %H:%M:%S")
 }
 
 /// The local date and time, without the seconds.
 pub fn minute(at: jiff::Timestamp) -> String {
-    at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M").to_string()
+    local(at, "%Y-%m-%d %H:%M")
 }
 
 /// Like [`minute`], but a time today has no date.

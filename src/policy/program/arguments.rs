@@ -10,6 +10,11 @@ use crate::{
 /// An argument's role, the position of its word, and its value.
 pub type Argument = (Role, usize, Value);
 
+/// The values of the arguments that have this role.
+pub fn with_role(arguments: &[Argument], role: Role) -> impl Iterator<Item = &Value> {
+    arguments.iter().filter(move |(own, ..)| *own == role).map(|(.., value)| value)
+}
+
 pub struct Parsed<'k> {
     /// The entry of the innermost subcommand.
     pub entry: &'k Entry,

@@ -18,10 +18,15 @@ use crate::{
     },
 };
 
+/// The path that a pathspec leaves out, if it is of that kind.
+pub(super) fn excluded(pathspec: &str) -> Option<&str> {
+    [":!", ":^", ":(exclude)"].iter().find_map(|sign| pathspec.strip_prefix(sign))
+}
+
 /// Whether a pathspec takes in a file. None if it leaves that file out.
 fn selects(pathspec: &Value, file: &Path, cwd: &Path, top: &Path) -> Option<bool> {
     let spelled = pathspec.spelled();
-    let left_out = [":!", ":^", ":(exclude)"].iter().find_map(|sign| spelled.strip_prefix(sign));
+    let left_out = excluded(&spelled);
     let path = match left_out.unwrap_or(&spelled).strip_prefix(":/") {
         Some(from_top) => top.join(from_top),
         None => disk::folded(&cwd.join(left_out.unwrap_or(&spelled))),

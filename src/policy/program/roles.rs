@@ -4,7 +4,8 @@ use std::path::Path;
 
 use super::{
     Call,
-    arguments::{Argument, Parsed},
+    arguments::{Argument, Parsed, with_role},
+    git::excluded,
 };
 use crate::{
     config::knowledge::{ListName, Role},
@@ -77,10 +78,7 @@ impl Walk<'_> {
                 return self.note(call.finding(Class::Risky, "reads from the network", &[position]));
             }
             // It leaves files out of a search.
-            Role::Read
-                if ["!", ":!", ":^", ":(exclude)"].iter().any(|sign| value.starts_with(sign))
-                    && !value.contains("..") =>
-            {
+            Role::Read if (value.starts_with('!') || excluded(value).is_some()) && !value.contains("..") => {
                 return;
             }
             Role::Read => Access::Read,
@@ -162,10 +160,9 @@ impl Walk<'_> {
             }
         }
         if let Some(input) = &call.input {
-            operands
-                .iter()
-                .filter(|(role, ..)| *role == Role::Write)
-                .for_each(|(_, _, file)| self.remember(file, input, Writing::Anew));
+            for file in with_role(operands, Role::Write) {
+                self.remember(file, input, Writing::Anew);
+            }
         }
     }
 

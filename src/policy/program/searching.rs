@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use super::{
     Call,
-    arguments::{Argument, Parsed},
+    arguments::{Argument, Parsed, with_role},
+    git::excluded,
 };
 use crate::{
     config::knowledge::{Listing, Role, Searcher},
@@ -22,7 +23,7 @@ const ONLY_NAMES: [&str; 6] =
 const ONLY_COUNTS: [&str; 6] = ["-c", "--count", "--count-matches", "-q", "--quiet", "--silent"];
 
 fn lines(searcher: Searcher, program: &str, parsed: &Parsed, operands: &[Argument]) -> Lines {
-    let given = operands.iter().filter(|(role, ..)| *role == Role::Text).map(|(.., pattern)| pattern);
+    let given = with_role(operands, Role::Text);
     let patterns =
         Vec::from_iter(parsed.values_of(&["-e", "--regexp"]).map(|(_, pattern)| pattern).chain(given));
     let is_known = |pattern: &&Value| !pattern.is_unknown() && !pattern.contains(NAME);
@@ -120,14 +121,13 @@ impl Walk<'_> {
             cwd: PathBuf::new(),
         };
         search.lines.is_inverted |= only_names && parsed.has(&["-L", "--files-without-match"]);
-        let mut named =
-            Vec::from_iter(operands.iter().filter(|(role, ..)| *role == Role::Read).map(|one| &one.2));
+        let mut named = Vec::from_iter(with_role(operands, Role::Read));
         if searcher == Searcher::Git {
             // Its operands are commits, and patterns for paths at any depth.
             let pathspecs =
                 named.extract_if(.., |word| !self.places(word).iter().any(|place| place.exists()));
             let glob = |word: &Value| {
-                let left_out = [":!", ":^", ":(exclude)"].iter().find_map(|sign| word.strip_prefix(sign));
+                let left_out = excluded(word);
                 let name =
                     word.spelled().rsplit('/').next().map(str::to_owned).filter(|name| name.contains('*'));
                 left_out.map(|path| format!("!{path}")).or(name)
@@ -160,8 +160,7 @@ impl Walk<'_> {
     /// Keeps the workspace's secret files whose names it prints, for what reads that list.
     pub(super) fn list_files(&mut self, listing: Listing, operands: &[Argument]) {
         let (classifier, here) = (self.classifier, Value::from("."));
-        let named =
-            Vec::from_iter(operands.iter().filter(|(role, ..)| *role == Role::Look).map(|(.., word)| word));
+        let named = Vec::from_iter(with_role(operands, Role::Look));
         for word in named.iter().copied().chain(named.is_empty().then_some(&here)) {
             // git matches a pattern at any depth.
             let glob = Some(word.spelled()).filter(|glob| glob.contains('*') && !glob.contains('/'));

@@ -2,7 +2,7 @@
 
 use super::{
     Call,
-    arguments::{Argument, Parsed},
+    arguments::{Argument, Parsed, with_role},
 };
 use crate::{
     config::knowledge::Role,
@@ -42,7 +42,7 @@ impl Classifier {
         parsed: &Parsed,
         operands: &[Argument],
     ) -> Finding {
-        let words = operands.iter().filter(|(role, ..)| *role == Role::Address).map(|(.., word)| word);
+        let words = with_role(operands, Role::Address);
         // HTTPie takes a method before its address, and fields after it.
         let is_field =
             |word: &Value| word.split_once('=').is_some_and(|(name, _)| !name.contains(['/', '.']));

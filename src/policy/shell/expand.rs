@@ -16,6 +16,7 @@ use crate::{
 
 /// The most words that braces may make of one.
 const MOST_ALTERNATIVES: usize = 256;
+const UNSAFE_ARITHMETIC: &str = "does arithmetic on text that could hold a command";
 
 /// The words that are being built.
 #[derive(Default)]
@@ -194,14 +195,14 @@ impl Walk<'_> {
             _ => Some(open),
         });
         if !expanded.spelled().chars().all(is_plain) || is_balanced != Some(0) {
-            self.refuse("does arithmetic on text that could hold a command", span);
+            self.refuse(UNSAFE_ARITHMETIC, span);
             return;
         }
         let assigns = expanded.contains('=') || expanded.contains("++") || expanded.contains("--");
         let names = expanded.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
         for name in names.filter(|name| name.starts_with(|c: char| !c.is_ascii_digit())) {
             if self.state.get(name).is_some_and(|value| !value.is_empty() && !value.is_number()) {
-                self.refuse("does arithmetic on text that could hold a command", span.clone());
+                self.refuse(UNSAFE_ARITHMETIC, span.clone());
             } else if assigns {
                 self.assign(name, Value::name(), false, span.clone());
             }

@@ -29,10 +29,6 @@ fn verdict(allowed: &[&str], action: &Action, needs: &[Need]) -> Verdict {
     decide(&classifier.assess(action), "", &standing)
 }
 
-fn run(command: &str) -> Action {
-    Action::Command { command: command.into(), cwd: None }
-}
-
 fn passes(allowed: &[&str], command: &str) -> bool {
     matches!(verdict(allowed, &run(command), &[]), Verdict::Allow(_))
 }

@@ -10,7 +10,7 @@ mod secrets;
 mod shell;
 
 use super::*;
-use crate::model::{Class, Concern};
+use crate::model::{Action, Class, Concern};
 
 const WORKSPACE: &str = "/srv/shop";
 
@@ -44,6 +44,10 @@ fn repository(script: &str) -> (tempfile::TempDir, Classifier) {
         output.status.success().then_some(output.stdout)
     }));
     (scratch, classifier)
+}
+
+fn run(command: &str) -> Action {
+    Action::Command { command: command.into(), cwd: None }
 }
 
 fn worst(command: &str) -> Concern {

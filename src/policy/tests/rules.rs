@@ -3,10 +3,6 @@
 use super::*;
 use crate::model::{Action, ApprovalMode, Decider, Effect, FileDiff, FileStatus, Pattern, Rule, Scope};
 
-fn run(command: &str) -> Action {
-    Action::Command { command: command.into(), cwd: None }
-}
-
 fn verdict(mode: ApprovalMode, rules: &[(Effect, &str)], action: &Action) -> Verdict {
     let rules: Vec<_> = rules
         .iter()

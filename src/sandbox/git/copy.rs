@@ -13,7 +13,9 @@ use anyhow::{Context, Result, bail};
 use super::{Vetting, rules::is_of_another_checkout, values, with_submodules};
 use crate::sandbox::{Guard, Home, mounts::key};
 
-const INSIDE: &str = "/run/pilothouse/git";
+fn has_worktree_settings(config: &str) -> bool {
+    values(config, "worktreeConfig").next().is_some()
+}
 
 /// What must be read-only in `folder`, since no filter looks after it.
 pub fn guards_without_filter(folder: &Path, writable: &[PathBuf]) -> Vec<Guard> {
@@ -25,7 +27,7 @@ pub fn guards_without_filter(folder: &Path, writable: &[PathBuf]) -> Vec<Guard> 
     };
     for folder in with_submodules(folder) {
         let config = fs::read_to_string(folder.join("config")).unwrap_or_default();
-        let has_worktree_settings = values(&config, "worktreeConfig").next().is_some();
+
         guard(folder.join("config"), Some(""));
         guard(folder.join("hooks"), None);
         // With this file, git takes its settings from the folder that it names. With reftable, git cannot
@@ -44,8 +46,10 @@ pub fn guards_without_filter(folder: &Path, writable: &[PathBuf]) -> Vec<Guard> 
                 owners.push(record);
             }
         }
-        for owner in owners.iter().filter(|_| has_worktree_settings) {
-            guard(owner.join("config.worktree"), Some(""));
+        if has_worktree_settings(&config) {
+            for owner in owners {
+                guard(owner.join("config.worktree"), Some(""));
+            }
         }
     }
     guards
@@ -61,12 +65,12 @@ pub struct SettingsCopy {
 
 impl SettingsCopy {
     /// Where `folder` must be mounted.
-    pub const INSIDE: &str = INSIDE;
+    pub const INSIDE: &str = "/run/pilothouse/git";
 
     pub fn new(real: &Path, folder: &Path) -> Result<Self> {
         let copy = Self { real: real.to_owned(), folder: folder.to_owned(), agreed: fs::read(real)? };
         Home::open(folder)?.write(key(real).as_ref(), &copy.agreed)?;
-        symlink(Path::new(INSIDE).join(key(real)), copy.link())?;
+        symlink(Path::new(Self::INSIDE).join(key(real)), copy.link())?;
         Ok(copy)
     }
 
@@ -102,9 +106,9 @@ impl SettingsCopy {
     /// Writes the change into the real file. Replacing that file would lift the guard of every sandbox.
     fn carry_out(&self, content: &[u8], vetting: &Vetting) -> Result<()> {
         vetting.check(&self.real, &self.agreed, content)?;
-        let has_worktree_settings =
-            |content: &[u8]| values(&String::from_utf8_lossy(content), "worktreeConfig").next().is_some();
-        if has_worktree_settings(content) && !has_worktree_settings(&self.agreed) {
+        if has_worktree_settings(&String::from_utf8_lossy(content))
+            && !has_worktree_settings(&String::from_utf8_lossy(&self.agreed))
+        {
             bail!("settings for each worktree can be guarded only with FUSE");
         }
         let lock = self.real.with_added_extension("lock");

@@ -9,7 +9,7 @@ use std::{
     net::Ipv4Addr,
     os::{
         fd::{AsFd, AsRawFd, OwnedFd},
-        unix::{fs::MetadataExt, net::UnixStream, process::CommandExt},
+        unix::{net::UnixStream, process::CommandExt},
     },
     path::{Path, PathBuf},
     process::{Command, Stdio},
@@ -101,9 +101,8 @@ impl Namespace {
     }
 
     fn new(network: File) -> Result<Self> {
-        let users = attach::owner(&network)?;
-        let is_ours = users.metadata()?.ino() == Path::new("/proc/self/ns/user").metadata()?.ino();
-        Ok(Self { network, users: (!is_ours).then_some(users), membership: None })
+        let users = attach::foreign_owner(&network)?;
+        Ok(Self { network, users, membership: None })
     }
 
     /// Moves this process into the namespace, which works only while it has one thread.
