@@ -177,7 +177,8 @@ impl Desktop {
 
     /// Without a side, or with no window yet, it gets a window of its own.
     pub fn open(&mut self, content: Content, cwd: PathBuf, side: Option<Side>) -> PaneId {
-        let (current, new) = (self.current().map(|window| window.id), self.add(content, cwd));
+        let current = self.current().map(|window| window.id);
+        let new = self.add(content, cwd);
         match side.zip(self.windows.iter_mut().find(|window| Some(window.id) == current)) {
             Some((side, window)) => {
                 let parts = Box::new([window.focus, new].map(Layout::Pane));
@@ -251,7 +252,9 @@ impl Desktop {
                     .path_to(*other)
                     .with_context(|| format!("{other} is not in the window of {pane}"))?;
                 for (path, pane) in [(path, *other), (theirs, pane)] {
-                    window.layout.at(&path).into_iter().for_each(|place| *place = Layout::Pane(pane));
+                    if let Some(place) = window.layout.at(&path) {
+                        *place = Layout::Pane(pane);
+                    }
                 }
             }
             Arrangement::Preset(preset) => {

@@ -110,7 +110,9 @@ impl FromStr for Pattern {
 }
 
 fn words(command: &str) -> Result<Vec<Wildcard>> {
-    let (mut marked, mut quote, mut escaped) = (String::new(), None, false);
+    let mut marked = String::new();
+    let mut quote = None;
+    let mut escaped = false;
     for c in command.chars() {
         let bare = quote.is_none() && !escaped;
         ensure!(

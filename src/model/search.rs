@@ -70,7 +70,8 @@ impl Query {
                 })
                 .collect()
         };
-        let (text, mut marks) = (fold(text), Vec::new());
+        let text = fold(text);
+        let mut marks = Vec::new();
         let joins = |c: Option<char>| c.is_some_and(|c| c.is_alphanumeric() && !is_unspaced(c));
         for Term { text: term, is_prefix } in &self.0 {
             let term = fold(term);

@@ -237,7 +237,9 @@ impl Task {
     pub fn abridged(&self) -> Self {
         let mut task = self.clone();
         task.prompt.text = self.prompt.text[..self.prompt.text.floor_char_boundary(400)].into();
-        task.options.check.iter_mut().for_each(|check| check.truncate(check.floor_char_boundary(200)));
+        if let Some(check) = &mut task.options.check {
+            check.truncate(check.floor_char_boundary(200));
+        }
         task.progress.follow_up = None;
         task
     }

@@ -51,7 +51,8 @@ impl Timing {
                 next.ok().map(|next| next.timestamp())
             }
             Self::EverySeconds(seconds) => {
-                let (every, passed) = (i64::from(*seconds), now.duration_since(anchor).as_secs().max(0));
+                let every = i64::from(*seconds);
+                let passed = now.duration_since(anchor).as_secs().max(0);
                 let count = passed.checked_div(every).context("an interval is at least a second")? + 1;
                 anchor.checked_add(SignedDuration::from_secs(count * every)).ok()
             }

@@ -65,8 +65,8 @@ pub fn read(args: &[String]) -> Result<Vec<Repo>> {
     let names_variables = |word: &&str| {
         word.split(|c: char| !c.is_ascii_alphabetic()).any(|name| name.eq_ignore_ascii_case("env"))
     };
-    let filters = words.windows(2).filter(|pair| matches!(pair[0], "-q" | "--jq")).map(|pair| pair[1]);
-    ensure!(!{ filters }.any(|filter| names_variables(&filter)), "its filter can print variables");
+    let mut filters = words.windows(2).filter(|pair| matches!(pair[0], "-q" | "--jq")).map(|pair| pair[1]);
+    ensure!(!filters.any(|filter| names_variables(&filter)), "its filter can print variables");
     match words[..] {
         [] | ["--version" | "version" | "--help"] => Ok(Vec::new()),
         ["api", ref rest @ ..] => api(rest),

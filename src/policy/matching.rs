@@ -110,8 +110,8 @@ fn fits(pattern: &[Wildcard], start: usize, cause: &Cause, finding: &Finding, gr
         _ => (pattern, false),
     };
     let is_spelled = |&index: &usize| {
-        let (wanted, word) =
-            (index.checked_sub(start).and_then(|index| pattern.get(index)), &cause.line[index]);
+        let wanted = index.checked_sub(start).and_then(|index| pattern.get(index));
+        let word = &cause.line[index];
         wanted.is_some_and(|wanted| {
             let is_narrow =
                 !finding.guarded && !wanted.is_anything() && !word.contains("..") && !word.starts_with('-');

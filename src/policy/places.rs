@@ -193,7 +193,9 @@ impl Classifier {
     }
 
     fn judge_place(&self, path: &Path, access: Access) -> Finding {
-        let (short, verb, zone) = (Value::from(self.short(path)), access.verb(), self.zone(path));
+        let short = Value::from(self.short(path));
+        let verb = access.verb();
+        let zone = self.zone(path);
         let only_reads = matches!(access, Access::Look | Access::Read | Access::Search);
         let sees = !matches!(access, Access::Look | Access::Write) || zone != Zone::Workspace;
         let holds_home = self.ground.home.as_ref().is_some_and(|home| home.starts_with(path));

@@ -114,9 +114,9 @@ impl Tunnels {
             }
             message = self.outgoing.1.recv(), if has_room => message,
         };
-        message
-            .iter()
-            .for_each(|message| wire.queue(Lane::Tunnels, &encode(message).expect("it is plain data")));
+        if let Some(message) = message {
+            wire.queue(Lane::Tunnels, &encode(&message).expect("it is plain data"));
+        }
         Ok(None)
     }
 
@@ -128,13 +128,18 @@ impl Tunnels {
             (Step::Data(text), Some(own))
                 if BASE64_STANDARD.decode(&text).is_ok_and(|piece| own.incoming.try_send(piece).is_ok()) => {}
             (Step::Taken, Some(own)) => own.credit.add_permits(1),
-            _ => self.open.remove(&tunnel).iter().for_each(|own| own.task.abort()),
+            _ => {
+                if let Some(own) = self.open.remove(&tunnel) {
+                    own.task.abort();
+                }
+            }
         }
     }
 
     fn begin(&mut self, tunnel: u64, stream: impl Future<Output = io::Result<TcpStream>> + Send + 'static) {
         let (incoming, received) = mpsc::channel(WINDOW);
-        let (credit, outgoing) = (Arc::new(Semaphore::new(WINDOW)), self.outgoing.0.clone());
+        let credit = Arc::new(Semaphore::new(WINDOW));
+        let outgoing = self.outgoing.0.clone();
         let own_credit = credit.clone();
         let task = self.tasks.spawn(async move {
             let send =

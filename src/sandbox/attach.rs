@@ -163,7 +163,8 @@ fn overlay(lower: &[PathBuf], upper: &Path, work: &Path) -> io::Result<OwnedFd> 
     let name = |folder: &File| format!("/proc/self/fd/{}", folder.as_raw_fd());
     let lower = lower.iter().map(File::open).collect::<io::Result<Vec<_>>>()?;
     std::fs::create_dir(work)?;
-    let (upper, work) = (File::open(upper)?, File::open(work)?);
+    let upper = File::open(upper)?;
+    let work = File::open(work)?;
     let options = [
         ("lowerdir", &*Vec::from_iter(lower.iter().map(name)).join(":")),
         ("upperdir", &name(&upper)),

@@ -124,7 +124,9 @@ impl Paused {
         struct Info {
             child_pid: i32,
         }
-        let ((info, to_info), (mut ready, to_ready), (from_go, go)) = (io::pipe()?, io::pipe()?, io::pipe()?);
+        let (info, to_info) = io::pipe()?;
+        let (mut ready, to_ready) = io::pipe()?;
+        let (from_go, go) = io::pipe()?;
         fcntl(&to_info, FcntlArg::F_SETFD(FdFlag::empty()))?;
         fcntl(&to_ready, FcntlArg::F_SETFD(FdFlag::empty()))?;
         fcntl(&from_go, FcntlArg::F_SETFD(FdFlag::empty()))?;

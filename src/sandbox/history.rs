@@ -56,7 +56,8 @@ impl History {
                 fs::create_dir_all(path)
                     .and_then(|()| Dir::open_ambient_dir(path, cap_std::ambient_authority()))
             };
-            let (own, written) = (open(&self.own)?, self.written());
+            let own = open(&self.own)?;
+            let written = self.written();
             if written.is_empty() && self.wanted.is_empty() {
                 return Ok(());
             }
@@ -160,7 +161,8 @@ fn share(from: &Dir, to: &Dir, name: &Path) -> io::Result<()> {
     let shared = (|| {
         if from.hard_link(name, to, &new).is_err() {
             let mut source = from.open(name)?.into_std();
-            let (facts, mut copy) = (source.metadata()?, to.create(&new)?.into_std());
+            let facts = source.metadata()?;
+            let mut copy = to.create(&new)?.into_std();
             copy.set_permissions(facts.permissions())?;
             io::copy(&mut (&mut source).take(facts.len()), &mut copy)?;
             copy.set_modified(facts.modified()?)?;

@@ -53,7 +53,8 @@ impl Login {
         let mut agreed = Vec::new();
         record.read_to_end(&mut agreed)?;
         let home = Home::open(&self.home)?;
-        let (real, copy) = (read(&self.real)?, home.read(&self.copy));
+        let real = read(&self.real)?;
+        let copy = home.read(&self.copy);
         let is_newer =
             || home.modified(&self.copy) > self.real.metadata().and_then(|real| real.modified()).ok();
         let next = match copy.filter(|copy| *copy != agreed && *copy != real) {

@@ -95,7 +95,8 @@ impl Monitor {
 
     fn new(spec: Spec, support: Support, activity: Activity) -> Result<Self> {
         let pin = |folder: &PathBuf| Pin::new(folder).with_context(|| format!("making {}", folder.display()));
-        let (pins, notices) = (spec.pinned.iter().map(pin).collect::<Result<_>>()?, mpsc::channel());
+        let pins = spec.pinned.iter().map(pin).collect::<Result<_>>()?;
+        let notices = mpsc::channel();
         let mut monitor = Self {
             reviews: spec.reviewed.iter().cloned().map(Review::new).collect(),
             sandbox: Sandbox::new(spec, support, notices.0.clone())?,
@@ -116,7 +117,9 @@ impl Monitor {
         monitor.watch()?;
         let Sandbox { spec, mounts, .. } = &monitor.sandbox;
         spec.logins.iter().try_for_each(|login| login.reconcile().map(drop)).context("copying the login")?;
-        spec.history.iter().try_for_each(|history| history.sync(&spec.state))?;
+        if let Some(history) = &spec.history {
+            history.sync(&spec.state)?;
+        }
         monitor.refresh_lock = spec
             .refresh_lock
             .clone()
@@ -270,7 +273,9 @@ impl Monitor {
     }
 
     fn review(&mut self) -> Result<()> {
-        let (spec, watches, mut findings) = (&self.sandbox.spec, &mut self.watches, Findings::default());
+        let spec = &self.sandbox.spec;
+        let watches = &mut self.watches;
+        let mut findings = Findings::default();
         let mut watch = |folder: &Path, name: Option<&_>| drop(watches.add_in(folder, name, Topic::Review));
         let checked =
             self.reviews.iter_mut().try_for_each(|review| review.check(spec, &mut watch, &mut findings));

@@ -73,7 +73,9 @@ impl Streams {
     }
 
     fn own() -> io::Result<Self> {
-        let (stdin, stdout, stderr) = (io::stdin(), io::stdout(), io::stderr());
+        let stdin = io::stdin();
+        let stdout = io::stdout();
+        let stderr = io::stderr();
         let [stdin, stdout, stderr] =
             [stdin.as_fd(), stdout.as_fd(), stderr.as_fd()].map(|stream| stream.try_clone_to_owned());
         Ok(Self([stdin?, stdout?, stderr?]))
@@ -107,7 +109,9 @@ pub struct Woken {
 /// A reaper as a process of its own. Gives the command's exit status once it has no descendant left.
 pub fn run(charge: &str, command: Vec<OsString>) -> Result<u8> {
     let Charge { lifetime, spec, loader, open_files } = serde_json::from_str(charge)?;
-    open_files.into_iter().for_each(open_files::remember);
+    if let Some(limit) = open_files {
+        open_files::remember(limit);
+    }
     let mut reaper = Reaper::new()?;
     if lifetime == Lifetime::Parent {
         prctl::set_pdeathsig(Signal::SIGTERM)?;
@@ -154,7 +158,8 @@ fn command(program: &OsStr, start: &Start, streams: &Streams) -> io::Result<Comm
 
 /// The command for the reaper's program. That has its own group, so a `kill 0` of the agent misses the reaper.
 pub(super) fn child(program: &OsStr, start: &Start, streams: &Streams) -> io::Result<Command> {
-    let (mut command, watched) = (command(program, start, streams)?, watched());
+    let mut command = command(program, start, streams)?;
+    let watched = watched();
     #[expect(unsafe_code, reason = "a parent-death signal can only be set in the child")]
     // SAFETY: the closure makes two system calls and allocates nothing.
     unsafe {
@@ -206,7 +211,8 @@ impl Reaper {
     #[expect(unsafe_code, reason = "a controlling terminal can only be taken in the child")]
     pub fn start_users_own(&mut self, start: &Start, terminal: &Streams) -> Result<()> {
         nix::ioctl_write_int_bad!(take_terminal, nix::libc::TIOCSCTTY);
-        let (mut command, watched) = (command(&start.command[0], start, terminal)?, watched());
+        let mut command = command(&start.command[0], start, terminal)?;
+        let watched = watched();
         // SAFETY: the closure makes three system calls and allocates nothing.
         unsafe {
             command.pre_exec(move || {
@@ -232,7 +238,9 @@ impl Reaper {
         let is_ready = has_source && sources[0].any() == Some(true);
         let signal = self.signals.read_signal()?;
         self.reap();
-        self.monitor.iter_mut().try_for_each(Monitor::attend)?;
+        if let Some(monitor) = &mut self.monitor {
+            monitor.attend()?;
+        }
         Ok(Woken {
             is_ready,
             is_signalled: signal.is_some_and(|one| one.ssi_signo != Signal::SIGCHLD as u32),

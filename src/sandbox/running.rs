@@ -48,7 +48,8 @@ fn vetting(spec: &Spec) -> Vetting {
 
 impl Sandbox {
     pub fn new(spec: Spec, support: Support, notices: Sender<String>) -> Result<Self> {
-        let (mounts, vetting) = (Mounts::new(&spec, support)?, vetting(&spec));
+        let mounts = Mounts::new(&spec, support)?;
+        let vetting = vetting(&spec);
         let mut sandbox = Self {
             spec: Spec::default(),
             mounts,
@@ -107,11 +108,14 @@ impl Sandbox {
         let files = made.iter().filter(|guard| guard.content.is_some());
         let files = files.filter_map(|guard| guard.path.strip_prefix(&spec.nested.workspace).ok());
         let files: Vec<_> = files.filter(|file| !file.iter().any(|part| part == ".git")).collect();
-        spec.exclude
-            .iter()
-            .filter(|_| !files.is_empty())
-            .try_for_each(|list| journal.exclude(list, &files))?;
-        spec.nested.checkout.iter().try_for_each(|checkout| journal.overlook(checkout, &spec.masked))?;
+        if let Some(list) = &spec.exclude
+            && !files.is_empty()
+        {
+            journal.exclude(list, &files)?;
+        }
+        if let Some(checkout) = &spec.nested.checkout {
+            journal.overlook(checkout, &spec.masked)?;
+        }
         if self.mounts.support == Support::NoFuse {
             let files = git_folders(spec)
                 .flat_map(|folder| git::with_submodules(folder))

@@ -77,7 +77,8 @@ pub async fn run(start: Start) -> Result<ExitStatus> {
         Streams::of_terminal(ends.slave)?.give(&mut command)?;
         Command::from(command).spawn()?
     };
-    let (master, mut resized) = (File::from(ends.master), signal(SignalKind::window_change())?);
+    let master = File::from(ends.master);
+    let mut resized = signal(SignalKind::window_change())?;
     let (mut terminate, mut hangup) = (signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
     terminal::enable_raw_mode()?;
     let (ended, running) = io::pipe()?;
@@ -110,7 +111,8 @@ fn end(child: &Child) {
 
 /// For scripts. The child gets pipes, even for a stream of ours that is a terminal.
 async fn run_piped(start: Start) -> Result<ExitStatus> {
-    let ((out, to_out), (errors, to_errors)) = (io::pipe()?, io::pipe()?);
+    let (out, to_out) = io::pipe()?;
+    let (errors, to_errors) = io::pipe()?;
     let input = if io::stdin().is_terminal() { Stdio::null() } else { Stdio::inherit() };
     let mut child = Command::from(start.under_reaper(Lifetime::Parent)?)
         .stdin(input)

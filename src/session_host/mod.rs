@@ -73,7 +73,8 @@ pub struct HostName(String);
 
 impl HostName {
     pub fn new(owner: impl std::fmt::Display) -> Self {
-        let (began, chance) = (Timestamp::now().as_microsecond(), uuid::Uuid::new_v4().as_fields().1);
+        let began = Timestamp::now().as_microsecond();
+        let chance = uuid::Uuid::new_v4().as_fields().1;
         Self(format!("{VERSION}-{owner}-{began:x}-{chance:04x}"))
     }
 
@@ -116,7 +117,8 @@ fn serve(kind: Kind, socket: &Path) -> Result<()> {
     let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
     nix::unistd::dup2_stdin(File::open("/dev/null")?)?;
     let (program, remote) = program::new(Reaper::new()?, kind)?;
-    let (accepted, own) = (listener.try_clone()?, socket.to_owned());
+    let accepted = listener.try_clone()?;
+    let own = socket.to_owned();
     std::thread::Builder::new().name("relay".into()).spawn(move || relay::run(accepted, own, remote))?;
     program.run();
     Ok(std::fs::remove_file(socket)?)

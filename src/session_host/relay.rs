@@ -166,7 +166,8 @@ impl Drop for Relay {
 impl Relay {
     /// The newest connection wins, once all that came through the last one is taken in.
     async fn accept(&mut self, stream: UnixStream, number: u64) -> Result<ControlFlow<()>> {
-        let (peer, folder) = (stream.peer_cred()?, self.socket.parent().unwrap_or(&self.socket));
+        let peer = stream.peer_cred()?;
+        let folder = self.socket.parent().unwrap_or(&self.socket);
         // A peer that is gone may be the daemon that started this host, with frames that are still to be read.
         let process = peer.pid().filter(|pid| *pid > 0 && number > 1).map(Pid::from_raw);
         let is_agents = process.is_some_and(|process| enclosing(process, folder) == Some(Kind::Agent));
@@ -188,7 +189,11 @@ impl Relay {
 
     fn attend(&mut self, activity: Activity) -> Result<ControlFlow<()>> {
         match activity {
-            Activity::Writable => self.daemon.iter_mut().for_each(Connection::flush),
+            Activity::Writable => {
+                if let Some(daemon) = &mut self.daemon {
+                    daemon.flush();
+                }
+            }
             Activity::Frame(None) => return Ok(self.detach()),
             Activity::Frame(Some(line)) => return self.take(serde_json::from_str(&line)?),
         }
@@ -201,7 +206,9 @@ impl Relay {
         let outage = Outage::after(self.outage, attached_at.map(|at| at.elapsed()).unwrap_or_default());
         self.outage = Some(outage);
         self.reviving.spawn(outage.endure(revival, self.socket.clone()));
-        self.terminal.iter_mut().for_each(|terminal| terminal.watch(None));
+        if let Some(terminal) = &mut self.terminal {
+            terminal.watch(None);
+        }
         if !self.spool.is_empty() {
             self.guard();
         }
@@ -252,13 +259,17 @@ impl Relay {
             ToHost::Commit(number) => {
                 self.outage = None;
                 self.tidy_later();
-                self.router.iter().for_each(Router::notice_activity);
+                if let Some(router) = &self.router {
+                    router.notice_activity();
+                }
                 self.spool.commit(number).into_iter().for_each(|input| self.carry_out(input));
             }
             ToHost::Ask { id, request } => self.answer(id, serde_json::from_str(request.get()))?,
             ToHost::Terminal(order) => self.order_terminal(order)?,
             ToHost::Verdict(id, verdict) => {
-                self.router.iter().for_each(|router| router.take(id, verdict.clone()))
+                if let Some(router) = &self.router {
+                    router.take(id, verdict);
+                }
             }
             ToHost::Quit => return Ok(Break(())),
         }
@@ -270,7 +281,9 @@ impl Relay {
         self.jobs.send(Job::Resume);
         self.tidy_later();
         self.spool.attach(committed).into_iter().for_each(|input| self.carry_out(input));
-        self.daemon.iter_mut().for_each(|daemon| daemon.attached_at = Some(Instant::now()));
+        if let Some(daemon) = &mut self.daemon {
+            daemon.attached_at = Some(Instant::now());
+        }
         let (step, parts) = (self.spool.committed, self.spool.parts.clone());
         self.send(&FromHost::Hello { version: VERSION, pid: Pid::this().as_raw(), step, parts })?;
         if let Some(daemon) = &mut self.daemon {
@@ -279,7 +292,9 @@ impl Relay {
         if let Some(status) = self.terminal.as_ref().map(|own| own.terminal.status().borrow().clone()) {
             self.send(&FromHost::Status(status))?;
         }
-        self.router.iter().for_each(Router::repeat);
+        if let Some(router) = &self.router {
+            router.repeat();
+        }
         self.stderr.send_if_modified(|tail| !tail.is_empty());
         Ok(())
     }
@@ -349,7 +364,11 @@ impl Relay {
                 let task = tokio::spawn(async move { outputs.send(running.await).await });
                 self.side_commands.insert(id, task.abort_handle());
             }
-            Input::Cancel(id) => self.side_commands.remove(&id).iter().for_each(AbortHandle::abort),
+            Input::Cancel(id) => {
+                if let Some(task) = self.side_commands.remove(&id) {
+                    task.abort();
+                }
+            }
             Input::End => self.end(),
         }
         Ok(())
@@ -367,7 +386,9 @@ impl Relay {
     }
 
     fn end(&mut self) {
-        self.pipes.iter().for_each(Pipes::close_stdin);
+        if let Some(pipes) = &self.pipes {
+            pipes.close_stdin();
+        }
         self.calls = None;
         self.jobs.send(Job::End);
     }
@@ -405,7 +426,8 @@ impl Relay {
         if self.router.take().is_some() {
             self.network_news.send(NetworkNews::Ports(Vec::new())).ok();
         }
-        let (pipes, terminal) = (self.pipes.take(), self.terminal.as_mut().map(HostedTerminal::drain));
+        let pipes = self.pipes.take();
+        let terminal = self.terminal.as_mut().map(HostedTerminal::drain);
         let (outputs, stderr) = (self.outputs.clone(), self.stderr.subscribe());
         let complaints = Vec::from_iter(complaints.iter().map(|one| error_line(one)));
         tokio::spawn(async move {

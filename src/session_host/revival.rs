@@ -93,8 +93,9 @@ fn spawn_sibling(Revival { command, variables, .. }: &Revival, stderr: io::PipeW
         .collect::<Result<_, _>>()?;
     let pointers =
         |all: &[CString]| Vec::from_iter(all.iter().map(|one| one.as_ptr()).chain([std::ptr::null()]));
-    let (arguments, environment, blocked) =
-        (pointers(&words), pointers(&variables), sandbox::blocked_signals());
+    let arguments = pointers(&words);
+    let environment = pointers(&variables);
+    let blocked = sandbox::blocked_signals();
     let execute = || {
         blocked.thread_unblock().and_then(|()| open_files::lower()).ok();
         // SAFETY: both lists end in a null pointer, and point to strings that outlive the call.

@@ -84,7 +84,9 @@ async fn send_statuses(mut status: watch::Receiver<Option<ProgramStatus>>, frame
 /// A screen is read only when the daemon can take more, so a slow one gets fewer frames and never a backlog.
 async fn send_screens(terminal: Arc<Terminal>, frames: mpsc::Sender<FromHost>) {
     let (mut changes, mut inputs) = (terminal.changes(), terminal.inputs());
-    let (mut sent, mut due, mut prompt_frames) = (Screen::default(), Instant::now(), 1);
+    let mut sent = Screen::default();
+    let mut due = Instant::now();
+    let mut prompt_frames = 1;
     while let Ok(place) = frames.reserve().await {
         if std::mem::replace(&mut inputs, terminal.inputs()) != inputs {
             prompt_frames = PROMPT_FRAMES;

@@ -40,7 +40,8 @@ impl ChatWrite {
                     "DELETE FROM inbox WHERE at < ? AND record IS NULL",
                     params![(now - REMEMBERED).as_second()],
                 )?;
-                let (channel, message) = (inbound.via.thread.channel.to_string(), &inbound.via.message);
+                let channel = inbound.via.thread.channel.to_string();
+                let message = &inbound.via.message;
                 run(
                     "INSERT OR IGNORE INTO inbox VALUES (?, ?, ?, ?)",
                     params![channel, message, now.as_second(), json(inbound)?],

@@ -103,7 +103,8 @@ impl Db {
     /// Moves the database to its thread.
     pub fn serve(mut self, searcher: Searcher) -> Result<Serving> {
         let (batches, mut inbox) = mpsc::channel(BACKLOG);
-        let ((report_end, ended), (report_stall, stall)) = (oneshot::channel(), watch::channel(None));
+        let (report_end, ended) = oneshot::channel();
+        let (report_stall, stall) = watch::channel(None);
         let (report_repair, repairs) = watch::channel(None);
         let thread = std::thread::Builder::new().name("store".into());
         thread.spawn(move || {

@@ -345,8 +345,8 @@ impl Db {
         Ok(self.0.query_one("SELECT media_type, bytes FROM images WHERE id = ?", [id.0], image)?)
     }
 
-    /// What the operator said when asked whether to trust `workspace`.
-    /// The answer for a project holds in its linked worktrees. Without one, a worktree's own does.
+    /// What the operator said when asked whether to trust `workspace`. The answer for a project holds in its
+    /// linked worktrees. Without one, a worktree's own does.
     pub fn trust(&self, workspace: &Path, project: &Path) -> Result<Option<bool>> {
         let sql =
             "SELECT trusted FROM trust WHERE workspace IN (?1, ?2) ORDER BY workspace = ?2 DESC LIMIT 1";
@@ -408,7 +408,9 @@ impl Db {
     fn page<T: DeserializeOwned>(&self, sql: &str, values: impl Params, size: PageSize) -> Result<Page<T>> {
         let mut query = self.0.prepare_cached(sql)?;
         let mut rows = query.query(values)?;
-        let (mut items, mut bytes, mut cursor) = (Vec::new(), 0, 0);
+        let mut items = Vec::new();
+        let mut bytes = 0;
+        let mut cursor = 0;
         while let Some(row) = rows.next()? {
             let record = row.get_ref(1)?.as_str()?;
             bytes += record.len();

@@ -65,7 +65,8 @@ pub fn originals(path: &Path) -> Vec<PathBuf> {
 
 /// Salvages a database, which nobody may have open for writing. Gives a sentence about what was done.
 pub fn salvage(path: &Path, database: Database, repair: Repair) -> Result<String> {
-    let (folder, migrations) = (path.parent().context("it has no folder")?, database.migrations());
+    let folder = path.parent().context("it has no folder")?;
+    let migrations = database.migrations();
     let scratch = tempfile::tempdir_in(folder)?;
     let (copy, fresh) = (scratch.path().join("old"), scratch.path().join("new"));
     for ending in ["", "-wal"].into_iter().filter(|ending| beside(path, ending).exists()) {
@@ -74,7 +75,8 @@ pub fn salvage(path: &Path, database: Database, repair: Repair) -> Result<String
     let (old, version) = open_damaged(&copy, migrations, scratch.path())?;
     let mut new = schema::open(&fresh, &migrations[..version])?;
     new.execute_batch("PRAGMA foreign_keys = OFF")?;
-    let (filling, mut damaged) = (new.transaction()?, Vec::new());
+    let filling = new.transaction()?;
+    let mut damaged = Vec::new();
     for table in tables(&filling)? {
         let is_rebuilt = database == Database::Memory && REBUILT.iter().any(|name| table.starts_with(name));
         if !is_rebuilt && !copy_table(&old, &filling, &table)? {
@@ -158,8 +160,8 @@ fn open_damaged(path: &Path, migrations: &[&str], scratch: &Path) -> Result<(Con
     let pages = u32::try_from(file.metadata()?.len() / PAGE as u64)?;
     for length in [HEADER, PAGE, usize::MAX] {
         for (.., blank) in &blanks {
-            let (pages_of_blank, size) =
-                (blank.chunks(PAGE).enumerate(), pages.max(u32::try_from(blank.len() / PAGE)?));
+            let pages_of_blank = blank.chunks(PAGE).enumerate();
+            let size = pages.max(u32::try_from(blank.len() / PAGE)?);
             for (number, page) in pages_of_blank {
                 let is_schema =
                     number == 0 || length == usize::MAX && memchr::memmem::find(page, b"CREATE ").is_some();
@@ -181,7 +183,8 @@ fn open_damaged(path: &Path, migrations: &[&str], scratch: &Path) -> Result<(Con
 /// Copies the rows that `select` gives, until one cannot be read. Its first column is their id. Gives the
 /// last id, and whether it came to the end.
 fn copy_rows(select: &mut Statement, start: Option<i64>, insert: &mut Statement) -> (Option<i64>, bool) {
-    let (mut last, width) = (None, select.column_count());
+    let mut last = None;
+    let width = select.column_count();
     let Ok(mut rows) = select.query(params_from_iter(start)) else { return (None, false) };
     loop {
         let row = match rows.next() {
@@ -213,7 +216,9 @@ fn copy_table(old: &Connection, new: &Connection, table: &str) -> Result<bool> {
     let count = || new.query_one(&format!("SELECT count(*) FROM {table}"), [], |row| row.get::<_, i64>(0));
     let is_whole = match select("rowid", "WHERE rowid >= ? ORDER BY rowid") {
         Ok(mut onward) => {
-            let (mut next, mut missed, mut is_whole) = (i64::MIN, 0, true);
+            let mut next = i64::MIN;
+            let mut missed = 0;
+            let mut is_whole = true;
             loop {
                 let (last, has_ended) = copy_rows(&mut onward, Some(next), &mut insert);
                 // A long step may have passed over rows that can be read.

@@ -36,7 +36,8 @@ pub struct Searcher {
 
 impl Searcher {
     pub fn start(database: &Path) -> Result<Self> {
-        let ((jobs, inbox), is_awake) = (mpsc::channel(), Arc::<AtomicBool>::default());
+        let (jobs, inbox) = mpsc::channel();
+        let is_awake = Arc::<AtomicBool>::default();
         let worker = Worker {
             database: database.to_owned(),
             index: None,

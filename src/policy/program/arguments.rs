@@ -98,11 +98,11 @@ impl<'k> Parsed<'k> {
     }
 
     fn described(&self, is_it: impl Fn(&str) -> bool) -> Option<(Role, &'k str)> {
-        let all = self
+        let mut all = self
             .tables()
             .flatten()
             .flat_map(|(role, names)| names.0.iter().map(|name| (*role, name.as_str())));
-        { all }.find(|(_, name)| is_it(name))
+        all.find(|(_, name)| is_it(name))
     }
 
     /// Takes in the option at `position`, and gives the role of its value.
@@ -131,7 +131,8 @@ impl<'k> Parsed<'k> {
         } else if found.is_none() {
             for (offset, letter) in word.char_indices().skip(1).take(if single_dash { 1 } else { usize::MAX })
             {
-                let (flag, attached) = (format!("-{letter}"), &word[offset + letter.len_utf8()..]);
+                let flag = format!("-{letter}");
+                let attached = &word[offset + letter.len_utf8()..];
                 match self.described(|known| known == flag) {
                     Some((role, name)) if role != Role::Flag => {
                         found = Some((role, name, Some(attached).filter(|attached| !attached.is_empty())));

@@ -20,15 +20,13 @@ impl Classifier {
     pub(super) fn language_of(&self, path: &str, content: &str) -> Option<&str> {
         let first = content.lines().next().and_then(|line| line.strip_prefix("#!"));
         let Some(first) = first else { return Some("shell") };
-        let programs = first.split(['/', ' ']).filter_map(|name| self.entry(name));
+        let mut programs = first.split(['/', ' ']).filter_map(|name| self.entry(name));
         let by_ending = self
             .knowledge
             .languages
             .iter()
             .find(|(_, language)| language.endings.0.iter().any(|ending| path.ends_with(ending)));
-        { programs }
-            .find_map(|(_, entry)| entry.language.as_deref())
-            .or(by_ending.map(|(name, _)| name.as_str()))
+        programs.find_map(|(_, entry)| entry.language.as_deref()).or(by_ending.map(|(name, _)| name.as_str()))
     }
 }
 

@@ -139,7 +139,9 @@ impl Walk<'_> {
         let settings = Vec::from_iter(self.repositories().iter().flat_map(Repository::settings));
         if settings.iter().filter(is_printed).any(|setting| is_secret(&setting)) {
             let mut finding = call.finding(Class::Risky, "would print a login that git's settings hold", &[]);
-            finding.cause.iter_mut().for_each(|cause| cause.words.extend(call.positions()));
+            if let Some(cause) = &mut finding.cause {
+                cause.words.extend(call.positions());
+            }
             self.note(finding.at(call.whole_span()).guarded());
         }
     }

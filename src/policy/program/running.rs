@@ -130,7 +130,8 @@ impl Walk<'_> {
     }
 
     pub(super) fn wrapped(&mut self, call: &Call, mut position: usize) -> Value {
-        let (before, mut assigned) = (self.state.clone(), Vec::new());
+        let before = self.state.clone();
+        let mut assigned = Vec::new();
         while let Some((name, value)) = call.line.get(position).and_then(|word| word.split_once('=')) {
             self.assign(name, value.into(), true, call.spans[position].clone());
             assigned.push(name);

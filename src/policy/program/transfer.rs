@@ -51,7 +51,8 @@ impl Walk<'_> {
         parsed: &Parsed,
         operands: &[Argument],
     ) -> Option<Vec<Push>> {
-        let (classifier, workspace) = (self.classifier, &self.classifier.ground.workspace);
+        let classifier = self.classifier;
+        let workspace = &self.classifier.ground.workspace;
         let known = &classifier.confinement.as_ref()?.broker.remotes;
         let repositories =
             if known.is_empty() || transfer == Transfer::Fetch { Vec::new() } else { self.repositories() };

@@ -79,13 +79,15 @@ impl Classifier {
             return Some(Vec::from_iter(is_secret.then(|| root.to_owned())));
         }
         let is_own = root.starts_with(&self.ground.workspace);
-        let below = root.ancestors().take_while(|folder| is_own && *folder != self.ground.workspace);
-        if { below }.any(|folder| self.knowledge.holds(ListName::Rebuildable, &self.short(folder))) {
+        let mut below = root.ancestors().take_while(|folder| is_own && *folder != self.ground.workspace);
+        if below.any(|folder| self.knowledge.holds(ListName::Rebuildable, &self.short(folder))) {
             return Some(Vec::new());
         }
         let mut known = self.secret_files.0.lock().unwrap_or_else(PoisonError::into_inner);
         let mut entries_left = if is_own { limits::WORKSPACE_ENTRIES } else { limits::GLOB_ENTRIES };
-        let (mut found, mut unread, mut listed) = (Vec::new(), vec![root.to_owned()], HashMap::new());
+        let mut found = Vec::new();
+        let mut unread = vec![root.to_owned()];
+        let mut listed = HashMap::new();
         while let Some(folder) = unread.pop() {
             let changed = folder.metadata().and_then(|facts| facts.modified()).ok();
             let listing = match known.remove(&folder) {
@@ -111,7 +113,8 @@ impl Classifier {
 
     /// Installed packages and build output are left out, since the keys in them are those of others' tests.
     fn list(&self, folder: &Path, entries_left: &mut usize) -> Option<Listing> {
-        let (mut listing, is_own) = (Listing::default(), folder.starts_with(&self.ground.workspace));
+        let mut listing = Listing::default();
+        let is_own = folder.starts_with(&self.ground.workspace);
         let is_in_git = folder.iter().any(|part| part == ".git");
         for entry in folder.read_dir().into_iter().flatten().flatten() {
             *entries_left = entries_left.checked_sub(1)?;

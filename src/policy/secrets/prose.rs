@@ -31,7 +31,9 @@ pub fn redact(text: &str) -> String {
 
 /// `is_secret` gets what a match has before its group, and the group.
 fn mark(pattern: &Regex, text: &str, is_secret: impl Fn(&str, &str) -> bool) -> String {
-    let (mut marked, mut copied, mut from) = (String::new(), 0, 0);
+    let mut marked = String::new();
+    let mut copied = 0;
+    let mut from = 0;
     while let Some(groups) = pattern.captures_at(text.as_bytes(), from) {
         let found = groups.iter().skip(1).flatten().next().expect("each pattern has a group");
         let value = &text[found.range()];

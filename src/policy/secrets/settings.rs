@@ -79,7 +79,8 @@ pub fn mask(text: &str) -> String {
 
 /// Puts the secrets of `original` back where `edited` still has their marks.
 pub fn unmask(edited: &str, original: &str) -> Result<String> {
-    let (spans, mut pieces) = (spans(original), edited.split(MASK));
+    let spans = spans(original);
+    let mut pieces = edited.split(MASK);
     let mut text = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
         let secret = piece.split_once('•').and_then(|(number, rest)| {

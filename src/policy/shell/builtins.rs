@@ -126,7 +126,9 @@ impl Walk<'_> {
             "break" | "continue" if !arguments.is_empty() => here.cwds = unknown_folder(),
             _ => {}
         }
-        self.left_early.take().into_iter().for_each(|earlier| here.merge(earlier));
+        if let Some(earlier) = self.left_early.take() {
+            here.merge(earlier);
+        }
         self.left_early = Some(here);
     }
 
@@ -241,7 +243,8 @@ fn formatted(operands: &[&Value]) -> Value {
     };
     let mut output = Value::default();
     loop {
-        let (mut parts, left) = (format.split('%'), values.len());
+        let mut parts = format.split('%');
+        let left = values.len();
         output.push(parts.next().unwrap_or_default());
         for part in parts {
             let Some(rest) = part.strip_prefix(['s', 'd']) else { return Value::any() };

@@ -188,8 +188,9 @@ impl Walk<'_> {
         let outer = self.left_early.take();
         let output = self.perhaps(inner);
 
-        let early = std::mem::replace(&mut self.left_early, outer);
-        early.into_iter().for_each(|early| self.state.merge(early));
+        if let Some(early) = std::mem::replace(&mut self.left_early, outer) {
+            self.state.merge(early);
+        }
 
         output
     }
@@ -214,7 +215,8 @@ impl Walk<'_> {
             Some(words) => words.iter().flat_map(|word| self.word(word)).collect(),
             None => Vec::new(),
         };
-        let (mut output, span) = (Value::default(), self.span(Some(&clause.loc)));
+        let mut output = Value::default();
+        let span = self.span(Some(&clause.loc));
         let is_bare = values.is_empty();
         for value in values.into_iter().chain(is_bare.then(Value::any)) {
             let round = |walk: &mut Self| {

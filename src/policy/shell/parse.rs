@@ -51,7 +51,10 @@ fn is_as_written(token: &Token, text: &[char]) -> bool {
 }
 
 fn check_tokens(tokens: &[Token], text: &[char]) -> Parsed<()> {
-    let (mut brackets, mut cases, mut open_cases, mut openings) = (0_usize, 0, 0_usize, 0);
+    let mut brackets = 0_usize;
+    let mut cases = 0;
+    let mut open_cases = 0_usize;
+    let mut openings = 0;
     for (index, token) in tokens.iter().enumerate() {
         let is_after_opening = |by| {
             let before = index.checked_sub(by).map(|before| &tokens[before]);
@@ -136,7 +139,9 @@ pub fn braces(text: &str) -> Parsed<Vec<BraceExpressionOrText>> {
 
 /// Every substitution must be closed, since the parser tries each open one in several ways.
 fn check_nesting(text: &str, quoting: Quoting) -> Parsed<()> {
-    let (mut closers, mut subscripts, mut bytes) = (Vec::new(), 0, text.bytes().peekable());
+    let mut closers = Vec::new();
+    let mut subscripts = 0;
+    let mut bytes = text.bytes().peekable();
     while let Some(byte) = bytes.next() {
         let (inner, next) = (closers.last().copied(), bytes.peek().copied());
         let quotes_count = inner.map_or(quoting == Quoting::Word, |closer| closer != b'"');

@@ -64,7 +64,8 @@ impl Walk<'_> {
         });
         let streams = self.redirect(redirects, input);
 
-        let (outer, mut assigned) = (self.state.clone(), Vec::new());
+        let outer = self.state.clone();
+        let mut assigned = Vec::new();
         for item in before {
             if let Item::AssignmentWord(assignment, word) = item {
                 let (variable, value) = self.assignment(assignment);
@@ -192,7 +193,8 @@ impl Walk<'_> {
                     (descriptor, format!("{}\n", &*self.one_word(word)).into())
                 }
                 IoRedirect::HereDocument(descriptor, document) if document.requires_expansion => {
-                    let (text, place) = (document.doc.value.replace("\\\n", ""), self.source.place.clone());
+                    let text = document.doc.value.replace("\\\n", "");
+                    let place = self.source.place.clone();
                     if text.lines().any(|line| line.trim_start_matches('\t') == document.here_end.value) {
                         self.refuse(UNPARSABLE, place.clone());
                     }

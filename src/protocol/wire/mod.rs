@@ -183,8 +183,8 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Wire<R, W> {
     fn pack(&mut self) {
         while let Some(lane) = self.next_lane() {
             let unsent = &mut self.unsent[lane];
-            let (piece, mut packed) =
-                (Vec::from_iter(unsent.drain(..unsent.len().min(PIECE))), Vec::with_capacity(2 * PIECE));
+            let piece = Vec::from_iter(unsent.drain(..unsent.len().min(PIECE)));
+            let mut packed = Vec::with_capacity(2 * PIECE);
             if unsent.is_empty() {
                 unsent.shrink_to(PIECE);
             }

@@ -85,7 +85,8 @@ impl SettingsCopy {
 
     /// An error says why a change inside was dropped.
     pub fn sync(&mut self, vetting: &Vetting) -> Result<()> {
-        let (home, name) = (Home::open(&self.folder)?, PathBuf::from(key(&self.real)));
+        let home = Home::open(&self.folder)?;
+        let name = PathBuf::from(key(&self.real));
         let Ok(real) = fs::read(&self.real) else { return Ok(()) };
         let copy = home.read(&name).unwrap_or_default();
         // A shell empties a file before it writes to it, and git never leaves its settings empty.

@@ -139,7 +139,8 @@ impl Filter {
     }
 
     fn look_up(&self, path: PathBuf) -> Outcome<FileAttr> {
-        let (facts, mut state) = (self.facts(&path)?, self.state());
+        let facts = self.facts(&path)?;
+        let mut state = self.state();
         let known = state.by_path.get(&path).copied();
         let known =
             known.filter(|number| state.nodes.get(number).is_some_and(|node| node.inode == facts.ino()));
@@ -228,7 +229,8 @@ impl Filter {
 
     /// Puts a new file in the place of `to`, since the agent may still have `from` open.
     fn replace_settings(&self, from: &Path, to: &Path) -> Outcome<()> {
-        let (before, after) = (self.read_whole(to).unwrap_or_default(), self.read_whole(from)?);
+        let before = self.read_whole(to).unwrap_or_default();
+        let after = self.read_whole(from)?;
         let checked = self.rules.vetting.check(&self.rules.folder.join(to), &before, &after);
         checked.map_err(|error| self.refuse(to, &error.to_string()))?;
         let new = to.with_file_name(format!("config.{}.lock", uuid::Uuid::new_v4().simple()));

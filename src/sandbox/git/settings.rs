@@ -21,7 +21,9 @@ pub fn values<'a>(config: &'a str, key: &'a str) -> impl Iterator<Item = String>
 }
 
 fn unquote(written: &str) -> String {
-    let (mut value, mut is_quoted, mut signs) = (String::new(), false, written.chars());
+    let mut value = String::new();
+    let mut is_quoted = false;
+    let mut signs = written.chars();
     while let Some(sign) = signs.next() {
         match sign {
             '"' => is_quoted = !is_quoted,
@@ -62,7 +64,8 @@ impl Vetting {
             all.retain(|setting| !harmless.is_match(setting) && !self.places_submodule(file, setting));
             anyhow::Ok(all)
         };
-        let (before, after) = (others(before)?, others(after)?);
+        let before = others(before)?;
+        let after = others(after)?;
         let changed = after.iter().find(|one| !before.contains(one));
         match changed.or_else(|| before.iter().find(|one| !after.contains(one))).or(after.first()) {
             Some(setting) if before != after => {

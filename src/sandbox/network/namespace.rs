@@ -107,7 +107,9 @@ impl Namespace {
 
     /// Moves this process into the namespace, which works only while it has one thread.
     fn enter(&self) -> nix::Result<()> {
-        self.users.iter().try_for_each(|users| setns(users, CloneFlags::CLONE_NEWUSER))?;
+        if let Some(users) = &self.users {
+            setns(users, CloneFlags::CLONE_NEWUSER)?;
+        }
         setns(&self.network, CloneFlags::CLONE_NEWNET)
     }
 
@@ -181,7 +183,9 @@ fn make(bwrap: &Path) -> Result<File> {
         command.env_clear().stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child =
             command.process_group(0).spawn().with_context(|| format!("starting {}", bwrap.display()))?;
-        child.stdout.iter().for_each(|said| processes::await_bwrap(&child, said));
+        if let Some(said) = &child.stdout {
+            processes::await_bwrap(&child, said);
+        }
         let process = child.stdout.take().and_then(|said| BufReader::new(said).lines().next()).transpose()?;
         let network = process.map(|process| File::open(format!("/proc/{process}/ns/net")));
         let ended = child.wait_with_output()?;

@@ -72,7 +72,9 @@ fn of_markdown(text: &str, harmless: &Harmless) -> Option<BTreeSet<String>> {
 
 /// What a merge that has stopped would leave with each side chosen.
 fn sides_of_conflicts(text: &str) -> Option<[String; 2]> {
-    let (mut sides, mut takes, mut has_conflict) = ([String::new(), String::new()], [true, true], false);
+    let mut sides = [String::new(), String::new()];
+    let mut takes = [true, true];
+    let mut has_conflict = false;
     for line in text.split_inclusive('\n') {
         match line.get(..7) {
             Some("<<<<<<<") => (takes, has_conflict) = ([true, false], true),

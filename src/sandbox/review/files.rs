@@ -130,7 +130,8 @@ impl Files {
         while is_being_written(&file) && began.elapsed() < LONGEST_WRITE {
             std::thread::sleep(Duration::from_millis(1));
         }
-        let (facts, mut bytes) = (file.metadata()?, Vec::new());
+        let facts = file.metadata()?;
+        let mut bytes = Vec::new();
         file.take(limits::SETTINGS as u64).read_to_end(&mut bytes)?;
         Ok((stamp(&facts), Some(Content { mode: facts.mode(), bytes })))
     }

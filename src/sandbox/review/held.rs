@@ -46,7 +46,9 @@ impl Held {
         old: Option<&Content>,
     ) -> Result<()> {
         let place = within.join(key(&review.folder.join(path).join(new.hash())));
-        let (folder, path, record) = (review.folder.clone(), path.to_owned(), review.record.clone());
+        let folder = review.folder.clone();
+        let path = path.to_owned();
+        let record = review.record.clone();
         let held = Self { place, folder, path, record, mode: new.mode, at: jiff::Timestamp::now() };
         fs::create_dir_all(&held.place)?;
         fs::write(held.place.join(NEW), &new.bytes)?;

@@ -74,7 +74,8 @@ impl Record {
     }
 
     fn remember(&mut self, folder: &Path, path: &Path, content: &Content) -> io::Result<()> {
-        let (key, version) = (super::key(path), Version { hash: content.hash(), mode: content.mode });
+        let key = super::key(path);
+        let version = Version { hash: content.hash(), mode: content.mode };
         let versions = self.versions.entry(key.clone()).or_default();
         if versions.iter().all(|known| known.hash != version.hash) {
             record::write_quickly(&stored(folder, path, &version), &content.bytes)?;
@@ -130,7 +131,9 @@ impl Review {
             let acting = File::options().create(true).append(true).open(folder.join("acting"))?;
             if acting.try_lock().is_ok() {
                 record.roots.clear();
-                self.repository(spec).into_iter().for_each(|git| record.tips.note_users(git.tips()));
+                if let Some(git) = self.repository(spec) {
+                    record.tips.note_users(git.tips());
+                }
             }
             acting.lock_shared()?;
             self.acting = Some(acting);
@@ -244,8 +247,8 @@ impl Review {
     }
 
     fn passes(&self, path: &Path, content: &Content, record: &Record, spec: &Spec) -> bool {
-        let (hash, seen) =
-            (content.hash(), record.versions.get(&super::key(path)).map_or(&[][..], Vec::as_slice));
+        let hash = content.hash();
+        let seen = record.versions.get(&super::key(path)).map_or(&[][..], Vec::as_slice);
         let runnable = |bytes: &[u8]| content::runnable(path, bytes, &spec.harmless);
         let parts = if content.is_link() { None } else { runnable(&content.bytes) };
         if seen.iter().any(|version| version.hash == hash) || parts.as_ref().is_some_and(BTreeSet::is_empty) {
@@ -285,7 +288,9 @@ impl Review {
     pub fn end(&mut self, spec: &Spec) -> Result<()> {
         let Some(acting) = self.acting.take() else { return Ok(()) };
         Record::change(&self.of.record, |record| {
-            self.repository(spec).into_iter().for_each(|git| record.tips.note_agents(git.tips()));
+            if let Some(git) = self.repository(spec) {
+                record.tips.note_agents(git.tips());
+            }
             drop(acting);
             Ok(())
         })

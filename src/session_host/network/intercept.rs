@@ -237,7 +237,8 @@ impl Interceptor {
         let ports =
             BTreeSet::from_iter(named.chain(USUAL_PORTS.into_iter().filter(|_| !address.is_loopback())));
         let listen = |port| {
-            let (shared, listener) = (self.shared.clone(), self.shared.inside.listen(address, port).ok()?);
+            let shared = self.shared.clone();
+            let listener = self.shared.inside.listen(address, port).ok()?;
             let destination = Destination { host: host.clone(), port };
             let target = Target { destination, address: is_literal.then(|| (address, port).into()) };
             Some(async move {

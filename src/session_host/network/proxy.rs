@@ -184,7 +184,8 @@ async fn http(own: &mut Outbound, proxy: &Target) -> Result<Next, Failure> {
 
 async fn exchange(client: Client, mut server: TcpStream, body: Body) {
     let Client { mut stream, early, .. } = client;
-    let ((from_client, to_client), (from_server, mut to_server)) = (stream.split(), server.split());
+    let (from_client, to_client) = stream.split();
+    let (from_server, mut to_server) = server.split();
     let send_body = async {
         let mut from_client = BufReader::new(early.as_slice().chain(from_client));
         copy_body(&mut from_client, &mut to_server, body).await.ok();

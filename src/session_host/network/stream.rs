@@ -97,7 +97,8 @@ impl Client {
 
 /// Carries both directions until both have ended. A reset on one side is passed on to the other.
 pub async fn join(mut one: TcpStream, mut other: TcpStream) {
-    let ((from_one, to_one), (from_other, to_other)) = (one.split(), other.split());
+    let (from_one, to_one) = one.split();
+    let (from_other, to_other) = other.split();
     let (there, back) = tokio::join!(carry(from_one, to_other), carry(from_other, to_one));
     if there.is_err() || back.is_err() {
         [one, other].iter().for_each(|stream| drop(stream.set_zero_linger()));

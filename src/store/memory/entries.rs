@@ -158,8 +158,8 @@ impl MemoryDb {
              AND (?4 IS NULL OR kind = ?4) AND (?5 OR state = 'active' AND coalesce(expires > ?6, TRUE))
              ORDER BY id {order} LIMIT {PAGE} + 1"
         );
-        let (own, kind) =
-            (self.scopes(project)?.pop().map(|scope| scope.0), filter.kind.map(|kind| kind.to_string()));
+        let own = self.scopes(project)?.pop().map(|scope| scope.0);
+        let kind = filter.kind.map(|kind| kind.to_string());
         let start = if after == 0 { start } else { after };
         let mut items = self.entries(
             &sql,

@@ -28,7 +28,8 @@ fn word(scope: Scope, term: &str) -> String {
 impl MemoryDb {
     pub(super) fn index(&self, entry: &Entry, scope: Scope, filing: &Filing) -> Result<()> {
         let source = entry.source.as_ref().map(|source| Fingerprint::of(word(scope, source)).0);
-        let (at, expires) = (entry.at.as_second(), entry.expires.map(Timestamp::as_second));
+        let at = entry.at.as_second();
+        let expires = entry.expires.map(Timestamp::as_second);
         self.run(
             "INSERT INTO cards VALUES (?, ?, ?, ?, ?, ?, ?, FALSE)",
             params![entry.id.0, scope.0, at, expires, filing.terms.len() as i64, source, filing.speaker],
