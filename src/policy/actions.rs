@@ -73,7 +73,7 @@ impl Classifier {
     }
 
     pub fn command(&self, command: &str, cwd: Option<&Path>) -> Assessment {
-        shell::assess(self, command, &self.ground.cwd.join(cwd.unwrap_or(Path::new(""))))
+        shell::assess(self, command, &self.context.cwd.join(cwd.unwrap_or(Path::new(""))))
     }
 
     fn edit(&self, file: &FileDiff) -> Vec<Finding> {
@@ -86,12 +86,12 @@ impl Classifier {
     }
 
     fn file(&self, path: Value, access: Access) -> Vec<Finding> {
-        let path = expand_home(Path::new(&*path), self.ground.home.as_deref());
+        let path = expand_home(Path::new(&*path), self.context.home.as_deref());
         if path.as_os_str().as_encoded_bytes().starts_with(b"~") || path.as_os_str().len() > limits::PATH {
             return vec![Finding::risky("names a file that cannot be placed")];
         }
         // An agent may fold `..` before it follows links, or after.
-        let path = self.ground.cwd.join(path);
+        let path = self.context.cwd.join(path);
         let mut ways = vec![super::disk::folded(&path), path];
         ways.dedup();
         let judge = |path: &std::path::PathBuf| {
@@ -102,7 +102,7 @@ impl Classifier {
 
     /// An agent's own search is ripgrep's, with hidden files. `path` may end in a glob for the files.
     fn search(&self, path: &Path, pattern: &str, matching: LineMatching) -> Vec<Finding> {
-        let path = self.ground.cwd.join(expand_home(path, self.ground.home.as_deref()));
+        let path = self.context.cwd.join(expand_home(path, self.context.home.as_deref()));
         let Some(root) = path.ancestors().find(|part| part.exists()) else { return Vec::new() };
         let glob = path.strip_prefix(root).ok().map(|glob| glob.to_string_lossy().into_owned());
         let search = Search {
@@ -127,7 +127,7 @@ impl Classifier {
         let mut strings = arguments.split('"').filter(|text| !text.contains(char::is_whitespace));
         if let Some(secret) = strings.find(|text| text.contains(['.', '/']) && self.is_secret(text)) {
             Finding::risky(format!("hands {} to an MCP server, which may hold secrets", Value::from(secret)))
-        } else if arguments.contains("://") && !self.ground.has_own_network {
+        } else if arguments.contains("://") && !self.context.has_own_network {
             Finding::risky("hands an address to an MCP server, which can carry data out")
         } else {
             Finding::new(Class::Read, "calls a tool that its MCP server marks read-only")

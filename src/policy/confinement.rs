@@ -15,7 +15,7 @@ use crate::{
 
 /// What a sandbox shows.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Layout {
+pub struct SandboxLayout {
     pub plan: MountPlan,
     /// Where a write stays the session's own, and nobody would expect otherwise.
     pub scratch: Vec<PathBuf>,
@@ -36,7 +36,7 @@ pub struct Layout {
     pub services: Vec<Destination>,
 }
 
-impl Layout {
+impl SandboxLayout {
     /// Whether `path` lies in a scratch folder, and not in a folder of the user's that is mounted within one.
     pub(super) fn is_scratch(&self, path: &Path) -> bool {
         let mount = self.plan.covering(path).map_or(Path::new("/"), |mount| &mount.path);
@@ -60,7 +60,7 @@ impl Brokered {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Confinement {
-    pub(super) layout: Layout,
+    pub(super) layout: SandboxLayout,
     /// What the sandbox lacks, by the names that `registry/commands` uses.
     pub(super) lacking: BTreeMap<String, Need>,
     pub(super) has_ssh_remote: bool,
@@ -88,7 +88,12 @@ impl Confinement {
             && self.layout.plan.sight(&path) != Sight::Writable
     }
 
-    pub fn new(layout: Layout, defaults: &SandboxDefaults, granted: &[String], has_ssh_remote: bool) -> Self {
+    pub fn new(
+        layout: SandboxLayout,
+        defaults: &SandboxDefaults,
+        granted: &[String],
+        has_ssh_remote: bool,
+    ) -> Self {
         let need = |what, grant| Need {
             text: format!("needs {what}, which the sandbox keeps from it"),
             grant,

@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use super::{
-    Ground,
+    ActionContext,
     finding::{Cause, Finding, Network, Target},
     value::Value,
 };
@@ -14,13 +14,13 @@ use crate::{
 };
 
 /// A wildcard never adds risk: what makes a finding risky must be spelled out in the pattern.
-pub fn allows(pattern: &Pattern, finding: &Finding, ground: &Ground) -> bool {
-    let spells = |glob: &str, path: &Path| forms(path, ground).any(|form| escape(&form) == glob);
+pub fn allows(pattern: &Pattern, finding: &Finding, context: &ActionContext) -> bool {
+    let spells = |glob: &str, path: &Path| forms(path, context).any(|form| escape(&form) == glob);
     let matches =
-        |glob: &str, path: &Path| spells(glob, path) || !finding.guarded && holds(glob, path, ground);
+        |glob: &str, path: &Path| spells(glob, path) || !finding.guarded && holds(glob, path, context);
     match (pattern, &finding.cause, &finding.target) {
         (Pattern::Command(words), Some(cause), _) => {
-            cause.starts.iter().any(|&start| fits(words, start, cause, finding, ground))
+            cause.starts.iter().any(|&start| fits(words, start, cause, finding, context))
         }
         (Pattern::Read(glob), _, Some(Target::Read(path)))
         | (Pattern::Edit(glob), _, Some(Target::Read(path) | Target::Edit(path))) => matches(glob, path),
@@ -36,10 +36,10 @@ pub fn allows(pattern: &Pattern, finding: &Finding, ground: &Ground) -> bool {
     }
 }
 
-pub fn catches(pattern: &Pattern, finding: &Finding, ground: &Ground) -> bool {
+pub fn catches(pattern: &Pattern, finding: &Finding, context: &ActionContext) -> bool {
     match (pattern, &finding.cause, &finding.target) {
         (Pattern::Command(words), Some(cause), _) => {
-            resembles(words, cause, ground) || is_handed_on(words, cause, finding)
+            resembles(words, cause, context) || is_handed_on(words, cause, finding)
         }
         (Pattern::Read(glob), _, Some(Target::Read(path) | Target::Edit(path)))
         | (Pattern::Edit(glob), _, Some(Target::Edit(path) | Target::Delete(path))) => {
@@ -47,13 +47,13 @@ pub fn catches(pattern: &Pattern, finding: &Finding, ground: &Ground) -> bool {
             let folder = glob.strip_suffix("/*").unwrap_or(glob);
             let is_named = |path: &Path| {
                 let name =
-                    path.file_name().filter(|_| !glob.contains('/') && !ground.workspace.starts_with(path));
-                holds(folder, path, ground)
+                    path.file_name().filter(|_| !glob.contains('/') && !context.workspace.starts_with(path));
+                holds(folder, path, context)
                     || name.is_some_and(|name| fast_glob::glob_match(glob, name.as_encoded_bytes()))
             };
             let takes_along = matches!(finding.target, Some(Target::Delete(_)))
-                && (*path == ground.workspace
-                    || forms(path, ground).any(|form| Path::new(glob).starts_with(form)));
+                && (*path == context.workspace
+                    || forms(path, context).any(|form| Path::new(glob).starts_with(form)));
             takes_along || path.ancestors().any(is_named)
         }
         (Pattern::Net(host), _, Some(Target::Net(destination))) => host.catches(destination),
@@ -75,10 +75,10 @@ fn names(pattern: &Pattern, finding: &Finding) -> bool {
 }
 
 /// The ways to write a path in a rule, the shortest first.
-pub fn forms(path: &Path, ground: &Ground) -> impl Iterator<Item = String> {
-    let inside = path.strip_prefix(&ground.workspace).ok().map(|inside| inside.display().to_string());
+pub fn forms(path: &Path, context: &ActionContext) -> impl Iterator<Item = String> {
+    let inside = path.strip_prefix(&context.workspace).ok().map(|inside| inside.display().to_string());
     let inside = inside.filter(|inside| !inside.is_empty());
-    inside.into_iter().chain([shorten_home(path, ground.home.as_deref()), path.display().to_string()])
+    inside.into_iter().chain([shorten_home(path, context.home.as_deref()), path.display().to_string()])
 }
 
 pub fn escape(path: &str) -> String {
@@ -86,24 +86,30 @@ pub fn escape(path: &str) -> String {
 }
 
 /// A relative glob stays in the workspace, however many stars it has.
-fn holds(glob: &str, path: &Path, ground: &Ground) -> bool {
+fn holds(glob: &str, path: &Path, context: &ActionContext) -> bool {
     let anchor = |text: &str| text.chars().next().filter(|first| matches!(first, '/' | '~'));
     let folder = glob.strip_suffix("/**").unwrap_or(glob);
-    let is_all = glob == "**" && path == ground.workspace;
+    let is_all = glob == "**" && path == context.workspace;
     is_all
-        || forms(path, ground).any(|form| {
+        || forms(path, context).any(|form| {
             anchor(&form) == anchor(glob)
                 && (fast_glob::glob_match(glob, &form) || fast_glob::glob_match(folder, &form))
         })
 }
 
-fn word_matches(wanted: &Wildcard, word: &Value, ground: &Ground) -> bool {
+fn word_matches(wanted: &Wildcard, word: &Value, context: &ActionContext) -> bool {
     let spelled = word.spelled();
-    wanted.matches(&spelled) || wanted.matches(&shorten_home(Path::new(&spelled), ground.home.as_deref()))
+    wanted.matches(&spelled) || wanted.matches(&shorten_home(Path::new(&spelled), context.home.as_deref()))
 }
 
 /// Whether the pattern matches the command word for word from `start`. A final star takes any number of words.
-fn fits(pattern: &[Wildcard], start: usize, cause: &Cause, finding: &Finding, ground: &Ground) -> bool {
+fn fits(
+    pattern: &[Wildcard],
+    start: usize,
+    cause: &Cause,
+    finding: &Finding,
+    context: &ActionContext,
+) -> bool {
     let line = &cause.line[start..];
     let (pattern, open) = match pattern.split_last() {
         Some((last, before)) if last.is_anything() => (before, true),
@@ -119,17 +125,17 @@ fn fits(pattern: &[Wildcard], start: usize, cause: &Cause, finding: &Finding, gr
         })
     };
     (line.len() == pattern.len() || open && line.len() > pattern.len())
-        && pattern.iter().zip(line).all(|(wanted, word)| word_matches(wanted, word, ground))
+        && pattern.iter().zip(line).all(|(wanted, word)| word_matches(wanted, word, context))
         && (finding.concern.class < Class::Risky || cause.words.iter().all(is_spelled))
 }
 
 /// Whether the command has the pattern's program and subcommands in order, and its other words anywhere after.
-fn resembles(pattern: &[Wildcard], cause: &Cause, ground: &Ground) -> bool {
+fn resembles(pattern: &[Wildcard], cause: &Cause, context: &ActionContext) -> bool {
     let is_option = |wanted: &&Wildcard| wanted.literal().is_some_and(|word| word.starts_with('-'));
     let Some((&first, subcommands)) = cause.command.split_first() else { return false };
     let (program, arguments) = (&cause.line[first], &cause.line[first + 1..]);
     let is_program =
-        |wanted: &Wildcard| word_matches(wanted, program, ground) || names_program(wanted, program);
+        |wanted: &Wildcard| word_matches(wanted, program, context) || names_program(wanted, program);
     let leading = pattern[1..].iter().take_while(|wanted| !is_option(wanted));
     let leading = leading.filter(|wanted| !wanted.literal().is_some_and(|word| word.starts_with('+')));
     let synonyms: Vec<_> = cause.synonyms.iter().map(Value::from).collect();
@@ -142,7 +148,7 @@ fn resembles(pattern: &[Wildcard], cause: &Cause, ground: &Ground) -> bool {
         wanted.is_anything()
             || letters.is_some_and(|letters| letters.chars().all(has_letter))
             || arguments.iter().any(|word| {
-                word_matches(wanted, word, ground)
+                word_matches(wanted, word, context)
                     || is_meant(wanted, word)
                     || word
                         .split_once('=')

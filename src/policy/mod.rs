@@ -31,13 +31,13 @@ use std::{
 };
 
 use anyhow::Result;
-pub use confinement::{Brokered, Confinement, Layout};
+pub use confinement::{Brokered, Confinement, SandboxLayout};
 pub use effects::Footprint;
 pub use finding::{Assessment, Finding};
 pub use hosts::{assess_connection, remote_destination};
 pub use remedies::Remedy;
 pub use repository::RunGit;
-pub use verdict::{Standing, Verdict, decide};
+pub use verdict::{SessionPolicy, Verdict, decide};
 
 use crate::{
     config::{Paths, knowledge::Knowledge},
@@ -46,7 +46,7 @@ use crate::{
 
 /// Where an agent's actions run: its folders, and what its sandbox allows.
 #[derive(Clone, Debug, Default)]
-pub struct Ground {
+pub struct ActionContext {
     pub workspace: PathBuf,
     pub cwd: PathBuf,
     pub home: Option<PathBuf>,
@@ -62,7 +62,7 @@ pub struct Ground {
 #[derive(Clone)]
 pub struct Classifier {
     knowledge: Arc<Knowledge>,
-    pub ground: Ground,
+    pub context: ActionContext,
     /// What is known of the sandbox in which the agent runs.
     confinement: Option<Confinement>,
     /// Where there is no sandbox to look at, what one would show.
@@ -98,7 +98,7 @@ impl Classifier {
             ],
             false => vec![paths.config.clone(), paths.config_file(), paths.rules_file()],
         };
-        let ground = Ground {
+        let context = ActionContext {
             workspace,
             cwd: real(cwd),
             home: home.map(real),
@@ -109,8 +109,8 @@ impl Classifier {
         };
         Ok(Self {
             knowledge: Knowledge::load(paths)?,
-            secret_files: secrets::SecretFiles::of(&ground.workspace),
-            ground,
+            secret_files: secrets::SecretFiles::of(&context.workspace),
+            context,
             confinement: None,
             usual_mounts: None,
             git: None,
@@ -121,8 +121,8 @@ impl Classifier {
     }
 
     pub fn confine(&mut self, confinement: Confinement) {
-        self.ground.has_own_network = confinement.layout.has_own_network;
-        self.ground.has_way_out = confinement.has_way_out;
+        self.context.has_own_network = confinement.layout.has_own_network;
+        self.context.has_way_out = confinement.has_way_out;
         self.confinement = Some(confinement);
     }
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    Assessment, Classifier, Confinement, Finding, Layout,
+    Assessment, Classifier, Confinement, Finding, SandboxLayout,
     finding::Target,
     places::{Zone, is_stream},
     value::NAME,
@@ -24,7 +24,7 @@ impl Classifier {
     /// subcommand and of its program, and `remotes` the addresses that git would use.
     /// A need that a grant would meet always asks, since no rule can make the command work, unless the
     /// broker meets it.
-    pub(super) fn lack(
+    pub(super) fn unmet_need(
         &self,
         entries: [&Entry; 2],
         class: Class,
@@ -71,7 +71,7 @@ impl Classifier {
             |file: PathBuf| file.metadata().is_ok_and(|facts| facts.is_file() && facts.mode() & 0o004 == 0);
         outside.is_some_and(|file| !is_private(file))
             && !["/proc", "/dev", "/run"].iter().any(|live| path.starts_with(live))
-            && !self.ground.home.as_ref().is_some_and(|home| home.starts_with(path))
+            && !self.context.home.as_ref().is_some_and(|home| home.starts_with(path))
             && !path.to_string_lossy().contains(NAME)
     }
 
@@ -118,7 +118,7 @@ impl Classifier {
 
     /// What would have to be shown for `path` to be read or written. Of a glob or a new file, that is its folder.
     pub(super) fn mount_for(&self, path: &Path, write: bool) -> Option<SharedPath> {
-        let Layout { plan, closed, is_read_only, .. } = &self.confinement.as_ref()?.layout;
+        let SandboxLayout { plan, closed, is_read_only, .. } = &self.confinement.as_ref()?.layout;
         let is_pattern = path.to_string_lossy().contains(['*', '?', '[']);
         let reach = if write || is_pattern { usize::MAX } else { 1 };
         let path = path.ancestors().take(reach).find(|part| part.exists())?;
@@ -128,8 +128,8 @@ impl Classifier {
             .filter(|folder| write && path.is_file() && !closed.iter().any(|one| one.starts_with(folder)));
         let path = folder.unwrap_or(path);
         let is_barred = closed.iter().any(|closed| closed.starts_with(path))
-            || self.ground.own_folders.iter().any(|own| path.starts_with(own))
-            || path.starts_with(&self.ground.workspace)
+            || self.context.own_folders.iter().any(|own| path.starts_with(own))
+            || path.starts_with(&self.context.workspace)
             || ["/proc", "/sys", "/dev", "/run"].iter().any(|system| path.starts_with(system))
             || write && (*is_read_only || plan.covering(path).is_none() && !is_writable_outside(path));
         (!is_barred).then(|| SharedPath { path: path.to_owned(), write })

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{
     Classifier, disk,
     finding::{Finding, Target},
-    value::{NAME, Value, is_stand_in},
+    value::{NAME, Value, is_placeholder},
 };
 use crate::{
     config::{knowledge::ListName, shorten_home},
@@ -66,7 +66,7 @@ pub enum Zone {
 }
 
 /// Names of secrets that a glob could be after.
-const BAIT: [&str; 4] = [".env", ".ssh", ".netrc", ".npmrc"];
+const SECRET_NAMES: [&str; 4] = [".env", ".ssh", ".netrc", ".npmrc"];
 
 pub fn is_stream(path: &Path) -> bool {
     let named = |name: &str| {
@@ -80,18 +80,18 @@ pub fn is_stream(path: &Path) -> bool {
 impl Classifier {
     /// A path as reasons and the registry's lists write it: relative in the workspace, else from `~` or the root.
     pub(super) fn short(&self, path: &Path) -> String {
-        match path.strip_prefix(&self.ground.workspace) {
+        match path.strip_prefix(&self.context.workspace) {
             Ok(inside) if inside.as_os_str().is_empty() => ".".to_owned(),
             Ok(inside) if self.is_in_workspace(path) => inside.display().to_string(),
-            _ => shorten_home(path, self.ground.home.as_deref()),
+            _ => shorten_home(path, self.context.home.as_deref()),
         }
     }
 
     /// A session in the home folder does not make the dot files there its own.
     fn is_in_workspace(&self, path: &Path) -> bool {
-        let home = self.ground.home.as_deref().filter(|home| home.starts_with(&self.ground.workspace));
+        let home = self.context.home.as_deref().filter(|home| home.starts_with(&self.context.workspace));
         let in_home = home.and_then(|home| path.strip_prefix(home).ok());
-        path.starts_with(&self.ground.workspace)
+        path.starts_with(&self.context.workspace)
             && !in_home.is_some_and(|below| below.as_os_str().as_encoded_bytes().starts_with(b"."))
     }
 
@@ -101,7 +101,7 @@ impl Classifier {
             && self.confinement.as_ref().is_none_or(|inside| inside.layout.is_scratch(real));
         if self.is_in_workspace(real) {
             Zone::Workspace
-        } else if self.ground.sandboxed && is_temporary || holds(ListName::AgentNotes) {
+        } else if self.context.sandboxed && is_temporary || holds(ListName::AgentNotes) {
             Zone::Scratch
         } else if holds(ListName::Readable) || holds(ListName::Toolchains) {
             Zone::Readable
@@ -136,7 +136,8 @@ impl Classifier {
         holds(short)
             || path != short && holds(path)
             || !name.is_known()
-                && (holds(&Value::unquoted(path).replace(is_stand_in, "")) || BAIT.iter().any(is_after))
+                && (holds(&Value::unquoted(path).replace(is_placeholder, ""))
+                    || SECRET_NAMES.iter().any(is_after))
     }
 
     /// `path` is absolute. The first finding is about the path as it is spelled; any others are
@@ -160,9 +161,9 @@ impl Classifier {
             let unlinks = access.deletes() && !path.as_os_str().as_encoded_bytes().ends_with(b"/");
             let real = match path.parent().zip(path.file_name()).filter(|_| unlinks) {
                 Some((folder, name)) => {
-                    disk::resolve(folder, &self.ground.workspace).map(|folder| folder.join(name))
+                    disk::resolve(folder, &self.context.workspace).map(|folder| folder.join(name))
                 }
-                None => disk::resolve(&path, &self.ground.workspace),
+                None => disk::resolve(&path, &self.context.workspace),
             };
             match real {
                 None => findings.push(Finding::risky("follows links that never end")),
@@ -198,10 +199,10 @@ impl Classifier {
         let zone = self.zone(path);
         let only_reads = matches!(access, Access::Look | Access::Read | Access::Search);
         let sees = !matches!(access, Access::Look | Access::Write) || zone != Zone::Workspace;
-        let holds_home = self.ground.home.as_ref().is_some_and(|home| home.starts_with(path));
+        let holds_home = self.context.home.as_ref().is_some_and(|home| home.starts_with(path));
         let finding = match zone {
             _ if access != Access::Look
-                && self.ground.own_folders.iter().any(|own| path.starts_with(own)) =>
+                && self.context.own_folders.iter().any(|own| path.starts_with(own)) =>
             {
                 return Finding::risky(format!("{verb} {short}, which is Pilothouse's own"));
             }
@@ -249,7 +250,7 @@ impl Classifier {
         let is_output = zone == Zone::Scratch || self.knowledge.holds(ListName::BuildOutput, short);
         let is_named = access == Access::Delete && short.is_known();
         let class =
-            if self.ground.sandboxed && (is_output || is_named) { Class::Write } else { Class::Risky };
+            if self.context.sandboxed && (is_output || is_named) { Class::Write } else { Class::Risky };
         Finding::new(
             class,
             match access {

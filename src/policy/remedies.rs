@@ -42,8 +42,8 @@ impl Classifier {
         };
         let mut remedies = Vec::new();
         for (written, write) in paths {
-            let path = self.ground.cwd.join(expand_home(&written, self.ground.home.as_deref()));
-            let Some(path) = disk::resolve(&path, &self.ground.workspace) else { continue };
+            let path = self.context.cwd.join(expand_home(&written, self.context.home.as_deref()));
+            let Some(path) = disk::resolve(&path, &self.context.workspace) else { continue };
             let is_kept_from_it = match layout.plan.sight(&path) {
                 Sight::Hidden => write || !self.is_there(&path),
                 Sight::ReadOnly => write,

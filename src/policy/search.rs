@@ -128,7 +128,7 @@ fn from_extended(pattern: &str) -> String {
 impl Search {
     /// The secret files at or below `path` in which it finds something. None if there is too much to look through.
     pub fn hits(&self, classifier: &Classifier, path: &Path) -> Option<Vec<PathBuf>> {
-        let root = disk::resolve(path, &classifier.ground.workspace)?;
+        let root = disk::resolve(path, &classifier.context.workspace)?;
         // To search any other place asks anyway, or finds only installed programs.
         if !matches!(classifier.zone(&root), Zone::Workspace | Zone::Shown) {
             return Some(Vec::new());
@@ -180,7 +180,7 @@ impl Search {
     pub fn findings(&self, classifier: &Classifier, path: &Path) -> Vec<Finding> {
         match self.hits(classifier, path) {
             Some(hits) => {
-                hits.into_iter().map(|file| classifier.exposure("would print from", file)).collect()
+                hits.into_iter().map(|file| classifier.exposed_secret("would print from", file)).collect()
             }
             None => vec![Finding::risky("searches too many files to check for secrets")],
         }
@@ -189,7 +189,7 @@ impl Search {
 
 impl Classifier {
     /// A secret file that an action does not name. Only a rule for that file allows it.
-    pub(super) fn exposure(&self, verb: &str, file: PathBuf) -> Finding {
+    pub(super) fn exposed_secret(&self, verb: &str, file: PathBuf) -> Finding {
         let reason =
             format!("{verb} {}, which may hold secrets", super::value::Value::from(self.short(&file)));
         Finding::risky(reason).guarded().touching(Target::Read(file))

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::{
-    Ground,
+    ActionContext,
     finding::{Cause, Finding, Network, Target},
     matching,
-    value::{Value, is_stand_in},
+    value::{Value, is_placeholder},
 };
 use crate::{
     config::shorten_home,
@@ -18,29 +18,29 @@ const MOST: usize = 8;
 
 /// Patterns that together allow all of `open`, or none if no rule can. `all` has the rest of the
 /// action's findings too.
-pub fn patterns(open: &[&Finding], all: &[Finding], ground: &Ground) -> Vec<Pattern> {
+pub fn patterns(open: &[&Finding], all: &[Finding], context: &ActionContext) -> Vec<Pattern> {
     let mut patterns: Vec<Pattern> = Vec::new();
     let mut open = open.to_vec();
     // A rule for a wrapper covers what it wraps, so it comes first.
     open.sort_by_key(|finding| finding.cause.as_ref().map_or(usize::MAX, |cause| cause.starts.len()));
     for finding in &open {
-        if patterns.iter().any(|pattern| matching::allows(pattern, finding, ground)) {
+        if patterns.iter().any(|pattern| matching::allows(pattern, finding, context)) {
             continue;
         }
         let pattern = match (&finding.cause, &finding.target) {
             (Some(_), _)
                 if let Network::Fetch(from) = &finding.network
-                    && ground.has_own_network =>
+                    && context.has_own_network =>
             {
                 Some(Pattern::Net(from.into()))
             }
-            (Some(cause), _) => Some(command(cause, all, ground)),
-            (None, Some(target)) if !finding.sweeping => about(target, finding, ground),
+            (Some(cause), _) => Some(command(cause, all, context)),
+            (None, Some(target)) if !finding.sweeping => about(target, finding, context),
             (None, _) => None,
         };
         // Read back as it would be saved, which refuses what cannot be written as a rule.
         let pattern = pattern.and_then(|pattern| pattern.to_string().parse().ok());
-        match pattern.filter(|pattern| patterns.len() < MOST && matching::allows(pattern, finding, ground)) {
+        match pattern.filter(|pattern| patterns.len() < MOST && matching::allows(pattern, finding, context)) {
             Some(pattern) => patterns.push(pattern),
             None => return Vec::new(),
         }
@@ -50,7 +50,7 @@ pub fn patterns(open: &[&Finding], all: &[Finding], ground: &Ground) -> Vec<Patt
 
 /// A command that is risky and no routine, or that names the files it changes, is spelled out whole. Any other
 /// is left open after its subcommand, script or target.
-fn command(cause: &Cause, all: &[Finding], ground: &Ground) -> Pattern {
+fn command(cause: &Cause, all: &[Finding], context: &ActionContext) -> Pattern {
     let start = cause.starts.last().copied().unwrap_or_default();
     let on_line = all.iter().filter_map(|finding| {
         let other = finding.cause.as_ref().filter(|other| Arc::ptr_eq(&other.line, &cause.line))?;
@@ -68,18 +68,18 @@ fn command(cause: &Cause, all: &[Finding], ground: &Ground) -> Pattern {
         .max(start);
     let end = if is_exact { cause.line.len() } else { last + 1 };
     let word = |word: &Value| match word.spelled() {
-        unknown if unknown.contains(is_stand_in) => Wildcard::anything(),
-        spelled => Wildcard::exactly(&shorten_home(spelled.as_ref(), ground.home.as_deref())),
+        unknown if unknown.contains(is_placeholder) => Wildcard::anything(),
+        spelled => Wildcard::exactly(&shorten_home(spelled.as_ref(), context.home.as_deref())),
     };
     Pattern::Command(
         cause.line[start..end].iter().map(word).chain((!is_exact).then(Wildcard::anything)).collect(),
     )
 }
 
-fn about(target: &Target, finding: &Finding, ground: &Ground) -> Option<Pattern> {
+fn about(target: &Target, finding: &Finding, context: &ActionContext) -> Option<Pattern> {
     let glob =
         |path| {
-            let form = matching::forms(path, ground).next().filter(|form| !form.contains(is_stand_in))?;
+            let form = matching::forms(path, context).next().filter(|form| !form.contains(is_placeholder))?;
             let folder = form.rsplit_once('/').filter(|_| finding.concern.class < Class::Risky);
             Some(folder.map_or_else(
                 || matching::escape(&form),

@@ -1,20 +1,20 @@
 //! Weighs an action's findings against the session's mode and rules: deny, then ask, then allow.
 
 use super::{
-    Ground,
+    ActionContext,
     finding::{Assessment, Finding},
     matching, suggest,
 };
 use crate::model::{ApprovalMode, Concern, Decider, Effect, Need, Pattern, Rule, text};
 
 /// The mode, the rules and the sandbox against which a session's action is weighed.
-pub struct Standing<'a> {
+pub struct SessionPolicy<'a> {
     pub mode: ApprovalMode,
     /// The session's rules, or else why they cannot be read.
     pub rules: Result<Vec<&'a Rule>, &'a str>,
     /// The ask and deny rules in the agent's own settings. They hold in every mode.
     pub prohibitions: &'a [Rule],
-    pub ground: &'a Ground,
+    pub context: &'a ActionContext,
     /// What the action wants that its sandbox keeps from it.
     pub needs: &'a [Need],
     /// No connection asks, even if its sandbox was built with a network of its own.
@@ -37,10 +37,10 @@ pub enum Verdict {
 const MOST_CONCERNS: usize = 8;
 
 /// `summary` is the text to which the spans refer.
-pub fn decide(assessment: &Assessment, summary: &str, standing: &Standing) -> Verdict {
-    let assessment = assessment.under(standing.rules.as_deref().unwrap_or_default(), standing.is_open);
-    let (findings, Standing { mode, ground, .. }) = (&assessment.findings, standing);
-    let rules = match &standing.rules {
+pub fn decide(assessment: &Assessment, summary: &str, session: &SessionPolicy) -> Verdict {
+    let assessment = assessment.under(session.rules.as_deref().unwrap_or_default(), session.is_open);
+    let (findings, SessionPolicy { mode, context, .. }) = (&assessment.findings, session);
+    let rules = match &session.rules {
         Ok(rules) => rules,
         Err(mistake) => {
             let reason = format!("the rules cannot be read: {mistake}");
@@ -59,8 +59,8 @@ pub fn decide(assessment: &Assessment, summary: &str, standing: &Standing) -> Ve
     let having = |effect| rules.iter().copied().filter(move |rule: &&Rule| rule.effect == effect);
     let caught = |effect| {
         let ours = having(effect).filter(|_| effect == Effect::Deny || *mode != ApprovalMode::Trusting);
-        ours.chain(standing.prohibitions.iter().filter(|rule| rule.effect == effect)).find_map(|rule| {
-            Some((rule, findings.iter().find(|finding| matching::catches(&rule.pattern, finding, ground))?))
+        ours.chain(session.prohibitions.iter().filter(|rule| rule.effect == effect)).find_map(|rule| {
+            Some((rule, findings.iter().find(|finding| matching::catches(&rule.pattern, finding, context))?))
         })
     };
     if let Some((rule, _)) = caught(Effect::Deny) {
@@ -78,7 +78,7 @@ pub fn decide(assessment: &Assessment, summary: &str, standing: &Standing) -> Ve
             None => {
                 let pushes = findings.iter().filter(|finding| !finding.pushes.is_empty());
                 let allowing =
-                    |push| having(Effect::Allow).find(|rule| matching::allows(&rule.pattern, push, ground));
+                    |push| having(Effect::Allow).find(|rule| matching::allows(&rule.pattern, push, context));
                 let rules: Option<Vec<_>> = pushes.map(|push| allowing(push).cloned()).collect();
                 let rules = rules.filter(|rules| !rules.is_empty());
                 Verdict::Allow(rules.map_or(Decider::Mode, |rules| Decider::Rule { rules }))
@@ -104,7 +104,7 @@ pub fn decide(assessment: &Assessment, summary: &str, standing: &Standing) -> Ve
 
     let (mut used, mut open) = (Vec::new(), Vec::<&Finding>::new());
     for finding in findings.iter().filter(|finding| finding.concern.class > mode.tolerates()) {
-        match having(Effect::Allow).find(|rule| matching::allows(&rule.pattern, finding, ground)) {
+        match having(Effect::Allow).find(|rule| matching::allows(&rule.pattern, finding, context)) {
             Some(rule) if used.contains(rule) => {}
             Some(rule) => used.push(rule.clone()),
             None => open.push(finding),
@@ -116,7 +116,7 @@ pub fn decide(assessment: &Assessment, summary: &str, standing: &Standing) -> Ve
         open.retain(|finding| !finding.incidental || !is_settled && finding.cause.is_some());
     }
     let Some(worst) = open.iter().map(|finding| finding.concern.class).max() else {
-        return match standing.needs.iter().find(|need| !need.brokered) {
+        return match session.needs.iter().find(|need| !need.brokered) {
             _ if used.is_empty() => Verdict::Allow(Decider::Mode),
             // It would fail inside, and only its card offers the way through.
             Some(need) if *mode != ApprovalMode::Unattended => {
@@ -132,7 +132,7 @@ pub fn decide(assessment: &Assessment, summary: &str, standing: &Standing) -> Ve
             concerns.push(finding.concern.clone());
         }
     }
-    ask(concerns, suggest::patterns(&open, findings, ground), summary, *mode)
+    ask(concerns, suggest::patterns(&open, findings, context), summary, *mode)
 }
 
 fn ask(concerns: Vec<Concern>, always: Vec<Pattern>, summary: &str, mode: ApprovalMode) -> Verdict {

@@ -10,7 +10,7 @@ use super::{message, start};
 use crate::{
     config::Paths,
     model::{Approval, ApprovalMode, Decision, Event, SandboxLevel, Subject},
-    policy::{Classifier, Standing, Verdict, decide},
+    policy::{Classifier, SessionPolicy, Verdict, decide},
     protocol::{AgentStatus, Folder, ProfileLook, Reply, Rulebook, Trust, Update},
 };
 
@@ -49,18 +49,18 @@ pub fn approval(number: i64, session: &str, subject: Value) -> Update {
         let paths = Paths::under("/nonexistent".as_ref());
         let classifier =
             Classifier::new(&paths, workspace, workspace, workspace.parent(), SandboxLevel::Off).unwrap();
-        let (found, ground) = (classifier.assess(action), &classifier.ground);
+        let (found, context) = (classifier.assess(action), &classifier.context);
         approval.class = Some(found.worst().class);
         if let Verdict::Ask { concerns, always } = decide(
             &found,
             &summary,
-            &Standing {
+            &SessionPolicy {
                 prohibitions: &[],
                 needs: &[],
                 is_open: false,
                 mode: ApprovalMode::Careful,
                 rules: Ok(Vec::new()),
-                ground,
+                context,
             },
         ) {
             approval.explain(concerns, always);

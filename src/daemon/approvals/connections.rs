@@ -12,7 +12,7 @@ use crate::{
         Answer, Approval, ApprovalMode, Concern, Connection, Decider, Destination, NetworkMode, Pattern,
         Session, SessionId, Subject, text,
     },
-    policy::{self, Ground, Standing, Verdict, secrets},
+    policy::{self, ActionContext, SessionPolicy, Verdict, secrets},
 };
 
 const PROGRAM_WIDTH: usize = 300;
@@ -28,11 +28,11 @@ pub fn weigh(cx: &Context, session: &Session, connection: &Connection) -> Verdic
         NetworkMode::Open => return Verdict::Allow(Decider::Pilothouse),
         NetworkMode::Ask => {}
     }
-    let standing = Standing {
+    let standing = SessionPolicy {
         mode: session.approvals,
         rules: cx.settings.rules.of(session),
         prohibitions: &[],
-        ground: &Ground::default(),
+        context: &ActionContext::default(),
         needs: &[],
         is_open: false,
     };

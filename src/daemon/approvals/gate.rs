@@ -19,7 +19,7 @@ use crate::{
         Subject, limits, text,
     },
     policy,
-    policy::{Standing, Verdict},
+    policy::{SessionPolicy, Verdict},
 };
 
 pub(super) fn request(
@@ -147,11 +147,11 @@ pub(super) fn weigh(cx: &Context, asked: &Asked) -> Result<Verdict> {
     let Some(assessed) = &asked.assessed else {
         return Ok(Verdict::Ask { concerns: asked.approval.concerns.clone(), always: Vec::new() });
     };
-    let standing = Standing {
+    let standing = SessionPolicy {
         mode: session.approvals,
         rules: cx.settings.rules.of(session),
         prohibitions: &assessed.classifier.prohibitions,
-        ground: &assessed.classifier.ground,
+        context: &assessed.classifier.context,
         needs: &assessed.needs,
         is_open: session.network() == NetworkMode::Open,
     };

@@ -13,7 +13,7 @@ use crate::{
     daemon::context::ServerContext,
     gateway::Upload,
     model::{Action, ApprovalMode, Environment, Session, chat::ATTACH, limits},
-    policy::{self, Classifier, Standing, Verdict},
+    policy::{self, Classifier, SessionPolicy, Verdict},
     profile::Profile,
     workspace::Place,
 };
@@ -69,11 +69,11 @@ fn may_read(session: &Session, file: &Path, server: &ServerContext) -> Result<bo
     let classifier = Classifier::new(paths, &session.workspace, &session.cwd, shell.home(), session.sandbox)?;
     let profile =
         Profile { spec: settings.config.profile(paths, &session.profile)?.spec(session.sandbox), shell };
-    let standing = Standing {
+    let standing = SessionPolicy {
         mode: ApprovalMode::Normal,
         rules: settings.rules.of(session),
         prohibitions: &profile.prohibitions(&[&Place::find(&session.cwd)?]).0,
-        ground: &classifier.ground,
+        context: &classifier.context,
         needs: &[],
         is_open: false,
     };

@@ -68,9 +68,9 @@ impl CommandJudge {
         let mut rules = Vec::new();
         if sandbox.contains() {
             let config = Config::load(paths)?;
-            classifier.ground.has_own_network = network.unwrap_or(config.network) != NetworkMode::Open;
+            classifier.context.has_own_network = network.unwrap_or(config.network) != NetworkMode::Open;
             classifier.usual_mounts =
-                Some(config.containment.usual_mounts(classifier.ground.home.as_deref()));
+                Some(config.containment.usual_mounts(classifier.context.home.as_deref()));
             rules = RuleFile::load(paths)?.rules;
             rules.retain(|rule| {
                 rule.scope == Scope::Global || rule.scope == Scope::Project(workspace.clone())

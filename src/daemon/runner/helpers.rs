@@ -16,7 +16,7 @@ use crate::{
     },
     memory::layers::Told,
     model::{Environment, EventBody, NetworkMode, Rule, SandboxLevel, Session, SharedPath},
-    policy::{Brokered, Classifier, Confinement, Layout},
+    policy::{Brokered, Classifier, Confinement, SandboxLayout},
     profile,
     profile::{Profile, SandboxPlan, Use, Wanted},
     sandbox::{self, Login, Spec},
@@ -189,7 +189,7 @@ impl SandboxInputs {
         let network = planned.spec.network.as_ref();
         let unasked =
             network.iter().flat_map(|own| own.provider.iter().chain(own.expected.keys()).chain(&own.proxies));
-        let layout = Layout {
+        let layout = SandboxLayout {
             has_own_network: network.is_some(),
             services: unasked.filter(|place| place.is_local()).cloned().collect(),
             credentials: planned.credentials,

@@ -28,7 +28,7 @@ pub struct Parsed<'k> {
     /// The entries above, whose options count too.
     parents: Vec<&'k Entry>,
     /// An option that is not described, and so may have taken the next word as its value.
-    strange: Option<usize>,
+    unknown_option: Option<usize>,
     misread: Option<usize>,
     has_subcommands: bool,
     /// Operands from here on cannot be options.
@@ -45,7 +45,7 @@ impl<'k> Parsed<'k> {
             flags: Vec::new(),
             operands: Vec::new(),
             parents: Vec::new(),
-            strange: None,
+            unknown_option: None,
             misread: None,
             has_subcommands: knowledge.parents.contains(name),
             options_end: usize::MAX,
@@ -76,7 +76,7 @@ impl<'k> Parsed<'k> {
                 parsed.parents.push(std::mem::replace(&mut parsed.entry, entry));
                 parsed.subcommands.push(position);
                 parsed.meant = meant.cloned().or(parsed.meant.take());
-                parsed.misread = parsed.misread.or(parsed.strange.take());
+                parsed.misread = parsed.misread.or(parsed.unknown_option.take());
                 parsed.has_subcommands = knowledge.parents.contains(inner);
                 key.clone_from(inner);
             } else if !(is_first && parsed.entry.skips.as_ref().is_some_and(|skips| skips.matches(word))) {
@@ -140,8 +140,8 @@ impl<'k> Parsed<'k> {
                     }
                     _ if single_dash => {}
                     described => {
-                        self.strange = self
-                            .strange
+                        self.unknown_option = self
+                            .unknown_option
                             .or((described.is_none() && !letter.is_ascii_digit()).then_some(position));
                         self.flags.push((flag, position));
                     }
@@ -151,7 +151,7 @@ impl<'k> Parsed<'k> {
         self.flags.push((name.to_owned(), position));
         let Some((role, name, attached)) = found else {
             let is_long = word.starts_with("--") || single_dash;
-            self.strange = self.strange.or((is_long && assigned.is_none()).then_some(position));
+            self.unknown_option = self.unknown_option.or((is_long && assigned.is_none()).then_some(position));
             let path = assigned.or_else(|| {
                 word.find(['/', '~', ANY]).map(|start| &word[word[..start].trim_end_matches('.').len()..])
             });
@@ -272,10 +272,10 @@ impl<'k> Parsed<'k> {
     }
 
     /// The position of a word that makes the parse uncertain, and why.
-    pub fn doubt(&self, operands: &[Argument], sandboxed: bool) -> Option<(usize, &'static str)> {
+    pub fn uncertain_word(&self, operands: &[Argument], sandboxed: bool) -> Option<(usize, &'static str)> {
         let wraps =
             operands.iter().any(|(role, ..)| matches!(role, Role::Command | Role::Package | Role::Task));
-        if let Some(position) = self.misread.or(self.strange.filter(|_| wraps)) {
+        if let Some(position) = self.misread.or(self.unknown_option.filter(|_| wraps)) {
             return Some((position, UNKNOWN_OPTION));
         }
         let base = self.entry.judgement(sandboxed).map(|(class, _)| class);

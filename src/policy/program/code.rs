@@ -52,7 +52,7 @@ impl Walk<'_> {
             finding
         };
         match (language, described) {
-            _ if code.is_unknown() => drop(self.refuse("runs text that is not known until then", span)),
+            _ if code.is_unknown() => drop(self.note_opaque("runs text that is not known until then", span)),
             (Some("shell"), _) => drop(self.shell(code, &[Value::any()], span, Some(&Value::any()))),
             (Some("sed"), _) if sed::only_edits_text(&code.spelled()) => {}
             (Some("sed"), _) => self.note(risk("has a sed script that may run commands or open files")),

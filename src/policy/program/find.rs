@@ -54,7 +54,7 @@ impl Walk<'_> {
                     let ends =
                         |&next: &usize| word(next) == ";" || word(next) == "+" && word(next - 1) == "{}";
                     let command: Vec<_> = positions.by_ref().take_while(|next| !ends(next)).collect();
-                    output = self.apart(|walk| {
+                    output = self.in_subshell(|walk| {
                         walk.run_on_each(call, &command, &found, action.ends_with("dir").then_some(&roots))
                     });
                 }
@@ -64,12 +64,13 @@ impl Walk<'_> {
                     }
                 }
                 "-printf" | "-ls" => output = Value::any(),
-                "-files0-from" | "-D" => drop(
-                    self.refuse("searches folders that are not known until it runs", call.span(&[position])),
-                ),
+                "-files0-from" | "-D" => drop(self.note_opaque(
+                    "searches folders that are not known until it runs",
+                    call.span(&[position]),
+                )),
                 "-name" | "-iname" | "-path" | "-ipath" | "-regex" | "-newer" => drop(positions.next()),
                 _ if call.line[position].is_unknown() => {
-                    self.refuse(UNKNOWN_ARGUMENT, call.span(&[position]));
+                    self.note_opaque(UNKNOWN_ARGUMENT, call.span(&[position]));
                 }
                 _ => {}
             }
@@ -83,8 +84,8 @@ impl Walk<'_> {
         let glob =
             names.rsplit_once('/').map_or_else(|| "*".to_owned(), |(_, name)| Value::from(name).as_glob());
         let classifier = self.classifier;
-        let roots = self.places(root).into_iter().map(|root| disk::folded(&root));
-        let own = roots.filter(|root| root.starts_with(&classifier.ground.workspace));
+        let roots = self.absolute_paths(root).into_iter().map(|root| disk::folded(&root));
+        let own = roots.filter(|root| root.starts_with(&classifier.context.workspace));
         let files = Vec::from_iter(own.flat_map(|root| classifier.secrets_below(&root)).flatten());
         let is_named = |file: &PathBuf| {
             file.file_name().is_some_and(|name| fast_glob::glob_match(&glob, name.as_encoded_bytes()))
@@ -100,9 +101,9 @@ impl Walk<'_> {
         found: &[Value],
         folders: Option<&Vec<&str>>,
     ) -> Value {
-        let found: Vec<_> = found.iter().flat_map(|path| self.places(path)).collect();
+        let found: Vec<_> = found.iter().flat_map(|path| self.absolute_paths(path)).collect();
         if let Some(folders) = folders {
-            self.state.cwds = folders.iter().flat_map(|folder| self.places(folder)).collect();
+            self.state.cwds = folders.iter().flat_map(|folder| self.absolute_paths(folder)).collect();
         }
         let mut output = Value::default();
         for path in found.iter().filter(|_| !command.is_empty()) {
@@ -113,9 +114,9 @@ impl Walk<'_> {
                     (self.filled(&call.line[position], "{}", &path), call.spans[position].clone())
                 })
                 .collect();
-            output.push(
-                &self.nested(|walk| walk.apart(|walk| walk.run(Call::spawned(words, call.input.clone())).0)),
-            );
+            output.push(&self.nested(|walk| {
+                walk.in_subshell(|walk| walk.run(Call::spawned(words, call.input.clone())).0)
+            }));
             if !self.spend(0) {
                 break;
             }

@@ -52,7 +52,7 @@ impl Walk<'_> {
                 || *position > paths_begin
                 || word.starts_with(':')
                 || word.spelled().contains('*')
-                || self.places(word).iter().any(|place| place.exists())
+                || self.absolute_paths(word).iter().any(|place| place.exists())
         };
         let (paths, commits): (Vec<_>, Vec<_>) =
             operands.iter().filter(|(role, ..)| *role == Role::Read).partition(is_path);
@@ -61,9 +61,9 @@ impl Walk<'_> {
         }
         let pathspecs = Vec::from_iter(paths.iter().map(|(.., word)| word));
         let is_narrowed = pathspecs.iter().any(|word| !word.starts_with(':') || word.starts_with(":/"));
-        for cwd in self.state.cwds.clone().iter().filter(|cwd| cwd.starts_with(&classifier.ground.workspace))
+        for cwd in self.state.cwds.clone().iter().filter(|cwd| cwd.starts_with(&classifier.context.workspace))
         {
-            let top = top_of(cwd).filter(|top| top.starts_with(&classifier.ground.workspace)).unwrap_or(cwd);
+            let top = top_of(cwd).filter(|top| top.starts_with(&classifier.context.workspace)).unwrap_or(cwd);
             let Some(mut files) = classifier.secrets_below(top) else {
                 return self.note(call.finding(
                     Class::Risky,
@@ -96,9 +96,9 @@ impl Walk<'_> {
                 };
                 if is_swept {
                     let finding = match class {
-                        Class::Read => classifier.exposure("would print from", file),
+                        Class::Read => classifier.exposed_secret("would print from", file),
                         // A rule that lets it be read does not let it be committed.
-                        _ => Finding { target: None, ..classifier.exposure("would take in", file) },
+                        _ => Finding { target: None, ..classifier.exposed_secret("would take in", file) },
                     };
                     self.note(finding.at(call.whole_span()));
                 }
@@ -133,7 +133,7 @@ impl Walk<'_> {
         };
         // A sandbox shows the user's own settings without their logins.
         let is_secret = |setting: &&Setting| {
-            (setting.is_local || !self.classifier.ground.sandboxed)
+            (setting.is_local || !self.classifier.context.sandboxed)
                 && has_credential(&format!("{}={}", setting.key, setting.value))
         };
         let settings = Vec::from_iter(self.repositories().iter().flat_map(Repository::settings));

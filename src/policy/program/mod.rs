@@ -69,7 +69,7 @@ impl Walk<'_> {
             return (Value::any(), Failure::AsOnSuccess);
         }
         if name.is_unknown() || !name.is_known() && !name.contains('/') {
-            return (self.refuse(UNKNOWN_PROGRAM, call.span(&[])), Failure::AsOnSuccess);
+            return (self.note_opaque(UNKNOWN_PROGRAM, call.span(&[])), Failure::AsOnSuccess);
         }
         let before = self.state.clone();
         let function = self.state.function(&name).cloned();
@@ -100,14 +100,14 @@ impl Walk<'_> {
 
     fn run_by_path(&mut self, path: &Value, call: &Call) -> Value {
         let (folder, name) = path.rsplit_once('/').unwrap_or_default();
-        let is_installed = self.places(path).iter().all(|place| {
+        let is_installed = self.absolute_paths(path).iter().all(|place| {
             let place = disk::folded(place);
             !path.contains("..")
                 && self.classifier.zone(&place) == Zone::Readable
                 && self.classifier.knowledge.holds(ListName::Toolchains, &self.classifier.short(&place))
         });
         if is_installed {
-            return self.apart(|walk| {
+            return self.in_subshell(|walk| {
                 walk.builtin(name, call).map_or_else(|| walk.run_named(name, call), |ran| ran.0)
             });
         }
@@ -140,7 +140,7 @@ impl Walk<'_> {
                 entry.judgement(false).map_or("", |(_, reason)| reason),
                 &[],
             ));
-            return self.apart(|walk| walk.find(&call));
+            return self.in_subshell(|walk| walk.find(&call));
         }
 
         let before = self.state.clone();
@@ -160,11 +160,11 @@ impl Walk<'_> {
 
     fn enter(&mut self, call: &Call, position: usize, folder: &Value) {
         self.touch(folder, Access::Look, call.spans[position].clone(), Some(call.cause(&[position])));
-        self.state.cwds = self.places(folder);
+        self.state.cwds = self.absolute_paths(folder);
     }
 
     fn run_parsed(&mut self, call: &Call, parsed: &Parsed, program: &Entry) -> Value {
-        let sandboxed = self.classifier.ground.sandboxed;
+        let sandboxed = self.classifier.context.sandboxed;
         let cases: Vec<_> =
             parsed.entry.when.iter().filter_map(|case| Some((case, parsed.meets(case)?))).collect();
         let mut judged: Vec<_> = cases
@@ -189,11 +189,12 @@ impl Walk<'_> {
         let pushes = transfer.and_then(|transfer| self.brokered_push(transfer, parsed, &operands));
         let remotes = transfer.map(|transfer| self.remote_addresses(transfer, parsed, &operands));
         let is_brokered = pushes.is_some() || self.classifier.brokers_gh(call);
-        let lack = self.classifier.lack([parsed.entry, program], class, remotes.as_deref(), is_brokered);
+        let unmet =
+            self.classifier.unmet_need([parsed.entry, program], class, remotes.as_deref(), is_brokered);
         let is_routine = parsed.entry.routine && cases.is_empty();
         for ((class, reason), words) in judged {
             let mut finding = call.finding(class, reason, words);
-            finding.discards = discards.zip(self.places(".").pop());
+            finding.discards = discards.zip(self.absolute_paths(".").pop());
             finding.spares_files = parsed.entry.spares_files;
             finding.incidental = only_changes_files && class == Class::Write;
             if let Some(cause) = &mut finding.cause {
@@ -208,7 +209,7 @@ impl Walk<'_> {
             if let Some(remotes) = &remotes {
                 finding.network =
                     Network::Remote(remotes.iter().filter_map(|one| remote_destination(one)).collect());
-                finding.pushes = pushes.clone().filter(|_| lack.is_some()).unwrap_or_default();
+                finding.pushes = pushes.clone().filter(|_| unmet.is_some()).unwrap_or_default();
             }
             match is_unknown {
                 true => self.note_unknown(finding, call),
@@ -217,11 +218,11 @@ impl Walk<'_> {
         }
 
         // A read that the broker carries out has no card on which to say so.
-        if let Some(finding) = lack.filter(|_| class > Class::Read || !is_brokered) {
+        if let Some(finding) = unmet.filter(|_| class > Class::Read || !is_brokered) {
             self.note(finding.at(call.span(&[])));
         }
         self.check_unnamed_secrets(&Vec::from_iter(latest()), class, call, parsed, &operands);
-        if let Some((position, reason)) = parsed.doubt(&operands, sandboxed) {
+        if let Some((position, reason)) = parsed.uncertain_word(&operands, sandboxed) {
             self.note(call.finding(Class::Risky, reason, &[position]).unclear());
         }
         let wraps = operands.iter().any(|(role, ..)| *role == Role::Command);
@@ -285,7 +286,7 @@ impl Walk<'_> {
             "{pid}" => format!("{PID}\n").into(),
             "{cwd}" => self.variable("PWD"),
             "{workspace}" if self.is_in_workspace() => {
-                self.classifier.ground.workspace.to_string_lossy().into()
+                self.classifier.context.workspace.to_string_lossy().into()
             }
             "{workspace}" => Value::any(),
             _ => template

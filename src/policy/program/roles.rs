@@ -110,13 +110,13 @@ impl Walk<'_> {
             Role::CodeFile
                 if &**value == "-" || value.starts_with("/dev/") || !self.contents(value).is_empty() =>
             {
-                return drop(self.refuse("runs text that cannot be checked", call.span(&[position])));
+                return drop(self.note_opaque("runs text that cannot be checked", call.span(&[position])));
             }
             Role::CodeFile => Access::Read,
             Role::Branch => {
                 // Where the workspace does not exist, the text alone is judged.
-                let is_path = match self.classifier.ground.workspace.is_dir() {
-                    true => self.places(value).iter().any(|place| place.symlink_metadata().is_ok()),
+                let is_path = match self.classifier.context.workspace.is_dir() {
+                    true => self.absolute_paths(value).iter().any(|place| place.symlink_metadata().is_ok()),
                     false => self.classifier.knowledge.holds(ListName::SourcePaths, value),
                 };
                 if is_path {
@@ -143,11 +143,12 @@ impl Walk<'_> {
                 if source.ends_with("/.") { Some(".".as_ref()) } else { Path::new(&**source).file_name() };
             let name = name.filter(|_| matches!(role, Role::Read | Role::Edit));
             // A folder's copy overwrites files in one that is there.
-            let is_merged = *role == Role::Read && self.places(source).iter().any(|place| place.is_dir());
+            let is_merged =
+                *role == Role::Read && self.absolute_paths(source).iter().any(|place| place.is_dir());
             let copy = name.map(|name| Value::from(Path::new(&**destination).join(name).to_string_lossy()));
             let into_folder = destination.ends_with('/')
                 || sources.len() > 1
-                || self.places(destination).iter().any(|place| place.is_dir());
+                || self.absolute_paths(destination).iter().any(|place| place.is_dir());
             if let Some(copy) =
                 copy.filter(|copy| into_folder || self.classifier.knowledge.holds(ListName::Settings, copy))
             {
@@ -184,7 +185,7 @@ impl Walk<'_> {
             .split_once('=')
             .filter(|(name, _)| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'))
         {
-            Some((name, value)) => drop(self.apart(|walk| {
+            Some((name, value)) => drop(self.in_subshell(|walk| {
                 walk.assign(name, value.into(), true, span);
                 Value::default()
             })),

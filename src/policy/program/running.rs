@@ -66,7 +66,7 @@ impl Walk<'_> {
             && !path.contains(['/', '.'])
             && call.line[position..].iter().any(is_option)
         {
-            self.refuse(UNKNOWN_OPTION, call.whole_span());
+            self.note_opaque(UNKNOWN_OPTION, call.whole_span());
         }
         let is_input = &**path == "-" || path.starts_with("/dev/") || path.starts_with("/proc/");
         let mut contents = self.contents(path);
@@ -88,7 +88,7 @@ impl Walk<'_> {
         let path = &call.line[position];
         self.own_code(call, position);
         let own = Path::new(&**path)
-            .strip_prefix(&self.classifier.ground.workspace)
+            .strip_prefix(&self.classifier.context.workspace)
             .map_or_else(|_| path.spelled(), |own| own.display().to_string());
         let is_test = own.split('/').any(|part| matches!(part, "test" | "tests" | "node_modules"));
         own.rsplit('/')
@@ -123,7 +123,7 @@ impl Walk<'_> {
         span: Span,
         input: Option<&Value>,
     ) -> Value {
-        self.apart(|walk| {
+        self.in_subshell(|walk| {
             walk.state = walk.state.child(arguments);
             walk.script(script, span, input)
         })
@@ -158,7 +158,7 @@ impl Walk<'_> {
     pub(super) fn tool(&mut self, role: Role, call: &Call, position: usize, name: &Value) -> Value {
         let is_installed = || {
             let here = self.state.cwds.iter().flat_map(|cwd| cwd.ancestors());
-            let mut folders = here.filter(|folder| folder.starts_with(&self.classifier.ground.workspace));
+            let mut folders = here.filter(|folder| folder.starts_with(&self.classifier.context.workspace));
             !name.contains('/')
                 && folders.any(|folder| folder.join("node_modules/.bin").join(&**name).exists())
         };
@@ -167,14 +167,14 @@ impl Walk<'_> {
         match entry {
             // In `-mpip`, the name has no word to itself.
             Some(_) if call.line[position] != *name => {
-                return self.refuse(UNKNOWN_OPTION, call.whole_span());
+                return self.note_opaque(UNKNOWN_OPTION, call.whole_span());
             }
             Some((_, entry)) if is_package(entry) || is_installed() => {
                 self.own_code(call, position);
                 return self.nested(|walk| walk.run_named(name, &call.wrapped(position)));
             }
             _ if name.contains(ANY) => {
-                return self.refuse(UNKNOWN_PROGRAM, call.whole_span());
+                return self.note_opaque(UNKNOWN_PROGRAM, call.whole_span());
             }
             _ if role == Role::Task && name.contains('.') => self.own_program(call, position),
             _ if role == Role::Task || entry.is_none() && (role == Role::Module || is_installed()) => {
@@ -224,7 +224,7 @@ impl Walk<'_> {
         };
         let mut output = Value::default();
         for line in lines {
-            output.push(&self.nested(|walk| walk.apart(|walk| walk.run(Call::spawned(line, None)).0)));
+            output.push(&self.nested(|walk| walk.in_subshell(|walk| walk.run(Call::spawned(line, None)).0)));
         }
         output
     }

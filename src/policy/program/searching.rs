@@ -125,7 +125,7 @@ impl Walk<'_> {
         if searcher == Searcher::Git {
             // Its operands are commits, and patterns for paths at any depth.
             let pathspecs =
-                named.extract_if(.., |word| !self.places(word).iter().any(|place| place.exists()));
+                named.extract_if(.., |word| !self.absolute_paths(word).iter().any(|place| place.exists()));
             let glob = |word: &Value| {
                 let left_out = excluded(word);
                 let name =
@@ -138,7 +138,7 @@ impl Walk<'_> {
         let is_from_top =
             searcher == Searcher::Git && call.arguments().iter().any(|word| word.starts_with(":/"));
         let here = Value::from(if is_from_top {
-            self.classifier.ground.workspace.to_string_lossy()
+            self.classifier.context.workspace.to_string_lossy()
         } else {
             ".".into()
         });
@@ -164,11 +164,11 @@ impl Walk<'_> {
         for word in named.iter().copied().chain(named.is_empty().then_some(&here)) {
             // git matches a pattern at any depth.
             let glob = Some(word.spelled()).filter(|glob| glob.contains('*') && !glob.contains('/'));
-            let roots = self.places(if glob.is_some() { "." } else { word });
+            let roots = self.absolute_paths(if glob.is_some() { "." } else { word });
             for root in roots
                 .iter()
                 .map(|root| disk::folded(root))
-                .filter(|root| root.starts_with(&classifier.ground.workspace))
+                .filter(|root| root.starts_with(&classifier.context.workspace))
             {
                 let mut files = classifier.secrets_below(&root).unwrap_or_default();
                 let name =
@@ -198,7 +198,7 @@ impl Walk<'_> {
         } else if word.is_unknown() || self.classifier.is_secret(word) {
             return Vec::new();
         }
-        let places = self.places(word);
+        let places = self.absolute_paths(word);
         let mut expand =
             |place: &PathBuf| disk::expand(&place.to_string_lossy().into(), &mut self.entries_left);
         if word.is_glob() { places.iter().filter_map(&mut expand).flatten().collect() } else { places }

@@ -52,7 +52,7 @@ impl Walk<'_> {
         operands: &[Argument],
     ) -> Option<Vec<Push>> {
         let classifier = self.classifier;
-        let workspace = &self.classifier.ground.workspace;
+        let workspace = &self.classifier.context.workspace;
         let known = &classifier.confinement.as_ref()?.broker.remotes;
         let repositories =
             if known.is_empty() || transfer == Transfer::Fetch { Vec::new() } else { self.repositories() };

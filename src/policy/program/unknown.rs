@@ -28,7 +28,7 @@ impl Walk<'_> {
             let is_command =
                 BEFORE_COMMAND.contains(&&**before) && position + 1 < call.line.len() || &**before == "--";
             if (is_command || is_shell && position + 1 < call.line.len()) && self.classifier.knows(word) {
-                return drop(self.apart(|walk| walk.wrapped(call, position)));
+                return drop(self.in_subshell(|walk| walk.wrapped(call, position)));
             }
             self.apply(Role::Any, call, position, word);
         }
@@ -36,8 +36,8 @@ impl Walk<'_> {
 
     /// `finding` is risky, and says what is not known.
     pub(super) fn note_unknown(&mut self, mut finding: Finding, call: &Call) {
-        let ground = &self.classifier.ground;
-        if ground.has_own_network && !ground.has_way_out {
+        let context = &self.classifier.context;
+        if context.has_own_network && !context.has_way_out {
             (finding.concern.class, finding.network) = (Class::Write, Network::Contained);
         }
         if let Some(cause) = &mut finding.cause {

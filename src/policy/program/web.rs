@@ -10,7 +10,7 @@ use crate::{
     policy::{
         Classifier, Finding,
         finding::Network,
-        value::{Value, is_stand_in},
+        value::{Value, is_placeholder},
     },
 };
 
@@ -22,14 +22,14 @@ pub(super) fn destination(address: &str) -> Option<Destination> {
     let (scheme, rest) = address.split_once("://").unwrap_or(("http", &address));
     let authority = rest.split(['/', '?', '#']).next()?;
     let host = if authority.starts_with(':') { "localhost" } else { "" };
-    let is_plain = !authority.contains(|c| is_stand_in(c) || "@\\{".contains(c));
+    let is_plain = !authority.contains(|c| is_placeholder(c) || "@\\{".contains(c));
     Destination::of_url(&format!("{scheme}://{host}{authority}")).filter(|_| is_plain)
 }
 
 impl Classifier {
     /// `localhost` is the session's own, but for the ports of the user's that it reaches unasked.
     pub(super) fn is_own_server(&self, to: &Destination) -> bool {
-        self.ground.has_own_network
+        self.context.has_own_network
             && to.is_local()
             && !self.confinement.as_ref().is_some_and(|inside| inside.layout.services.contains(to))
     }

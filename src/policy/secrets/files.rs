@@ -68,7 +68,7 @@ impl Classifier {
 
     /// A sandbox shows the settings in the home without their logins.
     pub(in crate::policy) fn holds_git_login(&self, file: &Path) -> bool {
-        let is_scrubbed = || self.ground.sandboxed && file.parent() == self.ground.home.as_deref();
+        let is_scrubbed = || self.context.sandboxed && file.parent() == self.context.home.as_deref();
         is_git_settings(file) && !is_scrubbed() && !self.secret_text(file).is_empty()
     }
 
@@ -78,8 +78,8 @@ impl Classifier {
             let is_secret = self.is_secret(&self.short(root)) || self.holds_git_login(root);
             return Some(Vec::from_iter(is_secret.then(|| root.to_owned())));
         }
-        let is_own = root.starts_with(&self.ground.workspace);
-        let mut below = root.ancestors().take_while(|folder| is_own && *folder != self.ground.workspace);
+        let is_own = root.starts_with(&self.context.workspace);
+        let mut below = root.ancestors().take_while(|folder| is_own && *folder != self.context.workspace);
         if below.any(|folder| self.knowledge.holds(ListName::Rebuildable, &self.short(folder))) {
             return Some(Vec::new());
         }
@@ -101,7 +101,7 @@ impl Classifier {
             found.extend(listing.secrets.iter().map(|name| folder.join(name)));
             listed.insert(folder, listing);
         }
-        if root == self.ground.workspace {
+        if root == self.context.workspace {
             *known = listed;
         } else if is_own {
             known.extend(listed);
@@ -114,7 +114,7 @@ impl Classifier {
     /// Installed packages and build output are left out, since the keys in them are those of others' tests.
     fn list(&self, folder: &Path, entries_left: &mut usize) -> Option<Listing> {
         let mut listing = Listing::default();
-        let is_own = folder.starts_with(&self.ground.workspace);
+        let is_own = folder.starts_with(&self.context.workspace);
         let is_in_git = folder.iter().any(|part| part == ".git");
         for entry in folder.read_dir().into_iter().flatten().flatten() {
             *entries_left = entries_left.checked_sub(1)?;
@@ -131,7 +131,7 @@ impl Classifier {
                 || !is_own && is_private()
             {
                 listing.secrets.push(name);
-            } else if folder != self.ground.workspace
+            } else if folder != self.context.workspace
                 && self.knowledge.holds(ListName::RebuildableMarks, &short)
             {
                 return Some(Listing::default());
@@ -142,11 +142,11 @@ impl Classifier {
 
     /// The values in the workspace's secret files as they are now. It reads the disk.
     pub fn secret_values(&self) -> Vec<String> {
-        let files = self.secrets_below(&self.ground.workspace).unwrap_or_default();
+        let files = self.secrets_below(&self.context.workspace).unwrap_or_default();
         let is_secret_name = |name: &str| self.knowledge.holds(ListName::SecretVariables, name);
         let texts = files.iter().take(limits::SECRET_FILES).map(|file| self.secret_text(file));
         // A password for development is often the project's name, which is in every path.
-        let is_in_path = |value: &String| self.ground.workspace.iter().any(|part| part == value.as_str());
+        let is_in_path = |value: &String| self.context.workspace.iter().any(|part| part == value.as_str());
         texts
             .flat_map(|text| values::find(&text, is_secret_name))
             .filter(|value| !is_in_path(value))

@@ -9,7 +9,7 @@ use crate::{
         disk,
         finding::Finding,
         program::Call,
-        value::{Value, is_stand_in},
+        value::{Value, is_placeholder},
     },
 };
 
@@ -49,7 +49,7 @@ impl Walk<'_> {
                     first.starts_with("-v") || first.is_unknown() && arguments.len() > 1
                 }) =>
             {
-                self.refuse("sets a variable in a way that cannot be followed", span);
+                self.note_opaque("sets a variable in a way that cannot be followed", span);
                 "prints text"
             }
             "printf" => {
@@ -104,7 +104,7 @@ impl Walk<'_> {
                 "sets a trap"
             }
             "exec" if arguments.is_empty() && call.input.is_some() => {
-                self.refuse("changes what the commands after it read", span);
+                self.note_opaque("changes what the commands after it read", span);
                 "changes nothing"
             }
             "source" | "." => {
@@ -139,9 +139,9 @@ impl Walk<'_> {
             ("cd", [dash]) if &***dash == "-" => before.previous.clone(),
             _ if !is_plain => unknown_folder(),
             ("popd", _) => self.state.pushed.pop().unwrap_or_else(unknown_folder),
-            ("cd", []) => self.places("~"),
+            ("cd", []) => self.absolute_paths("~"),
             (_, [folder]) if !folder.is_unknown() => {
-                self.places(folder).iter().map(|path| disk::folded(path)).collect()
+                self.absolute_paths(folder).iter().map(|path| disk::folded(path)).collect()
             }
             _ => unknown_folder(),
         };
@@ -159,11 +159,11 @@ impl Walk<'_> {
 
         // Where the workspace does not exist, the text alone is judged.
         let is_missing = |folder: &PathBuf| {
-            !folder.to_string_lossy().contains(is_stand_in)
+            !folder.to_string_lossy().contains(is_placeholder)
                 && !folder.is_dir()
                 && !self.state.has_made(folder)
         };
-        match self.state.cwds.iter().any(is_missing) && self.classifier.ground.workspace.is_dir() {
+        match self.state.cwds.iter().any(is_missing) && self.classifier.context.workspace.is_dir() {
             true => Failure::Elsewhere(Box::new(before)),
             false => Failure::Never,
         }
@@ -177,14 +177,14 @@ impl Walk<'_> {
             self.note(call.finding(Class::Risky, "prints variables, secrets too", &[]));
         }
         if builtin != "export" && has("nilu") || has("f") {
-            self.refuse("declares a name in a way that cannot be followed", call.whole_span());
+            self.note_opaque("declares a name in a way that cannot be followed", call.whole_span());
         }
         for position in names {
             let (word, span) = (&call.line[position], call.spans[position].clone());
             self.check_subscript(word, span.clone());
             let (name, value) = match word.split_once('=') {
                 Some((name, value)) if has("aA") && value.starts_with('(') => {
-                    (name, self.refuse("declares an array from text", span.clone()))
+                    (name, self.note_opaque("declares an array from text", span.clone()))
                 }
                 Some((name, value)) => (name, value.into()),
                 None if builtin == "local" => (&**word, Value::any()),
@@ -209,7 +209,7 @@ impl Walk<'_> {
         let is_found = |input: &&Value| !input.is_empty() && input.is_found();
         let found = call.input.as_ref().filter(is_found).filter(|_| builtin == "read" && names.len() == 1);
         if call.arguments().iter().any(|word| word.starts_with('-') && word.contains('C')) {
-            self.refuse("runs text for each line that it reads", call.whole_span());
+            self.note_opaque("runs text for each line that it reads", call.whole_span());
         }
         for position in names {
             let (name, span) = (&call.line[position], call.spans[position].clone());

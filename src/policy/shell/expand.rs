@@ -89,7 +89,7 @@ impl Walk<'_> {
         }
         match parse::pieces(text, quoting) {
             Ok(pieces) => self.pieces(&pieces, text, quoting == Quoting::Document, span, fields),
-            Err(reason) => fields.quoted(&self.refuse(reason, span.clone())),
+            Err(reason) => fields.quoted(&self.note_opaque(reason, span.clone())),
         }
     }
 
@@ -112,7 +112,7 @@ impl Walk<'_> {
                                 && text[*end_index..].starts_with(['\\', '=', '~', '^'])
                                 && !text[*end_index..].starts_with("\\\n")) =>
                 {
-                    self.refuse(UNPARSABLE, span.clone())
+                    self.note_opaque(UNPARSABLE, span.clone())
                 }
                 WordPiece::Text(plain) => {
                     fields.quoted(&if quoted {
@@ -156,9 +156,8 @@ impl Walk<'_> {
                 WordPiece::BackquotedCommandSubstitution(script) => {
                     // The shell takes one layer of backslashes off first, in ways that depend on the quotes around.
                     match text[*start_index..*end_index].contains('\\') {
-                        true => {
-                            self.refuse("has backslashes inside backquotes; $(…) is plainer", span.clone())
-                        }
+                        true => self
+                            .note_opaque("has backslashes inside backquotes; $(…) is plainer", span.clone()),
                         false => self.substitute(script, span),
                     }
                 }
@@ -179,7 +178,7 @@ impl Walk<'_> {
     }
 
     fn substitute(&mut self, script: &str, span: &Span) -> Value {
-        let output = self.apart(|walk| walk.script(script, span.clone(), Some(&Value::any())));
+        let output = self.in_subshell(|walk| walk.script(script, span.clone(), Some(&Value::any())));
         // `$(< file)` gives the file's content.
         if script.trim_start().starts_with('<') { Value::any() } else { output.trim_end_matches('\n').into() }
     }
@@ -195,14 +194,14 @@ impl Walk<'_> {
             _ => Some(open),
         });
         if !expanded.spelled().chars().all(is_plain) || is_balanced != Some(0) {
-            self.refuse(UNSAFE_ARITHMETIC, span);
+            self.note_opaque(UNSAFE_ARITHMETIC, span);
             return;
         }
         let assigns = expanded.contains('=') || expanded.contains("++") || expanded.contains("--");
         let names = expanded.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
         for name in names.filter(|name| name.starts_with(|c: char| !c.is_ascii_digit())) {
             if self.state.get(name).is_some_and(|value| !value.is_empty() && !value.is_number()) {
-                self.refuse(UNSAFE_ARITHMETIC, span.clone());
+                self.note_opaque(UNSAFE_ARITHMETIC, span.clone());
             } else if assigns {
                 self.assign(name, Value::name(), false, span.clone());
             }
@@ -213,7 +212,7 @@ impl Walk<'_> {
     pub fn check_subscript(&mut self, value: &Value, span: Span) {
         let subscript = value.spelled().split_once('[').map(|(_, rest)| rest.to_owned());
         if subscript.is_some_and(|rest| rest.contains("$(") || rest.contains('`')) {
-            self.refuse("hides a command in a subscript", span);
+            self.note_opaque("hides a command in a subscript", span);
         }
     }
 
@@ -229,7 +228,8 @@ impl Walk<'_> {
         }
         let expanded =
             parse::braces(text).and_then(|parts| multiply(&parts).ok_or("has too many parts to check"));
-        let words = expanded.unwrap_or_else(|reason| vec![self.refuse(reason, span.clone()).to_string()]);
+        let words =
+            expanded.unwrap_or_else(|reason| vec![self.note_opaque(reason, span.clone()).to_string()]);
         if self.spend(words.len() * text.len() / BYTES_PER_STEP + words.len() / 8) {
             words
         } else {

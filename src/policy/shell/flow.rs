@@ -30,7 +30,7 @@ impl Walk<'_> {
         let mut output = Value::default();
         for CompoundListItem(commands, separator) in &list.0 {
             output.push(&match separator {
-                SeparatorOperator::Async => self.apart(|walk| walk.and_or(commands, input)),
+                SeparatorOperator::Async => self.in_subshell(|walk| walk.and_or(commands, input)),
                 SeparatorOperator::Sequence => self.and_or(commands, input),
             });
         }
@@ -71,7 +71,7 @@ impl Walk<'_> {
         let Some((last, others)) = pipeline.seq.split_last() else { return (Value::default(), None) };
         let mut passed = input.cloned();
         for command in others {
-            passed = Some(self.apart(|walk| walk.command(command, passed.as_ref()).0));
+            passed = Some(self.in_subshell(|walk| walk.command(command, passed.as_ref()).0));
         }
         let before = self.state.clone();
         let (output, failure) = self.command(last, passed.as_ref());
@@ -108,7 +108,7 @@ impl Walk<'_> {
                     is_doubtful: false,
                 };
                 // It is judged again at each call, but may also be called in ways that cannot be seen.
-                self.apart(|walk| walk.call_function(&function, &vec![Value::name(); 9], None));
+                self.in_subshell(|walk| walk.call_function(&function, &vec![Value::name(); 9], None));
                 self.state.define(&definition.fname.value, function);
                 Value::default()
             }
@@ -142,9 +142,9 @@ impl Walk<'_> {
     fn compound(&mut self, compound: &CompoundCommand, input: Input) -> Value {
         match compound {
             CompoundCommand::BraceGroup(group) => self.list(&group.list, input),
-            CompoundCommand::Subshell(subshell) => self.apart(|walk| walk.list(&subshell.list, input)),
+            CompoundCommand::Subshell(subshell) => self.in_subshell(|walk| walk.list(&subshell.list, input)),
             CompoundCommand::Coprocess(coprocess) => {
-                self.apart(|walk| walk.command(&coprocess.body, Some(&Value::any())).0)
+                self.in_subshell(|walk| walk.command(&coprocess.body, Some(&Value::any())).0)
             }
             CompoundCommand::Arithmetic(arithmetic) => self.arithmetic_command(arithmetic, input),
             CompoundCommand::IfClause(clause) => self.branches(clause, input),
@@ -250,8 +250,8 @@ impl Walk<'_> {
                 self.arithmetic(text, span);
                 Value::default()
             }
-            Some(inner) => self.apart(|walk| walk.script(inner, span, input)),
-            None => self.refuse(super::parse::UNPARSABLE, span),
+            Some(inner) => self.in_subshell(|walk| walk.script(inner, span, input)),
+            None => self.note_opaque(super::parse::UNPARSABLE, span),
         }
     }
 

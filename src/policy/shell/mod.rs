@@ -25,7 +25,7 @@ use super::{
     Classifier, disk,
     finding::{Assessment, Cause, Finding},
     places::{Access, Zone},
-    value::{NAME, Value, is_stand_in},
+    value::{NAME, Value, is_placeholder},
 };
 use crate::{
     config::expand_home,
@@ -86,7 +86,7 @@ pub fn assess(classifier: &Classifier, command: &str, cwd: &Path) -> Assessment 
             limits::COMMAND / limits::KIB
         )));
     }
-    if command.contains(|c| c == '\0' || is_stand_in(c)) {
+    if command.contains(|c| c == '\0' || is_placeholder(c)) {
         return Assessment::of(Finding::opaque("holds characters that are not text"));
     }
     let mut walk = Walk {
@@ -113,7 +113,7 @@ impl Walk<'_> {
     /// Walks `text` in the current shell, and gives its output. `within` holds it.
     pub fn script(&mut self, text: &str, within: Span, input: Input) -> Value {
         if Value::from(text).is_unknown() {
-            return self.refuse("runs text that is not known until then", within);
+            return self.note_opaque("runs text that is not known until then", within);
         }
         if !self.spend(text.len() / BYTES_PER_STEP + 1) {
             return Value::any();
@@ -121,7 +121,7 @@ impl Walk<'_> {
         let text = Value::from(text).spelled();
         let program = match parse::program(&text) {
             Ok(program) => program,
-            Err(reason) => return self.refuse(reason, within),
+            Err(reason) => return self.note_opaque(reason, within),
         };
         let found = self.command.get(within.clone()).and_then(|outer| outer.find(&text));
         let place =
@@ -152,7 +152,7 @@ impl Walk<'_> {
     }
 
     /// Walks `inner` as in a subshell: what it changes in the shell is forgotten afterwards.
-    pub fn apart(&mut self, inner: impl FnOnce(&mut Self) -> Value) -> Value {
+    pub fn in_subshell(&mut self, inner: impl FnOnce(&mut Self) -> Value) -> Value {
         let before = self.state.clone();
         let output = inner(self);
         self.state = before;
@@ -179,7 +179,7 @@ impl Walk<'_> {
     }
 
     /// Notes that what runs at `span` cannot be told.
-    pub fn refuse(&mut self, reason: &str, span: Span) -> Value {
+    pub fn note_opaque(&mut self, reason: &str, span: Span) -> Value {
         self.note(Finding::opaque(reason).at(span));
         Value::any()
     }
@@ -202,8 +202,8 @@ impl Walk<'_> {
     }
 
     /// Every absolute path that `path` may mean. Programs expand a `~` that the shell left alone.
-    pub fn places(&self, path: &str) -> Vec<PathBuf> {
-        let home = self.classifier.ground.home.as_deref().unwrap_or(Path::new("/~"));
+    pub fn absolute_paths(&self, path: &str) -> Vec<PathBuf> {
+        let home = self.classifier.context.home.as_deref().unwrap_or(Path::new("/~"));
         let path = expand_home(Path::new(path), Some(home));
         let mut places: Vec<_> = self.state.cwds.iter().map(|cwd| cwd.join(&path)).collect();
         places.dedup();
@@ -224,13 +224,13 @@ impl Walk<'_> {
         let is_plain = path.starts_with(['/', '~']) || self.is_in_workspace();
         if access == Access::Read && path.contains(NAME) {
             for file in self.listed_secrets.clone() {
-                self.note(self.classifier.exposure("would read", file).at(span.clone()));
+                self.note(self.classifier.exposed_secret("would read", file).at(span.clone()));
             }
         }
         // What a search found comes one to a line.
         let paths: Vec<_> = if path.contains(NAME) { path.lines().collect() } else { vec![path] };
         for path in paths.into_iter().filter(|path| !path.is_empty() && path.len() <= limits::PATH) {
-            for place in self.places(path) {
+            for place in self.absolute_paths(path) {
                 match self.entries_left.checked_sub(1 + place.as_os_str().len() / BYTES_PER_ENTRY) {
                     Some(left) => self.entries_left = left,
                     None => return self.give_up("names too many files to check"),
@@ -259,7 +259,7 @@ impl Walk<'_> {
 
     pub fn is_in_workspace(&self) -> bool {
         let is_inside = |cwd: &PathBuf| {
-            disk::resolve(cwd, &self.classifier.ground.workspace)
+            disk::resolve(cwd, &self.classifier.context.workspace)
                 .is_some_and(|real| self.classifier.zone(&real) == Zone::Workspace)
         };
         self.state.cwds.iter().all(is_inside)
@@ -268,7 +268,7 @@ impl Walk<'_> {
     /// A program works on its folder even where no argument names it.
     pub fn check_folder(&mut self, class: Class, span: Span) {
         let access = if class == Class::Read { Access::Look } else { Access::Write };
-        for cwd in self.state.cwds.clone().into_iter().filter(|cwd| *cwd != self.classifier.ground.workspace)
+        for cwd in self.state.cwds.clone().into_iter().filter(|cwd| *cwd != self.classifier.context.workspace)
         {
             let judged =
                 self.classifier.judge_path(&cwd.to_string_lossy().into(), access, &mut self.entries_left);
@@ -285,7 +285,7 @@ impl Walk<'_> {
 
     /// All that the command may have put into the file at `path`.
     pub fn contents(&self, path: &str) -> Vec<Value> {
-        self.places(path)
+        self.absolute_paths(path)
             .iter()
             .filter_map(|place| self.written.get(&disk::folded(place)))
             .flatten()
@@ -296,7 +296,7 @@ impl Walk<'_> {
     /// Remembers that `content` goes into the file at `path`. What it replaces is kept too, since
     /// the part that replaces it may not run.
     pub fn remember(&mut self, path: &str, content: &Value, writing: Writing) {
-        for place in self.places(path) {
+        for place in self.absolute_paths(path) {
             let versions = self.written.entry(disk::folded(&place)).or_default();
             if writing == Writing::Anew || versions.is_empty() {
                 versions.push(Value::default());

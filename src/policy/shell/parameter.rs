@@ -29,7 +29,7 @@ impl Walk<'_> {
             || operation.contains("<(")
             || operation.contains(">(")
         {
-            return fields.quoted(&self.refuse("expands text that could hold a command", span.clone()));
+            return fields.quoted(&self.note_opaque("expands text that could hold a command", span.clone()));
         }
         // In whatever quotes a substitution stands here, there is a context in which it runs.
         match expression {
@@ -120,7 +120,7 @@ impl Walk<'_> {
         let path = |path: &std::path::Path| Value::from(path.to_string_lossy());
         match (self.state.get(name), name, self.state.cwds.as_slice()) {
             (Some(value), ..) => value.clone(),
-            (_, "HOME", _) => self.classifier.ground.home.as_deref().map_or_else(|| "/~".into(), path),
+            (_, "HOME", _) => self.classifier.context.home.as_deref().map_or_else(|| "/~".into(), path),
             (_, "PWD", [only]) => path(only),
             (_, "TMPDIR", _) => "/tmp".into(),
             (_, "RANDOM" | "SECONDS" | "USER" | "UID", _) => Value::name(),

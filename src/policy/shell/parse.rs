@@ -17,7 +17,7 @@ pub const TOO_DEEP: &str = "is nested too deeply to check";
 /// The most substitutions, and the most compound commands. Both parsers recurse once for each.
 const MOST_OPENINGS: usize = 400;
 /// The depth of `case`, `${…}`, subscripts and braces, each level of which multiplies the parser's work.
-const DEAR_NESTING: usize = 3;
+const COSTLY_NESTING: usize = 3;
 /// The most digits that the parser's numbers are sure to hold.
 const MOST_DIGITS: usize = 9;
 
@@ -84,7 +84,7 @@ fn check_tokens(tokens: &[Token], text: &[char]) -> Parsed<()> {
         }
         if brackets > limits::NESTING
             || cases > limits::NESTING
-            || open_cases > DEAR_NESTING
+            || open_cases > COSTLY_NESTING
             || openings > MOST_OPENINGS
         {
             return Err(TOO_DEEP);
@@ -96,7 +96,7 @@ fn check_tokens(tokens: &[Token], text: &[char]) -> Parsed<()> {
 /// `name[…`, which is tried as the start of an assignment.
 fn check_subscript(word: &str) -> Parsed<()> {
     let after_name = word.trim_start_matches(|c: char| c.is_alphanumeric() || c == '_');
-    match after_name.starts_with('[') && after_name.matches(['[', '(', '{']).count() > DEAR_NESTING {
+    match after_name.starts_with('[') && after_name.matches(['[', '(', '{']).count() > COSTLY_NESTING {
         true => Err(TOO_DEEP),
         false => Ok(()),
     }
@@ -128,7 +128,7 @@ pub fn braces(text: &str) -> Parsed<Vec<BraceExpressionOrText>> {
         Some(*depth)
     });
     if text.matches('{').count() > limits::NESTING
-        || depths.max() > Some(DEAR_NESTING)
+        || depths.max() > Some(COSTLY_NESTING)
         || text.len() > limits::PATH
         || has_long_number(text)
     {
@@ -168,8 +168,8 @@ fn check_nesting(text: &str, quoting: Quoting) -> Parsed<()> {
             }
             _ => {}
         }
-        let dear = closers.iter().filter(|closer| matches!(closer, b'}' | b']')).count();
-        if closers.len() > limits::NESTING || dear > DEAR_NESTING || subscripts > 2 * DEAR_NESTING {
+        let costly = closers.iter().filter(|closer| matches!(closer, b'}' | b']')).count();
+        if closers.len() > limits::NESTING || costly > COSTLY_NESTING || subscripts > 2 * COSTLY_NESTING {
             return Err(TOO_DEEP);
         }
     }

@@ -91,7 +91,7 @@ impl Walk<'_> {
 
     fn substitute_process(&mut self, kind: &ProcessSubstitutionKind, subshell: &SubshellCommand) -> Value {
         let input = matches!(kind, ProcessSubstitutionKind::Write).then(Value::any);
-        self.nested(|walk| walk.apart(|walk| walk.list(&subshell.list, input.as_ref())))
+        self.nested(|walk| walk.in_subshell(|walk| walk.list(&subshell.list, input.as_ref())))
     }
 
     /// The variable, and the value that it gets.
@@ -106,7 +106,7 @@ impl Walk<'_> {
             }
         };
         let value = match &assignment.value {
-            AssignmentValue::Scalar(word) => self.apart(|walk| {
+            AssignmentValue::Scalar(word) => self.in_subshell(|walk| {
                 // A search path that is extended is judged by what it gains.
                 if name.ends_with("PATH") && walk.state.get(name).is_none() {
                     walk.state.set(name, "/usr".into(), false);
@@ -131,11 +131,11 @@ impl Walk<'_> {
         let is_inert = matches!(value.trim(), "" | "cat" | "true" | "false" | ":" | "0" | "1");
         let is_seen = export || name == "PATH" || self.state.is_exported(name);
         if !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
-            self.refuse("sets a variable whose name is not plain", span);
+            self.note_opaque("sets a variable whose name is not plain", span);
         } else if holds(ListName::HarmlessVariables)
             || holds(ListName::DangerousVariables) && is_inert && name != "HOME"
         {
-        } else if holds(ListName::FolderVariables) && self.classifier.ground.sandboxed && !value.is_unknown()
+        } else if holds(ListName::FolderVariables) && self.classifier.context.sandboxed && !value.is_unknown()
         {
             self.exported(name, &value, span);
         } else if holds(ListName::DangerousVariables) {
@@ -196,7 +196,7 @@ impl Walk<'_> {
                     let text = document.doc.value.replace("\\\n", "");
                     let place = self.source.place.clone();
                     if text.lines().any(|line| line.trim_start_matches('\t') == document.here_end.value) {
-                        self.refuse(UNPARSABLE, place.clone());
+                        self.note_opaque(UNPARSABLE, place.clone());
                     }
                     (descriptor, self.document(&text, place))
                 }

@@ -5,9 +5,9 @@ use crate::model::{Action, ApprovalMode, Effect, Need, Scope};
 
 fn contained() -> Classifier {
     let mut classifier = classifier(SandboxLevel::Workspace);
-    classifier.ground.has_own_network = true;
+    classifier.context.has_own_network = true;
     let config = crate::config::tests::load("").unwrap();
-    classifier.usual_mounts = Some(config.containment.usual_mounts(classifier.ground.home.as_deref()));
+    classifier.usual_mounts = Some(config.containment.usual_mounts(classifier.context.home.as_deref()));
     classifier
 }
 
@@ -18,15 +18,15 @@ fn verdict(allowed: &[&str], action: &Action, needs: &[Need]) -> Verdict {
         scope: Scope::Global,
     };
     let (rules, classifier) = (Vec::from_iter(allowed.iter().map(rule)), contained());
-    let standing = Standing {
+    let session = SessionPolicy {
         mode: ApprovalMode::Normal,
         rules: Ok(rules.iter().collect()),
         prohibitions: &[],
-        ground: &classifier.ground,
+        context: &classifier.context,
         needs,
         is_open: false,
     };
-    decide(&classifier.assess(action), "", &standing)
+    decide(&classifier.assess(action), "", &session)
 }
 
 fn passes(allowed: &[&str], command: &str) -> bool {
@@ -74,7 +74,7 @@ fn an_unknown_program_is_a_write_unless_its_words_say_more() {
 #[test]
 fn an_unknown_program_asks_once_anything_leads_out() {
     let (mut granted, mut open) = (contained(), contained());
-    (granted.ground.has_way_out, open.ground.has_own_network) = (true, false);
+    (granted.context.has_way_out, open.context.has_own_network) = (true, false);
     for classifier in [granted, open, classifier(SandboxLevel::Off)] {
         assert_all(&classifier, Class::Risky, &UNKNOWN);
     }

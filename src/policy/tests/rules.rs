@@ -13,15 +13,15 @@ fn verdict(mode: ApprovalMode, rules: &[(Effect, &str)], action: &Action) -> Ver
         })
         .collect();
     let classifier = classifier(SandboxLevel::Off);
-    let standing = Standing {
+    let session = SessionPolicy {
         prohibitions: &[],
         needs: &[],
         is_open: false,
         mode,
         rules: Ok(rules.iter().collect()),
-        ground: &classifier.ground,
+        context: &classifier.context,
     };
-    decide(&classifier.assess(action), &action.summary(WORKSPACE.as_ref()), &standing)
+    decide(&classifier.assess(action), &action.summary(WORKSPACE.as_ref()), &session)
 }
 
 fn effect(verdict: &Verdict) -> Effect {
@@ -258,15 +258,15 @@ fn always_offers_the_narrow_rules_that_let_the_action_pass() {
 #[test]
 fn while_the_rules_cannot_be_read_nothing_goes_unasked() {
     let classifier = classifier(SandboxLevel::Off);
-    let standing = Standing {
+    let session = SessionPolicy {
         prohibitions: &[],
         needs: &[],
         is_open: false,
         mode: ApprovalMode::Trusting,
         rules: Err("rules.toml:3"),
-        ground: &classifier.ground,
+        context: &classifier.context,
     };
-    let Verdict::Ask { concerns, .. } = decide(&classifier.assess(&run("ls")), "ls", &standing) else {
+    let Verdict::Ask { concerns, .. } = decide(&classifier.assess(&run("ls")), "ls", &session) else {
         panic!("it does not ask")
     };
     assert!(concerns[0].reason.contains("rules.toml:3"));
