@@ -89,7 +89,7 @@ use crate::{
     sandbox,
     session_host::{self, protocol::Revival},
     store,
-    store::{Database, Db, Repair, Searcher, Serving},
+    store::{Database, Db, Repair, Searcher, StoreHandle},
 };
 
 /// A full channel makes its senders wait: a client's next request, or an agent's next line.
@@ -250,7 +250,7 @@ async fn serve(paths: &Paths, settings: Settings, attachment: Attachment) -> Res
         attachment: Some(attachment),
     };
     let searcher = Searcher::start(&paths.database())?;
-    let Serving { batches, stall, mut repairs, ended: mut store_ended } = db.serve(searcher.clone())?;
+    let StoreHandle { batches, stall, mut repairs, ended: mut store_ended } = db.serve(searcher.clone())?;
     let journal = Journal::new(batches, board.clone(), last_event, replies);
     let memory = MemoryService::start(settings.clone(), board, journal.reader(), searcher.clone())?;
     let (call_sender, mut calls) = mpsc::channel(CHANNEL);

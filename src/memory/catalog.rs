@@ -39,13 +39,13 @@ pub struct Catalog {
     last_of_source: HashMap<Fingerprint, u32>,
     /// The cards of each scope, and their terms.
     sizes: HashMap<Scope, (usize, u64)>,
-    reshuffles: u64,
+    generation: u64,
 }
 
 impl Catalog {
     pub fn refresh(&mut self, db: &MemoryDb, with_sketches: bool) -> Result<()> {
-        if self.reshuffles != db.reshuffles() {
-            *self = Self { reshuffles: db.reshuffles(), ..Self::default() };
+        if self.generation != db.generation() {
+            *self = Self { generation: db.generation(), ..Self::default() };
         }
         db.each_card_after(self.cards.last().map(|card| card.entry).unwrap_or_default(), |card| {
             self.push(card)

@@ -12,7 +12,7 @@ use crate::{
     },
     policy::secrets,
     protocol::{EntryFilter, Expiry, ImportedEntry, NewEntry, Page, Revision},
-    store::memory::{DocumentId, Filing},
+    store::memory::{DocumentId, IndexData},
 };
 
 /// Who writes, and from where.
@@ -77,7 +77,7 @@ impl Memory {
     pub(super) fn file(&self, entry: &mut Entry, repeat: u32, document: Option<DocumentId>) -> Result<()> {
         let (terms, speaker) = (terms_of(entry), speaker(entry).map(str::to_owned));
         let identity = identity(entry, repeat);
-        self.db.put(entry, &Filing { identity, terms: &terms, speaker: speaker.as_deref(), document })
+        self.db.put(entry, &IndexData { identity, terms: &terms, speaker: speaker.as_deref(), document })
     }
 
     /// With `is_global`, it holds beyond the writer's project. Gives the entry that says it already, if there is one.

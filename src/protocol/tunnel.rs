@@ -41,9 +41,9 @@ enum Step {
 }
 
 /// A connection to this machine, with the port there that it is meant for.
-type Visitor = (TcpStream, u16);
+type Accepted = (TcpStream, u16);
 
-pub struct Entrance(mpsc::Sender<Visitor>);
+pub struct Entrance(mpsc::Sender<Accepted>);
 
 impl Entrance {
     /// Sends a connection to `port` on the other machine, and says whether the link is still there.
@@ -67,13 +67,13 @@ pub struct Tunnels {
     open: HashMap<u64, Tunnel>,
     tasks: JoinSet<u64>,
     outgoing: (mpsc::Sender<Message>, mpsc::Receiver<Message>),
-    visitors: (mpsc::Sender<Visitor>, mpsc::Receiver<Visitor>),
+    accepted: (mpsc::Sender<Accepted>, mpsc::Receiver<Accepted>),
 }
 
 impl Tunnels {
     fn new(is_far_end: bool) -> Self {
-        let (outgoing, visitors) = (mpsc::channel(1), mpsc::channel(1));
-        Self { is_far_end, last: 0, open: HashMap::new(), tasks: JoinSet::new(), outgoing, visitors }
+        let (outgoing, accepted) = (mpsc::channel(1), mpsc::channel(1));
+        Self { is_far_end, last: 0, open: HashMap::new(), tasks: JoinSet::new(), outgoing, accepted }
     }
 
     pub fn near_end() -> Self {
@@ -85,7 +85,7 @@ impl Tunnels {
     }
 
     pub fn entrance(&self) -> Entrance {
-        Entrance(self.visitors.0.clone())
+        Entrance(self.accepted.0.clone())
     }
 
     /// Turns the wire once, and gives a line if one has come that is no tunnel's. Safe to cancel.
@@ -103,7 +103,7 @@ impl Tunnels {
                 }
                 line => return Ok(line),
             },
-            Some((stream, port)) = self.visitors.1.recv() => {
+            Some((stream, port)) = self.accepted.1.recv() => {
                 self.last += 1;
                 self.begin(self.last, async { Ok(stream) });
                 Some(Message { tunnel: self.last, step: Step::Open(port) })

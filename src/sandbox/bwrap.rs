@@ -139,7 +139,7 @@ impl Paused {
         start.args([to_ready.as_raw_fd(), from_go.as_raw_fd()].map(|descriptor| descriptor.to_string()));
         start.arg(network.as_ref().map(|network| network.address.to_string()).unwrap_or_default());
         if let Some(network) = network {
-            Namespace::find(&network.folder)?.surround(&mut start);
+            Namespace::find(&network.folder)?.join_in_child(&mut start);
         }
         start.arg(program.cwd.canonicalize()?).args(&program.command);
         let bwrap = start.spawn().with_context(|| format!("starting {}", bwrap.display()))?;
@@ -175,7 +175,7 @@ pub fn enter(
     File::options().write(true).open(name(ready))?.write_all(&[0])?;
     released.read_exact(&mut [0]).context("the sandbox was not finished")?;
     [ready, go].into_iter().try_for_each(nix::unistd::close)?;
-    router.map(seccomp::submit).transpose().context("joining the session's network")?;
+    router.map(seccomp::enable).transpose().context("joining the session's network")?;
     let error = Command::new(program).args(args).current_dir(cwd).env("PWD", cwd).exec();
     Err(error).with_context(|| format!("starting {} in {}", program.display(), cwd.display()))
 }

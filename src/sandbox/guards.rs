@@ -55,7 +55,7 @@ impl Journal {
     }
 
     /// Has git overlook the tracked files at or below `paths`.
-    pub fn overlook(&mut self, checkout: &Checkout, paths: &[PathBuf]) -> Result<()> {
+    pub fn skip_worktree(&mut self, checkout: &Checkout, paths: &[PathBuf]) -> Result<()> {
         let files = checkout.tracked(paths, false)?;
         self.record((!files.is_empty()).then(|| Change::Flags(checkout.clone(), files.clone())))?;
         checkout.flag(&files, true)
@@ -63,14 +63,14 @@ impl Journal {
 
     /// Keeps files that stand in a checkout only as placeholders from being listed or committed outside.
     pub fn exclude(&mut self, list: &Path, files: &[&Path]) -> io::Result<()> {
-        let lines: String = files.iter().map(|file| format!("/{}\n", literally(file))).collect();
+        let lines: String = files.iter().map(|file| format!("/{}\n", ignore_pattern(file))).collect();
         let text = format!("\n# Placeholders of Pilothouse, while a sandbox is open\n{lines}");
         self.record([Change::Excluded(list.to_owned(), text.clone())])?;
         File::options().append(true).open(list)?.write_all(text.as_bytes())
     }
 
     /// Makes a placeholder for each guard whose path is missing, and gives those guards.
-    pub fn ensure<'a>(&mut self, guards: &[&'a Guard]) -> Result<Vec<&'a Guard>> {
+    pub fn make_placeholders<'a>(&mut self, guards: &[&'a Guard]) -> Result<Vec<&'a Guard>> {
         let missing: Vec<_> =
             guards.iter().copied().filter(|guard| guard.path.symlink_metadata().is_err()).collect();
         self.record(missing.iter().map(|&guard| Change::Placeholder(guard.clone())))?;
@@ -82,7 +82,7 @@ impl Journal {
 }
 
 /// A pattern for an ignore file that matches only this path.
-pub fn literally(path: &Path) -> String {
+pub fn ignore_pattern(path: &Path) -> String {
     "\\*?[ ".chars().fold(path.display().to_string(), |text, sign| text.replace(sign, &format!("\\{sign}")))
 }
 

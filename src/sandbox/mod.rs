@@ -33,7 +33,7 @@ use std::ffi::OsString;
 
 pub use alarm::Alarm;
 pub use bwrap::{find as find_bwrap, find_program, offline};
-pub use guards::{Guard, literally, placeholders, sweep};
+pub use guards::{Guard, ignore_pattern, placeholders, sweep};
 pub use history::{History, Indexer};
 pub use home::Home;
 pub use kernel_limits::{KernelLimit, kernel_limits};
@@ -42,7 +42,7 @@ pub use monitor::Activity;
 pub use mounts::key;
 pub use own_process::{close_stderr, detach, end_with_us, release_memory};
 pub use processes::{Suspended, ancestors, await_threads, descendants, descends_from, end_session};
-pub use reaper::{Reaper, Streams, watched as blocked_signals};
+pub use reaper::{Reaper, Streams, blocked_signals};
 pub use review::{Held, Reviewed};
 pub use spec::{LockPaths, Program, Spec};
 pub use start::Start;
@@ -63,8 +63,8 @@ const ENTER: &str = "enter-sandbox";
 pub fn run_stage(args: &[OsString]) -> Option<anyhow::Result<u8>> {
     let number = |word: &OsString| word.to_str()?.parse().ok();
     Some(match args {
-        [stage, charge, command @ ..] if stage == REAPER && !command.is_empty() => {
-            reaper::run(charge.to_str()?, command.to_vec())
+        [stage, reaper_args, command @ ..] if stage == REAPER && !command.is_empty() => {
+            reaper::run(reaper_args.to_str()?, command.to_vec())
         }
         [stage, process] if stage == ATTACH => attach::run_helper(number(process)?).map(|()| 0),
         [stage, ready, go, router, cwd, program, args @ ..] if stage == ENTER => {

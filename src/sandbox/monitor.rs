@@ -137,11 +137,11 @@ impl Monitor {
         let with = |topic: Topic| move |path: PathBuf| (path, topic.clone());
         let settings = sandbox.copies().iter().flat_map(|copy| [copy.real.clone(), copy.path()]);
         let logins = spec.logins.iter().flat_map(|login| [login.real.clone(), login.home.join(&login.copy)]);
-        let signposts = spec.nested.signposts().into_iter().chain(sandbox.unguarded_diversions());
+        let discovery_files = spec.nested.discovery_files().into_iter().chain(sandbox.unguarded_diversions());
         let mut all = guards
             .chain(settings.map(with(Topic::GitSettings)))
             .chain(logins.map(with(Topic::Login)))
-            .chain(signposts.map(with(Topic::Repositories)))
+            .chain(discovery_files.map(with(Topic::Repositories)))
             .chain(spec.shared_files.iter().map(|path| (path.clone(), Topic::Shared(path.clone()))))
             .chain(spec.followed.iter().cloned().map(with(Topic::Followed)))
             .chain(spec.refresh_lock.iter().map(|paths| (paths.own.clone(), Topic::RefreshLock)));
@@ -152,13 +152,13 @@ impl Monitor {
         self.watches.source()
     }
 
-    /// When [`Self::attend`] is due, whatever happens.
+    /// When [`Self::handle_changes`] is due, whatever happens.
     pub fn deadline(&self) -> Option<Instant> {
         self.next_look
     }
 
     /// An error means that the sandbox no longer holds, and must end.
-    pub fn attend(&mut self) -> Result<()> {
+    pub fn handle_changes(&mut self) -> Result<()> {
         let changed = self.watches.changed();
         let lost: Vec<_> = changed
             .iter()
@@ -190,7 +190,7 @@ impl Monitor {
         if changed.contains(&Topic::Followed) {
             self.follow();
         }
-        self.tend_logins(&changed);
+        self.sync_logins(&changed);
         if is_due && self.acting.as_ref().is_some_and(|acting| acting.idle_since.is_some()) {
             self.rest()?;
         }
@@ -288,7 +288,7 @@ impl Monitor {
         for file in self.sandbox.unguarded_diversions().iter().filter(|file| file.symlink_metadata().is_ok())
         {
             self.notify(nested::held_notice(
-                &nested::hold(file).with_context(|| file.display().to_string())?,
+                &nested::set_aside(file).with_context(|| file.display().to_string())?,
             ));
             self.diversions += 1;
             ensure!(self.diversions <= MOST_DIVERSIONS, "{} is written again and again", file.display());
@@ -307,7 +307,7 @@ impl Monitor {
         Ok(())
     }
 
-    fn tend_logins(&mut self, changed: &BTreeSet<Topic>) {
+    fn sync_logins(&mut self, changed: &BTreeSet<Topic>) {
         let (logins, notices) = (&self.sandbox.spec.logins, &self.notices.0);
         let sync = || {
             let tell = |error| drop(notices.send(format!("The login is out of step: {error:#}.")));
@@ -318,7 +318,7 @@ impl Monitor {
             if changed.contains(&Topic::RefreshLock) {
                 lock.request(&sync);
             }
-            lock.tend(is_refreshed, &sync);
+            lock.release_if_done(is_refreshed, &sync);
         }
     }
 
@@ -372,7 +372,7 @@ impl Monitor {
         }
         let ended = [self.rest(), self.reviews.iter().try_for_each(Review::restore_contested)];
         ended.into_iter().filter_map(Result::err).for_each(|error| self.notify(format!("{error:#}.")));
-        self.tend_logins(&[Topic::Login].into());
+        self.sync_logins(&[Topic::Login].into());
         self.indexing.take().map(JoinHandle::join);
         self.share_history();
         self.indexing.take().map(JoinHandle::join);

@@ -34,9 +34,9 @@ pub fn limit_time(command: &mut Command, seconds: u32) {
 /// Returns once `pipe` can be read. If bwrap is killed in its first moments, its child waits for it for ever and keeps
 /// the pipe open, so the group that `bwrap` leads is then killed too.
 pub fn await_bwrap(bwrap: &Child, pipe: impl AsFd) {
-    const GLANCE_MS: u8 = 100;
+    const POLL_MS: u8 = 100;
     let leader = Pid::from_raw(bwrap.id().cast_signed());
-    while !matches!(poll(&mut [PollFd::new(pipe.as_fd(), PollFlags::POLLIN)], GLANCE_MS), Ok(1..)) {
+    while !matches!(poll(&mut [PollFd::new(pipe.as_fd(), PollFlags::POLLIN)], POLL_MS), Ok(1..)) {
         if status_field(leader, 0).is_none_or(|state| state == "Z") {
             killpg(leader, Signal::SIGKILL).ok();
         }

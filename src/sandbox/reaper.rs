@@ -48,7 +48,7 @@ const KILL_AGAIN: Duration = Duration::from_millis(20);
 
 /// The first argument of a reaper's own process, as JSON.
 #[derive(Serialize, Deserialize)]
-pub struct Charge {
+pub struct ReaperArgs {
     pub(super) lifetime: Lifetime,
     pub(super) spec: Option<PathBuf>,
     /// Variables for the command alone. They can name a library that the agent has written.
@@ -93,7 +93,7 @@ pub struct Reaper {
     signals: SignalFd,
     program: Option<Pid>,
     /// The program is the user's own, so what it detaches lives on.
-    is_lenient: bool,
+    is_users_own: bool,
     /// The program's exit status, as a shell would give it.
     pub status: Option<u8>,
     /// The other children that were collected, each with its status.
@@ -107,8 +107,8 @@ pub struct Woken {
 }
 
 /// A reaper as a process of its own. Gives the command's exit status once it has no descendant left.
-pub fn run(charge: &str, command: Vec<OsString>) -> Result<u8> {
-    let Charge { lifetime, spec, loader, open_files } = serde_json::from_str(charge)?;
+pub fn run(reaper_args: &str, command: Vec<OsString>) -> Result<u8> {
+    let ReaperArgs { lifetime, spec, loader, open_files } = serde_json::from_str(reaper_args)?;
     if let Some(limit) = open_files {
         open_files::remember(limit);
     }
@@ -144,7 +144,7 @@ pub fn run(charge: &str, command: Vec<OsString>) -> Result<u8> {
 }
 
 /// The signals that a reaper blocks, and that its children must get back.
-pub fn watched() -> SigSet {
+pub fn blocked_signals() -> SigSet {
     SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP])
 }
 
@@ -159,12 +159,12 @@ fn command(program: &OsStr, start: &Start, streams: &Streams) -> io::Result<Comm
 /// The command for the reaper's program. That has its own group, so a `kill 0` of the agent misses the reaper.
 pub(super) fn child(program: &OsStr, start: &Start, streams: &Streams) -> io::Result<Command> {
     let mut command = command(program, start, streams)?;
-    let watched = watched();
+    let blocked = blocked_signals();
     #[expect(unsafe_code, reason = "a parent-death signal can only be set in the child")]
     // SAFETY: the closure makes two system calls and allocates nothing.
     unsafe {
         command.process_group(0).pre_exec(move || {
-            watched.thread_unblock()?;
+            blocked.thread_unblock()?;
             Ok(prctl::set_pdeathsig(Signal::SIGTERM)?)
         });
     }
@@ -183,12 +183,15 @@ impl Reaper {
         prctl::set_name(c"pilothouse")?;
         // Out of reach of a Ctrl-C that is meant for a daemon in the foreground.
         setsid()?;
-        watched().thread_block()?;
+        blocked_signals().thread_block()?;
         Ok(Self {
             monitor: None,
-            signals: SignalFd::with_flags(&watched(), SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?,
+            signals: SignalFd::with_flags(
+                &blocked_signals(),
+                SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK,
+            )?,
             program: None,
-            is_lenient: false,
+            is_users_own: false,
             status: None,
             collected: Vec::new(),
         })
@@ -212,15 +215,15 @@ impl Reaper {
     pub fn start_users_own(&mut self, start: &Start, terminal: &Streams) -> Result<()> {
         nix::ioctl_write_int_bad!(take_terminal, nix::libc::TIOCSCTTY);
         let mut command = command(&start.command[0], start, terminal)?;
-        let watched = watched();
+        let blocked = blocked_signals();
         // SAFETY: the closure makes three system calls and allocates nothing.
         unsafe {
             command.pre_exec(move || {
-                watched.thread_unblock()?;
+                blocked.thread_unblock()?;
                 Ok(setsid().and_then(|_| take_terminal(0, 0)).map(drop)?)
             })
         };
-        self.is_lenient = true;
+        self.is_users_own = true;
         self.program = Some(spawn(&mut command, start)?);
         Ok(())
     }
@@ -239,7 +242,7 @@ impl Reaper {
         let signal = self.signals.read_signal()?;
         self.reap();
         if let Some(monitor) = &mut self.monitor {
-            monitor.attend()?;
+            monitor.handle_changes()?;
         }
         Ok(Woken {
             is_ready,
@@ -265,7 +268,7 @@ impl Reaper {
 
     /// Returns once the program has gone, with the sandbox's last messages.
     pub fn end(&mut self) -> Result<Vec<Message>> {
-        if self.is_lenient { self.hang_up() } else { self.end_all() }?;
+        if self.is_users_own { self.hang_up() } else { self.end_all() }?;
         Ok(self.monitor.take().map(Monitor::finish).unwrap_or_default())
     }
 

@@ -75,7 +75,7 @@ impl RefreshLock {
 
     /// Lets go once the agent is done. `is_refreshed` says that its login has just changed, and `sync`
     /// carries that out.
-    pub fn tend(&mut self, is_refreshed: bool, sync: &dyn Fn() -> bool) {
+    pub fn release_if_done(&mut self, is_refreshed: bool, sync: &dyn Fn() -> bool) {
         let Some(wanted_at) = &mut self.wanted_at else { return };
         if is_refreshed {
             *wanted_at = wanted_at.checked_sub(LONGEST_UNUSED).unwrap_or(*wanted_at);

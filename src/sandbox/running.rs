@@ -15,7 +15,7 @@ use super::{
     Guard, Spec, Start, Streams,
     attach::{self, Attachment, Source},
     bwrap::Paused,
-    git::{self, Filter, Rules, SettingsCopy, Vetting},
+    git::{self, Filter, Rules, SettingsCheck, SettingsCopy},
     guards::Journal,
     mounts::Mounts,
     support::Support,
@@ -33,7 +33,7 @@ pub struct Sandbox {
     init: Option<Pid>,
     journal: Journal,
     copies: Vec<SettingsCopy>,
-    vetting: Vetting,
+    settings_check: SettingsCheck,
     notices: Sender<String>,
 }
 
@@ -41,22 +41,22 @@ fn git_folders(spec: &Spec) -> impl Iterator<Item = &PathBuf> {
     spec.plan.mounts().iter().filter(|mount| mount.kind == MountKind::Git).map(|mount| &mount.path)
 }
 
-fn vetting(spec: &Spec) -> Vetting {
+fn settings_check(spec: &Spec) -> SettingsCheck {
     let writable = spec.reviewed.iter().map(|reviewed| reviewed.folder.clone()).collect();
-    Vetting::new(spec.git.clone(), spec.harmless.git.clone(), writable)
+    SettingsCheck::new(spec.git.clone(), spec.harmless.git.clone(), writable)
 }
 
 impl Sandbox {
     pub fn new(spec: Spec, support: Support, notices: Sender<String>) -> Result<Self> {
         let mounts = Mounts::new(&spec, support)?;
-        let vetting = vetting(&spec);
+        let settings_check = settings_check(&spec);
         let mut sandbox = Self {
             spec: Spec::default(),
             mounts,
             init: None,
             journal: Journal::open(&spec.journal)?,
             copies: Vec::new(),
-            vetting,
+            settings_check,
             notices,
         };
         sandbox.adopt(spec)?;
@@ -66,12 +66,13 @@ impl Sandbox {
     /// Adds what this machine needs beside the plan.
     fn adopt(&mut self, mut spec: Spec) -> Result<()> {
         let folders: Vec<_> = git_folders(&spec).cloned().collect();
-        self.vetting = vetting(&spec);
+        self.settings_check = settings_check(&spec);
         if self.mounts.support == Support::Full {
             spec.nested.filtered = folders;
         } else {
-            for guard in
-                folders.iter().flat_map(|folder| git::guards_without_filter(folder, &self.vetting.writable))
+            for guard in folders
+                .iter()
+                .flat_map(|folder| git::guards_without_filter(folder, &self.settings_check.writable))
             {
                 spec.plan.add(&guard.path, MountKind::ReadOnly(guard.path.clone()), "git runs it outside");
                 spec.guards.push(guard);
@@ -104,7 +105,7 @@ impl Sandbox {
     pub fn prepare(&mut self, mounts: &[Mount]) -> Result<()> {
         let guards: Vec<_> = self.guards().cloned().collect();
         let (spec, journal) = (&self.spec, &mut self.journal);
-        let made = journal.ensure(&Vec::from_iter(&guards))?;
+        let made = journal.make_placeholders(&Vec::from_iter(&guards))?;
         let files = made.iter().filter(|guard| guard.content.is_some());
         let files = files.filter_map(|guard| guard.path.strip_prefix(&spec.nested.workspace).ok());
         let files: Vec<_> = files.filter(|file| !file.iter().any(|part| part == ".git")).collect();
@@ -114,7 +115,7 @@ impl Sandbox {
             journal.exclude(list, &files)?;
         }
         if let Some(checkout) = &spec.nested.checkout {
-            journal.overlook(checkout, &spec.masked)?;
+            journal.skip_worktree(checkout, &spec.masked)?;
         }
         if self.mounts.support == Support::NoFuse {
             let files = git_folders(spec)
@@ -166,7 +167,8 @@ impl Sandbox {
             let inner = read_only.map(|one| &one.path).filter(|path| path.starts_with(folder));
             // The rules know the hooks, and let git add its samples.
             let locked = inner.filter(|path| !path.ends_with("hooks")).cloned().collect();
-            let rules = Rules { folder: folder.to_owned(), locked, vetting: vetting(&self.spec) };
+            let rules =
+                Rules { folder: folder.to_owned(), locked, settings_check: settings_check(&self.spec) };
             Ok(Filter::serve(rules, mount, self.notices.clone())?)
         })
     }
@@ -198,7 +200,7 @@ impl Sandbox {
         let is_lost =
             |guard: &&Guard| paths.contains(&&*guard.path) && guard.path.parent().is_some_and(Path::exists);
         let lost: Vec<_> = self.spec.guards.iter().filter(is_lost).collect();
-        self.journal.ensure(&lost)?;
+        self.journal.make_placeholders(&lost)?;
         let mounts = lost
             .iter()
             .filter_map(|guard| self.spec.plan.covering(&guard.path).filter(|one| one.path == guard.path));
@@ -222,7 +224,7 @@ impl Sandbox {
 
     pub fn sync_git_settings(&mut self) {
         for copy in &mut self.copies {
-            if let Err(error) = copy.sync(&self.vetting) {
+            if let Err(error) = copy.sync(&self.settings_check) {
                 self.notices.send(git::refusal(&copy.real, &format!("{error:#}"))).ok();
             }
         }

@@ -13,7 +13,7 @@ use tokio::process::{Child, Command};
 
 use super::{
     OWN_BINARY, REAPER, Spec,
-    reaper::{Charge, Lifetime},
+    reaper::{Lifetime, ReaperArgs},
 };
 use crate::{config::open_files, model::Environment};
 
@@ -61,9 +61,9 @@ impl Start {
     pub(super) fn under_reaper(&self, lifetime: Lifetime) -> io::Result<std::process::Command> {
         let spec = self.containment.as_ref().map(Spec::hand_over).transpose()?;
         let (variables, loader) = self.split_variables();
-        let charge = Charge { lifetime, spec, loader, open_files: open_files::users() };
+        let reaper_args = ReaperArgs { lifetime, spec, loader, open_files: open_files::users() };
         let mut reaper = std::process::Command::new(OWN_BINARY);
-        reaper.arg0("pilothouse").args([REAPER, &serde_json::to_string(&charge)?]).args(&self.command);
+        reaper.arg0("pilothouse").args([REAPER, &serde_json::to_string(&reaper_args)?]).args(&self.command);
         reaper.current_dir(&self.cwd).env_clear().envs(variables.0);
         Ok(reaper)
     }

@@ -61,7 +61,7 @@ async fn serve(
                     let (sender, own) = mpsc::unbounded_channel();
                     count += 1;
                     open.insert(count, sender);
-                    connections.spawn(attend(stream, count, own, outputs.clone()));
+                    connections.spawn(serve_connection(stream, count, own, outputs.clone()));
                 }
             }
             Some(_) = connections.join_next() => open.retain(|_, sender| !sender.is_closed()),
@@ -101,7 +101,7 @@ async fn greeting(stream: &UnixStream) -> Result<(Purpose, Option<(pipe::Receive
     Ok((Purpose::Tools, Some(streams)))
 }
 
-async fn attend(
+async fn serve_connection(
     mut stream: UnixStream,
     connection: u64,
     replies: mpsc::UnboundedReceiver<String>,

@@ -89,7 +89,7 @@ impl Inbox {
     }
 }
 
-struct Reading {
+struct Reader {
     link: Link,
     name: HostName,
     process: Option<Pid>,
@@ -140,7 +140,7 @@ impl Link {
         let (to_sandbox, sandbox) = mpsc::unbounded_channel();
         let (to_progress, progress) = mpsc::channel(UNSHOWN_PIECES);
         let (to_network, network) = mpsc::unbounded_channel();
-        let mut reading = Reading {
+        let mut reader = Reader {
             link: link.clone(),
             name,
             process: None,
@@ -154,15 +154,15 @@ impl Link {
         tokio::spawn(async move {
             let conversed = async {
                 let (found, process) = found.await?;
-                reading.process = process;
+                reader.process = process;
                 found.stream.set_nonblocking(true)?;
-                reading.converse(UnixStream::from_std(found.stream)?, unsent).await
+                reader.converse(UnixStream::from_std(found.stream)?, unsent).await
             };
             if let Err(error) = conversed.await {
-                reading.greeting.take().map(|greeting| greeting.send(Err(error)));
+                reader.greeting.take().map(|greeting| greeting.send(Err(error)));
             }
-            reading.finish().await;
-            reading.link.0.has_left.send_replace(true);
+            reader.finish().await;
+            reader.link.0.has_left.send_replace(true);
         });
         (link, Inbox { greeting, outputs, sandbox, progress, network: Some(network) })
     }
@@ -259,7 +259,7 @@ async fn write(
     std::future::pending().await
 }
 
-impl Reading {
+impl Reader {
     async fn converse(
         &mut self,
         stream: UnixStream,

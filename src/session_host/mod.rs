@@ -116,10 +116,10 @@ fn serve(kind: Kind, socket: &Path) -> Result<()> {
     // It stays open until the exit, so that a host whose program is still ending is not taken for gone.
     let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
     nix::unistd::dup2_stdin(File::open("/dev/null")?)?;
-    let (program, remote) = program::new(Reaper::new()?, kind)?;
+    let (program, handle) = program::new(Reaper::new()?, kind)?;
     let accepted = listener.try_clone()?;
     let own = socket.to_owned();
-    std::thread::Builder::new().name("relay".into()).spawn(move || relay::run(accepted, own, remote))?;
+    std::thread::Builder::new().name("relay".into()).spawn(move || relay::run(accepted, own, handle))?;
     program.run();
     Ok(std::fs::remove_file(socket)?)
 }

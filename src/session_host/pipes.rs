@@ -14,7 +14,7 @@ use crate::{model::limits, protocol::LineReader, sandbox::Streams};
 
 const STDERR_TAIL: usize = 1500;
 /// What cannot be ended, such as a command under sudo, can hold the pipes open for ever.
-const LAST_WORDS: Duration = Duration::from_secs(1);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Pipes {
     /// Writing has a task of its own, since an agent may write while it does not read.
@@ -67,7 +67,7 @@ async fn write(mut stdin: pipe::Sender, mut lines: mpsc::UnboundedReceiver<Strin
 
 async fn give_up(has_ended: &mut watch::Receiver<bool>) {
     has_ended.wait_for(|has_ended| *has_ended).await.ok();
-    tokio::time::sleep(LAST_WORDS).await;
+    tokio::time::sleep(DRAIN_TIMEOUT).await;
 }
 
 async fn read(

@@ -35,21 +35,21 @@ pub enum Job {
     /// Runs a side command. The reply is its exit status.
     Run(SideCommand, Streams, oneshot::Sender<Result<u8>>),
     /// A request to the monitor, with the id under which a daemon waits for the answer.
-    Sandbox(Request, Option<Ticket>),
+    Sandbox(Request, Option<RequestId>),
     Resume,
     End,
 }
 
 /// Names a request of one connection, since each daemon counts from the start.
 #[derive(Clone, Copy)]
-pub struct Ticket {
+pub struct RequestId {
     pub connection: u64,
     pub id: u64,
 }
 
 pub enum News {
     Sandbox(Message),
-    Answered(Ticket, Result<()>),
+    Answered(RequestId, Result<()>),
     /// With what went wrong on our side, and what the sandbox has kept back for a person to read.
     Ended {
         status: u8,
@@ -60,7 +60,7 @@ pub enum News {
 }
 
 /// The other thread's end. Dropping it ends the program, and then the host.
-pub struct Remote {
+pub struct ProgramHandle {
     pub jobs: Jobs,
     pub news: UnboundedReceiver<News>,
 }
@@ -88,20 +88,20 @@ pub struct Program {
     news: UnboundedSender<News>,
 }
 
-pub fn new(reaper: Reaper, kind: Kind) -> io::Result<(Program, Remote)> {
+pub fn new(reaper: Reaper, kind: Kind) -> io::Result<(Program, ProgramHandle)> {
     let (queue, jobs) = mpsc::channel();
     let (woken, waker) = io::pipe()?;
     let (told, news) = unbounded_channel();
     let side_commands = HashMap::new();
     let program =
         Program { reaper, kind, loaded: None, has_ended: false, side_commands, jobs, woken, news: told };
-    Ok((program, Remote { jobs: Jobs { queue, waker }, news }))
+    Ok((program, ProgramHandle { jobs: Jobs { queue, waker }, news }))
 }
 
 impl Program {
     pub fn run(mut self) {
         loop {
-            match self.attend() {
+            match self.step() {
                 Ok(true) => {}
                 Ok(false) => break,
                 Err(error) if !self.has_ended => self.end(Some(error)),
@@ -115,7 +115,7 @@ impl Program {
     }
 
     /// Says whether the other thread is still there.
-    fn attend(&mut self) -> Result<bool> {
+    fn step(&mut self) -> Result<bool> {
         let woken = self.reaper.wait(Some(PollFd::new(self.woken.as_fd(), PollFlags::POLLIN)))?;
         if woken.is_signalled {
             self.news.send(News::Signalled).ok();
@@ -153,13 +153,13 @@ impl Program {
                 Ok(process) => drop(self.side_commands.insert(process, ended)),
                 Err(error) => drop(ended.send(Err(error))),
             },
-            Job::Sandbox(request, ticket) => {
+            Job::Sandbox(request, request_id) => {
                 let (result, fatal) = match self.ask_sandbox(request) {
                     Ok(result) => (result, Ok(())),
                     Err(error) => (Ok(()), Err(error)),
                 };
                 self.pass_on();
-                ticket.map(|ticket| self.news.send(News::Answered(ticket, result)));
+                request_id.map(|request_id| self.news.send(News::Answered(request_id, result)));
                 fatal?;
             }
             Job::Resume if self.kind == Kind::Agent => self.reaper.resume(),

@@ -24,7 +24,7 @@ use super::{
     enclosing,
     network::Router,
     pipes::Pipes,
-    program::{Job, Jobs, News, Remote, Ticket},
+    program::{Job, Jobs, News, ProgramHandle, RequestId},
     protocol::{
         Exit, FromHost, Input, NetworkNews, Output, Request, Revival, TerminalOrder, ToHost, VERSION,
     },
@@ -45,7 +45,7 @@ const BETWEEN_STDERR_FRAMES: Duration = Duration::from_millis(250);
 /// After this long without a step, the memory that steps have used is given back.
 const QUIET: Duration = Duration::from_secs(2);
 /// A host that is told to terminate gives its daemon this long to store the program's end.
-const FAREWELL: Duration = Duration::from_secs(5);
+const TERMINATE_GRACE: Duration = Duration::from_secs(5);
 
 struct Relay {
     socket: PathBuf,
@@ -56,7 +56,7 @@ struct Relay {
     /// When one of these returns, the host quits.
     reviving: JoinSet<()>,
     leaving: JoinSet<()>,
-    tidying: JoinSet<()>,
+    releasing_memory: JoinSet<()>,
     jobs: Jobs,
     outputs: mpsc::Sender<Output>,
     unnumbered: mpsc::Sender<FromHost>,
@@ -75,15 +75,19 @@ struct Relay {
     has_ended: bool,
 }
 
-pub fn run(listener: std::os::unix::net::UnixListener, socket: PathBuf, remote: Remote) -> Result<()> {
+pub fn run(listener: std::os::unix::net::UnixListener, socket: PathBuf, handle: ProgramHandle) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().enable_time().build()?;
     listener.set_nonblocking(true)?;
-    let result = runtime.block_on(async { serve(UnixListener::from_std(listener)?, socket, remote).await });
+    let result = runtime.block_on(async { serve(UnixListener::from_std(listener)?, socket, handle).await });
     runtime.shutdown_background();
     result
 }
 
-async fn serve(listener: UnixListener, socket: PathBuf, Remote { jobs, mut news }: Remote) -> Result<()> {
+async fn serve(
+    listener: UnixListener,
+    socket: PathBuf,
+    ProgramHandle { jobs, mut news }: ProgramHandle,
+) -> Result<()> {
     let (outputs, mut unspooled) = mpsc::channel(1);
     let (unnumbered, mut unsent) = mpsc::channel(UNNUMBERED);
     let (stdin, lines) = mpsc::unbounded_channel();
@@ -99,7 +103,7 @@ async fn serve(listener: UnixListener, socket: PathBuf, Remote { jobs, mut news 
         outage: None,
         reviving: JoinSet::new(),
         leaving: JoinSet::new(),
-        tidying: JoinSet::new(),
+        releasing_memory: JoinSet::new(),
         jobs,
         outputs,
         unnumbered,
@@ -120,12 +124,12 @@ async fn serve(listener: UnixListener, socket: PathBuf, Remote { jobs, mut news 
         let can_take_more = relay.daemon.as_ref().is_none_or(Connection::has_sent_all);
         let flow = tokio::select! {
             biased;
-            Some(activity) = async { Some(relay.daemon.as_mut()?.next().await) } => relay.attend(activity)?,
+            Some(activity) = async { Some(relay.daemon.as_mut()?.next().await) } => relay.handle_connection(activity)?,
             Ok((stream, _)) = listener.accept() => {
                 connections += 1;
                 relay.accept(stream, connections).await?
             }
-            Some(news) = news.recv() => Continue(relay.hear(news)?),
+            Some(news) = news.recv() => Continue(relay.handle_news(news)?),
             Some(news) = from_router.recv() => Continue(relay.send(&FromHost::Network(news))?),
             Some(frame) = unsent.recv(), if can_take_more => Continue(relay.send(&frame)?),
             Some(output) = unspooled.recv(), if relay.spool.has_room() => Continue(relay.emit(output)?),
@@ -177,7 +181,7 @@ impl Relay {
         while let Some(old) = &mut self.daemon {
             old.stop_reading();
             let activity = old.next().await;
-            if self.attend(activity)?.is_break() {
+            if self.handle_connection(activity)?.is_break() {
                 std::mem::forget(stream);
                 return Ok(Break(()));
             }
@@ -187,7 +191,7 @@ impl Relay {
         Ok(Continue(()))
     }
 
-    fn attend(&mut self, activity: Activity) -> Result<ControlFlow<()>> {
+    fn handle_connection(&mut self, activity: Activity) -> Result<ControlFlow<()>> {
         match activity {
             Activity::Writable => {
                 if let Some(daemon) = &mut self.daemon {
@@ -205,7 +209,7 @@ impl Relay {
         let Some(revival) = self.revival.clone().filter(|_| self.spool.is_in_use()) else { return Break(()) };
         let outage = Outage::after(self.outage, attached_at.map(|at| at.elapsed()).unwrap_or_default());
         self.outage = Some(outage);
-        self.reviving.spawn(outage.endure(revival, self.socket.clone()));
+        self.reviving.spawn(outage.revive_daemon(revival, self.socket.clone()));
         if let Some(terminal) = &mut self.terminal {
             terminal.watch(None);
         }
@@ -222,8 +226,8 @@ impl Relay {
         }
     }
 
-    fn tidy_later(&mut self) {
-        self.tidying = JoinSet::from_iter([async {
+    fn release_memory_later(&mut self) {
+        self.releasing_memory = JoinSet::from_iter([async {
             tokio::time::sleep(QUIET).await;
             sandbox::release_memory();
         }]);
@@ -258,7 +262,7 @@ impl Relay {
             ToHost::Prepare(step) => self.spool.prepare(step),
             ToHost::Commit(number) => {
                 self.outage = None;
-                self.tidy_later();
+                self.release_memory_later();
                 if let Some(router) = &self.router {
                     router.notice_activity();
                 }
@@ -279,7 +283,7 @@ impl Relay {
     fn attach(&mut self, committed: u64, revival: Revival) -> Result<()> {
         (self.revival, self.is_on_guard) = (Some(revival), false);
         self.jobs.send(Job::Resume);
-        self.tidy_later();
+        self.release_memory_later();
         self.spool.attach(committed).into_iter().for_each(|input| self.carry_out(input));
         if let Some(daemon) = &mut self.daemon {
             daemon.attached_at = Some(Instant::now());
@@ -303,8 +307,9 @@ impl Relay {
         let terminal = self.terminal.as_mut().context("it has no terminal");
         let result = match request {
             Ok(Request::Sandbox(request)) => {
-                let ticket = self.daemon.as_ref().map(|daemon| Ticket { connection: daemon.number, id });
-                self.jobs.send(Job::Sandbox(request, ticket));
+                let request_id =
+                    self.daemon.as_ref().map(|daemon| RequestId { connection: daemon.number, id });
+                self.jobs.send(Job::Sandbox(request, request_id));
                 return Ok(());
             }
             Ok(Request::Input { key, inputs }) => terminal.and_then(|terminal| terminal.input(key, &inputs)),
@@ -401,10 +406,10 @@ impl Relay {
         }
     }
 
-    fn hear(&mut self, news: News) -> io::Result<()> {
+    fn handle_news(&mut self, news: News) -> io::Result<()> {
         match news {
             News::Sandbox(message) => self.emit(Output::Sandbox(message))?,
-            News::Answered(Ticket { connection, id }, result) => {
+            News::Answered(RequestId { connection, id }, result) => {
                 if self.daemon.as_ref().is_some_and(|daemon| daemon.number == connection) {
                     let result = result.map(|()| None).map_err(|error| format!("{error:#}"));
                     self.send(&FromHost::Answer { id, result })?;
@@ -413,7 +418,11 @@ impl Relay {
             News::Ended { status, complaints } => self.report_exit(status, complaints),
             News::Signalled => {
                 let is_awaited = self.daemon.is_some() && !self.has_ended;
-                self.leaving.spawn(tokio::time::sleep(if is_awaited { FAREWELL } else { Duration::ZERO }));
+                self.leaving.spawn(tokio::time::sleep(if is_awaited {
+                    TERMINATE_GRACE
+                } else {
+                    Duration::ZERO
+                }));
             }
         }
         Ok(())

@@ -41,7 +41,7 @@ impl Outage {
     }
 
     /// Returns when the host is to quit: its time is up, or its `socket` has gone with the home.
-    pub async fn endure(self, revival: Revival, socket: PathBuf) {
+    pub async fn revive_daemon(self, revival: Revival, socket: PathBuf) {
         let revive = async {
             let mut pause = self.pause.max(revival.delay);
             loop {

@@ -66,7 +66,7 @@ pub struct Batch {
 pub type Stall = watch::Receiver<Option<String>>;
 
 /// The way to the database's thread.
-pub struct Serving {
+pub struct StoreHandle {
     pub batches: mpsc::Sender<Batch>,
     pub stall: Stall,
     /// What the latest repair has done.
@@ -101,7 +101,7 @@ impl Db {
     }
 
     /// Moves the database to its thread.
-    pub fn serve(mut self, searcher: Searcher) -> Result<Serving> {
+    pub fn serve(mut self, searcher: Searcher) -> Result<StoreHandle> {
         let (batches, mut inbox) = mpsc::channel(BACKLOG);
         let (report_end, ended) = oneshot::channel();
         let (report_stall, stall) = watch::channel(None);
@@ -116,7 +116,7 @@ impl Db {
             drop(self);
             report_end.send(result).ok();
         })?;
-        Ok(Serving { batches, stall, repairs, ended })
+        Ok(StoreHandle { batches, stall, repairs, ended })
     }
 
     /// A full disk is waited out. Nothing goes on unrecorded meanwhile, since all orders come after a commit.

@@ -11,7 +11,7 @@ use crate::{
     sandbox::{
         Guard,
         git::{Checkout, nested, values, with_submodules},
-        literally,
+        ignore_pattern,
     },
     workspace::checkout::Isolated,
 };
@@ -197,7 +197,7 @@ fn hide_from_git(planner: &mut Planner, common: &Path, overlooked: &[PathBuf]) {
     }
     planner.found.spec.exclude = Some(exclude.clone());
     let inside = overlooked.iter().filter_map(|path| path.strip_prefix(workspace).ok());
-    let lines: String = inside.map(|path| format!("\n/{}", literally(path))).collect();
+    let lines: String = inside.map(|path| format!("\n/{}", ignore_pattern(path))).collect();
     planner.generate(&exclude, read(&exclude) + &lines + "\n", "leaves the placeholders out");
 }
 

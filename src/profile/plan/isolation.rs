@@ -11,7 +11,7 @@ use super::{Planner, Wanted, agent::blank, planner::read, real};
 use crate::{
     model::{MountKind, Sight},
     profile::{bundle::files_in, surfaces},
-    sandbox::{Guard, literally},
+    sandbox::{Guard, ignore_pattern},
 };
 
 const WHY: &str = "in the place of the project's";
@@ -109,7 +109,7 @@ fn stricter_ignores<'a>(
                     .iter()
                     .any(|is_folder| Gitignore::new(&file).0.matched(mask, *is_folder).is_whitelist())
             {
-                let line = format!("\n/{}\n", literally(mask.strip_prefix(folder).unwrap_or(mask)));
+                let line = format!("\n/{}\n", ignore_pattern(mask.strip_prefix(folder).unwrap_or(mask)));
                 files.entry(file).or_insert_with_key(|file| read(file)).push_str(&line);
             }
         }

@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 
-use super::{Vetting, rules::is_of_another_checkout, values, with_submodules};
+use super::{SettingsCheck, rules::is_of_another_checkout, values, with_submodules};
 use crate::sandbox::{Guard, Home, mounts::key};
 
 fn has_worktree_settings(config: &str) -> bool {
@@ -84,7 +84,7 @@ impl SettingsCopy {
     }
 
     /// An error says why a change inside was dropped.
-    pub fn sync(&mut self, vetting: &Vetting) -> Result<()> {
+    pub fn sync(&mut self, settings_check: &SettingsCheck) -> Result<()> {
         let home = Home::open(&self.folder)?;
         let name = PathBuf::from(key(&self.real));
         let Ok(real) = fs::read(&self.real) else { return Ok(()) };
@@ -95,7 +95,7 @@ impl SettingsCopy {
         }
         let carried = match copy == self.agreed || copy == real || copy.is_empty() {
             true => Ok(false),
-            false => self.carry_out(&copy, vetting).map(|()| true),
+            false => self.carry_out(&copy, settings_check).map(|()| true),
         };
         self.agreed = if matches!(carried, Ok(true)) { copy.clone() } else { real };
         if copy != self.agreed {
@@ -105,8 +105,8 @@ impl SettingsCopy {
     }
 
     /// Writes the change into the real file. Replacing that file would lift the guard of every sandbox.
-    fn carry_out(&self, content: &[u8], vetting: &Vetting) -> Result<()> {
-        vetting.check(&self.real, &self.agreed, content)?;
+    fn carry_out(&self, content: &[u8], settings_check: &SettingsCheck) -> Result<()> {
+        settings_check.check(&self.real, &self.agreed, content)?;
         if has_worktree_settings(&String::from_utf8_lossy(content))
             && !has_worktree_settings(&String::from_utf8_lossy(&self.agreed))
         {

@@ -224,14 +224,14 @@ impl Filter {
 
     /// Whether new settings may hold this.
     fn may_start_with(&self, content: &[u8]) -> bool {
-        self.rules.vetting.check(&self.rules.folder.join("config.worktree"), b"", content).is_ok()
+        self.rules.settings_check.check(&self.rules.folder.join("config.worktree"), b"", content).is_ok()
     }
 
     /// Puts a new file in the place of `to`, since the agent may still have `from` open.
     fn replace_settings(&self, from: &Path, to: &Path) -> Outcome<()> {
         let before = self.read_whole(to).unwrap_or_default();
         let after = self.read_whole(from)?;
-        let checked = self.rules.vetting.check(&self.rules.folder.join(to), &before, &after);
+        let checked = self.rules.settings_check.check(&self.rules.folder.join(to), &before, &after);
         checked.map_err(|error| self.refuse(to, &error.to_string()))?;
         let new = to.with_file_name(format!("config.{}.lock", uuid::Uuid::new_v4().simple()));
         let mode = self.facts(from)?.mode() & 0o666;

@@ -20,7 +20,7 @@ pub use filter::Filter;
 pub use index::Checkout;
 pub use nested::Nested;
 pub use rules::Rules;
-pub use settings::{Vetting, values};
+pub use settings::{SettingsCheck, values};
 
 use super::processes;
 

@@ -91,7 +91,7 @@ impl Nested {
     }
 
     /// When one of these changes, git may find a repository that it did not before.
-    pub fn signposts(&self) -> Vec<PathBuf> {
+    pub fn discovery_files(&self) -> Vec<PathBuf> {
         let own =
             self.checkout.iter().flat_map(|checkout| [checkout.index(), checkout.git_folder.join("HEAD")]);
         own.chain(self.writable.iter().map(|root| root.join(".git"))).collect()
@@ -157,7 +157,7 @@ pub fn git_folder(checkout: &Path) -> Option<PathBuf> {
 }
 
 /// Renames a file or folder so that git ignores it, and gives its new name.
-pub fn hold(path: &Path) -> io::Result<PathBuf> {
+pub fn set_aside(path: &Path) -> io::Result<PathBuf> {
     let numbered = (1..).map(|number| path.with_added_extension(format!("held{number}")));
     let mut names = std::iter::once(path.with_added_extension("held")).chain(numbered);
     let free = names.find(|name| name.symlink_metadata().is_err()).ok_or(io::ErrorKind::AlreadyExists)?;
@@ -178,7 +178,7 @@ pub fn disarm(path: &Path) -> Vec<PathBuf> {
         let lines = config.iter().flat_map(|config| config.split_inclusive(|&byte| byte == b'\n'));
         let kept: Vec<u8> = lines.filter(|line| HARMLESS.is_match(line)).flatten().copied().collect();
         if config.as_ref() != Some(&kept) {
-            held.extend(hold(&path.join(name)));
+            held.extend(set_aside(&path.join(name)));
             folder.write(name.as_ref(), &kept).ok();
         }
     }
@@ -186,7 +186,7 @@ pub fn disarm(path: &Path) -> Vec<PathBuf> {
         hooks.flatten().any(|hook| hook.path().extension().is_none_or(|ending| ending != "sample"))
     };
     if path.join("hooks").read_dir().map_or_else(|_| path.join("hooks").is_dir(), is_armed) {
-        held.extend(hold(&path.join("hooks")));
+        held.extend(set_aside(&path.join("hooks")));
     }
     held
 }

@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Vetting;
+use super::SettingsCheck;
 
 /// All that a worktree's `commondir` may hold.
 pub const TO_COMMON_FOLDER: &[u8] = b"../..\n";
@@ -26,7 +26,7 @@ pub struct Rules {
     pub folder: PathBuf,
     /// The absolute paths in `folder` that the user's settings name.
     pub locked: Vec<PathBuf>,
-    pub vetting: Vetting,
+    pub settings_check: SettingsCheck,
 }
 
 impl Rules {
@@ -62,7 +62,7 @@ impl Rules {
     /// Whether `path` is in the record of a worktree that the sandbox hides. git inside would prune that record.
     fn is_of_another_checkout(&self, path: &Path) -> bool {
         let record = self.folder.join(path.iter().take(2).collect::<PathBuf>());
-        is_of_another_checkout(&record, &self.vetting.writable)
+        is_of_another_checkout(&record, &self.settings_check.writable)
     }
 }
 
@@ -76,7 +76,11 @@ pub fn is_of_another_checkout(record: &Path, writable: &[PathBuf]) -> bool {
 #[test]
 fn settings_and_hooks_are_known_at_any_depth_and_branches_are_not() {
     let locked = vec!["/g/included".into()];
-    let rules = Rules { folder: "/g".into(), locked, vetting: Vetting::new(None, Vec::new(), Vec::new()) };
+    let rules = Rules {
+        folder: "/g".into(),
+        locked,
+        settings_check: SettingsCheck::new(None, Vec::new(), Vec::new()),
+    };
     for (kind, paths) in [
         (
             Kind::Plain,

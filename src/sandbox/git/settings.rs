@@ -35,7 +35,7 @@ fn unquote(written: &str) -> String {
     value.trim_end().to_owned()
 }
 
-pub struct Vetting {
+pub struct SettingsCheck {
     git: Option<PathBuf>,
     /// Regular expressions for the harmless settings, as `key=value`.
     patterns: Vec<String>,
@@ -44,7 +44,7 @@ pub struct Vetting {
     pub writable: Vec<PathBuf>,
 }
 
-impl Vetting {
+impl SettingsCheck {
     pub fn new(git: Option<PathBuf>, patterns: Vec<String>, writable: Vec<PathBuf>) -> Self {
         Self { git, patterns, compiled: OnceLock::new(), writable }
     }
@@ -126,10 +126,11 @@ mod tests {
     #[test]
     fn only_settings_that_run_nothing_may_change() {
         let harmless = crate::config::tests::load("").unwrap().containment.harmless.git.clone();
-        let vetting = Vetting::new(which::which("git").ok(), harmless, Vec::new());
+        let settings_check = SettingsCheck::new(which::which("git").ok(), harmless, Vec::new());
         let mine = "[core]\nhooksPath = a\n[alias]\nst = !git status\n";
-        let passes =
-            |after: String| vetting.check(".git/config".as_ref(), mine.as_bytes(), after.as_bytes()).is_ok();
+        let passes = |after: String| {
+            settings_check.check(".git/config".as_ref(), mine.as_bytes(), after.as_bytes()).is_ok()
+        };
         for more in [
             "[branch \"fix/a=b\"]\nremote = origin\nmerge = refs/heads/main",
             "[remote \"up\"]\nurl = git@example.com:a/b.git\nfetch = +refs/heads/*:refs/remotes/up/*",

@@ -113,7 +113,7 @@ impl Namespace {
         setns(&self.network, CloneFlags::CLONE_NEWNET)
     }
 
-    pub fn surround(self, command: &mut Command) {
+    pub fn join_in_child(self, command: &mut Command) {
         #[expect(unsafe_code, reason = "only the child can join a user namespace")]
         // SAFETY: the closure makes two system calls and allocates nothing.
         unsafe {

@@ -41,7 +41,7 @@ pub fn socket_name(address: Ipv4Addr) -> String {
 }
 
 /// Puts this process and all that it starts under the filter, where the machine allows that.
-pub fn submit(router: Ipv4Addr) -> io::Result<()> {
+pub fn enable(router: Ipv4Addr) -> io::Result<()> {
     let mut stream =
         net::UnixStream::connect_addr(&net::SocketAddr::from_abstract_name(socket_name(router))?)?;
     let mut can_look = [0];
@@ -119,7 +119,7 @@ pub enum Wanted {
 }
 
 impl Filter {
-    /// The other side of [`submit`]. None if the sandbox goes without a filter.
+    /// The other side of [`enable`]. None if the sandbox goes without a filter.
     pub async fn receive(stream: &mut UnixStream, sender: Pid) -> io::Result<Option<Self>> {
         let can_look = Process::open(sender).and_then(|process| process.file(2)).is_ok();
         stream.write_u8(can_look.into()).await?;

@@ -46,7 +46,7 @@ impl Forwards {
     }
 
     /// Returns once the sandbox listens there.
-    pub async fn appearance(&self, port: u16) {
+    pub async fn await_listener(&self, port: u16) {
         self.listening.subscribe().wait_for(|ports| ports.contains(&port)).await.ok();
     }
 
@@ -116,16 +116,16 @@ pub async fn keep(shared: Arc<Shared>) {
 /// A connection outlives the listener, as it does inside.
 async fn forward(shared: Arc<Shared>, listener: LoopbackListener, port: u16) {
     loop {
-        let (visitor, shared) = (listener.accept().await, shared.clone());
+        let (client, shared) = (listener.accept().await, shared.clone());
         tokio::spawn(async move {
             let listeners = &shared.inside.listeners;
             let elsewhere = || listeners.all().ok()?.into_iter().find(|one| one.port() == port);
             let address = listeners.on_loopback(port).ok().flatten().or_else(elsewhere);
             let server = async { shared.inside.connect(address?).await.ok() };
             match server.await {
-                Some(server) => stream::join(visitor, server).await,
+                Some(server) => stream::join(client, server).await,
                 None => {
-                    visitor.set_zero_linger().ok();
+                    client.set_zero_linger().ok();
                     shared.forwards.due.notify_one();
                 }
             }

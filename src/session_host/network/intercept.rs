@@ -61,7 +61,7 @@ pub struct Interceptor {
 #[derive(Default)]
 struct State {
     /// The connections that were redirected to the router, by the address from which each is about to come.
-    led: HashMap<SocketAddr, (Target, Caller)>,
+    redirected: HashMap<SocketAddr, (Target, Caller)>,
     /// None as long as all sandboxes have had a filter.
     listened: Option<Vec<(Ipv4Addr, JoinSet<()>)>>,
 }
@@ -130,7 +130,7 @@ impl Interceptor {
                 // A program may call again to learn whether it is connected.
                 if !matches!(net::getpeername(&socket), Ok(Some(_))) {
                     let source = self.connect_to_router(&socket)?;
-                    lock(&self.state).led.insert(source, (target, Caller::new(process, agent)));
+                    lock(&self.state).redirected.insert(source, (target, Caller::new(process, agent)));
                 }
             }
         }
@@ -189,8 +189,8 @@ impl Interceptor {
                 accepted = ports::accept(&listener) => accepted,
                 Some(_) = connections.join_next() => continue,
             };
-            let led = lock(&self.state).led.remove(&source);
-            if let Some((target, caller)) = led {
+            let redirected = lock(&self.state).redirected.remove(&source);
+            if let Some((target, caller)) = redirected {
                 connections.spawn(outbound::serve(self.shared.clone(), stream, target, Some(caller)));
             }
         }

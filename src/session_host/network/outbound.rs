@@ -117,7 +117,7 @@ impl Outbound {
             biased;
             allowed = self.judge(to, None) => allowed?,
             // The program was early for its own server, and another has that port outside.
-            () = shared.forwards.appearance(to.port), if to.is_local() => {
+            () = shared.forwards.await_listener(to.port), if to.is_local() => {
                 return self.own_server(to).await.ok_or(Failure::Abandoned);
             }
         }

@@ -15,7 +15,7 @@ use crate::model::limits;
 
 const PIECE: usize = 128 * limits::KIB;
 /// A program that closes sooner has sent all that it meant to. One that closes later has given up.
-const HASTY: Duration = Duration::from_millis(500);
+const QUICK_CLOSE: Duration = Duration::from_millis(500);
 /// How long to wait for the first bytes of a refused connection, and for the program to read the refusal.
 const FIRST_BYTES: Duration = Duration::from_millis(200);
 const LINGER: Duration = Duration::from_secs(2);
@@ -43,12 +43,12 @@ impl Client {
     pub async fn given_up(&self) {
         // This interest is met by a close, however much is unread.
         self.stream.ready(Interest::PRIORITY).await.ok();
-        if self.since.elapsed() < HASTY {
+        if self.since.elapsed() < QUICK_CLOSE {
             if !self.early.is_empty() || self.stream.peek(&mut [0]).await.is_ok_and(|count| count > 0) {
                 std::future::pending().await
             }
             // It may only have looked whether the port is open, or it may wait for a greeting.
-            tokio::time::sleep(HASTY).await;
+            tokio::time::sleep(QUICK_CLOSE).await;
         }
     }
 

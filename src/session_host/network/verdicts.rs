@@ -22,9 +22,9 @@ struct Waiting {
 }
 
 /// Tells the daemon, when it is dropped, that a connection has stopped waiting.
-struct Place<'a>(&'a Verdicts, u64);
+struct WaitGuard<'a>(&'a Verdicts, u64);
 
-impl Drop for Place<'_> {
+impl Drop for WaitGuard<'_> {
     fn drop(&mut self) {
         if lock(&self.0.waiting).all.remove(&self.1).is_some() {
             self.0.news.send(NetworkNews::GaveUp(self.1)).ok();
@@ -39,7 +39,7 @@ impl Verdicts {
 
     pub async fn ask(&self, request: ConnectionRequest) -> Verdict {
         let (answer, answered) = oneshot::channel();
-        let _place = {
+        let _guard = {
             let mut waiting = lock(&self.waiting);
             if waiting.all.len() >= limits::HELD_CONNECTIONS {
                 return Verdict::Refuse(format!("{} connections wait already", limits::HELD_CONNECTIONS));
@@ -48,7 +48,7 @@ impl Verdicts {
             let id = waiting.last;
             waiting.all.insert(id, (request.clone(), answer));
             self.news.send(NetworkNews::Wants(id, request)).ok();
-            Place(self, id)
+            WaitGuard(self, id)
         };
         answered.await.unwrap_or_else(|_| Verdict::Refuse("the session has ended".to_owned()))
     }

@@ -16,7 +16,7 @@ use crate::{
 const PAGE: usize = 128;
 
 /// What is stored beside an entry.
-pub struct Filing<'a> {
+pub struct IndexData<'a> {
     pub identity: Fingerprint,
     pub terms: &'a [String],
     /// The person whose words it is, whom a question may name.
@@ -27,7 +27,7 @@ pub struct Filing<'a> {
 impl MemoryDb {
     /// Stores an entry, and gives a new one its id. An imported entry keeps its identity, so that importing
     /// again does not undo a correction.
-    pub fn put(&self, entry: &mut Entry, filing: &Filing) -> Result<()> {
+    pub fn put(&self, entry: &mut Entry, index_data: &IndexData) -> Result<()> {
         if entry.id == EntryId::default() {
             let last =
                 self.one("SELECT seq FROM sqlite_sequence WHERE name = 'entries'", [], |row| row.get(0))?;
@@ -35,7 +35,7 @@ impl MemoryDb {
         } else {
             self.run("DELETE FROM cards WHERE entry = ?", [entry.id.0])?;
             self.run("DELETE FROM links WHERE entry = ?", [entry.id.0])?;
-            self.reshuffle();
+            self.next_generation();
         }
         let scope = self.make_scope(entry.project.as_deref())?;
         self.run(
@@ -49,16 +49,16 @@ impl MemoryDb {
                 entry.kind.to_string(),
                 entry.at.as_second(),
                 entry.expires.map(Timestamp::as_second),
-                filing.identity.0,
+                index_data.identity.0,
                 entry.supersedes.map(|old| old.0),
-                filing.document.map(|document| document.0),
+                index_data.document.map(|document| document.0),
                 serde_json::to_string(entry)?,
             ],
         )?;
         for link in &entry.links {
             self.run("REPLACE INTO links VALUES (?, ?, ?)", params![entry.id.0, link.to.0, link.weight])?;
         }
-        if entry.is_known() { self.index(entry, scope, filing) } else { Ok(()) }
+        if entry.is_known() { self.index(entry, scope, index_data) } else { Ok(()) }
     }
 
     /// Gives the entries of one project to another. They must be put again, since their words are filed by project.
@@ -69,7 +69,7 @@ impl MemoryDb {
         self.run("DELETE FROM documents WHERE folder IN (SELECT id FROM folders WHERE scope = ?)", [old.0])?;
         self.run("UPDATE OR REPLACE folders SET scope = ?2 WHERE scope = ?1", both)?;
         self.run("DELETE FROM projects WHERE id = ?", [old.0])?;
-        self.reshuffle();
+        self.next_generation();
         self.entries("UPDATE entries SET scope = ?2 WHERE scope = ?1 RETURNING record", both)
     }
 
@@ -82,7 +82,7 @@ impl MemoryDb {
     }
 
     pub fn purge(&self, id: EntryId) -> Result<()> {
-        self.reshuffle();
+        self.next_generation();
         self.run("DELETE FROM entries WHERE id = ?", [id.0]).map(drop)
     }
 

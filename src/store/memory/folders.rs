@@ -47,7 +47,7 @@ impl MemoryDb {
     }
 
     pub fn remove_folder(&self, folder: FolderId) -> Result<()> {
-        self.reshuffle();
+        self.next_generation();
         self.run("DELETE FROM folders WHERE id = ?", [folder.0]).map(drop)
     }
 
@@ -76,7 +76,7 @@ impl MemoryDb {
             params![folder.0, path.to_string_lossy()],
         )? > 0
         {
-            self.reshuffle();
+            self.next_generation();
         }
         Ok(())
     }

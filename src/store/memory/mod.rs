@@ -11,7 +11,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-pub use entries::Filing;
+pub use entries::IndexData;
 pub use folders::{DocumentId, FolderId, StoredFolder};
 pub use postings::{Card, Sketch};
 use rusqlite::{Connection, OptionalExtension, Params, Row};
@@ -23,7 +23,7 @@ pub(super) const MIGRATIONS: &[&str] = &[include_str!("../migrations/memory_001_
 pub struct MemoryDb {
     own: Connection,
     /// Goes up whenever cards or sketches change in any way but by a new last one.
-    reshuffles: Cell<u64>,
+    generation: Cell<u64>,
 }
 
 /// A project, or everywhere.
@@ -39,7 +39,7 @@ impl MemoryDb {
         let own = schema::open(path, MIGRATIONS)?;
         // What is purged may be a secret.
         own.execute_batch("PRAGMA secure_delete = ON")?;
-        Ok(Self { own, reshuffles: Cell::new(0) })
+        Ok(Self { own, generation: Cell::new(0) })
     }
 
     pub fn atomically<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
@@ -49,12 +49,12 @@ impl MemoryDb {
         Ok(result)
     }
 
-    pub fn reshuffles(&self) -> u64 {
-        self.reshuffles.get()
+    pub fn generation(&self) -> u64 {
+        self.generation.get()
     }
 
-    fn reshuffle(&self) {
-        self.reshuffles.update(|count| count + 1);
+    fn next_generation(&self) {
+        self.generation.update(|count| count + 1);
     }
 
     /// What can be seen from a project: the global scope, and last its own, if it has one yet.

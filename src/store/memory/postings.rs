@@ -6,7 +6,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use rusqlite::params;
 
-use super::{Filing, MemoryDb, Scope};
+use super::{IndexData, MemoryDb, Scope};
 use crate::model::{Entry, EntryId, Fingerprint};
 
 pub struct Card {
@@ -26,15 +26,23 @@ fn word(scope: Scope, term: &str) -> String {
 }
 
 impl MemoryDb {
-    pub(super) fn index(&self, entry: &Entry, scope: Scope, filing: &Filing) -> Result<()> {
+    pub(super) fn index(&self, entry: &Entry, scope: Scope, index_data: &IndexData) -> Result<()> {
         let source = entry.source.as_ref().map(|source| Fingerprint::of(word(scope, source)).0);
         let at = entry.at.as_second();
         let expires = entry.expires.map(Timestamp::as_second);
         self.run(
             "INSERT INTO cards VALUES (?, ?, ?, ?, ?, ?, ?, FALSE)",
-            params![entry.id.0, scope.0, at, expires, filing.terms.len() as i64, source, filing.speaker],
+            params![
+                entry.id.0,
+                scope.0,
+                at,
+                expires,
+                index_data.terms.len() as i64,
+                source,
+                index_data.speaker
+            ],
         )?;
-        let words = Vec::from_iter(filing.terms.iter().map(|term| word(scope, term))).join(" ");
+        let words = Vec::from_iter(index_data.terms.iter().map(|term| word(scope, term))).join(" ");
         self.run("INSERT INTO words (rowid, terms) VALUES (?, ?)", params![entry.id.0, words]).map(drop)
     }
 
@@ -68,7 +76,7 @@ impl MemoryDb {
         self.atomically(|| {
             if self.run("UPDATE embedder SET model = ?1 WHERE model != ?1", [model])? > 0 {
                 self.own.execute_batch("DELETE FROM vectors; UPDATE cards SET embedded = FALSE")?;
-                self.reshuffle();
+                self.next_generation();
             }
             Ok(())
         })
@@ -83,7 +91,7 @@ impl MemoryDb {
     pub fn put_vector(&self, entry: EntryId, sketch: &Sketch, vector: &[u8]) -> Result<()> {
         if self.run("UPDATE cards SET embedded = TRUE WHERE entry = ?", [entry.0])? > 0 {
             if self.count("SELECT EXISTS (SELECT * FROM vectors WHERE entry >= ?)", [entry.0])? > 0 {
-                self.reshuffle();
+                self.next_generation();
             }
             self.run("REPLACE INTO vectors VALUES (?, ?, ?)", params![entry.0, sketch, vector])?;
         }
