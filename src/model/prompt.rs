@@ -16,7 +16,7 @@ pub struct Prompt {
     /// The chat message from which the prompt comes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub via: Option<Box<Via>>,
-    /// It holds blocks from [`text::quoted`].
+    /// It holds blocks from `text::quoted`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub quotes: bool,
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::value::{NAME, Value, is_placeholder};
+use super::value::{NAME, Value, is_stand_in};
 use crate::model::limits;
 
 /// The most links in one path, as many as the kernel follows.
@@ -54,7 +54,7 @@ pub fn expand(glob: &Value, budget: &mut usize) -> Option<Vec<PathBuf>> {
         if part.contains(NAME) || part.len() > limits::KIB {
             return Some(Vec::new());
         }
-        if !part.contains(is_placeholder) {
+        if !part.contains(is_stand_in) {
             found.iter_mut().for_each(|path| path.push(&*part));
             continue;
         }

@@ -11,7 +11,7 @@ use super::{
     Assessment, Finding,
     finding::Target,
     places::Access,
-    value::{NAME, is_placeholder},
+    value::{NAME, is_stand_in},
 };
 use crate::model::{Class, Discards, Loss, saving, text};
 
@@ -53,10 +53,10 @@ impl Finding {
             return Some(Loss { path: path.into(), names: None, discards: Some(*discards) });
         }
         let path = self.written()?;
-        let is_unknown = |path: &Path| path.to_string_lossy().contains(is_placeholder);
+        let is_unknown = |path: &Path| path.to_string_lossy().contains(is_stand_in);
         if is_unknown(path) {
             let name = path.file_name()?.to_string_lossy();
-            let names = (name != NAME.to_string()).then(|| name.replace(is_placeholder, "*"));
+            let names = (name != NAME.to_string()).then(|| name.replace(is_stand_in, "*"));
             return Some(Loss {
                 path: path.ancestors().find(|known| !is_unknown(known))?.into(),
                 names,
@@ -75,9 +75,7 @@ impl Assessment {
     pub fn footprint(&self) -> Footprint {
         let is_open = |finding: &Finding| match &finding.target {
             _ if finding.concern.class == Class::Read || finding.incidental => false,
-            Some(Target::Edit(path) | Target::Delete(path)) => {
-                path.to_string_lossy().contains(is_placeholder)
-            }
+            Some(Target::Edit(path) | Target::Delete(path)) => path.to_string_lossy().contains(is_stand_in),
             Some(Target::Read(_) | Target::Web(_) | Target::Net(_)) => false,
             Some(Target::Mcp(_) | Target::Tool(_)) | None => true,
         };

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{
     Classifier, disk,
     finding::{Finding, Target},
-    value::{NAME, Value, is_placeholder},
+    value::{NAME, Value, is_stand_in},
 };
 use crate::{
     config::{knowledge::ListName, shorten_home},
@@ -136,7 +136,7 @@ impl Classifier {
         holds(short)
             || path != short && holds(path)
             || !name.is_known()
-                && (holds(&Value::unquoted(path).replace(is_placeholder, ""))
+                && (holds(&Value::unquoted(path).replace(is_stand_in, ""))
                     || SECRET_NAMES.iter().any(is_after))
     }
 

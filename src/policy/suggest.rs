@@ -6,7 +6,7 @@ use super::{
     ActionContext,
     finding::{Cause, Finding, Network, Target},
     matching,
-    value::{Value, is_placeholder},
+    value::{Value, is_stand_in},
 };
 use crate::{
     config::shorten_home,
@@ -68,7 +68,7 @@ fn command(cause: &Cause, all: &[Finding], context: &ActionContext) -> Pattern {
         .max(start);
     let end = if is_exact { cause.line.len() } else { last + 1 };
     let word = |word: &Value| match word.spelled() {
-        unknown if unknown.contains(is_placeholder) => Wildcard::anything(),
+        unknown if unknown.contains(is_stand_in) => Wildcard::anything(),
         spelled => Wildcard::exactly(&shorten_home(spelled.as_ref(), context.home.as_deref())),
     };
     Pattern::Command(
@@ -79,7 +79,7 @@ fn command(cause: &Cause, all: &[Finding], context: &ActionContext) -> Pattern {
 fn about(target: &Target, finding: &Finding, context: &ActionContext) -> Option<Pattern> {
     let glob =
         |path| {
-            let form = matching::forms(path, context).next().filter(|form| !form.contains(is_placeholder))?;
+            let form = matching::forms(path, context).next().filter(|form| !form.contains(is_stand_in))?;
             let folder = form.rsplit_once('/').filter(|_| finding.concern.class < Class::Risky);
             Some(folder.map_or_else(
                 || matching::escape(&form),

@@ -12,7 +12,7 @@ pub const NAME: char = '\u{fdd1}';
 /// The characters of a glob, where no quote protects them.
 const GLOBS: [(char, char); 3] = [('*', '\u{fdd2}'), ('?', '\u{fdd3}'), ('[', '\u{fdd4}')];
 
-pub fn is_placeholder(c: char) -> bool {
+pub fn is_stand_in(c: char) -> bool {
     (ANY..=GLOBS[2].1).contains(&c)
 }
 
@@ -51,7 +51,7 @@ impl Value {
     }
 
     pub fn is_known(&self) -> bool {
-        !self.contains(is_placeholder)
+        !self.contains(is_stand_in)
     }
 
     pub fn is_number(&self) -> bool {

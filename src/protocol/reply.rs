@@ -73,7 +73,7 @@ pub enum Reply {
     Events(Page<Event>),
     TrustedFolders(Page<PathBuf>),
     Watching,
-    /// Of a board, only the first screenful has come. [`super::Update::CaughtUp`] follows the rest.
+    /// Of a board, only the first screenful has come. `Update::CaughtUp` follows the rest.
     Begun,
     Transcript(Transcript),
 }

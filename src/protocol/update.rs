@@ -4,7 +4,7 @@ use std::{path::PathBuf, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{ChannelCounts, Folder, Schedule};
+use super::{ChannelCounts, Schedule};
 use crate::model::{
     Alert, Approval, ApprovalId, Budget, BudgetScope, Decision, Delta, Desktop, Event, ScheduleId,
     ScreenChange, Session, SessionId, Task, Team, TeamId,

@@ -10,7 +10,7 @@ use crate::{
     policy::{
         Classifier, Finding,
         finding::Network,
-        value::{Value, is_placeholder},
+        value::{Value, is_stand_in},
     },
 };
 
@@ -22,7 +22,7 @@ pub(super) fn destination(address: &str) -> Option<Destination> {
     let (scheme, rest) = address.split_once("://").unwrap_or(("http", &address));
     let authority = rest.split(['/', '?', '#']).next()?;
     let host = if authority.starts_with(':') { "localhost" } else { "" };
-    let is_plain = !authority.contains(|c| is_placeholder(c) || "@\\{".contains(c));
+    let is_plain = !authority.contains(|c| is_stand_in(c) || "@\\{".contains(c));
     Destination::of_url(&format!("{scheme}://{host}{authority}")).filter(|_| is_plain)
 }
 

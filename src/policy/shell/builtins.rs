@@ -9,7 +9,7 @@ use crate::{
         disk,
         finding::Finding,
         program::Call,
-        value::{Value, is_placeholder},
+        value::{Value, is_stand_in},
     },
 };
 
@@ -159,7 +159,7 @@ impl Walk<'_> {
 
         // Where the workspace does not exist, the text alone is judged.
         let is_missing = |folder: &PathBuf| {
-            !folder.to_string_lossy().contains(is_placeholder)
+            !folder.to_string_lossy().contains(is_stand_in)
                 && !folder.is_dir()
                 && !self.state.has_made(folder)
         };

@@ -25,7 +25,7 @@ use super::{
     Classifier, disk,
     finding::{Assessment, Cause, Finding},
     places::{Access, Zone},
-    value::{NAME, Value, is_placeholder},
+    value::{NAME, Value, is_stand_in},
 };
 use crate::{
     config::expand_home,
@@ -86,7 +86,7 @@ pub fn assess(classifier: &Classifier, command: &str, cwd: &Path) -> Assessment 
             limits::COMMAND / limits::KIB
         )));
     }
-    if command.contains(|c| c == '\0' || is_placeholder(c)) {
+    if command.contains(|c| c == '\0' || is_stand_in(c)) {
         return Assessment::of(Finding::opaque("holds characters that are not text"));
     }
     let mut walk = Walk {

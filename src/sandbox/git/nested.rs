@@ -4,7 +4,7 @@
 use std::{
     collections::BTreeSet,
     fs::Permissions,
-    hash::DefaultHasher,
+    hash::{DefaultHasher, Hash, Hasher},
     io,
     os::unix::fs::{MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
