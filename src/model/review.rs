@@ -44,6 +44,10 @@ impl Comment {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Comments(Vec<Comment>);
 
+fn sort(comments: &mut [Comment]) {
+    comments.sort_by(|one, other| (&one.path, one.place).cmp(&(&other.path, other.place)));
+}
+
 impl Comments {
     pub fn all(&self) -> &[Comment] {
         &self.0
@@ -62,7 +66,7 @@ impl Comments {
         let mut all = self.0.clone();
         all.retain(|old| (&old.path, old.place, &old.code) != (&comment.path, comment.place, &comment.code));
         all.extend((!comment.text.trim().is_empty()).then_some(comment));
-        all.sort_by(|one, other| (&one.path, one.place).cmp(&(&other.path, other.place)));
+        sort(&mut all);
         let bytes: usize = all.iter().map(|one| one.path.len() + one.code.len() + one.text.len()).sum();
         ensure!(
             bytes <= limits::COMMENTS,
@@ -72,7 +76,7 @@ impl Comments {
         Ok(Self(all))
     }
 
-    /// Their lines may have moved since they were read.
+    /// Removes these comments. Line numbers are not compared, since they may have moved meanwhile.
     pub fn remove(&mut self, gone: &[Comment]) {
         let key = |one: &Comment| (one.path.clone(), one.code.clone(), one.text.clone());
         let gone = HashSet::<_>::from_iter(gone.iter().map(key));
@@ -86,7 +90,7 @@ impl Comments {
                 comment.place.line = *line;
             }
         }
-        self.0.sort_by(|one, other| (&one.path, one.place).cmp(&(&other.path, other.place)));
+        sort(&mut self.0);
     }
 
     pub fn prompt(&self) -> String {

@@ -60,7 +60,7 @@ impl Query {
         Self(parts.filter(|part| part.contains(char::is_alphanumeric)).map(term).collect())
     }
 
-    /// Where its words stand in `text`, in order. The index is the judge of a match; this only points to it.
+    /// Where the query's words stand in `text`, in order. Only for highlighting: the index decides what matches.
     pub fn marks(&self, text: &str) -> Vec<Range<usize>> {
         // Only letters that keep their length, so that the places hold for the original.
         let fold = |text: &str| -> String {
@@ -70,7 +70,8 @@ impl Query {
                 })
                 .collect()
         };
-        let (text, mut marks) = (fold(text), Vec::new());
+        let text = fold(text);
+        let mut marks = Vec::new();
         let joins = |c: Option<char>| c.is_some_and(|c| c.is_alphanumeric() && !is_unspaced(c));
         for Term { text: term, is_prefix } in &self.0 {
             let term = fold(term);

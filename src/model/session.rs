@@ -1,18 +1,17 @@
-//! A conversation in a workspace, its state, and its name.
+//! A conversation in a workspace, and its state.
 
 use std::{
     cmp::Reverse,
     path::{Path, PathBuf},
 };
 
-use anyhow::ensure;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
     ApprovalMode, Comments, Destination, Isolation, NetworkMode, Port, Problem, PullRequest, Reason,
-    Relocation, Rule, SandboxLevel, Sentence, SessionId, SharedPath, Stage, StartPoint, TeamId, ThreadHead,
-    Usage, Work, chat::ChatThread, limits, text,
+    Relocation, Rule, SandboxLevel, SessionId, SharedPath, Stage, StartPoint, TeamId, ThreadHead, Usage,
+    Work, chat::ChatThread,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -50,7 +49,7 @@ pub struct Session {
     pub detail: Option<String>,
     /// The agent's own id for the conversation.
     pub thread: Option<String>,
-    /// It was rewound to here. This counts only as long as it names `thread`.
+    /// The point to which the conversation was rewound. It counts only as long as it names `thread`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rewound: Option<ThreadHead>,
     /// What that conversation has cost, for an agent that reports only its total.
@@ -60,7 +59,7 @@ pub struct Session {
     pub model: Option<String>,
     /// The model that the agent says it uses.
     pub active_model: Option<String>,
-    /// In the agent's own levels; none means its default.
+    /// The reasoning effort, in the agent's own levels; none means its default.
     #[serde(default)]
     pub effort: Option<String>,
     /// What its agent goes on with between turns: commands, monitors and timers.
@@ -68,7 +67,7 @@ pub struct Session {
     pub background: Vec<String>,
     pub plan_mode: bool,
     pub approvals: ApprovalMode,
-    /// Those of this session alone, which end with it.
+    /// The rules of this session alone, which end with it.
     pub rules: Vec<Rule>,
     pub sandbox: SandboxLevel,
     /// It counts only in a sandbox; see [`Self::network`].
@@ -88,7 +87,7 @@ pub struct Session {
     /// What the agent is told with its next prompt.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub untold: Vec<String>,
-    /// It goes with each prompt until the agent has shown that it got one.
+    /// The hand-over text. It goes with each prompt until the agent has shown that it got one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub handover: Option<String>,
     pub usage: Usage,
@@ -193,7 +192,7 @@ impl Session {
         format!("{}-{}", self.id, self.created_at.as_second())
     }
 
-    /// What was shown for writing stays so.
+    /// Adds a path to its sandbox. A path that was writable stays writable.
     pub fn share(&mut self, shared: SharedPath) {
         match self.mounts.iter_mut().find(|known| known.path == shared.path) {
             Some(known) => known.write |= shared.write,
@@ -269,7 +268,7 @@ pub struct AttentionOrder {
 }
 
 impl AttentionOrder {
-    /// The rank of those that neither work nor need anyone.
+    /// The rank of sessions that neither work nor need anyone.
     pub const AT_REST: u8 = 4;
 }
 
@@ -279,7 +278,7 @@ impl AttentionOrder {
 pub enum SessionState {
     Idle,
     Running,
-    /// On a person.
+    /// It waits for a person.
     Waiting,
     Stopped,
     Failed,
@@ -301,72 +300,4 @@ pub struct Tuning {
     pub model: Option<String>,
     pub effort: Option<String>,
     pub plan_mode: bool,
-}
-
-/// A session's id or its name.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SessionRef(pub String);
-
-impl SessionRef {
-    pub fn unknown(&self) -> Sentence {
-        Sentence::hint(format!("there is no session {:?}", self.0), "session list", "shows them")
-    }
-}
-
-impl From<SessionId> for SessionRef {
-    fn from(id: SessionId) -> Self {
-        Self(id.to_string())
-    }
-}
-
-impl From<String> for SessionRef {
-    fn from(text: String) -> Self {
-        Self(text)
-    }
-}
-
-pub fn check_name(name: &str) -> anyhow::Result<()> {
-    ensure!(!name.trim().is_empty() && name != ".", "a session's name cannot be empty or a dot");
-    ensure!(name.chars().count() <= limits::NAME, "a session's name has at most {} characters", limits::NAME);
-    ensure!(!name.contains(':'), "a session's name cannot hold a colon, which sets off a host");
-    ensure!(!name.starts_with('-'), "a session's name cannot start with a dash, like a flag");
-    ensure!(name.parse::<SessionId>().is_err(), "the name {name} looks like a session's id; choose another");
-    ensure!(
-        text::one_line(name, 2 * limits::NAME) == name,
-        "a session's name is one line, without control characters or spaces at its ends"
-    );
-    Ok(())
-}
-
-/// A name from the first words of a prompt that say something.
-pub fn name_from_prompt(prompt: &str) -> String {
-    const FILLER: [&str; 12] =
-        ["a", "an", "the", "please", "can", "could", "you", "to", "of", "in", "for", "i"];
-    let start = prompt[..prompt.floor_char_boundary(200)].to_lowercase();
-    let words =
-        start.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty() && !FILLER.contains(word));
-    let name: String = words.take(3).collect::<Vec<_>>().join("-").chars().take(20).collect();
-    let name = name.trim_end_matches('-');
-    if check_name(name).is_ok() { name.to_owned() } else { "session".to_owned() }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn names_come_from_the_words_that_matter() {
-        assert_eq!(name_from_prompt("Please fix the flaky login test"), "fix-flaky-login");
-        assert_eq!(name_from_prompt("修复登录测试"), "修复登录测试");
-        assert_eq!(name_from_prompt("s12"), "session");
-        assert_eq!(name_from_prompt("?!"), "session");
-    }
-
-    #[test]
-    fn a_name_cannot_pass_for_something_else() {
-        for name in ["", "s7", "box:fix", "--all", "two\nlines", "bell\x07", " padded", "."] {
-            assert!(check_name(name).is_err(), "{name:?}");
-        }
-        assert!(check_name("fix login 2").is_ok());
-    }
 }

@@ -12,7 +12,7 @@ use super::text;
 
 const LONGEST_CRON: usize = 200;
 
-/// An IANA name. Without one, it is the zone of the machine that reads it.
+/// A time zone by its IANA name. Without a name, it is the zone of the machine that reads it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Zone(pub Option<String>);
 
@@ -51,7 +51,8 @@ impl Timing {
                 next.ok().map(|next| next.timestamp())
             }
             Self::EverySeconds(seconds) => {
-                let (every, passed) = (i64::from(*seconds), now.duration_since(anchor).as_secs().max(0));
+                let every = i64::from(*seconds);
+                let passed = now.duration_since(anchor).as_secs().max(0);
                 let count = passed.checked_div(every).context("an interval is at least a second")? + 1;
                 anchor.checked_add(SignedDuration::from_secs(count * every)).ok()
             }

@@ -4,6 +4,7 @@
 //! links and globs on disk. [`decide`] then weighs them against a mode and rules, purely.
 
 mod actions;
+mod confinement;
 mod disk;
 mod effects;
 mod finding;
@@ -13,6 +14,7 @@ mod matching;
 mod needs;
 mod places;
 mod program;
+mod remedies;
 mod repository;
 mod search;
 pub mod secrets;
@@ -29,21 +31,22 @@ use std::{
 };
 
 use anyhow::Result;
+pub use confinement::{Brokered, Confinement, SandboxLayout};
 pub use effects::Footprint;
 pub use finding::{Assessment, Finding};
 pub use hosts::{assess_connection, remote_destination};
-pub use needs::{Brokered, Confinement, Layout, Remedy};
+pub use remedies::Remedy;
 pub use repository::RunGit;
-pub use verdict::{Standing, Verdict, decide};
+pub use verdict::{SessionPolicy, Verdict, decide};
 
 use crate::{
     config::{Paths, knowledge::Knowledge},
     model::{MountPlan, Rule, SandboxLevel},
 };
 
-/// Where an agent works.
+/// Where an agent's actions run: its folders, and what its sandbox allows.
 #[derive(Clone, Debug, Default)]
-pub struct Ground {
+pub struct ActionContext {
     pub workspace: PathBuf,
     pub cwd: PathBuf,
     pub home: Option<PathBuf>,
@@ -59,16 +62,16 @@ pub struct Ground {
 #[derive(Clone)]
 pub struct Classifier {
     knowledge: Arc<Knowledge>,
-    pub ground: Ground,
-    /// That of the sandbox in which the agent runs.
+    pub context: ActionContext,
+    /// What is known of the sandbox in which the agent runs.
     confinement: Option<Confinement>,
     /// Where there is no sandbox to look at, what one would show.
     pub usual_mounts: Option<MountPlan>,
     pub git: Option<RunGit>,
     secret_files: Arc<secrets::SecretFiles>,
-    /// Those of the agent's own tools that are reads.
+    /// The agent's own tools that only read.
     pub harmless_tools: Vec<String>,
-    /// It has our own MCP server.
+    /// The agent has our own MCP server.
     pub has_own_server: bool,
     /// The ask and deny rules in the agent's own settings.
     pub prohibitions: Vec<Rule>,
@@ -95,7 +98,7 @@ impl Classifier {
             ],
             false => vec![paths.config.clone(), paths.config_file(), paths.rules_file()],
         };
-        let ground = Ground {
+        let context = ActionContext {
             workspace,
             cwd: real(cwd),
             home: home.map(real),
@@ -106,8 +109,8 @@ impl Classifier {
         };
         Ok(Self {
             knowledge: Knowledge::load(paths)?,
-            secret_files: secrets::SecretFiles::of(&ground.workspace),
-            ground,
+            secret_files: secrets::SecretFiles::of(&context.workspace),
+            context,
             confinement: None,
             usual_mounts: None,
             git: None,
@@ -118,8 +121,8 @@ impl Classifier {
     }
 
     pub fn confine(&mut self, confinement: Confinement) {
-        self.ground.has_own_network = confinement.layout.has_own_network;
-        self.ground.has_way_out = confinement.has_way_out;
+        self.context.has_own_network = confinement.layout.has_own_network;
+        self.context.has_way_out = confinement.has_way_out;
         self.confinement = Some(confinement);
     }
 }

@@ -7,12 +7,10 @@ use serde::{Deserialize, Serialize};
 use super::{
     AwayOp, BudgetOp, BudgetRef, ChangeOp, ChangeRequest, ChannelOp, Cleaning, Fate, HistoryOp, LandRequest,
     MemoryOp, MemoryRequest, NewRule, PaneOf, PaneOp, PolicyOp, ProfileRequest, Recipient, Reply, ScheduleOp,
-    ScopeRef, TeamOp, TerminalOp,
+    ScopeRef, SessionOp, Submission, Target, TaskOp, TeamOp, TerminalOp,
 };
 use crate::model::{
-    Allowance, Answer, ApprovalId, ApprovalMode, Comment, Environment, FormChoices, NetworkMode, Pattern,
-    Preference, Priority, Reach, SandboxLevel, Seq, Sequel, SessionId, SessionRef, SetupAnswer, SharedPath,
-    TaskId, TaskOptions,
+    Answer, ApprovalId, Environment, Pattern, Preference, Reach, Seq, SessionId, SessionRef, TaskId,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
@@ -22,13 +20,13 @@ pub enum Request {
     Session(SessionRef, SessionOp),
     Task(TaskId, TaskOp),
     Answer(ApprovalId, Answer),
-    /// Also those that are like it, or with `seen`, only those of them.
+    /// Answers an approval and those that are like it. With `seen`, only the ones in that list.
     AnswerAlike {
         approval: ApprovalId,
         seen: Option<Vec<ApprovalId>>,
         answer: Answer,
     },
-    /// Allows it, and saves allow rules: these, or if there are none, those that it offers.
+    /// Allows the action, and saves allow rules: `patterns`, or if that is empty, those that the approval offers.
     Always {
         approval: ApprovalId,
         patterns: Vec<Pattern>,
@@ -87,14 +85,14 @@ pub enum Request {
     /// Replies with the newest events of one session, then pushes what follows; without a session,
     /// pushes the events of all. It replaces the connection's earlier watch of events.
     WatchEvents(Option<SessionRef>),
-    /// The same for several sessions.
+    /// Like `WatchEvents`, for several sessions.
     WatchSessions(Vec<SessionId>),
     /// Whether each decision is pushed with the board.
     WatchDecisions(bool),
 }
 
 impl Request {
-    /// A request that does gets a key, so that sending it again is safe. Each kind of request says so itself, and
+    /// A request that changes state gets a key, so that sending it again is safe. Each kind says so itself, and
     /// none has a default. What is done again harmlessly, such as saving a draft or a repair, counts as reading.
     pub fn changes_state(&self) -> bool {
         match self {
@@ -278,199 +276,6 @@ pub enum Topic {
     Events,
 }
 
-/// A prompt on its way to an agent.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Submission {
-    pub target: Target,
-    /// Only resuming, a review, an issue and a pull request can do without.
-    pub text: Option<String>,
-    pub images: Vec<ImageFile>,
-    #[serde(default)]
-    pub options: Box<TaskOptions>,
-    pub environment: Environment,
-}
-
-/// A file of the client's machine.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ImageFile {
-    pub path: PathBuf,
-    /// In base64. Without it, the daemon reads the file, at once.
-    pub content: Option<String>,
-}
-
-impl From<PathBuf> for ImageFile {
-    fn from(path: PathBuf) -> Self {
-        Self { path, content: None }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Target {
-    New(Box<NewSession>),
-    /// Behind the session's other tasks.
-    Send(SessionRef),
-    /// Into the running turn; ahead of the queue if there is none.
-    Steer(SessionRef),
-    /// Ahead of the queue.
-    Resume(SessionRef),
-    /// As `Send`, and takes these comments off the session. Without a text, all its comments are sent.
-    Review(SessionRef, Vec<Comment>),
-}
-
-impl Target {
-    pub fn needs_prompt(&self) -> bool {
-        match self {
-            Self::New(new) => new.issue.is_none() && new.pull_request.is_none(),
-            Self::Send(_) | Self::Steer(_) => true,
-            Self::Resume(_) | Self::Review(..) => false,
-        }
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct NewSession {
-    /// An agent's name stands for its implicit profile.
-    pub profile: Option<String>,
-    pub cwd: PathBuf,
-    pub name: Option<String>,
-    pub model: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub effort: Option<String>,
-    pub plan_mode: bool,
-    /// None is the default.
-    pub approvals: Option<ApprovalMode>,
-    pub sandbox: Option<SandboxLevel>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub network: Option<NetworkMode>,
-    /// It works in a checkout of its own.
-    pub isolate: bool,
-    /// A session, a ref or `uncommitted`, where that checkout starts.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub from: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub branch: Option<String>,
-    /// The issue that its first task is about.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub issue: Option<u64>,
-    /// The pull request on whose branch it works.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub pull_request: Option<u64>,
-    /// More folders that its sandbox shows, for writing.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub add_dirs: Vec<PathBuf>,
-    /// The operator's answer to whether the workspace is trusted, if one was given just now.
-    pub trust: Option<bool>,
-    /// The same for the set-up that was offered.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub setup: Option<SetupAnswer>,
-    /// What the form is to begin with next time.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub remember: Option<FormChoices>,
-    #[serde(flatten)]
-    pub allowance: Allowance,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum SessionOp {
-    Show,
-    MarkRead,
-    /// What it has changed in place, or in the merge queue, needs no more looking at.
-    MarkReviewed,
-    /// An empty text takes the comment on that line away.
-    Comment(Comment),
-    ListComments,
-    /// The reply comes when no process of the session is left.
-    Stop,
-    Rename(String),
-    Archive(bool),
-    Remove,
-    SetModel(Option<String>),
-    SetEffort(Option<String>),
-    SetPlanMode(bool),
-    SetApprovals(ApprovalMode),
-    SetNetwork(NetworkMode),
-    Mount(SharedPath),
-    Unmount(PathBuf),
-    ListTemporaryFiles,
-    SaveDraft(String),
-    /// Queues a task that asks its agent for a summary. The reply is `Submitted`, or if a session that is to be
-    /// closed has nothing to sum up, `Done`.
-    SumUp(Sequel, Environment),
-    /// Queues its agent's own command for compacting the conversation.
-    Compact(Environment),
-    /// The hand-over that its next prompt will carry, as `Text`.
-    ShowHandover,
-    /// Replaces that, and lets a held queue go on.
-    CorrectHandover(String, Environment),
-}
-
-impl SessionOp {
-    pub fn changes_state(&self) -> bool {
-        match self {
-            Self::Show
-            | Self::SaveDraft(_)
-            | Self::ShowHandover
-            | Self::ListTemporaryFiles
-            | Self::ListComments => false,
-            Self::Stop
-            | Self::MarkRead
-            | Self::MarkReviewed
-            | Self::Comment(_)
-            | Self::Rename(_)
-            | Self::Archive(_)
-            | Self::Remove
-            | Self::SetModel(_)
-            | Self::SetEffort(_)
-            | Self::SetPlanMode(_)
-            | Self::SetApprovals(_)
-            | Self::SetNetwork(_)
-            | Self::Mount(_)
-            | Self::Unmount(_)
-            | Self::SumUp(..)
-            | Self::Compact(_)
-            | Self::CorrectHandover(..) => true,
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum TaskOp {
-    Show,
-    Cancel,
-    Retry(Environment),
-    Move(Movement),
-    Edit(String),
-    /// In the place of those that it has waited for.
-    After(Vec<TaskId>),
-    Prioritise(Priority),
-}
-
-impl TaskOp {
-    pub fn changes_state(&self) -> bool {
-        match self {
-            Self::Show => false,
-            Self::Cancel
-            | Self::Retry(_)
-            | Self::Move(_)
-            | Self::Edit(_)
-            | Self::After(_)
-            | Self::Prioritise(_) => true,
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "snake_case")]
-pub enum Movement {
-    Up,
-    Down,
-    First,
-    Last,
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Listing {
@@ -507,12 +312,12 @@ pub enum CompletionKind {
     Command(String),
     /// The models of this agent.
     Model(String),
-    /// Its levels of effort.
+    /// The effort levels of this agent.
     Effort(String),
     /// Files anywhere below `cwd`, matched loosely.
     File,
     /// The next part of a path, as a shell would complete it.
     Path,
-    /// The same, for folders only.
+    /// Like `Path`, for folders only.
     Folder,
 }

@@ -17,7 +17,7 @@ use super::{Broken, Lane, Wire, encode};
 use crate::model::limits;
 
 const PIECE: usize = 16 * limits::KIB;
-/// Pieces of one connection that may be on their way. One that is not read then holds up no other.
+/// The most pieces of one connection in flight, so that a connection which is not read holds up no other.
 const WINDOW: usize = 32;
 /// How each line of a tunnel starts, and no frame does.
 const MARK: &[u8] = br#"{"tunnel":"#;
@@ -31,9 +31,9 @@ struct Message {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Step {
-    /// To this port of the other machine's loopback.
+    /// Opens a connection to this port of the other machine's loopback.
     Open(u16),
-    /// In base64. An empty one ends its direction.
+    /// A piece in base64. An empty piece ends its direction.
     Data(String),
     /// A piece was passed on.
     Taken,
@@ -41,14 +41,14 @@ enum Step {
 }
 
 /// A connection to this machine, with the port there that it is meant for.
-type Visitor = (TcpStream, u16);
+type Accepted = (TcpStream, u16);
 
-pub struct Entrance(mpsc::Sender<Visitor>);
+pub struct Entrance(mpsc::Sender<Accepted>);
 
 impl Entrance {
-    /// Says whether the link is still there.
+    /// Sends a connection to `port` on the other machine, and says whether the link is still there.
     pub async fn admit(&self, stream: TcpStream, port: u16) -> bool {
-        // One that still waits for its tunnel when the link is cut is reset too.
+        // A connection that still waits for its tunnel when the link is cut is reset too.
         stream.set_zero_linger().ok();
         self.0.send((stream, port)).await.is_ok()
     }
@@ -67,13 +67,13 @@ pub struct Tunnels {
     open: HashMap<u64, Tunnel>,
     tasks: JoinSet<u64>,
     outgoing: (mpsc::Sender<Message>, mpsc::Receiver<Message>),
-    visitors: (mpsc::Sender<Visitor>, mpsc::Receiver<Visitor>),
+    accepted: (mpsc::Sender<Accepted>, mpsc::Receiver<Accepted>),
 }
 
 impl Tunnels {
     fn new(is_far_end: bool) -> Self {
-        let (outgoing, visitors) = (mpsc::channel(1), mpsc::channel(1));
-        Self { is_far_end, last: 0, open: HashMap::new(), tasks: JoinSet::new(), outgoing, visitors }
+        let (outgoing, accepted) = (mpsc::channel(1), mpsc::channel(1));
+        Self { is_far_end, last: 0, open: HashMap::new(), tasks: JoinSet::new(), outgoing, accepted }
     }
 
     pub fn near_end() -> Self {
@@ -85,7 +85,7 @@ impl Tunnels {
     }
 
     pub fn entrance(&self) -> Entrance {
-        Entrance(self.visitors.0.clone())
+        Entrance(self.accepted.0.clone())
     }
 
     /// Turns the wire once, and gives a line if one has come that is no tunnel's. Safe to cancel.
@@ -103,7 +103,7 @@ impl Tunnels {
                 }
                 line => return Ok(line),
             },
-            Some((stream, port)) = self.visitors.1.recv() => {
+            Some((stream, port)) = self.accepted.1.recv() => {
                 self.last += 1;
                 self.begin(self.last, async { Ok(stream) });
                 Some(Message { tunnel: self.last, step: Step::Open(port) })
@@ -114,9 +114,9 @@ impl Tunnels {
             }
             message = self.outgoing.1.recv(), if has_room => message,
         };
-        message
-            .iter()
-            .for_each(|message| wire.queue(Lane::Tunnels, &encode(message).expect("it is plain data")));
+        if let Some(message) = message {
+            wire.queue(Lane::Tunnels, &encode(&message).expect("it is plain data"));
+        }
         Ok(None)
     }
 
@@ -128,13 +128,18 @@ impl Tunnels {
             (Step::Data(text), Some(own))
                 if BASE64_STANDARD.decode(&text).is_ok_and(|piece| own.incoming.try_send(piece).is_ok()) => {}
             (Step::Taken, Some(own)) => own.credit.add_permits(1),
-            _ => self.open.remove(&tunnel).iter().for_each(|own| own.task.abort()),
+            _ => {
+                if let Some(own) = self.open.remove(&tunnel) {
+                    own.task.abort();
+                }
+            }
         }
     }
 
     fn begin(&mut self, tunnel: u64, stream: impl Future<Output = io::Result<TcpStream>> + Send + 'static) {
         let (incoming, received) = mpsc::channel(WINDOW);
-        let (credit, outgoing) = (Arc::new(Semaphore::new(WINDOW)), self.outgoing.0.clone());
+        let credit = Arc::new(Semaphore::new(WINDOW));
+        let outgoing = self.outgoing.0.clone();
         let own_credit = credit.clone();
         let task = self.tasks.spawn(async move {
             let send =

@@ -64,7 +64,7 @@ pub enum Source {
         work: PathBuf,
         otherwise: Box<Source>,
     },
-    /// The monitor serves it.
+    /// A FUSE mount, which the monitor serves.
     Fuse,
 }
 
@@ -102,8 +102,7 @@ pub fn attach(
 pub fn run_helper(process: i32) -> Result<()> {
     let attachments: Vec<Attachment> = serde_json::from_reader(io::stdin().lock())?;
     let mounts = File::open(format!("/proc/{process}/ns/mnt"))?;
-    let users = owner(&mounts)?;
-    if users.metadata()?.ino() != Path::new("/proc/self/ns/user").metadata()?.ino() {
+    if let Some(users) = foreign_owner(&mounts)? {
         setns(users, CloneFlags::CLONE_NEWUSER).context("joining the sandbox's users")?;
         // Only mounts of a namespace that those users own can be copied.
         unshare(CloneFlags::CLONE_NEWNS).context("copying the host's mounts")?;
@@ -160,11 +159,12 @@ fn file_system(kind: &str, options: &[(&str, &str)], flags: MountAttrFlags) -> i
 }
 
 fn overlay(lower: &[PathBuf], upper: &Path, work: &Path) -> io::Result<OwnedFd> {
-    // By descriptor, since an option cannot hold every path.
+    // Folders are named by descriptor, since a mount option cannot hold every path.
     let name = |folder: &File| format!("/proc/self/fd/{}", folder.as_raw_fd());
     let lower = lower.iter().map(File::open).collect::<io::Result<Vec<_>>>()?;
     std::fs::create_dir(work)?;
-    let (upper, work) = (File::open(upper)?, File::open(work)?);
+    let upper = File::open(upper)?;
+    let work = File::open(work)?;
     let options = [
         ("lowerdir", &*Vec::from_iter(lower.iter().map(name)).join(":")),
         ("upperdir", &name(&upper)),
@@ -276,8 +276,15 @@ fn change_mount(tree: &OwnedFd, flags: libc::c_int, wanted: libc::mount_attr) ->
     Ok(nix::errno::Errno::result(result).map(drop)?)
 }
 
+/// The user namespace that owns `namespace`, unless that is ours.
+pub fn foreign_owner(namespace: &File) -> Result<Option<File>> {
+    let users = owner(namespace)?;
+    let is_ours = users.metadata()?.ino() == Path::new("/proc/self/ns/user").metadata()?.ino();
+    Ok((!is_ours).then_some(users))
+}
+
 #[expect(unsafe_code, reason = "only an ioctl gives the owner of a namespace")]
-pub fn owner(namespace: &File) -> Result<File> {
+fn owner(namespace: &File) -> Result<File> {
     nix::ioctl_none!(get_user_namespace, 0xb7, 1);
     // SAFETY: the request takes no argument, and gives a new descriptor that nothing else owns.
     Ok(unsafe { File::from_raw_fd(get_user_namespace(namespace.as_raw_fd())?) })

@@ -28,7 +28,8 @@ use super::{
 };
 use crate::model::{Environment, text};
 
-/// A network of its own is joined before bwrap starts. Root would keep its capabilities unless they were dropped.
+/// The flags of every sandbox. Its network namespace is joined before bwrap starts. Root would keep its
+/// capabilities unless they were dropped.
 const BASE: [&str; 12] = [
     "--ro-bind",
     "/",
@@ -54,7 +55,7 @@ pub fn find_program(name: &str, shell: &Environment, workspace: &Path) -> Option
     which::which_in_global(name, shell.get("PATH")).ok()?.find(is_safe)
 }
 
-/// A bwrap that has started a sandbox.
+/// Finds a bwrap that is proven to start a sandbox here.
 pub fn find(shell: &Environment, workspace: &Path) -> Result<PathBuf> {
     static WORKING: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
     let bwrap = find_program("bwrap", shell, workspace)
@@ -123,7 +124,9 @@ impl Paused {
         struct Info {
             child_pid: i32,
         }
-        let ((info, to_info), (mut ready, to_ready), (from_go, go)) = (io::pipe()?, io::pipe()?, io::pipe()?);
+        let (info, to_info) = io::pipe()?;
+        let (mut ready, to_ready) = io::pipe()?;
+        let (from_go, go) = io::pipe()?;
         fcntl(&to_info, FcntlArg::F_SETFD(FdFlag::empty()))?;
         fcntl(&to_ready, FcntlArg::F_SETFD(FdFlag::empty()))?;
         fcntl(&from_go, FcntlArg::F_SETFD(FdFlag::empty()))?;
@@ -136,7 +139,7 @@ impl Paused {
         start.args([to_ready.as_raw_fd(), from_go.as_raw_fd()].map(|descriptor| descriptor.to_string()));
         start.arg(network.as_ref().map(|network| network.address.to_string()).unwrap_or_default());
         if let Some(network) = network {
-            Namespace::find(&network.folder)?.surround(&mut start);
+            Namespace::find(&network.folder)?.join_in_child(&mut start);
         }
         start.arg(program.cwd.canonicalize()?).args(&program.command);
         let bwrap = start.spawn().with_context(|| format!("starting {}", bwrap.display()))?;
@@ -172,7 +175,7 @@ pub fn enter(
     File::options().write(true).open(name(ready))?.write_all(&[0])?;
     released.read_exact(&mut [0]).context("the sandbox was not finished")?;
     [ready, go].into_iter().try_for_each(nix::unistd::close)?;
-    router.map(seccomp::submit).transpose().context("joining the session's network")?;
+    router.map(seccomp::enable).transpose().context("joining the session's network")?;
     let error = Command::new(program).args(args).current_dir(cwd).env("PWD", cwd).exec();
     Err(error).with_context(|| format!("starting {} in {}", program.display(), cwd.display()))
 }

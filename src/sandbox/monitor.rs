@@ -17,12 +17,13 @@ use serde::{Deserialize, Serialize};
 use super::{
     Held, Home, Spec, Start, Streams,
     control::{Message, Request},
+    frozen::Frozen,
     git::nested,
-    history::Pin,
-    mounts::{Frozen, Support},
+    pin::Pin,
     refresh_lock::RefreshLock,
     review::{Findings, Review},
     running::Sandbox,
+    support::Support,
     watches::{Topic, Watches},
 };
 
@@ -36,17 +37,17 @@ const MOST_DIVERSIONS: usize = 10;
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Activity {
-    /// It says when the agent acts.
+    /// The daemon says when the agent acts.
     Reported,
-    /// It takes the monitor's messages, but the agent may act at any time.
+    /// The daemon takes the monitor's messages, but the agent may act at any time.
     Unreported,
-    /// No daemon follows it.
+    /// No daemon follows the agent.
     Unknown,
 }
 
 /// The time in which a change may be the agent's.
 struct Acting {
-    /// Those that ran before it, which are the agent and its servers.
+    /// The processes that ran before this time, which are the agent and its servers.
     processes: BTreeSet<u32>,
     /// Since when no call runs, and only what the calls have left running keeps it from ending.
     idle_since: Option<Instant>,
@@ -94,7 +95,8 @@ impl Monitor {
 
     fn new(spec: Spec, support: Support, activity: Activity) -> Result<Self> {
         let pin = |folder: &PathBuf| Pin::new(folder).with_context(|| format!("making {}", folder.display()));
-        let (pins, notices) = (spec.pinned.iter().map(pin).collect::<Result<_>>()?, mpsc::channel());
+        let pins = spec.pinned.iter().map(pin).collect::<Result<_>>()?;
+        let notices = mpsc::channel();
         let mut monitor = Self {
             reviews: spec.reviewed.iter().cloned().map(Review::new).collect(),
             sandbox: Sandbox::new(spec, support, notices.0.clone())?,
@@ -115,7 +117,9 @@ impl Monitor {
         monitor.watch()?;
         let Sandbox { spec, mounts, .. } = &monitor.sandbox;
         spec.logins.iter().try_for_each(|login| login.reconcile().map(drop)).context("copying the login")?;
-        spec.history.iter().try_for_each(|history| history.sync(&spec.state))?;
+        if let Some(history) = &spec.history {
+            history.sync(&spec.state)?;
+        }
         monitor.refresh_lock = spec
             .refresh_lock
             .clone()
@@ -133,11 +137,11 @@ impl Monitor {
         let with = |topic: Topic| move |path: PathBuf| (path, topic.clone());
         let settings = sandbox.copies().iter().flat_map(|copy| [copy.real.clone(), copy.path()]);
         let logins = spec.logins.iter().flat_map(|login| [login.real.clone(), login.home.join(&login.copy)]);
-        let signposts = spec.nested.signposts().into_iter().chain(sandbox.unguarded_diversions());
+        let discovery_files = spec.nested.discovery_files().into_iter().chain(sandbox.unguarded_diversions());
         let mut all = guards
             .chain(settings.map(with(Topic::GitSettings)))
             .chain(logins.map(with(Topic::Login)))
-            .chain(signposts.map(with(Topic::Repositories)))
+            .chain(discovery_files.map(with(Topic::Repositories)))
             .chain(spec.shared_files.iter().map(|path| (path.clone(), Topic::Shared(path.clone()))))
             .chain(spec.followed.iter().cloned().map(with(Topic::Followed)))
             .chain(spec.refresh_lock.iter().map(|paths| (paths.own.clone(), Topic::RefreshLock)));
@@ -148,13 +152,13 @@ impl Monitor {
         self.watches.source()
     }
 
-    /// When [`Self::attend`] is due, whatever happens.
+    /// When [`Self::handle_changes`] is due, whatever happens.
     pub fn deadline(&self) -> Option<Instant> {
         self.next_look
     }
 
     /// An error means that the sandbox no longer holds, and must end.
-    pub fn attend(&mut self) -> Result<()> {
+    pub fn handle_changes(&mut self) -> Result<()> {
         let changed = self.watches.changed();
         let lost: Vec<_> = changed
             .iter()
@@ -186,7 +190,7 @@ impl Monitor {
         if changed.contains(&Topic::Followed) {
             self.follow();
         }
-        self.tend_logins(&changed);
+        self.sync_logins(&changed);
         if is_due && self.acting.as_ref().is_some_and(|acting| acting.idle_since.is_some()) {
             self.rest()?;
         }
@@ -223,7 +227,7 @@ impl Monitor {
         self.notices.0.send(notice).ok();
     }
 
-    /// If no daemon follows the agent, they wait for the end, since the terminal is the agent's.
+    /// The messages for the daemon. Without a daemon they wait for the end, since the terminal is the agent's.
     pub fn messages(&mut self) -> Vec<Message> {
         if self.activity != Activity::Unknown { self.take_messages() } else { Vec::new() }
     }
@@ -269,7 +273,9 @@ impl Monitor {
     }
 
     fn review(&mut self) -> Result<()> {
-        let (spec, watches, mut findings) = (&self.sandbox.spec, &mut self.watches, Findings::default());
+        let spec = &self.sandbox.spec;
+        let watches = &mut self.watches;
+        let mut findings = Findings::default();
         let mut watch = |folder: &Path, name: Option<&_>| drop(watches.add_in(folder, name, Topic::Review));
         let checked =
             self.reviews.iter_mut().try_for_each(|review| review.check(spec, &mut watch, &mut findings));
@@ -282,7 +288,7 @@ impl Monitor {
         for file in self.sandbox.unguarded_diversions().iter().filter(|file| file.symlink_metadata().is_ok())
         {
             self.notify(nested::held_notice(
-                &nested::hold(file).with_context(|| file.display().to_string())?,
+                &nested::set_aside(file).with_context(|| file.display().to_string())?,
             ));
             self.diversions += 1;
             ensure!(self.diversions <= MOST_DIVERSIONS, "{} is written again and again", file.display());
@@ -301,7 +307,7 @@ impl Monitor {
         Ok(())
     }
 
-    fn tend_logins(&mut self, changed: &BTreeSet<Topic>) {
+    fn sync_logins(&mut self, changed: &BTreeSet<Topic>) {
         let (logins, notices) = (&self.sandbox.spec.logins, &self.notices.0);
         let sync = || {
             let tell = |error| drop(notices.send(format!("The login is out of step: {error:#}.")));
@@ -312,11 +318,11 @@ impl Monitor {
             if changed.contains(&Topic::RefreshLock) {
                 lock.request(&sync);
             }
-            lock.tend(is_refreshed, &sync);
+            lock.release_if_done(is_refreshed, &sync);
         }
     }
 
-    /// In place, since the copy is mounted.
+    /// Updates the copies of the followed files. They are written in place, since they are mounted.
     fn follow(&self) {
         let Sandbox { spec, mounts, .. } = &self.sandbox;
         for path in &spec.followed {
@@ -359,14 +365,14 @@ impl Monitor {
         Ok(mounts.link_home(spec)?)
     }
 
-    /// Once nothing is left inside.
+    /// Does the last review and sync, once no process is left inside.
     pub fn finish(mut self) -> Vec<Message> {
         if let Some(acting) = &mut self.acting {
             acting.processes.extend(self.sandbox.processes());
         }
         let ended = [self.rest(), self.reviews.iter().try_for_each(Review::restore_contested)];
         ended.into_iter().filter_map(Result::err).for_each(|error| self.notify(format!("{error:#}.")));
-        self.tend_logins(&[Topic::Login].into());
+        self.sync_logins(&[Topic::Login].into());
         self.indexing.take().map(JoinHandle::join);
         self.share_history();
         self.indexing.take().map(JoinHandle::join);
@@ -381,7 +387,7 @@ impl Monitor {
         }
         let messages = self.take_messages();
         let Self { watches, sandbox, .. } = self;
-        // Closing it takes the kernel several milliseconds.
+        // Closing the inotify instance takes the kernel several milliseconds.
         std::thread::scope(|scope| {
             scope.spawn(|| drop(watches));
             drop(sandbox);

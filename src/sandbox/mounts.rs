@@ -4,7 +4,7 @@ use std::{
     ffi::OsString,
     fs::{self, File},
     io,
-    os::unix::fs::{PermissionsExt, symlink},
+    os::unix::fs::symlink,
     path::{Path, PathBuf},
 };
 
@@ -14,26 +14,18 @@ use uuid::Uuid;
 use super::{
     Home, LINKED_INSIDE, Spec,
     attach::{Attachment, Source},
+    support::Support,
 };
 use crate::{
     config::remove_tree,
     model::{Mount, MountKind},
 };
 
-/// Of a git folder, those that hold only content, and so skip the filter, which is slower.
+/// The folders in a git folder that hold only content, and so skip the filter, which is slower.
 pub const UNFILTERED: [&str; 2] = ["objects", "lfs"];
 
-/// What a machine lets a sandbox have beside bwrap's mounts. The best comes first.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Support {
-    /// Overlays, and FUSE for git's folders.
-    Full,
-    NoFuse,
-    OnlyBwrap,
-}
-
 pub struct Mounts {
-    /// That of this one sandbox, which goes with it.
+    /// The folder of this one sandbox, which is removed with it.
     folder: PathBuf,
     _in_use: File,
     /// Held by the one sandbox that writes to the session's layers.
@@ -94,7 +86,7 @@ impl Mounts {
         self.in_home(spec, path).unwrap_or_else(|| self.folder.join(key(path)))
     }
 
-    /// Makes the source and the mount point of each, outside the user's own folders.
+    /// Makes the source and the mount point of each mount, outside the user's own folders.
     pub fn prepare(&self, spec: &Spec, mounts: &[Mount]) -> Result<()> {
         let private = spec.private.iter().map(|root| Ok((root, Home::open(root)?)));
         let private = private.collect::<io::Result<Vec<_>>>()?;
@@ -211,7 +203,7 @@ impl Mounts {
         arguments
     }
 
-    /// What bwrap has left out.
+    /// The mounts that are attached after bwrap has built the sandbox.
     pub fn later<'a>(&self, spec: &'a Spec) -> Vec<&'a Mount> {
         let is_later = |mount: &&Mount| self.is_attached(mount) || self.lies_in_attached(spec, mount);
         spec.plan.mounts().iter().filter(is_later).collect()
@@ -261,35 +253,5 @@ impl Mounts {
 impl Drop for Mounts {
     fn drop(&mut self) {
         remove_tree(&self.folder).ok();
-    }
-}
-
-/// Files and folders of the session's that take no writes until this is dropped.
-#[derive(Default)]
-pub struct Frozen(Vec<(File, fs::Permissions)>);
-
-impl Frozen {
-    /// In the place of the earlier ones: for each of `paths`, the nearest that exists.
-    pub fn set(&mut self, spec: &Spec, paths: &[PathBuf]) {
-        *self = Self::default();
-        for path in paths {
-            let Some(root) = spec.private.iter().find(|root| path.starts_with(root)) else { continue };
-            let Ok(home) = Home::open(root) else { continue };
-            let nearest = path.ancestors().find_map(|part| home.file(part.strip_prefix(root).ok()?));
-            if let Some(file) = nearest
-                && let Ok(before) = file.metadata().map(|facts| facts.permissions())
-                && file.set_permissions(PermissionsExt::from_mode(before.mode() & !0o222)).is_ok()
-            {
-                self.0.push((file, before));
-            }
-        }
-    }
-}
-
-impl Drop for Frozen {
-    fn drop(&mut self) {
-        for (file, before) in self.0.drain(..).rev() {
-            file.set_permissions(before).ok();
-        }
     }
 }

@@ -34,16 +34,16 @@ pub fn limit_time(command: &mut Command, seconds: u32) {
 /// Returns once `pipe` can be read. If bwrap is killed in its first moments, its child waits for it for ever and keeps
 /// the pipe open, so the group that `bwrap` leads is then killed too.
 pub fn await_bwrap(bwrap: &Child, pipe: impl AsFd) {
-    const GLANCE_MS: u8 = 100;
+    const POLL_MS: u8 = 100;
     let leader = Pid::from_raw(bwrap.id().cast_signed());
-    while !matches!(poll(&mut [PollFd::new(pipe.as_fd(), PollFlags::POLLIN)], GLANCE_MS), Ok(1..)) {
+    while !matches!(poll(&mut [PollFd::new(pipe.as_fd(), PollFlags::POLLIN)], POLL_MS), Ok(1..)) {
         if status_field(leader, 0).is_none_or(|state| state == "Z") {
             killpg(leader, Signal::SIGKILL).ok();
         }
     }
 }
 
-/// The fields are its state, its parent, its group and its session.
+/// A field of `/proc/PID/stat`. From index 0, they are the state, the parent, the group and the session.
 fn status_field(process: Pid, index: usize) -> Option<String> {
     let stat = std::fs::read(format!("/proc/{process}/stat")).ok()?;
     // The name before these fields can hold anything, parentheses and bad UTF-8 too.
@@ -75,7 +75,7 @@ pub fn end_session(leader: Pid) {
     members.into_iter().chain(below).for_each(|process| _ = kill(process, Signal::SIGKILL));
 }
 
-/// For a process that was killed. Its last thread lets go of its locks a moment after its sockets have closed.
+/// Waits for the threads of a killed process. The last lets go of its locks just after its sockets close.
 pub fn await_threads(process: Pid) {
     let threads = || std::fs::read_dir(format!("/proc/{process}/task")).map_or(0, Iterator::count);
     let began = Instant::now();

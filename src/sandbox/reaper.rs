@@ -41,14 +41,14 @@ use crate::{
     model::{Environment, text},
 };
 
-/// Between asking a program to end, and killing it.
+/// The time between asking a program to end and killing it.
 const GRACE: Duration = Duration::from_secs(2);
 /// A process can fork between being listed and being killed, so killing is repeated.
 const KILL_AGAIN: Duration = Duration::from_millis(20);
 
 /// The first argument of a reaper's own process, as JSON.
 #[derive(Serialize, Deserialize)]
-pub struct Charge {
+pub struct ReaperArgs {
     pub(super) lifetime: Lifetime,
     pub(super) spec: Option<PathBuf>,
     /// Variables for the command alone. They can name a library that the agent has written.
@@ -73,7 +73,9 @@ impl Streams {
     }
 
     fn own() -> io::Result<Self> {
-        let (stdin, stdout, stderr) = (io::stdin(), io::stdout(), io::stderr());
+        let stdin = io::stdin();
+        let stdout = io::stdout();
+        let stderr = io::stderr();
         let [stdin, stdout, stderr] =
             [stdin.as_fd(), stdout.as_fd(), stderr.as_fd()].map(|stream| stream.try_clone_to_owned());
         Ok(Self([stdin?, stdout?, stderr?]))
@@ -91,8 +93,8 @@ pub struct Reaper {
     signals: SignalFd,
     program: Option<Pid>,
     /// The program is the user's own, so what it detaches lives on.
-    is_lenient: bool,
-    /// The program's, as a shell would give it.
+    is_users_own: bool,
+    /// The program's exit status, as a shell would give it.
     pub status: Option<u8>,
     /// The other children that were collected, each with its status.
     pub collected: Vec<(Pid, u8)>,
@@ -105,9 +107,11 @@ pub struct Woken {
 }
 
 /// A reaper as a process of its own. Gives the command's exit status once it has no descendant left.
-pub fn run(charge: &str, command: Vec<OsString>) -> Result<u8> {
-    let Charge { lifetime, spec, loader, open_files } = serde_json::from_str(charge)?;
-    open_files.into_iter().for_each(open_files::remember);
+pub fn run(reaper_args: &str, command: Vec<OsString>) -> Result<u8> {
+    let ReaperArgs { lifetime, spec, loader, open_files } = serde_json::from_str(reaper_args)?;
+    if let Some(limit) = open_files {
+        open_files::remember(limit);
+    }
     let mut reaper = Reaper::new()?;
     if lifetime == Lifetime::Parent {
         prctl::set_pdeathsig(Signal::SIGTERM)?;
@@ -140,7 +144,7 @@ pub fn run(charge: &str, command: Vec<OsString>) -> Result<u8> {
 }
 
 /// The signals that a reaper blocks, and that its children must get back.
-pub fn watched() -> SigSet {
+pub fn blocked_signals() -> SigSet {
     SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP])
 }
 
@@ -152,14 +156,15 @@ fn command(program: &OsStr, start: &Start, streams: &Streams) -> io::Result<Comm
     Ok(command)
 }
 
-/// The one child that is kept. In its own group, a `kill 0` of the agent misses the reaper.
+/// The command for the reaper's program. That has its own group, so a `kill 0` of the agent misses the reaper.
 pub(super) fn child(program: &OsStr, start: &Start, streams: &Streams) -> io::Result<Command> {
-    let (mut command, watched) = (command(program, start, streams)?, watched());
+    let mut command = command(program, start, streams)?;
+    let blocked = blocked_signals();
     #[expect(unsafe_code, reason = "a parent-death signal can only be set in the child")]
     // SAFETY: the closure makes two system calls and allocates nothing.
     unsafe {
         command.process_group(0).pre_exec(move || {
-            watched.thread_unblock()?;
+            blocked.thread_unblock()?;
             Ok(prctl::set_pdeathsig(Signal::SIGTERM)?)
         });
     }
@@ -178,12 +183,15 @@ impl Reaper {
         prctl::set_name(c"pilothouse")?;
         // Out of reach of a Ctrl-C that is meant for a daemon in the foreground.
         setsid()?;
-        watched().thread_block()?;
+        blocked_signals().thread_block()?;
         Ok(Self {
             monitor: None,
-            signals: SignalFd::with_flags(&watched(), SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?,
+            signals: SignalFd::with_flags(
+                &blocked_signals(),
+                SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK,
+            )?,
             program: None,
-            is_lenient: false,
+            is_users_own: false,
             status: None,
             collected: Vec::new(),
         })
@@ -206,15 +214,16 @@ impl Reaper {
     #[expect(unsafe_code, reason = "a controlling terminal can only be taken in the child")]
     pub fn start_users_own(&mut self, start: &Start, terminal: &Streams) -> Result<()> {
         nix::ioctl_write_int_bad!(take_terminal, nix::libc::TIOCSCTTY);
-        let (mut command, watched) = (command(&start.command[0], start, terminal)?, watched());
+        let mut command = command(&start.command[0], start, terminal)?;
+        let blocked = blocked_signals();
         // SAFETY: the closure makes three system calls and allocates nothing.
         unsafe {
             command.pre_exec(move || {
-                watched.thread_unblock()?;
+                blocked.thread_unblock()?;
                 Ok(setsid().and_then(|_| take_terminal(0, 0)).map(drop)?)
             })
         };
-        self.is_lenient = true;
+        self.is_users_own = true;
         self.program = Some(spawn(&mut command, start)?);
         Ok(())
     }
@@ -232,7 +241,9 @@ impl Reaper {
         let is_ready = has_source && sources[0].any() == Some(true);
         let signal = self.signals.read_signal()?;
         self.reap();
-        self.monitor.iter_mut().try_for_each(Monitor::attend)?;
+        if let Some(monitor) = &mut self.monitor {
+            monitor.handle_changes()?;
+        }
         Ok(Woken {
             is_ready,
             is_signalled: signal.is_some_and(|one| one.ssi_signo != Signal::SIGCHLD as u32),
@@ -257,7 +268,7 @@ impl Reaper {
 
     /// Returns once the program has gone, with the sandbox's last messages.
     pub fn end(&mut self) -> Result<Vec<Message>> {
-        if self.is_lenient { self.hang_up() } else { self.end_all() }?;
+        if self.is_users_own { self.hang_up() } else { self.end_all() }?;
         Ok(self.monitor.take().map(Monitor::finish).unwrap_or_default())
     }
 
@@ -303,7 +314,7 @@ impl Reaper {
         Ok(())
     }
 
-    /// Until a signal comes, at most.
+    /// Sleeps for `most`, or until a signal comes.
     fn pause(&mut self, most: Duration) -> Result<()> {
         let timeout = PollTimeout::try_from(most.max(KILL_AGAIN))?;
         wait(&mut [PollFd::new(self.signals.as_fd(), PollFlags::POLLIN)], timeout)?;

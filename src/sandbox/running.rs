@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeSet,
-    fs::File,
     os::unix::fs::FileTypeExt,
     path::{Path, PathBuf},
     sync::mpsc::Sender,
@@ -16,9 +15,10 @@ use super::{
     Guard, Spec, Start, Streams,
     attach::{self, Attachment, Source},
     bwrap::Paused,
-    git::{self, Filter, Rules, SettingsCopy, Vetting},
+    git::{self, Filter, Rules, SettingsCheck, SettingsCopy},
     guards::Journal,
-    mounts::{Mounts, Support},
+    mounts::Mounts,
+    support::Support,
 };
 use crate::model::{Mount, MountKind};
 
@@ -33,7 +33,7 @@ pub struct Sandbox {
     init: Option<Pid>,
     journal: Journal,
     copies: Vec<SettingsCopy>,
-    vetting: Vetting,
+    settings_check: SettingsCheck,
     notices: Sender<String>,
 }
 
@@ -41,33 +41,22 @@ fn git_folders(spec: &Spec) -> impl Iterator<Item = &PathBuf> {
     spec.plan.mounts().iter().filter(|mount| mount.kind == MountKind::Git).map(|mount| &mount.path)
 }
 
-fn vetting(spec: &Spec) -> Vetting {
+fn settings_check(spec: &Spec) -> SettingsCheck {
     let writable = spec.reviewed.iter().map(|reviewed| reviewed.folder.clone()).collect();
-    Vetting::new(spec.git.clone(), spec.harmless.git.clone(), writable)
-}
-
-impl Support {
-    /// Those that are worth a try, in order.
-    pub fn candidates() -> &'static [Self] {
-        let all = &[Self::Full, Self::NoFuse, Self::OnlyBwrap];
-        if has_fuse() { all } else { &all[1..] }
-    }
-}
-
-pub fn has_fuse() -> bool {
-    File::options().read(true).write(true).open(attach::FUSE_DEVICE).is_ok()
+    SettingsCheck::new(spec.git.clone(), spec.harmless.git.clone(), writable)
 }
 
 impl Sandbox {
     pub fn new(spec: Spec, support: Support, notices: Sender<String>) -> Result<Self> {
-        let (mounts, vetting) = (Mounts::new(&spec, support)?, vetting(&spec));
+        let mounts = Mounts::new(&spec, support)?;
+        let settings_check = settings_check(&spec);
         let mut sandbox = Self {
             spec: Spec::default(),
             mounts,
             init: None,
             journal: Journal::open(&spec.journal)?,
             copies: Vec::new(),
-            vetting,
+            settings_check,
             notices,
         };
         sandbox.adopt(spec)?;
@@ -77,12 +66,13 @@ impl Sandbox {
     /// Adds what this machine needs beside the plan.
     fn adopt(&mut self, mut spec: Spec) -> Result<()> {
         let folders: Vec<_> = git_folders(&spec).cloned().collect();
-        self.vetting = vetting(&spec);
+        self.settings_check = settings_check(&spec);
         if self.mounts.support == Support::Full {
             spec.nested.filtered = folders;
         } else {
-            for guard in
-                folders.iter().flat_map(|folder| git::guards_without_filter(folder, &self.vetting.writable))
+            for guard in folders
+                .iter()
+                .flat_map(|folder| git::guards_without_filter(folder, &self.settings_check.writable))
             {
                 spec.plan.add(&guard.path, MountKind::ReadOnly(guard.path.clone()), "git runs it outside");
                 spec.guards.push(guard);
@@ -102,7 +92,7 @@ impl Sandbox {
         Ok(())
     }
 
-    /// Those that are mounts, and so can be lost.
+    /// The guards that are mounts, and so can be lost.
     pub fn guards(&self) -> impl Iterator<Item = &Guard> {
         self.spec.guards.iter().filter(|guard| !self.mounts.is_filtered(&self.spec, &guard.path))
     }
@@ -115,15 +105,18 @@ impl Sandbox {
     pub fn prepare(&mut self, mounts: &[Mount]) -> Result<()> {
         let guards: Vec<_> = self.guards().cloned().collect();
         let (spec, journal) = (&self.spec, &mut self.journal);
-        let made = journal.ensure(&Vec::from_iter(&guards))?;
+        let made = journal.make_placeholders(&Vec::from_iter(&guards))?;
         let files = made.iter().filter(|guard| guard.content.is_some());
         let files = files.filter_map(|guard| guard.path.strip_prefix(&spec.nested.workspace).ok());
         let files: Vec<_> = files.filter(|file| !file.iter().any(|part| part == ".git")).collect();
-        spec.exclude
-            .iter()
-            .filter(|_| !files.is_empty())
-            .try_for_each(|list| journal.exclude(list, &files))?;
-        spec.nested.checkout.iter().try_for_each(|checkout| journal.overlook(checkout, &spec.masked))?;
+        if let Some(list) = &spec.exclude
+            && !files.is_empty()
+        {
+            journal.exclude(list, &files)?;
+        }
+        if let Some(checkout) = &spec.nested.checkout {
+            journal.skip_worktree(checkout, &spec.masked)?;
+        }
         if self.mounts.support == Support::NoFuse {
             let files = git_folders(spec)
                 .flat_map(|folder| git::with_submodules(folder))
@@ -137,7 +130,7 @@ impl Sandbox {
         self.mounts.prepare(spec, mounts)
     }
 
-    /// Gives bwrap's process. An error inside means that the machine lacks the support, and nothing runs.
+    /// Gives bwrap's process. The inner error means that the machine lacks the support, and nothing runs.
     pub fn start(&mut self, program: &Start, streams: &Streams) -> Result<Result<Pid>> {
         let paused = Paused::start(&self.spec, self.mounts.arguments(&self.spec), program, streams)?;
         self.init = paused.init;
@@ -174,7 +167,8 @@ impl Sandbox {
             let inner = read_only.map(|one| &one.path).filter(|path| path.starts_with(folder));
             // The rules know the hooks, and let git add its samples.
             let locked = inner.filter(|path| !path.ends_with("hooks")).cloned().collect();
-            let rules = Rules { folder: folder.to_owned(), locked, vetting: vetting(&self.spec) };
+            let rules =
+                Rules { folder: folder.to_owned(), locked, settings_check: settings_check(&self.spec) };
             Ok(Filter::serve(rules, mount, self.notices.clone())?)
         })
     }
@@ -206,7 +200,7 @@ impl Sandbox {
         let is_lost =
             |guard: &&Guard| paths.contains(&&*guard.path) && guard.path.parent().is_some_and(Path::exists);
         let lost: Vec<_> = self.spec.guards.iter().filter(is_lost).collect();
-        self.journal.ensure(&lost)?;
+        self.journal.make_placeholders(&lost)?;
         let mounts = lost
             .iter()
             .filter_map(|guard| self.spec.plan.covering(&guard.path).filter(|one| one.path == guard.path));
@@ -217,7 +211,7 @@ impl Sandbox {
         )
     }
 
-    /// A mount of a single file stays with the old one, so that writes to it would vanish.
+    /// Mounts a replaced file anew. The old mount stays with the old file, so writes to it would vanish.
     pub fn renew(&self, file: &Path) -> Result<()> {
         let is_plain =
             file.symlink_metadata().is_ok_and(|facts| facts.is_file() || facts.file_type().is_socket());
@@ -230,7 +224,7 @@ impl Sandbox {
 
     pub fn sync_git_settings(&mut self) {
         for copy in &mut self.copies {
-            if let Err(error) = copy.sync(&self.vetting) {
+            if let Err(error) = copy.sync(&self.settings_check) {
                 self.notices.send(git::refusal(&copy.real, &format!("{error:#}"))).ok();
             }
         }
@@ -244,7 +238,7 @@ impl Sandbox {
         files.filter(|file| self.spec.guards.iter().all(|guard| guard.path != *file)).collect()
     }
 
-    /// By the ids that they have inside.
+    /// The processes in the sandbox, by the ids that they have inside.
     pub fn processes(&self) -> BTreeSet<u32> {
         let listed =
             self.init.into_iter().flat_map(|init| std::fs::read_dir(format!("/proc/{init}/root/proc")));

@@ -39,7 +39,7 @@ type Answer = Result<Option<String>, String>;
 pub struct Link(Arc<Shared>);
 
 struct Shared {
-    /// Each with whoever waits for it to be written.
+    /// The frames to send, each with whoever waits for it to be written.
     frames: mpsc::UnboundedSender<(ToHost, Option<oneshot::Sender<()>>)>,
     screen: watch::Sender<Mirror>,
     status: watch::Sender<Option<ProgramStatus>>,
@@ -66,7 +66,7 @@ pub struct Mirror {
 pub struct Greeting {
     /// None if it runs in another PID namespace.
     pub process: Option<Pid>,
-    /// The last one that is committed.
+    /// The last step that is committed.
     pub step: u64,
     pub parts: Parts,
 }
@@ -75,7 +75,7 @@ pub struct Greeting {
 pub struct Inbox {
     greeting: oneshot::Receiver<Result<Greeting>>,
     pub outputs: mpsc::UnboundedReceiver<(u64, Output)>,
-    /// Apart from the other outputs, since they belong with the answer that follows them.
+    /// The monitor's messages. They come apart from other outputs, since they belong with the next answer.
     pub sandbox: mpsc::UnboundedReceiver<(u64, Message)>,
     pub progress: mpsc::Receiver<(u64, String)>,
     /// Whoever decides on connections takes it.
@@ -83,13 +83,13 @@ pub struct Inbox {
 }
 
 impl Inbox {
-    /// It can be had once.
+    /// Waits for the host's greeting. It can be called only once.
     pub async fn greeting(&mut self) -> Result<Greeting> {
         (&mut self.greeting).await.context(GONE)?
     }
 }
 
-struct Reading {
+struct Reader {
     link: Link,
     name: HostName,
     process: Option<Pid>,
@@ -140,7 +140,7 @@ impl Link {
         let (to_sandbox, sandbox) = mpsc::unbounded_channel();
         let (to_progress, progress) = mpsc::channel(UNSHOWN_PIECES);
         let (to_network, network) = mpsc::unbounded_channel();
-        let mut reading = Reading {
+        let mut reader = Reader {
             link: link.clone(),
             name,
             process: None,
@@ -154,15 +154,15 @@ impl Link {
         tokio::spawn(async move {
             let conversed = async {
                 let (found, process) = found.await?;
-                reading.process = process;
+                reader.process = process;
                 found.stream.set_nonblocking(true)?;
-                reading.converse(UnixStream::from_std(found.stream)?, unsent).await
+                reader.converse(UnixStream::from_std(found.stream)?, unsent).await
             };
             if let Err(error) = conversed.await {
-                reading.greeting.take().map(|greeting| greeting.send(Err(error)));
+                reader.greeting.take().map(|greeting| greeting.send(Err(error)));
             }
-            reading.finish().await;
-            reading.link.0.has_left.send_replace(true);
+            reader.finish().await;
+            reader.link.0.has_left.send_replace(true);
         });
         (link, Inbox { greeting, outputs, sandbox, progress, network: Some(network) })
     }
@@ -198,7 +198,7 @@ impl Link {
         self.send(ToHost::Terminal(order));
     }
 
-    /// It is sent now, whenever the answer is awaited.
+    /// Sends the request at once, even if the answer is awaited later.
     pub fn ask(&self, request: &Request) -> impl Future<Output = Result<Option<String>>> + use<> {
         let (answer, answered) = oneshot::channel();
         let sent = serde_json::value::to_raw_value(request).map(|request| {
@@ -224,12 +224,12 @@ impl Link {
         self.0.has_left.subscribe()
     }
 
-    /// The end of what the program has written there.
+    /// The end of what the program has written to stderr.
     pub fn stderr(&self) -> String {
         self.state().stderr.clone()
     }
 
-    /// Of the program in its terminal.
+    /// The status that the program in the terminal reports.
     pub fn status(&self) -> watch::Receiver<Option<ProgramStatus>> {
         self.0.status.subscribe()
     }
@@ -259,7 +259,7 @@ async fn write(
     std::future::pending().await
 }
 
-impl Reading {
+impl Reader {
     async fn converse(
         &mut self,
         stream: UnixStream,

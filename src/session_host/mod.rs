@@ -50,13 +50,13 @@ use crate::{
 
 /// The first argument with which this binary is a session host.
 const STAGE: &str = "session-host";
-/// A host gives its program two seconds to end, and then puts its sandbox away.
+/// How long a host may take to exit: two seconds for its program to end, and then its sandbox's clean-up.
 const EXIT: Duration = Duration::from_secs(10);
 
 /// An arena and a cache for each thread would be a quarter of a host's memory.
 const SMALL_HEAP: (&str, &str) = ("GLIBC_TUNABLES", "glibc.malloc.arena_max=1:glibc.malloc.tcache_count=0");
 
-/// It stands in the host's command line, by which any daemon can tell whose descendant a client is.
+/// What a host runs. It is in the host's command line, so any daemon can tell whose descendant a client is.
 #[derive(Clone, Copy, PartialEq, strum::EnumString, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
 pub enum Kind {
@@ -73,7 +73,8 @@ pub struct HostName(String);
 
 impl HostName {
     pub fn new(owner: impl std::fmt::Display) -> Self {
-        let (began, chance) = (Timestamp::now().as_microsecond(), uuid::Uuid::new_v4().as_fields().1);
+        let began = Timestamp::now().as_microsecond();
+        let chance = uuid::Uuid::new_v4().as_fields().1;
         Self(format!("{VERSION}-{owner}-{began:x}-{chance:04x}"))
     }
 
@@ -100,7 +101,7 @@ pub struct Found {
     stream: UnixStream,
 }
 
-/// None unless `args` ask for a session host. Otherwise its exit code.
+/// Runs a session host and gives its exit code, or None if `args` do not ask for one.
 pub fn run_stage(args: &[OsString]) -> Option<Result<u8>> {
     let [stage, kind, socket, open_files] = args else { return None };
     let kind = kind.to_str()?.parse().ok().filter(|_| stage == STAGE)?;
@@ -115,9 +116,10 @@ fn serve(kind: Kind, socket: &Path) -> Result<()> {
     // It stays open until the exit, so that a host whose program is still ending is not taken for gone.
     let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
     nix::unistd::dup2_stdin(File::open("/dev/null")?)?;
-    let (program, remote) = program::new(Reaper::new()?, kind)?;
-    let (accepted, own) = (listener.try_clone()?, socket.to_owned());
-    std::thread::Builder::new().name("relay".into()).spawn(move || relay::run(accepted, own, remote))?;
+    let (program, handle) = program::new(Reaper::new()?, kind)?;
+    let accepted = listener.try_clone()?;
+    let own = socket.to_owned();
+    std::thread::Builder::new().name("relay".into()).spawn(move || relay::run(accepted, own, handle))?;
     program.run();
     Ok(std::fs::remove_file(socket)?)
 }
@@ -190,7 +192,7 @@ pub fn quit(hosts: Vec<Found>) {
     }
 }
 
-/// The same for all hosts of a home. Says whether there were any.
+/// Ends all hosts of a home, like [`quit`]. Says whether there were any.
 pub fn quit_all(paths: &Paths) -> bool {
     let hosts = connect_all(paths);
     let were_any = !hosts.is_empty();

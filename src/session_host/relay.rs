@@ -24,7 +24,7 @@ use super::{
     enclosing,
     network::Router,
     pipes::Pipes,
-    program::{Job, Jobs, News, Remote, Ticket},
+    program::{Job, Jobs, News, ProgramHandle, RequestId},
     protocol::{
         Exit, FromHost, Input, NetworkNews, Output, Request, Revival, TerminalOrder, ToHost, VERSION,
     },
@@ -45,7 +45,7 @@ const BETWEEN_STDERR_FRAMES: Duration = Duration::from_millis(250);
 /// After this long without a step, the memory that steps have used is given back.
 const QUIET: Duration = Duration::from_secs(2);
 /// A host that is told to terminate gives its daemon this long to store the program's end.
-const FAREWELL: Duration = Duration::from_secs(5);
+const TERMINATE_GRACE: Duration = Duration::from_secs(5);
 
 struct Relay {
     socket: PathBuf,
@@ -56,7 +56,7 @@ struct Relay {
     /// When one of these returns, the host quits.
     reviving: JoinSet<()>,
     leaving: JoinSet<()>,
-    tidying: JoinSet<()>,
+    releasing_memory: JoinSet<()>,
     jobs: Jobs,
     outputs: mpsc::Sender<Output>,
     unnumbered: mpsc::Sender<FromHost>,
@@ -75,15 +75,19 @@ struct Relay {
     has_ended: bool,
 }
 
-pub fn run(listener: std::os::unix::net::UnixListener, socket: PathBuf, remote: Remote) -> Result<()> {
+pub fn run(listener: std::os::unix::net::UnixListener, socket: PathBuf, handle: ProgramHandle) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().enable_time().build()?;
     listener.set_nonblocking(true)?;
-    let result = runtime.block_on(async { serve(UnixListener::from_std(listener)?, socket, remote).await });
+    let result = runtime.block_on(async { serve(UnixListener::from_std(listener)?, socket, handle).await });
     runtime.shutdown_background();
     result
 }
 
-async fn serve(listener: UnixListener, socket: PathBuf, Remote { jobs, mut news }: Remote) -> Result<()> {
+async fn serve(
+    listener: UnixListener,
+    socket: PathBuf,
+    ProgramHandle { jobs, mut news }: ProgramHandle,
+) -> Result<()> {
     let (outputs, mut unspooled) = mpsc::channel(1);
     let (unnumbered, mut unsent) = mpsc::channel(UNNUMBERED);
     let (stdin, lines) = mpsc::unbounded_channel();
@@ -99,7 +103,7 @@ async fn serve(listener: UnixListener, socket: PathBuf, Remote { jobs, mut news 
         outage: None,
         reviving: JoinSet::new(),
         leaving: JoinSet::new(),
-        tidying: JoinSet::new(),
+        releasing_memory: JoinSet::new(),
         jobs,
         outputs,
         unnumbered,
@@ -120,12 +124,12 @@ async fn serve(listener: UnixListener, socket: PathBuf, Remote { jobs, mut news 
         let can_take_more = relay.daemon.as_ref().is_none_or(Connection::has_sent_all);
         let flow = tokio::select! {
             biased;
-            Some(activity) = async { Some(relay.daemon.as_mut()?.next().await) } => relay.attend(activity)?,
+            Some(activity) = async { Some(relay.daemon.as_mut()?.next().await) } => relay.handle_connection(activity)?,
             Ok((stream, _)) = listener.accept() => {
                 connections += 1;
                 relay.accept(stream, connections).await?
             }
-            Some(news) = news.recv() => Continue(relay.hear(news)?),
+            Some(news) = news.recv() => Continue(relay.handle_news(news)?),
             Some(news) = from_router.recv() => Continue(relay.send(&FromHost::Network(news))?),
             Some(frame) = unsent.recv(), if can_take_more => Continue(relay.send(&frame)?),
             Some(output) = unspooled.recv(), if relay.spool.has_room() => Continue(relay.emit(output)?),
@@ -150,6 +154,11 @@ async fn send_stderr(mut tail: watch::Receiver<Vec<u8>>, frames: mpsc::Sender<Fr
     }
 }
 
+/// An error of our own, as it is added to the program's output.
+fn error_line(message: &str) -> String {
+    format!("pilothouse: {}", text::visible(message))
+}
+
 impl Drop for Relay {
     fn drop(&mut self) {
         if let Some(daemon) = self.daemon.take() {
@@ -161,8 +170,9 @@ impl Drop for Relay {
 impl Relay {
     /// The newest connection wins, once all that came through the last one is taken in.
     async fn accept(&mut self, stream: UnixStream, number: u64) -> Result<ControlFlow<()>> {
-        let (peer, folder) = (stream.peer_cred()?, self.socket.parent().unwrap_or(&self.socket));
-        // One that is gone may be the daemon that started this host, with frames that are still to be read.
+        let peer = stream.peer_cred()?;
+        let folder = self.socket.parent().unwrap_or(&self.socket);
+        // A peer that is gone may be the daemon that started this host, with frames that are still to be read.
         let process = peer.pid().filter(|pid| *pid > 0 && number > 1).map(Pid::from_raw);
         let is_agents = process.is_some_and(|process| enclosing(process, folder) == Some(Kind::Agent));
         if Uid::from_raw(peer.uid()) != Uid::effective() || is_agents {
@@ -171,7 +181,7 @@ impl Relay {
         while let Some(old) = &mut self.daemon {
             old.stop_reading();
             let activity = old.next().await;
-            if self.attend(activity)?.is_break() {
+            if self.handle_connection(activity)?.is_break() {
                 std::mem::forget(stream);
                 return Ok(Break(()));
             }
@@ -181,9 +191,13 @@ impl Relay {
         Ok(Continue(()))
     }
 
-    fn attend(&mut self, activity: Activity) -> Result<ControlFlow<()>> {
+    fn handle_connection(&mut self, activity: Activity) -> Result<ControlFlow<()>> {
         match activity {
-            Activity::Writable => self.daemon.iter_mut().for_each(Connection::flush),
+            Activity::Writable => {
+                if let Some(daemon) = &mut self.daemon {
+                    daemon.flush();
+                }
+            }
             Activity::Frame(None) => return Ok(self.detach()),
             Activity::Frame(Some(line)) => return self.take(serde_json::from_str(&line)?),
         }
@@ -195,8 +209,10 @@ impl Relay {
         let Some(revival) = self.revival.clone().filter(|_| self.spool.is_in_use()) else { return Break(()) };
         let outage = Outage::after(self.outage, attached_at.map(|at| at.elapsed()).unwrap_or_default());
         self.outage = Some(outage);
-        self.reviving.spawn(outage.endure(revival, self.socket.clone()));
-        self.terminal.iter_mut().for_each(|terminal| terminal.watch(None));
+        self.reviving.spawn(outage.revive_daemon(revival, self.socket.clone()));
+        if let Some(terminal) = &mut self.terminal {
+            terminal.watch(None);
+        }
         if !self.spool.is_empty() {
             self.guard();
         }
@@ -210,8 +226,8 @@ impl Relay {
         }
     }
 
-    fn tidy_later(&mut self) {
-        self.tidying = JoinSet::from_iter([async {
+    fn release_memory_later(&mut self) {
+        self.releasing_memory = JoinSet::from_iter([async {
             tokio::time::sleep(QUIET).await;
             sandbox::release_memory();
         }]);
@@ -246,14 +262,18 @@ impl Relay {
             ToHost::Prepare(step) => self.spool.prepare(step),
             ToHost::Commit(number) => {
                 self.outage = None;
-                self.tidy_later();
-                self.router.iter().for_each(Router::notice_activity);
+                self.release_memory_later();
+                if let Some(router) = &self.router {
+                    router.notice_activity();
+                }
                 self.spool.commit(number).into_iter().for_each(|input| self.carry_out(input));
             }
             ToHost::Ask { id, request } => self.answer(id, serde_json::from_str(request.get()))?,
             ToHost::Terminal(order) => self.order_terminal(order)?,
             ToHost::Verdict(id, verdict) => {
-                self.router.iter().for_each(|router| router.take(id, verdict.clone()))
+                if let Some(router) = &self.router {
+                    router.take(id, verdict);
+                }
             }
             ToHost::Quit => return Ok(Break(())),
         }
@@ -263,9 +283,11 @@ impl Relay {
     fn attach(&mut self, committed: u64, revival: Revival) -> Result<()> {
         (self.revival, self.is_on_guard) = (Some(revival), false);
         self.jobs.send(Job::Resume);
-        self.tidy_later();
+        self.release_memory_later();
         self.spool.attach(committed).into_iter().for_each(|input| self.carry_out(input));
-        self.daemon.iter_mut().for_each(|daemon| daemon.attached_at = Some(Instant::now()));
+        if let Some(daemon) = &mut self.daemon {
+            daemon.attached_at = Some(Instant::now());
+        }
         let (step, parts) = (self.spool.committed, self.spool.parts.clone());
         self.send(&FromHost::Hello { version: VERSION, pid: Pid::this().as_raw(), step, parts })?;
         if let Some(daemon) = &mut self.daemon {
@@ -274,7 +296,9 @@ impl Relay {
         if let Some(status) = self.terminal.as_ref().map(|own| own.terminal.status().borrow().clone()) {
             self.send(&FromHost::Status(status))?;
         }
-        self.router.iter().for_each(Router::repeat);
+        if let Some(router) = &self.router {
+            router.repeat();
+        }
         self.stderr.send_if_modified(|tail| !tail.is_empty());
         Ok(())
     }
@@ -283,8 +307,9 @@ impl Relay {
         let terminal = self.terminal.as_mut().context("it has no terminal");
         let result = match request {
             Ok(Request::Sandbox(request)) => {
-                let ticket = self.daemon.as_ref().map(|daemon| Ticket { connection: daemon.number, id });
-                self.jobs.send(Job::Sandbox(request, ticket));
+                let request_id =
+                    self.daemon.as_ref().map(|daemon| RequestId { connection: daemon.number, id });
+                self.jobs.send(Job::Sandbox(request, request_id));
                 return Ok(());
             }
             Ok(Request::Input { key, inputs }) => terminal.and_then(|terminal| terminal.input(key, &inputs)),
@@ -344,7 +369,11 @@ impl Relay {
                 let task = tokio::spawn(async move { outputs.send(running.await).await });
                 self.side_commands.insert(id, task.abort_handle());
             }
-            Input::Cancel(id) => self.side_commands.remove(&id).iter().for_each(AbortHandle::abort),
+            Input::Cancel(id) => {
+                if let Some(task) = self.side_commands.remove(&id) {
+                    task.abort();
+                }
+            }
             Input::End => self.end(),
         }
         Ok(())
@@ -362,23 +391,25 @@ impl Relay {
     }
 
     fn end(&mut self) {
-        self.pipes.iter().for_each(Pipes::close_stdin);
+        if let Some(pipes) = &self.pipes {
+            pipes.close_stdin();
+        }
         self.calls = None;
         self.jobs.send(Job::End);
     }
 
     fn complain(&self, complaint: &str) {
-        let line = format!("pilothouse: {}", text::visible(complaint));
+        let line = error_line(complaint);
         match &self.terminal {
             Some(own) => own.terminal.print(&line),
             None => self.stderr.send_modify(|tail| tail.extend(format!("{line}\n").bytes())),
         }
     }
 
-    fn hear(&mut self, news: News) -> io::Result<()> {
+    fn handle_news(&mut self, news: News) -> io::Result<()> {
         match news {
             News::Sandbox(message) => self.emit(Output::Sandbox(message))?,
-            News::Answered(Ticket { connection, id }, result) => {
+            News::Answered(RequestId { connection, id }, result) => {
                 if self.daemon.as_ref().is_some_and(|daemon| daemon.number == connection) {
                     let result = result.map(|()| None).map_err(|error| format!("{error:#}"));
                     self.send(&FromHost::Answer { id, result })?;
@@ -387,7 +418,11 @@ impl Relay {
             News::Ended { status, complaints } => self.report_exit(status, complaints),
             News::Signalled => {
                 let is_awaited = self.daemon.is_some() && !self.has_ended;
-                self.leaving.spawn(tokio::time::sleep(if is_awaited { FAREWELL } else { Duration::ZERO }));
+                self.leaving.spawn(tokio::time::sleep(if is_awaited {
+                    TERMINATE_GRACE
+                } else {
+                    Duration::ZERO
+                }));
             }
         }
         Ok(())
@@ -400,10 +435,10 @@ impl Relay {
         if self.router.take().is_some() {
             self.network_news.send(NetworkNews::Ports(Vec::new())).ok();
         }
-        let (pipes, terminal) = (self.pipes.take(), self.terminal.as_mut().map(HostedTerminal::drain));
+        let pipes = self.pipes.take();
+        let terminal = self.terminal.as_mut().map(HostedTerminal::drain);
         let (outputs, stderr) = (self.outputs.clone(), self.stderr.subscribe());
-        let complaints =
-            Vec::from_iter(complaints.iter().map(|one| format!("pilothouse: {}", text::visible(one))));
+        let complaints = Vec::from_iter(complaints.iter().map(|one| error_line(one)));
         tokio::spawn(async move {
             if let Some(pipes) = pipes {
                 pipes.drain().await;

@@ -41,7 +41,7 @@ impl Outage {
     }
 
     /// Returns when the host is to quit: its time is up, or its `socket` has gone with the home.
-    pub async fn endure(self, revival: Revival, socket: PathBuf) {
+    pub async fn revive_daemon(self, revival: Revival, socket: PathBuf) {
         let revive = async {
             let mut pause = self.pause.max(revival.delay);
             loop {
@@ -71,7 +71,7 @@ fn try_lock(path: &Path) -> Result<File> {
     Ok(file)
 }
 
-/// Unless one runs, or someone else is starting one. Returns once it is ready or has failed.
+/// Starts a daemon, unless one runs or someone else is starting one. Returns once it is ready or has failed.
 fn start_daemon(revival: &Revival) -> Result<()> {
     let _turn = try_lock(&revival.start_lock)?;
     drop(try_lock(&revival.daemon_lock)?);
@@ -93,8 +93,9 @@ fn spawn_sibling(Revival { command, variables, .. }: &Revival, stderr: io::PipeW
         .collect::<Result<_, _>>()?;
     let pointers =
         |all: &[CString]| Vec::from_iter(all.iter().map(|one| one.as_ptr()).chain([std::ptr::null()]));
-    let (arguments, environment, blocked) =
-        (pointers(&words), pointers(&variables), sandbox::blocked_signals());
+    let arguments = pointers(&words);
+    let environment = pointers(&variables);
+    let blocked = sandbox::blocked_signals();
     let execute = || {
         blocked.thread_unblock().and_then(|()| open_files::lower()).ok();
         // SAFETY: both lists end in a null pointer, and point to strings that outlive the call.

@@ -47,9 +47,9 @@ pub struct StoredEnvironment {
 pub struct KnownThread {
     /// None if it ran here, and its session was removed.
     pub session: Option<SessionId>,
-    /// None once it has run here.
+    /// How much of its file was imported. None once it has run here.
     pub imported_bytes: Option<u64>,
-    /// The version of the importer that has read those.
+    /// The version of the importer that has read those bytes.
     pub importer: u32,
 }
 
@@ -66,7 +66,7 @@ pub struct Batch {
 pub type Stall = watch::Receiver<Option<String>>;
 
 /// The way to the database's thread.
-pub struct Serving {
+pub struct StoreHandle {
     pub batches: mpsc::Sender<Batch>,
     pub stall: Stall,
     /// What the latest repair has done.
@@ -95,15 +95,16 @@ impl Db {
         done
     }
 
-    /// Beside the one that writes.
+    /// Opens a read-only connection, beside the one that writes.
     fn open_to_read(path: &Path) -> Result<Self> {
         schema::read_only(path).map(Self)
     }
 
     /// Moves the database to its thread.
-    pub fn serve(mut self, searcher: Searcher) -> Result<Serving> {
+    pub fn serve(mut self, searcher: Searcher) -> Result<StoreHandle> {
         let (batches, mut inbox) = mpsc::channel(BACKLOG);
-        let ((report_end, ended), (report_stall, stall)) = (oneshot::channel(), watch::channel(None));
+        let (report_end, ended) = oneshot::channel();
+        let (report_stall, stall) = watch::channel(None);
         let (report_repair, repairs) = watch::channel(None);
         let thread = std::thread::Builder::new().name("store".into());
         thread.spawn(move || {
@@ -115,7 +116,7 @@ impl Db {
             drop(self);
             report_end.send(result).ok();
         })?;
-        Ok(Serving { batches, stall, repairs, ended })
+        Ok(StoreHandle { batches, stall, repairs, ended })
     }
 
     /// A full disk is waited out. Nothing goes on unrecorded meanwhile, since all orders come after a commit.

@@ -10,7 +10,7 @@ pub fn duration(span: jiff::SignedDuration) -> String {
     }
 }
 
-/// In its largest unit alone: `40s`, `14m`, `3h`, `12d`.
+/// A span in its largest unit alone: `40s`, `14m`, `3h`, `12d`.
 pub fn age(span: jiff::SignedDuration) -> String {
     match span.as_secs().max(0) {
         seconds @ 0..60 => format!("{seconds}s"),
@@ -20,22 +20,26 @@ pub fn age(span: jiff::SignedDuration) -> String {
     }
 }
 
+fn local(at: jiff::Timestamp, format: &str) -> String {
+    at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime(format).to_string()
+}
+
 /// The local time of day.
 pub fn clock(at: jiff::Timestamp) -> String {
-    at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%H:%M:%S").to_string()
+    local(at, "%H:%M:%S")
 }
 
 /// The local date and time.
 pub fn moment(at: jiff::Timestamp) -> String {
-    at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
+    local(at, "%Y-%m-%d %H:%M:%S")
 }
 
-/// The same, without the seconds.
+/// The local date and time, without the seconds.
 pub fn minute(at: jiff::Timestamp) -> String {
-    at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M").to_string()
+    local(at, "%Y-%m-%d %H:%M")
 }
 
-/// The same, and for a time today, without the date.
+/// Like [`minute`], but a time today has no date.
 pub fn soon(at: jiff::Timestamp) -> String {
     let (whole, now) = (minute(at), minute(jiff::Timestamp::now()));
     let today = now.split_inclusive(' ').next().unwrap_or_default();

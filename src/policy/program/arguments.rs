@@ -7,23 +7,28 @@ use crate::{
     policy::value::{ANY, Value},
 };
 
-/// What the program does with it, the position of its word, and its value.
+/// An argument's role, the position of its word, and its value.
 pub type Argument = (Role, usize, Value);
 
+/// The values of the arguments that have this role.
+pub fn with_role(arguments: &[Argument], role: Role) -> impl Iterator<Item = &Value> {
+    arguments.iter().filter(move |(own, ..)| *own == role).map(|(.., value)| value)
+}
+
 pub struct Parsed<'k> {
-    /// That of the innermost subcommand.
+    /// The entry of the innermost subcommand.
     pub entry: &'k Entry,
     pub subcommands: Vec<usize>,
     /// The subcommand for which a short name stood.
     pub meant: Option<String>,
-    /// What options were given, with what each does with it.
+    /// The values that options were given, each with its role.
     pub values: Vec<Argument>,
     flags: Vec<(String, usize)>,
     operands: Vec<(usize, Value)>,
     /// The entries above, whose options count too.
     parents: Vec<&'k Entry>,
     /// An option that is not described, and so may have taken the next word as its value.
-    strange: Option<usize>,
+    unknown_option: Option<usize>,
     misread: Option<usize>,
     has_subcommands: bool,
     /// Operands from here on cannot be options.
@@ -40,7 +45,7 @@ impl<'k> Parsed<'k> {
             flags: Vec::new(),
             operands: Vec::new(),
             parents: Vec::new(),
-            strange: None,
+            unknown_option: None,
             misread: None,
             has_subcommands: knowledge.parents.contains(name),
             options_end: usize::MAX,
@@ -71,7 +76,7 @@ impl<'k> Parsed<'k> {
                 parsed.parents.push(std::mem::replace(&mut parsed.entry, entry));
                 parsed.subcommands.push(position);
                 parsed.meant = meant.cloned().or(parsed.meant.take());
-                parsed.misread = parsed.misread.or(parsed.strange.take());
+                parsed.misread = parsed.misread.or(parsed.unknown_option.take());
                 parsed.has_subcommands = knowledge.parents.contains(inner);
                 key.clone_from(inner);
             } else if !(is_first && parsed.entry.skips.as_ref().is_some_and(|skips| skips.matches(word))) {
@@ -93,11 +98,11 @@ impl<'k> Parsed<'k> {
     }
 
     fn described(&self, is_it: impl Fn(&str) -> bool) -> Option<(Role, &'k str)> {
-        let all = self
+        let mut all = self
             .tables()
             .flatten()
             .flat_map(|(role, names)| names.0.iter().map(|name| (*role, name.as_str())));
-        { all }.find(|(_, name)| is_it(name))
+        all.find(|(_, name)| is_it(name))
     }
 
     /// Takes in the option at `position`, and gives the role of its value.
@@ -126,7 +131,8 @@ impl<'k> Parsed<'k> {
         } else if found.is_none() {
             for (offset, letter) in word.char_indices().skip(1).take(if single_dash { 1 } else { usize::MAX })
             {
-                let (flag, attached) = (format!("-{letter}"), &word[offset + letter.len_utf8()..]);
+                let flag = format!("-{letter}");
+                let attached = &word[offset + letter.len_utf8()..];
                 match self.described(|known| known == flag) {
                     Some((role, name)) if role != Role::Flag => {
                         found = Some((role, name, Some(attached).filter(|attached| !attached.is_empty())));
@@ -134,8 +140,8 @@ impl<'k> Parsed<'k> {
                     }
                     _ if single_dash => {}
                     described => {
-                        self.strange = self
-                            .strange
+                        self.unknown_option = self
+                            .unknown_option
                             .or((described.is_none() && !letter.is_ascii_digit()).then_some(position));
                         self.flags.push((flag, position));
                     }
@@ -145,7 +151,7 @@ impl<'k> Parsed<'k> {
         self.flags.push((name.to_owned(), position));
         let Some((role, name, attached)) = found else {
             let is_long = word.starts_with("--") || single_dash;
-            self.strange = self.strange.or((is_long && assigned.is_none()).then_some(position));
+            self.unknown_option = self.unknown_option.or((is_long && assigned.is_none()).then_some(position));
             let path = assigned.or_else(|| {
                 word.find(['/', '~', ANY]).map(|start| &word[word[..start].trim_end_matches('.').len()..])
             });
@@ -224,8 +230,8 @@ impl<'k> Parsed<'k> {
         .then_some(words)
     }
 
-    /// Where an entry is risky only for want of a harmless subcommand or case, the words that stand
-    /// in the place of one.
+    /// For an entry that is risky only because no harmless subcommand or case matched, the positions of
+    /// the words that kept one from matching.
     pub fn deciding_words(&self, sandboxed: bool) -> Vec<usize> {
         let harmless = || {
             self.entry
@@ -265,11 +271,11 @@ impl<'k> Parsed<'k> {
         roles
     }
 
-    /// A word that makes all of this uncertain, and why.
-    pub fn doubt(&self, operands: &[Argument], sandboxed: bool) -> Option<(usize, &'static str)> {
+    /// The position of a word that makes the parse uncertain, and why.
+    pub fn uncertain_word(&self, operands: &[Argument], sandboxed: bool) -> Option<(usize, &'static str)> {
         let wraps =
             operands.iter().any(|(role, ..)| matches!(role, Role::Command | Role::Package | Role::Task));
-        if let Some(position) = self.misread.or(self.strange.filter(|_| wraps)) {
+        if let Some(position) = self.misread.or(self.unknown_option.filter(|_| wraps)) {
             return Some((position, UNKNOWN_OPTION));
         }
         let base = self.entry.judgement(sandboxed).map(|(class, _)| class);

@@ -16,19 +16,17 @@ impl Classifier {
         (self.is_own_server(&first) && places.all(|other| other.as_ref() == Some(&first))).then_some(first)
     }
 
-    /// By a file's first line, or else by its ending. The kernel leaves any other to the shell.
+    /// A script's language, by its `#!` line or else by its ending. Without such a line, the shell runs it.
     pub(super) fn language_of(&self, path: &str, content: &str) -> Option<&str> {
         let first = content.lines().next().and_then(|line| line.strip_prefix("#!"));
         let Some(first) = first else { return Some("shell") };
-        let programs = first.split(['/', ' ']).filter_map(|name| self.entry(name));
+        let mut programs = first.split(['/', ' ']).filter_map(|name| self.entry(name));
         let by_ending = self
             .knowledge
             .languages
             .iter()
             .find(|(_, language)| language.endings.0.iter().any(|ending| path.ends_with(ending)));
-        { programs }
-            .find_map(|(_, entry)| entry.language.as_deref())
-            .or(by_ending.map(|(name, _)| name.as_str()))
+        programs.find_map(|(_, entry)| entry.language.as_deref()).or(by_ending.map(|(name, _)| name.as_str()))
     }
 }
 
@@ -54,7 +52,7 @@ impl Walk<'_> {
             finding
         };
         match (language, described) {
-            _ if code.is_unknown() => drop(self.refuse("runs text that is not known until then", span)),
+            _ if code.is_unknown() => drop(self.note_opaque("runs text that is not known until then", span)),
             (Some("shell"), _) => drop(self.shell(code, &[Value::any()], span, Some(&Value::any()))),
             (Some("sed"), _) if sed::only_edits_text(&code.spelled()) => {}
             (Some("sed"), _) => self.note(risk("has a sed script that may run commands or open files")),

@@ -18,10 +18,15 @@ use crate::{
     },
 };
 
+/// The path that a pathspec leaves out, if it is of that kind.
+pub(super) fn excluded(pathspec: &str) -> Option<&str> {
+    [":!", ":^", ":(exclude)"].iter().find_map(|sign| pathspec.strip_prefix(sign))
+}
+
 /// Whether a pathspec takes in a file. None if it leaves that file out.
 fn selects(pathspec: &Value, file: &Path, cwd: &Path, top: &Path) -> Option<bool> {
     let spelled = pathspec.spelled();
-    let left_out = [":!", ":^", ":(exclude)"].iter().find_map(|sign| spelled.strip_prefix(sign));
+    let left_out = excluded(&spelled);
     let path = match left_out.unwrap_or(&spelled).strip_prefix(":/") {
         Some(from_top) => top.join(from_top),
         None => disk::folded(&cwd.join(left_out.unwrap_or(&spelled))),
@@ -47,7 +52,7 @@ impl Walk<'_> {
                 || *position > paths_begin
                 || word.starts_with(':')
                 || word.spelled().contains('*')
-                || self.places(word).iter().any(|place| place.exists())
+                || self.absolute_paths(word).iter().any(|place| place.exists())
         };
         let (paths, commits): (Vec<_>, Vec<_>) =
             operands.iter().filter(|(role, ..)| *role == Role::Read).partition(is_path);
@@ -56,9 +61,9 @@ impl Walk<'_> {
         }
         let pathspecs = Vec::from_iter(paths.iter().map(|(.., word)| word));
         let is_narrowed = pathspecs.iter().any(|word| !word.starts_with(':') || word.starts_with(":/"));
-        for cwd in self.state.cwds.clone().iter().filter(|cwd| cwd.starts_with(&classifier.ground.workspace))
+        for cwd in self.state.cwds.clone().iter().filter(|cwd| cwd.starts_with(&classifier.context.workspace))
         {
-            let top = top_of(cwd).filter(|top| top.starts_with(&classifier.ground.workspace)).unwrap_or(cwd);
+            let top = top_of(cwd).filter(|top| top.starts_with(&classifier.context.workspace)).unwrap_or(cwd);
             let Some(mut files) = classifier.secrets_below(top) else {
                 return self.note(call.finding(
                     Class::Risky,
@@ -91,9 +96,9 @@ impl Walk<'_> {
                 };
                 if is_swept {
                     let finding = match class {
-                        Class::Read => classifier.exposure("would print from", file),
+                        Class::Read => classifier.exposed_secret("would print from", file),
                         // A rule that lets it be read does not let it be committed.
-                        _ => Finding { target: None, ..classifier.exposure("would take in", file) },
+                        _ => Finding { target: None, ..classifier.exposed_secret("would take in", file) },
                     };
                     self.note(finding.at(call.whole_span()));
                 }
@@ -128,13 +133,15 @@ impl Walk<'_> {
         };
         // A sandbox shows the user's own settings without their logins.
         let is_secret = |setting: &&Setting| {
-            (setting.is_local || !self.classifier.ground.sandboxed)
+            (setting.is_local || !self.classifier.context.sandboxed)
                 && has_credential(&format!("{}={}", setting.key, setting.value))
         };
         let settings = Vec::from_iter(self.repositories().iter().flat_map(Repository::settings));
         if settings.iter().filter(is_printed).any(|setting| is_secret(&setting)) {
             let mut finding = call.finding(Class::Risky, "would print a login that git's settings hold", &[]);
-            finding.cause.iter_mut().for_each(|cause| cause.words.extend(call.positions()));
+            if let Some(cause) = &mut finding.cause {
+                cause.words.extend(call.positions());
+            }
             self.note(finding.at(call.whole_span()).guarded());
         }
     }

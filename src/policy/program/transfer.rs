@@ -24,7 +24,7 @@ fn named_refs(refspecs: &[&Value]) -> Vec<PushedRefs> {
 }
 
 impl Walk<'_> {
-    /// Those of the remote that it means.
+    /// The addresses of the remote that the command means.
     pub(super) fn remote_addresses(
         &self,
         transfer: Transfer,
@@ -51,7 +51,8 @@ impl Walk<'_> {
         parsed: &Parsed,
         operands: &[Argument],
     ) -> Option<Vec<Push>> {
-        let (classifier, workspace) = (self.classifier, &self.classifier.ground.workspace);
+        let classifier = self.classifier;
+        let workspace = &self.classifier.context.workspace;
         let known = &classifier.confinement.as_ref()?.broker.remotes;
         let repositories =
             if known.is_empty() || transfer == Transfer::Fetch { Vec::new() } else { self.repositories() };

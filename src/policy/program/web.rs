@@ -2,7 +2,7 @@
 
 use super::{
     Call,
-    arguments::{Argument, Parsed},
+    arguments::{Argument, Parsed, with_role},
 };
 use crate::{
     config::knowledge::Role,
@@ -29,7 +29,7 @@ pub(super) fn destination(address: &str) -> Option<Destination> {
 impl Classifier {
     /// `localhost` is the session's own, but for the ports of the user's that it reaches unasked.
     pub(super) fn is_own_server(&self, to: &Destination) -> bool {
-        self.ground.has_own_network
+        self.context.has_own_network
             && to.is_local()
             && !self.confinement.as_ref().is_some_and(|inside| inside.layout.services.contains(to))
     }
@@ -42,7 +42,7 @@ impl Classifier {
         parsed: &Parsed,
         operands: &[Argument],
     ) -> Finding {
-        let words = operands.iter().filter(|(role, ..)| *role == Role::Address).map(|(.., word)| word);
+        let words = with_role(operands, Role::Address);
         // HTTPie takes a method before its address, and fields after it.
         let is_field =
             |word: &Value| word.split_once('=').is_some_and(|(name, _)| !name.contains(['/', '.']));

@@ -32,7 +32,7 @@ impl SecretFiles {
     pub fn of(workspace: &Path) -> Arc<Self> {
         static ALL: LazyLock<Mutex<HashMap<PathBuf, Arc<SecretFiles>>>> = LazyLock::new(Mutex::default);
         let mut all = ALL.lock().unwrap_or_else(PoisonError::into_inner);
-        // One that nobody uses stays until another workspace is asked for, since a session's agent starts later.
+        // An unused entry stays until another workspace is asked for, since a session's agent starts later.
         all.retain(|other, known| other == workspace || Arc::strong_count(known) > 1);
         all.entry(workspace.to_owned()).or_default().clone()
     }
@@ -68,24 +68,26 @@ impl Classifier {
 
     /// A sandbox shows the settings in the home without their logins.
     pub(in crate::policy) fn holds_git_login(&self, file: &Path) -> bool {
-        let is_scrubbed = || self.ground.sandboxed && file.parent() == self.ground.home.as_deref();
+        let is_scrubbed = || self.context.sandboxed && file.parent() == self.context.home.as_deref();
         is_git_settings(file) && !is_scrubbed() && !self.secret_text(file).is_empty()
     }
 
-    /// Those at or below `root`, which has no link in its path. None if there is too much to look through.
+    /// The secret files at or below `root`, which has no link in its path. None if there is too much to look through.
     pub(in crate::policy) fn secrets_below(&self, root: &Path) -> Option<Vec<PathBuf>> {
         if !root.is_dir() {
             let is_secret = self.is_secret(&self.short(root)) || self.holds_git_login(root);
             return Some(Vec::from_iter(is_secret.then(|| root.to_owned())));
         }
-        let is_own = root.starts_with(&self.ground.workspace);
-        let below = root.ancestors().take_while(|folder| is_own && *folder != self.ground.workspace);
-        if { below }.any(|folder| self.knowledge.holds(ListName::Rebuildable, &self.short(folder))) {
+        let is_own = root.starts_with(&self.context.workspace);
+        let mut below = root.ancestors().take_while(|folder| is_own && *folder != self.context.workspace);
+        if below.any(|folder| self.knowledge.holds(ListName::Rebuildable, &self.short(folder))) {
             return Some(Vec::new());
         }
         let mut known = self.secret_files.0.lock().unwrap_or_else(PoisonError::into_inner);
         let mut entries_left = if is_own { limits::WORKSPACE_ENTRIES } else { limits::GLOB_ENTRIES };
-        let (mut found, mut unread, mut listed) = (Vec::new(), vec![root.to_owned()], HashMap::new());
+        let mut found = Vec::new();
+        let mut unread = vec![root.to_owned()];
+        let mut listed = HashMap::new();
         while let Some(folder) = unread.pop() {
             let changed = folder.metadata().and_then(|facts| facts.modified()).ok();
             let listing = match known.remove(&folder) {
@@ -99,7 +101,7 @@ impl Classifier {
             found.extend(listing.secrets.iter().map(|name| folder.join(name)));
             listed.insert(folder, listing);
         }
-        if root == self.ground.workspace {
+        if root == self.context.workspace {
             *known = listed;
         } else if is_own {
             known.extend(listed);
@@ -111,7 +113,8 @@ impl Classifier {
 
     /// Installed packages and build output are left out, since the keys in them are those of others' tests.
     fn list(&self, folder: &Path, entries_left: &mut usize) -> Option<Listing> {
-        let (mut listing, is_own) = (Listing::default(), folder.starts_with(&self.ground.workspace));
+        let mut listing = Listing::default();
+        let is_own = folder.starts_with(&self.context.workspace);
         let is_in_git = folder.iter().any(|part| part == ".git");
         for entry in folder.read_dir().into_iter().flatten().flatten() {
             *entries_left = entries_left.checked_sub(1)?;
@@ -128,7 +131,7 @@ impl Classifier {
                 || !is_own && is_private()
             {
                 listing.secrets.push(name);
-            } else if folder != self.ground.workspace
+            } else if folder != self.context.workspace
                 && self.knowledge.holds(ListName::RebuildableMarks, &short)
             {
                 return Some(Listing::default());
@@ -137,13 +140,13 @@ impl Classifier {
         Some(listing)
     }
 
-    /// Those in the workspace's secret files as they are now. It reads the disk.
+    /// The values in the workspace's secret files as they are now. It reads the disk.
     pub fn secret_values(&self) -> Vec<String> {
-        let files = self.secrets_below(&self.ground.workspace).unwrap_or_default();
+        let files = self.secrets_below(&self.context.workspace).unwrap_or_default();
         let is_secret_name = |name: &str| self.knowledge.holds(ListName::SecretVariables, name);
         let texts = files.iter().take(limits::SECRET_FILES).map(|file| self.secret_text(file));
         // A password for development is often the project's name, which is in every path.
-        let is_in_path = |value: &String| self.ground.workspace.iter().any(|part| part == value.as_str());
+        let is_in_path = |value: &String| self.context.workspace.iter().any(|part| part == value.as_str());
         texts
             .flat_map(|text| values::find(&text, is_secret_name))
             .filter(|value| !is_in_path(value))

@@ -11,7 +11,7 @@ use brush_parser::ast::{
 use super::{Input, State, Walk, state::Function};
 use crate::policy::value::Value;
 
-/// Where the shell stands if a command fails.
+/// The state of the shell if a command fails.
 pub enum Failure {
     AsOnSuccess,
     /// A `cd` that is sure to work.
@@ -30,7 +30,7 @@ impl Walk<'_> {
         let mut output = Value::default();
         for CompoundListItem(commands, separator) in &list.0 {
             output.push(&match separator {
-                SeparatorOperator::Async => self.apart(|walk| walk.and_or(commands, input)),
+                SeparatorOperator::Async => self.in_subshell(|walk| walk.and_or(commands, input)),
                 SeparatorOperator::Sequence => self.and_or(commands, input),
             });
         }
@@ -71,7 +71,7 @@ impl Walk<'_> {
         let Some((last, others)) = pipeline.seq.split_last() else { return (Value::default(), None) };
         let mut passed = input.cloned();
         for command in others {
-            passed = Some(self.apart(|walk| walk.command(command, passed.as_ref()).0));
+            passed = Some(self.in_subshell(|walk| walk.command(command, passed.as_ref()).0));
         }
         let before = self.state.clone();
         let (output, failure) = self.command(last, passed.as_ref());
@@ -108,7 +108,7 @@ impl Walk<'_> {
                     is_doubtful: false,
                 };
                 // It is judged again at each call, but may also be called in ways that cannot be seen.
-                self.apart(|walk| walk.call_function(&function, &vec![Value::name(); 9], None));
+                self.in_subshell(|walk| walk.call_function(&function, &vec![Value::name(); 9], None));
                 self.state.define(&definition.fname.value, function);
                 Value::default()
             }
@@ -142,9 +142,9 @@ impl Walk<'_> {
     fn compound(&mut self, compound: &CompoundCommand, input: Input) -> Value {
         match compound {
             CompoundCommand::BraceGroup(group) => self.list(&group.list, input),
-            CompoundCommand::Subshell(subshell) => self.apart(|walk| walk.list(&subshell.list, input)),
+            CompoundCommand::Subshell(subshell) => self.in_subshell(|walk| walk.list(&subshell.list, input)),
             CompoundCommand::Coprocess(coprocess) => {
-                self.apart(|walk| walk.command(&coprocess.body, Some(&Value::any())).0)
+                self.in_subshell(|walk| walk.command(&coprocess.body, Some(&Value::any())).0)
             }
             CompoundCommand::Arithmetic(arithmetic) => self.arithmetic_command(arithmetic, input),
             CompoundCommand::IfClause(clause) => self.branches(clause, input),
@@ -183,13 +183,14 @@ impl Walk<'_> {
         output.maybe()
     }
 
-    /// The same for the body of a loop or a function, which can be left halfway.
+    /// Like [`Self::perhaps`], for the body of a loop or a function, which can be left halfway.
     fn perhaps_in_part(&mut self, inner: impl FnOnce(&mut Self) -> Value) -> Value {
         let outer = self.left_early.take();
         let output = self.perhaps(inner);
 
-        let early = std::mem::replace(&mut self.left_early, outer);
-        early.into_iter().for_each(|early| self.state.merge(early));
+        if let Some(early) = std::mem::replace(&mut self.left_early, outer) {
+            self.state.merge(early);
+        }
 
         output
     }
@@ -214,7 +215,8 @@ impl Walk<'_> {
             Some(words) => words.iter().flat_map(|word| self.word(word)).collect(),
             None => Vec::new(),
         };
-        let (mut output, span) = (Value::default(), self.span(Some(&clause.loc)));
+        let mut output = Value::default();
+        let span = self.span(Some(&clause.loc));
         let is_bare = values.is_empty();
         for value in values.into_iter().chain(is_bare.then(Value::any)) {
             let round = |walk: &mut Self| {
@@ -248,8 +250,8 @@ impl Walk<'_> {
                 self.arithmetic(text, span);
                 Value::default()
             }
-            Some(inner) => self.apart(|walk| walk.script(inner, span, input)),
-            None => self.refuse(super::parse::UNPARSABLE, span),
+            Some(inner) => self.in_subshell(|walk| walk.script(inner, span, input)),
+            None => self.note_opaque(super::parse::UNPARSABLE, span),
         }
     }
 

@@ -14,11 +14,11 @@ use crate::model::limits;
 pub const UNPARSABLE: &str = "cannot be parsed as a shell command";
 pub const TOO_DEEP: &str = "is nested too deeply to check";
 
-/// Of substitutions, and of compound commands. Both parsers recurse once for each.
+/// The most substitutions, and the most compound commands. Both parsers recurse once for each.
 const MOST_OPENINGS: usize = 400;
-/// Of `case`, `${…}`, subscripts and braces, each level of which multiplies the parser's work.
-const DEAR_NESTING: usize = 3;
-/// The parser's numbers are sure to hold this many.
+/// The depth of `case`, `${…}`, subscripts and braces, each level of which multiplies the parser's work.
+const COSTLY_NESTING: usize = 3;
+/// The most digits that the parser's numbers are sure to hold.
 const MOST_DIGITS: usize = 9;
 
 /// Without extended globs, a pattern with brackets does not parse. In zsh it could run a command.
@@ -51,7 +51,10 @@ fn is_as_written(token: &Token, text: &[char]) -> bool {
 }
 
 fn check_tokens(tokens: &[Token], text: &[char]) -> Parsed<()> {
-    let (mut brackets, mut cases, mut open_cases, mut openings) = (0_usize, 0, 0_usize, 0);
+    let mut brackets = 0_usize;
+    let mut cases = 0;
+    let mut open_cases = 0_usize;
+    let mut openings = 0;
     for (index, token) in tokens.iter().enumerate() {
         let is_after_opening = |by| {
             let before = index.checked_sub(by).map(|before| &tokens[before]);
@@ -81,7 +84,7 @@ fn check_tokens(tokens: &[Token], text: &[char]) -> Parsed<()> {
         }
         if brackets > limits::NESTING
             || cases > limits::NESTING
-            || open_cases > DEAR_NESTING
+            || open_cases > COSTLY_NESTING
             || openings > MOST_OPENINGS
         {
             return Err(TOO_DEEP);
@@ -93,7 +96,7 @@ fn check_tokens(tokens: &[Token], text: &[char]) -> Parsed<()> {
 /// `name[…`, which is tried as the start of an assignment.
 fn check_subscript(word: &str) -> Parsed<()> {
     let after_name = word.trim_start_matches(|c: char| c.is_alphanumeric() || c == '_');
-    match after_name.starts_with('[') && after_name.matches(['[', '(', '{']).count() > DEAR_NESTING {
+    match after_name.starts_with('[') && after_name.matches(['[', '(', '{']).count() > COSTLY_NESTING {
         true => Err(TOO_DEEP),
         false => Ok(()),
     }
@@ -125,7 +128,7 @@ pub fn braces(text: &str) -> Parsed<Vec<BraceExpressionOrText>> {
         Some(*depth)
     });
     if text.matches('{').count() > limits::NESTING
-        || depths.max() > Some(DEAR_NESTING)
+        || depths.max() > Some(COSTLY_NESTING)
         || text.len() > limits::PATH
         || has_long_number(text)
     {
@@ -136,7 +139,9 @@ pub fn braces(text: &str) -> Parsed<Vec<BraceExpressionOrText>> {
 
 /// Every substitution must be closed, since the parser tries each open one in several ways.
 fn check_nesting(text: &str, quoting: Quoting) -> Parsed<()> {
-    let (mut closers, mut subscripts, mut bytes) = (Vec::new(), 0, text.bytes().peekable());
+    let mut closers = Vec::new();
+    let mut subscripts = 0;
+    let mut bytes = text.bytes().peekable();
     while let Some(byte) = bytes.next() {
         let (inner, next) = (closers.last().copied(), bytes.peek().copied());
         let quotes_count = inner.map_or(quoting == Quoting::Word, |closer| closer != b'"');
@@ -163,8 +168,8 @@ fn check_nesting(text: &str, quoting: Quoting) -> Parsed<()> {
             }
             _ => {}
         }
-        let dear = closers.iter().filter(|closer| matches!(closer, b'}' | b']')).count();
-        if closers.len() > limits::NESTING || dear > DEAR_NESTING || subscripts > 2 * DEAR_NESTING {
+        let costly = closers.iter().filter(|closer| matches!(closer, b'}' | b']')).count();
+        if closers.len() > limits::NESTING || costly > COSTLY_NESTING || subscripts > 2 * COSTLY_NESTING {
             return Err(TOO_DEEP);
         }
     }

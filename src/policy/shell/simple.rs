@@ -64,7 +64,8 @@ impl Walk<'_> {
         });
         let streams = self.redirect(redirects, input);
 
-        let (outer, mut assigned) = (self.state.clone(), Vec::new());
+        let outer = self.state.clone();
+        let mut assigned = Vec::new();
         for item in before {
             if let Item::AssignmentWord(assignment, word) = item {
                 let (variable, value) = self.assignment(assignment);
@@ -90,7 +91,7 @@ impl Walk<'_> {
 
     fn substitute_process(&mut self, kind: &ProcessSubstitutionKind, subshell: &SubshellCommand) -> Value {
         let input = matches!(kind, ProcessSubstitutionKind::Write).then(Value::any);
-        self.nested(|walk| walk.apart(|walk| walk.list(&subshell.list, input.as_ref())))
+        self.nested(|walk| walk.in_subshell(|walk| walk.list(&subshell.list, input.as_ref())))
     }
 
     /// The variable, and the value that it gets.
@@ -105,7 +106,7 @@ impl Walk<'_> {
             }
         };
         let value = match &assignment.value {
-            AssignmentValue::Scalar(word) => self.apart(|walk| {
+            AssignmentValue::Scalar(word) => self.in_subshell(|walk| {
                 // A search path that is extended is judged by what it gains.
                 if name.ends_with("PATH") && walk.state.get(name).is_none() {
                     walk.state.set(name, "/usr".into(), false);
@@ -130,11 +131,11 @@ impl Walk<'_> {
         let is_inert = matches!(value.trim(), "" | "cat" | "true" | "false" | ":" | "0" | "1");
         let is_seen = export || name == "PATH" || self.state.is_exported(name);
         if !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
-            self.refuse("sets a variable whose name is not plain", span);
+            self.note_opaque("sets a variable whose name is not plain", span);
         } else if holds(ListName::HarmlessVariables)
             || holds(ListName::DangerousVariables) && is_inert && name != "HOME"
         {
-        } else if holds(ListName::FolderVariables) && self.classifier.ground.sandboxed && !value.is_unknown()
+        } else if holds(ListName::FolderVariables) && self.classifier.context.sandboxed && !value.is_unknown()
         {
             self.exported(name, &value, span);
         } else if holds(ListName::DangerousVariables) {
@@ -145,7 +146,7 @@ impl Walk<'_> {
             self.exported(name, &value, span);
         }
         self.state.set(name, value, export);
-        // Each variable makes every branch after it dearer.
+        // Each variable makes every later branch more costly to merge.
         self.spend(self.state.count_variables() / VARIABLES_PER_STEP);
     }
 
@@ -192,9 +193,10 @@ impl Walk<'_> {
                     (descriptor, format!("{}\n", &*self.one_word(word)).into())
                 }
                 IoRedirect::HereDocument(descriptor, document) if document.requires_expansion => {
-                    let (text, place) = (document.doc.value.replace("\\\n", ""), self.source.place.clone());
+                    let text = document.doc.value.replace("\\\n", "");
+                    let place = self.source.place.clone();
                     if text.lines().any(|line| line.trim_start_matches('\t') == document.here_end.value) {
-                        self.refuse(UNPARSABLE, place.clone());
+                        self.note_opaque(UNPARSABLE, place.clone());
                     }
                     (descriptor, self.document(&text, place))
                 }

@@ -10,10 +10,12 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 
-use super::{Vetting, rules::is_of_another_checkout, values, with_submodules};
+use super::{SettingsCheck, rules::is_of_another_checkout, values, with_submodules};
 use crate::sandbox::{Guard, Home, mounts::key};
 
-const INSIDE: &str = "/run/pilothouse/git";
+fn has_worktree_settings(config: &str) -> bool {
+    values(config, "worktreeConfig").next().is_some()
+}
 
 /// What must be read-only in `folder`, since no filter looks after it.
 pub fn guards_without_filter(folder: &Path, writable: &[PathBuf]) -> Vec<Guard> {
@@ -25,7 +27,7 @@ pub fn guards_without_filter(folder: &Path, writable: &[PathBuf]) -> Vec<Guard> 
     };
     for folder in with_submodules(folder) {
         let config = fs::read_to_string(folder.join("config")).unwrap_or_default();
-        let has_worktree_settings = values(&config, "worktreeConfig").next().is_some();
+
         guard(folder.join("config"), Some(""));
         guard(folder.join("hooks"), None);
         // With this file, git takes its settings from the folder that it names. With reftable, git cannot
@@ -44,8 +46,10 @@ pub fn guards_without_filter(folder: &Path, writable: &[PathBuf]) -> Vec<Guard> 
                 owners.push(record);
             }
         }
-        for owner in owners.iter().filter(|_| has_worktree_settings) {
-            guard(owner.join("config.worktree"), Some(""));
+        if has_worktree_settings(&config) {
+            for owner in owners {
+                guard(owner.join("config.worktree"), Some(""));
+            }
         }
     }
     guards
@@ -55,18 +59,18 @@ pub struct SettingsCopy {
     pub real: PathBuf,
     /// Holds the copies of one sandbox.
     folder: PathBuf,
-    /// What both last held.
+    /// The content that the real file and the copy last shared.
     agreed: Vec<u8>,
 }
 
 impl SettingsCopy {
     /// Where `folder` must be mounted.
-    pub const INSIDE: &str = INSIDE;
+    pub const INSIDE: &str = "/run/pilothouse/git";
 
     pub fn new(real: &Path, folder: &Path) -> Result<Self> {
         let copy = Self { real: real.to_owned(), folder: folder.to_owned(), agreed: fs::read(real)? };
         Home::open(folder)?.write(key(real).as_ref(), &copy.agreed)?;
-        symlink(Path::new(INSIDE).join(key(real)), copy.link())?;
+        symlink(Path::new(Self::INSIDE).join(key(real)), copy.link())?;
         Ok(copy)
     }
 
@@ -80,8 +84,9 @@ impl SettingsCopy {
     }
 
     /// An error says why a change inside was dropped.
-    pub fn sync(&mut self, vetting: &Vetting) -> Result<()> {
-        let (home, name) = (Home::open(&self.folder)?, PathBuf::from(key(&self.real)));
+    pub fn sync(&mut self, settings_check: &SettingsCheck) -> Result<()> {
+        let home = Home::open(&self.folder)?;
+        let name = PathBuf::from(key(&self.real));
         let Ok(real) = fs::read(&self.real) else { return Ok(()) };
         let copy = home.read(&name).unwrap_or_default();
         // A shell empties a file before it writes to it, and git never leaves its settings empty.
@@ -90,7 +95,7 @@ impl SettingsCopy {
         }
         let carried = match copy == self.agreed || copy == real || copy.is_empty() {
             true => Ok(false),
-            false => self.carry_out(&copy, vetting).map(|()| true),
+            false => self.carry_out(&copy, settings_check).map(|()| true),
         };
         self.agreed = if matches!(carried, Ok(true)) { copy.clone() } else { real };
         if copy != self.agreed {
@@ -99,12 +104,12 @@ impl SettingsCopy {
         carried.map(drop)
     }
 
-    /// In place, since replacing the file would lift the guard of every sandbox.
-    fn carry_out(&self, content: &[u8], vetting: &Vetting) -> Result<()> {
-        vetting.check(&self.real, &self.agreed, content)?;
-        let has_worktree_settings =
-            |content: &[u8]| values(&String::from_utf8_lossy(content), "worktreeConfig").next().is_some();
-        if has_worktree_settings(content) && !has_worktree_settings(&self.agreed) {
+    /// Writes the change into the real file. Replacing that file would lift the guard of every sandbox.
+    fn carry_out(&self, content: &[u8], settings_check: &SettingsCheck) -> Result<()> {
+        settings_check.check(&self.real, &self.agreed, content)?;
+        if has_worktree_settings(&String::from_utf8_lossy(content))
+            && !has_worktree_settings(&String::from_utf8_lossy(&self.agreed))
+        {
             bail!("settings for each worktree can be guarded only with FUSE");
         }
         let lock = self.real.with_added_extension("lock");

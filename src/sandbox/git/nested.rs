@@ -3,10 +3,10 @@
 
 use std::{
     collections::BTreeSet,
-    fs::{File, Permissions},
+    fs::Permissions,
     hash::{DefaultHasher, Hash, Hasher},
-    io::{self, Read},
-    os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt},
+    io,
+    os::unix::fs::{MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
     sync::LazyLock,
 };
@@ -14,10 +14,14 @@ use std::{
 use regex::bytes::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
-use super::{Checkout, values};
+use super::{
+    Checkout,
+    files::{read_name, read_start},
+    values,
+};
 use crate::{model::limits, sandbox::Home};
 
-/// Of the workspace's top folder, which is looked through for repositories.
+/// The most entries of one folder that are looked through for repositories.
 const MOST_ENTRIES: usize = 2000;
 const SETTINGS: [&str; 2] = ["config", "config.worktree"];
 
@@ -39,9 +43,9 @@ pub struct Nested {
     pub writable: Vec<PathBuf>,
     /// The git folders that have guards.
     pub guarded: Vec<PathBuf>,
-    /// Those of them in which a filter guards all, new repositories too.
+    /// The guarded folders in which a filter guards everything, new repositories too.
     pub filtered: Vec<PathBuf>,
-    /// One of those, whose guard only sends git elsewhere. A worktree's `commondir` leads past that.
+    /// A guarded folder whose guard only sends git elsewhere. A worktree's `commondir` leads past that.
     pub diverted: Option<PathBuf>,
 }
 
@@ -87,7 +91,7 @@ impl Nested {
     }
 
     /// When one of these changes, git may find a repository that it did not before.
-    pub fn signposts(&self) -> Vec<PathBuf> {
+    pub fn discovery_files(&self) -> Vec<PathBuf> {
         let own =
             self.checkout.iter().flat_map(|checkout| [checkout.index(), checkout.git_folder.join("HEAD")]);
         own.chain(self.writable.iter().map(|root| root.join(".git"))).collect()
@@ -116,7 +120,7 @@ impl Nested {
     }
 }
 
-/// It changes when the settings or the hooks of a git folder do.
+/// A hash that changes when the settings or the hooks of a git folder do.
 pub fn fingerprint(folder: &Path) -> u64 {
     let hooks = folder.join("hooks").read_dir().into_iter().flatten().flatten().map(|hook| hook.path());
     let mut hasher = DefaultHasher::new();
@@ -152,30 +156,15 @@ pub fn git_folder(checkout: &Path) -> Option<PathBuf> {
         .filter(|folder| folder.is_dir())
 }
 
-/// Without waiting, in case it is a pipe.
-pub fn read_bytes(file: &Path, limit: usize) -> Option<Vec<u8>> {
-    let file = File::options().read(true).custom_flags(nix::libc::O_NONBLOCK).open(file).ok()?;
-    let mut bytes = Vec::new();
-    file.take(limit as u64).read_to_end(&mut bytes).ok().map(|_| bytes)
-}
-
-pub fn read_start(file: &Path, limit: usize) -> Option<String> {
-    Some(String::from_utf8_lossy(&read_bytes(file, limit)?).into_owned())
-}
-
-pub(super) fn read_name(file: &Path) -> Option<String> {
-    Some(read_start(file, limits::PATH)?.trim_end_matches(['\r', '\n']).to_owned())
-}
-
-/// Renames it, and gives its new name.
-pub fn hold(path: &Path) -> io::Result<PathBuf> {
+/// Renames a file or folder so that git ignores it, and gives its new name.
+pub fn set_aside(path: &Path) -> io::Result<PathBuf> {
     let numbered = (1..).map(|number| path.with_added_extension(format!("held{number}")));
     let mut names = std::iter::once(path.with_added_extension("held")).chain(numbered);
     let free = names.find(|name| name.symlink_metadata().is_err()).ok_or(io::ErrorKind::AlreadyExists)?;
     std::fs::rename(path, &free).map(|()| free)
 }
 
-/// Gives all that it has set aside.
+/// Takes whatever could run out of a git folder's settings and hooks. Gives the paths that it has set aside.
 pub fn disarm(path: &Path) -> Vec<PathBuf> {
     // The agent may have taken our rights to it.
     if let Ok(facts) = path.metadata()
@@ -189,7 +178,7 @@ pub fn disarm(path: &Path) -> Vec<PathBuf> {
         let lines = config.iter().flat_map(|config| config.split_inclusive(|&byte| byte == b'\n'));
         let kept: Vec<u8> = lines.filter(|line| HARMLESS.is_match(line)).flatten().copied().collect();
         if config.as_ref() != Some(&kept) {
-            held.extend(hold(&path.join(name)));
+            held.extend(set_aside(&path.join(name)));
             folder.write(name.as_ref(), &kept).ok();
         }
     }
@@ -197,7 +186,7 @@ pub fn disarm(path: &Path) -> Vec<PathBuf> {
         hooks.flatten().any(|hook| hook.path().extension().is_none_or(|ending| ending != "sample"))
     };
     if path.join("hooks").read_dir().map_or_else(|_| path.join("hooks").is_dir(), is_armed) {
-        held.extend(hold(&path.join("hooks")));
+        held.extend(set_aside(&path.join("hooks")));
     }
     held
 }

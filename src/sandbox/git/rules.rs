@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Vetting;
+use super::SettingsCheck;
 
 /// All that a worktree's `commondir` may hold.
 pub const TO_COMMON_FOLDER: &[u8] = b"../..\n";
@@ -24,9 +24,9 @@ pub enum Kind {
 
 pub struct Rules {
     pub folder: PathBuf,
-    /// What the user's settings name in it, by whole paths.
+    /// The absolute paths in `folder` that the user's settings name.
     pub locked: Vec<PathBuf>,
-    pub vetting: Vetting,
+    pub settings_check: SettingsCheck,
 }
 
 impl Rules {
@@ -59,16 +59,16 @@ impl Rules {
         }
     }
 
-    /// The sandbox hides that checkout, so git inside takes it for deleted, and would prune its record.
+    /// Whether `path` is in the record of a worktree that the sandbox hides. git inside would prune that record.
     fn is_of_another_checkout(&self, path: &Path) -> bool {
         let record = self.folder.join(path.iter().take(2).collect::<PathBuf>());
-        is_of_another_checkout(&record, &self.vetting.writable)
+        is_of_another_checkout(&record, &self.settings_check.writable)
     }
 }
 
 /// `record` is a folder in `worktrees`.
 pub fn is_of_another_checkout(record: &Path, writable: &[PathBuf]) -> bool {
-    let named = super::nested::read_name(&record.join("gitdir")).filter(|named| !named.is_empty());
+    let named = super::files::read_name(&record.join("gitdir")).filter(|named| !named.is_empty());
     let checkout = named.and_then(|named| record.join(named).canonicalize().ok());
     checkout.is_some_and(|checkout| !writable.iter().any(|root| checkout.starts_with(root)))
 }
@@ -76,7 +76,11 @@ pub fn is_of_another_checkout(record: &Path, writable: &[PathBuf]) -> bool {
 #[test]
 fn settings_and_hooks_are_known_at_any_depth_and_branches_are_not() {
     let locked = vec!["/g/included".into()];
-    let rules = Rules { folder: "/g".into(), locked, vetting: Vetting::new(None, Vec::new(), Vec::new()) };
+    let rules = Rules {
+        folder: "/g".into(),
+        locked,
+        settings_check: SettingsCheck::new(None, Vec::new(), Vec::new()),
+    };
     for (kind, paths) in [
         (
             Kind::Plain,

@@ -21,7 +21,9 @@ pub fn values<'a>(config: &'a str, key: &'a str) -> impl Iterator<Item = String>
 }
 
 fn unquote(written: &str) -> String {
-    let (mut value, mut is_quoted, mut signs) = (String::new(), false, written.chars());
+    let mut value = String::new();
+    let mut is_quoted = false;
+    let mut signs = written.chars();
     while let Some(sign) = signs.next() {
         match sign {
             '"' => is_quoted = !is_quoted,
@@ -33,16 +35,16 @@ fn unquote(written: &str) -> String {
     value.trim_end().to_owned()
 }
 
-pub struct Vetting {
+pub struct SettingsCheck {
     git: Option<PathBuf>,
-    /// Of `key=value`.
+    /// Regular expressions for the harmless settings, as `key=value`.
     patterns: Vec<String>,
     compiled: OnceLock<Result<RegexSet, regex::Error>>,
     /// Where a submodule's files may lie.
     pub writable: Vec<PathBuf>,
 }
 
-impl Vetting {
+impl SettingsCheck {
     pub fn new(git: Option<PathBuf>, patterns: Vec<String>, writable: Vec<PathBuf>) -> Self {
         Self { git, patterns, compiled: OnceLock::new(), writable }
     }
@@ -62,7 +64,8 @@ impl Vetting {
             all.retain(|setting| !harmless.is_match(setting) && !self.places_submodule(file, setting));
             anyhow::Ok(all)
         };
-        let (before, after) = (others(before)?, others(after)?);
+        let before = others(before)?;
+        let after = others(after)?;
         let changed = after.iter().find(|one| !before.contains(one));
         match changed.or_else(|| before.iter().find(|one| !after.contains(one))).or(after.first()) {
             Some(setting) if before != after => {
@@ -74,7 +77,7 @@ impl Vetting {
         }
     }
 
-    /// As git itself reads them, so that no odd spelling means one thing here and another there.
+    /// The settings as git itself reads them, so that no odd spelling means one thing here and another there.
     fn list(&self, content: &[u8]) -> Result<Vec<Vec<u8>>> {
         if content.is_empty() {
             return Ok(Vec::new());
@@ -93,7 +96,8 @@ impl Vetting {
         Ok(settings.map(spell).collect())
     }
 
-    /// Anywhere else, a checkout outside would write the agent's files over the user's.
+    /// Whether the setting puts a submodule's files into a writable folder. Anywhere else, a checkout outside
+    /// would write the agent's files over the user's.
     fn places_submodule(&self, file: &Path, setting: &[u8]) -> bool {
         let written = setting.strip_prefix(b"core.worktree=").and_then(|path| str::from_utf8(path).ok());
         let Some((folder, written)) = file.parent().zip(written) else { return false };
@@ -122,10 +126,11 @@ mod tests {
     #[test]
     fn only_settings_that_run_nothing_may_change() {
         let harmless = crate::config::tests::load("").unwrap().containment.harmless.git.clone();
-        let vetting = Vetting::new(which::which("git").ok(), harmless, Vec::new());
+        let settings_check = SettingsCheck::new(which::which("git").ok(), harmless, Vec::new());
         let mine = "[core]\nhooksPath = a\n[alias]\nst = !git status\n";
-        let passes =
-            |after: String| vetting.check(".git/config".as_ref(), mine.as_bytes(), after.as_bytes()).is_ok();
+        let passes = |after: String| {
+            settings_check.check(".git/config".as_ref(), mine.as_bytes(), after.as_bytes()).is_ok()
+        };
         for more in [
             "[branch \"fix/a=b\"]\nremote = origin\nmerge = refs/heads/main",
             "[remote \"up\"]\nurl = git@example.com:a/b.git\nfetch = +refs/heads/*:refs/remotes/up/*",

@@ -9,7 +9,7 @@ use std::{
     net::Ipv4Addr,
     os::{
         fd::{AsFd, AsRawFd, OwnedFd},
-        unix::{fs::MetadataExt, net::UnixStream, process::CommandExt},
+        unix::{net::UnixStream, process::CommandExt},
     },
     path::{Path, PathBuf},
     process::{Command, Stdio},
@@ -53,14 +53,14 @@ impl SocketKind {
 
 pub struct Namespace {
     network: File,
-    /// Its owner, unless that is ours.
+    /// The user namespace that owns it, unless that is ours.
     users: Option<File>,
     /// A locked file that says where others can find it.
     membership: Option<(PathBuf, File)>,
 }
 
 impl Namespace {
-    /// That of the folder's other members, or else a new one. It blocks.
+    /// Joins the namespace of the folder's other members, or else makes a new one. It blocks.
     pub fn open(folder: &Path, bwrap: &Path) -> Result<Self> {
         fs::create_dir_all(folder)?;
         let turn = File::open(folder)?;
@@ -78,7 +78,7 @@ impl Namespace {
         Ok(namespace)
     }
 
-    /// For a sandbox, whose router has opened it.
+    /// Finds the namespace for a sandbox, whose router has opened it.
     pub fn find(folder: &Path) -> Result<Self> {
         let turn = File::open(folder)?;
         turn.lock()?;
@@ -101,18 +101,19 @@ impl Namespace {
     }
 
     fn new(network: File) -> Result<Self> {
-        let users = attach::owner(&network)?;
-        let is_ours = users.metadata()?.ino() == Path::new("/proc/self/ns/user").metadata()?.ino();
-        Ok(Self { network, users: (!is_ours).then_some(users), membership: None })
+        let users = attach::foreign_owner(&network)?;
+        Ok(Self { network, users, membership: None })
     }
 
-    /// Only a process with one thread can.
+    /// Moves this process into the namespace, which works only while it has one thread.
     fn enter(&self) -> nix::Result<()> {
-        self.users.iter().try_for_each(|users| setns(users, CloneFlags::CLONE_NEWUSER))?;
+        if let Some(users) = &self.users {
+            setns(users, CloneFlags::CLONE_NEWUSER)?;
+        }
         setns(&self.network, CloneFlags::CLONE_NEWNET)
     }
 
-    pub fn surround(self, command: &mut Command) {
+    pub fn join_in_child(self, command: &mut Command) {
         #[expect(unsafe_code, reason = "only the child can join a user namespace")]
         // SAFETY: the closure makes two system calls and allocates nothing.
         unsafe {
@@ -182,7 +183,9 @@ fn make(bwrap: &Path) -> Result<File> {
         command.env_clear().stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child =
             command.process_group(0).spawn().with_context(|| format!("starting {}", bwrap.display()))?;
-        child.stdout.iter().for_each(|said| processes::await_bwrap(&child, said));
+        if let Some(said) = &child.stdout {
+            processes::await_bwrap(&child, said);
+        }
         let process = child.stdout.take().and_then(|said| BufReader::new(said).lines().next()).transpose()?;
         let network = process.map(|process| File::open(format!("/proc/{process}/ns/net")));
         let ended = child.wait_with_output()?;

@@ -9,14 +9,14 @@ use crate::sandbox::{git, processes};
 
 const MOST_TIPS: usize = 5000;
 const MOST_VERSIONS: usize = 50;
-/// For a search through all history, during which the file stays in place.
+/// The time limit of a search through all history, during which the file stays in place.
 const MOST_SECONDS: u32 = 1;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tips {
-    /// The newest last.
+    /// The tips that the user has made, the newest last.
     users: Vec<String>,
-    /// Those that the agents have left behind.
+    /// The tips that the agents have left behind.
     agents: BTreeSet<String>,
 }
 
@@ -55,7 +55,7 @@ impl Repository<'_> {
         let refs = self.ask(&["rev-parse", "--all", "HEAD"], b"").unwrap_or_default();
         // Only the newest stash has a ref.
         let stashes =
-            git::nested::read_start(&self.common.join("logs/refs/stash"), 1 << 20).unwrap_or_default();
+            git::files::read_start(&self.common.join("logs/refs/stash"), 1 << 20).unwrap_or_default();
         let ids = refs.lines().chain(stashes.lines().filter_map(|line| line.split(' ').nth(1)));
         ids.filter(|id| id.len() >= 40 && id.bytes().all(|byte| byte.is_ascii_hexdigit()))
             .map(str::to_owned)

@@ -29,7 +29,7 @@ pub struct Stamp(u64, u64, i64, i64);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Content {
-    /// With the kind of file.
+    /// The file's mode, including its type.
     pub mode: u32,
     /// For a link, its target.
     pub bytes: Vec<u8>,
@@ -45,7 +45,7 @@ impl Content {
     }
 }
 
-/// Is given each folder before it is looked at, and the one name in it that matters, if not all do.
+/// A callback that gets each folder before it is read, and the one name in it that matters, if not all do.
 pub type Watch<'a> = &'a mut dyn FnMut(&Path, Option<&OsStr>);
 
 pub struct Files {
@@ -130,7 +130,8 @@ impl Files {
         while is_being_written(&file) && began.elapsed() < LONGEST_WRITE {
             std::thread::sleep(Duration::from_millis(1));
         }
-        let (facts, mut bytes) = (file.metadata()?, Vec::new());
+        let facts = file.metadata()?;
+        let mut bytes = Vec::new();
         file.take(limits::SETTINGS as u64).read_to_end(&mut bytes)?;
         Ok((stamp(&facts), Some(Content { mode: facts.mode(), bytes })))
     }
@@ -160,7 +161,7 @@ impl Files {
         self.root.rename(&new, &self.root, path)
     }
 
-    /// Gives its new name.
+    /// Renames a file out of the way, and gives its new name.
     pub fn rename_aside(&self, path: &Path) -> io::Result<PathBuf> {
         self.open_up(path);
         let aside = path.with_added_extension("held");

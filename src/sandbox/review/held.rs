@@ -15,16 +15,17 @@ use super::{
 use crate::{
     config::replace_file,
     model::{FileDiff, FileStatus},
+    sandbox::{key, record::write_quickly},
 };
 
 const NOTE: &str = "held.json";
 const NEW: &str = "new";
 const OLD: &str = "old";
 
-/// A folder with the file's new content, its old one, and this.
+/// A change that waits for review. It is stored as a folder with the new content, the old, and this note.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Held {
-    /// Where this was found, whatever its note says.
+    /// The folder in which the note was found, whatever the note says.
     #[serde(default)]
     place: PathBuf,
     folder: PathBuf,
@@ -44,8 +45,10 @@ impl Held {
         new: &Content,
         old: Option<&Content>,
     ) -> Result<()> {
-        let place = within.join(crate::sandbox::key(&review.folder.join(path).join(new.hash())));
-        let (folder, path, record) = (review.folder.clone(), path.to_owned(), review.record.clone());
+        let place = within.join(key(&review.folder.join(path).join(new.hash())));
+        let folder = review.folder.clone();
+        let path = path.to_owned();
+        let record = review.record.clone();
         let held = Self { place, folder, path, record, mode: new.mode, at: jiff::Timestamp::now() };
         fs::create_dir_all(&held.place)?;
         fs::write(held.place.join(NEW), &new.bytes)?;
@@ -53,7 +56,7 @@ impl Held {
             Some(old) => fs::write(held.place.join(OLD), &old.bytes)?,
             None => drop(fs::remove_file(held.place.join(OLD))),
         }
-        Ok(crate::sandbox::write_quickly(&held.place.join(NOTE), &serde_json::to_vec(&held)?)?)
+        Ok(write_quickly(&held.place.join(NOTE), &serde_json::to_vec(&held)?)?)
     }
 
     /// The oldest first.
@@ -97,7 +100,7 @@ impl Held {
         FileDiff::between(self.path(), status, &old, &String::from_utf8_lossy(&new))
     }
 
-    /// Puts them in place, or none if one has been changed since. Of two at one path, the later counts.
+    /// Puts the changes in place, or none if a file has changed since. Of two at one path, the later counts.
     pub fn accept(all: &[Self]) -> Result<()> {
         for held in all {
             let now = Files::open(&held.folder)?.read(&held.path).ok().and_then(|(_, content)| content);
@@ -126,7 +129,7 @@ impl Held {
         Ok(())
     }
 
-    /// Its content stays for as long as the session does, in case it was the user's own.
+    /// Rejects the change. Its content is kept as long as the session is, in case it was the user's own.
     pub fn dismiss(&self) -> Result<()> {
         replace_file(&self.place.join("path"), self.path().as_os_str().as_encoded_bytes())?;
         Ok(fs::remove_file(self.place.join(NOTE))?)

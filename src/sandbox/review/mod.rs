@@ -27,11 +27,12 @@ use self::{
     commits::{Repository, Tips},
     files::{Content, Files, Stamp},
 };
-use super::Spec;
+use super::{Spec, record};
 
-/// Of one file, beside those in git.
+/// The most versions that are kept of one file, beside those in git.
 const MOST_VERSIONS: usize = 16;
-/// Each leaves a moment in which the file could be read, so a sandbox that keeps trying is ended.
+/// How often one file is set aside before the sandbox is ended. Each write leaves a moment in which the
+/// file could be read.
 const MOST_ATTEMPTS: usize = 10;
 
 /// One folder that an agent can write. Its paths are relative to it.
@@ -56,7 +57,7 @@ struct Version {
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Record {
-    /// Those whose files were noted since the agents began to act.
+    /// The roots whose files were noted since the agents began to act.
     roots: BTreeSet<PathBuf>,
     /// What was last looked at, by the key of its path.
     stamps: BTreeMap<String, Stamp>,
@@ -69,23 +70,15 @@ struct Record {
 impl Record {
     fn change<T>(folder: &Path, change: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         fs::create_dir_all(folder.join("contents"))?;
-        let (lock, file) = (File::open(folder)?, folder.join("record.json"));
-        lock.lock()?;
-        let before: Self =
-            fs::read(&file).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
-        let mut record = before.clone();
-        let result = change(&mut record);
-        if record != before {
-            super::write_quickly(&file, &serde_json::to_vec(&record)?)?;
-        }
-        result
+        record::change(folder, "record.json", change)
     }
 
     fn remember(&mut self, folder: &Path, path: &Path, content: &Content) -> io::Result<()> {
-        let (key, version) = (super::key(path), Version { hash: content.hash(), mode: content.mode });
+        let key = super::key(path);
+        let version = Version { hash: content.hash(), mode: content.mode };
         let versions = self.versions.entry(key.clone()).or_default();
         if versions.iter().all(|known| known.hash != version.hash) {
-            super::write_quickly(&stored(folder, path, &version), &content.bytes)?;
+            record::write_quickly(&stored(folder, path, &version), &content.bytes)?;
         }
         versions.retain(|known| known.hash != version.hash);
         versions.push(version.clone());
@@ -110,7 +103,7 @@ pub struct Findings {
 
 pub struct Review {
     of: Reviewed,
-    /// Those of `of`, and where the user's links in them lead.
+    /// The roots of `of`, and where the user's links in them lead.
     roots: Vec<PathBuf>,
     /// Locked while this sandbox's agent acts.
     acting: Option<File>,
@@ -138,7 +131,9 @@ impl Review {
             let acting = File::options().create(true).append(true).open(folder.join("acting"))?;
             if acting.try_lock().is_ok() {
                 record.roots.clear();
-                self.repository(spec).into_iter().for_each(|git| record.tips.note_users(git.tips()));
+                if let Some(git) = self.repository(spec) {
+                    record.tips.note_users(git.tips());
+                }
             }
             acting.lock_shared()?;
             self.acting = Some(acting);
@@ -252,8 +247,8 @@ impl Review {
     }
 
     fn passes(&self, path: &Path, content: &Content, record: &Record, spec: &Spec) -> bool {
-        let (hash, seen) =
-            (content.hash(), record.versions.get(&super::key(path)).map_or(&[][..], Vec::as_slice));
+        let hash = content.hash();
+        let seen = record.versions.get(&super::key(path)).map_or(&[][..], Vec::as_slice);
         let runnable = |bytes: &[u8]| content::runnable(path, bytes, &spec.harmless);
         let parts = if content.is_link() { None } else { runnable(&content.bytes) };
         if seen.iter().any(|version| version.hash == hash) || parts.as_ref().is_some_and(BTreeSet::is_empty) {
@@ -293,7 +288,9 @@ impl Review {
     pub fn end(&mut self, spec: &Spec) -> Result<()> {
         let Some(acting) = self.acting.take() else { return Ok(()) };
         Record::change(&self.of.record, |record| {
-            self.repository(spec).into_iter().for_each(|git| record.tips.note_agents(git.tips()));
+            if let Some(git) = self.repository(spec) {
+                record.tips.note_agents(git.tips());
+            }
             drop(acting);
             Ok(())
         })

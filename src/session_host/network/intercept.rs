@@ -44,7 +44,7 @@ use crate::{
 const USUAL_PORTS: [u16; 3] = [22, 80, 443];
 /// Without a filter, so many names keep their listeners.
 const LISTENED_NAMES: usize = 64;
-/// Of sandboxes at once: the program's, and those of its side commands.
+/// The most sandboxes at once: the program's, and those of its side commands.
 const FILTERS: usize = 64;
 const UNFILTERED: &str = "This machine does not let Pilothouse see a sandbox's connections, as under WSL's mirrored \
     networking. So only the ports 22, 80 and 443 of a name can ask. Any other connection is refused, unless a `net:` \
@@ -60,8 +60,8 @@ pub struct Interceptor {
 
 #[derive(Default)]
 struct State {
-    /// By the address from which each is about to come.
-    led: HashMap<SocketAddr, (Target, Caller)>,
+    /// The connections that were redirected to the router, by the address from which each is about to come.
+    redirected: HashMap<SocketAddr, (Target, Caller)>,
     /// None as long as all sandboxes have had a filter.
     listened: Option<Vec<(Ipv4Addr, JoinSet<()>)>>,
 }
@@ -130,7 +130,7 @@ impl Interceptor {
                 // A program may call again to learn whether it is connected.
                 if !matches!(net::getpeername(&socket), Ok(Some(_))) {
                     let source = self.connect_to_router(&socket)?;
-                    lock(&self.state).led.insert(source, (target, Caller::new(process, agent)));
+                    lock(&self.state).redirected.insert(source, (target, Caller::new(process, agent)));
                 }
             }
         }
@@ -189,8 +189,8 @@ impl Interceptor {
                 accepted = ports::accept(&listener) => accepted,
                 Some(_) = connections.join_next() => continue,
             };
-            let led = lock(&self.state).led.remove(&source);
-            if let Some((target, caller)) = led {
+            let redirected = lock(&self.state).redirected.remove(&source);
+            if let Some((target, caller)) = redirected {
                 connections.spawn(outbound::serve(self.shared.clone(), stream, target, Some(caller)));
             }
         }
@@ -237,7 +237,8 @@ impl Interceptor {
         let ports =
             BTreeSet::from_iter(named.chain(USUAL_PORTS.into_iter().filter(|_| !address.is_loopback())));
         let listen = |port| {
-            let (shared, listener) = (self.shared.clone(), self.shared.inside.listen(address, port).ok()?);
+            let shared = self.shared.clone();
+            let listener = self.shared.inside.listen(address, port).ok()?;
             let destination = Destination { host: host.clone(), port };
             let target = Target { destination, address: is_literal.then(|| (address, port).into()) };
             Some(async move {

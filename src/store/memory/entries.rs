@@ -12,11 +12,11 @@ use crate::{
     protocol::{EntryFilter, Page},
 };
 
-/// As many as fit a frame when each is as long as it can be.
+/// Entries in one page: as many as fit a frame when each is as long as it can be.
 const PAGE: usize = 128;
 
 /// What is stored beside an entry.
-pub struct Filing<'a> {
+pub struct IndexData<'a> {
     pub identity: Fingerprint,
     pub terms: &'a [String],
     /// The person whose words it is, whom a question may name.
@@ -25,8 +25,9 @@ pub struct Filing<'a> {
 }
 
 impl MemoryDb {
-    /// Gives a new one its id. An imported one keeps its identity, so that importing again does not undo a correction.
-    pub fn put(&self, entry: &mut Entry, filing: &Filing) -> Result<()> {
+    /// Stores an entry, and gives a new one its id. An imported entry keeps its identity, so that importing
+    /// again does not undo a correction.
+    pub fn put(&self, entry: &mut Entry, index_data: &IndexData) -> Result<()> {
         if entry.id == EntryId::default() {
             let last =
                 self.one("SELECT seq FROM sqlite_sequence WHERE name = 'entries'", [], |row| row.get(0))?;
@@ -34,7 +35,7 @@ impl MemoryDb {
         } else {
             self.run("DELETE FROM cards WHERE entry = ?", [entry.id.0])?;
             self.run("DELETE FROM links WHERE entry = ?", [entry.id.0])?;
-            self.reshuffle();
+            self.next_generation();
         }
         let scope = self.make_scope(entry.project.as_deref())?;
         self.run(
@@ -48,16 +49,16 @@ impl MemoryDb {
                 entry.kind.to_string(),
                 entry.at.as_second(),
                 entry.expires.map(Timestamp::as_second),
-                filing.identity.0,
+                index_data.identity.0,
                 entry.supersedes.map(|old| old.0),
-                filing.document.map(|document| document.0),
+                index_data.document.map(|document| document.0),
                 serde_json::to_string(entry)?,
             ],
         )?;
         for link in &entry.links {
             self.run("REPLACE INTO links VALUES (?, ?, ?)", params![entry.id.0, link.to.0, link.weight])?;
         }
-        if entry.is_known() { self.index(entry, scope, filing) } else { Ok(()) }
+        if entry.is_known() { self.index(entry, scope, index_data) } else { Ok(()) }
     }
 
     /// Gives the entries of one project to another. They must be put again, since their words are filed by project.
@@ -68,7 +69,7 @@ impl MemoryDb {
         self.run("DELETE FROM documents WHERE folder IN (SELECT id FROM folders WHERE scope = ?)", [old.0])?;
         self.run("UPDATE OR REPLACE folders SET scope = ?2 WHERE scope = ?1", both)?;
         self.run("DELETE FROM projects WHERE id = ?", [old.0])?;
-        self.reshuffle();
+        self.next_generation();
         self.entries("UPDATE entries SET scope = ?2 WHERE scope = ?1 RETURNING record", both)
     }
 
@@ -81,7 +82,7 @@ impl MemoryDb {
     }
 
     pub fn purge(&self, id: EntryId) -> Result<()> {
-        self.reshuffle();
+        self.next_generation();
         self.run("DELETE FROM entries WHERE id = ?", [id.0]).map(drop)
     }
 
@@ -92,7 +93,7 @@ impl MemoryDb {
         )?)
     }
 
-    /// What is active of a session's summaries.
+    /// The active entries about open work from a session's summaries.
     pub fn open_work(&self, session: SessionId) -> Result<Vec<Entry>> {
         let sql = "SELECT record FROM entries WHERE state = 'active' AND kind = 'task'
                    AND record ->> 'origin' = 'summary' AND record ->> 'session' = ?";
@@ -103,7 +104,7 @@ impl MemoryDb {
         Ok(self.entries("SELECT record FROM entries WHERE id = ?", [id.0])?.pop())
     }
 
-    /// The newest in this very scope that says the same, and if a time is given, did so then.
+    /// The newest entry in this very scope that says the same, and that has the time `at` if one is given.
     pub fn alike(
         &self,
         project: Option<&Path>,
@@ -116,7 +117,7 @@ impl MemoryDb {
         Ok(self.entries(sql, [self.make_scope(project)?.0, identity.0, from, to])?.pop())
     }
 
-    /// The latest that has taken its place, whatever has become of that since.
+    /// The latest entry that has superseded this one, whatever has become of it since.
     pub fn successor(&self, id: EntryId) -> Result<Option<Entry>> {
         let sql = "SELECT record FROM entries WHERE supersedes = ? AND state IN ('active', 'superseded') ORDER BY id DESC LIMIT 1";
         Ok(self.entries(sql, [id.0])?.pop())
@@ -130,14 +131,14 @@ impl MemoryDb {
         self.count("SELECT count(*) FROM entries WHERE state = 'proposed'", [])
     }
 
-    /// The global ones first.
+    /// The active constraints, the global ones first.
     pub fn constraints(&self, project: Option<&Path>) -> Result<Vec<Entry>> {
         let sql = "SELECT record FROM entries WHERE scope = ? AND state = 'active' AND kind = 'constraint' ORDER BY id";
         let each = self.scopes(project)?.into_iter().map(|scope| self.entries(sql, [scope.0]));
         Ok(each.collect::<Result<Vec<_>>>()?.concat())
     }
 
-    /// Both ways.
+    /// The links from and to an entry.
     pub fn links(&self, id: EntryId) -> Result<Vec<Link>> {
         let sql = "SELECT other, weight FROM links WHERE entry = ?1 UNION ALL SELECT entry, weight FROM links WHERE other = ?1";
         self.all(sql, [id.0], |row| Ok(Link { to: EntryId(row.get(0)?), weight: row.get(1)? }))
@@ -157,8 +158,8 @@ impl MemoryDb {
              AND (?4 IS NULL OR kind = ?4) AND (?5 OR state = 'active' AND coalesce(expires > ?6, TRUE))
              ORDER BY id {order} LIMIT {PAGE} + 1"
         );
-        let (own, kind) =
-            (self.scopes(project)?.pop().map(|scope| scope.0), filter.kind.map(|kind| kind.to_string()));
+        let own = self.scopes(project)?.pop().map(|scope| scope.0);
+        let kind = filter.kind.map(|kind| kind.to_string());
         let start = if after == 0 { start } else { after };
         let mut items = self.entries(
             &sql,

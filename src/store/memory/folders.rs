@@ -47,11 +47,11 @@ impl MemoryDb {
     }
 
     pub fn remove_folder(&self, folder: FolderId) -> Result<()> {
-        self.reshuffle();
+        self.next_generation();
         self.run("DELETE FROM folders WHERE id = ?", [folder.0]).map(drop)
     }
 
-    /// How many files and passages it has.
+    /// How many files and passages a folder has.
     pub fn folder_size(&self, folder: FolderId) -> Result<(usize, usize)> {
         Ok((
             self.count("SELECT count(*) FROM documents WHERE folder = ?", [folder.0])?,
@@ -76,7 +76,7 @@ impl MemoryDb {
             params![folder.0, path.to_string_lossy()],
         )? > 0
         {
-            self.reshuffle();
+            self.next_generation();
         }
         Ok(())
     }
