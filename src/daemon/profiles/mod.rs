@@ -80,7 +80,7 @@ fn begin_change(cx: &mut Context, service: Arc<ProfileService>, change: ProfileC
             remove.extend(is_leaving.then(|| rule.clone()));
         }
         for session in cx.sessions.iter().filter(|session| is_leaving && session.profile == *from) {
-            ensure!(!session.state.is_busy(), "{} is at work in {from}; stop it first", session.name);
+            ensure!(!cx.is_at_work(session), "{} is at work in {from}; stop it first", session.name);
             holds.push(session.id);
         }
     }

@@ -57,7 +57,7 @@ pub fn hear(cx: &mut Context, id: SessionId, url: &str, findings: &Findings) -> 
         return Ok(None);
     };
     let (settings, work) = (&cx.settings.config.land, &session.work);
-    let is_at_rest = !session.state.is_busy() && cx.queue.check_empty(id).is_ok() && work.entry.is_none();
+    let is_at_rest = !cx.is_at_work(&session) && cx.queue.check_empty(id).is_ok() && work.entry.is_none();
     // A session that the operator has stopped stays so. One with a fix that waits for review gets no further one.
     let is_pushed = !work.has_changes && work.is_measured && work.landed.is_none_or(|how| how == Landing::Pr);
     let situation = Situation {
@@ -118,7 +118,7 @@ fn end(cx: &mut Context, session: &Session, number: u64, state: PullRequestState
     let has_more = work.has_changes
         || work.landed == Some(Landing::Branch)
         || work.entry.is_some()
-        || session.state.is_busy()
+        || cx.is_at_work(session)
         || cx.queue.check_empty(id).is_err();
     let news = match (is_merged, has_more) {
         (false, _) => format!("has had #{number} closed without a merge"),

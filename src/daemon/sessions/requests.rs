@@ -61,7 +61,7 @@ pub fn handle(cx: &mut Context, session: &SessionRef, op: &SessionOp) -> Result<
         }
         SessionOp::MarkReviewed => {
             ensure!(session.isolation.is_none(), "{name} is isolated, so its work is settled by landing it");
-            ensure!(!session.state.is_busy(), "{name} is at work; wait for its turn to end");
+            ensure!(!cx.is_at_work(&session), "{name} is at work; wait for its turn to end");
             cx.change_session(id, |Session { work, .. }| {
                 work.clear_changes();
                 (work.reviewed_at, work.unread) = (Some(jiff::Timestamp::now()), false);
@@ -130,7 +130,7 @@ pub fn handle(cx: &mut Context, session: &SessionRef, op: &SessionOp) -> Result<
             return Ok(Handled::Reply(Reply::Text(Some(text))));
         }
         SessionOp::CorrectHandover(text, shell) => {
-            let old = session.handover.as_deref().filter(|_| !session.state.is_busy());
+            let old = session.handover.as_deref().filter(|_| !cx.is_at_work(&session));
             let old = old.with_context(|| format!("no summary waits for {name}'s next prompt"))?;
             limits::check_prompt_size(text.len())?;
             ensure!(!text.trim().is_empty(), "the summary is empty");
@@ -156,7 +156,7 @@ fn set_network(cx: &mut Context, session: &Session, mode: NetworkMode) -> Result
     let (was_open, opens) = (session.network() == NetworkMode::Open, mode == NetworkMode::Open);
     if was_open && !opens && cx.runs.has(id) {
         ensure!(
-            !session.state.is_busy() && session.background.is_empty() && !cx.runs.is_attended(id),
+            !cx.is_at_work(session) && session.background.is_empty() && !cx.runs.is_attended(id),
             "{name} is at work on your network, and would keep that; stop it first"
         );
         cx.step(id, Input::Retire);
