@@ -56,6 +56,14 @@ impl Place {
         Self { cwd: workspace.join(below).components().collect(), workspace: workspace.to_owned() }
     }
 
+    /// This place, and the same place in `original` if that is another folder. An agent's own settings are read
+    /// from both, since an isolated checkout lacks the files that its project ignores.
+    pub fn with_original(&self, original: &Path) -> Vec<Self> {
+        let mut places = vec![self.clone(), self.moved_to(original)];
+        places.dedup_by(|a, b| a.workspace == b.workspace);
+        places
+    }
+
     /// From `cwd` up to the workspace.
     pub fn folders(&self) -> impl Iterator<Item = &Path> {
         self.cwd.ancestors().take_while(|folder| folder.starts_with(&self.workspace))

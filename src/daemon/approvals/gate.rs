@@ -12,14 +12,15 @@ use crate::{
     daemon::{
         context::{Context, Notification},
         runner::{assess::Assessed, machine::Input},
+        settings::RuleSet,
         tasks,
     },
     model::{
-        Action, AlertKind, Answer, Approval, ApprovalId, CallId, Decider, Effect, NetworkMode, SessionId,
-        Subject, limits, text,
+        Action, AlertKind, Answer, Approval, ApprovalId, CallId, Decider, Effect, Need, NetworkMode, Session,
+        SessionId, Subject, limits, text,
     },
     policy,
-    policy::{Standing, Verdict},
+    policy::{Classifier, Standing, Verdict},
 };
 
 pub(super) fn request(
@@ -139,6 +140,23 @@ pub(super) fn raise(inbox: &mut Approvals, cx: &mut Context, asked: Asked) {
     }
 }
 
+/// The mode, rules and surroundings against which the policy weighs an action of this session.
+pub fn standing<'a>(
+    session: &'a Session,
+    rules: &'a RuleSet,
+    classifier: &'a Classifier,
+    needs: &'a [Need],
+) -> Standing<'a> {
+    Standing {
+        mode: session.approvals,
+        rules: rules.of(session),
+        prohibitions: &classifier.prohibitions,
+        ground: &classifier.ground,
+        needs,
+        is_open: session.network() == NetworkMode::Open,
+    }
+}
+
 pub(super) fn weigh(cx: &Context, asked: &Asked) -> Result<Verdict> {
     let session = cx.sessions.get(asked.origin.session)?;
     if let Subject::Connection(connection) = &asked.approval.subject {
@@ -147,14 +165,7 @@ pub(super) fn weigh(cx: &Context, asked: &Asked) -> Result<Verdict> {
     let Some(assessed) = &asked.assessed else {
         return Ok(Verdict::Ask { concerns: asked.approval.concerns.clone(), always: Vec::new() });
     };
-    let standing = Standing {
-        mode: session.approvals,
-        rules: cx.settings.rules.of(session),
-        prohibitions: &assessed.classifier.prohibitions,
-        ground: &assessed.classifier.ground,
-        needs: &assessed.needs,
-        is_open: session.network() == NetworkMode::Open,
-    };
+    let standing = standing(session, &cx.settings.rules, &assessed.classifier, &assessed.needs);
     Ok(policy::decide(&assessed.assessment, &asked.approval.summary, &standing))
 }
 

@@ -15,7 +15,7 @@ use anyhow::Result;
 use self::inbox::Asker;
 pub use self::{
     answers::{allow_always, answer, answer_alike, answer_as},
-    gate::{resume, veto},
+    gate::{resume, standing, veto},
     inbox::Approvals,
     review::hear_sandbox,
     rules::admit_policy,

@@ -10,7 +10,7 @@ use cap_std::{
 
 use super::attachments::plain_name;
 use crate::{
-    daemon::context::ServerContext,
+    daemon::{approvals, context::ServerContext},
     gateway::Upload,
     model::{Action, ApprovalMode, Environment, Session, chat::ATTACH, limits},
     policy::{self, Classifier, Standing, Verdict},
@@ -66,16 +66,15 @@ pub fn read(session: &Session, path: &Path, server: &ServerContext) -> Result<Up
 fn may_read(session: &Session, file: &Path, server: &ServerContext) -> Result<bool> {
     let (paths, settings, shell) =
         (&server.paths, server.settings.latest(), Arc::new(Environment::current()));
-    let classifier = Classifier::new(paths, &session.workspace, &session.cwd, shell.home(), session.sandbox)?;
+    let mut classifier =
+        Classifier::new(paths, &session.workspace, &session.cwd, shell.home(), session.sandbox)?;
     let profile =
         Profile { spec: settings.config.profile(paths, &session.profile)?.spec(session.sandbox), shell };
+    let places = Place::find(&session.cwd)?.with_original(session.origin());
+    classifier.prohibitions = profile.prohibitions(&Vec::from_iter(&places)).0;
     let standing = Standing {
         mode: ApprovalMode::Normal,
-        rules: settings.rules.of(session),
-        prohibitions: &profile.prohibitions(&[&Place::find(&session.cwd)?]).0,
-        ground: &classifier.ground,
-        needs: &[],
-        is_open: false,
+        ..approvals::standing(session, &settings.rules, &classifier, &[])
     };
     let action = Action::Read { path: file.to_owned(), pattern: None, lines: None };
     Ok(matches!(policy::decide(&classifier.assess(&action), "", &standing), Verdict::Allow(_)))

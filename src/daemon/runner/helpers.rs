@@ -91,8 +91,7 @@ impl Helpers {
         classifier.git = git_for_classifier(&profile.shell, &place.workspace);
         classifier.harmless_tools.clone_from(&profile.spec.harmless_tools);
         classifier.prohibitions.clone_from(&launched.prohibitions);
-        let mut places = vec![place.clone(), place.moved_to(session.origin())];
-        places.dedup_by(|a, b| a.workspace == b.workspace);
+        let places = place.with_original(session.origin());
         Ok(Self {
             classifier: Arc::new(classifier),
             site: Site::open(paths, &place.workspace, &profile.shell),
