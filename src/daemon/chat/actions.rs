@@ -7,8 +7,8 @@ use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use super::{
     cards::Cards,
     dispatcher::{ChatAction, Delivery, Recipient},
+    message_text::defuse,
     request_text,
-    words::defuse,
 };
 use crate::{
     command::report,

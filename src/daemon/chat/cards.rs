@@ -11,8 +11,8 @@ use uuid::Uuid;
 use super::{
     Channels,
     markdown::Styled,
+    message_text::{defuse, pieces},
     request_text, uploads,
-    words::{defuse, pieces},
 };
 use crate::{
     daemon::{

@@ -11,7 +11,10 @@ use anyhow::{Context as _, Result, ensure};
 use tokio::task::{JoinSet, spawn_blocking};
 
 use super::{
-    ChannelState, Current, Way, actions, attachments::Attachments, reach, words, words::ChatCommand,
+    ChannelState, Current, Way, actions,
+    attachments::Attachments,
+    commands::{self, ChatCommand},
+    message_text, reach,
 };
 use crate::{
     config::{Config, Paths, ProfileEntry, channels::ChannelSettings, expand_home},
@@ -159,7 +162,7 @@ impl Case<'_> {
         }
         ensure!(self.settings.hears(&via.sender), "you are no longer heard here");
         let command = ChatCommand::parse(text, via.thread.channel)?;
-        ensure!(!self.is_stale || command == ChatCommand::Stop, words::BROKEN_SETTINGS);
+        ensure!(!self.is_stale || command == ChatCommand::Stop, message_text::BROKEN_SETTINGS);
         ensure!(*kind != InboundKind::Press || command.answers_a_request(), "that button does nothing");
         ensure!(
             !command.answers_a_request() || self.settings.lets_approve(&via.sender),
@@ -188,7 +191,7 @@ impl Case<'_> {
             ChatCommand::Answer(wanted, text) => self.answer(wanted, Answer::Replies(vec![text])).await?,
             ChatCommand::Status => ChatAction::Status,
             ChatCommand::Stop => ChatAction::Stop,
-            ChatCommand::Help => ChatAction::Say(words::help(via.thread.channel)),
+            ChatCommand::Help => ChatAction::Say(commands::help(via.thread.channel)),
         })
     }
 

@@ -28,7 +28,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio::{net::TcpListener, sync::broadcast::error::RecvError};
 
-use super::{ChannelState, Way, dispatcher, pause_after, reach, receiver::RateWindow, words};
+use super::{ChannelState, Way, dispatcher, message_text, pause_after, reach, receiver::RateWindow};
 use crate::protocol::ports::OwnPort;
 use crate::{
     config::channels::{BEARER, ChannelSettings, Service},
@@ -174,7 +174,7 @@ async fn authenticate(
         );
     };
     if bearer.is_stale {
-        return refuse(StatusCode::SERVICE_UNAVAILABLE, words::BROKEN_SETTINGS);
+        return refuse(StatusCode::SERVICE_UNAVAILABLE, message_text::BROKEN_SETTINGS);
     }
     request.extensions_mut().insert(bearer);
     Ok(next.run(request).await)
@@ -215,7 +215,7 @@ async fn post_message(
     } else if !(1..=LONGEST_KEY).contains(&key.len()) {
         return refuse(StatusCode::BAD_REQUEST, format!("an idempotency key has 1 to {LONGEST_KEY} bytes"));
     } else if !lock(&server.messages).admits(Timestamp::now(), most, SignedDuration::from_mins(1)) {
-        return refuse(StatusCode::TOO_MANY_REQUESTS, words::flooded(most));
+        return refuse(StatusCode::TOO_MANY_REQUESTS, message_text::flooded(most));
     }
     let via = Via { message: format!("{}/{key}", thread.id), thread, sender: BEARER.to_owned() };
     Ok(Json(

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
-use super::words::{JOINER, live_signs};
+use super::message_text::{JOINER, defuse, live_signs};
 use crate::model::{chat::Style, text};
 
 /// Telegram takes 100 in a message, and one of ours can be three of its own.
@@ -108,7 +108,7 @@ impl Styled {
         let places = Vec::from_iter(live_signs(&self.text));
         let moved = |at: usize| at + places.partition_point(|place| *place <= at) * JOINER.len_utf8();
         self.styles.iter_mut().for_each(|(range, _)| *range = moved(range.start)..moved(range.end));
-        Self { text: super::words::defuse(&self.text), ..self }
+        Self { text: defuse(&self.text), ..self }
     }
 
     /// The styles of a part of the text, counted from that part's start.

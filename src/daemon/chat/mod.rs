@@ -6,16 +6,17 @@
 mod actions;
 mod attachments;
 mod cards;
+mod commands;
 mod dispatcher;
 mod http;
 mod markdown;
+mod message_text;
 mod reach;
 mod receiver;
 mod request_text;
 mod requests;
 mod sender;
 mod uploads;
-mod words;
 
 use std::{
     collections::{BTreeMap, BTreeSet},

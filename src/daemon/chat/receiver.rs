@@ -9,7 +9,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use jiff::{SignedDuration, Timestamp};
 
-use super::{ChannelState, Way, words, words::ChatCommand};
+use super::{ChannelState, Way, commands::ChatCommand, message_text};
 use crate::{
     daemon::{context::ServerContext, settings::lock},
     gateway::Inbox,
@@ -123,7 +123,7 @@ impl MessageReceiver {
             return Ok(habits
                 .warnings
                 .admits(inbound.sent_at, 1, MINUTE)
-                .then(|| reply(words::flooded(most))));
+                .then(|| reply(message_text::flooded(most))));
         }
         // It is refused later, and once. Until then it is enough to know that it is too long.
         inbound.text = inbound.text.chars().take(limits::CHAT_MESSAGE + 1).collect();

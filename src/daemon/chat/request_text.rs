@@ -1,6 +1,6 @@
 //! Words a waiting request for a chat.
 
-use super::words::{defuse, pieces};
+use super::message_text::{defuse, pieces};
 use crate::model::{Action, Approval, Choice, Question, Subject, chat::Channel, text};
 
 /// All of it, since nobody should allow what they have not seen. Each line of the agent's is set off.

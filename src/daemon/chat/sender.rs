@@ -13,7 +13,7 @@ use tokio::{
     time::{Instant, sleep_until, timeout_at},
 };
 
-use super::{ChannelState, Way, pause_after, receiver::context_of, uploads, words::defuse};
+use super::{ChannelState, Way, message_text::defuse, pause_after, receiver::context_of, uploads};
 use crate::{
     daemon::{context::ServerContext, settings::lock},
     gateway::{Adapter, Earlier, Fault, TRANSFER},

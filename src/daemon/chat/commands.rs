@@ -1,11 +1,9 @@
-//! The commands that can be typed in a chat, and text made fit to be sent to one.
+//! The commands that can be typed in a chat.
 
 use anyhow::{Context as _, Result, bail, ensure};
 
-use crate::model::{ApprovalId, chat::Channel, limits, text};
+use crate::model::{ApprovalId, chat::Channel, limits};
 
-/// It is not seen, and keeps a service from taking the word for a mention or a command.
-pub const JOINER: char = '\u{2060}';
 const COMMANDS: [(&str, &str, &str); 12] = [
     ("new", " [TASK]", "begin a new session; the last one goes on"),
     ("agent", " [NAME]", "show or choose the agent of the next session"),
@@ -89,66 +87,16 @@ pub fn help(channel: Channel) -> String {
     format!("Write a task, and an agent works on it in a sandbox. Images and files go with it.{lines}")
 }
 
-pub const BROKEN_SETTINGS: &str =
-    "the settings have a mistake, so nobody's rights are known; `pilothouse doctor` names it";
+pub fn is_name(word: &str) -> bool {
+    COMMANDS.iter().any(|(name, ..)| word.eq_ignore_ascii_case(name))
+}
 
-pub fn too_long() -> String {
+fn too_long() -> String {
     format!("a message has at most {} characters; send a longer text as a file", limits::CHAT_MESSAGE)
-}
-
-pub fn flooded(most: usize) -> String {
-    format!(
-        "That is over {most} messages a minute. Those past it are not heard; send them again in a minute."
-    )
-}
-
-/// For all text that an agent had a hand in: no word of it mentions someone, or can be tapped as one of our commands.
-pub fn defuse(text: &str) -> String {
-    let (text, mut safe, mut end) = (text::visible(text), String::new(), 0);
-    for at in live_signs(&text) {
-        safe += &text[std::mem::replace(&mut end, at)..at];
-        safe.push(JOINER);
-    }
-    safe + &text[end..]
-}
-
-/// The place behind each sign that begins a mention or a command.
-pub fn live_signs(text: &str) -> impl Iterator<Item = usize> {
-    text.match_indices(['@', '/']).filter_map(|(at, sign)| {
-        let rest = &text[at + 1..];
-        let word = || rest.split(|sign: char| !sign.is_ascii_alphanumeric()).next().unwrap_or_default();
-        let is_live = match sign {
-            "@" => rest.starts_with(char::is_alphanumeric),
-            _ => COMMANDS.iter().any(|(name, ..)| word().eq_ignore_ascii_case(name)),
-        };
-        (is_live && !text[..at].ends_with(|before: char| before.is_ascii_alphanumeric())).then_some(at + 1)
-    })
-}
-
-/// Each fits into one message, and ends with a line where it can.
-pub fn pieces(mut text: &str, channel: Channel) -> Vec<&str> {
-    let mut pieces = Vec::new();
-    while !text.is_empty() {
-        let mut left = channel.room().0;
-        let overflows = |sign: char| {
-            // A service may need these as entities.
-            let weight = if "&<>".contains(sign) { 5 } else { sign.len_utf16() };
-            left.checked_sub(weight).map(|rest| left = rest).is_none()
-        };
-        let end = text.find(overflows).map_or(text.len(), |full| {
-            let after = |sign| text[..full].rfind(sign).map(|at| at + 1).filter(|at| *at > full / 2);
-            after('\n').or_else(|| after(' ')).unwrap_or(full)
-        });
-        pieces.extend(Some(&text[..end]).filter(|piece| !piece.trim().is_empty()));
-        text = &text[end..];
-    }
-    pieces
 }
 
 #[cfg(test)]
 mod tests {
-    use proptest::{prelude::*, test_runner::RngSeed};
-
     use super::*;
 
     #[test]
@@ -166,25 +114,5 @@ mod tests {
             assert!(command(refused).is_err(), "{refused:?}");
         }
         assert!(command(&"界".repeat(10_000)).is_ok());
-    }
-
-    #[test]
-    fn only_what_would_act_is_defused() {
-        assert_eq!(
-            defuse("@all tap /approve (a1), me@example.com src/new /usr\u{202e}").replace(JOINER, "·"),
-            "@·all tap /·approve (a1), me@example.com src/new /usr<U+202E>"
-        );
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig { cases: 40, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
-
-        #[test]
-        fn pieces_fit_and_lose_nothing(parts in prop::collection::vec(("[a&<😀界\n ]", 1..3000_usize), 1..8)) {
-            let text: String = parts.iter().map(|(sign, count)| sign.repeat(*count)).collect();
-            let pieces = pieces(&text, Channel::Slack);
-            prop_assert!(pieces.iter().all(|piece| piece.replace('&', "&amp;").replace('<', "&lt;").encode_utf16().count() <= 3000));
-            prop_assert_eq!(pieces.concat().replace(['\n', ' '], ""), text.replace(['\n', ' '], ""));
-        }
     }
 }
