@@ -2,6 +2,7 @@
 
 mod conclusion;
 mod requests;
+mod resume;
 mod starts;
 mod submit;
 mod ticket;
@@ -10,8 +11,9 @@ use anyhow::Result;
 
 pub use self::{
     requests::{cancel_queued, handle},
+    resume::pick_up,
     starts::end_overtime,
-    submit::{admit_submission, pick_up, steer, submitted},
+    submit::{admit_submission, steer, submitted},
 };
 use super::context::{Area, Context, Notification, Turn};
 use crate::{
