@@ -3,6 +3,7 @@
 mod messages;
 mod requests;
 mod start;
+mod tools;
 mod trial;
 
 use std::collections::BTreeMap;
@@ -20,7 +21,7 @@ use crate::{
     store::{Db, Write},
 };
 
-pub use self::{messages::call_tool, requests::admit};
+pub use self::{requests::admit, tools::call_tool};
 
 /// A team keeps so many for its view. The transcripts have all.
 const MESSAGES: usize = 100;
