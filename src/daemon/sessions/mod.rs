@@ -2,6 +2,7 @@
 
 pub mod mounts;
 mod requests;
+mod temporary_files;
 
 use std::{path::Path, sync::Arc};
 

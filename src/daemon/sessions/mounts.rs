@@ -1,4 +1,4 @@
-//! Shows a session's sandbox more paths, and lists what it has left in its `/tmp`.
+//! Adds mounts to a session's sandbox, and takes them away.
 
 use std::path::PathBuf;
 
@@ -6,14 +6,12 @@ use anyhow::{Result, ensure};
 
 use crate::{
     agent::Order,
-    config::{Paths, shorten_home},
+    config::shorten_home,
     daemon::context::{Context, Handled, Job, Renewal},
-    model::{Actor, EventBody, SandboxLevel, Sentence, Session, SessionId, SharedPath, limits},
+    model::{Actor, EventBody, SandboxLevel, Sentence, SessionId, SharedPath},
     profile,
-    protocol::{Reply, TemporaryFile, TemporaryFiles, Topic, Update},
+    protocol::{Topic, Update},
 };
-
-const MOST_TEMPORARY_FILES: usize = 500;
 
 /// Shows these from now on: to the session, or `for_good` to all sessions of its profile. `then` gets a sentence about that.
 pub fn mount(
@@ -85,26 +83,4 @@ pub(super) fn unmount(id: SessionId, path: PathBuf) -> Handled {
             Ok(Handled::done(format!("{} is hidden from {name} from its next task on", path.display())))
         },
     ))
-}
-
-/// The newest first.
-pub(super) fn list_temporary_files(session: &Session, paths: &Paths) -> Result<Handled> {
-    ensure!(session.sandbox.contains(), "{} has no sandbox, so its /tmp is your own", session.name);
-    let folder = paths.session_tmp(session);
-    Ok(Handled::aside(move || {
-        let entries = ignore::WalkBuilder::new(&folder).standard_filters(false).build().flatten();
-        let describe = |entry: ignore::DirEntry| {
-            let facts = entry.metadata().ok().filter(|facts| facts.is_file())?;
-            let name = entry.path().strip_prefix(&folder).ok()?.to_str()?.to_owned();
-            Some(TemporaryFile {
-                name,
-                bytes: facts.len(),
-                modified: facts.modified().ok()?.try_into().ok()?,
-            })
-        };
-        let mut files: Vec<_> = entries.take(limits::CHECKPOINTED_FILES).filter_map(describe).collect();
-        files.sort_by_key(|file| std::cmp::Reverse(file.modified));
-        let more = files.drain(files.len().min(MOST_TEMPORARY_FILES)..).count();
-        Ok(Reply::TemporaryFiles(TemporaryFiles { folder, files, more }))
-    }))
 }

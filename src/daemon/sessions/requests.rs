@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context as _, Result, bail, ensure};
 
-use super::mounts;
+use super::{mounts, temporary_files};
 use crate::{
     agent::Order,
     config::{Paths, SANDBOXES, remove_tree},
@@ -120,7 +120,7 @@ pub fn handle(cx: &mut Context, session: &SessionRef, op: &SessionOp) -> Result<
             return mounts::mount(cx, id, vec![shared.clone()], false, |shown, _| Ok(shown));
         }
         SessionOp::Unmount(path) => return Ok(mounts::unmount(id, path.clone())),
-        SessionOp::ListTemporaryFiles => return mounts::list_temporary_files(&session, &cx.server.paths),
+        SessionOp::ListTemporaryFiles => return temporary_files::list(&session, &cx.server.paths),
         SessionOp::SumUp(..) | SessionOp::Compact(_) => bail!("that goes to the rollover"),
         SessionOp::ShowHandover => {
             let text = session
