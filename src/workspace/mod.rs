@@ -7,6 +7,7 @@ pub mod complete;
 pub mod git;
 pub mod hunks;
 pub mod identity;
+pub mod project_file;
 pub mod refs;
 
 use std::{

@@ -10,12 +10,7 @@ use crate::{
     model::{Fingerprint, LandOptions, Landing, SandboxLevel, Sentence, text},
     profile,
     protocol::ProjectCommands,
-    workspace::{
-        self, Place,
-        checkout::hooks,
-        commands::{self, ProjectFile},
-        git::Git,
-    },
+    workspace::{self, Place, checkout::hooks, commands, git::Git, project_file::ProjectFile},
 };
 
 #[derive(Clone)]

@@ -20,8 +20,8 @@ use crate::{
     sandbox::Suspended,
     workspace::{
         checkout::{CloneOptions, Isolated, Message, Recorder, Start},
-        commands::{PROJECT_FILE, ProjectFile},
         git::Git,
+        project_file::{PROJECT_FILE, ProjectFile},
     },
 };
 

@@ -10,10 +10,7 @@ use crate::{
     daemon::journal::Reader,
     model::{CheckAnswer, Preferences, SetupAnswer},
     protocol::{AgentStatus, ProjectCommands, Trust},
-    workspace::{
-        Place,
-        commands::{self, ProjectFile},
-    },
+    workspace::{Place, commands, project_file::ProjectFile},
 };
 
 /// `workspace` is the user's folder, and `files` the one in which the dev command would run. It reads the disk.

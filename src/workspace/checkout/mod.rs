@@ -56,8 +56,8 @@ use self::{
     advance::Pending, clone::Cloning, packages::Rewriter, stack::Parent, untracked::Untracked, work::Copy,
 };
 use super::{
-    commands::ProjectFile,
     git::{self, Git},
+    project_file::ProjectFile,
 };
 use crate::{
     config::replace_file,

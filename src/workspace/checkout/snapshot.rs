@@ -15,8 +15,8 @@ use super::{
 use crate::{
     config::knowledge::{Knowledge, ListName},
     workspace::{
-        commands::ProjectFile,
         git::{self, Git},
+        project_file::ProjectFile,
     },
 };
 
