@@ -18,6 +18,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Image, limits};
@@ -77,6 +78,11 @@ pub fn read_start(path: &Path, limit: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(path)?.take(limit as u64).read_to_end(&mut bytes)?;
     Ok(bytes)
+}
+
+/// Opens a file below `folder` for reading. A pipe in its place blocks neither the opening nor a read.
+pub fn open_nonblocking(folder: &Dir, path: impl AsRef<Path>) -> std::io::Result<cap_std::fs::File> {
+    folder.open_with(path, OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK))
 }
 
 /// All below `path`, and itself. No link is followed.

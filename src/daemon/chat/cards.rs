@@ -171,7 +171,7 @@ impl Cards {
     /// Comes after each step of a session.
     pub(super) fn refresh(&mut self, cx: &mut Context, id: SessionId) -> Result<()> {
         let session = cx.sessions.get(id)?.clone();
-        let (state, task) = (session.state, cx.runs.origin(id).task.and_then(|task| cx.queue.get(task)));
+        let (state, task) = (session.state, cx.running_task(id));
         let is_at_work = state.is_busy() && cx.runs.get(id).is_some_and(|run| !run.is_attended);
         let (thread, is_quiet) = (
             is_at_work.then(|| Self::thread_of(cx, id, task)).flatten(),
@@ -274,7 +274,7 @@ impl Cards {
     /// Goes on with the cards of turns that have outlived an earlier daemon, and closes all others that it has left.
     fn take_old_cards(&mut self, cx: &mut Context) -> Result<()> {
         for id in cx.runs.sessions() {
-            let task = cx.runs.origin(id).task.and_then(|task| cx.queue.get(task));
+            let task = cx.running_task(id);
             let session = cx.sessions.get(id)?;
             let Some(thread) = Self::thread_of(cx, id, task).filter(|_| session.state.is_busy()) else {
                 continue;

@@ -3,10 +3,7 @@
 use std::{io::Read, os::fd::AsRawFd, path::Path, sync::Arc};
 
 use anyhow::{Context as _, Result, ensure};
-use cap_std::{
-    ambient_authority,
-    fs::{Dir, OpenOptions, OpenOptionsExt},
-};
+use cap_std::{ambient_authority, fs::Dir};
 
 use super::attachments::plain_name;
 use crate::{
@@ -15,7 +12,7 @@ use crate::{
     model::{Action, ApprovalMode, Environment, Session, chat::ATTACH, limits},
     policy::{self, Classifier, Standing, Verdict},
     profile::Profile,
-    workspace::Place,
+    workspace::{Place, open_nonblocking},
 };
 
 /// Gives an answer without its `Attach:` lines, and the paths that those name. A line in a block of code is only text.
@@ -38,12 +35,7 @@ pub fn read(session: &Session, path: &Path, server: &ServerContext) -> Result<Up
     let (workspace, path) = (&session.workspace, session.cwd.join(path));
     let open = || {
         let root = Dir::open_ambient_dir(workspace, ambient_authority()).ok()?;
-        // A pipe would block for ever.
-        root.open_with(
-            path.strip_prefix(workspace).ok()?,
-            OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK),
-        )
-        .ok()
+        open_nonblocking(&root, path.strip_prefix(workspace).ok()?).ok()
     };
     let file = open().context("the workspace has no such file")?;
     ensure!(file.metadata()?.is_file(), "it is no file");

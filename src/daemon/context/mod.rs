@@ -36,7 +36,9 @@ use super::{
 };
 use crate::{
     config::{Config, ProfileEntry},
-    model::{Actor, Alert, AlertKind, EventBody, Outcome, Problem, Reason, Session, SessionId, StartPoint},
+    model::{
+        Actor, Alert, AlertKind, EventBody, Outcome, Problem, Reason, Session, SessionId, StartPoint, Task,
+    },
     session_host::{Found, protocol::Revival},
     store::{Db, Write},
 };
@@ -227,6 +229,11 @@ impl Context {
     /// It goes by the turn too, since the state of a session that is taken over follows what its terminal says.
     pub fn is_at_work(&self, session: &Session) -> bool {
         session.state.is_busy() || self.runs.get(session.id).is_some_and(|run| run.turn.is_some())
+    }
+
+    /// The task of the session's open turn.
+    pub fn running_task(&self, id: SessionId) -> Option<&Task> {
+        self.queue.get(self.runs.origin(id).task?)
     }
 
     pub fn has_jobs(&self) -> bool {

@@ -21,18 +21,17 @@ use crate::{
 };
 
 pub struct History {
-    searcher: Searcher,
     importer: Importer,
 }
 
 impl History {
     pub fn new(searcher: Searcher) -> Self {
-        Self { importer: Importer::new(searcher.clone()), searcher }
+        Self { importer: Importer::new(searcher) }
     }
 
     pub async fn admit(&self, op: HistoryOp, server: &ServerContext) -> Result<Route> {
         let (reader, searcher, importer) =
-            (server.reader.clone(), self.searcher.clone(), self.importer.clone());
+            (server.reader.clone(), server.searcher.clone(), self.importer.clone());
         Ok(match op {
             HistoryOp::HandOver(request) => {
                 let mut plan = switch::plan(*request, server).await?;

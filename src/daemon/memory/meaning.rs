@@ -1,7 +1,7 @@
 //! Gets the embeddings of queries, and in the background those of entries.
 
 use std::{
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 use super::MemoryService;
 use crate::{
     config::memory::{Embeddings, MemorySettings},
+    daemon::settings::lock,
     memory::{Embedder, Meaning},
 };
 
@@ -36,7 +37,7 @@ pub struct Embedding {
 
 impl MemoryService {
     fn embedder(&self, settings: &Embeddings) -> Result<Arc<Embedder>> {
-        let mut kept = self.0.embedding.embedder.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = lock(&self.0.embedding.embedder);
         let embedder = match kept.take().filter(|embedder| embedder.settings == *settings) {
             Some(embedder) => embedder,
             None => Arc::new(Embedder::new(settings.clone())?),

@@ -60,12 +60,17 @@ pub struct Responder {
 
 impl Responder {
     pub fn send(self, result: Result<Reply>) {
-        self.receipt.into_iter().for_each(|receipt| receipt.settle(&result));
-        self.place.send(Response { id: self.id, result, subscription: None });
+        self.respond(result, None);
     }
 
     pub fn subscribe(self, result: Result<Reply>, subscription: Subscription) {
-        self.receipt.into_iter().for_each(|receipt| receipt.settle(&result));
-        self.place.send(Response { id: self.id, result, subscription: Some(subscription) });
+        self.respond(result, Some(subscription));
+    }
+
+    fn respond(self, result: Result<Reply>, subscription: Option<Subscription>) {
+        if let Some(receipt) = self.receipt {
+            receipt.settle(&result);
+        }
+        self.place.send(Response { id: self.id, result, subscription });
     }
 }

@@ -253,13 +253,12 @@ impl Contained {
         }
         self.catch_up(messages).await;
         let at = turn_end.unwrap_or(reports.len());
-        reports.splice(
-            at..at,
-            self.state
-                .notices
-                .drain(..)
-                .map(|text| Report::Event { parent: None, body: EventBody::warning(text) }),
-        );
+        reports.splice(at..at, self.take_notices());
+    }
+
+    fn take_notices(&mut self) -> Vec<Report> {
+        let notices = self.state.notices.drain(..);
+        notices.map(|text| Report::Event { parent: None, body: EventBody::warning(text) }).collect()
     }
 
     /// Asks for, or makes, what a call has failed on.
@@ -304,7 +303,6 @@ impl Contained {
     pub async fn end(&mut self, messages: &mut Messages) -> Vec<Report> {
         self.catch_up(messages).await;
         self.list_held().await;
-        let notices = self.state.notices.drain(..);
-        notices.map(|text| Report::Event { parent: None, body: EventBody::warning(text) }).collect()
+        self.take_notices()
     }
 }

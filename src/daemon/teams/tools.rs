@@ -127,7 +127,7 @@ fn send_to(
         "a message is not empty, and has at most {} KiB",
         limits::OUTPUT / limits::KIB
     );
-    let cause = cx.runs.origin(caller).task.and_then(|task| cx.queue.get(task)?.prompt.from.as_ref());
+    let cause = cx.running_task(caller).and_then(|task| task.prompt.from.as_ref());
     post(teams, cx, caller, target, kind, cause.map_or(0, |from| from.hops) + 1, words)
 }
 

@@ -8,12 +8,15 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+use cap_std::fs::Dir;
 use sha2::{Digest, Sha256};
 
 use crate::{
     model::limits,
-    workspace::git::{self, Git},
+    workspace::{
+        self,
+        git::{self, Git},
+    },
 };
 
 pub const FILTER: &str = "lfs";
@@ -66,9 +69,8 @@ impl Pointer {
     /// From the store in the folder `from` to that in `to`. No link leads out of `within`. False if it is not there.
     pub fn copy(&self, within: &Path, from: &Path, to: &Path) -> Result<bool> {
         let open = || {
-            let options = OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK).clone();
-            Dir::open_ambient_dir(within, cap_std::ambient_authority())?
-                .open_with(from.join(self.place()), &options)
+            let root = Dir::open_ambient_dir(within, cap_std::ambient_authority())?;
+            workspace::open_nonblocking(&root, from.join(self.place()))
         };
         let (Ok(mut source), target) = (open(), to.join(self.place())) else { return Ok(false) };
         std::fs::create_dir_all(target.parent().unwrap_or(to))?;

@@ -17,7 +17,7 @@ use std::{
 use anyhow::{Context, Result};
 use cap_std::{
     ambient_authority,
-    fs::{Dir, FileType, OpenOptions, OpenOptionsExt},
+    fs::{Dir, FileType},
 };
 use rayon::prelude::*;
 use regex::bytes::{Captures, Regex};
@@ -157,8 +157,8 @@ impl<'a> Copier<'a> {
             } else if kind.is_dir() && name != "__pycache__" {
                 self.copy_folder(&from.open_dir(name)?, &path)
             } else if kind.is_file() {
-                let options = OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK).clone();
-                let source = from.open_with(name, &options).with_context(|| name.display().to_string())?;
+                let source =
+                    workspace::open_nonblocking(from, name).with_context(|| name.display().to_string())?;
                 self.copy_file(source.into_std(), &path)
             } else {
                 Ok(())

@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use cap_std::fs::{Dir, FileType, OpenOptions, OpenOptionsExt};
+use cap_std::fs::{Dir, FileType};
 use sha2::{Digest, Sha256};
 
 use super::{
@@ -156,10 +156,9 @@ impl<'a> Copy<'a> {
     /// A plain file's content, and whether it is a program.
     pub fn read(&self, path: &Path) -> Option<(Vec<u8>, bool)> {
         let facts = self.path().join(path).symlink_metadata().ok().filter(std::fs::Metadata::is_file)?;
-        let options = OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK).clone();
         let (folder, mut content) =
             (Dir::open_ambient_dir(&self.checkout.path, cap_std::ambient_authority()).ok()?, Vec::new());
-        folder.open_with(self.inside.join(path), &options).ok()?.read_to_end(&mut content).ok()?;
+        workspace::open_nonblocking(&folder, self.inside.join(path)).ok()?.read_to_end(&mut content).ok()?;
         Some((content, facts.permissions().mode() & 0o100 != 0))
     }
 
@@ -448,9 +447,8 @@ fn copy_entry(from: &Dir, to: &Dir, path: &Path) -> Result<Option<FileType>> {
         if kind.is_symlink() {
             to.symlink_contents(from.read_link_contents(path)?, path)?;
         } else {
-            let options = OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK).clone();
             let (mut source, mut copy) =
-                (from.open_with(path, &options)?.into_std(), to.create(path)?.into_std());
+                (workspace::open_nonblocking(from, path)?.into_std(), to.create(path)?.into_std());
             std::io::copy(&mut source, &mut copy)?;
             copy.set_permissions(source.metadata()?.permissions())?;
         }
