@@ -52,7 +52,9 @@ pub(super) fn request(
     for (_, host) in
         assessed.iter().flat_map(|assessed| &assessed.hosts).filter(|(class, _)| is_weighed(*class))
     {
-        hosts.extend((!hosts.contains(host)).then(|| host.clone()));
+        if !hosts.contains(host) {
+            hosts.push(host.clone());
+        }
     }
     let approval = Approval {
         id: ApprovalId::default(),
@@ -94,7 +96,9 @@ pub fn veto(
         return None;
     }
     settle(cx, asked, Answer::Deny { message: Some(message.clone()) }, decider).ok();
-    cx.runs.get_mut(id).map(|run| run.answered.insert(call, Err(message.clone())));
+    if let Some(run) = cx.runs.get_mut(id) {
+        run.answered.insert(call, Err(message.clone()));
+    }
     Some(message)
 }
 

@@ -130,7 +130,9 @@ fn thread_status(cx: &Context, thread: &ChatThread) -> Result<String> {
     let asking = cx.area::<Approvals>().iter().filter(|approval| asked.contains(&approval.id));
     let mut shown = Vec::from_iter(session_of(cx, thread));
     for id in with_work(cx, thread).into_iter().chain(asking.map(|approval| approval.session)) {
-        shown.extend((!shown.contains(&id)).then_some(id));
+        if !shown.contains(&id) {
+            shown.push(id);
+        }
     }
     ensure!(!shown.is_empty(), "this thread has no session; write a task to begin one");
     Ok(Vec::from_iter(shown.iter().map(|id| chat_status(cx, *id, thread.channel))).join("\n\n"))

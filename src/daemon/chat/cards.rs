@@ -294,7 +294,9 @@ impl Cards {
                 shown: card.map(|_| (String::new(), None)),
                 thread,
             };
-            waiting.iter().for_each(|approval| _ = live.show_request(approval, &session.name));
+            if let Some(approval) = &waiting {
+                live.show_request(approval, &session.name);
+            }
             self.live.insert(id, live);
         }
         for (id, thread) in std::mem::take(&mut self.left_over) {

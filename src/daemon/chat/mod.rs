@@ -187,9 +187,9 @@ impl Channels {
     }
 
     pub fn wake_sender(&self, channel: Channel) {
-        self.channel_state(channel)
-            .iter()
-            .for_each(|channel_state| channel_state.outbox_has_more.notify_one());
+        if let Some(channel_state) = self.channel_state(channel) {
+            channel_state.outbox_has_more.notify_one();
+        }
     }
 
     pub fn set_busy(&self, thread: &ChatThread, is_busy: bool) {

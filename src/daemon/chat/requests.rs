@@ -139,9 +139,9 @@ async fn set_rights(
     let (paths, id, was_heard) = (server.paths.clone(), sender.clone(), settings.hears(&sender));
     spawn_blocking(move || channels::set_rights(&paths, channel, &id, rights)).await??;
     reload(None, chat, server).await?;
-    chat.channel_state(channel).iter().for_each(|channel_state| {
-        channel_state.note(|condition| condition.strangers.retain(|stranger| stranger.id != sender))
-    });
+    if let Some(channel_state) = chat.channel_state(channel) {
+        channel_state.note(|condition| condition.strangers.retain(|stranger| stranger.id != sender));
+    }
     chat.announce();
     Ok(Reply::done(match rights {
         Rights { approves: true, .. } => {

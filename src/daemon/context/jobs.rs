@@ -35,7 +35,9 @@ impl Job {
             let then = spawn_blocking(work).await;
             let handler = Call::once(move |cx| {
                 for id in holds {
-                    cx.held.iter().position(|held| *held == id).map(|at| cx.held.swap_remove(at));
+                    if let Some(at) = cx.held.iter().position(|held| *held == id) {
+                        cx.held.swap_remove(at);
+                    }
                 }
                 then?(cx)
             });

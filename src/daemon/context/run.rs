@@ -164,7 +164,9 @@ impl Run {
     pub(super) fn recall(&mut self, db: &Db) -> Result<()> {
         self.checkpoints = self.turn.map(|turn| db.checkpoints_of_turn(turn.id)).transpose()?.flatten();
         for seq in std::mem::take(&mut self.noted) {
-            db.event(seq)?.iter().for_each(|(event, _)| self.note(event));
+            if let Some((event, _)) = db.event(seq)? {
+                self.note(&event);
+            }
         }
         Ok(())
     }

@@ -80,8 +80,13 @@ impl Runs {
                 continue;
             };
             match serde_json::to_string(run) {
-                Ok(record) if std::mem::replace(&mut run.written, hash(&record)) == run.written => {}
-                Ok(record) => journal.write(Write::Run(session, record)),
+                Ok(record) => {
+                    let written = hash(&record);
+                    if written != run.written {
+                        run.written = written;
+                        journal.write(Write::Run(session, record));
+                    }
+                }
                 Err(error) => {
                     tracing::error!(%session, %error, "cannot store a run");
                     run.written = 0;

@@ -242,7 +242,9 @@ impl Sessions {
         let known =
             self.entries.values().filter_map(|entry| entry.shell.as_ref()).find(|known| **known == shell);
         let shell = known.cloned().unwrap_or(shell);
-        self.entries.get_mut(&id).map(|entry| entry.shell.get_or_insert(shell));
+        if let Some(entry) = self.entries.get_mut(&id) {
+            entry.shell.get_or_insert(shell);
+        }
     }
 
     /// After a restart, the daemon's own stands in.

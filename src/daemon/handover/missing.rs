@@ -126,7 +126,9 @@ pub async fn find(session: &Session, saved: Option<Saved>, reader: &Reader) -> R
                 EventBody::ThreadStarted { .. } | EventBody::Handover { .. } => {
                     (gap, is_lost) = (Gap::default(), false);
                     turn.retain(|earlier| earlier.turn == event.turn);
-                    thread.iter_mut().for_each(|thread| thread.position = 0);
+                    if let Some(thread) = &mut thread {
+                        thread.position = 0;
+                    }
                 }
                 _ => {}
             }

@@ -275,7 +275,9 @@ pub async fn write(session: &Session, summary: Option<(TaskId, String)>, reader:
         page.items.iter().filter(is_work).for_each(|event| handover.take(event, &session.workspace));
         next = page.next;
     }
-    summary.iter().for_each(|(_, summary)| handover.sum_up(summary));
+    if let Some((_, summary)) = &summary {
+        handover.sum_up(summary);
+    }
     Ok(handover.write(session))
 }
 

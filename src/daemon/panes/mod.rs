@@ -86,7 +86,9 @@ impl Panes {
             .keys()
             .filter(|id| self.desktop.panes.get(id).is_none_or(|pane| !pane.content.is_terminal()))
         {
-            self.hosts.remove(id).into_iter().for_each(|(_, link)| link.quit());
+            if let Some((_, link)) = self.hosts.remove(id) {
+                link.quit();
+            }
             self.terminals.remove(*id);
         }
         if self.desktop != before {
@@ -124,10 +126,9 @@ impl Panes {
             follow_network(pane, &shown.content, (&name, &link), &mut inbox, cx);
         }
         self.open_terminal(pane, &link, cx);
-        self.hosts
-            .insert(pane, (name.clone(), link.clone()))
-            .into_iter()
-            .for_each(|(_, earlier)| earlier.quit());
+        if let Some((_, earlier)) = self.hosts.insert(pane, (name.clone(), link.clone())) {
+            earlier.quit();
+        }
         let calls = cx.server.calls.clone();
         tokio::spawn(async move {
             let print = |text: String| link.terminal(TerminalOrder::Print(format!("pilothouse: {text}")));

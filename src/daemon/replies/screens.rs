@@ -48,7 +48,9 @@ impl Terminals {
     pub fn insert(&self, pane: PaneId, link: Link) {
         let mut shared = self.lock();
         let room = shared.sizer.upgrade().and_then(|room| room.iter().find(|(id, _)| *id == pane).copied());
-        room.iter().for_each(|(_, size)| link.terminal(TerminalOrder::Resize(*size)));
+        if let Some((_, size)) = room {
+            link.terminal(TerminalOrder::Resize(size));
+        }
         shared.by_pane.insert(pane, link);
     }
 

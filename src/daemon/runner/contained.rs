@@ -284,7 +284,9 @@ impl Contained {
 
     /// Shows these at once. Gives what the sandbox has become, unless that has failed.
     pub async fn mount(&mut self, paths: Vec<SharedPath>) -> Option<Confinement> {
-        self.inputs.iter_mut().for_each(|inputs| inputs.add(paths.clone()));
+        if let Some(inputs) = &mut self.inputs {
+            inputs.add(paths.clone());
+        }
         let inputs = self.inputs.clone();
         let mounted = async {
             let inputs = inputs.context("its profile cannot be read")?;

@@ -245,7 +245,9 @@ impl Conversation {
                 tracing::warn!("cannot compare the conversation with the log: {error:#}");
                 None
             });
-        missing.iter().for_each(|missing| self.draft.output.event(EventBody::warning(&missing.notice)));
+        if let Some(missing) = &missing {
+            self.draft.output.event(EventBody::warning(&missing.notice));
+        }
         (self.state.is_compared, self.state.missing) = (true, missing.map(|missing| missing.record));
     }
 
@@ -284,7 +286,9 @@ impl Conversation {
             Some(self.injector.brief(&message.recall_query).await)
         };
         let (marks, briefed) = tokio::join!(self.tracker.prepare(&order, &ports.orders), briefing);
-        briefed.into_iter().for_each(|briefed| ContextInjector::deliver(briefed, &mut **driver, output));
+        if let Some(briefed) = briefed {
+            ContextInjector::deliver(briefed, &mut **driver, output);
+        }
         self.draft.reports.extend(marks);
         if let Some(inside) = &mut self.contained {
             inside.prepare(&order).await;

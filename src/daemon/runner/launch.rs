@@ -117,7 +117,9 @@ impl Launch {
         let shell = self.shell.clone().unwrap_or_else(|| {
             let (shell, missing) =
                 profile::restore(&spec, remembered.environment.clone(), Environment::current());
-            lacking(&missing, "Send or resume").into_iter().for_each(|warning| output.event(warning));
+            if let Some(warning) = lacking(&missing, "Send or resume") {
+                output.event(warning);
+            }
             Arc::new(shell)
         });
         let profile = Profile { spec: spec.clone(), shell };
@@ -171,7 +173,9 @@ impl Launch {
         }
         profile.mistakes().into_iter().for_each(|mistake| output.event(EventBody::warning(mistake)));
         let answering = profile.answering_hook(trusted.as_ref());
-        answering.iter().for_each(|file| output.event(EventBody::warning(profile::ungated_notice(file))));
+        if let Some(file) = &answering {
+            output.event(EventBody::warning(profile::ungated_notice(file)));
+        }
         let internal = failed(Reason::Daemon);
         let has_tools = is_for_agent
             && (config.memory.enabled || session.team.is_some())
@@ -243,7 +247,9 @@ impl Launch {
         let Prepared { mut start, warnings, plan } =
             profile::prepare(inputs.wanted(), args, variables).map_err(failed(Reason::Sandbox))?;
         warnings.into_iter().for_each(|warning| output.event(EventBody::warning(warning)));
-        agent_socket.iter().for_each(|path| agent_socket::mount(path, &mut start));
+        if let Some(path) = &agent_socket {
+            agent_socket::mount(path, &mut start);
+        }
         if is_attended {
             on_terminal(&mut start);
         } else {

@@ -39,7 +39,9 @@ impl Outside {
             }
             Report::Withdrawn(id) => drop(self.asked.remove(id)),
             Report::Event { body: EventBody::ToolResult(result), .. } => {
-                self.results.remove(&result.call).into_iter().for_each(|real| *result = real);
+                if let Some(real) = self.results.remove(&result.call) {
+                    *result = real;
+                }
             }
             _ => {}
         }

@@ -140,7 +140,9 @@ impl Calls {
     }
 
     pub fn defer(&mut self, id: &AskId) {
-        self.asked.get_mut(id).into_iter().for_each(|asked| asked.has_waited = true);
+        if let Some(asked) = self.asked.get_mut(id) {
+            asked.has_waited = true;
+        }
     }
 
     pub fn answer(&mut self, id: &AskId) -> Option<Asked> {
@@ -169,7 +171,9 @@ impl Calls {
         let unasked = self.announced.remove(id).and_then(|announced| announced.unasked);
         let running = self.running.remove(&Some(id.clone())).or_else(|| self.running.remove(&None));
         // The agent has waited for it after all, as Codex does for a slow command.
-        running.iter().for_each(|running| running.open.set_background(running.has_outlasted_a_turn));
+        if let Some(running) = &running {
+            running.open.set_background(running.has_outlasted_a_turn);
+        }
         running.or_else(|| unasked.map(|call| Running::new(call, true)))
     }
 

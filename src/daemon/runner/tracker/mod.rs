@@ -170,7 +170,9 @@ impl Tracker {
             Order::Interrupt => self.is_stopping = true,
             Order::Deferred(ask) => {
                 self.calls.defer(ask);
-                self.turn.iter_mut().for_each(|turn| turn.looked_at = None);
+                if let Some(turn) = &mut self.turn {
+                    turn.looked_at = None;
+                }
             }
             Order::Answer(ask, answer) => return self.answer(ask, answer, orders).await,
             _ => {}
@@ -395,7 +397,9 @@ impl Tracker {
             Some(before) => self.processes().await.is_some_and(|now| !now.is_subset(&before)),
             None => false,
         };
-        running.iter().for_each(Running::close);
+        if let Some(running) = &running {
+            running.close();
+        }
         let compare = move |site: &Site, progress: &Progress| {
             let now = site.store.again(progress)?;
             let seen = look::compare(site, &last, &now, &reader.calls(session, &site.workspace, last.at))?;
