@@ -47,7 +47,7 @@ pub fn task_item(kind: AwayKind, at: Timestamp, session: &Session, task: &Task) 
 /// A report that still lacks its changes.
 pub struct Draft {
     away: Away,
-    changers: Vec<TaskId>,
+    tasks_with_changes: Vec<TaskId>,
     sessions: HashMap<SessionId, SessionFiles>,
 }
 
@@ -55,7 +55,7 @@ impl Draft {
     /// `away` has what waits.
     pub fn read(mut away: Away, db: &Db, paths: &Paths, shell: &Environment) -> Result<Self> {
         let since = away.since.unwrap_or_default();
-        let (mut changers, mut sessions, mut counts) =
+        let (mut tasks_with_changes, mut sessions, mut counts) =
             (Vec::new(), HashMap::new(), HashMap::<bool, usize>::new());
         for mut task in db.tasks_ended_since(since)? {
             away.usage.add(task.progress.usage);
@@ -93,7 +93,7 @@ impl Draft {
             }
             let kind = if is_done { AwayKind::Finished } else { AwayKind::Failed };
             away.items.push(task_item(kind, task.ended_at.unwrap_or(since), &files.session, &task));
-            changers.extend(task.progress.changed_files.then_some(task.id));
+            tasks_with_changes.extend(task.progress.changed_files.then_some(task.id));
         }
         let denials = db.denials_since(since)?;
         away.more += denials.len().saturating_sub(limits::AWAY_ROWS);
@@ -103,7 +103,7 @@ impl Draft {
             away.items.push(AwayItem { session: Some(denial.session), task: denial.task, ..row });
         }
         away.items.sort_by_key(|item| (item.kind, item.at));
-        Ok(Self { away, changers, sessions })
+        Ok(Self { away, tasks_with_changes, sessions })
     }
 
     /// Reads checkpoints. A task whose own are gone is listed without changes.
@@ -115,7 +115,7 @@ impl Draft {
             .filter(|item| matches!(item.kind, AwayKind::Finished | AwayKind::Failed))
         {
             let Some((session, task)) =
-                item.session.zip(item.task).filter(|(_, task)| self.changers.contains(task))
+                item.session.zip(item.task).filter(|(_, task)| self.tasks_with_changes.contains(task))
             else {
                 continue;
             };

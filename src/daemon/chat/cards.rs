@@ -32,7 +32,7 @@ const STEPS: usize = 8;
 const STEP_WIDTH: usize = 80;
 
 /// The card of one turn. A channel without cards has one too, which is never sent.
-struct Live {
+struct TurnCard {
     thread: ChatThread,
     id: Uuid,
     steps: VecDeque<(CallId, char, String)>,
@@ -46,7 +46,7 @@ struct Live {
 
 pub struct Cards {
     pub(super) channels: Channels,
-    live: HashMap<SessionId, Live>,
+    live: HashMap<SessionId, TurnCard>,
     left_over: Vec<(Uuid, ChatThread)>,
 }
 
@@ -55,7 +55,7 @@ impl Area for Cards {
         match notification {
             Notification::Started => self.take_old_cards(cx)?,
             Notification::Recorded(event) => {
-                self.witness(event.session, &event.body, &cx.sessions.get(event.session)?.workspace)
+                self.observe(event.session, &event.body, &cx.sessions.get(event.session)?.workspace)
             }
             Notification::Stepped(id) => self.refresh(cx, *id)?,
             Notification::TurnEnded { session, .. } => self.close_card(cx, *session)?,
@@ -81,8 +81,8 @@ impl Cards {
         self.live.values().filter(|live| live.thread == *thread).filter_map(|live| live.asked).collect()
     }
 
-    fn witness(&mut self, session: SessionId, body: &EventBody, workspace: &Path) {
-        let Some(Live { steps, .. }) = self.live.get_mut(&session) else { return };
+    fn observe(&mut self, session: SessionId, body: &EventBody, workspace: &Path) {
+        let Some(TurnCard { steps, .. }) = self.live.get_mut(&session) else { return };
         match body {
             EventBody::ToolCall { call, action } => {
                 steps.push_back((call.clone(), '…', text::one_line(&action.describe(workspace), STEP_WIDTH)));
@@ -184,7 +184,7 @@ impl Cards {
         let channel = thread.channel;
         self.channels
             .set_busy(&thread, channel.shows_typing() && state == SessionState::Running && !is_quiet);
-        let new = || Live {
+        let new = || TurnCard {
             thread,
             id: Uuid::new_v4(),
             steps: VecDeque::new(),
@@ -226,7 +226,7 @@ impl Cards {
         Ok(())
     }
 
-    fn ask_in_chat(&self, cx: &mut Context, live: &mut Live, approval: &Approval, name: &str) {
+    fn ask_in_chat(&self, cx: &mut Context, live: &mut TurnCard, approval: &Approval, name: &str) {
         let channel = live.thread.channel;
         let (request, how) =
             (request_text::request(approval), request_text::how_to_answer(approval, channel));
@@ -249,7 +249,7 @@ impl Cards {
         }
     }
 
-    fn post_last(&self, cx: &mut Context, live: &Live, name: &str, state: &str) {
+    fn post_last(&self, cx: &mut Context, live: &TurnCard, name: &str, state: &str) {
         if live.shown.is_some() {
             self.post_outbound(
                 cx,
@@ -285,7 +285,7 @@ impl Cards {
                 .position(|(_, old)| *old == thread)
                 .map(|at| self.left_over.remove(at).0);
             let waiting = masked_request(cx, id);
-            let mut live = Live {
+            let mut live = TurnCard {
                 id: card.unwrap_or_else(Uuid::new_v4),
                 steps: VecDeque::new(),
                 asked: waiting.as_ref().map(|approval| approval.id),
@@ -366,7 +366,7 @@ impl Cards {
     }
 }
 
-impl Live {
+impl TurnCard {
     /// Says whether the request fits on the card. Otherwise the card points to the messages above it.
     fn show_request(&mut self, approval: &Approval, name: &str) -> bool {
         let channel = self.thread.channel;

@@ -11,7 +11,7 @@ use anyhow::{Context as _, Result, ensure};
 use tokio::task::{JoinSet, spawn_blocking};
 
 use super::{
-    ChannelState, Current, Way, actions,
+    ChannelState, Current, Status, actions,
     attachments::Attachments,
     commands::{self, ChatCommand},
     message_text, reach,
@@ -99,7 +99,7 @@ pub(super) async fn run(adapter: Arc<dyn Adapter>, channel_state: Arc<ChannelSta
         }
     };
     let Err(error): Result<Infallible> = work.await;
-    channel_state.note(|condition| condition.sending = Way::after(&error.into()));
+    channel_state.note(|condition| condition.sending = Status::after(&error.into()));
 }
 
 /// The message's id is the request's key, so it acts once even if two dispatchers take it.
@@ -121,7 +121,7 @@ pub(super) async fn take(
     let mut record = ThreadRecord { thread, name, at: inbound.sent_at, agent, cwd, session: None };
     let action = match settings {
         Some(settings) => {
-            Case {
+            Incoming {
                 inbound: &inbound,
                 record: &mut record,
                 session,
@@ -141,7 +141,7 @@ pub(super) async fn take(
     server.ask(Some(key), async move |cx| actions::deliver(cx, &mut delivery).await).await.result
 }
 
-struct Case<'a> {
+struct Incoming<'a> {
     inbound: &'a Inbound,
     record: &'a mut ThreadRecord,
     session: Option<Session>,
@@ -153,7 +153,7 @@ struct Case<'a> {
     server: &'a ServerContext,
 }
 
-impl Case<'_> {
+impl Incoming<'_> {
     /// The one place where a channel's rights are checked against what is asked.
     async fn action(mut self) -> Result<ChatAction> {
         let Inbound { via, kind, text, .. } = self.inbound;

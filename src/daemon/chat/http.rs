@@ -28,7 +28,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio::{net::TcpListener, sync::broadcast::error::RecvError};
 
-use super::{ChannelState, Way, dispatcher, message_text, pause_after, reach, receiver::RateWindow};
+use super::{ChannelState, Status, dispatcher, message_text, pause_after, reach, receiver::RateWindow};
 use crate::protocol::ports::OwnPort;
 use crate::{
     config::channels::{BEARER, ChannelSettings, Service},
@@ -114,7 +114,7 @@ pub async fn serve(address: SocketAddr, channel_state: Arc<ChannelState>, daemon
         {
             Ok(listener) => break listener,
             Err(fault) => {
-                channel_state.note(|condition| condition.receiving = Way::after(&fault));
+                channel_state.note(|condition| condition.receiving = Status::after(&fault));
                 tokio::time::sleep(pause_after(&fault, faults)).await;
                 faults += 1;
             }
@@ -123,7 +123,7 @@ pub async fn serve(address: SocketAddr, channel_state: Arc<ChannelState>, daemon
     let address = listener.local_addr().unwrap_or(address);
     let _out_of_reach = OwnPort::mark(address.port());
     channel_state.note(|condition| {
-        (condition.receiving, condition.sending.1) = (Way::UP, Some(format!("http://{address}")))
+        (condition.receiving, condition.sending.1) = (Status::UP, Some(format!("http://{address}")))
     });
     let server = Arc::new(Server { channel_state, daemon, messages: Mutex::default() });
     let routes = Router::new()

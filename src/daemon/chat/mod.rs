@@ -63,9 +63,9 @@ fn pause_after(fault: &Fault, faults: u32) -> Duration {
 
 /// How one direction of a channel stands.
 #[derive(Clone, Default, PartialEq)]
-struct Way(Health, Option<String>);
+struct Status(Health, Option<String>);
 
-impl Way {
+impl Status {
     const UP: Self = Self(Health::Up, None);
 
     fn after(fault: &Fault) -> Self {
@@ -75,18 +75,18 @@ impl Way {
 }
 
 #[derive(Clone, Default, PartialEq)]
-struct Condition {
-    receiving: Way,
-    sending: Way,
+struct ChannelHealth {
+    receiving: Status,
+    sending: Status,
     /// The latest first.
     strangers: Vec<Stranger>,
 }
 
-impl Condition {
-    fn worst(&self) -> Way {
+impl ChannelHealth {
+    fn worst(&self) -> Status {
         match (&self.receiving, &self.sending) {
-            (Way(Health::Up, _), Way(health, detail)) => {
-                Way(if health.is_bad() { *health } else { Health::Up }, detail.clone())
+            (Status(Health::Up, _), Status(health, detail)) => {
+                Status(if health.is_bad() { *health } else { Health::Up }, detail.clone())
             }
             (receiving, _) => receiving.clone(),
         }
@@ -100,7 +100,7 @@ struct ChannelState {
     all: Weak<Shared>,
     /// As they were last read without a mistake.
     config: Mutex<Arc<Config>>,
-    condition: watch::Sender<Condition>,
+    condition: watch::Sender<ChannelHealth>,
     /// The threads for which an agent works.
     busy: watch::Sender<BTreeSet<ChatThread>>,
     inbox_has_more: Notify,
@@ -130,7 +130,7 @@ impl ChannelState {
         Current { settings: config.channels.get(&self.channel).cloned(), config, is_stale }
     }
 
-    fn note(&self, edit: impl FnOnce(&mut Condition)) {
+    fn note(&self, edit: impl FnOnce(&mut ChannelHealth)) {
         let is_news = self.condition.send_if_modified(|condition| {
             let before = condition.clone();
             edit(condition);
@@ -279,9 +279,9 @@ fn start(
             tasks.spawn(sender::run(adapter.clone(), channel_state.clone(), server.clone()));
             tasks.spawn(sender::show_typing(adapter, channel_state.clone(), server.clone()));
         }
-        (_, Err(error)) => {
-            channel_state.condition.send_modify(|condition| condition.receiving = Way::after(&error.into()))
-        }
+        (_, Err(error)) => channel_state
+            .condition
+            .send_modify(|condition| condition.receiving = Status::after(&error.into())),
         (_, Ok(None)) => {}
     }
     tasks
@@ -293,7 +293,7 @@ async fn listen(adapter: Arc<dyn Adapter>, channel_state: Arc<ChannelState>, ser
         let began = tokio::time::Instant::now();
         let Err(fault) = adapter.listen(&receiver).await;
         faults = if began.elapsed() > LONGEST_PAUSE { 0 } else { faults + 1 };
-        channel_state.note(|condition| condition.receiving = Way::after(&fault));
+        channel_state.note(|condition| condition.receiving = Status::after(&fault));
         tokio::time::sleep(pause_after(&fault, faults)).await;
     }
 }

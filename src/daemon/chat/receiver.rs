@@ -9,7 +9,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use jiff::{SignedDuration, Timestamp};
 
-use super::{ChannelState, Way, commands::ChatCommand, message_text};
+use super::{ChannelState, Status, commands::ChatCommand, message_text};
 use crate::{
     daemon::{context::ServerContext, settings::lock},
     gateway::Inbox,
@@ -41,7 +41,7 @@ impl RateWindow {
 }
 
 #[derive(Default)]
-struct Habits {
+struct SenderRates {
     messages: RateWindow,
     /// Counted apart, so that a flood can still be stopped.
     urgent: RateWindow,
@@ -51,7 +51,7 @@ struct Habits {
 pub struct MessageReceiver {
     channel_state: Arc<ChannelState>,
     server: ServerContext,
-    senders: Mutex<HashMap<String, Habits>>,
+    senders: Mutex<HashMap<String, SenderRates>>,
     strangers: Mutex<RateWindow>,
 }
 
@@ -159,7 +159,7 @@ impl Inbox for MessageReceiver {
     }
 
     fn connected(&self) {
-        self.channel_state.note(|condition| condition.receiving = Way::UP);
+        self.channel_state.note(|condition| condition.receiving = Status::UP);
     }
 
     async fn cursor(&self, account: &str) -> Result<Option<String>> {

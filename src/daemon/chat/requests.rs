@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, bail, ensure};
 use tokio::task::spawn_blocking;
 
-use super::{Channels, Way, actions, reach};
+use super::{Channels, Status, actions, reach};
 use crate::{
     config::{
         Config,
@@ -87,7 +87,7 @@ async fn list(chat: &Channels, server: &ServerContext) -> Result<Reply> {
         let senders =
             ids.map(|id| ChatMember { id: id.clone(), approves: settings.lets_approve(id) }).collect();
         channel_state.note(|condition| condition.strangers.retain(|stranger| !settings.hears(&stranger.id)));
-        let (Way(state, detail), strangers) =
+        let (Status(state, detail), strangers) =
             (condition.worst(), channel_state.condition.borrow().strangers.clone());
         all.push(ChannelStatus { channel, state, detail, unsent, senders, strangers, threads });
     }
@@ -110,8 +110,8 @@ async fn connect(channel: Channel, chat: &Channels, server: &ServerContext) -> R
         .receiving
         .clone()
     {
-        Way(Health::Up, _) => Ok(Reply::done(format!("{channel} is up"))),
-        Way(_, cause) => bail!("{channel} is not connected: {}", cause.unwrap_or_default()),
+        Status(Health::Up, _) => Ok(Reply::done(format!("{channel} is up"))),
+        Status(_, cause) => bail!("{channel} is not connected: {}", cause.unwrap_or_default()),
     }
 }
 

@@ -13,7 +13,7 @@ use tokio::{
     time::{Instant, sleep_until, timeout_at},
 };
 
-use super::{ChannelState, Way, message_text::defuse, pause_after, receiver::context_of, uploads};
+use super::{ChannelState, Status, message_text::defuse, pause_after, receiver::context_of, uploads};
 use crate::{
     daemon::{context::ServerContext, settings::lock},
     gateway::{Adapter, Earlier, Fault, TRANSFER},
@@ -64,7 +64,7 @@ pub async fn run(adapter: Arc<dyn Adapter>, channel_state: Arc<ChannelState>, se
         quiet_until: Instant::now(),
     };
     let Err(error) = sender.work().await;
-    sender.channel_state.note(|condition| condition.sending = Way::after(&error.into()));
+    sender.channel_state.note(|condition| condition.sending = Status::after(&error.into()));
 }
 
 impl MessageSender {
@@ -142,12 +142,12 @@ impl MessageSender {
         let (faults, mut unclear) =
             self.paused.remove(&thread).map_or((0, 0), |pause| (pause.faults, pause.unclear));
         let (way, writes) = match result.map_err(|fault| count_unclear(fault, &mut unclear)) {
-            Ok(posted) => (Way::UP, vec![ChatWrite::Settled(outbound, Some(posted))]),
+            Ok(posted) => (Status::UP, vec![ChatWrite::Settled(outbound, Some(posted))]),
             Err(Fault::Refused(cause)) => {
                 let request = outbound.shows.or(card.and_then(|card| card.asks));
                 lock(&channel_state.unshown).extend(request.filter(|_| earlier.posted.is_none()));
                 let detail = format!("it has refused a message to {thread}: {cause}");
-                (Way(Health::Up, Some(detail)), given_up(outbound, &earlier))
+                (Status(Health::Up, Some(detail)), given_up(outbound, &earlier))
             }
             Err(fault) => {
                 let is_held = matches!(fault, Fault::Held);
@@ -158,9 +158,9 @@ impl MessageSender {
                 self.paused.insert(thread.clone(), Pause { until, faults: faults + 1, unclear, is_held });
                 (
                     if is_held {
-                        Way(Health::Up, Some(format!("{thread}: {fault}")))
+                        Status(Health::Up, Some(format!("{thread}: {fault}")))
                     } else {
-                        Way::after(&fault)
+                        Status::after(&fault)
                     },
                     Vec::new(),
                 )

@@ -19,7 +19,7 @@ use crate::{
 /// The clock of a file lags that of a call by up to this.
 const SLACK: SignedDuration = SignedDuration::from_millis(20);
 
-static LOG: Mutex<Log> = Mutex::new(Log { calls: Vec::new(), readers: Vec::new(), last_key: 0 });
+static LOG: Mutex<Log> = Mutex::new(Log { calls: Vec::new(), cursors: Vec::new(), last_key: 0 });
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Call {
@@ -41,7 +41,7 @@ pub struct Call {
 struct Log {
     calls: Vec<Call>,
     /// For each turn, the time since which it has yet to weigh the changes.
-    readers: Vec<(u64, Timestamp)>,
+    cursors: Vec<(u64, Timestamp)>,
     last_key: u64,
 }
 
@@ -69,7 +69,7 @@ pub enum Author {
 }
 
 /// A file or a ref that has changed.
-pub struct Trace<'a> {
+pub struct ObservedChange<'a> {
     /// None for a ref.
     pub path: Option<&'a Path>,
     /// How a command would spell it.
@@ -142,16 +142,16 @@ impl Call {
             || is_akin(path)
     }
 
-    fn claim(&self, trace: &Trace, is_own: bool) -> Option<Claim> {
-        let ran = self.ran_at(trace.at) || is_own && self.follows_a_look;
-        let is_open = self.footprint.is_open || trace.path.is_none() && self.footprint.moves_refs;
-        let is_named = trace.path.is_some_and(|path| self.footprint.named.contains(path));
-        Some(match trace.path {
+    fn claim(&self, change: &ObservedChange, is_own: bool) -> Option<Claim> {
+        let ran = self.ran_at(change.at) || is_own && self.follows_a_look;
+        let is_open = self.footprint.is_open || change.path.is_none() && self.footprint.moves_refs;
+        let is_named = change.path.is_some_and(|path| self.footprint.named.contains(path));
+        Some(match change.path {
             _ if is_named && !self.is_in_background => Claim::Named,
             Some(path) if is_named || self.is_near(path) => Claim::Near,
             Some(path) if !path.starts_with(&self.workspace) => return None,
-            _ if is_open && ran && self.mentions(trace.name) => Claim::Near,
-            _ if is_open && ran && !self.is_in_background && !trace.is_shared => Claim::Able,
+            _ if is_open && ran && self.mentions(change.name) => Claim::Near,
+            _ if is_open && ran && !self.is_in_background && !change.is_shared => Claim::Able,
             // An agent may tell of a call only once it has run.
             _ if is_open && is_own && !self.is_in_background => Claim::Present,
             Some(_) if ran => Claim::Present,
@@ -198,24 +198,24 @@ impl Drop for OpenCall {
     fn drop(&mut self) {
         self.close();
         let mut log = log();
-        let needed = log.readers.iter().map(|(_, since)| *since).min();
+        let needed = log.cursors.iter().map(|(_, since)| *since).min();
         log.calls.retain(|call| call.ended.is_none_or(|ended| needed.is_some_and(|needed| ended >= needed)));
     }
 }
 
 /// Keeps the calls that one turn has yet to weigh.
-pub struct Reader {
+pub struct Cursor {
     key: u64,
     /// They stand in for the calls that an earlier daemon has seen end.
     forgotten: Vec<Call>,
 }
 
-impl Reader {
+impl Cursor {
     pub fn since(time: Timestamp) -> Self {
         let mut log = log();
         log.last_key += 1;
         let key = log.last_key;
-        log.readers.push((key, time));
+        log.cursors.push((key, time));
         Self { key, forgotten: Vec::new() }
     }
 
@@ -227,9 +227,9 @@ impl Reader {
     }
 
     /// The calls in and around `workspace` that had not ended by `since`, when the turn last looked.
-    pub fn calls(&self, session: SessionId, workspace: &Path, since: Timestamp) -> Witnesses {
+    pub fn calls(&self, session: SessionId, workspace: &Path, since: Timestamp) -> RecentCalls {
         let mut log = log();
-        log.readers.iter_mut().filter(|(key, _)| *key == self.key).for_each(|(_, needed)| *needed = since);
+        log.cursors.iter_mut().filter(|(key, _)| *key == self.key).for_each(|(_, needed)| *needed = since);
         let is_beside =
             |call: &Call| call.workspace.starts_with(workspace) || workspace.starts_with(&call.workspace);
         let calls = log
@@ -238,32 +238,32 @@ impl Reader {
             .chain(&self.forgotten)
             .filter(|call| call.ended.is_none_or(|ended| ended >= since) && is_beside(call));
         let (own, others) = calls.cloned().partition(|call| call.session == session);
-        Witnesses { own, others }
+        RecentCalls { own, others }
     }
 }
 
-impl Drop for Reader {
+impl Drop for Cursor {
     fn drop(&mut self) {
-        log().readers.retain(|(key, _)| *key != self.key);
+        log().cursors.retain(|(key, _)| *key != self.key);
     }
 }
 
-pub struct Witnesses {
+pub struct RecentCalls {
     own: Vec<Call>,
     others: Vec<Call>,
 }
 
-impl Witnesses {
+impl RecentCalls {
     pub fn has_own(&self) -> bool {
         !self.own.is_empty()
     }
 
-    pub fn author(&self, trace: &Trace) -> Author {
-        let Some(own) = self.own.iter().filter_map(|call| call.claim(trace, true)).max() else {
+    pub fn author(&self, change: &ObservedChange) -> Author {
+        let Some(own) = self.own.iter().filter_map(|call| call.claim(change, true)).max() else {
             return Author::Other;
         };
         let others =
-            self.others.iter().filter_map(|call| Some((call.claim(trace, false)?, call.ran_at(trace.at))));
+            self.others.iter().filter_map(|call| Some((call.claim(change, false)?, call.ran_at(change.at))));
         match others.max() {
             // Their call has named it, but it was written again afterwards.
             Some((other, false)) if other > own && own > Claim::Present => Author::Uncertain,
@@ -290,13 +290,13 @@ mod tests {
     }
 
     fn author(own: &[Call], others: &[Call], name: &str, second: i64) -> Author {
-        let trace = Trace {
+        let change = ObservedChange {
             path: Some(&Path::new("/w").join(name)),
             name,
             at: Timestamp::from_second(second).ok(),
             is_shared: false,
         };
-        Witnesses { own: own.into(), others: others.into() }.author(&trace)
+        RecentCalls { own: own.into(), others: others.into() }.author(&change)
     }
 
     #[test]

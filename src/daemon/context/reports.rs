@@ -280,7 +280,7 @@ pub(super) fn record(cx: &mut Context, id: SessionId, by: Actor, parent: Option<
     }
     let event = cx.journal.record_nested(cx.runs.origin(id), by, parent, body);
     if let Some(run) = cx.runs.get_mut(id) {
-        run.witness(&event);
+        run.observe(&event);
     }
     cx.notify(Notification::Recorded(event));
 }

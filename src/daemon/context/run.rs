@@ -184,9 +184,9 @@ impl Run {
         }
     }
 
-    pub fn witness(&mut self, event: &Event) {
+    pub fn observe(&mut self, event: &Event) {
         self.unfinished.settle(event);
-        self.stats.witness(&event.body);
+        self.stats.observe(&event.body);
         self.note(event);
         match &event.body {
             EventBody::Message { text } => {

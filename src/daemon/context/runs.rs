@@ -15,7 +15,7 @@ use crate::{
     daemon::{
         journal::{Journal, Origin},
         runner,
-        runner::{Beginning, NetworkSource, News, NewsSender, Ports, launch::Launch},
+        runner::{Beginning, NetworkSource, News, NewsSender, RunnerIo, launch::Launch},
     },
     model::{Attachment, SessionId, TaskId, TurnId},
     session_host::{Found, HostName, Inbox, Kind, Link, protocol::Revival},
@@ -245,7 +245,7 @@ impl Runs {
         journal.then(move |db| {
             let remembered = launch.recall(db);
             let span = tracing::info_span!("session", id = %launch.session.id);
-            let running = runner::run(launch, remembered, beginning, Ports { link, inbox, orders, news });
+            let running = runner::run(launch, remembered, beginning, RunnerIo { link, inbox, orders, news });
             runtime.spawn(tracing::Instrument::instrument(running, span));
         });
     }

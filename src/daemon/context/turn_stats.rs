@@ -51,7 +51,7 @@ impl TurnStats {
         }
     }
 
-    pub fn witness(&mut self, body: &EventBody) {
+    pub fn observe(&mut self, body: &EventBody) {
         match body {
             EventBody::Usage(usage) => {
                 self.usage.add(Usage { context_used: None, context_size: None, ..*usage });

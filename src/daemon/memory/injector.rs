@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 use jiff::Timestamp;
 use tokio::task::spawn_blocking;
 
-use super::{MemoryService, meaning};
+use super::{MemoryService, embeddings};
 use crate::{
     agent::{Driver, Order, Output, Report},
     config::{AgentSpec, DriverKind},
@@ -119,7 +119,7 @@ impl ContextInjector {
             ),
         };
         let ((meaning, unembedded), project) =
-            (self.service.meaning(&text, &settings, meaning::FOR_A_TURN).await, self.project.clone());
+            (self.service.meaning(&text, &settings, embeddings::FOR_A_TURN).await, self.project.clone());
         let brief = move |memory: &mut Memory| {
             let query = Query {
                 text: &text,

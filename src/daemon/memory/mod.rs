@@ -1,7 +1,7 @@
 //! The way to memory's thread. Requests, agents' tools and turns all reach it without the daemon's loop.
 
+mod embeddings;
 mod injector;
-mod meaning;
 mod requests;
 pub mod tools;
 
@@ -46,7 +46,7 @@ struct Shared {
     board: Announcer,
     log: Reader,
     searcher: Searcher,
-    embedding: meaning::Embedding,
+    embedding: embeddings::Embedding,
 }
 
 impl MemoryService {
@@ -145,7 +145,7 @@ impl MemoryService {
     ) -> Result<(Vec<Recollection>, Option<String>)> {
         let (settings, text) = (self.settings().await?, recall_query(text));
         self.index_folders(Some(project.clone())).await?;
-        let (meaning, warning) = self.meaning(&text, &settings, meaning::FOR_A_SEARCH).await;
+        let (meaning, warning) = self.meaning(&text, &settings, embeddings::FOR_A_SEARCH).await;
         let recall = move |memory: &mut Memory| {
             memory.recall(
                 &Query {

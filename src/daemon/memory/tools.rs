@@ -30,7 +30,7 @@ pub const INSTRUCTIONS: &str = "Memory that the user shares among all their agen
                                 when one is settled, and search before you ask the user something that they may have said before.";
 
 /// A tool's name, its description and its arguments.
-pub type Described = (&'static str, &'static str, &'static [Argument]);
+pub type ToolSpec = (&'static str, &'static str, &'static [Argument]);
 
 pub struct Argument {
     pub name: &'static str,
@@ -49,7 +49,7 @@ impl Argument {
     }
 }
 
-pub const TOOLS: [Described; 4] = [
+pub const TOOLS: [ToolSpec; 4] = [
     (
         "memory_search",
         "Search this project's memory and the user's notes.",

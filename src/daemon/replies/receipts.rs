@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// The oldest outcomes are forgotten once all weigh this much.
-const HEAVIEST: usize = 4 * limits::MIB;
+const MOST_BYTES: usize = 4 * limits::MIB;
 /// What each weighs besides its JSON.
 const OVERHEAD: usize = limits::KIB;
 
@@ -75,7 +75,7 @@ impl Receipt {
         let weight = OVERHEAD + protocol::encode(&outcome).map_or(0, |line| line.len());
         self.outcome.send_replace(Some(outcome));
         let mut known = self.receipts.lock();
-        while known.weight + weight > HEAVIEST
+        while known.weight + weight > MOST_BYTES
             && let Some((key, old)) = known.settled.pop_front()
         {
             known.by_key.remove(&key);

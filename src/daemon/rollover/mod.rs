@@ -119,13 +119,13 @@ fn after_task(cx: &mut Context, task: &Task, outcome: &Outcome, said: Option<Str
             cx.record(id, Actor::Pilothouse, EventBody::info(text));
         }
         // Or a compaction that frees too little would be followed by another, for ever.
-        (None, Outcome::Done) if !task.prompt.text.starts_with('/') => mind_the_fill(cx, id)?,
+        (None, Outcome::Done) if !task.prompt.text.starts_with('/') => check_context_fill(cx, id)?,
         _ => {}
     }
     Ok(())
 }
 
-fn mind_the_fill(cx: &mut Context, id: SessionId) -> Result<()> {
+fn check_context_fill(cx: &mut Context, id: SessionId) -> Result<()> {
     let (request, limit) =
         (cx.settings.config.memory.rollover, cx.settings.config.memory.rollover_percent as u64);
     if cx.sessions.get(id)?.usage.context_fill().is_none_or(|fill| fill < limit)
@@ -167,9 +167,9 @@ fn take_summary(cx: &mut Context, task: &Task, sequel: Sequel, summary: String) 
     let work = move || {
         runtime.block_on(async {
             let notice = match keeping.await {
-                Ok((kept, None)) => EventBody::info(account(&kept)),
+                Ok((kept, None)) => EventBody::info(describe_kept(&kept)),
                 Ok((kept, Some(error))) => {
-                    EventBody::warning(format!("{} A point was left out: {error:#}.", account(&kept)))
+                    EventBody::warning(format!("{} A point was left out: {error:#}.", describe_kept(&kept)))
                 }
                 Err(error) => EventBody::warning(format!("Memory could not keep the summary: {error:#}.")),
             };
@@ -200,7 +200,7 @@ fn take_summary(cx: &mut Context, task: &Task, sequel: Sequel, summary: String) 
     Ok(())
 }
 
-fn account(kept: &[Entry]) -> String {
+fn describe_kept(kept: &[Entry]) -> String {
     let ids = |state| {
         Vec::from_iter(kept.iter().filter(|entry| entry.state == state).map(|entry| entry.id.to_string()))
     };

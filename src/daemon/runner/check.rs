@@ -63,7 +63,7 @@ impl Checker {
             match (report, self.wanted.clone()) {
                 (Report::TurnEnded(Outcome::Done), Some(check)) => self.wait(check.delay, out),
                 (report, _) => {
-                    self.witness(&report);
+                    self.observe(&report);
                     out.report(report);
                 }
             }
@@ -76,7 +76,7 @@ impl Checker {
         }
     }
 
-    fn witness(&mut self, report: &Report) {
+    fn observe(&mut self, report: &Report) {
         match report {
             Report::Event {
                 body: EventBody::ToolCall { call, action: Action::Command { command, .. } },

@@ -14,7 +14,7 @@ use serde_json::{Value, json, value::to_raw_value};
 use tokio::{task::spawn_blocking, time::sleep_until};
 
 use super::{
-    News, Ports, Progress,
+    News, Progress, RunnerIo,
     agent_socket::{Call, Calls},
     assess,
     check::Checker,
@@ -25,7 +25,7 @@ use super::{
     mcp::Server,
     outside::Outside,
     problem_of,
-    state::{CALLS, Kept, LAUNCHED, SANDBOX, SNAPSHOT, STATE, State, TRACKER},
+    state::{CALLS, LAUNCHED, SANDBOX, SNAPSHOT, STATE, SavedRunner, State, TRACKER},
     tracker::Tracker,
 };
 use crate::{
@@ -39,7 +39,7 @@ use crate::{
 };
 
 /// How often a set-up looks whether it is still wanted.
-const GLANCE: Duration = Duration::from_millis(250);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// Output that needs no storing, such as text that streams, ends in a step only after this many bytes.
 const UNSAVED: usize = limits::SPOOL / 16;
 /// Steps with nothing for the agent are committed together, which spares the session host a wake-up for each.
@@ -88,10 +88,10 @@ impl Conversation {
         state: State,
         helpers: Helpers,
         session_host: Option<Pid>,
-        ports: &Ports,
+        io: &RunnerIo,
     ) -> Self {
         let Helpers { classifier, rule_files, injector, tools, site, sandbox_inputs, broker } = helpers;
-        let (session, news) = (&launch.session, ports.news.clone());
+        let (session, news) = (&launch.session, io.news.clone());
         let server = Server {
             session: session.id,
             call: 0,
@@ -103,7 +103,7 @@ impl Conversation {
         Self {
             calls: Calls::new(server, broker),
             tracker: Tracker::new(site, session, &launched, session_host, news),
-            contained: Contained::new(&launched, sandbox_inputs, ports.link.clone()),
+            contained: Contained::new(&launched, sandbox_inputs, io.link.clone()),
             draft: Draft::default(),
             step: 0,
             title: launch.agent.title.clone(),
@@ -118,7 +118,7 @@ impl Conversation {
         }
     }
 
-    pub fn begin(launch: Launch, ready: Ready, helpers: Helpers, ports: &Ports) -> Self {
+    pub fn begin(launch: Launch, ready: Ready, helpers: Helpers, io: &RunnerIo) -> Self {
         let Ready { driver, mut output, facts, start, agent_socket, set_up, launched } = ready;
         let mut commands = Commands::default();
         let activity = if launched.is_supervised() { Activity::Reported } else { Activity::Unreported };
@@ -142,7 +142,7 @@ impl Conversation {
             turn_began: Timestamp::now(),
             is_ending: false,
         };
-        let own = Self::new(launch, launched, state, helpers, facts.session_host, ports);
+        let own = Self::new(launch, launched, state, helpers, facts.session_host, io);
         let news = vec![News::Started(facts)];
         Self {
             draft: Draft {
@@ -159,18 +159,18 @@ impl Conversation {
 
     pub async fn resume(
         mut launch: Launch,
-        kept: Kept,
+        saved: SavedRunner,
         helpers: Helpers,
         session_host: Option<Pid>,
-        ports: &Ports,
+        io: &RunnerIo,
     ) -> Result<Self> {
         let waiting = std::mem::take(&mut launch.waiting);
         let mut own = Self {
-            step: kept.step,
-            ..Self::new(launch, kept.launched, kept.state, helpers, session_host, ports)
+            step: saved.step,
+            ..Self::new(launch, saved.launched, saved.state, helpers, session_host, io)
         };
-        own.tracker.resume(kept.tracker, kept.snapshot, &own.reader).await?;
-        if let Some((inside, state)) = own.contained.as_mut().zip(kept.sandbox) {
+        own.tracker.resume(saved.tracker, saved.snapshot, &own.reader).await?;
+        if let Some((inside, state)) = own.contained.as_mut().zip(saved.sandbox) {
             inside.resume(state).await;
         }
         let mut asks = Vec::new();
@@ -179,21 +179,22 @@ impl Conversation {
             own.tracker.weigh_losses(&mut assessed).await;
             asks.push((ask, assessed));
         }
-        own.tell(News::Resumed(asks), ports).await?;
-        kept.calls
+        own.tell(News::Resumed(asks), io).await?;
+        saved
+            .calls
             .into_iter()
             .for_each(|(number, call)| own.calls.begin(number, call, &own.state, &own.classifier));
         Ok(own)
     }
 
-    async fn tell(&self, news: News, ports: &Ports) -> Result<()> {
-        ports.news.send((self.session.id, news)).await.ok().context("the daemon is stopping")
+    async fn tell(&self, news: News, io: &RunnerIo) -> Result<()> {
+        io.news.send((self.session.id, news)).await.ok().context("the daemon is stopping")
     }
 
-    pub async fn run(mut self, ports: &mut Ports) -> Result<()> {
+    pub async fn run(mut self, io: &mut RunnerIo) -> Result<()> {
         let exit = loop {
-            self.follow(ports).await?;
-            self.finish_step(ports).await?;
+            self.follow(io).await?;
+            self.finish_step(io).await?;
             let State { set_up, is_ending, is_compared, checker, .. } = &self.state;
             let (is_setting_up, is_ending) = (set_up.is_some(), *is_ending);
             if !is_setting_up && !is_compared {
@@ -201,32 +202,32 @@ impl Conversation {
                 continue;
             }
             let rests_at = self.contained.as_ref().and_then(Contained::deadline).filter(|_| !is_ending);
-            let glance = (is_setting_up && !is_ending).then(|| std::time::Instant::now() + GLANCE);
-            let due = [checker.deadline(), rests_at, glance].into_iter().flatten().min();
+            let next_poll = (is_setting_up && !is_ending).then(|| std::time::Instant::now() + POLL_INTERVAL);
+            let due = [checker.deadline(), rests_at, next_poll].into_iter().flatten().min();
             tokio::select! {
                 biased;
-                order = ports.orders.recv(), if !is_ending && !is_setting_up => match order {
+                order = io.orders.recv(), if !is_ending && !is_setting_up => match order {
                     Some((number, order)) if number > self.state.order => {
                         (self.state.order, self.draft.has_taken_order) = (number, true);
-                        self.take_order(order, ports).await;
+                        self.take_order(order, io).await;
                     }
                     Some(_) => {}
                     None => self.end(),
                 },
                 Some(reply) = self.calls.next() => self.draft.inputs.extend(reply),
-                Some((command, text)) = ports.inbox.progress.recv() => {
+                Some((command, text)) = io.inbox.progress.recv() => {
                     self.draft.is_sign_of_life |= self.state.checker.show(command, text, &mut self.draft.output);
                 }
-                output = ports.inbox.outputs.recv(), if self.calls.has_room() => match output {
+                output = io.inbox.outputs.recv(), if self.calls.has_room() => match output {
                     Some((_, protocol::Output::Exited(exit))) => break Some(exit),
                     Some((number, output)) => self.take_output(number, output).await?,
                     None => break None,
                 },
-                Some(message) = ports.inbox.sandbox.recv() => if let Some(inside) = &mut self.contained {
+                Some(message) = io.inbox.sandbox.recv() => if let Some(inside) = &mut self.contained {
                     inside.take(message).await;
                 },
                 () = sleep_until(due.unwrap_or_else(std::time::Instant::now).into()), if due.is_some() => {
-                    if is_setting_up && ports.orders.is_closed() {
+                    if is_setting_up && io.orders.is_closed() {
                         self.end();
                     }
                     if let Some(inside) = &mut self.contained {
@@ -235,7 +236,7 @@ impl Conversation {
                 }
             }
         };
-        self.conclude(exit, ports).await
+        self.conclude(exit, io).await
     }
 
     async fn compare(&mut self) {
@@ -258,7 +259,7 @@ impl Conversation {
         self.draft.inputs.push(Input::End);
     }
 
-    async fn take_order(&mut self, mut order: Order, ports: &Ports) {
+    async fn take_order(&mut self, mut order: Order, io: &RunnerIo) {
         if let Order::AllowPushes(call, pushes) = order {
             self.state.pushes.0.extend(pushes.into_iter().map(|push| (call.clone(), push)));
             return self.calls.divert(&self.state.pushes).await;
@@ -285,7 +286,7 @@ impl Conversation {
             let Order::Prompt(message) = &order else { return None };
             Some(self.injector.brief(&message.recall_query).await)
         };
-        let (marks, briefed) = tokio::join!(self.tracker.prepare(&order, &ports.orders), briefing);
+        let (marks, briefed) = tokio::join!(self.tracker.prepare(&order, &io.orders), briefing);
         if let Some(briefed) = briefed {
             ContextInjector::deliver(briefed, &mut **driver, output);
         }
@@ -295,7 +296,7 @@ impl Conversation {
         }
         match order {
             // It was stopped during the checkpoint.
-            Order::Prompt(_) if ports.orders.is_closed() => {}
+            Order::Prompt(_) if io.orders.is_closed() => {}
             order if !checker.passes_on(&order, commands, output) => {}
             Order::Answer(ask, Answer::Outside | Answer::Grant) => {
                 outside.run(ask, &self.session.cwd, &self.launched.shell, commands)
@@ -378,7 +379,7 @@ impl Conversation {
     }
 
     /// Passes what the driver has made through all that adds to it, or acts on it.
-    async fn follow(&mut self, ports: &mut Ports) -> Result<()> {
+    async fn follow(&mut self, io: &mut RunnerIo) -> Result<()> {
         let State { driver, commands, checker, outside, pushes, turn_began, is_ending, .. } = &mut self.state;
         let Draft { output, reports, news, inputs, has_changed_launched, .. } = &mut self.draft;
         self.injector.follow(&mut **driver, output).await;
@@ -396,7 +397,7 @@ impl Conversation {
         let (mut asks, mut unheld_rules) = (HashMap::new(), Vec::new());
         let (allowed_pushes, mut may_show_secrets) = (pushes.0.len(), false);
         for report in &mut output.reports {
-            outside.witness(report);
+            outside.observe(report);
             match report {
                 Report::Event { body: EventBody::ToolResult(result), .. } => {
                     pushes.0.retain(|(call, _)| call.as_ref().is_some_and(|call| *call != result.call));
@@ -441,18 +442,17 @@ impl Conversation {
         // First, so that no checkpoint has what is set aside.
         if let Some(inside) = &mut self.contained {
             if !*is_ending {
-                inside.follow(&mut output.reports, &self.classifier, &mut ports.inbox.sandbox).await;
+                inside.follow(&mut output.reports, &self.classifier, &mut io.inbox.sandbox).await;
             }
-            inside.catch_up(&mut ports.inbox.sandbox).await;
+            inside.catch_up(&mut io.inbox.sandbox).await;
             news.extend(inside.news.drain(..).map(News::Sandbox));
         }
-        reports
-            .extend(self.tracker.follow(std::mem::take(&mut output.reports), &mut asks, &ports.orders).await);
+        reports.extend(self.tracker.follow(std::mem::take(&mut output.reports), &mut asks, &io.orders).await);
         news.extend(asks.into_iter().map(|(id, assessed)| News::Assessed(id, assessed)));
         Ok(())
     }
 
-    async fn finish_step(&mut self, ports: &Ports) -> Result<()> {
+    async fn finish_step(&mut self, io: &RunnerIo) -> Result<()> {
         let draft = &mut self.draft;
         let (mut news, reports) = (std::mem::take(&mut draft.news), std::mem::take(&mut draft.reports));
         let must_be_stored =
@@ -469,7 +469,7 @@ impl Conversation {
             && draft.unsaved_bytes < UNSAVED
         {
             return match news.pop() {
-                Some(passing) => self.tell(passing, ports).await,
+                Some(passing) => self.tell(passing, io).await,
                 None => Ok(()),
             };
         }
@@ -481,8 +481,8 @@ impl Conversation {
             (self.draft.unsaved_bytes, self.draft.uncommitted_steps) = (unsaved_bytes, uncommitted_steps + 1);
         }
         self.step += 1;
-        ports.link.prepare(Step { number: self.step, heard: self.state.heard, inputs, parts }).await;
-        self.tell(News::Step(Progress { must_be_stored, is_awaited, ..self.progress() }, news), ports).await
+        io.link.prepare(Step { number: self.step, heard: self.state.heard, inputs, parts }).await;
+        self.tell(News::Step(Progress { must_be_stored, is_awaited, ..self.progress() }, news), io).await
     }
 
     fn progress(&self) -> Progress {
@@ -506,31 +506,31 @@ impl Conversation {
         parts.extend(self.draft.has_changed_launched.then(|| (LAUNCHED, to_raw_value(&self.launched))));
         parts.extend(self.tracker.new_snapshot().map(|snapshot| (SNAPSHOT, to_raw_value(&snapshot))));
         // The agent goes on, but a later daemon will find this part unreadable, and end it.
-        let or_spoilt = |name, part: serde_json::Result<_>| {
+        let or_unreadable = |name, part: serde_json::Result<_>| {
             part.inspect_err(|error| tracing::error!(%error, part = name, "cannot save"))
                 .or_else(|_| to_raw_value(&false))
         };
         parts
             .into_iter()
-            .filter_map(|(name, part)| Some((name.to_owned(), or_spoilt(name, part).ok()?)))
+            .filter_map(|(name, part)| Some((name.to_owned(), or_unreadable(name, part).ok()?)))
             .collect()
     }
 
     /// Without an exit, the session host itself was killed.
-    async fn conclude(mut self, exit: Option<Exit>, ports: &mut Ports) -> Result<()> {
+    async fn conclude(mut self, exit: Option<Exit>, io: &mut RunnerIo) -> Result<()> {
         if let Some(files) = self.launched.sandbox.clone().filter(|_| exit.is_none()) {
             spawn_blocking(move || sandbox::sweep(&files.journal)).await?;
         }
-        let killed = || Exit { last_words: ports.link.stderr(), ..Exit::bare(Exit::KILLED) };
+        let killed = || Exit { last_words: io.link.stderr(), ..Exit::bare(Exit::KILLED) };
         let exit = exit.unwrap_or_else(killed);
         tracing::info!(status = exit.status, "agent exited");
         let (State { driver, commands, checker, .. }, mut output) = (&mut self.state, Output::default());
         checker.cancel(commands, &mut output);
         driver.hang_up(&mut output);
-        let mut reports = self.tracker.follow(output.reports, &mut HashMap::new(), &ports.orders).await;
+        let mut reports = self.tracker.follow(output.reports, &mut HashMap::new(), &io.orders).await;
         let mut news = Vec::new();
         if let Some(inside) = &mut self.contained {
-            reports.extend(inside.end(&mut ports.inbox.sandbox).await);
+            reports.extend(inside.end(&mut io.inbox.sandbox).await);
             news.extend(inside.news.drain(..).map(News::Sandbox));
         }
         reports.extend(self.tracker.end().await);
@@ -538,7 +538,7 @@ impl Conversation {
         news.extend([News::Noted(reports), News::Exited(problem)]);
         let last = News::Step(self.progress(), news);
         self.tracker.close().await;
-        ports.news.send((self.session.id, last)).await.ok();
+        io.news.send((self.session.id, last)).await.ok();
         Ok(())
     }
 }

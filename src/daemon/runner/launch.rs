@@ -10,7 +10,7 @@ use super::{
     helpers::{Launched, SandboxFiles, SandboxInputs},
     isolate,
     isolate::SetUp,
-    news::Facts,
+    news::LaunchFacts,
 };
 use crate::{
     agent,
@@ -52,7 +52,7 @@ pub struct Launch {
 }
 
 /// What the store adds.
-pub struct Remembered {
+pub struct StoredInputs {
     trust: Option<bool>,
     preferences: Preferences,
     environment: StoredEnvironment,
@@ -63,7 +63,7 @@ pub struct Ready {
     pub(super) driver: AnyDriver,
     /// The opening of the handshake, and any notices.
     pub(super) output: Output,
-    pub(super) facts: Facts,
+    pub(super) facts: LaunchFacts,
     pub start: Start,
     pub(super) agent_socket: Option<PathBuf>,
     pub(super) set_up: Option<SetUp>,
@@ -71,14 +71,14 @@ pub struct Ready {
 }
 
 impl Launch {
-    pub fn recall(&self, db: &Db) -> anyhow::Result<Remembered> {
+    pub fn recall(&self, db: &Db) -> anyhow::Result<StoredInputs> {
         let mut told = Told::default();
         for event in db.held_contexts(self.session.id, usize::MAX)? {
             if let EventBody::Context { blocks } = &event.body {
                 told.absorb(blocks);
             }
         }
-        Ok(Remembered {
+        Ok(StoredInputs {
             told,
             trust: db.trust(self.session.origin(), self.session.project())?,
             preferences: db.preferences(self.session.project())?,
@@ -107,7 +107,7 @@ impl Launch {
     }
 
     /// Reads files, so it runs off the daemon's thread.
-    pub fn prepare(&self, remembered: &Remembered) -> Result<Ready, Problem> {
+    pub fn prepare(&self, remembered: &StoredInputs) -> Result<Ready, Problem> {
         let Self { session, settings: Settings { paths, .. }, config, is_attended, has_budget, .. } = self;
         let (is_attended, is_for_agent) = (*is_attended, self.host.is_some());
         let failed = |reason| move |error: anyhow::Error| Problem::new(reason, format!("{error:#}."));
@@ -292,7 +292,7 @@ impl Launch {
                 (inside.held.clone(), inside.journal.clone(), inside.logins.clone());
             launched.sandbox = Some(SandboxFiles { held, journal, logins });
         }
-        let facts = Facts { referred, fully_gated, session_host: None };
+        let facts = LaunchFacts { referred, fully_gated, session_host: None };
         Ok(Ready { driver, output, facts, start, agent_socket, set_up, launched })
     }
 }

@@ -23,7 +23,7 @@ use crate::{
     daemon::{
         memory::{
             tools,
-            tools::{Argument, Caller, Described, MemoryCall},
+            tools::{Argument, Caller, MemoryCall, ToolSpec},
         },
         settings::Settings,
     },
@@ -32,7 +32,7 @@ use crate::{
 
 const ROLE: &str = "The teammate's role, as `teammates` lists it";
 
-const TEAM_TOOLS: [Described; 5] = [
+const TEAM_TOOLS: [ToolSpec; 5] = [
     ("teammates", "List the members of your team, with their roles and what they are doing.", &[]),
     (
         "message",
@@ -111,7 +111,7 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let tool = |(name, description, arguments): Described| {
+        let tool = |(name, description, arguments): ToolSpec| {
             let properties: Map<_, _> = arguments
                 .iter()
                 .map(|one| (one.name.to_owned(), json!({"type": one.json_type, "description": one.about})))

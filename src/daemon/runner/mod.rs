@@ -35,9 +35,9 @@ pub use self::{
 use self::{
     conversation::Conversation,
     helpers::Helpers,
-    launch::{Launch, Remembered},
-    news::Facts,
-    state::Kept,
+    launch::{Launch, StoredInputs},
+    news::LaunchFacts,
+    state::SavedRunner,
 };
 use crate::{
     agent::Order,
@@ -49,7 +49,7 @@ use crate::{
 pub type Orders = mpsc::UnboundedReceiver<(u64, Order)>;
 
 /// A runner's ways in and out. Closing its orders ends the agent.
-pub struct Ports {
+pub struct RunnerIo {
     pub link: Link,
     pub inbox: Inbox,
     pub orders: Orders,
@@ -66,30 +66,30 @@ pub enum Beginning {
 }
 
 /// Follows the agent until it has exited.
-pub async fn run(launch: Launch, remembered: Result<Remembered>, beginning: Beginning, mut ports: Ports) {
+pub async fn run(launch: Launch, remembered: Result<StoredInputs>, beginning: Beginning, mut io: RunnerIo) {
     let session = launch.session.id;
     let begun = match beginning {
-        Beginning::Launch => Box::pin(start(launch, remembered, &mut ports))
-            .await
-            .map_err(|problem| News::Exited(Some(problem))),
+        Beginning::Launch => {
+            Box::pin(start(launch, remembered, &mut io)).await.map_err(|problem| News::Exited(Some(problem)))
+        }
         Beginning::Adopt { stored, all_adopted } => {
-            guarded(adopt(launch, remembered, stored, all_adopted, &mut ports)).await.map_err(|error| {
+            guarded(adopt(launch, remembered, stored, all_adopted, &mut io)).await.map_err(|error| {
                 tracing::error!("cannot take the agent over: {error:#}");
                 News::Lost
             })
         }
     };
     let failure = match begun {
-        Ok(conversation) => match guarded(conversation.run(&mut ports)).await {
+        Ok(conversation) => match guarded(conversation.run(&mut io)).await {
             Ok(()) => return,
             Err(error) => News::Exited(Some(internal(error))),
         },
         Err(news) => news,
     };
     // The next process may only start once this one has gone.
-    ports.link.quit();
-    while ports.inbox.outputs.recv().await.is_some() {}
-    ports.news.send((session, failure)).await.ok();
+    io.link.quit();
+    while io.inbox.outputs.recv().await.is_some() {}
+    io.news.send((session, failure)).await.ok();
 }
 
 thread_local! {
@@ -120,8 +120,8 @@ fn internal(error: anyhow::Error) -> Problem {
 
 async fn start(
     launch: Launch,
-    remembered: Result<Remembered>,
-    ports: &mut Ports,
+    remembered: Result<StoredInputs>,
+    io: &mut RunnerIo,
 ) -> Result<Conversation, Problem> {
     let (remembered, own) = (remembered.map_err(internal)?, launch.clone());
     let prepare = move || {
@@ -130,28 +130,27 @@ async fn start(
         Ok((ready, helpers.map_err(|error| Problem::new(Reason::Settings, format!("{error:#}.")))?))
     };
     let (mut ready, helpers) = spawn_blocking(prepare).await.map_err(|error| internal(error.into()))??;
-    let session_host = ports.inbox.greeting().await.map_err(internal)?.process;
+    let session_host = io.inbox.greeting().await.map_err(internal)?.process;
     tracing::info!(session_host = session_host.map(|process| process.as_raw()), "agent started");
-    ready.facts = Facts { session_host, ..ready.facts };
-    Ok(Conversation::begin(launch, ready, helpers, ports))
+    ready.facts = LaunchFacts { session_host, ..ready.facts };
+    Ok(Conversation::begin(launch, ready, helpers, io))
 }
 
 async fn adopt(
     launch: Launch,
-    remembered: Result<Remembered>,
+    remembered: Result<StoredInputs>,
     stored: u64,
     mut all_adopted: watch::Receiver<bool>,
-    ports: &mut Ports,
+    io: &mut RunnerIo,
 ) -> Result<Conversation> {
     /// A hundred at once would only keep clients waiting.
     static AT_ONCE: Semaphore = Semaphore::const_new(2);
-    let (told, greeting) = (remembered?.told, ports.inbox.greeting().await?);
+    let (told, greeting) = (remembered?.told, io.inbox.greeting().await?);
     ensure!(greeting.step >= stored, "its session host lacks a step that was stored");
-    let (kept, session_host) = (Kept::read(&greeting)?, greeting.process);
+    let (saved, session_host) = (SavedRunner::read(&greeting)?, greeting.process);
     drop(greeting);
-    let (own, launched) = (launch.clone(), kept.launched.clone());
-    ports
-        .news
+    let (own, launched) = (launch.clone(), saved.launched.clone());
+    io.news
         .send((launch.session.id, News::Adopted { session_host, shell: launched.shell.clone() }))
         .await
         .ok();
@@ -160,7 +159,7 @@ async fn adopt(
         let _turn = AT_ONCE.acquire().await?;
         spawn_blocking(move || Helpers::new(&own, &launched, told)).await??
     };
-    let conversation = Conversation::resume(launch, kept, helpers, session_host, ports).await?;
+    let conversation = Conversation::resume(launch, saved, helpers, session_host, io).await?;
     tracing::info!(session_host = session_host.map(|process| process.as_raw()), "agent adopted");
     Ok(conversation)
 }

@@ -17,7 +17,7 @@ pub type NewsSender = mpsc::Sender<(SessionId, News)>;
 pub enum News {
     /// All of it is stored in one commit, after which the session host gets to carry the step out.
     Step(Progress, Vec<News>),
-    Started(Facts),
+    Started(LaunchFacts),
     /// An earlier daemon's session host has answered, with the shell that its agent was started from.
     Adopted {
         session_host: Option<Pid>,
@@ -77,7 +77,7 @@ pub struct Progress {
 }
 
 /// What the agent's own settings turned out to hold.
-pub struct Facts {
+pub struct LaunchFacts {
     /// The variables that they refer to.
     pub referred: BTreeSet<String>,
     pub fully_gated: bool,

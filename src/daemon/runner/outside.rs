@@ -31,7 +31,7 @@ pub struct Outside {
 
 impl Outside {
     /// Notes each command that is asked about, and puts the real result in the place of a refusal.
-    pub fn witness(&mut self, report: &mut Report) {
+    pub fn observe(&mut self, report: &mut Report) {
         match report {
             Report::Ask { id, call, subject: Subject::Action(Action::Command { command, cwd }) } => {
                 let cwd = cwd.clone().unwrap_or_default();

@@ -48,7 +48,7 @@ pub struct State {
 }
 
 /// What an earlier daemon has left with the session host.
-pub struct Kept {
+pub struct SavedRunner {
     pub step: u64,
     pub launched: Launched,
     pub state: State,
@@ -58,7 +58,7 @@ pub struct Kept {
     pub sandbox: Option<contained::State>,
 }
 
-impl Kept {
+impl SavedRunner {
     pub fn read(Greeting { step, parts, .. }: &Greeting) -> Result<Self> {
         fn part<T: DeserializeOwned>(parts: &Parts, name: &str) -> Result<T> {
             let text = parts.get(name).map_or("null", |part| part.get());

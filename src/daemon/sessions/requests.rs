@@ -80,7 +80,7 @@ pub fn handle(cx: &mut Context, session: &SessionRef, op: &SessionOp) -> Result<
         SessionOp::Stop => {
             cx.notify(Notification::SessionStopped(id));
             cx.change_session(id, Session::stop_if_idle);
-            return Ok(naming_unreviewed(cx, &session, format!("Stopped {name}").into(), async {}));
+            return Ok(reply_with_unreviewed(cx, &session, format!("Stopped {name}").into(), async {}));
         }
         SessionOp::Remove => return Ok(remove(cx, session)),
         SessionOp::Rename(new) => {
@@ -191,7 +191,7 @@ fn unreviewed(folder: &Path) -> String {
 }
 
 /// The reply waits for `first`, and for the session's host, so that no process is left when it comes.
-fn naming_unreviewed(
+fn reply_with_unreviewed(
     cx: &Context,
     session: &Session,
     sentence: Sentence,
@@ -220,7 +220,7 @@ fn remove(cx: &mut Context, session: Arc<Session>) -> Handled {
         committed.await.ok();
         searcher.erase_removed().await
     };
-    let removed = naming_unreviewed(cx, &session, said.text(&cx.remarks), erased);
+    let removed = reply_with_unreviewed(cx, &session, said.text(&cx.remarks), erased);
     let (paths, runtime) = (cx.server.paths.clone(), tokio::runtime::Handle::current());
     cx.journal.then(move |_| drop(runtime.spawn_blocking(move || remove_folders(&session, &paths))));
     removed

@@ -100,7 +100,7 @@ fn deliver(cx: &mut Context, task: &Task, mut prompt: Prompt, asked: &Event) -> 
     if run.is_telling {
         prompt = prompts::introduced(prompt, task, session);
     }
-    run.witness(asked);
+    run.observe(asked);
     let recall_query = if task.sequel.is_some() { "".into() } else { task.prompt.text.clone() };
     let timeout = Duration::from_secs(settings.check_seconds.get().into());
     let delay = Duration::from_secs(settings.check_delay_seconds.into());

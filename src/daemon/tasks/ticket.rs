@@ -43,12 +43,12 @@ pub async fn read(
         settings::forge::of_project(project.clone(), shell.clone(), config).await.with_context(unread)?;
     if request.issue.is_some() {
         let ticket = forge.issue(number).await.with_context(unread)?;
-        let prompt = word(own_words.unwrap_or(FOR_ISSUE), &format!("Issue #{number}"), &ticket);
+        let prompt = build_prompt(own_words.unwrap_or(FOR_ISSUE), &format!("Issue #{number}"), &ticket);
         return Ok(Some(Origin { title: ticket.title, prompt, pull_request: None }));
     }
     let (ticket, Branches { head: branch, base }) = forge.pull_request(number).await?;
     let heading = format!("Your checkout is on the branch of the pull request #{number}");
-    let prompt = word(own_words.unwrap_or(FOR_PULL_REQUEST), &heading, &ticket);
+    let prompt = build_prompt(own_words.unwrap_or(FOR_PULL_REQUEST), &heading, &ticket);
     request.branch = Some(branch.clone());
     let (shell, url, onto) = (shell.clone(), ticket.url.clone(), base.clone());
     let head = spawn_blocking(move || fetch(&project_git(&shell, &project)?, &url, &branch, &onto)).await??;
@@ -79,7 +79,11 @@ fn fetch(git: &Git, url: &str, branch: &str, base: &str) -> Result<String> {
     Ok(head)
 }
 
-fn word(own_words: &str, heading: &str, Ticket { url, title, author, body, comments }: &Ticket) -> String {
+fn build_prompt(
+    own_words: &str,
+    heading: &str,
+    Ticket { url, title, author, body, comments }: &Ticket,
+) -> String {
     let mut room = limits::TICKET;
     let mut block = |title: &str, markdown: &str| {
         let mut words = title.to_owned() + &without_hidden_parts(markdown);

@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// The session goes on with something. Unless that is its interrupted task, whoever waits for this is told.
-pub(super) fn settle_debt(teams: &mut Teams, cx: &mut Context, session: SessionId) {
+pub(super) fn cancel_owed_result(teams: &mut Teams, cx: &mut Context, session: SessionId) {
     if let Some((task, from)) = teams.owe(session, None, &mut cx.journal)
         && !cx.queue.of(session).any(|open| open.resumes == Some(task))
     {
@@ -20,7 +20,7 @@ pub(super) fn settle_debt(teams: &mut Teams, cx: &mut Context, session: SessionI
 
 pub(super) fn leave(teams: &mut Teams, cx: &mut Context, session: SessionId) {
     let open: Vec<_> = cx.queue.of(session).cloned().collect();
-    settle_debt(teams, cx, session);
+    cancel_owed_result(teams, cx, session);
     open.iter().for_each(|task| return_result(teams, cx, task, &Outcome::Cancelled, None));
     if let Some(mut team) = teams.of(session).cloned() {
         team.members.retain(|member| member.session != session);

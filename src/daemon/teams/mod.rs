@@ -136,7 +136,7 @@ pub fn limit_met(team: &Team, from: &Sender) -> Option<String> {
 impl Area for Teams {
     fn notice(&mut self, notification: &Notification, cx: &mut Context) -> Result<()> {
         match notification {
-            Notification::TaskStarted(id) => messages::settle_debt(self, cx, *id),
+            Notification::TaskStarted(id) => messages::cancel_owed_result(self, cx, *id),
             Notification::TaskEnded { task: Some(task), outcome, said, .. } => {
                 messages::return_result(self, cx, task, outcome, said.clone())
             }

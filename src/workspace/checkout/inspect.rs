@@ -12,7 +12,7 @@ use super::{
     filters::{self, Filters},
     index::{self, Difference},
     lfs, untracked,
-    work::{Copy, Loose},
+    work::{ClonedRepo, Uncommitted},
 };
 
 /// Why a file does not land unless it is named.
@@ -28,7 +28,7 @@ pub enum Doubt {
 
 pub struct Inspection<'a> {
     checkout: &'a Isolated,
-    copy: Copy<'a>,
+    copy: ClonedRepo<'a>,
     work: String,
     changes: Vec<Difference>,
     /// Each version of a file that is new to the project, with its id.
@@ -41,7 +41,7 @@ impl<'a> Inspection<'a> {
     /// Of what `work` has changed since `base`, and with `history`, in each of its commits.
     pub fn new(
         checkout: &'a Isolated,
-        copy: Copy<'a>,
+        copy: ClonedRepo<'a>,
         base: &str,
         work: &str,
         history: bool,
@@ -87,14 +87,14 @@ impl<'a> Inspection<'a> {
     /// By their paths in the checkout. `is_settled` knows the versions that have landed before.
     pub fn doubts(
         &self,
-        loose: &Loose,
+        uncommitted: &Uncommitted,
         is_secret: &dyn Fn(&Path) -> bool,
         is_settled: &dyn Fn(&Path, &str) -> bool,
     ) -> Result<BTreeMap<PathBuf, Doubt>> {
         self.check_copies()?;
         let (project, mut doubts) = (&self.copy.project, BTreeMap::new());
         let names =
-            self.copy.filters_of(loose, &Vec::from_iter(self.versions.iter().map(|(path, _)| path)))?;
+            self.copy.filters_of(uncommitted, &Vec::from_iter(self.versions.iter().map(|(path, _)| path)))?;
         let of_lfs =
             self.versions.iter().filter(|(path, _)| names.get(path).is_some_and(|name| name == lfs::FILTER));
         let (filters, pointers) = (Filters::of(project), lfs::pointers(project, of_lfs.map(|(_, id)| id))?);
@@ -143,7 +143,7 @@ impl<'a> Inspection<'a> {
             }
         }
         for inner in &self.submodules {
-            doubts.extend(inner.doubts(&inner.copy.loose(&inner.work)?, is_secret, &|_, _| false)?);
+            doubts.extend(inner.doubts(&inner.copy.uncommitted(&inner.work)?, is_secret, &|_, _| false)?);
         }
         Ok(doubts)
     }

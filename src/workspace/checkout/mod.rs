@@ -53,7 +53,8 @@ pub use start::{Start, check_branch, find_commit};
 pub use take::{Doubts, take};
 
 use self::{
-    advance::Pending, clone::Cloning, packages::Rewriter, stack::Parent, untracked::Untracked, work::Copy,
+    advance::Pending, clone::Cloning, packages::Rewriter, stack::Parent, untracked::Untracked,
+    work::ClonedRepo,
 };
 use super::{
     git::{self, Git},
@@ -270,8 +271,9 @@ impl Isolated {
         let named = untracked.copy_named(checkout.exclusions().collect(), &ignored, &rewriter);
         let mut lacks = Vec::from_iter(named.context("copying the files that the project names")?);
         lacks.extend(untracked.copy_installed(&ignored, &rewriter, copies_packages)?);
-        checkout.baseline = Copy::of(&Self { path: unfinished.clone(), ..checkout.clone() }, project, &[])
-            .baseline(&start)?;
+        checkout.baseline =
+            ClonedRepo::of(&Self { path: unfinished.clone(), ..checkout.clone() }, project, &[])
+                .baseline(&start)?;
         checkout.save()?;
         if has_hooks {
             hooks::add(project, &isolation.project, &unfinished, &rewriter)
@@ -292,7 +294,7 @@ impl Isolated {
         if self.path.symlink_metadata().is_err() {
             return Ok(None);
         }
-        let copy = Copy::of(self, project, &[]);
+        let copy = ClonedRepo::of(self, project, &[]);
         let landed = self
             .landed
             .as_ref()
@@ -302,7 +304,7 @@ impl Isolated {
 
     /// The files and folders in it that git ignores.
     pub fn ignored(&self, project: &Git) -> Result<Vec<PathBuf>> {
-        if self.path.is_dir() { Copy::of(self, project, &[]).ignored() } else { Ok(Vec::new()) }
+        if self.path.is_dir() { ClonedRepo::of(self, project, &[]).ignored() } else { Ok(Vec::new()) }
     }
 
     pub fn is_landing(&self) -> bool {

@@ -14,7 +14,7 @@ use super::{
     merge,
     snapshot::{Recorder, Snapshot},
     target,
-    work::Copy,
+    work::ClonedRepo,
 };
 use crate::{
     model::{ChangedFile, FileStatus, Fingerprint, Fix, Landing, Viewed, limits},
@@ -66,7 +66,7 @@ impl Preview {
             &ours,
         ])?;
         let is_as_landed = earlier.is_some_and(|earlier| {
-            earlier.work == work && Copy::of(checkout, &git, &[]).is_held(&earlier.result, None)
+            earlier.work == work && ClonedRepo::of(checkout, &git, &[]).is_held(&earlier.result, None)
         });
         let has_work = work != checkout.base;
         let recorded = (ours.clone(), work.clone());

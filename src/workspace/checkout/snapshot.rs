@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use super::{
     Isolated, Landmark, Message, index, lfs, merge,
     untracked::patterns,
-    work::{Copy, Loose},
+    work::{ClonedRepo, Uncommitted},
 };
 use crate::{
     config::knowledge::{Knowledge, ListName},
@@ -41,7 +41,7 @@ pub struct Snapshot {
     pub commit: String,
     /// The same from the last landing.
     pub(super) earlier: Option<Landmark>,
-    pub loose: Loose,
+    pub uncommitted: Uncommitted,
     /// Files that may hold secrets, and were not committed.
     pub withheld: Vec<PathBuf>,
 }
@@ -63,15 +63,16 @@ impl Recorder {
 
     /// Brings the checkout's work into the project's objects, under no name.
     pub(super) fn checkout(&self, checkout: &Isolated) -> Result<Snapshot> {
-        let (git, copy) = (&self.git, Copy::of(checkout, &self.git, &self.placeholders));
+        let (git, copy) = (&self.git, ClonedRepo::of(checkout, &self.git, &self.placeholders));
         let tips = copy.fetch_head()?;
         let head = tips[0].clone();
         let earlier = checkout.landed.clone().filter(|earlier| git.commit(&earlier.work).is_some());
-        let mut loose = if self.is_landing { copy.loose(&head)? } else { copy.loose_by_cache(&head)? };
+        let mut uncommitted =
+            if self.is_landing { copy.uncommitted(&head)? } else { copy.uncommitted_by_cache(&head)? };
         let mut withheld = Vec::from_iter(
-            loose.files.iter().filter(|path| self.is_secret(path) && !self.is_allowed(path)).cloned(),
+            uncommitted.files.iter().filter(|path| self.is_secret(path) && !self.is_allowed(path)).cloned(),
         );
-        let filters = copy.filters_of(&loose, &Vec::from_iter(&withheld))?;
+        let filters = copy.filters_of(&uncommitted, &Vec::from_iter(&withheld))?;
         // To leave out one that has landed before would be to delete it.
         withheld.retain(|path| {
             filters.get(path).is_none_or(|name| name == lfs::FILTER)
@@ -80,13 +81,13 @@ impl Recorder {
                     blob_in(git, &earlier.work, path) == blob_in(git, &earlier.head, path)
                 })
         });
-        loose.files.retain(|path| !withheld.contains(path));
+        uncommitted.files.retain(|path| !withheld.contains(path));
         let continued = earlier.as_ref().filter(|earlier| {
             git.descends(&head, &earlier.head)
                 || !tips.contains(&earlier.head) && self.rewrites(&head, &earlier.head)
         });
-        let commit = self.commit_all(&head, &copy.tree(&loose)?, continued)?;
-        Ok(Snapshot { head, commit, earlier, loose, withheld })
+        let commit = self.commit_all(&head, &copy.tree(&uncommitted)?, continued)?;
+        Ok(Snapshot { head, commit, earlier, uncommitted, withheld })
     }
 
     /// The project's last commit with its uncommitted changes, other than to files that may hold secrets.

@@ -13,7 +13,7 @@ use super::{
     merge,
     snapshot::{Recorder, Snapshot, blob_in},
     target,
-    work::Copy,
+    work::ClonedRepo,
 };
 use crate::{
     model::{Landing, QueuedWork},
@@ -37,8 +37,8 @@ pub fn take(
     let git = &recorder.git;
     git::check_version(git)?;
     let (onto, tip) = target::choose(git, &checkout.isolation.project, how, onto)?;
-    let copy = || Copy::of(checkout, git, &recorder.placeholders);
-    let Snapshot { head, commit, earlier, loose, withheld } = recorder.checkout(checkout)?;
+    let copy = || ClonedRepo::of(checkout, git, &recorder.placeholders);
+    let Snapshot { head, commit, earlier, uncommitted, withheld } = recorder.checkout(checkout)?;
 
     // What the checkout began with is not its work, even where the target lacks it.
     let fork = |own: &str| match git.text(&["merge-base", &tip, own]) {
@@ -50,7 +50,7 @@ pub fn take(
         let mut commits = earlier.iter().map(|earlier| &earlier.work).chain([&tip]);
         commits.any(|commit| blob_in(git, commit, path).as_deref() == Some(id))
     };
-    let mut doubts = inspection.doubts(&loose, &|path| recorder.is_secret(path), &has_landed)?;
+    let mut doubts = inspection.doubts(&uncommitted, &|path| recorder.is_secret(path), &has_landed)?;
     doubts
         .extend(inspection.never_had(&fork(&head), &commit)?.into_iter().map(|path| (path, Doubt::NeverHad)));
     doubts.retain(|path, _| !recorder.is_allowed(path));
@@ -62,7 +62,7 @@ pub fn take(
         submodules: names(&inspection.keep_submodules()?),
         message: recorder.message.for_work(git, &merge::settled(git, checkout, &tip)?, &commit)?,
         withheld: names(&withheld),
-        left_out: names(&copy().unlanded_repositories(&loose)),
+        left_out: names(&copy().unlanded_repositories(&uncommitted)),
         stack: [checkout.path.clone()].into_iter().chain(checkout.parent_folders().cloned()).collect(),
         head,
         commit,

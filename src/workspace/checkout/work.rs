@@ -26,7 +26,7 @@ use crate::workspace::{
 };
 
 /// A checkout's repository or one of its submodules, beside the one that it was copied from.
-pub struct Copy<'a> {
+pub struct ClonedRepo<'a> {
     checkout: &'a Isolated,
     /// Runs in the original.
     pub project: Git,
@@ -37,7 +37,7 @@ pub struct Copy<'a> {
 }
 
 /// What differs from a commit.
-pub struct Loose {
+pub struct Uncommitted {
     /// Runs over the copy's files.
     pub git: Git,
     pub files: BTreeSet<PathBuf>,
@@ -50,7 +50,7 @@ pub struct Loose {
     scratch: tempfile::TempDir,
 }
 
-impl<'a> Copy<'a> {
+impl<'a> ClonedRepo<'a> {
     pub fn of(checkout: &'a Isolated, project: &Git, placeholders: &'a [PathBuf]) -> Self {
         Self { checkout, project: project.clone(), inside: PathBuf::new(), placeholders }
     }
@@ -73,7 +73,7 @@ impl<'a> Copy<'a> {
         })
     }
 
-    fn reach(&self, args: &[&str]) -> Command {
+    fn remote_command(&self, args: &[&str]) -> Command {
         let settings = ["-c", "fetch.fsckObjects=true", "-c", "protocol.file.allow=always"];
         let mut command = self.project.command(&[&settings, args].concat());
         // Otherwise git would also try `.git/.git`, which has the agent's settings.
@@ -112,7 +112,8 @@ impl<'a> Copy<'a> {
     /// HEAD first, then the branches, the tags and the stash, each with its commit.
     fn tips(&self) -> Result<Vec<(String, String)>> {
         self.check_plain()?;
-        let listed = String::from_utf8_lossy(&git::succeed(&mut self.reach(&["ls-remote"]))?).into_owned();
+        let listed =
+            String::from_utf8_lossy(&git::succeed(&mut self.remote_command(&["ls-remote"]))?).into_owned();
         let is_own = |name: &str| {
             name == "HEAD"
                 || name == "refs/stash"
@@ -141,7 +142,9 @@ impl<'a> Copy<'a> {
             "--no-recurse-submodules",
             "--no-auto-gc",
         ];
-        git::succeed(self.reach(&options).arg(commit)).context("fetching the checkout's commits").map(drop)
+        git::succeed(self.remote_command(&options).arg(commit))
+            .context("fetching the checkout's commits")
+            .map(drop)
     }
 
     /// Gives the commit that it is on, and then those of its branches and tags.
@@ -167,16 +170,16 @@ impl<'a> Copy<'a> {
         Some(format!("{} {} {is_program}", entry.id, hex::encode(Sha256::digest(content))))
     }
 
-    pub fn loose(&self, commit: &str) -> Result<Loose> {
+    pub fn uncommitted(&self, commit: &str) -> Result<Uncommitted> {
         self.compare(commit, None)
     }
 
     /// Reads only the files whose size or times have changed since the last such look.
-    pub fn loose_by_cache(&self, commit: &str) -> Result<Loose> {
+    pub fn uncommitted_by_cache(&self, commit: &str) -> Result<Uncommitted> {
         self.compare(commit, Some(&self.checkout.folder().join("index")))
     }
 
-    fn compare(&self, commit: &str, cache: Option<&Path>) -> Result<Loose> {
+    fn compare(&self, commit: &str, cache: Option<&Path>) -> Result<Uncommitted> {
         let (index, top, source) =
             (tempfile::tempdir_in(self.checkout.folder())?, self.path(), git::common_path(&self.project)?);
         let over = |index: &Path| self.project.over(&source, &top, index).without_filters().whole();
@@ -231,7 +234,7 @@ impl<'a> Copy<'a> {
                 || first.is_some()
                     && committed.get(path).and_then(|entry| self.mark(entry)).as_ref() == first)
         });
-        Ok(Loose {
+        Ok(Uncommitted {
             git,
             files,
             untracked,
@@ -243,14 +246,14 @@ impl<'a> Copy<'a> {
 
     /// The files of a new checkout that git already takes for changed, through a filter or their line endings.
     pub fn baseline(&self, commit: &str) -> Result<BTreeMap<String, String>> {
-        let (loose, mut baseline) = (self.loose(commit)?, BTreeMap::new());
-        for entry in loose.files.iter().filter_map(|path| loose.committed.get(path)) {
+        let (uncommitted, mut baseline) = (self.uncommitted(commit)?, BTreeMap::new());
+        for entry in uncommitted.files.iter().filter_map(|path| uncommitted.committed.get(path)) {
             baseline.extend(
                 self.mark(entry)
                     .map(|mark| (self.inside.join(&entry.path).to_string_lossy().into_owned(), mark)),
             );
         }
-        for entry in loose.submodules() {
+        for entry in uncommitted.submodules() {
             baseline.extend(
                 self.submodule(&entry.path)
                     .map(|inner| inner.baseline(&entry.id))
@@ -263,8 +266,12 @@ impl<'a> Copy<'a> {
 
     /// The filter of each of these paths. One that the project gives it holds even where the agent has taken
     /// that away, except for LFS, which hides nothing.
-    pub fn filters_of(&self, loose: &Loose, paths: &[&PathBuf]) -> Result<HashMap<PathBuf, String>> {
-        let (mut names, known) = (filters::named(&loose.git, paths)?, Filters::of(&self.project));
+    pub fn filters_of(
+        &self,
+        uncommitted: &Uncommitted,
+        paths: &[&PathBuf],
+    ) -> Result<HashMap<PathBuf, String>> {
+        let (mut names, known) = (filters::named(&uncommitted.git, paths)?, Filters::of(&self.project));
         names.retain(|_, name| name == lfs::FILTER || known.cleans(name));
         names.extend(
             filters::named(&self.project, paths)?.into_iter().filter(|(_, name)| name != lfs::FILTER),
@@ -273,23 +280,23 @@ impl<'a> Copy<'a> {
     }
 
     /// The tree of the commit with its loose files.
-    pub fn tree(&self, loose: &Loose) -> Result<String> {
+    pub fn tree(&self, uncommitted: &Uncommitted) -> Result<String> {
         let (filters, names) =
-            (Filters::of(&self.project), self.filters_of(loose, &Vec::from_iter(&loose.files))?);
+            (Filters::of(&self.project), self.filters_of(uncommitted, &Vec::from_iter(&uncommitted.files))?);
         let (mut plain, mut filtered) = (Vec::new(), Vec::new());
         index::with_paths(
-            &loose.git,
+            &uncommitted.git,
             &["update-index", "--force-remove", "-z", "--stdin"],
-            &loose.untracked,
+            &uncommitted.untracked,
         )?;
-        for path in loose.files.difference(&loose.untracked) {
+        for path in uncommitted.files.difference(&uncommitted.untracked) {
             let name = names.get(path).filter(|name| *name != lfs::FILTER && filters.cleans(name));
             let Some((name, (content, is_program))) = name.and_then(|name| Some((name, self.read(path)?)))
             else {
                 plain.push(path);
                 continue;
             };
-            let old = loose
+            let old = uncommitted
                 .committed
                 .get(path)
                 .filter(|old| filters.smudge(name, path, &old.id).is_ok_and(|old| old == content));
@@ -304,9 +311,9 @@ impl<'a> Copy<'a> {
             );
             filtered.push(Entry { path: path.clone(), mode: mode.to_owned(), id, is_skipped: false });
         }
-        loose.add(&self.path(), plain).context("what is not committed could not be taken")?;
-        index::put(&loose.git, &filtered)?;
-        loose.git.text(&["write-tree", "--missing-ok"])
+        uncommitted.add(&self.path(), plain).context("what is not committed could not be taken")?;
+        index::put(&uncommitted.git, &filtered)?;
+        uncommitted.git.text(&["write-tree", "--missing-ok"])
     }
 
     /// Brings one commit of a submodule into the project's copy of that.
@@ -316,13 +323,13 @@ impl<'a> Copy<'a> {
     }
 
     /// The repositories in it that hold anything which the project lacks. A commit keeps none of their files.
-    pub fn unlanded_repositories(&self, loose: &Loose) -> Vec<PathBuf> {
+    pub fn unlanded_repositories(&self, uncommitted: &Uncommitted) -> Vec<PathBuf> {
         let has_work = |entry: &&Entry| match self.submodule(&entry.path) {
             Some(inner) => !matches!(inner.unlanded(None), Ok(None)),
             None => self.path().join(&entry.path).read_dir().is_ok_and(|mut inner| inner.next().is_some()),
         };
-        let submodules = loose.submodules().filter(has_work).map(|entry| entry.path.join(""));
-        BTreeSet::from_iter(loose.repositories.iter().cloned().chain(submodules)).into_iter().collect()
+        let submodules = uncommitted.submodules().filter(has_work).map(|entry| entry.path.join(""));
+        BTreeSet::from_iter(uncommitted.repositories.iter().cloned().chain(submodules)).into_iter().collect()
     }
 
     /// A merge that was taken back, or a branch that was deleted, holds nothing.
@@ -349,22 +356,24 @@ impl<'a> Copy<'a> {
             }));
         }
         for commit in landed.into_iter().chain([tips[0].1.as_str()]) {
-            let loose = self.loose(commit)?;
-            if let Some(repository) = self.unlanded_repositories(&loose).first() {
+            let uncommitted = self.uncommitted(commit)?;
+            if let Some(repository) = self.unlanded_repositories(&uncommitted).first() {
                 return Ok(Some(format!("it holds the repository {}", repository.display())));
             }
-            let (filters, names) =
-                (Filters::of(&self.project), self.filters_of(&loose, &Vec::from_iter(&loose.files))?);
+            let (filters, names) = (
+                Filters::of(&self.project),
+                self.filters_of(&uncommitted, &Vec::from_iter(&uncommitted.files))?,
+            );
             let is_same = |path: &PathBuf| {
-                (!loose.untracked.contains(path)).then_some(())?;
-                let (name, old) = names.get(path).zip(loose.committed.get(path))?;
+                (!uncommitted.untracked.contains(path)).then_some(())?;
+                let (name, old) = names.get(path).zip(uncommitted.committed.get(path))?;
                 let (content, _) = self.read(path)?;
                 Some(
                     filters.smudge(name, path, &old.id).ok()? == content
                         || filters.clean(name, path, &content).ok()? == old.id,
                 )
             };
-            if loose.files.iter().all(|path| is_same(path) == Some(true)) {
+            if uncommitted.files.iter().all(|path| is_same(path) == Some(true)) {
                 return Ok(None);
             }
         }
@@ -399,7 +408,7 @@ impl<'a> Copy<'a> {
     }
 }
 
-impl Loose {
+impl Uncommitted {
     /// Enters these paths of `top` into the index as they are now. git gets copies to read, since an agent at work
     /// could put a link to a hidden file in the way of a path that git has just looked at.
     fn add(&self, top: &Path, paths: Vec<&PathBuf>) -> Result<()> {

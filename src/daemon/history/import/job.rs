@@ -14,7 +14,7 @@ use tokio::{runtime::Handle, sync::Semaphore};
 
 use super::{
     Importer, PIECE, VERSION, fingerprint, piece,
-    piece::{Home, Piece},
+    piece::{Piece, Target},
     sources::Source,
 };
 use crate::{
@@ -39,7 +39,7 @@ struct Reading<'a> {
     source: &'a Source,
     transcript: Transcript,
     /// None until it is known to be a conversation.
-    home: Option<Home>,
+    target: Option<Target>,
     /// Its usage was counted when it ran here.
     is_counted: bool,
     /// In bytes: what the log had before, what has been read, and what has been handed on.
@@ -114,11 +114,11 @@ impl Job {
     /// A file that has grown is read from its start, since a result needs its call; only the new part is kept.
     fn read(&mut self, source: &Source) -> Result<()> {
         let known = self.threads.get(&source.thread);
-        let home = if self.is_outdated(source) { Home::Outdated } else { Home::Known };
+        let target = if self.is_outdated(source) { Target::Outdated } else { Target::Known };
         let mut reading = Reading {
             source,
             transcript: Transcript::new(source.entry.agent.driver).context("its format is not known")?,
-            home: known.and_then(|known| known.session).map(home),
+            target: known.and_then(|known| known.session).map(target),
             is_counted: known.is_some_and(|known| known.imported_bytes.is_none()),
             taken: self.taken(source),
             offset: 0,
@@ -192,26 +192,26 @@ impl Job {
 
     /// Waits while too many pieces are on their way.
     fn hand_on(&self, reading: &mut Reading) -> Result<()> {
-        let Reading { source, transcript, home, events, replies, offset, .. } = reading;
+        let Reading { source, transcript, target, events, replies, offset, .. } = reading;
         self.importer.note(|now| now.bytes_read += *offset - reading.sent);
         reading.sent = *offset;
         let is_talk = |body: &EventBody| {
             matches!(body, EventBody::Prompt { .. } | EventBody::Message { .. } | EventBody::ToolCall { .. })
         };
         if let Some(parent) = transcript.known.parent.clone() {
-            *home = Some(Home::Parent(parent));
-        } else if home.is_none() && events.iter().any(|(_, body)| is_talk(body)) {
-            *home = Some(self.new_home(source, &transcript.known, events)?);
+            *target = Some(Target::Parent(parent));
+        } else if target.is_none() && events.iter().any(|(_, body)| is_talk(body)) {
+            *target = Some(self.new_target(source, &transcript.known, events)?);
         }
-        let Some(home) = home.as_mut().filter(|_| *offset > reading.taken) else { return Ok(()) };
+        let Some(target) = target.as_mut().filter(|_| *offset > reading.taken) else { return Ok(()) };
         self.importer.note(|now| {
             now.events += events.len() as u64;
-            now.new_sessions += u64::from(matches!(home, Home::New(..)));
-            now.extended_sessions += u64::from(matches!(home, Home::Known(_) | Home::Outdated(_)));
+            now.new_sessions += u64::from(matches!(target, Target::New(..)));
+            now.extended_sessions += u64::from(matches!(target, Target::Known(_) | Target::Outdated(_)));
         });
         let piece = Piece {
             thread: source.thread.clone(),
-            home: std::mem::replace(home, Home::Same),
+            target: std::mem::replace(target, Target::Same),
             events: std::mem::take(events),
             model: transcript.known.model.clone(),
             is_archived: source.is_archived,
@@ -226,7 +226,12 @@ impl Job {
         }))
     }
 
-    fn new_home(&self, source: &Source, known: &Known, events: &[(Timestamp, EventBody)]) -> Result<Home> {
+    fn new_target(
+        &self,
+        source: &Source,
+        known: &Known,
+        events: &[(Timestamp, EventBody)],
+    ) -> Result<Target> {
         let cwd = known
             .cwd
             .as_ref()
@@ -245,6 +250,6 @@ impl Job {
             &self.server.paths,
             &self.shell,
         )?;
-        Ok(Home::New(Box::new(opening), words.cloned().unwrap_or_default()))
+        Ok(Target::New(Box::new(opening), words.cloned().unwrap_or_default()))
     }
 }

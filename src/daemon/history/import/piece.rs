@@ -13,7 +13,7 @@ use crate::{
 
 pub struct Piece {
     pub thread: String,
-    pub home: Home,
+    pub target: Target,
     pub events: Vec<(Timestamp, EventBody)>,
     pub model: Option<String>,
     pub is_archived: bool,
@@ -26,7 +26,7 @@ pub struct Piece {
 }
 
 /// The session that a piece belongs to.
-pub enum Home {
+pub enum Target {
     /// With the words that name it.
     New(Box<Opening>, String),
     /// That of the piece before.
@@ -40,16 +40,16 @@ pub enum Home {
 
 /// `last` is the session of the piece before. Gives that of this one.
 pub(super) fn take(cx: &mut Context, piece: Piece, last: Option<SessionId>) -> Option<SessionId> {
-    let Piece { thread, home, events, model, is_archived, bytes, replies, permit } = piece;
-    let is_nested = matches!(home, Home::Parent(_));
-    let is_replacing = matches!(home, Home::Outdated(_));
-    let id = match home {
-        Home::Same => last?,
-        Home::Known(id) | Home::Outdated(id) => id,
-        Home::Parent(parent) => {
+    let Piece { thread, target, events, model, is_archived, bytes, replies, permit } = piece;
+    let is_nested = matches!(target, Target::Parent(_));
+    let is_replacing = matches!(target, Target::Outdated(_));
+    let id = match target {
+        Target::Same => last?,
+        Target::Known(id) | Target::Outdated(id) => id,
+        Target::Parent(parent) => {
             cx.sessions.iter().find(|session| session.thread.as_ref() == Some(&parent))?.id
         }
-        Home::New(opening, words) => {
+        Target::New(opening, words) => {
             let id = cx.sessions.create(&opening, &words, &mut cx.journal).ok()?;
             let began = events.first().map(|(at, _)| *at);
             cx.change_session(id, |session| {

@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use crate::{
     daemon::checkpoints::{
         Site,
-        attribution::{Author, Trace, Witnesses},
+        attribution::{Author, ObservedChange, RecentCalls},
     },
     model::{ChangedFile, Step, limits, text},
     workspace::{
@@ -36,8 +36,8 @@ fn changed_at(path: &Path, since: Timestamp) -> Option<Timestamp> {
     (since - SignedDuration::from_millis(20)..=Timestamp::now()).contains(&at).then_some(at)
 }
 
-pub fn compare(site: &Site, old: &Snapshot, new: &Snapshot, witnesses: &Witnesses) -> Result<Seen> {
-    if !witnesses.has_own() {
+pub fn compare(site: &Site, old: &Snapshot, new: &Snapshot, calls: &RecentCalls) -> Result<Seen> {
+    if !calls.has_own() {
         return Ok(Seen::default());
     }
     let (changes, is_all) = site.store.between(old, new)?;
@@ -46,7 +46,7 @@ pub fn compare(site: &Site, old: &Snapshot, new: &Snapshot, witnesses: &Witnesse
         let (whole, name) =
             (site.workspace.join(&path), path.file_name().unwrap_or_default().to_string_lossy());
         let at = changed_at(&whole, old.at);
-        match witnesses.author(&Trace { path: Some(&whole), name: &name, at, is_shared: false }) {
+        match calls.author(&ObservedChange { path: Some(&whole), name: &name, at, is_shared: false }) {
             Author::Own => drop(own.insert(path.clone(), change)),
             Author::Uncertain => drop(uncertain.insert(path.clone(), change)),
             Author::Other => {}
@@ -63,7 +63,7 @@ pub fn compare(site: &Site, old: &Snapshot, new: &Snapshot, witnesses: &Witnesse
             // Only git moves HEAD, so the call that runs it is the likeliest.
             let name = if change.name.starts_with("refs/") { name } else { "git" };
             let is_shared = before.is_shared(&change.name) && after.is_shared(&change.name);
-            match witnesses.author(&Trace { path: None, name, at: None, is_shared }) {
+            match calls.author(&ObservedChange { path: None, name, at: None, is_shared }) {
                 Author::Own => own_refs.push(change),
                 Author::Uncertain => uncertain_refs.push(change),
                 Author::Other => {}

@@ -23,7 +23,7 @@ use super::{News, NewsSender, Orders, assess, assess::Assessed, helpers::Launche
 use crate::{
     agent::{AskId, Mark, Order, Report},
     daemon::{
-        checkpoints::{Site, attribution::Reader, losses},
+        checkpoints::{Site, attribution::Cursor, losses},
         journal,
     },
     model::{
@@ -38,9 +38,9 @@ use crate::{
 };
 
 /// How often a slow checkpoint looks whether it is still wanted.
-const GLANCE: Duration = Duration::from_millis(250);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// Progress is told after the first second, and then every other.
-const GLANCES_BETWEEN_NOTICES: u32 = 8;
+const POLLS_BETWEEN_NOTICES: u32 = 8;
 /// A request that comes this soon after a look needs no other.
 const FRESH: Duration = Duration::from_millis(50);
 const NOT_COVERED: &str = "not in checkpoints, so it cannot be undone";
@@ -69,7 +69,7 @@ struct Turn {
     last: Arc<Snapshot>,
     /// None once a card has waited, since the user may have worked however short that was.
     looked_at: Option<Instant>,
-    reader: Arc<Reader>,
+    cursor: Arc<Cursor>,
     /// The latest look has failed, so `last` is out of date.
     is_behind: bool,
     /// A risky action was allowed, and nothing has changed since.
@@ -146,16 +146,16 @@ impl Tracker {
             return Ok(());
         };
         let (since, workspace) = (snapshot.at, self.workspace.clone());
-        let mut reader = Reader::since(since);
+        let mut cursor = Cursor::since(since);
         let others = store.read(move |db| db.turns_that_changed(&workspace, since)).await?;
-        others.iter().filter(|other| other.session != self.session).for_each(|other| reader.allow_for(other));
+        others.iter().filter(|other| other.session != self.session).for_each(|other| cursor.allow_for(other));
         let last =
-            self.patiently(move |site, progress| Ok(site.store.resume(snapshot, progress)), None).await?;
+            self.with_progress(move |site, progress| Ok(site.store.resume(snapshot, progress)), None).await?;
         let SavedTurn { is_behind, is_after_risk, has_told_of_doubt } = turn;
         self.turn = Some(Turn {
             last,
             looked_at: None,
-            reader: Arc::new(reader),
+            cursor: Arc::new(cursor),
             is_behind,
             is_after_risk,
             has_told_of_doubt,
@@ -198,7 +198,7 @@ impl Tracker {
         turn.is_after_risk |= asked.class == Class::Risky;
         if let Some(refs) = turn.last.refs.clone().filter(|_| asked.discards_history)
             && let Err(error) =
-                self.patiently(move |site, _| site.store.history.keep_unpushed(&refs), None).await
+                self.with_progress(move |site, _| site.store.history.keep_unpushed(&refs), None).await
         {
             reports.push(notice(EventBody::warning(format!(
                 "Undo cannot bring back the commits that this deletes: {error:#}."
@@ -315,7 +315,7 @@ impl Tracker {
     pub async fn end(&mut self) -> Vec<Report> {
         self.calls.count_unasked();
         let has_acted = |turn: &Turn| {
-            turn.is_behind || turn.reader.calls(self.session, &self.workspace, turn.last.at).has_own()
+            turn.is_behind || turn.cursor.calls(self.session, &self.workspace, turn.last.at).has_own()
         };
         let mut reports =
             if self.turn.as_ref().is_some_and(has_acted) { self.look(None).await } else { Vec::new() };
@@ -325,7 +325,7 @@ impl Tracker {
         let known = turn.last.checkpoint.clone();
         let mark = match turn.is_behind {
             false => Mark::Seen { steps: Vec::new(), unclosed: None },
-            true => match self.patiently(move |site, _| site.salvage(&known, None), None).await {
+            true => match self.with_progress(move |site, _| site.salvage(&known, None), None).await {
                 Ok(steps) => Mark::Seen { steps, unclosed: None },
                 Err(_) => Mark::Seen { steps: Vec::new(), unclosed: Some(turn.last.checkpoint.clone()) },
             },
@@ -352,16 +352,16 @@ impl Tracker {
     }
 
     async fn open(&mut self, orders: &Orders) -> Vec<Report> {
-        let reader = Arc::new(Reader::since(jiff::Timestamp::now()));
+        let cursor = Arc::new(Cursor::since(jiff::Timestamp::now()));
         let begin = |site: &Site, progress: &Progress| {
             Ok((site.store.begin(progress)?, git::branch(&site.workspace), site.store.take_news_of_damage()))
         };
-        match self.patiently(begin, Some(orders)).await {
+        match self.with_progress(begin, Some(orders)).await {
             Ok((last, branch, was_torn)) => {
                 self.turn = Some(Turn {
                     last,
                     looked_at: Some(Instant::now()),
-                    reader,
+                    cursor,
                     is_behind: false,
                     is_after_risk: false,
                     has_told_of_doubt: false,
@@ -390,7 +390,7 @@ impl Tracker {
     /// A stop does not cut this short, or the turn could not be undone.
     async fn look(&mut self, ended: Option<(&CallId, &Option<CallId>, Running)>) -> Vec<Report> {
         let Some(turn) = &self.turn else { return Vec::new() };
-        let (last, reader, session) = (turn.last.clone(), turn.reader.clone(), self.session);
+        let (last, cursor, session) = (turn.last.clone(), turn.cursor.clone(), self.session);
         let (ended, mut running) = ended.map(|(call, parent, running)| ((call, parent), running)).unzip();
         let before = running.as_mut().and_then(|running| running.processes.take());
         let lingers = match before {
@@ -402,10 +402,10 @@ impl Tracker {
         }
         let compare = move |site: &Site, progress: &Progress| {
             let now = site.store.again(progress)?;
-            let seen = look::compare(site, &last, &now, &reader.calls(session, &site.workspace, last.at))?;
+            let seen = look::compare(site, &last, &now, &cursor.calls(session, &site.workspace, last.at))?;
             Ok((now, seen))
         };
-        let compared = self.patiently(compare, None).await;
+        let compared = self.with_progress(compare, None).await;
         let Some(turn) = &mut self.turn else { return Vec::new() };
         let was_behind = std::mem::replace(&mut turn.is_behind, compared.is_err());
         let Seen { mut steps, files, more, uncertain } = match compared {
@@ -479,7 +479,7 @@ impl Tracker {
     }
 
     /// Tells of its progress if it takes long, and gives up if `orders` close.
-    async fn patiently<T: Send + 'static>(
+    async fn with_progress<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Site, &Progress) -> Result<T> + Send + 'static,
         orders: Option<&Orders>,
@@ -488,14 +488,14 @@ impl Tracker {
         let progress = Arc::new(Progress::default());
         let shared = progress.clone();
         let mut working = spawn_blocking(move || work(&site, &shared));
-        let mut glances = GLANCES_BETWEEN_NOTICES / 2;
+        let mut polls = POLLS_BETWEEN_NOTICES / 2;
         loop {
-            if let Ok(result) = tokio::time::timeout(GLANCE, &mut working).await {
+            if let Ok(result) = tokio::time::timeout(POLL_INTERVAL, &mut working).await {
                 return result?;
             }
             progress.is_cancelled.store(orders.is_some_and(Orders::is_closed), Relaxed);
-            glances += 1;
-            if glances.is_multiple_of(GLANCES_BETWEEN_NOTICES) {
+            polls += 1;
+            if polls.is_multiple_of(POLLS_BETWEEN_NOTICES) {
                 let text = match [&progress.done, &progress.total].map(|count| count.load(Relaxed) as u64) {
                     [_, 0] => "Making a checkpoint: listing the files.".to_owned(),
                     [done, total] => format!(
