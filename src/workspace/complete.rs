@@ -19,7 +19,8 @@ const WALK_TIME: Duration = Duration::from_millis(200);
 /// The offers that match `query` loosely, best first.
 pub fn rank(offers: impl Iterator<Item = Offer>, query: &str) -> Vec<Offer> {
     let pattern = Pattern::new(query, CaseMatching::Ignore, Normalization::Smart, AtomKind::Fuzzy);
-    let (mut matcher, mut buffer) = (Matcher::new(Config::DEFAULT.match_paths()), Vec::new());
+    let mut matcher = Matcher::new(Config::DEFAULT.match_paths());
+    let mut buffer = Vec::new();
     let scored =
         |offer: Offer| Some((pattern.score(Utf32Str::new(&offer.name, &mut buffer), &mut matcher)?, offer));
     let mut matches: Vec<_> = offers.filter_map(scored).collect();

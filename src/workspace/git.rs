@@ -214,7 +214,8 @@ impl Git {
             .process_group(0)
             .spawn()
             .with_context(|| format!("starting {}", self.program.display()))?;
-        let (group, (tell, told)) = (Pid::from_raw(child.id().cast_signed()), mpsc::channel());
+        let group = Pid::from_raw(child.id().cast_signed());
+        let (tell, told) = mpsc::channel();
         std::thread::spawn(move || tell.send(child.wait_with_output()));
         let Ok(output) = told.recv_timeout(Duration::from_mins(NETWORK_MINUTES)) else {
             killpg(group, Signal::SIGTERM).ok();

@@ -59,7 +59,8 @@ pub struct Hunk<'a> {
 
 impl<'a> Hunk<'a> {
     pub fn all(hunks: &'a str) -> Vec<Self> {
-        let (mut all, mut rows) = (Vec::<Self>::new(), hunks.split_inclusive('\n').peekable());
+        let mut all = Vec::<Self>::new();
+        let mut rows = hunks.split_inclusive('\n').peekable();
         while let Some(row) = rows.next() {
             if let Some([(old_start, _), (new_start, _)]) = header(row) {
                 all.push(Self { old_start, new_start, ..Self::default() });

@@ -47,7 +47,8 @@ fn grant(cx: &Context, approval: &Approval) -> Result<Handled> {
     let (id, session) = (approval.id, approval.session);
     let grants = Vec::from_iter(approval.grants().map(|offer| offer.name.clone()));
     ensure!(!grants.is_empty(), "no grant would help {id}; it can be run outside once");
-    let (profile, settings) = (cx.sessions.get(session)?.profile.clone(), cx.server.settings.clone());
+    let profile = cx.sessions.get(session)?.profile.clone();
+    let settings = cx.server.settings.clone();
     let granted = format!(
         "The profile {profile} has the grant {} from each session's next task on",
         grants.join(" and ")

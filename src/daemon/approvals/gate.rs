@@ -189,8 +189,9 @@ pub(super) fn settle(cx: &mut Context, asked: Asked, answer: Answer, decider: De
         if asker == Asker::Questions { replies_as_prompt(&approval.subject, &answer) } else { None };
     match (&approval.subject, cx.runs.get_mut(origin.session)) {
         (Subject::Connection(connection), _) => {
-            let (destination, answer, decider) =
-                (connection.destination.clone(), answer.clone(), decider.clone());
+            let destination = connection.destination.clone();
+            let answer = answer.clone();
+            let decider = decider.clone();
             cx.notify(Notification::ConnectionAnswered {
                 session: origin.session,
                 destination,

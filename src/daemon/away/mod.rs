@@ -26,7 +26,9 @@ pub async fn handle(cx: &mut Context, op: &AwayOp) -> Result<Handled> {
     if *clears {
         cx.journal.write(Write::Seen(Timestamp::now()));
     }
-    let (away, paths, shell) = (still_open(cx, since), cx.server.paths.clone(), environment.clone());
+    let away = still_open(cx, since);
+    let paths = cx.server.paths.clone();
+    let shell = environment.clone();
     let (runtime, reader) = (tokio::runtime::Handle::current(), cx.journal.reader());
     Ok(Handled::aside(move || {
         let draft = runtime.block_on(reader.read(move |db| Draft::read(away, db, &paths, &shell)))?;
@@ -43,7 +45,8 @@ pub async fn handle(cx: &mut Context, op: &AwayOp) -> Result<Handled> {
 fn still_open(cx: &Context, since: Option<Timestamp>) -> Away {
     let mut away = Away { since, ..Away::default() };
     let asks = |approval: &Approval| {
-        let (name, request) = (&cx.sessions.get(approval.session).ok()?.name, approval.kind.wording());
+        let name = &cx.sessions.get(approval.session).ok()?.name;
+        let request = approval.kind.wording();
         let row = report::item(
             AwayKind::Waits,
             approval.at,

@@ -18,7 +18,9 @@ const WIDTH: usize = 400;
 pub fn item(kind: AwayKind, at: Timestamp, name: &str, summary: &str, detail: &str) -> AwayItem {
     let start =
         |text: &str| text::one_line(&text[..text.floor_char_boundary(4 * WIDTH)].replace('\n', " "), WIDTH);
-    let (name, summary, detail) = (name.to_owned(), start(summary), start(detail));
+    let name = name.to_owned();
+    let summary = start(summary);
+    let detail = start(detail);
     AwayItem {
         kind,
         at,
@@ -77,8 +79,8 @@ impl Draft {
             let files = match sessions.entry(session) {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(place) => {
-                    let (turn_checkpoints, session) =
-                        (db.turn_checkpoints(session)?, db.find_session(&session.into())?);
+                    let turn_checkpoints = db.turn_checkpoints(session)?;
+                    let session = db.find_session(&session.into())?;
                     place.insert(SessionFiles {
                         paths: paths.clone(),
                         shell: shell.clone(),

@@ -34,7 +34,8 @@ const CHANGED: &str = "this thread's session has just changed; send that again";
 
 pub(super) async fn deliver(cx: &mut Context, delivery: &mut Delivery) -> Result<Handled> {
     let Delivery { inbound, record, action } = delivery;
-    let (thread, is_direct) = (&inbound.via.thread, inbound.via.thread.channel == Channel::Http);
+    let thread = &inbound.via.thread;
+    let is_direct = inbound.via.thread.channel == Channel::Http;
     // It stays in the inbox for the next daemon.
     cx.check_open()?;
     if let Some(session) = session_of(cx, thread).filter(|session| cx.runs.is_ending(*session)) {

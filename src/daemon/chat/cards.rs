@@ -173,10 +173,8 @@ impl Cards {
         let session = cx.sessions.get(id)?.clone();
         let (state, task) = (session.state, cx.running_task(id));
         let is_at_work = state.is_busy() && cx.runs.get(id).is_some_and(|run| !run.is_attended);
-        let (thread, is_quiet) = (
-            is_at_work.then(|| Self::thread_of(cx, id, task)).flatten(),
-            task.is_some_and(|task| task.schedule.is_some()),
-        );
+        let thread = is_at_work.then(|| Self::thread_of(cx, id, task)).flatten();
+        let is_quiet = task.is_some_and(|task| task.schedule.is_some());
         if self.live.get(&id).is_some_and(|live| Some(&live.thread) != thread.as_ref()) {
             self.close_card(cx, id)?;
         }
@@ -228,8 +226,8 @@ impl Cards {
 
     fn ask_in_chat(&self, cx: &mut Context, live: &mut TurnCard, approval: &Approval, name: &str) {
         let channel = live.thread.channel;
-        let (request, how) =
-            (request_text::request(approval), request_text::how_to_answer(approval, channel));
+        let request = request_text::request(approval);
+        let how = request_text::how_to_answer(approval, channel);
         live.asked = Some(approval.id);
         if !channel.has_cards() {
             let whole = format!("{} needs you\n{request}", defuse(name));
@@ -370,8 +368,8 @@ impl TurnCard {
     /// Says whether the request fits on the card. Otherwise the card points to the messages above it.
     fn show_request(&mut self, approval: &Approval, name: &str) -> bool {
         let channel = self.thread.channel;
-        let (request, how) =
-            (request_text::request(approval), request_text::how_to_answer(approval, channel));
+        let request = request_text::request(approval);
+        let how = request_text::how_to_answer(approval, channel);
         self.request = match request_text::can_be_allowed(approval, channel) {
             true => format!("\n\n{request}"),
             false => format!("\n\n{request}\n{how}"),

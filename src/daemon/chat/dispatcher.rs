@@ -213,8 +213,8 @@ impl Incoming<'_> {
 
     /// Without an id, only the loop knows which request the thread was shown, so all are checked.
     async fn answer(&self, wanted: Option<ApprovalId>, answer: Answer) -> Result<ChatAction> {
-        let (waiting, mut checked) =
-            (self.server.reader.read(|db| db.all_approvals()).await?, HashMap::new());
+        let waiting = self.server.reader.read(|db| db.all_approvals()).await?;
+        let mut checked = HashMap::new();
         for approval in waiting.into_iter().filter(|approval| wanted.is_none_or(|id| id == approval.id)) {
             let verdict =
                 if answer == Answer::Allow && lock(&self.channel_state.unshown).contains(&approval.id) {
@@ -252,7 +252,9 @@ impl Incoming<'_> {
 
     /// Those of them that are installed, in words.
     async fn choices(&self) -> Result<String> {
-        let (agents, config, paths) = (self.agents(), self.config.clone(), self.server.paths.clone());
+        let agents = self.agents();
+        let config = self.config.clone();
+        let paths = self.server.paths.clone();
         Ok(spawn_blocking(move || list_installed(agents, &config, &paths, Environment::current())).await?)
     }
 
@@ -297,14 +299,16 @@ impl Incoming<'_> {
     }
 
     async fn open(&self, agent: Option<String>) -> Result<Opening> {
-        let (config, ServerContext { paths, reader, .. }, place) =
-            (self.config, self.server, self.confined(self.folder()).await?);
+        let config = self.config;
+        let ServerContext { paths, reader, .. } = self.server;
+        let place = self.confined(self.folder()).await?;
         let profile =
             agent.filter(|agent| self.agents().contains(agent)).or_else(|| self.settings.agent.clone());
         // Naming a level makes it an error if no sandbox can be had.
-        let (sandbox, approvals) = (Some(SandboxLevel::Workspace), Some(self.settings.approvals));
-        let (command, mut warnings) =
-            (NewSession { profile, cwd: place.cwd, sandbox, approvals, ..NewSession::default() }, Vec::new());
+        let sandbox = Some(SandboxLevel::Workspace);
+        let approvals = Some(self.settings.approvals);
+        let command = NewSession { profile, cwd: place.cwd, sandbox, approvals, ..NewSession::default() };
+        let mut warnings = Vec::new();
         let mut opening =
             opening::decide(command, config, &Arc::new(Environment::current()), paths, reader, &mut warnings)
                 .await?;

@@ -253,8 +253,8 @@ async fn approvals(
         };
         db.all_approvals()?.into_iter().filter_map(seen).collect()
     };
-    let (reader, mask) =
-        (&server.daemon.reader, |text: &mut String| server.daemon.reader.masker().mask(text));
+    let reader = &server.daemon.reader;
+    let mask = |text: &mut String| server.daemon.reader.masker().mask(text);
     let mut waiting: Vec<Approval> = reader.read(read).await?;
     waiting.iter_mut().for_each(|approval| approval.each_text(&mask));
     Ok(Json(waiting))
@@ -285,8 +285,8 @@ async fn answer(
         Verdict::Deny { text } => Answer::Deny { message: text },
         Verdict::Reply { texts } => Answer::Replies(texts),
     };
-    let (wanted, waiting) =
-        (id.parse::<ApprovalId>().ok(), approvals(State(server.clone()), Extension(bearer.clone())).await?.0);
+    let wanted = id.parse::<ApprovalId>().ok();
+    let waiting = approvals(State(server.clone()), Extension(bearer.clone())).await?.0;
     let Some(approval) = waiting.into_iter().find(|approval| Some(approval.id) == wanted) else {
         return refuse(StatusCode::NOT_FOUND, "no such request waits");
     };

@@ -24,7 +24,9 @@ impl Styled {
     /// The text is defused. A link shows its address, so that no label can disguise it.
     pub fn of(markdown: &str) -> Self {
         let mut own = Self::default();
-        let (mut styles, mut lists, mut links) = (vec![Style::default()], Vec::new(), Vec::new());
+        let mut styles = vec![Style::default()];
+        let mut lists = Vec::new();
+        let mut links = Vec::new();
         let mut is_item_empty = false;
         for event in Parser::new_ext(markdown, Options::ENABLE_STRIKETHROUGH) {
             let mut style = styles.last().copied().unwrap_or_default();

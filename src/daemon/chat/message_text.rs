@@ -16,7 +16,9 @@ pub fn flooded(most: usize) -> String {
 
 /// For all text that an agent had a hand in: no word of it mentions someone, or can be tapped as one of our commands.
 pub fn defuse(text: &str) -> String {
-    let (text, mut safe, mut end) = (text::visible(text), String::new(), 0);
+    let text = text::visible(text);
+    let mut safe = String::new();
+    let mut end = 0;
     for at in live_signs(&text) {
         safe += &text[std::mem::replace(&mut end, at)..at];
         safe.push(JOINER);

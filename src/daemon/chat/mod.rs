@@ -288,7 +288,8 @@ fn start(
 }
 
 async fn listen(adapter: Arc<dyn Adapter>, channel_state: Arc<ChannelState>, server: ServerContext) {
-    let (receiver, mut faults) = (receiver::MessageReceiver::new(channel_state.clone(), server.clone()), 0);
+    let receiver = receiver::MessageReceiver::new(channel_state.clone(), server.clone());
+    let mut faults = 0;
     loop {
         let began = tokio::time::Instant::now();
         let Err(fault) = adapter.listen(&receiver).await;

@@ -66,7 +66,9 @@ impl MessageReceiver {
 
     /// Nothing of what they have written is kept. Gives what they are told, if anything.
     fn turn_away(&self, inbound: &Inbound) -> Option<String> {
-        let (id, now, mut is_told) = (label(&inbound.via.sender), Timestamp::now(), false);
+        let id = label(&inbound.via.sender);
+        let now = Timestamp::now();
+        let mut is_told = false;
         self.channel_state.note(|condition| {
             let known = condition
                 .strangers

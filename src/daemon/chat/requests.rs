@@ -73,10 +73,11 @@ async fn reload(
 }
 
 async fn list(chat: &Channels, server: &ServerContext) -> Result<Reply> {
-    let (channel_states, mut all) =
-        (Vec::from_iter(lock(&chat.0.running).values().map(|one| one.channel_state.clone())), Vec::new());
+    let channel_states = Vec::from_iter(lock(&chat.0.running).values().map(|one| one.channel_state.clone()));
+    let mut all = Vec::new();
     for channel_state in channel_states {
-        let (channel, condition) = (channel_state.channel, channel_state.condition.borrow().clone());
+        let channel = channel_state.channel;
+        let condition = channel_state.condition.borrow().clone();
         let Some(settings) = channel_state.current(server).await.settings else { continue };
         let (unsent, threads) = server
             .reader
@@ -87,8 +88,8 @@ async fn list(chat: &Channels, server: &ServerContext) -> Result<Reply> {
         let senders =
             ids.map(|id| ChatMember { id: id.clone(), approves: settings.lets_approve(id) }).collect();
         channel_state.note(|condition| condition.strangers.retain(|stranger| !settings.hears(&stranger.id)));
-        let (Status(state, detail), strangers) =
-            (condition.worst(), channel_state.condition.borrow().strangers.clone());
+        let Status(state, detail) = condition.worst();
+        let strangers = channel_state.condition.borrow().strangers.clone();
         all.push(ChannelStatus { channel, state, detail, unsent, senders, strangers, threads });
     }
     Ok(Reply::Channels(all))
@@ -136,7 +137,9 @@ async fn set_rights(
         .channels
         .get(&channel)
         .with_context(|| channels::not_set_up(channel, &server.paths.config_file()))?;
-    let (paths, id, was_heard) = (server.paths.clone(), sender.clone(), settings.hears(&sender));
+    let paths = server.paths.clone();
+    let id = sender.clone();
+    let was_heard = settings.hears(&sender);
     spawn_blocking(move || channels::set_rights(&paths, channel, &id, rights)).await??;
     reload(None, chat, server).await?;
     if let Some(channel_state) = chat.channel_state(channel) {

@@ -99,7 +99,9 @@ impl MessageSender {
 
     async fn deliver(&self, outbound: &OutboundMessage, earlier: &Earlier) -> Result<String, Fault> {
         let Some(id) = outbound.file_of else { return self.adapter.send(outbound, earlier).await };
-        let (path, server, began) = (PathBuf::from(&outbound.text), self.server.clone(), Instant::now());
+        let path = PathBuf::from(&outbound.text);
+        let server = self.server.clone();
+        let began = Instant::now();
         let read = async {
             let session =
                 server.reader.read(move |db| db.session(id)).await?.context("its session is removed")?;
@@ -122,7 +124,9 @@ impl MessageSender {
     }
 
     async fn send(&mut self, outbound: OutboundMessage) -> Result<()> {
-        let (card, context, thread) = (outbound.card, context_of(&outbound.thread), outbound.thread.clone());
+        let card = outbound.card;
+        let context = context_of(&outbound.thread);
+        let thread = outbound.thread.clone();
         let earlier = self.server.reader.read(move |db| {
             Ok(Earlier {
                 posted: card.map(|card| db.posted_card(card.id)).transpose()?.flatten(),

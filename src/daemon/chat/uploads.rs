@@ -17,7 +17,9 @@ use crate::{
 
 /// Gives an answer without its `Attach:` lines, and the paths that those name. A line in a block of code is only text.
 pub fn split(answer: &str) -> (String, Vec<&str>) {
-    let (mut kept, mut paths, mut is_in_code) = (Vec::new(), Vec::new(), false);
+    let mut kept = Vec::new();
+    let mut paths = Vec::new();
+    let mut is_in_code = false;
     for line in answer.lines() {
         is_in_code ^= ["```", "~~~"].iter().any(|fence| line.trim_start().starts_with(fence));
         let path =
@@ -56,8 +58,9 @@ pub fn read(session: &Session, path: &Path, server: &ServerContext) -> Result<Up
 
 /// As in `normal` mode, whatever the session's own is.
 fn may_read(session: &Session, file: &Path, server: &ServerContext) -> Result<bool> {
-    let (paths, settings, shell) =
-        (&server.paths, server.settings.latest(), Arc::new(Environment::current()));
+    let paths = &server.paths;
+    let settings = server.settings.latest();
+    let shell = Arc::new(Environment::current());
     let mut classifier =
         Classifier::new(paths, &session.workspace, &session.cwd, shell.home(), session.sandbox)?;
     let profile =

@@ -302,8 +302,9 @@ mod tests {
     #[test]
     fn a_change_goes_to_the_call_that_explains_it_best() {
         use Author::*;
-        let (edit, make, sleep) =
-            ([call(&["src/a.rs"], None, 0..5)], [call(&[], Some("make"), 0..9)], [call(&[], None, 0..9)]);
+        let edit = [call(&["src/a.rs"], None, 0..5)];
+        let make = [call(&[], Some("make"), 0..9)];
+        let sleep = [call(&[], None, 0..9)];
         assert_eq!(author(&[], &[], "a", 3), Other);
         assert_eq!(
             ["src/a.rs", "src", "src/a.rs.bak", "b"].map(|name| author(&edit, &[], name, 3)),

@@ -115,7 +115,9 @@ pub async fn find(session: &Session, saved: Option<Saved>, reader: &Reader) -> R
         thread = Some(read);
     }
     let (id, mut next) = (session.id, Some(0));
-    let (mut gap, mut turn, mut is_lost) = (Gap::default(), Vec::<Event>::new(), false);
+    let mut gap = Gap::default();
+    let mut turn = Vec::<Event>::new();
+    let mut is_lost = false;
     while let Some(after) = next {
         let page = reader.read(move |db| db.events_after(Some(id), Seq(after))).await?;
         next = page.next;

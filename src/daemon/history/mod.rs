@@ -30,8 +30,9 @@ impl History {
     }
 
     pub async fn admit(&self, op: HistoryOp, server: &ServerContext) -> Result<Route> {
-        let (reader, searcher, importer) =
-            (server.reader.clone(), server.searcher.clone(), self.importer.clone());
+        let reader = server.reader.clone();
+        let searcher = server.searcher.clone();
+        let importer = self.importer.clone();
         Ok(match op {
             HistoryOp::HandOver(request) => {
                 let mut plan = switch::plan(*request, server).await?;

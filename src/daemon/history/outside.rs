@@ -17,7 +17,9 @@ use crate::{
 };
 
 pub async fn list(shell: Environment, server: &ServerContext) -> Result<Vec<OutsideConversation>> {
-    let (config, paths, shell) = (server.settings.load().await?, server.paths.clone(), Arc::new(shell));
+    let config = server.settings.load().await?;
+    let paths = server.paths.clone();
+    let shell = Arc::new(shell);
     let find = move || {
         let mut all = Vec::new();
         for entry in opening::profiles(None, &config, &paths)? {

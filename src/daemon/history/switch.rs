@@ -30,8 +30,9 @@ pub struct Plan {
 pub(super) async fn plan(request: HandoverRequest, server: &ServerContext) -> Result<Plan> {
     let ServerContext { paths, reader, .. } = server;
     let HandoverRequest { session, target, profile, model, sandbox, handover, environment } = request;
-    let (old, config, shell) =
-        (super::find(session, reader).await?, server.settings.load().await?, Arc::new(environment));
+    let old = super::find(session, reader).await?;
+    let config = server.settings.load().await?;
+    let shell = Arc::new(environment);
     let entry = config.profile(paths, profile.as_ref().unwrap_or(&old.profile))?;
     // Never less contained than it was, or than the new profile asks for, unless the operator says so.
     let own = entry.settings.sandbox.or((!entry.is_implicit()).then_some(SandboxLevel::Workspace));
@@ -102,7 +103,8 @@ pub(super) fn carry_out(cx: &mut Context, plan: &mut Plan, by: Actor) -> Result<
     };
     let text = Some(handover.trim().to_owned()).filter(|text| !text.is_empty());
     cx.change_session(id, |session| session.handover.clone_from(&text));
-    let (from, to) = (if *is_fork { old.name } else { old.profile }, opening.entry.name.clone());
+    let from = if *is_fork { old.name } else { old.profile };
+    let to = opening.entry.name.clone();
     cx.record(id, by, EventBody::Handover { from, to, text: text.unwrap_or_default() });
     Ok(Handled::Reply(Reply::HandedOver(
         Box::new(Session::clone(cx.sessions.get(id)?)),
@@ -112,14 +114,16 @@ pub(super) fn carry_out(cx: &mut Context, plan: &mut Plan, by: Actor) -> Result<
 
 /// The profile that can go on with a task at a limit. A task leaves each profile once, so two that name each other do not take turns.
 pub fn fallback_for(cx: &Context, task: &Task) -> Option<String> {
-    let (current, left) = (&cx.sessions.get(task.session).ok()?.profile, &task.progress.left_profiles);
+    let current = &cx.sessions.get(task.session).ok()?.profile;
+    let left = &task.progress.left_profiles;
     let fallback = cx.profile(current)?.settings.fallback.clone();
     fallback.filter(|name| name != current && !left.contains(name) && !left.contains(current))
 }
 
 /// If this fails, the task's next turn meets the same limit, and waits or ends as it would without a fallback.
 pub fn fall_back(cx: &mut Context, id: SessionId, profile: Option<String>) -> Result<()> {
-    let (current, fallback) = (&cx.sessions.get(id)?.profile, profile.as_deref().unwrap_or_default());
+    let current = &cx.sessions.get(id)?.profile;
+    let fallback = profile.as_deref().unwrap_or_default();
     let notice =
         format!("{current} has reached its limit, so the task goes on with its fallback, {fallback}.");
     cx.record(id, Actor::Pilothouse, EventBody::info(notice));

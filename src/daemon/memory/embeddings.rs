@@ -72,8 +72,9 @@ impl MemoryService {
         let find = async {
             let embedder = self.embedder(settings)?;
             let catching_up = async {
-                let (turn, service, embedder) =
-                    (self.0.embedding.at_work.clone().lock_owned().await, self.clone(), embedder.clone());
+                let turn = self.0.embedding.at_work.clone().lock_owned().await;
+                let service = self.clone();
+                let embedder = embedder.clone();
                 // It goes on when nobody waits any more.
                 tokio::spawn(async move { service.embed_entries(&embedder).await.map(|()| drop(turn)) })
                     .await?

@@ -89,8 +89,9 @@ impl ContextInjector {
 
     async fn rules(&self) -> Result<(Briefing, Vec<String>)> {
         let Some(place) = self.place.clone() else { return Ok(Default::default()) };
-        let (agent, is_trusted, paths) =
-            (self.agent.clone(), self.is_trusted, self.service.0.settings.paths.clone());
+        let agent = self.agent.clone();
+        let is_trusted = self.is_trusted;
+        let paths = self.service.0.settings.paths.clone();
         let (parts, mut warnings) =
             spawn_blocking(move || rules::to_hand(&agent, &place, is_trusted, &paths)).await?;
         let mut briefing = Briefing::default();
@@ -118,8 +119,8 @@ impl ContextInjector {
                     .to_owned(),
             ),
         };
-        let ((meaning, unembedded), project) =
-            (self.service.meaning(&text, &settings, embeddings::FOR_A_TURN).await, self.project.clone());
+        let (meaning, unembedded) = self.service.meaning(&text, &settings, embeddings::FOR_A_TURN).await;
+        let project = self.project.clone();
         let brief = move |memory: &mut Memory| {
             let query = Query {
                 text: &text,

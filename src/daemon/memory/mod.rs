@@ -94,7 +94,8 @@ impl MemoryService {
         &self,
         work: F,
     ) -> impl Future<Output = Result<T>> + use<T, F> {
-        let ((answer, answered), file) = (oneshot::channel(), self.0.settings.paths.memory_database());
+        let (answer, answered) = oneshot::channel();
+        let file = self.0.settings.paths.memory_database();
         self.0.jobs.send(Box::new(move |open| drop(answer.send(work(open))))).ok();
         async move {
             answered

@@ -125,10 +125,8 @@ pub async fn answer(
                 &name,
                 cwd.as_deref(),
             )?;
-            let (writes, work) =
-                (matches!(op, FileOp::Save(_) | FileOp::Restore(_)), move |memory: &mut Memory| {
-                    memory.on_file(&file, op)
-                });
+            let writes = matches!(op, FileOp::Save(_) | FileOp::Restore(_));
+            let work = move |memory: &mut Memory| memory.on_file(&file, op);
             if writes { service.change(work).await? } else { service.run(work).await? }
         }
         MemoryOp::Folders => folders(service).await?,
@@ -208,8 +206,8 @@ async fn preview(
     shell: Environment,
     service: &MemoryService,
 ) -> Result<Vec<Injection>> {
-    let (config, here) =
-        (service.0.settings.load().await?, place.clone().unwrap_or_else(|| Place::imagine("/".as_ref())));
+    let config = service.0.settings.load().await?;
+    let here = place.clone().unwrap_or_else(|| Place::imagine("/".as_ref()));
     profile.iter().try_for_each(|name| config.check_profile_exists(&service.0.settings.paths, name))?;
     let agents = opening::agent_statuses(
         here,

@@ -199,8 +199,9 @@ impl Network {
             return Ok(());
         }
         self.is_reading_sources = true;
-        let (project, config, shell) =
-            (session.origin().to_owned(), cx.settings.config.clone(), cx.sessions.shell(id));
+        let project = session.origin().to_owned();
+        let config = cx.settings.config.clone();
+        let shell = cx.sessions.shell(id);
         let read = move || {
             let git = project_git(&shell.unwrap_or_else(|| Environment::current().into()), &project)?;
             sources::read(&git.confined_to(&project), &config.containment.lock_files)

@@ -120,7 +120,8 @@ impl Panes {
     fn run(&mut self, pane: PaneId, prepare: Preparation, cx: &Context) {
         let is_the_users =
             self.desktop.get(pane).is_ok_and(|pane| matches!(pane.content, Content::Command { .. }));
-        let (name, kind) = (HostName::new(pane), if is_the_users { Kind::User } else { Kind::Agent });
+        let name = HostName::new(pane);
+        let kind = if is_the_users { Kind::User } else { Kind::Agent };
         let (link, mut inbox) = Link::start(&cx.server.paths, &name, kind, cx.runs.revival.clone());
         if let Ok(shown) = self.desktop.get(pane) {
             follow_network(pane, &shown.content, (&name, &link), &mut inbox, cx);
@@ -168,7 +169,8 @@ impl Panes {
             self.terminals.remove(id);
         }
         let exit = exit.unwrap_or(Exit::bare(Exit::KILLED));
-        let (code, was_left) = (i32::from(exit.status), exit.status == 0 || exit.was_typed_in);
+        let code = i32::from(exit.status);
+        let was_left = exit.status == 0 || exit.was_typed_in;
         self.change(journal, |desktop| {
             let Some(pane) = desktop.panes.get_mut(&id).filter(|pane| pane.running) else { return };
             (pane.running, pane.exit_code, pane.status) = (false, Some(code), None);

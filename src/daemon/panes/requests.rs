@@ -25,7 +25,8 @@ pub async fn admit(mut op: PaneOp, server: &ServerContext) -> Result<Route> {
     {
         request.cwd = settings::find_place(&request.cwd).await?.cwd;
         if let Some(program) = request.command.first().filter(|_| request.of == PaneOf::Command).cloned() {
-            let (search, cwd) = (request.environment.get("PATH").map(str::to_owned), request.cwd.clone());
+            let search = request.environment.get("PATH").map(str::to_owned);
+            let cwd = request.cwd.clone();
             let find = move || {
                 which::which_in(&program, search, cwd).ok().with_context(|| {
                     format!("there is no program {program:?}. For a shell's syntax, run `sh -c`")
@@ -53,7 +54,8 @@ pub async fn admit(mut op: PaneOp, server: &ServerContext) -> Result<Route> {
 async fn dev_command(wanted: SessionRef, shell: &Environment, server: &ServerContext) -> Result<Vec<String>> {
     let ServerContext { paths, reader, .. } = server;
     let session = reader.read(move |db| db.find_session(&wanted)).await?;
-    let (place, config) = (settings::find_place(session.origin()).await?, server.settings.load().await?);
+    let place = settings::find_place(session.origin()).await?;
+    let config = server.settings.load().await?;
     let profile = Some(session.profile.clone());
     let agents =
         opening::agent_statuses(place.clone(), config, Arc::new(shell.clone()), profile, paths, reader)
@@ -182,8 +184,9 @@ async fn preparation(
     cwd: PathBuf,
     shell: &Environment,
 ) -> Result<Preparation> {
-    let (config, paths, shell) =
-        (cx.settings.config.clone(), cx.server.paths.clone(), Arc::new(shell.clone()));
+    let config = cx.settings.config.clone();
+    let paths = cx.server.paths.clone();
+    let shell = Arc::new(shell.clone());
     Ok(match content.clone() {
         Content::Command { command } => {
             let start = Start::plain(words(&command, &shell), &cwd, Environment::clone(&shell));

@@ -160,7 +160,8 @@ mod tests {
     use crate::forge::Comment;
 
     fn at(seconds: i64) -> Situation {
-        let (settling, now) = (SignedDuration::from_secs(30), Timestamp::from_second(seconds).unwrap());
+        let settling = SignedDuration::from_secs(30);
+        let now = Timestamp::from_second(seconds).unwrap();
         Situation { is_free: true, rounds: 2, settling, now }
     }
 

@@ -205,8 +205,8 @@ async fn complete(
         }
         if report.is_mergeable == Some(false) {
             let remote = forge::remote_for(&git, &url);
-            let (base, name) =
-                (target::fetch(&git, &remote, &report.base)?, format!("{remote}/{}", report.base));
+            let base = target::fetch(&git, &remote, &report.base)?;
+            let name = format!("{remote}/{}", report.base);
             findings.conflicts = merge_trees(&git, &base, &report.head)?.err().unwrap_or_default();
             findings.merge_commands =
                 format!("`{}` and `git merge {}`", fetch_command(&name), shlex::try_quote(&name)?);

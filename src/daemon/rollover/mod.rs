@@ -96,7 +96,9 @@ fn ask_to_compact(cx: &mut Context, id: SessionId) -> Result<TaskId> {
 fn log_turn(cx: &mut Context, id: SessionId) -> Result<()> {
     let said = cx.runs.get_mut(id).map(|run| run.take_said()).unwrap_or_default();
     if cx.settings.config.memory.logs && !said.is_empty() {
-        let (session, paths, at) = (cx.sessions.get(id)?, cx.server.paths.clone(), Timestamp::now());
+        let session = cx.sessions.get(id)?;
+        let paths = cx.server.paths.clone();
+        let at = Timestamp::now();
         let title = format!("{} ({}), {}", session.name, session.agent, session.project().display());
         drop(cx.memory.run(move |_| {
             log::append(&paths, at, &title, &said)
@@ -126,8 +128,8 @@ fn after_task(cx: &mut Context, task: &Task, outcome: &Outcome, said: Option<Str
 }
 
 fn check_context_fill(cx: &mut Context, id: SessionId) -> Result<()> {
-    let (request, limit) =
-        (cx.settings.config.memory.rollover, cx.settings.config.memory.rollover_percent as u64);
+    let request = cx.settings.config.memory.rollover;
+    let limit = cx.settings.config.memory.rollover_percent as u64;
     if cx.sessions.get(id)?.usage.context_fill().is_none_or(|fill| fill < limit)
         || cx.sessions.get(id)?.thread.is_none()
     {

@@ -73,10 +73,8 @@ impl Calls {
     }
 
     pub fn begin(&mut self, number: u64, call: Call, state: &State, classifier: &Arc<Classifier>) {
-        let (server, classifier) = (
-            Server { call: number, turn_began: state.turn_began, ..self.server.clone() },
-            classifier.clone(),
-        );
+        let server = Server { call: number, turn_began: state.turn_began, ..self.server.clone() };
+        let classifier = classifier.clone();
         let broker = self.broker.as_ref().filter(|_| call.purpose == Purpose::Broker).cloned();
         let pushes = state.pushes.clone();
         let Call { purpose, line, .. } = call.clone();
@@ -117,7 +115,8 @@ async fn ask_for_veto(event: &str, server: &Server, classifier: &Arc<Classifier>
         return Ok(hooks::veto(None).to_string());
     };
     server.settings.load_rules().await;
-    let (assessed, (reply, reason)) = (assess::assess(&action, classifier).await, oneshot::channel());
+    let assessed = assess::assess(&action, classifier).await;
+    let (reply, reason) = oneshot::channel();
     let news = News::AboutToRun { call: server.call, action, assessed, reply };
     server.news.send((server.session, news)).await?;
     Ok(hooks::veto(reason.await?).to_string())

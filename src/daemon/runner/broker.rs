@@ -88,8 +88,8 @@ impl Broker {
     pub fn divert(&self, allowed: &AllowedPushes) -> Result<()> {
         let section = |(_, Push { address, is_push_url, .. }): &(_, Push)| {
             // git prints the new address, so that has no login.
-            let (key, shown) =
-                (if *is_push_url { "insteadOf" } else { "pushInsteadOf" }, secrets::scrub(address));
+            let key = if *is_push_url { "insteadOf" } else { "pushInsteadOf" };
+            let shown = secrets::scrub(address);
             format!("[url \"{BROKER_SCHEME}::{shown}\"]\n\t{key} = \"{address}\"\n")
         };
         replace_file(
@@ -139,7 +139,8 @@ impl Broker {
 
     /// The full names of a checkout's branch and of its upstream.
     async fn current_branch(&self, checkout: &Path) -> Result<Vec<String>> {
-        let (git, checkout) = (self.git()?.confined_to(&self.session.workspace), checkout.to_owned());
+        let git = self.git()?.confined_to(&self.session.workspace);
+        let checkout = checkout.to_owned();
         let look = move || {
             let branch = git::branch(&checkout)?;
             let upstream = git.text(&["config", &format!("branch.{branch}.merge")]).ok();
@@ -263,8 +264,8 @@ impl Broker {
         let Session { workspace, .. } = &self.session;
         let program = sandbox::find_program("gh", &self.shell, workspace).context("gh is not installed")?;
         let (folder, git) = (tempfile::tempdir_in(&self.settings.paths.data)?, self.git()?);
-        let (empty, branch) =
-            (git.within(folder.path()), git::branch(workspace).unwrap_or_else(|| "HEAD".into()));
+        let empty = git.within(folder.path());
+        let branch = git::branch(workspace).unwrap_or_else(|| "HEAD".into());
         empty.text(&["init", "--quiet", "--template="])?;
         empty.text(&["symbolic-ref", "HEAD", &format!("refs/heads/{branch}")]).ok();
         let project = git.within(self.session.origin());

@@ -138,7 +138,8 @@ impl Contained {
     }
 
     async fn list_held(&mut self) {
-        let (folder, known) = (self.held.0.clone(), self.held.1.get_or_insert_default().clone());
+        let folder = self.held.0.clone();
+        let known = self.held.1.get_or_insert_default().clone();
         let list = move || {
             let all = Some(Held::list(&folder)).filter(|all| *all != known)?;
             Some((all.iter().map(Held::diff).collect(), all))

@@ -264,8 +264,8 @@ impl Conversation {
             self.state.pushes.0.extend(pushes.into_iter().map(|push| (call.clone(), push)));
             return self.calls.divert(&self.state.pushes).await;
         }
-        let (State { driver, commands, checker, outside, missing, .. }, output) =
-            (&mut self.state, &mut self.draft.output);
+        let State { driver, commands, checker, outside, missing, .. } = &mut self.state;
+        let output = &mut self.draft.output;
         if let Order::Mount(paths) = order {
             if let Some(inside) = &mut self.contained
                 && let Some(mut confinement) = inside.mount(paths).await
@@ -454,7 +454,8 @@ impl Conversation {
 
     async fn finish_step(&mut self, io: &RunnerIo) -> Result<()> {
         let draft = &mut self.draft;
-        let (mut news, reports) = (std::mem::take(&mut draft.news), std::mem::take(&mut draft.reports));
+        let mut news = std::mem::take(&mut draft.news);
+        let reports = std::mem::take(&mut draft.reports);
         let must_be_stored =
             !news.is_empty() || reports.iter().any(|report| !matches!(report, Report::Delta(_)));
         let ends_turn = reports.iter().any(|report| matches!(report, Report::TurnEnded(_)));
@@ -524,7 +525,8 @@ impl Conversation {
         let killed = || Exit { last_words: io.link.stderr(), ..Exit::bare(Exit::KILLED) };
         let exit = exit.unwrap_or_else(killed);
         tracing::info!(status = exit.status, "agent exited");
-        let (State { driver, commands, checker, .. }, mut output) = (&mut self.state, Output::default());
+        let State { driver, commands, checker, .. } = &mut self.state;
+        let mut output = Output::default();
         checker.cancel(commands, &mut output);
         driver.hang_up(&mut output);
         let mut reports = self.tracker.follow(output.reports, &mut HashMap::new(), &io.orders).await;

@@ -112,7 +112,9 @@ impl Launch {
         let (is_attended, is_for_agent) = (*is_attended, self.host.is_some());
         let failed = |reason| move |error: anyhow::Error| Problem::new(reason, format!("{error:#}."));
         let entry = self.profile_entry().map_err(failed(Reason::Settings))?;
-        let (level, spec, place) = (session.sandbox, entry.spec(session.sandbox), self.place());
+        let level = session.sandbox;
+        let spec = entry.spec(session.sandbox);
+        let place = self.place();
         let mut output = Output::default();
         let shell = self.shell.clone().unwrap_or_else(|| {
             let (shell, missing) =
@@ -288,8 +290,9 @@ impl Launch {
                 network.ruled =
                     latest.rules.of(session).unwrap_or_default().into_iter().filter_map(allowed).collect();
             }
-            let (held, journal, logins) =
-                (inside.held.clone(), inside.journal.clone(), inside.logins.clone());
+            let held = inside.held.clone();
+            let journal = inside.journal.clone();
+            let logins = inside.logins.clone();
             launched.sandbox = Some(SandboxFiles { held, journal, logins });
         }
         let facts = LaunchFacts { referred, fully_gated, session_host: None };

@@ -44,7 +44,8 @@ pub async fn inspect(cwd: PathBuf, shell: Environment, server: ServerContext) ->
 }
 
 pub async fn issues(cwd: PathBuf, shell: Environment, server: ServerContext) -> Result<Reply> {
-    let (project, config) = (settings::find_place(&cwd).await?.workspace, server.settings.load().await?);
+    let project = settings::find_place(&cwd).await?.workspace;
+    let config = server.settings.load().await?;
     let all = forge::of_project(project, Arc::new(shell), &config).await?.open_issues().await?;
     Ok(Reply::Offers(all.iter().map(|(number, title)| Offer::new(number.to_string(), title)).collect()))
 }

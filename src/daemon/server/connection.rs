@@ -90,7 +90,8 @@ async fn read(
     cwd: Option<PathBuf>,
     outbox: mpsc::Sender<Response>,
 ) -> Result<()> {
-    let (mut lines, mut viewer) = (LineReader::new(input, limits::FRAME), services.terminals.viewer());
+    let mut lines = LineReader::new(input, limits::FRAME);
+    let mut viewer = services.terminals.viewer();
     if let Some(cwd) = cwd.filter(|_| caller == Caller::Operator && services.stall.borrow().is_none()) {
         services.projects.notice(cwd, Sighting::Passing).await;
     }

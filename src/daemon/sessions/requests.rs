@@ -153,7 +153,8 @@ pub fn handle(cx: &mut Context, session: &SessionRef, op: &SessionOp) -> Result<
 fn set_network(cx: &mut Context, session: &Session, mode: NetworkMode) -> Result<Handled> {
     let Session { id, ref name, .. } = *session;
     mode.check(session.sandbox)?;
-    let (was_open, opens) = (session.network() == NetworkMode::Open, mode == NetworkMode::Open);
+    let was_open = session.network() == NetworkMode::Open;
+    let opens = mode == NetworkMode::Open;
     if was_open && !opens && cx.runs.has(id) {
         ensure!(
             !cx.is_at_work(session) && session.background.is_empty() && !cx.runs.is_attended(id),
@@ -199,7 +200,8 @@ fn reply_with_unreviewed(
 ) -> Handled {
     let folder = cx.server.paths.session_held(session);
     let reply = move |unreviewed: String, _: &mut Context| Ok(Handled::done(sentence.text(unreviewed)));
-    let (departure, runtime) = (cx.runs.departure(session.id), tokio::runtime::Handle::current());
+    let departure = cx.runs.departure(session.id);
+    let runtime = tokio::runtime::Handle::current();
     let look = move || {
         runtime.block_on(first);
         runtime.block_on(departure);

@@ -63,7 +63,8 @@ pub async fn commands_at(
 ) -> Result<ProjectCommands> {
     let is_trusted = agents.iter().any(|agent| agent.trust == Trust::Trusted)
         || opening::trust(place, reader).await? == Some(true);
-    let (chosen, workspace, files) =
-        (preferences(place, reader).await?, place.workspace.clone(), files.to_owned());
+    let chosen = preferences(place, reader).await?;
+    let workspace = place.workspace.clone();
+    let files = files.to_owned();
     spawn_blocking(move || commands(&workspace, &files, &chosen, is_trusted)).await?
 }

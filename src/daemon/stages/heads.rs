@@ -50,8 +50,8 @@ async fn follow(
         return Ok(());
     }
     let inotify = Arc::new(Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK)?);
-    let (source, mut watched) =
-        (descriptors::watched(inotify.as_fd().try_clone_to_owned()?)?, Watched::new());
+    let source = descriptors::watched(inotify.as_fd().try_clone_to_owned()?)?;
+    let mut watched = Watched::new();
     loop {
         let (wanted, own) = (projects.borrow_and_update().clone(), inotify.clone());
         let heads;

@@ -139,8 +139,8 @@ async fn submit(cx: &mut Context, submission: &mut Prepared) -> Result<Handled> 
         cx.change_session(session, |session| session.comments.remove(sent));
     }
     sessions::release(cx, session, submission.environment.clone())?;
-    let (name, mut warnings) =
-        (cx.sessions.get(session)?.name.clone(), std::mem::take(&mut submission.warnings));
+    let name = cx.sessions.get(session)?.name.clone();
+    let mut warnings = std::mem::take(&mut submission.warnings);
     Ok(Handled::Later(Box::new(move |cx| {
         warnings.extend(task.and_then(|task| obstacle(cx, session, task)));
         Ok(Reply::Submitted(Submitted { session, name, task, since, warnings }))

@@ -108,7 +108,10 @@ fn build_prompt(
 
 /// A forge shows no HTML comment and no link definition, so the operator has not read what they say. One in code is shown.
 fn without_hidden_parts(markdown: &str) -> String {
-    let (mut kept, mut end, mut block_end, mut links) = (String::new(), 0, 0, String::new());
+    let mut kept = String::new();
+    let mut end = 0;
+    let mut block_end = 0;
+    let mut links = String::new();
     for (event, range) in Parser::new(markdown).into_offset_iter() {
         // Only link definitions lie between blocks.
         if range.start >= block_end {

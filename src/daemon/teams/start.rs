@@ -49,7 +49,8 @@ pub async fn templates(server: &ServerContext) -> Result<Reply> {
 pub async fn prepare(request: NewTeam, server: &ServerContext) -> Result<Plan> {
     limits::check_prompt(&request.goal)?;
     task_options(&request).check_limits()?;
-    let (config, shell) = (server.settings.load().await?, Arc::new(request.environment.clone()));
+    let config = server.settings.load().await?;
+    let shell = Arc::new(request.environment.clone());
     let (paths, own, name) = (server.paths.clone(), config.clone(), request.template.clone());
     let template = spawn_blocking(move || Template::load(&paths, &own, &name)).await??;
     let is_for = |role: &Role, name: &String| [&role.name, &role.kind].contains(&name);
@@ -84,11 +85,9 @@ pub async fn prepare(request: NewTeam, server: &ServerContext) -> Result<Plan> {
             .or(role.players.first())
             .cloned();
         let Role { sandbox, approvals, is_isolated: isolate, .. } = *role;
-        let (cwd, model, trust) = (
-            request.cwd.clone(),
-            role.model.clone().filter(|_| given.is_none()),
-            request.trust.then_some(true),
-        );
+        let cwd = request.cwd.clone();
+        let model = role.model.clone().filter(|_| given.is_none());
+        let trust = request.trust.then_some(true);
         let decided = async {
             profile.as_ref().and_then(missing).map_or(Ok(()), |why| Err(anyhow::Error::msg(why)))?;
             let session = NewSession {
@@ -177,8 +176,9 @@ pub(super) fn start(teams: &mut Teams, cx: &mut Context, plan: &mut Plan) -> Res
         members.push(Member { role: role.name, session, owes: None });
     }
     let (template, cwd) = (&plan.template, plan.openings[0].place.cwd.clone());
-    let (max_hops, max_turns, goal) =
-        (template.max_hops, template.max_turns, text::one_line(&plan.request.goal, 400));
+    let max_hops = template.max_hops;
+    let max_turns = template.max_turns;
+    let goal = text::one_line(&plan.request.goal, 400);
     let team = Team {
         id,
         name,
@@ -205,8 +205,8 @@ pub(super) fn open_window(cx: &mut Context, team: &Team, preset: Preset) -> Resu
     let members = team.members.iter().map(|member| {
         Ok((Content::Session { session: member.session }, cx.sessions.get(member.session)?.cwd.clone()))
     });
-    let (members, overview) =
-        (members.collect::<Result<_>>()?, (Content::Team { team: team.id }, team.cwd.clone()));
+    let members = members.collect::<Result<_>>()?;
+    let overview = (Content::Team { team: team.id }, team.cwd.clone());
     panes::change(cx, |desktop| desktop.open_window(team.name.clone(), members, preset, overview));
     Ok(())
 }

@@ -73,8 +73,9 @@ fn roster(teams: &Teams, cx: &Context, caller: SessionId) -> Result<String> {
 /// It is read off the loop.
 fn read_diff(teams: &Teams, cx: &mut Context, caller: SessionId, role: &str, reply: ToolReply) {
     let found = teammate(teams, caller, role).and_then(|id| Ok(Session::clone(cx.sessions.get(id)?)));
-    let (paths, shell, runtime) =
-        (cx.server.paths.clone(), cx.sessions.shell_or_own(caller), tokio::runtime::Handle::current());
+    let paths = cx.server.paths.clone();
+    let shell = cx.sessions.shell_or_own(caller);
+    let runtime = tokio::runtime::Handle::current();
     cx.journal.then(move |db| {
         let files = found.and_then(|session| {
             Ok(SessionFiles {
@@ -100,8 +101,9 @@ fn try_together(teams: &Teams, cx: &Context, caller: SessionId, roles: Option<&s
     let all = teams.of(caller).into_iter().flat_map(|team| &team.members).map(|member| member.role.as_str());
     let members: Result<Vec<_>> =
         if is_named { named } else { all.collect() }.into_iter().map(member).collect();
-    let (paths, shell, own) =
-        (cx.server.paths.clone(), cx.sessions.shell_or_own(caller), cx.sessions.get(caller).cloned());
+    let paths = cx.server.paths.clone();
+    let shell = cx.sessions.shell_or_own(caller);
+    let own = cx.sessions.get(caller).cloned();
     let make = move || {
         let mut members = members?;
         members.retain(|(_, one)| {
@@ -133,8 +135,8 @@ fn send_to(
 
 /// A teammate's sandbox may hide a secret from the reader, so such a file is only named.
 fn patch(files: &SessionFiles) -> Result<String> {
-    let (diff, lists) =
-        (diff::run(files, Extent::Session, &Hunks::All, 0)?, Knowledge::only_lists(&files.paths)?);
+    let diff = diff::run(files, Extent::Session, &Hunks::All, 0)?;
+    let lists = Knowledge::only_lists(&files.paths)?;
     let is_secret = |path: &str| lists.holds(ListName::SecretFiles, path);
     let mut patch: String =
         diff.files.items.iter().filter(|file| !is_secret(&file.path)).map(report::changes::patch).collect();

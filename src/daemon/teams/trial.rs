@@ -30,8 +30,8 @@ pub fn make(
     }
     let folders = Vec::from_iter(members.iter().map(|(_, member)| member.workspace.clone()));
     let project = members[0].1.origin().to_owned();
-    let (git, roles) =
-        (project_git(shell, &project)?, Vec::from_iter(members.iter().map(|(role, _)| role.as_str())));
+    let git = project_git(shell, &project)?;
+    let roles = Vec::from_iter(members.iter().map(|(role, _)| role.as_str()));
     let isolation = Isolation { project, branch: format!("pilothouse/{FOLDER}"), from: None };
     let recorder = recorder(paths, git.clone(), &folders)?;
     let start = Start::find(&isolation, Some(&StartPoint::Work(folders)), &paths.checkouts, recorder)

@@ -221,8 +221,8 @@ impl Cloning<'_> {
     /// A checkout is of use without them, so a broken one is left out.
     fn add_remote_branches(&self) {
         let format = "--format=%(refname) %(objectname) %(symref)";
-        let (git, listed) =
-            (self.git(), self.project.text(&["for-each-ref", format, "refs/remotes"]).unwrap_or_default());
+        let git = self.git();
+        let listed = self.project.text(&["for-each-ref", format, "refs/remotes"]).unwrap_or_default();
         let mut plain = Vec::new();
         for line in listed.lines() {
             match Vec::from_iter(line.split(' '))[..] {

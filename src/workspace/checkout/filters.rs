@@ -108,10 +108,8 @@ impl<'a> Filters<'a> {
         for (name, group) in &groups {
             if name == lfs::FILTER {
                 // Its own filter would download what the user has left out, or skip what they have.
-                let (pointers, store) = (
-                    lfs::pointers(self.project, group.iter().map(|entry| &entry.id))?,
-                    lfs::folder(self.project)?,
-                );
+                let pointers = lfs::pointers(self.project, group.iter().map(|entry| &entry.id))?;
+                let store = lfs::folder(self.project)?;
                 for (entry, pointer) in
                     group.iter().filter_map(|entry| Some((entry, pointers.get(&entry.id)?)))
                 {
@@ -143,8 +141,8 @@ impl<'a> Filters<'a> {
     fn run(&self, git: &Git, name: &str, part: &str, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
         let mut attributes = tempfile::NamedTempFile::new()?;
         writeln!(attributes, "* filter={name}")?;
-        let (required, fallback) =
-            (self.requiring(part), format!("core.attributesFile={}", attributes.path().display()));
+        let required = self.requiring(part);
+        let fallback = format!("core.attributesFile={}", attributes.path().display());
         let args = Vec::from_iter(
             required.iter().map(String::as_str).chain(["-c", &fallback]).chain(args.iter().copied()),
         );

@@ -74,8 +74,9 @@ impl Pointer {
         };
         let (Ok(mut source), target) = (open(), to.join(self.place())) else { return Ok(false) };
         std::fs::create_dir_all(target.parent().unwrap_or(to))?;
-        let (mut copy, mut hash, mut piece) =
-            (tempfile::NamedTempFile::new_in(to)?, Sha256::new(), vec![0; limits::MIB]);
+        let mut copy = tempfile::NamedTempFile::new_in(to)?;
+        let mut hash = Sha256::new();
+        let mut piece = vec![0; limits::MIB];
         while let read @ 1.. = source.read(&mut piece)? {
             hash.update(&piece[..read]);
             copy.write_all(&piece[..read])?;

@@ -251,7 +251,8 @@ impl Isolated {
             baseline: BTreeMap::new(),
             pending: None,
         };
-        let (unfinished, outer) = (checkout.folder().join(".unfinished"), checkout.folder().join(OUTER));
+        let unfinished = checkout.folder().join(".unfinished");
+        let outer = checkout.folder().join(OUTER);
         for folder in [&unfinished, &outer] {
             fs::remove_dir_all(folder).ok();
         }

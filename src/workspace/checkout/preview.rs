@@ -132,8 +132,8 @@ impl Preview {
         }));
         let describe = |Difference { path, old, new }: &Difference| {
             let is_submodule = old.iter().chain(new).any(Entry::is_submodule);
-            let (counts, name) =
-                (counts.get(path).filter(|_| !is_submodule), path.to_string_lossy().into_owned());
+            let counts = counts.get(path).filter(|_| !is_submodule);
+            let name = path.to_string_lossy().into_owned();
             let modes = [old, new].map(|entry| entry.as_ref().map(|entry| entry.mode.clone()));
             let note = match modes.each_ref().map(Option::as_deref) {
                 _ if self.conflicts.contains(&name) => Some("conflicts with the project".to_owned()),

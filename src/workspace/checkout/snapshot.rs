@@ -63,7 +63,8 @@ impl Recorder {
 
     /// Brings the checkout's work into the project's objects, under no name.
     pub(super) fn checkout(&self, checkout: &Isolated) -> Result<Snapshot> {
-        let (git, copy) = (&self.git, ClonedRepo::of(checkout, &self.git, &self.placeholders));
+        let git = &self.git;
+        let copy = ClonedRepo::of(checkout, &self.git, &self.placeholders);
         let tips = copy.fetch_head()?;
         let head = tips[0].clone();
         let earlier = checkout.landed.clone().filter(|earlier| git.commit(&earlier.work).is_some());

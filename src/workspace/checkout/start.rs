@@ -90,7 +90,9 @@ impl Start {
         };
         git::check_version(&git)?;
         recorder.git.ensure_identity();
-        let (git, mut start, mut foreign_base) = (&recorder.git, Self::at(&head, &head), None);
+        let git = &recorder.git;
+        let mut start = Self::at(&head, &head);
+        let mut foreign_base = None;
         for folder in folders {
             let parent = Isolated::present(checkouts, folder);
             let (tip, commit) = match &parent {

@@ -62,8 +62,8 @@ impl<'a> ClonedRepo<'a> {
     /// None unless both sides have a repository of their own there.
     pub fn submodule(&self, path: &Path) -> Option<Self> {
         let inside = self.inside.join(path);
-        let (original, own) =
-            (self.checkout.isolation.project.join(&inside), self.checkout.path.join(&inside).join(".git"));
+        let original = self.checkout.isolation.project.join(&inside);
+        let own = self.checkout.path.join(&inside).join(".git");
         let is_own =
             git::common_folder(&own).canonicalize().is_ok_and(|common| common == own && own.is_dir());
         (is_own && original.join(".git").exists()).then(|| Self {
@@ -159,8 +159,8 @@ impl<'a> ClonedRepo<'a> {
     /// A plain file's content, and whether it is a program.
     pub fn read(&self, path: &Path) -> Option<(Vec<u8>, bool)> {
         let facts = self.path().join(path).symlink_metadata().ok().filter(std::fs::Metadata::is_file)?;
-        let (folder, mut content) =
-            (Dir::open_ambient_dir(&self.checkout.path, cap_std::ambient_authority()).ok()?, Vec::new());
+        let folder = Dir::open_ambient_dir(&self.checkout.path, cap_std::ambient_authority()).ok()?;
+        let mut content = Vec::new();
         workspace::open_nonblocking(&folder, self.inside.join(path)).ok()?.read_to_end(&mut content).ok()?;
         Some((content, facts.permissions().mode() & 0o100 != 0))
     }
@@ -180,8 +180,9 @@ impl<'a> ClonedRepo<'a> {
     }
 
     fn compare(&self, commit: &str, cache: Option<&Path>) -> Result<Uncommitted> {
-        let (index, top, source) =
-            (tempfile::tempdir_in(self.checkout.folder())?, self.path(), git::common_path(&self.project)?);
+        let index = tempfile::tempdir_in(self.checkout.folder())?;
+        let top = self.path();
+        let source = git::common_path(&self.project)?;
         let over = |index: &Path| self.project.over(&source, &top, index).without_filters().whole();
         let (scratch, link) = (index.path().join("index"), index.path().join("link"));
         let git = over(&scratch);
@@ -271,7 +272,8 @@ impl<'a> ClonedRepo<'a> {
         uncommitted: &Uncommitted,
         paths: &[&PathBuf],
     ) -> Result<HashMap<PathBuf, String>> {
-        let (mut names, known) = (filters::named(&uncommitted.git, paths)?, Filters::of(&self.project));
+        let mut names = filters::named(&uncommitted.git, paths)?;
+        let known = Filters::of(&self.project);
         names.retain(|_, name| name == lfs::FILTER || known.cleans(name));
         names.extend(
             filters::named(&self.project, paths)?.into_iter().filter(|(_, name)| name != lfs::FILTER),
@@ -281,8 +283,8 @@ impl<'a> ClonedRepo<'a> {
 
     /// The tree of the commit with its loose files.
     pub fn tree(&self, uncommitted: &Uncommitted) -> Result<String> {
-        let (filters, names) =
-            (Filters::of(&self.project), self.filters_of(uncommitted, &Vec::from_iter(&uncommitted.files))?);
+        let filters = Filters::of(&self.project);
+        let names = self.filters_of(uncommitted, &Vec::from_iter(&uncommitted.files))?;
         let (mut plain, mut filtered) = (Vec::new(), Vec::new());
         index::with_paths(
             &uncommitted.git,
@@ -305,10 +307,8 @@ impl<'a> ClonedRepo<'a> {
                     .clean(name, path, &content)
                     .with_context(|| format!("the filter {name} failed on {}", path.display()))
             };
-            let (id, mode) = (
-                old.map_or_else(cleaned, |old| Ok(old.id.clone()))?,
-                if is_program { "100755" } else { "100644" },
-            );
+            let id = old.map_or_else(cleaned, |old| Ok(old.id.clone()))?;
+            let mode = if is_program { "100755" } else { "100644" };
             filtered.push(Entry { path: path.clone(), mode: mode.to_owned(), id, is_skipped: false });
         }
         uncommitted.add(&self.path(), plain).context("what is not committed could not be taken")?;
@@ -360,10 +360,8 @@ impl<'a> ClonedRepo<'a> {
             if let Some(repository) = self.unlanded_repositories(&uncommitted).first() {
                 return Ok(Some(format!("it holds the repository {}", repository.display())));
             }
-            let (filters, names) = (
-                Filters::of(&self.project),
-                self.filters_of(&uncommitted, &Vec::from_iter(&uncommitted.files))?,
-            );
+            let filters = Filters::of(&self.project);
+            let names = self.filters_of(&uncommitted, &Vec::from_iter(&uncommitted.files))?;
             let is_same = |path: &PathBuf| {
                 (!uncommitted.untracked.contains(path)).then_some(())?;
                 let (name, old) = names.get(path).zip(uncommitted.committed.get(path))?;
@@ -456,8 +454,8 @@ fn copy_entry(from: &Dir, to: &Dir, path: &Path) -> Result<Option<FileType>> {
         if kind.is_symlink() {
             to.symlink_contents(from.read_link_contents(path)?, path)?;
         } else {
-            let (mut source, mut copy) =
-                (workspace::open_nonblocking(from, path)?.into_std(), to.create(path)?.into_std());
+            let mut source = workspace::open_nonblocking(from, path)?.into_std();
+            let mut copy = to.create(path)?.into_std();
             std::io::copy(&mut source, &mut copy)?;
             copy.set_permissions(source.metadata()?.permissions())?;
         }

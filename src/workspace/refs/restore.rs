@@ -29,8 +29,9 @@ pub fn compose<'a>(changes: impl IntoIterator<Item = &'a RefChange>) -> Vec<RefC
             Some(last) if last.after == change.before => last.after.clone_from(&change.after),
             // The stashes that others have made or dropped count as if they had been so from the start.
             Some(last) if change.name == STASH => {
-                let (first, left, found) =
-                    (stashes(&last.before), stashes(&last.after), stashes(&change.before));
+                let first = stashes(&last.before);
+                let left = stashes(&last.after);
+                let found = stashes(&change.before);
                 let made = found.iter().filter(|line| !left.contains(line));
                 let kept = first.iter().filter(|line| found.contains(line) || !left.contains(line));
                 (last.before, last.after) = (stack_of(made.chain(kept).copied()), change.after.clone());
@@ -144,7 +145,9 @@ impl<'a> Restoring<'a> {
     }
 
     fn plan_head(&mut self, change: &RefChange, is_spared: &dyn Fn(&str) -> bool) {
-        let (now, (from, left), (to, branch)) = (self.value(HEAD), head(&change.before), head(&change.after));
+        let now = self.value(HEAD);
+        let (from, left) = head(&change.before);
+        let (to, branch) = head(&change.after);
         let place = if branch.is_empty() { short(to) } else { branch.trim_start_matches("refs/heads/") };
         let (action, detail) = match branch.is_empty() {
             false if branch == left || branch == head(&now).1 => return,
@@ -202,7 +205,9 @@ impl<'a> Restoring<'a> {
 
     fn plan_stash(&mut self, change: &RefChange) {
         let value = self.value(STASH);
-        let (now, from, to) = (stashes(&value), stashes(&change.before), stashes(&change.after));
+        let now = stashes(&value);
+        let from = stashes(&change.before);
+        let to = stashes(&change.after);
         let (newer, older): (Vec<&str>, Vec<_>) =
             now.iter().partition(|line| !from.contains(line) && !to.contains(line));
         let mut wanted = newer;

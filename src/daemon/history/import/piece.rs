@@ -68,7 +68,9 @@ pub(super) fn take(cx: &mut Context, piece: Piece, last: Option<SessionId>) -> O
     {
         return None;
     }
-    let (agent, mut usage, ended) = (session.agent.clone(), session.usage, events.last().map(|(at, _)| *at));
+    let agent = session.agent.clone();
+    let mut usage = session.usage;
+    let ended = events.last().map(|(at, _)| *at);
     if is_replacing {
         usage = Usage::default();
         cx.journal.write(Write::ForgetImport(id));

@@ -150,7 +150,8 @@ impl Calls {
     }
 
     pub fn run(&mut self, asked: Asked, processes: Option<HashSet<i32>>) {
-        let (call, may_write) = (asked.pending.since(Timestamp::now()), asked.class > Class::Read);
+        let call = asked.pending.since(Timestamp::now());
+        let may_write = asked.class > Class::Read;
         if may_write || asked.is_command {
             let running = Running::new(if may_write { call.after_a_look() } else { call }, may_write);
             self.running.insert(asked.call, Running { processes, ..running });

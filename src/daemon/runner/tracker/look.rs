@@ -41,10 +41,12 @@ pub fn compare(site: &Site, old: &Snapshot, new: &Snapshot, calls: &RecentCalls)
         return Ok(Seen::default());
     }
     let (changes, is_all) = site.store.between(old, new)?;
-    let (count, mut own, mut uncertain) = (changes.len(), Changes::new(), Changes::new());
+    let count = changes.len();
+    let mut own = Changes::new();
+    let mut uncertain = Changes::new();
     for (path, change) in changes {
-        let (whole, name) =
-            (site.workspace.join(&path), path.file_name().unwrap_or_default().to_string_lossy());
+        let whole = site.workspace.join(&path);
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
         let at = changed_at(&whole, old.at);
         match calls.author(&ObservedChange { path: Some(&whole), name: &name, at, is_shared: false }) {
             Author::Own => drop(own.insert(path.clone(), change)),
