@@ -30,12 +30,12 @@ pub struct Origin {
 pub struct Reader(mpsc::Sender<Batch>, Masker);
 
 impl Reader {
-    /// Each event passes it on its way into the log.
+    /// Masks the secrets in each event on its way into the log.
     pub fn masker(&self) -> &Masker {
         &self.1
     }
 
-    /// A page of a session's events, for what leaves the log. A secret may have become known only since.
+    /// A page of a session's events, masked again, since a secret may have become known after they were stored.
     pub async fn masked_events(&self, session: SessionId, after: Seq) -> Result<Page<Event>> {
         let mut page = self.read(move |db| db.events_after(Some(session), after)).await?;
         page.items.iter_mut().for_each(|event| event.body.each_text(&|text| self.1.mask(text)));
@@ -113,7 +113,7 @@ impl Journal {
         }
     }
 
-    /// It commits nothing.
+    /// A journal that commits nothing.
     #[cfg(test)]
     pub fn detached() -> Self {
         Self::new(mpsc::channel(1).0, Announcer::new(), Seq(0), Vec::new())

@@ -119,7 +119,7 @@ impl Top<'_> {
         )
     }
 
-    /// The same for the scripts of `package.json`.
+    /// The command for the first of `names` that is a script in `package.json`.
     fn script(&self, names: &[&str]) -> Option<String> {
         #[derive(Deserialize)]
         struct Package {

@@ -29,7 +29,7 @@ pub struct Git {
     program: PathBuf,
     folder: PathBuf,
     variables: Environment,
-    /// Each as `-c` takes it.
+    /// git's settings, each as `-c` takes it.
     settings: Vec<String>,
 }
 
@@ -202,7 +202,7 @@ impl Git {
         self.text(&["merge-base", "--is-ancestor", from, commit]).is_ok()
     }
 
-    /// What it prints, without the last line break.
+    /// Runs git, and gives what it prints, without the last line break.
     pub fn text(&self, args: &[&str]) -> Result<String> {
         Ok(String::from_utf8_lossy(&succeed(&mut self.command(args))?).trim_end().to_owned())
     }
@@ -224,14 +224,14 @@ impl Git {
         check(&command, output?).map(drop)
     }
 
-    /// What it prints when it is given these lines.
+    /// Runs git with these lines as its input, and gives what it prints.
     pub fn given(&self, args: &[&str], lines: impl IntoIterator<Item: Display>) -> Result<String> {
         let said =
             self.fed(args, |input| Ok(lines.into_iter().try_for_each(|line| writeln!(input, "{line}"))?))?;
         Ok(String::from_utf8_lossy(&said).trim_end().to_owned())
     }
 
-    /// `write` gives its input, while its output is read.
+    /// Runs git with the input that `write` gives, and reads its output meanwhile.
     pub fn fed(&self, args: &[&str], write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<Vec<u8>> {
         let mut command = self.command(args);
         let mut child = command
@@ -254,7 +254,7 @@ impl Git {
     }
 }
 
-/// Those of a list that was printed with `-z`.
+/// The entries of a list that git has printed with `-z`.
 pub fn names(listed: &[u8]) -> impl Iterator<Item = &[u8]> {
     listed.split(|&byte| byte == 0).filter(|name| !name.is_empty())
 }
@@ -301,20 +301,20 @@ pub fn check_version(git: &Git) -> Result<()> {
     Ok(())
 }
 
-/// The one that a checkout is on, if any, without running git.
+/// The branch that a checkout is on, if any, without running git.
 pub fn branch(checkout: &Path) -> Option<String> {
     let head = String::from_utf8(read_start(&folder_of(checkout)?.join("HEAD"), limits::PATH).ok()?).ok()?;
     Some(text::one_line(head.strip_prefix("ref: refs/heads/")?, 200))
 }
 
-/// The one that a git folder shares with other worktrees.
+/// The git folder that `own` shares with other worktrees.
 pub fn common_folder(own: &Path) -> PathBuf {
     own.join(OsStr::from_bytes(
         read_start(&own.join("commondir"), limits::PATH).unwrap_or_default().trim_ascii(),
     ))
 }
 
-/// Where the settings of a checkout lie, with links resolved.
+/// A checkout's own git folder, with links resolved.
 pub fn folder_of(checkout: &Path) -> Option<PathBuf> {
     let entry = checkout.join(".git").canonicalize().ok()?;
     if entry.is_dir() {

@@ -4,7 +4,7 @@ use std::{ops::RangeInclusive, time::Duration};
 
 use anyhow::{Context, Result};
 
-/// After this, a diff is still right, but may be longer than it need be.
+/// After this timeout a diff is still right, but may be longer than it need be.
 const TIMEOUT: Duration = Duration::from_millis(500);
 const MERGED_BYTES: usize = 512 * crate::model::limits::KIB;
 
@@ -13,7 +13,7 @@ fn lines(text: &str) -> Vec<&str> {
     text.split_inclusive('\n').collect()
 }
 
-/// Unified, without file headers.
+/// A unified diff, without file headers.
 pub fn between(old: &str, new: &str) -> String {
     similar::TextDiff::configure()
         .timeout(TIMEOUT)
@@ -74,7 +74,7 @@ impl<'a> Hunk<'a> {
         all
     }
 
-    /// Those of the new file, with the unchanged ones around the change.
+    /// The hunk's lines in the new file, with the unchanged ones around the change.
     pub fn span(&self) -> RangeInclusive<usize> {
         self.new_start..=self.new_start + self.new.len().saturating_sub(1)
     }

@@ -10,7 +10,8 @@ use nix::sys::statfs::{OVERLAYFS_SUPER_MAGIC, statfs};
 use super::{git, read_start};
 use crate::model::{FolderId, limits};
 
-/// None if it is no folder, or its file system cannot tell one folder from a later one.
+/// What identifies a folder across a rename. None if it is no folder, or its file system cannot tell one
+/// folder from a later one.
 pub fn of(folder: &Path) -> Option<FolderId> {
     let facts = folder.symlink_metadata().ok().filter(std::fs::Metadata::is_dir)?;
     // An overlay makes a folder anew when something in it is first written.

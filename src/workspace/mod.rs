@@ -39,7 +39,7 @@ impl Place {
         Ok(Self::imagine(&cwd))
     }
 
-    /// The same for a folder that need not exist.
+    /// Like [`Self::find`], for a folder that need not exist.
     pub fn imagine(folder: &Path) -> Self {
         let cwd = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
         let workspace =

@@ -9,7 +9,7 @@ use crate::{config::TomlFile, model::limits};
 
 pub const PROJECT_FILE: &str = ".pilothouse.toml";
 
-/// Its commands run only in a trusted project.
+/// The commands in this file run only in a trusted project.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct ProjectFile {

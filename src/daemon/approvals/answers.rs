@@ -22,7 +22,7 @@ pub fn answer(cx: &mut Context, id: ApprovalId, answer: &Answer, decider: Decide
     let Asked { approval, asker, .. } = cx.area::<Approvals>().get(id)?;
     let session = approval.session;
     match (asker, answer) {
-        // The same answer may be on its way already.
+        // A job may be carrying out the same answer already.
         (Asker::Review(_), _) if cx.is_held(session) => Ok(Handled::Wait(Wait::Job(session))),
         (Asker::Review(held), Answer::Allow | Answer::Deny { .. }) => {
             review::conclude(cx, approval, held.clone(), answer.clone(), decider)
@@ -88,7 +88,7 @@ pub fn answer_alike(
     Ok(Handled::done(format!("{}: {}", text::some_of(&ids), given.resolution())))
 }
 
-/// Gives a sentence about it.
+/// Settles a request, and gives the sentence that confirms the answer.
 pub fn answer_as(cx: &mut Context, decider: Decider, id: ApprovalId, answer: &Answer) -> Result<String> {
     let asked = cx.with(|inbox: &mut Approvals, _| inbox.take(id, answer))?;
     let sentence =

@@ -1,4 +1,5 @@
-//! Connections before the policy, in the audit log, and on cards. One card serves all that wait for one place.
+//! Weighs connections against the policy, logs the decisions, and raises cards. One card serves all that wait
+//! for one place.
 
 use anyhow::Result;
 
@@ -24,7 +25,7 @@ const UNATTENDED: &str = "this session runs unattended, and no rule allows that 
 pub fn weigh(cx: &Context, session: &Session, connection: &Connection) -> Verdict {
     match session.network {
         NetworkMode::None => return Verdict::Deny(Decider::Pilothouse, ONLY_PROVIDER.to_owned()),
-        // Its sandbox was built before the mode was changed.
+        // The session's sandbox was built before its network was opened, and so still asks.
         NetworkMode::Open => return Verdict::Allow(Decider::Pilothouse),
         NetworkMode::Ask => {}
     }

@@ -46,7 +46,7 @@ pub(super) fn request(
         Subject::Action(Action::Command { cwd: Some(cwd), .. }) => session.cwd.join(cwd),
         _ => session.cwd.clone(),
     };
-    // What goes unasked for its class has been looked at by nobody, and so opens no host.
+    // Nobody has looked at a command that the mode lets pass, so such a command opens no host.
     let is_weighed = |class| class > session.approvals.tolerates() && session.network() == NetworkMode::Ask;
     let mut hosts = Vec::new();
     for (_, host) in
@@ -79,7 +79,8 @@ pub(super) fn request(
     Ok(Asked { approval, origin, asker, assessed })
 }
 
-/// Only a deny rule counts here. All else is decided when the agent asks, or by a rule of its own.
+/// Why a deny rule forbids a command that a hook reports, if one does. All else is decided when the agent
+/// asks, or by a rule of the agent's own.
 pub fn veto(
     cx: &mut Context,
     id: SessionId,
@@ -178,7 +179,7 @@ pub(super) fn settle(cx: &mut Context, asked: Asked, answer: Answer, decider: De
     let pushes = Vec::from_iter(
         assessed.iter().flat_map(|all| &all.assessment.findings).flat_map(|one| one.pushes.clone()),
     );
-    // A mode has looked at no push, so it lends no login.
+    // Nobody has looked at a push that only the mode allows, so it does not get the user's login.
     let may_push = answer == Answer::Allow
         && decider != Decider::Mode
         && cx.sessions.get(origin.session)?.network() != NetworkMode::None;
@@ -221,7 +222,7 @@ pub(super) fn settle(cx: &mut Context, asked: Asked, answer: Answer, decider: De
     Ok(())
 }
 
-/// For an agent that has asked without waiting.
+/// The prompt that brings an answer to an agent that has asked without waiting.
 fn replies_as_prompt(asked: &Subject, answer: &Answer) -> Option<String> {
     Some(match (asked, answer) {
         (Subject::Questions(questions), Answer::Replies(replies)) => {

@@ -30,7 +30,7 @@ use crate::{
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub enum Asker {
     Agent(AskId),
-    /// The sandbox has set these aside.
+    /// Changes that the sandbox has set aside for review.
     Review(Vec<Held>),
     /// An action has failed for want of a mount.
     Mount,
@@ -52,7 +52,7 @@ pub struct Asked {
 }
 
 pub struct Approvals {
-    /// Those that nobody is left to get the answer to.
+    /// Requests whose agent has not outlived the last daemon.
     pub(super) left_over: Vec<Approval>,
     pending: BTreeMap<ApprovalId, Asked>,
     /// The mounts that each session's cards have offered.
@@ -61,7 +61,7 @@ pub struct Approvals {
 }
 
 impl Approvals {
-    /// A request waits on, unless it is that of an agent which has gone.
+    /// Stored requests keep waiting, except those of an agent that has gone.
     pub fn restore(db: &Db, runs: &Runs) -> Result<Self> {
         let last_id = db.counters()?.approval;
         let mut inbox =
@@ -95,7 +95,7 @@ impl Approvals {
         self.pending.values().filter(|asked| asked.origin.session == session).filter_map(action).collect()
     }
 
-    /// For a request that was restored. Gives its id if it still waits.
+    /// Gives a restored request its assessment again. Returns its id if it still waits.
     pub fn assess(&mut self, session: SessionId, ask: AskId, assessed: Assessed) -> Option<ApprovalId> {
         let asker = Asker::Agent(ask);
         let asked = self
@@ -118,7 +118,7 @@ impl Approvals {
         self.pending.values().map(|pending| &pending.approval)
     }
 
-    /// The oldest that the session's agent waits for, or else the oldest for which one of its programs does.
+    /// The request that blocks the session: its agent's oldest, or else the oldest for a connection.
     pub fn blocking(&self, session: SessionId) -> Option<&Approval> {
         let own = self.pending.values().filter(|asked| asked.origin.session == session);
         let of_agent = own.clone().find(|asked| matches!(asked.asker, Asker::Agent(_)));

@@ -52,7 +52,7 @@ impl Area for Approvals {
                     review::renew(cx, id)?;
                 }
             }
-            // Otherwise a budget has just cut the turn.
+            // If the run is ending, a budget has just cut the turn, and nobody needs to be asked.
             Notification::Asked { session, ask, call, subject } if !cx.runs.is_ending(*session) => {
                 gate::admit(self, cx, *session, ask, call.clone(), subject.clone())?
             }

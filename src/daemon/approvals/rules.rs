@@ -90,7 +90,7 @@ async fn own_rules(cwd: PathBuf, shell: Environment, server: &ServerContext) -> 
     Ok(spawn_blocking(gather).await?)
 }
 
-/// Of the agents' own rules, only those that are not saved yet.
+/// All saved rules, with those of the agents' own that are not saved yet.
 fn rulebook(cx: &Context, mut own: OwnRules) -> Result<Rulebook> {
     let of_sessions = cx.sessions.iter().flat_map(|session| &session.rules);
     let rules = Vec::from_iter(cx.settings.rules.all()?.iter().chain(of_sessions).cloned());
@@ -148,7 +148,7 @@ fn remove(
     Ok(change(cx, Vec::new(), found, |_| Ok(done)))
 }
 
-/// `then` gives the reply's sentence, once the rules hold.
+/// Saves a change of the rules. `then` words the reply once they are in force.
 pub(super) fn change(
     cx: &Context,
     add: Vec<Rule>,

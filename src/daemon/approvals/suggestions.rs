@@ -12,7 +12,8 @@ const MOST: usize = 5;
 /// One question is no habit.
 const LEAST_QUESTIONS: usize = 2;
 
-/// Each counts only the questions that those before it leave. No rule is suggested whose like the operator has denied.
+/// Picks the best rules in turn, each for the questions that earlier picks leave. A pattern that the operator
+/// has denied is never suggested.
 pub fn suggest(decisions: &[Decision], saved: &[Rule], now: Timestamp) -> Vec<Suggestion> {
     let recent = decisions.iter().filter(|one| now.duration_since(one.at) <= LATELY);
     let (allowed, denied): (Vec<_>, Vec<_>) = recent.partition(|one| one.resolution == Resolution::Allowed);

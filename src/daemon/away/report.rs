@@ -54,7 +54,7 @@ pub struct Draft {
 }
 
 impl Draft {
-    /// `away` has what waits.
+    /// Adds the ended tasks and the denials to `away`, which already has what still waits.
     pub fn read(mut away: Away, db: &Db, paths: &Paths, shell: &Environment) -> Result<Self> {
         let since = away.since.unwrap_or_default();
         let (mut tasks_with_changes, mut sessions, mut counts) =
@@ -108,7 +108,7 @@ impl Draft {
         Ok(Self { away, tasks_with_changes, sessions })
     }
 
-    /// Reads checkpoints. A task whose own are gone is listed without changes.
+    /// Adds each task's changes. A task whose checkpoints are gone is listed without any.
     pub fn with_changes(mut self) -> Away {
         for item in self
             .away

@@ -36,7 +36,7 @@ pub(super) async fn deliver(cx: &mut Context, delivery: &mut Delivery) -> Result
     let Delivery { inbound, record, action } = delivery;
     let thread = &inbound.via.thread;
     let is_direct = inbound.via.thread.channel == Channel::Http;
-    // It stays in the inbox for the next daemon.
+    // While the daemon stops, the message stays in the inbox for the next one.
     cx.check_open()?;
     if let Some(session) = session_of(cx, thread).filter(|session| cx.runs.is_ending(*session)) {
         return Ok(Handled::Wait(Wait::Exit(session)));
@@ -61,7 +61,7 @@ pub(super) async fn deliver(cx: &mut Context, delivery: &mut Delivery) -> Result
     Ok(Handled::done(String::new()))
 }
 
-/// Until this is written, the message is brought again.
+/// The mark that a message is handled. Until it is written, the message is dispatched again.
 pub(super) fn handled(Inbound { via, .. }: &Inbound) -> Write {
     Write::Chat(ChatWrite::Handled(via.thread.channel, via.message.clone()))
 }
@@ -118,7 +118,7 @@ async fn run_action(cx: &mut Context, action: ChatAction, inbound: &Inbound) -> 
     }))
 }
 
-/// Of the thread's session and those that it has left, the ones with a turn or a queue.
+/// The thread's current and former sessions that have a turn or queued tasks.
 fn with_work(cx: &Context, thread: &ChatThread) -> Vec<SessionId> {
     let own = cx.sessions.iter().filter(|session| session.listens_to(thread));
     own.filter(|session| session.state.is_busy() || cx.queue.head(session.id).is_some())
@@ -189,7 +189,7 @@ fn bind(cx: &mut Context, session: Option<SessionId>, thread: &ChatThread) {
     let team = cx.sessions.get(id).ok().and_then(|session| session.team);
     let reached = cx.sessions.iter().filter(|other| other.id == id || team.is_some() && other.team == team);
     for member in Vec::from_iter(reached.filter(|member| !member.has_had_chat).map(|member| member.id)) {
-        // Its memory tools have to learn of it.
+        // A new process is needed, so that its memory tools mark their entries as coming from a chat.
         cx.runs.renew(member, Renewal::Required);
         cx.change_session(member, |session| session.has_had_chat = true);
     }
@@ -250,7 +250,7 @@ fn waiting_line(cx: &Context, id: SessionId, channel: Channel) -> String {
     .unwrap_or_default()
 }
 
-/// With all that is queued, or the next message would set that off.
+/// Also cancels the queued tasks, or the next message would start them.
 fn stop_from_chat(cx: &mut Context, sessions: &[SessionId]) -> String {
     let tasks = sessions.iter().flat_map(|id| cx.queue.of(*id));
     let queued = Vec::from_iter(tasks.filter(|task| task.state == TaskState::Queued).map(|task| task.id));
@@ -321,6 +321,6 @@ fn answer_from_chat(
     }
     let decider = Decider::Chat { channel: thread.channel, sender: inbound.via.sender.clone() };
     let sentence = approvals::answer_as(cx, decider, id, &answer)?;
-    // A card shows it by itself, and WeChat allows only a few messages.
+    // Only HTTP gets a confirmation: a card shows the answer by itself, and WeChat allows only a few messages.
     Ok(if thread.channel == Channel::Http { sentence } else { String::new() })
 }

@@ -13,7 +13,7 @@ use crate::{
     workspace,
 };
 
-/// In a session's folder, where its sandbox can read them.
+/// The folder for a chat's files. It lies in the workspace, so that the sandbox can read them.
 const FILES: &str = ".pilothouse-files";
 const DOWNLOAD_TRIES: u32 = 4;
 
@@ -59,7 +59,7 @@ async fn fetch(file: &RemoteFile, adapter: Option<&dyn Adapter>) -> Result<Vec<u
     }
 }
 
-/// One part of a path, which no shell or agent takes for more than a name.
+/// Reduces a name to one path component that means nothing special to a shell or an agent.
 pub fn plain_name(name: &str) -> String {
     let last = name.rsplit(['/', '\\']).next().unwrap_or_default();
     let plain: String = last
@@ -71,7 +71,7 @@ pub fn plain_name(name: &str) -> String {
     if end.is_empty() { "file" } else { end }.to_owned()
 }
 
-/// An agent may have made links there, and none is followed out of the folder.
+/// Saves a file in the workspace. An agent may have made links there, so none is followed out of it.
 fn keep(workspace: &Path, name: &str, bytes: &[u8]) -> std::io::Result<PathBuf> {
     let root = Dir::open_ambient_dir(workspace, ambient_authority())?;
     let own = Path::new(FILES).join(&uuid::Uuid::new_v4().simple().to_string()[..8]);

@@ -38,9 +38,9 @@ struct TurnCard {
     steps: VecDeque<(CallId, char, String)>,
     /// The one request that the thread has been shown.
     asked: Option<ApprovalId>,
-    /// What the card says of it.
+    /// The card's text about that request.
     request: String,
-    /// Its last message.
+    /// The text and the buttons that were last posted.
     shown: Option<(String, Option<ApprovalId>)>,
 }
 
@@ -108,7 +108,7 @@ impl Cards {
         cx.journal.then(move |_| channels.wake_sender(channel));
     }
 
-    /// Whatever an agent has written in `text` is defused already.
+    /// The caller must have defused whatever an agent has written in `text`.
     pub(super) fn post_to(&self, cx: &mut Context, thread: &ChatThread, text: &str) {
         self.post_pieces(cx, thread, text, None);
     }
@@ -118,7 +118,7 @@ impl Cards {
         self.post_styled(cx, thread, &Styled::plain(text), shows);
     }
 
-    /// It is masked and defused already.
+    /// `whole` must be masked and defused already.
     fn post_styled(&self, cx: &mut Context, thread: &ChatThread, whole: &Styled, shows: Option<ApprovalId>) {
         let (pieces, most) = (pieces(&whole.text, thread.channel), thread.channel.room().1);
         for (number, piece) in (1..).zip(&pieces).take(most).filter(|_| thread.channel != Channel::Http) {
@@ -137,7 +137,7 @@ impl Cards {
         }
     }
 
-    /// An agent's last message, and then the files that it names.
+    /// Posts an agent's last message, and then the files that it names.
     fn post_answer(&self, cx: &mut Context, thread: &ChatThread, answer: &str, session: SessionId) {
         let (markdown, paths) = uploads::split(answer);
         let masked = |text: &str| cx.journal.masker().masked(text.to_owned());
@@ -168,7 +168,7 @@ impl Cards {
             .filter(|_| task.is_none_or(|task| task.sequel.is_none()))
     }
 
-    /// Comes after each step of a session.
+    /// Brings the session's card and typing indicator up to date, after each of its steps.
     pub(super) fn refresh(&mut self, cx: &mut Context, id: SessionId) -> Result<()> {
         let session = cx.sessions.get(id)?.clone();
         let (state, task) = (session.state, cx.running_task(id));
@@ -239,7 +239,7 @@ impl Cards {
                     .for_each(|text| self.post_pieces(cx, &live.thread, text, live.asked)),
             };
         }
-        // A change rings no phone, so a request gets a new card.
+        // Editing a message notifies nobody, so a request gets a new card.
         self.post_last(cx, live, name, "goes on below");
         (live.id, live.shown) = (Uuid::new_v4(), None);
         if !live.show_request(approval, name) {
@@ -288,7 +288,7 @@ impl Cards {
                 steps: VecDeque::new(),
                 asked: waiting.as_ref().map(|approval| approval.id),
                 request: String::new(),
-                // It differs from any text, so the card is brought up to date.
+                // The empty text differs from any real one, so the next refresh updates the card.
                 shown: card.map(|_| (String::new(), None)),
                 thread,
             };
@@ -349,7 +349,7 @@ impl Cards {
                     false => told,
                 }
             }
-            // Whoever has stopped it knows.
+            // The task was stopped or cancelled, and whoever did that needs no message.
             _ if *outcome != Outcome::Done => return Ok(()),
             (_, Some(said)) => {
                 let answer = if is_its_own { said.to_owned() } else { format!("{}:\n{said}", session.name) };
@@ -387,7 +387,8 @@ impl TurnCard {
     }
 }
 
-/// What the session waits for. Unlike events, a request is kept as it is, for the card in the cockpit.
+/// The request that blocks the session, with secrets masked. Unlike events, requests are stored unmasked, for
+/// the cockpit's card.
 fn masked_request(cx: &Context, id: SessionId) -> Option<Approval> {
     let mut approval = cx.area::<Approvals>().blocking(id)?.clone();
     approval.each_text(&|text| cx.journal.masker().mask(text));

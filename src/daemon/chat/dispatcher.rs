@@ -33,13 +33,13 @@ use crate::{
     workspace::Place,
 };
 
-/// Each may hold the files of one message in memory.
+/// Bounds the memory, since each thread may hold the files of one message.
 const THREADS_AT_ONCE: usize = 8;
 
 /// A message, with all that needs a disk or a network done.
 pub struct Delivery {
     pub inbound: Inbound,
-    /// As it is from now on.
+    /// The thread's record, with the changes that this message makes.
     pub record: ThreadRecord,
     /// An error is what the sender is told.
     pub action: Result<ChatAction>,
@@ -80,7 +80,7 @@ pub(super) async fn run(adapter: Arc<dyn Adapter>, channel_state: Arc<ChannelSta
         async move {
             let (thread, handled) = (inbound.via.thread.clone(), actions::handled(&inbound));
             take(inbound, Some(&*adapter), &channel_state, &server).await?;
-            // The loop has marked it too, unless it knew the message from before.
+            // The loop marks a message as handled too, but not one that it knows from before.
             server.reader.commit(vec![handled]).await.map(|()| thread)
         }
     };
@@ -199,7 +199,7 @@ impl Incoming<'_> {
         reach::check(session, &self.settings.roots, self.server).await
     }
 
-    /// The thread's own session, or if that has not stopped short, the latest that it has left and that has.
+    /// Resumes the thread's own session if that was cut short, and otherwise the latest former one that was.
     async fn resume(&self) -> Result<ChatAction> {
         let all = self.server.reader.read(|db| db.all_sessions()).await?;
         let thread = &self.inbound.via.thread;
@@ -250,7 +250,7 @@ impl Incoming<'_> {
         all
     }
 
-    /// Those of them that are installed, in words.
+    /// The names of the channel's agents that are installed.
     async fn choices(&self) -> Result<String> {
         let agents = self.agents();
         let config = self.config.clone();

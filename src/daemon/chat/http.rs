@@ -89,7 +89,7 @@ fn refuse<T>(status: StatusCode, cause: impl ToString) -> Result<T, Refusal> {
 #[derive(Clone)]
 struct Bearer {
     settings: Arc<ChannelSettings>,
-    /// With links resolved.
+    /// The channel's roots, with links resolved.
     roots: Arc<[PathBuf]>,
     is_stale: bool,
 }
@@ -142,7 +142,7 @@ pub async fn serve(address: SocketAddr, channel_state: Arc<ChannelState>, daemon
 }
 
 impl Server {
-    /// By the settings as they are now, since a connection can outlast its token.
+    /// Checks a token against the current settings, since a connection can outlast its token.
     async fn bearer(&self, shown: &str) -> Option<Bearer> {
         let current = self.channel_state.current(&self.daemon).await;
         let settings = current.settings?;
@@ -180,7 +180,7 @@ async fn authenticate(
     Ok(next.run(request).await)
 }
 
-/// Whatever its content type says, which a webhook's seldom does.
+/// Reads the body as JSON whatever its content type, which webhooks seldom set right.
 fn read<T: DeserializeOwned>(body: Result<Bytes, BytesRejection>) -> Result<T, Refusal> {
     let body = body.or_else(|rejection| refuse(rejection.status(), rejection.body_text()))?;
     serde_json::from_slice(&body)

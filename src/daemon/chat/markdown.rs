@@ -105,7 +105,7 @@ impl Styled {
         }
     }
 
-    /// It comes last, since taking the markup out can bring a sign and a word together.
+    /// Defusing comes last, since taking the markup out can bring a sign and a word together.
     fn defused(mut self) -> Self {
         let places = Vec::from_iter(live_signs(&self.text));
         let moved = |at: usize| at + places.partition_point(|place| *place <= at) * JOINER.len_utf8();

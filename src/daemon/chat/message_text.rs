@@ -3,7 +3,7 @@
 use super::commands;
 use crate::model::{chat::Channel, text};
 
-/// It is not seen, and keeps a service from taking the word for a mention or a command.
+/// An invisible character that keeps a service from taking a word for a mention or a command.
 pub const JOINER: char = '\u{2060}';
 pub const BROKEN_SETTINGS: &str =
     "the settings have a mistake, so nobody's rights are known; `pilothouse doctor` names it";
@@ -14,7 +14,8 @@ pub fn flooded(most: usize) -> String {
     )
 }
 
-/// For all text that an agent had a hand in: no word of it mentions someone, or can be tapped as one of our commands.
+/// Makes sure that no word mentions someone, or can be tapped as one of our commands. All text from an agent
+/// must pass it.
 pub fn defuse(text: &str) -> String {
     let text = text::visible(text);
     let mut safe = String::new();
@@ -39,7 +40,7 @@ pub fn live_signs(text: &str) -> impl Iterator<Item = usize> {
     })
 }
 
-/// Each fits into one message, and ends with a line where it can.
+/// Splits a text into messages, at a line break where it can.
 pub fn pieces(mut text: &str, channel: Channel) -> Vec<&str> {
     let mut pieces = Vec::new();
     while !text.is_empty() {

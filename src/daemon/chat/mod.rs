@@ -49,7 +49,7 @@ use crate::{
 
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
-/// Mending it in the settings ends this at once.
+/// The pause after a refused login. Mending the settings ends it at once.
 const AFTER_BAD_LOGIN: Duration = Duration::from_secs(3600);
 
 /// How long to wait after so many faults in a row.
@@ -98,14 +98,14 @@ struct ChannelState {
     channel: Channel,
     /// All channels, whose counts change with this one's condition.
     all: Weak<Shared>,
-    /// As they were last read without a mistake.
+    /// The settings as they were last read without a mistake.
     config: Mutex<Arc<Config>>,
     condition: watch::Sender<ChannelHealth>,
     /// The threads for which an agent works.
     busy: watch::Sender<BTreeSet<ChatThread>>,
     inbox_has_more: Notify,
     outbox_has_more: Notify,
-    /// Held from a message's start until it is struck off, since one that is cut in between goes out twice.
+    /// Held from sending a message until it leaves the outbox, since a restart in between would send it twice.
     sending: tokio::sync::Mutex<()>,
     /// The threads whose user has written since the sender last looked.
     heard_from: Mutex<BTreeSet<ChatThread>>,
@@ -118,7 +118,7 @@ struct Current {
     config: Arc<Config>,
     /// None if the channel was turned off.
     settings: Option<ChannelSettings>,
-    /// They have a mistake, so these are the earlier ones, and may give a right that is gone.
+    /// The settings file has a mistake, so these are earlier settings, and may give a right that is gone.
     is_stale: bool,
 }
 
@@ -157,7 +157,7 @@ pub struct Channels(Arc<Shared>);
 
 struct Shared {
     running: Mutex<BTreeMap<Channel, Running>>,
-    /// One change of the set at a time.
+    /// Lets only one caller at a time start and stop channels.
     turn: tokio::sync::Mutex<()>,
     announcer: Announcer,
 }
@@ -242,7 +242,7 @@ impl Channels {
         }
     }
 
-    /// Their tasks would keep the daemon alive.
+    /// Ends all channels, whose tasks would keep the daemon alive.
     pub fn stop(&self) {
         lock(&self.0.running).clear();
     }

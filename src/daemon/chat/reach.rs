@@ -12,7 +12,8 @@ use crate::{
     workspace::Place,
 };
 
-/// With links resolved. A sandbox lets an agent write all of a repository, so that must lie within a root too.
+/// Refuses a folder outside the roots, with links resolved. A sandbox lets an agent write all of a
+/// repository, so that must lie within a root too.
 pub fn confine(folder: &Path, roots: &[PathBuf]) -> Result<Place> {
     let is_allowed =
         |path: &Path| roots.iter().any(|root| root.canonicalize().is_ok_and(|root| path.starts_with(root)));
@@ -28,7 +29,8 @@ pub fn confine(folder: &Path, roots: &[PathBuf]) -> Result<Place> {
     Ok(place)
 }
 
-/// Whether the channel may say anything to its agent, which can pass that on to each teammate.
+/// Refuses a session that the channel may not write to. Its teammates count too, since its agent can pass
+/// anything on.
 pub async fn check(id: SessionId, roots: &[PathBuf], server: &ServerContext) -> Result<()> {
     let members = server.reader.read(move |db| {
         let session = db.session(id)?.with_context(|| format!("{id} has been removed"))?;

@@ -22,7 +22,7 @@ use crate::{
 };
 
 const STRANGERS: usize = 20;
-/// All strangers together are answered so often in an hour.
+/// The most replies in an hour to all strangers together.
 const STRANGERS_ANSWERED: usize = 20;
 const HOUR: SignedDuration = SignedDuration::from_hours(1);
 const MINUTE: SignedDuration = SignedDuration::from_mins(1);
@@ -43,7 +43,7 @@ impl RateWindow {
 #[derive(Default)]
 struct SenderRates {
     messages: RateWindow,
-    /// Counted apart, so that a flood can still be stopped.
+    /// Stops and answers are counted apart, so that they still get through during a flood.
     urgent: RateWindow,
     warnings: RateWindow,
 }
@@ -64,7 +64,7 @@ impl MessageReceiver {
         Self { channel_state, server, senders: Mutex::default(), strangers: Mutex::default() }
     }
 
-    /// Nothing of what they have written is kept. Gives what they are told, if anything.
+    /// Notes a stranger without keeping their message. Gives the reply to them, if they get one.
     fn turn_away(&self, inbound: &Inbound) -> Option<String> {
         let id = label(&inbound.via.sender);
         let now = Timestamp::now();
@@ -87,7 +87,7 @@ impl MessageReceiver {
             .then(|| format!("Your id is {id}"))
     }
 
-    /// What is to be written for it.
+    /// Decides what is stored for a message: the message itself, a refusal to send, or nothing.
     async fn judge(&self, mut inbound: Inbound) -> Result<Option<ChatWrite>> {
         let (channel, via, text) = (self.channel_state.channel, inbound.via.clone(), inbound.text.clone());
         let (kind, command) = (inbound.kind, ChatCommand::parse(&text, channel).ok());
@@ -120,14 +120,14 @@ impl MessageReceiver {
         let is_urgent =
             command.is_some_and(|command| command == ChatCommand::Stop || command.answers_a_request());
         let rate = if is_urgent { &mut habits.urgent } else { &mut habits.messages };
-        // By when they were written, since all that waited during an outage comes at once.
+        // Messages count by when they were written, since all that waited during an outage come at once.
         if !rate.admits(inbound.sent_at, most, MINUTE) {
             return Ok(habits
                 .warnings
                 .admits(inbound.sent_at, 1, MINUTE)
                 .then(|| reply(message_text::flooded(most))));
         }
-        // It is refused later, and once. Until then it is enough to know that it is too long.
+        // The dispatcher refuses what is too long, so only enough is stored to show that it is.
         inbound.text = inbound.text.chars().take(limits::CHAT_MESSAGE + 1).collect();
         inbound.quote = inbound.quote.map(|quote| quote.chars().take(limits::CHAT_MESSAGE).collect());
         inbound.name = label(&inbound.name);

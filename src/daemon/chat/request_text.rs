@@ -3,7 +3,8 @@
 use super::message_text::{defuse, pieces};
 use crate::model::{Action, Approval, Choice, Question, Subject, chat::Channel, text};
 
-/// All of it, since nobody should allow what they have not seen. Each line of the agent's is set off.
+/// The whole request, since nobody should allow what they have not seen. Each line of the agent's is marked
+/// as a quote.
 pub fn request(approval: &Approval) -> String {
     let whole = match &approval.subject {
         Subject::Action(Action::Edit { files }) => {

@@ -27,7 +27,7 @@ use crate::{
 
 /// A held thread is tried again after this, if its user has not written by then.
 const HOLD: Duration = Duration::from_secs(3600);
-/// A card is changed no more often than messages are sent, and for a step alone, not more often than this.
+/// The least time between two edits of a card that only show progress.
 const CARD_PACE: Duration = Duration::from_secs(2);
 /// So many unclear refusals of one message take about three minutes.
 const UNCLEAR_TRIES: u32 = 10;
@@ -38,10 +38,10 @@ struct MessageSender {
     adapter: Arc<dyn Adapter>,
     channel_state: Arc<ChannelState>,
     server: ServerContext,
-    /// By chat.
+    /// When each chat was last sent to.
     sent_at: HashMap<String, Instant>,
     paused: HashMap<ChatThread, Pause>,
-    /// For all threads.
+    /// Nothing goes to any thread before this.
     quiet_until: Instant,
 }
 
@@ -50,7 +50,7 @@ struct Pause {
     faults: u32,
     /// How many of those were unclear refusals.
     unclear: u32,
-    /// It ends when its user writes.
+    /// The pause ends as soon as the thread's user writes.
     is_held: bool,
 }
 
@@ -109,7 +109,7 @@ impl MessageSender {
         };
         match read.await {
             Ok(file) => match self.adapter.send_file(outbound, file, earlier).await {
-                // It would take as long again, and all other messages wait meanwhile.
+                // Another try would take as long, and all other messages would wait meanwhile.
                 Err(Fault::Passing(_)) if began.elapsed() >= TRANSFER => {
                     Err(Fault::Refused("the link is too slow for that file".to_owned()))
                 }
@@ -135,7 +135,7 @@ impl MessageSender {
         });
         let earlier = earlier.await?;
         if card.is_some_and(|card| card.is_last) && earlier.posted.is_none() {
-            // Its turn was over before anyone saw it.
+            // The turn ended before its card was ever posted, so there is nothing to close.
             return self.server.reader.commit(vec![Write::Chat(ChatWrite::Settled(outbound, None))]).await;
         }
         let channel_state = self.channel_state.clone();

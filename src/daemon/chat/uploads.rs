@@ -32,7 +32,7 @@ pub fn split(answer: &str) -> (String, Vec<&str>) {
     (kept.join("\n"), paths)
 }
 
-/// No link is followed out of the workspace. It blocks.
+/// Reads a file to send. No link is followed out of the workspace. It blocks.
 pub fn read(session: &Session, path: &Path, server: &ServerContext) -> Result<Upload> {
     let (workspace, path) = (&session.workspace, session.cwd.join(path));
     let open = || {
@@ -56,7 +56,7 @@ pub fn read(session: &Session, path: &Path, server: &ServerContext) -> Result<Up
     Ok(Upload { name: plain_name(&real.to_string_lossy()), bytes })
 }
 
-/// As in `normal` mode, whatever the session's own is.
+/// Whether the agent could read `file` unasked in `normal` mode, whatever the session's own mode is.
 fn may_read(session: &Session, file: &Path, server: &ServerContext) -> Result<bool> {
     let paths = &server.paths;
     let settings = server.settings.latest();

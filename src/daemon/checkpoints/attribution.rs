@@ -16,7 +16,7 @@ use crate::{
     policy::Footprint,
 };
 
-/// The clock of a file lags that of a call by up to this.
+/// A file's timestamp can lag the clock by up to this.
 const SLACK: SignedDuration = SignedDuration::from_millis(20);
 
 static LOG: Mutex<Log> = Mutex::new(Log { calls: Vec::new(), cursors: Vec::new(), last_key: 0 });
@@ -32,9 +32,9 @@ pub struct Call {
     text: Arc<str>,
     began: Timestamp,
     ended: Option<Timestamp>,
-    /// The workspace was looked at just before it, so whatever has changed since did so while it ran.
+    /// The workspace was scanned just before the call, so whatever has changed since did so while it ran.
     follows_a_look: bool,
-    /// It runs on beside whatever the agent and the user do next.
+    /// The call runs on beside whatever the agent and the user do next.
     is_in_background: bool,
 }
 
@@ -52,11 +52,11 @@ fn log() -> MutexGuard<'static, Log> {
 /// How well a call explains a change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Claim {
-    /// It was running then, but should not have done that.
+    /// The call was running then, but was not expected to write there.
     Present,
-    /// It can write anywhere.
+    /// The call can write anywhere.
     Able,
-    /// It names a folder above the path, a file below it, or a name much like it.
+    /// The call names a folder above the path, a file below it, or a name much like it.
     Near,
     Named,
 }
@@ -74,7 +74,7 @@ pub struct ObservedChange<'a> {
     pub path: Option<&'a Path>,
     /// How a command would spell it.
     pub name: &'a str,
-    /// None if that is not known.
+    /// When it changed, if that is known.
     pub at: Option<Timestamp>,
     /// It can be changed from another workspace, so only a call that mentions it explains it.
     pub is_shared: bool,
@@ -206,7 +206,7 @@ impl Drop for OpenCall {
 /// Keeps the calls that one turn has yet to weigh.
 pub struct Cursor {
     key: u64,
-    /// They stand in for the calls that an earlier daemon has seen end.
+    /// Stand-ins for the calls that ended under an earlier daemon.
     forgotten: Vec<Call>,
 }
 
@@ -265,7 +265,7 @@ impl RecentCalls {
         let others =
             self.others.iter().filter_map(|call| Some((call.claim(change, false)?, call.ran_at(change.at))));
         match others.max() {
-            // Their call has named it, but it was written again afterwards.
+            // Another session's call names the file, but was not running when the file was last written.
             Some((other, false)) if other > own && own > Claim::Present => Author::Uncertain,
             Some((other, _)) if other > own => Author::Other,
             Some((other, _)) if other == own => Author::Uncertain,

@@ -45,7 +45,7 @@ pub fn weigh<'a>(
 /// Judges commands as a new session in one folder would. It blocks.
 pub struct CommandJudge {
     classifier: Classifier,
-    /// Those that allow a service change what is contained.
+    /// The saved rules, since one that allows a service changes which commands count as contained.
     rules: Vec<Rule>,
     paths: Paths,
     workspace: PathBuf,

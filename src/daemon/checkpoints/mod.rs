@@ -45,7 +45,7 @@ pub fn project_git(shell: &Environment, project: &Path) -> Result<Git> {
     Ok(Git::of_user(&find_git(shell, project)?, project, shell))
 }
 
-/// Records the work in `folders`, for a look and not for a landing.
+/// A recorder for previews of the work in `folders`. Landings use another.
 pub fn recorder<'a>(
     paths: &Paths,
     git: Git,
@@ -63,7 +63,7 @@ pub fn recorder<'a>(
     })
 }
 
-/// None without git. No filter runs, since one can name a script of the agent's.
+/// How the classifier runs git, unless none is installed. No filter runs, since one can name a script of the agent's.
 pub fn git_for_classifier(shell: &Environment, workspace: &Path) -> Option<RunGit> {
     let git = project_git(shell, workspace).ok()?;
     Some(Arc::new(move |top, args| {
@@ -86,7 +86,7 @@ impl Site {
         );
         let journal = profile::journal(paths, workspace);
         let git = find_git(shell, workspace)?;
-        // Includes and the repository's own settings can name it too.
+        // git is asked for the global ignore file, since includes and the repository's own settings can name it too.
         let excludes = Git::of_user(&git, workspace, shell).text(&["config", "--path", "core.excludesFile"]);
         let settings = shell.0.get("XDG_CONFIG_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
         let usual =

@@ -7,7 +7,7 @@ use crate::{
 
 pub const RESUME: &str = "Resume to carry on.";
 
-/// For a problem that ended its turn.
+/// Adds the next step to a problem that ended its turn.
 pub fn after_failure(problem: &Problem, spec: Option<&AgentSpec>, session: &Session) -> Problem {
     let step = match problem.reason {
         Reason::Auth if session.profile != session.agent => format!(
@@ -51,7 +51,7 @@ pub fn after_failure(problem: &Problem, spec: Option<&AgentSpec>, session: &Sess
     Problem { detail: format!("{}\n{step}", problem.detail), ..problem.clone() }
 }
 
-/// For a problem of a turn that still runs.
+/// Adds the next step to a problem of a turn that still runs.
 pub fn while_running(problem: Problem) -> Problem {
     let step = match problem.reason {
         Reason::Silent => "It may only be busy. Wait, or stop and resume it.",

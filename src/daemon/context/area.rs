@@ -16,7 +16,8 @@ use crate::{
     protocol::Update,
 };
 
-/// An area names only those below it, so none is asked for while it is at work.
+/// An area is taken out of the context while it works. It asks only for areas below it, so it never finds one
+/// missing.
 pub(super) const IN_PLACE: &str = "each area is registered, and imports between areas run one way";
 
 pub trait Area: Any {
@@ -45,11 +46,11 @@ pub enum Notification {
     Scheduling,
     SessionCreated(SessionId, Allowance),
     SessionArchived(SessionId),
-    /// It is still there, with its tasks, while this is delivered.
+    /// The session and its tasks still exist while this is delivered.
     SessionRemoved(SessionId),
-    /// It was stopped while it had no process.
+    /// The session was stopped while it had no process.
     SessionStopped(SessionId),
-    /// Its machine has taken a step, and its state is up to date.
+    /// The session's machine has taken a step, and its state is up to date.
     Stepped(SessionId),
     /// A mode or a rule has changed.
     PolicyChanged,
@@ -62,7 +63,7 @@ pub enum Notification {
     TeamRemoved(TeamId),
     /// An event was added to a session's transcript.
     Recorded(Arc<Event>),
-    /// Its agent is about to run a tool, or to make a further request.
+    /// The session's agent is about to run a tool, or to make a further request.
     Acting(SessionId),
     Asked {
         session: SessionId,
@@ -78,7 +79,7 @@ pub enum Notification {
         answer: Answer,
         decider: Decider,
     },
-    /// The agent does not wait for their answer.
+    /// The agent has asked questions, and does not wait for the answer.
     Questions(SessionId, Vec<Question>),
     TaskStarted(SessionId),
     TaskHeld {
@@ -99,9 +100,9 @@ pub enum Notification {
         outcome: Outcome,
         said: Option<String>,
     },
-    /// An undo, a redo or a landing has been at its files.
+    /// An undo, a redo or a landing has changed the session's files.
     WorkChanged(SessionId),
-    /// Its work has moved a branch of the project, or was taken back from one.
+    /// The session's work has moved a branch of the project, or was taken back from one.
     Landed(SessionId),
     /// A schedule's run could not start.
     RunFailed {

@@ -53,7 +53,7 @@ impl<F: AsyncFnMut(&mut Context) -> Result<Handled> + Send> Handler for F {
 pub enum Route {
     Reply(Reply),
     Loop(Box<dyn Handler>),
-    /// It needs nothing of the loop, and the client's next request need not wait for it.
+    /// The work needs nothing of the loop, and the client's next request need not wait for it.
     Aside(Pin<Box<dyn Future<Output = Result<Reply>> + Send>>),
 }
 
@@ -91,7 +91,7 @@ pub enum Handled {
     Later(LaterReply),
     Wait(Wait),
     Job(Job),
-    /// It is answered from elsewhere, and the reply is not stored.
+    /// The request is answered from elsewhere, and the reply is not stored.
     Delegated(Delegate),
 }
 
@@ -129,7 +129,7 @@ impl Call {
 }
 
 impl ServerContext {
-    /// For the daemon's own tasks, which have checked any rights themselves.
+    /// Runs a handler on the loop and waits for its reply. The caller must have checked any rights.
     pub async fn ask(
         &self,
         key: Option<String>,
@@ -145,7 +145,7 @@ impl ServerContext {
         responses.recv().await.unwrap_or_else(stopping)
     }
 
-    /// The same, without waiting for the work to be done. It fails only once the daemon stops.
+    /// Sends work to the loop without waiting for it to be done. It fails only once the daemon stops.
     pub async fn tell(&self, work: impl FnOnce(&mut Context) + Send + 'static) -> Result<()> {
         self.calls.send(Call::own(work)).await.map_err(|_| anyhow!("the daemon is stopping"))
     }

@@ -9,7 +9,7 @@ use crate::{daemon::replies::Responder, model::SessionId};
 type Then = Box<dyn FnOnce(&mut Context) -> Result<Handled> + Send>;
 
 pub struct Job {
-    /// No task of theirs starts meanwhile.
+    /// The sessions of which no task starts while the job runs.
     holds: Vec<SessionId>,
     work: Box<dyn FnOnce() -> Then + Send>,
 }
@@ -27,7 +27,7 @@ impl Job {
         Self { holds, work: Box::new(work) }
     }
 
-    /// The responder gets what the job comes to.
+    /// The responder gets the job's result.
     pub fn start(self, cx: &mut Context, responder: Option<Responder>) {
         let (Self { holds, work }, calls) = (self, cx.server.calls.clone());
         cx.held.extend(&holds);

@@ -45,7 +45,7 @@ use crate::{
 
 pub struct Context {
     pub server: ServerContext,
-    /// Only the loop replaces these, between two steps.
+    /// Only the loop replaces the settings, between two steps.
     pub settings: Latest,
     pub journal: Journal,
     pub memory: MemoryService,
@@ -57,12 +57,12 @@ pub struct Context {
     pub is_closing: bool,
     /// What areas add to the sentence that answers the request in hand.
     pub remarks: String,
-    /// In the order in which they get notifications. One that is at work is out of its place.
+    /// The areas, in the order in which they get notifications. One is None while it is at work.
     areas: Vec<Option<Box<dyn Area>>>,
     notifications: VecDeque<Notification>,
     /// What sessions' machines have decided. Each waits until all notifications before it are delivered.
     steps: VecDeque<(SessionId, reports::Step)>,
-    /// Once for each job that works on its files.
+    /// Each session appears once for each job that works on its files.
     held: Vec<SessionId>,
 }
 
@@ -143,7 +143,7 @@ impl Context {
         result
     }
 
-    /// All areas get it before the next commit.
+    /// All areas get the notification before the next commit.
     pub fn notify(&mut self, notification: Notification) {
         self.notifications.push_back(notification);
     }
@@ -178,13 +178,13 @@ impl Context {
         self.sessions.change(id, &mut self.journal, edit);
     }
 
-    /// It goes once every area has let go of it.
+    /// The session is removed once every area has been notified.
     pub fn remove_session(&mut self, id: SessionId) {
         self.notify(Notification::SessionRemoved(id));
         self.steps.push_back((id, reports::Step::Remove));
     }
 
-    /// As it was last read.
+    /// The profile as it was last read.
     pub fn profile(&self, name: &str) -> Option<&ProfileEntry> {
         self.settings.profiles.iter().find(|entry| entry.name == name)
     }
@@ -226,7 +226,8 @@ impl Context {
         self.held.contains(&id) || self.runs.get(id).is_some_and(|run| run.is_being_adopted)
     }
 
-    /// It goes by the turn too, since the state of a session that is taken over follows what its terminal says.
+    /// Whether a turn is open. Guards must use this, since the state of a session that is taken over follows
+    /// what its terminal says.
     pub fn is_at_work(&self, session: &Session) -> bool {
         session.state.is_busy() || self.runs.get(session.id).is_some_and(|run| run.turn.is_some())
     }
@@ -246,7 +247,7 @@ impl Context {
         self.journal.flush().await;
     }
 
-    /// Sees all that was written so far.
+    /// Queries the store, once it has all that was written so far.
     pub async fn read<T: Send + 'static>(
         &mut self,
         query: impl FnOnce(&Db) -> Result<T> + Send + 'static,

@@ -92,7 +92,7 @@ pub(super) fn carry_out(cx: &mut Context, id: SessionId, step: Step) -> Result<(
     Ok(())
 }
 
-/// After the commit, which holds the last copies of what has gone.
+/// Returns freed memory to the system after the commit, which holds the last copies of what has gone.
 fn release_memory(journal: &mut Journal) {
     let runtime = tokio::runtime::Handle::current();
     journal.then(move |_| drop(runtime.spawn_blocking(sandbox::release_memory)));
@@ -105,7 +105,7 @@ fn refresh_state(cx: &mut Context, id: SessionId) -> Result<()> {
         _ if run.machine.is_waiting() => SessionState::Waiting,
         Some(_) if run.awaits_connection => SessionState::Waiting,
         _ if run.interface_state == Some(ProgramState::Blocked) => SessionState::Waiting,
-        // No hook tells of Escape.
+        // No hook reports a turn that Escape has ended, so only the terminal's status shows that.
         Some(_) if run.interface_state == Some(ProgramState::Idle) => SessionState::Idle,
         Some(_) => SessionState::Running,
         None if session.state.is_busy() => SessionState::Idle,
@@ -160,7 +160,7 @@ fn take_report(cx: &mut Context, id: SessionId, report: Report) -> Result<()> {
             cx.forget_context(id);
         }
         Report::PromptSaved(prompt) => {
-            // To go back to before a hand-over would lose it.
+            // A prompt that carries a hand-over is no point to rewind to, since the hand-over would be lost.
             if let Some(thread) =
                 session.thread.clone().filter(|_| session.handover.is_none() && run.is_telling)
             {

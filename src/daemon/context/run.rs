@@ -41,28 +41,28 @@ pub struct Turn {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Renewal {
     Needless,
-    /// Its variables have changed, or it has gained trust. That is not worth killing background work for.
+    /// The session's variables have changed, or it has gained trust. That is not worth killing background work for.
     Wanted,
-    /// It has lost trust, or its profile has changed.
+    /// The session has lost trust, or its profile has changed.
     Required,
 }
 
-/// A field that it gains needs a default, since a record that an earlier version has stored lacks it.
+/// A new field needs a default, since a record that an earlier version has stored lacks it.
 #[derive(Serialize, Deserialize)]
 pub struct Run {
     pub machine: Machine,
     pub turn: Option<Turn>,
     pub stats: TurnStats,
-    /// Its prompt carries what the session had yet to tell the agent.
+    /// The turn's prompt carries what the session had yet to tell the agent.
     pub is_telling: bool,
-    /// How many pieces of news that is.
+    /// How many of the session's `untold` notes that prompt carries.
     pub told: usize,
-    /// It runs in its own interface, and takes no tasks.
+    /// The agent runs in its own interface, and takes no tasks.
     pub is_attended: bool,
     pub(super) renewal: Renewal,
     /// The variables that the agent's own settings named when it started.
     pub referred: BTreeSet<String>,
-    /// The end of its last message, unless a tool has run since.
+    /// The end of the agent's last message, unless a tool has run since.
     pub last_said: Option<String>,
     /// The events from which `said` and `result` come.
     noted: Vec<Seq>,
@@ -73,7 +73,7 @@ pub struct Run {
     /// The orders that no stored step has taken, without the bytes of their images.
     pub(super) orders: VecDeque<(u64, Order)>,
     pub(super) is_terminated: bool,
-    /// What calls on its agent socket have come to, for as long as they may be made again.
+    /// The results of calls on the agent socket, for as long as a new daemon may repeat those calls.
     pub answered: BTreeMap<u64, Result<String, String>>,
     /// The hosts of the actions that were allowed, and that have not ended.
     #[serde(default)]
@@ -85,7 +85,7 @@ pub struct Run {
     /// The checkpoints of its turn.
     #[serde(skip)]
     pub checkpoints: Option<TurnCheckpoints>,
-    /// Its last message in this turn.
+    /// The agent's last message in this turn.
     #[serde(skip)]
     pub result: Option<String>,
     /// Who has said what in this turn.
@@ -102,12 +102,12 @@ pub struct Run {
     /// What its own interface last said of itself. It decides only how the session is shown.
     #[serde(skip)]
     pub interface_state: Option<ProgramState>,
-    /// For the requests that are about to be reported.
+    /// The assessments of the requests that are about to be reported.
     #[serde(skip)]
     pub assessed: HashMap<AskId, Assessed>,
     #[serde(skip)]
     pub session_host: Option<nix::unistd::Pid>,
-    /// An earlier daemon has started it, and its runner is not ready yet.
+    /// An earlier daemon has started the agent, and its runner is not ready yet.
     #[serde(skip)]
     pub is_being_adopted: bool,
     #[serde(skip)]
@@ -175,7 +175,7 @@ impl Run {
         self.link.as_ref()
     }
 
-    /// The step's reports are about to be recorded.
+    /// Notes a step whose reports are about to be recorded.
     pub fn advance(&mut self, progress: Progress) {
         if progress.must_be_stored {
             self.step = progress.step;
@@ -213,7 +213,8 @@ impl Run {
         }
     }
 
-    /// The start of a turn and its last words matter most.
+    /// Keeps a message for the daily log. Past the limit only the last is replaced, since a turn's start and
+    /// end matter most.
     fn note(&mut self, event: &Event) {
         let (speaker, mut words) = match &event.body {
             EventBody::Prompt { text, from, .. } if event.by != Actor::Pilothouse => {

@@ -27,7 +27,7 @@ const DEPARTURE: Duration = Duration::from_secs(5);
 
 pub struct Runs {
     runs: HashMap<SessionId, Run>,
-    /// Those whose records may differ from what is stored, or are to go.
+    /// The sessions whose records may differ from what is stored, or are to be deleted.
     touched: HashSet<SessionId>,
     /// The session hosts that were told to quit, and may still be there.
     leaving: HashMap<SessionId, watch::Receiver<bool>>,
@@ -96,7 +96,7 @@ impl Runs {
         }
     }
 
-    /// For after a repair, which may have lost their rows.
+    /// Has all runs written again, since a repair may have lost their rows.
     pub fn forget_what_is_stored(&mut self) {
         self.runs.values_mut().for_each(|run| run.written = 0);
         self.touched.extend(self.runs.keys());
@@ -130,7 +130,7 @@ impl Runs {
         self.get(session).is_some_and(|run| run.is_attended)
     }
 
-    /// Its runner gets it after the commit.
+    /// The session's runner gets the order after the commit.
     pub fn order(&mut self, session: SessionId, order: Order, journal: &mut Journal) {
         let Some(run) = self.get_mut(session).filter(|run| !run.is_terminated) else { return };
         run.last_order += 1;
@@ -149,7 +149,7 @@ impl Runs {
         }
     }
 
-    /// Its session host keeps the agent's end until that is committed.
+    /// The session host is told to quit only after the commit, since it holds the agent's exit until then.
     pub(super) fn remove(&mut self, session: SessionId, journal: &mut Journal) {
         self.touched.insert(session);
         if let Some(link) = self.runs.remove(&session).and_then(|run| run.link) {
@@ -169,7 +169,7 @@ impl Runs {
         }
     }
 
-    /// Nothing is to be done for a session without a process.
+    /// Asks for a new process before the next task. A session without a process needs none.
     pub fn renew(&mut self, session: SessionId, urgency: Renewal) {
         if let Some(run) = self.get_mut(session) {
             run.renewal = run.renewal.max(urgency);
@@ -279,7 +279,7 @@ fn hash(record: &str) -> u64 {
     BuildHasherDefault::<DefaultHasher>::new().hash_one(record)
 }
 
-/// After the commit, with the images of a prompt fetched from the store.
+/// Sends an order after the commit, with the images of a prompt fetched from the store.
 fn send(runner: mpsc::UnboundedSender<(u64, Order)>, number: u64, mut order: Order, journal: &mut Journal) {
     journal.then(move |db| {
         if let Order::Prompt(message) | Order::Steer(message) = &mut order {

@@ -175,7 +175,7 @@ impl Sessions {
             (session.sandbox, session.approvals, session.archived) = (*sandbox, *approvals, false);
             session.network = opening.network;
             (session.thread, session.usage.context_used, session.usage.context_size) = (None, None, None);
-            // The hand-over has these.
+            // The hand-over includes the untold notes.
             session.untold.clear();
             session.set_problem(None);
             if session.state == SessionState::Failed {
@@ -210,7 +210,7 @@ impl Sessions {
         }
     }
 
-    /// For after a repair, which may have lost their rows.
+    /// Writes all sessions again, since a repair may have lost their rows.
     pub fn save_all(&self, journal: &mut Journal) {
         self.shared().for_each(|session| journal.write(Write::Session(session.clone())));
     }
@@ -247,12 +247,12 @@ impl Sessions {
         }
     }
 
-    /// After a restart, the daemon's own stands in.
+    /// The session's environment, or the daemon's own if a restart has lost that.
     pub fn shell_or_own(&self, id: SessionId) -> Environment {
         self.shell(id).map_or_else(Environment::current, Arc::unwrap_or_clone)
     }
 
-    /// Gives the profile as it was, if the shell was known.
+    /// Gives the session the profile's environment. Returns the profile with the earlier one, if that was known.
     pub fn set_shell(&mut self, id: SessionId, profile: &Profile, journal: &mut Journal) -> Option<Profile> {
         // Most sessions come from the same few shells, and share them.
         let known = self

@@ -13,10 +13,10 @@ pub struct TurnStats {
     /// Tokens that are not in `usage` yet.
     pub unbilled: u64,
     worked: Duration,
-    /// None while it waits for a person.
+    /// None while the turn waits for a person.
     #[serde(with = "saving::instant")]
     working_since: Option<Instant>,
-    /// What its task's time limit leaves to it.
+    /// What is left of the task's time limit for this turn.
     pub time_left: Option<Duration>,
     check: Option<CallId>,
     pub failed_check: Option<ToolResult>,

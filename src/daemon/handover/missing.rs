@@ -14,7 +14,7 @@ use crate::{
     profile::find_thread,
 };
 
-/// It reaches the conversation with the record, and so says how far that has been made whole.
+/// Heads each record, so a saved conversation shows up to which event it has been repaired.
 const MARK: &str = "Pilothouse's record up to event ";
 /// Characters from the start of a message by which it is looked for.
 const EVIDENCE: usize = 60;
@@ -23,7 +23,7 @@ const EVIDENCE: usize = 60;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Saved {
     pub folders: Vec<PathBuf>,
-    /// It saves each call under the id that it has reported.
+    /// The agent saves each call under the id that it has reported.
     pub has_call_ids: bool,
 }
 
@@ -102,7 +102,7 @@ pub async fn find(session: &Session, saved: Option<Saved>, reader: &Reader) -> R
         let read = move || {
             let files =
                 folders.iter().map(|folder| find_thread(folder, &id)).find(|files| !files.is_empty())?;
-            // One that the agent has packed away cannot be searched.
+            // A file that the agent has compressed cannot be searched.
             let read = |file: &PathBuf| {
                 std::fs::read(file).ok().filter(|_| file.extension().is_some_and(|ending| ending == "jsonl"))
             };

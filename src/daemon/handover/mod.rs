@@ -67,7 +67,7 @@ impl<const BYTES: usize> Latest<BYTES> {
 #[derive(Default)]
 pub struct Handover {
     goal: Option<String>,
-    /// Its agent's own, from the last rollover.
+    /// The agent's own summary, from the last rollover.
     summary: String,
     decisions: Latest<DECISIONS>,
     /// What the operator wrote into an earlier hand-over.
@@ -156,7 +156,7 @@ impl Handover {
         }
     }
 
-    /// Its headings go below those of the hand-over.
+    /// Takes a summary, and demotes its headings below those of the hand-over.
     pub fn sum_up(&mut self, summary: &str) {
         let demoted = |line: &str| {
             if line.starts_with("# ") || line.starts_with("## ") {

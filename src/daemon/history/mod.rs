@@ -48,7 +48,7 @@ impl History {
                     reader.read(|db| session.map(|session| db.find_session(&session)).transpose()).await?;
                 let sessions = session.map(|session| vec![session.id]);
                 let mut found = searcher.search(Query::parse(&query), sessions, limit).await?;
-                // A secret may have become known only since.
+                // A secret may have become known only after the event was stored.
                 found.hits.iter_mut().for_each(|hit| reader.masker().mask(&mut hit.text));
                 Ok(Reply::Found(found))
             }),

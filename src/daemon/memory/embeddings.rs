@@ -25,7 +25,7 @@ pub const FOR_A_TURN: Timeouts =
     Timeouts { entries: Duration::from_millis(300), query: Duration::from_secs(1) };
 pub const FOR_A_SEARCH: Timeouts =
     Timeouts { entries: Duration::from_secs(30), query: Duration::from_secs(10) };
-/// For one batch of entries. A local server may first have to load its model.
+/// The timeout for one batch of entries. A local server may first have to load its model.
 const BATCH: Duration = Duration::from_secs(120);
 
 #[derive(Default)]
@@ -59,7 +59,7 @@ impl MemoryService {
         }
     }
 
-    /// None where embeddings are off, and with a warning where they fail.
+    /// The embedding of a query, unless embeddings are off or fail, and a warning about any failure.
     pub(super) async fn meaning(
         &self,
         text: &str,
@@ -75,7 +75,7 @@ impl MemoryService {
                 let turn = self.0.embedding.at_work.clone().lock_owned().await;
                 let service = self.clone();
                 let embedder = embedder.clone();
-                // It goes on when nobody waits any more.
+                // A task of its own, so that it goes on after the timeout below.
                 tokio::spawn(async move { service.embed_entries(&embedder).await.map(|()| drop(turn)) })
                     .await?
             };

@@ -67,7 +67,7 @@ impl ContextInjector {
         driver.order(Order::Brief(briefing), output);
     }
 
-    /// With warnings.
+    /// The rules and memories to send with a prompt, and any warnings.
     pub async fn brief(&self, prompt: &str) -> (Briefing, Vec<String>) {
         let (mut briefing, mut warnings) = (Briefing::default(), Vec::new());
         if !self.agent.takes_context() {

@@ -32,7 +32,7 @@ use crate::{
     store::{Database, Repair, Searcher},
 };
 
-/// It is given memory if that is open.
+/// Work for memory's thread. It gets None while the database is not open.
 type Job = Box<dyn FnOnce(&mut Option<Memory>) + Send>;
 
 /// Its queue is bounded by the requests that clients have in flight, and by the agents that run.
@@ -80,7 +80,7 @@ impl MemoryService {
         })
     }
 
-    /// Gives a sentence about what was done.
+    /// Repairs the database, and gives a sentence about what was done.
     pub async fn repair(&self) -> Result<String> {
         let file = self.0.settings.paths.memory_database();
         self.queue(move |open| {
@@ -105,7 +105,7 @@ impl MemoryService {
         }
     }
 
-    /// The same, and then cockpits are told.
+    /// Like [`Self::run`], and then tells cockpits that memory has changed.
     pub fn change<T: Send + 'static, F: FnOnce(&mut Memory) -> Result<T> + Send + 'static>(
         &self,
         work: F,
@@ -137,7 +137,8 @@ impl MemoryService {
         }
     }
 
-    /// Unlike a turn, it waits for what is still to be indexed. With a warning if it had to do without embeddings.
+    /// Searches memory once all folders are indexed, which a turn does not wait for. It warns if it had to do
+    /// without embeddings.
     async fn search(
         &self,
         project: Option<PathBuf>,

@@ -118,7 +118,7 @@ pub enum MemoryCall {
     },
 }
 
-/// Whose tools they are. The agent socket decides that, never a field of a call.
+/// The session that calls a tool. The agent socket decides that, never a field of a call.
 #[derive(Clone)]
 pub struct Caller {
     pub service: MemoryService,

@@ -41,7 +41,7 @@ pub struct Networks(HashMap<SessionId, Network>);
 struct Network {
     held: Vec<Held>,
     ports: BTreeMap<HostName, Vec<Port>>,
-    /// A person's, until the next task. A program that tries again would otherwise ask again at once.
+    /// A person's answers, kept until the next task. A program that tries again would otherwise ask again at once.
     answers: HashMap<Destination, Verdict>,
     logged: HashSet<(Destination, bool)>,
     is_reading_sources: bool,
@@ -59,7 +59,7 @@ impl Held {
         &self.request.connection.destination
     }
 
-    /// Once what has led to it is stored.
+    /// Passes the verdict to the session host, once the decision is stored.
     fn release(self, verdict: Verdict, id: SessionId, cx: &mut Context) {
         let ConnectionRequest { is_optional, can_be_told, .. } = self.request;
         if let Verdict::Refuse(reason) = &verdict
@@ -88,7 +88,7 @@ pub fn hear(cx: &mut Context, id: SessionId, source: NetworkSource, news: Option
             Some(NetworkNews::Wants(number, request)) => {
                 own.decide(Held { source, id: number, request }, id, cx)?
             }
-            // Its card stays, since the program will be run again.
+            // The card stays, since the program will be run again.
             Some(NetworkNews::GaveUp(number)) => own.held.retain(|held| !is_it(held, number)),
             Some(NetworkNews::Ports(ports)) => own.set_ports(&source.host, ports, id, cx),
             Some(NetworkNews::Notice(text)) if cx.sessions.is_new_warning(id, &text) => {
@@ -123,7 +123,7 @@ impl Network {
                 held.release(verdict.clone(), id, cx);
                 return Ok(());
             }
-            // Where the process is not known, it may be a command's.
+            // An unknown process may belong to a running command, and then the connection is not optional.
             _ if held.request.is_optional
                 && (connection.program.is_some() || connection.command.is_none()) =>
             {
@@ -188,13 +188,14 @@ impl Network {
         Ok(())
     }
 
-    /// Begins to read them, unless the session has them already.
+    /// Begins to read the package sources in the project's lock files, unless the session has them already.
     fn read_sources(&mut self, id: SessionId, cx: &mut Context) -> Result<()> {
         let session = cx.sessions.get(id)?;
         if session.sources.is_some() || self.is_reading_sources {
             return Ok(());
         } else if session.network() != NetworkMode::Ask {
-            // If its mode is changed later, the last commit may be the agent's.
+            // They are not read after a later change of mode either, since the last commit may be the agent's
+            // by then.
             cx.change_session(id, |session| session.sources = Some(Vec::new()));
             return Ok(());
         }
@@ -266,7 +267,7 @@ fn describe(held: &Held, id: SessionId, cx: &Context) -> Result<Connection> {
     })
 }
 
-/// Unless a rule that was saved with the answer covers it.
+/// Adds a rule for the session, unless one that was saved with the answer covers the place.
 fn allow_for_session(place: &Destination, id: SessionId, cx: &mut Context) -> Result<()> {
     let session = cx.sessions.get(id)?;
     let rule = Rule { effect: Effect::Allow, pattern: Pattern::Net(place.into()), scope: Scope::Session(id) };

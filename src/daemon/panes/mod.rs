@@ -39,7 +39,7 @@ pub type Preparation = Box<dyn FnOnce() -> Result<Program> + Send>;
 pub struct Panes {
     pub desktop: Desktop,
     pub terminals: Terminals,
-    /// Of each terminal but a take-over's. A host keeps the screen after its program has ended.
+    /// The session host of each terminal but a take-over's. A host keeps the screen after its program has ended.
     hosts: HashMap<PaneId, (HostName, Link)>,
 }
 
@@ -251,7 +251,7 @@ fn follow_network(
     }
 }
 
-/// Until the pane's host has gone.
+/// Reports the exit of the pane's program, and then that of its host.
 async fn follow(pane: PaneId, host: HostName, mut inbox: Inbox, calls: mpsc::Sender<Call>) {
     if let Err(error) = inbox.greeting().await {
         tracing::error!(%pane, "{error:#}");

@@ -75,7 +75,7 @@ async fn dev_command(wanted: SessionRef, shell: &Environment, server: &ServerCon
     Ok(vec!["sh".to_owned(), "-c".to_owned(), command])
 }
 
-/// The user's shell, unless there are words.
+/// The command, or the user's shell if it is empty.
 fn words(command: &[String], shell: &Environment) -> Vec<String> {
     if command.is_empty() {
         vec![shell.get("SHELL").unwrap_or("/bin/sh").to_owned()]

@@ -10,7 +10,7 @@ use crate::{
     session_host::Link,
 };
 
-/// For as long as the terminal's session host is linked.
+/// Passes each status to the loop, for as long as the terminal's session host is linked.
 pub(super) fn follow(pane: PaneId, link: &Link, cx: &Context) {
     let (mut statuses, calls) = (link.status(), cx.server.calls.clone());
     tokio::spawn(async move {

@@ -29,7 +29,7 @@ pub async fn admit(
     let service = spawn_blocking(move || ProfileService::new(paths, environment, &cwd)).await??;
     Ok(match op {
         ProfileOp::Look(look) => Route::aside(answer(service, look, server.reader.clone())),
-        // It changes no profile, and can take long.
+        // An export changes no profile, and can take long.
         ProfileOp::Change(export @ ProfileChange::Export { .. }) => {
             Route::aside(
                 async move { spawn_blocking(move || service.change(export).map(Reply::done)).await? },

@@ -13,9 +13,9 @@ use crate::{
 #[derive(Clone, Default, PartialEq)]
 pub struct Findings {
     pub report: Report,
-    /// By the name of each failed check that has one.
+    /// The log of each failed check that has one, by the check's name.
     pub logs: HashMap<String, String>,
-    /// As git finds them, and not as the forge says.
+    /// The conflicting files as git finds them, and not as the forge says.
     pub conflicts: Vec<String>,
     /// Tells the agent how to merge the base into its checkout.
     pub merge_commands: String,
@@ -33,9 +33,9 @@ pub struct Situation {
 #[derive(Debug, PartialEq)]
 pub enum Next {
     Wait,
-    /// This goes to the agent.
+    /// Feedback that goes to the agent.
     Send(String),
-    /// The same has happened too often, and is left to the operator.
+    /// There is feedback, but the rounds are used up, so it is left to the operator.
     GiveUp,
     /// Its checks have passed, and the merge is the operator's.
     Green,

@@ -26,7 +26,7 @@ use crate::{
     workspace::checkout::{merge_trees, target},
 };
 
-/// After a push or a change. It doubles up to the setting, and after a failure up to the second of these.
+/// The pause after a push or a change. It doubles up to the setting, or after failures up to `LONGEST_BACKOFF`.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(900);
 
@@ -34,7 +34,7 @@ struct Poller {
     server: ServerContext,
     project: PathBuf,
     forge: Option<Box<dyn Forge>>,
-    /// The last of each pull request, by its address.
+    /// The latest findings on each pull request, by its address.
     earlier: HashMap<String, Findings>,
 }
 
@@ -91,7 +91,7 @@ async fn on_loop<T: Send + 'static>(
     let (answer, answered) = oneshot::channel();
     server
         .tell(move |cx| {
-            // What it has decided is stored before anything is done about it.
+            // The result is handed back only after the commit, so a decision is stored before it is acted on.
             let result = work(cx);
             cx.journal.then(move |_| drop(answer.send(result)));
         })
@@ -100,7 +100,7 @@ async fn on_loop<T: Send + 'static>(
 }
 
 impl Poller {
-    /// Says whether anything has changed.
+    /// Polls the forge once, and says whether anything has changed.
     async fn look(&mut self, sessions: Followed) -> Result<bool> {
         let gather = move |cx: &mut Context| {
             let with_own = |inputs: Inputs| Some((inputs.session.open_pull_request()?.clone(), inputs));

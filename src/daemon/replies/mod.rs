@@ -24,7 +24,7 @@ pub type Feed = broadcast::Receiver<Arc<Update>>;
 
 #[derive(Clone)]
 pub enum Closing {
-    /// With the reason.
+    /// The daemon exits, for this reason.
     Exit(String),
     Restart,
 }
@@ -35,7 +35,7 @@ pub enum Subscription {
         snapshot: Snapshot,
         feed: Feed,
     },
-    /// None means everyone's.
+    /// The events of these sessions, or with None, of all.
     Events {
         sessions: Option<Vec<SessionId>>,
         feed: Feed,

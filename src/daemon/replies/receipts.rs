@@ -15,9 +15,9 @@ use crate::{
     protocol::{self, Reply},
 };
 
-/// The oldest outcomes are forgotten once all weigh this much.
+/// The oldest outcomes are forgotten once all together take this many bytes.
 const MOST_BYTES: usize = 4 * limits::MIB;
-/// What each weighs besides its JSON.
+/// The bytes that each outcome counts for besides its JSON.
 const OVERHEAD: usize = limits::KIB;
 
 type Outcome = Option<Result<Reply, Sentence>>;
@@ -49,7 +49,7 @@ impl Receipts {
         self.lock().by_key.values().any(|outcome| outcome.borrow().is_none() && outcome.has_changed().is_ok())
     }
 
-    /// None if it is a repetition, which is answered from here.
+    /// Gives the responder a receipt. None for a repeated request, which is answered from here.
     pub fn unless_repeated(&self, responder: Responder) -> Option<Responder> {
         let Some(key) = responder.key.clone() else { return Some(responder) };
         let mut known = self.lock();

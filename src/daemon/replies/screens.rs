@@ -25,12 +25,12 @@ pub struct Terminals(Arc<Mutex<Shared>>);
 #[derive(Default)]
 struct Shared {
     by_pane: HashMap<PaneId, Link>,
-    /// The room of the client that was typed in last.
+    /// The pane sizes of the client that was typed in last.
     sizer: Weak<Vec<(PaneId, Size)>>,
     palette: Palette,
 }
 
-/// One connection's part in this.
+/// One connection's view of the terminals, with the size that it has for each pane.
 pub struct Viewer {
     terminals: Terminals,
     room: Arc<Vec<(PaneId, Size)>>,
@@ -160,7 +160,7 @@ impl Screens {
             return std::future::pending().await;
         }
         let (change, index, _) = select_all(self.0.iter_mut().map(|watched| Box::pin(watched.next()))).await;
-        // So that a busy one cannot starve those behind it.
+        // So that a busy pane cannot starve those behind it.
         self.0.rotate_left(index + 1);
         change
     }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use crate::protocol::Update;
 
-/// Of the sessions, which come with the most pressing first, and of their open tasks.
+/// How many sessions, the most pressing first, and how many of their open tasks go ahead of the rest.
 const SCREENFUL: usize = 24;
 
 pub struct Snapshot {

@@ -120,7 +120,7 @@ fn after_task(cx: &mut Context, task: &Task, outcome: &Outcome, said: Option<Str
             );
             cx.record(id, Actor::Pilothouse, EventBody::info(text));
         }
-        // Or a compaction that frees too little would be followed by another, for ever.
+        // Slash commands are left out, or a compaction that frees too little would be followed by another, for ever.
         (None, Outcome::Done) if !task.prompt.text.starts_with('/') => check_context_fill(cx, id)?,
         _ => {}
     }

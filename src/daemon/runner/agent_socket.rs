@@ -22,7 +22,7 @@ use crate::{
 };
 
 pub const INSIDE: &str = "/run/pilothouse/socket";
-/// With this many being worked on, the agent waits.
+/// With this many calls open, the agent waits.
 const AT_ONCE: usize = 64;
 
 /// The command by which the agent reaches the socket at `path`.
@@ -92,7 +92,8 @@ impl Calls {
         });
     }
 
-    /// Comes before the agent hears that it may push, and after each such call.
+    /// Tells git in the sandbox which pushes go to the broker. It is called before the agent hears that it
+    /// may push, and after each such call.
     pub async fn divert(&self, allowed: &AllowedPushes) {
         let (Some(broker), allowed) = (self.broker.clone(), allowed.clone()) else { return };
         if let Ok(Err(error)) = tokio::task::spawn_blocking(move || broker.divert(&allowed)).await {
@@ -100,7 +101,7 @@ impl Calls {
         }
     }
 
-    /// The reply of the next one to end, if it has any. Safe to cancel.
+    /// Waits for the next call to end, and gives its reply if it has one. Safe to cancel.
     pub async fn next(&mut self) -> Option<Option<Input>> {
         let (number, line) = self.working.join_next().await?.ok()?;
         let Call { connection, purpose, .. } = self.open.remove(&number)?;

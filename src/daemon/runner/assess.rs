@@ -17,7 +17,7 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 pub struct Assessed {
     pub assessment: Assessment,
     pub needs: Vec<Need>,
-    /// Those that it names, each with the class of the part that does.
+    /// The hosts that the action names, each with the class of the part that names it.
     pub hosts: Vec<(Class, HostPattern)>,
     pub caution: Option<String>,
     pub classifier: Arc<Classifier>,

@@ -25,7 +25,7 @@ use crate::{
 
 const PROGRAMS_INSIDE: &str = "/run/pilothouse/bin";
 const FOLDER_INSIDE: &str = "/run/pilothouse/push";
-/// Of git's settings that divert a push, in that folder.
+/// The file in that folder with git's settings that divert a push.
 const DIVERSIONS: &str = "config";
 const TIMEOUT: Duration = Duration::from_secs(1800);
 
@@ -196,7 +196,7 @@ impl Broker {
             command.arg(format!("{}{object}:{name}", if is_forced { "+" } else { "" }));
         }
         let mut reply = run(command).await?;
-        // git inside says that too.
+        // git in the sandbox prints this line itself.
         reply.stderr = reply
             .stderr
             .split_inclusive('\n')

@@ -28,7 +28,7 @@ pub struct Checker {
     running: Option<Running>,
     /// The task's commands that have no result yet, and that no check has waited for in vain.
     open: BTreeMap<CallId, String>,
-    /// When a check that waits for them starts.
+    /// When a check that waits for those commands starts anyway.
     #[serde(with = "saving::instant")]
     due: Option<Instant>,
 }
@@ -93,7 +93,7 @@ impl Checker {
         }
     }
 
-    /// A build must end first, but a server never does.
+    /// Delays the check for running commands, but only up to `most`: a build must end first, and a server never does.
     fn wait(&mut self, most: Duration, out: &mut Output) {
         let awaited = self.open.values().next().filter(|_| !most.is_zero());
         if let Some(command) = awaited {
@@ -114,7 +114,7 @@ impl Checker {
         self.running = Some(Running { call, command: commands.run(command, None, None, timeout) });
     }
 
-    /// Says whether one was running or waiting.
+    /// Cancels the check, and says whether one was running or waiting.
     pub fn cancel(&mut self, commands: &mut Commands, out: &mut Output) -> bool {
         let was_waiting = self.due.take().is_some();
         let Some(Running { call, command }) = self.running.take() else { return was_waiting };
@@ -141,7 +141,7 @@ impl Checker {
         true
     }
 
-    /// Reports its result, and with it the turn's end.
+    /// Reports the check's result, and with it the turn's end.
     pub fn end(&mut self, exit_code: Option<i32>, output: String, out: &mut Output) {
         let Some(Running { call, .. }) = std::mem::take(self).running else { return };
         let status = if exit_code == Some(0) { ToolStatus::Ok } else { ToolStatus::Failed };

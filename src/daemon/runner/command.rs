@@ -9,7 +9,7 @@ use crate::{
     session_host::protocol::{Input, SideCommand},
 };
 
-/// For all but a check, which has its own.
+/// The timeout of every command but a check, which has its own.
 pub const TIMEOUT: Duration = Duration::from_secs(600);
 
 #[derive(Default, Serialize, Deserialize)]
@@ -21,7 +21,8 @@ pub struct Commands {
 }
 
 impl Commands {
-    /// Where the agent runs, unless it has variables for `outside`. Gives the id under which its end is reported.
+    /// Runs a command in the agent's sandbox, or with the variables of `outside`, outside it. Gives the id
+    /// under which its end is reported.
     pub fn run(
         &mut self,
         command: String,

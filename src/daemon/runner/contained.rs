@@ -35,7 +35,7 @@ pub enum SandboxNews {
     Wanted(SharedPath),
     /// For the agent's next prompt.
     Untold(String),
-    /// It lacks a mount, so the next task needs a new one.
+    /// The sandbox lacks a mount, so the next task needs a new sandbox.
     Outdated,
 }
 
@@ -48,7 +48,7 @@ pub struct State {
     notices: Vec<String>,
     /// The open calls, by what they do.
     calls: HashMap<CallId, Action>,
-    /// Those that may be running, each with the folders of the session's that it must not write to.
+    /// The calls that may be running, each with the folders of the session's that it must not write to.
     #[serde(with = "saving::pairs")]
     running: HashMap<Option<CallId>, Vec<PathBuf>>,
     asked: HashMap<AskId, (Option<CallId>, Vec<PathBuf>)>,
@@ -127,7 +127,7 @@ impl Contained {
         }
     }
 
-    /// Takes all that has come. It must precede each step, which frees all earlier outputs.
+    /// Takes all waiting messages. It must precede each step, which frees all earlier outputs.
     pub async fn catch_up(&mut self, messages: &mut Messages) {
         if self.held.1.is_none() {
             self.list_held().await;
@@ -283,7 +283,7 @@ impl Contained {
         }
     }
 
-    /// Shows these at once. Gives what the sandbox has become, unless that has failed.
+    /// Mounts these paths into the running sandbox. Gives its new confinement, unless that has failed.
     pub async fn mount(&mut self, paths: Vec<SharedPath>) -> Option<Confinement> {
         if let Some(inputs) = &mut self.inputs {
             inputs.add(paths.clone());
@@ -302,7 +302,7 @@ impl Contained {
         mounted.ok()
     }
 
-    /// Once the agent has exited. Gives the last notices.
+    /// Gives the last notices, once the agent has exited.
     pub async fn end(&mut self, messages: &mut Messages) -> Vec<Report> {
         self.catch_up(messages).await;
         self.list_held().await;

@@ -38,7 +38,7 @@ use crate::{
     session_host::protocol::{self, Exit, Input, Parts, Program, Step},
 };
 
-/// How often a set-up looks whether it is still wanted.
+/// How often to check, during a set-up, whether the session was stopped.
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// Output that needs no storing, such as text that streams, ends in a step only after this many bytes.
 const UNSAVED: usize = limits::SPOOL / 16;
@@ -64,7 +64,7 @@ struct Draft {
 }
 
 pub struct Conversation {
-    /// Of the launch, only these are kept, since each has a whole configuration of its own.
+    /// Only these four fields of the launch are kept, since each launch holds a whole configuration.
     session: Session,
     title: String,
     reader: Reader,
@@ -295,7 +295,7 @@ impl Conversation {
             inside.prepare(&order).await;
         }
         match order {
-            // It was stopped during the checkpoint.
+            // The session was stopped during the checkpoint.
             Order::Prompt(_) if io.orders.is_closed() => {}
             order if !checker.passes_on(&order, commands, output) => {}
             Order::Answer(ask, Answer::Outside | Answer::Grant) => {
@@ -439,7 +439,7 @@ impl Conversation {
                 (self.classifier.prohibitions.clone(), true);
         }
         unheld_rules.into_iter().for_each(|warning| output.event(warning));
-        // First, so that no checkpoint has what is set aside.
+        // The sandbox goes before the tracker, so that no checkpoint has what is set aside.
         if let Some(inside) = &mut self.contained {
             if !*is_ending {
                 inside.follow(&mut output.reports, &self.classifier, &mut io.inbox.sandbox).await;

@@ -37,7 +37,7 @@ pub struct Launched {
     pub has_memory_tools: bool,
     pub confinement: Option<Confinement>,
     pub sandbox: Option<SandboxFiles>,
-    /// Where it saves its conversations.
+    /// Where the agent saves its conversations.
     pub saved: Option<Saved>,
     /// The ask and deny rules that its own settings have had since it started.
     pub prohibitions: Vec<Rule>,
@@ -76,7 +76,7 @@ impl Helpers {
         let own = launch.profile_entry().map(|entry| SandboxInputs::new(launch, entry, launched));
         let profile = match &own {
             Ok(inputs) => inputs.profile.clone(),
-            // A mistake that was made in its file meanwhile does not end an agent.
+            // A mistake that was made in the profile's file meanwhile does not end an agent.
             Err(_) => {
                 Profile { spec: config.registry.get(&session.agent)?.clone(), shell: launched.shell.clone() }
             }

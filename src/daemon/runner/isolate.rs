@@ -34,7 +34,7 @@ pub struct SetUp {
     command: String,
 }
 
-/// Gives the set-up that is still to run.
+/// Makes the session's checkout if it has none. Gives the set-up that is still to run.
 pub fn ensure(
     launch: &Launch,
     isolation: &Isolation,
@@ -60,7 +60,7 @@ pub fn ensure(
             let make = |start| {
                 let options = CloneOptions {
                     is_diverted: session.sandbox.contains(),
-                    // The project's own set-up installs them.
+                    // Packages are not copied if the project's own set-up installs them.
                     copies_packages: named()?.is_none() || named()? != setup()?,
                     has_hooks: true,
                     has_logins: !session.sandbox.contains(),
@@ -117,7 +117,7 @@ fn find_start(launch: &Launch, isolation: &Isolation, git: &Git, output: &mut Ou
 }
 
 impl SetUp {
-    /// Where the agent will run, and as it will.
+    /// Starts the set-up in the agent's own sandbox.
     pub fn begin(&self, commands: &mut Commands, out: &mut Output) {
         out.event(EventBody::info(format!(
             "Setting the checkout up: {}",

@@ -51,7 +51,7 @@ pub struct Launch {
     pub waiting: Vec<(AskId, Action)>,
 }
 
-/// What the store adds.
+/// What a launch needs from the store.
 pub struct StoredInputs {
     trust: Option<bool>,
     preferences: Preferences,
@@ -182,7 +182,7 @@ impl Launch {
         let has_tools = is_for_agent
             && (config.memory.enabled || session.team.is_some())
             && spec.driver != DriverKind::Generic;
-        // A sandbox hides the user's own.
+        // A sandbox hides the user's own allow rules, so those count only without one.
         let needs_veto = is_for_agent
             && spec.driver == DriverKind::Codex
             && profile.has_allow_rules(trusted.as_ref(), !level.contains());
@@ -307,7 +307,7 @@ pub fn on_terminal(start: &mut Start) {
     start.variables.0.extend(term::VARIABLES.map(|(name, value)| (name.to_owned(), value.to_owned())));
 }
 
-/// For the variables that a restart has lost.
+/// A warning about the variables that a restart has lost, if there are any.
 pub fn lacking(missing: &[String], remedy: &str) -> Option<EventBody> {
     (!missing.is_empty()).then(|| {
         EventBody::warning(format!(

@@ -73,7 +73,7 @@ pub struct Tools {
     pub is_in_team: bool,
 }
 
-/// The agent socket decides whose it is, never a field of a call.
+/// The agent socket decides which session it serves, never a field of a call.
 #[derive(Clone)]
 pub struct Server {
     pub session: SessionId,

@@ -45,7 +45,7 @@ use crate::{
     session_host::{Inbox, Link, protocol::Exit},
 };
 
-/// Each with its number. They need no bound: each follows from a request of the operator or of the agent.
+/// Numbered orders. The queue needs no bound: each follows from a request of the operator or of the agent.
 pub type Orders = mpsc::UnboundedReceiver<(u64, Order)>;
 
 /// A runner's ways in and out. Closing its orders ends the agent.
@@ -58,7 +58,8 @@ pub struct RunnerIo {
 
 pub enum Beginning {
     Launch,
-    /// From the `stored` step. No runner looks at a workspace before `all_adopted`, since it must know of all open calls there.
+    /// Goes on from the `stored` step. No runner looks at a workspace before `all_adopted`, since it must
+    /// know of all open calls there.
     Adopt {
         stored: u64,
         all_adopted: watch::Receiver<bool>,
@@ -143,7 +144,7 @@ async fn adopt(
     mut all_adopted: watch::Receiver<bool>,
     io: &mut RunnerIo,
 ) -> Result<Conversation> {
-    /// A hundred at once would only keep clients waiting.
+    /// Bounds the adoptions that read the disk at once, since a hundred would keep clients waiting.
     static AT_ONCE: Semaphore = Semaphore::const_new(2);
     let (told, greeting) = (remembered?.told, io.inbox.greeting().await?);
     ensure!(greeting.step >= stored, "its session host lacks a step that was stored");
@@ -174,7 +175,7 @@ pub fn explain(problem: Problem, stderr: &str) -> Problem {
     }
 }
 
-/// None if the operator has left its interface.
+/// Describes an agent's exit. None if the operator has left its interface.
 fn problem_of(title: &str, exit: &Exit, is_attended: bool) -> Option<Problem> {
     let how = match Signal::try_from(i32::from(exit.status) - 128) {
         Ok(signal) => format!("{title} was killed by {signal}."),

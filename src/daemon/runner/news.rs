@@ -23,7 +23,7 @@ pub enum News {
         session_host: Option<Pid>,
         shell: Arc<Environment>,
     },
-    /// It is followed again. Those are the requests that wait for a person.
+    /// An adopted agent is followed again. These are its requests that wait for a person.
     Resumed(Vec<(AskId, Assessed)>),
     /// Comes just before the report that asks.
     Assessed(AskId, Assessed),
@@ -37,7 +37,8 @@ pub enum News {
         wanted: TeamCall,
         reply: ToolReply,
     },
-    /// It may never ask about this command. The reply says why a deny rule forbids it, if one does.
+    /// The agent is about to run a command that it may never ask about. The reply says why a deny rule
+    /// forbids it, if one does.
     AboutToRun {
         call: u64,
         action: Action,
@@ -45,11 +46,11 @@ pub enum News {
         reply: oneshot::Sender<Option<String>>,
     },
     Sandbox(SandboxNews),
-    /// From any session host of the session's. None once that has gone.
+    /// News from any of the session's hosts. None once that host has gone.
     Network(NetworkSource, Option<NetworkNews>),
     /// No process is left. The problem says why, in case that was not expected. None if the operator has left its interface.
     Exited(Option<Problem>),
-    /// The same for an agent that was ended, since this daemon could not take it over.
+    /// No process is left, since this daemon could not take the agent over and has ended it.
     Lost,
 }
 
@@ -58,7 +59,7 @@ pub enum News {
 pub struct NetworkSource {
     pub host: HostName,
     pub link: Link,
-    /// None for the agent's.
+    /// The pane whose shell it serves. None for the agent's host.
     pub pane: Option<PaneId>,
 }
 

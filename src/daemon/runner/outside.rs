@@ -24,7 +24,7 @@ struct Asked {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Outside {
     asked: HashMap<AskId, Asked>,
-    /// By the ids of their commands.
+    /// The requests whose commands run, by the id of each command.
     running: HashMap<u64, (AskId, Option<CallId>)>,
     results: HashMap<CallId, ToolResult>,
 }

@@ -34,9 +34,9 @@ pub struct State {
     pub outside: Outside,
     #[serde(default)]
     pub pushes: AllowedPushes,
-    /// The agent starts once this has ended, and no order is taken before.
+    /// The agent starts once the set-up has ended, and no order is taken before.
     pub set_up: Option<SetUp>,
-    /// Whether its conversation has been compared with the log, and what goes before the next prompt for it.
+    /// Whether the conversation has been compared with the log, and the record of what it lacks, for the next prompt.
     pub is_compared: bool,
     pub missing: Option<String>,
     /// The last output and the last order that were taken.

@@ -67,7 +67,7 @@ pub async fn serve(services: Arc<Services>, stream: UnixStream) {
     let (outbox, responses) = mpsc::channel(IN_FLIGHT);
     let mut writer = Writer::new(output, responses);
     let mut stall = services.stall.clone();
-    // One that has begun already is told by refusing each request.
+    // A stall that has begun already is told by refusing each request.
     stall.mark_unchanged();
     let mut reading = std::pin::pin!(read(&services, input, caller, cwd, outbox));
     let written = tokio::select! {

@@ -45,7 +45,7 @@ pub async fn admit(
         Request::Submit(submission) => tasks::admit_submission(submission, server).await,
         Request::Task(task, op) => Ok(Route::on_loop(async move |cx| tasks::handle(cx, task, &op).await)),
         Request::Session(session, SessionOp::SumUp(sequel, shell)) => {
-            // For the prompt's template. A mistake in the settings leaves the earlier one.
+            // Reloads the summary's prompt. A mistake in the settings leaves the earlier one.
             server.settings.load().await.ok();
             Ok(Route::on_loop(async move |cx| rollover::sum_up(cx, &session, sequel, &shell)))
         }

@@ -29,7 +29,7 @@ impl SshAgent {
         )
     }
 
-    /// Takes the place of a socket that will go with its login.
+    /// Replaces a forwarded `SSH_AUTH_SOCK`, which would go with its login, by our own socket.
     pub fn stand_in(&self, shell: &mut Environment) {
         if let Some(own) =
             self.0.as_ref().and_then(|own| own.to_str()).filter(|_| shell.forwarded_agent().is_some())

@@ -16,7 +16,7 @@ use crate::{
     store::Stall,
 };
 
-/// Of a board's backlog, at a time.
+/// How many updates of a board's backlog are sent at a time.
 const BATCH: usize = 32;
 /// A client that takes no bytes for this long counts as having fallen behind.
 const STALL: Duration = Duration::from_secs(2);
@@ -116,7 +116,7 @@ impl Writer {
             self.backlog.shrink_to_fit();
         }
         self.flush().await?;
-        // For the client's next request to be read.
+        // Lets the client's next request be read.
         tokio::task::yield_now().await;
         Ok(())
     }

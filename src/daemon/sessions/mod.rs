@@ -76,14 +76,14 @@ pub fn lift_hold(cx: &mut Context, id: SessionId) {
     });
 }
 
-/// For a session that is at rest.
+/// Archives a session. The caller must know that it is at rest.
 pub fn archive(cx: &mut Context, id: SessionId) {
     cx.step(id, Input::Retire);
     cx.notify(Notification::SessionArchived(id));
     cx.change_session(id, |session| session.archived = true);
 }
 
-/// The same, if it is at rest.
+/// Archives a session, and refuses one that is at work or has tasks.
 pub fn archive_if_at_rest(cx: &mut Context, id: SessionId) -> Result<Handled> {
     let session = cx.sessions.get(id)?.clone();
     let name = &session.name;
@@ -106,7 +106,7 @@ pub fn comment(cx: &mut Context, id: SessionId, mut comment: Comment) -> Result<
     Ok(Handled::done(sentence))
 }
 
-/// The agent is told this with its next prompt.
+/// Adds a note that the agent gets with its next prompt.
 pub fn tell_later(cx: &mut Context, id: SessionId, text: String) {
     cx.change_session(id, |session| session.untold.extend((!session.untold.contains(&text)).then_some(text)));
 }

@@ -13,7 +13,8 @@ use crate::{
     protocol::{Topic, Update},
 };
 
-/// Shows these from now on: to the session, or `for_good` to all sessions of its profile. `then` gets a sentence about that.
+/// Mounts these paths from now on: for the session, or `for_good` for all sessions of its profile. `then`
+/// gets a sentence about that.
 pub fn mount(
     cx: &Context,
     id: SessionId,

@@ -228,7 +228,7 @@ fn remove(cx: &mut Context, session: Arc<Session>) -> Handled {
     removed
 }
 
-/// Its homes, under whichever profiles it has had, and its `/tmp`. What nobody has reviewed stays.
+/// Removes the session's homes, under whichever profiles it has had, and its `/tmp`. What nobody has reviewed stays.
 fn remove_folders(session: &Session, paths: &Paths) {
     let entries = |folder: &Path| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
     let (own, held) = (paths.session_folder(session), paths.session_held(session));

@@ -12,7 +12,7 @@ use crate::{
 
 const MOST_TEMPORARY_FILES: usize = 500;
 
-/// The newest first.
+/// Lists the files, the newest first.
 pub(super) fn list(session: &Session, paths: &Paths) -> Result<Handled> {
     ensure!(session.sandbox.contains(), "{} has no sandbox, so its /tmp is your own", session.name);
     let folder = paths.session_tmp(session);

@@ -33,7 +33,7 @@ pub struct Settings {
 #[derive(Clone)]
 pub struct Latest {
     pub config: Arc<Config>,
-    /// Those without a mistake.
+    /// The profiles that could be read without a mistake.
     pub profiles: Arc<Vec<ProfileEntry>>,
     pub rules: Arc<RuleSet>,
 }

@@ -32,7 +32,7 @@ pub struct Opening {
     pub sandbox: SandboxLevel,
     pub network: NetworkMode,
     pub approvals: ApprovalMode,
-    /// The folder of all checkouts, if it is to have one.
+    /// The folder of all checkouts, if the session is to have one.
     pub checkouts: Option<PathBuf>,
     pub from: Option<StartPoint>,
     /// Why it has no sandbox, if it should have had one.
@@ -56,7 +56,7 @@ pub async fn decide(
     decide_after(request, Vec::new(), config, shell, paths, reader, warnings).await
 }
 
-/// Its checkout, if it has one, starts from the work of `parents`, unless the request says otherwise.
+/// Like [`decide`], but a checkout starts from the work of `parents`, unless the request says otherwise.
 pub async fn decide_after(
     request: NewSession,
     parents: Vec<Session>,
@@ -138,7 +138,7 @@ pub fn settle(
         profile::choose_level(request.sandbox, &entry, config, paths, shell, &place.workspace)?;
     request.approvals.map(|mode| mode.check(sandbox)).transpose()?;
     let network = request.network.or(entry.settings.network).unwrap_or(config.network);
-    // Without a sandbox, only the default gives way.
+    // Without a sandbox, the default mode is ignored, but one that was asked for is refused.
     if request.network.is_some() || network == NetworkMode::None {
         network.check(sandbox)?;
     }
@@ -171,7 +171,7 @@ pub fn settle(
     })
 }
 
-/// Each that can be read, or `only` one, which must be. It looks at the disk.
+/// All profiles that can be read, or `only` one, which must be. It looks at the disk.
 pub fn profiles(only: Option<&str>, config: &Config, paths: &Paths) -> Result<Vec<ProfileEntry>> {
     Ok(match only {
         Some(name) => vec![config.profile(paths, name)?],

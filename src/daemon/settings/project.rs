@@ -54,7 +54,7 @@ pub async fn preferences(place: &Place, reader: &Reader) -> Result<Preferences> 
     reader.read(move |db| db.preferences(&project)).await
 }
 
-/// The same for the project around `place`, which counts as trusted if one of `agents` trusts it.
+/// The [`commands`] of the project around `place`, which counts as trusted if one of `agents` trusts it.
 pub async fn commands_at(
     place: &Place,
     files: &Path,

@@ -27,7 +27,7 @@ impl RuleSet {
         }
     }
 
-    /// With the session's own.
+    /// The rules that hold for a session, including its own, or else the file's mistake.
     pub fn of<'a>(&'a self, session: &'a Session) -> Result<Vec<&'a Rule>, &'a str> {
         let file = self.0.as_ref().map_err(String::as_str)?;
         Ok(session.rules.iter().chain(file.rules.iter().filter(|rule| rule.holds(session))).collect())

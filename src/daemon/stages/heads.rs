@@ -81,7 +81,7 @@ async fn follow(
     }
 }
 
-/// Watches first and then reads, so that no move falls between the two.
+/// Watches the projects and then reads their heads, so that no move falls between the two.
 fn look(inotify: &Inotify, before: Watched, projects: BTreeSet<PathBuf>) -> (Watched, Heads) {
     let mut watched = Watched::new();
     for file in projects.iter().flat_map(|project| files_of_head(project)) {

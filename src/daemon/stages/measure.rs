@@ -14,7 +14,7 @@ pub struct Measure {
     size: Option<ChangeSum>,
     conflicts: Vec<String>,
     onto: Option<String>,
-    /// It has landed, perhaps with a session that is stacked on it, and nothing has changed since.
+    /// The work has landed, perhaps with a session that is stacked on it, and nothing has changed since.
     is_as_landed: bool,
     /// The project's branch has all of it.
     is_merged: bool,

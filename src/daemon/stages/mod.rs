@@ -37,7 +37,7 @@ pub struct Stages {
     watched: Option<watch::Sender<BTreeSet<PathBuf>>>,
     heads: Heads,
     activities: HashMap<SessionId, String>,
-    /// From the latest command of each task that has failed, which at the task's end is its check.
+    /// A line from each task's latest failed command, which at the task's end is its check.
     failures: HashMap<SessionId, String>,
 }
 

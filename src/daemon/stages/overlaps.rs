@@ -8,7 +8,7 @@ use crate::{
     workspace::checkout::ChangedLines,
 };
 
-/// Of the overlaps that one session lists.
+/// The most overlaps that one session lists.
 const LISTED: usize = 3;
 
 #[derive(Default)]
@@ -30,7 +30,7 @@ impl Overlaps {
         self.changed.insert(id);
     }
 
-    /// The file in which the two meet. The entries of a race are meant to.
+    /// The file in which two sessions change the same lines. None for entries of one race, which are meant to.
     fn between(&self, cx: &Context, one: &Session, other: &Session) -> Option<&str> {
         let file = self.lines.get(&one.id)?.overlap(self.lines.get(&other.id)?)?;
         let are_rivals =

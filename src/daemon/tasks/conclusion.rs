@@ -117,7 +117,7 @@ pub(super) fn alert(cx: &mut Context, id: SessionId, task: Option<&Task>, outcom
     Ok(())
 }
 
-/// Nothing is left to do for it, or for anyone in its team.
+/// Whether nothing is left to do for the session, or for anyone in its team.
 fn is_at_rest(cx: &Context, session: &Session) -> bool {
     if session.work.entry.is_some() || session.open_pull_request().is_some_and(|one| one.fix.is_some()) {
         return false;

@@ -22,7 +22,7 @@ use crate::{
 };
 
 pub struct Tasks {
-    /// Those that were open under the last daemon.
+    /// The turns that were open under the last daemon.
     open_turns: Vec<(SessionId, Option<Turn>)>,
 }
 

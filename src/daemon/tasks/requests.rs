@@ -101,7 +101,7 @@ async fn retry(cx: &mut Context, old: Task, shell: &Environment) -> Result<Handl
     let mut again =
         Task { options: old.options.clone(), sequel: old.sequel, schedule: old.schedule, ..draft };
     match old.progress.turns {
-        // It takes its old place in the chain.
+        // A task that never ran takes its old place in the chain.
         0 if is_waited_for || !old.waits_for.is_empty() => again.position = old.position,
         // What was queued behind a task that went wrong may well depend on it.
         _ if is_waited_for || cx.sessions.get(session)?.state.holds_queue() => {

@@ -163,7 +163,7 @@ pub fn submitted(cx: &Context, session: SessionId, task: Option<TaskId>, since: 
     Ok(Handled::Reply(Reply::Submitted(Submitted { session, name, task, since, warnings: Vec::new() })))
 }
 
-/// Into the running turn, or ahead of the queue if there is none.
+/// Sends a prompt into the running turn, or ahead of the queue if there is none.
 pub fn steer(cx: &mut Context, session: SessionId, prompt: Prompt) -> Option<TaskId> {
     if cx.runs.origin(session).turn.is_none() {
         cx.should_schedule = true;

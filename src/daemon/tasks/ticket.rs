@@ -29,7 +29,8 @@ pub struct Origin {
     pub pull_request: Option<PullRequest>,
 }
 
-/// None unless `request` names an issue or a pull request. It gets the branch of the latter.
+/// Reads the issue or the pull request that `request` names, if any. For a pull request, it sets the
+/// request's branch.
 pub async fn read(
     request: &mut NewSession,
     own_words: Option<&str>,

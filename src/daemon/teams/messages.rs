@@ -8,7 +8,8 @@ use crate::{
     model::{Actor, AlertKind, EventBody, MessageKind, Outcome, Prompt, Sender, SessionId, Task, TaskId},
 };
 
-/// The session goes on with something. Unless that is its interrupted task, whoever waits for this is told.
+/// Tells a teammate that the interrupted task it delegated will not be finished, unless the session resumes
+/// that task.
 pub(super) fn cancel_owed_result(teams: &mut Teams, cx: &mut Context, session: SessionId) {
     if let Some((task, from)) = teams.owe(session, None, &mut cx.journal)
         && !cx.queue.of(session).any(|open| open.resumes == Some(task))

@@ -23,7 +23,7 @@ use crate::{
 
 pub use self::{requests::admit, tools::call_tool};
 
-/// A team keeps so many for its view. The transcripts have all.
+/// How many messages a team keeps for its view. The transcripts have all.
 const MESSAGES: usize = 100;
 
 pub struct Teams {
@@ -70,7 +70,7 @@ impl Teams {
         journal.push(Topic::Board, Update::TeamRemoved(id));
     }
 
-    /// Gives what it owed before.
+    /// Sets the interrupted task whose result the session owes a teammate. Gives the one that it owed before.
     pub fn owe(
         &mut self,
         session: SessionId,
@@ -88,7 +88,7 @@ impl Teams {
         before
     }
 
-    /// Without a task, the message was not sent.
+    /// Adds a message to the team's view. Without a task, the message was not sent.
     pub fn note(
         &mut self,
         from: &Sender,

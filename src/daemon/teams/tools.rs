@@ -70,7 +70,7 @@ fn roster(teams: &Teams, cx: &Context, caller: SessionId) -> Result<String> {
     Ok(lines?.join("\n"))
 }
 
-/// It is read off the loop.
+/// Replies with a teammate's diff, which is read off the loop.
 fn read_diff(teams: &Teams, cx: &mut Context, caller: SessionId, role: &str, reply: ToolReply) {
     let found = teammate(teams, caller, role).and_then(|id| Ok(Session::clone(cx.sessions.get(id)?)));
     let paths = cx.server.paths.clone();
@@ -90,7 +90,7 @@ fn read_diff(teams: &Teams, cx: &mut Context, caller: SessionId, role: &str, rep
     });
 }
 
-/// The copy is made off the loop.
+/// Replies once the teammates' work is merged into a scratch copy, which is done off the loop.
 fn try_together(teams: &Teams, cx: &Context, caller: SessionId, roles: Option<&str>, reply: ToolReply) {
     let member =
         |role: &str| Ok((role.to_owned(), Session::clone(cx.sessions.get(teammate(teams, caller, role)?)?)));

@@ -68,7 +68,7 @@ const KNOWN: [&str; 22] = [
     "gitdir",
     "sequencer",
 ];
-/// Of such a key, or a folder of them.
+/// The largest size of such a key, or of a folder of them.
 const KEY_BYTES: u64 = 1 << 20;
 /// Lets a partial clone fetch from a project that is one itself.
 const UPLOAD_PACK: &str =
@@ -143,7 +143,7 @@ impl Cloning<'_> {
         }
     }
 
-    /// All but the files, with only the settings that run nothing of the project's.
+    /// Copies the repository without its files, and with only the settings that run nothing of the project's.
     pub fn make_repository(&self) -> Result<()> {
         let source = git::common_path(self.project)?;
         let format =
@@ -218,7 +218,7 @@ impl Cloning<'_> {
         Ok(())
     }
 
-    /// A checkout is of use without them, so a broken one is left out.
+    /// Copies the remote branches. A checkout is of use without them, so a broken one is left out.
     fn add_remote_branches(&self) {
         let format = "--format=%(refname) %(objectname) %(symref)";
         let git = self.git();

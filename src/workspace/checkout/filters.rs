@@ -69,7 +69,7 @@ impl<'a> Filters<'a> {
         self.has(name, "smudge")
     }
 
-    /// Only a filter that is required fails, where any other passes the content on as it is.
+    /// git's options that make each filter required, since any other passes the content on unchanged when it fails.
     fn requiring(&self, part: &str) -> Vec<String> {
         let names = self.keys.iter().filter_map(|key| Some(key.strip_prefix("filter.")?.rsplit_once('.')?.0));
         names

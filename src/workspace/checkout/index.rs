@@ -89,7 +89,7 @@ pub fn differences(git: &Git, from: &str, to: &str) -> Result<Vec<Difference>> {
     ]))?)
 }
 
-/// Those that each of these commits has made, other than merges.
+/// The changes that each of these commits has made, other than merges.
 pub fn history(git: &Git, revisions: &[&str]) -> Result<Vec<Difference>> {
     let commits = git.text(&[&["rev-list", "--no-merges"], revisions].concat())?;
     let compare = ["diff-tree", "--stdin", "--root", "--no-commit-id", "-r", "-z", "--no-renames"];

@@ -31,7 +31,7 @@ pub fn folder(git: &Git) -> Result<PathBuf> {
     Ok(git::common_path(git)?.join(git.text(&["config", "lfs.storage"]).unwrap_or_else(|_| "lfs".to_owned())))
 }
 
-/// Those of these blobs that are pointers.
+/// The LFS pointers among these blobs, by id.
 pub fn pointers<'a>(
     git: &Git,
     ids: impl IntoIterator<Item = &'a String>,
@@ -58,7 +58,7 @@ impl Pointer {
         folder.join(self.place()).is_file()
     }
 
-    /// Puts its content in its place, if the store in `folder` has that.
+    /// Replaces the pointer in `file` by its content, if the store in `folder` has that.
     pub fn write_out(&self, folder: &Path, file: &Path) -> std::io::Result<()> {
         if self.is_in(folder) {
             std::io::copy(&mut File::open(folder.join(self.place()))?, &mut File::create(file)?)?;
@@ -66,7 +66,8 @@ impl Pointer {
         Ok(())
     }
 
-    /// From the store in the folder `from` to that in `to`. No link leads out of `within`. False if it is not there.
+    /// Copies the content from the store in `from` to that in `to`. No link leads out of `within`. False if
+    /// it is not there.
     pub fn copy(&self, within: &Path, from: &Path, to: &Path) -> Result<bool> {
         let open = || {
             let root = Dir::open_ambient_dir(within, cap_std::ambient_authority())?;

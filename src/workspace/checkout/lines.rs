@@ -18,7 +18,7 @@ const FILE: &str = "lines.json";
 struct Edit {
     start: usize,
     end: usize,
-    /// Of what takes their place.
+    /// The fingerprint of the lines that take their place.
     result: Fingerprint,
 }
 

@@ -79,7 +79,7 @@ impl Message {
         };
         let mut commits = Vec::from_iter(fields.chunks_exact(2).map(|pair| (pair[0].trim(), size(pair[1]))));
         commits.retain(|(message, _)| !message.is_empty());
-        // Of those that are as large, the last in the list is the oldest.
+        // Among commits of equal size this picks the last in the list, which is the oldest.
         let Some(largest) = (0..commits.len()).max_by_key(|place| commits[*place].1) else {
             return self.for_changes(git, target, work);
         };

@@ -172,7 +172,7 @@ impl Isolated {
         Self::read(folder).filter(|checkout| checkout.path == workspace)
     }
 
-    /// The same, but only while its files are there.
+    /// Like [`Self::at`], but only while the checkout's files are there.
     pub fn present(checkouts: &Path, workspace: &Path) -> Option<Self> {
         Self::at(checkouts, workspace).filter(|checkout| checkout.path.is_dir())
     }
@@ -208,7 +208,7 @@ impl Isolated {
         Some((landed.moved.clone()?, landed.result.clone()))
     }
 
-    /// For a new checkout of a pull request's branch, whose commits so far need no landing.
+    /// Counts the commits so far as landed, for a new checkout of a pull request's branch.
     pub fn count_as_pushed(&mut self, commit: &str) -> Result<()> {
         let [head, work, result] = [commit; 3].map(str::to_owned);
         self.landed = Some(Landmark { head, work, result, at: Timestamp::now(), moved: None, earlier: None });
@@ -225,7 +225,7 @@ impl Isolated {
     }
 
     /// The clone appears at `path` only once it is whole. `project` runs git in the project.
-    /// With it come sentences on what it lacks.
+    /// Also gives sentences on what the clone lacks.
     pub fn make(
         path: &Path,
         session: SessionId,

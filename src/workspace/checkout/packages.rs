@@ -24,7 +24,7 @@ use regex::bytes::{Captures, Regex};
 
 use crate::{config::remove_tree, model::limits, workspace};
 
-/// Of a script or a path file in which a folder's name is replaced.
+/// The largest script or path file in which a folder's name is replaced.
 const SCRIPT_BYTES: u64 = 4 * limits::MIB as u64;
 const CACHE_MARK: &str = "CACHEDIR.TAG";
 /// What package managers install, by the end of its path, and the file beside it that shows whose it is.
@@ -43,7 +43,7 @@ const INSTALLED: [(&str, &str); 9] = [
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     Packages,
-    /// A build only takes longer without it.
+    /// A compiler's cache, without which a build only takes longer.
     Cache,
 }
 
@@ -82,13 +82,13 @@ impl<'a> Rewriter<'a> {
         Ok(Self { names, pattern, checkout })
     }
 
-    /// What is no text stays as it is.
+    /// Rewrites the paths in a text. Binary content stays as it is.
     pub fn text<'c>(&self, content: &'c [u8]) -> Cow<'c, [u8]> {
         let moved = |found: &Captures| [&found[1], self.checkout.as_os_str().as_bytes(), &found[2]].concat();
         if content.contains(&0) { content.into() } else { self.pattern.replace_all(content, moved) }
     }
 
-    /// None for one that lies outside the project.
+    /// The same path in the checkout. None for one that lies outside the project.
     pub fn path(&self, path: &Path) -> Option<PathBuf> {
         self.names.iter().find_map(|name| Some(self.checkout.join(path.strip_prefix(name).ok()?)))
     }

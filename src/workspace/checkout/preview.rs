@@ -25,13 +25,13 @@ pub struct Preview {
     git: Git,
     /// The tip of the target.
     head: String,
-    /// That, as it is merged into, and a commit of all that the checkout holds.
+    /// The target as the work is merged into it, and a commit of all that the checkout holds.
     recorded: (String, String),
     since: String,
     work: String,
     changes: Vec<Difference>,
     pub onto: Option<String>,
-    /// The agent's own, newest first, each with its short id and its subject.
+    /// The agent's own commits, newest first, each with its short id and its subject.
     pub commits: Vec<String>,
     pub conflicts: Vec<String>,
     pub withheld: Vec<PathBuf>,
@@ -94,7 +94,7 @@ impl Preview {
         })
     }
 
-    /// The same for what an agent has changed in the merge queue.
+    /// A preview of what an agent has changed in the merge queue.
     pub fn of_fix(git: Git, Fix { before, after, .. }: &Fix) -> Result<Self> {
         let mut changes = index::differences(&git, before, after).context("git has pruned it since")?;
         changes.sort_by(|one, other| one.path.cmp(&other.path));
@@ -116,7 +116,7 @@ impl Preview {
         })
     }
 
-    /// The one that a squash would get.
+    /// The commit message that a squash would get.
     pub fn message(&self, message: &Message) -> Result<String> {
         message.for_work(&self.git, &self.recorded.0, &self.recorded.1)
     }
@@ -170,7 +170,7 @@ impl Preview {
         Ok(self.changes.iter().map(describe).collect())
     }
 
-    /// Gives its hunks to the file that has this place among all.
+    /// Fills in the hunks of `file`, which has the index `place` in [`Self::files`].
     pub fn add_hunks(&self, place: usize, file: &mut ChangedFile) -> Result<()> {
         if file.is_opaque {
             return Ok(());
@@ -191,7 +191,7 @@ impl Preview {
         Ok(())
     }
 
-    /// What the file that has this place among all is, and would become. None where it is absent, or no plain file.
+    /// The old and the new content of the file at the index `place`. None where it is absent, or no plain file.
     pub fn contents(&self, place: usize) -> Result<[Option<Vec<u8>>; 2]> {
         let Difference { old, new, .. } = &self.changes[place];
         let [old, new] = [old, new].map(|side| {

@@ -24,14 +24,15 @@ use crate::{
 pub struct Recorder {
     /// Runs git in the project.
     pub git: Git,
-    /// For what is not committed.
+    /// The message for a commit of the uncommitted work.
     pub message: Message,
     pub lists: Arc<Knowledge>,
     /// The files and folders that the user has said may land.
     pub allowed: Vec<String>,
     /// Paths that a sandbox has put among the files.
     pub placeholders: Vec<PathBuf>,
-    /// Signing can ask for a key, and a landing needs no cache that could be stale.
+    /// Only a landing signs commits, since that can ask for a key, and only a preview uses the index cache,
+    /// which could be stale.
     pub is_landing: bool,
 }
 
@@ -39,7 +40,7 @@ pub struct Snapshot {
     /// The commit that the checkout is on.
     pub head: String,
     pub commit: String,
-    /// The same from the last landing.
+    /// What the last landing recorded.
     pub(super) earlier: Option<Landmark>,
     pub uncommitted: Uncommitted,
     /// Files that may hold secrets, and were not committed.

@@ -50,7 +50,7 @@ impl Untracked<'_> {
         Ok(listed.iter().map(|path| path.components().collect()).collect())
     }
 
-    /// Gives a sentence if any file is left out.
+    /// Copies the ignored files that the project names. Gives a sentence if any is left out.
     pub fn copy_named(
         &self,
         exclusions: Vec<String>,

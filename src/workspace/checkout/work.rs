@@ -41,10 +41,10 @@ pub struct Uncommitted {
     /// Runs over the copy's files.
     pub git: Git,
     pub files: BTreeSet<PathBuf>,
-    /// Those of them that are still there, but no longer tracked.
+    /// The files that are still there, but no longer tracked.
     untracked: BTreeSet<PathBuf>,
     committed: HashMap<PathBuf, Entry>,
-    /// Those that the commit does not know.
+    /// Nested repositories that the commit does not know.
     repositories: Vec<PathBuf>,
     /// Holds the index.
     scratch: tempfile::TempDir,
@@ -332,7 +332,8 @@ impl<'a> ClonedRepo<'a> {
         BTreeSet::from_iter(uncommitted.repositories.iter().cloned().chain(submodules)).into_iter().collect()
     }
 
-    /// A merge that was taken back, or a branch that was deleted, holds nothing.
+    /// Whether the project's refs, or `beside`, lead to `commit`. A merge that was taken back, or a deleted
+    /// branch, holds nothing.
     pub fn is_held(&self, commit: &str, beside: Option<&str>) -> bool {
         let args = ["rev-list", "-1", commit, "--not", "HEAD", "--branches", "--remotes", "--tags"];
         let offline = self.project.clone().offline();
@@ -397,7 +398,7 @@ impl<'a> ClonedRepo<'a> {
             .collect())
     }
 
-    /// Those of these blobs that it has never had.
+    /// Those of these blobs that the checkout has never had.
     pub fn lacking<'b>(&self, ids: impl IntoIterator<Item = &'b String>) -> Result<BTreeSet<String>> {
         let git =
             self.project.clone().with("GIT_OBJECT_DIRECTORY", self.path().join(".git/objects")).offline();

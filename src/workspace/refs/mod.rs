@@ -33,7 +33,7 @@ const HALF_DONE: [(&str, &str); 5] = [
     ("CHERRY_PICK_HEAD", "cherry-pick"),
     ("REVERT_HEAD", "revert"),
 ];
-/// A file that is younger could change again, and keep its time.
+/// The age from which a file's time can be trusted. A younger one could change again, and keep its time.
 const SETTLED: Duration = Duration::from_millis(20);
 
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -151,7 +151,7 @@ impl Refs {
     }
 }
 
-/// Asks git only when one of its files has changed.
+/// Reads the refs, and asks git only when one of its files has changed.
 #[derive(Default)]
 pub struct Reader(Option<(Vec<Stamp>, Arc<Refs>)>);
 

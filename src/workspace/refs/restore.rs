@@ -48,7 +48,7 @@ pub struct Restoring<'a> {
     history: &'a History,
     folder: PathBuf,
     now: Refs,
-    /// Each goes from the value that it has now.
+    /// The planned changes, each from the value that its ref has now.
     steps: Vec<RefChange>,
     pub listed: Vec<NamedUndo>,
 }
@@ -118,7 +118,7 @@ impl<'a> Restoring<'a> {
         Ok(plan)
     }
 
-    /// As the steps so far leave it.
+    /// The value of a ref after the steps that are planned so far.
     fn value(&self, name: &str) -> Option<String> {
         let planned = self.steps.iter().rfind(|step| step.name == name);
         planned.map_or_else(|| self.now.values.get(name).cloned(), |step| step.after.clone())
@@ -248,7 +248,7 @@ impl<'a> Restoring<'a> {
         }
     }
 
-    /// Gives what it has done. Run again, it completes what was cut short.
+    /// Changes the refs, and gives the changes made. Run again, it completes what was cut short.
     pub fn apply(&self) -> Result<Vec<RefChange>> {
         let git = &self.git;
         let mut left = Refs { values: self.now.values.clone(), ..Refs::default() };

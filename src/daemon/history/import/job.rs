@@ -31,7 +31,7 @@ use crate::{
 };
 
 const MOST_PROBLEMS: usize = 20;
-/// Stands for how much the log has of a conversation that ran here.
+/// The value of `taken` for a conversation that ran here, of which the log has everything.
 const ALL: u64 = u64::MAX;
 
 /// One file on its way in.
@@ -68,7 +68,8 @@ impl Job {
     pub fn run(mut self, mut sources: Vec<Source>) {
         let mut seen = HashSet::new();
         sources.retain(|source| seen.insert(source.thread.clone()));
-        // One that ran here adds nothing, but a fork beside it repeats its replies, and is known by those.
+        // A conversation that ran here adds nothing. It is still read if one beside it grows, since a fork
+        // repeats its replies, and must not count them again.
         let growing: HashSet<_> = sources
             .iter()
             .filter(|source| self.taken(source) < source.size)
@@ -93,18 +94,19 @@ impl Job {
         }
     }
 
-    /// Its sub-agents' tokens were counted then.
+    /// Whether Pilothouse ran the conversation, and so has counted its sub-agents' tokens already.
     fn has_run_here(&self, thread: &str) -> bool {
         self.threads.get(thread).is_some_and(|known| known.imported_bytes.is_none())
     }
 
-    /// How much of its file the log has.
+    /// How many bytes of the source the log has.
     fn taken(&self, source: &Source) -> u64 {
         let known = self.threads.get(&source.thread).filter(|known| known.session.is_some());
         known.filter(|_| !self.is_outdated(source)).map_or(0, |known| known.imported_bytes.unwrap_or(ALL))
     }
 
-    /// Not if its file has shrunk, since the log may then hold more than the file.
+    /// Whether an older importer has read the source. One that has shrunk never counts, since the log may
+    /// hold more than the file.
     fn is_outdated(&self, source: &Source) -> bool {
         self.threads.get(&source.thread).is_some_and(|known| {
             known.importer < VERSION && known.imported_bytes.is_some_and(|bytes| bytes <= source.size)
@@ -190,7 +192,7 @@ impl Job {
         skipped
     }
 
-    /// Waits while too many pieces are on their way.
+    /// Sends what has been read to the loop. It waits while too many pieces are on their way.
     fn hand_on(&self, reading: &mut Reading) -> Result<()> {
         let Reading { source, transcript, target, events, replies, offset, .. } = reading;
         self.importer.note(|now| now.bytes_read += *offset - reading.sent);

@@ -117,7 +117,7 @@ impl Importer {
     }
 }
 
-/// It is stored, so it must not change between versions.
+/// Fingerprints are stored, so this hash must not change between versions.
 pub fn fingerprint(id: &str) -> i64 {
     Sha256::digest(id).iter().take(8).fold(0, |number, byte| number << 8 | i64::from(*byte))
 }

@@ -27,14 +27,14 @@ pub struct Piece {
 
 /// The session that a piece belongs to.
 pub enum Target {
-    /// With the words that name it.
+    /// A new session, with the words from which its name is made.
     New(Box<Opening>, String),
-    /// That of the piece before.
+    /// The session of the previous piece.
     Same,
     Known(SessionId),
-    /// An older importer has read it, and what that found is replaced.
+    /// A session from an older importer, whose events are replaced.
     Outdated(SessionId),
-    /// That of this conversation, to whose tokens those of a sub-agent are added.
+    /// The session of this parent conversation, to which a sub-agent's tokens are added.
     Parent(String),
 }
 
@@ -60,7 +60,7 @@ pub(super) fn take(cx: &mut Context, piece: Piece, last: Option<SessionId>) -> O
             id
         }
     };
-    // It may have been removed, switched or resumed since the import began.
+    // The session may have been removed, switched or resumed since the import began.
     let session = cx.sessions.get(id).ok()?;
     if session.thread.as_ref() != Some(&thread) && !is_nested
         || session.state == SessionState::Running

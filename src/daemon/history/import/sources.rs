@@ -36,7 +36,7 @@ struct Title {
     thread_name: String,
 }
 
-/// A later line replaces an earlier one.
+/// The title of each conversation. A later line replaces an earlier one.
 fn titles(file: &Path) -> HashMap<String, String> {
     let lines =
         File::open(file).into_iter().flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok));

@@ -39,7 +39,7 @@ pub enum Input {
     Heard(Vec<Report>),
     /// Reports that are no sign of life.
     Noted(Vec<Report>),
-    /// With the problem, in case that was not expected.
+    /// The process has gone. The problem says why, in case that was not expected.
     Exited(Option<Problem>),
     /// The deadline has come.
     Clock,

@@ -54,7 +54,7 @@ pub struct Calls {
     /// None stands for a request that has named no call.
     #[serde(with = "saving::pairs")]
     running: HashMap<Option<CallId>, Running>,
-    /// They count as open until the turn ends.
+    /// Calls that count as open until the turn ends.
     lasting: Vec<OpenCall>,
 }
 
@@ -96,7 +96,7 @@ impl Calls {
         Call::new(self.session, &self.workspace, footprint, command)
     }
 
-    /// For an agent that tells of no calls, or not of all.
+    /// Opens one call for the whole turn, for an agent that does not report all its calls.
     pub fn open_for_the_turn(&mut self) {
         self.lasting
             .push(self.call(Footprint { is_open: true, ..Footprint::default() }, "").after_a_look().open());
@@ -178,7 +178,7 @@ impl Calls {
         running.or_else(|| unasked.map(|call| Running::new(call, true)))
     }
 
-    /// It has left a process behind.
+    /// Keeps a call open in the background, since it has left a process behind.
     pub fn linger(&mut self, ended: Running) {
         let open = ended.rest.since(Timestamp::now()).open();
         open.set_background(true);

@@ -28,7 +28,7 @@ pub struct Seen {
     pub uncertain: usize,
 }
 
-/// None for a file that is gone, and for a time that cannot be that of this change: one in a folder that
+/// When a file changed. None if it is gone, or its time cannot be that of this change: one in a folder that
 /// was renamed, or from a file server's clock.
 fn changed_at(path: &Path, since: Timestamp) -> Option<Timestamp> {
     let facts = path.symlink_metadata().ok().filter(|facts| !facts.is_dir())?;

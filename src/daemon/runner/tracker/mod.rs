@@ -54,14 +54,14 @@ pub struct Tracker {
     session_host: Option<Pid>,
     /// The agent cannot write, so a turn needs a checkpoint only once something runs outside.
     is_read_only: bool,
-    /// It asks before it acts.
+    /// The agent asks before it acts.
     is_gated: bool,
     is_in_turn: bool,
     is_stopping: bool,
     /// None outside a turn, and in one without checkpoints.
     turn: Option<Turn>,
     calls: Calls,
-    /// The one that the session host has.
+    /// The snapshot that the session host has.
     saved_snapshot: Weak<Snapshot>,
 }
 
@@ -128,7 +128,7 @@ impl Tracker {
         Saved { is_in_turn: self.is_in_turn, is_stopping: self.is_stopping, turn, calls: &self.calls }
     }
 
-    /// The turn's last snapshot, unless this has given it before.
+    /// The turn's last snapshot, unless it was returned before.
     pub fn new_snapshot(&mut self) -> Option<SavedSnapshot> {
         let last = &self.turn.as_ref()?.last;
         let before = std::mem::replace(&mut self.saved_snapshot, Arc::downgrade(last));
@@ -341,7 +341,7 @@ impl Tracker {
         reports
     }
 
-    /// Letting go of a store writes to the disk.
+    /// Drops the tracker on a blocking thread, since closing a store writes to the disk.
     pub async fn close(self) {
         spawn_blocking(move || drop(self)).await.ok();
     }
@@ -387,7 +387,7 @@ impl Tracker {
         Report::Mark(Mark::Seen { steps, unclosed: open.map(|turn| turn.last.checkpoint.clone()) })
     }
 
-    /// A stop does not cut this short, or the turn could not be undone.
+    /// Takes a checkpoint and reports the changes. A stop does not cut this short, or the turn could not be undone.
     async fn look(&mut self, ended: Option<(&CallId, &Option<CallId>, Running)>) -> Vec<Report> {
         let Some(turn) = &self.turn else { return Vec::new() };
         let (last, cursor, session) = (turn.last.clone(), turn.cursor.clone(), self.session);
@@ -478,7 +478,7 @@ impl Tracker {
         claims
     }
 
-    /// Tells of its progress if it takes long, and gives up if `orders` close.
+    /// Runs blocking work on the checkpoints. It reports progress if that takes long, and gives up if `orders` close.
     async fn with_progress<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Site, &Progress) -> Result<T> + Send + 'static,
