@@ -7,6 +7,7 @@ pub mod complete;
 pub mod git;
 pub mod hunks;
 pub mod identity;
+pub mod project_file;
 pub mod refs;
 
 use std::{
@@ -17,6 +18,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Image, limits};
@@ -37,7 +39,7 @@ impl Place {
         Ok(Self::imagine(&cwd))
     }
 
-    /// The same for a folder that need not exist.
+    /// Like [`Self::find`], for a folder that need not exist.
     pub fn imagine(folder: &Path) -> Self {
         let cwd = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
         let workspace =
@@ -56,6 +58,14 @@ impl Place {
         Self { cwd: workspace.join(below).components().collect(), workspace: workspace.to_owned() }
     }
 
+    /// This place, and the same place in `original` if that is another folder. An agent's own settings are read
+    /// from both, since an isolated checkout lacks the files that its project ignores.
+    pub fn with_original(&self, original: &Path) -> Vec<Self> {
+        let mut places = vec![self.clone(), self.moved_to(original)];
+        places.dedup_by(|a, b| a.workspace == b.workspace);
+        places
+    }
+
     /// From `cwd` up to the workspace.
     pub fn folders(&self) -> impl Iterator<Item = &Path> {
         self.cwd.ancestors().take_while(|folder| folder.starts_with(&self.workspace))
@@ -68,6 +78,11 @@ pub fn read_start(path: &Path, limit: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(path)?.take(limit as u64).read_to_end(&mut bytes)?;
     Ok(bytes)
+}
+
+/// Opens a file below `folder` for reading. A pipe in its place blocks neither the opening nor a read.
+pub fn open_nonblocking(folder: &Dir, path: impl AsRef<Path>) -> std::io::Result<cap_std::fs::File> {
+    folder.open_with(path, OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK))
 }
 
 /// All below `path`, and itself. No link is followed.

@@ -12,14 +12,15 @@ use crate::{
     daemon::{
         context::{Context, Notification},
         runner::{assess::Assessed, machine::Input},
+        settings::RuleSet,
         tasks,
     },
     model::{
-        Action, AlertKind, Answer, Approval, ApprovalId, CallId, Decider, Effect, NetworkMode, SessionId,
-        Subject, limits, text,
+        Action, AlertKind, Answer, Approval, ApprovalId, CallId, Decider, Effect, Need, NetworkMode, Session,
+        SessionId, Subject, limits, text,
     },
     policy,
-    policy::{SessionPolicy, Verdict},
+    policy::{Classifier, SessionPolicy, Verdict},
 };
 
 pub(super) fn request(
@@ -45,13 +46,15 @@ pub(super) fn request(
         Subject::Action(Action::Command { cwd: Some(cwd), .. }) => session.cwd.join(cwd),
         _ => session.cwd.clone(),
     };
-    // What goes unasked for its class has been looked at by nobody, and so opens no host.
+    // Nobody has looked at a command that the mode lets pass, so such a command opens no host.
     let is_weighed = |class| class > session.approvals.tolerates() && session.network() == NetworkMode::Ask;
     let mut hosts = Vec::new();
     for (_, host) in
         assessed.iter().flat_map(|assessed| &assessed.hosts).filter(|(class, _)| is_weighed(*class))
     {
-        hosts.extend((!hosts.contains(host)).then(|| host.clone()));
+        if !hosts.contains(host) {
+            hosts.push(host.clone());
+        }
     }
     let approval = Approval {
         id: ApprovalId::default(),
@@ -76,7 +79,8 @@ pub(super) fn request(
     Ok(Asked { approval, origin, asker, assessed })
 }
 
-/// Only a deny rule counts here. All else is decided when the agent asks, or by a rule of its own.
+/// Why a deny rule forbids a command that a hook reports, if one does. All else is decided when the agent
+/// asks, or by a rule of the agent's own.
 pub fn veto(
     cx: &mut Context,
     id: SessionId,
@@ -93,7 +97,9 @@ pub fn veto(
         return None;
     }
     settle(cx, asked, Answer::Deny { message: Some(message.clone()) }, decider).ok();
-    cx.runs.get_mut(id).map(|run| run.answered.insert(call, Err(message.clone())));
+    if let Some(run) = cx.runs.get_mut(id) {
+        run.answered.insert(call, Err(message.clone()));
+    }
     Some(message)
 }
 
@@ -139,6 +145,23 @@ pub(super) fn raise(inbox: &mut Approvals, cx: &mut Context, asked: Asked) {
     }
 }
 
+/// The mode, rules and surroundings against which the policy weighs an action of this session.
+pub fn session_policy<'a>(
+    session: &'a Session,
+    rules: &'a RuleSet,
+    classifier: &'a Classifier,
+    needs: &'a [Need],
+) -> SessionPolicy<'a> {
+    SessionPolicy {
+        mode: session.approvals,
+        rules: rules.of(session),
+        prohibitions: &classifier.prohibitions,
+        context: &classifier.context,
+        needs,
+        is_open: session.network() == NetworkMode::Open,
+    }
+}
+
 pub(super) fn weigh(cx: &Context, asked: &Asked) -> Result<Verdict> {
     let session = cx.sessions.get(asked.origin.session)?;
     if let Subject::Connection(connection) = &asked.approval.subject {
@@ -147,15 +170,8 @@ pub(super) fn weigh(cx: &Context, asked: &Asked) -> Result<Verdict> {
     let Some(assessed) = &asked.assessed else {
         return Ok(Verdict::Ask { concerns: asked.approval.concerns.clone(), always: Vec::new() });
     };
-    let standing = SessionPolicy {
-        mode: session.approvals,
-        rules: cx.settings.rules.of(session),
-        prohibitions: &assessed.classifier.prohibitions,
-        context: &assessed.classifier.context,
-        needs: &assessed.needs,
-        is_open: session.network() == NetworkMode::Open,
-    };
-    Ok(policy::decide(&assessed.assessment, &asked.approval.summary, &standing))
+    let session_policy = session_policy(session, &cx.settings.rules, &assessed.classifier, &assessed.needs);
+    Ok(policy::decide(&assessed.assessment, &asked.approval.summary, &session_policy))
 }
 
 pub(super) fn settle(cx: &mut Context, asked: Asked, answer: Answer, decider: Decider) -> Result<()> {
@@ -163,7 +179,7 @@ pub(super) fn settle(cx: &mut Context, asked: Asked, answer: Answer, decider: De
     let pushes = Vec::from_iter(
         assessed.iter().flat_map(|all| &all.assessment.findings).flat_map(|one| one.pushes.clone()),
     );
-    // A mode has looked at no push, so it lends no login.
+    // Nobody has looked at a push that only the mode allows, so it does not get the user's login.
     let may_push = answer == Answer::Allow
         && decider != Decider::Mode
         && cx.sessions.get(origin.session)?.network() != NetworkMode::None;
@@ -174,8 +190,9 @@ pub(super) fn settle(cx: &mut Context, asked: Asked, answer: Answer, decider: De
         if asker == Asker::Questions { replies_as_prompt(&approval.subject, &answer) } else { None };
     match (&approval.subject, cx.runs.get_mut(origin.session)) {
         (Subject::Connection(connection), _) => {
-            let (destination, answer, decider) =
-                (connection.destination.clone(), answer.clone(), decider.clone());
+            let destination = connection.destination.clone();
+            let answer = answer.clone();
+            let decider = decider.clone();
             cx.notify(Notification::ConnectionAnswered {
                 session: origin.session,
                 destination,
@@ -205,7 +222,7 @@ pub(super) fn settle(cx: &mut Context, asked: Asked, answer: Answer, decider: De
     Ok(())
 }
 
-/// For an agent that has asked without waiting.
+/// The prompt that brings an answer to an agent that has asked without waiting.
 fn replies_as_prompt(asked: &Subject, answer: &Answer) -> Option<String> {
     Some(match (asked, answer) {
         (Subject::Questions(questions), Answer::Replies(replies)) => {

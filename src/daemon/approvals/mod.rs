@@ -15,7 +15,7 @@ use anyhow::Result;
 use self::inbox::Asker;
 pub use self::{
     answers::{allow_always, answer, answer_alike, answer_as},
-    gate::{resume, veto},
+    gate::{resume, session_policy, veto},
     inbox::Approvals,
     review::hear_sandbox,
     rules::admit_policy,
@@ -52,7 +52,7 @@ impl Area for Approvals {
                     review::renew(cx, id)?;
                 }
             }
-            // Otherwise a budget has just cut the turn.
+            // If the run is ending, a budget has just cut the turn, and nobody needs to be asked.
             Notification::Asked { session, ask, call, subject } if !cx.runs.is_ending(*session) => {
                 gate::admit(self, cx, *session, ask, call.clone(), subject.clone())?
             }

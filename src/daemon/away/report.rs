@@ -18,7 +18,9 @@ const WIDTH: usize = 400;
 pub fn item(kind: AwayKind, at: Timestamp, name: &str, summary: &str, detail: &str) -> AwayItem {
     let start =
         |text: &str| text::one_line(&text[..text.floor_char_boundary(4 * WIDTH)].replace('\n', " "), WIDTH);
-    let (name, summary, detail) = (name.to_owned(), start(summary), start(detail));
+    let name = name.to_owned();
+    let summary = start(summary);
+    let detail = start(detail);
     AwayItem {
         kind,
         at,
@@ -47,15 +49,15 @@ pub fn task_item(kind: AwayKind, at: Timestamp, session: &Session, task: &Task) 
 /// A report that still lacks its changes.
 pub struct Draft {
     away: Away,
-    changers: Vec<TaskId>,
+    tasks_with_changes: Vec<TaskId>,
     sessions: HashMap<SessionId, SessionFiles>,
 }
 
 impl Draft {
-    /// `away` has what waits.
+    /// Adds the ended tasks and the denials to `away`, which already has what still waits.
     pub fn read(mut away: Away, db: &Db, paths: &Paths, shell: &Environment) -> Result<Self> {
         let since = away.since.unwrap_or_default();
-        let (mut changers, mut sessions, mut counts) =
+        let (mut tasks_with_changes, mut sessions, mut counts) =
             (Vec::new(), HashMap::new(), HashMap::<bool, usize>::new());
         for mut task in db.tasks_ended_since(since)? {
             away.usage.add(task.progress.usage);
@@ -77,8 +79,8 @@ impl Draft {
             let files = match sessions.entry(session) {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(place) => {
-                    let (turn_checkpoints, session) =
-                        (db.turn_checkpoints(session)?, db.find_session(&session.into())?);
+                    let turn_checkpoints = db.turn_checkpoints(session)?;
+                    let session = db.find_session(&session.into())?;
                     place.insert(SessionFiles {
                         paths: paths.clone(),
                         shell: shell.clone(),
@@ -93,7 +95,7 @@ impl Draft {
             }
             let kind = if is_done { AwayKind::Finished } else { AwayKind::Failed };
             away.items.push(task_item(kind, task.ended_at.unwrap_or(since), &files.session, &task));
-            changers.extend(task.progress.changed_files.then_some(task.id));
+            tasks_with_changes.extend(task.progress.changed_files.then_some(task.id));
         }
         let denials = db.denials_since(since)?;
         away.more += denials.len().saturating_sub(limits::AWAY_ROWS);
@@ -103,10 +105,10 @@ impl Draft {
             away.items.push(AwayItem { session: Some(denial.session), task: denial.task, ..row });
         }
         away.items.sort_by_key(|item| (item.kind, item.at));
-        Ok(Self { away, changers, sessions })
+        Ok(Self { away, tasks_with_changes, sessions })
     }
 
-    /// Reads checkpoints. A task whose own are gone is listed without changes.
+    /// Adds each task's changes. A task whose checkpoints are gone is listed without any.
     pub fn with_changes(mut self) -> Away {
         for item in self
             .away
@@ -115,7 +117,7 @@ impl Draft {
             .filter(|item| matches!(item.kind, AwayKind::Finished | AwayKind::Failed))
         {
             let Some((session, task)) =
-                item.session.zip(item.task).filter(|(_, task)| self.changers.contains(task))
+                item.session.zip(item.task).filter(|(_, task)| self.tasks_with_changes.contains(task))
             else {
                 continue;
             };

@@ -11,8 +11,8 @@ use uuid::Uuid;
 use super::{
     Channels,
     markdown::Styled,
+    message_text::{defuse, pieces},
     request_text, uploads,
-    words::{defuse, pieces},
 };
 use crate::{
     daemon::{
@@ -32,21 +32,21 @@ const STEPS: usize = 8;
 const STEP_WIDTH: usize = 80;
 
 /// The card of one turn. A channel without cards has one too, which is never sent.
-struct Live {
+struct TurnCard {
     thread: ChatThread,
     id: Uuid,
     steps: VecDeque<(CallId, char, String)>,
     /// The one request that the thread has been shown.
     asked: Option<ApprovalId>,
-    /// What the card says of it.
+    /// The card's text about that request.
     request: String,
-    /// Its last message.
+    /// The text and the buttons that were last posted.
     shown: Option<(String, Option<ApprovalId>)>,
 }
 
 pub struct Cards {
     pub(super) channels: Channels,
-    live: HashMap<SessionId, Live>,
+    live: HashMap<SessionId, TurnCard>,
     left_over: Vec<(Uuid, ChatThread)>,
 }
 
@@ -55,7 +55,7 @@ impl Area for Cards {
         match notification {
             Notification::Started => self.take_old_cards(cx)?,
             Notification::Recorded(event) => {
-                self.witness(event.session, &event.body, &cx.sessions.get(event.session)?.workspace)
+                self.observe(event.session, &event.body, &cx.sessions.get(event.session)?.workspace)
             }
             Notification::Stepped(id) => self.refresh(cx, *id)?,
             Notification::TurnEnded { session, .. } => self.close_card(cx, *session)?,
@@ -81,8 +81,8 @@ impl Cards {
         self.live.values().filter(|live| live.thread == *thread).filter_map(|live| live.asked).collect()
     }
 
-    fn witness(&mut self, session: SessionId, body: &EventBody, workspace: &Path) {
-        let Some(Live { steps, .. }) = self.live.get_mut(&session) else { return };
+    fn observe(&mut self, session: SessionId, body: &EventBody, workspace: &Path) {
+        let Some(TurnCard { steps, .. }) = self.live.get_mut(&session) else { return };
         match body {
             EventBody::ToolCall { call, action } => {
                 steps.push_back((call.clone(), '…', text::one_line(&action.describe(workspace), STEP_WIDTH)));
@@ -108,7 +108,7 @@ impl Cards {
         cx.journal.then(move |_| channels.wake_sender(channel));
     }
 
-    /// Whatever an agent has written in `text` is defused already.
+    /// The caller must have defused whatever an agent has written in `text`.
     pub(super) fn post_to(&self, cx: &mut Context, thread: &ChatThread, text: &str) {
         self.post_pieces(cx, thread, text, None);
     }
@@ -118,7 +118,7 @@ impl Cards {
         self.post_styled(cx, thread, &Styled::plain(text), shows);
     }
 
-    /// It is masked and defused already.
+    /// `whole` must be masked and defused already.
     fn post_styled(&self, cx: &mut Context, thread: &ChatThread, whole: &Styled, shows: Option<ApprovalId>) {
         let (pieces, most) = (pieces(&whole.text, thread.channel), thread.channel.room().1);
         for (number, piece) in (1..).zip(&pieces).take(most).filter(|_| thread.channel != Channel::Http) {
@@ -137,7 +137,7 @@ impl Cards {
         }
     }
 
-    /// An agent's last message, and then the files that it names.
+    /// Posts an agent's last message, and then the files that it names.
     fn post_answer(&self, cx: &mut Context, thread: &ChatThread, answer: &str, session: SessionId) {
         let (markdown, paths) = uploads::split(answer);
         let masked = |text: &str| cx.journal.masker().masked(text.to_owned());
@@ -168,15 +168,13 @@ impl Cards {
             .filter(|_| task.is_none_or(|task| task.sequel.is_none()))
     }
 
-    /// Comes after each step of a session.
+    /// Brings the session's card and typing indicator up to date, after each of its steps.
     pub(super) fn refresh(&mut self, cx: &mut Context, id: SessionId) -> Result<()> {
         let session = cx.sessions.get(id)?.clone();
-        let (state, task) = (session.state, cx.runs.origin(id).task.and_then(|task| cx.queue.get(task)));
+        let (state, task) = (session.state, cx.running_task(id));
         let is_at_work = state.is_busy() && cx.runs.get(id).is_some_and(|run| !run.is_attended);
-        let (thread, is_quiet) = (
-            is_at_work.then(|| Self::thread_of(cx, id, task)).flatten(),
-            task.is_some_and(|task| task.schedule.is_some()),
-        );
+        let thread = is_at_work.then(|| Self::thread_of(cx, id, task)).flatten();
+        let is_quiet = task.is_some_and(|task| task.schedule.is_some());
         if self.live.get(&id).is_some_and(|live| Some(&live.thread) != thread.as_ref()) {
             self.close_card(cx, id)?;
         }
@@ -184,7 +182,7 @@ impl Cards {
         let channel = thread.channel;
         self.channels
             .set_busy(&thread, channel.shows_typing() && state == SessionState::Running && !is_quiet);
-        let new = || Live {
+        let new = || TurnCard {
             thread,
             id: Uuid::new_v4(),
             steps: VecDeque::new(),
@@ -226,10 +224,10 @@ impl Cards {
         Ok(())
     }
 
-    fn ask_in_chat(&self, cx: &mut Context, live: &mut Live, approval: &Approval, name: &str) {
+    fn ask_in_chat(&self, cx: &mut Context, live: &mut TurnCard, approval: &Approval, name: &str) {
         let channel = live.thread.channel;
-        let (request, how) =
-            (request_text::request(approval), request_text::how_to_answer(approval, channel));
+        let request = request_text::request(approval);
+        let how = request_text::how_to_answer(approval, channel);
         live.asked = Some(approval.id);
         if !channel.has_cards() {
             let whole = format!("{} needs you\n{request}", defuse(name));
@@ -241,7 +239,7 @@ impl Cards {
                     .for_each(|text| self.post_pieces(cx, &live.thread, text, live.asked)),
             };
         }
-        // A change rings no phone, so a request gets a new card.
+        // Editing a message notifies nobody, so a request gets a new card.
         self.post_last(cx, live, name, "goes on below");
         (live.id, live.shown) = (Uuid::new_v4(), None);
         if !live.show_request(approval, name) {
@@ -249,7 +247,7 @@ impl Cards {
         }
     }
 
-    fn post_last(&self, cx: &mut Context, live: &Live, name: &str, state: &str) {
+    fn post_last(&self, cx: &mut Context, live: &TurnCard, name: &str, state: &str) {
         if live.shown.is_some() {
             self.post_outbound(
                 cx,
@@ -274,7 +272,7 @@ impl Cards {
     /// Goes on with the cards of turns that have outlived an earlier daemon, and closes all others that it has left.
     fn take_old_cards(&mut self, cx: &mut Context) -> Result<()> {
         for id in cx.runs.sessions() {
-            let task = cx.runs.origin(id).task.and_then(|task| cx.queue.get(task));
+            let task = cx.running_task(id);
             let session = cx.sessions.get(id)?;
             let Some(thread) = Self::thread_of(cx, id, task).filter(|_| session.state.is_busy()) else {
                 continue;
@@ -285,16 +283,18 @@ impl Cards {
                 .position(|(_, old)| *old == thread)
                 .map(|at| self.left_over.remove(at).0);
             let waiting = masked_request(cx, id);
-            let mut live = Live {
+            let mut live = TurnCard {
                 id: card.unwrap_or_else(Uuid::new_v4),
                 steps: VecDeque::new(),
                 asked: waiting.as_ref().map(|approval| approval.id),
                 request: String::new(),
-                // It differs from any text, so the card is brought up to date.
+                // The empty text differs from any real one, so the next refresh updates the card.
                 shown: card.map(|_| (String::new(), None)),
                 thread,
             };
-            waiting.iter().for_each(|approval| _ = live.show_request(approval, &session.name));
+            if let Some(approval) = &waiting {
+                live.show_request(approval, &session.name);
+            }
             self.live.insert(id, live);
         }
         for (id, thread) in std::mem::take(&mut self.left_over) {
@@ -349,7 +349,7 @@ impl Cards {
                     false => told,
                 }
             }
-            // Whoever has stopped it knows.
+            // The task was stopped or cancelled, and whoever did that needs no message.
             _ if *outcome != Outcome::Done => return Ok(()),
             (_, Some(said)) => {
                 let answer = if is_its_own { said.to_owned() } else { format!("{}:\n{said}", session.name) };
@@ -364,12 +364,12 @@ impl Cards {
     }
 }
 
-impl Live {
+impl TurnCard {
     /// Says whether the request fits on the card. Otherwise the card points to the messages above it.
     fn show_request(&mut self, approval: &Approval, name: &str) -> bool {
         let channel = self.thread.channel;
-        let (request, how) =
-            (request_text::request(approval), request_text::how_to_answer(approval, channel));
+        let request = request_text::request(approval);
+        let how = request_text::how_to_answer(approval, channel);
         self.request = match request_text::can_be_allowed(approval, channel) {
             true => format!("\n\n{request}"),
             false => format!("\n\n{request}\n{how}"),
@@ -387,7 +387,8 @@ impl Live {
     }
 }
 
-/// What the session waits for. Unlike events, a request is kept as it is, for the card in the cockpit.
+/// The request that blocks the session, with secrets masked. Unlike events, requests are stored unmasked, for
+/// the cockpit's card.
 fn masked_request(cx: &Context, id: SessionId) -> Option<Approval> {
     let mut approval = cx.area::<Approvals>().blocking(id)?.clone();
     approval.each_text(&|text| cx.journal.masker().mask(text));

@@ -11,7 +11,10 @@ use anyhow::{Context as _, Result, ensure};
 use tokio::task::{JoinSet, spawn_blocking};
 
 use super::{
-    ChannelState, Current, Way, actions, attachments::Attachments, reach, words, words::ChatCommand,
+    ChannelState, Current, Status, actions,
+    attachments::Attachments,
+    commands::{self, ChatCommand},
+    message_text, reach,
 };
 use crate::{
     config::{Config, Paths, ProfileEntry, channels::ChannelSettings, expand_home},
@@ -30,13 +33,13 @@ use crate::{
     workspace::Place,
 };
 
-/// Each may hold the files of one message in memory.
+/// Bounds the memory, since each thread may hold the files of one message.
 const THREADS_AT_ONCE: usize = 8;
 
 /// A message, with all that needs a disk or a network done.
 pub struct Delivery {
     pub inbound: Inbound,
-    /// As it is from now on.
+    /// The thread's record, with the changes that this message makes.
     pub record: ThreadRecord,
     /// An error is what the sender is told.
     pub action: Result<ChatAction>,
@@ -77,7 +80,7 @@ pub(super) async fn run(adapter: Arc<dyn Adapter>, channel_state: Arc<ChannelSta
         async move {
             let (thread, handled) = (inbound.via.thread.clone(), actions::handled(&inbound));
             take(inbound, Some(&*adapter), &channel_state, &server).await?;
-            // The loop has marked it too, unless it knew the message from before.
+            // The loop marks a message as handled too, but not one that it knows from before.
             server.reader.commit(vec![handled]).await.map(|()| thread)
         }
     };
@@ -96,7 +99,7 @@ pub(super) async fn run(adapter: Arc<dyn Adapter>, channel_state: Arc<ChannelSta
         }
     };
     let Err(error): Result<Infallible> = work.await;
-    channel_state.note(|condition| condition.sending = Way::after(&error.into()));
+    channel_state.note(|condition| condition.sending = Status::after(&error.into()));
 }
 
 /// The message's id is the request's key, so it acts once even if two dispatchers take it.
@@ -118,7 +121,7 @@ pub(super) async fn take(
     let mut record = ThreadRecord { thread, name, at: inbound.sent_at, agent, cwd, session: None };
     let action = match settings {
         Some(settings) => {
-            Case {
+            Incoming {
                 inbound: &inbound,
                 record: &mut record,
                 session,
@@ -138,7 +141,7 @@ pub(super) async fn take(
     server.ask(Some(key), async move |cx| actions::deliver(cx, &mut delivery).await).await.result
 }
 
-struct Case<'a> {
+struct Incoming<'a> {
     inbound: &'a Inbound,
     record: &'a mut ThreadRecord,
     session: Option<Session>,
@@ -150,7 +153,7 @@ struct Case<'a> {
     server: &'a ServerContext,
 }
 
-impl Case<'_> {
+impl Incoming<'_> {
     /// The one place where a channel's rights are checked against what is asked.
     async fn action(mut self) -> Result<ChatAction> {
         let Inbound { via, kind, text, .. } = self.inbound;
@@ -159,7 +162,7 @@ impl Case<'_> {
         }
         ensure!(self.settings.hears(&via.sender), "you are no longer heard here");
         let command = ChatCommand::parse(text, via.thread.channel)?;
-        ensure!(!self.is_stale || command == ChatCommand::Stop, words::BROKEN_SETTINGS);
+        ensure!(!self.is_stale || command == ChatCommand::Stop, message_text::BROKEN_SETTINGS);
         ensure!(*kind != InboundKind::Press || command.answers_a_request(), "that button does nothing");
         ensure!(
             !command.answers_a_request() || self.settings.lets_approve(&via.sender),
@@ -188,7 +191,7 @@ impl Case<'_> {
             ChatCommand::Answer(wanted, text) => self.answer(wanted, Answer::Replies(vec![text])).await?,
             ChatCommand::Status => ChatAction::Status,
             ChatCommand::Stop => ChatAction::Stop,
-            ChatCommand::Help => ChatAction::Say(words::help(via.thread.channel)),
+            ChatCommand::Help => ChatAction::Say(commands::help(via.thread.channel)),
         })
     }
 
@@ -196,7 +199,7 @@ impl Case<'_> {
         reach::check(session, &self.settings.roots, self.server).await
     }
 
-    /// The thread's own session, or if that has not stopped short, the latest that it has left and that has.
+    /// Resumes the thread's own session if that was cut short, and otherwise the latest former one that was.
     async fn resume(&self) -> Result<ChatAction> {
         let all = self.server.reader.read(|db| db.all_sessions()).await?;
         let thread = &self.inbound.via.thread;
@@ -210,8 +213,8 @@ impl Case<'_> {
 
     /// Without an id, only the loop knows which request the thread was shown, so all are checked.
     async fn answer(&self, wanted: Option<ApprovalId>, answer: Answer) -> Result<ChatAction> {
-        let (waiting, mut checked) =
-            (self.server.reader.read(|db| db.all_approvals()).await?, HashMap::new());
+        let waiting = self.server.reader.read(|db| db.all_approvals()).await?;
+        let mut checked = HashMap::new();
         for approval in waiting.into_iter().filter(|approval| wanted.is_none_or(|id| id == approval.id)) {
             let verdict =
                 if answer == Answer::Allow && lock(&self.channel_state.unshown).contains(&approval.id) {
@@ -247,9 +250,11 @@ impl Case<'_> {
         all
     }
 
-    /// Those of them that are installed, in words.
+    /// The names of the channel's agents that are installed.
     async fn choices(&self) -> Result<String> {
-        let (agents, config, paths) = (self.agents(), self.config.clone(), self.server.paths.clone());
+        let agents = self.agents();
+        let config = self.config.clone();
+        let paths = self.server.paths.clone();
         Ok(spawn_blocking(move || list_installed(agents, &config, &paths, Environment::current())).await?)
     }
 
@@ -294,14 +299,16 @@ impl Case<'_> {
     }
 
     async fn open(&self, agent: Option<String>) -> Result<Opening> {
-        let (config, ServerContext { paths, reader, .. }, place) =
-            (self.config, self.server, self.confined(self.folder()).await?);
+        let config = self.config;
+        let ServerContext { paths, reader, .. } = self.server;
+        let place = self.confined(self.folder()).await?;
         let profile =
             agent.filter(|agent| self.agents().contains(agent)).or_else(|| self.settings.agent.clone());
         // Naming a level makes it an error if no sandbox can be had.
-        let (sandbox, approvals) = (Some(SandboxLevel::Workspace), Some(self.settings.approvals));
-        let (command, mut warnings) =
-            (NewSession { profile, cwd: place.cwd, sandbox, approvals, ..NewSession::default() }, Vec::new());
+        let sandbox = Some(SandboxLevel::Workspace);
+        let approvals = Some(self.settings.approvals);
+        let command = NewSession { profile, cwd: place.cwd, sandbox, approvals, ..NewSession::default() };
+        let mut warnings = Vec::new();
         let mut opening =
             opening::decide(command, config, &Arc::new(Environment::current()), paths, reader, &mut warnings)
                 .await?;

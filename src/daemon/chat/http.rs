@@ -28,7 +28,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio::{net::TcpListener, sync::broadcast::error::RecvError};
 
-use super::{ChannelState, Way, dispatcher, pause_after, reach, receiver::RateWindow, words};
+use super::{ChannelState, Status, dispatcher, message_text, pause_after, reach, receiver::RateWindow};
 use crate::protocol::ports::OwnPort;
 use crate::{
     config::channels::{BEARER, ChannelSettings, Service},
@@ -89,7 +89,7 @@ fn refuse<T>(status: StatusCode, cause: impl ToString) -> Result<T, Refusal> {
 #[derive(Clone)]
 struct Bearer {
     settings: Arc<ChannelSettings>,
-    /// With links resolved.
+    /// The channel's roots, with links resolved.
     roots: Arc<[PathBuf]>,
     is_stale: bool,
 }
@@ -114,7 +114,7 @@ pub async fn serve(address: SocketAddr, channel_state: Arc<ChannelState>, daemon
         {
             Ok(listener) => break listener,
             Err(fault) => {
-                channel_state.note(|condition| condition.receiving = Way::after(&fault));
+                channel_state.note(|condition| condition.receiving = Status::after(&fault));
                 tokio::time::sleep(pause_after(&fault, faults)).await;
                 faults += 1;
             }
@@ -123,7 +123,7 @@ pub async fn serve(address: SocketAddr, channel_state: Arc<ChannelState>, daemon
     let address = listener.local_addr().unwrap_or(address);
     let _out_of_reach = OwnPort::mark(address.port());
     channel_state.note(|condition| {
-        (condition.receiving, condition.sending.1) = (Way::UP, Some(format!("http://{address}")))
+        (condition.receiving, condition.sending.1) = (Status::UP, Some(format!("http://{address}")))
     });
     let server = Arc::new(Server { channel_state, daemon, messages: Mutex::default() });
     let routes = Router::new()
@@ -142,7 +142,7 @@ pub async fn serve(address: SocketAddr, channel_state: Arc<ChannelState>, daemon
 }
 
 impl Server {
-    /// By the settings as they are now, since a connection can outlast its token.
+    /// Checks a token against the current settings, since a connection can outlast its token.
     async fn bearer(&self, shown: &str) -> Option<Bearer> {
         let current = self.channel_state.current(&self.daemon).await;
         let settings = current.settings?;
@@ -174,13 +174,13 @@ async fn authenticate(
         );
     };
     if bearer.is_stale {
-        return refuse(StatusCode::SERVICE_UNAVAILABLE, words::BROKEN_SETTINGS);
+        return refuse(StatusCode::SERVICE_UNAVAILABLE, message_text::BROKEN_SETTINGS);
     }
     request.extensions_mut().insert(bearer);
     Ok(next.run(request).await)
 }
 
-/// Whatever its content type says, which a webhook's seldom does.
+/// Reads the body as JSON whatever its content type, which webhooks seldom set right.
 fn read<T: DeserializeOwned>(body: Result<Bytes, BytesRejection>) -> Result<T, Refusal> {
     let body = body.or_else(|rejection| refuse(rejection.status(), rejection.body_text()))?;
     serde_json::from_slice(&body)
@@ -215,7 +215,7 @@ async fn post_message(
     } else if !(1..=LONGEST_KEY).contains(&key.len()) {
         return refuse(StatusCode::BAD_REQUEST, format!("an idempotency key has 1 to {LONGEST_KEY} bytes"));
     } else if !lock(&server.messages).admits(Timestamp::now(), most, SignedDuration::from_mins(1)) {
-        return refuse(StatusCode::TOO_MANY_REQUESTS, words::flooded(most));
+        return refuse(StatusCode::TOO_MANY_REQUESTS, message_text::flooded(most));
     }
     let via = Via { message: format!("{}/{key}", thread.id), thread, sender: BEARER.to_owned() };
     Ok(Json(
@@ -253,8 +253,8 @@ async fn approvals(
         };
         db.all_approvals()?.into_iter().filter_map(seen).collect()
     };
-    let (reader, mask) =
-        (&server.daemon.reader, |text: &mut String| server.daemon.reader.masker().mask(text));
+    let reader = &server.daemon.reader;
+    let mask = |text: &mut String| server.daemon.reader.masker().mask(text);
     let mut waiting: Vec<Approval> = reader.read(read).await?;
     waiting.iter_mut().for_each(|approval| approval.each_text(&mask));
     Ok(Json(waiting))
@@ -285,8 +285,8 @@ async fn answer(
         Verdict::Deny { text } => Answer::Deny { message: text },
         Verdict::Reply { texts } => Answer::Replies(texts),
     };
-    let (wanted, waiting) =
-        (id.parse::<ApprovalId>().ok(), approvals(State(server.clone()), Extension(bearer.clone())).await?.0);
+    let wanted = id.parse::<ApprovalId>().ok();
+    let waiting = approvals(State(server.clone()), Extension(bearer.clone())).await?.0;
     let Some(approval) = waiting.into_iter().find(|approval| Some(approval.id) == wanted) else {
         return refuse(StatusCode::NOT_FOUND, "no such request waits");
     };

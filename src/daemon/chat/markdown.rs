@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
-use super::words::{JOINER, live_signs};
+use super::message_text::{JOINER, defuse, live_signs};
 use crate::model::{chat::Style, text};
 
 /// Telegram takes 100 in a message, and one of ours can be three of its own.
@@ -24,7 +24,9 @@ impl Styled {
     /// The text is defused. A link shows its address, so that no label can disguise it.
     pub fn of(markdown: &str) -> Self {
         let mut own = Self::default();
-        let (mut styles, mut lists, mut links) = (vec![Style::default()], Vec::new(), Vec::new());
+        let mut styles = vec![Style::default()];
+        let mut lists = Vec::new();
+        let mut links = Vec::new();
         let mut is_item_empty = false;
         for event in Parser::new_ext(markdown, Options::ENABLE_STRIKETHROUGH) {
             let mut style = styles.last().copied().unwrap_or_default();
@@ -103,12 +105,12 @@ impl Styled {
         }
     }
 
-    /// It comes last, since taking the markup out can bring a sign and a word together.
+    /// Defusing comes last, since taking the markup out can bring a sign and a word together.
     fn defused(mut self) -> Self {
         let places = Vec::from_iter(live_signs(&self.text));
         let moved = |at: usize| at + places.partition_point(|place| *place <= at) * JOINER.len_utf8();
         self.styles.iter_mut().for_each(|(range, _)| *range = moved(range.start)..moved(range.end));
-        Self { text: super::words::defuse(&self.text), ..self }
+        Self { text: defuse(&self.text), ..self }
     }
 
     /// The styles of a part of the text, counted from that part's start.

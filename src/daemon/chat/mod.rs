@@ -6,16 +6,17 @@
 mod actions;
 mod attachments;
 mod cards;
+mod commands;
 mod dispatcher;
 mod http;
 mod markdown;
+mod message_text;
 mod reach;
 mod receiver;
 mod request_text;
 mod requests;
 mod sender;
 mod uploads;
-mod words;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -48,7 +49,7 @@ use crate::{
 
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
-/// Mending it in the settings ends this at once.
+/// The pause after a refused login. Mending the settings ends it at once.
 const AFTER_BAD_LOGIN: Duration = Duration::from_secs(3600);
 
 /// How long to wait after so many faults in a row.
@@ -62,9 +63,9 @@ fn pause_after(fault: &Fault, faults: u32) -> Duration {
 
 /// How one direction of a channel stands.
 #[derive(Clone, Default, PartialEq)]
-struct Way(Health, Option<String>);
+struct Status(Health, Option<String>);
 
-impl Way {
+impl Status {
     const UP: Self = Self(Health::Up, None);
 
     fn after(fault: &Fault) -> Self {
@@ -74,18 +75,18 @@ impl Way {
 }
 
 #[derive(Clone, Default, PartialEq)]
-struct Condition {
-    receiving: Way,
-    sending: Way,
+struct ChannelHealth {
+    receiving: Status,
+    sending: Status,
     /// The latest first.
     strangers: Vec<Stranger>,
 }
 
-impl Condition {
-    fn worst(&self) -> Way {
+impl ChannelHealth {
+    fn worst(&self) -> Status {
         match (&self.receiving, &self.sending) {
-            (Way(Health::Up, _), Way(health, detail)) => {
-                Way(if health.is_bad() { *health } else { Health::Up }, detail.clone())
+            (Status(Health::Up, _), Status(health, detail)) => {
+                Status(if health.is_bad() { *health } else { Health::Up }, detail.clone())
             }
             (receiving, _) => receiving.clone(),
         }
@@ -97,14 +98,14 @@ struct ChannelState {
     channel: Channel,
     /// All channels, whose counts change with this one's condition.
     all: Weak<Shared>,
-    /// As they were last read without a mistake.
+    /// The settings as they were last read without a mistake.
     config: Mutex<Arc<Config>>,
-    condition: watch::Sender<Condition>,
+    condition: watch::Sender<ChannelHealth>,
     /// The threads for which an agent works.
     busy: watch::Sender<BTreeSet<ChatThread>>,
     inbox_has_more: Notify,
     outbox_has_more: Notify,
-    /// Held from a message's start until it is struck off, since one that is cut in between goes out twice.
+    /// Held from sending a message until it leaves the outbox, since a restart in between would send it twice.
     sending: tokio::sync::Mutex<()>,
     /// The threads whose user has written since the sender last looked.
     heard_from: Mutex<BTreeSet<ChatThread>>,
@@ -117,7 +118,7 @@ struct Current {
     config: Arc<Config>,
     /// None if the channel was turned off.
     settings: Option<ChannelSettings>,
-    /// They have a mistake, so these are the earlier ones, and may give a right that is gone.
+    /// The settings file has a mistake, so these are earlier settings, and may give a right that is gone.
     is_stale: bool,
 }
 
@@ -129,7 +130,7 @@ impl ChannelState {
         Current { settings: config.channels.get(&self.channel).cloned(), config, is_stale }
     }
 
-    fn note(&self, edit: impl FnOnce(&mut Condition)) {
+    fn note(&self, edit: impl FnOnce(&mut ChannelHealth)) {
         let is_news = self.condition.send_if_modified(|condition| {
             let before = condition.clone();
             edit(condition);
@@ -156,7 +157,7 @@ pub struct Channels(Arc<Shared>);
 
 struct Shared {
     running: Mutex<BTreeMap<Channel, Running>>,
-    /// One change of the set at a time.
+    /// Lets only one caller at a time start and stop channels.
     turn: tokio::sync::Mutex<()>,
     announcer: Announcer,
 }
@@ -186,9 +187,9 @@ impl Channels {
     }
 
     pub fn wake_sender(&self, channel: Channel) {
-        self.channel_state(channel)
-            .iter()
-            .for_each(|channel_state| channel_state.outbox_has_more.notify_one());
+        if let Some(channel_state) = self.channel_state(channel) {
+            channel_state.outbox_has_more.notify_one();
+        }
     }
 
     pub fn set_busy(&self, thread: &ChatThread, is_busy: bool) {
@@ -241,7 +242,7 @@ impl Channels {
         }
     }
 
-    /// Their tasks would keep the daemon alive.
+    /// Ends all channels, whose tasks would keep the daemon alive.
     pub fn stop(&self) {
         lock(&self.0.running).clear();
     }
@@ -278,21 +279,22 @@ fn start(
             tasks.spawn(sender::run(adapter.clone(), channel_state.clone(), server.clone()));
             tasks.spawn(sender::show_typing(adapter, channel_state.clone(), server.clone()));
         }
-        (_, Err(error)) => {
-            channel_state.condition.send_modify(|condition| condition.receiving = Way::after(&error.into()))
-        }
+        (_, Err(error)) => channel_state
+            .condition
+            .send_modify(|condition| condition.receiving = Status::after(&error.into())),
         (_, Ok(None)) => {}
     }
     tasks
 }
 
 async fn listen(adapter: Arc<dyn Adapter>, channel_state: Arc<ChannelState>, server: ServerContext) {
-    let (receiver, mut faults) = (receiver::MessageReceiver::new(channel_state.clone(), server.clone()), 0);
+    let receiver = receiver::MessageReceiver::new(channel_state.clone(), server.clone());
+    let mut faults = 0;
     loop {
         let began = tokio::time::Instant::now();
         let Err(fault) = adapter.listen(&receiver).await;
         faults = if began.elapsed() > LONGEST_PAUSE { 0 } else { faults + 1 };
-        channel_state.note(|condition| condition.receiving = Way::after(&fault));
+        channel_state.note(|condition| condition.receiving = Status::after(&fault));
         tokio::time::sleep(pause_after(&fault, faults)).await;
     }
 }

@@ -13,7 +13,7 @@ use tokio::{
     time::{Instant, sleep_until, timeout_at},
 };
 
-use super::{ChannelState, Way, pause_after, receiver::context_of, uploads, words::defuse};
+use super::{ChannelState, Status, message_text::defuse, pause_after, receiver::context_of, uploads};
 use crate::{
     daemon::{context::ServerContext, settings::lock},
     gateway::{Adapter, Earlier, Fault, TRANSFER},
@@ -27,7 +27,7 @@ use crate::{
 
 /// A held thread is tried again after this, if its user has not written by then.
 const HOLD: Duration = Duration::from_secs(3600);
-/// A card is changed no more often than messages are sent, and for a step alone, not more often than this.
+/// The least time between two edits of a card that only show progress.
 const CARD_PACE: Duration = Duration::from_secs(2);
 /// So many unclear refusals of one message take about three minutes.
 const UNCLEAR_TRIES: u32 = 10;
@@ -38,10 +38,10 @@ struct MessageSender {
     adapter: Arc<dyn Adapter>,
     channel_state: Arc<ChannelState>,
     server: ServerContext,
-    /// By chat.
+    /// When each chat was last sent to.
     sent_at: HashMap<String, Instant>,
     paused: HashMap<ChatThread, Pause>,
-    /// For all threads.
+    /// Nothing goes to any thread before this.
     quiet_until: Instant,
 }
 
@@ -50,7 +50,7 @@ struct Pause {
     faults: u32,
     /// How many of those were unclear refusals.
     unclear: u32,
-    /// It ends when its user writes.
+    /// The pause ends as soon as the thread's user writes.
     is_held: bool,
 }
 
@@ -64,7 +64,7 @@ pub async fn run(adapter: Arc<dyn Adapter>, channel_state: Arc<ChannelState>, se
         quiet_until: Instant::now(),
     };
     let Err(error) = sender.work().await;
-    sender.channel_state.note(|condition| condition.sending = Way::after(&error.into()));
+    sender.channel_state.note(|condition| condition.sending = Status::after(&error.into()));
 }
 
 impl MessageSender {
@@ -99,7 +99,9 @@ impl MessageSender {
 
     async fn deliver(&self, outbound: &OutboundMessage, earlier: &Earlier) -> Result<String, Fault> {
         let Some(id) = outbound.file_of else { return self.adapter.send(outbound, earlier).await };
-        let (path, server, began) = (PathBuf::from(&outbound.text), self.server.clone(), Instant::now());
+        let path = PathBuf::from(&outbound.text);
+        let server = self.server.clone();
+        let began = Instant::now();
         let read = async {
             let session =
                 server.reader.read(move |db| db.session(id)).await?.context("its session is removed")?;
@@ -107,7 +109,7 @@ impl MessageSender {
         };
         match read.await {
             Ok(file) => match self.adapter.send_file(outbound, file, earlier).await {
-                // It would take as long again, and all other messages wait meanwhile.
+                // Another try would take as long, and all other messages would wait meanwhile.
                 Err(Fault::Passing(_)) if began.elapsed() >= TRANSFER => {
                     Err(Fault::Refused("the link is too slow for that file".to_owned()))
                 }
@@ -122,7 +124,9 @@ impl MessageSender {
     }
 
     async fn send(&mut self, outbound: OutboundMessage) -> Result<()> {
-        let (card, context, thread) = (outbound.card, context_of(&outbound.thread), outbound.thread.clone());
+        let card = outbound.card;
+        let context = context_of(&outbound.thread);
+        let thread = outbound.thread.clone();
         let earlier = self.server.reader.read(move |db| {
             Ok(Earlier {
                 posted: card.map(|card| db.posted_card(card.id)).transpose()?.flatten(),
@@ -131,7 +135,7 @@ impl MessageSender {
         });
         let earlier = earlier.await?;
         if card.is_some_and(|card| card.is_last) && earlier.posted.is_none() {
-            // Its turn was over before anyone saw it.
+            // The turn ended before its card was ever posted, so there is nothing to close.
             return self.server.reader.commit(vec![Write::Chat(ChatWrite::Settled(outbound, None))]).await;
         }
         let channel_state = self.channel_state.clone();
@@ -142,12 +146,12 @@ impl MessageSender {
         let (faults, mut unclear) =
             self.paused.remove(&thread).map_or((0, 0), |pause| (pause.faults, pause.unclear));
         let (way, writes) = match result.map_err(|fault| count_unclear(fault, &mut unclear)) {
-            Ok(posted) => (Way::UP, vec![ChatWrite::Settled(outbound, Some(posted))]),
+            Ok(posted) => (Status::UP, vec![ChatWrite::Settled(outbound, Some(posted))]),
             Err(Fault::Refused(cause)) => {
                 let request = outbound.shows.or(card.and_then(|card| card.asks));
                 lock(&channel_state.unshown).extend(request.filter(|_| earlier.posted.is_none()));
                 let detail = format!("it has refused a message to {thread}: {cause}");
-                (Way(Health::Up, Some(detail)), given_up(outbound, &earlier))
+                (Status(Health::Up, Some(detail)), given_up(outbound, &earlier))
             }
             Err(fault) => {
                 let is_held = matches!(fault, Fault::Held);
@@ -158,9 +162,9 @@ impl MessageSender {
                 self.paused.insert(thread.clone(), Pause { until, faults: faults + 1, unclear, is_held });
                 (
                     if is_held {
-                        Way(Health::Up, Some(format!("{thread}: {fault}")))
+                        Status(Health::Up, Some(format!("{thread}: {fault}")))
                     } else {
-                        Way::after(&fault)
+                        Status::after(&fault)
                     },
                     Vec::new(),
                 )

@@ -3,24 +3,23 @@
 use std::{io::Read, os::fd::AsRawFd, path::Path, sync::Arc};
 
 use anyhow::{Context as _, Result, ensure};
-use cap_std::{
-    ambient_authority,
-    fs::{Dir, OpenOptions, OpenOptionsExt},
-};
+use cap_std::{ambient_authority, fs::Dir};
 
 use super::attachments::plain_name;
 use crate::{
-    daemon::context::ServerContext,
+    daemon::{approvals, context::ServerContext},
     gateway::Upload,
     model::{Action, ApprovalMode, Environment, Session, chat::ATTACH, limits},
     policy::{self, Classifier, SessionPolicy, Verdict},
     profile::Profile,
-    workspace::Place,
+    workspace::{Place, open_nonblocking},
 };
 
 /// Gives an answer without its `Attach:` lines, and the paths that those name. A line in a block of code is only text.
 pub fn split(answer: &str) -> (String, Vec<&str>) {
-    let (mut kept, mut paths, mut is_in_code) = (Vec::new(), Vec::new(), false);
+    let mut kept = Vec::new();
+    let mut paths = Vec::new();
+    let mut is_in_code = false;
     for line in answer.lines() {
         is_in_code ^= ["```", "~~~"].iter().any(|fence| line.trim_start().starts_with(fence));
         let path =
@@ -33,17 +32,12 @@ pub fn split(answer: &str) -> (String, Vec<&str>) {
     (kept.join("\n"), paths)
 }
 
-/// No link is followed out of the workspace. It blocks.
+/// Reads a file to send. No link is followed out of the workspace. It blocks.
 pub fn read(session: &Session, path: &Path, server: &ServerContext) -> Result<Upload> {
     let (workspace, path) = (&session.workspace, session.cwd.join(path));
     let open = || {
         let root = Dir::open_ambient_dir(workspace, ambient_authority()).ok()?;
-        // A pipe would block for ever.
-        root.open_with(
-            path.strip_prefix(workspace).ok()?,
-            OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK),
-        )
-        .ok()
+        open_nonblocking(&root, path.strip_prefix(workspace).ok()?).ok()
     };
     let file = open().context("the workspace has no such file")?;
     ensure!(file.metadata()?.is_file(), "it is no file");
@@ -62,23 +56,23 @@ pub fn read(session: &Session, path: &Path, server: &ServerContext) -> Result<Up
     Ok(Upload { name: plain_name(&real.to_string_lossy()), bytes })
 }
 
-/// As in `normal` mode, whatever the session's own is.
+/// Whether the agent could read `file` unasked in `normal` mode, whatever the session's own mode is.
 fn may_read(session: &Session, file: &Path, server: &ServerContext) -> Result<bool> {
-    let (paths, settings, shell) =
-        (&server.paths, server.settings.latest(), Arc::new(Environment::current()));
-    let classifier = Classifier::new(paths, &session.workspace, &session.cwd, shell.home(), session.sandbox)?;
+    let paths = &server.paths;
+    let settings = server.settings.latest();
+    let shell = Arc::new(Environment::current());
+    let mut classifier =
+        Classifier::new(paths, &session.workspace, &session.cwd, shell.home(), session.sandbox)?;
     let profile =
         Profile { spec: settings.config.profile(paths, &session.profile)?.spec(session.sandbox), shell };
-    let standing = SessionPolicy {
+    let places = Place::find(&session.cwd)?.with_original(session.origin());
+    classifier.prohibitions = profile.prohibitions(&Vec::from_iter(&places)).0;
+    let session_policy = SessionPolicy {
         mode: ApprovalMode::Normal,
-        rules: settings.rules.of(session),
-        prohibitions: &profile.prohibitions(&[&Place::find(&session.cwd)?]).0,
-        context: &classifier.context,
-        needs: &[],
-        is_open: false,
+        ..approvals::session_policy(session, &settings.rules, &classifier, &[])
     };
     let action = Action::Read { path: file.to_owned(), pattern: None, lines: None };
-    Ok(matches!(policy::decide(&classifier.assess(&action), "", &standing), Verdict::Allow(_)))
+    Ok(matches!(policy::decide(&classifier.assess(&action), "", &session_policy), Verdict::Allow(_)))
 }
 
 #[test]

@@ -14,7 +14,7 @@ use crate::{
     profile::find_thread,
 };
 
-/// It reaches the conversation with the record, and so says how far that has been made whole.
+/// Heads each record, so a saved conversation shows up to which event it has been repaired.
 const MARK: &str = "Pilothouse's record up to event ";
 /// Characters from the start of a message by which it is looked for.
 const EVIDENCE: usize = 60;
@@ -23,7 +23,7 @@ const EVIDENCE: usize = 60;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Saved {
     pub folders: Vec<PathBuf>,
-    /// It saves each call under the id that it has reported.
+    /// The agent saves each call under the id that it has reported.
     pub has_call_ids: bool,
 }
 
@@ -102,7 +102,7 @@ pub async fn find(session: &Session, saved: Option<Saved>, reader: &Reader) -> R
         let read = move || {
             let files =
                 folders.iter().map(|folder| find_thread(folder, &id)).find(|files| !files.is_empty())?;
-            // One that the agent has packed away cannot be searched.
+            // A file that the agent has compressed cannot be searched.
             let read = |file: &PathBuf| {
                 std::fs::read(file).ok().filter(|_| file.extension().is_some_and(|ending| ending == "jsonl"))
             };
@@ -115,7 +115,9 @@ pub async fn find(session: &Session, saved: Option<Saved>, reader: &Reader) -> R
         thread = Some(read);
     }
     let (id, mut next) = (session.id, Some(0));
-    let (mut gap, mut turn, mut is_lost) = (Gap::default(), Vec::<Event>::new(), false);
+    let mut gap = Gap::default();
+    let mut turn = Vec::<Event>::new();
+    let mut is_lost = false;
     while let Some(after) = next {
         let page = reader.read(move |db| db.events_after(Some(id), Seq(after))).await?;
         next = page.next;
@@ -126,7 +128,9 @@ pub async fn find(session: &Session, saved: Option<Saved>, reader: &Reader) -> R
                 EventBody::ThreadStarted { .. } | EventBody::Handover { .. } => {
                     (gap, is_lost) = (Gap::default(), false);
                     turn.retain(|earlier| earlier.turn == event.turn);
-                    thread.iter_mut().for_each(|thread| thread.position = 0);
+                    if let Some(thread) = &mut thread {
+                        thread.position = 0;
+                    }
                 }
                 _ => {}
             }

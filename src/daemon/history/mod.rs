@@ -21,18 +21,18 @@ use crate::{
 };
 
 pub struct History {
-    searcher: Searcher,
     importer: Importer,
 }
 
 impl History {
     pub fn new(searcher: Searcher) -> Self {
-        Self { importer: Importer::new(searcher.clone()), searcher }
+        Self { importer: Importer::new(searcher) }
     }
 
     pub async fn admit(&self, op: HistoryOp, server: &ServerContext) -> Result<Route> {
-        let (reader, searcher, importer) =
-            (server.reader.clone(), self.searcher.clone(), self.importer.clone());
+        let reader = server.reader.clone();
+        let searcher = server.searcher.clone();
+        let importer = self.importer.clone();
         Ok(match op {
             HistoryOp::HandOver(request) => {
                 let mut plan = switch::plan(*request, server).await?;
@@ -48,7 +48,7 @@ impl History {
                     reader.read(|db| session.map(|session| db.find_session(&session)).transpose()).await?;
                 let sessions = session.map(|session| vec![session.id]);
                 let mut found = searcher.search(Query::parse(&query), sessions, limit).await?;
-                // A secret may have become known only since.
+                // A secret may have become known only after the event was stored.
                 found.hits.iter_mut().for_each(|hit| reader.masker().mask(&mut hit.text));
                 Ok(Reply::Found(found))
             }),

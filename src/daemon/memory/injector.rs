@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 use jiff::Timestamp;
 use tokio::task::spawn_blocking;
 
-use super::{MemoryService, meaning};
+use super::{MemoryService, embeddings};
 use crate::{
     agent::{Driver, Order, Output, Report},
     config::{AgentSpec, DriverKind},
@@ -67,7 +67,7 @@ impl ContextInjector {
         driver.order(Order::Brief(briefing), output);
     }
 
-    /// With warnings.
+    /// The rules and memories to send with a prompt, and any warnings.
     pub async fn brief(&self, prompt: &str) -> (Briefing, Vec<String>) {
         let (mut briefing, mut warnings) = (Briefing::default(), Vec::new());
         if !self.agent.takes_context() {
@@ -89,8 +89,9 @@ impl ContextInjector {
 
     async fn rules(&self) -> Result<(Briefing, Vec<String>)> {
         let Some(place) = self.place.clone() else { return Ok(Default::default()) };
-        let (agent, is_trusted, paths) =
-            (self.agent.clone(), self.is_trusted, self.service.0.settings.paths.clone());
+        let agent = self.agent.clone();
+        let is_trusted = self.is_trusted;
+        let paths = self.service.0.settings.paths.clone();
         let (parts, mut warnings) =
             spawn_blocking(move || rules::to_hand(&agent, &place, is_trusted, &paths)).await?;
         let mut briefing = Briefing::default();
@@ -118,8 +119,8 @@ impl ContextInjector {
                     .to_owned(),
             ),
         };
-        let ((meaning, unembedded), project) =
-            (self.service.meaning(&text, &settings, meaning::FOR_A_TURN).await, self.project.clone());
+        let (meaning, unembedded) = self.service.meaning(&text, &settings, embeddings::FOR_A_TURN).await;
+        let project = self.project.clone();
         let brief = move |memory: &mut Memory| {
             let query = Query {
                 text: &text,

@@ -1,7 +1,7 @@
 //! The way to memory's thread. Requests, agents' tools and turns all reach it without the daemon's loop.
 
+mod embeddings;
 mod injector;
-mod meaning;
 mod requests;
 pub mod tools;
 
@@ -32,7 +32,7 @@ use crate::{
     store::{Database, Repair, Searcher},
 };
 
-/// It is given memory if that is open.
+/// Work for memory's thread. It gets None while the database is not open.
 type Job = Box<dyn FnOnce(&mut Option<Memory>) + Send>;
 
 /// Its queue is bounded by the requests that clients have in flight, and by the agents that run.
@@ -46,7 +46,7 @@ struct Shared {
     board: Announcer,
     log: Reader,
     searcher: Searcher,
-    embedding: meaning::Embedding,
+    embedding: embeddings::Embedding,
 }
 
 impl MemoryService {
@@ -80,7 +80,7 @@ impl MemoryService {
         })
     }
 
-    /// Gives a sentence about what was done.
+    /// Repairs the database, and gives a sentence about what was done.
     pub async fn repair(&self) -> Result<String> {
         let file = self.0.settings.paths.memory_database();
         self.queue(move |open| {
@@ -94,7 +94,8 @@ impl MemoryService {
         &self,
         work: F,
     ) -> impl Future<Output = Result<T>> + use<T, F> {
-        let ((answer, answered), file) = (oneshot::channel(), self.0.settings.paths.memory_database());
+        let (answer, answered) = oneshot::channel();
+        let file = self.0.settings.paths.memory_database();
         self.0.jobs.send(Box::new(move |open| drop(answer.send(work(open))))).ok();
         async move {
             answered
@@ -104,7 +105,7 @@ impl MemoryService {
         }
     }
 
-    /// The same, and then cockpits are told.
+    /// Like [`Self::run`], and then tells cockpits that memory has changed.
     pub fn change<T: Send + 'static, F: FnOnce(&mut Memory) -> Result<T> + Send + 'static>(
         &self,
         work: F,
@@ -136,7 +137,8 @@ impl MemoryService {
         }
     }
 
-    /// Unlike a turn, it waits for what is still to be indexed. With a warning if it had to do without embeddings.
+    /// Searches memory once all folders are indexed, which a turn does not wait for. It warns if it had to do
+    /// without embeddings.
     async fn search(
         &self,
         project: Option<PathBuf>,
@@ -145,7 +147,7 @@ impl MemoryService {
     ) -> Result<(Vec<Recollection>, Option<String>)> {
         let (settings, text) = (self.settings().await?, recall_query(text));
         self.index_folders(Some(project.clone())).await?;
-        let (meaning, warning) = self.meaning(&text, &settings, meaning::FOR_A_SEARCH).await;
+        let (meaning, warning) = self.meaning(&text, &settings, embeddings::FOR_A_SEARCH).await;
         let recall = move |memory: &mut Memory| {
             memory.recall(
                 &Query {

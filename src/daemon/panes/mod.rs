@@ -39,7 +39,7 @@ pub type Preparation = Box<dyn FnOnce() -> Result<Program> + Send>;
 pub struct Panes {
     pub desktop: Desktop,
     pub terminals: Terminals,
-    /// Of each terminal but a take-over's. A host keeps the screen after its program has ended.
+    /// The session host of each terminal but a take-over's. A host keeps the screen after its program has ended.
     hosts: HashMap<PaneId, (HostName, Link)>,
 }
 
@@ -86,7 +86,9 @@ impl Panes {
             .keys()
             .filter(|id| self.desktop.panes.get(id).is_none_or(|pane| !pane.content.is_terminal()))
         {
-            self.hosts.remove(id).into_iter().for_each(|(_, link)| link.quit());
+            if let Some((_, link)) = self.hosts.remove(id) {
+                link.quit();
+            }
             self.terminals.remove(*id);
         }
         if self.desktop != before {
@@ -118,16 +120,16 @@ impl Panes {
     fn run(&mut self, pane: PaneId, prepare: Preparation, cx: &Context) {
         let is_the_users =
             self.desktop.get(pane).is_ok_and(|pane| matches!(pane.content, Content::Command { .. }));
-        let (name, kind) = (HostName::new(pane), if is_the_users { Kind::User } else { Kind::Agent });
+        let name = HostName::new(pane);
+        let kind = if is_the_users { Kind::User } else { Kind::Agent };
         let (link, mut inbox) = Link::start(&cx.server.paths, &name, kind, cx.runs.revival.clone());
         if let Ok(shown) = self.desktop.get(pane) {
             follow_network(pane, &shown.content, (&name, &link), &mut inbox, cx);
         }
         self.open_terminal(pane, &link, cx);
-        self.hosts
-            .insert(pane, (name.clone(), link.clone()))
-            .into_iter()
-            .for_each(|(_, earlier)| earlier.quit());
+        if let Some((_, earlier)) = self.hosts.insert(pane, (name.clone(), link.clone())) {
+            earlier.quit();
+        }
         let calls = cx.server.calls.clone();
         tokio::spawn(async move {
             let print = |text: String| link.terminal(TerminalOrder::Print(format!("pilothouse: {text}")));
@@ -167,7 +169,8 @@ impl Panes {
             self.terminals.remove(id);
         }
         let exit = exit.unwrap_or(Exit::bare(Exit::KILLED));
-        let (code, was_left) = (i32::from(exit.status), exit.status == 0 || exit.was_typed_in);
+        let code = i32::from(exit.status);
+        let was_left = exit.status == 0 || exit.was_typed_in;
         self.change(journal, |desktop| {
             let Some(pane) = desktop.panes.get_mut(&id).filter(|pane| pane.running) else { return };
             (pane.running, pane.exit_code, pane.status) = (false, Some(code), None);
@@ -248,7 +251,7 @@ fn follow_network(
     }
 }
 
-/// Until the pane's host has gone.
+/// Reports the exit of the pane's program, and then that of its host.
 async fn follow(pane: PaneId, host: HostName, mut inbox: Inbox, calls: mpsc::Sender<Call>) {
     if let Err(error) = inbox.greeting().await {
         tracing::error!(%pane, "{error:#}");

@@ -29,7 +29,7 @@ pub async fn admit(
     let service = spawn_blocking(move || ProfileService::new(paths, environment, &cwd)).await??;
     Ok(match op {
         ProfileOp::Look(look) => Route::aside(answer(service, look, server.reader.clone())),
-        // It changes no profile, and can take long.
+        // An export changes no profile, and can take long.
         ProfileOp::Change(export @ ProfileChange::Export { .. }) => {
             Route::aside(
                 async move { spawn_blocking(move || service.change(export).map(Reply::done)).await? },
@@ -80,7 +80,7 @@ fn begin_change(cx: &mut Context, service: Arc<ProfileService>, change: ProfileC
             remove.extend(is_leaving.then(|| rule.clone()));
         }
         for session in cx.sessions.iter().filter(|session| is_leaving && session.profile == *from) {
-            ensure!(!session.state.is_busy(), "{} is at work in {from}; stop it first", session.name);
+            ensure!(!cx.is_at_work(session), "{} is at work in {from}; stop it first", session.name);
             holds.push(session.id);
         }
     }

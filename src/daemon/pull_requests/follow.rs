@@ -13,9 +13,9 @@ use crate::{
 #[derive(Clone, Default, PartialEq)]
 pub struct Findings {
     pub report: Report,
-    /// By the name of each failed check that has one.
+    /// The log of each failed check that has one, by the check's name.
     pub logs: HashMap<String, String>,
-    /// As git finds them, and not as the forge says.
+    /// The conflicting files as git finds them, and not as the forge says.
     pub conflicts: Vec<String>,
     /// Tells the agent how to merge the base into its checkout.
     pub merge_commands: String,
@@ -33,9 +33,9 @@ pub struct Situation {
 #[derive(Debug, PartialEq)]
 pub enum Next {
     Wait,
-    /// This goes to the agent.
+    /// Feedback that goes to the agent.
     Send(String),
-    /// The same has happened too often, and is left to the operator.
+    /// There is feedback, but the rounds are used up, so it is left to the operator.
     GiveUp,
     /// Its checks have passed, and the merge is the operator's.
     Green,
@@ -160,7 +160,8 @@ mod tests {
     use crate::forge::Comment;
 
     fn at(seconds: i64) -> Situation {
-        let (settling, now) = (SignedDuration::from_secs(30), Timestamp::from_second(seconds).unwrap());
+        let settling = SignedDuration::from_secs(30);
+        let now = Timestamp::from_second(seconds).unwrap();
         Situation { is_free: true, rounds: 2, settling, now }
     }
 

@@ -24,7 +24,7 @@ pub type Feed = broadcast::Receiver<Arc<Update>>;
 
 #[derive(Clone)]
 pub enum Closing {
-    /// With the reason.
+    /// The daemon exits, for this reason.
     Exit(String),
     Restart,
 }
@@ -35,7 +35,7 @@ pub enum Subscription {
         snapshot: Snapshot,
         feed: Feed,
     },
-    /// None means everyone's.
+    /// The events of these sessions, or with None, of all.
     Events {
         sessions: Option<Vec<SessionId>>,
         feed: Feed,
@@ -60,12 +60,17 @@ pub struct Responder {
 
 impl Responder {
     pub fn send(self, result: Result<Reply>) {
-        self.receipt.into_iter().for_each(|receipt| receipt.settle(&result));
-        self.place.send(Response { id: self.id, result, subscription: None });
+        self.respond(result, None);
     }
 
     pub fn subscribe(self, result: Result<Reply>, subscription: Subscription) {
-        self.receipt.into_iter().for_each(|receipt| receipt.settle(&result));
-        self.place.send(Response { id: self.id, result, subscription: Some(subscription) });
+        self.respond(result, Some(subscription));
+    }
+
+    fn respond(self, result: Result<Reply>, subscription: Option<Subscription>) {
+        if let Some(receipt) = self.receipt {
+            receipt.settle(&result);
+        }
+        self.place.send(Response { id: self.id, result, subscription });
     }
 }

@@ -15,9 +15,9 @@ use crate::{
     protocol::{self, Reply},
 };
 
-/// The oldest outcomes are forgotten once all weigh this much.
-const HEAVIEST: usize = 4 * limits::MIB;
-/// What each weighs besides its JSON.
+/// The oldest outcomes are forgotten once all together take this many bytes.
+const MOST_BYTES: usize = 4 * limits::MIB;
+/// The bytes that each outcome counts for besides its JSON.
 const OVERHEAD: usize = limits::KIB;
 
 type Outcome = Option<Result<Reply, Sentence>>;
@@ -49,7 +49,7 @@ impl Receipts {
         self.lock().by_key.values().any(|outcome| outcome.borrow().is_none() && outcome.has_changed().is_ok())
     }
 
-    /// None if it is a repetition, which is answered from here.
+    /// Gives the responder a receipt. None for a repeated request, which is answered from here.
     pub fn unless_repeated(&self, responder: Responder) -> Option<Responder> {
         let Some(key) = responder.key.clone() else { return Some(responder) };
         let mut known = self.lock();
@@ -75,7 +75,7 @@ impl Receipt {
         let weight = OVERHEAD + protocol::encode(&outcome).map_or(0, |line| line.len());
         self.outcome.send_replace(Some(outcome));
         let mut known = self.receipts.lock();
-        while known.weight + weight > HEAVIEST
+        while known.weight + weight > MOST_BYTES
             && let Some((key, old)) = known.settled.pop_front()
         {
             known.by_key.remove(&key);

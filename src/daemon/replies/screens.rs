@@ -25,12 +25,12 @@ pub struct Terminals(Arc<Mutex<Shared>>);
 #[derive(Default)]
 struct Shared {
     by_pane: HashMap<PaneId, Link>,
-    /// The room of the client that was typed in last.
+    /// The pane sizes of the client that was typed in last.
     sizer: Weak<Vec<(PaneId, Size)>>,
     palette: Palette,
 }
 
-/// One connection's part in this.
+/// One connection's view of the terminals, with the size that it has for each pane.
 pub struct Viewer {
     terminals: Terminals,
     room: Arc<Vec<(PaneId, Size)>>,
@@ -48,7 +48,9 @@ impl Terminals {
     pub fn insert(&self, pane: PaneId, link: Link) {
         let mut shared = self.lock();
         let room = shared.sizer.upgrade().and_then(|room| room.iter().find(|(id, _)| *id == pane).copied());
-        room.iter().for_each(|(_, size)| link.terminal(TerminalOrder::Resize(*size)));
+        if let Some((_, size)) = room {
+            link.terminal(TerminalOrder::Resize(size));
+        }
         shared.by_pane.insert(pane, link);
     }
 
@@ -158,7 +160,7 @@ impl Screens {
             return std::future::pending().await;
         }
         let (change, index, _) = select_all(self.0.iter_mut().map(|watched| Box::pin(watched.next()))).await;
-        // So that a busy one cannot starve those behind it.
+        // So that a busy pane cannot starve those behind it.
         self.0.rotate_left(index + 1);
         change
     }

@@ -96,7 +96,9 @@ fn ask_to_compact(cx: &mut Context, id: SessionId) -> Result<TaskId> {
 fn log_turn(cx: &mut Context, id: SessionId) -> Result<()> {
     let said = cx.runs.get_mut(id).map(|run| run.take_said()).unwrap_or_default();
     if cx.settings.config.memory.logs && !said.is_empty() {
-        let (session, paths, at) = (cx.sessions.get(id)?, cx.server.paths.clone(), Timestamp::now());
+        let session = cx.sessions.get(id)?;
+        let paths = cx.server.paths.clone();
+        let at = Timestamp::now();
         let title = format!("{} ({}), {}", session.name, session.agent, session.project().display());
         drop(cx.memory.run(move |_| {
             log::append(&paths, at, &title, &said)
@@ -118,16 +120,16 @@ fn after_task(cx: &mut Context, task: &Task, outcome: &Outcome, said: Option<Str
             );
             cx.record(id, Actor::Pilothouse, EventBody::info(text));
         }
-        // Or a compaction that frees too little would be followed by another, for ever.
-        (None, Outcome::Done) if !task.prompt.text.starts_with('/') => mind_the_fill(cx, id)?,
+        // Slash commands are left out, or a compaction that frees too little would be followed by another, for ever.
+        (None, Outcome::Done) if !task.prompt.text.starts_with('/') => check_context_fill(cx, id)?,
         _ => {}
     }
     Ok(())
 }
 
-fn mind_the_fill(cx: &mut Context, id: SessionId) -> Result<()> {
-    let (request, limit) =
-        (cx.settings.config.memory.rollover, cx.settings.config.memory.rollover_percent as u64);
+fn check_context_fill(cx: &mut Context, id: SessionId) -> Result<()> {
+    let request = cx.settings.config.memory.rollover;
+    let limit = cx.settings.config.memory.rollover_percent as u64;
     if cx.sessions.get(id)?.usage.context_fill().is_none_or(|fill| fill < limit)
         || cx.sessions.get(id)?.thread.is_none()
     {
@@ -167,9 +169,9 @@ fn take_summary(cx: &mut Context, task: &Task, sequel: Sequel, summary: String) 
     let work = move || {
         runtime.block_on(async {
             let notice = match keeping.await {
-                Ok((kept, None)) => EventBody::info(account(&kept)),
+                Ok((kept, None)) => EventBody::info(describe_kept(&kept)),
                 Ok((kept, Some(error))) => {
-                    EventBody::warning(format!("{} A point was left out: {error:#}.", account(&kept)))
+                    EventBody::warning(format!("{} A point was left out: {error:#}.", describe_kept(&kept)))
                 }
                 Err(error) => EventBody::warning(format!("Memory could not keep the summary: {error:#}.")),
             };
@@ -200,7 +202,7 @@ fn take_summary(cx: &mut Context, task: &Task, sequel: Sequel, summary: String) 
     Ok(())
 }
 
-fn account(kept: &[Entry]) -> String {
+fn describe_kept(kept: &[Entry]) -> String {
     let ids = |state| {
         Vec::from_iter(kept.iter().filter(|entry| entry.state == state).map(|entry| entry.id.to_string()))
     };

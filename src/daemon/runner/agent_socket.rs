@@ -22,7 +22,7 @@ use crate::{
 };
 
 pub const INSIDE: &str = "/run/pilothouse/socket";
-/// With this many being worked on, the agent waits.
+/// With this many calls open, the agent waits.
 const AT_ONCE: usize = 64;
 
 /// The command by which the agent reaches the socket at `path`.
@@ -73,10 +73,8 @@ impl Calls {
     }
 
     pub fn begin(&mut self, number: u64, call: Call, state: &State, classifier: &Arc<Classifier>) {
-        let (server, classifier) = (
-            Server { call: number, turn_began: state.turn_began, ..self.server.clone() },
-            classifier.clone(),
-        );
+        let server = Server { call: number, turn_began: state.turn_began, ..self.server.clone() };
+        let classifier = classifier.clone();
         let broker = self.broker.as_ref().filter(|_| call.purpose == Purpose::Broker).cloned();
         let pushes = state.pushes.clone();
         let Call { purpose, line, .. } = call.clone();
@@ -94,7 +92,8 @@ impl Calls {
         });
     }
 
-    /// Comes before the agent hears that it may push, and after each such call.
+    /// Tells git in the sandbox which pushes go to the broker. It is called before the agent hears that it
+    /// may push, and after each such call.
     pub async fn divert(&self, allowed: &AllowedPushes) {
         let (Some(broker), allowed) = (self.broker.clone(), allowed.clone()) else { return };
         if let Ok(Err(error)) = tokio::task::spawn_blocking(move || broker.divert(&allowed)).await {
@@ -102,7 +101,7 @@ impl Calls {
         }
     }
 
-    /// The reply of the next one to end, if it has any. Safe to cancel.
+    /// Waits for the next call to end, and gives its reply if it has one. Safe to cancel.
     pub async fn next(&mut self) -> Option<Option<Input>> {
         let (number, line) = self.working.join_next().await?.ok()?;
         let Call { connection, purpose, .. } = self.open.remove(&number)?;
@@ -117,7 +116,8 @@ async fn ask_for_veto(event: &str, server: &Server, classifier: &Arc<Classifier>
         return Ok(hooks::veto(None).to_string());
     };
     server.settings.load_rules().await;
-    let (assessed, (reply, reason)) = (assess::assess(&action, classifier).await, oneshot::channel());
+    let assessed = assess::assess(&action, classifier).await;
+    let (reply, reason) = oneshot::channel();
     let news = News::AboutToRun { call: server.call, action, assessed, reply };
     server.news.send((server.session, news)).await?;
     Ok(hooks::veto(reason.await?).to_string())

@@ -35,7 +35,7 @@ pub enum SandboxNews {
     Wanted(SharedPath),
     /// For the agent's next prompt.
     Untold(String),
-    /// It lacks a mount, so the next task needs a new one.
+    /// The sandbox lacks a mount, so the next task needs a new sandbox.
     Outdated,
 }
 
@@ -48,7 +48,7 @@ pub struct State {
     notices: Vec<String>,
     /// The open calls, by what they do.
     calls: HashMap<CallId, Action>,
-    /// Those that may be running, each with the folders of the session's that it must not write to.
+    /// The calls that may be running, each with the folders of the session's that it must not write to.
     #[serde(with = "saving::pairs")]
     running: HashMap<Option<CallId>, Vec<PathBuf>>,
     asked: HashMap<AskId, (Option<CallId>, Vec<PathBuf>)>,
@@ -127,7 +127,7 @@ impl Contained {
         }
     }
 
-    /// Takes all that has come. It must precede each step, which frees all earlier outputs.
+    /// Takes all waiting messages. It must precede each step, which frees all earlier outputs.
     pub async fn catch_up(&mut self, messages: &mut Messages) {
         if self.held.1.is_none() {
             self.list_held().await;
@@ -138,7 +138,8 @@ impl Contained {
     }
 
     async fn list_held(&mut self) {
-        let (folder, known) = (self.held.0.clone(), self.held.1.get_or_insert_default().clone());
+        let folder = self.held.0.clone();
+        let known = self.held.1.get_or_insert_default().clone();
         let list = move || {
             let all = Some(Held::list(&folder)).filter(|all| *all != known)?;
             Some((all.iter().map(Held::diff).collect(), all))
@@ -253,13 +254,12 @@ impl Contained {
         }
         self.catch_up(messages).await;
         let at = turn_end.unwrap_or(reports.len());
-        reports.splice(
-            at..at,
-            self.state
-                .notices
-                .drain(..)
-                .map(|text| Report::Event { parent: None, body: EventBody::warning(text) }),
-        );
+        reports.splice(at..at, self.take_notices());
+    }
+
+    fn take_notices(&mut self) -> Vec<Report> {
+        let notices = self.state.notices.drain(..);
+        notices.map(|text| Report::Event { parent: None, body: EventBody::warning(text) }).collect()
     }
 
     /// Asks for, or makes, what a call has failed on.
@@ -283,9 +283,11 @@ impl Contained {
         }
     }
 
-    /// Shows these at once. Gives what the sandbox has become, unless that has failed.
+    /// Mounts these paths into the running sandbox. Gives its new confinement, unless that has failed.
     pub async fn mount(&mut self, paths: Vec<SharedPath>) -> Option<Confinement> {
-        self.inputs.iter_mut().for_each(|inputs| inputs.add(paths.clone()));
+        if let Some(inputs) = &mut self.inputs {
+            inputs.add(paths.clone());
+        }
         let inputs = self.inputs.clone();
         let mounted = async {
             let inputs = inputs.context("its profile cannot be read")?;
@@ -300,11 +302,10 @@ impl Contained {
         mounted.ok()
     }
 
-    /// Once the agent has exited. Gives the last notices.
+    /// Gives the last notices, once the agent has exited.
     pub async fn end(&mut self, messages: &mut Messages) -> Vec<Report> {
         self.catch_up(messages).await;
         self.list_held().await;
-        let notices = self.state.notices.drain(..);
-        notices.map(|text| Report::Event { parent: None, body: EventBody::warning(text) }).collect()
+        self.take_notices()
     }
 }

@@ -10,7 +10,7 @@ use super::{
     helpers::{Launched, SandboxFiles, SandboxInputs},
     isolate,
     isolate::SetUp,
-    news::Facts,
+    news::LaunchFacts,
 };
 use crate::{
     agent,
@@ -51,8 +51,8 @@ pub struct Launch {
     pub waiting: Vec<(AskId, Action)>,
 }
 
-/// What the store adds.
-pub struct Remembered {
+/// What a launch needs from the store.
+pub struct StoredInputs {
     trust: Option<bool>,
     preferences: Preferences,
     environment: StoredEnvironment,
@@ -63,7 +63,7 @@ pub struct Ready {
     pub(super) driver: AnyDriver,
     /// The opening of the handshake, and any notices.
     pub(super) output: Output,
-    pub(super) facts: Facts,
+    pub(super) facts: LaunchFacts,
     pub start: Start,
     pub(super) agent_socket: Option<PathBuf>,
     pub(super) set_up: Option<SetUp>,
@@ -71,14 +71,14 @@ pub struct Ready {
 }
 
 impl Launch {
-    pub fn recall(&self, db: &Db) -> anyhow::Result<Remembered> {
+    pub fn recall(&self, db: &Db) -> anyhow::Result<StoredInputs> {
         let mut told = Told::default();
         for event in db.held_contexts(self.session.id, usize::MAX)? {
             if let EventBody::Context { blocks } = &event.body {
                 told.absorb(blocks);
             }
         }
-        Ok(Remembered {
+        Ok(StoredInputs {
             told,
             trust: db.trust(self.session.origin(), self.session.project())?,
             preferences: db.preferences(self.session.project())?,
@@ -107,17 +107,21 @@ impl Launch {
     }
 
     /// Reads files, so it runs off the daemon's thread.
-    pub fn prepare(&self, remembered: &Remembered) -> Result<Ready, Problem> {
+    pub fn prepare(&self, remembered: &StoredInputs) -> Result<Ready, Problem> {
         let Self { session, settings: Settings { paths, .. }, config, is_attended, has_budget, .. } = self;
         let (is_attended, is_for_agent) = (*is_attended, self.host.is_some());
         let failed = |reason| move |error: anyhow::Error| Problem::new(reason, format!("{error:#}."));
         let entry = self.profile_entry().map_err(failed(Reason::Settings))?;
-        let (level, spec, place) = (session.sandbox, entry.spec(session.sandbox), self.place());
+        let level = session.sandbox;
+        let spec = entry.spec(session.sandbox);
+        let place = self.place();
         let mut output = Output::default();
         let shell = self.shell.clone().unwrap_or_else(|| {
             let (shell, missing) =
                 profile::restore(&spec, remembered.environment.clone(), Environment::current());
-            lacking(&missing, "Send or resume").into_iter().for_each(|warning| output.event(warning));
+            if let Some(warning) = lacking(&missing, "Send or resume") {
+                output.event(warning);
+            }
             Arc::new(shell)
         });
         let profile = Profile { spec: spec.clone(), shell };
@@ -171,12 +175,14 @@ impl Launch {
         }
         profile.mistakes().into_iter().for_each(|mistake| output.event(EventBody::warning(mistake)));
         let answering = profile.answering_hook(trusted.as_ref());
-        answering.iter().for_each(|file| output.event(EventBody::warning(profile::ungated_notice(file))));
+        if let Some(file) = &answering {
+            output.event(EventBody::warning(profile::ungated_notice(file)));
+        }
         let internal = failed(Reason::Daemon);
         let has_tools = is_for_agent
             && (config.memory.enabled || session.team.is_some())
             && spec.driver != DriverKind::Generic;
-        // A sandbox hides the user's own.
+        // A sandbox hides the user's own allow rules, so those count only without one.
         let needs_veto = is_for_agent
             && spec.driver == DriverKind::Codex
             && profile.has_allow_rules(trusted.as_ref(), !level.contains());
@@ -243,7 +249,9 @@ impl Launch {
         let Prepared { mut start, warnings, plan } =
             profile::prepare(inputs.wanted(), args, variables).map_err(failed(Reason::Sandbox))?;
         warnings.into_iter().for_each(|warning| output.event(EventBody::warning(warning)));
-        agent_socket.iter().for_each(|path| agent_socket::mount(path, &mut start));
+        if let Some(path) = &agent_socket {
+            agent_socket::mount(path, &mut start);
+        }
         if is_attended {
             on_terminal(&mut start);
         } else {
@@ -282,11 +290,12 @@ impl Launch {
                 network.ruled =
                     latest.rules.of(session).unwrap_or_default().into_iter().filter_map(allowed).collect();
             }
-            let (held, journal, logins) =
-                (inside.held.clone(), inside.journal.clone(), inside.logins.clone());
+            let held = inside.held.clone();
+            let journal = inside.journal.clone();
+            let logins = inside.logins.clone();
             launched.sandbox = Some(SandboxFiles { held, journal, logins });
         }
-        let facts = Facts { referred, fully_gated, session_host: None };
+        let facts = LaunchFacts { referred, fully_gated, session_host: None };
         Ok(Ready { driver, output, facts, start, agent_socket, set_up, launched })
     }
 }
@@ -298,7 +307,7 @@ pub fn on_terminal(start: &mut Start) {
     start.variables.0.extend(term::VARIABLES.map(|(name, value)| (name.to_owned(), value.to_owned())));
 }
 
-/// For the variables that a restart has lost.
+/// A warning about the variables that a restart has lost, if there are any.
 pub fn lacking(missing: &[String], remedy: &str) -> Option<EventBody> {
     (!missing.is_empty()).then(|| {
         EventBody::warning(format!(

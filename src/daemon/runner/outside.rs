@@ -24,14 +24,14 @@ struct Asked {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Outside {
     asked: HashMap<AskId, Asked>,
-    /// By the ids of their commands.
+    /// The requests whose commands run, by the id of each command.
     running: HashMap<u64, (AskId, Option<CallId>)>,
     results: HashMap<CallId, ToolResult>,
 }
 
 impl Outside {
     /// Notes each command that is asked about, and puts the real result in the place of a refusal.
-    pub fn witness(&mut self, report: &mut Report) {
+    pub fn observe(&mut self, report: &mut Report) {
         match report {
             Report::Ask { id, call, subject: Subject::Action(Action::Command { command, cwd }) } => {
                 let cwd = cwd.clone().unwrap_or_default();
@@ -39,7 +39,9 @@ impl Outside {
             }
             Report::Withdrawn(id) => drop(self.asked.remove(id)),
             Report::Event { body: EventBody::ToolResult(result), .. } => {
-                self.results.remove(&result.call).into_iter().for_each(|real| *result = real);
+                if let Some(real) = self.results.remove(&result.call) {
+                    *result = real;
+                }
             }
             _ => {}
         }

@@ -34,9 +34,9 @@ pub struct State {
     pub outside: Outside,
     #[serde(default)]
     pub pushes: AllowedPushes,
-    /// The agent starts once this has ended, and no order is taken before.
+    /// The agent starts once the set-up has ended, and no order is taken before.
     pub set_up: Option<SetUp>,
-    /// Whether its conversation has been compared with the log, and what goes before the next prompt for it.
+    /// Whether the conversation has been compared with the log, and the record of what it lacks, for the next prompt.
     pub is_compared: bool,
     pub missing: Option<String>,
     /// The last output and the last order that were taken.
@@ -48,7 +48,7 @@ pub struct State {
 }
 
 /// What an earlier daemon has left with the session host.
-pub struct Kept {
+pub struct SavedRunner {
     pub step: u64,
     pub launched: Launched,
     pub state: State,
@@ -58,7 +58,7 @@ pub struct Kept {
     pub sandbox: Option<contained::State>,
 }
 
-impl Kept {
+impl SavedRunner {
     pub fn read(Greeting { step, parts, .. }: &Greeting) -> Result<Self> {
         fn part<T: DeserializeOwned>(parts: &Parts, name: &str) -> Result<T> {
             let text = parts.get(name).map_or("null", |part| part.get());

@@ -67,7 +67,7 @@ pub async fn serve(services: Arc<Services>, stream: UnixStream) {
     let (outbox, responses) = mpsc::channel(IN_FLIGHT);
     let mut writer = Writer::new(output, responses);
     let mut stall = services.stall.clone();
-    // One that has begun already is told by refusing each request.
+    // A stall that has begun already is told by refusing each request.
     stall.mark_unchanged();
     let mut reading = std::pin::pin!(read(&services, input, caller, cwd, outbox));
     let written = tokio::select! {
@@ -90,7 +90,8 @@ async fn read(
     cwd: Option<PathBuf>,
     outbox: mpsc::Sender<Response>,
 ) -> Result<()> {
-    let (mut lines, mut viewer) = (LineReader::new(input, limits::FRAME), services.terminals.viewer());
+    let mut lines = LineReader::new(input, limits::FRAME);
+    let mut viewer = services.terminals.viewer();
     if let Some(cwd) = cwd.filter(|_| caller == Caller::Operator && services.stall.borrow().is_none()) {
         services.projects.notice(cwd, Sighting::Passing).await;
     }

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context as _, Result, bail, ensure};
 
-use super::mounts;
+use super::{mounts, temporary_files};
 use crate::{
     agent::Order,
     config::{Paths, SANDBOXES, remove_tree},
@@ -61,7 +61,7 @@ pub fn handle(cx: &mut Context, session: &SessionRef, op: &SessionOp) -> Result<
         }
         SessionOp::MarkReviewed => {
             ensure!(session.isolation.is_none(), "{name} is isolated, so its work is settled by landing it");
-            ensure!(!session.state.is_busy(), "{name} is at work; wait for its turn to end");
+            ensure!(!cx.is_at_work(&session), "{name} is at work; wait for its turn to end");
             cx.change_session(id, |Session { work, .. }| {
                 work.clear_changes();
                 (work.reviewed_at, work.unread) = (Some(jiff::Timestamp::now()), false);
@@ -80,7 +80,7 @@ pub fn handle(cx: &mut Context, session: &SessionRef, op: &SessionOp) -> Result<
         SessionOp::Stop => {
             cx.notify(Notification::SessionStopped(id));
             cx.change_session(id, Session::stop_if_idle);
-            return Ok(naming_unreviewed(cx, &session, format!("Stopped {name}").into(), async {}));
+            return Ok(reply_with_unreviewed(cx, &session, format!("Stopped {name}").into(), async {}));
         }
         SessionOp::Remove => return Ok(remove(cx, session)),
         SessionOp::Rename(new) => {
@@ -120,7 +120,7 @@ pub fn handle(cx: &mut Context, session: &SessionRef, op: &SessionOp) -> Result<
             return mounts::mount(cx, id, vec![shared.clone()], false, |shown, _| Ok(shown));
         }
         SessionOp::Unmount(path) => return Ok(mounts::unmount(id, path.clone())),
-        SessionOp::ListTemporaryFiles => return mounts::list_temporary_files(&session, &cx.server.paths),
+        SessionOp::ListTemporaryFiles => return temporary_files::list(&session, &cx.server.paths),
         SessionOp::SumUp(..) | SessionOp::Compact(_) => bail!("that goes to the rollover"),
         SessionOp::ShowHandover => {
             let text = session
@@ -130,7 +130,7 @@ pub fn handle(cx: &mut Context, session: &SessionRef, op: &SessionOp) -> Result<
             return Ok(Handled::Reply(Reply::Text(Some(text))));
         }
         SessionOp::CorrectHandover(text, shell) => {
-            let old = session.handover.as_deref().filter(|_| !session.state.is_busy());
+            let old = session.handover.as_deref().filter(|_| !cx.is_at_work(&session));
             let old = old.with_context(|| format!("no summary waits for {name}'s next prompt"))?;
             limits::check_prompt_size(text.len())?;
             ensure!(!text.trim().is_empty(), "the summary is empty");
@@ -153,10 +153,11 @@ pub fn handle(cx: &mut Context, session: &SessionRef, op: &SessionOp) -> Result<
 fn set_network(cx: &mut Context, session: &Session, mode: NetworkMode) -> Result<Handled> {
     let Session { id, ref name, .. } = *session;
     mode.check(session.sandbox)?;
-    let (was_open, opens) = (session.network() == NetworkMode::Open, mode == NetworkMode::Open);
+    let was_open = session.network() == NetworkMode::Open;
+    let opens = mode == NetworkMode::Open;
     if was_open && !opens && cx.runs.has(id) {
         ensure!(
-            !session.state.is_busy() && session.background.is_empty() && !cx.runs.is_attended(id),
+            !cx.is_at_work(session) && session.background.is_empty() && !cx.runs.is_attended(id),
             "{name} is at work on your network, and would keep that; stop it first"
         );
         cx.step(id, Input::Retire);
@@ -191,7 +192,7 @@ fn unreviewed(folder: &Path) -> String {
 }
 
 /// The reply waits for `first`, and for the session's host, so that no process is left when it comes.
-fn naming_unreviewed(
+fn reply_with_unreviewed(
     cx: &Context,
     session: &Session,
     sentence: Sentence,
@@ -199,7 +200,8 @@ fn naming_unreviewed(
 ) -> Handled {
     let folder = cx.server.paths.session_held(session);
     let reply = move |unreviewed: String, _: &mut Context| Ok(Handled::done(sentence.text(unreviewed)));
-    let (departure, runtime) = (cx.runs.departure(session.id), tokio::runtime::Handle::current());
+    let departure = cx.runs.departure(session.id);
+    let runtime = tokio::runtime::Handle::current();
     let look = move || {
         runtime.block_on(first);
         runtime.block_on(departure);
@@ -220,13 +222,13 @@ fn remove(cx: &mut Context, session: Arc<Session>) -> Handled {
         committed.await.ok();
         searcher.erase_removed().await
     };
-    let removed = naming_unreviewed(cx, &session, said.text(&cx.remarks), erased);
+    let removed = reply_with_unreviewed(cx, &session, said.text(&cx.remarks), erased);
     let (paths, runtime) = (cx.server.paths.clone(), tokio::runtime::Handle::current());
     cx.journal.then(move |_| drop(runtime.spawn_blocking(move || remove_folders(&session, &paths))));
     removed
 }
 
-/// Its homes, under whichever profiles it has had, and its `/tmp`. What nobody has reviewed stays.
+/// Removes the session's homes, under whichever profiles it has had, and its `/tmp`. What nobody has reviewed stays.
 fn remove_folders(session: &Session, paths: &Paths) {
     let entries = |folder: &Path| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
     let (own, held) = (paths.session_folder(session), paths.session_held(session));

@@ -10,10 +10,7 @@ use crate::{
     daemon::journal::Reader,
     model::{CheckAnswer, Preferences, SetupAnswer},
     protocol::{AgentStatus, ProjectCommands, Trust},
-    workspace::{
-        Place,
-        commands::{self, ProjectFile},
-    },
+    workspace::{Place, commands, project_file::ProjectFile},
 };
 
 /// `workspace` is the user's folder, and `files` the one in which the dev command would run. It reads the disk.
@@ -57,7 +54,7 @@ pub async fn preferences(place: &Place, reader: &Reader) -> Result<Preferences> 
     reader.read(move |db| db.preferences(&project)).await
 }
 
-/// The same for the project around `place`, which counts as trusted if one of `agents` trusts it.
+/// The [`commands`] of the project around `place`, which counts as trusted if one of `agents` trusts it.
 pub async fn commands_at(
     place: &Place,
     files: &Path,
@@ -66,7 +63,8 @@ pub async fn commands_at(
 ) -> Result<ProjectCommands> {
     let is_trusted = agents.iter().any(|agent| agent.trust == Trust::Trusted)
         || opening::trust(place, reader).await? == Some(true);
-    let (chosen, workspace, files) =
-        (preferences(place, reader).await?, place.workspace.clone(), files.to_owned());
+    let chosen = preferences(place, reader).await?;
+    let workspace = place.workspace.clone();
+    let files = files.to_owned();
     spawn_blocking(move || commands(&workspace, &files, &chosen, is_trusted)).await?
 }

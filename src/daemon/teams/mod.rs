@@ -3,6 +3,7 @@
 mod messages;
 mod requests;
 mod start;
+mod tools;
 mod trial;
 
 use std::collections::BTreeMap;
@@ -20,9 +21,9 @@ use crate::{
     store::{Db, Write},
 };
 
-pub use self::{messages::call_tool, requests::admit};
+pub use self::{requests::admit, tools::call_tool};
 
-/// A team keeps so many for its view. The transcripts have all.
+/// How many messages a team keeps for its view. The transcripts have all.
 const MESSAGES: usize = 100;
 
 pub struct Teams {
@@ -69,7 +70,7 @@ impl Teams {
         journal.push(Topic::Board, Update::TeamRemoved(id));
     }
 
-    /// Gives what it owed before.
+    /// Sets the interrupted task whose result the session owes a teammate. Gives the one that it owed before.
     pub fn owe(
         &mut self,
         session: SessionId,
@@ -87,7 +88,7 @@ impl Teams {
         before
     }
 
-    /// Without a task, the message was not sent.
+    /// Adds a message to the team's view. Without a task, the message was not sent.
     pub fn note(
         &mut self,
         from: &Sender,
@@ -135,7 +136,7 @@ pub fn limit_met(team: &Team, from: &Sender) -> Option<String> {
 impl Area for Teams {
     fn notice(&mut self, notification: &Notification, cx: &mut Context) -> Result<()> {
         match notification {
-            Notification::TaskStarted(id) => messages::settle_debt(self, cx, *id),
+            Notification::TaskStarted(id) => messages::cancel_owed_result(self, cx, *id),
             Notification::TaskEnded { task: Some(task), outcome, said, .. } => {
                 messages::return_result(self, cx, task, outcome, said.clone())
             }

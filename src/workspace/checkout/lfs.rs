@@ -8,12 +8,15 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+use cap_std::fs::Dir;
 use sha2::{Digest, Sha256};
 
 use crate::{
     model::limits,
-    workspace::git::{self, Git},
+    workspace::{
+        self,
+        git::{self, Git},
+    },
 };
 
 pub const FILTER: &str = "lfs";
@@ -28,7 +31,7 @@ pub fn folder(git: &Git) -> Result<PathBuf> {
     Ok(git::common_path(git)?.join(git.text(&["config", "lfs.storage"]).unwrap_or_else(|_| "lfs".to_owned())))
 }
 
-/// Those of these blobs that are pointers.
+/// The LFS pointers among these blobs, by id.
 pub fn pointers<'a>(
     git: &Git,
     ids: impl IntoIterator<Item = &'a String>,
@@ -55,7 +58,7 @@ impl Pointer {
         folder.join(self.place()).is_file()
     }
 
-    /// Puts its content in its place, if the store in `folder` has that.
+    /// Replaces the pointer in `file` by its content, if the store in `folder` has that.
     pub fn write_out(&self, folder: &Path, file: &Path) -> std::io::Result<()> {
         if self.is_in(folder) {
             std::io::copy(&mut File::open(folder.join(self.place()))?, &mut File::create(file)?)?;
@@ -63,17 +66,18 @@ impl Pointer {
         Ok(())
     }
 
-    /// From the store in the folder `from` to that in `to`. No link leads out of `within`. False if it is not there.
+    /// Copies the content from the store in `from` to that in `to`. No link leads out of `within`. False if
+    /// it is not there.
     pub fn copy(&self, within: &Path, from: &Path, to: &Path) -> Result<bool> {
         let open = || {
-            let options = OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK).clone();
-            Dir::open_ambient_dir(within, cap_std::ambient_authority())?
-                .open_with(from.join(self.place()), &options)
+            let root = Dir::open_ambient_dir(within, cap_std::ambient_authority())?;
+            workspace::open_nonblocking(&root, from.join(self.place()))
         };
         let (Ok(mut source), target) = (open(), to.join(self.place())) else { return Ok(false) };
         std::fs::create_dir_all(target.parent().unwrap_or(to))?;
-        let (mut copy, mut hash, mut piece) =
-            (tempfile::NamedTempFile::new_in(to)?, Sha256::new(), vec![0; limits::MIB]);
+        let mut copy = tempfile::NamedTempFile::new_in(to)?;
+        let mut hash = Sha256::new();
+        let mut piece = vec![0; limits::MIB];
         while let read @ 1.. = source.read(&mut piece)? {
             hash.update(&piece[..read]);
             copy.write_all(&piece[..read])?;

@@ -53,11 +53,12 @@ pub use start::{Start, check_branch, find_commit};
 pub use take::{Doubts, take};
 
 use self::{
-    advance::Pending, clone::Cloning, packages::Rewriter, stack::Parent, untracked::Untracked, work::Copy,
+    advance::Pending, clone::Cloning, packages::Rewriter, stack::Parent, untracked::Untracked,
+    work::ClonedRepo,
 };
 use super::{
-    commands::ProjectFile,
     git::{self, Git},
+    project_file::ProjectFile,
 };
 use crate::{
     config::replace_file,
@@ -171,7 +172,7 @@ impl Isolated {
         Self::read(folder).filter(|checkout| checkout.path == workspace)
     }
 
-    /// The same, but only while its files are there.
+    /// Like [`Self::at`], but only while the checkout's files are there.
     pub fn present(checkouts: &Path, workspace: &Path) -> Option<Self> {
         Self::at(checkouts, workspace).filter(|checkout| checkout.path.is_dir())
     }
@@ -207,7 +208,7 @@ impl Isolated {
         Some((landed.moved.clone()?, landed.result.clone()))
     }
 
-    /// For a new checkout of a pull request's branch, whose commits so far need no landing.
+    /// Counts the commits so far as landed, for a new checkout of a pull request's branch.
     pub fn count_as_pushed(&mut self, commit: &str) -> Result<()> {
         let [head, work, result] = [commit; 3].map(str::to_owned);
         self.landed = Some(Landmark { head, work, result, at: Timestamp::now(), moved: None, earlier: None });
@@ -224,7 +225,7 @@ impl Isolated {
     }
 
     /// The clone appears at `path` only once it is whole. `project` runs git in the project.
-    /// With it come sentences on what it lacks.
+    /// Also gives sentences on what the clone lacks.
     pub fn make(
         path: &Path,
         session: SessionId,
@@ -250,7 +251,8 @@ impl Isolated {
             baseline: BTreeMap::new(),
             pending: None,
         };
-        let (unfinished, outer) = (checkout.folder().join(".unfinished"), checkout.folder().join(OUTER));
+        let unfinished = checkout.folder().join(".unfinished");
+        let outer = checkout.folder().join(OUTER);
         for folder in [&unfinished, &outer] {
             fs::remove_dir_all(folder).ok();
         }
@@ -270,8 +272,9 @@ impl Isolated {
         let named = untracked.copy_named(checkout.exclusions().collect(), &ignored, &rewriter);
         let mut lacks = Vec::from_iter(named.context("copying the files that the project names")?);
         lacks.extend(untracked.copy_installed(&ignored, &rewriter, copies_packages)?);
-        checkout.baseline = Copy::of(&Self { path: unfinished.clone(), ..checkout.clone() }, project, &[])
-            .baseline(&start)?;
+        checkout.baseline =
+            ClonedRepo::of(&Self { path: unfinished.clone(), ..checkout.clone() }, project, &[])
+                .baseline(&start)?;
         checkout.save()?;
         if has_hooks {
             hooks::add(project, &isolation.project, &unfinished, &rewriter)
@@ -292,7 +295,7 @@ impl Isolated {
         if self.path.symlink_metadata().is_err() {
             return Ok(None);
         }
-        let copy = Copy::of(self, project, &[]);
+        let copy = ClonedRepo::of(self, project, &[]);
         let landed = self
             .landed
             .as_ref()
@@ -302,7 +305,7 @@ impl Isolated {
 
     /// The files and folders in it that git ignores.
     pub fn ignored(&self, project: &Git) -> Result<Vec<PathBuf>> {
-        if self.path.is_dir() { Copy::of(self, project, &[]).ignored() } else { Ok(Vec::new()) }
+        if self.path.is_dir() { ClonedRepo::of(self, project, &[]).ignored() } else { Ok(Vec::new()) }
     }
 
     pub fn is_landing(&self) -> bool {

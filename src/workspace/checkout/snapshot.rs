@@ -10,13 +10,13 @@ use anyhow::{Context, Result};
 use super::{
     Isolated, Landmark, Message, index, lfs, merge,
     untracked::patterns,
-    work::{Copy, Loose},
+    work::{ClonedRepo, Uncommitted},
 };
 use crate::{
     config::knowledge::{Knowledge, ListName},
     workspace::{
-        commands::ProjectFile,
         git::{self, Git},
+        project_file::ProjectFile,
     },
 };
 
@@ -24,14 +24,15 @@ use crate::{
 pub struct Recorder {
     /// Runs git in the project.
     pub git: Git,
-    /// For what is not committed.
+    /// The message for a commit of the uncommitted work.
     pub message: Message,
     pub lists: Arc<Knowledge>,
     /// The files and folders that the user has said may land.
     pub allowed: Vec<String>,
     /// Paths that a sandbox has put among the files.
     pub placeholders: Vec<PathBuf>,
-    /// Signing can ask for a key, and a landing needs no cache that could be stale.
+    /// Only a landing signs commits, since that can ask for a key, and only a preview uses the index cache,
+    /// which could be stale.
     pub is_landing: bool,
 }
 
@@ -39,9 +40,9 @@ pub struct Snapshot {
     /// The commit that the checkout is on.
     pub head: String,
     pub commit: String,
-    /// The same from the last landing.
+    /// What the last landing recorded.
     pub(super) earlier: Option<Landmark>,
-    pub loose: Loose,
+    pub uncommitted: Uncommitted,
     /// Files that may hold secrets, and were not committed.
     pub withheld: Vec<PathBuf>,
 }
@@ -63,15 +64,17 @@ impl Recorder {
 
     /// Brings the checkout's work into the project's objects, under no name.
     pub(super) fn checkout(&self, checkout: &Isolated) -> Result<Snapshot> {
-        let (git, copy) = (&self.git, Copy::of(checkout, &self.git, &self.placeholders));
+        let git = &self.git;
+        let copy = ClonedRepo::of(checkout, &self.git, &self.placeholders);
         let tips = copy.fetch_head()?;
         let head = tips[0].clone();
         let earlier = checkout.landed.clone().filter(|earlier| git.commit(&earlier.work).is_some());
-        let mut loose = if self.is_landing { copy.loose(&head)? } else { copy.loose_by_cache(&head)? };
+        let mut uncommitted =
+            if self.is_landing { copy.uncommitted(&head)? } else { copy.uncommitted_by_cache(&head)? };
         let mut withheld = Vec::from_iter(
-            loose.files.iter().filter(|path| self.is_secret(path) && !self.is_allowed(path)).cloned(),
+            uncommitted.files.iter().filter(|path| self.is_secret(path) && !self.is_allowed(path)).cloned(),
         );
-        let filters = copy.filters_of(&loose, &Vec::from_iter(&withheld))?;
+        let filters = copy.filters_of(&uncommitted, &Vec::from_iter(&withheld))?;
         // To leave out one that has landed before would be to delete it.
         withheld.retain(|path| {
             filters.get(path).is_none_or(|name| name == lfs::FILTER)
@@ -80,13 +83,13 @@ impl Recorder {
                     blob_in(git, &earlier.work, path) == blob_in(git, &earlier.head, path)
                 })
         });
-        loose.files.retain(|path| !withheld.contains(path));
+        uncommitted.files.retain(|path| !withheld.contains(path));
         let continued = earlier.as_ref().filter(|earlier| {
             git.descends(&head, &earlier.head)
                 || !tips.contains(&earlier.head) && self.rewrites(&head, &earlier.head)
         });
-        let commit = self.commit_all(&head, &copy.tree(&loose)?, continued)?;
-        Ok(Snapshot { head, commit, earlier, loose, withheld })
+        let commit = self.commit_all(&head, &copy.tree(&uncommitted)?, continued)?;
+        Ok(Snapshot { head, commit, earlier, uncommitted, withheld })
     }
 
     /// The project's last commit with its uncommitted changes, other than to files that may hold secrets.

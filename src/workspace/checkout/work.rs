@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use cap_std::fs::{Dir, FileType, OpenOptions, OpenOptionsExt};
+use cap_std::fs::{Dir, FileType};
 use sha2::{Digest, Sha256};
 
 use super::{
@@ -26,7 +26,7 @@ use crate::workspace::{
 };
 
 /// A checkout's repository or one of its submodules, beside the one that it was copied from.
-pub struct Copy<'a> {
+pub struct ClonedRepo<'a> {
     checkout: &'a Isolated,
     /// Runs in the original.
     pub project: Git,
@@ -37,20 +37,20 @@ pub struct Copy<'a> {
 }
 
 /// What differs from a commit.
-pub struct Loose {
+pub struct Uncommitted {
     /// Runs over the copy's files.
     pub git: Git,
     pub files: BTreeSet<PathBuf>,
-    /// Those of them that are still there, but no longer tracked.
+    /// The files that are still there, but no longer tracked.
     untracked: BTreeSet<PathBuf>,
     committed: HashMap<PathBuf, Entry>,
-    /// Those that the commit does not know.
+    /// Nested repositories that the commit does not know.
     repositories: Vec<PathBuf>,
     /// Holds the index.
     scratch: tempfile::TempDir,
 }
 
-impl<'a> Copy<'a> {
+impl<'a> ClonedRepo<'a> {
     pub fn of(checkout: &'a Isolated, project: &Git, placeholders: &'a [PathBuf]) -> Self {
         Self { checkout, project: project.clone(), inside: PathBuf::new(), placeholders }
     }
@@ -62,8 +62,8 @@ impl<'a> Copy<'a> {
     /// None unless both sides have a repository of their own there.
     pub fn submodule(&self, path: &Path) -> Option<Self> {
         let inside = self.inside.join(path);
-        let (original, own) =
-            (self.checkout.isolation.project.join(&inside), self.checkout.path.join(&inside).join(".git"));
+        let original = self.checkout.isolation.project.join(&inside);
+        let own = self.checkout.path.join(&inside).join(".git");
         let is_own =
             git::common_folder(&own).canonicalize().is_ok_and(|common| common == own && own.is_dir());
         (is_own && original.join(".git").exists()).then(|| Self {
@@ -73,7 +73,7 @@ impl<'a> Copy<'a> {
         })
     }
 
-    fn reach(&self, args: &[&str]) -> Command {
+    fn remote_command(&self, args: &[&str]) -> Command {
         let settings = ["-c", "fetch.fsckObjects=true", "-c", "protocol.file.allow=always"];
         let mut command = self.project.command(&[&settings, args].concat());
         // Otherwise git would also try `.git/.git`, which has the agent's settings.
@@ -112,7 +112,8 @@ impl<'a> Copy<'a> {
     /// HEAD first, then the branches, the tags and the stash, each with its commit.
     fn tips(&self) -> Result<Vec<(String, String)>> {
         self.check_plain()?;
-        let listed = String::from_utf8_lossy(&git::succeed(&mut self.reach(&["ls-remote"]))?).into_owned();
+        let listed =
+            String::from_utf8_lossy(&git::succeed(&mut self.remote_command(&["ls-remote"]))?).into_owned();
         let is_own = |name: &str| {
             name == "HEAD"
                 || name == "refs/stash"
@@ -141,7 +142,9 @@ impl<'a> Copy<'a> {
             "--no-recurse-submodules",
             "--no-auto-gc",
         ];
-        git::succeed(self.reach(&options).arg(commit)).context("fetching the checkout's commits").map(drop)
+        git::succeed(self.remote_command(&options).arg(commit))
+            .context("fetching the checkout's commits")
+            .map(drop)
     }
 
     /// Gives the commit that it is on, and then those of its branches and tags.
@@ -156,10 +159,9 @@ impl<'a> Copy<'a> {
     /// A plain file's content, and whether it is a program.
     pub fn read(&self, path: &Path) -> Option<(Vec<u8>, bool)> {
         let facts = self.path().join(path).symlink_metadata().ok().filter(std::fs::Metadata::is_file)?;
-        let options = OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK).clone();
-        let (folder, mut content) =
-            (Dir::open_ambient_dir(&self.checkout.path, cap_std::ambient_authority()).ok()?, Vec::new());
-        folder.open_with(self.inside.join(path), &options).ok()?.read_to_end(&mut content).ok()?;
+        let folder = Dir::open_ambient_dir(&self.checkout.path, cap_std::ambient_authority()).ok()?;
+        let mut content = Vec::new();
+        workspace::open_nonblocking(&folder, self.inside.join(path)).ok()?.read_to_end(&mut content).ok()?;
         Some((content, facts.permissions().mode() & 0o100 != 0))
     }
 
@@ -168,18 +170,19 @@ impl<'a> Copy<'a> {
         Some(format!("{} {} {is_program}", entry.id, hex::encode(Sha256::digest(content))))
     }
 
-    pub fn loose(&self, commit: &str) -> Result<Loose> {
+    pub fn uncommitted(&self, commit: &str) -> Result<Uncommitted> {
         self.compare(commit, None)
     }
 
     /// Reads only the files whose size or times have changed since the last such look.
-    pub fn loose_by_cache(&self, commit: &str) -> Result<Loose> {
+    pub fn uncommitted_by_cache(&self, commit: &str) -> Result<Uncommitted> {
         self.compare(commit, Some(&self.checkout.folder().join("index")))
     }
 
-    fn compare(&self, commit: &str, cache: Option<&Path>) -> Result<Loose> {
-        let (index, top, source) =
-            (tempfile::tempdir_in(self.checkout.folder())?, self.path(), git::common_path(&self.project)?);
+    fn compare(&self, commit: &str, cache: Option<&Path>) -> Result<Uncommitted> {
+        let index = tempfile::tempdir_in(self.checkout.folder())?;
+        let top = self.path();
+        let source = git::common_path(&self.project)?;
         let over = |index: &Path| self.project.over(&source, &top, index).without_filters().whole();
         let (scratch, link) = (index.path().join("index"), index.path().join("link"));
         let git = over(&scratch);
@@ -232,7 +235,7 @@ impl<'a> Copy<'a> {
                 || first.is_some()
                     && committed.get(path).and_then(|entry| self.mark(entry)).as_ref() == first)
         });
-        Ok(Loose {
+        Ok(Uncommitted {
             git,
             files,
             untracked,
@@ -244,14 +247,14 @@ impl<'a> Copy<'a> {
 
     /// The files of a new checkout that git already takes for changed, through a filter or their line endings.
     pub fn baseline(&self, commit: &str) -> Result<BTreeMap<String, String>> {
-        let (loose, mut baseline) = (self.loose(commit)?, BTreeMap::new());
-        for entry in loose.files.iter().filter_map(|path| loose.committed.get(path)) {
+        let (uncommitted, mut baseline) = (self.uncommitted(commit)?, BTreeMap::new());
+        for entry in uncommitted.files.iter().filter_map(|path| uncommitted.committed.get(path)) {
             baseline.extend(
                 self.mark(entry)
                     .map(|mark| (self.inside.join(&entry.path).to_string_lossy().into_owned(), mark)),
             );
         }
-        for entry in loose.submodules() {
+        for entry in uncommitted.submodules() {
             baseline.extend(
                 self.submodule(&entry.path)
                     .map(|inner| inner.baseline(&entry.id))
@@ -264,8 +267,13 @@ impl<'a> Copy<'a> {
 
     /// The filter of each of these paths. One that the project gives it holds even where the agent has taken
     /// that away, except for LFS, which hides nothing.
-    pub fn filters_of(&self, loose: &Loose, paths: &[&PathBuf]) -> Result<HashMap<PathBuf, String>> {
-        let (mut names, known) = (filters::named(&loose.git, paths)?, Filters::of(&self.project));
+    pub fn filters_of(
+        &self,
+        uncommitted: &Uncommitted,
+        paths: &[&PathBuf],
+    ) -> Result<HashMap<PathBuf, String>> {
+        let mut names = filters::named(&uncommitted.git, paths)?;
+        let known = Filters::of(&self.project);
         names.retain(|_, name| name == lfs::FILTER || known.cleans(name));
         names.extend(
             filters::named(&self.project, paths)?.into_iter().filter(|(_, name)| name != lfs::FILTER),
@@ -274,23 +282,23 @@ impl<'a> Copy<'a> {
     }
 
     /// The tree of the commit with its loose files.
-    pub fn tree(&self, loose: &Loose) -> Result<String> {
-        let (filters, names) =
-            (Filters::of(&self.project), self.filters_of(loose, &Vec::from_iter(&loose.files))?);
+    pub fn tree(&self, uncommitted: &Uncommitted) -> Result<String> {
+        let filters = Filters::of(&self.project);
+        let names = self.filters_of(uncommitted, &Vec::from_iter(&uncommitted.files))?;
         let (mut plain, mut filtered) = (Vec::new(), Vec::new());
         index::with_paths(
-            &loose.git,
+            &uncommitted.git,
             &["update-index", "--force-remove", "-z", "--stdin"],
-            &loose.untracked,
+            &uncommitted.untracked,
         )?;
-        for path in loose.files.difference(&loose.untracked) {
+        for path in uncommitted.files.difference(&uncommitted.untracked) {
             let name = names.get(path).filter(|name| *name != lfs::FILTER && filters.cleans(name));
             let Some((name, (content, is_program))) = name.and_then(|name| Some((name, self.read(path)?)))
             else {
                 plain.push(path);
                 continue;
             };
-            let old = loose
+            let old = uncommitted
                 .committed
                 .get(path)
                 .filter(|old| filters.smudge(name, path, &old.id).is_ok_and(|old| old == content));
@@ -299,15 +307,13 @@ impl<'a> Copy<'a> {
                     .clean(name, path, &content)
                     .with_context(|| format!("the filter {name} failed on {}", path.display()))
             };
-            let (id, mode) = (
-                old.map_or_else(cleaned, |old| Ok(old.id.clone()))?,
-                if is_program { "100755" } else { "100644" },
-            );
+            let id = old.map_or_else(cleaned, |old| Ok(old.id.clone()))?;
+            let mode = if is_program { "100755" } else { "100644" };
             filtered.push(Entry { path: path.clone(), mode: mode.to_owned(), id, is_skipped: false });
         }
-        loose.add(&self.path(), plain).context("what is not committed could not be taken")?;
-        index::put(&loose.git, &filtered)?;
-        loose.git.text(&["write-tree", "--missing-ok"])
+        uncommitted.add(&self.path(), plain).context("what is not committed could not be taken")?;
+        index::put(&uncommitted.git, &filtered)?;
+        uncommitted.git.text(&["write-tree", "--missing-ok"])
     }
 
     /// Brings one commit of a submodule into the project's copy of that.
@@ -317,16 +323,17 @@ impl<'a> Copy<'a> {
     }
 
     /// The repositories in it that hold anything which the project lacks. A commit keeps none of their files.
-    pub fn unlanded_repositories(&self, loose: &Loose) -> Vec<PathBuf> {
+    pub fn unlanded_repositories(&self, uncommitted: &Uncommitted) -> Vec<PathBuf> {
         let has_work = |entry: &&Entry| match self.submodule(&entry.path) {
             Some(inner) => !matches!(inner.unlanded(None), Ok(None)),
             None => self.path().join(&entry.path).read_dir().is_ok_and(|mut inner| inner.next().is_some()),
         };
-        let submodules = loose.submodules().filter(has_work).map(|entry| entry.path.join(""));
-        BTreeSet::from_iter(loose.repositories.iter().cloned().chain(submodules)).into_iter().collect()
+        let submodules = uncommitted.submodules().filter(has_work).map(|entry| entry.path.join(""));
+        BTreeSet::from_iter(uncommitted.repositories.iter().cloned().chain(submodules)).into_iter().collect()
     }
 
-    /// A merge that was taken back, or a branch that was deleted, holds nothing.
+    /// Whether the project's refs, or `beside`, lead to `commit`. A merge that was taken back, or a deleted
+    /// branch, holds nothing.
     pub fn is_held(&self, commit: &str, beside: Option<&str>) -> bool {
         let args = ["rev-list", "-1", commit, "--not", "HEAD", "--branches", "--remotes", "--tags"];
         let offline = self.project.clone().offline();
@@ -350,22 +357,22 @@ impl<'a> Copy<'a> {
             }));
         }
         for commit in landed.into_iter().chain([tips[0].1.as_str()]) {
-            let loose = self.loose(commit)?;
-            if let Some(repository) = self.unlanded_repositories(&loose).first() {
+            let uncommitted = self.uncommitted(commit)?;
+            if let Some(repository) = self.unlanded_repositories(&uncommitted).first() {
                 return Ok(Some(format!("it holds the repository {}", repository.display())));
             }
-            let (filters, names) =
-                (Filters::of(&self.project), self.filters_of(&loose, &Vec::from_iter(&loose.files))?);
+            let filters = Filters::of(&self.project);
+            let names = self.filters_of(&uncommitted, &Vec::from_iter(&uncommitted.files))?;
             let is_same = |path: &PathBuf| {
-                (!loose.untracked.contains(path)).then_some(())?;
-                let (name, old) = names.get(path).zip(loose.committed.get(path))?;
+                (!uncommitted.untracked.contains(path)).then_some(())?;
+                let (name, old) = names.get(path).zip(uncommitted.committed.get(path))?;
                 let (content, _) = self.read(path)?;
                 Some(
                     filters.smudge(name, path, &old.id).ok()? == content
                         || filters.clean(name, path, &content).ok()? == old.id,
                 )
             };
-            if loose.files.iter().all(|path| is_same(path) == Some(true)) {
+            if uncommitted.files.iter().all(|path| is_same(path) == Some(true)) {
                 return Ok(None);
             }
         }
@@ -391,7 +398,7 @@ impl<'a> Copy<'a> {
             .collect())
     }
 
-    /// Those of these blobs that it has never had.
+    /// Those of these blobs that the checkout has never had.
     pub fn lacking<'b>(&self, ids: impl IntoIterator<Item = &'b String>) -> Result<BTreeSet<String>> {
         let git =
             self.project.clone().with("GIT_OBJECT_DIRECTORY", self.path().join(".git/objects")).offline();
@@ -400,7 +407,7 @@ impl<'a> Copy<'a> {
     }
 }
 
-impl Loose {
+impl Uncommitted {
     /// Enters these paths of `top` into the index as they are now. git gets copies to read, since an agent at work
     /// could put a link to a hidden file in the way of a path that git has just looked at.
     fn add(&self, top: &Path, paths: Vec<&PathBuf>) -> Result<()> {
@@ -448,9 +455,8 @@ fn copy_entry(from: &Dir, to: &Dir, path: &Path) -> Result<Option<FileType>> {
         if kind.is_symlink() {
             to.symlink_contents(from.read_link_contents(path)?, path)?;
         } else {
-            let options = OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK).clone();
-            let (mut source, mut copy) =
-                (from.open_with(path, &options)?.into_std(), to.create(path)?.into_std());
+            let mut source = workspace::open_nonblocking(from, path)?.into_std();
+            let mut copy = to.create(path)?.into_std();
             std::io::copy(&mut source, &mut copy)?;
             copy.set_permissions(source.metadata()?.permissions())?;
         }

@@ -13,7 +13,7 @@ use crate::{
 
 pub struct Piece {
     pub thread: String,
-    pub home: Home,
+    pub target: Target,
     pub events: Vec<(Timestamp, EventBody)>,
     pub model: Option<String>,
     pub is_archived: bool,
@@ -26,30 +26,30 @@ pub struct Piece {
 }
 
 /// The session that a piece belongs to.
-pub enum Home {
-    /// With the words that name it.
+pub enum Target {
+    /// A new session, with the words from which its name is made.
     New(Box<Opening>, String),
-    /// That of the piece before.
+    /// The session of the previous piece.
     Same,
     Known(SessionId),
-    /// An older importer has read it, and what that found is replaced.
+    /// A session from an older importer, whose events are replaced.
     Outdated(SessionId),
-    /// That of this conversation, to whose tokens those of a sub-agent are added.
+    /// The session of this parent conversation, to which a sub-agent's tokens are added.
     Parent(String),
 }
 
 /// `last` is the session of the piece before. Gives that of this one.
 pub(super) fn take(cx: &mut Context, piece: Piece, last: Option<SessionId>) -> Option<SessionId> {
-    let Piece { thread, home, events, model, is_archived, bytes, replies, permit } = piece;
-    let is_nested = matches!(home, Home::Parent(_));
-    let is_replacing = matches!(home, Home::Outdated(_));
-    let id = match home {
-        Home::Same => last?,
-        Home::Known(id) | Home::Outdated(id) => id,
-        Home::Parent(parent) => {
+    let Piece { thread, target, events, model, is_archived, bytes, replies, permit } = piece;
+    let is_nested = matches!(target, Target::Parent(_));
+    let is_replacing = matches!(target, Target::Outdated(_));
+    let id = match target {
+        Target::Same => last?,
+        Target::Known(id) | Target::Outdated(id) => id,
+        Target::Parent(parent) => {
             cx.sessions.iter().find(|session| session.thread.as_ref() == Some(&parent))?.id
         }
-        Home::New(opening, words) => {
+        Target::New(opening, words) => {
             let id = cx.sessions.create(&opening, &words, &mut cx.journal).ok()?;
             let began = events.first().map(|(at, _)| *at);
             cx.change_session(id, |session| {
@@ -60,7 +60,7 @@ pub(super) fn take(cx: &mut Context, piece: Piece, last: Option<SessionId>) -> O
             id
         }
     };
-    // It may have been removed, switched or resumed since the import began.
+    // The session may have been removed, switched or resumed since the import began.
     let session = cx.sessions.get(id).ok()?;
     if session.thread.as_ref() != Some(&thread) && !is_nested
         || session.state == SessionState::Running
@@ -68,7 +68,9 @@ pub(super) fn take(cx: &mut Context, piece: Piece, last: Option<SessionId>) -> O
     {
         return None;
     }
-    let (agent, mut usage, ended) = (session.agent.clone(), session.usage, events.last().map(|(at, _)| *at));
+    let agent = session.agent.clone();
+    let mut usage = session.usage;
+    let ended = events.last().map(|(at, _)| *at);
     if is_replacing {
         usage = Usage::default();
         cx.journal.write(Write::ForgetImport(id));

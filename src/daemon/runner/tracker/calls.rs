@@ -54,7 +54,7 @@ pub struct Calls {
     /// None stands for a request that has named no call.
     #[serde(with = "saving::pairs")]
     running: HashMap<Option<CallId>, Running>,
-    /// They count as open until the turn ends.
+    /// Calls that count as open until the turn ends.
     lasting: Vec<OpenCall>,
 }
 
@@ -96,7 +96,7 @@ impl Calls {
         Call::new(self.session, &self.workspace, footprint, command)
     }
 
-    /// For an agent that tells of no calls, or not of all.
+    /// Opens one call for the whole turn, for an agent that does not report all its calls.
     pub fn open_for_the_turn(&mut self) {
         self.lasting
             .push(self.call(Footprint { is_open: true, ..Footprint::default() }, "").after_a_look().open());
@@ -140,7 +140,9 @@ impl Calls {
     }
 
     pub fn defer(&mut self, id: &AskId) {
-        self.asked.get_mut(id).into_iter().for_each(|asked| asked.has_waited = true);
+        if let Some(asked) = self.asked.get_mut(id) {
+            asked.has_waited = true;
+        }
     }
 
     pub fn answer(&mut self, id: &AskId) -> Option<Asked> {
@@ -148,7 +150,8 @@ impl Calls {
     }
 
     pub fn run(&mut self, asked: Asked, processes: Option<HashSet<i32>>) {
-        let (call, may_write) = (asked.pending.since(Timestamp::now()), asked.class > Class::Read);
+        let call = asked.pending.since(Timestamp::now());
+        let may_write = asked.class > Class::Read;
         if may_write || asked.is_command {
             let running = Running::new(if may_write { call.after_a_look() } else { call }, may_write);
             self.running.insert(asked.call, Running { processes, ..running });
@@ -169,11 +172,13 @@ impl Calls {
         let unasked = self.announced.remove(id).and_then(|announced| announced.unasked);
         let running = self.running.remove(&Some(id.clone())).or_else(|| self.running.remove(&None));
         // The agent has waited for it after all, as Codex does for a slow command.
-        running.iter().for_each(|running| running.open.set_background(running.has_outlasted_a_turn));
+        if let Some(running) = &running {
+            running.open.set_background(running.has_outlasted_a_turn);
+        }
         running.or_else(|| unasked.map(|call| Running::new(call, true)))
     }
 
-    /// It has left a process behind.
+    /// Keeps a call open in the background, since it has left a process behind.
     pub fn linger(&mut self, ended: Running) {
         let open = ended.rest.since(Timestamp::now()).open();
         open.set_background(true);

@@ -1,7 +1,7 @@
 //! Gets the embeddings of queries, and in the background those of entries.
 
 use std::{
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 use super::MemoryService;
 use crate::{
     config::memory::{Embeddings, MemorySettings},
+    daemon::settings::lock,
     memory::{Embedder, Meaning},
 };
 
@@ -24,7 +25,7 @@ pub const FOR_A_TURN: Timeouts =
     Timeouts { entries: Duration::from_millis(300), query: Duration::from_secs(1) };
 pub const FOR_A_SEARCH: Timeouts =
     Timeouts { entries: Duration::from_secs(30), query: Duration::from_secs(10) };
-/// For one batch of entries. A local server may first have to load its model.
+/// The timeout for one batch of entries. A local server may first have to load its model.
 const BATCH: Duration = Duration::from_secs(120);
 
 #[derive(Default)]
@@ -36,7 +37,7 @@ pub struct Embedding {
 
 impl MemoryService {
     fn embedder(&self, settings: &Embeddings) -> Result<Arc<Embedder>> {
-        let mut kept = self.0.embedding.embedder.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = lock(&self.0.embedding.embedder);
         let embedder = match kept.take().filter(|embedder| embedder.settings == *settings) {
             Some(embedder) => embedder,
             None => Arc::new(Embedder::new(settings.clone())?),
@@ -58,7 +59,7 @@ impl MemoryService {
         }
     }
 
-    /// None where embeddings are off, and with a warning where they fail.
+    /// The embedding of a query, unless embeddings are off or fail, and a warning about any failure.
     pub(super) async fn meaning(
         &self,
         text: &str,
@@ -71,9 +72,10 @@ impl MemoryService {
         let find = async {
             let embedder = self.embedder(settings)?;
             let catching_up = async {
-                let (turn, service, embedder) =
-                    (self.0.embedding.at_work.clone().lock_owned().await, self.clone(), embedder.clone());
-                // It goes on when nobody waits any more.
+                let turn = self.0.embedding.at_work.clone().lock_owned().await;
+                let service = self.clone();
+                let embedder = embedder.clone();
+                // A task of its own, so that it goes on after the timeout below.
                 tokio::spawn(async move { service.embed_entries(&embedder).await.map(|()| drop(turn)) })
                     .await?
             };
