@@ -1,4 +1,4 @@
-//! Every limit on size, in one place. `docs/limits.md` states them for users.
+//! The limits on size that several modules share. `docs/limits.md` states them for users.
 
 pub const KIB: usize = 1024;
 pub const MIB: usize = 1024 * KIB;

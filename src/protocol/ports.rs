@@ -72,14 +72,18 @@ impl LoopbackListener {
     }
 }
 
-/// Waits out a lack of descriptors. Safe to cancel.
+/// Safe to cancel.
 pub async fn accept(listener: &TcpListener) -> (TcpStream, std::net::SocketAddr) {
+    let (stream, source) = keep_accepting(|| listener.accept()).await;
+    stream.set_nodelay(true).ok();
+    (stream, source)
+}
+
+/// Waits out a lack of descriptors. Safe to cancel.
+pub async fn keep_accepting<T, F: Future<Output = std::io::Result<T>>>(accept: impl Fn() -> F) -> T {
     loop {
-        match listener.accept().await {
-            Ok((stream, source)) => {
-                stream.set_nodelay(true).ok();
-                return (stream, source);
-            }
+        match accept().await {
+            Ok(accepted) => return accepted,
             Err(_) => tokio::time::sleep(std::time::Duration::from_millis(50)).await,
         }
     }

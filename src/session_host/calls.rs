@@ -20,7 +20,7 @@ use super::protocol::Output;
 use crate::{
     config::SocketName,
     model::limits,
-    protocol::{Line, LineReader, Purpose},
+    protocol::{Line, LineReader, Purpose, ports::keep_accepting},
     sandbox,
 };
 
@@ -54,8 +54,7 @@ async fn serve(
     let mut open = HashMap::<u64, mpsc::UnboundedSender<String>>::new();
     loop {
         tokio::select! {
-            accepted = listener.accept(), if connections.len() < CONNECTIONS => {
-                let stream = accepted?.0;
+            (stream, _) = keep_accepting(|| listener.accept()), if connections.len() < CONNECTIONS => {
                 let peer = stream.peer_cred().ok().and_then(|peer| peer.pid());
                 if peer.is_some_and(|peer| sandbox::descends_from(Pid::from_raw(peer), Pid::this())) {
                     let (sender, own) = mpsc::unbounded_channel();

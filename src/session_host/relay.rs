@@ -35,7 +35,7 @@ use super::{
 };
 use crate::{
     model::text,
-    protocol::encode,
+    protocol::{encode, ports::keep_accepting},
     sandbox::{self, Streams, control},
 };
 
@@ -125,7 +125,7 @@ async fn serve(
         let flow = tokio::select! {
             biased;
             Some(activity) = async { Some(relay.daemon.as_mut()?.next().await) } => relay.handle_connection(activity)?,
-            Ok((stream, _)) = listener.accept() => {
+            (stream, _) = keep_accepting(|| listener.accept()) => {
                 connections += 1;
                 relay.accept(stream, connections).await?
             }

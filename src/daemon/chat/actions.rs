@@ -121,7 +121,7 @@ async fn run_action(cx: &mut Context, action: ChatAction, inbound: &Inbound) -> 
 /// The thread's current and former sessions that have a turn or queued tasks.
 fn with_work(cx: &Context, thread: &ChatThread) -> Vec<SessionId> {
     let own = cx.sessions.iter().filter(|session| session.listens_to(thread));
-    own.filter(|session| session.state.is_busy() || cx.queue.head(session.id).is_some())
+    own.filter(|session| cx.is_at_work(session) || cx.queue.head(session.id).is_some())
         .map(|session| session.id)
         .collect()
 }
@@ -256,7 +256,7 @@ fn stop_from_chat(cx: &mut Context, sessions: &[SessionId]) -> String {
     let queued = Vec::from_iter(tasks.filter(|task| task.state == TaskState::Queued).map(|task| task.id));
     queued.iter().for_each(|task| tasks::cancel_queued(cx, *task));
     let at_work = Vec::from_iter(
-        sessions.iter().filter(|id| cx.sessions.get(**id).is_ok_and(|session| session.state.is_busy())),
+        sessions.iter().filter(|id| cx.sessions.get(**id).is_ok_and(|session| cx.is_at_work(session))),
     );
     at_work.iter().for_each(|id| cx.step(**id, Input::Halt(Outcome::Interrupted(None))));
     match (!at_work.is_empty(), queued.len()) {

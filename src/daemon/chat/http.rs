@@ -313,8 +313,8 @@ struct Wanted {
 
 /// Reads from the store, and takes the feed only as word that there is more, so a slow client misses nothing.
 struct Follower {
-    daemon: ServerContext,
-    bearer: Bearer,
+    server: Arc<Server>,
+    token: String,
     session: Option<SessionId>,
     since: Seq,
     feed: Feed,
@@ -325,30 +325,37 @@ impl Follower {
     async fn next(&mut self) -> Option<Event> {
         while self.unsent.is_empty() {
             self.feed = self.feed.resubscribe();
-            let (session, since, bearer) = (self.session, self.since, self.bearer.clone());
-            let read = move |db: &Db| {
-                let (page, mut seen) = (db.events_after(session, since)?.items, HashMap::new());
-                let last = page.last().map(|event| event.seq);
-                let mut is_seen = |event: &Event| {
+            let (session, since, reader) = (self.session, self.since, self.server.daemon.reader.clone());
+            let mut page = reader.read(move |db| db.events_after(session, since)).await.ok()?.items;
+            let Some(last) = page.last() else {
+                self.wait().await?;
+                continue;
+            };
+            self.since = last.seq;
+            // The token may have been changed, or its roots narrowed, since the last page.
+            let bearer = self.server.bearer(&self.token).await.filter(|bearer| !bearer.is_stale)?;
+            let masker = reader.masker().clone();
+            let filter = move |db: &Db| {
+                let mut seen = HashMap::new();
+                page.retain(|event| {
                     *seen
                         .entry(event.session)
                         .or_insert_with(|| bearer.sees_id(event.session, db).unwrap_or(false))
-                };
-                Ok((last, page.into_iter().filter(|event| is_seen(event)).collect()))
+                });
+                page.iter_mut().for_each(|event| event.body.each_text(&|text| masker.mask(text)));
+                Ok(page)
             };
-            match self.daemon.reader.read(read).await.ok()? {
-                (Some(last), events) => (self.since, self.unsent) = (last, events),
-                (None, _) => self.wait().await?,
-            }
+            self.unsent = reader.read(filter).await.ok()?.into();
         }
         self.unsent.pop_front()
     }
 
     async fn wait(&mut self) -> Option<()> {
+        let mut closing = self.server.daemon.closing.clone();
         loop {
             let update = tokio::select! {
                 update = self.feed.recv() => update,
-                _ = self.daemon.closing.wait_for(Option::is_some) => return None,
+                _ = closing.wait_for(Option::is_some) => return None,
             };
             match update.as_deref() {
                 Ok(Update::Event(_)) | Err(RecvError::Lagged(_)) => return Some(()),
@@ -398,18 +405,15 @@ async fn events(
         String::new()
     };
     let follower = Follower {
-        daemon: server.daemon.clone(),
-        bearer,
+        server,
+        token,
         session: session.map(|session| session.id),
         since,
         feed,
         unsent: VecDeque::new(),
     };
-    Ok(Sse::new(stream::unfold((follower, server, token), |(mut follower, server, token)| async move {
-        let (is_fresh, event) = (follower.unsent.is_empty(), follower.next().await?);
-        if is_fresh {
-            follower.bearer = server.bearer(&token).await.filter(|bearer| !bearer.is_stale)?;
-        }
-        Some((sse::Event::default().id(event.seq.0.to_string()).json_data(&event), (follower, server, token)))
+    Ok(Sse::new(stream::unfold(follower, |mut follower| async move {
+        let event = follower.next().await?;
+        Some((sse::Event::default().id(event.seq.0.to_string()).json_data(&event), follower))
     })))
 }

@@ -230,8 +230,9 @@ impl Caller {
             .log
             .read(move |db| said.filter_map(|hit| db.event(hit.seq).transpose()).collect::<Result<Vec<_>>>())
             .await?;
+        let masker = shared.log.masker().clone();
         let excerpt = move |(event, session): (Event, Session)| {
-            let whole = secrets::redact(&event.body.searchable().unwrap_or_default());
+            let whole = secrets::redact(&masker.masked(event.body.searchable().unwrap_or_default().into()));
             let start = Query::parse(&typed)
                 .marks(&whole)
                 .first()

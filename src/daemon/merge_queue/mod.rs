@@ -145,7 +145,7 @@ impl MergeQueue {
                 }
             });
         }
-        let Some(step) = queue.next_step(queued, |id| cx.is_held(id)).filter(|_| !queue.is_busy) else {
+        let Some(step) = queue.next_step(queued, cx).filter(|_| !queue.is_busy) else {
             return Ok(());
         };
         let job = match step {

@@ -12,7 +12,10 @@ use super::{
     failure::{Failure, Red},
     steps::Prepared,
 };
-use crate::model::{QueueEntry, QueueStep, Session, SessionId};
+use crate::{
+    daemon::context::Context,
+    model::{QueueEntry, QueueStep, Session, SessionId},
+};
 
 /// A candidate, with its check while that runs.
 pub struct Tried(
@@ -87,9 +90,9 @@ impl ProjectQueue {
     }
 
     /// `queued` are in the order of the queue. `is_held` says whether a job has a session's files.
-    pub fn next_step(&self, queued: &[Arc<Session>], is_held: impl Fn(SessionId) -> bool) -> Option<Step> {
+    pub fn next_step(&self, queued: &[Arc<Session>], cx: &Context) -> Option<Step> {
         if let Some((_, Tried(prepared, _))) =
-            self.chains.values().filter_map(Chain::passed).find(|(id, _)| !is_held(*id))
+            self.chains.values().filter_map(Chain::passed).find(|(id, _)| !cx.is_held(*id))
         {
             return Some(Step::Land(prepared.clone()));
         }
@@ -113,8 +116,8 @@ impl ProjectQueue {
         // A job has its files only for a moment, which is no reason to lose its place.
         let unread = queued
             .iter()
-            .find(|session| session.work.is_at(&QueueStep::Reading) && !session.state.is_busy())?;
-        (!is_held(unread.id)).then_some(Step::Read(unread.id))
+            .find(|session| session.work.is_at(&QueueStep::Reading) && !cx.is_at_work(session))?;
+        (!cx.is_held(unread.id)).then_some(Step::Read(unread.id))
     }
 
     pub fn judge(&mut self, branch: &str, check: u64, verdict: Result<(), Failure>) {

@@ -1,7 +1,7 @@
 //! A socket that always leads to the ssh-agent of the newest login over SSH. A link would not do: a sandbox
 //! that is running keeps the socket that it was given.
 
-use std::{io, path::PathBuf, time::Duration};
+use std::{io, path::PathBuf};
 
 use nix::unistd::Uid;
 use tokio::net::{UnixListener, UnixStream};
@@ -9,6 +9,7 @@ use tokio::net::{UnixListener, UnixStream};
 use crate::{
     config::{Paths, logins},
     model::Environment,
+    protocol::ports::keep_accepting,
 };
 
 /// None if it cannot listen, as in a home whose path is too long for a socket.
@@ -41,11 +42,8 @@ impl SshAgent {
 
 async fn accept(listener: UnixListener, paths: Paths) {
     loop {
-        match listener.accept().await {
-            Ok((asker, _)) => drop(tokio::spawn(pass_on(asker, paths.clone()))),
-            // Out of descriptors, most likely; at once it would only fail again.
-            Err(_) => tokio::time::sleep(Duration::from_millis(200)).await,
-        }
+        let (asker, _) = keep_accepting(|| listener.accept()).await;
+        tokio::spawn(pass_on(asker, paths.clone()));
     }
 }
 
