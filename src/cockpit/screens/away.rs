@@ -96,11 +96,11 @@ impl Screen for AwayScreen {
         ));
         let inner = canvas.block(block, area);
         let width = usize::from(inner.width);
-        let reports = cx
-            .hosts
-            .all
-            .iter()
-            .filter_map(|host| Some(cx.hosts.label(host) + &headline(host.away.as_ref()?)));
+        let reports = cx.hosts.all.iter().filter_map(|host| {
+            let label = cx.hosts.label(host);
+            let gap = if label.is_empty() { "" } else { " " };
+            Some(format!("{label}{gap}{}", headline(host.away.as_ref()?)))
+        });
         let summary: Lines = reports.flat_map(|text| painter.prose(&text, Role::Text, width)).collect();
         let [top, list] = split_top(inner, (summary.len() + 1).min((inner.height / 3).into()));
         canvas.lines(summary, top);
