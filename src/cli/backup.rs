@@ -78,7 +78,7 @@ pub fn write(file: &Path, paths: &Paths, out: Printer) -> Result<()> {
         Ok(new.persist(&file)?.metadata()?.len())
     };
     let bytes = write().with_context(|| format!("cannot write the backup {}", file.display()))?;
-    out.either(&json!({"path": file, "bytes": bytes}), || {
+    out.print(&json!({"path": file, "bytes": bytes}), || {
         format!("Wrote {} ({})", file.display(), text::bytes(bytes))
     })
 }
@@ -132,7 +132,7 @@ pub fn restore(file: &Path, paths: &Paths, out: Printer) -> Result<()> {
     }
     nix::unistd::syncfs(File::open(&paths.data)?)?;
     let aside = fs::remove_dir(&aside).is_err().then_some(aside);
-    out.either(&json!({"replaced": aside, "settings_kept": differing}), || {
+    out.print(&json!({"replaced": aside, "settings_kept": differing}), || {
         let replaced = aside.iter().map(|aside| format!("What it has replaced is in {}", aside.display()));
         let kept = (!differing.is_empty()).then(|| {
             format!("These settings differ from the backup's, and stay: {}", text::some_of(&differing))

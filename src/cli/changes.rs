@@ -7,17 +7,17 @@ use std::{
 
 use anyhow::{Result, bail};
 
-use super::print::{self, Printer};
+use super::{
+    exit_code,
+    print::{self, Printer},
+    stdin,
+};
 use crate::{
     client::Client,
     command::report,
     model::text,
     protocol::{ChangeOp, ChangeRequest, Extent, Hunks, Reply, Request},
 };
-
-fn code(is_success: bool) -> ExitCode {
-    if is_success { ExitCode::SUCCESS } else { ExitCode::FAILURE }
-}
 
 pub async fn run(mut request: Request, client: &mut Client, out: Printer) -> Result<ExitCode> {
     if let Request::Changes(ChangeRequest { op: ChangeOp::Diff { hunks, .. }, .. }) = &mut request {
@@ -33,25 +33,18 @@ pub async fn run(mut request: Request, client: &mut Client, out: Printer) -> Res
         if out.json || !std::io::stdin().is_terminal() {
             print::note("nothing was changed; add --yes to go ahead");
             // A list of sizes is an answer in itself.
-            return Ok(code(matches!(reply, Reply::Leftovers(_))));
+            return Ok(exit_code(matches!(reply, Reply::Leftovers(_))));
         }
-        if !agrees()? {
+        if !stdin::confirm("Go ahead?")? {
             return Ok(ExitCode::FAILURE);
         }
         reply = client.call(confirmed).await?;
     }
     out.reply(&reply)?;
-    Ok(code(match &reply {
+    Ok(exit_code(match &reply {
         Reply::UndoPlan(undo_plan) => undo_plan.is_whole(),
         _ => true,
     }))
-}
-
-pub fn agrees() -> Result<bool> {
-    write!(std::io::stderr(), "Go ahead? [y/N] ")?;
-    let mut answer = String::new();
-    std::io::stdin().read_line(&mut answer)?;
-    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
 async fn patch(first: Request, client: &mut Client) -> Result<()> {
@@ -67,7 +60,9 @@ async fn patch(first: Request, client: &mut Client) -> Result<()> {
         if let Some(turn) = diff.of.filter(|turn| turn.is_undone && after == 0) {
             print::note(&format!("{turn} has been undone"));
         }
-        diff.caveat.iter().filter(|_| after == 0).for_each(|caveat| print::note(caveat));
+        if after == 0 {
+            print::notes(&diff.caveat);
+        }
         match &diff.to_land {
             _ if diff.count == 0 && extent == Some(Extent::Unviewed) => {
                 print::note("you have viewed all that has changed")
@@ -77,11 +72,10 @@ async fn patch(first: Request, client: &mut Client) -> Result<()> {
             }
             None if diff.count == 0 => print::note("there are no changes in the checkpoints that it has"),
             Some(to_land) if after == 0 => {
-                let nothing = (diff.count == 0).then(|| "nothing would land".to_owned());
-                nothing
-                    .into_iter()
-                    .chain(report::changes::obstacles(to_land))
-                    .for_each(|note| print::note(&note));
+                if diff.count == 0 {
+                    print::note("nothing would land");
+                }
+                print::notes(report::changes::obstacles(to_land));
             }
             _ => {}
         }

@@ -41,7 +41,7 @@ pub async fn control(command: DaemonCommand, paths: Paths, out: Printer) -> Resu
         }
         DaemonCommand::Stop => {
             let stopped = stop(&paths).await?;
-            return out.either(&json!({"stopped": stopped}), || {
+            return out.print(&json!({"stopped": stopped}), || {
                 if stopped { "Stopped the daemon" } else { "No daemon runs" }.into()
             });
         }
@@ -57,13 +57,13 @@ pub async fn control(command: DaemonCommand, paths: Paths, out: Printer) -> Resu
     };
     client.check_version().unwrap_or_else(|mismatch| print::note(&mismatch.to_string()));
     let (pid, version) = (client.arrival.pid, &client.arrival.hello.version);
-    out.either(&json!({"pid": pid, "version": version}), || {
+    out.print(&json!({"pid": pid, "version": version}), || {
         format!("The daemon runs: version {version}, pid {pid}")
     })
 }
 
 /// Also ends the session hosts that have no daemon. Says whether anything ran.
 pub async fn stop(paths: &Paths) -> Result<bool> {
-    let (has_run, _turn) = Client::stop_daemon(paths).await?;
+    let (has_run, _lock) = Client::stop_daemon(paths).await?;
     Ok(session_host::quit_all(paths) || has_run)
 }

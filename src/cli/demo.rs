@@ -25,11 +25,11 @@ use crate::{
 };
 
 /// The variables, by their start, that say what the terminal can do and where programs are.
-const KEPT: [&str; 13] = [
+const KEPT_VARIABLES: [&str; 13] = [
     "PATH", "TERM", "COLOR", "NO_COLOR", "LANG", "LC_", "TZ", "TMUX", "SSH_TTY", "SHELL", "USER", "EDITOR",
     "VISUAL",
 ];
-const FIRST_CARD: Duration = Duration::from_secs(20);
+const FIRST_CARD_TIMEOUT: Duration = Duration::from_secs(20);
 const IDENTITY: &str = "[user]\nname = Demo\nemail = demo@example.com\n[init]\ndefaultBranch = main\n";
 
 pub async fn run() -> Result<ExitCode> {
@@ -59,7 +59,7 @@ pub async fn run() -> Result<ExitCode> {
     // Its reaper ends it and all its agents when this process goes, however that happens.
     let mut daemon = Start::plain([OWN_BINARY, "daemon", "run"], &home, variables.clone()).spawn()?;
     let lifeline = daemon.stdin.take();
-    let stage = async {
+    let setup = async {
         while Client::find(&paths).await?.is_none() {
             ensure!(daemon.try_wait()?.is_none(), "the demo's daemon did not start");
             tokio::time::sleep(Duration::from_millis(10)).await;
@@ -68,16 +68,16 @@ pub async fn run() -> Result<ExitCode> {
         // The cockpit selects the first row, which is to be the session that asks.
         let mut client = Client::find(&paths).await?.context("the demo's daemon has gone")?;
         let (cards, began) = (Request::List { listing: Listing::Approvals, after: 0 }, Instant::now());
-        while began.elapsed() < FIRST_CARD
+        while began.elapsed() < FIRST_CARD_TIMEOUT
             && matches!(client.call(cards.clone()).await?, Reply::Approvals(page) if page.items.is_empty())
         {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
         Ok(())
     };
-    let shown = async {
+    let run_cockpit = async {
         tokio::select! {
-            staged = stage => staged.context("setting up the demo")?,
+            ready = setup => ready.context("setting up the demo")?,
             number = &mut ended => return Ok(128 + number),
         }
         let mut cockpit = command(OWN_BINARY, &[]);
@@ -92,7 +92,7 @@ pub async fn run() -> Result<ExitCode> {
         };
         anyhow::Ok(status.code().and_then(|code| code.try_into().ok()).unwrap_or(1))
     };
-    let code = shown.await;
+    let code = run_cockpit.await;
     // The cockpit may have started another in its place.
     super::daemon::stop(&paths).await.ok();
     drop(lifeline);
@@ -103,7 +103,7 @@ pub async fn run() -> Result<ExitCode> {
 
 fn variables(home: &Path) -> Environment {
     let mut variables = Environment::current();
-    variables.0.retain(|name, _| KEPT.iter().any(|start| name.starts_with(start)));
+    variables.0.retain(|name, _| KEPT_VARIABLES.iter().any(|start| name.starts_with(start)));
     let places = [
         ("HOME", home.to_owned()),
         ("TMPDIR", home.to_owned()),

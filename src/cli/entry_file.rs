@@ -12,7 +12,7 @@ use clap::ValueEnum;
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 use serde::Deserialize;
 
-use super::{lines::json_lines, print};
+use super::{print, stdin::json_lines};
 use crate::{
     command::Surroundings,
     model::{EntryKind, Fingerprint, limits},

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use anyhow::Result;
 
-use super::{Venue, print::Printer};
+use super::{Endpoint, print::Printer};
 use crate::{
     client,
     command::report,
@@ -15,16 +15,16 @@ pub async fn run(
     session: Option<SessionRef>,
     follow: bool,
     mut since: Seq,
-    venue: &Venue,
+    endpoint: &Endpoint,
     out: Printer,
 ) -> Result<()> {
-    let mut client = venue.open().await?;
+    let mut client = endpoint.open().await?;
     let mut print = |event: &Event| {
         let line = || {
             let head = format!("{:>6} {} {}", event.seq.0, text::clock(event.at), event.session);
             format!("{head}  {}", report::event(event).replace('\n', &format!("\n{:1$}", "", head.len() + 2)))
         };
-        out.either(event, line).map(ControlFlow::<()>::Continue)
+        out.print(event, line).map(ControlFlow::<()>::Continue)
     };
     if follow {
         client::follow(&mut client, session.as_ref(), since, print).await

@@ -5,17 +5,18 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, anyhow, bail};
 
 use super::{
-    Cli, Command, DaemonCommand, Venue, ask, conclude, dispatch,
+    Cli, Command, DaemonCommand, Endpoint, conclude, dispatch,
     print::{self, Printer},
+    stdin,
 };
 use crate::command::address;
 
 const USAGE: u8 = 2;
 
 /// All is parsed first, so that a script with a mistake does nothing.
-pub async fn run(script: String, venue: Venue, out: Printer) -> Result<ExitCode> {
-    let script = if script == "-" { ask::read_stdin()? } else { script };
-    let understand = |Step { line, words }| {
+pub async fn run(script: String, endpoint: Endpoint, out: Printer) -> Result<ExitCode> {
+    let script = if script == "-" { stdin::read_text()? } else { script };
+    let parse_step = |Step { line, words }| {
         let own = usize::from(words.first().is_some_and(|first| first == "pilothouse"));
         let parsed = address::parse::<Cli<Command>>(["pilothouse".to_owned()].iter().chain(&words[own..]));
         match parsed.map_err(|error| {
@@ -35,7 +36,7 @@ pub async fn run(script: String, venue: Venue, out: Printer) -> Result<ExitCode>
             }
         }
     };
-    let steps: Vec<_> = match parse(&script).and_then(|steps| steps.into_iter().map(understand).collect()) {
+    let steps: Vec<_> = match parse(&script).and_then(|steps| steps.into_iter().map(parse_step).collect()) {
         Ok(steps) => steps,
         Err(mistake) => {
             print::note(&format!("{mistake}\nNothing was run."));
@@ -43,7 +44,7 @@ pub async fn run(script: String, venue: Venue, out: Printer) -> Result<ExitCode>
         }
     };
     for (number, (line, command, host, out)) in (1..).zip(steps) {
-        let step = async { Box::pin(dispatch(command, venue.clone().at(host.as_deref())?, out)).await };
+        let step = async { Box::pin(dispatch(command, endpoint.clone().at(host.as_deref())?, out)).await };
         let code = conclude(step.await);
         if code != ExitCode::SUCCESS {
             print::note(&format!("the script stopped at its command {number}, on line {line}"));

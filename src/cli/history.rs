@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::{
     edit::Draft,
+    exit_code,
     print::{self, Printer},
 };
 use crate::{
@@ -74,9 +75,7 @@ pub async fn run(mut op: HistoryOp, edits: bool, client: &mut Client, out: Print
                     )?;
                 }
                 if is_done {
-                    return out.reply(&reply).map(|()| {
-                        if progress.problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
-                    });
+                    return out.reply(&reply).map(|()| exit_code(progress.problems.is_empty()));
                 }
                 request = Request::Past(HistoryOp::ImportProgress);
             }

@@ -7,7 +7,10 @@ use clap::Subcommand;
 use futures_util::future::join_all;
 use serde::Serialize;
 
-use super::print::{self, Printer};
+use super::{
+    exit_code,
+    print::{self, Printer},
+};
 use crate::{
     client::{self, Route},
     command::report,
@@ -109,12 +112,12 @@ async fn list(saved: Vec<Host>, checks: bool, out: Printer) -> Result<ExitCode> 
             .map(|check| format!("{} {}", if check.reachable { '✓' } else { '✗' }, check.detail));
         [name.clone(), by, found.unwrap_or_default()]
     };
-    out.either(&all, || match all.is_empty() {
+    out.print(&all, || match all.is_empty() {
         true => "No host is saved; `pilothouse host add NAME` saves one".to_owned(),
         false => report::table(&Vec::from_iter(all.iter().map(row))),
     })?;
     let are_well = all.iter().flat_map(|one| &one.check).all(|check| check.reachable);
-    Ok(if are_well { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(exit_code(are_well))
 }
 
 async fn check(host: &Host) -> Check {
@@ -124,13 +127,14 @@ async fn check(host: &Host) -> Check {
     }
 }
 
-pub async fn run_there(host: &Host, words: &[&str], out: Printer) -> Result<ExitCode> {
+pub async fn run_on_host(host: &Host, words: &[&str], out: Printer) -> Result<ExitCode> {
     let words = words.iter().copied().chain(out.json.then_some("--json")).map(str::to_owned).collect();
     let ran = client::run_on(host, words).await?;
     for line in ran.stderr.lines() {
         print::note(&format!("{}: {}", host.name, line.trim_start_matches("pilothouse: ")));
     }
-    std::io::stdout()
-        .write_all(text::visible(&if out.json { ran.stdout } else { out.aim(&ran.stdout) }).as_bytes())?;
+    std::io::stdout().write_all(
+        text::visible(&if out.json { ran.stdout } else { out.with_host(&ran.stdout) }).as_bytes(),
+    )?;
     Ok(ran.code.into())
 }

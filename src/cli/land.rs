@@ -4,7 +4,10 @@ use std::{process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result, bail};
 
-use super::print::{self, Printer};
+use super::{
+    exit_code,
+    print::{self, Printer},
+};
 use crate::{
     client::Client,
     command::json,
@@ -13,20 +16,20 @@ use crate::{
 };
 
 /// After so long, it says what it waits for.
-const QUIET: Duration = Duration::from_secs(5);
+const NOTE_DELAY: Duration = Duration::from_secs(5);
 
 /// The queue outlives a daemon, and each of these requests can be repeated.
-async fn ask(client: &mut Client, request: Request) -> Result<Reply> {
+async fn call_across_restarts(client: &mut Client, request: Request) -> Result<Reply> {
     loop {
         match client.call(request.clone()).await {
-            Err(failure) => client.outlast(failure).await?,
+            Err(failure) => client.wait_for_reconnect(failure).await?,
             reply => return reply,
         }
     }
 }
 
 async fn landings(client: &mut Client, request: LandRequest) -> Result<Vec<Landed>> {
-    let Reply::Landings(all) = ask(client, Request::Land(request)).await? else {
+    let Reply::Landings(all) = call_across_restarts(client, Request::Land(request)).await? else {
         bail!("the daemon sent no landing")
     };
     Ok(all)
@@ -43,7 +46,7 @@ async fn result_of(client: &mut Client, request: &LandRequest, session: SessionI
 pub async fn run(request: LandRequest, client: &mut Client, out: Printer) -> Result<ExitCode> {
     let (is_alone, mut all) = (request.sessions.len() == 1, landings(client, request.clone()).await?);
     let note = tokio::spawn(async {
-        tokio::time::sleep(QUIET).await;
+        tokio::time::sleep(NOTE_DELAY).await;
         print::note("waiting for the merge queue, which goes on if you press ctrl-c");
     });
     for landed in &mut all {
@@ -59,25 +62,29 @@ pub async fn run(request: LandRequest, client: &mut Client, out: Printer) -> Res
         let label = match is_alone {
             true if landed.state == LandingState::Refused => bail!(landed.message.clone()),
             true => String::new(),
-            false => match ask(client, Request::Session(landed.session.into(), SessionOp::Show)).await {
-                Ok(Reply::Session(session)) => format!("{}: ", session.name),
-                _ => format!("{}: ", landed.session),
-            },
+            false => {
+                match call_across_restarts(client, Request::Session(landed.session.into(), SessionOp::Show))
+                    .await
+                {
+                    Ok(Reply::Session(session)) => format!("{}: ", session.name),
+                    _ => format!("{}: ", landed.session),
+                }
+            }
         };
         if is_alone || !out.json {
-            out.either(&json::landed(landed, out.host), || {
+            out.print(&json::landed(landed, out.host), || {
                 label.clone() + &landed.message.for_host(out.host)
             })?;
         }
-        notes(landed, &request.op, out.json)
-            .iter()
-            .for_each(|note| print::note(&out.aim(&format!("{label}{note}"))));
+        for note in notes(landed, &request.op, out.json) {
+            print::note(&out.with_host(&format!("{label}{note}")));
+        }
     }
     note.abort();
     if out.json && !is_alone {
-        out.either(&Vec::from_iter(all.iter().map(|one| json::landed(one, out.host))), String::new)?;
+        out.print(&Vec::from_iter(all.iter().map(|one| json::landed(one, out.host))), String::new)?;
     }
-    Ok(if all.iter().all(Landed::is_success) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(exit_code(all.iter().all(Landed::is_success)))
 }
 
 fn notes(landed: &Landed, asked: &LandOp, is_json: bool) -> Vec<String> {

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use jiff::Timestamp;
 
-use super::{Venue, print};
+use super::{Endpoint, print, stdin};
 use crate::{
     cockpit,
     config::{Config, Paths, expand_home},
@@ -39,10 +39,10 @@ pub struct Launch {
 }
 
 /// On a host, where a pane outlives the link.
-pub async fn in_pane(request: Launch, venue: &Venue) -> Result<ExitCode> {
+pub async fn in_pane(request: Launch, endpoint: &Endpoint) -> Result<ExitCode> {
     ensure!(request.sandbox.is_none(), "on a host, it has the profile's own sandbox; leave out --sandbox");
     cockpit::check_terminal().context("on a host, it runs in a pane")?;
-    let mut client = venue.open().await?;
+    let mut client = endpoint.open().await?;
     let there = client.arrival.login.clone();
     let pane = NewPane {
         of: PaneOf::Profile(request.profile),
@@ -54,7 +54,7 @@ pub async fn in_pane(request: Launch, venue: &Venue) -> Result<ExitCode> {
     };
     client.call(Request::Pane(PaneOp::Open(Box::new(pane)))).await?;
     drop(client);
-    venue.cockpit(true).await
+    endpoint.cockpit(true).await
 }
 
 pub async fn run(request: Launch, paths: &Paths) -> Result<ExitCode> {
@@ -66,7 +66,7 @@ pub async fn run(request: Launch, paths: &Paths) -> Result<ExitCode> {
     let mut log = LaunchLog::open(entry)?;
     let Interface { start, level, warnings } =
         profile::interface(config, paths, entry, shell, &cwd, request.sandbox, request.args)?;
-    warnings.iter().for_each(|warning| print::note(warning));
+    print::notes(&warnings);
     let record = LaunchRecord {
         started_at: Timestamp::now(),
         cwd: start.cwd.clone(),
@@ -94,11 +94,9 @@ fn review(held: &[Held]) -> Result<()> {
     for FileDiff { path, diff, .. } in held.iter().map(Held::diff) {
         eprintln!("\n{}\n{}", text::visible(&path.to_string_lossy()), text::visible(diff.trim_end()));
     }
-    eprint!("\ngit or an agent would run this outside the sandbox. Put it in place? [y/N] ");
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer)?;
-    match answer.trim().to_lowercase().as_str() {
-        "y" | "yes" => Held::accept(held),
-        _ => held.iter().try_for_each(Held::dismiss),
+    if stdin::confirm("\ngit or an agent would run this outside the sandbox. Put it in place?")? {
+        Held::accept(held)
+    } else {
+        held.iter().try_for_each(Held::dismiss)
     }
 }

@@ -28,5 +28,5 @@ pub fn run(grammar: clap::Command, folder: Option<&Path>, out: Printer) -> Resul
         .and_then(|()| clap_mangen::generate_to(grammar, folder))
         .with_context(|| format!("writing to {}", folder.display()))?;
     let message = format!("The man pages are in {}", folder.display());
-    out.either(&json!({"message": message}), || message.clone())
+    out.print(&json!({"message": message}), || message.clone())
 }

@@ -8,8 +8,8 @@ use serde::Deserialize;
 use super::{
     edit::Draft,
     entry_file,
-    lines::json_lines,
     print::{self, Printer},
+    stdin::json_lines,
 };
 use crate::{
     client::Client,
@@ -28,7 +28,7 @@ use crate::{
 const BATCH: usize = 2000;
 const BATCH_BYTES: usize = limits::MIB;
 
-struct Asker {
+struct MemoryClient {
     client: Client,
     first: MemoryRequest,
 }
@@ -40,15 +40,15 @@ pub async fn run(
     out: Printer,
 ) -> Result<ExitCode> {
     let verb = command.verb.clone();
-    let mut asker = Asker { first: command.request(here)?, client: client.await? };
-    let reply = match (verb, asker.first.op.clone()) {
-        (MemoryVerb::Import { file }, _) => asker.import(entry_file::read(&file, here)?).await?,
+    let mut memory = MemoryClient { first: command.request(here)?, client: client.await? };
+    let reply = match (verb, memory.first.op.clone()) {
+        (MemoryVerb::Import { file }, _) => memory.import(entry_file::read(&file, here)?).await?,
         (MemoryVerb::Search { batch: true, limit, .. }, _) => {
-            return asker.search_each(limit.into(), Printer { json: true, ..out }).await;
+            return memory.search_each(limit.into(), Printer { json: true, ..out }).await;
         }
-        (MemoryVerb::Export { .. }, _) => return asker.export().await.map(|()| ExitCode::SUCCESS),
+        (MemoryVerb::Export { .. }, _) => return memory.export().await.map(|()| ExitCode::SUCCESS),
         (MemoryVerb::Edit { .. }, MemoryOp::Show(id)) => {
-            let MemoryReply::Entry(entry, _) = asker.ask(MemoryOp::Show(id)).await? else {
+            let MemoryReply::Entry(entry, _) = memory.ask(MemoryOp::Show(id)).await? else {
                 bail!("the daemon sent no entry")
             };
             let draft = Draft::edit(format!("{id}.md").as_ref(), &format!("{}\n", entry.text))?;
@@ -57,14 +57,14 @@ pub async fn run(
                 text: Some(draft.text.clone()),
                 ..Revision::default()
             };
-            let saved = asker.ask(MemoryOp::Amend(id, revision)).await.and_then(|reply| match reply {
+            let saved = memory.ask(MemoryOp::Amend(id, revision)).await.and_then(|reply| match reply {
                 MemoryReply::Outdated(_) => bail!("{id} has changed meanwhile, so nothing was saved"),
                 saved => Ok(saved),
             });
             saved.with_context(|| draft.keep())?
         }
         (MemoryVerb::Edit { text, .. }, MemoryOp::File(name, _)) => {
-            match asker.edit_file(name, text.map(|text| here.text(text)).transpose()?).await? {
+            match memory.edit_file(name, text.map(|text| here.text(text)).transpose()?).await? {
                 Some(saved) => saved,
                 None => {
                     return out.reply(&Reply::done("Nothing was changed")).map(|()| ExitCode::SUCCESS);
@@ -73,14 +73,14 @@ pub async fn run(
         }
         _ => {
             return out
-                .reply(&asker.client.call_for_all(&Request::Memory(asker.first)).await?)
+                .reply(&memory.client.call_for_all(&Request::Memory(memory.first)).await?)
                 .map(|()| ExitCode::SUCCESS);
         }
     };
     out.reply(&Reply::Memory(reply)).map(|()| ExitCode::SUCCESS)
 }
 
-impl Asker {
+impl MemoryClient {
     async fn ask(&mut self, op: MemoryOp) -> Result<MemoryReply> {
         // Only files are found by it, and it would outweigh each query of a batch.
         let environment = if matches!(op, MemoryOp::File(..)) {

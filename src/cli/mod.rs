@@ -1,15 +1,14 @@
 //! The command line: it parses, wires things up, and chooses the exit code.
 
 mod agent_socket;
-mod ask;
 mod backup;
 mod broker;
 mod changes;
-mod check;
 mod daemon;
 mod demo;
 mod doctor;
 mod edit;
+mod endpoint;
 mod entry_file;
 mod events;
 mod exec;
@@ -17,15 +16,18 @@ mod grammar;
 mod help;
 mod history;
 mod host;
+mod keys;
 mod land;
 mod launch;
-mod lines;
 mod manual;
 mod memory;
+mod policy;
 mod ports;
 mod print;
+mod request;
+mod stdin;
 mod unit;
-mod venue;
+mod wait;
 mod wechat;
 
 use std::{
@@ -39,9 +41,9 @@ use serde_json::json;
 
 use self::{
     daemon::DaemonCommand,
+    endpoint::Endpoint,
     grammar::{AnyCommand, Cli, Command, Internal},
     print::Printer,
-    venue::Venue,
 };
 use crate::{
     agent,
@@ -79,6 +81,11 @@ pub fn main() -> ExitCode {
     conclude(run(Cli { host, ..cli }))
 }
 
+fn exit_code(is_success: bool) -> ExitCode {
+    if is_success { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+/// Prints the error, if there is one.
 fn conclude(result: Result<ExitCode>) -> ExitCode {
     match result {
         Ok(code) => code,
@@ -108,8 +115,8 @@ fn run(cli: Cli<AnyCommand>) -> Result<ExitCode> {
         // Before the runtime opens descriptors of its own.
         sandbox::detach()?;
     }
-    let venue = Venue::new(paths).at(cli.host.as_deref())?;
-    block_on(dispatch(command, venue, Printer { json: cli.json, host: None }))
+    let endpoint = Endpoint::new(paths).at(cli.host.as_deref())?;
+    block_on(dispatch(command, endpoint, Printer { json: cli.json, host: None }))
 }
 
 fn run_internal(command: Internal) -> Result<ExitCode> {
@@ -157,46 +164,46 @@ fn words_for_host(command: &Command) -> Result<Option<&'static [&'static str]>> 
     }))
 }
 
-async fn dispatch(command: Option<Command>, venue: Venue, out: Printer) -> Result<ExitCode> {
-    let out = Printer { host: venue.remote().map(|host| &*host.name.clone().leak()), ..out };
-    let Some(host) = venue.remote() else { return carry_out(command, venue, out).await };
+async fn dispatch(command: Option<Command>, endpoint: Endpoint, out: Printer) -> Result<ExitCode> {
+    let out = Printer { host: endpoint.remote().map(|host| &*host.name.clone().leak()), ..out };
+    let Some(host) = endpoint.remote() else { return execute(command, endpoint, out).await };
     if let Some(words) = command.as_ref().map(words_for_host).transpose()?.flatten() {
-        return host::run_there(host, words, out).await;
+        return host::run_on_host(host, words, out).await;
     }
-    carry_out(command, venue, out).await.map_err(|error| match error.is::<io::Error>() {
+    execute(command, endpoint, out).await.map_err(|error| match error.is::<io::Error>() {
         true => error,
         false => anyhow!(Sentence::of(&error).for_host(out.host)),
     })
 }
 
-async fn carry_out(command: Option<Command>, venue: Venue, out: Printer) -> Result<ExitCode> {
-    let paths = venue.paths.clone();
+async fn execute(command: Option<Command>, endpoint: Endpoint, out: Printer) -> Result<ExitCode> {
+    let paths = endpoint.paths.clone();
     match command {
-        Some(Command::Shared(command)) => return ask::request(*command, &venue, out).await,
-        Some(Command::Wait { task, timeout }) => return ask::wait(task, timeout, &venue, out).await,
-        Some(Command::Launch(request)) if venue.remote().is_some() => {
-            return launch::in_pane(request, &venue).await;
+        Some(Command::Shared(command)) => return request::run(*command, &endpoint, out).await,
+        Some(Command::Wait { task, timeout }) => return wait::run(task, timeout, &endpoint, out).await,
+        Some(Command::Launch(request)) if endpoint.remote().is_some() => {
+            return launch::in_pane(request, &endpoint).await;
         }
         Some(Command::Launch(request)) => return launch::run(request, &paths).await,
         Some(Command::Doctor { repair, all }) => return doctor::run(&paths, repair, all, out).await,
         Some(Command::Backup { file }) => backup::write(&file, &paths, out)?,
         Some(Command::Restore { file }) => backup::restore(&file, &paths, out)?,
         Some(Command::Host(command)) => return host::run(command, &paths, out).await,
-        None => return venue.cockpit(false).await,
+        None => return endpoint.cockpit(false).await,
         Some(Command::Events { session, follow, since }) => {
-            events::run(session, follow, Seq(since), &venue, out).await?
+            events::run(session, follow, Seq(since), &endpoint, out).await?
         }
-        Some(Command::Ports { follow }) => ports::run(follow, &venue, out).await?,
+        Some(Command::Ports { follow }) => ports::run(follow, &endpoint, out).await?,
         Some(Command::Daemon(command)) => daemon::control(command, paths, out).await?,
-        Some(Command::Keys) => out.keys(&Config::load(&paths)?.keymap)?,
+        Some(Command::Keys) => keys::run(&Config::load(&paths)?.keymap, out)?,
         Some(Command::Config) => {
             let (path, sample) = (paths.config_file(), assets::template(&paths, "config.toml")?);
-            out.either(&json!({"path": path, "sample": sample}), || {
+            out.print(&json!({"path": path, "sample": sample}), || {
                 format!("# {}\n{sample}", path.display())
             })?;
         }
         Some(Command::Demo) => return demo::run().await,
-        Some(Command::Exec { script }) => return exec::run(script, venue, out).await,
+        Some(Command::Exec { script }) => return exec::run(script, endpoint, out).await,
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::<Command>::command(), "pilothouse", &mut script);

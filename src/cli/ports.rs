@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::{
-    Venue,
+    Endpoint,
     print::{self, Printer},
 };
 use crate::{
@@ -31,7 +31,7 @@ fn print(listening: &Listening, out: Printer) -> Result<()> {
     let rows = Vec::from_iter(listening.iter().flat_map(|(&session, (name, ports))| {
         ports.iter().map(move |&port| Row { session, name, port, url: port.link() })
     }));
-    out.either(&rows, || match rows.is_empty() {
+    out.print(&rows, || match rows.is_empty() {
         true => "No session listens on a port.".to_owned(),
         false => {
             Vec::from_iter(rows.iter().map(|row| format!("{}  {}", row.name, row.port.describe()))).join("\n")
@@ -40,17 +40,17 @@ fn print(listening: &Listening, out: Printer) -> Result<()> {
 }
 
 /// To `follow`, it prints the list anew whenever it changes, and outlives a restart and a broken link.
-pub async fn run(follow: bool, venue: &Venue, out: Printer) -> Result<()> {
-    let (mut client, mut shown) = (venue.open().await?, None);
+pub async fn run(follow: bool, endpoint: &Endpoint, out: Printer) -> Result<()> {
+    let (mut client, mut shown) = (endpoint.open().await?, None);
     loop {
         match watch(&mut client, follow, &mut shown, out).await {
             Ok(()) if !follow && shown.is_some() => break,
             Ok(()) => {}
-            Err(error) if follow => client.outlast(error).await?,
+            Err(error) if follow => client.wait_for_reconnect(error).await?,
             Err(error) => return Err(error),
         }
     }
-    if venue.remote().is_some() && shown.is_some_and(|shown| !shown.is_empty()) {
+    if endpoint.remote().is_some() && shown.is_some_and(|shown| !shown.is_empty()) {
         print::note("those are the host's own ports; with --follow, they open on this machine");
     }
     Ok(())

@@ -36,7 +36,7 @@ pub fn run(installs: bool, paths: &Paths, out: Printer) -> Result<()> {
         );
         replace_file(&path, unit.as_bytes())?;
     }
-    out.either(&json!({"path": path, "unit": unit, "installed": installs}), || match installs {
+    out.print(&json!({"path": path, "unit": unit, "installed": installs}), || match installs {
         true => format!("Wrote {}. {NEXT_STEPS}", path.display()),
         false => unit.trim_end().to_owned(),
     })

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use anyhow::{Context, Result, ensure};
 use qrcode::{QrCode, render::unicode::Dense1x2};
 
-use super::{Venue, print};
+use super::{Endpoint, print};
 use crate::{
     config::{
         Config,
@@ -41,9 +41,12 @@ impl Person for AtTerminal {
     }
 }
 
-pub async fn log_in(venue: &Venue) -> Result<()> {
-    ensure!(venue.remote().is_none(), "WeChat's login is kept where it is typed; run this on that machine");
-    let (paths, channel) = (&venue.paths, Channel::Wechat);
+pub async fn log_in(endpoint: &Endpoint) -> Result<()> {
+    ensure!(
+        endpoint.remote().is_none(),
+        "WeChat's login is kept where it is typed; run this on that machine"
+    );
+    let (paths, channel) = (&endpoint.paths, Channel::Wechat);
     channels::save_proxies(paths, channel, &Environment::current())?;
     let settings = Config::load(paths)?
         .channels

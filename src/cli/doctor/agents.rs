@@ -20,11 +20,11 @@ pub async fn check(profile: &Profile) -> Vec<Check> {
                     Status::Ok,
                     "scripted: it plays SAY, RUN, WRITE and SLEEP lines, with no model",
                 )
-                .in_background(),
+                .verbose_only(),
             ];
         }
         Ok(program) => program,
-        Err(missing) => return vec![Check::new(name, Status::Warn, missing.to_string()).in_background()],
+        Err(missing) => return vec![Check::new(name, Status::Warn, missing.to_string()).verbose_only()],
     };
     let mut checks = vec![installed(profile, &program).await];
     checks.extend(login(profile, &program).await);
@@ -48,7 +48,7 @@ pub async fn check(profile: &Profile) -> Vec<Check> {
         ),
     };
     let approvals = Check::new(format!("{name} approvals"), status, detail);
-    checks.push(if status == Status::Ok { approvals.in_background() } else { approvals });
+    checks.push(if status == Status::Ok { approvals.verbose_only() } else { approvals });
     checks
 }
 

@@ -19,12 +19,12 @@ pub struct Check {
     pub detail: String,
     /// There is nothing to mend, so only `--all` and JSON have it.
     #[serde(skip)]
-    pub is_background: bool,
+    pub is_verbose_only: bool,
 }
 
 impl Check {
     pub fn new(check: impl Into<String>, status: Status, detail: impl Into<String>) -> Self {
-        Self { check: check.into(), status, detail: detail.into(), is_background: false }
+        Self { check: check.into(), status, detail: detail.into(), is_verbose_only: false }
     }
 
     pub fn of(check: &str, result: Result<String>) -> Self {
@@ -34,13 +34,13 @@ impl Check {
         )
     }
 
-    pub fn in_background(self) -> Self {
-        Self { is_background: true, ..self }
+    pub fn verbose_only(self) -> Self {
+        Self { is_verbose_only: true, ..self }
     }
 }
 
 pub fn table(checks: &[Check], shows_all: bool) -> String {
-    let mut shown = Vec::from_iter(checks.iter().filter(|check| shows_all || !check.is_background));
+    let mut shown = Vec::from_iter(checks.iter().filter(|check| shows_all || !check.is_verbose_only));
     shown.sort_by_key(|check| check.status);
     let width = shown.iter().map(|check| check.check.len()).max().unwrap_or(0);
     let row = |Check { check, status, detail, .. }: &&Check| {

@@ -1,11 +1,27 @@
-//! Reads JSON Lines that a person or a script has written.
+//! Reads what a person or a script gives a command: a text, a yes or no, or JSON Lines.
 
-use std::io::{BufRead, Read};
+use std::io::{BufRead, Read, Write};
 
 use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 
 use crate::model::limits;
+
+/// Reads no more than it takes to know that the text is too long.
+pub fn read_text() -> Result<String> {
+    let mut bytes = Vec::new();
+    std::io::stdin().take(limits::PROMPT as u64 + 1).read_to_end(&mut bytes).context("reading stdin")?;
+    limits::check_prompt_size(bytes.len())?;
+    String::from_utf8(bytes).context("stdin is not UTF-8 text")
+}
+
+/// Asks on stderr. Anything but a yes is a no.
+pub fn confirm(question: &str) -> Result<bool> {
+    write!(std::io::stderr(), "{question} [y/N] ")?;
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer)?;
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+}
 
 /// Each line that is not blank, with its number. One that is too long counts as unreadable.
 pub fn json_lines<T: DeserializeOwned>(

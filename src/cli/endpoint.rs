@@ -15,14 +15,14 @@ const SLOW_TO_CONNECT: Duration = Duration::from_secs(5);
 
 /// Where a command is carried out.
 #[derive(Clone)]
-pub struct Venue {
+pub struct Endpoint {
     /// This machine's.
     pub paths: Paths,
     /// None unless the command names a host.
     named: Option<Route>,
 }
 
-impl Venue {
+impl Endpoint {
     pub fn new(paths: Paths) -> Self {
         Self { paths, named: None }
     }
@@ -43,7 +43,9 @@ impl Venue {
         let mut client = match (tokio::time::timeout(SLOW_TO_CONNECT, &mut opening).await, self.remote()) {
             (Ok(opened), _) => opened?,
             (Err(_), host) => {
-                host.iter().for_each(|host| print::note(&format!("still connecting to {}", host.name)));
+                if let Some(host) = host {
+                    print::note(&format!("still connecting to {}", host.name));
+                }
                 opening.await?
             }
         };

@@ -6,8 +6,8 @@ use anyhow::{Result, bail};
 use serde::Deserialize;
 
 use super::{
-    lines::json_lines,
     print::{self, Printer},
+    stdin::json_lines,
 };
 use crate::{
     client::Client,
@@ -23,13 +23,13 @@ struct Line {
     command: String,
 }
 
-enum Judge {
-    Here(Box<CommandJudge>),
-    There(Box<Client>),
+enum Classifier {
+    Local(Box<CommandJudge>),
+    Remote(Box<Client>),
 }
 
 /// `remote` is the connection to a host, whose files and registry then count.
-pub async fn run(
+pub async fn check(
     check: Check,
     here: &Surroundings<'_>,
     paths: &Paths,
@@ -37,13 +37,15 @@ pub async fn run(
     out: Printer,
 ) -> Result<ExitCode> {
     let (cwd, sandbox, network) = (here.folder(check.cwd), check.sandbox, check.network);
-    let mut judge = match remote {
-        Some(client) => Judge::There(Box::new(client)),
-        None => Judge::Here(Box::new(CommandJudge::new(paths, &cwd, here.environment, sandbox, network)?)),
+    let mut classifier = match remote {
+        Some(client) => Classifier::Remote(Box::new(client)),
+        None => {
+            Classifier::Local(Box::new(CommandJudge::new(paths, &cwd, here.environment, sandbox, network)?))
+        }
     };
-    let mut judge = async |command: String| match &mut judge {
-        Judge::Here(judge) => Ok(Checked::new(&command, judge.worst(&command))),
-        Judge::There(client) => {
+    let mut classify = async |command: String| match &mut classifier {
+        Classifier::Local(judge) => Ok(Checked::new(&command, judge.worst(&command))),
+        Classifier::Remote(client) => {
             let op = PolicyOp::Check {
                 command,
                 cwd: cwd.clone(),
@@ -58,15 +60,15 @@ pub async fn run(
         }
     };
     if let Some(command) = check.command {
-        let checked = judge(here.text(command)?).await?;
-        return out.either(&checked, || report::checked(&checked)).map(|()| ExitCode::SUCCESS);
+        let checked = classify(here.text(command)?).await?;
+        return out.print(&checked, || report::checked(&checked)).map(|()| ExitCode::SUCCESS);
     }
     let mut code = ExitCode::SUCCESS;
     for line in json_lines::<Line>(std::io::stdin().lock()) {
         let (number, parsed) = line?;
         // A bad line gets an answer too, so that those after it stay in step.
         let checked = match parsed {
-            Ok(line) => judge(line.command).await?,
+            Ok(line) => classify(line.command).await?,
             Err(error) => {
                 let reason = format!("line {number} is not like {{\"command\": \"ls\"}}: {error}");
                 print::note(&reason);
@@ -74,7 +76,7 @@ pub async fn run(
                 Checked::new("", Concern { class: Class::Risky, reason, span: None })
             }
         };
-        out.either(&checked, || text::one_line(&format!("{}: {}", checked.class, checked.reason), 400))?;
+        out.print(&checked, || text::one_line(&format!("{}: {}", checked.class, checked.reason), 400))?;
     }
     Ok(code)
 }
