@@ -51,10 +51,10 @@ pub fn report() -> Result<()> {
 /// `.bashrc`, where nvm puts its lines, returns at once unless the shell is interactive. But that file may also
 /// start tmux or wait for a key, and then the profile alone must do.
 fn variables_of(shell: &str) -> Option<Environment> {
-    ask(shell, &["-l", "-i"]).or_else(|| ask(shell, &["-l"]))
+    run_shell(shell, &["-l", "-i"]).or_else(|| run_shell(shell, &["-l"]))
 }
 
-fn ask(shell: &str, flags: &[&str]) -> Option<Environment> {
+fn run_shell(shell: &str, flags: &[&str]) -> Option<Environment> {
     let mut child = Command::new(shell)
         .args(flags)
         .args(["-c", &format!("exec \"${OWN_FILE}\" {BRIDGE} {}", Stage::Report)])
@@ -64,13 +64,13 @@ fn ask(shell: &str, flags: &[&str]) -> Option<Environment> {
         .stderr(Stdio::null())
         .spawn()
         .ok()?;
-    let ((tell, told), output) = (mpsc::channel(), BufReader::new(child.stdout.take()?));
+    let ((sender, receiver), output) = (mpsc::channel(), BufReader::new(child.stdout.take()?));
     // What a profile leaves running keeps the pipe open, so this reads no further than the line.
     std::thread::spawn(move || {
         let mut lines = output.split(b'\n').map_while(Result::ok);
-        tell.send(lines.find_map(|line| serde_json::from_slice(line.strip_prefix(MARK.as_bytes())?).ok()))
+        sender.send(lines.find_map(|line| serde_json::from_slice(line.strip_prefix(MARK.as_bytes())?).ok()))
     });
-    let variables = told.recv_timeout(TIMEOUT);
+    let variables = receiver.recv_timeout(TIMEOUT);
     child.kill().and_then(|()| child.wait()).ok();
     variables.ok()?
 }

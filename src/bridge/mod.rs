@@ -31,7 +31,7 @@ use crate::{
 /// A client is silent for a while when its laptop sleeps, or its user is in an editor. It connects again.
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// The client has sent it before the bridge starts.
-const OPENING: Duration = Duration::from_secs(10);
+const OPENING_TIMEOUT: Duration = Duration::from_secs(10);
 /// With this much unsent, nothing more is taken from the daemon, which then sees a slow client.
 const MOST_UNSENT: usize = limits::FRAME;
 
@@ -48,7 +48,7 @@ pub async fn run(watches: bool) -> Result<()> {
     };
     let is_a_command = matches!(opening.bridge_command, BridgeCommand::Run(_));
     let (welcome, daemon) = tokio::select! {
-        received = receive(opening) => received.unwrap_or_else(|error| (Welcome::Refused(format!("{error:#}")), None)),
+        opened = open(opening) => opened.unwrap_or_else(|error| (Welcome::Refused(format!("{error:#}")), None)),
         // A slow one needs the keep-alives.
         Err(broken) = wire.next(), if is_a_command => return Err(broken.into()),
     };
@@ -62,7 +62,7 @@ pub async fn run(watches: bool) -> Result<()> {
 }
 
 async fn read_opening(wire: &mut Wire) -> Result<Opening> {
-    Ok(serde_json::from_slice(&tokio::time::timeout(OPENING, wire.next()).await??)?)
+    Ok(serde_json::from_slice(&tokio::time::timeout(OPENING_TIMEOUT, wire.next()).await??)?)
 }
 
 fn choose_folder(folders: &[PathBuf], own: &Login) -> PathBuf {
@@ -71,7 +71,7 @@ fn choose_folder(folders: &[PathBuf], own: &Login) -> PathBuf {
     folders.find(|folder| folder.is_dir()).unwrap_or(last).components().collect()
 }
 
-async fn receive(Opening { bridge_command, folders }: Opening) -> Result<(Welcome, Option<Client>)> {
+async fn open(Opening { bridge_command, folders }: Opening) -> Result<(Welcome, Option<Client>)> {
     let (paths, mut own) = (Paths::from_environment()?, Login::current());
     let cwd = choose_folder(&folders, &own);
     let daemon = match bridge_command {
@@ -99,12 +99,12 @@ async fn run_command(words: Vec<String>) -> Result<Ran> {
 
 /// Ends well when the daemon has said goodbye, and that is on its way.
 async fn relay(wire: &mut Wire, mut daemon: Client, watches: bool) -> Result<()> {
-    let (mut outbox, own, mut farewell) = (Outbox::default(), Login::current(), None);
+    let (mut outbox, own, mut closing_reason) = (Outbox::default(), Login::current(), None);
     let (mut awaits_opening, mut tunnels) = (watches, Tunnels::far_end());
     if watches {
         let watch = Envelope { id: UNASKED, key: None, request: Request::WatchBoard };
         outbox.expect(&watch);
-        daemon.send(&protocol::encode(&watch)?).await?;
+        daemon.send(&protocol::encode(&watch)?).await;
     }
     loop {
         for &lane in Lane::VARIANTS {
@@ -112,32 +112,34 @@ async fn relay(wire: &mut Wire, mut daemon: Client, watches: bool) -> Result<()>
             let has_room = wire.has_room(lane) && (lane != Lane::Urgent || wire.unsent() == 0);
             wire.queue(lane, &outbox.take(lane, has_room)?);
         }
-        if let Some(reason) = farewell.take_if(|_| outbox.is_empty() && wire.unsent() == 0) {
+        if let Some(reason) = closing_reason.take_if(|_| outbox.is_empty() && wire.unsent() == 0) {
             wire.queue(Lane::Urgent, &protocol::encode(&Frame::Closing(reason))?);
             return Ok(());
         }
-        let can_take_more = farewell.is_none() && wire.unsent() < MOST_UNSENT;
+        let can_take_more = closing_reason.is_none() && wire.unsent() < MOST_UNSENT;
         tokio::select! {
-            line = tunnels.turn(wire) => if let Some(line) = line?.filter(|_| farewell.is_none()) {
+            line = tunnels.turn(wire) => if let Some(line) = line?.filter(|_| closing_reason.is_none()) {
                 if std::mem::take(&mut awaits_opening) {
                     let Opening { folders, .. } = serde_json::from_slice(&line).context(INPUT_IS_SPOILT)?;
                     outbox.put(Frame::Push(Update::Folder(choose_folder(&folders, &own))), wire.capacity())?;
                     continue;
                 }
                 let mut envelope: Envelope = serde_json::from_slice(&line).context("reading a request")?;
-                envelope.request.environment_mut().into_iter().for_each(|given| given.clone_from(&own.environment));
+                if let Some(environment) = envelope.request.environment_mut() {
+                    environment.clone_from(&own.environment);
+                }
                 outbox.expect(&envelope);
                 let id = envelope.id;
                 match daemon.route.pack(envelope) {
                     // If the daemon has gone, reading from it says why.
-                    Ok(line) => drop(daemon.send(&line).await),
+                    Ok(line) => daemon.send(&line).await,
                     Err(error) => outbox.put(Frame::Reply { id, result: Err(Sentence::of(&error)) }, wire.capacity())?,
                 }
             },
             frame = daemon.receive(), if can_take_more => match frame {
                 Ok(frame) => outbox.put(frame, wire.capacity())?,
                 Err(error) => match error.downcast()? {
-                    Disconnected::Closed(reason) => farewell = Some(reason),
+                    Disconnected::Closed(reason) => closing_reason = Some(reason),
                     lost => return Err(lost.into()),
                 },
             },

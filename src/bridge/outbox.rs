@@ -13,11 +13,11 @@ use crate::{
 };
 
 /// A longer reply does not go with the urgent news.
-const SHORT: usize = 4 * limits::KIB;
+const LONGEST_URGENT_REPLY: usize = 4 * limits::KIB;
 /// Of a board's backlog, at a time.
-const BATCH: usize = 16;
+const BACKLOG_BATCH: usize = 16;
 /// A page of events is cut to this many times what the link carries in a round trip, since JSON shrinks.
-const PAGE: usize = 4;
+const PAGE_ROUND_TRIPS: usize = 4;
 /// Pushes of events are dropped once this many pages of them wait.
 const PAGES_BEHIND: usize = 4;
 
@@ -62,7 +62,7 @@ impl Outbox {
     /// `capacity` is what the link carries in a round trip.
     pub fn put(&mut self, frame: Frame, capacity: usize) -> io::Result<()> {
         match frame {
-            Frame::Reply { id, result } => self.reply(id, result, PAGE * capacity)?,
+            Frame::Reply { id, result } => self.reply(id, result, PAGE_ROUND_TRIPS * capacity)?,
             Frame::Push(Update::Screen(change)) => {
                 match self.screens.iter_mut().find(|old| old.pane == change.pane) {
                     Some(old) => old.absorb(change),
@@ -73,7 +73,7 @@ impl Outbox {
                 Update::Event(_) | Update::Delta(..) | Update::Draft(..) | Update::TranscriptCleared(_),
             )
             | Frame::Lagged(Topic::Events) => {
-                if self.events.len() > PAGES_BEHIND * PAGE * capacity {
+                if self.events.len() > PAGES_BEHIND * PAGE_ROUND_TRIPS * capacity {
                     (self.events, self.is_cut_off) = (encode(&Frame::Lagged(Topic::Events))?, true);
                 } else if !self.is_cut_off {
                     self.events.extend(encode(&frame)?);
@@ -110,7 +110,7 @@ impl Outbox {
             Some(Asked::Watch | Asked::Older | Asked::Newer) => {
                 self.settled_events.extend(self.events.drain(..).chain(line))
             }
-            None if line.len() > SHORT => self.bulk.extend(line),
+            None if line.len() > LONGEST_URGENT_REPLY => self.bulk.extend(line),
             None | Some(Asked::Board) => self.urgent.extend(line),
         }
         Ok(())
@@ -119,7 +119,7 @@ impl Outbox {
     /// Whole lines. What could still be replaced is given only if it would leave at once.
     pub fn take(&mut self, lane: Lane, has_room: bool) -> io::Result<Vec<u8>> {
         Ok(match lane {
-            Lane::Urgent if self.urgent.is_empty() && has_room => pushes(self.backlog.take(BATCH))?,
+            Lane::Urgent if self.urgent.is_empty() && has_room => pushes(self.backlog.take(BACKLOG_BATCH))?,
             Lane::Urgent => std::mem::take(&mut self.urgent),
             Lane::Bulk => std::mem::take(&mut self.bulk),
             Lane::Events if self.settled_events.is_empty() && has_room => std::mem::take(&mut self.events),
@@ -144,7 +144,7 @@ fn pushes(updates: impl IntoIterator<Item = Update>) -> io::Result<Vec<u8>> {
 }
 
 /// At least one.
-fn fitting<'a>(events: impl Iterator<Item = &'a Event>, mut room: usize) -> usize {
+fn count_fitting<'a>(events: impl Iterator<Item = &'a Event>, mut room: usize) -> usize {
     let fits = |event: &&Event| {
         let had_room = room > 0;
         room = room.saturating_sub(encode(event).map_or(0, |line| line.len()));
@@ -154,7 +154,7 @@ fn fitting<'a>(events: impl Iterator<Item = &'a Event>, mut room: usize) -> usiz
 }
 
 fn keep_oldest(page: &mut Page<Event>, bytes: usize) {
-    let count = fitting(page.items.iter(), bytes);
+    let count = count_fitting(page.items.iter(), bytes);
     if count < page.items.len() {
         page.items.truncate(count);
         page.next = page.items.last().map(|event| event.seq.0);

@@ -9,21 +9,21 @@ use crate::{
 
 /// As a shell exits for a program that it cannot run, or cannot find.
 const NOT_RUN: [i32; 2] = [126, 127];
-const SPOILERS: &str = "look for a start-up file that reads stdin, or a -t in the host's command";
+const STDIN_ADVICE: &str = "look for a start-up file that reads stdin, or a -t in the host's command";
 
-pub struct Trouble<'a> {
+pub struct LinkFailure<'a> {
     pub host: &'a Host,
     pub broken: &'a Broken,
     pub had_answered: bool,
     pub code: Option<i32>,
-    pub said: &'a str,
+    pub output: &'a str,
 }
 
-impl Trouble<'_> {
+impl LinkFailure<'_> {
     pub fn explain(&self) -> Disconnected {
         let name = &self.host.name;
         let last =
-            self.said.lines().rfind(|line| !line.trim().is_empty()).map(|line| text::one_line(line, 200));
+            self.output.lines().rfind(|line| !line.trim().is_empty()).map(|line| text::one_line(line, 200));
         let install = format!("Install this version there with `pilothouse host install {name}`");
         match self.broken {
             // Its store may have been migrated, so it is this machine that must follow.
@@ -38,17 +38,17 @@ impl Trouble<'_> {
                 text::one_line(version, 40)
             )),
             Broken::Silent(_) if !self.had_answered => Disconnected::Silent(format!(
-                "{name} has given {}. If you can log in there: {SPOILERS}",
+                "{name} has given {}. If you can log in there: {STDIN_ADVICE}",
                 self.broken
             )),
             Broken::Silent(_) => Disconnected::Silent(format!("{name} has given {}", self.broken)),
             _ if self.had_answered => Disconnected::Lost(format!("the link to {name} was cut")),
             _ if let Some(advice) = self.advice() => Disconnected::Refused(advice),
-            _ if self.said.contains(&format!("unrecognized subcommand '{}'", crate::protocol::BRIDGE)) => {
+            _ if self.output.contains(&format!("unrecognized subcommand '{}'", crate::protocol::BRIDGE)) => {
                 Disconnected::NotInstalled(format!("{name} has an older Pilothouse. {install}"))
             }
             _ if self.code.is_some_and(|code| NOT_RUN.contains(&code))
-                || self.said.contains("executable file not found") =>
+                || self.output.contains("executable file not found") =>
             {
                 Disconnected::NotInstalled(format!(
                     "{name} has no {} that runs. {install}, or give its path as the host's `program` in hosts.toml",
@@ -69,7 +69,7 @@ impl Trouble<'_> {
             None => format!("`ssh {destination}`"),
             Some(_) => "its command by hand".to_owned(),
         };
-        let says = |words: &str| self.said.contains(words);
+        let says = |words: &str| self.output.contains(words);
         Some(if says("REMOTE HOST IDENTIFICATION HAS CHANGED") {
             format!(
                 "the key of {name} has changed, so it may be another machine. Run {login} to see the warning, and ask whoever runs it"
@@ -85,7 +85,7 @@ impl Trouble<'_> {
                  install it with `ssh-copy-id {destination}`, or keep a login open with ssh's ControlMaster"
             )
         } else if says(INPUT_IS_SPOILT) {
-            format!("what is sent to {name} does not arrive unchanged: {SPOILERS}")
+            format!("what is sent to {name} does not arrive unchanged: {STDIN_ADVICE}")
         } else {
             return None;
         })

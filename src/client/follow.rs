@@ -44,7 +44,7 @@ pub async fn follow<T>(
         match watch(client, session, &mut since, &mut each).await {
             Ok(ControlFlow::Break(found)) => return Ok(found),
             Ok(ControlFlow::Continue(())) => {}
-            Err(error) => client.outlast(error).await?,
+            Err(error) => client.wait_for_reconnect(error).await?,
         }
     }
 }
@@ -61,9 +61,9 @@ async fn watch<T>(
         return Ok(ControlFlow::Break(found));
     }
     client.call(Request::WatchEvents(session.cloned())).await?;
-    let breaks = client.breaks;
+    let reconnects = client.reconnects;
     let mut flow = catch_up(client, session, since, each).await?;
-    while flow.is_continue() && client.breaks == breaks {
+    while flow.is_continue() && client.reconnects == reconnects {
         match client.receive().await? {
             Frame::Push(Update::Event(event)) if event.seq > *since => {
                 *since = event.seq;

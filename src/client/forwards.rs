@@ -20,7 +20,7 @@ pub struct Forwards(HashMap<(SessionId, Port), (u16, JoinSet<()>)>);
 impl Forwards {
     /// Gives each port of a session that the frame tells of the number that it has here.
     pub fn follow(&mut self, frame: &mut Frame, client: &Client) {
-        let Channel::Bridge(carrier) = &client.channel else { return };
+        let Channel::Bridge(transport) = &client.channel else { return };
         match frame {
             Frame::Push(Update::SessionRemoved(id)) => self.0.retain(|(session, _), _| session != id),
             Frame::Push(Update::Session(session)) => {
@@ -34,7 +34,7 @@ impl Forwards {
                         Entry::Occupied(open) => open.into_mut(),
                         Entry::Vacant(new) => {
                             let Ok(listener) = LoopbackListener::near(port.inside) else { return false };
-                            let (there, entrance) = (port.host, carrier.tunnels.entrance());
+                            let (there, entrance) = (port.host, transport.tunnels.entrance());
                             new.insert((
                                 listener.port,
                                 JoinSet::from_iter([async move {

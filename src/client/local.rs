@@ -26,7 +26,7 @@ use crate::{
 /// For the daemon's first line, and for its exit, which waits for its agents.
 const TIMEOUT: Duration = Duration::from_secs(15);
 /// How often a daemon is looked for that restarts by itself.
-const GLANCE: Duration = Duration::from_millis(5);
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 impl Client {
     /// Connects to a daemon that speaks our protocol. It starts one if need be, or takes the place of an older one.
@@ -34,7 +34,7 @@ impl Client {
         let client = match Self::find(paths).await? {
             Some(client) if !client.is_outdated() => client,
             _ => {
-                let _turn = take_turn(paths).await?;
+                let _lock = lock_start(paths).await?;
                 match Self::find(paths).await? {
                     Some(client) if client.is_outdated() => client.replace(paths).await?,
                     Some(client) => client,
@@ -47,11 +47,11 @@ impl Client {
 
     /// Puts a new daemon in the place of the one that runs. Agents and panes go on.
     pub async fn restart(paths: &Paths) -> Result<Self> {
-        let _turn = take_turn(paths).await?;
+        let _lock = lock_start(paths).await?;
         let Some(client) = Self::find(paths).await? else { return start(paths).await };
         let Hello { version, attachment, .. } = &client.arrival.hello;
         ensure!(
-            client.age() != Ordering::Greater,
+            client.compare_version() != Ordering::Greater,
             "the daemon that runs is version {version}, which is newer than this program ({VERSION}). Restart it with that version"
         );
         if attachment.is_none() {
@@ -91,7 +91,7 @@ impl Client {
     }
 
     /// How the daemon's version compares with ours.
-    fn age(&self) -> Ordering {
+    fn compare_version(&self) -> Ordering {
         let Hello { version, protocol, .. } = &self.arrival.hello;
         (Version::parse(version).ok(), *protocol).cmp(&(Version::parse(VERSION).ok(), PROTOCOL))
     }
@@ -101,7 +101,7 @@ impl Client {
             let program = std::fs::read_link(format!("/proc/{}/exe", self.arrival.pid));
             program.is_ok_and(|program| program.to_string_lossy().ends_with(" (deleted)"))
         };
-        self.age() == Ordering::Less
+        self.compare_version() == Ordering::Less
             && match self.arrival.hello.attachment {
                 Some(Attachment::Detached) => true,
                 // It becomes the file from which it was started.
@@ -115,7 +115,7 @@ impl Client {
         let mismatch = Sentence::from(format!(
             "the daemon that runs is version {version} (protocol {protocol}), and this program is {VERSION} (protocol {PROTOCOL}). "
         ));
-        bail!(match (self.age(), attachment) {
+        bail!(match (self.compare_version(), attachment) {
             (Ordering::Equal | Ordering::Greater, _) if *protocol == PROTOCOL => return Ok(()),
             (Ordering::Greater, _) => mismatch.text("Use the newer program"),
             (_, Some(Attachment::Detached)) => mismatch.text("Run ").command("daemon restart"),
@@ -153,9 +153,9 @@ impl Client {
 
     /// With the turn to start a daemon, which keeps session hosts from starting the next. Says whether one ran.
     pub async fn stop_daemon(paths: &Paths) -> Result<(bool, Option<File>)> {
-        let turn = if paths.runtime().exists() { Some(take_turn(paths).await?) } else { None };
-        let Some(client) = Self::find(paths).await? else { return Ok((false, turn)) };
-        client.end_daemon(Signal::SIGTERM).await.map(|()| (true, turn))
+        let lock = if paths.runtime().exists() { Some(lock_start(paths).await?) } else { None };
+        let Some(client) = Self::find(paths).await? else { return Ok((false, lock)) };
+        client.end_daemon(Signal::SIGTERM).await.map(|()| (true, lock))
     }
 
     /// By signal, which a daemon understands whatever its protocol. Returns once it has gone.
@@ -171,11 +171,11 @@ impl Client {
 }
 
 /// Of many first commands at once, one starts the daemon and the others wait here for it.
-async fn take_turn(paths: &Paths) -> Result<File> {
+async fn lock_start(paths: &Paths) -> Result<File> {
     paths.create()?;
     let path = paths.start_lock();
-    let turn = File::create(&path).with_context(|| format!("creating {}", path.display()))?;
-    Ok(tokio::task::spawn_blocking(move || turn.lock().map(|()| turn)).await??)
+    let lock = File::create(&path).with_context(|| format!("creating {}", path.display()))?;
+    Ok(tokio::task::spawn_blocking(move || lock.lock().map(|()| lock)).await??)
 }
 
 /// Looks for a daemon that someone else starts, for as long as it `is_expected`.
@@ -189,7 +189,7 @@ async fn await_daemon(
         if let Some(client) = Client::find(paths).await? {
             return Ok(Some(client));
         }
-        tokio::time::sleep(GLANCE).await;
+        tokio::time::sleep(POLL_INTERVAL).await;
     }
     Ok(None)
 }
@@ -208,13 +208,13 @@ async fn start(paths: &Paths) -> Result<Client> {
         .stderr(Stdio::piped())
         .spawn()
         .context("starting the daemon")?;
-    let mut complaint = String::new();
-    daemon.stderr.take().context("the daemon's stderr is not piped")?.read_to_string(&mut complaint).await?;
+    let mut stderr = String::new();
+    daemon.stderr.take().context("the daemon's stderr is not piped")?.read_to_string(&mut stderr).await?;
     // Only so that it leaves no zombie beside a cockpit that outlives it.
     tokio::spawn(async move { daemon.wait().await });
     match Client::find(paths).await? {
         Some(client) => Ok(client),
-        None if complaint.is_empty() => bail!("the daemon exited at once; see {}", paths.log().display()),
-        None => bail!("{}", complaint.trim().trim_start_matches("pilothouse: ")),
+        None if stderr.is_empty() => bail!("the daemon exited at once; see {}", paths.log().display()),
+        None => bail!("{}", stderr.trim().trim_start_matches("pilothouse: ")),
     }
 }

@@ -1,12 +1,13 @@
 //! The connection to a daemon: this machine's, or through a bridge that of another.
 
-mod carrier;
+mod failure;
 mod follow;
 mod forwards;
 mod install;
 mod local;
 mod remote;
-mod trouble;
+mod ssh;
+mod transport;
 
 use std::{
     collections::VecDeque,
@@ -19,7 +20,7 @@ use tokio::{
     net::unix::{OwnedReadHalf, OwnedWriteHalf},
 };
 
-use self::carrier::Carrier;
+use self::transport::Transport;
 use crate::{
     config::{Paths, hosts::Host},
     model::{Sentence, limits},
@@ -32,7 +33,7 @@ pub use install::install;
 pub use remote::{Attempts, run_on};
 
 /// For how long a command tries to get back a link that broke.
-const OUTAGE: Duration = Duration::from_secs(60);
+const RECONNECT_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Disconnected {
@@ -106,14 +107,14 @@ impl Route {
 
 enum Channel {
     Socket { input: LineReader<OwnedReadHalf>, output: OwnedWriteHalf },
-    Bridge(Box<Carrier>),
+    Bridge(Box<Transport>),
 }
 
 impl Channel {
     /// Safe to cancel.
     async fn receive(&mut self) -> Result<Vec<u8>> {
         match self {
-            Self::Bridge(carrier) => Ok(carrier.receive().await?),
+            Self::Bridge(transport) => Ok(transport.receive().await?),
             Self::Socket { input, .. } => match input.next().await {
                 Ok(Some(Line::Whole(line))) => Ok(line.into_bytes()),
                 Ok(Some(Line::Clipped(_))) => {
@@ -132,7 +133,7 @@ pub struct Client {
     pub route: Route,
     channel: Channel,
     /// How often it has connected again. Watches end with each.
-    breaks: u64,
+    reconnects: u64,
     timeout: Duration,
     last_id: u64,
     /// What arrived while a reply was awaited.
@@ -146,8 +147,8 @@ impl Client {
             report: |_| {},
             route,
             channel,
-            breaks: 0,
-            timeout: OUTAGE,
+            reconnects: 0,
+            timeout: RECONNECT_TIMEOUT,
             last_id: 0,
             early: VecDeque::new(),
         }
@@ -158,22 +159,20 @@ impl Client {
     }
 
     /// Over a bridge, it leaves while frames are being received.
-    pub async fn send(&mut self, line: &[u8]) -> Result<()> {
+    pub async fn send(&mut self, line: &[u8]) {
         match &mut self.channel {
             // If the daemon has gone, reading says why.
             Channel::Socket { output, .. } => drop(output.write_all(line).await),
-            Channel::Bridge(carrier) => carrier.send(line),
+            Channel::Bridge(transport) => transport.send(line),
         }
-        Ok(())
     }
 
     /// Over a bridge, other requests pass a long one.
-    pub async fn send_prompt(&mut self, line: &[u8]) -> Result<()> {
+    pub async fn send_prompt(&mut self, line: &[u8]) {
         match &mut self.channel {
-            Channel::Socket { .. } => self.send(line).await?,
-            Channel::Bridge(carrier) => carrier.send_prompt(line),
+            Channel::Socket { .. } => self.send(line).await,
+            Channel::Bridge(transport) => transport.send_prompt(line),
         }
-        Ok(())
     }
 
     /// Safe to cancel.
@@ -233,18 +232,19 @@ impl Client {
     }
 
     async fn exchange(&mut self, line: &[u8]) -> Result<Reply> {
-        self.send(line).await?;
+        self.send(line).await;
         loop {
             match self.read().await? {
                 Frame::Reply { result, .. } => return Ok(result?),
-                Frame::Stalled(reason) => reason.iter().for_each(|reason| (self.report)(reason)),
+                Frame::Stalled(Some(reason)) => (self.report)(&reason),
+                Frame::Stalled(None) => {}
                 other => self.early.push_back(other),
             }
         }
     }
 
     /// Waits for as long as it takes, if the failure is only that the daemon or the link has gone.
-    pub async fn outlast(&mut self, failure: anyhow::Error) -> Result<()> {
+    pub async fn wait_for_reconnect(&mut self, failure: anyhow::Error) -> Result<()> {
         self.timeout = Duration::MAX;
         if Disconnected::is_a_break(&failure) { self.reconnect(failure).await } else { Err(failure) }
     }
@@ -261,7 +261,7 @@ impl Client {
                         arrival.hello.store == self.arrival.hello.store,
                         "the daemon came back with another database"
                     );
-                    (self.arrival, self.channel, self.breaks) = (arrival, channel, self.breaks + 1);
+                    (self.arrival, self.channel, self.reconnects) = (arrival, channel, self.reconnects + 1);
                     self.early.clear();
                     report("connected again");
                     return Ok(());

@@ -11,7 +11,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 
 use super::{
     Channel, Client, Disconnected, Route,
-    carrier::{Carrier, Sharing},
+    transport::{Sharing, Transport},
 };
 use crate::{
     config::hosts::Host,
@@ -47,11 +47,11 @@ impl Attempts {
     }
 
     pub async fn reach(&self, host: &Host, bridge_command: BridgeCommand) -> Result<Client> {
-        let (carrier, arrival) = match greet(host, bridge_command, self.sharing).await? {
-            (carrier, Welcome::Connected(arrival)) => (carrier, arrival),
+        let (transport, arrival) = match greet(host, bridge_command, self.sharing).await? {
+            (transport, Welcome::Connected(arrival)) => (transport, arrival),
             _ => bail!(Disconnected::Closed(format!("no daemon runs on {}", host.name))),
         };
-        Ok(Client::new(Route::Remote(host.clone()), *arrival, Channel::Bridge(Box::new(carrier))))
+        Ok(Client::new(Route::Remote(host.clone()), *arrival, Channel::Bridge(Box::new(transport))))
     }
 }
 
@@ -63,12 +63,13 @@ pub async fn run_on(host: &Host, words: Vec<String>) -> Result<Ran> {
     }
 }
 
-async fn greet(host: &Host, bridge_command: BridgeCommand, sharing: Sharing) -> Result<(Carrier, Welcome)> {
-    let mut carrier = Carrier::start(host, sharing, &bridge_command).await?;
-    carrier.send(&protocol::encode(&Opening { bridge_command, folders: folders(host, &Login::current()) })?);
-    match serde_json::from_slice(&carrier.receive().await?).context("the bridge's answer is unreadable")? {
+async fn greet(host: &Host, bridge_command: BridgeCommand, sharing: Sharing) -> Result<(Transport, Welcome)> {
+    let mut transport = Transport::start(host, sharing, &bridge_command).await?;
+    transport
+        .send(&protocol::encode(&Opening { bridge_command, folders: folders(host, &Login::current()) })?);
+    match serde_json::from_slice(&transport.receive().await?).context("the bridge's answer is unreadable")? {
         Welcome::Refused(reason) => bail!(Disconnected::Refused(format!("on {}, {reason}", host.name))),
-        welcome => Ok((carrier, welcome)),
+        welcome => Ok((transport, welcome)),
     }
 }
 

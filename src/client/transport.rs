@@ -13,7 +13,7 @@ use tokio::{
     sync::watch,
 };
 
-use super::{Disconnected, trouble::Trouble};
+use super::{Disconnected, failure::LinkFailure, ssh};
 use crate::{
     config::hosts::Host,
     model::{limits, text},
@@ -21,26 +21,14 @@ use crate::{
 };
 
 /// For the bridge's first line. A scheduler can take a while, and so can a daemon's start.
-const CONNECTING: Duration = Duration::from_secs(30);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// Three heartbeats.
-const SILENCE: Duration = Duration::from_secs(6);
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(6);
 /// For a child that has closed its output to exit, and to finish its complaint.
-const LAST_WORDS: Duration = Duration::from_millis(500);
+const EXIT_TIMEOUT: Duration = Duration::from_millis(500);
 /// One with an image can take minutes, for which no answer to an approval is to wait.
 const LONG_PROMPT: usize = 16 * limits::KIB;
 
-/// It asks nothing, and leaves out what the user's settings do for an interactive login.
-pub const SSH_OPTIONS: [&str; 9] = [
-    "BatchMode=yes",
-    "RequestTTY=no",
-    "RemoteCommand=none",
-    "PermitLocalCommand=no",
-    "ClearAllForwardings=yes",
-    "ForwardX11=no",
-    "ConnectTimeout=10",
-    "ServerAliveInterval=10",
-    "EscapeChar=none",
-];
 /// ssh's PATH lacks the folders into which users install.
 const WIDER_PATH: &str = r#"PATH="$PATH:$HOME/.local/bin:$HOME/.cargo/bin""#;
 
@@ -52,12 +40,12 @@ pub enum Sharing {
     Off,
 }
 
-pub struct Carrier {
+pub struct Transport {
     wire: Wire<ChildStdout, ChildStdin>,
     pub tunnels: Tunnels,
     host: Host,
     child: Child,
-    complaints: watch::Receiver<String>,
+    stderr: watch::Receiver<String>,
     has_answered: bool,
     /// Kept, so that finding its cause can be cancelled.
     broken: Option<Broken>,
@@ -67,7 +55,7 @@ pub struct Carrier {
 async fn does_master_persist(host: &Host) -> bool {
     let mut asking = Command::new("ssh");
     asking.args(["-G", "--", host.destination()]).stdin(Stdio::null()).kill_on_drop(true);
-    let Ok(Ok(settings)) = tokio::time::timeout(CONNECTING, asking.output()).await else { return false };
+    let Ok(Ok(settings)) = tokio::time::timeout(CONNECT_TIMEOUT, asking.output()).await else { return false };
     String::from_utf8_lossy(&settings.stdout)
         .lines()
         .any(|line| line.strip_prefix("controlpersist ").is_some_and(|value| value != "no"))
@@ -88,22 +76,19 @@ async fn words(host: &Host, sharing: Sharing, bridge_command: &BridgeCommand) ->
         // It still uses a master of the user's. As the master itself, its end would cut their own sessions.
         Sharing::AsConfigured => Some("ControlMaster=no"),
     };
-    let options = SSH_OPTIONS.into_iter().chain(control);
+
     // All that a remote shell ever reads.
     let there = match program {
         Some(_) => bridge.join(" "),
         None => format!("/bin/sh -c '{WIDER_PATH}; exec {}'", bridge.join(" ")),
     };
-    let words = ["ssh"].into_iter().chain(options.flat_map(|option| ["-o", option]));
-    words.chain(["--", host.destination(), &there]).map(str::to_owned).collect()
+    ssh::words(host, control, &there)
 }
 
-impl Carrier {
+impl Transport {
     pub async fn start(host: &Host, sharing: Sharing, bridge_command: &BridgeCommand) -> Result<Self> {
         let words = words(host, sharing, bridge_command).await;
-        let home = std::env::home_dir();
-        let mut command = Command::new(crate::config::expand_home(words[0].as_ref(), home.as_deref()));
-        command.args(&words[1..]).env("SSH_ASKPASS_REQUIRE", "never");
+        let mut command = ssh::command(&words);
         #[expect(unsafe_code, reason = "only the child can leave our terminal")]
         // SAFETY: the closure makes one system call and allocates nothing.
         unsafe {
@@ -117,28 +102,28 @@ impl Carrier {
                 words[0], host.name
             ))
         })?;
-        let (Some(input), Some(output), Some(mut stderr)) =
+        let (Some(input), Some(output), Some(mut pipe)) =
             (child.stdout.take(), child.stdin.take(), child.stderr.take())
         else {
             unreachable!("all three are piped")
         };
-        let (complain, complaints) = watch::channel(String::new());
+        let (publish, stderr) = watch::channel(String::new());
         tokio::spawn(async move {
-            let (mut said, mut piece) = (text::Ends::new(2 * limits::KIB), [0; 1024]);
-            while let Ok(count @ 1..) = stderr.read(&mut piece).await
-                && !complain.is_closed()
+            let (mut kept, mut piece) = (text::Ends::new(2 * limits::KIB), [0; 1024]);
+            while let Ok(count @ 1..) = pipe.read(&mut piece).await
+                && !publish.is_closed()
             {
-                said.push(&piece[..count]);
-                complain.send_replace(said.text());
+                kept.push(&piece[..count]);
+                publish.send_replace(kept.text());
             }
         });
-        let wire = Wire::new(input, output, CONNECTING);
+        let wire = Wire::new(input, output, CONNECT_TIMEOUT);
         Ok(Self {
             wire,
             tunnels: Tunnels::near_end(),
             host: host.clone(),
             child,
-            complaints,
+            stderr,
             has_answered: false,
             broken: None,
         })
@@ -161,7 +146,7 @@ impl Carrier {
                 Some(broken) => break broken,
                 None => match self.tunnels.turn(&mut self.wire).await {
                     Ok(Some(line)) => {
-                        (self.has_answered, self.wire.timeout) = (true, SILENCE);
+                        (self.has_answered, self.wire.timeout) = (true, SILENCE_TIMEOUT);
                         return Ok(line);
                     }
                     Ok(None) => {}
@@ -173,17 +158,17 @@ impl Carrier {
         if matches!(broken, Broken::Closed) && !self.has_answered {
             let exit = async {
                 code = self.child.wait().await.ok().and_then(|status| status.code());
-                self.complaints.wait_for(|_| false).await.ok();
+                self.stderr.wait_for(|_| false).await.ok();
             };
-            tokio::time::timeout(LAST_WORDS, exit).await.ok();
+            tokio::time::timeout(EXIT_TIMEOUT, exit).await.ok();
         }
-        let said = format!("{}\n{}", self.wire.noise(), *self.complaints.borrow());
-        Err(Trouble { host: &self.host, broken, had_answered: self.has_answered, code, said: &said }
+        let output = format!("{}\n{}", self.wire.noise(), *self.stderr.borrow());
+        Err(LinkFailure { host: &self.host, broken, had_answered: self.has_answered, code, output: &output }
             .explain())
     }
 }
 
-impl Drop for Carrier {
+impl Drop for Transport {
     /// Gently, so that a scheduler's client can cancel its step.
     fn drop(&mut self) {
         let Some(leader) = self.child.id().map(|id| Pid::from_raw(id.cast_signed())) else { return };

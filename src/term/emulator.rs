@@ -197,7 +197,7 @@ impl Emulator {
         match event {
             Event::PtyWrite(text) => return text,
             Event::ColorRequest(index, word) => {
-                return word(self.term.colors()[index].unwrap_or_else(|| self.usual_colour(index)));
+                return word(self.term.colors()[index].unwrap_or_else(|| self.default_colour(index)));
             }
             Event::TextAreaSizeRequest(word) => {
                 let Size { columns, rows } = self.size();
@@ -216,7 +216,7 @@ impl Emulator {
     }
 
     /// As in xterm, but for the user's own foreground and background.
-    fn usual_colour(&self, index: usize) -> Rgb {
+    fn default_colour(&self, index: usize) -> Rgb {
         let [r, g, b] = match u8::try_from(index) {
             Err(_) if index == NamedColor::Background as usize => self.palette.background,
             Err(_) => self.palette.foreground,

@@ -85,9 +85,9 @@ impl Terminal {
             }),
             io::pipe()?,
         );
-        shared.tell_size(FIRST_SIZE)?;
+        shared.set_pty_size(FIRST_SIZE)?;
         let own = shared.clone();
-        std::thread::Builder::new().name("terminal".into()).spawn(move || own.pump(woken))?;
+        std::thread::Builder::new().name("terminal".into()).spawn(move || own.read_output(woken))?;
         Ok((Self { shared, waker, inputs: AtomicU64::new(0) }, slave))
     }
 
@@ -132,7 +132,7 @@ impl Terminal {
     pub fn resize(&self, size: Size) {
         let mut emulator = self.shared.lock();
         if let Some(size) = emulator.guarded(|emulator| emulator.resize(size)).flatten() {
-            self.shared.tell_size(size).ok();
+            self.shared.set_pty_size(size).ok();
             self.shared.changed.send_modify(|_| {});
         }
     }
@@ -166,7 +166,7 @@ impl Shared {
     }
 
     #[expect(unsafe_code, reason = "only an ioctl sets a terminal's size")]
-    fn tell_size(&self, size: Size) -> nix::Result<()> {
+    fn set_pty_size(&self, size: Size) -> nix::Result<()> {
         nix::ioctl_write_ptr_bad!(set_size, nix::libc::TIOCSWINSZ, Winsize);
         let size = Winsize { ws_row: size.rows, ws_col: size.columns, ws_xpixel: 0, ws_ypixel: 0 };
         // SAFETY: the descriptor is open, and the pointer is to a live `Winsize`.
@@ -208,7 +208,7 @@ impl Shared {
         }
     }
 
-    fn pump(&self, mut woken: io::PipeReader) {
+    fn read_output(&self, mut woken: io::PipeReader) {
         let (mut piece, mut wanted, mut deadline) =
             (vec![0; 16 * limits::KIB], PollFlags::POLLIN, None::<Instant>);
         let (mut reads, mut owner) = (0_u32, None);
