@@ -14,7 +14,7 @@ pub enum BudgetCommand {
     #[command(group(ArgGroup::new("limit").args(["cost", "tokens"]).required(true).multiple(true)))]
     Set {
         #[command(flatten)]
-        of: Whose,
+        of: BudgetScopeFlags,
         /// Such as 5 or 0.50
         #[arg(long, value_name = "DOLLARS", value_parser = amounts::dollars)]
         cost: Option<f64>,
@@ -27,13 +27,13 @@ pub enum BudgetCommand {
     /// Remove a budget; what it has paused goes on
     Remove {
         #[command(flatten)]
-        of: Whose,
+        of: BudgetScopeFlags,
     },
 }
 
 #[derive(Debug, Args)]
 #[group(required = true, multiple = false)]
-pub struct Whose {
+pub struct BudgetScopeFlags {
     /// For all that this session does
     #[arg(long)]
     session: Option<SessionRef>,
@@ -47,7 +47,7 @@ pub struct Whose {
 
 impl BudgetCommand {
     pub fn op(self) -> BudgetOp {
-        let whose = |Whose { session, team, .. }| {
+        let scope = |BudgetScopeFlags { session, team, .. }| {
             session
                 .map(BudgetRef::Session)
                 .or(team.map(BudgetRef::Team))
@@ -55,10 +55,10 @@ impl BudgetCommand {
         };
         match self {
             Self::Set { of, cost, tokens } => {
-                BudgetOp::Set(whose(of), Allowance { max_cost_usd: cost, max_tokens: tokens })
+                BudgetOp::Set(scope(of), Allowance { max_cost_usd: cost, max_tokens: tokens })
             }
             Self::List => BudgetOp::List,
-            Self::Remove { of } => BudgetOp::Remove(whose(of)),
+            Self::Remove { of } => BudgetOp::Remove(scope(of)),
         }
     }
 }

@@ -6,13 +6,13 @@ use anyhow::Result;
 use clap::{Args, Subcommand};
 use jiff::{Timestamp, tz::TimeZone};
 
-use super::{Surroundings, model_named, prose};
+use super::{Surroundings, prose, unless_default};
 use crate::{
     model::{SandboxLevel, SessionRef},
     protocol::{Day, ExportFormat, HandoverRequest, HandoverTarget, HistoryOp},
 };
 
-pub const USUAL_DAYS: u16 = 14;
+pub const DEFAULT_DAYS: u16 = 14;
 
 #[derive(Debug, Subcommand)]
 pub enum HistoryCommand {
@@ -29,20 +29,20 @@ pub enum HistoryCommand {
     /// Add up tokens and cost by day, agent and session, and show the rate limits
     Usage {
         /// So many days, up to today
-        #[arg(long, value_name = "N", default_value_t = USUAL_DAYS, value_parser = clap::value_parser!(u16).range(1..=3660))]
+        #[arg(long, value_name = "N", default_value_t = DEFAULT_DAYS, value_parser = clap::value_parser!(u16).range(1..=3660))]
         days: u16,
     },
 }
 
 #[derive(Debug, Subcommand)]
-pub enum PastCommand {
+pub enum TransferCommand {
     /// Go on with another agent, which gets a hand-over; a turn that runs is stopped
     #[command(group = clap::ArgGroup::new("to").args(["agent", "profile"]).required(true))]
-    Switch(Successor),
+    Switch(HandoverFlags),
     /// Start a new session with a hand-over from this one, which goes on as it is
     Fork {
         #[command(flatten)]
-        successor: Successor,
+        flags: HandoverFlags,
         /// [default: the session's, with -fork]
         #[arg(long)]
         name: Option<String>,
@@ -79,7 +79,7 @@ pub enum PastCommand {
 }
 
 #[derive(Debug, Args)]
-pub struct Successor {
+pub struct HandoverFlags {
     session: SessionRef,
     /// `pilothouse doctor` lists the agents
     #[arg(long)]
@@ -121,15 +121,15 @@ pub fn usage(days: u16, now: Timestamp, zone: TimeZone) -> Result<HistoryOp> {
     (0..days).rev().map(day).collect::<Result<_>>().map(HistoryOp::Usage)
 }
 
-impl PastCommand {
+impl TransferCommand {
     pub fn edits(&self) -> bool {
-        matches!(self, Self::Switch(successor) | Self::Fork { successor, .. } if successor.edit)
+        matches!(self, Self::Switch(flags) | Self::Fork { flags, .. } if flags.edit)
     }
 
     pub fn op(self, here: &Surroundings) -> Result<HistoryOp> {
         let (to, target) = match self {
-            Self::Switch(successor) => (successor, HandoverTarget::SameSession),
-            Self::Fork { successor, name, isolate } => (successor, HandoverTarget::Fork { name, isolate }),
+            Self::Switch(flags) => (flags, HandoverTarget::SameSession),
+            Self::Fork { flags, name, isolate } => (flags, HandoverTarget::Fork { name, isolate }),
             Self::Handover { session } => return Ok(HistoryOp::Handover(session)),
             Self::Import { agent } => {
                 return Ok(HistoryOp::Import { profile: agent, environment: here.environment.clone() });
@@ -159,7 +159,7 @@ impl PastCommand {
             session: to.session,
             target,
             profile: to.agent.or(to.profile),
-            model: to.model.and_then(model_named),
+            model: to.model.and_then(unless_default),
             sandbox: to.sandbox,
             handover: to.handover.map(|text| here.text(text)).transpose()?,
             environment: here.environment.clone(),

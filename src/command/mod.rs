@@ -58,7 +58,7 @@ pub enum Command {
         #[command(flatten)]
         options: start::TaskFlags,
         #[command(flatten)]
-        extras: Extras,
+        extras: PromptFlags,
         /// `-` reads it from stdin
         #[arg(allow_hyphen_values = true, value_parser = prose, required_unless_present_any = ["issue", "pr"])]
         prompt: Option<String>,
@@ -66,19 +66,19 @@ pub enum Command {
     /// Queue a task for a session, and release its queue if that is held
     Send {
         #[command(flatten)]
-        to: Addressed,
+        to: MessageArgs,
         #[command(flatten)]
         options: start::TaskFlags,
     },
     /// Add to the turn that is running; without one, go ahead of the queue
-    Steer(Addressed),
+    Steer(MessageArgs),
     /// End a session's turn and all its processes, and hold its queue
     Stop { session: SessionRef },
     /// Carry on after a stop or a failure, in the same conversation
     Resume {
         session: SessionRef,
         #[command(flatten)]
-        extras: Extras,
+        extras: PromptFlags,
         /// Without one, the agent is told to carry on. `-` reads it from stdin
         #[arg(allow_hyphen_values = true, value_parser = prose)]
         prompt: Option<String>,
@@ -182,17 +182,17 @@ pub enum Command {
 }
 
 #[derive(Debug, Args)]
-pub struct Addressed {
+pub struct MessageArgs {
     session: SessionRef,
     #[command(flatten)]
-    extras: Extras,
+    extras: PromptFlags,
     /// `-` reads it from stdin
     #[arg(allow_hyphen_values = true, value_parser = prose)]
     prompt: String,
 }
 
 #[derive(Debug, Args)]
-pub struct Extras {
+pub struct PromptFlags {
     /// Attach a PNG, JPEG, GIF or WebP file; can be repeated
     #[arg(long, value_name = "FILE")]
     image: Vec<PathBuf>,
@@ -262,7 +262,7 @@ impl Surroundings<'_> {
     fn submit(
         &self,
         target: Target,
-        extras: &Extras,
+        extras: &PromptFlags,
         options: TaskOptions,
         prompt: Option<String>,
     ) -> Result<Request> {
@@ -280,7 +280,7 @@ impl Surroundings<'_> {
 }
 
 /// The model that a word stands for.
-pub fn model_named(word: String) -> Option<String> {
+pub fn unless_default(word: String) -> Option<String> {
     (word != "default").then_some(word)
 }
 
@@ -305,8 +305,8 @@ impl Command {
         match self {
             Self::Run { extras, .. }
             | Self::Resume { extras, .. }
-            | Self::Send { to: Addressed { extras, .. }, .. }
-            | Self::Steer(Addressed { extras, .. }) => extras.waiting,
+            | Self::Send { to: MessageArgs { extras, .. }, .. }
+            | Self::Steer(MessageArgs { extras, .. }) => extras.waiting,
             Self::Task(TaskCommand::Retry { waiting, .. })
             | Self::Review(review::ReviewCommand::Send { waiting, .. })
             | Self::Schedule(schedule::ScheduleCommand::Run { waiting, .. })

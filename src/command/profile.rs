@@ -98,9 +98,9 @@ pub enum ProfileCommand {
     /// Show a profile's hooks, and those of the library
     Hooks { profile: String },
     /// List the models of a profile's provider
-    Models(Asked),
+    Models(ProviderArgs),
     /// Check that a profile's provider answers and takes the key; no tokens are spent
-    Test(Asked),
+    Test(ProviderArgs),
 }
 
 #[derive(Debug, Args)]
@@ -122,7 +122,7 @@ pub struct Resource {
 }
 
 #[derive(Debug, Args)]
-pub struct Asked {
+pub struct ProviderArgs {
     profile: String,
     /// One of the library, without applying it
     provider: Option<String>,
@@ -149,8 +149,9 @@ impl ProfileCommand {
             Ok(change(ProfileChange::Save { part, version: None, text }))
         };
         let application = |Resource { profile, kind, resource }| Application { profile, kind, resource };
-        let ask =
-            |Asked { profile, provider }, question| look(ProfileLook::Ask { profile, provider, question });
+        let ask = |ProviderArgs { profile, provider }, question| {
+            look(ProfileLook::Ask { profile, provider, question })
+        };
         let op = match self {
             Self::Create { name, agent, preset, settings } => {
                 change(ProfileChange::Create { profile: name, agent, preset, set: settings.pairs() })

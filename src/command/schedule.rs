@@ -8,7 +8,7 @@ use super::{
     Surroundings, Waiting,
     amounts::{self, Tense},
     prose,
-    start::{BudgetFlags, SessionFlags, TermFlags},
+    start::{BudgetFlags, SessionFlags, TaskOptionFlags},
 };
 use crate::{
     model::{SessionRef, Timing, Zone, chat::ChatThread, limits},
@@ -18,7 +18,7 @@ use crate::{
 #[derive(Debug, Subcommand)]
 pub enum ScheduleCommand {
     /// Run a prompt at set times, each time in a new session or always in the same one
-    Add(Box<Addition>),
+    Add(Box<AddArgs>),
     /// List the schedules, with their next and last runs
     List,
     /// Show one schedule, with its whole prompt
@@ -41,7 +41,7 @@ pub enum ScheduleCommand {
 
 #[derive(Debug, Args)]
 #[command(mut_group("When", |group| group.required(true)))]
-pub struct Addition {
+pub struct AddArgs {
     #[command(flatten)]
     when: When,
     /// The time zone of --cron or --at, such as Europe/Berlin [default: yours]
@@ -64,7 +64,7 @@ pub struct Addition {
     #[command(flatten)]
     budget: BudgetFlags,
     #[command(flatten)]
-    options: TermFlags,
+    options: TaskOptionFlags,
     /// `-` reads it from stdin
     #[arg(allow_hyphen_values = true, value_parser = prose)]
     prompt: String,
@@ -136,7 +136,7 @@ pub fn timing_of(text: &str, zone: &Zone) -> Result<Timing> {
 impl ScheduleCommand {
     pub fn op(self, here: &Surroundings) -> Result<ScheduleOp> {
         Ok(match self {
-            Self::Add(addition) => ScheduleOp::Add(Box::new(addition.into_request(here)?)),
+            Self::Add(args) => ScheduleOp::Add(Box::new(args.into_request(here)?)),
             Self::List => ScheduleOp::List,
             Self::Show { schedule } => ScheduleOp::Show(schedule),
             Self::Edit(edit) => edit.op(here)?,
@@ -148,7 +148,7 @@ impl ScheduleCommand {
     }
 }
 
-impl Addition {
+impl AddArgs {
     fn into_request(self, here: &Surroundings) -> Result<NewSchedule> {
         let (zone, now) = (self.tz.map_or_else(Zone::here, |name| Zone(Some(name))), Timestamp::now());
         let timing = self.when.timing(&zone)?.context("it needs --cron, --every or --at")?;

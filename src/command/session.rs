@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{Subcommand, ValueEnum};
 
-use super::{Surroundings, Waiting, history, model_named, prose};
+use super::{Surroundings, Waiting, history, prose, unless_default};
 use crate::{
     model::{ApprovalMode, NetworkMode, Sequel, SessionRef, SharedPath},
     protocol::{Listing, PaneOp, Request, SessionOp},
@@ -54,7 +54,7 @@ pub enum SessionCommand {
     /// End that interface, and go on with the same conversation
     HandBack { session: SessionRef },
     #[command(flatten)]
-    Past(history::PastCommand),
+    Past(history::TransferCommand),
     /// Make room in its context: begin a fresh conversation from its agent's summary, which memory keeps too
     Rollover {
         session: SessionRef,
@@ -111,10 +111,10 @@ impl SessionCommand {
             Self::Reviewed { session } => Request::Session(session, SessionOp::MarkReviewed),
             Self::Rename { session, name } => Request::Session(session, SessionOp::Rename(name)),
             Self::Model { session, model } => {
-                Request::Session(session, SessionOp::SetModel(model_named(model)))
+                Request::Session(session, SessionOp::SetModel(unless_default(model)))
             }
             Self::Effort { session, level } => {
-                Request::Session(session, SessionOp::SetEffort(model_named(level)))
+                Request::Session(session, SessionOp::SetEffort(unless_default(level)))
             }
             Self::Plan { session, mode } => {
                 Request::Session(session, SessionOp::SetPlanMode(mode == Switch::On))

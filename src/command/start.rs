@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{Surroundings, amounts, model_named};
+use super::{Surroundings, amounts, unless_default};
 use crate::{
     model::{Allowance, ApprovalMode, NetworkMode, Priority, SandboxLevel, TaskId, TaskOptions},
     protocol::NewSession,
@@ -66,8 +66,8 @@ impl SessionFlags {
             profile: self.agent.or(self.profile),
             cwd: here.folder(self.cwd),
             name,
-            model: self.model.and_then(model_named),
-            effort: self.effort.and_then(model_named),
+            model: self.model.and_then(unless_default),
+            effort: self.effort.and_then(unless_default),
             plan_mode: self.plan,
             approvals: self.approvals,
             sandbox: self.sandbox,
@@ -99,7 +99,7 @@ impl BudgetFlags {
 }
 
 #[derive(Debug, Args)]
-pub struct TermFlags {
+pub struct TaskOptionFlags {
     /// Higher ones start first
     #[arg(long, value_enum, default_value_t)]
     priority: Priority,
@@ -117,7 +117,7 @@ pub struct TermFlags {
     check_rounds: Option<u32>,
 }
 
-impl TermFlags {
+impl TaskOptionFlags {
     pub fn options(self) -> TaskOptions {
         let Self { priority, time_limit, retries, check, check_rounds } = self;
         TaskOptions {
@@ -137,7 +137,7 @@ pub struct TaskFlags {
     #[arg(long, value_name = "TASK", value_delimiter = ',')]
     after: Vec<TaskId>,
     #[command(flatten)]
-    rest: TermFlags,
+    rest: TaskOptionFlags,
 }
 
 impl TaskFlags {

@@ -5,12 +5,12 @@ use std::path::Path;
 use super::{lines, titled};
 use crate::{
     config::shorten_home,
-    model::{Action, Approval, Decider, Decision, Subject, text},
+    model::{Action, Approval, ApprovalKind, Class, Decider, Decision, Subject, text},
 };
 
 /// A question or a plan has no class, and goes by its kind.
-fn class_of(one: &Decision) -> String {
-    one.class.map_or_else(|| one.kind.to_string(), |class| class.to_string())
+pub fn class_or_kind(class: Option<Class>, kind: ApprovalKind) -> String {
+    class.map_or_else(|| kind.to_string(), |class| class.to_string())
 }
 
 pub fn decisions(decisions: &[Decision]) -> String {
@@ -25,7 +25,7 @@ pub fn decisions(decisions: &[Decision]) -> String {
             ),
             _ => one.by(),
         };
-        let class = class_of(one);
+        let class = class_or_kind(one.class, one.kind);
         [
             text::moment(one.at),
             one.name.clone(),
@@ -39,7 +39,7 @@ pub fn decisions(decisions: &[Decision]) -> String {
 }
 
 pub fn decision(one: &Decision) -> String {
-    let class = class_of(one);
+    let class = class_or_kind(one.class, one.kind);
     let told = one.text.as_ref().map(|text| format!("\nThe agent was told: {text}")).unwrap_or_default();
     format!(
         "{} by {}\n{class}: {}\n{} ({}), {} mode, {}, {}\n{}{told}",

@@ -24,7 +24,7 @@ pub fn headline(away: &Away) -> String {
 }
 
 /// Its changes and its cost, or its tokens if the agent tells no cost.
-pub fn toll(item: &AwayItem) -> String {
+pub fn changes_and_cost(item: &AwayItem) -> String {
     let changes = item
         .changes
         .map(|sum| format!("{} +{} -{}", text::plural(sum.files, "file"), sum.added, sum.removed));
@@ -51,7 +51,7 @@ pub fn report(away: &Away) -> String {
             item.name.clone(),
             id.unwrap_or_default(),
             text::one_line(&item.summary, 60),
-            toll(item),
+            changes_and_cost(item),
         ];
         let head = Vec::from_iter(cells.into_iter().filter(|cell| !cell.is_empty())).join("  ");
         if item.detail.is_empty() { format!("  {head}") } else { format!("  {head}\n      {}", item.detail) }

@@ -4,10 +4,10 @@ use std::{fmt::Write, path::Path};
 
 use strum::EnumMessage;
 
-use super::{facts, lines, table, titled};
+use super::{facts, lines, paragraphs, table, titled};
 use crate::{
     config::shorten_home,
-    model::{ChangedFile, Comment, Comments, FileStatus, UndoAction, Viewed, limits, text},
+    model::{ChangeSum, ChangedFile, Comment, Comments, FileStatus, UndoAction, Viewed, limits, text},
     protocol::{Diff, Fate, LandingPlan, Leftover, Leftovers, ProjectCommands, ToLand, UndoPlan},
 };
 
@@ -18,6 +18,10 @@ pub const COVERAGE: &str = "Not covered: installed packages, compiler output, gi
 /// What its lines do not tell.
 pub fn remarks(note: Option<&str>, runs_outside: bool) -> String {
     Vec::from_iter(runs_outside.then_some(RUNS_OUTSIDE).into_iter().chain(note)).join("; ")
+}
+
+pub(super) fn change_sum(sum: &ChangeSum) -> String {
+    format!("{}, +{} -{}", text::plural(sum.files, "file"), sum.added, sum.removed)
 }
 
 pub fn stat(diff: &Diff) -> String {
@@ -180,7 +184,7 @@ pub fn landing_plan(plan: &LandingPlan) -> String {
         ("target", onto.clone()),
         ("check", Some(gate(plan))),
         ("offered check", offered_check.clone()),
-        ("changes", Some(format!("{}, +{} -{}", text::plural(size.files, "file"), size.added, size.removed))),
+        ("changes", Some(change_sum(size))),
     ]);
     let row = |file: &ChangedFile| {
         [
@@ -196,7 +200,7 @@ pub fn landing_plan(plan: &LandingPlan) -> String {
         table(&Vec::from_iter(files.iter().map(row))),
         lines(plan.refusal.iter().chain(&plan.gate_warning).chain(warnings).cloned()),
     ];
-    Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("\n\n")
+    paragraphs(parts)
 }
 
 pub fn comments(all: &Comments) -> String {

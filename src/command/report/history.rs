@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{table, titled};
+use super::{or_else, table, titled};
 use crate::{
     config::shorten_home,
     model::{Session, Usage, text},
@@ -22,12 +22,10 @@ pub fn found(found: &Found) -> String {
             text::one_line(&hit.text, 90),
         ]
     };
-    match titled(["SEQ", "TIME", "SESSION", "TYPE", "TEXT"], found.hits.iter().map(row)) {
-        none if none.is_empty() => {
-            "Nothing was found. Only whole words match; end one with * for a prefix.".to_owned()
-        }
-        hits => hits,
-    }
+    or_else(
+        titled(["SEQ", "TIME", "SESSION", "TYPE", "TEXT"], found.hits.iter().map(row)),
+        "Nothing was found. Only whole words match; end one with * for a prefix.",
+    )
 }
 
 pub fn unindexed(found: &Found) -> Option<String> {
@@ -177,7 +175,7 @@ pub fn import(progress: &ImportProgress) -> String {
         .fold(head + &skipped.unwrap_or_default(), |all, problem| format!("{all}\nNot imported: {problem}"))
 }
 
-pub fn inherited(session: &Session) -> String {
+pub fn handed_over(session: &Session) -> String {
     let next = if session.state.holds_queue() { "Resume it to carry on" } else { "Send it a task" };
     let told = if session.handover.is_some() { "; the hand-over goes with that" } else { "" };
     format!("{} ({}) goes on with {}. {next}{told}", session.name, session.id, session.agent_label())

@@ -8,7 +8,7 @@ use super::{facts, lines, or_else, titled};
 use crate::{
     config::shorten_home,
     model::{Entry, EntryState, suggestion, text},
-    protocol::{Injection, MemoryReply, Proposal},
+    protocol::{Injection, KnowledgeFolder, MemoryReply, Proposal},
 };
 
 pub fn reply(reply: &MemoryReply, home: Option<&Path>, host: Option<&str>) -> String {
@@ -89,12 +89,8 @@ pub fn reply(reply: &MemoryReply, home: Option<&Path>, host: Option<&str>) -> St
         }
         MemoryReply::Folders(folders) => {
             let rows = folders.iter().map(|one| {
-                let held = format!(
-                    "{} in {}",
-                    text::plural(one.passages, "passage"),
-                    text::plural(one.files, "file")
-                );
-                let held = one.problem.iter().fold(held, |held, problem| format!("{held}; {problem}"));
+                let problem = one.problem.as_ref().map(|problem| format!("; {problem}"));
+                let held = folder_size(one) + &problem.unwrap_or_default();
                 [shorten_home(&one.path, home), reach(one.project.as_deref(), home), held]
             });
             or_else(
@@ -106,6 +102,10 @@ pub fn reply(reply: &MemoryReply, home: Option<&Path>, host: Option<&str>) -> St
             or_else(Vec::from_iter(all.iter().map(injection)).join("\n\n"), "Nothing from memory.")
         }
     }
+}
+
+pub fn folder_size(folder: &KnowledgeFolder) -> String {
+    format!("{} in {}", text::plural(folder.passages, "passage"), text::plural(folder.files, "file"))
 }
 
 pub fn reach(project: Option<&Path>, home: Option<&Path>) -> String {

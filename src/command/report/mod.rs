@@ -25,7 +25,7 @@ use crate::{
     protocol::Reply,
 };
 
-pub use approvals::{containment, decision};
+pub use approvals::{class_or_kind, containment, decision};
 pub use events::event;
 pub use layout::table;
 pub use policy::{checked, scope};
@@ -101,7 +101,7 @@ pub fn reply(reply: &Reply, home: Option<&Path>, host: Option<&str>) -> String {
             or_else(history::outside(all, home), "No conversation runs outside Pilothouse.")
         }
         Reply::Exported(page) => page.items.concat(),
-        Reply::HandedOver(session, _) => history::inherited(session),
+        Reply::HandedOver(session, _) => history::handed_over(session),
         Reply::Comments(all) => changes::comments(all),
         Reply::Project(found) => changes::project(found, home),
         Reply::Diff(diff) => changes::stat(diff),

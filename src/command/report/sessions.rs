@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{facts, titled, with_reason};
+use super::{changes::change_sum, facts, titled, with_reason};
 use crate::{
     config::shorten_home,
     model::{Session, SharedPath, Stage, Usage, text},
@@ -41,12 +41,7 @@ pub fn session(one: &Session, home: Option<&Path>) -> String {
         ("session", Some(format!("{} ({})", one.name, one.id))),
         ("state", Some(with_reason(one.state, one.reason))),
         ("stage", Some(Stage::of(one).to_string())),
-        (
-            "changes",
-            one.work.size.map(|size| {
-                format!("{}, +{} -{}", text::plural(size.files, "file"), size.added, size.removed)
-            }),
-        ),
+        ("changes", one.work.size.as_ref().map(change_sum)),
         ("conflicts", (!one.work.conflicts.is_empty()).then(|| text::some_of(&one.work.conflicts))),
         ("overlaps", (!overlaps.is_empty()).then(|| overlaps.join(", "))),
         ("check", one.work.check.map(|check| check.to_string())),

@@ -39,7 +39,7 @@ fn options(options: &TaskOptions) -> [(&'static str, Option<String>); 6] {
 }
 
 /// What a row of the list leaves out.
-pub fn particulars(task: &Task) -> Vec<(&'static str, Option<String>)> {
+pub fn details(task: &Task) -> Vec<(&'static str, Option<String>)> {
     let progress = &task.progress;
     let count = |count: u32| (count > 0).then(|| count.to_string());
     let worked = SignedDuration::from_millis(progress.worked_ms.cast_signed());
@@ -58,12 +58,7 @@ pub fn particulars(task: &Task) -> Vec<(&'static str, Option<String>)> {
 
 pub fn task(task: &Task) -> String {
     let detail = task.detail.clone().unwrap_or_default();
-    paragraphs([
-        list(std::slice::from_ref(task)),
-        facts(particulars(task)),
-        detail,
-        task.prompt.text.to_string(),
-    ])
+    paragraphs([list(std::slice::from_ref(task)), facts(details(task)), detail, task.prompt.text.to_string()])
 }
 
 pub fn schedules(all: &[Schedule]) -> String {
@@ -124,13 +119,13 @@ pub fn schedule_facts(one: &Schedule, home: Option<&Path>) -> Vec<(&'static str,
 pub fn budgets(all: &[NamedBudget]) -> String {
     let row = |NamedBudget { name, budget }: &NamedBudget| {
         let name = name.as_deref().unwrap_or_default();
-        let whose = match budget.scope {
+        let scope = match budget.scope {
             BudgetScope::Session(id) => format!("session {name} ({id})"),
             BudgetScope::Team(id) => format!("team {name} ({id})"),
             BudgetScope::Day => "each day".to_owned(),
         };
         let state = if budget.is_used_up(0) { "used up" } else { "open" };
-        [whose, budget.allowance.describe(), budget.used(), state.to_owned()]
+        [scope, budget.allowance.describe(), budget.used(), state.to_owned()]
     };
     titled(["FOR", "LIMIT", "USED", "STATE"], all.iter().map(row))
 }
