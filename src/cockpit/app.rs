@@ -83,17 +83,16 @@ impl App {
     pub fn new(settings: Settings, theme: Theme, hosts: Vec<(HostId, String)>, now: Timestamp) -> Self {
         let mut cx = Context::new(settings, theme, hosts[0].0, now);
         updates::set_hosts(&mut cx, hosts);
-        let (screens, overlays, drawn, transcripts, attention, completions, held) = Default::default();
         Self {
             cx,
-            screens,
-            overlays,
-            drawn,
-            transcripts,
-            attention,
+            screens: Screens::default(),
+            overlays: Vec::new(),
+            drawn: Drawn::default(),
+            transcripts: Transcripts::default(),
+            attention: Attention::default(),
             presence: Presence::new(now),
-            completions,
-            held,
+            completions: Pending::default(),
+            held: VecDeque::new(),
         }
     }
 
@@ -131,7 +130,7 @@ impl App {
             }
             Input::Hosts(Ok(all)) => {
                 updates::set_hosts(cx, all);
-                actions::pick_host(cx);
+                actions::hosts::pick(cx);
             }
             Input::Coloured(finished) => {
                 cx.painter.highlights.insert(finished);
@@ -164,7 +163,7 @@ impl App {
             }
             Input::Closing => {
                 cx.notify(Notice::Closing);
-                self.presence.take_leave(cx);
+                self.presence.note_closing(cx);
             }
         }
     }

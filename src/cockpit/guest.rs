@@ -5,7 +5,13 @@ use std::{ffi::OsString, process::Stdio};
 use anyhow::{Context as _, Result};
 
 use super::terminal::Screen;
-use crate::{model::text, sandbox::OWN_BINARY};
+use crate::{
+    model::{Environment, text},
+    sandbox::OWN_BINARY,
+};
+
+/// The editors that take `+LINE`.
+const EDITORS: [&str; 9] = ["vi", "vim", "nvim", "nano", "emacs", "emacsclient", "micro", "kak", "hx"];
 
 pub enum Guest {
     Command(Vec<OsString>),
@@ -47,6 +53,16 @@ impl Guest {
             }
         }
     }
+}
+
+/// The words that open the user's editor at `line`. The file is still to be added.
+pub fn editor_command(environment: &Environment, line: usize) -> Vec<OsString> {
+    let editor = ["VISUAL", "EDITOR"].into_iter().find_map(|name| environment.get(name)).unwrap_or("vi");
+    let program = editor.split(' ').next().and_then(|program| program.rsplit('/').next()).unwrap_or_default();
+    // As with git, the variable can hold arguments.
+    let mut words = vec!["/bin/sh".into(), "-c".into(), format!("{editor} \"$@\"").into(), "editor".into()];
+    words.extend(EDITORS.contains(&program).then(|| format!("+{}", line.max(1)).into()));
+    words
 }
 
 /// Runs Pilothouse itself. Gives its words, and all that it has printed.

@@ -15,38 +15,40 @@ use crate::{
 /// So long without a key is an absence.
 const ABSENCE: SignedDuration = SignedDuration::from_mins(15);
 /// The daemons hear of keys no more often.
-const SIGN_OF_LIFE: SignedDuration = SignedDuration::from_mins(1);
+const HEARTBEAT: SignedDuration = SignedDuration::from_mins(1);
 /// A cockpit that closes this soon after a key was closed by the operator, and not by a lost connection.
-const GOODBYE: SignedDuration = SignedDuration::from_secs(1);
+const QUIT_WINDOW: SignedDuration = SignedDuration::from_secs(1);
 
 pub struct Presence {
     opened_at: Timestamp,
-    told_at: Option<Timestamp>,
+    sent_at: Option<Timestamp>,
 }
 
 impl Presence {
     pub fn new(opened_at: Timestamp) -> Self {
-        Self { opened_at, told_at: None }
+        Self { opened_at, sent_at: None }
     }
 
     pub fn note_key(&mut self, cx: &mut Context) {
-        if self.told_at.is_none_or(|at| cx.now.duration_since(at) >= SIGN_OF_LIFE) {
+        if self.sent_at.is_none_or(|at| cx.now.duration_since(at) >= HEARTBEAT) {
             if cx.now.duration_since(cx.recent.key_at.unwrap_or(self.opened_at)) >= ABSENCE {
-                cx.hosts.reachable().into_iter().for_each(|host| welcome_back(cx, host));
+                for host in cx.hosts.reachable() {
+                    report_absence(cx, host);
+                }
             }
-            self.tell(cx);
+            self.send_seen(cx);
         }
         cx.recent.key_at = Some(cx.now);
     }
 
-    pub fn take_leave(&mut self, cx: &mut Context) {
-        if cx.recent.key_at.is_some_and(|at| cx.now.duration_since(at) < GOODBYE) {
-            self.tell(cx);
+    pub fn note_closing(&mut self, cx: &mut Context) {
+        if cx.recent.key_at.is_some_and(|at| cx.now.duration_since(at) < QUIT_WINDOW) {
+            self.send_seen(cx);
         }
     }
 
-    fn tell(&mut self, cx: &mut Context) {
-        self.told_at = Some(cx.now);
+    fn send_seen(&mut self, cx: &mut Context) {
+        self.sent_at = Some(cx.now);
         for host in cx.hosts.reachable() {
             requests::send(cx, host, Request::Away(AwayOp::Seen));
         }
@@ -71,7 +73,7 @@ fn fetch(cx: &mut Context, host: HostId, since: Option<Timestamp>, then: fn(&mut
 }
 
 /// Fetches the report of the absence that has just ended, and points it out if it has news.
-pub fn welcome_back(cx: &mut Context, host: HostId) {
+pub fn report_absence(cx: &mut Context, host: HostId) {
     fetch(cx, host, None, |cx, host, away| {
         if !away.has_news() || !cx.settings.opens_on_news || cx.view == View::AWAY || cx.toast.is_some() {
             return;
@@ -88,7 +90,7 @@ pub fn welcome_back(cx: &mut Context, host: HostId) {
 }
 
 /// Shows the last absence, as it stands now.
-pub fn show_news(cx: &mut Context) {
+pub fn show_away_report(cx: &mut Context) {
     for host in cx.hosts.reachable() {
         let since = cx.hosts[host].away.as_ref().map(|away| away.since.unwrap_or_default());
         fetch(cx, host, since, |_, _, _| {});

@@ -6,7 +6,7 @@ use super::{
     context::{Context, Focus, Notice, Selection, View, quietly},
     drafts,
     hosts::{HostId, SessionKey},
-    widgets::stepped,
+    widgets::step_clamped,
 };
 use crate::{
     model::{SessionId, TaskId},
@@ -72,7 +72,7 @@ pub fn step<I: Copy + PartialEq>(
     by: isize,
 ) -> Option<I> {
     let place = all.iter().position(|(host, id)| (*host, Some(*id)) == (cx.hosts.current, from));
-    let (host, id) = *all.get(stepped(place.unwrap_or(0), by, all.len()))?;
+    let (host, id) = *all.get(step_clamped(place.unwrap_or(0), by, all.len()))?;
     select_host(cx, host);
     Some(id)
 }

@@ -25,7 +25,7 @@ pub fn set_hosts(cx: &mut Context, all: Vec<(HostId, String)>) {
         select_host(cx, all[0].0);
     }
     for gone in Vec::from_iter(cx.hosts.all.extract_if(.., |host| !is_kept(host.id))) {
-        rescue(cx, gone, "Its entry in hosts.toml has changed.");
+        offer_unsent_text(cx, gone, "Its entry in hosts.toml has changed.");
     }
     for (id, name) in all {
         if cx.hosts.get(id).is_none() {
@@ -38,7 +38,7 @@ pub fn set_hosts(cx: &mut Context, all: Vec<(HostId, String)>) {
 }
 
 /// Offers all that the operator wrote for a host that is gone, and that its daemon may not have.
-fn rescue(cx: &mut Context, gone: Host, cause: &str) {
+fn offer_unsent_text(cx: &mut Context, gone: Host, cause: &str) {
     let sent = cx.requests.unconfirmed(gone.id).flatten().map(str::to_owned);
     let text = Vec::from_iter(sent.chain(gone.composer.borrow().unsaved_texts())).join("\n\n");
     cx.requests.drop_host(gone.id);
@@ -85,7 +85,7 @@ fn take_board(cx: &mut Context, id: HostId, reply: &Reply) {
         push(cx, id, Update::Alert(missed));
     }
     if is_first {
-        presence::welcome_back(cx, id);
+        presence::report_absence(cx, id);
     }
 }
 
@@ -114,7 +114,7 @@ pub fn take(cx: &mut Context, id: HostId, event: ConnectionEvent) {
                 }
                 cx.effects.push(Effect::Alert(news));
             }
-            Frame::Stalled(None) => unstalled(cx, id),
+            Frame::Stalled(None) => recover_from_stall(cx, id),
             Frame::Lagged(Topic::Board) => watch_board(cx, id),
             Frame::Lagged(Topic::Events) if is_current => cx.update(|all: &mut Transcripts, _| all.expire()),
             Frame::Lagged(Topic::Events) | Frame::Closing(_) | Frame::Restarting => {}
@@ -181,7 +181,7 @@ fn connected(cx: &mut Context, id: HostId, Arrival { hello, login, interfaces, .
     }
     if let Some(mut gone) = gone {
         gone.composer.get_mut().forget_saved();
-        rescue(cx, gone, "It came back with another database.");
+        offer_unsent_text(cx, gone, "It came back with another database.");
     }
     cx.recent.is_warned = false;
     watch_board(cx, id);
@@ -205,7 +205,7 @@ fn disconnected(cx: &mut Context, id: HostId, reason: String, recovery: Recovery
 }
 
 /// What was refused while the disk was full is asked again.
-fn unstalled(cx: &mut Context, id: HostId) {
+fn recover_from_stall(cx: &mut Context, id: HostId) {
     cx.hosts[id].stall = None;
     if cx.hosts[id].awaits_board() {
         watch_board(cx, id);

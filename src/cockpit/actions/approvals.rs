@@ -145,7 +145,8 @@ fn always(cx: &mut Context, approval: &Approval, session: &Session) {
     };
     let (labels, chosen) =
         (Reach::VARIANTS.iter().map(label).collect(), Rc::new(Cell::new(Reach::default() as usize)));
-    let reach = Radio { is_second: false, hint: "scope", labels, is_stacked: true, chosen: chosen.clone() };
+    let reach =
+        Radio { uses_shift_tab: false, hint: "scope", labels, is_stacked: true, chosen: chosen.clone() };
     let rules = Vec::from_iter(approval.always.iter().map(Pattern::to_string)).join("\n");
     let (approval, intro) =
         (approval.id, "One rule a line. A * stands for any text, but never for more risk.");

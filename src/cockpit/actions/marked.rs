@@ -11,7 +11,7 @@ use crate::{
         widgets::Field,
     },
     config::keys::Command,
-    model::{LandOptions, Session, Team, limits, text},
+    model::{LandOptions, Session, limits, text},
     protocol::{LandOp, Request, SessionOp, Target},
 };
 
@@ -72,7 +72,7 @@ fn land(cx: &mut Context) {
     cx.hosts.outline.marked.retain(|key| left.contains(key));
     let all = Vec::from_iter(marked(cx).into_iter().filter_map(|key| cx.hosts.session(key)));
     let mut races = HashSet::new();
-    let mut entries = all.iter().filter_map(|(host, one)| Some((host.id, race_of(&host.board, one)?)));
+    let mut entries = all.iter().filter_map(|(host, one)| Some((host.id, host.board.race_of(one)?)));
     if let Some((_, race)) = entries.find(|(host, race)| !races.insert((*host, race.id))) {
         return cx.complain(format!(
             "Several entries of {} are marked, and only its winner lands. Unmark the others.",
@@ -83,16 +83,12 @@ fn land(cx: &mut Context) {
     land::open_for_many(cx, sessions, |cx, options| {
         send_to_each(cx, "Queued", None, |cx, board, one| match one.isolation {
             Some(_) => {
-                let options = LandOptions { is_winner: race_of(board, one).is_some(), ..options.clone() };
+                let options = LandOptions { is_winner: board.race_of(one).is_some(), ..options.clone() };
                 calls::land(cx, one.id, LandOp::join(options))
             }
             None => Request::Session(one.id.into(), SessionOp::MarkReviewed),
         })
     });
-}
-
-fn race_of<'a>(board: &'a Board, session: &Session) -> Option<&'a Team> {
-    board.team_of(session).filter(|team| team.is_race)
 }
 
 /// What has come of the requests so far.

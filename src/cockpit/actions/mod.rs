@@ -2,6 +2,7 @@
 
 pub mod approvals;
 pub mod changes;
+pub mod hosts;
 pub mod marked;
 pub mod panes;
 pub mod rollover;
@@ -13,16 +14,16 @@ use jiff::tz::TimeZone;
 use super::{
     context::{Context, Effect, Focus, View},
     guest::Guest,
-    hosts::{Host, Outage, Recovery},
-    overlays::{Filter, Help, Outcome, Prompt, Search, confirm, form, line, outside, tell},
+    hosts::Host,
+    overlays::{Filter, Help, Prompt, Search, form, line, outside, tell},
     presence,
-    selection::{choose_host, select_host, set_filter, step_sessions},
+    selection::{select_host, set_filter, step_sessions},
     widgets::Field,
 };
 use crate::{
     command::history,
     config::keys::Command,
-    model::{Offer, PaneId, Stage, text},
+    model::{Offer, PaneId, Stage},
     protocol::{HistoryOp, Request},
 };
 
@@ -30,9 +31,9 @@ use crate::{
 pub fn perform(cx: &mut Context, command: Command) -> bool {
     match command {
         Command::New => form::open(cx, None),
-        Command::NextApproval if cx.hosts.approvals().is_empty() => go_to_next_in_need(cx),
+        Command::NextApproval if cx.hosts.approvals().is_empty() => go_to_next_needing_operator(cx),
         Command::NextApproval => approvals::go_to_next(cx),
-        Command::Away => presence::show_news(cx),
+        Command::Away => presence::show_away_report(cx),
         Command::Diff | Command::Compare => session::perform(cx, command),
         Command::Host => cx.effects.push(Effect::LoadHosts),
         Command::NewTeam => team::ask_for_template(cx),
@@ -56,7 +57,7 @@ pub fn perform(cx: &mut Context, command: Command) -> bool {
             "Such as `budget set --day --cost 20`, or `budget set --session . --tokens 2M`.",
         ),
         Command::Search => Search::open(cx),
-        Command::Usage => match history::usage(history::USUAL_DAYS, cx.now, TimeZone::system()) {
+        Command::Usage => match history::usage(history::DEFAULT_DAYS, cx.now, TimeZone::system()) {
             Ok(op) => tell(cx, Request::Past(op)),
             Err(error) => cx.complain(error.to_string()),
         },
@@ -94,7 +95,7 @@ pub fn perform(cx: &mut Context, command: Command) -> bool {
 }
 
 /// With no card waiting, a blocked pane, a failure or a review is next.
-fn go_to_next_in_need(cx: &mut Context) {
+fn go_to_next_needing_operator(cx: &mut Context) {
     let is_in_sight = |pane: &PaneId| cx.view == View::PANES && cx.host().panes.focused_id() == Some(*pane);
     let blocked = cx.host().panes.blocked().find(|pane| !is_in_sight(pane));
     if let Some(pane) = blocked {
@@ -116,7 +117,7 @@ fn go_to_next_in_need(cx: &mut Context) {
     select_host(cx, host);
     cx.show_session(id, Focus::Transcript);
     if matches!(stage, Stage::ToReview | Stage::Conflict) {
-        let is_entry = cx.session().and_then(|one| cx.board().team_of(one)).is_some_and(|team| team.is_race);
+        let is_entry = cx.session().and_then(|one| cx.board().race_of(one)).is_some();
         cx.show(if is_entry { View::COMPARE } else { View::REVIEW });
     }
 }
@@ -126,52 +127,4 @@ fn lost_by_quitting(cx: &Context, host: &Host) -> Option<String> {
     let is_stranded = composer.has_refused() || host.is_offline() && !composer.unsaved_texts().is_empty();
     (host.is_remote() && (cx.requests.unconfirmed(host.id).next().is_some() || is_stranded))
         .then(|| format!("What you wrote has not all reached {}. Quit again to discard it.", host.name))
-}
-
-pub fn pick_host(cx: &mut Context) {
-    if cx.has_overlay {
-        return;
-    } else if !cx.hosts.are_several() {
-        return match cx.host().is_remote() {
-            true => cx.say("Without --host, the cockpit shows all saved hosts."),
-            false => line::open(
-                cx,
-                "host add ",
-                "No host is saved. Give it a name, and what you would give ssh: `host add box me@box.example`.",
-            ),
-        };
-    }
-    let offer = |host: &Host| match &host.outage {
-        None => Offer::new(&host.name, &text::plural(host.board.sessions.len(), "session")),
-        Some(Outage::Connecting) => Offer::new(&host.name, "connecting"),
-        Some(Outage::Lost { reason, .. }) => Offer::new(&host.name, reason),
-    };
-    // The next host comes first, so that confirming goes round.
-    let mut hosts = Vec::from_iter(&cx.hosts.all);
-    hosts.sort_by_key(|host| host.id <= cx.hosts.current);
-    let intro = "Panes, memory, profiles, rules, search and new sessions are those of this host. `:host add` saves another.";
-    Prompt::new("Go to a host", intro, Field::choices(hosts.into_iter().map(offer))).ask(cx, |cx, name| {
-        let id = cx.hosts.named(name)?;
-        choose_host(cx, id);
-        if matches!(cx.hosts[id].outage, Some(Outage::Lost { recovery: Recovery::AfterInstall, .. })) {
-            offer_to_install(cx, name.to_owned());
-        }
-        Ok(Outcome::Close)
-    });
-}
-
-fn offer_to_install(cx: &mut Context, name: String) {
-    let text = "It has no Pilothouse, or another version. This binary is copied there, as ~/.local/bin/pilothouse or as the host's `program`.";
-    confirm::ask(
-        cx,
-        format!("Install Pilothouse on {name}?"),
-        text,
-        ["install it", "leave it"],
-        move |cx, is_yes| {
-            if is_yes {
-                cx.say(format!("Copying it to {name}…"));
-                cx.effects.push(Effect::Run(vec!["host".to_owned(), "install".to_owned(), name]));
-            }
-        },
-    );
 }

@@ -11,7 +11,7 @@ use crate::{
         overlays::{Inspector, Outcome, Prompt, confirm, editor, line, tell},
         widgets::{Field, Motion},
     },
-    command::model_named,
+    command::unless_default,
     config::keys::Command,
     model::{ApprovalMode, Offer, Session, SessionId, text},
     protocol::{
@@ -77,12 +77,14 @@ pub fn perform(cx: &mut Context, command: Command) {
         Command::Model => {
             let field = Field::completing(CompletionKind::Model(session.agent), &session.cwd);
             Prompt::new(format!("Model of {name}"), "Type its name; `default` is the agent's own.", field)
-                .request(cx, move |_, word| Ok(change(SessionOp::SetModel(model_named(word.to_owned())))));
+                .request(cx, move |_, word| Ok(change(SessionOp::SetModel(unless_default(word.to_owned())))));
         }
         Command::Effort => {
             let field = Field::completing(CompletionKind::Effort(session.agent), &session.cwd);
             Prompt::new(format!("Effort of {name}"), "Pick a level; `default` is the agent's own.", field)
-                .request(cx, move |_, word| Ok(change(SessionOp::SetEffort(model_named(word.to_owned())))));
+                .request(cx, move |_, word| {
+                    Ok(change(SessionOp::SetEffort(unless_default(word.to_owned()))))
+                });
         }
         Command::Rename => Prompt::new("Rename", "", Field::one_line(name))
             .request(cx, move |_, name| Ok(change(SessionOp::Rename(name.to_owned())))),

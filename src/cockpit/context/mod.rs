@@ -3,6 +3,7 @@
 pub mod calls;
 mod canvas;
 mod component;
+mod hints;
 mod query;
 pub mod requests;
 
@@ -35,7 +36,8 @@ use crate::{
 
 pub(super) use self::{
     canvas::{Canvas, Drawn, Hint, Spot, inside, popup_width, row, split_bottom, split_left, split_top},
-    component::{Flow, Notice, Overlay, Screen, View, commands, offered},
+    component::{Flow, Notice, Overlay, Screen, View, commands},
+    hints::applicable_hints,
     query::Query,
     requests::{Call, Done, RequestKind, Subscription, accepted, call, quietly, show_refusal, take_reply},
 };

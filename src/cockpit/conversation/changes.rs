@@ -16,16 +16,16 @@ use crate::{
     protocol::{Diff, Extent, Hunks, Update},
 };
 
-pub fn fetch(glimpse: &mut Query<SessionId, Diff>, cx: &mut Context, session: SessionId, extent: Extent) {
-    glimpse.fetch(cx, session, |cx, _| calls::diff(cx, session, extent, Hunks::Glimpse, 0));
+pub fn fetch(preview: &mut Query<SessionId, Diff>, cx: &mut Context, session: SessionId, extent: Extent) {
+    preview.fetch(cx, session, |cx, _| calls::diff(cx, session, extent, Hunks::Glimpse, 0));
 }
 
 pub fn fetch_selected(cx: &mut Context) {
-    let (Some(session), mut glimpse) = (cx.selected.session, std::mem::take(&mut cx.selected.changes)) else {
+    let (Some(session), mut preview) = (cx.selected.session, std::mem::take(&mut cx.selected.changes)) else {
         return;
     };
-    fetch(&mut glimpse, cx, session, Extent::Session);
-    cx.selected.changes = glimpse;
+    fetch(&mut preview, cx, session, Extent::Session);
+    cx.selected.changes = preview;
 }
 
 pub fn of_selected(cx: &Context) -> Option<&Result<Diff, String>> {

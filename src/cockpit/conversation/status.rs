@@ -3,7 +3,7 @@
 use crate::{
     cockpit::hosts::Board,
     config::theme::Role,
-    model::{CheckResult, ProgramState, Reason, Session, SessionState, Stage, Task, TaskState, text},
+    model::{CheckResult, ProgramState, Reason, Session, SessionState, Stage, Task, TaskState, Usage, text},
 };
 
 /// Columns of a session's next step.
@@ -78,6 +78,13 @@ pub fn of_session(session: &Session) -> (&'static str, Role, &'static str) {
         (Stage::Stopped, Some(problem)) => (sign, Role::Attention, problem),
         (_, Some(problem)) => ("◌", Role::Attention, problem),
     }
+}
+
+/// None until the agent has reported any.
+pub fn tokens(usage: &Usage) -> Option<String> {
+    (usage.input_tokens > 0).then(|| {
+        format!("{} in {} out", text::quantity(usage.input_tokens), text::quantity(usage.output_tokens))
+    })
 }
 
 pub fn of_check(check: CheckResult) -> (&'static str, Role) {

@@ -135,6 +135,11 @@ impl Board {
         self.teams.get(&session.team?)
     }
 
+    /// The session's team, if that is a race.
+    pub fn race_of(&self, session: &Session) -> Option<&Team> {
+        self.team_of(session).filter(|team| team.is_race)
+    }
+
     pub fn approvals_of(&self, session: SessionId) -> impl Iterator<Item = &Approval> {
         self.approvals.values().filter(move |approval| approval.session == session)
     }

@@ -118,7 +118,7 @@ impl Hosts {
     }
 
     /// The rows of all reports of an absence.
-    pub fn news(&self) -> Vec<(&Host, &AwayItem)> {
+    pub fn away_items(&self) -> Vec<(&Host, &AwayItem)> {
         let mut all = Vec::from_iter(self.each(|host| host.away.iter().flat_map(|away| &away.items)));
         all.sort_by_key(|(_, item)| (item.kind, item.at));
         all

@@ -10,16 +10,16 @@ const ENDED_KEPT: usize = 50;
 #[derive(Default)]
 pub struct Tasks {
     all: HashMap<TaskId, Box<Task>>,
-    open: Lane,
-    lanes: HashMap<SessionId, Lane>,
+    open: Queue,
+    by_session: HashMap<SessionId, Queue>,
     /// The latest first.
     ended: VecDeque<TaskId>,
 }
 
 #[derive(Default)]
-struct Lane(BTreeSet<Rank>);
+struct Queue(BTreeSet<Rank>);
 
-impl Lane {
+impl Queue {
     fn running(&self) -> impl Iterator<Item = TaskId> {
         self.0.range(..Rank::FIRST_QUEUED).map(|rank| rank.task)
     }
@@ -48,7 +48,7 @@ impl Tasks {
             self.ended.push_front(task.id);
         } else {
             self.open.0.insert(task.rank());
-            self.lanes.entry(task.session).or_default().0.insert(task.rank());
+            self.by_session.entry(task.session).or_default().0.insert(task.rank());
         }
         self.all.insert(task.id, task);
         for old in self.ended.drain(ENDED_KEPT.min(self.ended.len())..) {
@@ -59,17 +59,17 @@ impl Tasks {
     fn remove(&mut self, id: TaskId) {
         let Some(task) = self.all.remove(&id) else { return };
         self.ended.retain(|ended| *ended != id);
-        for lane in self.lanes.get_mut(&task.session).into_iter().chain([&mut self.open]) {
-            lane.0.remove(&task.rank());
+        for queue in self.by_session.get_mut(&task.session).into_iter().chain([&mut self.open]) {
+            queue.0.remove(&task.rank());
         }
     }
 
     pub fn remove_session(&mut self, session: SessionId) {
         let ended = self.ended.iter().map(|id| &self[*id]).filter(|task| task.session == session);
-        Vec::from_iter(self.open_of(session).chain(ended).map(|task| task.id))
-            .into_iter()
-            .for_each(|id| self.remove(id));
-        self.lanes.remove(&session);
+        for id in Vec::from_iter(self.open_of(session).chain(ended).map(|task| task.id)) {
+            self.remove(id);
+        }
+        self.by_session.remove(&session);
     }
 
     pub fn running(&self) -> impl Iterator<Item = TaskId> {
@@ -94,15 +94,15 @@ impl Tasks {
     }
 
     pub fn open_of(&self, session: SessionId) -> impl Iterator<Item = &Task> {
-        self.lanes.get(&session).into_iter().flat_map(|lane| &lane.0).map(|rank| &self[rank.task])
+        self.by_session.get(&session).into_iter().flat_map(|queue| &queue.0).map(|rank| &self[rank.task])
     }
 
     pub fn queued_of(&self, session: SessionId) -> impl Iterator<Item = &Task> {
-        self.lanes.get(&session).into_iter().flat_map(Lane::queued).map(|id| &self[id])
+        self.by_session.get(&session).into_iter().flat_map(Queue::queued).map(|id| &self[id])
     }
 
     pub fn count_queued_of(&self, session: SessionId) -> usize {
-        self.lanes.get(&session).map_or(0, Lane::count_queued)
+        self.by_session.get(&session).map_or(0, Queue::count_queued)
     }
 }
 

@@ -9,7 +9,7 @@ use ratatui::{
 use crate::{
     cockpit::{
         context::{Canvas, Context, Flow, Overlay, Query, Spot, call, calls, inside},
-        widgets::{Lines, Painter, Sheet, WHEEL, hang, indent, spread},
+        widgets::{Lines, Painter, TextView, WHEEL, hang, indent, spread},
     },
     config::{
         keys::{Command, Scope},
@@ -27,13 +27,19 @@ pub struct Inspector {
     /// It shows all that the conversation holds instead.
     is_whole: bool,
     given: Query<Option<TurnId>, Vec<Injection>>,
-    sheet: Sheet,
+    view: TextView,
 }
 
 impl Inspector {
     pub fn new(session: &Session, turn: Option<TurnId>) -> Self {
-        let (is_whole, given, sheet) = Default::default();
-        Self { session: session.id, name: session.name.clone(), turn, is_whole, given, sheet }
+        Self {
+            session: session.id,
+            name: session.name.clone(),
+            turn,
+            is_whole: false,
+            given: Query::default(),
+            view: TextView::default(),
+        }
     }
 
     fn wanted(&self) -> Option<TurnId> {
@@ -46,14 +52,14 @@ impl Overlay for Inspector {
         match cx.bound(Scope::Transcript, key) {
             Some(Command::Why) => (self.is_whole, self.given) = (!self.is_whole, Query::default()),
             Some(Command::Back | Command::Quit) => return Flow::Close,
-            Some(other) => drop(self.sheet.scroll.go(other)),
+            Some(other) => drop(self.view.scroll.go(other)),
             None => {}
         }
         Flow::Stay
     }
 
     fn wheel(&mut self, _: Option<Spot>, notches: isize) {
-        self.sheet.scroll.by(notches * WHEEL);
+        self.view.scroll.by(notches * WHEEL);
     }
 
     fn fetch(&mut self, cx: &mut Context) -> Flow {
@@ -62,7 +68,7 @@ impl Overlay for Inspector {
             call!(calls::memory(cx, op, None), Reply::Memory(MemoryReply::Context(given)) => given)
         });
         if has_come {
-            self.sheet = Sheet::default();
+            self.view = TextView::default();
         }
         Flow::Stay
     }
@@ -93,7 +99,7 @@ impl Overlay for Inspector {
                     Vec::from_iter(given.iter().map(|one| injection(one, painter, width)))
                         .join(&Line::default())
                 };
-                if self.sheet.draw(canvas.frame, inner, painter, paint) {
+                if self.view.draw(canvas.frame, inner, painter, paint) {
                     keys.push((cx.key(Command::PageDown), Command::PageDown.hint()));
                 }
             }

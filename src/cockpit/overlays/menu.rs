@@ -7,7 +7,7 @@ use super::results;
 use crate::{
     cockpit::{
         context::{Canvas, Context, Flow, Overlay, Spot, popup_width},
-        widgets::{Sheet, WHEEL, paint::diff, spread, stepped},
+        widgets::{TextView, WHEEL, paint::diff, spread, step_clamped},
     },
     config::{
         keys::{Command, Key, Scope},
@@ -22,7 +22,7 @@ pub struct Menu {
     text: String,
     /// The conflict that it asks about, if any, which takes the whole screen.
     pub diff: Option<FileDiff>,
-    sheet: Sheet,
+    view: TextView,
     answers: Vec<(&'static str, Answer)>,
     chosen: usize,
 }
@@ -31,8 +31,14 @@ type Answer = Box<dyn FnOnce(&mut Context)>;
 
 impl Menu {
     pub fn new(title: impl Into<String>, text: impl Into<String>) -> Self {
-        let (diff, sheet, answers, chosen) = Default::default();
-        Self { title: title.into(), text: text.into(), diff, sheet, answers, chosen }
+        Self {
+            title: title.into(),
+            text: text.into(),
+            diff: None,
+            view: TextView::default(),
+            answers: Vec::new(),
+            chosen: 0,
+        }
     }
 
     /// The first answer is chosen to begin with.
@@ -56,8 +62,8 @@ impl Overlay for Menu {
             }
             (Some(Command::Leave), _) => return Flow::Close,
             (_, Some(Command::Up)) => self.chosen = self.chosen.saturating_sub(1),
-            (_, Some(Command::Down)) => self.chosen = stepped(self.chosen, 1, self.answers.len()),
-            (_, Some(other)) => drop(self.sheet.scroll.go(other)),
+            (_, Some(Command::Down)) => self.chosen = step_clamped(self.chosen, 1, self.answers.len()),
+            (_, Some(other)) => drop(self.view.scroll.go(other)),
             (_, None) => {}
         }
         Flow::Stay
@@ -65,12 +71,12 @@ impl Overlay for Menu {
 
     fn point(&mut self, _: MouseEvent, spot: Option<Spot>) {
         if let Some(Spot::Row(place)) = spot {
-            self.chosen = stepped(place, 0, self.answers.len());
+            self.chosen = step_clamped(place, 0, self.answers.len());
         }
     }
 
     fn wheel(&mut self, _: Option<Spot>, notches: isize) {
-        self.sheet.scroll.by(notches * WHEEL);
+        self.view.scroll.by(notches * WHEEL);
     }
 
     fn shows_below(&self) -> bool {
@@ -98,7 +104,7 @@ impl Overlay for Menu {
             Layout::vertical([above, Constraint::Fill(1), Constraint::Max(gap as u16), below]).areas(inner);
         canvas.lines(text, top);
         if let Some(conflict) = &self.diff {
-            self.sheet.draw(canvas.frame, middle, painter, |width| diff::page(conflict, painter, width));
+            self.view.draw(canvas.frame, middle, painter, |width| diff::page(conflict, painter, width));
         }
         canvas.list(list, 0..count, Some(self.chosen), &self.answers, |place, (label, _)| {
             (spread(vec![painter.text(label)], Vec::new(), width), Spot::Row(place))

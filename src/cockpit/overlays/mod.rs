@@ -17,6 +17,7 @@ mod progress;
 pub mod prompt;
 mod reader;
 pub mod results;
+mod rows;
 mod search;
 mod versions;
 

@@ -13,7 +13,7 @@ use super::{Outcome, Progress, offers, results};
 use crate::{
     cockpit::{
         context::{Canvas, Context, Flow, Focus, Overlay, popup_width},
-        widgets::{Breaks, Field, Lines, Painter, Pressed, around, spread, wrap},
+        widgets::{Breaks, Field, Lines, Painter, Pressed, spread, step_wrapping, wrap},
     },
     config::{
         keys::{Command, Scope},
@@ -39,7 +39,7 @@ pub struct Prompt {
 /// A choice below the field, through which one key goes round.
 pub struct Radio {
     /// Shift-Tab is its key, and not the one that completes.
-    pub is_second: bool,
+    pub uses_shift_tab: bool,
     pub hint: &'static str,
     pub labels: Vec<String>,
     pub is_stacked: bool,
@@ -62,17 +62,15 @@ impl Radio {
 
 impl Prompt {
     pub fn new(title: impl Into<String>, intro: impl Into<String>, field: Field) -> Self {
-        let (may_be_empty, options, cancel, progress) = Default::default();
-        let submit: Submit = Box::new(|_, _| Ok(Outcome::Close));
         Self {
             title: title.into(),
             intro: intro.into(),
             field,
-            may_be_empty,
-            options,
-            submit,
-            cancel,
-            progress,
+            may_be_empty: false,
+            options: Vec::new(),
+            submit: Box::new(|_, _| Ok(Outcome::Close)),
+            cancel: None,
+            progress: Progress::default(),
         }
     }
 
@@ -133,13 +131,13 @@ impl Overlay for Prompt {
     fn key(&mut self, key: KeyEvent, cx: &mut Context) -> Flow {
         let command = cx.bound(Scope::Text, key);
         let is_its_key = |radio: &&Radio| match key.code {
-            KeyCode::BackTab => radio.is_second,
-            _ => !radio.is_second && command == Some(Command::Complete),
+            KeyCode::BackTab => radio.uses_shift_tab,
+            _ => !radio.uses_shift_tab && command == Some(Command::Complete),
         };
         if !self.progress.admits(command) {
             return Flow::Stay;
         } else if let Some(radio) = self.options.iter().find(is_its_key) {
-            radio.chosen.update(|place| around(place, 1, radio.labels.len()));
+            radio.chosen.update(|place| step_wrapping(place, 1, radio.labels.len()));
             return Flow::Stay;
         }
         match self.field.press(key, command) {
@@ -175,7 +173,7 @@ impl Overlay for Prompt {
         for radio in &self.options {
             notes.extend(radio.lines(painter, width.into()));
             hints.push((
-                if radio.is_second { "shift-tab".to_owned() } else { cx.key(Command::Complete) },
+                if radio.uses_shift_tab { "shift-tab".to_owned() } else { cx.key(Command::Complete) },
                 radio.hint,
             ));
         }

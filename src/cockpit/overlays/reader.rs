@@ -6,7 +6,7 @@ use ratatui::layout::Rect;
 use crate::{
     cockpit::{
         context::{Canvas, Context, Flow, Overlay, Spot, commands, inside},
-        widgets::{Painter, Sheet, WHEEL},
+        widgets::{Painter, TextView, WHEEL},
     },
     config::{
         keys::{Command, Scope},
@@ -20,12 +20,12 @@ pub struct Reader {
     text: String,
     /// Every space of the text counts.
     is_verbatim: bool,
-    sheet: Sheet,
+    view: TextView,
 }
 
 impl Reader {
     pub fn new(title: &str, text: String) -> Self {
-        Self { title: title.to_owned(), text, is_verbatim: false, sheet: Sheet::default() }
+        Self { title: title.to_owned(), text, is_verbatim: false, view: TextView::default() }
     }
 
     pub fn verbatim(title: &str, text: String) -> Self {
@@ -38,14 +38,14 @@ impl Overlay for Reader {
         match cx.bound(Scope::Transcript, key) {
             Some(Command::Copy) => cx.copy(&self.text),
             Some(Command::Back | Command::Quit | Command::Help | Command::Raw) => return Flow::Close,
-            Some(other) => drop(self.sheet.scroll.go(other)),
+            Some(other) => drop(self.view.scroll.go(other)),
             None => {}
         }
         Flow::Stay
     }
 
     fn wheel(&mut self, _: Option<Spot>, notches: isize) {
-        self.sheet.scroll.by(notches * WHEEL);
+        self.view.scroll.by(notches * WHEEL);
     }
 
     fn draw(&mut self, canvas: &mut Canvas, bounds: Rect) {
@@ -55,7 +55,7 @@ impl Overlay for Reader {
         canvas.blank(bounds);
         let inner = inside(&block, bounds);
         let has_more = self
-            .sheet
+            .view
             .draw(canvas.frame, inner, painter, |width| paint(painter, &self.text, Role::Text, width));
         let hints = canvas.hints(&commands![PageDown if has_more, Copy, Back], width);
         canvas.render(block.title_bottom(canvas.label(hints.spans)), bounds);

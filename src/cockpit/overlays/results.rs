@@ -97,7 +97,7 @@ pub fn announce(cx: &mut Context, mut reply: Reply, title: Option<&str>) {
         }
         Reply::Submitted(done) => {
             if cx.view == View::AWAY {
-                presence::show_news(cx);
+                presence::show_away_report(cx);
             }
             cx.say(warned(done.warnings));
         }

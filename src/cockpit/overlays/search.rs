@@ -7,7 +7,7 @@ use super::archived;
 use crate::{
     cockpit::{
         context::{Canvas, Context, Deferred, Flow, Overlay, Query, Spot, View, call, row, split_top},
-        widgets::{Field, PAGE, Painter, Pressed, Scroll, spread, stepped},
+        widgets::{Field, PAGE, Painter, Pressed, Scroll, spread, step_clamped},
     },
     command::report,
     config::{
@@ -55,7 +55,7 @@ impl Search {
     }
 
     fn step(&mut self, by: isize) {
-        self.chosen = stepped(self.chosen, by, self.hits().len());
+        self.chosen = step_clamped(self.chosen, by, self.hits().len());
     }
 
     fn go_to_hit(&mut self, cx: &mut Context) -> Flow {

@@ -7,7 +7,7 @@ use super::{confirm, editor::Editor};
 use crate::{
     cockpit::{
         context::{Canvas, Context, Flow, Notice, Overlay, Query, Spot, call, calls::FileRef, split_top},
-        widgets::{Scroll, Sheet, WHEEL, pages, paint::diff, spread, stepped, steps},
+        widgets::{Scroll, TextView, WHEEL, pages, paint::diff, spread, step_clamped, steps},
     },
     config::{
         keys::{Command, Scope},
@@ -26,13 +26,20 @@ pub struct Versions {
     scroll: Scroll,
     /// A version's text and what it changed, by its number.
     shown: Query<u32, (String, FileDiff)>,
-    sheet: Sheet,
+    view: TextView,
 }
 
 impl Versions {
     pub fn new(file: FileRef) -> Self {
-        let (is_edited, list, place, scroll, shown, sheet) = Default::default();
-        Self { file, is_edited, list, place, scroll, shown, sheet }
+        Self {
+            file,
+            is_edited: false,
+            list: Query::default(),
+            place: 0,
+            scroll: Scroll::default(),
+            shown: Query::default(),
+            view: TextView::default(),
+        }
     }
 
     pub fn over_editor(file: FileRef) -> Self {
@@ -44,7 +51,7 @@ impl Versions {
     }
 
     fn step(&mut self, by: isize) {
-        self.place = stepped(self.place, by, self.list.items().len());
+        self.place = step_clamped(self.place, by, self.list.items().len());
     }
 
     /// Over the editor it becomes the text there, so that nothing unsaved is lost.
@@ -76,7 +83,7 @@ impl Overlay for Versions {
             Some(command) if let Some(by) = steps(command).filter(|_| pages(command).is_none()) => {
                 self.step(by)
             }
-            Some(other) => drop(self.sheet.scroll.go(other)),
+            Some(other) => drop(self.view.scroll.go(other)),
             None => {}
         }
         Flow::Stay
@@ -91,7 +98,7 @@ impl Overlay for Versions {
     fn wheel(&mut self, spot: Option<Spot>, notches: isize) {
         match spot {
             Some(Spot::Row(_)) => self.step(notches),
-            _ => self.sheet.scroll.by(notches * WHEEL),
+            _ => self.view.scroll.by(notches * WHEEL),
         }
     }
 
@@ -106,7 +113,7 @@ impl Overlay for Versions {
             call!(request, Reply::Memory(MemoryReply::Version { text, diff, .. }) => (text, diff))
         };
         if self.selected().is_some_and(|number| self.shown.fetch(cx, number, version)) {
-            self.sheet = Sheet::default();
+            self.view = TextView::default();
         }
         Flow::Stay
     }
@@ -153,9 +160,9 @@ impl Overlay for Versions {
             bottom,
         );
         match shown {
-            Some(Ok((_, change))) => drop(
-                self.sheet.draw(canvas.frame, inner, painter, |width| diff::page(change, painter, width)),
-            ),
+            Some(Ok((_, change))) => {
+                drop(self.view.draw(canvas.frame, inner, painter, |width| diff::page(change, painter, width)))
+            }
             Some(Err(refusal)) => {
                 canvas.lines(painter.prose(refusal, Role::Error, inner.width.into()), inner)
             }

@@ -18,6 +18,7 @@ use crate::{
         selection::{self, may_change_host, select_host},
         widgets::{Scroll, spread},
     },
+    command::report,
     config::{
         keys::{Command, Scope},
         theme::Role,
@@ -140,7 +141,7 @@ fn line(cx: &Context, host: &Host, approval: &Approval, width: usize) -> Option<
     let (painter, session, label) =
         (&cx.painter, host.board.sessions.get(&approval.session)?, cx.hosts.label(host));
     let name = text::fit(&session.name, (width / 4).min(20).saturating_sub(label.width()));
-    let class = approval.class.map_or_else(|| approval.kind.to_string(), |class| class.to_string());
+    let class = report::class_or_kind(approval.class, approval.kind);
     let left = vec![
         if host.is_stale() { painter.muted("? ") } else { painter.span("▲ ", Role::Attention) },
         painter.span(label, Role::Accent),

@@ -13,10 +13,10 @@ use crate::{
         widgets::{
             Lines, Painter, Scroll, indent,
             paint::{diff, markdown},
-            spread, stepped,
+            spread, step_clamped,
         },
     },
-    command::report::away::{heading, headline, toll},
+    command::report::away::{changes_and_cost, heading, headline},
     config::{
         keys::{Command, Scope},
         theme::Role,
@@ -34,7 +34,11 @@ pub struct AwayScreen {
 impl AwayScreen {
     /// The selected row, if its host is the current one.
     fn selected<'a>(&self, cx: &'a Context) -> Option<&'a AwayItem> {
-        cx.hosts.news().get(self.place).filter(|(host, _)| host.id == cx.hosts.current).map(|(_, item)| *item)
+        cx.hosts
+            .away_items()
+            .get(self.place)
+            .filter(|(host, _)| host.id == cx.hosts.current)
+            .map(|(_, item)| *item)
     }
 }
 
@@ -67,8 +71,8 @@ impl Screen for AwayScreen {
     }
 
     fn step(&mut self, by: isize, cx: &mut Context) {
-        let all = cx.hosts.news();
-        self.place = stepped(self.place, by, all.len());
+        let all = cx.hosts.away_items();
+        self.place = step_clamped(self.place, by, all.len());
         if let Some(host) = all.get(self.place).map(|(host, _)| host.id) {
             select_host(cx, host);
         }
@@ -88,7 +92,7 @@ impl Screen for AwayScreen {
     }
 
     fn draw(&mut self, canvas: &mut Canvas, area: Rect) {
-        let (cx, painter, news) = (canvas.cx, canvas.painter, canvas.cx.hosts.news());
+        let (cx, painter, news) = (canvas.cx, canvas.painter, canvas.cx.hosts.away_items());
         let block = canvas.titled("While you were away", true).title_bottom(canvas.counter(
             self.place,
             news.len(),
@@ -158,7 +162,7 @@ fn line(cx: &Context, host: &Host, item: &AwayItem, width: usize) -> Line<'stati
         painter.span(name + " ", Role::Accent),
         painter.text(&item.summary),
     ];
-    spread(left, changes_and_cost(item, painter), width)
+    spread(left, totals(item, painter), width)
 }
 
 /// An agent's last words are Markdown, and a cause is plain text.
@@ -169,8 +173,8 @@ fn detail(item: &AwayItem) -> String {
 }
 
 /// Lines are counted as in the other views.
-fn changes_and_cost(item: &AwayItem, painter: &Painter) -> Vec<Span<'static>> {
-    let cost = toll(&AwayItem { changes: None, ..item.clone() });
+fn totals(item: &AwayItem, painter: &Painter) -> Vec<Span<'static>> {
+    let cost = changes_and_cost(&AwayItem { changes: None, ..item.clone() });
     let Some(sum) = item.changes else { return vec![painter.muted(cost)] };
     let mut spans = vec![painter.muted(text::plural(sum.files, "file") + " ")];
     spans.extend(diff::counts(sum.added, sum.removed, painter));

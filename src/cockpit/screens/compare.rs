@@ -12,7 +12,7 @@ use crate::{
     cockpit::{
         context::{Canvas, Context, Notice, Query, Screen, Spot, View, commands},
         conversation::{changes, status},
-        widgets::{Lines, Scroll, around, paint::file::file_row, spread, stepped},
+        widgets::{Lines, Scroll, paint::file::file_row, spread, step_clamped, step_wrapping},
     },
     config::{
         keys::{Command, Scope},
@@ -55,15 +55,13 @@ fn column(cx: &Context, session: &Session, diff: Option<&Diff>, area: Rect) -> L
         let (sign, role) = status::of_check(check);
         painter.span(format!("{sign} {check}"), role)
     });
-    let tokens =
-        format!("{} in {} out", text::quantity(usage.input_tokens), text::quantity(usage.output_tokens));
     let end = session.work.ended_at.filter(|_| !session.state.is_busy()).unwrap_or(cx.now);
     let took = jiff::SignedDuration::from_secs(end.duration_since(session.created_at).as_secs());
     let facts = [
         ("stage", vec![painter.span(format!("{sign} {stage}"), role)]),
         ("check", Vec::from_iter(check)),
         ("cost", Vec::from_iter(usage.cost_usd.map(|cost| painter.text(text::dollars(cost))))),
-        ("tokens", Vec::from_iter((usage.input_tokens > 0).then(|| painter.text(tokens)))),
+        ("tokens", Vec::from_iter(status::tokens(usage).map(|tokens| painter.text(tokens)))),
         ("time", vec![painter.text(text::duration(took))]),
         ("changes", changes::brief(diff, painter)),
     ];
@@ -105,7 +103,7 @@ impl Screen for CompareScreen {
     fn command(&mut self, command: Command, cx: &mut Context) -> bool {
         match command {
             Command::NextMember | Command::NextPane => {
-                go_to(cx, around(place(cx), 1, members(cx).len().max(1)))
+                go_to(cx, step_wrapping(place(cx), 1, members(cx).len().max(1)))
             }
             Command::ReviewMember => cx.show(View::REVIEW),
             _ => return false,
@@ -126,7 +124,7 @@ impl Screen for CompareScreen {
     }
 
     fn step(&mut self, by: isize, cx: &mut Context) {
-        go_to(cx, stepped(place(cx), by, members(cx).len()));
+        go_to(cx, step_clamped(place(cx), by, members(cx).len()));
     }
 
     fn click(&mut self, spot: Spot, cx: &mut Context) {
@@ -150,7 +148,7 @@ impl Screen for CompareScreen {
     }
 
     fn notify(&mut self, notice: &Notice, _: &mut Context) {
-        self.changes.values_mut().for_each(|glimpse| changes::notify(glimpse, notice, |session| *session));
+        self.changes.values_mut().for_each(|preview| changes::notify(preview, notice, |session| *session));
     }
 
     fn draw(&mut self, canvas: &mut Canvas, area: Rect) {

@@ -13,7 +13,7 @@ use crate::{
         },
         hosts::Pending,
         overlays::Reader,
-        widgets::{Scroll, spread, stepped},
+        widgets::{Scroll, spread, step_clamped},
     },
     command::report,
     config::{
@@ -52,7 +52,7 @@ impl LogScreen {
     }
 
     fn go_to(&mut self, place: usize) {
-        let place = stepped(place, 0, self.decisions.len());
+        let place = step_clamped(place, 0, self.decisions.len());
         self.selected = self.decisions.keys().nth_back(place).copied().filter(|_| place > 0);
     }
 
@@ -168,8 +168,7 @@ fn line(cx: &Context, one: &Decision, width: usize) -> Line<'static> {
         Resolution::Denied => ("⊘ ", Role::Attention),
         Resolution::Withdrawn => ("■ ", Role::Muted),
     };
-    let (painter, class) =
-        (&cx.painter, one.class.map_or_else(|| one.kind.to_string(), |class| class.to_string()));
+    let (painter, class) = (&cx.painter, report::class_or_kind(one.class, one.kind));
     let left = vec![
         painter.muted(if cx.is_narrow { String::new() } else { text::clock(one.at) + " " }),
         painter.span(sign, role),

@@ -7,7 +7,7 @@ use crate::{
     cockpit::{
         context::{Canvas, Context, Notice, Query, Screen, Spot, View, calls, commands, split_bottom},
         overlays::{confirm, line, tell},
-        widgets::{Scroll, spread, stepped},
+        widgets::{Scroll, spread, step_clamped},
     },
     command::report,
     config::{
@@ -116,7 +116,7 @@ impl Screen for RulesScreen {
     }
 
     fn step(&mut self, by: isize, _: &mut Context) {
-        self.place = stepped(self.place, by, self.rows().count());
+        self.place = step_clamped(self.place, by, self.rows().count());
     }
 
     fn click(&mut self, spot: Spot, _: &mut Context) {

@@ -10,7 +10,9 @@ pub mod transcript;
 pub use self::{
     editor::TextEditor,
     field::{Field, Pressed, Shape, Source},
-    paint::{Breaks, Lines, Painter, cut, ending, filtered_title, hang, indent, spread, width_of, wrap},
-    scroll::{PAGE, Scroll, Sheet, WHEEL, around, pages, stepped, steps},
+    paint::{
+        Breaks, Lines, Painter, cut, filtered_title, hang, indent, spread, truncate_start, width_of, wrap,
+    },
+    scroll::{PAGE, Scroll, TextView, WHEEL, pages, step_clamped, step_wrapping, steps},
     transcript::{Motion, Transcript, checklist},
 };

@@ -33,12 +33,12 @@ pub fn pages(command: Command) -> Option<isize> {
 }
 
 /// The place `by` rows on from `place`, in a list of `count`.
-pub fn stepped(place: usize, by: isize, count: usize) -> usize {
+pub fn step_clamped(place: usize, by: isize, count: usize) -> usize {
     place.saturating_add_signed(by).min(count.saturating_sub(1))
 }
 
 /// The same, but going round at the ends.
-pub fn around(place: usize, by: isize, count: usize) -> usize {
+pub fn step_wrapping(place: usize, by: isize, count: usize) -> usize {
     (place.cast_signed() + by).rem_euclid(count.cast_signed()).unsigned_abs()
 }
 
@@ -80,13 +80,13 @@ impl Scroll {
 
 /// A long text that scrolls.
 #[derive(Default)]
-pub struct Sheet {
+pub struct TextView {
     pub scroll: Scroll,
     /// Its lines, for one width and one revision of the painter.
     painted: Option<((usize, u64), Lines)>,
 }
 
-impl Sheet {
+impl TextView {
     /// Says whether there is more below.
     pub fn draw(
         &mut self,

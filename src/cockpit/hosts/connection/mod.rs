@@ -1,6 +1,6 @@
 //! The cockpit's connections, one to each host. Each has a task of its own, so a slow one holds up no other.
 
-mod keep;
+mod worker;
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// How long a closing cockpit waits for its drafts to be stored.
-const LAST_REPLIES: Duration = Duration::from_secs(1);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Never used twice in one cockpit. Hosts are shown in this order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -60,7 +60,8 @@ impl Connections {
         let (id, (requests, unsent)) = (self.next, mpsc::unbounded_channel());
         self.next.0 += 1;
         let host = if let Route::Remote(host) = &route { Some(host.clone()) } else { None };
-        let task = tokio::spawn(keep::Connection::new(id, route, unsent, self.events.clone()).run(connected));
+        let task =
+            tokio::spawn(worker::Connection::new(id, route, unsent, self.events.clone()).run(connected));
         self.all.insert(id, Handle { host, requests, task });
     }
 
@@ -80,12 +81,14 @@ impl Connections {
     }
 
     pub fn send(&self, host: HostId, envelope: Envelope) {
-        self.all.get(&host).map(|connection| connection.requests.send(envelope).ok());
+        if let Some(connection) = self.all.get(&host) {
+            connection.requests.send(envelope).ok();
+        }
     }
 
     pub async fn close(self) {
         let mut tasks: Vec<_> = self.all.into_values().map(|connection| connection.task).collect();
-        if tokio::time::timeout(LAST_REPLIES, join_all(&mut tasks)).await.is_err() {
+        if tokio::time::timeout(CLOSE_TIMEOUT, join_all(&mut tasks)).await.is_err() {
             tasks.iter().for_each(JoinHandle::abort);
             // Which ends their children.
             tokio::task::yield_now().await;

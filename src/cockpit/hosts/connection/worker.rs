@@ -19,11 +19,11 @@ use crate::{
 /// A daemon that dies again this soon after a restart is not restarted at once.
 const CRASH_LOOP: Duration = Duration::from_secs(3);
 /// How often a daemon is looked for that has died and did not start again.
-const LOOK_AGAIN: Duration = Duration::from_millis(250);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// An older change is not sent again: the daemon may have forgotten its key, and the operator the request.
-const STILL_MEANT: SignedDuration = SignedDuration::from_mins(10);
+const RESEND_LIMIT: SignedDuration = SignedDuration::from_mins(10);
 /// The same for keys in a terminal, which may by then run something else.
-const KEYS_STILL_MEANT: SignedDuration = SignedDuration::from_secs(15);
+const KEYS_RESEND_LIMIT: SignedDuration = SignedDuration::from_secs(15);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -41,7 +41,7 @@ struct Unanswered {
 }
 
 impl Unanswered {
-    async fn send(&self, client: &mut Client) -> Result<()> {
+    async fn send(&self, client: &mut Client) {
         match self.kind {
             Kind::Prompt => client.send_prompt(&self.line).await,
             _ => client.send(&self.line).await,
@@ -71,13 +71,13 @@ impl Connection {
     /// Returns once `requests` is closed, and all of them are answered or the connection is down.
     pub async fn run(mut self, connected: Option<Client>) {
         match self.route.clone() {
-            Route::Local(paths) => self.keep_local(&paths, connected).await,
-            Route::Remote(host) => self.keep_remote(&host).await,
+            Route::Local(paths) => self.run_local(&paths, connected).await,
+            Route::Remote(host) => self.run_remote(&host).await,
         };
     }
 
     /// Any request but a key in a pane starts a daemon that was stopped.
-    async fn keep_local(&mut self, paths: &Paths, mut connected: Option<Client>) -> Option<()> {
+    async fn run_local(&mut self, paths: &Paths, mut connected: Option<Client>) -> Option<()> {
         let mut restarted = None::<Instant>;
         loop {
             let connection = match connected.take() {
@@ -95,7 +95,7 @@ impl Connection {
                 let was_stopped = matches!(failure.downcast_ref(), Some(Disconnected::Closed(_)));
                 let recovery = if was_stopped { Recovery::WhenAsked } else { Recovery::Automatic };
                 let reason = format!("{failure:#}");
-                self.tell(ConnectionEvent::Offline(reason.clone(), recovery)).await;
+                self.emit(ConnectionEvent::Offline(reason.clone(), recovery)).await;
                 self.fail(|_| true, &reason).await;
                 connected = self.wait_for_local(paths, was_stopped).await?;
             }
@@ -106,7 +106,7 @@ impl Connection {
     async fn wait_for_local(&mut self, paths: &Paths, was_stopped: bool) -> Option<Option<Client>> {
         let mut found = std::pin::pin!(async {
             loop {
-                tokio::time::sleep(LOOK_AGAIN).await;
+                tokio::time::sleep(POLL_INTERVAL).await;
                 let client = Client::find(paths).await.ok().flatten();
                 if let Some(client) = client.filter(|client| client.check_version().is_ok()) {
                     return client;
@@ -121,7 +121,7 @@ impl Connection {
                         self.refuse(id, "Not sent: the daemon was stopped.".to_owned()).await
                     }
                     next => {
-                        self.note(next).await;
+                        self.track(next).await;
                         return Some(None);
                     }
                 },
@@ -129,11 +129,11 @@ impl Connection {
         }
     }
 
-    async fn keep_remote(&mut self, host: &Host) -> Option<()> {
+    async fn run_remote(&mut self, host: &Host) -> Option<()> {
         // The first request is the watch of the board.
         let first = self.requests.recv().await?;
         let (mut eager, mut attempts, mut bridge_command) =
-            (self.note(first).await, Attempts::default(), BridgeCommand::Watch);
+            (self.track(first).await, Attempts::default(), BridgeCommand::Watch);
         loop {
             let mut is_asked_again = false;
             let connection = {
@@ -171,9 +171,9 @@ impl Connection {
                 Some(Disconnected::NotInstalled(_)) => Recovery::AfterInstall,
                 _ => Recovery::WhenAsked,
             };
-            self.tell(ConnectionEvent::Offline(reason.clone(), recovery)).await;
+            self.emit(ConnectionEvent::Offline(reason.clone(), recovery)).await;
             self.fail(|request| request.kind == Kind::Query, &reason).await;
-            self.give_up(is_automatic).await;
+            self.abandon_changes(is_automatic).await;
             if self.wait(pause, host).await? {
                 (bridge_command, attempts) = (BridgeCommand::Open, Attempts::default());
             }
@@ -200,18 +200,18 @@ impl Connection {
         if self.store.replace(store.clone()).is_some_and(|before| before != store) {
             self.fail(|_| true, "the daemon came back with another database").await;
         }
-        self.give_up(true).await;
-        self.tell(ConnectionEvent::Connected(Box::new(client.arrival.clone()))).await;
+        self.abandon_changes(true).await;
+        self.emit(ConnectionEvent::Connected(Box::new(client.arrival.clone()))).await;
         for (_, request) in self.unanswered.iter().filter(|(id, _)| Some(**id) != sent) {
-            request.send(&mut client).await?;
+            request.send(&mut client).await;
         }
         let (mut open, mut forwards) = (true, Forwards::default());
         while open || !self.unanswered.is_empty() {
             tokio::select! {
                 biased;
                 request = self.requests.recv(), if open => match request {
-                    Some(envelope) => if let Some(id) = self.note(envelope).await {
-                        self.unanswered[&id].send(&mut client).await?
+                    Some(envelope) => if let Some(id) = self.track(envelope).await {
+                        self.unanswered[&id].send(&mut client).await
                     },
                     None => open = false,
                 },
@@ -223,7 +223,7 @@ impl Connection {
                         *id = sent.filter(|_| *id == UNASKED).unwrap_or(*id);
                         self.unanswered.remove(id);
                     }
-                    self.tell(ConnectionEvent::Frame(frame)).await;
+                    self.emit(ConnectionEvent::Frame(frame)).await;
                     // Someone waits to see it, and much may follow it.
                     if is_reply {
                         tokio::task::yield_now().await;
@@ -235,7 +235,7 @@ impl Connection {
     }
 
     /// Gives its id, unless it cannot be sent.
-    async fn note(&mut self, envelope: Envelope) -> Option<u64> {
+    async fn track(&mut self, envelope: Envelope) -> Option<u64> {
         let id = envelope.id;
         let kind = match envelope.request {
             _ if envelope.key.is_none() => Kind::Query,
@@ -253,21 +253,21 @@ impl Connection {
     /// Says whether it asks to connect. What is asked on the strength of a stale screen is not kept for later.
     async fn take_offline(&mut self, envelope: Envelope, host: &Host) -> bool {
         if envelope.request == Request::WatchBoard {
-            return self.note(envelope).await.is_some();
+            return self.track(envelope).await.is_some();
         }
         self.refuse(envelope.id, format!("Not sent: {} was not connected.", host.name)).await;
         false
     }
 
-    async fn give_up(&mut self, only_on_old_ones: bool) {
+    async fn abandon_changes(&mut self, only_old_ones: bool) {
         let now = Timestamp::now();
-        let is_old = |at: Timestamp, limit| !only_on_old_ones || now.duration_since(at) > limit;
+        let is_old = |at: Timestamp, limit| !only_old_ones || now.duration_since(at) > limit;
         // All keys go or none, so that no end of a line arrives without its start.
         let first_key = self.unanswered.values().find(|request| request.kind == Kind::Keys).map(|key| key.at);
         let is_over = |request: &Unanswered| match request.kind {
             Kind::Query => false,
-            Kind::Keys => first_key.is_some_and(|at| is_old(at, KEYS_STILL_MEANT)),
-            Kind::Prompt | Kind::OtherChange => is_old(request.at, STILL_MEANT),
+            Kind::Keys => first_key.is_some_and(|at| is_old(at, KEYS_RESEND_LIMIT)),
+            Kind::Prompt | Kind::OtherChange => is_old(request.at, RESEND_LIMIT),
         };
         self.fail(
             is_over,
@@ -276,18 +276,18 @@ impl Connection {
         .await;
     }
 
-    async fn fail(&mut self, is_it: impl Fn(&Unanswered) -> bool, reason: &str) {
-        for (id, _) in Vec::from_iter(self.unanswered.extract_if(.., |_, request| is_it(request))) {
+    async fn fail(&mut self, matches: impl Fn(&Unanswered) -> bool, reason: &str) {
+        for (id, _) in Vec::from_iter(self.unanswered.extract_if(.., |_, request| matches(request))) {
             self.refuse(id, reason.to_owned()).await;
         }
     }
 
     async fn refuse(&self, id: u64, reason: String) {
-        self.tell(ConnectionEvent::Frame(Frame::Reply { id, result: Err(reason.into()) })).await;
+        self.emit(ConnectionEvent::Frame(Frame::Reply { id, result: Err(reason.into()) })).await;
     }
 
     /// A cockpit that is closing no longer listens.
-    async fn tell(&self, event: ConnectionEvent) {
+    async fn emit(&self, event: ConnectionEvent) {
         self.events.send((self.id, event)).await.ok();
     }
 }

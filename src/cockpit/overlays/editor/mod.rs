@@ -4,7 +4,7 @@
 mod file;
 pub mod open;
 
-use std::{ffi::OsString, path::PathBuf};
+use std::path::PathBuf;
 
 use crossterm::event::{KeyEvent, MouseEvent, MouseEventKind};
 use jiff::Timestamp;
@@ -20,9 +20,9 @@ use crate::{
         context::{
             Call, Canvas, Context, Effect, Flow, Hint, Notice, Overlay, Spot, calls, commands, split_left,
         },
-        guest::Guest,
+        guest::{Guest, editor_command},
         hosts::Pending,
-        widgets::{Field, Pressed, TextEditor, WHEEL, editor::find::Seek, ending, width_of},
+        widgets::{Field, Pressed, TextEditor, WHEEL, editor::find::Seek, truncate_start, width_of},
     },
     config::{
         keys::{Command, Scope},
@@ -36,8 +36,6 @@ use crate::{
 };
 
 const MOST_NOTE_LINES: usize = 4;
-/// The editors that take `+LINE`.
-const EDITORS: [&str; 9] = ["vi", "vim", "nvim", "nano", "emacs", "emacsclient", "micro", "kak", "hx"];
 
 pub struct Editor {
     title: String,
@@ -208,7 +206,11 @@ impl Editor {
         let name = name.filter(|_| is_file).unwrap_or("text.md".as_ref()).to_owned();
         let (text, line) = (self.text.buffer.text().to_owned(), self.text.buffer.line_and_column().0);
         self.keep_draft(Flow::Stay, cx);
-        cx.effects.push(Effect::Yield(Guest::Editor { words: own_editor(cx, line), name, text }));
+        cx.effects.push(Effect::Yield(Guest::Editor {
+            words: editor_command(&cx.settings.own.environment, line),
+            name,
+            text,
+        }));
     }
 
     fn hints(&self, cx: &Context) -> Vec<Hint> {
@@ -227,19 +229,6 @@ impl Editor {
         let all = commands![Save, FindText, OwnEditor, Versions if self.file().is_some(), UndoEdit, RedoEdit, Leave];
         all.into_iter().map(hint).collect()
     }
-}
-
-/// The command of the operator's own editor, but for its file.
-pub fn own_editor(cx: &Context, line: usize) -> Vec<OsString> {
-    let editor = ["VISUAL", "EDITOR"]
-        .into_iter()
-        .find_map(|name| cx.settings.own.environment.get(name))
-        .unwrap_or("vi");
-    let program = editor.split(' ').next().and_then(|program| program.rsplit('/').next()).unwrap_or_default();
-    // As with git, the variable can hold arguments.
-    let mut words = vec!["/bin/sh".into(), "-c".into(), format!("{editor} \"$@\"").into(), "editor".into()];
-    words.extend(EDITORS.contains(&program).then(|| format!("+{}", line.max(1)).into()));
-    words
 }
 
 impl Overlay for Editor {
@@ -353,7 +342,7 @@ impl Overlay for Editor {
             None => painter.muted(format!("{line}:{column}")),
         };
         let state = Vec::from_iter(text.is_changed().then(|| painter.span(" · not saved", Role::Attention)));
-        let title = ending(&self.title, width.saturating_sub(place.width() + width_of(&state) + 4));
+        let title = truncate_start(&self.title, width.saturating_sub(place.width() + width_of(&state) + 4));
         let block = canvas.panel([vec![painter.span(title, Role::Heading)], state].concat(), true);
         let inner = canvas.cover(block.title_top(canvas.label(vec![place]).right_aligned()), hints, bounds);
         let mut note =

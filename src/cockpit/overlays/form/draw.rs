@@ -10,7 +10,7 @@ use super::{Form, Row, attach};
 use crate::{
     cockpit::{
         context::{Canvas, Context, Hint, Overlay, popup_width, split_left},
-        overlays::offers,
+        overlays::{offers, rows},
         widgets::{Field, Lines, Painter},
     },
     config::{keys::Command, theme::Role},
@@ -53,8 +53,7 @@ pub fn form(form: &mut Form, canvas: &mut Canvas, bounds: Rect) {
     let areas = Layout::vertical(heights.map(Constraint::Length)).split(inner);
     canvas.lines(notes, areas[Row::VARIANTS.len()]);
     let placeholder = attach::placeholder(form.agent().is_some_and(|agent| agent.scripted));
-    let switch =
-        |is_on, what: &str| vec![painter.text(format!("[{}] {what}", if is_on { 'x' } else { ' ' })).into()];
+    let checkbox = |is_on, what: &str| vec![rows::checkbox(painter, is_on, what)];
     let mut focused = None;
     for (&row, area) in Row::VARIANTS.iter().zip(areas.iter().copied()) {
         let [left, mut right] = split_left(area, LABELS);
@@ -74,7 +73,7 @@ pub fn form(form: &mut Form, canvas: &mut Canvas, bounds: Rect) {
                     None if form.listing.is_waiting() => "asking the forge…",
                     None => "start from one on the project's forge",
                 };
-                ("Issue", switch(form.issue.is_some(), about))
+                ("Issue", checkbox(form.issue.is_some(), about))
             }
             Row::Model => ("Model", field(&mut form.model, "the agent's default")),
             Row::Effort => ("Effort", field(&mut form.effort, "the agent's default")),
@@ -84,7 +83,7 @@ pub fn form(form: &mut Form, canvas: &mut Canvas, bounds: Rect) {
                 let about = painter.muted(form.approvals.map_or("the default", ApprovalMode::description));
                 ("Approvals", vec![Line::from_iter(chosen.into_iter().chain([about]))])
             }
-            Row::PlanMode => ("Plan", switch(form.plan_mode, "plan first")),
+            Row::PlanMode => ("Plan", checkbox(form.plan_mode, "plan first")),
             Row::Isolate => {
                 let why = form
                     .occupant
@@ -93,7 +92,7 @@ pub fn form(form: &mut Form, canvas: &mut Canvas, bounds: Rect) {
                     .filter(|_| form.isolate.is_none());
                 (
                     "Isolate",
-                    switch(
+                    checkbox(
                         form.is_isolated(),
                         why.as_deref().unwrap_or("in a checkout and on a branch of its own"),
                     ),
@@ -104,8 +103,7 @@ pub fn form(form: &mut Form, canvas: &mut Canvas, bounds: Rect) {
             }
             Row::Branch => ("Branch", field(&mut form.branch, "from the name")),
         };
-        let (mark, role) = if row == form.row { ("›", Role::Key) } else { (" ", Role::Muted) };
-        canvas.render(painter.span(format!("{mark} {name}"), role), left);
+        canvas.render(rows::label(painter, name, row == form.row), left);
         canvas.lines(lines, right);
         focused = focused.or((row == form.row).then_some(right));
     }

@@ -19,9 +19,9 @@ use crate::{
         context::{Canvas, Context, Flow, Overlay, RequestKind, calls, requests, show_refusal},
         hosts::{HostId, Pending},
         selection::select_host,
-        widgets::{Field, Pressed, Source, around},
+        widgets::{Field, Pressed, Source, step_wrapping},
     },
-    command::model_named,
+    command::unless_default,
     config::keys::{Command, Key, Scope},
     model::{ApprovalMode, FormChoices, SandboxLevel, Session, TaskOptions, Timing, Zone, limits},
     protocol::{
@@ -131,10 +131,11 @@ impl Form {
 
     /// A folder that does not exist is refused once the form is sent.
     fn inspect(&mut self, cx: &mut Context) {
+        let cwd = self.cwd(cx);
         // An issue's number means something only in its project.
-        self.issue.take_if(|_| self.inspected != calls::surroundings(cx).path(self.folder.answer().as_ref()));
-        self.inspected = self.cwd(cx);
-        let (cwd, is_first) = (self.inspected.clone(), self.agents.is_empty());
+        self.issue.take_if(|_| self.inspected != cwd);
+        self.inspected.clone_from(&cwd);
+        let is_first = self.agents.is_empty();
         calls::inspect(cx, Some(&cwd)).send_to(cx, cx.hosts.current, RequestKind::Read, move |cx, result| {
             match result {
                 Ok(folder) => cx.update(move |form: &mut Self, cx| {
@@ -223,18 +224,18 @@ impl Form {
         if let Some(field) = self.field() {
             field.dismiss();
         }
-        self.row = Row::VARIANTS[around(self.row as usize, by, Row::VARIANTS.len())];
+        self.row = Row::VARIANTS[step_wrapping(self.row as usize, by, Row::VARIANTS.len())];
         if !self.has_row(self.row, cx) {
             self.step(by, cx);
         }
     }
 
     /// Changes the value of a row that has no text.
-    fn turn(&mut self, by: isize, cx: &mut Context) {
+    fn change_value(&mut self, by: isize, cx: &mut Context) {
         match self.row {
             Row::Host => {
                 let place = cx.hosts.all.iter().position(|host| host.id == cx.hosts.current).unwrap_or(0);
-                select_host(cx, cx.hosts.all[around(place, by, cx.hosts.all.len())].id);
+                select_host(cx, cx.hosts.all[step_wrapping(place, by, cx.hosts.all.len())].id);
                 self.start_over(cx);
             }
             Row::Agent => {
@@ -247,7 +248,7 @@ impl Form {
                 });
             }
             Row::Approvals => {
-                let place = around(
+                let place = step_wrapping(
                     self.approvals.map_or(0, |mode| mode as usize + 1),
                     by,
                     ApprovalMode::VARIANTS.len() + 1,
@@ -312,8 +313,8 @@ impl Form {
             profile: self.agent().map(|agent| agent.name.clone()),
             cwd: self.cwd(cx),
             name: given(&self.name),
-            model: given(&self.model).and_then(model_named),
-            effort: given(&self.effort).and_then(model_named),
+            model: given(&self.model).and_then(unless_default),
+            effort: given(&self.effort).and_then(unless_default),
             plan_mode: self.plan_mode,
             approvals: self.approvals,
             isolate: self.is_isolated(),
@@ -381,7 +382,7 @@ impl Overlay for Form {
             (None, KeyCode::Up) => Pressed::Edge(-1),
             (None, KeyCode::Down) => Pressed::Edge(1),
             (None, KeyCode::Left | KeyCode::Right | KeyCode::Char(' ')) => {
-                self.turn(if key.code == KeyCode::Left { -1 } else { 1 }, cx);
+                self.change_value(if key.code == KeyCode::Left { -1 } else { 1 }, cx);
                 Pressed::Handled
             }
             // Typing goes to the task at once.

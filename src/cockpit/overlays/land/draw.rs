@@ -10,6 +10,7 @@ use super::{LandDialog, METHODS, Row};
 use crate::{
     cockpit::{
         context::{Canvas, Context, Hint, Overlay, popup_width, split_left},
+        overlays::rows,
         widgets::{
             Lines, Painter,
             paint::{diff, file::file_row},
@@ -67,8 +68,7 @@ pub fn dialog(dialog: &mut LandDialog, canvas: &mut Canvas, bounds: Rect) {
             Row::Message => dialog.message.draw(canvas.frame, right, painter, "drawn from the work"),
             _ => canvas.lines(vec![spread(value.spans, Vec::new(), room.into())], right),
         }
-        let (mark, role) = if row == dialog.row { ("›", Role::Key) } else { (" ", Role::Muted) };
-        canvas.render(painter.span(format!("{mark} {name}"), role), left);
+        canvas.render(rows::label(painter, name, row == dialog.row), left);
         focused = focused.or((row == dialog.row).then_some(right));
     }
     if let Some((field, area)) = dialog.field().zip(focused) {
@@ -86,8 +86,7 @@ fn radio(painter: &Painter, all: impl Iterator<Item = (String, bool)>) -> Line<'
 /// A row's name, and its value unless that is a field.
 fn value(dialog: &LandDialog, row: Row, cx: &Context) -> (&'static str, Line<'static>) {
     let (painter, options) = (&cx.painter, &dialog.options);
-    let switch =
-        |is_on, what: &str| painter.text(format!("[{}] {what}", if is_on { 'x' } else { ' ' })).into();
+    let checkbox = |is_on, what: &str| rows::checkbox(painter, is_on, what);
     match row {
         Row::How => {
             ("As", radio(painter, Landing::VARIANTS.iter().map(|how| (how.to_string(), *how == options.how))))
@@ -97,7 +96,7 @@ fn value(dialog: &LandDialog, row: Row, cx: &Context) -> (&'static str, Line<'st
         Row::Check => match (dialog.offered_check(), dialog.plan.value()) {
             (Some(offered), _) => (
                 "Check",
-                switch(dialog.takes_offered_check, &format!("none is set; use `{offered}` from now on")),
+                checkbox(dialog.takes_offered_check, &format!("none is set; use `{offered}` from now on")),
             ),
             (None, Some(plan)) => ("Check", painter.text(report::changes::gate(plan)).into()),
             (None, None) if dialog.planned(cx).is_none() => {
@@ -106,11 +105,11 @@ fn value(dialog: &LandDialog, row: Row, cx: &Context) -> (&'static str, Line<'st
             (None, None) => ("Check", painter.muted("…").into()),
         },
         Row::Resolve => {
-            ("Resolve", switch(options.resolve, "a conflict or a failure goes back to the agent"))
+            ("Resolve", checkbox(options.resolve, "a conflict or a failure goes back to the agent"))
         }
-        Row::Push => ("Push", switch(options.push, "push the target afterwards")),
+        Row::Push => ("Push", checkbox(options.push, "push the target afterwards")),
         Row::PushFixes => {
-            ("Fixes", switch(options.push_fixes, "push the agent's fixes to this branch, unasked"))
+            ("Fixes", checkbox(options.push_fixes, "push the agent's fixes to this branch, unasked"))
         }
         Row::MergeWhenGreen => {
             let name = |method: &Option<_>| method.as_ref().map_or("I merge".to_owned(), ToString::to_string);
@@ -122,7 +121,7 @@ fn value(dialog: &LandDialog, row: Row, cx: &Context) -> (&'static str, Line<'st
                 ),
             )
         }
-        Row::Force => ("Force", switch(options.force, "land work whose own check fails")),
+        Row::Force => ("Force", checkbox(options.force, "land work whose own check fails")),
     }
 }
 
@@ -202,7 +201,7 @@ fn cautions(dialog: &LandDialog, cx: &Context, width: u16) -> Lines {
             },
         ));
         all.extend((!comments.is_empty()).then(|| format!("Your comments on {name} are not sent")));
-        let is_entry = host.board.team_of(session).is_some_and(|team| team.is_race);
+        let is_entry = host.board.race_of(session).is_some();
         all.extend(
             is_entry.then(|| format!("The rivals of {name} in its race are then stopped and archived")),
         );

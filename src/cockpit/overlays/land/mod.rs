@@ -13,7 +13,7 @@ use crate::{
     cockpit::{
         context::{Call, Canvas, Context, Flow, Overlay, Query, call, calls, requests},
         hosts::SessionKey,
-        widgets::{Field, Pressed, around},
+        widgets::{Field, Pressed, step_wrapping},
     },
     config::keys::{Command, Scope},
     model::{CheckAnswer, CheckResult, LandOptions, Landing, MergeMethod, Preference, Session, SessionId},
@@ -51,7 +51,7 @@ pub struct LandDialog {
     target: Field,
     message: Field,
     /// The drawn message that the field was last given.
-    drawn: String,
+    generated_message: String,
     takes_offered_check: bool,
     /// By the way and the target.
     plan: Query<(Landing, Option<String>), LandingPlan>,
@@ -60,7 +60,7 @@ pub struct LandDialog {
 
 pub fn open_for_one(cx: &mut Context, session: &Session) {
     let mut dialog = LandDialog::new(vec![(cx.hosts.current, session.id)], None);
-    dialog.options.is_winner = cx.board().team_of(session).is_some_and(|team| team.is_race);
+    dialog.options.is_winner = cx.board().race_of(session).is_some();
     if let Some(own) = session.open_pull_request() {
         (dialog.options.how, dialog.options.push_fixes) = (Landing::Pr, own.push_fixes);
         dialog.options.merge_when_green = own.merge_when_green;
@@ -86,7 +86,7 @@ impl LandDialog {
             typed: String::new(),
             target: Field::one_line(""),
             message: Field::many_lines(""),
-            drawn: String::new(),
+            generated_message: String::new(),
             takes_offered_check: false,
             plan: Query::default(),
             progress: Progress::default(),
@@ -124,23 +124,24 @@ impl LandDialog {
     }
 
     fn step(&mut self, by: isize, cx: &Context) {
-        self.row = Row::VARIANTS[around(self.row as usize, by, Row::VARIANTS.len())];
+        self.row = Row::VARIANTS[step_wrapping(self.row as usize, by, Row::VARIANTS.len())];
         if !self.has_row(self.row, cx) || self.row == Row::Check && self.offered_check().is_none() {
             self.step(by, cx);
         }
     }
 
     /// Changes the value of a row that has no text.
-    fn turn(&mut self, by: isize) {
+    fn change_value(&mut self, by: isize) {
         let options = &mut self.options;
         match self.row {
             Row::How => {
-                options.how = Landing::VARIANTS[around(options.how as usize, by, Landing::VARIANTS.len())]
+                options.how =
+                    Landing::VARIANTS[step_wrapping(options.how as usize, by, Landing::VARIANTS.len())]
             }
             Row::MergeWhenGreen => {
                 let place =
                     METHODS.iter().position(|method| *method == options.merge_when_green).unwrap_or(0);
-                options.merge_when_green = METHODS[around(place, by, METHODS.len())];
+                options.merge_when_green = METHODS[step_wrapping(place, by, METHODS.len())];
             }
             Row::Check => self.takes_offered_check ^= true,
             Row::Resolve => options.resolve ^= true,
@@ -152,7 +153,7 @@ impl LandDialog {
     }
 
     /// A way can be chosen by typing its name, or the start of that.
-    fn spell(&mut self, letter: char) {
+    fn select_by_typing(&mut self, letter: char) {
         let named = |start: String| {
             Some((*Landing::VARIANTS.iter().find(|how| how.to_string().starts_with(&start))?, start))
         };
@@ -166,7 +167,7 @@ impl LandDialog {
         let (how, message) = (self.options.how, self.message.answer());
         LandOptions {
             onto: Some(self.target.answer()).filter(|name| !name.is_empty() && how != Landing::Branch),
-            message: Some(message).filter(|text| !text.trim().is_empty() && *text != self.drawn),
+            message: Some(message).filter(|text| !text.trim().is_empty() && *text != self.generated_message),
             push: self.options.push && how.moves_target(),
             push_fixes: self.options.push_fixes && how == Landing::Pr,
             merge_when_green: self.options.merge_when_green.filter(|_| how == Landing::Pr),
@@ -213,11 +214,11 @@ impl Overlay for LandDialog {
             (None, KeyCode::Up) => Pressed::Edge(-1),
             (None, KeyCode::Down) => Pressed::Edge(1),
             (None, KeyCode::Left | KeyCode::Right | KeyCode::Char(' ')) => {
-                self.turn(if key.code == KeyCode::Left { -1 } else { 1 });
+                self.change_value(if key.code == KeyCode::Left { -1 } else { 1 });
                 Pressed::Handled
             }
             (None, KeyCode::Char(letter)) if row == Row::How && command.is_none() => {
-                self.spell(letter);
+                self.select_by_typing(letter);
                 Pressed::Handled
             }
             (None, _) => command.map_or(Pressed::Handled, Pressed::Command),
@@ -250,11 +251,13 @@ impl Overlay for LandDialog {
         let key = self.plan.asked().filter(|_| self.row == Row::Target).cloned().unwrap_or(key);
         if let Some(id) = self.planned(cx)
             && self.plan.fetch(cx, key, |cx, (how, onto)| preview(cx, id, *how, onto.clone()))
-            && let Some(plan) =
-                self.plan.value().filter(|_| self.land_all.is_none() && self.message.answer() == self.drawn)
+            && let Some(plan) = self
+                .plan
+                .value()
+                .filter(|_| self.land_all.is_none() && self.message.answer() == self.generated_message)
         {
             self.message.set_text(&plan.message);
-            self.drawn = self.message.answer();
+            self.generated_message = self.message.answer();
         }
         self.progress.take_reply()
     }

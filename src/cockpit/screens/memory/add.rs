@@ -19,7 +19,8 @@ use crate::{
 fn reach(cx: &Context, project: PathBuf, is_global: bool) -> (Radio, impl Fn() -> Option<PathBuf> + use<>) {
     let labels = vec![format!("in {}", cx.path(&project)), "in every project".to_owned()];
     let chosen = Rc::new(Cell::new(is_global.into()));
-    let radio = Radio { is_second: true, hint: "where", labels, is_stacked: false, chosen: chosen.clone() };
+    let radio =
+        Radio { uses_shift_tab: true, hint: "where", labels, is_stacked: false, chosen: chosen.clone() };
     (radio, move || (chosen.get() == 0).then(|| project.clone()))
 }
 
@@ -39,7 +40,8 @@ pub fn entry(cx: &mut Context, project: PathBuf, old: Option<&Entry>) {
     let (kinds, supersedes) = (EntryKind::value_variants(), old.map(|old| old.id));
     let chosen = Rc::new(Cell::new(old.map(|old| old.kind).unwrap_or_default() as usize));
     let labels = kinds.iter().map(ToString::to_string).collect();
-    let kind = Radio { is_second: false, hint: "kind", labels, is_stacked: false, chosen: chosen.clone() };
+    let kind =
+        Radio { uses_shift_tab: false, hint: "kind", labels, is_stacked: false, chosen: chosen.clone() };
     let title = supersedes.map_or("Remember".to_owned(), |old| format!("Supersede {old}"));
     let prompt = Prompt::new(title, "", Field::many_lines(old.map_or("", |old| &old.text)));
     prompt.with_options(vec![kind, reach]).request(cx, move |cx, text| {

@@ -7,7 +7,7 @@ use strum::VariantArray;
 use crate::{
     cockpit::{
         context::{Context, Query, call, calls},
-        widgets::{around, stepped},
+        widgets::{step_clamped, step_wrapping},
     },
     model::{Entry, EntryId},
     protocol::{
@@ -98,7 +98,7 @@ impl List {
     }
 
     pub fn turn_tab(&mut self, by: isize) {
-        self.open(Tab::VARIANTS[around(self.tab as usize, by, Tab::VARIANTS.len())]);
+        self.open(Tab::VARIANTS[step_wrapping(self.tab as usize, by, Tab::VARIANTS.len())]);
     }
 
     fn wanted(&self) -> MemoryOp {
@@ -126,7 +126,7 @@ impl List {
         }
         let is_new_search = !self.words.is_empty() && answered.as_ref() != self.rows.key();
         let place = self.all().iter().position(|row| Some(row.key()) == before).unwrap_or(self.place);
-        self.place = stepped(if is_new_search { 0 } else { place }, 0, self.all().len());
+        self.place = step_clamped(if is_new_search { 0 } else { place }, 0, self.all().len());
     }
 
     /// From 1.
@@ -164,7 +164,7 @@ impl List {
                 self.pages.push(next);
                 (self.rows, self.place) = Default::default();
             }
-            _ => self.place = stepped(self.place, by, self.all().len()),
+            _ => self.place = step_clamped(self.place, by, self.all().len()),
         }
     }
 }

@@ -22,7 +22,7 @@ use crate::{
             commands, inside, split_top,
         },
         overlays::{Filter, Versions, confirm, editor, tell},
-        widgets::{Scroll, ending, filtered_title, spread, stepped, width_of},
+        widgets::{Scroll, filtered_title, spread, step_clamped, truncate_start, width_of},
     },
     config::{
         keys::{Command, Scope},
@@ -106,9 +106,9 @@ impl MemoryScreen {
             Tab::Files | Tab::Entries => format!("{} and global", cx.path(&self.cwd)),
             Tab::Review | Tab::Folders => "all projects".to_owned(),
         };
-        let about = cx
-            .painter
-            .muted(ending(&about, usize::from(area.width).saturating_sub(width_of(&spans) + 2)) + " ");
+        let about = cx.painter.muted(
+            truncate_start(&about, usize::from(area.width).saturating_sub(width_of(&spans) + 2)) + " ",
+        );
         canvas.render(spread(spans, vec![about], area.width.into()), area);
     }
 
@@ -122,7 +122,7 @@ impl MemoryScreen {
         if count == 0 {
             let inner = canvas.block(canvas.panel(title, true), area);
             let (heading, advice) =
-                problem.map_or_else(|| self.emptiness(cx), |problem| ("Nothing to show", problem.clone()));
+                problem.map_or_else(|| self.empty_advice(cx), |problem| ("Nothing to show", problem.clone()));
             return if list.rows.result().is_some() {
                 canvas.empty(inner, heading, &advice)
             };
@@ -141,7 +141,7 @@ impl MemoryScreen {
         });
     }
 
-    fn emptiness(&self, cx: &Context) -> (&'static str, String) {
+    fn empty_advice(&self, cx: &Context) -> (&'static str, String) {
         let [add, back, all, restore, next] =
             [Command::Remember, Command::Back, Command::Inactive, Command::Forget, Command::NextMemoryTab]
                 .map(|command| cx.key(command));
@@ -273,7 +273,7 @@ impl Screen for MemoryScreen {
     fn click(&mut self, spot: Spot, _: &mut Context) {
         match spot {
             Spot::Tab(place) => self.list.open(Tab::VARIANTS[place]),
-            Spot::Row(place) => self.list.place = stepped(place, 0, self.list.all().len()),
+            Spot::Row(place) => self.list.place = step_clamped(place, 0, self.list.all().len()),
             _ => {}
         }
     }

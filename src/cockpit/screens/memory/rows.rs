@@ -81,14 +81,9 @@ pub fn details(cx: &Context, row: &Row, previews: &Query<String, String>, width:
     let (body, own, entry) = match row {
         Row::File(file) => return preview(painter, previews.of(&file.name), width),
         Row::Folder(folder) => {
-            let holds = format!(
-                "{} in {}",
-                text::plural(folder.passages, "passage"),
-                text::plural(folder.files, "file")
-            );
             let own = [
                 ("where", Some(report::reach(folder.project.as_deref(), home))),
-                ("holds", Some(holds)),
+                ("holds", Some(report::folder_size(folder))),
                 ("problem", folder.problem.clone()),
             ];
             return facts(cx, own, width);

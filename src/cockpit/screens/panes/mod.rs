@@ -16,7 +16,7 @@ use self::{keyboard::Keyboard, mouse::Mouse, team::TeamPane, terminals::Terminal
 use crate::{
     cockpit::{
         actions,
-        context::{Canvas, Context, Focus, Notice, Screen, Spot, commands, offered, split_bottom},
+        context::{Canvas, Context, Focus, Notice, Screen, Spot, applicable_hints, commands, split_bottom},
         conversation::{
             self, card, changes, composer,
             transcript::{self, Facts},
@@ -192,7 +192,7 @@ impl Screen for PanesScreen {
     }
 
     fn draw_status(&self, canvas: &mut Canvas, area: Rect) {
-        let own = if canvas.is_covered { Vec::new() } else { offered(self, canvas.cx) };
+        let own = if canvas.is_covered { Vec::new() } else { applicable_hints(self, canvas.cx) };
         status_line::draw(canvas, own, self.keyboard.is_prefixed(), area);
     }
 }

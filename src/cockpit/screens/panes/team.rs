@@ -10,7 +10,7 @@ use crate::{
         context::{Canvas, Context, Notice, Query, Spot, split_top},
         conversation::{changes, status},
         overlays::tell,
-        widgets::{Scroll, spread, stepped},
+        widgets::{Scroll, spread, step_clamped},
     },
     command::report,
     config::{keys::Command, theme::Role},
@@ -50,7 +50,7 @@ impl TeamPane {
     /// Gives the session of the selected member, if a team has the focus.
     pub fn select(&mut self, cx: &Context) -> Option<SessionId> {
         let members = focused(cx).map_or(&[][..], |team| &team.members);
-        self.member = stepped(self.member, 0, members.len());
+        self.member = step_clamped(self.member, 0, members.len());
         members.get(self.member).map(|member| member.session)
     }
 
@@ -68,7 +68,7 @@ impl TeamPane {
     }
 
     pub fn notify(&mut self, notice: &Notice) {
-        self.changes.values_mut().for_each(|glimpse| changes::notify(glimpse, notice, |session| *session));
+        self.changes.values_mut().for_each(|preview| changes::notify(preview, notice, |session| *session));
     }
 
     pub fn draw(&self, canvas: &mut Canvas, id: TeamId, is_focused: bool, area: Rect) {

@@ -11,7 +11,7 @@ use crate::{
         context::{Context, Deferred, View, calls},
         hosts::Panes,
         overlays::{Prompt, confirm},
-        widgets::{Field, around},
+        widgets::{Field, step_wrapping},
     },
     config::keys::Command,
     model::{Arrangement, Offer, PaneId, Preset, Session, Side, Size},
@@ -53,7 +53,7 @@ fn change_window(cx: &mut Context, command: Command, area: Rect) {
     let Some(window) = desktop.current() else { return };
     let (focus, panes) = (window.focus, window.layout.panes());
     let next = |all: &[PaneId], by| {
-        all[around(all.iter().position(|pane| *pane == focus).unwrap_or(0), by, all.len())]
+        all[step_wrapping(all.iter().position(|pane| *pane == focus).unwrap_or(0), by, all.len())]
     };
     let of_windows = Vec::from_iter(desktop.windows.iter().map(|window| window.focus));
     let (side, is_forward) = match command {
@@ -76,7 +76,9 @@ fn change_window(cx: &mut Context, command: Command, area: Rect) {
         Command::SwapPrevious => (focus, Arrangement::Swap(next(&panes, -1))),
         Command::NextLayout => (
             focus,
-            Arrangement::Preset(Preset::VARIANTS[around(window.preset as usize, 1, Preset::VARIANTS.len())]),
+            Arrangement::Preset(
+                Preset::VARIANTS[step_wrapping(window.preset as usize, 1, Preset::VARIANTS.len())],
+            ),
         ),
         Command::Zoom => (focus, Arrangement::Zoom),
         Command::Sync => (focus, Arrangement::Sync),

@@ -20,7 +20,7 @@ use crate::{
         },
         guest::Guest,
         overlays::{Prompt, form, tell},
-        widgets::{Field, Scroll, around, spread, stepped},
+        widgets::{Field, Scroll, spread, step_clamped, step_wrapping},
     },
     config::{
         keys::{Command, Scope},
@@ -87,7 +87,7 @@ impl ProfilesScreen {
     }
 
     fn open_tab(&mut self, place: usize, by: isize) {
-        let place = around(place, by, self.tabs().len() + 1);
+        let place = step_wrapping(place, by, self.tabs().len() + 1);
         (self.tab, self.row) = (place.checked_sub(1).map(|place| self.tabs()[place].clone()), 0);
     }
 
@@ -246,7 +246,7 @@ impl Screen for ProfilesScreen {
         match self.rows().len() {
             _ if !self.is_inside => self.go_to(self.place().saturating_add_signed(by)),
             0 => self.text_scroll.by(by),
-            count => self.row = stepped(self.row, by, count),
+            count => self.row = step_clamped(self.row, by, count),
         }
     }
 
@@ -284,7 +284,7 @@ impl Screen for ProfilesScreen {
         if let Some(look) = self.wanted().filter(|_| !self.list.is_loading())
             && self.page.fetch(cx, look, |cx, look| Page::call(cx, &self.cwd, look))
         {
-            self.row = stepped(self.row, 0, self.rows().len());
+            self.row = step_clamped(self.row, 0, self.rows().len());
             if self.page.key() != before.as_ref() {
                 self.text_scroll = Scroll::default();
             }

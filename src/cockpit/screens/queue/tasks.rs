@@ -133,7 +133,7 @@ pub fn about(cx: &Context, width: usize) -> Option<(String, Lines)> {
         format!("{} · {}{images}", task.id, cx.host().qualify(&cx.board().sessions[&task.session].name));
     let parts = [
         (task.detail.clone().unwrap_or_default(), Role::Attention),
-        (joined(report::tasks::particulars(task)), Role::Muted),
+        (joined(report::tasks::details(task)), Role::Muted),
         (task.prompt.text.to_string(), Role::Text),
     ];
     Some((title, parts.iter().flat_map(|(text, role)| cx.painter.prose(text, *role, width)).collect()))

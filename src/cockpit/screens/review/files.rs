@@ -10,7 +10,7 @@ use crate::{
         context::{Canvas, Context, Query, Spot, accepted, calls, quietly, split_bottom, split_top},
         conversation::changes,
         hosts::Pending,
-        widgets::{Scroll, around, hunks::FileView, paint::file::file_row, stepped, width_of},
+        widgets::{Scroll, hunks::FileView, paint::file::file_row, step_clamped, step_wrapping, width_of},
     },
     command::report,
     config::theme::Role,
@@ -58,7 +58,7 @@ impl Review {
     /// The selection follows its file, and where that has gone, moves on to the next.
     pub fn place(&self) -> usize {
         let before = self.files().partition_point(|file| Path::new(&file.path) < Path::new(&self.selected));
-        stepped(before, 0, self.files().len())
+        step_clamped(before, 0, self.files().len())
     }
 
     pub fn selected(&self) -> Option<&ChangedFile> {
@@ -121,7 +121,8 @@ impl Review {
     pub fn step_turns(&mut self, by: isize) {
         let Some(diff) = self.list.value() else { return };
         let all = Vec::from_iter(diff.turns.iter().map(|turn| Some(turn.turn)).chain([None]));
-        self.turn = all[around(all.iter().position(|turn| *turn == self.turn).unwrap_or(0), by, all.len())];
+        self.turn =
+            all[step_wrapping(all.iter().position(|turn| *turn == self.turn).unwrap_or(0), by, all.len())];
         self.start_over();
     }
 

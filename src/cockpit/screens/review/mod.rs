@@ -14,8 +14,8 @@ use crate::{
         actions,
         context::{Canvas, Context, Effect, Notice, Screen, Spot, View, calls, commands, split_left},
         conversation::changes,
-        guest::Guest,
-        overlays::{editor::own_editor, tell},
+        guest::{Guest, editor_command},
+        overlays::tell,
         widgets::{hunks::Kind, pages},
     },
     command::report,
@@ -55,7 +55,9 @@ fn edit(cx: &mut Context, workspace: PathBuf, file: &ChangedFile, line: usize) {
             NewPane { command: command.map(String::from).into(), cwd: workspace, ..pane },
         );
     } else {
-        cx.effects.push(Effect::Yield(Guest::Command([own_editor(cx, line), vec![path.into()]].concat())));
+        let mut words = editor_command(&cx.settings.own.environment, line);
+        words.push(path.into());
+        cx.effects.push(Effect::Yield(Guest::Command(words)));
     }
 }
 

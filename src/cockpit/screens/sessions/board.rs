@@ -25,7 +25,7 @@ fn sessions_in<'a>(cx: &'a Context, rows: &'a [Row]) -> impl Iterator<Item = &'a
 }
 
 /// How many of these rows are in each stage that is not at rest. Failures of all kinds count as one.
-fn tally(cx: &Context, rows: &[Row]) -> BTreeMap<Stage, usize> {
+fn count_stages(cx: &Context, rows: &[Row]) -> BTreeMap<Stage, usize> {
     let mut counts = BTreeMap::new();
     for stage in sessions_in(cx, rows).map(Stage::of).filter(|stage| *stage <= Stage::Landing) {
         let is_failure = matches!(stage, Stage::CheckFailed | Stage::Conflict);
@@ -45,10 +45,10 @@ fn signs(cx: &Context, counts: &BTreeMap<Stage, usize>) -> Vec<Span<'static>> {
 fn project_name(cx: &Context, group: &Group) -> String {
     let label = cx.hosts.get(group.host).map(|host| cx.hosts.label(host)).unwrap_or_default();
     let (name, groups) = (group.project.file_name(), &cx.hosts.outline.groups);
-    let is_twin = |other: &Group| {
+    let has_same_name = |other: &Group| {
         other.host == group.host && other.project != group.project && other.project.file_name() == name
     };
-    match name.filter(|_| !groups.iter().any(is_twin)) {
+    match name.filter(|_| !groups.iter().any(has_same_name)) {
         Some(name) => format!("{label}{}", name.display()),
         None => label + &cx.path(&group.project),
     }
@@ -65,7 +65,7 @@ fn heading(cx: &Context, group: &Group, width: usize) -> Line<'static> {
     let notes = is_all_scripted(cx, group).then_some("scripted").into_iter().chain(onto);
     let mut left = vec![painter.span(project_name(cx, group), Role::Heading)];
     left.extend(notes.map(|note| painter.muted(format!(" · {}", text::one_line(note, 40)))));
-    let counts = tally(cx, rows);
+    let counts = count_stages(cx, rows);
     let word = |(stage, count): (&Stage, &usize)| match stage {
         Stage::NeedsYou if *count > 1 => format!("{count} need you"),
         Stage::Failed => format!("{count} failing"),
@@ -78,11 +78,16 @@ fn heading(cx: &Context, group: &Group, width: usize) -> Line<'static> {
 }
 
 /// Names the projects that need the operator in rows which are out of sight.
-fn beyond(cx: &Context, arrow: &str, hidden: std::ops::Range<usize>, width: usize) -> Vec<Span<'static>> {
+fn offscreen_projects(
+    cx: &Context,
+    arrow: &str,
+    hidden: std::ops::Range<usize>,
+    width: usize,
+) -> Vec<Span<'static>> {
     let (outline, mut spans) = (&cx.hosts.outline, Vec::new());
     for group in &outline.groups {
         let rows = outline.rows.get(group.rows.start.max(hidden.start)..group.rows.end.min(hidden.end));
-        let mut counts = tally(cx, rows.unwrap_or_default());
+        let mut counts = count_stages(cx, rows.unwrap_or_default());
         counts.retain(|stage, _| stage.needs_operator());
         if !counts.is_empty() && width_of(&spans) < width {
             let gap = if spans.is_empty() { arrow } else { " " };
@@ -109,13 +114,13 @@ pub fn draw(canvas: &mut Canvas, scroll: &mut Scroll, area: Rect) {
     let number = outline.sessions().position(|key| Some(key) == selected).map_or(0, |place| place + 1);
     let counter = (rows.len() > height).then(|| format!("{number} of {}", outline.sessions().count()));
     let (counter, whole) = (canvas.note(counter, Role::Muted), usize::from(area.width).saturating_sub(8));
-    let above = beyond(
+    let above = offscreen_projects(
         cx,
         "↑",
         0..window.start + usize::from(window.start > 0),
         whole.saturating_sub(width_of(&title)),
     );
-    let below = beyond(cx, "↓", window.end..rows.len(), whole.saturating_sub(counter.width()));
+    let below = offscreen_projects(cx, "↓", window.end..rows.len(), whole.saturating_sub(counter.width()));
     let block = canvas.panel(title, cx.focus == Focus::List).title(canvas.label(above).right_aligned());
     let inner =
         canvas.block(block.title_bottom(canvas.label(below)).title_bottom(counter.right_aligned()), area);

@@ -8,7 +8,10 @@ use ratatui::{layout::Rect, text::Line, widgets::Paragraph};
 use crate::{
     cockpit::{
         context::{Canvas, Context, Spot, View, commands, split_top},
-        conversation::changes::{self, totals, turn},
+        conversation::{
+            changes::{self, totals, turn},
+            status,
+        },
         widgets::{
             Lines, Painter, checklist,
             paint::file::{FLAG, file_row},
@@ -49,14 +52,12 @@ fn about(cx: &Context, session: &Session, recalled: Option<usize>, width: usize)
         let full = percent.div_ceil(10) as usize;
         format!("{}{} {percent}%", "█".repeat(full), "░".repeat(10 - full))
     };
-    let tokens =
-        format!("{} in {} out", text::quantity(usage.input_tokens), text::quantity(usage.output_tokens));
     let facts = [
         ("id", Some(session.id.to_string())),
         ("model", session.model_label()),
         ("context", usage.context_fill().map(gauge)),
         ("memory", recalled.map(|count| format!("{count} recalled"))),
-        ("tokens", (usage.input_tokens > 0).then_some(tokens)),
+        ("tokens", status::tokens(usage)),
         ("cost", usage.cost_usd.map(text::dollars)),
         ("budget", budget.map(|one| format!("{}% of {}", one.percent_used(), one.allowance.describe()))),
         ("mode", Some(session.approvals.to_string())),

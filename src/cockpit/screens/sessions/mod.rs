@@ -31,7 +31,7 @@ const WIDE: u16 = 130;
 const VERY_WIDE: u16 = 190;
 const FACTS: u16 = 32;
 /// The rows that a conversation needs below the board.
-const GLIMPSE: usize = 10;
+const LEAST_CONVERSATION_ROWS: usize = 10;
 
 #[derive(Default)]
 pub struct SessionsScreen {
@@ -59,7 +59,7 @@ fn layout(cx: &Context, area: Rect) -> [Rect; 4] {
         WIDE.. if is_choosing => (area.width / 5 * 3, 0),
         WIDE.. => (38, FACTS),
         _ if !is_choosing => return [none, none, area, none],
-        _ if rows == 0 || cx.is_narrow || rows + 2 + GLIMPSE > usize::from(area.height) => {
+        _ if rows == 0 || cx.is_narrow || rows + 2 + LEAST_CONVERSATION_ROWS > usize::from(area.height) => {
             return [area, none, none, none];
         }
         _ => {

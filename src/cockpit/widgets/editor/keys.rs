@@ -10,7 +10,7 @@ use super::TextEditor;
 use crate::model::limits;
 
 /// On either side of the caret.
-const LENT: usize = 4 * limits::KIB;
+const WINDOW: usize = 4 * limits::KIB;
 
 impl TextEditor {
     pub fn press(&mut self, key: KeyEvent) {
@@ -43,7 +43,7 @@ impl TextEditor {
             KeyCode::Backspace | KeyCode::Delete if !selection.is_empty() => return self.buffer.insert(""),
             KeyCode::Char('x' | 'w') if ctrl && !selection.is_empty() => return self.cut_to(caret),
             KeyCode::Char('y') if ctrl => return self.insert(&self.cut.clone()),
-            _ => self.lend(key),
+            _ => self.press_in_text_area(key),
         };
         if selects { self.buffer.select_to(to) } else { self.buffer.go_to(to) }
     }
@@ -74,24 +74,24 @@ impl TextEditor {
     }
 
     /// Gives the place of the caret afterwards.
-    fn lend(&mut self, key: KeyEvent) -> usize {
+    fn press_in_text_area(&mut self, key: KeyEvent) -> usize {
         let (text, caret) = (self.buffer.text(), self.buffer.caret());
-        let lent =
-            text.floor_char_boundary(caret.saturating_sub(LENT))..text.ceil_char_boundary(caret + LENT);
-        let mut area = TextArea::from(text[lent.clone()].split('\n'));
+        let window =
+            text.floor_char_boundary(caret.saturating_sub(WINDOW))..text.ceil_char_boundary(caret + WINDOW);
+        let mut area = TextArea::from(text[window.clone()].split('\n'));
         // Masked, every character has a width, so the caret does not skip a control character.
         area.set_mask_char('x');
-        let row = text[lent.start..caret].matches('\n').count();
-        let column = text[self.buffer.line_start(caret).max(lent.start)..caret].chars().count();
+        let row = text[window.start..caret].matches('\n').count();
+        let column = text[self.buffer.line_start(caret).max(window.start)..caret].chars().count();
         area.move_cursor(CursorMove::Jump(row as u16, column as u16));
         if area.input(key) {
-            self.buffer.rewrite(lent.clone(), &area.lines().join("\n"));
+            self.buffer.rewrite(window.clone(), &area.lines().join("\n"));
             if !area.yank_text().is_empty() {
                 self.cut = area.yank_text();
             }
         }
         let (lines, cursor) = (area.lines(), area.cursor());
         let above: usize = lines[..cursor.0].iter().map(|line| line.len() + 1).sum();
-        lent.start + above + lines[cursor.0].chars().take(cursor.1).map(char::len_utf8).sum::<usize>()
+        window.start + above + lines[cursor.0].chars().take(cursor.1).map(char::len_utf8).sum::<usize>()
     }
 }

@@ -37,8 +37,15 @@ pub struct TextEditor {
 
 impl TextEditor {
     pub fn new(text: String) -> Self {
-        let (viewport, find, note, column, cut) = Default::default();
-        Self { buffer: Buffer::new(text.clone()), stored: text, viewport, find, note, column, cut }
+        Self {
+            buffer: Buffer::new(text.clone()),
+            stored: text,
+            viewport: Viewport::default(),
+            find: Find::default(),
+            note: None,
+            column: None,
+            cut: String::new(),
+        }
     }
 
     pub fn is_changed(&self) -> bool {

@@ -9,7 +9,7 @@ use crate::{
 
 impl Field {
     pub fn starting_on(mut self, choice: &str) -> Self {
-        self.usual = Some(choice.to_owned());
+        self.default_choice = Some(choice.to_owned());
         self.refresh();
         self
     }
@@ -103,10 +103,11 @@ impl Field {
         match &self.source {
             Source::Choices(choices) | Source::Words(choices) if !self.dismissed => {
                 self.offers = complete::rank(choices.iter().cloned(), &self.word().1);
-                let usual = self.offers.iter().position(|offer| Some(&offer.name) == self.usual.as_ref());
+                let default_choice =
+                    self.offers.iter().position(|offer| Some(&offer.name) == self.default_choice.as_ref());
                 self.chosen =
                     (matches!(self.source, Source::Choices(_)) && self.is_empty() && !self.offers.is_empty())
-                        .then_some(usual.unwrap_or(0));
+                        .then_some(default_choice.unwrap_or(0));
             }
             // The old offers stay in sight until the new ones come, but Enter must not pick one.
             _ if self.to_request().is_some() => self.chosen = self.chosen.filter(|_| self.wanted().is_none()),

@@ -65,7 +65,7 @@ pub struct Field {
     pub offers: Vec<Offer>,
     pub chosen: Option<usize>,
     /// The choice that is selected while nothing is typed, if not the first.
-    usual: Option<String>,
+    default_choice: Option<String>,
     /// The daemon's offers answer this.
     answered: Option<Completion>,
     /// The menu stays shut until the next edit.
@@ -87,7 +87,7 @@ impl Field {
             pastes: Vec::new(),
             offers: Vec::new(),
             chosen: None,
-            usual: None,
+            default_choice: None,
             answered: None,
             dismissed: false,
         };

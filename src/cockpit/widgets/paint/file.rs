@@ -2,7 +2,7 @@
 
 use ratatui::text::{Line, Span};
 
-use super::{Painter, diff, ending, spread};
+use super::{Painter, diff, spread, truncate_start};
 use crate::{
     config::theme::Role,
     model::{ChangedFile, FileStatus, Viewed, text},
@@ -26,7 +26,7 @@ pub fn file_row(file: &ChangedFile, painter: &Painter, width: usize) -> Line<'st
         diff::counts(file.added, file.removed, painter)
     };
     let room = width.saturating_sub(left.iter().chain(&right).map(Span::width).sum::<usize>() + 1);
-    let name = ending(&text::one_line(&file.path, 400), room);
+    let name = truncate_start(&text::one_line(&file.path, 400), room);
     left.push(if file.viewed == Viewed::Yes { painter.muted(name) } else { painter.text(name) });
     spread(left, right, width)
 }

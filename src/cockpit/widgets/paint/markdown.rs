@@ -78,9 +78,7 @@ impl Writer<'_> {
         match event {
             Event::Start(tag) => self.start(tag),
             Event::End(tag) => self.end(tag),
-            Event::Text(text) if self.code.is_some() => {
-                self.code.iter_mut().for_each(|(_, code)| code.push_str(&text))
-            }
+            Event::Text(text) if let Some((_, code)) = &mut self.code => code.push_str(&text),
             Event::Code(text) => self.push(&text, Role::Code),
             Event::Html(text) => {
                 self.push(text.trim_end(), Role::Text);
@@ -200,9 +198,9 @@ impl Writer<'_> {
 
     fn flush(&mut self) {
         if !self.inline.is_empty() {
-            wrap(&std::mem::take(&mut self.inline), self.room(), Breaks::Words)
-                .into_iter()
-                .for_each(|line| self.emit(line));
+            for line in wrap(&std::mem::take(&mut self.inline), self.room(), Breaks::Words) {
+                self.emit(line);
+            }
         }
     }
 
@@ -227,7 +225,9 @@ impl Writer<'_> {
         self.take_gap();
         self.margins.push(Margin { first: None, rest: Span::raw("  ") });
         for spans in self.painter.code(&code, &language, Role::Code) {
-            wrap(&spans, self.room(), Breaks::Anywhere).into_iter().for_each(|line| self.emit(line));
+            for line in wrap(&spans, self.room(), Breaks::Anywhere) {
+                self.emit(line);
+            }
         }
         self.margins.pop();
     }

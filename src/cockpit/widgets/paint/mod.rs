@@ -122,7 +122,7 @@ pub fn tail(text: &str, bytes: usize) -> &str {
 }
 
 /// The end of a text that is too wide, behind an ellipsis. Of a path, that says the most.
-pub fn ending(text: &str, width: usize) -> String {
+pub fn truncate_start(text: &str, width: usize) -> String {
     if text.width() <= width {
         return text.to_owned();
     }

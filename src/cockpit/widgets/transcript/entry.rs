@@ -56,7 +56,7 @@ impl TurnSummary {
 }
 
 /// What painting an entry needs besides the entry.
-pub(super) struct Scene<'a> {
+pub(super) struct PaintContext<'a> {
     pub painter: &'a Painter,
     pub workspace: &'a Path,
     pub unfinished: &'a Unfinished,
@@ -65,7 +65,7 @@ pub(super) struct Scene<'a> {
     pub unfolded: Option<bool>,
 }
 
-impl Scene<'_> {
+impl PaintContext<'_> {
     /// The width beside a mark.
     pub fn inner(&self) -> usize {
         self.width.saturating_sub(2).max(1)
@@ -191,77 +191,74 @@ impl Entry {
         .into_owned()
     }
 
-    pub(super) fn paint(&self, scene: &Scene) -> Lines {
-        let painter = scene.painter;
+    pub(super) fn paint(&self, cx: &PaintContext) -> Lines {
+        let painter = cx.painter;
         match &self.events[0].body {
-            EventBody::ToolCall { call, action } => tool::paint(self, call, action, scene),
+            EventBody::ToolCall { call, action } => tool::paint(self, call, action, cx),
             EventBody::Prompt { text, from: Some(role), .. } => {
-                [scene.said("«", Role::Accent, &format!("from {role}")), prompt(text, &[], false, scene)]
-                    .concat()
+                [cx.said("«", Role::Accent, &format!("from {role}")), prompt(text, &[], false, cx)].concat()
             }
-            EventBody::Prompt { text, .. } if self.events[0].by == Actor::Pilothouse => {
-                scene.aside("›", text)
-            }
+            EventBody::Prompt { text, .. } if self.events[0].by == Actor::Pilothouse => cx.aside("›", text),
             EventBody::Prompt { text, images, via: Some(via), .. } => {
                 let from = format!("from {} through {}", via.sender, via.thread.channel);
-                [scene.said("«", Role::Accent, &from), prompt(text, images, false, scene)].concat()
+                [cx.said("«", Role::Accent, &from), prompt(text, images, false, cx)].concat()
             }
-            EventBody::Prompt { text, images, steer, .. } => prompt(text, images, *steer, scene),
-            EventBody::Message { text } if scene.unfolded == Some(false) => scene.aside(" ", text),
-            EventBody::Message { text } => scene.message(text, Progress::Finished),
-            EventBody::Reasoning { text } => scene.thought(text),
+            EventBody::Prompt { text, images, steer, .. } => prompt(text, images, *steer, cx),
+            EventBody::Message { text } if cx.unfolded == Some(false) => cx.aside(" ", text),
+            EventBody::Message { text } => cx.message(text, Progress::Finished),
+            EventBody::Reasoning { text } => cx.thought(text),
             EventBody::Plan { text, steps } => {
-                let mut lines = scene.said("≡", Role::Heading, "Plan");
-                if scene.unfolded != Some(false) {
-                    lines.extend(scene.message(text, Progress::Finished));
-                    lines.extend(indent(checklist(steps, painter, scene.inner()), 2));
+                let mut lines = cx.said("≡", Role::Heading, "Plan");
+                if cx.unfolded != Some(false) {
+                    lines.extend(cx.message(text, Progress::Finished));
+                    lines.extend(indent(checklist(steps, painter, cx.inner()), 2));
                 }
                 lines
             }
             EventBody::ApprovalRequested { summary, .. } => {
-                let mut lines = scene.said("?", Role::Attention, &text::one_line(summary, 4 * scene.inner()));
+                let mut lines = cx.said("?", Role::Attention, &text::one_line(summary, 4 * cx.inner()));
                 if let Some(Some((resolution, words))) = self.approval() {
                     let answer =
                         words.map_or(resolution.to_string(), |words| format!("{resolution}: {words}"));
-                    lines.extend(scene.said(" ", Role::Muted, &answer));
+                    lines.extend(cx.said(" ", Role::Muted, &answer));
                 }
                 lines
             }
             EventBody::Decision { summary, decider, reason, .. } => {
-                scene.said("⊘", Role::Attention, &format!("{summary}: denied by {decider} ({reason})"))
+                cx.said("⊘", Role::Attention, &format!("{summary}: denied by {decider} ({reason})"))
             }
             EventBody::Handover { from, to, text } => {
-                let head = scene.said("⇒", Role::Heading, &format!("Handed over from {from} to {to}"));
+                let head = cx.said("⇒", Role::Heading, &format!("Handed over from {from} to {to}"));
                 [
                     head,
-                    if scene.unfolded == Some(true) {
-                        scene.message(text, Progress::Finished)
+                    if cx.unfolded == Some(true) {
+                        cx.message(text, Progress::Finished)
                     } else {
-                        indent(Vec::from_iter(scene.more(text.lines().count())), 2)
+                        indent(Vec::from_iter(cx.more(text.lines().count())), 2)
                     },
                 ]
                 .concat()
             }
-            EventBody::Context { blocks } => scene.aside("·", &format!("memory: {}", Block::summary(blocks))),
-            EventBody::Retry { text, .. } => scene.said("↻", Role::Attention, text),
-            EventBody::TaskHeld { text, .. } => scene.said("◌", Role::Attention, text),
-            EventBody::Error { text, .. } => scene.said("✗", Role::Error, text),
-            EventBody::Notice { level: Level::Warning, text } => scene.said("!", Role::Attention, text),
-            EventBody::Notice { level: Level::Info, text } => scene.said("·", Role::Muted, text),
-            EventBody::Unknown { raw } => scene.aside("?", raw),
+            EventBody::Context { blocks } => cx.aside("·", &format!("memory: {}", Block::summary(blocks))),
+            EventBody::Retry { text, .. } => cx.said("↻", Role::Attention, text),
+            EventBody::TaskHeld { text, .. } => cx.said("◌", Role::Attention, text),
+            EventBody::Error { text, .. } => cx.said("✗", Role::Error, text),
+            EventBody::Notice { level: Level::Warning, text } => cx.said("!", Role::Attention, text),
+            EventBody::Notice { level: Level::Info, text } => cx.said("·", Role::Muted, text),
+            EventBody::Unknown { raw } => cx.aside("?", raw),
             EventBody::TaskEnded { state, .. } => {
                 let mut facts = vec![state.to_string()];
                 if let Some(TurnSummary { took, usage }) = &self.turn {
                     facts.push(text::duration(*took));
                     facts.extend((usage.input_tokens > 0).then(|| report::usage(usage)));
                 }
-                scene.said(
+                cx.said(
                     "└",
                     if *state == TaskState::Failed { Role::Error } else { Role::Muted },
                     &facts.join(" · "),
                 )
             }
-            EventBody::FileChange { .. } => tool::strays(self, scene),
+            EventBody::FileChange { .. } => tool::unattributed_changes(self, cx),
             // These only ever complete another entry.
             EventBody::ToolResult(_)
             | EventBody::ApprovalResolved { .. }
@@ -271,19 +268,19 @@ impl Entry {
     }
 }
 
-fn prompt(text: &str, images: &[String], steer: bool, scene: &Scene) -> Lines {
-    let (most_lines, most_bytes) = match scene.unfolded {
+fn prompt(text: &str, images: &[String], steer: bool, cx: &PaintContext) -> Lines {
+    let (most_lines, most_bytes) = match cx.unfolded {
         Some(true) => (usize::MAX, limits::TEXT),
         None => (PROMPT_PREVIEW, 4 * limits::KIB),
         Some(false) => (1, limits::KIB),
     };
     let (shown, rest) = text.trim().split_at(text.trim().floor_char_boundary(most_bytes));
-    let mut lines = scene.painter.prose(&shown.replace("\r\n", "\n"), Role::Prompt, scene.inner());
+    let mut lines = cx.painter.prose(&shown.replace("\r\n", "\n"), Role::Prompt, cx.inner());
     let hidden = lines.len().saturating_sub(most_lines) + rest.lines().count();
     lines.truncate(most_lines);
-    lines.extend(scene.more(hidden));
-    lines.extend(images.iter().map(|name| scene.painter.muted(format!("[image {name}]")).into()));
-    scene.marked(if steer { "»" } else { "›" }, Role::Accent, lines)
+    lines.extend(cx.more(hidden));
+    lines.extend(images.iter().map(|name| cx.painter.muted(format!("[image {name}]")).into()));
+    cx.marked(if steer { "»" } else { "›" }, Role::Accent, lines)
 }
 
 pub fn checklist(steps: &[PlanStep], painter: &Painter, width: usize) -> Lines {

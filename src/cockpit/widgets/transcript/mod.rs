@@ -19,13 +19,13 @@ use crate::{
 };
 
 /// Past this, the older half is dropped while the end is followed, and fetched again on scrolling up.
-const HEAVIEST: usize = 4 * limits::MIB;
+const MOST_BYTES: usize = 4 * limits::MIB;
 
 pub struct Transcript {
     pub session: SessionId,
     workspace: PathBuf,
     events: Vec<Arc<Event>>,
-    weight: usize,
+    bytes: usize,
     pub is_loaded: bool,
     /// There are events before this one.
     pub older: Option<Seq>,
@@ -50,7 +50,7 @@ impl Transcript {
             session,
             workspace,
             events: Vec::new(),
-            weight: 0,
+            bytes: 0,
             is_loaded: false,
             older: None,
             newer: None,
@@ -119,7 +119,7 @@ impl Transcript {
     }
 
     fn rebuild(&mut self) {
-        (self.weight, self.entries, self.painted) = Default::default();
+        (self.bytes, self.entries, self.painted) = Default::default();
         self.events.clone().iter().for_each(|event| self.gather(event));
     }
 
@@ -132,7 +132,7 @@ impl Transcript {
         }
         self.gather(&event);
         self.events.push(event);
-        if self.weight > HEAVIEST && self.is_following() {
+        if self.bytes > MOST_BYTES && self.is_following() {
             self.events.drain(..self.events.len() / 2);
             self.older = self.events.first().map(|event| event.seq);
             self.rebuild();
@@ -155,13 +155,15 @@ impl Transcript {
     }
 
     fn gather(&mut self, event: &Arc<Event>) {
-        self.weight += weight(&event.body);
+        self.bytes += estimate_bytes(&event.body);
         let owner = match &event.body {
             EventBody::FileChange { call, .. } => {
-                let is_stray = |entry: &Entry| matches!(entry.events[0].body, EventBody::FileChange { .. });
-                let strays =
-                    || self.entries.last().filter(|last| is_stray(last)).map(|_| self.entries.len() - 1);
-                match call.as_ref().and_then(|call| self.find(call)).or_else(strays) {
+                let is_unattributed =
+                    |entry: &Entry| matches!(entry.events[0].body, EventBody::FileChange { .. });
+                let unattributed_changes = || {
+                    self.entries.last().filter(|last| is_unattributed(last)).map(|_| self.entries.len() - 1)
+                };
+                match call.as_ref().and_then(|call| self.find(call)).or_else(unattributed_changes) {
                     None => return self.insert(event),
                     found => found,
                 }
@@ -255,7 +257,7 @@ impl Transcript {
 }
 
 /// Roughly the bytes that an event takes.
-fn weight(body: &EventBody) -> usize {
+fn estimate_bytes(body: &EventBody) -> usize {
     2 * limits::KIB
         + match body {
             EventBody::Prompt { text, .. } | EventBody::Message { text } | EventBody::Reasoning { text } => {

@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 
-use super::entry::{Entry, Scene};
+use super::entry::{Entry, PaintContext};
 use crate::{
     cockpit::widgets::paint::{Lines, diff, indent, spread, tail},
     command::report,
@@ -42,13 +42,13 @@ fn changed(entry: &Entry) -> Vec<Changed<'_>> {
 }
 
 /// Changes that no call accounts for.
-pub fn strays(entry: &Entry, scene: &Scene) -> Lines {
-    let (files, width) = (changed(entry), scene.width.saturating_sub(INDENT).max(1));
-    let head = scene.painter.muted(format!("· {} changed meanwhile", text::plural(files.len(), "file")));
-    let body = match scene.unfolded {
+pub fn unattributed_changes(entry: &Entry, cx: &PaintContext) -> Lines {
+    let (files, width) = (changed(entry), cx.width.saturating_sub(INDENT).max(1));
+    let head = cx.painter.muted(format!("· {} changed meanwhile", text::plural(files.len(), "file")));
+    let body = match cx.unfolded {
         Some(false) => Vec::new(),
-        Some(true) => diffs(&files, usize::MAX, true, scene, width),
-        None => names(&files, scene, width),
+        Some(true) => diffs(&files, usize::MAX, true, cx, width),
+        None => names(&files, cx, width),
     };
     [vec![head.into()], indent(body, INDENT)].concat()
 }
@@ -73,8 +73,8 @@ impl<'a> Facts<'a> {
     }
 }
 
-pub fn paint(entry: &Entry, call: &CallId, action: &Action, scene: &Scene) -> Lines {
-    let (painter, facts) = (scene.painter, Facts::of(entry, action));
+pub fn paint(entry: &Entry, call: &CallId, action: &Action, cx: &PaintContext) -> Lines {
+    let (painter, facts) = (cx.painter, Facts::of(entry, action));
     let status =
         facts.result.map(|result| result.status).or(entry.abandoned.then_some(ToolStatus::Cancelled));
     let waiting = status.is_none() && entry.approval() == Some(None);
@@ -103,23 +103,23 @@ pub fn paint(entry: &Entry, call: &CallId, action: &Action, scene: &Scene) -> Li
     if matches!(entry.approval(), Some(Some((Resolution::AllowedOutside, _)))) {
         right.insert(0, painter.span(if word.is_empty() { "outside" } else { "outside  " }, Role::Attention));
     }
-    let (verb, summary) = action.wording(scene.workspace);
+    let (verb, summary) = action.wording(cx.workspace);
     let left = vec![
         painter.span(format!("{mark} "), role),
         painter.muted(format!("{verb:<5} ")),
-        painter.text(text::one_line(&summary, scene.width)),
+        painter.text(text::one_line(&summary, cx.width)),
     ];
-    let head = spread(left, right, scene.width);
+    let head = spread(left, right, cx.width);
     let is_whole = head.spans[2].content == summary;
 
-    let width = scene.width.saturating_sub(INDENT).max(1);
+    let width = cx.width.saturating_sub(INDENT).max(1);
     let output = facts
         .result
         .map(|result| result.output.as_str())
-        .or(scene.unfinished.text(&Stream::Output(call.clone())));
+        .or(cx.unfinished.text(&Stream::Output(call.clone())));
     let output = output.unwrap_or_default().trim_end();
     let (mut body, is_edit) = (Vec::new(), matches!(action, Action::Edit { .. }));
-    match (scene.unfolded, status) {
+    match (cx.unfolded, status) {
         (Some(false), _) => {}
         (Some(true), _) => {
             match action {
@@ -132,16 +132,16 @@ pub fn paint(entry: &Entry, call: &CallId, action: &Action, scene: &Scene) -> Li
                 _ => {}
             }
             body.extend(painter.prose(&entry.automatic_decision().unwrap_or_default(), Role::Muted, width));
-            body.extend(diffs(&facts.files, usize::MAX, !is_edit, scene, width));
+            body.extend(diffs(&facts.files, usize::MAX, !is_edit, cx, width));
             if !is_edit || status != Some(ToolStatus::Ok) {
                 body.extend(painter.verbatim(&text::settled_output(output), Role::Muted, width));
             }
         }
         (None, Some(ToolStatus::Ok)) if is_edit => {
-            body.extend(diffs(&facts.files, DIFF_PREVIEW, false, scene, width))
+            body.extend(diffs(&facts.files, DIFF_PREVIEW, false, cx, width))
         }
         (None, Some(ToolStatus::Ok)) => {}
-        (None, None | Some(ToolStatus::Failed)) => body.extend(last_lines(output, scene, width)),
+        (None, None | Some(ToolStatus::Failed)) => body.extend(last_lines(output, cx, width)),
         (None, Some(ToolStatus::Denied | ToolStatus::Cancelled)) => {
             if let Some(decision) = entry.automatic_decision().filter(|_| status == Some(ToolStatus::Denied))
             {
@@ -151,16 +151,16 @@ pub fn paint(entry: &Entry, call: &CallId, action: &Action, scene: &Scene) -> Li
             }
         }
     }
-    if scene.unfolded.is_none() && !is_edit {
-        body.extend(names(&facts.files, scene, width));
+    if cx.unfolded.is_none() && !is_edit {
+        body.extend(names(&facts.files, cx, width));
     }
     [vec![head], indent(body, INDENT)].concat()
 }
 
 /// Those with a remark come first.
-fn names(files: &[Changed], scene: &Scene, width: usize) -> Lines {
+fn names(files: &[Changed], cx: &PaintContext, width: usize) -> Lines {
     let line = |Changed { file, remarks }: &Changed| {
-        let (painter, path) = (scene.painter, file.path.strip_prefix(scene.workspace).unwrap_or(&file.path));
+        let (painter, path) = (cx.painter, file.path.strip_prefix(cx.workspace).unwrap_or(&file.path));
         let left = vec![
             painter.text(format!("{} {}", file.status.letter(), path.display())),
             painter.span(format!("  {remarks}"), Role::Attention),
@@ -177,32 +177,31 @@ fn names(files: &[Changed], scene: &Scene, width: usize) -> Lines {
     ordered
         .take(OUTPUT_PREVIEW)
         .map(line)
-        .chain(scene.more(files.len().saturating_sub(OUTPUT_PREVIEW)))
+        .chain(cx.more(files.len().saturating_sub(OUTPUT_PREVIEW)))
         .collect()
 }
 
-fn last_lines(output: &str, scene: &Scene, width: usize) -> Lines {
+fn last_lines(output: &str, cx: &PaintContext, width: usize) -> Lines {
     let end = text::settled_output(tail(output, 4 * limits::KIB));
     let shown: Vec<_> = end.lines().rev().take(OUTPUT_PREVIEW).collect();
-    let line = |line: &&str| spread(vec![scene.painter.muted(line.replace('\t', "    "))], Vec::new(), width);
-    scene
-        .more(output.lines().count().saturating_sub(shown.len()))
+    let line = |line: &&str| spread(vec![cx.painter.muted(line.replace('\t', "    "))], Vec::new(), width);
+    cx.more(output.lines().count().saturating_sub(shown.len()))
         .into_iter()
         .chain(shown.iter().rev().map(line))
         .collect()
 }
 
-fn diffs(files: &[Changed], most: usize, needs_names: bool, scene: &Scene, width: usize) -> Lines {
+fn diffs(files: &[Changed], most: usize, needs_names: bool, cx: &PaintContext, width: usize) -> Lines {
     let (mut lines, mut hidden) = (Vec::new(), 0);
     for Changed { file, remarks } in files {
         if needs_names || files.len() > 1 || file.status == FileStatus::Deleted {
-            lines.push(scene.painter.span(file.heading(scene.workspace), Role::Heading).into());
+            lines.push(cx.painter.span(file.heading(cx.workspace), Role::Heading).into());
         }
-        lines.extend(scene.painter.prose(remarks, Role::Attention, width));
-        let (painted, left) = diff::lines(file, scene.painter, width, most.saturating_sub(lines.len()));
+        lines.extend(cx.painter.prose(remarks, Role::Attention, width));
+        let (painted, left) = diff::lines(file, cx.painter, width, most.saturating_sub(lines.len()));
         lines.extend(painted);
         hidden += left;
     }
-    lines.extend(scene.more(hidden));
+    lines.extend(cx.more(hidden));
     lines
 }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use ratatui::text::{Line, Span};
 
-use super::{Entry, Transcript, entry::Scene};
+use super::{Entry, Transcript, entry::PaintContext};
 use crate::{
     cockpit::widgets::paint::{Lines, Painter, hang, markdown::Progress},
     config::theme::Role,
@@ -144,7 +144,7 @@ impl Viewport<'_> {
         let transcript = &*self.transcript;
         let entry = transcript.entries.get(block);
         let depth = entry.map_or(0, |entry| entry.ancestors.len().min(4));
-        let scene = Scene {
+        let cx = PaintContext {
             painter: self.painter,
             workspace: &transcript.workspace,
             unfinished: &transcript.unfinished,
@@ -152,19 +152,19 @@ impl Viewport<'_> {
             unfolded: entry.and_then(|entry| transcript.fold_of(entry)),
         };
         let Some(entry) = entry else {
-            let thought = scene
+            let thought = cx
                 .unfinished
                 .text(&Stream::Reasoning)
                 .and_then(|text| text.lines().rfind(|line| !line.trim().is_empty()));
-            let said = scene
+            let said = cx
                 .unfinished
                 .text(&Stream::Message)
-                .map(|text| [vec![Line::default()], scene.message(text, Progress::Streaming)].concat());
-            return thought.map(|text| scene.thought(text)).into_iter().chain(said).flatten().collect();
+                .map(|text| [vec![Line::default()], cx.message(text, Progress::Streaming)].concat());
+            return thought.map(|text| cx.thought(text)).into_iter().chain(said).flatten().collect();
         };
         let rail: Span = self.painter.span("│ ".repeat(depth), Role::Border);
         let apart = block > 0 && entry.stands_apart(&transcript.entries[block - 1]);
-        apart.then(Line::default).into_iter().chain(hang(entry.paint(&scene), rail.clone(), rail)).collect()
+        apart.then(Line::default).into_iter().chain(hang(entry.paint(&cx), rail.clone(), rail)).collect()
     }
 
     fn back(&mut self, Position { mut block, mut line }: Position, mut lines: usize) -> Position {
