@@ -64,7 +64,8 @@ fn run_shell(shell: &str, flags: &[&str]) -> Option<Environment> {
         .stderr(Stdio::null())
         .spawn()
         .ok()?;
-    let ((sender, receiver), output) = (mpsc::channel(), BufReader::new(child.stdout.take()?));
+    let (sender, receiver) = mpsc::channel();
+    let output = BufReader::new(child.stdout.take()?);
     // What a profile leaves running keeps the pipe open, so this reads no further than the line.
     std::thread::spawn(move || {
         let mut lines = output.split(b'\n').map_while(Result::ok);

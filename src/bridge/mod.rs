@@ -72,7 +72,8 @@ fn choose_folder(folders: &[PathBuf], own: &Login) -> PathBuf {
 }
 
 async fn open(Opening { bridge_command, folders }: Opening) -> Result<(Welcome, Option<Client>)> {
-    let (paths, mut own) = (Paths::from_environment()?, Login::current());
+    let paths = Paths::from_environment()?;
+    let mut own = Login::current();
     let cwd = choose_folder(&folders, &own);
     let daemon = match bridge_command {
         BridgeCommand::Run(words) => return Ok((Welcome::Ran(run_command(words).await?), None)),
@@ -99,8 +100,11 @@ async fn run_command(words: Vec<String>) -> Result<Ran> {
 
 /// Ends well when the daemon has said goodbye, and that is on its way.
 async fn relay(wire: &mut Wire, mut daemon: Client, watches: bool) -> Result<()> {
-    let (mut outbox, own, mut closing_reason) = (Outbox::default(), Login::current(), None);
-    let (mut awaits_opening, mut tunnels) = (watches, Tunnels::far_end());
+    let mut outbox = Outbox::default();
+    let own = Login::current();
+    let mut closing_reason = None;
+    let mut awaits_opening = watches;
+    let mut tunnels = Tunnels::far_end();
     if watches {
         let watch = Envelope { id: UNASKED, key: None, request: Request::WatchBoard };
         outbox.expect(&watch);

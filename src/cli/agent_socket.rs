@@ -43,8 +43,8 @@ fn run(purpose: Purpose, socket: &Path) -> ExitCode {
 /// the host hangs up, which `cat` does in a fifth of the memory.
 fn hand_over(mut stream: UnixStream) -> Result<()> {
     let (stdin, stdout) = (io::stdin(), io::stdout());
-    let (mut space, streams) =
-        ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))], [stdin.as_fd(), stdout.as_fd()]);
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+    let streams = [stdin.as_fd(), stdout.as_fd()];
     let mut rights = SendAncillaryBuffer::new(&mut space);
     rights.push(SendAncillaryMessage::ScmRights(&streams));
     sendmsg(&stream, &[IoSlice::new(&[Purpose::Tools as u8])], &mut rights, SendFlags::empty())?;

@@ -59,7 +59,8 @@ pub fn write(file: &Path, paths: &Paths, out: Printer) -> Result<()> {
         let is_free = !file.exists() || file.metadata()?.len() == 0 && file.is_file() || is_backup(&file)?;
         ensure!(is_free, "it exists and is no backup, so it is left as it is");
         let folder = file.parent().context("it has no folder")?;
-        let (scratch, new) = (tempfile::tempdir_in(folder)?, tempfile::NamedTempFile::new_in(folder)?);
+        let scratch = tempfile::tempdir_in(folder)?;
+        let new = tempfile::NamedTempFile::new_in(folder)?;
         let mut archive = tar::Builder::new(GzEncoder::new(new.as_file(), Compression::fast()));
         let mark = scratch.path().join(MARK);
         fs::write(&mark, crate::protocol::VERSION)?;
@@ -124,7 +125,8 @@ pub fn restore(file: &Path, paths: &Paths, out: Printer) -> Result<()> {
     let mut differing = Vec::new();
     for found in files_below(&config) {
         let name = found.strip_prefix(&config)?;
-        let (content, target) = (fs::read(&found)?, paths.config.join(name));
+        let content = fs::read(&found)?;
+        let target = paths.config.join(name);
         match fs::read(&target) {
             Ok(own) => differing.extend((own != content).then(|| name.display().to_string())),
             Err(_) => crate::config::replace_file(&target, &content)?,

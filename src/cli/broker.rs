@@ -45,7 +45,9 @@ fn gh(args: Vec<String>) -> Result<u8> {
 
 /// Speaks the protocol of gitremote-helpers(7), so git itself runs the hooks and updates its own refs, inside.
 fn remote_helper(address: String) -> Result<u8> {
-    let (mut options, mut updates, mut out) = (PushOptions::default(), Vec::new(), io::stdout().lock());
+    let mut options = PushOptions::default();
+    let mut updates = Vec::new();
+    let mut out = io::stdout().lock();
     for line in io::stdin().lines() {
         let line = line?;
         let answer = match line.split_once(' ').unwrap_or((&line, "")) {
@@ -93,7 +95,8 @@ fn unquoted(value: &str) -> String {
     let Some(quoted) = value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) else {
         return value.to_owned();
     };
-    let (mut plain, mut bytes) = (Vec::new(), quoted.bytes());
+    let mut plain = Vec::new();
+    let mut bytes = quoted.bytes();
     while let Some(byte) = bytes.next() {
         plain.push(match (byte == b'\\').then(|| bytes.next()).flatten() {
             Some(first @ b'0'..=b'3') => {

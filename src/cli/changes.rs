@@ -80,7 +80,8 @@ async fn patch(first: Request, client: &mut Client) -> Result<()> {
             _ => {}
         }
         for file in &diff.files.items {
-            let (patch, mut stdout) = (report::changes::patch(file), std::io::stdout());
+            let patch = report::changes::patch(file);
+            let mut stdout = std::io::stdout();
             // A file or a pipe gets every byte, or the patch would not apply.
             let shown = if stdout.is_terminal() { text::visible(&patch) } else { patch.as_str().into() };
             stdout.write_all(shown.as_bytes())?;

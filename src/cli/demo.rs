@@ -38,8 +38,9 @@ pub async fn run() -> Result<ExitCode> {
     let scratch =
         tempfile::Builder::new().prefix("pilothouse-demo-").tempdir().context("making a scratch folder")?;
     let home = scratch.path().canonicalize()?;
-    let (paths, shop, variables) =
-        (Paths::under(&home.join("pilothouse")), home.join("shop"), variables(&home));
+    let paths = Paths::under(&home.join("pilothouse"));
+    let shop = home.join("shop");
+    let variables = variables(&home);
     let command = |program: &str, args: &[&str]| {
         let mut command = Command::new(program);
         command.args(args).env_clear().envs(&variables.0).current_dir(&shop).kill_on_drop(true);
@@ -67,7 +68,8 @@ pub async fn run() -> Result<ExitCode> {
         succeed(command(OWN_BINARY, &["exec", &std::fs::read_to_string(home.join("script"))?])).await?;
         // The cockpit selects the first row, which is to be the session that asks.
         let mut client = Client::find(&paths).await?.context("the demo's daemon has gone")?;
-        let (cards, began) = (Request::List { listing: Listing::Approvals, after: 0 }, Instant::now());
+        let cards = Request::List { listing: Listing::Approvals, after: 0 };
+        let began = Instant::now();
         while began.elapsed() < FIRST_CARD_TIMEOUT
             && matches!(client.call(cards.clone()).await?, Reply::Approvals(page) if page.items.is_empty())
         {

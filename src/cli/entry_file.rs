@@ -89,8 +89,9 @@ pub fn read(file: &Path, here: &Surroundings) -> Result<Vec<ImportedEntry>> {
             File::open(here.own_path(file)).with_context(|| format!("cannot read {}", file.display()))?,
         ),
     };
-    let (mut input, mut entries, mut seen) =
-        (BufReader::new(input.take(limits::MEMORY_IMPORT as u64 + 1)), Vec::new(), HashMap::new());
+    let mut input = BufReader::new(input.take(limits::MEMORY_IMPORT as u64 + 1));
+    let mut entries = Vec::new();
+    let mut seen = HashMap::new();
     let mut read = || {
         for line in json_lines::<Line>(&mut input) {
             let (number, parsed) = line.with_context(|| format!("cannot read {}", file.display()))?;

@@ -75,8 +75,10 @@ fn parse(script: &str) -> Result<Vec<Step>> {
 
 /// Each with the place where it begins, and without comments and escaped line breaks.
 fn commands(script: &str) -> Vec<(usize, String)> {
-    let (mut commands, mut current, mut quote, mut begins_word) =
-        (Vec::new(), (0, String::new()), None, true);
+    let mut commands = Vec::new();
+    let mut current = (0, String::new());
+    let mut quote = None;
+    let mut begins_word = true;
     let mut characters = script.char_indices().peekable();
     while let Some((at, c)) = characters.next() {
         match (quote, c) {

@@ -55,7 +55,8 @@ pub async fn run(mut op: HistoryOp, edits: bool, client: &mut Client, out: Print
         }
         _ => {}
     }
-    let (mut request, mut bar) = (Request::Past(op), Some(std::io::stderr()).filter(IsTerminal::is_terminal));
+    let mut request = Request::Past(op);
+    let mut bar = Some(std::io::stderr()).filter(IsTerminal::is_terminal);
     loop {
         let reply = client.call(request.clone()).await?;
         match &reply {

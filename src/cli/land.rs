@@ -44,7 +44,8 @@ async fn result_of(client: &mut Client, request: &LandRequest, session: SessionI
 }
 
 pub async fn run(request: LandRequest, client: &mut Client, out: Printer) -> Result<ExitCode> {
-    let (is_alone, mut all) = (request.sessions.len() == 1, landings(client, request.clone()).await?);
+    let is_alone = request.sessions.len() == 1;
+    let mut all = landings(client, request.clone()).await?;
     let note = tokio::spawn(async {
         tokio::time::sleep(NOTE_DELAY).await;
         print::note("waiting for the merge queue, which goes on if you press ctrl-c");

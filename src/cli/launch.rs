@@ -59,7 +59,8 @@ pub async fn in_pane(request: Launch, endpoint: &Endpoint) -> Result<ExitCode> {
 
 pub async fn run(request: Launch, paths: &Paths) -> Result<ExitCode> {
     crate::policy::secrets::compile_ahead();
-    let (config, shell) = (&Config::load(paths)?, Arc::new(Environment::current()));
+    let config = &Config::load(paths)?;
+    let shell = Arc::new(Environment::current());
     let entry = &config.profile(paths, &request.profile)?;
     let cwd = expand_home(&request.cwd.unwrap_or_else(|| ".".into()), shell.home());
     paths.create()?;

@@ -99,7 +99,9 @@ impl MemoryClient {
     }
 
     async fn import(&mut self, entries: Vec<ImportedEntry>) -> Result<MemoryReply> {
-        let (total, mut entries, mut all_added) = (entries.len(), entries.into_iter().peekable(), 0);
+        let total = entries.len();
+        let mut entries = entries.into_iter().peekable();
+        let mut all_added = 0;
         while entries.peek().is_some() {
             let mut bytes = 0;
             let batch = std::iter::from_fn(|| {
@@ -144,8 +146,8 @@ impl MemoryClient {
     }
 
     async fn export(&mut self) -> Result<()> {
-        let (mut request, mut output) =
-            (Request::Memory(self.first.clone()), std::io::BufWriter::new(std::io::stdout()));
+        let mut request = Request::Memory(self.first.clone());
+        let mut output = std::io::BufWriter::new(std::io::stdout());
         loop {
             let Reply::Memory(MemoryReply::Entries(page)) = self.client.call(request.clone()).await? else {
                 bail!("the daemon sent no entries")

@@ -197,7 +197,8 @@ async fn execute(command: Option<Command>, endpoint: Endpoint, out: Printer) -> 
         Some(Command::Daemon(command)) => daemon::control(command, paths, out).await?,
         Some(Command::Keys) => keys::run(&Config::load(&paths)?.keymap, out)?,
         Some(Command::Config) => {
-            let (path, sample) = (paths.config_file(), assets::template(&paths, "config.toml")?);
+            let path = paths.config_file();
+            let sample = assets::template(&paths, "config.toml")?;
             out.print(&json!({"path": path, "sample": sample}), || {
                 format!("# {}\n{sample}", path.display())
             })?;

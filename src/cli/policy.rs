@@ -36,7 +36,9 @@ pub async fn check(
     remote: Option<Client>,
     out: Printer,
 ) -> Result<ExitCode> {
-    let (cwd, sandbox, network) = (here.folder(check.cwd), check.sandbox, check.network);
+    let cwd = here.folder(check.cwd);
+    let sandbox = check.sandbox;
+    let network = check.network;
     let mut classifier = match remote {
         Some(client) => Classifier::Remote(Box::new(client)),
         None => {

@@ -41,7 +41,8 @@ fn print(listening: &Listening, out: Printer) -> Result<()> {
 
 /// To `follow`, it prints the list anew whenever it changes, and outlives a restart and a broken link.
 pub async fn run(follow: bool, endpoint: &Endpoint, out: Printer) -> Result<()> {
-    let (mut client, mut shown) = (endpoint.open().await?, None);
+    let mut client = endpoint.open().await?;
+    let mut shown = None;
     loop {
         match watch(&mut client, follow, &mut shown, out).await {
             Ok(()) if !follow && shown.is_some() => break,
@@ -59,7 +60,9 @@ pub async fn run(follow: bool, endpoint: &Endpoint, out: Printer) -> Result<()> 
 /// Returns once it has fallen behind, or without `follow`, has printed the list.
 async fn watch(client: &mut Client, follow: bool, shown: &mut Option<Listening>, out: Printer) -> Result<()> {
     client.call(Request::WatchBoard).await?;
-    let (mut listening, mut forwards, mut is_whole) = (Listening::new(), Forwards::default(), false);
+    let mut listening = Listening::new();
+    let mut forwards = Forwards::default();
+    let mut is_whole = false;
     loop {
         let mut frame = client.receive().await?;
         if follow {

@@ -19,7 +19,9 @@ use crate::{
 };
 
 pub async fn run(command: Command, endpoint: &Endpoint, out: Printer) -> Result<ExitCode> {
-    let (waiting, attaches, edits) = (command.waiting(), command.attaches(), command.edits());
+    let waiting = command.waiting();
+    let attaches = command.attaches();
+    let edits = command.edits();
     if attaches {
         cockpit::check_terminal()?;
     }
@@ -38,8 +40,8 @@ pub async fn run(command: Command, endpoint: &Endpoint, out: Printer) -> Result<
         }
     }
     // Paths are a host's own, so it is reached first. Here, a command with a mistake starts no daemon.
-    let (own, remote) =
-        (Login::current(), if endpoint.remote().is_some() { Some(endpoint.open().await?) } else { None });
+    let own = Login::current();
+    let remote = if endpoint.remote().is_some() { Some(endpoint.open().await?) } else { None };
     let there = remote.as_ref().map_or(&own, |client| &client.arrival.login).clone();
     let here = Surroundings {
         cwd: &there.cwd,

@@ -70,7 +70,8 @@ impl Wait<'_> {
     }
 
     pub async fn run(mut self, client: &mut Client, timeout: Option<Duration>) -> Result<ExitCode> {
-        let (session, since) = (self.task.session.into(), self.since);
+        let session = self.task.session.into();
+        let since = self.since;
         let following = client::follow(client, Some(&session), since, |event| self.handle_event(event));
         match tokio::time::timeout(timeout.unwrap_or(Duration::MAX), following).await {
             Ok(ended) => ended.and_then(|()| print_outcome(&self.task, self.results())),

@@ -64,7 +64,8 @@ impl LinkFailure<'_> {
 
     /// For what trying again would not mend.
     pub fn advice(&self) -> Option<String> {
-        let (name, destination) = (&self.host.name, self.host.destination());
+        let name = &self.host.name;
+        let destination = self.host.destination();
         let login = match &self.host.way.command {
             None => format!("`ssh {destination}`"),
             Some(_) => "its command by hand".to_owned(),

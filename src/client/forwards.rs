@@ -34,7 +34,8 @@ impl Forwards {
                         Entry::Occupied(open) => open.into_mut(),
                         Entry::Vacant(new) => {
                             let Ok(listener) = LoopbackListener::near(port.inside) else { return false };
-                            let (there, entrance) = (port.host, transport.tunnels.entrance());
+                            let there = port.host;
+                            let entrance = transport.tunnels.entrance();
                             new.insert((
                                 listener.port,
                                 JoinSet::from_iter([async move {

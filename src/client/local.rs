@@ -136,7 +136,8 @@ impl Client {
     /// The caller has the turn to start a daemon, so no session host starts one meanwhile.
     async fn replace(self, paths: &Paths) -> Result<Self> {
         Config::load(paths).context("the daemon was not restarted, since a new one would not start")?;
-        let (process, attachment) = (Pid::from_raw(self.arrival.pid), self.arrival.hello.attachment);
+        let process = Pid::from_raw(self.arrival.pid);
+        let attachment = self.arrival.hello.attachment;
         let signal =
             if attachment == Some(Attachment::Foreground) { Signal::SIGUSR2 } else { Signal::SIGUSR1 };
         self.end_daemon(signal)

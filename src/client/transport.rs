@@ -109,7 +109,8 @@ impl Transport {
         };
         let (publish, stderr) = watch::channel(String::new());
         tokio::spawn(async move {
-            let (mut kept, mut piece) = (text::Ends::new(2 * limits::KIB), [0; 1024]);
+            let mut kept = text::Ends::new(2 * limits::KIB);
+            let mut piece = [0; 1024];
             while let Ok(count @ 1..) = pipe.read(&mut piece).await
                 && !publish.is_closed()
             {

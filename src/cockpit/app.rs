@@ -369,7 +369,8 @@ impl App {
         let point = Position::new(mouse.column, mouse.row);
         let spot = self.drawn.spots.iter().rfind(|(area, _)| area.contains(point)).map(|(_, spot)| *spot);
         let notches = if mouse.kind == MouseEventKind::ScrollUp { -1 } else { 1 };
-        let (screen, cx) = (self.screens.get_mut(self.cx.view), &mut self.cx);
+        let screen = self.screens.get_mut(self.cx.view);
+        let cx = &mut self.cx;
         match (mouse.kind, self.overlays.last_mut()) {
             (MouseEventKind::ScrollUp | MouseEventKind::ScrollDown, Some(overlay)) => {
                 overlay.wheel(spot, notches)
@@ -418,7 +419,8 @@ impl App {
     /// It does no I/O, and costs what is visible.
     pub fn draw(&mut self, frame: &mut Frame, now: Timestamp) {
         (self.cx.now, self.cx.is_narrow) = (now, frame.area().width < NARROW);
-        let (cx, is_covered) = (&self.cx, !self.overlays.is_empty());
+        let cx = &self.cx;
+        let is_covered = !self.overlays.is_empty();
         let mut canvas = Canvas { frame, cx, painter: &cx.painter, is_covered, drawn: Drawn::default() };
         let body = chrome::draw(&mut canvas, &mut self.screens);
         if let Some((top, below)) = self.overlays.split_last_mut() {

@@ -25,7 +25,8 @@ const NAMED: u16 = 106;
 
 /// Draws the screen that is shown with all around it, and gives the area for overlays.
 pub fn draw(canvas: &mut Canvas, screens: &mut Screens) -> Rect {
-    let (cx, area) = (canvas.cx, canvas.frame.area());
+    let cx = canvas.cx;
+    let area = canvas.frame.area();
     let message = |(role, text): &(Role, String)| {
         let mut lines = indent(cx.painter.prose(text, *role, area.width.saturating_sub(2).into()), 1);
         lines.truncate((MESSAGE_CELLS / usize::from(area.width.max(1))).clamp(4, 8));
@@ -64,8 +65,8 @@ struct Tab {
 
 impl Tab {
     fn spans(&self, cx: &Context) -> Vec<Span<'static>> {
-        let (key, title) =
-            (cx.key(self.view.0), self.title.map(|title| format!(" {title}")).unwrap_or_default());
+        let key = cx.key(self.view.0);
+        let title = self.title.map(|title| format!(" {title}")).unwrap_or_default();
         let mut spans = match self.is_open {
             true => vec![cx.painter.span(format!(" {key}{title} "), Role::Active)],
             false => vec![cx.painter.muted(format!(" {key}")), cx.painter.text(title)],
@@ -80,7 +81,8 @@ impl Tab {
 fn tabs(cx: &Context, screens: &Screens, width: u16, room: usize) -> Vec<Tab> {
     let mut tabs = Vec::new();
     for (view, title, screen) in screens.tabs() {
-        let (is_open, (sign, count, role)) = (view == screens.tab_of(cx.view), screen.badge(cx));
+        let is_open = view == screens.tab_of(cx.view);
+        let (sign, count, role) = screen.badge(cx);
         let badge = (count > 0).then(|| cx.painter.span(format!(" {sign}{count}"), role));
         if is_open || width >= ALL_TABS || screen.needs_tab(cx) {
             tabs.push(Tab { view, is_open, title: Some(title), badge });
@@ -140,7 +142,9 @@ fn header(canvas: &mut Canvas, screens: &Screens, area: Rect) {
 }
 
 fn host_line(canvas: &mut Canvas, area: Rect) {
-    let (cx, painter, hosts) = (canvas.cx, canvas.painter, &canvas.cx.hosts.all);
+    let cx = canvas.cx;
+    let painter = canvas.painter;
+    let hosts = &canvas.cx.hosts.all;
     let tab = |host: &Host, is_short: bool| {
         let is_sending = host.is_remote() && cx.requests.unconfirmed(host.id).next().is_some();
         let (sign, word, role) = match (&host.outage, host.board.approvals.len()) {

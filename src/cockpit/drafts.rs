@@ -11,7 +11,8 @@ use crate::{
 };
 
 pub fn send(cx: &mut Context, target: fn(SessionRef) -> Target) {
-    let (host, text) = (cx.hosts.current, cx.composer().field.text());
+    let host = cx.hosts.current;
+    let text = cx.composer().field.text();
     let Some(session) = cx.selected.session.filter(|_| !text.trim().is_empty()) else { return };
     if let Err(error) = limits::check_prompt(&text) {
         return cx.complain(error.to_string());

@@ -85,13 +85,15 @@ pub fn choosing_ends(cx: &Context) -> Option<Timestamp> {
 
 /// Brings the board's rows up to date.
 pub fn outline(cx: &mut Context) {
-    let (selected, keeps_still) = (cx.selected_key(), choosing_ends(cx).is_some());
+    let selected = cx.selected_key();
+    let keeps_still = choosing_ends(cx).is_some();
     cx.hosts.outline.update(&mut cx.hosts.all, selected, keeps_still);
 }
 
 /// The row that takes the place of a selected session which is gone or filtered out, on its own host.
 pub fn neighbour(cx: &Context) -> Option<SessionId> {
-    let (gone, rows) = (cx.selected_key()?, Vec::from_iter(cx.hosts.outline.sessions()));
+    let gone = cx.selected_key()?;
+    let rows = Vec::from_iter(cx.hosts.outline.sessions());
     let (above, below) = rows.split_at(rows.iter().position(|key| *key == gone)?);
     let is_there = |key: &&SessionKey| {
         key.0 == gone.0 && cx.hosts.session(**key).is_some_and(|(host, one)| host.board.passes_filter(one))

@@ -176,7 +176,8 @@ impl Transcripts {
             matches!(cx.view, View::SESSIONS | View::APPROVALS | View::PANES) && !self.older.is_waiting();
         let may_go_on = !self.is_refused && !self.newer.is_waiting() && !self.one.is_waiting();
         let Some((transcript, painter)) = cx.transcript().filter(|_| is_online) else { return };
-        let (session, is_following) = (transcript.session, transcript.is_following());
+        let session = transcript.session;
+        let is_following = transcript.is_following();
         let older = transcript.older.filter(|_| may_go_back && transcript.view(painter).nears_start());
         let newer =
             transcript.newer.filter(|_| may_go_on && (is_following || transcript.view(painter).nears_end()));

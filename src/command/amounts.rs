@@ -40,7 +40,8 @@ pub enum Tense {
 
 /// A span from now, the nearest such time of day, or a date with or without a time.
 pub fn time(text: &str, tense: Tense, now: Timestamp, zone: TimeZone) -> Result<Timestamp> {
-    let (text, way) = (text.trim(), if tense == Tense::Future { 1 } else { -1 });
+    let text = text.trim();
+    let way = if tense == Tense::Future { 1 } else { -1 };
     let of_day = ["%H:%M", "%H:%M:%S"].into_iter().find_map(|format| Time::strptime(format, text).ok());
     // A span can be written like 22:30:00 too, and then needs its `in` or `ago`.
     if of_day.is_none()

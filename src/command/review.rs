@@ -53,8 +53,9 @@ impl ReviewCommand {
             }
             Self::Comments { session } => return Ok(Request::Session(session, SessionOp::ListComments)),
             Self::Send { session, .. } => {
-                let (target, images, options) =
-                    (Target::Review(session, Vec::new()), Vec::new(), Box::default());
+                let target = Target::Review(session, Vec::new());
+                let images = Vec::new();
+                let options = Box::default();
                 return Ok(Request::Submit(Submission { target, text: None, images, options, environment }));
             }
         };

@@ -120,7 +120,8 @@ fn once(time: &str, zone: &Zone) -> Result<Timing> {
 
 /// One line for any of the three: `every 30m`, `at 22:30`, `in 2h`, or a cron line.
 pub fn timing_of(text: &str, zone: &Zone) -> Result<Timing> {
-    let (text, now) = (text.trim(), Timestamp::now());
+    let text = text.trim();
+    let now = Timestamp::now();
     let timing = match text.split_once(' ').unwrap_or((text, "")) {
         ("every", span) => Timing::EverySeconds(amounts::span(span)?),
         ("in", _) => once(text, zone)?,
@@ -150,7 +151,8 @@ impl ScheduleCommand {
 
 impl AddArgs {
     fn into_request(self, here: &Surroundings) -> Result<NewSchedule> {
-        let (zone, now) = (self.tz.map_or_else(Zone::here, |name| Zone(Some(name))), Timestamp::now());
+        let zone = self.tz.map_or_else(Zone::here, |name| Zone(Some(name)));
+        let now = Timestamp::now();
         let timing = self.when.timing(&zone)?.context("it needs --cron, --every or --at")?;
         timing.first(now, &zone)?;
         let prompt = here.text(self.prompt)?;

@@ -65,8 +65,9 @@ impl TeamCommand {
                 } else {
                     template
                 };
-                let (goal, cwd, players) =
-                    (here.text(goal)?, here.folder(cwd), agent.iter().map(player).collect());
+                let goal = here.text(goal)?;
+                let cwd = here.folder(cwd);
+                let players = agent.iter().map(player).collect();
                 TeamOp::Start(Box::new(NewTeam {
                     template,
                     goal,

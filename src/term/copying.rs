@@ -72,7 +72,8 @@ impl Emulator {
 
     /// Case counts only if `text` has a capital. It may run on into the next row, if this one was wrapped.
     fn matches(&self, line: Line, text: &str) -> Vec<usize> {
-        let (own, is_exact) = (self.letters(line), text.contains(char::is_uppercase));
+        let own = self.letters(line);
+        let is_exact = text.contains(char::is_uppercase);
         let is_wrapped = line < self.term.bottommost_line()
             && self.term.grid()[line][self.term.last_column()].flags.contains(Flags::WRAPLINE);
         let next = if is_wrapped { self.letters(line + 1) } else { Vec::new() };
@@ -92,8 +93,9 @@ impl Emulator {
         if !self.term.mode().contains(TermMode::VI) {
             self.term.toggle_vi_mode();
         }
-        let (top, bottom, last) =
-            (self.term.topmost_line(), self.term.bottommost_line(), self.term.last_column());
+        let top = self.term.topmost_line();
+        let bottom = self.term.bottommost_line();
+        let last = self.term.last_column();
         let here = Point::new(
             self.term.vi_mode_cursor.point.line.clamp(top, bottom),
             self.term.vi_mode_cursor.point.column.min(last),
@@ -102,8 +104,8 @@ impl Emulator {
             Some(Point::new(Line(here.line.0.saturating_add(lines)).clamp(top, bottom), here.column))
         };
         let in_row = |column: Option<usize>| Some(Point::new(here.line, Column(column?)));
-        let (row, columns) =
-            (self.letters(here.line), |line| self.letters(line).iter().map(|(column, _)| *column).collect());
+        let row = self.letters(here.line);
+        let columns = |line| self.letters(line).iter().map(|(column, _)| *column).collect();
         let there = match step {
             Copying::Begin => None,
             Copying::Up => down(-1),

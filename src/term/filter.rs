@@ -87,7 +87,8 @@ impl Filter {
             (_, ..0x20 | 0x7f..) => {}
             (State::Control(parameters), ..0x40) => parameters.extend((parameters.len() < 8).then_some(byte)),
             (State::Control(parameters), end) => {
-                let (parameters, is_wide) = (std::mem::take(parameters), self.is_after_wide_text);
+                let parameters = std::mem::take(parameters);
+                let is_wide = self.is_after_wide_text;
                 self.state = State::Text;
                 match (end, &parameters[..]) {
                     (b'm', [b'>', b'4', level @ ..]) => {

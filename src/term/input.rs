@@ -58,10 +58,8 @@ pub fn key(key: KeyEvent, mode: TermMode, modifies_other_keys: bool) -> Vec<u8> 
         KeyCode::Esc => '\x1b',
         _ => return Vec::new(),
     };
-    let (is_text, is_kitty) = (
-        !letter.is_control() && held <= 1,
-        mode.intersects(TermMode::DISAMBIGUATE_ESC_CODES | TermMode::REPORT_ALL_KEYS_AS_ESC),
-    );
+    let is_text = !letter.is_control() && held <= 1;
+    let is_kitty = mode.intersects(TermMode::DISAMBIGUATE_ESC_CODES | TermMode::REPORT_ALL_KEYS_AS_ESC);
     let old = match (letter, held) {
         // Many terminals send a line feed for Shift+Enter, and it reaches us as this key.
         ('j', 4) => return b"\n".into(),

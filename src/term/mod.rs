@@ -74,17 +74,15 @@ impl Terminal {
         let mut settings = tcgetattr(&slave)?;
         settings.input_flags |= InputFlags::IUTF8;
         tcsetattr(&slave, SetArg::TCSANOW, &settings)?;
-        let (master, emulator) =
-            (File::from(OwnedFd::from(master)), Mutex::new(Emulator::new(FIRST_SIZE, history, palette)));
-        let (shared, (woken, waker)) = (
-            Arc::new(Shared {
+        let master = File::from(OwnedFd::from(master));
+        let emulator = Mutex::new(Emulator::new(FIRST_SIZE, history, palette));
+        let shared = Arc::new(Shared {
                 master,
                 emulator,
                 changed: watch::Sender::new(false),
                 status: watch::Sender::default(),
-            }),
-            io::pipe()?,
-        );
+            });
+        let (woken, waker) = io::pipe()?;
         shared.set_pty_size(FIRST_SIZE)?;
         let own = shared.clone();
         std::thread::Builder::new().name("terminal".into()).spawn(move || own.read_output(woken))?;
@@ -145,7 +143,8 @@ impl Terminal {
             "its program has not read the last {} MiB",
             limits::PROMPT / limits::MIB
         );
-        let (was_waiting, was_scrolled) = (!emulator.unsent.is_empty(), emulator.is_scrolled_or_selected());
+        let was_waiting = !emulator.unsent.is_empty();
+        let was_scrolled = emulator.is_scrolled_or_selected();
         let copied = emulator.guarded(|emulator| emulator.input(input)).transpose()?.flatten();
         self.inputs.fetch_add(1, Relaxed);
         self.shared.publish_status(&emulator);
@@ -209,8 +208,9 @@ impl Shared {
     }
 
     fn read_output(&self, mut woken: io::PipeReader) {
-        let (mut piece, mut wanted, mut deadline) =
-            (vec![0; 16 * limits::KIB], PollFlags::POLLIN, None::<Instant>);
+        let mut piece = vec![0; 16 * limits::KIB];
+        let mut wanted = PollFlags::POLLIN;
+        let mut deadline = None::<Instant>;
         let (mut reads, mut owner) = (0_u32, None);
         loop {
             // A flood needs no waiting, but must not hide that the terminal was dropped.

@@ -46,11 +46,15 @@ fn look(cell: &Cell, is_selected: bool) -> Look {
 
 impl Emulator {
     pub fn screen(&self) -> Screen {
-        let (term, size) = (&self.term, self.size());
-        let (offset, is_copying) = (term.grid().display_offset(), term.mode().contains(TermMode::VI));
+        let term = &self.term;
+        let size = self.size();
+        let offset = term.grid().display_offset();
+        let is_copying = term.mode().contains(TermMode::VI);
         let selection = term.selection.as_ref().and_then(|selection| selection.to_range(term));
         let row = |line: Line| {
-            let (mut row, mut is_open, cells) = (Row::new(), false, &term.grid()[line][..]);
+            let mut row = Row::new();
+            let mut is_open = false;
+            let cells = &term.grid()[line][..];
             let is_blank = |cell: &Cell| {
                 cell.c == ' ' && cell.flags.is_empty() && colour(cell.bg).is_none() && cell.extra.is_none()
             };
@@ -68,8 +72,8 @@ impl Emulator {
                     cell,
                     selection.is_some_and(|range| range.contains(Point::new(line, Column(column)))),
                 );
-                let (letter, marks) =
-                    (if cell.c.is_control() { ' ' } else { cell.c }, cell.zerowidth().unwrap_or_default());
+                let letter = if cell.c.is_control() { ' ' } else { cell.c };
+                let marks = cell.zerowidth().unwrap_or_default();
                 let is_simple = marks.is_empty() && !cell.flags.contains(Flags::WIDE_CHAR);
                 match row.last_mut() {
                     Some(Run(_, text, own)) if is_open && is_simple && *own == look => text.push(letter),

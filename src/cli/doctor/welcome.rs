@@ -15,7 +15,8 @@ use crate::{
 };
 
 pub async fn welcome(paths: &Paths) -> Result<()> {
-    let (config, shell) = (Config::load(paths)?, Arc::new(Environment::current()));
+    let config = Config::load(paths)?;
+    let shell = Arc::new(Environment::current());
     let real = config.registry.iter().filter(|spec| !spec.scripted);
     let profiles = real.map(|spec| Profile { spec: spec.clone(), shell: shell.clone() });
     let installed = Vec::from_iter(profiles.filter_map(|profile| Some((profile.program().ok()?, profile))));
@@ -36,7 +37,8 @@ pub async fn welcome(paths: &Paths) -> Result<()> {
         Ok(_) => "✓ Each agent gets a sandbox".to_owned(),
         Err(error) => format!("✗ There is no sandbox: {error:#}"),
     });
-    let (mut conversations, mut rules) = (0, OwnRules::default());
+    let mut conversations = 0;
+    let mut rules = OwnRules::default();
     for (_, profile) in &installed {
         let files = profile
             .transcripts()

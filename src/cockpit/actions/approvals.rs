@@ -112,8 +112,8 @@ fn answer_alike(cx: &mut Context, approval: &Approval, command: Command) {
             notes.collect::<String>()
         )
     };
-    let (text, seen) =
-        (Vec::from_iter(all.iter().map(line)).join("\n"), all.iter().map(|one| one.id).collect());
+    let text = Vec::from_iter(all.iter().map(line)).join("\n");
+    let seen = all.iter().map(|one| one.id).collect();
     let (title, does, answer) = match command {
         Command::AllowAlike => (format!("Allow these {}?", all.len()), "allow them all", Answer::Allow),
         _ => (format!("Deny these {}?", all.len()), "deny them all", Answer::Deny { message: None }),
@@ -143,13 +143,13 @@ fn always(cx: &mut Context, approval: &Approval, session: &Session) {
         Reach::Session => format!("in the session {}", session.name),
         _ => report::scope(&reach.from(session), cx.home()),
     };
-    let (labels, chosen) =
-        (Reach::VARIANTS.iter().map(label).collect(), Rc::new(Cell::new(Reach::default() as usize)));
+    let labels = Reach::VARIANTS.iter().map(label).collect();
+    let chosen = Rc::new(Cell::new(Reach::default() as usize));
     let reach =
         Radio { uses_shift_tab: false, hint: "scope", labels, is_stacked: true, chosen: chosen.clone() };
     let rules = Vec::from_iter(approval.always.iter().map(Pattern::to_string)).join("\n");
-    let (approval, intro) =
-        (approval.id, "One rule a line. A * stands for any text, but never for more risk.");
+    let approval = approval.id;
+    let intro = "One rule a line. A * stands for any text, but never for more risk.";
     let prompt = Prompt::new("Allow this, and from now on", intro, Field::many_lines(&rules));
     prompt.may_be_empty().with_options(vec![reach]).request(cx, move |_, typed| {
         let lines = typed.lines().filter(|line| !line.trim().is_empty());
@@ -166,8 +166,8 @@ fn mount(cx: &mut Context, approval: &Approval, session: &Session, for_good: boo
         true => (&session.profile, "It is saved in the profile, for all of its sessions."),
         false => (&session.name, "It holds at once, and for as long as the session does."),
     };
-    let (title, request) =
-        (format!("Show this to {who}?"), Request::Answer(approval.id, Answer::Mount { for_good }));
+    let title = format!("Show this to {who}?");
+    let request = Request::Answer(approval.id, Answer::Mount { for_good });
     confirm::request(
         cx,
         title,

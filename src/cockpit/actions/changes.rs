@@ -21,8 +21,8 @@ pub fn land(cx: &mut Context, session: &Session) {
     let Session { id, ref name, ref work, .. } = *session;
     let is_settled = !work.has_changes && work.is_measured;
     if work.entry.is_some() {
-        let (title, request) =
-            (format!("Take {name} out of the merge queue?"), calls::land(cx, id, LandOp::Cancel));
+        let title = format!("Take {name} out of the merge queue?");
+        let request = calls::land(cx, id, LandOp::Cancel);
         confirm::request(cx, title, "Its work stays as it is.", ["take it out", "leave it"], request);
     } else if work.fix.is_some() && is_settled || session.isolation.is_none() && work.has_changes {
         tell(cx, Request::Session(id.into(), SessionOp::MarkReviewed));
@@ -30,8 +30,8 @@ pub fn land(cx: &mut Context, session: &Session) {
         cx.say(format!("{name} works in the project itself, so there is nothing to land."));
     } else if is_settled && work.landed.is_some_and(Landing::moves_target) {
         let text = "Its target goes back to where it stood, unless the landing is pushed. The work stays in its checkout.";
-        let (title, request) =
-            (format!("Take back the landing of {name}?"), calls::land(cx, id, LandOp::Undo));
+        let title = format!("Take back the landing of {name}?");
+        let request = calls::land(cx, id, LandOp::Undo);
         confirm::request(cx, title, text, ["take it back", "leave it"], request);
     } else {
         land::open_for_one(cx, session);

@@ -17,7 +17,8 @@ use crate::{
 
 /// Says whether `command` has marked something, or has acted on what is marked.
 pub fn perform(cx: &mut Context, command: Command) -> bool {
-    let (selected, outline) = (cx.selected_key(), &mut cx.hosts.outline);
+    let selected = cx.selected_key();
+    let outline = &mut cx.hosts.outline;
     let about = |op: SessionOp| {
         move |_: &Context, _: &Board, session: &Session| Request::Session(session.id.into(), op.clone())
     };
@@ -52,7 +53,8 @@ pub fn perform(cx: &mut Context, command: Command) -> bool {
 
 /// In the order of the board, with those that the filter hides last.
 fn marked(cx: &Context) -> Vec<SessionKey> {
-    let (outline, listed) = (&cx.hosts.outline, Vec::from_iter(cx.hosts.outline.sessions()));
+    let outline = &cx.hosts.outline;
+    let listed = Vec::from_iter(cx.hosts.outline.sessions());
     let mut all = Vec::from_iter(outline.marked.iter().copied());
     all.sort_by_cached_key(|key| listed.iter().position(|one| one == key).unwrap_or(usize::MAX));
     all
@@ -115,7 +117,8 @@ fn send_to_each(
         Some((key, host.qualify(&session.name), request))
     };
     let all = Vec::from_iter(marked(cx).into_iter().filter_map(request));
-    let (count, results) = (all.len(), Rc::new(RefCell::new(Results::default())));
+    let count = all.len();
+    let results = Rc::new(RefCell::new(Results::default()));
     cx.say(format!("Working on {}…", text::plural(count, "session")));
     for (key, name, request) in all {
         let results = results.clone();

@@ -77,8 +77,8 @@ pub fn take_over(cx: &mut Context, session: &Session) {
     if cx.host().panes.has_taken_over(session.id) {
         arrange(cx, PaneOp::HandBack(session.id.into()));
     } else if session.state.is_busy() {
-        let (title, text) =
-            (format!("Take {} over?", session.name), "It is at work, and its turn would be stopped.");
+        let title = format!("Take {} over?", session.name);
+        let text = "It is at work, and its turn would be stopped.";
         confirm::request(cx, title, text, ["stop it, and take over", "leave it"], Request::Pane(op));
     } else {
         arrange(cx, op);

@@ -61,13 +61,14 @@ fn ask_for_agent(cx: &mut Context, team: NewTeam, mut agents: Vec<AgentStatus>) 
         Offer::new(&agent.name, if agent.missing.is_some() { "not installed" } else { &agent.title })
     };
     let field = Field::choices([Offer::new(OWN_AGENTS, "")].into_iter().chain(agents.iter().map(offer)));
-    let (template, goal, title) =
-        (team.template.clone(), team.goal.clone(), format!("New team: {}", team.template));
+    let template = team.template.clone();
+    let goal = team.goal.clone();
+    let title = format!("New team: {}", team.template);
     let prompt = Prompt::new(&title, "Who plays the roles? An agent that you pick plays them all.", field);
     prompt.on_cancel(move |cx| ask_for_goal(cx, template, &goal)).ask(cx, move |cx, agent| {
         let players = Vec::from_iter((agent != OWN_AGENTS).then(|| (None, agent.to_owned())));
-        let (request, title) =
-            (Request::Team(TeamOp::Start(Box::new(NewTeam { players, ..team.clone() }))), title.clone());
+        let request = Request::Team(TeamOp::Start(Box::new(NewTeam { players, ..team.clone() })));
+        let title = title.clone();
         Ok(Outcome::Wait(requests::command(cx, request.clone(), move |cx, done| {
             // One who has gone back to the goal meanwhile must not start a second team from it.
             cx.update(

@@ -22,7 +22,8 @@ pub fn surroundings(cx: &Context) -> Surroundings<'_> {
 }
 
 pub fn submit(cx: &Context, target: Target, text: Option<&str>, images: &[PathBuf]) -> Request {
-    let (text, images) = (text.map(str::to_owned), images.iter().cloned().map(Into::into).collect());
+    let text = text.map(str::to_owned);
+    let images = images.iter().cloned().map(Into::into).collect();
     Request::Submit(Submission {
         target,
         text,

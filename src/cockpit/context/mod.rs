@@ -276,7 +276,8 @@ impl Context {
 
     /// The approval whose card is on screen.
     pub fn card(&self) -> Option<&Approval> {
-        let (board, session) = (self.board(), self.selected.session);
+        let board = self.board();
+        let session = self.selected.session;
         let chosen = self.selected.approval.and_then(|id| board.approvals.get(&id));
         match self.view {
             View::PANES if !self.host().panes.focused_content()?.is_talk_of(session?) => None,

@@ -139,7 +139,8 @@ pub fn command(
     request: Request,
     then: impl FnOnce(&mut Context, Done) + 'static,
 ) -> Pending {
-    let (host, (pending, sender)) = (cx.hosts.current, Pending::channel());
+    let host = cx.hosts.current;
+    let (pending, sender) = Pending::channel();
     Call::from(request).send_to(cx, host, RequestKind::Command(None), move |cx, result| {
         let is_awaited = sender.is_awaited();
         match result {

@@ -64,13 +64,15 @@ pub fn height(cx: &Context, width: u16) -> u16 {
 /// Call after [`height`], with the same width.
 pub fn draw(canvas: &mut Canvas, area: Rect) {
     let card = &mut *canvas.cx.selected.card.borrow_mut();
-    let (cx, painter, total) = (canvas.cx, canvas.painter, card.lines.len());
+    let cx = canvas.cx;
+    let painter = canvas.painter;
+    let total = card.lines.len();
     let Some((approval, session)) = shown(cx) else { return };
     let room = usize::from(area.height.saturating_sub(FRAME_ROWS));
     let said = if room >= card.said.len() + total.min(LEAST_ACTION_ROWS) { card.said.len() } else { 0 };
     let window = card.scroll.window(total, room - said);
-    let (is_focused, is_cut_off) =
-        (cx.focused_card().is_some(), cx.host().is_remote() && cx.host().is_stale());
+    let is_focused = cx.focused_card().is_some();
+    let is_cut_off = cx.host().is_remote() && cx.host().is_stale();
     if is_focused && (!window.is_empty() || total == 0) && !is_cut_off {
         canvas.drawn.card = Some(approval.id);
     }
@@ -128,8 +130,8 @@ fn key_line(canvas: &Canvas, approval: &Approval, width: usize) -> Line<'static>
         };
         return canvas.keys(&[(keys, "to answer this")], width);
     }
-    let (has_mount, is_question) =
-        (approval.mounts().next().is_some(), approval.kind == ApprovalKind::Question);
+    let has_mount = approval.mounts().next().is_some();
+    let is_question = approval.kind == ApprovalKind::Question;
     let commands = commands![
         Mount if has_mount && approval.kind != ApprovalKind::Mount, MountForGood if has_mount,
         Outside if approval.can_run_outside() && !approval.needs.is_empty(), Grant if approval.grants().next().is_some(),

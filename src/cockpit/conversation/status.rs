@@ -96,7 +96,8 @@ pub fn of_check(check: CheckResult) -> (&'static str, Role) {
 
 /// What a session waits for, is doing or said last, on one line.
 pub fn next_step(board: &Board, session: &Session) -> (String, Role) {
-    let (Session { id, work, detail, comments, .. }, stage) = (session, Stage::of(session));
+    let Session { id, work, detail, comments, .. } = session;
+    let stage = Stage::of(session);
     let line = |text: &str| text::one_line(text, LONGEST);
     let task = board.tasks.open_of(*id).next();
     let overlap =

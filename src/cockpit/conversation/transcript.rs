@@ -72,7 +72,8 @@ pub fn draw(canvas: &mut Canvas, id: SessionId, area: Rect, facts: Facts) {
     };
     let is_focused = cx.scope == Scope::Transcript && !canvas.is_covered && facts != Facts::Unfocused;
     let mut block = canvas.panel(title(cx, session, area.width), is_focused);
-    let (inner, mut transcript) = (inside(&block, area), transcript.borrow_mut());
+    let inner = inside(&block, area);
+    let mut transcript = transcript.borrow_mut();
     let closing =
         closing_lines(cx, session, transcript.is_loaded && transcript.is_empty(), inner.width.into());
     transcript.set_frame(inner.width.into(), inner.height.into(), closing);
@@ -86,7 +87,8 @@ pub fn draw(canvas: &mut Canvas, id: SessionId, area: Rect, facts: Facts) {
         let facts = facts.into_iter().flatten().reduce(|all, fact| format!("{all} · {fact}"));
         let changed =
             changes::brief(cx.selected.changes.of(&id).and_then(|diff| diff.as_ref().ok()), canvas.painter);
-        let (facts, changed) = (canvas.note(facts, Role::Muted), canvas.label(changed));
+        let facts = canvas.note(facts, Role::Muted);
+        let changed = canvas.label(changed);
         // Where only one fits, the changes say more.
         if facts.width() + changed.width() + 3 <= usize::from(area.width) {
             block = block.title_bottom(facts.right_aligned());
@@ -107,7 +109,8 @@ pub fn draw(canvas: &mut Canvas, id: SessionId, area: Rect, facts: Facts) {
 /// What says how safe the session is stays longest: the folder gives way first, then the agent, the end of the
 /// name, and the mode.
 fn title(cx: &Context, session: &Session, width: u16) -> Vec<Span<'static>> {
-    let (painter, name) = (&cx.painter, cx.host().qualify(&session.name));
+    let painter = &cx.painter;
+    let name = cx.host().qualify(&session.name);
     let note = |text: &str, role| painter.span(format!(" · {text}"), role);
     let stale = Vec::from_iter(cx.host().is_stale().then(|| note("stale", Role::Error)));
     let mut notes = vec![match session.sandbox {
@@ -150,7 +153,8 @@ fn title(cx: &Context, session: &Session, width: u16) -> Vec<Span<'static>> {
 
 /// How the session stands now, and what is queued behind its turn.
 fn closing_lines(cx: &Context, session: &Session, is_empty: bool, width: usize) -> Lines {
-    let (painter, tasks) = (&cx.painter, &cx.board().tasks);
+    let painter = &cx.painter;
+    let tasks = &cx.board().tasks;
     let queued = Vec::from_iter(tasks.queued_of(session.id).take(QUEUED_SHOWN));
     let (sign, role, _) = status::of_session(session);
     let worked =
@@ -194,8 +198,8 @@ fn closing_lines(cx: &Context, session: &Session, is_empty: bool, width: usize) 
         SessionState::Idle | SessionState::Waiting => None,
     };
     let is_routine = session.state == SessionState::Running && session.detail.is_none();
-    let (sign, role) =
-        (painter.span(format!("{sign} "), role), if is_routine { Role::Muted } else { Role::Text });
+    let sign = painter.span(format!("{sign} "), role);
+    let role = if is_routine { Role::Muted } else { Role::Text };
     let mut lines = state.map(|text| painter.marked(sign, &text, role, width)).unwrap_or_default();
     let ports = if cx.host().is_stale() { &[][..] } else { &session.ports };
     for port in ports.iter().take(PORTS_SHOWN) {

@@ -110,7 +110,8 @@ impl Board {
     /// A word such as `stage:conflict` looks only at that fact, and any other at all of them.
     fn matches(&self, session: &Session, word: &str) -> bool {
         let Session { id, name, agent, profile, state, cwd, .. } = session;
-        let (stage, unread) = (Stage::of(session), if session.work.unread { "unread" } else { "" });
+        let stage = Stage::of(session);
+        let unread = if session.work.unread { "unread" } else { "" };
         let project = session.project();
         let (about, word) = match word.split_once(':') {
             Some(("stage", word)) => (stage.to_string(), word),

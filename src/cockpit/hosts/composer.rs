@@ -85,7 +85,8 @@ impl Composer {
 
     /// The draft, if the daemon's copy is out of date. It then counts as saved.
     pub fn unsaved(&mut self) -> Option<(SessionId, String)> {
-        let (session, text) = (self.session?, self.field.text());
+        let session = self.session?;
+        let text = self.field.text();
         let changed = self.saved.get(&session).map_or(!text.is_empty(), |saved| *saved != text);
         self.saved.extend(changed.then(|| (session, text.clone())));
         changed.then_some((session, text))

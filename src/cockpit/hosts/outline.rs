@@ -73,8 +73,8 @@ impl Outline {
             hosts.iter().any(|host| host.id == *own && host.board.sessions.contains_key(id))
         });
 
-        let (before, mut projects) =
-            (std::mem::take(&mut self.placements), BTreeMap::<(&Path, HostId), Vec<Placed>>::new());
+        let before = std::mem::take(&mut self.placements);
+        let mut projects = BTreeMap::<(&Path, HostId), Vec<Placed>>::new();
         for (host, session) in
             hosts.iter().flat_map(|host| host.board.listed_sessions().map(|one| (host.id, one)))
         {
@@ -120,7 +120,8 @@ impl Outline {
 /// A team stands where its most pressing member does, and is folded only as a whole. Every project keeps a row, from
 /// which its next session can be started.
 fn rows_of(host: HostId, sessions: &[Placed], folds: bool) -> Vec<Row> {
-    let (mut units, mut places) = (Vec::<Vec<&Placed>>::new(), HashMap::new());
+    let mut units = Vec::<Vec<&Placed>>::new();
+    let mut places = HashMap::new();
     for placed in sessions {
         let place = placed.1.team.map_or(units.len(), |team| *places.entry(team).or_insert(units.len()));
         units.resize_with(units.len().max(place + 1), Vec::new);

@@ -48,7 +48,8 @@ pub fn restore(cx: &mut Context, session: SessionId, name: String) {
         if done.host == cx.hosts.current && cx.selected.session != Some(session) {
             cx.selected.arriving = Some(session);
         }
-        let (name, key) = (cx.hosts[done.host].qualify(&name), cx.key(Command::Archive));
+        let name = cx.hosts[done.host].qualify(&name);
+        let key = cx.key(Command::Archive);
         cx.say(format!("{name} was archived, and is back in the list, where {key} archives it again."));
     });
 }

@@ -76,9 +76,11 @@ impl Overlay for Confirm {
     }
 
     fn draw(&mut self, canvas: &mut Canvas, bounds: Rect) {
-        let (painter, width) = (canvas.painter, usize::from(popup_width(bounds)));
+        let painter = canvas.painter;
+        let width = usize::from(popup_width(bounds));
         // Only the lines in sight are wrapped, since an undo can list thousands.
-        let (all, room) = (Vec::from_iter(self.text.lines()), usize::from(bounds.height.saturating_sub(5)));
+        let all = Vec::from_iter(self.text.lines());
+        let room = usize::from(bounds.height.saturating_sub(5));
         let paint = |line: &&str| {
             let role = if line.starts_with("! ") { Role::Attention } else { Role::Text };
             painter.prose(&format!("{line}\n"), role, width)

@@ -43,7 +43,8 @@ impl Help {
     }
 
     fn lines(&self, cx: &Context, width: usize) -> Lines {
-        let (painter, columns) = (&cx.painter, (width / LEAST_COLUMN).max(1));
+        let painter = &cx.painter;
+        let columns = (width / LEAST_COLUMN).max(1);
         let mut sections = cx.settings.keymap.reference();
         sections.sort_by_key(|section| {
             let scope = section.commands.first().map(|(command, _)| command.scope());

@@ -81,7 +81,8 @@ impl Overlay for Inspector {
         };
         let block = canvas.titled(&title, true);
         let inner = inside(&block, bounds);
-        let (mut keys, mut size) = (Vec::from_iter(self.turn.map(|_| (cx.key(Command::Why), other))), None);
+        let mut keys = Vec::from_iter(self.turn.map(|_| (cx.key(Command::Why), other)));
+        let mut size = None;
         canvas.blank(bounds);
         match self.given.result() {
             None => {}
@@ -131,7 +132,8 @@ fn block(block: &Block, painter: &Painter, width: usize) -> Lines {
     let sized = |left, size| spread(left, vec![painter.muted(bytes(size))], width);
     let mut lines = vec![sized(vec![painter.span(name, Role::Heading)], block.text.len())];
     for item in &block.items {
-        let (name, why) = (painter.span(&item.name, Role::Accent), painter.text(&item.why));
+        let name = painter.span(&item.name, Role::Accent);
+        let why = painter.text(&item.why);
         if name.width() + why.width() + bytes(item.bytes).len() + 3 <= width {
             lines.push(sized(vec![name, Span::raw("  "), why], item.bytes));
         } else {

@@ -84,7 +84,9 @@ impl Overlay for Menu {
     }
 
     fn draw(&mut self, canvas: &mut Canvas, bounds: Rect) {
-        let (cx, painter, count) = (canvas.cx, canvas.painter, self.answers.len());
+        let cx = canvas.cx;
+        let painter = canvas.painter;
+        let count = self.answers.len();
         let width = usize::from(if self.diff.is_some() {
             bounds.width.saturating_sub(4)
         } else {
@@ -94,7 +96,8 @@ impl Overlay for Menu {
         let mut keys = vec![("↑↓".to_owned(), "pick"), (cx.key(Command::Send), "confirm")];
         keys.extend(self.diff.as_ref().map(|_| (cx.key(Command::PageDown), "scroll")));
         keys.push((cx.key(Command::Leave), "cancel"));
-        let (hints, gap) = (canvas.keys(&keys, width), usize::from(!text.is_empty()));
+        let hints = canvas.keys(&keys, width);
+        let gap = usize::from(!text.is_empty());
         let inner = match self.diff {
             Some(_) => canvas.cover(canvas.titled(&self.title, true), hints, bounds),
             None => canvas.popup(bounds, &self.title, hints, text.len() + gap + count),

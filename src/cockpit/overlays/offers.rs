@@ -19,7 +19,8 @@ pub const ROWS: usize = 8;
 /// A menu below `anchor` if it fits there, and otherwise above it.
 pub fn menu(canvas: &mut Canvas, field: &Field, anchor: Rect, bounds: Rect) {
     let wanted = field.offers.len().min(ROWS) as u16 + 2;
-    let (above, below) = (anchor.y.saturating_sub(bounds.y), bounds.bottom().saturating_sub(anchor.bottom()));
+    let above = anchor.y.saturating_sub(bounds.y);
+    let below = bounds.bottom().saturating_sub(anchor.bottom());
     let area = match below >= wanted.min(above) {
         _ if field.offers.is_empty() => return,
         true => Rect { y: anchor.bottom(), height: wanted.min(below), ..anchor },
@@ -42,7 +43,8 @@ pub fn has_more(field: &Field, rows: usize) -> bool {
 }
 
 pub fn list(canvas: &mut Canvas, field: &Field, area: Rect) {
-    let (painter, width) = (canvas.painter, usize::from(area.width));
+    let painter = canvas.painter;
+    let width = usize::from(area.width);
     let column = field.offers.iter().map(|offer| Span::raw(&offer.name).width()).max().unwrap_or(0);
     for ((place, offer), area) in
         field.offers.iter().enumerate().skip(first(field, area.height.into())).zip(area.rows())

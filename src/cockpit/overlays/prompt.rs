@@ -111,10 +111,8 @@ impl Prompt {
     }
 
     fn confirm(&mut self, cx: &mut Context) -> Result<Outcome> {
-        let (text, pick) = (
-            self.field.answer(),
-            if self.field.offers.is_empty() { "" } else { ", or pick with the arrows" },
-        );
+        let text = self.field.answer();
+        let pick = if self.field.offers.is_empty() { "" } else { ", or pick with the arrows" };
         ensure!(self.may_be_empty || !text.trim().is_empty(), "Type something first{pick}.");
         (self.submit)(cx, &text)
     }
@@ -166,7 +164,10 @@ impl Overlay for Prompt {
     }
 
     fn draw(&mut self, canvas: &mut Canvas, bounds: Rect) {
-        let (cx, painter, field, width) = (canvas.cx, canvas.painter, &mut self.field, popup_width(bounds));
+        let cx = canvas.cx;
+        let painter = canvas.painter;
+        let field = &mut self.field;
+        let width = popup_width(bounds);
         let intro = painter.prose(&self.intro, Role::Muted, width.into());
         let mut notes = Vec::from_iter(self.options.first().map(|_| Line::default()));
         let mut hints = vec![(cx.key(Command::Send), "confirm")];

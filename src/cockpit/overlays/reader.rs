@@ -49,7 +49,8 @@ impl Overlay for Reader {
     }
 
     fn draw(&mut self, canvas: &mut Canvas, bounds: Rect) {
-        let (painter, width) = (canvas.painter, usize::from(bounds.width.saturating_sub(4)));
+        let painter = canvas.painter;
+        let width = usize::from(bounds.width.saturating_sub(4));
         let block = canvas.titled(&text::one_line(&self.title, width), true);
         let paint = if self.is_verbatim { Painter::verbatim } else { Painter::tabular };
         canvas.blank(bounds);

@@ -106,7 +106,9 @@ impl Overlay for Search {
     }
 
     fn draw(&mut self, canvas: &mut Canvas, bounds: Rect) {
-        let (cx, painter, count) = (canvas.cx, canvas.painter, self.hits().len());
+        let cx = canvas.cx;
+        let painter = canvas.painter;
+        let count = self.hits().len();
         let hints = [
             (cx.key(Command::Send), "go to it"),
             ("↑↓".to_owned(), "pick"),
@@ -115,8 +117,8 @@ impl Overlay for Search {
         let block = canvas.titled("Search", true).title_top(canvas.counter(self.chosen, count, 0));
         let inner = canvas.cover(block, canvas.keys(&hints, bounds.width.into()), bounds);
         let [top, list] = split_top(inner, 2);
-        let (width, window) =
-            (usize::from(list.width), self.scroll.window_with(self.chosen, count, (list.height / 2).into()));
+        let width = usize::from(list.width);
+        let window = self.scroll.window_with(self.chosen, count, (list.height / 2).into());
         canvas.input(painter.span("›", Role::Accent), &mut self.field, "words to find", row(top, 0));
         let (advice, role) = match self.found.result() {
             None => (HELP, Role::Muted),
@@ -145,7 +147,8 @@ impl Overlay for Search {
 }
 
 fn marked(text: &str, query: &search::Query, painter: &Painter) -> Vec<Span<'static>> {
-    let (mut spans, mut end) = (vec![Span::raw("  ")], 0);
+    let mut spans = vec![Span::raw("  ")];
+    let mut end = 0;
     for mark in query.marks(text) {
         spans.extend([
             painter.text(&text[end..mark.start]),

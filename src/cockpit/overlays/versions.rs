@@ -103,7 +103,8 @@ impl Overlay for Versions {
     }
 
     fn fetch(&mut self, cx: &mut Context) -> Flow {
-        let (file, before) = (&self.file, self.selected());
+        let file = &self.file;
+        let before = self.selected();
         let list = |cx: &Context, (): &()| call!(file.request(cx, FileOp::History), Reply::Memory(MemoryReply::Versions(all)) => all);
         if self.list.fetch(cx, (), list) {
             self.place = self.list.items().iter().position(|one| Some(one.number) == before).unwrap_or(0);
@@ -125,7 +126,9 @@ impl Overlay for Versions {
     }
 
     fn draw(&mut self, canvas: &mut Canvas, bounds: Rect) {
-        let (cx, painter, all) = (canvas.cx, canvas.painter, self.list.items());
+        let cx = canvas.cx;
+        let painter = canvas.painter;
+        let all = self.list.items();
         let block = canvas.titled(&format!("History of {}", self.file.name), true);
         canvas.blank(bounds);
         let Some(number) = self.selected() else {
@@ -146,8 +149,8 @@ impl Overlay for Versions {
             let size = painter.muted(format!("{} B", text::quantity(one.bytes)));
             (spread(left, vec![size], list.width.into()), Spot::Row(place))
         });
-        let (shown, mut title) =
-            (self.shown.of(&number), vec![painter.span("What it changed ", Role::Heading)]);
+        let shown = self.shown.of(&number);
+        let mut title = vec![painter.span("What it changed ", Role::Heading)];
         if let Some(Ok((_, change))) = shown {
             title.extend(diff::counts(change.added, change.removed, painter));
         }

@@ -104,7 +104,8 @@ impl Screen for ApprovalsScreen {
     }
 
     fn draw(&mut self, canvas: &mut Canvas, area: Rect) {
-        let (cx, all) = (canvas.cx, canvas.cx.hosts.approvals());
+        let cx = canvas.cx;
+        let all = canvas.cx.hosts.approvals();
         let list = (all.len().min(usize::from(area.height / 3)) as u16).max(1) + 2;
         let card = card::height(cx, area.width).min(area.height.saturating_sub(list));
         let [top, middle, bottom] =
@@ -138,8 +139,9 @@ impl Screen for ApprovalsScreen {
 }
 
 fn line(cx: &Context, host: &Host, approval: &Approval, width: usize) -> Option<Line<'static>> {
-    let (painter, session, label) =
-        (&cx.painter, host.board.sessions.get(&approval.session)?, cx.hosts.label(host));
+    let painter = &cx.painter;
+    let session = host.board.sessions.get(&approval.session)?;
+    let label = cx.hosts.label(host);
     let name = text::fit(&session.name, (width / 4).min(20).saturating_sub(label.width()));
     let class = report::class_or_kind(approval.class, approval.kind);
     let left = vec![

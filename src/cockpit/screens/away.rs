@@ -92,7 +92,9 @@ impl Screen for AwayScreen {
     }
 
     fn draw(&mut self, canvas: &mut Canvas, area: Rect) {
-        let (cx, painter, news) = (canvas.cx, canvas.painter, canvas.cx.hosts.away_items());
+        let cx = canvas.cx;
+        let painter = canvas.painter;
+        let news = canvas.cx.hosts.away_items();
         let block = canvas.titled("While you were away", true).title_bottom(canvas.counter(
             self.place,
             news.len(),
@@ -123,7 +125,8 @@ impl Screen for AwayScreen {
                 lines.push((painter.span(heading(item.kind), Role::Heading).into(), None));
             }
             lines.push((line(cx, host, item, width), Some(place)));
-            let (detail, room) = (detail(item), width.saturating_sub(2));
+            let detail = detail(item);
+            let room = width.saturating_sub(2);
             let detail =
                 if place == self.place { detail.as_str().into() } else { text::truncate(&detail, room) };
             lines.extend(
@@ -133,8 +136,8 @@ impl Screen for AwayScreen {
             );
         }
         let is_chosen = |(_, place): &(Line, Option<usize>)| *place == Some(self.place);
-        let (first, last) =
-            (lines.iter().position(is_chosen).unwrap_or(0), lines.iter().rposition(is_chosen).unwrap_or(0));
+        let first = lines.iter().position(is_chosen).unwrap_or(0);
+        let last = lines.iter().rposition(is_chosen).unwrap_or(0);
         // Its heading and its detail stay in sight with it.
         let [_, _, window] = [first.saturating_sub(1), last, first]
             .map(|line| self.scroll.window_with(line, lines.len(), list.height.into()));
@@ -152,8 +155,8 @@ fn line(cx: &Context, host: &Host, item: &AwayItem, width: usize) -> Line<'stati
         AwayKind::Denied => ("⊘ ", Role::Attention),
         AwayKind::Finished => ("✓ ", Role::Success),
     };
-    let (painter, name) =
-        (&cx.painter, text::fit(&(cx.hosts.label(host) + &item.name), (width / 6).clamp(8, 24)));
+    let painter = &cx.painter;
+    let name = text::fit(&(cx.hosts.label(host) + &item.name), (width / 6).clamp(8, 24));
     let time =
         painter.muted(if cx.is_narrow { String::new() } else { format!("{:.5} ", text::clock(item.at)) });
     let left = vec![

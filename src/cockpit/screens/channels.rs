@@ -194,7 +194,8 @@ impl Screen for ChannelsScreen {
     }
 
     fn draw(&mut self, canvas: &mut Canvas, area: Rect) {
-        let (cx, inner) = (canvas.cx, canvas.block(canvas.titled("Chat", true), area));
+        let cx = canvas.cx;
+        let inner = canvas.block(canvas.titled("Chat", true), area);
         let note = match (self.all.result(), self.selected()) {
             (None, _) => return,
             (Some(Err(mistake)), _) => return canvas.empty(inner, "The settings cannot be read", mistake),

@@ -49,7 +49,9 @@ fn go_to(cx: &mut Context, place: usize) {
 
 /// Every member has the same lines in the same places, so that they can be read across.
 fn column(cx: &Context, session: &Session, diff: Option<&Diff>, area: Rect) -> Lines {
-    let (painter, usage, width) = (&cx.painter, &session.usage, usize::from(area.width));
+    let painter = &cx.painter;
+    let usage = &session.usage;
+    let width = usize::from(area.width);
     let (sign, role, stage) = status::of_session(session);
     let check = session.work.check.map(|check| {
         let (sign, role) = status::of_check(check);

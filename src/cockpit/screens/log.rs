@@ -133,7 +133,9 @@ impl Screen for LogScreen {
     }
 
     fn draw(&mut self, canvas: &mut Canvas, area: Rect) {
-        let (cx, place, count) = (canvas.cx, self.place(), self.decisions.len());
+        let cx = canvas.cx;
+        let place = self.place();
+        let count = self.decisions.len();
         let about = self.selected().map(report::decision).unwrap_or_default();
         let about = cx.painter.prose(
             &about[..about.floor_char_boundary(2000)],
@@ -168,7 +170,8 @@ fn line(cx: &Context, one: &Decision, width: usize) -> Line<'static> {
         Resolution::Denied => ("⊘ ", Role::Attention),
         Resolution::Withdrawn => ("■ ", Role::Muted),
     };
-    let (painter, class) = (&cx.painter, report::class_or_kind(one.class, one.kind));
+    let painter = &cx.painter;
+    let class = report::class_or_kind(one.class, one.kind);
     let left = vec![
         painter.muted(if cx.is_narrow { String::new() } else { text::clock(one.at) + " " }),
         painter.span(sign, role),

@@ -135,7 +135,9 @@ impl Screen for RulesScreen {
     }
 
     fn draw(&mut self, canvas: &mut Canvas, area: Rect) {
-        let (cx, painter, inner) = (canvas.cx, canvas.painter, canvas.block(tabbed(canvas), area));
+        let cx = canvas.cx;
+        let painter = canvas.painter;
+        let inner = canvas.block(tabbed(canvas), area);
         let [always, add, import] =
             [Command::Always, Command::AddRule, Command::Import].map(|command| cx.key(command));
         let note = match (self.book.result(), self.rows().nth(self.place)) {

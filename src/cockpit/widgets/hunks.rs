@@ -66,7 +66,9 @@ impl FileView {
         let ends_alike =
             |sign| diff.split('\n').filter(|line| line.starts_with(sign)).all(|line| line.ends_with('\r'));
         let is_crlf = ends_alike('+') && ends_alike('-');
-        let (mut lines, mut chunks, mut next) = (Vec::new(), Vec::<String>::new(), (0, 0));
+        let mut lines = Vec::new();
+        let mut chunks = Vec::<String>::new();
+        let mut next = (0, 0);
         for row in diff.split_terminator('\n') {
             let (kind, text) = match row.split_at_checked(1) {
                 Some(("+", text)) => (Kind::Added, text),
@@ -80,11 +82,10 @@ impl FileView {
                 continue;
             }
             chunks.resize(lines.len() / CHUNK + 1, String::new());
-            let (chunk, text) = (
-                &mut chunks[lines.len() / CHUNK],
-                text.strip_suffix('\r').filter(|_| is_crlf).unwrap_or(text),
-            );
-            let (start, (shown, rest)) = (chunk.len(), text.split_at(text.floor_char_boundary(LONGEST_LINE)));
+            let chunk = &mut chunks[lines.len() / CHUNK];
+            let text = text.strip_suffix('\r').filter(|_| is_crlf).unwrap_or(text);
+            let start = chunk.len();
+            let (shown, rest) = text.split_at(text.floor_char_boundary(LONGEST_LINE));
             chunk.push_str(shown);
             chunk.extend((!rest.is_empty()).then(|| format!(" … and {} bytes more", rest.len())));
             lines.push(DiffLine { kind, old: next.0, new: next.1, text: start..chunk.len(), partner: None });

@@ -111,8 +111,8 @@ pub fn undo_files(undo_plan: &UndoPlan) -> String {
 }
 
 pub fn undo_summary(undo_plan: &UndoPlan) -> String {
-    let (count, left) =
-        (undo_plan.count(undo_plan.more), undo_plan.rows().filter(|(_, action)| !action.is_done()).count());
+    let count = undo_plan.count(undo_plan.more);
+    let left = undo_plan.rows().filter(|(_, action)| !action.is_done()).count();
     let left = if left == 0 { String::new() } else { format!(", {left} left alone") };
     match undo_plan.done {
         true => format!("Done: {} ({count} changed{left})", undo_plan.what),

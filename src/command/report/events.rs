@@ -19,10 +19,8 @@ pub fn event(event: &Event) -> String {
             lines(std::iter::once(head.as_str()).chain(output.lines()).map(|line| format!("  {line}")))
         }
         EventBody::FileChange { file, note, runs_outside, .. } => {
-            let (path, remarks) = (
-                text::one_line(&file.path.to_string_lossy(), 400),
-                changes::remarks(note.as_deref(), *runs_outside),
-            );
+            let path = text::one_line(&file.path.to_string_lossy(), 400);
+            let remarks = changes::remarks(note.as_deref(), *runs_outside);
             with_reason(
                 format!("  {} {path} +{} -{}", file.status.letter(), file.added, file.removed),
                 Some(remarks).filter(|text| !text.is_empty()),

@@ -21,7 +21,8 @@ pub fn reply(reply: &MemoryReply, home: Option<&Path>, host: Option<&str>) -> St
         MemoryReply::Imported { added, known } => format!("Added {added} to memory; it had {known} already"),
         MemoryReply::Recalled(found, _) => {
             let rows = found.iter().map(|found| {
-                let (entry, from) = (&found.entry, found.entry.reference.clone());
+                let entry = &found.entry;
+                let from = found.entry.reference.clone();
                 let from = from.map_or_else(|| entry.kind.to_string(), |from| text::one_line(&from, 40));
                 [entry.id.to_string(), format!("{:.2}", found.score), from, text::one_line(&entry.text, 100)]
             });

@@ -23,10 +23,8 @@ fn rule(rule: &Rule, home: Option<&Path>) -> [String; 3] {
 pub fn rulebook(Rulebook { rules, own, .. }: &Rulebook, home: Option<&Path>, host: Option<&str>) -> String {
     let [add, always, import] =
         ["policy add", "approve ID --always", "policy import"].map(|words| suggestion(host, words));
-    let (empty, more) = (
-        format!("No rules. {add} saves one, and so does {always}."),
-        text::plural(own.offered.len(), "rule"),
-    );
+    let empty = format!("No rules. {add} saves one, and so does {always}.");
+    let more = text::plural(own.offered.len(), "rule");
     let offer = (!own.offered.is_empty())
         .then(|| format!("\n\nYour agents' own settings have {more} more: see {import}."));
     or_else(titled(["EFFECT", "PATTERN", "WHERE"], rules.iter().map(|one| rule(one, home))), empty)

@@ -31,7 +31,8 @@ pub(super) fn list(profiles: &[ProfileSummary]) -> String {
 
 /// Each fact with its name.
 pub fn facts(details: &ProfileDetails, home: Option<&Path>) -> Vec<[String; 2]> {
-    let (one, short) = (&details.summary, |path: &Path| shorten_home(path, home));
+    let one = &details.summary;
+    let short = |path: &Path| shorten_home(path, home);
     let facts = [
         ("profile", Some(one.name.clone())),
         ("about", Some(note(one))),

@@ -57,7 +57,8 @@ impl Connections {
 
     /// This machine's daemon is `connected` already; a host is reached while the cockpit runs.
     pub fn open(&mut self, route: Route, connected: Option<Client>) {
-        let (id, (requests, unsent)) = (self.next, mpsc::unbounded_channel());
+        let id = self.next;
+        let (requests, unsent) = mpsc::unbounded_channel();
         self.next.0 += 1;
         let host = if let Route::Remote(host) = &route { Some(host.clone()) } else { None };
         let task =

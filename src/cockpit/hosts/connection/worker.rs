@@ -132,8 +132,9 @@ impl Connection {
     async fn run_remote(&mut self, host: &Host) -> Option<()> {
         // The first request is the watch of the board.
         let first = self.requests.recv().await?;
-        let (mut eager, mut attempts, mut bridge_command) =
-            (self.track(first).await, Attempts::default(), BridgeCommand::Watch);
+        let mut eager = self.track(first).await;
+        let mut attempts = Attempts::default();
+        let mut bridge_command = BridgeCommand::Watch;
         loop {
             let mut is_asked_again = false;
             let connection = {
@@ -145,7 +146,8 @@ impl Connection {
                     }
                 }
             };
-            let (began, sent) = (Instant::now(), eager.take());
+            let began = Instant::now();
+            let sent = eager.take();
             if connection.is_ok() || bridge_command == BridgeCommand::Watch {
                 bridge_command = BridgeCommand::Open;
             }
@@ -164,7 +166,8 @@ impl Connection {
             if matches!(failure.downcast_ref(), Some(Disconnected::Closed(_))) {
                 bridge_command = BridgeCommand::Find;
             }
-            let (pause, reason) = (attempts.after(&failure), format!("{failure:#}"));
+            let pause = attempts.after(&failure);
+            let reason = format!("{failure:#}");
             let is_automatic = pause.is_some() && bridge_command == BridgeCommand::Open;
             let recovery = match failure.downcast_ref() {
                 _ if is_automatic => Recovery::Automatic,
@@ -205,7 +208,8 @@ impl Connection {
         for (_, request) in self.unanswered.iter().filter(|(id, _)| Some(**id) != sent) {
             request.send(&mut client).await;
         }
-        let (mut open, mut forwards) = (true, Forwards::default());
+        let mut open = true;
+        let mut forwards = Forwards::default();
         while open || !self.unanswered.is_empty() {
             tokio::select! {
                 biased;

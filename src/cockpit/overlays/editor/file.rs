@@ -47,7 +47,8 @@ impl OpenFile {
     /// does not overwrite what came after it.
     pub fn new(cx: &Context, cwd: Option<PathBuf>, document: Document) -> (Self, TextEditor) {
         let Document { file, text, fingerprint, draft } = document;
-        let (mut text, mut base) = (TextEditor::new(text), fingerprint);
+        let mut text = TextEditor::new(text);
+        let mut base = fingerprint;
         if let Some(draft) = draft.as_ref().filter(|draft| draft.text != text.stored) {
             base = draft.base;
             text.buffer.set_text(&draft.text);

@@ -204,7 +204,8 @@ impl Editor {
         let name = self.file().map_or(self.title.as_ref(), |open| open.path.as_path()).file_name();
         let is_file = matches!(self.subject, Subject::MemoryFile(_) | Subject::ProfileFile { .. });
         let name = name.filter(|_| is_file).unwrap_or("text.md".as_ref()).to_owned();
-        let (text, line) = (self.text.buffer.text().to_owned(), self.text.buffer.line_and_column().0);
+        let text = self.text.buffer.text().to_owned();
+        let line = self.text.buffer.line_and_column().0;
         self.keep_draft(Flow::Stay, cx);
         cx.effects.push(Effect::Yield(Guest::Editor {
             words: editor_command(&cx.settings.own.environment, line),
@@ -233,7 +234,9 @@ impl Editor {
 
 impl Overlay for Editor {
     fn key(&mut self, key: KeyEvent, cx: &mut Context) -> Flow {
-        let (own, in_text, text) = (cx.bound(Scope::Editor, key), cx.bound(Scope::Text, key), &mut self.text);
+        let own = cx.bound(Scope::Editor, key);
+        let in_text = cx.bound(Scope::Text, key);
+        let text = &mut self.text;
         if self.submitted.is_waiting() {
             return if in_text == Some(Command::Leave) { Flow::Close } else { Flow::Stay };
         }
@@ -331,8 +334,9 @@ impl Overlay for Editor {
     }
 
     fn draw(&mut self, canvas: &mut Canvas, bounds: Rect) {
-        let (painter, width, is_focused) =
-            (canvas.painter, usize::from(bounds.width.saturating_sub(4)), !canvas.is_covered);
+        let painter = canvas.painter;
+        let width = usize::from(bounds.width.saturating_sub(4));
+        let is_focused = !canvas.is_covered;
         let hints = if is_focused { canvas.keys(&self.hints(canvas.cx), width) } else { Line::default() };
         let text = &mut self.text;
         let (line, column) = text.buffer.line_and_column();

@@ -48,8 +48,8 @@ pub fn summary_of(session: &SessionRef) -> Call<Reply> {
 pub fn summary(cx: &mut Context, session: SessionRef, reply: Reply) {
     let Reply::Text(Some(text)) = reply else { return results::announce(cx, reply, None) };
     let known = session.0.parse().ok().and_then(|id| cx.board().sessions.get(&id));
-    let (title, mut text) =
-        (format!("Summary for {}", known.map_or(&session.0, |known| &known.name)), TextEditor::new(text));
+    let title = format!("Summary for {}", known.map_or(&session.0, |known| &known.name));
+    let mut text = TextEditor::new(text);
     text.tell(Role::Muted, "The fresh conversation begins from this. Correct it, and save to go on.");
     open(cx, title, Subject::Summary(session), text);
 }

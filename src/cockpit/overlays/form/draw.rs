@@ -21,7 +21,9 @@ use crate::{
 const LABELS: u16 = 12;
 
 pub fn form(form: &mut Form, canvas: &mut Canvas, bounds: Rect) {
-    let (cx, painter, width) = (canvas.cx, canvas.painter, popup_width(bounds));
+    let cx = canvas.cx;
+    let painter = canvas.painter;
+    let width = popup_width(bounds);
     let room = width.saturating_sub(LABELS);
     let hosts = cx.hosts.all.iter().filter(|_| cx.hosts.are_several());
     let hosts =
@@ -121,7 +123,8 @@ pub fn form(form: &mut Form, canvas: &mut Canvas, bounds: Rect) {
 fn hints(form: &Form, cx: &Context) -> Vec<Hint> {
     let [send, newline, tab, image] =
         [Command::Send, Command::Newline, Command::Complete, Command::Attach].map(|one| cx.key(one));
-    let (start, choose) = (if form.timing.is_some() { "add" } else { "start" }, ("←→".to_owned(), "choose"));
+    let start = if form.timing.is_some() { "add" } else { "start" };
+    let choose = ("←→".to_owned(), "choose");
     let own = match form.row {
         Row::Host | Row::Agent => vec![choose, (send, "next")],
         Row::Approvals => vec![(send, start), choose],

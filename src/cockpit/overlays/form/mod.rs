@@ -367,7 +367,8 @@ fn occupant(cx: &Context, folder: &Folder) -> Option<String> {
 
 impl Overlay for Form {
     fn key(&mut self, key: KeyEvent, cx: &mut Context) -> Flow {
-        let (command, row) = (cx.bound(Scope::Text, key), self.row);
+        let command = cx.bound(Scope::Text, key);
+        let row = self.row;
         if self.inspection.is_waiting() && command != Some(Command::Leave) || !self.progress.admits(command) {
             return Flow::Stay;
         }

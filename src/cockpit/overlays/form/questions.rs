@@ -24,7 +24,8 @@ impl Questions {
 
     /// Says whether one was left to ask. `then` gets them with its answer.
     pub fn ask_next(&self, cx: &mut Context, then: impl FnOnce(&mut Context, Self) + 'static) -> bool {
-        let (folder, asked) = (cx.path(&self.workspace), self.clone());
+        let folder = cx.path(&self.workspace);
+        let asked = self.clone();
         if self.asks_for_trust && self.trust.is_none() {
             let text = format!(
                 "{folder}\n\nA repository can bring hooks, MCP servers and allow rules, which run without asking. They load \

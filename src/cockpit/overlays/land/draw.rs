@@ -29,7 +29,9 @@ const COMMITS: usize = 4;
 const FILES: usize = 10;
 
 pub fn dialog(dialog: &mut LandDialog, canvas: &mut Canvas, bounds: Rect) {
-    let (cx, painter, width) = (canvas.cx, canvas.painter, popup_width(bounds));
+    let cx = canvas.cx;
+    let painter = canvas.painter;
+    let width = popup_width(bounds);
     let room = width.saturating_sub(LABELS);
     let height = |row: &Row| match row {
         _ if !dialog.has_row(*row, cx) => 0,

@@ -164,7 +164,8 @@ impl LandDialog {
 
     /// Without what its hidden rows hold.
     fn chosen(&self) -> LandOptions {
-        let (how, message) = (self.options.how, self.message.answer());
+        let how = self.options.how;
+        let message = self.message.answer();
         LandOptions {
             onto: Some(self.target.answer()).filter(|name| !name.is_empty() && how != Landing::Branch),
             message: Some(message).filter(|text| !text.trim().is_empty() && *text != self.generated_message),
@@ -176,7 +177,8 @@ impl LandDialog {
     }
 
     fn submit(&self, cx: &mut Context) -> Result<Outcome> {
-        let (mut options, id) = (self.chosen(), self.sessions[0].1);
+        let mut options = self.chosen();
+        let id = self.sessions[0].1;
         options.replaces_permissions =
             options.how == Landing::Pr && self.all(cx).any(|one| one.open_pull_request().is_some());
         options.check()?;

@@ -33,7 +33,8 @@ pub struct CommandLine {
 }
 
 pub fn open(cx: &mut Context, start: &str, example: &str) {
-    let (field, example) = (Field::one_line(start), example.to_owned());
+    let field = Field::one_line(start);
+    let example = example.to_owned();
     cx.open(CommandLine { field, example, completed: None, progress: Progress::default() });
 }
 
@@ -68,7 +69,8 @@ impl Overlay for CommandLine {
 
     fn draw(&mut self, canvas: &mut Canvas, body: Rect) {
         let area = canvas.last_line(":", &mut self.field, "a command; `.` is the selected session");
-        let (painter, width) = (canvas.painter, area.width.saturating_sub(2));
+        let painter = canvas.painter;
+        let width = area.width.saturating_sub(2);
         let refusal = self.progress.lines(painter, width);
         let is_refused = !refusal.is_empty();
         let notes = indent([refusal, painter.prose(&self.example, Role::Muted, width.into())].concat(), 1);

@@ -37,7 +37,8 @@ pub fn folder(cx: &mut Context, project: PathBuf) {
 /// The new entry supersedes `old`, if there is one.
 pub fn entry(cx: &mut Context, project: PathBuf, old: Option<&Entry>) {
     let (reach, project) = reach(cx, project, old.is_some_and(|old| old.project.is_none()));
-    let (kinds, supersedes) = (EntryKind::value_variants(), old.map(|old| old.id));
+    let kinds = EntryKind::value_variants();
+    let supersedes = old.map(|old| old.id);
     let chosen = Rc::new(Cell::new(old.map(|old| old.kind).unwrap_or_default() as usize));
     let labels = kinds.iter().map(ToString::to_string).collect();
     let kind =

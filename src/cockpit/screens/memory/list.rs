@@ -115,7 +115,8 @@ impl List {
     }
 
     pub fn fetch(&mut self, cx: &mut Context, cwd: &Path) {
-        let (before, answered) = (self.selected().map(Row::key), self.rows.key().cloned());
+        let before = self.selected().map(Row::key);
+        let answered = self.rows.key().cloned();
         let call = |cx: &Context, op: &MemoryOp| call!(calls::memory(cx, op.clone(), Some(cwd.to_owned())), Reply::Memory(reply) => Rows::from_reply(reply));
         if !self.rows.fetch(cx, self.wanted(), call) {
             return;

@@ -87,7 +87,9 @@ impl MemoryScreen {
     }
 
     fn draw_tabs(&self, canvas: &mut Canvas, area: Rect) {
-        let (cx, proposals, mut spans) = (canvas.cx, canvas.cx.host().proposals, vec![Span::raw(" ")]);
+        let cx = canvas.cx;
+        let proposals = canvas.cx.host().proposals;
+        let mut spans = vec![Span::raw(" ")];
         for &tab in Tab::VARIANTS {
             let (count, role) = match tab {
                 Tab::Review if proposals > 0 => (format!(" ·{proposals}"), Role::Attention),
@@ -113,7 +115,9 @@ impl MemoryScreen {
     }
 
     fn draw_list(&mut self, canvas: &mut Canvas, area: Rect) {
-        let (cx, list, count) = (canvas.cx, &self.list, self.list.all().len());
+        let cx = canvas.cx;
+        let list = &self.list;
+        let count = self.list.all().len();
         let mut title = filtered_title(&list.tab.to_string(), &list.words, &cx.painter);
         let has_inactive = list.shows_inactive && list.tab == Tab::Entries && list.words.is_empty();
         title.extend(has_inactive.then(|| cx.painter.muted(" · inactive ones too")));
@@ -319,7 +323,8 @@ impl Screen for MemoryScreen {
     }
 
     fn draw(&mut self, canvas: &mut Canvas, area: Rect) {
-        let ([top, area], count) = (split_top(area, 1), self.list.all().len());
+        let [top, area] = split_top(area, 1);
+        let count = self.list.all().len();
         let [first, second] = match area.width >= WIDE {
             _ if count == 0 => [area, Rect::ZERO],
             true => Layout::horizontal([Constraint::Fill(1); 2]).areas(area),

@@ -76,7 +76,8 @@ pub fn title(cx: &Context, row: &Row) -> String {
 }
 
 pub fn details(cx: &Context, row: &Row, previews: &Query<String, String>, width: usize) -> Lines {
-    let (painter, home) = (&cx.painter, cx.home());
+    let painter = &cx.painter;
+    let home = cx.home();
     let prose = |text: &str| painter.prose(text, Role::Text, width);
     let (body, own, entry) = match row {
         Row::File(file) => return preview(painter, previews.of(&file.name), width),

@@ -18,7 +18,8 @@ pub fn fetch(cx: &mut Context, pane: PaneId) {
             return cx.copy(&copied);
         }
         // A dialog would take a `y` that was typed for the pane.
-        let (name, key) = (pane_name(cx, pane), cx.prefixed(Command::AllowCopy));
+        let name = pane_name(cx, pane);
+        let key = cx.prefixed(Command::AllowCopy);
         cx.say(format!(
             "{name} wants to copy {}. Press {key} to see it.",
             text::plural(copied.lines().count(), "line")

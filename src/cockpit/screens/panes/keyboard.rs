@@ -56,7 +56,8 @@ impl Keyboard {
     }
 
     fn press(&mut self, key: KeyEvent, cx: &mut Context) -> bool {
-        let (prefix, scope) = (std::mem::take(&mut self.prefix), cx.scope);
+        let prefix = std::mem::take(&mut self.prefix);
+        let scope = cx.scope;
         let (is_prefix, behind) = (cx.bound(Scope::Terminal, key).is_some(), cx.bound(Scope::Prefix, key));
         let resizes = matches!(
             behind,

@@ -126,7 +126,8 @@ impl Screen for PanesScreen {
 
     /// The selected session is that of the focused pane.
     fn select(&mut self, cx: &mut Context) {
-        let (has_moved, member) = (cx.host_mut().panes.note_focus(), self.team.select(cx));
+        let has_moved = cx.host_mut().panes.note_focus();
+        let member = self.team.select(cx);
         let content = cx.host().panes.focused_content();
         let has_composer = matches!(content, Some(Content::Session { .. }));
         cx.selected.session = content.and_then(Content::session).or(member);
@@ -156,7 +157,9 @@ impl Screen for PanesScreen {
     }
 
     fn draw(&mut self, canvas: &mut Canvas, area: Rect) {
-        let (cx, panes, whole) = (canvas.cx, &canvas.cx.host().panes, canvas.frame.area());
+        let cx = canvas.cx;
+        let panes = &canvas.cx.host().panes;
+        let whole = canvas.frame.area();
         // A long message lies over the panes, whose terminals would otherwise change their size.
         self.area = Rect { height: whole.bottom().saturating_sub(area.y + 1), ..area }.intersection(whole);
         let Some(focus) = panes.focused_id() else {

@@ -26,7 +26,8 @@ pub enum Mouse {
 impl Mouse {
     /// Says whether it has taken the event. Otherwise that is for the focused conversation or team.
     pub fn take(&mut self, mouse: MouseEvent, area: Rect, cx: &mut Context) -> bool {
-        let (point, panes) = (Position::new(mouse.column, mouse.row), &cx.host().panes);
+        let point = Position::new(mouse.column, mouse.row);
+        let panes = &cx.host().panes;
         let Some(window) = panes.desktop.current() else { return false };
         let focus = window.focus;
         let under =
@@ -69,8 +70,8 @@ impl Mouse {
         };
         let within =
             |place: u16, start, length: u16| place.saturating_sub(start).min(length.saturating_sub(1));
-        let (column, row) =
-            (within(mouse.column, area.x, area.width), within(mouse.row, area.y, area.height));
+        let column = within(mouse.column, area.x, area.width);
+        let row = within(mouse.row, area.y, area.height);
         type_into(cx, vec![pane], vec![TerminalInput::Mouse(MouseEvent { column, row, ..mouse })]);
         true
     }

@@ -15,12 +15,15 @@ use crate::{
 
 /// `own` are the hints of the focused pane.
 pub fn draw(canvas: &mut Canvas, mut own: Vec<Hint>, is_prefixed: bool, area: Rect) {
-    let (cx, panes, half) = (canvas.cx, &canvas.cx.host().panes, usize::from(area.width / 2));
-    let (windows, current) = (&panes.desktop.windows, panes.desktop.current().map(|window| window.id));
+    let cx = canvas.cx;
+    let panes = &canvas.cx.host().panes;
+    let half = usize::from(area.width / 2);
+    let windows = &panes.desktop.windows;
+    let current = panes.desktop.current().map(|window| window.id);
     let tab = |(window, number): (&Window, usize)| {
         let name = text::one_line(&window.name.clone().unwrap_or_else(|| pane_name(cx, window.focus)), 16);
-        let (zoomed, synced) =
-            (if window.is_zoomed { " zoomed" } else { "" }, if window.is_synced { " synced" } else { "" });
+        let zoomed = if window.is_zoomed { " zoomed" } else { "" };
+        let synced = if window.is_synced { " synced" } else { "" };
         let states = window
             .layout
             .panes()

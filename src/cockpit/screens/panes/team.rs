@@ -84,7 +84,8 @@ impl TeamPane {
             if turns >= max_turns { Role::Attention } else { Role::Muted },
         );
         let inner = canvas.block(canvas.panel(title, is_focused).title_bottom(turns.right_aligned()), area);
-        let (width, [top, bottom]) = (usize::from(inner.width), split_top(inner, members.len()));
+        let width = usize::from(inner.width);
+        let [top, bottom] = split_top(inner, members.len());
         let column = members.iter().map(|member| Line::raw(&member.role).width()).max().unwrap_or(0);
         let window = Scroll::default().window_with(self.member, members.len(), top.height.into());
         canvas.list(

@@ -123,7 +123,9 @@ impl Terminals {
     }
 
     pub fn draw(&self, canvas: &mut Canvas, id: PaneId, is_focused: bool, area: Rect) {
-        let (cx, painter, screen) = (canvas.cx, canvas.painter, self.screens.get(&id));
+        let cx = canvas.cx;
+        let painter = canvas.painter;
+        let screen = self.screens.get(&id);
         let Some(pane) = cx.host().panes.desktop.panes.get(&id) else { return };
         let note = |text: &str, role| painter.span(format!(" · {text}"), role);
         let mut title = vec![painter.span(pane_name(cx, id), Role::Heading), painter.muted(format!(" {id}"))];

@@ -51,7 +51,8 @@ pub fn perform(cx: &mut Context, command: Command, area: Rect) {
 fn change_window(cx: &mut Context, command: Command, area: Rect) {
     let Panes { desktop, focused: [_, last], .. } = &cx.host().panes;
     let Some(window) = desktop.current() else { return };
-    let (focus, panes) = (window.focus, window.layout.panes());
+    let focus = window.focus;
+    let panes = window.layout.panes();
     let next = |all: &[PaneId], by| {
         all[step_wrapping(all.iter().position(|pane| *pane == focus).unwrap_or(0), by, all.len())]
     };
@@ -84,8 +85,8 @@ fn change_window(cx: &mut Context, command: Command, area: Rect) {
         Command::Sync => (focus, Arrangement::Sync),
         Command::BreakPane => (focus, Arrangement::Break),
         Command::GrowLeft | Command::GrowRight | Command::GrowUp | Command::GrowDown => {
-            let (path, mut dividers) =
-                (window.layout.path_to(focus).unwrap_or_default(), window.layout.dividers(area).into_iter());
+            let path = window.layout.path_to(focus).unwrap_or_default();
+            let mut dividers = window.layout.dividers(area).into_iter();
             let Some(divider) = dividers.rfind(|one| one.side == side && path.starts_with(&one.path)) else {
                 return;
             };

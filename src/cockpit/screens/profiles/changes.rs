@@ -41,7 +41,8 @@ fn ask(
 
 /// Says whether `command` is one of these.
 pub fn perform(cx: &mut Context, command: Command, one: &ProfileSummary, cwd: &Path) -> bool {
-    let (profile, paths) = (one.name.clone(), Field::completing(CompletionKind::Path, &cx.host().login.cwd));
+    let profile = one.name.clone();
+    let paths = Field::completing(CompletionKind::Path, &cx.host().login.cwd);
     let path = |cx: &Context, word: String| calls::surroundings(cx).path(word.as_ref());
     match command {
         Command::RenameProfile | Command::RemoveProfile if one.implicit => {
@@ -76,10 +77,8 @@ pub fn perform(cx: &mut Context, command: Command, one: &ProfileSummary, cwd: &P
             ask(cx, cwd, prompt, move |cx, from| ProfileChange::Import { from: path(cx, from), name: None });
         }
         Command::RemoveProfile => {
-            let (title, text) = (
-                format!("Remove {profile}?"),
-                "Its login, its history, its settings and its rules go with it. `:profile restore` brings them back until the next `clean`.",
-            );
+            let title = format!("Remove {profile}?");
+            let text = "Its login, its history, its settings and its rules go with it. `:profile restore` brings them back until the next `clean`.";
             let request = calls::profile(cx, cwd, ProfileOp::Change(ProfileChange::Remove(profile)));
             confirm::request(cx, title, text, ["remove", "keep"], request);
         }

@@ -113,8 +113,8 @@ impl ProfilesScreen {
     }
 
     fn draw_list(&mut self, canvas: &mut Canvas, area: Rect) {
-        let (painter, inner) =
-            (canvas.painter, canvas.block(canvas.titled("Profiles", !self.is_inside), area));
+        let painter = canvas.painter;
+        let inner = canvas.block(canvas.titled("Profiles", !self.is_inside), area);
         let window = self.list_scroll.window_with(self.place(), self.all().len(), inner.height.into());
         canvas.list(inner, window, Some(self.place()), self.all(), |place, one| {
             let sign = match (&one.problem, one.fully_gated) {
@@ -153,7 +153,8 @@ impl ProfilesScreen {
     }
 
     fn draw_rows(&mut self, canvas: &mut Canvas, area: Rect) {
-        let (painter, width) = (canvas.painter, usize::from(area.width));
+        let painter = canvas.painter;
+        let width = usize::from(area.width);
         let window = self.row_scroll.window_with(self.row, self.rows().len(), area.height.into());
         let name = |row| if let Row::Resource(one) = row { Span::raw(&one.name).width() } else { 0 };
         let column = self.rows().into_iter().map(name).max().unwrap_or(0).min(width / 2);
@@ -169,7 +170,8 @@ impl Screen for ProfilesScreen {
     }
 
     fn hints(&self, _: &Context) -> Vec<Command> {
-        let (is_outside, has_provider) = (!self.is_inside, self.tab().is_some_and(|tab| tab == "provider"));
+        let is_outside = !self.is_inside;
+        let has_provider = self.tab().is_some_and(|tab| tab == "provider");
         let is_named = is_outside && self.selected().is_some_and(|one| !one.implicit);
         commands![
             NextApproval, Choose if is_outside || self.row().is_some(), NextTab, EditProfile, Add, Test if has_provider,
@@ -181,7 +183,9 @@ impl Screen for ProfilesScreen {
 
     fn command(&mut self, command: Command, cx: &mut Context) -> bool {
         let Some((one, list)) = self.selected().zip(self.list.value()) else { return false };
-        let (profile, tab, cwd) = (one.name.clone(), self.tab(), self.cwd.clone());
+        let profile = one.name.clone();
+        let tab = self.tab();
+        let cwd = self.cwd.clone();
         let kind = tab.as_ref().and_then(|tab| tab.parse::<ResourceKind>().ok());
         match (command, self.row()) {
             (Command::NextTab, _) => self.open_tab(self.tab_place(), 1),
@@ -306,7 +310,8 @@ impl Screen for ProfilesScreen {
         if let Some(Err(mistake)) = self.list.result() {
             return canvas.empty(area, "The profiles cannot be read", mistake);
         }
-        let (cx, alone) = (canvas.cx, if self.is_inside { 0 } else { area.width });
+        let cx = canvas.cx;
+        let alone = if self.is_inside { 0 } else { area.width };
         let [left, right] =
             split_left(area, if cx.is_narrow { alone } else { (area.width / 5).clamp(20, 32) });
         self.draw_list(canvas, left);

@@ -86,7 +86,8 @@ fn warnings(cx: &Context, all: &[String], width: usize) -> Lines {
 }
 
 fn overview(cx: &Context, details: &ProfileDetails, width: usize) -> Lines {
-    let (painter, home) = (&cx.painter, cx.home());
+    let painter = &cx.painter;
+    let home = cx.home();
     let mut lines = warnings(cx, &details.warnings, width);
     for [name, value] in
         report::facts(details, home).into_iter().filter(|[name, _]| name != "profile" && name != "parts")

@@ -91,7 +91,8 @@ impl Screen for QueueScreen {
     }
 
     fn draw(&mut self, canvas: &mut Canvas, area: Rect) {
-        let (cx, width) = (canvas.cx, usize::from(area.width.saturating_sub(4)));
+        let cx = canvas.cx;
+        let width = usize::from(area.width.saturating_sub(4));
         let (about, most, share) = match cx.view {
             View::QUEUE => (tasks::about(cx, width), 8, 4),
             _ => (schedules::about(cx, width), 12, 2),

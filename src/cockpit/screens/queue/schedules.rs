@@ -87,8 +87,10 @@ pub fn perform(cx: &mut Context, command: Command) {
 }
 
 pub fn draw(canvas: &mut Canvas, scroll: &mut Scroll, area: Rect) {
-    let (cx, painter, is_focused, all) =
-        (canvas.cx, canvas.painter, canvas.cx.view == View::SCHEDULES, canvas.cx.hosts.schedules());
+    let cx = canvas.cx;
+    let painter = canvas.painter;
+    let is_focused = canvas.cx.view == View::SCHEDULES;
+    let all = canvas.cx.hosts.schedules();
     let place = all
         .iter()
         .position(|(host, one)| (host.id, Some(one.id)) == (cx.hosts.current, cx.selected.schedule));
@@ -101,9 +103,10 @@ pub fn draw(canvas: &mut Canvas, scroll: &mut Scroll, area: Rect) {
         );
         return canvas.empty(inner, "No schedules", &advice);
     }
-    let (width, [top, list]) = (usize::from(inner.width), split_top(inner, 1));
-    let (names, timings) =
-        ((width / 6).clamp(10, 24), if width < WITH_TIMING { 0 } else { (width / 4).min(34) });
+    let width = usize::from(inner.width);
+    let [top, list] = split_top(inner, 1);
+    let names = (width / 6).clamp(10, 24);
+    let timings = if width < WITH_TIMING { 0 } else { (width / 4).min(34) };
     let cell =
         |text: &str, width: usize| if width == 0 { String::new() } else { text::fit(text, width - 1) + " " };
     canvas.render(

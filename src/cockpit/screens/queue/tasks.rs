@@ -26,7 +26,8 @@ pub fn selected(cx: &Context) -> Option<&Task> {
 
 pub fn hints(cx: &Context) -> Vec<Command> {
     let Some(task) = selected(cx) else { return commands![New, Schedules, Line, Quit, Help] };
-    let (is_queued, has_ended) = (task.state == TaskState::Queued, task.state.has_ended());
+    let is_queued = task.state == TaskState::Queued;
+    let has_ended = task.state.has_ended();
     commands![
         Edit if is_queued, Cancel if !has_ended, Retry if has_ended, Earlier if is_queued, Later if is_queued, Resume,
         GoToSession, NextApproval, Schedules, Priority if is_queued, After if is_queued, Help,
@@ -78,8 +79,9 @@ fn edit(cx: &mut Context, Task { id, session, state, prompt, .. }: Task) {
 }
 
 pub fn draw(canvas: &mut Canvas, scroll: &mut Scroll, area: Rect) {
-    let (cx, is_focused, count) =
-        (canvas.cx, canvas.cx.view == View::QUEUE, canvas.cx.hosts.count(|board| board.tasks.len()));
+    let cx = canvas.cx;
+    let is_focused = canvas.cx.view == View::QUEUE;
+    let count = canvas.cx.hosts.count(|board| board.tasks.len());
     let place = cx
         .selected
         .task
@@ -102,7 +104,9 @@ pub fn draw(canvas: &mut Canvas, scroll: &mut Scroll, area: Rect) {
 }
 
 fn line(cx: &Context, host: &Host, task: &Task, width: usize) -> Line<'static> {
-    let (painter, session, label) = (&cx.painter, &host.board.sessions[&task.session], cx.hosts.label(host));
+    let painter = &cx.painter;
+    let session = &host.board.sessions[&task.session];
+    let label = cx.hosts.label(host);
     let (sign, role, word) = match host.is_stale() && !task.state.has_ended() {
         true => ("?", Role::Muted, "stale".to_owned()),
         false => status::of_task(task, session),

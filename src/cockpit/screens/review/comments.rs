@@ -35,7 +35,8 @@ fn edit(cx: &mut Context, session: SessionId, comment: Comment) {
             if let Some(own) = cx.host_mut().board.sessions.get_mut(&session) {
                 own.comments = own.comments.with(comment.clone())?;
             }
-            let (host, kind) = (cx.hosts.current, RequestKind::Command(Some(comment.text.clone())));
+            let host = cx.hosts.current;
+            let kind = RequestKind::Command(Some(comment.text.clone()));
             let request = Request::Session(session.into(), SessionOp::Comment(comment.clone()));
             Call::from(request).send_to(cx, host, kind, move |cx, result| match result {
                 Ok(_) => {}

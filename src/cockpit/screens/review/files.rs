@@ -132,11 +132,13 @@ impl Review {
 
     /// Marks the selected file and goes on to the next that is not viewed, or takes its mark away.
     pub fn toggle_viewed(&mut self, cx: &mut Context, session: SessionId) {
-        let (place, shown) = (self.place(), self.view().map(|view| view.file.version));
+        let place = self.place();
+        let shown = self.view().map(|view| view.file.version);
         let Some(file) = self.list.value_mut().and_then(|diff| diff.files.items.get_mut(place)) else {
             return;
         };
-        let (path, version) = (file.path.clone(), shown.or(Some(file.version)));
+        let path = file.path.clone();
+        let version = shown.or(Some(file.version));
         if file.viewed == Viewed::Yes {
             file.viewed = Viewed::No;
             return quietly(cx, calls::changes(cx, session, ChangeOp::Unview { path }));
@@ -161,7 +163,8 @@ impl Review {
             area,
         );
         let comments = canvas.cx.session().map(|session| &session.comments);
-        let (files, width) = (&diff.files.items, usize::from(inner.width));
+        let files = &diff.files.items;
+        let width = usize::from(inner.width);
         let mut notes = match &diff.to_land {
             Some(to_land) => {
                 let obstacles = report::changes::obstacles(to_land);
@@ -200,8 +203,9 @@ impl Review {
     }
 
     pub fn draw_file(&mut self, canvas: &mut Canvas, context: &str, is_split: bool, area: Rect) {
-        let (painter, is_inside, is_unviewed_only) =
-            (canvas.painter, self.is_inside, self.extent() == Extent::Unviewed);
+        let painter = canvas.painter;
+        let is_inside = self.is_inside;
+        let is_unviewed_only = self.extent() == Extent::Unviewed;
         let Some(file) = self.selected().cloned().filter(|_| !area.is_empty()) else { return };
         let block = canvas.panel(
             vec![painter.span(&file.path, Role::Heading), painter.muted(format!(" · {context}"))],

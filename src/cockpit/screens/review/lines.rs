@@ -18,10 +18,13 @@ use crate::{
 };
 
 pub fn draw(canvas: &mut Canvas, view: &mut FileView, has_cursor: bool, area: Rect) {
-    let (painter, height) = (canvas.painter, usize::from(area.height));
+    let painter = canvas.painter;
+    let height = usize::from(area.height);
     let paint = |row: usize| paint(view, view.rows[row], painter, area.width.into());
     // Rows wrap, so the top is found by painting upwards from the cursor.
-    let (mut first, mut painted, mut used) = (view.cursor, VecDeque::new(), 0);
+    let mut first = view.cursor;
+    let mut painted = VecDeque::new();
+    let mut used = 0;
     for index in (view.top.min(view.cursor)..(view.cursor + 1).min(view.rows.len())).rev() {
         let lines = paint(index);
         if used + lines.len() > height && index < view.cursor {
@@ -92,7 +95,8 @@ fn paint(view: &FileView, index: usize, painter: &Painter, width: usize) -> Line
 
 /// One line of code, with its number and its sign, wrapped and filled to `width`.
 fn cell(view: &FileView, index: usize, number: usize, painter: &Painter, width: usize) -> Lines {
-    let (line, code) = (&view.lines[index], view.text(index));
+    let line = &view.lines[index];
+    let code = view.text(index);
     let (sign, role, tint, emphasis) = match line.kind {
         Kind::Added => ('+', Role::Added, Role::AddedLine, Role::AddedWord),
         Kind::Removed => ('-', Role::Removed, Role::RemovedLine, Role::RemovedWord),

@@ -71,12 +71,11 @@ impl Screen for ReviewScreen {
     }
 
     fn hints(&self, cx: &Context) -> Vec<Command> {
-        let (diff, has_file, is_inside) =
-            (self.review.list.value(), self.review.selected().is_some(), self.review.is_inside);
-        let (has_turns, is_undone) = (
-            diff.is_none_or(|diff| !diff.turns.is_empty()),
-            diff.and_then(|diff| diff.of).is_some_and(|turn| turn.is_undone),
-        );
+        let diff = self.review.list.value();
+        let has_file = self.review.selected().is_some();
+        let is_inside = self.review.is_inside;
+        let has_turns = diff.is_none_or(|diff| !diff.turns.is_empty());
+        let is_undone = diff.and_then(|diff| diff.of).is_some_and(|turn| turn.is_undone);
         if self.review.extent() == Extent::Fix {
             return commands![Land, OpenFile if !is_inside, NextFile if is_inside, OlderTurn, Split, NextChange, Back, Help];
         }
@@ -98,7 +97,8 @@ impl Screen for ReviewScreen {
 
     fn command(&mut self, command: Command, cx: &mut Context) -> bool {
         let (review, Some(session)) = (&mut self.review, cx.session()) else { return false };
-        let (id, file) = (session.id, review.selected().cloned());
+        let id = session.id;
+        let file = review.selected().cloned();
         match command {
             Command::MarkViewed | Command::Revert | Command::RevertHunk | Command::Unviewed
                 if review.extent() == Extent::Fix =>

@@ -44,7 +44,8 @@ fn signs(cx: &Context, counts: &BTreeMap<Stage, usize>) -> Vec<Span<'static>> {
 
 fn project_name(cx: &Context, group: &Group) -> String {
     let label = cx.hosts.get(group.host).map(|host| cx.hosts.label(host)).unwrap_or_default();
-    let (name, groups) = (group.project.file_name(), &cx.hosts.outline.groups);
+    let name = group.project.file_name();
+    let groups = &cx.hosts.outline.groups;
     let has_same_name = |other: &Group| {
         other.host == group.host && other.project != group.project && other.project.file_name() == name
     };
@@ -59,7 +60,8 @@ fn is_all_scripted(cx: &Context, group: &Group) -> bool {
 }
 
 fn heading(cx: &Context, group: &Group, width: usize) -> Line<'static> {
-    let (painter, rows) = (&cx.painter, &cx.hosts.outline.rows[group.rows.clone()]);
+    let painter = &cx.painter;
+    let rows = &cx.hosts.outline.rows[group.rows.clone()];
     let onto =
         sessions_in(cx, rows).filter(|one| one.work.has_changes).find_map(|one| one.work.onto.as_deref());
     let notes = is_all_scripted(cx, group).then_some("scripted").into_iter().chain(onto);
@@ -84,7 +86,8 @@ fn offscreen_projects(
     hidden: std::ops::Range<usize>,
     width: usize,
 ) -> Vec<Span<'static>> {
-    let (outline, mut spans) = (&cx.hosts.outline, Vec::new());
+    let outline = &cx.hosts.outline;
+    let mut spans = Vec::new();
     for group in &outline.groups {
         let rows = outline.rows.get(group.rows.start.max(hidden.start)..group.rows.end.min(hidden.end));
         let mut counts = count_stages(cx, rows.unwrap_or_default());
@@ -99,8 +102,11 @@ fn offscreen_projects(
 }
 
 pub fn draw(canvas: &mut Canvas, scroll: &mut Scroll, area: Rect) {
-    let (cx, painter, height) = (canvas.cx, canvas.painter, usize::from(area.height.saturating_sub(2)));
-    let (outline, selected) = (&cx.hosts.outline, cx.selected_key());
+    let cx = canvas.cx;
+    let painter = canvas.painter;
+    let height = usize::from(area.height.saturating_sub(2));
+    let outline = &cx.hosts.outline;
+    let selected = cx.selected_key();
     let rows = &outline.rows;
     let place = rows.iter().position(|row| matches!(row, Row::Session(key) if Some(*key) == selected));
     // The headings above the selection and the row below it stay in sight, where there is room for them.
@@ -113,7 +119,8 @@ pub fn draw(canvas: &mut Canvas, scroll: &mut Scroll, area: Rect) {
     title.extend((marked > 0).then(|| painter.span(format!(" · {marked} marked"), Role::Key)));
     let number = outline.sessions().position(|key| Some(key) == selected).map_or(0, |place| place + 1);
     let counter = (rows.len() > height).then(|| format!("{number} of {}", outline.sessions().count()));
-    let (counter, whole) = (canvas.note(counter, Role::Muted), usize::from(area.width).saturating_sub(8));
+    let counter = canvas.note(counter, Role::Muted);
+    let whole = usize::from(area.width).saturating_sub(8);
     let above = offscreen_projects(
         cx,
         "↑",
@@ -129,7 +136,8 @@ pub fn draw(canvas: &mut Canvas, scroll: &mut Scroll, area: Rect) {
         return canvas.centred(inner, painter.prose(&text, Role::Muted, inner.width.into()));
     }
 
-    let (width, columns) = (usize::from(inner.width), Columns::measure(cx, inner.width.into()));
+    let width = usize::from(inner.width);
+    let columns = Columns::measure(cx, inner.width.into());
     for (index, area) in window.clone().zip(inner.rows()) {
         let group = outline.groups.partition_point(|group| group.rows.end <= index);
         // The first row always says whose sessions these are.
@@ -163,9 +171,12 @@ pub fn draw(canvas: &mut Canvas, scroll: &mut Scroll, area: Rect) {
 }
 
 pub fn queue(canvas: &mut Canvas, area: Rect) {
-    let (cx, painter, inner) = (canvas.cx, canvas.painter, canvas.block(canvas.titled("Queue", false), area));
+    let cx = canvas.cx;
+    let painter = canvas.painter;
+    let inner = canvas.block(canvas.titled("Queue", false), area);
     canvas.list(inner, 0..inner.height.into(), None, cx.hosts.queued(), |_, (host, id)| {
-        let (task, width) = (&host.board.tasks[id], usize::from(inner.width));
+        let task = &host.board.tasks[id];
+        let width = usize::from(inner.width);
         let spans = vec![
             painter.span(cx.hosts.label(host), Role::Accent),
             painter

@@ -25,7 +25,8 @@ use crate::{
 
 /// Draws the facts and the plan, and gives the room that is left.
 pub fn draw(canvas: &mut Canvas, session: &Session, area: Rect) -> Rect {
-    let (cx, width) = (canvas.cx, usize::from(area.width.saturating_sub(4)));
+    let cx = canvas.cx;
+    let width = usize::from(area.width.saturating_sub(4));
     let Some(transcript) = cx.transcripts.get(&session.id).filter(|_| !area.is_empty()).map(RefCell::borrow)
     else {
         return area;
@@ -44,7 +45,8 @@ pub fn draw(canvas: &mut Canvas, session: &Session, area: Rect) -> Rect {
 }
 
 fn about(cx: &Context, session: &Session, recalled: Option<usize>, width: usize) -> Lines {
-    let (usage, budgets) = (&session.usage, &cx.board().budgets);
+    let usage = &session.usage;
+    let budgets = &cx.board().budgets;
     let budget = budgets
         .get(&BudgetScope::Session(session.id))
         .or_else(|| budgets.get(&BudgetScope::Team(session.team?)));
@@ -75,7 +77,8 @@ fn about(cx: &Context, session: &Session, recalled: Option<usize>, width: usize)
 }
 
 pub fn changes(canvas: &mut Canvas, whole: Option<&Result<Diff, String>>, latest: Option<&Diff>, area: Rect) {
-    let (painter, mut block) = (canvas.painter, canvas.titled("Changes", false));
+    let painter = canvas.painter;
+    let mut block = canvas.titled("Changes", false);
     if matches!(whole, Some(Ok(whole)) if !whole.turns.is_empty() || whole.count > 0) {
         block = block
             .title_bottom(canvas.label(canvas.hints(&commands![Diff, UndoTurn], area.width.into()).spans));
@@ -94,8 +97,8 @@ pub fn changes(canvas: &mut Canvas, whole: Option<&Result<Diff, String>>, latest
         (Some(Ok(whole)), Some(latest)) => {
             let is_flagged =
                 [whole, latest].iter().flat_map(|diff| &diff.files.items).any(|file| file.runs_outside);
-            let (room, is_all) =
-                (usize::from(inner.height) - usize::from(is_flagged), whole.files == latest.files);
+            let room = usize::from(inner.height) - usize::from(is_flagged);
+            let is_all = whole.files == latest.files;
             let mut lines = section(
                 &turn(latest).unwrap_or_else(|| "no turn".to_owned()),
                 latest,

@@ -53,7 +53,9 @@ fn is_in_sight(cx: &Context) -> bool {
 
 /// The areas of the board, the queue, the conversation and the facts. Whichever has the keys gets the room.
 fn layout(cx: &Context, area: Rect) -> [Rect; 4] {
-    let (none, rows, is_choosing) = (Rect::default(), cx.hosts.outline.rows.len(), cx.focus == Focus::List);
+    let none = Rect::default();
+    let rows = cx.hosts.outline.rows.len();
+    let is_choosing = cx.focus == Focus::List;
     let (board, facts) = match area.width {
         VERY_WIDE.. => (area.width / 2, FACTS),
         WIDE.. if is_choosing => (area.width / 5 * 3, 0),
@@ -245,8 +247,8 @@ impl Screen for SessionsScreen {
                 if right.is_empty() { Facts::InBorder } else { Facts::Elsewhere },
             );
         } else if cx.hosts.are_several() {
-            let (name, [host, new]) =
-                (&cx.host().name, [Command::Host, Command::New].map(|command| cx.key(command)));
+            let name = &cx.host().name;
+            let [host, new] = [Command::Host, Command::New].map(|command| cx.key(command));
             let inner = canvas.block(canvas.titled(name, false), beside);
             match cx.host().is_offline() {
                 true => canvas.empty(

@@ -49,7 +49,8 @@ impl TextEditor {
         if let (Seek::Typed, Some(field)) = (seek, &self.find.field) {
             self.find.wanted = field.text();
         }
-        let (all, caret) = (self.find.matches(self.buffer.text()), self.buffer.caret());
+        let all = self.find.matches(self.buffer.text());
+        let caret = self.buffer.caret();
         let place = match seek {
             Seek::Typed => all.partition_point(|one| one.start < caret),
             Seek::Next => all.partition_point(|one| one.start <= caret),

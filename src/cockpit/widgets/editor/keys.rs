@@ -16,7 +16,9 @@ impl TextEditor {
     pub fn press(&mut self, key: KeyEvent) {
         let [ctrl, alt] = [KeyModifiers::CONTROL, KeyModifiers::ALT].map(|held| key.modifiers.contains(held));
         let selects = key.modifiers.contains(KeyModifiers::SHIFT) && !matches!(key.code, KeyCode::Char(_));
-        let (column, selection, page) = (self.column.take(), self.buffer.selection(), self.viewport.height());
+        let column = self.column.take();
+        let selection = self.buffer.selection();
+        let page = self.viewport.height();
         let caret = self.buffer.caret();
         let to = match key.code {
             KeyCode::Up => self.below(-1, column),

@@ -72,7 +72,9 @@ impl TextEditor {
     /// Draws the rows in sight, with the selection and the matches marked.
     pub fn draw(&mut self, frame: &mut Frame, area: Rect, painter: &Painter, has_caret: bool) {
         let Self { buffer, viewport, find, .. } = self;
-        let (rows, text, caret) = (viewport.rows(buffer, area), buffer.text(), buffer.caret());
+        let rows = viewport.rows(buffer, area);
+        let text = buffer.text();
+        let caret = buffer.caret();
         let (Some(first), Some(last)) = (rows.first(), rows.last()) else { return };
         // A match can begin or end out of sight.
         let start = text.floor_char_boundary(first.start.saturating_sub(find.wanted.len()));

@@ -24,7 +24,8 @@ pub struct Viewport {
 
 /// What stands on the screen for each character of `row`, by its place.
 pub fn glyphs<'a>(text: &'a str, row: &Row) -> impl Iterator<Item = (usize, Cow<'a, str>)> + use<'a> {
-    let (start, whole) = (row.start, &text[row.start..row.end.min(text.len())]);
+    let start = row.start;
+    let whole = &text[row.start..row.end.min(text.len())];
     let shown = |glyph| if glyph == "\t" { "    ".into() } else { text::visible(glyph) };
     let line = whole.strip_suffix('\n').unwrap_or(whole);
     line.grapheme_indices(true).map(move |(at, glyph)| (start + at, shown(glyph)))
@@ -56,7 +57,9 @@ impl Viewport {
 
     /// The last column is left to a space or the caret.
     fn first_break(&self, text: &str, rest: &Row) -> usize {
-        let (width, mut used, mut chance) = (usize::from(self.area.width).saturating_sub(1), 0, None);
+        let width = usize::from(self.area.width).saturating_sub(1);
+        let mut used = 0;
+        let mut chance = None;
         let mut may_break = false;
         for (at, glyph) in glyphs(text, rest) {
             chance = if may_break { Some(at) } else { chance };

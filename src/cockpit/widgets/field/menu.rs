@@ -62,7 +62,8 @@ impl Field {
     }
 
     pub(super) fn accept(&mut self, index: usize) {
-        let (name, (sign, word)) = (self.offers[index].name.clone(), self.word());
+        let name = self.offers[index].name.clone();
+        let (sign, word) = self.word();
         for _ in word.chars() {
             self.area.delete_char();
         }

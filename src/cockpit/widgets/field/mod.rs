@@ -209,8 +209,8 @@ impl Field {
 
     /// Call after drawing, which scrolls the caret into sight.
     pub fn show_caret(&self, frame: &mut Frame, area: Rect) {
-        let (cursor, (top, left)) =
-            (self.area.screen_cursor(), if self.is_empty() { (0, 0) } else { self.area.scroll_offset() });
+        let cursor = self.area.screen_cursor();
+        let (top, left) = if self.is_empty() { (0, 0) } else { self.area.scroll_offset() };
         let offset = |at: usize, scrolled: u16, size: u16| {
             at.saturating_sub(scrolled.into()).min(size.saturating_sub(1).into()) as u16
         };

@@ -28,12 +28,14 @@ pub fn lines(command: &str, concerns: &[Concern], painter: &Painter, width: usiz
             Some((concern.span.clone().filter(|span| command.get(span.clone()).is_some())?, concern))
         })
         .collect();
-    let (plain, mut marked) =
-        (painter.style(Role::Heading), Style::new().add_modifier(Modifier::UNDERLINED | Modifier::BOLD));
+    let plain = painter.style(Role::Heading);
+    let mut marked = Style::new().add_modifier(Modifier::UNDERLINED | Modifier::BOLD);
     marked =
         marked.patch(painter.style(role(concerns.first().map_or(Class::Risky, |concern| concern.class))));
 
-    let (mut warnings, mut lines, mut start) = (Lines::new(), Lines::new(), 0);
+    let mut warnings = Lines::new();
+    let mut lines = Lines::new();
+    let mut start = 0;
     for line in command.split_terminator('\n') {
         let styled =
             |spans: &[&Range<usize>]| wrap(&pieces(line, start, spans, plain, marked), inner, Breaks::Words);
@@ -92,7 +94,8 @@ fn pieces<'a>(
 /// With the reason after them, or before them, or else below.
 fn carets(before: usize, under: usize, concern: &Concern, painter: &Painter, width: usize) -> Lines {
     let role = role(concern.class);
-    let (carets, reason) = (painter.span("^".repeat(under), role), painter.text(&concern.reason));
+    let carets = painter.span("^".repeat(under), role);
+    let reason = painter.text(&concern.reason);
     let space = |columns: usize| Span::raw(" ".repeat(columns));
     if before + under + reason.width() < width {
         vec![Line::from(vec![space(before), carets, space(1), reason])]

@@ -22,7 +22,9 @@ pub fn lines(file: &FileDiff, painter: &Painter, width: usize, most: usize) -> (
     let highest = rows.iter().filter_map(|row| starts(row)).map(|(old, new)| old.max(new)).max();
     let digits = highest.map_or(0, |highest| highest.saturating_add(rows.len()).to_string().len());
 
-    let (mut painted, mut numbers, mut used) = (Vec::new(), None, 0);
+    let mut painted = Vec::new();
+    let mut numbers = None;
+    let mut used = 0;
     for (row, spans) in rows.iter().zip(coloured) {
         if painted.len() >= most {
             break;

@@ -88,7 +88,8 @@ impl Job {
     pub fn run(self) -> Finished {
         static SYNTAXES: LazyLock<SyntaxSet> = LazyLock::new(two_face::syntax::extra_newlines);
         let syntax = SYNTAXES.find_syntax_by_token(&self.language);
-        let (mut parser, mut scopes) = (syntax.map(ParseState::new), ScopeStack::new());
+        let mut parser = syntax.map(ParseState::new);
+        let mut scopes = ScopeStack::new();
         let colour = |line: &str| {
             // A line cut off by the size limit has no end, and stays plain.
             let length = line.strip_suffix('\n').map_or(line.len(), str::len);
@@ -98,7 +99,8 @@ impl Job {
                 .filter(|_| length <= LONGEST_LINE && !cut)?
                 .parse_line(line, &SYNTAXES)
                 .ok()?;
-            let (mut parts, mut start) = (Vec::new(), 0);
+            let mut parts = Vec::new();
+            let mut start = 0;
             for (at, change) in changes {
                 parts.push((start..at.min(length), role(&scopes)));
                 start = at.min(length);

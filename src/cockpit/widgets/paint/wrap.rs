@@ -36,7 +36,8 @@ pub fn wrap(spans: &[Span], width: usize, breaks: Breaks) -> Lines {
             text.graphemes(true).map(|text| Glyph { text, width: text.width(), style: span.style })
         })
         .collect();
-    let (mut lines, mut rest) = (Vec::new(), glyphs.as_slice());
+    let mut lines = Vec::new();
+    let mut rest = glyphs.as_slice();
     loop {
         let (line, after) = rest.split_at(line_end(rest, width, breaks));
         let join = |run: &[Glyph]| {

@@ -43,7 +43,8 @@ fn changed(entry: &Entry) -> Vec<Changed<'_>> {
 
 /// Changes that no call accounts for.
 pub fn unattributed_changes(entry: &Entry, cx: &PaintContext) -> Lines {
-    let (files, width) = (changed(entry), cx.width.saturating_sub(INDENT).max(1));
+    let files = changed(entry);
+    let width = cx.width.saturating_sub(INDENT).max(1);
     let head = cx.painter.muted(format!("· {} changed meanwhile", text::plural(files.len(), "file")));
     let body = match cx.unfolded {
         Some(false) => Vec::new(),
@@ -55,8 +56,8 @@ pub fn unattributed_changes(entry: &Entry, cx: &PaintContext) -> Lines {
 
 impl<'a> Facts<'a> {
     fn of(entry: &'a Entry, action: &'a Action) -> Self {
-        let (mut facts, mut began) =
-            (Self { result: None, took: None, files: changed(entry) }, entry.events[0].at);
+        let mut facts = Self { result: None, took: None, files: changed(entry) };
+        let mut began = entry.events[0].at;
         for event in &entry.events {
             match &event.body {
                 EventBody::ApprovalResolved { .. } => began = event.at,
@@ -74,7 +75,8 @@ impl<'a> Facts<'a> {
 }
 
 pub fn paint(entry: &Entry, call: &CallId, action: &Action, cx: &PaintContext) -> Lines {
-    let (painter, facts) = (cx.painter, Facts::of(entry, action));
+    let painter = cx.painter;
+    let facts = Facts::of(entry, action);
     let status =
         facts.result.map(|result| result.status).or(entry.abandoned.then_some(ToolStatus::Cancelled));
     let waiting = status.is_none() && entry.approval() == Some(None);
@@ -118,7 +120,8 @@ pub fn paint(entry: &Entry, call: &CallId, action: &Action, cx: &PaintContext) -
         .map(|result| result.output.as_str())
         .or(cx.unfinished.text(&Stream::Output(call.clone())));
     let output = output.unwrap_or_default().trim_end();
-    let (mut body, is_edit) = (Vec::new(), matches!(action, Action::Edit { .. }));
+    let mut body = Vec::new();
+    let is_edit = matches!(action, Action::Edit { .. });
     match (cx.unfolded, status) {
         (Some(false), _) => {}
         (Some(true), _) => {
@@ -160,7 +163,8 @@ pub fn paint(entry: &Entry, call: &CallId, action: &Action, cx: &PaintContext) -
 /// Those with a remark come first.
 fn names(files: &[Changed], cx: &PaintContext, width: usize) -> Lines {
     let line = |Changed { file, remarks }: &Changed| {
-        let (painter, path) = (cx.painter, file.path.strip_prefix(cx.workspace).unwrap_or(&file.path));
+        let painter = cx.painter;
+        let path = file.path.strip_prefix(cx.workspace).unwrap_or(&file.path);
         let left = vec![
             painter.text(format!("{} {}", file.status.letter(), path.display())),
             painter.span(format!("  {remarks}"), Role::Attention),
@@ -192,7 +196,8 @@ fn last_lines(output: &str, cx: &PaintContext, width: usize) -> Lines {
 }
 
 fn diffs(files: &[Changed], most: usize, needs_names: bool, cx: &PaintContext, width: usize) -> Lines {
-    let (mut lines, mut hidden) = (Vec::new(), 0);
+    let mut lines = Vec::new();
+    let mut hidden = 0;
     for Changed { file, remarks } in files {
         if needs_names || files.len() > 1 || file.status == FileStatus::Deleted {
             lines.push(cx.painter.span(file.heading(cx.workspace), Role::Heading).into());

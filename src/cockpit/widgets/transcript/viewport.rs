@@ -249,7 +249,8 @@ impl Viewport<'_> {
 
     /// Selects an entry, and scrolls no further than it takes to show it.
     fn reveal(&mut self, block: usize) {
-        let (top, start) = (self.top(), Position { block, line: 0 });
+        let top = self.top();
+        let start = Position { block, line: 0 };
         let ending_at_bottom = self.back(Position { block: block + 1, line: 0 }, self.height());
         let (first, last) =
             if ending_at_bottom < start { (ending_at_bottom, start) } else { (start, ending_at_bottom) };
@@ -276,7 +277,8 @@ impl Viewport<'_> {
 
     pub fn toggle_fold(&mut self) {
         let (top, Some(block)) = (self.top(), self.transcript.selected_index()) else { return };
-        let (seq, before) = (self.transcript.entries[block].seq(), self.lines(block).len());
+        let seq = self.transcript.entries[block].seq();
+        let before = self.lines(block).len();
         let was = self.transcript.fold_of(&self.transcript.entries[block]);
         for unfolded in [true, false].into_iter().skip(usize::from(was == Some(true))) {
             self.transcript.unfolded.insert(seq, unfolded);
@@ -308,9 +310,12 @@ impl Viewport<'_> {
     }
 
     pub fn rows(&mut self) -> Vec<Row> {
-        let (top, selected, mut rows) = (self.top(), self.transcript.selected_index(), Vec::new());
+        let top = self.top();
+        let selected = self.transcript.selected_index();
+        let mut rows = Vec::new();
         for block in top.block..self.block_count() {
-            let (lines, entry) = (self.lines(block), self.transcript.entries.get(block).map(Entry::seq));
+            let lines = self.lines(block);
+            let entry = self.transcript.entries.get(block).map(Entry::seq);
             let lines = lines
                 .iter()
                 .skip(if block == top.block { top.line } else { 0 })
