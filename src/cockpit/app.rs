@@ -143,7 +143,7 @@ impl App {
             Input::Printed(title, text) => {
                 cx.toast = None;
                 cx.open(Reader::new(&title, text));
-                // It may have put Pilothouse on a host.
+                // The command may have been `host install`.
                 updates::reconnect(cx);
             }
             Input::Found(text) => cx.update(|screen: &mut SessionsScreen, _| screen.found = Some(text)),
@@ -245,7 +245,7 @@ impl App {
 
     fn terminal_event(&mut self, event: Event) {
         let key = event.as_key_event().filter(|key| key.kind != KeyEventKind::Release);
-        // A terminal that cannot be reached has no use for the key that connects again.
+        // While the host is offline, the key that connects again does not go to its pane.
         let reconnects = key.is_some_and(|key| self.redraws(key) && self.cx.host().is_offline());
         if self.cx.host().panes.is_arranging()
             && matches!(event, Event::Key(_) | Event::Paste(_) | Event::Mouse(_))
@@ -288,13 +288,13 @@ impl App {
                 conversation::composer::press(&mut self.cx, key, command)
             }
             Some(command) => self.perform(command),
-            // The key behind the prefix means something else here, such as `s`, which stops a session.
+            // The prefix leads to the panes. The key after it must not act here, where `s` would stop a session.
             None if self.cx.view != View::PANES && self.cx.bound(Scope::Terminal, key).is_some() => {
                 self.cx.show(View::PANES);
                 self.settle();
                 self.terminal_event(Event::Key(key));
             }
-            // Someone is typing, and has not seen the card.
+            // An unbound key means that someone is typing and has not seen the card, so the card is disarmed.
             None => self.cx.selected.card_shown = None,
         }
     }
@@ -401,7 +401,7 @@ impl App {
         }
     }
 
-    /// How long the screen stays right by itself. None means until the next input.
+    /// How long until the screen must be drawn again without an input. None means not before the next input.
     pub fn next_change(&self) -> Option<Duration> {
         let cx = &self.cx;
         let online = cx.hosts.all.iter().filter(|host| !host.is_offline());
@@ -416,7 +416,7 @@ impl App {
         Some(due.duration_since(cx.now).max(SignedDuration::ZERO).unsigned_abs())
     }
 
-    /// It does no I/O, and costs what is visible.
+    /// Drawing does no I/O, and its cost depends only on what is visible.
     pub fn draw(&mut self, frame: &mut Frame, now: Timestamp) {
         (self.cx.now, self.cx.is_narrow) = (now, frame.area().width < NARROW);
         let cx = &self.cx;

@@ -16,7 +16,7 @@ use crate::{
     model::{BudgetScope, Stage, text},
 };
 
-/// Cells of a message. A narrow screen gives it more lines, so that its next step is not cut off.
+/// The cells that a message may fill. A narrow screen gives it more lines, so that its advice is not cut off.
 const MESSAGE_CELLS: usize = 320;
 /// From this width on, every tab shows, needed or not.
 const ALL_TABS: u16 = 120;
@@ -58,7 +58,7 @@ pub fn draw(canvas: &mut Canvas, screens: &mut Screens) -> Rect {
 struct Tab {
     view: View,
     is_open: bool,
-    /// None where there is no room for it.
+    /// None if the header has no room for the title.
     title: Option<&'static str>,
     badge: Option<Span<'static>>,
 }
@@ -180,7 +180,7 @@ fn host_line(canvas: &mut Canvas, area: Rect) {
     }
 }
 
-/// What is said while the current host does not answer.
+/// The message that shows while the current host does not answer.
 fn outage(cx: &Context) -> Option<(Role, String)> {
     let host = cx.host();
     if !host.is_offline() {

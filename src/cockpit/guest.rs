@@ -15,7 +15,7 @@ const EDITORS: [&str; 9] = ["vi", "vim", "nvim", "nano", "emacs", "emacsclient",
 
 pub enum Guest {
     Command(Vec<OsString>),
-    /// Its last word is to be a temporary file of this name and text.
+    /// An editor, which gets a temporary file of this name and text as its last argument.
     Editor {
         words: Vec<OsString>,
         name: OsString,

@@ -14,7 +14,7 @@ use crate::{
 
 /// So long without a key is an absence.
 const ABSENCE: SignedDuration = SignedDuration::from_mins(15);
-/// The daemons hear of keys no more often.
+/// The daemons are told of keys at most this often.
 const HEARTBEAT: SignedDuration = SignedDuration::from_mins(1);
 /// A cockpit that closes this soon after a key was closed by the operator, and not by a lost connection.
 const QUIT_WINDOW: SignedDuration = SignedDuration::from_secs(1);
@@ -78,7 +78,7 @@ pub fn report_absence(cx: &mut Context, host: HostId) {
         if !away.has_news() || !cx.settings.opens_on_news || cx.view == View::AWAY || cx.toast.is_some() {
             return;
         }
-        // It never takes the screen from under a hand.
+        // The report opens by itself only if no key has been pressed yet.
         if cx.recent.key_at.is_none() && cx.view == View::SESSIONS {
             return cx.show(View::AWAY);
         }

@@ -43,7 +43,7 @@ pub fn choose_host(cx: &mut Context, id: HostId) {
     cx.selected.is_host_chosen = true;
     select_some_session(cx);
     cx.show(match cx.view {
-        // These would go straight back to their selection's host.
+        // These views would go straight back to the host of their selection.
         View::REVIEW | View::COMPARE | View::APPROVALS | View::QUEUE | View::SCHEDULES | View::AWAY => {
             View::SESSIONS
         }

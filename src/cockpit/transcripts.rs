@@ -18,13 +18,13 @@ pub struct Transcripts {
     subscription: Subscription,
     /// The selected session, once the daemon is known to push its events.
     watched: Option<SessionId>,
-    /// The sessions of the panes, whose events it was last asked for.
+    /// The sessions of the panes, whose events the daemon was last asked to push.
     followed: Vec<SessionId>,
     one: Pending<SessionId, protocol::Transcript>,
     several: Pending<(), Vec<protocol::Transcript>>,
     older: Pending<(SessionId, Seq), Page<Event>>,
     newer: Pending<(SessionId, Seq), Page<Event>>,
-    /// What follows a hit was refused, and is not asked for again until the next key.
+    /// A request for newer events was refused, and is not repeated until the next key.
     pub is_refused: bool,
 }
 
@@ -63,7 +63,7 @@ impl Transcripts {
         }
     }
 
-    /// A transcript that the pushes follow on from.
+    /// The session's transcript, if it is watched and so may take pushes.
     fn live<'a>(&self, cx: &'a mut Context, session: SessionId) -> Option<&'a mut Transcript> {
         kept(cx, session).filter(|_| self.watched == Some(session) || self.followed.contains(&session))
     }

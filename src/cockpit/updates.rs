@@ -18,7 +18,7 @@ use crate::{
     protocol::{Arrival, Frame, Reply, Request, Topic, Update},
 };
 
-/// The first of `all` is there from the start, and stays.
+/// The first of `all` is the host that the cockpit opened with, which is never removed.
 pub fn set_hosts(cx: &mut Context, all: Vec<(HostId, String)>) {
     let is_kept = |id: HostId| all.iter().any(|(kept, _)| *kept == id);
     if !is_kept(cx.hosts.current) {

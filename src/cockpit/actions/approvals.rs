@@ -35,7 +35,7 @@ pub fn is_armed(cx: &Context) -> bool {
 
 pub fn go_to_next(cx: &mut Context) {
     let mut all = cx.hosts.approvals();
-    // Those that cannot be answered come last.
+    // The approvals of offline hosts come last, since they cannot be answered.
     all.sort_by_key(|(host, _)| host.is_offline());
     let card = cx.card().map(|card| card.id);
     let place = match all.iter().position(|(host, one)| (host.id, Some(one.id)) == (cx.hosts.current, card)) {
@@ -87,12 +87,12 @@ pub fn answer(cx: &mut Context, command: Command) {
     }
 }
 
-/// The requests of this host that are like one, with that one.
+/// The current host's approvals that are like `approval`, including itself.
 pub fn alike<'a>(cx: &'a Context, approval: &'a Approval) -> impl Iterator<Item = &'a Approval> {
     cx.board().approvals.values().filter(|other| approval.is_like(other))
 }
 
-/// Each is listed whole first, and one that comes meanwhile is not answered.
+/// Lists them all in full before it asks. One that arrives meanwhile is not answered.
 fn answer_alike(cx: &mut Context, approval: &Approval, command: Command) {
     let all = Vec::from_iter(alike(cx, approval));
     if all.len() < 2 {

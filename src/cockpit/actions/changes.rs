@@ -1,4 +1,4 @@
-//! Undoing, redoing and landing. Each may need a second word from the operator, which `results` asks for.
+//! Undoing, redoing and landing. Where the daemon's reply needs a confirmation, `results` asks for it.
 
 use crate::{
     cockpit::{
@@ -16,7 +16,7 @@ pub fn undo(cx: &mut Context, session: SessionId, command: Command, extent: Exte
     tell(cx, calls::changes(cx, session, ChangeOp::Undo { undo_kind, extent, options, is_real: false }));
 }
 
-/// Does the next thing on a session's way to its project, or the way back if it is there.
+/// Takes the session's next step towards landing, or offers to cancel or undo a landing.
 pub fn land(cx: &mut Context, session: &Session) {
     let Session { id, ref name, ref work, .. } = *session;
     let is_settled = !work.has_changes && work.is_measured;

@@ -51,7 +51,7 @@ pub fn perform(cx: &mut Context, command: Command) -> bool {
     true
 }
 
-/// In the order of the board, with those that the filter hides last.
+/// The marked sessions in the board's order, with those that the filter hides last.
 fn marked(cx: &Context) -> Vec<SessionKey> {
     let outline = &cx.hosts.outline;
     let listed = Vec::from_iter(cx.hosts.outline.sessions());
@@ -101,7 +101,8 @@ struct Results {
     remarks: Vec<String>,
 }
 
-/// A session loses its mark once its request has succeeded. `message` is what the requests carry of the operator's.
+/// A session loses its mark once its request has succeeded. `message` is the operator's text in the requests, which
+/// is offered back if its host goes.
 fn send_to_each(
     cx: &mut Context,
     verb: &'static str,
@@ -154,7 +155,7 @@ fn report(cx: &mut Context, verb: &str, Results { answered, done, remarks }: &Re
     };
     match &remarks[..] {
         [] => cx.say(summary),
-        // A sheet would take the keys from what the operator is typing.
+        // An overlay would take the keys from what the operator is typing.
         _ if cx.has_overlay || cx.scope.takes_text() => {
             cx.complain(format!("{summary}. {}", remarks.join(" ")))
         }

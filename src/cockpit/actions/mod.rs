@@ -1,4 +1,4 @@
-//! What the commands do that act on any screen.
+//! The commands that work on any screen.
 
 pub mod approvals;
 pub mod changes;

@@ -55,7 +55,7 @@ pub fn focus_session(cx: &mut Context, session: SessionId) -> bool {
         return false;
     };
     if own != window.focus {
-        // At once, since what has the focus in it is set now too.
+        // The focus moves here before the daemon answers, since the caller goes on to focus a part of that pane.
         panes.desktop.arrange(own, &Arrangement::Focus).ok();
         panes.note_focus();
         cx.selected.session = Some(session);

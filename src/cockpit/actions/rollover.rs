@@ -53,7 +53,7 @@ fn correct_summary(cx: &mut Context, session: SessionId) {
         .then(cx, move |cx, reply| editor::open::summary(cx, session.into(), reply));
 }
 
-/// Opens a summary that was asked for in order to correct it, once it is written and no key is meant for something else.
+/// Opens a summary that the operator asked to correct, once it is written and they are not typing elsewhere.
 pub fn open_correction(cx: &mut Context) {
     let is_free = !cx.has_overlay && !cx.scope.takes_text() && !cx.host().is_offline();
     let Host { board, corrections, .. } = cx.host_mut();

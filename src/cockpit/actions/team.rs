@@ -1,4 +1,4 @@
-//! The steps to a team.
+//! The prompts that start a team: its template, its goal, a race's check, and its agent.
 
 use crate::{
     cockpit::{
@@ -54,7 +54,7 @@ fn ask_for_check(cx: &mut Context, team: NewTeam, agents: Vec<AgentStatus>) {
     });
 }
 
-/// Leaving it goes back to the goal, so that an agent that cannot play costs nothing typed.
+/// Cancelling goes back to the goal, so that the typed goal is not lost if no agent can play.
 fn ask_for_agent(cx: &mut Context, team: NewTeam, mut agents: Vec<AgentStatus>) {
     agents.sort_by_key(|agent| agent.missing.is_some());
     let offer = |agent: &AgentStatus| {
@@ -70,7 +70,7 @@ fn ask_for_agent(cx: &mut Context, team: NewTeam, mut agents: Vec<AgentStatus>) 
         let request = Request::Team(TeamOp::Start(Box::new(NewTeam { players, ..team.clone() })));
         let title = title.clone();
         Ok(Outcome::Wait(requests::command(cx, request.clone(), move |cx, done| {
-            // One who has gone back to the goal meanwhile must not start a second team from it.
+            // Closes the goal's prompt if the operator went back to it meanwhile, so that it starts no second team.
             cx.update(
                 move |prompt: &mut Prompt, _| if prompt.title == title { Flow::Close } else { Flow::Stay },
             );

@@ -37,7 +37,7 @@ pub fn message(cx: &Context, session: SessionId, text: &str) -> Request {
     submit(cx, Target::Send(session.into()), Some(text), &[])
 }
 
-/// What a new session would meet in `cwd`, or else in the folder of the host's login.
+/// Asks for the agents and defaults of a new session in `cwd`, or else in the folder of the host's login.
 pub fn inspect(cx: &Context, cwd: Option<&Path>) -> Call<Folder> {
     let cwd = cwd.unwrap_or(&cx.host().login.cwd).to_owned();
     call!(Request::Inspect { cwd, environment: cx.environment() }, Reply::Folder(folder) => *folder)

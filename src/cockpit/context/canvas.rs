@@ -37,7 +37,7 @@ pub enum Spot {
     Schedule(HostId, ScheduleId),
     /// A row of a screen's list, by its place.
     Row(usize),
-    /// A row of what the selected one holds.
+    /// A row of the second list, which belongs to the selected `Row`.
     InnerRow(usize),
     Tab(usize),
     /// The finished sessions that are folded away.
@@ -51,11 +51,11 @@ pub enum Spot {
     Window(PaneId),
 }
 
-/// What a frame leaves for the keys and clicks that follow it.
+/// What a frame records for the keys and clicks that follow it.
 #[derive(Default)]
 pub struct Drawn {
     pub caret: Caret,
-    /// The card that has the keys, and of which something shows.
+    /// The focused card, if any of it is on screen.
     pub card: Option<ApprovalId>,
     pub spots: Vec<(Rect, Spot)>,
 }
@@ -125,14 +125,14 @@ impl Canvas<'_, '_> {
         inner
     }
 
-    /// The same over whatever is there, with hints in its border.
+    /// Like `block`, but clears the area first, and puts hints into the bottom border.
     pub fn cover(&mut self, block: Block, hints: Line<'static>, area: Rect) -> Rect {
         self.blank(area);
         self.block(block.title_bottom(self.label(hints.spans)), area)
     }
 
-    /// Draws an empty popup around `rows` rows, and gives them. It hangs from a fixed height, so that
-    /// it does not jump as it grows.
+    /// Draws an empty popup with room for `rows` rows, and gives the area inside. Its top is fixed, so that it does
+    /// not jump as it grows.
     pub fn popup(&mut self, bounds: Rect, title: &str, hints: Line<'static>, rows: usize) -> Rect {
         let height = rows.saturating_add(2).min(bounds.height.into()) as u16;
         let area = bounds.centered_horizontally(Constraint::Length(POPUP_WIDTH));
@@ -209,7 +209,7 @@ impl Canvas<'_, '_> {
         )
     }
 
-    /// The last hint is the way out or to more, so it is the last to be left out.
+    /// Drops hints from the right to fit, but keeps the last, which is Back or Help.
     pub fn keys(&self, hints: &[Hint], width: usize) -> Line<'static> {
         self.keys_keeping(1, hints, width)
     }

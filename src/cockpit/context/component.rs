@@ -19,7 +19,7 @@ use crate::{
     protocol::Update,
 };
 
-/// A view goes by the command that shows it. Only those that others lead to need a name here.
+/// A view is identified by the command that shows it. Only the views that code refers to have a constant.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct View(pub Command);
 
@@ -43,7 +43,7 @@ pub enum Notice {
     Shown {
         from: View,
     },
-    /// Ids now name other things.
+    /// Another host is the current one, so the ids that a component holds are no longer valid.
     HostChanged,
     /// The current host has come back with another database. `HostChanged` follows.
     DatabaseChanged,
@@ -83,7 +83,7 @@ macro_rules! commands {
 pub(crate) use commands;
 
 pub trait Screen: Any {
-    /// Where keys go.
+    /// The scope in which keys are looked up.
     fn scope(&self, cx: &Context) -> Scope;
 
     /// The session that a command is about.
@@ -117,7 +117,7 @@ pub trait Screen: Any {
     /// Keeps its part of the selection valid. It runs after each input while the screen is shown.
     fn select(&mut self, _: &mut Context) {}
 
-    /// Then takes in its replies, and asks for what it lacks.
+    /// Takes in its replies, and asks for what it lacks. It runs after `select`.
     fn fetch(&mut self, _: &mut Context) {}
 
     fn notify(&mut self, _: &Notice, _: &mut Context) {}
@@ -132,14 +132,14 @@ pub trait Screen: Any {
         true
     }
 
-    /// A number for its tab, behind a sign.
+    /// The sign, the count and the role of the badge on its tab.
     fn badge(&self, _: &Context) -> (&'static str, usize, Role) {
         ("", 0, Role::Text)
     }
 
     fn draw(&mut self, canvas: &mut Canvas, area: Rect);
 
-    /// Draws the last line, unless a message has that.
+    /// Draws the last line. It is not called while a toast is there.
     fn draw_status(&self, canvas: &mut Canvas, area: Rect) {
         if !canvas.is_covered {
             canvas.render(canvas.keys(&applicable_hints(self, canvas.cx), area.width.into()), area);

@@ -6,7 +6,7 @@ use crate::{
     model::{Reason, Session, Stage, Task},
 };
 
-/// The screen's hints, less those that would do nothing for its session.
+/// The screen's hints, without those that would do nothing for its session.
 pub fn applicable_hints(screen: &(impl Screen + ?Sized), cx: &Context) -> Vec<Hint> {
     let is_timed = |task: &Task| task.resumes_at.is_some() && task.reason != Some(Reason::Budget);
     let has_marks = cx.scope == Scope::List && !cx.hosts.outline.marked.is_empty();

@@ -51,19 +51,19 @@ pub struct Settings {
     pub theme: String,
     /// The login on the machine on which the cockpit runs.
     pub own: Login,
-    /// That machine's profiles that have an interface of their own.
+    /// The local profiles whose agent has an interface of its own.
     pub interfaces: Vec<String>,
 }
 
-/// Work for the shell.
+/// I/O for `cockpit/mod.rs` to carry out.
 pub enum Effect {
     Send(HostId, Box<Envelope>),
     Highlight(Job),
     Copy(String),
-    /// Rings, and notifies.
+    /// Rings the bell, and sends a desktop notification.
     Alert(String),
     Title(String),
-    /// Switches to it, and saves that.
+    /// Switches to this theme, and saves the choice.
     LoadTheme(String),
     /// Runs Pilothouse with these arguments, for a command that no daemon carries out, and shows what it prints.
     Run(Vec<String>),
@@ -106,7 +106,7 @@ pub struct PaintedCard {
     pub said: Lines,
 }
 
-/// Ids of the current host. Another host begins with a new one.
+/// What is selected on the current host. It is reset when the host changes.
 #[derive(Default)]
 pub struct Selection {
     pub session: Option<SessionId>,
@@ -117,13 +117,13 @@ pub struct Selection {
     pub arriving: Option<SessionId>,
     /// The hit to which a transcript is to go, with the words that found it.
     pub hit: Option<(Hit, String)>,
-    /// A glimpse of all that a session has changed, which several screens show.
+    /// A preview of all that a session has changed, which several screens show.
     pub changes: Query<SessionId, Diff>,
     /// The search as it was left, for the next hit.
     pub search: Option<Box<dyn Overlay>>,
     /// The operator has asked for this host, so it stays even with nothing to select.
     pub is_host_chosen: bool,
-    /// Drawing fills it.
+    /// The card's painted lines, which drawing caches here.
     pub card: RefCell<PaintedCard>,
     /// The focused card, and since when it has been on screen undisturbed.
     pub card_shown: Option<(ApprovalId, Timestamp)>,
@@ -135,13 +135,13 @@ pub struct Recent {
     pub key_at: Option<Timestamp>,
     pub copied: String,
     pub agent: Option<String>,
-    /// They have gone to a session, which is otherwise only the first of the list.
+    /// The operator has picked a session. Until then, the selected one is only the first of the list.
     pub has_chosen_session: bool,
     /// The task and images of a form that was left, which come back in the next one.
     pub form: Option<(Field, Vec<PathBuf>)>,
     /// The host that was current before the `:` line named another. It comes back unless the command leads somewhere.
     pub host: Option<HostId>,
-    /// They were told that quitting would lose something.
+    /// The operator was warned that quitting would lose something.
     pub is_warned: bool,
 }
 
@@ -174,7 +174,7 @@ pub struct Context {
 }
 
 impl Context {
-    /// `current` is to be among the first hosts.
+    /// The caller must add the host `current` before it uses the context.
     pub fn new(settings: Settings, theme: Theme, current: HostId, now: Timestamp) -> Self {
         Self {
             theme: settings.theme.clone(),
@@ -246,8 +246,8 @@ impl Context {
         self.selected.session.map(|id| (self.hosts.current, id))
     }
 
-    /// Where a new session starts: in the project of the one that the operator has chosen, or else in the folder of
-    /// the host's login. A home stands for no project.
+    /// Where a new session starts: in the project of the session that the operator has chosen, or else in the
+    /// folder of the host's login. If that folder is the home, any selected session counts as chosen.
     pub fn start_folder(&self) -> &Path {
         let own = &self.host().login.cwd;
         let is_meant = self.recent.has_chosen_session || self.home() == Some(own);
@@ -322,7 +322,8 @@ impl Context {
     }
 
     pub fn show(&mut self, view: View) {
-        // A terminal selects no session, and the first of the list may be another host's.
+        // The host stays after the panes: a terminal selects no session, and the list's first may be another
+        // host's.
         self.selected.is_host_chosen |= self.view == View::PANES;
         self.notify(Notice::Shown { from: self.view });
         (self.view, self.focus, self.recent.host) = (view, Focus::List, None);

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::{Call, Context};
 use crate::cockpit::hosts::Pending;
 
-/// It is loading, ready or failed. The last answer stays on screen while the next is fetched.
+/// The last answer stays on screen while the next is fetched.
 pub struct Query<K, T> {
     answer: Option<(K, Result<T, String>)>,
     pending: Pending<K, T>,
@@ -28,7 +28,7 @@ impl<K: Clone + PartialEq + 'static, T: 'static> Query<K, T> {
             && !self.is_loading()
             && !cx.host().is_offline()
         {
-            // It counts as fresh from now on, so that a change meanwhile is fetched again.
+            // The key counts as fresh from the request on, so that an `expire` meanwhile causes another fetch.
             self.asked = Some(key.clone());
             self.pending = call(cx, &key).fetch(cx, key);
         }
@@ -71,7 +71,7 @@ impl<K: Clone + PartialEq + 'static, T: 'static> Query<K, T> {
 }
 
 impl<K: Clone + PartialEq + 'static, T: 'static> Query<K, Vec<T>> {
-    /// None while it is loading for the first time, or has failed.
+    /// Empty while the first answer is on its way, and after a failure.
     pub fn items(&self) -> &[T] {
         self.value().map_or(&[], Vec::as_slice)
     }

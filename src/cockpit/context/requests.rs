@@ -36,11 +36,11 @@ impl From<Request> for Call<Reply> {
 
 #[derive(PartialEq)]
 pub enum RequestKind {
-    /// It is for the screen, so its reply is dropped when another host becomes the current one.
+    /// A read for the screen. Its reply is dropped when another host becomes the current one.
     Read,
-    /// The operator asked for it, and hears of a refusal wherever they have gone since. It may carry their message.
+    /// A command of the operator's, with their message if it has one. A refusal is shown on any host.
     Command(Option<String>),
-    /// It keeps a host up to date, whether or not that is the current one.
+    /// A request that keeps a host up to date, whether or not that is the current one.
     Background,
 }
 
@@ -177,7 +177,7 @@ pub fn show_refusal(cx: &mut Context, id: HostId, refusal: String) {
 pub struct Subscription(Option<HostId>);
 
 impl Subscription {
-    /// Says whether it is new.
+    /// Subscribes on the current host, and says whether there was no subscription before.
     pub fn start(&mut self, cx: &Context) -> bool {
         self.0.replace(cx.hosts.current).is_none()
     }

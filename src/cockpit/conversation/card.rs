@@ -28,7 +28,7 @@ use crate::{
 
 /// Two borders, the facts and the keys.
 const FRAME_ROWS: u16 = 4;
-/// What the agent said gives way until this much of the action shows.
+/// The agent's last words are left out unless this many rows of the action still show.
 const LEAST_ACTION_ROWS: usize = 3;
 const SAID_ROWS: usize = 2;
 
@@ -158,7 +158,7 @@ fn said(approval: &Approval, painter: &Painter, width: usize) -> Lines {
     hang(lines, painter.muted(if is_cut { "… " } else { "“ " }), Span::raw("  "))
 }
 
-/// The reasons that mark no part of the action come first, except after the title of a connection.
+/// The reasons that underline no part of the action come first. For a connection, they follow its destination.
 fn body(approval: &Approval, session: &Session, painter: &Painter, width: usize) -> Lines {
     let is_evident = |concern: &Concern| {
         concern.class == Class::Write

@@ -1,4 +1,4 @@
-//! A glimpse of what a session has changed: fetching it, and its totals.
+//! A preview of what a session has changed: fetching it, and its totals.
 
 use anyhow::Result;
 use ratatui::text::Span;
@@ -37,7 +37,7 @@ pub fn exist(cx: &Context) -> bool {
     matches!(of_selected(cx), Some(Ok(diff)) if !diff.turns.is_empty() || diff.count > 0)
 }
 
-/// Keeps up anything that was fetched of a diff. `session` says whose that is.
+/// Expires a query about a diff when that may have changed. `session` gives the session of the query's key.
 pub fn notify<K: Clone + PartialEq + 'static, T: 'static>(
     query: &mut Query<K, T>,
     notice: &Notice,
@@ -54,7 +54,7 @@ pub fn notify<K: Clone + PartialEq + 'static, T: 'static>(
     }
 }
 
-/// With a sign after them if not all files are counted.
+/// The added and removed lines, with an ellipsis if not all files are counted.
 pub fn totals(diff: &Diff, painter: &Painter) -> Vec<Span<'static>> {
     let sum = diff.sum();
     let mut spans = diff::counts(sum.added, sum.removed, painter);
@@ -75,7 +75,7 @@ pub fn brief(diff: Option<&Diff>, painter: &Painter) -> Vec<Span<'static>> {
     flag.into_iter().chain([files]).chain(totals(diff, painter)).collect()
 }
 
-/// What a diff of a whole session holds.
+/// The title of a whole session's diff.
 pub fn whole(diff: &Diff) -> String {
     match diff.to_land.as_ref().map(|to_land| &to_land.onto) {
         Some(Some(onto)) => format!("to land on {}", text::one_line(onto, 40)),
@@ -84,7 +84,7 @@ pub fn whole(diff: &Diff) -> String {
     }
 }
 
-/// The turn that a diff is of, if it is of one.
+/// The title of one turn's diff. None for any other diff.
 pub fn turn(diff: &Diff) -> Option<String> {
     diff.of.map(|turn| format!("{turn}{}", if turn.is_undone { ", undone" } else { "" }))
 }

@@ -49,7 +49,7 @@ pub fn press(cx: &mut Context, key: KeyEvent, command: Option<Command>) {
     }
 }
 
-/// The rows that it takes of `area`; none while it is empty and lacks the focus.
+/// The rows that the composer takes of `area`; none while it is empty and lacks the focus.
 pub fn height(cx: &Context, area: Rect) -> u16 {
     let composer = cx.host().composer.borrow();
     let most = match cx.focus {

@@ -6,7 +6,7 @@ use crate::{
     model::{CheckResult, ProgramState, Reason, Session, SessionState, Stage, Task, TaskState, Usage, text},
 };
 
-/// Columns of a session's next step.
+/// The most columns of a session's next step.
 const LONGEST: usize = 200;
 
 /// A reason in a word or two.

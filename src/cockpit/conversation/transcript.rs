@@ -25,7 +25,7 @@ use crate::{
 const QUEUED_SHOWN: usize = 3;
 const PORTS_SHOWN: usize = 4;
 const NARROW_TITLE: u16 = 48;
-/// Columns of a title below which these would say nothing.
+/// The fewest columns in which the title's name and folder are still of use.
 const LEAST_NAME: usize = 10;
 const LEAST_FOLDER: usize = 10;
 
@@ -106,7 +106,7 @@ pub fn draw(canvas: &mut Canvas, id: SessionId, area: Rect, facts: Facts) {
     }
 }
 
-/// What says how safe the session is stays longest: the folder gives way first, then the agent, the end of the
+/// The notes on the session's safety stay longest. To fit, the folder goes first, then the agent, the end of the
 /// name, and the mode.
 fn title(cx: &Context, session: &Session, width: u16) -> Vec<Span<'static>> {
     let painter = &cx.painter;
@@ -131,7 +131,7 @@ fn title(cx: &Context, session: &Session, width: u16) -> Vec<Span<'static>> {
     let room = |notes: &[Span]| whole.saturating_sub(width_of(&stale) + width_of(notes));
     let least = name.width().min(LEAST_NAME);
     let mode = note(&session.approvals.to_string(), Role::Muted);
-    // In a narrow pane, what contains it says the most.
+    // A narrow pane leaves out the mode and the agent, since the sandbox matters more.
     if width >= NARROW_TITLE && least + mode.width() <= room(&notes) {
         notes.insert(0, mode);
         let labels = [session.agent_label()].into_iter().chain(session.scripted.then(|| "scripted".into()));

@@ -22,9 +22,9 @@ pub struct Board {
     pub teams: HashMap<TeamId, Team>,
     /// The latest tool call of each session at work.
     pub activities: HashMap<SessionId, String>,
-    /// The outline has its sessions as they are now.
+    /// The outline was made after the last change to these sessions.
     pub is_outlined: bool,
-    /// The filter matches it too.
+    /// The host's name, which the filter matches too.
     host: String,
     filter: String,
     /// Sorted when first needed after a change.
@@ -41,7 +41,7 @@ impl Board {
         self.is_outlined = false;
     }
 
-    /// Takes in the start of a newer board, which has all but its sessions and tasks.
+    /// Takes in the first part of a newer board, which is complete but for its sessions and tasks.
     pub fn overlay(&mut self, newer: &Self) {
         (self.approvals, self.teams) = (newer.approvals.clone(), newer.teams.clone());
         self.activities.clone_from(&newer.activities);
@@ -51,7 +51,7 @@ impl Board {
         self.note_change();
     }
 
-    /// Gives back an update that is about nothing on a board.
+    /// Gives the update back if it is not about the board.
     pub fn apply(&mut self, update: Update) -> Option<Update> {
         match update {
             Update::Session(session) if session.archived => {

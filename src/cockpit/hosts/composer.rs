@@ -25,9 +25,9 @@ pub struct Composer {
     drafts: HashMap<SessionId, Draft>,
     /// What the daemon holds for each session that was opened.
     saved: HashMap<SessionId, String>,
-    /// Those whose draft it has ever sent.
+    /// The sessions whose draft the daemon has sent at least once.
     loaded: HashSet<SessionId>,
-    /// Those whose draft did not reach it.
+    /// The sessions whose draft did not reach the daemon.
     refused: HashSet<SessionId>,
     /// What was sent from this cockpit, to any session.
     sent: Vec<String>,
@@ -92,7 +92,8 @@ impl Composer {
         changed.then_some((session, text))
     }
 
-    /// Keeps the daemon's older copy from taking the draft's place. One that was never seen is joined to it later.
+    /// Notes a failed save, so that the daemon's older copy does not replace the draft. A copy that was never
+    /// loaded is joined to the draft when it arrives.
     pub fn not_saved(&mut self, session: SessionId) {
         match self.loaded.contains(&session) {
             true => self.saved.insert(session, String::new()),
@@ -113,7 +114,7 @@ impl Composer {
         self.refused.iter().any(|id| !self.text_for(*id).is_empty())
     }
 
-    /// Those that are only here.
+    /// The drafts that the daemon does not have.
     pub fn unsaved_texts(&self) -> Vec<String> {
         let only_here = |id: &SessionId| {
             Some(self.text_for(*id)).filter(|text| !text.is_empty() && self.saved.get(id) != Some(text))

@@ -12,7 +12,7 @@ use crate::{
 };
 
 pub enum Outage {
-    /// For the first time.
+    /// The first connection is being made.
     Connecting,
     Lost {
         reason: String,
@@ -24,11 +24,11 @@ pub enum Outage {
 /// How much has come of a board that is watched anew.
 enum Loading {
     Whole,
-    /// The old one is shown until the first screenful is here.
+    /// The old board is shown until the new one's first screenful is here.
     Staged(Board),
-    /// Both take in the rest, and then the new one takes the old one's place.
+    /// Both boards take in the rest, and then the new one replaces the old.
     Begun(Board),
-    /// There was no old one.
+    /// The first board, which is shown as it fills.
     Filling,
 }
 
@@ -53,7 +53,7 @@ pub struct Host {
     /// What happened during the operator's last absence.
     pub away: Option<Away>,
 
-    /// Drawing scrolls its field.
+    /// In a `RefCell`, since drawing scrolls the field.
     pub composer: RefCell<Composer>,
     /// The summaries that this cockpit asked for, in order to have them corrected.
     pub corrections: Vec<Submitted>,
@@ -105,7 +105,7 @@ impl Host {
         matches!(self.loading, Loading::Staged(_))
     }
 
-    /// What it shows may be out of date.
+    /// Whether the host's board may be out of date.
     pub fn is_stale(&self) -> bool {
         self.is_offline() || self.is_remote() && self.awaits_board()
     }

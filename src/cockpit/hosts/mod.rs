@@ -27,7 +27,7 @@ use crate::{
     protocol::{AwayItem, Schedule},
 };
 
-/// Columns of a host's name before a session's.
+/// The most columns of a host's name before a session's.
 const LABEL: usize = 10;
 
 pub struct Hosts {
@@ -129,7 +129,7 @@ impl Hosts {
     }
 }
 
-/// The handlers of a host's replies go with the host, so the id that one of them holds is good.
+/// A host's reply handlers are dropped with it, so the id that a handler holds is always valid.
 impl std::ops::Index<HostId> for Hosts {
     type Output = Host;
 

@@ -16,7 +16,7 @@ pub type SessionKey = (HostId, SessionId);
 
 #[derive(Clone, Copy)]
 pub enum Row {
-    /// By its place among the groups.
+    /// A project's heading, by its index in `Outline::groups`.
     Project(usize),
     Team(HostId, TeamId),
     Session(SessionKey),
@@ -30,7 +30,7 @@ pub enum Row {
 pub struct Group {
     pub host: HostId,
     pub project: PathBuf,
-    /// Its heading is the first.
+    /// The group's rows, of which the first is its heading.
     pub rows: Range<usize>,
 }
 
@@ -46,7 +46,7 @@ pub struct Outline {
     pub groups: Vec<Group>,
     pub marked: BTreeSet<SessionKey>,
     pub shows_finished: bool,
-    /// Some rows have kept a place that is no longer theirs.
+    /// Some rows were kept still, and are due to be sorted again.
     pub is_behind: bool,
     placements: HashMap<SessionKey, Placement>,
     /// The selection, `shows_finished` and the number of hosts for which the rows were made.

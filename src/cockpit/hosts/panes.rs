@@ -12,7 +12,7 @@ pub struct Panes {
     pub desktop: Desktop,
     /// Requests that change the desktop. Input waits for them, or it could go to the wrong pane.
     pub arranging: Vec<Pending>,
-    /// The terminal through whose history the keys move.
+    /// The terminal that is in copy mode.
     pub copying: Option<PaneId>,
     /// What was last looked for in a history.
     pub search: String,
@@ -25,7 +25,7 @@ pub struct Panes {
 }
 
 impl Panes {
-    /// A reply can overtake an older push.
+    /// Ignores an older revision, since a reply can overtake a push.
     pub fn take(&mut self, desktop: Desktop) {
         if desktop.revision >= self.desktop.revision {
             self.desktop = desktop;
@@ -54,7 +54,7 @@ impl Panes {
         }
     }
 
-    /// The terminals among those, without their borders.
+    /// The visible terminals, without their borders.
     pub fn terminals(&self, area: Rect) -> impl Iterator<Item = (PaneId, Rect)> {
         let is_terminal = |(pane, _): &(PaneId, Rect)| self.content(*pane).is_some_and(Content::is_terminal);
         let terminals = self.visible(area).into_iter().filter(is_terminal);
@@ -73,7 +73,7 @@ impl Panes {
         self.desktop.focused().map(|(_, pane)| &pane.content)
     }
 
-    /// Those whose program says that it waits for the user. A session that is taken over shows that on the board.
+    /// The panes whose program waits for the user. A session that is taken over shows that on the board instead.
     pub fn blocked(&self) -> impl Iterator<Item = PaneId> {
         let programs = self.desktop.panes.iter().filter(|(_, pane)| pane.content.program().is_some());
         programs

@@ -44,7 +44,7 @@ fn offer(cx: &mut Context, mut found: Vec<Session>) {
 
 pub fn restore(cx: &mut Context, session: SessionId, name: String) {
     requests::command(cx, Request::Session(session.into(), SessionOp::Archive(false)), move |cx, done| {
-        // A search has gone there by itself, and the focus is on its hit.
+        // A search has selected the session already, and the focus must stay on its hit.
         if done.host == cx.hosts.current && cx.selected.session != Some(session) {
             cx.selected.arriving = Some(session);
         }

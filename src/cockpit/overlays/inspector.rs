@@ -24,7 +24,7 @@ pub struct Inspector {
     name: String,
     /// The turn on which it was opened.
     turn: Option<TurnId>,
-    /// It shows all that the conversation holds instead.
+    /// All of the conversation is shown, and not only `turn`.
     is_whole: bool,
     given: Query<Option<TurnId>, Vec<Injection>>,
     view: TextView,

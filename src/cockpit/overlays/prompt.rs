@@ -36,9 +36,9 @@ pub struct Prompt {
     progress: Progress,
 }
 
-/// A choice below the field, through which one key goes round.
+/// Radio buttons below the field, through which one key cycles.
 pub struct Radio {
-    /// Shift-Tab is its key, and not the one that completes.
+    /// Shift-Tab cycles it. Otherwise the key that completes does.
     pub uses_shift_tab: bool,
     pub hint: &'static str,
     pub labels: Vec<String>,

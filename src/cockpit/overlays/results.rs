@@ -56,7 +56,7 @@ pub fn show(
             editor::open::profile_file(cx, asked.cwd.clone(), file)
         }
         (_, reply) => {
-            // One who has left the line has gone on to something else.
+            // The new session is selected only if the operator still waits for it.
             if let (Request::Submit(Submission { target: Target::New(_), .. }), Reply::Submitted(done)) =
                 (request, &reply)
                 && is_awaited
@@ -137,7 +137,7 @@ fn follow_import(cx: &mut Context, progress: &ImportProgress, title: Option<&str
     if progress.stage != ImportStage::Done {
         tell(cx, Request::Past(HistoryOp::ImportProgress));
     }
-    // With a title it answers the line, which is about to close.
+    // With a title, the open overlay is the `:` line, which is about to close.
     let is_in_the_way = cx.has_overlay && title.is_none();
     match progress.problems.is_empty() || progress.stage != ImportStage::Done || is_in_the_way {
         true => cx.say(text),

@@ -54,7 +54,7 @@ impl Versions {
         self.place = step_clamped(self.place, by, self.list.items().len());
     }
 
-    /// Over the editor it becomes the text there, so that nothing unsaved is lost.
+    /// Over the editor, the version becomes the editor's text, so that nothing unsaved is lost.
     fn restore(&self, cx: &mut Context) -> Flow {
         let Some(number) = self.selected() else { return Flow::Stay };
         let Some(Ok((text, _))) = self.shown.of(&number).cloned() else { return Flow::Stay };
@@ -164,7 +164,7 @@ impl Overlay for Versions {
         );
         match shown {
             Some(Ok((_, change))) => {
-                drop(self.view.draw(canvas.frame, inner, painter, |width| diff::page(change, painter, width)))
+                self.view.draw(canvas.frame, inner, painter, |width| diff::page(change, painter, width));
             }
             Some(Err(refusal)) => {
                 canvas.lines(painter.prose(refusal, Role::Error, inner.width.into()), inner)

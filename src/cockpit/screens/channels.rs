@@ -27,7 +27,7 @@ use crate::{
 #[derive(Default)]
 pub struct ChannelsScreen {
     all: Query<(), Vec<ChannelStatus>>,
-    /// The selected row by what it is, since rows come and go as people write.
+    /// The `identity` of the selected row. An index would not do, since rows come and go as people write.
     selected: Option<String>,
     scroll: Scroll,
 }

@@ -32,7 +32,7 @@ pub struct CompareScreen {
     scroll: Scroll,
 }
 
-/// Those of the selected session's team, each with its role.
+/// The members of the selected session's team, each with its role.
 fn members(cx: &Context) -> Vec<(&str, &Session)> {
     let team = cx.session().and_then(|session| cx.board().team_of(session));
     let all = team.into_iter().flat_map(|team| &team.members);
@@ -113,7 +113,7 @@ impl Screen for CompareScreen {
         true
     }
 
-    /// These keys leave the screen only from its first column.
+    /// Left and `h` move one column, and leave the screen only from the first.
     fn intercept(&mut self, event: &Event, cx: &mut Context) -> bool {
         let is_left = |key: KeyEvent| {
             matches!(key.code, KeyCode::Left | KeyCode::Char('h')) && key.modifiers.is_empty()

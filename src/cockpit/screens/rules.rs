@@ -1,4 +1,5 @@
-//! The rules that would have saved questions, then the rules in force, and below them those of the agents' own settings that can be imported.
+//! The rules: first the suggested ones, then those in force, then those that can be imported from the agents'
+//! settings.
 
 use ratatui::layout::Rect;
 

@@ -9,7 +9,7 @@ use crate::{
 
 /// Lines are coloured so many at a time, so that only those in sight cost anything.
 const CHUNK: usize = 200;
-/// In bytes. The editor shows the rest.
+/// The most bytes of a line that show. The editor shows the rest.
 const LONGEST_LINE: usize = 2000;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -19,7 +19,7 @@ pub enum Kind {
     Added,
     /// Between two hunks.
     Gap,
-    /// Such as that the file ends in no line break.
+    /// A note of git's, such as that the file ends in no line break.
     Remark,
 }
 
@@ -27,7 +27,7 @@ pub struct DiffLine {
     pub kind: Kind,
     pub old: usize,
     pub new: usize,
-    /// In its chunk.
+    /// The line's bytes in its chunk.
     text: Range<usize>,
     /// The line that it replaces, or that replaces it.
     pub partner: Option<usize>,
@@ -47,15 +47,15 @@ pub struct FileView {
     pub file: ChangedFile,
     pub lines: Vec<DiffLine>,
     chunks: Vec<String>,
-    /// Each has a line, which two columns show beside its partner.
+    /// The index of each row's line. In two columns, the line's partner shows beside it.
     pub rows: Vec<usize>,
     pub is_split: bool,
-    /// Among the rows.
+    /// An index into `rows`.
     pub cursor: usize,
     pub top: usize,
-    /// Of rows, as last drawn.
+    /// How many rows the last frame had room for.
     pub in_sight: usize,
-    /// Each with the line that it is on, unless that is not among these.
+    /// The comments, each with the index of its line if the diff has that.
     pub comments: Vec<(Option<usize>, Comment)>,
 }
 

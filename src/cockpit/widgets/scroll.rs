@@ -37,7 +37,7 @@ pub fn step_clamped(place: usize, by: isize, count: usize) -> usize {
     place.saturating_add_signed(by).min(count.saturating_sub(1))
 }
 
-/// The same, but going round at the ends.
+/// Like `step_clamped`, but wraps at the ends.
 pub fn step_wrapping(place: usize, by: isize, count: usize) -> usize {
     (place.cast_signed() + by).rem_euclid(count.cast_signed()).unsigned_abs()
 }

@@ -16,14 +16,14 @@ use crate::{
 /// How long a closing cockpit waits for its drafts to be stored.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Never used twice in one cockpit. Hosts are shown in this order.
+/// An id is never used twice in one cockpit. Hosts are shown in the order of their ids.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct HostId(pub u32);
 
 #[derive(Debug)]
 pub enum ConnectionEvent {
     Frame(Frame),
-    /// Nothing is being watched.
+    /// A new connection, on which nothing is watched yet.
     Connected(Box<Arrival>),
     Offline(String, Recovery),
 }
@@ -31,9 +31,9 @@ pub enum ConnectionEvent {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Recovery {
     Automatic,
-    /// A watch of the board tries to connect.
+    /// The next watch of the board tries to connect.
     WhenAsked,
-    /// The same, once the host has this version.
+    /// Like `WhenAsked`, but the host needs this version first.
     AfterInstall,
 }
 
@@ -91,7 +91,7 @@ impl Connections {
         let mut tasks: Vec<_> = self.all.into_values().map(|connection| connection.task).collect();
         if tokio::time::timeout(CLOSE_TIMEOUT, join_all(&mut tasks)).await.is_err() {
             tasks.iter().for_each(JoinHandle::abort);
-            // Which ends their children.
+            // The aborted tasks must be dropped, which ends their ssh processes.
             tokio::task::yield_now().await;
         }
     }

@@ -22,7 +22,7 @@ const CRASH_LOOP: Duration = Duration::from_secs(3);
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// An older change is not sent again: the daemon may have forgotten its key, and the operator the request.
 const RESEND_LIMIT: SignedDuration = SignedDuration::from_mins(10);
-/// The same for keys in a terminal, which may by then run something else.
+/// The same limit for keys in a terminal, which may by then run something else.
 const KEYS_RESEND_LIMIT: SignedDuration = SignedDuration::from_secs(15);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -36,7 +36,7 @@ enum Kind {
 struct Unanswered {
     line: Vec<u8>,
     kind: Kind,
-    /// By the wall clock, which goes on while a laptop sleeps.
+    /// When it was made, by the wall clock, which goes on while a laptop sleeps.
     at: Timestamp,
 }
 
@@ -102,7 +102,8 @@ impl Connection {
         }
     }
 
-    /// Gives a daemon that someone else has started, such as a session host, or none once a request wants one.
+    /// Gives a daemon that someone else has started, such as a session host, or `Some(None)` once a request needs
+    /// one. None means that the cockpit is closing.
     async fn wait_for_local(&mut self, paths: &Paths, was_stopped: bool) -> Option<Option<Client>> {
         let mut found = std::pin::pin!(async {
             loop {
@@ -197,7 +198,7 @@ impl Connection {
         }
     }
 
-    /// The bridge has made the request `sent` by itself.
+    /// `sent` is a watch of the board that the bridge has made by itself, and that is not sent again.
     async fn serve(&mut self, mut client: Client, sent: Option<u64>) -> Result<()> {
         let store = client.arrival.hello.store.clone();
         if self.store.replace(store.clone()).is_some_and(|before| before != store) {
@@ -228,7 +229,7 @@ impl Connection {
                         self.unanswered.remove(id);
                     }
                     self.emit(ConnectionEvent::Frame(frame)).await;
-                    // Someone waits to see it, and much may follow it.
+                    // The cockpit gets to draw a reply before the many frames that may follow it.
                     if is_reply {
                         tokio::task::yield_now().await;
                     }
@@ -238,7 +239,7 @@ impl Connection {
         Ok(())
     }
 
-    /// Gives its id, unless it cannot be sent.
+    /// Keeps a request until it is answered, and gives its id. One that cannot be encoded is refused.
     async fn track(&mut self, envelope: Envelope) -> Option<u64> {
         let id = envelope.id;
         let kind = match envelope.request {
@@ -254,7 +255,7 @@ impl Connection {
         self.unanswered.contains_key(&id).then_some(id)
     }
 
-    /// Says whether it asks to connect. What is asked on the strength of a stale screen is not kept for later.
+    /// Says whether the request asks to connect. Any other is refused, since it was made from a stale screen.
     async fn take_offline(&mut self, envelope: Envelope, host: &Host) -> bool {
         if envelope.request == Request::WatchBoard {
             return self.track(envelope).await.is_some();

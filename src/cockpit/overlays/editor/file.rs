@@ -26,7 +26,7 @@ pub struct OpenFile {
     /// What the file was when the editing began.
     base: Fingerprint,
     mark: EditorMark,
-    /// It was opened with a draft, which is neither saved nor given up yet.
+    /// The file was opened with a draft, which is neither saved nor given up yet.
     is_resumed: bool,
     is_stale: bool,
     /// The draft that the daemon has.
@@ -35,7 +35,8 @@ pub struct OpenFile {
     due: Option<Timestamp>,
     /// The draft on its way, and whether the editor closes once it is there.
     keeping: Pending<(Option<DraftMark>, Flow), Reply>,
-    /// The file as it is now. With the base, its text replaces an unchanged one; without, it is only compared.
+    /// A read of the file. With a base as its key, the result replaces an unchanged text; with None, it only marks
+    /// what is changed.
     reading: Pending<Option<Fingerprint>, Document>,
 }
 
@@ -71,7 +72,8 @@ impl OpenFile {
         (open, text)
     }
 
-    /// The draft that it was opened with is undone for a look at the file, and must outlast that.
+    /// Whether the operator has undone the resumed draft to look at the file. The daemon must keep the draft
+    /// meanwhile.
     pub fn is_peeking(&self, text: &TextEditor) -> bool {
         self.is_resumed && text.buffer.can_redo() && !text.is_changed()
     }

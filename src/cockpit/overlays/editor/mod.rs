@@ -43,7 +43,7 @@ pub struct Editor {
     text: TextEditor,
     /// The text that was sent, and whether the editor closes once that is stored.
     saving: Pending<(String, Flow), Reply>,
-    /// The same for a subject that is final.
+    /// The save of a subject that `is_final`.
     submitted: Pending,
     /// The last key was one that leaves, and has warned of unsaved text.
     is_warned: bool,
@@ -58,7 +58,7 @@ enum Subject {
 }
 
 impl Subject {
-    /// It can be saved only once, so the text takes no key while that is on its way.
+    /// Whether the subject can be saved only once. The text then takes no key while the save is on its way.
     fn is_final(&self) -> bool {
         matches!(self, Self::ProfileFile { .. } | Self::Handover(_))
     }

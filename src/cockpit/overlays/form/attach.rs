@@ -34,7 +34,7 @@ pub fn names(images: &[PathBuf], painter: &Painter) -> Vec<Span<'static>> {
     images.iter().map(|path| painter.span(name(path), Role::Accent)).collect()
 }
 
-/// What an empty prompt says.
+/// The placeholder of an empty prompt.
 pub fn placeholder(is_scripted: bool) -> &'static str {
     match is_scripted {
         true => "SAY: text, RUN: command, WRITE: path :: text, SLEEP: 2",

@@ -32,7 +32,7 @@ use crate::{
 
 #[derive(Clone, Copy, PartialEq, VariantArray)]
 enum Row {
-    /// Only where there are several.
+    /// Only with several hosts.
     Host,
     Agent,
     Task,
@@ -45,7 +45,7 @@ enum Row {
     Approvals,
     PlanMode,
     Isolate,
-    /// These two only for a checkout.
+    /// `From` and `Branch` are only for an isolated session.
     From,
     Branch,
 }
@@ -54,7 +54,7 @@ pub struct Form {
     row: Row,
     opened_on: HostId,
     agents: Vec<AgentStatus>,
-    /// Counts presses, which can come before the agents do.
+    /// The chosen agent, as a count of presses, since those can come before the agents are listed.
     choice: isize,
     is_agent_chosen: bool,
     task: Field,
@@ -76,12 +76,12 @@ pub struct Form {
     inspected: PathBuf,
     remembered: FormChoices,
     questions: Questions,
-    /// With one, it makes a schedule.
+    /// With a timing, the form makes a schedule.
     timing: Option<Timing>,
     images: Vec<PathBuf>,
-    /// What the session would meet in its folder, which is asked first.
+    /// The last look at the folder, which comes before the form is sent.
     inspection: Pending<(), Folder>,
-    /// The forge's issues, for which the form stays open.
+    /// The request for the forge's issues. The form stays open when it ends.
     listing: Pending,
     progress: Progress,
 }
@@ -195,7 +195,8 @@ impl Form {
         }
     }
 
-    /// A host names its folder only after a while. A form that was opened before that, in `guess`, follows.
+    /// A host reports its folder only after a while. A form that still has the earlier `guess` moves to that
+    /// folder.
     pub fn follow_folder(&mut self, guess: &Path, cx: &mut Context) {
         if self.cwd(cx) == guess && cx.start_folder() != guess || self.folder.is_empty() {
             self.start_over(cx);
@@ -265,7 +266,7 @@ impl Form {
         }
     }
 
-    /// Goes on now that the folder is known.
+    /// Checks the form against its folder, and then asks the questions or sends it.
     fn check(&mut self, folder: Folder, cx: &mut Context) -> Result<Outcome> {
         self.occupant = occupant(cx, &folder).filter(|_| self.timing.is_none());
         self.remembered.isolate &= folder.is_repository;
@@ -295,7 +296,7 @@ impl Form {
         if self.questions.ask_next(cx, then) { Outcome::Stay } else { self.submit(cx) }
     }
 
-    /// What the next form in this project begins with. Leave to act unasked is given anew each time.
+    /// What the next form in this project begins with. The trusting mode is never remembered.
     fn choices(&self) -> FormChoices {
         FormChoices {
             profile: self.agent().map(|agent| agent.name.clone()).unwrap_or_default(),

@@ -22,7 +22,7 @@ impl Questions {
         Self { workspace, asks_for_trust: trust == Trust::Unasked, offered_setup, ..Self::default() }
     }
 
-    /// Says whether one was left to ask. `then` gets them with its answer.
+    /// Asks the next question, and says whether there was one. `then` gets the questions with its answer filled in.
     pub fn ask_next(&self, cx: &mut Context, then: impl FnOnce(&mut Context, Self) + 'static) -> bool {
         let folder = cx.path(&self.workspace);
         let asked = self.clone();

@@ -23,7 +23,7 @@ use crate::{
 };
 
 const LABELS: u16 = 11;
-/// Of the reasons to think twice.
+/// The most cautions, commits and files that are listed.
 const CAUTIONS: usize = 4;
 const COMMITS: usize = 4;
 const FILES: usize = 10;

@@ -1,4 +1,4 @@
-//! The dialog before a landing: what would land where, and on what terms.
+//! The dialog before a landing: what would land where, and with which options.
 
 mod draw;
 pub mod outcome;
@@ -25,7 +25,7 @@ enum Row {
     How,
     Target,
     Message,
-    /// It can be changed only while a check is on offer.
+    /// This row can be changed only while a check is on offer.
     Check,
     Resolve,
     Push,
@@ -46,14 +46,14 @@ pub struct LandDialog {
     land_all: Option<LandAll>,
     row: Row,
     options: LandOptions,
-    /// Of the name of a way.
+    /// What has been typed of the name of a `Landing`.
     typed: String,
     target: Field,
     message: Field,
-    /// The drawn message that the field was last given.
+    /// The generated commit message that the field was last given.
     generated_message: String,
     takes_offered_check: bool,
-    /// By the way and the target.
+    /// The preview, by the kind of landing and the target.
     plan: Query<(Landing, Option<String>), LandingPlan>,
     progress: Progress,
 }
@@ -97,7 +97,8 @@ impl LandDialog {
         self.sessions.iter().filter_map(|key| Some(cx.hosts.session(*key)?.1))
     }
 
-    /// The one whose plan is shown. Of several, none unless all that have a checkout are in one project of this host.
+    /// The session whose plan is shown. With several, there is one only if all isolated ones are in one project of
+    /// this host.
     fn planned(&self, cx: &Context) -> Option<SessionId> {
         let mut isolated = self.all(cx).filter(|one| one.isolation.is_some());
         let first = isolated.next()?;
@@ -152,7 +153,7 @@ impl LandDialog {
         }
     }
 
-    /// A way can be chosen by typing its name, or the start of that.
+    /// Chooses the `Landing` whose name starts with what was typed.
     fn select_by_typing(&mut self, letter: char) {
         let named = |start: String| {
             Some((*Landing::VARIANTS.iter().find(|how| how.to_string().starts_with(&start))?, start))
@@ -162,7 +163,7 @@ impl LandDialog {
         }
     }
 
-    /// Without what its hidden rows hold.
+    /// The options, without the values of hidden rows.
     fn chosen(&self) -> LandOptions {
         let how = self.options.how;
         let message = self.message.answer();
@@ -248,7 +249,7 @@ impl Overlay for LandDialog {
 
     fn fetch(&mut self, cx: &mut Context) -> Flow {
         let LandOptions { how, onto, .. } = self.chosen();
-        // The three ways onto a target have one plan, and a target that is being typed has none.
+        // The three kinds that move the target share one plan. None is fetched while the target is being typed.
         let key = (if how.moves_target() { Landing::Merge } else { how }, onto);
         let key = self.plan.asked().filter(|_| self.row == Row::Target).cloned().unwrap_or(key);
         if let Some(id) = self.planned(cx)

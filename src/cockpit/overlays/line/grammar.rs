@@ -34,7 +34,7 @@ pub enum Typed {
     Theme(String),
     /// The words of a command about the saved hosts.
     Host(Vec<String>),
-    /// With the host that its ids name.
+    /// A command of the command line, with the host that its ids name.
     Shared(Box<command::Command>, Option<String>),
     /// A command's `--help`.
     Help(String),

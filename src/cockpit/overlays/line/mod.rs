@@ -25,9 +25,9 @@ use crate::{
 
 pub struct CommandLine {
     field: Field,
-    /// Shown above it, for a start that the operator has to complete.
+    /// An example above the line, when it opens with the start of a command.
     example: String,
-    /// The text for which the field has its words.
+    /// The text for which the completions were worked out.
     completed: Option<String>,
     progress: Progress,
 }

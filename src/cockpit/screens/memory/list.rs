@@ -44,7 +44,7 @@ impl Row {
         }
     }
 
-    /// What it is about, so that the selection can follow it.
+    /// The row's identity, by which the selection follows it.
     fn key(&self) -> (Option<EntryId>, Option<PathBuf>, Option<PathBuf>) {
         match self {
             Self::File(file) => (None, Some(file.path.clone()), None),
@@ -130,7 +130,7 @@ impl List {
         self.place = step_clamped(if is_new_search { 0 } else { place }, 0, self.all().len());
     }
 
-    /// From 1.
+    /// The page's number, from 1.
     pub fn page(&self) -> usize {
         if self.words.is_empty() { self.pages.len() + 1 } else { 1 }
     }
@@ -147,7 +147,7 @@ impl List {
         self.all().get(self.place)
     }
 
-    /// To the end of the page before.
+    /// Goes to the end of the page before.
     fn go_back(&mut self) {
         self.pages.pop();
         (self.rows, self.place) = (Query::default(), usize::MAX);

@@ -65,7 +65,7 @@ impl Keyboard {
         );
         let pass_on =
             |cx: &mut Context| type_into(cx, cx.host().panes.listeners(), vec![TerminalInput::Key(key)]);
-        // What goes into a terminal says so by itself.
+        // The daemon already knows of keys that go into a terminal.
         cx.host_mut().panes.has_typed |= scope != Scope::Terminal || prefix == Prefix::Pressed;
         match (prefix, key.code) {
             (Prefix::Pressed, _) if is_prefix && scope != Scope::Terminal => return false,
@@ -75,7 +75,7 @@ impl Keyboard {
             }
             (Prefix::Pressed, KeyCode::Esc) => {}
             (Prefix::Resizing, _) if resizes => cx.deferred.extend(behind.map(Deferred::Perform)),
-            // In tmux, q shows the panes' numbers.
+            // `q` must not quit here, since tmux users press it for the panes' numbers.
             (Prefix::Pressed, _) => match behind.filter(|command| *command != Command::Quit) {
                 Some(command) => cx.deferred.push_back(Deferred::Perform(command)),
                 None => {

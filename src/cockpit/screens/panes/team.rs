@@ -22,7 +22,7 @@ use crate::{
 pub struct TeamPane {
     /// The place of the selected member.
     pub member: usize,
-    /// A glimpse of what each member in sight has changed.
+    /// A preview of what each visible member has changed.
     changes: HashMap<SessionId, Query<SessionId, Diff>>,
 }
 
@@ -59,7 +59,7 @@ impl TeamPane {
         let members = teams
             .flat_map(|team| &team.members)
             .filter_map(|member| cx.board().sessions.get(&member.session));
-        // One who cannot write has nothing of its own.
+        // A read-only member has no changes.
         for session in
             Vec::from_iter(members.filter(|one| one.sandbox != SandboxLevel::ReadOnly).map(|one| one.id))
         {

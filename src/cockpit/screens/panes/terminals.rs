@@ -36,7 +36,7 @@ pub struct Terminals {
     pub palette: Option<Option<Palette>>,
 }
 
-/// Nothing shows of the reply, but for text that was copied.
+/// The reply needs no new frame, unless it has text to copy.
 pub fn send(cx: &mut Context, op: TerminalOp) {
     Call::from(Request::Terminal(op)).then(cx, |cx, reply| match reply {
         Reply::Text(Some(text)) => cx.copy(&text),
@@ -163,7 +163,7 @@ impl Terminals {
         let inner =
             canvas.block(block.title_bottom(canvas.note(state, Role::Attention).right_aligned()), area);
         let Some(screen) = screen else { return };
-        // Of a terminal that has another cockpit's size, the part with the cursor shows.
+        // If another cockpit has made the terminal taller, the part with the cursor shows.
         let above = (screen.cursor.row + 1).saturating_sub(inner.height.max(1));
         for (cells, area) in screen.rows.iter().skip(above.into()).zip(inner.rows()) {
             screen::row(cells, area, canvas.frame.buffer_mut());

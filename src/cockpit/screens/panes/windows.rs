@@ -145,7 +145,7 @@ fn contents(cx: &Context, agents: &[AgentStatus]) -> Vec<Offer> {
         .collect()
 }
 
-/// It opens before the daemon answers, or what is typed next would reach a terminal.
+/// The picker opens before the daemon answers, or what is typed next would reach a terminal.
 fn pick_content(cx: &mut Context, side: Side) {
     calls::inspect(cx, None).then(cx, |cx, folder| {
         cx.update(move |prompt: &mut Prompt, cx| {

@@ -130,7 +130,7 @@ impl ProfilesScreen {
         });
     }
 
-    /// Gives the number of rows that they take.
+    /// Gives the number of rows that the tabs take.
     fn draw_tabs(&self, canvas: &mut Canvas, area: Rect) -> usize {
         let (mut x, mut y) = (0, 0);
         for (place, name) in

@@ -18,7 +18,7 @@ use crate::{
     protocol::{ChangeOp, Diff, Extent, Hunks, Page},
 };
 
-/// Of the comments whose lines are gone, so many stand above a file.
+/// The most comments that show above a file because their lines are gone.
 const LOOSE_COMMENTS: usize = 2;
 
 /// All that lasts only while one session's review is open.

@@ -24,7 +24,7 @@ use crate::{
     protocol::{ChangeOp, Extent, NewPane, PaneOf, UndoKind, UndoOptions},
 };
 
-/// Two columns need this much, and take the list's place below the second.
+/// The width for a side-by-side diff, and the width from which the list fits beside that.
 const TWO_COLUMNS: u16 = 60;
 const TWO_COLUMNS_AND_LIST: u16 = 150;
 
@@ -196,7 +196,8 @@ impl Screen for ReviewScreen {
 
     fn select(&mut self, cx: &mut Context) {
         if cx.session().is_none() {
-            // The operator has gone nowhere, so a host that the line has named is still left afterwards.
+            // The operator did not ask for this view, so the cockpit must still return from a host that the `:`
+            // line named.
             let origin = cx.recent.host;
             cx.show(View::SESSIONS);
             cx.recent.host = origin;

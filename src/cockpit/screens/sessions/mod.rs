@@ -35,14 +35,14 @@ const LEAST_CONVERSATION_ROWS: usize = 10;
 
 #[derive(Default)]
 pub struct SessionsScreen {
-    /// A glimpse of the selected session's last turn.
+    /// A preview of the changes in the selected session's last turn.
     latest: Query<SessionId, Diff>,
     /// While there is no session, the agents that could start one.
     agents: Query<(), Folder>,
     /// At a first start: the agents, their logins, the sandbox, and what can be imported.
     pub found: Option<String>,
     scroll: Scroll,
-    /// As it was last drawn.
+    /// The last frame had no room for the conversation.
     is_board_alone: bool,
 }
 

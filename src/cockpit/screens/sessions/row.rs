@@ -61,7 +61,7 @@ fn cell(left: Vec<Span<'static>>, right: Vec<Span<'static>>, width: usize) -> Ve
 }
 
 impl Columns {
-    /// They suit all sessions, so that nothing shifts while the board scrolls.
+    /// The widths suit all sessions, so that nothing shifts while the board scrolls.
     pub fn measure(cx: &Context, all: usize) -> Self {
         let mut columns = Self { all, name: 0, size: 0, check: 0 };
         for (host, session) in cx.hosts.outline.sessions().filter_map(|key| cx.hosts.session(key)) {

@@ -4,7 +4,7 @@ use std::{collections::VecDeque, ops::Range};
 
 use crate::model::limits;
 
-/// Past either, the oldest changes can no longer be undone.
+/// Past either limit, the oldest changes can no longer be undone.
 const MOST_CHANGES: usize = 2000;
 const MOST_CHANGED_BYTES: usize = 16 * limits::MIB;
 
@@ -59,7 +59,7 @@ impl Buffer {
         self.text[at..].find('\n').map_or(self.text.len(), |newline| at + newline)
     }
 
-    /// Those of the caret, from 1.
+    /// The caret's line and column, from 1.
     pub fn line_and_column(&self) -> (usize, usize) {
         let start = self.line_start(self.caret);
         let above = memchr::memchr_iter(b'\n', &self.text.as_bytes()[..start]).count();
@@ -76,7 +76,7 @@ impl Buffer {
         self.anchor = Some(anchor);
     }
 
-    /// In place of the selection.
+    /// Inserts `new` in place of the selection.
     pub fn insert(&mut self, new: &str) {
         self.replace(self.selection(), new);
     }

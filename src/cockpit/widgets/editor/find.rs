@@ -7,7 +7,7 @@ use crate::cockpit::widgets::field::Field;
 
 #[derive(Default)]
 pub struct Find {
-    /// Present while it has the keys.
+    /// The field is there only while it has the focus.
     pub field: Option<Field>,
     pub wanted: String,
     /// Matches are marked.
@@ -43,7 +43,7 @@ fn folded(text: &str) -> String {
 }
 
 impl TextEditor {
-    /// Goes round at the ends.
+    /// Moves the caret to a match, wrapping at the ends of the text.
     pub fn seek(&mut self, seek: Seek) {
         self.find.is_shown = true;
         if let (Seek::Typed, Some(field)) = (seek, &self.find.field) {

@@ -9,7 +9,7 @@ use tui_textarea::{CursorMove, TextArea};
 use super::TextEditor;
 use crate::model::limits;
 
-/// On either side of the caret.
+/// The bytes on either side of the caret that tui-textarea gets.
 const WINDOW: usize = 4 * limits::KIB;
 
 impl TextEditor {
@@ -50,7 +50,7 @@ impl TextEditor {
         if selects { self.buffer.select_to(to) } else { self.buffer.go_to(to) }
     }
 
-    /// From the other end of the selection, or else from the caret.
+    /// Cuts from the selection's anchor, or else from the caret, to `end`.
     fn cut_to(&mut self, end: usize) {
         self.buffer.select_to(end);
         if !self.buffer.selection().is_empty() {
@@ -59,7 +59,7 @@ impl TextEditor {
         }
     }
 
-    /// For the wheel.
+    /// Scrolls for the wheel, and moves the caret along.
     pub fn scroll(&mut self, by: isize) {
         let to = self.scrolled(by, self.column);
         self.buffer.go_to(to);
@@ -75,7 +75,7 @@ impl TextEditor {
         self.viewport.below(&self.buffer, by, column)
     }
 
-    /// Gives the place of the caret afterwards.
+    /// Has tui-textarea handle the key, and gives the caret's new place.
     fn press_in_text_area(&mut self, key: KeyEvent) -> usize {
         let (text, caret) = (self.buffer.text(), self.buffer.caret());
         let window =

@@ -12,12 +12,12 @@ use crate::model::{limits, text};
 /// A longer line is wrapped in pieces of this size, so that no row depends on more of it.
 const PIECE: usize = 4 * limits::KIB;
 
-/// Its bytes, with its newline. The text counts as ending in one, so every caret is in exactly one row.
+/// A row's bytes, with its newline. The text counts as ending in one, so every caret is in exactly one row.
 pub type Row = Range<usize>;
 
 #[derive(Default)]
 pub struct Viewport {
-    /// In the last frame.
+    /// The area of the last frame.
     area: Rect,
     top: usize,
 }
@@ -122,7 +122,7 @@ impl Viewport {
         }
     }
 
-    /// Those in sight, after scrolling no further than it takes to show the caret.
+    /// The visible rows, after scrolling no further than it takes to show the caret.
     pub fn rows(&mut self, buffer: &Buffer, area: Rect) -> Vec<Row> {
         self.area = area;
         let [earliest, last_page] =

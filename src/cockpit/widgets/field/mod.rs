@@ -57,7 +57,7 @@ pub enum Shape {
 pub struct Field {
     area: TextArea<'static>,
     shape: Shape,
-    /// In the last frame.
+    /// The size in the last frame.
     size: Size,
     pub source: Source,
     /// Each token, with the paste for which it stands.
@@ -66,7 +66,7 @@ pub struct Field {
     pub chosen: Option<usize>,
     /// The choice that is selected while nothing is typed, if not the first.
     default_choice: Option<String>,
-    /// The daemon's offers answer this.
+    /// The request that the daemon's offers answer.
     answered: Option<Completion>,
     /// The menu stays shut until the next edit.
     dismissed: bool,

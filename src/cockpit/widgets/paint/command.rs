@@ -1,4 +1,4 @@
-//! Paints a command with the parts that concern someone underlined, each with its reason below it.
+//! Paints a command with its risky parts underlined, each with its reason below it.
 
 use std::ops::Range;
 
@@ -91,7 +91,7 @@ fn pieces<'a>(
     cuts.windows(2).map(piece).collect()
 }
 
-/// With the reason after them, or before them, or else below.
+/// The carets under a part, with the reason after them, before them, or else below.
 fn carets(before: usize, under: usize, concern: &Concern, painter: &Painter, width: usize) -> Lines {
     let role = role(concern.class);
     let carets = painter.span("^".repeat(under), role);

@@ -49,7 +49,7 @@ pub struct Finished {
 
 #[derive(Default)]
 pub struct Highlights {
-    /// None while it is being worked out.
+    /// The colours by their code's hash; None while they are being worked out.
     known: RefCell<HashMap<u64, Option<Coloured>>>,
     wanted: RefCell<Vec<Job>>,
 }

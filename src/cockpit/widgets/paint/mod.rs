@@ -37,7 +37,7 @@ impl Painter {
         Self { theme, highlights: Highlights::default(), revision: 0 }
     }
 
-    /// For one line of text, from anywhere.
+    /// One line of untrusted text, with its control characters made visible.
     pub fn span(&self, text: impl AsRef<str>, role: Role) -> Span<'static> {
         Span::styled(text::visible(text.as_ref()).replace(['\n', '\t'], " "), self.style(role))
     }

@@ -15,7 +15,7 @@ fn colour(colour: Colour) -> Color {
     }
 }
 
-/// Into the first line of `area`, which is blank. No control character is written.
+/// Writes `row` into the first line of `area`, which must be blank. No control character is written.
 pub fn row(row: &Row, area: Rect, buffer: &mut Buffer) {
     for Run(column, text, Look(foreground, background, bits)) in
         row.iter().take_while(|run| run.0 < area.width)

@@ -6,10 +6,10 @@ use ratatui::{style::Style, text::Span};
 use similar::{Algorithm, DiffTag};
 use unicode_segmentation::UnicodeSegmentation;
 
-/// In bytes. The work grows with the square of it.
+/// The most bytes of a line that is compared, since the work grows with their square.
 const LONGEST: usize = 400;
 
-/// The bytes of `line` that `other` lacks. None, if the two have too little in common for that to help.
+/// The bytes of `line` that `other` lacks. Empty if the two have too little in common for that to help.
 pub fn differing(line: &str, other: &str) -> Vec<Range<usize>> {
     if line.len().max(other.len()) > LONGEST {
         return Vec::new();

@@ -23,7 +23,7 @@ use crate::{
 const PROMPT_PREVIEW: usize = 10;
 
 pub struct Entry {
-    /// The first says what it is; the others complete it, like a call's approval and its result.
+    /// The first event says what the entry is. The others complete it, like a call's approval and its result.
     pub events: Vec<Arc<Event>>,
     /// The sub-agent calls under which it nests, outermost first.
     pub(super) ancestors: Vec<Seq>,
@@ -61,7 +61,7 @@ pub(super) struct PaintContext<'a> {
     pub workspace: &'a Path,
     pub unfinished: &'a Unfinished,
     pub width: usize,
-    /// None asks for a preview.
+    /// Whether the entry is unfolded or folded; None is a preview.
     pub unfolded: Option<bool>,
 }
 

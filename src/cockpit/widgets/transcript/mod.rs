@@ -18,7 +18,8 @@ use crate::{
     protocol::{self, Page},
 };
 
-/// Past this, the older half is dropped while the end is followed, and fetched again on scrolling up.
+/// Past this many bytes, the older half of the events is dropped while the end is followed, and fetched again on
+/// scrolling up.
 const MOST_BYTES: usize = 4 * limits::MIB;
 
 pub struct Transcript {
@@ -35,11 +36,11 @@ pub struct Transcript {
     pub unfinished: Unfinished,
     /// The agent's latest checklist.
     pub plan: Vec<PlanStep>,
-    /// The operator's choices; other entries show a preview.
+    /// The entries that the operator has unfolded or folded. Others show a preview.
     unfolded: HashMap<Seq, bool>,
     all_unfolded: Option<bool>,
     place: viewport::Place,
-    /// By entry, for one width and one revision of the painter.
+    /// The painted lines of each entry, for one width and one revision of the painter.
     painted: HashMap<Seq, Rc<Lines>>,
     painted_for: (usize, u64),
 }
@@ -226,13 +227,13 @@ impl Transcript {
         self.entries.is_empty()
     }
 
-    /// That of the selected entry, or else the last one before it.
+    /// The turn of the selected entry, or else the last turn before it.
     pub fn selected_turn(&self) -> Option<TurnId> {
         let selected = self.selected()?.seq();
         self.events.iter().rev().skip_while(|event| event.seq > selected).find_map(|event| event.turn)
     }
 
-    /// How many entries the latest turn was given, if any.
+    /// How many entries of memory the latest turn was given, if any.
     pub fn recalled(&self) -> Option<usize> {
         let latest = self.events.iter().rev().find_map(|event| event.turn)?;
         let events =

@@ -19,7 +19,7 @@ const INDENT: usize = 4;
 
 struct Facts<'a> {
     result: Option<&'a ToolResult>,
-    /// Without the wait for a person.
+    /// How long the call ran, without the wait for a person.
     took: Option<SignedDuration>,
     /// What really changed; until that is known, what was proposed.
     files: Vec<Changed<'a>>,
@@ -27,7 +27,7 @@ struct Facts<'a> {
 
 struct Changed<'a> {
     file: &'a FileDiff,
-    /// What its lines do not tell.
+    /// The notes on the file that its diff does not show.
     remarks: String,
 }
 
@@ -160,7 +160,7 @@ pub fn paint(entry: &Entry, call: &CallId, action: &Action, cx: &PaintContext) -
     [vec![head], indent(body, INDENT)].concat()
 }
 
-/// Those with a remark come first.
+/// Lists the files, with those that have a remark first.
 fn names(files: &[Changed], cx: &PaintContext, width: usize) -> Lines {
     let line = |Changed { file, remarks }: &Changed| {
         let painter = cx.painter;

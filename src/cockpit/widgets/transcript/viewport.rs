@@ -17,7 +17,8 @@ const MOST_PAINTED: usize = 300;
 /// How far a step moves within an entry that is taller than the view.
 const STEP: usize = 3;
 
-/// Held by entry, not by line, so that it stays put when entries come or change elsewhere.
+/// The scroll position and the selection. Both are by entry and not by line, so they stay put when other entries
+/// change.
 #[derive(Default)]
 pub struct Place {
     /// None follows the end.
