@@ -1,14 +1,14 @@
-//! Holds back the rest of a board, so that all later news goes ahead of it.
+//! Holds back the sessions and tasks after a board's first screenful, so that later updates go ahead of them.
 
 use std::collections::VecDeque;
 
 use crate::protocol::Update;
 
-/// Sessions and tasks, and last the word that there are no more.
+/// Session and task updates, followed by `Update::CaughtUp`.
 #[derive(Default)]
 pub struct Backlog {
     held: VecDeque<Update>,
-    /// The daemon has not sent that word yet, and sends no news of the board before it.
+    /// `CaughtUp` has not come yet. The daemon sends no other board update before it.
     is_filling: bool,
 }
 
@@ -29,7 +29,7 @@ impl Backlog {
         due
     }
 
-    /// Forgets what `news` outdates, and gives what has to go before it.
+    /// Drops the held updates that `news` outdates, and gives the sessions that the client needs before it.
     fn make_way(&mut self, news: &Update) -> Vec<Update> {
         self.held.retain(|held| match (held, news) {
             (Update::Session(old), Update::Session(new)) => old.id != new.id,

@@ -20,7 +20,7 @@ use crate::{
 /// Profiles can print, so the line with the variables starts with this.
 const MARK: &str = "pilothouse-variables:";
 const OWN_FILE: &str = "PILOTHOUSE_BRIDGE";
-/// A profile that takes longer is done without.
+/// If the login shell takes longer, the bridge starts without its variables.
 const TIMEOUT: Duration = Duration::from_secs(8);
 
 #[derive(Clone, Copy, clap::ValueEnum, strum::Display)]
@@ -32,7 +32,7 @@ pub enum Stage {
     Serve,
 }
 
-/// Becomes the next stage.
+/// Replaces this process with the `Serve` stage.
 pub fn enter(watches: bool) -> Result<Infallible> {
     ensure!(!std::io::stdin().is_terminal(), INPUT_IS_SPOILT);
     let own = Environment::current();

@@ -30,7 +30,7 @@ use crate::{
 
 /// A client is silent for a while when its laptop sleeps, or its user is in an editor. It connects again.
 const TIMEOUT: Duration = Duration::from_secs(60);
-/// The client has sent it before the bridge starts.
+/// The client sends its `Opening` before the bridge starts, so a short wait is enough.
 const OPENING_TIMEOUT: Duration = Duration::from_secs(10);
 /// With this much unsent, nothing more is taken from the daemon, which then sees a slow client.
 const MOST_UNSENT: usize = limits::FRAME;
@@ -38,7 +38,7 @@ const MOST_UNSENT: usize = limits::FRAME;
 type Wire = protocol::Wire<File, File>;
 
 pub async fn run(watches: bool) -> Result<()> {
-    // Past the standard library's buffer, which would break a packet at each line feed.
+    // Bypasses the standard library's line buffer, which would split a packet at each line feed.
     let unbuffered = |stream: BorrowedFd| stream.try_clone_to_owned().map(|own| File::from_std(own.into()));
     let mut wire =
         Wire::new(unbuffered(std::io::stdin().as_fd())?, unbuffered(std::io::stdout().as_fd())?, TIMEOUT);
@@ -49,7 +49,7 @@ pub async fn run(watches: bool) -> Result<()> {
     let is_a_command = matches!(opening.bridge_command, BridgeCommand::Run(_));
     let (welcome, daemon) = tokio::select! {
         opened = open(opening) => opened.unwrap_or_else(|error| (Welcome::Refused(format!("{error:#}")), None)),
-        // A slow one needs the keep-alives.
+        // Polling the wire keeps the link alive during a slow command.
         Err(broken) = wire.next(), if is_a_command => return Err(broken.into()),
     };
     wire.queue(Lane::Urgent, &protocol::encode(&welcome)?);
@@ -98,7 +98,7 @@ async fn run_command(words: Vec<String>) -> Result<Ran> {
     Ok(Ran { stdout, stderr, code: output.status.code().and_then(|code| code.try_into().ok()).unwrap_or(1) })
 }
 
-/// Ends well when the daemon has said goodbye, and that is on its way.
+/// Passes frames both ways. Returns `Ok` once the daemon has closed and its reason is queued for the client.
 async fn relay(wire: &mut Wire, mut daemon: Client, watches: bool) -> Result<()> {
     let mut outbox = Outbox::default();
     let own = Login::current();

@@ -12,11 +12,11 @@ use crate::{
     protocol::{Envelope, Frame, Lane, Listing, Page, Reply, Request, Topic, Update, encode},
 };
 
-/// A longer reply does not go with the urgent news.
+/// A longer reply goes in the bulk lane.
 const LONGEST_URGENT_REPLY: usize = 4 * limits::KIB;
-/// Of a board's backlog, at a time.
+/// How many updates of a board's backlog are queued at a time.
 const BACKLOG_BATCH: usize = 16;
-/// A page of events is cut to this many times what the link carries in a round trip, since JSON shrinks.
+/// A page of events is cut to this many times what the link carries in a round trip, since JSON compresses well.
 const PAGE_ROUND_TRIPS: usize = 4;
 /// Pushes of events are dropped once this many pages of them wait.
 const PAGES_BEHIND: usize = 4;
@@ -36,7 +36,7 @@ pub struct Outbox {
     urgent: Vec<u8>,
     bulk: Vec<u8>,
     backlog: Backlog,
-    /// Up to the latest reply among them, which can no longer be dropped.
+    /// The event lane up to its latest reply. Unlike `events`, this is never dropped.
     settled_events: Vec<u8>,
     events: Vec<u8>,
     /// The client has been told that it fell behind, and has not watched again.
@@ -116,7 +116,8 @@ impl Outbox {
         Ok(())
     }
 
-    /// Whole lines. What could still be replaced is given only if it would leave at once.
+    /// Gives the lines to send in `lane`. Those that could still be replaced or dropped are given only if it
+    /// `has_room`.
     pub fn take(&mut self, lane: Lane, has_room: bool) -> io::Result<Vec<u8>> {
         Ok(match lane {
             Lane::Urgent if self.urgent.is_empty() && has_room => pushes(self.backlog.take(BACKLOG_BATCH))?,
@@ -143,7 +144,7 @@ fn pushes(updates: impl IntoIterator<Item = Update>) -> io::Result<Vec<u8>> {
         .concat())
 }
 
-/// At least one.
+/// How many of `events` it takes to fill `room` bytes, and at least one.
 fn count_fitting<'a>(events: impl Iterator<Item = &'a Event>, mut room: usize) -> usize {
     let fits = |event: &&Event| {
         let had_room = room > 0;

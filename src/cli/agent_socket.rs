@@ -21,7 +21,7 @@ use crate::{config::SocketName, protocol::Purpose};
 /// By this exit code, a hook blocks the call that it is about.
 const BLOCK: u8 = 2;
 
-/// None unless `args` ask for this. The grammar is not built for it, since each hook would wait for that.
+/// None unless `args` are `agent-socket PURPOSE SOCKET`. It avoids clap, whose start-up would delay every hook.
 pub fn run_stage(args: &[OsString]) -> Option<ExitCode> {
     let [stage, purpose, socket] = args else { return None };
     let purpose = purpose.to_str()?.parse().ok().filter(|_| stage == "agent-socket")?;
@@ -49,7 +49,7 @@ fn hand_over(mut stream: UnixStream) -> Result<()> {
     rights.push(SendAncillaryMessage::ScmRights(&streams));
     sendmsg(&stream, &[IoSlice::new(&[Purpose::Tools as u8])], &mut rights, SendFlags::empty())?;
     stream.read_exact(&mut [0]).context("Pilothouse has refused the connection")?;
-    // Not by PATH, which can lead into the workspace. Where there is no such file, we wait ourselves.
+    // An absolute path, since PATH can lead into the workspace. If the exec fails, this process waits instead.
     drop(Command::new("/bin/cat").stdin(OwnedFd::from(stream.try_clone()?)).stdout(Stdio::null()).exec());
     Ok(io::copy(&mut stream, &mut io::sink()).map(drop)?)
 }

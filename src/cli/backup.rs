@@ -100,7 +100,7 @@ pub fn restore(file: &Path, paths: &Paths, out: Printer) -> Result<()> {
             );
             entry.unpack_in(scratch.path())?;
         }
-        // Only its end has the checksum.
+        // gzip's checksum is at the end of the file, so the rest must be read too.
         std::io::copy(&mut archive.into_inner(), &mut std::io::sink())?;
         ensure!(data.join(DATABASES[0].0).exists(), "it has no database");
         DATABASES.into_iter().try_for_each(|(name, database)| store::examine(&data.join(name), database))

@@ -26,7 +26,7 @@ pub fn run_stage() -> Option<Result<u8>> {
     }
 }
 
-/// What was said on stderr is passed on.
+/// Prints the reply's stderr, and leaves the rest to the caller.
 fn call(call: &BrokerCall) -> Result<BrokerReply> {
     let mut stream = UnixStream::connect(AGENT_SOCKET_INSIDE).context("Pilothouse cannot be reached")?;
     stream.write_all(&[vec![Purpose::Broker as u8], protocol::encode(call)?].concat())?;
@@ -90,7 +90,7 @@ fn set(options: &mut PushOptions, option: &str) -> bool {
     true
 }
 
-/// git quotes a value as C does, if it has an odd sign.
+/// git quotes a value as C does if it has a special character.
 fn unquoted(value: &str) -> String {
     let Some(quoted) = value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) else {
         return value.to_owned();
@@ -118,7 +118,7 @@ fn update(refspec: &str) -> Result<RefUpdate> {
     Ok(RefUpdate { object, name: name.to_owned(), is_forced: refspec.starts_with('+') })
 }
 
-/// From what `git push --porcelain` has printed.
+/// The remote helper's status line for the ref `name`, from the output of `git push --porcelain`.
 fn status(name: &str, printed: &str) -> String {
     let rows = printed.lines().map(|line| Vec::from_iter(line.splitn(3, '\t')));
     let own = { rows }.find(|row| row.get(1).and_then(|refs| refs.rsplit(':').next()) == Some(name));

@@ -32,7 +32,7 @@ pub async fn run(mut request: Request, client: &mut Client, out: Printer) -> Res
         out.reply(&reply)?;
         if out.json || !std::io::stdin().is_terminal() {
             print::note("nothing was changed; add --yes to go ahead");
-            // A list of sizes is an answer in itself.
+            // `clean` has listed the sizes, which counts as a success.
             return Ok(exit_code(matches!(reply, Reply::Leftovers(_))));
         }
         if !stdin::confirm("Go ahead?")? {

@@ -57,7 +57,7 @@ pub async fn run() -> Result<ExitCode> {
             succeed(git).await.context("the demo needs git")?;
         }
     }
-    // Its reaper ends it and all its agents when this process goes, however that happens.
+    // The reaper ends the daemon and all its agents when this process goes, however that happens.
     let mut daemon = Start::plain([OWN_BINARY, "daemon", "run"], &home, variables.clone()).spawn()?;
     let lifeline = daemon.stdin.take();
     let setup = async {
@@ -66,7 +66,7 @@ pub async fn run() -> Result<ExitCode> {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
         succeed(command(OWN_BINARY, &["exec", &std::fs::read_to_string(home.join("script"))?])).await?;
-        // The cockpit selects the first row, which is to be the session that asks.
+        // The cockpit selects the first row, so it opens once the session that asks has moved there.
         let mut client = Client::find(&paths).await?.context("the demo's daemon has gone")?;
         let cards = Request::List { listing: Listing::Approvals, after: 0 };
         let began = Instant::now();
@@ -95,7 +95,7 @@ pub async fn run() -> Result<ExitCode> {
         anyhow::Ok(status.code().and_then(|code| code.try_into().ok()).unwrap_or(1))
     };
     let code = run_cockpit.await;
-    // The cockpit may have started another in its place.
+    // The cockpit may have started a second daemon, which has no reaper.
     super::daemon::stop(&paths).await.ok();
     drop(lifeline);
     daemon.wait().await?;

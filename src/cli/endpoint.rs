@@ -13,10 +13,10 @@ use crate::{
 
 const SLOW_TO_CONNECT: Duration = Duration::from_secs(5);
 
-/// Where a command is carried out.
+/// The local machine or a remote host.
 #[derive(Clone)]
 pub struct Endpoint {
-    /// This machine's.
+    /// The local paths, even if the command is for a remote host.
     pub paths: Paths,
     /// None unless the command names a host.
     named: Option<Route>,

@@ -45,7 +45,7 @@ fn filled(field: Option<Scalar>) -> Option<String> {
     }
 }
 
-/// One without an offset is local.
+/// A time without an offset is local.
 fn time(name: &str, field: Option<Scalar>) -> Result<Option<Timestamp>> {
     let read = |text: String| {
         let local =
@@ -81,7 +81,7 @@ impl Line {
     }
 }
 
-/// All of it is read first, so that a mistake on any line imports nothing.
+/// The whole file is read first, so that a mistake on any line imports nothing.
 pub fn read(file: &Path, here: &Surroundings) -> Result<Vec<ImportedEntry>> {
     let input: Box<dyn Read> = match file == "-" {
         true => Box::new(std::io::stdin()),

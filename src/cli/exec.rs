@@ -13,7 +13,7 @@ use crate::command::address;
 
 const USAGE: u8 = 2;
 
-/// All is parsed first, so that a script with a mistake does nothing.
+/// The whole script is parsed first, so that one with a mistake does nothing.
 pub async fn run(script: String, endpoint: Endpoint, out: Printer) -> Result<ExitCode> {
     let script = if script == "-" { stdin::read_text()? } else { script };
     let parse_step = |Step { line, words }| {
@@ -56,7 +56,7 @@ pub async fn run(script: String, endpoint: Endpoint, out: Printer) -> Result<Exi
 
 #[derive(Debug, PartialEq)]
 struct Step {
-    /// Where it begins.
+    /// The line on which the command begins.
     line: usize,
     words: Vec<String>,
 }
@@ -73,7 +73,7 @@ fn parse(script: &str) -> Result<Vec<Step>> {
     commands(&script).into_iter().filter(|(_, text)| !text.trim().is_empty()).map(step).collect()
 }
 
-/// Each with the place where it begins, and without comments and escaped line breaks.
+/// Splits a script into commands, each with its byte offset. Comments and escaped line breaks are dropped.
 fn commands(script: &str) -> Vec<(usize, String)> {
     let mut commands = Vec::new();
     let mut current = (0, String::new());

@@ -85,7 +85,7 @@ pub async fn run(command: HostCommand, paths: &Paths, out: Printer) -> Result<Ex
         HostCommand::Install { name, from } => {
             let host = Host::named(paths, &name)?.context("that is this machine")?;
             let path = client::install(&host, &from.unwrap_or(OWN_BINARY.into())).await?;
-            // Another one may come first on its PATH.
+            // The path is saved, since another `pilothouse` may come first on the host's PATH.
             if host.way.program.as_ref().is_none_or(|program| !program.contains('/')) {
                 hosts::set_program(paths, &name, &path)
                     .with_context(|| format!("it is installed as {path}, but that is not saved"))?;

@@ -15,10 +15,10 @@ use crate::{
     protocol::{LandOp, LandRequest, Reply, Request, SessionOp},
 };
 
-/// After so long, it says what it waits for.
+/// After this long, a note says that the command waits for the merge queue.
 const NOTE_DELAY: Duration = Duration::from_secs(5);
 
-/// The queue outlives a daemon, and each of these requests can be repeated.
+/// Repeats the request after a lost connection. That is safe for these requests, and the queue outlives a daemon.
 async fn call_across_restarts(client: &mut Client, request: Request) -> Result<Reply> {
     loop {
         match client.call(request.clone()).await {
@@ -64,9 +64,8 @@ pub async fn run(request: LandRequest, client: &mut Client, out: Printer) -> Res
             true if landed.state == LandingState::Refused => bail!(landed.message.clone()),
             true => String::new(),
             false => {
-                match call_across_restarts(client, Request::Session(landed.session.into(), SessionOp::Show))
-                    .await
-                {
+                let show = Request::Session(landed.session.into(), SessionOp::Show);
+                match call_across_restarts(client, show).await {
                     Ok(Reply::Session(session)) => format!("{}: ", session.name),
                     _ => format!("{}: ", landed.session),
                 }

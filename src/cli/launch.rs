@@ -38,7 +38,7 @@ pub struct Launch {
     args: Vec<OsString>,
 }
 
-/// On a host, where a pane outlives the link.
+/// Launches in a pane on a remote host, so that the agent outlives the link.
 pub async fn in_pane(request: Launch, endpoint: &Endpoint) -> Result<ExitCode> {
     ensure!(request.sandbox.is_none(), "on a host, it has the profile's own sandbox; leave out --sandbox");
     cockpit::check_terminal().context("on a host, it runs in a pane")?;

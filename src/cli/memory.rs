@@ -82,7 +82,7 @@ pub async fn run(
 
 impl MemoryClient {
     async fn ask(&mut self, op: MemoryOp) -> Result<MemoryReply> {
-        // Only files are found by it, and it would outweigh each query of a batch.
+        // Only requests about files need the environment, which would outweigh each query of a batch.
         let environment = if matches!(op, MemoryOp::File(..)) {
             self.first.environment.clone()
         } else {

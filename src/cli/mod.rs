@@ -63,7 +63,7 @@ pub fn main() -> ExitCode {
     if std::env::args_os().len() == 1 {
         return conclude(run(Cli { json: false, host: None, command: None }));
     }
-    // Three of these run at each start of a sandbox.
+    // These stages avoid the grammar too, since three of them run at each start of a sandbox.
     let args = Vec::from_iter(std::env::args_os().skip(1));
     if let Some(result) = sandbox::run_stage(&args)
         .or_else(|| session_host::run_stage(&args))
@@ -89,7 +89,7 @@ fn exit_code(is_success: bool) -> ExitCode {
 fn conclude(result: Result<ExitCode>) -> ExitCode {
     match result {
         Ok(code) => code,
-        // Whoever read our output has had enough.
+        // The reader has closed the pipe, as `head` does.
         Err(error)
             if error
                 .downcast_ref::<io::Error>()
@@ -131,7 +131,7 @@ fn run_internal(command: Internal) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// One thread, which also makes it the long-lived parent of every child.
+/// The runtime has one thread, so that every child has a parent thread that lasts as long as the process.
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let runtime =
         tokio::runtime::Builder::new_current_thread().thread_name(BLOCKING_THREAD).enable_all().build()?;

@@ -39,7 +39,7 @@ fn print(listening: &Listening, out: Printer) -> Result<()> {
     })
 }
 
-/// To `follow`, it prints the list anew whenever it changes, and outlives a restart and a broken link.
+/// With `follow`, prints the list anew whenever it changes, and survives a restart and a broken link.
 pub async fn run(follow: bool, endpoint: &Endpoint, out: Printer) -> Result<()> {
     let mut client = endpoint.open().await?;
     let mut shown = None;
@@ -57,7 +57,7 @@ pub async fn run(follow: bool, endpoint: &Endpoint, out: Printer) -> Result<()> 
     Ok(())
 }
 
-/// Returns once it has fallen behind, or without `follow`, has printed the list.
+/// Returns when the client has fallen behind, or without `follow`, once the list is printed.
 async fn watch(client: &mut Client, follow: bool, shown: &mut Option<Listening>, out: Printer) -> Result<()> {
     client.call(Request::WatchBoard).await?;
     let mut listening = Listening::new();

@@ -39,7 +39,8 @@ pub async fn run(command: Command, endpoint: &Endpoint, out: Printer) -> Result<
             return Ok(ExitCode::FAILURE);
         }
     }
-    // Paths are a host's own, so it is reached first. Here, a command with a mistake starts no daemon.
+    // A remote host is reached first, since its folder and variables give paths their meaning. The local daemon is
+    // reached last, so that a command with a mistake starts none.
     let own = Login::current();
     let remote = if endpoint.remote().is_some() { Some(endpoint.open().await?) } else { None };
     let there = remote.as_ref().map_or(&own, |client| &client.arrival.login).clone();
@@ -61,7 +62,7 @@ pub async fn run(command: Command, endpoint: &Endpoint, out: Printer) -> Result<
         command => command.request(&here)?,
     };
     if matches!(request, Request::Clean(_)) && remote.is_none() {
-        // The daemon needs room to start.
+        // On a full disk, the daemon needs the reserved space to start.
         crate::config::reserve::release_if_full(&endpoint.paths);
     }
     let mut client = connect(remote).await?;

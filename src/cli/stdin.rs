@@ -23,7 +23,7 @@ pub fn confirm(question: &str) -> Result<bool> {
     Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
-/// Each line that is not blank, with its number. One that is too long counts as unreadable.
+/// Parses each line that is not blank, and gives it with its number. A line that is too long fails to parse.
 pub fn json_lines<T: DeserializeOwned>(
     mut input: impl BufRead,
 ) -> impl Iterator<Item = Result<(usize, serde_json::Result<T>)>> {

@@ -13,7 +13,7 @@ use crate::{
 };
 
 const NAME: &str = "pilothouse.service";
-/// Those by which the daemon finds its files and the agents.
+/// The variables by which the daemon finds its files and the agents.
 const VARIABLES: [&str; 4] = ["PATH", "PILOTHOUSE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"];
 const NEXT_STEPS: &str = "Once no agent is at work, run:
   pilothouse daemon stop

@@ -37,7 +37,7 @@ pub async fn run(
     else {
         bail!("the daemon sent no events")
     };
-    // Looked at again, since it may have ended before the last of those events.
+    // The task is fetched again, since it may have ended before the last of those events.
     let task = fetch_task(&mut client, id).await?;
     let since = latest.items.last().map_or(Seq::default(), |event| event.seq);
     if task.state.has_ended() {

@@ -1,4 +1,4 @@
-//! Logs in to WeChat, with its code drawn in the terminal.
+//! Logs in to WeChat, with its QR code drawn in the terminal.
 
 use std::io::{self, Write};
 

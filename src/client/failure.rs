@@ -7,7 +7,7 @@ use crate::{
     protocol::{Broken, INPUT_IS_SPOILT, PROTOCOL, Stamp, VERSION},
 };
 
-/// As a shell exits for a program that it cannot run, or cannot find.
+/// A shell's exit codes for a program that it cannot run, or cannot find.
 const NOT_RUN: [i32; 2] = [126, 127];
 const STDIN_ADVICE: &str = "look for a start-up file that reads stdin, or a -t in the host's command";
 
@@ -26,7 +26,7 @@ impl LinkFailure<'_> {
             self.output.lines().rfind(|line| !line.trim().is_empty()).map(|line| text::one_line(line, 200));
         let install = format!("Install this version there with `pilothouse host install {name}`");
         match self.broken {
-            // Its store may have been migrated, so it is this machine that must follow.
+            // The host's store may have been migrated, so it is this machine that must upgrade.
             Broken::Mismatch(Stamp { version, protocol }) if *protocol > PROTOCOL => {
                 Disconnected::Refused(format!(
                     "{name} has Pilothouse {} (protocol {protocol}), which is newer than this ({VERSION}, protocol {PROTOCOL}). Install that version here",
@@ -62,7 +62,7 @@ impl LinkFailure<'_> {
         }
     }
 
-    /// For what trying again would not mend.
+    /// Advice for a failure that trying again would not mend.
     pub fn advice(&self) -> Option<String> {
         let name = &self.host.name;
         let destination = self.host.destination();

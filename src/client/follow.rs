@@ -49,14 +49,14 @@ pub async fn follow<T>(
     }
 }
 
-/// Continues when the watch has ended: the client fell behind, or had to connect again.
+/// Gives `Continue` when the watch must start over: the client fell behind, or had to connect again.
 async fn watch<T>(
     client: &mut Client,
     session: Option<&SessionRef>,
     since: &mut Seq,
     each: &mut impl FnMut(&Event) -> Result<ControlFlow<T>>,
 ) -> Result<ControlFlow<T>> {
-    // Once before watching, so that pushes do not pile up behind a long history.
+    // Catches up once before watching, so that pushes do not pile up behind a long history.
     if let ControlFlow::Break(found) = catch_up(client, session, since, each).await? {
         return Ok(ControlFlow::Break(found));
     }

@@ -13,12 +13,12 @@ use crate::{
     protocol::{Frame, Update, ports::LoopbackListener},
 };
 
-/// For one link. Dropping it closes the ports.
+/// The forwarded ports of one link. Dropping it closes them.
 #[derive(Default)]
 pub struct Forwards(HashMap<(SessionId, Port), (u16, JoinSet<()>)>);
 
 impl Forwards {
-    /// Gives each port of a session that the frame tells of the number that it has here.
+    /// Opens and closes forwards as sessions change, and rewrites the frame's ports to their local numbers.
     pub fn follow(&mut self, frame: &mut Frame, client: &Client) {
         let Channel::Bridge(transport) = &client.channel else { return };
         match frame {

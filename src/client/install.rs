@@ -11,7 +11,7 @@ const DEFAULT_PATH: &str = "~/.local/bin/pilothouse";
 const MARK: &str = "pilothouse-installed:";
 const DOES_NOT_RUN: i32 = 86;
 
-/// Gives its path there. The old binary is replaced only by one that has arrived whole, and runs.
+/// Gives the binary's path on the host. An old binary is replaced only by one that has arrived whole and runs.
 pub async fn install(host: &Host, binary: &Path) -> Result<String> {
     let file = File::open(binary).with_context(|| format!("reading {}", binary.display()))?;
     // A host's `program` has no character that a shell would act on, except for the tilde.

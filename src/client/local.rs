@@ -23,9 +23,9 @@ use crate::{
     protocol::{Arrival, Attachment, Hello, Line, LineReader, PROTOCOL, VERSION},
 };
 
-/// For the daemon's first line, and for its exit, which waits for its agents.
+/// How long the daemon's first line may take, and its exit, which waits for its agents.
 const TIMEOUT: Duration = Duration::from_secs(15);
-/// How often a daemon is looked for that restarts by itself.
+/// How often to look for a daemon that is restarting by itself.
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 impl Client {
@@ -84,7 +84,7 @@ impl Client {
         let hello = serde_json::from_str(&line)
             .with_context(|| format!("process {pid} holds the socket, and is no Pilothouse daemon"))?;
         let login = Login::current();
-        // Without it, only a forwarded ssh-agent is missed.
+        // If this fails, the daemon only misses a forwarded ssh-agent.
         logins::note(paths, &login.environment).ok();
         let arrival = Arrival { hello, pid, login, interfaces: Vec::new() };
         Ok(Some(Self::new(Route::Local(paths.clone()), arrival, Channel::Socket { input, output })))
@@ -104,7 +104,7 @@ impl Client {
         self.compare_version() == Ordering::Less
             && match self.arrival.hello.attachment {
                 Some(Attachment::Detached) => true,
-                // It becomes the file from which it was started.
+                // A foreground daemon re-executes its own path, which helps only once that file has been replaced.
                 Some(Attachment::Foreground) => was_replaced(),
                 None => false,
             }
@@ -133,7 +133,7 @@ impl Client {
         })
     }
 
-    /// The caller has the turn to start a daemon, so no session host starts one meanwhile.
+    /// The caller holds the start lock, so no session host starts a daemon meanwhile.
     async fn replace(self, paths: &Paths) -> Result<Self> {
         Config::load(paths).context("the daemon was not restarted, since a new one would not start")?;
         let process = Pid::from_raw(self.arrival.pid);
@@ -152,14 +152,14 @@ impl Client {
         start(paths).await.context("the new daemon did not start. Agents and panes live on, and wait for one")
     }
 
-    /// With the turn to start a daemon, which keeps session hosts from starting the next. Says whether one ran.
+    /// Says whether a daemon ran. Also gives the start lock, which keeps session hosts from starting the next.
     pub async fn stop_daemon(paths: &Paths) -> Result<(bool, Option<File>)> {
         let lock = if paths.runtime().exists() { Some(lock_start(paths).await?) } else { None };
         let Some(client) = Self::find(paths).await? else { return Ok((false, lock)) };
         client.end_daemon(Signal::SIGTERM).await.map(|()| (true, lock))
     }
 
-    /// By signal, which a daemon understands whatever its protocol. Returns once it has gone.
+    /// Uses a signal, which a daemon understands whatever its protocol. Returns once the daemon has gone.
     async fn end_daemon(mut self, signal: Signal) -> Result<()> {
         let pid = self.arrival.pid;
         ensure!(pid > 0, "the daemon runs in another PID namespace; do this from there");
@@ -196,7 +196,7 @@ async fn await_daemon(
 }
 
 async fn start(paths: &Paths) -> Result<Client> {
-    // One of ours would run in this login, and keep systemd's from starting.
+    // systemd gets time to start its daemon. One started here would belong to this login, and keep that one out.
     if let Some(client) =
         await_daemon(paths, Attachment::FOR_SYSTEMD, || paths.foreground_mark().exists()).await?
     {
@@ -211,7 +211,7 @@ async fn start(paths: &Paths) -> Result<Client> {
         .context("starting the daemon")?;
     let mut stderr = String::new();
     daemon.stderr.take().context("the daemon's stderr is not piped")?.read_to_string(&mut stderr).await?;
-    // Only so that it leaves no zombie beside a cockpit that outlives it.
+    // The child is reaped, so that it leaves no zombie beside a cockpit that outlives it.
     tokio::spawn(async move { daemon.wait().await });
     match Client::find(paths).await? {
         Some(client) => Ok(client),

@@ -42,7 +42,7 @@ pub enum Disconnected {
     /// Nothing has come for too long.
     #[error("{0}")]
     Silent(String),
-    /// Another daemon takes its place.
+    /// The daemon is making way for a new one.
     #[error("the daemon is restarting")]
     Restarting,
     /// The daemon said goodbye, or does not run.
@@ -51,7 +51,7 @@ pub enum Disconnected {
     /// Trying again is of no use until the operator has done something.
     #[error("{0}")]
     Refused(String),
-    /// The same, and what is to be done is `host install`.
+    /// The host lacks this version, which `host install` mends.
     #[error("{0}")]
     NotInstalled(String),
 }
@@ -82,7 +82,7 @@ impl Route {
         self.attempt(&Attempts::default()).await
     }
 
-    /// The line that carries it. A failure is the request's, and not the connection's.
+    /// Encodes a request as one line. An error here is the request's fault, and leaves the connection usable.
     pub fn pack(&self, mut envelope: Envelope) -> Result<Vec<u8>> {
         if let (Request::Submit(submission), Self::Remote(_)) = (&mut envelope.request, self) {
             limits::check_image_count(submission.images.len())?;
@@ -128,11 +128,11 @@ impl Channel {
 
 pub struct Client {
     pub arrival: Arrival,
-    /// Hears why it waits: for a link that broke, or for room on the disk.
+    /// Is told why the client waits: for a link that broke, or for room on the disk.
     pub report: fn(&str),
     pub route: Route,
     channel: Channel,
-    /// How often it has connected again. Watches end with each.
+    /// Counts the reconnections, each of which ends all watches.
     reconnects: u64,
     timeout: Duration,
     last_id: u64,
@@ -158,7 +158,7 @@ impl Client {
         matches!(self.route, Route::Remote(_))
     }
 
-    /// Over a bridge, it leaves while frames are being received.
+    /// Over a bridge, the line is only queued, and is written while frames are being received.
     pub async fn send(&mut self, line: &[u8]) {
         match &mut self.channel {
             // If the daemon has gone, reading says why.
@@ -167,7 +167,7 @@ impl Client {
         }
     }
 
-    /// Over a bridge, other requests pass a long one.
+    /// Over a bridge, other requests may overtake a long prompt.
     pub async fn send_prompt(&mut self, line: &[u8]) {
         match &mut self.channel {
             Channel::Socket { .. } => self.send(line).await,
@@ -197,7 +197,7 @@ impl Client {
         }
     }
 
-    /// With all the pages of a list in one reply.
+    /// Fetches every page of a list, and joins them into one reply.
     pub async fn call_for_all(&mut self, request: &Request) -> Result<Reply> {
         let mut reply = self.call(request.clone()).await?;
         while let Some(next) = reply.next_page() {

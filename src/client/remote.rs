@@ -22,7 +22,7 @@ use crate::{
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 
-/// Where the attempts to reach one host stand.
+/// The backoff between attempts to reach one host.
 #[derive(Default)]
 pub struct Attempts {
     pause: Duration,
@@ -73,7 +73,8 @@ async fn greet(host: &Host, bridge_command: BridgeCommand, sharing: Sharing) -> 
     }
 }
 
-/// The host's own folder; or else the current one's namesake there, and at last where a login starts.
+/// The folders that the bridge tries in turn: the host's `cwd` if it has one, and otherwise the one named like the
+/// current folder, then the one where a login starts.
 fn folders(host: &Host, here: &Login) -> Vec<PathBuf> {
     if let Some(own) = &host.way.cwd {
         return vec![own.clone()];
@@ -84,7 +85,7 @@ fn folders(host: &Host, here: &Login) -> Vec<PathBuf> {
     namesakes.filter(|folder| folder.to_str().is_some()).chain([start.into()]).collect()
 }
 
-/// Puts the file into the request.
+/// Reads the image into the request, since the host cannot read this machine's files.
 pub fn load(image: &mut ImageFile) -> Result<()> {
     let read = |path: &Path| {
         ensure!(path.metadata()?.is_file(), "it is not a file");

@@ -4,7 +4,7 @@ use tokio::process::Command;
 
 use crate::config::{expand_home, hosts::Host};
 
-/// It asks nothing, and leaves out what the user's settings do for an interactive login.
+/// ssh must never prompt, and must skip what the user's settings do for an interactive login.
 const OPTIONS: [&str; 9] = [
     "BatchMode=yes",
     "RequestTTY=no",

@@ -20,13 +20,13 @@ use crate::{
     protocol::{BRIDGE, BridgeCommand, Broken, Lane, WATCH, Wire, tunnel::Tunnels},
 };
 
-/// For the bridge's first line. A scheduler can take a while, and so can a daemon's start.
+/// How long the bridge's first line may take. A batch scheduler can be slow, and so can a daemon's start.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// Three heartbeats.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(6);
-/// For a child that has closed its output to exit, and to finish its complaint.
+/// How long a child that has closed its stdout gets to exit and to finish its error message.
 const EXIT_TIMEOUT: Duration = Duration::from_millis(500);
-/// One with an image can take minutes, for which no answer to an approval is to wait.
+/// A longer prompt goes in the bulk lane. An image can take minutes, and must not delay the answer to an approval.
 const LONG_PROMPT: usize = 16 * limits::KIB;
 
 /// ssh's PATH lacks the folders into which users install.
@@ -47,7 +47,7 @@ pub struct Transport {
     child: Child,
     stderr: watch::Receiver<String>,
     has_answered: bool,
-    /// Kept, so that finding its cause can be cancelled.
+    /// Why the wire broke. It is stored so that `receive` can be cancelled while it waits for the child's exit.
     broken: Option<Broken>,
 }
 
@@ -73,11 +73,10 @@ async fn words(host: &Host, sharing: Sharing, bridge_command: &BridgeCommand) ->
     let control = match sharing {
         Sharing::Off => Some("ControlPath=none"),
         Sharing::AsConfigured if does_master_persist(host).await => None,
-        // It still uses a master of the user's. As the master itself, its end would cut their own sessions.
+        // ssh may still use the user's master, but must not become one: its exit would cut the user's own sessions.
         Sharing::AsConfigured => Some("ControlMaster=no"),
     };
-
-    // All that a remote shell ever reads.
+    // This is the only text that a remote shell parses.
     let there = match program {
         Some(_) => bridge.join(" "),
         None => format!("/bin/sh -c '{WIDER_PATH}; exec {}'", bridge.join(" ")),
@@ -134,7 +133,7 @@ impl Transport {
         self.wire.queue(Lane::Urgent, line);
     }
 
-    /// Prompts keep their order.
+    /// A short prompt follows a long one into the bulk lane, so that prompts keep their order.
     pub fn send_prompt(&mut self, line: &[u8]) {
         let can_wait = line.len() > LONG_PROMPT || self.wire.has_unsent(Lane::Bulk);
         self.wire.queue(if can_wait { Lane::Bulk } else { Lane::Urgent }, line);
@@ -170,12 +169,13 @@ impl Transport {
 }
 
 impl Drop for Transport {
-    /// Gently, so that a scheduler's client can cancel its step.
+    /// Sends SIGTERM and not SIGKILL, so that a scheduler's client can cancel its job step.
     fn drop(&mut self) {
         let Some(leader) = self.child.id().map(|id| Pid::from_raw(id.cast_signed())) else { return };
         match self.host.way.command {
             Some(_) => killpg(leader, Signal::SIGTERM).ok(),
-            // Its jump host's ssh may carry a shared connection that is meant to stay.
+            // Not the whole group, since the ssh of a jump host may carry a shared connection that is meant to
+            // stay.
             None => kill(leader, Signal::SIGTERM).ok(),
         };
     }

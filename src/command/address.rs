@@ -34,12 +34,12 @@ fn split(text: &str) -> (Option<&str>, &str) {
     text.rsplit_once(':').map_or((None, text), |(host, id)| (Some(host), id))
 }
 
-/// An entry or a file, whose name can have a colon.
+/// Splits a host only off an entry's id, since a file's name can have a colon.
 fn split_entry(text: &str) -> (Option<&str>, &str) {
     Some(split(text)).filter(|(_, id)| id.parse::<EntryId>().is_ok()).unwrap_or((None, text))
 }
 
-/// What reads the argument without its host, if it can have one.
+/// A parser that drops the `HOST:` of a value. None if the argument cannot have one.
 fn parser_for(arg: &Arg) -> Option<ValueParser> {
     let bare = || StringValueParser::new().map(|text| split(&text).1.to_owned());
     Some(match arg.get_value_parser().type_id() {

@@ -7,7 +7,7 @@ use jiff::{
     tz::TimeZone,
 };
 
-/// In seconds.
+/// Gives the span in seconds.
 pub fn span(text: &str) -> Result<u32> {
     let length =
         text.trim().parse::<Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));

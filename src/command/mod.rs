@@ -219,7 +219,7 @@ fn prose(text: &str) -> Result<String> {
     Ok(text.to_owned())
 }
 
-/// Of an issue or a pull request, also as `#12`.
+/// The number of an issue or a pull request, also as `#12`.
 pub fn number(text: &str) -> Result<u64> {
     let number = text.trim().trim_start_matches('#').parse().ok().filter(|number| *number > 0);
     number.ok_or_else(|| anyhow::anyhow!("an issue or a pull request has a number, such as 12"))
@@ -279,18 +279,18 @@ impl Surroundings<'_> {
     }
 }
 
-/// The model that a word stands for.
+/// None for `default`, which stands for the agent's own model or effort.
 pub fn unless_default(word: String) -> Option<String> {
     (word != "default").then_some(word)
 }
 
 impl Command {
-    /// Whether the cockpit is to open on what it makes.
+    /// Whether the cockpit opens on the pane that the command makes.
     pub fn attaches(&self) -> bool {
         matches!(self, Self::Pane(pane::PaneCommand::Open { attach: true, .. }))
     }
 
-    /// Whether its hand-over is to be edited first.
+    /// Whether the command opens a hand-over or a summary in an editor.
     pub fn edits(&self) -> bool {
         match self {
             Self::Session(SessionCommand::Past(command)) => command.edits(),

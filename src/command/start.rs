@@ -1,4 +1,4 @@
-//! The flags that say how a session starts, and on what terms a task runs.
+//! The flags that set a new session's options, its budget, and a task's options.
 
 use std::path::PathBuf;
 

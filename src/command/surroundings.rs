@@ -13,7 +13,7 @@ use crate::{
 pub struct Surroundings<'a> {
     pub cwd: &'a Path,
     pub environment: &'a Environment,
-    /// Of the machine where it was typed. The two above are those of the daemon's machine.
+    /// The login where the command was typed. `cwd` and `environment` are those of the daemon's machine.
     pub own: &'a Login,
     /// Gives the text for `-`.
     pub stdin: &'a dyn Fn() -> Result<String>,

@@ -1,4 +1,4 @@
-//! Moves through a terminal's history, searches it, and selects from it.
+//! Copy mode: moves through a terminal's history, searches it, and selects from it.
 
 use alacritty_terminal::{
     grid::{Dimensions, Scroll},
@@ -163,7 +163,7 @@ impl Emulator {
         Ok(None)
     }
 
-    /// Letting go of the button gives what was dragged over.
+    /// Selects with the mouse. Releasing the button gives the selected text.
     pub(super) fn select(&mut self, mouse: MouseEvent) -> Option<String> {
         let term = &mut self.term;
         let cell = Point::new(

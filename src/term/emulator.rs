@@ -25,7 +25,7 @@ use super::{
 use crate::model::{Palette, Size, TerminalInput, limits, text};
 
 const WHEEL: i32 = 3;
-/// Of one cell. A program can pile up any number.
+/// The most combining marks that one cell keeps. A program can pile up any number.
 pub(super) const MOST_MARKS: usize = 8;
 
 pub struct Events(mpsc::Sender<Event>);
@@ -50,7 +50,7 @@ pub struct Emulator {
     pub(super) copies: u64,
     history: usize,
     pub palette: Palette,
-    /// For the program.
+    /// Input and answers that are not yet written to the program.
     pub unsent: Vec<u8>,
 }
 
@@ -65,7 +65,7 @@ fn bounded(size: Size) -> Size {
 impl Emulator {
     pub fn new(size: Size, history: usize, palette: Palette) -> Self {
         let (sender, events) = mpsc::channel();
-        // No program may read the clipboard. `command` takes what one copies.
+        // No program may read the clipboard. `Self::command` handles the writes.
         let config = Config {
             scrolling_history: history,
             kitty_keyboard: true,
@@ -110,11 +110,12 @@ impl Emulator {
         Size { columns: self.term.columns() as u16, rows: self.term.screen_lines() as u16 }
     }
 
-    /// Gives the new size, if it is another.
+    /// Gives the new size, if it has changed.
     pub fn resize(&mut self, size: Size) -> Option<Size> {
         let size = Some(bounded(size)).filter(|size| *size != self.size())?;
         let (columns, rows) = (usize::from(size.columns), usize::from(size.rows));
-        // More rows set a thousand others aside. The hidden screen gives them back only when its width changes.
+        // Growing makes alacritty allocate a thousand spare rows. The inactive screen frees them only when its
+        // width changes.
         if columns == self.term.columns() && rows > self.term.screen_lines() {
             self.term.resize(TermSize::new(columns + 1, rows));
         }
@@ -123,7 +124,7 @@ impl Emulator {
         Some(size)
     }
 
-    /// Gives the time at which an update that is held back must be shown, by feeding nothing.
+    /// Gives the deadline of an open synchronized update. Feeding no bytes after it shows the update.
     pub fn feed(&mut self, output: &[u8]) -> Option<Instant> {
         if self.parser.sync_timeout().sync_timeout().is_some_and(|due| due <= Instant::now()) {
             self.end_update();
@@ -179,7 +180,7 @@ impl Emulator {
         }
     }
 
-    /// Marks go onto the cell before the cursor.
+    /// Drops excess combining marks, which land on the cells just before the cursor.
     fn trim_marks(&mut self) {
         let cursor = self.term.grid().cursor.point;
         for cell in self.term.grid_mut()[cursor.line][..][..=cursor.column.0].iter_mut().rev().take(3) {
@@ -215,7 +216,7 @@ impl Emulator {
         String::new()
     }
 
-    /// As in xterm, but for the user's own foreground and background.
+    /// xterm's palette, with the user's own foreground and background.
     fn default_colour(&self, index: usize) -> Rgb {
         let [r, g, b] = match u8::try_from(index) {
             Err(_) if index == NamedColor::Background as usize => self.palette.background,
@@ -244,7 +245,7 @@ impl Emulator {
             || self.term.mode().contains(TermMode::VI)
     }
 
-    /// Gives any text that was copied by it.
+    /// Gives the text that the input has copied, if any.
     pub fn input(&mut self, input: &TerminalInput) -> Result<Option<String>> {
         let mode = *self.term.mode();
         let bytes = match input {

@@ -1,9 +1,9 @@
-//! Looks at a program's output before the emulator does, for the sequences that it would take without
-//! limit, and for those that it passes over.
+//! Scans a program's output before the emulator does. It limits the sequences that the emulator would take at any
+//! length, and picks out those that the emulator ignores.
 
 use crate::model::limits;
 
-/// Of a title, a link or another such string. The rest is dropped.
+/// The longest title, link or other OSC string. The rest is dropped.
 const LONGEST_STRING: usize = 4096;
 const CLIPBOARD: &[u8] = b"52;";
 const MOST_REPEATS: u32 = 1000;
@@ -15,7 +15,7 @@ enum State {
     #[default]
     Text,
     Escape,
-    /// With the start of its parameters.
+    /// A control sequence (CSI), with the start of its parameters.
     Control(Vec<u8>),
     /// An operating system command (OSC), with its text so far.
     String(Vec<u8>),
@@ -36,7 +36,7 @@ pub struct Filter {
     state: State,
     /// The last text may have been a combining mark, which a repeat would pile onto one cell.
     is_after_wide_text: bool,
-    /// xterm's mode of that name.
+    /// xterm's modifyOtherKeys mode.
     pub modifies_other_keys: bool,
 }
 

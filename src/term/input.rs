@@ -17,7 +17,8 @@ fn bits(modifiers: KeyModifiers) -> u8 {
 }
 
 pub fn key(key: KeyEvent, mode: TermMode, modifies_other_keys: bool) -> Vec<u8> {
-    // It came as ESC and a key. Under another protocol, Escape and `:wq` in one read would be typed into vim as Alt.
+    // The key came as ESC and a key, and goes on as that. Otherwise Escape and `:wq` in one read would reach vim as
+    // Alt.
     if key.modifiers.contains(KeyModifiers::META) {
         let bare = KeyEvent::new(key.code, key.modifiers - KeyModifiers::META - KeyModifiers::ALT);
         return [vec![ESCAPE], self::key(bare, TermMode::empty(), false)].concat();
@@ -70,7 +71,7 @@ pub fn key(key: KeyEvent, mode: TermMode, modifies_other_keys: bool) -> Vec<u8> 
         _ if modifies_other_keys && !is_text && held > 0 => {
             return format!("\x1b[27;{};{}~", held + 1, u32::from(letter)).into();
         }
-        // Agents take this for a new line, and all else for Enter.
+        // Agents take a line feed for a new line, and any other form of Shift+Enter for Enter.
         ('\r', 1) => '\n',
         (_, ..4) => letter,
         (' ' | '2', _) => '\0',
@@ -84,7 +85,7 @@ pub fn key(key: KeyEvent, mode: TermMode, modifies_other_keys: bool) -> Vec<u8> 
     (held & 2 != 0).then_some(ESCAPE).into_iter().chain(old.to_string().into_bytes()).collect()
 }
 
-/// No control character in it can end the paste early, or act as a key.
+/// Control characters are dropped, so that none can end the paste early or act as a key.
 pub fn paste(text: &str, mode: TermMode) -> Vec<u8> {
     let text = text
         .replace("\r\n", "\r")

@@ -36,14 +36,14 @@ use crate::model::{Palette, ProgramStatus, Screen, Size, TerminalInput, limits};
 /// What programs in a terminal are told that it is. Every system knows this name.
 pub const VARIABLES: [(&str, &str); 3] =
     [("TERM", "xterm-256color"), ("COLORTERM", "truecolor"), ("TERM_PROGRAM", "pilothouse")];
-/// The kernel gives about this much at a time, so more is likely to follow.
+/// A PTY gives about this many bytes a read, so after such a read more are likely to follow.
 const FULL_READ: usize = 4000;
 const READS_BETWEEN_POLLS: u32 = 32;
 /// What was copied while no cockpit showed the terminal must not replace the clipboard much later.
 const COPY_LIFETIME: Duration = Duration::from_secs(5);
 const FIRST_SIZE: Size = Size { columns: 80, rows: 24 };
 
-/// Dropping it hangs up on its program.
+/// A PTY with its emulator. Dropping it hangs up on the program.
 pub struct Terminal {
     shared: Arc<Shared>,
     /// A byte wakes the thread, and closing it ends the thread.
@@ -61,7 +61,7 @@ struct Shared {
 }
 
 impl Terminal {
-    /// Also gives the program's side.
+    /// Also gives the PTY's slave side, for the program.
     pub fn open(history: usize, palette: Palette) -> Result<(Self, OwnedFd)> {
         let master = posix_openpt(OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC | OFlag::O_NONBLOCK)?;
         grantpt(&master)?;
@@ -77,11 +77,11 @@ impl Terminal {
         let master = File::from(OwnedFd::from(master));
         let emulator = Mutex::new(Emulator::new(FIRST_SIZE, history, palette));
         let shared = Arc::new(Shared {
-                master,
-                emulator,
-                changed: watch::Sender::new(false),
-                status: watch::Sender::default(),
-            });
+            master,
+            emulator,
+            changed: watch::Sender::new(false),
+            status: watch::Sender::default(),
+        });
         let (woken, waker) = io::pipe()?;
         shared.set_pty_size(FIRST_SIZE)?;
         let own = shared.clone();
@@ -135,7 +135,7 @@ impl Terminal {
         }
     }
 
-    /// Gives any text that was copied by it.
+    /// Gives the text that the input has copied, if any.
     pub fn input(&self, input: &TerminalInput) -> Result<Option<String>> {
         let mut emulator = self.shared.lock();
         ensure!(
@@ -195,7 +195,7 @@ impl Shared {
         }
     }
 
-    /// As much as the program takes now.
+    /// Writes as much of the unsent input as the program takes now.
     fn flush(&self, emulator: &mut Emulator) {
         if *self.changed.borrow() {
             emulator.unsent.clear();
@@ -213,7 +213,7 @@ impl Shared {
         let mut deadline = None::<Instant>;
         let (mut reads, mut owner) = (0_u32, None);
         loop {
-            // A flood needs no waiting, but must not hide that the terminal was dropped.
+            // During a flood most polls are skipped. The rest notice that the terminal was dropped.
             if reads.is_multiple_of(READS_BETWEEN_POLLS) {
                 let mut sources =
                     [PollFd::new(self.master.as_fd(), wanted), PollFd::new(woken.as_fd(), PollFlags::POLLIN)];

@@ -52,7 +52,7 @@ pub async fn check(profile: &Profile) -> Vec<Check> {
     checks
 }
 
-/// None for an agent that cannot be asked.
+/// None if the agent has no command that checks its login.
 pub async fn login(profile: &Profile, program: &Path) -> Option<Check> {
     let spec = &profile.spec;
     let (status, detail) =

@@ -17,7 +17,7 @@ pub struct Check {
     pub check: String,
     pub status: Status,
     pub detail: String,
-    /// There is nothing to mend, so only `--all` and JSON have it.
+    /// The check has nothing to mend, so only `--all` and `--json` show it.
     #[serde(skip)]
     pub is_verbose_only: bool,
 }

@@ -35,7 +35,7 @@ pub fn check(paths: &Paths) -> Result<Check> {
     })
 }
 
-/// A daemon that runs does it itself, since it holds the databases open.
+/// A running daemon does the repair itself, since it holds the databases open.
 pub async fn repair(paths: &Paths) -> Result<String> {
     let done = match Client::find(paths).await? {
         Some(mut client) => {

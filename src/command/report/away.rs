@@ -23,7 +23,7 @@ pub fn headline(away: &Away) -> String {
     )
 }
 
-/// Its changes and its cost, or its tokens if the agent tells no cost.
+/// Tokens stand in for the cost if the agent reports none.
 pub fn changes_and_cost(item: &AwayItem) -> String {
     let changes = item
         .changes

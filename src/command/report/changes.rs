@@ -15,7 +15,7 @@ pub const RUNS_OUTSIDE: &str = "later runs outside the sandbox";
 
 pub const COVERAGE: &str = "Not covered: installed packages, compiler output, git's index.";
 
-/// What its lines do not tell.
+/// The notes on a changed file that its diff does not show.
 pub fn remarks(note: Option<&str>, runs_outside: bool) -> String {
     Vec::from_iter(runs_outside.then_some(RUNS_OUTSIDE).into_iter().chain(note)).join("; ")
 }
@@ -61,7 +61,7 @@ pub fn obstacles(ToLand { onto, began_elsewhere, conflicts, withheld, .. }: &ToL
     named.chain(began_elsewhere.then_some(elsewhere)).collect()
 }
 
-/// As `git apply` takes it. It is not yet safe for a terminal.
+/// A patch that `git apply` takes. It is not yet safe for a terminal.
 pub fn patch(file: &ChangedFile) -> String {
     let [a, b] = ["a", "b"].map(|side| quoted(&format!("{side}/{}", file.path)));
     if !file.fits_a_patch() {

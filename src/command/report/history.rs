@@ -33,7 +33,7 @@ pub fn unindexed(found: &Found) -> Option<String> {
         .then(|| format!("The newest {} events are still being indexed.", text::quantity(found.unindexed)))
 }
 
-/// In eighths of a column, and visible whenever it is not nothing.
+/// A bar in eighths of a column, which is visible for any part above zero.
 fn bar(part: u64, whole: u64, width: usize) -> String {
     let eighths =
         (part as f64 / whole.max(1) as f64 * (8 * width) as f64).ceil().min((8 * width) as f64) as usize;
@@ -129,7 +129,7 @@ fn limit(ProfileLimit { profile, seen_at, limit }: &ProfileLimit) -> [String; 5]
     ]
 }
 
-/// One line while it goes on.
+/// One line while the import runs, and its outcome at the end.
 pub fn import(progress: &ImportProgress) -> String {
     let ImportProgress {
         bytes,

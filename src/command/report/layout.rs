@@ -25,7 +25,7 @@ pub fn titled<const N: usize>(titles: [&str; N], rows: impl Iterator<Item = [Str
     if rows.len() == 1 { String::new() } else { table(&rows) }
 }
 
-/// Leaves out those without a value.
+/// A table of names and values, without the names that have no value.
 pub fn facts(all: impl IntoIterator<Item = (&'static str, Option<String>)>) -> String {
     table(&Vec::from_iter(all.into_iter().filter_map(|(name, value)| Some([name.to_owned(), value?]))))
 }
@@ -34,7 +34,7 @@ pub fn with_reason(state: impl std::fmt::Display, reason: Option<impl std::fmt::
     reason.map_or_else(|| state.to_string(), |reason| format!("{state} ({reason})"))
 }
 
-/// Leaves out the empty ones.
+/// Joins the parts that are not empty with blank lines.
 pub fn paragraphs(parts: impl IntoIterator<Item = String>) -> String {
     Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("\n\n")
 }

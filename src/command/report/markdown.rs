@@ -14,7 +14,7 @@ pub fn head(session: &Session) -> String {
     format!("# {}\n\n{facts}\n\n", session.name)
 }
 
-/// None for what a reader has no use for.
+/// None for an event that the export leaves out.
 pub fn event(event: &Event, workspace: &Path) -> Option<String> {
     let part = match &event.body {
         EventBody::Prompt { text, from, .. } => {

@@ -58,7 +58,7 @@ pub fn facts(details: &ProfileDetails, home: Option<&Path>) -> Vec<[String; 2]> 
         .collect()
 }
 
-/// How each is mounted, where, and why.
+/// One row for each mount: its access, its path and its reason.
 pub fn mounts(details: &ProfileDetails, home: Option<&Path>) -> Vec<[String; 3]> {
     let rows = details.mounts.mounts().iter().map(|mount| {
         let access = match &mount.kind {
