@@ -12,12 +12,12 @@ use crate::{
     protocol::{Envelope, Frame, Lane, Listing, Page, Reply, Request, Topic, Update, encode},
 };
 
-/// A longer reply does not go with the urgent news.
-const SHORT: usize = 4 * limits::KIB;
-/// Of a board's backlog, at a time.
-const BATCH: usize = 16;
-/// A page of events is cut to this many times what the link carries in a round trip, since JSON shrinks.
-const PAGE: usize = 4;
+/// A longer reply goes in the bulk lane.
+const LONGEST_URGENT_REPLY: usize = 4 * limits::KIB;
+/// How many updates of a board's backlog are queued at a time.
+const BACKLOG_BATCH: usize = 16;
+/// A page of events is cut to this many times what the link carries in a round trip, since JSON compresses well.
+const PAGE_ROUND_TRIPS: usize = 4;
 /// Pushes of events are dropped once this many pages of them wait.
 const PAGES_BEHIND: usize = 4;
 
@@ -36,7 +36,7 @@ pub struct Outbox {
     urgent: Vec<u8>,
     bulk: Vec<u8>,
     backlog: Backlog,
-    /// Up to the latest reply among them, which can no longer be dropped.
+    /// The event lane up to its latest reply. Unlike `events`, this is never dropped.
     settled_events: Vec<u8>,
     events: Vec<u8>,
     /// The client has been told that it fell behind, and has not watched again.
@@ -62,7 +62,7 @@ impl Outbox {
     /// `capacity` is what the link carries in a round trip.
     pub fn put(&mut self, frame: Frame, capacity: usize) -> io::Result<()> {
         match frame {
-            Frame::Reply { id, result } => self.reply(id, result, PAGE * capacity)?,
+            Frame::Reply { id, result } => self.reply(id, result, PAGE_ROUND_TRIPS * capacity)?,
             Frame::Push(Update::Screen(change)) => {
                 match self.screens.iter_mut().find(|old| old.pane == change.pane) {
                     Some(old) => old.absorb(change),
@@ -73,7 +73,7 @@ impl Outbox {
                 Update::Event(_) | Update::Delta(..) | Update::Draft(..) | Update::TranscriptCleared(_),
             )
             | Frame::Lagged(Topic::Events) => {
-                if self.events.len() > PAGES_BEHIND * PAGE * capacity {
+                if self.events.len() > PAGES_BEHIND * PAGE_ROUND_TRIPS * capacity {
                     (self.events, self.is_cut_off) = (encode(&Frame::Lagged(Topic::Events))?, true);
                 } else if !self.is_cut_off {
                     self.events.extend(encode(&frame)?);
@@ -110,16 +110,17 @@ impl Outbox {
             Some(Asked::Watch | Asked::Older | Asked::Newer) => {
                 self.settled_events.extend(self.events.drain(..).chain(line))
             }
-            None if line.len() > SHORT => self.bulk.extend(line),
+            None if line.len() > LONGEST_URGENT_REPLY => self.bulk.extend(line),
             None | Some(Asked::Board) => self.urgent.extend(line),
         }
         Ok(())
     }
 
-    /// Whole lines. What could still be replaced is given only if it would leave at once.
+    /// Gives the lines to send in `lane`. Those that could still be replaced or dropped are given only if it
+    /// `has_room`.
     pub fn take(&mut self, lane: Lane, has_room: bool) -> io::Result<Vec<u8>> {
         Ok(match lane {
-            Lane::Urgent if self.urgent.is_empty() && has_room => pushes(self.backlog.take(BATCH))?,
+            Lane::Urgent if self.urgent.is_empty() && has_room => pushes(self.backlog.take(BACKLOG_BATCH))?,
             Lane::Urgent => std::mem::take(&mut self.urgent),
             Lane::Bulk => std::mem::take(&mut self.bulk),
             Lane::Events if self.settled_events.is_empty() && has_room => std::mem::take(&mut self.events),
@@ -143,8 +144,8 @@ fn pushes(updates: impl IntoIterator<Item = Update>) -> io::Result<Vec<u8>> {
         .concat())
 }
 
-/// At least one.
-fn fitting<'a>(events: impl Iterator<Item = &'a Event>, mut room: usize) -> usize {
+/// How many of `events` it takes to fill `room` bytes, and at least one.
+fn count_fitting<'a>(events: impl Iterator<Item = &'a Event>, mut room: usize) -> usize {
     let fits = |event: &&Event| {
         let had_room = room > 0;
         room = room.saturating_sub(encode(event).map_or(0, |line| line.len()));
@@ -154,7 +155,7 @@ fn fitting<'a>(events: impl Iterator<Item = &'a Event>, mut room: usize) -> usiz
 }
 
 fn keep_oldest(page: &mut Page<Event>, bytes: usize) {
-    let count = fitting(page.items.iter(), bytes);
+    let count = count_fitting(page.items.iter(), bytes);
     if count < page.items.len() {
         page.items.truncate(count);
         page.next = page.items.last().map(|event| event.seq.0);

@@ -59,7 +59,8 @@ pub fn write(file: &Path, paths: &Paths, out: Printer) -> Result<()> {
         let is_free = !file.exists() || file.metadata()?.len() == 0 && file.is_file() || is_backup(&file)?;
         ensure!(is_free, "it exists and is no backup, so it is left as it is");
         let folder = file.parent().context("it has no folder")?;
-        let (scratch, new) = (tempfile::tempdir_in(folder)?, tempfile::NamedTempFile::new_in(folder)?);
+        let scratch = tempfile::tempdir_in(folder)?;
+        let new = tempfile::NamedTempFile::new_in(folder)?;
         let mut archive = tar::Builder::new(GzEncoder::new(new.as_file(), Compression::fast()));
         let mark = scratch.path().join(MARK);
         fs::write(&mark, crate::protocol::VERSION)?;
@@ -78,7 +79,7 @@ pub fn write(file: &Path, paths: &Paths, out: Printer) -> Result<()> {
         Ok(new.persist(&file)?.metadata()?.len())
     };
     let bytes = write().with_context(|| format!("cannot write the backup {}", file.display()))?;
-    out.either(&json!({"path": file, "bytes": bytes}), || {
+    out.print(&json!({"path": file, "bytes": bytes}), || {
         format!("Wrote {} ({})", file.display(), text::bytes(bytes))
     })
 }
@@ -99,7 +100,7 @@ pub fn restore(file: &Path, paths: &Paths, out: Printer) -> Result<()> {
             );
             entry.unpack_in(scratch.path())?;
         }
-        // Only its end has the checksum.
+        // gzip's checksum is at the end of the file, so the rest must be read too.
         std::io::copy(&mut archive.into_inner(), &mut std::io::sink())?;
         ensure!(data.join(DATABASES[0].0).exists(), "it has no database");
         DATABASES.into_iter().try_for_each(|(name, database)| store::examine(&data.join(name), database))
@@ -124,7 +125,8 @@ pub fn restore(file: &Path, paths: &Paths, out: Printer) -> Result<()> {
     let mut differing = Vec::new();
     for found in files_below(&config) {
         let name = found.strip_prefix(&config)?;
-        let (content, target) = (fs::read(&found)?, paths.config.join(name));
+        let content = fs::read(&found)?;
+        let target = paths.config.join(name);
         match fs::read(&target) {
             Ok(own) => differing.extend((own != content).then(|| name.display().to_string())),
             Err(_) => crate::config::replace_file(&target, &content)?,
@@ -132,7 +134,7 @@ pub fn restore(file: &Path, paths: &Paths, out: Printer) -> Result<()> {
     }
     nix::unistd::syncfs(File::open(&paths.data)?)?;
     let aside = fs::remove_dir(&aside).is_err().then_some(aside);
-    out.either(&json!({"replaced": aside, "settings_kept": differing}), || {
+    out.print(&json!({"replaced": aside, "settings_kept": differing}), || {
         let replaced = aside.iter().map(|aside| format!("What it has replaced is in {}", aside.display()));
         let kept = (!differing.is_empty()).then(|| {
             format!("These settings differ from the backup's, and stay: {}", text::some_of(&differing))

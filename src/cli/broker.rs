@@ -26,7 +26,7 @@ pub fn run_stage() -> Option<Result<u8>> {
     }
 }
 
-/// What was said on stderr is passed on.
+/// Prints the reply's stderr, and leaves the rest to the caller.
 fn call(call: &BrokerCall) -> Result<BrokerReply> {
     let mut stream = UnixStream::connect(AGENT_SOCKET_INSIDE).context("Pilothouse cannot be reached")?;
     stream.write_all(&[vec![Purpose::Broker as u8], protocol::encode(call)?].concat())?;
@@ -45,7 +45,9 @@ fn gh(args: Vec<String>) -> Result<u8> {
 
 /// Speaks the protocol of gitremote-helpers(7), so git itself runs the hooks and updates its own refs, inside.
 fn remote_helper(address: String) -> Result<u8> {
-    let (mut options, mut updates, mut out) = (PushOptions::default(), Vec::new(), io::stdout().lock());
+    let mut options = PushOptions::default();
+    let mut updates = Vec::new();
+    let mut out = io::stdout().lock();
     for line in io::stdin().lines() {
         let line = line?;
         let answer = match line.split_once(' ').unwrap_or((&line, "")) {
@@ -88,12 +90,13 @@ fn set(options: &mut PushOptions, option: &str) -> bool {
     true
 }
 
-/// git quotes a value as C does, if it has an odd sign.
+/// git quotes a value as C does if it has a special character.
 fn unquoted(value: &str) -> String {
     let Some(quoted) = value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) else {
         return value.to_owned();
     };
-    let (mut plain, mut bytes) = (Vec::new(), quoted.bytes());
+    let mut plain = Vec::new();
+    let mut bytes = quoted.bytes();
     while let Some(byte) = bytes.next() {
         plain.push(match (byte == b'\\').then(|| bytes.next()).flatten() {
             Some(first @ b'0'..=b'3') => {
@@ -115,7 +118,7 @@ fn update(refspec: &str) -> Result<RefUpdate> {
     Ok(RefUpdate { object, name: name.to_owned(), is_forced: refspec.starts_with('+') })
 }
 
-/// From what `git push --porcelain` has printed.
+/// The remote helper's status line for the ref `name`, from the output of `git push --porcelain`.
 fn status(name: &str, printed: &str) -> String {
     let rows = printed.lines().map(|line| Vec::from_iter(line.splitn(3, '\t')));
     let own = { rows }.find(|row| row.get(1).and_then(|refs| refs.rsplit(':').next()) == Some(name));

@@ -12,7 +12,7 @@ use clap::ValueEnum;
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 use serde::Deserialize;
 
-use super::{lines::json_lines, print};
+use super::{print, stdin::json_lines};
 use crate::{
     command::Surroundings,
     model::{EntryKind, Fingerprint, limits},
@@ -45,7 +45,7 @@ fn filled(field: Option<Scalar>) -> Option<String> {
     }
 }
 
-/// One without an offset is local.
+/// A time without an offset is local.
 fn time(name: &str, field: Option<Scalar>) -> Result<Option<Timestamp>> {
     let read = |text: String| {
         let local =
@@ -81,7 +81,7 @@ impl Line {
     }
 }
 
-/// All of it is read first, so that a mistake on any line imports nothing.
+/// The whole file is read first, so that a mistake on any line imports nothing.
 pub fn read(file: &Path, here: &Surroundings) -> Result<Vec<ImportedEntry>> {
     let input: Box<dyn Read> = match file == "-" {
         true => Box::new(std::io::stdin()),
@@ -89,8 +89,9 @@ pub fn read(file: &Path, here: &Surroundings) -> Result<Vec<ImportedEntry>> {
             File::open(here.own_path(file)).with_context(|| format!("cannot read {}", file.display()))?,
         ),
     };
-    let (mut input, mut entries, mut seen) =
-        (BufReader::new(input.take(limits::MEMORY_IMPORT as u64 + 1)), Vec::new(), HashMap::new());
+    let mut input = BufReader::new(input.take(limits::MEMORY_IMPORT as u64 + 1));
+    let mut entries = Vec::new();
+    let mut seen = HashMap::new();
     let mut read = || {
         for line in json_lines::<Line>(&mut input) {
             let (number, parsed) = line.with_context(|| format!("cannot read {}", file.display()))?;

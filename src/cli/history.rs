@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::{
     edit::Draft,
+    exit_code,
     print::{self, Printer},
 };
 use crate::{
@@ -54,7 +55,8 @@ pub async fn run(mut op: HistoryOp, edits: bool, client: &mut Client, out: Print
         }
         _ => {}
     }
-    let (mut request, mut bar) = (Request::Past(op), Some(std::io::stderr()).filter(IsTerminal::is_terminal));
+    let mut request = Request::Past(op);
+    let mut bar = Some(std::io::stderr()).filter(IsTerminal::is_terminal);
     loop {
         let reply = client.call(request.clone()).await?;
         match &reply {
@@ -74,9 +76,7 @@ pub async fn run(mut op: HistoryOp, edits: bool, client: &mut Client, out: Print
                     )?;
                 }
                 if is_done {
-                    return out.reply(&reply).map(|()| {
-                        if progress.problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
-                    });
+                    return out.reply(&reply).map(|()| exit_code(progress.problems.is_empty()));
                 }
                 request = Request::Past(HistoryOp::ImportProgress);
             }

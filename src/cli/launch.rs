@@ -13,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use jiff::Timestamp;
 
-use super::{Venue, print};
+use super::{Endpoint, print, stdin};
 use crate::{
     cockpit,
     config::{Config, Paths, expand_home},
@@ -38,11 +38,11 @@ pub struct Launch {
     args: Vec<OsString>,
 }
 
-/// On a host, where a pane outlives the link.
-pub async fn in_pane(request: Launch, venue: &Venue) -> Result<ExitCode> {
+/// Launches in a pane on a remote host, so that the agent outlives the link.
+pub async fn in_pane(request: Launch, endpoint: &Endpoint) -> Result<ExitCode> {
     ensure!(request.sandbox.is_none(), "on a host, it has the profile's own sandbox; leave out --sandbox");
     cockpit::check_terminal().context("on a host, it runs in a pane")?;
-    let mut client = venue.open().await?;
+    let mut client = endpoint.open().await?;
     let there = client.arrival.login.clone();
     let pane = NewPane {
         of: PaneOf::Profile(request.profile),
@@ -54,19 +54,20 @@ pub async fn in_pane(request: Launch, venue: &Venue) -> Result<ExitCode> {
     };
     client.call(Request::Pane(PaneOp::Open(Box::new(pane)))).await?;
     drop(client);
-    venue.cockpit(true).await
+    endpoint.cockpit(true).await
 }
 
 pub async fn run(request: Launch, paths: &Paths) -> Result<ExitCode> {
     crate::policy::secrets::compile_ahead();
-    let (config, shell) = (&Config::load(paths)?, Arc::new(Environment::current()));
+    let config = &Config::load(paths)?;
+    let shell = Arc::new(Environment::current());
     let entry = &config.profile(paths, &request.profile)?;
     let cwd = expand_home(&request.cwd.unwrap_or_else(|| ".".into()), shell.home());
     paths.create()?;
     let mut log = LaunchLog::open(entry)?;
     let Interface { start, level, warnings } =
         profile::interface(config, paths, entry, shell, &cwd, request.sandbox, request.args)?;
-    warnings.iter().for_each(|warning| print::note(warning));
+    print::notes(&warnings);
     let record = LaunchRecord {
         started_at: Timestamp::now(),
         cwd: start.cwd.clone(),
@@ -94,11 +95,9 @@ fn review(held: &[Held]) -> Result<()> {
     for FileDiff { path, diff, .. } in held.iter().map(Held::diff) {
         eprintln!("\n{}\n{}", text::visible(&path.to_string_lossy()), text::visible(diff.trim_end()));
     }
-    eprint!("\ngit or an agent would run this outside the sandbox. Put it in place? [y/N] ");
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer)?;
-    match answer.trim().to_lowercase().as_str() {
-        "y" | "yes" => Held::accept(held),
-        _ => held.iter().try_for_each(Held::dismiss),
+    if stdin::confirm("\ngit or an agent would run this outside the sandbox. Put it in place?")? {
+        Held::accept(held)
+    } else {
+        held.iter().try_for_each(Held::dismiss)
     }
 }

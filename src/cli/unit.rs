@@ -13,7 +13,7 @@ use crate::{
 };
 
 const NAME: &str = "pilothouse.service";
-/// Those by which the daemon finds its files and the agents.
+/// The variables by which the daemon finds its files and the agents.
 const VARIABLES: [&str; 4] = ["PATH", "PILOTHOUSE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"];
 const NEXT_STEPS: &str = "Once no agent is at work, run:
   pilothouse daemon stop
@@ -36,7 +36,7 @@ pub fn run(installs: bool, paths: &Paths, out: Printer) -> Result<()> {
         );
         replace_file(&path, unit.as_bytes())?;
     }
-    out.either(&json!({"path": path, "unit": unit, "installed": installs}), || match installs {
+    out.print(&json!({"path": path, "unit": unit, "installed": installs}), || match installs {
         true => format!("Wrote {}. {NEXT_STEPS}", path.display()),
         false => unit.trim_end().to_owned(),
     })

@@ -44,26 +44,26 @@ pub async fn follow<T>(
         match watch(client, session, &mut since, &mut each).await {
             Ok(ControlFlow::Break(found)) => return Ok(found),
             Ok(ControlFlow::Continue(())) => {}
-            Err(error) => client.outlast(error).await?,
+            Err(error) => client.wait_for_reconnect(error).await?,
         }
     }
 }
 
-/// Continues when the watch has ended: the client fell behind, or had to connect again.
+/// Gives `Continue` when the watch must start over: the client fell behind, or had to connect again.
 async fn watch<T>(
     client: &mut Client,
     session: Option<&SessionRef>,
     since: &mut Seq,
     each: &mut impl FnMut(&Event) -> Result<ControlFlow<T>>,
 ) -> Result<ControlFlow<T>> {
-    // Once before watching, so that pushes do not pile up behind a long history.
+    // Catches up once before watching, so that pushes do not pile up behind a long history.
     if let ControlFlow::Break(found) = catch_up(client, session, since, each).await? {
         return Ok(ControlFlow::Break(found));
     }
     client.call(Request::WatchEvents(session.cloned())).await?;
-    let breaks = client.breaks;
+    let reconnects = client.reconnects;
     let mut flow = catch_up(client, session, since, each).await?;
-    while flow.is_continue() && client.breaks == breaks {
+    while flow.is_continue() && client.reconnects == reconnects {
         match client.receive().await? {
             Frame::Push(Update::Event(event)) if event.seq > *since => {
                 *since = event.seq;

@@ -23,10 +23,10 @@ use crate::{
     protocol::{Arrival, Attachment, Hello, Line, LineReader, PROTOCOL, VERSION},
 };
 
-/// For the daemon's first line, and for its exit, which waits for its agents.
+/// How long the daemon's first line may take, and its exit, which waits for its agents.
 const TIMEOUT: Duration = Duration::from_secs(15);
-/// How often a daemon is looked for that restarts by itself.
-const GLANCE: Duration = Duration::from_millis(5);
+/// How often to look for a daemon that is restarting by itself.
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 impl Client {
     /// Connects to a daemon that speaks our protocol. It starts one if need be, or takes the place of an older one.
@@ -34,7 +34,7 @@ impl Client {
         let client = match Self::find(paths).await? {
             Some(client) if !client.is_outdated() => client,
             _ => {
-                let _turn = take_turn(paths).await?;
+                let _lock = lock_start(paths).await?;
                 match Self::find(paths).await? {
                     Some(client) if client.is_outdated() => client.replace(paths).await?,
                     Some(client) => client,
@@ -47,11 +47,11 @@ impl Client {
 
     /// Puts a new daemon in the place of the one that runs. Agents and panes go on.
     pub async fn restart(paths: &Paths) -> Result<Self> {
-        let _turn = take_turn(paths).await?;
+        let _lock = lock_start(paths).await?;
         let Some(client) = Self::find(paths).await? else { return start(paths).await };
         let Hello { version, attachment, .. } = &client.arrival.hello;
         ensure!(
-            client.age() != Ordering::Greater,
+            client.compare_version() != Ordering::Greater,
             "the daemon that runs is version {version}, which is newer than this program ({VERSION}). Restart it with that version"
         );
         if attachment.is_none() {
@@ -84,14 +84,14 @@ impl Client {
         let hello = serde_json::from_str(&line)
             .with_context(|| format!("process {pid} holds the socket, and is no Pilothouse daemon"))?;
         let login = Login::current();
-        // Without it, only a forwarded ssh-agent is missed.
+        // If this fails, the daemon only misses a forwarded ssh-agent.
         logins::note(paths, &login.environment).ok();
         let arrival = Arrival { hello, pid, login, interfaces: Vec::new() };
         Ok(Some(Self::new(Route::Local(paths.clone()), arrival, Channel::Socket { input, output })))
     }
 
     /// How the daemon's version compares with ours.
-    fn age(&self) -> Ordering {
+    fn compare_version(&self) -> Ordering {
         let Hello { version, protocol, .. } = &self.arrival.hello;
         (Version::parse(version).ok(), *protocol).cmp(&(Version::parse(VERSION).ok(), PROTOCOL))
     }
@@ -101,10 +101,10 @@ impl Client {
             let program = std::fs::read_link(format!("/proc/{}/exe", self.arrival.pid));
             program.is_ok_and(|program| program.to_string_lossy().ends_with(" (deleted)"))
         };
-        self.age() == Ordering::Less
+        self.compare_version() == Ordering::Less
             && match self.arrival.hello.attachment {
                 Some(Attachment::Detached) => true,
-                // It becomes the file from which it was started.
+                // A foreground daemon re-executes its own path, which helps only once that file has been replaced.
                 Some(Attachment::Foreground) => was_replaced(),
                 None => false,
             }
@@ -115,7 +115,7 @@ impl Client {
         let mismatch = Sentence::from(format!(
             "the daemon that runs is version {version} (protocol {protocol}), and this program is {VERSION} (protocol {PROTOCOL}). "
         ));
-        bail!(match (self.age(), attachment) {
+        bail!(match (self.compare_version(), attachment) {
             (Ordering::Equal | Ordering::Greater, _) if *protocol == PROTOCOL => return Ok(()),
             (Ordering::Greater, _) => mismatch.text("Use the newer program"),
             (_, Some(Attachment::Detached)) => mismatch.text("Run ").command("daemon restart"),
@@ -133,10 +133,11 @@ impl Client {
         })
     }
 
-    /// The caller has the turn to start a daemon, so no session host starts one meanwhile.
+    /// The caller holds the start lock, so no session host starts a daemon meanwhile.
     async fn replace(self, paths: &Paths) -> Result<Self> {
         Config::load(paths).context("the daemon was not restarted, since a new one would not start")?;
-        let (process, attachment) = (Pid::from_raw(self.arrival.pid), self.arrival.hello.attachment);
+        let process = Pid::from_raw(self.arrival.pid);
+        let attachment = self.arrival.hello.attachment;
         let signal =
             if attachment == Some(Attachment::Foreground) { Signal::SIGUSR2 } else { Signal::SIGUSR1 };
         self.end_daemon(signal)
@@ -151,14 +152,14 @@ impl Client {
         start(paths).await.context("the new daemon did not start. Agents and panes live on, and wait for one")
     }
 
-    /// With the turn to start a daemon, which keeps session hosts from starting the next. Says whether one ran.
+    /// Says whether a daemon ran. Also gives the start lock, which keeps session hosts from starting the next.
     pub async fn stop_daemon(paths: &Paths) -> Result<(bool, Option<File>)> {
-        let turn = if paths.runtime().exists() { Some(take_turn(paths).await?) } else { None };
-        let Some(client) = Self::find(paths).await? else { return Ok((false, turn)) };
-        client.end_daemon(Signal::SIGTERM).await.map(|()| (true, turn))
+        let lock = if paths.runtime().exists() { Some(lock_start(paths).await?) } else { None };
+        let Some(client) = Self::find(paths).await? else { return Ok((false, lock)) };
+        client.end_daemon(Signal::SIGTERM).await.map(|()| (true, lock))
     }
 
-    /// By signal, which a daemon understands whatever its protocol. Returns once it has gone.
+    /// Uses a signal, which a daemon understands whatever its protocol. Returns once the daemon has gone.
     async fn end_daemon(mut self, signal: Signal) -> Result<()> {
         let pid = self.arrival.pid;
         ensure!(pid > 0, "the daemon runs in another PID namespace; do this from there");
@@ -171,11 +172,11 @@ impl Client {
 }
 
 /// Of many first commands at once, one starts the daemon and the others wait here for it.
-async fn take_turn(paths: &Paths) -> Result<File> {
+async fn lock_start(paths: &Paths) -> Result<File> {
     paths.create()?;
     let path = paths.start_lock();
-    let turn = File::create(&path).with_context(|| format!("creating {}", path.display()))?;
-    Ok(tokio::task::spawn_blocking(move || turn.lock().map(|()| turn)).await??)
+    let lock = File::create(&path).with_context(|| format!("creating {}", path.display()))?;
+    Ok(tokio::task::spawn_blocking(move || lock.lock().map(|()| lock)).await??)
 }
 
 /// Looks for a daemon that someone else starts, for as long as it `is_expected`.
@@ -189,13 +190,13 @@ async fn await_daemon(
         if let Some(client) = Client::find(paths).await? {
             return Ok(Some(client));
         }
-        tokio::time::sleep(GLANCE).await;
+        tokio::time::sleep(POLL_INTERVAL).await;
     }
     Ok(None)
 }
 
 async fn start(paths: &Paths) -> Result<Client> {
-    // One of ours would run in this login, and keep systemd's from starting.
+    // systemd gets time to start its daemon. One started here would belong to this login, and keep that one out.
     if let Some(client) =
         await_daemon(paths, Attachment::FOR_SYSTEMD, || paths.foreground_mark().exists()).await?
     {
@@ -208,13 +209,13 @@ async fn start(paths: &Paths) -> Result<Client> {
         .stderr(Stdio::piped())
         .spawn()
         .context("starting the daemon")?;
-    let mut complaint = String::new();
-    daemon.stderr.take().context("the daemon's stderr is not piped")?.read_to_string(&mut complaint).await?;
-    // Only so that it leaves no zombie beside a cockpit that outlives it.
+    let mut stderr = String::new();
+    daemon.stderr.take().context("the daemon's stderr is not piped")?.read_to_string(&mut stderr).await?;
+    // The child is reaped, so that it leaves no zombie beside a cockpit that outlives it.
     tokio::spawn(async move { daemon.wait().await });
     match Client::find(paths).await? {
         Some(client) => Ok(client),
-        None if complaint.is_empty() => bail!("the daemon exited at once; see {}", paths.log().display()),
-        None => bail!("{}", complaint.trim().trim_start_matches("pilothouse: ")),
+        None if stderr.is_empty() => bail!("the daemon exited at once; see {}", paths.log().display()),
+        None => bail!("{}", stderr.trim().trim_start_matches("pilothouse: ")),
     }
 }

@@ -1,12 +1,13 @@
 //! The connection to a daemon: this machine's, or through a bridge that of another.
 
-mod carrier;
+mod failure;
 mod follow;
 mod forwards;
 mod install;
 mod local;
 mod remote;
-mod trouble;
+mod ssh;
+mod transport;
 
 use std::{
     collections::VecDeque,
@@ -19,7 +20,7 @@ use tokio::{
     net::unix::{OwnedReadHalf, OwnedWriteHalf},
 };
 
-use self::carrier::Carrier;
+use self::transport::Transport;
 use crate::{
     config::{Paths, hosts::Host},
     model::{Sentence, limits},
@@ -32,7 +33,7 @@ pub use install::install;
 pub use remote::{Attempts, run_on};
 
 /// For how long a command tries to get back a link that broke.
-const OUTAGE: Duration = Duration::from_secs(60);
+const RECONNECT_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Disconnected {
@@ -41,7 +42,7 @@ pub enum Disconnected {
     /// Nothing has come for too long.
     #[error("{0}")]
     Silent(String),
-    /// Another daemon takes its place.
+    /// The daemon is making way for a new one.
     #[error("the daemon is restarting")]
     Restarting,
     /// The daemon said goodbye, or does not run.
@@ -50,7 +51,7 @@ pub enum Disconnected {
     /// Trying again is of no use until the operator has done something.
     #[error("{0}")]
     Refused(String),
-    /// The same, and what is to be done is `host install`.
+    /// The host lacks this version, which `host install` mends.
     #[error("{0}")]
     NotInstalled(String),
 }
@@ -81,7 +82,7 @@ impl Route {
         self.attempt(&Attempts::default()).await
     }
 
-    /// The line that carries it. A failure is the request's, and not the connection's.
+    /// Encodes a request as one line. An error here is the request's fault, and leaves the connection usable.
     pub fn pack(&self, mut envelope: Envelope) -> Result<Vec<u8>> {
         if let (Request::Submit(submission), Self::Remote(_)) = (&mut envelope.request, self) {
             limits::check_image_count(submission.images.len())?;
@@ -106,14 +107,14 @@ impl Route {
 
 enum Channel {
     Socket { input: LineReader<OwnedReadHalf>, output: OwnedWriteHalf },
-    Bridge(Box<Carrier>),
+    Bridge(Box<Transport>),
 }
 
 impl Channel {
     /// Safe to cancel.
     async fn receive(&mut self) -> Result<Vec<u8>> {
         match self {
-            Self::Bridge(carrier) => Ok(carrier.receive().await?),
+            Self::Bridge(transport) => Ok(transport.receive().await?),
             Self::Socket { input, .. } => match input.next().await {
                 Ok(Some(Line::Whole(line))) => Ok(line.into_bytes()),
                 Ok(Some(Line::Clipped(_))) => {
@@ -127,12 +128,12 @@ impl Channel {
 
 pub struct Client {
     pub arrival: Arrival,
-    /// Hears why it waits: for a link that broke, or for room on the disk.
+    /// Is told why the client waits: for a link that broke, or for room on the disk.
     pub report: fn(&str),
     pub route: Route,
     channel: Channel,
-    /// How often it has connected again. Watches end with each.
-    breaks: u64,
+    /// Counts the reconnections, each of which ends all watches.
+    reconnects: u64,
     timeout: Duration,
     last_id: u64,
     /// What arrived while a reply was awaited.
@@ -146,8 +147,8 @@ impl Client {
             report: |_| {},
             route,
             channel,
-            breaks: 0,
-            timeout: OUTAGE,
+            reconnects: 0,
+            timeout: RECONNECT_TIMEOUT,
             last_id: 0,
             early: VecDeque::new(),
         }
@@ -157,23 +158,21 @@ impl Client {
         matches!(self.route, Route::Remote(_))
     }
 
-    /// Over a bridge, it leaves while frames are being received.
-    pub async fn send(&mut self, line: &[u8]) -> Result<()> {
+    /// Over a bridge, the line is only queued, and is written while frames are being received.
+    pub async fn send(&mut self, line: &[u8]) {
         match &mut self.channel {
             // If the daemon has gone, reading says why.
             Channel::Socket { output, .. } => drop(output.write_all(line).await),
-            Channel::Bridge(carrier) => carrier.send(line),
+            Channel::Bridge(transport) => transport.send(line),
         }
-        Ok(())
     }
 
-    /// Over a bridge, other requests pass a long one.
-    pub async fn send_prompt(&mut self, line: &[u8]) -> Result<()> {
+    /// Over a bridge, other requests may overtake a long prompt.
+    pub async fn send_prompt(&mut self, line: &[u8]) {
         match &mut self.channel {
-            Channel::Socket { .. } => self.send(line).await?,
-            Channel::Bridge(carrier) => carrier.send_prompt(line),
+            Channel::Socket { .. } => self.send(line).await,
+            Channel::Bridge(transport) => transport.send_prompt(line),
         }
-        Ok(())
     }
 
     /// Safe to cancel.
@@ -198,7 +197,7 @@ impl Client {
         }
     }
 
-    /// With all the pages of a list in one reply.
+    /// Fetches every page of a list, and joins them into one reply.
     pub async fn call_for_all(&mut self, request: &Request) -> Result<Reply> {
         let mut reply = self.call(request.clone()).await?;
         while let Some(next) = reply.next_page() {
@@ -233,18 +232,19 @@ impl Client {
     }
 
     async fn exchange(&mut self, line: &[u8]) -> Result<Reply> {
-        self.send(line).await?;
+        self.send(line).await;
         loop {
             match self.read().await? {
                 Frame::Reply { result, .. } => return Ok(result?),
-                Frame::Stalled(reason) => reason.iter().for_each(|reason| (self.report)(reason)),
+                Frame::Stalled(Some(reason)) => (self.report)(&reason),
+                Frame::Stalled(None) => {}
                 other => self.early.push_back(other),
             }
         }
     }
 
     /// Waits for as long as it takes, if the failure is only that the daemon or the link has gone.
-    pub async fn outlast(&mut self, failure: anyhow::Error) -> Result<()> {
+    pub async fn wait_for_reconnect(&mut self, failure: anyhow::Error) -> Result<()> {
         self.timeout = Duration::MAX;
         if Disconnected::is_a_break(&failure) { self.reconnect(failure).await } else { Err(failure) }
     }
@@ -261,7 +261,7 @@ impl Client {
                         arrival.hello.store == self.arrival.hello.store,
                         "the daemon came back with another database"
                     );
-                    (self.arrival, self.channel, self.breaks) = (arrival, channel, self.breaks + 1);
+                    (self.arrival, self.channel, self.reconnects) = (arrival, channel, self.reconnects + 1);
                     self.early.clear();
                     report("connected again");
                     return Ok(());

@@ -11,7 +11,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 
 use super::{
     Channel, Client, Disconnected, Route,
-    carrier::{Carrier, Sharing},
+    transport::{Sharing, Transport},
 };
 use crate::{
     config::hosts::Host,
@@ -22,7 +22,7 @@ use crate::{
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 
-/// Where the attempts to reach one host stand.
+/// The backoff between attempts to reach one host.
 #[derive(Default)]
 pub struct Attempts {
     pause: Duration,
@@ -47,11 +47,11 @@ impl Attempts {
     }
 
     pub async fn reach(&self, host: &Host, bridge_command: BridgeCommand) -> Result<Client> {
-        let (carrier, arrival) = match greet(host, bridge_command, self.sharing).await? {
-            (carrier, Welcome::Connected(arrival)) => (carrier, arrival),
+        let (transport, arrival) = match greet(host, bridge_command, self.sharing).await? {
+            (transport, Welcome::Connected(arrival)) => (transport, arrival),
             _ => bail!(Disconnected::Closed(format!("no daemon runs on {}", host.name))),
         };
-        Ok(Client::new(Route::Remote(host.clone()), *arrival, Channel::Bridge(Box::new(carrier))))
+        Ok(Client::new(Route::Remote(host.clone()), *arrival, Channel::Bridge(Box::new(transport))))
     }
 }
 
@@ -63,16 +63,18 @@ pub async fn run_on(host: &Host, words: Vec<String>) -> Result<Ran> {
     }
 }
 
-async fn greet(host: &Host, bridge_command: BridgeCommand, sharing: Sharing) -> Result<(Carrier, Welcome)> {
-    let mut carrier = Carrier::start(host, sharing, &bridge_command).await?;
-    carrier.send(&protocol::encode(&Opening { bridge_command, folders: folders(host, &Login::current()) })?);
-    match serde_json::from_slice(&carrier.receive().await?).context("the bridge's answer is unreadable")? {
+async fn greet(host: &Host, bridge_command: BridgeCommand, sharing: Sharing) -> Result<(Transport, Welcome)> {
+    let mut transport = Transport::start(host, sharing, &bridge_command).await?;
+    transport
+        .send(&protocol::encode(&Opening { bridge_command, folders: folders(host, &Login::current()) })?);
+    match serde_json::from_slice(&transport.receive().await?).context("the bridge's answer is unreadable")? {
         Welcome::Refused(reason) => bail!(Disconnected::Refused(format!("on {}, {reason}", host.name))),
-        welcome => Ok((carrier, welcome)),
+        welcome => Ok((transport, welcome)),
     }
 }
 
-/// The host's own folder; or else the current one's namesake there, and at last where a login starts.
+/// The folders that the bridge tries in turn: the host's `cwd` if it has one, and otherwise the one named like the
+/// current folder, then the one where a login starts.
 fn folders(host: &Host, here: &Login) -> Vec<PathBuf> {
     if let Some(own) = &host.way.cwd {
         return vec![own.clone()];
@@ -83,7 +85,7 @@ fn folders(host: &Host, here: &Login) -> Vec<PathBuf> {
     namesakes.filter(|folder| folder.to_str().is_some()).chain([start.into()]).collect()
 }
 
-/// Puts the file into the request.
+/// Reads the image into the request, since the host cannot read this machine's files.
 pub fn load(image: &mut ImageFile) -> Result<()> {
     let read = |path: &Path| {
         ensure!(path.metadata()?.is_file(), "it is not a file");

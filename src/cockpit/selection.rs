@@ -6,7 +6,7 @@ use super::{
     context::{Context, Focus, Notice, Selection, View, quietly},
     drafts,
     hosts::{HostId, SessionKey},
-    widgets::stepped,
+    widgets::step_clamped,
 };
 use crate::{
     model::{SessionId, TaskId},
@@ -43,7 +43,7 @@ pub fn choose_host(cx: &mut Context, id: HostId) {
     cx.selected.is_host_chosen = true;
     select_some_session(cx);
     cx.show(match cx.view {
-        // These would go straight back to their selection's host.
+        // These views would go straight back to the host of their selection.
         View::REVIEW | View::COMPARE | View::APPROVALS | View::QUEUE | View::SCHEDULES | View::AWAY => {
             View::SESSIONS
         }
@@ -72,7 +72,7 @@ pub fn step<I: Copy + PartialEq>(
     by: isize,
 ) -> Option<I> {
     let place = all.iter().position(|(host, id)| (*host, Some(*id)) == (cx.hosts.current, from));
-    let (host, id) = *all.get(stepped(place.unwrap_or(0), by, all.len()))?;
+    let (host, id) = *all.get(step_clamped(place.unwrap_or(0), by, all.len()))?;
     select_host(cx, host);
     Some(id)
 }
@@ -85,13 +85,15 @@ pub fn choosing_ends(cx: &Context) -> Option<Timestamp> {
 
 /// Brings the board's rows up to date.
 pub fn outline(cx: &mut Context) {
-    let (selected, keeps_still) = (cx.selected_key(), choosing_ends(cx).is_some());
+    let selected = cx.selected_key();
+    let keeps_still = choosing_ends(cx).is_some();
     cx.hosts.outline.update(&mut cx.hosts.all, selected, keeps_still);
 }
 
 /// The row that takes the place of a selected session which is gone or filtered out, on its own host.
 pub fn neighbour(cx: &Context) -> Option<SessionId> {
-    let (gone, rows) = (cx.selected_key()?, Vec::from_iter(cx.hosts.outline.sessions()));
+    let gone = cx.selected_key()?;
+    let rows = Vec::from_iter(cx.hosts.outline.sessions());
     let (above, below) = rows.split_at(rows.iter().position(|key| *key == gone)?);
     let is_there = |key: &&SessionKey| {
         key.0 == gone.0 && cx.hosts.session(**key).is_some_and(|(host, one)| host.board.passes_filter(one))

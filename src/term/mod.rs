@@ -36,14 +36,14 @@ use crate::model::{Palette, ProgramStatus, Screen, Size, TerminalInput, limits};
 /// What programs in a terminal are told that it is. Every system knows this name.
 pub const VARIABLES: [(&str, &str); 3] =
     [("TERM", "xterm-256color"), ("COLORTERM", "truecolor"), ("TERM_PROGRAM", "pilothouse")];
-/// The kernel gives about this much at a time, so more is likely to follow.
+/// A PTY gives about this many bytes a read, so after such a read more are likely to follow.
 const FULL_READ: usize = 4000;
 const READS_BETWEEN_POLLS: u32 = 32;
 /// What was copied while no cockpit showed the terminal must not replace the clipboard much later.
 const COPY_LIFETIME: Duration = Duration::from_secs(5);
 const FIRST_SIZE: Size = Size { columns: 80, rows: 24 };
 
-/// Dropping it hangs up on its program.
+/// A PTY with its emulator. Dropping it hangs up on the program.
 pub struct Terminal {
     shared: Arc<Shared>,
     /// A byte wakes the thread, and closing it ends the thread.
@@ -61,7 +61,7 @@ struct Shared {
 }
 
 impl Terminal {
-    /// Also gives the program's side.
+    /// Also gives the PTY's slave side, for the program.
     pub fn open(history: usize, palette: Palette) -> Result<(Self, OwnedFd)> {
         let master = posix_openpt(OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC | OFlag::O_NONBLOCK)?;
         grantpt(&master)?;
@@ -74,20 +74,18 @@ impl Terminal {
         let mut settings = tcgetattr(&slave)?;
         settings.input_flags |= InputFlags::IUTF8;
         tcsetattr(&slave, SetArg::TCSANOW, &settings)?;
-        let (master, emulator) =
-            (File::from(OwnedFd::from(master)), Mutex::new(Emulator::new(FIRST_SIZE, history, palette)));
-        let (shared, (woken, waker)) = (
-            Arc::new(Shared {
-                master,
-                emulator,
-                changed: watch::Sender::new(false),
-                status: watch::Sender::default(),
-            }),
-            io::pipe()?,
-        );
-        shared.tell_size(FIRST_SIZE)?;
+        let master = File::from(OwnedFd::from(master));
+        let emulator = Mutex::new(Emulator::new(FIRST_SIZE, history, palette));
+        let shared = Arc::new(Shared {
+            master,
+            emulator,
+            changed: watch::Sender::new(false),
+            status: watch::Sender::default(),
+        });
+        let (woken, waker) = io::pipe()?;
+        shared.set_pty_size(FIRST_SIZE)?;
         let own = shared.clone();
-        std::thread::Builder::new().name("terminal".into()).spawn(move || own.pump(woken))?;
+        std::thread::Builder::new().name("terminal".into()).spawn(move || own.read_output(woken))?;
         Ok((Self { shared, waker, inputs: AtomicU64::new(0) }, slave))
     }
 
@@ -132,12 +130,12 @@ impl Terminal {
     pub fn resize(&self, size: Size) {
         let mut emulator = self.shared.lock();
         if let Some(size) = emulator.guarded(|emulator| emulator.resize(size)).flatten() {
-            self.shared.tell_size(size).ok();
+            self.shared.set_pty_size(size).ok();
             self.shared.changed.send_modify(|_| {});
         }
     }
 
-    /// Gives any text that was copied by it.
+    /// Gives the text that the input has copied, if any.
     pub fn input(&self, input: &TerminalInput) -> Result<Option<String>> {
         let mut emulator = self.shared.lock();
         ensure!(
@@ -145,7 +143,8 @@ impl Terminal {
             "its program has not read the last {} MiB",
             limits::PROMPT / limits::MIB
         );
-        let (was_waiting, was_scrolled) = (!emulator.unsent.is_empty(), emulator.is_scrolled_or_selected());
+        let was_waiting = !emulator.unsent.is_empty();
+        let was_scrolled = emulator.is_scrolled_or_selected();
         let copied = emulator.guarded(|emulator| emulator.input(input)).transpose()?.flatten();
         self.inputs.fetch_add(1, Relaxed);
         self.shared.publish_status(&emulator);
@@ -166,7 +165,7 @@ impl Shared {
     }
 
     #[expect(unsafe_code, reason = "only an ioctl sets a terminal's size")]
-    fn tell_size(&self, size: Size) -> nix::Result<()> {
+    fn set_pty_size(&self, size: Size) -> nix::Result<()> {
         nix::ioctl_write_ptr_bad!(set_size, nix::libc::TIOCSWINSZ, Winsize);
         let size = Winsize { ws_row: size.rows, ws_col: size.columns, ws_xpixel: 0, ws_ypixel: 0 };
         // SAFETY: the descriptor is open, and the pointer is to a live `Winsize`.
@@ -196,7 +195,7 @@ impl Shared {
         }
     }
 
-    /// As much as the program takes now.
+    /// Writes as much of the unsent input as the program takes now.
     fn flush(&self, emulator: &mut Emulator) {
         if *self.changed.borrow() {
             emulator.unsent.clear();
@@ -208,12 +207,13 @@ impl Shared {
         }
     }
 
-    fn pump(&self, mut woken: io::PipeReader) {
-        let (mut piece, mut wanted, mut deadline) =
-            (vec![0; 16 * limits::KIB], PollFlags::POLLIN, None::<Instant>);
+    fn read_output(&self, mut woken: io::PipeReader) {
+        let mut piece = vec![0; 16 * limits::KIB];
+        let mut wanted = PollFlags::POLLIN;
+        let mut deadline = None::<Instant>;
         let (mut reads, mut owner) = (0_u32, None);
         loop {
-            // A flood needs no waiting, but must not hide that the terminal was dropped.
+            // During a flood most polls are skipped. The rest notice that the terminal was dropped.
             if reads.is_multiple_of(READS_BETWEEN_POLLS) {
                 let mut sources =
                     [PollFd::new(self.master.as_fd(), wanted), PollFd::new(woken.as_fd(), PollFlags::POLLIN)];

@@ -35,7 +35,7 @@ pub fn is_armed(cx: &Context) -> bool {
 
 pub fn go_to_next(cx: &mut Context) {
     let mut all = cx.hosts.approvals();
-    // Those that cannot be answered come last.
+    // The approvals of offline hosts come last, since they cannot be answered.
     all.sort_by_key(|(host, _)| host.is_offline());
     let card = cx.card().map(|card| card.id);
     let place = match all.iter().position(|(host, one)| (host.id, Some(one.id)) == (cx.hosts.current, card)) {
@@ -87,12 +87,12 @@ pub fn answer(cx: &mut Context, command: Command) {
     }
 }
 
-/// The requests of this host that are like one, with that one.
+/// The current host's approvals that are like `approval`, including itself.
 pub fn alike<'a>(cx: &'a Context, approval: &'a Approval) -> impl Iterator<Item = &'a Approval> {
     cx.board().approvals.values().filter(|other| approval.is_like(other))
 }
 
-/// Each is listed whole first, and one that comes meanwhile is not answered.
+/// Lists them all in full before it asks. One that arrives meanwhile is not answered.
 fn answer_alike(cx: &mut Context, approval: &Approval, command: Command) {
     let all = Vec::from_iter(alike(cx, approval));
     if all.len() < 2 {
@@ -112,8 +112,8 @@ fn answer_alike(cx: &mut Context, approval: &Approval, command: Command) {
             notes.collect::<String>()
         )
     };
-    let (text, seen) =
-        (Vec::from_iter(all.iter().map(line)).join("\n"), all.iter().map(|one| one.id).collect());
+    let text = Vec::from_iter(all.iter().map(line)).join("\n");
+    let seen = all.iter().map(|one| one.id).collect();
     let (title, does, answer) = match command {
         Command::AllowAlike => (format!("Allow these {}?", all.len()), "allow them all", Answer::Allow),
         _ => (format!("Deny these {}?", all.len()), "deny them all", Answer::Deny { message: None }),
@@ -143,12 +143,13 @@ fn always(cx: &mut Context, approval: &Approval, session: &Session) {
         Reach::Session => format!("in the session {}", session.name),
         _ => report::scope(&reach.from(session), cx.home()),
     };
-    let (labels, chosen) =
-        (Reach::VARIANTS.iter().map(label).collect(), Rc::new(Cell::new(Reach::default() as usize)));
-    let reach = Radio { is_second: false, hint: "scope", labels, is_stacked: true, chosen: chosen.clone() };
+    let labels = Reach::VARIANTS.iter().map(label).collect();
+    let chosen = Rc::new(Cell::new(Reach::default() as usize));
+    let reach =
+        Radio { uses_shift_tab: false, hint: "scope", labels, is_stacked: true, chosen: chosen.clone() };
     let rules = Vec::from_iter(approval.always.iter().map(Pattern::to_string)).join("\n");
-    let (approval, intro) =
-        (approval.id, "One rule a line. A * stands for any text, but never for more risk.");
+    let approval = approval.id;
+    let intro = "One rule a line. A * stands for any text, but never for more risk.";
     let prompt = Prompt::new("Allow this, and from now on", intro, Field::many_lines(&rules));
     prompt.may_be_empty().with_options(vec![reach]).request(cx, move |_, typed| {
         let lines = typed.lines().filter(|line| !line.trim().is_empty());
@@ -165,8 +166,8 @@ fn mount(cx: &mut Context, approval: &Approval, session: &Session, for_good: boo
         true => (&session.profile, "It is saved in the profile, for all of its sessions."),
         false => (&session.name, "It holds at once, and for as long as the session does."),
     };
-    let (title, request) =
-        (format!("Show this to {who}?"), Request::Answer(approval.id, Answer::Mount { for_good }));
+    let title = format!("Show this to {who}?");
+    let request = Request::Answer(approval.id, Answer::Mount { for_good });
     confirm::request(
         cx,
         title,

@@ -11,13 +11,14 @@ use crate::{
         widgets::Field,
     },
     config::keys::Command,
-    model::{LandOptions, Session, Team, limits, text},
+    model::{LandOptions, Session, limits, text},
     protocol::{LandOp, Request, SessionOp, Target},
 };
 
 /// Says whether `command` has marked something, or has acted on what is marked.
 pub fn perform(cx: &mut Context, command: Command) -> bool {
-    let (selected, outline) = (cx.selected_key(), &mut cx.hosts.outline);
+    let selected = cx.selected_key();
+    let outline = &mut cx.hosts.outline;
     let about = |op: SessionOp| {
         move |_: &Context, _: &Board, session: &Session| Request::Session(session.id.into(), op.clone())
     };
@@ -50,9 +51,10 @@ pub fn perform(cx: &mut Context, command: Command) -> bool {
     true
 }
 
-/// In the order of the board, with those that the filter hides last.
+/// The marked sessions in the board's order, with those that the filter hides last.
 fn marked(cx: &Context) -> Vec<SessionKey> {
-    let (outline, listed) = (&cx.hosts.outline, Vec::from_iter(cx.hosts.outline.sessions()));
+    let outline = &cx.hosts.outline;
+    let listed = Vec::from_iter(cx.hosts.outline.sessions());
     let mut all = Vec::from_iter(outline.marked.iter().copied());
     all.sort_by_cached_key(|key| listed.iter().position(|one| one == key).unwrap_or(usize::MAX));
     all
@@ -72,7 +74,7 @@ fn land(cx: &mut Context) {
     cx.hosts.outline.marked.retain(|key| left.contains(key));
     let all = Vec::from_iter(marked(cx).into_iter().filter_map(|key| cx.hosts.session(key)));
     let mut races = HashSet::new();
-    let mut entries = all.iter().filter_map(|(host, one)| Some((host.id, race_of(&host.board, one)?)));
+    let mut entries = all.iter().filter_map(|(host, one)| Some((host.id, host.board.race_of(one)?)));
     if let Some((_, race)) = entries.find(|(host, race)| !races.insert((*host, race.id))) {
         return cx.complain(format!(
             "Several entries of {} are marked, and only its winner lands. Unmark the others.",
@@ -83,16 +85,12 @@ fn land(cx: &mut Context) {
     land::open_for_many(cx, sessions, |cx, options| {
         send_to_each(cx, "Queued", None, |cx, board, one| match one.isolation {
             Some(_) => {
-                let options = LandOptions { is_winner: race_of(board, one).is_some(), ..options.clone() };
+                let options = LandOptions { is_winner: board.race_of(one).is_some(), ..options.clone() };
                 calls::land(cx, one.id, LandOp::join(options))
             }
             None => Request::Session(one.id.into(), SessionOp::MarkReviewed),
         })
     });
-}
-
-fn race_of<'a>(board: &'a Board, session: &Session) -> Option<&'a Team> {
-    board.team_of(session).filter(|team| team.is_race)
 }
 
 /// What has come of the requests so far.
@@ -103,7 +101,8 @@ struct Results {
     remarks: Vec<String>,
 }
 
-/// A session loses its mark once its request has succeeded. `message` is what the requests carry of the operator's.
+/// A session loses its mark once its request has succeeded. `message` is the operator's text in the requests, which
+/// is offered back if its host goes.
 fn send_to_each(
     cx: &mut Context,
     verb: &'static str,
@@ -119,7 +118,8 @@ fn send_to_each(
         Some((key, host.qualify(&session.name), request))
     };
     let all = Vec::from_iter(marked(cx).into_iter().filter_map(request));
-    let (count, results) = (all.len(), Rc::new(RefCell::new(Results::default())));
+    let count = all.len();
+    let results = Rc::new(RefCell::new(Results::default()));
     cx.say(format!("Working on {}…", text::plural(count, "session")));
     for (key, name, request) in all {
         let results = results.clone();
@@ -155,7 +155,7 @@ fn report(cx: &mut Context, verb: &str, Results { answered, done, remarks }: &Re
     };
     match &remarks[..] {
         [] => cx.say(summary),
-        // A sheet would take the keys from what the operator is typing.
+        // An overlay would take the keys from what the operator is typing.
         _ if cx.has_overlay || cx.scope.takes_text() => {
             cx.complain(format!("{summary}. {}", remarks.join(" ")))
         }

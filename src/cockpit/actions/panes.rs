@@ -55,7 +55,7 @@ pub fn focus_session(cx: &mut Context, session: SessionId) -> bool {
         return false;
     };
     if own != window.focus {
-        // At once, since what has the focus in it is set now too.
+        // The focus moves here before the daemon answers, since the caller goes on to focus a part of that pane.
         panes.desktop.arrange(own, &Arrangement::Focus).ok();
         panes.note_focus();
         cx.selected.session = Some(session);
@@ -77,8 +77,8 @@ pub fn take_over(cx: &mut Context, session: &Session) {
     if cx.host().panes.has_taken_over(session.id) {
         arrange(cx, PaneOp::HandBack(session.id.into()));
     } else if session.state.is_busy() {
-        let (title, text) =
-            (format!("Take {} over?", session.name), "It is at work, and its turn would be stopped.");
+        let title = format!("Take {} over?", session.name);
+        let text = "It is at work, and its turn would be stopped.";
         confirm::request(cx, title, text, ["stop it, and take over", "leave it"], Request::Pane(op));
     } else {
         arrange(cx, op);

@@ -22,7 +22,8 @@ pub fn surroundings(cx: &Context) -> Surroundings<'_> {
 }
 
 pub fn submit(cx: &Context, target: Target, text: Option<&str>, images: &[PathBuf]) -> Request {
-    let (text, images) = (text.map(str::to_owned), images.iter().cloned().map(Into::into).collect());
+    let text = text.map(str::to_owned);
+    let images = images.iter().cloned().map(Into::into).collect();
     Request::Submit(Submission {
         target,
         text,
@@ -36,7 +37,7 @@ pub fn message(cx: &Context, session: SessionId, text: &str) -> Request {
     submit(cx, Target::Send(session.into()), Some(text), &[])
 }
 
-/// What a new session would meet in `cwd`, or else in the folder of the host's login.
+/// Asks for the agents and defaults of a new session in `cwd`, or else in the folder of the host's login.
 pub fn inspect(cx: &Context, cwd: Option<&Path>) -> Call<Folder> {
     let cwd = cwd.unwrap_or(&cx.host().login.cwd).to_owned();
     call!(Request::Inspect { cwd, environment: cx.environment() }, Reply::Folder(folder) => *folder)

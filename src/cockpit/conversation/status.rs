@@ -3,10 +3,10 @@
 use crate::{
     cockpit::hosts::Board,
     config::theme::Role,
-    model::{CheckResult, ProgramState, Reason, Session, SessionState, Stage, Task, TaskState, text},
+    model::{CheckResult, ProgramState, Reason, Session, SessionState, Stage, Task, TaskState, Usage, text},
 };
 
-/// Columns of a session's next step.
+/// The most columns of a session's next step.
 const LONGEST: usize = 200;
 
 /// A reason in a word or two.
@@ -80,6 +80,13 @@ pub fn of_session(session: &Session) -> (&'static str, Role, &'static str) {
     }
 }
 
+/// None until the agent has reported any.
+pub fn tokens(usage: &Usage) -> Option<String> {
+    (usage.input_tokens > 0).then(|| {
+        format!("{} in {} out", text::quantity(usage.input_tokens), text::quantity(usage.output_tokens))
+    })
+}
+
 pub fn of_check(check: CheckResult) -> (&'static str, Role) {
     match check {
         CheckResult::Passed => ("✓", Role::Success),
@@ -89,7 +96,8 @@ pub fn of_check(check: CheckResult) -> (&'static str, Role) {
 
 /// What a session waits for, is doing or said last, on one line.
 pub fn next_step(board: &Board, session: &Session) -> (String, Role) {
-    let (Session { id, work, detail, comments, .. }, stage) = (session, Stage::of(session));
+    let Session { id, work, detail, comments, .. } = session;
+    let stage = Stage::of(session);
     let line = |text: &str| text::one_line(text, LONGEST);
     let task = board.tasks.open_of(*id).next();
     let overlap =

@@ -25,7 +25,7 @@ use crate::{
 const QUEUED_SHOWN: usize = 3;
 const PORTS_SHOWN: usize = 4;
 const NARROW_TITLE: u16 = 48;
-/// Columns of a title below which these would say nothing.
+/// The fewest columns in which the title's name and folder are still of use.
 const LEAST_NAME: usize = 10;
 const LEAST_FOLDER: usize = 10;
 
@@ -72,7 +72,8 @@ pub fn draw(canvas: &mut Canvas, id: SessionId, area: Rect, facts: Facts) {
     };
     let is_focused = cx.scope == Scope::Transcript && !canvas.is_covered && facts != Facts::Unfocused;
     let mut block = canvas.panel(title(cx, session, area.width), is_focused);
-    let (inner, mut transcript) = (inside(&block, area), transcript.borrow_mut());
+    let inner = inside(&block, area);
+    let mut transcript = transcript.borrow_mut();
     let closing =
         closing_lines(cx, session, transcript.is_loaded && transcript.is_empty(), inner.width.into());
     transcript.set_frame(inner.width.into(), inner.height.into(), closing);
@@ -86,7 +87,8 @@ pub fn draw(canvas: &mut Canvas, id: SessionId, area: Rect, facts: Facts) {
         let facts = facts.into_iter().flatten().reduce(|all, fact| format!("{all} · {fact}"));
         let changed =
             changes::brief(cx.selected.changes.of(&id).and_then(|diff| diff.as_ref().ok()), canvas.painter);
-        let (facts, changed) = (canvas.note(facts, Role::Muted), canvas.label(changed));
+        let facts = canvas.note(facts, Role::Muted);
+        let changed = canvas.label(changed);
         // Where only one fits, the changes say more.
         if facts.width() + changed.width() + 3 <= usize::from(area.width) {
             block = block.title_bottom(facts.right_aligned());
@@ -104,10 +106,11 @@ pub fn draw(canvas: &mut Canvas, id: SessionId, area: Rect, facts: Facts) {
     }
 }
 
-/// What says how safe the session is stays longest: the folder gives way first, then the agent, the end of the
+/// The notes on the session's safety stay longest. To fit, the folder goes first, then the agent, the end of the
 /// name, and the mode.
 fn title(cx: &Context, session: &Session, width: u16) -> Vec<Span<'static>> {
-    let (painter, name) = (&cx.painter, cx.host().qualify(&session.name));
+    let painter = &cx.painter;
+    let name = cx.host().qualify(&session.name);
     let note = |text: &str, role| painter.span(format!(" · {text}"), role);
     let stale = Vec::from_iter(cx.host().is_stale().then(|| note("stale", Role::Error)));
     let mut notes = vec![match session.sandbox {
@@ -128,7 +131,7 @@ fn title(cx: &Context, session: &Session, width: u16) -> Vec<Span<'static>> {
     let room = |notes: &[Span]| whole.saturating_sub(width_of(&stale) + width_of(notes));
     let least = name.width().min(LEAST_NAME);
     let mode = note(&session.approvals.to_string(), Role::Muted);
-    // In a narrow pane, what contains it says the most.
+    // A narrow pane leaves out the mode and the agent, since the sandbox matters more.
     if width >= NARROW_TITLE && least + mode.width() <= room(&notes) {
         notes.insert(0, mode);
         let labels = [session.agent_label()].into_iter().chain(session.scripted.then(|| "scripted".into()));
@@ -150,7 +153,8 @@ fn title(cx: &Context, session: &Session, width: u16) -> Vec<Span<'static>> {
 
 /// How the session stands now, and what is queued behind its turn.
 fn closing_lines(cx: &Context, session: &Session, is_empty: bool, width: usize) -> Lines {
-    let (painter, tasks) = (&cx.painter, &cx.board().tasks);
+    let painter = &cx.painter;
+    let tasks = &cx.board().tasks;
     let queued = Vec::from_iter(tasks.queued_of(session.id).take(QUEUED_SHOWN));
     let (sign, role, _) = status::of_session(session);
     let worked =
@@ -194,8 +198,8 @@ fn closing_lines(cx: &Context, session: &Session, is_empty: bool, width: usize) 
         SessionState::Idle | SessionState::Waiting => None,
     };
     let is_routine = session.state == SessionState::Running && session.detail.is_none();
-    let (sign, role) =
-        (painter.span(format!("{sign} "), role), if is_routine { Role::Muted } else { Role::Text });
+    let sign = painter.span(format!("{sign} "), role);
+    let role = if is_routine { Role::Muted } else { Role::Text };
     let mut lines = state.map(|text| painter.marked(sign, &text, role, width)).unwrap_or_default();
     let ports = if cx.host().is_stale() { &[][..] } else { &session.ports };
     for port in ports.iter().take(PORTS_SHOWN) {

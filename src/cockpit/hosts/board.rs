@@ -22,9 +22,9 @@ pub struct Board {
     pub teams: HashMap<TeamId, Team>,
     /// The latest tool call of each session at work.
     pub activities: HashMap<SessionId, String>,
-    /// The outline has its sessions as they are now.
+    /// The outline was made after the last change to these sessions.
     pub is_outlined: bool,
-    /// The filter matches it too.
+    /// The host's name, which the filter matches too.
     host: String,
     filter: String,
     /// Sorted when first needed after a change.
@@ -41,7 +41,7 @@ impl Board {
         self.is_outlined = false;
     }
 
-    /// Takes in the start of a newer board, which has all but its sessions and tasks.
+    /// Takes in the first part of a newer board, which is complete but for its sessions and tasks.
     pub fn overlay(&mut self, newer: &Self) {
         (self.approvals, self.teams) = (newer.approvals.clone(), newer.teams.clone());
         self.activities.clone_from(&newer.activities);
@@ -51,7 +51,7 @@ impl Board {
         self.note_change();
     }
 
-    /// Gives back an update that is about nothing on a board.
+    /// Gives the update back if it is not about the board.
     pub fn apply(&mut self, update: Update) -> Option<Update> {
         match update {
             Update::Session(session) if session.archived => {
@@ -110,7 +110,8 @@ impl Board {
     /// A word such as `stage:conflict` looks only at that fact, and any other at all of them.
     fn matches(&self, session: &Session, word: &str) -> bool {
         let Session { id, name, agent, profile, state, cwd, .. } = session;
-        let (stage, unread) = (Stage::of(session), if session.work.unread { "unread" } else { "" });
+        let stage = Stage::of(session);
+        let unread = if session.work.unread { "unread" } else { "" };
         let project = session.project();
         let (about, word) = match word.split_once(':') {
             Some(("stage", word)) => (stage.to_string(), word),
@@ -133,6 +134,11 @@ impl Board {
 
     pub fn team_of(&self, session: &Session) -> Option<&Team> {
         self.teams.get(&session.team?)
+    }
+
+    /// The session's team, if that is a race.
+    pub fn race_of(&self, session: &Session) -> Option<&Team> {
+        self.team_of(session).filter(|team| team.is_race)
     }
 
     pub fn approvals_of(&self, session: SessionId) -> impl Iterator<Item = &Approval> {

@@ -16,7 +16,7 @@ pub type SessionKey = (HostId, SessionId);
 
 #[derive(Clone, Copy)]
 pub enum Row {
-    /// By its place among the groups.
+    /// A project's heading, by its index in `Outline::groups`.
     Project(usize),
     Team(HostId, TeamId),
     Session(SessionKey),
@@ -30,7 +30,7 @@ pub enum Row {
 pub struct Group {
     pub host: HostId,
     pub project: PathBuf,
-    /// Its heading is the first.
+    /// The group's rows, of which the first is its heading.
     pub rows: Range<usize>,
 }
 
@@ -46,7 +46,7 @@ pub struct Outline {
     pub groups: Vec<Group>,
     pub marked: BTreeSet<SessionKey>,
     pub shows_finished: bool,
-    /// Some rows have kept a place that is no longer theirs.
+    /// Some rows were kept still, and are due to be sorted again.
     pub is_behind: bool,
     placements: HashMap<SessionKey, Placement>,
     /// The selection, `shows_finished` and the number of hosts for which the rows were made.
@@ -73,8 +73,8 @@ impl Outline {
             hosts.iter().any(|host| host.id == *own && host.board.sessions.contains_key(id))
         });
 
-        let (before, mut projects) =
-            (std::mem::take(&mut self.placements), BTreeMap::<(&Path, HostId), Vec<Placed>>::new());
+        let before = std::mem::take(&mut self.placements);
+        let mut projects = BTreeMap::<(&Path, HostId), Vec<Placed>>::new();
         for (host, session) in
             hosts.iter().flat_map(|host| host.board.listed_sessions().map(|one| (host.id, one)))
         {
@@ -120,7 +120,8 @@ impl Outline {
 /// A team stands where its most pressing member does, and is folded only as a whole. Every project keeps a row, from
 /// which its next session can be started.
 fn rows_of(host: HostId, sessions: &[Placed], folds: bool) -> Vec<Row> {
-    let (mut units, mut places) = (Vec::<Vec<&Placed>>::new(), HashMap::new());
+    let mut units = Vec::<Vec<&Placed>>::new();
+    let mut places = HashMap::new();
     for placed in sessions {
         let place = placed.1.team.map_or(units.len(), |team| *places.entry(team).or_insert(units.len()));
         units.resize_with(units.len().max(place + 1), Vec::new);

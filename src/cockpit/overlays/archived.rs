@@ -44,11 +44,12 @@ fn offer(cx: &mut Context, mut found: Vec<Session>) {
 
 pub fn restore(cx: &mut Context, session: SessionId, name: String) {
     requests::command(cx, Request::Session(session.into(), SessionOp::Archive(false)), move |cx, done| {
-        // A search has gone there by itself, and the focus is on its hit.
+        // A search has selected the session already, and the focus must stay on its hit.
         if done.host == cx.hosts.current && cx.selected.session != Some(session) {
             cx.selected.arriving = Some(session);
         }
-        let (name, key) = (cx.hosts[done.host].qualify(&name), cx.key(Command::Archive));
+        let name = cx.hosts[done.host].qualify(&name);
+        let key = cx.key(Command::Archive);
         cx.say(format!("{name} was archived, and is back in the list, where {key} archives it again."));
     });
 }

@@ -9,7 +9,7 @@ use ratatui::{
 use crate::{
     cockpit::{
         context::{Canvas, Context, Flow, Overlay, Query, Spot, call, calls, inside},
-        widgets::{Lines, Painter, Sheet, WHEEL, hang, indent, spread},
+        widgets::{Lines, Painter, TextView, WHEEL, hang, indent, spread},
     },
     config::{
         keys::{Command, Scope},
@@ -24,16 +24,22 @@ pub struct Inspector {
     name: String,
     /// The turn on which it was opened.
     turn: Option<TurnId>,
-    /// It shows all that the conversation holds instead.
+    /// All of the conversation is shown, and not only `turn`.
     is_whole: bool,
     given: Query<Option<TurnId>, Vec<Injection>>,
-    sheet: Sheet,
+    view: TextView,
 }
 
 impl Inspector {
     pub fn new(session: &Session, turn: Option<TurnId>) -> Self {
-        let (is_whole, given, sheet) = Default::default();
-        Self { session: session.id, name: session.name.clone(), turn, is_whole, given, sheet }
+        Self {
+            session: session.id,
+            name: session.name.clone(),
+            turn,
+            is_whole: false,
+            given: Query::default(),
+            view: TextView::default(),
+        }
     }
 
     fn wanted(&self) -> Option<TurnId> {
@@ -46,14 +52,14 @@ impl Overlay for Inspector {
         match cx.bound(Scope::Transcript, key) {
             Some(Command::Why) => (self.is_whole, self.given) = (!self.is_whole, Query::default()),
             Some(Command::Back | Command::Quit) => return Flow::Close,
-            Some(other) => drop(self.sheet.scroll.go(other)),
+            Some(other) => drop(self.view.scroll.go(other)),
             None => {}
         }
         Flow::Stay
     }
 
     fn wheel(&mut self, _: Option<Spot>, notches: isize) {
-        self.sheet.scroll.by(notches * WHEEL);
+        self.view.scroll.by(notches * WHEEL);
     }
 
     fn fetch(&mut self, cx: &mut Context) -> Flow {
@@ -62,7 +68,7 @@ impl Overlay for Inspector {
             call!(calls::memory(cx, op, None), Reply::Memory(MemoryReply::Context(given)) => given)
         });
         if has_come {
-            self.sheet = Sheet::default();
+            self.view = TextView::default();
         }
         Flow::Stay
     }
@@ -75,7 +81,8 @@ impl Overlay for Inspector {
         };
         let block = canvas.titled(&title, true);
         let inner = inside(&block, bounds);
-        let (mut keys, mut size) = (Vec::from_iter(self.turn.map(|_| (cx.key(Command::Why), other))), None);
+        let mut keys = Vec::from_iter(self.turn.map(|_| (cx.key(Command::Why), other)));
+        let mut size = None;
         canvas.blank(bounds);
         match self.given.result() {
             None => {}
@@ -93,7 +100,7 @@ impl Overlay for Inspector {
                     Vec::from_iter(given.iter().map(|one| injection(one, painter, width)))
                         .join(&Line::default())
                 };
-                if self.sheet.draw(canvas.frame, inner, painter, paint) {
+                if self.view.draw(canvas.frame, inner, painter, paint) {
                     keys.push((cx.key(Command::PageDown), Command::PageDown.hint()));
                 }
             }
@@ -125,7 +132,8 @@ fn block(block: &Block, painter: &Painter, width: usize) -> Lines {
     let sized = |left, size| spread(left, vec![painter.muted(bytes(size))], width);
     let mut lines = vec![sized(vec![painter.span(name, Role::Heading)], block.text.len())];
     for item in &block.items {
-        let (name, why) = (painter.span(&item.name, Role::Accent), painter.text(&item.why));
+        let name = painter.span(&item.name, Role::Accent);
+        let why = painter.text(&item.why);
         if name.width() + why.width() + bytes(item.bytes).len() + 3 <= width {
             lines.push(sized(vec![name, Span::raw("  "), why], item.bytes));
         } else {

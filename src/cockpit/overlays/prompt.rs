@@ -13,7 +13,7 @@ use super::{Outcome, Progress, offers, results};
 use crate::{
     cockpit::{
         context::{Canvas, Context, Flow, Focus, Overlay, popup_width},
-        widgets::{Breaks, Field, Lines, Painter, Pressed, around, spread, wrap},
+        widgets::{Breaks, Field, Lines, Painter, Pressed, spread, step_wrapping, wrap},
     },
     config::{
         keys::{Command, Scope},
@@ -36,10 +36,10 @@ pub struct Prompt {
     progress: Progress,
 }
 
-/// A choice below the field, through which one key goes round.
+/// Radio buttons below the field, through which one key cycles.
 pub struct Radio {
-    /// Shift-Tab is its key, and not the one that completes.
-    pub is_second: bool,
+    /// Shift-Tab cycles it. Otherwise the key that completes does.
+    pub uses_shift_tab: bool,
     pub hint: &'static str,
     pub labels: Vec<String>,
     pub is_stacked: bool,
@@ -62,17 +62,15 @@ impl Radio {
 
 impl Prompt {
     pub fn new(title: impl Into<String>, intro: impl Into<String>, field: Field) -> Self {
-        let (may_be_empty, options, cancel, progress) = Default::default();
-        let submit: Submit = Box::new(|_, _| Ok(Outcome::Close));
         Self {
             title: title.into(),
             intro: intro.into(),
             field,
-            may_be_empty,
-            options,
-            submit,
-            cancel,
-            progress,
+            may_be_empty: false,
+            options: Vec::new(),
+            submit: Box::new(|_, _| Ok(Outcome::Close)),
+            cancel: None,
+            progress: Progress::default(),
         }
     }
 
@@ -113,10 +111,8 @@ impl Prompt {
     }
 
     fn confirm(&mut self, cx: &mut Context) -> Result<Outcome> {
-        let (text, pick) = (
-            self.field.answer(),
-            if self.field.offers.is_empty() { "" } else { ", or pick with the arrows" },
-        );
+        let text = self.field.answer();
+        let pick = if self.field.offers.is_empty() { "" } else { ", or pick with the arrows" };
         ensure!(self.may_be_empty || !text.trim().is_empty(), "Type something first{pick}.");
         (self.submit)(cx, &text)
     }
@@ -133,13 +129,13 @@ impl Overlay for Prompt {
     fn key(&mut self, key: KeyEvent, cx: &mut Context) -> Flow {
         let command = cx.bound(Scope::Text, key);
         let is_its_key = |radio: &&Radio| match key.code {
-            KeyCode::BackTab => radio.is_second,
-            _ => !radio.is_second && command == Some(Command::Complete),
+            KeyCode::BackTab => radio.uses_shift_tab,
+            _ => !radio.uses_shift_tab && command == Some(Command::Complete),
         };
         if !self.progress.admits(command) {
             return Flow::Stay;
         } else if let Some(radio) = self.options.iter().find(is_its_key) {
-            radio.chosen.update(|place| around(place, 1, radio.labels.len()));
+            radio.chosen.update(|place| step_wrapping(place, 1, radio.labels.len()));
             return Flow::Stay;
         }
         match self.field.press(key, command) {
@@ -168,14 +164,17 @@ impl Overlay for Prompt {
     }
 
     fn draw(&mut self, canvas: &mut Canvas, bounds: Rect) {
-        let (cx, painter, field, width) = (canvas.cx, canvas.painter, &mut self.field, popup_width(bounds));
+        let cx = canvas.cx;
+        let painter = canvas.painter;
+        let field = &mut self.field;
+        let width = popup_width(bounds);
         let intro = painter.prose(&self.intro, Role::Muted, width.into());
         let mut notes = Vec::from_iter(self.options.first().map(|_| Line::default()));
         let mut hints = vec![(cx.key(Command::Send), "confirm")];
         for radio in &self.options {
             notes.extend(radio.lines(painter, width.into()));
             hints.push((
-                if radio.is_second { "shift-tab".to_owned() } else { cx.key(Command::Complete) },
+                if radio.uses_shift_tab { "shift-tab".to_owned() } else { cx.key(Command::Complete) },
                 radio.hint,
             ));
         }

@@ -7,7 +7,7 @@ use super::{confirm, editor::Editor};
 use crate::{
     cockpit::{
         context::{Canvas, Context, Flow, Notice, Overlay, Query, Spot, call, calls::FileRef, split_top},
-        widgets::{Scroll, Sheet, WHEEL, pages, paint::diff, spread, stepped, steps},
+        widgets::{Scroll, TextView, WHEEL, pages, paint::diff, spread, step_clamped, steps},
     },
     config::{
         keys::{Command, Scope},
@@ -26,13 +26,20 @@ pub struct Versions {
     scroll: Scroll,
     /// A version's text and what it changed, by its number.
     shown: Query<u32, (String, FileDiff)>,
-    sheet: Sheet,
+    view: TextView,
 }
 
 impl Versions {
     pub fn new(file: FileRef) -> Self {
-        let (is_edited, list, place, scroll, shown, sheet) = Default::default();
-        Self { file, is_edited, list, place, scroll, shown, sheet }
+        Self {
+            file,
+            is_edited: false,
+            list: Query::default(),
+            place: 0,
+            scroll: Scroll::default(),
+            shown: Query::default(),
+            view: TextView::default(),
+        }
     }
 
     pub fn over_editor(file: FileRef) -> Self {
@@ -44,10 +51,10 @@ impl Versions {
     }
 
     fn step(&mut self, by: isize) {
-        self.place = stepped(self.place, by, self.list.items().len());
+        self.place = step_clamped(self.place, by, self.list.items().len());
     }
 
-    /// Over the editor it becomes the text there, so that nothing unsaved is lost.
+    /// Over the editor, the version becomes the editor's text, so that nothing unsaved is lost.
     fn restore(&self, cx: &mut Context) -> Flow {
         let Some(number) = self.selected() else { return Flow::Stay };
         let Some(Ok((text, _))) = self.shown.of(&number).cloned() else { return Flow::Stay };
@@ -76,7 +83,7 @@ impl Overlay for Versions {
             Some(command) if let Some(by) = steps(command).filter(|_| pages(command).is_none()) => {
                 self.step(by)
             }
-            Some(other) => drop(self.sheet.scroll.go(other)),
+            Some(other) => drop(self.view.scroll.go(other)),
             None => {}
         }
         Flow::Stay
@@ -91,12 +98,13 @@ impl Overlay for Versions {
     fn wheel(&mut self, spot: Option<Spot>, notches: isize) {
         match spot {
             Some(Spot::Row(_)) => self.step(notches),
-            _ => self.sheet.scroll.by(notches * WHEEL),
+            _ => self.view.scroll.by(notches * WHEEL),
         }
     }
 
     fn fetch(&mut self, cx: &mut Context) -> Flow {
-        let (file, before) = (&self.file, self.selected());
+        let file = &self.file;
+        let before = self.selected();
         let list = |cx: &Context, (): &()| call!(file.request(cx, FileOp::History), Reply::Memory(MemoryReply::Versions(all)) => all);
         if self.list.fetch(cx, (), list) {
             self.place = self.list.items().iter().position(|one| Some(one.number) == before).unwrap_or(0);
@@ -106,7 +114,7 @@ impl Overlay for Versions {
             call!(request, Reply::Memory(MemoryReply::Version { text, diff, .. }) => (text, diff))
         };
         if self.selected().is_some_and(|number| self.shown.fetch(cx, number, version)) {
-            self.sheet = Sheet::default();
+            self.view = TextView::default();
         }
         Flow::Stay
     }
@@ -118,7 +126,9 @@ impl Overlay for Versions {
     }
 
     fn draw(&mut self, canvas: &mut Canvas, bounds: Rect) {
-        let (cx, painter, all) = (canvas.cx, canvas.painter, self.list.items());
+        let cx = canvas.cx;
+        let painter = canvas.painter;
+        let all = self.list.items();
         let block = canvas.titled(&format!("History of {}", self.file.name), true);
         canvas.blank(bounds);
         let Some(number) = self.selected() else {
@@ -139,8 +149,8 @@ impl Overlay for Versions {
             let size = painter.muted(format!("{} B", text::quantity(one.bytes)));
             (spread(left, vec![size], list.width.into()), Spot::Row(place))
         });
-        let (shown, mut title) =
-            (self.shown.of(&number), vec![painter.span("What it changed ", Role::Heading)]);
+        let shown = self.shown.of(&number);
+        let mut title = vec![painter.span("What it changed ", Role::Heading)];
         if let Some(Ok((_, change))) = shown {
             title.extend(diff::counts(change.added, change.removed, painter));
         }
@@ -153,9 +163,9 @@ impl Overlay for Versions {
             bottom,
         );
         match shown {
-            Some(Ok((_, change))) => drop(
-                self.sheet.draw(canvas.frame, inner, painter, |width| diff::page(change, painter, width)),
-            ),
+            Some(Ok((_, change))) => {
+                self.view.draw(canvas.frame, inner, painter, |width| diff::page(change, painter, width));
+            }
             Some(Err(refusal)) => {
                 canvas.lines(painter.prose(refusal, Role::Error, inner.width.into()), inner)
             }

@@ -13,10 +13,10 @@ use crate::{
         widgets::{
             Lines, Painter, Scroll, indent,
             paint::{diff, markdown},
-            spread, stepped,
+            spread, step_clamped,
         },
     },
-    command::report::away::{heading, headline, toll},
+    command::report::away::{changes_and_cost, heading, headline},
     config::{
         keys::{Command, Scope},
         theme::Role,
@@ -34,7 +34,11 @@ pub struct AwayScreen {
 impl AwayScreen {
     /// The selected row, if its host is the current one.
     fn selected<'a>(&self, cx: &'a Context) -> Option<&'a AwayItem> {
-        cx.hosts.news().get(self.place).filter(|(host, _)| host.id == cx.hosts.current).map(|(_, item)| *item)
+        cx.hosts
+            .away_items()
+            .get(self.place)
+            .filter(|(host, _)| host.id == cx.hosts.current)
+            .map(|(_, item)| *item)
     }
 }
 
@@ -67,8 +71,8 @@ impl Screen for AwayScreen {
     }
 
     fn step(&mut self, by: isize, cx: &mut Context) {
-        let all = cx.hosts.news();
-        self.place = stepped(self.place, by, all.len());
+        let all = cx.hosts.away_items();
+        self.place = step_clamped(self.place, by, all.len());
         if let Some(host) = all.get(self.place).map(|(host, _)| host.id) {
             select_host(cx, host);
         }
@@ -88,7 +92,9 @@ impl Screen for AwayScreen {
     }
 
     fn draw(&mut self, canvas: &mut Canvas, area: Rect) {
-        let (cx, painter, news) = (canvas.cx, canvas.painter, canvas.cx.hosts.news());
+        let cx = canvas.cx;
+        let painter = canvas.painter;
+        let news = canvas.cx.hosts.away_items();
         let block = canvas.titled("While you were away", true).title_bottom(canvas.counter(
             self.place,
             news.len(),
@@ -96,11 +102,11 @@ impl Screen for AwayScreen {
         ));
         let inner = canvas.block(block, area);
         let width = usize::from(inner.width);
-        let reports = cx
-            .hosts
-            .all
-            .iter()
-            .filter_map(|host| Some(cx.hosts.label(host) + &headline(host.away.as_ref()?)));
+        let reports = cx.hosts.all.iter().filter_map(|host| {
+            let label = cx.hosts.label(host);
+            let gap = if label.is_empty() { "" } else { " " };
+            Some(format!("{label}{gap}{}", headline(host.away.as_ref()?)))
+        });
         let summary: Lines = reports.flat_map(|text| painter.prose(&text, Role::Text, width)).collect();
         let [top, list] = split_top(inner, (summary.len() + 1).min((inner.height / 3).into()));
         canvas.lines(summary, top);
@@ -119,7 +125,8 @@ impl Screen for AwayScreen {
                 lines.push((painter.span(heading(item.kind), Role::Heading).into(), None));
             }
             lines.push((line(cx, host, item, width), Some(place)));
-            let (detail, room) = (detail(item), width.saturating_sub(2));
+            let detail = detail(item);
+            let room = width.saturating_sub(2);
             let detail =
                 if place == self.place { detail.as_str().into() } else { text::truncate(&detail, room) };
             lines.extend(
@@ -129,8 +136,8 @@ impl Screen for AwayScreen {
             );
         }
         let is_chosen = |(_, place): &(Line, Option<usize>)| *place == Some(self.place);
-        let (first, last) =
-            (lines.iter().position(is_chosen).unwrap_or(0), lines.iter().rposition(is_chosen).unwrap_or(0));
+        let first = lines.iter().position(is_chosen).unwrap_or(0);
+        let last = lines.iter().rposition(is_chosen).unwrap_or(0);
         // Its heading and its detail stay in sight with it.
         let [_, _, window] = [first.saturating_sub(1), last, first]
             .map(|line| self.scroll.window_with(line, lines.len(), list.height.into()));
@@ -148,8 +155,8 @@ fn line(cx: &Context, host: &Host, item: &AwayItem, width: usize) -> Line<'stati
         AwayKind::Denied => ("⊘ ", Role::Attention),
         AwayKind::Finished => ("✓ ", Role::Success),
     };
-    let (painter, name) =
-        (&cx.painter, text::fit(&(cx.hosts.label(host) + &item.name), (width / 6).clamp(8, 24)));
+    let painter = &cx.painter;
+    let name = text::fit(&(cx.hosts.label(host) + &item.name), (width / 6).clamp(8, 24));
     let time =
         painter.muted(if cx.is_narrow { String::new() } else { format!("{:.5} ", text::clock(item.at)) });
     let left = vec![
@@ -158,7 +165,7 @@ fn line(cx: &Context, host: &Host, item: &AwayItem, width: usize) -> Line<'stati
         painter.span(name + " ", Role::Accent),
         painter.text(&item.summary),
     ];
-    spread(left, changes_and_cost(item, painter), width)
+    spread(left, totals(item, painter), width)
 }
 
 /// An agent's last words are Markdown, and a cause is plain text.
@@ -169,8 +176,8 @@ fn detail(item: &AwayItem) -> String {
 }
 
 /// Lines are counted as in the other views.
-fn changes_and_cost(item: &AwayItem, painter: &Painter) -> Vec<Span<'static>> {
-    let cost = toll(&AwayItem { changes: None, ..item.clone() });
+fn totals(item: &AwayItem, painter: &Painter) -> Vec<Span<'static>> {
+    let cost = changes_and_cost(&AwayItem { changes: None, ..item.clone() });
     let Some(sum) = item.changes else { return vec![painter.muted(cost)] };
     let mut spans = vec![painter.muted(text::plural(sum.files, "file") + " ")];
     spans.extend(diff::counts(sum.added, sum.removed, painter));

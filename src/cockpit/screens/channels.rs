@@ -27,7 +27,7 @@ use crate::{
 #[derive(Default)]
 pub struct ChannelsScreen {
     all: Query<(), Vec<ChannelStatus>>,
-    /// The selected row by what it is, since rows come and go as people write.
+    /// The `identity` of the selected row. An index would not do, since rows come and go as people write.
     selected: Option<String>,
     scroll: Scroll,
 }
@@ -194,7 +194,8 @@ impl Screen for ChannelsScreen {
     }
 
     fn draw(&mut self, canvas: &mut Canvas, area: Rect) {
-        let (cx, inner) = (canvas.cx, canvas.block(canvas.titled("Chat", true), area));
+        let cx = canvas.cx;
+        let inner = canvas.block(canvas.titled("Chat", true), area);
         let note = match (self.all.result(), self.selected()) {
             (None, _) => return,
             (Some(Err(mistake)), _) => return canvas.empty(inner, "The settings cannot be read", mistake),

@@ -12,7 +12,7 @@ use crate::{
     cockpit::{
         context::{Canvas, Context, Notice, Query, Screen, Spot, View, commands},
         conversation::{changes, status},
-        widgets::{Lines, Scroll, around, paint::file::file_row, spread, stepped},
+        widgets::{Lines, Scroll, paint::file::file_row, spread, step_clamped, step_wrapping},
     },
     config::{
         keys::{Command, Scope},
@@ -32,7 +32,7 @@ pub struct CompareScreen {
     scroll: Scroll,
 }
 
-/// Those of the selected session's team, each with its role.
+/// The members of the selected session's team, each with its role.
 fn members(cx: &Context) -> Vec<(&str, &Session)> {
     let team = cx.session().and_then(|session| cx.board().team_of(session));
     let all = team.into_iter().flat_map(|team| &team.members);
@@ -49,21 +49,21 @@ fn go_to(cx: &mut Context, place: usize) {
 
 /// Every member has the same lines in the same places, so that they can be read across.
 fn column(cx: &Context, session: &Session, diff: Option<&Diff>, area: Rect) -> Lines {
-    let (painter, usage, width) = (&cx.painter, &session.usage, usize::from(area.width));
+    let painter = &cx.painter;
+    let usage = &session.usage;
+    let width = usize::from(area.width);
     let (sign, role, stage) = status::of_session(session);
     let check = session.work.check.map(|check| {
         let (sign, role) = status::of_check(check);
         painter.span(format!("{sign} {check}"), role)
     });
-    let tokens =
-        format!("{} in {} out", text::quantity(usage.input_tokens), text::quantity(usage.output_tokens));
     let end = session.work.ended_at.filter(|_| !session.state.is_busy()).unwrap_or(cx.now);
     let took = jiff::SignedDuration::from_secs(end.duration_since(session.created_at).as_secs());
     let facts = [
         ("stage", vec![painter.span(format!("{sign} {stage}"), role)]),
         ("check", Vec::from_iter(check)),
         ("cost", Vec::from_iter(usage.cost_usd.map(|cost| painter.text(text::dollars(cost))))),
-        ("tokens", Vec::from_iter((usage.input_tokens > 0).then(|| painter.text(tokens)))),
+        ("tokens", Vec::from_iter(status::tokens(usage).map(|tokens| painter.text(tokens)))),
         ("time", vec![painter.text(text::duration(took))]),
         ("changes", changes::brief(diff, painter)),
     ];
@@ -105,7 +105,7 @@ impl Screen for CompareScreen {
     fn command(&mut self, command: Command, cx: &mut Context) -> bool {
         match command {
             Command::NextMember | Command::NextPane => {
-                go_to(cx, around(place(cx), 1, members(cx).len().max(1)))
+                go_to(cx, step_wrapping(place(cx), 1, members(cx).len().max(1)))
             }
             Command::ReviewMember => cx.show(View::REVIEW),
             _ => return false,
@@ -113,7 +113,7 @@ impl Screen for CompareScreen {
         true
     }
 
-    /// These keys leave the screen only from its first column.
+    /// Left and `h` move one column, and leave the screen only from the first.
     fn intercept(&mut self, event: &Event, cx: &mut Context) -> bool {
         let is_left = |key: KeyEvent| {
             matches!(key.code, KeyCode::Left | KeyCode::Char('h')) && key.modifiers.is_empty()
@@ -126,7 +126,7 @@ impl Screen for CompareScreen {
     }
 
     fn step(&mut self, by: isize, cx: &mut Context) {
-        go_to(cx, stepped(place(cx), by, members(cx).len()));
+        go_to(cx, step_clamped(place(cx), by, members(cx).len()));
     }
 
     fn click(&mut self, spot: Spot, cx: &mut Context) {
@@ -150,7 +150,7 @@ impl Screen for CompareScreen {
     }
 
     fn notify(&mut self, notice: &Notice, _: &mut Context) {
-        self.changes.values_mut().for_each(|glimpse| changes::notify(glimpse, notice, |session| *session));
+        self.changes.values_mut().for_each(|preview| changes::notify(preview, notice, |session| *session));
     }
 
     fn draw(&mut self, canvas: &mut Canvas, area: Rect) {

@@ -1,4 +1,5 @@
-//! The rules that would have saved questions, then the rules in force, and below them those of the agents' own settings that can be imported.
+//! The rules: first the suggested ones, then those in force, then those that can be imported from the agents'
+//! settings.
 
 use ratatui::layout::Rect;
 
@@ -7,7 +8,7 @@ use crate::{
     cockpit::{
         context::{Canvas, Context, Notice, Query, Screen, Spot, View, calls, commands, split_bottom},
         overlays::{confirm, line, tell},
-        widgets::{Scroll, spread, stepped},
+        widgets::{Scroll, spread, step_clamped},
     },
     command::report,
     config::{
@@ -116,7 +117,7 @@ impl Screen for RulesScreen {
     }
 
     fn step(&mut self, by: isize, _: &mut Context) {
-        self.place = stepped(self.place, by, self.rows().count());
+        self.place = step_clamped(self.place, by, self.rows().count());
     }
 
     fn click(&mut self, spot: Spot, _: &mut Context) {
@@ -135,7 +136,9 @@ impl Screen for RulesScreen {
     }
 
     fn draw(&mut self, canvas: &mut Canvas, area: Rect) {
-        let (cx, painter, inner) = (canvas.cx, canvas.painter, canvas.block(tabbed(canvas), area));
+        let cx = canvas.cx;
+        let painter = canvas.painter;
+        let inner = canvas.block(tabbed(canvas), area);
         let [always, add, import] =
             [Command::Always, Command::AddRule, Command::Import].map(|command| cx.key(command));
         let note = match (self.book.result(), self.rows().nth(self.place)) {

@@ -4,10 +4,10 @@ use std::{fmt::Write, path::Path};
 
 use strum::EnumMessage;
 
-use super::{facts, lines, table, titled};
+use super::{facts, lines, paragraphs, table, titled};
 use crate::{
     config::shorten_home,
-    model::{ChangedFile, Comment, Comments, FileStatus, UndoAction, Viewed, limits, text},
+    model::{ChangeSum, ChangedFile, Comment, Comments, FileStatus, UndoAction, Viewed, limits, text},
     protocol::{Diff, Fate, LandingPlan, Leftover, Leftovers, ProjectCommands, ToLand, UndoPlan},
 };
 
@@ -15,9 +15,13 @@ pub const RUNS_OUTSIDE: &str = "later runs outside the sandbox";
 
 pub const COVERAGE: &str = "Not covered: installed packages, compiler output, git's index.";
 
-/// What its lines do not tell.
+/// The notes on a changed file that its diff does not show.
 pub fn remarks(note: Option<&str>, runs_outside: bool) -> String {
     Vec::from_iter(runs_outside.then_some(RUNS_OUTSIDE).into_iter().chain(note)).join("; ")
+}
+
+pub(super) fn change_sum(sum: &ChangeSum) -> String {
+    format!("{}, +{} -{}", text::plural(sum.files, "file"), sum.added, sum.removed)
 }
 
 pub fn stat(diff: &Diff) -> String {
@@ -57,7 +61,7 @@ pub fn obstacles(ToLand { onto, began_elsewhere, conflicts, withheld, .. }: &ToL
     named.chain(began_elsewhere.then_some(elsewhere)).collect()
 }
 
-/// As `git apply` takes it. It is not yet safe for a terminal.
+/// A patch that `git apply` takes. It is not yet safe for a terminal.
 pub fn patch(file: &ChangedFile) -> String {
     let [a, b] = ["a", "b"].map(|side| quoted(&format!("{side}/{}", file.path)));
     if !file.fits_a_patch() {
@@ -107,8 +111,8 @@ pub fn undo_files(undo_plan: &UndoPlan) -> String {
 }
 
 pub fn undo_summary(undo_plan: &UndoPlan) -> String {
-    let (count, left) =
-        (undo_plan.count(undo_plan.more), undo_plan.rows().filter(|(_, action)| !action.is_done()).count());
+    let count = undo_plan.count(undo_plan.more);
+    let left = undo_plan.rows().filter(|(_, action)| !action.is_done()).count();
     let left = if left == 0 { String::new() } else { format!(", {left} left alone") };
     match undo_plan.done {
         true => format!("Done: {} ({count} changed{left})", undo_plan.what),
@@ -180,7 +184,7 @@ pub fn landing_plan(plan: &LandingPlan) -> String {
         ("target", onto.clone()),
         ("check", Some(gate(plan))),
         ("offered check", offered_check.clone()),
-        ("changes", Some(format!("{}, +{} -{}", text::plural(size.files, "file"), size.added, size.removed))),
+        ("changes", Some(change_sum(size))),
     ]);
     let row = |file: &ChangedFile| {
         [
@@ -196,7 +200,7 @@ pub fn landing_plan(plan: &LandingPlan) -> String {
         table(&Vec::from_iter(files.iter().map(row))),
         lines(plan.refusal.iter().chain(&plan.gate_warning).chain(warnings).cloned()),
     ];
-    Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("\n\n")
+    paragraphs(parts)
 }
 
 pub fn comments(all: &Comments) -> String {

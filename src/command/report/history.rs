@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{table, titled};
+use super::{or_else, table, titled};
 use crate::{
     config::shorten_home,
     model::{Session, Usage, text},
@@ -22,12 +22,10 @@ pub fn found(found: &Found) -> String {
             text::one_line(&hit.text, 90),
         ]
     };
-    match titled(["SEQ", "TIME", "SESSION", "TYPE", "TEXT"], found.hits.iter().map(row)) {
-        none if none.is_empty() => {
-            "Nothing was found. Only whole words match; end one with * for a prefix.".to_owned()
-        }
-        hits => hits,
-    }
+    or_else(
+        titled(["SEQ", "TIME", "SESSION", "TYPE", "TEXT"], found.hits.iter().map(row)),
+        "Nothing was found. Only whole words match; end one with * for a prefix.",
+    )
 }
 
 pub fn unindexed(found: &Found) -> Option<String> {
@@ -35,7 +33,7 @@ pub fn unindexed(found: &Found) -> Option<String> {
         .then(|| format!("The newest {} events are still being indexed.", text::quantity(found.unindexed)))
 }
 
-/// In eighths of a column, and visible whenever it is not nothing.
+/// A bar in eighths of a column, which is visible for any part above zero.
 fn bar(part: u64, whole: u64, width: usize) -> String {
     let eighths =
         (part as f64 / whole.max(1) as f64 * (8 * width) as f64).ceil().min((8 * width) as f64) as usize;
@@ -131,7 +129,7 @@ fn limit(ProfileLimit { profile, seen_at, limit }: &ProfileLimit) -> [String; 5]
     ]
 }
 
-/// One line while it goes on.
+/// One line while the import runs, and its outcome at the end.
 pub fn import(progress: &ImportProgress) -> String {
     let ImportProgress {
         bytes,
@@ -177,7 +175,7 @@ pub fn import(progress: &ImportProgress) -> String {
         .fold(head + &skipped.unwrap_or_default(), |all, problem| format!("{all}\nNot imported: {problem}"))
 }
 
-pub fn inherited(session: &Session) -> String {
+pub fn handed_over(session: &Session) -> String {
     let next = if session.state.holds_queue() { "Resume it to carry on" } else { "Send it a task" };
     let told = if session.handover.is_some() { "; the hand-over goes with that" } else { "" };
     format!("{} ({}) goes on with {}. {next}{told}", session.name, session.id, session.agent_label())

@@ -31,7 +31,8 @@ pub(super) fn list(profiles: &[ProfileSummary]) -> String {
 
 /// Each fact with its name.
 pub fn facts(details: &ProfileDetails, home: Option<&Path>) -> Vec<[String; 2]> {
-    let (one, short) = (&details.summary, |path: &Path| shorten_home(path, home));
+    let one = &details.summary;
+    let short = |path: &Path| shorten_home(path, home);
     let facts = [
         ("profile", Some(one.name.clone())),
         ("about", Some(note(one))),
@@ -57,7 +58,7 @@ pub fn facts(details: &ProfileDetails, home: Option<&Path>) -> Vec<[String; 2]> 
         .collect()
 }
 
-/// How each is mounted, where, and why.
+/// One row for each mount: its access, its path and its reason.
 pub fn mounts(details: &ProfileDetails, home: Option<&Path>) -> Vec<[String; 3]> {
     let rows = details.mounts.mounts().iter().map(|mount| {
         let access = match &mount.kind {

@@ -1,6 +1,6 @@
 //! The cockpit's connections, one to each host. Each has a task of its own, so a slow one holds up no other.
 
-mod keep;
+mod worker;
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -14,16 +14,16 @@ use crate::{
 };
 
 /// How long a closing cockpit waits for its drafts to be stored.
-const LAST_REPLIES: Duration = Duration::from_secs(1);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Never used twice in one cockpit. Hosts are shown in this order.
+/// An id is never used twice in one cockpit. Hosts are shown in the order of their ids.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct HostId(pub u32);
 
 #[derive(Debug)]
 pub enum ConnectionEvent {
     Frame(Frame),
-    /// Nothing is being watched.
+    /// A new connection, on which nothing is watched yet.
     Connected(Box<Arrival>),
     Offline(String, Recovery),
 }
@@ -31,9 +31,9 @@ pub enum ConnectionEvent {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Recovery {
     Automatic,
-    /// A watch of the board tries to connect.
+    /// The next watch of the board tries to connect.
     WhenAsked,
-    /// The same, once the host has this version.
+    /// Like `WhenAsked`, but the host needs this version first.
     AfterInstall,
 }
 
@@ -57,10 +57,12 @@ impl Connections {
 
     /// This machine's daemon is `connected` already; a host is reached while the cockpit runs.
     pub fn open(&mut self, route: Route, connected: Option<Client>) {
-        let (id, (requests, unsent)) = (self.next, mpsc::unbounded_channel());
+        let id = self.next;
+        let (requests, unsent) = mpsc::unbounded_channel();
         self.next.0 += 1;
         let host = if let Route::Remote(host) = &route { Some(host.clone()) } else { None };
-        let task = tokio::spawn(keep::Connection::new(id, route, unsent, self.events.clone()).run(connected));
+        let task =
+            tokio::spawn(worker::Connection::new(id, route, unsent, self.events.clone()).run(connected));
         self.all.insert(id, Handle { host, requests, task });
     }
 
@@ -80,14 +82,16 @@ impl Connections {
     }
 
     pub fn send(&self, host: HostId, envelope: Envelope) {
-        self.all.get(&host).map(|connection| connection.requests.send(envelope).ok());
+        if let Some(connection) = self.all.get(&host) {
+            connection.requests.send(envelope).ok();
+        }
     }
 
     pub async fn close(self) {
         let mut tasks: Vec<_> = self.all.into_values().map(|connection| connection.task).collect();
-        if tokio::time::timeout(LAST_REPLIES, join_all(&mut tasks)).await.is_err() {
+        if tokio::time::timeout(CLOSE_TIMEOUT, join_all(&mut tasks)).await.is_err() {
             tasks.iter().for_each(JoinHandle::abort);
-            // Which ends their children.
+            // The aborted tasks must be dropped, which ends their ssh processes.
             tokio::task::yield_now().await;
         }
     }

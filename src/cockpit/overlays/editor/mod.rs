@@ -4,7 +4,7 @@
 mod file;
 pub mod open;
 
-use std::{ffi::OsString, path::PathBuf};
+use std::path::PathBuf;
 
 use crossterm::event::{KeyEvent, MouseEvent, MouseEventKind};
 use jiff::Timestamp;
@@ -20,9 +20,9 @@ use crate::{
         context::{
             Call, Canvas, Context, Effect, Flow, Hint, Notice, Overlay, Spot, calls, commands, split_left,
         },
-        guest::Guest,
+        guest::{Guest, editor_command},
         hosts::Pending,
-        widgets::{Field, Pressed, TextEditor, WHEEL, editor::find::Seek, ending, width_of},
+        widgets::{Field, Pressed, TextEditor, WHEEL, editor::find::Seek, truncate_start, width_of},
     },
     config::{
         keys::{Command, Scope},
@@ -36,8 +36,6 @@ use crate::{
 };
 
 const MOST_NOTE_LINES: usize = 4;
-/// The editors that take `+LINE`.
-const EDITORS: [&str; 9] = ["vi", "vim", "nvim", "nano", "emacs", "emacsclient", "micro", "kak", "hx"];
 
 pub struct Editor {
     title: String,
@@ -45,7 +43,7 @@ pub struct Editor {
     text: TextEditor,
     /// The text that was sent, and whether the editor closes once that is stored.
     saving: Pending<(String, Flow), Reply>,
-    /// The same for a subject that is final.
+    /// The save of a subject that `is_final`.
     submitted: Pending,
     /// The last key was one that leaves, and has warned of unsaved text.
     is_warned: bool,
@@ -60,7 +58,7 @@ enum Subject {
 }
 
 impl Subject {
-    /// It can be saved only once, so the text takes no key while that is on its way.
+    /// Whether the subject can be saved only once. The text then takes no key while the save is on its way.
     fn is_final(&self) -> bool {
         matches!(self, Self::ProfileFile { .. } | Self::Handover(_))
     }
@@ -206,9 +204,14 @@ impl Editor {
         let name = self.file().map_or(self.title.as_ref(), |open| open.path.as_path()).file_name();
         let is_file = matches!(self.subject, Subject::MemoryFile(_) | Subject::ProfileFile { .. });
         let name = name.filter(|_| is_file).unwrap_or("text.md".as_ref()).to_owned();
-        let (text, line) = (self.text.buffer.text().to_owned(), self.text.buffer.line_and_column().0);
+        let text = self.text.buffer.text().to_owned();
+        let line = self.text.buffer.line_and_column().0;
         self.keep_draft(Flow::Stay, cx);
-        cx.effects.push(Effect::Yield(Guest::Editor { words: own_editor(cx, line), name, text }));
+        cx.effects.push(Effect::Yield(Guest::Editor {
+            words: editor_command(&cx.settings.own.environment, line),
+            name,
+            text,
+        }));
     }
 
     fn hints(&self, cx: &Context) -> Vec<Hint> {
@@ -229,22 +232,11 @@ impl Editor {
     }
 }
 
-/// The command of the operator's own editor, but for its file.
-pub fn own_editor(cx: &Context, line: usize) -> Vec<OsString> {
-    let editor = ["VISUAL", "EDITOR"]
-        .into_iter()
-        .find_map(|name| cx.settings.own.environment.get(name))
-        .unwrap_or("vi");
-    let program = editor.split(' ').next().and_then(|program| program.rsplit('/').next()).unwrap_or_default();
-    // As with git, the variable can hold arguments.
-    let mut words = vec!["/bin/sh".into(), "-c".into(), format!("{editor} \"$@\"").into(), "editor".into()];
-    words.extend(EDITORS.contains(&program).then(|| format!("+{}", line.max(1)).into()));
-    words
-}
-
 impl Overlay for Editor {
     fn key(&mut self, key: KeyEvent, cx: &mut Context) -> Flow {
-        let (own, in_text, text) = (cx.bound(Scope::Editor, key), cx.bound(Scope::Text, key), &mut self.text);
+        let own = cx.bound(Scope::Editor, key);
+        let in_text = cx.bound(Scope::Text, key);
+        let text = &mut self.text;
         if self.submitted.is_waiting() {
             return if in_text == Some(Command::Leave) { Flow::Close } else { Flow::Stay };
         }
@@ -342,8 +334,9 @@ impl Overlay for Editor {
     }
 
     fn draw(&mut self, canvas: &mut Canvas, bounds: Rect) {
-        let (painter, width, is_focused) =
-            (canvas.painter, usize::from(bounds.width.saturating_sub(4)), !canvas.is_covered);
+        let painter = canvas.painter;
+        let width = usize::from(bounds.width.saturating_sub(4));
+        let is_focused = !canvas.is_covered;
         let hints = if is_focused { canvas.keys(&self.hints(canvas.cx), width) } else { Line::default() };
         let text = &mut self.text;
         let (line, column) = text.buffer.line_and_column();
@@ -353,7 +346,7 @@ impl Overlay for Editor {
             None => painter.muted(format!("{line}:{column}")),
         };
         let state = Vec::from_iter(text.is_changed().then(|| painter.span(" · not saved", Role::Attention)));
-        let title = ending(&self.title, width.saturating_sub(place.width() + width_of(&state) + 4));
+        let title = truncate_start(&self.title, width.saturating_sub(place.width() + width_of(&state) + 4));
         let block = canvas.panel([vec![painter.span(title, Role::Heading)], state].concat(), true);
         let inner = canvas.cover(block.title_top(canvas.label(vec![place]).right_aligned()), hints, bounds);
         let mut note =

@@ -19,9 +19,9 @@ use crate::{
         context::{Canvas, Context, Flow, Overlay, RequestKind, calls, requests, show_refusal},
         hosts::{HostId, Pending},
         selection::select_host,
-        widgets::{Field, Pressed, Source, around},
+        widgets::{Field, Pressed, Source, step_wrapping},
     },
-    command::model_named,
+    command::unless_default,
     config::keys::{Command, Key, Scope},
     model::{ApprovalMode, FormChoices, SandboxLevel, Session, TaskOptions, Timing, Zone, limits},
     protocol::{
@@ -32,7 +32,7 @@ use crate::{
 
 #[derive(Clone, Copy, PartialEq, VariantArray)]
 enum Row {
-    /// Only where there are several.
+    /// Only with several hosts.
     Host,
     Agent,
     Task,
@@ -45,7 +45,7 @@ enum Row {
     Approvals,
     PlanMode,
     Isolate,
-    /// These two only for a checkout.
+    /// `From` and `Branch` are only for an isolated session.
     From,
     Branch,
 }
@@ -54,7 +54,7 @@ pub struct Form {
     row: Row,
     opened_on: HostId,
     agents: Vec<AgentStatus>,
-    /// Counts presses, which can come before the agents do.
+    /// The chosen agent, as a count of presses, since those can come before the agents are listed.
     choice: isize,
     is_agent_chosen: bool,
     task: Field,
@@ -76,12 +76,12 @@ pub struct Form {
     inspected: PathBuf,
     remembered: FormChoices,
     questions: Questions,
-    /// With one, it makes a schedule.
+    /// With a timing, the form makes a schedule.
     timing: Option<Timing>,
     images: Vec<PathBuf>,
-    /// What the session would meet in its folder, which is asked first.
+    /// The last look at the folder, which comes before the form is sent.
     inspection: Pending<(), Folder>,
-    /// The forge's issues, for which the form stays open.
+    /// The request for the forge's issues. The form stays open when it ends.
     listing: Pending,
     progress: Progress,
 }
@@ -131,10 +131,11 @@ impl Form {
 
     /// A folder that does not exist is refused once the form is sent.
     fn inspect(&mut self, cx: &mut Context) {
+        let cwd = self.cwd(cx);
         // An issue's number means something only in its project.
-        self.issue.take_if(|_| self.inspected != calls::surroundings(cx).path(self.folder.answer().as_ref()));
-        self.inspected = self.cwd(cx);
-        let (cwd, is_first) = (self.inspected.clone(), self.agents.is_empty());
+        self.issue.take_if(|_| self.inspected != cwd);
+        self.inspected.clone_from(&cwd);
+        let is_first = self.agents.is_empty();
         calls::inspect(cx, Some(&cwd)).send_to(cx, cx.hosts.current, RequestKind::Read, move |cx, result| {
             match result {
                 Ok(folder) => cx.update(move |form: &mut Self, cx| {
@@ -194,7 +195,8 @@ impl Form {
         }
     }
 
-    /// A host names its folder only after a while. A form that was opened before that, in `guess`, follows.
+    /// A host reports its folder only after a while. A form that still has the earlier `guess` moves to that
+    /// folder.
     pub fn follow_folder(&mut self, guess: &Path, cx: &mut Context) {
         if self.cwd(cx) == guess && cx.start_folder() != guess || self.folder.is_empty() {
             self.start_over(cx);
@@ -223,18 +225,18 @@ impl Form {
         if let Some(field) = self.field() {
             field.dismiss();
         }
-        self.row = Row::VARIANTS[around(self.row as usize, by, Row::VARIANTS.len())];
+        self.row = Row::VARIANTS[step_wrapping(self.row as usize, by, Row::VARIANTS.len())];
         if !self.has_row(self.row, cx) {
             self.step(by, cx);
         }
     }
 
     /// Changes the value of a row that has no text.
-    fn turn(&mut self, by: isize, cx: &mut Context) {
+    fn change_value(&mut self, by: isize, cx: &mut Context) {
         match self.row {
             Row::Host => {
                 let place = cx.hosts.all.iter().position(|host| host.id == cx.hosts.current).unwrap_or(0);
-                select_host(cx, cx.hosts.all[around(place, by, cx.hosts.all.len())].id);
+                select_host(cx, cx.hosts.all[step_wrapping(place, by, cx.hosts.all.len())].id);
                 self.start_over(cx);
             }
             Row::Agent => {
@@ -247,7 +249,7 @@ impl Form {
                 });
             }
             Row::Approvals => {
-                let place = around(
+                let place = step_wrapping(
                     self.approvals.map_or(0, |mode| mode as usize + 1),
                     by,
                     ApprovalMode::VARIANTS.len() + 1,
@@ -264,7 +266,7 @@ impl Form {
         }
     }
 
-    /// Goes on now that the folder is known.
+    /// Checks the form against its folder, and then asks the questions or sends it.
     fn check(&mut self, folder: Folder, cx: &mut Context) -> Result<Outcome> {
         self.occupant = occupant(cx, &folder).filter(|_| self.timing.is_none());
         self.remembered.isolate &= folder.is_repository;
@@ -294,7 +296,7 @@ impl Form {
         if self.questions.ask_next(cx, then) { Outcome::Stay } else { self.submit(cx) }
     }
 
-    /// What the next form in this project begins with. Leave to act unasked is given anew each time.
+    /// What the next form in this project begins with. The trusting mode is never remembered.
     fn choices(&self) -> FormChoices {
         FormChoices {
             profile: self.agent().map(|agent| agent.name.clone()).unwrap_or_default(),
@@ -312,8 +314,8 @@ impl Form {
             profile: self.agent().map(|agent| agent.name.clone()),
             cwd: self.cwd(cx),
             name: given(&self.name),
-            model: given(&self.model).and_then(model_named),
-            effort: given(&self.effort).and_then(model_named),
+            model: given(&self.model).and_then(unless_default),
+            effort: given(&self.effort).and_then(unless_default),
             plan_mode: self.plan_mode,
             approvals: self.approvals,
             isolate: self.is_isolated(),
@@ -366,7 +368,8 @@ fn occupant(cx: &Context, folder: &Folder) -> Option<String> {
 
 impl Overlay for Form {
     fn key(&mut self, key: KeyEvent, cx: &mut Context) -> Flow {
-        let (command, row) = (cx.bound(Scope::Text, key), self.row);
+        let command = cx.bound(Scope::Text, key);
+        let row = self.row;
         if self.inspection.is_waiting() && command != Some(Command::Leave) || !self.progress.admits(command) {
             return Flow::Stay;
         }
@@ -381,7 +384,7 @@ impl Overlay for Form {
             (None, KeyCode::Up) => Pressed::Edge(-1),
             (None, KeyCode::Down) => Pressed::Edge(1),
             (None, KeyCode::Left | KeyCode::Right | KeyCode::Char(' ')) => {
-                self.turn(if key.code == KeyCode::Left { -1 } else { 1 }, cx);
+                self.change_value(if key.code == KeyCode::Left { -1 } else { 1 }, cx);
                 Pressed::Handled
             }
             // Typing goes to the task at once.

@@ -1,4 +1,4 @@
-//! The dialog before a landing: what would land where, and on what terms.
+//! The dialog before a landing: what would land where, and with which options.
 
 mod draw;
 pub mod outcome;
@@ -13,7 +13,7 @@ use crate::{
     cockpit::{
         context::{Call, Canvas, Context, Flow, Overlay, Query, call, calls, requests},
         hosts::SessionKey,
-        widgets::{Field, Pressed, around},
+        widgets::{Field, Pressed, step_wrapping},
     },
     config::keys::{Command, Scope},
     model::{CheckAnswer, CheckResult, LandOptions, Landing, MergeMethod, Preference, Session, SessionId},
@@ -25,7 +25,7 @@ enum Row {
     How,
     Target,
     Message,
-    /// It can be changed only while a check is on offer.
+    /// This row can be changed only while a check is on offer.
     Check,
     Resolve,
     Push,
@@ -46,21 +46,21 @@ pub struct LandDialog {
     land_all: Option<LandAll>,
     row: Row,
     options: LandOptions,
-    /// Of the name of a way.
+    /// What has been typed of the name of a `Landing`.
     typed: String,
     target: Field,
     message: Field,
-    /// The drawn message that the field was last given.
-    drawn: String,
+    /// The generated commit message that the field was last given.
+    generated_message: String,
     takes_offered_check: bool,
-    /// By the way and the target.
+    /// The preview, by the kind of landing and the target.
     plan: Query<(Landing, Option<String>), LandingPlan>,
     progress: Progress,
 }
 
 pub fn open_for_one(cx: &mut Context, session: &Session) {
     let mut dialog = LandDialog::new(vec![(cx.hosts.current, session.id)], None);
-    dialog.options.is_winner = cx.board().team_of(session).is_some_and(|team| team.is_race);
+    dialog.options.is_winner = cx.board().race_of(session).is_some();
     if let Some(own) = session.open_pull_request() {
         (dialog.options.how, dialog.options.push_fixes) = (Landing::Pr, own.push_fixes);
         dialog.options.merge_when_green = own.merge_when_green;
@@ -86,7 +86,7 @@ impl LandDialog {
             typed: String::new(),
             target: Field::one_line(""),
             message: Field::many_lines(""),
-            drawn: String::new(),
+            generated_message: String::new(),
             takes_offered_check: false,
             plan: Query::default(),
             progress: Progress::default(),
@@ -97,7 +97,8 @@ impl LandDialog {
         self.sessions.iter().filter_map(|key| Some(cx.hosts.session(*key)?.1))
     }
 
-    /// The one whose plan is shown. Of several, none unless all that have a checkout are in one project of this host.
+    /// The session whose plan is shown. With several, there is one only if all isolated ones are in one project of
+    /// this host.
     fn planned(&self, cx: &Context) -> Option<SessionId> {
         let mut isolated = self.all(cx).filter(|one| one.isolation.is_some());
         let first = isolated.next()?;
@@ -124,23 +125,24 @@ impl LandDialog {
     }
 
     fn step(&mut self, by: isize, cx: &Context) {
-        self.row = Row::VARIANTS[around(self.row as usize, by, Row::VARIANTS.len())];
+        self.row = Row::VARIANTS[step_wrapping(self.row as usize, by, Row::VARIANTS.len())];
         if !self.has_row(self.row, cx) || self.row == Row::Check && self.offered_check().is_none() {
             self.step(by, cx);
         }
     }
 
     /// Changes the value of a row that has no text.
-    fn turn(&mut self, by: isize) {
+    fn change_value(&mut self, by: isize) {
         let options = &mut self.options;
         match self.row {
             Row::How => {
-                options.how = Landing::VARIANTS[around(options.how as usize, by, Landing::VARIANTS.len())]
+                options.how =
+                    Landing::VARIANTS[step_wrapping(options.how as usize, by, Landing::VARIANTS.len())]
             }
             Row::MergeWhenGreen => {
                 let place =
                     METHODS.iter().position(|method| *method == options.merge_when_green).unwrap_or(0);
-                options.merge_when_green = METHODS[around(place, by, METHODS.len())];
+                options.merge_when_green = METHODS[step_wrapping(place, by, METHODS.len())];
             }
             Row::Check => self.takes_offered_check ^= true,
             Row::Resolve => options.resolve ^= true,
@@ -151,8 +153,8 @@ impl LandDialog {
         }
     }
 
-    /// A way can be chosen by typing its name, or the start of that.
-    fn spell(&mut self, letter: char) {
+    /// Chooses the `Landing` whose name starts with what was typed.
+    fn select_by_typing(&mut self, letter: char) {
         let named = |start: String| {
             Some((*Landing::VARIANTS.iter().find(|how| how.to_string().starts_with(&start))?, start))
         };
@@ -161,12 +163,13 @@ impl LandDialog {
         }
     }
 
-    /// Without what its hidden rows hold.
+    /// The options, without the values of hidden rows.
     fn chosen(&self) -> LandOptions {
-        let (how, message) = (self.options.how, self.message.answer());
+        let how = self.options.how;
+        let message = self.message.answer();
         LandOptions {
             onto: Some(self.target.answer()).filter(|name| !name.is_empty() && how != Landing::Branch),
-            message: Some(message).filter(|text| !text.trim().is_empty() && *text != self.drawn),
+            message: Some(message).filter(|text| !text.trim().is_empty() && *text != self.generated_message),
             push: self.options.push && how.moves_target(),
             push_fixes: self.options.push_fixes && how == Landing::Pr,
             merge_when_green: self.options.merge_when_green.filter(|_| how == Landing::Pr),
@@ -175,7 +178,8 @@ impl LandDialog {
     }
 
     fn submit(&self, cx: &mut Context) -> Result<Outcome> {
-        let (mut options, id) = (self.chosen(), self.sessions[0].1);
+        let mut options = self.chosen();
+        let id = self.sessions[0].1;
         options.replaces_permissions =
             options.how == Landing::Pr && self.all(cx).any(|one| one.open_pull_request().is_some());
         options.check()?;
@@ -213,11 +217,11 @@ impl Overlay for LandDialog {
             (None, KeyCode::Up) => Pressed::Edge(-1),
             (None, KeyCode::Down) => Pressed::Edge(1),
             (None, KeyCode::Left | KeyCode::Right | KeyCode::Char(' ')) => {
-                self.turn(if key.code == KeyCode::Left { -1 } else { 1 });
+                self.change_value(if key.code == KeyCode::Left { -1 } else { 1 });
                 Pressed::Handled
             }
             (None, KeyCode::Char(letter)) if row == Row::How && command.is_none() => {
-                self.spell(letter);
+                self.select_by_typing(letter);
                 Pressed::Handled
             }
             (None, _) => command.map_or(Pressed::Handled, Pressed::Command),
@@ -245,16 +249,18 @@ impl Overlay for LandDialog {
 
     fn fetch(&mut self, cx: &mut Context) -> Flow {
         let LandOptions { how, onto, .. } = self.chosen();
-        // The three ways onto a target have one plan, and a target that is being typed has none.
+        // The three kinds that move the target share one plan. None is fetched while the target is being typed.
         let key = (if how.moves_target() { Landing::Merge } else { how }, onto);
         let key = self.plan.asked().filter(|_| self.row == Row::Target).cloned().unwrap_or(key);
         if let Some(id) = self.planned(cx)
             && self.plan.fetch(cx, key, |cx, (how, onto)| preview(cx, id, *how, onto.clone()))
-            && let Some(plan) =
-                self.plan.value().filter(|_| self.land_all.is_none() && self.message.answer() == self.drawn)
+            && let Some(plan) = self
+                .plan
+                .value()
+                .filter(|_| self.land_all.is_none() && self.message.answer() == self.generated_message)
         {
             self.message.set_text(&plan.message);
-            self.drawn = self.message.answer();
+            self.generated_message = self.message.answer();
         }
         self.progress.take_reply()
     }

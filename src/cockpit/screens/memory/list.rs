@@ -7,7 +7,7 @@ use strum::VariantArray;
 use crate::{
     cockpit::{
         context::{Context, Query, call, calls},
-        widgets::{around, stepped},
+        widgets::{step_clamped, step_wrapping},
     },
     model::{Entry, EntryId},
     protocol::{
@@ -44,7 +44,7 @@ impl Row {
         }
     }
 
-    /// What it is about, so that the selection can follow it.
+    /// The row's identity, by which the selection follows it.
     fn key(&self) -> (Option<EntryId>, Option<PathBuf>, Option<PathBuf>) {
         match self {
             Self::File(file) => (None, Some(file.path.clone()), None),
@@ -98,7 +98,7 @@ impl List {
     }
 
     pub fn turn_tab(&mut self, by: isize) {
-        self.open(Tab::VARIANTS[around(self.tab as usize, by, Tab::VARIANTS.len())]);
+        self.open(Tab::VARIANTS[step_wrapping(self.tab as usize, by, Tab::VARIANTS.len())]);
     }
 
     fn wanted(&self) -> MemoryOp {
@@ -115,7 +115,8 @@ impl List {
     }
 
     pub fn fetch(&mut self, cx: &mut Context, cwd: &Path) {
-        let (before, answered) = (self.selected().map(Row::key), self.rows.key().cloned());
+        let before = self.selected().map(Row::key);
+        let answered = self.rows.key().cloned();
         let call = |cx: &Context, op: &MemoryOp| call!(calls::memory(cx, op.clone(), Some(cwd.to_owned())), Reply::Memory(reply) => Rows::from_reply(reply));
         if !self.rows.fetch(cx, self.wanted(), call) {
             return;
@@ -126,10 +127,10 @@ impl List {
         }
         let is_new_search = !self.words.is_empty() && answered.as_ref() != self.rows.key();
         let place = self.all().iter().position(|row| Some(row.key()) == before).unwrap_or(self.place);
-        self.place = stepped(if is_new_search { 0 } else { place }, 0, self.all().len());
+        self.place = step_clamped(if is_new_search { 0 } else { place }, 0, self.all().len());
     }
 
-    /// From 1.
+    /// The page's number, from 1.
     pub fn page(&self) -> usize {
         if self.words.is_empty() { self.pages.len() + 1 } else { 1 }
     }
@@ -146,7 +147,7 @@ impl List {
         self.all().get(self.place)
     }
 
-    /// To the end of the page before.
+    /// Goes to the end of the page before.
     fn go_back(&mut self) {
         self.pages.pop();
         (self.rows, self.place) = (Query::default(), usize::MAX);
@@ -164,7 +165,7 @@ impl List {
                 self.pages.push(next);
                 (self.rows, self.place) = Default::default();
             }
-            _ => self.place = stepped(self.place, by, self.all().len()),
+            _ => self.place = step_clamped(self.place, by, self.all().len()),
         }
     }
 }

@@ -22,7 +22,7 @@ use crate::{
             commands, inside, split_top,
         },
         overlays::{Filter, Versions, confirm, editor, tell},
-        widgets::{Scroll, ending, filtered_title, spread, stepped, width_of},
+        widgets::{Scroll, filtered_title, spread, step_clamped, truncate_start, width_of},
     },
     config::{
         keys::{Command, Scope},
@@ -87,7 +87,9 @@ impl MemoryScreen {
     }
 
     fn draw_tabs(&self, canvas: &mut Canvas, area: Rect) {
-        let (cx, proposals, mut spans) = (canvas.cx, canvas.cx.host().proposals, vec![Span::raw(" ")]);
+        let cx = canvas.cx;
+        let proposals = canvas.cx.host().proposals;
+        let mut spans = vec![Span::raw(" ")];
         for &tab in Tab::VARIANTS {
             let (count, role) = match tab {
                 Tab::Review if proposals > 0 => (format!(" ·{proposals}"), Role::Attention),
@@ -106,14 +108,16 @@ impl MemoryScreen {
             Tab::Files | Tab::Entries => format!("{} and global", cx.path(&self.cwd)),
             Tab::Review | Tab::Folders => "all projects".to_owned(),
         };
-        let about = cx
-            .painter
-            .muted(ending(&about, usize::from(area.width).saturating_sub(width_of(&spans) + 2)) + " ");
+        let about = cx.painter.muted(
+            truncate_start(&about, usize::from(area.width).saturating_sub(width_of(&spans) + 2)) + " ",
+        );
         canvas.render(spread(spans, vec![about], area.width.into()), area);
     }
 
     fn draw_list(&mut self, canvas: &mut Canvas, area: Rect) {
-        let (cx, list, count) = (canvas.cx, &self.list, self.list.all().len());
+        let cx = canvas.cx;
+        let list = &self.list;
+        let count = self.list.all().len();
         let mut title = filtered_title(&list.tab.to_string(), &list.words, &cx.painter);
         let has_inactive = list.shows_inactive && list.tab == Tab::Entries && list.words.is_empty();
         title.extend(has_inactive.then(|| cx.painter.muted(" · inactive ones too")));
@@ -122,7 +126,7 @@ impl MemoryScreen {
         if count == 0 {
             let inner = canvas.block(canvas.panel(title, true), area);
             let (heading, advice) =
-                problem.map_or_else(|| self.emptiness(cx), |problem| ("Nothing to show", problem.clone()));
+                problem.map_or_else(|| self.empty_advice(cx), |problem| ("Nothing to show", problem.clone()));
             return if list.rows.result().is_some() {
                 canvas.empty(inner, heading, &advice)
             };
@@ -141,7 +145,7 @@ impl MemoryScreen {
         });
     }
 
-    fn emptiness(&self, cx: &Context) -> (&'static str, String) {
+    fn empty_advice(&self, cx: &Context) -> (&'static str, String) {
         let [add, back, all, restore, next] =
             [Command::Remember, Command::Back, Command::Inactive, Command::Forget, Command::NextMemoryTab]
                 .map(|command| cx.key(command));
@@ -273,7 +277,7 @@ impl Screen for MemoryScreen {
     fn click(&mut self, spot: Spot, _: &mut Context) {
         match spot {
             Spot::Tab(place) => self.list.open(Tab::VARIANTS[place]),
-            Spot::Row(place) => self.list.place = stepped(place, 0, self.list.all().len()),
+            Spot::Row(place) => self.list.place = step_clamped(place, 0, self.list.all().len()),
             _ => {}
         }
     }
@@ -319,7 +323,8 @@ impl Screen for MemoryScreen {
     }
 
     fn draw(&mut self, canvas: &mut Canvas, area: Rect) {
-        let ([top, area], count) = (split_top(area, 1), self.list.all().len());
+        let [top, area] = split_top(area, 1);
+        let count = self.list.all().len();
         let [first, second] = match area.width >= WIDE {
             _ if count == 0 => [area, Rect::ZERO],
             true => Layout::horizontal([Constraint::Fill(1); 2]).areas(area),

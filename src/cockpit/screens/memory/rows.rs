@@ -76,19 +76,15 @@ pub fn title(cx: &Context, row: &Row) -> String {
 }
 
 pub fn details(cx: &Context, row: &Row, previews: &Query<String, String>, width: usize) -> Lines {
-    let (painter, home) = (&cx.painter, cx.home());
+    let painter = &cx.painter;
+    let home = cx.home();
     let prose = |text: &str| painter.prose(text, Role::Text, width);
     let (body, own, entry) = match row {
         Row::File(file) => return preview(painter, previews.of(&file.name), width),
         Row::Folder(folder) => {
-            let holds = format!(
-                "{} in {}",
-                text::plural(folder.passages, "passage"),
-                text::plural(folder.files, "file")
-            );
             let own = [
                 ("where", Some(report::reach(folder.project.as_deref(), home))),
-                ("holds", Some(holds)),
+                ("holds", Some(report::folder_size(folder))),
                 ("problem", folder.problem.clone()),
             ];
             return facts(cx, own, width);

@@ -16,7 +16,7 @@ use self::{keyboard::Keyboard, mouse::Mouse, team::TeamPane, terminals::Terminal
 use crate::{
     cockpit::{
         actions,
-        context::{Canvas, Context, Focus, Notice, Screen, Spot, commands, offered, split_bottom},
+        context::{Canvas, Context, Focus, Notice, Screen, Spot, applicable_hints, commands, split_bottom},
         conversation::{
             self, card, changes, composer,
             transcript::{self, Facts},
@@ -126,7 +126,8 @@ impl Screen for PanesScreen {
 
     /// The selected session is that of the focused pane.
     fn select(&mut self, cx: &mut Context) {
-        let (has_moved, member) = (cx.host_mut().panes.note_focus(), self.team.select(cx));
+        let has_moved = cx.host_mut().panes.note_focus();
+        let member = self.team.select(cx);
         let content = cx.host().panes.focused_content();
         let has_composer = matches!(content, Some(Content::Session { .. }));
         cx.selected.session = content.and_then(Content::session).or(member);
@@ -156,7 +157,9 @@ impl Screen for PanesScreen {
     }
 
     fn draw(&mut self, canvas: &mut Canvas, area: Rect) {
-        let (cx, panes, whole) = (canvas.cx, &canvas.cx.host().panes, canvas.frame.area());
+        let cx = canvas.cx;
+        let panes = &canvas.cx.host().panes;
+        let whole = canvas.frame.area();
         // A long message lies over the panes, whose terminals would otherwise change their size.
         self.area = Rect { height: whole.bottom().saturating_sub(area.y + 1), ..area }.intersection(whole);
         let Some(focus) = panes.focused_id() else {
@@ -192,7 +195,7 @@ impl Screen for PanesScreen {
     }
 
     fn draw_status(&self, canvas: &mut Canvas, area: Rect) {
-        let own = if canvas.is_covered { Vec::new() } else { offered(self, canvas.cx) };
+        let own = if canvas.is_covered { Vec::new() } else { applicable_hints(self, canvas.cx) };
         status_line::draw(canvas, own, self.keyboard.is_prefixed(), area);
     }
 }

@@ -10,7 +10,7 @@ use crate::{
         context::{Canvas, Context, Notice, Query, Spot, split_top},
         conversation::{changes, status},
         overlays::tell,
-        widgets::{Scroll, spread, stepped},
+        widgets::{Scroll, spread, step_clamped},
     },
     command::report,
     config::{keys::Command, theme::Role},
@@ -22,7 +22,7 @@ use crate::{
 pub struct TeamPane {
     /// The place of the selected member.
     pub member: usize,
-    /// A glimpse of what each member in sight has changed.
+    /// A preview of what each visible member has changed.
     changes: HashMap<SessionId, Query<SessionId, Diff>>,
 }
 
@@ -50,7 +50,7 @@ impl TeamPane {
     /// Gives the session of the selected member, if a team has the focus.
     pub fn select(&mut self, cx: &Context) -> Option<SessionId> {
         let members = focused(cx).map_or(&[][..], |team| &team.members);
-        self.member = stepped(self.member, 0, members.len());
+        self.member = step_clamped(self.member, 0, members.len());
         members.get(self.member).map(|member| member.session)
     }
 
@@ -59,7 +59,7 @@ impl TeamPane {
         let members = teams
             .flat_map(|team| &team.members)
             .filter_map(|member| cx.board().sessions.get(&member.session));
-        // One who cannot write has nothing of its own.
+        // A read-only member has no changes.
         for session in
             Vec::from_iter(members.filter(|one| one.sandbox != SandboxLevel::ReadOnly).map(|one| one.id))
         {
@@ -68,7 +68,7 @@ impl TeamPane {
     }
 
     pub fn notify(&mut self, notice: &Notice) {
-        self.changes.values_mut().for_each(|glimpse| changes::notify(glimpse, notice, |session| *session));
+        self.changes.values_mut().for_each(|preview| changes::notify(preview, notice, |session| *session));
     }
 
     pub fn draw(&self, canvas: &mut Canvas, id: TeamId, is_focused: bool, area: Rect) {
@@ -84,7 +84,8 @@ impl TeamPane {
             if turns >= max_turns { Role::Attention } else { Role::Muted },
         );
         let inner = canvas.block(canvas.panel(title, is_focused).title_bottom(turns.right_aligned()), area);
-        let (width, [top, bottom]) = (usize::from(inner.width), split_top(inner, members.len()));
+        let width = usize::from(inner.width);
+        let [top, bottom] = split_top(inner, members.len());
         let column = members.iter().map(|member| Line::raw(&member.role).width()).max().unwrap_or(0);
         let window = Scroll::default().window_with(self.member, members.len(), top.height.into());
         canvas.list(

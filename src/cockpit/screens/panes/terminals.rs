@@ -36,7 +36,7 @@ pub struct Terminals {
     pub palette: Option<Option<Palette>>,
 }
 
-/// Nothing shows of the reply, but for text that was copied.
+/// The reply needs no new frame, unless it has text to copy.
 pub fn send(cx: &mut Context, op: TerminalOp) {
     Call::from(Request::Terminal(op)).then(cx, |cx, reply| match reply {
         Reply::Text(Some(text)) => cx.copy(&text),
@@ -123,7 +123,9 @@ impl Terminals {
     }
 
     pub fn draw(&self, canvas: &mut Canvas, id: PaneId, is_focused: bool, area: Rect) {
-        let (cx, painter, screen) = (canvas.cx, canvas.painter, self.screens.get(&id));
+        let cx = canvas.cx;
+        let painter = canvas.painter;
+        let screen = self.screens.get(&id);
         let Some(pane) = cx.host().panes.desktop.panes.get(&id) else { return };
         let note = |text: &str, role| painter.span(format!(" · {text}"), role);
         let mut title = vec![painter.span(pane_name(cx, id), Role::Heading), painter.muted(format!(" {id}"))];
@@ -161,7 +163,7 @@ impl Terminals {
         let inner =
             canvas.block(block.title_bottom(canvas.note(state, Role::Attention).right_aligned()), area);
         let Some(screen) = screen else { return };
-        // Of a terminal that has another cockpit's size, the part with the cursor shows.
+        // If another cockpit has made the terminal taller, the part with the cursor shows.
         let above = (screen.cursor.row + 1).saturating_sub(inner.height.max(1));
         for (cells, area) in screen.rows.iter().skip(above.into()).zip(inner.rows()) {
             screen::row(cells, area, canvas.frame.buffer_mut());

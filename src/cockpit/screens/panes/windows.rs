@@ -11,7 +11,7 @@ use crate::{
         context::{Context, Deferred, View, calls},
         hosts::Panes,
         overlays::{Prompt, confirm},
-        widgets::{Field, around},
+        widgets::{Field, step_wrapping},
     },
     config::keys::Command,
     model::{Arrangement, Offer, PaneId, Preset, Session, Side, Size},
@@ -51,9 +51,10 @@ pub fn perform(cx: &mut Context, command: Command, area: Rect) {
 fn change_window(cx: &mut Context, command: Command, area: Rect) {
     let Panes { desktop, focused: [_, last], .. } = &cx.host().panes;
     let Some(window) = desktop.current() else { return };
-    let (focus, panes) = (window.focus, window.layout.panes());
+    let focus = window.focus;
+    let panes = window.layout.panes();
     let next = |all: &[PaneId], by| {
-        all[around(all.iter().position(|pane| *pane == focus).unwrap_or(0), by, all.len())]
+        all[step_wrapping(all.iter().position(|pane| *pane == focus).unwrap_or(0), by, all.len())]
     };
     let of_windows = Vec::from_iter(desktop.windows.iter().map(|window| window.focus));
     let (side, is_forward) = match command {
@@ -76,14 +77,16 @@ fn change_window(cx: &mut Context, command: Command, area: Rect) {
         Command::SwapPrevious => (focus, Arrangement::Swap(next(&panes, -1))),
         Command::NextLayout => (
             focus,
-            Arrangement::Preset(Preset::VARIANTS[around(window.preset as usize, 1, Preset::VARIANTS.len())]),
+            Arrangement::Preset(
+                Preset::VARIANTS[step_wrapping(window.preset as usize, 1, Preset::VARIANTS.len())],
+            ),
         ),
         Command::Zoom => (focus, Arrangement::Zoom),
         Command::Sync => (focus, Arrangement::Sync),
         Command::BreakPane => (focus, Arrangement::Break),
         Command::GrowLeft | Command::GrowRight | Command::GrowUp | Command::GrowDown => {
-            let (path, mut dividers) =
-                (window.layout.path_to(focus).unwrap_or_default(), window.layout.dividers(area).into_iter());
+            let path = window.layout.path_to(focus).unwrap_or_default();
+            let mut dividers = window.layout.dividers(area).into_iter();
             let Some(divider) = dividers.rfind(|one| one.side == side && path.starts_with(&one.path)) else {
                 return;
             };
@@ -142,7 +145,7 @@ fn contents(cx: &Context, agents: &[AgentStatus]) -> Vec<Offer> {
         .collect()
 }
 
-/// It opens before the daemon answers, or what is typed next would reach a terminal.
+/// The picker opens before the daemon answers, or what is typed next would reach a terminal.
 fn pick_content(cx: &mut Context, side: Side) {
     calls::inspect(cx, None).then(cx, |cx, folder| {
         cx.update(move |prompt: &mut Prompt, cx| {

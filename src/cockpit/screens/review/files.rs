@@ -10,7 +10,7 @@ use crate::{
         context::{Canvas, Context, Query, Spot, accepted, calls, quietly, split_bottom, split_top},
         conversation::changes,
         hosts::Pending,
-        widgets::{Scroll, around, hunks::FileView, paint::file::file_row, stepped, width_of},
+        widgets::{Scroll, hunks::FileView, paint::file::file_row, step_clamped, step_wrapping, width_of},
     },
     command::report,
     config::theme::Role,
@@ -18,7 +18,7 @@ use crate::{
     protocol::{ChangeOp, Diff, Extent, Hunks, Page},
 };
 
-/// Of the comments whose lines are gone, so many stand above a file.
+/// The most comments that show above a file because their lines are gone.
 const LOOSE_COMMENTS: usize = 2;
 
 /// All that lasts only while one session's review is open.
@@ -58,7 +58,7 @@ impl Review {
     /// The selection follows its file, and where that has gone, moves on to the next.
     pub fn place(&self) -> usize {
         let before = self.files().partition_point(|file| Path::new(&file.path) < Path::new(&self.selected));
-        stepped(before, 0, self.files().len())
+        step_clamped(before, 0, self.files().len())
     }
 
     pub fn selected(&self) -> Option<&ChangedFile> {
@@ -121,7 +121,8 @@ impl Review {
     pub fn step_turns(&mut self, by: isize) {
         let Some(diff) = self.list.value() else { return };
         let all = Vec::from_iter(diff.turns.iter().map(|turn| Some(turn.turn)).chain([None]));
-        self.turn = all[around(all.iter().position(|turn| *turn == self.turn).unwrap_or(0), by, all.len())];
+        self.turn =
+            all[step_wrapping(all.iter().position(|turn| *turn == self.turn).unwrap_or(0), by, all.len())];
         self.start_over();
     }
 
@@ -131,11 +132,13 @@ impl Review {
 
     /// Marks the selected file and goes on to the next that is not viewed, or takes its mark away.
     pub fn toggle_viewed(&mut self, cx: &mut Context, session: SessionId) {
-        let (place, shown) = (self.place(), self.view().map(|view| view.file.version));
+        let place = self.place();
+        let shown = self.view().map(|view| view.file.version);
         let Some(file) = self.list.value_mut().and_then(|diff| diff.files.items.get_mut(place)) else {
             return;
         };
-        let (path, version) = (file.path.clone(), shown.or(Some(file.version)));
+        let path = file.path.clone();
+        let version = shown.or(Some(file.version));
         if file.viewed == Viewed::Yes {
             file.viewed = Viewed::No;
             return quietly(cx, calls::changes(cx, session, ChangeOp::Unview { path }));
@@ -160,7 +163,8 @@ impl Review {
             area,
         );
         let comments = canvas.cx.session().map(|session| &session.comments);
-        let (files, width) = (&diff.files.items, usize::from(inner.width));
+        let files = &diff.files.items;
+        let width = usize::from(inner.width);
         let mut notes = match &diff.to_land {
             Some(to_land) => {
                 let obstacles = report::changes::obstacles(to_land);
@@ -199,8 +203,9 @@ impl Review {
     }
 
     pub fn draw_file(&mut self, canvas: &mut Canvas, context: &str, is_split: bool, area: Rect) {
-        let (painter, is_inside, is_unviewed_only) =
-            (canvas.painter, self.is_inside, self.extent() == Extent::Unviewed);
+        let painter = canvas.painter;
+        let is_inside = self.is_inside;
+        let is_unviewed_only = self.extent() == Extent::Unviewed;
         let Some(file) = self.selected().cloned().filter(|_| !area.is_empty()) else { return };
         let block = canvas.panel(
             vec![painter.span(&file.path, Role::Heading), painter.muted(format!(" · {context}"))],

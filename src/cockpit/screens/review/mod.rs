@@ -14,8 +14,8 @@ use crate::{
         actions,
         context::{Canvas, Context, Effect, Notice, Screen, Spot, View, calls, commands, split_left},
         conversation::changes,
-        guest::Guest,
-        overlays::{editor::own_editor, tell},
+        guest::{Guest, editor_command},
+        overlays::tell,
         widgets::{hunks::Kind, pages},
     },
     command::report,
@@ -24,7 +24,7 @@ use crate::{
     protocol::{ChangeOp, Extent, NewPane, PaneOf, UndoKind, UndoOptions},
 };
 
-/// Two columns need this much, and take the list's place below the second.
+/// The width for a side-by-side diff, and the width from which the list fits beside that.
 const TWO_COLUMNS: u16 = 60;
 const TWO_COLUMNS_AND_LIST: u16 = 150;
 
@@ -55,7 +55,9 @@ fn edit(cx: &mut Context, workspace: PathBuf, file: &ChangedFile, line: usize) {
             NewPane { command: command.map(String::from).into(), cwd: workspace, ..pane },
         );
     } else {
-        cx.effects.push(Effect::Yield(Guest::Command([own_editor(cx, line), vec![path.into()]].concat())));
+        let mut words = editor_command(&cx.settings.own.environment, line);
+        words.push(path.into());
+        cx.effects.push(Effect::Yield(Guest::Command(words)));
     }
 }
 
@@ -69,12 +71,11 @@ impl Screen for ReviewScreen {
     }
 
     fn hints(&self, cx: &Context) -> Vec<Command> {
-        let (diff, has_file, is_inside) =
-            (self.review.list.value(), self.review.selected().is_some(), self.review.is_inside);
-        let (has_turns, is_undone) = (
-            diff.is_none_or(|diff| !diff.turns.is_empty()),
-            diff.and_then(|diff| diff.of).is_some_and(|turn| turn.is_undone),
-        );
+        let diff = self.review.list.value();
+        let has_file = self.review.selected().is_some();
+        let is_inside = self.review.is_inside;
+        let has_turns = diff.is_none_or(|diff| !diff.turns.is_empty());
+        let is_undone = diff.and_then(|diff| diff.of).is_some_and(|turn| turn.is_undone);
         if self.review.extent() == Extent::Fix {
             return commands![Land, OpenFile if !is_inside, NextFile if is_inside, OlderTurn, Split, NextChange, Back, Help];
         }
@@ -96,7 +97,8 @@ impl Screen for ReviewScreen {
 
     fn command(&mut self, command: Command, cx: &mut Context) -> bool {
         let (review, Some(session)) = (&mut self.review, cx.session()) else { return false };
-        let (id, file) = (session.id, review.selected().cloned());
+        let id = session.id;
+        let file = review.selected().cloned();
         match command {
             Command::MarkViewed | Command::Revert | Command::RevertHunk | Command::Unviewed
                 if review.extent() == Extent::Fix =>
@@ -194,7 +196,8 @@ impl Screen for ReviewScreen {
 
     fn select(&mut self, cx: &mut Context) {
         if cx.session().is_none() {
-            // The operator has gone nowhere, so a host that the line has named is still left afterwards.
+            // The operator did not ask for this view, so the cockpit must still return from a host that the `:`
+            // line named.
             let origin = cx.recent.host;
             cx.show(View::SESSIONS);
             cx.recent.host = origin;

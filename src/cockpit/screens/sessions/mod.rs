@@ -31,18 +31,18 @@ const WIDE: u16 = 130;
 const VERY_WIDE: u16 = 190;
 const FACTS: u16 = 32;
 /// The rows that a conversation needs below the board.
-const GLIMPSE: usize = 10;
+const LEAST_CONVERSATION_ROWS: usize = 10;
 
 #[derive(Default)]
 pub struct SessionsScreen {
-    /// A glimpse of the selected session's last turn.
+    /// A preview of the changes in the selected session's last turn.
     latest: Query<SessionId, Diff>,
     /// While there is no session, the agents that could start one.
     agents: Query<(), Folder>,
     /// At a first start: the agents, their logins, the sandbox, and what can be imported.
     pub found: Option<String>,
     scroll: Scroll,
-    /// As it was last drawn.
+    /// The last frame had no room for the conversation.
     is_board_alone: bool,
 }
 
@@ -53,13 +53,15 @@ fn is_in_sight(cx: &Context) -> bool {
 
 /// The areas of the board, the queue, the conversation and the facts. Whichever has the keys gets the room.
 fn layout(cx: &Context, area: Rect) -> [Rect; 4] {
-    let (none, rows, is_choosing) = (Rect::default(), cx.hosts.outline.rows.len(), cx.focus == Focus::List);
+    let none = Rect::default();
+    let rows = cx.hosts.outline.rows.len();
+    let is_choosing = cx.focus == Focus::List;
     let (board, facts) = match area.width {
         VERY_WIDE.. => (area.width / 2, FACTS),
         WIDE.. if is_choosing => (area.width / 5 * 3, 0),
         WIDE.. => (38, FACTS),
         _ if !is_choosing => return [none, none, area, none],
-        _ if rows == 0 || cx.is_narrow || rows + 2 + GLIMPSE > usize::from(area.height) => {
+        _ if rows == 0 || cx.is_narrow || rows + 2 + LEAST_CONVERSATION_ROWS > usize::from(area.height) => {
             return [area, none, none, none];
         }
         _ => {
@@ -245,8 +247,8 @@ impl Screen for SessionsScreen {
                 if right.is_empty() { Facts::InBorder } else { Facts::Elsewhere },
             );
         } else if cx.hosts.are_several() {
-            let (name, [host, new]) =
-                (&cx.host().name, [Command::Host, Command::New].map(|command| cx.key(command)));
+            let name = &cx.host().name;
+            let [host, new] = [Command::Host, Command::New].map(|command| cx.key(command));
             let inner = canvas.block(canvas.titled(name, false), beside);
             match cx.host().is_offline() {
                 true => canvas.empty(

@@ -57,7 +57,7 @@ pub enum Shape {
 pub struct Field {
     area: TextArea<'static>,
     shape: Shape,
-    /// In the last frame.
+    /// The size in the last frame.
     size: Size,
     pub source: Source,
     /// Each token, with the paste for which it stands.
@@ -65,8 +65,8 @@ pub struct Field {
     pub offers: Vec<Offer>,
     pub chosen: Option<usize>,
     /// The choice that is selected while nothing is typed, if not the first.
-    usual: Option<String>,
-    /// The daemon's offers answer this.
+    default_choice: Option<String>,
+    /// The request that the daemon's offers answer.
     answered: Option<Completion>,
     /// The menu stays shut until the next edit.
     dismissed: bool,
@@ -87,7 +87,7 @@ impl Field {
             pastes: Vec::new(),
             offers: Vec::new(),
             chosen: None,
-            usual: None,
+            default_choice: None,
             answered: None,
             dismissed: false,
         };
@@ -209,8 +209,8 @@ impl Field {
 
     /// Call after drawing, which scrolls the caret into sight.
     pub fn show_caret(&self, frame: &mut Frame, area: Rect) {
-        let (cursor, (top, left)) =
-            (self.area.screen_cursor(), if self.is_empty() { (0, 0) } else { self.area.scroll_offset() });
+        let cursor = self.area.screen_cursor();
+        let (top, left) = if self.is_empty() { (0, 0) } else { self.area.scroll_offset() };
         let offset = |at: usize, scrolled: u16, size: u16| {
             at.saturating_sub(scrolled.into()).min(size.saturating_sub(1).into()) as u16
         };

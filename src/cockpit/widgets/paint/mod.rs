@@ -37,7 +37,7 @@ impl Painter {
         Self { theme, highlights: Highlights::default(), revision: 0 }
     }
 
-    /// For one line of text, from anywhere.
+    /// One line of untrusted text, with its control characters made visible.
     pub fn span(&self, text: impl AsRef<str>, role: Role) -> Span<'static> {
         Span::styled(text::visible(text.as_ref()).replace(['\n', '\t'], " "), self.style(role))
     }
@@ -122,7 +122,7 @@ pub fn tail(text: &str, bytes: usize) -> &str {
 }
 
 /// The end of a text that is too wide, behind an ellipsis. Of a path, that says the most.
-pub fn ending(text: &str, width: usize) -> String {
+pub fn truncate_start(text: &str, width: usize) -> String {
     if text.width() <= width {
         return text.to_owned();
     }

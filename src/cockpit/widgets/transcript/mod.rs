@@ -18,14 +18,15 @@ use crate::{
     protocol::{self, Page},
 };
 
-/// Past this, the older half is dropped while the end is followed, and fetched again on scrolling up.
-const HEAVIEST: usize = 4 * limits::MIB;
+/// Past this many bytes, the older half of the events is dropped while the end is followed, and fetched again on
+/// scrolling up.
+const MOST_BYTES: usize = 4 * limits::MIB;
 
 pub struct Transcript {
     pub session: SessionId,
     workspace: PathBuf,
     events: Vec<Arc<Event>>,
-    weight: usize,
+    bytes: usize,
     pub is_loaded: bool,
     /// There are events before this one.
     pub older: Option<Seq>,
@@ -35,11 +36,11 @@ pub struct Transcript {
     pub unfinished: Unfinished,
     /// The agent's latest checklist.
     pub plan: Vec<PlanStep>,
-    /// The operator's choices; other entries show a preview.
+    /// The entries that the operator has unfolded or folded. Others show a preview.
     unfolded: HashMap<Seq, bool>,
     all_unfolded: Option<bool>,
     place: viewport::Place,
-    /// By entry, for one width and one revision of the painter.
+    /// The painted lines of each entry, for one width and one revision of the painter.
     painted: HashMap<Seq, Rc<Lines>>,
     painted_for: (usize, u64),
 }
@@ -50,7 +51,7 @@ impl Transcript {
             session,
             workspace,
             events: Vec::new(),
-            weight: 0,
+            bytes: 0,
             is_loaded: false,
             older: None,
             newer: None,
@@ -119,7 +120,7 @@ impl Transcript {
     }
 
     fn rebuild(&mut self) {
-        (self.weight, self.entries, self.painted) = Default::default();
+        (self.bytes, self.entries, self.painted) = Default::default();
         self.events.clone().iter().for_each(|event| self.gather(event));
     }
 
@@ -132,7 +133,7 @@ impl Transcript {
         }
         self.gather(&event);
         self.events.push(event);
-        if self.weight > HEAVIEST && self.is_following() {
+        if self.bytes > MOST_BYTES && self.is_following() {
             self.events.drain(..self.events.len() / 2);
             self.older = self.events.first().map(|event| event.seq);
             self.rebuild();
@@ -155,13 +156,15 @@ impl Transcript {
     }
 
     fn gather(&mut self, event: &Arc<Event>) {
-        self.weight += weight(&event.body);
+        self.bytes += estimate_bytes(&event.body);
         let owner = match &event.body {
             EventBody::FileChange { call, .. } => {
-                let is_stray = |entry: &Entry| matches!(entry.events[0].body, EventBody::FileChange { .. });
-                let strays =
-                    || self.entries.last().filter(|last| is_stray(last)).map(|_| self.entries.len() - 1);
-                match call.as_ref().and_then(|call| self.find(call)).or_else(strays) {
+                let is_unattributed =
+                    |entry: &Entry| matches!(entry.events[0].body, EventBody::FileChange { .. });
+                let unattributed_changes = || {
+                    self.entries.last().filter(|last| is_unattributed(last)).map(|_| self.entries.len() - 1)
+                };
+                match call.as_ref().and_then(|call| self.find(call)).or_else(unattributed_changes) {
                     None => return self.insert(event),
                     found => found,
                 }
@@ -224,13 +227,13 @@ impl Transcript {
         self.entries.is_empty()
     }
 
-    /// That of the selected entry, or else the last one before it.
+    /// The turn of the selected entry, or else the last turn before it.
     pub fn selected_turn(&self) -> Option<TurnId> {
         let selected = self.selected()?.seq();
         self.events.iter().rev().skip_while(|event| event.seq > selected).find_map(|event| event.turn)
     }
 
-    /// How many entries the latest turn was given, if any.
+    /// How many entries of memory the latest turn was given, if any.
     pub fn recalled(&self) -> Option<usize> {
         let latest = self.events.iter().rev().find_map(|event| event.turn)?;
         let events =
@@ -255,7 +258,7 @@ impl Transcript {
 }
 
 /// Roughly the bytes that an event takes.
-fn weight(body: &EventBody) -> usize {
+fn estimate_bytes(body: &EventBody) -> usize {
     2 * limits::KIB
         + match body {
             EventBody::Prompt { text, .. } | EventBody::Message { text } | EventBody::Reasoning { text } => {

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use ratatui::text::{Line, Span};
 
-use super::{Entry, Transcript, entry::Scene};
+use super::{Entry, Transcript, entry::PaintContext};
 use crate::{
     cockpit::widgets::paint::{Lines, Painter, hang, markdown::Progress},
     config::theme::Role,
@@ -17,7 +17,8 @@ const MOST_PAINTED: usize = 300;
 /// How far a step moves within an entry that is taller than the view.
 const STEP: usize = 3;
 
-/// Held by entry, not by line, so that it stays put when entries come or change elsewhere.
+/// The scroll position and the selection. Both are by entry and not by line, so they stay put when other entries
+/// change.
 #[derive(Default)]
 pub struct Place {
     /// None follows the end.
@@ -144,7 +145,7 @@ impl Viewport<'_> {
         let transcript = &*self.transcript;
         let entry = transcript.entries.get(block);
         let depth = entry.map_or(0, |entry| entry.ancestors.len().min(4));
-        let scene = Scene {
+        let cx = PaintContext {
             painter: self.painter,
             workspace: &transcript.workspace,
             unfinished: &transcript.unfinished,
@@ -152,19 +153,19 @@ impl Viewport<'_> {
             unfolded: entry.and_then(|entry| transcript.fold_of(entry)),
         };
         let Some(entry) = entry else {
-            let thought = scene
+            let thought = cx
                 .unfinished
                 .text(&Stream::Reasoning)
                 .and_then(|text| text.lines().rfind(|line| !line.trim().is_empty()));
-            let said = scene
+            let said = cx
                 .unfinished
                 .text(&Stream::Message)
-                .map(|text| [vec![Line::default()], scene.message(text, Progress::Streaming)].concat());
-            return thought.map(|text| scene.thought(text)).into_iter().chain(said).flatten().collect();
+                .map(|text| [vec![Line::default()], cx.message(text, Progress::Streaming)].concat());
+            return thought.map(|text| cx.thought(text)).into_iter().chain(said).flatten().collect();
         };
         let rail: Span = self.painter.span("│ ".repeat(depth), Role::Border);
         let apart = block > 0 && entry.stands_apart(&transcript.entries[block - 1]);
-        apart.then(Line::default).into_iter().chain(hang(entry.paint(&scene), rail.clone(), rail)).collect()
+        apart.then(Line::default).into_iter().chain(hang(entry.paint(&cx), rail.clone(), rail)).collect()
     }
 
     fn back(&mut self, Position { mut block, mut line }: Position, mut lines: usize) -> Position {
@@ -249,7 +250,8 @@ impl Viewport<'_> {
 
     /// Selects an entry, and scrolls no further than it takes to show it.
     fn reveal(&mut self, block: usize) {
-        let (top, start) = (self.top(), Position { block, line: 0 });
+        let top = self.top();
+        let start = Position { block, line: 0 };
         let ending_at_bottom = self.back(Position { block: block + 1, line: 0 }, self.height());
         let (first, last) =
             if ending_at_bottom < start { (ending_at_bottom, start) } else { (start, ending_at_bottom) };
@@ -276,7 +278,8 @@ impl Viewport<'_> {
 
     pub fn toggle_fold(&mut self) {
         let (top, Some(block)) = (self.top(), self.transcript.selected_index()) else { return };
-        let (seq, before) = (self.transcript.entries[block].seq(), self.lines(block).len());
+        let seq = self.transcript.entries[block].seq();
+        let before = self.lines(block).len();
         let was = self.transcript.fold_of(&self.transcript.entries[block]);
         for unfolded in [true, false].into_iter().skip(usize::from(was == Some(true))) {
             self.transcript.unfolded.insert(seq, unfolded);
@@ -308,9 +311,12 @@ impl Viewport<'_> {
     }
 
     pub fn rows(&mut self) -> Vec<Row> {
-        let (top, selected, mut rows) = (self.top(), self.transcript.selected_index(), Vec::new());
+        let top = self.top();
+        let selected = self.transcript.selected_index();
+        let mut rows = Vec::new();
         for block in top.block..self.block_count() {
-            let (lines, entry) = (self.lines(block), self.transcript.entries.get(block).map(Entry::seq));
+            let lines = self.lines(block);
+            let entry = self.transcript.entries.get(block).map(Entry::seq);
             let lines = lines
                 .iter()
                 .skip(if block == top.block { top.line } else { 0 })

@@ -19,11 +19,11 @@ use crate::{
 /// A daemon that dies again this soon after a restart is not restarted at once.
 const CRASH_LOOP: Duration = Duration::from_secs(3);
 /// How often a daemon is looked for that has died and did not start again.
-const LOOK_AGAIN: Duration = Duration::from_millis(250);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// An older change is not sent again: the daemon may have forgotten its key, and the operator the request.
-const STILL_MEANT: SignedDuration = SignedDuration::from_mins(10);
-/// The same for keys in a terminal, which may by then run something else.
-const KEYS_STILL_MEANT: SignedDuration = SignedDuration::from_secs(15);
+const RESEND_LIMIT: SignedDuration = SignedDuration::from_mins(10);
+/// The same limit for keys in a terminal, which may by then run something else.
+const KEYS_RESEND_LIMIT: SignedDuration = SignedDuration::from_secs(15);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -36,12 +36,12 @@ enum Kind {
 struct Unanswered {
     line: Vec<u8>,
     kind: Kind,
-    /// By the wall clock, which goes on while a laptop sleeps.
+    /// When it was made, by the wall clock, which goes on while a laptop sleeps.
     at: Timestamp,
 }
 
 impl Unanswered {
-    async fn send(&self, client: &mut Client) -> Result<()> {
+    async fn send(&self, client: &mut Client) {
         match self.kind {
             Kind::Prompt => client.send_prompt(&self.line).await,
             _ => client.send(&self.line).await,
@@ -71,13 +71,13 @@ impl Connection {
     /// Returns once `requests` is closed, and all of them are answered or the connection is down.
     pub async fn run(mut self, connected: Option<Client>) {
         match self.route.clone() {
-            Route::Local(paths) => self.keep_local(&paths, connected).await,
-            Route::Remote(host) => self.keep_remote(&host).await,
+            Route::Local(paths) => self.run_local(&paths, connected).await,
+            Route::Remote(host) => self.run_remote(&host).await,
         };
     }
 
     /// Any request but a key in a pane starts a daemon that was stopped.
-    async fn keep_local(&mut self, paths: &Paths, mut connected: Option<Client>) -> Option<()> {
+    async fn run_local(&mut self, paths: &Paths, mut connected: Option<Client>) -> Option<()> {
         let mut restarted = None::<Instant>;
         loop {
             let connection = match connected.take() {
@@ -95,18 +95,19 @@ impl Connection {
                 let was_stopped = matches!(failure.downcast_ref(), Some(Disconnected::Closed(_)));
                 let recovery = if was_stopped { Recovery::WhenAsked } else { Recovery::Automatic };
                 let reason = format!("{failure:#}");
-                self.tell(ConnectionEvent::Offline(reason.clone(), recovery)).await;
+                self.emit(ConnectionEvent::Offline(reason.clone(), recovery)).await;
                 self.fail(|_| true, &reason).await;
                 connected = self.wait_for_local(paths, was_stopped).await?;
             }
         }
     }
 
-    /// Gives a daemon that someone else has started, such as a session host, or none once a request wants one.
+    /// Gives a daemon that someone else has started, such as a session host, or `Some(None)` once a request needs
+    /// one. None means that the cockpit is closing.
     async fn wait_for_local(&mut self, paths: &Paths, was_stopped: bool) -> Option<Option<Client>> {
         let mut found = std::pin::pin!(async {
             loop {
-                tokio::time::sleep(LOOK_AGAIN).await;
+                tokio::time::sleep(POLL_INTERVAL).await;
                 let client = Client::find(paths).await.ok().flatten();
                 if let Some(client) = client.filter(|client| client.check_version().is_ok()) {
                     return client;
@@ -121,7 +122,7 @@ impl Connection {
                         self.refuse(id, "Not sent: the daemon was stopped.".to_owned()).await
                     }
                     next => {
-                        self.note(next).await;
+                        self.track(next).await;
                         return Some(None);
                     }
                 },
@@ -129,11 +130,12 @@ impl Connection {
         }
     }
 
-    async fn keep_remote(&mut self, host: &Host) -> Option<()> {
+    async fn run_remote(&mut self, host: &Host) -> Option<()> {
         // The first request is the watch of the board.
         let first = self.requests.recv().await?;
-        let (mut eager, mut attempts, mut bridge_command) =
-            (self.note(first).await, Attempts::default(), BridgeCommand::Watch);
+        let mut eager = self.track(first).await;
+        let mut attempts = Attempts::default();
+        let mut bridge_command = BridgeCommand::Watch;
         loop {
             let mut is_asked_again = false;
             let connection = {
@@ -145,7 +147,8 @@ impl Connection {
                     }
                 }
             };
-            let (began, sent) = (Instant::now(), eager.take());
+            let began = Instant::now();
+            let sent = eager.take();
             if connection.is_ok() || bridge_command == BridgeCommand::Watch {
                 bridge_command = BridgeCommand::Open;
             }
@@ -164,16 +167,17 @@ impl Connection {
             if matches!(failure.downcast_ref(), Some(Disconnected::Closed(_))) {
                 bridge_command = BridgeCommand::Find;
             }
-            let (pause, reason) = (attempts.after(&failure), format!("{failure:#}"));
+            let pause = attempts.after(&failure);
+            let reason = format!("{failure:#}");
             let is_automatic = pause.is_some() && bridge_command == BridgeCommand::Open;
             let recovery = match failure.downcast_ref() {
                 _ if is_automatic => Recovery::Automatic,
                 Some(Disconnected::NotInstalled(_)) => Recovery::AfterInstall,
                 _ => Recovery::WhenAsked,
             };
-            self.tell(ConnectionEvent::Offline(reason.clone(), recovery)).await;
+            self.emit(ConnectionEvent::Offline(reason.clone(), recovery)).await;
             self.fail(|request| request.kind == Kind::Query, &reason).await;
-            self.give_up(is_automatic).await;
+            self.abandon_changes(is_automatic).await;
             if self.wait(pause, host).await? {
                 (bridge_command, attempts) = (BridgeCommand::Open, Attempts::default());
             }
@@ -194,24 +198,25 @@ impl Connection {
         }
     }
 
-    /// The bridge has made the request `sent` by itself.
+    /// `sent` is a watch of the board that the bridge has made by itself, and that is not sent again.
     async fn serve(&mut self, mut client: Client, sent: Option<u64>) -> Result<()> {
         let store = client.arrival.hello.store.clone();
         if self.store.replace(store.clone()).is_some_and(|before| before != store) {
             self.fail(|_| true, "the daemon came back with another database").await;
         }
-        self.give_up(true).await;
-        self.tell(ConnectionEvent::Connected(Box::new(client.arrival.clone()))).await;
+        self.abandon_changes(true).await;
+        self.emit(ConnectionEvent::Connected(Box::new(client.arrival.clone()))).await;
         for (_, request) in self.unanswered.iter().filter(|(id, _)| Some(**id) != sent) {
-            request.send(&mut client).await?;
+            request.send(&mut client).await;
         }
-        let (mut open, mut forwards) = (true, Forwards::default());
+        let mut open = true;
+        let mut forwards = Forwards::default();
         while open || !self.unanswered.is_empty() {
             tokio::select! {
                 biased;
                 request = self.requests.recv(), if open => match request {
-                    Some(envelope) => if let Some(id) = self.note(envelope).await {
-                        self.unanswered[&id].send(&mut client).await?
+                    Some(envelope) => if let Some(id) = self.track(envelope).await {
+                        self.unanswered[&id].send(&mut client).await
                     },
                     None => open = false,
                 },
@@ -223,8 +228,8 @@ impl Connection {
                         *id = sent.filter(|_| *id == UNASKED).unwrap_or(*id);
                         self.unanswered.remove(id);
                     }
-                    self.tell(ConnectionEvent::Frame(frame)).await;
-                    // Someone waits to see it, and much may follow it.
+                    self.emit(ConnectionEvent::Frame(frame)).await;
+                    // The cockpit gets to draw a reply before the many frames that may follow it.
                     if is_reply {
                         tokio::task::yield_now().await;
                     }
@@ -234,8 +239,8 @@ impl Connection {
         Ok(())
     }
 
-    /// Gives its id, unless it cannot be sent.
-    async fn note(&mut self, envelope: Envelope) -> Option<u64> {
+    /// Keeps a request until it is answered, and gives its id. One that cannot be encoded is refused.
+    async fn track(&mut self, envelope: Envelope) -> Option<u64> {
         let id = envelope.id;
         let kind = match envelope.request {
             _ if envelope.key.is_none() => Kind::Query,
@@ -250,24 +255,24 @@ impl Connection {
         self.unanswered.contains_key(&id).then_some(id)
     }
 
-    /// Says whether it asks to connect. What is asked on the strength of a stale screen is not kept for later.
+    /// Says whether the request asks to connect. Any other is refused, since it was made from a stale screen.
     async fn take_offline(&mut self, envelope: Envelope, host: &Host) -> bool {
         if envelope.request == Request::WatchBoard {
-            return self.note(envelope).await.is_some();
+            return self.track(envelope).await.is_some();
         }
         self.refuse(envelope.id, format!("Not sent: {} was not connected.", host.name)).await;
         false
     }
 
-    async fn give_up(&mut self, only_on_old_ones: bool) {
+    async fn abandon_changes(&mut self, only_old_ones: bool) {
         let now = Timestamp::now();
-        let is_old = |at: Timestamp, limit| !only_on_old_ones || now.duration_since(at) > limit;
+        let is_old = |at: Timestamp, limit| !only_old_ones || now.duration_since(at) > limit;
         // All keys go or none, so that no end of a line arrives without its start.
         let first_key = self.unanswered.values().find(|request| request.kind == Kind::Keys).map(|key| key.at);
         let is_over = |request: &Unanswered| match request.kind {
             Kind::Query => false,
-            Kind::Keys => first_key.is_some_and(|at| is_old(at, KEYS_STILL_MEANT)),
-            Kind::Prompt | Kind::OtherChange => is_old(request.at, STILL_MEANT),
+            Kind::Keys => first_key.is_some_and(|at| is_old(at, KEYS_RESEND_LIMIT)),
+            Kind::Prompt | Kind::OtherChange => is_old(request.at, RESEND_LIMIT),
         };
         self.fail(
             is_over,
@@ -276,18 +281,18 @@ impl Connection {
         .await;
     }
 
-    async fn fail(&mut self, is_it: impl Fn(&Unanswered) -> bool, reason: &str) {
-        for (id, _) in Vec::from_iter(self.unanswered.extract_if(.., |_, request| is_it(request))) {
+    async fn fail(&mut self, matches: impl Fn(&Unanswered) -> bool, reason: &str) {
+        for (id, _) in Vec::from_iter(self.unanswered.extract_if(.., |_, request| matches(request))) {
             self.refuse(id, reason.to_owned()).await;
         }
     }
 
     async fn refuse(&self, id: u64, reason: String) {
-        self.tell(ConnectionEvent::Frame(Frame::Reply { id, result: Err(reason.into()) })).await;
+        self.emit(ConnectionEvent::Frame(Frame::Reply { id, result: Err(reason.into()) })).await;
     }
 
     /// A cockpit that is closing no longer listens.
-    async fn tell(&self, event: ConnectionEvent) {
+    async fn emit(&self, event: ConnectionEvent) {
         self.events.send((self.id, event)).await.ok();
     }
 }
