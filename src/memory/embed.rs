@@ -7,15 +7,13 @@ use reqwest::{Client, header::CONTENT_TYPE, redirect};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::Memory;
 use crate::{
     config::{memory::Embeddings, web::Proxies},
-    model::{Entry, text},
+    model::text,
     store::memory::Sketch,
 };
 
-/// Texts in one request, and the bytes of each. Small models read no more.
-const BATCH: u32 = 32;
+/// The bytes of each text that are sent. Small models read no more.
 const TEXT: usize = 2000;
 /// A text that is refused is halved, until it is this short.
 const SHORTEST: usize = 64;
@@ -25,7 +23,7 @@ const PROBE: &str = "test";
 pub struct Meaning {
     /// Of length one.
     vector: Vec<f32>,
-    sketch: Sketch,
+    pub(super) sketch: Sketch,
     floor: f32,
 }
 
@@ -41,7 +39,7 @@ impl Meaning {
     }
 
     /// A signed byte for each part.
-    fn packed(&self) -> Vec<u8> {
+    pub(super) fn packed(&self) -> Vec<u8> {
         let largest = self.vector.iter().fold(f32::MIN_POSITIVE, |largest, part| largest.max(part.abs()));
         self.vector.iter().map(|part| ((part / largest * 127.0).round() as i8).cast_unsigned()).collect()
     }
@@ -150,27 +148,5 @@ impl Embedder {
             Ok(answer.data.into_iter().map(|one| Meaning::new(one.embedding, *floor)).collect())
         };
         ask.await.context("the embeddings endpoint failed")
-    }
-}
-
-impl Memory {
-    pub fn unembedded(&self, model: &str) -> Result<Vec<Entry>> {
-        self.db.use_embedder(model)?;
-        self.db.unembedded(BATCH)
-    }
-
-    pub fn keep_meanings(&self, entries: &[Entry], meanings: &[Option<Meaning>]) -> Result<()> {
-        self.db.atomically(|| {
-            for (entry, meaning) in entries.iter().zip(meanings) {
-                // It may have been edited while the endpoint worked.
-                if self.db.entry(entry.id)?.is_some_and(|now| now.text == entry.text) {
-                    // An empty vector is like nothing, and keeps the entry from being sent again.
-                    let (sketch, packed) =
-                        meaning.as_ref().map(|own| (own.sketch, own.packed())).unwrap_or_default();
-                    self.db.put_vector(entry.id, &sketch, &packed)?;
-                }
-            }
-            Ok(())
-        })
     }
 }

@@ -5,14 +5,14 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 
-use super::{Memory, terms};
+use super::terms;
 use crate::{
     model::{
         Entry, EntryId, EntryKind, EntryOrigin, EntryState, Fingerprint, Link, Sentence, SessionId, limits,
     },
     policy::secrets,
     protocol::{EntryFilter, Expiry, ImportedEntry, NewEntry, Page, Revision},
-    store::memory::{DocumentId, Filing},
+    store::memory::{DocumentId, Filing, MemoryDb},
 };
 
 /// Who writes, and from where.
@@ -59,8 +59,22 @@ pub(super) fn clean(text: &str) -> Result<String> {
     Ok(secrets::redact(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").trim()))
 }
 
-impl Memory {
-    pub fn entry(&self, id: EntryId) -> Result<Entry> {
+#[derive(Clone, Copy)]
+pub struct Entries<'a> {
+    db: &'a MemoryDb,
+}
+
+impl<'a> Entries<'a> {
+    pub(super) fn new(db: &'a MemoryDb) -> Self {
+        Self { db }
+    }
+
+    /// A repair of the database leaves the index to be built anew.
+    pub(super) fn index_missing(&self) -> Result<()> {
+        self.db.atomically(|| self.db.unindexed()?.iter_mut().try_for_each(|entry| self.put(entry)))
+    }
+
+    pub fn get(&self, id: EntryId) -> Result<Entry> {
         self.db.entry(id)?.with_context(|| {
             Sentence::hint(format!("there is no entry {id}"), "memory list --all", "shows them")
         })
@@ -70,11 +84,17 @@ impl Memory {
         self.db.list(project, filter, after, Timestamp::now())
     }
 
+    /// Stores an entry, and indexes its words.
     pub(super) fn put(&self, entry: &mut Entry) -> Result<()> {
-        self.file(entry, 0, None)
+        self.put_with(entry, 0, None)
     }
 
-    pub(super) fn file(&self, entry: &mut Entry, repeat: u32, document: Option<DocumentId>) -> Result<()> {
+    pub(super) fn put_with(
+        &self,
+        entry: &mut Entry,
+        repeat: u32,
+        document: Option<DocumentId>,
+    ) -> Result<()> {
         let (terms, speaker) = (terms_of(entry), speaker(entry).map(str::to_owned));
         let identity = identity(entry, repeat);
         self.db.put(entry, &Filing { identity, terms: &terms, speaker: speaker.as_deref(), document })
@@ -203,7 +223,7 @@ impl Memory {
     }
 
     pub fn revise(&self, id: EntryId, revision: Revision, project: Option<&Path>) -> Result<Entry> {
-        let mut entry = self.entry(id).and_then(editable)?;
+        let mut entry = self.get(id).and_then(editable)?;
         if let Some(text) = revision.text {
             let text =
                 if entry.edit.is_some() && text.trim().is_empty() { String::new() } else { clean(&text)? };
@@ -224,7 +244,16 @@ impl Memory {
         Ok(entry)
     }
 
-    /// Gives how many were new.
+    /// Supersedes a session's open work that is not among `kept`, since its latest summary no longer names it.
+    pub(super) fn retire_open_work(&self, session: SessionId, kept: &[Entry]) -> Result<()> {
+        self.db.atomically(|| {
+            let mut done =
+                self.db.open_work(session)?.into_iter().filter(|old| kept.iter().all(|new| new.id != old.id));
+            done.try_for_each(|old| self.put(&mut Entry { state: EntryState::Superseded, ..old }))
+        })
+    }
+
+    /// Gives how many of the lines were new.
     pub fn import(&self, lines: Vec<ImportedEntry>, writer: Writer) -> Result<usize> {
         self.db.atomically(|| {
             let mut added = 0;
@@ -237,7 +266,7 @@ impl Memory {
                 let mut entry =
                     Entry { kind, expires, reference, author, source, at: at.unwrap_or(writer.now), ..base };
                 if self.db.alike(writer.project, identity(&entry, repeat), at)?.is_none() {
-                    self.file(&mut entry, repeat, None)?;
+                    self.put_with(&mut entry, repeat, None)?;
                     added += 1;
                 }
             }

@@ -6,11 +6,12 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use similar::{ChangeTag, TextDiff};
 
-use super::{Location, Memory, location::plain, log, rules};
+use super::{Location, location::plain, log, rules};
 use crate::{
     config::{Paths, assets},
     model::{FileDiff, FileStatus, Fingerprint, Sentence, limits},
     protocol::{Document, FileOp, MemoryFile, MemoryReply, Unsaved},
+    store::memory::MemoryDb,
     workspace::Place,
 };
 
@@ -36,7 +37,17 @@ pub fn find(locations: Vec<Location>, wanted: &str, cwd: Option<&Path>) -> Resul
     })
 }
 
-impl Memory {
+#[derive(Clone, Copy)]
+pub struct Files<'a> {
+    db: &'a MemoryDb,
+    paths: &'a Paths,
+}
+
+impl<'a> Files<'a> {
+    pub(super) fn new(db: &'a MemoryDb, paths: &'a Paths) -> Self {
+        Self { db, paths }
+    }
+
     pub fn describe(&self, location: &Location) -> Result<MemoryFile> {
         let Location { name, about, path, .. } = location.clone();
         let (bytes, has_draft) =
@@ -67,20 +78,20 @@ impl Memory {
     fn template(&self, location: &Location) -> Result<String> {
         let is_own = location.path.starts_with(self.paths.memory()) && !location.name.contains('/');
         if is_own {
-            Ok(assets::template(&self.paths, &format!("memory/{}", location.name))? + "\n")
+            Ok(assets::template(self.paths, &format!("memory/{}", location.name))? + "\n")
         } else {
             Ok(String::new())
         }
     }
 
     /// So that any editor finds them. Notes wait until a project has some.
-    pub(super) fn lay_out(&self) -> Result<()> {
+    pub(super) fn create_missing(&self) -> Result<()> {
         let is_missing = |one: &Location| one.path.symlink_metadata().is_err();
-        let mut missing = Location::standing(&self.paths, None).into_iter().filter(is_missing);
+        let mut missing = Location::standing(self.paths, None).into_iter().filter(is_missing);
         missing.try_for_each(|one| self.write(&one, self.template(&one)?.as_bytes(), "from its template"))
     }
 
-    pub fn open_file(&self, location: &Location) -> Result<Document> {
+    pub(super) fn open(&self, location: &Location) -> Result<Document> {
         let content = self.read(location)?;
         let text = content.as_deref().map_or_else(|| self.template(location), plain);
         Ok(Document {
@@ -91,7 +102,7 @@ impl Memory {
         })
     }
 
-    pub fn on_file(&self, location: &Location, op: FileOp) -> Result<MemoryReply> {
+    pub fn handle(&self, location: &Location, op: FileOp) -> Result<MemoryReply> {
         let path = &location.path;
         let version = |number| {
             self.db.version(path, number)?.with_context(|| {
@@ -104,7 +115,7 @@ impl Memory {
             })
         };
         Ok(match op {
-            FileOp::Open => MemoryReply::Opened(self.open_file(location)?),
+            FileOp::Open => MemoryReply::Opened(self.open(location)?),
             FileOp::Save(unsaved) => self.save(location, &unsaved)?,
             FileOp::KeepDraft(draft) => {
                 limits::check_memory_file(draft.text.len())?;
@@ -141,26 +152,26 @@ impl Memory {
             FileOp::Restore(number) => {
                 self.read(location)?;
                 self.write(location, &version(number)?, &format!("version {number} restored"))?;
-                MemoryReply::Saved(self.open_file(location)?)
+                MemoryReply::Saved(self.open(location)?)
             }
         })
     }
 
     fn save(&self, location: &Location, unsaved: &Unsaved) -> Result<MemoryReply> {
         limits::check_memory_file(unsaved.text.len())?;
-        let (now, text) = (self.open_file(location)?, plain(unsaved.text.as_bytes())?);
+        let (now, text) = (self.open(location)?, plain(unsaved.text.as_bytes())?);
         // A request that is repeated finds its own text there.
         if now.fingerprint != unsaved.base && now.text != text {
             return Ok(MemoryReply::Conflict(now));
         }
         self.write_text(location, &text, "saved here")?;
         self.db.drop_draft(&location.path, unsaved.editor)?;
-        self.open_file(location).map(MemoryReply::Saved)
+        self.open(location).map(MemoryReply::Saved)
     }
 
     pub(super) fn write_text(&self, location: &Location, text: &str, cause: &str) -> Result<()> {
         let old = String::from_utf8(self.read(location)?.unwrap_or_default())?;
-        self.write(location, in_the_manner_of(&old, text).as_bytes(), cause)
+        self.write(location, with_endings_of(&old, text).as_bytes(), cause)
     }
 
     fn write(&self, location: &Location, content: &[u8], cause: &str) -> Result<()> {
@@ -174,7 +185,7 @@ impl Memory {
 }
 
 /// `text` with the byte-order mark and the line endings of `old`. A new line gets the ending that most have.
-fn in_the_manner_of(old: &str, text: &str) -> String {
+fn with_endings_of(old: &str, text: &str) -> String {
     let body = old.trim_start_matches('\u{feff}');
     let (mut written, windows) = (old[..old.len() - body.len()].to_owned(), body.matches("\r\n").count());
     if windows == 0 {
@@ -205,7 +216,7 @@ fn no_editor_loses_anothers_draft() {
     let scratch = tempfile::tempdir().unwrap();
     let paths = Paths::under(scratch.path());
     std::fs::create_dir_all(paths.memory()).unwrap();
-    let (memory, file) = (Memory::open(&paths).unwrap(), Location::standing(&paths, None).remove(0));
+    let (memory, file) = (super::Memory::open(&paths).unwrap(), Location::standing(&paths, None).remove(0));
     let draft = |mark, text: &str| Unsaved {
         editor: crate::protocol::EditorMark(mark),
         base: Fingerprint::of(""),
@@ -216,17 +227,14 @@ fn no_editor_loses_anothers_draft() {
         FileOp::KeepDraft(draft(2, "second")),
         FileOp::DropDraft(draft(1, "").editor),
     ] {
-        memory.on_file(&file, op).unwrap();
+        memory.files().handle(&file, op).unwrap();
     }
     assert_eq!(memory.db.version(&file.path, 2).unwrap().unwrap(), b"first");
-    assert_eq!(memory.open_file(&file).unwrap().draft, Some(draft(2, "second")));
+    assert_eq!(memory.files().open(&file).unwrap().draft, Some(draft(2, "second")));
 }
 
 #[test]
 fn each_line_keeps_its_ending_and_the_file_its_mark() {
-    assert_eq!(
-        in_the_manner_of("\u{feff}a\r\nb\nc\r\nd", "a\nb\nnew\nc\nd"),
-        "\u{feff}a\r\nb\nnew\r\nc\r\nd"
-    );
-    assert_eq!(in_the_manner_of("a\n", "a\nb"), "a\nb");
+    assert_eq!(with_endings_of("\u{feff}a\r\nb\nc\r\nd", "a\nb\nnew\nc\nd"), "\u{feff}a\r\nb\nnew\r\nc\r\nd");
+    assert_eq!(with_endings_of("a\n", "a\nb"), "a\nb");
 }

@@ -13,12 +13,12 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 
-use super::{Location, Memory, location::plain, passages};
+use super::{Location, entries::Entries, location::plain, passages};
 use crate::{
     model::{Entry, EntryOrigin, Fingerprint, Sentence, limits},
     policy::secrets,
     protocol::KnowledgeFolder,
-    store::memory::{FolderId, StoredFolder},
+    store::memory::{FolderId, MemoryDb, StoredFolder},
     workspace::Place,
 };
 
@@ -66,12 +66,11 @@ impl Watch {
             | AddWatchFlags::IN_DELETE
             | AddWatchFlags::IN_MOVE
             | AddWatchFlags::IN_MOVE_SELF;
-        let (mut changes, mut stamps) = (
-            self.changes
-                .take()
-                .or_else(|| Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK).ok()),
-            HashMap::new(),
-        );
+        let mut changes = self
+            .changes
+            .take()
+            .or_else(|| Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK).ok());
+        let mut stamps = HashMap::new();
         ensure!(root.is_dir(), "it is gone");
         for (count, entry) in
             ignore::WalkBuilder::new(root).parents(false).require_git(false).build().flatten().enumerate()
@@ -96,15 +95,24 @@ impl Watch {
     }
 }
 
-impl Memory {
-    pub fn add_folder(&mut self, project: Option<&Path>, folder: &Path) -> Result<()> {
+pub struct Folders<'a> {
+    db: &'a MemoryDb,
+    watches: &'a mut Watches,
+}
+
+impl<'a> Folders<'a> {
+    pub(super) fn new(db: &'a MemoryDb, watches: &'a mut Watches) -> Self {
+        Self { db, watches }
+    }
+
+    pub fn add(&self, project: Option<&Path>, folder: &Path) -> Result<()> {
         let path = Place::find(folder)?.cwd;
         Watch::default().scan(&path).with_context(|| format!("cannot index {}", path.display()))?;
         self.db.atomically(|| self.db.add_folder(project, &path))
     }
 
     /// The project's own, or else the global one, or else the only one.
-    pub fn remove_folder(&mut self, project: Option<&Path>, folder: &Path) -> Result<()> {
+    pub fn remove(&mut self, project: Option<&Path>, folder: &Path) -> Result<()> {
         let path = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
         let named: Vec<_> = self.db.folders()?.into_iter().filter(|one| one.path == path).collect();
         let found = [project, None]
@@ -122,7 +130,7 @@ impl Memory {
         self.db.remove_folder(found.id)
     }
 
-    pub fn folders(&self) -> Result<Vec<KnowledgeFolder>> {
+    pub fn list(&self) -> Result<Vec<KnowledgeFolder>> {
         let describe = |StoredFolder { id, path, project }| {
             let (files, passages) = self.db.folder_size(id)?;
             let problem = self.watches.0.get(&id).and_then(|watch| watch.problem.clone());
@@ -132,7 +140,7 @@ impl Memory {
     }
 
     /// Indexes what has changed in the folders that `is_wanted` takes, for a moment. Gives how many files are left.
-    pub fn index_folders(&mut self, is_wanted: impl Fn(Option<&Path>) -> bool) -> Result<usize> {
+    pub fn index(&mut self, is_wanted: impl Fn(Option<&Path>) -> bool) -> Result<usize> {
         let (began, mut left) = (Instant::now(), 0);
         for folder in self.db.folders()?.into_iter().filter(|folder| is_wanted(folder.project.as_deref())) {
             // If this fails, the folder is looked through afresh the next time.
@@ -192,7 +200,7 @@ impl Memory {
                 source: Some(path.display().to_string()),
                 ..Entry::new(passage.text, EntryOrigin::Folder, at)
             };
-            self.file(&mut entry, 0, Some(document))?;
+            Entries::new(self.db).put_with(&mut entry, 0, Some(document))?;
         }
         Ok(None)
     }

@@ -6,8 +6,7 @@ use anyhow::Result;
 use jiff::{Timestamp, tz::TimeZone};
 
 use super::{
-    Memory,
-    catalog::Slot,
+    catalog::{Catalog, Slot},
     dates,
     embed::Meaning,
     passages,
@@ -17,6 +16,7 @@ use super::{
 use crate::{
     model::{Entry, EntryId, EntryOrigin, Link, limits},
     protocol::Recollection,
+    store::memory::MemoryDb,
 };
 
 /// Of a long prompt, the start and the end say what it is about.
@@ -70,87 +70,88 @@ fn best(mut scored: Vec<(Slot, f32)>, count: usize) -> Vec<(Slot, f32)> {
     scored
 }
 
-impl Memory {
-    pub fn recall(&mut self, query: &Query, limit: usize) -> Result<Vec<Recollection>> {
-        self.catalog.refresh(&self.db, query.meaning.is_some())?;
-        let (db, catalog, text, zone) =
-            (&self.db, &self.catalog, recall_query(query.text), TimeZone::system());
-        let (mut terms, scopes) = (terms::of_query(&text), db.scopes(query.project)?);
-        if terms.len() > QUERY_TERMS {
-            terms.drain(QUERY_TERMS / 2..terms.len() - QUERY_TERMS / 2);
-        }
-        let dates = dates::named(&text, query.now.to_zoned_datetime(zone.clone()).date(), &zone);
-        let recall_query =
-            RecallQuery { terms: &terms, dates: &dates, scopes: &scopes, now: query.now.as_second() };
-        let is_open = |slot: &Slot| {
-            scopes.contains(&catalog.cards[*slot].scope) && catalog.cards[*slot].expires > recall_query.now
-        };
+/// The `limit` best entries, highest score first.
+pub fn search(
+    db: &MemoryDb,
+    catalog: &mut Catalog,
+    query: &Query,
+    limit: usize,
+) -> Result<Vec<Recollection>> {
+    catalog.refresh(db, query.meaning.is_some())?;
+    let text = recall_query(query.text);
+    let zone = TimeZone::system();
+    let scopes = db.scopes(query.project)?;
+    let mut terms = terms::of_query(&text);
+    if terms.len() > QUERY_TERMS {
+        terms.drain(QUERY_TERMS / 2..terms.len() - QUERY_TERMS / 2);
+    }
+    let dates = dates::named(&text, query.now.to_zoned_datetime(zone.clone()).date(), &zone);
+    let recall_query =
+        RecallQuery { terms: &terms, dates: &dates, scopes: &scopes, now: query.now.as_second() };
+    let is_open = |slot: &Slot| {
+        scopes.contains(&catalog.cards[*slot].scope) && catalog.cards[*slot].expires > recall_query.now
+    };
 
-        let by_words = best(rank::score(db, catalog, &recall_query)?, limit.max(SHORTLIST));
-        let mut candidates: HashMap<Slot, Candidate> = by_words
-            .into_iter()
-            .map(|(slot, score)| (slot, Candidate { score, ..Candidate::default() }))
-            .collect();
-        if let Some(meaning) = query.meaning {
-            let slots = catalog.slots(catalog.sketches.iter().map(|(entry, _)| *entry));
-            let near = slots.zip(&catalog.sketches).filter(|(slot, _)| is_open(slot));
-            for (slot, _) in
-                best(near.map(|(slot, (_, sketch))| (slot, meaning.agreement(sketch))).collect(), SHORTLIST)
-            {
-                candidates.entry(slot).or_default();
-            }
-            for (slot, candidate) in &mut candidates {
-                candidate.similarity =
-                    db.vector(catalog.cards[*slot].entry)?.and_then(|vector| meaning.similarity(&vector));
-                let (words, nearness) = (
-                    candidate.score,
-                    candidate.similarity.map_or(0.0, |similarity| meaning.above_floor(similarity)),
-                );
-                candidate.score =
-                    (words + MEANING * nearness).max(MEANING_ALONE * nearness).max(KEPT * words);
-            }
-            candidates.retain(|_, candidate| candidate.score > 0.0);
+    let by_words = best(rank::score(db, catalog, &recall_query)?, limit.max(SHORTLIST));
+    let mut candidates: HashMap<Slot, Candidate> = by_words
+        .into_iter()
+        .map(|(slot, score)| (slot, Candidate { score, ..Candidate::default() }))
+        .collect();
+    if let Some(meaning) = query.meaning {
+        let slots = catalog.slots(catalog.sketches.iter().map(|(entry, _)| *entry));
+        let near = slots.zip(&catalog.sketches).filter(|(slot, _)| is_open(slot));
+        for (slot, _) in
+            best(near.map(|(slot, (_, sketch))| (slot, meaning.agreement(sketch))).collect(), SHORTLIST)
+        {
+            candidates.entry(slot).or_default();
         }
-
-        let ranked = |candidates: &HashMap<Slot, Candidate>, count| {
-            best(candidates.iter().map(|(slot, candidate)| (*slot, candidate.score)).collect(), count)
-        };
-        for (slot, score) in ranked(&candidates, LENDERS) {
-            let lender = catalog.cards[slot].entry;
-            for link in self.links_of(lender)? {
-                let Some(other) = catalog.slot(link.to).filter(is_open) else { continue };
-                let other = candidates.entry(other).or_default();
-                if other.score < link.weight * score {
-                    (other.score, other.lender) = (link.weight * score, Some(lender));
-                }
-            }
+        for (slot, candidate) in &mut candidates {
+            candidate.similarity =
+                db.vector(catalog.cards[*slot].entry)?.and_then(|vector| meaning.similarity(&vector));
+            let words = candidate.score;
+            let nearness = candidate.similarity.map_or(0.0, |similarity| meaning.above_floor(similarity));
+            candidate.score = (words + MEANING * nearness).max(MEANING_ALONE * nearness).max(KEPT * words);
         }
-
-        let mut found = Vec::<Recollection>::new();
-        for (slot, score) in ranked(&candidates, limit) {
-            let Some(entry) = db.entry(catalog.cards[slot].entry)? else { continue };
-            // One knowledge folder can lie within another.
-            let is_twin = |other: &Recollection| {
-                (&other.entry.source, &other.entry.text) == (&entry.source, &entry.text)
-            };
-            if entry.origin == EntryOrigin::Folder && found.iter().any(is_twin) {
-                continue;
-            }
-            let why = explain(&entry, &candidates[&slot], &text, &terms);
-            found.push(Recollection { entry, score: score / (1.0 + score), why });
-        }
-        Ok(found)
+        candidates.retain(|_, candidate| candidate.score > 0.0);
     }
 
-    fn links_of(&self, id: EntryId) -> Result<Vec<Link>> {
-        let mut links = self.db.links(id)?;
-        if let Some(passage) = self.db.entry(id)?.filter(|entry| entry.origin == EntryOrigin::Folder) {
-            for name in passages::wiki_links(&passage.text).take(limits::LINKS) {
-                links.extend(self.db.openings(&name)?.into_iter().map(|to| Link { to, weight: WIKI_LINK }));
+    let ranked = |candidates: &HashMap<Slot, Candidate>, count| {
+        best(candidates.iter().map(|(slot, candidate)| (*slot, candidate.score)).collect(), count)
+    };
+    for (slot, score) in ranked(&candidates, LENDERS) {
+        let lender = catalog.cards[slot].entry;
+        for link in links_of(db, lender)? {
+            let Some(other) = catalog.slot(link.to).filter(is_open) else { continue };
+            let other = candidates.entry(other).or_default();
+            if other.score < link.weight * score {
+                (other.score, other.lender) = (link.weight * score, Some(lender));
             }
         }
-        Ok(links)
     }
+
+    let mut found = Vec::<Recollection>::new();
+    for (slot, score) in ranked(&candidates, limit) {
+        let Some(entry) = db.entry(catalog.cards[slot].entry)? else { continue };
+        // One knowledge folder can lie within another.
+        let is_twin =
+            |other: &Recollection| (&other.entry.source, &other.entry.text) == (&entry.source, &entry.text);
+        if entry.origin == EntryOrigin::Folder && found.iter().any(is_twin) {
+            continue;
+        }
+        let why = explain(&entry, &candidates[&slot], &text, &terms);
+        found.push(Recollection { entry, score: score / (1.0 + score), why });
+    }
+    Ok(found)
+}
+
+fn links_of(db: &MemoryDb, id: EntryId) -> Result<Vec<Link>> {
+    let mut links = db.links(id)?;
+    if let Some(passage) = db.entry(id)?.filter(|entry| entry.origin == EntryOrigin::Folder) {
+        for name in passages::wiki_links(&passage.text).take(limits::LINKS) {
+            links.extend(db.openings(&name)?.into_iter().map(|to| Link { to, weight: WIKI_LINK }));
+        }
+    }
+    Ok(links)
 }
 
 fn explain(entry: &Entry, candidate: &Candidate, query: &str, asked: &[String]) -> String {

@@ -3,29 +3,42 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{
-    Location, Memory, Writer,
-    entries::{clean, editable, is_an_agents},
+    Location, Writer,
+    entries::{Entries, clean, editable, is_an_agents},
+    files::Files,
 };
 use crate::{
+    config::Paths,
     model::{Entry, EntryId, EntryState, FileDiff, FileEdit, FileStatus, Sentence, limits},
     protocol::{Judgement, Proposal},
+    store::memory::MemoryDb,
 };
 
-impl Memory {
+pub struct Review<'a> {
+    db: &'a MemoryDb,
+    entries: Entries<'a>,
+    files: Files<'a>,
+}
+
+impl<'a> Review<'a> {
+    pub(super) fn new(db: &'a MemoryDb, paths: &'a Paths) -> Self {
+        Self { db, entries: Entries::new(db), files: Files::new(db, paths) }
+    }
+
     pub fn count_proposals(&self) -> Result<usize> {
         self.db.count_proposals()
     }
 
     pub fn proposals(&self) -> Result<Vec<Proposal>> {
         let describe = |entry: Entry| {
-            let mut reason = self.reason_to_wait(&entry)?.unwrap_or("you have edited it").to_owned();
+            let mut reason = self.entries.reason_to_wait(&entry)?.unwrap_or("you have edited it").to_owned();
             let diff = entry.edit.as_ref().and_then(|edit| {
                 let texts = self.edited(edit, &entry.text).inspect_err(|error| reason = format!("{error:#}"));
                 texts
                     .ok()
                     .map(|(old, new)| FileDiff::between(edit.path.clone(), FileStatus::Modified, &old, &new))
             });
-            Ok(Proposal { replaces: self.rival(&entry)?.map(|old| old.text), reason, diff, entry })
+            Ok(Proposal { replaces: self.entries.rival(&entry)?.map(|old| old.text), reason, diff, entry })
         };
         self.db.proposals()?.into_iter().map(describe).collect()
     }
@@ -39,12 +52,12 @@ impl Memory {
         let edit = FileEdit { path: file.path.clone(), old: old.replace("\r\n", "\n").trim().to_owned() };
         let text = if new.trim().is_empty() && !edit.old.is_empty() { String::new() } else { clean(new)? };
         self.edited(&edit, &text)?;
-        self.db.atomically(|| self.admit(Entry { edit: Some(edit), ..writer.entry(text) }))
+        self.db.atomically(|| self.entries.admit(Entry { edit: Some(edit), ..writer.entry(text) }))
     }
 
     /// The text of its file now, and as the edit would leave it.
     fn edited(&self, edit: &FileEdit, text: &str) -> Result<(String, String)> {
-        let document = self.open_file(&Location::own(edit.path.clone(), ""))?;
+        let document = self.files.open(&Location::own(edit.path.clone(), ""))?;
         let (name, now) = (document.file.name, document.text);
         let new = match now.matches(&edit.old).count() {
             _ if edit.old.is_empty() => format!("{}\n\n{text}\n", now.trim_end()).trim_start().to_owned(),
@@ -73,14 +86,16 @@ impl Memory {
                 taken.push(entry.clone());
                 match (is_real, is_redo) {
                     (false, _) => {}
-                    (true, true) if self.reason_to_wait(&entry)?.is_none() => self.activate(&mut entry)?,
-                    (true, true) => self.put(&mut Entry { state: Proposed, ..entry })?,
+                    (true, true) if self.entries.reason_to_wait(&entry)?.is_none() => {
+                        self.entries.activate(&mut entry)?
+                    }
+                    (true, true) => self.entries.put(&mut Entry { state: Proposed, ..entry })?,
                     (true, false) => {
                         let replaced = entry.supersedes.filter(|_| entry.state == Active);
-                        self.put(&mut Entry { state: Withdrawn, ..entry })?;
+                        self.entries.put(&mut Entry { state: Withdrawn, ..entry })?;
                         let replaced = replaced.map(|old| self.db.entry(old)).transpose()?.flatten();
                         if let Some(old) = replaced.filter(|old| old.state == Superseded) {
-                            self.put(&mut Entry { state: Active, ..old })?;
+                            self.entries.put(&mut Entry { state: Active, ..old })?;
                         }
                     }
                 }
@@ -91,7 +106,7 @@ impl Memory {
 
     /// All are looked up first, so that a mistyped id changes nothing.
     pub fn judge(&self, ids: &[EntryId], judgement: Judgement) -> Result<()> {
-        ids.iter().try_for_each(|id| self.entry(*id).and_then(editable).map(drop))?;
+        ids.iter().try_for_each(|id| self.entries.get(*id).and_then(editable).map(drop))?;
         for &id in ids {
             let Some(entry) = self.db.entry(id)? else { continue };
             self.db
@@ -108,7 +123,7 @@ impl Memory {
             && let Some(mut successor) = self.db.successor(entry.id)?.filter(|_| entry.supersedes.is_some())
         {
             successor.supersedes = entry.supersedes;
-            self.put(&mut successor)?;
+            self.entries.put(&mut successor)?;
         }
         entry.state = match (judgement, entry.state, entry.edit.clone()) {
             (Judgement::Purge, ..) => return self.db.purge(entry.id),
@@ -123,7 +138,11 @@ impl Memory {
             }
             (Judgement::Accept, Proposed, Some(edit)) => {
                 let (_, new) = self.edited(&edit, &entry.text)?;
-                self.write_text(&Location::own(edit.path, ""), &new, &format!("proposal {}", entry.id))?;
+                self.files.write_text(
+                    &Location::own(edit.path, ""),
+                    &new,
+                    &format!("proposal {}", entry.id),
+                )?;
                 Applied
             }
             (Judgement::Reject | Judgement::Withdraw, Proposed, _) => Rejected,
@@ -131,19 +150,23 @@ impl Memory {
             (Judgement::Restore, _, Some(_)) => Proposed,
             (Judgement::Accept, Proposed, None) | (Judgement::Restore, _, None) => {
                 // Whatever took its place gives way, or both would be recalled.
-                if let Some(mut successor) =
-                    self.db.successor(entry.id)?.map(|next| self.latest(next.id)).transpose()?.flatten()
+                if let Some(mut successor) = self
+                    .db
+                    .successor(entry.id)?
+                    .map(|next| self.entries.latest(next.id))
+                    .transpose()?
+                    .flatten()
                 {
                     successor.state = Withdrawn;
-                    self.put(&mut successor)?;
+                    self.entries.put(&mut successor)?;
                 }
                 entry.expires.take_if(|end| *end <= jiff::Timestamp::now());
-                return self.activate(&mut entry);
+                return self.entries.activate(&mut entry);
             }
             (Judgement::Accept | Judgement::Reject, state, _) => {
                 bail!("it is {state}, and waits for no review")
             }
         };
-        self.put(&mut entry)
+        self.entries.put(&mut entry)
     }
 }

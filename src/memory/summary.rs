@@ -1,11 +1,10 @@
 //! Takes the decisions, preferences and open work out of an agent's summary.
 
-use anyhow::Result;
 use jiff::SignedDuration;
 
-use super::{Memory, Writer};
+use super::{Writer, entries::Entries};
 use crate::{
-    model::{Entry, EntryKind, EntryState},
+    model::{Entry, EntryKind},
     protocol::NewEntry,
 };
 
@@ -57,33 +56,23 @@ fn points(summary: &str) -> Vec<(EntryKind, String)> {
     points
 }
 
-impl Memory {
-    /// Gives the entries, and why any point was not kept.
-    pub fn keep_summary(&self, summary: &str, writer: Writer) -> (Vec<Entry>, Option<anyhow::Error>) {
-        let (mut kept, mut refusal) = (Vec::new(), None);
-        for (kind, text) in points(summary).into_iter().take(POINTS) {
-            let expires = writer.now.checked_add(OPEN_WORK_LASTS).ok().filter(|_| kind == EntryKind::Task);
-            match self.add(NewEntry { text, kind: Some(kind), expires, ..NewEntry::default() }, false, writer)
-            {
-                Ok(entry) => kept.push(entry),
-                Err(error) => refusal = Some(error),
-            }
+/// Adds the points of a summary as entries. Gives those, and the last reason why one was refused.
+pub fn keep(entries: Entries, summary: &str, writer: Writer) -> (Vec<Entry>, Option<anyhow::Error>) {
+    let (mut kept, mut refusal) = (Vec::new(), None);
+    for (kind, text) in points(summary).into_iter().take(POINTS) {
+        let expires = writer.now.checked_add(OPEN_WORK_LASTS).ok().filter(|_| kind == EntryKind::Task);
+        match entries.add(NewEntry { text, kind: Some(kind), expires, ..NewEntry::default() }, false, writer)
+        {
+            Ok(entry) => kept.push(entry),
+            Err(error) => refusal = Some(error),
         }
-        if summary.to_lowercase().contains("open work") {
-            refusal = self.retire_open_work(&kept, writer).err().or(refusal);
-        }
-        (kept, refusal)
     }
-
-    /// What a session's latest summary no longer names is done.
-    fn retire_open_work(&self, kept: &[Entry], writer: Writer) -> Result<()> {
-        let Some((session, _)) = writer.agent else { return Ok(()) };
-        self.db.atomically(|| {
-            let mut done =
-                self.db.open_work(session)?.into_iter().filter(|old| kept.iter().all(|new| new.id != old.id));
-            done.try_for_each(|old| self.put(&mut Entry { state: EntryState::Superseded, ..old }))
-        })
+    if summary.to_lowercase().contains("open work")
+        && let Some((session, _)) = writer.agent
+    {
+        refusal = entries.retire_open_work(session, &kept).err().or(refusal);
     }
+    (kept, refusal)
 }
 
 #[test]

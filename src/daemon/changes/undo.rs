@@ -367,7 +367,7 @@ pub fn run(
     let taken = match entries.is_empty() {
         true => Vec::new(),
         false => tokio::runtime::Handle::current()
-            .block_on(memory.change(move |memory| memory.take_back(&entries, is_redo, is_real)))?,
+            .block_on(memory.change(move |memory| memory.review().take_back(&entries, is_redo, is_real)))?,
     };
 
     let more = restored.files.len().saturating_sub(limits::DIFF_FILES);

@@ -47,14 +47,14 @@ impl MemoryService {
     async fn embed_entries(&self, embedder: &Embedder) -> Result<()> {
         loop {
             let model = embedder.settings.model.clone();
-            let entries = self.run(move |memory| memory.unembedded(&model)).await?;
+            let entries = self.run(move |memory| memory.vectors().unembedded(&model)).await?;
             if entries.is_empty() {
                 return Ok(());
             }
             let meanings = embedder
                 .embed(&Vec::from_iter(entries.iter().map(|entry| entry.text.as_str())), BATCH)
                 .await?;
-            self.run(move |memory| memory.keep_meanings(&entries, &meanings)).await?;
+            self.run(move |memory| memory.vectors().keep(&entries, &meanings)).await?;
         }
     }
 

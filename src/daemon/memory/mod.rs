@@ -112,7 +112,7 @@ impl MemoryService {
         let service = self.clone();
         self.run(move |memory| {
             let result = work(memory);
-            service.0.proposals.store(memory.count_proposals()?, Relaxed);
+            service.0.proposals.store(memory.review().count_proposals()?, Relaxed);
             service.0.board.announce(service.news());
             result
         })
@@ -130,7 +130,7 @@ impl MemoryService {
             let is_wanted = move |project: Option<&_>| {
                 project.is_none() || seen_from.as_ref().is_none_or(|own| own.as_deref() == project)
             };
-            if self.run(|memory| memory.index_folders(is_wanted)).await? == 0 {
+            if self.run(|memory| memory.folders().index(is_wanted)).await? == 0 {
                 return Ok(());
             }
         }

@@ -69,7 +69,7 @@ pub async fn answer(
         MemoryOp::Add(new) => told(
             service
                 .change(move |memory| {
-                    memory.add(new, false, operator(EntryOrigin::Operator, project.as_deref()))
+                    memory.entries().add(new, false, operator(EntryOrigin::Operator, project.as_deref()))
                 })
                 .await?,
             "Remembered",
@@ -77,7 +77,9 @@ pub async fn answer(
         MemoryOp::Import(lines) => {
             let count = lines.len();
             let added = service
-                .change(move |memory| memory.import(lines, operator(EntryOrigin::Import, project.as_deref())))
+                .change(move |memory| {
+                    memory.entries().import(lines, operator(EntryOrigin::Import, project.as_deref()))
+                })
                 .await?;
             MemoryReply::Imported { added, known: count - added }
         }
@@ -86,23 +88,24 @@ pub async fn answer(
             MemoryReply::Recalled(found, warning)
         }
         MemoryOp::List { filter, after } => MemoryReply::Entries(
-            service.run(move |memory| memory.list(project.as_deref(), filter, after)).await?,
+            service.run(move |memory| memory.entries().list(project.as_deref(), filter, after)).await?,
         ),
-        MemoryOp::Show(id) => {
-            MemoryReply::Entry(Box::new(service.run(move |memory| memory.entry(id)).await?), String::new())
-        }
+        MemoryOp::Show(id) => MemoryReply::Entry(
+            Box::new(service.run(move |memory| memory.entries().get(id)).await?),
+            String::new(),
+        ),
         MemoryOp::Amend(id, revision) => {
-            let amend = move |memory: &mut Memory| match memory.entry(id)? {
+            let amend = move |memory: &mut Memory| match memory.entries().get(id)? {
                 now if revision.base.is_some_and(|base| base != Fingerprint::of(&now.text)) => {
                     Ok(MemoryReply::Outdated(Box::new(now)))
                 }
-                _ => Ok(told(memory.revise(id, revision, project.as_deref())?, "Changed")),
+                _ => Ok(told(memory.entries().revise(id, revision, project.as_deref())?, "Changed")),
             };
             service.change(amend).await?
         }
         MemoryOp::Judge(ids, judgement) => {
             let named = Vec::from_iter(ids.iter().map(ToString::to_string)).join(", ");
-            service.change(move |memory| memory.judge(&ids, judgement)).await?;
+            service.change(move |memory| memory.review().judge(&ids, judgement)).await?;
             return Ok(Reply::done(match judgement {
                 Judgement::Accept => format!("Accepted {named}"),
                 Judgement::Reject => format!("Rejected {named}"),
@@ -111,11 +114,13 @@ pub async fn answer(
                 Judgement::Purge => format!("Deleted {named}"),
             }));
         }
-        MemoryOp::Review => MemoryReply::Proposals(service.run(|memory| memory.proposals()).await?),
+        MemoryOp::Review => MemoryReply::Proposals(service.run(|memory| memory.review().proposals()).await?),
         MemoryOp::Files => {
             let all = locations(&service.0.settings.paths, place, environment).await?;
             MemoryReply::Files(
-                service.run(move |memory| all.iter().map(|one| memory.describe(one)).collect()).await?,
+                service
+                    .run(move |memory| all.iter().map(|one| memory.files().describe(one)).collect())
+                    .await?,
             )
         }
         MemoryOp::File(name, op) => {
@@ -127,13 +132,13 @@ pub async fn answer(
             )?;
             let (writes, work) =
                 (matches!(op, FileOp::Save(_) | FileOp::Restore(_)), move |memory: &mut Memory| {
-                    memory.on_file(&file, op)
+                    memory.files().handle(&file, op)
                 });
             if writes { service.change(work).await? } else { service.run(work).await? }
         }
         MemoryOp::Folders => folders(service).await?,
         MemoryOp::AddFolder(folder) => {
-            service.run(move |memory| memory.add_folder(project.as_deref(), &folder)).await?;
+            service.run(move |memory| memory.folders().add(project.as_deref(), &folder)).await?;
             let listed = folders(service).await?;
             service.0.board.announce(service.news());
             listed
@@ -141,7 +146,7 @@ pub async fn answer(
         MemoryOp::RemoveFolder(folder) => {
             let done = format!("Nothing is recalled from {} any more", folder.display());
             return service
-                .change(move |memory| memory.remove_folder(project.as_deref(), &folder))
+                .change(move |memory| memory.folders().remove(project.as_deref(), &folder))
                 .await
                 .map(|()| Reply::done(done));
         }
@@ -154,7 +159,7 @@ pub async fn answer(
 
 async fn folders(service: &MemoryService) -> Result<MemoryReply> {
     service.index_folders(None).await?;
-    service.run(|memory| memory.folders()).await.map(MemoryReply::Folders)
+    service.run(|memory| memory.folders().list()).await.map(MemoryReply::Folders)
 }
 
 async fn locations(paths: &Paths, place: Option<Place>, shell: Environment) -> Result<Vec<Location>> {

@@ -188,7 +188,7 @@ impl Caller {
                 };
                 service
                     .change(move |memory| {
-                        memory.add(new, global == Some(true), own.writer(EntryOrigin::Agent))
+                        memory.entries().add(new, global == Some(true), own.writer(EntryOrigin::Agent))
                     })
                     .await
                     .map(receipt)
@@ -202,7 +202,12 @@ impl Caller {
                 .ok();
                 let file = file.context("the files are USER.md, SOUL.md and NOTES.md")?;
                 let propose = move |memory: &mut Memory| {
-                    memory.propose_edit(&file, &old.unwrap_or_default(), &new, own.writer(EntryOrigin::Agent))
+                    memory.review().propose_edit(
+                        &file,
+                        &old.unwrap_or_default(),
+                        &new,
+                        own.writer(EntryOrigin::Agent),
+                    )
                 };
                 service.change(propose).await.map(receipt)
             }

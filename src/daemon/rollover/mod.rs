@@ -156,8 +156,9 @@ fn take_summary(cx: &mut Context, task: &Task, sequel: Sequel, summary: String) 
     let caller = Caller::of(&session, &cx.memory);
     let points = Some(summary.clone()).filter(|_| cx.settings.config.memory.enabled).unwrap_or_default();
     // Queued now, so that whoever hears of the task's end finds the entries.
-    let keeping =
-        cx.memory.change(move |memory| Ok(memory.keep_summary(&points, caller.writer(EntryOrigin::Summary))));
+    let keeping = cx.memory.change(move |memory| {
+        Ok(crate::memory::summary::keep(memory.entries(), &points, caller.writer(EntryOrigin::Summary)))
+    });
     cx.runs.renew(id, Renewal::Required);
     cx.step(id, Input::Retire);
     if sequel == Sequel::Close && cx.queue.check_empty(id).is_ok() {
