@@ -1,4 +1,4 @@
-//! Makes, changes, renames, copies, removes and restores profiles. Each gives a sentence that says what it did.
+//! Makes, changes, renames, removes and restores profiles. Each gives a sentence that says what it did.
 
 use std::path::PathBuf;
 
@@ -6,13 +6,10 @@ use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{
-    ProfileService, bundle::Bundle, launches, native::Document, resources::read_text, transfer::Secrets,
-};
+use super::{bundle::Bundle, launches, native::Document, resources::read_text};
 use crate::{
-    config::{Paths, Preset, assets, check_profile_name, replace_file},
+    config::{Config, Paths, Preset, assets, check_profile_name, replace_file},
     model::Rule,
-    protocol::ProfileChange,
 };
 
 /// What the folder of a removed profile holds.
@@ -20,49 +17,28 @@ const SETTINGS: &str = "profile.toml";
 const FILES: &str = "files";
 const RULES: &str = "rules.json";
 
-impl ProfileService {
-    pub fn change(&self, change: ProfileChange) -> Result<String> {
-        match change {
-            ProfileChange::Create { profile, agent, preset, set } => {
-                self.create(&profile, &agent, preset.as_deref(), &set)
-            }
-            ProfileChange::Set { profile, set } => {
-                let text = self.with_settings(&profile, self.profile_text(&profile)?, pairs(&set)?)?;
-                self.config.check_profile(&self.paths, &profile, &text)?;
-                replace_file(&self.paths.profile_file(&profile), text.as_bytes())
-                    .map(|()| format!("Changed {profile}"))
-            }
-            ProfileChange::Save { part, version, text } => self.save(&part, version, &text),
-            ProfileChange::Rename { profile, to } => self.rename(&profile, &to),
-            ProfileChange::Copy { profile, to } => {
-                let (text, files) = self.pack(&profile, Secrets::AllButLogin)?;
-                self.install(&to, &text, &files)
-                    .map(|()| format!("Copied {profile} to {to}, without its login and history"))
-            }
-            ProfileChange::Remove(profile) => self.remove(&profile),
-            ProfileChange::Restore(profile) => self.restore(&profile),
-            ProfileChange::Export { profile, to, credentials } => self.export(&profile, &to, credentials),
-            ProfileChange::Import { from, name } => {
-                self.import(&from, name).with_context(|| format!("cannot import {}", from.display()))
-            }
-            ProfileChange::Apply(application) => self.apply(&application),
-            ProfileChange::Unapply(application) => self.unapply(&application),
-        }
+/// The file and the folder of each profile.
+pub struct ProfileStore<'a> {
+    pub config: &'a Config,
+    pub paths: &'a Paths,
+}
+
+impl ProfileStore<'_> {
+    pub fn set(&self, name: &str, set: &[String]) -> Result<String> {
+        let text = self.with_settings(name, self.text(name)?, pairs(set)?)?;
+        self.config.check_profile(self.paths, name, &text)?;
+        replace_file(&self.paths.profile_file(name), text.as_bytes())?;
+        Ok(format!("Changed {name}"))
     }
 
     /// Even if it has a mistake.
-    pub(super) fn profile_text(&self, name: &str) -> Result<String> {
-        self.config.check_profile_exists(&self.paths, name)?;
+    pub fn text(&self, name: &str) -> Result<String> {
+        self.config.check_profile_exists(self.paths, name)?;
         read_text(&self.paths.profile_file(name))
     }
 
     /// Null takes a key away.
-    pub(super) fn with_settings(
-        &self,
-        name: &str,
-        text: String,
-        settings: Vec<(String, Value)>,
-    ) -> Result<String> {
+    pub fn with_settings(&self, name: &str, text: String, settings: Vec<(String, Value)>) -> Result<String> {
         let mut document = Document::parse(&self.paths.profile_file(name), text.clone())?;
         for (key, value) in settings {
             let key: Vec<_> = key.split('.').map(str::to_owned).collect();
@@ -71,17 +47,17 @@ impl ProfileService {
         Ok(document.changed_text()?.unwrap_or(text))
     }
 
-    fn create(&self, name: &str, agent: &str, preset: Option<&str>, set: &[String]) -> Result<String> {
+    pub fn create(&self, name: &str, agent: &str, preset: Option<&str>, set: &[String]) -> Result<String> {
         let spec = self.config.registry.get(agent)?;
         let (layout, folder) = (&spec.home, spec.folder_in_profile());
         let Preset { description, sandbox, instructions } =
-            Preset::load(&self.paths, preset.unwrap_or("blank"))?;
+            Preset::load(self.paths, preset.unwrap_or("blank"))?;
         let mut settings =
             vec![("agent".to_owned(), agent.into()), ("description".to_owned(), description.into())];
         settings.extend(sandbox.map(|level| ("sandbox".to_owned(), level.to_string().into())));
         settings.extend(pairs(set)?);
         let text =
-            self.with_settings(name, assets::template(&self.paths, "profile.toml")? + "\n", settings)?;
+            self.with_settings(name, assets::template(self.paths, "profile.toml")? + "\n", settings)?;
         let mut files = Bundle::default();
         for (file, content) in assets::profile_template(agent) {
             files.put(folder.join(file), content.into())?;
@@ -98,7 +74,7 @@ impl ProfileService {
     fn check_free(&self, name: &str) -> Result<(PathBuf, PathBuf)> {
         check_profile_name(name)?;
         ensure!(
-            !self.config.profile_names(&self.paths).iter().any(|known| known == name),
+            !self.config.profile_names(self.paths).iter().any(|known| known == name),
             "there is already a profile {name}; choose another name"
         );
         let folder = self.paths.profile_folder(name);
@@ -110,16 +86,16 @@ impl ProfileService {
         Ok((self.paths.profile_file(name), folder))
     }
 
-    pub(super) fn install(&self, name: &str, text: &str, files: &Bundle) -> Result<()> {
+    pub fn install(&self, name: &str, text: &str, files: &Bundle) -> Result<()> {
         let (file, folder) = self.check_free(name)?;
-        self.config.check_profile(&self.paths, name, text)?;
+        self.config.check_profile(self.paths, name, text)?;
         files.unpack(&folder)?;
         replace_file(&file, text.as_bytes()).inspect_err(|_| drop(std::fs::remove_dir_all(&folder)))
     }
 
     /// The file and the folder of a named profile that no launch is using.
     fn at_rest(&self, name: &str) -> Result<(PathBuf, PathBuf)> {
-        self.config.check_profile_exists(&self.paths, name)?;
+        self.config.check_profile_exists(self.paths, name)?;
         ensure!(
             self.config.registry.get(name).is_err(),
             "{name} stands for your own login and settings, and stays; it can be copied"
@@ -129,7 +105,7 @@ impl ProfileService {
         Ok((self.paths.profile_file(name), folder))
     }
 
-    fn rename(&self, name: &str, to: &str) -> Result<String> {
+    pub fn rename(&self, name: &str, to: &str) -> Result<String> {
         let ((file, folder), (new_file, new_folder)) = (self.at_rest(name)?, self.check_free(to)?);
         if folder.exists() {
             std::fs::rename(&folder, &new_folder)?;
@@ -139,7 +115,7 @@ impl ProfileService {
     }
 
     /// It lies apart until `clean`. An earlier one of the same name stays, too.
-    fn remove(&self, name: &str) -> Result<String> {
+    pub fn remove(&self, name: &str) -> Result<String> {
         let (file, folder) = self.at_rest(name)?;
         let kept =
             self.paths.removed_profiles().join(format!("{name}@{}", Timestamp::now().as_millisecond()));
@@ -155,7 +131,7 @@ impl ProfileService {
 
     /// The folder of the profile that last had this name.
     fn removed(&self, name: &str) -> Result<PathBuf> {
-        let all = removed_profiles(&self.paths).into_iter();
+        let all = removed_profiles(self.paths).into_iter();
         let last = all.filter(|(own, _)| own == name).map(|(_, folder)| folder).max();
         last.with_context(|| format!("no profile {name} has been removed since the last `pilothouse clean`"))
     }
@@ -169,7 +145,7 @@ impl ProfileService {
         Ok(if text.is_empty() { Vec::new() } else { serde_json::from_str(&text)? })
     }
 
-    fn restore(&self, name: &str) -> Result<String> {
+    pub fn restore(&self, name: &str) -> Result<String> {
         ensure!(
             !self.paths.profile_file(name).exists(),
             "there is another profile {name} now; give that a new name with `pilothouse profile rename` first"

@@ -2,28 +2,26 @@
 
 use std::{path::Path, sync::Arc};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::{
-    Profile, SandboxPlan, Use, Wanted, choose_level, launches,
-    resources::{Outfit, Record},
-    trusted_place, ungated_notice,
+    SandboxPlan, Use, Wanted, choose_level, launches,
+    lifecycle::ProfileStore,
+    resources::{self, AgentFiles, PROJECT_TAB, Provider, Record, Tabs},
+    transfer, trusted_place, ungated_notice,
 };
 use crate::{
     config::{Config, Paths, Preset},
     model::{Environment, MountPlan, Offer, SandboxLevel},
-    protocol::{ProfileDetails, ProfileList, ProfileSummary},
+    protocol::{Application, ProfileChange, ProfileDetails, ProfileList, ProfileSummary},
     workspace::Place,
 };
 
-/// The tab of an isolated profile's own project files.
-pub const PROJECT_TAB: &str = "project";
-
 pub struct ProfileService {
-    pub(super) config: Config,
-    pub(super) paths: Paths,
-    pub(super) shell: Arc<Environment>,
-    pub(super) place: Place,
+    config: Config,
+    paths: Paths,
+    shell: Arc<Environment>,
+    place: Place,
 }
 
 impl ProfileService {
@@ -35,17 +33,57 @@ impl ProfileService {
         &self.place
     }
 
-    pub(super) fn outfit(&self, name: &str) -> Result<Outfit> {
-        let entry = self.config.profile(&self.paths, name)?;
-        Ok(Outfit {
-            profile: Profile { spec: entry.spec(SandboxLevel::Workspace), shell: self.shell.clone() },
-            entry,
-        })
+    pub fn store(&self) -> ProfileStore<'_> {
+        ProfileStore { config: &self.config, paths: &self.paths }
+    }
+
+    pub fn tabs(&self) -> Tabs<'_> {
+        Tabs {
+            config: &self.config,
+            paths: &self.paths,
+            shell: &self.shell,
+            workspace: &self.place.workspace,
+        }
+    }
+
+    fn agent_files(&self, profile: &str) -> Result<AgentFiles> {
+        AgentFiles::of(&self.config, &self.paths, &self.shell, profile)
+    }
+
+    pub fn provider(&self, profile: &str, named: Option<&str>) -> Result<Provider> {
+        Provider::of(&self.agent_files(profile)?, &self.paths, named)
+    }
+
+    /// Gives a sentence that says what was done.
+    pub fn change(&self, change: ProfileChange) -> Result<String> {
+        let store = self.store();
+        match change {
+            ProfileChange::Create { profile, agent, preset, set } => {
+                store.create(&profile, &agent, preset.as_deref(), &set)
+            }
+            ProfileChange::Set { profile, set } => store.set(&profile, &set),
+            ProfileChange::Save { part, version, text } => self.tabs().save(&part, version, &text),
+            ProfileChange::Rename { profile, to } => store.rename(&profile, &to),
+            ProfileChange::Copy { profile, to } => transfer::copy(&store, &self.shell, &profile, &to),
+            ProfileChange::Remove(profile) => store.remove(&profile),
+            ProfileChange::Restore(profile) => store.restore(&profile),
+            ProfileChange::Export { profile, to, credentials } => {
+                transfer::export(&store, &self.shell, &profile, &to, credentials)
+            }
+            ProfileChange::Import { from, name } => transfer::import(&store, &from, name)
+                .with_context(|| format!("cannot import {}", from.display())),
+            ProfileChange::Apply(Application { profile, kind, resource }) => {
+                resources::apply(&self.agent_files(&profile)?, &self.paths, kind, &resource)
+            }
+            ProfileChange::Unapply(Application { profile, kind, resource }) => {
+                resources::unapply(&self.agent_files(&profile)?, kind, &resource)
+            }
+        }
     }
 
     pub fn list(&self) -> ProfileList {
-        let summary = |name: String| match self.outfit(&name) {
-            Ok(outfit) => self.summary(&outfit),
+        let summary = |name: String| match self.agent_files(&name) {
+            Ok(agent_files) => self.summary(&agent_files),
             Err(error) => ProfileSummary {
                 name,
                 fully_gated: true,
@@ -61,7 +99,7 @@ impl ProfileService {
         }
     }
 
-    fn summary(&self, Outfit { entry, profile }: &Outfit) -> ProfileSummary {
+    fn summary(&self, AgentFiles { entry, profile }: &AgentFiles) -> ProfileSummary {
         let settings = &entry.settings;
         let sections = entry.agent.resources.iter().map(|section| section.name.clone());
         let sandbox =
@@ -95,11 +133,11 @@ impl ProfileService {
     /// `trust` is the operator's answer for the workspace.
     pub fn show(&self, name: &str, trust: Option<bool>) -> Result<ProfileDetails> {
         let Self { config, paths, shell, place } = self;
-        let outfit = self.outfit(name)?;
-        let Outfit { entry, profile } = &outfit;
+        let agent_files = self.agent_files(name)?;
+        let AgentFiles { entry, profile } = &agent_files;
         let trusted = trusted_place(entry, place, profile.trust(place, trust));
         let mut details = ProfileDetails {
-            summary: self.summary(&outfit),
+            summary: self.summary(&agent_files),
             file: paths.profile_file(name),
             folder: profile.agent_folder(),
             applied: Record::load(entry)?.0.iter().map(|one| format!("{} {}", one.kind, one.name)).collect(),

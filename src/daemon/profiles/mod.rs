@@ -51,9 +51,9 @@ async fn answer(service: ProfileService, look: ProfileLook, reader: Reader) -> R
             Reply::Profile(Box::new(spawn_blocking(move || service.show(&profile, trust)).await??))
         }
         ProfileLook::Tab { profile, tab } => {
-            Reply::Tab(spawn_blocking(move || service.tab(&profile, &tab)).await??)
+            Reply::Tab(spawn_blocking(move || service.tabs().show(&profile, &tab)).await??)
         }
-        ProfileLook::Read(part) => Reply::Editable(spawn_blocking(move || service.read(part)).await??),
+        ProfileLook::Read(part) => Reply::Editable(spawn_blocking(move || service.tabs().read(part)).await??),
         ProfileLook::Ask { profile, provider, question } => {
             let provider = spawn_blocking(move || service.provider(&profile, provider.as_deref())).await??;
             match question {
@@ -91,11 +91,11 @@ fn begin_change(cx: &mut Context, service: Arc<ProfileService>, change: ProfileC
     let (settings, own) = (cx.server.settings.clone(), change.clone());
     let work = move || {
         if let ProfileChange::Restore(profile) = &own {
-            add = service.removed_rules(profile)?;
+            add = service.store().removed_rules(profile)?;
         }
         let sentence = settings.change_profiles(|| service.change(own.clone()))?;
         if let ProfileChange::Remove(profile) = &own {
-            service.keep_removed_rules(profile, &remove)?;
+            service.store().keep_removed_rules(profile, &remove)?;
         }
         settings.save_rules(&add, &remove).map(|()| sentence)
     };

@@ -10,29 +10,28 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::{
-    Outfit,
-    catalog::Body,
+    AgentFiles,
+    catalog::{Body, Catalog},
     read_text,
     record::{Applied, Change, Record, Spot},
     template,
 };
 use crate::{
     config::{
-        replace_file,
+        Paths, replace_file,
         resources::{Placement, Section},
     },
     model::Sentence,
     profile::{
-        ProfileService,
         bundle::{Bundle, Links},
         native::{Document, with_endings_of},
     },
-    protocol::{Application, ResourceKind},
+    protocol::ResourceKind,
 };
 
 /// The agent's files, as they are about to be.
 pub struct Draft<'a> {
-    outfit: &'a Outfit,
+    agent_files: &'a AgentFiles,
     record: Record,
     documents: BTreeMap<String, Document>,
     texts: BTreeMap<String, String>,
@@ -42,80 +41,67 @@ pub struct Draft<'a> {
     kept: Vec<String>,
 }
 
-impl ProfileService {
-    pub(in crate::profile) fn apply(
-        &self,
-        Application { profile, kind, resource }: &Application,
-    ) -> Result<String> {
-        let outfit = self.outfit(profile)?;
-        let draft = self.drafted(&outfit, Some((*kind, resource)))?;
-        let rest = draft.commit()?;
-        let mistakes: String =
-            outfit.profile.mistakes().iter().map(|mistake| format!(". But: {mistake}")).collect();
-        Ok(format!("Applied the {kind} {resource} to {profile}{rest}{mistakes}"))
-    }
+pub fn apply(agent_files: &AgentFiles, paths: &Paths, kind: ResourceKind, resource: &str) -> Result<String> {
+    let mut draft = Draft::new(agent_files)?;
+    draft.apply(paths, kind, resource)?;
+    let rest = draft.commit()?;
+    let mistakes: String =
+        agent_files.profile.mistakes().iter().map(|mistake| format!(". But: {mistake}")).collect();
+    Ok(format!("Applied the {kind} {resource} to {}{rest}{mistakes}", agent_files.entry.name))
+}
 
-    pub(in crate::profile) fn unapply(
-        &self,
-        Application { profile, kind, resource }: &Application,
-    ) -> Result<String> {
-        let outfit = self.outfit(profile)?;
-        let mut draft = self.drafted(&outfit, None)?;
-        let is_it = |applied: &Applied| applied.kind == *kind && applied.name == *resource;
-        ensure!(
-            draft.record.0.iter().any(is_it),
-            Sentence::hint(
-                format!("the {kind} {resource} is not applied to {profile}"),
-                format!("profile show {profile} {kind}"),
-                "lists what is"
-            )
-        );
-        draft.take_back(is_it)?;
-        Ok(format!("Took the {kind} {resource} out of {profile}{}", draft.commit()?))
-    }
+pub fn unapply(agent_files: &AgentFiles, kind: ResourceKind, resource: &str) -> Result<String> {
+    let profile = &agent_files.entry.name;
+    let mut draft = Draft::new(agent_files)?;
+    let is_it = |applied: &Applied| applied.kind == kind && applied.name == resource;
+    ensure!(
+        draft.record.0.iter().any(is_it),
+        Sentence::hint(
+            format!("the {kind} {resource} is not applied to {profile}"),
+            format!("profile show {profile} {kind}"),
+            "lists what is"
+        )
+    );
+    draft.take_back(is_it)?;
+    Ok(format!("Took the {kind} {resource} out of {profile}{}", draft.commit()?))
+}
 
-    /// With `wanted` applied, if there is one.
-    pub(super) fn drafted<'a>(
-        &self,
-        outfit: &'a Outfit,
-        wanted: Option<(ResourceKind, &str)>,
-    ) -> Result<Draft<'a>> {
-        let record = Record::load(&outfit.entry)?;
-        let mut draft = Draft {
-            outfit,
-            record,
+impl<'a> Draft<'a> {
+    pub fn new(agent_files: &'a AgentFiles) -> Result<Self> {
+        Ok(Self {
+            agent_files,
+            record: Record::load(&agent_files.entry)?,
             documents: BTreeMap::new(),
             texts: BTreeMap::new(),
             folders: BTreeMap::new(),
             kept: Vec::new(),
-        };
-        if let Some((kind, name)) = wanted {
-            let section = outfit.section(&kind.to_string())?;
-            let body = self.catalog(&outfit.entry.agent, section, kind).take(kind, name)?;
-            // An agent has one provider at a time.
-            draft.take_back(|applied| {
-                applied.kind == kind && (applied.name == name || kind == ResourceKind::Provider)
-            })?;
-            draft.kept.clear();
-            let changes = draft.put(section, name, body)?;
-            draft.record.0.push(Applied { kind, name: name.to_owned(), changes });
-        }
-        Ok(draft)
+        })
     }
-}
 
-impl Draft<'_> {
+    pub fn apply(&mut self, paths: &Paths, kind: ResourceKind, name: &str) -> Result<()> {
+        let section = self.agent_files.section(&kind.to_string())?;
+        let body = Catalog::load(paths, self.agent_files, section, kind).take(kind, name)?;
+        // An agent has one provider at a time.
+        self.take_back(|applied| {
+            applied.kind == kind && (applied.name == name || kind == ResourceKind::Provider)
+        })?;
+        self.kept.clear();
+        let changes = self.put(section, name, body)?;
+        self.record.0.push(Applied { kind, name: name.to_owned(), changes });
+        Ok(())
+    }
+
     pub fn document(&mut self, file: &str) -> Result<&mut Document> {
         Ok(match self.documents.entry(file.to_owned()) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(place) => place.insert(self.outfit.document(file)?),
+            Entry::Vacant(place) => place.insert(self.agent_files.document(file)?),
         })
     }
 
     fn text(&mut self, file: &str) -> Result<&mut String> {
         Ok(match self.texts.entry(file.to_owned()) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(place) => place.insert(read_text(&self.outfit.path(file)?)?),
+            Entry::Vacant(place) => place.insert(read_text(&self.agent_files.path(file)?)?),
         })
     }
 
@@ -170,7 +156,7 @@ impl Draft<'_> {
             Body::Folder(source) => {
                 ensure!(!name.contains('/'), "{name:?} is no name for a folder");
                 let name = format!("{}/{name}", section.folder.as_deref().with_context(|| lacks("folder"))?);
-                let path = self.outfit.path(&name)?;
+                let path = self.agent_files.path(&name)?;
                 ensure!(
                     self.folders.contains_key(&name) || path.symlink_metadata().is_err(),
                     "{} is there already, and is not as Pilothouse made it; move it away first",
@@ -257,7 +243,7 @@ impl Draft<'_> {
             }
             Change::Folder { name, checksum } => {
                 let mut files = Bundle::default();
-                files.gather(&self.outfit.path(&name)?, Path::new(""), Links::Skip)?;
+                files.gather(&self.agent_files.path(&name)?, Path::new(""), Links::Skip)?;
                 match files.checksum() == checksum {
                     true => drop(self.folders.insert(name, None)),
                     false => self.kept.extend((!files.files.is_empty()).then_some(name)),
@@ -285,16 +271,16 @@ impl Draft<'_> {
             self.texts.extend(document.changed_text()?.map(|text| (file.clone(), text)));
         }
         for (file, text) in &self.texts {
-            replace_file(&self.outfit.path(file)?, text.as_bytes())?;
+            replace_file(&self.agent_files.path(file)?, text.as_bytes())?;
         }
         for (name, files) in &self.folders {
-            let path = self.outfit.path(name)?;
+            let path = self.agent_files.path(name)?;
             if path.exists() {
                 std::fs::remove_dir_all(&path).with_context(|| format!("removing {}", path.display()))?;
             }
             files.iter().try_for_each(|files| files.unpack(&path))?;
         }
-        self.record.save(&self.outfit.entry)?;
+        self.record.save(&self.agent_files.entry)?;
         self.kept.sort();
         self.kept.dedup();
         Ok(if self.kept.is_empty() {

@@ -14,12 +14,11 @@ use reqwest::{
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::template;
+use super::{AgentFiles, apply::Draft, template};
 use crate::{
-    config::{resources::Endpoint, web::Proxies},
+    config::{Paths, resources::Endpoint, web::Proxies},
     model::{Offer, limits, text},
     policy::secrets,
-    profile::ProfileService,
     protocol::ResourceKind,
 };
 
@@ -47,15 +46,19 @@ struct Model {
     display_name: Option<String>,
 }
 
-impl ProfileService {
-    /// The one that the profile uses, or that it would use with `named` applied.
-    pub fn provider(&self, profile: &str, named: Option<&str>) -> Result<Provider> {
-        let outfit = self.outfit(profile)?;
-        let draft = RefCell::new(self.drafted(&outfit, named.map(|name| (ResourceKind::Provider, name)))?);
-        if let Some(file) = &outfit.section("provider")?.file {
-            draft.borrow_mut().document(file)?;
+impl Provider {
+    /// The provider that a profile uses, or that it would use with `named` applied.
+    pub fn of(agent_files: &AgentFiles, paths: &Paths, named: Option<&str>) -> Result<Self> {
+        let profile = &agent_files.entry.name;
+        let mut draft = Draft::new(agent_files)?;
+        if let Some(name) = named {
+            draft.apply(paths, ResourceKind::Provider, name)?;
         }
-        let variables = outfit.profile.variables(&outfit.profile.referred(None));
+        if let Some(file) = &agent_files.section("provider")?.file {
+            draft.document(file)?;
+        }
+        let draft = RefCell::new(draft);
+        let variables = agent_files.profile.variables(&agent_files.profile.referred(None));
         let look_up = |mark: &str| match mark.strip_prefix('$') {
             Some(name) => variables.get(name).map(str::to_owned),
             None => {
@@ -72,7 +75,7 @@ impl ProfileService {
                 }
             }
         };
-        let mut endpoints = outfit.entry.agent.endpoints.iter();
+        let mut endpoints = agent_files.entry.agent.endpoints.iter();
         let found = endpoints
             .find_map(|endpoint| Some((template::text(&endpoint.base, &look_up)?, endpoint.clone())));
         let (base, endpoint) = found.with_context(|| format!("{profile} has no provider to ask"))?;
@@ -92,16 +95,9 @@ impl ProfileService {
             .default_headers(headers)
             .timeout(TIMEOUT)
             .redirect(redirect::Policy::none());
-        Ok(Provider {
-            client: client.build()?,
-            base: base.trim_end_matches('/').to_owned(),
-            endpoint,
-            has_key,
-        })
+        Ok(Self { client: client.build()?, base: base.trim_end_matches('/').to_owned(), endpoint, has_key })
     }
-}
 
-impl Provider {
     pub async fn models(&self) -> Result<Vec<Offer>> {
         self.listed().await?.with_context(|| format!("{} does not list its models", self.shown()))
     }

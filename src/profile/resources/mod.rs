@@ -3,6 +3,7 @@
 
 mod apply;
 mod catalog;
+mod cc_switch;
 mod endpoint;
 mod record;
 mod tabs;
@@ -11,25 +12,35 @@ pub(super) mod template;
 use std::{
     io,
     path::{Component, Path, PathBuf},
+    sync::Arc,
 };
 
 use anyhow::{Context, Result, ensure};
+pub use apply::{apply, unapply};
+pub use endpoint::Provider;
 pub use record::Record;
+pub use tabs::{PROJECT_TAB, Tabs};
 
 use super::{Profile, native::Document};
 use crate::{
-    config::{ProfileEntry, resources::Section},
-    model::limits,
+    config::{Config, Paths, ProfileEntry, resources::Section},
+    model::{Environment, SandboxLevel, limits},
     workspace,
 };
 
-/// A profile, with the way to its agent's files.
-pub struct Outfit {
+/// The files of a profile's agent, by their names within the agent's folder.
+pub struct AgentFiles {
     pub entry: ProfileEntry,
     pub profile: Profile,
 }
 
-impl Outfit {
+impl AgentFiles {
+    pub fn of(config: &Config, paths: &Paths, shell: &Arc<Environment>, profile: &str) -> Result<Self> {
+        let entry = config.profile(paths, profile)?;
+        let profile = Profile { spec: entry.spec(SandboxLevel::Workspace), shell: shell.clone() };
+        Ok(Self { entry, profile })
+    }
+
     /// Where a file of the agent's folder lies.
     pub fn path(&self, name: &str) -> Result<PathBuf> {
         check_inside(name)?;

@@ -1,23 +1,27 @@
 //! Shows each part of a profile, and reads and saves the texts that can be edited.
 
-use std::path::PathBuf;
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Outfit, Record, check_inside, read_text};
+use super::{AgentFiles, Record, catalog::Catalog, check_inside, read_text};
 use crate::{
-    config::{assets, library::Library, replace_file},
-    model::limits,
+    config::{Config, Paths, assets, library::Library, replace_file},
+    model::{Environment, limits},
     policy::secrets,
     profile::{
-        ProfileService,
         bundle::{checksum, files_in},
         native::{Document, Format, plain, with_endings_of},
-        service::PROJECT_TAB,
         surfaces,
     },
     protocol::{Editable, Part, ResourceKind, ResourceRow, Tab},
 };
+
+/// The tab of an isolated profile's own project files.
+pub const PROJECT_TAB: &str = "project";
 
 /// Where a part is kept.
 struct Location {
@@ -69,11 +73,19 @@ impl Location {
     }
 }
 
-impl ProfileService {
-    pub fn tab(&self, profile: &str, name: &str) -> Result<Tab> {
-        let outfit = self.outfit(profile)?;
+pub struct Tabs<'a> {
+    pub config: &'a Config,
+    pub paths: &'a Paths,
+    pub shell: &'a Arc<Environment>,
+    /// The workspace whose files the project tab shows.
+    pub workspace: &'a Path,
+}
+
+impl Tabs<'_> {
+    pub fn show(&self, profile: &str, name: &str) -> Result<Tab> {
+        let agent_files = AgentFiles::of(self.config, self.paths, self.shell, profile)?;
         if name == PROJECT_TAB {
-            let folder = self.project_folder(&outfit)?;
+            let folder = self.project_folder(&agent_files)?;
             return Ok(Tab {
                 name: name.to_owned(),
                 files: files_in(&folder),
@@ -81,13 +93,13 @@ impl ProfileService {
                 ..Tab::default()
             });
         }
-        let section = outfit.section(name)?;
+        let section = agent_files.section(name)?;
         let mut tab = Tab { name: section.name.clone(), ..Tab::default() };
         if let Some(folder) = &section.folder {
-            let folder = outfit.path(folder)?;
+            let folder = agent_files.path(folder)?;
             (tab.files, tab.path) = (files_in(&folder), Some(folder));
         } else {
-            let location = self.locate_in(&outfit, name, None)?;
+            let location = self.locate_in(&agent_files, name, None)?;
             match location.masked() {
                 Ok((text, _)) => tab.text = text,
                 Err(error) => tab.problems.push(format!("{error:#}")),
@@ -95,8 +107,8 @@ impl ProfileService {
             tab.path = Some(location.path);
         }
         if let Ok(kind) = section.name.parse::<ResourceKind>() {
-            let (catalog, record) =
-                (self.catalog(&outfit.entry.agent, section, kind), Record::load(&outfit.entry)?);
+            let catalog = Catalog::load(self.paths, &agent_files, section, kind);
+            let record = Record::load(&agent_files.entry)?;
             let mut applied: Vec<_> =
                 record.0.into_iter().filter(|one| one.kind == kind).map(|one| one.name).collect();
             for resource in catalog.resources {
@@ -124,12 +136,12 @@ impl ProfileService {
         let location = self.locate(&part)?;
         let (mut text, version) = location.masked()?;
         if text.is_empty() && part == Part::Library {
-            text = assets::template(&self.paths, "library.toml")? + "\n";
+            text = assets::template(self.paths, "library.toml")? + "\n";
         }
         Ok(Editable { part, path: location.path, text, version })
     }
 
-    pub(in crate::profile) fn save(&self, part: &Part, version: Option<u32>, text: &str) -> Result<String> {
+    pub fn save(&self, part: &Part, version: Option<u32>, text: &str) -> Result<String> {
         let location = self.locate(part)?;
         let (before, shown) = (location.text()?, location.path.display());
         ensure!(
@@ -138,9 +150,9 @@ impl ProfileService {
         );
         let text = secrets::unmask(text, &before)?;
         match part {
-            Part::Library => drop(Library::check(&self.paths, &text)?),
+            Part::Library => drop(Library::check(self.paths, &text)?),
             Part::Profile { profile, tab: None, .. } => {
-                drop(self.config.check_profile(&self.paths, profile, &text)?)
+                drop(self.config.check_profile(self.paths, profile, &text)?)
             }
             Part::Profile { .. } => {}
         }
@@ -153,22 +165,24 @@ impl ProfileService {
         match part {
             Part::Library => whole(self.paths.library_file()),
             Part::Profile { profile, tab: None, .. } => {
-                self.config.check_profile_exists(&self.paths, profile)?;
+                self.config.check_profile_exists(self.paths, profile)?;
                 whole(self.paths.profile_file(profile))
             }
-            Part::Profile { profile, tab: Some(tab), file } => {
-                self.locate_in(&self.outfit(profile)?, tab, file.as_deref())
-            }
+            Part::Profile { profile, tab: Some(tab), file } => self.locate_in(
+                &AgentFiles::of(self.config, self.paths, self.shell, profile)?,
+                tab,
+                file.as_deref(),
+            ),
         }
     }
 
-    fn locate_in(&self, outfit: &Outfit, tab: &str, file: Option<&str>) -> Result<Location> {
+    fn locate_in(&self, agent_files: &AgentFiles, tab: &str, file: Option<&str>) -> Result<Location> {
         file.map(check_inside).transpose()?;
         if tab == PROJECT_TAB {
-            let layout = outfit.entry.agent.home.as_ref();
+            let layout = agent_files.entry.agent.home.as_ref();
             let file =
                 file.or(layout.and_then(|layout| layout.instructions.as_deref())).context("name a file")?;
-            let surfaces = surfaces(&self.config);
+            let surfaces = surfaces(self.config);
             let is_surface = |surface: &&String| {
                 format!("/{file}/").contains(&format!("/{}/", surface.trim_end_matches('/')))
             };
@@ -178,23 +192,23 @@ impl ProfileService {
                 "the agent would never see {file}; it reads {}",
                 known()
             );
-            return Ok(Location { path: self.project_folder(outfit)?.join(file), keys: Vec::new() });
+            return Ok(Location { path: self.project_folder(agent_files)?.join(file), keys: Vec::new() });
         }
-        let section = outfit.section(tab)?;
+        let section = agent_files.section(tab)?;
         let name = match (file, &section.folder) {
             (Some(file), Some(folder)) => format!("{folder}/{file}"),
             (Some(_), None) => bail!("{tab} is kept in one file, so name none"),
             (None, _) => section.file.clone().with_context(|| format!("name one of the files of {tab}"))?,
         };
-        Ok(Location { path: outfit.path(&name)?, keys: section.keys.clone() })
+        Ok(Location { path: agent_files.path(&name)?, keys: section.keys.clone() })
     }
 
-    fn project_folder(&self, Outfit { entry, .. }: &Outfit) -> Result<PathBuf> {
+    fn project_folder(&self, AgentFiles { entry, .. }: &AgentFiles) -> Result<PathBuf> {
         ensure!(
             entry.settings.isolate_project,
             "{0} does not isolate the project; to do so: pilothouse profile edit {0} --set isolate_project=true",
             entry.name
         );
-        Ok(entry.project_folder(&self.place.workspace))
+        Ok(entry.project_folder(self.workspace))
     }
 }
