@@ -1,5 +1,6 @@
 //! Paths, settings, the registry of agents, keys and themes.
 
+pub mod agent_home;
 pub mod assets;
 pub mod channels;
 pub mod driving;

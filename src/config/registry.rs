@@ -9,12 +9,12 @@ use toml::Spanned;
 
 use super::{
     Paths,
+    agent_home::AgentHome,
     assets::Folder,
     driving::{AcpHabits, Additions, DriverSpec, Gate, OutputPattern},
     memory::AgentMemory,
     network::AgentNetwork,
     resources::{Endpoint, Section},
-    sandbox::AgentHome,
     toml_file::TomlFile,
 };
 

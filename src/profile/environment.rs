@@ -7,7 +7,7 @@ use std::{
 
 use super::{Profile, parse_settings, read_settings};
 use crate::{
-    config::{AgentSpec, sandbox::Provider},
+    config::{AgentSpec, agent_home::Provider},
     model::Environment,
     store::StoredEnvironment,
     workspace::Place,

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     config::memory::Rollover,
-    memory::log,
+    memory::{log, summary},
     model::{
         Actor, Entry, EntryOrigin, EntryState, Environment, EventBody, Outcome, Sequel, SessionId,
         SessionRef, SessionState, Task, TaskId, text,
@@ -157,7 +157,7 @@ fn take_summary(cx: &mut Context, task: &Task, sequel: Sequel, summary: String) 
     let points = Some(summary.clone()).filter(|_| cx.settings.config.memory.enabled).unwrap_or_default();
     // Queued now, so that whoever hears of the task's end finds the entries.
     let keeping = cx.memory.change(move |memory| {
-        Ok(crate::memory::summary::keep(memory.entries(), &points, caller.writer(EntryOrigin::Summary)))
+        Ok(summary::keep(memory.entries(), &points, caller.writer(EntryOrigin::Summary)))
     });
     cx.runs.renew(id, Renewal::Required);
     cx.step(id, Input::Retire);

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{Copy, Planner, Use, Wanted, conversations, home, real, references};
 use crate::{
-    config::{Config, sandbox::AgentHome},
+    config::{Config, agent_home::AgentHome},
     model::{MountKind, limits},
     profile::{check_unlinked, parse_settings},
     sandbox::{LockPaths, Login},

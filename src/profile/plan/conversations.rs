@@ -9,7 +9,7 @@ use super::{
     agent::{Folders, source},
 };
 use crate::{
-    config::sandbox::{AgentHome, Index},
+    config::agent_home::{AgentHome, Index},
     model::{Environment, MountKind, limits},
     profile::own_memory::slug,
     sandbox::{self, History, Indexer, Program},

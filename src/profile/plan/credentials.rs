@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Planner, Wanted, aws};
 use crate::{
-    config::sandbox::Keyring,
+    config::agent_home::Keyring,
     model::{Environment, Sight},
     profile::parse_settings,
 };

@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 
 use super::{Planner, Wanted, git, isolation, real};
 use crate::{
-    config::{Paths, sandbox::AgentHome},
+    config::{Paths, agent_home::AgentHome},
     model::{MountKind, SharedPath, Sight},
     sandbox::{self, Reviewed},
 };

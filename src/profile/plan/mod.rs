@@ -12,6 +12,7 @@ mod isolation;
 mod network;
 mod planner;
 mod references;
+mod resolver;
 mod tools;
 
 use std::{

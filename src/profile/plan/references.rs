@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{Planner, Wanted, network, tools};
 use crate::{
-    config::sandbox::AgentHome,
+    config::agent_home::AgentHome,
     model::{Sight, text},
     profile::{parse_settings, read_settings, resources::Record},
     protocol::ResourceKind,
