@@ -1,10 +1,11 @@
 //! Slack, in Socket Mode.
 
+mod events;
+
 use std::{convert::Infallible, time::Duration};
 
 use anyhow::{Context, anyhow};
 use async_trait::async_trait;
-use jiff::Timestamp;
 use reqwest::{Client, RequestBuilder, Url};
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
@@ -14,7 +15,7 @@ use super::{
     Adapter, Earlier, Fault, Inbox, Upload,
     wire::{Answer, Socket, TRANSFER},
 };
-use crate::model::chat::{Channel, ChatThread, Inbound, InboundKind, OutboundMessage, RemoteFile, Via};
+use crate::model::chat::{ChatThread, OutboundMessage, RemoteFile};
 
 const PING: Duration = Duration::from_secs(30);
 const BAD_LOGIN: [&str; 9] = [
@@ -57,141 +58,6 @@ struct Envelope {
     envelope_id: Option<String>,
     reason: Option<String>,
     payload: Option<Box<RawValue>>,
-}
-
-#[derive(Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-enum Payload {
-    EventCallback { event: Event },
-    BlockActions { user: Named, channel: Named, message: Pressed, actions: Vec<Action> },
-}
-
-#[derive(Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-enum Event {
-    #[serde(alias = "app_mention")]
-    Message(Message),
-}
-
-#[derive(Deserialize)]
-struct Message {
-    user: String,
-    channel: String,
-    channel_type: Option<String>,
-    #[serde(default)]
-    text: String,
-    ts: String,
-    thread_ts: Option<String>,
-    subtype: Option<String>,
-    bot_id: Option<String>,
-    #[serde(default)]
-    files: Vec<File>,
-}
-
-#[derive(Deserialize)]
-struct File {
-    name: Option<String>,
-    url_private: Option<String>,
-    transcription: Option<Transcription>,
-}
-
-#[derive(Deserialize)]
-struct Transcription {
-    preview: Option<Preview>,
-}
-
-#[derive(Deserialize)]
-struct Preview {
-    content: String,
-    #[serde(default)]
-    has_more: bool,
-}
-
-#[derive(Deserialize)]
-struct Named {
-    id: String,
-}
-
-#[derive(Deserialize)]
-struct Pressed {
-    thread_ts: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Action {
-    value: String,
-    action_ts: String,
-}
-
-impl Payload {
-    fn inbound(self, own_id: &str) -> Option<Inbound> {
-        match self {
-            Self::EventCallback { event: Event::Message(message) } => message.inbound(own_id),
-            Self::BlockActions { user, channel, message, actions } => {
-                let Action { value, action_ts } = actions.into_iter().next()?;
-                // The id of a direct chat begins with a D.
-                let within = message.thread_ts.filter(|_| !channel.id.starts_with('D'));
-                let thread = ChatThread::new(Channel::Slack, &channel.id, within.as_deref());
-                Some(Inbound::new(
-                    Via { thread, message: format!("{}/{action_ts}", user.id), sender: user.id },
-                    InboundKind::Press,
-                    value,
-                ))
-            }
-        }
-    }
-}
-
-impl Message {
-    fn inbound(self, own_id: &str) -> Option<Inbound> {
-        let is_speech = self
-            .subtype
-            .as_deref()
-            .is_none_or(|subtype| matches!(subtype, "file_share" | "thread_broadcast"));
-        if !is_speech || self.bot_id.is_some() || self.user == own_id {
-            return None;
-        }
-        let (is_direct, mention) = (self.channel_type.as_deref() == Some("im"), format!("<@{own_id}>"));
-        // A direct chat is one conversation. Elsewhere, each message begins a thread.
-        let within = (!is_direct).then(|| self.thread_ts.as_deref().unwrap_or(&self.ts));
-        let thread = ChatThread::new(Channel::Slack, &self.channel, within);
-        let kind = if is_direct || self.text.contains(&mention) {
-            InboundKind::Addressed
-        } else {
-            InboundKind::Overheard
-        };
-        let (mut text, mut files) = (unescape(&self.text.replace(&mention, "")), Vec::new());
-        for file in self.files {
-            match file.transcription.and_then(|all| all.preview).filter(|preview| !preview.has_more) {
-                Some(preview) => text = format!("{text}\n{}", preview.content),
-                None => files.push(RemoteFile {
-                    name: file.name.unwrap_or_default(),
-                    place: file.url_private.unwrap_or_default(),
-                    key: None,
-                }),
-            }
-        }
-        let sent_at = Timestamp::from_second(self.ts.split('.').next()?.parse().ok()?).ok()?;
-        // A mention comes twice, under two types and with two ids.
-        let via = Via { thread, sender: self.user, message: format!("{}/{}", self.channel, self.ts) };
-        Some(Inbound { files, sent_at, ..Inbound::new(via, kind, text) })
-    }
-}
-
-/// Slack wraps each link as `<address|what was typed>`.
-fn unescape(text: &str) -> String {
-    let mut parts = text.split('<');
-    let mut plain = parts.next().unwrap_or_default().to_owned();
-    for part in parts {
-        let (link, rest) = part.split_once('>').unwrap_or((part, ""));
-        plain.extend([
-            link.split_once('|')
-                .filter(|(address, label)| address.contains(label) || address.starts_with('#'))
-                .map_or(link, |(_, label)| label),
-            rest,
-        ]);
-    }
-    plain.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
 }
 
 fn escape(text: &str) -> String {
@@ -270,8 +136,7 @@ impl Adapter for Slack {
                 }
                 _ => {}
             }
-            let payload = envelope.payload.and_then(|raw| serde_json::from_str::<Payload>(raw.get()).ok());
-            if let Some(inbound) = payload.and_then(|payload| payload.inbound(&own_id)) {
+            if let Some(inbound) = envelope.payload.and_then(|raw| events::inbound(raw.get(), &own_id)) {
                 inbox.deliver(inbound, None).await?;
             }
             if let Some(id) = envelope.envelope_id {
@@ -295,14 +160,8 @@ impl Adapter for Slack {
             (None, Some(within)) => fields["thread_ts"] = json!(within),
             (None, None) => {}
         }
-        Ok(self
-            .call(
-                if earlier.posted.is_some() { "chat.update" } else { "chat.postMessage" },
-                &self.token,
-                fields,
-            )
-            .await?
-            .ts)
+        let method = if earlier.posted.is_some() { "chat.update" } else { "chat.postMessage" };
+        Ok(self.call(method, &self.token, fields).await?.ts)
     }
 
     async fn send_file(
@@ -325,7 +184,9 @@ impl Adapter for Slack {
             };
         Answer::to(self.client.post(&place.upload_url).body(file.bytes).timeout(TRANSFER)).await?.file()?;
         let mut fields = json!({"files": [{"id": place.file_id, "title": file.name}], "channel_id": channel});
-        within.into_iter().for_each(|within| fields["thread_ts"] = json!(within));
+        if let Some(within) = within {
+            fields["thread_ts"] = json!(within);
+        }
         self.call("files.completeUploadExternal", &self.token, fields).await.map(|_| place.file_id)
     }
 
@@ -353,20 +214,4 @@ impl Adapter for Slack {
     fn pace(&self, _: &ChatThread) -> Duration {
         Duration::from_millis(1200)
     }
-}
-
-#[test]
-fn links_and_entities_read_as_they_were_typed() {
-    let sent = "see <http://main.rs|main.rs>, <https://a.example/?x=1&amp;y=2> or <https://b.example|this> if a &lt; b &amp;amp;";
-    assert_eq!(
-        unescape(sent),
-        "see main.rs, https://a.example/?x=1&y=2 or https://b.example|this if a < b &amp;"
-    );
-}
-
-#[test]
-fn odd_values_panic_nothing() {
-    let message = r#"{"type":"event_callback","event":{"type":"message","user":"U7","channel":"C1","channel_type":"channel","text":"<@UBOT> see <http://a.b|a.b> &amp;","ts":"1.2","thread_ts":"1.1","files":[{"name":"a","url_private":"u","transcription":{"preview":{"content":"hi","has_more":false}}}]}}"#;
-    let press = r#"{"type":"block_actions","user":{"id":"U7"},"channel":{"id":"C1"},"message":{"thread_ts":"1.1"},"actions":[{"value":"/approve a1","action_ts":"2.1"}]}"#;
-    super::tests::fuzz(&[message, press], |json| serde_json::from_str::<Payload>(json).ok()?.inbound("UBOT"));
 }
