@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, ffi::OsStr, path::Path};
 use anyhow::{Context, Result};
 use include_dir::{Dir, include_dir};
 
-use super::{Paths, toml_file::TomlFile};
+use super::{Paths, list_folder, toml_file::TomlFile};
 
 static REGISTRY: Dir = include_dir!("$CARGO_MANIFEST_DIR/registry");
 static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates");
@@ -47,9 +47,9 @@ impl Folder {
     /// The names of the TOML files, built-in and the user's, without their ending.
     pub fn names(self, paths: &Paths) -> BTreeSet<String> {
         let built_in = self.built_in().files().map(|file| file.path().to_owned());
-        let own = paths.config.join(self.name()).read_dir().into_iter().flatten().flatten();
+        let own = list_folder(&paths.config.join(self.name()));
         built_in
-            .chain(own.map(|entry| entry.path()))
+            .chain(own)
             .filter(|path| path.extension() == Some(OsStr::new("toml")))
             .filter_map(|path| Some(path.file_stem()?.to_str()?.to_owned()))
             .collect()

@@ -287,13 +287,7 @@ pub fn add(paths: &Paths, channel: Channel, root: &Path, values: &[(String, Stri
         .settle(channel, paths)?;
     let file = paths.config_file();
     toml_file::change(paths, &file, |document| {
-        let mut unnamed = toml_edit::Table::new();
-        unnamed.set_implicit(true);
-        let all = document
-            .entry("channels")
-            .or_insert(unnamed.into())
-            .as_table_like_mut()
-            .context("channels is no table")?;
+        let all = toml_file::table(document, "channels")?;
         ensure!(
             !all.contains_key(&channel.to_string()),
             "{} has [channels.{channel}] already",

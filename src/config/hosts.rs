@@ -6,7 +6,10 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
-use super::{Paths, toml_file::TomlFile};
+use super::{
+    Paths,
+    toml_file::{self, TomlFile},
+};
 use crate::model::limits;
 
 /// The name of this machine, wherever a host can be named.
@@ -142,17 +145,7 @@ pub fn remove(paths: &Paths, name: &str) -> Result<()> {
 /// Keeps all comments. A file with a mistake in it is left as it is.
 fn change(paths: &Paths, edit: impl FnOnce(&mut dyn toml_edit::TableLike) -> Result<()>) -> Result<()> {
     parse(&read(paths)?)?;
-    super::toml_file::change(paths, &paths.hosts_file(), |document| {
-        let mut unnamed = toml_edit::Table::new();
-        unnamed.set_implicit(true);
-        edit(
-            document
-                .entry("hosts")
-                .or_insert(unnamed.into())
-                .as_table_like_mut()
-                .context("hosts is no table")?,
-        )
-    })
+    toml_file::change(paths, &paths.hosts_file(), |document| edit(toml_file::table(document, "hosts")?))
 }
 
 #[cfg(test)]

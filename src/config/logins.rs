@@ -8,7 +8,7 @@ use std::{
 
 use uuid::Uuid;
 
-use super::Paths;
+use super::{Paths, list_folder};
 use crate::model::Environment;
 
 /// Also forgets the logins that have ended.
@@ -21,19 +21,15 @@ pub fn note(paths: &Paths, shell: &Environment) -> io::Result<()> {
         return Ok(());
     }
     std::fs::create_dir_all(paths.logins())?;
-    links(paths).filter(|link| !link.exists()).try_for_each(std::fs::remove_file)?;
+    list_folder(&paths.logins()).filter(|link| !link.exists()).try_for_each(std::fs::remove_file)?;
     symlink(socket, link)
-}
-
-fn links(paths: &Paths) -> impl Iterator<Item = PathBuf> {
-    paths.logins().read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 /// The newest first.
 pub fn agents(paths: &Paths) -> Vec<PathBuf> {
     let dated =
         |link: PathBuf| Some((link.symlink_metadata().ok()?.modified().ok()?, link.canonicalize().ok()?));
-    let mut all: Vec<_> = links(paths).filter_map(dated).collect();
+    let mut all: Vec<_> = list_folder(&paths.logins()).filter_map(dated).collect();
     all.sort();
     all.into_iter().rev().map(|(_, socket)| socket).collect()
 }

@@ -3,6 +3,7 @@
 pub mod agent_home;
 pub mod assets;
 pub mod channels;
+mod disk;
 pub mod driving;
 pub mod hosts;
 pub mod keys;
@@ -16,8 +17,6 @@ pub mod open_files;
 mod paths;
 mod profiles;
 mod registry;
-mod remove;
-mod replace;
 pub mod reserve;
 pub mod resources;
 pub mod rules;
@@ -35,11 +34,10 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-pub use paths::{Paths, SocketName, expand_home, own_file, shorten_home};
+pub use disk::{list_folder, remove_tree, replace_file};
+pub use paths::{Paths, SocketName, expand_home, own_file, shorten_home, without_dots};
 pub use profiles::{DATA_FOLDER, Preset, ProfileEntry, SANDBOXES, check_name as check_profile_name};
 pub use registry::{AgentSpec, CONTEXT_MARK, DriverKind, KeyInFile, Registry, RuleFormat};
-pub use remove::remove_tree;
-pub use replace::replace_file;
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 pub use toml_file::TomlFile;

@@ -7,7 +7,7 @@ use std::{
         fd::AsRawFd,
         unix::fs::{DirBuilderExt, PermissionsExt},
     },
-    path::{Path, PathBuf},
+    path::{Component, Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
@@ -227,4 +227,16 @@ pub fn shorten_home(path: &Path, home: Option<&Path>) -> String {
         Some(below) => format!("~/{}", below.display()),
         None => path.display().to_string(),
     }
+}
+
+/// Resolves each `..` without looking at the disk.
+pub fn without_dots(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::ParentDir => drop(plain.pop()),
+            part => plain.push(part),
+        }
+    }
+    plain
 }

@@ -5,7 +5,7 @@ use std::{fmt::Display, io, ops::Range, path::Path};
 use anyhow::{Context, Error, Result, anyhow};
 use serde::de::DeserializeOwned;
 use toml::de::DeTable;
-use toml_edit::DocumentMut;
+use toml_edit::{DocumentMut, Table, TableLike};
 
 use super::{Paths, replace_file};
 
@@ -101,7 +101,18 @@ pub(super) fn change(
     write(path, &document, file.text())
 }
 
-/// With the line endings of the text that it was read from.
+/// The table at `key`. One that has to be made gets no header of its own.
+pub(super) fn table<'a>(document: &'a mut DocumentMut, key: &str) -> Result<&'a mut dyn TableLike> {
+    let mut new = Table::new();
+    new.set_implicit(true);
+    document
+        .entry(key)
+        .or_insert(new.into())
+        .as_table_like_mut()
+        .with_context(|| format!("{key} is no table"))
+}
+
+/// Writes a document with the line endings of the text that it was read from.
 pub(super) fn write(path: &Path, document: &DocumentMut, original: &str) -> Result<()> {
     let ending = if original.contains("\r\n") { "\r\n" } else { "\n" };
     replace_file(path, document.to_string().replace("\r\n", "\n").replace('\n', ending).as_bytes())

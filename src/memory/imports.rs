@@ -2,7 +2,7 @@
 
 use std::{
     ops::Range,
-    path::{Component, Path, PathBuf},
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Result, bail, ensure};
@@ -16,6 +16,7 @@ use crate::{
     config::{
         Paths,
         knowledge::{Knowledge, ListName},
+        without_dots,
     },
     model::{limits, text},
 };
@@ -77,7 +78,7 @@ impl Importer<'_> {
     fn import(&mut self, name: &str, folder: &Path) -> Result<Option<String>> {
         let (path, base) = (folder.join(name), self.base.canonicalize()?);
         // Before anything is looked at, so that a placeholder does not tell what exists outside.
-        if name.starts_with('~') || !lexical(&path).starts_with(&base) {
+        if name.starts_with('~') || !without_dots(&path).starts_with(&base) {
             bail!(Escape(base));
         }
         let Ok(real) = path.canonicalize() else { return Ok(None) };
@@ -119,17 +120,6 @@ fn mentions(line: &str) -> impl Iterator<Item = (usize, &str)> {
 fn looks_like_a_path(name: &str) -> bool {
     const ENDINGS: [&str; 7] = [".md", ".mdx", ".txt", ".json", ".toml", ".yaml", ".yml"];
     name.starts_with(['.', '/', '~']) || ENDINGS.iter().any(|ending| name.ends_with(ending))
-}
-
-fn lexical(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::ParentDir => drop(plain.pop()),
-            part => plain.push(part),
-        }
-    }
-    plain
 }
 
 fn spans(source: &str, is_wanted: impl Fn(&Event) -> bool) -> Vec<Range<usize>> {

@@ -7,15 +7,14 @@ use jiff::{Timestamp, tz::TimeZone};
 
 use super::Location;
 use crate::{
-    config::{Paths, assets},
+    config::{Paths, assets, list_folder},
     model::{limits, text},
     policy::secrets,
 };
 
 /// From the newest back.
 pub(super) fn locations(paths: &Paths) -> Vec<Location> {
-    let files =
-        paths.memory().join("logs").read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let files = list_folder(&paths.memory().join("logs"));
     let log = |path| {
         let own = Location::own(path, "what was said that day");
         Location { name: format!("logs/{}", own.name), ..own }

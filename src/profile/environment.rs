@@ -57,9 +57,8 @@ impl Profile {
 
     /// The way to log in that these variables choose, if it needs more than the agent's folder.
     pub fn provider(&self, variables: &Environment) -> Option<&Provider> {
-        let is_on =
-            |name: &String| variables.get(name).is_some_and(|value| !["", "0", "false"].contains(&value));
-        self.spec.home.as_ref()?.providers.iter().find(|provider| provider.when.iter().all(is_on))
+        let is_set = |name: &String| variables.get(name).is_some_and(is_on);
+        self.spec.home.as_ref()?.providers.iter().find(|provider| provider.when.iter().all(is_set))
     }
 
     /// All that the agent gets: the allow-list, the `referred` ones, and those that the registry sets.
@@ -119,6 +118,11 @@ pub fn follow_checkout(variables: &mut Environment, project: &Path, checkout: &P
                 Vec::from_iter(value.split(':').map(|one| moved(one).unwrap_or(one.to_owned()))).join(":");
         }
     }
+}
+
+/// Whether a variable with this value turns something on.
+pub fn is_on(value: &str) -> bool {
+    !["", "0", "false"].contains(&value)
 }
 
 /// Names that stand as `$NAME`, as `${NAME…`, or alone in quotes.

@@ -7,7 +7,7 @@ use std::{
 
 use super::Profile;
 use crate::{
-    config::{Config, Paths, ProfileEntry},
+    config::{Config, Paths, ProfileEntry, list_folder},
     model::{Environment, SandboxLevel},
     workspace::Place,
 };
@@ -78,7 +78,7 @@ fn of_profile(entry: &ProfileEntry, shell: &Arc<Environment>, place: Option<&Pla
             let kept = root.join(
                 pattern.replace("{slug}", &place.map(|place| slug(&place.workspace)).unwrap_or_default()),
             );
-            let found = kept.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+            let found = list_folder(&kept);
             let mut found: Vec<_> = found
                 .filter(|path| path.extension().is_some_and(|ending| ending == "md"))
                 .take(FILES)

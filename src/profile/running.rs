@@ -7,7 +7,7 @@ use serde::Deserialize;
 use uuid::{Uuid, fmt::Hyphenated};
 
 use super::Profile;
-use crate::{model::limits, workspace};
+use crate::{config::list_folder, model::limits, workspace};
 
 pub struct Writer {
     pub thread: String,
@@ -35,13 +35,7 @@ pub fn announced_writers(profile: &Profile) -> Vec<Writer> {
         (fields[0] != "Z" && *fields.get(19)? == said.proc_start)
             .then(|| Writer { thread: said.session_id.to_string(), process })
     };
-    folder
-        .iter()
-        .flat_map(|folder| folder.read_dir())
-        .flatten()
-        .flatten()
-        .filter_map(|entry| writer(&entry.path()))
-        .collect()
+    folder.iter().flat_map(|folder| list_folder(folder)).filter_map(|file| writer(&file)).collect()
 }
 
 /// Those too whose transcript is open for writing, as Codex keeps it.
@@ -62,15 +56,7 @@ pub fn writers(profile: &Profile) -> Vec<Writer> {
         else {
             continue;
         };
-        for thread in entry
-            .path()
-            .join("fd")
-            .read_dir()
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter_map(|one| thread(&one.path()))
-        {
+        for thread in list_folder(&entry.path().join("fd")).filter_map(|descriptor| thread(&descriptor)) {
             if found.iter().all(|known| known.thread != thread) {
                 found.push(Writer { thread, process });
             }

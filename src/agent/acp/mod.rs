@@ -113,6 +113,12 @@ impl Acp {
         }
     }
 
+    fn report_model(&self, out: &mut Output) {
+        if let Some(model) = self.setup.tuning.model.as_ref().or(self.choices.default_model.as_ref()) {
+            out.report(Report::Model(model.clone()));
+        }
+    }
+
     fn refuse_plan_mode(&mut self, why: &str, out: &mut Output) {
         out.event(EventBody::warning(format!("{} has no plan mode{why}", self.setup.spec.title)));
         self.setup.tuning.plan_mode = false;
@@ -330,9 +336,7 @@ impl Driver for Acp {
             Incoming::Response(Purpose::Handshake(step), result) => self.handshake(step, result, out)?,
             Incoming::Response(Purpose::Model, Ok(_)) => {
                 self.choices.accepted_model.clone_from(&self.setup.tuning.model);
-                out.reports.extend(
-                    self.setup.tuning.model.clone().or(self.choices.default_model.clone()).map(Report::Model),
-                );
+                self.report_model(out);
             }
             Incoming::Response(Purpose::Model, Err(refusal)) => {
                 out.event(EventBody::warning(format!(
@@ -340,9 +344,7 @@ impl Driver for Acp {
                     self.setup.spec.title, refusal.message
                 )));
                 self.setup.tuning.model.clone_from(&self.choices.accepted_model);
-                out.reports.extend(
-                    self.setup.tuning.model.clone().or(self.choices.default_model.clone()).map(Report::Model),
-                );
+                self.report_model(out);
             }
             Incoming::Response(Purpose::Mode, Ok(_)) => {}
             Incoming::Response(Purpose::Mode, Err(refusal)) => {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::gate::respond;
+use super::control::respond;
 use crate::{
     agent::{AskId, Output, Report, hooks},
     model::{Block, Briefing, ContextLayer},

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
+    control::{self, respond},
     tools::{self, TodoChange},
     wire::{ControlRequest, McpStatus, ToolCall},
 };
@@ -82,9 +83,7 @@ impl Gate {
             Stage::Permission if bookkeeping || unchanged => respond(&id, json!({"behavior": "allow"}), out),
             // Only the list of a server's tools says which of them are read-only.
             _ if is_of_users_server => {
-                let (request_id, request) = (format!("{STATUS}{}", id.0), json!({"subtype": "mcp_status"}));
-                out.lines
-                    .push(json!({"type": "control_request", "request_id": request_id, "request": request}));
+                control::request(&format!("{STATUS}{}", id.0), json!({"subtype": "mcp_status"}), out);
                 self.pending.insert(id, Pending { stage, call, subject });
             }
             _ => {
@@ -159,9 +158,4 @@ impl Gate {
 
 pub fn is_bookkeeping(tool: &str, input: &Value, setup: &Setup) -> bool {
     setup.spec.unasked_tools.iter().any(|unasked| unasked == tool) || TodoChange::of(tool, input).is_some()
-}
-
-pub fn respond(id: &AskId, response: Value, out: &mut Output) {
-    let response = json!({"subtype": "success", "request_id": id.0, "response": response});
-    out.lines.push(json!({"type": "control_response", "response": response}));
 }

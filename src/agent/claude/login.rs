@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::wire::ControlResponse;
+use super::{control, wire::ControlResponse};
 use crate::{
     agent::{Output, Report, mcp_login::McpLogin},
     model::Answer,
@@ -21,7 +21,7 @@ impl Login {
     fn request(&self, subtype: &str, mut request: Value, out: &mut Output) {
         if let Some(McpLogin { server, .. }) = &self.0 {
             (request["subtype"], request["serverName"]) = (json!(subtype), json!(server));
-            out.lines.push(json!({"type": "control_request", "request_id": subtype, "request": request}));
+            control::request(subtype, request, out);
         }
     }
 

@@ -6,7 +6,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{gate::respond, wire::Tokens};
+use super::{
+    control::{self, respond},
+    wire::Tokens,
+};
 use crate::{
     agent::{AskId, Output, Report},
     model::{EventBody, Usage},
@@ -27,8 +30,7 @@ pub struct Meter {
 }
 
 fn ask(id: &str, out: &mut Output) {
-    let request = json!({"subtype": "get_usage", "skip_behaviors": true});
-    out.lines.push(json!({"type": "control_request", "request_id": id, "request": request}));
+    control::request(id, json!({"subtype": "get_usage", "skip_behaviors": true}), out);
 }
 
 fn less(all: &Usage, part: &Usage) -> Usage {
@@ -66,7 +68,7 @@ impl Meter {
             .unwrap_or_default()
             .values()
         {
-            total.add(Usage { cost_usd: tokens.cost_usd, ..tokens.usage() });
+            total.add(tokens.usage_with_cost());
         }
         let more = less(&total, &self.counted);
         self.counted.add(more);

@@ -1,6 +1,7 @@
 //! Drives Claude Code over bidirectional stream-json: its launch, its turns and its settings.
 
 mod context;
+mod control;
 mod conversation;
 mod gate;
 mod launch;
@@ -110,7 +111,7 @@ impl Claude {
 
     fn control(&mut self, request: Value, out: &mut Output) {
         self.controls_sent += 1;
-        out.lines.push(json!({"type": "control_request", "request_id": self.controls_sent.to_string(), "request": request}));
+        control::request(&self.controls_sent.to_string(), request, out);
     }
 
     /// Gives the uuid of the message.
@@ -185,9 +186,7 @@ impl Claude {
             (_, "") => {}
             (EFFORT, "auto") | (MODEL, "default") => self.adopt(&command, None, out),
             // It may have refused them.
-            (EFFORT | MODEL, _) => out.lines.push(
-                json!({"type": "control_request", "request_id": command, "request": {"subtype": "get_settings"}}),
-            ),
+            (EFFORT | MODEL, _) => control::request(&command, json!({"subtype": "get_settings"}), out),
             _ => {}
         }
     }
@@ -330,7 +329,7 @@ impl Claude {
         for tokens in
             by_model.map_or_else(|| Vec::from_iter(&result.usage), |models| models.values().collect())
         {
-            usage.add(Usage { cost_usd: tokens.cost_usd, ..tokens.usage() });
+            usage.add(tokens.usage_with_cost());
         }
         usage.context_size =
             by_model.zip(self.model.as_ref()).and_then(|(models, own)| models.get(own)?.context_window);
@@ -362,7 +361,7 @@ impl Driver for Claude {
         if is_metered {
             Meter::add_hook(&mut request["hooks"]);
         }
-        out.lines.push(json!({"type": "control_request", "request_id": INITIALIZE, "request": request}));
+        control::request(INITIALIZE, request, out);
         if is_metered {
             Meter::start(out);
         }
@@ -456,9 +455,9 @@ impl Driver for Claude {
                     self.gate.call_ended(&call);
                 }
                 if request["callback_id"] == workflows::CALLBACK {
-                    gate::respond(&id, json!({}), out);
+                    control::respond(&id, json!({}), out);
                 } else if request["callback_id"] == TIMERS {
-                    gate::respond(&id, json!({}), out);
+                    control::respond(&id, json!({}), out);
                     self.conversation.keep_timers(
                         &Vec::deserialize(&request["input"]["session_crons"]).unwrap_or_default(),
                         out,

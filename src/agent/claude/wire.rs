@@ -147,7 +147,10 @@ impl Tokens {
         cached.into_iter().flatten().fold(self.input_tokens, u64::saturating_add)
     }
 
-    /// Without the cost.
+    pub fn usage_with_cost(&self) -> Usage {
+        Usage { cost_usd: self.cost_usd, ..self.usage() }
+    }
+
     pub fn usage(&self) -> Usage {
         Usage {
             input_tokens: self.all_input(),

@@ -5,7 +5,10 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::{Planner, credentials::path_in, planner::read};
-use crate::model::{Environment, Sight};
+use crate::{
+    config::list_folder,
+    model::{Environment, Sight},
+};
 
 const WHY: &str = "only the provider's profile";
 
@@ -69,14 +72,7 @@ pub fn show(planner: &mut Planner, variables: &Environment) {
         }
     }
     if let Some(address) = value(&all, "sso_start_url") {
-        let cached = planner
-            .home
-            .join(".aws/sso/cache")
-            .read_dir()
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path());
+        let cached = list_folder(&planner.home.join(".aws/sso/cache"));
         let is_its = |file: &Path| {
             serde_json::from_str::<Value>(&read(file)).is_ok_and(|token| token["startUrl"] == address)
         };

@@ -24,7 +24,7 @@ pub fn show(planner: &mut Planner) {
                 false => planner.show_certificates(&path),
             };
             if !is_shown && planner.sight(&path) == Sight::Hidden {
-                lacks(planner, &format!("{name} names {}", planner.short(&path)));
+                planner.warn_of_missing(&format!("{name} names {}", planner.short(&path)));
             }
         }
     }
@@ -32,14 +32,14 @@ pub fn show(planner: &mut Planner) {
     for name in layout.credential_variables.iter().filter(|name| all.get(name).is_some()) {
         match path_in(planner, &vouched, &format!("${name}")).filter(|path| path.is_file()) {
             Some(path) => reveal(planner, &path),
-            None => lacks(planner, &format!("{name} names a file")),
+            None => planner.warn_of_missing(&format!("{name} names a file")),
         }
     }
     match (profile.provider(&vouched), profile.provider(&all)) {
         (Some(provider), _) => {
             let mut files = provider.files.iter().filter_map(|file| path_in(planner, &vouched, file));
-            files.find(|file| file.is_file()).into_iter().for_each(|file| reveal(planner, &file));
-            provider.aws_profile.then(|| aws::show(planner, &vouched));
+            if let Some(file) = files.find(|file| file.is_file()) { reveal(planner, &file); }
+if provider.aws_profile { aws::show(planner, &vouched); }
         }
         (None, Some(provider)) if provider.aws_profile || !provider.files.is_empty() => planner.warn(format!(
             "The sandbox has no credential for the provider, since only the agent's own settings set {}. Add it to \
@@ -71,13 +71,6 @@ fn reveal(planner: &mut Planner, path: &Path) {
         planner.reveal(path, WHY);
         planner.found.credentials.extend([path.to_owned(), super::real(path)]);
     }
-}
-
-fn lacks(planner: &mut Planner, what: &str) {
-    planner.warn(format!(
-        "{what}, which the sandbox does not have. If it exists, add it to `read` with `pilothouse profile edit {}`.",
-        planner.wanted.entry.name
-    ));
 }
 
 fn is_used(planner: &Planner, keyring: &Keyring, variables: &Environment) -> bool {

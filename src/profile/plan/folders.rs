@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 
 use super::{Planner, Wanted, git, isolation, real};
 use crate::{
-    config::{Paths, agent_home::AgentHome},
+    config::{Paths, agent_home::AgentHome, list_folder},
     model::{MountKind, SharedPath, Sight},
     sandbox::{self, Reviewed},
 };
@@ -143,14 +143,12 @@ pub fn grants(planner: &mut Planner) -> Result<()> {
             planner.found.spec.shared_files.extend(path.canonicalize().ok().filter(is_socket));
         }
         for pattern in &grant.devices {
-            let entries =
-                Path::new(pattern).parent().into_iter().flat_map(Path::read_dir).flatten().flatten();
+            let entries = Path::new(pattern).parent().into_iter().flat_map(list_folder);
             let is_meant =
                 |path: &PathBuf| fast_glob::glob_match(pattern, path.as_os_str().as_encoded_bytes());
-            entries
-                .map(|entry| entry.path())
-                .filter(is_meant)
-                .for_each(|path| planner.mount(&path, MountKind::Device, &why));
+            for path in entries.filter(is_meant) {
+                planner.mount(&path, MountKind::Device, &why);
+            }
         }
         for name in grant.variables.iter().filter(|name| profile.shell.get(name).is_some()) {
             planner.set(name, profile.shell.get(name));
@@ -168,12 +166,10 @@ pub fn hide_pilothouse(planner: &mut Planner) {
     }
     // These may be links into a repository of dot files, and so may those of every agent. Programs that
     // run read them again at once, so a review would come too late.
-    let entries =
-        |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    let own = entries(paths.config.clone())
+    let own = list_folder(&paths.config)
         .filter(|path| path.is_symlink() || path.ends_with("profiles") || path.ends_with("registry"))
         .chain([paths.config_file(), paths.rules_file(), paths.library_file(), paths.hosts_file()])
-        .chain(entries(paths.config.join("profiles")));
+        .chain(list_folder(&paths.config.join("profiles")));
     for path in own.filter(|path| !place.workspace.starts_with(real(path))) {
         planner.guard_existing(&path, "Pilothouse's own");
     }

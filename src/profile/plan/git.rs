@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 
 use super::{Planner, planner::read, real, tools};
 use crate::{
+    config::list_folder,
     model::{MountKind, Sight},
     sandbox::{
         Guard,
@@ -176,7 +177,7 @@ fn guard_folder(planner: &mut Planner, folder: &Path, checkout: &Path) {
         planner.guard_existing(&hooks, WHY);
     }
     // People link their hooks, or the folder of them, to scripts in the working tree.
-    let entries = hooks.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let entries = list_folder(&hooks);
     for link in entries.chain([hooks.clone()]).filter(|path| path.is_symlink()) {
         let target = link.read_link().map(|target| real(&link.with_file_name(target))).unwrap_or_default();
         planner.review(&target);

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Planner, Wanted, real};
 use crate::{
+    config::list_folder,
     model::{Mount, MountKind, Sight},
     sandbox::{self, LINKED_INSIDE},
 };
@@ -115,7 +116,7 @@ fn mount_own(planner: &mut Planner, path: &Path) {
 /// Comes last, since it depends on where the other mounts lie.
 pub fn finish(planner: &mut Planner) {
     let home = planner.home.clone();
-    let users = home.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let users = list_folder(&home);
     let users: Vec<_> = users.filter(|path| path.is_dir() && !planner.is_secret(path)).collect();
     let mut tops: Vec<_> = users.iter().filter_map(|path| dot_folder(planner, path)).collect();
     tops.append(&mut planner.found.links);

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     config::agent_home::AgentHome,
     model::{Destination, Environment, Expected, NetworkMode},
-    profile::{parse_settings, resources::template},
+    profile::{environment::is_on, parse_settings, resources::template},
     sandbox::network::{NetworkSpec, router_address},
 };
 
@@ -70,10 +70,6 @@ fn walk<'a>(key: &'a str, value: &'a Value, visit: &mut impl FnMut(&'a str, &'a 
         Value::Array(items) => items.iter().for_each(|inner| walk(key, inner, visit)),
         _ => {}
     }
-}
-
-fn is_on(value: &str) -> bool {
-    !["", "0", "false"].contains(&value)
 }
 
 /// Takes one setting or variable of the agent's.

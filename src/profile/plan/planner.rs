@@ -11,7 +11,7 @@ use super::{SandboxPlan, Wanted, journal, network::Named, real};
 use crate::{
     config::{
         knowledge::{Knowledge, ListName},
-        shorten_home,
+        shorten_home, without_dots,
     },
     model::{MountKind, SandboxLevel, Sight, limits},
     sandbox::{self, Guard, Spec},
@@ -114,6 +114,14 @@ impl<'a> Planner<'a> {
         if !self.found.warnings.contains(&warning) {
             self.found.warnings.push(warning);
         }
+    }
+
+    /// Warns that the sandbox lacks a path. `what` says who names it.
+    pub fn warn_of_missing(&mut self, what: &str) {
+        self.warn(format!(
+            "{what}, which the sandbox does not have. If it exists, add it to `read` with `pilothouse profile edit {}`.",
+            self.wanted.entry.name
+        ));
     }
 
     pub fn is_secret(&self, path: &Path) -> bool {
@@ -242,14 +250,4 @@ impl<'a> Planner<'a> {
 pub fn read(path: &Path) -> String {
     let bytes = workspace::read_start(path, limits::SETTINGS).unwrap_or_default();
     String::from_utf8_lossy(&bytes).into_owned()
-}
-
-fn without_dots(path: &Path) -> PathBuf {
-    path.components().fold(PathBuf::new(), |mut plain, part| {
-        match part {
-            Component::ParentDir => drop(plain.pop()),
-            part => plain.push(part),
-        }
-        plain
-    })
 }

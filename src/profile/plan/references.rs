@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{Planner, Wanted, network, tools};
 use crate::{
-    config::agent_home::AgentHome,
+    config::{agent_home::AgentHome, list_folder},
     model::{Sight, text},
     profile::{parse_settings, read_settings, resources::Record},
     protocol::ResourceKind,
@@ -189,15 +189,7 @@ fn show_modules_beside(planner: &mut Planner, script: &Path) {
             || path.join("__init__.py").exists()
             || path.ends_with("node_modules")
     };
-    for module in folder
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path())
-        .filter(is_module)
-        .take(MOST_MODULES)
-    {
+    for module in list_folder(folder).filter(is_module).take(MOST_MODULES) {
         planner.guard(&module, None, WHY);
         planner.show(&module, "a script of the agent's settings may import it");
     }
@@ -217,13 +209,7 @@ fn is_granted(planner: &Planner, path: &Path) -> bool {
 }
 
 fn missing(planner: &mut Planner, file: &Path, written: &str) {
-    let warning = format!(
-        "{} refers to {}, which the sandbox does not have. If it exists, add it to `read` with `pilothouse profile edit {}`.",
-        planner.short(file),
-        text::one_line(written, 120),
-        planner.wanted.entry.name
-    );
-    planner.warn(warning);
+    planner.warn_of_missing(&format!("{} refers to {}", planner.short(file), text::one_line(written, 120)));
 }
 
 /// A command as one text, or as a list of its words.
