@@ -139,10 +139,9 @@ impl Hooked {
     }
 
     fn ask_for_context(&mut self, id: u64, event: &str, prompt: String, out: &mut Output) -> Understood {
-        self.unbriefed
-            .replace((id, event.to_owned()))
-            .into_iter()
-            .for_each(|(earlier, _)| answer(earlier, json!({}), out));
+        if let Some((earlier, _)) = self.unbriefed.replace((id, event.to_owned())) {
+            answer(earlier, json!({}), out);
+        }
         out.report(Report::RecallQuery(prompt));
         Ok(())
     }
@@ -224,7 +223,9 @@ impl Driver for Hooked {
     fn parse(&mut self, line: &str, out: &mut Output) -> Understood {
         let Heard { id, event } = serde_json::from_str(line).inspect_err(|_| {
             let id = serde_json::from_str::<Value>(line).ok().and_then(|heard| heard["id"].as_u64());
-            id.into_iter().for_each(|id| answer(id, denial("Pilothouse did not understand this."), out));
+            if let Some(id) = id {
+                answer(id, denial("Pilothouse did not understand this."), out);
+            }
         })?;
         let Some(Event { session_id, cwd, what }) = event else {
             // Escape ends the hook with the turn, and no hook tells of that.
@@ -293,10 +294,9 @@ impl Driver for Hooked {
                 self.result(tool_use_id, ToolStatus::Failed, error, out)
             }
             What::Stop { last_assistant_message } => {
-                last_assistant_message
-                    .into_iter()
-                    .filter(|text| !text.is_empty())
-                    .for_each(|text| out.event(EventBody::Message { text }));
+                if let Some(text) = last_assistant_message.filter(|text| !text.is_empty()) {
+                    out.event(EventBody::Message { text });
+                }
                 self.end(out);
             }
         }

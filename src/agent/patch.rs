@@ -11,13 +11,19 @@ pub fn files(patch: &str, cwd: &Path) -> Vec<FileDiff> {
         match line.trim().strip_prefix("*** ").map(|header| header.split_once(':').unwrap_or_default()) {
             Some(("Add File", path)) => files.push((path, FileStatus::Added, "@@\n".to_owned())),
             Some(("Move to", path)) => {
-                files.last_mut().into_iter().for_each(|(_, status, _)| *status = FileStatus::Deleted);
+                if let Some((_, status, _)) = files.last_mut() {
+                    *status = FileStatus::Deleted;
+                }
                 files.push((path, FileStatus::Added, String::new()));
             }
             Some(("Update File", path)) => files.push((path, FileStatus::Modified, String::new())),
             Some(("Delete File", path)) => files.push((path, FileStatus::Deleted, String::new())),
             Some(_) => {}
-            None => files.last_mut().into_iter().for_each(|(_, _, diff)| diff.extend([line, "\n"])),
+            None => {
+                if let Some((_, _, diff)) = files.last_mut() {
+                    diff.extend([line, "\n"]);
+                }
+            }
         }
     }
     files

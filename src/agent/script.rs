@@ -257,10 +257,8 @@ impl Player<'_> {
 }
 
 async fn call_tool(server: &Value, name: &str, arguments: Value) -> Result<String> {
-    let (program, args): (_, Vec<String>) = (
-        server["command"].as_str().context("I was given no tools")?,
-        serde_json::from_value(server["args"].clone())?,
-    );
+    let program = server["command"].as_str().context("I was given no tools")?;
+    let args: Vec<String> = serde_json::from_value(server["args"].clone())?;
     let mut child = tokio::process::Command::new(program)
         .args(args)
         .stdin(Stdio::piped())

@@ -187,14 +187,13 @@ impl<'a> Files<'a> {
 /// `text` with the byte-order mark and the line endings of `old`. A new line gets the ending that most have.
 fn with_endings_of(old: &str, text: &str) -> String {
     let body = old.trim_start_matches('\u{feff}');
-    let (mut written, windows) = (old[..old.len() - body.len()].to_owned(), body.matches("\r\n").count());
+    let mut written = old[..old.len() - body.len()].to_owned();
+    let windows = body.matches("\r\n").count();
     if windows == 0 {
         return written + text;
     }
-    let (lines, usual) = (
-        Vec::from_iter(body.split_inclusive('\n')),
-        if 2 * windows >= body.matches('\n').count() { "\r\n" } else { "\n" },
-    );
+    let lines = Vec::from_iter(body.split_inclusive('\n'));
+    let usual = if 2 * windows >= body.matches('\n').count() { "\r\n" } else { "\n" };
     let before = body.replace("\r\n", "\n");
     let [before, after] = [before.as_str(), text].map(|text| Vec::from_iter(text.split_inclusive('\n')));
     for change in TextDiff::configure()

@@ -47,11 +47,12 @@ pub fn expand(source: &str, path: &Path, base: &Path, paths: &Paths) -> Expanded
 impl Importer<'_> {
     fn expand(&mut self, source: &str, path: &Path) -> Expanded {
         let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        let (source, folder, mut expanded) =
-            (without_comments(source), real.parent().unwrap_or(self.base).to_owned(), Expanded::default());
+        let source = without_comments(source);
+        let folder = real.parent().unwrap_or(self.base).to_owned();
+        let mut expanded = Expanded::default();
         self.trail.push(real);
-        let (code, mut start) =
-            (spans(&source, |event| matches!(event, Event::Code(_) | Event::Start(Tag::CodeBlock(_)))), 0);
+        let code = spans(&source, |event| matches!(event, Event::Code(_) | Event::Start(Tag::CodeBlock(_))));
+        let mut start = 0;
         for line in source.split_inclusive('\n') {
             expanded.text += line;
             let is_prose = |at: usize| {

@@ -84,14 +84,15 @@ impl Location {
             std::fs::create_dir_all(base)?;
             let unborn = || anyhow::Ok(base.canonicalize()?.join(self.path.strip_prefix(base)?));
             let (folder, below) = self.anchor(&self.path.canonicalize().or_else(|_| unborn())?)?;
-            below.parent().iter().try_for_each(|parent| folder.create_dir_all(parent))?;
+            if let Some(parent) = below.parent() {
+                folder.create_dir_all(parent)?;
+            }
             let scratch = below.with_file_name(format!(".{}.tmp", uuid::Uuid::new_v4().simple()));
             let replace = || {
                 let mut new = folder.open_with(&scratch, OpenOptions::new().write(true).create_new(true))?;
-                folder
-                    .metadata(&below)
-                    .into_iter()
-                    .try_for_each(|old| new.set_permissions(old.permissions()))?;
+                if let Ok(old) = folder.metadata(&below) {
+                    new.set_permissions(old.permissions())?;
+                }
                 new.write_all(content)?;
                 new.sync_all()?;
                 folder.rename(&scratch, &folder, &below)

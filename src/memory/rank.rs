@@ -153,7 +153,11 @@ fn matches<'a>(db: &MemoryDb, catalog: &Catalog, recall_query: &RecallQuery<'a>)
             lists.push(db.entries_with(*scope, term, most)?);
         }
         let (count, mut slots) = (lists.iter().map(Vec::len).sum(), Vec::new());
-        lists.into_iter().filter(|_| count < most).for_each(|list| slots.extend(catalog.slots(list)));
+        if count < most {
+            for list in lists {
+                slots.extend(catalog.slots(list));
+            }
+        }
         anyhow::Ok(Matches { term, count, slots })
     };
     let most = (MATCHES / recall_query.terms.len().max(1)).max(MATCHES_OF_A_TERM);

@@ -108,7 +108,9 @@ impl Format for Saved {
             }
             "user" => {
                 let message: Message = serde_json::from_str(message()?)?;
-                prompt(&message.content).into_iter().for_each(|text| out.event(EventBody::prompt(text)));
+                if let Some(text) = prompt(&message.content) {
+                    out.event(EventBody::prompt(text));
+                }
                 let tool_use_result =
                     line.tool_use_result.map_or(Ok(().into()), |raw| serde_json::from_str(raw.get()))?;
                 self.conversation.user(User { message, parent_tool_use_id: None, tool_use_result }, out);
@@ -135,7 +137,9 @@ impl Format for Saved {
                     line.attachment.map(|raw| serde_json::from_str(raw.get()))
                 {
                     known.at = line.timestamp.or(known.at);
-                    prompt(&typed).into_iter().for_each(|text| out.event(EventBody::prompt(text)));
+                    if let Some(text) = prompt(&typed) {
+                        out.event(EventBody::prompt(text));
+                    }
                 }
             }
             "cost-state" => {

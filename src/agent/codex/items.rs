@@ -160,15 +160,17 @@ impl Items {
                 {
                     agent.last_message.clone_from(&text);
                 }
-                return if !text.trim().is_empty() {
-                    out.nested(parent, EventBody::Message { text })
-                };
+                if !text.trim().is_empty() {
+                    out.nested(parent, EventBody::Message { text });
+                }
+                return;
             }
             Item::Reasoning { summary, content } => {
                 let text = if summary.is_empty() { content } else { summary }.join("\n\n");
-                return if !text.trim().is_empty() {
-                    out.nested(parent, EventBody::Reasoning { text })
-                };
+                if !text.trim().is_empty() {
+                    out.nested(parent, EventBody::Reasoning { text });
+                }
+                return;
             }
             Item::Plan { text } => return out.nested(parent, EventBody::Plan { text, steps: Vec::new() }),
             Item::ContextCompaction => {

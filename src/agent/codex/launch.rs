@@ -37,7 +37,9 @@ fn invocation(setup: &Setup) -> Invocation {
 
 pub fn supervised(setup: &Setup) -> Invocation {
     let mut call = invocation(setup);
-    setup.veto_hook.iter().for_each(|hook| add_hooks(&mut call, &["PreToolUse"], hook));
+    if let Some(hook) = &setup.veto_hook {
+        add_hooks(&mut call, &["PreToolUse"], hook);
+    }
     call
 }
 

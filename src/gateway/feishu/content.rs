@@ -32,9 +32,9 @@ pub fn post(outbound: &OutboundMessage) -> String {
         let names = [(style.is_bold, "bold"), (style.is_italic, "italic"), (style.is_struck, "lineThrough")];
         let names = Vec::from_iter(names.into_iter().filter_map(|(is_on, name)| is_on.then_some(name)));
         let text = if style.is_code { format!("`{text}`") } else { text.to_owned() };
-        rows.last_mut()
-            .into_iter()
-            .for_each(|row| row.push(json!({"tag": "text", "text": text, "style": names})));
+        if let Some(row) = rows.last_mut() {
+            row.push(json!({"tag": "text", "text": text, "style": names}));
+        }
     }
     rows.pop_if(|row| row.is_empty());
     json!({"zh_cn": {"content": rows}}).to_string()

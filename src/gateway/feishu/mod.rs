@@ -169,12 +169,10 @@ impl Adapter for Feishu {
         let url = Url::parse(&endpoint.url).context("reading the address of its socket")?;
         let service =
             url.query_pairs().find(|(name, _)| name == "service_id").and_then(|(_, id)| id.parse().ok());
-        let (ping, mut every) = (
-            Frame::ping(service.unwrap_or_default()),
-            endpoint.config.unwrap_or(ClientConfig { ping_seconds: 120 }).ping(),
-        );
-        let (mut socket, mut fragments) =
-            (Socket::dial(&self.client, url.as_str()).await?, Fragments::default());
+        let ping = Frame::ping(service.unwrap_or_default());
+        let mut every = endpoint.config.unwrap_or(ClientConfig { ping_seconds: 120 }).ping();
+        let mut socket = Socket::dial(&self.client, url.as_str()).await?;
+        let mut fragments = Fragments::default();
         socket.send(ping.clone()).await?;
         inbox.connected();
         loop {

@@ -147,7 +147,9 @@ fn settings(planner: &mut Planner, layout: &AgentHome, folders: &Folders) -> Res
             let content = std::fs::read(source).unwrap_or_else(|_| blank(config, name).into());
             planner.found.copies.push((folders.own.join(name), Copy::Of(content)));
         } else if layout.layered.contains(name) {
-            is_shown.then(|| planner.mount(&path, MountKind::Layered(source), SETTINGS));
+            if is_shown {
+                planner.mount(&path, MountKind::Layered(source), SETTINGS);
+            }
         } else if is_shown {
             planner.mount(&path, MountKind::ReadOnly(source), SETTINGS);
         } else if name.ends_with('/') {

@@ -96,9 +96,10 @@ fn dot_folder(planner: &Planner, path: &Path) -> Option<PathBuf> {
 pub fn make_writable(planner: &mut Planner, path: &Path) {
     let Some(outer) = planner.found.spec.plan.covering(path) else {
         // No mount point can be made in the system.
-        return if path.is_dir() {
-            mount_own(planner, &real(path))
-        };
+        if path.is_dir() {
+            mount_own(planner, &real(path));
+        }
+        return;
     };
     match (&outer.kind, dot_folder(planner, path)) {
         _ if path.starts_with(&planner.wanted.place.workspace) => {}
